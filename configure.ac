@@ -1,0 +1,47 @@
+AC_INIT([NFS+], [0.1.0], [], [nfsplus])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_SRCDIR([proxy/config/config.h])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_SED
+
+PKG_CHECK_MODULES([LIBNFS], [libnfs >= 4.0.0])
+PKG_CHECK_MODULES([TIRPC], [libtirpc])
+PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_pthreads])
+PKG_CHECK_MODULES([INIH], [inih])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+# proxy/link/adapter.c says why it needs one of these.
+saved_LIBS=$LIBS
+LIBS="$LIBNFS_LIBS $LIBS"
+AC_CHECK_FUNCS([rpc_cancel_pdu rpc_process_pdu], [can_retire=yes])
+LIBS=$saved_LIBS
+AS_IF([test "$can_retire" != yes],
+	[AC_MSG_ERROR([this libnfs exports neither rpc_cancel_pdu nor rpc_process_pdu])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
+AC_SUBST([WERROR_CFLAGS])
+
+AC_ARG_ENABLE([fuzzers],
+	[AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets (needs CC=clang)])])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
+
+AC_ARG_WITH([nfsmountdir],
+	[AS_HELP_STRING([--with-nfsmountdir=DIR],
+		[where mount.nfs reads its drop-ins, whatever the prefix @<:@/etc/nfsmount.conf.d@:>@])],
+	[nfsmountdir=$withval], [nfsmountdir=/etc/nfsmount.conf.d])
+AC_SUBST([nfsmountdir])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

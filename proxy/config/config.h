@@ -1,0 +1,105 @@
+/* The conf file, read and checked. A loaded config never changes, so any thread may read it. */
+#ifndef PROXY_CONFIG_CONFIG_H
+#define PROXY_CONFIG_CONFIG_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "proxy/config/address.h"
+
+#define CONFIG_DEFAULT_FILE "/etc/nfsplus.conf"
+
+#define CONFIG_MAX_BYTES (1024 * 1024)
+#define CONFIG_MAX_EXPORTS 64
+#define CONFIG_MAX_LINKS 256 /* of one export */
+#define CONFIG_MAX_CONNECTIONS 64
+#define CONFIG_MAX_THREADS 64
+#define CONFIG_MAX_PATH 1024 /* MNTPATHLEN, RFC 1813 section 5.1.3 */
+#define CONFIG_MIN_BUFFERS (8 * 1024 * 1024)
+
+#define CONFIG_AUTO 0
+
+enum config_routing {
+	ROUTING_ADAPTIVE,
+	ROUTING_ROUND_ROBIN,
+};
+
+enum config_rpcbind {
+	RPCBIND_AUTO,
+	RPCBIND_YES, /* as auto, but the daemon does not start unless it can register */
+	RPCBIND_NO,
+};
+
+enum config_locks {
+	LOCKS_LOCAL,
+};
+
+enum config_log_level {
+	LOG_LEVEL_ERROR,
+	LOG_LEVEL_WARNING,
+	LOG_LEVEL_INFO,
+	LOG_LEVEL_DEBUG,
+};
+
+/* One address or host name of `servers`, with ranges expanded. */
+struct config_server {
+	char *host; /* NULL for an address */
+	union address address;
+	unsigned group; /* equal for servers joined by "+", from 1; 0 for one that stands alone */
+};
+
+/* Its links are all pairs of a local and a server address of one family. */
+struct config_export {
+	char *name; /* absolute; no ".", "..", doubled or trailing slash */
+	char *path; /* on the NAS */
+	struct config_server *servers;
+	size_t server_count;
+	union address *locals;
+	size_t local_count;
+	unsigned port;        /* CONFIG_AUTO asks the NAS's rpcbind */
+	unsigned mount_port;  /* likewise */
+	unsigned connections; /* or CONFIG_AUTO */
+	enum config_routing routing;
+	int64_t link_timeout; /* nanoseconds, as all times are */
+	bool read_only;
+	bool cache;
+};
+
+struct config {
+	char *file;
+	struct config_export *exports;
+	size_t export_count;
+
+	unsigned port;
+	enum config_rpcbind rpcbind;
+	bool unprivileged_clients;
+	enum config_locks locks;
+	unsigned threads; /* or CONFIG_AUTO */
+	uint64_t buffers;
+	char *control;
+	char *state_dir;
+	enum config_log_level log_level;
+
+	/* What is valid but deserves a word, each a whole message. */
+	char **warnings;
+	size_t warning_count;
+};
+
+/*
+ * On failure these return NULL and set *errors, which the caller frees, to one or more lines of the
+ * form "FILE:LINE: cause\n". Neither touches the network.
+ */
+struct config *config_load(const char *file, char **errors);
+struct config *config_parse(const char *file, const char *text, size_t size, char **errors);
+
+void config_free(struct config *config);
+
+/* Prints the settings in effect, as a conf file that loads to the same settings. */
+void config_print(const struct config *config, FILE *out);
+
+/* The word that the conf file uses. */
+const char *config_routing_name(enum config_routing routing);
+
+#endif
