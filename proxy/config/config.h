@@ -10,6 +10,7 @@
 #include "proxy/config/address.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/nfsplus.conf"
+#define CONFIG_DEFAULT_PORT 294
 
 #define CONFIG_MAX_BYTES (1024 * 1024)
 #define CONFIG_MAX_EXPORTS 64
@@ -93,6 +94,13 @@ struct config {
  */
 struct config *config_load(const char *file, char **errors);
 struct config *config_parse(const char *file, const char *text, size_t size, char **errors);
+
+/*
+ * For programs that need only a setting of [proxy]. Returns what could be made of the file, with
+ * each setting at fault left zero, or NULL if it cannot be read at all. *errors is NULL for none.
+ * With no file, it returns the defaults.
+ */
+struct config *config_salvage(const char *file, char **errors);
 
 void config_free(struct config *config);
 

@@ -1,0 +1,10 @@
+/* Rules of the conf file that involve more than one key. Any thread. */
+#ifndef PROXY_CONFIG_CHECKS_H
+#define PROXY_CONFIG_CHECKS_H
+
+#include "proxy/config/settings.h"
+
+void check_export(const struct section *section, struct config *config, struct report *report);
+void check_proxy(const struct section *section, struct config *config, struct report *report);
+
+#endif

@@ -1,0 +1,412 @@
+#include "proxy/config/hosts.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "proxy/config/config.h"
+#include "proxy/config/escape.h"
+#include "proxy/config/syntax.h"
+
+#define SEPARATORS ",~\"'" SYNTAX_BLANKS
+#define DIGITS "0123456789"
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_" DIGITS
+
+/* RFC 1035 section 2.3.4 */
+#define MAX_NAME 253
+#define MAX_LABEL 63
+
+struct list {
+	struct value_input input; /* its text and line follow the item being read */
+	bool addresses_only;
+	struct config_server *items; /* with room for CONFIG_MAX_LINKS */
+	size_t count;
+	unsigned groups;
+	bool full;
+};
+
+static uint8_t *
+address_bytes(union address *address, size_t *size)
+{
+	bool v4 = address->any.sa_family == AF_INET;
+
+	*size = v4 ? sizeof(address->v4.sin_addr) : sizeof(address->v6.sin6_addr);
+	return v4 ? (uint8_t *)&address->v4.sin_addr : address->v6.sin6_addr.s6_addr;
+}
+
+static int
+compare_addresses(union address a, union address b)
+{
+	size_t size;
+	const uint8_t *first = address_bytes(&a, &size), *second = address_bytes(&b, &size);
+
+	return memcmp(first, second, size);
+}
+
+static void
+step_address(union address *address)
+{
+	size_t size;
+	uint8_t *bytes = address_bytes(address, &size);
+
+	while (size > 0 && ++bytes[size - 1] == 0)
+		size--;
+}
+
+static const char *
+why_unusable(const union address *address)
+{
+	const struct in6_addr *v6 = &address->v6.sin6_addr;
+	const char *not_unicast = "is not the address of one host";
+
+	if (address->any.sa_family == AF_INET) {
+		in_addr_t v4 = ntohl(address->v4.sin_addr.s_addr);
+
+		return v4 == INADDR_ANY || v4 == INADDR_BROADCAST || IN_MULTICAST(v4) ? not_unicast
+										      : NULL;
+	}
+	if (IN6_IS_ADDR_UNSPECIFIED(v6) || IN6_IS_ADDR_MULTICAST(v6) || IN6_IS_ADDR_V4MAPPED(v6))
+		return not_unicast;
+	if (IN6_IS_ADDR_LINKLOCAL(v6) && address->v6.sin6_scope_id == 0)
+		return "is link-local; add its interface, as in fe80::1%eth0";
+	return NULL;
+}
+
+static bool
+is_same(const struct config_server *a, const struct config_server *b)
+{
+	if (a->host != NULL && b->host != NULL)
+		return strcasecmp(a->host, b->host) == 0;
+	return address_equal(&a->address, &b->address);
+}
+
+/* The item's host is borrowed. */
+static bool
+add_item(struct list *list, struct config_server item)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	for (size_t i = 0; i < list->count; i++)
+		if (is_same(&list->items[i], &item))
+			return value_refuse(&list->input, "lists %s a second time",
+					    item.host != NULL
+						    ? item.host
+						    : address_format(&item.address, text));
+	if (list->count == CONFIG_MAX_LINKS) {
+		list->full = true;
+		return value_refuse(&list->input, "goes past the limit of %d links an export",
+				    CONFIG_MAX_LINKS);
+	}
+	if (item.host != NULL && (item.host = strdup(item.host)) == NULL)
+		return report_no_memory(list->input.report);
+	list->items[list->count++] = item;
+	return true;
+}
+
+static bool
+add_address(struct list *list, union address address, unsigned group)
+{
+	const char *why = why_unusable(&address);
+
+	if (why != NULL)
+		return value_refuse(&list->input, "%s", why);
+	return add_item(list, (struct config_server){ .address = address, .group = group });
+}
+
+/* However long the range is, this stops at the first address past the limit. */
+static bool
+add_range(struct list *list, union address first, union address last)
+{
+	if (first.any.sa_family != last.any.sa_family)
+		return value_refuse(&list->input, "mixes IPv4 and IPv6 in one range");
+	if (compare_addresses(first, last) > 0)
+		return value_refuse(&list->input, "runs backwards; put the lower address first");
+	for (; add_address(list, first, 0); step_address(&first))
+		if (compare_addresses(first, last) == 0)
+			return true;
+	return false;
+}
+
+static char *
+strip_brackets(char *text)
+{
+	char *close = strchr(text, ']');
+
+	if (text[0] != '[' || close == NULL || close[1] != '\0')
+		return text;
+	*close = '\0';
+	return text + 1;
+}
+
+/* The end of a range is an address, or only its last number: decimal for IPv4, hex for IPv6. */
+static bool
+parse_range_end(union address *last, const union address *first, const char *text)
+{
+	bool v4 = first->any.sa_family == AF_INET;
+	size_t digits = strspn(text, v4 ? DIGITS : DIGITS "abcdefABCDEF"), size;
+	unsigned long number = strtoul(text, NULL, v4 ? 10 : 16);
+	uint8_t *bytes;
+
+	if (address_parse(last, text))
+		return true;
+	if (digits == 0 || text[digits] != '\0' || number > (v4 ? UINT8_MAX : UINT16_MAX))
+		return false;
+	*last = *first;
+	bytes = address_bytes(last, &size);
+	bytes[size - 1] = (uint8_t)number;
+	if (!v4)
+		bytes[size - 2] = (uint8_t)(number >> 8);
+	return true;
+}
+
+static bool
+parse_range(const char *text, union address *first, union address *last)
+{
+	char copy[2 * (ADDRESS_TEXT_SIZE + 2)];
+	char *dash;
+
+	if (snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy) ||
+	    (dash = strrchr(copy, '-')) == NULL)
+		return false;
+	*dash = '\0';
+	return address_parse(first, strip_brackets(copy)) &&
+	       parse_range_end(last, first, strip_brackets(dash + 1));
+}
+
+/* A mistyped address must not pass for a name, which would merely never resolve. */
+static bool
+is_host_name(const char *text)
+{
+	size_t labels = 0, numbers = 0;
+	const char *last = text;
+
+	if (strlen(text) > MAX_NAME)
+		return false;
+	for (const char *label = text; *label != '\0'; labels++) {
+		size_t length = strspn(label, LABEL_CHARACTERS);
+
+		if (length == 0 || length > MAX_LABEL || label[0] == '-' ||
+		    label[length - 1] == '-')
+			return false;
+		numbers += strspn(label, DIGITS "-") == length;
+		last = label;
+		label += length;
+		if (*label != '\0' && *label++ != '.')
+			return false;
+	}
+	if (numbers == labels || (labels == 4 && numbers == 3))
+		return false;
+	return labels == 1 || !isdigit((unsigned char)last[0]);
+}
+
+static const char *
+likely_mistake(const char *text)
+{
+	const char *colon = strchr(text, ':');
+
+	if (strchr(text, ';') != NULL)
+		return "separate items with commas, and put a space before a comment";
+	if (strstr(text, ":/") != NULL)
+		return "the path on the NAS goes in \"path\"";
+	if (strchr(text, '/') != NULL)
+		return "in place of a subnet give a range, as in 192.0.2.11-14";
+	if (strstr(text, "]:") != NULL || (colon != NULL && strchr(colon + 1, ':') == NULL))
+		return "the NAS's port goes in \"port\"";
+	if (strchr(text, '%') != NULL)
+		return "an interface of this host must follow \"%\"";
+	return "write 192.0.2.11, 192.0.2.11-14 or 2001:db8::11, with no leading zeros";
+}
+
+static bool
+add_member(struct list *list, char *text, unsigned group)
+{
+	union address first, last;
+
+	list->input.text = text = strip_brackets(text);
+	if (address_parse(&first, text))
+		return add_address(list, first, group);
+	if (parse_range(text, &first, &last)) {
+		if (group != 0)
+			return value_refuse(&list->input, "is a range, which \"+\" cannot join; "
+							  "name each address of the node");
+		return add_range(list, first, last);
+	}
+	if (list->addresses_only)
+		return value_refuse(&list->input, "is not an address or a range; %s",
+				    likely_mistake(text));
+	if (!is_host_name(text))
+		return value_refuse(&list->input, "is not an address, a range or a host name; %s",
+				    likely_mistake(text));
+	return add_item(list, (struct config_server){ .host = text, .group = group });
+}
+
+static bool
+add_word(struct list *list, char *word)
+{
+	size_t length = strlen(word);
+	unsigned group = strchr(word, '+') != NULL ? ++list->groups : 0;
+	bool ok = true;
+
+	list->input.text = word;
+	if (group != 0 && list->addresses_only)
+		return value_refuse(&list->input, "has a \"+\", which joins only servers");
+	if (word[0] == '+' || word[length - 1] == '+' || strstr(word, "++") != NULL)
+		return value_refuse(&list->input, "needs an address on each side of \"+\"");
+	if (length > 1 && word[length - 1] == '/')
+		word[length - 1] = '\0';
+	while (word != NULL && !list->full)
+		ok = add_member(list, strsep(&word, "+"), group) && ok;
+	return ok;
+}
+
+/* Lets "a + b" and "a - b" be one word each. */
+static void
+close_up_operators(char *line)
+{
+	char *out = line;
+
+	for (const char *in = line; *in != '\0';) {
+		size_t blanks = strspn(in, SYNTAX_BLANKS);
+
+		in += blanks;
+		if (blanks > 0 && out > line && strchr("+-", out[-1]) == NULL &&
+		    strchr("+-", *in) == NULL)
+			*out++ = ' ';
+		if (*in != '\0')
+			*out++ = *in++;
+	}
+	*out = '\0';
+}
+
+static bool
+add_line(struct list *list, char *line)
+{
+	char *end = strchrnul(line, '#');
+	bool ok = true;
+
+	if (end > line && end[-1] == ';')
+		end--;
+	*end = '\0';
+	close_up_operators(line);
+	while (line != NULL && !list->full) {
+		char *word = strsep(&line, SEPARATORS);
+
+		if (*word != '\0')
+			ok = add_word(list, word) && ok;
+	}
+	return ok;
+}
+
+/* The caller frees the items, after a failure too. */
+static bool
+parse_list(struct list *list)
+{
+	char *text = list->input.text;
+	unsigned first_line = list->input.line;
+	bool ok = true;
+
+	if ((list->items = calloc(CONFIG_MAX_LINKS, sizeof(*list->items))) == NULL)
+		return report_no_memory(list->input.report);
+	for (; text != NULL; list->input.line++)
+		ok = add_line(list, strsep(&text, "\n")) && ok;
+	if (ok && list->count == 0)
+		return report_error(list->input.report, first_line, "\"%s\" lists no address",
+				    list->input.key);
+	return ok;
+}
+
+static bool
+parse_servers(const struct value_type *type, struct value_input *input, void *field)
+{
+	struct config_export *export = field;
+	struct list list = { .input = *input };
+	bool ok = parse_list(&list);
+
+	(void)type;
+	export->servers = list.items;
+	export->server_count = list.count;
+	return ok;
+}
+
+static void
+print_servers(const struct value_type *type, const void *field, FILE *out)
+{
+	const struct config_export *export = field;
+	char text[ADDRESS_TEXT_SIZE];
+
+	(void)type;
+	for (size_t i = 0; i < export->server_count; i++) {
+		const struct config_server *server = &export->servers[i];
+
+		if (i > 0)
+			fputs(server->group != 0 && server->group == server[-1].group ? "+" : ", ",
+			      out);
+		fputs(server->host != NULL ? server->host : address_format(&server->address, text),
+		      out);
+	}
+}
+
+static void
+release_servers(void *field)
+{
+	struct config_export *export = field;
+
+	for (size_t i = 0; i < export->server_count; i++)
+		free(export->servers[i].host);
+	free(export->servers);
+}
+
+static bool
+parse_locals(const struct value_type *type, struct value_input *input, void *field)
+{
+	struct config_export *export = field;
+	struct list list = { .input = *input, .addresses_only = true };
+	bool ok;
+
+	(void)type;
+	if (strcasecmp(input->text, VALUE_AUTO) == 0)
+		return true;
+	ok = parse_list(&list);
+	if (ok && (export->locals = calloc(CONFIG_MAX_LINKS, sizeof(*export->locals))) == NULL)
+		ok = report_no_memory(input->report);
+	for (size_t i = 0; ok && i < list.count; i++)
+		export->locals[export->local_count++] = list.items[i].address;
+	free(list.items);
+	return ok;
+}
+
+static void
+print_locals(const struct value_type *type, const void *field, FILE *out)
+{
+	const struct config_export *export = field;
+	char text[ADDRESS_TEXT_SIZE];
+
+	(void)type;
+	if (export->local_count == 0)
+		fputs(VALUE_AUTO, out);
+	for (size_t i = 0; i < export->local_count; i++)
+		fprintf(out, "%s%s", i > 0 ? ", " : "", address_format(&export->locals[i], text));
+}
+
+static void
+release_locals(void *field)
+{
+	struct config_export *export = field;
+
+	free(export->locals);
+}
+
+const struct value_type hosts_servers = {
+	.parse = parse_servers,
+	.print = print_servers,
+	.release = release_servers,
+	.list = true,
+};
+
+const struct value_type hosts_locals = {
+	.parse = parse_locals,
+	.print = print_locals,
+	.release = release_locals,
+	.list = true,
+};

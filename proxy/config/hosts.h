@@ -1,0 +1,11 @@
+/* Reads lists of addresses, ranges and host names, and asks no resolver. Any thread. */
+#ifndef PROXY_CONFIG_HOSTS_H
+#define PROXY_CONFIG_HOSTS_H
+
+#include "proxy/config/value.h"
+
+/* The field of both is a whole struct config_export, as they set an array and its count. */
+extern const struct value_type hosts_servers;
+extern const struct value_type hosts_locals;
+
+#endif

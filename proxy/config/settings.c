@@ -1,0 +1,175 @@
+#include "proxy/config/settings.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "proxy/config/checks.h"
+#include "proxy/config/hosts.h"
+#include "proxy/config/spelling.h"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define TYPE(...) (&(const struct value_type){ __VA_ARGS__ })
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .automatic = true
+#define SPELL(number) #number
+#define TEXT(macro) SPELL(macro)
+
+#define EXPORT(field) offsetof(struct config_export, field)
+#define PROXY(field) offsetof(struct config, field)
+
+#define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
+
+static const char *const routing_words[] = {
+	[ROUTING_ADAPTIVE] = "adaptive",
+	[ROUTING_ROUND_ROBIN] = "round-robin",
+	NULL,
+};
+
+/* clang-format off */
+static const struct setting export_settings[] = {
+	{ "servers", 0, &hosts_servers, SETTING_REQUIRED,
+	  "The NAS's addresses, ranges of addresses and host names." },
+	{ "path", EXPORT(path), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_SECTION_NAME,
+	  "The export's path on the NAS." },
+	{ "local", 0, &hosts_locals, VALUE_AUTO,
+	  "Local addresses and ranges to connect from; auto leaves it to the routing table." },
+	{ "port", EXPORT(port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,
+	  "The NAS's NFS port; auto asks its rpcbind." },
+	{ "mount_port", EXPORT(mount_port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,
+	  "The NAS's MOUNT port; auto asks its rpcbind." },
+	{ "connections", EXPORT(connections), TYPE(AUTO_OR_UP_TO(CONFIG_MAX_CONNECTIONS)), VALUE_AUTO,
+	  "TCP connections per link, from 1 to " TEXT(CONFIG_MAX_CONNECTIONS) "." },
+	{ "routing", EXPORT(routing), TYPE(VALUE_CHOICE(routing_words)), "adaptive",
+	  "adaptive picks the link that will finish a call first; round-robin takes them in turn." },
+	{ "link_timeout", EXPORT(link_timeout),
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 10 * QUANTITY_MILLISECOND, 3600 * QUANTITY_SECOND)), "2s",
+	  "The silence after which a link is down, from 10ms to 1h." },
+	{ "read_only", EXPORT(read_only), TYPE(VALUE_BOOLEAN), "no",
+	  "Refuses every change to the export." },
+	{ "cache", EXPORT(cache), TYPE(VALUE_BOOLEAN), "yes",
+	  "Accepted, and without effect: this release has no cache." },
+	{ 0 },
+};
+
+static const struct setting proxy_settings[] = {
+	{ "port", PROXY(port), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, UINT16_MAX)),
+	  TEXT(CONFIG_DEFAULT_PORT),
+	  "The port for NFS and MOUNT, on 127.0.0.1 and ::1." },
+	{ "rpcbind", PROXY(rpcbind),
+	  TYPE(VALUE_CHOICE(WORDS([RPCBIND_AUTO] = "auto", [RPCBIND_YES] = "yes", [RPCBIND_NO] = "no"))),
+	  "auto",
+	  "auto registers with rpcbind if it runs and lists no other NFS server; "
+	  "yes does not start unless it can register; no never registers." },
+	{ "unprivileged_clients", PROXY(unprivileged_clients), TYPE(VALUE_BOOLEAN), "no",
+	  "Believes callers on ports above 1023, which lets any local user claim any uid." },
+	{ "locks", PROXY(locks), TYPE(VALUE_CHOICE(WORDS([LOCKS_LOCAL] = "local"))), "local",
+	  "Only local: locks exclude programs on this host alone. "
+	  "Left unset with a writable export, it draws a warning." },
+	{ "threads", PROXY(threads), TYPE(AUTO_OR_UP_TO(CONFIG_MAX_THREADS)), VALUE_AUTO,
+	  "Worker threads, from 1 to " TEXT(CONFIG_MAX_THREADS) "; "
+	  "auto is the number of CPUs, at most 8." },
+	{ "buffers", PROXY(buffers),
+	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, (uint64_t)CONFIG_MIN_BUFFERS, UINT64_C(1) << 40)), "256M",
+	  "Memory for calls and replies in flight, from 8M to 1T." },
+	{ "control", PROXY(control), TYPE(VALUE_PATH(MAX_SOCKET_PATH)), "/run/nfsplus/control.sock",
+	  "The socket on which the daemon reports its status, a path of at most 107 bytes." },
+	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",
+	  "The folder for what must outlast a restart, such as the identity of each export." },
+	{ "log_level", PROXY(log_level),
+	  TYPE(VALUE_CHOICE(WORDS([LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_WARNING] = "warning",
+				  [LOG_LEVEL_INFO] = "info", [LOG_LEVEL_DEBUG] = "debug"))),
+	  "info",
+	  "One of error, warning, info and debug." },
+	{ 0 },
+};
+/* clang-format on */
+
+static_assert(COUNT(export_settings) <= SECTION_MAX_SETTINGS, "struct section is too small");
+static_assert(COUNT(proxy_settings) <= SECTION_MAX_SETTINGS, "struct section is too small");
+static_assert(sizeof(enum config_routing) == sizeof(unsigned), "a choice is stored as unsigned");
+
+static void *
+add_export(struct config *config)
+{
+	struct config_export *exports =
+		reallocarray(config->exports, config->export_count + 1, sizeof(*exports));
+
+	if (exports == NULL)
+		return NULL;
+	config->exports = exports;
+	return memset(&exports[config->export_count++], 0, sizeof(*exports));
+}
+
+static const void *
+get_export(const struct config *config, size_t index)
+{
+	return index < config->export_count ? &config->exports[index] : NULL;
+}
+
+static void *
+add_proxy(struct config *config)
+{
+	return config;
+}
+
+static const void *
+get_proxy(const struct config *config, size_t index)
+{
+	return index == 0 ? config : NULL;
+}
+
+const struct section_kind section_kinds[] = {
+	{
+		.kind = "export",
+		.settings = export_settings,
+		.name_type = TYPE(VALUE_PATH(CONFIG_MAX_PATH)),
+		.name_offset = EXPORT(name),
+		.max_count = CONFIG_MAX_EXPORTS,
+		.add = add_export,
+		.get = get_export,
+		.check = check_export,
+	},
+	{
+		.kind = "proxy",
+		.settings = proxy_settings,
+		.add = add_proxy,
+		.get = get_proxy,
+		.check = check_proxy,
+	},
+	{ 0 },
+};
+
+const struct section_kind *
+settings_find_kind(const char *kind)
+{
+	for (const struct section_kind *found = section_kinds; found->kind != NULL; found++)
+		if (spelling_equal(kind, found->kind))
+			return found;
+	return NULL;
+}
+
+const struct setting *
+settings_find(const struct section_kind *kind, const char *key)
+{
+	for (const struct setting *setting = kind->settings; setting->key != NULL; setting++)
+		if (spelling_equal(key, setting->key))
+			return setting;
+	return NULL;
+}
+
+unsigned
+settings_line(const struct section *section, const char *key)
+{
+	const struct setting *setting = settings_find(section->kind, key);
+
+	assert(setting != NULL);
+	return section->lines[setting - section->kind->settings];
+}
+
+const char *
+config_routing_name(enum config_routing routing)
+{
+	return routing_words[routing];
+}

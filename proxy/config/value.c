@@ -1,0 +1,199 @@
+#include "proxy/config/value.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/config/config.h"
+#include "proxy/config/escape.h"
+#include "proxy/config/spelling.h"
+#include "proxy/config/syntax.h"
+
+bool
+value_refuse(const struct value_input *input, const char *format, ...)
+{
+	va_list arguments;
+	char cause[512];
+
+	va_start(arguments, format);
+	vsnprintf(cause, sizeof(cause), format, arguments);
+	va_end(arguments);
+	return report_error(input->report, input->line, "%s: \"%s\" %s", input->key,
+			    ESCAPED(input->text), cause);
+}
+
+/* No word or number holds "#" or ";", so here a comment needs no space before it. */
+static const char *
+bare_word(struct value_input *input)
+{
+	bool quoted;
+
+	input->text[strcspn(input->text, "#;")] = '\0';
+	input->text = syntax_unquote(input->text, &quoted);
+	return input->text;
+}
+
+static bool
+parse_word(const char *const *words, struct value_input *input, unsigned *index)
+{
+	struct spelling spelling = { .typed = bare_word(input) };
+
+	for (unsigned i = 0; words[i] != NULL; i++) {
+		if (spelling_equal(spelling.typed, words[i])) {
+			*index = i;
+			return true;
+		}
+		spelling_offer(&spelling, words[i]);
+	}
+	return value_refuse(input, "is not a valid value; %s", spelling_advice(&spelling));
+}
+
+bool
+value_parse_boolean(const struct value_type *type, struct value_input *input, void *field)
+{
+	static const char *const pairs[] = { "yes", "no", "true", "false", "on",
+					     "off", "1",  "0",    NULL };
+	unsigned index = 0;
+
+	(void)type;
+	if (!parse_word(pairs, input, &index))
+		return false;
+	*(bool *)field = index % 2 == 0;
+	return true;
+}
+
+void
+value_print_boolean(const struct value_type *type, const void *field, FILE *out)
+{
+	(void)type;
+	fputs(*(const bool *)field ? "yes" : "no", out);
+}
+
+bool
+value_parse_choice(const struct value_type *type, struct value_input *input, void *field)
+{
+	return parse_word(type->words, input, field);
+}
+
+void
+value_print_choice(const struct value_type *type, const void *field, FILE *out)
+{
+	fputs(type->words[*(const unsigned *)field], out);
+}
+
+bool
+value_parse_quantity(const struct value_type *type, struct value_input *input, void *field)
+{
+	static const char *const forms[] = {
+		[QUANTITY_COUNT] = "a whole number",
+		[QUANTITY_SIZE] = "a size, such as 512M or 1.5G",
+		[QUANTITY_TIME] = "a time, such as 500ms or 1.5s",
+	};
+	const char *text = bare_word(input), *or_auto = type->automatic ? ", or " VALUE_AUTO : "";
+	char min[QUANTITY_TEXT_SIZE], max[QUANTITY_TEXT_SIZE];
+	uint64_t value;
+
+	if (type->automatic && spelling_equal(text, VALUE_AUTO))
+		value = CONFIG_AUTO;
+	else if (!quantity_parse(type->quantity, text, &value))
+		return value_refuse(input, "is not valid; give %s%s", forms[type->quantity],
+				    or_auto);
+	else if (value < type->min || value > type->max)
+		return value_refuse(input, "is out of range; give %s to %s%s",
+				    quantity_format(type->quantity, type->min, min),
+				    quantity_format(type->quantity, type->max, max), or_auto);
+
+	if (type->quantity == QUANTITY_COUNT)
+		*(unsigned *)field = (unsigned)value;
+	else
+		*(uint64_t *)field = value;
+	return true;
+}
+
+void
+value_print_quantity(const struct value_type *type, const void *field, FILE *out)
+{
+	uint64_t value = type->quantity == QUANTITY_COUNT ? *(const unsigned *)field
+							  : *(const uint64_t *)field;
+	char text[QUANTITY_TEXT_SIZE];
+
+	if (type->automatic && value == CONFIG_AUTO)
+		fputs(VALUE_AUTO, out);
+	else
+		fputs(quantity_format(type->quantity, value, text), out);
+}
+
+static const char *
+why_not_a_path(const char *text, bool quoted)
+{
+	const char *end = strchr(text, '\0');
+
+	if (strchr(text, '"') != NULL || text[0] == '\'')
+		return "has a stray quote";
+	if (text[0] != '/')
+		return "must start with \"/\"";
+	if (!escape_is_printable(text))
+		return "has a control character, or is not UTF-8";
+	if (strstr(text, "/../") != NULL || (end - text >= 3 && strcmp(end - 3, "/..") == 0))
+		return "must not have \"..\" in it";
+	if (!quoted && (strstr(text, "; ") != NULL || strstr(text, "# ") != NULL))
+		return "may end in a comment; put a space before the comment, or quotes around the "
+		       "path";
+	return NULL;
+}
+
+static void
+tidy_path(char *path)
+{
+	char *out = path;
+
+	for (const char *in = path; *in != '\0';) {
+		size_t length = strcspn(++in, "/");
+
+		if (length > 1 || (length == 1 && *in != '.')) {
+			*out++ = '/';
+			memmove(out, in, length);
+			out += length;
+		}
+		in += length;
+	}
+	if (out == path)
+		out++;
+	*out = '\0';
+}
+
+bool
+value_parse_path(const struct value_type *type, struct value_input *input, void *field)
+{
+	char **path = field;
+	const char *why;
+	bool quoted;
+
+	input->text = syntax_unquote(input->text, &quoted);
+	if ((why = why_not_a_path(input->text, quoted)) != NULL)
+		return value_refuse(input, "%s", why);
+	tidy_path(input->text);
+	if (strlen(input->text) > type->max)
+		return value_refuse(input, "is too long: %zu bytes, where the limit is %" PRIu64,
+				    strlen(input->text), type->max);
+	if ((*path = strdup(input->text)) == NULL)
+		return report_no_memory(input->report);
+	return true;
+}
+
+void
+value_print_path(const struct value_type *type, const void *field, FILE *out)
+{
+	const char *path = *(char *const *)field;
+	const char *quote = strpbrk(path, " #;,'[]") != NULL ? "\"" : "";
+
+	(void)type;
+	fprintf(out, "%s%s%s", quote, path, quote);
+}
+
+void
+value_release_path(void *field)
+{
+	free(*(char **)field);
+}

@@ -1,0 +1,63 @@
+/* The types that a setting's value can have: how each is read, printed and freed. Any thread. */
+#ifndef PROXY_CONFIG_VALUE_H
+#define PROXY_CONFIG_VALUE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "proxy/config/quantity.h"
+#include "proxy/config/report.h"
+
+#define VALUE_AUTO "auto"
+
+struct value_input {
+	struct report *report;
+	unsigned line;
+	const char *key;
+	char *text; /* a parser may change it */
+};
+
+struct value_type {
+	/* The field starts as zeros. Reports why when it returns false. */
+	bool (*parse)(const struct value_type *type, struct value_input *input, void *field);
+	void (*print)(const struct value_type *type, const void *field, FILE *out);
+	void (*release)(void *field); /* or NULL */
+	bool list;                    /* may go on over indented lines */
+
+	enum quantity_kind quantity;
+	uint64_t min, max;
+	bool automatic; /* takes "auto", as CONFIG_AUTO */
+	const char *const *words;
+};
+
+/* Reports the key and the text, followed by what is wrong with it, and returns false. */
+bool value_refuse(const struct value_input *input, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Each of these initializes a struct value_type, for a field of the C type named. */
+
+/* bool */
+#define VALUE_BOOLEAN .parse = value_parse_boolean, .print = value_print_boolean
+/* an enum; the words are in its order, and end with NULL */
+#define VALUE_CHOICE(list) .parse = value_parse_choice, .print = value_print_choice, .words = (list)
+/* unsigned for a count, a 64-bit integer for a size or a time */
+#define VALUE_QUANTITY(kind, least, most)                                                          \
+	.parse = value_parse_quantity, .print = value_print_quantity, .quantity = (kind),          \
+	.min = (least), .max = (most)
+/* char *: absolute, with no ".", "..", doubled or trailing slash */
+#define VALUE_PATH(longest)                                                                        \
+	.parse = value_parse_path, .print = value_print_path, .release = value_release_path,       \
+	.max = (longest)
+
+bool value_parse_boolean(const struct value_type *type, struct value_input *input, void *field);
+bool value_parse_choice(const struct value_type *type, struct value_input *input, void *field);
+bool value_parse_quantity(const struct value_type *type, struct value_input *input, void *field);
+bool value_parse_path(const struct value_type *type, struct value_input *input, void *field);
+void value_print_boolean(const struct value_type *type, const void *field, FILE *out);
+void value_print_choice(const struct value_type *type, const void *field, FILE *out);
+void value_print_quantity(const struct value_type *type, const void *field, FILE *out);
+void value_print_path(const struct value_type *type, const void *field, FILE *out);
+void value_release_path(void *field);
+
+#endif
