@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Compares the proxy with a direct mount of the same NAS.
+
+# same_as_direct TOPIC: needs both mounts. Runs that topic of the workload on each, and then
+# looks at both trees through the direct mount, to see that the NAS holds the same in each.
+same_as_direct() {
+	local workload=(/usr/bin/python3 -IS tests/kernel/workload.py "$1")
+
+	"${workload[@]}" "/mnt/direct/$1.direct" "/mnt/direct/$1.direct" >/run/direct.txt
+	"${workload[@]}" "/mnt/train/$1.proxied" "/mnt/direct/$1.proxied" >/run/proxied.txt
+	diff -u /run/direct.txt /run/proxied.txt
+}

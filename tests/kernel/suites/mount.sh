@@ -1,0 +1,141 @@
+# shellcheck shell=bash
+# The bare mount command, locks, the links, and restarts under a live mount.
+
+# round_trip NAME: what is written through /mnt/train reaches the NAS, and the other way round.
+round_trip() {
+	echo out >"/mnt/train/$1.out"
+	same out "$(cat "/mnt/direct/$1.out")"
+	echo in >"/mnt/direct/$1.in"
+	same in "$(cat "/mnt/train/$1.in")"
+}
+
+# filter RULE...: replaces the rules for packets that arrive from the NAS.
+filter() {
+	nft "flush ruleset; table ip lab { chain arrive {
+		type filter hook input priority 0; $(printf '%s\n' "$@")
+	}; }"
+}
+
+# The bytes that each rule has counted, a line each.
+counted() { nft list ruleset | sed -n 's/.*counter packets [0-9]* bytes \([0-9]*\).*/\1/p'; }
+
+read_uncached() { dd if="$1" iflag=direct bs=4M status=none; }
+
+test_bare_mount_through_the_drop_in() {
+	exits 1 rpcinfo -p 127.0.0.1
+	[[ -f /etc/nfsmount.conf.d/nfsplus.conf ]]
+	configure
+	mount_both
+	round_trip drop-in
+}
+
+test_bare_mount_through_rpcbind() {
+	mount -t tmpfs none /etc/nfsmount.conf.d
+	rpcbind
+	configure
+	mount_both
+	round_trip rpcbind
+	same /data "$(showmount -e --no-headers localhost | cut -d ' ' -f 1)"
+	nfs-ls nfs://localhost/data | grep ' rpcbind.out$'
+}
+
+test_folder_below_the_export() {
+	configure
+	start_daemon
+	mount_direct
+	mkdir -p /mnt/direct/sets/images
+	echo cat >/mnt/direct/sets/images/1
+	mount -t nfs localhost:/data/sets/images /mnt/train
+	same 1 "$(ls /mnt/train)"
+	same cat "$(cat /mnt/train/1)"
+	exits 32 mount -t nfs localhost:/data/sets/absent /mnt/other
+	exits 32 mount -t nfs localhost:/absent /mnt/other
+}
+
+test_flock_excludes_another_process() {
+	configure
+	mount_both
+	exec 3>/mnt/train/flock
+	flock 3
+	exits 75 flock --nonblock --conflict-exit-code 75 /mnt/train/flock true
+	exec 3>&-
+	flock --nonblock /mnt/train/flock true
+}
+
+test_fcntl_lock_excludes_only_its_range() {
+	configure
+	mount_both
+	/usr/bin/python3 -IS - <<-'PYTHON'
+		import fcntl, os
+
+		def free(start):
+		    if os.fork() == 0:
+		        try:
+		            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 10, start)
+		        except BlockingIOError:
+		            os._exit(75)
+		        os._exit(0)
+		    return {0: True, 75: False}[os.waitstatus_to_exitcode(os.wait()[1])]
+
+		file = open("/mnt/train/fcntl", "w")
+		fcntl.lockf(file, fcntl.LOCK_EX, 10, 0)
+		assert not free(5) and free(10)
+		fcntl.lockf(file, fcntl.LOCK_UN, 10, 0)
+		assert free(5)
+	PYTHON
+}
+
+test_every_link_carries_traffic_and_status_shows_it() {
+	configure
+	mount_both
+	random_file /run/noise 32
+	dd if=/run/noise of=/mnt/train/spread bs=4M conv=fsync status=none
+	cmp /run/noise /mnt/direct/spread
+
+	filter 'ip saddr 198.18.'{1..4}'.2 counter'
+	read_uncached /mnt/train/spread | cmp /run/noise -
+	counted
+	same 4 "$(counted | awk '$1 > 2^20' | wc -l)"
+	status --json | tee /dev/stderr | jq -e '.exports[0].links |
+		length == 4 and all(.state == "up" and .bytes_read > 0 and .bytes_written > 0)'
+	same 4 "$(status | grep -cE '^198\.18\.[1-4]\.2 .* up ')"
+}
+
+test_link_cut_in_mid_read() {
+	# Round-robin is sure to send a read down the dead link.
+	configure 'routing = round-robin'
+	mount_both
+	random_file /run/noise 24
+	cp /run/noise /mnt/direct/cut
+
+	trap filter EXIT
+	read_uncached /mnt/train/cut | {
+		dd bs=1M count=5 iflag=fullblock status=none
+		filter 'ip saddr 198.18.2.2 counter drop'
+		cat
+	} | cmp /run/noise -
+	(($(counted) > 0))
+	eventually exits 1 status
+	same 198.18.2.2 "$(jq -r '.exports[0].links[] | select(.state != "up").server' <(status --json))"
+
+	filter
+	eventually exits 0 status
+}
+
+test_restart_with_an_open_file() {
+	configure
+	mount_both
+	echo before >/mnt/direct/held
+	random_file /run/noise 4
+	exec 3</mnt/train/held 4>/mnt/train/growing
+	head -c 2M /run/noise >&4
+
+	kill_daemon
+	start_daemon 3<&- 4>&-
+
+	tail -c 2M /run/noise >&4
+	exec 4>&-
+	same before "$(cat <&3)"
+	exec 3<&-
+	cmp /run/noise /mnt/direct/growing
+}
