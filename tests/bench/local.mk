@@ -1,0 +1,30 @@
+noinst_PROGRAMS += tests/bench/loadgen
+tests_bench_loadgen_SOURCES = \
+	tests/bench/load/client.c \
+	tests/bench/load/client.h \
+	tests/bench/load/connection.c \
+	tests/bench/load/connection.h \
+	tests/bench/load/folder.c \
+	tests/bench/load/folder.h \
+	tests/bench/load/histogram.c \
+	tests/bench/load/histogram.h \
+	tests/bench/load/job.c \
+	tests/bench/load/job.h \
+	tests/bench/load/main.c \
+	tests/bench/load/message.c \
+	tests/bench/load/message.h \
+	tests/bench/load/options.c \
+	tests/bench/load/options.h \
+	tests/bench/load/pattern.c \
+	tests/bench/load/pattern.h \
+	tests/bench/load/report.c \
+	tests/bench/load/report.h \
+	tests/bench/load/work.c \
+	tests/bench/load/work.h \
+	tests/bench/load/work_files.c \
+	tests/bench/load/work_make.c \
+	tests/bench/load/work_metadata.c \
+	tests/bench/load/work_read.c \
+	tests/bench/load/work_write.c \
+	tests/bench/load/xdr.h
+tests_bench_loadgen_LDADD = $(LIBNFS_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)

@@ -1,0 +1,49 @@
+/*
+ * Calls in flight over one or more connections to one port: it queues them, matches the replies,
+ * and sends again what got JUKEBOX. One thread. An error that a call does not tolerate ends the
+ * program with a message.
+ */
+#ifndef LOAD_CLIENT_H
+#define LOAD_CLIENT_H
+
+#include <sys/queue.h>
+
+#include "message.h"
+#include "options.h"
+
+struct call {
+	struct request request;
+	uint32_t tolerated; /* a status that reaches `done` as well as STATUS_OK */
+	unsigned lane;      /* picks the connection, modulo their number */
+	void (*done)(void *owner, const struct reply *reply);
+	void *owner;
+
+	/* The client's own. */
+	uint32_t xid;
+	int64_t retry_at;
+	STAILQ_ENTRY(call) entry;
+};
+
+struct client;
+
+/* Nanoseconds on the monotonic clock. */
+int64_t clock_now(void);
+
+struct client *client_open(const struct options *options, unsigned port, unsigned connections);
+void client_close(struct client *client);
+
+/* The call must stay in place until `done`, which may submit it again. */
+void client_submit(struct client *client, struct call *call);
+
+/* Sends what is queued, waits until `wake` at the latest, and handles the replies that came. */
+void client_poll(struct client *client, int64_t wake);
+
+/* Makes one call and waits for it. The reply's `data` is not valid. */
+struct reply client_call(struct client *client, struct request request, uint32_t tolerated);
+
+bool client_is_idle(const struct client *client);
+
+/* How many replies were JUKEBOX so far. */
+uint64_t client_jukeboxes(const struct client *client);
+
+#endif

@@ -1,0 +1,44 @@
+#include "histogram.h"
+
+static unsigned
+bucket_of(uint64_t value)
+{
+	unsigned shift;
+
+	if (value < HISTOGRAM_STEPS)
+		return (unsigned)value;
+	shift = 63 - (unsigned)__builtin_clzll(value) - HISTOGRAM_STEP_BITS;
+	return shift * HISTOGRAM_STEPS + (unsigned)(value >> shift);
+}
+
+static uint64_t
+top_of(unsigned bucket)
+{
+	unsigned shift;
+
+	if (bucket < HISTOGRAM_STEPS)
+		return bucket;
+	shift = bucket / HISTOGRAM_STEPS - 1;
+	return ((uint64_t)(bucket - shift * HISTOGRAM_STEPS + 1) << shift) - 1;
+}
+
+void
+histogram_add(struct histogram *histogram, uint64_t value)
+{
+	histogram->buckets[bucket_of(value)]++;
+	histogram->count++;
+	if (value > histogram->max)
+		histogram->max = value;
+}
+
+uint64_t
+histogram_percentile(const struct histogram *histogram, unsigned percent)
+{
+	uint64_t rank = (histogram->count * percent + 99) / 100;
+	uint64_t seen = histogram->buckets[0];
+	unsigned bucket = 0;
+
+	while (seen < rank)
+		seen += histogram->buckets[++bucket];
+	return top_of(bucket) < histogram->max ? top_of(bucket) : histogram->max;
+}

@@ -1,0 +1,23 @@
+/* Latencies in constant space. A percentile is at most 1/64 too high; the maximum is exact. */
+#ifndef LOAD_HISTOGRAM_H
+#define LOAD_HISTOGRAM_H
+
+#include <stdint.h>
+
+#define HISTOGRAM_STEP_BITS 6
+#define HISTOGRAM_STEPS                                                                            \
+	(1U << HISTOGRAM_STEP_BITS) /* buckets from one power of two to the next                   \
+				     */
+
+struct histogram {
+	uint64_t count;
+	uint64_t max;
+	uint64_t buckets[64 * HISTOGRAM_STEPS];
+};
+
+void histogram_add(struct histogram *histogram, uint64_t value);
+
+/* The value that `percent` of the samples do not exceed; 0 if there are none. */
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
+
+#endif

@@ -1,0 +1,113 @@
+#include "job.h"
+
+#include <err.h>
+#include <stdlib.h>
+
+#include "work.h"
+
+static void
+take_reply(void *owner, const struct reply *reply)
+{
+	struct stream *stream = owner;
+
+	stream->job->calls++;
+	stream->step(stream, reply);
+}
+
+void
+stream_call(struct stream *stream, stream_step *step)
+{
+	stream->step = step;
+	client_submit(stream->job->mount->client, &stream->call);
+}
+
+void
+stream_finish(struct stream *stream, const struct reply *reply)
+{
+	struct job *job = stream->job;
+
+	(void)reply;
+	histogram_add(&job->latency, (uint64_t)(clock_now() - stream->started));
+	SLIST_INSERT_HEAD(&job->idle, stream, entry);
+	job->busy--;
+}
+
+static void
+set_up(struct job *job)
+{
+	job->streams = calloc(job->depth, sizeof(*job->streams));
+	if (job->streams == NULL)
+		err(EXIT_FAILURE, "streams");
+	for (unsigned i = job->depth; i-- > 0;) {
+		struct stream *stream = &job->streams[i];
+
+		stream->job = job;
+		stream->call = (struct call){ .lane = i, .done = take_reply, .owner = stream };
+		SLIST_INSERT_HEAD(&job->idle, stream, entry);
+	}
+	job->work->prepare(job);
+}
+
+static bool
+reached_limit(const struct job *job)
+{
+	return job->limit != 0 && job->started == job->limit;
+}
+
+/* Gives work to the idle streams. Returns when it wants to be called again, replies aside. */
+static int64_t
+feed(struct job *job, int64_t now, bool stopping)
+{
+	const struct work *work = job->work;
+	struct stream *stream;
+
+	while ((stream = SLIST_FIRST(&job->idle)) != NULL) {
+		if (work->repair == NULL || !work->repair(stream)) {
+			if (stopping || reached_limit(job))
+				break;
+			if (job->next_start > now)
+				return job->next_start;
+			work->start(stream, job->started++);
+			job->next_start += job->interval;
+		}
+		stream->started = now;
+		SLIST_REMOVE_HEAD(&job->idle, entry);
+		job->busy++;
+	}
+	if (work->settle != NULL)
+		work->settle(job, (stopping || reached_limit(job)) && job->busy == 0);
+	return NEVER;
+}
+
+void
+jobs_run(struct job *jobs, size_t count, int64_t duration)
+{
+	struct client *client = jobs->mount->client;
+	int64_t start, deadline, now;
+
+	for (size_t i = 0; i < count; i++)
+		set_up(&jobs[i]);
+	start = clock_now();
+	deadline = jobs->limit != 0 ? NEVER : start + duration;
+	for (size_t i = 0; i < count; i++)
+		jobs[i].next_start = start;
+
+	for (now = start;; now = clock_now()) {
+		bool stopping = (now >= deadline && jobs->started > 0) || reached_limit(jobs);
+		int64_t wake = NEVER;
+
+		for (size_t i = 0; i < count; i++)
+			wake = earlier(wake, feed(&jobs[i], now, stopping));
+		if (stopping && client_is_idle(client))
+			break;
+		client_poll(client, wake);
+	}
+
+	for (size_t i = 0; i < count; i++) {
+		jobs[i].elapsed = now - start;
+		free(jobs[i].streams);
+	}
+	for (size_t i = 0; i < count; i++)
+		if (jobs[i].work->conclude != NULL)
+			jobs[i].work->conclude(&jobs[i]);
+}

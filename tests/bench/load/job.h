@@ -1,0 +1,76 @@
+/*
+ * A job keeps one work going and measures it. It has `depth` streams. Each carries out one
+ * operation at a time, which is one call or a chain of them.
+ */
+#ifndef LOAD_JOB_H
+#define LOAD_JOB_H
+
+#include "client.h"
+#include "histogram.h"
+
+/* A mounted export. */
+struct mount {
+	const struct options *options;
+	struct client *client;
+	struct handle root;
+};
+
+struct stream;
+typedef void stream_step(struct stream *stream, const struct reply *reply);
+
+struct stream {
+	struct job *job;
+	struct call call;
+	stream_step *step;
+	int64_t started;
+	SLIST_ENTRY(stream) entry;
+
+	/* For the work to use. */
+	struct handle file;
+	char name[24];
+	uint64_t end;
+};
+
+struct job {
+	/* Set by whoever makes the job. */
+	const struct work *work;
+	struct mount *mount;
+	unsigned depth;
+	uint32_t size;
+	uint64_t limit;   /* operations to start; 0 to go by the time */
+	int64_t interval; /* between their starts; 0 to start each as soon as a stream is free */
+
+	/* The work's. */
+	struct handle target; /* what --file names */
+	uint64_t target_size;
+	uint64_t key;
+	void *state;
+
+	/* Results. */
+	uint64_t bytes;
+	uint64_t calls;
+	uint64_t rewrites;
+	int64_t elapsed;
+	struct histogram latency; /* of operations */
+
+	/* The job's own. */
+	struct stream *streams;
+	SLIST_HEAD(, stream) idle;
+	unsigned busy;
+	uint64_t started; /* operations */
+	int64_t next_start;
+};
+
+/*
+ * Runs jobs side by side on one mount. They start operations for `duration`, or until the first
+ * job has reached its limit, and then finish what they began.
+ */
+void jobs_run(struct job *jobs, size_t count, int64_t duration);
+
+/* Sends the stream's request, and hands the reply to `step`. */
+void stream_call(struct stream *stream, stream_step *step);
+
+/* Ends the operation. It has the shape of a step, to end a chain. */
+stream_step stream_finish;
+
+#endif

@@ -1,0 +1,213 @@
+#include "options.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "connection.h"
+#include "work.h"
+
+#define EXIT_USAGE 2
+#define MAX_SECONDS 1000000
+#define HUGE_SIZE (UINT64_C(1) << 50)
+
+enum kind {
+	FLAG,
+	TEXT,
+	NUMBER,
+	SIZE,
+	TIME
+};
+
+static const char *const placeholders[] = {
+	[FLAG] = "", [TEXT] = "NAME", [NUMBER] = "N", [SIZE] = "SIZE", [TIME] = "SECONDS",
+};
+
+#define FIELD(name) offsetof(struct options, name)
+
+static const struct row {
+	const char *name;
+	enum kind kind;
+	size_t field;
+	uint64_t min, max;
+	const char *preset;
+	const char *help;
+} rows[] = {
+	{ "server", TEXT, FIELD(server), 0, 0, "127.0.0.1", "address of the NFS server" },
+	{ "port", NUMBER, FIELD(port), 1, UINT16_MAX, "2049", "its NFS port" },
+	{ "mount-port", NUMBER, FIELD(mount_port), 1, UINT16_MAX, NULL,
+	  "its MOUNT port, if not the same" },
+	{ "export", TEXT, FIELD(export), 0, 0, "/data", "what to mount" },
+	{ "connections", NUMBER, FIELD(connections), 1, MAX_CONNECTIONS, "1", "TCP connections" },
+	{ "any-port", FLAG, FIELD(any_port), 0, 0, NULL, "do not bind reserved source ports" },
+	{ "uid", NUMBER, FIELD(uid), 0, UINT32_MAX, NULL, "call as this user, not as ourselves" },
+	{ "gid", NUMBER, FIELD(gid), 0, UINT32_MAX, NULL, "and with this group" },
+	{ "timeout", TIME, FIELD(timeout), 0, 0, "30", "fail when no call finishes for so long" },
+	{ "work", TEXT, FIELD(work), 0, 0, "read", "one of the works below" },
+	{ "file", TEXT, FIELD(file), 0, 0, "loadgen", "the file, or the folder of --files" },
+	{ "files", NUMBER, FIELD(files), 1, UINT32_MAX, NULL, "files in it, named 0, 1, ..." },
+	{ "file-size", SIZE, FIELD(file_size), 1, HUGE_SIZE, NULL,
+	  "size to make, to wrap writes at, or to expect" },
+	{ "into", TEXT, FIELD(into), 0, 0, NULL, "make in this local folder, not over NFS" },
+	{ "size", SIZE, FIELD(size), 1, CONNECTION_MAX_DATA, "1M", "bytes in a READ or WRITE" },
+	{ "depth", NUMBER, FIELD(depth), 1, MAX_DEPTH, "16", "operations in flight" },
+	{ "time", TIME, FIELD(time), 0, 0, "3", "start operations for so long" },
+	{ "count", NUMBER, FIELD(count), 1, HUGE_SIZE, NULL, "do so many, whatever the time" },
+	{ "warm-up", TIME, FIELD(warm_up), 0, 0, "0", "first work so long without measuring" },
+	{ "commit-every", SIZE, FIELD(commit_every), 1, HUGE_SIZE, "16M",
+	  "uncommitted bytes that start a COMMIT" },
+	{ "verify", FLAG, FIELD(verify), 0, 0, NULL, "check each byte read; read writes back" },
+	{ "beside", TEXT, FIELD(beside), 0, 0, NULL, "a second work, at a steady pace" },
+	{ "beside-size", SIZE, FIELD(beside_size), 1, CONNECTION_MAX_DATA, "4K", "its --size" },
+	{ "beside-rate", NUMBER, FIELD(beside_rate), 1, 1000000, "200", "its operations a second" },
+	{ "json", FLAG, FIELD(json), 0, 0, NULL, "report in JSON" },
+};
+
+#define ROW_COUNT (sizeof(rows) / sizeof(rows[0]))
+
+static void
+print_help(void)
+{
+	puts("Usage: loadgen [OPTION]...\n"
+	     "Loads an NFSv3 server, and reports rate and latency. The time measured includes\n"
+	     "waiting for the last replies. Sizes take K, M and G, in powers of 1024.\n");
+	for (const struct row *row = rows; row < rows + ROW_COUNT; row++) {
+		printf("  --%s %-*s %s", row->name, 18 - (int)strlen(row->name),
+		       placeholders[row->kind], row->help);
+		if (row->preset != NULL)
+			printf(" (%s)", row->preset);
+		putchar('\n');
+	}
+	puts("\nWorks:");
+	for (const struct work *const *work = works; *work != NULL; work++)
+		printf("  %-12s %s\n", (*work)->name, (*work)->help);
+	puts("\nExits 1 on any NFS error or wrong byte, and 2 on a mistake in the options.");
+}
+
+static uint64_t
+parse_number(const struct row *row, const char *text)
+{
+	static const char units[] = "KMG";
+	const char *unit;
+	unsigned shift = 0;
+	uint64_t value;
+	char *end;
+
+	errno = 0;
+	value = strtoull(text, &end, 10);
+	if (row->kind == SIZE && *end && (unit = strchr(units, toupper((unsigned char)*end)))) {
+		shift = 10 * (unsigned)(unit - units + 1);
+		end++;
+	}
+	if (!isdigit((unsigned char)*text) || *end || errno || value > row->max >> shift ||
+	    value << shift < row->min)
+		errx(EXIT_USAGE,
+		     "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"",
+		     row->name, row->min, row->max, text);
+	return value << shift;
+}
+
+static int64_t
+parse_time(const struct row *row, const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (end == text || *end || !(seconds >= 0 && seconds <= MAX_SECONDS))
+		errx(EXIT_USAGE, "--%s takes a number of seconds, not \"%s\"", row->name, text);
+	return (int64_t)(seconds * SECOND);
+}
+
+static void
+set(struct options *options, const struct row *row, const char *text)
+{
+	void *field = (char *)options + row->field;
+
+	switch (row->kind) {
+	case FLAG:
+		*(bool *)field = true;
+		break;
+	case TEXT:
+		if (*text == '\0' || strlen(text) > REQUEST_NAME_MAX)
+			errx(EXIT_USAGE, "--%s takes 1 to %d bytes", row->name, REQUEST_NAME_MAX);
+		*(const char **)field = text;
+		break;
+	case NUMBER:
+	case SIZE:
+		*(uint64_t *)field = parse_number(row, text);
+		break;
+	case TIME:
+		*(int64_t *)field = parse_time(row, text);
+		break;
+	}
+}
+
+static const struct work *
+check_work(const struct options *options, const char *name)
+{
+	const struct work *work = work_find(name);
+
+	if (work == NULL)
+		errx(EXIT_USAGE, "unknown work \"%s\"; --help lists them", name);
+	if (work == &work_files && options->files == 0)
+		errx(EXIT_USAGE, "the work \"files\" needs --files");
+	return work;
+}
+
+static void
+check(const struct options *options)
+{
+	const struct work *work = check_work(options, options->work);
+
+	if (strchr(options->file, '/') != NULL)
+		errx(EXIT_USAGE, "--file takes a plain name; put its folder in --export");
+	if (options->files > 0 &&
+	    (work == &work_read || work == &work_random || work == &work_write))
+		errx(EXIT_USAGE, "the work \"%s\" is on one file, so it takes no --files",
+		     work->name);
+	if (work == &work_make && options->file_size == 0)
+		errx(EXIT_USAGE, "--work make needs --file-size");
+	if (work != &work_make && options->into != NULL)
+		errx(EXIT_USAGE, "--into goes with --work make");
+	if (options->beside != NULL &&
+	    (check_work(options, options->beside)->writes || work->writes))
+		errx(EXIT_USAGE, "with --beside, neither work may write");
+}
+
+void
+options_parse(struct options *options, int argc, char **argv)
+{
+	struct option known[ROW_COUNT + 2] = { [ROW_COUNT] = { .name = "help", .val = 'h' } };
+	int found, index = 0;
+
+	*options = (struct options){ .uid = getuid(), .gid = getgid() };
+	for (size_t i = 0; i < ROW_COUNT; i++) {
+		known[i].name = rows[i].name;
+		known[i].has_arg = rows[i].kind == FLAG ? no_argument : required_argument;
+		/* Distinct values make getopt refuse an ambiguous abbreviation. */
+		known[i].val = UINT8_MAX + (int)i;
+		if (rows[i].preset != NULL)
+			set(options, &rows[i], rows[i].preset);
+	}
+	while ((found = getopt_long(argc, argv, "h", known, &index)) != -1) {
+		if (found == '?')
+			errx(EXIT_USAGE, "--help lists the options");
+		if (found == 'h') {
+			print_help();
+			exit(EXIT_SUCCESS);
+		}
+		set(options, &rows[index], optarg);
+	}
+	if (optind < argc)
+		errx(EXIT_USAGE, "unexpected argument \"%s\"", argv[optind]);
+	if (options->mount_port == 0)
+		options->mount_port = options->port;
+	check(options);
+}

@@ -1,0 +1,56 @@
+/* The load generator's command line. */
+#ifndef LOAD_OPTIONS_H
+#define LOAD_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_DEPTH 4096
+#define MAX_CONNECTIONS 64
+
+/* Times are in nanoseconds. */
+#define SECOND INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+static inline int64_t
+earlier(int64_t a, int64_t b)
+{
+	return a < b ? a : b;
+}
+
+/* options.c says what each means. */
+struct options {
+	const char *server;
+	uint64_t port;
+	uint64_t mount_port;
+	const char *export;
+	uint64_t connections;
+	bool any_port;
+	uint64_t uid;
+	uint64_t gid;
+	int64_t timeout;
+
+	const char *work;
+	const char *file;
+	uint64_t files;
+	uint64_t file_size;
+	const char *into;
+	uint64_t size;
+	uint64_t depth;
+	int64_t time;
+	int64_t warm_up;
+	uint64_t count;
+	uint64_t commit_every;
+	bool verify;
+
+	const char *beside;
+	uint64_t beside_size;
+	uint64_t beside_rate;
+
+	bool json;
+};
+
+/* Exits on --help, and with 2 on a mistake. */
+void options_parse(struct options *options, int argc, char **argv);
+
+#endif

@@ -1,0 +1,96 @@
+#include "report.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "work.h"
+
+static double
+seconds(const struct job *job)
+{
+	return (double)job->elapsed / SECOND;
+}
+
+static double
+per_second(const struct job *job, uint64_t amount)
+{
+	return (double)amount / seconds(job);
+}
+
+static double
+latency_ms(const struct job *job, unsigned percent)
+{
+	return (double)histogram_percentile(&job->latency, percent) / 1e6;
+}
+
+static void
+print_job(const struct job *job)
+{
+	printf("%s: %.1f MB/s, %.0f operations/s, %.0f calls/s over %.2f s; "
+	       "latency p50 %.2f ms, p99 %.2f ms, max %.2f ms\n",
+	       job->work->name, per_second(job, job->bytes) / 1e6, per_second(job, job->started),
+	       per_second(job, job->calls), seconds(job), latency_ms(job, 50), latency_ms(job, 99),
+	       latency_ms(job, 100));
+}
+
+void
+report_text(const struct job *job, const struct job *beside, uint64_t jukeboxes)
+{
+	print_job(job);
+	if (beside != NULL)
+		print_job(beside);
+	if (job->rewrites > 0)
+		printf("%" PRIu64 " writes sent again, as the verifier changed\n", job->rewrites);
+	if (jukeboxes > 0)
+		printf("%" PRIu64 " calls sent again after JUKEBOX\n", jukeboxes);
+	if (job->mount->options->verify && job->bytes > 0)
+		puts("every byte verified");
+}
+
+static void
+set_count(json_t *object, const char *key, uint64_t count)
+{
+	json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+static void
+set_real(json_t *object, const char *key, double value)
+{
+	json_object_set_new(object, key, json_real(value));
+}
+
+static json_t *
+job_to_json(const struct job *job)
+{
+	json_t *object = json_pack("{s:s}", "work", job->work->name);
+
+	set_real(object, "seconds", seconds(job));
+	set_count(object, "bytes", job->bytes);
+	set_count(object, "operations", job->started);
+	set_count(object, "calls", job->calls);
+	set_count(object, "rewrites", job->rewrites);
+	set_real(object, "mb_per_s", per_second(job, job->bytes) / 1e6);
+	set_real(object, "operations_per_s", per_second(job, job->started));
+	set_real(object, "calls_per_s", per_second(job, job->calls));
+	set_real(object, "p50_ms", latency_ms(job, 50));
+	set_real(object, "p99_ms", latency_ms(job, 99));
+	set_real(object, "max_ms", latency_ms(job, 100));
+	return object;
+}
+
+void
+report_json(const struct job *job, const struct job *beside, uint64_t jukeboxes)
+{
+	json_t *object = job_to_json(job);
+
+	set_count(object, "jukeboxes", jukeboxes);
+	if (beside != NULL)
+		json_object_set_new(object, "beside", job_to_json(beside));
+	if (json_dumpf(object, stdout, JSON_REAL_PRECISION(6)) < 0)
+		errx(EXIT_FAILURE, "cannot write the report");
+	putchar('\n');
+	json_decref(object);
+}
