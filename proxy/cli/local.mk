@@ -1,0 +1,57 @@
+noinst_LIBRARIES += libcli.a
+libcli_a_SOURCES = \
+	proxy/cli/commands.h proxy/cli/mount_config.c proxy/cli/status.c \
+	proxy/cli/conf_file.c proxy/cli/conf_file.h \
+	proxy/cli/control.c proxy/cli/control.h \
+	proxy/cli/drop_in.h \
+	proxy/cli/options.c proxy/cli/options.h \
+	proxy/cli/table.c proxy/cli/table.h \
+	proxy/cli/verdict.c proxy/cli/verdict.h
+CLI_LIBS = libcli.a $(CONFIG_LIBS) $(JANSSON_LIBS)
+
+bin_PROGRAMS += nfsplus nfsplus-status
+nfsplus_SOURCES = proxy/cli/nfsplus.c
+nfsplus_LDADD = $(CLI_LIBS)
+nfsplus_status_SOURCES = proxy/cli/nfsplus_status.c
+nfsplus_status_LDADD = $(CLI_LIBS)
+
+# The drop-in is cut from the sources: nfsplus would read this host's conf file, and cannot be run
+# at all in a cross build.
+DROP_IN = proxy/cli/nfsplus.conf
+noinst_DATA = $(DROP_IN)
+CLEANFILES += $(DROP_IN)
+
+$(DROP_IN): $(srcdir)/proxy/cli/drop_in.h $(srcdir)/proxy/config/config.h
+	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
+	port=$$($(SED) -n 's/^.define CONFIG_DEFAULT_PORT //p' $(srcdir)/proxy/config/config.h) && \
+	$(SED) -n -e "s/%u/$$port/" -e 's/\\"/"/g' -e 's/^[[:space:]]*"\(.*\)\\n".*/\1/p' \
+		$(srcdir)/proxy/cli/drop_in.h >$@.tmp && mv $@.tmp $@
+
+install-data-hook: $(DROP_IN)
+	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \
+	if cmp -s $(DROP_IN) "$$target"; then \
+		:; \
+	elif test -e "$$target" || test -h "$$target"; then \
+		echo "Kept $$target, which differs from this release's drop-in."; \
+		echo "Compare it with the output of: $(bindir)/nfsplus mount-config"; \
+	elif $(MKDIR_P) "$$dir" 2>/dev/null && test -w "$$dir"; then \
+		echo " $(INSTALL_DATA) $(DROP_IN) '$$target'"; \
+		$(INSTALL_DATA) $(DROP_IN) "$$target"; \
+	else \
+		echo "Not installed: $$target, as you may not write there."; \
+		echo "mount.nfs reads its drop-ins from that folder, whatever the prefix. To mount, run:"; \
+		echo "  sudo mkdir -p '$$dir'"; \
+		echo "  $(bindir)/nfsplus mount-config | sudo tee '$$target'"; \
+	fi >&2
+
+uninstall-local: $(DROP_IN)
+	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \
+	if cmp -s $(DROP_IN) "$$target" && test -w "$$dir"; then \
+		echo " rm -f '$$target'"; \
+		rm -f "$$target"; \
+	elif test -e "$$target"; then \
+		echo "Kept $$target, which was changed or is not yours to remove." >&2; \
+		echo "It applies to every mount of localhost until you remove it." >&2; \
+	fi
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --with-nfsmountdir='$${prefix}/etc/nfsmount.conf.d'

@@ -1,0 +1,16 @@
+/* The commands of nfsplus, each in a file of its name. They return an exit code. The main thread.
+ */
+#ifndef PROXY_CLI_COMMANDS_H
+#define PROXY_CLI_COMMANDS_H
+
+#include <jansson.h>
+
+#include "proxy/cli/options.h"
+
+/* ASCII is safe on any terminal, and 15 digits keep 0.2 from becoming 0.20000000000000001. */
+#define COMMAND_JSON_STYLE (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+
+int command_status(const struct options *options);
+int command_mount_config(const struct options *options);
+
+#endif

@@ -1,0 +1,14 @@
+/* Finds the settings of [proxy] for a client, which any user may run. The main thread. */
+#ifndef PROXY_CLI_CONF_FILE_H
+#define PROXY_CLI_CONF_FILE_H
+
+#include "proxy/cli/options.h"
+#include "proxy/config/config.h"
+
+/*
+ * As config_salvage(), once it has printed the file's errors. The defaults stand in for the default
+ * file if that is absent or unreadable, but never for one named with -c.
+ */
+struct config *conf_file_read(const struct options *options, bool *sound);
+
+#endif

@@ -1,0 +1,38 @@
+/* Prints the drop-in for mount.nfs that fits the conf file. */
+#include <sysexits.h>
+
+#include "proxy/cli/commands.h"
+#include "proxy/cli/conf_file.h"
+#include "proxy/cli/drop_in.h"
+
+static void
+print_drop_in(unsigned port, bool json)
+{
+	char text[sizeof(DROP_IN_FORMAT) + 2 * sizeof("4294967295")];
+
+	snprintf(text, sizeof(text), DROP_IN_FORMAT, port, port);
+	if (json) {
+		json_t *object = json_pack("{s:i, s:s}", "port", (int)port, "text", text);
+
+		json_dumpf(object, stdout, COMMAND_JSON_STYLE);
+		putchar('\n');
+		json_decref(object);
+	} else {
+		fputs(text, stdout);
+	}
+}
+
+int
+command_mount_config(const struct options *options)
+{
+	struct config *config;
+	bool sound;
+
+	options_refuse_operands(options);
+	config = conf_file_read(options, &sound);
+	/* Any error counts: it may be a misspelt "port". */
+	if (sound)
+		print_drop_in(config->port, options->json);
+	config_free(config);
+	return sound ? EX_OK : EX_CONFIG;
+}

@@ -1,0 +1,21 @@
+/* The program nfsplus-status. */
+#include <stdio.h>
+
+#include "proxy/cli/commands.h"
+
+static void
+describe(void)
+{
+	puts("Usage: nfsplus-status [-c FILE] [--json]\n"
+	     "\n"
+	     "Shows the links of each export. Exits 0 when all are up or drained, 1 when some\n"
+	     "are not, 2 when an export has none up, and 3 when nfsplusd does not answer.");
+}
+
+int
+main(int argc, char **argv)
+{
+	struct options options = options_parse("nfsplus-status", describe, argc, argv);
+
+	options_exit(&options, command_status(&options));
+}

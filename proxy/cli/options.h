@@ -1,0 +1,26 @@
+/* The command line that nfsplus and nfsplus-status share. The main thread. */
+#ifndef PROXY_CLI_OPTIONS_H
+#define PROXY_CLI_OPTIONS_H
+
+#include <stdbool.h>
+
+struct options {
+	const char *program;
+	const char *file; /* NULL unless -c was given */
+	bool json;
+	char **operands; /* up to a NULL */
+};
+
+/* Exits after --help, --version or a mistake. `describe` prints what --help has above the options.
+ */
+struct options options_parse(const char *program, void (*describe)(void), int argc, char **argv);
+
+/* Exits with EX_USAGE, which no script can take for a verdict on the links. */
+_Noreturn void options_refuse(const struct options *options, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+void options_refuse_operands(const struct options *options);
+
+/* Exits with this status, or with EX_IOERR if the output was lost. */
+_Noreturn void options_exit(const struct options *options, int status);
+
+#endif

@@ -1,0 +1,66 @@
+/* Asks the daemon how its links are. */
+#include <sysexits.h>
+
+#include "proxy/cli/commands.h"
+#include "proxy/cli/conf_file.h"
+#include "proxy/cli/control.h"
+#include "proxy/cli/table.h"
+#include "proxy/cli/verdict.h"
+#include "proxy/config/escape.h"
+
+static void
+print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, COMMAND_JSON_STYLE);
+	putchar('\n');
+}
+
+static void
+print_failure(const struct options *options, const char *path, const char *cause)
+{
+	fprintf(stderr, "%s: no status from %s: %s\n", options->program, ESCAPED(path), cause);
+	if (options->json) {
+		json_t *failure = json_pack("{s:s}", "error", cause);
+
+		print_json(failure);
+		json_decref(failure);
+	}
+}
+
+static enum verdict
+show_status(const struct options *options, const char *path)
+{
+	char cause[CONTROL_CAUSE_SIZE];
+	json_t *request = json_pack("{s:s}", "command", "status");
+	json_t *status = control_call(path, request, CONTROL_TIMEOUT_MS, cause);
+	enum verdict verdict = verdict_of_status(status);
+
+	if (status == NULL)
+		print_failure(options, path, cause);
+	else if (verdict == VERDICT_NO_ANSWER)
+		print_failure(options, path,
+			      "the reply has an unknown format; is nfsplusd of another version?");
+	else if (options->json)
+		print_json(status);
+	else
+		table_print(status, stdout);
+	json_decref(status);
+	json_decref(request);
+	return verdict;
+}
+
+int
+command_status(const struct options *options)
+{
+	struct config *config;
+	int code = EX_CONFIG;
+	bool sound;
+
+	options_refuse_operands(options);
+	/* A half-edited conf file must not hide a daemon that still runs on the old one. */
+	config = conf_file_read(options, &sound);
+	if (config != NULL && config->control != NULL)
+		code = (int)show_status(options, config->control);
+	config_free(config);
+	return code;
+}

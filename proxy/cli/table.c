@@ -1,0 +1,204 @@
+#include "proxy/cli/table.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "proxy/cli/verdict.h"
+#include "proxy/config/config.h"
+#include "proxy/config/escape.h"
+
+#define CELL_SIZE 260 /* the longest host name */
+#define GAP "  "
+#define COLUMNS (sizeof(columns) / sizeof(columns[0]))
+
+struct column {
+	const char *title;
+	const char *key;
+	/* For a number, which goes to the right unless it is the last. NULL for text. */
+	void (*format)(double value, char cell[CELL_SIZE]);
+	int least_width; /* so that columns stay put as figures change */
+	bool live;       /* means nothing on a link that carries no calls */
+};
+
+static void
+format_rtt(double ms, char cell[CELL_SIZE])
+{
+	snprintf(cell, CELL_SIZE, "%.*f ms", ms < 0.095 ? 2 : ms < 9.95 ? 1 : 0, ms);
+}
+
+/* In powers of 1000, as the speeds of links are. */
+static void
+format_rate(double rate, char cell[CELL_SIZE])
+{
+	static const char *const units[] = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" };
+	size_t unit = 0;
+
+	for (; rate >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
+		rate /= 1000;
+	snprintf(cell, CELL_SIZE, "%.*f %s", unit > 0 && rate < 9.95 ? 1 : 0, rate, units[unit]);
+}
+
+static void
+format_count(double count, char cell[CELL_SIZE])
+{
+	snprintf(cell, CELL_SIZE, "%.0f", count);
+}
+
+static void
+format_age(double seconds, char cell[CELL_SIZE])
+{
+	static const struct {
+		unsigned seconds;
+		char letter;
+	} units[] = { { 86400, 'd' }, { 3600, 'h' }, { 60, 'm' }, { 1, 's' } };
+	unsigned age = seconds <= 0 ? 0 : seconds < UINT32_MAX ? (unsigned)seconds : UINT32_MAX;
+	size_t unit = 0;
+
+	while (age < units[unit].seconds && units[unit].seconds > 1)
+		unit++;
+	snprintf(cell, CELL_SIZE, "%u%c", age / units[unit].seconds, units[unit].letter);
+}
+
+static const struct column columns[] = {
+	{ "SERVER", "server", NULL, 0, false },
+	{ "LOCAL", "local", NULL, 0, false },
+	{ "STATE", "state", NULL, 0, false },
+	{ "RTT", "rtt_ms", format_rtt, 6, true },
+	{ "READ", "read_bytes_per_s", format_rate, 8, true },
+	{ "WRITE", "written_bytes_per_s", format_rate, 8, true },
+	{ "CALLS/S", "calls_per_s", format_count, 0, false },
+	{ "QUEUE", "in_flight", format_count, 0, false },
+	{ "SINCE", "since_s", format_age, 3, false },
+};
+
+static const char *
+text_of(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text != NULL ? text : "";
+}
+
+static void
+print_text(FILE *out, const char *before, const char *text, const char *after)
+{
+	char safe[ESCAPE_SIZE(CONFIG_MAX_PATH)];
+
+	fprintf(out, "%s%s%s", before, escape_string(safe, sizeof(safe), text), after);
+}
+
+static const char *
+format_cell(const struct column *column, const json_t *link, char cell[CELL_SIZE])
+{
+	const json_t *value = json_object_get(link, column->key);
+	const char *state = text_of(link, "state");
+	bool dead = strcmp(state, "down") == 0 || strcmp(state, "rejected") == 0;
+
+	if (column->format == NULL && json_string_length(value) > 0)
+		return escape_string(cell, CELL_SIZE, json_string_value(value));
+	if (column->format == NULL || !json_is_number(value) || (column->live && dead))
+		return "-";
+	column->format(json_number_value(value), cell);
+	return cell;
+}
+
+/* Over all exports, so that their tables line up. */
+static int
+measure(const struct column *column, const json_t *exports)
+{
+	int width = (int)strlen(column->title);
+	const json_t *export, *link;
+	char cell[CELL_SIZE];
+	size_t i, j;
+
+	json_array_foreach(exports, i, export) {
+		json_array_foreach(json_object_get(export, "links"), j, link) {
+			int length = (int)strlen(format_cell(column, link, cell));
+
+			if (length > width)
+				width = length;
+		}
+	}
+	return width > column->least_width ? width : column->least_width;
+}
+
+/* With no link, prints the titles. Leaves the line open, and returns the length of its last cell.
+ */
+static int
+print_cells(const json_t *link, const int widths[COLUMNS], FILE *out)
+{
+	char cell[CELL_SIZE];
+	const char *text = "";
+
+	for (size_t i = 0; i < COLUMNS; i++) {
+		text = link != NULL ? format_cell(&columns[i], link, cell) : columns[i].title;
+		if (i + 1 < COLUMNS)
+			fprintf(out, "%*s" GAP, columns[i].format != NULL ? widths[i] : -widths[i],
+				text);
+		else
+			fputs(text, out);
+	}
+	return (int)strlen(text);
+}
+
+static void
+print_link(const json_t *link, const int widths[COLUMNS], FILE *out)
+{
+	const char *reason = text_of(link, "reason"), *host = text_of(link, "host");
+	bool named = *host != '\0' && strcmp(host, text_of(link, "server")) != 0;
+	int padding = columns[COLUMNS - 1].least_width - print_cells(link, widths, out);
+
+	if ((named || *reason != '\0') && padding > 0)
+		fprintf(out, "%*s", padding, "");
+	if (named)
+		print_text(out, GAP "(", host, ")");
+	if (*reason != '\0')
+		print_text(out, GAP, reason, "");
+	fputc('\n', out);
+}
+
+static void
+print_heading(const json_t *status, const json_t *export, FILE *out)
+{
+	static const char *const words[] = {
+		[VERDICT_OK] = "ok",
+		[VERDICT_DEGRADED] = "degraded",
+		[VERDICT_DOWN] = "down",
+		[VERDICT_NO_ANSWER] = "unknown",
+	};
+	size_t links = json_array_size(json_object_get(export, "links"));
+
+	print_text(out, "", text_of(export, "name"), GAP);
+	fprintf(out, "%s: %zu of %zu link%s up", words[verdict_of_export(export)],
+		verdict_count_links(export, "up"), links, links == 1 ? "" : "s");
+	if (json_is_true(json_object_get(export, "read_only")))
+		fputs("   read-only", out);
+	if (strcmp(text_of(status, "locks"), "local") == 0)
+		fputs("   locks: this host only", out);
+	fputc('\n', out);
+}
+
+void
+table_print(const json_t *status, FILE *out)
+{
+	const json_t *exports = json_object_get(status, "exports"), *export, *link, *warning;
+	int widths[COLUMNS];
+	size_t i, j;
+
+	for (i = 0; i < COLUMNS; i++)
+		widths[i] = measure(&columns[i], exports);
+	json_array_foreach(exports, i, export) {
+		if (i > 0)
+			fputc('\n', out);
+		print_heading(status, export, out);
+		print_cells(NULL, widths, out);
+		fputc('\n', out);
+		json_array_foreach(json_object_get(export, "links"), j, link)
+			print_link(link, widths, out);
+	}
+	json_array_foreach(json_object_get(status, "warnings"), i, warning)
+		if (json_is_string(warning))
+			print_text(out,
+				   i == 0 ? "\nwarning: " : "warning: ", json_string_value(warning),
+				   "\n");
+}
