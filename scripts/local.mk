@@ -1,0 +1,1 @@
+EXTRA_DIST += scripts .ci .clang-tidy .flake8 .shellcheckrc pyproject.toml

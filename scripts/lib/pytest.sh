@@ -3,7 +3,7 @@
 
 # run_scenarios FLAVOR [PYTEST-ARG...]
 run_scenarios() {
-	local flavor=$1 report status=0
+	local flavor=$1 report line status=0
 	shift
 
 	build_flavor "$flavor" || return
@@ -11,6 +11,7 @@ run_scenarios() {
 	rm -f "$report"
 	NFSPLUS_BUILD=$PWD/build/$flavor /usr/bin/python3 -m pytest tests/scenarios -n 3 \
 		--junitxml="$report" "$@" || status=$?
-	/usr/bin/python3 scripts/lib/junit_results.py "$report" >>"${RESULTS:-/dev/stdout}" || return
+	/usr/bin/python3 scripts/lib/junit_results.py "$report" |
+		while read -r line; do record "$line"; done
 	return "$status"
 }

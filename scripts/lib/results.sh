@@ -2,7 +2,9 @@
 # Records test results for scripts/test to count: one line a case, "pass|fail|skip NAME",
 # appended to the file $RESULTS. Everything else that a part prints goes to its log.
 
-record() { echo "$*" >>"${RESULTS:-/dev/stdout}"; }
+record() {
+	if [[ -v RESULTS ]]; then echo "$*" >>"$RESULTS"; else echo "$*"; fi
+}
 
 # check NAME COMMAND...: one case, which passes if COMMAND succeeds.
 check() {

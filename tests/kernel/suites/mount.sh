@@ -108,7 +108,6 @@ test_link_cut_in_mid_read() {
 	random_file /run/noise 24
 	cp /run/noise /mnt/direct/cut
 
-	trap filter EXIT
 	read_uncached /mnt/train/cut | {
 		dd bs=1M count=5 iflag=fullblock status=none
 		filter 'ip saddr 198.18.2.2 counter drop'

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Starts and stops the demo's daemon, with the nfsplus.conf of the current folder.
+
+daemon=
+
+all_links_up() { nfsplus-status -c nfsplus.conf >/dev/null 2>&1; }
+
+await_links() {
+	local deadline=$((SECONDS + 30))
+
+	until all_links_up; do
+		if ((SECONDS > deadline)) || ! kill -0 "$daemon" 2>/dev/null; then
+			echo "The links did not come up. The daemon said:" >&2
+			tail -n 20 nfsplusd.log >&2
+			return 1
+		fi
+		sleep 0.1
+	done
+}
+
+# start_daemon WRAPPER...: in a session of its own, so that Ctrl-C leaves the order to us.
+start_daemon() {
+	setsid "$@" nfsplusd -c nfsplus.conf </dev/null >nfsplusd.log 2>&1 &
+	daemon=$!
+	await_links
+}
+
+stop_daemon() {
+	[[ -n $daemon ]] || return 0
+	kill -TERM "$daemon" 2>/dev/null || true
+	wait "$daemon" || true
+	daemon=
+}
