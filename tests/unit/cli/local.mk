@@ -1,0 +1,14 @@
+CLI_UNIT_TESTS = \
+	tests/unit/cli/test_control \
+	tests/unit/cli/test_status
+check_PROGRAMS += $(CLI_UNIT_TESTS)
+TESTS += $(CLI_UNIT_TESTS)
+
+tests_unit_cli_test_control_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_cli_test_control_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_status_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_cli_test_status_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+TESTS += tests/unit/cli/test_programs.sh
+EXTRA_DIST += tests/unit/cli/test_programs.sh

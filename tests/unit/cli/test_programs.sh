@@ -1,0 +1,57 @@
+#!/bin/sh
+# The clients' exit codes, and the drop-in from its source to its installed place.
+# Runs in the build folder.
+set -eu
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+conf=$scratch/conf
+
+expect() {
+	wanted=$1 code=0
+	shift
+	"$@" >"$scratch/out" 2>&1 || code=$?
+	if [ "$code" != "$wanted" ]; then
+		echo "$*: exit code $code, not $wanted"
+		cat "$scratch/out"
+		exit 1
+	fi
+}
+
+said() {
+	grep -F -- "$1" "$scratch/out"
+}
+
+staged() {
+	expect 0 "${MAKE:-make}" "$1" DESTDIR="$scratch" nfsmountdir=/drop-ins
+}
+
+printf '[export /a]\nserver = a\n[proxy]\ncontrol = %s/sock\n' "$scratch" >"$conf"
+expect 3 ./nfsplus-status -c "$conf"
+said "no status from $scratch/sock"
+expect 3 ./nfsplus status --json -c "$conf"
+said '"error":'
+expect 78 ./nfsplus mount-config -c "$conf"
+expect 78 ./nfsplus-status -c "$scratch/absent"
+expect 64 ./nfsplus-status --jsno
+expect 64 ./nfsplus-status -c "$conf" extra
+expect 64 ./nfsplus stauts
+said 'did you mean "status"?'
+
+printf '[proxy]\nport = 295\n' >"$conf"
+expect 0 ./nfsplus mount-config -c "$conf"
+said Port=295
+said mountport=295
+
+: >"$conf"
+drop_in=$scratch/drop-ins/nfsplus.conf
+staged install-data-hook
+./nfsplus mount-config -c "$conf" | cmp - "$drop_in"
+staged uninstall-local
+test ! -e "$drop_in"
+
+echo mine >"$drop_in"
+staged install-data-hook
+said "Kept $drop_in"
+staged uninstall-local
+test "$(cat "$drop_in")" = mine

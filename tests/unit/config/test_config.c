@@ -1,0 +1,340 @@
+/* Conf files as people write them, and what each must load to or be told. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "proxy/config/config.h"
+
+#define EXPORT "[export /data]\n"
+#define MINIMAL EXPORT "servers = 192.0.2.11\n"
+#define PROXY MINIMAL "[proxy]\n"
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+struct example {
+	const char *text, *expected;
+};
+
+static struct config *
+load(const char *text, size_t size)
+{
+	char *errors;
+	struct config *config = config_parse("conf", text, size, &errors);
+
+	if (config == NULL)
+		fail_msg("%s\nwas refused: %s", text, errors);
+	return config;
+}
+
+static char *
+settings_of(const char *text, size_t size)
+{
+	struct config *config = load(text, size);
+	char *printed;
+	FILE *out = open_memstream(&printed, &size);
+
+	config_print(config, out);
+	fclose(out);
+	config_free(config);
+	return printed;
+}
+
+static void
+expect_loaded(const char *text, size_t size, const char *expected)
+{
+	char *printed = settings_of(text, size), *again = settings_of(printed, strlen(printed));
+
+	if (strstr(printed, expected) == NULL)
+		fail_msg("%s\nloaded without %s:\n%s", text, expected, printed);
+	assert_string_equal(printed, again);
+	free(printed);
+	free(again);
+}
+
+static void
+expect_refused(const char *text, size_t size, const char *expected)
+{
+	char *errors;
+
+	if (config_parse("conf", text, size, &errors) != NULL)
+		fail_msg("%s\nwas accepted", text);
+	if (strstr(errors, expected) == NULL)
+		fail_msg("%s\nwas not told %s, but: %s", text, expected, errors);
+	free(errors);
+}
+
+static void
+two_lines_get_the_defaults(void **state)
+{
+	struct config *config = load(MINIMAL, strlen(MINIMAL));
+	const struct config_export *export = &config->exports[0];
+
+	(void)state;
+	assert_int_equal(config->export_count, 1);
+	assert_string_equal(export->name, "/data");
+	assert_string_equal(export->path, "/data");
+	assert_int_equal(export->server_count, 1);
+	assert_int_equal(export->local_count, 0);
+	assert_int_equal(export->port, CONFIG_AUTO);
+	assert_int_equal(export->routing, ROUTING_ADAPTIVE);
+	assert_int_equal(export->link_timeout, 2000000000);
+	assert_true(export->cache && !export->read_only && !config->unprivileged_clients);
+	assert_int_equal(config->port, 294);
+	assert_int_equal(config->buffers, 256 << 20);
+	assert_int_equal(config->log_level, LOG_LEVEL_INFO);
+	assert_string_equal(config->control, "/run/nfsplus/control.sock");
+	config_free(config);
+}
+
+static void
+every_form_loads_and_prints_back(void **state)
+{
+	static const struct example examples[] = {
+		{ EXPORT "servers = 192.0.2.255-192.0.3.0", "= 192.0.2.255, 192.0.3.0\n" },
+		{ EXPORT "servers = 192.0.2.9 - 10", "= 192.0.2.9, 192.0.2.10\n" },
+		{ EXPORT "servers = 2001:DB8::f-10", "= 2001:db8::f, 2001:db8::10\n" },
+		{ EXPORT "servers = [2001:db8::1]-[2001:db8::2]", "= 2001:db8::1, 2001:db8::2\n" },
+		{ EXPORT "servers = ::ffff:192.0.2.1 fe80::1%lo", "= 192.0.2.1, fe80::1%lo\n" },
+		{ EXPORT "servers = a~b\tc,,nas-1.example.,", "= a, b, c, nas-1.example.\n" },
+		{ EXPORT "servers = a+b c + 192.0.2.1 d", "= a+b, c+192.0.2.1, d\n" },
+		{ EXPORT "servers = \"a\", 'b' ; c", "= a, b\n" },
+		{ EXPORT "servers =\n a, # one\n\n# b\n\t[fd00::1]\n fd00::2",
+		  "= a, fd00::1, fd00::2\n" },
+		{ EXPORT "  servers = a\n  port = 2049\n  mount-port: 5",
+		  "port = 2049\nmount_port = 5\n" },
+		{ MINIMAL "local = 192.0.2.1-2", "local = 192.0.2.1, 192.0.2.2\n" },
+		{ "\xef\xbb\xbf[ EXPORT\t/Data/ ] ; x\r\nSERVERS\t=\ta\r\n",
+		  "[export /Data]\nservers = a\n" },
+		{ "[export /a]\rservers\xc2\xa0=\xc2\xa0x\r", "servers = x\n" },
+		{ "[export \"/a #1]\"]\nservers = a", "path = \"/a #1]\"\n" },
+		{ "[export //]\nservers = a", "path = /\n" },
+		{ MINIMAL "  [export /data/x]\nservers = a", "[export /data/x]\n" },
+		{ MINIMAL "path = /vol//./bob's/, # note", "path = \"/vol/bob's\"\n" },
+		{ MINIMAL "path = /a#b=c", "path = \"/a#b=c\"\n" },
+		{ MINIMAL "routing = 'Round_Robin'", "routing = round-robin\n" },
+		{ MINIMAL "read_only = TRUE;\ncache = off#x", "read_only = yes\ncache = no\n" },
+		{ MINIMAL "link_timeout = 1.5", "link_timeout = 1500ms\n" },
+		{ MINIMAL "link_timeout = 10.25 ms", "link_timeout = 10.250000ms\n" },
+		{ MINIMAL "link_timeout = 0.5h", "link_timeout = 30m\n" },
+		{ PROXY "buffers = 512 mb", "buffers = 512M\n" },
+		{ PROXY "buffers = 1.5GiB", "buffers = 1536M\n" },
+		{ PROXY "threads = AUTO\nrpcbind = no", "rpcbind = no\n" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(examples); i++)
+		expect_loaded(examples[i].text, strlen(examples[i].text), examples[i].expected);
+}
+
+static void
+mistakes_get_line_cause_and_way_out(void **state)
+{
+	static const struct example examples[] = {
+		{ "", "conf:1: there is no export" },
+		{ "servers = a", "conf:1: \"servers\" comes before any section" },
+		{ "[exprot /a]", "conf:1: unknown section [exprot /a]; did you mean \"export\"?" },
+		{ "[/a]", "did you mean [export /a]?" },
+		{ "[export /a\nservers = a", "conf:1: the section header" },
+		{ "[export]\nservers = a", "conf:1: [export] needs a name" },
+		{ "[export a]\nservers = a", "conf:1: export: \"a\" must start with \"/\"" },
+		{ "[export /a/..]\nservers = a", "must not have \"..\"" },
+		{ EXPORT, "conf:1: [export /data] needs \"servers\"" },
+		{ MINIMAL "[export /data/]",
+		  "conf:3: duplicate section [export /data/], first on line 1" },
+		{ PROXY "[proxy]", "conf:4: duplicate section" },
+		{ MINIMAL "[cache]", "conf:3: unknown section" },
+		{ MINIMAL "Servers = b",
+		  "conf:3: duplicate key \"servers\" in [export /data], first on line 2" },
+		{ MINIMAL "threads = 2", "it belongs in [proxy]" },
+		{ MINIMAL "timeout = 2", "did you mean \"link_timeout\"?" },
+		{ MINIMAL "ttl = 1d", "conf:3: unknown key \"ttl\"" },
+		{ MINIMAL "\x1b[2J = 1", "\"\\x1b[2J\"" },
+		{ MINIMAL "fd00::1", "conf:3: \"fd00::1\" is neither" },
+		{ MINIMAL "  read_only yes", "conf:3: \"read_only yes\" is neither" },
+		{ MINIMAL "port = 1\n 2", "conf:4: \"2\" is not \"key = value\"" },
+		{ MINIMAL "port =", "conf:3: \"port\" has no value" },
+		{ MINIMAL "port = 65536", "give 1 to 65535, or auto" },
+		{ MINIMAL "port = 18446744073709551617", "out of range" },
+		{ MINIMAL "port = -1", "give a whole number" },
+		{ MINIMAL "routing = adaptve", "did you mean \"adaptive\"?" },
+		{ MINIMAL "link_timeout = 1,5s", "give a time" },
+		{ MINIMAL "path = /a; old", "may end in a comment" },
+		{ MINIMAL "path = /caf\xe9",
+		  "\"/caf\\xe9\" has a control character, or is not UTF-8" },
+		{ MINIMAL "local = nas", "is not an address or a range" },
+		{ MINIMAL "local = ::1", "conf:3: local: no IPv4 address" },
+		{ PROXY "locks = nas", "choose from: local" },
+		{ PROXY "buffers = 256", "give 8M to 1T" },
+		{ EXPORT "servers = ,", "conf:2: \"servers\" lists no address" },
+		{ EXPORT "servers = a\n\n  192.0.2.256",
+		  "conf:4: servers: \"192.0.2.256\" is not" },
+		{ EXPORT "servers = 192.0.2.l1", "is not an address" },
+		{ EXPORT "servers = 192.0.2.011", "no leading zeros" },
+		{ EXPORT "servers = 192.0.2.1-300", "is not an address" },
+		{ EXPORT "servers = 192.0.2.14-11", "runs backwards" },
+		{ EXPORT "servers = 192.0.2.1-::1", "mixes IPv4 and IPv6" },
+		{ EXPORT "servers = 192.0.2.1-3 192.0.2.2", "lists 192.0.2.2 a second time" },
+		{ EXPORT "servers = [fd00::1]:2049", "port goes in \"port\"" },
+		{ EXPORT "servers = nas:/data", "goes in \"path\"" },
+		{ EXPORT "servers = 192.0.2.0/24", "give a range" },
+		{ EXPORT "servers = a; b", "separate items with commas" },
+		{ EXPORT "servers = a+", "each side" },
+		{ EXPORT "servers = a+192.0.2.1-2", "cannot join" },
+		{ EXPORT "servers = 0.0.0.0", "not the address of one host" },
+		{ EXPORT "servers = fe80::1", "add its interface" },
+		{ EXPORT "servers = fd00::-fdff::", "limit of 256 links" },
+		{ EXPORT "servers = 10.0.0.1-129\nlocal = 10.1.0.1-2", "make 258 links" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(examples); i++)
+		expect_refused(examples[i].text, strlen(examples[i].text), examples[i].expected);
+}
+
+static void
+errors_come_together_in_order_and_once(void **state)
+{
+	static const char text[] = "[export /a]\nport = x\n[export /b]\nserver = a\n";
+	char *errors;
+
+	(void)state;
+	assert_null(config_parse("conf", text, strlen(text), &errors));
+	assert_string_equal(
+		errors,
+		"conf:1: [export /a] needs \"servers\". "
+		"The NAS's addresses, ranges of addresses and host names.\n"
+		"conf:2: port: \"x\" is not valid; give a whole number, or auto\n"
+		"conf:4: unknown key \"server\" in [export /b]; did you mean \"servers\"?\n");
+	free(errors);
+}
+
+static void
+long_lines_and_names_stay_whole(void **state)
+{
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+	struct config *config;
+
+	(void)state;
+	fprintf(out, "#%05000d\n[export /%0199d]\nservers =", 0, 7);
+	for (int i = 0; i < CONFIG_MAX_LINKS; i++)
+		fprintf(out, " node-%03d.nas.example,", i);
+	fclose(out);
+	config = load(text, size);
+	assert_int_equal(strlen(config->exports[0].name), 200);
+	assert_int_equal(config->exports[0].server_count, CONFIG_MAX_LINKS);
+	assert_string_equal(config->exports[0].servers[255].host, "node-255.nas.example");
+	config_free(config);
+	free(text);
+}
+
+static void
+utf16_loads_and_binary_does_not(void **state)
+{
+	static const char narrow[] = "[export /caf\xe9]\r\nservers = a\r\n";
+	char little[2 * sizeof(narrow)] = "\xff\xfe", big[2 * sizeof(narrow)] = "\xfe\xff";
+
+	(void)state;
+	for (size_t i = 0; narrow[i] != '\0'; i++)
+		little[2 * i + 2] = big[2 * i + 3] = narrow[i];
+	expect_loaded(little, sizeof(little), "[export /caf\xc3\xa9]\n");
+	expect_loaded(big, sizeof(big), "[export /caf\xc3\xa9]\n");
+	expect_loaded(little + 2, sizeof(little) - 2, "[export /caf\xc3\xa9]\n");
+	expect_refused(little, sizeof(little) - 1, "not text");
+	expect_refused(MINIMAL "\0port = 1", sizeof(MINIMAL) + 8, "conf:3: this is not text");
+}
+
+static void
+limits_hold_to_the_byte(void **state)
+{
+	const size_t limit = (size_t)CONFIG_MAX_BYTES;
+	char *text = calloc(limit + 2, 1);
+	size_t size = 0;
+
+	(void)state;
+	for (int i = 0; i < CONFIG_MAX_EXPORTS; i++)
+		size += (size_t)sprintf(text + size, "[export /%d]\nservers = a\n", i);
+	memset(text + size, '\n', limit + 1 - size);
+	expect_loaded(text, limit, "[export /63]");
+	expect_refused(text, limit + 1, "limit of 1 MiB");
+	expect_refused(text, size + (size_t)sprintf(text + size, MINIMAL), "limit of 64 exports");
+	expect_loaded(text, (size_t)sprintf(text, PROXY "control = /%0106d", 1), "01\n");
+	expect_refused(text, (size_t)sprintf(text, PROXY "control = /%0107d", 1),
+		       "the limit is 107");
+	free(text);
+}
+
+static void
+unset_locks_warn_only_if_writable(void **state)
+{
+	static const char *const texts[] = { MINIMAL, MINIMAL "read_only = yes",
+					     PROXY "locks = local" };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(texts); i++) {
+		struct config *config = load(texts[i], strlen(texts[i]));
+
+		assert_int_equal(config->warning_count, i == 0 ? 1 : 0);
+		config_free(config);
+	}
+}
+
+static void
+only_regular_files_are_read(void **state)
+{
+	char fifo[64], *errors;
+	const char *const files[] = { fifo, "/dev/zero", "/" };
+
+	(void)state;
+	snprintf(fifo, sizeof(fifo), "test_config.%d.fifo", (int)getpid());
+	assert_int_equal(mkfifo(fifo, 0600), 0);
+	for (size_t i = 0; i < COUNT(files); i++) {
+		assert_null(config_load(files[i], &errors));
+		assert_non_null(strstr(errors, "not a regular file"));
+		free(errors);
+	}
+	unlink(fifo);
+}
+
+static void
+salvage_finds_the_socket_past_errors(void **state)
+{
+	char file[] = "test_config.XXXXXX", *errors;
+	int fd = mkstemp(file);
+	struct config *config;
+
+	(void)state;
+	dprintf(fd, "[export /a]\nserver = a\nnonsense\n[proxy]\nport = x\ncontrol = /s\n");
+	close(fd);
+	config = config_salvage(file, &errors);
+	unlink(file);
+	assert_string_equal(config->control, "/s");
+	assert_int_equal(config->port, 0);
+	assert_non_null(errors);
+	free(errors);
+	config_free(config);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(two_lines_get_the_defaults),
+		cmocka_unit_test(every_form_loads_and_prints_back),
+		cmocka_unit_test(mistakes_get_line_cause_and_way_out),
+		cmocka_unit_test(errors_come_together_in_order_and_once),
+		cmocka_unit_test(long_lines_and_names_stay_whole),
+		cmocka_unit_test(utf16_loads_and_binary_does_not),
+		cmocka_unit_test(limits_hold_to_the_byte),
+		cmocka_unit_test(unset_locks_warn_only_if_writable),
+		cmocka_unit_test(only_regular_files_are_read),
+		cmocka_unit_test(salvage_finds_the_socket_past_errors),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
