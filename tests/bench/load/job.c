@@ -96,8 +96,13 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 		bool stopping = (now >= deadline && jobs->started > 0) || reached_limit(jobs);
 		int64_t wake = NEVER;
 
-		for (size_t i = 0; i < count; i++)
-			wake = earlier(wake, feed(&jobs[i], now, stopping));
+		for (struct job *job = jobs; job < jobs + count; job++) {
+			if (stopping && job->steady_elapsed == 0) {
+				job->steady_bytes = job->bytes;
+				job->steady_elapsed = now - start;
+			}
+			wake = earlier(wake, feed(job, now, stopping));
+		}
 		if (stopping && client_is_idle(client))
 			break;
 		client_poll(client, wake);

@@ -51,6 +51,8 @@ struct job {
 	uint64_t calls;
 	uint64_t rewrites;
 	int64_t elapsed;
+	uint64_t steady_bytes; /* as above, but only until the job began to stop */
+	int64_t steady_elapsed;
 	struct histogram latency; /* of operations */
 
 	/* The job's own. */

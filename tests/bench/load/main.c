@@ -61,34 +61,30 @@ beside_job(struct mount *mount)
 }
 
 static void
-warm_up(struct mount *mount)
-{
-	struct job job = main_job(mount);
-
-	if (mount->options->warm_up == 0 || work_find(mount->options->work) == &work_make)
-		return;
-	job.limit = 0;
-	jobs_run(&job, 1, mount->options->warm_up);
-}
-
-static void
 measure(struct mount *mount)
 {
 	const struct options *options = mount->options;
-	uint64_t jukeboxes = client_jukeboxes(mount->client);
+	struct job warm_up = main_job(mount);
 	struct job jobs[2] = { main_job(mount) };
-	struct job *beside = NULL;
+	struct report report = { .main = &jobs[0] };
+	uint64_t earlier_jukeboxes;
 
-	if (options->beside != NULL) {
-		beside = &jobs[1];
-		*beside = beside_job(mount);
+	if (options->warm_up > 0 && work_find(options->work) != &work_make) {
+		warm_up.limit = 0;
+		jobs_run(&warm_up, 1, options->warm_up);
+		report.warm_up = &warm_up;
 	}
-	jobs_run(jobs, beside != NULL ? 2 : 1, options->time);
-	jukeboxes = client_jukeboxes(mount->client) - jukeboxes;
+	if (options->beside != NULL) {
+		jobs[1] = beside_job(mount);
+		report.beside = &jobs[1];
+	}
+	earlier_jukeboxes = client_jukeboxes(mount->client);
+	jobs_run(jobs, report.beside != NULL ? 2 : 1, options->time);
+	report.jukeboxes = client_jukeboxes(mount->client) - earlier_jukeboxes;
 	if (options->json)
-		report_json(jobs, beside, jukeboxes);
+		report_json(&report);
 	else
-		report_text(jobs, beside, jukeboxes);
+		report_text(&report);
 }
 
 int
@@ -103,7 +99,6 @@ main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	mount = mount_export(&options);
-	warm_up(&mount);
 	measure(&mount);
 	client_close(mount.client);
 	return EXIT_SUCCESS;

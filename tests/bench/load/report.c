@@ -37,15 +37,17 @@ print_job(const struct job *job)
 }
 
 void
-report_text(const struct job *job, const struct job *beside, uint64_t jukeboxes)
+report_text(const struct report *report)
 {
+	const struct job *job = report->main;
+
 	print_job(job);
-	if (beside != NULL)
-		print_job(beside);
+	if (report->beside != NULL)
+		print_job(report->beside);
 	if (job->rewrites > 0)
 		printf("%" PRIu64 " writes sent again, as the verifier changed\n", job->rewrites);
-	if (jukeboxes > 0)
-		printf("%" PRIu64 " calls sent again after JUKEBOX\n", jukeboxes);
+	if (report->jukeboxes > 0)
+		printf("%" PRIu64 " calls sent again after JUKEBOX\n", report->jukeboxes);
 	if (job->mount->options->verify && job->bytes > 0)
 		puts("every byte verified");
 }
@@ -73,6 +75,10 @@ job_to_json(const struct job *job)
 	set_count(object, "calls", job->calls);
 	set_count(object, "rewrites", job->rewrites);
 	set_real(object, "mb_per_s", per_second(job, job->bytes) / 1e6);
+	/* Without the wait for the last replies. A write is worth nothing until that is over. */
+	if (!job->work->writes)
+		set_real(object, "steady_mb_per_s",
+			 (double)job->steady_bytes / (double)job->steady_elapsed * SECOND / 1e6);
 	set_real(object, "operations_per_s", per_second(job, job->started));
 	set_real(object, "calls_per_s", per_second(job, job->calls));
 	set_real(object, "p50_ms", latency_ms(job, 50));
@@ -82,13 +88,15 @@ job_to_json(const struct job *job)
 }
 
 void
-report_json(const struct job *job, const struct job *beside, uint64_t jukeboxes)
+report_json(const struct report *report)
 {
-	json_t *object = job_to_json(job);
+	json_t *object = job_to_json(report->main);
 
-	set_count(object, "jukeboxes", jukeboxes);
-	if (beside != NULL)
-		json_object_set_new(object, "beside", job_to_json(beside));
+	set_count(object, "jukeboxes", report->jukeboxes);
+	if (report->beside != NULL)
+		json_object_set_new(object, "beside", job_to_json(report->beside));
+	if (report->warm_up != NULL)
+		json_object_set_new(object, "warm_up", job_to_json(report->warm_up));
 	if (json_dumpf(object, stdout, JSON_REAL_PRECISION(6)) < 0)
 		errx(EXIT_FAILURE, "cannot write the report");
 	putchar('\n');

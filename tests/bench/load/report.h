@@ -4,8 +4,14 @@
 
 #include "job.h"
 
-/* `beside` may be NULL. */
-void report_text(const struct job *job, const struct job *beside, uint64_t jukeboxes);
-void report_json(const struct job *job, const struct job *beside, uint64_t jukeboxes);
+struct report {
+	const struct job *main;
+	const struct job *beside;  /* or NULL */
+	const struct job *warm_up; /* or NULL */
+	uint64_t jukeboxes;
+};
+
+void report_text(const struct report *report);
+void report_json(const struct report *report);
 
 #endif

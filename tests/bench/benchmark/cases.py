@@ -1,0 +1,159 @@
+"""What is measured, and the targets. To add a case, add a row to CASES."""
+
+from dataclasses import dataclass, field
+
+from .drivers import Driver, idle, load
+from .figures import Figure, Target, at_least, under
+from .lab import Dataset, Links
+from .routes import PROXY, ROUTES, Conf, Route
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    title: str
+    links: Links
+    dataset: Dataset | None  # made before the first run
+    drive: Driver
+    figures: tuple[Figure, ...]
+    routes: tuple[Route, ...] = ROUTES
+    conf: Conf = field(default_factory=dict)  # on top of the proxy's usual conf file
+    rounds: int | None = None  # if it differs from the benchmark's default
+
+
+FOUR: Links = (400,) * 4
+EIGHT: Links = (80,) * 8
+UNEVEN = (400, 400, 400, 40)
+SLOW: Links = (200,) * 4
+UNSHAPED: Links = (None,) * 4
+
+BIG = Dataset("big", "256M")
+SMALL = Dataset("small", "110000", files=2000)
+
+RATE = Figure("MB/s", "mb_per_s")
+# On uneven links, a short run's RATE mostly shows the wait for the slow link's last replies.
+STEADY_RATE = Figure("MB/s, steady", "steady_mb_per_s")
+P99 = Figure("p99, ms", "p99_ms")
+
+
+def speedup(target: Target) -> Figure:
+    return Figure("x direct", "mb_per_s", target, relative=True)
+
+
+def cpu(target: Target | None = None) -> Figure:
+    return Figure("CPU-s per GB", "cpu_s_per_gb", target)
+
+
+def share_of_links(links: tuple[int, ...], target: Target) -> Figure:
+    """Headers take part of a link's rate. The direct route shows how much, on the first link."""
+    scale = 100 * links[0] / sum(links)
+    return Figure("% of the links' sum", STEADY_RATE.key, target, relative=True, scale=scale)
+
+
+FLOOD_BUFFERS_MIB = 64
+FLOOD_CONF = {"proxy": {"buffers": f"{FLOOD_BUFFERS_MIB}M"}}
+FLOOD = f"--size 1M --depth {8 * FLOOD_BUFFERS_MIB} --connections 8 --warm-up 0"
+FLOOD_FIGURES = (
+    Figure(
+        "peak RSS, MB", "peak_rss_mb", under(FLOOD_BUFFERS_MIB * 2**20 / 1e6 + 50), summary=max
+    ),
+    RATE,
+    Figure("JUKEBOX replies", "jukeboxes", summary=max),
+)
+
+# Reads are verified wherever the links are the limit, so that it does not change the result.
+CASES = (
+    Case(
+        "read",
+        "1 MiB reads",
+        FOUR,
+        BIG,
+        load("--work read --size 1M --depth 16 --verify"),
+        (RATE, speedup(at_least(3.8)), P99, cpu()),
+    ),
+    Case(
+        "files",
+        "whole files of 110 KB",
+        FOUR,
+        SMALL,
+        load("--work files --depth 16 --verify"),
+        (Figure("files/s", "operations_per_s"), speedup(at_least(3.7)), P99, cpu()),
+    ),
+    Case(
+        "write",
+        "1 MiB writes to one file, COMMIT included",
+        FOUR,
+        None,
+        load("--work write --file written --size 1M --depth 16"),
+        (RATE, speedup(at_least(3.6)), P99, cpu()),
+    ),
+    Case(
+        "random",
+        "random 4 KiB reads, 64 in flight",
+        EIGHT,
+        BIG,
+        load("--work random-read --size 4K --depth 64 --verify"),
+        (Figure("reads/s", "operations_per_s"), speedup(at_least(6.5)), P99, cpu()),
+    ),
+    Case(
+        "uneven",
+        "1 MiB reads, one link at a tenth of the rate",
+        UNEVEN,
+        BIG,
+        load("--work read --size 1M --depth 16 --verify"),
+        (STEADY_RATE, share_of_links(UNEVEN, at_least(90)), P99),
+    ),
+    Case(
+        "unshaped",
+        "1 MiB reads",
+        UNSHAPED,
+        BIG,
+        load("--work read --size 1M --depth 16"),
+        (RATE, speedup(at_least(0.85)), cpu(under(0.6))),
+    ),
+    Case(
+        "beside",
+        "200 reads of 4 KiB a second beside 1 MiB reads",
+        FOUR,
+        BIG,
+        load("--work read --size 1M --depth 16 --beside random-read --beside-rate 200 --verify"),
+        (
+            RATE,
+            Figure("small p50, ms", "beside.p50_ms"),
+            Figure("small p99, ms", "beside.p99_ms"),
+            Figure("small p99, x direct", "beside.p99_ms", relative=True),
+        ),
+    ),
+    Case(
+        "idle",
+        "memory with no client",
+        FOUR,
+        None,
+        idle,
+        (Figure("RSS, MB", "rss_mb", under(30), summary=max),),
+        routes=(PROXY,),
+        rounds=1,
+    ),
+    Case(
+        "read-flood",
+        f"reads of 8 times buffers = {FLOOD_BUFFERS_MIB}M, over 8 connections",
+        SLOW,
+        BIG,
+        load(f"--work read --verify {FLOOD}"),
+        FLOOD_FIGURES,
+        routes=(PROXY,),
+        conf=FLOOD_CONF,
+        rounds=1,
+    ),
+    Case(
+        "write-flood",
+        f"writes of 8 times buffers = {FLOOD_BUFFERS_MIB}M, over 8 connections",
+        SLOW,
+        None,
+        load(f"--work write --file written {FLOOD}"),
+        FLOOD_FIGURES,
+        routes=(PROXY,),
+        conf=FLOOD_CONF,
+        rounds=1,
+    ),
+)

@@ -1,0 +1,75 @@
+"""What happens during one run of a case over one route, and the numbers that come of it."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .lab import Failure, Lab
+from .process import cpu_seconds, memory_mb
+from .routes import Endpoint
+
+WARM_UP = 0.2  # seconds; lets TCP windows open, and the proxy learn its links' speeds
+
+# The numbers of loadgen's report, nested ones as "beside.p99_ms", and those that a driver adds.
+Sample = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Run:
+    lab: Lab
+    endpoint: Endpoint
+    connections: int
+    seconds: float
+    arguments: list[str]  # for loadgen: the data set, and whether to verify
+
+
+Driver = Callable[[Run], Sample]
+
+
+def _flatten(report: dict[str, Any], prefix: str = "") -> Sample:
+    sample: Sample = {}
+    for key, value in report.items():
+        if isinstance(value, dict):
+            sample |= _flatten(value, f"{prefix}{key}.")
+        elif not isinstance(value, str):
+            sample[prefix + key] = value
+    return sample
+
+
+def loadgen(run: Run, arguments: str) -> Sample:
+    """Runs it once. `arguments` come last, and so override all others."""
+    endpoint = run.endpoint
+    usual = (
+        f"--server {endpoint.server} --port {endpoint.port} --mount-port {endpoint.mount_port} "
+        f"--connections {run.connections} --time {run.seconds} --warm-up {WARM_UP} --json"
+    )
+    words = [*usual.split(), *run.arguments, *arguments.split()]
+    return _flatten(json.loads(run.lab.netlab("run", run.lab.loadgen, *words)))
+
+
+def load(arguments: str) -> Driver:
+    """One loadgen run, and what it cost the process in the middle."""
+
+    def drive(run: Run) -> Sample:
+        pid = run.endpoint.pid
+        if pid is None:
+            return loadgen(run, arguments)
+        cpu_before = cpu_seconds(pid)
+        sample = loadgen(run, arguments)
+        sample["cpu_s"] = cpu_seconds(pid) - cpu_before
+        sample["peak_rss_mb"] = memory_mb(pid, "VmHWM")
+        # The CPU time covers the warm-up, so its bytes count too.
+        if moved := sample["bytes"] + sample.get("warm_up.bytes", 0):
+            sample["cpu_s_per_gb"] = sample["cpu_s"] / (moved / 1e9)
+        return sample
+
+    return drive
+
+
+def idle(run: Run) -> Sample:
+    if run.endpoint.pid is None:
+        raise Failure("this route has no process to weigh")
+    time.sleep(run.seconds)
+    return {"rss_mb": memory_mb(run.endpoint.pid, "VmRSS")}

@@ -1,0 +1,59 @@
+"""How samples become figures, and figures verdicts. Nothing here runs anything."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from .drivers import Sample
+from .routes import DIRECT, PROXY
+
+Round = dict[str, Sample]  # by the name of the route
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the proxy has to reach."""
+
+    text: str
+    is_met: Callable[[float], bool]
+
+
+def at_least(bound: float) -> Target:
+    return Target(f">= {bound:g}", lambda value: value >= bound)
+
+
+def under(bound: float) -> Target:
+    return Target(f"< {bound:.4g}", lambda value: value < bound)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number from each route's sample, one line of the report."""
+
+    label: str
+    key: str
+    target: Target | None = None
+    relative: bool = False  # to the direct route in the same round, so that drift cancels out
+    scale: float = 1
+    summary: Callable[[Sequence[float]], float] = statistics.median
+
+    def _value(self, round_: Round, route: str) -> float | None:
+        value = round_.get(route, {}).get(self.key)
+        base = round_.get(DIRECT.name, {}).get(self.key) if self.relative else 1
+        return self.scale * value / base if value is not None and base else None
+
+    def values(self, rounds: Sequence[Round], route: str) -> list[float]:
+        values = (self._value(round_, route) for round_ in rounds)
+        return [value for value in values if value is not None]
+
+    def of(self, rounds: Sequence[Round], route: str) -> float | None:
+        values = self.values(rounds, route)
+        return self.summary(values) if values else None
+
+    def verdict(self, rounds: Sequence[Round]) -> str | None:
+        if self.target is None:
+            return None
+        value = self.of(rounds, PROXY.name)
+        if value is None:
+            return "not measured"
+        return "met" if self.target.is_met(value) else "missed"

@@ -1,0 +1,136 @@
+"""The ways from the load generator to the NAS that are compared. Each starts afresh for a run."""
+
+import contextlib
+import socket
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .lab import MOUNT_PORT, NFS_PORT, Lab, local_address, server_address
+from .process import service
+
+LOOPBACK = "127.0.0.1"
+PROXY_PORT = 294
+
+Conf = Mapping[str, Mapping[str, str]]  # sections of nfsplus.conf
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a route is started with."""
+
+    lab: Lab
+    folder: Path  # empty, and removed after the run
+    link_count: int
+    conf: Conf
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    server: str
+    port: int
+    mount_port: int
+    pid: int | None = None  # of whatever stands between the client and the NAS
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    start: Callable[[Setting], contextlib.AbstractContextManager[Endpoint]]
+    connections: int = 1
+
+
+@contextlib.contextmanager
+def _direct(setting: Setting) -> Iterator[Endpoint]:
+    yield Endpoint(server_address(1), NFS_PORT, MOUNT_PORT)
+
+
+# Splicing is HAProxy at its best. Its first connection takes link 1, as the direct route does.
+_HAPROXY_CONF = """
+global
+    maxconn 256
+    stats socket {control}
+defaults
+    mode tcp
+    balance roundrobin
+    option splice-request
+    option splice-response
+    option nolinger
+    timeout connect 5s
+    timeout client 1m
+    timeout server 1m
+"""
+
+
+def _haproxy_listener(port: int, link_count: int, source_ports: str) -> str:
+    servers = (
+        f"    server link{n} {server_address(n)}:{port} source {local_address(n)}:{source_ports}\n"
+        for n in range(1, link_count + 1)
+    )
+    return f"listen port{port}\n    bind {LOOPBACK}:{port}\n" + "".join(servers)
+
+
+def _haproxy_answers(control: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as sock, contextlib.suppress(OSError):
+        sock.settimeout(1)
+        sock.connect(str(control))
+        sock.sendall(b"show info\n")
+        return bool(sock.recv(1))
+    return False
+
+
+@contextlib.contextmanager
+def _haproxy(setting: Setting) -> Iterator[Endpoint]:
+    conf, control = setting.folder / "haproxy.cfg", setting.folder / "control.sock"
+    conf.write_text(
+        _HAPROXY_CONF.format(control=control)
+        + _haproxy_listener(NFS_PORT, setting.link_count, "700-899")
+        + _haproxy_listener(MOUNT_PORT, 1, "680-699")
+    )
+    command = ["haproxy", "-db", "-f", str(conf)]
+    log = setting.folder / "haproxy.log"
+    with service(setting.lab, command, log, lambda: _haproxy_answers(control)) as pid:
+        yield Endpoint(LOOPBACK, NFS_PORT, MOUNT_PORT, pid)
+
+
+def _proxy_conf(setting: Setting) -> str:
+    servers = ", ".join(server_address(n) for n in range(1, setting.link_count + 1))
+    sections = {
+        "export /data": {"servers": servers, "cache": "no"},
+        "proxy": {
+            "port": str(PROXY_PORT),
+            "rpcbind": "no",
+            "control": str(setting.folder / "control.sock"),
+            "state_dir": str(setting.folder / "state"),
+        },
+    }
+    for name, keys in setting.conf.items():
+        sections.setdefault(name, {}).update(keys)
+    return "".join(
+        f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items())
+        for name, keys in sections.items()
+    )
+
+
+@contextlib.contextmanager
+def _proxy(setting: Setting) -> Iterator[Endpoint]:
+    lab, conf = setting.lab, setting.folder / "nfsplus.conf"
+    conf.write_text(_proxy_conf(setting))
+
+    def all_links_up() -> bool:
+        status = subprocess.run([lab.build / "nfsplus-status", "-c", conf], capture_output=True)
+        return status.returncode == 0
+
+    log = setting.folder / "nfsplusd.log"
+    with service(lab, [lab.build / "nfsplusd", "-c", conf], log, all_links_up) as pid:
+        yield Endpoint(LOOPBACK, PROXY_PORT, PROXY_PORT, pid)
+
+
+DIRECT = Route("direct", _direct)
+HAPROXY = Route("haproxy", _haproxy)
+# HAProxy balances connections, not calls, so it needs many to use every link.
+HAPROXY_16 = Route("haproxy-16", _haproxy, connections=16)
+PROXY = Route("nfsplus", _proxy)
+
+ROUTES = (DIRECT, HAPROXY, HAPROXY_16, PROXY)

@@ -1,0 +1,68 @@
+"""Runs a case: every route once a round, in an order that changes from round to round."""
+
+import contextlib
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .cases import Case
+from .drivers import Run, Sample
+from .figures import Round
+from .lab import Failure, Lab
+from .process import profiled
+from .routes import PROXY, Route, Setting
+
+DEFAULT_ROUNDS = 3
+DEFAULT_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Plan:
+    routes: list[str]
+    rounds: int | None
+    seconds: float
+    verify: bool
+    perf: Path | None
+
+    def routes_of(self, case: Case) -> list[Route]:
+        return [route for route in case.routes if route.name in self.routes]
+
+
+@dataclass
+class Result:
+    case: Case
+    routes: list[str]
+    rounds: list[Round] = field(default_factory=list)
+    failure: str | None = None
+
+
+def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
+    arguments = case.dataset.arguments() if case.dataset else []
+    if plan.verify:
+        arguments.append("--verify")
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=lab.home)))
+        setting = Setting(lab, folder, len(case.links), case.conf)
+        endpoint = stack.enter_context(route.start(setting))
+        if plan.perf and route is PROXY and endpoint.pid:
+            stack.enter_context(profiled(endpoint.pid, plan.perf))
+        sample = case.drive(Run(lab, endpoint, route.connections, plan.seconds, arguments))
+    return sample
+
+
+def run_case(lab: Lab, plan: Plan, case: Case) -> Result:
+    routes = plan.routes_of(case)
+    result = Result(case, [route.name for route in routes])
+    lab.shape(case.links)
+    if case.dataset:
+        lab.provide(case.dataset)
+    for _ in range(plan.rounds or case.rounds or DEFAULT_ROUNDS):
+        round_ = {}
+        for route in routes:
+            try:
+                round_[route.name] = _run_once(lab, plan, case, route)
+            except Failure as failure:
+                return Result(case, result.routes, failure=f"{route.name}: {failure}")
+        result.rounds.append(round_)
+        routes.reverse()
+    return result

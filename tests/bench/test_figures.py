@@ -1,0 +1,25 @@
+"""From samples to verdicts."""
+
+import pytest
+
+from benchmark.figures import Figure, Round, at_least, under
+
+
+def rounds(*pairs: tuple[float, float]) -> list[Round]:
+    return [{"direct": {"rate": direct}, "nfsplus": {"rate": proxy}} for direct, proxy in pairs]
+
+
+@pytest.mark.parametrize("bound, verdict", [(3, "met"), (3.01, "missed")])
+def test_a_ratio_is_the_median_of_each_rounds_own(bound: float, verdict: str) -> None:
+    figure = Figure("x direct", "rate", at_least(bound), relative=True)
+    assert figure.verdict(rounds((10, 30), (20, 100), (40, 80))) == verdict
+
+
+def test_one_round_is_enough_to_break_a_ceiling() -> None:
+    figure = Figure("peak", "rate", under(50), summary=max)
+    assert figure.verdict(rounds((0, 10), (0, 50), (0, 10))) == "missed"
+
+
+def test_a_ratio_with_no_direct_run_is_not_met() -> None:
+    figure = Figure("x direct", "rate", at_least(1), relative=True)
+    assert figure.verdict([{"nfsplus": {"rate": 100}}]) == "not measured"
