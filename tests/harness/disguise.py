@@ -1,0 +1,67 @@
+"""Rules that make Ganesha look like another kind of NAS."""
+
+from collections.abc import Callable
+from typing import Any
+
+from . import protocol as p
+from . import rpc
+from .relay import Relay
+from .rules import Message, Onward, Rule
+from .xdr import Fields
+
+
+def set_verifier(relay: Relay, verifier: bytes) -> Rule:
+    """Gives the node this write verifier. Doing so again looks like a restart."""
+    return relay.replies.alter(
+        lambda result: setattr(result, "verifier", verifier),
+        lambda call: call.procedure in (p.WRITE, p.COMMIT),
+    )
+
+
+def fail(relay: Relay, procedure: p.Procedure, status: p.Status, times: int | None = None) -> Rule:
+    """Answers the procedure with an error. The NAS does not see the call."""
+
+    def answer(message: Message, onward: Onward) -> None:
+        body = procedure.result.pack({"status": status})
+        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
+
+    return relay.calls.add(answer, procedure, times)
+
+
+def pad_handles(relay: Relay, size: int) -> None:
+    """Makes every handle `size` bytes long. The last byte tells how many are the real one's."""
+
+    def pad(handle: bytes) -> bytes:
+        assert len(handle) < size
+        return handle.ljust(size - 1, b"\xA5") + bytes([len(handle)])
+
+    def unpad(handle: bytes) -> bytes:
+        real = handle[: handle[-1]]
+        return real if len(real) < size and pad(real) == handle else b"damaged"
+
+    def has_handles(call: rpc.Call) -> bool:
+        return call.procedure.program == p.NFS_PROGRAM or call.procedure == p.MNT
+
+    relay.calls.alter(lambda args: _map_handles(args, unpad), has_handles)
+    relay.replies.alter(lambda result: _map_handles(result, pad), has_handles)
+    relay.replies.touch(_fit_page, p.READDIRPLUS)
+
+
+def _map_handles(value: Fields, change: Callable[[bytes], bytes]) -> None:
+    for fields in value.walk():
+        for name in p.HANDLE_FIELDS:
+            if handle := getattr(fields, name, None):
+                setattr(fields, name, change(handle))
+
+
+def _fit_page(message: Message) -> None:
+    def shorten(page: Any) -> None:
+        while len(p.READDIRPLUS.result.pack(page)) - 4 > message.call.args.maxcount:
+            if len(page.entries) <= 1:
+                vars(page).clear()
+                page.status = p.Status.TOOSMALL
+                return
+            page.entries.pop()
+            page.eof = False
+
+    message.edit(shorten)

@@ -1,0 +1,125 @@
+"""One node of a NAS: an NFS-Ganesha process and its rpcbind, in namespaces of their own.
+
+No route leads there. The only way in is connect(), which makes its socket inside.
+"""
+
+import itertools
+import shutil
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+from . import sockets
+from .namespaces import ALL_DIES_WITH_US, NetworkNamespace
+from .protocol import MOUNT_PORT, NFS_PORT
+from .wait import wait_until
+
+EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root_Squash"}
+
+# Ganesha's own caches are off, as tests and other nodes change the files behind its back.
+_CONF = """
+NFS_CORE_PARAM {{ Protocols = 3; NFS_Port = {nfs_port}; MNT_Port = {mount_port};
+    Enable_NLM = false; Enable_RQUOTA = false; mount_path_pseudo = true; }}
+NFSv4 {{ Graceless = true; RecoveryRoot = /run/ganesha; }}
+MDCACHE {{ Dir_Chunk = 0; }}
+"""
+_EXPORT = """
+EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3;
+    Access_Type = RW; Squash = {squash}; SecType = sys; PrivilegedPort = true;
+    Anonymous_Uid = 65534; Anonymous_Gid = 65534; Attr_Expiration_Time = 0;
+    FSAL {{ Name = VFS; }} }}
+"""
+_BOOT = """
+mount -n -t tmpfs run /run && mkdir /run/rpcbind /run/ganesha && rpcbind &&
+exec ganesha.nfsd -F -f "$1" -L "$2" -E "$3" -p /run/ganesha/pid
+"""
+
+_epochs = itertools.count(1)  # the write verifier, which would otherwise be the time in seconds
+_peers = itertools.count(1)
+
+
+class Ganesha:
+    """Exports each folder of `storage` that EXPORTS names. Nodes of one NAS share `storage`."""
+
+    def __init__(self, home: Path, storage: Path) -> None:
+        self.storage = storage
+        self._conf = home / "ganesha.conf"
+        self._log = home / "ganesha.log"
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        conf = _CONF.format(nfs_port=NFS_PORT, mount_port=MOUNT_PORT)
+        for number, (name, squash) in enumerate(EXPORTS.items(), 1):
+            (storage / name).mkdir(exist_ok=True)
+            conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)
+        self._conf.write_text(conf)
+
+    def put(self, path: str, content: bytes = b"", mode: int = 0o644) -> Path:
+        """Makes a file, such as /data/a/b, and the folders above it."""
+        file = self.path(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+        file.chmod(mode)
+        return file
+
+    def path(self, path: str) -> Path:
+        """Where the NAS keeps a path, such as /data/a/b."""
+        return self.storage / path.lstrip("/")
+
+    def wipe(self) -> None:
+        for name in EXPORTS:
+            self.path(name).chmod(0o755)
+            for entry in self.path(name).iterdir():
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+
+    def start(self) -> None:
+        """Does nothing if it runs."""
+        with self._lock:
+            if self._process:
+                return
+            self._log.write_text("")
+            self._network = NetworkNamespace()
+            boot = ["sh", "-c", _BOOT, "sh", str(self._conf), str(self._log), str(next(_epochs))]
+            with self._network.entered():
+                self._process = subprocess.Popen([*ALL_DIES_WITH_US, "--mount", *boot])
+            wait_until(self._is_ready, f"Ganesha to start; see {self._log}")
+
+    def _is_ready(self) -> bool:
+        log = self._log.read_text()
+        if not self._process or self._process.poll() is not None or "Could not create exp" in log:
+            raise RuntimeError(
+                f"Ganesha cannot serve {self.storage}, which must be on a file system with file "
+                f"handles, such as ext4; TMPDIR moves it.\n{log}"
+            )
+        return "SERVER INITIALIZED" in log
+
+    def kill(self) -> None:
+        with self._lock:
+            if self._process:
+                self._process.kill()
+                self._process.wait()
+                self._process = None
+                self._network.close()
+
+    def restart(self) -> None:
+        """It comes back with another write verifier."""
+        self.kill()
+        self.start()
+
+    def connect(self, port: int) -> socket.socket:
+        """Each connection has a new source address, and so an empty duplicate request cache."""
+        with self._lock:
+            if not self._process:
+                raise ConnectionRefusedError("the NAS is down")
+            with self._network.entered():
+                sock = socket.socket()
+        try:
+            sock.bind(("127.1.%d.%d" % divmod(next(_peers) % 65536, 256), 700))
+            sock.connect(("127.0.0.1", port))
+        except OSError:
+            sock.close()
+            raise
+        return sockets.without_delay(sock)

@@ -1,0 +1,114 @@
+"""Everything that one test starts, in a network namespace of its own, and the cleaning up."""
+
+import contextlib
+import itertools
+from pathlib import Path
+
+from . import client, namespaces
+from .connection import Connection
+from .daemon import Daemon
+from .ganesha import Ganesha
+from .protocol import MOUNT_PORT, NFS_PORT
+from .relay import USUAL_PORTS, Relay
+from .rpcbind import Rpcbind
+
+
+class Servers:
+    """NFS servers are slow to start, so they start on first use and outlive a test."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._nodes: dict[tuple[str, int], Ganesha] = {}
+
+    def node(self, nas: str, number: int) -> Ganesha:
+        if (nas, number) not in self._nodes:
+            home, storage = self._home / f"{nas}-node{number}", self._home / nas
+            home.mkdir()
+            storage.mkdir(exist_ok=True)
+            self._nodes[nas, number] = Ganesha(home, storage)
+        self._nodes[nas, number].start()
+        return self._nodes[nas, number]
+
+    def wipe(self) -> None:
+        for node in self._nodes.values():
+            node.wipe()
+
+    def close(self) -> None:
+        for node in self._nodes.values():
+            node.kill()
+        self.wipe()
+
+
+class Lab(contextlib.ExitStack):
+    def __init__(self, servers: Servers) -> None:
+        super().__init__()
+        self._servers = servers
+        self._hosts = itertools.count(11)
+        self._ports = itertools.count(294)
+        network = namespaces.NetworkNamespace()
+        self.callback(network.close)
+        self.enter_context(network.entered())
+        self.callback(servers.wipe)
+        self.callback(namespaces.set_hosts, {})
+        # Whatever the order of their making, daemons end before the servers that they talk to.
+        self._services = self.enter_context(contextlib.ExitStack())
+
+    @property
+    def nas(self) -> Ganesha:
+        """The node that links lead to, unless told otherwise."""
+        return self._servers.node("nas", 1)
+
+    @property
+    def second_node(self) -> Ganesha:
+        """Another process, with the same files and handles but its own write verifier."""
+        return self._servers.node("nas", 2)
+
+    @property
+    def other_nas(self) -> Ganesha:
+        """The same export paths, with other files."""
+        return self._servers.node("other", 1)
+
+    def link(
+        self,
+        node: Ganesha | None = None,
+        address: str | None = None,
+        ports: dict[int, int] = USUAL_PORTS,
+    ) -> Relay:
+        """Addresses count up from 127.0.0.11."""
+        relay = Relay(address or f"127.0.0.{next(self._hosts)}", node or self.nas, ports)
+        self._services.callback(_close_relay, relay)
+        return relay
+
+    def links(self, count: int) -> list[Relay]:
+        return [self.link() for _ in range(count)]
+
+    def rpcbind(self) -> Rpcbind:
+        return self._services.enter_context(contextlib.closing(Rpcbind()))
+
+    def daemon(self, *exports: str, **settings: object) -> Daemon:
+        """A daemon that has not been started. `settings` are those of [proxy]."""
+        daemon = Daemon(next(self._ports), "".join(exports), **settings)
+        self.callback(daemon.close)
+        return daemon
+
+    def proxy(self, *exports: str, **settings: object) -> Daemon:
+        """A running daemon with all its links up."""
+        daemon = self.daemon(*exports, **settings)
+        daemon.start()
+        daemon.wait_all_up()
+        return daemon
+
+    def direct(self, path: str = "/data", node: Ganesha | None = None) -> client.Client:
+        """A mount with neither daemon nor relay in the way."""
+        node = node or self.nas
+        with contextlib.closing(Connection(node.connect(MOUNT_PORT))) as connection:
+            root = client.mount(connection, path)
+        connection = Connection(node.connect(NFS_PORT))
+        self.callback(connection.close)
+        return client.Client(connection, root)
+
+
+def _close_relay(relay: Relay) -> None:
+    relay.refuse()
+    if relay.errors:
+        raise ExceptionGroup(f"the relay on {relay} failed", relay.errors)

@@ -1,0 +1,31 @@
+"""Finding and running the programs under test."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from .wait import PATIENCE
+
+_SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+
+
+def path_of(program: str) -> Path:
+    path = Path(os.environ.get("NFSPLUS_BUILD", ""), program).resolve()
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} does not exist; set NFSPLUS_BUILD to the build folder")
+    return path
+
+
+def check_for_reports(program: str, output: str) -> None:
+    if _SANITIZER_REPORT.search(output):
+        raise AssertionError(f"a sanitizer has reported on {program}:\n{output}")
+
+
+def run(program: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    """Runs it to its end. Any exit status will do, but no signal and no sanitizer report."""
+    command = [path_of(program), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    check_for_reports(program, done.stderr)
+    assert done.returncode >= 0, f"{program} died of signal {-done.returncode}:\n{done.stderr}"
+    return done

@@ -1,0 +1,168 @@
+"""One server address of a NAS: it passes calls to a node, logs them, and misbehaves on demand."""
+
+import contextlib
+import functools
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import network, rpc, sockets
+from .ganesha import Ganesha
+from .protocol import MOUNT_PORT, NFS_PORT, PORTMAP_PORT
+from .rules import Match, Message, Rule, Rules, matches
+
+# Ports to listen on, and the node's port that each leads to.
+USUAL_PORTS = {port: port for port in (PORTMAP_PORT, NFS_PORT, MOUNT_PORT)}
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A connection that the relay accepted."""
+
+    address: str
+    port: int
+    server_port: int
+    time: float
+
+
+@dataclass(frozen=True)
+class Seen:
+    call: rpc.Call
+    peer: Peer
+
+
+class Relay:
+    def __init__(self, address: str, node: Ganesha, ports: dict[int, int] = USUAL_PORTS) -> None:
+        self.address = address
+        self.node = node  # changing it floats the address, for new connections
+        self.calls = Rules()
+        self.replies = Rules()
+        self.log: list[Seen] = []  # every call, before any rule has met it
+        self.peers: list[Peer] = []
+        self.errors: list[Exception] = []  # from the relay's threads; the lab raises them
+        self.hangs_up = False  # on each new connection, at once
+        self._ports = ports
+        self._listeners: list[tuple[socket.socket, threading.Thread]] = []
+        self._sockets: list[socket.socket] = []
+        network.add_address(address)
+        self.listen()
+
+    def __str__(self) -> str:
+        return self.address
+
+    def seen(self, match: Match = None) -> list[rpc.Call]:
+        return [seen.call for seen in list(self.log) if matches(match, seen.call)]
+
+    def count(self, match: Match = None) -> int:
+        return len(self.seen(match))
+
+    def go_silent(self) -> Rule:
+        """Accepts connections and reads calls, but answers none until the rule is lifted."""
+        return self.calls.hold()
+
+    def cut(self) -> None:
+        """Drops all packets, as a dead switch does."""
+        network.cut(self.address)
+
+    def mend(self) -> None:
+        network.mend(self.address)
+
+    def reset(self) -> None:
+        """Resets the connections that are open now."""
+        while self._sockets:
+            sockets.abort(self._sockets.pop())
+
+    def refuse(self) -> None:
+        """Resets all connections, and refuses new ones until listen()."""
+        while self._listeners:
+            listener, thread = self._listeners.pop()
+            listener.shutdown(socket.SHUT_RDWR)
+            thread.join()
+            listener.close()
+        self.reset()
+
+    def listen(self) -> None:
+        for port in self._ports:
+            family = sockets.family_of(self.address)
+            listener = socket.create_server((self.address, port), family=family, backlog=256)
+            thread = self._spawn(functools.partial(self._accept, listener, port))
+            self._listeners.append((listener, thread))
+
+    def _spawn(self, work: Callable[[], None]) -> threading.Thread:
+        def run() -> None:
+            try:
+                work()
+            except (EOFError, OSError):
+                pass  # how every connection and listener ends
+            except Exception as error:
+                self.errors.append(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def _accept(self, listener: socket.socket, port: int) -> None:
+        while True:
+            front, source = listener.accept()
+            peer = Peer(source[0], source[1], port, time.monotonic())
+            self.peers.append(peer)
+            self._sockets.append(front)
+            self._spawn(functools.partial(self._serve, front, peer))
+
+    def _serve(self, front: socket.socket, peer: Peer) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(front)
+            stack.callback(sockets.abort, front)
+            if self.hangs_up:
+                return
+            back = stack.enter_context(self.node.connect(self._ports[peer.server_port]))
+            stack.callback(sockets.abort, back)
+            splice = _Splice(self, peer, sockets.without_delay(front), back)
+            self._spawn(splice.pass_replies)
+            splice.pass_calls()
+
+
+class _Splice:
+    """A connection from the daemon, joined to one to the node. A thread reads each."""
+
+    def __init__(self, relay: Relay, peer: Peer, front: socket.socket, back: socket.socket) -> None:
+        self._relay = relay
+        self._peer = peer
+        self._front = front
+        self._back = back
+        self._to_front = _sender(front)
+        self._to_back = _sender(back)
+        self._in_flight: dict[int, rpc.Call] = {}
+
+    def pass_calls(self) -> None:
+        with self._front.makefile("rb") as stream:
+            while True:
+                data = rpc.read_record(stream)
+                call = rpc.Call.unpack(data)
+                self._in_flight[call.xid] = call
+                self._relay.log.append(Seen(call, self._peer))
+                self._relay.calls.forward(Message(call, data, self._to_back, self._to_front))
+
+    def pass_replies(self) -> None:
+        try:
+            with self._back.makefile("rb") as stream:
+                while True:
+                    data = rpc.read_record(stream)
+                    call = self._in_flight[rpc.xid_of(data)]
+                    reply = Message(call, data, self._to_front, self._to_back, is_reply=True)
+                    self._relay.replies.forward(reply)
+        finally:
+            sockets.abort(self._front)
+
+
+def _sender(sock: socket.socket) -> Callable[[bytes], None]:
+    """A function that any thread may call, even once the connection has gone."""
+    lock = threading.Lock()
+
+    def send(data: bytes) -> None:
+        with lock, contextlib.suppress(OSError):
+            sock.sendall(data)
+
+    return send

@@ -1,0 +1,141 @@
+"""ONC RPC messages, credentials and record marking (RFC 5531)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from io import BufferedIOBase
+from typing import Any
+
+from .protocol import PROCEDURES, Procedure
+from .xdr import OPAQUE, STRING, U32, Array, Fields, Reader, Struct, XdrError
+
+LAST_FRAGMENT = 1 << 31
+AUTH_NONE, AUTH_SYS = 0, 1
+
+_CALL, _REPLY = 0, 1
+_ACCEPT_ERRORS = ("", "PROG_UNAVAIL", "PROG_MISMATCH", "PROC_UNAVAIL", "GARBAGE_ARGS", "SYSTEM_ERR")
+_AUTH_ERRORS = ("OK", "BADCRED", "REJECTEDCRED", "BADVERF", "REJECTEDVERF", "TOOWEAK")
+
+_AUTH = Struct(flavor=U32, body=OPAQUE)
+_AUTH_SYS = Struct(stamp=U32, machine=STRING, uid=U32, gid=U32, groups=Array(U32))
+_CALL_HEADER = Struct(
+    xid=U32,
+    direction=U32,
+    rpc_version=U32,
+    program=U32,
+    version=U32,
+    number=U32,
+    credential=_AUTH,
+    verifier=_AUTH,
+)
+
+
+@dataclass(frozen=True)
+class Credential:
+    flavor: int
+    body: bytes = b""
+
+    @property
+    def user(self) -> Fields:
+        """The machine, uid, gid and groups of an AUTH_SYS credential."""
+        fields: Fields = _AUTH_SYS.unpack(self.body)
+        return fields
+
+
+def user(uid: int, gid: int, groups: list[int] | None = None, machine: str = "test") -> Credential:
+    fields = Fields(machine=machine, uid=uid, gid=gid, groups=groups)
+    return Credential(AUTH_SYS, _AUTH_SYS.pack(fields))
+
+
+ROOT = user(0, 0)
+ANONYMOUS = Credential(AUTH_NONE)
+
+
+class RpcError(Exception):
+    """The server did not run the procedure. `name` is RFC 5531's, such as AUTH_TOOWEAK."""
+
+    def __init__(self, name: str, detail: bytes = b"") -> None:
+        super().__init__(name)
+        self.name = name
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Call:
+    xid: int
+    procedure: Procedure
+    credential: Credential
+    body: bytes
+    rpc_version: int = 2
+
+    @cached_property
+    def args(self) -> Any:
+        return self.procedure.arguments.unpack(self.body)
+
+    def pack(self) -> bytes:
+        header = Fields(
+            xid=self.xid,
+            direction=_CALL,
+            rpc_version=self.rpc_version,
+            program=self.procedure.program,
+            version=self.procedure.version,
+            number=self.procedure.number,
+            credential=vars(self.credential),
+        )
+        return _CALL_HEADER.pack(header) + self.body
+
+    @staticmethod
+    def unpack(message: bytes) -> "Call":
+        reader = Reader(message)
+        header = _CALL_HEADER.read(reader)
+        key = header.program, header.version, header.number
+        procedure = PROCEDURES.get(key) or Procedure(str(key), *key)
+        return Call(header.xid, procedure, Credential(**vars(header.credential)), reader.rest())
+
+
+def xid_of(message: bytes) -> int:
+    return U32.read(Reader(message))
+
+
+def pack_reply(xid: int, body: bytes, error: str = "") -> bytes:
+    accepted = U32.pack(0) + _AUTH.pack(None) + U32.pack(_ACCEPT_ERRORS.index(error))
+    return U32.pack(xid) + U32.pack(_REPLY) + accepted + body
+
+
+def reply_body(message: bytes) -> bytes:
+    """The packed result in a reply. Raises RpcError if it holds none."""
+    reader = Reader(message)
+    _, direction, denied = (U32.read(reader) for _ in range(3))
+    if direction != _REPLY:
+        raise XdrError("not a reply")
+    if denied:
+        if U32.read(reader) == 0:
+            raise RpcError("RPC_MISMATCH", reader.rest())
+        raise RpcError("AUTH_" + _AUTH_ERRORS[U32.read(reader)])
+    _AUTH.read(reader)
+    if error := U32.read(reader):
+        raise RpcError(_ACCEPT_ERRORS[error], reader.rest())
+    return reader.rest()
+
+
+def record(message: bytes, fragment_size: int | None = None) -> bytes:
+    """A message as it goes over TCP."""
+    step = fragment_size or len(message) or 1
+    fragments = []
+    for start in range(0, len(message) or 1, step):
+        end = min(start + step, len(message))
+        last = LAST_FRAGMENT if end == len(message) else 0
+        fragments += [U32.pack(last | end - start), message[start:end]]
+    return b"".join(fragments)
+
+
+def read_record(stream: BufferedIOBase) -> bytes:
+    """The next message. Raises EOFError when the stream ends."""
+    fragments = []
+    while len(header := stream.read(4)) == 4:
+        last, size = divmod(U32.unpack(header), LAST_FRAGMENT)
+        fragments.append(stream.read(size))
+        if len(fragments[-1]) < size:
+            break
+        if last:
+            return b"".join(fragments)
+    raise EOFError

@@ -1,0 +1,48 @@
+"""The client host's own rpcbind, with which the daemon registers."""
+
+import socket
+import subprocess
+from pathlib import Path
+
+from . import sockets
+from .connection import Connection
+from .namespaces import ALL_DIES_WITH_US
+from .protocol import GETPORT, PORTMAP_PORT, PORTMAP_PROGRAM, Procedure
+from .wait import wait_until
+from .xdr import BOOL
+
+_SET = Procedure("SET", PORTMAP_PROGRAM, 2, 1, GETPORT.arguments, BOOL)
+
+
+class Rpcbind:
+    """It takes port 111 of every address, so relays beside it must leave that port alone."""
+
+    def __init__(self) -> None:
+        Path("/run/rpcbind").mkdir(exist_ok=True)
+        self._process = subprocess.Popen([*ALL_DIES_WITH_US, "rpcbind", "-f"])
+        wait_until(self._connect, "rpcbind to listen")
+        wait_until(lambda: self.port_of(PORTMAP_PROGRAM, 2), "rpcbind to answer")
+
+    def _connect(self) -> bool:
+        try:
+            self._connection = Connection(sockets.connect("127.0.0.1", PORTMAP_PORT))
+        except ConnectionRefusedError:
+            return False
+        return True
+
+    def port_of(self, program: int, version: int = 3, protocol: int = socket.IPPROTO_TCP) -> int:
+        """0 if nothing is registered."""
+        return int(
+            self._connection.call(GETPORT, program=program, version=version, protocol=protocol)
+        )
+
+    def register(self, program: int, port: int) -> None:
+        mapping = {"program": program, "version": 3, "protocol": socket.IPPROTO_TCP, "port": port}
+        assert self._connection.call(_SET, **mapping), "rpcbind refused the registration"
+
+    def close(self) -> None:
+        self._connection.close()
+        self._process.kill()
+        self._process.wait()
+        for leftover in ("rpcbind.sock", "rpcbind.lock"):
+            Path("/run", leftover).unlink(missing_ok=True)

@@ -1,0 +1,71 @@
+"""Scenarios around the real daemon and real NFS servers. As root:
+
+    NFSPLUS_BUILD=build python3 -m pytest tests/scenarios -n 3
+"""
+
+import contextlib
+import os
+import random
+import shutil
+
+import pytest
+
+from harness import namespaces
+from harness.conf import export
+from harness.lab import Lab, Servers
+
+TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare".split()
+
+
+def cannot_run(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(f"SCENARIOS NOT RUN: {reason}")
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    if os.geteuid() != 0:
+        cannot_run("they need root")
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+        cannot_run(f"they need {', '.join(missing)}")
+    try:
+        namespaces.isolate()
+    except PermissionError as error:
+        cannot_run(f"they need to make namespaces ({error})")
+    os.umask(0o022)
+    with contextlib.closing(Servers(tmp_path_factory.mktemp("servers"))) as servers:
+        yield servers
+
+
+@pytest.fixture
+def lab(servers):
+    with Lab(servers) as lab:
+        yield lab
+
+
+@pytest.fixture
+def nas(lab):
+    return lab.nas
+
+
+@pytest.fixture
+def link(lab):
+    return lab.link()
+
+
+@pytest.fixture
+def proxy(lab, link):
+    """A daemon that exports /data over `link`."""
+    return lab.proxy(export("/data", link))
+
+
+@pytest.fixture
+def nfs(proxy):
+    return proxy.mount()
+
+
+@pytest.fixture
+def rng(request):
+    """Random numbers that are the same in every run of a test."""
+    return random.Random(request.node.name)
