@@ -44,6 +44,19 @@ def pad_handles(relay: Relay, size: int) -> None:
 
     relay.calls.alter(lambda args: _map_handles(args, unpad), has_handles)
     relay.replies.alter(lambda result: _map_handles(result, pad), has_handles)
+    fill_pages(relay)
+
+
+def fill_pages(relay: Relay) -> None:
+    """Fills READDIRPLUS replies up to maxcount exactly, with TOOSMALL if no entry fits.
+
+    Ganesha 4.3 itself ignores a maxcount of 100, and may claim eof if the next entry is too long.
+    """
+
+    def ask_for_more(args: Any) -> None:
+        args.maxcount = max(args.maxcount, 8192)
+
+    relay.calls.alter(ask_for_more, p.READDIRPLUS)
     relay.replies.touch(_fit_page, p.READDIRPLUS)
 
 

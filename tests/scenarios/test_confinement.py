@@ -1,0 +1,81 @@
+"""Nothing leads out of an export. Here it is a folder, so the NAS itself would let us out."""
+
+import pytest
+
+from harness import protocol as p
+from harness.conf import export
+from harness.protocol import Status
+
+
+@pytest.fixture
+def proxy(lab, nas, link):
+    nas.put("/data/secret/file")
+    nas.put("/data/public/folder/file")
+    return lab.proxy(export("/data", link, path="/data/public"), export("/more", link))
+
+
+def test_dot_dot_of_the_root_is_the_root(lab, nfs):
+    direct = lab.direct("/data/public")
+    assert "secret" in direct.names(direct.find(".."))
+    result = nfs.ok(p.LOOKUP, dir=nfs.root, name="..")
+    assert result.handle == nfs.root
+    assert result.attrs is None or result.attrs.fileid == nfs.attrs(nfs.root).fileid
+
+
+def test_climbing_stops_at_the_root(nfs):
+    assert nfs.find("folder/..") == nfs.root
+    assert nfs.find("folder/../../..") == nfs.root
+    assert nfs.find("./..") == nfs.root
+
+
+def test_climbing_stops_right_after_a_restart(proxy, link, nfs):
+    proxy.stop()
+    silence = link.go_silent()
+    proxy.start()
+    lookup = proxy.resume(nfs).start(p.LOOKUP, dir=nfs.root, name="..")
+    silence.wait()
+    silence.lift()
+    assert lookup.result().handle == nfs.root
+
+
+def test_a_listing_gives_no_handle_for_dot_dot(nfs):
+    assert nfs.entries(nfs.root)[".."].handle is None
+
+
+def test_creating_dot_dot_gives_no_handle_of_the_parent(lab, link, nfs):
+    parent = lab.direct().root
+    link.calls.alter(lambda args: setattr(args, "name", "decoy"), p.CREATE)
+    link.replies.alter(lambda result: setattr(result, "handle", parent), p.CREATE)
+    result = nfs.call(p.CREATE, dir=nfs.root, name="..", how={"mode": p.UNCHECKED})
+    assert result.status != Status.OK
+
+
+@pytest.mark.parametrize("name", ["../secret", "folder/file", "folder/", "..\0", "folder\0x"])
+def test_a_name_with_a_slash_or_nul_never_reaches_the_nas(link, nfs, name):
+    file = nfs.find("folder/file")
+    link.log.clear()
+    for procedure in (p.LOOKUP, p.CREATE, p.MKDIR, p.SYMLINK, p.REMOVE, p.RMDIR):
+        assert nfs.call(procedure, dir=nfs.root, name=name).status != Status.OK
+    assert nfs.call(p.LINK, handle=file, dir=nfs.root, name=name).status != Status.OK
+    for old, new in [(name, "new"), ("folder", name)]:
+        result = nfs.call(p.RENAME, dir=nfs.root, name=old, to_dir=nfs.root, to_name=new)
+        assert result.status != Status.OK
+    assert not link.seen(lambda call: hasattr(call.args, "name"))
+
+
+@pytest.mark.parametrize(
+    "path", ["..", "../secret", "folder/../../secret", "up", "up/secret", "abs"]
+)
+def test_no_mount_outside(nas, proxy, nfs, path):
+    nas.path("/data/public/up").symlink_to("..")
+    nas.path("/data/public/abs").symlink_to("/data/secret")
+    result = nfs.connection.call(p.MNT, path=f"/data/{path}")
+    assert result.status != Status.OK or result.handle == nfs.root
+
+
+def test_no_rename_or_link_between_exports(proxy, link, nfs):
+    more = proxy.mount("/more")
+    renamed = nfs.call(p.RENAME, dir=nfs.root, name="folder", to_dir=more.root, to_name="new")
+    linked = nfs.call(p.LINK, handle=nfs.find("folder/file"), dir=more.root, name="new")
+    assert (renamed.status, linked.status) == (Status.XDEV, Status.XDEV)
+    assert link.count(p.RENAME) == link.count(p.LINK) == 0
