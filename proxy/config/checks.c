@@ -1,6 +1,7 @@
 #include "proxy/config/checks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/config/escape.h"
 
@@ -31,6 +32,13 @@ count_links(const struct config_export *export, const struct config_server *serv
 	return links;
 }
 
+static bool
+is_the_proxy(const struct config *config, const struct config_export *export, const char *server)
+{
+	return export->port != CONFIG_AUTO && export->port == config->port &&
+	       (strcmp(server, "127.0.0.1") == 0 || strcmp(server, "::1") == 0);
+}
+
 void
 check_export(const struct section *section, struct config *config, struct report *report)
 {
@@ -43,12 +51,16 @@ check_export(const struct section *section, struct config *config, struct report
 		const struct config_server *server = &export->servers[i];
 		size_t links = count_links(export, server);
 
+		if (is_the_proxy(config, export, address_format(&server->address, text)))
+			report_error(report, settings_line(section, "port"),
+				     "port: %u on %s is the proxy itself; give the NAS's port",
+				     export->port, text);
 		if (links == 0) {
 			report_error(report, line,
 				     "local: no %s address to reach the server %s from; add one, "
 				     "or remove that server",
 				     server->address.any.sa_family == AF_INET ? "IPv4" : "IPv6",
-				     address_format(&server->address, text));
+				     text);
 			return;
 		}
 		total += links;

@@ -17,7 +17,8 @@ const char *escape_bytes(char *out, size_t size, const void *bytes, size_t lengt
 const char *escape_string(char *out, size_t size, const char *string);
 
 /* For an argument of a message. The result lasts until the end of the enclosing block. */
-#define ESCAPED(string) escape_string((char[256]){ 0 }, 256, (string))
+#define ESCAPED(string) escape_string((char[ESCAPED_SIZE]){ 0 }, ESCAPED_SIZE, (string))
+#define ESCAPED_SIZE ((size_t)256)
 
 /* Whether the string is valid UTF-8 with no control or invisible character. */
 bool escape_is_printable(const char *string);

@@ -368,8 +368,10 @@ parse_locals(const struct value_type *type, struct value_input *input, void *fie
 	if (strcasecmp(input->text, VALUE_AUTO) == 0)
 		return true;
 	ok = parse_list(&list);
-	if (ok && (export->locals = calloc(CONFIG_MAX_LINKS, sizeof(*export->locals))) == NULL)
-		ok = report_no_memory(input->report);
+	if (ok && (export->locals = calloc(CONFIG_MAX_LINKS, sizeof(*export->locals))) == NULL) {
+		report_no_memory(input->report);
+		ok = false;
+	}
 	for (size_t i = 0; ok && i < list.count; i++)
 		export->locals[export->local_count++] = list.items[i].address;
 	free(list.items);

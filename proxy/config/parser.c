@@ -8,7 +8,7 @@
 #include "proxy/config/spelling.h"
 #include "proxy/config/syntax.h"
 
-#define TITLE_SIZE 320
+#define TITLE_SIZE (2 * ESCAPED_SIZE + sizeof("[ ]"))
 
 struct parser {
 	struct config *config;
@@ -180,7 +180,7 @@ on_section(void *context, unsigned line, const char *word, char *name)
 
 	close_section(parser);
 	parser->seen_header = true;
-	snprintf(parser->title, sizeof(parser->title), "[%.40s%s%s]", ESCAPED(word),
+	snprintf(parser->title, sizeof(parser->title), "[%s%s%s]", ESCAPED(word),
 		 *name != '\0' ? " " : "", ESCAPED(name));
 	if (kind == NULL) {
 		refuse_kind(parser, line, word);

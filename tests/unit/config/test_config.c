@@ -182,6 +182,7 @@ mistakes_get_line_cause_and_way_out(void **state)
 		{ EXPORT "servers = nas:/data", "goes in \"path\"" },
 		{ EXPORT "servers = 192.0.2.0/24", "give a range" },
 		{ EXPORT "servers = a; b", "separate items with commas" },
+		{ EXPORT "servers = ::1\nport = 294", "conf:3: port: 294 on ::1 is the proxy" },
 		{ EXPORT "servers = a+", "each side" },
 		{ EXPORT "servers = a+192.0.2.1-2", "cannot join" },
 		{ EXPORT "servers = 0.0.0.0", "not the address of one host" },
