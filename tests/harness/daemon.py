@@ -12,7 +12,7 @@ from typing import Any
 from . import client, programs, sockets
 from .conf import section
 from .connection import Connection
-from .namespaces import DIES_WITH_US
+from .service import DIES_WITH_US
 from .wait import PATIENCE, wait_until
 
 

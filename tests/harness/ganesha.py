@@ -6,13 +6,13 @@ No route leads there. The only way in is connect(), which makes its socket insid
 import itertools
 import shutil
 import socket
-import subprocess
 import threading
 from pathlib import Path
 
 from . import sockets
-from .namespaces import ALL_DIES_WITH_US, NetworkNamespace
+from .namespaces import NetworkNamespace
 from .protocol import MOUNT_PORT, NFS_PORT
+from .service import Service
 from .wait import wait_until
 
 EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root_Squash"}
@@ -47,7 +47,7 @@ class Ganesha:
         self._conf = home / "ganesha.conf"
         self._log = home / "ganesha.log"
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._service: Service | None = None
         conf = _CONF.format(nfs_port=NFS_PORT, mount_port=MOUNT_PORT)
         for number, (name, squash) in enumerate(EXPORTS.items(), 1):
             (storage / name).mkdir(exist_ok=True)
@@ -78,18 +78,19 @@ class Ganesha:
     def start(self) -> None:
         """Does nothing if it runs."""
         with self._lock:
-            if self._process:
+            if self._service:
                 return
             self._log.write_text("")
             self._network = NetworkNamespace()
             boot = ["sh", "-c", _BOOT, "sh", str(self._conf), str(self._log), str(next(_epochs))]
             with self._network.entered():
-                self._process = subprocess.Popen([*ALL_DIES_WITH_US, "--mount", *boot])
+                self._service = Service(*boot)
             wait_until(self._is_ready, f"Ganesha to start; see {self._log}")
 
     def _is_ready(self) -> bool:
         log = self._log.read_text()
-        if not self._process or self._process.poll() is not None or "Could not create exp" in log:
+        assert self._service
+        if not self._service.is_running() or "Could not create export" in log:
             raise RuntimeError(
                 f"Ganesha cannot serve {self.storage}, which must be on a file system with file "
                 f"handles, such as ext4; TMPDIR moves it.\n{log}"
@@ -98,10 +99,9 @@ class Ganesha:
 
     def kill(self) -> None:
         with self._lock:
-            if self._process:
-                self._process.kill()
-                self._process.wait()
-                self._process = None
+            if self._service:
+                self._service.kill()
+                self._service = None
                 self._network.close()
 
     def restart(self) -> None:
@@ -112,7 +112,7 @@ class Ganesha:
     def connect(self, port: int) -> socket.socket:
         """Each connection has a new source address, and so an empty duplicate request cache."""
         with self._lock:
-            if not self._process:
+            if not self._service:
                 raise ConnectionRefusedError("the NAS is down")
             with self._network.entered():
                 sock = socket.socket()

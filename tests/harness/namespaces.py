@@ -19,11 +19,6 @@ _OWN_ETC = {
     "resolv.conf": "nameserver 127.0.0.1\n",
 }
 
-# Put before a command, these end it when the test process ends, however that comes about. The
-# second holds for a command that forks or changes its user too, but lets only SIGKILL through.
-DIES_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
-ALL_DIES_WITH_US = [*DIES_WITH_US, "unshare", "--pid", "--kill-child"]
-
 _libc = ctypes.CDLL(None, use_errno=True)
 
 

@@ -12,6 +12,7 @@ from . import network, rpc, sockets
 from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT, PORTMAP_PORT
 from .rules import Match, Message, Rule, Rules, matches
+from .wait import wait_until
 
 # Ports to listen on, and the node's port that each leads to.
 USUAL_PORTS = {port: port for port in (PORTMAP_PORT, NFS_PORT, MOUNT_PORT)}
@@ -71,8 +72,10 @@ class Relay:
 
     def reset(self) -> None:
         """Resets the connections that are open now."""
-        while self._sockets:
-            sockets.abort(self._sockets.pop())
+        doomed = [self._sockets.pop() for _ in range(len(self._sockets))]
+        for sock in doomed:
+            sockets.abort(sock)
+        wait_until(lambda: all(sock.fileno() < 0 for sock in doomed), "the relay to hang up")
 
     def refuse(self) -> None:
         """Resets all connections, and refuses new ones until listen()."""

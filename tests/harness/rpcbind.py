@@ -1,13 +1,12 @@
 """The client host's own rpcbind, with which the daemon registers."""
 
 import socket
-import subprocess
 from pathlib import Path
 
 from . import sockets
 from .connection import Connection
-from .namespaces import ALL_DIES_WITH_US
 from .protocol import GETPORT, PORTMAP_PORT, PORTMAP_PROGRAM, Procedure
+from .service import Service
 from .wait import wait_until
 from .xdr import BOOL
 
@@ -19,7 +18,7 @@ class Rpcbind:
 
     def __init__(self) -> None:
         Path("/run/rpcbind").mkdir(exist_ok=True)
-        self._process = subprocess.Popen([*ALL_DIES_WITH_US, "rpcbind", "-f"])
+        self._service = Service("rpcbind", "-f")
         wait_until(self._connect, "rpcbind to listen")
         wait_until(lambda: self.port_of(PORTMAP_PROGRAM, 2), "rpcbind to answer")
 
@@ -42,7 +41,6 @@ class Rpcbind:
 
     def close(self) -> None:
         self._connection.close()
-        self._process.kill()
-        self._process.wait()
+        self._service.kill()
         for leftover in ("rpcbind.sock", "rpcbind.lock"):
             Path("/run", leftover).unlink(missing_ok=True)
