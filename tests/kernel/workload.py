@@ -98,7 +98,8 @@ def data() -> None:
 
     fd = os.open("sparse", os.O_RDWR | os.O_CREAT | os.O_DIRECT | os.O_SYNC, 0o644)
     os.pwrite(fd, b"beyond 32 bits", 5 << 30)
-    assert os.pread(fd, 100, (5 << 30) - 2) == b"\0\0beyond 32 bits"
+    assert os.pread(fd, 100, 5 << 30) == b"beyond 32 bits"
+    assert os.pread(fd, 100, 1 << 30) == bytes(100)
     os.close(fd)
 
     write("truncated", noise[:10000])
