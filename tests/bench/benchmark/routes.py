@@ -46,10 +46,11 @@ def _direct(setting: Setting) -> Iterator[Endpoint]:
     yield Endpoint(server_address(1), NFS_PORT, MOUNT_PORT)
 
 
-# Splicing is HAProxy at its best. Its first connection takes link 1, as the direct route does.
+# HAProxy at its best, splicing. Its first connection takes link 1, as the direct route does.
 _HAPROXY_CONF = """
 global
     maxconn 256
+    tune.pipesize 1048576
     stats socket {control}
 defaults
     mode tcp
