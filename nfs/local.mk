@@ -1,0 +1,14 @@
+noinst_LIBRARIES += libprotocol.a
+libprotocol_a_SOURCES = \
+	nfs/buffer.c nfs/buffer.h \
+	nfs/call.c nfs/call.h \
+	nfs/credential.c nfs/credential.h \
+	nfs/handle.c nfs/handle.h \
+	nfs/listing.c nfs/listing.h \
+	nfs/path.c nfs/path.h \
+	nfs/proc.c nfs/proc.h \
+	nfs/record.c nfs/record.h \
+	nfs/reply.c nfs/reply.h \
+	nfs/rpc.c nfs/rpc.h \
+	nfs/shape.c nfs/shape.h \
+	nfs/wire.h

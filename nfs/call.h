@@ -1,0 +1,37 @@
+/* A decoded call. One thread at a time. */
+#ifndef NFS_CALL_H
+#define NFS_CALL_H
+
+#include <stdbool.h>
+
+#include "nfs/buffer.h"
+#include "nfs/credential.h"
+#include "nfs/proc.h"
+
+struct call {
+	const struct proc *proc;
+	union proc_args args;
+	struct credential caller;
+
+	/* What args points into, for a call that was decoded. */
+	struct buffer *record;
+	struct zdr_mem *strings;
+};
+
+/* Decodes call->args from `start` on, and keeps a hold of the record. False means garbage. */
+bool call_decode(struct call *call, const struct proc *proc, struct buffer *record, size_t start);
+void call_clear(struct call *call);
+
+/* The directory and name that a call is about; the second is RENAME's target. NULL if none. */
+diropargs3 *call_name(struct call *call, unsigned index);
+
+/* The second handle of RENAME and LINK, or NULL. */
+nfs_fh3 *call_second_handle(struct call *call);
+
+/* The most bytes of data or entries that the reply may carry, or NULL for a reply without. */
+uint32_t *call_reply_limit(struct call *call);
+
+/* The bytes of data or entries that the call sends or asks for. */
+uint32_t call_payload(const struct call *call);
+
+#endif

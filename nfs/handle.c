@@ -1,0 +1,92 @@
+#include "nfs/handle.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+#include <xxhash.h>
+
+/* The first byte tells the two tags apart: an id has this bit clear. */
+#define SLOT_BIT 0x80U
+
+void
+handle_set(struct handle *handle, const nfs_fh3 *from)
+{
+	assert(from->data.data_len <= NFS3_FHSIZE);
+	handle->size = (uint8_t)from->data.data_len;
+	if (handle->size > 0)
+		memmove(handle->data, from->data.data_val, handle->size);
+}
+
+nfs_fh3
+handle_view(const struct handle *handle)
+{
+	return (nfs_fh3){ { handle->size, (char *)handle->data } };
+}
+
+bool
+handle_equal(const nfs_fh3 *a, const nfs_fh3 *b)
+{
+	return a->data.data_len == b->data.data_len &&
+	       memcmp(a->data.data_val, b->data.data_val, a->data.data_len) == 0;
+}
+
+bool
+handle_is(const struct handle *a, const nfs_fh3 *b)
+{
+	nfs_fh3 view = handle_view(a);
+
+	return handle_equal(&view, b);
+}
+
+uint64_t
+handle_hash(const nfs_fh3 *handle)
+{
+	return XXH3_64bits(handle->data.data_val, handle->data.data_len);
+}
+
+bool
+handle_wrap(struct handle_tag tag, const nfs_fh3 *nas, struct handle *ours)
+{
+	size_t size = nas->data.data_len, tag_size;
+	uint32_t id = htonl(tag.id);
+
+	if (size >= HANDLE_BARE_MIN) {
+		if (size != tag.bare_size)
+			return false;
+		ours->size = NFS3_FHSIZE;
+		ours->data[NFS3_FHSIZE - 1] = 0;
+		memcpy(ours->data, nas->data.data_val, size);
+		return true;
+	}
+	if (sizeof(id) + size < NFS3_FHSIZE) {
+		tag_size = sizeof(id);
+		memcpy(ours->data, &id, sizeof(id));
+	} else {
+		tag_size = 1;
+		ours->data[0] = (char)(SLOT_BIT | tag.slot);
+	}
+	memcpy(ours->data + tag_size, nas->data.data_val, size);
+	ours->size = (uint8_t)(tag_size + size);
+	return true;
+}
+
+bool
+handle_unwrap(struct handle_tag tag, nfs_fh3 *handle)
+{
+	const char *data = handle->data.data_val;
+	uint32_t size = handle->data.data_len, id = htonl(tag.id), tag_size;
+
+	if (size == NFS3_FHSIZE) {
+		if (tag.bare_size != 0)
+			handle->data.data_len = tag.bare_size;
+		return tag.bare_size != 0;
+	}
+	if (size >= sizeof(id) && memcmp(data, &id, sizeof(id)) == 0)
+		tag_size = sizeof(id);
+	else if (size > NFS3_FHSIZE - sizeof(id) && (uint8_t)data[0] == (SLOT_BIT | tag.slot))
+		tag_size = 1;
+	else
+		return false;
+	handle->data.data_val += tag_size;
+	handle->data.data_len -= tag_size;
+	return true;
+}

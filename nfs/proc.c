@@ -1,0 +1,61 @@
+#include "nfs/proc.h"
+
+/* clang-format off */
+
+/*	NAME         args         results' type and member  resend   args     ok              failed */
+#define NFS_PROCS(ROW) \
+    ROW(GETATTR,     getattr,     GETATTR3res,  getattr,  FREELY,  "h",     "F",            "")   \
+    ROW(SETATTR,     setattr,     SETATTR3res,  setattr,  CHECKED, "hSg",   "w",            "w")  \
+    ROW(LOOKUP,      lookup,      LOOKUP3res,   lookup,   FREELY,  "hs",    "haa",          "a")  \
+    ROW(ACCESS,      access,      ACCESS3res,   access,   FREELY,  "h4",    "a4",           "a")  \
+    ROW(READLINK,    readlink,    READLINK3res, readlink, FREELY,  "h",     "as",           "a")  \
+    ROW(READ,        read,        READ3res,     read,     FREELY,  "h84",   "a44d",         "a")  \
+    ROW(WRITE,       write,       WRITE3res,    write,    FENCED,  "h84td", "w4t8",         "w")  \
+    ROW(CREATE,      create,      CREATE3res,   create,   CHECKED, "hsc",   "Haw",          "w")  \
+    ROW(MKDIR,       mkdir,       CREATE3res,   create,   CHECKED, "hsS",   "Haw",          "w")  \
+    ROW(SYMLINK,     symlink,     CREATE3res,   create,   CHECKED, "hsSs",  "Haw",          "w")  \
+    ROW(MKNOD,       mknod,       CREATE3res,   create,   CHECKED, "hsm",   "Haw",          "w")  \
+    ROW(REMOVE,      remove,      REMOVE3res,   remove,   CHECKED, "hs",    "w",            "w")  \
+    ROW(RMDIR,       rmdir,       REMOVE3res,   remove,   CHECKED, "hs",    "w",            "w")  \
+    ROW(RENAME,      rename,      RENAME3res,   rename,   CHECKED, "hshs",  "ww",           "ww") \
+    ROW(LINK,        link,        LINK3res,     link,     CHECKED, "hhs",   "aw",           "aw") \
+    ROW(READDIR,     readdir,     listing,      listing,  FREELY,  "h884",  "a8e",          "a")  \
+    ROW(READDIRPLUS, readdirplus, listing,      listing,  FREELY,  "h8844", "a8E",          "a")  \
+    ROW(FSSTAT,      fsstat,      FSSTAT3res,   fsstat,   FREELY,  "h",     "a8888884",     "a")  \
+    ROW(FSINFO,      fsinfo,      FSINFO3res,   fsinfo,   FREELY,  "h",     "a4444444884",  "a")  \
+    ROW(PATHCONF,    pathconf,    PATHCONF3res, pathconf, FREELY,  "h",     "a444444",      "a")  \
+    ROW(COMMIT,      commit,      COMMIT3res,   commit,   FREELY,  "h84",   "w8",           "w")
+
+#define CODECS(name, args_member, args_codec, results_member, results_codec) \
+	static uint32_t name##_args(ZDR *zdr, union proc_args *args) \
+	{ \
+		return args_codec(zdr, &args->args_member); \
+	} \
+	static uint32_t name##_results(ZDR *zdr, union proc_results *results) \
+	{ \
+		return results_codec(zdr, &results->results_member); \
+	}
+
+#define NFS_CODECS(name, args, results_type, results, ...) \
+	CODECS(name, args, zdr_##name##3args, results, zdr_##results_type)
+
+#define NFS_ROW(name, args, results_type, results, resend, args_shape, ok_shape, failed_shape) \
+	[NFS3_##name] = { NFS3_##name, #name, NFS_PROGRAM, NFS_V3, NFS3_##name, RESEND_##resend, \
+		name##_args, name##_results, args_shape, "4" ok_shape, "4" failed_shape },
+
+NFS_PROCS(NFS_CODECS)
+CODECS(NOTHING, handle, zdr_void, status, zdr_void)
+CODECS(MNT, mnt, zdr_dirpath, mnt, zdr_mountres3)
+CODECS(GETPORT, getport, zdr_pmap2_mapping, port, zdr_u_int)
+
+const struct proc procs[PROC_COUNT] = {
+	[NFS3_NULL] = { NFS3_NULL, "NULL", NFS_PROGRAM, NFS_V3, NFS3_NULL, RESEND_FREELY,
+		NOTHING_args, NOTHING_results, "", "", "" },
+	NFS_PROCS(NFS_ROW)
+	[PROC_MNT] = { PROC_MNT, "MNT", MOUNT_PROGRAM, MOUNT_V3, MOUNT3_MNT, RESEND_FREELY,
+		MNT_args, MNT_results, "s", "4hv", "4" },
+	[PROC_GETPORT] = { PROC_GETPORT, "GETPORT", PMAP_PROGRAM, PMAP_V2, PMAP2_GETPORT,
+		RESEND_FREELY, GETPORT_args, GETPORT_results, "4444", "4", "4" },
+};
+
+/* clang-format on */

@@ -1,0 +1,99 @@
+/* The table of procedures: all of NFSv3, and the two others that lead to an export. Any thread. */
+#ifndef NFS_PROC_H
+#define NFS_PROC_H
+
+#include <stdbool.h>
+
+#include "nfs/listing.h"
+#include "nfs/wire.h"
+
+/* An NFS procedure's id is its number, NFS3_NULL to NFS3_COMMIT. */
+#define PROC_NFS_COUNT 22
+#define PROC_MNT 22
+#define PROC_GETPORT 23
+#define PROC_COUNT 24
+
+/* What may be done with a call whose outcome is unknown. */
+enum resend {
+	RESEND_FREELY,  /* it changes nothing */
+	RESEND_FENCED,  /* a second copy does no harm unless it overtakes a later call */
+	RESEND_CHECKED, /* a second copy can fail, or hit the wrong object, because of the first */
+};
+
+union proc_args {
+	nfs_fh3 handle;  /* every NFS call but NULL begins with one */
+	diropargs3 name; /* and many with these */
+	GETATTR3args getattr;
+	SETATTR3args setattr;
+	LOOKUP3args lookup;
+	ACCESS3args access;
+	READLINK3args readlink;
+	READ3args read;
+	WRITE3args write;
+	CREATE3args create;
+	MKDIR3args mkdir;
+	SYMLINK3args symlink;
+	MKNOD3args mknod;
+	REMOVE3args remove;
+	RMDIR3args rmdir;
+	RENAME3args rename;
+	LINK3args link;
+	READDIR3args readdir;
+	READDIRPLUS3args readdirplus;
+	FSSTAT3args fsstat;
+	FSINFO3args fsinfo;
+	PATHCONF3args pathconf;
+	COMMIT3args commit;
+	dirpath mnt;
+	pmap2_mapping getport;
+};
+
+union proc_results {
+	nfsstat3 status; /* all NFS results but NULL's begin with one */
+	GETATTR3res getattr;
+	SETATTR3res setattr;
+	LOOKUP3res lookup;
+	ACCESS3res access;
+	READLINK3res readlink;
+	READ3res read;
+	WRITE3res write;
+	CREATE3res create; /* and of MKDIR, SYMLINK and MKNOD, which are the same on the wire */
+	REMOVE3res remove; /* and of RMDIR */
+	RENAME3res rename;
+	LINK3res link;
+	struct listing listing;
+	FSSTAT3res fsstat;
+	FSINFO3res fsinfo;
+	PATHCONF3res pathconf;
+	COMMIT3res commit;
+	mountres3 mnt;
+	uint32_t port;
+};
+
+struct proc {
+	unsigned id;
+	const char *name;
+	uint32_t program, version, number;
+	enum resend resend;
+	uint32_t (*args_codec)(ZDR *, union proc_args *);
+	uint32_t (*results_codec)(ZDR *, union proc_results *);
+
+	/* See shape.h. The results' shapes begin with the status, where there is one. */
+	const char *args_shape, *ok_shape, *failed_shape;
+};
+
+extern const struct proc procs[PROC_COUNT];
+
+static inline bool
+proc_mutates(const struct proc *proc)
+{
+	return proc->resend != RESEND_FREELY;
+}
+
+static inline bool
+proc_lists(const struct proc *proc)
+{
+	return proc->id == NFS3_READDIR || proc->id == NFS3_READDIRPLUS;
+}
+
+#endif

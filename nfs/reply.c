@@ -1,0 +1,244 @@
+#include "nfs/reply.h"
+
+#include <string.h>
+
+#include "nfs/shape.h"
+
+static bool
+begins_with_zero(const char *data, size_t size)
+{
+	return size >= 4 && memcmp(data, "\0\0\0\0", 4) == 0;
+}
+
+/* A count that exceeds what was asked would have the client take bytes that are not the file's. */
+static bool
+counts_agree(const struct reply *reply, const struct call *call)
+{
+	const READ3resok *read = &reply->results.read.READ3res_u.resok;
+
+	if (reply->results.status != NFS3_OK)
+		return true;
+	if (call->proc->id == NFS3_READ)
+		return read->count == read->data.data_len && read->count <= call->args.read.count;
+	if (call->proc->id == NFS3_WRITE)
+		return reply->results.write.WRITE3res_u.resok.count <= call->args.write.count;
+	return true;
+}
+
+static bool
+decode_results(struct reply *reply, const struct call *call, char *data, size_t size)
+{
+	const struct proc *proc = call->proc;
+	bool decoded;
+	ZDR zdr;
+
+	if (!shape_check(begins_with_zero(data, size) ? proc->ok_shape : proc->failed_shape, data,
+			 &size))
+		return false;
+	zdrmem_create(&zdr, data, (uint32_t)size, ZDR_DECODE);
+	decoded = proc->results_codec(&zdr, &reply->results);
+	reply->strings = zdr.mem;
+	return decoded && counts_agree(reply, call);
+}
+
+bool
+reply_decode(struct reply *reply, const struct call *call, struct buffer *record)
+{
+	size_t start;
+
+	memset(reply, 0, sizeof(*reply));
+	reply->record = buffer_hold(record);
+	start = rpc_reply_parse(record, &reply->rpc);
+	if (start > 0 && (reply->rpc.verdict != VERDICT_RAN ||
+			  decode_results(reply, call, record->data + start, record->size - start)))
+		return true;
+	reply_clear(reply);
+	return false;
+}
+
+void
+reply_clear(struct reply *reply)
+{
+	ZDR zdr = { .mem = reply->strings };
+
+	zdr_destroy(&zdr);
+	buffer_release(reply->record);
+	memset(reply, 0, sizeof(*reply));
+}
+
+void
+reply_move(struct reply *to, struct reply *from)
+{
+	reply_clear(to);
+	*to = *from;
+	memset(from, 0, sizeof(*from));
+}
+
+void
+reply_set_status(struct reply *reply, nfsstat3 status)
+{
+	reply_clear(reply);
+	reply->results.status = status;
+}
+
+nfsstat3
+reply_status(const struct reply *reply)
+{
+	return reply->rpc.verdict == VERDICT_RAN ? reply->results.status : NFS3ERR_SERVERFAULT;
+}
+
+static void
+set_wcc(struct reply_parts *parts, unsigned index, wcc_data *wcc)
+{
+	parts->before[index] = &wcc->before;
+	parts->after[index] = &wcc->after;
+}
+
+static void
+set_lookup_parts(struct reply_parts *parts, LOOKUP3res *results)
+{
+	LOOKUP3resok *ok = &results->LOOKUP3res_u.resok;
+
+	if (results->status != NFS3_OK) {
+		parts->after[0] = &results->LOOKUP3res_u.resfail.dir_attributes;
+		return;
+	}
+	parts->after[0] = &ok->dir_attributes;
+	parts->child = &ok->object;
+	parts->child_attributes = &ok->obj_attributes;
+}
+
+static void
+set_create_parts(struct reply_parts *parts, CREATE3res *results)
+{
+	CREATE3resok *ok = &results->CREATE3res_u.resok;
+
+	if (results->status != NFS3_OK) {
+		set_wcc(parts, 0, &results->CREATE3res_u.resfail.dir_wcc);
+		return;
+	}
+	set_wcc(parts, 0, &ok->dir_wcc);
+	if (ok->obj.handle_follows)
+		parts->child = &ok->obj.post_op_fh3_u.handle;
+	parts->child_attributes = &ok->obj_attributes;
+}
+
+struct reply_parts
+reply_parts(struct reply *reply, const struct proc *proc)
+{
+	union proc_results *results = &reply->results;
+	struct reply_parts parts = { 0 };
+
+	if (reply->rpc.verdict != VERDICT_RAN)
+		return parts;
+
+	/* Where only resok is named, resfail begins with the same fields. */
+	switch (proc->id) {
+	case NFS3_LOOKUP:
+		set_lookup_parts(&parts, &results->lookup);
+		break;
+	case NFS3_CREATE:
+	case NFS3_MKDIR:
+	case NFS3_SYMLINK:
+	case NFS3_MKNOD:
+		set_create_parts(&parts, &results->create);
+		break;
+	case NFS3_SETATTR:
+		set_wcc(&parts, 0, &results->setattr.SETATTR3res_u.resok.obj_wcc);
+		break;
+	case NFS3_WRITE:
+		set_wcc(&parts, 0, &results->write.WRITE3res_u.resok.file_wcc);
+		break;
+	case NFS3_COMMIT:
+		set_wcc(&parts, 0, &results->commit.COMMIT3res_u.resok.file_wcc);
+		break;
+	case NFS3_REMOVE:
+	case NFS3_RMDIR:
+		set_wcc(&parts, 0, &results->remove.REMOVE3res_u.resok.dir_wcc);
+		break;
+	case NFS3_RENAME:
+		set_wcc(&parts, 0, &results->rename.RENAME3res_u.resok.fromdir_wcc);
+		set_wcc(&parts, 1, &results->rename.RENAME3res_u.resok.todir_wcc);
+		break;
+	case NFS3_LINK:
+		parts.after[0] = &results->link.LINK3res_u.resok.file_attributes;
+		set_wcc(&parts, 1, &results->link.LINK3res_u.resok.linkdir_wcc);
+		break;
+	case NFS3_ACCESS:
+		parts.after[0] = &results->access.ACCESS3res_u.resok.obj_attributes;
+		break;
+	case NFS3_READLINK:
+		parts.after[0] = &results->readlink.READLINK3res_u.resok.symlink_attributes;
+		break;
+	case NFS3_READ:
+		parts.after[0] = &results->read.READ3res_u.resok.file_attributes;
+		break;
+	case NFS3_READDIR:
+	case NFS3_READDIRPLUS:
+		parts.after[0] = &results->listing.dir_attributes;
+		break;
+	case NFS3_FSSTAT:
+		parts.after[0] = &results->fsstat.FSSTAT3res_u.resok.obj_attributes;
+		break;
+	case NFS3_FSINFO:
+		parts.after[0] = &results->fsinfo.FSINFO3res_u.resok.obj_attributes;
+		break;
+	case NFS3_PATHCONF:
+		parts.after[0] = &results->pathconf.PATHCONF3res_u.resok.obj_attributes;
+		break;
+	default:
+		break;
+	}
+	return parts;
+}
+
+fattr3 *
+attributes_if_any(post_op_attr *optional)
+{
+	if (optional == NULL || !optional->attributes_follow)
+		return NULL;
+	return &optional->post_op_attr_u.attributes;
+}
+
+fattr3 *
+reply_attributes(struct reply *reply, const struct proc *proc)
+{
+	if (proc->id == NFS3_GETATTR && reply_status(reply) == NFS3_OK)
+		return &reply->results.getattr.GETATTR3res_u.resok.obj_attributes;
+	return attributes_if_any(reply_parts(reply, proc).after[0]);
+}
+
+static bool
+encode_read_head(ZDR *zdr, READ3res *results, struct iovec *tail)
+{
+	READ3resok *ok = &results->READ3res_u.resok;
+
+	*tail = (struct iovec){ ok->data.data_val, ok->data.data_len };
+	return zdr_nfsstat3(zdr, &results->status) && zdr_post_op_attr(zdr, &ok->file_attributes) &&
+	       zdr_count3(zdr, &ok->count) && zdr_bool(zdr, &ok->eof) &&
+	       zdr_u_int(zdr, &ok->data.data_len);
+}
+
+size_t
+reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char head[REPLY_HEAD_MAX],
+	     struct iovec *tail)
+{
+	union proc_results *results = &reply->results;
+	size_t size = rpc_reply_format(head, xid, reply->rpc);
+	bool encoded;
+	ZDR zdr;
+
+	*tail = (struct iovec){ NULL, 0 };
+	if (reply->rpc.verdict != VERDICT_RAN)
+		return size;
+	zdrmem_create(&zdr, head + size, (uint32_t)(REPLY_HEAD_MAX - size), ZDR_ENCODE);
+	if (proc->id == NFS3_READ && results->status == NFS3_OK)
+		encoded = encode_read_head(&zdr, &results->read, tail);
+	else
+		encoded = proc->results_codec(&zdr, results);
+	assert(encoded);
+	(void)encoded;
+	if (proc_lists(proc) && results->status == NFS3_OK)
+		*tail = (struct iovec){ results->listing.entries, results->listing.size };
+	return size + zdr_getpos(&zdr);
+}

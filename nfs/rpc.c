@@ -1,0 +1,166 @@
+#include "nfs/rpc.h"
+
+#include <arpa/inet.h>
+#include <rpc/rpc.h>
+#include <string.h>
+
+_Static_assert(CREDENTIAL_MAX_GROUPS == NGRPS && CREDENTIAL_MAX_MACHINE == MAX_MACHINE_NAME,
+	       "libtirpc decodes straight into a credential");
+_Static_assert((int)VERDICT_RAN == (int)SUCCESS && (int)VERDICT_SYSTEM_ERROR == (int)SYSTEM_ERR,
+	       "the first verdicts are accept_stat");
+
+static bool
+word_at(const struct buffer *record, size_t index, uint32_t *word)
+{
+	if (record->size < (index + 1) * sizeof(*word))
+		return false;
+	memcpy(word, record->data + index * sizeof(*word), sizeof(*word));
+	*word = ntohl(*word);
+	return true;
+}
+
+bool
+rpc_peek_xid(const struct buffer *record, uint32_t *xid)
+{
+	return word_at(record, 0, xid);
+}
+
+static bool
+parse_credential(const struct opaque_auth *auth, struct credential *caller)
+{
+	struct authunix_parms parms = { .aup_machname = caller->machine,
+					.aup_gids = caller->groups };
+	XDR xdr;
+
+	*caller = (struct credential){ .anonymous = auth->oa_flavor == AUTH_NONE };
+	if (auth->oa_flavor != AUTH_SYS)
+		return caller->anonymous;
+	xdrmem_create(&xdr, auth->oa_base, auth->oa_length, XDR_DECODE);
+	if (!xdr_authunix_parms(&xdr, &parms))
+		return false;
+	caller->uid = parms.aup_uid;
+	caller->gid = parms.aup_gid;
+	caller->group_count = parms.aup_len;
+	return true;
+}
+
+bool
+rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credential *caller)
+{
+	uint32_t cred[MAX_AUTH_BYTES / sizeof(uint32_t)], verf[MAX_AUTH_BYTES / sizeof(uint32_t)];
+	struct rpc_msg msg = { 0 };
+	uint32_t direction, rpc_version;
+	XDR xdr;
+
+	*header = (struct rpc_header){ 0 };
+	if (!word_at(record, 0, &header->xid) || !word_at(record, 1, &direction) ||
+	    !word_at(record, 2, &rpc_version) || direction != CALL)
+		return false;
+	if (rpc_version != RPC_MSG_VERSION) {
+		header->status = (struct rpc_status){ .verdict = VERDICT_NOT_RPC_2,
+						      .low = RPC_MSG_VERSION,
+						      .high = RPC_MSG_VERSION };
+		return true;
+	}
+
+	msg.rm_call.cb_cred.oa_base = (char *)cred;
+	msg.rm_call.cb_verf.oa_base = (char *)verf;
+	xdrmem_create(&xdr, record->data, record->size, XDR_DECODE);
+	if (!xdr_callmsg(&xdr, &msg))
+		return false;
+	header->program = msg.rm_call.cb_prog;
+	header->version = msg.rm_call.cb_vers;
+	header->procedure = msg.rm_call.cb_proc;
+	header->size = xdr_getpos(&xdr);
+	if (!parse_credential(&msg.rm_call.cb_cred, caller))
+		header->status = (struct rpc_status){ .verdict = VERDICT_DENIED,
+						      .why = DENIED_BAD_CREDENTIAL };
+	return true;
+}
+
+static bool_t
+skip_results(XDR *xdr, ...)
+{
+	(void)xdr;
+	return TRUE;
+}
+
+size_t
+rpc_reply_parse(struct buffer *record, struct rpc_status *status)
+{
+	uint32_t verf[MAX_AUTH_BYTES / sizeof(uint32_t)];
+	struct rpc_msg msg = { 0 };
+	const struct accepted_reply *accepted = &msg.acpted_rply;
+	const struct rejected_reply *rejected = &msg.rjcted_rply;
+	XDR xdr;
+
+	msg.acpted_rply.ar_verf.oa_base = (char *)verf;
+	msg.acpted_rply.ar_results.proc = skip_results;
+	xdrmem_create(&xdr, record->data, record->size, XDR_DECODE);
+	if (!xdr_replymsg(&xdr, &msg))
+		return 0;
+
+	*status = (struct rpc_status){ 0 };
+	if (msg.rm_reply.rp_stat == MSG_ACCEPTED) {
+		if ((uint32_t)accepted->ar_stat > SYSTEM_ERR)
+			return 0;
+		status->verdict = (enum rpc_verdict)accepted->ar_stat;
+		if (accepted->ar_stat == PROG_MISMATCH) {
+			status->low = accepted->ar_vers.low;
+			status->high = accepted->ar_vers.high;
+		}
+	} else if (rejected->rj_stat == RPC_MISMATCH) {
+		status->verdict = VERDICT_NOT_RPC_2;
+		status->low = rejected->rj_vers.low;
+		status->high = rejected->rj_vers.high;
+	} else {
+		status->verdict = VERDICT_DENIED;
+		status->why = rejected->rj_why;
+	}
+	return xdr_getpos(&xdr);
+}
+
+size_t
+rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
+{
+	struct rpc_msg msg = { .rm_xid = xid, .rm_direction = REPLY };
+	XDR xdr;
+
+	if (status.verdict == VERDICT_DENIED) {
+		msg.rm_reply.rp_stat = MSG_DENIED;
+		msg.rjcted_rply.rj_stat = AUTH_ERROR;
+		msg.rjcted_rply.rj_why = (enum auth_stat)status.why;
+	} else if (status.verdict == VERDICT_NOT_RPC_2) {
+		msg.rm_reply.rp_stat = MSG_DENIED;
+		msg.rjcted_rply.rj_stat = RPC_MISMATCH;
+		msg.rjcted_rply.rj_vers.low = status.low;
+		msg.rjcted_rply.rj_vers.high = status.high;
+	} else if (status.verdict == VERDICT_NO_VERSION) {
+		msg.acpted_rply.ar_stat = PROG_MISMATCH;
+		msg.acpted_rply.ar_vers.low = status.low;
+		msg.acpted_rply.ar_vers.high = status.high;
+	} else {
+		msg.acpted_rply.ar_stat = (enum accept_stat)status.verdict;
+		msg.acpted_rply.ar_results.proc = skip_results;
+	}
+	xdrmem_create(&xdr, out, RPC_REPLY_HEADER_MAX, XDR_ENCODE);
+	xdr_replymsg(&xdr, &msg);
+	return xdr_getpos(&xdr);
+}
+
+const char *
+rpc_verdict_text(enum rpc_verdict verdict)
+{
+	static const char *const texts[] = {
+		[VERDICT_RAN] = "success",
+		[VERDICT_NO_PROGRAM] = "program unavailable",
+		[VERDICT_NO_VERSION] = "version unavailable",
+		[VERDICT_NO_PROCEDURE] = "procedure unavailable",
+		[VERDICT_GARBAGE] = "arguments not understood",
+		[VERDICT_SYSTEM_ERROR] = "system error",
+		[VERDICT_NOT_RPC_2] = "RPC version 2 unavailable",
+		[VERDICT_DENIED] = "credential refused",
+	};
+
+	return texts[verdict];
+}
