@@ -1,0 +1,58 @@
+noinst_LIBRARIES += libproxy.a
+libproxy_a_SOURCES = \
+	proxy/base/acceptor.c proxy/base/acceptor.h \
+	proxy/base/clock.c proxy/base/clock.h \
+	proxy/base/jobs.c proxy/base/jobs.h \
+	proxy/base/log.c proxy/base/log.h \
+	proxy/base/mailbox.c proxy/base/mailbox.h \
+	proxy/base/memory.c proxy/base/memory.h \
+	proxy/base/random.c proxy/base/random.h \
+	proxy/base/request.c proxy/base/request.h \
+	proxy/base/thread.c proxy/base/thread.h \
+	proxy/control/server.c proxy/control/server.h \
+	proxy/control/status.c proxy/control/status.h \
+	proxy/daemon/crew.c proxy/daemon/crew.h \
+	proxy/daemon/daemon.c proxy/daemon/daemon.h \
+	proxy/daemon/pipeline.c proxy/daemon/pipeline.h \
+	proxy/daemon/worker.c proxy/daemon/worker.h \
+	proxy/front/advertiser.c proxy/front/advertiser.h \
+	proxy/front/budget.c proxy/front/budget.h \
+	proxy/front/client.c proxy/front/client.h \
+	proxy/front/datagrams.c proxy/front/datagrams.h \
+	proxy/front/dispatch.c proxy/front/dispatch.h \
+	proxy/front/front.c proxy/front/front.h \
+	proxy/front/mount.c proxy/front/mount.h \
+	proxy/front/mount_list.c proxy/front/mount_list.h \
+	proxy/front/nfs.c proxy/front/nfs.h \
+	proxy/front/origin.c proxy/front/origin.h \
+	proxy/front/outbox.c proxy/front/outbox.h \
+	proxy/front/ports.c proxy/front/ports.h \
+	proxy/front/rpcbind.c proxy/front/rpcbind.h \
+	proxy/front/translate.c proxy/front/translate.h \
+	proxy/front/walk.c proxy/front/walk.h \
+	proxy/link/adapter.c proxy/link/adapter.h \
+	proxy/link/channel.c proxy/link/channel.h \
+	proxy/link/dial.c proxy/link/dial.h \
+	proxy/link/exchange.c proxy/link/exchange.h \
+	proxy/link/health.c proxy/link/health.h \
+	proxy/link/identity.c proxy/link/identity.h \
+	proxy/link/link.c proxy/link/link.h \
+	proxy/link/meter.c proxy/link/meter.h \
+	proxy/link/monitor.c proxy/link/monitor.h \
+	proxy/link/pool.c proxy/link/pool.h \
+	proxy/link/prober.c proxy/link/prober.h \
+	proxy/link/reason.c proxy/link/reason.h \
+	proxy/link/resolver.c proxy/link/resolver.h \
+	proxy/link/roster.c proxy/link/roster.h \
+	proxy/router/commit.c proxy/router/commit.h \
+	proxy/router/ledger.c proxy/router/ledger.h \
+	proxy/router/pick.c proxy/router/pick.h \
+	proxy/router/router.c proxy/router/router.h \
+	proxy/state/entry.c proxy/state/entry.h \
+	proxy/state/export.h \
+	proxy/state/file.c proxy/state/file.h \
+	proxy/state/registry.c proxy/state/registry.h
+
+sbin_PROGRAMS += nfsplusd
+nfsplusd_SOURCES = proxy/nfsplusd.c
+nfsplusd_LDADD = $(PROXY_LIBS)

@@ -1,0 +1,19 @@
+/* Accepts connections, and rests a moment when file descriptors run out. Its event loop's thread.
+ */
+#ifndef PROXY_BASE_ACCEPTOR_H
+#define PROXY_BASE_ACCEPTOR_H
+
+#include <event2/event.h>
+#include <sys/socket.h>
+
+struct acceptor;
+
+/* Takes over a non-blocking socket. */
+typedef void acceptor_callback(void *context, int fd, const struct sockaddr *from);
+
+/* The socket is listening already, and stays the caller's. */
+struct acceptor *acceptor_new(struct event_base *base, int fd, acceptor_callback *accepted,
+			      void *context);
+void acceptor_free(struct acceptor *acceptor);
+
+#endif

@@ -1,0 +1,78 @@
+#include "proxy/base/jobs.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/mailbox.h"
+#include "proxy/base/memory.h"
+#include "proxy/base/thread.h"
+
+struct jobs {
+	pthread_t thread;
+	struct event_base *base;
+	struct mailbox *to_do;
+	struct mailbox *finished;
+};
+
+struct job {
+	struct jobs *jobs;
+	void (*work)(void *);
+	void (*done)(void *);
+	void *argument;
+};
+
+static void *
+run(void *base)
+{
+	event_base_dispatch(base);
+	return NULL;
+}
+
+struct jobs *
+jobs_new(struct event_base *base, const char *name)
+{
+	struct jobs *jobs = NEW(struct jobs);
+
+	jobs->base = must(event_base_new());
+	jobs->to_do = mailbox_new(jobs->base);
+	jobs->finished = mailbox_new(base);
+	jobs->thread = thread_start(name, run, jobs->base);
+	return jobs;
+}
+
+static void
+stop(void *base)
+{
+	event_base_loopbreak(base);
+}
+
+bool
+jobs_free(struct jobs *jobs)
+{
+	mailbox_post(jobs->to_do, stop, jobs->base);
+	if (!thread_join_briefly(jobs->thread))
+		return false;
+	mailbox_free(jobs->finished);
+	mailbox_free(jobs->to_do);
+	event_base_free(jobs->base);
+	free(jobs);
+	return true;
+}
+
+static void
+do_job(void *argument)
+{
+	struct job *job = argument;
+
+	job->work(job->argument);
+	mailbox_post(job->jobs->finished, job->done, job->argument);
+	free(job);
+}
+
+void
+jobs_add(struct jobs *jobs, void (*work)(void *), void (*done)(void *), void *argument)
+{
+	struct job *job = NEW(struct job);
+
+	*job = (struct job){ jobs, work, done, argument };
+	mailbox_post(jobs->to_do, do_job, job);
+}

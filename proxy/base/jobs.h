@@ -1,0 +1,18 @@
+/* A thread for work that may block, such as a disk write or a DNS look-up. Main thread. */
+#ifndef PROXY_BASE_JOBS_H
+#define PROXY_BASE_JOBS_H
+
+#include <event2/event.h>
+#include <stdbool.h>
+
+struct jobs;
+
+struct jobs *jobs_new(struct event_base *base, const char *name);
+
+/* Finishes the jobs. Returns false, and frees nothing, if one is stuck. */
+bool jobs_free(struct jobs *jobs);
+
+/* Runs work() on the thread, after all earlier jobs, and then done() on the loop. */
+void jobs_add(struct jobs *jobs, void (*work)(void *), void (*done)(void *), void *argument);
+
+#endif

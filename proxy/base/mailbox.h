@@ -1,0 +1,17 @@
+/* Has an event loop run a function on behalf of another thread. */
+#ifndef PROXY_BASE_MAILBOX_H
+#define PROXY_BASE_MAILBOX_H
+
+#include <event2/event.h>
+
+struct mailbox;
+
+struct mailbox *mailbox_new(struct event_base *base);
+
+/* Runs what is still waiting. The loop must have ended, or be this thread's. */
+void mailbox_free(struct mailbox *mailbox);
+
+/* Any thread. Never waits; functions run in the order of posting. */
+void mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument);
+
+#endif

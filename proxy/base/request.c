@@ -1,0 +1,87 @@
+#include "proxy/base/request.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/memory.h"
+
+struct request *
+request_new(unsigned proc, const struct credential *caller)
+{
+	struct request *request = NEW(struct request);
+
+	request->call.proc = &procs[proc];
+	request->call.caller = *caller;
+	return request;
+}
+
+void
+request_clear(struct request *request)
+{
+	assert(request->depth == 0);
+	call_clear(&request->call);
+	reply_clear(&request->reply);
+}
+
+void
+request_free(struct request *request)
+{
+	request_clear(request);
+	free(request);
+}
+
+void
+request_pass(struct request *request, struct stage *stage, request_callback *callback,
+	     void *context)
+{
+	if (callback != NULL) {
+		assert(request->depth < REQUEST_MAX_DEPTH);
+		request->returns[request->depth].callback = callback;
+		request->returns[request->depth].context = context;
+		request->depth++;
+	}
+	stage->submit(stage, request);
+}
+
+void
+request_complete(struct request *request, enum outcome outcome)
+{
+	assert(request->depth > 0);
+	request->outcome = outcome;
+	request->depth--;
+	request->returns[request->depth].callback(request,
+						  request->returns[request->depth].context);
+}
+
+void
+request_answer(struct request *request, nfsstat3 status)
+{
+	reply_set_status(&request->reply, status);
+	request_complete(request, OUTCOME_REPLIED);
+}
+
+bool
+request_succeeded(const struct request *request)
+{
+	return request->outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK;
+}
+
+void
+stages_tick(struct stage *first, int64_t now)
+{
+	for (struct stage *stage = first; stage != NULL; stage = stage->next)
+		stage->tick(stage, now);
+}
+
+void
+stages_destroy(struct stage *first)
+{
+	while (first != NULL) {
+		struct stage **last = &first, *stage;
+
+		while ((*last)->next != NULL)
+			last = &(*last)->next;
+		stage = *last;
+		*last = NULL;
+		stage->destroy(stage);
+	}
+}

@@ -1,0 +1,86 @@
+/*
+ * A request, and the one shape of the stages that it passes. A request stays on its worker's
+ * thread, has one owner at a time, and completes once.
+ */
+#ifndef PROXY_BASE_REQUEST_H
+#define PROXY_BASE_REQUEST_H
+
+#include <stdint.h>
+#include <sys/queue.h>
+
+#include "nfs/call.h"
+#include "nfs/reply.h"
+
+#define REQUEST_MAX_DEPTH 6
+
+/* Nodes are numbered from 1. */
+#define NODE_ANY 0
+
+enum outcome {
+	OUTCOME_REPLIED,
+	OUTCOME_NOT_SENT, /* the NAS cannot have acted on it */
+	OUTCOME_UNKNOWN,  /* it may have, or may yet */
+	OUTCOME_STOPPED,  /* the daemon is exiting: pass this up and start nothing */
+};
+
+struct request;
+typedef void request_callback(struct request *request, void *context);
+
+struct request {
+	TAILQ_ENTRY(request) entry; /* for its owner */
+
+	struct call call; /* in the NAS's handles */
+	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
+	uint32_t only_node;
+
+	enum outcome outcome;
+	struct reply reply;
+	uint32_t node; /* that replied */
+
+	unsigned depth;
+	struct {
+		request_callback *callback;
+		void *context;
+	} returns[REQUEST_MAX_DEPTH];
+};
+
+TAILQ_HEAD(request_queue, request);
+
+/* Each worker has a chain of stages for each export. */
+struct stage {
+	/* Answers the request, holds it or passes it down. It may complete before this returns. */
+	void (*submit)(struct stage *stage, struct request *request);
+
+	/* Looks after what it holds: every few milliseconds under load, else once a second. */
+	void (*tick)(struct stage *stage, int64_t now);
+
+	/* Completes what it holds as OUTCOME_STOPPED, and frees itself. The lowest goes first. */
+	void (*destroy)(struct stage *stage);
+
+	struct stage *next;
+};
+
+/* A request of a stage's own. What its arguments point to must outlive it. */
+struct request *request_new(unsigned proc, const struct credential *caller);
+void request_free(struct request *request);
+
+/* For a request that is part of something larger. */
+void request_clear(struct request *request);
+
+/* Gives the request to a stage. The callback, unless NULL, gets it back with the outcome. */
+void request_pass(struct request *request, struct stage *stage, request_callback *callback,
+		  void *context);
+
+/* Gives the request back to the nearest stage above that asked to see it. */
+void request_complete(struct request *request, enum outcome outcome);
+
+/* Completes it with a reply that holds only this status. */
+void request_answer(struct request *request, nfsstat3 status);
+
+/* Whether the NAS replied NFS3_OK. */
+bool request_succeeded(const struct request *request);
+
+void stages_tick(struct stage *first, int64_t now);
+void stages_destroy(struct stage *first);
+
+#endif

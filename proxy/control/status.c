@@ -1,0 +1,174 @@
+#include "proxy/control/status.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+
+#define FORMAT 1
+
+enum grade {
+	GRADE_OK,
+	GRADE_DEGRADED,
+	GRADE_DOWN,
+};
+
+static const char *const grade_names[] = { "ok", "degraded", "down" };
+
+/* JSON holds only UTF-8. */
+static json_t *
+text(const char *string)
+{
+	char escaped[ESCAPE_SIZE(CONFIG_MAX_PATH)];
+	json_t *json = json_string(string);
+
+	return json != NULL ? json : json_string(escape_string(escaped, sizeof(escaped), string));
+}
+
+static void
+set(json_t *object, const char *key, json_t *value)
+{
+	json_object_set_new(object, key, must(value));
+}
+
+static void
+set_count(json_t *object, const char *key, uint64_t count)
+{
+	set(object, key, json_integer((json_int_t)count));
+}
+
+static json_t *
+address_text(const union address *address)
+{
+	char formatted[ADDRESS_TEXT_SIZE];
+
+	return json_string(address_format(address, formatted));
+}
+
+static json_t *
+describe_link(const struct watch *watch, int64_t now)
+{
+	const struct member *member = watch->member;
+	const struct link *link = watch->link;
+	const union address *local = &member->endpoints.local;
+	int64_t round_trip_us = watch->prober.round_trip / MICROSECOND;
+	json_t *json = must(json_object());
+
+	set(json, "server", address_text(&member->endpoints.server));
+	set(json, "local",
+	    address_text(local->any.sa_family != AF_UNSPEC ? local : &watch->prober.local));
+	set(json, "host", member->server->host != NULL ? text(member->server->host) : json_null());
+	set_count(json, "node", member->node);
+	set(json, "state", json_string(link_state_name(watch->health.state)));
+	set(json, "reason", text(watch->health.reason.text));
+	set_count(json, "since_s", (uint64_t)((now - watch->health.since) / SECOND));
+	set(json, "rtt_ms",
+	    round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
+	set_count(json, "in_flight", link->in_flight);
+	set_count(json, "calls", link->calls);
+	set_count(json, "errors", link->errors);
+	set_count(json, "bytes_read", link->bytes_read);
+	set_count(json, "bytes_written", link->bytes_written);
+	set_count(json, "calls_per_s", (uint64_t)(watch->calls.per_second + 0.5));
+	set_count(json, "read_bytes_per_s", (uint64_t)watch->bytes_read.per_second);
+	set_count(json, "written_bytes_per_s", (uint64_t)watch->bytes_written.per_second);
+	return json;
+}
+
+/* A name that has given no link is shown as one that is down, so that it is not overlooked. */
+static json_t *
+describe_barren_host(const struct host *host, int64_t now)
+{
+	const struct resolver *resolver = &host->resolver;
+	struct link link = { 0 };
+	struct watch watch = { .member = &(struct member){ .server = host->server },
+			       .link = &link };
+	json_t *json;
+
+	watch.health.since = host->monitor->started_at;
+	if (resolver->has_worked)
+		reason_set(&watch.health.reason, "%s has no address that can be used",
+			   resolver->host);
+	else
+		reason_set(&watch.health.reason, "%s",
+			   resolver->due == 0 ? "resolving" : resolver->failure.text);
+	json = describe_link(&watch, now);
+	set(json, "server", text(resolver->host));
+	return json;
+}
+
+static json_t *
+describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
+{
+	const struct config_export *config = monitor->export->config;
+	json_t *json = must(json_object()), *links = must(json_array());
+	enum grade grade;
+	size_t up = 0;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		if (monitor->roster.members[i].server == NULL)
+			continue;
+		json_array_append_new(links, describe_link(monitor->watches[i], now));
+		up += monitor->watches[i]->health.state == LINK_UP;
+	}
+	for (size_t i = 0; i < monitor->host_count; i++)
+		if (!monitor->hosts[i].has_links)
+			json_array_append_new(links, describe_barren_host(&monitor->hosts[i], now));
+	if (up == 0)
+		grade = GRADE_DOWN;
+	else
+		grade = up < json_array_size(links) ? GRADE_DEGRADED : GRADE_OK;
+	*worst = MAX(*worst, grade);
+
+	set(json, "name", text(config->name));
+	set(json, "path", text(config->path));
+	set(json, "health", json_string(grade_names[grade]));
+	set(json, "routing", json_string(config_routing_name(config->routing)));
+	set(json, "read_only", json_boolean(config->read_only));
+	set(json, "links", links);
+	return json;
+}
+
+static json_t *
+list_warnings(const struct service *service)
+{
+	const struct config *config = service->config;
+	json_t *warnings = must(json_array());
+
+	for (size_t i = 0; i < config->warning_count; i++)
+		json_array_append_new(warnings, text(config->warnings[i]));
+	for (size_t i = 0; i < config->export_count; i++)
+		if (service->exports[i].bare_refused)
+			json_array_append_new(
+				warnings,
+				json_sprintf(
+					"%s: some files have handles that leave no room to name "
+					"the export; see the log",
+					ESCAPED(config->exports[i].name)));
+	return warnings;
+}
+
+json_t *
+status_report(const struct service *service, struct monitor *const *monitors, int64_t started_at,
+	      int64_t now)
+{
+	json_t *json = must(json_object()), *exports = must(json_array()),
+	       *buffers = must(json_object());
+	enum grade worst = GRADE_OK;
+
+	for (size_t i = 0; i < service->config->export_count; i++)
+		json_array_append_new(exports, describe_export(monitors[i], &worst, now));
+	set_count(buffers, "used", service->budget.used);
+	set_count(buffers, "limit", service->budget.limit);
+
+	set_count(json, "format", FORMAT);
+	set(json, "health", json_string(grade_names[worst]));
+	set(json, "version", json_string(PACKAGE_VERSION));
+	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
+	set(json, "locks", json_string("local"));
+	set(json, "warnings", list_warnings(service));
+	set(json, "buffers", buffers);
+	set(json, "exports", exports);
+	return json;
+}

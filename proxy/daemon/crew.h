@@ -1,0 +1,22 @@
+/* The workers, and the accepting of connections for them. Main thread. */
+#ifndef PROXY_DAEMON_CREW_H
+#define PROXY_DAEMON_CREW_H
+
+#include "proxy/daemon/worker.h"
+
+struct crew;
+
+/* The number of workers that the settings ask for. */
+unsigned crew_size(const struct config *config);
+
+struct crew *crew_start(struct event_base *base, struct service *service,
+			struct pipeline *pipelines, const struct ports *ports);
+
+/* Accepts no more, and has the workers finish what is in flight, for `limit` at most. */
+void crew_drain(struct crew *crew, int64_t limit);
+bool crew_ended(const struct crew *crew);
+
+/* For a crew that is draining. */
+void crew_free(struct crew *crew);
+
+#endif

@@ -1,0 +1,252 @@
+#include "proxy/daemon/daemon.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/control/server.h"
+#include "proxy/control/status.h"
+#include "proxy/daemon/crew.h"
+#include "proxy/front/advertiser.h"
+
+#define TICK (250 * MILLISECOND)
+#define DRAIN_TICK (5 * MILLISECOND)
+#define DRAIN_LIMIT (5 * SECOND)
+
+static const int signal_numbers[] = { SIGTERM, SIGINT, SIGHUP };
+
+#define SIGNAL_COUNT (sizeof(signal_numbers) / sizeof(signal_numbers[0]))
+
+struct daemon {
+	struct service service;
+	struct event_base *base;
+	struct event *tick, *signals[SIGNAL_COUNT];
+	struct jobs *disk, *dns, *rpcbind;
+
+	struct ports ports;
+	struct registry *registry;
+	struct control_server *control;
+	struct advertiser advertiser;
+	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
+	struct monitor *monitors[CONFIG_MAX_EXPORTS];
+	struct crew *crew;
+
+	int64_t started_at;
+	uint64_t peak_buffers;
+	bool stopping;
+	int exit_status;
+};
+
+static void
+schedule_tick(struct daemon *daemon, int64_t delay)
+{
+	struct timeval timeout = clock_timeval(delay);
+
+	evtimer_add(daemon->tick, &timeout);
+}
+
+/* The links are watched to the end, as the calls in flight may yet need another. */
+static void
+begin_stopping(struct daemon *daemon)
+{
+	if (daemon->stopping)
+		return;
+	daemon->stopping = true;
+	crew_drain(daemon->crew, DRAIN_LIMIT);
+	if (daemon->service.config->rpcbind != RPCBIND_NO)
+		advertiser_stop(&daemon->advertiser);
+	schedule_tick(daemon, DRAIN_TICK);
+}
+
+static void
+on_signal(evutil_socket_t number, short what, void *daemon)
+{
+	(void)what;
+	if (number == SIGHUP) {
+		log_warning("SIGHUP is ignored; restart nfsplusd to apply a changed conf file");
+		return;
+	}
+	log_info("stopping");
+	begin_stopping(daemon);
+}
+
+/* The allocator keeps what a burst took, in pieces. */
+static void
+trim_after_burst(struct daemon *daemon)
+{
+	uint64_t used = daemon->service.budget.used;
+
+	if (used > daemon->peak_buffers) {
+		daemon->peak_buffers = used;
+	} else if (used == 0 && daemon->peak_buffers >= CONFIG_MIN_BUFFERS) {
+		daemon->peak_buffers = 0;
+		memory_trim();
+	}
+}
+
+static void
+on_tick(evutil_socket_t fd, short what, void *argument)
+{
+	struct daemon *daemon = argument;
+
+	(void)fd, (void)what;
+	registry_tick(daemon->registry);
+	if (daemon->service.config->rpcbind != RPCBIND_NO)
+		advertiser_tick(&daemon->advertiser, clock_now());
+	trim_after_burst(daemon);
+	if (daemon->stopping && crew_ended(daemon->crew))
+		event_base_loopbreak(daemon->base);
+	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
+}
+
+static json_t *
+on_command(void *context, const char *command)
+{
+	struct daemon *daemon = context;
+
+	if (strcmp(command, "status") != 0)
+		return NULL;
+	return status_report(&daemon->service, daemon->monitors, daemon->started_at, clock_now());
+}
+
+static void
+announce(const struct daemon *daemon)
+{
+	log_info("%s, listening on localhost port %u", PACKAGE_STRING,
+		 daemon->service.config->port);
+}
+
+static void
+on_advertised(struct advertiser *advertiser)
+{
+	struct daemon *daemon = CONTAINER_OF(advertiser, struct daemon, advertiser);
+
+	if (daemon->service.config->rpcbind == RPCBIND_YES &&
+	    advertiser->registration != REGISTRATION_DONE) {
+		log_error("rpcbind = yes in [proxy], but nfsplusd is %s",
+			  registration_text(advertiser->registration));
+		daemon->exit_status = EXIT_FAILURE;
+		begin_stopping(daemon);
+	} else {
+		announce(daemon);
+	}
+}
+
+static void
+prepare(struct daemon *daemon, const struct config *config)
+{
+	struct service *service = &daemon->service;
+
+	daemon->started_at = clock_now();
+	daemon->base = must(event_base_new());
+	daemon->tick = must(evtimer_new(daemon->base, on_tick, daemon));
+	for (size_t i = 0; i < SIGNAL_COUNT; i++) {
+		daemon->signals[i] =
+			must(evsignal_new(daemon->base, signal_numbers[i], on_signal, daemon));
+		event_add(daemon->signals[i], NULL);
+	}
+	daemon->disk = jobs_new(daemon->base, "disk");
+	daemon->dns = jobs_new(daemon->base, "dns");
+	daemon->rpcbind = jobs_new(daemon->base, "rpcbind");
+
+	service->config = config;
+	service->exports = must(calloc(config->export_count, sizeof(struct export)));
+	for (size_t i = 0; i < config->export_count; i++)
+		service->exports[i].config = &config->exports[i];
+	budget_init(&service->budget, config->buffers);
+	mount_list_init(&service->mounts);
+}
+
+/* Takes what only one daemon can have. */
+static bool
+claim(struct daemon *daemon)
+{
+	const struct config *config = daemon->service.config;
+
+	if (!ports_open(&daemon->ports, config->port))
+		return false;
+	daemon->registry = registry_open(config->state_dir, daemon->service.exports,
+					 config->export_count, daemon->disk);
+	if (daemon->registry == NULL)
+		return false;
+	daemon->control = control_server_new(daemon->base, config->control, on_command, daemon);
+	return daemon->control != NULL;
+}
+
+static void
+serve(struct daemon *daemon)
+{
+	struct service *service = &daemon->service;
+	const struct config *config = service->config;
+	unsigned workers = crew_size(config);
+
+	for (size_t i = 0; i < config->export_count; i++) {
+		struct export *export = &service->exports[i];
+
+		pipeline_init(&daemon->pipelines[i], export, workers);
+		daemon->monitors[i] =
+			monitor_new(daemon->base, export, daemon->registry, daemon->dns);
+	}
+	daemon->crew = crew_start(daemon->base, service, daemon->pipelines, &daemon->ports);
+	daemon->advertiser = (struct advertiser){ .port = config->port,
+						  .ipv6 = daemon->ports.stream[1] >= 0,
+						  .jobs = daemon->rpcbind,
+						  .tried_once = on_advertised };
+	if (config->rpcbind == RPCBIND_NO)
+		announce(daemon);
+	schedule_tick(daemon, 0);
+	event_base_dispatch(daemon->base);
+	crew_free(daemon->crew);
+}
+
+static void
+finish_jobs(struct daemon *daemon)
+{
+	if (jobs_free(daemon->rpcbind) && jobs_free(daemon->disk) && jobs_free(daemon->dns))
+		return;
+	/* That thread still uses what would be freed. */
+	log_warning("exiting while a disk write, a DNS look-up or rpcbind is slow");
+	log_stop();
+	_exit(daemon->exit_status);
+}
+
+static void
+take_apart(struct daemon *daemon)
+{
+	struct service *service = &daemon->service;
+
+	if (daemon->control != NULL)
+		control_server_free(daemon->control);
+	ports_close(&daemon->ports);
+	finish_jobs(daemon);
+	for (size_t i = 0; i < CONFIG_MAX_EXPORTS && daemon->monitors[i] != NULL; i++) {
+		monitor_free(daemon->monitors[i]);
+		pipeline_clear(&daemon->pipelines[i]);
+		linkset_clear(&service->exports[i].links);
+	}
+	if (daemon->registry != NULL)
+		registry_close(daemon->registry);
+	mount_list_remove(&service->mounts, NULL);
+	free(service->exports);
+	for (size_t i = 0; i < SIGNAL_COUNT; i++)
+		event_free(daemon->signals[i]);
+	event_free(daemon->tick);
+	event_base_free(daemon->base);
+}
+
+int
+daemon_run(const struct config *config)
+{
+	struct daemon daemon = { .exit_status = EXIT_SUCCESS };
+
+	prepare(&daemon, config);
+	if (claim(&daemon))
+		serve(&daemon);
+	else
+		daemon.exit_status = EXIT_FAILURE;
+	take_apart(&daemon);
+	return daemon.exit_status;
+}

@@ -1,0 +1,10 @@
+/* Puts the parts together, runs the main thread's event loop, and takes them apart again. */
+#ifndef PROXY_DAEMON_DAEMON_H
+#define PROXY_DAEMON_DAEMON_H
+
+#include "proxy/config/config.h"
+
+/* Serves until SIGTERM or SIGINT. Returns the exit status. */
+int daemon_run(const struct config *config);
+
+#endif

@@ -1,0 +1,115 @@
+#include "proxy/daemon/worker.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/mailbox.h"
+#include "proxy/base/memory.h"
+#include "proxy/base/thread.h"
+#include "proxy/front/client.h"
+#include "proxy/front/datagrams.h"
+
+struct worker {
+	pthread_t thread;
+	struct mailbox *mailbox;
+	struct front front;
+	struct event *datagrams[PORTS_FAMILIES];
+	struct timeval drain_limit;
+	atomic_bool ended;
+};
+
+struct adoption {
+	struct worker *worker;
+	int fd;
+	bool trusted;
+};
+
+static void *
+run(void *argument)
+{
+	struct worker *worker = argument;
+
+	event_base_dispatch(worker->front.base);
+	worker->ended = true;
+	return NULL;
+}
+
+struct worker *
+worker_start(struct service *service, struct pipeline *pipelines, const struct ports *ports)
+{
+	struct worker *worker = NEW(struct worker);
+	struct event_base *base = must(event_base_new());
+	struct front *front = &worker->front;
+
+	worker->mailbox = mailbox_new(base);
+	front_init(front, service, base);
+	for (size_t i = 0; i < service->config->export_count; i++)
+		front->gates[i].stages = pipeline_build(&pipelines[i], base);
+	for (int i = 0; ports != NULL && i < PORTS_FAMILIES; i++)
+		if (ports->datagram[i] >= 0)
+			worker->datagrams[i] = datagrams_serve(front, ports->datagram[i]);
+	worker->thread = thread_start("worker", run, worker);
+	return worker;
+}
+
+static void
+adopt(void *argument)
+{
+	struct adoption *adoption = argument;
+
+	client_open(&adoption->worker->front, adoption->fd, adoption->trusted);
+	free(adoption);
+}
+
+void
+worker_adopt(struct worker *worker, int fd, bool trusted)
+{
+	struct adoption *adoption = NEW(struct adoption);
+
+	*adoption = (struct adoption){ worker, fd, trusted };
+	worker->front.trusted_clients += trusted;
+	mailbox_post(worker->mailbox, adopt, adoption);
+}
+
+unsigned
+worker_trusted_clients(const struct worker *worker)
+{
+	return worker->front.trusted_clients;
+}
+
+static void
+drain(void *argument)
+{
+	struct worker *worker = argument;
+
+	front_drain(&worker->front);
+	event_base_loopexit(worker->front.base, &worker->drain_limit);
+}
+
+void
+worker_drain(struct worker *worker, int64_t limit)
+{
+	worker->drain_limit = clock_timeval(limit);
+	mailbox_post(worker->mailbox, drain, worker);
+}
+
+bool
+worker_ended(const struct worker *worker)
+{
+	return worker->ended;
+}
+
+void
+worker_free(struct worker *worker)
+{
+	struct event_base *base = worker->front.base;
+
+	pthread_join(worker->thread, NULL);
+	mailbox_free(worker->mailbox);
+	for (int i = 0; i < PORTS_FAMILIES; i++)
+		if (worker->datagrams[i] != NULL)
+			event_free(worker->datagrams[i]);
+	front_clear(&worker->front);
+	event_base_free(base);
+	free(worker);
+}

@@ -1,0 +1,29 @@
+/*
+ * A worker thread: an event loop with its share of the clients, and its own stages and connections
+ * for every export. These functions are for the main thread.
+ */
+#ifndef PROXY_DAEMON_WORKER_H
+#define PROXY_DAEMON_WORKER_H
+
+#include "proxy/daemon/pipeline.h"
+#include "proxy/front/front.h"
+#include "proxy/front/ports.h"
+
+struct worker;
+
+/* There is a pipeline for each export. Unless `ports` is NULL, the worker serves its datagrams. */
+struct worker *worker_start(struct service *service, struct pipeline *pipelines,
+			    const struct ports *ports);
+
+/* Hands over a connection. */
+void worker_adopt(struct worker *worker, int fd, bool trusted);
+unsigned worker_trusted_clients(const struct worker *worker);
+
+/* Has it finish the calls in flight, for `limit` at most, and end. */
+void worker_drain(struct worker *worker, int64_t limit);
+bool worker_ended(const struct worker *worker);
+
+/* Waits for a worker that is draining. */
+void worker_free(struct worker *worker);
+
+#endif

@@ -1,0 +1,56 @@
+#include "proxy/front/budget.h"
+
+#include "proxy/base/clock.h"
+
+#define INTAKES 20
+#define STUCK_AFTER SECOND
+
+void
+budget_init(struct budget *budget, uint64_t limit)
+{
+	budget->limit = limit;
+	budget->used = 0;
+	budget->free_intakes = INTAKES;
+}
+
+enum admission
+budget_admit(struct charge charge, int64_t now)
+{
+	struct share *share = charge.share;
+	struct budget *budget = share->budget;
+	uint64_t after = budget->used + charge.bytes;
+
+	/* A share with nothing to wait for gets one call, or it might never get any. */
+	if (share->held == 0)
+		share->moved_at = now;
+	else if (after > budget->limit || share->held + charge.bytes > 2 * (budget->limit - after))
+		return now - share->moved_at < STUCK_AFTER ? ADMIT_LATER : ADMIT_NEVER;
+	share->held += charge.bytes;
+	budget->used += charge.bytes;
+	return ADMIT_NOW;
+}
+
+void
+budget_refund(struct charge charge, int64_t now)
+{
+	if (charge.share == NULL)
+		return;
+	charge.share->held -= charge.bytes;
+	charge.share->moved_at = now;
+	charge.share->budget->used -= charge.bytes;
+}
+
+bool
+budget_take_intake(struct budget *budget)
+{
+	if (budget->free_intakes-- > 0)
+		return true;
+	budget->free_intakes++;
+	return false;
+}
+
+void
+budget_return_intake(struct budget *budget)
+{
+	budget->free_intakes++;
+}

@@ -1,0 +1,49 @@
+/*
+ * Shares out `buffers`. Each worker has a share in each export, and a share may grow to twice what
+ * is still free. So one alone gets two thirds, and however many are stuck on a dead NAS, some room
+ * is left for the rest. A budget is for any thread, a share for its worker's.
+ */
+#ifndef PROXY_FRONT_BUDGET_H
+#define PROXY_FRONT_BUDGET_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct budget {
+	uint64_t limit;
+	_Atomic uint64_t used;
+
+	/* A call is charged once it has been read. Large ones are read only so many at a time. */
+	_Atomic int free_intakes;
+};
+
+struct share {
+	struct budget *budget;
+	uint64_t held;
+	int64_t moved_at; /* when it last gave bytes back, or began to hold any */
+};
+
+/* What a call holds until its reply has been written. All zeros is nothing. */
+struct charge {
+	struct share *share;
+	size_t bytes;
+};
+
+enum admission {
+	ADMIT_NOW,
+	ADMIT_LATER, /* the backlog is moving: stop reading, and ask again */
+	ADMIT_NEVER, /* it is stuck, and waiting would hold up other exports' calls */
+};
+
+void budget_init(struct budget *budget, uint64_t limit);
+
+/* Takes the charge if the answer is ADMIT_NOW. */
+enum admission budget_admit(struct charge charge, int64_t now);
+void budget_refund(struct charge charge, int64_t now);
+
+bool budget_take_intake(struct budget *budget);
+void budget_return_intake(struct budget *budget);
+
+#endif

@@ -1,0 +1,29 @@
+/* Checks the RPC header of a call and who sent it, and gives it to its program. Worker's thread. */
+#ifndef PROXY_FRONT_DISPATCH_H
+#define PROXY_FRONT_DISPATCH_H
+
+#include "proxy/front/front.h"
+#include "proxy/front/origin.h"
+
+enum dispatched {
+	DISPATCH_TAKEN,
+	DISPATCH_LATER, /* there is no room: offer the same record again */
+	DISPATCH_NO_CALL,
+};
+
+/* A call whose header has been read. */
+struct arrival {
+	struct front *front;
+	const struct origin *origin;
+	struct buffer *record;
+	struct rpc_header header;
+	struct credential caller;
+};
+
+/* Sets origin->xid. The caller keeps its own hold of the record. */
+enum dispatched dispatch_call(struct front *front, struct origin *origin, struct buffer *record);
+
+/* Whether credentials from this address and port are believed. */
+bool dispatch_trusts(const struct config *config, const union address *peer);
+
+#endif

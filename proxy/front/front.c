@@ -1,0 +1,90 @@
+#include "proxy/front/front.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+#include "proxy/front/client.h"
+#include "proxy/front/walk.h"
+
+#define BUSY_TICK (10 * MILLISECOND)
+#define IDLE_TICK SECOND
+
+static void
+schedule_tick(struct front *front, bool dozing)
+{
+	struct timeval delay = clock_timeval(dozing ? IDLE_TICK : BUSY_TICK);
+
+	front->dozing = dozing;
+	evtimer_add(front->tick, &delay);
+}
+
+static void
+on_tick(evutil_socket_t fd, short what, void *argument)
+{
+	struct front *front = argument;
+	int64_t now = clock_now();
+	bool busy;
+
+	(void)fd, (void)what;
+	for (size_t i = 0; i < front->service->config->export_count; i++)
+		stages_tick(front->gates[i].stages, now);
+	walks_tick(front, now);
+	busy = clients_tick(front, now) || front->calls > 0;
+	if (front->draining && !busy)
+		event_base_loopbreak(front->base);
+	schedule_tick(front, !busy && TAILQ_EMPTY(&front->paused) && TAILQ_EMPTY(&front->walks));
+}
+
+static void
+on_resume(evutil_socket_t fd, short what, void *front)
+{
+	(void)fd, (void)what;
+	clients_resume(front);
+}
+
+void
+front_init(struct front *front, struct service *service, struct event_base *base)
+{
+	size_t count = service->config->export_count;
+
+	front->service = service;
+	front->base = base;
+	front->gates = must(calloc(count, sizeof(struct gate)));
+	for (size_t i = 0; i < count; i++) {
+		front->gates[i].export = &service->exports[i];
+		front->gates[i].share.budget = &service->budget;
+	}
+	TAILQ_INIT(&front->clients);
+	TAILQ_INIT(&front->paused);
+	TAILQ_INIT(&front->walks);
+	front->resume = must(evtimer_new(base, on_resume, front));
+	front->tick = must(evtimer_new(base, on_tick, front));
+	schedule_tick(front, true);
+}
+
+void
+front_clear(struct front *front)
+{
+	clients_close(front);
+	walks_cancel(front);
+	for (size_t i = 0; i < front->service->config->export_count; i++)
+		stages_destroy(front->gates[i].stages);
+	event_free(front->resume);
+	event_free(front->tick);
+	free(front->gates);
+}
+
+void
+front_wake(struct front *front)
+{
+	if (front->dozing)
+		schedule_tick(front, false);
+}
+
+void
+front_drain(struct front *front)
+{
+	front->draining = true;
+	front_wake(front);
+}

@@ -1,0 +1,58 @@
+/* The side that faces the kernel: what one worker has of it. Only that worker's thread. */
+#ifndef PROXY_FRONT_FRONT_H
+#define PROXY_FRONT_FRONT_H
+
+#include <event2/event.h>
+
+#include "proxy/base/request.h"
+#include "proxy/front/budget.h"
+#include "proxy/front/mount_list.h"
+#include "proxy/state/export.h"
+
+/* What the fronts of all workers share. */
+struct service {
+	const struct config *config;
+	struct export *exports; /* as many as the config has */
+	struct budget budget;
+	struct mount_list mounts;
+};
+
+/* A worker's way into one export. */
+struct gate {
+	struct export *export;
+	struct stage *stages;
+	struct share share;
+};
+
+TAILQ_HEAD(client_queue, client);
+
+struct front {
+	struct service *service;
+	struct event_base *base;
+	struct gate *gates;
+
+	struct client_queue clients; /* oldest first */
+	struct client_queue paused;  /* waiting for room, in turn */
+	struct event *resume;
+	_Atomic unsigned trusted_clients; /* counted up by the listener, from the main thread */
+
+	TAILQ_HEAD(, walk) walks; /* MNT calls that wait to learn their export's root */
+	unsigned walk_count;
+	unsigned calls; /* not answered yet */
+	bool draining;
+
+	struct event *tick;
+	bool dozing;
+};
+
+/* The gates' stages are the caller's to set and the front's to destroy. */
+void front_init(struct front *front, struct service *service, struct event_base *base);
+void front_clear(struct front *front);
+
+/* Has the stages tick often for as long as there is work. */
+void front_wake(struct front *front);
+
+/* Reads no more calls, and ends the event loop once all are answered. */
+void front_drain(struct front *front);
+
+#endif

@@ -1,0 +1,132 @@
+#include "proxy/front/nfs.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+#include "proxy/front/translate.h"
+
+/* What the stages and libnfs allocate for any call, and the head of its reply. */
+#define CALL_OVERHEAD 8192
+
+struct client_call {
+	struct request request;
+	struct front *front;
+	struct origin origin;
+	struct gate *gate;
+	struct charge charge;
+};
+
+static void
+answer(struct client_call *call)
+{
+	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
+	struct request *request = &call->request;
+	struct answer answer = { .record = request->reply.record, .charge = call->charge };
+
+	answer.head.iov_base = head;
+	answer.head.iov_len = reply_encode(&request->reply, request->call.proc, call->origin.xid,
+					   head, &answer.tail);
+	origin_answer(&call->origin, &answer);
+}
+
+static void
+discard(struct client_call *call)
+{
+	request_clear(&call->request);
+	free(call);
+}
+
+static void
+on_complete(struct request *request, void *context)
+{
+	struct client_call *call = context;
+
+	if (request->outcome == OUTCOME_REPLIED) {
+		struct handle scratch;
+
+		translate_reply(call->gate->export, &request->call, &request->reply, &scratch);
+		answer(call);
+	} else {
+		assert(request->outcome == OUTCOME_STOPPED);
+		budget_refund(call->charge, clock_now());
+	}
+	call->front->calls--;
+	origin_release(&call->origin);
+	discard(call);
+}
+
+static enum dispatched
+refuse(struct client_call *call, nfsstat3 status)
+{
+	reply_set_status(&call->request.reply, status);
+	answer(call);
+	discard(call);
+	return DISPATCH_TAKEN;
+}
+
+/* Finds the export of the call's first handle, and makes that handle the NAS's. */
+static struct gate *
+find_gate(struct front *front, struct call *call)
+{
+	for (size_t i = 0; i < front->service->config->export_count; i++)
+		if (handle_unwrap(export_tag(front->gates[i].export), &call->args.handle))
+			return &front->gates[i];
+	return NULL;
+}
+
+/* A WRITE's data counts twice, for the copy that libnfs keeps, and so do entries, for ours. */
+static size_t
+cost_of(const struct call *call)
+{
+	size_t payload = call_payload(call);
+
+	return CALL_OVERHEAD + call->record->size +
+	       (proc_lists(call->proc) ? 2 * payload : payload);
+}
+
+static enum dispatched
+admit(struct client_call *call)
+{
+	struct charge charge = { &call->gate->share, cost_of(&call->request.call) };
+
+	switch (budget_admit(charge, clock_now())) {
+	case ADMIT_LATER:
+		discard(call);
+		return DISPATCH_LATER;
+	case ADMIT_NEVER:
+		return refuse(call, NFS3ERR_JUKEBOX);
+	default:
+		break;
+	}
+	call->charge = charge;
+	call->front->calls++;
+	origin_hold(&call->origin);
+	front_wake(call->front);
+	request_pass(&call->request, call->gate->stages, on_complete, call);
+	return DISPATCH_TAKEN;
+}
+
+enum dispatched
+nfs_serve(const struct arrival *arrival)
+{
+	struct client_call *call = NEW(struct client_call);
+	struct call *decoded = &call->request.call;
+	nfsstat3 status;
+
+	call->front = arrival->front;
+	call->origin = *arrival->origin;
+	decoded->caller = arrival->caller;
+	if (!call_decode(decoded, &procs[arrival->header.procedure], arrival->record,
+			 arrival->header.size)) {
+		origin_answer_status(&call->origin,
+				     (struct rpc_status){ .verdict = VERDICT_GARBAGE });
+		discard(call);
+		return DISPATCH_TAKEN;
+	}
+	call->gate = find_gate(call->front, decoded);
+	if (call->gate == NULL)
+		return refuse(call, NFS3ERR_STALE);
+	status = translate_call(call->gate->export, decoded);
+	return status == NFS3_OK ? admit(call) : refuse(call, status);
+}

@@ -1,0 +1,9 @@
+/* Takes an NFS call from a client to its export's stages, and the reply back. Worker's thread. */
+#ifndef PROXY_FRONT_NFS_H
+#define PROXY_FRONT_NFS_H
+
+#include "proxy/front/dispatch.h"
+
+enum dispatched nfs_serve(const struct arrival *arrival);
+
+#endif

@@ -1,0 +1,190 @@
+#include "proxy/front/translate.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "proxy/base/memory.h"
+
+/* Each listing in flight is charged twice this, and a larger one saves little. */
+#define MAX_LISTING 131072U
+
+static bool
+is_root_handle(const struct export *export, const nfs_fh3 *handle)
+{
+	return export->identified && handle_is(&export->root.handle, handle);
+}
+
+/* A NAS may have several handles for one directory, so its attributes are asked too. */
+static bool
+is_root(const struct export *export, const nfs_fh3 *handle, const fattr3 *attributes)
+{
+	return is_root_handle(export, handle) ||
+	       (export->identified && attributes != NULL && attributes->fsid == export->root.fsid &&
+		attributes->fileid == export->root.fileid);
+}
+
+static nfsstat3
+confine_name(const struct export *export, diropargs3 *where)
+{
+	static char self[] = ".";
+
+	/* Some servers would walk such a path. */
+	if (strchr(where->name, '/') != NULL)
+		return NFS3ERR_ACCES;
+	if (strcmp(where->name, "..") != 0)
+		return NFS3_OK;
+	if (!export->identified)
+		return NFS3ERR_JUKEBOX;
+	if (is_root_handle(export, &where->dir))
+		where->name = self;
+	return NFS3_OK;
+}
+
+nfsstat3
+translate_call(const struct export *export, struct call *call)
+{
+	nfs_fh3 *second = call_second_handle(call);
+	uint32_t *limit = call_reply_limit(call);
+	diropargs3 *where;
+
+	if (second != NULL && !handle_unwrap(export_tag(export), second))
+		return NFS3ERR_XDEV;
+	if (export->config->read_only && proc_mutates(call->proc))
+		return NFS3ERR_ROFS;
+	if (limit != NULL)
+		*limit = MIN(*limit, proc_lists(call->proc) ? MAX_LISTING : WIRE_MAX_DATA);
+	for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++) {
+		nfsstat3 status = confine_name(export, where);
+
+		if (status != NFS3_OK)
+			return status;
+	}
+	return NFS3_OK;
+}
+
+nfsstat3
+translate_handle(struct export *export, const nfs_fh3 *nas, struct handle *ours)
+{
+	if (handle_wrap(export_tag(export), nas, ours))
+		return NFS3_OK;
+	export->bare_wanted = (uint8_t)nas->data.data_len;
+	return export->bare_refused ? NFS3ERR_SERVERFAULT : NFS3ERR_JUKEBOX;
+}
+
+/*
+ * All exports come from one address, and Linux takes equal fsids there for one file system. The
+ * result is part of what clients hold across upgrades.
+ */
+static void
+translate_fsid(const struct export *export, fattr3 *attributes)
+{
+	if (attributes != NULL)
+		attributes->fsid ^= (export->id + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static void
+translate_entry(struct export *export, struct listing_entry *entry, struct handle *scratch)
+{
+	nfs_fh3 *handle = &entry->handle.post_op_fh3_u.handle;
+
+	translate_fsid(export, attributes_if_any(&entry->attributes));
+	/* Both are optional. A client that wants them sends a LOOKUP, which is confined. */
+	if (listing_entry_is(entry, "..")) {
+		entry->handle.handle_follows = entry->attributes.attributes_follow = FALSE;
+	} else if (entry->handle.handle_follows) {
+		if (translate_handle(export, handle, scratch) == NFS3_OK)
+			*handle = handle_view(scratch);
+		else
+			entry->handle.handle_follows = FALSE;
+	}
+}
+
+/* Our handles are longer than the NAS's, so its last entries may have to wait for the next call. */
+static void
+translate_listing(struct export *export, const struct call *call, struct reply *reply)
+{
+	struct listing *listing = &reply->results.listing;
+	size_t room = listing_room(listing, call_payload(call));
+	bool plus = call->proc->id == NFS3_READDIRPLUS, whole = true;
+	struct listing_cursor in, out;
+	struct listing_entry entry;
+	struct buffer *entries;
+	struct handle scratch;
+
+	if (!plus && listing->size <= room)
+		return;
+	entries = must(buffer_new(MAX(room, LISTING_END_SIZE)));
+	listing_open(&in, listing, plus);
+	listing_create(&out, entries, plus);
+	while (whole && listing_next(&in, &entry)) {
+		translate_entry(export, &entry, &scratch);
+		whole = listing_add(&out, &entry);
+	}
+	listing_finish(&out, whole && in.eof, listing);
+	buffer_release(reply->record);
+	reply->record = entries;
+	if (listing->size > room || (!whole && listing->size == LISTING_END_SIZE))
+		listing->status = NFS3ERR_TOOSMALL;
+}
+
+static void
+confine_lookup(const struct export *export, const struct call *call, struct reply_parts parts)
+{
+	const diropargs3 *what = &call->args.name;
+
+	if (strcmp(what->name, "..") == 0 &&
+	    is_root(export, &what->dir, attributes_if_any(parts.after[0]))) {
+		*parts.child = what->dir;
+		*parts.child_attributes = *parts.after[0];
+	}
+}
+
+static void
+translate_child(struct export *export, const struct call *call, struct reply *reply, nfs_fh3 *child,
+		struct handle *scratch)
+{
+	nfsstat3 status = translate_handle(export, child, scratch);
+
+	if (status == NFS3_OK)
+		*child = handle_view(scratch);
+	else if (call->proc->id == NFS3_LOOKUP)
+		reply_set_status(reply, status);
+	else /* the object has been made, and the client will look it up */
+		reply->results.create.CREATE3res_u.resok.obj.handle_follows = FALSE;
+}
+
+static void
+limit_sizes(FSINFO3resok *info)
+{
+	info->rtmax = MIN(info->rtmax, WIRE_MAX_DATA);
+	info->rtpref = MIN(info->rtpref, WIRE_MAX_DATA);
+	info->wtmax = MIN(info->wtmax, WIRE_MAX_DATA);
+	info->wtpref = MIN(info->wtpref, WIRE_MAX_DATA);
+	info->dtpref = MIN(info->dtpref, MAX_LISTING);
+}
+
+void
+translate_reply(struct export *export, const struct call *call, struct reply *reply,
+		struct handle *scratch)
+{
+	struct reply_parts parts = reply_parts(reply, call->proc);
+	union proc_results *results = &reply->results;
+	unsigned proc = call->proc->id;
+
+	if (proc == NFS3_LOOKUP && parts.child != NULL)
+		confine_lookup(export, call, parts);
+	translate_fsid(export, reply_attributes(reply, call->proc));
+	translate_fsid(export, attributes_if_any(parts.after[1]));
+	translate_fsid(export, attributes_if_any(parts.child_attributes));
+	if (reply_status(reply) != NFS3_OK)
+		return;
+	if (parts.child != NULL)
+		translate_child(export, call, reply, parts.child, scratch);
+	else if (proc_lists(call->proc))
+		translate_listing(export, call, reply);
+	else if (proc == NFS3_FSINFO)
+		limit_sizes(&results->fsinfo.FSINFO3res_u.resok);
+	else if (proc == NFS3_ACCESS && export->config->read_only)
+		results->access.ACCESS3res_u.resok.access &=
+			~(uint32_t)(ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE);
+}

@@ -1,0 +1,276 @@
+#include "proxy/front/walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nfs/path.h"
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+#include "proxy/front/translate.h"
+
+#define MAX_WALKS 256
+#define MAX_LINKS_FOLLOWED 40
+
+/* mount.nfs has given up and asked anew long before. */
+#define MAX_WAIT (10 * MINUTE)
+
+struct walk {
+	TAILQ_ENTRY(walk) entry; /* while it waits */
+	struct front *front;
+	struct gate *gate;
+	walk_callback *done;
+	void *context;
+	int64_t started_at;
+	struct request request;
+
+	char path[2 * WIRE_MAX_STRING];
+	size_t walked;    /* the bytes of `path` that lead to `at`, with their slash */
+	struct handle at; /* the NAS's */
+	struct handle link;
+	char name[2 * WIRE_MAX_STRING]; /* the next in `path` */
+	unsigned links_followed;
+};
+
+static void step(struct walk *walk);
+
+static void
+finish(struct walk *walk, const struct walk_result *result)
+{
+	walk->done(walk->context, result);
+	walk->front->walk_count--;
+	request_clear(&walk->request);
+	free(walk);
+}
+
+static void
+fail(struct walk *walk, mountstat3 status, const char *cause)
+{
+	finish(walk, &(struct walk_result){ .status = status, .cause = cause });
+}
+
+static void
+hold(struct walk *walk)
+{
+	TAILQ_INSERT_TAIL(&walk->front->walks, walk, entry);
+	front_wake(walk->front);
+}
+
+static void
+restart(struct walk *walk)
+{
+	const struct export *export = walk->gate->export;
+
+	if (export->rejected) {
+		fail(walk, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
+	} else if (export->identified) {
+		walk->walked = 0;
+		walk->at = export->root.handle;
+		step(walk);
+	} else {
+		hold(walk);
+	}
+}
+
+/* Ends the walk unless the NAS said NFS3_OK. */
+static bool
+went_well(struct walk *walk)
+{
+	nfsstat3 status = reply_status(&walk->request.reply);
+
+	walk->front->calls--;
+	if (walk->request.outcome != OUTCOME_REPLIED) {
+		finish(walk, NULL);
+		return false;
+	}
+	switch (status) {
+	case NFS3_OK:
+		return true;
+	case NFS3ERR_JUKEBOX:
+		hold(walk);
+		break;
+	case NFS3ERR_PERM:
+	case NFS3ERR_NOENT:
+	case NFS3ERR_ACCES:
+	case NFS3ERR_NOTDIR:
+	case NFS3ERR_NAMETOOLONG:
+		/* MOUNT has the same numbers for these. */
+		fail(walk, (mountstat3)status, nfsstat3_to_str(status));
+		break;
+	default:
+		fail(walk, MNT3ERR_IO, nfsstat3_to_str(status));
+	}
+	return false;
+}
+
+static void
+ask(struct walk *walk, unsigned proc, const struct handle *handle, request_callback *callback)
+{
+	struct request *request = &walk->request;
+
+	request->xid = 0;
+	request->call.proc = &procs[proc];
+	request->call.args.name = (diropargs3){ handle_view(handle), walk->name };
+	walk->front->calls++;
+	front_wake(walk->front);
+	request_pass(request, walk->gate->stages, callback, walk);
+}
+
+/* Puts the target in the link's place in the path. Returns false if that leaves the export. */
+static bool
+splice_target(struct walk *walk, char *target)
+{
+	const char *rest = walk->path + walk->walked + strlen(walk->name), *inside = target;
+	int kept = (int)walk->walked;
+	char path[sizeof(walk->path)];
+
+	if (target[0] == '/') {
+		kept = 0;
+		inside = path_normalize(target)
+				 ? path_below(target, walk->gate->export->config->path)
+				 : NULL;
+	}
+	if (inside == NULL ||
+	    snprintf(path, sizeof(path), "%.*s%s%s", kept, walk->path, inside, rest) >=
+		    (int)sizeof(path) ||
+	    !path_normalize(path))
+		return false;
+	memcpy(walk->path, path, strlen(path) + 1);
+	return true;
+}
+
+static void
+on_link_read(struct request *request, void *context)
+{
+	struct walk *walk = context;
+
+	if (!went_well(walk))
+		return;
+	if (++walk->links_followed > MAX_LINKS_FOLLOWED)
+		fail(walk, MNT3ERR_INVAL, "too many symbolic links");
+	else if (!splice_target(walk, request->reply.results.readlink.READLINK3res_u.resok.data))
+		fail(walk, MNT3ERR_ACCES, "a symbolic link leads out of the export");
+	else
+		restart(walk);
+}
+
+static void
+on_type_known(struct request *request, void *context)
+{
+	struct walk *walk = context;
+	ftype3 type;
+
+	if (!went_well(walk))
+		return;
+	type = reply_attributes(&request->reply, request->call.proc)->type;
+	if (type == NF3LNK) {
+		ask(walk, NFS3_READLINK, &walk->link, on_link_read);
+	} else if (type == NF3DIR) {
+		walk->at = walk->link;
+		walk->walked += strlen(walk->name);
+		walk->walked += walk->path[walk->walked] == '/';
+		step(walk);
+	} else {
+		fail(walk, MNT3ERR_NOTDIR, "it is not a folder");
+	}
+}
+
+/* LOOKUP need not give attributes, and mounts are rare, so they are always asked for. */
+static void
+on_looked_up(struct request *request, void *context)
+{
+	struct walk *walk = context;
+
+	if (!went_well(walk))
+		return;
+	handle_set(&walk->link, reply_parts(&request->reply, request->call.proc).child);
+	ask(walk, NFS3_GETATTR, &walk->link, on_type_known);
+}
+
+static void
+arrive(struct walk *walk)
+{
+	struct walk_result result = { .status = MNT3_OK };
+	nfs_fh3 nas = handle_view(&walk->at);
+	nfsstat3 status = translate_handle(walk->gate->export, &nas, &result.handle);
+
+	if (status == NFS3_OK)
+		finish(walk, &result);
+	else if (status == NFS3ERR_JUKEBOX)
+		hold(walk);
+	else
+		fail(walk, MNT3ERR_SERVERFAULT, "its handle leaves no room to name the export");
+}
+
+static void
+step(struct walk *walk)
+{
+	const char *rest = walk->path + walk->walked;
+
+	if (*rest == '\0') {
+		arrive(walk);
+		return;
+	}
+	snprintf(walk->name, sizeof(walk->name), "%.*s", (int)strcspn(rest, "/"), rest);
+	if (strlen(walk->name) > WIRE_MAX_STRING)
+		fail(walk, MNT3ERR_NAMETOOLONG, "a name is too long");
+	else
+		ask(walk, NFS3_LOOKUP, &walk->at, on_looked_up);
+}
+
+void
+walk_start(struct front *front, struct gate *gate, const char *path,
+	   const struct credential *caller, walk_callback *done, void *context)
+{
+	struct walk *walk;
+
+	/* Those that wait make room, so that a dead export does not keep others from being mounted.
+	 */
+	if (front->walk_count >= MAX_WALKS) {
+		walk = TAILQ_FIRST(&front->walks);
+		if (walk != NULL) {
+			TAILQ_REMOVE(&front->walks, walk, entry);
+			finish(walk, NULL);
+		} else if (*path != '\0' && gate->export->links.up_since == 0) {
+			done(context, NULL);
+			return;
+		}
+	}
+	walk = NEW(struct walk);
+	walk->front = front;
+	walk->gate = gate;
+	walk->done = done;
+	walk->context = context;
+	walk->started_at = clock_now();
+	walk->request.call.caller = *caller;
+	snprintf(walk->path, sizeof(walk->path), "%s", path);
+	front->walk_count++;
+	restart(walk);
+}
+
+static void
+wake_all(struct front *front, int64_t started_since)
+{
+	TAILQ_HEAD(, walk) waiting = TAILQ_HEAD_INITIALIZER(waiting);
+	struct walk *walk;
+
+	TAILQ_CONCAT(&waiting, &front->walks, entry);
+	while ((walk = TAILQ_FIRST(&waiting)) != NULL) {
+		TAILQ_REMOVE(&waiting, walk, entry);
+		if (walk->started_at >= started_since)
+			restart(walk);
+		else
+			finish(walk, NULL);
+	}
+}
+
+void
+walks_tick(struct front *front, int64_t now)
+{
+	wake_all(front, now - MAX_WAIT);
+}
+
+void
+walks_cancel(struct front *front)
+{
+	wake_all(front, INT64_MAX);
+}

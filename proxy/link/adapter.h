@@ -1,0 +1,38 @@
+/*
+ * libnfs on one connection, the same for its versions 4 to 6. libnfs encodes and sends the calls.
+ * The replies are read by the channel, as libnfs decodes them without checking their lengths, hides
+ * the cause of RPC errors, and in version 6 cannot join fragments. One thread to an adapter.
+ */
+#ifndef PROXY_LINK_ADAPTER_H
+#define PROXY_LINK_ADAPTER_H
+
+#include <stdbool.h>
+
+#include "nfs/call.h"
+
+struct adapter;
+
+/* Names a call that libnfs remembers. */
+struct adapter_ticket {
+	uint32_t xid;
+	void *pdu;
+};
+
+/* Takes over a connected socket. */
+struct adapter *adapter_new(int fd);
+
+/* Closes the socket. */
+void adapter_free(struct adapter *adapter);
+
+/* Whether part of a call is still unwritten. No other may be queued until then. */
+bool adapter_busy(struct adapter *adapter);
+
+/* A WRITE's data must last until the adapter is no longer busy. These return false on failure. */
+bool adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
+		   struct adapter_ticket *ticket);
+bool adapter_flush(struct adapter *adapter);
+
+/* Has libnfs forget a call that has been answered. */
+void adapter_retire(struct adapter *adapter, struct adapter_ticket ticket);
+
+#endif

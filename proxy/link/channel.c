@@ -1,0 +1,330 @@
+#include "proxy/link/channel.h"
+
+#include <errno.h>
+#include <linux/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nfs/record.h"
+#include "proxy/base/clock.h"
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+
+#define SCRATCH_SIZE 65536
+
+/* Replies are matched by a walk of the calls sent. The rest wait their turn. */
+#define MAX_SENT 1024
+
+TAILQ_HEAD(exchange_queue, exchange);
+
+struct channel {
+	struct channel_owner owner;
+	int fd;
+	uint16_t port;
+	struct adapter *adapter; /* once connected */
+	struct event *readable, *writable;
+	struct record_reader reader;
+
+	/* A call is in `backlog` until its last byte is written, and only the first is begun. */
+	struct exchange_queue backlog, sent;
+	bool begun;
+	unsigned load, sent_count;
+	int64_t active_at;
+
+	bool in_callback, closed, write_failed;
+};
+
+static void
+give_back(struct exchange_queue *queue, enum outcome outcome)
+{
+	struct exchange *exchange;
+
+	while ((exchange = TAILQ_FIRST(queue)) != NULL) {
+		TAILQ_REMOVE(queue, exchange, entry);
+		exchange->done(exchange, outcome, NULL);
+	}
+}
+
+void
+channel_close(struct channel *channel)
+{
+	channel->closed = true;
+	event_free(channel->readable);
+	event_free(channel->writable);
+	if (channel->adapter != NULL)
+		adapter_free(channel->adapter);
+	else
+		close(channel->fd);
+	record_reader_clear(&channel->reader);
+	give_back(&channel->sent, OUTCOME_UNKNOWN);
+	give_back(&channel->backlog, OUTCOME_NOT_SENT);
+	if (!channel->in_callback)
+		free(channel);
+}
+
+static void
+fail(struct channel *channel, const char *reason)
+{
+	channel->owner.broken(channel->owner.context, channel, reason);
+	channel_close(channel);
+}
+
+/* Writes calls until the socket is full. A failure is left for on_writable() to report. */
+static void
+pump(struct channel *channel)
+{
+	struct exchange *exchange;
+
+	while ((exchange = TAILQ_FIRST(&channel->backlog)) != NULL &&
+	       channel->sent_count < MAX_SENT) {
+		if (!channel->begun && exchange->call == NULL) {
+			/* Nobody waits for it, but only the event loop may say so. */
+			event_active(channel->writable, EV_WRITE, 0);
+			return;
+		}
+		if ((!channel->begun && !adapter_queue(channel->adapter, exchange->call,
+						       exchange->xid, &exchange->ticket)) ||
+		    !adapter_flush(channel->adapter)) {
+			channel->write_failed = true;
+			event_active(channel->writable, EV_WRITE, 0);
+			return;
+		}
+		channel->begun = adapter_busy(channel->adapter);
+		if (channel->begun) {
+			event_add(channel->writable, NULL);
+			return;
+		}
+		exchange->sent_at = clock_now();
+		TAILQ_REMOVE(&channel->backlog, exchange, entry);
+		TAILQ_INSERT_TAIL(&channel->sent, exchange, entry);
+		channel->sent_count++;
+	}
+}
+
+static void
+drop_unwanted(struct channel *channel)
+{
+	struct exchange *exchange;
+
+	while (!channel->closed && !channel->begun &&
+	       (exchange = TAILQ_FIRST(&channel->backlog)) != NULL && exchange->call == NULL) {
+		TAILQ_REMOVE(&channel->backlog, exchange, entry);
+		channel->load--;
+		exchange->done(exchange, OUTCOME_NOT_SENT, NULL);
+	}
+}
+
+static void
+finish_connecting(struct channel *channel)
+{
+	struct reason reason;
+	int error = 0;
+	socklen_t size = sizeof(error);
+
+	getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+	if (error != 0) {
+		fail(channel, reason_set(&reason, "cannot connect to port %u: %s", channel->port,
+					 ERROR_TEXT(error)));
+		return;
+	}
+	channel->adapter = adapter_new(channel->fd);
+	event_add(channel->readable, NULL);
+}
+
+static void
+leave_callback(struct channel *channel)
+{
+	channel->in_callback = false;
+	if (channel->closed)
+		free(channel);
+}
+
+static void
+on_writable(evutil_socket_t fd, short what, void *argument)
+{
+	struct channel *channel = argument;
+
+	(void)fd, (void)what;
+	channel->in_callback = true;
+	if (channel->write_failed)
+		fail(channel, "connection lost while sending");
+	else if (channel->adapter == NULL)
+		finish_connecting(channel);
+	drop_unwanted(channel);
+	if (!channel->closed && !channel->write_failed)
+		pump(channel);
+	leave_callback(channel);
+}
+
+static struct exchange *
+find_sent(struct channel *channel, uint32_t xid)
+{
+	struct exchange *exchange;
+
+	TAILQ_FOREACH(exchange, &channel->sent, entry)
+		if (exchange->xid == xid)
+			break;
+	return exchange;
+}
+
+static void
+take_reply(struct channel *channel, struct buffer *record)
+{
+	struct exchange *exchange;
+	struct reply reply;
+	uint32_t xid;
+
+	if (!rpc_peek_xid(record, &xid)) {
+		fail(channel, "malformed reply");
+		return;
+	}
+	exchange = find_sent(channel, xid);
+	if (exchange == NULL)
+		return; /* a NAS may answer twice */
+	if (exchange->call != NULL && !reply_decode(&reply, exchange->call, record)) {
+		struct reason reason;
+
+		exchange->garbled = true;
+		fail(channel,
+		     reason_set(&reason, "malformed reply to %s", exchange->call->proc->name));
+		return;
+	}
+	adapter_retire(channel->adapter, exchange->ticket);
+	TAILQ_REMOVE(&channel->sent, exchange, entry);
+	if (channel->sent_count-- == MAX_SENT)
+		event_active(channel->writable, EV_WRITE, 0);
+	channel->load--;
+	exchange->done(exchange, OUTCOME_REPLIED, exchange->call != NULL ? &reply : NULL);
+}
+
+static void
+take_bytes(struct channel *channel, struct iovec input)
+{
+	while (!channel->closed) {
+		enum record_status status = record_feed(&channel->reader, &input, WIRE_MAX_RECORD);
+		struct buffer *record;
+
+		if (status == RECORD_PARTIAL)
+			return;
+		if (status != RECORD_WHOLE) {
+			fail(channel,
+			     status == RECORD_TOO_LARGE ? "reply too large" : "out of memory");
+			return;
+		}
+		record = record_take(&channel->reader);
+		take_reply(channel, record);
+		buffer_release(record);
+	}
+}
+
+static void
+on_readable(evutil_socket_t fd, short what, void *argument)
+{
+	struct channel *channel = argument;
+	char scratch[SCRATCH_SIZE];
+	struct iovec space[] = { record_gap(&channel->reader), { scratch, sizeof(scratch) } };
+	ssize_t size = readv(fd, space, 2);
+	struct reason reason;
+
+	(void)what;
+	channel->in_callback = true;
+	if (size > 0) {
+		channel->active_at = clock_now();
+		atomic_store_explicit(channel->owner.heard_at, channel->active_at,
+				      memory_order_relaxed);
+		take_bytes(channel,
+			   (struct iovec){ scratch, record_fill(&channel->reader, (size_t)size) });
+	} else if (size == 0) {
+		fail(channel, "connection closed by the NAS");
+	} else if (errno != EAGAIN && errno != EINTR) {
+		fail(channel, reason_set(&reason, "connection lost: %s", ERROR_TEXT(errno)));
+	}
+	leave_callback(channel);
+}
+
+struct channel *
+channel_open(struct event_base *base, const struct endpoints *endpoints, struct channel_owner owner,
+	     struct reason *failure)
+{
+	int fd = dial(endpoints, failure);
+	struct channel *channel;
+
+	if (fd < 0)
+		return NULL;
+	channel = NEW(struct channel);
+	channel->owner = owner;
+	channel->fd = fd;
+	channel->port = address_port(&endpoints->server);
+	TAILQ_INIT(&channel->backlog);
+	TAILQ_INIT(&channel->sent);
+	channel->readable = must(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, channel));
+	channel->writable = must(event_new(base, fd, EV_WRITE, on_writable, channel));
+	event_add(channel->writable, NULL);
+	return channel;
+}
+
+void
+channel_send(struct channel *channel, struct exchange *exchange)
+{
+	bool first = TAILQ_EMPTY(&channel->backlog);
+
+	assert(!channel->closed);
+	exchange->garbled = false;
+	if (channel->load++ == 0)
+		channel->active_at = clock_now();
+	TAILQ_INSERT_TAIL(&channel->backlog, exchange, entry);
+	if (first && channel->adapter != NULL)
+		pump(channel);
+}
+
+bool
+channel_connected(const struct channel *channel)
+{
+	return channel->adapter != NULL;
+}
+
+unsigned
+channel_load(const struct channel *channel)
+{
+	return channel->load;
+}
+
+int64_t
+channel_waiting_since(const struct channel *channel)
+{
+	return TAILQ_EMPTY(&channel->sent) ? 0 : TAILQ_FIRST(&channel->sent)->sent_at;
+}
+
+int64_t
+channel_active_at(const struct channel *channel)
+{
+	return channel->active_at;
+}
+
+struct channel_signs
+channel_signs(const struct channel *channel)
+{
+	struct tcp_info info = { 0 };
+	socklen_t size = sizeof(info);
+
+	getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+	return (struct channel_signs){
+		.unacknowledged = info.tcpi_unacked > 0,
+		.ack_silence = info.tcpi_last_ack_recv * MILLISECOND,
+		.round_trip = (info.tcpi_rtt + 4 * (int64_t)info.tcpi_rttvar) * MICROSECOND,
+		.segments = info.tcpi_data_segs_out + info.tcpi_data_segs_in,
+		/* A segment that arrives out of order follows one that the NAS had to resend. */
+		.losses = info.tcpi_total_retrans + info.tcpi_rcv_ooopack,
+	};
+}
+
+union address
+channel_local_address(const struct channel *channel)
+{
+	union address address = { 0 };
+	socklen_t size = sizeof(address);
+
+	getsockname(channel->fd, &address.any, &size);
+	return address;
+}

@@ -1,0 +1,55 @@
+/*
+ * One TCP connection to the NAS. It is never reconnected: on any failure it gives back every call,
+ * saying which were sent, and is gone. It stays on the thread of its event loop.
+ */
+#ifndef PROXY_LINK_CHANNEL_H
+#define PROXY_LINK_CHANNEL_H
+
+#include <event2/event.h>
+#include <stdatomic.h>
+
+#include "proxy/link/dial.h"
+#include "proxy/link/exchange.h"
+
+struct channel;
+
+struct channel_owner {
+	/* Called before the calls are given back. The owner must forget the channel. */
+	void (*broken)(void *context, struct channel *channel, const char *reason);
+	void *context;
+	_Atomic int64_t *heard_at; /* set whenever bytes arrive */
+};
+
+/* What TCP knows. */
+struct channel_signs {
+	bool unacknowledged; /* bytes are on their way that the peer has not confirmed */
+	int64_t ack_silence; /* since it last confirmed any */
+	int64_t round_trip;  /* a generous estimate */
+	uint32_t segments;   /* both ways, from the start */
+	uint32_t losses;
+};
+
+/* Returns NULL with the reason if it fails at once. Calls may be sent while it connects. */
+struct channel *channel_open(struct event_base *base, const struct endpoints *endpoints,
+			     struct channel_owner owner, struct reason *failure);
+
+/* Resets the connection and gives the calls back, without calling `broken`. Safe in a callback. */
+void channel_close(struct channel *channel);
+
+void channel_send(struct channel *channel, struct exchange *exchange);
+
+bool channel_connected(const struct channel *channel);
+
+/* The number of calls that it holds. */
+unsigned channel_load(const struct channel *channel);
+
+/* When the oldest call that awaits its reply was sent; 0 if there is none. */
+int64_t channel_waiting_since(const struct channel *channel);
+
+/* When it last received bytes, or took a call while idle. */
+int64_t channel_active_at(const struct channel *channel);
+
+struct channel_signs channel_signs(const struct channel *channel);
+union address channel_local_address(const struct channel *channel);
+
+#endif

@@ -1,0 +1,90 @@
+#include "proxy/link/dial.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proxy/base/log.h"
+
+/* The range of Linux's own client, which stays clear of the ports of IPMI and CUPS. */
+#define FIRST_PORT 665
+#define LAST_PORT 1023
+
+static int
+open_socket(int family)
+{
+	/* With no lingering, bytes still queued die with the socket, even after kill -9. */
+	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
+	static const int on = 1;
+	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -1;
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	/* Reserved ports are few: connections to different addresses share one. */
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	return fd;
+}
+
+/* Binds the highest free port from *port down. Returns false with errno set. */
+static bool
+bind_reserved(int fd, union address local, int *port)
+{
+	for (; *port >= FIRST_PORT; --*port) {
+		address_set_port(&local, (uint16_t)*port);
+		if (bind(fd, &local.any, address_size(&local)) == 0)
+			return true;
+		if (errno != EADDRINUSE)
+			return false;
+	}
+	errno = EADDRINUSE;
+	return false;
+}
+
+static void
+explain_bind(int error, struct reason *failure)
+{
+	if (error == EADDRINUSE)
+		reason_set(failure, "no reserved source port is free (%d to %d)", FIRST_PORT,
+			   LAST_PORT);
+	else if (error == EACCES)
+		reason_set(failure, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
+	else if (error == EADDRNOTAVAIL)
+		reason_set(failure, "the local address is not one of this host's");
+	else
+		reason_set(failure, "cannot bind a source port: %s", ERROR_TEXT(error));
+}
+
+int
+dial(const struct endpoints *endpoints, struct reason *failure)
+{
+	const union address *server = &endpoints->server;
+	union address local = endpoints->local;
+
+	local.any.sa_family = server->any.sa_family;
+	for (int port = LAST_PORT;; port--) {
+		int fd = open_socket(server->any.sa_family), error;
+
+		if (fd < 0) {
+			reason_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
+			return -1;
+		}
+		if (!bind_reserved(fd, local, &port)) {
+			explain_bind(errno, failure);
+			close(fd);
+			return -1;
+		}
+		if (connect(fd, &server->any, address_size(server)) == 0 || errno == EINPROGRESS)
+			return fd;
+		error = errno;
+		close(fd);
+		/* This one means that the port already has a connection to that server. */
+		if (error != EADDRNOTAVAIL) {
+			reason_set(failure, "cannot connect to port %u: %s", address_port(server),
+				   ERROR_TEXT(error));
+			return -1;
+		}
+	}
+}

@@ -1,0 +1,16 @@
+/* Opens a TCP connection from a reserved port. Any thread. */
+#ifndef PROXY_LINK_DIAL_H
+#define PROXY_LINK_DIAL_H
+
+#include "proxy/config/address.h"
+#include "proxy/link/reason.h"
+
+struct endpoints {
+	union address local; /* or none, for the routing table's choice */
+	union address server;
+};
+
+/* Returns a non-blocking socket that is connecting, or -1 with the reason. */
+int dial(const struct endpoints *endpoints, struct reason *failure);
+
+#endif

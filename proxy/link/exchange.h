@@ -1,0 +1,32 @@
+/* One call on one connection, and its reply. It stays on the thread that sent it. */
+#ifndef PROXY_LINK_EXCHANGE_H
+#define PROXY_LINK_EXCHANGE_H
+
+#include <sys/queue.h>
+
+#include "proxy/base/request.h"
+#include "proxy/link/adapter.h"
+
+struct exchange {
+	/*
+	 * The owner may set this to NULL, for any call but a WRITE, to say that it no longer cares.
+	 * `done` is still called, and gets no reply.
+	 */
+	const struct call *call;
+	uint32_t xid;
+
+	/* Called once, and never from within a send. The callee takes over *reply, if not NULL. */
+	void (*done)(struct exchange *exchange, enum outcome outcome, struct reply *reply);
+
+	bool garbled; /* the outcome is unknown because the reply made no sense */
+
+	/* The channel's. */
+	TAILQ_ENTRY(exchange) entry;
+	struct adapter_ticket ticket;
+	int64_t sent_at;
+};
+
+/* Returns an XID that this run has not used lately, and never 0. Any thread. */
+uint32_t exchange_new_xid(void);
+
+#endif

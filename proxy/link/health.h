@@ -1,0 +1,70 @@
+/* The verdict on a link, from what its probes and TCP show. Pure. */
+#ifndef PROXY_LINK_HEALTH_H
+#define PROXY_LINK_HEALTH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proxy/link/reason.h"
+
+enum link_state {
+	LINK_DOWN,
+	LINK_UP,
+	LINK_SUSPECT,
+	LINK_REJECTED,
+};
+
+enum link_use {
+	USE_NONE,
+	USE_PAUSED,      /* not until it has been checked again, which will be soon */
+	USE_LAST_RESORT, /* for calls that no link in good health can take */
+	USE_FREELY,
+};
+
+struct health_signs {
+	int64_t silence;     /* for how long a probe has been out with nothing heard; else 0 */
+	bool unacknowledged; /* not even TCP has confirmed that probe */
+	int64_t round_trip;  /* how long TCP may take to */
+	int64_t data_heard_at;
+	bool others_up;
+	bool others_steady; /* another link has had prompt answers for a while */
+};
+
+struct health {
+	enum link_state state;
+	struct reason reason;
+	int64_t since;
+	enum link_use use;
+	unsigned epoch; /* counts the times that its connections were abandoned */
+	bool verified;  /* it leads to the export; when this turns false, connect anew */
+
+	int64_t timeout;
+	int64_t steady_since;
+	int64_t lingering_since; /* down, with its connections kept: all links are as slow */
+	int64_t review_at;
+};
+
+void health_init(struct health *health, int64_t link_timeout, int64_t now);
+
+/* It was found to lead to the export. */
+void health_verified(struct health *health, int64_t now);
+
+/* A connection broke. */
+void health_lost(struct health *health, const char *reason, int64_t now);
+
+/* No connection could be made, or the export is not served on it. */
+void health_failed(struct health *health, const char *reason, int64_t now);
+
+/* A connection was made, and nothing came back. */
+void health_unanswered(struct health *health, const char *reason, int64_t now);
+
+void health_rejected(struct health *health, const char *reason, int64_t now);
+
+void health_tick(struct health *health, const struct health_signs *signs, int64_t now);
+
+/* Whether it can stand witness that the NAS answers promptly. */
+bool health_steady(const struct health *health, int64_t now);
+
+const char *link_state_name(enum link_state state);
+
+#endif

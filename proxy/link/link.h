@@ -1,0 +1,72 @@
+/*
+ * What all threads share of an export's links. The monitor, on the main thread, says how each may
+ * be used; the workers count what they send and report what goes wrong.
+ */
+#ifndef PROXY_LINK_LINK_H
+#define PROXY_LINK_LINK_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "proxy/config/config.h"
+#include "proxy/link/dial.h"
+#include "proxy/link/health.h"
+#include "proxy/link/meter.h"
+
+enum link_trouble {
+	TROUBLE_NONE,
+	TROUBLE_LOST,   /* a connection broke, and another may well work */
+	TROUBLE_FAILED, /* no connection can be made */
+};
+
+/* A lane's meter, for reading without the lock. */
+struct link_gauge {
+	_Atomic uint64_t outstanding;
+	_Atomic double rate;
+	_Atomic int64_t measured_at;
+};
+
+struct link {
+	/* Set by the monitor. */
+	_Atomic(enum link_use) use;
+	_Atomic uint32_t node;
+	_Atomic unsigned epoch; /* when it changes, all connections are to be reset */
+
+	/* Set by the workers. */
+	_Atomic int64_t heard_at;
+	_Atomic unsigned in_flight;
+	_Atomic uint64_t calls, errors, bytes_read, bytes_written;
+	struct link_gauge gauges[LANE_COUNT];
+	_Atomic(enum link_trouble) trouble;
+
+	pthread_mutex_t lock; /* over the rest */
+	struct endpoints endpoints;
+	struct meter meters[LANE_COUNT];
+	struct reason trouble_reason;
+};
+
+struct linkset {
+	_Atomic unsigned count;   /* only grows; a link that is retired has USE_NONE */
+	_Atomic int64_t up_since; /* since when some link has been up; 0 while none is */
+	struct link *links[CONFIG_MAX_LINKS];
+};
+
+/* Main thread. Returns the new link's index. */
+unsigned linkset_add(struct linkset *set);
+void linkset_clear(struct linkset *set);
+
+/* Main thread. Forgets the counts and speeds of an idle link. */
+void link_reset(struct link *link);
+
+void link_set_endpoints(struct link *link, const struct endpoints *endpoints);
+struct endpoints link_endpoints(struct link *link);
+
+void link_begin(struct link *link, struct load load, int64_t now);
+void link_end(struct link *link, struct load load, bool answered, int64_t begun_at, int64_t now);
+
+void link_report(struct link *link, enum link_trouble trouble, const char *reason);
+
+/* Returns the worst that was reported since the last time. */
+enum link_trouble link_take_trouble(struct link *link, struct reason *reason);
+
+#endif

@@ -1,0 +1,357 @@
+#include "proxy/link/monitor.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+
+#define BUSY_TICK (10 * MILLISECOND)
+#define IDLE_TICK (50 * MILLISECOND)
+#define MAX_PROBE_INTERVAL (500 * MILLISECOND)
+
+/* How many links are up, and how many of those are steady. */
+struct census {
+	unsigned up, steady;
+};
+
+static bool
+is_active(const struct watch *watch)
+{
+	return watch->member->server != NULL;
+}
+
+static void
+log_change(struct watch *watch)
+{
+	const struct endpoints *endpoints = &watch->member->endpoints;
+	const struct health *health = &watch->health;
+	char server[ADDRESS_TEXT_SIZE], local[ADDRESS_TEXT_SIZE];
+
+	if (health->state == watch->logged_state &&
+	    strcmp(health->reason.text, watch->logged_reason.text) == 0)
+		return;
+	watch->logged_state = health->state;
+	watch->logged_reason = health->reason;
+	address_format(&endpoints->local, local);
+	log_at(health->state == LINK_UP ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+	       "%s: %s%s%s is %s%s%s", ESCAPED(watch->monitor->export->config->name),
+	       address_format(&endpoints->server, server), local[0] != '\0' ? " from " : "", local,
+	       link_state_name(health->state), health->reason.text[0] != '\0' ? ": " : "",
+	       health->reason.text);
+}
+
+static void
+publish(struct watch *watch)
+{
+	watch->link->use = watch->health.use;
+	watch->link->epoch = watch->health.epoch;
+	log_change(watch);
+}
+
+/* Whether its prober has found an export that has not been judged yet. */
+static bool
+awaits_verdict(const struct watch *watch)
+{
+	return is_active(watch) && watch->prober.step == STEP_PROBE && !watch->health.verified;
+}
+
+static void
+reject(struct watch *watch, const char *reason, int64_t now)
+{
+	health_rejected(&watch->health, reason, now);
+	prober_rest(&watch->prober, now);
+	publish(watch);
+}
+
+static void
+verify(struct watch *watch, int64_t now)
+{
+	struct monitor *monitor = watch->monitor;
+	struct export *export = monitor->export;
+	const char *difference = identity_difference(&export->root, &watch->prober.identity);
+	struct reason reason;
+
+	if (difference != NULL) {
+		registry_explain_difference(monitor->registry, export, difference, &reason);
+		reject(watch, reason.text, now);
+		return;
+	}
+	link_set_endpoints(watch->link, &watch->prober.endpoints);
+	link_take_trouble(watch->link, &reason);
+	health_verified(&watch->health, now);
+	publish(watch);
+}
+
+/* With nothing saved, a stray address that happens to answer first must not set the identity. */
+static void
+hold_election(struct monitor *monitor, int64_t now)
+{
+	const struct identity *found[CONFIG_MAX_LINKS], *winner;
+	unsigned count = monitor->roster.count;
+	size_t pending = 0;
+	struct reason refusal;
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct watch *watch = monitor->watches[i];
+
+		found[i] = awaits_verdict(watch) ? &watch->prober.identity : NULL;
+		pending += is_active(watch) && !watch->reported;
+	}
+	if (now - monitor->started_at < monitor->export->config->link_timeout)
+		for (size_t i = 0; i < monitor->host_count; i++)
+			pending += monitor->hosts[i].resolver.due == 0;
+	winner = identity_elect(found, count, pending);
+	if (winner == NULL ||
+	    registry_identify(monitor->registry, monitor->export, winner, &refusal))
+		return;
+	for (unsigned i = 0; i < count; i++)
+		if (found[i] != NULL)
+			reject(monitor->watches[i], refusal.text, now);
+}
+
+static void
+on_finding(struct prober *prober, enum finding finding, const char *reason)
+{
+	struct watch *watch = CONTAINER_OF(prober, struct watch, prober);
+	int64_t now = clock_now();
+
+	watch->reported = true;
+	switch (finding) {
+	case FINDING_EXPORT:
+		if (watch->monitor->export->identified)
+			verify(watch, now);
+		return;
+	case FINDING_LOST:
+		health_lost(&watch->health, reason, now);
+		break;
+	case FINDING_FAILED:
+		health_failed(&watch->health, reason, now);
+		break;
+	case FINDING_UNANSWERED:
+		health_unanswered(&watch->health, reason, now);
+		break;
+	case FINDING_REFUSED:
+		health_rejected(&watch->health, reason, now);
+		break;
+	}
+	publish(watch);
+}
+
+static void
+take_trouble(struct watch *watch, int64_t now)
+{
+	struct reason reason;
+	enum link_trouble trouble = link_take_trouble(watch->link, &reason);
+
+	if (trouble == TROUBLE_LOST)
+		health_lost(&watch->health, reason.text, now);
+	else if (trouble == TROUBLE_FAILED)
+		health_failed(&watch->health, reason.text, now);
+}
+
+static void
+judge(struct watch *watch, struct census census, int64_t now)
+{
+	struct health *health = &watch->health;
+	bool was_verified = health->verified;
+	struct health_signs signs = {
+		.data_heard_at = watch->link->heard_at,
+		.others_up = census.up > (health->state == LINK_UP ? 1U : 0U),
+		.others_steady = census.steady > (health_steady(health, now) ? 1U : 0U),
+	};
+
+	prober_signs(&watch->prober, &signs, now);
+	take_trouble(watch, now);
+	health_tick(health, &signs, now);
+	if (was_verified && !health->verified)
+		prober_rest(&watch->prober, now);
+	else if (health_steady(health, now))
+		prober_forgive(&watch->prober);
+	publish(watch);
+}
+
+static void
+tend(struct watch *watch, struct census census, int64_t now)
+{
+	struct export *export = watch->monitor->export;
+
+	if (export->identified) {
+		watch->prober.expected = &export->root;
+		if (awaits_verdict(watch))
+			verify(watch, now);
+	}
+	judge(watch, census, now);
+	prober_tick(&watch->prober, now);
+	prober_probe(&watch->prober, MIN(export->config->link_timeout / 4, MAX_PROBE_INTERVAL),
+		     now);
+}
+
+static struct census
+take_census(struct monitor *monitor, int64_t now)
+{
+	struct linkset *links = &monitor->export->links;
+	struct census census = { 0 };
+	unsigned active = 0, rejected = 0;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		const struct watch *watch = monitor->watches[i];
+
+		if (!is_active(watch))
+			continue;
+		active++;
+		rejected += watch->health.state == LINK_REJECTED;
+		census.up += watch->health.state == LINK_UP;
+		census.steady += health_steady(&watch->health, now);
+		if (watch->link->in_flight > 0 || watch->calls.per_second > 0)
+			monitor->busy_at = now;
+	}
+	monitor->export->rejected = active > 0 && rejected == active;
+	if ((census.up == 0) != (links->up_since == 0))
+		links->up_since = census.up > 0 ? now : 0;
+	return census;
+}
+
+static void
+follow(struct trend *trend, uint64_t count, int64_t elapsed)
+{
+	trend->per_second = (double)(count - trend->count) / clock_seconds(elapsed);
+	trend->count = count;
+}
+
+static void
+sample_counters(struct monitor *monitor, int64_t now)
+{
+	int64_t elapsed = now - monitor->sampled_at;
+
+	if (elapsed < SECOND)
+		return;
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		struct watch *watch = monitor->watches[i];
+
+		follow(&watch->calls, watch->link->calls, elapsed);
+		follow(&watch->bytes_read, watch->link->bytes_read, elapsed);
+		follow(&watch->bytes_written, watch->link->bytes_written, elapsed);
+	}
+	monitor->sampled_at = now;
+}
+
+static void
+on_tick(evutil_socket_t fd, short what, void *argument)
+{
+	struct monitor *monitor = argument;
+	int64_t now = clock_now();
+	struct census census = take_census(monitor, now);
+	struct timeval delay =
+		clock_timeval(now - monitor->busy_at < SECOND ? BUSY_TICK : IDLE_TICK);
+
+	(void)fd, (void)what;
+	for (size_t i = 0; i < monitor->host_count; i++)
+		resolver_tick(&monitor->hosts[i].resolver, now);
+	if (!monitor->export->identified)
+		hold_election(monitor, now);
+	for (unsigned i = 0; i < monitor->roster.count; i++)
+		if (is_active(monitor->watches[i]))
+			tend(monitor->watches[i], census, now);
+	sample_counters(monitor, now);
+	evtimer_add(monitor->tick, &delay);
+}
+
+static void
+on_roster_change(struct roster *roster, unsigned place)
+{
+	struct monitor *monitor = CONTAINER_OF(roster, struct monitor, roster);
+	const struct config_export *config = monitor->export->config;
+	const struct member *member = &roster->members[place];
+	struct linkset *links = &monitor->export->links;
+	struct watch *watch = monitor->watches[place];
+	int64_t now = clock_now();
+
+	if (member->server == NULL) {
+		health_failed(&watch->health, "its host name no longer has this address", now);
+		prober_rest(&watch->prober, now);
+		publish(watch);
+		return;
+	}
+	if (watch == NULL) {
+		watch = monitor->watches[place] = NEW(struct watch);
+		linkset_add(links);
+	}
+	*watch = (struct watch){ .monitor = monitor,
+				 .member = member,
+				 .link = links->links[place],
+				 .prober = { .base = monitor->base,
+					     .config = config,
+					     .endpoints = member->endpoints,
+					     .found = on_finding },
+				 .health.epoch = links->links[place]->epoch };
+	link_reset(watch->link);
+	watch->link->node = member->node;
+	health_init(&watch->health, config->link_timeout, now);
+	watch->logged_reason = watch->health.reason;
+}
+
+static void
+on_resolved(struct resolver *resolver, const struct addrinfo *found)
+{
+	struct host *host = CONTAINER_OF(resolver, struct host, resolver);
+	struct roster *roster = &host->monitor->roster;
+	int64_t now = clock_now();
+
+	for (; found != NULL; found = found->ai_next) {
+		union address address = { 0 };
+
+		memcpy(&address, found->ai_addr, MIN(found->ai_addrlen, sizeof(address)));
+		if (!roster_see(roster, host->server, &address, now))
+			log_rarely("%s: %s has more addresses than fit in an export's %d links",
+				   ESCAPED(roster->config->name), resolver->host, CONFIG_MAX_LINKS);
+		host->has_links |= roster_has(roster, &address);
+	}
+	roster_expire(roster, host->server, now);
+}
+
+struct monitor *
+monitor_new(struct event_base *base, struct export *export, struct registry *registry,
+	    struct jobs *dns)
+{
+	const struct config_export *config = export->config;
+	struct monitor *monitor = NEW(struct monitor);
+
+	monitor->base = base;
+	monitor->export = export;
+	monitor->registry = registry;
+	monitor->roster.config = config;
+	monitor->roster.changed = on_roster_change;
+	monitor->hosts = must(calloc(config->server_count, sizeof(struct host)));
+	monitor->started_at = monitor->sampled_at = monitor->busy_at = clock_now();
+	for (size_t i = 0; i < config->server_count; i++) {
+		const struct config_server *server = &config->servers[i];
+
+		if (server->host == NULL)
+			roster_see(&monitor->roster, server, &server->address, monitor->started_at);
+		else
+			monitor->hosts[monitor->host_count++] = (struct host){
+				{ .host = server->host, .jobs = dns, .resolved = on_resolved },
+				monitor,
+				server,
+				false
+			};
+	}
+	monitor->tick = must(evtimer_new(base, on_tick, monitor));
+	event_active(monitor->tick, EV_TIMEOUT, 0);
+	return monitor;
+}
+
+void
+monitor_free(struct monitor *monitor)
+{
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		prober_rest(&monitor->watches[i]->prober, clock_now());
+		free(monitor->watches[i]);
+	}
+	event_free(monitor->tick);
+	free(monitor->hosts);
+	free(monitor);
+}

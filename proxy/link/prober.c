@@ -1,0 +1,295 @@
+#include "proxy/link/prober.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+
+#define FIRST_BACK_OFF (100 * MILLISECOND)
+#define MAX_BACK_OFF (2 * SECOND)
+
+/* Doubles from link_timeout while the NAS accepts and says nothing: it may only be slow. */
+#define MAX_PATIENCE (30 * SECOND)
+
+static void begin_step(struct prober *prober, enum prober_step step);
+
+static void
+hang_up(struct prober *prober)
+{
+	struct channel *channel = prober->channel;
+
+	prober->channel = NULL;
+	prober->asked_at = 0;
+	if (channel != NULL)
+		channel_close(channel);
+}
+
+void
+prober_rest(struct prober *prober, int64_t now)
+{
+	if (prober->step == STEP_REST)
+		return;
+	hang_up(prober);
+	prober->step = STEP_REST;
+	prober->round_trip = 0;
+	prober->next_try = now + prober->back_off;
+	prober->back_off = MIN(MAX(2 * prober->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
+}
+
+void
+prober_forgive(struct prober *prober)
+{
+	prober->back_off = prober->patience = 0;
+}
+
+static void
+give_up(struct prober *prober, enum finding finding, const char *reason)
+{
+	prober_rest(prober, clock_now());
+	prober->found(prober, finding, reason);
+}
+
+/* A mount that exists needs only NFS, so a link does not wait for a MOUNT service that is away. */
+static void
+fail_step(struct prober *prober, enum finding finding, const char *reason)
+{
+	bool mounting = prober->step == STEP_FIND_MOUNT || prober->step == STEP_MOUNT;
+
+	if (mounting && prober->expected != NULL && finding == FINDING_FAILED) {
+		prober->identity.handle = prober->expected->handle;
+		begin_step(prober, STEP_CHECK);
+	} else {
+		give_up(prober, finding, reason);
+	}
+}
+
+static void
+take_break(struct prober *prober)
+{
+	fail_step(prober, prober->step == STEP_PROBE ? FINDING_LOST : FINDING_FAILED,
+		  prober->break_reason.text);
+}
+
+static void
+on_broken(void *context, struct channel *channel, const char *reason)
+{
+	struct prober *prober = context;
+
+	(void)channel;
+	prober->channel = NULL;
+	reason_set(&prober->break_reason, "%s", reason);
+	/* The next step needs the exchange, so if that is out, on_done() goes on from here. */
+	if (prober->asked_at == 0)
+		take_break(prober);
+}
+
+static void
+take_port(struct prober *prober, uint32_t port)
+{
+	bool nfs = prober->step == STEP_FIND_NFS;
+	struct reason reason;
+
+	if (port == 0 || port > UINT16_MAX) {
+		fail_step(prober, FINDING_FAILED,
+			  reason_set(&reason, "the NAS's rpcbind lists no %s version 3 over TCP",
+				     nfs ? "NFS" : "MOUNT"));
+	} else if (nfs) {
+		address_set_port(&prober->endpoints.server, (uint16_t)port);
+		begin_step(prober, STEP_FIND_MOUNT);
+	} else {
+		prober->mount_port = (uint16_t)port;
+		begin_step(prober, STEP_MOUNT);
+	}
+}
+
+static void
+take_mount(struct prober *prober, const mountres3 *result)
+{
+	const fhandle3 *root = &result->mountres3_u.mountinfo.fhandle;
+	struct reason reason;
+
+	if (result->fhs_status != MNT3_OK) {
+		give_up(prober, FINDING_REFUSED,
+			reason_set(&reason, "the NAS refuses to mount %s: %s",
+				   ESCAPED(prober->config->path),
+				   mountstat3_to_str(result->fhs_status)));
+		return;
+	}
+	handle_set(&prober->identity.handle,
+		   &(nfs_fh3){ { root->fhandle3_len, root->fhandle3_val } });
+	begin_step(prober, STEP_CHECK);
+}
+
+static void
+take_root(struct prober *prober, struct reply *reply)
+{
+	const fattr3 *root = reply_attributes(reply, prober->call.proc);
+	struct reason reason;
+
+	if (root == NULL) {
+		give_up(prober, FINDING_FAILED,
+			reason_set(&reason, "the NAS answers %s for the export's root",
+				   nfsstat3_to_str(reply_status(reply))));
+		return;
+	}
+	prober->identity.fsid = root->fsid;
+	prober->identity.fileid = root->fileid;
+	prober->local = channel_local_address(prober->channel);
+	prober->step = STEP_PROBE;
+	prober->found(prober, FINDING_EXPORT, "");
+}
+
+static void
+take_reply(struct prober *prober, struct reply *reply, int64_t took)
+{
+	enum rpc_verdict verdict = reply->rpc.verdict;
+	struct reason reason;
+
+	if (verdict != VERDICT_RAN) {
+		fail_step(prober, verdict == VERDICT_DENIED ? FINDING_REFUSED : FINDING_FAILED,
+			  reason_set(&reason, "the NAS does not take %s: %s",
+				     prober->call.proc->name, rpc_verdict_text(verdict)));
+	} else if (prober->step == STEP_PROBE) {
+		prober->round_trip += (took - prober->round_trip) / 4;
+	} else if (prober->step == STEP_CHECK) {
+		prober->round_trip = took;
+		take_root(prober, reply);
+	} else if (prober->step == STEP_MOUNT) {
+		take_mount(prober, &reply->results.mnt);
+	} else {
+		take_port(prober, reply->results.port);
+	}
+}
+
+static void
+on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+{
+	struct prober *prober = CONTAINER_OF(exchange, struct prober, exchange);
+	int64_t took;
+
+	if (outcome != OUTCOME_REPLIED) {
+		if (prober->asked_at != 0)
+			take_break(prober);
+		return;
+	}
+	prober->answered_at = clock_now();
+	took = prober->answered_at - prober->asked_at;
+	prober->asked_at = 0;
+	take_reply(prober, reply, MAX(took, 1));
+	reply_clear(reply);
+}
+
+static void
+ask(struct prober *prober, unsigned proc)
+{
+	prober->call.proc = &procs[proc];
+	prober->exchange = (struct exchange){ .call = &prober->call,
+					      .xid = exchange_new_xid(),
+					      .done = on_done };
+	prober->asked_at = clock_now();
+	channel_send(prober->channel, &prober->exchange);
+}
+
+/* Sets the call's arguments, and returns its procedure. */
+static unsigned
+prepare(struct prober *prober, union address *server)
+{
+	union proc_args *args = &prober->call.args;
+
+	if (prober->step == STEP_CHECK) {
+		args->handle = handle_view(&prober->identity.handle);
+		return NFS3_GETATTR;
+	}
+	if (prober->step == STEP_MOUNT) {
+		address_set_port(server, prober->mount_port);
+		args->mnt = prober->config->path;
+		return PROC_MNT;
+	}
+	address_set_port(server, PMAP_PORT);
+	args->getport =
+		(pmap2_mapping){ prober->step == STEP_FIND_NFS ? NFS_PROGRAM : MOUNT_PROGRAM, 3,
+				 IPPROTO_TCP, 0 };
+	return PROC_GETPORT;
+}
+
+static void
+begin_step(struct prober *prober, enum prober_step step)
+{
+	const struct config_export *config = prober->config;
+	struct channel_owner owner = { on_broken, prober, &prober->heard_at };
+	struct endpoints endpoints;
+	struct reason failure;
+	unsigned proc;
+
+	if (step == STEP_FIND_NFS && config->port != CONFIG_AUTO) {
+		address_set_port(&prober->endpoints.server, (uint16_t)config->port);
+		step = STEP_FIND_MOUNT;
+	}
+	if (step == STEP_FIND_MOUNT && config->mount_port != CONFIG_AUTO) {
+		prober->mount_port = (uint16_t)config->mount_port;
+		step = STEP_MOUNT;
+	}
+	hang_up(prober);
+	prober->step = step;
+	endpoints = prober->endpoints;
+	proc = prepare(prober, &endpoints.server);
+	prober->channel = channel_open(prober->base, &endpoints, owner, &failure);
+	if (prober->channel == NULL)
+		give_up(prober, FINDING_FAILED, failure.text);
+	else
+		ask(prober, proc);
+}
+
+static void
+check_deadline(struct prober *prober, int64_t now)
+{
+	int64_t timeout = prober->config->link_timeout, patience = MAX(prober->patience, timeout);
+	bool connected = channel_connected(prober->channel);
+	struct reason reason;
+
+	if (now - prober->asked_at < timeout)
+		return;
+	reason_set(&reason, "no reply for %g s", clock_seconds(timeout));
+	if (!connected || channel_signs(prober->channel).unacknowledged) {
+		fail_step(prober, FINDING_FAILED, reason.text);
+	} else if (now - prober->asked_at >= patience) {
+		prober->patience = MIN(2 * patience, MAX_PATIENCE);
+		give_up(prober, FINDING_UNANSWERED, reason.text);
+	}
+}
+
+void
+prober_tick(struct prober *prober, int64_t now)
+{
+	if (prober->step == STEP_REST) {
+		if (now >= prober->next_try) {
+			credential_of_root(&prober->call.caller);
+			begin_step(prober, STEP_FIND_NFS);
+		}
+	} else if (prober->step != STEP_PROBE) {
+		check_deadline(prober, now);
+	}
+}
+
+void
+prober_probe(struct prober *prober, int64_t interval, int64_t now)
+{
+	if (prober->step == STEP_PROBE && prober->asked_at == 0 &&
+	    now - prober->answered_at >= interval)
+		ask(prober, NFS3_NULL);
+}
+
+void
+prober_signs(const struct prober *prober, struct health_signs *signs, int64_t now)
+{
+	struct channel_signs tcp;
+
+	if (prober->step != STEP_PROBE || prober->asked_at == 0)
+		return;
+	tcp = channel_signs(prober->channel);
+	signs->silence = MAX(now - MAX(prober->asked_at, signs->data_heard_at), 0);
+	signs->unacknowledged = tcp.unacknowledged;
+	signs->round_trip = tcp.round_trip;
+}

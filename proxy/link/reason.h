@@ -1,0 +1,13 @@
+/* Why a link or connection is in trouble, in the words that status and the log show. */
+#ifndef PROXY_LINK_REASON_H
+#define PROXY_LINK_REASON_H
+
+struct reason {
+	char text[512];
+};
+
+/* Returns reason->text. */
+const char *reason_set(struct reason *reason, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,27 @@
+/* Looks up a host name again and again, off the event loop. Main thread. */
+#ifndef PROXY_LINK_RESOLVER_H
+#define PROXY_LINK_RESOLVER_H
+
+#include <netdb.h>
+#include <stdint.h>
+
+#include "proxy/base/jobs.h"
+#include "proxy/link/reason.h"
+
+struct resolver {
+	/* Set by the owner, which must keep the resolver until the jobs have finished. */
+	const char *host;
+	struct jobs *jobs;
+	void (*resolved)(struct resolver *resolver, const struct addrinfo *addresses);
+
+	struct reason failure; /* of the last look-up; empty if it worked */
+
+	bool busy, has_worked;
+	int64_t due;
+	struct addrinfo *addresses;
+	int error;
+};
+
+void resolver_tick(struct resolver *resolver, int64_t now);
+
+#endif

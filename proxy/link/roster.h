@@ -1,0 +1,39 @@
+/*
+ * Which links an export has: its servers paired with its local addresses, as host names gain and
+ * lose addresses. A link's place here is its index in the linkset. Pure.
+ */
+#ifndef PROXY_LINK_ROSTER_H
+#define PROXY_LINK_ROSTER_H
+
+#include "proxy/base/clock.h"
+#include "proxy/config/config.h"
+#include "proxy/link/dial.h"
+
+/* A name that rotates among a NAS's addresses gives only some in each answer. */
+#define ROSTER_ADDRESS_LIFE (10 * MINUTE)
+
+struct member {
+	const struct config_server *server; /* NULL if the place is vacant */
+	struct endpoints endpoints;
+	uint32_t node;
+	int64_t seen_at; /* or when it was vacated */
+};
+
+struct roster {
+	const struct config_export *config;
+	void (*changed)(struct roster *roster, unsigned place);
+	struct member members[CONFIG_MAX_LINKS];
+	unsigned count;
+	uint32_t last_node;
+};
+
+/* Notes that a server has this address. Returns false if there is no room for all its links. */
+bool roster_see(struct roster *roster, const struct config_server *server,
+		const union address *address, int64_t now);
+
+bool roster_has(const struct roster *roster, const union address *server);
+
+/* After a host name's answer has been noted, drops the addresses that it has long gone without. */
+void roster_expire(struct roster *roster, const struct config_server *server, int64_t now);
+
+#endif

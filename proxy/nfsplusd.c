@@ -1,0 +1,128 @@
+/* nfsplusd: the command line, and the process's own settings. */
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sysexits.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+#include "proxy/daemon/daemon.h"
+
+struct options {
+	const char *file;
+	bool check;
+};
+
+static const char help[] =
+	"Usage: nfsplusd [-c FILE] [--check]\n"
+	"Serves a NAS to this host's NFS client, through all the links to it.\n"
+	"It runs in the foreground and logs to standard error.\n"
+	"\n"
+	"  -c, --config FILE  the conf file (" CONFIG_DEFAULT_FILE ")\n"
+	"      --check        validate it and print the settings, without touching the network\n"
+	"  -h, --help         print this\n"
+	"      --version      print the version\n";
+
+static int
+flush_output(void)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return EXIT_SUCCESS;
+	perror("nfsplusd: cannot write the output");
+	return EXIT_FAILURE;
+}
+
+static _Noreturn void
+refuse_usage(void)
+{
+	fputs("Try 'nfsplusd --help'.\n", stderr);
+	exit(EX_USAGE);
+}
+
+static struct options
+parse_options(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "check", no_argument, NULL, 'k' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+	struct options options = { .file = CONFIG_DEFAULT_FILE };
+	int option;
+
+	while ((option = getopt_long(argc, argv, "c:h", known, NULL)) != -1) {
+		if (option == 'c') {
+			options.file = optarg;
+		} else if (option == 'k') {
+			options.check = true;
+		} else if (option == 'h' || option == 'V') {
+			fputs(option == 'h' ? help : "nfsplusd " PACKAGE_VERSION "\n", stdout);
+			exit(flush_output());
+		} else {
+			refuse_usage();
+		}
+	}
+	if (optind < argc) {
+		fprintf(stderr,
+			"nfsplusd: unexpected argument \"%s\"; a conf file is named with -c\n",
+			ESCAPED(argv[optind]));
+		refuse_usage();
+	}
+	return options;
+}
+
+/* Each worker has a few connections to each link. */
+static void
+raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int
+run(const struct config *config)
+{
+	int status;
+
+	signal(SIGPIPE, SIG_IGN);
+	raise_file_limit();
+	memory_tune();
+	log_start(config->log_level);
+	status = daemon_run(config);
+	log_stop();
+	return status;
+}
+
+int
+main(int argc, char **argv)
+{
+	struct options options = parse_options(argc, argv);
+	char *errors;
+	struct config *config = config_load(options.file, &errors);
+	int status;
+
+	if (config == NULL) {
+		fputs(must(errors), stderr);
+		free(errors);
+		return EXIT_FAILURE;
+	}
+	for (size_t i = 0; i < config->warning_count; i++)
+		log_warning("%s", config->warnings[i]);
+	if (options.check) {
+		config_print(config, stdout);
+		status = flush_output();
+	} else {
+		status = run(config);
+	}
+	config_free(config);
+	return status;
+}

@@ -1,0 +1,19 @@
+/* Which link a call should take. Pure. */
+#ifndef PROXY_ROUTER_PICK_H
+#define PROXY_ROUTER_PICK_H
+
+#include "proxy/config/config.h"
+
+/* A link that may take the call, as measured in the call's lane. */
+struct candidate {
+	unsigned link;
+	uint64_t outstanding;
+	double rate; /* 0 if unknown */
+	int64_t measured_at;
+};
+
+/* There must be a candidate. `turn` grows with each call, and breaks ties. */
+unsigned pick_link(enum config_routing routing, const struct candidate *candidates, unsigned count,
+		   uint32_t bytes, unsigned turn, int64_t now);
+
+#endif

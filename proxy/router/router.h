@@ -1,0 +1,18 @@
+/*
+ * The last stage: sends each request on a link, and again on another when that is safe. With no
+ * link to take it, a request waits.
+ *
+ * A request for one node (only_node) comes back as OUTCOME_NOT_SENT if that node is gone while
+ * others serve.
+ */
+#ifndef PROXY_ROUTER_ROUTER_H
+#define PROXY_ROUTER_ROUTER_H
+
+#include "proxy/base/request.h"
+#include "proxy/link/pool.h"
+
+/* Takes over the pool. */
+struct stage *router_new(const struct config_export *config, struct linkset *links,
+			 struct pool *pool);
+
+#endif

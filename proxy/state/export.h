@@ -1,0 +1,34 @@
+/* What all threads share of an export. */
+#ifndef PROXY_STATE_EXPORT_H
+#define PROXY_STATE_EXPORT_H
+
+#include <stdatomic.h>
+
+#include "proxy/link/identity.h"
+#include "proxy/link/link.h"
+
+struct export
+{
+	const struct config_export *config;
+
+	/* See struct handle_tag. A worker that meets a handle too long to tag asks for its size. */
+	uint32_t id;
+	uint8_t slot;
+	_Atomic uint8_t bare_size, bare_wanted;
+	atomic_bool bare_refused;
+
+	/* `root` is set before `identified`, and never changes. */
+	atomic_bool identified;
+	struct identity root;
+
+	atomic_bool rejected; /* all its links are */
+	struct linkset links;
+};
+
+static inline struct handle_tag
+export_tag(const struct export *export)
+{
+	return (struct handle_tag){ export->id, export->slot, export->bare_size };
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* Files in state_dir. These calls wait on the disk, so no running event loop may make them. */
+#ifndef PROXY_STATE_FILE_H
+#define PROXY_STATE_FILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Each returns false or -1 with errno set. */
+
+/* Makes the folder with this mode, and its missing parents readable by all. */
+bool make_folder(const char *path, mode_t mode);
+
+/* Opens a folder and locks it. EWOULDBLOCK means that another process has. */
+int lock_folder(const char *path);
+
+/* After a crash the file has either its old or its new contents. */
+bool replace_file(int folder, const char *name, const void *data, size_t size);
+
+#endif

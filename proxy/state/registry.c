@@ -1,0 +1,361 @@
+#include "proxy/state/registry.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+#include "proxy/state/entry.h"
+#include "proxy/state/file.h"
+
+#define RETRY_DELAY (5 * SECOND)
+#define FILE_NAME_SIZE sizeof("12345678.json")
+
+struct slot {
+	struct registry *registry;
+	struct entry entry;    /* in use if it has names */
+	struct export *export; /* NULL if it has left the conf file */
+
+	/* While `text` is set, the disk thread has it and `error`. */
+	char *text;
+	int error;
+	char file_name[FILE_NAME_SIZE];
+	int64_t retry_at;
+};
+
+struct registry {
+	char *path;
+	int folder;
+	struct jobs *disk;
+	struct slot slots[HANDLE_SLOTS];
+};
+
+#define FOR_EACH_SLOT(slot, registry)                                                              \
+	for (struct slot * (slot) = (registry)->slots; (slot) < (registry)->slots + HANDLE_SLOTS;  \
+	     (slot)++)
+
+static void
+occupy(struct slot *slot, const struct entry *entry)
+{
+	slot->entry = *entry;
+	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", entry->tag.id);
+}
+
+static const char *
+load_file(struct registry *registry, const char *name, json_error_t *error)
+{
+	int fd = openat(registry->folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	const char *fault;
+	struct entry entry;
+	struct slot *slot;
+	json_t *json;
+
+	if (fd < 0)
+		return strerror_r(errno, error->text, sizeof(error->text));
+	json = json_loadfd(fd, 0, error);
+	close(fd);
+	if (json == NULL)
+		return "it is not JSON";
+	fault = entry_parse(&entry, json);
+	json_decref(json);
+	if (fault != NULL)
+		return fault;
+	slot = &registry->slots[entry.tag.slot];
+	if (slot->entry.names != NULL) {
+		json_decref(entry.names);
+		return "another file has the same slot";
+	}
+	occupy(slot, &entry);
+	return strcmp(slot->file_name, name) == 0 ? NULL : "its name is not its id";
+}
+
+static int
+is_entry(const struct dirent *file)
+{
+	return strlen(file->d_name) == FILE_NAME_SIZE - 1 && strcmp(file->d_name + 8, ".json") == 0;
+}
+
+static bool
+load(struct registry *registry)
+{
+	struct dirent **files;
+	int count = scandirat(registry->folder, ".", &files, is_entry, alphasort);
+	bool loaded = true;
+
+	if (count < 0) {
+		log_error("cannot list %s: %s", ESCAPED(registry->path), ERROR_TEXT(errno));
+		return false;
+	}
+	for (int i = 0; i < count; i++) {
+		json_error_t error;
+		const char *fault = load_file(registry, files[i]->d_name, &error);
+
+		if (fault != NULL) {
+			log_error("cannot use %s/%s: %s; restore it, or remove it and mount that "
+				  "export anew",
+				  ESCAPED(registry->path), ESCAPED(files[i]->d_name), fault);
+			loaded = false;
+		}
+		free(files[i]);
+	}
+	free(files);
+	return loaded;
+}
+
+static struct slot *
+slot_of(struct registry *registry, const struct export *export)
+{
+	FOR_EACH_SLOT(slot, registry)
+		if (slot->export == export)
+			return slot;
+	return NULL;
+}
+
+static void
+adopt(struct registry *registry, struct export *export,
+      bool (*fits)(const struct entry *, const struct config_export *))
+{
+	if (slot_of(registry, export) != NULL)
+		return;
+	FOR_EACH_SLOT(slot, registry) {
+		if (slot->entry.names != NULL && slot->export == NULL &&
+		    fits(&slot->entry, export->config)) {
+			slot->export = export;
+			return;
+		}
+	}
+}
+
+static bool
+id_is_taken(struct registry *registry, uint32_t id)
+{
+	FOR_EACH_SLOT(slot, registry)
+		if (slot->entry.names != NULL && slot->entry.tag.id == id)
+			return true;
+	return false;
+}
+
+/* The id comes from the names, so that most handles outlive even the loss of state_dir. */
+static bool
+enrol(struct registry *registry, struct export *export)
+{
+	const struct config_export *config = export->config;
+	uint32_t id = XXH32(config->path, strlen(config->path),
+			    XXH32(config->name, strlen(config->name), 0)) &
+		      HANDLE_ID_MASK;
+
+	while (id_is_taken(registry, id))
+		id = (id + 1) & HANDLE_ID_MASK;
+	for (uint32_t i = 0; i < HANDLE_SLOTS; i++) {
+		uint8_t number = (id + i) % HANDLE_SLOTS;
+		struct slot *slot = &registry->slots[number];
+
+		if (slot->entry.names == NULL) {
+			occupy(slot, &(struct entry){ .tag = { id, number, 0 } });
+			entry_set_names(&slot->entry, config);
+			slot->export = export;
+			return true;
+		}
+	}
+	log_error("%s has room for %d exports, past and present; remove the files of those that "
+		  "are no longer mounted",
+		  ESCAPED(registry->path), HANDLE_SLOTS);
+	return false;
+}
+
+static void
+write_slot(void *argument)
+{
+	struct slot *slot = argument;
+
+	slot->error = 0;
+	if (!replace_file(slot->registry->folder, slot->file_name, slot->text, strlen(slot->text)))
+		slot->error = errno;
+}
+
+static void
+publish(const struct slot *slot)
+{
+	struct export *export = slot->export;
+
+	export->bare_size = slot->entry.tag.bare_size;
+	if (slot->entry.identified && !export->identified) {
+		export->root = slot->entry.root;
+		export->identified = true;
+	}
+}
+
+static void
+finish_saving(void *argument)
+{
+	struct slot *slot = argument;
+
+	free(slot->text);
+	slot->text = NULL;
+	if (slot->error == 0) {
+		publish(slot);
+		return;
+	}
+	log_error("cannot save %s/%s: %s", ESCAPED(slot->registry->path), slot->file_name,
+		  ERROR_TEXT(slot->error));
+	slot->retry_at = clock_now() + RETRY_DELAY;
+}
+
+static void
+save(struct slot *slot)
+{
+	slot->text = entry_format(&slot->entry);
+	jobs_add(slot->registry->disk, write_slot, finish_saving, slot);
+}
+
+static bool
+can_save(const struct slot *slot)
+{
+	return slot->text == NULL && clock_now() >= slot->retry_at;
+}
+
+/* An entry that is as it was is not written, so that a full disk does not stop a restart. */
+static bool
+bind_export(struct registry *registry, struct export *export)
+{
+	struct slot *slot = slot_of(registry, export);
+	json_t *old_names = slot != NULL ? json_incref(slot->entry.names) : NULL;
+
+	if (slot == NULL && !enrol(registry, export))
+		return false;
+	slot = slot_of(registry, export);
+	entry_set_names(&slot->entry, export->config);
+	export->id = slot->entry.tag.id;
+	export->slot = slot->entry.tag.slot;
+	if (!json_equal(old_names, slot->entry.names)) {
+		slot->text = entry_format(&slot->entry);
+		write_slot(slot);
+	}
+	json_decref(old_names);
+	finish_saving(slot);
+	return slot->error == 0;
+}
+
+static bool
+open_folder(struct registry *registry, const char *state_dir)
+{
+	if (asprintf(&registry->path, "%s/exports", state_dir) < 0)
+		must(NULL);
+	if (make_folder(state_dir, 0700) && make_folder(registry->path, 0700))
+		registry->folder = lock_folder(registry->path);
+	if (registry->folder >= 0)
+		return true;
+	if (errno == EWOULDBLOCK)
+		log_error("state_dir %s is in use by another nfsplusd", ESCAPED(state_dir));
+	else
+		log_error("cannot use state_dir %s: %s", ESCAPED(state_dir), ERROR_TEXT(errno));
+	return false;
+}
+
+struct registry *
+registry_open(const char *state_dir, struct export *exports, size_t count, struct jobs *disk)
+{
+	struct registry *registry = NEW(struct registry);
+	bool opened;
+
+	registry->folder = -1;
+	registry->disk = disk;
+	FOR_EACH_SLOT(slot, registry)
+		slot->registry = registry;
+	opened = open_folder(registry, state_dir) && load(registry);
+	for (size_t i = 0; opened && i < count; i++)
+		adopt(registry, &exports[i], entry_matches);
+	for (size_t i = 0; opened && i < count; i++)
+		adopt(registry, &exports[i], entry_resembles);
+	for (size_t i = 0; opened && i < count; i++)
+		opened = bind_export(registry, &exports[i]);
+	if (opened)
+		return registry;
+	registry_close(registry);
+	return NULL;
+}
+
+void
+registry_close(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry)
+		json_decref(slot->entry.names);
+	if (registry->folder >= 0)
+		close(registry->folder);
+	free(registry->path);
+	free(registry);
+}
+
+static bool
+claim_bare_handles(struct slot *claimant, uint8_t size, struct reason *refusal)
+{
+	struct registry *registry = claimant->registry;
+
+	FOR_EACH_SLOT(slot, registry) {
+		if (slot->entry.tag.bare_size == 0 ||
+		    (slot == claimant && slot->entry.tag.bare_size == size))
+			continue;
+		reason_set(
+			refusal,
+			"its %u-byte handles leave no room to tell them from those of %s (%s/%s)",
+			size, ESCAPED(entry_name(&slot->entry)), ESCAPED(registry->path),
+			slot->file_name);
+		return false;
+	}
+	claimant->entry.tag.bare_size = size;
+	return true;
+}
+
+bool
+registry_identify(struct registry *registry, struct export *export, const struct identity *root,
+		  struct reason *refusal)
+{
+	struct slot *slot = slot_of(registry, export);
+
+	if (!can_save(slot))
+		return true;
+	if (root->handle.size >= HANDLE_BARE_MIN &&
+	    !claim_bare_handles(slot, root->handle.size, refusal))
+		return false;
+	slot->entry.root = *root;
+	slot->entry.identified = true;
+	save(slot);
+	return true;
+}
+
+void
+registry_tick(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry) {
+		struct export *export = slot->export;
+		struct reason refusal;
+		uint8_t wanted = export != NULL ? export->bare_wanted : 0;
+
+		if (wanted == 0 || wanted == export->bare_size || export->bare_refused ||
+		    !can_save(slot))
+			continue;
+		if (claim_bare_handles(slot, wanted, &refusal)) {
+			save(slot);
+		} else {
+			log_error("%s: some files cannot be served: %s",
+				  ESCAPED(export->config->name), refusal.text);
+			export->bare_refused = true;
+		}
+	}
+}
+
+const char *
+registry_explain_difference(const struct registry *registry, const struct export *export,
+			    const char *difference, struct reason *reason)
+{
+	return reason_set(
+		reason, "another NAS or export: its %s differs from the identity saved in %s/%s",
+		difference, ESCAPED(registry->path), registry->slots[export->slot].file_name);
+}

@@ -1,0 +1,39 @@
+/*
+ * The exports that this host has served, in state_dir/exports: the tag in each one's handles, and
+ * the identity of its NAS. An export that leaves the conf file keeps its entry, so that its handles
+ * never come to mean another's files. Main thread.
+ */
+#ifndef PROXY_STATE_REGISTRY_H
+#define PROXY_STATE_REGISTRY_H
+
+#include "proxy/base/jobs.h"
+#include "proxy/state/export.h"
+
+struct registry;
+
+/*
+ * Locks the folder, and gives each export its tag and its saved identity. Waits on the disk. Logs
+ * the cause and returns NULL on failure.
+ */
+struct registry *registry_open(const char *state_dir, struct export *exports, size_t count,
+			       struct jobs *disk);
+
+/* The jobs must have finished. */
+void registry_close(struct registry *registry);
+
+/*
+ * Saves the export's identity, and then makes it known. May be repeated until it is. Returns false
+ * with the reason if the export cannot be served.
+ */
+bool registry_identify(struct registry *registry, struct export *export,
+		       const struct identity *root, struct reason *refusal);
+
+/* Grants or refuses what workers have asked for in export->bare_wanted. */
+void registry_tick(struct registry *registry);
+
+/* Says how the export's root differs from the saved one, and how to accept the change. */
+const char *registry_explain_difference(const struct registry *registry,
+					const struct export *export, const char *difference,
+					struct reason *reason);
+
+#endif
