@@ -90,6 +90,13 @@ proc_mutates(const struct proc *proc)
 	return proc->resend != RESEND_FREELY;
 }
 
+/* CREATE, MKDIR, SYMLINK or MKNOD. */
+static inline bool
+proc_creates(const struct proc *proc)
+{
+	return proc->id >= NFS3_CREATE && proc->id <= NFS3_MKNOD;
+}
+
 static inline bool
 proc_lists(const struct proc *proc)
 {

@@ -12,8 +12,9 @@ begins_with_zero(const char *data, size_t size)
 
 /* A count that exceeds what was asked would have the client take bytes that are not the file's. */
 static bool
-counts_agree(const struct reply *reply, const struct call *call)
+makes_sense(struct reply *reply, const struct call *call)
 {
+	const nfs_fh3 *child = reply_parts(reply, call->proc).child;
 	const READ3resok *read = &reply->results.read.READ3res_u.resok;
 
 	if (reply->results.status != NFS3_OK)
@@ -22,7 +23,7 @@ counts_agree(const struct reply *reply, const struct call *call)
 		return read->count == read->data.data_len && read->count <= call->args.read.count;
 	if (call->proc->id == NFS3_WRITE)
 		return reply->results.write.WRITE3res_u.resok.count <= call->args.write.count;
-	return true;
+	return child == NULL || child->data.data_len > 0;
 }
 
 static bool
@@ -38,7 +39,7 @@ decode_results(struct reply *reply, const struct call *call, char *data, size_t 
 	zdrmem_create(&zdr, data, (uint32_t)size, ZDR_DECODE);
 	decoded = proc->results_codec(&zdr, &reply->results);
 	reply->strings = zdr.mem;
-	return decoded && counts_agree(reply, call);
+	return decoded && makes_sense(reply, call);
 }
 
 bool

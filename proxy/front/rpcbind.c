@@ -59,18 +59,35 @@ note_entry(struct survey *survey, const rpcb *entry, unsigned port)
 	survey->other_server = true;
 }
 
+static bool_t
+no_arguments(XDR *xdr, ...)
+{
+	(void)xdr;
+	return TRUE;
+}
+
+/* rpcb_getmaps() would do, but it leaks an address each time and waits for a minute. */
 static struct survey
 take_survey(unsigned port)
 {
-	struct netconfig *tcp = getnetconfigent("tcp");
-	rpcblist *list = tcp != NULL ? rpcb_getmaps(tcp, "127.0.0.1") : NULL;
-	struct survey survey = { .running = list != NULL };
+	struct sockaddr_in local = { .sin_family = AF_INET,
+				     .sin_port = htons(PMAPPORT),
+				     .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	struct timeval patience = { 5, 0 };
+	int fd = RPC_ANYSOCK;
+	CLIENT *client = clnttcp_create(&local, RPCBPROG, RPCBVERS, &fd, 0, 0);
+	struct survey survey = { 0 };
+	rpcblist *list = NULL;
 
+	if (client == NULL)
+		return survey;
+	survey.running =
+		clnt_call(client, RPCBPROC_DUMP, no_arguments, NULL, (xdrproc_t)xdr_rpcblist_ptr,
+			  (char *)&list, patience) == RPC_SUCCESS;
 	for (const rpcblist *item = list; item != NULL; item = item->rpcb_next)
 		note_entry(&survey, &item->rpcb_map, port);
 	xdr_free((xdrproc_t)xdr_rpcblist_ptr, (char *)&list);
-	if (tcp != NULL)
-		freenetconfigent(tcp);
+	clnt_destroy(client);
 	return survey;
 }
 

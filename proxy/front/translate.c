@@ -24,7 +24,7 @@ is_root(const struct export *export, const nfs_fh3 *handle, const fattr3 *attrib
 }
 
 static nfsstat3
-confine_name(const struct export *export, diropargs3 *where)
+confine_name(const struct export *export, const struct proc *proc, diropargs3 *where)
 {
 	static char self[] = ".";
 
@@ -33,6 +33,8 @@ confine_name(const struct export *export, diropargs3 *where)
 		return NFS3ERR_ACCES;
 	if (strcmp(where->name, "..") != 0)
 		return NFS3_OK;
+	if (proc_creates(proc))
+		return NFS3ERR_EXIST; /* and not the handle of what exists */
 	if (!export->identified)
 		return NFS3ERR_JUKEBOX;
 	if (is_root_handle(export, &where->dir))
@@ -54,7 +56,7 @@ translate_call(const struct export *export, struct call *call)
 	if (limit != NULL)
 		*limit = MIN(*limit, proc_lists(call->proc) ? MAX_LISTING : WIRE_MAX_DATA);
 	for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++) {
-		nfsstat3 status = confine_name(export, where);
+		nfsstat3 status = confine_name(export, call->proc, where);
 
 		if (status != NFS3_OK)
 			return status;
