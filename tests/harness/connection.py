@@ -40,6 +40,15 @@ class Pending:
     def result(self) -> Any:
         return self.call.procedure.result.unpack(self.body())
 
+    def outcome(self) -> str:
+        """The name of the NFS status or of the RPC error, or "closed"."""
+        try:
+            return str(self.result().status.name)
+        except rpc.RpcError as error:
+            return error.name
+        except Closed:
+            return "closed"
+
 
 class Connection:
     def __init__(self, sock: socket.socket) -> None:

@@ -1,5 +1,6 @@
 """Rules that make Ganesha look like another kind of NAS."""
 
+import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -69,12 +70,16 @@ def _map_handles(value: Fields, change: Callable[[bytes], bytes]) -> None:
 
 def _fit_page(message: Message) -> None:
     def shorten(page: Any) -> None:
-        while len(p.READDIRPLUS.result.pack(page)) - 4 > message.call.args.maxcount:
-            if len(page.entries) <= 1:
-                vars(page).clear()
-                page.status = p.Status.TOOSMALL
-                return
-            page.entries.pop()
-            page.eof = False
+        def size_with(count: int) -> int:
+            shorter = vars(page) | {"entries": page.entries[:count]}
+            return len(p.READDIRPLUS.result.pack(shorter)) - 4  # the status does not count
+
+        counts = range(1, len(page.entries) + 1)
+        fitting = bisect.bisect_right(counts, message.call.args.maxcount, key=size_with)
+        if page.entries and not fitting:
+            vars(page).clear()
+            page.status = p.Status.TOOSMALL
+        elif fitting < len(page.entries):
+            page.entries, page.eof = page.entries[:fitting], False
 
     message.edit(shorten)

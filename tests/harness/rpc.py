@@ -38,6 +38,7 @@ class Credential:
     def user(self) -> Fields:
         """The machine, uid, gid and groups of an AUTH_SYS credential."""
         fields: Fields = _AUTH_SYS.unpack(self.body)
+        del fields.stamp  # arbitrary, and no part of who is asking
         return fields
 
 

@@ -40,7 +40,7 @@ def test_a_host_name_is_resolved_again_within_a_minute(lab):
 
 
 @pytest.mark.parametrize(
-    "servers, expected",
+    "text, expected",
     [
         ("127.0.0.11, 127.0.0.13,", "127.0.0.11 127.0.0.13"),
         ("127.0.0.11 127.0.0.12", "127.0.0.11 127.0.0.12"),
@@ -56,12 +56,12 @@ def test_a_host_name_is_resolved_again_within_a_minute(lab):
         ("one.test, 127.0.0.11, 127.0.0.12", "127.0.0.11 127.0.0.12"),
     ],
 )
-def test_servers(lab, servers, expected):
+def test_servers(lab, text, expected):
     links = lab.links(3) + [lab.link(address="fd00::11"), lab.link(address="fd00::12")]
     namespaces.set_hosts(
         {"one.test": ["127.0.0.11"], "all-of-them.test": ["127.0.0.12", "127.0.0.13", "fd00::11"]}
     )
-    proxy = lab.proxy(export("/data", servers, routing="round-robin"))
+    proxy = lab.proxy(export("/data", text, routing="round-robin"))
     for server in expected.split():
         proxy.wait_for(server, "up")
     assert sorted(link["server"] for link in proxy.links()) == sorted(expected.split())

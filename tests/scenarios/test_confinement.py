@@ -54,12 +54,12 @@ def test_creating_dot_dot_gives_no_handle_of_the_parent(lab, link, nfs):
 def test_a_name_with_a_slash_or_nul_never_reaches_the_nas(link, nfs, name):
     file = nfs.find("folder/file")
     link.log.clear()
-    for procedure in (p.LOOKUP, p.CREATE, p.MKDIR, p.SYMLINK, p.REMOVE, p.RMDIR):
-        assert nfs.call(procedure, dir=nfs.root, name=name).status != Status.OK
-    assert nfs.call(p.LINK, handle=file, dir=nfs.root, name=name).status != Status.OK
+    procedures = (p.LOOKUP, p.CREATE, p.MKDIR, p.SYMLINK, p.REMOVE, p.RMDIR)
+    calls = [nfs.start(procedure, dir=nfs.root, name=name) for procedure in procedures]
+    calls.append(nfs.start(p.LINK, handle=file, dir=nfs.root, name=name))
     for old, new in [(name, "new"), ("folder", name)]:
-        result = nfs.call(p.RENAME, dir=nfs.root, name=old, to_dir=nfs.root, to_name=new)
-        assert result.status != Status.OK
+        calls.append(nfs.start(p.RENAME, dir=nfs.root, name=old, to_dir=nfs.root, to_name=new))
+    assert not {call.outcome() for call in calls} & {"OK", "closed"}
     assert not link.seen(lambda call: hasattr(call.args, "name"))
 
 

@@ -106,6 +106,9 @@ def test_query(lab, nas, nfs, procedure, status, args):
     theirs = call_in(lab.direct(), "tree", procedure, args)
     ours = call_in(nfs, "tree", procedure, args)
     assert ours.status == Status[status]
+    if procedure == p.READDIRPLUS:
+        (parent,) = (entry for entry in theirs.entries if entry.name == "..")
+        parent.handle = parent.attrs = None
     assert without(INCOMPARABLE, ours) == without(INCOMPARABLE, theirs)
 
 

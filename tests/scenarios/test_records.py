@@ -6,19 +6,8 @@ from harness import protocol as p
 from harness import rpc
 from harness.client import succeeded
 from harness.conf import export
-from harness.connection import Closed
 from harness.protocol import Procedure, Status
 from harness.xdr import OPAQUE, U32, U64
-
-
-def outcome(pending):
-    """The name of the RPC error or NFS status, or "closed"."""
-    try:
-        return pending.result().status.name
-    except rpc.RpcError as error:
-        return error.name
-    except Closed:
-        return "closed"
 
 
 def test_a_write_in_three_fragments(nas, nfs, rng):
@@ -33,14 +22,14 @@ def test_empty_fragments(nfs):
     getattr_ = nfs.connection.prepare(p.GETATTR, handle=nfs.root)
     message = getattr_.call.pack()
     nfs.connection.send(U32.pack(0) + U32.pack(len(message)) + message + rpc.record(b""))
-    assert outcome(getattr_) == "OK"
+    assert getattr_.outcome() == "OK"
 
 
 def test_two_calls_in_one_segment(nfs):
     first = nfs.connection.prepare(p.GETATTR, handle=nfs.root)
     second = nfs.connection.prepare(p.LOOKUP, dir=nfs.root, name="absent")
     nfs.connection.send(rpc.record(first.call.pack()) + rpc.record(second.call.pack()))
-    assert (outcome(first), outcome(second)) == ("OK", "NOENT")
+    assert (first.outcome(), second.outcome()) == ("OK", "NOENT")
 
 
 def test_a_call_a_byte_at_a_time(lab, link):
@@ -50,7 +39,7 @@ def test_a_call_a_byte_at_a_time(lab, link):
     for byte in rpc.record(getattr_.call.pack(), fragment_size=30):
         nfs.connection.send(bytes([byte]))
         other.call(p.NULL)  # the daemon's loop has turned, so it has read the byte on its own
-    assert outcome(getattr_) == "OK"
+    assert getattr_.outcome() == "OK"
 
 
 @pytest.mark.parametrize("size, fragment", [(100, 4), (100_000, 40_000), (1 << 20, 65_536)])
@@ -87,7 +76,7 @@ def test_a_length_that_runs_past_the_record(proxy, nfs, length):
         p.MNT: overlong,
     }
     for procedure, body in bodies.items():
-        assert outcome(proxy.connect().start(procedure, body=body)) in ("GARBAGE_ARGS", "closed")
+        assert proxy.connect().start(procedure, body=body).outcome() in ("GARBAGE_ARGS", "closed")
     assert nfs.attrs(nfs.root)
 
 
@@ -96,18 +85,18 @@ def test_arguments_cut_short_at_any_point(proxy, link, nfs):
     body = p.SYMLINK.arguments.pack(args)
     for size in range(0, len(body), 4):
         pending = proxy.connect().start(p.SYMLINK, body=body[:size])
-        assert outcome(pending) in ("GARBAGE_ARGS", "closed"), size
+        assert pending.outcome() in ("GARBAGE_ARGS", "closed"), size
     assert link.count(p.SYMLINK) == 0
 
 
 def test_a_handle_of_65_bytes(nfs):
     pending = nfs.start(p.GETATTR, handle=nfs.root.ljust(65, b"x"))
-    assert outcome(pending) in ("GARBAGE_ARGS", "BADHANDLE", "closed")
+    assert pending.outcome() in ("GARBAGE_ARGS", "BADHANDLE", "closed")
 
 
 def test_a_write_whose_count_exceeds_its_data(nas, nfs):
     pending = nfs.start(p.WRITE, handle=nfs.create("file"), count=4096, data=b"four")
-    assert outcome(pending) in ("GARBAGE_ARGS", "INVAL")
+    assert pending.outcome() in ("GARBAGE_ARGS", "INVAL")
     assert nas.path("/data/file").read_bytes() == b""
 
 
@@ -133,7 +122,7 @@ def test_an_unknown_program_version_or_procedure(nfs, program, version, number, 
 
 def test_an_unknown_rpc_version(proxy, nfs):
     pending = proxy.connect().start(p.GETATTR, handle=nfs.root, rpc_version=3)
-    assert outcome(pending) in ("RPC_MISMATCH", "closed")
+    assert pending.outcome() in ("RPC_MISMATCH", "closed")
 
 
 @pytest.mark.parametrize(
@@ -149,7 +138,7 @@ def test_an_unknown_rpc_version(proxy, nfs):
 )
 def test_a_credential_that_cannot_be_used(proxy, link, nfs, credential):
     pending = proxy.connect().start(p.FSSTAT, handle=nfs.root, who=credential)
-    assert outcome(pending).startswith(("AUTH_", "closed"))
+    assert pending.outcome().startswith(("AUTH_", "closed"))
     assert link.count(p.FSSTAT) == 0
     assert nfs.attrs(nfs.root)
 
