@@ -1,4 +1,6 @@
 if HAVE_CMOCKA
 include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
+include tests/unit/nfs/local.mk
+include tests/unit/proxy/local.mk
 endif

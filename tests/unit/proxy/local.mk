@@ -1,0 +1,43 @@
+PROXY_UNIT_TESTS = \
+	tests/unit/proxy/test_adapter \
+	tests/unit/proxy/test_budget \
+	tests/unit/proxy/test_entry \
+	tests/unit/proxy/test_identity \
+	tests/unit/proxy/test_ledger \
+	tests/unit/proxy/test_meter \
+	tests/unit/proxy/test_outbox \
+	tests/unit/proxy/test_pick \
+	tests/unit/proxy/test_roster \
+	tests/unit/proxy/test_translate
+check_PROGRAMS += $(PROXY_UNIT_TESTS)
+TESTS += $(PROXY_UNIT_TESTS)
+
+tests_unit_proxy_test_adapter_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_adapter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_budget_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_budget_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_entry_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_entry_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_identity_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_identity_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_ledger_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_ledger_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_meter_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_meter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_outbox_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_outbox_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_pick_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_pick_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_roster_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_roster_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_translate_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_translate_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

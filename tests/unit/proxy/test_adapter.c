@@ -1,0 +1,180 @@
+#include "tests/unit/nfs/check.h"
+
+#include <malloc.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "nfs/record.h"
+#include "nfs/rpc.h"
+#include "proxy/link/adapter.h"
+
+/* The sanitizers' allocator, which mallinfo2() does not see. */
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+static struct adapter *adapter;
+static int peer;
+
+static size_t
+heap_level(void)
+{
+	if (__sanitizer_get_current_allocated_bytes != NULL)
+		return __sanitizer_get_current_allocated_bytes();
+	return mallinfo2().uordblks;
+}
+
+static void
+start(void)
+{
+	int pair[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
+	adapter = adapter_new(pair[0]);
+	peer = pair[1];
+}
+
+static void
+stop(void)
+{
+	adapter_free(adapter);
+	close(peer);
+}
+
+/* The caller clears what arrived. */
+static struct call
+carry(const struct call *call, uint32_t xid)
+{
+	static char wire[16384];
+	struct record_reader reader = { 0 };
+	struct adapter_ticket ticket;
+	struct rpc_header header;
+	struct buffer *record;
+	struct call arrived;
+	ssize_t size;
+
+	assert_true(adapter_queue(adapter, call, xid, &ticket));
+	assert_true(adapter_flush(adapter));
+	assert_false(adapter_busy(adapter));
+	size = read(peer, wire, sizeof(wire));
+	assert_true(size > 0);
+	assert_int_equal(record_feed(&reader, &(struct iovec){ wire, (size_t)size }, sizeof(wire)),
+			 RECORD_WHOLE);
+	record = record_take(&reader);
+	assert_true(rpc_call_parse(record, &header, &arrived.caller));
+	assert_int_equal(header.xid, xid);
+	assert_int_equal(header.program, call->proc->program);
+	assert_int_equal(header.procedure, call->proc->number);
+	assert_true(credential_equal(&arrived.caller, &call->caller));
+	assert_true(call_decode(&arrived, call->proc, record, header.size));
+	buffer_release(record);
+	adapter_retire(adapter, ticket);
+	return arrived;
+}
+
+static void
+each_call_has_its_own_credential_and_xid(void **state)
+{
+	static const struct {
+		uint32_t xid;
+		struct credential caller;
+	} rows[] = {
+		{ 9, { 0, 1000, 100, 1, { 5 }, "host" } },
+		{ 9, { 0, 1000, 100, 1, { 6 }, "host" } },
+		{ 0xffffffff, { .anonymous = 1 } },
+		{ 0x80000000, { 0, 0xfffffffe, 7, 16, { [15] = 99 }, "other" } },
+		{ 1, { .uid = 0 } },
+	};
+
+	(void)state;
+	start();
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		struct call call = { .proc = &procs[NFS3_GETATTR],
+				     .args.handle = { { 4, "file" } },
+				     .caller = rows[i].caller };
+		struct call arrived = carry(&call, rows[i].xid);
+
+		assert_memory_equal(arrived.args.handle.data.data_val, "file", 4);
+		call_clear(&arrived);
+	}
+	stop();
+}
+
+static void
+symlinks_of_every_length_arrive_whole(void **state)
+{
+	static char target[4096];
+	struct call call = { .proc = &procs[NFS3_SYMLINK],
+			     .args.symlink = { { { { 3, "dir" } }, "name" },
+					       { .symlink_data = target } } };
+
+	(void)state;
+	start();
+	for (uint32_t size = 1; size <= 4095; size++) {
+		struct call arrived;
+
+		target[size - 1] = 'x';
+		arrived = carry(&call, size);
+		assert_string_equal(arrived.args.symlink.symlink.symlink_data, target);
+		call_clear(&arrived);
+	}
+	stop();
+}
+
+static void
+the_longest_names_go_with_the_longest_credential(void **state)
+{
+	static char name[WIRE_MAX_STRING + 1], handle[NFS3_FHSIZE];
+	diropargs3 where = { { { sizeof(handle), handle } }, name };
+	struct call call = { .proc = &procs[NFS3_RENAME],
+			     .args.rename = { where, where },
+			     .caller.group_count = CREDENTIAL_MAX_GROUPS };
+
+	(void)state;
+	memset(call.caller.machine, 'm', CREDENTIAL_MAX_MACHINE);
+	start();
+	for (uint32_t size = 1; size <= WIRE_MAX_STRING; size++) {
+		struct call arrived;
+
+		name[size - 1] = 'x';
+		arrived = carry(&call, size);
+		assert_string_equal(arrived.args.rename.from.name, name);
+		assert_string_equal(arrived.args.rename.to.name, name);
+		call_clear(&arrived);
+	}
+	stop();
+}
+
+static void
+retired_calls_leave_nothing_behind(void **state)
+{
+	static const unsigned kinds[] = { NFS3_NULL, NFS3_GETATTR, NFS3_READ, NFS3_COMMIT,
+					  NFS3_READDIRPLUS };
+	size_t level = 0;
+
+	(void)state;
+	start();
+	for (uint32_t xid = 1; xid <= 2000; xid++) {
+		struct call call = { .proc = &procs[kinds[xid % COUNT(kinds)]],
+				     .args.handle = { { 4, "file" } },
+				     .caller.uid = xid };
+		struct call arrived = carry(&call, xid);
+
+		call_clear(&arrived);
+		if (xid == 100)
+			level = heap_level();
+	}
+	assert_in_range(heap_level(), 0, level + 16384);
+	stop();
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_call_has_its_own_credential_and_xid),
+		cmocka_unit_test(symlinks_of_every_length_arrive_whole),
+		cmocka_unit_test(the_longest_names_go_with_the_longest_credential),
+		cmocka_unit_test(retired_calls_leave_nothing_behind),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,63 @@
+#include "tests/unit/nfs/check.h"
+
+#include "proxy/base/clock.h"
+#include "proxy/front/budget.h"
+
+static void
+shares_leave_room_for_each_other(void **state)
+{
+	static const struct {
+		size_t share, bytes;
+		int64_t now;
+		enum admission admission;
+	} rows[] = {
+		{ 0, 599, SECOND, ADMIT_NOW },
+		{ 0, 1, SECOND, ADMIT_NOW }, /* two thirds */
+		{ 0, 1, 2 * SECOND - 1, ADMIT_LATER },
+		{ 0, 1, 2 * SECOND, ADMIT_NEVER },
+		{ 1, 100, 2 * SECOND, ADMIT_NOW },
+		{ 1, 101, 2 * SECOND, ADMIT_LATER },
+		{ 1, 100, 2 * SECOND, ADMIT_NOW },
+		{ 2, 500, 2 * SECOND, ADMIT_NOW }, /* a first call, even past the limit */
+		{ 2, 1, 2 * SECOND, ADMIT_LATER },
+	};
+	struct budget budget;
+	struct share shares[] = { { &budget, 0, 0 }, { &budget, 0, 0 }, { &budget, 0, 0 } };
+
+	(void)state;
+	budget_init(&budget, 900);
+	for (size_t i = 0; i < COUNT(rows); i++)
+		assert_int_equal(
+			budget_admit((struct charge){ &shares[rows[i].share], rows[i].bytes },
+				     rows[i].now),
+			rows[i].admission);
+	budget_refund((struct charge){ &shares[0], 1 }, MINUTE);
+	budget_refund((struct charge){ 0 }, MINUTE);
+	assert_int_equal(budget.used, 1299);
+	assert_int_equal(budget_admit((struct charge){ &shares[0], 1 }, MINUTE), ADMIT_LATER);
+}
+
+static void
+a_refused_intake_costs_nothing(void **state)
+{
+	struct budget budget;
+
+	(void)state;
+	budget_init(&budget, 900);
+	for (int i = 0; i < 25; i++)
+		assert_int_equal(budget_take_intake(&budget), i < 20);
+	budget_return_intake(&budget);
+	assert_true(budget_take_intake(&budget));
+	assert_false(budget_take_intake(&budget));
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(shares_leave_room_for_each_other),
+		cmocka_unit_test(a_refused_intake_costs_nothing),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
