@@ -4,4 +4,18 @@ if FUZZERS
 noinst_PROGRAMS += tests/fuzz/config
 tests_fuzz_config_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_config_LDADD = $(CONFIG_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/call
+tests_fuzz_call_SOURCES = tests/fuzz/call.c tests/fuzz/subject.h
+tests_fuzz_call_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_call_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/reply
+tests_fuzz_reply_SOURCES = tests/fuzz/reply.c tests/fuzz/subject.h
+tests_fuzz_reply_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_reply_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/entry
+tests_fuzz_entry_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_entry_LDADD = $(PROXY_LIBS)
 endif

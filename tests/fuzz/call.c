@@ -1,0 +1,92 @@
+/*
+ * A client's stream, up to the arguments that would go to the NAS. The first byte of the input
+ * chooses the export, and the second the size of the pieces in which the rest arrives.
+ */
+#include <sys/param.h>
+
+#include "nfs/record.h"
+#include "nfs/shape.h"
+#include "tests/fuzz/subject.h"
+
+#define MAX_RECORD 65536
+
+static void
+touch_args(struct call *call)
+{
+	const diropargs3 *where;
+
+	touch_handle(&call->args.handle);
+	touch_handle(call_second_handle(call));
+	for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++)
+		touch_string(where->name);
+	if (call->proc->id == NFS3_WRITE)
+		touch(call->args.write.data.data_val, call->args.write.count);
+	if (call->proc->id == NFS3_SYMLINK)
+		touch_string(call->args.symlink.symlink.symlink_data);
+}
+
+static void
+encode_again(struct call *call)
+{
+	static _Alignas(uint64_t) char wire[MAX_RECORD];
+	size_t size = sizeof(wire);
+	bool sound;
+	ZDR zdr;
+
+	zdrmem_create(&zdr, wire, sizeof(wire), ZDR_ENCODE);
+	sound = call->proc->args_codec(&zdr, &call->args) &&
+		shape_check(call->proc->args_shape, wire, &size);
+	assert(sound && size == zdr_getpos(&zdr));
+}
+
+static void
+forward(const struct export *export, struct call *call)
+{
+	touch_args(call);
+	if (!handle_unwrap(export_tag(export), &call->args.handle) ||
+	    translate_call(export, call) != NFS3_OK)
+		return;
+	assert(!export->config->read_only || !proc_mutates(call->proc));
+	assert(call_payload(call) <= WIRE_MAX_DATA);
+	touch_args(call);
+	encode_again(call);
+}
+
+static void
+serve(const struct export *export, struct buffer *record)
+{
+	struct rpc_header header;
+	struct call call = { 0 };
+
+	if (!rpc_call_parse(record, &header, &call.caller) || header.status.verdict != VERDICT_RAN)
+		return;
+	assert(header.size <= record->size && call.caller.group_count <= CREDENTIAL_MAX_GROUPS);
+	if (header.program == MOUNT_PROGRAM) {
+		if (call_decode(&call, &procs[PROC_MNT], record, header.size))
+			touch_string(call.args.mnt);
+	} else if (header.procedure != NFS3_NULL && header.procedure < PROC_NFS_COUNT &&
+		   call_decode(&call, &procs[header.procedure], record, header.size)) {
+		forward(export, &call);
+	}
+	call_clear(&call);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	enum record_status status = RECORD_PARTIAL;
+	struct record_reader reader = { 0 };
+
+	for (size_t at = 2; at < size && status == RECORD_PARTIAL; at += data[1] + 1U) {
+		struct iovec input = { (void *)(data + at), MIN(data[1] + 1U, size - at) };
+
+		while ((status = record_feed(&reader, &input, MAX_RECORD)) == RECORD_WHOLE) {
+			struct buffer *record = record_take(&reader);
+
+			serve(choose_export(data[0]), record);
+			buffer_release(record);
+		}
+	}
+	record_reader_clear(&reader);
+	return 0;
+}
