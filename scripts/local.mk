@@ -1,1 +1,1 @@
-EXTRA_DIST += scripts .ci .clang-tidy .flake8 .shellcheckrc pyproject.toml
+EXTRA_DIST += README.md scripts .ci .clang-tidy .flake8 .shellcheckrc pyproject.toml

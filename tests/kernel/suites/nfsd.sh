@@ -3,8 +3,10 @@
 
 . tests/kernel/lib/compare.sh
 
-# start_nas N: exports a tmpfs as /data with fsid 7, on 198.19.N.2 and 198.19.N.3.
+# start_nas N: exports /data with fsid 7, on 198.19.N.2 and 198.19.N.3.
+# It is ext4, as the directory cookies of tmpfs shift when a name is removed.
 start_nas() {
+	mkfs.ext4 -q -b 4096 -I 256 "/dev/ram$1"
 	ip netns add "nas$1"
 	ip link add "nas$1" type veth peer name eth0 netns "nas$1"
 	ip addr add "198.19.$1.1/24" dev "nas$1"
@@ -14,7 +16,8 @@ start_nas() {
 		ip link set eth0 up
 		ip addr add 198.19.$1.2/24 dev eth0
 		ip addr add 198.19.$1.3/24 dev eth0
-		for folder in /run /var/lib/nfs /data; do mount -t tmpfs nas \$folder; done
+		for folder in /run /var/lib/nfs; do mount -t tmpfs nas \$folder; done
+		mount /dev/ram$1 /data
 		mkdir /run/rpcbind
 		touch /var/lib/nfs/{etab,rmtab}
 		mount -t nfsd nfsd /proc/fs/nfsd
@@ -27,6 +30,7 @@ start_nas() {
 
 set_up() {
 	modprobe nfsd
+	modprobe brd rd_nr=3 rd_size=131072
 	mkdir -p /data
 	start_nas 1
 	start_nas 2
