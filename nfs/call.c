@@ -90,3 +90,12 @@ call_payload(const struct call *call)
 		return *limit;
 	return call->proc->id == NFS3_WRITE ? call->args.write.count : 0;
 }
+
+bool
+call_may_truncate_by_name(const struct call *call)
+{
+	const createhow3 *how = &call->args.create.how;
+
+	return call->proc->id == NFS3_CREATE && how->mode == UNCHECKED &&
+	       how->createhow3_u.obj_attributes.size.set_it;
+}

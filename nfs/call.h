@@ -31,6 +31,9 @@ nfs_fh3 *call_second_handle(struct call *call);
 /* The most bytes of data or entries that the reply may carry, or NULL for a reply without. */
 uint32_t *call_reply_limit(struct call *call);
 
+/* An UNCHECKED CREATE that sets a size. */
+bool call_may_truncate_by_name(const struct call *call);
+
 /* The bytes of data or entries that the call sends or asks for. */
 uint32_t call_payload(const struct call *call);
 

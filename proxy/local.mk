@@ -13,13 +13,17 @@ libproxy_a_SOURCES = \
 	proxy/control/status.c proxy/control/status.h \
 	proxy/daemon/crew.c proxy/daemon/crew.h \
 	proxy/daemon/daemon.c proxy/daemon/daemon.h \
+	proxy/daemon/own_mounts.c proxy/daemon/own_mounts.h \
 	proxy/daemon/pipeline.c proxy/daemon/pipeline.h \
+	proxy/daemon/pressure.c proxy/daemon/pressure.h \
 	proxy/daemon/worker.c proxy/daemon/worker.h \
 	proxy/front/advertiser.c proxy/front/advertiser.h \
 	proxy/front/budget.c proxy/front/budget.h \
 	proxy/front/client.c proxy/front/client.h \
 	proxy/front/datagrams.c proxy/front/datagrams.h \
 	proxy/front/dispatch.c proxy/front/dispatch.h \
+	proxy/front/duplicates.c proxy/front/duplicates.h \
+	proxy/front/echoes.c proxy/front/echoes.h \
 	proxy/front/front.c proxy/front/front.h \
 	proxy/front/mount.c proxy/front/mount.h \
 	proxy/front/mount_list.c proxy/front/mount_list.h \
@@ -37,6 +41,7 @@ libproxy_a_SOURCES = \
 	proxy/link/health.c proxy/link/health.h \
 	proxy/link/identity.c proxy/link/identity.h \
 	proxy/link/link.c proxy/link/link.h \
+	proxy/link/loss.c proxy/link/loss.h \
 	proxy/link/meter.c proxy/link/meter.h \
 	proxy/link/monitor.c proxy/link/monitor.h \
 	proxy/link/pool.c proxy/link/pool.h \
@@ -44,13 +49,21 @@ libproxy_a_SOURCES = \
 	proxy/link/reason.c proxy/link/reason.h \
 	proxy/link/resolver.c proxy/link/resolver.h \
 	proxy/link/roster.c proxy/link/roster.h \
+	proxy/link/stall.c proxy/link/stall.h \
+	proxy/router/choice.c proxy/router/choice.h \
 	proxy/router/commit.c proxy/router/commit.h \
+	proxy/router/evidence.c proxy/router/evidence.h \
+	proxy/router/fences.c proxy/router/fences.h \
+	proxy/router/hedge.c proxy/router/hedge.h \
+	proxy/router/journal.c proxy/router/journal.h \
 	proxy/router/ledger.c proxy/router/ledger.h \
 	proxy/router/pick.c proxy/router/pick.h \
+	proxy/router/replay.c proxy/router/replay.h \
 	proxy/router/router.c proxy/router/router.h \
 	proxy/state/entry.c proxy/state/entry.h \
 	proxy/state/export.h \
 	proxy/state/file.c proxy/state/file.h \
+	proxy/state/keepsake.c proxy/state/keepsake.h \
 	proxy/state/registry.c proxy/state/registry.h
 
 sbin_PROGRAMS += nfsplusd

@@ -10,6 +10,8 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
 #include "proxy/daemon/daemon.h"
+#include "proxy/daemon/own_mounts.h"
+#include "proxy/daemon/pressure.h"
 
 struct options {
 	const char *file;
@@ -96,6 +98,7 @@ run(const struct config *config)
 	signal(SIGPIPE, SIG_IGN);
 	raise_file_limit();
 	memory_tune();
+	pressure_protect();
 	log_start(config->log_level);
 	status = daemon_run(config);
 	log_stop();
@@ -113,6 +116,10 @@ main(int argc, char **argv)
 	if (config == NULL) {
 		fputs(must(errors), stderr);
 		free(errors);
+		return EXIT_FAILURE;
+	}
+	if (!own_mounts_avoided(config)) {
+		config_free(config);
 		return EXIT_FAILURE;
 	}
 	for (size_t i = 0; i < config->warning_count; i++)

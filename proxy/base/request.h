@@ -32,6 +32,9 @@ struct request {
 	struct call call; /* in the NAS's handles */
 	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
 	uint32_t only_node;
+	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
+	bool in_doubt;        /* an attempt may have been carried out, so JUKEBOX must not go up */
+	unsigned garbled;     /* replies that made no sense */
 
 	enum outcome outcome;
 	struct reply reply;

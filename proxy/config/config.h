@@ -64,6 +64,7 @@ struct config_export {
 	unsigned connections; /* or CONFIG_AUTO */
 	enum config_routing routing;
 	int64_t link_timeout; /* nanoseconds, as all times are */
+	int64_t write_fence;
 	bool read_only;
 	bool cache;
 };

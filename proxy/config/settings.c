@@ -49,6 +49,10 @@ static const struct setting export_settings[] = {
 	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 10 * QUANTITY_MILLISECOND, 3600 * QUANTITY_SECOND)),
 	  "2s",
 	  "The silence after which a link is down, from 10ms to 1h." },
+	{ "write_fence", EXPORT(write_fence),
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND)), "3s",
+	  "How long a change that was abandoned on a dead link may still be carried out, "
+	  "from 0 to 1h." },
 	{ "read_only", EXPORT(read_only), TYPE(VALUE_BOOLEAN), "no",
 	  "Refuses every change to the export." },
 	{ "cache", EXPORT(cache), TYPE(VALUE_BOOLEAN), "yes",

@@ -1,5 +1,6 @@
 #include "proxy/daemon/daemon.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,9 @@
 #include "proxy/control/server.h"
 #include "proxy/control/status.h"
 #include "proxy/daemon/crew.h"
+#include "proxy/daemon/pressure.h"
 #include "proxy/front/advertiser.h"
+#include "proxy/state/keepsake.h"
 
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
@@ -29,6 +32,8 @@ struct daemon {
 	struct ports ports;
 	struct registry *registry;
 	struct control_server *control;
+	void *journal_memory;
+	struct journal *journal;
 	struct advertiser advertiser;
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];
@@ -156,7 +161,8 @@ prepare(struct daemon *daemon, const struct config *config)
 	service->exports = must(calloc(config->export_count, sizeof(struct export)));
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
-	budget_init(&service->budget, config->buffers);
+	budget_init(&service->budget, pressure_fit_buffers(config->buffers));
+	service->duplicates = duplicates_new();
 	mount_list_init(&service->mounts);
 }
 
@@ -176,6 +182,28 @@ claim(struct daemon *daemon)
 	return daemon->control != NULL;
 }
 
+/* It lies beside the control socket, in /run, where writing it waits on no disk. */
+static void
+open_journal(struct daemon *daemon)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s.journal", daemon->service.config->control);
+	daemon->journal_memory = keepsake_map(path, journal_size());
+	daemon->journal = journal_open(daemon->journal_memory, keepsake_boot(), clock_now());
+}
+
+static void
+close_journal(struct daemon *daemon)
+{
+	bool settled = true;
+
+	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+		settled &= pipeline_settled(&daemon->pipelines[i]);
+	journal_close(daemon->journal, settled);
+	keepsake_unmap(daemon->journal_memory, journal_size());
+}
+
 static void
 serve(struct daemon *daemon)
 {
@@ -183,10 +211,11 @@ serve(struct daemon *daemon)
 	const struct config *config = service->config;
 	unsigned workers = crew_size(config);
 
+	open_journal(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
 		struct export *export = &service->exports[i];
 
-		pipeline_init(&daemon->pipelines[i], export, workers);
+		pipeline_init(&daemon->pipelines[i], export, daemon->journal, workers);
 		daemon->monitors[i] =
 			monitor_new(daemon->base, export, daemon->registry, daemon->dns);
 	}
@@ -200,6 +229,7 @@ serve(struct daemon *daemon)
 	schedule_tick(daemon, 0);
 	event_base_dispatch(daemon->base);
 	crew_free(daemon->crew);
+	close_journal(daemon);
 }
 
 static void
@@ -230,6 +260,7 @@ take_apart(struct daemon *daemon)
 	if (daemon->registry != NULL)
 		registry_close(daemon->registry);
 	mount_list_remove(&service->mounts, NULL);
+	duplicates_free(service->duplicates);
 	free(service->exports);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);

@@ -1,20 +1,35 @@
 #include "proxy/daemon/pipeline.h"
 
+#include "proxy/base/clock.h"
 #include "proxy/base/random.h"
 #include "proxy/router/commit.h"
+#include "proxy/router/replay.h"
 #include "proxy/router/router.h"
 
 void
-pipeline_init(struct pipeline *pipeline, struct export *export, unsigned workers)
+pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
+	      unsigned workers)
 {
 	pipeline->export = export;
 	pipeline->workers = workers;
+	pipeline->journal = journal;
 	pipeline->ledger = ledger_new(random_u64());
+	pipeline->fences = fences_new();
+	/* An export that has no identity yet has never been sent anything. */
+	if (export->identified && !journal_was_settled(journal))
+		fences_raise_all(pipeline->fences, clock_now() + export->config->write_fence);
+}
+
+bool
+pipeline_settled(const struct pipeline *pipeline)
+{
+	return !fences_standing(pipeline->fences, clock_now());
 }
 
 void
 pipeline_clear(struct pipeline *pipeline)
 {
+	fences_free(pipeline->fences);
 	ledger_free(pipeline->ledger);
 }
 
@@ -27,6 +42,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base)
 
 	/* From the NAS upward. */
 	stage = router_new(config, links, pool_new(base, links, config, pipeline->workers));
+	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, stage);
 	stage = commit_stage_new(pipeline->ledger, stage);
 	return stage;
 }

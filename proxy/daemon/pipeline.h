@@ -6,16 +6,23 @@
 #include <event2/event.h>
 
 #include "proxy/base/request.h"
+#include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
 struct pipeline {
 	struct export *export;
 	unsigned workers;
+	struct journal *journal;
 	struct ledger *ledger;
+	struct fences *fences;
 };
 
-void pipeline_init(struct pipeline *pipeline, struct export *export, unsigned workers);
+void pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
+		   unsigned workers);
 void pipeline_clear(struct pipeline *pipeline);
+
+/* Whether no mutation that was abandoned can still be carried out. */
+bool pipeline_settled(const struct pipeline *pipeline);
 
 /* Makes one worker's chain of stages, and returns the first. */
 struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base);

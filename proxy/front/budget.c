@@ -31,13 +31,19 @@ budget_admit(struct charge charge, int64_t now)
 }
 
 void
+budget_cancel(struct charge charge)
+{
+	charge.share->held -= charge.bytes;
+	charge.share->budget->used -= charge.bytes;
+}
+
+void
 budget_refund(struct charge charge, int64_t now)
 {
 	if (charge.share == NULL)
 		return;
-	charge.share->held -= charge.bytes;
+	budget_cancel(charge);
 	charge.share->moved_at = now;
-	charge.share->budget->used -= charge.bytes;
 }
 
 bool

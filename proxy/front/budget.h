@@ -43,6 +43,9 @@ void budget_init(struct budget *budget, uint64_t limit);
 enum admission budget_admit(struct charge charge, int64_t now);
 void budget_refund(struct charge charge, int64_t now);
 
+/* A refund that is no sign of progress. */
+void budget_cancel(struct charge charge);
+
 bool budget_take_intake(struct budget *budget);
 void budget_return_intake(struct budget *budget);
 

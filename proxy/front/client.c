@@ -31,6 +31,7 @@
 struct client {
 	TAILQ_ENTRY(client) entry, in_paused;
 	struct front *front;
+	uint64_t serial;
 	int fd; /* -1 once closed */
 	bool trusted, paused, has_intake, blocked;
 	unsigned holds;
@@ -61,6 +62,12 @@ bool
 client_closed(const struct client *client)
 {
 	return client->fd < 0;
+}
+
+uint64_t
+client_serial(const struct client *client)
+{
+	return client->serial;
 }
 
 static void
@@ -261,12 +268,14 @@ limit_untrusted(struct front *front)
 void
 client_open(struct front *front, int fd, bool trusted)
 {
+	static _Atomic uint64_t serial;
 	struct client *client = must(malloc(sizeof(*client)));
 
 	if (!trusted)
 		limit_untrusted(front);
 	memset(client, 0, offsetof(struct client, input));
 	client->front = front;
+	client->serial = ++serial;
 	client->fd = fd;
 	client->trusted = trusted;
 	client->holds = 1;

@@ -15,6 +15,9 @@ void client_hold(struct client *client);
 void client_release(struct client *client);
 bool client_closed(const struct client *client);
 
+/* No two clients of one run have the same. */
+uint64_t client_serial(const struct client *client);
+
 void client_answer(struct client *client, const struct answer *answer);
 
 /* Closes clients that are stuck. Returns whether any has replies to write. */

@@ -5,6 +5,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/front/client.h"
+#include "proxy/front/echoes.h"
 #include "proxy/front/walk.h"
 
 #define BUSY_TICK (10 * MILLISECOND)
@@ -30,7 +31,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	for (size_t i = 0; i < front->service->config->export_count; i++)
 		stages_tick(front->gates[i].stages, now);
 	walks_tick(front, now);
-	busy = clients_tick(front, now) || front->calls > 0;
+	echoes_tick(front);
+	busy = clients_tick(front, now) || front->calls > 0 || front->echo_count > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
 	schedule_tick(front, !busy && TAILQ_EMPTY(&front->paused) && TAILQ_EMPTY(&front->walks));
@@ -58,6 +60,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	TAILQ_INIT(&front->clients);
 	TAILQ_INIT(&front->paused);
 	TAILQ_INIT(&front->walks);
+	TAILQ_INIT(&front->echoes);
 	front->resume = must(evtimer_new(base, on_resume, front));
 	front->tick = must(evtimer_new(base, on_tick, front));
 	schedule_tick(front, true);
@@ -67,6 +70,7 @@ void
 front_clear(struct front *front)
 {
 	clients_close(front);
+	echoes_tick(front); /* drops those of closed clients */
 	walks_cancel(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++)
 		stages_destroy(front->gates[i].stages);

@@ -6,6 +6,7 @@
 
 #include "proxy/base/request.h"
 #include "proxy/front/budget.h"
+#include "proxy/front/duplicates.h"
 #include "proxy/front/mount_list.h"
 #include "proxy/state/export.h"
 
@@ -14,6 +15,7 @@ struct service {
 	const struct config *config;
 	struct export *exports; /* as many as the config has */
 	struct budget budget;
+	struct duplicates *duplicates;
 	struct mount_list mounts;
 };
 
@@ -38,6 +40,8 @@ struct front {
 
 	TAILQ_HEAD(, walk) walks; /* MNT calls that wait to learn their export's root */
 	unsigned walk_count;
+	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
+	unsigned echo_count;
 	unsigned calls; /* not answered yet */
 	bool draining;
 

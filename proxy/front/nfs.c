@@ -4,6 +4,7 @@
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
+#include "proxy/front/echoes.h"
 #include "proxy/front/translate.h"
 
 /* What the stages and libnfs allocate for any call, and the head of its reply. */
@@ -18,6 +19,16 @@ struct client_call {
 };
 
 static void
+settle(const struct client_call *call, const struct iovec *reply)
+{
+	const struct request *request = &call->request;
+
+	if (request->fingerprint != 0)
+		duplicates_settle(call->front->service->duplicates, request->fingerprint,
+				  request->call.proc->id == NFS3_WRITE, reply);
+}
+
+static void
 answer(struct client_call *call)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
@@ -27,6 +38,7 @@ answer(struct client_call *call)
 	answer.head.iov_base = head;
 	answer.head.iov_len = reply_encode(&request->reply, request->call.proc, call->origin.xid,
 					   head, &answer.tail);
+	settle(call, &answer.head);
 	origin_answer(&call->origin, &answer);
 }
 
@@ -49,6 +61,7 @@ on_complete(struct request *request, void *context)
 		answer(call);
 	} else {
 		assert(request->outcome == OUTCOME_STOPPED);
+		settle(call, NULL);
 		budget_refund(call->charge, clock_now());
 	}
 	call->front->calls--;
@@ -85,20 +98,40 @@ cost_of(const struct call *call)
 	       (proc_lists(call->proc) ? 2 * payload : payload);
 }
 
+/* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
+static bool
+is_copy(struct client_call *call, const struct arrival *arrival, bool admitted)
+{
+	uint64_t fingerprint;
+
+	if (!proc_mutates(call->request.call.proc))
+		return false;
+	fingerprint = duplicates_fingerprint(&arrival->header, &arrival->caller, arrival->record);
+	if (echo_if_copy(call->front, &call->origin, fingerprint, admitted))
+		return true;
+	if (admitted)
+		call->request.fingerprint = fingerprint;
+	return false;
+}
+
 static enum dispatched
-admit(struct client_call *call)
+admit(struct client_call *call, const struct arrival *arrival)
 {
 	struct charge charge = { &call->gate->share, cost_of(&call->request.call) };
+	enum admission admission = budget_admit(charge, clock_now());
 
-	switch (budget_admit(charge, clock_now())) {
-	case ADMIT_LATER:
+	if (admission == ADMIT_LATER) {
 		discard(call);
 		return DISPATCH_LATER;
-	case ADMIT_NEVER:
-		return refuse(call, NFS3ERR_JUKEBOX);
-	default:
-		break;
 	}
+	if (is_copy(call, arrival, admission == ADMIT_NOW)) {
+		if (admission == ADMIT_NOW)
+			budget_cancel(charge);
+		discard(call);
+		return DISPATCH_TAKEN;
+	}
+	if (admission == ADMIT_NEVER)
+		return refuse(call, NFS3ERR_JUKEBOX);
 	call->charge = charge;
 	call->front->calls++;
 	origin_hold(&call->origin);
@@ -128,5 +161,5 @@ nfs_serve(const struct arrival *arrival)
 	if (call->gate == NULL)
 		return refuse(call, NFS3ERR_STALE);
 	status = translate_call(call->gate->export, decoded);
-	return status == NFS3_OK ? admit(call) : refuse(call, status);
+	return status == NFS3_OK ? admit(call, arrival) : refuse(call, status);
 }

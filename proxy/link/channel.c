@@ -16,6 +16,10 @@
 /* Replies are matched by a walk of the calls sent. The rest wait their turn. */
 #define MAX_SENT 1024
 
+/* The NAS's losses show only as the segments that overtake them, of which there are about so many.
+ */
+#define DISORDER_PER_LOSS 5
+
 TAILQ_HEAD(exchange_queue, exchange);
 
 struct channel {
@@ -290,6 +294,17 @@ channel_load(const struct channel *channel)
 	return channel->load;
 }
 
+bool
+channel_holds_unwanted(const struct channel *channel)
+{
+	const struct exchange *exchange;
+
+	TAILQ_FOREACH(exchange, &channel->sent, entry)
+		if (exchange->call == NULL)
+			return true;
+	return false;
+}
+
 int64_t
 channel_waiting_since(const struct channel *channel)
 {
@@ -311,11 +326,10 @@ channel_signs(const struct channel *channel)
 	getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, &info, &size);
 	return (struct channel_signs){
 		.unacknowledged = info.tcpi_unacked > 0,
-		.ack_silence = info.tcpi_last_ack_recv * MILLISECOND,
+		.resends = info.tcpi_retransmits,
 		.round_trip = (info.tcpi_rtt + 4 * (int64_t)info.tcpi_rttvar) * MICROSECOND,
 		.segments = info.tcpi_data_segs_out + info.tcpi_data_segs_in,
-		/* A segment that arrives out of order follows one that the NAS had to resend. */
-		.losses = info.tcpi_total_retrans + info.tcpi_rcv_ooopack,
+		.losses = info.tcpi_total_retrans + info.tcpi_rcv_ooopack / DISORDER_PER_LOSS,
 	};
 }
 

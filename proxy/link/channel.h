@@ -23,7 +23,7 @@ struct channel_owner {
 /* What TCP knows. */
 struct channel_signs {
 	bool unacknowledged; /* bytes are on their way that the peer has not confirmed */
-	int64_t ack_silence; /* since it last confirmed any */
+	unsigned resends;    /* timeouts in a row for those */
 	int64_t round_trip;  /* a generous estimate */
 	uint32_t segments;   /* both ways, from the start */
 	uint32_t losses;
@@ -42,6 +42,9 @@ bool channel_connected(const struct channel *channel);
 
 /* The number of calls that it holds. */
 unsigned channel_load(const struct channel *channel);
+
+/* Whether it has sent a call that nobody waits for any more. */
+bool channel_holds_unwanted(const struct channel *channel);
 
 /* When the oldest call that awaits its reply was sent; 0 if there is none. */
 int64_t channel_waiting_since(const struct channel *channel);

@@ -4,8 +4,24 @@
 
 #include "proxy/base/clock.h"
 
+/* Linux delays an acknowledgement for 40 ms while it hopes to send it along with the reply. */
+#define ACK_DELAY (50 * MILLISECOND)
+
 /* How long the connections of a slow NAS get to show life once new ones do. */
 #define REVIEW_DELAY (250 * MILLISECOND)
+
+/* A shorter silence is one lost packet, and no failure. */
+#define BLIP (400 * MILLISECOND)
+
+/* Each failure is a strike, and so much time up takes one away. */
+#define STRIKES_TO_HOLD 3
+#define MAX_STRIKES 10
+#define STRIKE_LIFE (30 * SECOND)
+#define FIRST_HOLD (2 * SECOND) /* doubles with each further strike */
+
+/* After a hold a link gets one call at a time, and twice as many after each step. */
+#define EASE_STEP (400 * MILLISECOND)
+#define EASE_STEPS 8
 
 static void
 set_state(struct health *health, enum link_state state, enum link_use use, const char *reason,
@@ -15,8 +31,17 @@ set_state(struct health *health, enum link_state state, enum link_use use, const
 		health->since = now;
 	health->state = state;
 	health->use = use;
-	health->steady_since = now;
+	health->steady_since = health->blameless_since = now;
+	health->held_until = 0;
 	reason_set(&health->reason, "%s", reason);
+}
+
+static void
+lose_trust(struct health *health)
+{
+	health->has_failed |= health->verified;
+	health->verified = false;
+	health->review_at = 0;
 }
 
 static void
@@ -24,15 +49,44 @@ abandon(struct health *health, enum link_state state, const char *reason, int64_
 {
 	if (health->use != USE_NONE)
 		health->epoch++;
-	health->verified = false;
-	health->lingering_since = health->review_at = 0;
+	lose_trust(health);
+	health->lingering_since = 0;
 	set_state(health, state, USE_NONE, reason, now);
+}
+
+static void
+hold_out(struct health *health, const char *cause, int64_t now)
+{
+	int64_t hold = FIRST_HOLD << (health->strikes - STRIKES_TO_HOLD);
+	struct reason reason;
+
+	reason_set(&reason, "held out for %g s: %s", clock_seconds(hold), cause);
+	set_state(health, LINK_DOWN, USE_LAST_RESORT, reason.text, now);
+	health->held_until = now + hold;
+}
+
+/* The link works again. A failure that the other links shared was the NAS's, and does not count. */
+static void
+recover(struct health *health, int64_t now)
+{
+	bool strike = health->has_failed && health->others_steady;
+
+	health->has_failed = false;
+	if (strike)
+		health->strikes = MIN(health->strikes + 1, MAX_STRIKES);
+	if (strike && health->strikes >= STRIKES_TO_HOLD)
+		hold_out(health, "it keeps failing", now);
+	else
+		set_state(health, LINK_UP, USE_FREELY, "", now);
 }
 
 void
 health_init(struct health *health, int64_t link_timeout, int64_t now)
 {
-	*health = (struct health){ .timeout = link_timeout, .since = now, .epoch = health->epoch };
+	*health = (struct health){ .timeout = link_timeout,
+				   .since = now,
+				   .epoch = health->epoch,
+				   .allowance = ALLOWANCE_FULL };
 	set_state(health, LINK_DOWN, USE_NONE, "connecting", now);
 }
 
@@ -42,7 +96,7 @@ health_verified(struct health *health, int64_t now)
 	health->verified = true;
 	if (health->lingering_since != 0)
 		health->review_at = now + REVIEW_DELAY;
-	set_state(health, LINK_UP, USE_FREELY, "", now);
+	recover(health, now);
 }
 
 void
@@ -50,7 +104,7 @@ health_lost(struct health *health, const char *reason, int64_t now)
 {
 	if (!health->verified)
 		return;
-	health->verified = false;
+	lose_trust(health);
 	set_state(health, LINK_SUSPECT, USE_PAUSED, reason, now);
 }
 
@@ -74,11 +128,19 @@ health_unanswered(struct health *health, const char *reason, int64_t now)
 		return;
 	}
 	/* The NAS may be slow on all links. Sending its calls again would only add to its load. */
-	health->verified = false;
-	health->review_at = 0;
+	lose_trust(health);
 	if (health->lingering_since == 0)
 		health->lingering_since = now;
 	set_state(health, LINK_DOWN, MIN(health->use, USE_LAST_RESORT), reason, now);
+}
+
+void
+health_faulty(struct health *health, const char *reason, int64_t now)
+{
+	if (health->state != LINK_UP || !health->others_up)
+		return;
+	health->strikes = MIN(MAX(health->strikes + 1, STRIKES_TO_HOLD), MAX_STRIKES);
+	hold_out(health, reason, now);
 }
 
 static void
@@ -96,29 +158,70 @@ review_lingering(struct health *health, const struct health_signs *signs, int64_
 	}
 }
 
+/* Returns why the link is suspect, or NULL. */
+static const char *
+suspicion(const struct health *health, const struct health_signs *signs)
+{
+	if (signs->unacknowledged && signs->silence >= ACK_DELAY + signs->round_trip)
+		return "TCP gets no acknowledgement";
+	if (signs->others_steady && signs->silence >= health->timeout / 4)
+		return "no reply, while other links have them";
+	return NULL;
+}
+
 static void
 judge_silence(struct health *health, const struct health_signs *signs, int64_t now)
 {
+	const char *cause = suspicion(health, signs);
 	struct reason reason;
 
 	if (signs->silence >= health->timeout / 4)
 		health->steady_since = now;
-	if (signs->silence < health->timeout)
-		return;
-	reason_set(&reason, "no reply for %g s", clock_seconds(health->timeout));
-	if (signs->unacknowledged || signs->others_steady)
-		health_failed(health, reason.text, now);
-	else
-		health_unanswered(health, reason.text, now);
+	if (signs->silence >= health->timeout) {
+		reason_set(&reason, "no reply for %g s", clock_seconds(health->timeout));
+		if (signs->unacknowledged || signs->others_steady)
+			health_failed(health, reason.text, now);
+		else
+			health_unanswered(health, reason.text, now);
+	} else if (health->state == LINK_UP && cause != NULL) {
+		set_state(health, LINK_SUSPECT, USE_LAST_RESORT, cause, now);
+	} else if (health->state == LINK_SUSPECT &&
+		   (signs->silence == 0 || signs->data_heard_at > health->since) && cause == NULL) {
+		health->has_failed |= now - health->since >= BLIP;
+		recover(health, now);
+	}
+}
+
+static void
+serve_sentence(struct health *health, int64_t now)
+{
+	/* The last link is never given up. */
+	if (health->held_until != 0 && (now >= health->held_until || !health->others_up)) {
+		set_state(health, LINK_UP, USE_FREELY, "", now);
+		health->eased_since = now;
+	}
+	if (health->eased_since != 0) {
+		int64_t step = (now - health->eased_since) / EASE_STEP;
+
+		health->allowance = step < EASE_STEPS ? 1U << step : ALLOWANCE_FULL;
+	}
+	if (health->state == LINK_UP && health->strikes > 0 &&
+	    now - health->blameless_since >= STRIKE_LIFE) {
+		health->strikes--;
+		health->blameless_since = now;
+	}
 }
 
 void
 health_tick(struct health *health, const struct health_signs *signs, int64_t now)
 {
+	health->others_up = signs->others_up;
+	health->others_steady = signs->others_steady;
 	if (health->lingering_since != 0)
 		review_lingering(health, signs, now);
 	if (health->verified)
 		judge_silence(health, signs, now);
+	serve_sentence(health, now);
 }
 
 bool

@@ -1,4 +1,6 @@
-/* The verdict on a link, from what its probes and TCP show. Pure. */
+/*
+ * The verdict on a link, from what its probes and TCP show. doc/failover.md gives the rules. Pure.
+ */
 #ifndef PROXY_LINK_HEALTH_H
 #define PROXY_LINK_HEALTH_H
 
@@ -21,6 +23,8 @@ enum link_use {
 	USE_FREELY,
 };
 
+#define ALLOWANCE_FULL UINT32_MAX
+
 struct health_signs {
 	int64_t silence;     /* for how long a probe has been out with nothing heard; else 0 */
 	bool unacknowledged; /* not even TCP has confirmed that probe */
@@ -35,15 +39,24 @@ struct health {
 	struct reason reason;
 	int64_t since;
 	enum link_use use;
-	unsigned epoch; /* counts the times that its connections were abandoned */
-	bool verified;  /* it leads to the export; when this turns false, connect anew */
+	uint32_t allowance; /* the most calls that it should have in flight, as it is eased back in
+			     */
+	unsigned epoch;     /* counts the times that its connections were abandoned */
+	bool verified;      /* it leads to the export; when this turns false, connect anew */
 
 	int64_t timeout;
+	bool others_up, others_steady; /* at the last tick */
 	int64_t steady_since;
 	int64_t lingering_since; /* down, with its connections kept: all links are as slow */
 	int64_t review_at;
+
+	bool has_failed; /* since it was last up */
+	unsigned strikes;
+	int64_t blameless_since;
+	int64_t held_until, eased_since;
 };
 
+/* Keeps only the epoch. */
 void health_init(struct health *health, int64_t link_timeout, int64_t now);
 
 /* It was found to lead to the export. */
@@ -57,6 +70,9 @@ void health_failed(struct health *health, const char *reason, int64_t now);
 
 /* A connection was made, and nothing came back. */
 void health_unanswered(struct health *health, const char *reason, int64_t now);
+
+/* Probes pass, but it serves calls badly. */
+void health_faulty(struct health *health, const char *reason, int64_t now);
 
 void health_rejected(struct health *health, const char *reason, int64_t now);
 

@@ -41,6 +41,7 @@ void
 link_reset(struct link *link)
 {
 	link->calls = link->errors = link->bytes_read = link->bytes_written = 0;
+	link->segments = link->losses = 0;
 	pthread_mutex_lock(&link->lock);
 	for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
 		link->meters[lane].bytes = link->meters[lane].seconds = 0;

@@ -16,6 +16,7 @@
 enum link_trouble {
 	TROUBLE_NONE,
 	TROUBLE_LOST,   /* a connection broke, and another may well work */
+	TROUBLE_FAULTY, /* probes pass, and calls do not */
 	TROUBLE_FAILED, /* no connection can be made */
 };
 
@@ -29,6 +30,7 @@ struct link_gauge {
 struct link {
 	/* Set by the monitor. */
 	_Atomic(enum link_use) use;
+	_Atomic uint32_t allowance; /* see struct health */
 	_Atomic uint32_t node;
 	_Atomic unsigned epoch; /* when it changes, all connections are to be reset */
 
@@ -36,6 +38,7 @@ struct link {
 	_Atomic int64_t heard_at;
 	_Atomic unsigned in_flight;
 	_Atomic uint64_t calls, errors, bytes_read, bytes_written;
+	_Atomic uint64_t segments, losses; /* TCP's */
 	struct link_gauge gauges[LANE_COUNT];
 	_Atomic(enum link_trouble) trouble;
 

@@ -10,6 +10,7 @@
 
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK (50 * MILLISECOND)
+#define MIN_PROBE_INTERVAL (15 * MILLISECOND)
 #define MAX_PROBE_INTERVAL (500 * MILLISECOND)
 
 /* How many links are up, and how many of those are steady. */
@@ -46,6 +47,7 @@ log_change(struct watch *watch)
 static void
 publish(struct watch *watch)
 {
+	watch->link->allowance = watch->health.allowance;
 	watch->link->use = watch->health.use;
 	watch->link->epoch = watch->health.epoch;
 	log_change(watch);
@@ -148,24 +150,58 @@ take_trouble(struct watch *watch, int64_t now)
 
 	if (trouble == TROUBLE_LOST)
 		health_lost(&watch->health, reason.text, now);
+	else if (trouble == TROUBLE_FAULTY)
+		health_faulty(&watch->health, reason.text, now);
 	else if (trouble == TROUBLE_FAILED)
 		health_failed(&watch->health, reason.text, now);
 }
 
+/* What the best of the other links loses, or 1 if none is up. */
+static double
+least_loss(const struct watch *watch)
+{
+	const struct monitor *monitor = watch->monitor;
+	double least = 1;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++)
+		if (monitor->watches[i] != watch && monitor->watches[i]->health.state == LINK_UP)
+			least = MIN(least, monitor->watches[i]->loss.share);
+	return least;
+}
+
 static void
-judge(struct watch *watch, struct census census, int64_t now)
+take_losses(struct watch *watch, int64_t now)
+{
+	struct reason reason;
+
+	if (!loss_is_fault(&watch->loss, 0) || !loss_is_fault(&watch->loss, least_loss(watch)))
+		return;
+	reason_set(&reason, "it loses about %.0f%% of its packets", 100 * watch->loss.share);
+	watch->loss.share = watch->loss.last_share = 0;
+	health_faulty(&watch->health, reason.text, now);
+}
+
+static void
+judge(struct watch *watch, struct census *census, int64_t now)
 {
 	struct health *health = &watch->health;
 	bool was_verified = health->verified;
-	struct health_signs signs = {
-		.data_heard_at = watch->link->heard_at,
-		.others_up = census.up > (health->state == LINK_UP ? 1U : 0U),
-		.others_steady = census.steady > (health_steady(health, now) ? 1U : 0U),
-	};
+	struct health_signs signs = { .data_heard_at = watch->link->heard_at };
 
+	/* Kept current, so that two links are not both held out for the sake of each other. */
+	census->up -= health->state == LINK_UP;
+	census->steady -= health_steady(health, now);
+	signs.others_up = census->up > 0;
+	signs.others_steady = census->steady > 0;
+	if (watch->monitor->export->identified && awaits_verdict(watch))
+		verify(watch, now);
 	prober_signs(&watch->prober, &signs, now);
-	take_trouble(watch, now);
 	health_tick(health, &signs, now);
+	take_trouble(watch, now);
+	take_losses(watch, now);
+	census->up += health->state == LINK_UP;
+	census->steady += health_steady(health, now);
+
 	if (was_verified && !health->verified)
 		prober_rest(&watch->prober, now);
 	else if (health_steady(health, now))
@@ -173,20 +209,28 @@ judge(struct watch *watch, struct census census, int64_t now)
 	publish(watch);
 }
 
+/* Calls that have just stopped getting replies call for a probe at once; a long wait does not. */
+static int64_t
+probe_interval(struct watch *watch, int64_t now)
+{
+	int64_t usual = MIN(watch->health.timeout / 4, MAX_PROBE_INTERVAL), quiet;
+
+	if (watch->link->in_flight == 0)
+		watch->idle_at = now;
+	quiet = now - MAX(watch->idle_at, watch->link->heard_at);
+	return quiet < MIN_PROBE_INTERVAL ? usual : MIN(MAX(quiet / 4, MIN_PROBE_INTERVAL), usual);
+}
+
 static void
-tend(struct watch *watch, struct census census, int64_t now)
+tend(struct watch *watch, struct census *census, int64_t now)
 {
 	struct export *export = watch->monitor->export;
 
-	if (export->identified) {
+	if (export->identified)
 		watch->prober.expected = &export->root;
-		if (awaits_verdict(watch))
-			verify(watch, now);
-	}
 	judge(watch, census, now);
 	prober_tick(&watch->prober, now);
-	prober_probe(&watch->prober, MIN(export->config->link_timeout / 4, MAX_PROBE_INTERVAL),
-		     now);
+	prober_probe(&watch->prober, probe_interval(watch, now), now);
 }
 
 static struct census
@@ -231,6 +275,7 @@ sample_counters(struct monitor *monitor, int64_t now)
 	for (unsigned i = 0; i < monitor->roster.count; i++) {
 		struct watch *watch = monitor->watches[i];
 
+		loss_sample(&watch->loss, watch->link->segments, watch->link->losses);
 		follow(&watch->calls, watch->link->calls, elapsed);
 		follow(&watch->bytes_read, watch->link->bytes_read, elapsed);
 		follow(&watch->bytes_written, watch->link->bytes_written, elapsed);
@@ -238,24 +283,30 @@ sample_counters(struct monitor *monitor, int64_t now)
 	monitor->sampled_at = now;
 }
 
-static void
-on_tick(evutil_socket_t fd, short what, void *argument)
+int64_t
+monitor_tick(struct monitor *monitor, int64_t now)
 {
-	struct monitor *monitor = argument;
-	int64_t now = clock_now();
-	struct census census = take_census(monitor, now);
-	struct timeval delay =
-		clock_timeval(now - monitor->busy_at < SECOND ? BUSY_TICK : IDLE_TICK);
+	struct census census;
 
-	(void)fd, (void)what;
 	for (size_t i = 0; i < monitor->host_count; i++)
 		resolver_tick(&monitor->hosts[i].resolver, now);
 	if (!monitor->export->identified)
 		hold_election(monitor, now);
+	census = take_census(monitor, now);
 	for (unsigned i = 0; i < monitor->roster.count; i++)
 		if (is_active(monitor->watches[i]))
-			tend(monitor->watches[i], census, now);
+			tend(monitor->watches[i], &census, now);
 	sample_counters(monitor, now);
+	return now - monitor->busy_at < SECOND ? BUSY_TICK : IDLE_TICK;
+}
+
+static void
+on_tick(evutil_socket_t fd, short what, void *argument)
+{
+	struct monitor *monitor = argument;
+	struct timeval delay = clock_timeval(monitor_tick(monitor, clock_now()));
+
+	(void)fd, (void)what;
 	evtimer_add(monitor->tick, &delay);
 }
 

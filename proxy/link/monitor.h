@@ -5,6 +5,7 @@
 #ifndef PROXY_LINK_MONITOR_H
 #define PROXY_LINK_MONITOR_H
 
+#include "proxy/link/loss.h"
 #include "proxy/link/prober.h"
 #include "proxy/link/resolver.h"
 #include "proxy/link/roster.h"
@@ -22,7 +23,9 @@ struct watch {
 	struct link *link;
 	struct prober prober;
 	struct health health;
-	bool reported; /* the prober has had a finding */
+	struct loss loss;
+	int64_t idle_at; /* when it was last seen without calls */
+	bool reported;   /* the prober has had a finding */
 	enum link_state logged_state;
 	struct reason logged_reason;
 	struct trend calls, bytes_read, bytes_written;
@@ -50,6 +53,10 @@ struct monitor {
 
 struct monitor *monitor_new(struct event_base *base, struct export *export,
 			    struct registry *registry, struct jobs *dns);
+
+/* The event loop calls this; so does the simulation, which runs none. Returns when it is next due.
+ */
+int64_t monitor_tick(struct monitor *monitor, int64_t now);
 
 /* The jobs must have finished. */
 void monitor_free(struct monitor *monitor);

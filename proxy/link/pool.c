@@ -4,8 +4,10 @@
 #include <sys/param.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/link/channel.h"
+#include "proxy/link/stall.h"
 
 #define AUTO_WIDTH 3
 
@@ -18,13 +20,29 @@
 /* Shorter than the six minutes after which Linux's nfsd would close it under a new call. */
 #define IDLE_LIMIT (4 * MINUTE)
 
+/* As long as Linux's client waits to send a call again. It doubles, for a call that needs more. */
+#define FIRST_PATIENCE MINUTE
+#define MAX_PATIENCE (16 * MINUTE)
+
+#define EXAM_INTERVAL (100 * MILLISECOND)
+
+/* The place of one connection. */
+struct strand {
+	struct bundle *bundle;
+	struct channel *channel; /* or NULL */
+	struct exchange ping;
+	int64_t pinged_at;         /* 0 while no ping is out */
+	uint32_t segments, losses; /* that the link has been told of */
+	int64_t counted_at;
+};
+
 /* The connections to one link. Where there are several, the first is kept for small calls. */
 struct bundle {
 	struct pool *pool;
 	struct link *link;
 	unsigned epoch;
 	int64_t ready_at, back_off;
-	struct channel *channels[];
+	struct strand strands[];
 };
 
 struct pool {
@@ -33,6 +51,9 @@ struct pool {
 	int64_t link_timeout;
 	unsigned width;
 	unsigned load_to_grow;
+	int64_t examined_at;
+	int64_t patience, patience_grew_at;
+	struct call ping;
 	struct bundle *bundles[CONFIG_MAX_LINKS];
 };
 
@@ -48,15 +69,18 @@ pool_new(struct event_base *base, struct linkset *links, const struct config_exp
 	pool->link_timeout = config->link_timeout;
 	pool->width = automatic ? AUTO_WIDTH : MAX(config->connections / workers, 1);
 	pool->load_to_grow = automatic ? AUTO_LOAD : 1;
+	pool->patience = FIRST_PATIENCE;
+	pool->ping.proc = &procs[NFS3_NULL];
+	credential_of_root(&pool->ping.caller);
 	return pool;
 }
 
 static void
-close_channel(struct bundle *bundle, unsigned index)
+hang_up(struct strand *strand)
 {
-	struct channel *channel = bundle->channels[index];
+	struct channel *channel = strand->channel;
 
-	bundle->channels[index] = NULL;
+	strand->channel = NULL;
 	if (channel != NULL)
 		channel_close(channel);
 }
@@ -80,7 +104,7 @@ pool_free(struct pool *pool)
 {
 	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
 		for (unsigned i = 0; pool->bundles[link] != NULL && i < pool->width; i++)
-			close_channel(pool->bundles[link], i);
+			hang_up(&pool->bundles[link]->strands[i]);
 	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
 		free(pool->bundles[link]);
 	free(pool);
@@ -97,14 +121,12 @@ pool_ready(const struct pool *pool, unsigned link, int64_t now)
 static void
 on_broken(void *context, struct channel *channel, const char *reason)
 {
-	struct bundle *bundle = context;
+	struct strand *strand = context;
 
-	for (unsigned i = 0; i < bundle->pool->width; i++)
-		if (bundle->channels[i] == channel)
-			bundle->channels[i] = NULL;
+	strand->channel = NULL;
 	/* A NAS may close an idle connection whenever it likes. */
 	if (channel_load(channel) > 0)
-		back_off(bundle, TROUBLE_LOST, reason);
+		back_off(strand->bundle, TROUBLE_LOST, reason);
 }
 
 static struct bundle *
@@ -113,7 +135,7 @@ bundle_of(struct pool *pool, unsigned link)
 	struct bundle *bundle = pool->bundles[link];
 
 	if (bundle == NULL) {
-		bundle = must(calloc(1, sizeof(*bundle) + pool->width * sizeof(struct channel *)));
+		bundle = must(calloc(1, sizeof(*bundle) + pool->width * sizeof(struct strand)));
 		bundle->pool = pool;
 		bundle->link = pool->links->links[link];
 		bundle->epoch = bundle->link->epoch;
@@ -129,7 +151,7 @@ least_loaded(const struct bundle *bundle, unsigned first, unsigned end)
 	struct channel *best = NULL;
 
 	for (unsigned i = first; i < end; i++) {
-		struct channel *channel = bundle->channels[i];
+		struct channel *channel = bundle->strands[i].channel;
 
 		if (channel != NULL && (best == NULL || channel_load(channel) < channel_load(best)))
 			best = channel;
@@ -137,37 +159,45 @@ least_loaded(const struct bundle *bundle, unsigned first, unsigned end)
 	return best;
 }
 
+static bool
+open_strand(struct bundle *bundle, struct strand *strand, struct reason *failure)
+{
+	struct channel_owner owner = { on_broken, strand, &bundle->link->heard_at };
+	struct endpoints endpoints = link_endpoints(bundle->link);
+
+	/* The ping may still be on its way back from the last connection, so it is left as it is.
+	 */
+	strand->bundle = bundle;
+	strand->segments = strand->losses = 0;
+	strand->channel = channel_open(bundle->pool->base, &endpoints, owner, failure);
+	return strand->channel != NULL;
+}
+
 static struct channel *
-choose_channel(struct bundle *bundle, enum lane lane, struct reason *failure)
+choose_channel(struct bundle *bundle, enum lane lane, bool urgent, struct reason *failure)
 {
 	struct pool *pool = bundle->pool;
 	bool bulk = (lane == LANE_READ || lane == LANE_WRITE) && pool->width > 1;
 	unsigned first = bulk ? 1 : 0, end = bulk ? pool->width : 1;
 	struct channel *best = least_loaded(bundle, first, end);
 
-	if (best != NULL && channel_load(best) < pool->load_to_grow)
+	if (best != NULL && channel_load(best) < (urgent ? 1 : pool->load_to_grow))
 		return best;
-	for (unsigned i = first; i < end; i++) {
-		struct channel_owner owner = { on_broken, bundle, &bundle->link->heard_at };
-		struct endpoints endpoints;
-
-		if (bundle->channels[i] != NULL)
-			continue;
-		endpoints = link_endpoints(bundle->link);
-		bundle->channels[i] = channel_open(pool->base, &endpoints, owner, failure);
-		if (bundle->channels[i] != NULL)
-			return bundle->channels[i];
-		return least_loaded(bundle, 0, pool->width);
-	}
+	for (struct strand *strand = bundle->strands + first; strand < bundle->strands + end;
+	     strand++)
+		if (strand->channel == NULL)
+			return open_strand(bundle, strand, failure)
+				       ? strand->channel
+				       : least_loaded(bundle, 0, pool->width);
 	return best;
 }
 
 bool
-pool_send(struct pool *pool, unsigned link, enum lane lane, struct exchange *exchange)
+pool_send(struct pool *pool, unsigned link, enum lane lane, bool urgent, struct exchange *exchange)
 {
 	struct bundle *bundle = bundle_of(pool, link);
 	struct reason failure;
-	struct channel *channel = choose_channel(bundle, lane, &failure);
+	struct channel *channel = choose_channel(bundle, lane, urgent, &failure);
 
 	if (channel == NULL) {
 		back_off(bundle, TROUBLE_FAILED, failure.text);
@@ -178,32 +208,113 @@ pool_send(struct pool *pool, unsigned link, enum lane lane, struct exchange *exc
 }
 
 static void
-tend_channel(struct bundle *bundle, unsigned index, int64_t now)
+on_ping_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 {
-	struct channel *channel = bundle->channels[index];
-	int64_t quiet = now - channel_active_at(channel), timeout = bundle->pool->link_timeout;
-	struct reason reason;
-
-	if (channel_load(channel) == 0) {
-		if (quiet >= IDLE_LIMIT)
-			close_channel(bundle, index);
-	} else if (quiet >= timeout && !channel_connected(channel)) {
-		back_off(bundle, TROUBLE_LOST,
-			 reason_set(&reason, "no connection in %g s", clock_seconds(timeout)));
-		close_channel(bundle, index);
-	}
+	(void)outcome;
+	CONTAINER_OF(exchange, struct strand, ping)->pinged_at = 0;
+	if (reply != NULL)
+		reply_clear(reply);
 }
 
 static void
-tend_bundle(struct bundle *bundle, int64_t now)
+ping(struct strand *strand, int64_t now)
+{
+	strand->ping = (struct exchange){ .call = &strand->bundle->pool->ping,
+					  .xid = exchange_new_xid(),
+					  .done = on_ping_done };
+	strand->pinged_at = now;
+	channel_send(strand->channel, &strand->ping);
+}
+
+static void
+lose_patience(struct pool *pool, int64_t now)
+{
+	log_rarely("the NAS has left a call unanswered for %g s; sending it again",
+		   clock_seconds(pool->patience));
+	pool->patience = MIN(2 * pool->patience, MAX_PATIENCE);
+	pool->patience_grew_at = now;
+}
+
+static void
+treat(struct strand *strand, enum stall stall, int64_t now)
+{
+	struct bundle *bundle = strand->bundle;
+
+	switch (stall) {
+	case STALL_NONE:
+		return;
+	case STALL_DOUBTED:
+		ping(strand, now);
+		return;
+	case STALL_UNCONNECTED:
+		back_off(bundle, TROUBLE_LOST, "a new connection gets no answer");
+		break;
+	case STALL_BLOCKED:
+		back_off(bundle, TROUBLE_FAULTY, "probes pass, but data does not; check its MTU");
+		break;
+	case STALL_FORGOTTEN:
+		lose_patience(bundle->pool, now);
+		back_off(bundle, TROUBLE_NONE, "");
+		break;
+	case STALL_DEAD:
+		back_off(bundle, TROUBLE_NONE, "");
+		break;
+	}
+	hang_up(strand);
+}
+
+static void
+count_packets(struct strand *strand, const struct channel_signs *tcp, int64_t now)
+{
+	struct link *link = strand->bundle->link;
+
+	link->segments += tcp->segments - strand->segments;
+	link->losses += tcp->losses - strand->losses;
+	strand->segments = tcp->segments;
+	strand->losses = tcp->losses;
+	strand->counted_at = now;
+}
+
+static void
+examine(struct strand *strand, int64_t now)
+{
+	struct pool *pool = strand->bundle->pool;
+	struct channel *channel = strand->channel;
+	int64_t active_at = channel_active_at(channel), oldest = channel_waiting_since(channel);
+	struct channel_signs tcp;
+	struct stall_signs signs;
+
+	if (channel_load(channel) == 0 && active_at < strand->counted_at) {
+		if (now - active_at >= IDLE_LIMIT)
+			hang_up(strand);
+		return;
+	}
+	tcp = channel_signs(channel);
+	count_packets(strand, &tcp, now);
+	if (channel_load(channel) == 0)
+		return;
+	signs = (struct stall_signs){
+		.link_is_well = strand->bundle->link->use == USE_FREELY,
+		.connected = channel_connected(channel),
+		.quiet = now - active_at,
+		.resends = tcp.resends,
+		.overtaken = channel_holds_unwanted(channel),
+		.pinged = strand->pinged_at != 0 ? now - MAX(strand->pinged_at, active_at) + 1 : 0,
+		.waited = oldest != 0 ? now - oldest : 0,
+	};
+	treat(strand, stall_judge(&signs, pool->link_timeout, pool->patience), now);
+}
+
+static void
+tend_bundle(struct bundle *bundle, bool examining, int64_t now)
 {
 	unsigned epoch = bundle->link->epoch;
 
 	for (unsigned i = 0; i < bundle->pool->width; i++) {
 		if (epoch != bundle->epoch)
-			close_channel(bundle, i);
-		else if (bundle->channels[i] != NULL)
-			tend_channel(bundle, i, now);
+			hang_up(&bundle->strands[i]);
+		else if (examining && bundle->strands[i].channel != NULL)
+			examine(&bundle->strands[i], now);
 	}
 	bundle->epoch = epoch;
 }
@@ -211,7 +322,13 @@ tend_bundle(struct bundle *bundle, int64_t now)
 void
 pool_tick(struct pool *pool, int64_t now)
 {
+	bool examining = now - pool->examined_at >= EXAM_INTERVAL;
+
+	if (examining)
+		pool->examined_at = now;
+	if (now - pool->patience_grew_at >= 2 * pool->patience)
+		pool->patience = FIRST_PATIENCE;
 	for (unsigned link = 0, count = pool->links->count; link < count; link++)
 		if (pool->bundles[link] != NULL)
-			tend_bundle(pool->bundles[link], now);
+			tend_bundle(pool->bundles[link], examining, now);
 }

@@ -18,10 +18,14 @@ void pool_free(struct pool *pool);
 /* False for a moment after this worker's connection to the link has failed. */
 bool pool_ready(const struct pool *pool, unsigned link, int64_t now);
 
-/* Returns false if no connection can be made; the link is then not ready. */
-bool pool_send(struct pool *pool, unsigned link, enum lane lane, struct exchange *exchange);
+/*
+ * An urgent call gets an idle connection if there can be one. Returns false if no connection can be
+ * made; the link is then not ready.
+ */
+bool pool_send(struct pool *pool, unsigned link, enum lane lane, bool urgent,
+	       struct exchange *exchange);
 
-/* Resets the connections of abandoned links, and closes idle ones. */
+/* Resets the connections of abandoned links, and those that are stalled or idle. */
 void pool_tick(struct pool *pool, int64_t now);
 
 #endif

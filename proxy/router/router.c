@@ -6,30 +6,36 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
-#include "proxy/router/pick.h"
-
-#define NO_LINK CONFIG_MAX_LINKS
-
-/* After an outage of all links, how long the first one back waits for the other nodes. */
-#define NODE_GRACE (3 * SECOND)
+#include "proxy/router/choice.h"
+#include "proxy/router/hedge.h"
 
 /* A call whose replies make no sense this many times will never get a better one. */
 #define MAX_GARBLED 3
 
+/* A busy NAS is asked again sooner than Linux would, for a while. Then the client takes over. */
+#define FIRST_BUSY_WAIT (50 * MILLISECOND)
+#define MAX_BUSY_WAIT (5 * SECOND)
+
+#define MAX_ATTEMPTS 4 /* at one time */
+
 /* A request's time in the router. */
 struct route {
-	TAILQ_ENTRY(route) entry; /* while it waits */
+	TAILQ_ENTRY(route) entry; /* in `waiting` without attempts, else in `sent` */
 	struct request *request;
 	struct load load;
-	unsigned only_link;
-	unsigned garbled;
+	LIST_HEAD(, attempt) attempts; /* the latest first */
+	unsigned attempt_count;
+	int64_t late_at;
+	int64_t not_before, busy_wait;
 };
 
 struct attempt {
 	struct exchange exchange;
+	LIST_ENTRY(attempt) entry;
 	struct router *router;
-	struct route *route;
+	struct route *route; /* NULL once another attempt has been answered */
 	unsigned link;
+	struct load load;
 	int64_t begun_at;
 };
 
@@ -37,13 +43,17 @@ TAILQ_HEAD(route_queue, route);
 
 struct router {
 	struct stage stage;
-	const struct config_export *config;
-	struct linkset *links;
-	struct pool *pool;
-	struct route_queue waiting;
-	unsigned turns[LANE_COUNT];
+	struct chooser chooser;
+	struct route_queue waiting, sent;
+	struct hedge_budget hedges;
 	bool stopping;
 };
+
+static struct link *
+link_of(const struct attempt *attempt)
+{
+	return attempt->router->chooser.links->links[attempt->link];
+}
 
 static void
 finish(struct route *route, enum outcome outcome)
@@ -54,105 +64,85 @@ finish(struct route *route, enum outcome outcome)
 	request_complete(request, outcome);
 }
 
-static bool
-serves(const struct link *link, const struct request *request)
-{
-	return request->only_node == NODE_ANY || link->node == request->only_node;
-}
-
-static struct candidate
-as_candidate(const struct link *link, unsigned index, enum lane lane)
-{
-	const struct link_gauge *gauge = &link->gauges[lane];
-
-	return (struct candidate){ index, gauge->outstanding, gauge->rate, gauge->measured_at };
-}
-
-/* Picks among the healthiest of the links that can take the request. */
-static unsigned
-choose_link(struct router *router, const struct route *route, int64_t now)
-{
-	struct candidate candidates[CONFIG_MAX_LINKS];
-	enum link_use best = USE_LAST_RESORT;
-	unsigned count = 0;
-
-	for (unsigned i = 0, links = router->links->count; i < links; i++) {
-		const struct link *link = router->links->links[i];
-		enum link_use use = link->use;
-
-		if (use < best || !serves(link, route->request) ||
-		    (route->only_link != NO_LINK && route->only_link != i) ||
-		    !pool_ready(router->pool, i, now))
-			continue;
-		if (use > best) {
-			best = use;
-			count = 0;
-		}
-		candidates[count++] = as_candidate(link, i, route->load.lane);
-	}
-	if (count == 0)
-		return NO_LINK;
-	return pick_link(router->config->routing, candidates, count, route->load.bytes,
-			 router->turns[route->load.lane]++, now);
-}
-
 static void on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply);
 
 static bool
-send_on(struct router *router, struct route *route, unsigned link, int64_t now)
+send_on(struct router *router, struct route *route, const struct candidate *chosen, int64_t now)
 {
 	struct attempt *attempt = must(malloc(sizeof(*attempt)));
 	struct request *request = route->request;
+	bool hedge = route->attempt_count > 0;
 
 	if (request->xid == 0)
 		request->xid = exchange_new_xid();
 	*attempt = (struct attempt){
 		.exchange = { .call = &request->call,
-			      .xid = request->xid,
+			      .xid = hedge ? exchange_new_xid() : request->xid,
 			      .done = on_attempt_done },
 		.router = router,
 		.route = route,
-		.link = link,
+		.link = chosen->link,
+		.load = route->load,
 		.begun_at = now,
 	};
-	if (!pool_send(router->pool, link, route->load.lane, &attempt->exchange)) {
+	if (!pool_send(router->chooser.pool, chosen->link, route->load.lane, hedge,
+		       &attempt->exchange)) {
 		free(attempt);
 		return false;
 	}
-	link_begin(router->links->links[link], route->load, now);
+	link_begin(link_of(attempt), route->load, now);
+	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
+	if (route->attempt_count++ == 0)
+		TAILQ_INSERT_TAIL(&router->sent, route, entry);
+	route->late_at = now + hedge_delay(chosen, route->load.bytes);
 	return true;
 }
 
 static bool
-node_is_gone(const struct router *router, const struct request *request, int64_t now)
+send_somewhere(struct router *router, struct route *route, enum link_use least, unsigned except,
+	       int64_t now)
 {
-	int64_t up_since = router->links->up_since;
+	struct demand demand = { route->load, route->request->only_node, least, except };
+	struct candidate chosen;
 
-	if (request->only_node == NODE_ANY || up_since == 0 || now - up_since < NODE_GRACE)
-		return false;
-	for (unsigned i = 0, count = router->links->count; i < count; i++)
-		if (serves(router->links->links[i], request) &&
-		    router->links->links[i]->use != USE_NONE)
-			return false;
-	return true;
+	while (choose_link(&router->chooser, &demand, &chosen, now))
+		if (send_on(router, route, &chosen, now))
+			return true;
+	return false;
 }
 
+/* For a route without attempts. */
 static void
 dispatch(struct router *router, struct route *route, int64_t now)
 {
-	unsigned link;
-
-	if (router->stopping) {
+	if (router->stopping)
 		finish(route, OUTCOME_STOPPED);
+	else if (now >= route->not_before &&
+		 send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, now))
 		return;
-	}
-	while ((link = choose_link(router, route, now)) != NO_LINK)
-		if (send_on(router, route, link, now))
-			return;
-	if (node_is_gone(router, route->request, now))
+	else if (node_is_gone(router->chooser.links, route->request->only_node, now))
 		finish(route, OUTCOME_NOT_SENT);
 	else
 		TAILQ_INSERT_TAIL(&router->waiting, route, entry);
+}
+
+static void
+detach(struct attempt *attempt)
+{
+	struct route *route = attempt->route;
+
+	LIST_REMOVE(attempt, entry);
+	if (--route->attempt_count == 0)
+		TAILQ_REMOVE(&attempt->router->sent, route, entry);
+	attempt->route = NULL;
+	attempt->exchange.call = NULL;
+}
+
+static void
+drop_attempts(struct route *route)
+{
+	while (!LIST_EMPTY(&route->attempts))
+		detach(LIST_FIRST(&route->attempts));
 }
 
 static void
@@ -168,61 +158,83 @@ count_data(struct link *link, const struct request *request)
 		link->bytes_written += results->write.WRITE3res_u.resok.count;
 }
 
-static void
-take_reply(struct router *router, struct route *route, struct link *link, struct reply *reply)
+/* Returns true for a reply that says "not now": the call was not carried out. */
+static bool
+must_wait(struct route *route, struct link *link, const struct reply *reply, int64_t now)
 {
-	struct request *request = route->request;
 	enum rpc_verdict verdict = reply->rpc.verdict;
 
-	/* A NAS that is starting or stopping says this. It is an outage, and no answer. */
+	/* A NAS that is starting or stopping says this. */
 	if (verdict == VERDICT_NO_PROGRAM || verdict == VERDICT_NO_VERSION) {
-		reply_clear(reply);
 		link->errors++;
 		link_report(link, TROUBLE_LOST,
 			    "the NAS says that it does not serve NFS version 3");
-		TAILQ_INSERT_TAIL(&router->waiting, route, entry);
+	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
+		   (route->busy_wait >= MAX_BUSY_WAIT && !route->request->in_doubt)) {
+		return false;
+	}
+	route->busy_wait = MIN(MAX(2 * route->busy_wait, FIRST_BUSY_WAIT), MAX_BUSY_WAIT);
+	route->not_before = now + route->busy_wait;
+	route->request->xid = 0; /* or the NAS might answer from its duplicate cache */
+	return true;
+}
+
+static void
+take_reply(struct router *router, struct route *route, struct link *link, struct reply *reply,
+	   int64_t now)
+{
+	struct request *request = route->request;
+
+	drop_attempts(route);
+	if (must_wait(route, link, reply, now)) {
+		reply_clear(reply);
+		dispatch(router, route, now);
 		return;
 	}
 	reply_move(&request->reply, reply);
 	request->node = link->node;
 	count_data(link, request);
+	hedge_earn(&router->hedges, route->load.bytes);
 	finish(route, OUTCOME_REPLIED);
 }
 
 static void
-take_failure(struct router *router, const struct attempt *attempt, enum outcome outcome,
+take_failure(struct router *router, struct route *route, enum outcome outcome, bool garbled,
 	     int64_t now)
 {
-	struct route *route = attempt->route;
 	struct request *request = route->request;
 
-	if (attempt->exchange.garbled && ++route->garbled == MAX_GARBLED) {
+	if (garbled && ++request->garbled >= MAX_GARBLED) {
 		log_rarely("the NAS keeps sending malformed replies to %s",
 			   request->call.proc->name);
+		drop_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
 		finish(route, OUTCOME_REPLIED);
-		return;
+	} else if (outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
+		   !router->stopping) {
+		finish(route, OUTCOME_UNKNOWN);
+	} else if (route->attempt_count == 0) {
+		dispatch(router, route, now);
 	}
-	/* Only the node that may have carried it out can know it for a copy. */
-	if (outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc))
-		route->only_link = attempt->link;
-	dispatch(router, route, now);
 }
 
 static void
 on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
-	struct router *router = attempt->router;
-	struct link *link = router->links->links[attempt->link];
+	struct route *route = attempt->route;
+	struct link *link = link_of(attempt);
 	int64_t now = clock_now();
 
-	link_end(link, attempt->route->load, outcome == OUTCOME_REPLIED, attempt->begun_at, now);
-	if (outcome == OUTCOME_REPLIED) {
-		take_reply(router, attempt->route, link, reply);
-	} else {
-		link->errors++;
-		take_failure(router, attempt, outcome, now);
+	link_end(link, attempt->load, outcome == OUTCOME_REPLIED, attempt->begun_at, now);
+	if (route != NULL) {
+		detach(attempt);
+		if (outcome == OUTCOME_REPLIED) {
+			take_reply(attempt->router, route, link, reply, now);
+		} else {
+			link->errors++;
+			take_failure(attempt->router, route, outcome, exchange->garbled, now);
+		}
 	}
 	free(attempt);
 }
@@ -233,9 +245,7 @@ submit(struct stage *stage, struct request *request)
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
 	struct route *route = must(malloc(sizeof(*route)));
 
-	*route = (struct route){ .request = request,
-				 .load = load_of(&request->call),
-				 .only_link = NO_LINK };
+	*route = (struct route){ .request = request, .load = load_of(&request->call) };
 	dispatch(router, route, clock_now());
 }
 
@@ -252,23 +262,48 @@ retry_waiting(struct router *router, int64_t now)
 	}
 }
 
+/* Whether all its attempts are on links that have fallen out of favour since. */
 static bool
-any_link_is_usable(const struct linkset *links)
+is_stranded(const struct route *route)
 {
-	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->use >= USE_LAST_RESORT)
-			return true;
-	return false;
+	const struct attempt *attempt;
+
+	LIST_FOREACH(attempt, &route->attempts, entry)
+		if (link_of(attempt)->use == USE_FREELY)
+			return false;
+	return true;
+}
+
+/* A stranded call is no extra traffic, as its link carries none, so it needs no budget. */
+static void
+consider_hedge(struct router *router, struct route *route, int64_t now)
+{
+	const struct proc *proc = route->request->call.proc;
+	unsigned link = LIST_FIRST(&route->attempts)->link;
+
+	if (proc_mutates(proc) || route->attempt_count == MAX_ATTEMPTS)
+		return;
+	if (is_stranded(route))
+		send_somewhere(router, route, USE_FREELY, link, now);
+	else if (now >= route->late_at && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
+		 hedge_affordable(&router->hedges) &&
+		 send_somewhere(router, route, USE_FREELY, link, now))
+		hedge_spend(&router->hedges, route->load.bytes);
 }
 
 static void
 tick(struct stage *stage, int64_t now)
 {
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
+	struct linkset *links = router->chooser.links;
+	struct route *route;
 
-	pool_tick(router->pool, now);
-	if (!TAILQ_EMPTY(&router->waiting) && any_link_is_usable(router->links))
+	pool_tick(router->chooser.pool, now);
+	if (!TAILQ_EMPTY(&router->waiting) && any_link_is_usable(links))
 		retry_waiting(router, now);
+	if (links->count > 1 && links->up_since != 0)
+		TAILQ_FOREACH(route, &router->sent, entry)
+			consider_hedge(router, route, now);
 }
 
 static void
@@ -277,7 +312,7 @@ destroy(struct stage *stage)
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
 
 	router->stopping = true;
-	pool_free(router->pool);
+	pool_free(router->chooser.pool);
 	retry_waiting(router, 0);
 	free(router);
 }
@@ -288,9 +323,9 @@ router_new(const struct config_export *config, struct linkset *links, struct poo
 	struct router *router = NEW(struct router);
 
 	router->stage = (struct stage){ submit, tick, destroy, NULL };
-	router->config = config;
-	router->links = links;
-	router->pool = pool;
+	router->chooser =
+		(struct chooser){ .routing = config->routing, .links = links, .pool = pool };
 	TAILQ_INIT(&router->waiting);
+	TAILQ_INIT(&router->sent);
 	return &router->stage;
 }

@@ -2,8 +2,9 @@
  * The last stage: sends each request on a link, and again on another when that is safe. With no
  * link to take it, a request waits.
  *
- * A request for one node (only_node) comes back as OUTCOME_NOT_SENT if that node is gone while
- * others serve.
+ * A mutation that may have reached the NAS comes back as OUTCOME_UNKNOWN, once its connection has
+ * been reset. A request for one node (only_node) comes back as OUTCOME_NOT_SENT if that node is
+ * gone while others serve.
  */
 #ifndef PROXY_ROUTER_ROUTER_H
 #define PROXY_ROUTER_ROUTER_H

@@ -1,0 +1,116 @@
+#include "proxy/daemon/own_mounts.h"
+
+#include <limits.h>
+#include <mntent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include "nfs/path.h"
+#include "proxy/base/log.h"
+#include "proxy/config/escape.h"
+
+#define MAX_LINKS_FOLLOWED 40
+
+static bool
+has_option(const struct mntent *mount, const char *option)
+{
+	const char *found = hasmntopt(mount, option);
+
+	return found != NULL && (found[strlen(option)] == ',' || found[strlen(option)] == '\0');
+}
+
+/* One without a port found its server through rpcbind. */
+static bool
+is_ours(const struct mntent *mount, const struct config *config)
+{
+	char port[sizeof("port=65535")];
+
+	snprintf(port, sizeof(port), "port=%u", config->port);
+	return strcmp(mount->mnt_type, "nfs") == 0 &&
+	       (has_option(mount, "addr=127.0.0.1") || has_option(mount, "addr=::1")) &&
+	       (has_option(mount, port) ||
+		(hasmntopt(mount, "port") == NULL && config->rpcbind != RPCBIND_NO));
+}
+
+/* Goes by the text of a normal path. A way that leads through our mount counts too. */
+static bool
+is_below_ours(const char *path, const struct config *config)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	const struct mntent *mount;
+	bool below = false;
+
+	if (mounts == NULL)
+		return false;
+	while (!below && (mount = getmntent(mounts)) != NULL)
+		below = is_ours(mount, config) && path_below(path, mount->mnt_dir) != NULL;
+	endmntent(mounts);
+	return below;
+}
+
+/* Follows symbolic links one at a time, looking before each step. */
+static bool
+leads_to_ours(const char *start, const struct config *config)
+{
+	char path[PATH_MAX], step[PATH_MAX], target[PATH_MAX];
+	size_t end = 0;
+
+	snprintf(path, sizeof(path), "%s", start);
+	for (int followed = 0; path[end] != '\0' && followed < MAX_LINKS_FOLLOWED;) {
+		size_t folder = end;
+		ssize_t size;
+
+		end += 1 + strcspn(path + end + 1, "/");
+		snprintf(step, sizeof(step), "%.*s", (int)end, path);
+		if (is_below_ours(step, config))
+			return true;
+		size = readlink(step, target, sizeof(target) - 1);
+		if (size < 0)
+			continue;
+		target[size] = '\0';
+		if (snprintf(step, sizeof(step), "%.*s/%s%s", target[0] == '/' ? 0 : (int)folder,
+			     path, target, path + end) >= (int)sizeof(step) ||
+		    !path_normalize(step + 1))
+			return false;
+		memcpy(path, step, strlen(step) + 1);
+		end = 0;
+		followed++;
+	}
+	return false;
+}
+
+static bool
+check_setting(const char *key, const char *path, const struct config *config)
+{
+	if (!leads_to_ours(path, config))
+		return true;
+	log_error("%s = %s is on a mount of nfsplusd itself, which would then wait for itself; "
+		  "choose a local file system",
+		  key, ESCAPED(path));
+	return false;
+}
+
+static bool
+check_log(const struct config *config)
+{
+	char path[PATH_MAX] = "";
+
+	if (readlink("/proc/self/fd/2", path, sizeof(path) - 1) < 0 || path[0] != '/' ||
+	    !is_below_ours(path, config))
+		return true;
+	/* Writing this to the log would hang. */
+	syslog(LOG_DAEMON | LOG_ERR,
+	       "the log, %s, is on a mount of nfsplusd itself, which would then wait for itself; "
+	       "send standard error to a local file system",
+	       ESCAPED(path));
+	return false;
+}
+
+bool
+own_mounts_avoided(const struct config *config)
+{
+	return check_log(config) && check_setting("state_dir", config->state_dir, config) &&
+	       check_setting("control", config->control, config);
+}

@@ -1,0 +1,128 @@
+#include "proxy/daemon/pressure.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "proxy/base/log.h"
+
+#ifndef PR_SET_IO_FLUSHER
+#define PR_SET_IO_FLUSHER 57 /* Linux 5.6 */
+#endif
+
+/* Sockets count against a cgroup too. */
+#define BUFFERS_ONE_IN 4
+
+static bool
+escape_oom_killer(void)
+{
+	FILE *file = fopen("/proc/self/oom_score_adj", "we");
+
+	if (file == NULL)
+		return false;
+	fputs("-1000", file);
+	return fclose(file) == 0;
+}
+
+void
+pressure_protect(void)
+{
+	/* Without it, our allocations may wait for the writeback that only we can do. */
+	bool flusher = prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) == 0;
+	bool spared = escape_oom_killer();
+	/* The code that has run stays in memory. What is allocated later is not locked. */
+	bool locked = mlockall(MCL_CURRENT | MCL_ONFAULT) == 0;
+
+	if (!flusher || !spared || !locked)
+		log_warning("running on without this protection from memory pressure:%s%s%s",
+			    flusher ? ""
+				    : " PR_SET_IO_FLUSHER (needs CAP_SYS_RESOURCE and Linux 5.6)",
+			    spared ? "" : " oom_score_adj (needs CAP_SYS_RESOURCE)",
+			    locked ? "" : " mlockall (needs CAP_IPC_LOCK)");
+}
+
+static uint64_t
+read_limit(const char *root, const char *group, const char *name)
+{
+	char path[PATH_MAX], text[32] = "", *end;
+	uint64_t limit;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s%s/%s", root, group, name);
+	file = fopen(path, "re");
+	if (file == NULL)
+		return UINT64_MAX;
+	limit = strtoull(fgets(text, sizeof(text), file) != NULL ? text : "", &end, 10);
+	fclose(file);
+	return limit > 0 ? limit : UINT64_MAX; /* or "max" */
+}
+
+/* The lowest limit of a group and those above it. */
+static uint64_t
+lowest_limit(const char *root, char *group, const char *name)
+{
+	uint64_t limit = read_limit(root, group, name);
+	char *slash;
+
+	while ((slash = strrchr(group, '/')) != NULL) {
+		*slash = '\0';
+		limit = MIN(limit, read_limit(root, group, name));
+	}
+	return limit;
+}
+
+/* A line of /proc/self/cgroup is ID:CONTROLLERS:GROUP, with no controllers in version 2. */
+static uint64_t
+limit_of_line(char *line)
+{
+	char *controllers, *group = line;
+
+	line[strcspn(line, "\n")] = '\0';
+	strsep(&group, ":");
+	controllers = strsep(&group, ":");
+	if (group == NULL)
+		return UINT64_MAX;
+	if (controllers[0] == '\0')
+		return lowest_limit("/sys/fs/cgroup", group, "memory.max");
+	if (strstr(controllers, "memory") != NULL)
+		return lowest_limit("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
+	return UINT64_MAX;
+}
+
+uint64_t
+pressure_memory(void)
+{
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX];
+
+	if (groups == NULL)
+		return memory;
+	while (fgets(line, sizeof(line), groups) != NULL) {
+		uint64_t limit = limit_of_line(line);
+
+		memory = MIN(memory, limit);
+	}
+	fclose(groups);
+	return memory;
+}
+
+uint64_t
+pressure_fit_buffers(uint64_t buffers)
+{
+	uint64_t memory = pressure_memory();
+	uint64_t most = MAX(memory / BUFFERS_ONE_IN, (uint64_t)CONFIG_MIN_BUFFERS);
+
+	if (buffers <= most)
+		return buffers;
+	log_warning("buffers is lowered to %" PRIu64 "M, as this host or cgroup has only %" PRIu64
+		    "M of memory",
+		    most >> 20, memory >> 20);
+	return most;
+}

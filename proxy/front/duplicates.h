@@ -1,0 +1,41 @@
+/*
+ * The duplicate request cache: a mutation that the client sends again, on any connection, is not
+ * carried out again. Any thread.
+ */
+#ifndef PROXY_FRONT_DUPLICATES_H
+#define PROXY_FRONT_DUPLICATES_H
+
+#include <stdbool.h>
+#include <sys/uio.h>
+
+#include "nfs/buffer.h"
+#include "nfs/rpc.h"
+
+struct duplicates;
+
+enum sighted {
+	SIGHTED_NEVER,
+	SIGHTED_PENDING,      /* it has no reply yet */
+	SIGHTED_PENDING_HERE, /* and this connection will get one as it is */
+	SIGHTED_ANSWERED,
+};
+
+struct duplicates *duplicates_new(void);
+void duplicates_free(struct duplicates *duplicates);
+
+/* Covers the XID, the caller and all arguments, a WRITE's data too. Never 0. */
+uint64_t duplicates_fingerprint(const struct rpc_header *header, const struct credential *caller,
+				const struct buffer *record);
+
+/*
+ * Looks for a call that has come on a connection. With `enter`, one that was never seen becomes
+ * pending, and duplicates_settle() must follow. For SIGHTED_ANSWERED the caller releases *reply.
+ */
+enum sighted duplicates_look(struct duplicates *duplicates, uint64_t fingerprint,
+			     uint64_t connection, bool enter, struct buffer **reply);
+
+/* Keeps a copy of the reply; with NULL, forgets the call. */
+void duplicates_settle(struct duplicates *duplicates, uint64_t fingerprint, bool is_write,
+		       const struct iovec *reply);
+
+#endif

@@ -1,0 +1,25 @@
+#include "proxy/link/stall.h"
+
+#define HOPELESS_RESENDS 3
+
+enum stall
+stall_judge(const struct stall_signs *signs, int64_t link_timeout, int64_t patience)
+{
+	bool cannot_send = signs->resends >= HOPELESS_RESENDS;
+
+	if (!signs->connected)
+		return signs->quiet >= link_timeout ? STALL_UNCONNECTED : STALL_NONE;
+	if (signs->waited >= patience)
+		return STALL_FORGOTTEN;
+	if (!signs->link_is_well)
+		return cannot_send && signs->quiet >= 2 * link_timeout ? STALL_DEAD : STALL_NONE;
+	/*
+	 * Replies that cannot get through leave no trace on our side, and look like a slow NAS. But
+	 * a NAS that has answered the same call elsewhere is not slow, and would answer a NULL.
+	 */
+	if (signs->quiet >= link_timeout && (cannot_send || signs->pinged >= link_timeout / 2))
+		return STALL_BLOCKED;
+	if (signs->overtaken && signs->pinged == 0 && signs->quiet >= link_timeout / 2)
+		return STALL_DOUBTED;
+	return STALL_NONE;
+}

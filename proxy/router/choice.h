@@ -1,0 +1,33 @@
+/* Which links may take a call now, and which of them should. One worker's thread. */
+#ifndef PROXY_ROUTER_CHOICE_H
+#define PROXY_ROUTER_CHOICE_H
+
+#include "proxy/link/pool.h"
+#include "proxy/router/pick.h"
+
+#define NO_LINK CONFIG_MAX_LINKS
+
+struct chooser {
+	enum config_routing routing;
+	struct linkset *links;
+	struct pool *pool;
+	unsigned turns[LANE_COUNT];
+};
+
+struct demand {
+	struct load load;
+	uint32_t node;       /* or NODE_ANY */
+	enum link_use least; /* the worst health that will do */
+	unsigned except;     /* or NO_LINK */
+};
+
+/* Picks among the healthiest links that meet the demand. Returns false if none does. */
+bool choose_link(struct chooser *chooser, const struct demand *demand, struct candidate *chosen,
+		 int64_t now);
+
+bool any_link_is_usable(const struct linkset *links);
+
+/* Whether no link leads to the node, while others have been serving for a while. */
+bool node_is_gone(const struct linkset *links, uint32_t node, int64_t now);
+
+#endif

@@ -1,0 +1,22 @@
+/* When a call that changes nothing is sent a second time while the first is still out. Pure. */
+#ifndef PROXY_ROUTER_HEDGE_H
+#define PROXY_ROUTER_HEDGE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proxy/router/pick.h"
+
+/* Hedges cost at most 5% of the bytes of all calls, plus one call. All zeros is a fresh start. */
+struct hedge_budget {
+	int64_t credit;
+};
+
+void hedge_earn(struct hedge_budget *budget, uint32_t bytes);
+bool hedge_affordable(const struct hedge_budget *budget);
+void hedge_spend(struct hedge_budget *budget, uint32_t bytes);
+
+/* How long a call on this link may take before it is late. */
+int64_t hedge_delay(const struct candidate *link, uint32_t bytes);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * Notes on the latest mutations, in memory that outlives the process. After a crash the client
+ * sends again whatever had no reply, and the next run must not take such a call for a new one. It
+ * need not outlive the host, as the client does not. Any thread.
+ */
+#ifndef PROXY_ROUTER_JOURNAL_H
+#define PROXY_ROUTER_JOURNAL_H
+
+#include <stddef.h>
+
+#include "proxy/router/evidence.h"
+
+#define JOURNAL_NO_PLACE UINT32_MAX
+
+struct journal_note {
+	uint64_t fingerprint; /* of the client's call; never 0 */
+	uint32_t xid;         /* toward the NAS */
+	uint32_t answered;
+	uint32_t status;            /* of the answer */
+	struct precedent precedent; /* once answered, before.handle is that of a new object */
+};
+
+struct journal;
+
+/* Of the memory that a journal needs. */
+size_t journal_size(void);
+
+/*
+ * Takes up what an earlier run left in `memory`, if that has the same format and `boot`, and
+ * otherwise starts afresh. The memory stays the caller's.
+ */
+struct journal *journal_open(void *memory, uint64_t boot, int64_t now);
+
+/* `settled` says that no abandoned mutation can still reach the NAS. */
+void journal_close(struct journal *journal, bool settled);
+
+/* Whether the last run said so. */
+bool journal_was_settled(const struct journal *journal);
+
+/* Finds the note that an earlier run made of this call. */
+bool journal_recall(const struct journal *journal, uint64_t fingerprint, struct journal_note *note,
+		    int64_t now);
+
+/* Returns the note's place, which is kept for it until journal_end(); or JOURNAL_NO_PLACE. */
+uint32_t journal_begin(struct journal *journal, const struct journal_note *note, int64_t now);
+void journal_end(struct journal *journal, uint32_t place, const struct journal_note *note,
+		 int64_t now);
+
+#endif

@@ -1,0 +1,396 @@
+#include "proxy/router/replay.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/base/random.h"
+#include "proxy/config/escape.h"
+#include "proxy/link/exchange.h"
+
+struct replay_stage {
+	struct stage stage;
+	const struct config_export *config;
+	struct fences *fences;
+	struct journal *journal;
+	TAILQ_HEAD(mutation_queue, mutation) sleepers;
+};
+
+/* A mutation's time in this stage. */
+struct mutation {
+	struct replay_stage *stage;
+	struct request *request;
+
+	TAILQ_ENTRY(mutation) entry; /* while it sleeps */
+	int64_t wake_at;
+	void (*wake)(struct mutation *);
+
+	struct journal_note note;
+	uint32_t place;
+	int64_t fence_until; /* of the last attempt that was abandoned */
+	bool has_reply;      /* request->reply is a retry's */
+
+	struct sighting sightings[2];
+	unsigned sighting_count;
+};
+
+static void send_attempt(struct mutation *mutation);
+static void look(struct mutation *mutation);
+
+static void
+sleep_until(struct mutation *mutation, int64_t time, void (*wake)(struct mutation *))
+{
+	mutation->wake_at = time;
+	mutation->wake = wake;
+	TAILQ_INSERT_TAIL(&mutation->stage->sleepers, mutation, entry);
+}
+
+static void
+raise_fence(struct mutation *mutation)
+{
+	int64_t now = clock_now();
+
+	mutation->request->in_doubt = true;
+	mutation->fence_until = now + mutation->stage->config->write_fence;
+	fences_raise(mutation->stage->fences, &mutation->request->call, mutation->fence_until, now);
+}
+
+static void
+stop(struct mutation *mutation)
+{
+	struct request *request = mutation->request;
+
+	raise_fence(mutation); /* which tells the next run to be careful */
+	free(mutation);
+	request_complete(request, OUTCOME_STOPPED);
+}
+
+static void
+finish(struct mutation *mutation)
+{
+	struct request *request = mutation->request;
+	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
+	struct journal_note *note = &mutation->note;
+	int64_t now = clock_now();
+
+	note->answered = true;
+	note->status = reply_status(&request->reply);
+	note->precedent.before.handle.size = 0;
+	if (child != NULL)
+		handle_set(&note->precedent.before.handle, child);
+	journal_end(mutation->stage->journal, mutation->place, note, now);
+
+	/* Only now is it known which file an abandoned copy would truncate. */
+	if (request->in_doubt && call_may_truncate_by_name(&request->call)) {
+		if (child != NULL)
+			fences_raise_file(mutation->stage->fences, child, mutation->fence_until,
+					  now);
+		else
+			fences_raise_all(mutation->stage->fences, mutation->fence_until);
+	}
+	free(mutation);
+	request_complete(request, OUTCOME_REPLIED);
+}
+
+/* The reply has no attributes, as those from before and after the call are not known. */
+static void
+answer(struct mutation *mutation, nfsstat3 status, const struct handle *child)
+{
+	struct request *request = mutation->request;
+	struct reply *reply = &request->reply;
+
+	reply_set_status(reply, status);
+	if (status == NFS3_OK && proc_creates(request->call.proc) && child->size > 0) {
+		post_op_fh3 *made = &reply->results.create.CREATE3res_u.resok.obj;
+
+		reply->record = must(buffer_copy(child->data, child->size));
+		*made = (post_op_fh3){ TRUE, { { { child->size, reply->record->data } } } };
+	}
+	finish(mutation);
+}
+
+static void
+log_doubt(struct mutation *mutation, nfsstat3 status)
+{
+	struct call *call = &mutation->request->call;
+	const diropargs3 *where = call_name(call, 0);
+
+	log_warning("%s: the reply to %s of %s was lost, and nothing shows that it was carried "
+		    "out; the answer is %s",
+		    ESCAPED(mutation->stage->config->name), call->proc->name,
+		    where != NULL ? ESCAPED(where->name) : "a file", nfsstat3_to_str(status));
+}
+
+static void
+pass_retry_on(struct mutation *mutation)
+{
+	log_doubt(mutation, reply_status(&mutation->request->reply));
+	finish(mutation);
+}
+
+static void
+weigh_names(struct mutation *mutation)
+{
+	enum evidence evidence = evidence_of_names(&mutation->request->call,
+						   &mutation->note.precedent, mutation->sightings);
+
+	if (evidence == EVIDENCE_DONE) {
+		answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+	} else if (mutation->has_reply) {
+		pass_retry_on(mutation);
+	} else if (evidence == EVIDENCE_NO_SOURCE) {
+		log_doubt(mutation, NFS3ERR_NOENT);
+		answer(mutation, NFS3ERR_NOENT, NULL);
+	} else if (clock_now() < mutation->fence_until) {
+		/* Of two copies under way, the later could hit what takes the name after the first.
+		 */
+		sleep_until(mutation, mutation->fence_until, look);
+	} else {
+		send_attempt(mutation);
+	}
+}
+
+static void
+ask(struct mutation *mutation, unsigned proc, diropargs3 what, request_callback *callback)
+{
+	struct request *question = request_new(proc, &mutation->request->call.caller);
+
+	question->call.args.name = what;
+	question->in_doubt = mutation->request->in_doubt;
+	request_pass(question, mutation->stage->stage.next, callback, mutation);
+}
+
+/* Frees the LOOKUP. Returns false, and has ended the mutation, if the daemon is stopping. */
+static bool
+take_sighting(struct mutation *mutation, struct request *lookup, struct sighting *sighting)
+{
+	bool replied = lookup->outcome == OUTCOME_REPLIED;
+
+	if (replied)
+		*sighting = sighting_of(&lookup->reply);
+	request_free(lookup);
+	if (!replied)
+		stop(mutation);
+	return replied;
+}
+
+/* RENAME's source is seen before its target, so that a move in between is not missed. */
+static void
+on_name_seen(struct request *lookup, void *context)
+{
+	struct mutation *mutation = context;
+	const diropargs3 *next;
+
+	if (!take_sighting(mutation, lookup, &mutation->sightings[mutation->sighting_count++]))
+		return;
+	next = call_name(&mutation->request->call, mutation->sighting_count);
+	if (next != NULL)
+		ask(mutation, NFS3_LOOKUP, *next, on_name_seen);
+	else
+		weigh_names(mutation);
+}
+
+static void
+look(struct mutation *mutation)
+{
+	mutation->sighting_count = 0;
+	ask(mutation, NFS3_LOOKUP, *call_name(&mutation->request->call, 0), on_name_seen);
+}
+
+static void
+on_attributes_seen(struct request *getattr, void *context)
+{
+	struct mutation *mutation = context;
+	const sattr3 *wanted = &mutation->request->call.args.setattr.new_attributes;
+	bool stopped = getattr->outcome != OUTCOME_REPLIED;
+	bool done = request_succeeded(getattr) &&
+		    evidence_of_attributes(wanted,
+					   reply_attributes(&getattr->reply, getattr->call.proc));
+
+	request_free(getattr);
+	if (stopped)
+		stop(mutation);
+	else if (done)
+		answer(mutation, NFS3_OK, NULL);
+	else
+		pass_retry_on(mutation);
+}
+
+static void
+recover(struct mutation *mutation)
+{
+	mutation->has_reply = false;
+	if (evidence_comes_first(mutation->request->call.proc))
+		look(mutation);
+	else
+		send_attempt(mutation);
+}
+
+static void
+on_attempt_done(struct request *request, void *context)
+{
+	struct mutation *mutation = context;
+	struct call *call = &request->call;
+
+	mutation->has_reply = true;
+	if (request->outcome == OUTCOME_STOPPED) {
+		stop(mutation);
+	} else if (request->outcome == OUTCOME_UNKNOWN) {
+		raise_fence(mutation);
+		recover(mutation);
+	} else if (!request->in_doubt || request_succeeded(request) ||
+		   call->proc->id == NFS3_WRITE) {
+		finish(mutation);
+	} else if (call->proc->id != NFS3_SETATTR) {
+		look(mutation);
+	} else if (reply_status(&request->reply) == NFS3ERR_NOT_SYNC) {
+		ask(mutation, NFS3_GETATTR, (diropargs3){ .dir = call->args.handle },
+		    on_attributes_seen);
+	} else {
+		pass_retry_on(mutation);
+	}
+}
+
+static void
+send_attempt(struct mutation *mutation)
+{
+	request_pass(mutation->request, mutation->stage->stage.next, on_attempt_done, mutation);
+}
+
+static void
+put_on_record(struct mutation *mutation)
+{
+	struct request *request = mutation->request;
+	sattr3 *attributes = evidence_markable(&request->call);
+
+	if (attributes != NULL)
+		attributes->atime =
+			(set_atime){ SET_TO_CLIENT_TIME, { mutation->note.precedent.mark } };
+	request->xid = mutation->note.xid;
+	if (request->fingerprint != 0)
+		mutation->place =
+			journal_begin(mutation->stage->journal, &mutation->note, clock_now());
+}
+
+static void
+on_precedent_seen(struct request *lookup, void *context)
+{
+	struct mutation *mutation = context;
+
+	if (!take_sighting(mutation, lookup, &mutation->note.precedent.before))
+		return;
+	put_on_record(mutation);
+	send_attempt(mutation);
+}
+
+/* Not after the object's mtime, or relatime would leave it standing. */
+static nfstime3
+new_mark(void)
+{
+	return (nfstime3){ (uint32_t)time(NULL) - 1, (uint32_t)(random_u64() % SECOND) };
+}
+
+static void
+begin_anew(struct mutation *mutation)
+{
+	struct request *request = mutation->request;
+	struct call *call = &request->call;
+
+	mutation->note = (struct journal_note){ .fingerprint = request->fingerprint,
+						.xid = exchange_new_xid() };
+	if (evidence_needs_precedent(call->proc)) {
+		ask(mutation, NFS3_LOOKUP, *call_name(call, 0), on_precedent_seen);
+		return;
+	}
+	if (evidence_markable(call) != NULL)
+		mutation->note.precedent.mark = new_mark();
+	put_on_record(mutation);
+	send_attempt(mutation);
+}
+
+static void
+begin(struct mutation *mutation)
+{
+	struct replay_stage *stage = mutation->stage;
+	struct request *request = mutation->request;
+	struct journal_note *note = &mutation->note;
+	int64_t now = clock_now(), fenced_until = fences_in_way(stage->fences, &request->call, now);
+
+	if (fenced_until > now) {
+		sleep_until(mutation, fenced_until, begin);
+	} else if (request->call.proc->resend == RESEND_FENCED) {
+		send_attempt(mutation);
+	} else if (!journal_recall(stage->journal, request->fingerprint, note, now)) {
+		begin_anew(mutation);
+	} else if (note->answered) {
+		answer(mutation, note->status, &note->precedent.before.handle);
+	} else {
+		/* The fence that this run began with has outlasted the last run's attempt. */
+		request->in_doubt = true;
+		put_on_record(mutation);
+		recover(mutation);
+	}
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	struct mutation *mutation;
+
+	if (!proc_mutates(request->call.proc)) {
+		request_pass(request, base->next, NULL, NULL);
+		return;
+	}
+	mutation = NEW(struct mutation);
+	mutation->stage = CONTAINER_OF(base, struct replay_stage, stage);
+	mutation->request = request;
+	mutation->place = JOURNAL_NO_PLACE;
+	begin(mutation);
+}
+
+static void
+tick(struct stage *base, int64_t now)
+{
+	struct replay_stage *stage = CONTAINER_OF(base, struct replay_stage, stage);
+	struct mutation_queue sleepers = TAILQ_HEAD_INITIALIZER(sleepers);
+	struct mutation *mutation;
+
+	TAILQ_CONCAT(&sleepers, &stage->sleepers, entry);
+	while ((mutation = TAILQ_FIRST(&sleepers)) != NULL) {
+		TAILQ_REMOVE(&sleepers, mutation, entry);
+		if (now >= mutation->wake_at)
+			mutation->wake(mutation);
+		else
+			TAILQ_INSERT_TAIL(&stage->sleepers, mutation, entry);
+	}
+}
+
+static void
+destroy(struct stage *base)
+{
+	struct replay_stage *stage = CONTAINER_OF(base, struct replay_stage, stage);
+	struct mutation *mutation, *next;
+
+	for (mutation = TAILQ_FIRST(&stage->sleepers); mutation != NULL; mutation = next) {
+		next = TAILQ_NEXT(mutation, entry);
+		stop(mutation);
+	}
+	free(stage);
+}
+
+struct stage *
+replay_stage_new(const struct config_export *config, struct fences *fences, struct journal *journal,
+		 struct stage *next)
+{
+	struct replay_stage *stage = NEW(struct replay_stage);
+
+	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->config = config;
+	stage->fences = fences;
+	stage->journal = journal;
+	TAILQ_INIT(&stage->sleepers);
+	return &stage->stage;
+}

@@ -1,0 +1,17 @@
+/*
+ * The stage that makes a mutation happen once, though a link or the daemon dies under it. It keeps
+ * later mutations behind the fences of abandoned ones, sends those again, and where a retry may
+ * have met its own first attempt, asks the NAS what happened. No OUTCOME_UNKNOWN goes above it.
+ */
+#ifndef PROXY_ROUTER_REPLAY_H
+#define PROXY_ROUTER_REPLAY_H
+
+#include "proxy/base/request.h"
+#include "proxy/config/config.h"
+#include "proxy/router/fences.h"
+#include "proxy/router/journal.h"
+
+struct stage *replay_stage_new(const struct config_export *config, struct fences *fences,
+			       struct journal *journal, struct stage *next);
+
+#endif

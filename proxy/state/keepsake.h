@@ -1,0 +1,15 @@
+/* Memory that outlives the process but not the host: a mapped file, best on tmpfs. Main thread. */
+#ifndef PROXY_STATE_KEEPSAKE_H
+#define PROXY_STATE_KEEPSAKE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What is new is zeros. If the file cannot be had, logs that and returns plain memory. */
+void *keepsake_map(const char *path, size_t size);
+void keepsake_unmap(void *memory, size_t size);
+
+/* Differs between boots of the host. */
+uint64_t keepsake_boot(void);
+
+#endif
