@@ -27,9 +27,13 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 saved_LIBS=$LIBS
 LIBS="$LIBNFS_LIBS $LIBS"
 AC_CHECK_FUNCS([rpc_cancel_pdu rpc_process_pdu], [can_retire=yes])
+AC_CHECK_FUNCS([rpc_set_timeout])
 LIBS=$saved_LIBS
 AS_IF([test "$can_retire" != yes],
 	[AC_MSG_ERROR([this libnfs exports neither rpc_cancel_pdu nor rpc_process_pdu])])
+
+AS_IF([test "$ac_cv_func_rpc_cancel_pdu" = yes && test "$ac_cv_func_rpc_set_timeout" != yes],
+	[AC_MSG_ERROR([this libnfs times calls out, and does not export rpc_set_timeout])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])

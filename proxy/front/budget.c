@@ -8,25 +8,33 @@
 void
 budget_init(struct budget *budget, uint64_t limit)
 {
-	budget->limit = limit;
-	budget->used = 0;
-	budget->free_intakes = INTAKES;
+	*budget = (struct budget){ .limit = limit, .free_intakes = INTAKES };
+}
+
+static bool
+fits(struct charge charge)
+{
+	const struct share *share = charge.share;
+	const struct budget *budget = share->budget;
+	uint64_t after = budget->used + charge.bytes, left = budget->limit - after;
+
+	return after <= budget->limit && share->held + charge.bytes <= 2 * left &&
+	       budget->by_export[share->export] + charge.bytes <= 3 * left;
 }
 
 enum admission
 budget_admit(struct charge charge, int64_t now)
 {
 	struct share *share = charge.share;
-	struct budget *budget = share->budget;
-	uint64_t after = budget->used + charge.bytes;
 
 	/* A share with nothing to wait for gets one call, or it might never get any. */
 	if (share->held == 0)
 		share->moved_at = now;
-	else if (after > budget->limit || share->held + charge.bytes > 2 * (budget->limit - after))
+	else if (!fits(charge))
 		return now - share->moved_at < STUCK_AFTER ? ADMIT_LATER : ADMIT_NEVER;
 	share->held += charge.bytes;
-	budget->used += charge.bytes;
+	share->budget->by_export[share->export] += charge.bytes;
+	share->budget->used += charge.bytes;
 	return ADMIT_NOW;
 }
 
@@ -34,6 +42,7 @@ void
 budget_cancel(struct charge charge)
 {
 	charge.share->held -= charge.bytes;
+	charge.share->budget->by_export[charge.share->export] -= charge.bytes;
 	charge.share->budget->used -= charge.bytes;
 }
 

@@ -1,7 +1,8 @@
 /*
- * Shares out `buffers`. Each worker has a share in each export, and a share may grow to twice what
- * is still free. So one alone gets two thirds, and however many are stuck on a dead NAS, some room
- * is left for the rest. A budget is for any thread, a share for its worker's.
+ * Shares out `buffers`. An export may take three times what is still free, so one that is stuck on
+ * a dead NAS leaves a quarter to the rest. Each worker's share of an export may take twice what is
+ * free, which leaves room for the other workers. A budget is for any thread, a share for its
+ * worker's.
  */
 #ifndef PROXY_FRONT_BUDGET_H
 #define PROXY_FRONT_BUDGET_H
@@ -11,9 +12,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proxy/config/config.h"
+
 struct budget {
 	uint64_t limit;
 	_Atomic uint64_t used;
+	_Atomic uint64_t by_export[CONFIG_MAX_EXPORTS];
 
 	/* A call is charged once it has been read. Large ones are read only so many at a time. */
 	_Atomic int free_intakes;
@@ -21,6 +25,7 @@ struct budget {
 
 struct share {
 	struct budget *budget;
+	size_t export;
 	uint64_t held;
 	int64_t moved_at; /* when it last gave bytes back, or began to hold any */
 };

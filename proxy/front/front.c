@@ -55,7 +55,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	front->gates = must(calloc(count, sizeof(struct gate)));
 	for (size_t i = 0; i < count; i++) {
 		front->gates[i].export = &service->exports[i];
-		front->gates[i].share.budget = &service->budget;
+		front->gates[i].share = (struct share){ .budget = &service->budget, .export = i };
 	}
 	TAILQ_INIT(&front->clients);
 	TAILQ_INIT(&front->paused);

@@ -5,7 +5,9 @@
 
 #include "nfs/path.h"
 #include "proxy/base/clock.h"
+#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
 #include "proxy/front/translate.h"
 
 #define MAX_WALKS 256
@@ -67,6 +69,9 @@ restart(struct walk *walk)
 		walk->at = export->root.handle;
 		step(walk);
 	} else {
+		if (clock_now() - walk->started_at >= export->config->link_timeout)
+			log_rarely("a mount of %s waits for its first link; see nfsplus-status",
+				   ESCAPED(export->config->name));
 		hold(walk);
 	}
 }

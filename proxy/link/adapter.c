@@ -22,6 +22,11 @@ struct adapter {
 	size_t long_call_sent;
 };
 
+#ifdef HAVE_RPC_CANCEL_PDU
+/* Exported, though no installed header declares it. */
+void rpc_set_timeout(struct rpc_context *rpc, int timeout);
+#endif
+
 struct adapter *
 adapter_new(int fd)
 {
@@ -29,6 +34,10 @@ adapter_new(int fd)
 
 	adapter->rpc = must(rpc_init_context());
 	rpc_set_fd(adapter->rpc, fd);
+#ifdef HAVE_RPC_CANCEL_PDU
+	/* Version 6 would free a call after a minute, and leave its ticket dangling. */
+	rpc_set_timeout(adapter->rpc, 0);
+#endif
 	rpc_service(adapter->rpc, POLLOUT);
 	return adapter;
 }

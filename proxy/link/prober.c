@@ -51,13 +51,14 @@ give_up(struct prober *prober, enum finding finding, const char *reason)
 	prober->found(prober, finding, reason);
 }
 
-/* A mount that exists needs only NFS, so a link does not wait for a MOUNT service that is away. */
+/* A mount that exists needs only NFS, so a link does not wait for mountd or rpcbind. */
 static void
 fail_step(struct prober *prober, enum finding finding, const char *reason)
 {
-	bool mounting = prober->step == STEP_FIND_MOUNT || prober->step == STEP_MOUNT;
+	bool knows_port = address_port(&prober->endpoints.server) != 0;
 
-	if (mounting && prober->expected != NULL && finding == FINDING_FAILED) {
+	if (prober->step < STEP_CHECK && knows_port && prober->expected != NULL &&
+	    finding != FINDING_REFUSED) {
 		prober->identity.handle = prober->expected->handle;
 		begin_step(prober, STEP_CHECK);
 	} else {
@@ -112,9 +113,12 @@ take_mount(struct prober *prober, const mountres3 *result)
 
 	if (result->fhs_status != MNT3_OK) {
 		give_up(prober, FINDING_REFUSED,
-			reason_set(&reason, "the NAS refuses to mount %s: %s",
-				   ESCAPED(prober->config->path),
-				   mountstat3_to_str(result->fhs_status)));
+			reason_set(
+				&reason,
+				"the NAS refuses to mount %s (%s); check the path, and that it is "
+				"exported to this host",
+				ESCAPED(prober->config->path),
+				mountstat3_to_str(result->fhs_status)));
 		return;
 	}
 	handle_set(&prober->identity.handle,
@@ -245,18 +249,23 @@ begin_step(struct prober *prober, enum prober_step step)
 static void
 check_deadline(struct prober *prober, int64_t now)
 {
+	static const char *const from[] = { [STEP_FIND_NFS] = " from rpcbind",
+					    [STEP_FIND_MOUNT] = " from rpcbind",
+					    [STEP_MOUNT] = " from mountd",
+					    [STEP_CHECK] = "" };
 	int64_t timeout = prober->config->link_timeout, patience = MAX(prober->patience, timeout);
-	bool connected = channel_connected(prober->channel);
 	struct reason reason;
 
 	if (now - prober->asked_at < timeout)
 		return;
 	reason_set(&reason, "no reply for %g s", clock_seconds(timeout));
-	if (!connected || channel_signs(prober->channel).unacknowledged) {
+	if (!channel_connected(prober->channel) || channel_signs(prober->channel).unacknowledged) {
 		fail_step(prober, FINDING_FAILED, reason.text);
 	} else if (now - prober->asked_at >= patience) {
 		prober->patience = MIN(2 * patience, MAX_PATIENCE);
-		give_up(prober, FINDING_UNANSWERED, reason.text);
+		fail_step(prober, FINDING_UNANSWERED,
+			  reason_set(&reason, "no reply for %g s%s", clock_seconds(timeout),
+				     from[prober->step]));
 	}
 }
 

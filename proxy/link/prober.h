@@ -32,7 +32,7 @@ struct prober {
 	struct event_base *base;
 	const struct config_export *config;
 	struct endpoints endpoints;      /* the prober sets the server's port to that of NFS */
-	const struct identity *expected; /* or NULL; lets a link come back while mountd is away */
+	const struct identity *expected; /* or NULL; lets a link come back without mountd */
 	void (*found)(struct prober *prober, enum finding finding, const char *reason);
 
 	/* For the owner to read. */

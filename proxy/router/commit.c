@@ -4,16 +4,26 @@
 #include <string.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 
 /* A client that never commits a file would fill the ledger, so after this long we do. */
 #define NEGLECT MINUTE
 #define MAX_OWN_COMMITS 64
 
+/* A verifier that changes this often has the client write the same data again for ever. */
+#define CHURN_CHANGES 16
+#define CHURN_WINDOW (30 * SECOND)
+#define CHURN_REMEDY (10 * MINUTE)
+
 struct commit_stage {
 	struct stage stage;
 	struct ledger *ledger;
 	unsigned own_commits;
+
+	uint64_t last_verifier, window_verifier;
+	int64_t window_start;
+	int64_t stable_until; /* 0 unless writes are being made stable */
 };
 
 /* One COMMIT, on its way to several nodes. */
@@ -185,7 +195,7 @@ submit(struct stage *base, struct request *request)
 	struct call *call = &request->call;
 
 	if (call->proc->id == NFS3_WRITE) {
-		if (ledger_full(stage->ledger))
+		if (stage->stable_until != 0 || ledger_full(stage->ledger))
 			call->args.write.stable = FILE_SYNC;
 		request_pass(request, base->next, on_written, stage);
 	} else if (call->proc->id != NFS3_COMMIT) {
@@ -196,12 +206,37 @@ submit(struct stage *base, struct request *request)
 }
 
 static void
+watch_verifier(struct commit_stage *stage, int64_t now)
+{
+	uint64_t verifier = ledger_verifier(stage->ledger);
+
+	if (now - stage->window_start >= CHURN_WINDOW) {
+		stage->window_start = now;
+		stage->window_verifier = stage->last_verifier;
+	}
+	if (now >= stage->stable_until)
+		stage->stable_until = 0;
+	if (verifier == stage->last_verifier)
+		return;
+	stage->last_verifier = verifier;
+	if (verifier - stage->window_verifier < CHURN_CHANGES) {
+		log_rarely("a node with uncommitted data has restarted or is out of reach; the "
+			   "client will write that data again");
+		return;
+	}
+	log_rarely("a node's write verifier keeps changing, so writes are made stable at once; are "
+		   "two nodes joined with \"+\" in servers, or behind one address?");
+	stage->stable_until = now + CHURN_REMEDY;
+}
+
+static void
 tick(struct stage *base, int64_t now)
 {
 	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
 	struct credential writer;
 	struct handle file;
 
+	watch_verifier(stage, now);
 	while (stage->own_commits < MAX_OWN_COMMITS &&
 	       ledger_find_neglected(stage->ledger, now - NEGLECT, now, &file, &writer)) {
 		nfs_fh3 view = handle_view(&file);
@@ -223,5 +258,6 @@ commit_stage_new(struct ledger *ledger, struct stage *next)
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->ledger = ledger;
+	stage->last_verifier = stage->window_verifier = ledger_verifier(ledger);
 	return &stage->stage;
 }

@@ -23,6 +23,7 @@ struct ledger;
 struct ledger *ledger_new(uint64_t verifier);
 void ledger_free(struct ledger *ledger);
 
+/* It goes up by one with each change. */
 uint64_t ledger_verifier(const struct ledger *ledger);
 
 /* While it is, writes are to be made stable at once. */

@@ -355,7 +355,9 @@ const char *
 registry_explain_difference(const struct registry *registry, const struct export *export,
 			    const char *difference, struct reason *reason)
 {
-	return reason_set(
-		reason, "another NAS or export: its %s differs from the identity saved in %s/%s",
-		difference, ESCAPED(registry->path), registry->slots[export->slot].file_name);
+	return reason_set(reason,
+			  "another NAS or export: its %s differs from the identity saved in %s/%s; "
+			  "if it is the right one, unmount, remove that file and restart",
+			  difference, ESCAPED(registry->path),
+			  registry->slots[export->slot].file_name);
 }

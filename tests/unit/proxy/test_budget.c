@@ -22,7 +22,7 @@ shares_leave_room_for_each_other(void **state)
 		{ 2, 1, 2 * SECOND, ADMIT_LATER },
 	};
 	struct budget budget;
-	struct share shares[] = { { &budget, 0, 0 }, { &budget, 0, 0 }, { &budget, 0, 0 } };
+	struct share shares[] = { { &budget, 0, 0, 0 }, { &budget, 1, 0, 0 }, { &budget, 2, 0, 0 } };
 
 	(void)state;
 	budget_init(&budget, 900);
@@ -35,6 +35,22 @@ shares_leave_room_for_each_other(void **state)
 	budget_refund((struct charge){ 0 }, MINUTE);
 	assert_int_equal(budget.used, 1299);
 	assert_int_equal(budget_admit((struct charge){ &shares[0], 1 }, MINUTE), ADMIT_LATER);
+}
+
+static void
+a_stuck_export_leaves_a_quarter_whatever_the_workers(void **state)
+{
+	struct budget budget;
+
+	(void)state;
+	budget_init(&budget, 1000);
+	for (int worker = 0; worker < 8; worker++) {
+		struct share share = { .budget = &budget };
+
+		while (budget_admit((struct charge){ &share, 1 }, SECOND) == ADMIT_NOW)
+			continue;
+	}
+	assert_int_equal(budget.used, 750 + 6); /* each late worker gets its first call */
 }
 
 static void
@@ -56,6 +72,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(shares_leave_room_for_each_other),
+		cmocka_unit_test(a_stuck_export_leaves_a_quarter_whatever_the_workers),
 		cmocka_unit_test(a_refused_intake_costs_nothing),
 	};
 
