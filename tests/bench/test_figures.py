@@ -1,8 +1,10 @@
 """From samples to verdicts."""
 
+import math
+
 import pytest
 
-from benchmark.figures import Figure, Round, at_least, under
+from benchmark.figures import Figure, Round, at_least, at_most, under
 
 
 def rounds(*pairs: tuple[float, float]) -> list[Round]:
@@ -23,3 +25,9 @@ def test_one_round_is_enough_to_break_a_ceiling() -> None:
 def test_a_ratio_with_no_direct_run_is_not_met() -> None:
     figure = Figure("x direct", "rate", at_least(1), relative=True)
     assert figure.verdict([{"nfsplus": {"rate": 100}}]) == "not measured"
+
+
+def test_a_link_that_did_not_come_back_misses_its_target() -> None:
+    figure = Figure("mend to data", "rate", at_most(5), summary=max)
+    assert figure.verdict(rounds((0, 5))) == "met"
+    assert figure.verdict(rounds((0, 1), (0, math.inf))) == "missed"

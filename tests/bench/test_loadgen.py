@@ -5,6 +5,7 @@
 
 import json
 import subprocess
+import threading
 import time
 from typing import Any
 
@@ -14,7 +15,7 @@ from harness import programs, rpc
 from harness import protocol as p
 from harness.ganesha import Ganesha
 from harness.relay import Relay
-from harness.rules import Message, Onward
+from harness.rules import Action, Message, Onward
 from scenarios import conftest
 
 servers, lab, nas, link = conftest.servers, conftest.lab, conftest.nas, conftest.link
@@ -128,3 +129,37 @@ def test_a_lost_reply_fails_the_run(nas: Ganesha, link: Relay) -> None:
     make_locally(nas, BIG)
     link.replies.drop(p.READ, times=1)
     assert "no call has finished" in fails(link, f"{BIG} --count 5 --timeout 1")
+
+
+def reset_after(link: Relay, seconds: float) -> Action:
+    def action(message: Message, onward: Onward) -> None:
+        threading.Timer(seconds, link.reset).start()
+
+    return action
+
+
+def test_a_broken_connection_fails_the_run(nas: Ganesha, link: Relay) -> None:
+    make_locally(nas, BIG)
+    link.replies.add(reset_after(link, 0), p.READ, 1)
+    assert "the connection broke" in fails(link, f"{BIG} --count 5")
+
+
+def test_a_resent_call_keeps_its_xid_and_its_clock(nas: Ganesha, link: Relay) -> None:
+    make_locally(nas, BIG)
+    link.replies.add(reset_after(link, 0.3), p.READ, 1)
+    report = succeeds(link, f"{BIG} --count 5 --depth 1 --verify --reconnect")
+    assert (report["reconnects"], report["bytes"]) == (1, 300001)
+    assert report["max_ms"] >= 300
+    xids = [call.xid for call in link.seen(p.READ)]
+    assert xids[0] == xids[1] and len(xids) == 6
+
+
+def test_a_resent_commit_is_timed_from_its_first_send(link: Relay) -> None:
+    link.replies.add(reset_after(link, 0.3), p.COMMIT, 1)
+    assert succeeds(link, f"{WRITE} --reconnect")["max_commit_ms"] >= 300
+
+
+def test_remove_takes_each_file_once(nas: Ganesha, link: Relay) -> None:
+    make_locally(nas, SMALL)
+    assert succeeds(link, f"--work remove {SMALL} --warm-up 1")["operations"] == 5
+    assert not list(nas.path("/data/small").iterdir())

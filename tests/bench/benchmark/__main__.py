@@ -17,8 +17,9 @@ from .runner import DEFAULT_ROUNDS, DEFAULT_SECONDS, Plan, Result, run_case
 
 _DESCRIPTION = """
 Measures a direct connection, HAProxy and nfsplusd against one NAS, over one client connection
-(haproxy-16: over 16). A figure is the median of its rounds, memory their maximum, and a ratio is
-taken within each round. Exits 1 if a target is missed, and 2 if a case could not be measured.
+(haproxy-16: over 16). A figure is the median of its rounds, but memory and the waits around a cut
+are their maximum. A ratio is taken within each round. The cases that cut a link, and remove, ignore
+--time. Exits 1 if a target is missed, and 2 if a case could not be measured.
 """
 
 

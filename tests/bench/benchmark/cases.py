@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from .drivers import Driver, idle, load
-from .figures import Figure, Target, at_least, under
+from .drivers import Driver, idle, load, removals
+from .figures import Figure, Target, at_least, at_most, under
 from .lab import Dataset, Links
-from .routes import PROXY, ROUTES, Conf, Route
+from .outage import CUT_SECONDS, WATCH_SECONDS, outage
+from .routes import DIRECT, FAILOVER_ROUTES, PROXY, ROUTES, Conf, Route
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ FLOOD_FIGURES = (
     ),
     RATE,
     Figure("JUKEBOX replies", "jukeboxes", summary=max),
+)
+
+OUTAGE_FIGURES = (
+    Figure("busy links before", "busy_links", summary=min),
+    Figure("reconnections", "reconnects", summary=max),
 )
 
 # Reads are verified wherever the links are the limit, so that it does not change the result.
@@ -123,6 +129,49 @@ CASES = (
             Figure("small p99, ms", "beside.p99_ms"),
             Figure("small p99, x direct", "beside.p99_ms", relative=True),
         ),
+    ),
+    Case(
+        "remove",
+        "REMOVE, one at a time; the proxy looks each name up first",
+        UNSHAPED,
+        None,
+        removals(2000),
+        (
+            Figure("REMOVEs/s", "operations_per_s"),
+            Figure("x direct", "operations_per_s", relative=True),
+            P99,
+        ),
+        routes=(DIRECT, PROXY),
+    ),
+    Case(
+        "cut-read",
+        f"1 MiB reads, a busy link silent for {CUT_SECONDS} s, then watched for {WATCH_SECONDS} s",
+        FOUR,
+        BIG,
+        outage("--work read --size 1M --depth 16 --verify", await_return=True),
+        (
+            Figure("longest read, ms", "max_ms", at_most(300), summary=max),
+            Figure("mend to data, s", "return_s", at_most(5), summary=max),
+            *OUTAGE_FIGURES,
+        ),
+        routes=FAILOVER_ROUTES,
+        rounds=1,
+    ),
+    Case(
+        "cut-write",
+        f"1 MiB writes in order, read back, a busy link silent for {CUT_SECONDS} s",
+        FOUR,
+        None,
+        # Too large to wrap, as a second pass would cover up a lost write.
+        outage("--work write --file written --file-size 64G --size 1M --depth 16 --verify"),
+        (
+            Figure("longest write, ms", "max_ms", at_most(3000), summary=max),
+            Figure("longest COMMIT, ms", "max_commit_ms", summary=max),
+            Figure("written again", "rewrites", summary=max),
+            *OUTAGE_FIGURES,
+        ),
+        routes=FAILOVER_ROUTES,
+        rounds=1,
     ),
     Case(
         "idle",

@@ -2,11 +2,12 @@
 
 import json
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .lab import Failure, Lab
+from .lab import Command, Dataset, Failure, Lab
 from .process import cpu_seconds, memory_mb
 from .routes import Endpoint
 
@@ -38,15 +39,22 @@ def _flatten(report: dict[str, Any], prefix: str = "") -> Sample:
     return sample
 
 
-def loadgen(run: Run, arguments: str) -> Sample:
-    """Runs it once. `arguments` come last, and so override all others."""
+def sample_of(report: str) -> Sample:
+    return _flatten(json.loads(report))
+
+
+def loadgen_command(run: Run, arguments: str) -> Command:
+    """`arguments` come last, and so override all others."""
     endpoint = run.endpoint
     usual = (
         f"--server {endpoint.server} --port {endpoint.port} --mount-port {endpoint.mount_port} "
         f"--connections {run.connections} --time {run.seconds} --warm-up {WARM_UP} --json"
     )
-    words = [*usual.split(), *run.arguments, *arguments.split()]
-    return _flatten(json.loads(run.lab.netlab("run", run.lab.loadgen, *words)))
+    return [run.lab.loadgen, *usual.split(), *run.arguments, *arguments.split()]
+
+
+def loadgen(run: Run, arguments: str) -> Sample:
+    return sample_of(run.lab.netlab("run", *loadgen_command(run, arguments)))
 
 
 def load(arguments: str) -> Driver:
@@ -64,6 +72,17 @@ def load(arguments: str) -> Driver:
         if moved := sample["bytes"] + sample.get("warm_up.bytes", 0):
             sample["cpu_s_per_gb"] = sample["cpu_s"] / (moved / 1e9)
         return sample
+
+    return drive
+
+
+def removals(files: int) -> Driver:
+    """Each run empties a folder of its own, of which the NAS has cached nothing."""
+
+    def drive(run: Run) -> Sample:
+        folder = Dataset(f"remove-{uuid.uuid4().hex}", "1", files)
+        run.lab.provide(folder)
+        return loadgen(run, " ".join(["--work remove --depth 1", *folder.arguments()]))
 
     return drive
 

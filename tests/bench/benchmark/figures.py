@@ -22,6 +22,10 @@ def at_least(bound: float) -> Target:
     return Target(f">= {bound:g}", lambda value: value >= bound)
 
 
+def at_most(bound: float) -> Target:
+    return Target(f"<= {bound:g}", lambda value: value <= bound)
+
+
 def under(bound: float) -> Target:
     return Target(f"< {bound:.4g}", lambda value: value < bound)
 

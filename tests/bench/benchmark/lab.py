@@ -66,6 +66,19 @@ class Lab:
         for number, rate in enumerate(links, 1):
             self.netlab("rate", str(number), f"{rate}mbit" if rate else "off")
 
+    def traffic(self) -> dict[int, int]:
+        """The bytes sent over each link so far, both ways, by its number."""
+        rows = (map(int, line.split()) for line in self.netlab("bytes").splitlines())
+        return {link: received + sent for link, received, sent in rows}
+
+    @contextlib.contextmanager
+    def silenced(self, link: int) -> Iterator[None]:
+        try:
+            self.netlab("cut", str(link))
+            yield
+        finally:
+            self.netlab("mend", str(link))
+
     def provide(self, dataset: Dataset) -> None:
         if dataset in self._provided:
             return

@@ -2,7 +2,8 @@
 
 import collections
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 from .cases import Case
 from .figures import Figure
@@ -17,6 +18,8 @@ _COLUMN = 11
 def _number(value: float | None) -> str:
     if value is None:
         return "-"
+    if value == math.inf:
+        return "not seen"
     decimals = 0 if value >= 1000 or value == 0 else 1 if value >= 10 else 2
     return f"{value:,.{decimals}f}"
 
@@ -68,11 +71,16 @@ def summary_text(results: Sequence[Result]) -> str:
     return f"Targets: {counts or 'none'}." + (f" Failed: {failed}." if failed else "")
 
 
+def _finite(numbers: Mapping[str, float | None]) -> dict[str, float | None]:
+    """JSON has no infinity."""
+    return {key: None if value == math.inf else value for key, value in numbers.items()}
+
+
 def result_json(result: Result) -> dict[str, object]:
     figures = [
         {
             "label": figure.label,
-            "values": {route: figure.of(result.rounds, route) for route in result.routes},
+            "values": _finite({route: figure.of(result.rounds, route) for route in result.routes}),
             "target": figure.target.text if figure.target else None,
             "verdict": figure.verdict(result.rounds),
         }
@@ -84,5 +92,7 @@ def result_json(result: Result) -> dict[str, object]:
         "links_mbit": result.case.links,
         "failure": result.failure,
         "figures": figures,
-        "rounds": result.rounds,
+        "rounds": [
+            {route: _finite(sample) for route, sample in round_.items()} for round_ in result.rounds
+        ],
     }

@@ -1,10 +1,11 @@
 """The ways from the load generator to the NAS that are compared. Each starts afresh for a run."""
 
 import contextlib
+import functools
 import socket
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .lab import MOUNT_PORT, NFS_PORT, Lab, local_address, server_address
@@ -63,13 +64,20 @@ defaults
     timeout server 1m
 """
 
+# One failed check is enough, and it ends the link's sessions so that the client connects anew.
+_HAPROXY_CHECKS = """\
+    timeout connect 200ms
+    option redispatch 1
+    default-server check inter 200ms fall 1 rise 1 on-marked-down shutdown-sessions
+"""
 
-def _haproxy_listener(port: int, link_count: int, source_ports: str) -> str:
+
+def _haproxy_listener(port: int, link_count: int, source_ports: str, checks: str = "") -> str:
     servers = (
         f"    server link{n} {server_address(n)}:{port} source {local_address(n)}:{source_ports}\n"
         for n in range(1, link_count + 1)
     )
-    return f"listen port{port}\n    bind {LOOPBACK}:{port}\n" + "".join(servers)
+    return f"listen port{port}\n    bind {LOOPBACK}:{port}\n{checks}" + "".join(servers)
 
 
 def _haproxy_answers(control: Path) -> bool:
@@ -82,11 +90,11 @@ def _haproxy_answers(control: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _haproxy(setting: Setting) -> Iterator[Endpoint]:
+def _haproxy(setting: Setting, checks: str = "") -> Iterator[Endpoint]:
     conf, control = setting.folder / "haproxy.cfg", setting.folder / "control.sock"
     conf.write_text(
         _HAPROXY_CONF.format(control=control)
-        + _haproxy_listener(NFS_PORT, setting.link_count, "700-899")
+        + _haproxy_listener(NFS_PORT, setting.link_count, "700-899", checks)
         + _haproxy_listener(MOUNT_PORT, 1, "680-699")
     )
     command = ["haproxy", "-db", "-f", str(conf)]
@@ -135,3 +143,12 @@ HAPROXY_16 = Route("haproxy-16", _haproxy, connections=16)
 PROXY = Route("nfsplus", _proxy)
 
 ROUTES = (DIRECT, HAPROXY, HAPROXY_16, PROXY)
+
+# Only where a link fails: elsewhere, a check lost on a full link would cost HAProxy its sessions.
+_checking_haproxy = functools.partial(_haproxy, checks=_HAPROXY_CHECKS)
+FAILOVER_ROUTES = (
+    DIRECT,
+    replace(HAPROXY, start=_checking_haproxy),
+    replace(HAPROXY_16, start=_checking_haproxy),
+    PROXY,
+)

@@ -12,19 +12,23 @@
 /* Linux waits 5 s, which is longer than most runs. The report says how often we waited. */
 #define JUKEBOX_DELAY (SECOND / 10)
 
+#define REDIAL_DELAY_MS 20
+
 /* A power of two, with room for the streams of all jobs. */
 #define SLOTS ((size_t)4 * MAX_DEPTH)
 
-STAILQ_HEAD(call_queue, call);
+TAILQ_HEAD(call_queue, call);
 
 struct lane {
 	struct connection connection;
 	struct call_queue
 		unsent; /* encoded only as the socket drains, so a flood costs no memory */
+	struct call_queue unanswered; /* in the order of sending */
 };
 
 struct client {
 	const struct options *options;
+	unsigned port;
 	unsigned lane_count;
 	struct lane lanes[MAX_CONNECTIONS];
 	struct pollfd polled[MAX_CONNECTIONS];
@@ -35,6 +39,7 @@ struct client {
 	size_t unfinished;
 	int64_t last_progress;
 	uint64_t jukeboxes;
+	uint64_t reconnects;
 
 	struct call awaited; /* by client_call() */
 	struct reply awaited_reply;
@@ -49,6 +54,15 @@ clock_now(void)
 	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+static bool
+open_lane(const struct client *client, struct lane *lane)
+{
+	const struct options *options = client->options;
+
+	return connection_open(&lane->connection, options->server, client->port,
+			       !options->any_port);
+}
+
 struct client *
 client_open(const struct options *options, unsigned port, unsigned connections)
 {
@@ -57,16 +71,18 @@ client_open(const struct options *options, unsigned port, unsigned connections)
 	if (client == NULL)
 		err(EXIT_FAILURE, "client");
 	client->options = options;
+	client->port = port;
 	client->lane_count = connections;
 	/* Runs share source ports, so equal XIDs would hit the server's duplicate cache. */
 	client->next_xid = (uint32_t)clock_now();
-	STAILQ_INIT(&client->delayed);
+	TAILQ_INIT(&client->delayed);
 	for (unsigned i = 0; i < connections; i++) {
 		struct lane *lane = &client->lanes[i];
 
-		connection_open(&lane->connection, options->server, port, !options->any_port);
-		STAILQ_INIT(&lane->unsent);
-		client->polled[i].fd = lane->connection.fd;
+		if (!open_lane(client, lane))
+			err(EXIT_FAILURE, "cannot connect to %s port %u", options->server, port);
+		TAILQ_INIT(&lane->unsent);
+		TAILQ_INIT(&lane->unanswered);
 	}
 	return client;
 }
@@ -79,10 +95,16 @@ client_close(struct client *client)
 	free(client);
 }
 
+static struct lane *
+lane_of(struct client *client, const struct call *call)
+{
+	return &client->lanes[call->lane % client->lane_count];
+}
+
 static void
 enqueue(struct client *client, struct call *call)
 {
-	STAILQ_INSERT_TAIL(&client->lanes[call->lane % client->lane_count].unsent, call, entry);
+	TAILQ_INSERT_TAIL(&lane_of(client, call)->unsent, call, entry);
 }
 
 void
@@ -95,22 +117,31 @@ client_submit(struct client *client, struct call *call)
 }
 
 static void
+assign_xid(struct client *client, struct call *call)
+{
+	do
+		call->xid = client->next_xid++;
+	while (client->sent[call->xid % SLOTS] != NULL);
+	client->sent[call->xid % SLOTS] = call;
+	call->has_xid = true;
+}
+
+static void
 fill_batch(struct client *client, struct lane *lane)
 {
 	const struct credential credential = { client->options->uid, client->options->gid };
 	struct call *call;
 
-	while ((call = STAILQ_FIRST(&lane->unsent)) != NULL) {
+	while ((call = TAILQ_FIRST(&lane->unsent)) != NULL) {
 		uint8_t *record =
 			connection_reserve(&lane->connection, request_room(&call->request));
 
 		if (record == NULL)
 			return;
-		STAILQ_REMOVE_HEAD(&lane->unsent, entry);
-		do
-			call->xid = client->next_xid++;
-		while (client->sent[call->xid % SLOTS] != NULL);
-		client->sent[call->xid % SLOTS] = call;
+		TAILQ_REMOVE(&lane->unsent, call, entry);
+		TAILQ_INSERT_TAIL(&lane->unanswered, call, entry);
+		if (!call->has_xid)
+			assign_xid(client, call);
 		connection_commit(&lane->connection,
 				  request_encode(&call->request, call->xid, &credential, record));
 	}
@@ -121,7 +152,7 @@ static bool
 send_batch(struct client *client, struct lane *lane)
 {
 	fill_batch(client, lane);
-	return !connection_flush(&lane->connection) || !STAILQ_EMPTY(&lane->unsent);
+	return !connection_flush(&lane->connection) || !TAILQ_EMPTY(&lane->unsent);
 }
 
 static void
@@ -136,13 +167,15 @@ handle_record(struct client *client, const uint8_t *record, size_t size, int64_t
 	if (call == NULL || call->xid != xid)
 		errx(EXIT_FAILURE, "a reply has XID %#x, which no call in flight has", xid);
 	client->sent[xid % SLOTS] = NULL;
+	call->has_xid = false;
+	TAILQ_REMOVE(&lane_of(client, call)->unanswered, call, entry);
 	request = &call->request;
 
 	fault = reply_decode(request->procedure, record, size, &reply);
 	if (fault == NULL && reply.status == STATUS_JUKEBOX) {
 		client->jukeboxes++;
 		call->retry_at = now + JUKEBOX_DELAY;
-		STAILQ_INSERT_TAIL(&client->delayed, call, entry);
+		TAILQ_INSERT_TAIL(&client->delayed, call, entry);
 		return;
 	}
 	if (fault == NULL && reply.status != STATUS_OK && reply.status != call->tolerated)
@@ -173,10 +206,10 @@ release_delayed(struct client *client, int64_t now)
 {
 	struct call *call;
 
-	while ((call = STAILQ_FIRST(&client->delayed)) != NULL) {
+	while ((call = TAILQ_FIRST(&client->delayed)) != NULL) {
 		if (call->retry_at > now)
 			return call->retry_at;
-		STAILQ_REMOVE_HEAD(&client->delayed, entry);
+		TAILQ_REMOVE(&client->delayed, call, entry);
 		enqueue(client, call);
 	}
 	return NEVER;
@@ -193,6 +226,31 @@ wait_for_sockets(struct client *client, int64_t delay)
 		err(EXIT_FAILURE, "poll");
 }
 
+/*
+ * As Linux does, sends what had no reply again, in its order and with its XIDs. Linux may pause
+ * for seconds between attempts to connect; we do not, so the wait that we measure is the server's.
+ */
+static void
+reconnect(struct client *client, struct lane *lane)
+{
+	const struct options *options = client->options;
+	int64_t give_up = clock_now() + options->timeout;
+
+	if (!options->reconnect)
+		errx(EXIT_FAILURE, "the connection broke: %s; --reconnect would go on",
+		     lane->connection.broken);
+	connection_close(&lane->connection);
+	while (!open_lane(client, lane)) {
+		if (clock_now() >= give_up)
+			err(EXIT_FAILURE, "cannot connect to %s port %u again", options->server,
+			    client->port);
+		poll(NULL, 0, REDIAL_DELAY_MS);
+	}
+	TAILQ_CONCAT(&lane->unanswered, &lane->unsent, entry);
+	TAILQ_CONCAT(&lane->unsent, &lane->unanswered, entry);
+	client->reconnects++;
+}
+
 void
 client_poll(struct client *client, int64_t wake)
 {
@@ -206,9 +264,14 @@ client_poll(struct client *client, int64_t wake)
 			     (double)client->options->timeout / SECOND);
 		wake = earlier(wake, give_up);
 	}
-	for (unsigned i = 0; i < client->lane_count; i++)
-		client->polled[i].events =
-			send_batch(client, &client->lanes[i]) ? POLLIN | POLLOUT : POLLIN;
+	for (unsigned i = 0; i < client->lane_count; i++) {
+		struct lane *lane = &client->lanes[i];
+
+		if (lane->connection.broken != NULL)
+			reconnect(client, lane);
+		client->polled[i].fd = lane->connection.fd;
+		client->polled[i].events = send_batch(client, lane) ? POLLIN | POLLOUT : POLLIN;
+	}
 
 	wait_for_sockets(client, wake - now);
 	now = clock_now();
@@ -247,4 +310,10 @@ uint64_t
 client_jukeboxes(const struct client *client)
 {
 	return client->jukeboxes;
+}
+
+uint64_t
+client_reconnects(const struct client *client)
+{
+	return client->reconnects;
 }

@@ -1,7 +1,7 @@
 /*
  * Calls in flight over one or more connections to one port: it queues them, matches the replies,
- * and sends again what got JUKEBOX. One thread. An error that a call does not tolerate ends the
- * program with a message.
+ * and sends again what got JUKEBOX or, with --reconnect, lost its connection. One thread. An error
+ * that a call does not tolerate ends the program with a message.
  */
 #ifndef LOAD_CLIENT_H
 #define LOAD_CLIENT_H
@@ -20,8 +20,9 @@ struct call {
 
 	/* The client's own. */
 	uint32_t xid;
+	bool has_xid; /* from its first send to its reply */
 	int64_t retry_at;
-	STAILQ_ENTRY(call) entry;
+	TAILQ_ENTRY(call) entry;
 };
 
 struct client;
@@ -45,5 +46,8 @@ bool client_is_idle(const struct client *client);
 
 /* How many replies were JUKEBOX so far. */
 uint64_t client_jukeboxes(const struct client *client);
+
+/* How many broken connections were replaced so far. */
+uint64_t client_reconnects(const struct client *client);
 
 #endif

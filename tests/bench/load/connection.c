@@ -68,14 +68,14 @@ dial(const struct addrinfo *address, bool reserved_port)
 	return fd;
 }
 
-void
+bool
 connection_open(struct connection *connection, const char *server, unsigned port,
 		bool reserved_port)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	struct addrinfo *found;
 	char service[16];
-	int error;
+	int error, cause;
 
 	snprintf(service, sizeof(service), "%u", port);
 	error = getaddrinfo(server, service, &hints, &found);
@@ -84,14 +84,17 @@ connection_open(struct connection *connection, const char *server, unsigned port
 	*connection = (struct connection){ .fd = -1 };
 	for (struct addrinfo *next = found; next && connection->fd < 0; next = next->ai_next)
 		connection->fd = dial(next, reserved_port);
-	if (connection->fd < 0)
-		err(EXIT_FAILURE, "cannot connect to %s port %u", server, port);
+	cause = errno;
 	freeaddrinfo(found);
+	errno = cause;
+	if (connection->fd < 0)
+		return false;
 
 	connection->in = malloc(CAPACITY);
 	connection->out = malloc(CAPACITY);
 	if (connection->in == NULL || connection->out == NULL)
 		err(EXIT_FAILURE, "buffers");
+	return true;
 }
 
 void
@@ -125,7 +128,7 @@ connection_flush(struct connection *connection)
 	sent = send(connection->fd, connection->out + connection->out_sent,
 		    connection->out_end - connection->out_sent, MSG_DONTWAIT | MSG_NOSIGNAL);
 	if (sent < 0 && errno != EAGAIN)
-		err(EXIT_FAILURE, "cannot send to the server");
+		connection->broken = strerror(errno);
 	if (sent > 0)
 		connection->out_sent += (size_t)sent;
 	if (connection->out_sent < connection->out_end)
@@ -179,9 +182,9 @@ connection_receive(struct connection *connection)
 	got = recv(connection->fd, connection->in + connection->in_end, worth_reading(connection),
 		   MSG_DONTWAIT);
 	if (got == 0)
-		errx(EXIT_FAILURE, "the server closed the connection");
+		connection->broken = "the server closed it";
 	if (got < 0 && errno != EAGAIN)
-		err(EXIT_FAILURE, "cannot receive from the server");
+		connection->broken = strerror(errno);
 	if (got > 0)
 		connection->in_end += (size_t)got;
 }

@@ -1,6 +1,6 @@
 /*
  * One TCP connection that carries RPC records (RFC 5531 section 11), many to a system call. It
- * never blocks once open, and any failure ends the program.
+ * never blocks once open, and the owner decides what to do when it breaks.
  */
 #ifndef LOAD_CONNECTION_H
 #define LOAD_CONNECTION_H
@@ -13,13 +13,15 @@
 
 struct connection {
 	int fd;
+	const char *broken; /* why, or NULL while it works */
 	uint8_t *out;
 	size_t out_sent, out_end;
 	uint8_t *in;
 	size_t in_start, in_end;
 };
 
-void connection_open(struct connection *connection, const char *server, unsigned port,
+/* Returns false, with errno set, if the server cannot be reached. */
+bool connection_open(struct connection *connection, const char *server, unsigned port,
 		     bool reserved_port);
 void connection_close(struct connection *connection);
 

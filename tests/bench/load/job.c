@@ -1,9 +1,19 @@
 #include "job.h"
 
 #include <err.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "work.h"
+
+static volatile sig_atomic_t ended_early;
+
+void
+jobs_end_early(int signal_number)
+{
+	(void)signal_number;
+	ended_early = true;
+}
 
 static void
 take_reply(void *owner, const struct reply *reply)
@@ -93,7 +103,8 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 		jobs[i].next_start = start;
 
 	for (now = start;; now = clock_now()) {
-		bool stopping = (now >= deadline && jobs->started > 0) || reached_limit(jobs);
+		bool time_is_up = now >= deadline || (ended_early && jobs->limit == 0);
+		bool stopping = (time_is_up && jobs->started > 0) || reached_limit(jobs);
 		int64_t wake = NEVER;
 
 		for (struct job *job = jobs; job < jobs + count; job++) {

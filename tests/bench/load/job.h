@@ -50,6 +50,7 @@ struct job {
 	uint64_t bytes;
 	uint64_t calls;
 	uint64_t rewrites;
+	int64_t longest_commit; /* 0 if there was none */
 	int64_t elapsed;
 	uint64_t steady_bytes; /* as above, but only until the job began to stop */
 	int64_t steady_elapsed;
@@ -68,6 +69,9 @@ struct job {
  * job has reached its limit, and then finish what they began.
  */
 void jobs_run(struct job *jobs, size_t count, int64_t duration);
+
+/* A signal handler: from now on, jobs that go by the time start no more operations. */
+void jobs_end_early(int signal_number);
 
 /* Sends the stream's request, and hands the reply to `step`. */
 void stream_call(struct stream *stream, stream_step *step);

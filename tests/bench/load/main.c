@@ -2,6 +2,7 @@
  * loadgen, a raw NFSv3 client for benchmarks. It shares no code with the daemon, and batches its
  * calls so as to cost far less than any server that it measures.
  */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "folder.h"
@@ -33,7 +34,7 @@ main_job(struct mount *mount)
 		.limit = options->count,
 	};
 
-	if (job.work == &work_make && options->files > 0) {
+	if ((job.work == &work_make || job.work == &work_remove) && options->files > 0) {
 		job.limit = options->files;
 	} else if (job.work == &work_make) {
 		job.work = &work_write;
@@ -67,9 +68,10 @@ measure(struct mount *mount)
 	struct job warm_up = main_job(mount);
 	struct job jobs[2] = { main_job(mount) };
 	struct report report = { .main = &jobs[0] };
+	const struct work *work = work_find(options->work);
 	uint64_t earlier_jukeboxes;
 
-	if (options->warm_up > 0 && work_find(options->work) != &work_make) {
+	if (options->warm_up > 0 && work != &work_make && work != &work_remove) {
 		warm_up.limit = 0;
 		jobs_run(&warm_up, 1, options->warm_up);
 		report.warm_up = &warm_up;
@@ -81,6 +83,7 @@ measure(struct mount *mount)
 	earlier_jukeboxes = client_jukeboxes(mount->client);
 	jobs_run(jobs, report.beside != NULL ? 2 : 1, options->time);
 	report.jukeboxes = client_jukeboxes(mount->client) - earlier_jukeboxes;
+	report.reconnects = client_reconnects(mount->client);
 	if (options->json)
 		report_json(&report);
 	else
@@ -90,6 +93,7 @@ measure(struct mount *mount)
 int
 main(int argc, char **argv)
 {
+	const struct sigaction end_early = { .sa_handler = jobs_end_early, .sa_flags = SA_RESTART };
 	struct options options;
 	struct mount mount;
 
@@ -98,6 +102,7 @@ main(int argc, char **argv)
 		folder_make(&options);
 		return EXIT_SUCCESS;
 	}
+	sigaction(SIGUSR1, &end_early, NULL);
 	mount = mount_export(&options);
 	measure(&mount);
 	client_close(mount.client);

@@ -50,6 +50,8 @@ static const struct row {
 	{ "uid", NUMBER, FIELD(uid), 0, UINT32_MAX, NULL, "call as this user, not as ourselves" },
 	{ "gid", NUMBER, FIELD(gid), 0, UINT32_MAX, NULL, "and with this group" },
 	{ "timeout", TIME, FIELD(timeout), 0, 0, "30", "fail when no call finishes for so long" },
+	{ "reconnect", FLAG, FIELD(reconnect), 0, 0, NULL,
+	  "replace a broken connection, and resend" },
 	{ "work", TEXT, FIELD(work), 0, 0, "read", "one of the works below" },
 	{ "file", TEXT, FIELD(file), 0, 0, "loadgen", "the file, or the folder of --files" },
 	{ "files", NUMBER, FIELD(files), 1, UINT32_MAX, NULL, "files in it, named 0, 1, ..." },
@@ -77,7 +79,8 @@ print_help(void)
 {
 	puts("Usage: loadgen [OPTION]...\n"
 	     "Loads an NFSv3 server, and reports rate and latency. The time measured includes\n"
-	     "waiting for the last replies. Sizes take K, M and G, in powers of 1024.\n");
+	     "waiting for the last replies. Sizes take K, M and G, in powers of 1024.\n"
+	     "Latency counts from before a call's first send. SIGUSR1 ends --time early.\n");
 	for (const struct row *row = rows; row < rows + ROW_COUNT; row++) {
 		printf("  --%s %-*s %s", row->name, 18 - (int)strlen(row->name),
 		       placeholders[row->kind], row->help);
@@ -156,8 +159,8 @@ check_work(const struct options *options, const char *name)
 
 	if (work == NULL)
 		errx(EXIT_USAGE, "unknown work \"%s\"; --help lists them", name);
-	if (work == &work_files && options->files == 0)
-		errx(EXIT_USAGE, "the work \"files\" needs --files");
+	if ((work == &work_files || work == &work_remove) && options->files == 0)
+		errx(EXIT_USAGE, "the work \"%s\" needs --files", name);
 	return work;
 }
 

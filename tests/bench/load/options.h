@@ -29,6 +29,7 @@ struct options {
 	uint64_t uid;
 	uint64_t gid;
 	int64_t timeout;
+	bool reconnect;
 
 	const char *work;
 	const char *file;

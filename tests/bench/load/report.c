@@ -44,6 +44,10 @@ report_text(const struct report *report)
 	print_job(job);
 	if (report->beside != NULL)
 		print_job(report->beside);
+	if (job->longest_commit > 0)
+		printf("longest COMMIT %.2f ms\n", (double)job->longest_commit / 1e6);
+	if (report->reconnects > 0)
+		printf("%" PRIu64 " broken connections replaced\n", report->reconnects);
 	if (job->rewrites > 0)
 		printf("%" PRIu64 " writes sent again, as the verifier changed\n", job->rewrites);
 	if (report->jukeboxes > 0)
@@ -84,6 +88,8 @@ job_to_json(const struct job *job)
 	set_real(object, "p50_ms", latency_ms(job, 50));
 	set_real(object, "p99_ms", latency_ms(job, 99));
 	set_real(object, "max_ms", latency_ms(job, 100));
+	if (job->longest_commit > 0)
+		set_real(object, "max_commit_ms", (double)job->longest_commit / 1e6);
 	return object;
 }
 
@@ -93,6 +99,7 @@ report_json(const struct report *report)
 	json_t *object = job_to_json(report->main);
 
 	set_count(object, "jukeboxes", report->jukeboxes);
+	set_count(object, "reconnects", report->reconnects);
 	if (report->beside != NULL)
 		json_object_set_new(object, "beside", job_to_json(report->beside));
 	if (report->warm_up != NULL)

@@ -9,6 +9,7 @@ struct report {
 	const struct job *beside;  /* or NULL */
 	const struct job *warm_up; /* or NULL */
 	uint64_t jukeboxes;
+	uint64_t reconnects;
 };
 
 void report_text(const struct report *report);

@@ -10,8 +10,8 @@
 #include "pattern.h"
 
 const struct work *const works[] = {
-	&work_read,   &work_random, &work_files, &work_getattr,
-	&work_lookup, &work_write,  &work_make,  NULL,
+	&work_read,  &work_random, &work_files,  &work_getattr, &work_lookup,
+	&work_write, &work_make,   &work_remove, NULL,
 };
 
 const struct work *

@@ -26,7 +26,7 @@ struct work {
 };
 
 extern const struct work work_read, work_random, work_files, work_getattr, work_lookup, work_write,
-	work_make;
+	work_make, work_remove;
 
 /* Ends in NULL. */
 extern const struct work *const works[];

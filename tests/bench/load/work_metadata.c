@@ -30,6 +30,13 @@ start_lookup(struct stream *stream, uint64_t index)
 	stream_call(stream, stream_finish);
 }
 
+static void
+start_remove(struct stream *stream, uint64_t index)
+{
+	work_name_file(stream, PROC_REMOVE, index);
+	stream_call(stream, stream_finish);
+}
+
 const struct work work_getattr = {
 	.name = "getattr",
 	.help = "GETATTR of --file",
@@ -42,4 +49,12 @@ const struct work work_lookup = {
 	.help = "LOOKUP of --file, or of its --files at random",
 	.prepare = work_find_target,
 	.start = start_lookup,
+};
+
+const struct work work_remove = {
+	.name = "remove",
+	.help = "REMOVE each of --files once, whatever the time",
+	.writes = true,
+	.prepare = work_find_target,
+	.start = start_remove,
 };

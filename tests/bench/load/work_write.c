@@ -25,6 +25,7 @@ struct extents {
 
 struct writer {
 	struct call commit;
+	int64_t commit_started;
 	struct extents uncommitted; /* acknowledged since the last COMMIT was sent */
 	struct extents committing;  /* empty unless a COMMIT is in flight */
 	struct extents lost;
@@ -77,8 +78,11 @@ take_commit(void *owner, const struct reply *reply)
 	struct job *job = owner;
 	struct writer *writer = job->state;
 	size_t lost_before = writer->lost.count;
+	int64_t took = clock_now() - writer->commit_started;
 
 	job->calls++;
+	if (took > job->longest_commit)
+		job->longest_commit = took;
 	for (size_t i = 0; i < writer->committing.count; i++)
 		if (writer->committing.items[i].verifier != reply->verifier)
 			push(&writer->lost, writer->committing.items[i]);
@@ -156,6 +160,7 @@ settle(struct job *job, bool last)
 	writer->committing = writer->uncommitted;
 	writer->uncommitted = spare;
 	writer->uncommitted_bytes = 0;
+	writer->commit_started = clock_now();
 	client_submit(job->mount->client, &writer->commit);
 }
 

@@ -1,0 +1,88 @@
+"""The driver that silences a busy link under load, mends it, and watches it come back."""
+
+import math
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+from .drivers import Driver, Run, Sample, loadgen_command, sample_of
+from .lab import Failure, Lab
+from .process import PATIENCE, stop
+
+CUT_SECONDS = 4  # longer than any wait that a target allows, or the mending would meet it
+WATCH_SECONDS = 6  # likewise longer than the target for a link's return
+
+_SURVEY_SECONDS = 0.4
+_DATA = 2**20  # bytes; probes, checks and TCP's retransmissions stay far below it
+_LOADGEN_SECONDS = 120  # only a bound: a signal ends the load
+
+
+def _carried(lab: Lab, before: dict[int, int]) -> dict[int, int]:
+    """The links that have carried data since, and how much."""
+    moved = {link: total - before[link] for link, total in lab.traffic().items()}
+    return {link: amount for link, amount in moved.items() if amount >= _DATA}
+
+
+def _happens(condition: Callable[[], bool], within: float) -> bool:
+    deadline = time.monotonic() + within
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.03)
+    return True
+
+
+def _busy_links(lab: Lab) -> dict[int, int]:
+    """Waits for the load to begin, and then sees where it goes."""
+    at_start = lab.traffic()
+    if not _happens(lambda: bool(_carried(lab, at_start)), PATIENCE):
+        raise Failure("the load did not begin")
+    before = lab.traffic()
+    time.sleep(_SURVEY_SECONDS)
+    if not (busy := _carried(lab, before)):
+        raise Failure("no link is busy, so a cut would show nothing")
+    return busy
+
+
+def _cut_and_mend(lab: Lab, await_return: bool) -> Sample:
+    busy = _busy_links(lab)
+    link = max(busy, key=lambda number: busy[number])
+    with lab.silenced(link):
+        time.sleep(CUT_SECONDS)
+        # The clock starts before the mending does, so the figure errs on the long side.
+        before, mended = lab.traffic(), time.monotonic()
+    sample: Sample = {"cut_link": link, "busy_links": len(busy)}
+    if await_return:
+        returned = _happens(lambda: link in _carried(lab, before), WATCH_SECONDS)
+        sample["return_s"] = time.monotonic() - mended if returned else math.inf
+    return sample
+
+
+def _finish(loadgen: subprocess.Popen[bytes]) -> None:
+    loadgen.send_signal(signal.SIGUSR1)
+    try:
+        status = loadgen.wait(_LOADGEN_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Failure("loadgen did not finish") from None
+    if status != 0:
+        raise Failure(f"loadgen exited with {status}")
+
+
+def outage(arguments: str, await_return: bool = False) -> Driver:
+    """The load goes on until the link is mended, or with `await_return` until it is used again."""
+
+    def drive(run: Run) -> Sample:
+        log = run.lab.home / "loadgen.log"
+        timing = f"--reconnect --warm-up 0 --time {_LOADGEN_SECONDS}"
+        loadgen = run.lab.spawn(loadgen_command(run, f"{timing} {arguments}"), log)
+        try:
+            sample = _cut_and_mend(run.lab, await_return)
+            _finish(loadgen)
+        except Failure as failure:
+            raise Failure(f"{failure}\n{log.read_text(errors='replace').strip()}") from None
+        finally:
+            stop(loadgen)
+        return sample_of(log.read_text()) | sample
+
+    return drive
