@@ -143,8 +143,8 @@ def test_arguments_reach_the_nas_unchanged(link, nfs):
         "mode": 0o4711,
         "uid": 2**32 - 2,
         "size": 2**40 + 1,
-        "atime": {"how": p.SERVER_TIME},
-        "mtime": {"how": p.CLIENT_TIME, "time": {"seconds": 2**31 + 5, "nanoseconds": 999999999}},
+        "mtime": {"how": p.SERVER_TIME},
+        "atime": {"how": p.CLIENT_TIME, "time": {"seconds": 2**31 + 5, "nanoseconds": 999999999}},
     }
     what = {"type": p.BLOCK_DEVICE, "attrs": attrs, "device": {"major": 259, "minor": 70000}}
     sent = nfs.start(p.MKNOD, dir=nfs.root, name="device", what=what)
