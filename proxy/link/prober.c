@@ -13,6 +13,9 @@
 /* Doubles from link_timeout while the NAS accepts and says nothing: it may only be slow. */
 #define MAX_PATIENCE (30 * SECOND)
 
+/* Tried while rpcbind hangs and has not named a port in this run. The identity is checked there. */
+#define USUAL_NFS_PORT 2049
+
 static void begin_step(struct prober *prober, enum prober_step step);
 
 static void
@@ -55,10 +58,13 @@ give_up(struct prober *prober, enum finding finding, const char *reason)
 static void
 fail_step(struct prober *prober, enum finding finding, const char *reason)
 {
-	bool knows_port = address_port(&prober->endpoints.server) != 0;
+	union address *server = &prober->endpoints.server;
+	bool knows_port = address_port(server) != 0;
 
-	if (prober->step < STEP_CHECK && knows_port && prober->expected != NULL &&
-	    finding != FINDING_REFUSED) {
+	if (prober->step < STEP_CHECK && prober->expected != NULL && finding != FINDING_REFUSED &&
+	    (knows_port || finding == FINDING_UNANSWERED)) {
+		if (!knows_port)
+			address_set_port(server, USUAL_NFS_PORT);
 		prober->identity.handle = prober->expected->handle;
 		begin_step(prober, STEP_CHECK);
 	} else {
