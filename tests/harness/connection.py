@@ -89,6 +89,10 @@ class Connection:
         self.send(rpc.record(message) if self._is_stream else message)
         return pending
 
+    def repeat(self, call: rpc.Call) -> Pending:
+        """Sends a call again, XID and all, as a client does that has had no reply."""
+        return self.start(call.procedure, who=call.credential, xid=call.xid, body=call.body)
+
     def call(self, procedure: Procedure, **args: Any) -> Any:
         return self.start(procedure, **args).result()
 

@@ -1,11 +1,13 @@
 """One nfsplusd, over all its restarts: its conf file, state, log and status."""
 
+import contextlib
 import json
 import re
 import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,23 +50,33 @@ class Daemon:
         assert self._process, "nfsplusd is not running"
         return self._process.pid
 
-    def start(self) -> None:
-        """Returns once it serves. Its links may still be down."""
+    def start(self, wrapper: Sequence[str] = ()) -> None:
+        """Returns once it serves. Its links may still be down. A `wrapper` must end in an exec."""
         assert not self._process, "nfsplusd is running"
         earlier = self.log.count("listening on")
         command = [*DIES_WITH_US, str(programs.path_of("nfsplusd")), "-c", str(self.conf_file)]
         with self._log_file.open("ab") as log:
-            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+            self._process = subprocess.Popen([*wrapper, *command], stdout=log, stderr=log)
         wait_until(
             lambda: self._is_alive() and self.log.count("listening on") > earlier,
             "nfsplusd to listen",
         )
 
     def stop(self) -> None:
-        self._end(signal.SIGTERM, expected=0)
+        with self._ending(signal.SIGTERM, expected=0):
+            pass
+
+    @contextlib.contextmanager
+    def stopping(self) -> Iterator[None]:
+        """The block runs between SIGTERM and the exit."""
+        earlier = self.log.count("stopping")
+        with self._ending(signal.SIGTERM, expected=0):
+            wait_until(lambda: self.log.count("stopping") > earlier, "nfsplusd to take SIGTERM")
+            yield
 
     def kill(self) -> None:
-        self._end(signal.SIGKILL, expected=-signal.SIGKILL)
+        with self._ending(signal.SIGKILL, expected=-signal.SIGKILL):
+            pass
 
     def restart(self, exports: str | None = None) -> None:
         """Stops it if it runs, and starts it with the same state."""
@@ -91,11 +103,13 @@ class Daemon:
         assert status is None, f"nfsplusd has exited with status {status}:\n{self.log}"
         return True
 
-    def _end(self, how: signal.Signals, expected: int) -> None:
+    @contextlib.contextmanager
+    def _ending(self, how: signal.Signals, expected: int) -> Iterator[None]:
         assert self._process and self._is_alive()
         process, self._process = self._process, None
         process.send_signal(how)
         try:
+            yield
             status = process.wait(PATIENCE)
         finally:
             process.kill()
@@ -149,6 +163,9 @@ class Daemon:
             )
 
         wait_until(reached, f"{server} to be {state} {reason}")
+
+    def wait_for_log(self, pattern: str) -> None:
+        wait_until(lambda: re.search(pattern, self.log), f"the log to say {pattern}")
 
     def wait_all_up(self) -> None:
         def reached() -> bool:

@@ -9,7 +9,7 @@ from .connection import Connection
 from .daemon import Daemon
 from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT
-from .relay import USUAL_PORTS, Relay
+from .relay import USUAL_PORTS, Bundle, Relay
 from .rpcbind import Rpcbind
 
 
@@ -81,6 +81,9 @@ class Lab(contextlib.ExitStack):
 
     def links(self, count: int) -> list[Relay]:
         return [self.link() for _ in range(count)]
+
+    def bundle(self, count: int = 2) -> Bundle:
+        return Bundle(self.links(count))
 
     def rpcbind(self) -> Rpcbind:
         return self._services.enter_context(contextlib.closing(Rpcbind()))

@@ -1,6 +1,11 @@
 """Addresses and packet loss on the test's own loopback interface."""
 
+import subprocess
+
 from .namespaces import run
+
+_FIELDS = {"to": "daddr", "from": "saddr"}
+DIRECTIONS = list(_FIELDS)  # of a packet, with respect to an address
 
 
 def add_address(address: str) -> None:
@@ -13,13 +18,36 @@ def _table(address: str) -> str:
     return "inet cut_" + address.replace(".", "_").replace(":", "_")
 
 
-def cut(address: str) -> None:
-    """Drops the address's packets on arrival, so that no sender sees an error."""
+def _drop(address: str, directions: list[str], condition: str = "") -> None:
+    """Drops packets on arrival, so that no sender sees an error."""
     ip = "ip6" if ":" in address else "ip"
-    rules = f"{ip} saddr {address} drop; {ip} daddr {address} drop;"
+    rules = " ".join(f"{ip} {_FIELDS[way]} {address} {condition} drop;" for way in directions)
     chain = f"chain arrive {{ type filter hook prerouting priority -300; {rules} }}"
     run("nft", f"table {_table(address)} {{ {chain}; }}")
 
 
+def cut(address: str) -> None:
+    _drop(address, DIRECTIONS)
+
+
+def use_ethernet_packets() -> None:
+    """Loopback would carry 64 KiB in one packet. Call it before any connection is made."""
+    run("ip", "link", "set", "lo", "mtu", "1500", "gso_max_segs", "1")
+
+
+def lose_one_in_20(address: str, direction: str) -> None:
+    _drop(address, [direction], "numgen inc mod 20 == 0")
+
+
+def pass_only_small(address: str, direction: str) -> None:
+    _drop(address, [direction], "meta length > 1000")
+
+
 def mend(address: str) -> None:
     run("nft", f"delete table {_table(address)}")
+
+
+def bytes_queued_for(address: str) -> int:
+    """What TCP has yet to deliver to an IPv4 address, from closed sockets too."""
+    listing = subprocess.check_output(["ss", "-Htn", "dst", address], text=True)
+    return sum(int(line.split()[2]) for line in listing.splitlines())

@@ -32,6 +32,7 @@ class Peer:
 class Seen:
     call: rpc.Call
     peer: Peer
+    time: float
 
 
 class Relay:
@@ -58,6 +59,10 @@ class Relay:
 
     def count(self, match: Match = None) -> int:
         return len(self.seen(match))
+
+    def times(self, match: Match = None) -> list[float]:
+        """When the calls came, by time.monotonic()."""
+        return [seen.time for seen in list(self.log) if matches(match, seen.call)]
 
     def go_silent(self) -> Rule:
         """Accepts connections and reads calls, but answers none until the rule is lifted."""
@@ -127,6 +132,35 @@ class Relay:
             splice.pass_calls()
 
 
+class Bundle:
+    """Links with one set of rules, for when it does not matter which of them a call takes."""
+
+    def __init__(self, links: list[Relay]) -> None:
+        self.links = links
+        self.calls = Rules()
+        self.replies = Rules()
+        for link in links:
+            link.calls, link.replies = self.calls, self.replies
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.links))
+
+    def seen(self, match: Match = None) -> list[rpc.Call]:
+        return [call for link in self.links for call in link.seen(match)]
+
+    def count(self, match: Match = None) -> int:
+        return len(self.seen(match))
+
+    def times(self, match: Match = None) -> list[float]:
+        return sorted(when for link in self.links for when in link.times(match))
+
+    def carrier(self, rule: Rule) -> Relay:
+        """Waits for the rule to meet a message, and returns the link on which it did."""
+        rule.wait()
+        (link,) = (link for link in self.links if link.seen(lambda call: call is rule.met[0]))
+        return link
+
+
 class _Splice:
     """A connection from the daemon, joined to one to the node. A thread reads each."""
 
@@ -145,7 +179,7 @@ class _Splice:
                 data = rpc.read_record(stream)
                 call = rpc.Call.unpack(data)
                 self._in_flight[call.xid] = call
-                self._relay.log.append(Seen(call, self._peer))
+                self._relay.log.append(Seen(call, self._peer, time.monotonic()))
                 self._relay.calls.forward(Message(call, data, self._to_back, self._to_front))
 
     def pass_replies(self) -> None:

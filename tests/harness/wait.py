@@ -1,4 +1,4 @@
-"""Waiting for a condition. No test sleeps for a fixed time."""
+"""Waiting for a condition. A test waits for a fixed time only to see that nothing happens."""
 
 import time
 from collections.abc import Callable
@@ -14,3 +14,8 @@ def wait_until(condition: Callable[[], object], what: str, patience: float = PAT
             raise TimeoutError(f"waited {patience:g} s for {what}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
+
+
+def outlast(seconds: float) -> None:
+    """Gives a timer of the daemon the time to go off, for a test that it then does no harm."""
+    time.sleep(seconds)

@@ -1,0 +1,158 @@
+"""A mutation that was abandoned on a link cannot undo a later one."""
+
+import time
+
+import pytest
+
+from harness import network
+from harness import protocol as p
+from harness.client import succeeded
+from harness.conf import export
+from harness.wait import outlast
+
+MUTATING = (p.WRITE, p.SETATTR, p.CREATE, p.MKDIR)
+
+
+@pytest.fixture
+def links(lab, nas):
+    nas.put("/data/file", b"........")
+    return lab.bundle()
+
+
+def start_proxy(lab, links, fence):
+    proxy = lab.proxy(export("/data", links, link_timeout="30s", write_fence=fence), threads=2)
+    return proxy, proxy.mount()
+
+
+def write(nfs, data=b"new"):
+    return nfs.start_write(nfs.find("file"), 0, data, p.FILE_SYNC)
+
+
+def truncate(nfs):
+    return nfs.start(p.SETATTR, handle=nfs.find("file"), attrs={"size": 0})
+
+
+def overwrite(nfs):
+    how = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
+    return nfs.start(p.CREATE, dir=nfs.root, name="file", how=how)
+
+
+def mkdir(nfs, name="folder"):
+    return nfs.start(p.MKDIR, dir=nfs.root, name=name)
+
+
+def rmdir(nfs):
+    return nfs.start(p.RMDIR, dir=nfs.root, name="folder")
+
+
+def stall(links, nfs, mutation):
+    """The NAS sits on the first copy. Returns the client's call, and that copy's link."""
+    sitting = links.calls.drop(lambda call: call.procedure in MUTATING, times=1)
+    pending = mutation(nfs)
+    return pending, links.carrier(sitting)
+
+
+CONFLICTS = [
+    (write, write),
+    (write, truncate),
+    (write, overwrite),
+    (truncate, write),
+    (overwrite, write),
+    (mkdir, rmdir),
+]
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("earlier, later", CONFLICTS)
+def test_a_conflicting_call_waits_for_the_fence(lab, links, earlier, later):
+    proxy, nfs = start_proxy(lab, links, "700ms")
+    pending, link = stall(links, nfs, earlier)
+    abandoned = time.monotonic()
+    link.refuse()
+    succeeded(pending)
+    pending = later(proxy.resume(nfs))
+    succeeded(pending)
+    assert links.times(pending.call.procedure)[-1] >= abandoned + 0.7
+
+
+@pytest.mark.parametrize("earlier, later", [(write, write), (write, truncate), (mkdir, rmdir)])
+@pytest.mark.parametrize("retried", [False, True], ids=["waiting", "retried"])
+def test_a_fence_outlives_the_daemon(lab, links, earlier, later, retried):
+    proxy, nfs = start_proxy(lab, links, "700ms")
+    pending, link = stall(links, nfs, earlier)
+    abandoned = time.monotonic()
+    if retried:
+        link.refuse()
+        succeeded(pending)
+    proxy.kill()
+    proxy.start()
+    nfs = proxy.resume(nfs)
+    if not retried:
+        succeeded(nfs.connection.repeat(pending.call))
+    pending = later(nfs)
+    succeeded(pending)
+    assert links.times(pending.call.procedure)[-1] >= abandoned + 0.7
+
+
+def test_all_else_passes_a_fence(lab, links):
+    proxy, nfs = start_proxy(lab, links, "1h")
+    pending, link = stall(links, nfs, write)
+    link.refuse()
+    succeeded(pending)
+    file = nfs.find("file")
+    fenced = nfs.start_write(file, 2, b"!")
+    nfs.write(file, 3, b"after")
+    nfs.commit(file)
+    nfs.write(nfs.create("other"), 0, b"new")
+    succeeded(mkdir(nfs))
+    assert nfs.read(file) == b"newafter"
+    assert not fenced.done
+    proxy.kill()
+
+
+@pytest.mark.parametrize("fenced", [True, False])
+def test_an_orderly_stop_passes_on_only_a_fence_that_stands(lab, links, fenced):
+    proxy, nfs = start_proxy(lab, links, "1h")
+    if fenced:
+        pending, link = stall(links, nfs, write)
+        link.reset()
+        succeeded(pending)
+    proxy.restart()
+    proxy.wait_all_up()
+    nfs = proxy.resume(nfs)
+    pending = write(nfs, b"end")
+    if fenced:
+        outlast(0.3)
+        assert not pending.done
+        proxy.kill()
+    else:
+        succeeded(pending)
+
+
+@pytest.mark.parametrize("end", ["timeout", "kill"])
+def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
+    a, b = lab.links(2)
+    nas.put("/data/file")
+    b.refuse()
+    proxy = lab.daemon(export("/data", a, b, link_timeout="1s", write_fence="0s"), threads=1)
+    proxy.start()
+    nfs = proxy.mount()
+    succeeded(write(nfs, b"one"))
+    file = nfs.find("file")
+    a.cut()
+    old = nfs.start_write(file, 0, b"old".ljust(4096), p.FILE_SYNC)
+    nfs.call(p.NULL)
+    if end == "kill":
+        proxy.kill()
+        proxy.start()
+        nfs = proxy.resume(nfs)
+        old = nfs.connection.repeat(old.call)
+    b.listen()
+    proxy.wait_for(a, "down")
+    succeeded(old)
+    succeeded(write(nfs, b"new"))
+    assert network.bytes_queued_for(a.address) < 1000
+    a.mend()
+    proxy.wait_for(a, "up")
+    assert [call.args.data for call in a.seen(p.WRITE)] == [b"one"]
+    assert nfs.read(file) == b"new".ljust(4096)
