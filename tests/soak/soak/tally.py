@@ -1,0 +1,34 @@
+"""The figures of a run."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Tally:
+    seconds: float = 0
+    faults: Counter[str] = field(default_factory=Counter)
+    operations: int = 0
+    bytes_verified: int = 0
+    longest_stall: float = 0
+    errors: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.seconds += other.seconds
+        self.faults += other.faults
+        self.operations += other.operations
+        self.bytes_verified += other.bytes_verified
+        self.longest_stall = max(self.longest_stall, other.longest_stall)
+        self.errors += other.errors
+
+    def describe(self, title: str) -> str:
+        kinds = ", ".join(f"{kind}: {count}" for kind, count in sorted(self.faults.items()))
+        lines = [
+            f"{title}: {'FAILED' if self.errors else 'passed'} after {self.seconds:.0f} s",
+            f"faults          {self.faults.total()} ({kinds})",
+            f"operations      {self.operations:,}",
+            f"bytes verified  {self.bytes_verified:,}",
+            f"longest stall   {self.longest_stall:.1f} s",
+            f"errors          {len(self.errors)}",
+        ]
+        return "\n  ".join(lines + self.errors)

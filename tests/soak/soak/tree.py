@@ -1,0 +1,27 @@
+"""What a folder holds, in a form that is small enough to leave the guest."""
+
+import hashlib
+from pathlib import Path
+
+from . import Failure
+
+Tree = dict[str, str]
+
+
+def fingerprint(content: bytes) -> str:
+    return f"{len(content)} bytes, SHA-1 {hashlib.sha1(content).hexdigest()}"
+
+
+def check_tree(top: Path, expected: Tree) -> None:
+    """Fails unless there is just that in the workers' folders."""
+    found = {
+        str(path.relative_to(top)): fingerprint(path.read_bytes()) if path.is_file() else "no file"
+        for path in top.glob("worker*/*")
+    }
+    wrong = [
+        f"{name} is {found.get(name, 'absent')}, but should be {expected.get(name, 'absent')}"
+        for name in sorted({*found, *expected})
+        if found.get(name) != expected.get(name)
+    ]
+    if wrong or not found:
+        raise Failure("on the NAS's disk, " + ("; ".join(wrong) or "there are no files"))

@@ -1,0 +1,111 @@
+"""One run against one NAS."""
+
+import argparse
+import contextlib
+import json
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+from . import Failure
+from .faults import OPENING, Faults
+from .guest import GUEST, PATIENCE, Guest
+from .lab import TOP, Lab
+from .nas import KINDS
+from .tally import Tally
+from .tree import check_tree
+
+STEPS_BETWEEN_FAULTS = 5
+# Slow enough that a fault finds calls on the wire.
+LINK_RATE = "50mbit"
+
+
+class Trial:
+    def __init__(self, kind: str, options: argparse.Namespace, lab: Lab, tally: Tally) -> None:
+        self._options = options
+        self._seed = f"{options.seed} {kind}"
+        self._lab = lab
+        self._nas = KINDS[kind](lab)
+        self._tally = tally
+        self._report: dict[str, Any] = {}
+
+    def run(self, seconds: float) -> None:
+        self._lab.run(GUEST, "--prepare")
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._lab.netlab, "down")
+            stack.callback(self._nas.stop)
+            self._nas.start()
+            self._lab.netlab("rate", "all", LINK_RATE)
+            self._client = Guest(self._lab, "run", self._write_job(), GUEST_MB="1024")
+            stack.callback(self._client.cut_power)
+            self._nas.await_ready()
+            self._client.listen()
+            self._torment(seconds)
+            self._tell("finish")
+            self._await(lambda: self._report["running"] == 0)
+            self._tell("unmount")
+            check_tree(self._nas.disk(), self._report["tree"])
+
+    def _write_job(self) -> Path:
+        """With copies of the programs, so that the build may change during a run."""
+        folder = self._lab.folder
+        for program in ("nfsplusd", "nfsplus"):
+            shutil.copy(self._options.build / program, folder)
+        conf = ["[export /data]", f"servers = {self._nas.servers}", *self._options.conf]
+        (folder / "nfsplus.conf").write_text("\n".join(conf) + "\n")
+        self._lab.run(folder / "nfsplusd", "--check", "-c", folder / "nfsplus.conf")
+        agent = ["env", f"PYTHONPATH={TOP}/tests/soak", "/usr/bin/python3", "-BS", "-m"]
+        (folder / "job").write_text(shlex.join([*agent, "soak.agent", str(folder), self._seed]))
+        return folder / "job"
+
+    def _torment(self, seconds: float) -> None:
+        faults = Faults(self._seed, self._lab, self._nas, self._tell, self._tally.faults)
+        self._await_work()
+        start = time.monotonic()
+        while self._tally.seconds < seconds or self._tally.faults.total() < len(OPENING):
+            faults.strike()
+            self._await_work()
+            if self._options.rest:
+                self._tell("rest")
+                time.sleep(self._options.rest)
+                self._await_work(1)
+            self._tally.seconds = time.monotonic() - start
+
+    def _tell(self, command: str) -> None:
+        self._report = json.loads(self._client.ask(command))
+        if "failure" in self._report:
+            raise Failure(self._report["failure"])
+        self._tally.operations = sum(self._report["steps"])
+        self._tally.bytes_verified = self._report["bytes_verified"]
+        self._tally.longest_stall = self._report["longest_stall"]
+
+    def _await_work(self, steps: int = STEPS_BETWEEN_FAULTS) -> None:
+        """Until every worker has got on."""
+        self._tell("work")
+        goals = [done + steps for done in self._report["steps"]]
+        self._await(lambda: all(done >= goal for done, goal in zip(self._report["steps"], goals)))
+
+    def _await(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            if time.monotonic() > deadline:
+                raise Failure(f"a worker is stuck, {PATIENCE} s after the last fault was mended")
+            time.sleep(0.2)
+            self._tell("report")
+
+
+def run_trial(kind: str, seconds: float, options: argparse.Namespace) -> Tally:
+    tally = Tally()
+    log = options.logs / f"soak-{kind}.log"
+    with tempfile.TemporaryDirectory(prefix="soak-", dir="/var/tmp") as folder:
+        lab = Lab(Path(folder), log)
+        try:
+            Trial(kind, options, lab, tally).run(seconds)
+        except (Failure, OSError, subprocess.CalledProcessError) as error:
+            tally.errors.append(f"{error} (seed {options.seed}; see {log})")
+        lab.log.close()
+    return tally

@@ -1,0 +1,169 @@
+"""One process's work on the files of its own folder, and its model of them."""
+
+import hashlib
+import os
+import random
+from typing import Callable
+
+from . import Failure
+from .tree import Tree, fingerprint
+
+NAMES = [f"file{number}" for number in range(6)]
+LARGEST_WRITE = 3 << 19
+LARGEST_OFFSET = 2 << 20
+
+
+def difference(expected: bytes, found: bytes) -> str:
+    wrong = [at for at, (one, other) in enumerate(zip(expected, found)) if one != other]
+    text = f"{len(found)} bytes where {len(expected)} are expected"
+    if wrong:
+        zeros = sum(found[at] == 0 for at in wrong)
+        text += f"; {len(wrong)} differ, from {wrong[0]} to {wrong[-1]}, and {zeros} of those are 0"
+    return text
+
+
+class Worker:
+    """Works in the current folder. Files stay open, with dirty pages, from step to step."""
+
+    def __init__(self, seed: str) -> None:
+        self._random = random.Random(seed)
+        self._noise = hashlib.shake_128(seed.encode()).digest(2 * LARGEST_WRITE)
+        self._model: dict[str, bytearray] = {}
+        self._open: dict[str, int] = {}
+        self.history: list[str] = []
+        self.bytes_verified = 0
+
+    def step(self) -> None:
+        weights: dict[Callable[[str], None], int] = {
+            self._append: 3,
+            self._overwrite: 5,
+            self._overwrite_directly: 2,
+            self._truncate: 2,
+            self._fsync: 3,
+            self._close: 1,
+            self._rename: 2,
+            self._remove: 1,
+            self._checkpoint: 2,
+            self._make_names: 2,
+            self._verify: 3,
+        }
+        name = self._random.choice(NAMES)
+        (action,) = self._random.choices(list(weights), list(weights.values()))
+        if name not in self._model:
+            action = self._checkpoint
+        del self.history[:-60]
+        self.history.append(f"{action.__name__[1:]} {name}")
+        action(name)
+
+    def finish(self) -> Tree:
+        """Closes and verifies everything, and returns what the NAS must hold."""
+        for name in self._model:
+            self.history.append(f"finish {name}")
+            self._close(name)
+            self._verify(name)
+        return {name: fingerprint(content) for name, content in self._model.items()}
+
+    def _bytes(self) -> bytes:
+        size = self._random.randint(1, self._random.choice([5000, 200_000, LARGEST_WRITE]))
+        start = self._random.randrange(LARGEST_WRITE)
+        return self._noise[start : start + size]
+
+    def _offset(self, name: str) -> int:
+        """Now and then beyond the end, which leaves a hole."""
+        return self._random.randint(0, min(len(self._model[name]) + 20_000, LARGEST_OFFSET))
+
+    def _descriptor(self, name: str) -> int:
+        if name not in self._open:
+            self._open[name] = os.open(name, os.O_RDWR)
+        return self._open[name]
+
+    def _write(self, descriptor: int, content: bytearray, offset: int) -> None:
+        data = self._bytes()
+        self.history[-1] += f" {offset}+{len(data)}"
+        if os.pwrite(descriptor, data, offset) != len(data):
+            raise Failure("a short write")
+        content.extend(bytes(max(0, offset - len(content))))
+        content[offset : offset + len(data)] = data
+
+    def _append(self, name: str) -> None:
+        content = self._model[name]
+        self._write(self._descriptor(name), content, min(len(content), LARGEST_OFFSET))
+
+    def _overwrite(self, name: str) -> None:
+        self._write(self._descriptor(name), self._model[name], self._offset(name))
+
+    def _overwrite_directly(self, name: str) -> None:
+        """Twice in one place, so that a late copy of the first write shows."""
+        offset = self._offset(name)
+        descriptor = os.open(name, os.O_WRONLY | os.O_DIRECT)
+        self._write(descriptor, self._model[name], offset)
+        self._write(descriptor, self._model[name], offset)
+        os.close(descriptor)
+
+    def _truncate(self, name: str) -> None:
+        content, size = self._model[name], self._offset(name)
+        self.history[-1] += f" {size}"
+        os.ftruncate(self._descriptor(name), size)
+        content[size:] = bytes(max(0, size - len(content)))
+
+    def _fsync(self, name: str) -> None:
+        os.fsync(self._descriptor(name))
+
+    def _close(self, name: str) -> None:
+        if name in self._open:
+            os.close(self._open.pop(name))
+
+    def _retire(self, name: str) -> None:
+        """No file goes away unverified."""
+        if name in self._model:
+            self._close(name)
+            self._verify(name)
+            del self._model[name]
+
+    def _rename(self, name: str) -> None:
+        target = self._random.choice([other for other in NAMES if other != name])
+        self.history[-1] += f" {target}"
+        self._retire(target)
+        os.rename(name, target)
+        self._model[target] = self._model.pop(name)
+        if name in self._open:
+            self._open[target] = self._open.pop(name)
+
+    def _remove(self, name: str) -> None:
+        self._retire(name)
+        os.unlink(name)
+
+    def _checkpoint(self, name: str) -> None:
+        content = bytearray()
+        descriptor = os.open("partial", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        self._write(descriptor, content, 0)
+        self._write(descriptor, content, len(content))
+        os.fsync(descriptor)
+        os.close(descriptor)
+        self._retire(name)
+        os.rename("partial", name)
+        self._model[name] = content
+
+    def _make_names(self, name: str) -> None:
+        """Each of these calls gives an error if it is carried out twice, or not at all."""
+        os.mkdir("folder")
+        os.link(name, "folder/hard")
+        os.symlink(name, "folder/soft")
+        os.mkfifo("folder/fifo")
+        os.rename("folder", "moved")
+        for entry in ("hard", "soft", "fifo"):
+            os.unlink(f"moved/{entry}")
+        os.rmdir("moved")
+        # The kernel renames a file that is removed while a call still refers to it.
+        listed = sorted(entry for entry in os.listdir() if not entry.startswith(".nfs"))
+        if listed != sorted(self._model):
+            raise Failure(f"the folder lists {listed}, not {sorted(self._model)}")
+
+    def _verify(self, name: str) -> None:
+        expected = self._model[name]
+        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECT)
+        found = os.pread(descriptor, len(expected) + 4096, 0)
+        os.close(descriptor)
+        if found != expected:
+            raise Failure(f"wrong bytes in {name}: {difference(expected, found)}")
+        self.bytes_verified += len(found)
