@@ -36,7 +36,7 @@ def parse_options() -> argparse.Namespace:
         metavar="LINE",
         help="one more line for the conf file, which ends in the export's section; repeatable",
     )
-    add("--rest", type=duration, default="2s", help="idle time after each fault's work (2s)")
+    add("--pace", type=duration, default="7s", help="time for each fault; the rest is idle (7s)")
     add("--logs", type=folder, metavar="DIR", help="where soak-NAS.log goes (the build's folder)")
     options = parser.parse_args()
     if not (options.build / "nfsplusd").is_file():

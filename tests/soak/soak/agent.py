@@ -22,7 +22,7 @@ MOUNT = Path("/mnt")
 
 class Daemon:
     def __init__(self, folder: Path) -> None:
-        self._command = [folder / "nfsplusd", "-c", folder / "nfsplus.conf"]
+        self._command = [f"{folder}/nfsplusd", "-c", f"{folder}/nfsplus.conf"]
         self.start()
 
     def start(self) -> None:
@@ -49,8 +49,8 @@ class Daemon:
 def mount(folder: Path) -> None:
     drop_in = Path("/etc/nfsmount.conf.d/nfsplus.conf")
     drop_in.parent.mkdir(exist_ok=True)
-    command = [folder / "nfsplus", "mount-config", "-c", folder / "nfsplus.conf"]
-    drop_in.write_bytes(subprocess.check_output([str(word) for word in command]))
+    command = [f"{folder}/nfsplus", "mount-config", "-c", f"{folder}/nfsplus.conf"]
+    drop_in.write_bytes(subprocess.check_output(command))
     subprocess.run(["mount", "-t", "nfs", "localhost:/data", MOUNT], check=True)
 
 

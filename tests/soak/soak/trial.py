@@ -46,7 +46,7 @@ class Trial:
             self._client.listen()
             self._torment(seconds)
             self._tell("finish")
-            self._await(lambda: self._report["running"] == 0)
+            self._await(lambda: not self._report["running"])
             self._tell("unmount")
             check_tree(self._nas.disk(), self._report["tree"])
 
@@ -69,9 +69,10 @@ class Trial:
         while self._tally.seconds < seconds or self._tally.faults.total() < len(OPENING):
             faults.strike()
             self._await_work()
-            if self._options.rest:
+            ahead = start + self._tally.faults.total() * self._options.pace - time.monotonic()
+            if ahead > 1:
                 self._tell("rest")
-                time.sleep(self._options.rest)
+                time.sleep(ahead)
                 self._await_work(1)
             self._tally.seconds = time.monotonic() - start
 
