@@ -10,7 +10,9 @@ from harness.client import succeeded
 from harness.conf import export
 from harness.wait import outlast
 
-MUTATING = (p.WRITE, p.SETATTR, p.CREATE, p.MKDIR)
+
+def is_mutation(call):
+    return call.procedure in (p.WRITE, p.SETATTR, p.CREATE, p.MKDIR, p.RMDIR)
 
 
 @pytest.fixture
@@ -47,9 +49,18 @@ def rmdir(nfs):
 
 def stall(links, nfs, mutation):
     """The NAS sits on the first copy. Returns the client's call, and that copy's link."""
-    sitting = links.calls.drop(lambda call: call.procedure in MUTATING, times=1)
+    sitting = links.calls.drop(is_mutation, times=1)
     pending = mutation(nfs)
     return pending, links.carrier(sitting)
+
+
+def assert_held_back(proxy, links, start):
+    """Kills the daemon, as SIGTERM would wait for the call."""
+    earlier = links.count(is_mutation)
+    pending = start()
+    outlast(0.3)
+    assert not pending.done and links.count(is_mutation) == earlier
+    proxy.kill()
 
 
 CONFLICTS = [
@@ -76,22 +87,28 @@ def test_a_conflicting_call_waits_for_the_fence(lab, links, earlier, later):
 
 
 @pytest.mark.parametrize("earlier, later", [(write, write), (write, truncate), (mkdir, rmdir)])
-@pytest.mark.parametrize("retried", [False, True], ids=["waiting", "retried"])
-def test_a_fence_outlives_the_daemon(lab, links, earlier, later, retried):
-    proxy, nfs = start_proxy(lab, links, "700ms")
+def test_a_fence_outlives_the_daemon(lab, links, earlier, later):
+    proxy, nfs = start_proxy(lab, links, "1h")
     pending, link = stall(links, nfs, earlier)
+    link.reset()
+    succeeded(pending)
+    proxy.kill()
+    proxy.start()
+    proxy.wait_all_up()
+    assert_held_back(proxy, links, lambda: later(proxy.resume(nfs)))
+
+
+def test_a_write_that_the_daemon_was_killed_under_is_fenced(lab, links):
+    proxy, nfs = start_proxy(lab, links, "1500ms")
+    pending, _ = stall(links, nfs, write)
     abandoned = time.monotonic()
-    if retried:
-        link.refuse()
-        succeeded(pending)
     proxy.kill()
     proxy.start()
     nfs = proxy.resume(nfs)
-    if not retried:
-        succeeded(nfs.connection.repeat(pending.call))
-    pending = later(nfs)
-    succeeded(pending)
-    assert links.times(pending.call.procedure)[-1] >= abandoned + 0.7
+    succeeded(nfs.connection.repeat(pending.call))
+    succeeded(write(nfs, b"end"))
+    assert links.times(p.WRITE)[-1] >= abandoned + 1.5
+    assert nfs.read(nfs.find("file")) == b"end....."
 
 
 def test_all_else_passes_a_fence(lab, links):
@@ -120,13 +137,10 @@ def test_an_orderly_stop_passes_on_only_a_fence_that_stands(lab, links, fenced):
     proxy.restart()
     proxy.wait_all_up()
     nfs = proxy.resume(nfs)
-    pending = write(nfs, b"end")
     if fenced:
-        outlast(0.3)
-        assert not pending.done
-        proxy.kill()
+        assert_held_back(proxy, links, lambda: write(nfs))
     else:
-        succeeded(pending)
+        succeeded(write(nfs))
 
 
 @pytest.mark.parametrize("end", ["timeout", "kill"])
