@@ -35,6 +35,7 @@ struct mutation {
 
 	struct sighting sightings[2];
 	unsigned sighting_count;
+	int64_t looked_at; /* the sightings may be as old as this */
 };
 
 static void send_attempt(struct mutation *mutation);
@@ -144,7 +145,7 @@ weigh_names(struct mutation *mutation)
 	} else if (evidence == EVIDENCE_NO_SOURCE) {
 		log_doubt(mutation, NFS3ERR_NOENT);
 		answer(mutation, NFS3ERR_NOENT, NULL);
-	} else if (clock_now() < mutation->fence_until) {
+	} else if (mutation->looked_at < mutation->fence_until) {
 		/* Of two copies under way, the later could hit what takes the name after the first.
 		 */
 		sleep_until(mutation, mutation->fence_until, look);
@@ -197,6 +198,7 @@ static void
 look(struct mutation *mutation)
 {
 	mutation->sighting_count = 0;
+	mutation->looked_at = clock_now();
 	ask(mutation, NFS3_LOOKUP, *call_name(&mutation->request->call, 0), on_name_seen);
 }
 
