@@ -85,6 +85,7 @@ health_init(struct health *health, int64_t link_timeout, int64_t now)
 {
 	*health = (struct health){ .timeout = link_timeout,
 				   .since = now,
+				   .unwitnessed_at = now,
 				   .epoch = health->epoch,
 				   .allowance = ALLOWANCE_FULL };
 	set_state(health, LINK_DOWN, USE_NONE, "connecting", now);
@@ -143,13 +144,23 @@ health_faulty(struct health *health, const char *reason, int64_t now)
 	hold_out(health, reason, now);
 }
 
+/*
+ * Whether other links have been prompt for a whole timeout: to be steady takes the first half of
+ * it. An overloaded NAS answers by fits and starts, so a shorter run may be luck.
+ */
+static bool
+is_singled_out(const struct health *health, int64_t now)
+{
+	return now - health->unwitnessed_at >= health->timeout / 2;
+}
+
 static void
 review_lingering(struct health *health, const struct health_signs *signs, int64_t now)
 {
 	if (!health->verified) {
 		struct reason reason = health->reason;
 
-		if (signs->others_steady)
+		if (is_singled_out(health, now))
 			abandon(health, LINK_DOWN, reason.text, now);
 	} else if (now >= health->review_at) {
 		if (signs->data_heard_at < health->lingering_since)
@@ -175,11 +186,12 @@ judge_silence(struct health *health, const struct health_signs *signs, int64_t n
 	const char *cause = suspicion(health, signs);
 	struct reason reason;
 
-	if (signs->silence >= health->timeout / 4)
+	/* A busy link to a slow NAS is never silent, yet shows nothing of how soon replies come. */
+	if (signs->silence >= health->timeout / 4 || signs->probe_time >= health->timeout / 2)
 		health->steady_since = now;
 	if (signs->silence >= health->timeout) {
 		reason_set(&reason, "no reply for %g s", clock_seconds(health->timeout));
-		if (signs->unacknowledged || signs->others_steady)
+		if (signs->unacknowledged || is_singled_out(health, now))
 			health_failed(health, reason.text, now);
 		else
 			health_unanswered(health, reason.text, now);
@@ -217,6 +229,8 @@ health_tick(struct health *health, const struct health_signs *signs, int64_t now
 {
 	health->others_up = signs->others_up;
 	health->others_steady = signs->others_steady;
+	if (!signs->others_steady)
+		health->unwitnessed_at = now;
 	if (health->lingering_since != 0)
 		review_lingering(health, signs, now);
 	if (health->verified)

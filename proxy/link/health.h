@@ -29,6 +29,7 @@ struct health_signs {
 	int64_t silence;     /* for how long a probe has been out with nothing heard; else 0 */
 	bool unacknowledged; /* not even TCP has confirmed that probe */
 	int64_t round_trip;  /* how long TCP may take to */
+	int64_t probe_time;  /* how long the NAS takes to answer one, of late */
 	int64_t data_heard_at;
 	bool others_up;
 	bool others_steady; /* another link has had prompt answers for a while */
@@ -47,6 +48,7 @@ struct health {
 	int64_t timeout;
 	bool others_up, others_steady; /* at the last tick */
 	int64_t steady_since;
+	int64_t unwitnessed_at;  /* when last no other link was steady */
 	int64_t lingering_since; /* down, with its connections kept: all links are as slow */
 	int64_t review_at;
 

@@ -32,6 +32,7 @@ struct link {
 	_Atomic(enum link_use) use;
 	_Atomic uint32_t allowance; /* see struct health */
 	_Atomic uint32_t node;
+	atomic_bool prompt;     /* the NAS answers its probes without delay */
 	_Atomic unsigned epoch; /* when it changes, all connections are to be reset */
 
 	/* Set by the workers. */

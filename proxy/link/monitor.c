@@ -181,6 +181,12 @@ take_losses(struct watch *watch, int64_t now)
 	health_faulty(&watch->health, reason.text, now);
 }
 
+static int64_t
+probe_time(const struct prober *prober, int64_t now)
+{
+	return MAX(prober->round_trip, prober->asked_at != 0 ? now - prober->asked_at : 0);
+}
+
 static void
 judge(struct watch *watch, struct census *census, int64_t now)
 {
@@ -196,6 +202,7 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	if (watch->monitor->export->identified && awaits_verdict(watch))
 		verify(watch, now);
 	prober_signs(&watch->prober, &signs, now);
+	signs.probe_time = probe_time(&watch->prober, now);
 	health_tick(health, &signs, now);
 	take_trouble(watch, now);
 	take_losses(watch, now);
@@ -206,6 +213,7 @@ judge(struct watch *watch, struct census *census, int64_t now)
 		prober_rest(&watch->prober, now);
 	else if (health_steady(health, now))
 		prober_forgive(&watch->prober);
+	watch->link->prompt = health->state == LINK_UP && signs.probe_time < health->timeout / 8;
 	publish(watch);
 }
 

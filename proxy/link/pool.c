@@ -302,6 +302,11 @@ examine(struct strand *strand, int64_t now)
 		.pinged = strand->pinged_at != 0 ? now - MAX(strand->pinged_at, active_at) + 1 : 0,
 		.waited = oldest != 0 ? now - oldest : 0,
 	};
+	/* An unanswered ping proves nothing while the NAS is slow to answer probes too. */
+	if (!strand->bundle->link->prompt) {
+		signs.overtaken = false;
+		signs.pinged = 0;
+	}
 	treat(strand, stall_judge(&signs, pool->link_timeout, pool->patience), now);
 }
 

@@ -57,6 +57,15 @@ any_link_is_usable(const struct linkset *links)
 }
 
 bool
+any_link_is_prompt(const struct linkset *links)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->use == USE_FREELY && links->links[i]->prompt)
+			return true;
+	return false;
+}
+
+bool
 node_is_gone(const struct linkset *links, uint32_t node, int64_t now)
 {
 	int64_t up_since = links->up_since;

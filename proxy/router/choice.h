@@ -26,6 +26,7 @@ bool choose_link(struct chooser *chooser, const struct demand *demand, struct ca
 		 int64_t now);
 
 bool any_link_is_usable(const struct linkset *links);
+bool any_link_is_prompt(const struct linkset *links);
 
 /* Whether no link leads to the node, while others have been serving for a while. */
 bool node_is_gone(const struct linkset *links, uint32_t node, int64_t now);

@@ -274,7 +274,10 @@ is_stranded(const struct route *route)
 	return true;
 }
 
-/* A stranded call is no extra traffic, as its link carries none, so it needs no budget. */
+/*
+ * A stranded call is no extra traffic, as its link carries none, so it needs no budget. But if no
+ * link is prompt, it is the NAS that is slow, and it still has the first copy.
+ */
 static void
 consider_hedge(struct router *router, struct route *route, int64_t now)
 {
@@ -283,7 +286,7 @@ consider_hedge(struct router *router, struct route *route, int64_t now)
 
 	if (proc_mutates(proc) || route->attempt_count == MAX_ATTEMPTS)
 		return;
-	if (is_stranded(route))
+	if (is_stranded(route) && any_link_is_prompt(router->chooser.links))
 		send_somewhere(router, route, USE_FREELY, link, now);
 	else if (now >= route->late_at && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
 		 hedge_affordable(&router->hedges) &&
