@@ -3,4 +3,5 @@ include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
 include tests/unit/nfs/local.mk
 include tests/unit/proxy/local.mk
+include tests/sim/local.mk
 endif

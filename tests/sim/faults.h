@@ -1,0 +1,35 @@
+/* What can go wrong in a schedule. */
+#ifndef TESTS_SIM_FAULTS_H
+#define TESTS_SIM_FAULTS_H
+
+#include "tests/sim/world.h"
+
+enum fault {
+	FAULT_CUT,
+	FAULT_ONE_WAY,
+	FAULT_SILENCE,
+	FAULT_SMALL_ONLY,
+	FAULT_RESET,
+	FAULT_LOST_REPLIES,
+	FAULT_FORGOTTEN_REPLIES,
+	FAULT_FLAPPING,
+	FAULT_BLACKOUT,
+	FAULT_NODE_RESTART,
+	FAULT_FLOAT,
+	FAULT_JUKEBOX,
+	FAULT_SLOW_DISKS,
+	FAULT_SLOW_NAS,
+	FAULT_CRASH,
+	FAULT_ORDERLY_RESTART,
+	FAULT_COUNT,
+};
+
+void faults_begin(unsigned links);
+void faults_inject(enum fault fault, int64_t duration);
+void faults_step(void);
+bool faults_are_over(void);
+
+/* Whether anything so far could have put uncommitted data out of reach. */
+bool faults_excuse_new_verifier(void);
+
+#endif

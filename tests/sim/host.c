@@ -1,0 +1,134 @@
+#include "tests/sim/host.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/memory.h"
+#include "proxy/daemon/pipeline.h"
+#include "proxy/link/monitor.h"
+#include "tests/sim/nas.h"
+#include "tests/sim/network.h"
+
+#define BOOT 1
+
+static struct host_state {
+	struct config_server servers[MAX_LINKS];
+	struct config_export config;
+	void *journal_memory;
+	struct event_base *base; /* never run */
+	unsigned run;
+
+	struct export export;
+	struct journal *journal;
+	struct pipeline pipeline;
+	struct monitor *monitor;
+	int64_t monitor_due;
+	struct stage *workers[WORKERS];
+} host;
+
+static void
+start(void)
+{
+	static const uint32_t root = ROOT_OBJECT;
+	nfs_fh3 handle = handle_of(&root);
+
+	host.export = (struct export){ .config = &host.config, .identified = host.run++ > 0 };
+	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
+	pipeline_init(&host.pipeline, &host.export, host.journal, WORKERS);
+	handle_set(&host.export.root.handle, &handle);
+	host.export.identified = true;
+	host.monitor = monitor_new(host.base, &host.export, NULL, NULL);
+	host.monitor_due = 0;
+	for (unsigned i = 0; i < WORKERS; i++)
+		host.workers[i] = pipeline_build(&host.pipeline, host.base);
+}
+
+/* Stages that stop write nothing to the journal, so it is as a crash would leave it. */
+static void
+stop(bool orderly)
+{
+	for (unsigned i = 0; i < WORKERS; i++)
+		stages_destroy(host.workers[i]);
+	monitor_free(host.monitor);
+	journal_close(host.journal, orderly && pipeline_settled(&host.pipeline));
+	pipeline_clear(&host.pipeline);
+	linkset_clear(&host.export.links);
+}
+
+void
+host_begin(unsigned links)
+{
+	host = (struct host_state){ .journal_memory = must(calloc(1, journal_size())),
+				    .base = must(event_base_new()) };
+	host.config = (struct config_export){ .name = "/data",
+					      .path = "/data",
+					      .servers = host.servers,
+					      .server_count = links,
+					      .port = 2049,
+					      .mount_port = 635,
+					      .link_timeout = LINK_TIMEOUT,
+					      .write_fence = WRITE_FENCE };
+	host.config.connections = one_in(4) ? 1 : CONFIG_AUTO;
+	host.config.routing = one_in(4) ? ROUTING_ROUND_ROBIN : ROUTING_ADAPTIVE;
+	for (unsigned i = 0; i < links; i++)
+		host.servers[i].address = address_of_wire(i);
+	if (wires[1].node == wires[0].node && one_in(2))
+		host.servers[0].group = host.servers[1].group = 1;
+	start();
+}
+
+void
+host_step(void)
+{
+	int64_t now = clock_now();
+
+	if (now >= host.monitor_due)
+		host.monitor_due = now + monitor_tick(host.monitor, now);
+	for (unsigned i = 0; i < WORKERS; i++)
+		stages_tick(host.workers[i], now);
+}
+
+void
+host_end(void)
+{
+	stop(true);
+	event_base_free(host.base);
+	free(host.journal_memory);
+}
+
+void
+host_restart(bool orderly)
+{
+	stop(orderly);
+	start();
+}
+
+unsigned
+host_run(void)
+{
+	return host.run;
+}
+
+struct stage *
+host_worker(unsigned worker)
+{
+	return host.workers[worker];
+}
+
+unsigned
+host_links_up(void)
+{
+	unsigned up = 0;
+
+	for (unsigned i = 0; i < host.config.server_count; i++)
+		up += host.monitor->watches[i]->health.state == LINK_UP;
+	return up;
+}
+
+bool
+host_has_given_up_a_link(void)
+{
+	for (unsigned i = 0; i < host.config.server_count; i++)
+		if (host.export.links.links[i]->use == USE_NONE)
+			return true;
+	return false;
+}

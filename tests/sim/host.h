@@ -1,0 +1,24 @@
+/* The daemon below its front: the real monitor, and the real stages for each worker. */
+#ifndef TESTS_SIM_HOST_H
+#define TESTS_SIM_HOST_H
+
+#include "proxy/base/request.h"
+#include "tests/sim/world.h"
+
+/* Makes up an export with so many links, and starts the daemon. */
+void host_begin(unsigned links);
+void host_step(void);
+void host_end(void);
+
+/* Either way the journal stays, and nothing else. */
+void host_restart(bool orderly);
+
+/* Counts the starts. */
+unsigned host_run(void);
+
+struct stage *host_worker(unsigned worker);
+
+unsigned host_links_up(void);
+bool host_has_given_up_a_link(void);
+
+#endif

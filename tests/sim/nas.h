@@ -1,0 +1,58 @@
+/*
+ * A NAS of coherent nodes, with one directory and no duplicate request cache. A block holds a
+ * version number in place of data, and a name is one byte: FIRST_NAME plus its index.
+ */
+#ifndef TESTS_SIM_NAS_H
+#define TESTS_SIM_NAS_H
+
+#include "nfs/reply.h"
+#include "tests/sim/world.h"
+
+#define FILES 2
+#define BLOCKS 4
+#define BLOCK_BYTES 65536
+#define NAMES 6
+#define FIRST_NAME 'a'
+
+/* A handle is an object's number. The FILES come first, and have no names. */
+#define ROOT_OBJECT FILES
+
+struct nas_block {
+	uint32_t visible, stable;
+	uint32_t newest; /* that was ever written */
+	unsigned holder; /* the node that has `visible`, if that is not stable */
+};
+
+struct nas_name {
+	uint32_t object; /* or 0 */
+	nfstime3 atime;
+	bool contested;   /* another host makes it anew as soon as it is removed */
+	unsigned changes; /* by the calls that had it as their first name */
+};
+
+struct nas {
+	uint64_t verifiers[MAX_LINKS]; /* by node */
+	struct nas_block blocks[FILES][BLOCKS];
+	struct nas_name names[NAMES];
+	uint32_t last_object;
+};
+
+/* What the NAS keeps of a call, which it may carry out when the call itself is long gone. */
+struct order {
+	const struct proc *proc;
+	uint32_t object, block, version;
+	bool stable;
+	unsigned name, target;
+	nfstime3 atime;
+};
+
+extern struct nas nas;
+
+void nas_begin(void);
+void nas_restart(unsigned node);
+
+nfs_fh3 handle_of(const uint32_t *object);
+struct order order_of(const struct call *call);
+void nas_execute(unsigned node, const struct order *order, struct reply *reply);
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * Time, chance and the log of a simulation. They take the place of the daemon's own at link time,
+ * so that a seed decides all that happens. One thread.
+ */
+#ifndef TESTS_SIM_WORLD_H
+#define TESTS_SIM_WORLD_H
+
+#include <stdbool.h>
+
+#include "proxy/base/clock.h"
+
+/* A packet takes one step, and the daemon's stages get a tick in each. */
+#define STEP (10 * MILLISECOND)
+
+/* The defaults. */
+#define LINK_TIMEOUT (2 * SECOND)
+#define WRITE_FENCE (3 * SECOND)
+
+#define MAX_LINKS 4
+#define WORKERS 2
+
+void world_begin(uint64_t seed, bool tracing);
+void world_step(void);
+
+unsigned random_below(unsigned limit);
+bool one_in(unsigned odds);
+int64_t random_span(int64_t least, int64_t most);
+
+void trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Notes a broken promise. The schedule runs on, so that all is freed. */
+void violation(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The first of this schedule, or NULL. */
+const char *world_violation(void);
+
+#endif
