@@ -1,13 +1,21 @@
 PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_adapter \
 	tests/unit/proxy/test_budget \
+	tests/unit/proxy/test_duplicates \
 	tests/unit/proxy/test_entry \
+	tests/unit/proxy/test_evidence \
+	tests/unit/proxy/test_fences \
+	tests/unit/proxy/test_health \
+	tests/unit/proxy/test_hedge \
 	tests/unit/proxy/test_identity \
+	tests/unit/proxy/test_journal \
 	tests/unit/proxy/test_ledger \
+	tests/unit/proxy/test_loss \
 	tests/unit/proxy/test_meter \
 	tests/unit/proxy/test_outbox \
 	tests/unit/proxy/test_pick \
 	tests/unit/proxy/test_roster \
+	tests/unit/proxy/test_stall \
 	tests/unit/proxy/test_translate
 check_PROGRAMS += $(PROXY_UNIT_TESTS)
 TESTS += $(PROXY_UNIT_TESTS)
@@ -18,14 +26,35 @@ tests_unit_proxy_test_adapter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 tests_unit_proxy_test_budget_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_budget_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
+tests_unit_proxy_test_duplicates_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_duplicates_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
 tests_unit_proxy_test_entry_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_entry_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_evidence_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_evidence_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_fences_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_fences_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_health_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_health_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_hedge_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_hedge_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_identity_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_identity_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
+tests_unit_proxy_test_journal_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_journal_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
 tests_unit_proxy_test_ledger_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_ledger_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_loss_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_loss_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_meter_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_meter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
@@ -38,6 +67,9 @@ tests_unit_proxy_test_pick_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_roster_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_roster_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_stall_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_stall_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_translate_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_translate_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
