@@ -8,7 +8,6 @@
 #include "tests/sim/nas.h"
 
 #define COMMITS 2 /* of one file at a time */
-#define READERS 3
 
 struct page {
 	struct errand write;

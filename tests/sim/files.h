@@ -7,6 +7,8 @@
 
 #include "tests/sim/world.h"
 
+#define READERS 3
+
 struct files_record {
 	unsigned verifier_changes;
 	int64_t longest_read;

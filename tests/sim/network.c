@@ -48,6 +48,7 @@ struct traffic traffic;
 static int64_t least_slowness, most_slowness;
 static TAILQ_HEAD(, channel) channels = TAILQ_HEAD_INITIALIZER(channels);
 static struct message_queue orphans = TAILQ_HEAD_INITIALIZER(orphans);
+static struct message_queue delivered = TAILQ_HEAD_INITIALIZER(delivered);
 
 union address
 address_of_wire(unsigned wire)
@@ -82,6 +83,18 @@ free_message(struct message *message)
 {
 	reply_clear(&message->reply);
 	free(message);
+}
+
+static void
+free_messages(struct message_queue *queue)
+{
+	struct message *message, *next;
+
+	for (message = TAILQ_FIRST(queue); message != NULL; message = next) {
+		next = TAILQ_NEXT(message, entry);
+		free_message(message);
+	}
+	TAILQ_INIT(queue);
 }
 
 static void
@@ -338,7 +351,7 @@ carry_replies(struct channel *channel)
 		traffic.answered[channel->wire] += !is_probe(message);
 		if (exchange->call != NULL)
 			reply_move(&reply, &message->reply);
-		free_message(message);
+		TAILQ_INSERT_TAIL(&delivered, message, entry);
 		exchange->done(exchange, OUTCOME_REPLIED, exchange->call != NULL ? &reply : NULL);
 	}
 }
@@ -421,6 +434,7 @@ network_step(void)
 	TAILQ_FOREACH(channel, &channels, entry)
 		if (!channel->closed && (channel->load > 0 || channel->broken))
 			step_channel(channel);
+	free_messages(&delivered);
 	free_closed();
 }
 
@@ -442,13 +456,7 @@ network_reset(unsigned wire)
 void
 network_end(void)
 {
-	struct message *message, *next;
-
-	for (message = TAILQ_FIRST(&orphans); message != NULL; message = next) {
-		next = TAILQ_NEXT(message, entry);
-		free_message(message);
-	}
-	TAILQ_INIT(&orphans);
+	free_messages(&orphans);
 	free_closed();
 	assert(TAILQ_EMPTY(&channels));
 }

@@ -123,7 +123,8 @@ slow_nas(void)
 	settle();
 	if (traffic.abandoned > 0)
 		violation("%u calls are abandoned", traffic.abandoned);
-	if (traffic.hedged_bytes > traffic.bytes / 20 + WORKERS * LARGEST_CALL)
+	/* Until its probes too are late, one link looks prompt, and reads may leave the others. */
+	if (traffic.hedged_bytes > traffic.bytes / 20 + (WORKERS + READERS) * LARGEST_CALL)
 		violation("hedges add %" PRIu64 " bytes to %" PRIu64, traffic.hedged_bytes,
 			  traffic.bytes);
 	if (files_record.verifier_changes > 0)
