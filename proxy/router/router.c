@@ -141,8 +141,12 @@ detach(struct attempt *attempt)
 static void
 drop_attempts(struct route *route)
 {
-	while (!LIST_EMPTY(&route->attempts))
-		detach(LIST_FIRST(&route->attempts));
+	struct attempt *attempt, *next;
+
+	for (attempt = LIST_FIRST(&route->attempts); attempt != NULL; attempt = next) {
+		next = LIST_NEXT(attempt, entry);
+		detach(attempt);
+	}
 }
 
 static void
