@@ -104,7 +104,8 @@ answer(struct mutation *mutation, nfsstat3 status, const struct handle *child)
 	struct reply *reply = &request->reply;
 
 	reply_set_status(reply, status);
-	if (status == NFS3_OK && proc_creates(request->call.proc) && child->size > 0) {
+	if (status == NFS3_OK && proc_creates(request->call.proc) && child != NULL &&
+	    child->size > 0) {
 		post_op_fh3 *made = &reply->results.create.CREATE3res_u.resok.obj;
 
 		reply->record = must(buffer_copy(child->data, child->size));
