@@ -12,7 +12,8 @@ run_case() {
 	trap 'echo "${BASH_SOURCE[0]}:$LINENO: status $? from: $BASH_COMMAND" >&2' ERR
 	mount -t tmpfs mnt /mnt
 	mkdir /mnt/{train,direct,other}
-	rm -rf /var/lib/nfsplus
+	rm -rf /var/lib/nfsplus /run/nfsplus
+	full_speed
 
 	"$1"
 
@@ -87,6 +88,14 @@ mount_both() {
 	mount -t nfs localhost:/data /mnt/train
 	mount_direct "$@"
 }
+
+# slow_down RATE: of all that goes to the lab's NAS.
+slow_down() { tc qdisc add dev eth0 root tbf rate "$1" burst 64k limit 64m; }
+
+full_speed() { tc qdisc del dev eth0 root 2>/dev/null || true; }
+
+# has_sent BYTES: since slow_down.
+has_sent() { (($(tc -s qdisc show dev eth0 | awk '$1 == "Sent" { print $2 }') >= $1)); }
 
 # random_file PATH MEBIBYTES
 random_file() { dd if=/dev/urandom of="$1" bs=1M count="$2" status=none; }

@@ -1,5 +1,6 @@
-# shellcheck shell=bash
-# The bare mount command, locks, the links, and restarts under a live mount.
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf
+# The bare mount command, locks, the links, restarts under a live mount, and files of the daemon's
+# own on that mount.
 
 # round_trip NAME: what is written through /mnt/train reaches the NAS, and the other way round.
 round_trip() {
@@ -121,20 +122,94 @@ test_link_cut_in_mid_read() {
 	eventually exits 0 status
 }
 
-test_restart_with_an_open_file() {
+# restart_under_open_files STOP: at a moment when one file has dirty pages, and another has
+# writes in the daemon that the NAS has not answered.
+restart_under_open_files() {
+	local writer flusher
+
 	configure
 	mount_both
-	echo before >/mnt/direct/held
+	echo before >"/mnt/direct/$1.held"
 	random_file /run/noise 4
-	exec 3</mnt/train/held 4>/mnt/train/growing
+	exec 3<"/mnt/train/$1.held"
+	mkfifo "/run/$1.pipe"
+	# One process holds the file, as every close of it would flush it.
+	dd if="/run/$1.pipe" of="/mnt/train/$1.dirty" bs=1M status=none &
+	writer=$!
+	exec 4>"/run/$1.pipe"
 	head -c 2M /run/noise >&4
 
-	kill_daemon
+	slow_down 12mbit
+	dd if=/run/noise of="/mnt/train/$1.flying" bs=4M oflag=direct status=none 4>&- &
+	flusher=$!
+	eventually has_sent 100000
+	same 0 "$(stat -c %s "/mnt/direct/$1.dirty")"
+	kill -0 "$flusher"
+
+	"$1"
+	full_speed
 	start_daemon 3<&- 4>&-
 
 	tail -c 2M /run/noise >&4
 	exec 4>&-
+	wait "$writer"
+	wait "$flusher"
 	same before "$(cat <&3)"
 	exec 3<&-
-	cmp /run/noise /mnt/direct/growing
+	cmp /run/noise "/mnt/direct/$1.dirty"
+	cmp /run/noise "/mnt/direct/$1.flying"
+}
+
+test_sigkill_with_open_files_and_dirty_pages() {
+	restart_under_open_files kill_daemon
+}
+
+test_sigterm_with_open_files_and_dirty_pages() {
+	restart_under_open_files stop_daemon
+}
+
+# refused KEY PATH: a daemon with that setting says why it does not start, and does not hang.
+refused() {
+	printf '%s\n' '[proxy]' "$1 = $2" | cat "$conf" - >/run/refused.conf
+	exits 1 timeout -s KILL 10 nfsplusd -c /run/refused.conf 2>/run/refusal
+	grep -F "$1 = $2 is on a mount of nfsplusd itself" /run/refusal
+}
+
+refused_by_any_way() {
+	refused state_dir /mnt/train/state
+	refused control /mnt/train/control.sock
+	refused state_dir /mnt/absolute/state
+	refused control /mnt/relative/control.sock
+	refused state_dir /mnt/other/upward/state
+}
+
+test_folders_on_its_own_mount_are_refused() {
+	configure
+	mount_both
+	ln -s /mnt/train/absent /mnt/absolute
+	ln -s absolute /mnt/relative
+	ln -s ../train /mnt/other/upward
+	refused_by_any_way
+	stop_daemon
+	refused_by_any_way
+
+	configure '[proxy]' 'state_dir = /mnt/train-state'
+	start_daemon
+}
+
+test_log_on_its_own_mount_is_refused_in_syslog() {
+	configure
+	mount_both
+	busybox syslogd -n -O /run/syslog &
+	eventually test -S /dev/log
+	exec 3>/mnt/train/log
+	stop_daemon
+
+	# shellcheck disable=SC2016 # for the inner shell
+	exits 1 timeout -s KILL 10 sh -c 'exec nfsplusd -c "$0" 2>&3' "$conf"
+	eventually grep -F 'the log, /mnt/train/log, is on a mount of nfsplusd itself' /run/syslog
+
+	start_daemon 3>&-
+	exec 3>&-
+	same 0 "$(stat -c %s /mnt/direct/log)"
 }

@@ -66,8 +66,9 @@ class Trial:
         faults = Faults(self._seed, self._lab, self._nas, self._tell, self._tally.faults)
         self._await_work()
         start = time.monotonic()
-        while self._tally.seconds < seconds or self._tally.faults.total() < len(OPENING):
+        while time.monotonic() < start + seconds or self._tally.faults.total() < len(OPENING):
             faults.strike()
+            self._tally.seconds = time.monotonic() - start
             self._await_work()
             ahead = start + self._tally.faults.total() * self._options.pace - time.monotonic()
             if ahead > 1:
