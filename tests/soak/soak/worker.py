@@ -22,6 +22,14 @@ def difference(expected: bytes, found: bytes) -> str:
     return text
 
 
+def open_directly(name: str, mode: int) -> int:
+    """Direct I/O flushes dirty pages only once. If the write verifier has changed, they are dirty
+    again and would be written after it; fsync alone goes on until they are committed."""
+    descriptor = os.open(name, mode | os.O_DIRECT)
+    os.fsync(descriptor)
+    return descriptor
+
+
 class Worker:
     """Works in the current folder. Files stay open, with dirty pages, from step to step."""
 
@@ -95,7 +103,7 @@ class Worker:
     def _overwrite_directly(self, name: str) -> None:
         """Twice in one place, so that a late copy of the first write shows."""
         offset = self._offset(name)
-        descriptor = os.open(name, os.O_WRONLY | os.O_DIRECT)
+        descriptor = open_directly(name, os.O_WRONLY)
         self._write(descriptor, self._model[name], offset)
         self._write(descriptor, self._model[name], offset)
         os.close(descriptor)
@@ -161,7 +169,7 @@ class Worker:
 
     def _verify(self, name: str) -> None:
         expected = self._model[name]
-        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECT)
+        descriptor = open_directly(name, os.O_RDONLY)
         found = os.pread(descriptor, len(expected) + 4096, 0)
         os.close(descriptor)
         if found != expected:
