@@ -88,8 +88,9 @@ class Worker:
     def _write(self, descriptor: int, content: bytearray, offset: int) -> None:
         data = self._bytes()
         self.history[-1] += f" {offset}+{len(data)}"
-        if os.pwrite(descriptor, data, offset) != len(data):
-            raise Failure("a short write")
+        written = os.pwrite(descriptor, data, offset)
+        if written != len(data):
+            raise Failure(f"a write of {len(data)} bytes returned {written}")
         content.extend(bytes(max(0, offset - len(content))))
         content[offset : offset + len(data)] = data
 
