@@ -29,7 +29,7 @@ evidence_comes_first(const struct proc *proc)
 bool
 evidence_needs_precedent(const struct proc *proc)
 {
-	return evidence_comes_first(proc) || proc->id == NFS3_LINK;
+	return evidence_comes_first(proc) || proc->id == NFS3_LINK || proc->id == NFS3_SYMLINK;
 }
 
 static sattr3 *

@@ -134,6 +134,34 @@ pass_retry_on(struct mutation *mutation)
 }
 
 static void
+ask(struct mutation *mutation, unsigned proc, diropargs3 what, request_callback *callback)
+{
+	struct request *question = request_new(proc, &mutation->request->call.caller);
+
+	question->call.args.name = what;
+	question->in_doubt = mutation->request->in_doubt;
+	request_pass(question, mutation->stage->stage.next, callback, mutation);
+}
+
+static void
+on_target_seen(struct request *readlink, void *context)
+{
+	struct mutation *mutation = context;
+	const char *wanted = mutation->request->call.args.symlink.symlink.symlink_data;
+	bool stopped = readlink->outcome != OUTCOME_REPLIED;
+	bool done = request_succeeded(readlink) &&
+		    strcmp(readlink->reply.results.readlink.READLINK3res_u.resok.data, wanted) == 0;
+
+	request_free(readlink);
+	if (stopped)
+		stop(mutation);
+	else if (done)
+		answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+	else
+		pass_retry_on(mutation);
+}
+
+static void
 weigh_names(struct mutation *mutation)
 {
 	enum evidence evidence = evidence_of_names(&mutation->request->call,
@@ -141,6 +169,13 @@ weigh_names(struct mutation *mutation)
 
 	if (evidence == EVIDENCE_DONE) {
 		answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+	} else if (mutation->request->call.proc->id == NFS3_SYMLINK &&
+		   mutation->note.precedent.before.status == NFS3ERR_NOENT &&
+		   mutation->sightings[0].status == NFS3_OK) {
+		/* NFS-Ganesha keeps no mark on a symbolic link. */
+		ask(mutation, NFS3_READLINK,
+		    (diropargs3){ .dir = handle_view(&mutation->sightings[0].handle) },
+		    on_target_seen);
 	} else if (mutation->has_reply) {
 		pass_retry_on(mutation);
 	} else if (evidence == EVIDENCE_NO_SOURCE) {
@@ -153,16 +188,6 @@ weigh_names(struct mutation *mutation)
 	} else {
 		send_attempt(mutation);
 	}
-}
-
-static void
-ask(struct mutation *mutation, unsigned proc, diropargs3 what, request_callback *callback)
-{
-	struct request *question = request_new(proc, &mutation->request->call.caller);
-
-	question->call.args.name = what;
-	question->in_doubt = mutation->request->in_doubt;
-	request_pass(question, mutation->stage->stage.next, callback, mutation);
 }
 
 /* Frees the LOOKUP. Returns false, and has ended the mutation, if the daemon is stopping. */
@@ -304,12 +329,12 @@ begin_anew(struct mutation *mutation)
 
 	mutation->note = (struct journal_note){ .fingerprint = request->fingerprint,
 						.xid = exchange_new_xid() };
+	if (evidence_markable(call) != NULL)
+		mutation->note.precedent.mark = new_mark();
 	if (evidence_needs_precedent(call->proc)) {
 		ask(mutation, NFS3_LOOKUP, *call_name(call, 0), on_precedent_seen);
 		return;
 	}
-	if (evidence_markable(call) != NULL)
-		mutation->note.precedent.mark = new_mark();
 	put_on_record(mutation);
 	send_attempt(mutation);
 }
