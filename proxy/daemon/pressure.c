@@ -16,8 +16,11 @@
 #define PR_SET_IO_FLUSHER 57 /* Linux 5.6 */
 #endif
 
-/* Sockets count against a cgroup too. */
+/* Sockets take memory too, and so does the kernel as it writes. */
 #define BUFFERS_ONE_IN 4
+
+/* With less beside the dirty pages, even the kernel's buffers for our sockets may not be had. */
+#define MIN_CLEAN (64 << 20)
 
 static bool
 escape_oom_killer(void)
@@ -47,20 +50,28 @@ pressure_protect(void)
 			    locked ? "" : " mlockall (needs CAP_IPC_LOCK)");
 }
 
+/* UINT64_MAX for a file without a number above 0, such as one that says "max". */
+static uint64_t
+read_number(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char text[32];
+	uint64_t number;
+
+	if (file == NULL)
+		return UINT64_MAX;
+	number = strtoull(fgets(text, sizeof(text), file) != NULL ? text : "", NULL, 10);
+	fclose(file);
+	return number > 0 ? number : UINT64_MAX;
+}
+
 static uint64_t
 read_limit(const char *root, const char *group, const char *name)
 {
-	char path[PATH_MAX], text[32] = "", *end;
-	uint64_t limit;
-	FILE *file;
+	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s%s/%s", root, group, name);
-	file = fopen(path, "re");
-	if (file == NULL)
-		return UINT64_MAX;
-	limit = strtoull(fgets(text, sizeof(text), file) != NULL ? text : "", &end, 10);
-	fclose(file);
-	return limit > 0 ? limit : UINT64_MAX; /* or "max" */
+	return read_number(path);
 }
 
 /* The lowest limit of a group and those above it. */
@@ -95,10 +106,16 @@ limit_of_line(char *line)
 	return UINT64_MAX;
 }
 
+static uint64_t
+ram_size(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 uint64_t
 pressure_memory(void)
 {
-	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+	uint64_t memory = ram_size();
 	FILE *groups = fopen("/proc/self/cgroup", "re");
 	char line[PATH_MAX];
 
@@ -113,16 +130,33 @@ pressure_memory(void)
 	return memory;
 }
 
+/* The RAM that dirty pages may not fill. Only we can free those, so we must fit beside them. */
+static uint64_t
+never_dirty(void)
+{
+	uint64_t ram = ram_size(), percent = read_number("/proc/sys/vm/dirty_ratio");
+
+	if (percent != UINT64_MAX)
+		return ram / 100 * (100 - MIN(percent, 100));
+	return ram - MIN(read_number("/proc/sys/vm/dirty_bytes"), ram / 2);
+}
+
 uint64_t
 pressure_fit_buffers(uint64_t buffers)
 {
-	uint64_t memory = pressure_memory();
+	uint64_t limit = pressure_memory(), clean = never_dirty(), memory = MIN(limit, clean);
 	uint64_t most = MAX(memory / BUFFERS_ONE_IN, (uint64_t)CONFIG_MIN_BUFFERS);
 
+	if (clean < MIN_CLEAN)
+		log_warning("dirty pages may fill all but %" PRIu64
+			    "M of the RAM, and heavy writing "
+			    "can then end in the OOM killer; lower vm.dirty_ratio",
+			    clean >> 20);
 	if (buffers <= most)
 		return buffers;
 	log_warning("buffers is lowered to %" PRIu64 "M, as this host or cgroup has only %" PRIu64
-		    "M of memory",
-		    most >> 20, memory >> 20);
+		    "M of memory%s",
+		    most >> 20, memory >> 20,
+		    clean < limit ? " beside dirty pages (vm.dirty_ratio)" : "");
 	return most;
 }

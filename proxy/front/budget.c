@@ -1,14 +1,20 @@
 #include "proxy/front/budget.h"
 
+#include <sys/param.h>
+
 #include "proxy/base/clock.h"
 
-#define INTAKES 20
+/* Each intake may hold a megabyte that is not charged yet. */
+#define MAX_INTAKES 20
+#define BYTES_AN_INTAKE (8 << 20)
 #define STUCK_AFTER SECOND
 
 void
 budget_init(struct budget *budget, uint64_t limit)
 {
-	*budget = (struct budget){ .limit = limit, .free_intakes = INTAKES };
+	*budget = (struct budget){ .limit = limit,
+				   .free_intakes =
+					   (int)MIN(limit / BYTES_AN_INTAKE + 1, MAX_INTAKES) };
 }
 
 static bool

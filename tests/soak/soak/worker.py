@@ -1,5 +1,6 @@
 """One process's work on the files of its own folder, and its model of them."""
 
+import fcntl
 import hashlib
 import os
 import random
@@ -89,6 +90,10 @@ class Worker:
         data = self._bytes()
         self.history[-1] += f" {offset}+{len(data)}"
         written = os.pwrite(descriptor, data, offset)
+        # Linux 6.1 counts only the rewritten part of a direct write whose verifier has changed.
+        while 0 < written < len(data) and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_DIRECT:
+            self.history[-1] += f" (short: {written})"
+            written += os.pwrite(descriptor, data[written:], offset + written)
         if written != len(data):
             raise Failure(f"a write of {len(data)} bytes returned {written}")
         content.extend(bytes(max(0, offset - len(content))))

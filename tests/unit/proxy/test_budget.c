@@ -59,7 +59,7 @@ a_refused_intake_costs_nothing(void **state)
 	struct budget budget;
 
 	(void)state;
-	budget_init(&budget, 900);
+	budget_init(&budget, 256 << 20);
 	for (int i = 0; i < 25; i++)
 		assert_int_equal(budget_take_intake(&budget), i < 20);
 	budget_return_intake(&budget);
