@@ -191,6 +191,7 @@ open_journal(struct daemon *daemon)
 	snprintf(path, sizeof(path), "%s.journal", daemon->service.config->control);
 	daemon->journal_memory = keepsake_map(path, journal_size());
 	daemon->journal = journal_open(daemon->journal_memory, keepsake_boot(), clock_now());
+	daemon->service.journal = daemon->journal;
 }
 
 static void

@@ -28,6 +28,14 @@ fits(struct charge charge)
 	       budget->by_export[share->export] + charge.bytes <= 3 * left;
 }
 
+void
+budget_take(struct charge charge)
+{
+	charge.share->held += charge.bytes;
+	charge.share->budget->by_export[charge.share->export] += charge.bytes;
+	charge.share->budget->used += charge.bytes;
+}
+
 enum admission
 budget_admit(struct charge charge, int64_t now)
 {
@@ -38,9 +46,7 @@ budget_admit(struct charge charge, int64_t now)
 		share->moved_at = now;
 	else if (!fits(charge))
 		return now - share->moved_at < STUCK_AFTER ? ADMIT_LATER : ADMIT_NEVER;
-	share->held += charge.bytes;
-	share->budget->by_export[share->export] += charge.bytes;
-	share->budget->used += charge.bytes;
+	budget_take(charge);
 	return ADMIT_NOW;
 }
 

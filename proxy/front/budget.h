@@ -46,6 +46,10 @@ void budget_init(struct budget *budget, uint64_t limit);
 
 /* Takes the charge if the answer is ADMIT_NOW. */
 enum admission budget_admit(struct charge charge, int64_t now);
+
+/* Takes it whether it fits or not. */
+void budget_take(struct charge charge);
+
 void budget_refund(struct charge charge, int64_t now);
 
 /* A refund that is no sign of progress. */

@@ -8,6 +8,7 @@
 #include "proxy/front/budget.h"
 #include "proxy/front/duplicates.h"
 #include "proxy/front/mount_list.h"
+#include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
 /* What the fronts of all workers share. */
@@ -16,6 +17,7 @@ struct service {
 	struct export *exports; /* as many as the config has */
 	struct budget budget;
 	struct duplicates *duplicates;
+	const struct journal *journal;
 	struct mount_list mounts;
 };
 

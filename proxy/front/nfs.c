@@ -98,33 +98,38 @@ cost_of(const struct call *call)
 	       (proc_lists(call->proc) ? 2 * payload : payload);
 }
 
-/* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
+/* Whether the last run may have carried it out. Such calls are few, and need no room in the budget.
+ */
 static bool
-is_copy(struct client_call *call, const struct arrival *arrival, bool admitted)
+is_inherited(const struct front *front, uint64_t fingerprint)
 {
-	uint64_t fingerprint;
+	struct journal_note note;
 
-	if (!proc_mutates(call->request.call.proc))
-		return false;
-	fingerprint = duplicates_fingerprint(&arrival->header, &arrival->caller, arrival->record);
-	if (echo_if_copy(call->front, &call->origin, fingerprint, admitted))
-		return true;
-	if (admitted)
-		call->request.fingerprint = fingerprint;
-	return false;
+	return fingerprint != 0 &&
+	       journal_recall(front->service->journal, fingerprint, &note, clock_now());
 }
 
+/* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
 static enum dispatched
 admit(struct client_call *call, const struct arrival *arrival)
 {
 	struct charge charge = { &call->gate->share, cost_of(&call->request.call) };
 	enum admission admission = budget_admit(charge, clock_now());
+	uint64_t fingerprint = 0;
 
 	if (admission == ADMIT_LATER) {
 		discard(call);
 		return DISPATCH_LATER;
 	}
-	if (is_copy(call, arrival, admission == ADMIT_NOW)) {
+	if (proc_mutates(call->request.call.proc))
+		fingerprint =
+			duplicates_fingerprint(&arrival->header, &arrival->caller, arrival->record);
+	if (admission == ADMIT_NEVER && is_inherited(call->front, fingerprint)) {
+		budget_take(charge);
+		admission = ADMIT_NOW;
+	}
+	if (fingerprint != 0 &&
+	    echo_if_copy(call->front, &call->origin, fingerprint, admission == ADMIT_NOW)) {
 		if (admission == ADMIT_NOW)
 			budget_cancel(charge);
 		discard(call);
@@ -132,6 +137,7 @@ admit(struct client_call *call, const struct arrival *arrival)
 	}
 	if (admission == ADMIT_NEVER)
 		return refuse(call, NFS3ERR_JUKEBOX);
+	call->request.fingerprint = fingerprint;
 	call->charge = charge;
 	call->front->calls++;
 	origin_hold(&call->origin);

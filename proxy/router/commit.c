@@ -147,11 +147,12 @@ on_part_done(struct request *part, void *context)
 	bool kept = request_succeeded(part) &&
 		    read_verifier(part->reply.results.commit.COMMIT3res_u.resok.verf) ==
 			    debt->node_verifier;
+	bool removed = failed(part) && reply_status(&part->reply) == NFS3ERR_STALE;
 
 	/* A client is told of an error. With nobody to tell, the client must write again to see it.
 	 */
 	if (!failed(part) || fan->request == NULL)
-		ledger_settle(fan->stage->ledger, &part->call.args.handle, debt, !kept);
+		ledger_settle(fan->stage->ledger, &part->call.args.handle, debt, !kept && !removed);
 	release(fan);
 }
 

@@ -11,6 +11,10 @@
 #include "proxy/config/escape.h"
 #include "proxy/link/exchange.h"
 
+/* While the NAS fails the LOOKUPs that would give evidence. */
+#define MAX_FAILED_LOOKS 4
+#define LOOK_AGAIN (500 * MILLISECOND)
+
 struct replay_stage {
 	struct stage stage;
 	const struct config_export *config;
@@ -34,7 +38,7 @@ struct mutation {
 	bool has_reply;      /* request->reply is a retry's */
 
 	struct sighting sightings[2];
-	unsigned sighting_count;
+	unsigned sighting_count, failed_looks;
 	int64_t looked_at; /* the sightings may be as old as this */
 };
 
@@ -139,7 +143,7 @@ ask(struct mutation *mutation, unsigned proc, diropargs3 what, request_callback 
 	struct request *question = request_new(proc, &mutation->request->call.caller);
 
 	question->call.args.name = what;
-	question->in_doubt = mutation->request->in_doubt;
+	question->in_doubt = true; /* JUKEBOX would be no evidence */
 	request_pass(question, mutation->stage->stage.next, callback, mutation);
 }
 
@@ -161,6 +165,25 @@ on_target_seen(struct request *readlink, void *context)
 		pass_retry_on(mutation);
 }
 
+/* Sent again without evidence, it could hit an object that the client never meant. */
+static void
+give_up(struct mutation *mutation, enum evidence evidence)
+{
+	nfsstat3 status = mutation->note.precedent.before.status;
+
+	if (evidence == EVIDENCE_NO_SOURCE) {
+		status = NFS3ERR_NOENT;
+	} else if (status == NFS3_OK) {
+		if (++mutation->failed_looks < MAX_FAILED_LOOKS) {
+			sleep_until(mutation, clock_now() + LOOK_AGAIN, look);
+			return;
+		}
+		status = mutation->sightings[0].status;
+	}
+	log_doubt(mutation, status);
+	answer(mutation, status, NULL);
+}
+
 static void
 weigh_names(struct mutation *mutation)
 {
@@ -178,9 +201,8 @@ weigh_names(struct mutation *mutation)
 		    on_target_seen);
 	} else if (mutation->has_reply) {
 		pass_retry_on(mutation);
-	} else if (evidence == EVIDENCE_NO_SOURCE) {
-		log_doubt(mutation, NFS3ERR_NOENT);
-		answer(mutation, NFS3ERR_NOENT, NULL);
+	} else if (evidence != EVIDENCE_NOT_DONE) {
+		give_up(mutation, evidence);
 	} else if (mutation->looked_at < mutation->fence_until) {
 		/* Of two copies under way, the later could hit what takes the name after the first.
 		 */

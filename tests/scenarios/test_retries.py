@@ -231,3 +231,41 @@ def test_lasting_jukebox_reaches_the_client_and_holds_up_no_other_export(lab, li
     assert link.count(p.MKDIR) == 9
     busy.lift()
     assert_done(nfs, data, "mkdir", nfs.start(p.MKDIR, **new(nfs)))
+
+
+def test_a_resent_rename_is_not_refused_behind_fenced_writes(lab, nas, link):
+    """After JUKEBOX it would come under a new XID, and fail with NOENT."""
+    nas.put("/data/draft", b"checkpoint")
+    nas.put("/data/big", b"")
+    proxy = lab.proxy(export("/data", link), buffers="8M", threads=1)
+    nfs = proxy.mount()
+    big = nfs.find("big")
+    lost = link.replies.drop(p.RENAME, times=1)
+    rename = nfs.start(p.RENAME, dir=nfs.root, name="draft", to_dir=nfs.root, to_name="final")
+    lost.wait()
+    proxy.kill()
+    proxy.start()
+    nfs = proxy.resume(nfs)
+    writes = [nfs.start_write(big, n << 20, bytes(1 << 20)) for n in range(4)]
+    writes += [nfs.start_write(big, (9 << 20) + n, b"x") for n in range(300)]
+
+    assert nfs.connection.repeat(rename.call).result().status == p.Status.OK
+    assert p.Status.JUKEBOX in [write.result().status for write in writes]
+    assert link.count(p.RENAME) == 1
+
+
+@pytest.mark.parametrize("failures, status", [(2, p.Status.OK), (None, p.Status.IO)])
+def test_a_remove_is_not_sent_again_while_lookups_fail(lab, nas, failures, status):
+    nas.put("/data/file", b"ours")
+    links = lab.bundle()
+    nfs = lab.proxy(export("/data", links, write_fence="100ms")).mount()
+    lost = links.replies.drop(p.REMOVE, times=1)
+    remove = nfs.start(p.REMOVE, dir=nfs.root, name="file")
+    carrier = links.carrier(lost)
+    nas.put("/data/file", b"theirs")
+    disguise.fail(links, p.LOOKUP, p.Status.IO, times=failures)
+    carrier.refuse()
+
+    assert remove.result().status == status
+    assert nas.path("/data/file").read_bytes() == b"theirs"
+    assert links.count(p.REMOVE) == 1
