@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "nfs/call.h"
+#include "nfs/handle.h"
 #include "nfs/reply.h"
 
 #define REQUEST_MAX_DEPTH 6
@@ -32,6 +33,8 @@ struct request {
 	struct call call; /* in the NAS's handles */
 	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
 	uint32_t only_node;
+	bool fresh;           /* the NAS must be asked; the caches only learn from it */
+	struct handle *named; /* or NULL; gets what REMOVE's, RMDIR's and RENAME's names led to */
 	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
 	bool in_doubt;        /* an attempt may have been carried out, so JUKEBOX must not go up */
 	unsigned garbled;     /* replies that made no sense */

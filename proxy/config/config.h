@@ -14,6 +14,7 @@
 
 #define CONFIG_MAX_BYTES (1024 * 1024)
 #define CONFIG_MAX_EXPORTS 64
+#define CONFIG_MAX_RULES 1024
 #define CONFIG_MAX_LINKS 256 /* of one export */
 #define CONFIG_MAX_CONNECTIONS 64
 #define CONFIG_MAX_THREADS 64
@@ -21,6 +22,7 @@
 #define CONFIG_MIN_BUFFERS (8 * 1024 * 1024)
 
 #define CONFIG_AUTO 0
+#define CONFIG_FOREVER INT64_MAX
 
 enum config_routing {
 	ROUTING_ADAPTIVE,
@@ -67,12 +69,32 @@ struct config_export {
 	int64_t write_fence;
 	bool read_only;
 	bool cache;
+	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */
+};
+
+/* A subtree of an export. What the file leaves out is filled in from that export. */
+struct config_rule {
+	char *name;
+	char *path;
+	size_t export; /* its index */
+	bool cache;
+	int64_t ttl, dir_ttl;
+};
+
+/* A size, or a share of some whole. One of the two is 0. */
+struct config_amount {
+	uint64_t bytes;
+	double share;
 };
 
 struct config {
 	char *file;
 	struct config_export *exports;
 	size_t export_count;
+	struct config_rule *rules;
+	size_t rule_count;
+
+	struct config_amount metadata_memory;
 
 	unsigned port;
 	enum config_rpcbind rpcbind;

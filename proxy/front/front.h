@@ -18,6 +18,7 @@ struct service {
 	struct budget budget;
 	struct duplicates *duplicates;
 	const struct journal *journal;
+	struct meta *meta;
 	struct mount_list mounts;
 };
 

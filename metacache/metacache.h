@@ -1,0 +1,91 @@
+/*
+ * The metadata cache: attributes, names, absent names, listings, symbolic links' targets, FSINFO,
+ * PATHCONF and who may do what. It answers calls and learns from replies, in the NAS's handles. It
+ * has no sockets and reads no clock. Any thread, but where it says otherwise.
+ */
+#ifndef METACACHE_METACACHE_H
+#define METACACHE_METACACHE_H
+
+#include "metacache/policy.h"
+#include "nfs/handle.h"
+#include "nfs/reply.h"
+
+struct metacache;
+
+/* One export's part of the cache. */
+struct volume;
+
+struct subtree_rule {
+	const char *path; /* normal, from the export's root, with no leading slash */
+	struct policy policy;
+};
+
+struct metacache_stats {
+	uint64_t files, bytes, limit;
+	int64_t crowded_at; /* when something in use last had to go or stay out; or 0 */
+};
+
+struct metacache *metacache_new(uint64_t limit);
+void metacache_free(struct metacache *cache);
+struct metacache_stats metacache_stats(const struct metacache *cache);
+
+/* Before any other use. `id` names the export in saved files. The rules' paths must last. */
+struct volume *metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
+				    const struct subtree_rule *rules, size_t rule_count);
+
+/* May be repeated. Until it has been said, no handle's place in the tree is known. */
+void metacache_set_root(struct volume *volume, const nfs_fh3 *root);
+
+/* What the cache would like done, besides or instead of an answer. */
+struct advice {
+	bool share;        /* an equal call that is in flight may well fill the cache for this one */
+	bool ask_access;   /* an ACCESS of the directory would probably make this a hit */
+	bool read_more;    /* a listing will be kept, so a larger page is not wasted */
+	bool as_is;        /* the subtree is not cached */
+	int64_t check_at;  /* unless 0: the directory is in use, and wants a GETATTR then */
+};
+
+/* Returns true with the reply filled in. */
+bool metacache_answer(struct volume *volume, const struct call *call, struct reply *reply,
+		      struct advice *advice, int64_t now);
+
+enum lesson {
+	LESSON_PLAIN,
+	LESSON_LIST_DIRECTORY, /* it keeps missing LOOKUPs, and a listing would end that */
+	LESSON_NOT_KEPT,       /* a page of a listing found no room, or is too young */
+};
+
+/* Takes in the NAS's reply to a call that changes nothing. */
+enum lesson metacache_learn(struct volume *volume, const struct call *call, struct reply *reply,
+			    int64_t sent_at, int64_t now);
+
+/* Every mutation is begun before it is sent, and ended before its reply goes on. */
+void metacache_begin_change(struct volume *volume, const struct call *call);
+
+/*
+ * `reply` is NULL if there is none. `named` has what the call's names led to beforehand, where that
+ * matters and is known; else handles of size 0.
+ */
+void metacache_end_change(struct volume *volume, const struct call *call, struct reply *reply,
+			  const struct handle named[2], int64_t sent_at, int64_t now);
+
+/* Has a file, or a directory and all below it, checked again. What is unchanged is kept. */
+void metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now);
+
+/* Forgets it, with effect at once. The memory comes back by metacache_sweep(). */
+void metacache_drop(struct volume *volume, const nfs_fh3 *top, int64_t now);
+
+/* Frees what was dropped. It takes as long as the cache is large, so not on an event loop. */
+void metacache_sweep(struct metacache *cache);
+
+enum listing_state {
+	LISTING_WHOLE,
+	LISTING_PARTIAL,   /* not read to its end, changed since, or without room */
+	LISTING_TOO_YOUNG, /* it has just changed, and can be kept if read two seconds from now */
+	LISTING_UNCACHED,  /* by a rule */
+};
+
+enum listing_state metacache_listing_state(struct volume *volume, const nfs_fh3 *directory,
+					   int64_t now);
+
+#endif
