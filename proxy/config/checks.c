@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proxy/config/escape.h"
+#include "proxy/config/spelling.h"
 
 static void
 warn(struct config *config, struct report *report, const char *cause)
@@ -70,6 +71,81 @@ check_export(const struct section *section, struct config *config, struct report
 			     "local: %zu addresses and %zu servers make %zu links, past the limit "
 			     "of %d links an export",
 			     export->local_count, export->server_count, total, CONFIG_MAX_LINKS);
+}
+
+static void
+refuse_homeless(const struct config *config, const char *path, unsigned line, struct report *report)
+{
+	struct spelling spelling = { .typed = path };
+
+	for (size_t i = 0; i < config->export_count; i++) {
+		if (config->exports[i].name == NULL)
+			return; /* it may be the one, and has its own message */
+		spelling_offer(&spelling, config->exports[i].name);
+	}
+	if (config->export_count == 0)
+		report_error(report, line, "path: \"%s\" is in no export; add [export /NAME]",
+			     ESCAPED(path));
+	else
+		report_error(report, line,
+			     "path: \"%s\" is in no export; begin it with an export's name, not a "
+			     "mount point; %s",
+			     ESCAPED(path), spelling_advice(&spelling));
+}
+
+void
+check_rule(const struct section *section, struct config *config, struct report *report)
+{
+	struct config_rule *rule = &config->rules[section->index];
+	const struct config_export *export = config_export_at(config, rule->path);
+	unsigned line = settings_line(section, "path");
+
+	if (export == NULL) {
+		refuse_homeless(config, rule->path, line, report);
+		return;
+	}
+	for (const struct config_rule *other = config->rules; other < rule; other++) {
+		if (other->name != NULL && other->path != NULL &&
+		    strcmp(other->path, rule->path) == 0) {
+			report_error(report, line,
+				     "path: \"%s\" is that of [rule %s] too; merge the two",
+				     ESCAPED(rule->path), ESCAPED(other->name));
+			return;
+		}
+	}
+	rule->export = (size_t)(export - config->exports);
+	if (settings_line(section, "cache") == 0)
+		rule->cache = export->cache;
+	if (settings_line(section, "ttl") == 0)
+		rule->ttl = export->ttl;
+	if (settings_line(section, "dir_ttl") == 0)
+		rule->dir_ttl = export->dir_ttl;
+}
+
+/* A rule for the export's top takes the export's place. */
+static void
+warn_of_broad_ttl(struct config *config, size_t index, struct report *report)
+{
+	const struct config_export *export = &config->exports[index];
+	const struct config_rule *rule = config_rule_at(config, index, export->name);
+	bool has_ttl =
+		rule != NULL ? rule->cache && rule->ttl > 0 : export->cache && export->ttl > 0;
+	char cause[ESCAPED_SIZE + 256];
+
+	if (!has_ttl || export->read_only)
+		return;
+	snprintf(cause, sizeof(cause),
+		 "all of the writable export %s has a ttl, so code and checkpoints that other "
+		 "hosts overwrite will look old here; set ttl in a [rule] for the datasets alone",
+		 ESCAPED(export->name));
+	warn(config, report, cause);
+}
+
+void
+check_whole(struct config *config, struct report *report)
+{
+	for (size_t i = 0; i < config->export_count; i++)
+		warn_of_broad_ttl(config, i, report);
 }
 
 void

@@ -104,8 +104,56 @@ config_free(struct config *config)
 		free(config->warnings[i]);
 	free(config->warnings);
 	free(config->exports);
+	free(config->rules);
 	free(config->file);
 	free(config);
+}
+
+/* 0 unless the folder holds the path. It is NULL in a section that has an error. */
+static size_t
+match_length(const char *folder, const char *path)
+{
+	size_t length = folder != NULL ? strlen(folder) : 0;
+
+	if (length <= 1)
+		return length;
+	if (strncmp(path, folder, length) != 0 || (path[length] != '\0' && path[length] != '/'))
+		return 0;
+	return length;
+}
+
+const struct config_export *
+config_export_at(const struct config *config, const char *path)
+{
+	const struct config_export *best = NULL;
+	size_t longest = 0;
+
+	for (size_t i = 0; i < config->export_count; i++) {
+		size_t length = match_length(config->exports[i].name, path);
+
+		if (length > longest) {
+			longest = length;
+			best = &config->exports[i];
+		}
+	}
+	return best;
+}
+
+const struct config_rule *
+config_rule_at(const struct config *config, size_t export, const char *path)
+{
+	const struct config_rule *best = NULL;
+	size_t longest = 0;
+
+	for (size_t i = 0; i < config->rule_count; i++) {
+		size_t length = match_length(config->rules[i].path, path);
+
+		if (length > longest && config->rules[i].export == export) {
+			longest = length;
+			best = &config->rules[i];
+		}
+	}
+	return best;
 }
 
 static void

@@ -20,6 +20,7 @@
 #define CONFIG_MAX_THREADS 64
 #define CONFIG_MAX_PATH 1024 /* MNTPATHLEN, RFC 1813 section 5.1.3 */
 #define CONFIG_MIN_BUFFERS (8 * 1024 * 1024)
+#define CONFIG_MIN_METADATA_MEMORY (UINT64_C(1) << 20)
 
 #define CONFIG_AUTO 0
 #define CONFIG_FOREVER INT64_MAX
@@ -129,6 +130,11 @@ void config_free(struct config *config);
 
 /* Prints the settings in effect, as a conf file that loads to the same settings. */
 void config_print(const struct config *config, FILE *out);
+
+/* Both take a normal path, as it is mounted, and return the longest match or NULL. */
+const struct config_export *config_export_at(const struct config *config, const char *path);
+const struct config_rule *config_rule_at(const struct config *config, size_t export,
+					 const char *path);
 
 /* The word that the conf file uses. */
 const char *config_routing_name(enum config_routing routing);

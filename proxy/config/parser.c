@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/config/checks.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/settings.h"
 #include "proxy/config/spelling.h"
@@ -59,6 +60,8 @@ assign_default(struct parser *parser, const struct setting *setting)
 	const char *name = name_of(section->kind, parser->object);
 	char *text;
 
+	if (strcmp(setting->fallback, SETTING_INHERITED) == 0)
+		return;
 	if (strcmp(setting->fallback, SETTING_REQUIRED) == 0) {
 		section->faulty = true;
 		if (!parser->guessed[setting - section->kind->settings])
@@ -282,5 +285,7 @@ parser_run(struct config *config, char *text, struct report *report)
 		if (!section->faulty && section->kind->check != NULL)
 			section->kind->check(section, config, report);
 	}
+	if (report->count == 0)
+		check_whole(config, report);
 	free(parser.sections);
 }

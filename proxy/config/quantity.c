@@ -34,6 +34,7 @@ static const struct unit *const units[] = {
 			{ QUANTITY_MILLISECOND, { "ms", "msec" } },
 			{ 0 },
 		},
+	[QUANTITY_SHARE] = (const struct unit[]){ { QUANTITY_PERCENT, { "%" } }, { 0 } },
 };
 
 static const struct unit *
@@ -78,15 +79,21 @@ quantity_parse(enum quantity_kind kind, const char *text, uint64_t *value)
 const char *
 quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT_SIZE])
 {
-	for (const struct unit *unit = units[kind]; unit->scale != 0; unit++) {
+	const struct unit *unit;
+
+	for (unit = units[kind]; unit->scale != 0; unit++) {
+		/* "0s" reads better than "0d". */
+		if (value == 0 && kind == QUANTITY_TIME && unit->scale > QUANTITY_SECOND)
+			continue;
 		if (value % unit->scale == 0) {
 			snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 "%s", value / unit->scale,
 				 unit->names[0]);
 			return text;
 		}
 	}
-	/* Only a time can be finer than its smallest unit. */
-	snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 ".%06" PRIu64 "ms",
-		 value / QUANTITY_MILLISECOND, value % QUANTITY_MILLISECOND);
+	/* A time or a share can be finer than its smallest unit, which is a million of it. */
+	unit--;
+	snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 ".%06" PRIu64 "%s", value / unit->scale,
+		 value % unit->scale, unit->names[0]);
 	return text;
 }

@@ -9,11 +9,14 @@
 
 #define QUANTITY_MILLISECOND UINT64_C(1000000)
 #define QUANTITY_SECOND (1000 * QUANTITY_MILLISECOND)
+#define QUANTITY_PERCENT UINT64_C(1000000)
+#define QUANTITY_WHOLE (100 * QUANTITY_PERCENT)
 
 enum quantity_kind {
 	QUANTITY_COUNT,
-	QUANTITY_SIZE, /* in bytes */
-	QUANTITY_TIME, /* in nanoseconds */
+	QUANTITY_SIZE,  /* in bytes */
+	QUANTITY_TIME,  /* in nanoseconds */
+	QUANTITY_SHARE, /* in millionths of a percent */
 };
 
 /* One too large to hold becomes UINT64_MAX, for the caller's range check to refuse. */

@@ -13,12 +13,16 @@
 #define TYPE(...) (&(const struct value_type){ __VA_ARGS__ })
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .automatic = true
+#define TIME_TO_LIVE                                                                               \
+	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650), .endless = true
 #define SPELL(number) #number
 #define TEXT(macro) SPELL(macro)
 
 #define EXPORT(field) offsetof(struct config_export, field)
+#define RULE(field) offsetof(struct config_rule, field)
 #define PROXY(field) offsetof(struct config, field)
 
+#define MAX_RULE_NAME 255
 #define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
 static const char *const routing_words[] = {
@@ -56,7 +60,33 @@ static const struct setting export_settings[] = {
 	{ "read_only", EXPORT(read_only), TYPE(VALUE_BOOLEAN), "no",
 	  "Refuses every change to the export." },
 	{ "cache", EXPORT(cache), TYPE(VALUE_BOOLEAN), "yes",
-	  "Accepted, and without effect: this release has no cache." },
+	  "Answers from the cache where that is safe; with no, every call goes to the NAS." },
+	{ "ttl", EXPORT(ttl), TYPE(TIME_TO_LIVE), "0",
+	  "How long another host's edit or chmod may go unseen: a time, or forever. With 0, it "
+	  "shows as on a direct mount." },
+	{ "dir_ttl", EXPORT(dir_ttl), TYPE(TIME_TO_LIVE), "5s",
+	  "How long a file that another host adds, removes or replaces may go unseen: a time, "
+	  "or forever. It counts only where ttl is above 0." },
+	{ 0 },
+};
+
+static const struct setting rule_settings[] = {
+	{ "path", RULE(path), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
+	  "A folder, as it is mounted: the name of an export, and the way down from there." },
+	{ "cache", RULE(cache), TYPE(VALUE_BOOLEAN), SETTING_INHERITED,
+	  "As cache in the export, for this folder and all below it." },
+	{ "ttl", RULE(ttl), TYPE(TIME_TO_LIVE), SETTING_INHERITED,
+	  "As ttl in the export, for this folder and all below it." },
+	{ "dir_ttl", RULE(dir_ttl), TYPE(TIME_TO_LIVE), SETTING_INHERITED,
+	  "As dir_ttl in the export, for this folder and all below it." },
+	{ 0 },
+};
+
+static const struct setting cache_settings[] = {
+	{ "metadata_memory", PROXY(metadata_memory),
+	  TYPE(VALUE_AMOUNT(CONFIG_MIN_METADATA_MEMORY, UINT64_C(1) << 44)), "5%",
+	  "Memory for attributes, names, listings and access: a size from 1M, or a percentage "
+	  "of the RAM or of the cgroup's limit. It is taken only as needed." },
 	{ 0 },
 };
 
@@ -118,6 +148,25 @@ get_export(const struct config *config, size_t index)
 }
 
 static void *
+add_rule(struct config *config)
+{
+	struct config_rule *rules =
+		reallocarray(config->rules, config->rule_count + 1, sizeof(*rules));
+
+	if (rules == NULL)
+		return NULL;
+	config->rules = rules;
+	return memset(&rules[config->rule_count++], 0, sizeof(*rules));
+}
+
+static const void *
+get_rule(const struct config *config, size_t index)
+{
+	return index < config->rule_count ? &config->rules[index] : NULL;
+}
+
+/* The settings of [cache] and [proxy] lie in the config itself. */
+static void *
 add_proxy(struct config *config)
 {
 	return config;
@@ -139,6 +188,22 @@ const struct section_kind section_kinds[] = {
 		.add = add_export,
 		.get = get_export,
 		.check = check_export,
+	},
+	{
+		.kind = "rule",
+		.settings = rule_settings,
+		.name_type = TYPE(VALUE_LABEL(MAX_RULE_NAME)),
+		.name_offset = RULE(name),
+		.max_count = CONFIG_MAX_RULES,
+		.add = add_rule,
+		.get = get_rule,
+		.check = check_rule,
+	},
+	{
+		.kind = "cache",
+		.settings = cache_settings,
+		.add = add_proxy,
+		.get = get_proxy,
 	},
 	{
 		.kind = "proxy",

@@ -22,6 +22,7 @@ struct setting {
 
 #define SETTING_REQUIRED "required"
 #define SETTING_SECTION_NAME "NAME"
+#define SETTING_INHERITED "inherited" /* the section's check fills it in */
 
 struct section;
 

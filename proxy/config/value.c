@@ -82,6 +82,17 @@ value_print_choice(const struct value_type *type, const void *field, FILE *out)
 	fputs(type->words[*(const unsigned *)field], out);
 }
 
+/* To follow the numbers that a message offers. */
+static const char *
+or_word(const struct value_type *type)
+{
+	if (type->automatic)
+		return ", or " VALUE_AUTO;
+	if (type->endless)
+		return ", or " VALUE_FOREVER;
+	return type->parse == value_parse_amount ? ", or a percentage" : "";
+}
+
 bool
 value_parse_quantity(const struct value_type *type, struct value_input *input, void *field)
 {
@@ -89,20 +100,23 @@ value_parse_quantity(const struct value_type *type, struct value_input *input, v
 		[QUANTITY_COUNT] = "a whole number",
 		[QUANTITY_SIZE] = "a size, such as 512M or 1.5G",
 		[QUANTITY_TIME] = "a time, such as 500ms or 1.5s",
+		[QUANTITY_SHARE] = "a percentage, such as 5% or 0.5%",
 	};
-	const char *text = bare_word(input), *or_auto = type->automatic ? ", or " VALUE_AUTO : "";
+	const char *text = bare_word(input);
 	char min[QUANTITY_TEXT_SIZE], max[QUANTITY_TEXT_SIZE];
 	uint64_t value;
 
 	if (type->automatic && spelling_equal(text, VALUE_AUTO))
 		value = CONFIG_AUTO;
+	else if (type->endless && spelling_equal(text, VALUE_FOREVER))
+		value = CONFIG_FOREVER;
 	else if (!quantity_parse(type->quantity, text, &value))
 		return value_refuse(input, "is not valid; give %s%s", forms[type->quantity],
-				    or_auto);
+				    or_word(type));
 	else if (value < type->min || value > type->max)
 		return value_refuse(input, "is out of range; give %s to %s%s",
 				    quantity_format(type->quantity, type->min, min),
-				    quantity_format(type->quantity, type->max, max), or_auto);
+				    quantity_format(type->quantity, type->max, max), or_word(type));
 
 	if (type->quantity == QUANTITY_COUNT)
 		*(unsigned *)field = (unsigned)value;
@@ -120,8 +134,65 @@ value_print_quantity(const struct value_type *type, const void *field, FILE *out
 
 	if (type->automatic && value == CONFIG_AUTO)
 		fputs(VALUE_AUTO, out);
+	else if (type->endless && value == CONFIG_FOREVER)
+		fputs(VALUE_FOREVER, out);
 	else
 		fputs(quantity_format(type->quantity, value, text), out);
+}
+
+static const struct value_type percentage = { VALUE_QUANTITY(
+	QUANTITY_SHARE, QUANTITY_PERCENT / 1000, QUANTITY_WHOLE) };
+
+bool
+value_parse_amount(const struct value_type *type, struct value_input *input, void *field)
+{
+	struct config_amount *amount = field;
+	uint64_t share = 0;
+
+	if (input->text[strcspn(input->text, "%#;")] != '%')
+		return value_parse_quantity(type, input, &amount->bytes);
+	if (!value_parse_quantity(&percentage, input, &share))
+		return false;
+	amount->share = (double)share / (double)QUANTITY_WHOLE;
+	return true;
+}
+
+void
+value_print_amount(const struct value_type *type, const void *field, FILE *out)
+{
+	const struct config_amount *amount = field;
+	uint64_t share = (uint64_t)(amount->share * (double)QUANTITY_WHOLE + 0.5);
+
+	if (share == 0)
+		value_print_quantity(type, &amount->bytes, out);
+	else
+		value_print_quantity(&percentage, &share, out);
+}
+
+static bool
+keep_text(const struct value_type *type, const struct value_input *input, char **field)
+{
+	if (strlen(input->text) > type->max)
+		return value_refuse(input, "is too long: %zu bytes, where the limit is %" PRIu64,
+				    strlen(input->text), type->max);
+	if ((*field = strdup(input->text)) == NULL)
+		return report_no_memory(input->report);
+	return true;
+}
+
+bool
+value_parse_label(const struct value_type *type, struct value_input *input, void *field)
+{
+	bool quoted;
+
+	input->text = syntax_unquote(input->text, &quoted);
+	if (input->text[0] == '\0')
+		return value_refuse(input, "is empty; give it a name");
+	if (strchr(input->text, '"') != NULL || input->text[0] == '\'')
+		return value_refuse(input, "has a stray quote");
+	if (!escape_is_printable(input->text))
+		return value_refuse(input, "has a control character, or is not UTF-8");
+	return keep_text(type, input, field);
 }
 
 static const char *
@@ -166,7 +237,6 @@ tidy_path(char *path)
 bool
 value_parse_path(const struct value_type *type, struct value_input *input, void *field)
 {
-	char **path = field;
 	const char *why;
 	bool quoted;
 
@@ -174,12 +244,7 @@ value_parse_path(const struct value_type *type, struct value_input *input, void 
 	if ((why = why_not_a_path(input->text, quoted)) != NULL)
 		return value_refuse(input, "%s", why);
 	tidy_path(input->text);
-	if (strlen(input->text) > type->max)
-		return value_refuse(input, "is too long: %zu bytes, where the limit is %" PRIu64,
-				    strlen(input->text), type->max);
-	if ((*path = strdup(input->text)) == NULL)
-		return report_no_memory(input->report);
-	return true;
+	return keep_text(type, input, field);
 }
 
 void

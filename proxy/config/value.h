@@ -10,6 +10,7 @@
 #include "proxy/config/report.h"
 
 #define VALUE_AUTO "auto"
+#define VALUE_FOREVER "forever"
 
 struct value_input {
 	struct report *report;
@@ -28,6 +29,7 @@ struct value_type {
 	enum quantity_kind quantity;
 	uint64_t min, max;
 	bool automatic; /* takes "auto", as CONFIG_AUTO */
+	bool endless;   /* takes "forever", as CONFIG_FOREVER */
 	const char *const *words;
 };
 
@@ -45,6 +47,14 @@ bool value_refuse(const struct value_input *input, const char *format, ...)
 #define VALUE_QUANTITY(kind, least, most)                                                          \
 	.parse = value_parse_quantity, .print = value_print_quantity, .quantity = (kind),          \
 	.min = (least), .max = (most)
+/* struct config_amount; the range is that of a size */
+#define VALUE_AMOUNT(least, most)                                                                  \
+	.parse = value_parse_amount, .print = value_print_amount, .quantity = QUANTITY_SIZE,       \
+	.min = (least), .max = (most)
+/* char *: any printable text */
+#define VALUE_LABEL(longest)                                                                       \
+	.parse = value_parse_label, .print = value_print_path, .release = value_release_path,      \
+	.max = (longest)
 /* char *: absolute, with no ".", "..", doubled or trailing slash */
 #define VALUE_PATH(longest)                                                                        \
 	.parse = value_parse_path, .print = value_print_path, .release = value_release_path,       \
@@ -53,10 +63,13 @@ bool value_refuse(const struct value_input *input, const char *format, ...)
 bool value_parse_boolean(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_choice(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_quantity(const struct value_type *type, struct value_input *input, void *field);
+bool value_parse_amount(const struct value_type *type, struct value_input *input, void *field);
+bool value_parse_label(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_path(const struct value_type *type, struct value_input *input, void *field);
 void value_print_boolean(const struct value_type *type, const void *field, FILE *out);
 void value_print_choice(const struct value_type *type, const void *field, FILE *out);
 void value_print_quantity(const struct value_type *type, const void *field, FILE *out);
+void value_print_amount(const struct value_type *type, const void *field, FILE *out);
 void value_print_path(const struct value_type *type, const void *field, FILE *out);
 void value_release_path(void *field);
 

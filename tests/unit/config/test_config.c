@@ -13,6 +13,8 @@
 #define EXPORT "[export /data]\n"
 #define MINIMAL EXPORT "servers = 192.0.2.11\n"
 #define PROXY MINIMAL "[proxy]\n"
+#define RULE MINIMAL "[rule r]\n"
+#define CACHE MINIMAL "[cache]\n"
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct example {
@@ -120,6 +122,14 @@ every_form_loads_and_prints_back(void **state)
 		{ MINIMAL "link_timeout = 1.5", "link_timeout = 1500ms\n" },
 		{ MINIMAL "link_timeout = 10.25 ms", "link_timeout = 10.250000ms\n" },
 		{ MINIMAL "link_timeout = 0.5h", "link_timeout = 30m\n" },
+		{ MINIMAL, "ttl = 0s\ndir_ttl = 5s\n\n[cache]\nmetadata_memory = 5%\n" },
+		{ MINIMAL "ttl = Forever\ndir-ttl = 24h", "ttl = forever\ndir_ttl = 1d\n" },
+		{ RULE "path = /data//x/\nttl = 1d",
+		  "[rule r]\npath = /data/x\ncache = yes\nttl = 1d\ndir_ttl = 5s\n" },
+		{ MINIMAL "[rule my sets]\npath = /data", "[rule \"my sets\"]\n" },
+		{ CACHE "metadata_memory = 1m # not 5%", "metadata_memory = 1M\n" },
+		{ CACHE "metadata_memory = 7 %", "metadata_memory = 7%\n" },
+		{ CACHE "metadata_memory = 0.29%", "metadata_memory = 0.290000%\n" },
 		{ PROXY "buffers = 512 mb", "buffers = 512M\n" },
 		{ PROXY "buffers = 1.5GiB", "buffers = 1536M\n" },
 		{ PROXY "threads = AUTO\nrpcbind = no", "rpcbind = no\n" },
@@ -146,12 +156,23 @@ mistakes_get_line_cause_and_way_out(void **state)
 		{ MINIMAL "[export /data/]",
 		  "conf:3: duplicate section [export /data/], first on line 1" },
 		{ PROXY "[proxy]", "conf:4: duplicate section" },
-		{ MINIMAL "[cache]", "conf:3: unknown section" },
+		{ MINIMAL "[caches]", "conf:3: unknown section" },
 		{ MINIMAL "Servers = b",
 		  "conf:3: duplicate key \"servers\" in [export /data], first on line 2" },
 		{ MINIMAL "threads = 2", "it belongs in [proxy]" },
 		{ MINIMAL "timeout = 2", "did you mean \"link_timeout\"?" },
-		{ MINIMAL "ttl = 1d", "conf:3: unknown key \"ttl\"" },
+		{ MINIMAL "ttl = never", "give a time, such as 500ms or 1.5s, or forever" },
+		{ MINIMAL "ttl = 9223372036.854775807", "out of range" },
+		{ MINIMAL "[rule]\npath = /data", "conf:3: [rule] needs a name" },
+		{ RULE "ttl = 1d", "conf:3: [rule r] needs \"path\"" },
+		{ RULE "path = /database", "conf:4: path: \"/database\" is in no export" },
+		{ RULE "path = /data/x\n[rule s]\npath = /data/x/",
+		  "conf:6: path: \"/data/x\" is that of [rule r] too" },
+		{ RULE "path = /data/x\n[rule r]\npath = /data/y", "conf:5: duplicate section" },
+		{ CACHE "metadata_memory = 5", "give 1M to 16T, or a percentage" },
+		{ CACHE "metadata_memory = 0%", "out of range" },
+		{ CACHE "metadata_memory = 101%", "out of range" },
+		{ CACHE "metadata_memory = 2,5%", "give a percentage" },
 		{ MINIMAL "\x1b[2J = 1", "\"\\x1b[2J\"" },
 		{ MINIMAL "fd00::1", "conf:3: \"fd00::1\" is neither" },
 		{ MINIMAL "  read_only yes", "conf:3: \"read_only yes\" is neither" },
@@ -286,6 +307,55 @@ unset_locks_warn_only_if_writable(void **state)
 }
 
 static void
+a_rule_inherits_from_the_nearest_export(void **state)
+{
+	static const char text[] = "[rule deep]\npath = /data/x/y\ndir_ttl = 1\n"
+				   "[rule beside]\npath = /data/xy\n"
+				   "[export /]\nservers = a\n" MINIMAL "cache = no\n"
+				   "[export /data/x]\nservers = a\nttl = forever\n";
+	struct config *config = load(text, strlen(text));
+	const struct config_rule *deep = &config->rules[0], *beside = &config->rules[1];
+
+	(void)state;
+	assert_int_equal(deep->export, 2);
+	assert_true(deep->cache && deep->ttl == CONFIG_FOREVER && deep->dir_ttl == 1000000000);
+	assert_int_equal(beside->export, 1);
+	assert_true(!beside->cache && beside->ttl == 0);
+	assert_ptr_equal(config_export_at(config, "/other"), &config->exports[0]);
+	assert_ptr_equal(config_rule_at(config, 2, "/data/x/y/z"), deep);
+	assert_null(config_rule_at(config, 1, "/data/x/y/z"));
+	config_free(config);
+}
+
+static void
+a_ttl_on_a_whole_writable_export_warns(void **state)
+{
+	static const struct {
+		const char *text;
+		size_t warnings;
+	} examples[] = {
+		{ "ttl = 1d", 1 },
+		{ "[rule r]\npath = /data\nttl = 1d", 1 },
+		{ "[rule r]\npath = /data/sets\nttl = 1d", 0 },
+		{ "ttl = 1d\nread_only = yes", 0 },
+		{ "ttl = 1d\ncache = no", 0 },
+		{ "dir_ttl = 1d", 0 },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(examples); i++) {
+		char text[256];
+		struct config *config;
+
+		snprintf(text, sizeof(text), "[proxy]\nlocks = local\n" MINIMAL "%s",
+			 examples[i].text);
+		config = load(text, strlen(text));
+		assert_int_equal(config->warning_count, examples[i].warnings);
+		config_free(config);
+	}
+}
+
+static void
 only_regular_files_are_read(void **state)
 {
 	char fifo[64], *errors;
@@ -333,6 +403,8 @@ main(void)
 		cmocka_unit_test(utf16_loads_and_binary_does_not),
 		cmocka_unit_test(limits_hold_to_the_byte),
 		cmocka_unit_test(unset_locks_warn_only_if_writable),
+		cmocka_unit_test(a_rule_inherits_from_the_nearest_export),
+		cmocka_unit_test(a_ttl_on_a_whole_writable_export_warns),
 		cmocka_unit_test(only_regular_files_are_read),
 		cmocka_unit_test(salvage_finds_the_socket_past_errors),
 	};
