@@ -1,5 +1,4 @@
-/* The commands of nfsplus, each in a file of its name. They return an exit code. The main thread.
- */
+/* The commands of nfsplus. They return an exit code, or exit. The main thread. */
 #ifndef PROXY_CLI_COMMANDS_H
 #define PROXY_CLI_COMMANDS_H
 
@@ -12,5 +11,8 @@
 
 int command_status(const struct options *options);
 int command_mount_config(const struct options *options);
+int command_warm(const struct options *options);
+int command_refresh(const struct options *options);
+int command_drop(const struct options *options);
 
 #endif

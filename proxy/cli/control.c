@@ -1,6 +1,7 @@
 #include "proxy/cli/control.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -15,6 +16,9 @@
 
 /* Several times the status of the most links that a conf file can have. */
 #define MAX_REPLY ((size_t)32 << 20)
+
+/* The daemon sends several lines a second. */
+#define FOLLOW_TIMEOUT_MS 30000
 
 struct call {
 	int fd;
@@ -92,15 +96,20 @@ send_request(struct call *call, const json_t *request)
 	return sent == size;
 }
 
-/* Feeds Jansson up to the line's end, as the daemon need not close the connection. */
+/* Feeds Jansson up to the line's end, and leaves the next line in the socket. */
 static size_t
 receive(void *buffer, size_t size, void *context)
 {
 	struct call *call = context;
 
 	while (!call->whole && call->error == 0 && limit_wait(call, SO_RCVTIMEO)) {
-		ssize_t got = recv(call->fd, buffer, size, 0);
+		ssize_t got = recv(call->fd, buffer, size, MSG_PEEK);
+		const char *end = got > 0 ? memchr(buffer, '\n', (size_t)got) : NULL;
 
+		if (got > 0)
+			got = recv(call->fd, buffer,
+				   end != NULL ? (size_t)(end + 1 - (char *)buffer) : (size_t)got,
+				   0);
 		if (got < 0) {
 			call->error = errno == EINTR ? 0 : errno;
 		} else if (got == 0) {
@@ -108,7 +117,7 @@ receive(void *buffer, size_t size, void *context)
 		} else if ((call->received += (size_t)got) > MAX_REPLY) {
 			call->error = EMSGSIZE;
 		} else {
-			call->whole = memchr(buffer, '\n', (size_t)got) != NULL;
+			call->whole = end != NULL;
 			return (size_t)got;
 		}
 	}
@@ -149,5 +158,49 @@ control_call(const char *path, const json_t *request, int timeout_ms,
 	else
 		return reply;
 	json_decref(reply);
+	return NULL;
+}
+
+/* Time that we spent suspended must not count against a daemon that has written meanwhile. */
+static json_t *
+next_line(struct call *call)
+{
+	struct pollfd input = { .fd = call->fd, .events = POLLIN };
+	int ready;
+
+	while ((ready = poll(&input, 1, FOLLOW_TIMEOUT_MS)) < 0 && errno == EINTR)
+		continue;
+	if (ready <= 0) {
+		fail(call, ready == 0 ? EAGAIN : errno);
+		return NULL;
+	}
+	*call = (struct call){ .fd = call->fd, .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
+	return json_load_callback(receive, call, 0, NULL);
+}
+
+json_t *
+control_follow(const char *path, const json_t *request,
+	       void (*progress)(void *context, const json_t *progress), void *context,
+	       char cause[CONTROL_CAUSE_SIZE])
+{
+	struct call call = { .fd = -1, .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
+	json_t *line = NULL;
+
+	if (dial(&call, path) && send_request(&call, request)) {
+		while (json_object_get(line = next_line(&call), "progress") != NULL) {
+			progress(context, json_object_get(line, "progress"));
+			json_decref(line);
+		}
+	}
+	if (call.fd >= 0)
+		close(call.fd);
+
+	if (call.error != 0)
+		explain(call.error, FOLLOW_TIMEOUT_MS, cause);
+	else if (!json_is_object(line))
+		snprintf(cause, CONTROL_CAUSE_SIZE, "the reply is not a JSON object");
+	else
+		return line;
+	json_decref(line);
 	return NULL;
 }

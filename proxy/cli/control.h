@@ -1,4 +1,4 @@
-/* The client's end of the control socket: one line of JSON each way. It blocks; any thread. */
+/* The client's end of the control socket: lines of JSON each way. It blocks; any thread. */
 #ifndef PROXY_CLI_CONTROL_H
 #define PROXY_CLI_CONTROL_H
 
@@ -13,5 +13,13 @@
  */
 json_t *control_call(const char *path, const json_t *request, int timeout_ms,
 		     char cause[CONTROL_CAUSE_SIZE]);
+
+/*
+ * For a command that takes a while. Hands on the "progress" of each line that has one, and returns
+ * the first other line, which may be a refusal. The timeout is for each line.
+ */
+json_t *control_follow(const char *path, const json_t *request,
+		       void (*progress)(void *context, const json_t *progress), void *context,
+		       char cause[CONTROL_CAUSE_SIZE]);
 
 #endif

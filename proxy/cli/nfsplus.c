@@ -12,6 +12,10 @@ static const struct command {
 	const char *help;
 } commands[] = {
 	{ "status", command_status, "show the links of each export, as nfsplus-status does" },
+	{ "warm", command_warm, "load all below each PATH into the cache; needs --metadata-only" },
+	{ "refresh", command_refresh,
+	  "have all below each PATH checked again, keeping what is unchanged" },
+	{ "drop", command_drop, "forget all below each PATH" },
 	{ "mount-config", command_mount_config,
 	  "print the drop-in for mount.nfs that fits the conf file" },
 	{ 0 },
@@ -20,9 +24,14 @@ static const struct command {
 static void
 describe(void)
 {
-	puts("Usage: nfsplus [-c FILE] [--json] COMMAND\n\nCommands:");
+	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
 	for (const struct command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
+	puts("\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
+	     "  --list FILE      more paths, one a line; - is standard input\n"
+	     "  --user NAME      act for this user; only root may\n"
+	     "  --timeout TIME   give up after this long, such as 10m\n"
+	     "  --metadata-only  names, attributes and access, and no file data");
 }
 
 int

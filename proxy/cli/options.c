@@ -8,10 +8,15 @@
 
 #include "proxy/config/config.h"
 #include "proxy/config/escape.h"
+#include "proxy/config/quantity.h"
 
 /* Beyond any letter, so that optopt tells a short option from a long one. */
 enum {
 	OPTION_JSON = 256,
+	OPTION_LIST,
+	OPTION_USER,
+	OPTION_TIMEOUT,
+	OPTION_METADATA_ONLY,
 	OPTION_HELP,
 	OPTION_VERSION
 };
@@ -35,6 +40,10 @@ options_refuse_operands(const struct options *options)
 	if (options->operands[0] != NULL)
 		options_refuse(options, "unexpected argument \"%s\"",
 			       ESCAPED(options->operands[0]));
+	if (options->list != NULL || options->user != NULL || options->timeout != 0 ||
+	    options->metadata_only)
+		options_refuse(options, "--list, --user, --timeout and --metadata-only are for "
+					"commands that take a PATH");
 }
 
 void
@@ -63,6 +72,10 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 {
 	static const struct option known[] = {
 		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "list", required_argument, NULL, OPTION_LIST },
+		{ "user", required_argument, NULL, OPTION_USER },
+		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
+		{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
 		{ "help", no_argument, NULL, OPTION_HELP },
 		{ "version", no_argument, NULL, OPTION_VERSION },
 		{ 0 },
@@ -80,6 +93,25 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 		case OPTION_JSON:
 			options.json = true;
 			break;
+		case OPTION_LIST:
+			if (options.list != NULL)
+				options_refuse(&options, "--list is given twice; join the lists");
+			options.list = optarg;
+			break;
+		case OPTION_USER:
+			options.user = optarg;
+			break;
+		case OPTION_TIMEOUT:
+			if (!quantity_parse(QUANTITY_TIME, optarg, &options.timeout) ||
+			    options.timeout == 0)
+				options_refuse(&options,
+					       "--timeout: \"%s\" is not valid; give a time above "
+					       "0, such as 90s or 10m",
+					       ESCAPED(optarg));
+			break;
+		case OPTION_METADATA_ONLY:
+			options.metadata_only = true;
+			break;
 		case 'h':
 		case OPTION_HELP:
 			describe();
@@ -89,7 +121,8 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			printf("%s %s\n", program, PACKAGE_VERSION);
 			options_exit(&options, EX_OK);
 		case ':':
-			options_refuse(&options, "%s needs a value", letter);
+			options_refuse(&options, "%s needs a value",
+				       optopt < OPTION_JSON ? letter : argv[optind - 1]);
 		default:
 			options_refuse(&options, "unknown option \"%s\"",
 				       ESCAPED(optopt != 0 && optopt < OPTION_JSON

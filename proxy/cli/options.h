@@ -3,12 +3,18 @@
 #define PROXY_CLI_OPTIONS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct options {
 	const char *program;
 	const char *file; /* NULL unless -c was given */
 	bool json;
 	char **operands; /* up to a NULL */
+
+	/* For the commands that take paths. */
+	const char *list, *user; /* or NULL */
+	uint64_t timeout;        /* in nanoseconds, or 0 */
+	bool metadata_only;
 };
 
 /* Exits after --help, --version or a mistake. `describe` prints what --help has above the options.
@@ -18,6 +24,8 @@ struct options options_parse(const char *program, void (*describe)(void), int ar
 /* Exits with EX_USAGE, which no script can take for a verdict on the links. */
 _Noreturn void options_refuse(const struct options *options, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* For a command that takes no paths, and so none of their options. */
 void options_refuse_operands(const struct options *options);
 
 /* Exits with this status, or with EX_IOERR if the output was lost. */

@@ -6,6 +6,7 @@
 #include "proxy/cli/verdict.h"
 #include "proxy/config/config.h"
 #include "proxy/config/escape.h"
+#include "proxy/config/quantity.h"
 
 #define CELL_SIZE 260 /* the longest host name */
 #define GAP "  "
@@ -178,6 +179,89 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 	fputc('\n', out);
 }
 
+/* In powers of `base`, with a decimal while there is only one digit. */
+static const char *
+format_scaled(double value, double base, char cell[CELL_SIZE])
+{
+	static const char *const units[] = { "", "K", "M", "G", "T" };
+	size_t unit = 0;
+
+	for (; value >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
+		value /= base;
+	snprintf(cell, CELL_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value, units[unit]);
+	return cell;
+}
+
+static double
+number_of(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static void
+print_cache(const json_t *metadata, FILE *out)
+{
+	double hits = number_of(metadata, "hits"), calls = hits + number_of(metadata, "misses");
+	char cell[CELL_SIZE];
+
+	if (!json_is_object(metadata))
+		return;
+	fputs("cache  metadata ", out);
+	if (hits >= 0 && calls >= hits && calls > 0)
+		fprintf(out, "%u%% hits, ", (unsigned)(100 * hits / calls));
+	fprintf(out, "%s files, ", format_scaled(number_of(metadata, "files"), 1000, cell));
+	fprintf(out, "%s of ", format_scaled(number_of(metadata, "bytes"), 1024, cell));
+	fprintf(out, "%s\n", format_scaled(number_of(metadata, "limit"), 1024, cell));
+}
+
+/* A number of seconds, or "forever". */
+static void
+print_delay(FILE *out, const char *what, const json_t *seconds)
+{
+	double span = json_number_value(seconds) * (double)QUANTITY_SECOND;
+	char text[QUANTITY_TEXT_SIZE];
+
+	if (json_is_string(seconds) || span >= (double)INT64_MAX)
+		fprintf(out, "%s only after a refresh", what);
+	else if (span <= 0)
+		fprintf(out, "%s at once", what);
+	else
+		fprintf(out, "%s within %s", what,
+			quantity_format(QUANTITY_TIME, (uint64_t)(span + 0.5), text));
+}
+
+static bool
+has_ttl(const json_t *subtree)
+{
+	return json_is_string(json_object_get(subtree, "ttl_s")) || number_of(subtree, "ttl_s") > 0;
+}
+
+/* Says nothing of an export that is as fresh throughout as a direct mount. */
+static void
+print_staleness(const json_t *subtrees, FILE *out)
+{
+	const json_t *subtree;
+	bool any = false;
+	size_t i;
+
+	json_array_foreach(subtrees, i, subtree)
+		any = any || has_ttl(subtree);
+	if (!any)
+		return;
+	json_array_foreach(subtrees, i, subtree) {
+		print_text(out, "ttl  ", text_of(subtree, "path"), GAP);
+		if (has_ttl(subtree)) {
+			print_delay(out, "other hosts' edits show",
+				    json_object_get(subtree, "ttl_s"));
+			print_delay(out, ", new and removed files",
+				    json_object_get(subtree, "dir_ttl_s"));
+		} else {
+			fputs("as fresh as a direct mount", out);
+		}
+		fputc('\n', out);
+	}
+}
+
 void
 table_print(const json_t *status, FILE *out)
 {
@@ -195,7 +279,9 @@ table_print(const json_t *status, FILE *out)
 		fputc('\n', out);
 		json_array_foreach(json_object_get(export, "links"), j, link)
 			print_link(link, widths, out);
+		print_staleness(json_object_get(export, "staleness"), out);
 	}
+	print_cache(json_object_get(json_object_get(status, "cache"), "metadata"), out);
 	json_array_foreach(json_object_get(status, "warnings"), i, warning)
 		if (json_is_string(warning))
 			print_text(out,

@@ -1,8 +1,10 @@
 #include "proxy/config/escape.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define ELLIPSIS "..."
 
@@ -85,6 +87,29 @@ const char *
 escape_string(char *out, size_t size, const char *string)
 {
 	return escape_bytes(out, size, string, strlen(string));
+}
+
+bool
+escape_undo(char *out, size_t size, const char *escaped)
+{
+	for (size_t used = 0; used < size; used++) {
+		const unsigned char *in = (const unsigned char *)escaped;
+
+		out[used] = *escaped;
+		if (in[0] == '\0')
+			return true;
+		if (in[0] != '\\' || in[1] == '\\') {
+			escaped += in[0] == '\\' ? 2 : 1;
+			continue;
+		}
+		if (in[1] != 'x' || !isxdigit(in[2]) || !isxdigit(in[3]))
+			return false;
+		out[used] = (char)strtoul((char[]){ escaped[2], escaped[3], '\0' }, NULL, 16);
+		if (out[used] == '\0')
+			return false;
+		escaped += 4;
+	}
+	return false;
 }
 
 bool

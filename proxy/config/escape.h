@@ -20,6 +20,9 @@ const char *escape_string(char *out, size_t size, const char *string);
 #define ESCAPED(string) escape_string((char[ESCAPED_SIZE]){ 0 }, ESCAPED_SIZE, (string))
 #define ESCAPED_SIZE ((size_t)256)
 
+/* Gives the string back. Returns false if it does not fit, holds a NUL or is not ours. */
+bool escape_undo(char *out, size_t size, const char *escaped);
+
 /* Whether the string is valid UTF-8 with no control or invisible character. */
 bool escape_is_printable(const char *string);
 

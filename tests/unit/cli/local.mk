@@ -1,11 +1,19 @@
 CLI_UNIT_TESTS = \
+	tests/unit/cli/test_bar \
 	tests/unit/cli/test_control \
+	tests/unit/cli/test_place \
 	tests/unit/cli/test_status
 check_PROGRAMS += $(CLI_UNIT_TESTS)
 TESTS += $(CLI_UNIT_TESTS)
 
 tests_unit_cli_test_control_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_cli_test_control_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_bar_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_cli_test_bar_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_place_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_cli_test_place_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_cli_test_status_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_cli_test_status_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)

@@ -31,6 +31,12 @@ expect 3 ./nfsplus-status -c "$conf"
 said "no status from $scratch/sock"
 expect 3 ./nfsplus status --json -c "$conf"
 said '"error":'
+expect 3 ./nfsplus refresh -c "$conf" localhost:/a
+expect 64 ./nfsplus drop -c "$conf"
+expect 64 ./nfsplus warm -c "$conf" localhost:/a
+said "add --metadata-only"
+expect 64 ./nfsplus drop -c "$conf" localhost:/a --timeout soon
+expect 64 ./nfsplus status -c "$conf" --user root
 expect 78 ./nfsplus mount-config -c "$conf"
 expect 78 ./nfsplus-status -c "$scratch/absent"
 expect 64 ./nfsplus-status --jsno

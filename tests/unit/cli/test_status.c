@@ -103,6 +103,23 @@ columns_fit_ipv6_and_text_stays_text(void **state)
 		"  (nas)  \\x0d\n"
 		"\nwarning: a\\x0ab\n");
 }
+
+static void
+the_cache_and_its_staleness_follow_the_links(void **state)
+{
+	(void)state;
+	expect_table(
+		"{'cache':{'metadata':{'hits':999,'misses':1,'files':1300000,'bytes':314572800,"
+		"'limit':1610612736}},'exports':[{'name':'/d','links':[],'staleness':["
+		"{'path':'/d','ttl_s':0,'dir_ttl_s':0},"
+		"{'path':'/d/a','ttl_s':'forever','dir_ttl_s':1.5}]}]}",
+		"/d  down: 0 of 0 links up\n"
+		"SERVER  LOCAL  STATE     RTT      READ     WRITE  CALLS/S  QUEUE  SINCE\n"
+		"ttl  /d  as fresh as a direct mount\n"
+		"ttl  /d/a  other hosts' edits show only after a refresh, "
+		"new and removed files within 1500ms\n"
+		"cache  metadata 99% hits, 1.3M files, 300M of 1.5G\n");
+}
 /* clang-format on */
 
 int
@@ -112,6 +129,7 @@ main(void)
 		cmocka_unit_test(the_worst_export_decides_the_exit_code),
 		cmocka_unit_test(a_dead_link_shows_its_reason_and_no_speed),
 		cmocka_unit_test(columns_fit_ipv6_and_text_stays_text),
+		cmocka_unit_test(the_cache_and_its_staleness_follow_the_links),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

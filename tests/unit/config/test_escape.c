@@ -29,10 +29,27 @@ a_cut_is_marked_and_splits_no_character(void **state)
 	assert_string_equal(escape_string(out, sizeof(out), "数据数据"), "数...");
 }
 
+static void
+escaping_can_be_undone(void **state)
+{
+	static const char *const refused[] = { "\\", "\\x4", "\\x00", "\\n", "12345678" };
+	char bytes[256] = "", escaped[ESCAPE_SIZE(256)], back[256];
+
+	(void)state;
+	for (int i = 1; i < 256; i++)
+		bytes[i - 1] = (char)i;
+	assert_true(
+		escape_undo(back, sizeof(back), escape_string(escaped, sizeof(escaped), bytes)));
+	assert_string_equal(back, bytes);
+	for (size_t i = 0; i < sizeof(refused) / sizeof(refused[0]); i++)
+		assert_false(escape_undo(back, 8, refused[i]));
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(escaping_can_be_undone),
 		cmocka_unit_test(only_printable_text_passes),
 		cmocka_unit_test(a_cut_is_marked_and_splits_no_character),
 	};

@@ -1,0 +1,49 @@
+#include "proxy/cli/bar.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define MIN_CELLS 10
+#define MAX_CELLS 30
+
+/* Room for the figures of a million files, so that the bar keeps its length as they grow. */
+#define FIGURES_WIDTH 60
+
+static void
+format_counted(const struct bar *bar, double rate, unsigned columns, char line[BAR_SIZE])
+{
+	uint64_t total = MAX(bar->found, bar->done); /* the tree may have grown since */
+	double share = (double)bar->done / (double)total;
+	unsigned left = (unsigned)MIN((double)(total - bar->done) / rate + 0.5, 359999);
+	unsigned cells =
+		columns >= FIGURES_WIDTH + MIN_CELLS ? MIN(columns - FIGURES_WIDTH, MAX_CELLS) : 0;
+	char *end = line;
+
+	if (cells > 0) {
+		*end++ = '[';
+		for (unsigned i = 0; i < cells; i++)
+			*end++ = i < (unsigned)(share * cells) ? '#' : '-';
+		end = stpcpy(end, "] ");
+	}
+	snprintf(end, BAR_SIZE - (size_t)(end - line),
+		 "%3u%%  %" PRIu64 " of %" PRIu64 " files  %.0f/s  %u:%02u left",
+		 (unsigned)(share * 100), bar->done, total, rate, left / 60, left % 60);
+}
+
+const char *
+bar_format(const struct bar *bar, unsigned columns, char line[BAR_SIZE])
+{
+	double rate = bar->seconds > 0 ? (double)bar->done / bar->seconds : 0;
+
+	if (rate == 0)
+		snprintf(line, BAR_SIZE, "listing: %" PRIu64 " files found", bar->found);
+	else if (bar->counted)
+		format_counted(bar, rate, columns, line);
+	else
+		snprintf(line, BAR_SIZE, "%" PRIu64 " files  %.0f/s", bar->done, rate);
+	if (columns > 0 && strlen(line) >= columns)
+		line[columns - 1] = '\0';
+	return line;
+}

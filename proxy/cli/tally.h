@@ -1,0 +1,35 @@
+/*
+ * What warm, refresh or drop has done so far, and the telling of it: progress, messages, the
+ * summary and the exit code. The main thread. It keeps --timeout by a thread of its own, as no
+ * signal that can be caught ends a wait on a mount.
+ */
+#ifndef PROXY_CLI_TALLY_H
+#define PROXY_CLI_TALLY_H
+
+#include <jansson.h>
+
+#include "proxy/cli/options.h"
+
+enum tally_code {
+	TALLY_OK = 0,
+	TALLY_FAILED = 1,
+	TALLY_NO_DAEMON = 3,
+	TALLY_TOO_LARGE = 4,
+	TALLY_TIMED_OUT = 5,
+	TALLY_UNREADABLE = 6,
+};
+
+/* There is one for the process, which exits by tally_end() or at the timeout. */
+void tally_begin(const struct options *options, const char *command);
+_Noreturn void tally_end(void);
+
+/* Says what went wrong with something, which is as it was typed. */
+void tally_fail(enum tally_code code, const char *subject, const char *cause);
+
+/* `last` is whether no request follows this one. */
+void tally_progress(const json_t *progress, bool last);
+
+/* `typed` has the request's paths, with NULL for one of which nothing is to be said. */
+void tally_result(const json_t *result, char *const *typed, size_t count);
+
+#endif

@@ -1,0 +1,41 @@
+/* The progress bar, in each phase and on narrow terminals. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "proxy/cli/bar.h"
+
+static void
+the_line_says_what_is_known_and_fits(void **state)
+{
+	static const struct {
+		struct bar bar;
+		unsigned columns;
+		const char *line;
+	} examples[] = {
+		{ { 0, 70, false, 1 }, 80, "listing: 70 files found" },
+		{ { 50, 70, false, 2 }, 80, "50 files  25/s" },
+		{ { 100, 400, true, 50 },
+		  72,
+		  "[###---------]  25%  100 of 400 files  2/s  2:30 left" },
+		{ { 9, 8, true, 1 }, 60, "100%  9 of 9 files  9/s  0:00 left" },
+		{ { 9, 8, true, 1 }, 13, "100%  9 of 9" },
+	};
+	char line[BAR_SIZE];
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(examples) / sizeof(examples[0]); i++)
+		assert_string_equal(bar_format(&examples[i].bar, examples[i].columns, line),
+				    examples[i].line);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(
+		the_line_says_what_is_known_and_fits) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
