@@ -21,6 +21,7 @@ include nfs/local.mk
 include proxy/local.mk
 include proxy/config/local.mk
 include proxy/cli/local.mk
+include proxy/tasks/local.mk
 include doc/local.mk
 include scripts/local.mk
 include tests/local.mk

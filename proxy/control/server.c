@@ -4,8 +4,10 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -18,13 +20,15 @@
 #include "proxy/state/file.h"
 
 #define MAX_REQUEST 65536
-#define MAX_VISITORS 64 /* past it, the oldest makes room */
+#define MAX_VISITORS 64 /* past it, the oldest that is not kept makes room */
 #define PATIENCE_S 5
 
 struct visitor {
 	TAILQ_ENTRY(visitor) entry;
 	struct control_server *server;
 	struct bufferevent *stream;
+	void (*left)(void *context); /* NULL unless it is kept */
+	void *context;
 };
 
 struct control_server {
@@ -41,6 +45,8 @@ struct control_server {
 static void
 dismiss(struct visitor *visitor)
 {
+	if (visitor->left != NULL)
+		visitor->left(visitor->context);
 	TAILQ_REMOVE(&visitor->server->visitors, visitor, entry);
 	visitor->server->visitor_count--;
 	bufferevent_free(visitor->stream);
@@ -61,36 +67,95 @@ on_written(struct bufferevent *stream, void *visitor)
 	dismiss(visitor);
 }
 
-static json_t *
-refusal(const char *text)
+static void
+send_line(struct visitor *visitor, const json_t *line)
 {
-	return json_pack("{s:s}", "error", text);
+	char *text = must(json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(12)));
+
+	evbuffer_add_printf(bufferevent_get_output(visitor->stream), "%s\n", text);
+	free(text);
 }
 
-static json_t *
-handle(struct control_server *server, const char *line, size_t size)
+void
+visitor_reply(struct visitor *visitor, json_t *reply)
 {
-	json_t *request = json_loadb(line, size, 0, NULL), *reply;
-	const char *command = json_string_value(json_object_get(request, "command"));
+	visitor->left = NULL;
+	bufferevent_disable(visitor->stream, EV_READ);
+	bufferevent_setcb(visitor->stream, NULL, on_written, on_event, visitor);
+	send_line(visitor, reply);
+	json_decref(reply);
+}
 
-	if (command == NULL)
-		reply = refusal("a request is one line of JSON with a \"command\"");
-	else if ((reply = server->handler(server->context, command)) == NULL)
-		reply = refusal("this nfsplusd does not know that command");
-	json_decref(request);
-	return reply;
+void
+visitor_refuse(struct visitor *visitor, const char *cause)
+{
+	visitor_reply(visitor, json_pack("{s:s}", "error", cause));
+}
+
+/* It is still read from, to notice when it closes. */
+static void
+discard_input(struct bufferevent *stream, void *visitor)
+{
+	struct evbuffer *input = bufferevent_get_input(stream);
+
+	(void)visitor;
+	evbuffer_drain(input, evbuffer_get_length(input));
+}
+
+void
+visitor_keep(struct visitor *visitor, void (*left)(void *context), void *context)
+{
+	visitor->left = left;
+	visitor->context = context;
+	bufferevent_setcb(visitor->stream, discard_input, NULL, on_event, visitor);
+	/* Some versions of libevent keep the timeout of an event that is pending. */
+	bufferevent_disable(visitor->stream, EV_READ);
+	bufferevent_set_timeouts(visitor->stream, NULL, NULL);
+	bufferevent_enable(visitor->stream, EV_READ);
+}
+
+void
+visitor_inform(struct visitor *visitor, json_t *line)
+{
+	if (evbuffer_get_length(bufferevent_get_output(visitor->stream)) == 0)
+		send_line(visitor, line);
+	json_decref(line);
+}
+
+bool
+visitor_credential(const struct visitor *visitor, struct credential *credential)
+{
+	int fd = bufferevent_getfd(visitor->stream);
+	struct ucred peer;
+	socklen_t peer_size = sizeof(peer), size = NGROUPS_MAX * sizeof(gid_t);
+	gid_t *groups = must(malloc(size));
+	bool known = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 &&
+		     getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0;
+
+	if (known) {
+		credential_of_root(credential); /* for the host's name */
+		credential->uid = peer.uid;
+		credential->gid = peer.gid;
+		credential->group_count = MIN(size / sizeof(gid_t), CREDENTIAL_MAX_GROUPS);
+		for (uint32_t i = 0; i < credential->group_count; i++)
+			credential->groups[i] = groups[i];
+	}
+	free(groups);
+	return known;
 }
 
 static void
-send_reply(struct visitor *visitor, json_t *reply)
+handle(struct visitor *visitor, const char *line, size_t size)
 {
-	char *text = must(json_dumps(reply, JSON_COMPACT | JSON_REAL_PRECISION(12)));
+	const struct control_server *server = visitor->server;
+	json_t *request = json_loadb(line, size, 0, NULL);
+	const char *command = json_string_value(json_object_get(request, "command"));
 
-	bufferevent_disable(visitor->stream, EV_READ);
-	bufferevent_setcb(visitor->stream, NULL, on_written, on_event, visitor);
-	evbuffer_add_printf(bufferevent_get_output(visitor->stream), "%s\n", text);
-	free(text);
-	json_decref(reply);
+	if (command == NULL)
+		visitor_refuse(visitor, "a request is one line of JSON with a \"command\"");
+	else if (!server->handler(server->context, visitor, command, request))
+		visitor_refuse(visitor, "this nfsplusd does not know that command");
+	json_decref(request);
 }
 
 static void
@@ -102,10 +167,20 @@ on_input(struct bufferevent *stream, void *argument)
 	char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
 
 	if (line != NULL)
-		send_reply(visitor, handle(visitor->server, line, size));
+		handle(visitor, line, size);
 	else if (evbuffer_get_length(input) >= MAX_REQUEST)
-		send_reply(visitor, refusal("the request is longer than 64 KiB"));
+		visitor_refuse(visitor, "the request is longer than 64 KiB");
 	free(line);
+}
+
+static void
+make_room(struct control_server *server)
+{
+	struct visitor *visitor = TAILQ_FIRST(&server->visitors);
+
+	while (visitor->left != NULL && TAILQ_NEXT(visitor, entry) != NULL)
+		visitor = TAILQ_NEXT(visitor, entry);
+	dismiss(visitor);
 }
 
 static void
@@ -117,7 +192,7 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 
 	(void)from;
 	if (server->visitor_count == MAX_VISITORS)
-		dismiss(TAILQ_FIRST(&server->visitors));
+		make_room(server);
 	visitor->server = server;
 	visitor->stream = must(bufferevent_socket_new(server->base, fd, BEV_OPT_CLOSE_ON_FREE));
 	bufferevent_setcb(visitor->stream, on_input, NULL, on_event, visitor);

@@ -5,6 +5,7 @@
 
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
+#include "proxy/meta/meta.h"
 
 #define FORMAT 1
 
@@ -99,6 +100,60 @@ describe_barren_host(const struct host *host, int64_t now)
 }
 
 static json_t *
+time_to_live(int64_t span)
+{
+	if (span == CONFIG_FOREVER)
+		return json_string("forever");
+	return span % SECOND == 0 ? json_integer(span / SECOND) : json_real(clock_seconds(span));
+}
+
+/* dir_ttl plays no part without a ttl. */
+static json_t *
+describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
+{
+	json_t *json = must(json_object());
+
+	set(json, "path", text(path));
+	set(json, "cache", json_boolean(cache));
+	set(json, "ttl_s", time_to_live(cache ? ttl : 0));
+	set(json, "dir_ttl_s", time_to_live(cache && ttl > 0 ? dir_ttl : 0));
+	return json;
+}
+
+static json_t *
+list_staleness(const struct config *config, size_t index)
+{
+	const struct config_export *export = &config->exports[index];
+	json_t *list = must(json_array());
+
+	if (config_rule_at(config, index, export->name) == NULL)
+		json_array_append_new(list, describe_staleness(export->name, export->cache,
+							       export->ttl, export->dir_ttl));
+	for (size_t i = 0; i < config->rule_count; i++) {
+		const struct config_rule *rule = &config->rules[i];
+
+		if (rule->export == index)
+			json_array_append_new(list, describe_staleness(rule->path, rule->cache,
+								       rule->ttl, rule->dir_ttl));
+	}
+	return list;
+}
+
+static json_t *
+describe_cache(const struct meta_stats *stats)
+{
+	json_t *json = must(json_object()), *metadata = must(json_object());
+
+	set_count(metadata, "hits", stats->hits);
+	set_count(metadata, "misses", stats->misses);
+	set_count(metadata, "files", stats->files);
+	set_count(metadata, "bytes", stats->bytes);
+	set_count(metadata, "limit", stats->limit);
+	set(json, "metadata", metadata);
+	return json;
+}
+
+static json_t *
 describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 {
 	const struct config_export *config = monitor->export->config;
@@ -131,7 +186,7 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 }
 
 static json_t *
-list_warnings(const struct service *service)
+list_warnings(const struct service *service, const struct meta_stats *stats)
 {
 	const struct config *config = service->config;
 	json_t *warnings = must(json_array());
@@ -146,6 +201,9 @@ list_warnings(const struct service *service)
 					"%s: some files have handles that leave no room to name "
 					"the export; see the log",
 					ESCAPED(config->exports[i].name)));
+	if (stats->crowded)
+		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
+						     "cache; raise metadata_memory in [cache]"));
 	return warnings;
 }
 
@@ -155,10 +213,15 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 {
 	json_t *json = must(json_object()), *exports = must(json_array()),
 	       *buffers = must(json_object());
+	struct meta_stats stats = meta_stats(service->meta);
 	enum grade worst = GRADE_OK;
 
-	for (size_t i = 0; i < service->config->export_count; i++)
-		json_array_append_new(exports, describe_export(monitors[i], &worst, now));
+	for (size_t i = 0; i < service->config->export_count; i++) {
+		json_t *export = describe_export(monitors[i], &worst, now);
+
+		set(export, "staleness", list_staleness(service->config, i));
+		json_array_append_new(exports, export);
+	}
 	set_count(buffers, "used", service->budget.used);
 	set_count(buffers, "limit", service->budget.limit);
 
@@ -167,8 +230,9 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 	set(json, "version", json_string(PACKAGE_VERSION));
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
 	set(json, "locks", json_string("local"));
-	set(json, "warnings", list_warnings(service));
+	set(json, "warnings", list_warnings(service, &stats));
 	set(json, "buffers", buffers);
 	set(json, "exports", exports);
+	set(json, "cache", describe_cache(&stats));
 	return json;
 }

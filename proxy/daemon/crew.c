@@ -20,6 +20,7 @@ struct crew {
 	struct acceptor *acceptors[PORTS_FAMILIES];
 	struct worker *workers[CONFIG_MAX_THREADS];
 	unsigned size;
+	unsigned assigned; /* tasks so far */
 };
 
 unsigned
@@ -79,6 +80,12 @@ crew_start(struct event_base *base, struct service *service, struct pipeline *pi
 			crew->acceptors[i] =
 				acceptor_new(base, ports->stream[i], on_connection, crew);
 	return crew;
+}
+
+void
+crew_assign(struct crew *crew, struct task *task)
+{
+	worker_assign(crew->workers[crew->assigned++ % crew->size], task);
 }
 
 void

@@ -12,6 +12,9 @@ unsigned crew_size(const struct config *config);
 struct crew *crew_start(struct event_base *base, struct service *service,
 			struct pipeline *pipelines, const struct ports *ports);
 
+/* The workers take turns. */
+void crew_assign(struct crew *crew, struct task *task);
+
 /* Accepts no more, and has the workers finish what is in flight, for `limit` at most. */
 void crew_drain(struct crew *crew, int64_t limit);
 bool crew_ended(const struct crew *crew);

@@ -1,5 +1,6 @@
 #include "proxy/daemon/daemon.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,7 +14,9 @@
 #include "proxy/daemon/crew.h"
 #include "proxy/daemon/pressure.h"
 #include "proxy/front/advertiser.h"
+#include "proxy/meta/meta.h"
 #include "proxy/state/keepsake.h"
+#include "proxy/tasks/tasks.h"
 
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
@@ -38,10 +41,11 @@ struct daemon {
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];
 	struct crew *crew;
+	struct tasks *tasks;
 
 	int64_t started_at;
 	uint64_t peak_buffers;
-	bool stopping;
+	bool stopping, draining;
 	int exit_status;
 };
 
@@ -55,14 +59,27 @@ schedule_tick(struct daemon *daemon, int64_t delay)
 
 /* The links are watched to the end, as the calls in flight may yet need another. */
 static void
-begin_stopping(struct daemon *daemon)
+begin_draining(struct daemon *daemon)
 {
-	if (daemon->stopping)
+	if (daemon->draining)
 		return;
-	daemon->stopping = true;
+	daemon->draining = true;
 	crew_drain(daemon->crew, DRAIN_LIMIT);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_stop(&daemon->advertiser);
+}
+
+/* Clients are served while the cache is saved. A second call does not wait for that. */
+static void
+begin_stopping(struct daemon *daemon)
+{
+	if (daemon->stopping) {
+		begin_draining(daemon);
+		return;
+	}
+	daemon->stopping = true;
+	tasks_stop(daemon->tasks);
+	meta_begin_saving(daemon->service.meta);
 	schedule_tick(daemon, DRAIN_TICK);
 }
 
@@ -102,19 +119,31 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_tick(&daemon->advertiser, clock_now());
 	trim_after_burst(daemon);
-	if (daemon->stopping && crew_ended(daemon->crew))
+	if (daemon->stopping && !meta_saving(daemon->service.meta))
+		begin_draining(daemon);
+	if (daemon->draining && crew_ended(daemon->crew))
 		event_base_loopbreak(daemon->base);
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
 }
 
-static json_t *
-on_command(void *context, const char *command)
+static bool
+on_command(void *context, struct visitor *visitor, const char *command, const json_t *request)
 {
 	struct daemon *daemon = context;
 
 	if (strcmp(command, "status") != 0)
-		return NULL;
-	return status_report(&daemon->service, daemon->monitors, daemon->started_at, clock_now());
+		return tasks_serve(daemon->tasks, visitor, command, request);
+	visitor_reply(visitor, status_report(&daemon->service, daemon->monitors, daemon->started_at,
+					     clock_now()));
+	return true;
+}
+
+static void
+assign_task(void *context, struct task *task)
+{
+	const struct daemon *daemon = context;
+
+	crew_assign(daemon->crew, task);
 }
 
 static void
@@ -205,6 +234,22 @@ close_journal(struct daemon *daemon)
 	keepsake_unmap(daemon->journal_memory, journal_size());
 }
 
+static uint64_t
+metadata_limit(const struct config *config)
+{
+	const struct config_amount *amount = &config->metadata_memory;
+	uint64_t memory = pressure_memory();
+	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
+
+	if (limit > memory / 2) {
+		limit = memory / 2;
+		log_warning("metadata_memory is lowered to %" PRIu64
+			    "M, as this host or cgroup has only %" PRIu64 "M of memory",
+			    limit >> 20, memory >> 20);
+	}
+	return limit > CONFIG_MIN_METADATA_MEMORY ? limit : CONFIG_MIN_METADATA_MEMORY;
+}
+
 static void
 serve(struct daemon *daemon)
 {
@@ -213,10 +258,13 @@ serve(struct daemon *daemon)
 	unsigned workers = crew_size(config);
 
 	open_journal(daemon);
+	service->meta = meta_open(config, service->exports, metadata_limit(config));
+	daemon->tasks = tasks_new(daemon->base, service, assign_task, daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
 		struct export *export = &service->exports[i];
 
-		pipeline_init(&daemon->pipelines[i], export, daemon->journal, workers);
+		pipeline_init(&daemon->pipelines[i], export, daemon->journal, workers,
+			      service->meta);
 		daemon->monitors[i] =
 			monitor_new(daemon->base, export, daemon->registry, daemon->dns);
 	}
@@ -231,6 +279,8 @@ serve(struct daemon *daemon)
 	event_base_dispatch(daemon->base);
 	crew_free(daemon->crew);
 	close_journal(daemon);
+	tasks_free(daemon->tasks);
+	meta_close(service->meta);
 }
 
 static void

@@ -8,12 +8,14 @@
 #include "proxy/base/thread.h"
 #include "proxy/front/client.h"
 #include "proxy/front/datagrams.h"
+#include "proxy/tasks/run.h"
 
 struct worker {
 	pthread_t thread;
 	struct mailbox *mailbox;
 	struct front front;
 	struct event *datagrams[PORTS_FAMILIES];
+	struct run_list runs;
 	struct timeval drain_limit;
 	atomic_bool ended;
 };
@@ -22,6 +24,11 @@ struct adoption {
 	struct worker *worker;
 	int fd;
 	bool trusted;
+};
+
+struct assignment {
+	struct worker *worker;
+	struct task *task;
 };
 
 static void *
@@ -78,6 +85,24 @@ worker_trusted_clients(const struct worker *worker)
 }
 
 static void
+start_task(void *argument)
+{
+	struct assignment *assignment = argument;
+
+	run_start(&assignment->worker->runs, &assignment->worker->front, assignment->task);
+	free(assignment);
+}
+
+void
+worker_assign(struct worker *worker, struct task *task)
+{
+	struct assignment *assignment = NEW(struct assignment);
+
+	*assignment = (struct assignment){ worker, task };
+	mailbox_post(worker->mailbox, start_task, assignment);
+}
+
+static void
 drain(void *argument)
 {
 	struct worker *worker = argument;
@@ -110,6 +135,7 @@ worker_free(struct worker *worker)
 		if (worker->datagrams[i] != NULL)
 			event_free(worker->datagrams[i]);
 	front_clear(&worker->front);
+	runs_end(&worker->runs);
 	event_base_free(base);
 	free(worker);
 }

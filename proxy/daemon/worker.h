@@ -8,6 +8,7 @@
 #include "proxy/daemon/pipeline.h"
 #include "proxy/front/front.h"
 #include "proxy/front/ports.h"
+#include "proxy/tasks/task.h"
 
 struct worker;
 
@@ -18,6 +19,9 @@ struct worker *worker_start(struct service *service, struct pipeline *pipelines,
 /* Hands over a connection. */
 void worker_adopt(struct worker *worker, int fd, bool trusted);
 unsigned worker_trusted_clients(const struct worker *worker);
+
+/* Lends it a task, which comes back by worker_free() at the latest. */
+void worker_assign(struct worker *worker, struct task *task);
 
 /* Has it finish the calls in flight, for `limit` at most, and end. */
 void worker_drain(struct worker *worker, int64_t limit);

@@ -94,7 +94,8 @@ serve_mnt(const struct arrival *arrival, const char *asked)
 	if (refusal.status == MNT3_OK)
 		gate = find_gate(arrival->front, mounting->path, &rest);
 	if (gate != NULL) {
-		walk_start(arrival->front, gate, rest, &arrival->caller, on_walked, mounting);
+		walk_start(arrival->front, gate, rest, &arrival->caller, (struct walk_options){ 0 },
+			   on_walked, mounting);
 		return;
 	}
 	snprintf(mounting->path, sizeof(mounting->path), "%s", asked);

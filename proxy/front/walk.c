@@ -20,6 +20,7 @@ struct walk {
 	TAILQ_ENTRY(walk) entry; /* while it waits */
 	struct front *front;
 	struct gate *gate;
+	struct walk_options options;
 	walk_callback *done;
 	void *context;
 	int64_t started_at;
@@ -28,6 +29,7 @@ struct walk {
 	char path[2 * WIRE_MAX_STRING];
 	size_t walked;    /* the bytes of `path` that lead to `at`, with their slash */
 	struct handle at; /* the NAS's */
+	ftype3 type;      /* of `at` */
 	struct handle link;
 	char name[2 * WIRE_MAX_STRING]; /* the next in `path` */
 	unsigned links_followed;
@@ -67,6 +69,7 @@ restart(struct walk *walk)
 	} else if (export->identified) {
 		walk->walked = 0;
 		walk->at = export->root.handle;
+		walk->type = NF3DIR;
 		step(walk);
 	} else {
 		if (clock_now() - walk->started_at >= export->config->link_timeout)
@@ -112,7 +115,9 @@ ask(struct walk *walk, unsigned proc, const struct handle *handle, request_callb
 {
 	struct request *request = &walk->request;
 
+	reply_clear(&request->reply);
 	request->xid = 0;
+	request->fresh = walk->options.fresh;
 	request->call.proc = &procs[proc];
 	request->call.args.name = (diropargs3){ handle_view(handle), walk->name };
 	walk->front->calls++;
@@ -162,6 +167,7 @@ static void
 on_type_known(struct request *request, void *context)
 {
 	struct walk *walk = context;
+	bool is_last = walk->path[walk->walked + strlen(walk->name)] == '\0';
 	ftype3 type;
 
 	if (!went_well(walk))
@@ -169,8 +175,9 @@ on_type_known(struct request *request, void *context)
 	type = reply_attributes(&request->reply, request->call.proc)->type;
 	if (type == NF3LNK) {
 		ask(walk, NFS3_READLINK, &walk->link, on_link_read);
-	} else if (type == NF3DIR) {
+	} else if (type == NF3DIR || (walk->options.inward && is_last)) {
 		walk->at = walk->link;
+		walk->type = type;
 		walk->walked += strlen(walk->name);
 		walk->walked += walk->path[walk->walked] == '/';
 		step(walk);
@@ -187,6 +194,8 @@ on_looked_up(struct request *request, void *context)
 
 	if (!went_well(walk))
 		return;
+	if (walk->options.passing != NULL)
+		walk->options.passing(walk->context, &walk->at);
 	handle_set(&walk->link, reply_parts(&request->reply, request->call.proc).child);
 	ask(walk, NFS3_GETATTR, &walk->link, on_type_known);
 }
@@ -194,9 +203,11 @@ on_looked_up(struct request *request, void *context)
 static void
 arrive(struct walk *walk)
 {
-	struct walk_result result = { .status = MNT3_OK };
+	struct walk_result result = { .status = MNT3_OK, .handle = walk->at, .type = walk->type };
 	nfs_fh3 nas = handle_view(&walk->at);
-	nfsstat3 status = translate_handle(walk->gate->export, &nas, &result.handle);
+	nfsstat3 status = walk->options.inward
+				  ? NFS3_OK
+				  : translate_handle(walk->gate->export, &nas, &result.handle);
 
 	if (status == NFS3_OK)
 		finish(walk, &result);
@@ -224,7 +235,8 @@ step(struct walk *walk)
 
 void
 walk_start(struct front *front, struct gate *gate, const char *path,
-	   const struct credential *caller, walk_callback *done, void *context)
+	   const struct credential *caller, struct walk_options options, walk_callback *done,
+	   void *context)
 {
 	struct walk *walk;
 
@@ -243,6 +255,7 @@ walk_start(struct front *front, struct gate *gate, const char *path,
 	walk = NEW(struct walk);
 	walk->front = front;
 	walk->gate = gate;
+	walk->options = options;
 	walk->done = done;
 	walk->context = context;
 	walk->started_at = clock_now();

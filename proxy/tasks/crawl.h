@@ -1,0 +1,38 @@
+/*
+ * Goes through a task's trees with many calls in flight. It goes depth first, so that its memory
+ * does not grow with a tree's width. Worker's thread.
+ */
+#ifndef PROXY_TASKS_CRAWL_H
+#define PROXY_TASKS_CRAWL_H
+
+#include "proxy/front/front.h"
+#include "proxy/tasks/task.h"
+
+enum crawl_pass {
+	CRAWL_COUNT, /* only lists, which is cheap, and gives the total */
+	CRAWL_LOAD,  /* asks all that opening each file would */
+};
+
+struct crawl;
+
+/* The timer `wake` is set off whenever crawl_advance() may have something to do. */
+struct crawl *crawl_new(struct front *front, struct task *task, enum crawl_pass pass,
+			struct event *wake);
+
+/* For one with no call in flight. */
+void crawl_free(struct crawl *crawl);
+
+/* Adds a target that was found, and all below it. */
+void crawl_add_tree(struct crawl *crawl, const struct target *target);
+
+/* Adds a directory on the way to a target, without what it holds. */
+void crawl_add_passage(struct crawl *crawl, const struct target *target,
+		       const struct handle *directory);
+
+/* Starts a few calls. It must also be called now and then, for what waits a while. */
+void crawl_advance(struct crawl *crawl, int64_t now);
+
+bool crawl_in_flight(const struct crawl *crawl);
+bool crawl_finished(const struct crawl *crawl);
+
+#endif

@@ -1,0 +1,197 @@
+#include "proxy/tasks/order.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nfs/path.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+
+bool
+order_kind(const char *command, enum task_kind *kind)
+{
+	static const char *const names[] = {
+		[TASK_REFRESH] = "refresh", [TASK_DROP] = "drop", [TASK_WARM] = "warm"
+	};
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++) {
+		if (strcmp(command, names[i]) == 0) {
+			*kind = (enum task_kind)i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+read_id(const json_t *json, uint32_t *id)
+{
+	json_int_t value = json_integer_value(json);
+
+	*id = (uint32_t)value;
+	return json_is_integer(json) && value == *id;
+}
+
+static bool
+read_user(const json_t *user, struct credential *caller)
+{
+	const json_t *groups = json_object_get(user, "groups");
+
+	caller->group_count = 0;
+	while (caller->group_count < CREDENTIAL_MAX_GROUPS &&
+	       caller->group_count < json_array_size(groups)) {
+		uint32_t i = caller->group_count++;
+
+		if (!read_id(json_array_get(groups, i), &caller->groups[i]))
+			return false;
+	}
+	return json_is_array(groups) && read_id(json_object_get(user, "uid"), &caller->uid) &&
+	       read_id(json_object_get(user, "gid"), &caller->gid);
+}
+
+/* Makes it normal, with a leading slash. */
+static bool
+read_path(const json_t *json, char path[PATH_MAX])
+{
+	path[0] = '/';
+	return json_is_string(json) &&
+	       escape_undo(path + 1, PATH_MAX - 1, json_string_value(json)) &&
+	       path_normalize(path + 1);
+}
+
+static void
+apply_rules(struct target *target, const struct config *config, const char *path)
+{
+	const struct config_export *export = &config->exports[target->export];
+	const struct config_rule *rule = config_rule_at(config, target->export, path);
+
+	target->no_ttl = (rule != NULL ? rule->ttl : export->ttl) == 0;
+	if (!(rule != NULL ? rule->cache : export->cache))
+		target->state = TARGET_UNCACHED;
+}
+
+/* The mount decides the export, as its calls go there even where another export's name is nearer.
+ */
+static const char *
+read_target(struct target *target, const json_t *json, const struct config *config)
+{
+	char mount[PATH_MAX], below[PATH_MAX], path[PATH_MAX];
+	const struct config_export *export;
+
+	if (!read_path(json_object_get(json, "mount"), mount) ||
+	    !read_path(json_object_get(json, "below"), below) ||
+	    snprintf(path, sizeof(path), "%s%s", mount, below) >= (int)sizeof(path))
+		return "the path is too long, or leads above its mount";
+	path_normalize(path + 1);
+	if ((export = config_export_at(config, mount)) == NULL)
+		return "the conf file has no such export";
+	target->export = (size_t)(export - config->exports);
+	target->path = must(strdup(path_below(path, export->name)));
+	apply_rules(target, config, path);
+	return NULL;
+}
+
+const char *
+order_read(struct task *task, const json_t *request, const struct config *config)
+{
+	const json_t *user = json_object_get(request, "user"),
+		     *paths = json_object_get(request, "paths");
+
+	if (user != NULL && task->caller.uid != 0)
+		return "only root may act for another user";
+	if (user != NULL && !read_user(user, &task->caller))
+		return "\"user\" needs \"uid\", \"gid\" and \"groups\"";
+	if (json_array_size(paths) == 0 || json_array_size(paths) > ORDER_MAX_PATHS)
+		return "\"paths\" must list 1 to 1024 paths";
+	task->target_count = json_array_size(paths);
+	task->targets = must(calloc(task->target_count, sizeof(struct target)));
+	for (size_t i = 0; i < task->target_count; i++) {
+		struct target *target = &task->targets[i];
+
+		target->task = task;
+		target->cause = read_target(target, json_array_get(paths, i), config);
+		if (target->cause != NULL)
+			target->state = TARGET_FAILED;
+	}
+	return NULL;
+}
+
+void
+order_clear(struct task *task)
+{
+	for (size_t i = 0; i < task->target_count; i++)
+		free(task->targets[i].path);
+	free(task->targets);
+}
+
+json_t *
+order_progress(const struct task *task)
+{
+	bool counted = task->progress.counted; /* first, so that it holds for the figures */
+
+	return must(json_pack("{s:{s:I, s:I, s:b}}", "progress", "found",
+			      (json_int_t)task->progress.found, "done",
+			      (json_int_t)task->progress.done, "counted", counted));
+}
+
+static const char *
+note_of(const struct target *target)
+{
+	switch (target->state) {
+	case TARGET_FOUND:
+		return target->no_ttl ? "no_ttl" : NULL;
+	case TARGET_GONE:
+		return "gone";
+	case TARGET_UNCACHED:
+		return "uncached";
+	default:
+		return "failed";
+	}
+}
+
+static json_t *
+list_notes(const struct task *task)
+{
+	json_t *notes = must(json_array());
+
+	for (size_t i = 0; i < task->target_count; i++) {
+		const struct target *target = &task->targets[i];
+
+		if (note_of(target) != NULL)
+			json_array_append_new(
+				notes, must(json_pack("{s:i, s:s, s:s*}", "path", (int)i, "kind",
+						      note_of(target), "cause", target->cause)));
+	}
+	return notes;
+}
+
+/* The name came from a listing that was made with the caller's own credential. */
+static json_t *
+first_unreadable(const struct task *task)
+{
+	const struct shortfall *shortfall = &task->shortfall;
+	char below[ESCAPE_SIZE(PATH_MAX)];
+
+	if (shortfall->target == NULL)
+		return json_null();
+	return json_pack("{s:i, s:s, s:s}", "path", (int)(shortfall->target - task->targets),
+			 "below", escape_string(below, sizeof(below), shortfall->path), "cause",
+			 shortfall->cause);
+}
+
+json_t *
+order_result(const struct task *task)
+{
+	const struct shortfall *shortfall = &task->shortfall;
+
+	/* clang-format off */
+	return must(json_pack("{s:{s:I, s:I, s:I, s:I, s:b, s:o, s:o}}", "result",
+			      "done", (json_int_t)task->progress.done,
+			      "unreadable", (json_int_t)shortfall->unreadable,
+			      "uncached", (json_int_t)shortfall->uncached,
+			      "unkept", (json_int_t)shortfall->unkept,
+			      "too_large", shortfall->too_large,
+			      "first_unreadable", first_unreadable(task),
+			      "notes", list_notes(task)));
+	/* clang-format on */
+}

@@ -1,0 +1,198 @@
+#include "proxy/tasks/run.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+#include "proxy/front/walk.h"
+#include "proxy/meta/meta.h"
+#include "proxy/tasks/crawl.h"
+
+#define MAX_WALKS 8
+#define TICK (100 * MILLISECOND)
+
+/* Calls are started from the timers alone, so a reply never recurses, and a stop starts nothing. */
+struct run {
+	LIST_ENTRY(run) entry;
+	struct front *front;
+	struct task *task;
+	struct event *wake, *tick;
+	int64_t started_at; /* by the cache's clock */
+
+	size_t next_target;
+	unsigned walks;
+	struct crawl *count, *load; /* of a warm-up */
+};
+
+static void
+wake(struct run *run)
+{
+	if (!evtimer_pending(run->wake, NULL))
+		evtimer_add(run->wake, &(struct timeval){ 0 });
+}
+
+static struct volume *
+volume_of(const struct run *run, const struct target *target)
+{
+	const struct service *service = run->front->service;
+
+	return meta_volume(service->meta, &service->exports[target->export]);
+}
+
+static void
+act_on(struct run *run, const struct target *target)
+{
+	nfs_fh3 top = handle_view(&target->handle);
+
+	switch (run->task->kind) {
+	case TASK_REFRESH:
+		metacache_refresh(volume_of(run, target), &top, meta_now());
+		break;
+	case TASK_DROP:
+		metacache_drop(volume_of(run, target), &top, meta_now());
+		break;
+	case TASK_WARM:
+		crawl_add_tree(run->count, target);
+		crawl_add_tree(run->load, target);
+		break;
+	}
+}
+
+static void
+on_walked(void *context, const struct walk_result *result)
+{
+	struct target *target = context;
+	struct run *run = target->task->run;
+
+	if (result == NULL) {
+		target->state = TARGET_FAILED;
+		target->cause = "its export has no link up; see nfsplus-status";
+	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
+		target->state = TARGET_GONE;
+	} else if (result->status != MNT3_OK) {
+		target->state = TARGET_FAILED;
+		target->cause = result->cause;
+	} else {
+		if (target->state == TARGET_PENDING)
+			target->state = TARGET_FOUND;
+		target->handle = result->handle;
+		target->type = result->type;
+		act_on(run, target);
+	}
+	run->walks--;
+	wake(run);
+}
+
+static void
+on_passing(void *context, const struct handle *directory)
+{
+	const struct target *target = context;
+
+	crawl_add_passage(target->task->run->load, target, directory);
+}
+
+/* A folder that is not cached may hold one that is, which a refresh or a drop must reach. */
+static bool
+needs_walk(const struct run *run, const struct target *target)
+{
+	if (target->state == TARGET_UNCACHED)
+		return run->task->kind != TASK_WARM && volume_of(run, target) != NULL;
+	return target->state == TARGET_PENDING;
+}
+
+static void
+start_walks(struct run *run)
+{
+	struct task *task = run->task;
+	bool warm = task->kind == TASK_WARM;
+	struct walk_options options = { .inward = true,
+					.fresh = !warm,
+					.passing = warm ? on_passing : NULL };
+
+	for (unsigned room = MAX_WALKS - run->walks;
+	     room > 0 && run->next_target < task->target_count;) {
+		struct target *target = &task->targets[run->next_target++];
+
+		if (!needs_walk(run, target))
+			continue;
+		room--;
+		run->walks++;
+		walk_start(run->front, &run->front->gates[target->export], target->path,
+			   &task->caller, options, on_walked, target);
+	}
+}
+
+/* Returns true once there is nothing more to do. */
+static bool
+advance(struct run *run)
+{
+	struct task *task = run->task;
+
+	start_walks(run);
+	if (run->walks > 0 || run->next_target < task->target_count)
+		return false;
+	if (task->kind != TASK_WARM)
+		return true;
+	task->progress.counted = crawl_finished(run->count);
+	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
+	task->shortfall.too_large =
+		metacache_stats(meta_cache(run->front->service->meta)).crowded_at >=
+		run->started_at;
+	return task->progress.counted && crawl_finished(run->load);
+}
+
+static bool
+in_flight(const struct run *run)
+{
+	return run->walks > 0 || crawl_in_flight(run->count) || crawl_in_flight(run->load);
+}
+
+static void
+end(struct run *run)
+{
+	struct task *task = run->task;
+
+	LIST_REMOVE(run, entry);
+	crawl_free(run->count);
+	crawl_free(run->load);
+	event_free(run->wake);
+	event_free(run->tick);
+	free(run);
+	task->ended(task);
+}
+
+static void
+on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct run *run = argument;
+
+	(void)fd, (void)what;
+	if (run->task->cancelled ? !in_flight(run) : advance(run))
+		end(run);
+}
+
+void
+run_start(struct run_list *runs, struct front *front, struct task *task)
+{
+	struct run *run = NEW(struct run);
+	struct timeval tick = clock_timeval(TICK);
+
+	*run = (struct run){ .front = front, .task = task, .started_at = meta_now() };
+	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
+	run->wake = must(evtimer_new(front->base, on_timer, run));
+	run->count = crawl_new(front, task, CRAWL_COUNT, run->wake);
+	run->load = crawl_new(front, task, CRAWL_LOAD, run->wake);
+	task->run = run;
+	LIST_INSERT_HEAD(runs, run, entry);
+	event_add(run->tick, &tick);
+	wake(run);
+}
+
+void
+runs_end(struct run_list *runs)
+{
+	for (struct run *run = LIST_FIRST(runs), *next; run != NULL; run = next) {
+		next = LIST_NEXT(run, entry);
+		end(run);
+	}
+}

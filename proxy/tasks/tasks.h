@@ -1,0 +1,30 @@
+/*
+ * The tasks that visitors of the control socket have asked for: who may start one, their progress
+ * and their results. A visitor that leaves cancels its task. Main thread.
+ */
+#ifndef PROXY_TASKS_TASKS_H
+#define PROXY_TASKS_TASKS_H
+
+#include "proxy/control/server.h"
+#include "proxy/front/front.h"
+#include "proxy/tasks/task.h"
+
+struct tasks;
+
+/* Has some worker call run_start(). */
+typedef void task_assigner(void *context, struct task *task);
+
+struct tasks *tasks_new(struct event_base *base, struct service *service, task_assigner *assign,
+			void *context);
+
+/* After tasks_stop(), once the workers are freed and while the cache is still open. */
+void tasks_free(struct tasks *tasks);
+
+/* Returns false for a command that is no task. Otherwise the visitor gets its reply in time. */
+bool tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
+		 const json_t *request);
+
+/* Cancels all, tells their visitors why, and takes no more. */
+void tasks_stop(struct tasks *tasks);
+
+#endif
