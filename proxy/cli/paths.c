@@ -27,8 +27,8 @@ struct batch {
 	bool last;
 
 	json_t *paths;
-	char *typed[BATCH_PATHS];
-	size_t count, bytes;
+	json_t *typed; /* see tally_result() */
+	size_t bytes;
 };
 
 static _Noreturn void
@@ -71,28 +71,32 @@ send_batch(struct batch *batch)
 	if (!json_is_object(result))
 		give_up(TALLY_NO_DAEMON, batch->config->control,
 			"the reply has an unknown format; is nfsplusd of another version?");
-	tally_result(result, batch->typed, batch->count);
+	tally_result(result, batch->typed);
 	json_decref(reply);
 	json_decref(request);
 	json_array_clear(batch->paths);
-	while (batch->count > 0)
-		free(batch->typed[--batch->count]);
+	json_array_clear(batch->typed);
 	batch->bytes = 0;
 }
 
 static void
 add_place(struct batch *batch, const struct place *place, const char *typed)
 {
-	char mount[ESCAPE_SIZE(PATH_MAX)], below[ESCAPE_SIZE(PATH_MAX)];
+	char mount[ESCAPE_SIZE(PATH_MAX)], below[ESCAPE_SIZE(PATH_MAX)],
+		shown[ESCAPE_SIZE(PATH_MAX)];
 	json_t *path = must(json_pack("{s:s, s:s}", "mount",
 				      escape_string(mount, sizeof(mount), place->mount), "below",
 				      escape_string(below, sizeof(below), place->below)));
 	size_t bytes = json_dumpb(path, NULL, 0, JSON_COMPACT) + 1;
+	size_t count = json_array_size(batch->paths);
 
-	if (batch->count == BATCH_PATHS || (batch->count > 0 && batch->bytes + bytes > BATCH_BYTES))
+	if (count == BATCH_PATHS || (count > 0 && batch->bytes + bytes > BATCH_BYTES))
 		send_batch(batch);
 	json_array_append_new(batch->paths, path);
-	batch->typed[batch->count++] = typed != NULL ? must(strdup(typed)) : NULL;
+	json_array_append_new(
+		batch->typed,
+		typed != NULL ? must(json_string(escape_string(shown, sizeof(shown), typed)))
+			      : json_null());
 	batch->bytes += bytes;
 }
 
@@ -175,14 +179,16 @@ run(const struct options *options, const char *command)
 	expect_daemon(batch.config->control);
 	batch.mounts = must(mount_table_read("/proc/self/mounts", batch.config));
 	batch.paths = must(json_array());
+	batch.typed = must(json_array());
 	for (char **typed = options->operands; *typed != NULL; typed++)
 		add_path(&batch, *typed);
 	if (options->list != NULL)
 		add_list(&batch, options->list);
 	batch.last = true;
-	if (batch.count > 0)
+	if (json_array_size(batch.paths) > 0)
 		send_batch(&batch);
 	json_decref(batch.paths);
+	json_decref(batch.typed);
 	json_decref(batch.user);
 	mount_table_free(batch.mounts);
 	config_free(batch.config);

@@ -15,7 +15,6 @@
 #include "proxy/config/quantity.h"
 
 #define MAX_MESSAGES 100 /* in the JSON */
-#define PATH_TEXT_SIZE ESCAPE_SIZE(PATH_MAX)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -79,16 +78,16 @@ say(enum tally_code code, json_t *message)
 static void
 say_of(enum tally_code code, const char *subject, const char *cause)
 {
-	char safe[PATH_TEXT_SIZE];
-
-	say(code, json_sprintf("%s: %s", escape_string(safe, sizeof(safe), subject), cause));
+	say(code, json_sprintf("%s: %s", subject, cause));
 }
 
 void
 tally_fail(enum tally_code code, const char *subject, const char *cause)
 {
+	char safe[ESCAPE_SIZE(PATH_MAX)];
+
 	pthread_mutex_lock(&lock);
-	say_of(code, subject, cause);
+	say_of(code, escape_string(safe, sizeof(safe), subject), cause);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -146,29 +145,27 @@ tell_note(const json_t *note, const char *path)
 }
 
 static const char *
-path_of(const json_t *note, char *const *typed, size_t count)
+path_of(const json_t *note, const json_t *typed)
 {
-	uint64_t index = count_of(note, "path");
-
-	return note != NULL && !json_is_null(note) && index < count ? typed[index] : NULL;
+	return json_is_object(note)
+		       ? json_string_value(json_array_get(typed, count_of(note, "path")))
+		       : NULL;
 }
 
 void
-tally_result(const json_t *result, char *const *typed, size_t count)
+tally_result(const json_t *result, const json_t *typed)
 {
 	const json_t *first = json_object_get(result, "first_unreadable"), *note;
-	char safe[PATH_TEXT_SIZE];
 	const char *path;
 	size_t i;
 
 	pthread_mutex_lock(&lock);
 	json_array_foreach(json_object_get(result, "notes"), i, note)
-		if ((path = path_of(note, typed, count)) != NULL)
+		if ((path = path_of(note, typed)) != NULL)
 			tell_note(note, path);
-	if (tally.unreadable == 0 && (path = path_of(first, typed, count)) != NULL)
-		say(TALLY_UNREADABLE,
-		    json_sprintf("%s%s: %s", escape_string(safe, sizeof(safe), path),
-				 text_of(first, "below"), text_of(first, "cause")));
+	if (tally.unreadable == 0 && (path = path_of(first, typed)) != NULL)
+		say(TALLY_UNREADABLE, json_sprintf("%s%s: %s", path, text_of(first, "below"),
+						   text_of(first, "cause")));
 	if (json_is_true(json_object_get(result, "too_large")))
 		tally.codes |= 1U << TALLY_TOO_LARGE;
 	tally.under_way = 0;

@@ -29,7 +29,7 @@ void tally_fail(enum tally_code code, const char *subject, const char *cause);
 /* `last` is whether no request follows this one. */
 void tally_progress(const json_t *progress, bool last);
 
-/* `typed` has the request's paths, with NULL for one of which nothing is to be said. */
-void tally_result(const json_t *result, char *const *typed, size_t count);
+/* `typed` has the request's paths, escaped, with null for one of which nothing is to be said. */
+void tally_result(const json_t *result, const json_t *typed);
 
 #endif

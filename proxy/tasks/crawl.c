@@ -224,7 +224,7 @@ on_page(struct item *item, const struct listing *listing)
 		push(item, item->proc);
 }
 
-/* Decides what an object needs besides its attributes and the caller's rights. */
+/* The one place that decides what else an object of each type needs. */
 static void
 on_access(struct item *item, uint32_t granted)
 {
