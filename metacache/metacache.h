@@ -38,11 +38,11 @@ void metacache_set_root(struct volume *volume, const nfs_fh3 *root);
 
 /* What the cache would like done, besides or instead of an answer. */
 struct advice {
-	bool share;        /* an equal call that is in flight may well fill the cache for this one */
-	bool ask_access;   /* an ACCESS of the directory would probably make this a hit */
-	bool read_more;    /* a listing will be kept, so a larger page is not wasted */
-	bool as_is;        /* the subtree is not cached */
-	int64_t check_at;  /* unless 0: the directory is in use, and wants a GETATTR then */
+	bool share;       /* an equal call that is in flight may well fill the cache for this one */
+	bool ask_access;  /* an ACCESS of the directory would probably make this a hit */
+	bool read_more;   /* a listing will be kept, so a larger page is not wasted */
+	bool as_is;       /* the subtree is not cached */
+	int64_t check_at; /* unless 0: the directory is in use, and wants a GETATTR then */
 };
 
 /* Returns true with the reply filled in. */
@@ -58,6 +58,12 @@ enum lesson {
 /* Takes in the NAS's reply to a call that changes nothing. */
 enum lesson metacache_learn(struct volume *volume, const struct call *call, struct reply *reply,
 			    int64_t sent_at, int64_t now);
+
+/* The NAS has called a handle stale. Its directory's names go with it. */
+void metacache_purge(struct volume *volume, const nfs_fh3 *stale, int64_t now);
+
+/* A listing's cookie may be one of the cache's own. This is where the NAS would go on. */
+uint64_t metacache_nas_cookie(uint64_t cookie);
 
 /* Every mutation is begun before it is sent, and ended before its reply goes on. */
 void metacache_begin_change(struct volume *volume, const struct call *call);

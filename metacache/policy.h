@@ -21,6 +21,7 @@ struct policy policy_strictest(struct policy a, struct policy b);
 
 /* For how long after `checked_at` attributes may answer a GETATTR or LOOKUP. */
 int64_t policy_trust(const struct policy *policy, const fattr3 *attributes, int64_t checked_at);
+int64_t policy_directory_trust(const struct policy *policy);
 
 /* And for how long they vouch for what belongs to their version: listings, targets, data. */
 int64_t policy_vouch(const struct policy *policy, const fattr3 *attributes, int64_t checked_at);

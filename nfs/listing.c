@@ -101,3 +101,28 @@ listing_entry_is(const struct listing_entry *entry, const char *name)
 {
 	return entry->name_size == strlen(name) && memcmp(entry->name, name, entry->name_size) == 0;
 }
+
+struct buffer *
+listing_rewrite(struct listing *listing, bool from_plus, bool to_plus, uint32_t count,
+		listing_editor *edit, void *context)
+{
+	size_t room = listing_room(listing, count);
+	struct buffer *entries = buffer_new(room > LISTING_END_SIZE ? room : LISTING_END_SIZE);
+	struct listing_cursor in, out;
+	struct listing_entry entry;
+	bool whole = true;
+
+	if (entries == NULL)
+		return NULL;
+	listing_open(&in, listing, from_plus);
+	listing_create(&out, entries, to_plus);
+	while (whole && listing_next(&in, &entry)) {
+		if (edit != NULL)
+			edit(context, &entry);
+		whole = listing_add(&out, &entry);
+	}
+	listing_finish(&out, whole && in.eof, listing);
+	if (listing->size > room || (!whole && listing->size == LISTING_END_SIZE))
+		listing->status = NFS3ERR_TOOSMALL;
+	return entries;
+}

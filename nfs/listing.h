@@ -51,6 +51,16 @@ void listing_create(struct listing_cursor *cursor, struct buffer *buffer, bool p
 bool listing_add(struct listing_cursor *cursor, struct listing_entry *entry);
 void listing_finish(struct listing_cursor *cursor, bool eof, struct listing *listing);
 
+/* Changes an entry on its way from one listing to another. */
+typedef void listing_editor(void *context, struct listing_entry *entry);
+
+/*
+ * Copies the entries that fit a reply of `count` bytes into a new buffer, to which the listing then
+ * points. If none does, its status becomes NFS3ERR_TOOSMALL. NULL if memory is short.
+ */
+struct buffer *listing_rewrite(struct listing *listing, bool from_plus, bool to_plus,
+			       uint32_t count, listing_editor *edit, void *context);
+
 bool listing_entry_is(const struct listing_entry *entry, const char *name);
 
 #endif

@@ -82,6 +82,13 @@ reply_set_status(struct reply *reply, nfsstat3 status)
 	reply->results.status = status;
 }
 
+void
+reply_set_record(struct reply *reply, struct buffer *record)
+{
+	buffer_release(reply->record);
+	reply->record = record;
+}
+
 nfsstat3
 reply_status(const struct reply *reply)
 {

@@ -44,6 +44,9 @@ void reply_move(struct reply *to, struct reply *from);
 /* Makes it an NFS reply with this status and nothing else. */
 void reply_set_status(struct reply *reply, nfsstat3 status);
 
+/* Takes over a hold of what the results now point into. */
+void reply_set_record(struct reply *reply, struct buffer *record);
+
 /* The NFS status. An RPC error counts as NFS3ERR_SERVERFAULT. */
 nfsstat3 reply_status(const struct reply *reply);
 

@@ -50,6 +50,12 @@ libproxy_a_SOURCES = \
 	proxy/link/resolver.c proxy/link/resolver.h \
 	proxy/link/roster.c proxy/link/roster.h \
 	proxy/link/stall.c proxy/link/stall.h \
+	proxy/meta/errands.c proxy/meta/errands.h \
+	proxy/meta/flights.c proxy/meta/flights.h \
+	proxy/meta/keeper.c proxy/meta/keeper.h \
+	proxy/meta/lobby.c proxy/meta/lobby.h \
+	proxy/meta/meta.c proxy/meta/meta.h \
+	proxy/meta/stage.c proxy/meta/stage.h \
 	proxy/router/choice.c proxy/router/choice.h \
 	proxy/router/commit.c proxy/router/commit.h \
 	proxy/router/evidence.c proxy/router/evidence.h \

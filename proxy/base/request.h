@@ -42,6 +42,7 @@ struct request {
 	enum outcome outcome;
 	struct reply reply;
 	uint32_t node; /* that replied */
+	bool kept;     /* a page of a listing is in the cache */
 
 	unsigned depth;
 	struct {

@@ -8,11 +8,12 @@
 
 void
 pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
-	      unsigned workers)
+	      unsigned workers, struct meta *meta)
 {
 	pipeline->export = export;
 	pipeline->workers = workers;
 	pipeline->journal = journal;
+	pipeline->meta = meta;
 	pipeline->ledger = ledger_new(random_u64());
 	pipeline->fences = fences_new();
 	/* An export that has no identity yet has never been sent anything. */
@@ -44,5 +45,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base)
 	stage = router_new(config, links, pool_new(base, links, config, pipeline->workers));
 	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, stage);
 	stage = commit_stage_new(pipeline->ledger, stage);
+	if (pipeline->meta != NULL)
+		stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
 	return stage;
 }

@@ -6,6 +6,7 @@
 #include <event2/event.h>
 
 #include "proxy/base/request.h"
+#include "proxy/meta/meta.h"
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
@@ -13,12 +14,13 @@ struct pipeline {
 	struct export *export;
 	unsigned workers;
 	struct journal *journal;
+	struct meta *meta; /* or NULL, for no caches */
 	struct ledger *ledger;
 	struct fences *fences;
 };
 
 void pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
-		   unsigned workers);
+		   unsigned workers, struct meta *meta);
 void pipeline_clear(struct pipeline *pipeline);
 
 /* Whether no mutation that was abandoned can still be carried out. */

@@ -84,9 +84,16 @@ translate_fsid(const struct export *export, fattr3 *attributes)
 		attributes->fsid ^= (export->id + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+struct translator {
+	struct export *export;
+	struct handle scratch;
+};
+
 static void
-translate_entry(struct export *export, struct listing_entry *entry, struct handle *scratch)
+translate_entry(void *context, struct listing_entry *entry)
 {
+	struct export *export = ((struct translator *)context)->export;
+	struct handle *scratch = &((struct translator *)context)->scratch;
 	nfs_fh3 *handle = &entry->handle.post_op_fh3_u.handle;
 
 	translate_fsid(export, attributes_if_any(&entry->attributes));
@@ -106,27 +113,13 @@ static void
 translate_listing(struct export *export, const struct call *call, struct reply *reply)
 {
 	struct listing *listing = &reply->results.listing;
-	size_t room = listing_room(listing, call_payload(call));
-	bool plus = call->proc->id == NFS3_READDIRPLUS, whole = true;
-	struct listing_cursor in, out;
-	struct listing_entry entry;
-	struct buffer *entries;
-	struct handle scratch;
+	struct translator translator = { .export = export };
+	bool plus = call->proc->id == NFS3_READDIRPLUS;
+	uint32_t count = call_payload(call);
 
-	if (!plus && listing->size <= room)
-		return;
-	entries = must(buffer_new(MAX(room, LISTING_END_SIZE)));
-	listing_open(&in, listing, plus);
-	listing_create(&out, entries, plus);
-	while (whole && listing_next(&in, &entry)) {
-		translate_entry(export, &entry, &scratch);
-		whole = listing_add(&out, &entry);
-	}
-	listing_finish(&out, whole && in.eof, listing);
-	buffer_release(reply->record);
-	reply->record = entries;
-	if (listing->size > room || (!whole && listing->size == LISTING_END_SIZE))
-		listing->status = NFS3ERR_TOOSMALL;
+	if (plus || listing->size > listing_room(listing, count))
+		reply_set_record(reply, must(listing_rewrite(listing, plus, plus, count,
+							     translate_entry, &translator)));
 }
 
 static void

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static bool
@@ -57,33 +58,51 @@ lock_folder(const char *path)
 }
 
 static bool
-write_all(int fd, const char *data, size_t size)
+write_draft(int fd, bool (*write)(FILE *, void *), void *context)
 {
-	while (size > 0) {
-		ssize_t written = write(fd, data, size);
+	FILE *file = fdopen(fd, "w");
+	bool written;
+	int error;
 
-		if (written < 0 && errno != EINTR)
-			return false;
-		if (written > 0) {
-			data += written;
-			size -= (size_t)written;
-		}
+	if (file == NULL) {
+		close_keeping_errno(fd);
+		return false;
 	}
-	return true;
+	written = write(file, context) && fflush(file) == 0 && fsync(fd) == 0;
+	error = errno;
+	fclose(file);
+	errno = error;
+	return written;
 }
 
 bool
-replace_file(int folder, const char *name, const void *data, size_t size)
+replace_file_with(int folder, const char *name, bool (*write)(FILE *, void *), void *context)
 {
 	char draft[NAME_MAX + 1];
-	bool written;
-	int fd;
+	int fd, error;
 
 	snprintf(draft, sizeof(draft), ".%s.new", name);
 	fd = openat(folder, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd < 0)
 		return false;
-	written = write_all(fd, data, size) && fsync(fd) == 0;
-	close_keeping_errno(fd);
-	return written && renameat(folder, draft, folder, name) == 0 && fsync(folder) == 0;
+	if (write_draft(fd, write, context) && renameat(folder, draft, folder, name) == 0)
+		return fsync(folder) == 0;
+	error = errno;
+	unlinkat(folder, draft, 0);
+	errno = error;
+	return false;
+}
+
+static bool
+write_bytes(FILE *file, void *context)
+{
+	const struct iovec *bytes = context;
+
+	return fwrite(bytes->iov_base, 1, bytes->iov_len, file) == bytes->iov_len;
+}
+
+bool
+replace_file(int folder, const char *name, const void *data, size_t size)
+{
+	return replace_file_with(folder, name, write_bytes, &(struct iovec){ (void *)data, size });
 }

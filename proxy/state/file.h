@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 /* Each returns false or -1 with errno set. */
@@ -15,6 +16,7 @@ bool make_folder(const char *path, mode_t mode);
 int lock_folder(const char *path);
 
 /* After a crash the file has either its old or its new contents. */
+bool replace_file_with(int folder, const char *name, bool (*write)(FILE *, void *), void *context);
 bool replace_file(int folder, const char *name, const void *data, size_t size);
 
 #endif

@@ -1,0 +1,231 @@
+/* Answers calls from the cache. When it cannot say yes, the call goes to the NAS. */
+
+#include <string.h>
+
+#include "metacache/evict.h"
+#include "metacache/page.h"
+
+/* A directory in use is checked this far into its time of trust, in quarters. */
+#define CHECK_AT_QUARTER 3
+
+struct question {
+	struct spot spot; /* of the call's handle, which has a node */
+	const struct call *call;
+	struct reply *reply;
+	struct advice *advice;
+	const struct policy *policy;
+	struct grant grant;
+	int64_t now;
+
+	/* For what is done after the spot has been left. */
+	struct handle child;
+	bool must_serve;
+};
+
+static post_op_attr
+attributes_of(const struct node *node)
+{
+	return (post_op_attr){ TRUE, { node_attributes(node) } };
+}
+
+static bool
+answer_access(struct question *question)
+{
+	uint32_t asked = question->call->args.access.access;
+	ACCESS3resok *ok = &question->reply->results.access.ACCESS3res_u.resok;
+
+	if (asked == 0 || (asked & ~(uint32_t)question->grant.asked) != 0)
+		return false;
+	*ok = (ACCESS3resok){ attributes_of(question->spot.node), asked & question->grant.allowed };
+	return true;
+}
+
+static bool
+answer_readlink(struct question *question)
+{
+	const struct node *node = question->spot.node;
+	const char *target = node->extras != NULL ? node->extras->target : NULL;
+	struct reply *reply = question->reply;
+
+	if (target == NULL || !grant_allows(question->grant, DEED_READ) ||
+	    (reply->record = buffer_copy(target, strlen(target) + 1)) == NULL)
+		return false;
+	reply->results.readlink.READLINK3res_u.resok =
+		(READLINK3resok){ attributes_of(node), reply->record->data };
+	return true;
+}
+
+static bool
+answer_fact(struct question *question, enum fact_kind kind)
+{
+	const struct node *node = question->spot.node;
+	const struct fact *fact = node->extras != NULL ? node->extras->facts[kind] : NULL;
+	union proc_results *results = &question->reply->results;
+
+	if (fact == NULL || question->now - fact->at >= policy_answer_life(question->policy))
+		return false;
+	if (kind == FACT_FSINFO)
+		results->fsinfo.FSINFO3res_u.resok = fact->fsinfo;
+	else
+		results->pathconf.PATHCONF3res_u.resok = fact->pathconf;
+	*reply_parts(question->reply, question->call->proc).after[0] = attributes_of(node);
+	return true;
+}
+
+/* All but the child's attributes. */
+static bool
+answer_lookup(struct question *question)
+{
+	const struct names *names = spot_names(&question->spot, question->now);
+	const char *text = question->call->args.name.name;
+	struct reply *reply = question->reply;
+	struct name name;
+
+	if (names == NULL || !spot_trusted(&question->spot, question->now) ||
+	    !grant_allows(question->grant, DEED_SEARCH) || strcmp(text, "..") == 0 ||
+	    !names_find(names, text, strlen(text), &name))
+		return false;
+	if (name.kind == NAME_ABSENT)
+		reply->results.status = NFS3ERR_NOENT;
+	else if (name.handle.data.data_len > 0)
+		handle_set(&question->child, &name.handle);
+	else
+		return false;
+	*reply_parts(reply, question->call->proc).after[0] = attributes_of(question->spot.node);
+	return true;
+}
+
+static bool
+add_child(struct volume *volume, struct question *question)
+{
+	LOOKUP3resok *ok = &question->reply->results.lookup.LOOKUP3res_u.resok;
+	nfs_fh3 handle = handle_view(&question->child);
+	struct spot spot = store_enter(volume, &handle);
+	bool trusted = spot_trusted(&spot, question->now);
+	struct buffer *record;
+
+	if (trusted) {
+		evict_note_use(&spot, question->now);
+		ok->obj_attributes = attributes_of(spot.node);
+	}
+	store_leave(&spot);
+	if (!trusted || (record = buffer_copy(question->child.data, question->child.size)) == NULL)
+		return false;
+	question->reply->record = record;
+	ok->object = (nfs_fh3){ { record->size, record->data } };
+	return true;
+}
+
+static bool
+answer_listing(struct question *question)
+{
+	struct spot *spot = &question->spot;
+	const struct call *call = question->call;
+	struct names *names = spot_names(spot, question->now);
+	enum deed deed = call->proc->id == NFS3_READDIRPLUS ? DEED_LIST_PLUS : DEED_LIST;
+	bool going_on = call->args.readdir.cookie != 0;
+
+	if (going_on && spot->node->extras != NULL && spot->node->extras->retired != NULL)
+		names = spot->node->extras->retired;
+	question->advice->read_more =
+		names != NULL ? !names->full && (!going_on || names->whole ||
+						 call->args.readdir.cookie == names->last_cookie)
+			      : !going_on && spot_may_keep_names(spot, question->now);
+	if (names == NULL || (names->listed == 0 && !names->whole))
+		return false;
+	if (!spot_vouches(spot, question->now) || !grant_allows(question->grant, deed)) {
+		question->advice->ask_access = true;
+		return false;
+	}
+	/* The NAS would show this reader the names that we added a second time. */
+	question->must_serve = going_on && names->added_count > 0;
+	names->listed_at = question->now;
+	question->reply->results.listing.dir_attributes = attributes_of(spot->node);
+	return page_copy(names, call, question->reply);
+}
+
+static bool
+answer_at_spot(struct question *question)
+{
+	unsigned proc = question->call->proc->id;
+
+	if (proc == NFS3_LOOKUP)
+		return answer_lookup(question);
+	if (proc_lists(question->call->proc))
+		return answer_listing(question);
+	if (proc == NFS3_GETATTR) {
+		question->reply->results.getattr.GETATTR3res_u.resok.obj_attributes =
+			node_attributes(question->spot.node);
+		return spot_trusted(&question->spot, question->now);
+	}
+	if (!spot_vouches(&question->spot, question->now))
+		return false;
+	switch (proc) {
+	case NFS3_ACCESS:
+		return answer_access(question);
+	case NFS3_READLINK:
+		return answer_readlink(question);
+	case NFS3_FSINFO:
+		return answer_fact(question, FACT_FSINFO);
+	case NFS3_PATHCONF:
+		return answer_fact(question, FACT_PATHCONF);
+	default:
+		return false;
+	}
+}
+
+/* Asks for one check in each period of trust that sees a hit. */
+static void
+advise_check(struct question *question)
+{
+	struct node *node = question->spot.node;
+	int64_t trust = policy_directory_trust(question->policy);
+	struct extras *extras;
+
+	if (node->type != NF3DIR || trust == 0 || trust == META_FOREVER)
+		return;
+	extras = node_extras(node, question->spot.room);
+	if (extras != NULL && extras->watched_since != node->checked_at) {
+		extras->watched_since = node->checked_at;
+		question->advice->check_at = node->checked_at + trust / 4 * CHECK_AT_QUARTER;
+	}
+}
+
+bool
+metacache_answer(struct volume *volume, const struct call *call, struct reply *reply,
+		 struct advice *advice, int64_t now)
+{
+	struct user caller = user_of(&call->caller);
+	uint16_t user = users_find(&volume->users, &caller);
+	struct question question = { .spot = store_enter(volume, &call->args.handle),
+				     .call = call,
+				     .reply = reply,
+				     .advice = advice,
+				     .now = now };
+	const struct node *node = question.spot.node;
+	bool hit = false;
+
+	question.policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
+	*advice = (struct advice){ .share = question.policy->cache && question.policy->ttl > 0,
+				   .as_is = !question.policy->cache };
+	advice->read_more = node == NULL && !advice->as_is && proc_lists(call->proc) &&
+			    call->args.readdir.cookie == 0;
+	reply_clear(reply);
+	if (node != NULL && !advice->as_is) {
+		evict_note_use(&question.spot, now);
+		question.grant = node_grant(node, user, policy_answer_life(question.policy), now);
+		/* A credential that the NAS has never served gets nothing, not even attributes. */
+		hit = answer_at_spot(&question) && user != NO_USER;
+	}
+	if (hit)
+		advise_check(&question);
+	store_leave(&question.spot);
+
+	if (hit && question.child.size > 0)
+		hit = add_child(volume, &question);
+	else if (hit && call->proc->id == NFS3_READDIRPLUS)
+		hit = page_add_attributes(volume, call, reply, question.must_serve, now);
+	if (!hit)
+		reply_clear(reply);
+	return hit;
+}

@@ -1,0 +1,22 @@
+/* What the writer and the reader of snapshots and seals share. For metacache/ only. */
+#ifndef METACACHE_FORMAT_H
+#define METACACHE_FORMAT_H
+
+#define FORMAT_SNAPSHOT_MAGIC 0x4e46532b4d455441 /* "NFS+META" */
+#define FORMAT_SEAL_MAGIC 0x4e46532b5345414c     /* "NFS+SEAL" */
+#define FORMAT_VERSION 1
+
+enum saved_kind {
+	SAVED_VOLUME = 1,
+	SAVED_NODE,
+	SAVED_NAMES,
+	SAVED_NAME,
+	SAVED_NAMES_END,
+	SAVED_CHANGED,
+	SAVED_USER,
+	SAVED_PLACE,
+};
+
+#define NODE_FLAG_UNCHECKED 1
+
+#endif

@@ -1,0 +1,21 @@
+noinst_LIBRARIES += libmetacache.a
+libmetacache_a_SOURCES = \
+	metacache/answer.c \
+	metacache/change.c \
+	metacache/evict.c metacache/evict.h \
+	metacache/format.h \
+	metacache/learn.c \
+	metacache/metacache.c metacache/metacache.h \
+	metacache/names.c metacache/names.h \
+	metacache/node.c metacache/node.h \
+	metacache/pack.c metacache/pack.h \
+	metacache/page.c metacache/page.h \
+	metacache/places.c metacache/places.h \
+	metacache/policy.c metacache/policy.h \
+	metacache/restore.c \
+	metacache/room.c metacache/room.h \
+	metacache/save.c \
+	metacache/snapshot.h \
+	metacache/store.c metacache/store.h \
+	metacache/table.c metacache/table.h \
+	metacache/users.c metacache/users.h

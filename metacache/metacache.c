@@ -1,0 +1,136 @@
+/* The cache as a whole, and the commands on it. */
+
+#include "metacache/metacache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "metacache/store.h"
+
+struct metacache *
+metacache_new(uint64_t limit)
+{
+	struct metacache *cache = aligned_alloc(_Alignof(struct metacache), sizeof(*cache));
+
+	if (cache == NULL)
+		return NULL;
+	memset(cache, 0, sizeof(*cache));
+	cache->room.limit = limit;
+	for (size_t i = 0; i < STORE_SHARDS; i++)
+		pthread_mutex_init(&cache->shards[i].lock, NULL);
+	return cache;
+}
+
+static void
+free_volume(struct volume *volume)
+{
+	tree_clear(&volume->tree);
+	users_clear(&volume->users);
+	free(volume);
+}
+
+void
+metacache_free(struct metacache *cache)
+{
+	for (struct shard *shard = cache->shards; shard < cache->shards + STORE_SHARDS; shard++) {
+		for (size_t i = 0; i < shard->nodes.size; i++)
+			while (shard->nodes.buckets[i] != NULL)
+				store_remove(cache, shard, (struct node *)shard->nodes.buckets[i]);
+		table_clear(&shard->nodes);
+		pthread_mutex_destroy(&shard->lock);
+	}
+	for (size_t i = 0; i < cache->volume_count; i++)
+		free_volume(cache->volumes[i]);
+	assert(cache->room.used == 0 && cache->room.resident == 0);
+	free(cache);
+}
+
+struct metacache_stats
+metacache_stats(const struct metacache *cache)
+{
+	return (struct metacache_stats){ cache->files, cache->room.used, cache->room.limit,
+					 cache->crowded_at };
+}
+
+struct volume *
+metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
+		     const struct subtree_rule *rules, size_t rule_count)
+{
+	struct volume *volume = calloc(1, sizeof(*volume));
+
+	assert(cache->volume_count < STORE_MAX_VOLUMES);
+	if (volume == NULL)
+		return NULL;
+	volume->cache = cache;
+	volume->id = id;
+	volume->number = (uint8_t)cache->volume_count;
+	users_init(&volume->users, &cache->room);
+	if (!tree_init(&volume->tree, &cache->room, policy, rules, rule_count)) {
+		free_volume(volume);
+		return NULL;
+	}
+	return cache->volumes[cache->volume_count++] = volume;
+}
+
+void
+metacache_set_root(struct volume *volume, const nfs_fh3 *root)
+{
+	if (volume->root_key == 0 && tree_set_root(&volume->tree, store_key(root)))
+		volume->root_key = store_key(root);
+}
+
+static void
+mark(struct volume *volume, const nfs_fh3 *top, bool drop, int64_t now)
+{
+	struct spot spot = store_enter(volume, top);
+	bool is_file = spot.node != NULL && spot.node->type != NF3DIR;
+
+	if (is_file && drop)
+		spot_forget(&spot, now);
+	else if (is_file)
+		spot_invalidate(&spot, now);
+	else
+		spot.guard->changed_at = now;
+	store_leave(&spot);
+	if (!is_file)
+		tree_mark(&volume->tree, spot.key, drop, now);
+}
+
+void
+metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now)
+{
+	mark(volume, top, false, now);
+}
+
+void
+metacache_drop(struct volume *volume, const nfs_fh3 *top, int64_t now)
+{
+	mark(volume, top, true, now);
+}
+
+enum listing_state
+metacache_listing_state(struct volume *volume, const nfs_fh3 *directory, int64_t now)
+{
+	struct spot spot = store_enter(volume, directory);
+	const struct names *names = spot_names(&spot, now);
+	enum listing_state state = LISTING_PARTIAL;
+
+	if (spot.node != NULL) {
+		if (!spot.node->place->policy->cache)
+			state = LISTING_UNCACHED;
+		else if (names != NULL && names->whole)
+			state = LISTING_WHOLE;
+		else if (names == NULL || !names->full)
+			state = spot.node->extras != NULL && spot.node->extras->came_too_soon
+					? LISTING_TOO_YOUNG
+					: LISTING_PARTIAL;
+	}
+	store_leave(&spot);
+	return state;
+}
+
+uint64_t
+metacache_nas_cookie(uint64_t cookie)
+{
+	return names_nas_cookie(cookie);
+}

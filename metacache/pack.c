@@ -1,0 +1,163 @@
+#include "metacache/pack.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define BLOCK_SIZE 65536
+
+/* The checksum is seeded with the block's number, so that one out of place is noticed. */
+struct block_head {
+	uint64_t size, checksum;
+};
+
+static void
+fail(struct packer *packer, int error)
+{
+	if (!packer->failed)
+		packer->error = error;
+	packer->failed = true;
+}
+
+static void
+append(struct packer *packer, const void *data, size_t size)
+{
+	if (packer->size + size > packer->room && !packer->failed) {
+		size_t room = 2 * (packer->size + size) + BLOCK_SIZE;
+		unsigned char *grown = realloc(packer->data, room);
+
+		if (grown != NULL) {
+			packer->data = grown;
+			packer->room = room;
+		} else {
+			fail(packer, ENOMEM);
+		}
+	}
+	if (!packer->failed && size > 0) {
+		memcpy(packer->data + packer->size, data, size);
+		packer->size += size;
+	}
+}
+
+void
+pack_number(struct packer *packer, uint64_t value, size_t bytes)
+{
+	uint64_t word = htobe64(value);
+
+	append(packer, (const char *)&word + sizeof(word) - bytes, bytes);
+}
+
+void
+pack_bytes(struct packer *packer, const void *data, size_t size)
+{
+	pack_number(packer, size, 2);
+	append(packer, data, size);
+}
+
+static void
+write_block(struct packer *packer)
+{
+	struct block_head head = { htobe64(packer->size),
+				   htobe64(XXH3_64bits_withSeed(packer->data, packer->size,
+								packer->blocks++)) };
+
+	if (packer->size > PACK_MAX_BLOCK)
+		fail(packer, EFBIG);
+	if (!packer->failed &&
+	    (fwrite(&head, sizeof(head), 1, packer->file) != 1 ||
+	     (packer->size > 0 && fwrite(packer->data, packer->size, 1, packer->file) != 1)))
+		fail(packer, errno);
+	packer->size = 0;
+}
+
+void
+pack_breathe(struct packer *packer)
+{
+	if (packer->size >= BLOCK_SIZE)
+		write_block(packer);
+}
+
+bool
+pack_finish(struct packer *packer)
+{
+	if (packer->size > 0)
+		write_block(packer);
+	write_block(packer);
+	free(packer->data);
+	errno = packer->error;
+	return !packer->failed;
+}
+
+static bool
+read_block(struct unpacker *unpacker)
+{
+	struct block_head head;
+	unsigned char *data;
+	size_t size;
+
+	if (fread(&head, sizeof(head), 1, unpacker->file) != 1 ||
+	    be64toh(head.size) > PACK_MAX_BLOCK)
+		return false;
+	size = be64toh(head.size);
+	data = realloc(unpacker->data, size + 1);
+	if (data == NULL)
+		return false;
+	unpacker->data = data;
+	unpacker->size = size;
+	unpacker->at = 0;
+	return fread(data, 1, size, unpacker->file) == size &&
+	       XXH3_64bits_withSeed(data, size, unpacker->blocks++) == be64toh(head.checksum);
+}
+
+bool
+unpack_more(struct unpacker *unpacker)
+{
+	if (!unpacker->failed && unpacker->at == unpacker->size)
+		unpacker->failed = !read_block(unpacker);
+	return !unpacker->failed && unpacker->size > 0;
+}
+
+static unsigned char *
+take(struct unpacker *unpacker, size_t size)
+{
+	unpacker->failed |= size > unpacker->size - unpacker->at;
+	if (unpacker->failed)
+		return NULL;
+	unpacker->at += size;
+	return unpacker->data + unpacker->at - size;
+}
+
+uint64_t
+unpack_number(struct unpacker *unpacker, size_t bytes)
+{
+	const unsigned char *data = take(unpacker, bytes);
+	uint64_t word = 0;
+
+	if (data != NULL)
+		memcpy((char *)&word + sizeof(word) - bytes, data, bytes);
+	return be64toh(word);
+}
+
+char *
+unpack_bytes(struct unpacker *unpacker, size_t most, size_t *size)
+{
+	static char nothing[1];
+	unsigned char *data;
+
+	*size = unpack_number(unpacker, 2);
+	unpacker->failed |= *size > most;
+	data = take(unpacker, *size);
+	if (data != NULL)
+		return (char *)data;
+	*size = 0;
+	return nothing;
+}
+
+void
+unpack_finish(struct unpacker *unpacker)
+{
+	free(unpacker->data);
+	unpacker->data = NULL;
+}

@@ -1,0 +1,316 @@
+#include "metacache/places.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define PLACE_COST (room_cost(sizeof(struct place)) + TABLE_ITEM_COST)
+
+/* A place lasts as long as anything in it does, resident or not. */
+static struct tenant
+tenant_of(const struct tree *tree)
+{
+	return (struct tenant){ tree->room, true };
+}
+
+static uint64_t
+hash_place(const struct table_link *link)
+{
+	return ((const struct place *)link)->key;
+}
+
+bool
+tree_init(struct tree *tree, struct room *room, struct policy policy,
+	  const struct subtree_rule *rules, size_t rule_count)
+{
+	*tree = (struct tree){
+		.room = room, .policy = policy, .strictest = policy, .rule_count = rule_count
+	};
+	pthread_mutex_init(&tree->lock, NULL);
+	tree->rules = calloc(rule_count + 1, sizeof(*rules));
+	tree->linked = calloc(rule_count + 1, sizeof(struct place));
+	if (tree->rules == NULL || tree->linked == NULL)
+		return false;
+	for (size_t i = 0; i < rule_count; i++) {
+		tree->rules[i] = rules[i];
+		tree->linked[i] = (struct place){ .policy = &tree->rules[i].policy, .holds = 1 };
+		tree->strictest = policy_strictest(tree->strictest, rules[i].policy);
+	}
+	tree->linked[rule_count] = (struct place){ .policy = &tree->policy, .holds = 1 };
+	tree->limbo = (struct place){ .policy = &tree->strictest, .holds = 1 };
+	return true;
+}
+
+void
+tree_clear(struct tree *tree)
+{
+	if (tree->root != NULL)
+		place_release(tree, tree->root);
+	table_clear(&tree->places);
+	free(tree->rules);
+	free(tree->linked);
+	pthread_mutex_destroy(&tree->lock);
+}
+
+struct place *
+place_hold(struct place *place)
+{
+	place->holds++;
+	return place;
+}
+
+static void
+forget_name(struct tree *tree, struct place *place)
+{
+	if (place->name != NULL)
+		place->name = room_resize(tenant_of(tree), place->name, strlen(place->name) + 1, 0);
+}
+
+static void
+release_locked(struct tree *tree, struct place *place)
+{
+	while (place != NULL && --place->holds == 0) {
+		struct place *parent = place->parent;
+
+		if (parent != NULL)
+			LIST_REMOVE(place, siblings);
+		table_remove(&tree->places, &place->link, place->key);
+		forget_name(tree, place);
+		free(place);
+		room_give(tenant_of(tree), PLACE_COST);
+		place = parent;
+	}
+}
+
+void
+place_release(struct tree *tree, struct place *place)
+{
+	uint32_t holds = place->holds;
+
+	/* The last hold goes under the lock, or another thread could find the place as it dies. */
+	while (holds > 1)
+		if (atomic_compare_exchange_weak(&place->holds, &holds, holds - 1))
+			return;
+	pthread_mutex_lock(&tree->lock);
+	release_locked(tree, place);
+	pthread_mutex_unlock(&tree->lock);
+}
+
+/* The next in a walk of `top` and all below it, parents first. */
+static struct place *
+next_below(struct place *place, const struct place *top)
+{
+	if (!LIST_EMPTY(&place->children))
+		return LIST_FIRST(&place->children);
+	for (; place != top; place = place->parent)
+		if (LIST_NEXT(place, siblings) != NULL)
+			return LIST_NEXT(place, siblings);
+	return NULL;
+}
+
+/* If the path goes on from the parent's with this name, returns its size so far; else 0. */
+static size_t
+follow(const char *path, const struct place *parent, const char *name)
+{
+	size_t size = parent->way_size;
+
+	if (strncmp(path, parent->way, size) != 0 || (size > 0 && path[size++] != '/') ||
+	    strncmp(path + size, name, strlen(name)) != 0)
+		return 0;
+	size += strlen(name);
+	return path[size] == '\0' || path[size] == '/' ? size : 0;
+}
+
+static void
+find_rule(struct tree *tree, struct place *place)
+{
+	const struct place *parent = place->parent;
+	const struct policy *policy = parent != NULL ? parent->policy : &tree->policy;
+
+	place->way = parent == NULL ? "" : NULL;
+	place->way_size = 0;
+	for (size_t i = 0; i < tree->rule_count && (parent == NULL || parent->way != NULL); i++) {
+		const char *path = tree->rules[i].path;
+		size_t size = parent != NULL ? follow(path, parent, place->name) : 0;
+
+		if (size > 0) {
+			place->way = path;
+			place->way_size = size;
+		}
+		if ((size > 0 || parent == NULL) && path[size] == '\0')
+			policy = &tree->rules[i].policy;
+	}
+	place->policy = policy;
+}
+
+/* The root has no parent. A place whose name finds no room goes to limbo. */
+static void
+move(struct tree *tree, struct place *place, struct place *parent, const char *name, size_t size)
+{
+	struct place *old_parent = place->parent;
+
+	forget_name(tree, place);
+	if (name != NULL) {
+		size = strnlen(name, size);
+		place->name = room_resize(tenant_of(tree), NULL, 0, size + 1);
+		if (place->name != NULL)
+			*(char *)mempcpy(place->name, name, size) = '\0';
+		else
+			parent = &tree->limbo;
+	}
+	if (old_parent != NULL)
+		LIST_REMOVE(place, siblings);
+	place->parent = parent;
+	if (parent != NULL)
+		LIST_INSERT_HEAD(&place_hold(parent)->children, place, siblings);
+	for (struct place *below = place; below != NULL; below = next_below(below, place))
+		find_rule(tree, below);
+	release_locked(tree, old_parent);
+}
+
+static struct place *
+find_locked(struct tree *tree, uint64_t key)
+{
+	struct table_link *link = table_chain(&tree->places, key);
+
+	while (link != NULL && hash_place(link) != key)
+		link = link->next;
+	return link != NULL ? place_hold((struct place *)link) : NULL;
+}
+
+struct place *
+tree_find(struct tree *tree, uint64_t key)
+{
+	struct place *place;
+
+	pthread_mutex_lock(&tree->lock);
+	place = find_locked(tree, key);
+	pthread_mutex_unlock(&tree->lock);
+	return place;
+}
+
+/* It takes its neighbour's times, as a reply from before a refresh may be what brings it. */
+static struct place *
+find_or_make(struct tree *tree, uint64_t key, const struct place *neighbour)
+{
+	struct place *place = find_locked(tree, key);
+
+	if (place != NULL || !room_take(tenant_of(tree), PLACE_COST))
+		return place;
+	place = calloc(1, sizeof(*place));
+	if (place == NULL || !table_insert(&tree->places, &place->link, key, hash_place)) {
+		free(place);
+		room_give(tenant_of(tree), PLACE_COST);
+		return NULL;
+	}
+	place->key = key;
+	place->holds = 1;
+	place->refreshed_at = neighbour->refreshed_at;
+	place->dropped_at = neighbour->dropped_at;
+	move(tree, place, &tree->limbo, NULL, 0);
+	return place;
+}
+
+bool
+tree_set_root(struct tree *tree, uint64_t key)
+{
+	bool rooted;
+
+	pthread_mutex_lock(&tree->lock);
+	if (tree->root == NULL && (tree->root = find_or_make(tree, key, &tree->limbo)) != NULL)
+		move(tree, tree->root, NULL, NULL, 0);
+	rooted = tree->root != NULL;
+	pthread_mutex_unlock(&tree->lock);
+	return rooted;
+}
+
+uint64_t
+tree_parent_key(struct tree *tree, const struct place *place)
+{
+	uint64_t key;
+
+	pthread_mutex_lock(&tree->lock);
+	key = place->parent != NULL ? place->parent->key : 0;
+	pthread_mutex_unlock(&tree->lock);
+	return key;
+}
+
+static bool
+is_at(const struct place *place, const struct place *parent, const char *name, size_t size)
+{
+	return place->parent == parent && place->name != NULL && strlen(place->name) == size &&
+	       memcmp(place->name, name, size) == 0;
+}
+
+static bool
+lies_below(const struct place *place, const struct place *top)
+{
+	while (place != NULL && place != top)
+		place = place->parent;
+	return place != NULL;
+}
+
+struct place *
+tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *name,
+	    size_t name_size)
+{
+	struct place *place;
+
+	pthread_mutex_lock(&tree->lock);
+	place = find_or_make(tree, key, parent != NULL ? parent : &tree->limbo);
+	if (place != NULL && parent != NULL && place != parent && place != tree->root &&
+	    !is_at(place, parent, name, name_size)) {
+		/* Another host has turned the two around, so the parent is not where we thought. */
+		if (lies_below(parent, place))
+			move(tree, parent, &tree->limbo, NULL, 0);
+		move(tree, place, parent, name, name_size);
+	}
+	pthread_mutex_unlock(&tree->lock);
+	return place;
+}
+
+struct place *
+tree_common_place(struct tree *tree, const struct place *a, const struct place *b)
+{
+	const struct policy *policy = a->policy;
+
+	for (size_t i = 0; i <= tree->rule_count && policy == b->policy; i++)
+		if (tree->linked[i].policy == policy)
+			return &tree->linked[i];
+	return &tree->limbo;
+}
+
+static void
+mark_below(struct place *top, bool drop, int64_t now)
+{
+	for (struct place *place = top; place != NULL; place = next_below(place, top)) {
+		place->refreshed_at = MAX(place->refreshed_at, now);
+		if (drop)
+			place->dropped_at = MAX(place->dropped_at, now);
+	}
+}
+
+void
+tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now)
+{
+	struct place *top;
+
+	pthread_mutex_lock(&tree->lock);
+	top = find_locked(tree, key);
+	if (top != NULL)
+		mark_below(top, drop, now);
+	release_locked(tree, top);
+	mark_below(&tree->limbo, drop, now);
+	for (size_t i = 0; i <= tree->rule_count; i++)
+		mark_below(&tree->linked[i], drop, now);
+	pthread_mutex_unlock(&tree->lock);
+}
+
+void
+tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *), void *context)
+{
+	pthread_mutex_lock(&tree->lock);
+	for (struct place *place = tree->root; place != NULL; place = next_below(place, tree->root))
+		visit(context, place);
+	pthread_mutex_unlock(&tree->lock);
+}

@@ -1,0 +1,85 @@
+/*
+ * Where directories are in an export's tree. A place says which rule holds for a directory and the
+ * files in it, and when they were last refreshed or dropped. So a rename, refresh or drop costs a
+ * step for each directory below it, and none for the files. Any thread.
+ */
+#ifndef METACACHE_PLACES_H
+#define METACACHE_PLACES_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "metacache/metacache.h"
+#include "metacache/room.h"
+#include "metacache/table.h"
+
+struct place {
+	struct table_link link;
+	uint64_t key; /* of its directory; 0 for those that have none */
+
+	_Atomic(const struct policy *) policy;
+	_Atomic int64_t refreshed_at, dropped_at;
+	_Atomic uint32_t holds;
+
+	/* Under the tree's lock. */
+	struct place *parent;
+	char *name; /* NULL for the root, and in limbo */
+	LIST_HEAD(, place) children;
+	LIST_ENTRY(place) siblings;
+	const char *way; /* a rule's path, if this is on the way to one: its first way_size bytes */
+	size_t way_size;
+};
+
+struct tree {
+	pthread_mutex_t lock;
+	struct room *room;
+	struct table places;
+	struct place *root; /* or NULL */
+
+	struct policy policy, strictest;
+	struct subtree_rule *rules;
+	size_t rule_count;
+
+	/*
+	 * Limbo is for whatever has no known place. It has the strictest rule, and any refresh or
+	 * drop covers it. So it is with `linked`, but for the rule: these hold the files that have
+	 * names in several directories, for each rule and then for the export.
+	 */
+	struct place limbo, *linked;
+};
+
+/* Returns false if memory is short. */
+bool tree_init(struct tree *tree, struct room *room, struct policy policy,
+	       const struct subtree_rule *rules, size_t rule_count);
+void tree_clear(struct tree *tree);
+
+/* Returns false for lack of room. */
+bool tree_set_root(struct tree *tree, uint64_t key);
+
+/*
+ * Returns a hold of a directory's place, or NULL for lack of room. With a parent, it is now known
+ * to be there, under that name; without, it stays where it was, or goes to limbo.
+ */
+struct place *tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *name,
+			  size_t name_size);
+
+/* Returns a hold, or NULL. */
+struct place *tree_find(struct tree *tree, uint64_t key);
+
+/* 0 if it has no parent that is a directory. */
+uint64_t tree_parent_key(struct tree *tree, const struct place *place);
+
+/* The place, not held, of a file that was in one and has been found in another too. */
+struct place *tree_common_place(struct tree *tree, const struct place *a, const struct place *b);
+
+struct place *place_hold(struct place *place);
+void place_release(struct tree *tree, struct place *place);
+
+/* Marks a directory and all below it, and limbo, as refreshed or dropped. */
+void tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now);
+
+/* Visits the places below the root, parents first, under the lock. */
+void tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *),
+		void *context);
+
+#endif

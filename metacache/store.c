@@ -1,0 +1,343 @@
+#include "metacache/store.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Fewer names than this are soon listed again. */
+#define SMALL_DIRECTORY 256
+
+uint64_t
+store_key(const nfs_fh3 *handle)
+{
+	return handle_hash(handle);
+}
+
+static uint64_t
+key_of(const struct table_link *link)
+{
+	nfs_fh3 handle = node_handle((const struct node *)link);
+
+	return store_key(&handle);
+}
+
+bool
+node_was_dropped(const struct node *node)
+{
+	return node->checked_at < node->place->dropped_at;
+}
+
+void
+store_remove(struct metacache *cache, struct shard *shard, struct node *node)
+{
+	table_remove(&shard->nodes, &node->link, key_of(&node->link));
+	node_free_extras(node, &cache->room);
+	place_release(&cache->volumes[node->volume]->tree, node->place);
+	room_give(node_tenant(node, &cache->room), node_cost(node->handle_size));
+	cache->files--;
+	free(node);
+}
+
+/* The table takes the key's low bits, so the shard and guard take the high ones. */
+static struct spot
+lock_spot(struct volume *volume, uint64_t key)
+{
+	struct shard *shard = &volume->cache->shards[(key >> 56) % STORE_SHARDS];
+
+	pthread_mutex_lock(&shard->lock);
+	return (struct spot){ .volume = volume,
+			      .room = &volume->cache->room,
+			      .key = key,
+			      .shard = shard,
+			      .guard = &shard->guards[(key >> 48) % STORE_GUARDS] };
+}
+
+static void
+remove_node(struct spot *spot)
+{
+	if (spot->node != NULL)
+		store_remove(spot->volume->cache, spot->shard, spot->node);
+	spot->node = NULL;
+}
+
+struct spot
+store_enter(struct volume *volume, const nfs_fh3 *handle)
+{
+	struct spot spot = lock_spot(volume, store_key(handle));
+
+	spot.handle = *handle;
+	for (struct table_link *link = table_chain(&spot.shard->nodes, spot.key);
+	     link != NULL && spot.node == NULL; link = link->next) {
+		struct node *node = (struct node *)link;
+		nfs_fh3 own = node_handle(node);
+
+		if (node->volume == volume->number && handle_equal(&own, handle))
+			spot.node = node;
+	}
+	if (spot.node != NULL && node_was_dropped(spot.node))
+		remove_node(&spot);
+	return spot;
+}
+
+struct spot
+store_enter_directory(struct volume *volume, uint64_t key)
+{
+	struct spot spot = lock_spot(volume, key);
+
+	for (struct table_link *link = table_chain(&spot.shard->nodes, key); link != NULL;
+	     link = link->next)
+		if (((struct node *)link)->volume == volume->number && key_of(link) == key)
+			spot.node = (struct node *)link;
+	return spot;
+}
+
+void
+store_leave(struct spot *spot)
+{
+	pthread_mutex_unlock(&spot->shard->lock);
+}
+
+bool
+spot_is_calm(const struct spot *spot, int64_t sent_at)
+{
+	return spot->guard->changing == 0 && spot->guard->changed_at < sent_at;
+}
+
+/* Returns a hold, or NULL. */
+static struct place *
+first_place(struct spot *spot, ftype3 type, const struct whereabouts *where)
+{
+	struct tree *tree = &spot->volume->tree;
+	struct place *place = where != NULL ? where->parent : &tree->limbo;
+
+	/* An uncached directory is kept for its place, as a rule may begin below it. */
+	if (type != NF3DIR)
+		return place->policy->cache ? place_hold(place) : NULL;
+	if (where == NULL)
+		return tree_settle(tree, spot->key, NULL, NULL, 0);
+	return tree_settle(tree, spot->key, where->parent, where->name, where->size);
+}
+
+static struct node *
+allocate(struct spot *spot)
+{
+	size_t size = spot->handle.data.data_len;
+	struct tenant tenant = { spot->room, !room_has_vacancy(spot->room) };
+	struct node *node;
+
+	if (!room_take(tenant, node_cost(size)))
+		return NULL;
+	node = calloc(1, offsetof(struct node, handle) + size);
+	if (node != NULL) {
+		node->volume = spot->volume->number;
+		node->guest = tenant.guest;
+		node->handle_size = (uint8_t)size;
+		memcpy(node->handle, spot->handle.data.data_val, size);
+		if (table_insert(&spot->shard->nodes, &node->link, spot->key, key_of))
+			return node;
+	}
+	free(node);
+	room_give(tenant, node_cost(size));
+	return NULL;
+}
+
+static bool
+is_valid_type(ftype3 type)
+{
+	return type >= NF3REG && type <= NF3FIFO;
+}
+
+bool
+spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabouts *where,
+	    int64_t sent_at, int64_t now)
+{
+	struct metacache *cache = spot->volume->cache;
+	struct place *place =
+		is_valid_type(attributes->type) ? first_place(spot, attributes->type, where) : NULL;
+	struct node *node;
+
+	if (place == NULL)
+		return false;
+	node = allocate(spot);
+	if (node == NULL) {
+		place_release(&spot->volume->tree, place);
+		cache->crowded_at = now;
+		return false;
+	}
+	node->place = place;
+	node_set_attributes(node, attributes);
+	node->checked_at = sent_at;
+	node->seen_at = now;
+	node->used_at = (uint32_t)(now / META_SECOND);
+	cache->files++;
+	spot->node = node;
+	return true;
+}
+
+static bool
+was_refreshed(const struct node *node)
+{
+	return node->checked_at < node->place->refreshed_at;
+}
+
+void
+spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names)
+{
+	struct tree *tree = &spot->volume->tree;
+	struct node *node = spot->node;
+	struct place *old = node->place, *place = where->parent;
+
+	if (node->type == NF3DIR) {
+		place_release(tree, tree_settle(tree, spot->key, place, where->name, where->size));
+		return;
+	}
+	if (old == place || (keeps_other_names && node->torn))
+		return;
+	/* In limbo for want of any name, it has no other place that we know of. */
+	if (keeps_other_names && old != &tree->limbo)
+		place = tree_common_place(tree, old, place);
+	node->torn = place == &tree->limbo;
+	if (was_refreshed(node)) {
+		node->unchecked = true;
+		node_forget_answers(node, spot->room);
+	}
+	node->place = place_hold(place);
+	place_release(tree, old);
+}
+
+/* Gives up what a refresh is meant to be rid of, though the version has not changed. */
+static void
+apply_refresh(struct spot *spot, int64_t now)
+{
+	struct node *node = spot->node;
+
+	node_forget_answers(node, spot->room);
+	if (node->extras != NULL && node->extras->names != NULL &&
+	    node->extras->names->doubted_at != 0)
+		node_forget_names(node, spot->room, now);
+}
+
+/* Two calls that overlap may be carried out in either order. */
+static bool
+is_outdated(const struct node *node, const fattr3 *attributes, int64_t sent_at)
+{
+	return sent_at <= MAX(node->checked_at, node->seen_at) &&
+	       nfstime_compare(attributes->ctime, node->ctime) <= 0;
+}
+
+bool
+spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabouts *where,
+	     int64_t sent_at, int64_t now)
+{
+	bool calm = spot_is_calm(spot, sent_at);
+	struct node *node = spot->node;
+	fattr3 known;
+
+	if (node != NULL && calm && node->type != attributes->type)
+		remove_node(spot);
+	if (spot->node == NULL)
+		return calm && spot_create(spot, attributes, where, sent_at, now);
+
+	known = node_attributes(node);
+	if (!version_equal(&known, attributes)) {
+		if (!calm || is_outdated(node, attributes, sent_at)) {
+			/* The client may have been shown a later state than ours. */
+			node->unchecked |= spot->guard->changing == 0 &&
+					   nfstime_compare(attributes->ctime, node->ctime) >= 0;
+			return false;
+		}
+		spot_invalidate(spot, now);
+	} else if (!calm || sent_at < node->place->refreshed_at) {
+		return false;
+	} else if (was_refreshed(node)) {
+		apply_refresh(spot, now);
+	}
+	if (node->unchecked || sent_at > node->checked_at) {
+		node_set_attributes(node, attributes);
+		node->checked_at = sent_at;
+		node->unchecked = false;
+	}
+	if (where != NULL)
+		spot_relocate(spot, where, node->nlink > 1);
+	return true;
+}
+
+void
+spot_invalidate(struct spot *spot, int64_t now)
+{
+	spot->guard->changed_at = now;
+	if (spot->node == NULL)
+		return;
+	node_forget_contents(spot->node, spot->room, now);
+	spot->node->unchecked = true;
+	spot->node->seen_at = now;
+}
+
+void
+spot_forget(struct spot *spot, int64_t now)
+{
+	spot->guard->changed_at = now;
+	remove_node(spot);
+}
+
+static bool
+is_within(const struct spot *spot,
+	  int64_t (*period)(const struct policy *, const fattr3 *, int64_t), int64_t now)
+{
+	const struct node *node = spot->node;
+	const struct policy *policy;
+	fattr3 attributes;
+
+	if (node == NULL || node->unchecked || spot->guard->changing > 0 || was_refreshed(node))
+		return false;
+	policy = node->place->policy;
+	attributes = node_attributes(node);
+	/* Another thread's clock may be a moment ahead. */
+	return policy->cache &&
+	       MAX(now - node->checked_at, 0) < period(policy, &attributes, node->checked_at);
+}
+
+bool
+spot_trusted(const struct spot *spot, int64_t now)
+{
+	return is_within(spot, policy_trust, now);
+}
+
+bool
+spot_vouches(const struct spot *spot, int64_t now)
+{
+	return is_within(spot, policy_vouch, now);
+}
+
+struct names *
+spot_names(struct spot *spot, int64_t now)
+{
+	struct node *node = spot->node;
+	struct names *names = node != NULL && node->extras != NULL ? node->extras->names : NULL;
+	const struct policy *policy;
+
+	if (names == NULL || names->doubted_at == 0)
+		return names;
+	policy = node->place->policy;
+	if (MAX(now - names->doubted_at, 0) <
+	    (names->listed < SMALL_DIRECTORY ? policy_directory_trust(policy) : policy->ttl))
+		return names;
+	node_forget_names(node, spot->room, now);
+	return NULL;
+}
+
+bool
+spot_is_ripe(const struct spot *spot, int64_t read_at)
+{
+	fattr3 attributes = node_attributes(spot->node);
+
+	return version_is_ripe(&attributes, spot->node->seen_at, read_at);
+}
+
+bool
+spot_may_keep_names(const struct spot *spot, int64_t read_at)
+{
+	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
+	return spot_is_ripe(spot, read_at) ||
+	       policy_directory_trust(spot->node->place->policy) == META_FOREVER;
+}

@@ -1,0 +1,119 @@
+/*
+ * The nodes, in shards by handle, and the rule that keeps a late reply out. For metacache/ only. A
+ * thread is at one spot at a time, and may take a tree's lock while there.
+ *
+ * Replies come in any order, so one is believed only if its object has not changed since the call
+ * was sent. Guards know that, for objects without a node too. Many objects share a guard, which
+ * costs no more than a miss.
+ */
+#ifndef METACACHE_STORE_H
+#define METACACHE_STORE_H
+
+#include "metacache/node.h"
+#include "metacache/users.h"
+
+#define STORE_SHARDS 256
+#define STORE_GUARDS 64 /* of a shard */
+#define STORE_MAX_VOLUMES 64
+
+struct guard {
+	int64_t changed_at;
+	uint32_t changing; /* mutations in flight */
+};
+
+struct shard {
+	_Alignas(64) pthread_mutex_t lock;
+	struct table nodes;
+	size_t hand; /* the bucket at which eviction goes on */
+	struct guard guards[STORE_GUARDS];
+};
+
+struct volume {
+	struct metacache *cache;
+	uint32_t id;
+	uint8_t number;
+	_Atomic uint64_t root_key;
+	struct tree tree;
+	struct users users;
+};
+
+struct metacache {
+	struct shard shards[STORE_SHARDS];
+	struct volume *volumes[STORE_MAX_VOLUMES];
+	size_t volume_count;
+	struct room room;
+	_Atomic uint64_t files;
+	_Atomic int64_t crowded_at;
+
+	/* For eviction. */
+	_Atomic unsigned hand;
+	_Atomic uint32_t reuse_gap, reuse_gap_at; /* seconds */
+};
+
+/* One handle's spot in the store, locked. */
+struct spot {
+	struct volume *volume;
+	struct room *room;
+	nfs_fh3 handle;
+	uint64_t key;
+	struct shard *shard;
+	struct guard *guard;
+	struct node *node; /* or NULL */
+};
+
+/* A directory and a name, under which an object has been found. */
+struct whereabouts {
+	struct place *parent;
+	const char *name;
+	size_t size;
+};
+
+uint64_t store_key(const nfs_fh3 *handle);
+
+struct spot store_enter(struct volume *volume, const nfs_fh3 *handle);
+
+/* For the directory of a place. */
+struct spot store_enter_directory(struct volume *volume, uint64_t key);
+void store_leave(struct spot *spot);
+
+/* Whether a reply to a call sent then may be believed. */
+bool spot_is_calm(const struct spot *spot, int64_t sent_at);
+
+/*
+ * Makes the node, unless its subtree is not cached or there is no room. `where` may be NULL. It was
+ * checked when the call was sent, and first seen now.
+ */
+bool spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabouts *where,
+		 int64_t sent_at, int64_t now);
+
+/*
+ * Takes in attributes from a reply. Returns true if the node now has that version, so that the rest
+ * of the reply may be kept with it.
+ */
+bool spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabouts *where,
+		  int64_t sent_at, int64_t now);
+
+/* The node has been found there. Its other names, if it has any, are no longer. */
+void spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names);
+
+/* The object has changed, and it is not known how. The node keeps only its place. */
+void spot_invalidate(struct spot *spot, int64_t now);
+
+void spot_forget(struct spot *spot, int64_t now);
+
+/* Under the shard's lock. */
+void store_remove(struct metacache *cache, struct shard *shard, struct node *node);
+bool node_was_dropped(const struct node *node);
+
+/* Whether the attributes may answer a GETATTR, or vouch for the contents; see policy.h. */
+bool spot_trusted(const struct spot *spot, int64_t now);
+bool spot_vouches(const struct spot *spot, int64_t now);
+
+/* Both are about what was read then, of a spot that has a node. */
+bool spot_is_ripe(const struct spot *spot, int64_t read_at);
+bool spot_may_keep_names(const struct spot *spot, int64_t read_at);
+
+/* The directory's names, unless they have been in doubt for too long. May be NULL. */
+struct names *spot_names(struct spot *spot, int64_t now);
+
+#endif
