@@ -326,12 +326,34 @@ put_on_record(struct mutation *mutation)
 }
 
 static void
+on_target_name_seen(struct request *lookup, void *context)
+{
+	struct mutation *mutation = context;
+	struct sighting target;
+
+	if (!take_sighting(mutation, lookup, &target))
+		return;
+	mutation->request->named[1] = target.handle;
+	put_on_record(mutation);
+	send_attempt(mutation);
+}
+
+static void
 on_precedent_seen(struct request *lookup, void *context)
 {
 	struct mutation *mutation = context;
+	struct request *request = mutation->request;
+	const diropargs3 *target = call_name(&request->call, 1);
 
 	if (!take_sighting(mutation, lookup, &mutation->note.precedent.before))
 		return;
+	if (request->named != NULL) {
+		request->named[0] = mutation->note.precedent.before.handle;
+		if (target != NULL) {
+			ask(mutation, NFS3_LOOKUP, *target, on_target_name_seen);
+			return;
+		}
+	}
 	put_on_record(mutation);
 	send_attempt(mutation);
 }
@@ -380,6 +402,8 @@ begin(struct mutation *mutation)
 	} else {
 		/* The fence that this run began with has outlasted the last run's attempt. */
 		request->in_doubt = true;
+		if (request->named != NULL)
+			request->named[0] = note->precedent.before.handle;
 		put_on_record(mutation);
 		recover(mutation);
 	}
