@@ -161,8 +161,10 @@ move(struct tree *tree, struct place *place, struct place *parent, const char *n
 	if (old_parent != NULL)
 		LIST_REMOVE(place, siblings);
 	place->parent = parent;
-	if (parent != NULL)
-		LIST_INSERT_HEAD(&place_hold(parent)->children, place, siblings);
+	if (parent != NULL) {
+		place_hold(parent);
+		LIST_INSERT_HEAD(&parent->children, place, siblings);
+	}
 	for (struct place *below = place; below != NULL; below = next_below(below, place))
 		find_rule(tree, below);
 	release_locked(tree, old_parent);
