@@ -31,7 +31,7 @@ def mount(connection: Connection, path: str) -> bytes:
 
 
 class Client:
-    """Only start() and call() let an NFS error pass. All else raises NfsError."""
+    """Only start(), call() and lookup() let an NFS error pass. All else raises NfsError."""
 
     def __init__(self, connection: Connection, root: bytes, who: Credential = ROOT) -> None:
         self.connection = connection
@@ -56,6 +56,14 @@ class Client:
         for name in path.split("/"):
             handle = self.ok(p.LOOKUP, dir=handle, name=name).handle
         return handle
+
+    def lookup(self, directory: bytes, name: str) -> Any:
+        """The result, whatever its status."""
+        return self.call(p.LOOKUP, dir=directory, name=name)
+
+    def inside(self, path: str) -> "Client":
+        """The same user, with a folder as the root."""
+        return Client(self.connection, self.find(path), self.who)
 
     def attrs(self, handle: bytes) -> Any:
         return self.ok(p.GETATTR, handle=handle).attrs

@@ -1,6 +1,7 @@
 """Rules that make Ganesha look like another kind of NAS."""
 
 import bisect
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,22 @@ def set_verifier(relay: Relay, verifier: bytes) -> Rule:
         lambda result: setattr(result, "verifier", verifier),
         lambda call: call.procedure in (p.WRITE, p.COMMIT),
     )
+
+
+def age_files(relay: Relay, seconds: int = 7 * 86400) -> None:
+    """Moves every mtime and ctime into the past, so that the daemon takes nothing for just made."""
+
+    def shift(attrs: Any) -> None:
+        attrs.ctime.seconds -= seconds
+        attrs.mtime.seconds -= seconds
+
+    _alter_times(relay, shift)
+
+
+def stop_clock(relay: Relay) -> None:
+    """Gives everything the times of this second: a tick without end."""
+    tick = Fields(seconds=int(time.time()), nanoseconds=0)
+    _alter_times(relay, lambda attrs: vars(attrs).update(ctime=tick, mtime=tick))
 
 
 def fail(relay: Relay, procedure: p.Procedure, status: p.Status, times: int | None = None) -> Rule:
@@ -59,6 +76,23 @@ def fill_pages(relay: Relay) -> None:
 
     relay.calls.alter(ask_for_more, p.READDIRPLUS)
     relay.replies.touch(_fit_page, p.READDIRPLUS)
+
+
+def _alter_times(relay: Relay, change: Callable[[Any], object]) -> None:
+    """Unlike Rules.alter(), this also reaches the attributes that come with an error."""
+
+    def edit(message: Message) -> None:
+        codec = message.call.procedure.result
+        result = codec.unpack(rpc.reply_body(message.data))
+        for fields in result.walk():
+            if hasattr(fields, "ctime"):
+                change(fields)
+        message.data = rpc.pack_reply(message.call.xid, codec.pack(result))
+
+    def has_attributes(call: rpc.Call) -> bool:
+        return call.procedure.program == p.NFS_PROGRAM and call.procedure != p.NULL
+
+    relay.replies.touch(edit, has_attributes)
 
 
 def _map_handles(value: Fields, change: Callable[[bytes], bytes]) -> None:

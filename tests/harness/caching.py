@@ -1,0 +1,68 @@
+"""What the scenarios of the metadata cache share: a dataset, a job's epoch, and its cost."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from . import protocol as p
+from .client import Client
+from .conf import rule
+from .relay import Relay
+from .wait import wait_until
+
+FOREVER = rule("/data/sets", ttl="forever", dir_ttl="forever")
+A_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
+
+
+def populate(folder: Path, count: int, width: int = 1) -> list[str]:
+    """Makes empty files with numbers for names, and returns those, sorted."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = sorted(f"{number:0{width}}" for number in range(count))
+    for name in names:
+        os.mknod(folder / name, 0o644)
+    return names
+
+
+def epoch(nfs: Client, directory: bytes) -> dict[str, Any]:
+    """Lists a tree, and looks up and opens all in it. Returns what was seen."""
+    seen: dict[str, Any] = {}
+    for name in nfs.names(directory):
+        found = nfs.ok(p.LOOKUP, dir=directory, name=name)
+        attrs = nfs.attrs(found.handle)
+        access = nfs.ok(p.ACCESS, handle=found.handle, access=p.MAY_ALL).access
+        seen[name] = [attrs.fileid, attrs.size, attrs.mode, attrs.nlink, access]
+        if attrs.type == p.DIRECTORY:
+            seen[name].append(epoch(nfs, found.handle))
+        elif attrs.type == p.SYMBOLIC_LINK:
+            seen[name].append(nfs.ok(p.READLINK, handle=found.handle).target)
+    return seen
+
+
+@contextlib.contextmanager
+def cost(link: Relay) -> Iterator[list[str]]:
+    """Once the block has ended, the list names the NFS calls that it took, without probes."""
+    calls: list[str] = []
+    first = len(link.log)
+    yield calls
+    for seen in link.log[first:]:
+        call = seen.call
+        if call.procedure.program == p.NFS_PROGRAM and call.procedure != p.NULL:
+            if call.procedure != p.GETATTR or call.credential.user.machine == "test":
+                calls.append(call.procedure.name)
+
+
+@contextlib.contextmanager
+def for_free(link: Relay) -> Iterator[None]:
+    with cost(link) as calls:
+        yield
+    assert not calls, f"the NAS was asked {calls}"
+
+
+def next_tick(path: Path) -> None:
+    """Waits until the next change to a file or folder will give it other times."""
+    clock_realtime_coarse = 5
+    changed = path.stat().st_ctime_ns
+    wait_until(lambda: time.clock_gettime_ns(clock_realtime_coarse) > changed, "the clock")
