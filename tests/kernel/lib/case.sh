@@ -27,6 +27,9 @@ fail() {
 	return 1
 }
 
+# note WORD...: a line for the log, even if the case passes.
+note() { echo "$*" >&3; }
+
 # same EXPECTED ACTUAL
 same() { [[ $1 == "$2" ]] || fail "expected \"$1\", got \"$2\""; }
 

@@ -1,0 +1,93 @@
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf
+# The metadata cache under a kernel that forgets, and the commands by a path under the mount.
+
+# dataset NAME: 4 folders of 25 files and a symbolic link, under a rule that trusts them forever.
+dataset() {
+	local folder file
+
+	configure '[rule dataset]' "path = /data/$1" 'ttl = forever' 'dir_ttl = forever'
+	mount_direct
+	mkdir -p "/mnt/direct/$1/"{a,b,c,d}
+	for folder in "/mnt/direct/$1/"*; do
+		for file in {1..25}; do echo "$file" >"$folder/$file"; done
+	done
+	ln -s a/1 "/mnt/direct/$1/link"
+}
+
+mount_proxy() {
+	start_daemon
+	mount -t nfs localhost:/data /mnt/train
+}
+
+forget() { echo 3 >/proc/sys/vm/drop_caches; }
+
+# Of the working directory, as the way there is outside the rule and so is checked at the NAS.
+epoch() {
+	forget
+	ls -lR >/run/listing
+	forget
+	cat ./*/* link >/run/contents
+}
+
+# metadata_calls COMMAND...: prints how many packets to the NAS begin with an NFS call other than
+# NULL and READ. The program's number is 16 bytes into a record, and the procedure's 24.
+metadata_calls() {
+	nft 'flush ruleset; table ip lab { chain leave {
+		type filter hook output priority 0
+		tcp dport 2049 @ih,128,32 100003 @ih,192,32 != 0 @ih,192,32 != 6 counter
+	}; }'
+	"$@"
+	nft list ruleset | sed -n 's/.*counter packets \([0-9]*\).*/\1/p'
+	nft flush ruleset
+}
+
+test_second_epoch_sends_no_metadata_call() {
+	local first second stock
+
+	dataset epochs
+	mount_proxy
+	umount /mnt/direct
+	mount -t nfs -o vers=3,nolock,actimeo=3600,nocto 198.18.1.2:/data /mnt/direct
+	cd /mnt/direct/epochs || return
+	epoch
+	stock=$(metadata_calls epoch)
+	mv /run/listing /run/expected-listing
+	mv /run/contents /run/expected-contents
+
+	cd /mnt/train/epochs || return
+	first=$(metadata_calls epoch)
+	second=$(metadata_calls epoch)
+	note "metadata calls for 100 files: $first in the first epoch, $second in the second;" \
+		"$stock in the stock client's second, with actimeo=3600,nocto"
+	cmp /run/expected-listing /run/listing
+	cmp /run/expected-contents /run/contents
+	((first > 0 && stock > 0))
+	same 0 "$second"
+}
+
+# A READ or an FSSTAT would reach the NAS, and bring the news early.
+test_refresh_by_a_path_under_the_mount() {
+	dataset refreshed
+	mount_proxy
+	cd /mnt/train/refreshed || return
+	epoch
+	echo longer >/mnt/direct/refreshed/a/1
+	touch /mnt/direct/refreshed/b/new
+	forget
+	same 2 "$(stat -c %s a/1)"
+	same 'b/n*' "$(echo b/n*)"
+
+	nfsplus -c "$conf" refresh a/1 /mnt/train/refreshed/b
+	forget
+	same 7 "$(stat -c %s a/1)"
+	same b/new "$(echo b/n*)"
+}
+
+test_warm_by_a_path_under_the_mount() {
+	dataset warmed
+	mount_proxy
+	nfsplus -c "$conf" warm --metadata-only /mnt/train/warmed
+	cd /mnt/train/warmed || return
+	same 0 "$(metadata_calls epoch)"
+	same 101 "$(wc -l </run/contents)"
+}
