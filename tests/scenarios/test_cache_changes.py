@@ -9,7 +9,7 @@ from harness import rpc
 from harness.caching import A_DAY, FOREVER, cost, epoch, for_free, populate
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files
+from harness.disguise import age_files, stop_clock
 
 
 @pytest.fixture
@@ -91,6 +91,7 @@ def test_a_reply_to_a_change_fills_the_cache(link, nfs):
 def test_a_late_reply_does_not_bring_back_the_old_size(lab, nas, late, later):
     nas.put("/data/sets/file", b"old")
     links = lab.bundle()
+    stop_clock(links.links[0])  # so that the times cannot tell which state is the newer
     proxy = lab.proxy(export("/data", links, routing="round-robin", link_timeout="30s"), FOREVER)
     nfs = proxy.mount()
     file = nfs.find("sets/file")
@@ -122,6 +123,7 @@ def test_attributes_from_before_a_change_are_not_invented(link, nfs):
 
 
 def test_a_late_noent_does_not_hide_a_new_name(link, nfs):
+    stop_clock(link)
     held = link.replies.hold(p.LOOKUP, times=1)
     pending = nfs.start(p.LOOKUP, dir=nfs.root, name="new")
     held.wait()
@@ -133,6 +135,7 @@ def test_a_late_noent_does_not_hide_a_new_name(link, nfs):
 
 
 def test_a_late_listing_does_not_hide_a_new_name(link, nfs):
+    stop_clock(link)
     held = link.replies.hold(p.READDIRPLUS, times=1)
     pending = nfs.start(p.READDIRPLUS, dir=nfs.root, dircount=4096, maxcount=4096)
     held.wait()
