@@ -22,9 +22,22 @@ tests_bench_loadgen_SOURCES = \
 	tests/bench/load/work.c \
 	tests/bench/load/work.h \
 	tests/bench/load/work_files.c \
+	tests/bench/load/work_list.c \
 	tests/bench/load/work_make.c \
 	tests/bench/load/work_metadata.c \
 	tests/bench/load/work_read.c \
 	tests/bench/load/work_write.c \
 	tests/bench/load/xdr.h
 tests_bench_loadgen_LDADD = $(LIBNFS_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
+
+noinst_PROGRAMS += tests/bench/synthnas
+tests_bench_synthnas_SOURCES = \
+	tests/bench/load/connection.c \
+	tests/bench/load/connection.h \
+	tests/bench/load/xdr.h \
+	tests/bench/synth/answer.c \
+	tests/bench/synth/answer.h \
+	tests/bench/synth/main.c \
+	tests/bench/synth/tree.c \
+	tests/bench/synth/tree.h
+tests_bench_synthnas_LDADD = $(XXHASH_LIBS)

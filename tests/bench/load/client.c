@@ -267,7 +267,7 @@ client_poll(struct client *client, int64_t wake)
 	for (unsigned i = 0; i < client->lane_count; i++) {
 		struct lane *lane = &client->lanes[i];
 
-		if (lane->connection.broken != NULL)
+		if (lane->connection.broken != NULL && !client->options->until_closed)
 			reconnect(client, lane);
 		client->polled[i].fd = lane->connection.fd;
 		client->polled[i].events = send_batch(client, lane) ? POLLIN | POLLOUT : POLLIN;
@@ -295,8 +295,11 @@ client_call(struct client *client, struct request request, uint32_t tolerated)
 		.request = request, .tolerated = tolerated, .done = keep_reply, .owner = client
 	};
 	client_submit(client, &client->awaited);
-	while (!client_is_idle(client))
+	while (!client_is_idle(client)) {
+		if (client_is_closed(client))
+			errx(EXIT_FAILURE, "the connection broke before the work began");
 		client_poll(client, NEVER);
+	}
 	return client->awaited_reply;
 }
 
@@ -304,6 +307,15 @@ bool
 client_is_idle(const struct client *client)
 {
 	return client->unfinished == 0;
+}
+
+bool
+client_is_closed(const struct client *client)
+{
+	for (unsigned i = 0; client->options->until_closed && i < client->lane_count; i++)
+		if (client->lanes[i].connection.broken != NULL)
+			return true;
+	return false;
 }
 
 uint64_t

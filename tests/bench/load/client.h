@@ -44,6 +44,9 @@ struct reply client_call(struct client *client, struct request request, uint32_t
 
 bool client_is_idle(const struct client *client);
 
+/* With --until-closed: whether that has happened. Calls in flight then never finish. */
+bool client_is_closed(const struct client *client);
+
 /* How many replies were JUKEBOX so far. */
 uint64_t client_jukeboxes(const struct client *client);
 

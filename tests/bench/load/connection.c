@@ -89,12 +89,17 @@ connection_open(struct connection *connection, const char *server, unsigned port
 	errno = cause;
 	if (connection->fd < 0)
 		return false;
+	connection_adopt(connection, connection->fd);
+	return true;
+}
 
-	connection->in = malloc(CAPACITY);
-	connection->out = malloc(CAPACITY);
+void
+connection_adopt(struct connection *connection, int fd)
+{
+	*connection =
+		(struct connection){ .fd = fd, .in = malloc(CAPACITY), .out = malloc(CAPACITY) };
 	if (connection->in == NULL || connection->out == NULL)
 		err(EXIT_FAILURE, "buffers");
-	return true;
 }
 
 void

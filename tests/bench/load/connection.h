@@ -23,6 +23,9 @@ struct connection {
 /* Returns false, with errno set, if the server cannot be reached. */
 bool connection_open(struct connection *connection, const char *server, unsigned port,
 		     bool reserved_port);
+
+/* Takes over a socket that is connected already. */
+void connection_adopt(struct connection *connection, int fd);
 void connection_close(struct connection *connection);
 
 /* Where to write up to `room` bytes, or NULL if the batch is full and must be flushed first. */

@@ -49,7 +49,7 @@ folder_make(const struct options *options)
 	for (uint64_t number = 0; number < options->files; number++) {
 		char name[24];
 
-		snprintf(name, sizeof(name), "%" PRIu64, number);
+		snprintf(name, sizeof(name), "%0*" PRIu64, (int)options->digits, number);
 		make_file(name, options->file_size);
 	}
 }

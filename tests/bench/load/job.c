@@ -38,6 +38,7 @@ stream_finish(struct stream *stream, const struct reply *reply)
 
 	(void)reply;
 	histogram_add(&job->latency, (uint64_t)(clock_now() - stream->started));
+	stream->started = 0;
 	SLIST_INSERT_HEAD(&job->idle, stream, entry);
 	job->busy--;
 }
@@ -89,6 +90,15 @@ feed(struct job *job, int64_t now, bool stopping)
 	return NEVER;
 }
 
+/* Or a server that stalls and then hangs up would seem never to have paused. */
+static void
+count_unfinished(struct job *job)
+{
+	for (struct stream *stream = job->streams; stream < job->streams + job->depth; stream++)
+		if (stream->started != 0)
+			stream_finish(stream, NULL);
+}
+
 void
 jobs_run(struct job *jobs, size_t count, int64_t duration)
 {
@@ -104,7 +114,8 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 
 	for (now = start;; now = clock_now()) {
 		bool time_is_up = now >= deadline || (ended_early && jobs->limit == 0);
-		bool stopping = (time_is_up && jobs->started > 0) || reached_limit(jobs);
+		bool closed = client_is_closed(client);
+		bool stopping = (time_is_up && jobs->started > 0) || reached_limit(jobs) || closed;
 		int64_t wake = NEVER;
 
 		for (struct job *job = jobs; job < jobs + count; job++) {
@@ -114,13 +125,14 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 			}
 			wake = earlier(wake, feed(job, now, stopping));
 		}
-		if (stopping && client_is_idle(client))
+		if (closed || (stopping && client_is_idle(client)))
 			break;
 		client_poll(client, wake);
 	}
 
 	for (size_t i = 0; i < count; i++) {
 		jobs[i].elapsed = now - start;
+		count_unfinished(&jobs[i]);
 		free(jobs[i].streams);
 	}
 	for (size_t i = 0; i < count; i++)

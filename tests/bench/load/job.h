@@ -22,7 +22,7 @@ struct stream {
 	struct job *job;
 	struct call call;
 	stream_step *step;
-	int64_t started;
+	int64_t started; /* 0 while it is idle */
 	SLIST_ENTRY(stream) entry;
 
 	/* For the work to use. */

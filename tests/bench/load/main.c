@@ -22,6 +22,12 @@ mount_export(const struct options *options)
 	return mount;
 }
 
+static bool
+goes_once(const struct work *work)
+{
+	return work == &work_make || work == &work_remove || work == &work_list;
+}
+
 static struct job
 main_job(struct mount *mount)
 {
@@ -32,9 +38,10 @@ main_job(struct mount *mount)
 		.depth = options->depth,
 		.size = options->size,
 		.limit = options->count,
+		.interval = options->rate > 0 ? SECOND / (int64_t)options->rate : 0,
 	};
 
-	if ((job.work == &work_make || job.work == &work_remove) && options->files > 0) {
+	if (goes_once(job.work) && options->files > 0) {
 		job.limit = options->files;
 	} else if (job.work == &work_make) {
 		job.work = &work_write;
@@ -71,7 +78,7 @@ measure(struct mount *mount)
 	const struct work *work = work_find(options->work);
 	uint64_t earlier_jukeboxes;
 
-	if (options->warm_up > 0 && work != &work_make && work != &work_remove) {
+	if (options->warm_up > 0 && !goes_once(work)) {
 		warm_up.limit = 0;
 		jobs_run(&warm_up, 1, options->warm_up);
 		report.warm_up = &warm_up;

@@ -49,6 +49,13 @@ put_range(uint8_t *at, const struct request *request)
 }
 
 static uint8_t *
+put_listing(uint8_t *at, const struct request *request)
+{
+	at = put64(put64(put_handle(at, request), request->offset), request->verifier);
+	return put32(put32(at, request->count), request->count);
+}
+
+static uint8_t *
 put_write(uint8_t *at, const struct request *request)
 {
 	at = put32(put_range(at, request), request->stable ? FILE_SYNC : UNSTABLE);
@@ -152,6 +159,27 @@ get_created(struct reader *in, struct reply *reply)
 }
 
 static void
+get_listing(struct reader *in, struct reply *reply)
+{
+	get_post_op(in, reply);
+	reply->verifier = get64(in);
+	while (get32(in)) {
+		const uint8_t *name;
+		uint32_t size;
+
+		get64(in); /* file id */
+		size = get32(in);
+		name = get_bytes(in, size);
+		reply->count += name != NULL && (size > 2 || memcmp(name, "..", size) != 0);
+		reply->cookie = get64(in);
+		get_post_op(in, reply);
+		if (get32(in))
+			get_handle(in, reply);
+	}
+	reply->eof = get32(in);
+}
+
+static void
 get_commit(struct reader *in, struct reply *reply)
 {
 	get_wcc(in, reply);
@@ -174,6 +202,8 @@ static const struct {
 	[PROC_CREATE] = { "CREATE", NFS_PROGRAM, NFS3_CREATE, put_create, get_created },
 	[PROC_MKDIR] = { "MKDIR", NFS_PROGRAM, NFS3_MKDIR, put_mkdir, get_created },
 	[PROC_REMOVE] = { "REMOVE", NFS_PROGRAM, NFS3_REMOVE, put_entry, get_wcc },
+	[PROC_READDIRPLUS] = { "READDIRPLUS", NFS_PROGRAM, NFS3_READDIRPLUS, put_listing,
+			       get_listing },
 	[PROC_COMMIT] = { "COMMIT", NFS_PROGRAM, NFS3_COMMIT, put_range, get_commit },
 };
 

@@ -24,6 +24,7 @@ enum procedure {
 	PROC_CREATE,
 	PROC_MKDIR,
 	PROC_REMOVE,
+	PROC_READDIRPLUS,
 	PROC_COMMIT,
 };
 
@@ -36,8 +37,9 @@ struct handle {
 struct request {
 	enum procedure procedure;
 	const struct handle *handle;
-	const char *name; /* for READ and WRITE, only to name the file in a message */
-	uint64_t offset;
+	const char *name;  /* for READ and WRITE, only to name the file in a message */
+	uint64_t offset;   /* or a listing's cookie */
+	uint64_t verifier; /* of that cookie */
 	uint32_t count;
 	uint64_t key; /* of the pattern that the file holds */
 	bool stable;
@@ -48,7 +50,8 @@ struct reply {
 	struct handle handle; /* its size is 0 if the server sent none */
 	bool has_size;
 	uint64_t size;
-	uint32_t count;
+	uint32_t count;      /* of bytes, or of a page's names but for "." and ".." */
+	uint64_t cookie;     /* of a page's last entry */
 	const uint8_t *data; /* points into the record */
 	bool eof;
 	bool stable;

@@ -52,14 +52,18 @@ static const struct row {
 	{ "timeout", TIME, FIELD(timeout), 0, 0, "30", "fail when no call finishes for so long" },
 	{ "reconnect", FLAG, FIELD(reconnect), 0, 0, NULL,
 	  "replace a broken connection, and resend" },
+	{ "until-closed", FLAG, FIELD(until_closed), 0, 0, NULL,
+	  "end when the server closes a connection" },
 	{ "work", TEXT, FIELD(work), 0, 0, "read", "one of the works below" },
 	{ "file", TEXT, FIELD(file), 0, 0, "loadgen", "the file, or the folder of --files" },
 	{ "files", NUMBER, FIELD(files), 1, UINT32_MAX, NULL, "files in it, named 0, 1, ..." },
+	{ "digits", NUMBER, FIELD(digits), 1, 20, "1", "pad their names with zeros to so many" },
 	{ "file-size", SIZE, FIELD(file_size), 1, HUGE_SIZE, NULL,
 	  "size to make, to wrap writes at, or to expect" },
 	{ "into", TEXT, FIELD(into), 0, 0, NULL, "make in this local folder, not over NFS" },
 	{ "size", SIZE, FIELD(size), 1, CONNECTION_MAX_DATA, "1M", "bytes in a READ or WRITE" },
 	{ "depth", NUMBER, FIELD(depth), 1, MAX_DEPTH, "16", "operations in flight" },
+	{ "rate", NUMBER, FIELD(rate), 1, 1000000, NULL, "start at most so many a second" },
 	{ "time", TIME, FIELD(time), 0, 0, "3", "start operations for so long" },
 	{ "count", NUMBER, FIELD(count), 1, HUGE_SIZE, NULL, "do so many, whatever the time" },
 	{ "warm-up", TIME, FIELD(warm_up), 0, 0, "0", "first work so long without measuring" },
@@ -159,7 +163,8 @@ check_work(const struct options *options, const char *name)
 
 	if (work == NULL)
 		errx(EXIT_USAGE, "unknown work \"%s\"; --help lists them", name);
-	if ((work == &work_files || work == &work_remove) && options->files == 0)
+	if ((work == &work_files || work == &work_list || work == &work_remove) &&
+	    options->files == 0)
 		errx(EXIT_USAGE, "the work \"%s\" needs --files", name);
 	return work;
 }
@@ -169,6 +174,9 @@ check(const struct options *options)
 {
 	const struct work *work = check_work(options, options->work);
 
+	if (options->until_closed && (options->reconnect || work->writes))
+		errx(EXIT_USAGE,
+		     "--until-closed goes with neither --reconnect nor a work that writes");
 	if (strchr(options->file, '/') != NULL)
 		errx(EXIT_USAGE, "--file takes a plain name; put its folder in --export");
 	if (options->files > 0 &&

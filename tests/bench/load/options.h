@@ -30,14 +30,17 @@ struct options {
 	uint64_t gid;
 	int64_t timeout;
 	bool reconnect;
+	bool until_closed;
 
 	const char *work;
 	const char *file;
 	uint64_t files;
+	uint64_t digits;
 	uint64_t file_size;
 	const char *into;
 	uint64_t size;
 	uint64_t depth;
+	uint64_t rate;
 	int64_t time;
 	int64_t warm_up;
 	uint64_t count;

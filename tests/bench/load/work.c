@@ -10,8 +10,8 @@
 #include "pattern.h"
 
 const struct work *const works[] = {
-	&work_read,  &work_random, &work_files,  &work_getattr, &work_lookup,
-	&work_write, &work_make,   &work_remove, NULL,
+	&work_read, &work_random, &work_files, &work_getattr, &work_lookup,
+	&work_list, &work_write,  &work_make,  &work_remove,  NULL,
 };
 
 const struct work *
@@ -78,7 +78,9 @@ work_random_below(uint64_t index, uint64_t bound)
 void
 work_name_file(struct stream *stream, enum procedure procedure, uint64_t number)
 {
-	snprintf(stream->name, sizeof(stream->name), "%" PRIu64, number);
+	int digits = (int)stream->job->mount->options->digits;
+
+	snprintf(stream->name, sizeof(stream->name), "%0*" PRIu64, digits, number);
 	stream->call.request = (struct request){
 		.procedure = procedure,
 		.handle = &stream->job->target,

@@ -1,4 +1,7 @@
 /* The smallest calls, which show the cost of a call as such. */
+#include <err.h>
+#include <stdlib.h>
+
 #include "work.h"
 
 static void
@@ -10,11 +13,41 @@ call_on_target(struct stream *stream, enum procedure procedure, const struct han
 	stream_call(stream, stream_finish);
 }
 
+/* The job's state is the handles of --files. */
+static void
+find_files(struct job *job)
+{
+	uint64_t count = job->mount->options->files;
+	struct stream finder = { .job = job };
+	struct handle *handles;
+
+	work_find_target(job);
+	if (count == 0)
+		return;
+	if ((job->state = handles = calloc(count, sizeof(*handles))) == NULL)
+		err(EXIT_FAILURE, "handles");
+	for (uint64_t number = 0; number < count; number++) {
+		work_name_file(&finder, PROC_LOOKUP, number);
+		handles[number] =
+			client_call(job->mount->client, finder.call.request, STATUS_OK).handle;
+	}
+}
+
+static void
+forget_files(struct job *job)
+{
+	free(job->state);
+}
+
 static void
 start_getattr(struct stream *stream, uint64_t index)
 {
-	(void)index;
-	call_on_target(stream, PROC_GETATTR, &stream->job->target);
+	const struct job *job = stream->job;
+	const struct handle *handles = job->state;
+	uint64_t count = job->mount->options->files;
+
+	call_on_target(stream, PROC_GETATTR,
+		       count == 0 ? &job->target : &handles[work_random_below(index, count)]);
 }
 
 static void
@@ -39,9 +72,10 @@ start_remove(struct stream *stream, uint64_t index)
 
 const struct work work_getattr = {
 	.name = "getattr",
-	.help = "GETATTR of --file",
-	.prepare = work_find_target,
+	.help = "GETATTR of --file, or of its --files at random",
+	.prepare = find_files,
 	.start = start_getattr,
+	.conclude = forget_files,
 };
 
 const struct work work_lookup = {

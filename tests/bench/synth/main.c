@@ -1,0 +1,151 @@
+/*
+ * synthnas, a read-only NFSv3 server of any number of made-up files. One thread answers all the
+ * calls that one read brings with one write, so it also shows how fast a server could be.
+ */
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "../load/connection.h"
+#include "answer.h"
+
+#define EXIT_USAGE 2
+#define MAX_CLIENTS 256
+#define MAX_COUNT 100000000
+
+struct server {
+	struct shape shape;
+	int listener;
+	unsigned count;
+	struct connection clients[MAX_CLIENTS];
+	struct pollfd polled[MAX_CLIENTS + 1]; /* the clients, and then the listener */
+};
+
+static uint64_t
+parse_number(const char *text, unsigned long max)
+{
+	char *end;
+	unsigned long value = strtoul(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end != '\0' || value == 0 || value > max)
+		errx(EXIT_USAGE, "\"%s\" is not a whole number from 1 to %lu", text, max);
+	return value;
+}
+
+/* Accepted sockets inherit TCP_NODELAY. */
+static int
+listen_on(const char *host, uint16_t port)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(port) };
+	const int on = 1;
+	int fd;
+
+	if (inet_pton(AF_INET, host, &address.sin_addr) != 1)
+		errx(EXIT_USAGE, "\"%s\" is not an IPv4 address", host);
+	fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
+		err(EXIT_FAILURE, "cannot listen on %s port %u", host, port);
+	return fd;
+}
+
+static void
+admit(struct server *server)
+{
+	int fd = accept(server->listener, NULL, NULL);
+
+	if (fd < 0)
+		return;
+	connection_adopt(&server->clients[server->count], fd);
+	server->polled[server->count++] = (struct pollfd){ .fd = fd, .events = POLLIN };
+}
+
+static void
+dismiss(struct server *server, unsigned index)
+{
+	connection_close(&server->clients[index]);
+	server->count--;
+	server->clients[index] = server->clients[server->count];
+	server->polled[index] = server->polled[server->count];
+}
+
+/* Returns whether the batch filled up, so that calls may be left. */
+static bool
+fill_batch(const struct shape *shape, struct connection *client)
+{
+	uint8_t *record;
+
+	while ((record = connection_reserve(client, ANSWER_ROOM)) != NULL) {
+		size_t size;
+		const uint8_t *call = connection_next_record(client, &size);
+
+		if (call == NULL)
+			return false;
+		if ((size = answer(shape, call, size, record)) == 0)
+			client->broken = "it sent something other than a call";
+		connection_commit(client, size);
+	}
+	return true;
+}
+
+/* Nothing more is read from a client until it has taken all its replies. */
+static void
+serve(const struct shape *shape, struct connection *client, struct pollfd *polled)
+{
+	bool more;
+
+	if (polled->events == POLLIN)
+		connection_receive(client);
+	more = fill_batch(shape, client);
+	polled->events = connection_flush(client) && !more ? POLLIN : POLLOUT;
+}
+
+static void
+turn(struct server *server)
+{
+	struct pollfd *door = &server->polled[server->count];
+	bool knocked;
+
+	*door = (struct pollfd){ server->listener, server->count < MAX_CLIENTS ? POLLIN : 0, 0 };
+	if (poll(server->polled, server->count + 1, -1) < 0) {
+		if (errno != EINTR)
+			err(EXIT_FAILURE, "poll");
+		return;
+	}
+	knocked = door->revents & POLLIN;
+	for (unsigned i = server->count; i-- > 0;) {
+		if (server->polled[i].revents != 0)
+			serve(&server->shape, &server->clients[i], &server->polled[i]);
+		if (server->clients[i].broken != NULL)
+			dismiss(server, i);
+	}
+	if (knocked)
+		admit(server);
+}
+
+int
+main(int argc, char **argv)
+{
+	static struct server server;
+
+	if (argc != 5) {
+		fputs("Usage: synthnas ADDRESS PORT FOLDERS FILES\n"
+		      "Serves NFSv3 and MOUNT on one TCP port. /data/tree has FOLDERS folders of\n"
+		      "FILES files each, and /data/steady has 1,000 files.\n",
+		      stderr);
+		return EXIT_USAGE;
+	}
+	server.shape.folders = parse_number(argv[3], MAX_COUNT);
+	server.shape.files = parse_number(argv[4], MAX_COUNT);
+	server.listener = listen_on(argv[1], (uint16_t)parse_number(argv[2], UINT16_MAX));
+	puts("listening");
+	fflush(stdout);
+	for (;;)
+		turn(&server);
+}

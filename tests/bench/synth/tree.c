@@ -1,0 +1,157 @@
+#include "tree.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "../load/xdr.h"
+
+#define STEADY_FILES 1000
+#define KIND_BITS 3
+
+bool
+node_is_folder(struct node node)
+{
+	return node.kind < NODE_STEADY_FILE;
+}
+
+uint64_t
+node_id(struct node node)
+{
+	return (node.number << KIND_BITS | node.kind) + 1;
+}
+
+size_t
+node_name(struct node node, char name[NODE_NAME_MAX])
+{
+	static const char words[][NODE_NAME_MAX] = {
+		[NODE_STEADY] = "steady", [NODE_TREE] = "tree"
+	};
+
+	if (node.kind <= NODE_TREE) {
+		memcpy(name, words[node.kind], NODE_NAME_MAX);
+		return strlen(name);
+	}
+	for (size_t i = NODE_NAME_MAX; i-- > 0; node.number /= 10)
+		name[i] = (char)('0' + node.number % 10);
+	return NODE_NAME_MAX;
+}
+
+/* The id, and then noise, so that a cache gains nothing from bytes that handles share. */
+void
+node_to_handle(struct node node, uint8_t handle[NODE_HANDLE_SIZE])
+{
+	uint64_t word = node_id(node);
+
+	for (uint8_t *at = handle; at < handle + NODE_HANDLE_SIZE;) {
+		at = put64(at, word);
+		word = XXH3_64bits(&word, sizeof(word));
+	}
+}
+
+static uint64_t
+population(const struct shape *shape, enum node_kind kind)
+{
+	switch (kind) {
+	case NODE_ROOT:
+	case NODE_STEADY:
+	case NODE_TREE:
+		return 1;
+	case NODE_FOLDER:
+		return shape->folders;
+	case NODE_STEADY_FILE:
+		return STEADY_FILES;
+	case NODE_FILE:
+		return shape->folders * shape->files;
+	}
+	return 0;
+}
+
+bool
+node_from_handle(const struct shape *shape, const uint8_t *handle, size_t size, struct node *node)
+{
+	struct reader in = { .at = handle, .left = size };
+	uint64_t bits = get64(&in) - 1;
+	uint8_t expected[NODE_HANDLE_SIZE];
+
+	*node = (struct node){ bits & ((1U << KIND_BITS) - 1), bits >> KIND_BITS };
+	node_to_handle(*node, expected);
+	return size == sizeof(expected) && memcmp(handle, expected, size) == 0 &&
+	       node->number < population(shape, node->kind);
+}
+
+struct node
+tree_parent(const struct shape *shape, struct node node)
+{
+	switch (node.kind) {
+	case NODE_FILE:
+		return (struct node){ NODE_FOLDER, node.number / shape->files };
+	case NODE_STEADY_FILE:
+		return (struct node){ NODE_STEADY, 0 };
+	case NODE_FOLDER:
+		return (struct node){ NODE_TREE, 0 };
+	default:
+		return (struct node){ NODE_ROOT, 0 };
+	}
+}
+
+uint64_t
+tree_child_count(const struct shape *shape, struct node folder)
+{
+	switch (folder.kind) {
+	case NODE_ROOT:
+		return 2;
+	case NODE_STEADY:
+		return STEADY_FILES;
+	case NODE_TREE:
+		return shape->folders;
+	case NODE_FOLDER:
+		return shape->files;
+	default:
+		return 0;
+	}
+}
+
+struct node
+tree_child(const struct shape *shape, struct node folder, uint64_t index)
+{
+	switch (folder.kind) {
+	case NODE_ROOT:
+		return (struct node){ index == 0 ? NODE_STEADY : NODE_TREE, 0 };
+	case NODE_STEADY:
+		return (struct node){ NODE_STEADY_FILE, index };
+	case NODE_TREE:
+		return (struct node){ NODE_FOLDER, index };
+	default:
+		return (struct node){ NODE_FILE, folder.number * shape->files + index };
+	}
+}
+
+/* The index of the only child that could have this name. */
+static uint64_t
+guess_index(const struct shape *shape, struct node folder, const char *name, size_t size)
+{
+	uint64_t number = 0;
+
+	if (folder.kind == NODE_ROOT)
+		return size > 0 && name[0] == 't';
+	for (size_t i = 0; i < size; i++)
+		number = number * 10 + (uint64_t)(name[i] - '0');
+	return number - tree_child(shape, folder, 0).number;
+}
+
+bool
+tree_find(const struct shape *shape, struct node folder, const char *name, size_t size,
+	  struct node *found)
+{
+	uint64_t index = guess_index(shape, folder, name, size);
+	char real[NODE_NAME_MAX];
+
+	if ((size == 1 || size == 2) && memcmp(name, "..", size) == 0) {
+		*found = size == 1 ? folder : tree_parent(shape, folder);
+		return true;
+	}
+	if (index >= tree_child_count(shape, folder))
+		return false;
+	*found = tree_child(shape, folder, index);
+	return node_name(*found, real) == size && memcmp(name, real, size) == 0;
+}
