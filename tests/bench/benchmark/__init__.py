@@ -1,6 +1,6 @@
 """The benchmark that scripts/bench runs.
 
-    loadgen --> a route: direct, HAProxy or nfsplusd --> shaped links --> NFS-Ganesha
+    loadgen --> a route: direct, HAProxy or nfsplusd --> shaped links --> NFS-Ganesha, or synthnas
 
 Start reading at cases.py, the table of what is measured.
 """

@@ -18,15 +18,16 @@ from .runner import DEFAULT_ROUNDS, DEFAULT_SECONDS, Plan, Result, run_case
 _DESCRIPTION = """
 Measures a direct connection, HAProxy and nfsplusd against one NAS, over one client connection
 (haproxy-16: over 16). A figure is the median of its rounds, but memory and the waits around a cut
-are their maximum. A ratio is taken within each round. The cases that cut a link, and remove, ignore
---time. Exits 1 if a target is missed, and 2 if a case could not be measured.
+are their maximum, as are pauses. A ratio is taken within each round. The cases that cut a link or
+fill the cache, remove and listing ignore --time. Exits 1 if a target is missed, and 2 if a case
+could not be measured.
 """
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("scripts/bench", description=_DESCRIPTION, allow_abbrev=False)
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help="cases to run (all)")
+    add("cases", nargs="*", metavar="CASE", help="cases to run (all but the slow ones)")
     add("--list", action="store_true", help="list the cases")
     add("--rounds", type=int, metavar="N", help=f"rounds of each case ({DEFAULT_ROUNDS})")
     add("--time", type=float, default=DEFAULT_SECONDS, help="seconds of each run (%(default)s)")
@@ -51,7 +52,8 @@ def _select(args: argparse.Namespace) -> tuple[Plan, list[Case]]:
         raise Failure(f"--perf needs exactly one case, and the route {PROXY.name}")
 
     plan = Plan(routes, 1 if args.perf else args.rounds, args.time, args.verify, args.perf)
-    chosen = [cases[name] for name in args.cases or cases if plan.routes_of(cases[name])]
+    names = args.cases or [case.name for case in CASES if not case.slow]
+    chosen = [cases[name] for name in names if plan.routes_of(cases[name])]
     if not chosen:
         raise Failure("none of these cases uses one of these routes")
     return plan, chosen
@@ -60,8 +62,8 @@ def _select(args: argparse.Namespace) -> tuple[Plan, list[Case]]:
 def _check_ready(build: Path, plan: Plan) -> None:
     if os.geteuid() != 0:
         raise Failure("the lab needs root, to make network namespaces")
-    daemon = ["nfsplusd", "nfsplus-status"] if PROXY.name in plan.routes else []
-    for program in ["tests/bench/loadgen", *daemon]:
+    daemon = ["nfsplusd", "nfsplus", "nfsplus-status"] if PROXY.name in plan.routes else []
+    for program in ["tests/bench/loadgen", "tests/bench/synthnas", *daemon]:
         if not (build / program).is_file():
             raise Failure(f"{build / program} does not exist; run make there")
 

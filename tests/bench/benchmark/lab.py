@@ -88,10 +88,10 @@ class Lab:
         output_of(["sync", "--file-system", export])
         self._provided.add(dataset)
 
-    def spawn(self, command: Command, log: Path) -> subprocess.Popen[bytes]:
-        """Starts a program on the client host. The process id is that of the program itself."""
+    def spawn(self, command: Command, log: Path, on_nas: bool = False) -> subprocess.Popen[bytes]:
+        """Starts a program on the client host or the NAS. The process id is the program's own."""
         with log.open("wb") as file:
-            command = [self._netlab, "run", *command]
+            command = [self._netlab, "nas" if on_nas else "run", *command]
             return subprocess.Popen(command, env=self._env, stdout=file, stderr=file)
 
     def take_down(self) -> None:

@@ -4,11 +4,10 @@ import math
 import signal
 import subprocess
 import time
-from collections.abc import Callable
 
 from .drivers import Driver, Run, Sample, loadgen_command, sample_of
 from .lab import Failure, Lab
-from .process import PATIENCE, stop
+from .process import PATIENCE, happens, stop
 
 CUT_SECONDS = 4  # longer than any wait that a target allows, or the mending would meet it
 WATCH_SECONDS = 6  # likewise longer than the target for a link's return
@@ -24,19 +23,10 @@ def _carried(lab: Lab, before: dict[int, int]) -> dict[int, int]:
     return {link: amount for link, amount in moved.items() if amount >= _DATA}
 
 
-def _happens(condition: Callable[[], bool], within: float) -> bool:
-    deadline = time.monotonic() + within
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.03)
-    return True
-
-
 def _busy_links(lab: Lab) -> dict[int, int]:
     """Waits for the load to begin, and then sees where it goes."""
     at_start = lab.traffic()
-    if not _happens(lambda: bool(_carried(lab, at_start)), PATIENCE):
+    if not happens(lambda: bool(_carried(lab, at_start)), PATIENCE):
         raise Failure("the load did not begin")
     before = lab.traffic()
     time.sleep(_SURVEY_SECONDS)
@@ -54,7 +44,7 @@ def _cut_and_mend(lab: Lab, await_return: bool) -> Sample:
         before, mended = lab.traffic(), time.monotonic()
     sample: Sample = {"cut_link": link, "busy_links": len(busy)}
     if await_return:
-        returned = _happens(lambda: link in _carried(lab, before), WATCH_SECONDS)
+        returned = happens(lambda: link in _carried(lab, before), WATCH_SECONDS)
         sample["return_s"] = time.monotonic() - mended if returned else math.inf
     return sample
 

@@ -11,21 +11,33 @@ from pathlib import Path
 from .lab import Command, Failure, Lab
 
 PATIENCE = 15  # seconds
+STOP_PATIENCE = 60  # nfsplusd may take half a minute to save its cache
+
+
+def happens(condition: Callable[[], bool], within: float) -> bool:
+    deadline = time.monotonic() + within
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.03)
+    return True
 
 
 def stop(process: subprocess.Popen[bytes], how: signal.Signals = signal.SIGTERM) -> None:
     process.send_signal(how)
     try:
-        process.wait(PATIENCE)
+        process.wait(STOP_PATIENCE)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
 
 
 @contextlib.contextmanager
-def service(lab: Lab, command: Command, log: Path, ready: Callable[[], bool]) -> Iterator[int]:
-    """Runs a server on the client host, and yields its process id. A failure quotes its log."""
-    process = lab.spawn(command, log)
+def service(
+    lab: Lab, command: Command, log: Path, ready: Callable[[], bool], on_nas: bool = False
+) -> Iterator[int]:
+    """Runs a server in the lab, and yields its process id. A failure quotes its log."""
+    process = lab.spawn(command, log, on_nas)
     try:
         deadline = time.monotonic() + PATIENCE
         while not ready():
@@ -63,7 +75,8 @@ def profiled(pid: int, output: Path) -> Iterator[None]:
     perf = subprocess.Popen(["perf", "record", "--quiet", "-g", "-p", str(pid), "-o", output])
     try:
         yield
-        if perf.poll() is not None:
+        # It ends well when the process does.
+        if perf.poll():
             raise Failure(f"perf ended early, with status {perf.returncode}")
     finally:
         stop(perf, signal.SIGINT)

@@ -20,7 +20,7 @@ def _number(value: float | None) -> str:
         return "-"
     if value == math.inf:
         return "not seen"
-    decimals = 0 if value >= 1000 or value == 0 else 1 if value >= 10 else 2
+    decimals = 0 if value >= 1000 or value == 0 else 1 if value >= 10 else 2 if value >= 0.1 else 3
     return f"{value:,.{decimals}f}"
 
 
@@ -32,7 +32,7 @@ def _links(links: Links) -> str:
 
 
 def heading(case: Case) -> str:
-    return f"{case.name}: {case.title}; {_links(case.links)}"
+    return f"{case.name}: {case.title}; {_links(case.links)}" + ("; slow" if case.slow else "")
 
 
 def machine_text(machine: dict[str, str]) -> str:

@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import socket
-import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .daemon import Daemon
 from .lab import MOUNT_PORT, NFS_PORT, Lab, local_address, server_address
 from .process import service
 
@@ -33,6 +33,7 @@ class Endpoint:
     port: int
     mount_port: int
     pid: int | None = None  # of whatever stands between the client and the NAS
+    daemon: Daemon | None = None
 
 
 @dataclass(frozen=True)
@@ -124,16 +125,12 @@ def _proxy_conf(setting: Setting) -> str:
 
 @contextlib.contextmanager
 def _proxy(setting: Setting) -> Iterator[Endpoint]:
-    lab, conf = setting.lab, setting.folder / "nfsplus.conf"
+    conf = setting.folder / "nfsplus.conf"
     conf.write_text(_proxy_conf(setting))
-
-    def all_links_up() -> bool:
-        status = subprocess.run([lab.build / "nfsplus-status", "-c", conf], capture_output=True)
-        return status.returncode == 0
-
-    log = setting.folder / "nfsplusd.log"
-    with service(lab, [lab.build / "nfsplusd", "-c", conf], log, all_links_up) as pid:
-        yield Endpoint(LOOPBACK, PROXY_PORT, PROXY_PORT, pid)
+    daemon = Daemon(setting.lab, conf)
+    with daemon.running:
+        daemon.start()
+        yield Endpoint(LOOPBACK, PROXY_PORT, PROXY_PORT, daemon.pid, daemon)
 
 
 DIRECT = Route("direct", _direct)

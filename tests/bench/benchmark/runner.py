@@ -11,6 +11,7 @@ from .figures import Round
 from .lab import Failure, Lab
 from .process import profiled
 from .routes import PROXY, Route, Setting
+from .synthetic import synthetic_nas
 
 DEFAULT_ROUNDS = 3
 DEFAULT_SECONDS = 1.5
@@ -42,6 +43,8 @@ def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
         arguments.append("--verify")
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=lab.home)))
+        if case.tree:
+            stack.enter_context(synthetic_nas(lab, case.tree, folder))
         setting = Setting(lab, folder, len(case.links), case.conf)
         endpoint = stack.enter_context(route.start(setting))
         if plan.perf and route is PROXY and endpoint.pid:

@@ -1,0 +1,119 @@
+"""The drivers that measure the metadata cache: what it saves the NAS, its speed and its size."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+
+from .daemon import Daemon
+from .drivers import Driver, Run, Sample, loadgen, loadgen_command, sample_of
+from .lab import Failure
+from .process import STOP_PATIENCE, happens, memory_mb, stop
+from .synthetic import STEADY, STEADY_ARGUMENTS, STEADY_FILES, TREE, Tree
+
+STEADY_RATE = 1000  # calls a second
+
+# The files reach every shard of the cache, and the connections every worker of the daemon.
+_STREAM = (
+    f"--work lookup {STEADY_ARGUMENTS} --rate {STEADY_RATE} --depth 4096 --connections 8 "
+    "--until-closed --warm-up 0 --time 100000"
+)
+_QUIET_SECONDS = 2
+_LOAD_PATIENCE = 300  # seconds
+
+
+def first_listing(run: Run) -> Sample:
+    daemon = run.endpoint.daemon
+    sample = loadgen(run, "--work list")
+    nas_calls = daemon.nas_calls() if daemon else sample["calls"]
+    return sample | {"nas_calls_per_file": nas_calls / sample["operations"]}
+
+
+def cached(work: str) -> Driver:
+    """The same calls on every route, after a listing that warms whatever caches it has."""
+
+    def drive(run: Run) -> Sample:
+        daemon = run.endpoint.daemon
+        loadgen(run, "--work list")
+        before = daemon.nas_calls() if daemon else 0
+        sample = loadgen(run, f"--work {work} --depth 64")
+        if daemon:
+            sample["nas_calls"] = daemon.nas_calls() - before
+        return sample
+
+    return drive
+
+
+@contextlib.contextmanager
+def _steady_stream(run: Run, daemon: Daemon, name: str, sample: Sample) -> Iterator[None]:
+    """Keeps cached calls going through the block, and adds their numbers under `name`."""
+    log = run.lab.home / "loadgen.log"
+    under_way = daemon.metadata()["hits"] + STEADY_RATE // 20
+    stream = run.lab.spawn(loadgen_command(run, _STREAM), log)
+    try:
+        if not happens(lambda: daemon.metadata()["hits"] >= under_way, STOP_PATIENCE):
+            raise Failure(f"the cache answers none of the steady calls\n{log.read_text()}")
+        yield
+    finally:
+        stop(stream, signal.SIGUSR1)
+    if stream.returncode != 0:
+        raise Failure(f"loadgen exited with {stream.returncode}:\n{log.read_text()}")
+    sample |= {f"{name}.{key}": value for key, value in sample_of(log.read_text()).items()}
+
+
+@contextlib.contextmanager
+def _timed(key: str, sample: Sample) -> Iterator[None]:
+    start = time.monotonic()
+    yield
+    sample[key] = time.monotonic() - start
+
+
+def _weigh(daemon: Daemon, tree: Tree, name: str) -> Sample:
+    """All of the daemon's memory counts. A cache that had dropped files would look small."""
+    counters = daemon.metadata()
+    if counters["files"] < tree.files + STEADY_FILES:
+        raise Failure(f"once {name}, the cache holds {counters['files']} of {tree.files} files")
+    return {
+        f"{name}.rss_per_file": memory_mb(daemon.pid, "VmRSS") * 1e6 / tree.files,
+        f"{name}.peak_per_file": memory_mb(daemon.pid, "VmHWM") * 1e6 / tree.files,
+        f"{name}.counted_per_file": counters["bytes"] / tree.files,
+    }
+
+
+def _reload(daemon: Daemon) -> None:
+    def has_ended() -> bool:
+        log = daemon.log.read_text(errors="replace")
+        return "cache is loaded" in log or "cache starts cold" in log
+
+    daemon.start()
+    if not happens(has_ended, _LOAD_PATIENCE):
+        raise Failure("the saved cache was not loaded")
+
+
+def life_cycle(tree: Tree) -> Driver:
+    """Fills the cache with the synthetic NAS's tree, stops the daemon and starts it again."""
+
+    def drive(run: Run) -> Sample:
+        daemon = run.endpoint.daemon
+        if daemon is None:
+            raise Failure("this route has no cache to fill")
+        sample: Sample = {}
+        daemon.warm(STEADY)
+
+        # The pauses that the machine itself causes, to hold the others against.
+        before = daemon.nas_calls()
+        with _steady_stream(run, daemon, "quiet", sample):
+            time.sleep(_QUIET_SECONDS)
+        sample["quiet.nas_calls"] = daemon.nas_calls() - before
+
+        with _steady_stream(run, daemon, "growing", sample), _timed("warm_s", sample):
+            daemon.warm(TREE)
+        sample |= _weigh(daemon, tree, "filled")
+
+        with _steady_stream(run, daemon, "saving", sample), _timed("stop_s", sample):
+            daemon.stop()
+        with _timed("reload_s", sample):
+            _reload(daemon)
+        return sample | _weigh(daemon, tree, "reloaded")
+
+    return drive

@@ -1,0 +1,32 @@
+"""The synthetic NAS, for more files than a real one could be given in time. See synth/tree.h."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from .lab import Command, Lab, server_address
+from .process import service
+
+PORT = 12049  # for NFS and MOUNT, beside the real NAS
+TREE = "/data/tree"
+STEADY = "/data/steady"
+STEADY_FILES = 1000
+STEADY_ARGUMENTS = f"--file steady --files {STEADY_FILES} --digits 20"  # for loadgen
+
+
+@dataclass(frozen=True)
+class Tree:
+    folders: int
+    files_each: int
+
+    @property
+    def files(self) -> int:
+        return self.folders * self.files_each
+
+
+def synthetic_nas(lab: Lab, tree: Tree, folder: Path) -> contextlib.AbstractContextManager[int]:
+    """It listens on the first link only."""
+    numbers = map(str, (PORT, tree.folders, tree.files_each))
+    command: Command = [lab.build / "tests/bench/synthnas", server_address(1), *numbers]
+    log = folder / "synthnas.log"
+    return service(lab, command, log, lambda: "listening" in log.read_text(), on_nas=True)
