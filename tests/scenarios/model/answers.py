@@ -1,0 +1,48 @@
+"""What it takes for an answer through the proxy to be the NAS's."""
+
+from typing import Any
+
+from harness import protocol as p
+from harness.xdr import Fields
+
+# Reading moves the first, and write-back the second. The others may be the proxy's own.
+UNSTEADY = {"atime", "used", "fsid", "cookie", "verifier"}
+
+
+class Lens:
+    """Translates between what the NAS says and what the proxy shows of it."""
+
+    def __init__(self, nas_root: bytes, proxy_root: bytes, age: int) -> None:
+        self._before, found, self._after = proxy_root.partition(nas_root)
+        assert found, "the proxy's handle does not hold the NAS's"
+        self._age = age
+
+    def arguments(self, args: dict[str, Any]) -> dict[str, Any]:
+        return {k: self._handle(v) if k in p.HANDLE_FIELDS else v for k, v in args.items()}
+
+    def difference(self, ours: Any, theirs: Any, field: str = "result") -> str | None:
+        """Attributes are optional in every reply that may lack them, so only those given count."""
+        if field in UNSTEADY or (field.endswith("attrs") and None in (ours, theirs)):
+            return None
+        if field == "entries":
+            ours, theirs = (sorted(side, key=lambda entry: entry.name) for side in (ours, theirs))
+            names = [[entry.name for entry in side] for side in (ours, theirs)]
+            if names[0] != names[1]:
+                return f"names: {names[0]}, but the NAS says {names[1]}"
+            for entry in ours + theirs:
+                if entry.name == "..":
+                    entry.handle = None  # the proxy withholds it, as it may lead out of the export
+            parts = [(a.name, self.difference(a, b)) for a, b in zip(ours, theirs)]
+        elif field in ("mtime", "ctime") and self._age:
+            aged = Fields(seconds=theirs.seconds - self._age, nanoseconds=theirs.nanoseconds)
+            return self.difference(ours, aged)
+        elif isinstance(ours, Fields):
+            fields = vars(ours).keys() & vars(theirs).keys()
+            parts = [(f, self.difference(vars(ours)[f], vars(theirs)[f], f)) for f in fields]
+        else:
+            theirs = self._handle(theirs) if field == "handle" and theirs else theirs
+            return None if ours == theirs else f"{ours!r:.80}, but the NAS says {theirs!r:.80}"
+        return "; ".join(f"{name}: {fault}" for name, fault in parts if fault) or None
+
+    def _handle(self, handle: bytes) -> bytes:
+        return self._before + handle + self._after

@@ -1,0 +1,169 @@
+"""A run goes in rounds.
+
+Changes race with each other, and with questions about what they change. The answers to those could
+be from before or after, and are there to mislead the cache. Once the changes have been acknowledged
+there is only one right answer, so the questions are asked again and checked: first while late
+replies are still on their way, and then after those have come.
+"""
+
+import contextlib
+import os
+import random
+import threading
+from collections import Counter, deque
+from pathlib import Path
+from typing import Any
+
+from harness import protocol as p
+from harness.client import Client, NfsError
+from harness.connection import Pending
+from harness.daemon import Daemon
+from harness.relay import Bundle
+from harness.rules import Message, Onward
+
+from .answers import Lens
+from .calls import FOLDERS, USERS, Call, Dealer
+from .reader import Reader
+
+CHANGES = [p.SETATTR] * 4 + [p.WRITE, p.CREATE, p.RENAME] * 3 + [p.REMOVE, p.LINK] * 2
+CHANGES += [p.MKDIR, p.SYMLINK, p.MKNOD, p.RMDIR]
+CONNECTIONS = 4
+READERS = 3
+
+
+def shuffle_traffic(links: Bundle, seed: int) -> None:
+    rng = random.Random(seed)
+
+    def delay(message: Message, onward: Onward) -> None:
+        if rng.random() < (0.25 if message.is_reply else 0.05):
+            threading.Timer(rng.uniform(0.001, 0.012), onward).start()
+        else:
+            onward()
+
+    links.calls.add(delay)
+    links.replies.add(delay)
+
+
+class Run:
+    def __init__(self, proxy: Daemon, direct: Client, top: Path, age: int, seed: int) -> None:
+        """`top` is a planted folder in the export that `direct` has mounted."""
+        self.history: deque[str] = deque(maxlen=120)
+        self.tally: Counter[str] = Counter()
+        self._proxy = proxy
+        self._direct = direct
+        self._top = top
+        self._rng = random.Random(seed)
+        self._dealer = Dealer(self._rng)
+        self._lens = Lens(direct.root, proxy.mount(f"/{top.parent.name}").root, age)
+        self._readers: list[Reader] = []
+        self.connect()
+        for folder in [top.name, *(f"{top.name}/{name}" for name in FOLDERS)]:
+            for path in folder, f"{folder}/b", f"{folder}/c":
+                handle = direct.find(path)
+                self._dealer.objects[handle] = direct.attrs(handle)
+
+    def connect(self) -> None:
+        self._connections = [self._proxy.connect() for _ in range(CONNECTIONS)]
+
+    def look_around(self) -> None:
+        """Walks down from the root, as a client must, which shows the cache where things are."""
+        nfs = self._proxy.mount(f"/{self._top.parent.name}")
+        for path, _, _ in os.walk(self._top):
+            with contextlib.suppress(NfsError):
+                nfs.names(nfs.find(os.path.relpath(path, self._top.parent)))
+
+    def round(self) -> None:
+        rng, dealer = self._rng, self._dealer
+        changes = [dealer.change(rng.choice(CHANGES)) for _ in range(rng.choice([1, 1, 2, 4]))]
+        questions = [question for change in changes for question in self._about(change)]
+        self._check(rng.sample(questions, len(questions) // 2))
+
+        race = rng.sample(changes + questions, len(changes) + len(questions))
+        racing = [(call, self._start(call)) for call in race]
+        for call, pending in racing:
+            if call in changes:
+                self.history.append(f"{call}: {pending.outcome()}")
+                self.tally[f"{call.procedure.name} {pending.outcome()}"] += 1
+        self._check(questions)
+        for _, pending in racing:
+            pending.result()
+        self._check(questions + [dealer.question() for _ in range(6)])
+        self._read_on(changes)
+
+    def _about(self, change: Call) -> list[Call]:
+        """Questions whose answers the change may alter."""
+        handles, questions = change.handles, []
+        for folder, name in ("dir", "name"), ("to_dir", "to_name"):
+            if name in change.args:
+                args = {"dir": change.args[folder], "name": change.args[name]}
+                questions.append(Call(p.LOOKUP, self._rng.choice(USERS), args))
+                if (found := self._direct.call(p.LOOKUP, **args)).status == p.Status.OK:
+                    handles.append(found.handle)
+        return questions + [self._dealer.question(handle) for handle in handles * 2]
+
+    def _start(self, call: Call) -> Pending:
+        args = self._lens.arguments(call.args)
+        return self._rng.choice(self._connections).start(call.procedure, who=call.who, **args)
+
+    def _ask_nas(self, call: Call) -> Pending:
+        return self._direct.acting_as(call.who).start(call.procedure, **call.args)
+
+    def _check(self, questions: list[Call]) -> None:
+        asked = [(call, self._start(call), self._ask_nas(call)) for call in questions]
+        for call, ours, theirs in asked:
+            answer = theirs.result()
+            self.history.append(f"  {call}: {answer.status.name}")
+            self.tally[f"{call.procedure.name} {answer.status.name}"] += 1
+            fault = self._lens.difference(ours.result(), answer)
+            assert not fault or self._is_orphan(call), f"{call}: {fault}"
+            self._learn(call, answer)
+
+    def _is_orphan(self, call: Call) -> bool:
+        """Ganesha answers for a removed file as long as it has it open, and then calls it stale."""
+        results = [
+            self._start(Call(p.GETATTR, call.who, {"handle": call.handles[0]})).result(),
+            self._direct.call(p.GETATTR, handle=call.handles[0]),
+        ]
+        return all(r.status == p.Status.STALE or r.attrs.nlink == 0 for r in results)
+
+    def _learn(self, call: Call, answer: Any) -> None:
+        objects, handle = self._dealer.objects, call.handles[0]
+        if answer.status == p.Status.STALE:
+            objects.pop(handle, None)
+        elif answer.status == p.Status.OK and answer.attrs:
+            if call.procedure != p.LOOKUP:
+                objects[handle] = answer.attrs
+            elif call.args["name"] != "..":
+                objects[answer.handle] = answer.attrs
+
+    def _read_on(self, changes: list[Call]) -> None:
+        touched = {change.args.get(field) for change in changes for field in ("name", "to_name")}
+        folders = {
+            os.stat(path).st_ino: {*inner, *files} for path, inner, files in os.walk(self._top)
+        }
+        for reader in self._readers:
+            reader.note(folders.get(reader.fileid, set()), {name for name in touched if name})
+        if len(self._readers) < READERS:
+            self._add_reader(folders)
+        for reader in list(self._readers):
+            first = Call(reader.call.procedure, reader.call.who, reader.call.args | {"cookie": 0})
+            page, expected = self._start(reader.call).result(), self._ask_nas(first).result()
+            self.history.append(f"  {reader.call}: {page.status.name}")
+            assert page.status == expected.status or self._is_orphan(first), str(reader.call)
+            if page.status == p.Status.OK:
+                reader.take(page)
+                self.tally["paged listing"] += page.eof and reader.pages > 1
+            if page.status != p.Status.OK or page.eof:
+                self._readers.remove(reader)
+
+    def _add_reader(self, folders: dict[int, set[str]]) -> None:
+        objects = self._dealer.objects
+        handles = [handle for handle, attrs in objects.items() if attrs.type == p.DIRECTORY]
+        sizes = [len(folders.get(objects[handle].fileid, ())) + 1 for handle in handles]
+        (handle,) = self._rng.choices(handles, sizes)
+        procedure, limits = self._rng.choice(
+            [(p.READDIR, {"maxcount": 400}), (p.READDIRPLUS, {"dircount": 900, "maxcount": 900})]
+        )
+        call = Call(procedure, self._rng.choice(USERS), {"dir": handle, **limits})
+        fileid = objects[handle].fileid
+        self._readers.append(Reader(call, fileid, folders.get(fileid, set())))

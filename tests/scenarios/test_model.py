@@ -1,0 +1,105 @@
+"""Random calls by several users give the NAS's own answers, whatever is cached.
+
+MODEL_SEED and MODEL_ROUNDS make it another run, or a longer one.
+"""
+
+import os
+import random
+from dataclasses import dataclass
+
+import pytest
+
+from harness.caching import populate
+from harness.conf import export, rule, section
+from harness.disguise import age_files
+from harness.wait import wait_until
+from model.calls import plant
+from model.run import Run, shuffle_traffic
+
+SEED = int(os.environ.get("MODEL_SEED", 1))
+ROUNDS = int(os.environ.get("MODEL_ROUNDS", 48))
+WEEK = 7 * 86400
+FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
+
+
+@dataclass
+class Setting:
+    rules: dict
+    export: str = "/data"
+    age: int = 0  # of every file, so that a finite ttl trusts it and its names are kept
+    restarts: int = 0
+    crowded: bool = False
+    hits_a_round: int = 8  # at the least
+
+
+SETTINGS = {
+    "ttl 0": Setting({}, age=WEEK, hits_a_round=3),
+    "finite": Setting({"": {"ttl": "1d", "dir_ttl": "1s"}}, age=WEEK),
+    "forever": Setting({"": FOREVER}),
+    "squashed": Setting({"": FOREVER}, export="/squashed"),
+    "rules": Setting(
+        {"/sets": FOREVER, "/sets/live": {"cache": "no"}, "/work/a": {"ttl": "1h"}},
+        age=WEEK,
+        hits_a_round=3,
+    ),
+    "1M": Setting({"": FOREVER}, crowded=True),
+    "restarts": Setting({"": FOREVER}, restarts=3),
+}
+
+
+def metadata(proxy):
+    return proxy.status()["cache"]["metadata"]
+
+
+def crowd(proxy, nas):
+    """Fills the cache, so that what the run uses comes and goes."""
+    populate(nas.path("/data/top-heavy"), 3600, width=100)
+    nfs = proxy.mount()
+    nfs.names(nfs.find("top-heavy"))
+    assert metadata(proxy)["bytes"] > 0.85 * 2**20
+
+
+def restart(proxy):
+    earlier = proxy.log.count("the metadata cache")
+    proxy.restart()
+    wait_until(lambda: proxy.log.count("the metadata cache") > earlier, "the cache to load")
+    proxy.wait_all_up()
+    assert metadata(proxy)["files"] > 0
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_answers_are_those_of_the_nas(lab, nas, name):
+    setting, seed = SETTINGS[name], SEED * 100 + list(SETTINGS).index(name)
+    top, links = nas.path(f"{setting.export}/top"), lab.bundle(3)
+    plant(top, random.Random(seed))
+    conf = [export(setting.export, links, routing="round-robin", link_timeout="30s")]
+    conf += [rule(f"{setting.export}/top{path}", **keys) for path, keys in setting.rules.items()]
+    if setting.crowded:
+        conf += [rule("/data/top-heavy", **FOREVER), section("cache", metadata_memory="1M")]
+    if setting.age:
+        age_files(links.links[0], setting.age)
+    proxy = lab.proxy(*conf, threads=3)
+    if setting.crowded:
+        crowd(proxy, nas)
+    shuffle_traffic(links, seed)
+    run, hits = Run(proxy, lab.direct(setting.export), top, setting.age, seed), 0
+
+    try:
+        for life in range(setting.restarts + 1):
+            if life > 0:
+                restart(proxy)
+                run.connect()
+            run.look_around()
+            for _ in range(ROUNDS // (setting.restarts + 1)):
+                run.round()
+            hits += metadata(proxy)["hits"]
+        assert hits >= setting.hits_a_round * ROUNDS
+        assert run.tally["paged listing"] > 0
+        assert not setting.crowded or metadata(proxy)["bytes"] <= 2**20
+    except Exception as error:
+        error.add_note(f"MODEL_SEED={SEED} MODEL_ROUNDS={ROUNDS}")
+        print(*run.history, sep="\n")
+        raise
+    finally:
+        print(f"{hits} hits of", dict(sorted(run.tally.items())))
