@@ -50,12 +50,14 @@ note_access(struct study *study)
 {
 	uint32_t asked = study->call->args.access.access & ACCESS_BITS;
 	uint32_t allowed = study->reply->results.access.ACCESS3res_u.resok.access & asked;
+	uint32_t for_deeds = ACCESS3_READ | (study->spot.node->type == NF3DIR ? ACCESS3_LOOKUP : 0);
+	uint32_t refused = asked & ~allowed;
 	struct grant grant = grant_of(study);
 
 	/* A no overrules every earlier yes, also one that is still on its way. */
-	if ((asked & ~allowed & (ACCESS3_READ | ACCESS3_LOOKUP)) != 0)
+	if ((refused & for_deeds) != 0)
 		grant.deeds = 0;
-	if ((grant.allowed & asked & ~allowed) != 0)
+	if ((refused & (grant.allowed | (for_deeds & ~(uint32_t)grant.asked))) != 0)
 		study->spot.guard->changed_at = study->now;
 	grant.asked |= asked;
 	grant.allowed = (grant.allowed & ~asked) | allowed;
