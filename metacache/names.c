@@ -288,6 +288,17 @@ make_room_for_added(struct names *names, struct tenant tenant)
 }
 
 bool
+names_skip_to(struct names *names, struct tenant tenant, uint64_t cookie)
+{
+	while (names_nas_cookie(cookie) == 0 && OWN_COOKIE + names->added_count + 1 < cookie) {
+		if (!make_room_for_added(names, tenant))
+			return false;
+		names->added[names->added_count++] = 0;
+	}
+	return true;
+}
+
+bool
 names_add(struct names *names, struct tenant tenant, const struct name *name)
 {
 	size_t handle_size = name->handle.data.data_len, size = entry_size(handle_size, name->size);
@@ -378,8 +389,9 @@ names_next(const struct names *names, struct names_cursor *cursor, struct name *
 	struct entry *entry;
 
 	while (cursor->added < names->added_count) {
-		entry = entry_at(names, names->added[cursor->added++]);
-		if (!entry->dead) {
+		uint32_t reference = names->added[cursor->added++];
+
+		if (reference != 0 && !(entry = entry_at(names, reference))->dead) {
 			*name = name_of(entry);
 			return true;
 		}

@@ -68,6 +68,9 @@ bool names_find(const struct names *names, const char *text, size_t size, struct
 bool names_add(struct names *names, struct tenant tenant, const struct name *name);
 void names_remove(struct names *names, const char *text, size_t size);
 
+/* Has the next added name get the cookie that it once had. Returns false for lack of room. */
+bool names_skip_to(struct names *names, struct tenant tenant, uint64_t cookie);
+
 /* Forgets the names that are not in the listing. */
 void names_forget_unlisted(struct names *names);
 

@@ -352,8 +352,12 @@ read_name(struct restorer *restorer)
 	name.fileid = number(restorer, 8);
 	name.cookie = number(restorer, 8);
 	restorer->unpacker.failed |= kind > NAME_ABSENT;
+	/* A reader may hold one of our cookies across the restart. */
 	if (restorer->names != NULL &&
-	    (restorer->unpacker.failed || !names_add(restorer->names, as_guest(restorer), &name)))
+	    (restorer->unpacker.failed ||
+	     (kind == NAME_ADDED &&
+	      !names_skip_to(restorer->names, as_guest(restorer), name.cookie)) ||
+	     !names_add(restorer->names, as_guest(restorer), &name)))
 		drop_names(restorer);
 }
 
