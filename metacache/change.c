@@ -263,9 +263,10 @@ relocate(const struct change *change, const nfs_fh3 *object, struct place *paren
 	struct place *own = spot.node == NULL ? tree_find(tree, spot.key) : NULL;
 
 	if (spot.node != NULL)
-		spot_relocate(&spot, &where, linked || spot.node->nlink > 1);
+		spot_relocate(&spot, &where, linked || spot.node->nlink > 1, change->now);
 	else if (own != NULL) /* a directory whose node has gone before the nodes in it */
-		release(change, tree_settle(tree, spot.key, where.parent, where.name, where.size));
+		release(change, tree_settle(tree, spot.key, where.parent, where.name, where.size,
+					    change->now));
 	if (!linked)
 		spot_invalidate(&spot, change->now);
 	store_leave(&spot);

@@ -145,7 +145,8 @@ find_rule(struct tree *tree, struct place *place)
 
 /* The root has no parent. A place whose name finds no room goes to limbo. */
 static void
-move(struct tree *tree, struct place *place, struct place *parent, const char *name, size_t size)
+move(struct tree *tree, struct place *place, struct place *parent, const char *name, size_t size,
+     int64_t found_at)
 {
 	struct place *old_parent = place->parent;
 
@@ -165,8 +166,14 @@ move(struct tree *tree, struct place *place, struct place *parent, const char *n
 		place_hold(parent);
 		LIST_INSERT_HEAD(&parent->children, place, siblings);
 	}
-	for (struct place *below = place; below != NULL; below = next_below(below, place))
+	for (struct place *below = place; below != NULL; below = next_below(below, place)) {
+		const struct policy *old = below->policy;
+
 		find_rule(tree, below);
+		/* What was left to age under one rule must not gain the trust of another. */
+		if (old != NULL && old != &tree->strictest && old != below->policy)
+			below->refreshed_at = MAX(below->refreshed_at, found_at);
+	}
 	release_locked(tree, old_parent);
 }
 
@@ -209,7 +216,7 @@ find_or_make(struct tree *tree, uint64_t key, const struct place *neighbour)
 	place->holds = 1;
 	place->refreshed_at = neighbour->refreshed_at;
 	place->dropped_at = neighbour->dropped_at;
-	move(tree, place, &tree->limbo, NULL, 0);
+	move(tree, place, &tree->limbo, NULL, 0, 0);
 	return place;
 }
 
@@ -220,7 +227,7 @@ tree_set_root(struct tree *tree, uint64_t key)
 
 	pthread_mutex_lock(&tree->lock);
 	if (tree->root == NULL && (tree->root = find_or_make(tree, key, &tree->limbo)) != NULL)
-		move(tree, tree->root, NULL, NULL, 0);
+		move(tree, tree->root, NULL, NULL, 0, 0);
 	rooted = tree->root != NULL;
 	pthread_mutex_unlock(&tree->lock);
 	return rooted;
@@ -254,7 +261,7 @@ lies_below(const struct place *place, const struct place *top)
 
 struct place *
 tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *name,
-	    size_t name_size)
+	    size_t name_size, int64_t found_at)
 {
 	struct place *place;
 
@@ -264,8 +271,8 @@ tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *n
 	    !is_at(place, parent, name, name_size)) {
 		/* Another host has turned the two around, so the parent is not where we thought. */
 		if (lies_below(parent, place))
-			move(tree, parent, &tree->limbo, NULL, 0);
-		move(tree, place, parent, name, name_size);
+			move(tree, parent, &tree->limbo, NULL, 0, found_at);
+		move(tree, place, parent, name, name_size, found_at);
 	}
 	pthread_mutex_unlock(&tree->lock);
 	return place;

@@ -58,10 +58,11 @@ bool tree_set_root(struct tree *tree, uint64_t key);
 
 /*
  * Returns a hold of a directory's place, or NULL for lack of room. With a parent, it is now known
- * to be there, under that name; without, it stays where it was, or goes to limbo.
+ * to be there, under that name; without, it stays where it was, or goes to limbo. What thereby
+ * comes under another rule counts as refreshed at `found_at`.
  */
 struct place *tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *name,
-			  size_t name_size);
+			  size_t name_size, int64_t found_at);
 
 /* Returns a hold, or NULL. */
 struct place *tree_find(struct tree *tree, uint64_t key);

@@ -192,7 +192,7 @@ read_place(struct restorer *restorer)
 	    !room_has_vacancy(&restorer->cache->room))
 		return;
 	parent = tree_find(&volume->tree, parent_key);
-	place = parent != NULL ? tree_settle(&volume->tree, key, parent, name, size)
+	place = parent != NULL ? tree_settle(&volume->tree, key, parent, name, size, 0)
 			       : tree_find(&volume->tree, key);
 	if (parent != NULL)
 		place_release(&volume->tree, parent);

@@ -105,7 +105,7 @@ spot_is_calm(const struct spot *spot, int64_t sent_at)
 
 /* Returns a hold, or NULL. */
 static struct place *
-first_place(struct spot *spot, ftype3 type, const struct whereabouts *where)
+first_place(struct spot *spot, ftype3 type, const struct whereabouts *where, int64_t found_at)
 {
 	struct tree *tree = &spot->volume->tree;
 	struct place *place = where != NULL ? where->parent : &tree->limbo;
@@ -114,8 +114,8 @@ first_place(struct spot *spot, ftype3 type, const struct whereabouts *where)
 	if (type != NF3DIR)
 		return place->policy->cache ? place_hold(place) : NULL;
 	if (where == NULL)
-		return tree_settle(tree, spot->key, NULL, NULL, 0);
-	return tree_settle(tree, spot->key, where->parent, where->name, where->size);
+		return tree_settle(tree, spot->key, NULL, NULL, 0, found_at);
+	return tree_settle(tree, spot->key, where->parent, where->name, where->size, found_at);
 }
 
 static struct node *
@@ -152,8 +152,9 @@ spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabout
 	    int64_t sent_at, int64_t now)
 {
 	struct metacache *cache = spot->volume->cache;
-	struct place *place =
-		is_valid_type(attributes->type) ? first_place(spot, attributes->type, where) : NULL;
+	struct place *place = is_valid_type(attributes->type)
+				      ? first_place(spot, attributes->type, where, sent_at)
+				      : NULL;
 	struct node *node;
 
 	if (place == NULL)
@@ -181,14 +182,16 @@ was_refreshed(const struct node *node)
 }
 
 void
-spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names)
+spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names,
+	      int64_t found_at)
 {
 	struct tree *tree = &spot->volume->tree;
 	struct node *node = spot->node;
 	struct place *old = node->place, *place = where->parent;
 
 	if (node->type == NF3DIR) {
-		place_release(tree, tree_settle(tree, spot->key, place, where->name, where->size));
+		place_release(tree, tree_settle(tree, spot->key, place, where->name, where->size,
+						found_at));
 		return;
 	}
 	if (old == place || (keeps_other_names && node->torn))
@@ -258,7 +261,7 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 		node->unchecked = false;
 	}
 	if (where != NULL)
-		spot_relocate(spot, where, node->nlink > 1);
+		spot_relocate(spot, where, node->nlink > 1, sent_at);
 	return true;
 }
 

@@ -94,7 +94,8 @@ bool spot_observe(struct spot *spot, const fattr3 *attributes, const struct wher
 		  int64_t sent_at, int64_t now);
 
 /* The node has been found there. Its other names, if it has any, are no longer. */
-void spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names);
+void spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names,
+		   int64_t found_at);
 
 /* The object has changed, and it is not known how. The node keeps only its place. */
 void spot_invalidate(struct spot *spot, int64_t now);
