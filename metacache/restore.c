@@ -186,6 +186,7 @@ read_place(struct restorer *restorer)
 	size_t size;
 	const char *name = unpack_bytes(&restorer->unpacker, WIRE_MAX_STRING, &size);
 	int64_t refreshed_at = instant(restorer), dropped_at = instant(restorer);
+	int64_t ttl = (int64_t)number(restorer, 8), dir_ttl = (int64_t)number(restorer, 8);
 	struct place *parent, *place;
 
 	if (volume == NULL || restorer->unpacker.failed ||
@@ -197,7 +198,11 @@ read_place(struct restorer *restorer)
 	if (parent != NULL)
 		place_release(&volume->tree, parent);
 	if (place != NULL) {
-		place->refreshed_at = refreshed_at;
+		/* What was left to age under the old settings must not gain the trust of the new.
+		 */
+		bool laxer = place->policy->ttl > ttl || place->policy->dir_ttl > dir_ttl;
+
+		place->refreshed_at = laxer ? restorer->started_at : refreshed_at;
 		place->dropped_at = dropped_at;
 		keep_place(restorer, &volume->tree, place);
 	}

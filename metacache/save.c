@@ -247,6 +247,8 @@ pack_place(void *context, const struct place *place)
 	pack_bytes(packer, place->name, place->name != NULL ? strlen(place->name) : 0);
 	pack_number(packer, (uint64_t)place->refreshed_at, 8);
 	pack_number(packer, (uint64_t)place->dropped_at, 8);
+	pack_number(packer, (uint64_t)place->policy->ttl, 8);
+	pack_number(packer, (uint64_t)place->policy->dir_ttl, 8);
 	pack_breathe(packer);
 }
 
