@@ -1,6 +1,7 @@
 if HAVE_CMOCKA
 include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
+include tests/unit/metacache/local.mk
 include tests/unit/nfs/local.mk
 include tests/unit/proxy/local.mk
 include tests/sim/local.mk

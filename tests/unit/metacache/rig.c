@@ -1,0 +1,274 @@
+#include "tests/unit/metacache/rig.h"
+
+#include <stdio.h>
+
+#define VOLUME_ID 7
+#define PAGE_SIZE 32768
+
+struct rig rig;
+
+nfs_fh3
+fh(const char *handle)
+{
+	return (nfs_fh3){ { (u_int)strlen(handle), (char *)handle } };
+}
+
+void
+rig_open(uint64_t limit, struct policy policy, const struct subtree_rule *rules, size_t count)
+{
+	int64_t now = rig.now != 0 ? rig.now + 1 : START;
+	nfs_fh3 root = fh("/");
+
+	rig_close(NULL);
+	rig = (struct rig){ metacache_new(limit), .now = now, .uid = 1, .ctime = START - 7 * DAY };
+	rig.volume = metacache_add_volume(rig.cache, VOLUME_ID, policy, rules, count);
+	metacache_set_root(rig.volume, &root);
+}
+
+int
+rig_close(void **state)
+{
+	(void)state;
+	if (rig.cache != NULL)
+		metacache_free(rig.cache);
+	rig = (struct rig){ 0 };
+	return 0;
+}
+
+static post_op_attr
+attributes_of(const char *handle)
+{
+	nfstime3 time = { (u_int)(rig.ctime / META_SECOND), (u_int)(rig.ctime % META_SECOND) };
+	bool directory = handle[0] == '/';
+
+	return (post_op_attr){ TRUE,
+			       { { .type = directory ? NF3DIR : NF3REG,
+				   .mode = 0755,
+				   .nlink = 1,
+				   .size = directory ? 0 : rig.size,
+				   .mtime = time,
+				   .ctime = time } } };
+}
+
+static struct call
+call_on(unsigned proc, const char *handle, const char *name)
+{
+	return (struct call){ .proc = &procs[proc],
+			      .args.name = { fh(handle), (char *)name },
+			      .caller.uid = rig.uid };
+}
+
+static void
+tell(const struct call *call, struct reply *reply)
+{
+	int64_t sent_at = rig.sent_at != 0 ? rig.sent_at : ++rig.now;
+	post_op_attr *after = reply_parts(reply, call->proc).after[0];
+
+	if (after != NULL)
+		*after = attributes_of(call->args.handle.data.data_val);
+	metacache_learn(rig.volume, call, reply, sent_at, ++rig.now);
+	reply_clear(reply);
+}
+
+void
+tell_getattr(const char *handle)
+{
+	struct call call = call_on(NFS3_GETATTR, handle, NULL);
+	struct reply reply = { 0 };
+
+	reply.results.getattr.GETATTR3res_u.resok.obj_attributes =
+		attributes_of(handle).post_op_attr_u.attributes;
+	tell(&call, &reply);
+}
+
+void
+tell_lookup(const char *directory, const char *name, const char *child)
+{
+	struct call call = call_on(NFS3_LOOKUP, directory, name);
+	struct reply reply = { 0 };
+
+	if (child != NULL)
+		reply.results.lookup.LOOKUP3res_u.resok =
+			(LOOKUP3resok){ .object = fh(child),
+					.obj_attributes = attributes_of(child) };
+	else
+		reply.results.status = NFS3ERR_NOENT;
+	tell(&call, &reply);
+}
+
+void
+tell_access(const char *handle, uint32_t allowed)
+{
+	struct call call = call_on(NFS3_ACCESS, handle, NULL);
+	struct reply reply = { 0 };
+
+	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
+	reply.results.access.ACCESS3res_u.resok.access = allowed;
+	tell(&call, &reply);
+}
+
+void
+tell_readlink(const char *handle, const char *target)
+{
+	struct call call = call_on(NFS3_READLINK, handle, NULL);
+	struct reply reply = { 0 };
+
+	reply.results.readlink.READLINK3res_u.resok.data = (char *)target;
+	tell(&call, &reply);
+}
+
+void
+tell_listing(const char *directory, const char *const *names, size_t count)
+{
+	struct call call = call_on(NFS3_READDIRPLUS, directory, NULL);
+	struct reply reply = { .record = buffer_new(PAGE_SIZE) };
+	struct listing_cursor cursor;
+
+	listing_create(&cursor, reply.record, true);
+	for (size_t i = 0; i < count; i++) {
+		struct listing_entry entry = { .name = (char *)names[i],
+					       .name_size = (uint32_t)strlen(names[i]),
+					       .cookie = i + 1,
+					       .attributes = attributes_of(names[i]),
+					       .handle = { TRUE, { fh(names[i]) } } };
+
+		assert_true(listing_add(&cursor, &entry));
+	}
+	listing_finish(&cursor, true, &reply.results.listing);
+	tell(&call, &reply);
+}
+
+/* The NAS's clock stands still, which is the hardest case. */
+static void
+change(struct call *call, struct reply *reply, const char *named)
+{
+	const nfs_fh3 *handles[] = { &call->args.handle, call_second_handle(call) };
+	struct reply_parts parts = reply_parts(reply, call->proc);
+	nfs_fh3 object = fh(named);
+	struct handle objects[2] = { 0 };
+	int64_t sent_at = ++rig.now;
+
+	handle_set(&objects[0], &object);
+	for (size_t i = 0; i < 2 && handles[i] != NULL; i++) {
+		const fattr3 *after = &parts.after[i]->post_op_attr_u.attributes;
+
+		*parts.after[i] = attributes_of(handles[i]->data.data_val);
+		*parts.before[i] = (pre_op_attr){ TRUE, { { 0, after->mtime, after->ctime } } };
+	}
+	metacache_begin_change(rig.volume, call);
+	metacache_end_change(rig.volume, call, reply, objects, sent_at, ++rig.now);
+}
+
+void
+do_write(const char *handle)
+{
+	struct call call = call_on(NFS3_WRITE, handle, NULL);
+
+	change(&call, &(struct reply){ 0 }, "");
+}
+
+void
+do_create(const char *directory, const char *name)
+{
+	struct call call = call_on(NFS3_CREATE, directory, name);
+	struct reply reply = { 0 };
+
+	call.args.create.how.mode = GUARDED;
+	reply.results.create.CREATE3res_u.resok.obj = (post_op_fh3){ TRUE, { fh(name) } };
+	reply.results.create.CREATE3res_u.resok.obj_attributes = attributes_of(name);
+	change(&call, &reply, "");
+}
+
+void
+do_remove(const char *directory, const char *name)
+{
+	struct call call = call_on(NFS3_REMOVE, directory, name);
+
+	change(&call, &(struct reply){ 0 }, name);
+}
+
+void
+do_rename(const char *from, const char *to, const char *name, const char *object)
+{
+	struct call call = call_on(NFS3_RENAME, from, name);
+
+	call.args.rename.to = (diropargs3){ fh(to), (char *)name };
+	change(&call, &(struct reply){ 0 }, object);
+}
+
+static bool
+ask(const struct call *call, struct reply *reply)
+{
+	struct advice advice;
+
+	*reply = (struct reply){ 0 };
+	return metacache_answer(rig.volume, call, reply, &advice, ++rig.now);
+}
+
+int64_t
+ask_size(const char *handle)
+{
+	struct call call = call_on(NFS3_GETATTR, handle, NULL);
+	struct reply reply;
+
+	return ask(&call, &reply) ? (int64_t)reply_attributes(&reply, call.proc)->size : MISS;
+}
+
+int64_t
+ask_lookup(const char *directory, const char *name)
+{
+	struct call call = call_on(NFS3_LOOKUP, directory, name);
+	struct reply reply;
+	int64_t status = ask(&call, &reply) ? (int64_t)reply_status(&reply) : MISS;
+
+	reply_clear(&reply);
+	return status;
+}
+
+int64_t
+ask_access(const char *handle)
+{
+	struct call call = call_on(NFS3_ACCESS, handle, NULL);
+	struct reply reply;
+
+	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
+	return ask(&call, &reply) ? (int64_t)reply.results.access.ACCESS3res_u.resok.access : MISS;
+}
+
+const char *
+ask_readlink(const char *handle)
+{
+	static char target[64];
+	struct call call = call_on(NFS3_READLINK, handle, NULL);
+	struct reply reply;
+
+	if (!ask(&call, &reply))
+		return "miss";
+	snprintf(target, sizeof(target), "%s", reply.results.readlink.READLINK3res_u.resok.data);
+	reply_clear(&reply);
+	return target;
+}
+
+const char *
+ask_names(const char *directory, uint64_t *cookie, size_t most)
+{
+	static char text[256];
+	struct call call = call_on(NFS3_READDIR, directory, NULL);
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+	struct reply reply;
+
+	call.args.readdir.cookie = *cookie;
+	call.args.readdir.count = PAGE_SIZE;
+	if (!ask(&call, &reply))
+		return "miss";
+	text[0] = '\0';
+	listing_open(&cursor, &reply.results.listing, false);
+	for (size_t i = 0; i < most && listing_next(&cursor, &entry); i++) {
+		snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s%.*s",
+			 i > 0 ? " " : "", (int)entry.name_size, entry.name);
+		*cookie = entry.cookie;
+	}
+	reply_clear(&reply);
+	return text;
+}

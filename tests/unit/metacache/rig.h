@@ -1,0 +1,61 @@
+/*
+ * A cache with one export, and a NAS played by hand. A handle is a string, and a directory's begins
+ * with a slash. One thread.
+ */
+#ifndef TESTS_UNIT_METACACHE_RIG_H
+#define TESTS_UNIT_METACACHE_RIG_H
+
+#include "metacache/metacache.h"
+#include "tests/unit/nfs/check.h"
+
+#define SECONDS(count) ((int64_t)(count)*META_SECOND)
+#define START SECONDS(1700000000)
+#define DAY SECONDS(86400)
+#define MIB (UINT64_C(1) << 20)
+#define FOREVER ((struct policy){ true, META_FOREVER, META_FOREVER })
+#define NO_TTL ((struct policy){ true, 0, SECONDS(60) })
+#define MISS (-1)
+
+struct rig {
+	struct metacache *cache;
+	struct volume *volume;
+	int64_t now; /* every call moves it on by a little */
+	uint32_t uid;
+
+	/* Of the replies to come. */
+	int64_t sent_at; /* unless 0 */
+	int64_t ctime;
+	uint64_t size;
+};
+
+extern struct rig rig;
+
+/* Frees any earlier cache, and leaves the clock running. */
+void rig_open(uint64_t limit, struct policy policy, const struct subtree_rule *rules, size_t count);
+int rig_close(void **state);
+
+nfs_fh3 fh(const char *handle);
+
+/* The NAS replies. A `child` of NULL is absent. Listed names are their own handles. */
+void tell_getattr(const char *handle);
+void tell_lookup(const char *directory, const char *name, const char *child);
+void tell_access(const char *handle, uint32_t allowed);
+void tell_readlink(const char *handle, const char *target);
+void tell_listing(const char *directory, const char *const *names, size_t count);
+
+/* Our own changes, from beginning to end. */
+void do_write(const char *handle);
+void do_create(const char *directory, const char *name);
+void do_remove(const char *directory, const char *name);
+void do_rename(const char *from, const char *to, const char *name, const char *object);
+
+/* What the cache answers, or MISS. */
+int64_t ask_size(const char *handle);
+int64_t ask_lookup(const char *directory, const char *name);
+int64_t ask_access(const char *handle);
+
+/* Or "miss". These last until the next call. The cookie moves on by `most` names. */
+const char *ask_readlink(const char *handle);
+const char *ask_names(const char *directory, uint64_t *cookie, size_t most);
+
+#endif
