@@ -18,4 +18,8 @@ tests_fuzz_reply_LDADD = $(PROXY_LIBS)
 noinst_PROGRAMS += tests/fuzz/entry
 tests_fuzz_entry_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_entry_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/snapshot
+tests_fuzz_snapshot_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_snapshot_LDADD = libmetacache.a $(PROTOCOL_LIBS)
 endif

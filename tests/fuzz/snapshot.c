@@ -1,0 +1,113 @@
+/*
+ * Any seal and snapshot are refused or loaded, within the limit, and what is loaded can be saved as
+ * files that load. An input is two bytes for the size of the seal's records, those, and then the
+ * snapshot's. The blocks and checksums around them are made here.
+ */
+#include <assert.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "metacache/pack.h"
+#include "metacache/snapshot.h"
+
+/* As in the seeds. */
+#define VOLUME_ID 7
+#define NOW (1800000000 * META_SECOND)
+
+#define LIMIT 32768
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+struct saved {
+	char *data;
+	size_t size;
+};
+
+static const atomic_bool never;
+
+static struct saved
+frame(const uint8_t *records, size_t size)
+{
+	struct saved saved;
+	struct packer packer = { .file = open_memstream(&saved.data, &saved.size) };
+
+	for (size_t i = 0; i < size; i++)
+		pack_number(&packer, records[i], 1);
+	pack_finish(&packer);
+	fclose(packer.file);
+	return saved;
+}
+
+static void
+ask_all(struct volume *volume)
+{
+	static const unsigned asked[] = { NFS3_GETATTR, NFS3_LOOKUP, NFS3_READLINK,
+					  NFS3_READDIRPLUS };
+	static const nfs_fh3 handles[] = { { { 5, "/sets" } }, { { 4, "link" } } };
+
+	for (size_t i = 0; i < 2 * sizeof(asked) / sizeof(asked[0]); i++) {
+		struct call call = { .proc = &procs[asked[i / 2]], .caller.uid = 1 };
+		struct reply reply = { 0 };
+		struct advice advice;
+
+		if (proc_lists(call.proc))
+			call.args.readdirplus =
+				(READDIRPLUS3args){ handles[i % 2], .dircount = 4096,
+						    .maxcount = 4096 };
+		else
+			call.args.name = (diropargs3){ handles[i % 2], "a" };
+		metacache_answer(volume, &call, &reply, &advice, NOW);
+		reply_clear(&reply);
+	}
+}
+
+/* Frees the files' bytes. */
+static struct metacache *
+load(struct saved seal, struct saved snapshot, bool must_load)
+{
+	static const struct subtree_rule rule = { "sets", { true, META_FOREVER, META_FOREVER } };
+	struct metacache *cache = metacache_new(LIMIT);
+	struct volume *volume = metacache_add_volume(
+		cache, VOLUME_ID, (struct policy){ true, META_SECOND, META_SECOND }, &rule, 1);
+	struct restorer *restorer = restorer_new(cache, NOW);
+	FILE *files[] = { fmemopen(seal.data, seal.size, "r"),
+			  fmemopen(snapshot.data, snapshot.size, "r") };
+	bool sealed, loaded;
+
+	metacache_set_root(volume, &(nfs_fh3){ { 1, "/" } });
+	sealed = restorer_read_seal(restorer, files[0]) == NULL;
+	loaded = restorer_read_snapshot(restorer, files[1], &never) == NULL;
+	assert((sealed && loaded) || !must_load);
+	assert(metacache_stats(cache).bytes <= LIMIT);
+	restorer_free(restorer);
+	ask_all(volume);
+	fclose(files[0]);
+	fclose(files[1]);
+	free(seal.data);
+	free(snapshot.data);
+	return cache;
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct saved seal, snapshot;
+	struct metacache *cache;
+	size_t split;
+	FILE *file;
+
+	if (size < 2)
+		return 0;
+	split = MIN(2 + ((size_t)data[0] << 8 | data[1]), size);
+	cache = load(frame(data + 2, split - 2), frame(data + split, size - split), false);
+
+	file = open_memstream(&snapshot.data, &snapshot.size);
+	snapshot_write(cache, file, NOW, &never);
+	fclose(file);
+	file = open_memstream(&seal.data, &seal.size);
+	seal_write(cache, file, NOW, NOW);
+	fclose(file);
+	metacache_free(cache);
+	metacache_free(load(seal, snapshot, true));
+	return 0;
+}
