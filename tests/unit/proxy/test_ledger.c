@@ -168,6 +168,28 @@ a_neglected_file_is_committed_as_its_writer(void **state)
 }
 
 static void
+a_neglected_file_that_was_removed_is_no_loss(void **state)
+{
+	static const nfsstat3 statuses[] = { NFS3ERR_STALE, NFS3ERR_NOSPC };
+
+	(void)state;
+	for (size_t lost = 0; lost < COUNT(statuses); lost++) {
+		struct ledger *ledger = ledger_new(OURS);
+		struct stage *stage = start(ledger);
+
+		nas.troubled_node = 1;
+		nas.outcome = OUTCOME_REPLIED;
+		nas.status = statuses[lost];
+		ledger_wrote(ledger, &file, &writer, 1, 10, SECOND);
+		stage->tick(stage, 2 * MINUTE);
+		assert_int_equal(debts_of(ledger), 0);
+		assert_int_equal(ledger_verifier(ledger), OURS + lost);
+		stage->destroy(stage);
+		ledger_free(ledger);
+	}
+}
+
+static void
 a_full_ledger_makes_writes_stable(void **state)
 {
 	struct ledger *ledger = ledger_new(OURS);
@@ -196,6 +218,7 @@ main(void)
 		cmocka_unit_test(a_write_during_a_commit_stays_owed),
 		cmocka_unit_test(a_restart_changes_the_verifier_once),
 		cmocka_unit_test(a_neglected_file_is_committed_as_its_writer),
+		cmocka_unit_test(a_neglected_file_that_was_removed_is_no_loss),
 		cmocka_unit_test(a_full_ledger_makes_writes_stable),
 	};
 
