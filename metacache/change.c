@@ -116,7 +116,8 @@ edit_names(const struct change *change, struct spot *spot, const struct edit *ed
 	if (names == NULL)
 		return true;
 	/* Any of those may be this name in another case. */
-	names_forget_unlisted(names);
+	if (change->status != NFS3ERR_ACCES && change->status != NFS3ERR_ROFS)
+		names_forget_unlisted(names);
 	for (size_t i = 0; i < count; i++)
 		if (change->status == NFS3_OK
 			    ? !apply_edit(names, node_tenant(spot->node, spot->room), &edits[i])
@@ -177,6 +178,42 @@ end_on_object(const struct change *change)
 	store_leave(&spot);
 }
 
+/* Returns false if it is not known what a name leads to. Nothing is a handle of size 0. */
+static bool
+recall_name(const struct change *change, const diropargs3 *where, struct handle *object)
+{
+	struct spot spot = store_enter(change->volume, &where->dir);
+	const struct names *names = spot_names(&spot, change->now);
+	struct name name;
+	bool known = names != NULL && names->whole;
+
+	if (names != NULL && names_find(names, where->name, strlen(where->name), &name)) {
+		known = name.kind == NAME_ABSENT || name.handle.data.data_len > 0;
+		handle_set(object, &name.handle);
+	}
+	store_leave(&spot);
+	return known;
+}
+
+/*
+ * A CREATE may have truncated a file without saying which. So may one that failed: Ganesha
+ * truncates first, and then refuses to set the mode.
+ */
+static void
+doubt_truncated(const struct change *change, const struct handle *object)
+{
+	if (object == NULL) {
+		tree_mark_files(&change->volume->tree, store_key(&change->call->args.handle),
+				change->now);
+	} else if (object->size > 0) {
+		nfs_fh3 handle = handle_view(object);
+		struct spot spot = store_enter(change->volume, &handle);
+
+		spot_invalidate(&spot, change->now);
+		store_leave(&spot);
+	}
+}
+
 static void
 end_creation(const struct change *change)
 {
@@ -184,6 +221,11 @@ end_creation(const struct change *change)
 	const fattr3 *attributes = attributes_if_any(change->parts.child_attributes);
 	const fattr3 *directory = attributes_if_any(change->parts.after[0]);
 	const nfs_fh3 *child = change->parts.child;
+	bool truncates = child == NULL && call_may_truncate_by_name(change->call) &&
+			 change->status != NFS3ERR_ROFS;
+	bool refused = change->status != NFS3_OK && change->status != NFS3ERR_SERVERFAULT;
+	struct handle object = { 0 };
+	bool recalled = truncates && refused && recall_name(change, where, &object);
 	struct edit edit = { .text = where->name };
 	struct place *parent;
 
@@ -202,9 +244,8 @@ end_creation(const struct change *change)
 
 		take_attributes(change, &spot, attributes, parent != NULL ? &found : NULL);
 		store_leave(&spot);
-	} else if (call_may_truncate_by_name(change->call) &&
-		   (change->status == NFS3_OK || change->status == NFS3ERR_SERVERFAULT)) {
-		metacache_refresh(change->volume, &where->dir, change->now);
+	} else if (truncates) {
+		doubt_truncated(change, recalled ? &object : NULL);
 	}
 	release(change, parent);
 }

@@ -299,6 +299,14 @@ mark_below(struct place *top, bool drop, int64_t now)
 	}
 }
 
+static void
+mark_unplaced(struct tree *tree, bool drop, int64_t now)
+{
+	mark_below(&tree->limbo, drop, now);
+	for (size_t i = 0; i <= tree->rule_count; i++)
+		mark_below(&tree->linked[i], drop, now);
+}
+
 void
 tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now)
 {
@@ -309,9 +317,21 @@ tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now)
 	if (top != NULL)
 		mark_below(top, drop, now);
 	release_locked(tree, top);
-	mark_below(&tree->limbo, drop, now);
-	for (size_t i = 0; i <= tree->rule_count; i++)
-		mark_below(&tree->linked[i], drop, now);
+	mark_unplaced(tree, drop, now);
+	pthread_mutex_unlock(&tree->lock);
+}
+
+void
+tree_mark_files(struct tree *tree, uint64_t key, int64_t now)
+{
+	struct place *place;
+
+	pthread_mutex_lock(&tree->lock);
+	place = find_locked(tree, key);
+	if (place != NULL)
+		place->refreshed_at = MAX(place->refreshed_at, now);
+	release_locked(tree, place);
+	mark_unplaced(tree, false, now);
 	pthread_mutex_unlock(&tree->lock);
 }
 

@@ -79,6 +79,9 @@ void place_release(struct tree *tree, struct place *place);
 /* Marks a directory and all below it, and limbo, as refreshed or dropped. */
 void tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now);
 
+/* Marks a directory and its files, and limbo, as refreshed; but not the directories below it. */
+void tree_mark_files(struct tree *tree, uint64_t key, int64_t now);
+
 /* Visits the places below the root, parents first, under the lock. */
 void tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *),
 		void *context);

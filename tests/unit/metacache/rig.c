@@ -180,6 +180,15 @@ do_create(const char *directory, const char *name)
 }
 
 void
+do_refused_truncation(const char *directory, const char *name)
+{
+	struct call call = call_on(NFS3_CREATE, directory, name);
+
+	call.args.create.how.createhow3_u.obj_attributes.size.set_it = TRUE;
+	change(&call, &(struct reply){ .results.status = NFS3ERR_ACCES }, "");
+}
+
+void
 do_remove(const char *directory, const char *name)
 {
 	struct call call = call_on(NFS3_REMOVE, directory, name);

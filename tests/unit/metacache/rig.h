@@ -46,6 +46,7 @@ void tell_listing(const char *directory, const char *const *names, size_t count)
 /* Our own changes, from beginning to end. */
 void do_write(const char *handle);
 void do_create(const char *directory, const char *name);
+void do_refused_truncation(const char *directory, const char *name);
 void do_remove(const char *directory, const char *name);
 void do_rename(const char *from, const char *to, const char *name, const char *object);
 

@@ -180,6 +180,25 @@ a_reply_from_before_a_refresh_or_drop_fills_nothing(void **state)
 	}
 }
 
+static void
+a_refused_create_may_have_truncated_its_file(void **state)
+{
+	(void)state;
+	rig_open(MIB, FOREVER, NULL, 0);
+	tell_lookup("/", "a", "a");
+	tell_lookup("/", "b", "b");
+	tell_lookup("/", "absent", NULL);
+	tell_lookup("/", "inner", "/inner");
+	tell_lookup("/inner", "c", "c");
+	do_refused_truncation("/", "absent");
+	do_refused_truncation("/", "a");
+	assert_int_equal(ask_size("a"), MISS);
+	assert_int_equal(ask_size("b"), 0);
+	do_refused_truncation("/", "unknown");
+	assert_int_equal(ask_size("b"), MISS);
+	assert_int_equal(ask_size("c"), 0);
+}
+
 /* Other hosts may have written to it since we looked, as its old rule allowed them to. */
 static void
 what_moves_under_a_laxer_rule_is_checked_again(void **state)
@@ -219,6 +238,7 @@ main(void)
 		cmocka_unit_test_teardown(a_reply_from_before_a_change_fills_nothing, rig_close),
 		cmocka_unit_test_teardown(a_reply_from_before_a_refresh_or_drop_fills_nothing,
 					  rig_close),
+		cmocka_unit_test_teardown(a_refused_create_may_have_truncated_its_file, rig_close),
 		cmocka_unit_test_teardown(what_moves_under_a_laxer_rule_is_checked_again,
 					  rig_close),
 	};
