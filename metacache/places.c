@@ -131,7 +131,9 @@ find_rule(struct tree *tree, struct place *place)
 	place->way_size = 0;
 	for (size_t i = 0; i < tree->rule_count && (parent == NULL || parent->way != NULL); i++) {
 		const char *path = tree->rules[i].path;
-		size_t size = parent != NULL ? follow(path, parent, place->name) : 0;
+		size_t size = parent != NULL && place->name != NULL
+				      ? follow(path, parent, place->name)
+				      : 0;
 
 		if (size > 0) {
 			place->way = path;
