@@ -1,5 +1,6 @@
 """What it takes for an answer through the proxy to be the NAS's."""
 
+from operator import attrgetter
 from typing import Any
 
 from harness import protocol as p
@@ -25,7 +26,7 @@ class Lens:
         if field in UNSTEADY or (field.endswith("attrs") and None in (ours, theirs)):
             return None
         if field == "entries":
-            ours, theirs = (sorted(side, key=lambda entry: entry.name) for side in (ours, theirs))
+            ours, theirs = (sorted(side, key=attrgetter("name")) for side in (ours, theirs))
             names = [[entry.name for entry in side] for side in (ours, theirs)]
             if names[0] != names[1]:
                 return f"names: {names[0]}, but the NAS says {names[1]}"
