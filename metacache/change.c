@@ -129,6 +129,15 @@ edit_names(const struct change *change, struct spot *spot, const struct edit *ed
 	return !names_wasteful(names);
 }
 
+static bool
+may_have_taken_a_name(const struct change *change)
+{
+	unsigned proc = change->call->proc->id;
+
+	return (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME) &&
+	       (change->status == NFS3_OK || change->status == NFS3ERR_SERVERFAULT);
+}
+
 /* Returns a hold of the directory's place, or NULL. */
 static struct place *
 end_on_directory(const struct change *change, const nfs_fh3 *handle, unsigned part,
@@ -140,6 +149,10 @@ end_on_directory(const struct change *change, const nfs_fh3 *handle, unsigned pa
 	fattr3 known = node != NULL ? node_attributes(node) : (fattr3){ 0 };
 
 	spot.guard->changing--;
+	/* With another change between, the name may have led elsewhere than when it was looked up.
+	 */
+	if (may_have_taken_a_name(change) && !spot_is_calm(&spot, change->sent_at))
+		tree_mark(&change->volume->tree, spot.key, false, change->now);
 	if (node != NULL && after != NULL && spot_is_calm(&spot, change->sent_at) &&
 	    !node->unchecked && node->checked_at >= node->place->refreshed_at &&
 	    known.type == after->type && known.mode == after->mode && known.uid == after->uid &&

@@ -199,6 +199,23 @@ a_refused_create_may_have_truncated_its_file(void **state)
 	assert_int_equal(ask_size("c"), 0);
 }
 
+static void
+a_removal_that_overlaps_a_creation_may_have_hit_the_new_file(void **state)
+{
+	struct call removal = { .proc = &procs[NFS3_REMOVE], .args.name = { fh("/"), "new" } };
+	int64_t sent_at;
+
+	(void)state;
+	rig_open(MIB, FOREVER, NULL, 0);
+	sent_at = ++rig.now;
+	metacache_begin_change(rig.volume, &removal);
+	do_create("/", "new");
+	assert_int_equal(ask_size("new"), 0);
+	metacache_end_change(rig.volume, &removal, &(struct reply){ 0 }, (struct handle[2]){ 0 },
+			     sent_at, ++rig.now);
+	assert_int_equal(ask_size("new"), MISS);
+}
+
 /* Other hosts may have written to it since we looked, as its old rule allowed them to. */
 static void
 what_moves_under_a_laxer_rule_is_checked_again(void **state)
@@ -239,6 +256,8 @@ main(void)
 		cmocka_unit_test_teardown(a_reply_from_before_a_refresh_or_drop_fills_nothing,
 					  rig_close),
 		cmocka_unit_test_teardown(a_refused_create_may_have_truncated_its_file, rig_close),
+		cmocka_unit_test_teardown(
+			a_removal_that_overlaps_a_creation_may_have_hit_the_new_file, rig_close),
 		cmocka_unit_test_teardown(what_moves_under_a_laxer_rule_is_checked_again,
 					  rig_close),
 	};
