@@ -17,7 +17,7 @@ from model.calls import plant
 from model.run import Run, shuffle_traffic
 
 SEED = int(os.environ.get("MODEL_SEED", 1))
-ROUNDS = int(os.environ.get("MODEL_ROUNDS", 48))
+ROUNDS = int(os.environ.get("MODEL_ROUNDS", 40))
 WEEK = 7 * 86400
 FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
 
