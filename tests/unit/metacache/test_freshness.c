@@ -207,6 +207,7 @@ a_removal_that_overlaps_a_creation_may_have_hit_the_new_file(void **state)
 
 	(void)state;
 	rig_open(MIB, FOREVER, NULL, 0);
+	tell_getattr("/");
 	sent_at = ++rig.now;
 	metacache_begin_change(rig.volume, &removal);
 	do_create("/", "new");
