@@ -124,8 +124,10 @@ answer_listing(struct question *question)
 	struct names *names = spot_names(spot, question->now);
 	enum deed deed = call->proc->id == NFS3_READDIRPLUS ? DEED_LIST_PLUS : DEED_LIST;
 	bool going_on = call->args.readdir.cookie != 0;
+	bool retired =
+		going_on && spot->node->extras != NULL && spot->node->extras->retired != NULL;
 
-	if (going_on && spot->node->extras != NULL && spot->node->extras->retired != NULL)
+	if (retired)
 		names = spot->node->extras->retired;
 	question->advice->read_more =
 		names != NULL ? !names->full && (!going_on || names->whole ||
@@ -141,7 +143,8 @@ answer_listing(struct question *question)
 	question->must_serve = going_on && names->added_count > 0;
 	names->listed_at = question->now;
 	question->reply->results.listing.dir_attributes = attributes_of(spot->node);
-	return page_copy(names, call, question->reply);
+	/* Its names may be listed late, but may have come to lead elsewhere. */
+	return page_copy(names, call, question->reply, !retired);
 }
 
 static bool

@@ -92,8 +92,8 @@ apply_edit(struct names *names, struct tenant tenant, const struct edit *edit)
 	}
 	if (edit->handle.data.data_len == 0 || (!names->whole && names->last_cookie != 0))
 		return false;
-	return (listed && handle_equal(&old.handle, &edit->handle)) ||
-	       names_add(names, tenant, &name);
+	/* Moved to the front, a name would be missed by a reader who is past that. */
+	return listed ? names_redirect(names, &name) : names_add(names, tenant, &name);
 }
 
 /* Whether the NAS's refusal agrees with the listing. */
@@ -115,6 +115,8 @@ edit_names(const struct change *change, struct spot *spot, const struct edit *ed
 
 	if (names == NULL)
 		return true;
+	if (change->status == NFS3_OK && spot->node->place->policy->ttl == 0)
+		return false;
 	/* Any of those may be this name in another case. */
 	if (change->status != NFS3ERR_ACCES && change->status != NFS3ERR_ROFS)
 		names_forget_unlisted(names);
@@ -154,9 +156,8 @@ end_on_directory(const struct change *change, const nfs_fh3 *handle, unsigned pa
 	if (may_have_taken_a_name(change) && !spot_is_calm(&spot, change->sent_at))
 		tree_mark(&change->volume->tree, spot.key, false, change->now);
 	if (node != NULL && after != NULL && spot_is_calm(&spot, change->sent_at) &&
-	    !node->unchecked && node->checked_at >= node->place->refreshed_at &&
-	    known.type == after->type && known.mode == after->mode && known.uid == after->uid &&
-	    known.gid == after->gid &&
+	    node->checked_at >= node->place->refreshed_at && known.type == after->type &&
+	    known.mode == after->mode && known.uid == after->uid && known.gid == after->gid &&
 	    (change->status == NFS3_OK ? version_was(&known, change->parts.before[part])
 				       : version_equal(&known, after))) {
 		/* The change is all that has happened, so the rest of what is known holds. */

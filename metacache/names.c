@@ -182,6 +182,19 @@ names_remove(struct names *names, const char *text, size_t size)
 	entry->dead = true;
 }
 
+bool
+names_redirect(struct names *names, const struct name *name)
+{
+	const uint32_t *reference = find_reference(names, name->text, name->size);
+	struct entry *entry = reference != NULL ? entry_at(names, *reference) : NULL;
+
+	if (entry == NULL || entry->handle_size != name->handle.data.data_len)
+		return false;
+	memcpy(entry->bytes, name->handle.data.data_val, entry->handle_size);
+	entry->fileid = name->fileid;
+	return true;
+}
+
 void
 names_forget_unlisted(struct names *names)
 {

@@ -71,6 +71,9 @@ void names_remove(struct names *names, const char *text, size_t size);
 /* Has the next added name get the cookie that it once had. Returns false for lack of room. */
 bool names_skip_to(struct names *names, struct tenant tenant, uint64_t cookie);
 
+/* Has a name lead elsewhere and keep its place. Returns false if the new handle does not fit. */
+bool names_redirect(struct names *names, const struct name *name);
+
 /* Forgets the names that are not in the listing. */
 void names_forget_unlisted(struct names *names);
 

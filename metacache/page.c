@@ -6,7 +6,7 @@
 #define MISSING_ONE_IN 16
 
 bool
-page_copy(struct names *names, const struct call *call, struct reply *reply)
+page_copy(struct names *names, const struct call *call, struct reply *reply, bool with_handles)
 {
 	bool plus = call->proc->id == NFS3_READDIRPLUS, fits = true;
 	struct names_cursor cursor;
@@ -21,13 +21,14 @@ page_copy(struct names *names, const struct call *call, struct reply *reply)
 	listing_create(&out, page, plus);
 	while (fits && names_next(names, &cursor, &name)) {
 		/* The attributes are blank as yet, and keep their room. */
-		struct listing_entry entry = { .fileid = name.fileid,
-					       .name = (char *)name.text,
-					       .name_size = (uint32_t)name.size,
-					       .cookie = name.cookie,
-					       .attributes.attributes_follow = TRUE,
-					       .handle = { name.handle.data.data_len > 0,
-							   { name.handle } } };
+		struct listing_entry entry = {
+			.fileid = name.fileid,
+			.name = (char *)name.text,
+			.name_size = (uint32_t)name.size,
+			.cookie = name.cookie,
+			.attributes.attributes_follow = TRUE,
+			.handle = { with_handles && name.handle.data.data_len > 0, { name.handle } }
+		};
 
 		fits = listing_add(&out, &entry);
 		count += fits;

@@ -5,7 +5,8 @@
 #include "metacache/store.h"
 
 /* Sets the verifier and entries of a reply that has its attributes. Returns false for a miss. */
-bool page_copy(struct names *names, const struct call *call, struct reply *reply);
+bool page_copy(struct names *names, const struct call *call, struct reply *reply,
+	       bool with_handles);
 
 /*
  * Adds the entries' attributes to a READDIRPLUS reply, outside any spot. Returns false if so many

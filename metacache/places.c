@@ -172,8 +172,12 @@ move(struct tree *tree, struct place *place, struct place *parent, const char *n
 		const struct policy *old = below->policy;
 
 		find_rule(tree, below);
-		/* What was left to age under one rule must not gain the trust of another. */
-		if (old != NULL && old != &tree->strictest && old != below->policy)
+		/*
+		 * What was left to age under one rule must not gain the trust of another. And it
+		 * may have been here already when its new parent was refreshed or dropped.
+		 */
+		if (old != NULL && old != &tree->strictest &&
+		    (old != below->policy || parent != old_parent))
 			below->refreshed_at = MAX(below->refreshed_at, found_at);
 	}
 	release_locked(tree, old_parent);

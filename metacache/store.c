@@ -245,8 +245,7 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 	if (!version_equal(&known, attributes)) {
 		if (!calm || is_outdated(node, attributes, sent_at)) {
 			/* The client may have been shown a later state than ours. */
-			node->unchecked |= spot->guard->changing == 0 &&
-					   nfstime_compare(attributes->ctime, node->ctime) >= 0;
+			node->unchecked |= nfstime_compare(attributes->ctime, node->ctime) >= 0;
 			return false;
 		}
 		spot_invalidate(spot, now);

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proxy/config/mounts.h"
+
 #define MAX_LINKS_FOLLOWED 40
 #define LOCALHOST "localhost:"
 
@@ -19,29 +21,13 @@ struct mount_table {
 	struct mount *last;
 };
 
-static bool
-has_option(const struct mntent *mount, const char *option)
-{
-	const char *found = hasmntopt(mount, option);
-
-	return found != NULL && (found[strlen(option)] == ',' || found[strlen(option)] == '\0');
-}
-
-/* One without a port found its server through rpcbind. A bind mount names its own folder. */
+/* A bind mount names its own folder. */
 static const char *
 source_if_ours(const struct mntent *mount, const struct config *config)
 {
 	const char *colon = strstr(mount->mnt_fsname, ":/");
-	char port[sizeof("port=4294967295")];
 
-	snprintf(port, sizeof(port), "port=%u", config->port);
-	if (colon == NULL || strcmp(mount->mnt_type, "nfs") != 0 ||
-	    !(has_option(mount, "addr=127.0.0.1") || has_option(mount, "addr=::1")))
-		return NULL;
-	if (hasmntopt(mount, "port") != NULL ? has_option(mount, port)
-					     : config->rpcbind != RPCBIND_NO)
-		return colon + 1;
-	return NULL;
+	return colon != NULL && mount_is_ours(mount, config) ? colon + 1 : NULL;
 }
 
 static bool

@@ -5,6 +5,7 @@ libconfig_a_SOURCES = \
 	proxy/config/config.c proxy/config/config.h \
 	proxy/config/escape.c proxy/config/escape.h \
 	proxy/config/hosts.c proxy/config/hosts.h \
+	proxy/config/mounts.c proxy/config/mounts.h \
 	proxy/config/parser.c proxy/config/parser.h \
 	proxy/config/quantity.c proxy/config/quantity.h \
 	proxy/config/report.c proxy/config/report.h \

@@ -10,29 +10,9 @@
 #include "nfs/path.h"
 #include "proxy/base/log.h"
 #include "proxy/config/escape.h"
+#include "proxy/config/mounts.h"
 
 #define MAX_LINKS_FOLLOWED 40
-
-static bool
-has_option(const struct mntent *mount, const char *option)
-{
-	const char *found = hasmntopt(mount, option);
-
-	return found != NULL && (found[strlen(option)] == ',' || found[strlen(option)] == '\0');
-}
-
-/* One without a port found its server through rpcbind. */
-static bool
-is_ours(const struct mntent *mount, const struct config *config)
-{
-	char port[sizeof("port=65535")];
-
-	snprintf(port, sizeof(port), "port=%u", config->port);
-	return strcmp(mount->mnt_type, "nfs") == 0 &&
-	       (has_option(mount, "addr=127.0.0.1") || has_option(mount, "addr=::1")) &&
-	       (has_option(mount, port) ||
-		(hasmntopt(mount, "port") == NULL && config->rpcbind != RPCBIND_NO));
-}
 
 /* Goes by the text of a normal path. A way that leads through our mount counts too. */
 static bool
@@ -45,7 +25,7 @@ is_below_ours(const char *path, const struct config *config)
 	if (mounts == NULL)
 		return false;
 	while (!below && (mount = getmntent(mounts)) != NULL)
-		below = is_ours(mount, config) && path_below(path, mount->mnt_dir) != NULL;
+		below = mount_is_ours(mount, config) && path_below(path, mount->mnt_dir) != NULL;
 	endmntent(mounts);
 	return below;
 }

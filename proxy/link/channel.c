@@ -50,8 +50,8 @@ give_back(struct exchange_queue *queue, enum outcome outcome)
 	}
 }
 
-void
-channel_close(struct channel *channel)
+static void
+shut(struct channel *channel)
 {
 	channel->closed = true;
 	event_free(channel->readable);
@@ -63,15 +63,22 @@ channel_close(struct channel *channel)
 	record_reader_clear(&channel->reader);
 	give_back(&channel->sent, OUTCOME_UNKNOWN);
 	give_back(&channel->backlog, OUTCOME_NOT_SENT);
+}
+
+void
+channel_close(struct channel *channel)
+{
+	shut(channel);
 	if (!channel->in_callback)
 		free(channel);
 }
 
+/* Only within a callback, at whose end the channel is freed. */
 static void
 fail(struct channel *channel, const char *reason)
 {
 	channel->owner.broken(channel->owner.context, channel, reason);
-	channel_close(channel);
+	shut(channel);
 }
 
 /* Writes calls until the socket is full. A failure is left for on_writable() to report. */

@@ -18,7 +18,7 @@
 #define SNAPSHOT "metadata"
 #define SEAL "metadata.seal"
 
-#define LOAD_PATIENCE SECOND
+#define LOAD_PATIENCE_S 1
 #define SAVE_LIMIT (30 * SECOND)
 
 struct keeper {
@@ -153,7 +153,7 @@ await_loading(struct keeper *keeper)
 	struct timespec deadline;
 
 	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += LOAD_PATIENCE / SECOND;
+	deadline.tv_sec += LOAD_PATIENCE_S;
 	pthread_mutex_lock(&keeper->lock);
 	while (!keeper->loaded &&
 	       pthread_cond_timedwait(&keeper->changed, &keeper->lock, &deadline) == 0)

@@ -1,4 +1,5 @@
-/* The daemon's metadata cache: one for all exports, with its counters and its files. Main thread. */
+/* The daemon's metadata cache: one for all exports, with its counters and its files. Main thread.
+ */
 #ifndef PROXY_META_META_H
 #define PROXY_META_META_H
 
@@ -27,8 +28,8 @@ bool meta_saving(const struct meta *meta);
 void meta_close(struct meta *meta);
 
 /* Puts a stage in front of `next`, unless the export is not cached at all. */
-struct stage *meta_add_stage(struct meta *meta, const struct export *export, struct event_base *base,
-			     struct stage *next);
+struct stage *meta_add_stage(struct meta *meta, const struct export *export,
+			     struct event_base *base, struct stage *next);
 
 /* Any thread, from here on. */
 

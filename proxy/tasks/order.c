@@ -66,6 +66,10 @@ apply_rules(struct target *target, const struct config *config, const char *path
 	const struct config_rule *rule = config_rule_at(config, target->export, path);
 
 	target->no_ttl = (rule != NULL ? rule->ttl : export->ttl) == 0;
+	for (size_t i = 0; i < config->rule_count; i++)
+		if (config->rules[i].export == target->export && config->rules[i].ttl > 0 &&
+		    path_below(config->rules[i].path, path) != NULL)
+			target->no_ttl = false;
 	if (!(rule != NULL ? rule->cache : export->cache))
 		target->state = TARGET_UNCACHED;
 }

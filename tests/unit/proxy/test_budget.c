@@ -22,7 +22,9 @@ shares_leave_room_for_each_other(void **state)
 		{ 2, 1, 2 * SECOND, ADMIT_LATER },
 	};
 	struct budget budget;
-	struct share shares[] = { { &budget, 0, 0, 0 }, { &budget, 1, 0, 0 }, { &budget, 2, 0, 0 } };
+	struct share shares[] = { { &budget, 0, 0, 0 },
+				  { &budget, 1, 0, 0 },
+				  { &budget, 2, 0, 0 } };
 
 	(void)state;
 	budget_init(&budget, 900);
