@@ -159,3 +159,17 @@ def test_many_connections_at_once(lab, nas, rng, routing):
     for job in jobs:
         job.result()
     assert all(link.count(p.WRITE) for link in links)
+
+
+@pytest.mark.parametrize("connections", [1, 2, 5])
+def test_connections_to_a_link_are_as_many_as_set(lab, link, content, connections):
+    conf = export("/data", link, connections=connections, cache="no")
+    nfs = lab.proxy(conf, threads=1).mount()
+    file = nfs.find("file")
+    hold = link.replies.hold(p.READ)
+    reads = [nfs.start(p.READ, handle=file, count=BLOCK) for _ in range(12)]
+    hold.wait(12)
+    hold.lift()
+    assert all(succeeded(read).data == content for read in reads)
+    peers = {seen.peer for seen in link.log if seen.call.procedure in (p.LOOKUP, p.READ)}
+    assert len(peers) == connections
