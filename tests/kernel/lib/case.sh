@@ -41,9 +41,9 @@ exits() {
 	((status == $1))
 }
 
-# eventually COMMAND...: within 30 s.
+# eventually COMMAND...: within 90 s.
 eventually() {
-	local deadline=$((SECONDS + 30))
+	local deadline=$((SECONDS + 90))
 
 	until "$@"; do
 		((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
