@@ -174,14 +174,14 @@ open_strand(struct bundle *bundle, struct strand *strand, struct reason *failure
 }
 
 static struct channel *
-choose_channel(struct bundle *bundle, enum lane lane, bool urgent, struct reason *failure)
+choose_channel(struct bundle *bundle, enum lane lane, struct reason *failure)
 {
 	struct pool *pool = bundle->pool;
 	bool bulk = (lane == LANE_READ || lane == LANE_WRITE) && pool->width > 1;
 	unsigned first = bulk ? 1 : 0, end = bulk ? pool->width : 1;
 	struct channel *best = least_loaded(bundle, first, end);
 
-	if (best != NULL && channel_load(best) < (urgent ? 1 : pool->load_to_grow))
+	if (best != NULL && channel_load(best) < pool->load_to_grow)
 		return best;
 	for (struct strand *strand = bundle->strands + first; strand < bundle->strands + end;
 	     strand++)
@@ -193,11 +193,11 @@ choose_channel(struct bundle *bundle, enum lane lane, bool urgent, struct reason
 }
 
 bool
-pool_send(struct pool *pool, unsigned link, enum lane lane, bool urgent, struct exchange *exchange)
+pool_send(struct pool *pool, unsigned link, enum lane lane, struct exchange *exchange)
 {
 	struct bundle *bundle = bundle_of(pool, link);
 	struct reason failure;
-	struct channel *channel = choose_channel(bundle, lane, urgent, &failure);
+	struct channel *channel = choose_channel(bundle, lane, &failure);
 
 	if (channel == NULL) {
 		back_off(bundle, TROUBLE_FAILED, failure.text);

@@ -18,12 +18,8 @@ void pool_free(struct pool *pool);
 /* False for a moment after this worker's connection to the link has failed. */
 bool pool_ready(const struct pool *pool, unsigned link, int64_t now);
 
-/*
- * An urgent call gets an idle connection if there can be one. Returns false if no connection can be
- * made; the link is then not ready.
- */
-bool pool_send(struct pool *pool, unsigned link, enum lane lane, bool urgent,
-	       struct exchange *exchange);
+/* Returns false if no connection can be made; the link is then not ready. */
+bool pool_send(struct pool *pool, unsigned link, enum lane lane, struct exchange *exchange);
 
 /* Resets the connections of abandoned links, and those that are stalled or idle. */
 void pool_tick(struct pool *pool, int64_t now);

@@ -10,6 +10,7 @@
 #define MAX_CREDIT (16 << 20)
 
 #define LATE_FACTOR 4
+#define QUIET_FACTOR 2
 #define MIN_DELAY (50 * MILLISECOND)
 #define UNMEASURED_DELAY (250 * MILLISECOND)
 
@@ -31,13 +32,22 @@ hedge_spend(struct hedge_budget *budget, uint32_t bytes)
 	budget->credit -= bytes;
 }
 
+static int64_t
+time_for(const struct candidate *link, uint64_t bytes)
+{
+	if (link->rate == 0)
+		return UNMEASURED_DELAY;
+	return MAX((int64_t)(MIN((double)bytes / link->rate, 3600) * (double)SECOND), MIN_DELAY);
+}
+
 int64_t
 hedge_delay(const struct candidate *link, uint32_t bytes)
 {
-	double seconds;
+	return time_for(link, LATE_FACTOR * (link->outstanding + bytes));
+}
 
-	if (link->rate == 0)
-		return UNMEASURED_DELAY;
-	seconds = MIN(LATE_FACTOR * (double)(link->outstanding + bytes) / link->rate, 3600);
-	return MAX((int64_t)(seconds * (double)SECOND), MIN_DELAY);
+int64_t
+hedge_quiet_delay(const struct candidate *link, uint32_t bytes)
+{
+	return time_for(link, QUIET_FACTOR * (uint64_t)bytes);
 }

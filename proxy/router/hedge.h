@@ -19,4 +19,7 @@ void hedge_spend(struct hedge_budget *budget, uint32_t bytes);
 /* How long a call on this link may take before it is late. */
 int64_t hedge_delay(const struct candidate *link, uint32_t bytes);
 
+/* And for how long the link may send nothing at all, however many calls are ahead. */
+int64_t hedge_quiet_delay(const struct candidate *link, uint32_t bytes);
+
 #endif

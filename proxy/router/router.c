@@ -25,7 +25,7 @@ struct route {
 	struct load load;
 	LIST_HEAD(, attempt) attempts; /* the latest first */
 	unsigned attempt_count;
-	int64_t late_at;
+	int64_t late_at, quiet_delay;
 	int64_t not_before, busy_wait;
 };
 
@@ -85,8 +85,7 @@ send_on(struct router *router, struct route *route, const struct candidate *chos
 		.load = route->load,
 		.begun_at = now,
 	};
-	if (!pool_send(router->chooser.pool, chosen->link, route->load.lane, hedge,
-		       &attempt->exchange)) {
+	if (!pool_send(router->chooser.pool, chosen->link, route->load.lane, &attempt->exchange)) {
 		free(attempt);
 		return false;
 	}
@@ -95,6 +94,7 @@ send_on(struct router *router, struct route *route, const struct candidate *chos
 	if (route->attempt_count++ == 0)
 		TAILQ_INSERT_TAIL(&router->sent, route, entry);
 	route->late_at = now + hedge_delay(chosen, route->load.bytes);
+	route->quiet_delay = hedge_quiet_delay(chosen, route->load.bytes);
 	return true;
 }
 
@@ -278,6 +278,16 @@ is_stranded(const struct route *route)
 	return true;
 }
 
+static bool
+is_late(const struct route *route, int64_t now)
+{
+	const struct attempt *attempt = LIST_FIRST(&route->attempts);
+	int64_t heard_at = link_of(attempt)->heard_at;
+
+	return now >= route->late_at ||
+	       now - MAX(heard_at, attempt->begun_at) >= route->quiet_delay;
+}
+
 /*
  * A stranded call is no extra traffic, as its link carries none, so it needs no budget. But if no
  * link is prompt, it is the NAS that is slow, and it still has the first copy.
@@ -292,7 +302,7 @@ consider_hedge(struct router *router, struct route *route, int64_t now)
 		return;
 	if (is_stranded(route) && any_link_is_prompt(router->chooser.links))
 		send_somewhere(router, route, USE_FREELY, link, now);
-	else if (now >= route->late_at && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
+	else if (is_late(route, now) && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
 		 hedge_affordable(&router->hedges) &&
 		 send_somewhere(router, route, USE_FREELY, link, now))
 		hedge_spend(&router->hedges, route->load.bytes);

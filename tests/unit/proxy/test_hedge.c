@@ -59,12 +59,23 @@ a_call_is_late_at_four_times_its_forecast(void **state)
 		assert_int_equal(hedge_delay(&rows[i].link, MB), rows[i].delay);
 }
 
+static void
+a_quiet_link_is_late_whatever_its_queue(void **state)
+{
+	struct candidate link = { .outstanding = 100 * MB, .rate = 8 * MB };
+
+	(void)state;
+	assert_int_equal(hedge_quiet_delay(&link, MB), 250 * MILLISECOND);
+	assert_int_equal(hedge_quiet_delay(&link, 1), 50 * MILLISECOND);
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hedges_are_one_in_twenty_plus_one),
 		cmocka_unit_test(calm_hours_earn_no_storm),
+		cmocka_unit_test(a_quiet_link_is_late_whatever_its_queue),
 		cmocka_unit_test(a_call_is_late_at_four_times_its_forecast),
 	};
 
