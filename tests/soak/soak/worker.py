@@ -117,6 +117,8 @@ class Worker:
     def _truncate(self, name: str) -> None:
         content, size = self._model[name], self._offset(name)
         self.history[-1] += f" {size}"
+        # As in open_directly(): a page that is dirty again would be written whole, past the end.
+        os.fsync(self._descriptor(name))
         os.ftruncate(self._descriptor(name), size)
         content[size:] = bytes(max(0, size - len(content)))
 
