@@ -5,6 +5,7 @@ libmetacache_a_SOURCES = \
 	metacache/evict.c metacache/evict.h \
 	metacache/format.h \
 	metacache/learn.c \
+	metacache/lineage.c metacache/lineage.h \
 	metacache/metacache.c metacache/metacache.h \
 	metacache/names.c metacache/names.h \
 	metacache/node.c metacache/node.h \

@@ -12,7 +12,7 @@
 #include "nfs/handle.h"
 #include "nfs/reply.h"
 
-#define REQUEST_MAX_DEPTH 6
+#define REQUEST_MAX_DEPTH 8
 
 /* Nodes are numbered from 1. */
 #define NODE_ANY 0
@@ -24,6 +24,13 @@ enum outcome {
 	OUTCOME_STOPPED,  /* the daemon is exiting: pass this up and start nothing */
 };
 
+enum purpose {
+	PURPOSE_CLIENT,
+	PURPOSE_READ_AHEAD, /* a client is about to ask for it */
+	PURPOSE_PREFETCH,
+	PURPOSE_WARM,
+};
+
 struct request;
 typedef void request_callback(struct request *request, void *context);
 
@@ -33,6 +40,8 @@ struct request {
 	struct call call; /* in the NAS's handles */
 	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
 	uint32_t only_node;
+	enum purpose purpose;
+	uint64_t datasets;    /* that a warm-up's READ loads for, a bit each */
 	bool fresh;           /* the NAS must be asked; the caches only learn from it */
 	struct handle *named; /* or NULL; gets what REMOVE's, RMDIR's and RENAME's names led to */
 	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
@@ -42,7 +51,7 @@ struct request {
 	enum outcome outcome;
 	struct reply reply;
 	uint32_t node; /* that replied */
-	bool kept;     /* a page of a listing is in the cache */
+	bool kept;     /* a page of a listing, or the data of a load, is in the cache */
 
 	unsigned depth;
 	struct {

@@ -18,16 +18,24 @@
 #define CONFIG_MAX_LINKS 256 /* of one export */
 #define CONFIG_MAX_CONNECTIONS 64
 #define CONFIG_MAX_THREADS 64
+#define CONFIG_MAX_DIRS 32
 #define CONFIG_MAX_PATH 1024 /* MNTPATHLEN, RFC 1813 section 5.1.3 */
 #define CONFIG_MIN_BUFFERS (8 * 1024 * 1024)
 #define CONFIG_MIN_METADATA_MEMORY (UINT64_C(1) << 20)
 
 #define CONFIG_AUTO 0
 #define CONFIG_FOREVER INT64_MAX
+#define CONFIG_UNLIMITED 0
 
 enum config_routing {
 	ROUTING_ADAPTIVE,
 	ROUTING_ROUND_ROBIN,
+};
+
+enum config_tier {
+	TIER_ANY,
+	TIER_MEMORY,
+	TIER_DISK,
 };
 
 enum config_rpcbind {
@@ -71,6 +79,7 @@ struct config_export {
 	bool read_only;
 	bool cache;
 	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */
+	bool prefetch;
 };
 
 /* A subtree of an export. What the file leaves out is filled in from that export. */
@@ -80,12 +89,20 @@ struct config_rule {
 	size_t export; /* its index */
 	bool cache;
 	int64_t ttl, dir_ttl;
+	bool prefetch;
+	uint64_t quota; /* or CONFIG_UNLIMITED */
+	enum config_tier tier;
 };
 
 /* A size, or a share of some whole. One of the two is 0. */
 struct config_amount {
 	uint64_t bytes;
 	double share;
+};
+
+struct config_paths {
+	char **paths;
+	size_t count;
 };
 
 struct config {
@@ -95,7 +112,10 @@ struct config {
 	struct config_rule *rules;
 	size_t rule_count;
 
-	struct config_amount metadata_memory;
+	struct config_amount metadata_memory, block_memory;
+	struct config_paths dirs;
+	uint64_t disk_size; /* or CONFIG_UNLIMITED */
+	struct config_amount min_free;
 
 	unsigned port;
 	enum config_rpcbind rpcbind;

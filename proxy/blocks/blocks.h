@@ -1,0 +1,146 @@
+/*
+ * The daemon's block cache: one for all exports, in memory and on disks. doc/blocks.md describes it.
+ *
+ * Its stage answers READs. One whose purpose is a warm-up or a prefetch must lie within one block,
+ * and gets no data. It waits for spare bandwidth, and ends in one of three ways: NFS3_OK, with
+ * `kept` saying whether there was room; NFS3ERR_JUKEBOX, if the file has changed too lately to be
+ * cached, so that it is worth asking again in two seconds; or the NAS's error.
+ */
+#ifndef PROXY_BLOCKS_BLOCKS_H
+#define PROXY_BLOCKS_BLOCKS_H
+
+#include <event2/event.h>
+
+#include "metacache/lineage.h"
+#include "proxy/base/request.h"
+#include "proxy/front/budget.h"
+#include "proxy/meta/meta.h"
+
+#define BLOCK_SIZE 1048576U
+
+/* Files are marked with a bit for each dataset that they were loaded for. */
+#define BLOCKS_MAX_DATASETS 64
+
+/* Room is counted by account: one for each rule, by its index, and then one for each export. */
+#define BLOCKS_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
+
+#define BLOCKS_REASON_SIZE 256
+
+struct blocks;
+
+/* A directory whose files are being read whole. */
+struct guess;
+
+/* Is told, on the stage's thread, of a directory to prefetch. Returns false to pass it by. */
+struct prefetcher {
+	bool (*start)(void *context, const struct export *export, const struct handle *directory,
+		      const struct credential *caller, struct guess *guess);
+	void *context;
+};
+
+struct disk_stats {
+	const char *path;
+	const char *state; /* loading, up, full, read-only, stalled or failed */
+	char reason[BLOCKS_REASON_SIZE];
+	uint64_t bytes, read_bytes, written_bytes, errors;
+};
+
+struct blocks_stats {
+	uint64_t hits, misses, hit_bytes, miss_bytes;
+	uint64_t files;
+	uint64_t memory_bytes, memory_limit; /* both with the index */
+	uint64_t index_bytes;
+	uint64_t disk_bytes, disk_limit;
+	uint64_t prefetched_bytes;
+};
+
+/* What is cached of one version of a file. */
+struct holding {
+	unsigned account;
+	uint64_t bytes;
+	bool pinned;
+};
+
+struct amount {
+	uint64_t files, bytes;
+};
+
+struct census {
+	struct amount datasets[BLOCKS_MAX_DATASETS];
+	struct amount pinned[BLOCKS_MAX_ACCOUNTS];
+};
+
+/* Why something does not fit, in bytes of the cache. */
+struct misfit {
+	uint64_t needed, limit, pinned;
+	const char *setting; /* the key that sets the limit */
+	const char *rule;    /* whose quota it is, or NULL */
+};
+
+/*
+ * Main thread. Begins to load the disks' indexes, which goes on while calls are served. Logs the
+ * cause and returns NULL if another daemon has one of the folders. `memory` is in bytes.
+ */
+struct blocks *blocks_open(const struct config *config, struct export *exports, struct meta *meta,
+			   struct budget *budget, uint64_t memory);
+
+/* Main thread, once no stage is left. Gives the disks a few seconds to finish their writes. */
+void blocks_close(struct blocks *blocks);
+
+/* Main thread, a few times a second. */
+void blocks_tick(struct blocks *blocks, int64_t now);
+
+/* Main thread. Puts a stage in front of `next`, unless the export is not cached at all. */
+struct stage *blocks_add_stage(struct blocks *blocks, const struct export *export,
+			       struct event_base *base, struct prefetcher prefetcher,
+			       struct stage *next);
+
+/* Any thread, from here on. */
+
+struct blocks_stats blocks_stats(struct blocks *blocks);
+
+/* There is a disk for each of `dirs`. */
+struct disk_stats blocks_disk_stats(struct blocks *blocks, size_t index);
+
+struct holding blocks_holding(struct blocks *blocks, const struct export *export,
+			      const nfs_fh3 *file, const fattr3 *attributes);
+
+/* Pinned datasets are never evicted. Those being loaded are not evicted for a warm-up either. */
+void blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading);
+
+/* `wanted` is by account, and is to lie beside census->pinned. */
+bool blocks_fit(struct blocks *blocks, const struct amount *wanted, const struct census *census,
+		struct misfit *misfit);
+
+/* Whether the disks' indexes have been read, as far as the disks work. */
+bool blocks_loaded(struct blocks *blocks);
+
+/* Once a barrier has been passed, what was cached, marked or dropped before it outlasts a kill. */
+uint64_t blocks_barrier(struct blocks *blocks);
+bool blocks_passed(struct blocks *blocks, uint64_t barrier);
+
+/* Grows whenever data that a warm-up was told is kept then finds no room on a disk. */
+uint64_t blocks_spilled(struct blocks *blocks);
+
+/* A directory's place by its handle if that is known, else by its path from the export's root. */
+struct lineage blocks_locate(struct blocks *blocks, const struct export *export,
+			     const nfs_fh3 *directory, const char *path);
+
+/* Forgets a file's data, unless it is in one of the `spared` datasets. */
+void blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
+		      uint64_t spared);
+
+/* These take as long as the cache is large, so not on an event loop. */
+
+/* Returns the bytes that were spared. */
+uint64_t blocks_drop_tree(struct blocks *blocks, const struct export *export, struct lineage top,
+			  uint64_t spared);
+void blocks_census(struct blocks *blocks, struct census *census);
+
+/* Takes the marks off, so that the bits can stand for other datasets. */
+void blocks_unmark(struct blocks *blocks, uint64_t datasets);
+
+/* Evicts unprotected data from accounts whose quotas have no room for `missing`, by account. */
+void blocks_make_way(struct blocks *blocks, const struct amount *missing);
+
+#endif
