@@ -93,6 +93,39 @@ refuse_homeless(const struct config *config, const char *path, unsigned line, st
 			     ESCAPED(path), spelling_advice(&spelling));
 }
 
+static void
+warn_of_idle_key(struct config *config, const struct config_rule *rule, const char *key,
+		 struct report *report)
+{
+	char cause[ESCAPED_SIZE + 256];
+
+	snprintf(cause, sizeof(cause),
+		 "%s in [rule %s] has no effect with \"cache = no\"; remove it, or set "
+		 "\"cache = yes\" in the rule",
+		 key, ESCAPED(rule->name));
+	warn(config, report, cause);
+}
+
+static void
+check_rule_caching(const struct section *section, struct config *config, struct report *report)
+{
+	const struct config_rule *rule = &config->rules[section->index];
+
+	if (rule->tier == TIER_DISK && config->dirs.paths == NULL)
+		report_error(
+			report, settings_line(section, "tier"),
+			"tier: \"disk\" needs a cache disk; set \"dirs\" in [cache], or remove "
+			"\"tier\"");
+	if (rule->cache || rule->name == NULL)
+		return;
+	if (rule->prefetch && settings_line(section, "prefetch") != 0)
+		warn_of_idle_key(config, rule, "prefetch", report);
+	if (rule->quota != CONFIG_UNLIMITED)
+		warn_of_idle_key(config, rule, "quota", report);
+	if (rule->tier != TIER_ANY)
+		warn_of_idle_key(config, rule, "tier", report);
+}
+
 void
 check_rule(const struct section *section, struct config *config, struct report *report)
 {
@@ -120,6 +153,9 @@ check_rule(const struct section *section, struct config *config, struct report *
 		rule->ttl = export->ttl;
 	if (settings_line(section, "dir_ttl") == 0)
 		rule->dir_ttl = export->dir_ttl;
+	if (settings_line(section, "prefetch") == 0)
+		rule->prefetch = export->prefetch;
+	check_rule_caching(section, config, report);
 }
 
 /* A rule for the export's top takes the export's place. */
@@ -141,11 +177,44 @@ warn_of_broad_ttl(struct config *config, size_t index, struct report *report)
 	warn(config, report, cause);
 }
 
+/* An uncached export may still hand prefetch down to a rule that is cached. */
+static void
+warn_of_idle_prefetch(struct config *config, size_t index, struct report *report)
+{
+	const struct config_export *export = &config->exports[index];
+	char cause[ESCAPED_SIZE + 256];
+
+	if (export->cache || !export->prefetch)
+		return;
+	for (size_t i = 0; i < config->rule_count; i++) {
+		const struct config_rule *rule = &config->rules[i];
+
+		if (rule->export == index && rule->cache && rule->prefetch)
+			return;
+	}
+	snprintf(cause, sizeof(cause),
+		 "prefetch in [export %s] has no effect with \"cache = no\"; remove one of the two",
+		 ESCAPED(export->name));
+	warn(config, report, cause);
+}
+
 void
 check_whole(struct config *config, struct report *report)
 {
-	for (size_t i = 0; i < config->export_count; i++)
+	for (size_t i = 0; i < config->export_count; i++) {
 		warn_of_broad_ttl(config, i, report);
+		warn_of_idle_prefetch(config, i, report);
+	}
+}
+
+void
+check_cache(const struct section *section, struct config *config, struct report *report)
+{
+	(void)section;
+	if (config->disk_size != CONFIG_UNLIMITED && config->dirs.count == 0)
+		warn(config, report,
+		     "disk_size has no effect without a cache disk; set \"dirs\" in [cache], or "
+		     "remove \"disk_size\"");
 }
 
 void

@@ -4,6 +4,7 @@ libconfig_a_SOURCES = \
 	proxy/config/checks.c proxy/config/checks.h \
 	proxy/config/config.c proxy/config/config.h \
 	proxy/config/escape.c proxy/config/escape.h \
+	proxy/config/folders.c proxy/config/folders.h \
 	proxy/config/hosts.c proxy/config/hosts.h \
 	proxy/config/mounts.c proxy/config/mounts.h \
 	proxy/config/parser.c proxy/config/parser.h \

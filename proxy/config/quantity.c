@@ -82,8 +82,10 @@ quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT
 	const struct unit *unit;
 
 	for (unit = units[kind]; unit->scale != 0; unit++) {
-		/* "0s" reads better than "0d". */
+		/* "0s" reads better than "0d", and "0" than "0T". */
 		if (value == 0 && kind == QUANTITY_TIME && unit->scale > QUANTITY_SECOND)
+			continue;
+		if (value == 0 && kind == QUANTITY_SIZE && unit->scale > 1)
 			continue;
 		if (value % unit->scale == 0) {
 			snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 "%s", value / unit->scale,

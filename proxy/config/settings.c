@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "proxy/config/checks.h"
+#include "proxy/config/folders.h"
 #include "proxy/config/hosts.h"
 #include "proxy/config/spelling.h"
 
@@ -15,6 +16,8 @@
 #define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .automatic = true
 #define TIME_TO_LIVE                                                                               \
 	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650), .endless = true
+#define NONE_OR_SIZE_FROM(least)                                                                   \
+	VALUE_QUANTITY(QUANTITY_SIZE, least, MAX_DISK_SPACE), .optional = true
 #define SPELL(number) #number
 #define TEXT(macro) SPELL(macro)
 
@@ -22,6 +25,8 @@
 #define RULE(field) offsetof(struct config_rule, field)
 #define PROXY(field) offsetof(struct config, field)
 
+#define MEBIBYTE (UINT64_C(1) << 20)
+#define MAX_DISK_SPACE (UINT64_C(1) << 54)
 #define MAX_RULE_NAME 255
 #define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
@@ -67,6 +72,8 @@ static const struct setting export_settings[] = {
 	{ "dir_ttl", EXPORT(dir_ttl), TYPE(TIME_TO_LIVE), "5s",
 	  "How long a file that another host adds, removes or replaces may go unseen: a time, "
 	  "or forever. It counts only where ttl is above 0." },
+	{ "prefetch", EXPORT(prefetch), TYPE(VALUE_BOOLEAN), "no",
+	  "Fetches the rest of a folder whose files are being read whole." },
 	{ 0 },
 };
 
@@ -79,6 +86,15 @@ static const struct setting rule_settings[] = {
 	  "As ttl in the export, for this folder and all below it." },
 	{ "dir_ttl", RULE(dir_ttl), TYPE(TIME_TO_LIVE), SETTING_INHERITED,
 	  "As dir_ttl in the export, for this folder and all below it." },
+	{ "prefetch", RULE(prefetch), TYPE(VALUE_BOOLEAN), SETTING_INHERITED,
+	  "As prefetch in the export, for this folder and all below it." },
+	{ "quota", RULE(quota), TYPE(NONE_OR_SIZE_FROM(MEBIBYTE)), VALUE_NONE,
+	  "The most file data to cache: a size from 1M, or none for no limit. It covers the "
+	  "files for which this rule is the longest match." },
+	{ "tier", RULE(tier),
+	  TYPE(VALUE_CHOICE(WORDS([TIER_ANY] = "any", [TIER_MEMORY] = "memory",
+				  [TIER_DISK] = "disk"))), "any",
+	  "Where file data is cached: any, only in memory, or only on disk, which needs dirs." },
 	{ 0 },
 };
 
@@ -87,6 +103,18 @@ static const struct setting cache_settings[] = {
 	  TYPE(VALUE_AMOUNT(CONFIG_MIN_METADATA_MEMORY, UINT64_C(1) << 44)), "5%",
 	  "Memory for attributes, names, listings and access: a size from 1M, or a percentage "
 	  "of the RAM or of the cgroup's limit. It is taken only as needed." },
+	{ "block_memory", PROXY(block_memory),
+	  TYPE(VALUE_AMOUNT(MEBIBYTE, UINT64_C(1) << 44)), "10%",
+	  "Memory for file data, given as metadata_memory is. It includes the index of the "
+	  "cache disks, about 200 bytes for each cached file or block." },
+	{ "dirs", PROXY(dirs), &folders_list, VALUE_NONE,
+	  "Folders on local disks in which to cache file data, one for each disk." },
+	{ "disk_size", PROXY(disk_size), TYPE(NONE_OR_SIZE_FROM(4 * MEBIBYTE)), VALUE_NONE,
+	  "The most space to take over all dirs: a size from 4M, or none for no limit." },
+	{ "min_free", PROXY(min_free),
+	  TYPE(VALUE_AMOUNT(MEBIBYTE, MAX_DISK_SPACE), .reserve = true), "10%",
+	  "Space to leave free on the file system of each of dirs: a size from 1M, a percentage "
+	  "under 100%, or 0." },
 	{ 0 },
 };
 
@@ -204,6 +232,7 @@ const struct section_kind section_kinds[] = {
 		.settings = cache_settings,
 		.add = add_proxy,
 		.get = get_proxy,
+		.check = check_cache,
 	},
 	{
 		.kind = "proxy",

@@ -90,6 +90,10 @@ or_word(const struct value_type *type)
 		return ", or " VALUE_AUTO;
 	if (type->endless)
 		return ", or " VALUE_FOREVER;
+	if (type->optional)
+		return ", or " VALUE_NONE;
+	if (type->reserve)
+		return ", a percentage, or 0";
 	return type->parse == value_parse_amount ? ", or a percentage" : "";
 }
 
@@ -110,10 +114,12 @@ value_parse_quantity(const struct value_type *type, struct value_input *input, v
 		value = CONFIG_AUTO;
 	else if (type->endless && spelling_equal(text, VALUE_FOREVER))
 		value = CONFIG_FOREVER;
+	else if (type->optional && spelling_equal(text, VALUE_NONE))
+		value = CONFIG_UNLIMITED;
 	else if (!quantity_parse(type->quantity, text, &value))
 		return value_refuse(input, "is not valid; give %s%s", forms[type->quantity],
 				    or_word(type));
-	else if (value < type->min || value > type->max)
+	else if ((value < type->min && !(type->reserve && value == 0)) || value > type->max)
 		return value_refuse(input, "is out of range; give %s to %s%s",
 				    quantity_format(type->quantity, type->min, min),
 				    quantity_format(type->quantity, type->max, max), or_word(type));
@@ -136,12 +142,16 @@ value_print_quantity(const struct value_type *type, const void *field, FILE *out
 		fputs(VALUE_AUTO, out);
 	else if (type->endless && value == CONFIG_FOREVER)
 		fputs(VALUE_FOREVER, out);
+	else if (type->optional && value == CONFIG_UNLIMITED)
+		fputs(VALUE_NONE, out);
 	else
 		fputs(quantity_format(type->quantity, value, text), out);
 }
 
 static const struct value_type percentage = { VALUE_QUANTITY(
 	QUANTITY_SHARE, QUANTITY_PERCENT / 1000, QUANTITY_WHOLE) };
+static const struct value_type reserved_percentage = { VALUE_QUANTITY(
+	QUANTITY_SHARE, 0, QUANTITY_WHOLE - QUANTITY_PERCENT / 1000) };
 
 bool
 value_parse_amount(const struct value_type *type, struct value_input *input, void *field)
@@ -151,7 +161,8 @@ value_parse_amount(const struct value_type *type, struct value_input *input, voi
 
 	if (input->text[strcspn(input->text, "%#;")] != '%')
 		return value_parse_quantity(type, input, &amount->bytes);
-	if (!value_parse_quantity(&percentage, input, &share))
+	if (!value_parse_quantity(type->reserve ? &reserved_percentage : &percentage, input,
+				  &share))
 		return false;
 	amount->share = (double)share / (double)QUANTITY_WHOLE;
 	return true;
@@ -251,7 +262,9 @@ void
 value_print_path(const struct value_type *type, const void *field, FILE *out)
 {
 	const char *path = *(char *const *)field;
-	const char *quote = strpbrk(path, " #;,'[]") != NULL ? "\"" : "";
+	bool plain =
+		strpbrk(path, " #;,~'[]") == NULL && strstr(path, SYNTAX_NO_BREAK_SPACE) == NULL;
+	const char *quote = plain ? "" : "\"";
 
 	(void)type;
 	fprintf(out, "%s%s%s", quote, path, quote);

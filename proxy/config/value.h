@@ -11,6 +11,7 @@
 
 #define VALUE_AUTO "auto"
 #define VALUE_FOREVER "forever"
+#define VALUE_NONE "none"
 
 struct value_input {
 	struct report *report;
@@ -30,6 +31,8 @@ struct value_type {
 	uint64_t min, max;
 	bool automatic; /* takes "auto", as CONFIG_AUTO */
 	bool endless;   /* takes "forever", as CONFIG_FOREVER */
+	bool optional;  /* takes "none", as CONFIG_UNLIMITED */
+	bool reserve;   /* an amount to set aside, which may be nothing but not the whole */
 	const char *const *words;
 };
 

@@ -88,9 +88,18 @@ check_log(const struct config *config)
 	return false;
 }
 
+static bool
+check_dirs(const struct config *config)
+{
+	for (size_t i = 0; i < config->dirs.count; i++)
+		if (!check_setting("dirs", config->dirs.paths[i], config))
+			return false;
+	return true;
+}
+
 bool
 own_mounts_avoided(const struct config *config)
 {
 	return check_log(config) && check_setting("state_dir", config->state_dir, config) &&
-	       check_setting("control", config->control, config);
+	       check_setting("control", config->control, config) && check_dirs(config);
 }

@@ -1,0 +1,191 @@
+#include "proxy/config/folders.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/config/config.h"
+#include "proxy/config/escape.h"
+#include "proxy/config/spelling.h"
+#include "proxy/config/syntax.h"
+
+#define SEPARATORS ",~\n" SYNTAX_BLANKS
+
+static const struct value_type folder = { VALUE_PATH(CONFIG_MAX_PATH) };
+
+static bool
+is_quote(char c)
+{
+	return c == '"' || c == '\'';
+}
+
+/* An item's first character never splits it, so that "~/cache" is seen whole. */
+static size_t
+item_length(const char *text)
+{
+	size_t length = 1;
+
+	if (is_quote(text[0]))
+		length += strcspn(text + 1, text[0] == '"' ? "\"\n" : "'\n");
+	return length + strcspn(text + length, SEPARATORS);
+}
+
+/* Taken for a separator, this "~" would turn a home folder into one at the top. */
+static bool
+is_home(const char *text)
+{
+	return text[0] == '~' && strcspn(text + 1, SEPARATORS) > 0;
+}
+
+/* Such as "/a:/b", or a whole list in one pair of quotes. */
+static bool
+is_several(const char *text)
+{
+	for (; (text = strpbrk(text, ":;" SEPARATORS)) != NULL; text++)
+		if (text[1] == '/')
+			return true;
+	return false;
+}
+
+static const char *
+why_not_an_item(const char *text, bool last)
+{
+	if (text[0] == '~')
+		return "starts with \"~\", which is not expanded; give the whole path";
+	if (text[0] != '/' && !is_quote(text[0]))
+		return "must start with \"/\"; put quotes around a path with a space, a comma or "
+		       "\"~\" in it";
+	if (is_several(text))
+		return "looks like several paths; separate them with commas, outside any quotes";
+	if (!last && strchr("#;", text[strlen(text) - 1]) != NULL)
+		return "may end in a comment; separate paths with commas, and put a space before a "
+		       "comment";
+	return NULL;
+}
+
+static bool
+lies_in(const char *path, const char *top)
+{
+	size_t length = strlen(top);
+
+	return strncmp(path, top, length) == 0 && (length == 1 || path[length] == '/');
+}
+
+static bool
+stands_apart(const struct config_paths *list, const struct value_input *item)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		const char *other = list->paths[i];
+
+		if (strcmp(item->text, other) == 0)
+			return value_refuse(item, "is listed twice; remove one");
+		if (lies_in(item->text, other) || lies_in(other, item->text))
+			return value_refuse(item, "%s \"%s\"; give one folder for each disk",
+					    lies_in(other, item->text) ? "holds" : "is inside",
+					    ESCAPED(other));
+	}
+	return true;
+}
+
+static bool
+add_item(struct config_paths *list, struct value_input *item, bool last)
+{
+	const char *why = why_not_an_item(item->text, last);
+	char *path = NULL;
+
+	if (why != NULL)
+		return value_refuse(item, "%s", why);
+	if (!folder.parse(&folder, item, &path))
+		return false;
+	if (!stands_apart(list, item)) {
+		free(path);
+		return false;
+	}
+	list->paths[list->count++] = path;
+	return true;
+}
+
+static bool
+add_items(struct config_paths *list, const struct value_input *input)
+{
+	struct value_input item = *input;
+	bool ok = true;
+
+	for (char *next = input->text; *next != '\0';) {
+		char separator;
+
+		if (strchr(SEPARATORS, *next) != NULL && !is_home(next)) {
+			item.line += *next++ == '\n';
+			continue;
+		}
+		item.text = next;
+		next += item_length(next);
+		separator = *next;
+		if (separator != '\0')
+			*next++ = '\0';
+		if (list->count == CONFIG_MAX_DIRS)
+			return value_refuse(&item, "goes past the limit of %d folders",
+					    CONFIG_MAX_DIRS);
+		ok = add_item(list, &item, separator == '\0') && ok;
+		item.line += separator == '\n';
+	}
+	if (ok && list->count == 0)
+		return report_error(input->report, input->line,
+				    "\"%s\" lists no folder; give one, or " VALUE_NONE, input->key);
+	return ok;
+}
+
+static bool
+is_none(const char *text)
+{
+	char word[32];
+	bool quoted;
+
+	if (snprintf(word, sizeof(word), "%s", text + strspn(text, "\n")) >= (int)sizeof(word))
+		return false;
+	word[strcspn(word, "#;")] = '\0';
+	return spelling_equal(syntax_unquote(word, &quoted), VALUE_NONE);
+}
+
+static bool
+parse_folders(const struct value_type *type, struct value_input *input, void *field)
+{
+	struct config_paths *list = field;
+
+	(void)type;
+	if (is_none(input->text))
+		return true;
+	if ((list->paths = calloc(CONFIG_MAX_DIRS, sizeof(char *))) == NULL)
+		return report_no_memory(input->report);
+	return add_items(list, input);
+}
+
+static void
+print_folders(const struct value_type *type, const void *field, FILE *out)
+{
+	const struct config_paths *list = field;
+
+	(void)type;
+	if (list->count == 0)
+		fputs(VALUE_NONE, out);
+	for (size_t i = 0; i < list->count; i++) {
+		fputs(i > 0 ? ", " : "", out);
+		folder.print(&folder, &list->paths[i], out);
+	}
+}
+
+static void
+release_folders(void *field)
+{
+	struct config_paths *list = field;
+
+	for (size_t i = 0; i < list->count; i++)
+		free(list->paths[i]);
+	free(list->paths);
+}
+
+const struct value_type folders_list = {
+	.parse = parse_folders,
+	.print = print_folders,
+	.release = release_folders,
+	.list = true,
+};
