@@ -199,19 +199,78 @@ number_of(const json_t *object, const char *key)
 }
 
 static void
-print_cache(const json_t *metadata, FILE *out)
+print_hits(const json_t *cache, FILE *out)
 {
-	double hits = number_of(metadata, "hits"), calls = hits + number_of(metadata, "misses");
+	double hits = number_of(cache, "hits"), calls = hits + number_of(cache, "misses");
+
+	if (hits >= 0 && calls >= hits && calls > 0)
+		fprintf(out, "%u%% hits, ", (unsigned)(100 * hits / calls));
+}
+
+static void
+print_use(const json_t *cache, const char *used, const char *limit, FILE *out)
+{
 	char cell[CELL_SIZE];
+
+	fputs(format_scaled(number_of(cache, used), 1024, cell), out);
+	if (number_of(cache, limit) > 0)
+		fprintf(out, " of %s", format_scaled(number_of(cache, limit), 1024, cell));
+}
+
+static void
+print_metadata(const json_t *metadata, FILE *out)
+{
+	char cell[CELL_SIZE];
+
+	fputs("metadata ", out);
+	print_hits(metadata, out);
+	fprintf(out, "%s files, ", format_scaled(number_of(metadata, "files"), 1000, cell));
+	print_use(metadata, "bytes", "limit", out);
+}
+
+/* A block may be in both tiers, so their sizes do not add up. */
+static void
+print_blocks(const json_t *blocks, FILE *out)
+{
+	fputs("blocks ", out);
+	print_hits(blocks, out);
+	if (json_array_size(json_object_get(blocks, "disks")) > 0) {
+		print_use(blocks, "disk_bytes", "disk_limit", out);
+		fputs(" on disk, ", out);
+	}
+	print_use(blocks, "memory_bytes", "memory_limit", out);
+	fputs(" in memory", out);
+}
+
+static void
+print_disk(const json_t *disk, FILE *out)
+{
+	print_text(out, "disk  ", text_of(disk, "path"), GAP);
+	print_text(out, "", text_of(disk, "state"), "");
+	if (*text_of(disk, "reason") != '\0')
+		print_text(out, ": ", text_of(disk, "reason"), "");
+	fputc('\n', out);
+}
+
+static void
+print_cache(const json_t *cache, FILE *out)
+{
+	const json_t *metadata = json_object_get(cache, "metadata");
+	const json_t *blocks = json_object_get(cache, "blocks"), *disk;
+	size_t i;
 
 	if (!json_is_object(metadata))
 		return;
-	fputs("cache  metadata ", out);
-	if (hits >= 0 && calls >= hits && calls > 0)
-		fprintf(out, "%u%% hits, ", (unsigned)(100 * hits / calls));
-	fprintf(out, "%s files, ", format_scaled(number_of(metadata, "files"), 1000, cell));
-	fprintf(out, "%s of ", format_scaled(number_of(metadata, "bytes"), 1024, cell));
-	fprintf(out, "%s\n", format_scaled(number_of(metadata, "limit"), 1024, cell));
+	fputs("cache  ", out);
+	print_metadata(metadata, out);
+	if (json_is_object(blocks)) {
+		fputs("   ", out);
+		print_blocks(blocks, out);
+	}
+	fputc('\n', out);
+	json_array_foreach(json_object_get(blocks, "disks"), i, disk)
+		if (strcmp(text_of(disk, "state"), "up") != 0)
+			print_disk(disk, out);
 }
 
 /* A number of seconds, or "forever". */
@@ -281,7 +340,7 @@ table_print(const json_t *status, FILE *out)
 			print_link(link, widths, out);
 		print_staleness(json_object_get(export, "staleness"), out);
 	}
-	print_cache(json_object_get(json_object_get(status, "cache"), "metadata"), out);
+	print_cache(json_object_get(status, "cache"), out);
 	json_array_foreach(json_object_get(status, "warnings"), i, warning)
 		if (json_is_string(warning))
 			print_text(out,

@@ -120,6 +120,37 @@ the_cache_and_its_staleness_follow_the_links(void **state)
 		"new and removed files within 1500ms\n"
 		"cache  metadata 99% hits, 1.3M files, 300M of 1.5G\n");
 }
+
+#define METADATA "'metadata':{'hits':0,'misses':0,'files':0,'bytes':0,'limit':1048576}"
+#define METADATA_LINE "cache  metadata 0 files, 0 of 1.0M"
+
+static void
+blocks_show_each_tier_that_there_is(void **state)
+{
+	(void)state;
+	expect_table(
+		"{'cache':{" METADATA ",'blocks':{'hits':0,'misses':0,'memory_bytes':0,"
+		"'memory_limit':2147483648,'disk_bytes':0,'disk_limit':0,'disks':[]}}}",
+		METADATA_LINE "   blocks 0 of 2.0G in memory\n");
+	expect_table(
+		"{'cache':{" METADATA ",'blocks':{'hits':94,'misses':6,'memory_bytes':1048576,"
+		"'memory_limit':2147483648,'disk_bytes':65498251264,'disk_limit':107374182400,"
+		"'disks':[{'path':'/a','state':'up','reason':''}]}}}",
+		METADATA_LINE "   blocks 94% hits, 61G of 100G on disk, 1.0M of 2.0G in memory\n");
+}
+
+static void
+a_disk_that_is_not_up_gets_a_line(void **state)
+{
+	(void)state;
+	expect_table(
+		"{'cache':{" METADATA ",'blocks':{'memory_limit':1048576,'disk_limit':0,'disks':["
+		"{'path':'/a','state':'loading','reason':''},{'path':'/b','state':'up'},"
+		"{'path':'/c%s\\n','state':'failed','reason':'no\\u001b disk'}]}}}",
+		METADATA_LINE "   blocks 0 on disk, 0 of 1.0M in memory\n"
+		"disk  /a  loading\n"
+		"disk  /c%s\\x0a  failed: no\\x1b disk\n");
+}
 /* clang-format on */
 
 int
@@ -130,6 +161,8 @@ main(void)
 		cmocka_unit_test(a_dead_link_shows_its_reason_and_no_speed),
 		cmocka_unit_test(columns_fit_ipv6_and_text_stays_text),
 		cmocka_unit_test(the_cache_and_its_staleness_follow_the_links),
+		cmocka_unit_test(blocks_show_each_tier_that_there_is),
+		cmocka_unit_test(a_disk_that_is_not_up_gets_a_line),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
