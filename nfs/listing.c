@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define FATTR_SIZE 84
-
 uint32_t
 zdr_listing(ZDR *zdr, struct listing *listing)
 {

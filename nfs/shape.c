@@ -5,7 +5,6 @@
 
 #include "nfs/wire.h"
 
-#define FATTR_SIZE 84
 #define WCC_ATTR_SIZE 24
 #define MAX_ARRAY 256
 

@@ -28,6 +28,9 @@
 /* A name or the target of a symbolic link. */
 #define WIRE_MAX_STRING 4096U
 
+/* An encoded fattr3, RFC 1813 section 2.6. */
+#define FATTR_SIZE 84
+
 #define WIRE_PADDED(size) (((size) + 3U) & ~3U)
 
 static inline int
