@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Compares the proxy with a direct mount of the same NAS.
+# Compares the proxy with a direct mount of the same NAS. A suite that sources this gets the cases
+# below, and defines "compare TOPIC", which mounts both and calls same_as_direct.
 
 # same_as_direct TOPIC: needs both mounts. Runs that topic of the workload on each, and then
 # looks at both trees through the direct mount, to see that the NAS holds the same in each.
@@ -9,4 +10,28 @@ same_as_direct() {
 	"${workload[@]}" "/mnt/direct/$1.direct" "/mnt/direct/$1.direct" >/run/direct.txt
 	"${workload[@]}" "/mnt/train/$1.proxied" "/mnt/direct/$1.proxied" >/run/proxied.txt
 	diff -u /run/direct.txt /run/proxied.txt
+}
+
+test_data() {
+	compare data
+}
+
+test_names() {
+	compare names
+}
+
+test_attributes() {
+	compare attributes
+}
+
+test_listings() {
+	compare listings
+}
+
+test_errors() {
+	compare errors
+}
+
+test_users() {
+	compare users
 }

@@ -8,27 +8,3 @@ compare() {
 	mount_both
 	same_as_direct "$1"
 }
-
-test_data() {
-	compare data
-}
-
-test_names() {
-	compare names
-}
-
-test_attributes() {
-	compare attributes
-}
-
-test_listings() {
-	compare listings
-}
-
-test_errors() {
-	compare errors
-}
-
-test_users() {
-	compare users
-}

@@ -42,30 +42,6 @@ compare() {
 	same_as_direct "$1"
 }
 
-test_data() {
-	compare data
-}
-
-test_names() {
-	compare names
-}
-
-test_attributes() {
-	compare attributes
-}
-
-test_listings() {
-	compare listings
-}
-
-test_errors() {
-	compare errors
-}
-
-test_users() {
-	compare users
-}
-
 test_two_nases_with_equal_fsids_stay_apart() {
 	printf '%s\n' '[export /data]' 'servers = 198.19.1.2' \
 		'[export /other]' 'servers = 198.19.2.2' 'path = /data' >"$conf"
