@@ -154,6 +154,7 @@ parse_folders(const struct value_type *type, struct value_input *input, void *fi
 	(void)type;
 	if (is_none(input->text))
 		return true;
+	list->count = 0;
 	if ((list->paths = calloc(CONFIG_MAX_DIRS, sizeof(char *))) == NULL)
 		return report_no_memory(input->report);
 	return add_items(list, input);

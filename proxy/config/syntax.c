@@ -14,6 +14,7 @@
 
 #define HEAD_SIZE 128
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct scanner {
 	const struct syntax_handler *handler;
@@ -74,7 +75,7 @@ clean_line(char *line)
 		if (quote != '\0') {
 			if (c == quote)
 				quote = '\0';
-		} else if (strncmp(in, SYNTAX_NO_BREAK_SPACE, 2) == 0) {
+		} else if (strncmp(in, NO_BREAK_SPACE, 2) == 0) {
 			c = ' ';
 			in++;
 		} else if (is_one_of(c, "#;") && is_one_of(previous, "\"'" SYNTAX_BLANKS)) {

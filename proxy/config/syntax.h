@@ -10,7 +10,6 @@
 #include "proxy/config/report.h"
 
 #define SYNTAX_BLANKS " \t\f\v"
-#define SYNTAX_NO_BREAK_SPACE "\xc2\xa0" /* a space, outside quotes */
 
 /* Strings lie in the text, without comments or outer blanks, and a handler may change them. */
 struct syntax_handler {

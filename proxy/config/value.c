@@ -262,9 +262,7 @@ void
 value_print_path(const struct value_type *type, const void *field, FILE *out)
 {
 	const char *path = *(char *const *)field;
-	bool plain =
-		strpbrk(path, " #;,~'[]") == NULL && strstr(path, SYNTAX_NO_BREAK_SPACE) == NULL;
-	const char *quote = plain ? "" : "\"";
+	const char *quote = strpbrk(path, " #;,~'[]") != NULL ? "\"" : "";
 
 	(void)type;
 	fprintf(out, "%s%s%s", quote, path, quote);

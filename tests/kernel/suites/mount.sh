@@ -168,9 +168,9 @@ test_sigterm_with_open_files_and_dirty_pages() {
 	restart_under_open_files stop_daemon
 }
 
-# refused KEY PATH: a daemon with that setting says why it does not start, and does not hang.
+# refused KEY PATH [SECTION]: a daemon with that setting says why it does not start, and does not hang.
 refused() {
-	printf '%s\n' '[proxy]' "$1 = $2" | cat "$conf" - >/run/refused.conf
+	printf '%s\n' "[${3:-proxy}]" "$1 = $2" | cat "$conf" - >/run/refused.conf
 	exits 1 timeout -s KILL 10 nfsplusd -c /run/refused.conf 2>/run/refusal
 	grep -F "$1 = $2 is on a mount of nfsplusd itself" /run/refusal
 }
@@ -181,6 +181,7 @@ refused_by_any_way() {
 	refused state_dir /mnt/absolute/state
 	refused control /mnt/relative/control.sock
 	refused state_dir /mnt/other/upward/state
+	refused dirs /mnt/relative/blocks cache
 }
 
 test_folders_on_its_own_mount_are_refused() {

@@ -85,6 +85,10 @@ two_lines_get_the_defaults(void **state)
 	assert_int_equal(export->routing, ROUTING_ADAPTIVE);
 	assert_int_equal(export->link_timeout, 2000000000);
 	assert_true(export->cache && !export->read_only && !config->unprivileged_clients);
+	assert_false(export->prefetch);
+	assert_true(config->block_memory.share == 0.1 && config->min_free.share == 0.1);
+	assert_int_equal(config->dirs.count, 0);
+	assert_int_equal(config->disk_size, CONFIG_UNLIMITED);
 	assert_int_equal(config->port, 294);
 	assert_int_equal(config->buffers, 256 << 20);
 	assert_int_equal(config->log_level, LOG_LEVEL_INFO);
@@ -131,6 +135,25 @@ every_form_loads_and_prints_back(void **state)
 		{ CACHE "metadata_memory = 1m # not 5%", "metadata_memory = 1M\n" },
 		{ CACHE "metadata_memory = 7 %", "metadata_memory = 7%\n" },
 		{ CACHE "metadata_memory = 0.29%", "metadata_memory = 0.290000%\n" },
+		{ MINIMAL, "block_memory = 10%\ndirs = none\ndisk_size = none\nmin_free = 10%\n" },
+		{ RULE "path = /data/x", "prefetch = no\nquota = none\ntier = any\n" },
+		{ MINIMAL "prefetch = on\n[rule r]\npath = /data/x\nquota = 1m\ntier = Memory",
+		  "prefetch = yes\nquota = 1M\ntier = memory\n" },
+		{ MINIMAL "prefetch = on\n[rule r]\npath = /data/x\nprefetch = no",
+		  "prefetch = no\nquota" },
+		{ RULE "path = /data/x\ntier = disk\n[cache]\ndirs = /a", "tier = disk\n" },
+		{ CACHE "block_memory = 1M\ndisk_size = 4 MB",
+		  "= 1M\ndirs = none\ndisk_size = 4M\n" },
+		{ CACHE "min_free = 0", "min_free = 0\n" },
+		{ CACHE "min_free = 0%", "min_free = 0\n" },
+		{ CACHE "min_free = 99.5%", "min_free = 99.500000%\n" },
+		{ CACHE "min_free = 20G", "min_free = 20G\n" },
+		{ CACHE "dirs = 'None';", "dirs = none\n" },
+		{ CACHE "dirs = /a~/ab/ ~ /c\t/d//e,,/bob's;",
+		  "= /a, /ab, /c, /d/e, \"/bob's\"\n" },
+		{ CACHE "dirs =\n /a, # one\n\n\t'/b c'\n /d,", "= /a, \"/b c\", /d\n" },
+		{ CACHE "dirs = \"/a~1\" \"/b,c #d\" # e", "= \"/a~1\", \"/b,c #d\"\n" },
+		{ CACHE "dirs = /x,\xc2\xa0/z", "= /x, /z\n" },
 		{ PROXY "buffers = 512 mb", "buffers = 512M\n" },
 		{ PROXY "buffers = 1.5GiB", "buffers = 1536M\n" },
 		{ PROXY "threads = AUTO\nrpcbind = no", "rpcbind = no\n" },
@@ -174,6 +197,29 @@ mistakes_get_line_cause_and_way_out(void **state)
 		{ CACHE "metadata_memory = 0%", "out of range" },
 		{ CACHE "metadata_memory = 101%", "out of range" },
 		{ CACHE "metadata_memory = 2,5%", "give a percentage" },
+		{ RULE "path = /data\nquota = 0", "give 1M to 16384T, or none" },
+		{ RULE "path = /data\nquota = 10%", "give a size, such as 512M or 1.5G, or none" },
+		{ RULE "path = /data\ntier = disks", "did you mean \"disk\"?" },
+		{ RULE "path = /data\ntier = disk", "conf:5: tier: \"disk\" needs a cache disk" },
+		{ CACHE "block_memory = 1023K", "give 1M to 16T, or a percentage" },
+		{ CACHE "disk_size = 4095K", "give 4M to" },
+		{ CACHE "min_free = 100%", "out of range" },
+		{ CACHE "min_free = 10", "a percentage, or 0" },
+		{ CACHE "dirs = ,", "conf:4: \"dirs\" lists no folder" },
+		{ CACHE "dirs = /a\n\n /my disk",
+		  "conf:6: dirs: \"disk\" must start with \"/\"; put quotes" },
+		{ CACHE "dirs = /a~1", "put quotes" },
+		{ CACHE "dirs = none, /a", "\"none\" must start with" },
+		{ CACHE "dirs = ~/cache", "\"~/cache\" starts with \"~\", which is not expanded" },
+		{ CACHE "dirs = /a,~/cache", "not expanded" },
+		{ CACHE "dirs = \"/a, /b\"", "looks like several paths" },
+		{ CACHE "dirs = /a:/b", "looks like several paths" },
+		{ CACHE "dirs = /a; /old", "may end in a comment" },
+		{ CACHE "dirs = \"/a b", "stray quote" },
+		{ CACHE "dirs = /a/../b", "must not have \"..\"" },
+		{ CACHE "dirs = /a /b //a/", "\"/a\" is listed twice" },
+		{ CACHE "dirs = /a /a/b", "\"/a/b\" is inside \"/a\"" },
+		{ CACHE "dirs = /a/b /", "\"/\" holds \"/a/b\"" },
 		{ MINIMAL "\x1b[2J = 1", "\"\\x1b[2J\"" },
 		{ MINIMAL "fd00::1", "conf:3: \"fd00::1\" is neither" },
 		{ MINIMAL "  read_only yes", "conf:3: \"read_only yes\" is neither" },
@@ -289,6 +335,11 @@ limits_hold_to_the_byte(void **state)
 	expect_loaded(text, (size_t)sprintf(text, PROXY "control = /%0106d", 1), "01\n");
 	expect_refused(text, (size_t)sprintf(text, PROXY "control = /%0107d", 1),
 		       "the limit is 107");
+	size = (size_t)sprintf(text, CACHE "dirs =");
+	for (int i = 0; i < CONFIG_MAX_DIRS; i++)
+		size += (size_t)sprintf(text + size, " /%d", i);
+	expect_loaded(text, size, ", /31\n");
+	expect_refused(text, size + (size_t)sprintf(text + size, " /x"), "limit of 32 folders");
 	free(text);
 }
 
@@ -357,6 +408,50 @@ a_ttl_on_a_whole_writable_export_warns(void **state)
 }
 
 static void
+cache_keys_with_no_effect_warn(void **state)
+{
+	static const struct example examples[] = {
+		{ "[cache]\ndisk_size = 1G", "disk_size has no effect" },
+		{ "[cache]\ndisk_size = 1G\ndirs = /a", NULL },
+		{ "cache = no\nprefetch = yes", "prefetch in [export /data] has no effect" },
+		{ "cache = no\nprefetch = yes\n[rule r]\npath = /data/x\ncache = yes", NULL },
+		{ "prefetch = yes\n[rule r]\npath = /data/x\ncache = no", NULL },
+		{ "[rule r]\npath = /data/x\ncache = no\nprefetch = yes", "prefetch in [rule r]" },
+		{ "cache = no\n[rule r]\npath = /data/x\nquota = 1G", "quota in [rule r]" },
+		{ "cache = no\n[rule r]\npath = /data/x\ntier = memory", "tier in [rule r]" },
+		{ "cache = no\n[rule r]\npath = /data/x\nquota = none\ntier = any", NULL },
+		{ "[rule r]\npath = /data/x\nquota = 1G\ntier = memory\nprefetch = yes", NULL },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(examples); i++) {
+		char text[256];
+		struct config *config;
+
+		snprintf(text, sizeof(text), "[proxy]\nlocks = local\n" MINIMAL "%s",
+			 examples[i].text);
+		config = load(text, strlen(text));
+		assert_int_equal(config->warning_count, examples[i].expected != NULL ? 1 : 0);
+		if (examples[i].expected != NULL)
+			assert_non_null(strstr(config->warnings[0], examples[i].expected));
+		config_free(config);
+	}
+}
+
+static void
+a_faulty_dirs_is_not_also_called_missing(void **state)
+{
+	static const char text[] = RULE "path = /data\ntier = disk\n[cache]\ndirs = nvme";
+	char *errors;
+
+	(void)state;
+	assert_null(config_parse("conf", text, strlen(text), &errors));
+	assert_non_null(strstr(errors, "conf:7: dirs:"));
+	assert_null(strstr(errors, "tier"));
+	free(errors);
+}
+
+static void
 only_regular_files_are_read(void **state)
 {
 	char fifo[64], *errors;
@@ -406,6 +501,8 @@ main(void)
 		cmocka_unit_test(unset_locks_warn_only_if_writable),
 		cmocka_unit_test(a_rule_inherits_from_the_nearest_export),
 		cmocka_unit_test(a_ttl_on_a_whole_writable_export_warns),
+		cmocka_unit_test(cache_keys_with_no_effect_warn),
+		cmocka_unit_test(a_faulty_dirs_is_not_also_called_missing),
 		cmocka_unit_test(only_regular_files_are_read),
 		cmocka_unit_test(salvage_finds_the_socket_past_errors),
 	};
