@@ -112,10 +112,10 @@ value_parse_quantity(const struct value_type *type, struct value_input *input, v
 
 	if (type->automatic && spelling_equal(text, VALUE_AUTO))
 		value = CONFIG_AUTO;
+	else if (type->optional && spelling_equal(text, VALUE_NONE))
+		value = (uint64_t)CONFIG_UNLIMITED;
 	else if (type->endless && spelling_equal(text, VALUE_FOREVER))
 		value = CONFIG_FOREVER;
-	else if (type->optional && spelling_equal(text, VALUE_NONE))
-		value = CONFIG_UNLIMITED;
 	else if (!quantity_parse(type->quantity, text, &value))
 		return value_refuse(input, "is not valid; give %s%s", forms[type->quantity],
 				    or_word(type));
