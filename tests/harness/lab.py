@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import tempfile
 from pathlib import Path
 
 from . import client, namespaces
 from .connection import Connection
 from .daemon import Daemon
+from .fuse import FaultyDisk
 from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT
 from .relay import USUAL_PORTS, Bundle, Relay
@@ -17,12 +19,12 @@ class Servers:
     """NFS servers are slow to start, so they start on first use and outlive a test."""
 
     def __init__(self, home: Path) -> None:
-        self._home = home
+        self.home = home
         self._nodes: dict[tuple[str, int], Ganesha] = {}
 
     def node(self, nas: str, number: int) -> Ganesha:
         if (nas, number) not in self._nodes:
-            home, storage = self._home / f"{nas}-node{number}", self._home / nas
+            home, storage = self.home / f"{nas}-node{number}", self.home / nas
             home.mkdir()
             storage.mkdir(exist_ok=True)
             self._nodes[nas, number] = Ganesha(home, storage)
@@ -87,6 +89,19 @@ class Lab(contextlib.ExitStack):
 
     def rpcbind(self) -> Rpcbind:
         return self._services.enter_context(contextlib.closing(Rpcbind()))
+
+    def disk(self, size: str | None = None) -> Path:
+        """An empty folder for a cache. With a size, such as 8m, it is a file system of its own."""
+        home = tempfile.TemporaryDirectory(prefix="disk-", dir=self._servers.home)
+        path = Path(self._services.enter_context(home))
+        path.chmod(0o755)
+        if size:
+            namespaces.mount("tmpfs", path, f"size={size},mode=755")
+            self._services.callback(namespaces.unmount, path)
+        return path
+
+    def faulty_disk(self) -> FaultyDisk:
+        return self._services.enter_context(contextlib.closing(FaultyDisk(self.disk())))
 
     def daemon(self, *exports: str, **settings: object) -> Daemon:
         """A daemon that has not been started. `settings` are those of [proxy]."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 _CLONE_NEWNS = 0x00020000
 _CLONE_NEWNET = 0x40000000
+_MNT_FORCE, _MNT_DETACH = 1, 2
 _OWN_NETWORK = "/proc/thread-self/ns/net"
 _OWN_ETC = {
     "hosts": "127.0.0.1 localhost\n::1 localhost\n",
@@ -42,6 +43,15 @@ def isolate() -> None:
         if theirs.exists():
             run("mount", "-n", "--bind", str(ours), str(theirs))
     set_hosts({})
+
+
+def mount(kind: str, path: Path, options: str) -> None:
+    _check(_libc.mount(b"test", bytes(path), kind.encode(), 0, options.encode()), f"mount {kind}")
+
+
+def unmount(path: Path) -> None:
+    """Even if it is in use."""
+    _check(_libc.umount2(bytes(path), _MNT_FORCE | _MNT_DETACH), "umount")
 
 
 def set_hosts(hosts: dict[str, list[str]]) -> None:

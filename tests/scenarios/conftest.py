@@ -11,10 +11,12 @@ import shutil
 import pytest
 
 from harness import namespaces
+from harness.blocks import Meter
 from harness.conf import export
+from harness.disguise import age_files
 from harness.lab import Lab, Servers
 
-TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare".split()
+TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore".split()
 
 
 def cannot_run(reason):
@@ -63,6 +65,20 @@ def proxy(lab, link):
 @pytest.fixture
 def nfs(proxy):
     return proxy.mount()
+
+
+@pytest.fixture
+def meter(link):
+    """Counts the data that comes over `link`, whose files look old enough to be cached at once."""
+    age_files(link)
+    return Meter(link)
+
+
+@pytest.fixture
+def faulty_disk(lab):
+    if not os.access("/dev/fuse", os.W_OK):
+        cannot_run("they need /dev/fuse")
+    return lab.faulty_disk()
 
 
 @pytest.fixture

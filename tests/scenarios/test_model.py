@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 import pytest
 
+from harness.blocks import MIB, cache, come_back, stats, wait_loaded
 from harness.caching import populate
 from harness.conf import export, rule, section
-from harness.disguise import age_files
+from harness.disguise import age_files, stop_clock
 from harness.wait import wait_until
 from model.calls import plant
+from model.data import DataRun, plant_files
 from model.run import Run, shuffle_traffic
 
 SEED = int(os.environ.get("MODEL_SEED", 1))
@@ -103,3 +105,41 @@ def test_the_answers_are_those_of_the_nas(lab, nas, name):
         raise
     finally:
         print(f"{hits} hits of", dict(sorted(run.tally.items())))
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("name", ["ttl 0", "forever", "frozen times"])
+def test_the_data_is_that_of_the_nas(lab, nas, name):
+    top, links, seed = nas.path("/data/top"), lab.bundle(3), SEED * 100 + len(name)
+    plant_files(top, random.Random(seed))
+    if name == "frozen times":
+        stop_clock(links.links[0])
+    age_files(links.links[0])
+    trust = {} if name == "ttl 0" else FOREVER
+    conf = [export("/data", links, routing="round-robin", link_timeout="30s", **trust)]
+    conf += [rule(f"/data/top/{tier}", tier=tier) for tier in ("memory", "disk")]
+    conf += [cache(lab.disk(), lab.disk(), block_memory="6M", disk_size="16M")]
+    proxy = lab.proxy(*conf, threads=3)
+    wait_loaded(proxy)
+    shuffle_traffic(links, seed)
+    run = DataRun(proxy, top, seed)
+
+    try:
+        for life in range(2):
+            if life > 0:
+                if name == "ttl 0":
+                    proxy.kill()
+                come_back(proxy)
+                run.connect()
+            run.check_all()
+            for _ in range(ROUNDS // 2):
+                run.round()
+            assert stats(proxy)["memory_bytes"] <= 6 * MIB
+        assert run.tally["bytes from memory"] > MIB / 4 and run.tally["bytes from disk"] > MIB
+        assert run.tally["writes"] and run.tally["truncates"]
+    except Exception as error:
+        error.add_note(f"MODEL_SEED={SEED} MODEL_ROUNDS={ROUNDS}")
+        print(*run.history, sep="\n")
+        raise
+    finally:
+        print(dict(sorted(run.tally.items())))

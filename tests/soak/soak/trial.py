@@ -22,6 +22,8 @@ from .tree import check_tree
 STEPS_BETWEEN_FAULTS = 5
 # Slow enough that a fault finds calls on the wire.
 LINK_RATE = "50mbit"
+# Smaller than what the workers read. The folder is the guest's own.
+CACHE = ["[cache]", "block_memory = 4M", "dirs = /run/cache", "disk_size = 16M"]
 
 
 class Trial:
@@ -56,6 +58,8 @@ class Trial:
         for program in ("nfsplusd", "nfsplus"):
             shutil.copy(self._options.build / program, folder)
         conf = ["[export /data]", f"servers = {self._nas.servers}", *self._options.conf]
+        if "[cache]" not in conf:
+            conf += CACHE
         (folder / "nfsplus.conf").write_text("\n".join(conf) + "\n")
         self._lab.run(folder / "nfsplusd", "--check", "-c", folder / "nfsplus.conf")
         agent = ["env", f"PYTHONPATH={TOP}/tests/soak", "/usr/bin/python3", "-BS", "-m"]

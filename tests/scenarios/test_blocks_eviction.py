@@ -1,0 +1,84 @@
+"""Who keeps the room when there is not enough: shuffled epochs, scans, and several jobs."""
+
+import pytest
+
+from harness.blocks import KIB, LINGER, MIB, Dataset, cache, disk_total, stats, wait_loaded
+from harness.conf import export, rule
+from harness.wait import outlast
+
+ROOM = 16 * MIB
+FILE = 128 * KIB
+FILES = ROOM // FILE  # that would fill the cache
+
+
+@pytest.fixture(params=["memory", "disk"])
+def proxy(request, lab, link):
+    if request.param == "memory":
+        room = cache(block_memory=ROOM)
+    else:
+        room = cache(lab.disk(), disk_size=ROOM, block_memory="4M")
+    proxy = lab.proxy(export("/data", link), room)
+    wait_loaded(proxy)
+    return proxy
+
+
+def test_a_cache_of_half_the_dataset_gives_half_the_hits(nas, meter, proxy, nfs):
+    dataset = Dataset(nas, "sets/a", 2 * FILES, FILE)
+    for _ in range(2):
+        dataset.read(nfs)
+    written = disk_total(proxy, "written_bytes")
+    assert min(dataset.hit_rate(nfs, meter) for _ in range(3)) >= 0.45
+    assert disk_total(proxy, "written_bytes") - written < 0.05 * 3 * dataset.bytes
+    counted = stats(proxy)
+    assert counted["memory_bytes"] <= counted["memory_limit"] <= ROOM
+    assert counted["disk_bytes"] <= ROOM
+
+
+@pytest.mark.parametrize("epochs", [1, 2])
+def test_a_scan_and_a_checkpoint_do_not_flush_a_dataset(nas, meter, nfs, rng, epochs):
+    dataset, scan = Dataset(nas, "sets/a", FILES * 3 // 4, FILE), Dataset(nas, "old/b", 32, MIB)
+    for _ in range(epochs):
+        dataset.read(nfs)
+    scan.read(nfs)
+    checkpoint, block = nfs.create("checkpoint"), rng.randbytes(MIB)
+    for offset in range(0, ROOM, MIB):
+        nfs.write(checkpoint, offset, block)
+    right = nfs.read(checkpoint) == block * (ROOM // MIB)
+    assert right
+    assert dataset.hit_rate(nfs, meter) >= 0.95
+
+
+def test_a_new_dataset_takes_the_place_of_the_old(nas, meter, nfs):
+    old, new = (Dataset(nas, f"sets/{name}", 2 * FILES, FILE) for name in ("old", "new"))
+    for _ in range(2):
+        old.read(nfs)
+    rates = [new.hit_rate(nfs, meter) for _ in range(5)]
+    assert rates[-1] >= 0.45, rates
+
+
+def test_two_jobs_at_different_speeds_both_keep_a_share(nas, meter, nfs):
+    fast, slow = (Dataset(nas, f"sets/{name}", FILES, FILE) for name in ("fast", "slow"))
+    fast.read(nfs)
+    for _ in range(3):
+        names, missed = slow.shuffled(), {fast: 0, slow: 0}
+        for part in range(4):
+            for job, files in (fast, None), (slow, names[part::4]):
+                meter.take()
+                job.read(nfs, files)
+                missed[job] += meter.take()
+    rates = 1 - missed[fast] / (4 * fast.bytes), 1 - missed[slow] / slow.bytes
+    assert min(rates) >= 0.2, rates
+
+
+@pytest.mark.parametrize("tier", ["memory", "disk"])
+def test_a_quota_bounds_its_rule_and_no_other(lab, nas, link, meter, tier):
+    capped, free = Dataset(nas, "capped", 128), Dataset(nas, "free", 128)
+    quota = rule("/data/capped", quota="4M", tier=tier)
+    proxy = lab.proxy(export("/data", link), quota, cache(lab.disk()))
+    wait_loaded(proxy)
+    nfs = proxy.mount()
+    for dataset in capped, free:
+        dataset.read(nfs)
+    outlast(LINGER + 0.5)
+    assert 0.4 <= capped.hit_rate(nfs, meter) <= 0.5
+    assert free.hit_rate(nfs, meter) == 1

@@ -1,0 +1,105 @@
+"""`prefetch = yes` fetches the rest of a directory, for as long as that looks right."""
+
+import os
+
+import pytest
+
+from harness import protocol as p
+from harness import rpc
+from harness.blocks import KIB, MIB, Dataset, cache, stats
+from harness.conf import export, rule
+from harness.wait import outlast, wait_until
+
+FILE = 16 * KIB
+USER = rpc.user(1001, 1001, [7])
+
+
+def start(lab, link, *sections, **settings):
+    prefetch = rule("/data/sets", prefetch="yes")
+    return lab.proxy(export("/data", link, link_timeout="30s"), prefetch, *sections, **settings)
+
+
+def wait_prefetched(proxy, count):
+    wait_until(lambda: stats(proxy)["prefetched_bytes"] >= count, f"{count} bytes of prefetch")
+
+
+@pytest.mark.threaded
+def test_the_rest_is_fetched_once_in_the_readers_name(lab, nas, link, meter):
+    dataset, _ = Dataset(nas, "sets/a", 80, FILE), Dataset(nas, "sets/b", 10, FILE)
+    os.chown(nas.put("/data/sets/a/private", bytes(FILE), 0o600), 1002, 1002)
+    proxy = start(lab, link, threads=2)
+    nfs = proxy.mount().acting_as(USER)
+    dataset.read(nfs, dataset.shuffled()[:24], at_once=1)
+    wait_until(lambda: stats(proxy)["files"] == 80, "the rest of the folder")
+    assert stats(proxy)["prefetched_bytes"] >= 56 * FILE
+    dataset.read(nfs)
+    assert meter.total == dataset.bytes
+    assert all(call.credential.user == USER.user for call in link.seen(p.READ))
+
+
+@pytest.mark.parametrize("why", ["it is off", "too few files", "only their headers"])
+def test_nothing_is_prefetched(lab, nas, link, meter, why):
+    folder = "plain/a" if why == "it is off" else "sets/a"
+    names = Dataset(nas, folder, 40, 256 * KIB).shuffled()[: 7 if why == "too few files" else 20]
+    count = 4096 if why == "only their headers" else 256 * KIB
+    proxy = start(lab, link)
+    nfs = proxy.mount().inside(folder)
+    for name in names:
+        nfs.ok(p.READ, handle=nfs.find(name), count=count)
+    outlast(0.5)
+    assert link.count(p.READ) == len(names)
+    assert stats(proxy)["prefetched_bytes"] == 0
+
+
+def test_it_keeps_only_so_far_ahead_of_the_readers(lab, nas, link, meter):
+    dataset = Dataset(nas, "sets/a", 400, FILE)
+    proxy = start(lab, link)
+    nfs, names = proxy.mount(), dataset.shuffled()
+    for read in 10, 20:
+        dataset.read(nfs, names[read - 10 : read], at_once=1)
+        wait_prefetched(proxy, 5 * read * FILE)
+        outlast(0.5)
+        assert stats(proxy)["prefetched_bytes"] <= 8 * read * FILE
+        assert meter.total <= 9 * read * FILE
+
+
+@pytest.mark.slow
+def test_it_ends_when_the_readers_have_stopped(lab, nas, link, meter):
+    dataset, direct = Dataset(nas, "sets/a", 600, FILE), lab.direct().inside("sets/a")
+    names = list(dataset.files)[:8]
+    theirs = {direct.find(name) for name in names}
+    hold = link.replies.hold(
+        lambda call: call.procedure == p.READ and call.args.handle not in theirs
+    )
+    proxy = start(lab, link)
+    dataset.read(proxy.mount(), names * 10, at_once=1)
+    hold.wait()
+    outlast(6)
+    begun = link.count(p.READ)
+    assert begun < 300, "nothing is left to give up"
+    hold.lift()
+    outlast(0.5)
+    assert link.count(p.READ) == begun
+
+
+def test_it_takes_only_spare_room(lab, nas, link, meter):
+    resident, guessed = Dataset(nas, "plain/a", 96), Dataset(nas, "sets/a", 400)
+    proxy = start(lab, link, cache(block_memory="8M"))
+    nfs = proxy.mount()
+    resident.read(nfs)
+    meter.take()
+    guessed.read(nfs, guessed.shuffled()[:48], at_once=1)
+    outlast(0.5)
+    assert meter.take() < 12 * MIB, "it has gone on fetching what there is no room for"
+    meter.take()
+    resident.read(nfs)
+    assert meter.take() == 0
+
+
+def test_the_daemon_stops_in_the_middle_of_it(lab, nas, link, meter):
+    dataset = Dataset(nas, "sets/a", 100, FILE)
+    proxy = start(lab, link)
+    link.replies.delay(0.05, p.READ)
+    dataset.read(proxy.mount(), dataset.shuffled()[:12])
+    wait_prefetched(proxy, FILE)
+    proxy.stop()
