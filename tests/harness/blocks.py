@@ -22,7 +22,7 @@ LINGER = 2.0  # seconds for which data that found no room may still be served
 def cache(*dirs: object, **settings: object) -> str:
     """A [cache] section that does not depend on how full this machine's disk is."""
     if dirs:
-        settings = {"dirs": ", ".join(map(str, dirs)), "min_free": "0%", **settings}
+        settings = {"dirs": ", ".join(map(str, dirs)), "min_free": 0, **settings}
     return section("cache", **settings)
 
 

@@ -172,11 +172,13 @@ def test_a_write_whose_reply_was_lost_completes_once_its_link_is_back(nas, proxy
     assert nas.path("/data/file").read_bytes() == b"hello"
 
 
-def test_reads_outlive_a_crash_of_the_nas(nas, link, nfs, content):
+@pytest.mark.parametrize("cache, in_flight", [("no", 16), ("yes", 1)])
+def test_reads_outlive_a_crash_of_the_nas(lab, nas, link, content, cache, in_flight):
+    nfs = lab.proxy(export("/data", link, cache=cache)).mount()
     file = nfs.find("file")
-    hold = link.calls.hold(p.READ, times=16)
+    hold = link.calls.hold(p.READ, times=in_flight)
     reads = start_reads(nfs, file)
-    hold.wait(16)
+    hold.wait(in_flight)
     nas.restart()
     assert data_of(reads) == content
 

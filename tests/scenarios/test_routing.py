@@ -7,6 +7,7 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
+from harness.disguise import age_files
 from harness.wait import wait_until
 
 BLOCK = 1 << 17
@@ -65,8 +66,9 @@ def test_adaptive_prefers_the_faster_link(lab, content):
     assert slow.count(p.READ) * 4 < fast.count(p.READ)
 
 
-def test_replies_come_in_any_order(nas, link, nfs):
+def test_replies_come_in_any_order(lab, nas, link):
     nas.put("/data/file", bytes(range(50)))
+    nfs = lab.proxy(export("/data", link, cache="no")).mount()
     file = nfs.find("file")
     first = link.replies.hold(lambda call: call.procedure == p.READ and call.args.offset == 0)
     rest = link.replies.hold(p.READ)
@@ -81,7 +83,7 @@ def test_replies_come_in_any_order(nas, link, nfs):
 
 @pytest.mark.parametrize("routing", ROUTINGS)
 def test_small_calls_pass_bulk_data_that_is_stuck_in_mid_record(lab, link, content, routing):
-    nfs = lab.proxy(export("/data", link, routing=routing)).mount()
+    nfs = lab.proxy(export("/data", link, routing=routing, cache="no")).mount()
     file = nfs.find("file")
     stuck = link.replies.mangle(lambda reply: (1 << 31 | len(reply)).to_bytes(4, "big"), p.READ)
     reads = [nfs.start(p.READ, handle=file, count=BLOCK) for _ in range(16)]
@@ -106,7 +108,7 @@ def test_small_calls_share_no_connection_with_bulk_writes(link, nfs):
 
 def test_two_clients_may_use_one_xid(lab, nas, link):
     nas.put("/data/file", b"ab")
-    proxy = lab.proxy(export("/data", link), threads=1)
+    proxy = lab.proxy(export("/data", link, cache="no"), threads=1)
     a, b = proxy.mount(), proxy.mount()
     file = a.find("file")
     hold = link.replies.hold(p.READ)
@@ -119,15 +121,17 @@ def test_two_clients_may_use_one_xid(lab, nas, link):
 
 
 @pytest.mark.threaded
-def test_clients_that_leave_with_calls_in_flight(lab, link, content):
-    proxy = lab.proxy(export("/data", link), threads=4)
+@pytest.mark.parametrize("cache, fetches", [("no", 8), ("yes", 1)])
+def test_clients_that_leave_with_calls_in_flight(lab, link, content, cache, fetches):
+    age_files(link)
+    proxy = lab.proxy(export("/data", link, cache=cache), threads=4)
     nfs = proxy.mount()
     file = nfs.find("file")
     hold = link.replies.hold(p.READ)
     leavers = [proxy.mount() for _ in range(8)]
     for leaver in leavers:
         leaver.start(p.READ, handle=file, count=BLOCK)
-    hold.wait(8)
+    hold.wait(fetches)
     for leaver in leavers:
         leaver.connection.close()
     nfs.attrs(file)
