@@ -1,5 +1,7 @@
 noinst_PROGRAMS += tests/bench/loadgen
 tests_bench_loadgen_SOURCES = \
+	tests/bench/load/accelerator.c \
+	tests/bench/load/accelerator.h \
 	tests/bench/load/client.c \
 	tests/bench/load/client.h \
 	tests/bench/load/connection.c \
@@ -13,6 +15,7 @@ tests_bench_loadgen_SOURCES = \
 	tests/bench/load/main.c \
 	tests/bench/load/message.c \
 	tests/bench/load/message.h \
+	tests/bench/load/operand.h \
 	tests/bench/load/options.c \
 	tests/bench/load/options.h \
 	tests/bench/load/pattern.c \
@@ -26,6 +29,7 @@ tests_bench_loadgen_SOURCES = \
 	tests/bench/load/work_make.c \
 	tests/bench/load/work_metadata.c \
 	tests/bench/load/work_read.c \
+	tests/bench/load/work_train.c \
 	tests/bench/load/work_write.c \
 	tests/bench/load/xdr.h
 tests_bench_loadgen_LDADD = $(LIBNFS_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
@@ -34,6 +38,7 @@ noinst_PROGRAMS += tests/bench/synthnas
 tests_bench_synthnas_SOURCES = \
 	tests/bench/load/connection.c \
 	tests/bench/load/connection.h \
+	tests/bench/load/operand.h \
 	tests/bench/load/xdr.h \
 	tests/bench/synth/answer.c \
 	tests/bench/synth/answer.h \
@@ -41,3 +46,11 @@ tests_bench_synthnas_SOURCES = \
 	tests/bench/synth/tree.c \
 	tests/bench/synth/tree.h
 tests_bench_synthnas_LDADD = $(XXHASH_LIBS)
+
+noinst_PROGRAMS += tests/bench/delay
+tests_bench_delay_SOURCES = \
+	tests/bench/relay/main.c \
+	tests/bench/load/connection.c \
+	tests/bench/load/connection.h \
+	tests/bench/load/operand.h \
+	tests/bench/load/xdr.h

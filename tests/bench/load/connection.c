@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "operand.h"
 #include "xdr.h"
 
 #define MARK sizeof(uint32_t)
@@ -91,6 +92,23 @@ connection_open(struct connection *connection, const char *server, unsigned port
 		return false;
 	connection_adopt(connection, connection->fd);
 	return true;
+}
+
+int
+connection_listen(const char *host, uint16_t port)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(port) };
+	const int on = 1;
+	int fd;
+
+	if (inet_pton(AF_INET, host, &address.sin_addr) != 1)
+		errx(EXIT_USAGE, "\"%s\" is not an IPv4 address", host);
+	fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
+		err(EXIT_FAILURE, "cannot listen on %s port %u", host, port);
+	return fd;
 }
 
 void

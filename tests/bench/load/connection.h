@@ -24,6 +24,9 @@ struct connection {
 bool connection_open(struct connection *connection, const char *server, unsigned port,
 		     bool reserved_port);
 
+/* Returns a listener that does not block, or exits. Accepted sockets inherit TCP_NODELAY. */
+int connection_listen(const char *host, uint16_t port);
+
 /* Takes over a socket that is connected already. */
 void connection_adopt(struct connection *connection, int fd);
 void connection_close(struct connection *connection);

@@ -123,14 +123,17 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 				job->steady_bytes = job->bytes;
 				job->steady_elapsed = now - start;
 			}
+			if (job->work->tick != NULL)
+				wake = earlier(wake, job->work->tick(job, now));
 			wake = earlier(wake, feed(job, now, stopping));
 		}
-		if (closed || (stopping && client_is_idle(client)))
+		if (closed || (stopping && client_is_idle(client) && wake == NEVER))
 			break;
 		client_poll(client, wake);
 	}
 
 	for (size_t i = 0; i < count; i++) {
+		jobs[i].ended = now;
 		jobs[i].elapsed = now - start;
 		count_unfinished(&jobs[i]);
 		free(jobs[i].streams);

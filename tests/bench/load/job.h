@@ -51,6 +51,9 @@ struct job {
 	uint64_t calls;
 	uint64_t rewrites;
 	int64_t longest_commit; /* 0 if there was none */
+	uint64_t samples;       /* for training, as is the next */
+	double accelerator_use; /* from 0 to 1 */
+	int64_t ended;
 	int64_t elapsed;
 	uint64_t steady_bytes; /* as above, but only until the job began to stop */
 	int64_t steady_elapsed;

@@ -25,7 +25,8 @@ mount_export(const struct options *options)
 static bool
 goes_once(const struct work *work)
 {
-	return work == &work_make || work == &work_remove || work == &work_list;
+	return work == &work_make || work == &work_remove || work == &work_list ||
+	       work == &work_train;
 }
 
 static struct job

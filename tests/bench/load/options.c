@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "connection.h"
+#include "operand.h"
 #include "work.h"
 
-#define EXIT_USAGE 2
 #define MAX_SECONDS 1000000
 #define HUGE_SIZE (UINT64_C(1) << 50)
 
@@ -70,6 +70,12 @@ static const struct row {
 	{ "commit-every", SIZE, FIELD(commit_every), 1, HUGE_SIZE, "16M",
 	  "uncommitted bytes that start a COMMIT" },
 	{ "verify", FLAG, FIELD(verify), 0, 0, NULL, "check each byte read; read writes back" },
+	{ "seed", NUMBER, FIELD(seed), 0, UINT32_MAX, "0", "picks the order of an epoch" },
+	{ "sample-size", SIZE, FIELD(sample_size), 1, HUGE_SIZE, NULL,
+	  "if a file holds several samples" },
+	{ "batch", NUMBER, FIELD(batch), 1, UINT32_MAX, "1", "samples that the accelerator takes" },
+	{ "step", TIME, FIELD(step), 0, 0, "0", "how long it works on them" },
+	{ "queue", NUMBER, FIELD(queue), 1, UINT32_MAX, "2", "batches that may lie ready for it" },
 	{ "beside", TEXT, FIELD(beside), 0, 0, NULL, "a second work, at a steady pace" },
 	{ "beside-size", SIZE, FIELD(beside_size), 1, CONNECTION_MAX_DATA, "4K", "its --size" },
 	{ "beside-rate", NUMBER, FIELD(beside_rate), 1, 1000000, "200", "its operations a second" },
@@ -163,7 +169,8 @@ check_work(const struct options *options, const char *name)
 
 	if (work == NULL)
 		errx(EXIT_USAGE, "unknown work \"%s\"; --help lists them", name);
-	if ((work == &work_files || work == &work_list || work == &work_remove) &&
+	if ((work == &work_files || work == &work_train || work == &work_list ||
+	     work == &work_remove) &&
 	    options->files == 0)
 		errx(EXIT_USAGE, "the work \"%s\" needs --files", name);
 	return work;
@@ -190,6 +197,8 @@ check(const struct options *options)
 	if (options->beside != NULL &&
 	    (check_work(options, options->beside)->writes || work->writes))
 		errx(EXIT_USAGE, "with --beside, neither work may write");
+	if (options->beside != NULL && work_find(options->beside) == &work_train)
+		errx(EXIT_USAGE, "an epoch has no steady pace; make it the --work");
 }
 
 void

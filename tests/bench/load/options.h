@@ -47,6 +47,12 @@ struct options {
 	uint64_t commit_every;
 	bool verify;
 
+	uint64_t seed;
+	uint64_t sample_size;
+	uint64_t batch;
+	uint64_t queue;
+	int64_t step;
+
 	const char *beside;
 	uint64_t beside_size;
 	uint64_t beside_rate;

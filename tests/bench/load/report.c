@@ -44,6 +44,9 @@ report_text(const struct report *report)
 	print_job(job);
 	if (report->beside != NULL)
 		print_job(report->beside);
+	if (job->work == &work_train)
+		printf("%.0f samples/s, accelerator use %.1f%%\n", per_second(job, job->samples),
+		       100 * job->accelerator_use);
 	if (job->longest_commit > 0)
 		printf("longest COMMIT %.2f ms\n", (double)job->longest_commit / 1e6);
 	if (report->reconnects > 0)
@@ -90,6 +93,11 @@ job_to_json(const struct job *job)
 	set_real(object, "max_ms", latency_ms(job, 100));
 	if (job->longest_commit > 0)
 		set_real(object, "max_commit_ms", (double)job->longest_commit / 1e6);
+	if (job->work == &work_train) {
+		set_count(object, "samples", job->samples);
+		set_real(object, "samples_per_s", per_second(job, job->samples));
+		set_real(object, "accelerator_percent", 100 * job->accelerator_use);
+	}
 	return object;
 }
 

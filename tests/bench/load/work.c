@@ -10,8 +10,8 @@
 #include "pattern.h"
 
 const struct work *const works[] = {
-	&work_read, &work_random, &work_files, &work_getattr, &work_lookup,
-	&work_list, &work_write,  &work_make,  &work_remove,  NULL,
+	&work_read, &work_random, &work_files, &work_train,  &work_getattr, &work_lookup,
+	&work_list, &work_write,  &work_make,  &work_remove, NULL,
 };
 
 const struct work *
@@ -89,6 +89,19 @@ work_name_file(struct stream *stream, enum procedure procedure, uint64_t number)
 	};
 }
 
+void
+work_take_lookup(struct stream *stream, const struct reply *reply, stream_step *take_size)
+{
+	stream->file = reply->handle;
+	stream->call.request.handle = &stream->file;
+	if (reply->has_size) {
+		take_size(stream, reply);
+		return;
+	}
+	stream->call.request.procedure = PROC_GETATTR;
+	stream_call(stream, take_size);
+}
+
 uint32_t
 work_next_count(const struct stream *stream)
 {
@@ -97,17 +110,21 @@ work_next_count(const struct stream *stream)
 	return left < stream->job->size ? (uint32_t)left : stream->job->size;
 }
 
-bool
-work_advance(struct stream *stream, const struct reply *reply)
+static void
+advance(struct request *request, const struct reply *reply)
 {
-	struct request *request = &stream->call.request;
-
 	if (reply->count == 0 || reply->count > request->count)
 		errx(EXIT_FAILURE, "%s %s: asked for %u bytes at offset %" PRIu64 " and got %u",
 		     procedure_name(request->procedure), request->name, request->count,
 		     request->offset, reply->count);
 	request->offset += reply->count;
-	return request->offset == stream->end;
+}
+
+bool
+work_advance(struct stream *stream, const struct reply *reply)
+{
+	advance(&stream->call.request, reply);
+	return stream->call.request.offset == stream->end;
 }
 
 static void
@@ -120,18 +137,23 @@ check_data(const struct request *request, const struct reply *reply)
 		     request->offset + right);
 }
 
-static void
-take_data(struct stream *stream, const struct reply *reply)
+void
+work_take_data(struct stream *stream, struct request *request, const struct reply *reply)
 {
-	const struct request *request = &stream->call.request;
-
 	if (reply->eof && request->offset + reply->count < stream->end)
 		errx(EXIT_FAILURE, "READ %s: early end of file at offset %" PRIu64, request->name,
 		     request->offset + reply->count);
 	if (stream->job->mount->options->verify)
 		check_data(request, reply);
 	stream->job->bytes += reply->count;
-	if (work_advance(stream, reply))
+	advance(request, reply);
+}
+
+static void
+take_data(struct stream *stream, const struct reply *reply)
+{
+	work_take_data(stream, &stream->call.request, reply);
+	if (stream->call.request.offset == stream->end)
 		stream_finish(stream, reply);
 	else
 		work_read_to_end(stream);

@@ -21,12 +21,16 @@ struct work {
 	/* Optional: makes calls outside any operation. `last` says that no operation is left. */
 	void (*settle)(struct job *job, bool last);
 
+	/* Optional: does what is due by the clock. Returns when more is; the job lasts until NEVER.
+	 */
+	int64_t (*tick)(struct job *job, int64_t now);
+
 	/* Optional: after the clock has stopped. */
 	void (*conclude)(struct job *job);
 };
 
-extern const struct work work_read, work_random, work_files, work_getattr, work_lookup, work_list,
-	work_write, work_make, work_remove;
+extern const struct work work_read, work_random, work_files, work_train, work_getattr, work_lookup,
+	work_list, work_write, work_make, work_remove;
 
 /* Ends in NULL. */
 extern const struct work *const works[];
@@ -50,6 +54,12 @@ uint64_t work_random_below(uint64_t index, uint64_t bound);
 
 /* Makes the stream's request a `procedure` on the name of file `number` in the target folder. */
 void work_name_file(struct stream *stream, enum procedure procedure, uint64_t number);
+
+/* Aims the stream at the file that was found, and goes on with a reply that has its size. */
+void work_take_lookup(struct stream *stream, const struct reply *reply, stream_step *take_size);
+
+/* Checks and counts what a READ of the stream's file brought, and moves its offset past that. */
+void work_take_data(struct stream *stream, struct request *request, const struct reply *reply);
 
 /* Reads from the request's offset up to the stream's `end`, and finishes the operation. */
 void work_read_to_end(struct stream *stream);

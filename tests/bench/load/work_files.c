@@ -22,14 +22,7 @@ take_size(struct stream *stream, const struct reply *reply)
 static void
 take_lookup(struct stream *stream, const struct reply *reply)
 {
-	stream->file = reply->handle;
-	stream->call.request.handle = &stream->file;
-	if (reply->has_size) {
-		take_size(stream, reply);
-		return;
-	}
-	stream->call.request.procedure = PROC_GETATTR;
-	stream_call(stream, take_size);
+	work_take_lookup(stream, reply, take_size);
 }
 
 static void

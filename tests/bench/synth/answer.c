@@ -14,7 +14,6 @@
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 #define EXPORT "/data"
-#define FILE_SIZE 110000
 #define FOLDER_SIZE 4096
 #define LONG_AGO 1600000000
 #define ENTRY_ROOM 256 /* for an entry, and the end of the list */
@@ -35,10 +34,10 @@ put_handle(uint8_t *at, struct node node)
 
 /* No two files have the same times, as on a real NAS. */
 static uint8_t *
-put_attributes(uint8_t *at, struct node node)
+put_attributes(uint8_t *at, const struct shape *shape, struct node node)
 {
 	bool folder = node_is_folder(node);
-	uint64_t id = node_id(node), size = folder ? FOLDER_SIZE : FILE_SIZE;
+	uint64_t id = node_id(node), size = folder ? FOLDER_SIZE : shape->file_size;
 
 	at = put32(put32(at, folder ? NF3DIR : NF3REG), folder ? 0755 : 0644);
 	at = put32(put32(put32(at, folder ? 2 : 1), 0), 0); /* links, owner, group */
@@ -51,22 +50,22 @@ put_attributes(uint8_t *at, struct node node)
 }
 
 static uint8_t *
-put_post_op(uint8_t *at, struct node node)
+put_post_op(uint8_t *at, const struct shape *shape, struct node node)
 {
-	return put_attributes(put32(at, true), node);
+	return put_attributes(put32(at, true), shape, node);
 }
 
 /* Most replies begin so, and most failures are no more. */
 static uint8_t *
 put_status(uint8_t *at, nfsstat3 status, const struct question *question)
 {
-	return put_post_op(put32(at, status), question->node);
+	return put_post_op(put32(at, status), question->shape, question->node);
 }
 
 static uint8_t *
 answer_getattr(uint8_t *at, const struct question *question)
 {
-	return put_attributes(put32(at, NFS3_OK), question->node);
+	return put_attributes(put32(at, NFS3_OK), question->shape, question->node);
 }
 
 static uint8_t *
@@ -81,7 +80,8 @@ answer_lookup(uint8_t *at, const struct question *question)
 	if (name == NULL || !tree_find(question->shape, question->node, name, size, &found))
 		return put_status(at, NFS3ERR_NOENT, question);
 	at = put_handle(put32(at, NFS3_OK), found);
-	return put_post_op(put_post_op(at, found), question->node);
+	at = put_post_op(at, question->shape, found);
+	return put_post_op(at, question->shape, question->node);
 }
 
 static uint8_t *
@@ -96,8 +96,8 @@ answer_access(uint8_t *at, const struct question *question)
 static uint8_t *
 answer_read(uint8_t *at, const struct question *question)
 {
-	uint64_t offset = get64(question->in);
-	uint32_t left = offset < FILE_SIZE ? (uint32_t)(FILE_SIZE - offset) : 0;
+	uint64_t offset = get64(question->in), size = question->shape->file_size;
+	uint32_t left = offset < size ? (uint32_t)(size - offset) : 0;
 	uint32_t asked = get32(question->in), count = MIN(asked, left);
 
 	if (node_is_folder(question->node))
@@ -124,7 +124,7 @@ put_entry(uint8_t *at, const struct question *question, uint64_t position, bool 
 	}
 	at = put64(put32(at, true), node_id(node));
 	at = put64(put_opaque(at, name, size), position + 1);
-	return plus ? put_handle(put32(put_post_op(at, node), true), node) : at;
+	return plus ? put_handle(put32(put_post_op(at, question->shape, node), true), node) : at;
 }
 
 static uint8_t *

@@ -2,21 +2,20 @@
  * synthnas, a read-only NFSv3 server of any number of made-up files. One thread answers all the
  * calls that one read brings with one write, so it also shows how fast a server could be.
  */
-#include <arpa/inet.h>
-#include <ctype.h>
 #include <err.h>
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "../load/connection.h"
+#include "../load/operand.h"
 #include "answer.h"
 
-#define EXIT_USAGE 2
 #define MAX_CLIENTS 256
 #define MAX_COUNT 100000000
+#define DEFAULT_FILE_SIZE 110000
 
 struct server {
 	struct shape shape;
@@ -25,35 +24,6 @@ struct server {
 	struct connection clients[MAX_CLIENTS];
 	struct pollfd polled[MAX_CLIENTS + 1]; /* the clients, and then the listener */
 };
-
-static uint64_t
-parse_number(const char *text, unsigned long max)
-{
-	char *end;
-	unsigned long value = strtoul(text, &end, 10);
-
-	if (!isdigit((unsigned char)*text) || *end != '\0' || value == 0 || value > max)
-		errx(EXIT_USAGE, "\"%s\" is not a whole number from 1 to %lu", text, max);
-	return value;
-}
-
-/* Accepted sockets inherit TCP_NODELAY. */
-static int
-listen_on(const char *host, uint16_t port)
-{
-	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(port) };
-	const int on = 1;
-	int fd;
-
-	if (inet_pton(AF_INET, host, &address.sin_addr) != 1)
-		errx(EXIT_USAGE, "\"%s\" is not an IPv4 address", host);
-	fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
-		err(EXIT_FAILURE, "cannot listen on %s port %u", host, port);
-	return fd;
-}
 
 static void
 admit(struct server *server)
@@ -134,16 +104,19 @@ main(int argc, char **argv)
 {
 	static struct server server;
 
-	if (argc != 5) {
-		fputs("Usage: synthnas ADDRESS PORT FOLDERS FILES\n"
+	if (argc != 5 && argc != 6) {
+		fputs("Usage: synthnas ADDRESS PORT FOLDERS FILES [BYTES]\n"
 		      "Serves NFSv3 and MOUNT on one TCP port. /data/tree has FOLDERS folders of\n"
-		      "FILES files each, and /data/steady has 1,000 files.\n",
+		      "FILES files each, and /data/steady has 1,000 files. A file has BYTES bytes\n"
+		      "(110000).\n",
 		      stderr);
 		return EXIT_USAGE;
 	}
-	server.shape.folders = parse_number(argv[3], MAX_COUNT);
-	server.shape.files = parse_number(argv[4], MAX_COUNT);
-	server.listener = listen_on(argv[1], (uint16_t)parse_number(argv[2], UINT16_MAX));
+	server.shape.folders = operand_number(argv[3], MAX_COUNT);
+	server.shape.files = operand_number(argv[4], MAX_COUNT);
+	server.shape.file_size =
+		argc == 6 ? operand_number(argv[5], ANSWER_MAX_DATA) : DEFAULT_FILE_SIZE;
+	server.listener = connection_listen(argv[1], (uint16_t)operand_number(argv[2], UINT16_MAX));
 	puts("listening");
 	fflush(stdout);
 	for (;;)

@@ -19,6 +19,7 @@
 struct shape {
 	uint64_t folders;
 	uint64_t files; /* in each */
+	uint64_t file_size;
 };
 
 enum node_kind {

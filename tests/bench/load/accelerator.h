@@ -1,0 +1,34 @@
+/*
+ * A simulated accelerator, and the queue of samples in front of it. It takes a whole batch
+ * whenever it is free and one is ready. It has no clock of its own, and a late call costs it no
+ * time as long as the queue held a batch.
+ */
+#ifndef LOAD_ACCELERATOR_H
+#define LOAD_ACCELERATOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct accelerator {
+	/* Set by whoever makes it. */
+	uint64_t batch; /* samples */
+	uint64_t queue; /* batches */
+	int64_t step;   /* the time that a batch takes */
+
+	uint64_t samples; /* delivered so far */
+	uint64_t batches; /* taken so far */
+	int64_t first_step;
+	int64_t free_at;
+};
+
+void accelerator_deliver(struct accelerator *accelerator, uint64_t samples, int64_t now);
+
+/* Takes the batches that are due. Returns when the step under way ends, or NEVER if none is. */
+int64_t accelerator_advance(struct accelerator *accelerator, int64_t now);
+
+bool accelerator_has_room(const struct accelerator *accelerator);
+
+/* The share of the time from its first step to `end` that it worked, as MLPerf Storage counts. */
+double accelerator_use(const struct accelerator *accelerator, int64_t end);
+
+#endif
