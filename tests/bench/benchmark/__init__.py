@@ -2,5 +2,5 @@
 
     loadgen --> a route: direct, HAProxy or nfsplusd --> shaped links --> NFS-Ganesha, or synthnas
 
-Start reading at cases.py, the table of what is measured.
+Start reading at cases/, the tables of what is measured.
 """

@@ -19,8 +19,10 @@ _DESCRIPTION = """
 Measures a direct connection, HAProxy and nfsplusd against one NAS, over one client connection
 (haproxy-16: over 16). A figure is the median of its rounds, but memory and the waits around a cut
 are their maximum, as are pauses. A ratio is taken within each round. The cases that cut a link or
-fill the cache, remove and listing ignore --time. Exits 1 if a target is missed, and 2 if a case
-could not be measured.
+fill a cache, remove and listing ignore --time. The block cache takes a new file only once it has
+seen it unchanged for 2 s, so "listed" data sets are listed that long before the clock starts,
+which reads none of their data. Exits 1 if a target is missed, and 2 if a case could not be
+measured.
 """
 
 
@@ -63,7 +65,7 @@ def _check_ready(build: Path, plan: Plan) -> None:
     if os.geteuid() != 0:
         raise Failure("the lab needs root, to make network namespaces")
     daemon = ["nfsplusd", "nfsplus", "nfsplus-status"] if PROXY.name in plan.routes else []
-    for program in ["tests/bench/loadgen", "tests/bench/synthnas", *daemon]:
+    for program in ["tests/bench/loadgen", "tests/bench/synthnas", "tests/bench/delay", *daemon]:
         if not (build / program).is_file():
             raise Failure(f"{build / program} does not exist; run make there")
 

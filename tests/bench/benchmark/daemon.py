@@ -31,16 +31,30 @@ class Daemon:
     def stop(self) -> None:
         self.running.close()
 
-    def warm(self, path: str) -> None:
-        output_of(self._command("nfsplus", "warm", "--metadata-only", f"localhost:{path}"))
+    def warm_command(self, path: str, *options: str) -> Command:
+        return self._command("nfsplus", "warm", *options, f"localhost:{path}")
+
+    def warm(self, path: str, *options: str) -> None:
+        output_of(self.warm_command(path, *options))
 
     def _status(self) -> Any:
         return json.loads(output_of(self._command("nfsplus-status", "--json")))
 
+    def _over_links(self, counter: str) -> int:
+        exports = self._status()["exports"]
+        return sum(link[counter] for export in exports for link in export["links"])
+
     def nas_calls(self) -> int:
         """How many it has sent so far, probes aside."""
-        exports = self._status()["exports"]
-        return sum(link["calls"] for export in exports for link in export["links"])
+        return self._over_links("calls")
+
+    def nas_bytes(self) -> int:
+        """How many it has read from the NAS since it started."""
+        return self._over_links("bytes_read")
+
+    def blocks(self) -> dict[str, Any]:
+        """The block cache's counters and disks."""
+        return dict(self._status()["cache"]["blocks"])
 
     def metadata(self) -> dict[str, int]:
         """The metadata cache's counters."""

@@ -44,10 +44,23 @@ class Dataset:
     name: str
     file_size: str
     files: int = 0
+    parent: str = ""  # a folder at the top of the export
+    digits: int = 1  # of the files' names, on which their bytes depend
+
+    @property
+    def path(self) -> str:
+        return str(Path("/data", self.parent, self.name))
+
+    @property
+    def size(self) -> int:
+        """In bytes, of all files."""
+        shift = {"K": 10, "M": 20, "G": 30}.get(self.file_size[-1], 0)
+        return (int(self.file_size.rstrip("KMG")) << shift) * max(self.files, 1)
 
     def arguments(self) -> list[str]:
-        folder = ["--files", str(self.files)] if self.files else []
-        return ["--file", self.name, "--file-size", self.file_size, *folder]
+        folder = ["--files", str(self.files), "--digits", str(self.digits)] if self.files else []
+        export = ["--export", str(Path(self.path).parent)]
+        return [*export, "--file", self.name, "--file-size", self.file_size, *folder]
 
 
 class Lab:
@@ -82,7 +95,7 @@ class Lab:
     def provide(self, dataset: Dataset) -> None:
         if dataset in self._provided:
             return
-        export = self.home / "lab/export"
+        export = self.home / "lab/export" / dataset.parent
         output_of([self.loadgen, "--work", "make", "--into", export, *dataset.arguments()])
         # Or the kernel would write it out in the middle of a measurement.
         output_of(["sync", "--file-system", export])

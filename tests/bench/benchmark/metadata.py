@@ -80,7 +80,9 @@ def _weigh(daemon: Daemon, tree: Tree, name: str) -> Sample:
     }
 
 
-def _reload(daemon: Daemon) -> None:
+def reload(daemon: Daemon) -> None:
+    """Starts the daemon, and waits for it to load the metadata that it saved."""
+
     def has_ended() -> bool:
         log = daemon.log.read_text(errors="replace")
         return "cache is loaded" in log or "cache starts cold" in log
@@ -98,7 +100,7 @@ def life_cycle(tree: Tree) -> Driver:
         if daemon is None:
             raise Failure("this route has no cache to fill")
         sample: Sample = {}
-        daemon.warm(STEADY)
+        daemon.warm(STEADY, "--metadata-only")
 
         # The pauses that the machine itself causes, to hold the others against.
         before = daemon.nas_calls()
@@ -107,13 +109,13 @@ def life_cycle(tree: Tree) -> Driver:
         sample["quiet.nas_calls"] = daemon.nas_calls() - before
 
         with _steady_stream(run, daemon, "growing", sample), _timed("warm_s", sample):
-            daemon.warm(TREE)
+            daemon.warm(TREE, "--metadata-only")
         sample |= _weigh(daemon, tree, "filled")
 
         with _steady_stream(run, daemon, "saving", sample), _timed("stop_s", sample):
             daemon.stop()
         with _timed("reload_s", sample):
-            _reload(daemon)
+            reload(daemon)
         return sample | _weigh(daemon, tree, "reloaded")
 
     return drive

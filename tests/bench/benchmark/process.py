@@ -70,6 +70,12 @@ def memory_mb(pid: int, field: str) -> float:
     raise Failure(f"process {pid} has ended")
 
 
+def disk_bytes(pid: int, field: str) -> int:
+    """`field` is read_bytes or write_bytes: what the process has had block devices move."""
+    counters = dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())
+    return int(counters[field])
+
+
 @contextlib.contextmanager
 def profiled(pid: int, output: Path) -> Iterator[None]:
     perf = subprocess.Popen(["perf", "record", "--quiet", "-g", "-p", str(pid), "-o", output])

@@ -11,7 +11,7 @@ from .lab import Links
 from .routes import PROXY
 from .runner import Result
 
-_LABEL = 22
+_LABEL = 26
 _COLUMN = 11
 
 
@@ -32,7 +32,9 @@ def _links(links: Links) -> str:
 
 
 def heading(case: Case) -> str:
-    return f"{case.name}: {case.title}; {_links(case.links)}" + ("; slow" if case.slow else "")
+    distance = f", {case.round_trip_ms:g} ms round trip" if case.round_trip_ms else ""
+    slow = "; slow" if case.slow else ""
+    return f"{case.name}: {case.title}; {_links(case.links)}{distance}{slow}"
 
 
 def machine_text(machine: dict[str, str]) -> str:

@@ -15,6 +15,7 @@ LOOPBACK = "127.0.0.1"
 PROXY_PORT = 294
 
 Conf = Mapping[str, Mapping[str, str]]  # sections of nfsplus.conf
+CACHE_DIR = "<cache>"  # in a Conf, stands for an empty folder on a disk
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Setting:
     folder: Path  # empty, and removed after the run
     link_count: int
     conf: Conf
+    nfs_port: int = NFS_PORT  # the NAS's
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Route:
 
 @contextlib.contextmanager
 def _direct(setting: Setting) -> Iterator[Endpoint]:
-    yield Endpoint(server_address(1), NFS_PORT, MOUNT_PORT)
+    yield Endpoint(server_address(1), setting.nfs_port, MOUNT_PORT)
 
 
 # HAProxy at its best, splicing. Its first connection takes link 1, as the direct route does.
@@ -95,13 +97,13 @@ def _haproxy(setting: Setting, checks: str = "") -> Iterator[Endpoint]:
     conf, control = setting.folder / "haproxy.cfg", setting.folder / "control.sock"
     conf.write_text(
         _HAPROXY_CONF.format(control=control)
-        + _haproxy_listener(NFS_PORT, setting.link_count, "700-899", checks)
+        + _haproxy_listener(setting.nfs_port, setting.link_count, "700-899", checks)
         + _haproxy_listener(MOUNT_PORT, 1, "680-699")
     )
     command = ["haproxy", "-db", "-f", str(conf)]
     log = setting.folder / "haproxy.log"
     with service(setting.lab, command, log, lambda: _haproxy_answers(control)) as pid:
-        yield Endpoint(LOOPBACK, NFS_PORT, MOUNT_PORT, pid)
+        yield Endpoint(LOOPBACK, setting.nfs_port, MOUNT_PORT, pid)
 
 
 def _proxy_conf(setting: Setting) -> str:
@@ -115,6 +117,8 @@ def _proxy_conf(setting: Setting) -> str:
             "state_dir": str(setting.folder / "state"),
         },
     }
+    if setting.nfs_port != NFS_PORT:
+        sections["export /data"] |= {"port": str(setting.nfs_port), "mount_port": str(MOUNT_PORT)}
     for name, keys in setting.conf.items():
         sections.setdefault(name, {}).update(keys)
     return "".join(
@@ -125,8 +129,9 @@ def _proxy_conf(setting: Setting) -> str:
 
 @contextlib.contextmanager
 def _proxy(setting: Setting) -> Iterator[Endpoint]:
-    conf = setting.folder / "nfsplus.conf"
-    conf.write_text(_proxy_conf(setting))
+    conf, cache = setting.folder / "nfsplus.conf", setting.folder / "cache"
+    cache.mkdir(mode=0o700)
+    conf.write_text(_proxy_conf(setting).replace(CACHE_DIR, str(cache)))
     daemon = Daemon(setting.lab, conf)
     with daemon.running:
         daemon.start()

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .cases import Case
+from .distance import distant_nas
 from .drivers import Run, Sample
 from .figures import Round
-from .lab import Failure, Lab
+from .lab import NFS_PORT, Failure, Lab
 from .process import profiled
 from .routes import PROXY, Route, Setting
 from .synthetic import synthetic_nas
@@ -45,7 +46,12 @@ def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=lab.home)))
         if case.tree:
             stack.enter_context(synthetic_nas(lab, case.tree, folder))
-        setting = Setting(lab, folder, len(case.links), case.conf)
+        port = NFS_PORT
+        if case.round_trip_ms:
+            port = stack.enter_context(
+                distant_nas(lab, len(case.links), case.round_trip_ms, folder)
+            )
+        setting = Setting(lab, folder, len(case.links), case.conf, port)
         endpoint = stack.enter_context(route.start(setting))
         if plan.perf and route is PROXY and endpoint.pid:
             stack.enter_context(profiled(endpoint.pid, plan.perf))

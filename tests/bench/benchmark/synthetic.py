@@ -18,6 +18,7 @@ STEADY_ARGUMENTS = f"--file steady --files {STEADY_FILES} --digits 20"  # for lo
 class Tree:
     folders: int
     files_each: int
+    file_size: int = 110000
 
     @property
     def files(self) -> int:
@@ -26,7 +27,7 @@ class Tree:
 
 def synthetic_nas(lab: Lab, tree: Tree, folder: Path) -> contextlib.AbstractContextManager[int]:
     """It listens on the first link only."""
-    numbers = map(str, (PORT, tree.folders, tree.files_each))
+    numbers = map(str, (PORT, tree.folders, tree.files_each, tree.file_size))
     command: Command = [lab.build / "tests/bench/synthnas", server_address(1), *numbers]
     log = folder / "synthnas.log"
     return service(lab, command, log, lambda: "listening" in log.read_text(), on_nas=True)

@@ -1,0 +1,199 @@
+"""The drivers that measure the block cache: its hits, its speed, warm-ups and its memory."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+
+from .daemon import Daemon
+from .drivers import Driver, Run, Sample, loadgen
+from .epochs import LOADERS, Model, daemon_of, epoch, introduce, named, over
+from .lab import Dataset, Failure
+from .metadata import reload
+from .process import PATIENCE, disk_bytes, happens, memory_mb, stop
+from .synthetic import TREE, Tree
+
+EPOCHS = 3
+MAX_EPOCHS = 6  # that a new data set is given to displace an old one
+
+_LOAD_PATIENCE = 300  # seconds
+
+
+def training(model: Model) -> Driver:
+    def drive(run: Run) -> Sample:
+        introduce(run, model.dataset)
+        sample: Sample = {}
+        for number in range(1, EPOCHS + 1):
+            sample |= named(f"epoch{number}", epoch(run, model.dataset, number, model.arguments()))
+        return sample
+
+    return drive
+
+
+def _restart(daemon: Daemon) -> None:
+    def is_loaded() -> bool:
+        return all(disk["state"] != "loading" for disk in daemon.blocks()["disks"])
+
+    daemon.stop()
+    reload(daemon)
+    if not happens(is_loaded, _LOAD_PATIENCE):
+        raise Failure("the disk's index was not loaded")
+
+
+def after_warm(dataset: Dataset) -> Driver:
+    """A route with no cache has nothing to warm or restart, so one epoch stands for both."""
+
+    def drive(run: Run) -> Sample:
+        daemon = run.endpoint.daemon
+        introduce(run, dataset)
+        if daemon:
+            daemon.warm(dataset.path)
+        warmed = restarted = epoch(run, dataset, 1)
+        if daemon:
+            _restart(daemon)
+            restarted = epoch(run, dataset, 2)
+        return named("warmed", warmed) | named("restarted", restarted)
+
+    return drive
+
+
+def _await_quiet_disk(daemon: Daemon) -> None:
+    def is_quiet() -> bool:
+        before = disk_bytes(daemon.pid, "write_bytes")
+        time.sleep(0.3)
+        return disk_bytes(daemon.pid, "write_bytes") == before
+
+    if not happens(is_quiet, PATIENCE):
+        raise Failure("the daemon goes on writing with no client")
+
+
+def steady_state(dataset: Dataset) -> Driver:
+    """The epochs after the one that fills the cache. Writes count until the last has landed."""
+
+    def drive(run: Run) -> Sample:
+        daemon = daemon_of(run)
+        introduce(run, dataset)
+        epoch(run, dataset, 0)
+        _await_quiet_disk(daemon)
+        filled = disk_bytes(daemon.pid, "write_bytes")
+        epochs = [epoch(run, dataset, number) for number in range(1, EPOCHS + 1)]
+        _await_quiet_disk(daemon)
+        written = disk_bytes(daemon.pid, "write_bytes") - filled
+        return {
+            "hit_percent": statistics.mean(each["hit_percent"] for each in epochs),
+            "mb_per_s": statistics.mean(each["mb_per_s"] for each in epochs),
+            "disk_write_percent": 100 * written / (EPOCHS * dataset.size),
+            "fill_write_percent": 100 * filled / dataset.size,
+        }
+
+    return drive
+
+
+def _hits_until(run: Run, dataset: Dataset, percent: float, loaders: str = LOADERS) -> list[float]:
+    """The hit rates of the epochs up to the first that reaches `percent`, or of MAX_EPOCHS."""
+    hits: list[float] = []
+    while len(hits) < MAX_EPOCHS and not (hits and hits[-1] >= percent):
+        hits.append(epoch(run, dataset, len(hits), loaders)["hit_percent"])
+    return hits
+
+
+def replacement(old: Dataset, new: Dataset, percent: float) -> Driver:
+    def drive(run: Run) -> Sample:
+        introduce(run, old, new)
+        before = [epoch(run, old, number)["hit_percent"] for number in range(EPOCHS)]
+        hits = _hits_until(run, new, percent)
+        return {f"epoch{number}.hit_percent": hit for number, hit in enumerate(hits, 1)} | {
+            "old.hit_percent": before[-1],
+            "epochs": len(hits) if hits[-1] >= percent else math.inf,
+        }
+
+    return drive
+
+
+def first_epoch(dataset: Dataset, loaders: int) -> Driver:
+    def drive(run: Run) -> Sample:
+        sample: Sample = {}
+        introduce(run, dataset)
+        if run.endpoint.daemon is None:
+            sample["round_trip_ms"] = loadgen(run, "--work getattr --depth 1 --count 50")["p50_ms"]
+        return sample | epoch(run, dataset, 1, f"--depth {loaders}")
+
+    return drive
+
+
+def warming(dataset: Dataset, big: Dataset) -> Driver:
+    """The whole command is timed. A route with no cache reads `big`, to gauge its link."""
+
+    def drive(run: Run) -> Sample:
+        daemon = run.endpoint.daemon
+        if daemon is None:
+            run.lab.provide(big)
+            return over(run, big, "--work read --size 1M --depth 16 --verify")
+        introduce(run, dataset)
+        start = time.monotonic()
+        daemon.warm(dataset.path)
+        rate = dataset.size / 1e6 / (time.monotonic() - start)
+        return {"steady_mb_per_s": rate} | named("after", epoch(run, dataset, 1))
+
+    return drive
+
+
+def beside_warm(alone: Dataset, beside: Dataset, warmed: Dataset) -> Driver:
+    """The first two are alike, and each is read cold."""
+
+    def drive(run: Run) -> Sample:
+        daemon, log = daemon_of(run), run.lab.home / "warm.log"
+        introduce(run, alone, beside, warmed)
+        sample = named("alone", epoch(run, alone, 1))
+        under_way = daemon.nas_bytes() + 2**22
+        warm = run.lab.spawn(daemon.warm_command(warmed.path), log)
+        try:
+            if not happens(lambda: daemon.nas_bytes() > under_way, PATIENCE):
+                raise Failure(f"the warm-up did not begin\n{log.read_text()}")
+            sample |= named("beside", epoch(run, beside, 1))
+            if warm.poll() is not None:
+                raise Failure(f"the warm-up ended before the live reads\n{log.read_text()}")
+        finally:
+            stop(warm)
+        return sample | {"kept_percent": 100 * sample["beside.mb_per_s"] / sample["alone.mb_per_s"]}
+
+    return drive
+
+
+def churn(datasets: Sequence[Dataset], capacity: int) -> Driver:
+    """Reads each data set until it has most of the cache. Its hits prove how much it displaced."""
+
+    def drive(run: Run) -> Sample:
+        daemon, taken = daemon_of(run), 0.0
+        introduce(run, *datasets)
+        for dataset in datasets:
+            most = 75 * min(1, capacity / dataset.size)
+            hits = _hits_until(run, dataset, most, "--depth 64 --connections 8")
+            taken += max(0, hits[-1]) / 100 * dataset.size
+        return {"peak_rss_mb": memory_mb(daemon.pid, "VmHWM"), "turnover": taken / capacity}
+
+    return drive
+
+
+def _weigh(daemon: Daemon, tree: Tree, name: str) -> Sample:
+    counters = daemon.blocks()
+    if counters["files"] < tree.files:
+        raise Failure(f"once {name}, the cache holds {counters['files']} of {tree.files} files")
+    return {
+        f"{name}.peak_rss_mb": memory_mb(daemon.pid, "VmHWM"),
+        f"{name}.index_per_file": counters["index_bytes"] / tree.files,
+        f"{name}.disk_per_file": counters["disk_bytes"] / tree.files,
+    }
+
+
+def large_index(tree: Tree) -> Driver:
+    def drive(run: Run) -> Sample:
+        daemon, start = daemon_of(run), time.monotonic()
+        daemon.warm(TREE)
+        warmed = time.monotonic()
+        sample = _weigh(daemon, tree, "filled")
+        _restart(daemon)
+        sample |= {"warm_s": warmed - start, "restart_s": time.monotonic() - warmed}
+        return sample | _weigh(daemon, tree, "reloaded")
+
+    return drive

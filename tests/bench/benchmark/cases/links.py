@@ -1,0 +1,178 @@
+"""The cases with no cache: the use of several links, their failures, and floods."""
+
+from ..drivers import idle, load, removals
+from ..figures import Figure, at_least, at_most, under
+from ..outage import CUT_SECONDS, WATCH_SECONDS, outage
+from ..routes import DIRECT, FAILOVER_ROUTES, PROXY
+from .common import (
+    BIG,
+    EIGHT,
+    FOUR,
+    P99,
+    RATE,
+    SLOW,
+    SMALL,
+    STEADY_RATE,
+    UNEVEN,
+    UNSHAPED,
+    Case,
+    cpu,
+    share_of_links,
+    speedup,
+)
+
+FLOOD_BUFFERS_MIB = 64
+FLOOD_CONF = {"proxy": {"buffers": f"{FLOOD_BUFFERS_MIB}M"}}
+FLOOD = f"--size 1M --depth {8 * FLOOD_BUFFERS_MIB} --connections 8 --warm-up 0"
+FLOOD_FIGURES = (
+    Figure(
+        "peak RSS, MB", "peak_rss_mb", under(FLOOD_BUFFERS_MIB * 2**20 / 1e6 + 50), summary=max
+    ),
+    RATE,
+    Figure("JUKEBOX replies", "jukeboxes", summary=max),
+)
+
+OUTAGE_FIGURES = (
+    Figure("busy links before", "busy_links", summary=min),
+    Figure("reconnections", "reconnects", summary=max),
+)
+
+# Reads are verified wherever the links are the limit, so that it does not change the result.
+CASES = (
+    Case(
+        "read",
+        "1 MiB reads",
+        FOUR,
+        BIG,
+        load("--work read --size 1M --depth 16 --verify"),
+        (RATE, speedup(at_least(3.8)), P99, cpu()),
+    ),
+    Case(
+        "files",
+        "whole files of 110 KB",
+        FOUR,
+        SMALL,
+        load("--work files --depth 16 --verify"),
+        (Figure("files/s", "operations_per_s"), speedup(at_least(3.7)), P99, cpu()),
+    ),
+    Case(
+        "write",
+        "1 MiB writes to one file, COMMIT included",
+        FOUR,
+        None,
+        load("--work write --file written --size 1M --depth 16"),
+        (RATE, speedup(at_least(3.6)), P99, cpu()),
+    ),
+    Case(
+        "random",
+        "random 4 KiB reads, 64 in flight",
+        EIGHT,
+        BIG,
+        load("--work random-read --size 4K --depth 64 --verify"),
+        (Figure("reads/s", "operations_per_s"), speedup(at_least(6.5)), P99, cpu()),
+    ),
+    Case(
+        "uneven",
+        "1 MiB reads, one link at a tenth of the rate",
+        UNEVEN,
+        BIG,
+        load("--work read --size 1M --depth 16 --verify"),
+        (STEADY_RATE, share_of_links(UNEVEN, at_least(90)), P99),
+    ),
+    Case(
+        "unshaped",
+        "1 MiB reads",
+        UNSHAPED,
+        BIG,
+        load("--work read --size 1M --depth 16"),
+        (RATE, speedup(at_least(0.85)), cpu(under(0.6))),
+    ),
+    Case(
+        "beside",
+        "200 reads of 4 KiB a second beside 1 MiB reads",
+        FOUR,
+        BIG,
+        load("--work read --size 1M --depth 16 --beside random-read --beside-rate 200 --verify"),
+        (
+            RATE,
+            Figure("small p50, ms", "beside.p50_ms"),
+            Figure("small p99, ms", "beside.p99_ms"),
+            Figure("small p99, x direct", "beside.p99_ms", relative=True),
+        ),
+    ),
+    Case(
+        "remove",
+        "REMOVE, one at a time; the proxy looks each name up first",
+        UNSHAPED,
+        None,
+        removals(2000),
+        (
+            Figure("REMOVEs/s", "operations_per_s"),
+            Figure("x direct", "operations_per_s", relative=True),
+            P99,
+        ),
+        routes=(DIRECT, PROXY),
+    ),
+    Case(
+        "cut-read",
+        f"1 MiB reads, a busy link silent for {CUT_SECONDS} s, then watched for {WATCH_SECONDS} s",
+        FOUR,
+        BIG,
+        outage("--work read --size 1M --depth 16 --verify", await_return=True),
+        (
+            Figure("longest read, ms", "max_ms", at_most(300), summary=max),
+            Figure("mend to data, s", "return_s", at_most(5), summary=max),
+            *OUTAGE_FIGURES,
+        ),
+        routes=FAILOVER_ROUTES,
+        rounds=1,
+    ),
+    Case(
+        "cut-write",
+        f"1 MiB writes in order, read back, a busy link silent for {CUT_SECONDS} s",
+        FOUR,
+        None,
+        # Too large to wrap, as a second pass would cover up a lost write.
+        outage("--work write --file written --file-size 64G --size 1M --depth 16 --verify"),
+        (
+            Figure("longest write, ms", "max_ms", at_most(3000), summary=max),
+            Figure("longest COMMIT, ms", "max_commit_ms", summary=max),
+            Figure("written again", "rewrites", summary=max),
+            *OUTAGE_FIGURES,
+        ),
+        routes=FAILOVER_ROUTES,
+        rounds=1,
+    ),
+    Case(
+        "idle",
+        "memory with no client",
+        FOUR,
+        None,
+        idle,
+        (Figure("RSS, MB", "rss_mb", under(30), summary=max),),
+        routes=(PROXY,),
+        rounds=1,
+    ),
+    Case(
+        "read-flood",
+        f"reads of 8 times buffers = {FLOOD_BUFFERS_MIB}M, over 8 connections",
+        SLOW,
+        BIG,
+        load(f"--work read --verify {FLOOD}"),
+        FLOOD_FIGURES,
+        routes=(PROXY,),
+        conf=FLOOD_CONF,
+        rounds=1,
+    ),
+    Case(
+        "write-flood",
+        f"writes of 8 times buffers = {FLOOD_BUFFERS_MIB}M, over 8 connections",
+        SLOW,
+        None,
+        load(f"--work write --file written {FLOOD}"),
+        FLOOD_FIGURES,
+        routes=(PROXY,),
+        conf=FLOOD_CONF,
+        rounds=1,
+    ),
+)
