@@ -19,4 +19,5 @@ libmetacache_a_SOURCES = \
 	metacache/snapshot.h \
 	metacache/store.c metacache/store.h \
 	metacache/table.c metacache/table.h \
-	metacache/users.c metacache/users.h
+	metacache/users.c metacache/users.h \
+	metacache/view.c

@@ -6,6 +6,7 @@
 #ifndef METACACHE_METACACHE_H
 #define METACACHE_METACACHE_H
 
+#include "metacache/lineage.h"
 #include "metacache/policy.h"
 #include "nfs/handle.h"
 #include "nfs/reply.h"
@@ -93,5 +94,27 @@ enum listing_state {
 
 enum listing_state metacache_listing_state(struct volume *volume, const nfs_fh3 *directory,
 					   int64_t now);
+
+/* What the block cache needs to know of a file. */
+struct file_view {
+	bool cached;   /* its data may be */
+	bool changing; /* a mutation of ours may be in flight */
+	bool known;    /* the rest is set */
+
+	fattr3 attributes;
+	bool vouched;       /* they may vouch for data */
+	bool readable;      /* the NAS has let this caller read this version */
+	bool ripe;          /* see version_is_ripe() */
+	size_t rule;        /* among the volume's, from 1; or 0 */
+	uint64_t directory; /* its key; or 0 */
+	struct lineage lineage;
+};
+
+/* As it is for a read at that time. With a caller, it counts as a use. */
+void metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credential *caller,
+		    int64_t at, struct file_view *view);
+
+bool metacache_find_directory(struct volume *volume, uint64_t key, struct handle *directory);
+struct lineage metacache_lineage(struct volume *volume, const nfs_fh3 *directory);
 
 #endif

@@ -19,6 +19,35 @@ hash_place(const struct table_link *link)
 	return ((const struct place *)link)->key;
 }
 
+struct lineage
+place_lineage(const struct place *place)
+{
+	uint64_t words[] = { place->lineage[0], place->lineage[1] };
+	struct lineage lineage;
+
+	memcpy(&lineage, words, sizeof(lineage));
+	return lineage;
+}
+
+static void
+set_lineage(struct place *place, struct lineage lineage)
+{
+	uint64_t words[2];
+
+	memcpy(words, &lineage, sizeof(words));
+	place->lineage[0] = words[0];
+	place->lineage[1] = words[1];
+}
+
+size_t
+tree_rule_number(const struct tree *tree, const struct policy *policy)
+{
+	if (policy == &tree->policy || policy == &tree->strictest)
+		return 0;
+	return (size_t)((const char *)policy - (const char *)tree->rules) / sizeof(*tree->rules) +
+	       1;
+}
+
 bool
 tree_init(struct tree *tree, struct room *room, struct policy policy,
 	  const struct subtree_rule *rules, size_t rule_count)
@@ -38,6 +67,9 @@ tree_init(struct tree *tree, struct room *room, struct policy policy,
 	}
 	tree->linked[rule_count] = (struct place){ .policy = &tree->policy, .holds = 1 };
 	tree->limbo = (struct place){ .policy = &tree->strictest, .holds = 1 };
+	set_lineage(&tree->limbo, LINEAGE_UNKNOWN);
+	for (size_t i = 0; i <= rule_count; i++)
+		set_lineage(&tree->linked[i], LINEAGE_UNKNOWN);
 	return true;
 }
 
@@ -145,6 +177,16 @@ find_rule(struct tree *tree, struct place *place)
 	place->policy = policy;
 }
 
+static struct lineage
+find_lineage(const struct place *place)
+{
+	if (place->parent == NULL)
+		return (struct lineage){ 0 };
+	if (place->name == NULL)
+		return LINEAGE_UNKNOWN;
+	return lineage_of_child(place_lineage(place->parent), place->name, strlen(place->name));
+}
+
 /* The root has no parent. A place whose name finds no room goes to limbo. */
 static void
 move(struct tree *tree, struct place *place, struct place *parent, const char *name, size_t size,
@@ -172,6 +214,7 @@ move(struct tree *tree, struct place *place, struct place *parent, const char *n
 		const struct policy *old = below->policy;
 
 		find_rule(tree, below);
+		set_lineage(below, find_lineage(below));
 		/*
 		 * What was left to age under one rule must not gain the trust of another. And it
 		 * may have been here already when its new parent was refreshed or dropped.

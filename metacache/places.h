@@ -20,6 +20,7 @@ struct place {
 	_Atomic(const struct policy *) policy;
 	_Atomic int64_t refreshed_at, dropped_at;
 	_Atomic uint32_t holds;
+	_Atomic uint64_t lineage[sizeof(struct lineage) / sizeof(uint64_t)];
 
 	/* Under the tree's lock. */
 	struct place *parent;
@@ -72,6 +73,11 @@ uint64_t tree_parent_key(struct tree *tree, const struct place *place);
 
 /* The place, not held, of a file that was in one and has been found in another too. */
 struct place *tree_common_place(struct tree *tree, const struct place *a, const struct place *b);
+
+/* Of the rule that has this policy, from 1; or 0. */
+size_t tree_rule_number(const struct tree *tree, const struct policy *policy);
+
+struct lineage place_lineage(const struct place *place);
 
 struct place *place_hold(struct place *place);
 void place_release(struct tree *tree, struct place *place);

@@ -1,0 +1,67 @@
+/* Tells the block cache what is known of a file. */
+
+#include "metacache/evict.h"
+
+void
+metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credential *caller,
+	       int64_t at, struct file_view *view)
+{
+	uint16_t user = NO_USER;
+	const struct policy *policy;
+	const struct node *node;
+	struct spot spot;
+
+	if (caller != NULL) {
+		struct user reader = user_of(caller);
+
+		user = users_find(&volume->users, &reader);
+	}
+	spot = store_enter(volume, file);
+	node = spot.node;
+	policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
+	*view = (struct file_view){ .cached =
+					    policy->cache && (node == NULL || node->type == NF3REG),
+				    .known = node != NULL,
+				    .changing = spot.guard->changing > 0 };
+	if (view->known && view->cached) {
+		view->attributes = node_attributes(node);
+		view->vouched = spot_vouches(&spot, at);
+		view->readable = grant_allows(
+			node_grant(node, user, policy_answer_life(policy), at), DEED_READ);
+		view->ripe = version_is_ripe(&view->attributes, node->seen_at, at);
+		view->rule = tree_rule_number(&volume->tree, policy);
+		view->directory = node->place->key;
+		view->lineage = place_lineage(node->place);
+		if (caller != NULL)
+			evict_note_use(&spot, at);
+	}
+	store_leave(&spot);
+}
+
+bool
+metacache_find_directory(struct volume *volume, uint64_t key, struct handle *directory)
+{
+	struct spot spot = store_enter_directory(volume, key);
+	bool found = spot.node != NULL && spot.node->type == NF3DIR;
+
+	if (found) {
+		nfs_fh3 handle = node_handle(spot.node);
+
+		handle_set(directory, &handle);
+	}
+	store_leave(&spot);
+	return found;
+}
+
+struct lineage
+metacache_lineage(struct volume *volume, const nfs_fh3 *directory)
+{
+	struct place *place = tree_find(&volume->tree, store_key(directory));
+	struct lineage lineage = LINEAGE_UNKNOWN;
+
+	if (place != NULL) {
+		lineage = place_lineage(place);
+		place_release(&volume->tree, place);
+	}
+	return lineage;
+}
