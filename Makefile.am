@@ -20,6 +20,8 @@ EXTRA_DIST = .clang-format
 include nfs/local.mk
 include metacache/local.mk
 include proxy/local.mk
+include proxy/blocks/local.mk
+include proxy/disks/local.mk
 include proxy/config/local.mk
 include proxy/cli/local.mk
 include proxy/tasks/local.mk

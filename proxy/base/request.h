@@ -41,8 +41,9 @@ struct request {
 	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
 	uint32_t only_node;
 	enum purpose purpose;
-	uint64_t datasets;    /* that a warm-up's READ loads for, a bit each */
-	bool fresh;           /* the NAS must be asked; the caches only learn from it */
+	uint64_t datasets;            /* that a warm-up's READ loads for, a bit each */
+	const atomic_bool *cancelled; /* or NULL; once set, a load that waits may end as stopped */
+	bool fresh;                   /* the NAS must be asked; the caches only learn from it */
 	struct handle *named; /* or NULL; gets what REMOVE's, RMDIR's and RENAME's names led to */
 	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
 	bool in_doubt;        /* an attempt may have been carried out, so JUKEBOX must not go up */

@@ -1,5 +1,6 @@
 /*
- * The daemon's block cache: one for all exports, in memory and on disks. doc/blocks.md describes it.
+ * The daemon's block cache: one for all exports, in memory and on disks. doc/blocks.md describes
+ * it.
  *
  * Its stage answers READs. One whose purpose is a warm-up or a prefetch must lie within one block,
  * and gets no data. It waits for spare bandwidth, and ends in one of three ways: NFS3_OK, with
@@ -13,10 +14,9 @@
 
 #include "metacache/lineage.h"
 #include "proxy/base/request.h"
+#include "proxy/blocks/terms.h"
 #include "proxy/front/budget.h"
 #include "proxy/meta/meta.h"
-
-#define BLOCK_SIZE 1048576U
 
 /* Files are marked with a bit for each dataset that they were loaded for. */
 #define BLOCKS_MAX_DATASETS 64
@@ -50,6 +50,7 @@ struct blocks_stats {
 	uint64_t files;
 	uint64_t memory_bytes, memory_limit; /* both with the index */
 	uint64_t index_bytes;
+	bool index_full; /* so the disks take no more */
 	uint64_t disk_bytes, disk_limit;
 	uint64_t prefetched_bytes;
 };
@@ -81,11 +82,17 @@ struct misfit {
  * Main thread. Begins to load the disks' indexes, which goes on while calls are served. Logs the
  * cause and returns NULL if another daemon has one of the folders. `memory` is in bytes.
  */
-struct blocks *blocks_open(const struct config *config, struct export *exports, struct meta *meta,
+struct blocks *blocks_open(const struct config *config, struct export *exports,
 			   struct budget *budget, uint64_t memory);
 
-/* Main thread, once no stage is left. Gives the disks a few seconds to finish their writes. */
-void blocks_close(struct blocks *blocks);
+/* Main thread, before any other use. */
+void blocks_attach(struct blocks *blocks, struct meta *meta);
+
+/*
+ * Main thread, once no stage is left. Gives the disks a few seconds to finish their writes. Returns
+ * false if one is stuck, and then still uses what the cache was opened with.
+ */
+bool blocks_close(struct blocks *blocks);
 
 /* Main thread, a few times a second. */
 void blocks_tick(struct blocks *blocks, int64_t now);

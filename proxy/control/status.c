@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/blocks/blocks.h"
 #include "proxy/config/escape.h"
 #include "proxy/meta/meta.h"
 
@@ -140,7 +141,48 @@ list_staleness(const struct config *config, size_t index)
 }
 
 static json_t *
-describe_cache(const struct meta_stats *stats)
+describe_disk(const struct disk_stats *stats)
+{
+	json_t *json = must(json_object());
+
+	set(json, "path", text(stats->path));
+	set(json, "state", json_string(stats->state));
+	set(json, "reason", text(stats->reason));
+	set_count(json, "bytes", stats->bytes);
+	set_count(json, "read_bytes", stats->read_bytes);
+	set_count(json, "written_bytes", stats->written_bytes);
+	set_count(json, "errors", stats->errors);
+	return json;
+}
+
+static json_t *
+describe_blocks(const struct service *service)
+{
+	struct blocks_stats stats = blocks_stats(service->blocks);
+	json_t *json = must(json_object()), *disks = must(json_array());
+
+	for (size_t i = 0; i < service->config->dirs.count; i++) {
+		struct disk_stats disk = blocks_disk_stats(service->blocks, i);
+
+		json_array_append_new(disks, describe_disk(&disk));
+	}
+	set_count(json, "hits", stats.hits);
+	set_count(json, "misses", stats.misses);
+	set_count(json, "hit_bytes", stats.hit_bytes);
+	set_count(json, "miss_bytes", stats.miss_bytes);
+	set_count(json, "prefetched_bytes", stats.prefetched_bytes);
+	set_count(json, "files", stats.files);
+	set_count(json, "memory_bytes", stats.memory_bytes);
+	set_count(json, "memory_limit", stats.memory_limit);
+	set_count(json, "index_bytes", stats.index_bytes);
+	set_count(json, "disk_bytes", stats.disk_bytes);
+	set_count(json, "disk_limit", stats.disk_limit);
+	set(json, "disks", disks);
+	return json;
+}
+
+static json_t *
+describe_cache(const struct service *service, const struct meta_stats *stats)
 {
 	json_t *json = must(json_object()), *metadata = must(json_object());
 
@@ -150,6 +192,7 @@ describe_cache(const struct meta_stats *stats)
 	set_count(metadata, "bytes", stats->bytes);
 	set_count(metadata, "limit", stats->limit);
 	set(json, "metadata", metadata);
+	set(json, "blocks", describe_blocks(service));
 	return json;
 }
 
@@ -204,6 +247,10 @@ list_warnings(const struct service *service, const struct meta_stats *stats)
 	if (stats->crowded)
 		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
 						     "cache; raise metadata_memory in [cache]"));
+	if (blocks_stats(service->blocks).index_full)
+		json_array_append_new(warnings,
+				      text("the index of the cache disks fills its memory, so they "
+					   "take no more files; raise block_memory in [cache]"));
 	return warnings;
 }
 
@@ -233,6 +280,6 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 	set(json, "warnings", list_warnings(service, &stats));
 	set(json, "buffers", buffers);
 	set(json, "exports", exports);
-	set(json, "cache", describe_cache(&stats));
+	set(json, "cache", describe_cache(service, &stats));
 	return json;
 }

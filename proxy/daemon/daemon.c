@@ -119,6 +119,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_tick(&daemon->advertiser, clock_now());
 	trim_after_burst(daemon);
+	blocks_tick(daemon->service.blocks, clock_now());
 	if (daemon->stopping && !meta_saving(daemon->service.meta))
 		begin_draining(daemon);
 	if (daemon->draining && crew_ended(daemon->crew))
@@ -195,6 +196,21 @@ prepare(struct daemon *daemon, const struct config *config)
 	mount_list_init(&service->mounts);
 }
 
+static uint64_t
+memory_limit(const char *key, const struct config_amount *amount)
+{
+	uint64_t memory = pressure_memory();
+	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
+
+	if (limit > memory / 2) {
+		limit = memory / 2;
+		log_warning("%s is lowered to %" PRIu64
+			    "M, as this host or cgroup has only %" PRIu64 "M of memory",
+			    key, limit >> 20, memory >> 20);
+	}
+	return limit > CONFIG_MIN_METADATA_MEMORY ? limit : CONFIG_MIN_METADATA_MEMORY;
+}
+
 /* Takes what only one daemon can have. */
 static bool
 claim(struct daemon *daemon)
@@ -208,7 +224,12 @@ claim(struct daemon *daemon)
 	if (daemon->registry == NULL)
 		return false;
 	daemon->control = control_server_new(daemon->base, config->control, on_command, daemon);
-	return daemon->control != NULL;
+	if (daemon->control == NULL)
+		return false;
+	daemon->service.blocks =
+		blocks_open(config, daemon->service.exports, &daemon->service.budget,
+			    memory_limit("block_memory", &config->block_memory));
+	return daemon->service.blocks != NULL;
 }
 
 /* It lies beside the control socket, in /run, where writing it waits on no disk. */
@@ -234,22 +255,6 @@ close_journal(struct daemon *daemon)
 	keepsake_unmap(daemon->journal_memory, journal_size());
 }
 
-static uint64_t
-metadata_limit(const struct config *config)
-{
-	const struct config_amount *amount = &config->metadata_memory;
-	uint64_t memory = pressure_memory();
-	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
-
-	if (limit > memory / 2) {
-		limit = memory / 2;
-		log_warning("metadata_memory is lowered to %" PRIu64
-			    "M, as this host or cgroup has only %" PRIu64 "M of memory",
-			    limit >> 20, memory >> 20);
-	}
-	return limit > CONFIG_MIN_METADATA_MEMORY ? limit : CONFIG_MIN_METADATA_MEMORY;
-}
-
 static void
 serve(struct daemon *daemon)
 {
@@ -258,13 +263,15 @@ serve(struct daemon *daemon)
 	unsigned workers = crew_size(config);
 
 	open_journal(daemon);
-	service->meta = meta_open(config, service->exports, metadata_limit(config));
+	service->meta = meta_open(config, service->exports,
+				  memory_limit("metadata_memory", &config->metadata_memory));
+	blocks_attach(service->blocks, service->meta);
 	daemon->tasks = tasks_new(daemon->base, service, assign_task, daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
 		struct export *export = &service->exports[i];
 
 		pipeline_init(&daemon->pipelines[i], export, daemon->journal, workers,
-			      service->meta);
+			      service->meta, service->blocks);
 		daemon->monitors[i] =
 			monitor_new(daemon->base, export, daemon->registry, daemon->dns);
 	}
@@ -286,10 +293,14 @@ serve(struct daemon *daemon)
 static void
 finish_jobs(struct daemon *daemon)
 {
-	if (jobs_free(daemon->rpcbind) && jobs_free(daemon->disk) && jobs_free(daemon->dns))
+	struct blocks *blocks = daemon->service.blocks;
+	bool disks_stopped = blocks == NULL || blocks_close(blocks);
+
+	if (jobs_free(daemon->rpcbind) && jobs_free(daemon->disk) && jobs_free(daemon->dns) &&
+	    disks_stopped)
 		return;
 	/* That thread still uses what would be freed. */
-	log_warning("exiting while a disk write, a DNS look-up or rpcbind is slow");
+	log_warning("exiting while a disk, a DNS look-up or rpcbind is slow");
 	log_stop();
 	_exit(daemon->exit_status);
 }

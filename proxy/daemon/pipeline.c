@@ -8,12 +8,13 @@
 
 void
 pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
-	      unsigned workers, struct meta *meta)
+	      unsigned workers, struct meta *meta, struct blocks *blocks)
 {
 	pipeline->export = export;
 	pipeline->workers = workers;
 	pipeline->journal = journal;
 	pipeline->meta = meta;
+	pipeline->blocks = blocks;
 	pipeline->ledger = ledger_new(random_u64());
 	pipeline->fences = fences_new();
 	/* An export that has no identity yet has never been sent anything. */
@@ -35,7 +36,7 @@ pipeline_clear(struct pipeline *pipeline)
 }
 
 struct stage *
-pipeline_build(struct pipeline *pipeline, struct event_base *base)
+pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefetcher prefetcher)
 {
 	const struct config_export *config = pipeline->export->config;
 	struct linkset *links = &pipeline->export->links;
@@ -45,7 +46,8 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base)
 	stage = router_new(config, links, pool_new(base, links, config, pipeline->workers));
 	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, stage);
 	stage = commit_stage_new(pipeline->ledger, stage);
-	if (pipeline->meta != NULL)
-		stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
-	return stage;
+	if (pipeline->meta == NULL)
+		return stage;
+	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
+	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher, stage);
 }

@@ -6,6 +6,7 @@
 #include <event2/event.h>
 
 #include "proxy/base/request.h"
+#include "proxy/blocks/blocks.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
@@ -14,19 +15,21 @@ struct pipeline {
 	struct export *export;
 	unsigned workers;
 	struct journal *journal;
-	struct meta *meta; /* or NULL, for no caches */
+	struct meta *meta; /* both NULL, for no caches */
+	struct blocks *blocks;
 	struct ledger *ledger;
 	struct fences *fences;
 };
 
 void pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
-		   unsigned workers, struct meta *meta);
+		   unsigned workers, struct meta *meta, struct blocks *blocks);
 void pipeline_clear(struct pipeline *pipeline);
 
 /* Whether no mutation that was abandoned can still be carried out. */
 bool pipeline_settled(const struct pipeline *pipeline);
 
 /* Makes one worker's chain of stages, and returns the first. */
-struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base);
+struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base,
+			     struct prefetcher prefetcher);
 
 #endif

@@ -51,7 +51,8 @@ worker_start(struct service *service, struct pipeline *pipelines, const struct p
 	worker->mailbox = mailbox_new(base);
 	front_init(front, service, base);
 	for (size_t i = 0; i < service->config->export_count; i++)
-		front->gates[i].stages = pipeline_build(&pipelines[i], base);
+		front->gates[i].stages =
+			pipeline_build(&pipelines[i], base, (struct prefetcher){ 0 });
 	for (int i = 0; ports != NULL && i < PORTS_FAMILIES; i++)
 		if (ports->datagram[i] >= 0)
 			worker->datagrams[i] = datagrams_serve(front, ports->datagram[i]);

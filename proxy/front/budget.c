@@ -81,3 +81,25 @@ budget_return_intake(struct budget *budget)
 {
 	budget->free_intakes++;
 }
+
+bool
+budget_can_lend(const struct budget *budget, size_t bytes)
+{
+	return budget->used + bytes <= budget->limit / 2;
+}
+
+bool
+budget_borrow(struct budget *budget, size_t bytes)
+{
+	if (bytes == 0 || (budget->used += bytes) <= budget->limit / 2)
+		return true;
+	budget->used -= bytes;
+	return false;
+}
+
+void
+budget_return(struct budget *budget, size_t bytes)
+{
+	if (bytes > 0)
+		budget->used -= bytes;
+}

@@ -58,4 +58,9 @@ void budget_cancel(struct charge charge);
 bool budget_take_intake(struct budget *budget);
 void budget_return_intake(struct budget *budget);
 
+/* For data that no call waits for yet. It may have what calls leave of the first half. */
+bool budget_can_lend(const struct budget *budget, size_t bytes);
+bool budget_borrow(struct budget *budget, size_t bytes);
+void budget_return(struct budget *budget, size_t bytes);
+
 #endif

@@ -19,6 +19,7 @@ struct service {
 	struct duplicates *duplicates;
 	const struct journal *journal;
 	struct meta *meta;
+	struct blocks *blocks;
 	struct mount_list mounts;
 };
 

@@ -32,8 +32,9 @@ struct link {
 	_Atomic(enum link_use) use;
 	_Atomic uint32_t allowance; /* see struct health */
 	_Atomic uint32_t node;
-	atomic_bool prompt;     /* the NAS answers its probes without delay */
-	_Atomic unsigned epoch; /* when it changes, all connections are to be reset */
+	atomic_bool prompt;               /* the NAS answers its probes without delay */
+	_Atomic int64_t least_round_trip; /* of its probes, lately */
+	_Atomic unsigned epoch;           /* when it changes, all connections are to be reset */
 
 	/* Set by the workers. */
 	_Atomic int64_t heard_at;

@@ -214,6 +214,7 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	else if (health_steady(health, now))
 		prober_forgive(&watch->prober);
 	watch->link->prompt = health->state == LINK_UP && signs.probe_time < health->timeout / 8;
+	watch->link->least_round_trip = watch->prober.least_round_trip;
 	publish(watch);
 }
 

@@ -163,8 +163,10 @@ take_reply(struct prober *prober, struct reply *reply, int64_t took)
 				     prober->call.proc->name, rpc_verdict_text(verdict)));
 	} else if (prober->step == STEP_PROBE) {
 		prober->round_trip += (took - prober->round_trip) / 4;
+		prober->least_round_trip =
+			MIN(took, prober->least_round_trip + prober->least_round_trip / 256);
 	} else if (prober->step == STEP_CHECK) {
-		prober->round_trip = took;
+		prober->round_trip = prober->least_round_trip = took;
 		take_root(prober, reply);
 	} else if (prober->step == STEP_MOUNT) {
 		take_mount(prober, &reply->results.mnt);

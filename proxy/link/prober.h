@@ -38,7 +38,8 @@ struct prober {
 	/* For the owner to read. */
 	struct identity identity;
 	union address local;
-	int64_t round_trip; /* of NULL calls, smoothed; 0 if unknown */
+	int64_t round_trip;       /* of NULL calls, smoothed; 0 if unknown */
+	int64_t least_round_trip; /* it creeps up, to follow a new route */
 
 	enum prober_step step;
 	struct channel *channel;

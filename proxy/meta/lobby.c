@@ -47,10 +47,8 @@ see_off(struct lobby *lobby, bool stopping)
 			continue;
 		}
 		flights_leave(lobby->flights, &guest->waiter);
-		if (stopping)
-			request_complete(guest->request, OUTCOME_STOPPED);
-		else
-			guest->resume(guest->request, guest->context);
+		guest->request->outcome = stopping ? OUTCOME_STOPPED : OUTCOME_REPLIED;
+		guest->resume(guest->request, guest->context);
 		free(guest);
 	}
 }

@@ -11,7 +11,7 @@ struct lobby;
 
 struct lobby *lobby_new(struct event_base *base, struct flights *flights);
 
-/* Completes those who wait as OUTCOME_STOPPED. */
+/* Resumes those who wait, with OUTCOME_STOPPED set. */
 void lobby_free(struct lobby *lobby);
 
 /*

@@ -89,8 +89,9 @@ on_changed(struct request *request, void *context)
 	meta_note_root(parts->export, parts->volume);
 	metacache_end_change(parts->volume, &request->call,
 			     request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
-			     trip->named, trip->sent_at, meta_now());
-	request->named = NULL;
+			     request->named, trip->sent_at, meta_now());
+	if (request->named == trip->named)
+		request->named = NULL;
 	end_trip(trip, request);
 }
 
@@ -100,7 +101,8 @@ send_change(struct meta_stage *stage, struct request *request)
 	struct trip *trip = new_trip(stage, 0);
 
 	metacache_begin_change(stage->parts.volume, &request->call);
-	request->named = trip->named;
+	if (request->named == NULL)
+		request->named = trip->named;
 	request_pass(request, stage->stage.next, on_changed, trip);
 }
 
@@ -215,7 +217,10 @@ static void serve(struct meta_stage *stage, struct request *request, enum effort
 static void
 on_woken(struct request *request, void *stage)
 {
-	serve(stage, request, EFFORT_WAITED);
+	if (request->outcome == OUTCOME_STOPPED)
+		request_complete(request, OUTCOME_STOPPED);
+	else
+		serve(stage, request, EFFORT_WAITED);
 }
 
 struct inquiry {

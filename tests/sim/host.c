@@ -33,13 +33,14 @@ start(void)
 
 	host.export = (struct export){ .config = &host.config, .identified = host.run++ > 0 };
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
-	pipeline_init(&host.pipeline, &host.export, host.journal, WORKERS, NULL);
+	pipeline_init(&host.pipeline, &host.export, host.journal, WORKERS, NULL, NULL);
 	handle_set(&host.export.root.handle, &handle);
 	host.export.identified = true;
 	host.monitor = monitor_new(host.base, &host.export, NULL, NULL);
 	host.monitor_due = 0;
 	for (unsigned i = 0; i < WORKERS; i++)
-		host.workers[i] = pipeline_build(&host.pipeline, host.base);
+		host.workers[i] =
+			pipeline_build(&host.pipeline, host.base, (struct prefetcher){ 0 });
 }
 
 /* Stages that stop write nothing to the journal, so it is as a crash would leave it. */

@@ -1,0 +1,263 @@
+#include "proxy/blocks/blocks.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/blocks/evict.h"
+#include "proxy/blocks/fit.h"
+#include "proxy/blocks/guess.h"
+#include "proxy/blocks/stage.h"
+#include "proxy/blocks/streams.h"
+#include "proxy/blocks/sweep.h"
+#include "proxy/config/escape.h"
+#include "proxy/disks/disks.h"
+
+/* What one thread frees, another's allocator cannot use, so it is given back after this much. */
+#define TRIM_AFTER (16 << 20)
+#define WORTH_FREEING 100000
+
+_Static_assert(BLOCKS_MAX_ACCOUNTS == INDEX_MAX_ACCOUNTS, "accounts pass as they are");
+
+struct blocks {
+	struct traffic traffic[CONFIG_MAX_EXPORTS];
+	struct block_parts parts;
+	const struct config *config;
+	const struct export *exports;
+	struct meta *meta;
+	_Atomic(struct block_counters *) counters; /* one for each stage */
+	uint64_t trimmed;
+};
+
+/* Kept in sight of leak checkers. */
+static struct blocks *volatile left_to_exit;
+
+struct blocks *
+blocks_open(const struct config *config, struct export *exports, struct budget *budget,
+	    uint64_t memory)
+{
+	struct blocks *blocks = must(aligned_alloc(_Alignof(struct blocks), sizeof(*blocks)));
+	struct block_parts *parts = &blocks->parts;
+	const char *taken;
+
+	*blocks = (struct blocks){ .config = config, .exports = exports };
+	parts->index = index_new(memory, budget);
+	parts->labels = labels_new(config, exports, parts->index);
+	parts->streams = streams_new();
+	parts->guesses = guesses_new();
+	parts->flights = flights_new();
+	parts->disks = disks_open(config, parts->index, parts->labels);
+	if ((taken = disks_taken(parts->disks)) == NULL)
+		return blocks;
+	log_error("the cache folder %s is in use by another nfsplusd, or is in dirs under two "
+		  "names; give each daemon folders of its own",
+		  ESCAPED(taken));
+	blocks_close(blocks);
+	return NULL;
+}
+
+void
+blocks_attach(struct blocks *blocks, struct meta *meta)
+{
+	blocks->meta = meta;
+}
+
+bool
+blocks_close(struct blocks *blocks)
+{
+	struct block_parts *parts = &blocks->parts;
+	bool stopped = disks_stop(parts->disks);
+
+	/* Freeing millions of extents one by one would only put off the restart. */
+	if (!stopped || parts->index->files > WORTH_FREEING) {
+		left_to_exit = blocks;
+		return stopped;
+	}
+	index_free(parts->index);
+	disks_free(parts->disks);
+	labels_free(parts->labels);
+	streams_free(parts->streams);
+	guesses_free(parts->guesses);
+	flights_free(parts->flights);
+	for (struct block_counters *counters = blocks->counters, *next; counters != NULL;
+	     counters = next) {
+		next = counters->next;
+		free(counters);
+	}
+	free(blocks);
+	return true;
+}
+
+void
+blocks_tick(struct blocks *blocks, int64_t now)
+{
+	uint64_t freed = blocks->parts.index->freed;
+
+	evict_old_guests(blocks->parts.index, moment_now());
+	disks_tick(blocks->parts.disks, now);
+	if (freed - blocks->trimmed >= TRIM_AFTER) {
+		blocks->trimmed = freed;
+		memory_trim();
+	}
+}
+
+struct stage *
+blocks_add_stage(struct blocks *blocks, const struct export *export, struct event_base *base,
+		 struct prefetcher prefetcher, struct stage *next)
+{
+	struct block_stage model = { .parts = &blocks->parts,
+				     .export = export,
+				     .volume = meta_volume(blocks->meta, export),
+				     .traffic = &blocks->traffic[export - blocks->exports],
+				     .prefetcher = prefetcher };
+
+	if (model.volume == NULL)
+		return next;
+	model.counters =
+		must(aligned_alloc(_Alignof(struct block_counters), sizeof(*model.counters)));
+	*model.counters = (struct block_counters){ .next = blocks->counters };
+	blocks->counters = model.counters;
+	return block_stage_new(&model, base, next);
+}
+
+struct blocks_stats
+blocks_stats(struct blocks *blocks)
+{
+	const struct index *index = blocks->parts.index;
+	const char *setting;
+	struct blocks_stats stats = { .files = index->files,
+				      .memory_bytes = index->bytes + index->resident,
+				      .memory_limit = index->memory_limit,
+				      .index_bytes = index->bytes,
+				      .index_full = index->bytes >= evict_index_limit(index),
+				      .disk_bytes = disks_used(blocks->parts.disks),
+				      .disk_limit = disks_capacity(blocks->parts.disks, &setting) };
+
+	for (const struct block_counters *counters = blocks->counters; counters != NULL;
+	     counters = counters->next) {
+		stats.hits += counters->hits;
+		stats.misses += counters->misses;
+		stats.hit_bytes += counters->hit_bytes;
+		stats.miss_bytes += counters->miss_bytes;
+		stats.prefetched_bytes += counters->prefetched_bytes;
+	}
+	return stats;
+}
+
+struct disk_stats
+blocks_disk_stats(struct blocks *blocks, size_t index)
+{
+	return disks_stats(blocks->parts.disks, index);
+}
+
+struct holding
+blocks_holding(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
+	       const fattr3 *attributes)
+{
+	struct volume *volume = meta_volume(blocks->meta, export);
+	struct index *index = blocks->parts.index;
+	struct file_view view = { 0 };
+	struct holding holding = { 0 };
+	struct stop stop;
+
+	if (volume != NULL)
+		metacache_view(volume, file, NULL, meta_now(), &view);
+	holding.account = labels_of_view(blocks->parts.labels, export, &view).account;
+	stop = index_enter(index, label_file(export, file));
+	if (stop.file != NULL && stop.file->version == label_version(attributes)) {
+		holding.bytes = stop_kept_bytes(&stop);
+		holding.pinned = (stop.file->datasets & index->pinned) != 0;
+	}
+	index_leave(&stop);
+	return holding;
+}
+
+void
+blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading)
+{
+	blocks->parts.index->pinned = pinned;
+	blocks->parts.index->protected = pinned | loading;
+}
+
+bool
+blocks_fit(struct blocks *blocks, const struct amount *wanted, const struct census *census,
+	   struct misfit *misfit)
+{
+	const char *setting;
+	uint64_t capacity = disks_capacity(blocks->parts.disks, &setting);
+
+	return fit_judge(blocks->config, blocks->parts.index, capacity, setting, wanted,
+			 census->pinned, misfit);
+}
+
+bool
+blocks_loaded(struct blocks *blocks)
+{
+	return disks_loaded(blocks->parts.disks);
+}
+
+uint64_t
+blocks_barrier(struct blocks *blocks)
+{
+	return disks_barrier(blocks->parts.disks);
+}
+
+bool
+blocks_passed(struct blocks *blocks, uint64_t barrier)
+{
+	return disks_passed(blocks->parts.disks, barrier);
+}
+
+uint64_t
+blocks_spilled(struct blocks *blocks)
+{
+	return disks_spilled(blocks->parts.disks);
+}
+
+struct lineage
+blocks_locate(struct blocks *blocks, const struct export *export, const nfs_fh3 *directory,
+	      const char *path)
+{
+	struct volume *volume = meta_volume(blocks->meta, export);
+	struct lineage lineage = volume != NULL && directory != NULL
+					 ? metacache_lineage(volume, directory)
+					 : LINEAGE_UNKNOWN;
+
+	return lineage_is_known(lineage) ? lineage : lineage_of_path(path);
+}
+
+void
+blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
+		 uint64_t spared)
+{
+	struct stop stop = index_enter(blocks->parts.index, label_file(export, file));
+
+	if (stop.file != NULL && (stop.file->datasets & spared) == 0)
+		stop_empty(&stop);
+	index_leave(&stop);
+}
+
+uint64_t
+blocks_drop_tree(struct blocks *blocks, const struct export *export, struct lineage top,
+		 uint64_t spared)
+{
+	return sweep_tree(blocks->parts.index, export->id, top, spared);
+}
+
+void
+blocks_census(struct blocks *blocks, struct census *census)
+{
+	sweep_census(blocks->parts.index, census);
+}
+
+void
+blocks_unmark(struct blocks *blocks, uint64_t datasets)
+{
+	sweep_marks(blocks->parts.index, datasets);
+}
+
+void
+blocks_make_way(struct blocks *blocks, const struct amount *missing)
+{
+	sweep_quotas(blocks->parts.index, missing);
+}

@@ -1,0 +1,13 @@
+/* Whether a dataset can be kept whole beside what is pinned. Pure. */
+#ifndef PROXY_BLOCKS_FIT_H
+#define PROXY_BLOCKS_FIT_H
+
+#include "proxy/blocks/blocks.h"
+#include "proxy/blocks/index.h"
+
+/* Both amounts are by account. */
+bool fit_judge(const struct config *config, const struct index *index, uint64_t disk_capacity,
+	       const char *disk_setting, const struct amount *wanted, const struct amount *pinned,
+	       struct misfit *misfit);
+
+#endif

@@ -1,0 +1,51 @@
+#include "proxy/blocks/gather.h"
+
+#include <string.h>
+
+#include "proxy/base/memory.h"
+
+static void
+release(struct gather *gather)
+{
+	if (--gather->pending > 0)
+		return;
+	if (gather->failed) {
+		buffer_release(gather->buffer);
+		gather->buffer = NULL;
+	}
+	gather->done(gather);
+}
+
+static void
+on_piece(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, char *data)
+{
+	struct gather *gather = context;
+
+	if (buffer == NULL) {
+		gather->failed = true;
+	} else if (gather->buffer == NULL) {
+		gather->buffer = buffer_hold(buffer);
+		gather->data = data;
+	} else {
+		memcpy(gather->data + (offset - gather->offset), data, size);
+	}
+	release(gather);
+}
+
+void
+gather_start(struct gather *gather, struct porter *porter, struct plan *plan, struct range range,
+	     void (*done)(struct gather *gather))
+{
+	*gather =
+		(struct gather){ .offset = range.offset, .pending = plan->count + 1, .done = done };
+	if (plan->count > 1) {
+		gather->buffer = must(buffer_new(range.size));
+		gather->data = gather->buffer->data;
+	}
+	for (const struct piece *piece = plan->pieces; piece < plan->pieces + plan->count; piece++)
+		if (piece->buffer != NULL || !porter_fetch(porter, &piece->location, piece->offset,
+							   piece->size, on_piece, gather))
+			on_piece(gather, piece->offset, piece->size, piece->buffer, piece->data);
+	plan_clear(plan);
+	release(gather);
+}

@@ -1,0 +1,23 @@
+/* Puts the pieces of a plan together into one run of bytes. Its worker's thread. */
+#ifndef PROXY_BLOCKS_GATHER_H
+#define PROXY_BLOCKS_GATHER_H
+
+#include "proxy/blocks/plan.h"
+#include "proxy/blocks/porter.h"
+
+/* All zeros is one that has not begun. */
+struct gather {
+	struct buffer *buffer; /* held; NULL if a piece could not be read */
+	char *data;
+
+	uint64_t offset;
+	unsigned pending;
+	bool failed;
+	void (*done)(struct gather *gather);
+};
+
+/* Clears the plan. `done` may be called before this returns. A single piece is not copied. */
+void gather_start(struct gather *gather, struct porter *porter, struct plan *plan,
+		  struct range range, void (*done)(struct gather *gather));
+
+#endif

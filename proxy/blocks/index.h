@@ -1,0 +1,201 @@
+/*
+ * What is cached of each file, in shards by file. A file has blocks, and a block has extents, each
+ * with a copy in memory, a record on a disk, or both. Any thread, at one stop at a time; the lists'
+ * lock may be taken there.
+ */
+#ifndef PROXY_BLOCKS_INDEX_H
+#define PROXY_BLOCKS_INDEX_H
+
+#include <pthread.h>
+
+#include "metacache/table.h"
+#include "nfs/buffer.h"
+#include "proxy/blocks/reuse.h"
+#include "proxy/blocks/segment.h"
+#include "proxy/front/budget.h"
+
+#define INDEX_SHARDS 256
+#define INDEX_MAX_EXTENTS 512 /* of a block */
+#define INDEX_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
+
+/* What a file of one extent takes, and each further block. */
+#define INDEX_FILE_COST 208
+#define INDEX_BLOCK_COST 112
+
+/* What a copy takes besides its buffer's bytes. */
+#define INDEX_COPY_COST 160
+
+/* A resident has its room in block_memory. A guest has borrowed from `buffers`, and soon leaves. */
+enum standing {
+	STANDING_RESIDENT,
+	STANDING_UNREAD, /* a guest that was read ahead */
+	STANDING_SPENT,  /* a guest that may go at any time */
+	STANDING_HELD,   /* a guest that is on its way in, or to a disk; in no list */
+};
+
+struct copy {
+	TAILQ_ENTRY(copy) entry;
+	uint64_t file, offset;
+	moment since; /* in its list */
+	enum standing standing;
+
+	struct buffer *buffer; /* NULL while it is loading */
+	char *data;
+	uint64_t ticket; /* of the flight that loads it */
+	uint32_t cost;
+	bool resident, writing;
+	bool awaited; /* while it was loading */
+	bool unread;
+	bool fetched; /* from the NAS, for a reader: its first use is no hit */
+
+	/* Of a version that is not ripe. Each page is served once. */
+	bool tentative;
+	uint64_t served[BLOCK_SIZE / SEGMENT_PAGE / 64];
+};
+
+struct extent {
+	uint32_t start, size; /* within the block */
+	moment used_at;
+	uint32_t position;
+	struct segment *segment; /* or NULL */
+	struct copy *copy;       /* or NULL */
+};
+
+struct block {
+	struct table_link link;
+	LIST_ENTRY(block) siblings;
+	struct file *file;
+	uint64_t offset;
+	uint32_t count;
+	struct extent extents[]; /* in order, and apart */
+};
+
+struct file {
+	struct table_link link;
+	uint64_t key, version;
+	uint64_t datasets;
+	LIST_HEAD(, block) blocks;
+	struct label label;
+};
+
+struct index_shard {
+	_Alignas(64) pthread_mutex_t lock;
+	struct table files, blocks;
+	int64_t forgot_at; /* when one of its files was last changed by us */
+	size_t hand;
+};
+
+struct account {
+	uint64_t quota; /* or CONFIG_UNLIMITED */
+	enum config_tier tier;
+	uint32_t export; /* its id */
+	_Atomic uint64_t held, promised;
+};
+
+TAILQ_HEAD(copy_queue, copy);
+
+struct index {
+	struct index_shard shards[INDEX_SHARDS];
+	struct account accounts[INDEX_MAX_ACCOUNTS];
+	struct group *groups;
+	struct budget *budget;
+	uint64_t memory_limit;
+
+	_Atomic uint64_t files, bytes; /* of the index itself */
+	_Atomic uint64_t resident;     /* what the residents cost */
+	_Atomic uint64_t held[REUSE_TIERS];
+	_Atomic uint64_t freed; /* of residents, ever */
+	_Atomic uint64_t pinned, protected;
+	_Atomic unsigned hand;
+
+	pthread_mutex_t lists_lock;
+	struct copy_queue lists[STANDING_HELD];
+	size_t list_sizes[STANDING_HELD];
+};
+
+/* One file's stop in the index, locked. */
+struct stop {
+	struct index *index;
+	struct index_shard *shard;
+	uint64_t key;
+	struct file *file; /* or NULL */
+};
+
+/* An extent. It lasts until one is added to its block or removed. */
+struct cursor {
+	struct block *block;
+	struct extent *extent;
+};
+
+struct index *index_new(uint64_t memory_limit, struct budget *budget);
+void index_free(struct index *index);
+
+struct stop index_enter(struct index *index, uint64_t file);
+
+/* A file that has no extent left goes. */
+void index_leave(struct stop *stop);
+
+/* Shows each file of one bucket of a locked shard to `visit`, at its stop. */
+void index_visit(struct index *index, struct index_shard *shard, size_t bucket,
+		 void (*visit)(struct stop *stop, void *context), void *context);
+
+/* Makes the file, or has it be of this version and no other. */
+void stop_adopt(struct stop *stop, uint64_t version, const struct label *label);
+void stop_relabel(struct stop *stop, const struct label *label);
+void stop_mark(struct stop *stop, uint64_t datasets);
+
+/* Removes all its extents. */
+void stop_empty(struct stop *stop);
+
+/* The first extent of the offset's block that ends after it. */
+bool stop_seek(const struct stop *stop, uint64_t offset, struct cursor *cursor);
+
+/* The extent that is exactly this range. */
+bool stop_find(const struct stop *stop, struct range range, struct cursor *cursor);
+
+/* Adds an empty extent where there is none. Returns false if its block has too many. */
+bool stop_insert(struct stop *stop, struct range range, moment now, struct cursor *cursor);
+void stop_remove(struct stop *stop, struct cursor cursor);
+
+/* Removes those that `chosen` picks, which may change the others. */
+void stop_sift(struct stop *stop, bool (*chosen)(struct stop *, struct extent *, void *),
+	       void *context);
+
+/* Every change to an extent's copy or segment lies between these. The second may remove it. */
+void extent_open(struct stop *stop, struct extent *extent);
+void extent_close(struct stop *stop, struct cursor cursor, moment now);
+
+/* Both are for an extent that is open. */
+void extent_drop_copy(struct stop *stop, struct extent *extent);
+void extent_drop_record(struct extent *extent);
+
+void segment_soil(struct segment *segment);
+
+static inline struct range
+cursor_range(struct cursor cursor)
+{
+	return (struct range){ cursor.block->file->key, cursor.block->file->version,
+			       cursor.block->offset + cursor.extent->start, cursor.extent->size };
+}
+
+/* Whether it is more than a guest. */
+static inline bool
+extent_is_kept(const struct extent *extent)
+{
+	return extent->segment != NULL ||
+	       (extent->copy != NULL && (extent->copy->resident || extent->copy->writing));
+}
+
+static inline bool
+extent_is_loading(const struct extent *extent)
+{
+	return extent->copy != NULL && extent->copy->buffer == NULL;
+}
+
+static inline bool
+extent_is_on_disk(const struct extent *extent)
+{
+	return extent->segment != NULL && extent->segment->shelf->readable;
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* The READs of warm-ups and prefetches, as blocks.h describes them. Its worker's thread. */
+#ifndef PROXY_BLOCKS_LOADS_H
+#define PROXY_BLOCKS_LOADS_H
+
+#include "proxy/blocks/stage.h"
+
+void loads_start(struct block_stage *stage, struct request *request);
+
+/* Starts those that have waited, as far as there is bandwidth; in a stage that stops, ends all. */
+void loads_advance(struct block_stage *stage);
+
+#endif

@@ -1,0 +1,23 @@
+libproxy_a_SOURCES += \
+	proxy/blocks/admit.c proxy/blocks/admit.h \
+	proxy/blocks/blocks.c proxy/blocks/blocks.h \
+	proxy/blocks/evict.c proxy/blocks/evict.h \
+	proxy/blocks/fill.c proxy/blocks/fill.h \
+	proxy/blocks/fit.c proxy/blocks/fit.h \
+	proxy/blocks/gather.c proxy/blocks/gather.h \
+	proxy/blocks/guess.c proxy/blocks/guess.h \
+	proxy/blocks/index.c proxy/blocks/index.h \
+	proxy/blocks/labels.c proxy/blocks/labels.h \
+	proxy/blocks/loads.c proxy/blocks/loads.h \
+	proxy/blocks/lot.c proxy/blocks/lot.h \
+	proxy/blocks/pace.c proxy/blocks/pace.h \
+	proxy/blocks/plan.c proxy/blocks/plan.h \
+	proxy/blocks/porter.c proxy/blocks/porter.h \
+	proxy/blocks/reading.c proxy/blocks/reading.h \
+	proxy/blocks/records.c proxy/blocks/records.h \
+	proxy/blocks/reuse.c proxy/blocks/reuse.h \
+	proxy/blocks/segment.c proxy/blocks/segment.h \
+	proxy/blocks/stage.c proxy/blocks/stage.h \
+	proxy/blocks/streams.c proxy/blocks/streams.h \
+	proxy/blocks/sweep.c proxy/blocks/sweep.h \
+	proxy/blocks/terms.h

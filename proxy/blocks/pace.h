@@ -1,0 +1,11 @@
+/* Whether the links have bandwidth to spare for a warm-up or a prefetch. Any thread. */
+#ifndef PROXY_BLOCKS_PACE_H
+#define PROXY_BLOCKS_PACE_H
+
+#include "proxy/base/request.h"
+#include "proxy/link/link.h"
+
+/* `live` is whether clients have lately been reading from the NAS. */
+bool pace_allows(const struct linkset *links, enum purpose purpose, bool live);
+
+#endif

@@ -1,0 +1,143 @@
+#include "proxy/blocks/plan.h"
+
+#include <sys/param.h>
+
+#include "proxy/blocks/evict.h"
+
+/*
+ * Returns whether any page of the piece has been served, and may mark them all. A page that the
+ * piece only begins is left to the next.
+ */
+static bool
+visit_pages(struct copy *copy, const struct piece *piece, bool mark)
+{
+	uint32_t start = piece->offset % BLOCK_SIZE, page = start / SEGMENT_PAGE;
+	uint32_t end = MAX((start + piece->size) / SEGMENT_PAGE, page + 1);
+	bool served = false;
+
+	for (; page < end; page++) {
+		served |= (copy->served[page / 64] >> page % 64 & 1) != 0;
+		copy->served[page / 64] |= (uint64_t)mark << page % 64;
+	}
+	return served;
+}
+
+static enum finding
+examine(struct extent *extent, const struct piece *piece, moment now, struct plan *plan)
+{
+	struct copy *copy = extent->copy;
+
+	if (copy == NULL)
+		return extent_is_on_disk(extent) ? FOUND : FOUND_MISSING;
+	if (copy->buffer == NULL) {
+		copy->awaited = true;
+		plan->ticket = copy->ticket;
+		plan->from_disk = extent->segment != NULL;
+		return FOUND_LOADING;
+	}
+	if (copy->tentative && (moment_since(extent->used_at, now) > TENTATIVE_LIFE ||
+				visit_pages(copy, piece, false)))
+		return FOUND_MISSING;
+	return FOUND;
+}
+
+static enum finding
+survey(struct stop *stop, struct range range, struct cursor *cursors, moment now, struct plan *plan)
+{
+	if (stop->file != NULL && stop->file->version != range.version)
+		return FOUND_OTHER_VERSION;
+	for (uint64_t offset = range.offset; offset < range_end(range);) {
+		struct cursor *cursor = &cursors[plan->count];
+		struct piece *piece = &plan->pieces[plan->count];
+		enum finding finding;
+
+		if (plan->count == PLAN_MAX_PIECES || !stop_seek(stop, offset, cursor) ||
+		    cursor_range(*cursor).offset > offset)
+			return FOUND_MISSING;
+		*piece =
+			(struct piece){ .offset = offset, .location.range = cursor_range(*cursor) };
+		offset = MIN(range_end(piece->location.range), range_end(range));
+		piece->size = (uint32_t)(offset - piece->offset);
+		if ((finding = examine(cursor->extent, piece, now, plan)) != FOUND)
+			return finding;
+		plan->count++;
+	}
+	return FOUND;
+}
+
+static void
+take(struct stop *stop, struct cursor cursor, struct piece *piece, moment now, struct plan *plan)
+{
+	struct extent *extent = cursor.extent;
+	struct copy *copy = extent->copy;
+
+	if (copy != NULL && copy->tentative)
+		visit_pages(copy, piece, true);
+	else if (extent->used_at != now)
+		extent->used_at = now;
+	if (copy == NULL) {
+		piece->location.shelf = extent->segment->shelf;
+		piece->location.number = extent->segment->number;
+		piece->location.position = extent->position;
+		plan->on_disk = true;
+		return;
+	}
+	piece->buffer = buffer_hold(copy->buffer);
+	piece->data = copy->data + (piece->offset - copy->offset);
+	plan->diskless |= copy->resident && !copy->writing && extent->segment == NULL;
+	if (!copy->unread)
+		return;
+	plan->read_ahead = true;
+	plan->fetched |= copy->fetched;
+	if (piece->offset + piece->size == copy->offset + extent->size) {
+		extent_open(stop, extent);
+		copy->unread = false;
+		extent_close(stop, cursor, now);
+	}
+}
+
+void
+plan_make(struct index *index, struct range range, const struct label *label, moment now,
+	  struct plan *plan)
+{
+	struct stop stop = index_enter(index, range.file);
+	struct cursor cursors[PLAN_MAX_PIECES];
+
+	plan->count = 0;
+	plan->on_disk = plan->read_ahead = plan->fetched = plan->diskless = false;
+	plan->finding = survey(&stop, range, cursors, now, plan);
+	if (plan->finding != FOUND || label == NULL)
+		plan->count = 0;
+	if (plan->count > 0)
+		stop_relabel(&stop, label);
+	for (unsigned i = 0; i < plan->count; i++)
+		take(&stop, cursors[i], &plan->pieces[i], now, plan);
+	index_leave(&stop);
+}
+
+void
+plan_clear(struct plan *plan)
+{
+	while (plan->count > 0)
+		buffer_release(plan->pieces[--plan->count].buffer);
+}
+
+bool
+index_has_file(struct index *index, uint64_t file)
+{
+	struct stop stop = index_enter(index, file);
+	bool found = stop.file != NULL;
+
+	index_leave(&stop);
+	return found;
+}
+
+void
+index_forget_file(struct index *index, uint64_t file, int64_t now)
+{
+	struct stop stop = index_enter(index, file);
+
+	stop.shard->forgot_at = MAX(stop.shard->forgot_at, now);
+	stop_empty(&stop);
+	index_leave(&stop);
+}

@@ -1,0 +1,422 @@
+#include "proxy/blocks/reading.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+#include "proxy/blocks/admit.h"
+#include "proxy/blocks/fill.h"
+#include "proxy/blocks/gather.h"
+#include "proxy/blocks/guess.h"
+#include "proxy/blocks/streams.h"
+
+#define MAX_WAITS 8
+
+/* No ticket has it. */
+#define SHARED_FLIGHT (UINT64_C(1) << 63)
+
+struct reading {
+	struct block_stage *stage;
+	struct request *request;
+	unsigned waits;
+	bool asked;      /* the NAS, with an ACCESS */
+	bool followed;   /* another's call for the same thing */
+	bool streamed;   /* the streams know of it */
+	bool from_start; /* of the file, as part of a stream */
+	bool missed;
+	uint64_t flight; /* that it leads; or 0 */
+
+	struct file_view view;
+	struct label label;
+	struct range range;
+
+	union {
+		struct {
+			struct gather gather;
+			struct location whole; /* the record that it is all of, if it has a shelf */
+		};
+		struct {
+			int64_t sent_at;
+			struct lot lots[2]; /* a READ lies in two blocks at most */
+			unsigned lot_count;
+		};
+	};
+};
+
+static void serve(struct reading *reading);
+
+static void
+land(struct reading *reading)
+{
+	if (reading->flight != 0)
+		flights_land(reading->stage->parts->flights, reading->flight);
+	reading->flight = 0;
+}
+
+static void
+consider_prefetch(struct reading *reading)
+{
+	struct block_stage *stage = reading->stage;
+	const struct prefetcher *prefetcher = &stage->prefetcher;
+	const struct file_view *view = &reading->view;
+	struct handle directory;
+	struct guess *guess;
+
+	if (prefetcher->start == NULL || view->directory == 0 ||
+	    (reading->missed && !reading->from_start && reading->range.offset > 0))
+		return;
+	guess = guesses_note(stage->parts->guesses, view->directory ^ stage->export->id,
+			     view->attributes.size, reading->missed, clock_now());
+	if (guess != NULL &&
+	    (!admit_has_vacancy(stage->parts, &reading->label, reading->range.size) ||
+	     !metacache_find_directory(stage->volume, view->directory, &directory) ||
+	     !prefetcher->start(prefetcher->context, stage->export, &directory,
+				&reading->request->call.caller, guess)))
+		guess_end(guess);
+}
+
+static void
+take_note(struct reading *reading, moment now)
+{
+	struct block_parts *parts = reading->stage->parts;
+	uint64_t page = reading->range.offset / SEGMENT_PAGE;
+
+	reuse_note(&parts->index->groups[reading->label.group],
+		   XXH3_64bits_withSeed(&page, sizeof(page), reading->range.file), now);
+	if (range_end(reading->range) == reading->view.attributes.size &&
+	    labels_prefetch(parts->labels, &reading->label))
+		consider_prefetch(reading);
+}
+
+static void
+end(struct reading *reading, enum outcome outcome)
+{
+	struct block_counters *counters = reading->stage->counters;
+	struct request *request = reading->request;
+
+	land(reading);
+	if (outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK) {
+		counter_add(reading->missed ? &counters->misses : &counters->hits, 1);
+		counter_add(reading->missed ? &counters->miss_bytes : &counters->hit_bytes,
+			    request->reply.results.read.READ3res_u.resok.count);
+	}
+	free(reading);
+	request_complete(request, outcome);
+}
+
+/* Takes over a hold of the buffer. */
+static void
+answer(struct reading *reading, struct buffer *buffer, char *data)
+{
+	struct reply *reply = &reading->request->reply;
+	const fattr3 *attributes = &reading->view.attributes;
+	uint32_t size = reading->range.size;
+
+	reply_set_status(reply, NFS3_OK);
+	reply_set_record(reply, buffer);
+	reply->results.read.READ3res_u.resok = (READ3resok){
+		.file_attributes = { TRUE, { *attributes } },
+		.count = size,
+		.eof = reading->range.offset + size >= attributes->size,
+		.data = { size, data },
+	};
+	if (size > 0)
+		take_note(reading, moment_now());
+	end(reading, OUTCOME_REPLIED);
+}
+
+static void
+stake_lots(struct reading *reading, int64_t sent_at)
+{
+	struct block_stage *stage = reading->stage;
+	struct wish wish = { .label = reading->label, .errand = FOR_CLIENT, .sent_at = sent_at };
+	moment now = moment_now();
+
+	land(reading);
+	wish.ticket = reading->flight = stage_take_ticket(stage);
+	for (uint64_t offset = reading->range.offset; offset < range_end(reading->range);
+	     offset = range_end(wish.range)) {
+		wish.range = range_in_block(reading->range, offset, range_end(reading->range));
+		if (lot_stake(stage->parts->index, &wish, now,
+			      &reading->lots[reading->lot_count]) == STAKED)
+			reading->lot_count++;
+	}
+}
+
+static void
+abandon_lots(struct reading *reading)
+{
+	while (reading->lot_count > 0)
+		lot_abandon(reading->stage->parts->index, &reading->lots[--reading->lot_count]);
+}
+
+static void
+keep_reply(struct reading *reading)
+{
+	struct reply *reply = &reading->request->reply;
+	struct range got = reading->range;
+
+	if (reading->lot_count > 0 && reading->lots[0].range.version != got.version)
+		abandon_lots(reading);
+	if (reading->lot_count == 0)
+		stake_lots(reading, reading->sent_at);
+	while (reading->lot_count > 0) {
+		struct lot *lot = &reading->lots[--reading->lot_count];
+		struct harvest harvest = { .buffer = reply->record };
+
+		if (lot->range.offset >= range_end(got)) {
+			lot_abandon(reading->stage->parts->index, lot);
+			continue;
+		}
+		harvest.data = reply->results.read.READ3res_u.resok.data.data_val +
+			       (lot->range.offset - got.offset);
+		harvest.size = (uint32_t)MIN(lot->range.size, range_end(got) - lot->range.offset);
+		admit_harvest(reading->stage->parts, lot, harvest, URGE_LIVE);
+	}
+}
+
+static void
+on_reply(struct request *request, void *context)
+{
+	struct reading *reading = context;
+	struct block_stage *stage = reading->stage;
+
+	if (stage_trusts_reply(stage, request, reading->sent_at, &reading->view, &reading->range)) {
+		reading->label =
+			labels_of_view(stage->parts->labels, stage->export, &reading->view);
+		if (reading->view.ripe && !reading->view.changing)
+			keep_reply(reading);
+		take_note(reading, moment_now());
+	} else if (request->outcome == OUTCOME_REPLIED &&
+		   reply_status(&request->reply) == NFS3ERR_STALE) {
+		index_forget_file(stage->parts->index,
+				  label_file(stage->export, &request->call.args.handle),
+				  meta_now());
+	}
+	abandon_lots(reading);
+	end(reading, request->outcome);
+}
+
+/* With lots, equal misses wait for it. */
+static void
+send_down(struct reading *reading, bool with_lots)
+{
+	struct block_stage *stage = reading->stage;
+
+	reading->missed = true;
+	reading->lot_count = 0;
+	if (with_lots)
+		stake_lots(reading, 0);
+	stage->traffic->live_at = clock_now();
+	reading->sent_at = meta_now();
+	request_pass(reading->request, stage->stage.next, on_reply, reading);
+}
+
+static void
+on_woken(struct request *request, void *reading)
+{
+	if (request->outcome == OUTCOME_STOPPED)
+		end(reading, OUTCOME_STOPPED);
+	else
+		serve(reading);
+}
+
+/* Returns true if it now waits for another that asks the same. Otherwise it may lead. */
+static bool
+follow(struct reading *reading, uint64_t what)
+{
+	struct block_stage *stage = reading->stage;
+	uint64_t file = label_file(stage->export, &reading->request->call.args.handle);
+	uint64_t flight = XXH3_64bits_withSeed(&what, sizeof(what), file) | SHARED_FLIGHT;
+
+	if (reading->followed)
+		return false;
+	reading->followed = true;
+	if (lobby_wait(stage->lobby, flight, reading->request, on_woken, reading))
+		return true;
+	reading->flight = flight;
+	return false;
+}
+
+static void
+on_inquired(struct request *inquiry, void *context)
+{
+	struct reading *reading = context;
+	bool replied = inquiry->outcome == OUTCOME_REPLIED;
+
+	request_free(inquiry);
+	land(reading);
+	if (replied)
+		serve(reading);
+	else
+		end(reading, OUTCOME_STOPPED);
+}
+
+/* The data may well be here. An ACCESS costs less than fetching it again. */
+static void
+ask_leave(struct reading *reading)
+{
+	if (reading->asked) {
+		send_down(reading, false);
+	} else if (!follow(reading, ~credential_hash(&reading->request->call.caller))) {
+		reading->asked = true;
+		stage_inquire(reading->stage, reading->request, on_inquired, reading);
+	}
+}
+
+static void
+promote(struct reading *reading)
+{
+	struct block_parts *parts = reading->stage->parts;
+	struct wish wish = { .range = reading->range,
+			     .label = reading->label,
+			     .errand = FOR_MEMORY,
+			     .record = &reading->whole };
+	struct harvest harvest = { .buffer = reading->gather.buffer,
+				   .data = reading->gather.data,
+				   .size = wish.range.size };
+	struct lot lot;
+
+	wish.ticket = stage_take_ticket(reading->stage);
+	if (lot_stake(parts->index, &wish, moment_now(), &lot) == STAKED)
+		admit_harvest(parts, &lot, harvest, URGE_LIVE);
+	flights_land(parts->flights, wish.ticket);
+}
+
+static void
+on_gathered(struct gather *gather)
+{
+	struct reading *reading = CONTAINER_OF(gather, struct reading, gather);
+
+	if (gather->buffer != NULL) {
+		if (reading->whole.shelf != NULL)
+			promote(reading);
+		answer(reading, gather->buffer, gather->data);
+	} else if (reading->stage->stopping) {
+		end(reading, OUTCOME_STOPPED);
+	} else {
+		reading->waits++;
+		serve(reading);
+	}
+}
+
+static void
+take_hit(struct reading *reading, struct plan *plan)
+{
+	struct block_stage *stage = reading->stage;
+
+	reading->missed |= plan->fetched;
+	reading->whole = plan->pieces[0].location;
+	if (plan->count > 1 || reading->whole.range.size != reading->range.size ||
+	    stage->parts->index->accounts[reading->label.account].tier == TIER_DISK)
+		reading->whole.shelf = NULL;
+	for (unsigned i = 0; plan->diskless && i < plan->count; i++)
+		admit_to_disk(stage->parts, plan->pieces[i].location.range, &reading->label,
+			      URGE_LIVE);
+	gather_start(&reading->gather, stage->porter, plan, reading->range, on_gathered);
+}
+
+/* Returns whether what it has begun to fetch may cover the READ itself. */
+static bool
+read_ahead(struct reading *reading, const struct plan *plan, bool trusted, moment now)
+{
+	struct block_stage *stage = reading->stage;
+	const struct budget *budget = stage->parts->index->budget;
+	bool missed = plan->finding == FOUND ? plan->on_disk : plan->finding != FOUND_LOADING;
+	struct lookahead ahead;
+
+	/* What is in memory for good needs no stream, and most hits are that. */
+	if (reading->streamed || (plan->finding == FOUND && !missed && !plan->read_ahead))
+		return false;
+	reading->streamed = true;
+	ahead = streams_note(stage->parts->streams, reading->range, reading->view.attributes.size,
+			     missed, MIN(STREAMS_MAX_AHEAD, budget->limit / 8), now);
+	reading->from_start = ahead.from_start;
+	if (!trusted || ahead.from >= ahead.to)
+		return false;
+	fill_ahead(stage, reading->request, reading->range, &reading->label, ahead.from, ahead.to);
+	return missed;
+}
+
+static void
+serve_known(struct reading *reading)
+{
+	struct block_stage *stage = reading->stage;
+	bool trusted = reading->view.vouched && reading->view.readable;
+	const struct label *taker = trusted ? &reading->label : NULL;
+	moment now = moment_now();
+	struct plan plan;
+
+	plan_make(stage->parts->index, reading->range, taker, now, &plan);
+	if (!trusted && (plan.finding == FOUND || plan.finding == FOUND_OTHER_VERSION)) {
+		ask_leave(reading);
+		return;
+	}
+	if (read_ahead(reading, &plan, trusted, now)) {
+		plan_clear(&plan);
+		plan_make(stage->parts->index, reading->range, taker, now, &plan);
+	}
+	if (plan.finding == FOUND) {
+		take_hit(reading, &plan);
+	} else if (plan.finding != FOUND_LOADING) {
+		send_down(reading, reading->view.ripe);
+	} else {
+		reading->waits++;
+		reading->missed |= !plan.from_disk;
+		if (!stage_await(stage, plan.ticket, reading->request, on_woken, reading))
+			serve(reading);
+	}
+}
+
+static void
+serve_unknown(struct reading *reading)
+{
+	const READ3args *args = &reading->request->call.args.read;
+	struct block_stage *stage = reading->stage;
+
+	if (index_has_file(stage->parts->index, label_file(stage->export, &args->file)))
+		ask_leave(reading);
+	else if (!follow(reading, args->offset))
+		send_down(reading, false);
+}
+
+static void
+serve(struct reading *reading)
+{
+	struct block_stage *stage = reading->stage;
+	struct request *request = reading->request;
+	struct file_view *view = &reading->view;
+
+	metacache_view(stage->volume, &request->call.args.handle, &request->call.caller, meta_now(),
+		       view);
+	if (!view->cached) {
+		free(reading);
+		stage->traffic->live_at = clock_now();
+		request_pass(request, stage->stage.next, NULL, NULL);
+	} else if (view->changing || reading->waits > MAX_WAITS) {
+		send_down(reading, false);
+	} else if (!view->known) {
+		serve_unknown(reading);
+	} else {
+		reading->label = labels_of_view(stage->parts->labels, stage->export, view);
+		reading->range = stage_range(stage, request, view);
+		if (reading->range.size > 0)
+			serve_known(reading);
+		else if (view->vouched && view->readable && view->ripe)
+			answer(reading, NULL, NULL);
+		else
+			send_down(reading, false);
+	}
+}
+
+void
+reading_start(struct block_stage *stage, struct request *request)
+{
+	struct reading *reading = NEW(struct reading);
+
+	reading->stage = stage;
+	reading->request = request;
+	serve(reading);
+}

@@ -1,0 +1,91 @@
+/*
+ * The stage that answers READs from the block cache. It lies above the metadata stage, which says
+ * what version a file has and who may read it, and which learns from all that this one sends. For
+ * proxy/blocks/ only. Its worker's thread.
+ */
+#ifndef PROXY_BLOCKS_STAGE_H
+#define PROXY_BLOCKS_STAGE_H
+
+#include "proxy/blocks/blocks.h"
+#include "proxy/blocks/labels.h"
+#include "proxy/meta/lobby.h"
+
+/* Written by one stage, and read by anyone. */
+struct block_counters {
+	_Alignas(64) _Atomic uint64_t hits, misses, hit_bytes, miss_bytes, prefetched_bytes;
+	struct block_counters *next;
+};
+
+/* An export's traffic to the NAS, over all workers. */
+struct traffic {
+	_Alignas(64) _Atomic int64_t live_at; /* of the last READ that a client waits for */
+	_Atomic uint64_t filling;             /* bytes of ours in flight */
+};
+
+/* What all stages share. */
+struct block_parts {
+	struct index *index;
+	struct labels *labels;
+	struct disks *disks;
+	struct streams *streams;
+	struct guesses *guesses;
+	struct flights *flights;
+	_Atomic uint64_t tickets;
+};
+
+TAILQ_HEAD(load_queue, load_job);
+
+struct block_stage {
+	struct stage stage;
+	struct block_parts *parts;
+	const struct export *export;
+	struct volume *volume;
+	struct traffic *traffic;
+	struct block_counters *counters;
+	struct prefetcher prefetcher;
+
+	struct lobby *lobby;
+	struct porter *porter;
+	bool stopping;
+
+	unsigned fills;
+	struct event *pulse; /* ticks the stages while no client has them ticking */
+
+	struct load_queue prefetches, warm_ups; /* that wait for bandwidth or room */
+	int64_t loaded_at;
+};
+
+/* The caller has set the fields from `parts` to `prefetcher`. */
+struct stage *block_stage_new(const struct block_stage *model, struct event_base *base,
+			      struct stage *next);
+
+/* Leads a new flight, which flights_land() must end. */
+uint64_t stage_take_ticket(struct block_stage *stage);
+
+/* Returns false if that flight has landed. Otherwise `resume` is called, as by lobby_wait(). */
+bool stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,
+		 request_callback *resume, void *context);
+
+/* Asks the NAS what the request's caller may do with its file, which renews its attributes too. */
+void stage_inquire(struct block_stage *stage, const struct request *cause, request_callback *done,
+		   void *context);
+
+/* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
+struct range stage_range(const struct block_stage *stage, const struct request *request,
+			 const struct file_view *view);
+
+/*
+ * Returns whether the data in a READ's reply is of the version that the file now has, and then
+ * gives its range. The view says whether it is ripe.
+ */
+bool stage_trusts_reply(const struct block_stage *stage, struct request *request, int64_t sent_at,
+			struct file_view *view, struct range *range);
+
+static inline void
+counter_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+			      memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,167 @@
+#include "proxy/blocks/sweep.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define BUCKETS_A_LOCK 256
+
+/* A file only ever moves to a higher bucket, so none is missed; one may be seen twice. */
+static void
+sweep(struct index *index, void (*visit)(struct stop *stop, void *context), void *context)
+{
+	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
+	     shard++) {
+		bool more = true;
+
+		for (size_t bucket = 0; more;) {
+			size_t end = bucket + BUCKETS_A_LOCK;
+
+			pthread_mutex_lock(&shard->lock);
+			for (; bucket < MIN(end, shard->files.size); bucket++)
+				index_visit(index, shard, bucket, visit, context);
+			more = bucket < shard->files.size;
+			pthread_mutex_unlock(&shard->lock);
+		}
+	}
+}
+
+uint64_t
+stop_kept_bytes(const struct stop *stop)
+{
+	const struct block *block;
+	uint64_t bytes = 0;
+
+	LIST_FOREACH(block, &stop->file->blocks, siblings) {
+		for (const struct extent *extent = block->extents;
+		     extent < block->extents + block->count; extent++)
+			if (extent_is_on_disk(extent) ||
+			    (extent->copy != NULL &&
+			     (extent->copy->resident || extent->copy->writing)))
+				bytes += extent->size;
+	}
+	return bytes;
+}
+
+struct felling {
+	uint32_t export;
+	struct lineage top;
+	uint64_t spared, spared_bytes;
+};
+
+static void
+fell(struct stop *stop, void *context)
+{
+	struct felling *felling = context;
+	const struct file *file = stop->file;
+	bool placed = lineage_is_known(file->label.lineage);
+
+	if (stop->index->accounts[file->label.account].export != felling->export ||
+	    (placed && !lineage_within(file->label.lineage, felling->top)))
+		return;
+	if ((file->datasets & felling->spared) != 0)
+		felling->spared_bytes += placed ? stop_kept_bytes(stop) : 0;
+	else if (placed || (file->datasets & stop->index->pinned) == 0)
+		stop_empty(stop);
+}
+
+uint64_t
+sweep_tree(struct index *index, uint32_t export, struct lineage top, uint64_t spared)
+{
+	struct felling felling = { export, top, spared, 0 };
+
+	sweep(index, fell, &felling);
+	return felling.spared_bytes;
+}
+
+static void
+add_file(struct amount *amount, uint64_t bytes)
+{
+	amount->files++;
+	amount->bytes += bytes;
+}
+
+static void
+count(struct stop *stop, void *context)
+{
+	const struct file *file = stop->file;
+	uint64_t bytes = file->datasets != 0 ? stop_kept_bytes(stop) : 0;
+	struct census *census = context;
+
+	if (bytes == 0)
+		return;
+	for (uint64_t left = file->datasets; left != 0; left &= left - 1)
+		add_file(&census->datasets[__builtin_ctzll(left)], bytes);
+	if ((file->datasets & stop->index->pinned) != 0)
+		add_file(&census->pinned[file->label.account], bytes);
+}
+
+void
+sweep_census(struct index *index, struct census *census)
+{
+	memset(census, 0, sizeof(*census));
+	sweep(index, count, census);
+}
+
+static void
+unmark(struct stop *stop, void *datasets)
+{
+	stop_mark(stop, stop->file->datasets & ~*(uint64_t *)datasets);
+}
+
+void
+sweep_marks(struct index *index, uint64_t datasets)
+{
+	sweep(index, unmark, &datasets);
+}
+
+static void
+make_way(struct stop *stop, void *context)
+{
+	unsigned number = stop->file->label.account;
+	const struct account *account = &stop->index->accounts[number];
+	uint64_t missing = ((const struct amount *)context)[number].bytes;
+
+	if (account->quota != CONFIG_UNLIMITED && missing > 0 &&
+	    account->held + missing > account->quota &&
+	    (stop->file->datasets & stop->index->protected) == 0)
+		stop_empty(stop);
+}
+
+void
+sweep_quotas(struct index *index, const struct amount *missing)
+{
+	sweep(index, make_way, (void *)missing);
+}
+
+struct loss {
+	const struct shelf *shelf;
+	const struct segment *segment;
+};
+
+static bool
+lose_record(struct stop *stop, struct extent *extent, void *context)
+{
+	const struct loss *loss = context;
+
+	if (extent->segment == NULL || extent->segment->shelf != loss->shelf ||
+	    (loss->segment != NULL && extent->segment != loss->segment))
+		return false;
+	if (extent->copy == NULL)
+		return true;
+	extent_open(stop, extent);
+	extent_drop_record(extent);
+	extent_close(stop, (struct cursor){ NULL, extent }, 0);
+	return false;
+}
+
+static void
+lose_records(struct stop *stop, void *context)
+{
+	stop_sift(stop, lose_record, context);
+}
+
+void
+sweep_records(struct index *index, const struct shelf *shelf, const struct segment *segment)
+{
+	sweep(index, lose_records, &(struct loss){ shelf, segment });
+}

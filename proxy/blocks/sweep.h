@@ -1,0 +1,22 @@
+/* What goes through the whole index. It holds no lock for long, but takes long: on no event loop.
+ */
+#ifndef PROXY_BLOCKS_SWEEP_H
+#define PROXY_BLOCKS_SWEEP_H
+
+#include "proxy/blocks/blocks.h"
+#include "proxy/blocks/index.h"
+
+/* A file whose place is not known goes with any tree of its export. Returns the bytes spared. */
+uint64_t sweep_tree(struct index *index, uint32_t export, struct lineage top, uint64_t spared);
+
+void sweep_census(struct index *index, struct census *census);
+void sweep_marks(struct index *index, uint64_t datasets);
+void sweep_quotas(struct index *index, const struct amount *missing);
+
+/* Forgets the records in a segment, or with NULL in all of the shelf. */
+void sweep_records(struct index *index, const struct shelf *shelf, const struct segment *segment);
+
+/* Of the file at a stop. */
+uint64_t stop_kept_bytes(const struct stop *stop);
+
+#endif

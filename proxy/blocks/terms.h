@@ -1,0 +1,75 @@
+/* The small values in which the parts of the block cache speak to each other. Any thread. */
+#ifndef PROXY_BLOCKS_TERMS_H
+#define PROXY_BLOCKS_TERMS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "metacache/lineage.h"
+#include "proxy/base/clock.h"
+
+#define BLOCK_SIZE 1048576U
+
+/* A time in milliseconds. It wraps, so only differences count. */
+typedef uint32_t moment;
+
+#define MOMENT_SECOND 1000U
+#define MOMENT_MINUTE (60 * MOMENT_SECOND)
+#define MOMENT_HOUR (60 * MOMENT_MINUTE)
+
+/* Bytes of one version of one file. */
+struct range {
+	uint64_t file, version;
+	uint64_t offset;
+	uint32_t size;
+};
+
+/* Where in its export a file lies, and what follows from that. */
+struct label {
+	struct lineage lineage;
+	uint16_t account, group;
+};
+
+/* What data that wants room may do to get it. */
+enum urge {
+	URGE_SPARE, /* nothing */
+	URGE_LIVE,  /* replace what is idle, or has more than its share */
+	URGE_FORCE, /* replace all that is not protected */
+};
+
+struct claim {
+	enum urge urge;
+	uint16_t account, group;
+};
+
+static inline moment
+moment_now(void)
+{
+	return (moment)(clock_now() / MILLISECOND);
+}
+
+/* Another thread's clock may be a little ahead. */
+static inline uint32_t
+moment_since(moment then, moment now)
+{
+	return now - then < UINT32_MAX - MOMENT_MINUTE ? now - then : 0;
+}
+
+static inline uint64_t
+range_end(struct range range)
+{
+	return range.offset + range.size;
+}
+
+/* The part of [from, to) that lies in the block where it begins. */
+static inline struct range
+range_in_block(struct range file, uint64_t from, uint64_t to)
+{
+	uint32_t left = BLOCK_SIZE - (uint32_t)(from % BLOCK_SIZE);
+
+	file.offset = from;
+	file.size = to - from < left ? (uint32_t)(to - from) : left;
+	return file;
+}
+
+#endif

@@ -1,0 +1,210 @@
+#include "proxy/disks/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/thread.h"
+#include "proxy/blocks/records.h"
+#include "proxy/config/escape.h"
+#include "proxy/disks/files.h"
+
+/* Past it, the NAS is the quicker way. */
+#define MAX_QUEUED 1024
+
+/* The checksums of a block, at any place on two pages. */
+#define SUMS_ROOM (2 * SEGMENT_PAGE)
+
+static uint32_t
+chunk_floor(uint32_t offset)
+{
+	return offset / SEGMENT_CHUNK * SEGMENT_CHUNK;
+}
+
+/* With a page each for the buffer's alignment, for either end, and for the checksums. */
+size_t
+reader_room(uint32_t from, uint32_t size)
+{
+	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
+}
+
+/* Reads the pages that hold those bytes, and sets *found to where the bytes are. */
+static int
+read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
+{
+	size_t size = page_ceiling(to) - page_floor(from);
+	int error = files_read_data(disk, fd, pages, &size, page_floor(from));
+
+	if (error != 0)
+		return error;
+	disk->read_bytes += size;
+	*found = pages + from % SEGMENT_PAGE;
+	return page_floor(from) + size >= to ? 0 : EBADMSG;
+}
+
+static int
+read_checked(int fd, const struct location *location, uint32_t first, uint32_t end, char *pages,
+	     char **data)
+{
+	_Alignas(SEGMENT_PAGE) char apart[SUMS_ROOM];
+	struct disk *disk = disk_of(location->shelf);
+	uint64_t at = location->position, sums_at = at + location->range.size;
+	uint64_t sums_from = sums_at + first / SEGMENT_CHUNK * SEGMENT_SUM_SIZE;
+	uint64_t sums_to = sums_at + record_size(end) - end;
+	bool together = sums_to - (at + end) <= SEGMENT_PAGE;
+	char *sums = NULL;
+	int error = read_span(disk, fd, pages, at + first, together ? sums_to : at + end, data);
+
+	if (error == 0 && together)
+		sums = *data + (sums_from - at - first);
+	else if (error == 0)
+		error = read_span(disk, fd, apart, sums_from, sums_to, &sums);
+	if (error == 0 && !record_check(location->range, first, end - first, *data, sums))
+		error = EBADMSG;
+	return error;
+}
+
+static void
+report(const struct location *location, int error)
+{
+	struct disk *disk = disk_of(location->shelf);
+
+	/* A record that has just been moved is no fault. */
+	if (!records_lose(disk->all->index, location))
+		return;
+	if (error != EBADMSG) {
+		disk_fail(disk, "read from it", error);
+		return;
+	}
+	disk->errors++;
+	log_rarely("the cache disk %s has lost or damaged some data; reading that from the NAS",
+		   ESCAPED(disk->path));
+}
+
+int
+reader_read(const struct location *location, uint32_t from, uint32_t size, struct buffer *buffer,
+	    char **data)
+{
+	uint32_t first = chunk_floor(from);
+	uint32_t end = MIN(chunk_floor(from + size + SEGMENT_CHUNK - 1), location->range.size);
+	char *pages = buffer->data + (-(uintptr_t)buffer->data & (SEGMENT_PAGE - 1));
+	int fd = files_open_data(disk_of(location->shelf), location->number, O_RDONLY), error;
+
+	if (fd >= 0) {
+		error = read_checked(fd, location, first, end, pages, data);
+		close(fd);
+	} else {
+		error = errno == ENOENT ? EBADMSG : errno;
+	}
+	if (error == 0) {
+		*data += from - first;
+		return 0;
+	}
+	report(location, error);
+	*data = NULL;
+	return error;
+}
+
+static void
+discard(struct disk_read *read)
+{
+	buffer_release(read->buffer);
+	free(read);
+}
+
+static void *
+run(void *argument)
+{
+	struct disk *disk = argument;
+
+	pthread_mutex_lock(&disk->lock);
+	while (!disk->all->stopping) {
+		struct disk_read *read = TAILQ_FIRST(&disk->reads);
+
+		if (read == NULL) {
+			disk->idle_readers++;
+			pthread_cond_wait(&disk->wanted, &disk->lock);
+			disk->idle_readers--;
+			continue;
+		}
+		TAILQ_REMOVE(&disk->reads, read, entry);
+		disk->read_count--;
+		read->state = READ_RUNNING;
+		pthread_mutex_unlock(&disk->lock);
+		if (disk->shelf.readable)
+			reader_read(&read->location, read->from, read->size, read->buffer,
+				    &read->data);
+		pthread_mutex_lock(&disk->lock);
+		if (read->state == READ_ABANDONED) {
+			discard(read);
+		} else {
+			read->state = READ_POSTED;
+			mailbox_post(read->mailbox, read->done, read);
+		}
+	}
+	pthread_mutex_unlock(&disk->lock);
+	return NULL;
+}
+
+bool
+reader_submit(struct disk_read *read)
+{
+	struct disk *disk = disk_of(read->location.shelf);
+	bool taken;
+
+	read->data = NULL;
+	read->state = READ_QUEUED;
+	pthread_mutex_lock(&disk->lock);
+	taken = disk->read_count < MAX_QUEUED;
+	if (taken) {
+		TAILQ_INSERT_TAIL(&disk->reads, read, entry);
+		if (++disk->read_count > disk->idle_readers &&
+		    disk->reader_count < DISK_MAX_READERS)
+			disk->readers[disk->reader_count++] = thread_start("reader", run, disk);
+	}
+	pthread_mutex_unlock(&disk->lock);
+	pthread_cond_signal(&disk->wanted);
+	return taken;
+}
+
+bool
+reader_abandon(struct disk_read *read)
+{
+	struct disk *disk = disk_of(read->location.shelf);
+	bool posted;
+
+	pthread_mutex_lock(&disk->lock);
+	posted = read->state == READ_POSTED;
+	if (read->state == READ_QUEUED) {
+		TAILQ_REMOVE(&disk->reads, read, entry);
+		disk->read_count--;
+		discard(read);
+	} else if (!posted) {
+		read->state = READ_ABANDONED;
+	}
+	pthread_mutex_unlock(&disk->lock);
+	return !posted;
+}
+
+void
+reader_report_stall(const struct shelf *shelf, int64_t waited)
+{
+	if (shelf->readable)
+		disk_set_state(disk_of(shelf), DISK_STALLED, "a read has taken more than %g s",
+			       clock_seconds(waited));
+}
+
+bool
+reader_stop(struct disk *disk)
+{
+	pthread_mutex_lock(&disk->lock);
+	pthread_cond_broadcast(&disk->wanted);
+	pthread_mutex_unlock(&disk->lock);
+	while (disk->reader_count > 0)
+		if (!thread_join_briefly(disk->readers[--disk->reader_count]))
+			return false;
+	return true;
+}

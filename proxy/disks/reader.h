@@ -1,0 +1,51 @@
+/* Reads records and checks them, on threads that each disk starts as it needs them. Any thread. */
+#ifndef PROXY_DISKS_READER_H
+#define PROXY_DISKS_READER_H
+
+#include "nfs/buffer.h"
+#include "proxy/base/mailbox.h"
+#include "proxy/blocks/segment.h"
+
+struct disk;
+
+/* It is from malloc(), and may be the start of something larger. */
+struct disk_read {
+	struct location location;
+	uint32_t from, size;   /* within the record's data */
+	struct buffer *buffer; /* of reader_room() */
+
+	/* It is posted with the read, whose data is NULL if that has failed. */
+	struct mailbox *mailbox;
+	void (*done)(void *read);
+	char *data;
+
+	/* The disk's. */
+	TAILQ_ENTRY(disk_read) entry;
+	enum {
+		READ_QUEUED,
+		READ_RUNNING,
+		READ_POSTED,
+		READ_ABANDONED
+	} state;
+};
+
+size_t reader_room(uint32_t from, uint32_t size);
+
+/* Returns false if the disk has too much to do. */
+bool reader_submit(struct disk_read *read);
+
+/* Returns false if it has been posted. Otherwise it is freed, with its buffer, now or later. */
+bool reader_abandon(struct disk_read *read);
+
+/* Takes a disk out that has left a read waiting for so long. */
+void reader_report_stall(const struct shelf *shelf, int64_t waited);
+
+/* Waits on the disk. Returns 0, EBADMSG for a record that is damaged or gone, or the disk's errno.
+ */
+int reader_read(const struct location *location, uint32_t from, uint32_t size,
+		struct buffer *buffer, char **data);
+
+/* Returns false if one of the disk's readers is stuck. */
+bool reader_stop(struct disk *disk);
+
+#endif

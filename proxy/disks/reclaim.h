@@ -1,0 +1,15 @@
+/* Frees a disk's space a segment at a time, moving the records that are to stay. Its steward. */
+#ifndef PROXY_DISKS_RECLAIM_H
+#define PROXY_DISKS_RECLAIM_H
+
+#include "proxy/disks/disk.h"
+
+/* `entries` is room for an index file. */
+
+/* Returns whether there is now room for a record of that much data. */
+bool reclaim_for(struct disk *disk, struct claim claim, uint32_t size, char *entries);
+
+/* Gives up what is over disk_size or into min_free, pinned data last. */
+void reclaim_excess(struct disk *disk, char *entries);
+
+#endif

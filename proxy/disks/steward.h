@@ -1,0 +1,9 @@
+/* A disk's own thread: it opens the disk, writes to it, keeps it tidy and tries it again. */
+#ifndef PROXY_DISKS_STEWARD_H
+#define PROXY_DISKS_STEWARD_H
+
+struct disk;
+
+void *steward_run(void *disk);
+
+#endif
