@@ -8,7 +8,6 @@
 #define QUOTA_PATIENCE 64
 
 #define SPENT_LIFE (2 * MOMENT_SECOND)
-#define UNREAD_LIFE (10 * MOMENT_SECOND)
 #define GUESTS_A_TURN 8192
 
 bool

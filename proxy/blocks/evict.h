@@ -5,7 +5,8 @@
 
 #include "proxy/blocks/index.h"
 
-/* For how long data of a version that is not ripe may wait for its reader. */
+/* For how long data that was read ahead waits for its reader; less if its version is not ripe. */
+#define UNREAD_LIFE (10 * MOMENT_SECOND)
 #define TENTATIVE_LIFE (2 * MOMENT_SECOND)
 
 /*

@@ -70,6 +70,7 @@ take(struct stop *stop, struct cursor cursor, struct piece *piece, moment now, s
 {
 	struct extent *extent = cursor.extent;
 	struct copy *copy = extent->copy;
+	bool lapsed;
 
 	if (copy != NULL && copy->tentative)
 		visit_pages(copy, piece, true);
@@ -87,9 +88,11 @@ take(struct stop *stop, struct cursor cursor, struct piece *piece, moment now, s
 	plan->diskless |= copy->resident && !copy->writing && extent->segment == NULL;
 	if (!copy->unread)
 		return;
-	plan->read_ahead = true;
-	plan->fetched |= copy->fetched;
-	if (piece->offset + piece->size == copy->offset + extent->size) {
+	/* A resident whose reader stopped short of its end is by now cached like any other. */
+	lapsed = copy->resident && moment_since(copy->since, now) > UNREAD_LIFE;
+	plan->read_ahead |= !lapsed;
+	plan->fetched |= !lapsed && copy->fetched;
+	if (lapsed || piece->offset + piece->size == copy->offset + extent->size) {
 		extent_open(stop, extent);
 		copy->unread = false;
 		extent_close(stop, cursor, now);

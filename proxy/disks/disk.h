@@ -70,7 +70,7 @@ struct disk {
 	char reason[BLOCKS_REASON_SIZE];
 	int64_t faulty_since, retry_at, retry_wait;
 	STAILQ_HEAD(, order) orders;
-	size_t order_count;
+	_Atomic size_t order_count; /* may be read without */
 	TAILQ_HEAD(, disk_read) reads;
 	unsigned read_count, reader_count, idle_readers;
 	pthread_t readers[DISK_MAX_READERS];

@@ -135,10 +135,14 @@ disks_have_vacancy(const struct disks *disks, uint32_t size)
 	return false;
 }
 
-/* Half of what guests may have, so that a slow disk does not end read-ahead. */
 bool
 disks_congested(const struct disks *disks)
 {
+	for (size_t i = 0; i < disks->count; i++)
+		if (disks->each[i]->queued > MAX_QUEUED / 2 ||
+		    disks->each[i]->order_count > MAX_ORDERS / 2)
+			return true;
+	/* Half of what guests may have, so that a slow disk does not end read-ahead. */
 	return disks->backlog > disks->index->budget->limit / 4;
 }
 

@@ -30,7 +30,7 @@ bool disks_writable(const struct disks *disks);
 /* Whether one has room for so much without evicting anything. */
 bool disks_have_vacancy(const struct disks *disks, uint32_t size);
 
-/* Whether so many guests wait for a disk that no more should. */
+/* Whether so much waits for the disks that no more guests or loads should. */
 bool disks_congested(const struct disks *disks);
 
 /* One that may find room for the data, or NULL. disks_order() follows once its extent waits. */

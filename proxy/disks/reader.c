@@ -72,8 +72,9 @@ report(const struct location *location, int error)
 {
 	struct disk *disk = disk_of(location->shelf);
 
-	/* A record that has just been moved is no fault. */
-	if (!records_lose(disk->all->index, location))
+	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
+	if (error == EMFILE || error == ENFILE || error == ENOMEM ||
+	    !records_lose(disk->all->index, location))
 		return;
 	if (error != EBADMSG) {
 		disk_fail(disk, "read from it", error);

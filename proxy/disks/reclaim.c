@@ -145,10 +145,11 @@ clear_segment(struct disk *disk, struct segment *segment, struct claim claim, ch
 {
 	ssize_t count = files_read_index(disk, segment->number, entries, false);
 	moment now = moment_now();
+	bool well = true;
 
 	if (count < 0)
 		return disk_fail(disk, "read its index", errno);
-	for (ssize_t i = 0; i < count; i++) {
+	for (ssize_t i = 0; i < count && well; i++) {
 		struct index_entry entry;
 		struct location location;
 		uint32_t idle;
@@ -160,10 +161,10 @@ clear_segment(struct disk *disk, struct segment *segment, struct claim claim, ch
 		if (records_judge(disk->all->index, &entry, segment, claim, true, now, &idle) !=
 		    FATE_STAYS)
 			records_lose(disk->all->index, &location);
-		else if (!move_record(disk, segment, entry, &location))
-			return false;
+		else
+			well = move_record(disk, segment, entry, &location);
 	}
-	return writer_flush(disk) && catalog_remove(disk, segment);
+	return writer_flush(disk) && well && catalog_remove(disk, segment);
 }
 
 static void
@@ -190,6 +191,9 @@ reclaim_for(struct disk *disk, struct claim claim, uint32_t size, char *entries)
 				   claim.group != disk->lucky_group))
 			return false;
 		if ((victim = find_victim(disk, claim, entries)) == NULL) {
+			/* Or the open segment would stay out of every search. */
+			writer_flush(disk);
+			writer_close_segment(disk);
 			rest(disk, now);
 			return false;
 		}

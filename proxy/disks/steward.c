@@ -52,15 +52,19 @@ recover(struct disk *disk, char *entries)
 		if (!catalog_load(disk, entries))
 			return;
 	}
-	if (!folder_measure(disk) || disk->state == DISK_UP)
+	if (!folder_measure(disk))
+		return;
+	if (disk->segment_count == 0 && disk->spare < (int64_t)(2 * disk->reserve)) {
+		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
+		return;
+	}
+	if (disk->state == DISK_UP)
 		return;
 	started_at = clock_now();
 	if (!folder_probe(disk))
 		return;
 	if (disk->state == DISK_STALLED && clock_now() - started_at > PROBE_LIMIT)
 		disk_set_state(disk, DISK_STALLED, "it is still slow to answer");
-	else if (disk->segment_count == 0 && disk->spare < (int64_t)(2 * disk->reserve))
-		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
 	else
 		disk_set_state(disk, DISK_UP, "%s", "");
 }
@@ -80,9 +84,6 @@ examine(struct disk *disk, char *entries)
 		recover(disk, entries);
 	if (hopeless && disk->state == DISK_FAILED)
 		catalog_unload(disk);
-	if (disk->state == DISK_UP && disk->segment_count == 0 &&
-	    disk->spare < (int64_t)(2 * disk->reserve))
-		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
 }
 
 static void
