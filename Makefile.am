@@ -24,6 +24,7 @@ include proxy/blocks/local.mk
 include proxy/disks/local.mk
 include proxy/config/local.mk
 include proxy/cli/local.mk
+include proxy/datasets/local.mk
 include proxy/tasks/local.mk
 include doc/local.mk
 include scripts/local.mk

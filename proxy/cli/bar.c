@@ -5,11 +5,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proxy/cli/size.h"
+
 #define MIN_CELLS 10
 #define MAX_CELLS 30
 
 /* Room for the figures of a million files, so that the bar keeps its length as they grow. */
 #define FIGURES_WIDTH 60
+#define FIGURES_SIZE 72
 
 static void
 format_counted(const struct bar *bar, double rate, unsigned columns, char line[BAR_SIZE])
@@ -19,7 +22,7 @@ format_counted(const struct bar *bar, double rate, unsigned columns, char line[B
 	unsigned left = (unsigned)MIN((double)(total - bar->done) / rate + 0.5, 359999);
 	unsigned cells =
 		columns >= FIGURES_WIDTH + MIN_CELLS ? MIN(columns - FIGURES_WIDTH, MAX_CELLS) : 0;
-	char *end = line;
+	char *end = line, figures[FIGURES_SIZE];
 
 	if (cells > 0) {
 		*end++ = '[';
@@ -27,9 +30,14 @@ format_counted(const struct bar *bar, double rate, unsigned columns, char line[B
 			*end++ = i < (unsigned)(share * cells) ? '#' : '-';
 		end = stpcpy(end, "] ");
 	}
-	snprintf(end, BAR_SIZE - (size_t)(end - line),
-		 "%3u%%  %" PRIu64 " of %" PRIu64 " files  %.0f/s  %u:%02u left",
-		 (unsigned)(share * 100), bar->done, total, rate, left / 60, left % 60);
+	if (bar->in_bytes)
+		snprintf(figures, sizeof(figures), "%s of %s  %s/s", SIZE_TEXT(bar->done),
+			 SIZE_TEXT(total), SIZE_TEXT((uint64_t)rate));
+	else
+		snprintf(figures, sizeof(figures), "%" PRIu64 " of %" PRIu64 " files  %.0f/s",
+			 bar->done, total, rate);
+	snprintf(end, BAR_SIZE - (size_t)(end - line), "%3u%%  %s  %u:%02u left",
+		 (unsigned)(share * 100), figures, left / 60, left % 60);
 }
 
 const char *
@@ -37,7 +45,9 @@ bar_format(const struct bar *bar, unsigned columns, char line[BAR_SIZE])
 {
 	double rate = bar->seconds > 0 ? (double)bar->done / bar->seconds : 0;
 
-	if (rate == 0)
+	if (rate == 0 && bar->in_bytes)
+		snprintf(line, BAR_SIZE, "loading %s", SIZE_TEXT(bar->found));
+	else if (rate == 0)
 		snprintf(line, BAR_SIZE, "listing: %" PRIu64 " files found", bar->found);
 	else if (bar->counted)
 		format_counted(bar, rate, columns, line);

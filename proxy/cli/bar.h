@@ -11,6 +11,7 @@ struct bar {
 	uint64_t done, found;
 	bool counted;   /* `found` is the total */
 	double seconds; /* that `done` took */
+	bool in_bytes;  /* and not in files */
 };
 
 /* Returns the line, which is shorter than `columns`. */

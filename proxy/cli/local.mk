@@ -1,12 +1,15 @@
 noinst_LIBRARIES += libcli.a
 libcli_a_SOURCES = \
 	proxy/cli/commands.h proxy/cli/mount_config.c proxy/cli/paths.c proxy/cli/status.c \
+	proxy/cli/datasets.c proxy/cli/warm.c \
 	proxy/cli/bar.c proxy/cli/bar.h \
 	proxy/cli/conf_file.c proxy/cli/conf_file.h \
 	proxy/cli/control.c proxy/cli/control.h \
 	proxy/cli/drop_in.h \
 	proxy/cli/options.c proxy/cli/options.h \
 	proxy/cli/place.c proxy/cli/place.h \
+	proxy/cli/session.c proxy/cli/session.h \
+	proxy/cli/size.c proxy/cli/size.h \
 	proxy/cli/table.c proxy/cli/table.h \
 	proxy/cli/tally.c proxy/cli/tally.h \
 	proxy/cli/user.c proxy/cli/user.h \

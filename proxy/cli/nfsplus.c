@@ -12,7 +12,9 @@ static const struct command {
 	const char *help;
 } commands[] = {
 	{ "status", command_status, "show the links of each export, as nfsplus-status does" },
-	{ "warm", command_warm, "load all below each PATH into the cache; needs --metadata-only" },
+	{ "warm", command_warm, "load all below each PATH into the cache" },
+	{ "datasets", command_datasets, "list what is warmed or pinned, and how much is cached" },
+	{ "unpin", command_unpin, "release the pins at or below each PATH, or with each TAG" },
 	{ "refresh", command_refresh,
 	  "have all below each PATH checked again, keeping what is unchanged" },
 	{ "drop", command_drop, "forget all below each PATH" },
@@ -31,6 +33,12 @@ describe(void)
 	     "  --list FILE      more paths, one a line; - is standard input\n"
 	     "  --user NAME      act for this user; only root may\n"
 	     "  --timeout TIME   give up after this long, such as 10m\n"
+	     "\nWith warm go:\n"
+	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
+	     "  --pin-for TIME   pin it, for this long at most\n"
+	     "  --background     return once it is known to fit, and go on loading\n"
+	     "  --check          load nothing, and say how much is cached\n"
+	     "  --min SHARE      with --check, exit with 7 below this, such as 95%\n"
 	     "  --metadata-only  names, attributes and access, and no file data");
 }
 

@@ -9,6 +9,7 @@
 #include "proxy/config/config.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/quantity.h"
+#include "proxy/datasets/tag.h"
 
 /* Beyond any letter, so that optopt tells a short option from a long one. */
 enum {
@@ -17,6 +18,11 @@ enum {
 	OPTION_USER,
 	OPTION_TIMEOUT,
 	OPTION_METADATA_ONLY,
+	OPTION_CHECK,
+	OPTION_MIN,
+	OPTION_BACKGROUND,
+	OPTION_PIN,
+	OPTION_PIN_FOR,
 	OPTION_HELP,
 	OPTION_VERSION
 };
@@ -44,6 +50,22 @@ options_refuse_operands(const struct options *options)
 	    options->metadata_only)
 		options_refuse(options, "--list, --user, --timeout and --metadata-only are for "
 					"commands that take a PATH");
+	options_refuse_data(options);
+}
+
+void
+options_refuse_data(const struct options *options)
+{
+	if (options->check || options->has_min || options->background || options->pin)
+		options_refuse(options, "--check, --min, --background, --pin and --pin-for are for "
+					"warm, without --metadata-only");
+}
+
+void
+options_need_paths(const struct options *options, const char *command)
+{
+	if (options->operands[0] == NULL && options->list == NULL)
+		options_refuse(options, "%s needs a PATH, or --list FILE", command);
 }
 
 void
@@ -67,6 +89,29 @@ print_options(void)
 	      stdout);
 }
 
+static uint64_t
+parse_time(const struct options *options, const char *name, const char *text)
+{
+	uint64_t time;
+
+	if (!quantity_parse(QUANTITY_TIME, text, &time) || time == 0)
+		options_refuse(options,
+			       "%s: \"%s\" is not valid; give a time above 0, such as 90s or 10m",
+			       name, ESCAPED(text));
+	return time;
+}
+
+static uint64_t
+parse_min(const struct options *options, const char *text)
+{
+	uint64_t share;
+
+	if (!quantity_parse(QUANTITY_SHARE, text, &share) || share > QUANTITY_WHOLE)
+		options_refuse(options, "--min: \"%s\" is not valid; give a share such as 95%%",
+			       ESCAPED(text));
+	return share;
+}
+
 struct options
 options_parse(const char *program, void (*describe)(void), int argc, char **argv)
 {
@@ -76,6 +121,11 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 		{ "user", required_argument, NULL, OPTION_USER },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 		{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
+		{ "check", no_argument, NULL, OPTION_CHECK },
+		{ "min", required_argument, NULL, OPTION_MIN },
+		{ "background", no_argument, NULL, OPTION_BACKGROUND },
+		{ "pin", optional_argument, NULL, OPTION_PIN },
+		{ "pin-for", required_argument, NULL, OPTION_PIN_FOR },
 		{ "help", no_argument, NULL, OPTION_HELP },
 		{ "version", no_argument, NULL, OPTION_VERSION },
 		{ 0 },
@@ -102,12 +152,29 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			options.user = optarg;
 			break;
 		case OPTION_TIMEOUT:
-			if (!quantity_parse(QUANTITY_TIME, optarg, &options.timeout) ||
-			    options.timeout == 0)
+			options.timeout = parse_time(&options, "--timeout", optarg);
+			break;
+		case OPTION_CHECK:
+			options.check = true;
+			break;
+		case OPTION_MIN:
+			options.has_min = true;
+			options.min = parse_min(&options, optarg);
+			break;
+		case OPTION_BACKGROUND:
+			options.background = true;
+			break;
+		case OPTION_PIN:
+			if (optarg != NULL && !tag_is_valid(optarg))
 				options_refuse(&options,
-					       "--timeout: \"%s\" is not valid; give a time above "
-					       "0, such as 90s or 10m",
+					       "--pin: \"%s\" is not valid; a tag is " TAG_RULE,
 					       ESCAPED(optarg));
+			options.pin = true;
+			options.tag = optarg;
+			break;
+		case OPTION_PIN_FOR:
+			options.pin = true;
+			options.pin_for = parse_time(&options, "--pin-for", optarg);
 			break;
 		case OPTION_METADATA_ONLY:
 			options.metadata_only = true;

@@ -15,6 +15,12 @@ struct options {
 	const char *list, *user; /* or NULL */
 	uint64_t timeout;        /* in nanoseconds, or 0 */
 	bool metadata_only;
+
+	/* For a warm-up of data. */
+	bool check, has_min, background, pin;
+	uint64_t min;     /* as QUANTITY_SHARE */
+	const char *tag;  /* or NULL */
+	uint64_t pin_for; /* in nanoseconds, or 0 */
 };
 
 /* Exits after --help, --version or a mistake. `describe` prints what --help has above the options.
@@ -27,6 +33,11 @@ _Noreturn void options_refuse(const struct options *options, const char *format,
 
 /* For a command that takes no paths, and so none of their options. */
 void options_refuse_operands(const struct options *options);
+
+/* For any command but a warm-up of data. */
+void options_refuse_data(const struct options *options);
+
+void options_need_paths(const struct options *options, const char *command);
 
 /* Exits with this status, or with EX_IOERR if the output was lost. */
 _Noreturn void options_exit(const struct options *options, int status);

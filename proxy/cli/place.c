@@ -19,6 +19,8 @@ struct mount {
 
 struct mount_table {
 	struct mount *last;
+	ssize_t (*read_link)(const char *path, char *target, size_t size); /* or NULL */
+	bool keep_off;
 };
 
 /* A bind mount names its own folder. */
@@ -75,6 +77,19 @@ mount_table_free(struct mount_table *table)
 	free(table);
 }
 
+void
+mount_table_read_links_with(struct mount_table *table,
+			    ssize_t (*read_link)(const char *path, char *target, size_t size))
+{
+	table->read_link = read_link;
+}
+
+void
+mount_table_keep_off(struct mount_table *table)
+{
+	table->keep_off = true;
+}
+
 /* A later mount hides earlier ones, but the root may be listed after those that lie on it. */
 static const struct mount *
 mount_of(const struct mount_table *table, const char *path)
@@ -102,6 +117,16 @@ set_place(const struct mount_table *table, const char *path, const char *rest, s
 	       snprintf(place->below, PATH_MAX, "%s%s", path + strlen(mount->point), rest) <
 		       PATH_MAX &&
 	       snprintf(place->mount, PATH_MAX, "%s", mount->source) < PATH_MAX;
+}
+
+static ssize_t
+target_of(const struct mount_table *table, const char *path, char target[PATH_MAX])
+{
+	const struct mount *mount = table->keep_off ? mount_of(table, path) : NULL;
+
+	if (mount != NULL && mount->source != NULL)
+		return -1;
+	return (table->read_link != NULL ? table->read_link : readlink)(path, target, PATH_MAX);
 }
 
 /* Goes one name down or up. `path` has a slash before each name. */
@@ -136,7 +161,7 @@ resolve(const struct mount_table *table, char way[PATH_MAX], char path[PATH_MAX]
 		rest = name + strcspn(name, "/");
 		if (!step(path, name, (size_t)(rest - name)))
 			return ENAMETOOLONG;
-		if ((size = readlink(path, target, sizeof(target))) <= 0)
+		if ((size = target_of(table, path, target)) <= 0)
 			continue;
 		if (++followed > MAX_LINKS_FOLLOWED)
 			return ELOOP;

@@ -3,6 +3,7 @@
 #define PROXY_CLI_PLACE_H
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "proxy/config/config.h"
 
@@ -16,6 +17,13 @@ struct mount_table;
 /* `file` is in the format of /proc/self/mounts. One that cannot be read lists nothing. */
 struct mount_table *mount_table_read(const char *file, const struct config *config);
 void mount_table_free(struct mount_table *table);
+
+/* Has place_find() use this in place of readlink(). */
+void mount_table_read_links_with(struct mount_table *table,
+				 ssize_t (*read_link)(const char *path, char *target, size_t size));
+
+/* Has it take names on our mounts as written, so that it never waits for the NAS. */
+void mount_table_keep_off(struct mount_table *table);
 
 /*
  * Follows symbolic links, and so may wait on a mount. Where the way cannot be followed, the rest is

@@ -1,5 +1,5 @@
 /*
- * What warm, refresh or drop has done so far, and the telling of it: progress, messages, the
+ * What a command has done so far, and the telling of it: progress, messages, the
  * summary and the exit code. The main thread. It keeps --timeout by a thread of its own, as no
  * signal that can be caught ends a wait on a mount.
  */
@@ -7,6 +7,7 @@
 #define PROXY_CLI_TALLY_H
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #include "proxy/cli/options.h"
 
@@ -17,6 +18,7 @@ enum tally_code {
 	TALLY_TOO_LARGE = 4,
 	TALLY_TIMED_OUT = 5,
 	TALLY_UNREADABLE = 6,
+	TALLY_BELOW_MIN = 7,
 };
 
 /* There is one for the process, which exits by tally_end() or at the timeout. */
@@ -31,5 +33,15 @@ void tally_progress(const json_t *progress, bool last);
 
 /* `typed` has the request's paths, escaped, with null for one of which nothing is to be said. */
 void tally_result(const json_t *result, const json_t *typed);
+
+/* Likewise for a measure. A path that it has complained of becomes null. */
+void tally_measured(const json_t *result, json_t *typed);
+void tally_enrolled(const json_t *result);
+
+/* Adds to what --json prints, taking the value over. */
+void tally_report(const char *key, json_t *value);
+
+/* As fork(). The child keeps what is left of --timeout. */
+pid_t tally_fork(void);
 
 #endif

@@ -1,13 +1,21 @@
 #include "proxy/cli/user.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
 
 #include "proxy/config/quantity.h"
 
 #define GROUPS_SENT 16 /* by AUTH_SYS */
+
+static struct {
+	uid_t uid;
+	gid_t gid;
+} standing_by;
 
 static int
 compare_groups(const void *a, const void *b)
@@ -38,4 +46,33 @@ user_describe(const char *name)
 		json_array_append_new(list, json_integer(groups[i]));
 	return json_pack("{s:I, s:I, s:o}", "uid", (json_int_t)user->pw_uid, "gid",
 			 (json_int_t)user->pw_gid, "groups", list);
+}
+
+bool
+user_stand_by(const json_t *user)
+{
+	const json_t *list = json_object_get(user, "groups");
+	gid_t groups[GROUPS_SENT];
+	size_t count;
+
+	for (count = 0; count < json_array_size(list) && count < GROUPS_SENT; count++)
+		groups[count] = (gid_t)json_integer_value(json_array_get(list, count));
+	standing_by.uid = (uid_t)json_integer_value(json_object_get(user, "uid"));
+	standing_by.gid = (gid_t)json_integer_value(json_object_get(user, "gid"));
+	return geteuid() == 0 && setgroups(count, groups) == 0;
+}
+
+ssize_t
+user_read_link(const char *path, char *target, size_t size)
+{
+	ssize_t got = readlink(path, target, size);
+
+	if (got >= 0 || errno != EACCES)
+		return got;
+	setfsgid(standing_by.gid);
+	setfsuid(standing_by.uid);
+	got = readlink(path, target, size);
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	return got;
 }

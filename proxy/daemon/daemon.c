@@ -266,7 +266,7 @@ serve(struct daemon *daemon)
 	service->meta = meta_open(config, service->exports,
 				  memory_limit("metadata_memory", &config->metadata_memory));
 	blocks_attach(service->blocks, service->meta);
-	daemon->tasks = tasks_new(daemon->base, service, assign_task, daemon);
+	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
 		struct export *export = &service->exports[i];
 

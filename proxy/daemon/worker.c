@@ -8,6 +8,7 @@
 #include "proxy/base/thread.h"
 #include "proxy/front/client.h"
 #include "proxy/front/datagrams.h"
+#include "proxy/tasks/prefetch.h"
 #include "proxy/tasks/run.h"
 
 struct worker {
@@ -16,6 +17,7 @@ struct worker {
 	struct front front;
 	struct event *datagrams[PORTS_FAMILIES];
 	struct run_list runs;
+	struct prefetches prefetches;
 	struct timeval drain_limit;
 	atomic_bool ended;
 };
@@ -47,12 +49,12 @@ worker_start(struct service *service, struct pipeline *pipelines, const struct p
 	struct worker *worker = NEW(struct worker);
 	struct event_base *base = must(event_base_new());
 	struct front *front = &worker->front;
+	struct prefetcher prefetcher = prefetches_init(&worker->prefetches, front);
 
 	worker->mailbox = mailbox_new(base);
 	front_init(front, service, base);
 	for (size_t i = 0; i < service->config->export_count; i++)
-		front->gates[i].stages =
-			pipeline_build(&pipelines[i], base, (struct prefetcher){ 0 });
+		front->gates[i].stages = pipeline_build(&pipelines[i], base, prefetcher);
 	for (int i = 0; ports != NULL && i < PORTS_FAMILIES; i++)
 		if (ports->datagram[i] >= 0)
 			worker->datagrams[i] = datagrams_serve(front, ports->datagram[i]);
@@ -137,6 +139,7 @@ worker_free(struct worker *worker)
 			event_free(worker->datagrams[i]);
 	front_clear(&worker->front);
 	runs_end(&worker->runs);
+	prefetches_end(&worker->prefetches);
 	event_base_free(base);
 	free(worker);
 }

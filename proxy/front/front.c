@@ -35,7 +35,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	busy = clients_tick(front, now) || front->calls > 0 || front->echo_count > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
-	schedule_tick(front, !busy && TAILQ_EMPTY(&front->paused) && TAILQ_EMPTY(&front->walks));
+	schedule_tick(front, !busy && front->errands == 0 && TAILQ_EMPTY(&front->paused) &&
+				     TAILQ_EMPTY(&front->walks));
 }
 
 static void

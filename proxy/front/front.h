@@ -46,7 +46,8 @@ struct front {
 	unsigned walk_count;
 	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
 	unsigned echo_count;
-	unsigned calls; /* not answered yet */
+	unsigned calls;   /* not answered yet */
+	unsigned errands; /* likewise, of the daemon's own, for which no stop waits */
 	bool draining;
 
 	struct event *tick;

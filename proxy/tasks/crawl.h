@@ -9,9 +9,18 @@
 #include "proxy/tasks/task.h"
 
 enum crawl_pass {
-	CRAWL_COUNT, /* only lists, which is cheap, and gives the total */
-	CRAWL_LOAD,  /* asks all that opening each file would */
+	CRAWL_COUNT,    /* only lists, which is cheap, and gives the total */
+	CRAWL_MEASURE,  /* likewise, and sums up the data and how much of it is cached */
+	CRAWL_METADATA, /* asks all that opening each file would */
+	CRAWL_DATA,     /* likewise, and reads each into the cache, until there is no room */
+	CRAWL_PREFETCH, /* reads the files of one directory, as far as the task's guess allows */
 };
+
+static inline bool
+crawl_loads(enum crawl_pass pass)
+{
+	return pass == CRAWL_METADATA || pass == CRAWL_DATA;
+}
 
 struct crawl;
 
@@ -23,11 +32,10 @@ struct crawl *crawl_new(struct front *front, struct task *task, enum crawl_pass 
 void crawl_free(struct crawl *crawl);
 
 /* Adds a target that was found, and all below it. */
-void crawl_add_tree(struct crawl *crawl, const struct target *target);
+void crawl_add_tree(struct crawl *crawl, struct target *target);
 
 /* Adds a directory on the way to a target, without what it holds. */
-void crawl_add_passage(struct crawl *crawl, const struct target *target,
-		       const struct handle *directory);
+void crawl_add_passage(struct crawl *crawl, struct target *target, const struct handle *directory);
 
 /* Starts a few calls. It must also be called now and then, for what waits a while. */
 void crawl_advance(struct crawl *crawl, int64_t now);

@@ -1,6 +1,10 @@
 libproxy_a_SOURCES += \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
+	proxy/tasks/fill.c proxy/tasks/item.h proxy/tasks/visit.c \
 	proxy/tasks/order.c proxy/tasks/order.h \
+	proxy/tasks/pins.c proxy/tasks/ticket.h proxy/tasks/warming.c \
+	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
 	proxy/tasks/run.c proxy/tasks/run.h \
 	proxy/tasks/task.h \
-	proxy/tasks/tasks.c proxy/tasks/tasks.h
+	proxy/tasks/tasks.c proxy/tasks/tasks.h \
+	proxy/tasks/warmup.c proxy/tasks/warmup.h

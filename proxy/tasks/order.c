@@ -7,22 +7,6 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
 
-bool
-order_kind(const char *command, enum task_kind *kind)
-{
-	static const char *const names[] = {
-		[TASK_REFRESH] = "refresh", [TASK_DROP] = "drop", [TASK_WARM] = "warm"
-	};
-
-	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++) {
-		if (strcmp(command, names[i]) == 0) {
-			*kind = (enum task_kind)i;
-			return true;
-		}
-	}
-	return false;
-}
-
 static bool
 read_id(const json_t *json, uint32_t *id)
 {
@@ -96,7 +80,7 @@ read_target(struct target *target, const json_t *json, const struct config *conf
 }
 
 const char *
-order_read(struct task *task, const json_t *request, const struct config *config)
+order_read(struct task *task, const json_t *request, const struct config *config, bool needs_paths)
 {
 	const json_t *user = json_object_get(request, "user"),
 		     *paths = json_object_get(request, "paths");
@@ -105,6 +89,8 @@ order_read(struct task *task, const json_t *request, const struct config *config
 		return "only root may act for another user";
 	if (user != NULL && !read_user(user, &task->caller))
 		return "\"user\" needs \"uid\", \"gid\" and \"groups\"";
+	if (paths == NULL && !needs_paths)
+		return NULL;
 	if (json_array_size(paths) == 0 || json_array_size(paths) > ORDER_MAX_PATHS)
 		return "\"paths\" must list 1 to 1024 paths";
 	task->target_count = json_array_size(paths);
@@ -126,6 +112,7 @@ order_clear(struct task *task)
 	for (size_t i = 0; i < task->target_count; i++)
 		free(task->targets[i].path);
 	free(task->targets);
+	free(task->demand);
 }
 
 json_t *
@@ -133,9 +120,10 @@ order_progress(const struct task *task)
 {
 	bool counted = task->progress.counted; /* first, so that it holds for the figures */
 
-	return must(json_pack("{s:{s:I, s:I, s:b}}", "progress", "found",
+	return must(json_pack("{s:{s:I, s:I, s:I, s:b}}", "progress", "found",
 			      (json_int_t)task->progress.found, "done",
-			      (json_int_t)task->progress.done, "counted", counted));
+			      (json_int_t)task->progress.done, "bytes",
+			      (json_int_t)task->progress.bytes, "counted", counted));
 }
 
 static const char *
@@ -189,12 +177,15 @@ order_result(const struct task *task)
 	const struct shortfall *shortfall = &task->shortfall;
 
 	/* clang-format off */
-	return must(json_pack("{s:{s:I, s:I, s:I, s:I, s:b, s:o, s:o}}", "result",
+	return must(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:b, s:o, s:o}",
 			      "done", (json_int_t)task->progress.done,
+			      "bytes", (json_int_t)task->progress.bytes,
 			      "unreadable", (json_int_t)shortfall->unreadable,
 			      "uncached", (json_int_t)shortfall->uncached,
 			      "unkept", (json_int_t)shortfall->unkept,
+			      "changing", (json_int_t)shortfall->changing,
 			      "too_large", shortfall->too_large,
+			      "no_room", shortfall->no_room,
 			      "first_unreadable", first_unreadable(task),
 			      "notes", list_notes(task)));
 	/* clang-format on */

@@ -4,7 +4,7 @@
  *
  *   {"command": "warm", "paths": [{"mount": "/data", "below": "a/b"}],
  *    "user": {"uid": 1, "gid": 1, "groups": [1]}}
- *   {"progress": {"found": 9, "done": 0, "counted": false}}
+ *   {"progress": {"found": 9, "done": 0, "bytes": 0, "counted": false}}
  *   {"result": {"done": 9, "notes": [{"path": 0, "kind": "no_ttl"}], ...}}
  */
 #ifndef PROXY_TASKS_ORDER_H
@@ -17,17 +17,17 @@
 
 #define ORDER_MAX_PATHS 1024
 
-/* Returns false for a command that is no task. */
-bool order_kind(const char *command, enum task_kind *kind);
-
 /*
  * Fills in a task whose kind is set and whose caller is the peer. Returns why the request is
  * refused, or NULL. Either way order_clear() must follow.
  */
-const char *order_read(struct task *task, const json_t *request, const struct config *config);
+const char *order_read(struct task *task, const json_t *request, const struct config *config,
+		       bool needs_paths);
 void order_clear(struct task *task);
 
 json_t *order_progress(const struct task *task);
+
+/* The value of "result". */
 json_t *order_result(const struct task *task);
 
 #endif

@@ -21,7 +21,7 @@ struct run {
 
 	size_t next_target;
 	unsigned walks;
-	struct crawl *count, *load; /* of a warm-up */
+	struct crawl *count, *load; /* of a warm-up, which may leave either empty */
 };
 
 static void
@@ -39,8 +39,25 @@ volume_of(const struct run *run, const struct target *target)
 	return meta_volume(service->meta, &service->exports[target->export]);
 }
 
+static bool
+warms(const struct task *task)
+{
+	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
+}
+
+/* Only the metadata cache knows where a directory lies, so this comes before it forgets. */
 static void
-act_on(struct run *run, const struct target *target)
+mark_dropped(struct run *run, struct target *target, const nfs_fh3 *directory)
+{
+	const struct service *service = run->front->service;
+
+	target->dropped = true;
+	target->lineage = blocks_locate(service->blocks, &service->exports[target->export],
+					directory, target->path);
+}
+
+static void
+act_on(struct run *run, struct target *target)
 {
 	nfs_fh3 top = handle_view(&target->handle);
 
@@ -49,10 +66,17 @@ act_on(struct run *run, const struct target *target)
 		metacache_refresh(volume_of(run, target), &top, meta_now());
 		break;
 	case TASK_DROP:
+		mark_dropped(run, target, &top);
 		metacache_drop(volume_of(run, target), &top, meta_now());
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
+		crawl_add_tree(run->load, target);
+		break;
+	case TASK_MEASURE:
+		crawl_add_tree(run->count, target);
+		break;
+	case TASK_LOAD:
 		crawl_add_tree(run->load, target);
 		break;
 	}
@@ -69,6 +93,8 @@ on_walked(void *context, const struct walk_result *result)
 		target->cause = "its export has no link up; see nfsplus-status";
 	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
 		target->state = TARGET_GONE;
+		if (run->task->kind == TASK_DROP)
+			mark_dropped(run, target, NULL);
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->cause = result->cause;
@@ -86,7 +112,7 @@ on_walked(void *context, const struct walk_result *result)
 static void
 on_passing(void *context, const struct handle *directory)
 {
-	const struct target *target = context;
+	struct target *target = context;
 
 	crawl_add_passage(target->task->run->load, target, directory);
 }
@@ -96,7 +122,7 @@ static bool
 needs_walk(const struct run *run, const struct target *target)
 {
 	if (target->state == TARGET_UNCACHED)
-		return run->task->kind != TASK_WARM && volume_of(run, target) != NULL;
+		return !warms(run->task) && volume_of(run, target) != NULL;
 	return target->state == TARGET_PENDING;
 }
 
@@ -104,10 +130,10 @@ static void
 start_walks(struct run *run)
 {
 	struct task *task = run->task;
-	bool warm = task->kind == TASK_WARM;
+	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
 	struct walk_options options = { .inward = true,
-					.fresh = !warm,
-					.passing = warm ? on_passing : NULL };
+					.fresh = !warms(task),
+					.passing = loads ? on_passing : NULL };
 
 	for (unsigned room = MAX_WALKS - run->walks;
 	     room > 0 && run->next_target < task->target_count;) {
@@ -131,13 +157,14 @@ advance(struct run *run)
 	start_walks(run);
 	if (run->walks > 0 || run->next_target < task->target_count)
 		return false;
-	if (task->kind != TASK_WARM)
+	if (!warms(task))
 		return true;
 	task->progress.counted = crawl_finished(run->count);
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->shortfall.too_large =
+		task->kind != TASK_MEASURE &&
 		metacache_stats(meta_cache(run->front->service->meta)).crowded_at >=
-		run->started_at;
+			run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
 
@@ -180,8 +207,10 @@ run_start(struct run_list *runs, struct front *front, struct task *task)
 	*run = (struct run){ .front = front, .task = task, .started_at = meta_now() };
 	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
 	run->wake = must(evtimer_new(front->base, on_timer, run));
-	run->count = crawl_new(front, task, CRAWL_COUNT, run->wake);
-	run->load = crawl_new(front, task, CRAWL_LOAD, run->wake);
+	run->count = crawl_new(front, task,
+			       task->kind == TASK_MEASURE ? CRAWL_MEASURE : CRAWL_COUNT, run->wake);
+	run->load = crawl_new(front, task, task->kind == TASK_LOAD ? CRAWL_DATA : CRAWL_METADATA,
+			      run->wake);
 	task->run = run;
 	LIST_INSERT_HEAD(runs, run, entry);
 	event_add(run->tick, &tick);

@@ -10,11 +10,14 @@
 
 #include "nfs/credential.h"
 #include "nfs/handle.h"
+#include "proxy/blocks/blocks.h"
 
 enum task_kind {
 	TASK_REFRESH,
 	TASK_DROP,
-	TASK_WARM,
+	TASK_WARM, /* the metadata alone */
+	TASK_MEASURE,
+	TASK_LOAD,
 };
 
 enum target_state {
@@ -31,17 +34,39 @@ struct target {
 	size_t export; /* its index */
 	char *path;    /* normal, from the export's root */
 	bool no_ttl;
+	uint64_t datasets; /* that its data is loaded for */
 
 	enum target_state state;
 	const char *cause;    /* of TARGET_FAILED */
 	struct handle handle; /* the NAS's, for TARGET_FOUND */
 	ftype3 type;
+
+	struct amount size; /* of its regular files, as measured */
+	uint64_t cached;    /* bytes of those */
+
+	bool dropped;           /* its metadata is, and its data is to follow */
+	struct lineage lineage; /* then, unless it is a file */
 };
+
+/* The room that the measured files need, by account. */
+struct demand {
+	struct amount unpinned[BLOCKS_MAX_ACCOUNTS];
+	struct amount missing[BLOCKS_MAX_ACCOUNTS];
+};
+
+/* The sum stays within what JSON can hold, whatever sizes sparse files claim. */
+static inline void
+amount_add(struct amount *sum, struct amount more)
+{
+	sum->files += more.files;
+	sum->bytes = more.bytes < INT64_MAX - sum->bytes ? sum->bytes + more.bytes : INT64_MAX;
+}
 
 /* Files of every type count, and so do directories. */
 struct progress {
 	_Atomic uint64_t found, done;
-	atomic_bool counted; /* `found` is the total */
+	_Atomic uint64_t bytes; /* of data, loaded or found cached */
+	atomic_bool counted;    /* `found` is the total */
 };
 
 /* What a warm-up has left out. */
@@ -49,7 +74,9 @@ struct shortfall {
 	uint64_t unreadable;
 	uint64_t uncached; /* directories, by a rule */
 	uint64_t unkept;   /* directories whose listings the cache did not take */
-	bool too_large;
+	uint64_t changing; /* files whose data it did not take */
+	bool too_large;    /* for the metadata cache */
+	bool no_room;      /* in the block cache */
 
 	/* The first that was unreadable. */
 	const struct target *target;
@@ -66,6 +93,8 @@ struct task {
 	atomic_bool cancelled;
 	struct progress progress;
 	struct shortfall shortfall;
+	struct demand *demand; /* of a measure */
+	struct guess *guess;   /* of a prefetch, which never leaves its worker */
 
 	/* Hands it back, on the worker's thread. */
 	void (*ended)(struct task *task);

@@ -3,37 +3,41 @@
 #include <stdlib.h>
 
 #include "proxy/base/clock.h"
-#include "proxy/base/jobs.h"
+#include "proxy/base/log.h"
 #include "proxy/base/mailbox.h"
 #include "proxy/base/memory.h"
-#include "proxy/meta/meta.h"
 #include "proxy/tasks/order.h"
+#include "proxy/tasks/ticket.h"
 
+/* These count apart for the commands that ask the NAS, so that its failure holds up no other. */
 #define MAX_TASKS 16
 #define KEPT_FOR_ROOT 4
 #define MAX_TASKS_OF_A_USER 4
+
 #define REPORT_INTERVAL (200 * MILLISECOND)
+#define RETRY_INTERVAL (10 * MILLISECOND)
+#define TICK SECOND
 
 #define STOPPING "nfsplusd is stopping; try again once it is back"
 
-struct ticket {
-	struct task task;
-	LIST_ENTRY(ticket) entry;
-	struct tasks *tasks;
-	struct visitor *visitor; /* NULL once it has left */
-	uint32_t owner;          /* the peer, whoever it acts for */
-	struct event *report;
+static const struct command refresh_command = {
+	.name = "refresh",
+	.asks_nas = true,
+	.kind = TASK_REFRESH,
+	.steps = { step_work },
 };
 
-struct tasks {
-	struct event_base *base;
-	struct service *service;
-	task_assigner *assign;
-	void *context;
-	struct mailbox *ended;
-	struct jobs *sweeper;
-	LIST_HEAD(, ticket) tickets;
-	bool stopped;
+static const struct command warm_command = {
+	.name = "warm",
+	.asks_nas = true,
+	.kind = TASK_WARM,
+	.steps = { step_work },
+};
+
+static const struct command *const commands[] = {
+	&refresh_command, &drop_command,     &warm_command,
+	&measure_command, &enrol_command,    &load_command,
+	&unpin_command,   &datasets_command, NULL,
 };
 
 static void
@@ -56,35 +60,63 @@ on_left(void *argument)
 }
 
 static void
-close_ticket(void *argument)
+reply(struct ticket *ticket)
 {
-	struct ticket *ticket = argument;
+	if (ticket->refusal != NULL) {
+		visitor_refuse(ticket->visitor, ticket->refusal);
+		return;
+	}
+	if (ticket->command->asks_nas) {
+		json_t *result = order_result(&ticket->task);
 
+		json_object_update(ticket->result, result);
+		json_decref(result);
+	}
+	visitor_reply(ticket->visitor, must(json_pack("{s:O}", "result", ticket->result)));
+}
+
+static void
+close_ticket(struct ticket *ticket)
+{
+	if (ticket->command->close != NULL)
+		ticket->command->close(ticket);
 	if (ticket->visitor != NULL)
-		visitor_reply(ticket->visitor, order_result(&ticket->task));
+		reply(ticket);
 	LIST_REMOVE(ticket, entry);
 	event_free(ticket->report);
+	event_free(ticket->retry);
+	json_decref(ticket->result);
+	free(ticket->census);
 	order_clear(&ticket->task);
 	free(ticket);
 }
 
 static void
-sweep(void *argument)
+take_steps(struct ticket *ticket)
 {
-	const struct ticket *ticket = argument;
+	struct timeval interval = clock_timeval(RETRY_INTERVAL);
+	enum step_result result = STEP_DONE;
 
-	metacache_sweep(meta_cache(ticket->tasks->service->meta));
+	while (result == STEP_DONE && *ticket->step != NULL && !ticket->tasks->stopped)
+		if ((result = (*ticket->step)(ticket)) != STEP_AGAIN)
+			ticket->step++;
+	if (result == STEP_AGAIN && !ticket->task.cancelled)
+		evtimer_add(ticket->retry, &interval);
+	else if (result != STEP_LENT)
+		close_ticket(ticket);
 }
 
 static void
-take_back(void *argument)
+take_back(void *ticket)
 {
-	struct ticket *ticket = argument;
+	take_steps(ticket);
+}
 
-	if (ticket->task.kind == TASK_DROP && !ticket->tasks->stopped)
-		jobs_add(ticket->tasks->sweeper, sweep, close_ticket, ticket);
-	else
-		close_ticket(ticket);
+static void
+on_retry(evutil_socket_t fd, short what, void *ticket)
+{
+	(void)fd, (void)what;
+	take_steps(ticket);
 }
 
 static void
@@ -95,8 +127,71 @@ on_ended(struct task *task)
 	mailbox_post(ticket->tasks->ended, take_back, ticket);
 }
 
+void
+ticket_tell(struct ticket *ticket, const char *key, json_t *value)
+{
+	json_object_set_new(ticket->result, key, must(value));
+}
+
+enum step_result
+ticket_sweep(struct ticket *ticket, void (*work)(void *ticket))
+{
+	jobs_add(ticket->tasks->sweeper, work, take_back, ticket);
+	return STEP_LENT;
+}
+
+enum step_result
+step_work(struct ticket *ticket)
+{
+	ticket->tasks->assign(ticket->tasks->context, &ticket->task);
+	return STEP_LENT;
+}
+
+enum step_result
+step_await_loaded(struct ticket *ticket)
+{
+	return blocks_loaded(ticket->tasks->service->blocks) ? STEP_DONE : STEP_AGAIN;
+}
+
+static void
+take_census(void *argument)
+{
+	const struct ticket *ticket = argument;
+
+	blocks_census(ticket->tasks->service->blocks, ticket->census);
+}
+
+enum step_result
+step_census(struct ticket *ticket)
+{
+	ticket->census = NEW(struct census);
+	return ticket_sweep(ticket, take_census);
+}
+
+enum step_result
+step_await_barrier(struct ticket *ticket)
+{
+	struct blocks *blocks = ticket->tasks->service->blocks;
+
+	if (ticket->barrier == 0)
+		ticket->barrier = blocks_barrier(blocks);
+	return blocks_passed(blocks, ticket->barrier) ? STEP_DONE : STEP_AGAIN;
+}
+
+enum step_result
+step_await_saved(struct ticket *ticket)
+{
+	int error = 0;
+
+	if (ticket->save != 0 && !catalog_store_settled(ticket->tasks->store, ticket->save, &error))
+		return STEP_AGAIN;
+	if (error != 0)
+		ticket_tell(ticket, "unsaved", json_string(ERROR_TEXT(error)));
+	return STEP_DONE;
+}
+
 static const char *
-why_no_room(const struct tasks *tasks, uint32_t owner)
+why_no_room(const struct tasks *tasks, uint32_t owner, bool asks_nas)
 {
 	const struct ticket *ticket;
 	unsigned all = 0, own = 0;
@@ -104,6 +199,8 @@ why_no_room(const struct tasks *tasks, uint32_t owner)
 	if (tasks->stopped)
 		return STOPPING;
 	LIST_FOREACH(ticket, &tasks->tickets, entry) {
+		if (ticket->command->asks_nas != asks_nas)
+			continue;
 		all++;
 		own += ticket->owner == owner;
 	}
@@ -120,14 +217,17 @@ why_no_room(const struct tasks *tasks, uint32_t owner)
 static const char *
 admit(struct ticket *ticket, const json_t *request)
 {
+	const struct command *command = ticket->command;
 	const char *refusal;
 
 	if (!visitor_credential(ticket->visitor, &ticket->task.caller))
 		return "the kernel does not say who is asking";
 	ticket->owner = ticket->task.caller.uid;
-	if ((refusal = why_no_room(ticket->tasks, ticket->owner)) != NULL)
+	if ((refusal = why_no_room(ticket->tasks, ticket->owner, command->asks_nas)) != NULL)
 		return refusal;
-	return order_read(&ticket->task, request, ticket->tasks->service->config);
+	refusal = order_read(&ticket->task, request, ticket->tasks->service->config,
+			     command->asks_nas);
+	return refusal == NULL && command->read != NULL ? command->read(ticket, request) : refusal;
 }
 
 bool
@@ -136,13 +236,17 @@ tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
 {
 	struct timeval interval = clock_timeval(REPORT_INTERVAL);
 	struct ticket *ticket;
-	enum task_kind kind;
+	const struct command *const *known = commands;
 	const char *refusal;
 
-	if (!order_kind(command, &kind))
+	while (*known != NULL && strcmp((*known)->name, command) != 0)
+		known++;
+	if (*known == NULL)
 		return false;
 	ticket = NEW(struct ticket);
-	ticket->task.kind = kind;
+	ticket->command = *known;
+	ticket->step = ticket->command->steps;
+	ticket->task.kind = ticket->command->kind;
 	ticket->task.ended = on_ended;
 	ticket->tasks = tasks;
 	ticket->visitor = visitor;
@@ -154,9 +258,11 @@ tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
 	}
 	LIST_INSERT_HEAD(&tasks->tickets, ticket, entry);
 	ticket->report = must(event_new(tasks->base, -1, EV_PERSIST, on_report, ticket));
+	ticket->retry = must(evtimer_new(tasks->base, on_retry, ticket));
+	ticket->result = must(json_object());
 	event_add(ticket->report, &interval);
 	visitor_keep(visitor, on_left, ticket);
-	tasks->assign(tasks->context, &ticket->task);
+	take_steps(ticket);
 	return true;
 }
 
@@ -173,16 +279,30 @@ tasks_stop(struct tasks *tasks)
 	}
 }
 
+static void
+on_tick(evutil_socket_t fd, short what, void *tasks)
+{
+	(void)fd, (void)what;
+	pins_expire(tasks);
+	warmups_lapse(tasks, clock_now());
+}
+
 struct tasks *
-tasks_new(struct event_base *base, struct service *service, task_assigner *assign, void *context)
+tasks_new(struct event_base *base, struct service *service, struct jobs *disk,
+	  task_assigner *assign, void *context)
 {
 	struct tasks *tasks = NEW(struct tasks);
+	struct timeval tick = clock_timeval(TICK);
 
-	*tasks = (struct tasks){
-		.base = base, .service = service, .assign = assign, .context = context
-	};
+	tasks->base = base;
+	tasks->service = service;
+	tasks->assign = assign;
+	tasks->context = context;
 	tasks->ended = mailbox_new(base);
 	tasks->sweeper = jobs_new(base, "sweep");
+	tasks->tick = must(event_new(base, -1, EV_PERSIST, on_tick, tasks));
+	event_add(tasks->tick, &tick);
+	pins_open(tasks, disk);
 	return tasks;
 }
 
@@ -193,6 +313,14 @@ tasks_free(struct tasks *tasks)
 	/* A sweep can be long, but waits for nothing. */
 	while (!jobs_free(tasks->sweeper))
 		continue;
-	assert(LIST_EMPTY(&tasks->tickets));
+	/* Those that are left were about to try a step again. */
+	for (struct ticket *at = LIST_FIRST(&tasks->tickets), *next; at != NULL; at = next) {
+		next = LIST_NEXT(at, entry);
+		close_ticket(at);
+	}
+	warmups_lapse(tasks, INT64_MAX);
+	event_free(tasks->tick);
+	catalog_store_close(tasks->store);
+	catalog_clear(&tasks->catalog);
 	free(tasks);
 }

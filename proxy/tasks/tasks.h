@@ -5,6 +5,7 @@
 #ifndef PROXY_TASKS_TASKS_H
 #define PROXY_TASKS_TASKS_H
 
+#include "proxy/base/jobs.h"
 #include "proxy/control/server.h"
 #include "proxy/front/front.h"
 #include "proxy/tasks/task.h"
@@ -14,8 +15,9 @@ struct tasks;
 /* Has some worker call run_start(). */
 typedef void task_assigner(void *context, struct task *task);
 
-struct tasks *tasks_new(struct event_base *base, struct service *service, task_assigner *assign,
-			void *context);
+/* Reads the datasets from state_dir and has the pinned ones protected. `disk` must outlast it. */
+struct tasks *tasks_new(struct event_base *base, struct service *service, struct jobs *disk,
+			task_assigner *assign, void *context);
 
 /* After tasks_stop(), once the workers are freed and while the cache is still open. */
 void tasks_free(struct tasks *tasks);

@@ -33,8 +33,16 @@ expect 3 ./nfsplus status --json -c "$conf"
 said '"error":'
 expect 3 ./nfsplus refresh -c "$conf" localhost:/a
 expect 64 ./nfsplus drop -c "$conf"
-expect 64 ./nfsplus warm -c "$conf" localhost:/a
-said "add --metadata-only"
+expect 3 ./nfsplus warm -c "$conf" --pin=job-1 --pin-for 1h localhost:/a
+expect 3 ./nfsplus unpin -c "$conf" job-1
+expect 3 ./nfsplus datasets -c "$conf"
+for wrong in --pin=a/b --pin= --pin-for=0 --min=95% "--check --min=101%" "--check --pin" \
+	"--metadata-only --background"; do
+	# shellcheck disable=SC2086 # some are two words
+	expect 64 ./nfsplus warm -c "$conf" $wrong localhost:/a
+done
+expect 64 ./nfsplus drop -c "$conf" --pin localhost:/a
+expect 64 ./nfsplus unpin -c "$conf" "two words"
 expect 64 ./nfsplus drop -c "$conf" localhost:/a --timeout soon
 expect 64 ./nfsplus status -c "$conf" --user root
 expect 78 ./nfsplus mount-config -c "$conf"

@@ -1,6 +1,7 @@
 PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_adapter \
 	tests/unit/proxy/test_budget \
+	tests/unit/proxy/test_datasets \
 	tests/unit/proxy/test_duplicates \
 	tests/unit/proxy/test_entry \
 	tests/unit/proxy/test_evidence \
@@ -25,6 +26,11 @@ tests_unit_proxy_test_adapter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_budget_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_budget_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_datasets_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \
+	-DFIXTURES='"$(srcdir)/tests/unit/proxy/format-1"'
+tests_unit_proxy_test_datasets_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+EXTRA_DIST += tests/unit/proxy/format-1
 
 tests_unit_proxy_test_duplicates_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_duplicates_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

@@ -1,0 +1,13 @@
+/* The catalog as state_dir/datasets.json has it. doc/datasets.md gives the format. Pure. */
+#ifndef PROXY_DATASETS_FORMAT_H
+#define PROXY_DATASETS_FORMAT_H
+
+#include "proxy/datasets/catalog.h"
+
+/* The caller frees the text. */
+char *catalog_print(const struct catalog *catalog);
+
+/* Fills an empty catalog. Returns what is wrong with the file, leaving it empty, or NULL. */
+const char *catalog_parse(struct catalog *catalog, FILE *file);
+
+#endif

@@ -1,0 +1,125 @@
+#include <sys/param.h>
+
+#include "proxy/tasks/item.h"
+
+#define MAX_RETRIES 3
+
+static struct holding
+holding_of(const struct item *item)
+{
+	const struct service *service = item->crawl->front->service;
+	nfs_fh3 file = handle_view(&item->handle);
+	struct holding holding = blocks_holding(
+		service->blocks, &service->exports[item->target->export], &file, &item->attributes);
+
+	holding.bytes = MIN(holding.bytes, item->attributes.size);
+	return holding;
+}
+
+uint64_t
+fill_lack(const struct item *item)
+{
+	return item->attributes.size - holding_of(item).bytes;
+}
+
+void
+fill_measure(struct item *item)
+{
+	struct task *task = item->crawl->task;
+	struct holding holding = holding_of(item);
+	uint64_t size = item->attributes.size, pinned = holding.pinned ? holding.bytes : 0;
+
+	amount_add(&item->target->size, (struct amount){ 1, size });
+	item->target->cached += holding.bytes;
+	if (size > pinned)
+		amount_add(&task->demand->unpinned[holding.account],
+			   (struct amount){ pinned == 0, size - pinned });
+	if (size > holding.bytes)
+		amount_add(&task->demand->missing[holding.account],
+			   (struct amount){ holding.bytes == 0, size - holding.bytes });
+	item_finish(item);
+}
+
+void
+fill_begin(struct item *item)
+{
+	if (item->attributes.size == 0)
+		item_finish(item);
+	else
+		item_push(item, NFS3_READ);
+}
+
+static void
+stop_sending(struct item *item)
+{
+	if (item->fill.offset < item->attributes.size)
+		TAILQ_REMOVE(&item->crawl->ready, item, entry);
+	item->fill.offset = item->attributes.size;
+}
+
+void
+fill_prepare(struct item *item, struct request *request)
+{
+	struct fill *fill = &item->fill;
+	uint64_t left = item->attributes.size - fill->offset;
+
+	request->purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
+	request->cancelled = &item->crawl->task->cancelled;
+	request->datasets = item->target->datasets;
+	request->call.args.read = (READ3args){ .file = handle_view(&item->handle),
+					       .offset = fill->offset,
+					       .count = (count3)MIN(left, BLOCK_SIZE) };
+	fill->reads++;
+	if (left > BLOCK_SIZE)
+		fill->offset += BLOCK_SIZE;
+	else
+		stop_sending(item);
+}
+
+/* It starts over, as what has been loaded may be of an earlier version. */
+static void
+retry(struct item *item)
+{
+	struct task *task = item->crawl->task;
+
+	task->progress.bytes -= item->fill.loaded;
+	if (item->fill.retries == MAX_RETRIES) {
+		task->shortfall.changing++;
+		item_free(item);
+		return;
+	}
+	item->fill = (struct fill){ .retries = item->fill.retries + 1, .paid = item->fill.paid };
+	item->proc = NFS3_GETATTR;
+	item_rest(item);
+}
+
+void
+fill_on_reply(struct item *item, const struct request *request)
+{
+	struct crawl *crawl = item->crawl;
+	struct fill *fill = &item->fill;
+
+	if (request->outcome != OUTCOME_REPLIED) {
+		crawl->halted = true;
+	} else if (!request_succeeded(request)) {
+		if (fill->failure == NFS3_OK)
+			fill->failure = reply_status(&request->reply);
+	} else if (request->kept) {
+		fill->loaded += request->call.args.read.count;
+		crawl->task->progress.bytes += request->call.args.read.count;
+	} else {
+		crawl->halted = crawl->task->shortfall.no_room = true;
+	}
+	if (crawl->halted || fill->failure != NFS3_OK)
+		stop_sending(item);
+	if (--fill->reads > 0 || fill->offset < item->attributes.size)
+		return;
+	if (crawl->halted)
+		item_free(item);
+	else if (fill->failure == NFS3_OK)
+		item_finish(item);
+	else if (fill->failure == NFS3ERR_JUKEBOX)
+		retry(item);
+	else
+		visit_on_failure(item, fill->failure);
+}

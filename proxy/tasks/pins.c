@@ -1,0 +1,284 @@
+/*
+ * Keeps the block cache in step with the catalog, and has the commands that list or release what is
+ * in it:
+ *
+ *   {"command": "datasets"}
+ *   {"command": "unpin", "tag": "job-1"}, or with "paths"
+ *   {"command": "drop", "paths": [...]}
+ */
+#include <inttypes.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+#include "proxy/tasks/ticket.h"
+
+static const struct export *
+export_of(const struct tasks *tasks, const struct dataset_name *name)
+{
+	const struct service *service = tasks->service;
+
+	for (size_t i = 0; i < service->config->export_count; i++)
+		if (service->exports[i].id == name->export)
+			return &service->exports[i];
+	return NULL;
+}
+
+json_t *
+pins_path(const struct tasks *tasks, const struct dataset_name *name)
+{
+	const char *top = export_of(tasks, name)->config->name;
+	char path[CONFIG_MAX_PATH + 1 + PATH_MAX], escaped[ESCAPE_SIZE(sizeof(path))];
+
+	snprintf(path, sizeof(path), "%s%s%s", top,
+		 name->path[0] != '\0' && strcmp(top, "/") != 0 ? "/" : "", name->path);
+	return must(json_string(escape_string(escaped, sizeof(escaped), path)));
+}
+
+void
+pins_apply(struct tasks *tasks)
+{
+	blocks_protect(tasks->service->blocks, catalog_pinned(&tasks->catalog),
+		       warmups_loading(tasks));
+}
+
+void
+pins_expire(struct tasks *tasks)
+{
+	size_t count = catalog_expire(&tasks->catalog, time(NULL));
+
+	if (count == 0)
+		return;
+	log_info("pins that have expired: %zu", count);
+	pins_apply(tasks);
+	catalog_store_save(tasks->store);
+}
+
+void
+pins_open(struct tasks *tasks, struct jobs *disk)
+{
+	struct catalog *catalog = &tasks->catalog;
+	struct pin_filter orphans = { 0 };
+
+	tasks->store = catalog_store_open(tasks->service->config->state_dir, disk, catalog);
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
+		const struct dataset_name *name = &catalog->datasets[slot].name;
+
+		if (name->path != NULL && export_of(tasks, name) == NULL)
+			orphans.datasets |= SLOT_BIT(slot);
+	}
+	if (catalog_unpin(catalog, &orphans, 0) > 0)
+		log_warning("the pins in exports that have left the conf file are released");
+	catalog_forget(catalog, orphans.datasets);
+	pins_expire(tasks);
+	pins_apply(tasks);
+}
+
+static json_t *
+list_pins(const struct catalog *catalog, const struct pin_filter *filter)
+{
+	json_t *pins = must(json_array());
+
+	for (size_t i = 0; i < catalog->pin_count; i++) {
+		const struct lease *lease = &catalog->pins[i].lease;
+
+		if (!pin_matches(&catalog->pins[i], filter))
+			continue;
+		/* clang-format off */
+		json_array_append_new(pins, must(json_pack("{s:s?, s:I, s:I, s:o?}",
+			"tag", lease->tag[0] != '\0' ? lease->tag : NULL,
+			"owner", (json_int_t)lease->owner,
+			"user", (json_int_t)lease->user,
+			"expires_at", lease->expires_at != 0 ? json_integer(lease->expires_at) : NULL)));
+		/* clang-format on */
+	}
+	return pins;
+}
+
+static json_t *
+describe(const struct ticket *ticket, unsigned slot)
+{
+	const struct catalog *catalog = &ticket->tasks->catalog;
+	const struct dataset *dataset = &catalog->datasets[slot];
+	struct pin_filter filter = { .datasets = SLOT_BIT(slot), .user = ticket->task.caller.uid };
+	uint64_t size = dataset->size.bytes, selection = dataset->name.selection;
+	uint64_t cached = MIN(ticket->census->datasets[slot].bytes, size);
+
+	/* clang-format off */
+	return must(json_pack("{s:o, s:o?, s:I, s:I, s:I, s:f, s:I, s:b, s:b, s:o}",
+		"path", pins_path(ticket->tasks, &dataset->name),
+		"selection", selection != 0 ? json_sprintf("%016" PRIx64, selection) : NULL,
+		"files", (json_int_t)dataset->size.files,
+		"bytes", (json_int_t)size,
+		"cached_bytes", (json_int_t)cached,
+		"cached_share", size > 0 ? (double)cached / (double)size : 1.0,
+		"warmed_at", (json_int_t)dataset->warmed_at,
+		"loading", (warmups_loading(ticket->tasks) & SLOT_BIT(slot)) != 0,
+		"pinned", (catalog_pinned(catalog) & SLOT_BIT(slot)) != 0,
+		"pins", list_pins(catalog, &filter)));
+	/* clang-format on */
+}
+
+static enum step_result
+list_datasets(struct ticket *ticket)
+{
+	uint64_t seen = catalog_seen_by(&ticket->tasks->catalog, ticket->task.caller.uid);
+	json_t *datasets = must(json_array());
+
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++)
+		if ((seen & SLOT_BIT(slot)) != 0)
+			json_array_append_new(datasets, describe(ticket, slot));
+	ticket_tell(ticket, "datasets", datasets);
+	return STEP_DONE;
+}
+
+const struct command datasets_command = {
+	.name = "datasets",
+	.steps = { step_await_loaded, step_census, list_datasets },
+};
+
+static const struct export *
+export_at(const struct ticket *ticket, const struct target *target)
+{
+	return &ticket->tasks->service->exports[target->export];
+}
+
+static const char *
+read_unpin(struct ticket *ticket, const json_t *request)
+{
+	const char *tag = json_string_value(json_object_get(request, "tag"));
+
+	if (tag == NULL && ticket->task.target_count == 1)
+		return ticket->task.targets[0].cause;
+	if (tag == NULL || ticket->task.target_count > 0)
+		return "unpin needs a \"tag\" or one path";
+	if (!tag_is_valid(tag))
+		return "a tag is " TAG_RULE;
+	snprintf(ticket->lease.tag, sizeof(ticket->lease.tag), "%s", tag);
+	return NULL;
+}
+
+static enum step_result
+unpin(struct ticket *ticket)
+{
+	struct catalog *catalog = &ticket->tasks->catalog;
+	const struct target *target = ticket->task.targets;
+	struct pin_filter filter = { .datasets = UINT64_MAX, .user = ticket->task.caller.uid };
+	size_t released;
+
+	if (target != NULL)
+		filter.datasets =
+			catalog_below(catalog, export_at(ticket, target)->id, target->path);
+	else
+		filter.tag = ticket->lease.tag;
+	released = catalog_unpin(catalog, &filter, ticket->owner);
+	ticket_tell(ticket, "released", json_integer((json_int_t)released));
+	ticket_tell(ticket, "remaining", list_pins(catalog, &filter));
+	if (released > 0) {
+		pins_apply(ticket->tasks);
+		ticket->save = catalog_store_save(ticket->tasks->store);
+	}
+	return STEP_DONE;
+}
+
+const struct command unpin_command = {
+	.name = "unpin",
+	.read = read_unpin,
+	.steps = { unpin, step_await_saved },
+};
+
+static void
+sweep_metadata(void *argument)
+{
+	const struct ticket *ticket = argument;
+
+	metacache_sweep(meta_cache(ticket->tasks->service->meta));
+}
+
+static enum step_result
+free_metadata(struct ticket *ticket)
+{
+	return ticket_sweep(ticket, sweep_metadata);
+}
+
+static bool
+is_tree(const struct target *target)
+{
+	return target->state == TARGET_GONE || target->type == NF3DIR;
+}
+
+static enum step_result
+release_datasets(struct ticket *ticket)
+{
+	struct tasks *tasks = ticket->tasks;
+	struct catalog *catalog = &tasks->catalog;
+	struct pin_filter below = { 0 };
+	uint64_t touched = 0;
+
+	if (ticket->task.cancelled)
+		return STEP_END;
+	for (size_t i = 0; i < ticket->task.target_count; i++) {
+		const struct target *target = &ticket->task.targets[i];
+
+		if (!target->dropped)
+			continue;
+		below.datasets |=
+			catalog_below(catalog, export_at(ticket, target)->id, target->path);
+		if (!is_tree(target))
+			touched |=
+				catalog_above(catalog, export_at(ticket, target)->id, target->path);
+	}
+	if (ticket->owner != 0)
+		ticket->spared = catalog_pinned_by_others(catalog, ticket->owner);
+	if (((touched | below.datasets) & ticket->spared) != 0)
+		ticket_tell(ticket, "spared", json_true());
+	if (below.datasets != 0) {
+		catalog_unpin(catalog, &below, ticket->owner);
+		catalog_forget(catalog, below.datasets & ~warmups_loading(tasks));
+		pins_apply(tasks);
+		ticket->save = catalog_store_save(tasks->store);
+	}
+	return STEP_DONE;
+}
+
+static void
+sweep_data(void *argument)
+{
+	struct ticket *ticket = argument;
+	struct blocks *blocks = ticket->tasks->service->blocks;
+
+	for (size_t i = 0; i < ticket->task.target_count && !ticket->task.cancelled; i++) {
+		const struct target *target = &ticket->task.targets[i];
+		nfs_fh3 file = handle_view(&target->handle);
+
+		if (target->dropped && is_tree(target))
+			ticket->spared_bytes += blocks_drop_tree(blocks, export_at(ticket, target),
+								 target->lineage, ticket->spared);
+		else if (target->dropped)
+			blocks_drop_file(blocks, export_at(ticket, target), &file, ticket->spared);
+	}
+}
+
+static enum step_result
+drop_data(struct ticket *ticket)
+{
+	return ticket_sweep(ticket, sweep_data);
+}
+
+static enum step_result
+tell_spared(struct ticket *ticket)
+{
+	if (ticket->spared_bytes > 0)
+		ticket_tell(ticket, "spared", json_true());
+	return STEP_DONE;
+}
+
+const struct command drop_command = {
+	.name = "drop",
+	.asks_nas = true,
+	.kind = TASK_DROP,
+	.steps = { step_work, free_metadata, step_await_loaded, release_datasets, drop_data,
+		   tell_spared, step_await_barrier, step_await_saved },
+};

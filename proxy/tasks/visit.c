@@ -1,0 +1,262 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "proxy/meta/meta.h"
+#include "proxy/tasks/item.h"
+
+#define PAGE_SIZE_ASKED (64 * 1024)
+#define MAX_RELISTS 2
+
+/* What Linux asks when it opens one. */
+#define FILE_ACCESS (ACCESS3_READ | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_EXECUTE)
+#define DIRECTORY_ACCESS                                                                           \
+	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
+
+static enum listing_state
+listing_state(const struct item *item)
+{
+	const struct service *service = item->crawl->front->service;
+	struct volume *volume = meta_volume(service->meta, &service->exports[item->target->export]);
+	nfs_fh3 directory = handle_view(&item->handle);
+
+	return volume != NULL ? metacache_listing_state(volume, &directory, meta_now())
+			      : LISTING_UNCACHED;
+}
+
+/* A measure spends an ACCESS only on a file whose mode speaks against it. Root may be squashed. */
+static bool
+looks_readable(const fattr3 *file, const struct credential *caller)
+{
+	bool member = caller->gid == file->gid;
+
+	if (caller->uid == 0)
+		return (file->mode & S_IROTH) != 0;
+	if (caller->uid == file->uid)
+		return (file->mode & S_IRUSR) != 0;
+	for (uint32_t i = 0; i < caller->group_count; i++)
+		member |= caller->groups[i] == file->gid;
+	return (file->mode & (member ? S_IRGRP : S_IROTH)) != 0;
+}
+
+/* Files go in the listing's order, which is that of a reader who does not shuffle. */
+static void
+visit_for_prefetch(struct item *item)
+{
+	if (item->attributes.type == NF3REG)
+		item_append(item, NFS3_ACCESS);
+	else if (item->path[0] == '\0')
+		item_push(item, NFS3_READDIRPLUS);
+	else
+		item_free(item);
+}
+
+void
+visit(struct item *item)
+{
+	struct crawl *crawl = item->crawl;
+	ftype3 type = item->attributes.type;
+	bool measured = crawl->pass == CRAWL_MEASURE && type == NF3REG;
+
+	if (type == TYPE_UNKNOWN) {
+		item_push(item, NFS3_GETATTR);
+	} else if (crawl->pass == CRAWL_PREFETCH) {
+		visit_for_prefetch(item);
+	} else if (type == NF3DIR && listing_state(item) == LISTING_UNCACHED) {
+		crawl->task->shortfall.uncached += crawl->pass != CRAWL_COUNT;
+		item_free(item);
+	} else if (crawl_loads(crawl->pass) ||
+		   (measured && !looks_readable(&item->attributes, &crawl->task->caller))) {
+		item_push(item, NFS3_ACCESS);
+	} else if (measured) {
+		fill_measure(item);
+	} else if (type == NF3DIR) {
+		item_push(item, NFS3_READDIRPLUS);
+	} else {
+		item_finish(item);
+	}
+}
+
+static bool
+is_child(const struct listing_entry *entry)
+{
+	return entry->name_size > 0 && !listing_entry_is(entry, ".") &&
+	       !listing_entry_is(entry, "..") &&
+	       memchr(entry->name, '/', entry->name_size) == NULL &&
+	       memchr(entry->name, '\0', entry->name_size) == NULL;
+}
+
+static void
+add_child(const struct item *directory, struct listing_entry *entry)
+{
+	const fattr3 *attributes = attributes_if_any(&entry->attributes);
+	char path[PATH_MAX];
+	int size = snprintf(path, sizeof(path), "%s/%.*s", directory->path, (int)entry->name_size,
+			    entry->name);
+	struct item *item = item_new(directory->crawl, directory->target, path);
+
+	if (size >= (int)sizeof(path) || item->crawl->bytes > CRAWL_MAX_BYTES) {
+		item_give_up(item, "it lies too deep; name a folder nearer to it");
+	} else if (entry->handle.handle_follows && attributes != NULL) {
+		handle_set(&item->handle, &entry->handle.post_op_fh3_u.handle);
+		item->attributes = *attributes;
+		visit(item);
+	} else {
+		item->handle = directory->handle;
+		item_push(item, NFS3_LOOKUP);
+	}
+}
+
+static void
+end_listing(struct item *item)
+{
+	struct crawl *crawl = item->crawl;
+	enum listing_state state = crawl_loads(crawl->pass) ? listing_state(item) : LISTING_WHOLE;
+
+	if (state == LISTING_TOO_YOUNG && item->relists < MAX_RELISTS) {
+		item->relists++;
+		item->cookie = 0;
+		memset(item->verifier, 0, sizeof(item->verifier));
+		item_rest(item);
+		return;
+	}
+	crawl->task->shortfall.unkept += state != LISTING_WHOLE;
+	item_finish(item);
+}
+
+static void
+on_page(struct item *item, const struct listing *listing)
+{
+	struct crawl *crawl = item->crawl;
+	bool in_order = crawl->pass == CRAWL_PREFETCH;
+	bool roomy = crawl->bytes < CRAWL_EASY_BYTES;
+	uint64_t asked = item->cookie;
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+
+	/* The next page waits beneath this one's entries, unless there is room to read ahead. */
+	item_push(item, item->proc);
+	listing_open(&cursor, listing, item->proc == NFS3_READDIRPLUS);
+	while (listing_next(&cursor, &entry)) {
+		item->cookie = entry.cookie;
+		if (item->relists == 0 && is_child(&entry))
+			add_child(item, &entry);
+	}
+	memcpy(item->verifier, listing->verifier, sizeof(item->verifier));
+	if (!cursor.eof && item->cookie != asked && !roomy && !in_order)
+		return;
+	TAILQ_REMOVE(&crawl->ready, item, entry);
+	if (cursor.eof)
+		end_listing(item);
+	else if (item->cookie == asked)
+		item_give_up(item, "the NAS's listing does not advance");
+	else if (in_order)
+		item_append(item, item->proc);
+	else
+		item_push(item, item->proc);
+}
+
+/* The one place that decides what else an object of each type needs. */
+static void
+on_access(struct item *item, uint32_t granted)
+{
+	if (item->passage) {
+		item_finish(item);
+		return;
+	}
+	switch (item->attributes.type) {
+	case NF3DIR:
+		/* The NAS may list more than ACCESS promises, and the kernel would not ask it to.
+		 */
+		if ((granted & ACCESS3_READ) == 0)
+			item_give_up(item, "permission denied");
+		else
+			item_push(item, NFS3_READDIRPLUS);
+		break;
+	case NF3LNK:
+		item_push(item, NFS3_READLINK);
+		break;
+	case NF3REG:
+		if ((granted & ACCESS3_READ) == 0)
+			item_give_up(item, "permission denied");
+		else if (item->crawl->pass == CRAWL_MEASURE)
+			fill_measure(item);
+		else if (item->crawl->pass == CRAWL_METADATA)
+			item_finish(item);
+		else
+			fill_begin(item);
+		break;
+	default:
+		item_finish(item);
+	}
+}
+
+void
+visit_on_success(struct item *item, struct request *request)
+{
+	struct reply *reply = &request->reply;
+
+	switch (item->proc) {
+	case NFS3_LOOKUP:
+		handle_set(&item->handle, reply_parts(reply, request->call.proc).child);
+		visit(item);
+		break;
+	case NFS3_GETATTR:
+		item->attributes = *reply_attributes(reply, request->call.proc);
+		if (item->attributes.type == TYPE_UNKNOWN)
+			item_give_up(item, "the NAS gives it no type");
+		else
+			visit(item);
+		break;
+	case NFS3_ACCESS:
+		on_access(item, reply->results.access.ACCESS3res_u.resok.access);
+		break;
+	case NFS3_READDIR:
+	case NFS3_READDIRPLUS:
+		on_page(item, &reply->results.listing);
+		break;
+	default:
+		item_finish(item);
+	}
+}
+
+void
+visit_on_failure(struct item *item, nfsstat3 status)
+{
+	if (status == NFS3ERR_JUKEBOX)
+		item_rest(item);
+	else if (status == NFS3ERR_NOTSUPP && item->proc == NFS3_READDIRPLUS)
+		item_push(item, NFS3_READDIR);
+	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
+		item_free(item); /* removed meanwhile */
+	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM)
+		item_give_up(item, "permission denied");
+	else
+		item_give_up(item, nfsstat3_to_str(status));
+}
+
+void
+visit_prepare(struct item *item, union proc_args *args)
+{
+	args->handle = handle_view(&item->handle);
+	switch (item->proc) {
+	case NFS3_LOOKUP:
+		args->name.name = strrchr(item->path, '/') + 1;
+		break;
+	case NFS3_ACCESS:
+		args->access.access =
+			item->attributes.type == NF3DIR ? DIRECTORY_ACCESS : FILE_ACCESS;
+		break;
+	case NFS3_READDIR:
+		args->readdir.cookie = item->cookie;
+		memcpy(args->readdir.cookieverf, item->verifier, sizeof(item->verifier));
+		args->readdir.count = PAGE_SIZE_ASKED;
+		break;
+	case NFS3_READDIRPLUS:
+		args->readdirplus.cookie = item->cookie;
+		memcpy(args->readdirplus.cookieverf, item->verifier, sizeof(item->verifier));
+		args->readdirplus.dircount = args->readdirplus.maxcount = PAGE_SIZE_ASKED;
+		break;
+	default:
+		break;
+	}
+}

@@ -1,0 +1,96 @@
+#include "proxy/tasks/warmup.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#include "nfs/path.h"
+#include "proxy/base/memory.h"
+
+void
+warmup_free(struct warmup *warmup)
+{
+	for (size_t i = 0; i < warmup->dataset_count; i++)
+		free(warmup->datasets[i].name.path);
+	free(warmup);
+}
+
+struct candidate *
+warmup_find(struct warmup *warmup, uint32_t export, const char *path)
+{
+	for (size_t i = 0; i < warmup->dataset_count; i++) {
+		const struct dataset_name *name = &warmup->datasets[i].name;
+
+		if (name->export == export && (warmup->selective || strcmp(name->path, path) == 0))
+			return &warmup->datasets[i];
+	}
+	return NULL;
+}
+
+static void
+widen_to_hold(char *folder, const char *path)
+{
+	while (*folder != '\0' && path_below(path, folder) == NULL) {
+		char *slash = strrchr(folder, '/');
+
+		*(slash != NULL ? slash : folder) = '\0';
+	}
+}
+
+bool
+warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct amount size)
+{
+	struct candidate *dataset = warmup_find(warmup, export, path);
+
+	if (dataset == NULL) {
+		if (warmup->dataset_count == WARMUP_MAX_DATASETS)
+			return false;
+		dataset = &warmup->datasets[warmup->dataset_count++];
+		dataset->name = (struct dataset_name){ export, must(strdup(path)), 0 };
+	}
+	if (!warmup->selective) {
+		dataset->size = size;
+		return true;
+	}
+	/* A sum, so that a shuffled list is the same dataset. */
+	dataset->name.selection += XXH3_64bits(path, strlen(path));
+	widen_to_hold(dataset->name.path, path);
+	amount_add(&dataset->size, size);
+	return true;
+}
+
+static struct amount
+less(struct amount a, struct amount b)
+{
+	return (struct amount){ a.files - MIN(a.files, b.files), a.bytes - MIN(a.bytes, b.bytes) };
+}
+
+/*
+ * The demand dates from the measuring, and a pinned dataset may have been filling since. The census
+ * knows how far, though not in which accounts, so what is lacking in all bounds each of them.
+ */
+uint64_t
+warmup_want(const struct warmup *warmup, const struct catalog *catalog, const struct census *census,
+	    uint64_t counted, struct amount *wanted)
+{
+	uint64_t pinned = catalog_pinned(catalog), known = 0;
+	struct amount lack = { 0 };
+
+	for (size_t i = 0; i < warmup->dataset_count; i++) {
+		const struct candidate *dataset = &warmup->datasets[i];
+		uint64_t bit = catalog_named(catalog, &dataset->name);
+		struct amount held = { 0 };
+
+		known |= bit;
+		if ((bit & pinned) != 0)
+			held = census->datasets[__builtin_ctzll(bit)];
+		if ((bit & counted) == 0)
+			amount_add(&lack, less(dataset->size, held));
+	}
+	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
+		struct amount demand = warmup->demand.unpinned[i];
+
+		amount_add(&wanted[i], less(demand, less(demand, lack)));
+	}
+	return known;
+}
