@@ -1,6 +1,7 @@
 """Rules that make Ganesha look like another kind of NAS."""
 
 import bisect
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -44,6 +45,19 @@ def fail(relay: Relay, procedure: p.Procedure, status: p.Status, times: int | No
         message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
 
     return relay.calls.add(answer, procedure, times)
+
+
+def throttle(relay: Relay, rate: int) -> Rule:
+    """Passes READ replies one after another, at so many bytes a second."""
+    free_at = 0.0
+
+    def queue(message: Message, onward: Onward) -> None:
+        nonlocal free_at
+        now = time.monotonic()
+        free_at = max(free_at, now) + len(message.data) / rate
+        threading.Timer(free_at - now, onward).start()
+
+    return relay.replies.add(queue, p.READ)
 
 
 def pad_handles(relay: Relay, size: int) -> None:

@@ -214,10 +214,7 @@ def test_a_change_between_two_blocks_of_a_fill(lab, nas, link, meter, rng, held)
 
 def test_a_change_while_the_daemon_is_away(lab, link, meter, path, rng):
     proxy = lab.proxy(export("/data", link), cache(lab.disk()))
-    nfs = come_back(proxy)
-    file = nfs.find("sets/file")
-    assert is_current(nfs, path)
+    assert is_current(come_back(proxy), path)
     proxy.stop()
     path.write_bytes(rng.randbytes(SIZE))
-    right = come_back(proxy).read(file) == path.read_bytes()
-    assert right
+    assert is_current(come_back(proxy), path)

@@ -139,12 +139,18 @@ def test_a_kill_in_the_middle_of_a_fill(lab, link, meter, dataset, faulty_disk):
     assert dataset.hit_rate(come_back(proxy), meter) == 0.5
 
 
-def test_a_folder_of_another_format_is_not_believed(lab, link, meter, dataset):
+def test_a_folder_of_a_later_format_is_left_alone(lab, link, meter, dataset):
     disk = lab.disk()
     proxy, _ = filled(lab, link, dataset, disk)
     proxy.stop()
-    (disk / "blocks/format").write_text("nfsplus blocks 999\n")
+    (disk / "blocks/format").write_text("NFS+ block cache, format 2\n")
+    before = {path: path.read_bytes() for path in disk.glob("blocks/*")}
     assert dataset.hit_rate(come_back(proxy), meter) == 0
+    assert disk_stats(proxy, disk)["state"] == "failed"
+    assert "format" in disk_stats(proxy, disk)["reason"]
+    proxy.stop()
+    untouched = before == {path: path.read_bytes() for path in disk.glob("blocks/*")}
+    assert untouched
 
 
 def test_a_full_disk(lab, link, meter, dataset):
@@ -198,9 +204,12 @@ def test_a_failing_disk_leaves_the_others_at_work(lab, nas, link, meter, faulty_
     read_until(proxy, dataset, faulty_disk, "failed")
     assert disk_stats(proxy, faulty_disk)["errors"] > 0
     assert disk_stats(proxy, sound)["state"] == "up"
-    wait_for_hits(dataset, nfs, meter)
+    assert dataset.hit_rate(nfs, meter) > 0.2
+    more = Dataset(nas, "sets/b", 16)
+    assert [more.hit_rate(nfs, meter) for _ in range(2)] == [0, 1]
     faulty_disk.mend()
-    read_until(proxy, dataset, faulty_disk, "up")
+    wait_for_disk(proxy, faulty_disk, "up")
+    wait_for_hits(dataset, nfs, meter)
 
 
 def test_a_folder_that_cannot_be_made_is_tried_again(lab, link, meter, dataset):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from harness.blocks import KIB, LINGER, MIB, Dataset, cache, disk_total, stats, wait_loaded
+from harness.blocks import LINGER, MIB, Dataset, cache, disk_total, stats, wait_loaded
 from harness.conf import export, rule
 from harness.wait import outlast
 
 ROOM = 16 * MIB
-FILE = 128 * KIB
+FILE = 110_000
 FILES = ROOM // FILE  # that would fill the cache
 
 

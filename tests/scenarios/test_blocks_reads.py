@@ -10,7 +10,7 @@ from harness.blocks import KIB, MIB, Dataset, Meter, cache, come_back, stats
 from harness.caching import FOREVER, for_free, next_tick
 from harness.client import succeeded
 from harness.conf import export, rule
-from harness.disguise import age_files, fail
+from harness.disguise import age_files, fail, throttle
 from harness.protocol import Status
 from harness.wait import wait_until
 
@@ -127,17 +127,19 @@ def test_many_readers_of_a_cold_file_fetch_it_once(lab, nas, link, meter, rng):
 
 
 @pytest.mark.threaded
-def test_read_ahead_takes_all_links_in_the_readers_name(lab, nas, rng):
-    content, links = rng.randbytes(16 * MIB), lab.bundle(4)
+@pytest.mark.parametrize("routing", ["adaptive", "round-robin"])
+def test_read_ahead_takes_all_links_in_the_readers_name(lab, nas, rng, routing):
+    content, links = rng.randbytes(16 * MIB), lab.links(4)
     os.chown(nas.put("/data/file", content, 0o600), 1001, 1001)
-    age_files(links.links[0])
-    links.replies.delay(0.02, p.READ)
-    nfs = lab.proxy(export("/data", links), threads=2).mount().acting_as(OWNER)
+    for link in links:
+        age_files(link)
+        throttle(link, 8 * MIB)
+    nfs = lab.proxy(export("/data", *links, routing=routing), threads=2).mount().acting_as(OWNER)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
-    for link in links.links:
+    for link in links:
         assert link.count(lambda call: call.procedure == p.READ and call.args.count > 128 * KIB)
-    assert links.count(p.READ) < 40
-    assert all(call.credential.user == OWNER.user for call in links.seen(p.READ))
+        assert all(call.credential.user == OWNER.user for call in link.seen(p.READ))
+    assert sum(link.count(p.READ) for link in links) < 40
 
 
 def test_read_ahead_has_several_blocks_in_flight(lab, nas, link, meter):
