@@ -137,14 +137,14 @@ may_list(const struct crawl *crawl, const struct item *item)
 
 /* Passes over a file that the readers have fetched meanwhile. Returns false to wait for them. */
 static bool
-pay_for(struct item *item, int64_t now)
+pay_for(struct crawl *crawl, struct item *item, int64_t now)
 {
-	struct crawl *crawl = item->crawl;
 	uint64_t lack = fill_lack(item);
 	enum guess_verdict verdict;
 
 	if (lack == 0) {
 		TAILQ_REMOVE(&crawl->ready, item, entry);
+		assert(TAILQ_FIRST(&crawl->ready) != item); /* for the analyzer */
 		item_free(item);
 		wake_soon(crawl);
 		return true;
@@ -181,7 +181,7 @@ crawl_advance(struct crawl *crawl, int64_t now)
 		turn += lists ? MAX_CALLS / MAX_PAGES : 1;
 		if (crawl->pass != CRAWL_PREFETCH || item->proc != NFS3_ACCESS || item->fill.paid)
 			send_call(item);
-		else if (!pay_for(item, now))
+		else if (!pay_for(crawl, item, now))
 			break;
 	}
 }

@@ -1,6 +1,8 @@
 """nfsplus warm with data, and datasets, unpin and drop."""
 
+import itertools
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -213,8 +215,9 @@ def test_a_file_that_was_just_written_is_waited_for(lab, nas, link):
     assert (code, summary["loaded_bytes"], summary["changing"]) == (0, 3, 0)
 
 
-def test_a_file_that_keeps_changing_is_left_out(proxy, link):
-    disguise.fail(link, p.READ, p.Status.JUKEBOX)
+def test_a_file_that_keeps_changing_is_left_out(proxy, nas, link):
+    edits = itertools.count(5001)
+    link.calls.alter(lambda _: os.truncate(nas.path("/data/sets/b/x"), next(edits)), p.READ)
     code, summary = command(proxy, "warm", B)
     assert (code, summary["loaded_bytes"], summary["changing"]) == (0, 0, 1)
 

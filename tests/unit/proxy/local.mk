@@ -28,7 +28,7 @@ tests_unit_proxy_test_budget_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_budget_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_datasets_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \
-	-DFIXTURES='"$(srcdir)/tests/unit/proxy/format-1"'
+	-DCATALOG_FIXTURES='"$(srcdir)/tests/unit/proxy/format-1"'
 tests_unit_proxy_test_datasets_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 EXTRA_DIST += tests/unit/proxy/format-1
 

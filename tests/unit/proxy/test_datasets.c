@@ -100,7 +100,7 @@ parse(char *text, size_t size)
 static void
 format_1_is_read_and_written(void **state)
 {
-	FILE *file = fopen(FIXTURES "/datasets.json", "re");
+	FILE *file = fopen(CATALOG_FIXTURES "/datasets.json", "re");
 	char text[2048] = "", *printed;
 	size_t size;
 
