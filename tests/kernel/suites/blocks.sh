@@ -44,8 +44,10 @@ test_later_epochs_send_no_read() {
 	((first > 0))
 	same 0 "$(reads checksums)"
 
+	cd /
 	stop_daemon
 	start_daemon
+	cd /mnt/train/samples || return
 	eventually index_is_loaded
 	same 0 "$(reads checksums)"
 	(($(blocks '.disks[0].read_bytes') >= 3 << 20))
