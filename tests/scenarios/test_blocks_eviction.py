@@ -1,5 +1,7 @@
 """Who keeps the room when there is not enough: shuffled epochs, scans, and several jobs."""
 
+import time
+
 import pytest
 
 from harness.blocks import LINGER, MIB, Dataset, cache, disk_total, stats, wait_loaded
@@ -50,9 +52,15 @@ def test_a_scan_and_a_checkpoint_do_not_flush_a_dataset(nas, meter, nfs, rng, ep
 
 def test_a_new_dataset_takes_the_place_of_the_old(nas, meter, nfs):
     old, new = (Dataset(nas, f"sets/{name}", 2 * FILES, FILE) for name in ("old", "new"))
+    began = time.monotonic()
     for _ in range(2):
         old.read(nfs)
-    rates = [new.hit_rate(nfs, meter) for _ in range(5)]
+    # Idleness goes by the clock, so the new job must not be the faster for a lull on this machine.
+    epoch, rates = (time.monotonic() - began) / 2, []
+    for _ in range(5):
+        began = time.monotonic()
+        rates.append(new.hit_rate(nfs, meter))
+        outlast(max(0, began + epoch - time.monotonic()))
     assert rates[-1] >= 0.45, rates
 
 

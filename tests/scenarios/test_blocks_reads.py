@@ -127,8 +127,9 @@ def test_many_readers_of_a_cold_file_fetch_it_once(lab, nas, link, meter, rng):
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("routing", ["adaptive", "round-robin"])
-def test_read_ahead_takes_all_links_in_the_readers_name(lab, nas, rng, routing):
+@pytest.mark.parametrize("routing, at_least", [("round-robin", 4), ("adaptive", 2)])
+def test_read_ahead_is_spread_over_the_links_in_the_readers_name(lab, nas, rng, routing, at_least):
+    """On a busy machine a link can measure as slow, and adaptive routing then passes it over."""
     content, links = rng.randbytes(16 * MIB), lab.links(4)
     os.chown(nas.put("/data/file", content, 0o600), 1001, 1001)
     for link in links:
@@ -136,10 +137,10 @@ def test_read_ahead_takes_all_links_in_the_readers_name(lab, nas, rng, routing):
         throttle(link, 8 * MIB)
     nfs = lab.proxy(export("/data", *links, routing=routing), threads=2).mount().acting_as(OWNER)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
-    for link in links:
-        assert link.count(lambda call: call.procedure == p.READ and call.args.count > 128 * KIB)
-        assert all(call.credential.user == OWNER.user for call in link.seen(p.READ))
-    assert sum(link.count(p.READ) for link in links) < 40
+    reads = [link.seen(p.READ) for link in links]
+    assert sum(any(call.args.count == MIB for call in calls) for calls in reads) >= at_least
+    assert all(call.credential.user == OWNER.user for calls in reads for call in calls)
+    assert sum(map(len, reads)) < 40
 
 
 def test_read_ahead_has_several_blocks_in_flight(lab, nas, link, meter):
