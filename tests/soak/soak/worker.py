@@ -10,6 +10,7 @@ from . import Failure
 from .tree import Tree, fingerprint
 
 NAMES = [f"file{number}" for number in range(6)]
+SAMPLE = "sample"
 LARGEST_WRITE = 3 << 19
 LARGEST_OFFSET = 2 << 20
 
@@ -55,6 +56,7 @@ class Worker:
             self._checkpoint: 2,
             self._make_names: 2,
             self._verify: 3,
+            self._read_sample: 4,
         }
         name = self._random.choice(NAMES)
         (action,) = self._random.choices(list(weights), list(weights.values()))
@@ -174,6 +176,15 @@ class Worker:
         listed = sorted(entry for entry in os.listdir() if not entry.startswith(".nfs"))
         if listed != sorted(self._model):
             raise Failure(f"the folder lists {listed}, not {sorted(self._model)}")
+
+    def _read_sample(self, _: str) -> None:
+        """The other files change too often to get into the daemon's block cache."""
+        self.history[-1] = "read_sample"
+        if SAMPLE not in self._model:
+            self._checkpoint(SAMPLE)
+        elif self._random.random() < 0.1:
+            self._overwrite(SAMPLE)
+        self._verify(SAMPLE)
 
     def _verify(self, name: str) -> None:
         expected = self._model[name]
