@@ -11,6 +11,15 @@
  */
 #define IDLE_GAPS 2.2
 
+/*
+ * A group that is read all at once, as one file is, shows one gap at a time, which may be far
+ * shorter than the next. Such groups may be parts of one dataset, so they give each other longer.
+ */
+#define BURST_FACTOR 4
+
+/* A silence of this part of a gap ends a burst. */
+#define PAUSES_A_GAP 16
+
 /* After these, even data that is read for the first time may replace it. */
 #define LONG_SILENCE MOMENT_HOUR
 #define LONG_IDLE (24 * MOMENT_HOUR)
@@ -33,6 +42,12 @@ static double
 idle_limit(const struct group *group)
 {
 	return IDLE_GAPS * group->gap;
+}
+
+static bool
+comes_in_bursts(const struct group *group)
+{
+	return moment_since(group->resumed_at, group->read_at) < group->gap / BURST_FACTOR;
 }
 
 /* It was being read again, and no longer is. */
@@ -77,6 +92,8 @@ reuse_note(struct group *group, uint64_t item, moment now)
 	uint32_t tag = (uint32_t)(item >> 32) | 1, held = sample->tag;
 	uint32_t idle = moment_since(sample->at, now), gap = sample->gap;
 
+	if (moment_since(group->read_at, now) > group->gap / PAUSES_A_GAP)
+		atomic_store_explicit(&group->resumed_at, now, memory_order_relaxed);
 	if (group->read_at != now)
 		atomic_store_explicit(&group->read_at, now, memory_order_relaxed);
 	if (tag == held) {
@@ -100,16 +117,19 @@ reuse_is_idle(const struct group *newcomer, struct tenancy old, moment now)
 {
 	uint32_t silence = moment_since(old.group->read_at, now);
 	bool reusing = old.group->reusing;
+	bool alike = comes_in_bursts(newcomer) && (!reusing || comes_in_bursts(old.group));
+	double factor = alike ? BURST_FACTOR : 1;
 
 	silence = MIN(silence, old.idle);
-	if (reusing && old.idle <= idle_limit(old.group))
+	if (reusing && old.idle <= factor * idle_limit(old.group))
 		return false;
 	if (old.idle > LONG_IDLE || silence > LONG_SILENCE)
 		return true;
 	if (!newcomer->reusing)
 		return false;
 	/* While a group that shows no reuse is being read, it may be in its first epoch. */
-	return reusing || silence > MAX(idle_limit(newcomer), old.warmed ? WARMED_GRACE : 0);
+	return reusing ||
+	       silence > MAX(factor * idle_limit(newcomer), old.warmed ? WARMED_GRACE : 0);
 }
 
 bool

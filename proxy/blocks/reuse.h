@@ -24,7 +24,8 @@ struct sample {
 /* All zeros is one that has not been read. */
 struct group {
 	_Atomic moment read_at;
-	_Atomic uint32_t gap; /* for a dataset, about an epoch */
+	_Atomic moment resumed_at; /* after its last long pause */
+	_Atomic uint32_t gap;      /* for a dataset, about an epoch */
 	atomic_bool reusing;
 	_Atomic uint64_t held[REUSE_TIERS];
 	struct sample samples[REUSE_SAMPLES];
