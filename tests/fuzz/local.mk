@@ -22,4 +22,8 @@ tests_fuzz_entry_LDADD = $(PROXY_LIBS)
 noinst_PROGRAMS += tests/fuzz/snapshot
 tests_fuzz_snapshot_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_snapshot_LDADD = libmetacache.a $(PROTOCOL_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/segment
+tests_fuzz_segment_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_segment_LDADD = $(PROXY_LIBS)
 endif

@@ -1,4 +1,5 @@
 if HAVE_CMOCKA
+include tests/unit/blocks/local.mk
 include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
 include tests/unit/metacache/local.mk

@@ -1,0 +1,305 @@
+/* A cache folder outlasts the daemon, and the release that wrote it. */
+#include "tests/unit/nfs/check.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proxy/base/memory.h"
+#include "proxy/blocks/admit.h"
+#include "proxy/blocks/plan.h"
+#include "proxy/disks/disks.h"
+#include "proxy/disks/reader.h"
+#include "tests/unit/blocks/dice.h"
+
+#define DATA "0000000000.data"
+#define INDEX "0000000000.index"
+
+/* format-1/ was saved after write_items(). It is never to be saved again. */
+static const struct item {
+	const char *handle, *directory; /* NULL if its place is not known */
+	uint64_t offset;
+	uint32_t size;
+	uint64_t datasets;
+	bool dropped;
+} items[] = {
+	{ "small", "", 0, 100, 0, false },
+	{ "dropped", "sets", 0, 50, 0, true },
+	{ "large", "sets/a", 0, 7, UINT64_C(1) << 63 | 1, false },
+	{ "large", "sets/a", (UINT64_C(5) << 30) + 3, SEGMENT_CHUNK + 9, UINT64_C(1) << 63 | 1,
+	  false },
+	{ "deep", "1/2/3/4/5/6/7/8/9", BLOCK_SIZE - 1, 1, 0, false },
+	{ "lost", NULL, 4096, 300, 0, false },
+};
+
+static struct config_export export_config = { .name = "/data", .cache = true };
+static const struct export export = { .config = &export_config, .id = 0x81020304 };
+
+static char folder[PATH_MAX / 2];
+static struct budget budget;
+static struct block_parts parts;
+
+static const char *
+path_of(const char *name)
+{
+	static char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/blocks/%s", folder, name);
+	return path;
+}
+
+static int
+make_scratch(void **state)
+{
+	const char *parent = getenv("TMPDIR");
+
+	(void)state;
+	snprintf(folder, sizeof(folder), "%s/nfsplus-test.XXXXXX",
+		 parent != NULL ? parent : "/tmp");
+	return mkdtemp(folder) == NULL;
+}
+
+static int
+remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)status, (void)kind, (void)place;
+	return remove(path);
+}
+
+static int
+remove_scratch(void **state)
+{
+	(void)state;
+	return nftw(folder, remove_one, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+static void
+write_at(const char *name, const void *data, size_t size, off_t offset)
+{
+	int fd = open(path_of(name), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	assert_int_equal(pwrite(fd, data, size, offset), size);
+	close(fd);
+}
+
+static void
+copy_fixture(void)
+{
+	static const char *const sources[] = { FIXTURES "/format", FIXTURES "/" DATA,
+					       FIXTURES "/" INDEX };
+	char data[4 * SEGMENT_PAGE];
+
+	assert_int_equal(mkdir(path_of(""), 0700), 0);
+	for (size_t i = 0; i < COUNT(sources); i++) {
+		int fd = open(sources[i], O_RDONLY | O_CLOEXEC);
+		ssize_t size = read(fd, data, sizeof(data));
+
+		assert_true(size > 0);
+		close(fd);
+		write_at(strrchr(sources[i], '/') + 1, data, (size_t)size, 0);
+	}
+}
+
+static void
+await_disks(void)
+{
+	uint64_t barrier = disks_barrier(parts.disks);
+	int64_t until = clock_now() + MINUTE;
+
+	while (!disks_passed(parts.disks, barrier)) {
+		assert_true(clock_now() < until);
+		usleep(1000);
+	}
+}
+
+static void
+open_cache(const char *state)
+{
+	static char *dirs[] = { folder };
+	static const struct config config = { .exports = &export_config,
+					      .export_count = 1,
+					      .dirs = { dirs, 1 },
+					      .disk_size = 16 << 20 };
+
+	budget_init(&budget, CONFIG_MIN_BUFFERS);
+	parts.index = index_new(BLOCK_SIZE, &budget);
+	parts.labels = labels_new(&config, &export, parts.index);
+	parts.disks = disks_open(&config, parts.index, parts.labels);
+	await_disks();
+	assert_string_equal(disks_stats(parts.disks, 0).state, state);
+}
+
+static void
+close_cache(void)
+{
+	assert_true(disks_stop(parts.disks));
+	index_free(parts.index);
+	disks_free(parts.disks);
+	labels_free(parts.labels);
+}
+
+/* By the daemon's own hashes, as those are part of the format. */
+static struct wish
+wish_for(const struct item *item)
+{
+	nfs_fh3 handle = { { (u_int)strlen(item->handle), (char *)item->handle } };
+	fattr3 attributes = { .fileid = handle.data.data_len,
+			      .size = UINT64_C(6) << 30,
+			      .mtime = { 1700000000, 1 },
+			      .ctime = { 1700000002, 3 } };
+	struct file_view view = { .lineage = item->directory != NULL
+						     ? lineage_of_path(item->directory)
+						     : LINEAGE_UNKNOWN };
+
+	return (struct wish){ .range = { label_file(&export, &handle), label_version(&attributes),
+					 item->offset, item->size },
+			      .label = labels_of_view(parts.labels, &export, &view),
+			      .datasets = item->datasets,
+			      .ticket = ++parts.tickets };
+}
+
+static void
+write_items(void)
+{
+	for (const struct item *item = items; item < items + COUNT(items); item++) {
+		struct wish wish = wish_for(item);
+		struct buffer *buffer = must(buffer_new(item->size));
+		struct harvest harvest = { .buffer = buffer,
+					   .data = buffer->data,
+					   .size = item->size };
+		struct lot lot;
+
+		write_bytes(wish.range, buffer->data);
+		assert_int_equal(lot_stake(parts.index, &wish, moment_now(), &lot), STAKED);
+		assert_true(admit_harvest(&parts, &lot, harvest, URGE_LIVE));
+		buffer_release(buffer);
+		await_disks();
+		if (item->dropped)
+			index_forget_file(parts.index, wish.range.file, 1);
+	}
+	await_disks();
+}
+
+/* Returns ENOENT if it is not in the index, and otherwise what reader_read() does. */
+static int
+read_part(const struct item *item, uint32_t from, uint32_t size)
+{
+	struct wish wish = wish_for(item);
+	struct range part = { wish.range.file, wish.range.version, item->offset + from, size };
+	struct buffer *buffer;
+	struct plan plan;
+	char *data;
+	int error;
+
+	/* An unknown place leaves the file's own label alone. */
+	plan_make(parts.index, part, &(struct label){ .lineage = LINEAGE_UNKNOWN }, moment_now(),
+		  &plan);
+	if (plan.finding != FOUND)
+		return ENOENT;
+	assert_true(plan.count == 1 && plan.on_disk);
+	buffer = must(buffer_new(reader_room(from, size)));
+	error = reader_read(&plan.pieces[0].location, from, size, buffer, &data);
+	assert_true(error != 0 ? data == NULL : has_bytes(part, data));
+	buffer_release(buffer);
+	plan_clear(&plan);
+	return error;
+}
+
+static void
+assert_whole(void)
+{
+	assert_int_equal(parts.index->files, 4);
+	for (const struct item *item = items; item < items + COUNT(items); item++) {
+		struct wish wish = wish_for(item);
+		struct stop stop;
+
+		assert_int_equal(read_part(item, 0, item->size), item->dropped ? ENOENT : 0);
+		if (item->dropped)
+			continue;
+		assert_int_equal(read_part(item, 0, 1), 0);
+		assert_int_equal(read_part(item, item->size - 1, 1), 0);
+		stop = index_enter(parts.index, wish.range.file);
+		assert_int_equal(stop.file->datasets, item->datasets);
+		assert_true(lineage_equal(stop.file->label.lineage, wish.label.lineage));
+		index_leave(&stop);
+	}
+	assert_int_equal(disks_stats(parts.disks, 0).errors, 0);
+}
+
+static void
+what_is_written_is_there_after_a_restart(void **state)
+{
+	(void)state;
+	open_cache("up");
+	write_items();
+	close_cache();
+	open_cache("up");
+	assert_whole();
+	close_cache();
+}
+
+static void
+format_1_loads_whole(void **state)
+{
+	(void)state;
+	copy_fixture();
+	for (int run = 0; run < 2; run++) {
+		open_cache("up");
+		assert_whole();
+		close_cache();
+	}
+}
+
+static void
+damage_costs_only_what_it_touches(void **state)
+{
+	const struct item *large = &items[3];
+
+	(void)state;
+	copy_fixture();
+	write_at(INDEX, "damage", 6, 0);
+	write_at(DATA, "damage", 6, SEGMENT_PAGE);
+	open_cache("up");
+	assert_int_equal(read_part(&items[0], 0, 1), ENOENT);
+	assert_int_equal(read_part(large, SEGMENT_CHUNK, 9), 0);
+	assert_int_equal(read_part(large, 0, 1), EBADMSG);
+	assert_int_equal(read_part(large, 0, 1), ENOENT);
+	assert_int_equal(read_part(&items[2], 0, items[2].size), 0);
+	assert_int_equal(disks_stats(parts.disks, 0).errors, 1);
+	close_cache();
+}
+
+static void
+a_later_format_is_left_alone(void **state)
+{
+	static const off_t digit = sizeof("NFS+ block cache, format ") - 1;
+
+	(void)state;
+	copy_fixture();
+	write_at("format", "2", 1, digit);
+	open_cache("failed");
+	assert_int_equal(parts.index->files, 0);
+	close_cache();
+	write_at("format", "1", 1, digit);
+	open_cache("up");
+	assert_whole();
+	close_cache();
+}
+
+#define IN_SCRATCH(test) cmocka_unit_test_setup_teardown(test, make_scratch, remove_scratch)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IN_SCRATCH(what_is_written_is_there_after_a_restart),
+		IN_SCRATCH(format_1_loads_whole),
+		IN_SCRATCH(damage_costs_only_what_it_touches),
+		IN_SCRATCH(a_later_format_is_left_alone),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,184 @@
+#include "tests/unit/nfs/check.h"
+
+#include "proxy/base/memory.h"
+#include "proxy/blocks/segment.h"
+#include "tests/unit/blocks/dice.h"
+
+#define NUMBER 9
+
+static const struct index_entry model = {
+	.range = { 0x8102030405060708, 0x9112131415161718, 0x2122232425262728, 0x13233 },
+	.position = 0x01424344,
+	.export = 0xd1525354,
+	.lineage = { { 1, 2, 3, 4, 5, 6, 7, 0xfffe } },
+	.datasets = 0xe162636465666768,
+};
+
+static void
+flip(char *bytes, size_t bit)
+{
+	bytes[bit / 8] = (char)(bytes[bit / 8] ^ 1 << bit % 8);
+}
+
+static char *
+encode(struct range range)
+{
+	char *data = must(malloc(range.size)), *record = must(malloc(record_size(range.size)));
+
+	write_bytes(range, data);
+	record_encode(record, range, data);
+	free(data);
+	assert_true(has_bytes(range, record));
+	return record;
+}
+
+static bool
+is_sound(struct range range, const char *record)
+{
+	return record_check(range, 0, range.size, record, record + range.size);
+}
+
+static void
+every_flipped_bit_of_a_record_is_caught(void **state)
+{
+	static const uint32_t sizes[] = { 1, 241, SEGMENT_CHUNK + 1 };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		struct range range = { 1, 2, 3, sizes[i] };
+		char *record = encode(range);
+
+		for (size_t bit = 0; bit < (size_t)8 * record_size(range.size); bit++) {
+			flip(record, bit);
+			assert_false(is_sound(range, record));
+			flip(record, bit);
+		}
+		assert_true(is_sound(range, record));
+		free(record);
+	}
+}
+
+static void
+a_record_passes_for_no_other(void **state)
+{
+	static const struct range range = { 1, 2, 3, 100 };
+	static const struct range others[] = { { 2, 2, 3, 100 },
+					       { 1, 3, 3, 100 },
+					       { 1, 2, 4, 100 },
+					       { 2, 1, 3, 100 },
+					       { 1, 2, 3, 99 } };
+	char *record = encode(range);
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(others); i++)
+		assert_false(
+			record_check(others[i], 0, others[i].size, record, record + range.size));
+	free(record);
+}
+
+static void
+a_chunk_is_checked_alone_and_only_in_its_place(void **state)
+{
+	static const struct range range = { 1, 2, 0, 3 * SEGMENT_CHUNK };
+	char *record = encode(range);
+
+	(void)state;
+	for (size_t chunk = 0; chunk < 3; chunk++)
+		for (uint32_t place = 0; place < 3; place++)
+			assert_int_equal(
+				record_check(range, place * SEGMENT_CHUNK, SEGMENT_CHUNK,
+					     record + chunk * SEGMENT_CHUNK,
+					     record + range.size + chunk * SEGMENT_SUM_SIZE),
+				place == chunk);
+	free(record);
+}
+
+static void
+every_flipped_bit_of_an_entry_is_caught(void **state)
+{
+	char bytes[SEGMENT_ENTRY_SIZE] = "";
+	struct index_entry entry;
+
+	(void)state;
+	assert_false(index_entry_decode(bytes, NUMBER, &entry)); /* erased */
+	index_entry_encode(bytes, NUMBER, &model);
+	for (size_t bit = 0; bit < 8 * sizeof(bytes); bit++) {
+		flip(bytes, bit);
+		assert_false(index_entry_decode(bytes, NUMBER, &entry));
+		flip(bytes, bit);
+	}
+	assert_false(index_entry_decode(bytes, NUMBER + 1, &entry));
+	assert_true(index_entry_decode(bytes, NUMBER, &entry));
+	assert_true(entry.range.file == model.range.file &&
+		    entry.range.version == model.range.version);
+	assert_true(entry.range.offset == model.range.offset &&
+		    entry.range.size == model.range.size);
+	assert_true(entry.position == model.position && entry.export == model.export);
+	assert_true(lineage_equal(entry.lineage, model.lineage) &&
+		    entry.datasets == model.datasets);
+}
+
+static void
+a_checksum_does_not_excuse_nonsense(void **state)
+{
+	static const struct {
+		uint64_t offset;
+		uint32_t size, position;
+		bool valid;
+	} rows[] = {
+		{ 0, BLOCK_SIZE, SEGMENT_MAX_SIZE, true },
+		{ 0, 1, SEGMENT_MAX_SIZE + 1, false },
+		{ 0, 0, 0, false },
+		{ 1, BLOCK_SIZE, 0, false },
+		{ 1, UINT32_MAX, 0, false },
+		{ INT64_MAX, 1, 0, true },
+		{ (uint64_t)INT64_MAX + 1, 1, 0, false },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		struct index_entry entry = { .range = { 1, 2, rows[i].offset, rows[i].size },
+					     .position = rows[i].position };
+		char bytes[SEGMENT_ENTRY_SIZE];
+
+		index_entry_encode(bytes, NUMBER, &entry);
+		assert_int_equal(index_entry_decode(bytes, NUMBER, &entry), rows[i].valid);
+	}
+}
+
+static void
+only_our_own_names_are_taken_for_segments(void **state)
+{
+	static const char *const others[] = { "",
+					      "format",
+					      "7.data",
+					      "0000000007.index",
+					      "0000000007.data~",
+					      "+000000007.data",
+					      "-000000001.data",
+					      "4294967296.data" };
+	uint32_t number;
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(others); i++)
+		assert_false(segment_parse_name(others[i], "data", &number));
+	assert_true(segment_parse_name("0000000017.data", "data", &number));
+	assert_int_equal(number, 17);
+	assert_true(segment_parse_name("4294967295.index", "index", &number));
+	assert_int_equal(number, UINT32_MAX);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_flipped_bit_of_a_record_is_caught),
+		cmocka_unit_test(a_record_passes_for_no_other),
+		cmocka_unit_test(a_chunk_is_checked_alone_and_only_in_its_place),
+		cmocka_unit_test(every_flipped_bit_of_an_entry_is_caught),
+		cmocka_unit_test(a_checksum_does_not_excuse_nonsense),
+		cmocka_unit_test(only_our_own_names_are_taken_for_segments),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
