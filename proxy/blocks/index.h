@@ -15,7 +15,8 @@
 #include "proxy/front/budget.h"
 
 #define INDEX_SHARDS 256
-#define INDEX_MAX_EXTENTS 512 /* of a block */
+#define INDEX_CHANGED_BITS 4096 /* of a shard */
+#define INDEX_MAX_EXTENTS 512   /* of a block */
 #define INDEX_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
 
 /* What a file of one extent takes, and each further block. */
@@ -83,6 +84,9 @@ struct index_shard {
 	struct table files, blocks;
 	int64_t forgot_at; /* when one of its files was last changed by us */
 	size_t hand;
+
+	/* A bit for each file that we have changed while a disk was not up. Files share them. */
+	uint64_t changed[INDEX_CHANGED_BITS / 64];
 };
 
 struct account {
@@ -107,6 +111,8 @@ struct index {
 	_Atomic uint64_t freed; /* of residents, ever */
 	_Atomic uint64_t pinned, protected;
 	_Atomic unsigned hand;
+	_Atomic unsigned
+		disks_away; /* whose index files may have records that this index has not */
 
 	pthread_mutex_t lists_lock;
 	struct copy_queue lists[STANDING_HELD];

@@ -141,6 +141,8 @@ index_forget_file(struct index *index, uint64_t file, int64_t now)
 	struct stop stop = index_enter(index, file);
 
 	stop.shard->forgot_at = MAX(stop.shard->forgot_at, now);
+	if (index->disks_away > 0)
+		stop.shard->changed[file % INDEX_CHANGED_BITS / 64] |= UINT64_C(1) << file % 64;
 	stop_empty(&stop);
 	index_leave(&stop);
 }

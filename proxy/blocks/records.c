@@ -1,5 +1,7 @@
 #include "proxy/blocks/records.h"
 
+#include <string.h>
+
 #include "proxy/blocks/evict.h"
 
 static bool
@@ -133,6 +135,26 @@ make_extent(struct stop *stop, struct range range, moment now, struct cursor *cu
 	return stop_insert(stop, range, now, cursor);
 }
 
+static bool
+may_have_changed(const struct stop *stop)
+{
+	return (stop->shard->changed[stop->key % INDEX_CHANGED_BITS / 64] >> stop->key % 64 & 1) !=
+	       0;
+}
+
+void
+records_note_return(struct index *index)
+{
+	if (--index->disks_away > 0)
+		return;
+	for (size_t i = 0; i < INDEX_SHARDS; i++) {
+		pthread_mutex_lock(&index->shards[i].lock);
+		if (index->disks_away == 0)
+			memset(index->shards[i].changed, 0, sizeof(index->shards[i].changed));
+		pthread_mutex_unlock(&index->shards[i].lock);
+	}
+}
+
 void
 records_adopt(struct index *index, const struct index_entry *entry, struct segment *segment,
 	      const struct label *label, moment now)
@@ -142,7 +164,7 @@ records_adopt(struct index *index, const struct index_entry *entry, struct segme
 
 	if (stop.file == NULL)
 		stop_adopt(&stop, entry->range.version, label);
-	if (stop.file->version == entry->range.version &&
+	if (!may_have_changed(&stop) && stop.file->version == entry->range.version &&
 	    make_extent(&stop, entry->range, now, &cursor)) {
 		stop_mark(&stop, stop.file->datasets | entry->datasets);
 		set_record(&stop, cursor.extent, entry, segment);

@@ -25,6 +25,7 @@ disk_new(struct disks *all, const char *path)
 	disk->path = path;
 	disk->folder = disk->lucky_group = -1;
 	disk->shelf.readable = true;
+	all->index->disks_away++;
 	pthread_mutex_init(&disk->lock, NULL);
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -98,6 +99,10 @@ disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...
 	memcpy(disk->reason, reason, sizeof(reason));
 	if (state > DISK_UP)
 		put_off_retry(disk, was);
+	if (was == DISK_UP && state != DISK_UP)
+		disk->all->index->disks_away++;
+	else if (was != DISK_UP && state == DISK_UP)
+		records_note_return(disk->all->index);
 	pthread_mutex_unlock(&disk->lock);
 
 	if (state > DISK_UP && state != was)
