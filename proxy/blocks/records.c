@@ -1,7 +1,9 @@
 #include "proxy/blocks/records.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "proxy/base/memory.h"
 #include "proxy/blocks/evict.h"
 
 static bool
@@ -186,6 +188,53 @@ records_refresh(struct index *index, struct index_entry *entry, const struct seg
 		describe(&stop, entry);
 	index_leave(&stop);
 	return live;
+}
+
+static bool
+find_bare_record(const struct stop *stop, const struct index_entry *entry,
+		 const struct segment *segment, struct cursor *cursor)
+{
+	return find_record(stop, entry, segment, cursor) && cursor->extent->copy == NULL &&
+	       stop->index->accounts[stop->file->label.account].tier != TIER_DISK;
+}
+
+bool
+records_lacks_copy(struct index *index, const struct index_entry *entry,
+		   const struct segment *segment)
+{
+	struct stop stop = index_enter(index, entry->range.file);
+	struct cursor cursor;
+	bool lacks = find_bare_record(&stop, entry, segment, &cursor);
+
+	index_leave(&stop);
+	return lacks;
+}
+
+void
+records_add_copy(struct index *index, const struct index_entry *entry,
+		 const struct segment *segment, struct buffer *data, moment now)
+{
+	struct stop stop = index_enter(index, entry->range.file);
+	uint32_t cost = entry->range.size + INDEX_COPY_COST;
+	struct cursor cursor;
+
+	if (data != NULL && find_bare_record(&stop, entry, segment, &cursor)) {
+		struct copy *copy = NEW(struct copy);
+
+		*copy = (struct copy){ .file = entry->range.file,
+				       .offset = entry->range.offset,
+				       .standing = STANDING_HELD,
+				       .buffer = buffer_hold(data),
+				       .data = data->data,
+				       .cost = cost,
+				       .resident = true };
+		extent_open(&stop, cursor.extent);
+		cursor.extent->copy = copy;
+		extent_close(&stop, cursor, now);
+	} else {
+		index->resident -= cost;
+	}
+	index_leave(&stop);
 }
 
 enum fate

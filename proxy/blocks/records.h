@@ -34,6 +34,14 @@ void records_note_return(struct index *index);
 /* Returns false if the record is dead. Otherwise it brings the entry up to date. */
 bool records_refresh(struct index *index, struct index_entry *entry, const struct segment *segment);
 
+/* Whether it is live, and may have a copy in memory but has none. */
+bool records_lacks_copy(struct index *index, const struct index_entry *entry,
+			const struct segment *segment);
+
+/* Its room as a resident has been taken, and is given back if the data is NULL or not wanted. */
+void records_add_copy(struct index *index, const struct index_entry *entry,
+		      const struct segment *segment, struct buffer *data, moment now);
+
 enum fate {
 	FATE_DEAD,
 	FATE_REPLACEABLE,

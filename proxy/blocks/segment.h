@@ -40,6 +40,7 @@ struct segment {
 	TAILQ_ENTRY(segment) entry;
 	uint32_t size, entries;
 	uint64_t footprint;
+	bool has_warmed; /* data of an earlier run, that has not been read back into memory */
 };
 
 /* Where a record lies. It may be gone by the time that it is read. */

@@ -92,6 +92,8 @@ adopt(struct disk *disk, struct segment *segment, const char *bytes, moment now)
 
 	if (!index_entry_decode(bytes, segment->number, &entry))
 		return;
+	if (entry.datasets != 0)
+		segment->has_warmed = disk->recalling = true;
 	if (entry.position + record_size(entry.range.size) <= segment->size &&
 	    labels_recall(all->labels, entry.export, entry.lineage, &label) &&
 	    evict_for_index(all->index, now))

@@ -56,6 +56,7 @@ struct disk {
 	atomic_bool tried;        /* to open it, once */
 	atomic_bool ended;        /* its steward has */
 	_Atomic int64_t beat_at;  /* the steward was last seen alive */
+	_Atomic int64_t read_at;  /* for a client */
 	_Atomic int64_t spare;    /* bytes until min_free */
 	_Atomic uint64_t reserve; /* kept free, for moving a segment's live records */
 	_Atomic uint64_t bytes, queued, passed;
@@ -79,7 +80,7 @@ struct disk {
 	TAILQ_HEAD(, segment) segments; /* in the order of the next search */
 	size_t segment_count;
 	uint32_t next_number, segment_size;
-	bool loaded;
+	bool loaded, recalling;
 	int64_t shed_at;
 	struct writer *writer;
 };

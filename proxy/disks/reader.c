@@ -158,6 +158,7 @@ reader_submit(struct disk_read *read)
 
 	read->data = NULL;
 	read->state = READ_QUEUED;
+	atomic_store_explicit(&disk->read_at, clock_now(), memory_order_relaxed);
 	pthread_mutex_lock(&disk->lock);
 	taken = disk->read_count < MAX_QUEUED;
 	if (taken) {

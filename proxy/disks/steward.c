@@ -6,6 +6,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/disks/catalog.h"
 #include "proxy/disks/files.h"
+#include "proxy/disks/recall.h"
 #include "proxy/disks/reclaim.h"
 #include "proxy/disks/writer.h"
 
@@ -36,6 +37,13 @@ await_orders(struct disk *disk)
 	pthread_mutex_unlock(&disk->lock);
 	if (disk->queued > 0 && disk->queued < BLOCK_SIZE)
 		nanosleep(&(struct timespec){ 0, GATHERING }, NULL);
+}
+
+static void
+pass_time(struct disk *disk, char *entries)
+{
+	if (!recall_some(disk, entries))
+		await_orders(disk);
 }
 
 static void
@@ -128,7 +136,7 @@ steward_run(void *argument)
 	int64_t tended_at = 0;
 
 	disk->writer = writer_new();
-	for (bool last = false; !last; await_orders(disk)) {
+	for (bool last = false; !last; pass_time(disk, entries)) {
 		uint64_t barrier = disk->all->barrier;
 		bool tending;
 

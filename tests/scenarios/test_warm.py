@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import disguise, programs, rpc
+from harness import blocks, disguise, programs, rpc
 from harness import protocol as p
 from harness.caching import FOREVER
 from harness.conf import export, section
@@ -246,3 +246,14 @@ def test_a_slot_that_is_used_again_starts_empty(proxy):
     assert as_nobody(proxy, "drop", A)[0] == 0
     assert share(proxy, A) == 0
     assert (proxy.state_dir / "datasets.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_warmed_data_goes_back_into_memory_after_a_restart(proxy, files):
+    assert command(proxy, "warm", SETS)[0] == 0
+    nfs = blocks.come_back(proxy)
+    size = sum(map(len, files.values()))
+    wait_until(lambda: blocks.stats(proxy)["memory_bytes"] > size, "the data to be in memory")
+    from_disk = blocks.disk_total(proxy, "read_bytes")
+    assert nfs.read(nfs.find("sets/a/shard")) == files["a/shard"]
+    assert blocks.disk_total(proxy, "read_bytes") == from_disk
+    assert blocks.stats(proxy)["misses"] == 0

@@ -16,6 +16,8 @@ from .synthetic import TREE, Tree
 EPOCHS = 3
 MAX_EPOCHS = 6  # that a new data set is given to displace an old one
 
+PAUSE = 3  # seconds between a restart and the epoch that is called settled
+
 _LOAD_PATIENCE = 300  # seconds
 
 
@@ -48,11 +50,14 @@ def after_warm(dataset: Dataset) -> Driver:
         introduce(run, dataset)
         if daemon:
             daemon.warm(dataset.path)
-        warmed = restarted = epoch(run, dataset, 1)
+        warmed = restarted = settled = epoch(run, dataset, 1)
         if daemon:
             _restart(daemon)
             restarted = epoch(run, dataset, 2)
-        return named("warmed", warmed) | named("restarted", restarted)
+            _restart(daemon)
+            time.sleep(PAUSE)
+            settled = epoch(run, dataset, 3)
+        return named("warmed", warmed) | named("restarted", restarted) | named("settled", settled)
 
     return drive
 

@@ -164,11 +164,12 @@ CASES = (
     training_case("resnet", "training on shards of 11.5 MB", RESNET, "samples"),
     Case(
         "warmed",
-        "an epoch over files of 110 KB, listed, after nfsplus warm, and one after a restart",
+        "an epoch over files of 110 KB, listed: after nfsplus warm, at once after a restart, and "
+        f"{blocks.PAUSE} s after another",
         FOUR,
         IMAGES,
         blocks.after_warm(IMAGES),
-        (*warmed_figures("warmed"), *warmed_figures("restarted")),
+        (*warmed_figures("warmed"), *warmed_figures("restarted"), *warmed_figures("settled")),
         BOTH,
         conf(disk_size="2G"),
     ),
