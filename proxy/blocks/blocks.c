@@ -129,7 +129,7 @@ blocks_stats(struct blocks *blocks)
 				      .memory_bytes = index->bytes + index->resident,
 				      .memory_limit = index->memory_limit,
 				      .index_bytes = index->bytes,
-				      .index_full = index->bytes >= evict_index_limit(index),
+				      .index_full = evict_index_is_full(index, moment_now()),
 				      .disk_bytes = disks_used(blocks->parts.disks),
 				      .disk_limit = disks_capacity(blocks->parts.disks, &setting) };
 
@@ -165,6 +165,7 @@ blocks_holding(struct blocks *blocks, const struct export *export, const nfs_fh3
 	holding.account = labels_of_view(blocks->parts.labels, export, &view).account;
 	stop = index_enter(index, label_file(export, file));
 	if (stop.file != NULL && stop.file->version == label_version(attributes)) {
+		stop.file->measured_at = moment_now();
 		holding.bytes = stop_kept_bytes(&stop);
 		holding.pinned = (stop.file->datasets & index->pinned) != 0;
 	}
@@ -177,6 +178,7 @@ blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading)
 {
 	blocks->parts.index->pinned = pinned;
 	blocks->parts.index->protected = pinned | loading;
+	blocks->parts.index->knows_pins = true;
 }
 
 bool
@@ -254,6 +256,14 @@ void
 blocks_unmark(struct blocks *blocks, uint64_t datasets)
 {
 	sweep_marks(blocks->parts.index, datasets);
+}
+
+void
+blocks_unmark_outdated(struct blocks *blocks, uint64_t datasets, int64_t since)
+{
+	int64_t now = clock_now() / MILLISECOND;
+
+	sweep_old_marks(blocks->parts.index, datasets, now - since / MILLISECOND + 1, (moment)now);
 }
 
 void

@@ -112,7 +112,7 @@ struct disk_stats blocks_disk_stats(struct blocks *blocks, size_t index);
 struct holding blocks_holding(struct blocks *blocks, const struct export *export,
 			      const nfs_fh3 *file, const fattr3 *attributes);
 
-/* Pinned datasets are never evicted. Those being loaded are not evicted for a warm-up either. */
+/* Neither kind is evicted. Until this has been said once, the disks give nothing up. */
 void blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading);
 
 /* `wanted` is by account, and is to lie beside census->pinned. */
@@ -146,6 +146,9 @@ void blocks_census(struct blocks *blocks, struct census *census);
 
 /* Takes the marks off, so that the bits can stand for other datasets. */
 void blocks_unmark(struct blocks *blocks, uint64_t datasets);
+
+/* Takes them off the files that blocks_holding() has not found as they are since that time. */
+void blocks_unmark_outdated(struct blocks *blocks, uint64_t datasets, int64_t since);
 
 /* Evicts unprotected data from accounts whose quotas have no room for `missing`, by account. */
 void blocks_make_way(struct blocks *blocks, const struct amount *missing);

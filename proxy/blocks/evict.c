@@ -7,6 +7,9 @@
 #define FORCED_PATIENCE 16384
 #define QUOTA_PATIENCE 64
 
+/* Between searches for room for the index, while all residents are pinned. */
+#define CRAMPED_REST MOMENT_SECOND
+
 #define SPENT_LIFE (2 * MOMENT_SECOND)
 #define GUESTS_A_TURN 8192
 
@@ -141,11 +144,33 @@ evict_take_memory(struct index *index, struct claim claim, uint32_t cost, moment
 	return false;
 }
 
+static bool
+is_cramped(const struct index *index, moment now)
+{
+	moment cramped_at = index->cramped_at;
+
+	return index->bytes + index->resident > index->memory_limit && cramped_at != 0 &&
+	       moment_since(cramped_at, now) < CRAMPED_REST;
+}
+
 bool
 evict_for_index(struct index *index, moment now)
 {
-	return shrink_to(index, (struct claim){ .urge = URGE_FORCE }, index->memory_limit, now) &&
-	       index->bytes < evict_index_limit(index);
+	if (is_cramped(index, now))
+		return false;
+	if (shrink_to(index, (struct claim){ .urge = URGE_FORCE }, index->memory_limit, now))
+		return index->bytes < evict_index_limit(index);
+	index->cramped_at = now;
+	return false;
+}
+
+bool
+evict_index_is_full(const struct index *index, moment now)
+{
+	moment cramped_at = index->cramped_at;
+
+	return index->bytes >= evict_index_limit(index) ||
+	       (cramped_at != 0 && moment_since(cramped_at, now) < MOMENT_MINUTE);
 }
 
 struct search {

@@ -21,6 +21,8 @@ bool evict_take_memory(struct index *index, struct claim claim, uint32_t cost, m
 
 /* Has residents make way for the index. Returns whether that may grow further. */
 bool evict_for_index(struct index *index, moment now);
+/* Whether it is, or has been within the last minute. */
+bool evict_index_is_full(const struct index *index, moment now);
 
 /* The most that residents and the index may take together, and the index alone. */
 uint64_t evict_resident_limit(const struct index *index);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
@@ -12,6 +13,9 @@
 /* For each byte that readers have read in the directory. */
 #define CREDIT_FACTOR 8
 
+/* A file that is larger than this many of the largest that was read is not waited for. */
+#define ALIKE_FACTOR 64
+
 /* Readers that have read nothing there for this long have stopped. */
 #define PATIENCE (5 * SECOND)
 
@@ -21,7 +25,7 @@
 struct guess {
 	struct guesses *guesses;
 	uint64_t directory;
-	uint64_t credit;
+	uint64_t credit, largest;
 	int64_t read_at, not_before;
 	unsigned misses;
 	bool running;
@@ -61,6 +65,7 @@ guesses_note(struct guesses *guesses, uint64_t directory, uint64_t bytes, bool m
 	if (guess->directory == directory && (missed || guess->running)) {
 		guess->read_at = now;
 		guess->credit += CREDIT_FACTOR * bytes;
+		guess->largest = MAX(guess->largest, bytes);
 		guess->misses += missed;
 		starts = !guess->running && guess->misses >= MISSES_TO_START &&
 			 now >= guess->not_before;
@@ -79,7 +84,7 @@ guess_spend(struct guess *guess, uint64_t bytes, int64_t now)
 	if (now - guess->read_at > PATIENCE)
 		verdict = GUESS_WRONG;
 	else if (bytes > guess->credit)
-		verdict = GUESS_WAIT;
+		verdict = bytes / ALIKE_FACTOR > guess->largest ? GUESS_SKIP : GUESS_WAIT;
 	else
 		guess->credit -= bytes;
 	pthread_mutex_unlock(&guess->guesses->lock);

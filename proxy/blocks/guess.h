@@ -14,6 +14,7 @@ struct guess;
 enum guess_verdict {
 	GUESS_GO_ON,
 	GUESS_WAIT,  /* it is far enough ahead of the readers */
+	GUESS_SKIP,  /* they read nothing of that size */
 	GUESS_WRONG, /* they have stopped */
 };
 

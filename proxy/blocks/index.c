@@ -207,6 +207,7 @@ stop_adopt(struct stop *stop, uint64_t version, const struct label *label)
 		stop->index->bytes += FILE_COST;
 	} else if (stop->file->version != version) {
 		stop_empty(stop);
+		stop->file->datasets = 0;
 	}
 	stop->file->version = version;
 	stop_relabel(stop, label);

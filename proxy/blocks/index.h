@@ -77,6 +77,7 @@ struct file {
 	uint64_t datasets;
 	LIST_HEAD(, block) blocks;
 	struct label label;
+	moment measured_at; /* when it was last found to be part of a tree, at this version */
 };
 
 struct index_shard {
@@ -111,6 +112,8 @@ struct index {
 	_Atomic uint64_t freed; /* of residents, ever */
 	_Atomic uint64_t pinned, protected;
 	_Atomic unsigned hand;
+	_Atomic moment cramped_at; /* when no resident would last make way for the index; or 0 */
+	atomic_bool knows_pins;
 	_Atomic unsigned
 		disks_away; /* whose index files may have records that this index has not */
 

@@ -26,6 +26,8 @@
 /* What the index sees of a disk. */
 struct shelf {
 	atomic_bool readable;
+	atomic_bool
+		forsaken;  /* it has been unreadable for so long that its data may go elsewhere */
 	atomic_bool dirty; /* one of its segments is */
 };
 

@@ -102,16 +102,31 @@ sweep_census(struct index *index, struct census *census)
 	sweep(index, count, census);
 }
 
+struct unmarking {
+	uint64_t datasets;
+	moment now;
+	int64_t age;
+};
+
 static void
-unmark(struct stop *stop, void *datasets)
+unmark(struct stop *stop, void *context)
 {
-	stop_mark(stop, stop->file->datasets & ~*(uint64_t *)datasets);
+	const struct unmarking *unmarking = context;
+
+	if (moment_since(stop->file->measured_at, unmarking->now) >= unmarking->age)
+		stop_mark(stop, stop->file->datasets & ~unmarking->datasets);
 }
 
 void
 sweep_marks(struct index *index, uint64_t datasets)
 {
-	sweep(index, unmark, &datasets);
+	sweep_old_marks(index, datasets, 0, 0);
+}
+
+void
+sweep_old_marks(struct index *index, uint64_t datasets, int64_t age, moment now)
+{
+	sweep(index, unmark, &(struct unmarking){ datasets, now, age });
 }
 
 static void

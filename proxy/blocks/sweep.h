@@ -11,6 +11,9 @@ uint64_t sweep_tree(struct index *index, uint32_t export, struct lineage top, ui
 
 void sweep_census(struct index *index, struct census *census);
 void sweep_marks(struct index *index, uint64_t datasets);
+/* Spares the files that have been measured less than `age` milliseconds ago. */
+void sweep_old_marks(struct index *index, uint64_t datasets, int64_t age, moment now);
+
 void sweep_quotas(struct index *index, const struct amount *missing);
 
 /* Forgets the records in a segment, or with NULL in all of the shelf. */

@@ -153,7 +153,7 @@ tell_note(const json_t *note, const char *path)
 		say_of(code, path, "it is not cached, as the conf file has \"cache = no\" for it");
 	} else if (strcmp(kind, "no_ttl") != 0) {
 		say_of(TALLY_FAILED, path, text_of(note, "cause"));
-	} else if (!tally.told_no_ttl) {
+	} else if (!tally.told_no_ttl && strcmp(tally.command, "drop") != 0) {
 		tally.told_no_ttl = true;
 		say_of(TALLY_OK, path,
 		       tally.warm ? "its ttl is 0, so every open still asks the NAS; give it a ttl "

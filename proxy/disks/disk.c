@@ -35,6 +35,7 @@ disk_new(struct disks *all, const char *path)
 	STAILQ_INIT(&disk->orders);
 	TAILQ_INIT(&disk->reads);
 	TAILQ_INIT(&disk->segments);
+	disk->readable_at = clock_now();
 	disk_beat(disk);
 	return disk;
 }
@@ -68,12 +69,10 @@ disk_state_name(enum disk_state state)
 }
 
 static void
-put_off_retry(struct disk *disk, enum disk_state was)
+put_off_retry(struct disk *disk)
 {
 	int64_t now = clock_now();
 
-	if (was <= DISK_UP)
-		disk->faulty_since = now;
 	if (now < disk->retry_at)
 		return;
 	if (now - disk->retry_at > 2 * MAX_RETRY)
@@ -98,7 +97,7 @@ disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...
 	disk->shelf.readable = state < DISK_STALLED;
 	memcpy(disk->reason, reason, sizeof(reason));
 	if (state > DISK_UP)
-		put_off_retry(disk, was);
+		put_off_retry(disk);
 	if (was == DISK_UP && state != DISK_UP)
 		disk->all->index->disks_away++;
 	else if (was != DISK_UP && state == DISK_UP)

@@ -50,15 +50,16 @@ struct disk {
 	pthread_t steward;
 
 	_Atomic(enum disk_state) state;
-	_Atomic int folder;       /* or -1; once open, it keeps its number */
-	atomic_bool direct;       /* its file system takes O_DIRECT */
-	atomic_bool taken;        /* by another process */
-	atomic_bool tried;        /* to open it, once */
-	atomic_bool ended;        /* its steward has */
-	_Atomic int64_t beat_at;  /* the steward was last seen alive */
-	_Atomic int64_t read_at;  /* for a client */
-	_Atomic int64_t spare;    /* bytes until min_free */
-	_Atomic uint64_t reserve; /* kept free, for moving a segment's live records */
+	_Atomic int folder;          /* or -1; once open, it keeps its number */
+	atomic_bool direct;          /* its file system takes O_DIRECT */
+	atomic_bool taken;           /* by another process */
+	atomic_bool tried;           /* to open it, once */
+	atomic_bool ended;           /* its steward has */
+	_Atomic int64_t beat_at;     /* the steward was last seen alive */
+	_Atomic int64_t readable_at; /* as last seen by disks_tick() */
+	_Atomic int64_t read_at;     /* for a client */
+	_Atomic int64_t spare;       /* bytes until min_free */
+	_Atomic uint64_t reserve;    /* kept free, for moving a segment's live records */
 	_Atomic uint64_t bytes, queued, passed;
 	_Atomic uint64_t read_bytes, written_bytes, errors;
 
@@ -69,7 +70,7 @@ struct disk {
 	pthread_mutex_t lock; /* over these */
 	pthread_cond_t ordered, wanted;
 	char reason[BLOCKS_REASON_SIZE];
-	int64_t faulty_since, retry_at, retry_wait;
+	int64_t retry_at, retry_wait;
 	STAILQ_HEAD(, order) orders;
 	_Atomic size_t order_count; /* may be read without */
 	TAILQ_HEAD(, disk_read) reads;

@@ -17,6 +17,9 @@
 #define STOP_PATIENCE (10 * SECOND)
 #define STALL_LIMIT (3 * SECOND)
 
+/* Until then, what a disk that is out holds is not cached a second time. */
+#define ABSENCE_PATIENCE MINUTE
+
 /* Of residents too, which take no room while they wait, but for their orders. */
 #define MAX_QUEUED ((uint64_t)1 << 30)
 #define MAX_ORDERS 65536
@@ -99,6 +102,9 @@ disks_tick(struct disks *disks, int64_t now)
 	for (size_t i = 0; i < disks->count; i++) {
 		struct disk *disk = disks->each[i];
 
+		if (disk->shelf.readable)
+			disk->readable_at = now;
+		disk->shelf.forsaken = now - disk->readable_at >= ABSENCE_PATIENCE;
 		if (now - disk->beat_at < STALL_LIMIT)
 			continue;
 		if (disk->state != DISK_STALLED)
@@ -123,7 +129,7 @@ has_vacancy(const struct disk *disk, uint32_t size)
 	const struct index *index = disk->all->index;
 
 	return disk->state == DISK_UP && disk_has_room(disk, disk->queued + writer_growth(size)) &&
-	       index->bytes < evict_index_limit(index);
+	       !evict_index_is_full(index, moment_now());
 }
 
 bool

@@ -24,6 +24,8 @@
 /* Some file systems take a while to show freed space. */
 #define SHED_INTERVAL (2 * SECOND)
 
+#define FORCED ((struct claim){ .urge = URGE_FORCE })
+
 struct appraisal {
 	uint64_t freed;
 	double staleness; /* the mean idle time of what would be freed */
@@ -94,6 +96,16 @@ find_deadest(struct disk *disk)
 	return best;
 }
 
+static struct segment *
+next_in_turn(struct disk *disk)
+{
+	struct segment *segment = TAILQ_FIRST(&disk->segments);
+
+	TAILQ_REMOVE(&disk->segments, segment, entry);
+	TAILQ_INSERT_TAIL(&disk->segments, segment, entry);
+	return segment;
+}
+
 /* A forced claim can take nearly anything, so it compares a few, and looks on until it has one. */
 static struct segment *
 find_victim(struct disk *disk, struct claim claim, char *entries)
@@ -104,15 +116,13 @@ find_victim(struct disk *disk, struct claim claim, char *entries)
 	if (best != NULL || claim.urge == URGE_SPARE)
 		return best;
 	for (size_t looks = 0; looks < disk->segment_count && !disk->all->stopping; looks++) {
-		struct segment *segment = TAILQ_FIRST(&disk->segments);
 		struct appraisal appraisal;
+		struct segment *segment;
 
 		if (claim.urge == URGE_FORCE ? best != NULL && looks >= LOOKS_A_SEARCH
 					     : best != NULL || looks >= LOOKS_A_SEARCH)
 			break;
-		TAILQ_REMOVE(&disk->segments, segment, entry);
-		TAILQ_INSERT_TAIL(&disk->segments, segment, entry);
-		if (segment == writer_segment(disk))
+		if ((segment = next_in_turn(disk)) == writer_segment(disk))
 			continue;
 		appraisal = appraise(disk, segment, claim, entries);
 		if (is_worth(segment, appraisal.freed, claim) && appraisal.staleness > stalest) {
@@ -213,22 +223,44 @@ has_excess(const struct disk *disk)
 		(all->used > all->limit && disk->bytes > all->limit / all->count));
 }
 
+/* One that can go whole, which needs no write. */
+static struct segment *
+find_unprotected(struct disk *disk, char *entries)
+{
+	for (size_t looks = 0; looks < disk->segment_count; looks++) {
+		struct segment *segment = next_in_turn(disk);
+
+		if (appraise(disk, segment, FORCED, entries).freed == capacity_of(segment))
+			return segment;
+	}
+	return NULL;
+}
+
+static bool
+must_shed(struct disk *disk)
+{
+	if (!has_excess(disk) || disk->all->stopping)
+		return false;
+	writer_close_segment(disk);
+	return true;
+}
+
 void
 reclaim_excess(struct disk *disk, char *entries)
 {
-	struct claim claim = { .urge = URGE_FORCE };
-	bool choosy = disk->state == DISK_UP;
+	struct segment *victim;
 
-	if (!has_excess(disk) || clock_now() - disk->shed_at < SHED_INTERVAL)
+	if (!disk->all->index->knows_pins || !has_excess(disk) ||
+	    clock_now() - disk->shed_at < SHED_INTERVAL)
 		return;
-	while (has_excess(disk) && !disk->all->stopping) {
-		struct segment *victim;
-
-		writer_close_segment(disk);
-		victim = choosy ? find_victim(disk, claim, entries) : NULL;
-		choosy = victim != NULL && clear_segment(disk, victim, claim, entries);
-		if (victim == NULL && !catalog_remove(disk, TAILQ_FIRST(&disk->segments)))
-			break;
-	}
+	while (disk->state == DISK_UP && must_shed(disk) &&
+	       (victim = find_victim(disk, FORCED, entries)) != NULL &&
+	       clear_segment(disk, victim, FORCED, entries))
+		continue;
+	while (must_shed(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
+	       catalog_remove(disk, victim))
+		continue;
+	while (must_shed(disk) && catalog_remove(disk, TAILQ_FIRST(&disk->segments)))
+		continue;
 	disk->shed_at = clock_now();
 }

@@ -18,10 +18,6 @@
 /* A disk that answers later than this is not over its stall. */
 #define PROBE_LIMIT (500 * MILLISECOND)
 
-/* Until then what a failed disk has stays in the index, where it keeps other disks from taking it.
- */
-#define FAILURE_PATIENCE MINUTE
-
 static void
 await_orders(struct disk *disk)
 {
@@ -82,15 +78,14 @@ static void
 examine(struct disk *disk, char *entries)
 {
 	int64_t now = clock_now();
-	bool due, hopeless;
+	bool due;
 
 	pthread_mutex_lock(&disk->lock);
 	due = disk->state <= DISK_UP || now >= disk->retry_at;
-	hopeless = disk->state == DISK_FAILED && now - disk->faulty_since >= FAILURE_PATIENCE;
 	pthread_mutex_unlock(&disk->lock);
 	if (due)
 		recover(disk, entries);
-	if (hopeless && disk->state == DISK_FAILED)
+	if (disk->shelf.forsaken && disk->state == DISK_FAILED)
 		catalog_unload(disk);
 }
 

@@ -140,16 +140,16 @@ static bool
 pay_for(struct crawl *crawl, struct item *item, int64_t now)
 {
 	uint64_t lack = fill_lack(item);
-	enum guess_verdict verdict;
+	enum guess_verdict verdict =
+		lack > 0 ? guess_spend(crawl->task->guess, lack, now) : GUESS_SKIP;
 
-	if (lack == 0) {
+	if (verdict == GUESS_SKIP) {
 		TAILQ_REMOVE(&crawl->ready, item, entry);
 		assert(TAILQ_FIRST(&crawl->ready) != item); /* for the analyzer */
 		item_free(item);
 		wake_soon(crawl);
 		return true;
 	}
-	verdict = guess_spend(crawl->task->guess, lack, now);
 	if (verdict == GUESS_WRONG)
 		crawl->task->cancelled = crawl->halted = true;
 	if (verdict != GUESS_GO_ON)

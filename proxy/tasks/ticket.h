@@ -52,6 +52,7 @@ struct ticket {
 	struct census *census;
 	uint64_t barrier, save; /* or 0 */
 	struct warmup *warmup;
+	uint64_t renewed;              /* the datasets that it warms again */
 	bool last;                     /* of a warm-up's loads */
 	struct lease lease;            /* to be enrolled; of an unpin, the tag */
 	uint64_t spared, spared_bytes; /* by a drop */

@@ -231,6 +231,29 @@ await_turn(struct ticket *ticket)
 	return STEP_DONE;
 }
 
+static void
+unmark_outdated(void *argument)
+{
+	const struct ticket *ticket = argument;
+
+	blocks_unmark_outdated(ticket->tasks->service->blocks, ticket->renewed,
+			       ticket->warmup->started_at);
+}
+
+/* Files that have left a dataset since it was last warmed no longer take its room. */
+static enum step_result
+release_outdated(struct ticket *ticket)
+{
+	const struct catalog *catalog = &ticket->tasks->catalog;
+
+	for (size_t i = 0; i < ticket->warmup->dataset_count; i++)
+		ticket->renewed |= catalog_named(catalog, &ticket->warmup->datasets[i].name);
+	ticket->renewed &= ~warmups_loading(ticket->tasks);
+	if (ticket->owner != 0)
+		ticket->renewed &= ~catalog_pinned_by_others(catalog, ticket->owner);
+	return ticket->renewed != 0 ? ticket_sweep(ticket, unmark_outdated) : STEP_DONE;
+}
+
 /* Pinned datasets that are still loading have been promised their room. */
 static enum step_result
 check_fit(struct ticket *ticket)
@@ -308,7 +331,8 @@ make_way(struct ticket *ticket)
 const struct command enrol_command = {
 	.name = "enrol",
 	.read = read_enrol,
-	.steps = { await_turn, step_census, check_fit, enrol, make_way, step_await_saved },
+	.steps = { await_turn, release_outdated, step_census, check_fit, enrol, make_way,
+		   step_await_saved },
 	.close = put_down,
 };
 

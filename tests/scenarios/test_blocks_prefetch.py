@@ -103,3 +103,13 @@ def test_the_daemon_stops_in_the_middle_of_it(lab, nas, link, meter):
     dataset.read(proxy.mount(), dataset.shuffled()[:12])
     wait_prefetched(proxy, FILE)
     proxy.stop()
+
+
+def test_a_huge_file_among_small_ones_is_passed_over(lab, nas, link, meter):
+    dataset = Dataset(nas, "sets/a", 60, FILE)
+    for number in range(8):
+        os.truncate(nas.put(f"/data/sets/a/archive{number}"), 200 * MIB)
+    proxy = start(lab, link)
+    dataset.read(proxy.mount(), dataset.shuffled()[:20], at_once=1)
+    wait_until(lambda: stats(proxy)["files"] == 60, "the other small files")
+    assert meter.total == dataset.bytes
