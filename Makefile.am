@@ -22,6 +22,7 @@ include metacache/local.mk
 include proxy/local.mk
 include proxy/blocks/local.mk
 include proxy/disks/local.mk
+include proxy/view/local.mk
 include proxy/config/local.mk
 include proxy/cli/local.mk
 include proxy/datasets/local.mk

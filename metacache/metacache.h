@@ -117,4 +117,14 @@ void metacache_view(struct volume *volume, const nfs_fh3 *file, const struct cre
 bool metacache_find_directory(struct volume *volume, uint64_t key, struct handle *directory);
 struct lineage metacache_lineage(struct volume *volume, const nfs_fh3 *directory);
 
+/*
+ * Sets the lineage and key of a directory, or of the one that holds a file, if it has the object.
+ * Returns whether it has, and keeps the files there too.
+ */
+bool metacache_locate(struct volume *volume, const nfs_fh3 *handle, struct lineage *lineage,
+		      uint64_t *directory);
+
+/* From the export's root, with a slash before each name. */
+bool metacache_path(struct volume *volume, uint64_t directory, char *path, size_t size);
+
 #endif

@@ -293,6 +293,30 @@ tree_parent_key(struct tree *tree, const struct place *place)
 	return key;
 }
 
+bool
+tree_path(struct tree *tree, uint64_t key, char *path, size_t size)
+{
+	char *start = path + size - 1;
+	struct place *own, *place;
+	bool rooted;
+
+	*start = '\0';
+	pthread_mutex_lock(&tree->lock);
+	own = find_locked(tree, key);
+	for (place = own;
+	     place != NULL && place->name != NULL && strlen(place->name) < (size_t)(start - path);
+	     place = place->parent) {
+		start -= strlen(place->name) + 1;
+		*start = '/';
+		memcpy(start + 1, place->name, strlen(place->name));
+	}
+	rooted = place != NULL && place == tree->root;
+	release_locked(tree, own);
+	pthread_mutex_unlock(&tree->lock);
+	memmove(path, start, strlen(start) + 1);
+	return rooted;
+}
+
 static bool
 is_at(const struct place *place, const struct place *parent, const char *name, size_t size)
 {

@@ -68,6 +68,9 @@ struct place *tree_settle(struct tree *tree, uint64_t key, struct place *parent,
 /* Returns a hold, or NULL. */
 struct place *tree_find(struct tree *tree, uint64_t key);
 
+/* Returns false if it is in limbo, or the path does not fit. */
+bool tree_path(struct tree *tree, uint64_t key, char *path, size_t size);
+
 /* 0 if it has no parent that is a directory. */
 uint64_t tree_parent_key(struct tree *tree, const struct place *place);
 

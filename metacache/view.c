@@ -1,4 +1,4 @@
-/* Tells the block cache what is known of a file. */
+/* Tells the other stages what is known of a file or a directory. */
 
 #include "metacache/evict.h"
 
@@ -64,4 +64,25 @@ metacache_lineage(struct volume *volume, const nfs_fh3 *directory)
 		place_release(&volume->tree, place);
 	}
 	return lineage;
+}
+
+bool
+metacache_locate(struct volume *volume, const nfs_fh3 *handle, struct lineage *lineage,
+		 uint64_t *directory)
+{
+	struct spot spot = store_enter(volume, handle);
+	bool cached = spot.node != NULL && spot.node->place->policy->cache;
+
+	if (spot.node != NULL) {
+		*lineage = place_lineage(spot.node->place);
+		*directory = spot.node->place->key;
+	}
+	store_leave(&spot);
+	return cached;
+}
+
+bool
+metacache_path(struct volume *volume, uint64_t directory, char *path, size_t size)
+{
+	return tree_path(&volume->tree, directory, path, size);
 }

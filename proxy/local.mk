@@ -66,6 +66,7 @@ libproxy_a_SOURCES = \
 	proxy/router/pick.c proxy/router/pick.h \
 	proxy/router/replay.c proxy/router/replay.h \
 	proxy/router/router.c proxy/router/router.h \
+	proxy/router/slices.c proxy/router/slices.h \
 	proxy/state/entry.c proxy/state/entry.h \
 	proxy/state/export.h \
 	proxy/state/file.c proxy/state/file.h \

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "proxy/config/escape.h"
 #include "proxy/config/spelling.h"
@@ -126,6 +127,40 @@ check_rule_caching(const struct section *section, struct config *config, struct 
 		warn_of_idle_key(config, rule, "tier", report);
 }
 
+/* An address may be one that a host name of the export stands for. */
+static bool
+may_serve(const struct config_export *export, const struct config_server *owner)
+{
+	for (const struct config_server *server = export->servers;
+	     server < export->servers + export->server_count; server++)
+		if (server->host != NULL
+			    ? owner->host == NULL || strcasecmp(owner->host, server->host) == 0
+			    : owner->host == NULL &&
+				      address_equal(&owner->address, &server->address))
+			return true;
+	return export->server_count == 0; /* which has its own message */
+}
+
+static void
+check_owners(const struct config_rule *rule, const struct config_export *export, unsigned line,
+	     struct report *report)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	for (const struct config_server *owner = rule->servers;
+	     owner < rule->servers + rule->server_count; owner++) {
+		if (!may_serve(export, owner)) {
+			report_error(report, line,
+				     "servers: %s is not a server of [export %s]; name it as that "
+				     "does, or add it there",
+				     owner->host != NULL ? owner->host
+							 : address_format(&owner->address, text),
+				     ESCAPED(export->name));
+			return;
+		}
+	}
+}
+
 void
 check_rule(const struct section *section, struct config *config, struct report *report)
 {
@@ -147,6 +182,7 @@ check_rule(const struct section *section, struct config *config, struct report *
 		}
 	}
 	rule->export = (size_t)(export - config->exports);
+	check_owners(rule, export, settings_line(section, "servers"), report);
 	if (settings_line(section, "cache") == 0)
 		rule->cache = export->cache;
 	if (settings_line(section, "ttl") == 0)

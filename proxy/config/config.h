@@ -30,6 +30,7 @@
 enum config_routing {
 	ROUTING_ADAPTIVE,
 	ROUTING_ROUND_ROBIN,
+	ROUTING_AFFINITY,
 };
 
 enum config_tier {
@@ -74,6 +75,7 @@ struct config_export {
 	unsigned mount_port;  /* likewise */
 	unsigned connections; /* or CONFIG_AUTO */
 	enum config_routing routing;
+	bool slicing;
 	int64_t link_timeout; /* nanoseconds, as all times are */
 	int64_t write_fence;
 	bool read_only;
@@ -92,6 +94,8 @@ struct config_rule {
 	bool prefetch;
 	uint64_t quota; /* or CONFIG_UNLIMITED */
 	enum config_tier tier;
+	struct config_server *servers; /* that own it; none for all */
+	size_t server_count;
 };
 
 /* A size, or a share of some whole. One of the two is 0. */

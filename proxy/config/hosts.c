@@ -10,6 +10,7 @@
 #include "proxy/config/syntax.h"
 
 #define SEPARATORS ",~\"'" SYNTAX_BLANKS
+#define ALL "all"
 #define DIGITS "0123456789"
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_" DIGITS
 
@@ -330,16 +331,12 @@ parse_servers(const struct value_type *type, struct value_input *input, void *fi
 }
 
 static void
-print_servers(const struct value_type *type, const void *field, FILE *out)
+print_list(const struct config_server *servers, size_t count, FILE *out)
 {
-	const struct config_export *export = field;
 	char text[ADDRESS_TEXT_SIZE];
 
-	(void)type;
-	for (size_t i = 0; i < export->server_count; i++) {
-		const struct config_server *server = &export->servers[i];
-
-		if (i > 0)
+	for (const struct config_server *server = servers; server < servers + count; server++) {
+		if (server > servers)
 			fputs(server->group != 0 && server->group == server[-1].group ? "+" : ", ",
 			      out);
 		fputs(server->host != NULL ? server->host : address_format(&server->address, text),
@@ -348,13 +345,60 @@ print_servers(const struct value_type *type, const void *field, FILE *out)
 }
 
 static void
+print_servers(const struct value_type *type, const void *field, FILE *out)
+{
+	const struct config_export *export = field;
+
+	(void)type;
+	print_list(export->servers, export->server_count, out);
+}
+
+static void
+release_list(struct config_server *servers, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(servers[i].host);
+	free(servers);
+}
+
+static void
 release_servers(void *field)
 {
 	struct config_export *export = field;
 
-	for (size_t i = 0; i < export->server_count; i++)
-		free(export->servers[i].host);
-	free(export->servers);
+	release_list(export->servers, export->server_count);
+}
+
+static bool
+parse_owners(const struct value_type *type, struct value_input *input, void *field)
+{
+	struct config_rule *rule = field;
+	struct list list = { .input = *input };
+	bool ok = strcasecmp(input->text, ALL) == 0 || parse_list(&list);
+
+	(void)type;
+	rule->servers = list.items;
+	rule->server_count = list.count;
+	return ok;
+}
+
+static void
+print_owners(const struct value_type *type, const void *field, FILE *out)
+{
+	const struct config_rule *rule = field;
+
+	(void)type;
+	if (rule->server_count == 0)
+		fputs(ALL, out);
+	print_list(rule->servers, rule->server_count, out);
+}
+
+static void
+release_owners(void *field)
+{
+	struct config_rule *rule = field;
+
+	release_list(rule->servers, rule->server_count);
 }
 
 static bool
@@ -403,6 +447,13 @@ const struct value_type hosts_servers = {
 	.parse = parse_servers,
 	.print = print_servers,
 	.release = release_servers,
+	.list = true,
+};
+
+const struct value_type hosts_owners = {
+	.parse = parse_owners,
+	.print = print_owners,
+	.release = release_owners,
 	.list = true,
 };
 

@@ -8,4 +8,7 @@
 extern const struct value_type hosts_servers;
 extern const struct value_type hosts_locals;
 
+/* For a whole struct config_rule. */
+extern const struct value_type hosts_owners;
+
 #endif

@@ -33,6 +33,7 @@
 static const char *const routing_words[] = {
 	[ROUTING_ADAPTIVE] = "adaptive",
 	[ROUTING_ROUND_ROBIN] = "round-robin",
+	[ROUTING_AFFINITY] = "affinity",
 	NULL,
 };
 
@@ -52,8 +53,11 @@ static const struct setting export_settings[] = {
 	  TYPE(AUTO_OR_UP_TO(CONFIG_MAX_CONNECTIONS)), VALUE_AUTO,
 	  "TCP connections per link, from 1 to " TEXT(CONFIG_MAX_CONNECTIONS) "." },
 	{ "routing", EXPORT(routing), TYPE(VALUE_CHOICE(routing_words)), "adaptive",
-	  "adaptive picks the link that will finish a call first; "
-	  "round-robin takes them in turn." },
+	  "adaptive picks the link that will finish a call first, and learns which node owns "
+	  "each folder; round-robin takes the links in turn; affinity keeps each file on one "
+	  "node." },
+	{ "slicing", EXPORT(slicing), TYPE(VALUE_BOOLEAN), "yes",
+	  "Cuts a READ or WRITE of 128K or more across links that are idle." },
 	{ "link_timeout", EXPORT(link_timeout),
 	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 10 * QUANTITY_MILLISECOND, 3600 * QUANTITY_SECOND)),
 	  "2s",
@@ -95,6 +99,9 @@ static const struct setting rule_settings[] = {
 	  TYPE(VALUE_CHOICE(WORDS([TIER_ANY] = "any", [TIER_MEMORY] = "memory",
 				  [TIER_DISK] = "disk"))), "any",
 	  "Where file data is cached: any, only in memory, or only on disk, which needs dirs." },
+	{ "servers", 0, &hosts_owners, "all",
+	  "The nodes that own this folder, as the export's servers has them. Its calls go "
+	  "elsewhere only while those are down or full." },
 	{ 0 },
 };
 

@@ -17,6 +17,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/state/keepsake.h"
 #include "proxy/tasks/tasks.h"
+#include "proxy/view/report.h"
 
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
@@ -127,15 +128,33 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
 }
 
+/* The folders in use are named to root alone. */
+static json_t *
+report_views(const struct daemon *daemon, const struct visitor *visitor)
+{
+	json_t *exports = must(json_array());
+	struct credential asker;
+	bool names = visitor_credential(visitor, &asker) && asker.uid == 0;
+
+	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+		json_array_append_new(exports,
+				      view_report(daemon->pipelines[i].view, daemon->monitors[i],
+						  names, clock_now()));
+	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
+}
+
 static bool
 on_command(void *context, struct visitor *visitor, const char *command, const json_t *request)
 {
 	struct daemon *daemon = context;
 
-	if (strcmp(command, "status") != 0)
+	if (strcmp(command, "status") == 0)
+		visitor_reply(visitor, status_report(&daemon->service, daemon->monitors,
+						     daemon->started_at, clock_now()));
+	else if (strcmp(command, "view") == 0)
+		visitor_reply(visitor, report_views(daemon, visitor));
+	else
 		return tasks_serve(daemon->tasks, visitor, command, request);
-	visitor_reply(visitor, status_report(&daemon->service, daemon->monitors, daemon->started_at,
-					     clock_now()));
 	return true;
 }
 
@@ -270,7 +289,7 @@ serve(struct daemon *daemon)
 	for (size_t i = 0; i < config->export_count; i++) {
 		struct export *export = &service->exports[i];
 
-		pipeline_init(&daemon->pipelines[i], export, daemon->journal, workers,
+		pipeline_init(&daemon->pipelines[i], config, export, daemon->journal, workers,
 			      service->meta, service->blocks);
 		daemon->monitors[i] =
 			monitor_new(daemon->base, export, daemon->registry, daemon->dns);

@@ -7,8 +7,8 @@
 #include "proxy/router/router.h"
 
 void
-pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
-	      unsigned workers, struct meta *meta, struct blocks *blocks)
+pipeline_init(struct pipeline *pipeline, const struct config *config, struct export *export,
+	      struct journal *journal, unsigned workers, struct meta *meta, struct blocks *blocks)
 {
 	pipeline->export = export;
 	pipeline->workers = workers;
@@ -17,6 +17,7 @@ pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *
 	pipeline->blocks = blocks;
 	pipeline->ledger = ledger_new(random_u64());
 	pipeline->fences = fences_new();
+	pipeline->view = view_new(config, export, meta != NULL ? meta_volume(meta, export) : NULL);
 	/* An export that has no identity yet has never been sent anything. */
 	if (export->identified && !journal_was_settled(journal))
 		fences_raise_all(pipeline->fences, clock_now() + export->config->write_fence);
@@ -31,6 +32,7 @@ pipeline_settled(const struct pipeline *pipeline)
 void
 pipeline_clear(struct pipeline *pipeline)
 {
+	view_free(pipeline->view);
 	fences_free(pipeline->fences);
 	ledger_free(pipeline->ledger);
 }
@@ -40,12 +42,14 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 {
 	const struct config_export *config = pipeline->export->config;
 	struct linkset *links = &pipeline->export->links;
-	struct stage *stage;
+	struct stage *router, *stage;
 
 	/* From the NAS upward. */
-	stage = router_new(config, links, pool_new(base, links, config, pipeline->workers));
-	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, stage);
+	router = router_new(pipeline->export, pipeline->view,
+			    pool_new(base, links, config, pipeline->workers));
+	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, router);
 	stage = commit_stage_new(pipeline->ledger, stage);
+	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	if (pipeline->meta == NULL)
 		return stage;
 	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);

@@ -9,6 +9,7 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/journal.h"
+#include "proxy/router/slices.h"
 #include "proxy/state/export.h"
 
 struct pipeline {
@@ -19,10 +20,13 @@ struct pipeline {
 	struct blocks *blocks;
 	struct ledger *ledger;
 	struct fences *fences;
+	struct view *view;
+	struct crowd crowds[2];
 };
 
-void pipeline_init(struct pipeline *pipeline, struct export *export, struct journal *journal,
-		   unsigned workers, struct meta *meta, struct blocks *blocks);
+void pipeline_init(struct pipeline *pipeline, const struct config *config, struct export *export,
+		   struct journal *journal, unsigned workers, struct meta *meta,
+		   struct blocks *blocks);
 void pipeline_clear(struct pipeline *pipeline);
 
 /* Whether no mutation that was abandoned can still be carried out. */

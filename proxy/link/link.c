@@ -51,6 +51,32 @@ link_reset(struct link *link)
 }
 
 void
+linkset_assign(struct linkset *set, unsigned index, uint32_t node,
+	       const struct config_server *server, const union address *address)
+{
+	struct link *link = set->links[index];
+
+	pthread_mutex_lock(&link->lock);
+	link->node = node;
+	link->server = server;
+	link->address = *address;
+	pthread_mutex_unlock(&link->lock);
+	set->generation++;
+}
+
+const struct config_server *
+link_server(struct link *link, union address *address)
+{
+	const struct config_server *server;
+
+	pthread_mutex_lock(&link->lock);
+	server = link->server;
+	*address = link->address;
+	pthread_mutex_unlock(&link->lock);
+	return server;
+}
+
+void
 link_set_endpoints(struct link *link, const struct endpoints *endpoints)
 {
 	pthread_mutex_lock(&link->lock);

@@ -46,13 +46,16 @@ struct link {
 
 	pthread_mutex_t lock; /* over the rest */
 	struct endpoints endpoints;
+	const struct config_server *server;
+	union address address; /* which is known before the endpoints are */
 	struct meter meters[LANE_COUNT];
 	struct reason trouble_reason;
 };
 
 struct linkset {
-	_Atomic unsigned count;   /* only grows; a link that is retired has USE_NONE */
-	_Atomic int64_t up_since; /* since when some link has been up; 0 while none is */
+	_Atomic unsigned count;      /* only grows; a link that is retired has USE_NONE */
+	_Atomic unsigned generation; /* grows when a link comes to lead elsewhere */
+	_Atomic int64_t up_since;    /* since when some link has been up; 0 while none is */
 	struct link *links[CONFIG_MAX_LINKS];
 };
 
@@ -62,6 +65,11 @@ void linkset_clear(struct linkset *set);
 
 /* Main thread. Forgets the counts and speeds of an idle link. */
 void link_reset(struct link *link);
+
+/* Main thread. */
+void linkset_assign(struct linkset *set, unsigned index, uint32_t node,
+		    const struct config_server *server, const union address *address);
+const struct config_server *link_server(struct link *link, union address *address);
 
 void link_set_endpoints(struct link *link, const struct endpoints *endpoints);
 struct endpoints link_endpoints(struct link *link);

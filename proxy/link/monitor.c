@@ -348,7 +348,7 @@ on_roster_change(struct roster *roster, unsigned place)
 					     .found = on_finding },
 				 .health.epoch = links->links[place]->epoch };
 	link_reset(watch->link);
-	watch->link->node = member->node;
+	linkset_assign(links, place, member->node, member->server, &member->endpoints.server);
 	health_init(&watch->health, config->link_timeout, now);
 	watch->logged_reason = watch->health.reason;
 }

@@ -1,9 +1,13 @@
 #include "proxy/router/choice.h"
 
+#include <sys/param.h>
+
 #include "proxy/base/clock.h"
 
 /* After an outage of all links, how long the first one back waits for the other nodes. */
 #define NODE_GRACE (3 * SECOND)
+
+#define MUCH_SLOWER 3
 
 /* Orders links by health. One that is being eased in and has its fill ranks below its peers. */
 static unsigned
@@ -12,17 +16,15 @@ rank_of(const struct link *link, enum link_use use)
 	return 2 * use + (link->in_flight < link->allowance);
 }
 
-bool
-choose_link(struct chooser *chooser, const struct demand *demand, struct candidate *chosen,
-	    int64_t now)
+static unsigned
+find_candidates(struct chooser *chooser, const struct link_demand *demand,
+		struct candidate *candidates, float *delays, int64_t now)
 {
-	struct candidate candidates[CONFIG_MAX_LINKS];
-	enum lane lane = demand->load.lane;
 	unsigned count = 0, best = 0;
 
 	for (unsigned i = 0, links = chooser->links->count; i < links; i++) {
 		const struct link *link = chooser->links->links[i];
-		const struct link_gauge *gauge = &link->gauges[lane];
+		const struct link_gauge *gauge = &link->gauges[demand->load.lane];
 		enum link_use use = link->use;
 		unsigned rank = rank_of(link, use);
 
@@ -37,14 +39,46 @@ choose_link(struct chooser *chooser, const struct demand *demand, struct candida
 		candidates[count++] = (struct candidate){ i, gauge->outstanding, gauge->rate,
 							  gauge->measured_at };
 	}
-	if (count == 0)
-		return false;
-	chosen->link = pick_link(chooser->routing, candidates, count, demand->load.bytes,
-				 chooser->turns[lane]++, now);
+	return count > 0 ? helm_narrow(chooser->helm, demand->course, demand->load, demand->loyal,
+				       candidates, delays, count, now)
+			 : 0;
+}
+
+bool
+choose_link(struct chooser *chooser, const struct link_demand *demand, struct candidate *chosen,
+	    int64_t now)
+{
+	struct candidate candidates[CONFIG_MAX_LINKS];
+	float delays[CONFIG_MAX_LINKS];
+	unsigned count = find_candidates(chooser, demand, candidates, delays, now);
+
+	if (count > 0)
+		*chosen = *pick_link(chooser->export->config->routing, candidates, delays, count,
+				     demand->load.bytes, chooser->turns[demand->load.lane]++, now);
+	return count > 0;
+}
+
+unsigned
+count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
+{
+	struct course course = helm_plot(chooser->helm, call);
+	struct link_demand demand = {
+		load_of(call), NODE_ANY, USE_FREELY, NO_LINK, &course, false
+	};
+	struct candidate candidates[CONFIG_MAX_LINKS];
+	float delays[CONFIG_MAX_LINKS];
+	unsigned count = find_candidates(chooser, &demand, candidates, delays, now), idle = 0;
+	double best = 0;
+
 	for (unsigned i = 0; i < count; i++)
-		if (candidates[i].link == chosen->link)
-			*chosen = candidates[i];
-	return true;
+		best = MAX(best, candidates[i].rate);
+	/* A node that does not own the file is of use if it costs less than the whole call would.
+	 */
+	for (unsigned i = 0; i < count; i++)
+		idle += candidates[i].outstanding == 0 &&
+			delays[i] * best < demand.load.bytes / 2.0 &&
+			(candidates[i].rate == 0 || candidates[i].rate >= best / MUCH_SLOWER);
+	return idle;
 }
 
 bool

@@ -4,26 +4,33 @@
 
 #include "proxy/link/pool.h"
 #include "proxy/router/pick.h"
+#include "proxy/view/helm.h"
 
 #define NO_LINK CONFIG_MAX_LINKS
 
 struct chooser {
-	enum config_routing routing;
+	const struct export *export;
 	struct linkset *links;
+	struct helm *helm;
 	struct pool *pool;
 	unsigned turns[LANE_COUNT];
 };
 
-struct demand {
+struct link_demand {
 	struct load load;
 	uint32_t node;       /* or NODE_ANY */
 	enum link_use least; /* the worst health that will do */
 	unsigned except;     /* or NO_LINK */
+	const struct course *course;
+	bool loyal; /* see helm_narrow() */
 };
 
 /* Picks among the healthiest links that meet the demand. Returns false if none does. */
-bool choose_link(struct chooser *chooser, const struct demand *demand, struct candidate *chosen,
-		 int64_t now);
+bool choose_link(struct chooser *chooser, const struct link_demand *demand,
+		 struct candidate *chosen, int64_t now);
+
+/* Of the links that a call should take, those that are idle and not much slower than the best. */
+unsigned count_idle_links(struct chooser *chooser, const struct call *call, int64_t now);
 
 bool any_link_is_usable(const struct linkset *links);
 bool any_link_is_prompt(const struct linkset *links);

@@ -24,26 +24,28 @@ expected_rate(const struct candidate *candidate, double best, uint32_t bytes, in
 	return candidate->rate;
 }
 
-unsigned
-pick_link(enum config_routing routing, const struct candidate *candidates, unsigned count,
-	  uint32_t bytes, unsigned turn, int64_t now)
+const struct candidate *
+pick_link(enum config_routing routing, const struct candidate *candidates, const float *delays,
+	  unsigned count, uint32_t bytes, unsigned turn, int64_t now)
 {
 	const struct candidate *winner = &candidates[turn % count];
 	double best_rate = 1, soonest = 0;
 
 	if (routing == ROUTING_ROUND_ROBIN)
-		return winner->link;
+		return winner;
 	for (unsigned i = 0; i < count; i++)
 		best_rate = MAX(best_rate, candidates[i].rate);
 	for (unsigned i = 0; i < count; i++) {
-		const struct candidate *candidate = &candidates[(turn % count + i) % count];
+		unsigned index = (turn % count + i) % count;
+		const struct candidate *candidate = &candidates[index];
 		double finish = (double)(candidate->outstanding + bytes) /
-				expected_rate(candidate, best_rate, bytes, now);
+					expected_rate(candidate, best_rate, bytes, now) +
+				(delays != NULL ? delays[index] : 0);
 
 		if (i == 0 || finish < soonest) {
 			winner = candidate;
 			soonest = finish;
 		}
 	}
-	return winner->link;
+	return winner;
 }

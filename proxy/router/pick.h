@@ -12,8 +12,12 @@ struct candidate {
 	int64_t measured_at;
 };
 
-/* There must be a candidate. `turn` grows with each call, and breaks ties. */
-unsigned pick_link(enum config_routing routing, const struct candidate *candidates, unsigned count,
-		   uint32_t bytes, unsigned turn, int64_t now);
+/*
+ * There must be a candidate. `delays`, unless NULL, has the seconds that each takes on top. `turn`
+ * grows with each call, and breaks ties.
+ */
+const struct candidate *pick_link(enum config_routing routing, const struct candidate *candidates,
+				  const float *delays, unsigned count, uint32_t bytes,
+				  unsigned turn, int64_t now);
 
 #endif

@@ -23,6 +23,7 @@ struct route {
 	TAILQ_ENTRY(route) entry; /* in `waiting` without attempts, else in `sent` */
 	struct request *request;
 	struct load load;
+	struct course course;
 	LIST_HEAD(, attempt) attempts; /* the latest first */
 	unsigned attempt_count;
 	int64_t late_at, quiet_delay;
@@ -100,9 +101,11 @@ send_on(struct router *router, struct route *route, const struct candidate *chos
 
 static bool
 send_somewhere(struct router *router, struct route *route, enum link_use least, unsigned except,
-	       int64_t now)
+	       bool loyal, int64_t now)
 {
-	struct demand demand = { route->load, route->request->only_node, least, except };
+	struct link_demand demand = { route->load,    route->request->only_node,
+				      least,          except,
+				      &route->course, loyal };
 	struct candidate chosen;
 
 	while (choose_link(&router->chooser, &demand, &chosen, now))
@@ -118,7 +121,7 @@ dispatch(struct router *router, struct route *route, int64_t now)
 	if (router->stopping)
 		finish(route, OUTCOME_STOPPED);
 	else if (now >= route->not_before &&
-		 send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, now))
+		 send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, false, now))
 		return;
 	else if (node_is_gone(router->chooser.links, route->request->only_node, now))
 		finish(route, OUTCOME_NOT_SENT);
@@ -185,7 +188,7 @@ must_wait(struct route *route, struct link *link, const struct reply *reply, int
 
 static void
 take_reply(struct router *router, struct route *route, struct link *link, struct reply *reply,
-	   int64_t now)
+	   int64_t begun_at, int64_t now)
 {
 	struct request *request = route->request;
 
@@ -198,6 +201,8 @@ take_reply(struct router *router, struct route *route, struct link *link, struct
 	reply_move(&request->reply, reply);
 	request->node = link->node;
 	count_data(link, request);
+	helm_learn(router->chooser.helm, &route->course, &request->call, &request->reply,
+		   request->node, now - begun_at, now);
 	hedge_earn(&router->hedges, route->load.bytes);
 	finish(route, OUTCOME_REPLIED);
 }
@@ -234,7 +239,7 @@ on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *r
 	if (route != NULL) {
 		detach(attempt);
 		if (outcome == OUTCOME_REPLIED) {
-			take_reply(attempt->router, route, link, reply, now);
+			take_reply(attempt->router, route, link, reply, attempt->begun_at, now);
 		} else {
 			link->errors++;
 			take_failure(attempt->router, route, outcome, exchange->garbled, now);
@@ -249,7 +254,9 @@ submit(struct stage *stage, struct request *request)
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
 	struct route *route = must(malloc(sizeof(*route)));
 
-	*route = (struct route){ .request = request, .load = load_of(&request->call) };
+	*route = (struct route){ .request = request,
+				 .load = load_of(&request->call),
+				 .course = helm_plot(router->chooser.helm, &request->call) };
 	dispatch(router, route, clock_now());
 }
 
@@ -301,10 +308,10 @@ consider_hedge(struct router *router, struct route *route, int64_t now)
 	if (proc_mutates(proc) || route->attempt_count == MAX_ATTEMPTS)
 		return;
 	if (is_stranded(route) && any_link_is_prompt(router->chooser.links))
-		send_somewhere(router, route, USE_FREELY, link, now);
+		send_somewhere(router, route, USE_FREELY, link, false, now);
 	else if (is_late(route, now) && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
 		 hedge_affordable(&router->hedges) &&
-		 send_somewhere(router, route, USE_FREELY, link, now))
+		 send_somewhere(router, route, USE_FREELY, link, true, now))
 		hedge_spend(&router->hedges, route->load.bytes);
 }
 
@@ -331,18 +338,27 @@ destroy(struct stage *stage)
 	router->stopping = true;
 	pool_free(router->chooser.pool);
 	retry_waiting(router, 0);
+	helm_free(router->chooser.helm);
 	free(router);
 }
 
 struct stage *
-router_new(const struct config_export *config, struct linkset *links, struct pool *pool)
+router_new(struct export *export, struct view *view, struct pool *pool)
 {
 	struct router *router = NEW(struct router);
 
 	router->stage = (struct stage){ submit, tick, destroy, NULL };
-	router->chooser =
-		(struct chooser){ .routing = config->routing, .links = links, .pool = pool };
+	router->chooser = (struct chooser){ .export = export,
+					    .links = &export->links,
+					    .helm = helm_new(export, view),
+					    .pool = pool };
 	TAILQ_INIT(&router->waiting);
 	TAILQ_INIT(&router->sent);
 	return &router->stage;
+}
+
+struct chooser *
+router_chooser(struct stage *router)
+{
+	return &CONTAINER_OF(router, struct router, stage)->chooser;
 }

@@ -10,10 +10,11 @@
 #define PROXY_ROUTER_ROUTER_H
 
 #include "proxy/base/request.h"
-#include "proxy/link/pool.h"
+#include "proxy/router/choice.h"
 
 /* Takes over the pool. */
-struct stage *router_new(const struct config_export *config, struct linkset *links,
-			 struct pool *pool);
+struct stage *router_new(struct export *export, struct view *view, struct pool *pool);
+
+struct chooser *router_chooser(struct stage *router);
 
 #endif

@@ -33,7 +33,9 @@ start(void)
 
 	host.export = (struct export){ .config = &host.config, .identified = host.run++ > 0 };
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
-	pipeline_init(&host.pipeline, &host.export, host.journal, WORKERS, NULL, NULL);
+	pipeline_init(&host.pipeline,
+		      &(struct config){ .exports = &host.config, .export_count = 1 }, &host.export,
+		      host.journal, WORKERS, NULL, NULL);
 	handle_set(&host.export.root.handle, &handle);
 	host.export.identified = true;
 	host.monitor = monitor_new(host.base, &host.export, NULL, NULL);

@@ -33,8 +33,8 @@ adaptive_takes_the_soonest_finish(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++)
 		for (unsigned turn = 0; turn < 2; turn++)
-			if (pick_link(ROUTING_ADAPTIVE, rows[i].links, 2, MB, turn, NOW) !=
-			    rows[i].winners[turn])
+			if (pick_link(ROUTING_ADAPTIVE, rows[i].links, NULL, 2, MB, turn, NOW)
+				    ->link != rows[i].winners[turn])
 				fail_msg("%s, turn %u", rows[i].why, turn);
 }
 
@@ -47,8 +47,9 @@ round_robin_ignores_load(void **state)
 
 	(void)state;
 	for (unsigned turn = 0; turn < 7; turn++)
-		assert_int_equal(pick_link(ROUTING_ROUND_ROBIN, links, 3, MB, turn, NOW),
-				 4 + turn % 3);
+		assert_int_equal(
+			pick_link(ROUTING_ROUND_ROBIN, links, NULL, 3, MB, turn, NOW)->link,
+			4 + turn % 3);
 }
 
 int

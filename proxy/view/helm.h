@@ -1,0 +1,40 @@
+/* Steers one worker's calls toward the nodes that own their files. Its worker's thread. */
+#ifndef PROXY_VIEW_HELM_H
+#define PROXY_VIEW_HELM_H
+
+#include "proxy/link/link.h"
+#include "proxy/router/pick.h"
+#include "proxy/view/view.h"
+
+struct helm;
+
+/* Where one call should go. All zeros is anywhere. */
+struct course {
+	const struct config_rule *rule; /* that names its owners */
+	bool affine;
+	bool learns;
+	bool timed; /* its time says how near the node is to the file */
+	uint64_t file;
+	struct locus locus;
+};
+
+struct helm *helm_new(const struct export *export, struct view *view);
+void helm_free(struct helm *helm);
+
+struct course helm_plot(struct helm *helm, const struct call *call);
+
+/*
+ * Keeps the candidates that the call should take, unless those are all full, and returns how many.
+ * With `loyal` it keeps none rather than leave an owner that is well. Sets the delay of each.
+ */
+unsigned helm_narrow(struct helm *helm, const struct course *course, struct load load, bool loyal,
+		     struct candidate *candidates, float *delays, unsigned count, int64_t now);
+
+void helm_learn(struct helm *helm, const struct course *course, const struct call *call,
+		struct reply *reply, uint32_t node, int64_t took, int64_t now);
+
+/* Whether the rule names that server, or that address of it. */
+bool helm_rule_names(const struct config_rule *rule, const struct config_server *server,
+		     const union address *address);
+
+#endif

@@ -1,0 +1,13 @@
+/* The reply to "view". nfsplus-status(1) describes its fields. Main thread. */
+#ifndef PROXY_VIEW_REPORT_H
+#define PROXY_VIEW_REPORT_H
+
+#include <jansson.h>
+
+#include "proxy/link/monitor.h"
+#include "proxy/view/view.h"
+
+/* Only with `names` does it give the paths of what it has learned. */
+json_t *view_report(struct view *view, const struct monitor *monitor, bool names, int64_t now);
+
+#endif

@@ -1,0 +1,61 @@
+#include "proxy/view/view.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "nfs/path.h"
+#include "proxy/base/memory.h"
+
+/* Over all exports: 6 MiB and 5 MiB when full. */
+#define HANDLES 262144U
+#define REGIONS 4096U
+
+static int
+deeper_first(const void *a, const void *b)
+{
+	return (int)lineage_depth(((const struct owned_subtree *)b)->top) -
+	       (int)lineage_depth(((const struct owned_subtree *)a)->top);
+}
+
+struct view *
+view_new(const struct config *config, const struct export *export, struct volume *volume)
+{
+	struct view *view = NEW(struct view);
+	bool owned = false;
+
+	view->atlas = atlas_new(export, volume, HANDLES / config->export_count);
+	view->regions = regions_new(REGIONS / config->export_count);
+	view->subtrees = must(calloc(config->rule_count + 1, sizeof(*view->subtrees)));
+	for (const struct config_rule *rule = config->rules;
+	     rule < config->rules + config->rule_count; rule++) {
+		if (&config->exports[rule->export] != export->config)
+			continue;
+		view->subtrees[view->subtree_count++] = (struct owned_subtree){
+			lineage_of_path(path_below(rule->path, export->config->name)), rule
+		};
+		owned |= rule->server_count > 0;
+	}
+	if (!owned)
+		view->subtree_count = 0;
+	qsort(view->subtrees, view->subtree_count, sizeof(*view->subtrees), deeper_first);
+	return view;
+}
+
+void
+view_free(struct view *view)
+{
+	atlas_free(view->atlas);
+	regions_free(view->regions);
+	free(view->subtrees);
+	free(view);
+}
+
+const struct config_rule *
+view_rule(const struct view *view, struct lineage lineage)
+{
+	for (size_t i = 0; i < view->subtree_count; i++)
+		if (lineage_within(lineage, view->subtrees[i].top))
+			return view->subtrees[i].rule->server_count > 0 ? view->subtrees[i].rule
+									: NULL;
+	return NULL;
+}

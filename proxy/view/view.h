@@ -1,0 +1,29 @@
+/* What an export's workers share about which node owns what. Any thread, once it is made. */
+#ifndef PROXY_VIEW_VIEW_H
+#define PROXY_VIEW_VIEW_H
+
+#include "proxy/view/regions.h"
+
+struct owned_subtree {
+	struct lineage top;
+	const struct config_rule *rule;
+};
+
+struct view {
+	struct atlas *atlas;
+	struct regions *regions;
+
+	/* All of the export's rules if any names servers, the deepest first; else none. */
+	struct owned_subtree *subtrees;
+	size_t subtree_count;
+};
+
+/* The volume may be NULL. */
+struct view *view_new(const struct config *config, const struct export *export,
+		      struct volume *volume);
+void view_free(struct view *view);
+
+/* The rule that names a subtree's owners, or NULL. */
+const struct config_rule *view_rule(const struct view *view, struct lineage lineage);
+
+#endif
