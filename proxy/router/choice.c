@@ -72,8 +72,7 @@ count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
 
 	for (unsigned i = 0; i < count; i++)
 		best = MAX(best, candidates[i].rate);
-	/* A node that does not own the file is of use if it costs less than the whole call would.
-	 */
+	/* A node that does not own the file is of use if its detour is under half the call. */
 	for (unsigned i = 0; i < count; i++)
 		idle += candidates[i].outstanding == 0 &&
 			delays[i] * best < demand.load.bytes / 2.0 &&

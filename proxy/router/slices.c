@@ -85,12 +85,15 @@ static uint32_t
 take_read(struct slice *slice)
 {
 	const READ3resok *ok = &slice->request.reply.results.read.READ3res_u.resok;
+	uint32_t count = ok->count;
 
-	if (ok->count > 0)
+	if (count > 0)
 		memcpy(slice->loaf->data->data + slice->start + slice->done, ok->data.data_val,
-		       ok->count);
+		       count);
 	slice->eof = ok->eof;
-	return ok->count;
+	/* The call was charged to `buffers` for its data once, not twice. */
+	reply_clear(&slice->request.reply);
+	return count;
 }
 
 /* Our verifier counts up. Under the oldest, the client writes again if any slice may be lost. */

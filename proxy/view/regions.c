@@ -43,6 +43,7 @@ struct region {
 	int64_t used_at;
 	uint64_t calls;
 	unsigned since_trial;
+	bool judged; /* when it was last asked about a timed call */
 	struct timing timings[REGIONS_MAX_NODES];
 };
 
@@ -140,12 +141,14 @@ add_sample(struct timing *timing, uint32_t node, int64_t took, int64_t now)
 	}
 }
 
+/* A region that speaks for itself keeps its samples, or its owner would pass for its parent's. */
 void
 regions_note(struct regions *regions, struct locus locus, uint32_t node, int64_t took, int64_t now)
 {
 	struct lineage levels[LEVELS];
+	bool judged = false;
 
-	for (unsigned i = 0, count = levels_of(locus.lineage, levels); i < count; i++) {
+	for (unsigned i = 0, count = levels_of(locus.lineage, levels); i < count && !judged; i++) {
 		size_t set;
 		struct region *region = enter(regions, levels[i], &set);
 
@@ -154,6 +157,7 @@ regions_note(struct regions *regions, struct locus locus, uint32_t node, int64_t
 			region->used_at = now;
 			region->calls++;
 			add_sample(&region->timings[region_place(node)], node, took, now);
+			judged = region->judged;
 		}
 		leave(regions, set);
 	}
@@ -220,7 +224,7 @@ find_stranger(const struct region *region, const struct node_list *nodes, int64_
 	return stranger;
 }
 
-/* Trials are for the deepest region that there is. Its samples count for its ancestors too. */
+/* Trials are for the deepest region that there is. */
 static uint32_t
 offer_trial(struct regions *regions, struct lineage lineage, const struct node_list *nodes,
 	    unsigned one_in, int64_t now)
@@ -249,11 +253,13 @@ regions_advise(struct regions *regions, struct locus locus, const struct node_li
 	advice->trial = 0;
 	for (unsigned i = 0; i < count && !judged; i++) {
 		size_t set;
-		const struct region *region = enter(regions, levels[i], &set);
+		struct region *region = enter(regions, levels[i], &set);
 
 		if (region != NULL) {
 			deepest = MIN(deepest, i);
 			judged = judge(region, nodes, advice);
+			if (timed)
+				region->judged = judged;
 		}
 		leave(regions, set);
 	}

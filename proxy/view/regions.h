@@ -46,8 +46,7 @@ void regions_note(struct regions *regions, struct locus locus, uint32_t node, in
 void regions_advise(struct regions *regions, struct locus locus, const struct node_list *nodes,
 		    bool timed, int64_t now, struct advice_on_nodes *advice);
 
-/* Reports on the next one in use from *cursor on, which starts at 0. Returns false after the last.
- */
+/* Reports on the next one in use from *cursor, which starts at 0. False after the last. */
 bool regions_next(struct regions *regions, size_t *cursor, const struct node_list *nodes,
 		  int64_t now, struct region_report *report);
 
