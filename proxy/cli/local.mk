@@ -13,7 +13,8 @@ libcli_a_SOURCES = \
 	proxy/cli/table.c proxy/cli/table.h \
 	proxy/cli/tally.c proxy/cli/tally.h \
 	proxy/cli/user.c proxy/cli/user.h \
-	proxy/cli/verdict.c proxy/cli/verdict.h
+	proxy/cli/verdict.c proxy/cli/verdict.h \
+	proxy/cli/view_table.c proxy/cli/view_table.h
 CLI_LIBS = libcli.a $(CONFIG_LIBS) $(JANSSON_LIBS)
 
 bin_PROGRAMS += nfsplus nfsplus-status

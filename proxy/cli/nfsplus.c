@@ -29,7 +29,9 @@ describe(void)
 	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
 	for (const struct command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
-	puts("\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
+	puts("\nWith status goes:\n"
+	     "  --view           which node owns which folder\n"
+	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
 	     "  --list FILE      more paths, one a line; - is standard input\n"
 	     "  --user NAME      act for this user; only root may\n"
 	     "  --timeout TIME   give up after this long, such as 10m\n"
@@ -50,8 +52,11 @@ main(int argc, char **argv)
 	struct spelling spelling = { .typed = name != NULL ? name : "" };
 
 	for (const struct command *command = commands; command->name != NULL; command++) {
-		if (strcmp(spelling.typed, command->name) == 0)
+		if (strcmp(spelling.typed, command->name) == 0) {
+			if (options.view && command->run != command_status)
+				options_refuse(&options, "--view is for status");
 			options_exit(&options, command->run(&options));
+		}
 		spelling_offer(&spelling, command->name);
 	}
 	if (name == NULL)

@@ -14,6 +14,7 @@
 /* Beyond any letter, so that optopt tells a short option from a long one. */
 enum {
 	OPTION_JSON = 256,
+	OPTION_VIEW,
 	OPTION_LIST,
 	OPTION_USER,
 	OPTION_TIMEOUT,
@@ -117,6 +118,7 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 {
 	static const struct option known[] = {
 		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "view", no_argument, NULL, OPTION_VIEW },
 		{ "list", required_argument, NULL, OPTION_LIST },
 		{ "user", required_argument, NULL, OPTION_USER },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
@@ -142,6 +144,9 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			break;
 		case OPTION_JSON:
 			options.json = true;
+			break;
+		case OPTION_VIEW:
+			options.view = true;
 			break;
 		case OPTION_LIST:
 			if (options.list != NULL)

@@ -1,4 +1,4 @@
-/* Asks the daemon how its links are. */
+/* Asks the daemon how its links are, or which node owns what. */
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
@@ -6,6 +6,7 @@
 #include "proxy/cli/control.h"
 #include "proxy/cli/table.h"
 #include "proxy/cli/verdict.h"
+#include "proxy/cli/view_table.h"
 #include "proxy/config/escape.h"
 
 static void
@@ -27,13 +28,23 @@ print_failure(const struct options *options, const char *path, const char *cause
 	}
 }
 
+/* A view passes no judgement on the links. */
+static enum verdict
+verdict_of_view(const json_t *view)
+{
+	return json_integer_value(json_object_get(view, "format")) == STATUS_FORMAT &&
+			       json_is_array(json_object_get(view, "exports"))
+		       ? VERDICT_OK
+		       : VERDICT_NO_ANSWER;
+}
+
 static enum verdict
 show_status(const struct options *options, const char *path)
 {
 	char cause[CONTROL_CAUSE_SIZE];
-	json_t *request = json_pack("{s:s}", "command", "status");
+	json_t *request = json_pack("{s:s}", "command", options->view ? "view" : "status");
 	json_t *status = control_call(path, request, CONTROL_TIMEOUT_MS, cause);
-	enum verdict verdict = verdict_of_status(status);
+	enum verdict verdict = options->view ? verdict_of_view(status) : verdict_of_status(status);
 
 	if (status == NULL)
 		print_failure(options, path, cause);
@@ -42,6 +53,8 @@ show_status(const struct options *options, const char *path)
 			      "the reply has an unknown format; is nfsplusd of another version?");
 	else if (options->json)
 		print_json(status);
+	else if (options->view)
+		view_table_print(status, stdout);
 	else
 		table_print(status, stdout);
 	json_decref(status);

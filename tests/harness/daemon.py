@@ -141,6 +141,13 @@ class Daemon:
         assert done.returncode < 3, done.stderr
         return json.loads(done.stdout)
 
+    def view(self) -> Any:
+        """That of the only export."""
+        done = self.run("nfsplus-status", "--view", "--json")
+        assert done.returncode == 0, done.stderr
+        (export,) = json.loads(done.stdout)["exports"]
+        return export
+
     def links(self, export: str | None = None) -> list[Any]:
         """The status of one export's links, or of all."""
         exports = [e for e in self.status()["exports"] if export in (None, e["name"])]

@@ -58,7 +58,7 @@ stop(bool orderly)
 }
 
 void
-host_begin(unsigned links)
+host_begin(unsigned links, bool may_idle_links)
 {
 	host = (struct host_state){ .journal_memory = must(calloc(1, journal_size())),
 				    .base = must(event_base_new()) };
@@ -72,6 +72,8 @@ host_begin(unsigned links)
 					      .write_fence = WRITE_FENCE };
 	host.config.connections = one_in(4) ? 1 : CONFIG_AUTO;
 	host.config.routing = one_in(4) ? ROUTING_ROUND_ROBIN : ROUTING_ADAPTIVE;
+	if (may_idle_links && one_in(4))
+		host.config.routing = ROUTING_AFFINITY;
 	for (unsigned i = 0; i < links; i++)
 		host.servers[i].address = address_of_wire(i);
 	if (wires[1].node == wires[0].node && one_in(2))

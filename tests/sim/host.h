@@ -5,8 +5,11 @@
 #include "proxy/base/request.h"
 #include "tests/sim/world.h"
 
-/* Makes up an export with so many links, and starts the daemon. */
-void host_begin(unsigned links);
+/*
+ * Makes up an export with so many links, and starts the daemon. Only with `may_idle_links` can
+ * it have affinity, under which a node that owns none of the few files carries nothing.
+ */
+void host_begin(unsigned links, bool may_idle_links);
 void host_step(void);
 void host_end(void);
 

@@ -49,14 +49,14 @@ work_for(int64_t span)
 }
 
 static void
-begin(unsigned link_count)
+begin(unsigned link_count, bool may_idle_links)
 {
 	links = link_count;
 	nas_begin();
 	network_begin();
 	if (one_in(3))
 		wires[1].node = wires[0].node;
-	host_begin(links);
+	host_begin(links, may_idle_links);
 	faults_begin(links);
 	files_begin();
 	names_begin();
@@ -91,7 +91,7 @@ settle(void)
 static void
 any_faults(void)
 {
-	begin(1 + random_below(MAX_LINKS));
+	begin(1 + random_below(MAX_LINKS), true);
 	for (unsigned count = 1 + random_below(8); count > 0; count--) {
 		enum fault fault = random_below(FAULT_COUNT);
 
@@ -111,7 +111,7 @@ slow_nas(void)
 	int64_t duration, delay = random_span(LINK_TIMEOUT / 4, 10 * SECOND);
 	bool disks_only = one_in(3);
 
-	begin(1 + random_below(MAX_LINKS));
+	begin(1 + random_below(MAX_LINKS), true);
 	work_for(LINK_TIMEOUT);
 	duration = random_span(SECOND, 30 * SECOND);
 	if (!disks_only && one_in(2))
@@ -135,7 +135,7 @@ slow_nas(void)
 static void
 slow_lookups(void)
 {
-	begin(2);
+	begin(2, true);
 	network_set_slowness(SECOND, 2 * WRITE_FENCE);
 	faults_inject(FAULT_SLOW_DISKS, MINUTE / 2);
 	for (int i = 0; i < 6; i++) {
@@ -150,7 +150,7 @@ one_link_cut(void)
 {
 	int64_t duration = random_span(SECOND, 8 * SECOND);
 
-	begin(MAX_LINKS);
+	begin(MAX_LINKS, false);
 	work_for(LINK_TIMEOUT);
 	faults_inject(FAULT_CUT, duration);
 	work_for(duration);

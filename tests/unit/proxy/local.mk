@@ -8,6 +8,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_fences \
 	tests/unit/proxy/test_health \
 	tests/unit/proxy/test_hedge \
+	tests/unit/proxy/test_helm \
 	tests/unit/proxy/test_identity \
 	tests/unit/proxy/test_journal \
 	tests/unit/proxy/test_ledger \
@@ -15,6 +16,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_meter \
 	tests/unit/proxy/test_outbox \
 	tests/unit/proxy/test_pick \
+	tests/unit/proxy/test_regions \
 	tests/unit/proxy/test_roster \
 	tests/unit/proxy/test_stall \
 	tests/unit/proxy/test_translate
@@ -50,6 +52,9 @@ tests_unit_proxy_test_health_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 tests_unit_proxy_test_hedge_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_hedge_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
+tests_unit_proxy_test_helm_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_helm_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
 tests_unit_proxy_test_identity_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_identity_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
@@ -70,6 +75,9 @@ tests_unit_proxy_test_outbox_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_pick_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_pick_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_regions_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_regions_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_roster_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_roster_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

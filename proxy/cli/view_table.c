@@ -1,0 +1,183 @@
+#include "proxy/cli/view_table.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "proxy/config/escape.h"
+
+#define LINE_WIDTH 80
+#define OWNERS_WIDTH 16
+#define CELL_SIZE 64
+
+/* A folder comes last, so that a long name moves no other column. */
+#define NODE_ROW "%-4s  %-5s  "
+#define RULE_ROW "%-*s  "
+#define LEARNED_ROW "%-*s  %8s  %8s  %9s  "
+
+static const char *
+text_of(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text != NULL ? text : "";
+}
+
+/* The daemon has escaped its names, and doing so again would double their backslashes. */
+static void
+print_text(const char *text, FILE *out)
+{
+	char safe[ESCAPE_SIZE(PATH_MAX)];
+
+	fputs(escape_is_printable(text) ? text : escape_string(safe, sizeof(safe), text), out);
+}
+
+static const char *
+format_integer(const json_t *value, char cell[CELL_SIZE])
+{
+	snprintf(cell, CELL_SIZE, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+	return cell;
+}
+
+static void
+print_node(const json_t *node, FILE *out)
+{
+	const json_t *servers = json_object_get(node, "servers"), *server;
+	char cell[CELL_SIZE];
+	int indent = fprintf(out, NODE_ROW, format_integer(json_object_get(node, "node"), cell),
+			     json_is_true(json_object_get(node, "up")) ? "up" : "down");
+	size_t i, column = (size_t)indent;
+
+	json_array_foreach(servers, i, server) {
+		size_t length = json_string_length(server);
+
+		if (i > 0 && column + 1 + length > LINE_WIDTH) {
+			fprintf(out, "\n%*s", indent, "");
+			column = (size_t)indent;
+		} else if (i > 0) {
+			fputc(' ', out);
+			column++;
+		}
+		print_text(length > 0 ? json_string_value(server) : "", out);
+		column += length;
+	}
+	fputc('\n', out);
+}
+
+/* Those that do not fit are counted. */
+static const char *
+format_owners(const json_t *owners, const char *none, char cell[CELL_SIZE])
+{
+	size_t count = json_array_size(owners), used = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t room = OWNERS_WIDTH - (i + 1 < count ? strlen(" +255") : 0);
+		char number[CELL_SIZE];
+
+		format_integer(json_array_get(owners, i), number);
+		if (used + (i > 0) + strlen(number) > room) {
+			snprintf(cell + used, CELL_SIZE - used, " +%zu", count - i);
+			break;
+		}
+		used += (size_t)snprintf(cell + used, CELL_SIZE - used, "%s%.*s", i > 0 ? "," : "",
+					 OWNERS_WIDTH, number);
+	}
+	return count > 0 ? cell : none;
+}
+
+static void
+print_rule(const json_t *rule, FILE *out)
+{
+	char cell[CELL_SIZE];
+
+	fprintf(out, RULE_ROW, OWNERS_WIDTH,
+		format_owners(json_object_get(rule, "owners"), "none", cell));
+	print_text(text_of(rule, "path"), out);
+	fputc('\n', out);
+}
+
+static bool
+owns(const json_t *folder, const json_t *node)
+{
+	const json_t *owners = json_object_get(folder, "owners"), *owner;
+	size_t i;
+
+	json_array_foreach(owners, i, owner)
+		if (json_equal(owner, node))
+			return true;
+	return false;
+}
+
+/* The least time of all nodes, or of those that are not owners where some are. */
+static const char *
+format_time(const json_t *folder, bool of_others, char cell[CELL_SIZE])
+{
+	const json_t *times = json_object_get(folder, "times"), *time;
+	double least = 0;
+	size_t i;
+
+	json_array_foreach(times, i, time) {
+		double ms = json_number_value(json_object_get(time, "ms"));
+
+		if (!(of_others && owns(folder, json_object_get(time, "node"))) &&
+		    (least <= 0 || ms < least))
+			least = ms;
+	}
+	if (least <= 0 || (of_others && json_array_size(json_object_get(folder, "owners")) == 0))
+		return "-";
+	snprintf(cell, CELL_SIZE, "%.*f ms", least < 0.995 ? 2 : least < 9.95 ? 1 : 0, least);
+	return cell;
+}
+
+static void
+print_learned(const json_t *folder, FILE *out)
+{
+	char owners[CELL_SIZE], fastest[CELL_SIZE], others[CELL_SIZE], calls[CELL_SIZE];
+	const char *none = json_is_true(json_object_get(folder, "complete")) ? "any" : "learning";
+	const char *path = text_of(folder, "path");
+
+	fprintf(out, LEARNED_ROW, OWNERS_WIDTH,
+		format_owners(json_object_get(folder, "owners"), none, owners),
+		format_time(folder, false, fastest), format_time(folder, true, others),
+		format_integer(json_object_get(folder, "calls"), calls));
+	print_text(*path != '\0' ? path : "(not named)", out);
+	fputc('\n', out);
+}
+
+static void
+print_export(const json_t *export, FILE *out)
+{
+	const json_t *nodes = json_object_get(export, "nodes");
+	const json_t *rules = json_object_get(export, "rules");
+	const json_t *learned = json_object_get(export, "learned"), *item;
+	size_t i;
+
+	print_text(text_of(export, "name"), out);
+	fputs("  routing: ", out);
+	print_text(text_of(export, "routing"), out);
+	fprintf(out, "\n" NODE_ROW "SERVERS\n", "NODE", "STATE");
+	json_array_foreach(nodes, i, item)
+		print_node(item, out);
+	if (json_array_size(rules) > 0)
+		fprintf(out, "\n" RULE_ROW "FOLDER\n", OWNERS_WIDTH, "OWNERS BY RULE");
+	json_array_foreach(rules, i, item)
+		print_rule(item, out);
+	if (json_array_size(learned) > 0)
+		fprintf(out, "\n" LEARNED_ROW "FOLDER\n", OWNERS_WIDTH, "OWNERS INFERRED",
+			"FASTEST", "OTHERS", "CALLS");
+	json_array_foreach(learned, i, item)
+		print_learned(item, out);
+}
+
+void
+view_table_print(const json_t *view, FILE *out)
+{
+	const json_t *exports = json_object_get(view, "exports"), *export;
+	size_t i;
+
+	json_array_foreach(exports, i, export) {
+		if (i > 0)
+			fputc('\n', out);
+		print_export(export, out);
+	}
+}
