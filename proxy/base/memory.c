@@ -1,8 +1,10 @@
 #include "proxy/base/memory.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 void *
@@ -27,4 +29,26 @@ void
 memory_trim(void)
 {
 	malloc_trim(0);
+}
+
+/* 0 if it is not known. */
+static uint64_t
+resident_bytes(void)
+{
+	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	char text[128] = "";
+	const char *second;
+
+	if (fd < 0)
+		return 0;
+	second = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
+	close(fd);
+	return second != NULL ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
+}
+
+void
+memory_trim_above(uint64_t bytes)
+{
+	if (resident_bytes() > bytes)
+		memory_trim();
 }

@@ -7,6 +7,7 @@
 #define PROXY_BASE_MEMORY_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Returns the result of an allocation, unless it is NULL. */
 void *must(void *allocated) __attribute__((returns_nonnull));
@@ -20,5 +21,8 @@ void memory_tune(void);
 
 /* Gives freed memory back to the system. */
 void memory_trim(void);
+
+/* Does so only if the process has more than that many bytes resident. */
+void memory_trim_above(uint64_t bytes);
 
 #endif

@@ -8,6 +8,9 @@
 /* A reply's own header is not worth a copy of the data. */
 #define HEADER_ALLOWANCE 256
 
+#define WATCH_INTERVAL (8 << 20)
+#define PROGRAM_MEMORY (24 << 20)
+
 bool
 admit_uses_disk(const struct block_parts *parts, const struct label *label)
 {
@@ -55,6 +58,15 @@ take_residence(struct index *index, struct claim claim, struct harvest *harvest,
 	return harvest->buffer;
 }
 
+/* What one thread has freed, another's allocator does not use, so the sum can outgrow the limits.
+ */
+static void
+watch_memory(struct block_parts *parts, uint32_t size)
+{
+	if ((parts->harvested += size) % WATCH_INTERVAL < size)
+		memory_trim_above(parts->memory_limits + PROGRAM_MEMORY);
+}
+
 bool
 admit_harvest(struct block_parts *parts, struct lot *lot, struct harvest harvest, enum urge urge)
 {
@@ -67,6 +79,7 @@ admit_harvest(struct block_parts *parts, struct lot *lot, struct harvest harvest
 	struct disk *disk = NULL;
 
 	range.size = harvest.size;
+	watch_memory(parts, harvest.size);
 	if (harvest.tentative || (is_new && !evict_take_quota(index, claim, range.size, now))) {
 		lot_fill(index, lot, &harvest, now);
 		return false;

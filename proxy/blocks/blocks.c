@@ -13,7 +13,7 @@
 #include "proxy/config/escape.h"
 #include "proxy/disks/disks.h"
 
-/* What one thread frees, another's allocator cannot use, so it is given back after this much. */
+/* Once so much has been freed, as by a drop, and the freeing has ended. */
 #define TRIM_AFTER (16 << 20)
 #define WORTH_FREEING 100000
 
@@ -26,7 +26,7 @@ struct blocks {
 	const struct export *exports;
 	struct meta *meta;
 	_Atomic(struct block_counters *) counters; /* one for each stage */
-	uint64_t trimmed;
+	uint64_t freed, trimmed; /* index->freed at the last tick, and at the last trim */
 };
 
 /* Kept in sight of leak checkers. */
@@ -59,7 +59,11 @@ blocks_open(const struct config *config, struct export *exports, struct budget *
 void
 blocks_attach(struct blocks *blocks, struct meta *meta)
 {
+	const struct index *index = blocks->parts.index;
+
 	blocks->meta = meta;
+	blocks->parts.memory_limits =
+		index->memory_limit + index->budget->limit + meta_stats(meta).limit;
 }
 
 bool
@@ -95,10 +99,11 @@ blocks_tick(struct blocks *blocks, int64_t now)
 
 	evict_old_guests(blocks->parts.index, moment_now());
 	disks_tick(blocks->parts.disks, now);
-	if (freed - blocks->trimmed >= TRIM_AFTER) {
+	if (freed == blocks->freed && freed - blocks->trimmed >= TRIM_AFTER) {
 		blocks->trimmed = freed;
 		memory_trim();
 	}
+	blocks->freed = freed;
 }
 
 struct stage *

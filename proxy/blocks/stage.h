@@ -31,6 +31,8 @@ struct block_parts {
 	struct guesses *guesses;
 	struct flights *flights;
 	_Atomic uint64_t tickets;
+	_Atomic uint64_t harvested; /* bytes, ever */
+	uint64_t memory_limits;     /* the sum of the daemon's */
 };
 
 TAILQ_HEAD(load_queue, load_job);
