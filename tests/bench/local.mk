@@ -42,6 +42,8 @@ tests_bench_synthnas_SOURCES = \
 	tests/bench/load/xdr.h \
 	tests/bench/synth/answer.c \
 	tests/bench/synth/answer.h \
+	tests/bench/synth/batch.c \
+	tests/bench/synth/batch.h \
 	tests/bench/synth/main.c \
 	tests/bench/synth/tree.c \
 	tests/bench/synth/tree.h

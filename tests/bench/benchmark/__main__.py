@@ -10,14 +10,15 @@ import time
 from pathlib import Path
 
 from . import machine, report
-from .cases import CASES, Case
+from .cases import CASES, ROUTE_NAMES, Case
 from .lab import TOP, Failure, lab_up
-from .routes import PROXY, ROUTES
+from .routes import PROXY
 from .runner import DEFAULT_ROUNDS, DEFAULT_SECONDS, Plan, Result, run_case
 
 _DESCRIPTION = """
 Measures a direct connection, HAProxy and nfsplusd against one NAS, over one client connection
-(haproxy-16: over 16). A figure is the median of its rounds, but memory and the waits around a cut
+(haproxy-16: over 16). Hits are held against the ceiling, one thread that answers in batches with
+canned bytes, and against fio. A figure is the median of its rounds, but memory and the waits around a cut
 are their maximum, as are pauses. A ratio is taken within each round. The cases that cut a link or
 fill a cache, remove and listing ignore --time. The block cache takes a new file only once it has
 seen it unchanged for 2 s, so "listed" data sets are listed that long before the clock starts,
@@ -33,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="list the cases")
     add("--rounds", type=int, metavar="N", help=f"rounds of each case ({DEFAULT_ROUNDS})")
     add("--time", type=float, default=DEFAULT_SECONDS, help="seconds of each run (%(default)s)")
-    every_route = ",".join(route.name for route in ROUTES)
+    every_route = ",".join(ROUTE_NAMES)
     add("--routes", default=every_route, metavar="LIST", help="routes to measure (%(default)s)")
     add("--build", type=Path, metavar="DIR", help="measure this build folder, as it is")
     add("--verify", action="store_true", help="check the bytes in all cases, at a cost in CPU")
@@ -46,7 +47,7 @@ def _select(args: argparse.Namespace) -> tuple[Plan, list[Case]]:
     routes, cases = args.routes.split(","), {case.name: case for case in CASES}
     if unknown := set(args.cases) - cases.keys():
         raise Failure(f"no case is called {min(unknown)}; there are {', '.join(cases)}")
-    if unknown := set(routes) - {route.name for route in ROUTES}:
+    if unknown := set(routes) - set(ROUTE_NAMES):
         raise Failure(f"no route is called {min(unknown)}; --help lists them")
     if not 0 < args.time < math.inf or (args.rounds is not None and args.rounds < 1):
         raise Failure("--time and --rounds must be above zero")

@@ -20,6 +20,7 @@ Sample = dict[str, float]
 @dataclass(frozen=True)
 class Run:
     lab: Lab
+    route: str
     endpoint: Endpoint
     connections: int
     seconds: float
@@ -54,7 +55,12 @@ def loadgen_command(run: Run, arguments: str) -> Command:
 
 
 def loadgen(run: Run, arguments: str) -> Sample:
-    return sample_of(run.lab.netlab("run", *loadgen_command(run, arguments)))
+    sample = sample_of(run.lab.netlab("run", *loadgen_command(run, arguments)))
+    return sample | {"us_per_operation": 1e6 / sample["operations_per_s"]}
+
+
+def bytes_moved(sample: Sample) -> float:
+    return sample["bytes"] + sample.get("warm_up.bytes", 0)
 
 
 def load(arguments: str) -> Driver:
@@ -68,8 +74,10 @@ def load(arguments: str) -> Driver:
         sample = loadgen(run, arguments)
         sample["cpu_s"] = cpu_seconds(pid) - cpu_before
         sample["peak_rss_mb"] = memory_mb(pid, "VmHWM")
-        # The CPU time covers the warm-up, so its bytes count too.
-        if moved := sample["bytes"] + sample.get("warm_up.bytes", 0):
+        # The CPU time covers the warm-up, so its calls and bytes count too.
+        calls = sample["calls"] + sample.get("warm_up.calls", 0)
+        sample["cpu_us_per_call"] = 1e6 * sample["cpu_s"] / calls
+        if moved := bytes_moved(sample):
             sample["cpu_s_per_gb"] = sample["cpu_s"] / (moved / 1e9)
         return sample
 

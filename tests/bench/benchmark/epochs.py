@@ -49,7 +49,7 @@ def introduce(run: Run, *datasets: Dataset) -> None:
     """Lists new data sets, so that the cache treats them as old ones. It reads no data."""
     for dataset in datasets:
         run.lab.provide(dataset)
-        over(run, dataset, "--work list")
+        over(run, dataset, "--work list" if dataset.files else "--work getattr --count 1")
     if run.endpoint.daemon:
         time.sleep(_SETTLE_SECONDS)
 

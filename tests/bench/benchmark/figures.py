@@ -16,18 +16,19 @@ class Target:
 
     text: str
     is_met: Callable[[float], bool]
+    bound: float
 
 
 def at_least(bound: float) -> Target:
-    return Target(f">= {bound:g}", lambda value: value >= bound)
+    return Target(f">= {bound:g}", lambda value: value >= bound, bound)
 
 
 def at_most(bound: float) -> Target:
-    return Target(f"<= {bound:g}", lambda value: value <= bound)
+    return Target(f"<= {bound:g}", lambda value: value <= bound, bound)
 
 
 def under(bound: float) -> Target:
-    return Target(f"< {bound:.4g}", lambda value: value < bound)
+    return Target(f"< {bound:.4g}", lambda value: value < bound, bound)
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,22 @@ class Figure:
     label: str
     key: str
     target: Target | None = None
-    relative: bool = False  # to the direct route in the same round, so that drift cancels out
+    relative: bool = False  # to the least of `bases` in the same round, so that drift cancels out
     scale: float = 1
     summary: Callable[[Sequence[float]], float] = statistics.median
+    bases: tuple[str, ...] = (DIRECT.name,)
+    added: bool = False  # as `relative`, but a difference
 
     def _value(self, round_: Round, route: str) -> float | None:
         value = round_.get(route, {}).get(self.key)
-        base = round_.get(DIRECT.name, {}).get(self.key) if self.relative else 1
-        return self.scale * value / base if value is not None and base else None
+        if value is None:
+            return None
+        if not (self.relative or self.added):
+            return self.scale * value
+        base = min(round_.get(name, {}).get(self.key, 0) for name in self.bases)
+        if not base:
+            return None
+        return self.scale * (value - base if self.added else value / base)
 
     def values(self, rounds: Sequence[Round], route: str) -> list[float]:
         values = (self._value(round_, route) for round_ in rounds)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from . import synthetic
 from .daemon import Daemon
 from .lab import MOUNT_PORT, NFS_PORT, Lab, local_address, server_address
 from .process import service
@@ -138,11 +139,37 @@ def _proxy(setting: Setting) -> Iterator[Endpoint]:
         yield Endpoint(LOOPBACK, PROXY_PORT, PROXY_PORT, daemon.pid, daemon)
 
 
+@contextlib.contextmanager
+def _ceiling(setting: Setting) -> Iterator[Endpoint]:
+    """One thread that answers in batches with canned bytes, where the daemon would be."""
+    command = synthetic.synthnas_command(setting.lab, LOOPBACK, synthetic.Tree(1, 1))
+    log = setting.folder / "ceiling.log"
+    with service(setting.lab, command, log, lambda: "listening" in log.read_text()) as pid:
+        yield Endpoint(LOOPBACK, synthetic.PORT, synthetic.PORT, pid)
+
+
+def no_server(setting: Setting) -> contextlib.AbstractContextManager[Endpoint]:
+    """For a driver that runs a program of its own."""
+    return contextlib.nullcontext(Endpoint("", 0, 0))
+
+
+def proxy_with(name: str, changes: Conf) -> Route:
+    """nfsplusd, with other values for some of the case's settings."""
+
+    def start(setting: Setting) -> contextlib.AbstractContextManager[Endpoint]:
+        merged = {key: {**setting.conf.get(key, {}), **changes[key]} for key in changes}
+        return _proxy(replace(setting, conf={**setting.conf, **merged}))
+
+    return Route(name, start)
+
+
 DIRECT = Route("direct", _direct)
 HAPROXY = Route("haproxy", _haproxy)
 # HAProxy balances connections, not calls, so it needs many to use every link.
 HAPROXY_16 = Route("haproxy-16", _haproxy, connections=16)
 PROXY = Route("nfsplus", _proxy)
+CEILING = Route("ceiling", _ceiling)
+FIO = Route("fio", no_server)
 
 ROUTES = (DIRECT, HAPROXY, HAPROXY_16, PROXY)
 

@@ -55,7 +55,8 @@ def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
         endpoint = stack.enter_context(route.start(setting))
         if plan.perf and route is PROXY and endpoint.pid:
             stack.enter_context(profiled(endpoint.pid, plan.perf))
-        sample = case.drive(Run(lab, endpoint, route.connections, plan.seconds, arguments))
+        run = Run(lab, route.name, endpoint, route.connections, plan.seconds, arguments)
+        sample = case.drive(run)
     return sample
 
 

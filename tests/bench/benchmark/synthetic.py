@@ -25,9 +25,13 @@ class Tree:
         return self.folders * self.files_each
 
 
+def synthnas_command(lab: Lab, address: str, tree: Tree) -> Command:
+    numbers = map(str, (PORT, tree.folders, tree.files_each, tree.file_size))
+    return [lab.build / "tests/bench/synthnas", address, *numbers]
+
+
 def synthetic_nas(lab: Lab, tree: Tree, folder: Path) -> contextlib.AbstractContextManager[int]:
     """It listens on the first link only."""
-    numbers = map(str, (PORT, tree.folders, tree.files_each, tree.file_size))
-    command: Command = [lab.build / "tests/bench/synthnas", server_address(1), *numbers]
+    command = synthnas_command(lab, server_address(1), tree)
     log = folder / "synthnas.log"
     return service(lab, command, log, lambda: "listening" in log.read_text(), on_nas=True)

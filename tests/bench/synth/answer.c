@@ -14,7 +14,6 @@
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 #define EXPORT "/data"
-#define FOLDER_SIZE 4096
 #define LONG_AGO 1600000000
 #define ENTRY_ROOM 256 /* for an entry, and the end of the list */
 
@@ -22,6 +21,7 @@ struct question {
 	const struct shape *shape;
 	struct node node; /* of the handle that the arguments begin with */
 	struct reader *in;
+	size_t *zeros;
 };
 
 static uint8_t *
@@ -37,7 +37,7 @@ static uint8_t *
 put_attributes(uint8_t *at, const struct shape *shape, struct node node)
 {
 	bool folder = node_is_folder(node);
-	uint64_t id = node_id(node), size = folder ? FOLDER_SIZE : shape->file_size;
+	uint64_t id = node_id(node), size = node_size(shape, node);
 
 	at = put32(put32(at, folder ? NF3DIR : NF3REG), folder ? 0755 : 0644);
 	at = put32(put32(put32(at, folder ? 2 : 1), 0), 0); /* links, owner, group */
@@ -96,16 +96,16 @@ answer_access(uint8_t *at, const struct question *question)
 static uint8_t *
 answer_read(uint8_t *at, const struct question *question)
 {
-	uint64_t offset = get64(question->in), size = question->shape->file_size;
+	uint64_t offset = get64(question->in), size = node_size(question->shape, question->node);
 	uint32_t left = offset < size ? (uint32_t)(size - offset) : 0;
-	uint32_t asked = get32(question->in), count = MIN(asked, left);
+	uint32_t asked = get32(question->in), count = MIN(MIN(asked, left), ANSWER_MAX_DATA);
 
 	if (node_is_folder(question->node))
 		return put_status(at, NFS3ERR_ISDIR, question);
 	at = put32(put32(put_status(at, NFS3_OK, question), count), count == left);
-	at = put32(at, count);
-	memset(at, 0, padded(count));
-	return at + padded(count);
+	if (!question->in->bad)
+		*question->zeros = padded(count);
+	return put32(at, count);
 }
 
 /* "." and ".." come first. An entry's cookie is the position of the next. */
@@ -181,14 +181,17 @@ static uint8_t *(*const procedures[NFS3_COMMIT + 1])(uint8_t *, const struct que
 };
 
 static uint8_t *
-answer_nfs(uint8_t *at, const struct shape *shape, uint32_t procedure, struct reader *in)
+answer_nfs(uint8_t *at, const struct shape *shape, uint32_t procedure, struct reader *in,
+	   struct answer *reply)
 {
-	struct question question = { .shape = shape, .in = in };
+	struct question question = { .shape = shape, .in = in, .zeros = &reply->zeros };
 	uint32_t size = get32(in);
 	const uint8_t *handle = get_bytes(in, size);
 
-	if (handle != NULL && node_from_handle(shape, handle, size, &question.node))
+	if (handle != NULL && node_from_handle(shape, handle, size, &question.node)) {
+		reply->node = question.node;
 		return procedures[procedure](at, &question);
+	}
 	at = put32(at, NFS3ERR_STALE);
 	return procedure == NFS3_GETATTR ? at : put32(at, false);
 }
@@ -207,7 +210,7 @@ answer_mnt(uint8_t *at, struct reader *in)
 
 /* From the call's program, and from the reply's accept_stat. Every caller is believed. */
 static uint8_t *
-dispatch(uint8_t *at, const struct shape *shape, struct reader *in)
+dispatch(uint8_t *at, const struct shape *shape, struct reader *in, struct answer *reply)
 {
 	uint32_t program = get32(in), version = get32(in), procedure = get32(in);
 	uint8_t *end = put32(at, SUCCESS);
@@ -224,22 +227,24 @@ dispatch(uint8_t *at, const struct shape *shape, struct reader *in)
 	if (program == MOUNT_PROGRAM && procedure == MOUNT3_MNT)
 		end = answer_mnt(end, in);
 	else if (program == NFS_PROGRAM && procedure <= NFS3_COMMIT && procedures[procedure])
-		end = answer_nfs(end, shape, procedure, in);
+		end = answer_nfs(end, shape, procedure, in, reply);
 	else if (procedure != NFS3_NULL)
 		return put32(at, PROC_UNAVAIL);
 	return in->bad ? put32(at, GARBAGE_ARGS) : end;
 }
 
-size_t
+struct answer
 answer(const struct shape *shape, const uint8_t *call, size_t size, uint8_t *record)
 {
 	struct reader in = { .at = call, .left = size };
+	struct answer reply = { 0 };
 	uint8_t *body = record + sizeof(uint32_t);
 	uint8_t *at = put32(put32(put32(body, get32(&in)), REPLY), MSG_ACCEPTED);
 
 	if (get32(&in) != CALL || get32(&in) != RPC_MSG_VERSION)
-		return 0;
-	at = dispatch(put32(put32(at, AUTH_NONE), 0), shape, &in);
-	put32(record, LAST_FRAGMENT | (uint32_t)(at - body));
-	return (size_t)(at - record);
+		return reply;
+	at = dispatch(put32(put32(at, AUTH_NONE), 0), shape, &in, &reply);
+	put32(record, LAST_FRAGMENT | (uint32_t)((size_t)(at - body) + reply.zeros));
+	reply.size = (size_t)(at - record);
+	return reply;
 }

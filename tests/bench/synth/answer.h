@@ -7,7 +7,13 @@
 #define ANSWER_MAX_DATA (1U << 20) /* in a READ or a page of a listing */
 #define ANSWER_ROOM (ANSWER_MAX_DATA + 1024)
 
-/* Writes a whole record, with its mark, and returns its size; or 0 if `call` is not a call. */
-size_t answer(const struct shape *shape, const uint8_t *call, size_t size, uint8_t *record);
+struct answer {
+	size_t size;      /* of what was written; 0 if that was no call */
+	size_t zeros;     /* that the sender must add to end the record: a READ's data */
+	struct node node; /* that the call was about, or else the root */
+};
+
+/* Writes a record, with its mark. */
+struct answer answer(const struct shape *shape, const uint8_t *call, size_t size, uint8_t *record);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * synthnas, a read-only NFSv3 server of any number of made-up files. One thread answers all the
- * calls that one read brings with one write, so it also shows how fast a server could be.
+ * calls that one read brings with one write, so it is also the benchmark's ceiling.
  */
 #include <err.h>
 #include <errno.h>
@@ -11,7 +11,7 @@
 
 #include "../load/connection.h"
 #include "../load/operand.h"
-#include "answer.h"
+#include "batch.h"
 
 #define MAX_CLIENTS 256
 #define MAX_COUNT 100000000
@@ -22,6 +22,7 @@ struct server {
 	int listener;
 	unsigned count;
 	struct connection clients[MAX_CLIENTS];
+	struct batch *batches[MAX_CLIENTS];
 	struct pollfd polled[MAX_CLIENTS + 1]; /* the clients, and then the listener */
 };
 
@@ -33,6 +34,8 @@ admit(struct server *server)
 	if (fd < 0)
 		return;
 	connection_adopt(&server->clients[server->count], fd);
+	if ((server->batches[server->count] = calloc(1, sizeof(struct batch))) == NULL)
+		err(EXIT_FAILURE, "buffers");
 	server->polled[server->count++] = (struct pollfd){ .fd = fd, .events = POLLIN };
 }
 
@@ -40,40 +43,46 @@ static void
 dismiss(struct server *server, unsigned index)
 {
 	connection_close(&server->clients[index]);
+	free(server->batches[index]);
 	server->count--;
+	server->batches[index] = server->batches[server->count];
 	server->clients[index] = server->clients[server->count];
 	server->polled[index] = server->polled[server->count];
 }
 
 /* Returns whether the batch filled up, so that calls may be left. */
 static bool
-fill_batch(const struct shape *shape, struct connection *client)
+fill_batch(const struct shape *shape, struct connection *client, struct batch *batch)
 {
 	uint8_t *record;
 
-	while ((record = connection_reserve(client, ANSWER_ROOM)) != NULL) {
+	while ((record = batch_reserve(batch, client)) != NULL) {
+		struct answer reply;
 		size_t size;
 		const uint8_t *call = connection_next_record(client, &size);
 
 		if (call == NULL)
 			return false;
-		if ((size = answer(shape, call, size, record)) == 0)
+		reply = answer(shape, call, size, record);
+		if (reply.size == 0)
 			client->broken = "it sent something other than a call";
-		connection_commit(client, size);
+		else
+			batch_commit(batch, client, reply);
 	}
 	return true;
 }
 
 /* Nothing more is read from a client until it has taken all its replies. */
 static void
-serve(const struct shape *shape, struct connection *client, struct pollfd *polled)
+serve(const struct shape *shape, struct connection *client, struct batch *batch,
+      struct pollfd *polled)
 {
 	bool more;
 
 	if (polled->events == POLLIN)
 		connection_receive(client);
-	more = fill_batch(shape, client);
-	polled->events = connection_flush(client) && !more ? POLLIN : POLLOUT;
+	more = fill_batch(shape, client, batch);
+	polled->events = batch_flush(batch, client) && !more ? POLLIN : POLLOUT;
 }
 
 static void
@@ -91,7 +100,8 @@ turn(struct server *server)
 	knocked = door->revents & POLLIN;
 	for (unsigned i = server->count; i-- > 0;) {
 		if (server->polled[i].revents != 0)
-			serve(&server->shape, &server->clients[i], &server->polled[i]);
+			serve(&server->shape, &server->clients[i], server->batches[i],
+			      &server->polled[i]);
 		if (server->clients[i].broken != NULL)
 			dismiss(server, i);
 	}
@@ -108,7 +118,7 @@ main(int argc, char **argv)
 		fputs("Usage: synthnas ADDRESS PORT FOLDERS FILES [BYTES]\n"
 		      "Serves NFSv3 and MOUNT on one TCP port. /data/tree has FOLDERS folders of\n"
 		      "FILES files each, and /data/steady has 1,000 files. A file has BYTES bytes\n"
-		      "(110000).\n",
+		      "(110000), but /data/big has 256 MiB.\n",
 		      stderr);
 		return EXIT_USAGE;
 	}

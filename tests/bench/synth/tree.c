@@ -7,6 +7,8 @@
 
 #define STEADY_FILES 1000
 #define KIND_BITS 3
+#define FOLDER_SIZE 4096
+#define BIG_SIZE (UINT64_C(256) << 20)
 
 bool
 node_is_folder(struct node node)
@@ -20,14 +22,22 @@ node_id(struct node node)
 	return (node.number << KIND_BITS | node.kind) + 1;
 }
 
+uint64_t
+node_size(const struct shape *shape, struct node node)
+{
+	if (node_is_folder(node))
+		return FOLDER_SIZE;
+	return node.kind == NODE_BIG ? BIG_SIZE : shape->file_size;
+}
+
 size_t
 node_name(struct node node, char name[NODE_NAME_MAX])
 {
 	static const char words[][NODE_NAME_MAX] = {
-		[NODE_STEADY] = "steady", [NODE_TREE] = "tree"
+		[NODE_STEADY] = "steady", [NODE_TREE] = "tree", [NODE_BIG] = "big"
 	};
 
-	if (node.kind <= NODE_TREE) {
+	if (node.kind <= NODE_TREE || node.kind == NODE_BIG) {
 		memcpy(name, words[node.kind], NODE_NAME_MAX);
 		return strlen(name);
 	}
@@ -55,6 +65,7 @@ population(const struct shape *shape, enum node_kind kind)
 	case NODE_ROOT:
 	case NODE_STEADY:
 	case NODE_TREE:
+	case NODE_BIG:
 		return 1;
 	case NODE_FOLDER:
 		return shape->folders;
@@ -99,7 +110,7 @@ tree_child_count(const struct shape *shape, struct node folder)
 {
 	switch (folder.kind) {
 	case NODE_ROOT:
-		return 2;
+		return 3;
 	case NODE_STEADY:
 		return STEADY_FILES;
 	case NODE_TREE:
@@ -114,9 +125,11 @@ tree_child_count(const struct shape *shape, struct node folder)
 struct node
 tree_child(const struct shape *shape, struct node folder, uint64_t index)
 {
+	static const enum node_kind top[] = { NODE_STEADY, NODE_TREE, NODE_BIG };
+
 	switch (folder.kind) {
 	case NODE_ROOT:
-		return (struct node){ index == 0 ? NODE_STEADY : NODE_TREE, 0 };
+		return (struct node){ top[index], 0 };
 	case NODE_STEADY:
 		return (struct node){ NODE_STEADY_FILE, index };
 	case NODE_TREE:
@@ -132,6 +145,8 @@ guess_index(const struct shape *shape, struct node folder, const char *name, siz
 {
 	uint64_t number = 0;
 
+	if (folder.kind == NODE_ROOT && size > 0 && name[0] == 'b')
+		return 2;
 	if (folder.kind == NODE_ROOT)
 		return size > 0 && name[0] == 't';
 	for (size_t i = 0; i < size; i++)

@@ -1,6 +1,7 @@
 /*
  * The synthetic NAS's files. All about one is computed from its number, so they take no memory.
  *
+ *     big                 one file of 256 MiB
  *     steady/FILE         1,000 files, to keep asking for while something else is measured
  *     tree/FOLDER/FILE    as many as the shape says
  *
@@ -29,6 +30,7 @@ enum node_kind {
 	NODE_FOLDER,
 	NODE_STEADY_FILE,
 	NODE_FILE,
+	NODE_BIG,
 };
 
 struct node {
@@ -38,6 +40,7 @@ struct node {
 
 bool node_is_folder(struct node node);
 uint64_t node_id(struct node node);
+uint64_t node_size(const struct shape *shape, struct node node);
 
 /* Returns the name's size. It is not terminated. */
 size_t node_name(struct node node, char name[NODE_NAME_MAX]);

@@ -1,8 +1,9 @@
 """What is measured, and the targets. To add a case, add a row to its subject's CASES."""
 
-from . import blocks, links, metadata
+from . import blocks, limits, links, metadata
 from .common import Case
 
-__all__ = ["CASES", "Case"]
+__all__ = ["CASES", "ROUTE_NAMES", "Case"]
 
-CASES = (*links.CASES, *metadata.CASES, *blocks.CASES)
+CASES = (*links.CASES, *metadata.CASES, *blocks.CASES, *limits.CASES)
+ROUTE_NAMES = tuple(dict.fromkeys(route.name for case in CASES for route in case.routes))

@@ -1,0 +1,71 @@
+"""The drivers that measure hits, and the limits that they are held against."""
+
+import json
+import math
+
+from .daemon import Daemon
+from .drivers import WARM_UP, Driver, Run, Sample, bytes_moved, load, loadgen
+from .epochs import introduce
+from .lab import Dataset, Failure, output_of
+from .process import disk_bytes
+from .routes import FIO
+
+_PAGE = 4096
+
+
+def _fill(run: Run, daemon: Daemon, dataset: Dataset) -> None:
+    """Checks the cache's bytes here, as that would slow the client in the measurement."""
+    introduce(run, dataset)
+    daemon.warm(dataset.path)
+    once = f"files --count {dataset.files}" if dataset.files else "read --count 256"
+    loadgen(run, f"--work {once} --warm-up 0 --verify")
+
+
+def data_hits(dataset: Dataset, arguments: str) -> Driver:
+    """Fails unless all data comes from the cache."""
+
+    def drive(run: Run) -> Sample:
+        daemon = run.endpoint.daemon
+        if daemon is None:
+            return load(arguments)(run)
+        _fill(run, daemon, dataset)
+        nas, disk = daemon.nas_bytes(), disk_bytes(daemon.pid, "read_bytes")
+        sample = load(arguments)(run)
+        if missed := daemon.nas_bytes() - nas:
+            raise Failure(f"these were not all hits: {missed:,} bytes came from the NAS")
+        from_disk = disk_bytes(daemon.pid, "read_bytes") - disk
+        return sample | {"disk_read_percent": 100 * from_disk / bytes_moved(sample)}
+
+    return drive
+
+
+def attribute_hits(arguments: str) -> Driver:
+    def drive(run: Run) -> Sample:
+        daemon = run.endpoint.daemon
+        if daemon is None:
+            return load(arguments)(run)
+        loadgen(run, "--work list")
+        before = daemon.nas_calls()
+        sample = load(arguments)(run)
+        if missed := daemon.nas_calls() - before:
+            raise Failure(f"these were not all hits: {missed:,} calls went to the NAS")
+        return sample
+
+    return drive
+
+
+def _fio(run: Run, dataset: Dataset, depth: int) -> Sample:
+    """Direct reads of a file's size, at random, from one file where the cache's folder would be."""
+    block = _PAGE * math.ceil(dataset.size / dataset.files / _PAGE)
+    options = (
+        f"--name=hits --rw=randread --bs={block} --size={block * dataset.files} --direct=1 "
+        f"--ioengine=libaio --iodepth={depth} --time_based --output-format=json "
+        f"--ramp_time={round(1000 * WARM_UP)}ms --runtime={round(1000 * run.seconds)}ms"
+    )
+    report = output_of(["fio", *options.split(), f"--filename={run.lab.home / 'fio'}"])
+    return {"operations_per_s": json.loads(report)["jobs"][0]["read"]["iops"]}
+
+
+def disk_hits(dataset: Dataset, depth: int) -> Driver:
+    hits = data_hits(dataset, f"--work files --depth {depth}")
+    return lambda run: _fio(run, dataset, depth) if run.route == FIO.name else hits(run)
