@@ -22,7 +22,8 @@ def content(nas, rng):
 
 def test_round_robin_takes_turns(lab, content):
     links = lab.links(4)
-    nfs = lab.proxy(export("/data", *links, routing="round-robin", cache="no")).mount()
+    conf = export("/data", *links, routing="round-robin", cache="no", slicing="no")
+    nfs = lab.proxy(conf).mount()
     file = nfs.find("file")
     for _ in range(40):
         assert nfs.read(file) == content
@@ -45,7 +46,7 @@ def test_one_connection_keeps_every_link_busy(lab, content, routing):
 
 def test_adaptive_avoids_a_link_with_a_backlog(lab, content):
     stuck, free = lab.links(2)
-    nfs = lab.proxy(export("/data", stuck, free, cache="no")).mount()
+    nfs = lab.proxy(export("/data", stuck, free, cache="no", slicing="no")).mount()
     file = nfs.find("file")
     hold = stuck.replies.hold(p.READ)
     reads = []
@@ -58,7 +59,7 @@ def test_adaptive_avoids_a_link_with_a_backlog(lab, content):
 def test_adaptive_prefers_the_faster_link(lab, content):
     slow, fast = lab.links(2)
     slow.replies.delay(0.25, p.READ)
-    nfs = lab.proxy(export("/data", slow, fast, cache="no")).mount()
+    nfs = lab.proxy(export("/data", slow, fast, cache="no", slicing="no")).mount()
     file = nfs.find("file")
     for _ in range(40):
         for read in [nfs.start(p.READ, handle=file, count=BLOCK) for _ in range(4)]:
