@@ -2,6 +2,8 @@ noinst_PROGRAMS += tests/bench/loadgen
 tests_bench_loadgen_SOURCES = \
 	tests/bench/load/accelerator.c \
 	tests/bench/load/accelerator.h \
+	tests/bench/load/checkpoint.c \
+	tests/bench/load/checkpoint.h \
 	tests/bench/load/client.c \
 	tests/bench/load/client.h \
 	tests/bench/load/connection.c \
@@ -29,6 +31,7 @@ tests_bench_loadgen_SOURCES = \
 	tests/bench/load/work_make.c \
 	tests/bench/load/work_metadata.c \
 	tests/bench/load/work_read.c \
+	tests/bench/load/work_scatter.c \
 	tests/bench/load/work_train.c \
 	tests/bench/load/work_write.c \
 	tests/bench/load/xdr.h
@@ -56,3 +59,25 @@ tests_bench_delay_SOURCES = \
 	tests/bench/load/connection.h \
 	tests/bench/load/operand.h \
 	tests/bench/load/xdr.h
+
+noinst_PROGRAMS += tests/bench/clusternas
+tests_bench_clusternas_SOURCES = \
+	tests/bench/load/connection.c \
+	tests/bench/load/connection.h \
+	tests/bench/load/operand.h \
+	tests/bench/load/options.h \
+	tests/bench/load/xdr.h \
+	tests/bench/synth/answer.c \
+	tests/bench/synth/answer.h \
+	tests/bench/synth/cluster.c \
+	tests/bench/synth/tree.c \
+	tests/bench/synth/tree.h
+tests_bench_clusternas_LDADD = $(XXHASH_LIBS)
+
+noinst_PROGRAMS += tests/bench/workers
+tests_bench_workers_SOURCES = \
+	tests/bench/load/operand.h \
+	tests/bench/threads/main.c \
+	tests/bench/threads/nas.c \
+	tests/bench/threads/nas.h
+tests_bench_workers_LDADD = $(PROXY_LIBS)

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from benchmark import chart
 from benchmark.figures import Figure, Round, at_least, at_most, under
 
 
@@ -15,6 +16,20 @@ def rounds(*pairs: tuple[float, float]) -> list[Round]:
 def test_a_ratio_is_the_median_of_each_rounds_own(bound: float, verdict: str) -> None:
     figure = Figure("x direct", "rate", at_least(bound), relative=True)
     assert figure.verdict(rounds((10, 30), (20, 100), (40, 80))) == verdict
+
+
+def test_a_ratio_is_to_the_least_of_its_bases_and_needs_them_all() -> None:
+    figure = Figure("share", "rate", relative=True, bases=("fio", "memory"))
+    round_ = {"fio": {"rate": 40.0}, "nfsplus": {"rate": 10.0}}
+    assert figure.of([round_], "nfsplus") is None
+    assert figure.of([round_ | {"memory": {"rate": 20.0}}], "nfsplus") == 0.5
+
+
+@pytest.mark.parametrize("target, reach", [(">= 2", 2), ("<= 2", 0.5)])
+def test_a_longer_bar_is_better_whichever_way_the_target_points(target: str, reach: float) -> None:
+    figure = {"label": "x", "values": {"nfsplus": 4}, "target": target, "bound": 2}
+    case = {"name": "read", "figures": [figure | {"charted": True, "verdict": "met"}]}
+    assert [bar.reach for bar in chart.bars([case])] == [reach]
 
 
 def test_one_round_is_enough_to_break_a_ceiling() -> None:

@@ -65,6 +65,12 @@ def test_verify_finds_one_flipped_bit(nas: Ganesha, link: Relay, offset: int) ->
     assert f"wrong byte at offset {offset}\n" in fails(link, f"{BIG} --count 5 --verify")
 
 
+def test_a_checkpoint_is_renamed_and_read_back(nas: Ganesha, link: Relay) -> None:
+    report = succeeds(link, "--work write --file c --ranks 3 --file-size 9001 --size 4K --verify")
+    assert report["bytes"] == report["read_back"]["bytes"] == 3 * 9001
+    assert sorted(path.name for path in nas.path("/data").glob("c.*")) == ["c.0", "c.1", "c.2"]
+
+
 def test_verify_finds_bytes_from_another_offset(nas: Ganesha, link: Relay) -> None:
     make_locally(nas, BIG)
     link.calls.alter(lambda args: setattr(args, "offset", 65536), p.READ)

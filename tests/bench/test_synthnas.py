@@ -64,6 +64,27 @@ def test_replies_beyond_one_batch_all_come(nas: Nas) -> None:
     assert report["bytes"] == 1000 * 110000
 
 
+def test_replies_larger_than_the_socket_takes_all_come(nas: Nas) -> None:
+    report = json.loads(nas.load("--work read --file big --depth 100 --count 256"))
+    assert report["bytes"] == 256 << 20
+
+
+def test_a_cluster_delays_and_counts_calls_to_a_non_owner(lab: object) -> None:
+    operands = f"{PORT} 1 2 8192 50000 127.0.0.1 127.0.0.2".split()
+    command = [str(programs.path_of("tests/bench/clusternas")), *operands]
+    reads = "--work scatter --file tree --files 2 --file-size 8K --size 4K --count 10"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout and process.stdout.readline() == "listening\n"
+            Nas(process).load(reads)
+            process.send_signal(signal.SIGUSR2)
+            assert json.loads(Nas(process).load(reads))["p50_ms"] >= 50
+            process.send_signal(signal.SIGUSR1)
+            assert process.stdout.readline() == "12 12\n"  # with a LOOKUP of each file
+        finally:
+            process.kill()
+
+
 def test_a_stall_that_ends_in_a_hang_up_is_a_pause(nas: Nas) -> None:
     load = nas.start_load("--work lookup --files 1000 --rate 100 --time 60 --until-closed")
     time.sleep(0.5)

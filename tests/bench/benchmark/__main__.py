@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import machine, report
+from . import chart, machine, report, saved
 from .cases import CASES, ROUTE_NAMES, Case
 from .lab import TOP, Failure, lab_up
 from .routes import PROXY
@@ -18,12 +18,12 @@ from .runner import DEFAULT_ROUNDS, DEFAULT_SECONDS, Plan, Result, run_case
 _DESCRIPTION = """
 Measures a direct connection, HAProxy and nfsplusd against one NAS, over one client connection
 (haproxy-16: over 16). Hits are held against the ceiling, one thread that answers in batches with
-canned bytes, and against fio. A figure is the median of its rounds, but memory and the waits around a cut
-are their maximum, as are pauses. A ratio is taken within each round. The cases that cut a link or
-fill a cache, remove and listing ignore --time. The block cache takes a new file only once it has
-seen it unchanged for 2 s, so "listed" data sets are listed that long before the clock starts,
-which reads none of their data. Exits 1 if a target is missed, and 2 if a case could not be
-measured.
+canned bytes, and against fio. A figure is the median of its rounds, but memory and the waits around
+a cut are their maximum, as are pauses. A ratio is taken within each round. The cases that cut a
+link or fill a cache, remove, listing, checkpoint and owners ignore --time. The block cache takes a
+new file only once it has seen it unchanged for 2 s, so "listed" data sets are listed that long
+before the clock starts, which reads none of their data. Exits 1 if a target is missed, and 2 if a
+case could not be measured.
 """
 
 
@@ -40,6 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--verify", action="store_true", help="check the bytes in all cases, at a cost in CPU")
     add("--perf", type=Path, metavar="FILE", help="perf-record nfsplusd in one round of one case")
     add("--json", action="store_true", help="print JSON, and the table on standard error")
+    add("--results", type=Path, metavar="FILE", help="merge the results into this JSON file")
+    add("--chart", type=Path, metavar="FILE", help="draw ratios as SVG, those in --results too")
+    add("--no-run", action="store_true", help="only draw the --chart of --results")
     return parser
 
 
@@ -66,12 +69,23 @@ def _check_ready(build: Path, plan: Plan) -> None:
     if os.geteuid() != 0:
         raise Failure("the lab needs root, to make network namespaces")
     daemon = ["nfsplusd", "nfsplus", "nfsplus-status"] if PROXY.name in plan.routes else []
-    for program in ["tests/bench/loadgen", "tests/bench/synthnas", "tests/bench/delay", *daemon]:
+    tools = ["loadgen", "synthnas", "clusternas", "delay", "workers"]
+    for program in [*(f"tests/bench/{tool}" for tool in tools), *daemon]:
         if not (build / program).is_file():
             raise Failure(f"{build / program} does not exist; run make there")
 
 
+def _draw(args: argparse.Namespace, gathered: saved.Saved) -> None:
+    saved.write(args.chart, chart.draw(list(gathered.values())))
+
+
 def _benchmark(args: argparse.Namespace) -> int:
+    gathered = saved.load(args.results) if args.results else {}
+    if args.no_run:
+        if args.cases or not (args.results and args.chart):
+            raise Failure("--no-run needs --results and --chart, and takes no case")
+        _draw(args, gathered)
+        return 0
     plan, cases = _select(args)
     build = (args.build or TOP / "build/bench").resolve()
     _check_ready(build, plan)
@@ -82,16 +96,25 @@ def _benchmark(args: argparse.Namespace) -> int:
     start, description = time.monotonic(), machine.describe(build)
     say(report.machine_text(description))
     results: list[Result] = []
-    with lab_up(build, max(len(case.links) for case in cases)) as lab:
+    with lab_up(build, max(1, *(len(case.links) for case in cases))) as lab:
         for case in cases:
             say("\n" + report.heading(case))
             results.append(run_case(lab, plan, case))
             say(report.result_text(results[-1]))
+            # Neither a failure nor a profiled run takes the place of an earlier result.
+            if results[-1].failure or plan.perf:
+                continue
+            sitting = {"machine": description, "seconds": plan.seconds}
+            gathered[case.name] = report.result_json(results[-1]) | sitting
+            if args.results:
+                saved.store(args.results, gathered)
     say(f"\n{report.summary_text(results)} Took {time.monotonic() - start:.0f} s.")
 
     if args.json:
         measured = [report.result_json(result) for result in results]
         print(json.dumps({"machine": description, "seconds": plan.seconds, "cases": measured}))
+    if args.chart:
+        _draw(args, gathered)
     if any(result.failure for result in results):
         return 2
     return 1 if report.verdicts(results)["missed"] else 0

@@ -1,13 +1,15 @@
 """What happens during one run of a case over one route, and the numbers that come of it."""
 
 import json
+import tempfile
 import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .lab import Command, Dataset, Failure, Lab
+from .cluster import Cluster
+from .lab import Command, Dataset, Failure, Lab, output_of
 from .process import cpu_seconds, memory_mb
 from .routes import Endpoint
 
@@ -25,6 +27,7 @@ class Run:
     connections: int
     seconds: float
     arguments: list[str]  # for loadgen: the data set, and whether to verify
+    cluster: Cluster | None = None
 
 
 Driver = Callable[[Run], Sample]
@@ -93,6 +96,25 @@ def removals(files: int) -> Driver:
         return loadgen(run, " ".join(["--work remove --depth 1", *folder.arguments()]))
 
     return drive
+
+
+def checkpoint(ranks: int, file_size: str) -> Driver:
+    """Its rate is that of writing and reading together."""
+
+    def drive(run: Run) -> Sample:
+        files = f"--file checkpoint-{uuid.uuid4().hex} --ranks {ranks} --file-size {file_size}"
+        sample = loadgen(run, f"--work write {files} --size 1M --depth 4 --verify")
+        moved = sample["bytes"] + sample["read_back.bytes"]
+        seconds = sample["seconds"] + sample["read_back.seconds"]
+        return sample | {"both_mb_per_s": moved / 1e6 / seconds}
+
+    return drive
+
+
+def two_workers(run: Run) -> Sample:
+    with tempfile.TemporaryDirectory(dir=run.lab.home) as folder:
+        program = run.lab.build / "tests/bench/workers"
+        return sample_of(output_of([program, folder, "2", str(round(1000 * run.seconds))]))
 
 
 def idle(run: Run) -> Sample:

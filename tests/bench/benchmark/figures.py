@@ -43,6 +43,7 @@ class Figure:
     summary: Callable[[Sequence[float]], float] = statistics.median
     bases: tuple[str, ...] = (DIRECT.name,)
     added: bool = False  # as `relative`, but a difference
+    charted: bool = False  # though it is not relative; it still needs a target
 
     def _value(self, round_: Round, route: str) -> float | None:
         value = round_.get(route, {}).get(self.key)

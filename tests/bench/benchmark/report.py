@@ -12,7 +12,7 @@ from .routes import PROXY
 from .runner import Result
 
 _LABEL = 26
-_COLUMN = 11
+_COLUMN = 12
 
 
 def _number(value: float | None) -> str:
@@ -34,7 +34,7 @@ def _links(links: Links) -> str:
 def heading(case: Case) -> str:
     distance = f", {case.round_trip_ms:g} ms round trip" if case.round_trip_ms else ""
     slow = "; slow" if case.slow else ""
-    return f"{case.name}: {case.title}; {_links(case.links)}{distance}{slow}"
+    return f"{case.name}: {case.title}; {_links(case.links) or 'no links'}{distance}{slow}"
 
 
 def machine_text(machine: dict[str, str]) -> str:
@@ -84,6 +84,8 @@ def result_json(result: Result) -> dict[str, object]:
             "label": figure.label,
             "values": _finite({route: figure.of(result.rounds, route) for route in result.routes}),
             "target": figure.target.text if figure.target else None,
+            "bound": figure.target.bound if figure.target else None,
+            "charted": bool(figure.target) and (figure.relative or figure.charted),
             "verdict": figure.verdict(result.rounds),
         }
         for figure in result.case.figures

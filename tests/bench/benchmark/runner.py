@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .cases import Case
+from .cluster import cluster_nas
 from .distance import distant_nas
 from .drivers import Run, Sample
 from .figures import Round
@@ -44,7 +45,11 @@ def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
         arguments.append("--verify")
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=lab.home)))
-        if case.tree:
+        cluster = None
+        if case.tree and case.detour_ms:
+            nas = cluster_nas(lab, case.tree, len(case.links), case.detour_ms, folder)
+            cluster = stack.enter_context(nas)
+        elif case.tree:
             stack.enter_context(synthetic_nas(lab, case.tree, folder))
         port = NFS_PORT
         if case.round_trip_ms:
@@ -55,7 +60,7 @@ def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
         endpoint = stack.enter_context(route.start(setting))
         if plan.perf and route is PROXY and endpoint.pid:
             stack.enter_context(profiled(endpoint.pid, plan.perf))
-        run = Run(lab, route.name, endpoint, route.connections, plan.seconds, arguments)
+        run = Run(lab, route.name, endpoint, route.connections, plan.seconds, arguments, cluster)
         sample = case.drive(run)
     return sample
 

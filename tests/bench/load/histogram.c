@@ -31,6 +31,16 @@ histogram_add(struct histogram *histogram, uint64_t value)
 		histogram->max = value;
 }
 
+void
+histogram_merge(struct histogram *into, const struct histogram *from)
+{
+	for (unsigned i = 0; i < sizeof(into->buckets) / sizeof(into->buckets[0]); i++)
+		into->buckets[i] += from->buckets[i];
+	into->count += from->count;
+	if (from->max > into->max)
+		into->max = from->max;
+}
+
 uint64_t
 histogram_percentile(const struct histogram *histogram, unsigned percent)
 {

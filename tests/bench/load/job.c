@@ -65,6 +65,15 @@ reached_limit(const struct job *job)
 	return job->limit != 0 && job->started == job->limit;
 }
 
+static bool
+reached_limits(const struct job *jobs, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (jobs[i].limit != 0 && !reached_limit(&jobs[i]))
+			return false;
+	return reached_limit(jobs);
+}
+
 /* Gives work to the idle streams. Returns when it wants to be called again, replies aside. */
 static int64_t
 feed(struct job *job, int64_t now, bool stopping)
@@ -115,7 +124,8 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 	for (now = start;; now = clock_now()) {
 		bool time_is_up = now >= deadline || (ended_early && jobs->limit == 0);
 		bool closed = client_is_closed(client);
-		bool stopping = (time_is_up && jobs->started > 0) || reached_limit(jobs) || closed;
+		bool stopping =
+			(time_is_up && jobs->started > 0) || reached_limits(jobs, count) || closed;
 		int64_t wake = NEVER;
 
 		for (struct job *job = jobs; job < jobs + count; job++) {

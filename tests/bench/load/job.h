@@ -68,8 +68,8 @@ struct job {
 };
 
 /*
- * Runs jobs side by side on one mount. They start operations for `duration`, or until the first
- * job has reached its limit, and then finish what they began.
+ * Runs jobs side by side on one mount. They start operations for `duration`, or, if the first
+ * has a limit, until all limits are reached, and then finish what they began.
  */
 void jobs_run(struct job *jobs, size_t count, int64_t duration);
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "checkpoint.h"
 #include "folder.h"
 #include "report.h"
 #include "work.h"
@@ -79,7 +80,7 @@ measure(struct mount *mount)
 	const struct work *work = work_find(options->work);
 	uint64_t earlier_jukeboxes;
 
-	if (options->warm_up > 0 && !goes_once(work)) {
+	if (options->warm_up > 0 && !goes_once(work) && options->ranks == 0) {
 		warm_up.limit = 0;
 		jobs_run(&warm_up, 1, options->warm_up);
 		report.warm_up = &warm_up;
@@ -89,7 +90,12 @@ measure(struct mount *mount)
 		report.beside = &jobs[1];
 	}
 	earlier_jukeboxes = client_jukeboxes(mount->client);
-	jobs_run(jobs, report.beside != NULL ? 2 : 1, options->time);
+	if (options->ranks > 0) {
+		checkpoint_run(mount, &jobs[0], &jobs[1]);
+		report.read_back = &jobs[1];
+	} else {
+		jobs_run(jobs, report.beside != NULL ? 2 : 1, options->time);
+	}
 	report.jukeboxes = client_jukeboxes(mount->client) - earlier_jukeboxes;
 	report.reconnects = client_reconnects(mount->client);
 	if (options->json)

@@ -13,7 +13,7 @@
 #include "xdr.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
-#define FIXED_ROOM 256 /* the header, a handle, and the arguments of fixed size */
+#define FIXED_ROOM 256 /* the header, handles, and the arguments of fixed size */
 #define FATTR_BEFORE_SIZE 20
 #define FATTR_AFTER_SIZE 56
 #define WCC_ATTR_BYTES 24
@@ -34,6 +34,13 @@ static uint8_t *
 put_entry(uint8_t *at, const struct request *request)
 {
 	return put_path(put_handle(at, request), request);
+}
+
+static uint8_t *
+put_rename(uint8_t *at, const struct request *request)
+{
+	at = put_handle(put_entry(at, request), request);
+	return put_opaque(at, request->new_name, strlen(request->new_name));
 }
 
 static uint8_t *
@@ -202,6 +209,7 @@ static const struct {
 	[PROC_CREATE] = { "CREATE", NFS_PROGRAM, NFS3_CREATE, put_create, get_created },
 	[PROC_MKDIR] = { "MKDIR", NFS_PROGRAM, NFS3_MKDIR, put_mkdir, get_created },
 	[PROC_REMOVE] = { "REMOVE", NFS_PROGRAM, NFS3_REMOVE, put_entry, get_wcc },
+	[PROC_RENAME] = { "RENAME", NFS_PROGRAM, NFS3_RENAME, put_rename, get_wcc },
 	[PROC_READDIRPLUS] = { "READDIRPLUS", NFS_PROGRAM, NFS3_READDIRPLUS, put_listing,
 			       get_listing },
 	[PROC_COMMIT] = { "COMMIT", NFS_PROGRAM, NFS3_COMMIT, put_range, get_commit },
@@ -223,7 +231,8 @@ status_name(enum procedure procedure, uint32_t status)
 size_t
 request_room(const struct request *request)
 {
-	return FIXED_ROOM + (request->procedure == PROC_WRITE ? request->count : REQUEST_NAME_MAX);
+	return FIXED_ROOM +
+	       (request->procedure == PROC_WRITE ? request->count : 2 * REQUEST_NAME_MAX);
 }
 
 /* RFC 5531 appendix A. */

@@ -24,6 +24,7 @@ enum procedure {
 	PROC_CREATE,
 	PROC_MKDIR,
 	PROC_REMOVE,
+	PROC_RENAME,
 	PROC_READDIRPLUS,
 	PROC_COMMIT,
 };
@@ -37,9 +38,10 @@ struct handle {
 struct request {
 	enum procedure procedure;
 	const struct handle *handle;
-	const char *name;  /* for READ and WRITE, only to name the file in a message */
-	uint64_t offset;   /* or a listing's cookie */
-	uint64_t verifier; /* of that cookie */
+	const char *name;     /* for READ and WRITE, only to name the file in a message */
+	const char *new_name; /* in the same folder */
+	uint64_t offset;      /* or a listing's cookie */
+	uint64_t verifier;    /* of that cookie */
 	uint32_t count;
 	uint64_t key; /* of the pattern that the file holds */
 	bool stable;

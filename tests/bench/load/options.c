@@ -57,6 +57,9 @@ static const struct row {
 	{ "work", TEXT, FIELD(work), 0, 0, "read", "one of the works below" },
 	{ "file", TEXT, FIELD(file), 0, 0, "loadgen", "the file, or the folder of --files" },
 	{ "files", NUMBER, FIELD(files), 1, UINT32_MAX, NULL, "files in it, named 0, 1, ..." },
+	{ "folders", NUMBER, FIELD(folders), 1, UINT16_MAX, "1", "folders in it, for scatter" },
+	{ "ranks", NUMBER, FIELD(ranks), 1, MAX_DEPTH, NULL,
+	  "write so many files, rename them, read them back" },
 	{ "digits", NUMBER, FIELD(digits), 1, 20, "1", "pad their names with zeros to so many" },
 	{ "file-size", SIZE, FIELD(file_size), 1, HUGE_SIZE, NULL,
 	  "size to make, to wrap writes at, or to expect" },
@@ -170,7 +173,7 @@ check_work(const struct options *options, const char *name)
 	if (work == NULL)
 		errx(EXIT_USAGE, "unknown work \"%s\"; --help lists them", name);
 	if ((work == &work_files || work == &work_train || work == &work_list ||
-	     work == &work_remove) &&
+	     work == &work_remove || work == &work_scatter) &&
 	    options->files == 0)
 		errx(EXIT_USAGE, "the work \"%s\" needs --files", name);
 	return work;
@@ -190,8 +193,12 @@ check(const struct options *options)
 	    (work == &work_read || work == &work_random || work == &work_write))
 		errx(EXIT_USAGE, "the work \"%s\" is on one file, so it takes no --files",
 		     work->name);
-	if (work == &work_make && options->file_size == 0)
-		errx(EXIT_USAGE, "--work make needs --file-size");
+	if ((work == &work_make || work == &work_scatter) && options->file_size == 0)
+		errx(EXIT_USAGE, "--work %s needs --file-size", work->name);
+	if (options->ranks > 0 && (work != &work_write || options->file_size == 0))
+		errx(EXIT_USAGE, "--ranks needs --work write and --file-size");
+	if (options->ranks * options->depth > MAX_DEPTH)
+		errx(EXIT_USAGE, "--ranks times --depth may be %d at most", MAX_DEPTH);
 	if (work != &work_make && options->into != NULL)
 		errx(EXIT_USAGE, "--into goes with --work make");
 	if (options->beside != NULL &&

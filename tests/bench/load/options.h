@@ -34,7 +34,10 @@ struct options {
 
 	const char *work;
 	const char *file;
+	const char *first_name; /* of a file that has been renamed; its bytes go by that */
 	uint64_t files;
+	uint64_t folders;
+	uint64_t ranks;
 	uint64_t digits;
 	uint64_t file_size;
 	const char *into;

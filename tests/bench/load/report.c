@@ -44,6 +44,8 @@ report_text(const struct report *report)
 	print_job(job);
 	if (report->beside != NULL)
 		print_job(report->beside);
+	if (report->read_back != NULL)
+		print_job(report->read_back);
 	if (job->work == &work_train)
 		printf("%.0f samples/s, accelerator use %.1f%%\n", per_second(job, job->samples),
 		       100 * job->accelerator_use);
@@ -110,6 +112,8 @@ report_json(const struct report *report)
 	set_count(object, "reconnects", report->reconnects);
 	if (report->beside != NULL)
 		json_object_set_new(object, "beside", job_to_json(report->beside));
+	if (report->read_back != NULL)
+		json_object_set_new(object, "read_back", job_to_json(report->read_back));
 	if (report->warm_up != NULL)
 		json_object_set_new(object, "warm_up", job_to_json(report->warm_up));
 	if (json_dumpf(object, stdout, JSON_REAL_PRECISION(6)) < 0)

@@ -6,8 +6,9 @@
 
 struct report {
 	const struct job *main;
-	const struct job *beside;  /* or NULL */
-	const struct job *warm_up; /* or NULL */
+	const struct job *beside;    /* or NULL */
+	const struct job *warm_up;   /* or NULL */
+	const struct job *read_back; /* or NULL */
 	uint64_t jukeboxes;
 	uint64_t reconnects;
 };

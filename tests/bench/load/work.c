@@ -10,8 +10,8 @@
 #include "pattern.h"
 
 const struct work *const works[] = {
-	&work_read, &work_random, &work_files, &work_train,  &work_getattr, &work_lookup,
-	&work_list, &work_write,  &work_make,  &work_remove, NULL,
+	&work_read,   &work_random, &work_scatter, &work_files, &work_train,  &work_getattr,
+	&work_lookup, &work_list,   &work_write,   &work_make,  &work_remove, NULL,
 };
 
 const struct work *
@@ -36,7 +36,8 @@ work_find_target(struct job *job)
 	request.procedure = PROC_GETATTR;
 	request.handle = &job->target;
 	job->target_size = client_call(mount->client, request, STATUS_OK).size;
-	job->key = pattern_key(request.name);
+	job->key =
+		pattern_key(mount->options->first_name ? mount->options->first_name : request.name);
 }
 
 uint64_t

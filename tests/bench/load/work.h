@@ -29,8 +29,8 @@ struct work {
 	void (*conclude)(struct job *job);
 };
 
-extern const struct work work_read, work_random, work_files, work_train, work_getattr, work_lookup,
-	work_list, work_write, work_make, work_remove;
+extern const struct work work_read, work_random, work_scatter, work_files, work_train, work_getattr,
+	work_lookup, work_list, work_write, work_make, work_remove;
 
 /* Ends in NULL. */
 extern const struct work *const works[];

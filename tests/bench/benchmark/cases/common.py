@@ -22,6 +22,7 @@ class Case:
     rounds: int | None = None  # if it differs from the benchmark's default
     tree: Tree | None = None  # for the synthetic NAS to serve
     round_trip_ms: float = 0  # added to that of every link
+    detour_ms: float = 0  # with it, each link leads to a node that owns a part of the tree
     slow: bool = False  # it runs only if it is named
 
 
@@ -45,7 +46,7 @@ def speedup(target: Target) -> Figure:
 
 
 def cpu(target: Target | None = None) -> Figure:
-    return Figure("CPU-s per GB", "cpu_s_per_gb", target)
+    return Figure("CPU-s per GB", "cpu_s_per_gb", target, charted=True)
 
 
 def share_of_links(links: tuple[int, ...], target: Target) -> Figure:

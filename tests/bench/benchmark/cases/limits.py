@@ -1,10 +1,10 @@
 """How near the proxy comes to the machine's limits. Links are unshaped."""
 
 from .. import hits, synthetic
-from ..drivers import Driver, load
+from ..drivers import Driver, load, two_workers
 from ..figures import Figure, at_least, at_most
 from ..lab import Dataset
-from ..routes import CEILING, DIRECT, FIO, HAPROXY, PROXY, proxy_with
+from ..routes import CEILING, DIRECT, FIO, HAPROXY, PROXY, Route, no_server, proxy_with
 from .blocks import IMAGES, conf
 from .common import BIG, RATE, UNSHAPED, Case, cpu, speedup
 
@@ -38,6 +38,14 @@ def data_hit_case(
 def uncached_case(name: str, title: str, arguments: str, rate: Figure) -> Case:
     figures = (rate, speedup(at_least(1)), cpu(at_most(0.4)), CPU_A_CALL)
     return Case(name, title, UNSHAPED, BIG, load(arguments), figures, (DIRECT, HAPROXY, PROXY))
+
+
+def scaling(what: str, key: str) -> tuple[Figure, ...]:
+    return (
+        Figure(f"{what}, one thread", f"{key}.one_per_s"),
+        Figure("  two threads", f"{key}.all_per_s"),
+        Figure("  x one thread", f"{key}.ratio", at_least(1.7), charted=True),
+    )
 
 
 LARGE_READS = "--work read --size 1M --depth 16"
@@ -94,5 +102,15 @@ CASES = (
             CPU_A_CALL,
         ),
         (DIRECT, HAPROXY, PROXY),
+    ),
+    Case(
+        "workers",
+        "hits a second in the daemon's cache stages, with no sockets",
+        (),
+        None,
+        two_workers,
+        (*scaling("READ", "read"), *scaling("GETATTR", "getattr")),
+        (Route(PROXY.name, no_server),),
+        rounds=2,
     ),
 )

@@ -1,6 +1,6 @@
 """The cases with no cache: the use of several links, their failures, and floods."""
 
-from ..drivers import idle, load, removals
+from ..drivers import checkpoint, idle, load, removals
 from ..figures import Figure, at_least, at_most, under
 from ..outage import CUT_SECONDS, WATCH_SECONDS, outage
 from ..routes import DIRECT, FAILOVER_ROUTES, PROXY
@@ -96,6 +96,23 @@ CASES = (
         load("--work read --size 1M --depth 1 --verify"),
         (RATE, speedup(at_least(3)), P99),
         routes=(DIRECT, PROXY),
+    ),
+    Case(
+        "checkpoint",
+        "8 ranks write 24 MiB each, COMMIT and RENAME, and read it back",
+        (200,) * 8,
+        None,
+        checkpoint(8, "24M"),
+        (
+            Figure("write, MB/s", RATE.key),
+            Figure("  x direct", RATE.key, at_least(7), relative=True),
+            Figure("  longest COMMIT, ms", "max_commit_ms"),
+            Figure("read, MB/s", "read_back.mb_per_s"),
+            Figure("  x direct", "read_back.mb_per_s", at_least(7), relative=True),
+            Figure("both, x direct", "both_mb_per_s", at_least(7), relative=True),
+        ),
+        routes=(DIRECT, PROXY),
+        rounds=1,
     ),
     Case(
         "beside",
