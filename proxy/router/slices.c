@@ -71,13 +71,11 @@ note_attributes(struct loaf *loaf, const fattr3 *attributes)
 	loaf->torn |= loaf->answered > 0 &&
 		      (attributes == NULL || newest == NULL ? attributes != newest
 							    : !version_equal(attributes, newest));
-	if (attributes == NULL) {
-		loaf->newest_is_behind = true;
-	} else if (newest == NULL || (order >= 0 && attributes->size >= newest->size)) {
+	if (attributes != NULL &&
+	    (newest == NULL || (order >= 0 && attributes->size >= newest->size)))
 		loaf->newest = (post_op_attr){ TRUE, { *attributes } };
-	} else if (order > 0 || attributes->size > newest->size) {
+	else if (attributes == NULL || order > 0 || attributes->size > newest->size)
 		loaf->newest_is_behind = true;
-	}
 }
 
 /* Returns the bytes that the slice has gained. */

@@ -216,6 +216,8 @@ static unsigned
 follow_advice(struct helm *helm, const struct course *course, struct load load, bool loyal,
 	      struct candidate *candidates, float *delays, unsigned count, int64_t now)
 {
+	/* The link's measure has each small call wait for all before it. */
+	float overlap = load.lane == LANE_SMALL ? SMALL_OVERLAP : 1;
 	struct advice_on_nodes advice;
 	struct node_list nodes;
 	unsigned kept = 0;
@@ -228,10 +230,8 @@ follow_advice(struct helm *helm, const struct course *course, struct load load, 
 
 		if (advice.trial != 0 && node != advice.trial)
 			continue;
-		/* The link's measure has each small call wait for all before it. */
 		if (advice.steers)
-			delays[kept] = advice.delays[region_place(node)] *
-				       (load.lane == LANE_SMALL ? SMALL_OVERLAP : 1);
+			delays[kept] = advice.delays[region_place(node)] * overlap;
 		candidates[kept++] = candidates[i];
 	}
 	return kept;

@@ -214,3 +214,13 @@ test_log_on_its_own_mount_is_refused_in_syslog() {
 	exec 3>&-
 	same 0 "$(stat -c %s /mnt/direct/log)"
 }
+
+test_one_direct_write_uses_every_link() {
+	configure
+	mount_both
+	random_file /mnt/sliced 1
+	dd if=/mnt/sliced of=/mnt/train/sliced oflag=direct bs=1M status=none
+	same 4 "$(status --json | grep -c '"bytes_written": 262144\b')"
+	cmp /mnt/sliced /mnt/direct/sliced
+	read_uncached /mnt/train/sliced | cmp /mnt/sliced
+}
