@@ -37,8 +37,8 @@ def scattered_reads(tree: Tree, move: bool) -> Driver:
     )
 
     def drive(run: Run) -> Sample:
+        assert run.cluster
         cluster, log = run.cluster, run.lab.home / "loadgen.log"
-        assert cluster
         # The synthetic files are all zeros, not the pattern.
         command = [word for word in loadgen_command(run, arguments) if word != "--verify"]
         reader = run.lab.spawn(command, log)

@@ -9,12 +9,15 @@
 #define CANNED_SIZE ((size_t)64 * 1024)
 #define REPLY_PIECES (1 + ANSWER_MAX_DATA / CANNED_SIZE)
 
+/* The client can begin on one batch while the next is made. */
+#define BATCH_BYTES ((size_t)256 * 1024)
+
 static uint8_t canned[CANNED_SIZE];
 
 uint8_t *
 batch_reserve(const struct batch *batch, struct connection *client)
 {
-	if (batch->count + REPLY_PIECES > BATCH_PIECES)
+	if (batch->count + REPLY_PIECES > BATCH_PIECES || batch->bytes >= BATCH_BYTES)
 		return NULL;
 	return connection_reserve(client, ANSWER_ROOM);
 }
@@ -35,6 +38,7 @@ batch_commit(struct batch *batch, struct connection *client, struct answer reply
 {
 	append(batch, (struct iovec){ client->out + client->out_end, reply.size });
 	connection_commit(client, reply.size);
+	batch->bytes += reply.size + reply.zeros;
 	for (size_t done = 0; done < reply.zeros; done += CANNED_SIZE)
 		append(batch, (struct iovec){ canned, MIN(reply.zeros - done, CANNED_SIZE) });
 }
@@ -62,6 +66,6 @@ batch_flush(struct batch *batch, struct connection *client)
 	if (batch->sent < batch->count)
 		return false;
 	batch->sent = batch->count = 0;
-	client->out_end = 0;
+	batch->bytes = client->out_end = 0;
 	return true;
 }

@@ -13,6 +13,7 @@
 struct batch {
 	struct iovec pieces[BATCH_PIECES];
 	unsigned sent, count;
+	size_t bytes;
 };
 
 /* Where to write the next reply, or NULL if the batch must be flushed first. */
