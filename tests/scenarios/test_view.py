@@ -106,6 +106,7 @@ def test_no_owner_is_invented_where_all_nodes_are_alike(lab, cache):
     assert folder["owners"] == [] and len(folder["times"]) == 3
 
 
+@pytest.mark.threaded
 def test_a_learned_owner_that_is_down_is_left(lab):
     cluster = Cluster(lab, {"a": 0})
     cluster.learn()

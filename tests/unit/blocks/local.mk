@@ -22,7 +22,7 @@ tests_unit_blocks_test_fit_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_blocks_test_fit_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_blocks_test_folder_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \
-	-DFIXTURES='"$(abs_top_srcdir)/tests/unit/blocks/format-1"'
+	-DFOLDER_FIXTURES='"$(abs_top_srcdir)/tests/unit/blocks/format-1"'
 tests_unit_blocks_test_folder_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 # Its own clock keeps that of libproxy.a from being linked.

@@ -88,8 +88,8 @@ write_at(const char *name, const void *data, size_t size, off_t offset)
 static void
 copy_fixture(void)
 {
-	static const char *const sources[] = { FIXTURES "/format", FIXTURES "/" DATA,
-					       FIXTURES "/" INDEX };
+	static const char *const sources[] = { FOLDER_FIXTURES "/format", FOLDER_FIXTURES "/" DATA,
+					       FOLDER_FIXTURES "/" INDEX };
 	char data[4 * SEGMENT_PAGE];
 
 	assert_int_equal(mkdir(path_of(""), 0700), 0);
