@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 struct buffer *
 buffer_resize(struct buffer *buffer, size_t size)
@@ -10,6 +12,8 @@ buffer_resize(struct buffer *buffer, size_t size)
 	if (buffer == NULL)
 		return NULL;
 	atomic_init(&buffer->references, 1);
+	atomic_init(&buffer->lasting, false);
+	atomic_init(&buffer->lent, false);
 	buffer->size = (uint32_t)size;
 	return buffer;
 }
@@ -38,10 +42,44 @@ buffer_hold(struct buffer *buffer)
 	return buffer;
 }
 
+static struct iovec
+whole_pages(struct iovec bytes)
+{
+	size_t page = (size_t)getpagesize(), before = -(uintptr_t)bytes.iov_base & (page - 1);
+
+	if (bytes.iov_len < before + page)
+		return (struct iovec){ NULL, 0 };
+	return (struct iovec){ (char *)bytes.iov_base + before,
+			       (bytes.iov_len - before) / page * page };
+}
+
+struct iovec
+buffer_lend(struct buffer *buffer, struct iovec part)
+{
+	if (!buffer->lasting)
+		return (struct iovec){ NULL, 0 };
+	if (!buffer->lent)
+		buffer->lent = true;
+	return whole_pages(part);
+}
+
+/* Has fresh pages take the place of those that were lent. */
+static bool
+let_pages_go(struct buffer *buffer)
+{
+	struct iovec pages = whole_pages((struct iovec){ buffer->data, buffer->size });
+
+	return madvise(pages.iov_base, pages.iov_len, MADV_DONTNEED) == 0 ||
+	       (munlock(pages.iov_base, pages.iov_len) == 0 &&
+		madvise(pages.iov_base, pages.iov_len, MADV_DONTNEED) == 0);
+}
+
+/* A leak is better than a reader getting another file's bytes. */
 void
 buffer_release(struct buffer *buffer)
 {
 	if (buffer != NULL &&
-	    atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) == 1)
+	    atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) == 1 &&
+	    (!buffer->lent || let_pages_go(buffer)))
 		free(buffer);
 }

@@ -3,13 +3,17 @@
 #define NFS_BUFFER_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 struct buffer {
 	atomic_uint references;
 	uint32_t size;
-	char data[];
+	atomic_bool lasting; /* its owner means to keep it, and never changes it */
+	atomic_bool lent;
+	_Alignas(uint64_t) char data[];
 };
 
 /* These return NULL when memory is short. */
@@ -22,5 +26,12 @@ struct buffer *buffer_resize(struct buffer *buffer, size_t size);
 /* Both accept NULL. */
 struct buffer *buffer_hold(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);
+
+/*
+ * Returns the whole pages within a part of a lasting buffer, or nothing. The kernel may refer to
+ * them for any time: they are never written again, as they leave the process when the buffer is
+ * freed.
+ */
+struct iovec buffer_lend(struct buffer *buffer, struct iovec part);
 
 #endif

@@ -20,6 +20,7 @@ libproxy_a_SOURCES = \
 	proxy/front/advertiser.c proxy/front/advertiser.h \
 	proxy/front/budget.c proxy/front/budget.h \
 	proxy/front/client.c proxy/front/client.h \
+	proxy/front/conduit.c proxy/front/conduit.h \
 	proxy/front/datagrams.c proxy/front/datagrams.h \
 	proxy/front/dispatch.c proxy/front/dispatch.h \
 	proxy/front/duplicates.c proxy/front/duplicates.h \

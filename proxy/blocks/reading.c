@@ -1,6 +1,7 @@
 #include "proxy/blocks/reading.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
@@ -28,7 +29,9 @@ struct reading {
 	bool missed;
 	uint64_t flight; /* that it leads; or 0 */
 
+	/* Each is set before it is used. */
 	struct file_view view;
+	moment now; /* when the view was taken */
 	struct label label;
 	struct range range;
 
@@ -123,7 +126,7 @@ answer(struct reading *reading, struct buffer *buffer, char *data)
 		.data = { size, data },
 	};
 	if (size > 0)
-		take_note(reading, moment_now());
+		take_note(reading, reading->now);
 	end(reading, OUTCOME_REPLIED);
 }
 
@@ -346,7 +349,7 @@ serve_known(struct reading *reading)
 	struct block_stage *stage = reading->stage;
 	bool trusted = reading->view.vouched && reading->view.readable;
 	const struct label *taker = trusted ? &reading->label : NULL;
-	moment now = moment_now();
+	moment now = reading->now;
 	struct plan plan;
 
 	plan_make(stage->parts->index, reading->range, taker, now, &plan);
@@ -388,9 +391,11 @@ serve(struct reading *reading)
 	struct block_stage *stage = reading->stage;
 	struct request *request = reading->request;
 	struct file_view *view = &reading->view;
+	int64_t now = clock_now();
 
-	metacache_view(stage->volume, &request->call.args.handle, &request->call.caller, meta_now(),
-		       view);
+	reading->now = (moment)(now / MILLISECOND);
+	metacache_view(stage->volume, &request->call.args.handle, &request->call.caller,
+		       meta_time(now), view);
 	if (!view->cached) {
 		free(reading);
 		stage->traffic->live_at = clock_now();
@@ -414,8 +419,9 @@ serve(struct reading *reading)
 void
 reading_start(struct block_stage *stage, struct request *request)
 {
-	struct reading *reading = NEW(struct reading);
+	struct reading *reading = must(malloc(sizeof(*reading)));
 
+	memset(reading, 0, offsetof(struct reading, view));
 	reading->stage = stage;
 	reading->request = request;
 	serve(reading);

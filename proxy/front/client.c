@@ -19,8 +19,10 @@
 /* Refusals are not charged to the budget, so a client that reads none must be stopped apart. */
 #define MAX_UNWRITTEN 1024
 
-/* From this size on, data is written while it is still in the CPU's cache, and not batched. */
-#define WRITE_AT_ONCE 65536
+/* So much is written at once, while it is in the CPU's cache, and so that the client has work too.
+ */
+#define BATCH_BYTES 65536
+#define BATCH_REPLIES 32
 
 /* For a client that reads no replies, or stops within a large call. The kernel would reconnect. */
 #define STALL_LIMIT (30 * SECOND)
@@ -140,7 +142,7 @@ client_answer(struct client *client, const struct answer *answer)
 	outbox_add(&client->outbox, answer);
 	if (client->blocked)
 		return;
-	if (answer->tail.iov_len >= WRITE_AT_ONCE)
+	if (client->outbox.bytes >= BATCH_BYTES || client->outbox.count >= BATCH_REPLIES)
 		flush(client);
 	else if (client->outbox.count == 1)
 		event_active(client->writable, EV_WRITE, 0);

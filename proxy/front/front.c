@@ -77,6 +77,7 @@ front_clear(struct front *front)
 		stages_destroy(front->gates[i].stages);
 	event_free(front->resume);
 	event_free(front->tick);
+	free(front->spare);
 	free(front->gates);
 }
 

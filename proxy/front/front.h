@@ -46,8 +46,9 @@ struct front {
 	unsigned walk_count;
 	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
 	unsigned echo_count;
-	unsigned calls;   /* not answered yet */
-	unsigned errands; /* likewise, of the daemon's own, for which no stop waits */
+	unsigned calls;            /* not answered yet */
+	unsigned errands;          /* likewise, of the daemon's own, for which no stop waits */
+	struct client_call *spare; /* or NULL; a hit is over before the next call begins */
 	bool draining;
 
 	struct event *tick;

@@ -1,6 +1,7 @@
 #include "proxy/front/nfs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
@@ -46,7 +47,10 @@ static void
 discard(struct client_call *call)
 {
 	request_clear(&call->request);
-	free(call);
+	if (call->front->spare == NULL)
+		call->front->spare = call;
+	else
+		free(call);
 }
 
 static void
@@ -146,10 +150,19 @@ admit(struct client_call *call, const struct arrival *arrival)
 	return DISPATCH_TAKEN;
 }
 
+static struct client_call *
+new_call(struct front *front)
+{
+	struct client_call *call = front->spare;
+
+	front->spare = NULL;
+	return call != NULL ? memset(call, 0, sizeof(*call)) : NEW(struct client_call);
+}
+
 enum dispatched
 nfs_serve(const struct arrival *arrival)
 {
-	struct client_call *call = NEW(struct client_call);
+	struct client_call *call = new_call(arrival->front);
 	struct call *decoded = &call->request.call;
 	nfsstat3 status;
 

@@ -7,6 +7,7 @@
 
 #include "nfs/buffer.h"
 #include "proxy/front/budget.h"
+#include "proxy/front/conduit.h"
 
 /* An encoded reply, as reply_encode() gives it. */
 struct answer {
@@ -18,8 +19,11 @@ struct answer {
 
 struct outbox {
 	STAILQ_HEAD(, parcel) parcels;
-	unsigned count;
-	size_t written; /* of the first */
+	struct parcel *open; /* the last, if another reply may join it */
+	unsigned count;      /* of replies */
+	size_t bytes;
+	size_t written; /* of the first parcel */
+	struct conduit conduit;
 };
 
 enum outbox_state {

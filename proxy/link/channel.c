@@ -16,6 +16,8 @@
 /* Replies are matched by a walk of the calls sent. The rest wait their turn. */
 #define MAX_SENT 1024
 
+#define MAX_BATCH 64
+
 /* The NAS's losses show only as the segments that overtake them, of which there are about so many.
  */
 #define DISORDER_PER_LOSS 5
@@ -81,6 +83,57 @@ fail(struct channel *channel, const char *reason)
 	shut(channel);
 }
 
+/*
+ * Such a call may be taken for sent while it is still on its way out, as it can be sent again. A
+ * LOOKUP may be too long for libnfs's own queue.
+ */
+static bool
+joins_batch(const struct exchange *exchange)
+{
+	return exchange != NULL && exchange->call != NULL && !proc_mutates(exchange->call->proc) &&
+	       exchange->call->proc->id != NFS3_LOOKUP;
+}
+
+static void
+note_sent(struct channel *channel, struct exchange *exchange, int64_t now)
+{
+	exchange->sent_at = now;
+	TAILQ_REMOVE(&channel->backlog, exchange, entry);
+	TAILQ_INSERT_TAIL(&channel->sent, exchange, entry);
+	channel->sent_count++;
+}
+
+static void
+set_cork(const struct channel *channel, int on)
+{
+	setsockopt(channel->fd, IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
+}
+
+/* Hands libnfs the first call, or as many as can share a packet. The last stays in the backlog. */
+static bool
+begin_calls(struct channel *channel, int64_t now)
+{
+	unsigned count = 0;
+	bool written;
+
+	for (struct exchange *exchange = TAILQ_FIRST(&channel->backlog);;
+	     exchange = TAILQ_FIRST(&channel->backlog)) {
+		if (!adapter_queue(channel->adapter, exchange->call, exchange->xid,
+				   &exchange->ticket))
+			return false;
+		if (++count == MAX_BATCH || channel->sent_count + 1 == MAX_SENT ||
+		    !joins_batch(exchange) || !joins_batch(TAILQ_NEXT(exchange, entry)))
+			break;
+		note_sent(channel, exchange, now);
+	}
+	if (count > 1)
+		set_cork(channel, 1);
+	written = adapter_flush(channel->adapter);
+	if (count > 1)
+		set_cork(channel, 0);
+	return written;
+}
+
 /* Writes calls until the socket is full. A failure is left for on_writable() to report. */
 static void
 pump(struct channel *channel)
@@ -89,14 +142,15 @@ pump(struct channel *channel)
 
 	while ((exchange = TAILQ_FIRST(&channel->backlog)) != NULL &&
 	       channel->sent_count < MAX_SENT) {
+		int64_t now = clock_now();
+
 		if (!channel->begun && exchange->call == NULL) {
 			/* Nobody waits for it, but only the event loop may say so. */
 			event_active(channel->writable, EV_WRITE, 0);
 			return;
 		}
-		if ((!channel->begun && !adapter_queue(channel->adapter, exchange->call,
-						       exchange->xid, &exchange->ticket)) ||
-		    !adapter_flush(channel->adapter)) {
+		if (channel->begun ? !adapter_flush(channel->adapter)
+				   : !begin_calls(channel, now)) {
 			channel->write_failed = true;
 			event_active(channel->writable, EV_WRITE, 0);
 			return;
@@ -106,10 +160,7 @@ pump(struct channel *channel)
 			event_add(channel->writable, NULL);
 			return;
 		}
-		exchange->sent_at = clock_now();
-		TAILQ_REMOVE(&channel->backlog, exchange, entry);
-		TAILQ_INSERT_TAIL(&channel->sent, exchange, entry);
-		channel->sent_count++;
+		note_sent(channel, TAILQ_FIRST(&channel->backlog), now);
 	}
 }
 
@@ -285,7 +336,12 @@ channel_send(struct channel *channel, struct exchange *exchange)
 	if (channel->load++ == 0)
 		channel->active_at = clock_now();
 	TAILQ_INSERT_TAIL(&channel->backlog, exchange, entry);
-	if (first && channel->adapter != NULL)
+	if (!first || channel->adapter == NULL)
+		return;
+	/* On a busy connection, it waits for the others that this turn of the loop may bring. */
+	if (channel->load > 1 && joins_batch(exchange))
+		event_active(channel->writable, EV_WRITE, 0);
+	else
 		pump(channel);
 }
 

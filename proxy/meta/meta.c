@@ -38,7 +38,13 @@ static struct metacache *volatile left_to_exit;
 int64_t
 meta_now(void)
 {
-	return clock_now() + clock_offset;
+	return meta_time(clock_now());
+}
+
+int64_t
+meta_time(int64_t clock)
+{
+	return clock + clock_offset;
 }
 
 static struct volume *

@@ -41,5 +41,6 @@ struct metacache *meta_cache(const struct meta *meta);
 
 /* The time as the cache counts it. */
 int64_t meta_now(void);
+int64_t meta_time(int64_t clock);
 
 #endif
