@@ -112,7 +112,7 @@ struct disk_stats blocks_disk_stats(struct blocks *blocks, size_t index);
 struct holding blocks_holding(struct blocks *blocks, const struct export *export,
 			      const nfs_fh3 *file, const fattr3 *attributes);
 
-/* Neither kind is evicted. Until this has been said once, the disks give nothing up. */
+/* Neither kind is evicted. Until this has been said once, the disks shed and recall nothing. */
 void blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading);
 
 /* `wanted` is by account, and is to lie beside census->pinned. */

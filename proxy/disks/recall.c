@@ -57,7 +57,7 @@ recall_some(struct disk *disk, char *entries)
 	struct segment *segment;
 	ssize_t count, done = 0;
 
-	if (!disk->recalling || !is_quiet(disk))
+	if (!disk->recalling || !disk->all->index->knows_pins || !is_quiet(disk))
 		return false;
 	segment = find_unrecalled(disk);
 	disk->recalling = segment != NULL;
