@@ -1,7 +1,7 @@
 AM_CPPFLAGS = -I$(top_srcdir) $(LIBNFS_CFLAGS) $(TIRPC_CFLAGS) $(EVENT_CFLAGS) $(INIH_CFLAGS) \
 	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS) -include config.h
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
-	-Wmissing-prototypes -Wvla $(WERROR_CFLAGS)
+	-Wmissing-prototypes -Wvla $(WERROR_CFLAGS) $(TUNING_CFLAGS)
 
 # libnfs comes before libtirpc, as both define _null_auth.
 PROTOCOL_LIBS = libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS)

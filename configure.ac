@@ -35,6 +35,17 @@ AS_IF([test "$can_retire" != yes],
 AS_IF([test "$ac_cv_func_rpc_cancel_pdu" = yes && test "$ac_cv_func_rpc_set_timeout" != yes],
 	[AC_MSG_ERROR([this libnfs times calls out, and does not export rpc_set_timeout])])
 
+# GCC clears a request with "rep stos", which is slow to start, and each hit makes 60 library calls.
+saved_CFLAGS=$CFLAGS
+for flag in -mstringop-strategy=libcall -fno-plt; do
+	AC_MSG_CHECKING([whether $CC takes $flag])
+	CFLAGS="$saved_CFLAGS -Werror $flag"
+	AC_COMPILE_IFELSE([AC_LANG_SOURCE([int unused;])],
+		[AC_MSG_RESULT([yes]); TUNING_CFLAGS="$TUNING_CFLAGS $flag"], [AC_MSG_RESULT([no])])
+done
+CFLAGS=$saved_CFLAGS
+AC_SUBST([TUNING_CFLAGS])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])

@@ -1,5 +1,6 @@
 #include "nfs/reply.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
 #include "nfs/shape.h"
@@ -216,15 +217,63 @@ reply_attributes(struct reply *reply, const struct proc *proc)
 	return attributes_if_any(reply_parts(reply, proc).after[0]);
 }
 
-static bool
-encode_read_head(ZDR *zdr, READ3res *results, struct iovec *tail)
+static uint32_t *
+put_word(uint32_t *at, uint32_t value)
 {
-	READ3resok *ok = &results->READ3res_u.resok;
+	*at = htonl(value);
+	return at + 1;
+}
+
+static uint32_t *
+put_pair(uint32_t *at, uint32_t first, uint32_t second)
+{
+	return put_word(put_word(at, first), second);
+}
+
+static uint32_t *
+put_hyper(uint32_t *at, uint64_t value)
+{
+	return put_pair(at, (uint32_t)(value >> 32), (uint32_t)value);
+}
+
+/* RFC 1813 section 2.6 */
+static uint32_t *
+put_attributes(uint32_t *at, const fattr3 *attributes)
+{
+	at = put_pair(at, attributes->type, attributes->mode);
+	at = put_word(at, attributes->nlink);
+	at = put_pair(at, attributes->uid, attributes->gid);
+	at = put_hyper(put_hyper(at, attributes->size), attributes->used);
+	at = put_pair(at, attributes->rdev.specdata1, attributes->rdev.specdata2);
+	at = put_hyper(put_hyper(at, attributes->fsid), attributes->fileid);
+	at = put_pair(at, attributes->atime.seconds, attributes->atime.nseconds);
+	at = put_pair(at, attributes->mtime.seconds, attributes->mtime.nseconds);
+	return put_pair(at, attributes->ctime.seconds, attributes->ctime.nseconds);
+}
+
+static uint32_t *
+put_read_head(uint32_t *at, READ3resok *ok, struct iovec *tail)
+{
+	const fattr3 *attributes = attributes_if_any(&ok->file_attributes);
 
 	*tail = (struct iovec){ ok->data.data_val, ok->data.data_len };
-	return zdr_nfsstat3(zdr, &results->status) && zdr_post_op_attr(zdr, &ok->file_attributes) &&
-	       zdr_count3(zdr, &ok->count) && zdr_bool(zdr, &ok->eof) &&
-	       zdr_u_int(zdr, &ok->data.data_len);
+	at = put_word(at, attributes != NULL);
+	if (attributes != NULL)
+		at = put_attributes(at, attributes);
+	return put_word(put_pair(at, ok->count, ok->eof != 0), ok->data.data_len);
+}
+
+/* The two commonest replies, on which libnfs's codecs would spend a tenth of a hit's time. */
+static size_t
+encode_success(union proc_results *results, unsigned proc, uint32_t *words, struct iovec *tail)
+{
+	uint32_t *at = put_word(words, NFS3_OK);
+
+	if (proc == NFS3_READ)
+		at = put_read_head(at, &results->read.READ3res_u.resok, tail);
+	else
+		at = put_attributes(at, &results->getattr.GETATTR3res_u.resok.obj_attributes);
+	return (size_t)(at - words) * sizeof(*at);
 }
 
 size_t
@@ -239,11 +288,11 @@ reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char he
 	*tail = (struct iovec){ NULL, 0 };
 	if (reply->rpc.verdict != VERDICT_RAN)
 		return size;
+	if ((proc->id == NFS3_READ || proc->id == NFS3_GETATTR) && results->status == NFS3_OK)
+		return size +
+		       encode_success(results, proc->id, (uint32_t *)(void *)(head + size), tail);
 	zdrmem_create(&zdr, head + size, (uint32_t)(REPLY_HEAD_MAX - size), ZDR_ENCODE);
-	if (proc->id == NFS3_READ && results->status == NFS3_OK)
-		encoded = encode_read_head(&zdr, &results->read, tail);
-	else
-		encoded = proc->results_codec(&zdr, results);
+	encoded = proc->results_codec(&zdr, results);
 	assert(encoded);
 	(void)encoded;
 	if (proc_lists(proc) && results->status == NFS3_OK)

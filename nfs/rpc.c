@@ -9,6 +9,8 @@ _Static_assert(CREDENTIAL_MAX_GROUPS == NGRPS && CREDENTIAL_MAX_MACHINE == MAX_M
 _Static_assert((int)VERDICT_RAN == (int)SUCCESS && (int)VERDICT_SYSTEM_ERROR == (int)SYSTEM_ERR,
 	       "the first verdicts are accept_stat");
 
+#define PROCEDURE_AT 20
+
 static bool
 word_at(const struct buffer *record, size_t index, uint32_t *word)
 {
@@ -78,6 +80,32 @@ rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credenti
 	return true;
 }
 
+static bool
+is_as_before(const struct buffer *record, const struct rpc_memo *memo, size_t from, size_t to)
+{
+	return memcmp(record->data + from, memo->bytes + from, to - from) == 0;
+}
+
+bool
+rpc_call_recall(struct buffer *record, struct rpc_memo *memo)
+{
+	struct rpc_header *header = &memo->header;
+
+	if (memo->size > 0 && record->size >= memo->size &&
+	    is_as_before(record, memo, 4, PROCEDURE_AT) &&
+	    is_as_before(record, memo, PROCEDURE_AT + 4, memo->size))
+		return word_at(record, 0, &header->xid) &&
+		       word_at(record, PROCEDURE_AT / 4, &header->procedure);
+	memo->size = 0;
+	if (!rpc_call_parse(record, header, &memo->caller))
+		return false;
+	if (header->status.verdict == VERDICT_RAN && header->size <= sizeof(memo->bytes)) {
+		memo->size = header->size;
+		memcpy(memo->bytes, record->data, memo->size);
+	}
+	return true;
+}
+
 static bool_t
 skip_results(XDR *xdr, ...)
 {
@@ -120,8 +148,8 @@ rpc_reply_parse(struct buffer *record, struct rpc_status *status)
 	return xdr_getpos(&xdr);
 }
 
-size_t
-rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
+static size_t
+format_refusal(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
 {
 	struct rpc_msg msg = { .rm_xid = xid, .rm_direction = REPLY };
 	XDR xdr;
@@ -146,6 +174,19 @@ rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status
 	xdrmem_create(&xdr, out, RPC_REPLY_HEADER_MAX, XDR_ENCODE);
 	xdr_replymsg(&xdr, &msg);
 	return xdr_getpos(&xdr);
+}
+
+size_t
+rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
+{
+	const uint32_t success[] = {
+		htonl(xid), htonl(REPLY), htonl(MSG_ACCEPTED), htonl(AUTH_NONE), 0, htonl(SUCCESS)
+	};
+
+	if (status.verdict != VERDICT_RAN)
+		return format_refusal(out, xid, status);
+	memcpy(out, success, sizeof(success));
+	return sizeof(success);
 }
 
 const char *

@@ -10,6 +10,7 @@
 #include "nfs/credential.h"
 
 #define RPC_REPLY_HEADER_MAX 32
+#define RPC_MEMO_SIZE 256
 
 /* What the RPC layer says of a call. Only VERDICT_RAN has results. */
 enum rpc_verdict {
@@ -44,6 +45,17 @@ struct rpc_header {
 
 /* Returns false for what is no RPC call. A call that must be refused has that in header->status. */
 bool rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credential *caller);
+
+/* The last header that was parsed. Most differ from it only in their XID and procedure. */
+struct rpc_memo {
+	struct rpc_header header;
+	size_t size; /* of the bytes; 0 for none */
+	struct credential caller;
+	char bytes[RPC_MEMO_SIZE];
+};
+
+/* The same, leaving both in the memo. */
+bool rpc_call_recall(struct buffer *record, struct rpc_memo *memo);
 
 bool rpc_peek_xid(const struct buffer *record, uint32_t *xid);
 

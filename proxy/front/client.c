@@ -21,7 +21,7 @@
 
 /* So much is written at once, while it is in the CPU's cache, and so that the client has work too.
  */
-#define BATCH_BYTES 65536
+#define BATCH_BYTES 131072
 #define BATCH_REPLIES 32
 
 /* For a client that reads no replies, or stops within a large call. The kernel would reconnect. */

@@ -50,8 +50,10 @@ dispatch_call(struct front *front, struct origin *origin, struct buffer *record)
 	struct arrival arrival = { .front = front, .origin = origin, .record = record };
 	struct rpc_status status;
 
-	if (!rpc_call_parse(record, &arrival.header, &arrival.caller))
+	if (!rpc_call_recall(record, &front->memo))
 		return DISPATCH_NO_CALL;
+	arrival.header = front->memo.header;
+	arrival.caller = &front->memo.caller;
 	origin->xid = arrival.header.xid;
 	status = check(&arrival.header, origin);
 	if (status.verdict != VERDICT_RAN || arrival.header.procedure == 0)

@@ -17,7 +17,7 @@ struct arrival {
 	const struct origin *origin;
 	struct buffer *record;
 	struct rpc_header header;
-	struct credential caller;
+	const struct credential *caller; /* until the next call */
 };
 
 /* Sets origin->xid. The caller keeps its own hold of the record. */

@@ -49,6 +49,7 @@ struct front {
 	unsigned calls;            /* not answered yet */
 	unsigned errands;          /* likewise, of the daemon's own, for which no stop waits */
 	struct client_call *spare; /* or NULL; a hit is over before the next call begins */
+	struct rpc_memo memo;
 	bool draining;
 
 	struct event *tick;

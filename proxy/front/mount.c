@@ -94,7 +94,7 @@ serve_mnt(const struct arrival *arrival, const char *asked)
 	if (refusal.status == MNT3_OK)
 		gate = find_gate(arrival->front, mounting->path, &rest);
 	if (gate != NULL) {
-		walk_start(arrival->front, gate, rest, &arrival->caller, (struct walk_options){ 0 },
+		walk_start(arrival->front, gate, rest, arrival->caller, (struct walk_options){ 0 },
 			   on_walked, mounting);
 		return;
 	}

@@ -127,7 +127,7 @@ admit(struct client_call *call, const struct arrival *arrival)
 	}
 	if (proc_mutates(call->request.call.proc))
 		fingerprint =
-			duplicates_fingerprint(&arrival->header, &arrival->caller, arrival->record);
+			duplicates_fingerprint(&arrival->header, arrival->caller, arrival->record);
 	if (admission == ADMIT_NEVER && is_inherited(call->front, fingerprint)) {
 		budget_take(charge);
 		admission = ADMIT_NOW;
@@ -168,7 +168,7 @@ nfs_serve(const struct arrival *arrival)
 
 	call->front = arrival->front;
 	call->origin = *arrival->origin;
-	decoded->caller = arrival->caller;
+	decoded->caller = *arrival->caller;
 	if (!call_decode(decoded, &procs[arrival->header.procedure], arrival->record,
 			 arrival->header.size)) {
 		origin_answer_status(&call->origin,

@@ -18,6 +18,9 @@
 /* Less is copied faster than it is lent. */
 #define MIN_LOAN 49152
 
+#define PRELOAD 4096
+#define CACHE_LINE 64
+
 /* The heads of some replies, and the data of the last. */
 struct parcel {
 	STAILQ_ENTRY(parcel) entry;
@@ -66,6 +69,14 @@ find_room(struct outbox *outbox, const struct answer *answer, size_t head_size)
 	return parcel;
 }
 
+/* A small hit lies anywhere in memory. It can be on its way while the next calls are served. */
+static void
+preload(struct iovec data)
+{
+	for (size_t at = 0; at < MIN(data.iov_len, PRELOAD); at += CACHE_LINE)
+		__builtin_prefetch((char *)data.iov_base + at, 0, 2);
+}
+
 void
 outbox_add(struct outbox *outbox, const struct answer *answer)
 {
@@ -87,6 +98,8 @@ outbox_add(struct outbox *outbox, const struct answer *answer)
 	parcel->record = buffer_hold(answer->record);
 	if (answer->tail.iov_len >= MIN_LOAN)
 		parcel->loan = buffer_lend(answer->record, answer->tail);
+	else
+		preload(answer->tail);
 }
 
 static void

@@ -41,6 +41,35 @@ calls_get_their_verdict(void **state)
 }
 
 static void
+a_memo_never_lends_a_call_another_caller(void **state)
+{
+	const struct words call = WORDS(GETATTR, 1, 28, 0, 0, 1000, 100, 2, 5, 6, 0, 0);
+	struct buffer *record = buffer_of(&call);
+	struct rpc_memo memo = { 0 };
+
+	(void)state;
+	for (size_t at = 0; at < 8 * (size_t)record->size; at++) {
+		struct credential caller;
+		struct rpc_header header;
+		bool is_call;
+
+		assert_true(rpc_call_recall(record, &memo));
+		record->data[at / 8] = (char)(record->data[at / 8] ^ 1 << at % 8);
+		is_call = rpc_call_parse(record, &header, &caller);
+		assert_int_equal(rpc_call_recall(record, &memo), is_call);
+		if (is_call)
+			assert_memory_equal(&memo.header, &header, sizeof(header));
+		if (is_call && header.status.verdict == VERDICT_RAN)
+			assert_true(credential_equal(&memo.caller, &caller));
+		record->data[at / 8] = (char)(record->data[at / 8] ^ 1 << at % 8);
+	}
+	assert_true(rpc_call_recall(record, &memo));
+	record->size--;
+	assert_false(rpc_call_recall(record, &memo));
+	buffer_release(record);
+}
+
+static void
 replies_are_those_of_rfc_5531(void **state)
 {
 	static const struct {
@@ -78,6 +107,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(calls_get_their_verdict),
+		cmocka_unit_test(a_memo_never_lends_a_call_another_caller),
 		cmocka_unit_test(replies_are_those_of_rfc_5531),
 	};
 
