@@ -109,27 +109,39 @@ set_cork(const struct channel *channel, int on)
 	setsockopt(channel->fd, IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
 }
 
+static bool
+starts_batch(const struct exchange *exchange)
+{
+	return joins_batch(exchange) && joins_batch(TAILQ_NEXT(exchange, entry));
+}
+
 /* Hands libnfs the first call, or as many as can share a packet. The last stays in the backlog. */
 static bool
-begin_calls(struct channel *channel, int64_t now)
+queue_calls(struct channel *channel, int64_t now)
 {
-	unsigned count = 0;
-	bool written;
+	for (unsigned count = 1;; count++) {
+		struct exchange *exchange = TAILQ_FIRST(&channel->backlog);
 
-	for (struct exchange *exchange = TAILQ_FIRST(&channel->backlog);;
-	     exchange = TAILQ_FIRST(&channel->backlog)) {
 		if (!adapter_queue(channel->adapter, exchange->call, exchange->xid,
 				   &exchange->ticket))
 			return false;
-		if (++count == MAX_BATCH || channel->sent_count + 1 == MAX_SENT ||
-		    !joins_batch(exchange) || !joins_batch(TAILQ_NEXT(exchange, entry)))
-			break;
+		if (count == MAX_BATCH || channel->sent_count + 1 == MAX_SENT ||
+		    !starts_batch(exchange))
+			return true;
 		note_sent(channel, exchange, now);
 	}
-	if (count > 1)
+}
+
+/* The cork goes in first, as libnfs 6 writes a call as soon as it is queued. */
+static bool
+begin_calls(struct channel *channel, int64_t now)
+{
+	bool batch = starts_batch(TAILQ_FIRST(&channel->backlog)), written;
+
+	if (batch)
 		set_cork(channel, 1);
-	written = adapter_flush(channel->adapter);
-	if (count > 1)
+	written = queue_calls(channel, now) && adapter_flush(channel->adapter);
+	if (batch)
 		set_cork(channel, 0);
 	return written;
 }
