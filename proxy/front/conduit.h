@@ -21,7 +21,7 @@ bool conduit_ready(struct conduit *conduit);
 
 /*
  * Like send(). The pages are all of a run that is still unsent. With `more`, other bytes follow at
- * once.
+ * once. SIGPIPE must be ignored.
  */
 ssize_t conduit_send(struct conduit *conduit, int fd, struct iovec pages, bool more);
 

@@ -24,7 +24,7 @@ struct adapter *adapter_new(int fd);
 /* Closes the socket. */
 void adapter_free(struct adapter *adapter);
 
-/* Whether part of a call is still unwritten. No other may be queued until then. */
+/* Whether part of a call is still unwritten. Only short calls may be queued behind each other. */
 bool adapter_busy(struct adapter *adapter);
 
 /* A WRITE's data must last until the adapter is no longer busy. These return false on failure. */
