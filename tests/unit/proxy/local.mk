@@ -12,6 +12,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_identity \
 	tests/unit/proxy/test_journal \
 	tests/unit/proxy/test_ledger \
+	tests/unit/proxy/test_lending \
 	tests/unit/proxy/test_loss \
 	tests/unit/proxy/test_meter \
 	tests/unit/proxy/test_outbox \
@@ -22,6 +23,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_translate
 check_PROGRAMS += $(PROXY_UNIT_TESTS)
 TESTS += $(PROXY_UNIT_TESTS)
+EXTRA_DIST += tests/unit/proxy/tcp.h
 
 tests_unit_proxy_test_adapter_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_adapter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
@@ -63,6 +65,11 @@ tests_unit_proxy_test_journal_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_ledger_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_ledger_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_lending_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_lending_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=free,--wrap=munlock,--wrap=pipe2,--wrap=vmsplice,--wrap=splice
+tests_unit_proxy_test_lending_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_loss_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_loss_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
