@@ -1,6 +1,7 @@
 PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_adapter \
 	tests/unit/proxy/test_budget \
+	tests/unit/proxy/test_channel \
 	tests/unit/proxy/test_datasets \
 	tests/unit/proxy/test_duplicates \
 	tests/unit/proxy/test_entry \
@@ -30,6 +31,10 @@ tests_unit_proxy_test_adapter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_budget_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_budget_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_channel_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_channel_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=dial
+tests_unit_proxy_test_channel_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_datasets_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \
 	-DCATALOG_FIXTURES='"$(srcdir)/tests/unit/proxy/format-1"'
