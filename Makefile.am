@@ -23,6 +23,7 @@ include proxy/local.mk
 include proxy/blocks/local.mk
 include proxy/disks/local.mk
 include proxy/view/local.mk
+include proxy/metrics/local.mk
 include proxy/config/local.mk
 include proxy/cli/local.mk
 include proxy/datasets/local.mk

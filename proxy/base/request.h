@@ -51,8 +51,9 @@ struct request {
 
 	enum outcome outcome;
 	struct reply reply;
-	uint32_t node; /* that replied */
-	bool kept;     /* a page of a listing, or the data of a load, is in the cache */
+	uint32_t node;      /* that replied */
+	bool relied_on_nas; /* other calls, such as slices or read-ahead, fetched its answer */
+	bool kept;          /* a page of a listing, or the data of a load, is in the cache */
 
 	unsigned depth;
 	struct {

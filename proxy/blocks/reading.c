@@ -100,6 +100,7 @@ end(struct reading *reading, enum outcome outcome)
 	struct request *request = reading->request;
 
 	land(reading);
+	request->relied_on_nas |= reading->missed || reading->asked;
 	if (outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK) {
 		counter_add(reading->missed ? &counters->misses : &counters->hits, 1);
 		counter_add(reading->missed ? &counters->miss_bytes : &counters->hit_bytes,
@@ -237,8 +238,10 @@ follow(struct reading *reading, uint64_t what)
 	if (reading->followed)
 		return false;
 	reading->followed = true;
-	if (lobby_wait(stage->lobby, flight, reading->request, on_woken, reading))
+	if (lobby_wait(stage->lobby, flight, reading->request, on_woken, reading)) {
+		reading->request->relied_on_nas = true;
 		return true;
+	}
 	reading->flight = flight;
 	return false;
 }

@@ -9,6 +9,7 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/blocks/labels.h"
 #include "proxy/meta/lobby.h"
+#include "proxy/metrics/counter.h"
 
 /* Written by one stage, and read by anyone. */
 struct block_counters {
@@ -82,12 +83,5 @@ struct range stage_range(const struct block_stage *stage, const struct request *
  */
 bool stage_trusts_reply(const struct block_stage *stage, struct request *request, int64_t sent_at,
 			struct file_view *view, struct range *range);
-
-static inline void
-counter_add(_Atomic uint64_t *counter, uint64_t amount)
-{
-	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
-			      memory_order_relaxed);
-}
 
 #endif

@@ -7,6 +7,7 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/config/escape.h"
 #include "proxy/meta/meta.h"
+#include "proxy/metrics/process.h"
 
 #define FORMAT 1
 
@@ -75,6 +76,7 @@ describe_link(const struct watch *watch, int64_t now)
 	set_count(json, "calls_per_s", (uint64_t)(watch->calls.per_second + 0.5));
 	set_count(json, "read_bytes_per_s", (uint64_t)watch->bytes_read.per_second);
 	set_count(json, "written_bytes_per_s", (uint64_t)watch->bytes_written.per_second);
+	set(json, "latency", histogram_report(&link->latency));
 	return json;
 }
 
@@ -267,6 +269,7 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 		json_t *export = describe_export(monitors[i], &worst, now);
 
 		set(export, "staleness", list_staleness(service->config, i));
+		figures_report_export(&service->figures, i, export);
 		json_array_append_new(exports, export);
 	}
 	set_count(buffers, "used", service->budget.used);
@@ -281,5 +284,7 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 	set(json, "buffers", buffers);
 	set(json, "exports", exports);
 	set(json, "cache", describe_cache(service, &stats));
+	set(json, "process", process_report());
+	figures_report(&service->figures, json);
 	return json;
 }

@@ -82,6 +82,15 @@ crew_start(struct event_base *base, struct service *service, struct pipeline *pi
 	return crew;
 }
 
+bool
+crew_alive(const struct crew *crew)
+{
+	for (unsigned i = 0; i < crew->size; i++)
+		if (!worker_alive(crew->workers[i]))
+			return false;
+	return true;
+}
+
 void
 crew_assign(struct crew *crew, struct task *task)
 {

@@ -12,6 +12,9 @@ unsigned crew_size(const struct config *config);
 struct crew *crew_start(struct event_base *base, struct service *service,
 			struct pipeline *pipelines, const struct ports *ports);
 
+/* False while some worker has been stuck for 10 s. A NAS that is away makes none stuck. */
+bool crew_alive(const struct crew *crew);
+
 /* The workers take turns. */
 void crew_assign(struct crew *crew, struct task *task);
 

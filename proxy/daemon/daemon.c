@@ -342,6 +342,7 @@ take_apart(struct daemon *daemon)
 		registry_close(daemon->registry);
 	mount_list_remove(&service->mounts, NULL);
 	duplicates_free(service->duplicates);
+	figures_clear(&service->figures);
 	free(service->exports);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);

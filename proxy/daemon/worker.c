@@ -11,6 +11,9 @@
 #include "proxy/tasks/prefetch.h"
 #include "proxy/tasks/run.h"
 
+/* An idle worker ticks once a second. */
+#define MAX_SILENCE (10 * SECOND)
+
 struct worker {
 	pthread_t thread;
 	struct mailbox *mailbox;
@@ -85,6 +88,12 @@ unsigned
 worker_trusted_clients(const struct worker *worker)
 {
 	return worker->front.trusted_clients;
+}
+
+bool
+worker_alive(const struct worker *worker)
+{
+	return worker->ended || clock_now() - worker->front.ticked_at < MAX_SILENCE;
 }
 
 static void

@@ -20,6 +20,9 @@ struct worker *worker_start(struct service *service, struct pipeline *pipelines,
 void worker_adopt(struct worker *worker, int fd, bool trusted);
 unsigned worker_trusted_clients(const struct worker *worker);
 
+/* Whether its event loop has turned lately, or has ended as it was told to. */
+bool worker_alive(const struct worker *worker);
+
 /* Lends it a task, which comes back by worker_free() at the latest. */
 void worker_assign(struct worker *worker, struct task *task);
 

@@ -28,6 +28,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	bool busy;
 
 	(void)fd, (void)what;
+	front->ticked_at = now;
 	for (size_t i = 0; i < front->service->config->export_count; i++)
 		stages_tick(front->gates[i].stages, now);
 	walks_tick(front, now);
@@ -53,6 +54,8 @@ front_init(struct front *front, struct service *service, struct event_base *base
 
 	front->service = service;
 	front->base = base;
+	front->sheet = figures_add_sheet(&service->figures);
+	front->ticked_at = clock_now();
 	front->gates = must(calloc(count, sizeof(struct gate)));
 	for (size_t i = 0; i < count; i++) {
 		front->gates[i].export = &service->exports[i];

@@ -8,6 +8,7 @@
 #include "proxy/front/budget.h"
 #include "proxy/front/duplicates.h"
 #include "proxy/front/mount_list.h"
+#include "proxy/metrics/figures.h"
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
@@ -21,6 +22,7 @@ struct service {
 	struct meta *meta;
 	struct blocks *blocks;
 	struct mount_list mounts;
+	struct figures figures;
 };
 
 /* A worker's way into one export. */
@@ -36,6 +38,7 @@ struct front {
 	struct service *service;
 	struct event_base *base;
 	struct gate *gates;
+	struct sheet *sheet;
 
 	struct client_queue clients; /* oldest first */
 	struct client_queue paused;  /* waiting for room, in turn */
@@ -54,6 +57,7 @@ struct front {
 
 	struct event *tick;
 	bool dozing;
+	_Atomic int64_t ticked_at; /* for the main thread, to see that the loop turns */
 };
 
 /* The gates' stages are the caller's to set and the front's to destroy. */

@@ -17,6 +17,7 @@ struct client_call {
 	struct origin origin;
 	struct gate *gate;
 	struct charge charge;
+	int64_t admitted_at; /* 0 for one that was not */
 };
 
 static void
@@ -30,6 +31,18 @@ settle(const struct client_call *call, const struct iovec *reply)
 }
 
 static void
+count(const struct client_call *call)
+{
+	struct sheet *sheet = call->front->sheet;
+
+	if (call->gate == NULL)
+		sheet_note_stray(sheet);
+	else
+		sheet_note(sheet, call->gate->share.export, &call->request, call->admitted_at,
+			   clock_now());
+}
+
+static void
 answer(struct client_call *call)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
@@ -40,6 +53,7 @@ answer(struct client_call *call)
 	answer.head.iov_len = reply_encode(&request->reply, request->call.proc, call->origin.xid,
 					   head, &answer.tail);
 	settle(call, &answer.head);
+	count(call);
 	origin_answer(&call->origin, &answer);
 }
 
@@ -118,7 +132,8 @@ static enum dispatched
 admit(struct client_call *call, const struct arrival *arrival)
 {
 	struct charge charge = { &call->gate->share, cost_of(&call->request.call) };
-	enum admission admission = budget_admit(charge, clock_now());
+	int64_t now = clock_now();
+	enum admission admission = budget_admit(charge, now);
 	uint64_t fingerprint = 0;
 
 	if (admission == ADMIT_LATER) {
@@ -143,6 +158,7 @@ admit(struct client_call *call, const struct arrival *arrival)
 		return refuse(call, NFS3ERR_JUKEBOX);
 	call->request.fingerprint = fingerprint;
 	call->charge = charge;
+	call->admitted_at = now;
 	call->front->calls++;
 	origin_hold(&call->origin);
 	front_wake(call->front);

@@ -47,6 +47,7 @@ link_reset(struct link *link)
 		link->meters[lane].bytes = link->meters[lane].seconds = 0;
 		publish(link, lane);
 	}
+	histogram_reset(&link->latency);
 	pthread_mutex_unlock(&link->lock);
 }
 
@@ -109,10 +110,12 @@ void
 link_end(struct link *link, struct load load, bool answered, int64_t begun_at, int64_t now)
 {
 	pthread_mutex_lock(&link->lock);
-	if (answered)
+	if (answered) {
 		meter_end(&link->meters[load.lane], load, begun_at, now);
-	else
+		histogram_note(&link->latency, now - begun_at);
+	} else {
 		meter_cancel(&link->meters[load.lane], load, now);
+	}
 	publish(link, load.lane);
 	pthread_mutex_unlock(&link->lock);
 	if (answered)

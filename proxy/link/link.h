@@ -12,6 +12,7 @@
 #include "proxy/link/dial.h"
 #include "proxy/link/health.h"
 #include "proxy/link/meter.h"
+#include "proxy/metrics/histogram.h"
 
 enum link_trouble {
 	TROUBLE_NONE,
@@ -49,6 +50,7 @@ struct link {
 	const struct config_server *server;
 	union address address; /* which is known before the endpoints are */
 	struct meter meters[LANE_COUNT];
+	struct histogram latency; /* which may be read without the lock */
 	struct reason trouble_reason;
 };
 

@@ -270,6 +270,7 @@ serve(struct meta_stage *stage, struct request *request, enum effort effort)
 		if (advice.check_at != 0)
 			errands_check(stage->errands, &request->call, advice.check_at);
 		request->kept = true;
+		request->relied_on_nas |= effort != EFFORT_NONE;
 		request_complete(request, OUTCOME_REPLIED);
 		return;
 	}

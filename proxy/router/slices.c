@@ -231,6 +231,7 @@ cut(struct slices_stage *stage, struct request *request, uint64_t offset, unsign
 	struct loaf *loaf = must(calloc(1, sizeof(*loaf) + count * sizeof(struct slice)));
 	uint32_t size = call_payload(&request->call), start = 0;
 
+	request->relied_on_nas = true;
 	loaf->stage = stage;
 	loaf->request = request;
 	loaf->count = count;
