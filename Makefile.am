@@ -1,12 +1,13 @@
 AM_CPPFLAGS = -I$(top_srcdir) $(LIBNFS_CFLAGS) $(TIRPC_CFLAGS) $(EVENT_CFLAGS) $(INIH_CFLAGS) \
-	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS) -include config.h
+	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(SYSTEMD_CFLAGS) -include config.h
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(WERROR_CFLAGS) $(TUNING_CFLAGS)
 
 # libnfs comes before libtirpc, as both define _null_auth.
 PROTOCOL_LIBS = libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS)
 CONFIG_LIBS = libconfig.a $(INIH_LIBS)
-PROXY_LIBS = libproxy.a libmetacache.a $(CONFIG_LIBS) $(PROTOCOL_LIBS) $(EVENT_LIBS) $(JANSSON_LIBS)
+PROXY_LIBS = libproxy.a libmetacache.a $(CONFIG_LIBS) $(PROTOCOL_LIBS) $(EVENT_LIBS) \
+	$(JANSSON_LIBS) $(SYSTEMD_LIBS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =

@@ -60,5 +60,22 @@ AC_ARG_WITH([nfsmountdir],
 	[nfsmountdir=$withval], [nfsmountdir=/etc/nfsmount.conf.d])
 AC_SUBST([nfsmountdir])
 
+AC_ARG_WITH([systemd],
+	[AS_HELP_STRING([--with-systemd],
+		[report readiness to systemd, and install a unit @<:@if libsystemd is found@:>@])])
+AS_IF([test "$with_systemd" != no],
+	[PKG_CHECK_MODULES([SYSTEMD], [libsystemd], [have_systemd=yes], [have_systemd=no])])
+AS_IF([test "$have_systemd" = yes],
+	[AC_DEFINE([HAVE_SYSTEMD], [1], [Define to 1 to use libsystemd.])],
+	[test "$with_systemd" = yes],
+	[AC_MSG_ERROR([--with-systemd needs libsystemd; install libsystemd-dev])])
+AM_CONDITIONAL([HAVE_SYSTEMD], [test "$have_systemd" = yes])
+
+AC_ARG_WITH([systemdsystemunitdir],
+	[AS_HELP_STRING([--with-systemdsystemunitdir=DIR],
+		[where the unit goes @<:@PREFIX/lib/systemd/system@:>@])],
+	[systemdsystemunitdir=$withval], [systemdsystemunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdsystemunitdir])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -16,6 +16,7 @@ libproxy_a_SOURCES = \
 	proxy/daemon/own_mounts.c proxy/daemon/own_mounts.h \
 	proxy/daemon/pipeline.c proxy/daemon/pipeline.h \
 	proxy/daemon/pressure.c proxy/daemon/pressure.h \
+	proxy/daemon/supervisor.c proxy/daemon/supervisor.h \
 	proxy/daemon/worker.c proxy/daemon/worker.h \
 	proxy/front/advertiser.c proxy/front/advertiser.h \
 	proxy/front/budget.c proxy/front/budget.h \

@@ -13,6 +13,7 @@
 #include "proxy/control/status.h"
 #include "proxy/daemon/crew.h"
 #include "proxy/daemon/pressure.h"
+#include "proxy/daemon/supervisor.h"
 #include "proxy/front/advertiser.h"
 #include "proxy/meta/meta.h"
 #include "proxy/state/keepsake.h"
@@ -43,6 +44,7 @@ struct daemon {
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];
 	struct crew *crew;
 	struct tasks *tasks;
+	struct supervisor supervisor;
 
 	int64_t started_at;
 	uint64_t peak_buffers;
@@ -79,6 +81,7 @@ begin_stopping(struct daemon *daemon)
 		return;
 	}
 	daemon->stopping = true;
+	supervisor_stopping(&daemon->supervisor);
 	tasks_stop(daemon->tasks);
 	meta_begin_saving(daemon->service.meta);
 	schedule_tick(daemon, DRAIN_TICK);
@@ -120,6 +123,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_tick(&daemon->advertiser, clock_now());
 	trim_after_burst(daemon);
+	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
+			clock_now());
 	blocks_tick(daemon->service.blocks, clock_now());
 	if (daemon->stopping && !meta_saving(daemon->service.meta))
 		begin_draining(daemon);
@@ -167,8 +172,9 @@ assign_task(void *context, struct task *task)
 }
 
 static void
-announce(const struct daemon *daemon)
+announce(struct daemon *daemon)
 {
+	supervisor_ready(&daemon->supervisor, &daemon->service);
 	log_info("%s, listening on localhost port %u", PACKAGE_STRING,
 		 daemon->service.config->port);
 }

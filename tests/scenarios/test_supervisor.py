@@ -1,0 +1,91 @@
+"""What the daemon tells systemd, with a socket of our own in its place."""
+
+import contextlib
+import ctypes
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness.conf import export
+from harness.wait import PATIENCE, wait_until
+
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+WAIT_ALL = 0x40000000
+
+
+class Systemd:
+    def __init__(self, daemon, listener):
+        self.daemon, self.listener = daemon, listener
+        listener.bind(str(daemon.home / "notify"))
+
+    def start(self, *environment):
+        self.daemon.start(["env", f"NOTIFY_SOCKET={self.listener.getsockname()}", *environment])
+
+    def notice(self, patience=PATIENCE):
+        self.listener.settimeout(patience)
+        with contextlib.suppress(TimeoutError):
+            return self.listener.recv(4096).decode()
+
+    def hear(self, text):
+        """Returns the notices before the one with this text."""
+        notices = []
+        wait_until(lambda: notices.append(self.notice()) or text in (notices[-1] or ""), text)
+        return notices[:-1]
+
+
+@pytest.fixture
+def links(lab):
+    return lab.bundle()
+
+
+@pytest.fixture
+def systemd(lab, links):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        yield Systemd(lab.daemon(export("/data", links), threads=2), listener)
+
+
+@contextlib.contextmanager
+def one_worker_frozen(daemon):
+    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
+    worker = next(int(task.name) for task in tasks if "work" in (task / "comm").read_text())
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(PTRACE_SEIZE, worker, None, None) == 0
+    assert ptrace(PTRACE_INTERRUPT, worker, None, None) == 0
+    os.waitpid(worker, WAIT_ALL)
+    try:
+        yield
+    finally:
+        ptrace(PTRACE_DETACH, worker, None, None)
+
+
+def test_it_says_when_it_serves_and_when_it_stops(systemd):
+    systemd.start()
+    systemd.hear("READY=1")
+    systemd.daemon.wait_all_up()
+    systemd.daemon.mount().create("file")
+    systemd.daemon.stop()
+    assert "WATCHDOG=1" not in systemd.hear("STOPPING=1")
+
+
+def test_a_nas_that_is_away_keeps_it_neither_from_being_ready_nor_alive(systemd, links):
+    for link in links.links:
+        link.refuse()
+    systemd.start("WATCHDOG_USEC=1000000")
+    assert systemd.hear("READY=1")[-1].endswith("exports with a link up: 0 of 1")
+    for _ in range(3):
+        systemd.hear("WATCHDOG=1")
+    for link in links.links:
+        link.listen()
+    systemd.hear("exports with a link up: 1 of 1")
+
+
+@pytest.mark.slow
+def test_the_watchdog_is_not_fed_while_a_worker_is_stuck(systemd):
+    systemd.start("WATCHDOG_USEC=1000000")
+    systemd.hear("WATCHDOG=1")
+    with one_worker_frozen(systemd.daemon):
+        wait_until(lambda: systemd.notice(patience=1.5) is None, "the feeding to end")
+        assert systemd.daemon.status()["exports"], "the main thread still runs"
+    systemd.hear("WATCHDOG=1")
