@@ -29,6 +29,7 @@ include proxy/config/local.mk
 include proxy/cli/local.mk
 include proxy/datasets/local.mk
 include proxy/tasks/local.mk
+include proxy/trace/local.mk
 include doc/local.mk
 include scripts/local.mk
 include tests/local.mk

@@ -194,6 +194,48 @@ advise_check(struct question *question)
 	}
 }
 
+static bool
+lacks_grant(const struct question *question)
+{
+	switch (question->call->proc->id) {
+	case NFS3_ACCESS:
+		return true;
+	case NFS3_LOOKUP:
+		return !grant_allows(question->grant, DEED_SEARCH);
+	case NFS3_READLINK:
+		return !grant_allows(question->grant, DEED_READ);
+	case NFS3_READDIR:
+		return !grant_allows(question->grant, DEED_LIST);
+	case NFS3_READDIRPLUS:
+		return !grant_allows(question->grant, DEED_LIST_PLUS);
+	default:
+		return false;
+	}
+}
+
+static enum miss
+explain_miss(const struct question *question, uint16_t user)
+{
+	const struct spot *spot = &question->spot;
+	const struct proc *proc = question->call->proc;
+	bool needs_trust = proc->id == NFS3_GETATTR || proc->id == NFS3_LOOKUP;
+
+	if (!question->policy->cache)
+		return MISS_UNCACHED;
+	if (question->policy->ttl == 0)
+		return MISS_NO_TTL;
+	if (spot->node == NULL)
+		return MISS_UNKNOWN;
+	if (spot->guard->changing > 0)
+		return MISS_CHANGING;
+	if (!(needs_trust ? spot_trusted : spot_vouches)(spot, question->now))
+		return MISS_EXPIRED;
+	if (user == NO_USER || lacks_grant(question))
+		return MISS_NO_ACCESS;
+	return proc_lists(proc) && !spot_is_ripe(spot, question->now) ? MISS_TOO_YOUNG
+								      : MISS_ABSENT;
+}
+
 bool
 metacache_answer(struct volume *volume, const struct call *call, struct reply *reply,
 		 struct advice *advice, int64_t now)
@@ -222,13 +264,18 @@ metacache_answer(struct volume *volume, const struct call *call, struct reply *r
 	}
 	if (hit)
 		advise_check(&question);
+	else
+		advice->miss = explain_miss(&question, user);
 	store_leave(&question.spot);
 
 	if (hit && question.child.size > 0)
 		hit = add_child(volume, &question);
 	else if (hit && call->proc->id == NFS3_READDIRPLUS)
 		hit = page_add_attributes(volume, call, reply, question.must_serve, now);
-	if (!hit)
-		reply_clear(reply);
-	return hit;
+	if (hit)
+		return true;
+	if (advice->miss == MISS_NONE) /* it is the attributes of a child */
+		advice->miss = question.policy->ttl == 0 ? MISS_NO_TTL : MISS_EXPIRED;
+	reply_clear(reply);
+	return false;
 }

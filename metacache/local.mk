@@ -7,6 +7,7 @@ libmetacache_a_SOURCES = \
 	metacache/learn.c \
 	metacache/lineage.c metacache/lineage.h \
 	metacache/metacache.c metacache/metacache.h \
+	metacache/miss.h \
 	metacache/names.c metacache/names.h \
 	metacache/node.c metacache/node.h \
 	metacache/pack.c metacache/pack.h \

@@ -7,6 +7,7 @@
 #define METACACHE_METACACHE_H
 
 #include "metacache/lineage.h"
+#include "metacache/miss.h"
 #include "metacache/policy.h"
 #include "nfs/handle.h"
 #include "nfs/reply.h"
@@ -44,6 +45,7 @@ struct advice {
 	bool read_more;   /* a listing will be kept, so a larger page is not wasted */
 	bool as_is;       /* the subtree is not cached */
 	int64_t check_at; /* unless 0: the directory is in use, and wants a GETATTR then */
+	enum miss miss;
 };
 
 /* Returns true with the reply filled in. */
@@ -99,7 +101,8 @@ enum listing_state metacache_listing_state(struct volume *volume, const nfs_fh3 
 struct file_view {
 	bool cached;   /* its data may be */
 	bool changing; /* a mutation of ours may be in flight */
-	bool known;    /* the rest is set */
+	bool no_ttl;
+	bool known; /* the rest is set */
 
 	fattr3 attributes;
 	bool vouched;       /* they may vouch for data */
@@ -126,5 +129,9 @@ bool metacache_locate(struct volume *volume, const nfs_fh3 *handle, struct linea
 
 /* From the export's root, with a slash before each name. */
 bool metacache_path(struct volume *volume, uint64_t directory, char *path, size_t size);
+
+/* Searches a directory's cached names for a file's, but only the first two thousand. */
+bool metacache_name(struct volume *volume, uint64_t directory, const nfs_fh3 *file, char *name,
+		    size_t size);
 
 #endif

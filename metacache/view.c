@@ -1,6 +1,11 @@
 /* Tells the other stages what is known of a file or a directory. */
 
+#include <string.h>
+
 #include "metacache/evict.h"
+
+/* Calls on the same shard wait meanwhile. */
+#define MAX_SEARCHED 2048
 
 void
 metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credential *caller,
@@ -22,6 +27,7 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 	*view = (struct file_view){ .cached =
 					    policy->cache && (node == NULL || node->type == NF3REG),
 				    .known = node != NULL,
+				    .no_ttl = policy->ttl == 0,
 				    .changing = spot.guard->changing > 0 };
 	if (view->known && view->cached) {
 		view->attributes = node_attributes(node);
@@ -85,4 +91,28 @@ bool
 metacache_path(struct volume *volume, uint64_t directory, char *path, size_t size)
 {
 	return tree_path(&volume->tree, directory, path, size);
+}
+
+bool
+metacache_name(struct volume *volume, uint64_t directory, const nfs_fh3 *file, char *name,
+	       size_t size)
+{
+	struct spot spot = store_enter_directory(volume, directory);
+	const struct names *names =
+		spot.node != NULL && spot.node->extras != NULL ? spot.node->extras->names : NULL;
+	struct names_cursor cursor = { .everything = true };
+	struct name entry;
+	bool found = false;
+
+	for (unsigned i = 0; names != NULL && !found && i < MAX_SEARCHED; i++) {
+		if (!names_next(names, &cursor, &entry))
+			break;
+		found = entry.size < size && handle_equal(&entry.handle, file);
+	}
+	if (found) {
+		memcpy(name, entry.text, entry.size);
+		name[entry.size] = '\0';
+	}
+	store_leave(&spot);
+	return found;
 }

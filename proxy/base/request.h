@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "metacache/miss.h"
 #include "nfs/call.h"
 #include "nfs/handle.h"
 #include "nfs/reply.h"
@@ -29,6 +30,22 @@ enum purpose {
 	PURPOSE_READ_AHEAD, /* a client is about to ask for it */
 	PURPOSE_PREFETCH,
 	PURPOSE_WARM,
+};
+
+enum source {
+	SOURCE_PROXY, /* it needed no answer from elsewhere, as a refusal does */
+	SOURCE_METADATA,
+	SOURCE_MEMORY,
+	SOURCE_DISK,
+	SOURCE_READ_AHEAD, /* the data came from the NAS for this reader, by another call */
+	SOURCE_NAS,
+};
+
+/* Where a request was answered, and why not sooner. Only a trace reads it. */
+struct request_note {
+	uint8_t source; /* enum source */
+	uint8_t miss;   /* enum miss */
+	uint16_t link;  /* of SOURCE_NAS; for slices, that of the last */
 };
 
 struct request;
@@ -54,6 +71,7 @@ struct request {
 	uint32_t node;      /* that replied */
 	bool relied_on_nas; /* other calls, such as slices or read-ahead, fetched its answer */
 	bool kept;          /* a page of a listing, or the data of a load, is in the cache */
+	struct request_note note;
 
 	unsigned depth;
 	struct {
@@ -97,6 +115,13 @@ void request_answer(struct request *request, nfsstat3 status);
 
 /* Whether the NAS replied NFS3_OK. */
 bool request_succeeded(const struct request *request);
+
+static inline void
+request_note_link(struct request *request, unsigned link)
+{
+	request->note.source = SOURCE_NAS;
+	request->note.link = (uint16_t)link;
+}
 
 void stages_tick(struct stage *first, int64_t now);
 void stages_destroy(struct stage *first);

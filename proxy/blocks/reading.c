@@ -26,7 +26,7 @@ struct reading {
 	bool followed;   /* another's call for the same thing */
 	bool streamed;   /* the streams know of it */
 	bool from_start; /* of the file, as part of a stream */
-	bool missed;
+	bool missed, from_disk;
 	uint64_t flight; /* that it leads; or 0 */
 
 	/* Each is set before it is used. */
@@ -49,6 +49,27 @@ struct reading {
 };
 
 static void serve(struct reading *reading);
+
+/* A disk's fault shows at the next try as data that is absent, and is the better reason. */
+static void
+note_miss(struct reading *reading, enum miss miss)
+{
+	struct request_note *note = &reading->request->note;
+
+	if (note->miss != MISS_DISK_FAULT)
+		note->miss = (uint8_t)miss;
+}
+
+/* Why what may be cached of a file cannot be served without asking. */
+static enum miss
+doubt_of(const struct file_view *view)
+{
+	if (!view->known)
+		return MISS_UNKNOWN;
+	if (!view->vouched)
+		return view->no_ttl ? MISS_NO_TTL : MISS_EXPIRED;
+	return view->readable ? MISS_TOO_YOUNG : MISS_NO_ACCESS;
+}
 
 static void
 land(struct reading *reading)
@@ -118,6 +139,9 @@ answer(struct reading *reading, struct buffer *buffer, char *data)
 	const fattr3 *attributes = &reading->view.attributes;
 	uint32_t size = reading->range.size;
 
+	reading->request->note.source = reading->missed      ? SOURCE_READ_AHEAD
+					: reading->from_disk ? SOURCE_DISK
+							     : SOURCE_MEMORY;
 	reply_set_status(reply, NFS3_OK);
 	reply_set_record(reply, buffer);
 	reply->results.read.READ3res_u.resok = (READ3resok){
@@ -264,6 +288,7 @@ on_inquired(struct request *inquiry, void *context)
 static void
 ask_leave(struct reading *reading)
 {
+	note_miss(reading, doubt_of(&reading->view));
 	if (reading->asked) {
 		send_down(reading, false);
 	} else if (!follow(reading, ~credential_hash(&reading->request->call.caller))) {
@@ -303,6 +328,7 @@ on_gathered(struct gather *gather)
 	} else if (reading->stage->stopping) {
 		end(reading, OUTCOME_STOPPED);
 	} else {
+		note_miss(reading, MISS_DISK_FAULT);
 		reading->waits++;
 		serve(reading);
 	}
@@ -314,6 +340,7 @@ take_hit(struct reading *reading, struct plan *plan)
 	struct block_stage *stage = reading->stage;
 
 	reading->missed |= plan->fetched;
+	reading->from_disk |= plan->on_disk;
 	reading->whole = plan->pieces[0].location;
 	if (plan->count > 1 || reading->whole.range.size != reading->range.size ||
 	    stage->parts->index->accounts[reading->label.account].tier == TIER_DISK)
@@ -354,8 +381,10 @@ serve_known(struct reading *reading)
 	const struct label *taker = trusted ? &reading->label : NULL;
 	moment now = reading->now;
 	struct plan plan;
+	bool outdated;
 
 	plan_make(stage->parts->index, reading->range, taker, now, &plan);
+	outdated = plan.finding == FOUND_OTHER_VERSION;
 	if (!trusted && (plan.finding == FOUND || plan.finding == FOUND_OTHER_VERSION)) {
 		ask_leave(reading);
 		return;
@@ -367,8 +396,14 @@ serve_known(struct reading *reading)
 	if (plan.finding == FOUND) {
 		take_hit(reading, &plan);
 	} else if (plan.finding != FOUND_LOADING) {
+		note_miss(reading, !reading->view.ripe ? MISS_TOO_YOUNG
+				   : outdated          ? MISS_OTHER_VERSION
+						       : MISS_ABSENT);
 		send_down(reading, reading->view.ripe);
 	} else {
+		reading->from_disk |= plan.from_disk;
+		if (!plan.from_disk)
+			note_miss(reading, outdated ? MISS_OTHER_VERSION : MISS_ABSENT);
 		reading->waits++;
 		reading->missed |= !plan.from_disk;
 		if (!stage_await(stage, plan.ticket, reading->request, on_woken, reading))
@@ -382,6 +417,7 @@ serve_unknown(struct reading *reading)
 	const READ3args *args = &reading->request->call.args.read;
 	struct block_stage *stage = reading->stage;
 
+	note_miss(reading, MISS_UNKNOWN);
 	if (index_has_file(stage->parts->index, label_file(stage->export, &args->file)))
 		ask_leave(reading);
 	else if (!follow(reading, args->offset))
@@ -404,18 +440,21 @@ serve(struct reading *reading)
 		stage->traffic->live_at = clock_now();
 		request_pass(request, stage->stage.next, NULL, NULL);
 	} else if (view->changing || reading->waits > MAX_WAITS) {
+		note_miss(reading, view->changing ? MISS_CHANGING : MISS_ABSENT);
 		send_down(reading, false);
 	} else if (!view->known) {
 		serve_unknown(reading);
 	} else {
 		reading->label = labels_of_view(stage->parts->labels, stage->export, view);
 		reading->range = stage_range(stage, request, view);
-		if (reading->range.size > 0)
+		if (reading->range.size > 0) {
 			serve_known(reading);
-		else if (view->vouched && view->readable && view->ripe)
+		} else if (view->vouched && view->readable && view->ripe) {
 			answer(reading, NULL, NULL);
-		else
+		} else {
+			note_miss(reading, doubt_of(view));
 			send_down(reading, false);
+		}
 	}
 }
 

@@ -13,6 +13,8 @@ int command_status(const struct options *options);
 int command_mount_config(const struct options *options);
 int command_warm(const struct options *options);
 int command_warm_metadata(const struct options *options);
+int command_trace(const struct options *options);
+int command_profile(const struct options *options);
 int command_unpin(const struct options *options);
 int command_datasets(const struct options *options);
 int command_refresh(const struct options *options);

@@ -12,6 +12,7 @@ libcli_a_SOURCES = \
 	proxy/cli/size.c proxy/cli/size.h \
 	proxy/cli/table.c proxy/cli/table.h \
 	proxy/cli/tally.c proxy/cli/tally.h \
+	proxy/cli/trace.c proxy/cli/trace_text.c proxy/cli/trace_text.h \
 	proxy/cli/user.c proxy/cli/user.h \
 	proxy/cli/verdict.c proxy/cli/verdict.h \
 	proxy/cli/view_table.c proxy/cli/view_table.h

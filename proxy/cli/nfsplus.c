@@ -15,6 +15,8 @@ static const struct command {
 	{ "warm", command_warm, "load all below each PATH into the cache" },
 	{ "datasets", command_datasets, "list what is warmed or pinned, and how much is cached" },
 	{ "unpin", command_unpin, "release the pins at or below each PATH, or with each TAG" },
+	{ "trace", command_trace, "show each call as it is answered; only root may" },
+	{ "profile", command_profile, "sum up the calls by procedure, user and directory" },
 	{ "refresh", command_refresh,
 	  "have all below each PATH checked again, keeping what is unchanged" },
 	{ "drop", command_drop, "forget all below each PATH" },
@@ -35,6 +37,10 @@ describe(void)
 	     "  --list FILE      more paths, one a line; - is standard input\n"
 	     "  --user NAME      act for this user; only root may\n"
 	     "  --timeout TIME   give up after this long, such as 10m\n"
+	     "\nWith trace and profile go:\n"
+	     "  --user NAME      only the calls of this user\n"
+	     "  --path PATH      only the calls at or below it\n"
+	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
 	     "\nWith warm go:\n"
 	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
 	     "  --pin-for TIME   pin it, for this long at most\n"
@@ -55,6 +61,9 @@ main(int argc, char **argv)
 		if (strcmp(spelling.typed, command->name) == 0) {
 			if (options.view && command->run != command_status)
 				options_refuse(&options, "--view is for status");
+			if (options.path != NULL && command->run != command_trace &&
+			    command->run != command_profile)
+				options_refuse(&options, "--path is for trace and profile");
 			options_exit(&options, command->run(&options));
 		}
 		spelling_offer(&spelling, command->name);

@@ -17,6 +17,7 @@ enum {
 	OPTION_VIEW,
 	OPTION_LIST,
 	OPTION_USER,
+	OPTION_PATH,
 	OPTION_TIMEOUT,
 	OPTION_METADATA_ONLY,
 	OPTION_CHECK,
@@ -47,6 +48,8 @@ options_refuse_operands(const struct options *options)
 	if (options->operands[0] != NULL)
 		options_refuse(options, "unexpected argument \"%s\"",
 			       ESCAPED(options->operands[0]));
+	if (options->path != NULL)
+		options_refuse(options, "--path is for nfsplus trace and profile");
 	if (options->list != NULL || options->user != NULL || options->timeout != 0 ||
 	    options->metadata_only)
 		options_refuse(options, "--list, --user, --timeout and --metadata-only are for "
@@ -121,6 +124,7 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 		{ "view", no_argument, NULL, OPTION_VIEW },
 		{ "list", required_argument, NULL, OPTION_LIST },
 		{ "user", required_argument, NULL, OPTION_USER },
+		{ "path", required_argument, NULL, OPTION_PATH },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 		{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
 		{ "check", no_argument, NULL, OPTION_CHECK },
@@ -155,6 +159,11 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			break;
 		case OPTION_USER:
 			options.user = optarg;
+			break;
+		case OPTION_PATH:
+			if (options.path != NULL)
+				options_refuse(&options, "--path is given twice; give one");
+			options.path = optarg;
 			break;
 		case OPTION_TIMEOUT:
 			options.timeout = parse_time(&options, "--timeout", optarg);

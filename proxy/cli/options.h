@@ -17,6 +17,8 @@ struct options {
 	uint64_t timeout;        /* in nanoseconds, or 0 */
 	bool metadata_only;
 
+	const char *path; /* for trace and profile; or NULL */
+
 	/* For a warm-up of data. */
 	bool check, has_min, background, pin;
 	uint64_t min;     /* as QUANTITY_SHARE */

@@ -130,6 +130,7 @@ struct config {
 	char *control;
 	char *state_dir;
 	enum config_log_level log_level;
+	int64_t slow_call; /* or 0 */
 
 	/* What is valid but deserves a word, each a whole message. */
 	char **warnings;

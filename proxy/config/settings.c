@@ -156,6 +156,9 @@ static const struct setting proxy_settings[] = {
 				  [LOG_LEVEL_INFO] = "info", [LOG_LEVEL_DEBUG] = "debug"))),
 	  "info",
 	  "One of error, warning, info and debug." },
+	{ "slow_call", PROXY(slow_call),
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND)), "1s",
+	  "Logs calls that take this long, up to 1h, at most one in 5 s; 0 logs none." },
 	{ 0 },
 };
 /* clang-format on */

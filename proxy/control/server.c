@@ -122,6 +122,19 @@ visitor_inform(struct visitor *visitor, json_t *line)
 	json_decref(line);
 }
 
+void
+visitor_send(struct visitor *visitor, json_t *line)
+{
+	send_line(visitor, line);
+	json_decref(line);
+}
+
+size_t
+visitor_backlog(const struct visitor *visitor)
+{
+	return evbuffer_get_length(bufferevent_get_output(visitor->stream));
+}
+
 bool
 visitor_credential(const struct visitor *visitor, struct credential *credential)
 {

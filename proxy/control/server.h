@@ -37,4 +37,8 @@ void visitor_keep(struct visitor *visitor, void (*left)(void *context), void *co
 /* Takes over a line for a kept visitor, and drops it if earlier ones are still unread. */
 void visitor_inform(struct visitor *visitor, json_t *line);
 
+/* Takes over a line for a kept visitor, whatever is unread. The caller sets the limit. */
+void visitor_send(struct visitor *visitor, json_t *line);
+size_t visitor_backlog(const struct visitor *visitor);
+
 #endif

@@ -18,6 +18,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/state/keepsake.h"
 #include "proxy/tasks/tasks.h"
+#include "proxy/trace/tracer.h"
 #include "proxy/view/report.h"
 
 #define TICK (250 * MILLISECOND)
@@ -83,6 +84,7 @@ begin_stopping(struct daemon *daemon)
 	daemon->stopping = true;
 	supervisor_stopping(&daemon->supervisor);
 	tasks_stop(daemon->tasks);
+	tracer_stop(daemon->service.tracer);
 	meta_begin_saving(daemon->service.meta);
 	schedule_tick(daemon, DRAIN_TICK);
 }
@@ -159,7 +161,8 @@ on_command(void *context, struct visitor *visitor, const char *command, const js
 	else if (strcmp(command, "view") == 0)
 		visitor_reply(visitor, report_views(daemon, visitor));
 	else
-		return tasks_serve(daemon->tasks, visitor, command, request);
+		return tracer_serve(daemon->service.tracer, visitor, command, request) ||
+		       tasks_serve(daemon->tasks, visitor, command, request);
 	return true;
 }
 
@@ -291,6 +294,7 @@ serve(struct daemon *daemon)
 	service->meta = meta_open(config, service->exports,
 				  memory_limit("metadata_memory", &config->metadata_memory));
 	blocks_attach(service->blocks, service->meta);
+	service->tracer = tracer_new(daemon->base, service);
 	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
 		struct export *export = &service->exports[i];
@@ -312,6 +316,7 @@ serve(struct daemon *daemon)
 	crew_free(daemon->crew);
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
+	tracer_free(service->tracer);
 	meta_close(service->meta);
 }
 

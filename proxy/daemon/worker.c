@@ -10,6 +10,7 @@
 #include "proxy/front/datagrams.h"
 #include "proxy/tasks/prefetch.h"
 #include "proxy/tasks/run.h"
+#include "proxy/trace/tracer.h"
 
 /* An idle worker ticks once a second. */
 #define MAX_SILENCE (10 * SECOND)
@@ -61,6 +62,7 @@ worker_start(struct service *service, struct pipeline *pipelines, const struct p
 	for (int i = 0; ports != NULL && i < PORTS_FAMILIES; i++)
 		if (ports->datagram[i] >= 0)
 			worker->datagrams[i] = datagrams_serve(front, ports->datagram[i]);
+	front->tap = tracer_add_tap(service->tracer);
 	worker->thread = thread_start("worker", run, worker);
 	return worker;
 }

@@ -21,6 +21,7 @@ struct service {
 	const struct journal *journal;
 	struct meta *meta;
 	struct blocks *blocks;
+	struct tracer *tracer;
 	struct mount_list mounts;
 	struct figures figures;
 };
@@ -39,6 +40,7 @@ struct front {
 	struct event_base *base;
 	struct gate *gates;
 	struct sheet *sheet;
+	struct tap *tap;
 
 	struct client_queue clients; /* oldest first */
 	struct client_queue paused;  /* waiting for room, in turn */

@@ -7,6 +7,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/front/echoes.h"
 #include "proxy/front/translate.h"
+#include "proxy/trace/tap.h"
 
 /* What the stages and libnfs allocate for any call, and the head of its reply. */
 #define CALL_OVERHEAD 8192
@@ -31,19 +32,18 @@ settle(const struct client_call *call, const struct iovec *reply)
 }
 
 static void
-count(const struct client_call *call)
+count(const struct client_call *call, int64_t now)
 {
 	struct sheet *sheet = call->front->sheet;
 
 	if (call->gate == NULL)
 		sheet_note_stray(sheet);
 	else
-		sheet_note(sheet, call->gate->share.export, &call->request, call->admitted_at,
-			   clock_now());
+		sheet_note(sheet, call->gate->share.export, &call->request, call->admitted_at, now);
 }
 
 static void
-answer(struct client_call *call)
+answer(struct client_call *call, int64_t now)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
 	struct request *request = &call->request;
@@ -53,7 +53,7 @@ answer(struct client_call *call)
 	answer.head.iov_len = reply_encode(&request->reply, request->call.proc, call->origin.xid,
 					   head, &answer.tail);
 	settle(call, &answer.head);
-	count(call);
+	count(call, now);
 	origin_answer(&call->origin, &answer);
 }
 
@@ -74,9 +74,11 @@ on_complete(struct request *request, void *context)
 
 	if (request->outcome == OUTCOME_REPLIED) {
 		struct handle scratch;
+		int64_t now = clock_now();
 
+		tap_offer(call->front->tap, call->gate->export, request, call->admitted_at, now);
 		translate_reply(call->gate->export, &request->call, &request->reply, &scratch);
-		answer(call);
+		answer(call, now);
 	} else {
 		assert(request->outcome == OUTCOME_STOPPED);
 		settle(call, NULL);
@@ -90,8 +92,12 @@ on_complete(struct request *request, void *context)
 static enum dispatched
 refuse(struct client_call *call, nfsstat3 status)
 {
+	int64_t now = clock_now();
+
 	reply_set_status(&call->request.reply, status);
-	answer(call);
+	if (call->gate != NULL)
+		tap_offer(call->front->tap, call->gate->export, &call->request, now, now);
+	answer(call, now);
 	discard(call);
 	return DISPATCH_TAKEN;
 }

@@ -271,9 +271,11 @@ serve(struct meta_stage *stage, struct request *request, enum effort effort)
 			errands_check(stage->errands, &request->call, advice.check_at);
 		request->kept = true;
 		request->relied_on_nas |= effort != EFFORT_NONE;
+		request->note.source = SOURCE_METADATA;
 		request_complete(request, OUTCOME_REPLIED);
 		return;
 	}
+	request->note.miss = (uint8_t)advice.miss;
 	if (advice.ask_access && effort < EFFORT_ASKED) {
 		ask_access(stage, request);
 		return;

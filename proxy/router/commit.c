@@ -120,6 +120,7 @@ answer(struct fan *fan)
 	if (part != NULL) {
 		reply_move(&request->reply, &part->reply);
 		request->outcome = part->outcome;
+		request->note = part->note;
 	}
 	on_committed(request, fan->stage);
 }

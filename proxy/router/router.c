@@ -238,6 +238,7 @@ on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *r
 	link_end(link, attempt->load, outcome == OUTCOME_REPLIED, attempt->begun_at, now);
 	if (route != NULL) {
 		detach(attempt);
+		request_note_link(route->request, attempt->link);
 		if (outcome == OUTCOME_REPLIED) {
 			take_reply(attempt->router, route, link, reply, attempt->begun_at, now);
 		} else {

@@ -211,6 +211,7 @@ on_slice(struct request *request, void *context)
 	struct loaf *loaf = slice->loaf;
 	uint32_t gained = 0;
 
+	request_note_link(loaf->request, request->note.link);
 	loaf->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
 		note_attributes(loaf, reply_attributes(&request->reply, request->call.proc));

@@ -21,6 +21,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_regions \
 	tests/unit/proxy/test_roster \
 	tests/unit/proxy/test_stall \
+	tests/unit/proxy/test_trace \
 	tests/unit/proxy/test_translate
 check_PROGRAMS += $(PROXY_UNIT_TESTS)
 TESTS += $(PROXY_UNIT_TESTS)
@@ -96,6 +97,9 @@ tests_unit_proxy_test_roster_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_stall_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_stall_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_trace_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_trace_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_translate_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_translate_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

@@ -1,0 +1,20 @@
+/* Why a cache could not answer a call by itself. doc/tracing.md says what to do about each. */
+#ifndef METACACHE_MISS_H
+#define METACACHE_MISS_H
+
+enum miss {
+	MISS_NONE,
+	MISS_UNCACHED, /* cache = no */
+	MISS_NO_TTL,
+	MISS_EXPIRED,
+	MISS_UNKNOWN,   /* nothing is known of the object */
+	MISS_NO_ACCESS, /* the NAS has not yet said what this caller may do */
+	MISS_CHANGING,
+	MISS_TOO_YOUNG,
+	MISS_OTHER_VERSION,
+	MISS_ABSENT, /* the object is known, but not this name, page or data */
+	MISS_DISK_FAULT,
+	MISS_COUNT,
+};
+
+#endif

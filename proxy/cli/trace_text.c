@@ -1,0 +1,197 @@
+#include "proxy/cli/trace_text.h"
+
+#include <pwd.h>
+#include <time.h>
+
+#include "proxy/cli/size.h"
+#include "proxy/config/escape.h"
+
+#define TOP_ROWS 10
+#define KNOWN_USERS 256
+#define USER_SIZE 64
+#define SPAN_SIZE 24
+#define SPAN_TEXT(seconds) format_span((seconds), (char[SPAN_SIZE]){ 0 })
+
+#define CALL_FORMAT "%-15s %-8s %-11s %7s %-15s %-13s %s"
+
+static json_int_t
+count_of(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static double
+number_of(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+/* The daemon has escaped it. */
+static const char *
+text_of(const json_t *object, const char *key, const char *otherwise)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text != NULL && escape_is_printable(text) ? text : otherwise;
+}
+
+static const char *
+user_of(const json_t *object)
+{
+	static struct known_user {
+		uid_t uid;
+		char name[USER_SIZE];
+	} known[KNOWN_USERS];
+	uid_t uid = (uid_t)count_of(object, "uid");
+	struct known_user *user = &known[uid % KNOWN_USERS];
+	const struct passwd *account;
+
+	if (user->name[0] != '\0' && user->uid == uid)
+		return user->name;
+	user->uid = uid;
+	if ((account = getpwuid(uid)) != NULL)
+		escape_string(user->name, USER_SIZE, account->pw_name);
+	else
+		snprintf(user->name, USER_SIZE, "%u", uid);
+	return user->name;
+}
+
+static const char *
+format_span(double seconds, char text[SPAN_SIZE])
+{
+	if (seconds < 0.9995e-3)
+		snprintf(text, SPAN_SIZE, "%.0fus", seconds * 1e6);
+	else if (seconds < 0.99995)
+		snprintf(text, SPAN_SIZE, "%.1fms", seconds * 1e3);
+	else
+		snprintf(text, SPAN_SIZE, "%.*fs", seconds < 100 ? 2 : 0, seconds);
+	return text;
+}
+
+void
+trace_print_heading(FILE *out)
+{
+	fprintf(out, CALL_FORMAT "\n", "BEGAN", "USER", "PROCEDURE", "TOOK", "ANSWERED BY", "MISS",
+		"PATH");
+}
+
+void
+trace_print_call(const json_t *call, FILE *out)
+{
+	json_int_t began = count_of(call, "began_us");
+	const char *status = text_of(call, "status", "?"), *to = text_of(call, "to", NULL);
+	time_t second = (time_t)(began / 1000000);
+	struct tm local = { 0 };
+	char clock[64];
+
+	localtime_r(&second, &local);
+	snprintf(clock, sizeof(clock), "%02d:%02d:%02d.%06lld", local.tm_hour, local.tm_min,
+		 local.tm_sec, began % 1000000);
+	fprintf(out, CALL_FORMAT, clock, user_of(call), text_of(call, "procedure", "?"),
+		SPAN_TEXT(number_of(call, "took_s")),
+		text_of(call, "server", text_of(call, "source", "?")), text_of(call, "miss", "-"),
+		text_of(call, "path", "?"));
+	if (to != NULL)
+		fprintf(out, " -> %s", to);
+	if (strcmp(status, "OK") != 0)
+		fprintf(out, "  [%s]", status);
+	else if (json_object_get(call, "bytes") != NULL)
+		fprintf(out, "  [%lld at %lld]", count_of(call, "bytes"), count_of(call, "offset"));
+	fputc('\n', out);
+}
+
+static void
+print_row(const json_t *row, const char *name, json_int_t whole, FILE *out)
+{
+	json_int_t calls = count_of(row, "calls");
+
+	fprintf(out, "%9lld %5.1f%% %5.1f%% %7s %7s %7s %7s  %s\n", calls,
+		size_percent((uint64_t)calls, (uint64_t)whole),
+		size_percent((uint64_t)count_of(row, "hits"), (uint64_t)calls),
+		SIZE_TEXT((uint64_t)count_of(row, "bytes")), SPAN_TEXT(number_of(row, "sum_s")),
+		SPAN_TEXT(number_of(row, "sum_s") / (double)calls),
+		SPAN_TEXT(number_of(row, "max_s")), name);
+}
+
+/* Its rows add up to the whole. */
+static void
+print_table(const char *title, const json_t *rows, size_t most, json_int_t whole, FILE *out)
+{
+	json_int_t rest = whole;
+
+	fprintf(out, "\n%9s %6s %6s %7s %7s %7s %7s  %s\n", "CALLS", "SHARE", "HITS", "DATA",
+		"TIME", "MEAN", "MAX", title);
+	for (size_t i = 0; i < json_array_size(rows) && i < most; i++) {
+		const json_t *row = json_array_get(rows, i);
+
+		print_row(row,
+			  json_object_get(row, "uid") != NULL
+				  ? user_of(row)
+				  : text_of(row, "procedure", text_of(row, "path", "?")),
+			  whole, out);
+		rest -= count_of(row, "calls");
+	}
+	if (rest > 0)
+		fprintf(out, "%9lld %5.1f%% %38s  (the rest)\n", rest,
+			size_percent((uint64_t)rest, (uint64_t)whole), "");
+}
+
+static json_int_t
+calls_of(const json_t *breakdown)
+{
+	return count_of(json_object_get(breakdown, "total"), "calls");
+}
+
+static void
+print_breakdown(const json_t *breakdown, FILE *out)
+{
+	print_table("USER", json_object_get(breakdown, "users"), TOP_ROWS, calls_of(breakdown),
+		    out);
+	print_table("DIRECTORY", json_object_get(breakdown, "directories"), TOP_ROWS,
+		    calls_of(breakdown), out);
+	if (json_is_true(json_object_get(breakdown, "overflowed")))
+		fputs("There were too many to count each, so these figures may be too low.\n", out);
+}
+
+static void
+print_misses(json_t *misses, FILE *out)
+{
+	const char *reason;
+	json_t *count;
+
+	if (json_object_size(misses) > 0)
+		fprintf(out, "\n%9s  %s\n", "CALLS", "MISS");
+	json_object_foreach(misses, reason, count) {
+		fprintf(out, "%9lld  %s\n", json_integer_value(count), ESCAPED(reason));
+	}
+}
+
+void
+trace_print_profile(const json_t *profile, FILE *out)
+{
+	const json_t *small = json_object_get(profile, "small_files");
+	json_int_t calls = calls_of(profile), dropped = count_of(profile, "dropped");
+	json_int_t hits = count_of(json_object_get(profile, "total"), "hits");
+
+	fprintf(out, "%lld call%s in %s", calls, calls == 1 ? "" : "s",
+		SPAN_TEXT(number_of(profile, "seconds")));
+	if (calls > 0)
+		fprintf(out, ", %.1f%% from the cache",
+			size_percent((uint64_t)hits, (uint64_t)calls));
+	fputs(".\n", out);
+	if (dropped > 0)
+		fprintf(out, "%lld calls came too fast to be looked at, and count %s.\n", dropped,
+			json_is_true(json_object_get(profile, "filtered"))
+				? "nowhere, though some may match"
+				: "only by procedure");
+	if (calls == 0)
+		return;
+	print_table("PROCEDURE", json_object_get(profile, "procedures"), SIZE_MAX, calls, out);
+	print_misses(json_object_get(profile, "misses"), out);
+	print_breakdown(profile, out);
+	if (calls_of(small) == 0)
+		return;
+	fprintf(out, "\nSmall-file traffic: %lld calls, %.1f%% of all.\n", calls_of(small),
+		size_percent((uint64_t)calls_of(small), (uint64_t)calls));
+	print_breakdown(small, out);
+}

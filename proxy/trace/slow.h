@@ -1,0 +1,11 @@
+/* The log's lines about slow calls. Any thread. */
+#ifndef PROXY_TRACE_SLOW_H
+#define PROXY_TRACE_SLOW_H
+
+#include "proxy/meta/meta.h"
+#include "proxy/trace/event.h"
+
+/* Logs the call, or only counts it if another has just been logged. */
+void slow_log(const struct meta *meta, const struct trace_event *event);
+
+#endif
