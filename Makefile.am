@@ -23,6 +23,7 @@ include metacache/local.mk
 include proxy/local.mk
 include proxy/blocks/local.mk
 include proxy/disks/local.mk
+include proxy/limits/local.mk
 include proxy/view/local.mk
 include proxy/metrics/local.mk
 include proxy/config/local.mk

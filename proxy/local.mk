@@ -23,6 +23,7 @@ libproxy_a_SOURCES = \
 	proxy/front/client.c proxy/front/client.h \
 	proxy/front/conduit.c proxy/front/conduit.h \
 	proxy/front/datagrams.c proxy/front/datagrams.h \
+	proxy/front/deferrals.c proxy/front/deferrals.h \
 	proxy/front/dispatch.c proxy/front/dispatch.h \
 	proxy/front/duplicates.c proxy/front/duplicates.h \
 	proxy/front/echoes.c proxy/front/echoes.h \

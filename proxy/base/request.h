@@ -65,6 +65,8 @@ struct request {
 	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
 	bool in_doubt;        /* an attempt may have been carried out, so JUKEBOX must not go up */
 	unsigned garbled;     /* replies that made no sense */
+	uint32_t refusable; /* bytes of `buffers` that a JUKEBOX would free; 0 if it may get none */
+	int64_t deferral;   /* for which the front is to hold such a JUKEBOX back */
 
 	enum outcome outcome;
 	struct reply reply;

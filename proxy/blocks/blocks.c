@@ -108,12 +108,13 @@ blocks_tick(struct blocks *blocks, int64_t now)
 
 struct stage *
 blocks_add_stage(struct blocks *blocks, const struct export *export, struct event_base *base,
-		 struct prefetcher prefetcher, struct stage *next)
+		 struct prefetcher prefetcher, const struct limits *limits, struct stage *next)
 {
 	struct block_stage model = { .parts = &blocks->parts,
 				     .export = export,
 				     .volume = meta_volume(blocks->meta, export),
 				     .traffic = &blocks->traffic[export - blocks->exports],
+				     .limits = limits,
 				     .prefetcher = prefetcher };
 
 	if (model.volume == NULL)

@@ -27,6 +27,7 @@
 #define BLOCKS_REASON_SIZE 256
 
 struct blocks;
+struct limits;
 
 /* A directory whose files are being read whole. */
 struct guess;
@@ -100,7 +101,7 @@ void blocks_tick(struct blocks *blocks, int64_t now);
 /* Main thread. Puts a stage in front of `next`, unless the export is not cached at all. */
 struct stage *blocks_add_stage(struct blocks *blocks, const struct export *export,
 			       struct event_base *base, struct prefetcher prefetcher,
-			       struct stage *next);
+			       const struct limits *limits, struct stage *next);
 
 /* Any thread, from here on. */
 

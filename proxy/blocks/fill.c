@@ -6,6 +6,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/admit.h"
+#include "proxy/blocks/brake.h"
 #include "proxy/blocks/porter.h"
 
 #define PULSE (10 * MILLISECOND)
@@ -57,8 +58,10 @@ end(struct fill *fill, struct fill_result result)
 
 	flights_land(stage->parts->flights, fill->lot.ticket);
 	stage->fills--;
-	if (fill->lot.location.shelf == NULL)
+	if (fill->lot.location.shelf == NULL) {
 		stage->traffic->filling -= fill->lot.range.size;
+		brake_count(stage, fill->lot.ticket, -(int64_t)fill->lot.range.size);
+	}
 	if (fill->done != NULL)
 		fill->done(fill->context, result);
 	buffer_release(fill->joined);
@@ -155,9 +158,9 @@ fill_start(struct block_stage *stage, const struct request *cause, struct wish w
 	enum staking staking;
 	struct fill *fill;
 
-	if (!has_room(stage))
+	if (!has_room(stage) || !brake_has_room(stage, cause))
 		return STAKE_NO_ROOM;
-	wish.ticket = stage_take_ticket(stage);
+	wish.ticket = stage_take_ticket(stage, brake_of(stage, cause));
 	staking = lot_stake(stage->parts->index, &wish, moment_now(), lot);
 	if (staking != STAKED) {
 		flights_land(stage->parts->flights, wish.ticket);
@@ -181,6 +184,7 @@ fill_start(struct block_stage *stage, const struct request *cause, struct wish w
 	if (cause->purpose == PURPOSE_CLIENT)
 		stage->traffic->live_at = clock_now();
 	stage->traffic->filling += lot->range.size;
+	brake_count(stage, lot->ticket, lot->range.size);
 	handle_set(&fill->file, &cause->call.args.handle);
 	fill->request.call.proc = &procs[NFS3_READ];
 	fill->request.call.caller = cause->call.caller;

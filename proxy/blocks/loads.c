@@ -5,6 +5,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/admit.h"
+#include "proxy/blocks/brake.h"
 #include "proxy/blocks/fill.h"
 #include "proxy/blocks/pace.h"
 #include "proxy/disks/disks.h"
@@ -198,12 +199,24 @@ loads_start(struct block_stage *stage, struct request *request)
 	proceed(load);
 }
 
+/* Those that wait for their user's ceiling let the others pass. */
+static struct load_job *
+next_in(const struct block_stage *stage, const struct load_queue *queue)
+{
+	struct load_job *load;
+
+	TAILQ_FOREACH(load, queue, entry)
+		if (stage->stopping || is_cancelled(load) || brake_has_room(stage, load->request))
+			break;
+	return load;
+}
+
 static void
 advance_queue(struct block_stage *stage, struct load_queue *queue)
 {
 	struct load_job *load;
 
-	while ((load = TAILQ_FIRST(queue)) != NULL) {
+	while ((load = next_in(stage, queue)) != NULL) {
 		TAILQ_REMOVE(queue, load, entry);
 		if (stage->stopping || is_cancelled(load)) {
 			end(load, (struct fill_result){ .outcome = OUTCOME_STOPPED });

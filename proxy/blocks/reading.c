@@ -8,6 +8,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/admit.h"
+#include "proxy/blocks/brake.h"
 #include "proxy/blocks/fill.h"
 #include "proxy/blocks/gather.h"
 #include "proxy/blocks/guess.h"
@@ -163,7 +164,7 @@ stake_lots(struct reading *reading, int64_t sent_at)
 	moment now = moment_now();
 
 	land(reading);
-	wish.ticket = reading->flight = stage_take_ticket(stage);
+	wish.ticket = reading->flight = stage_take_ticket(stage, brake_of(stage, reading->request));
 	for (uint64_t offset = reading->range.offset; offset < range_end(reading->range);
 	     offset = range_end(wish.range)) {
 		wish.range = range_in_block(reading->range, offset, range_end(reading->range));
@@ -257,7 +258,9 @@ follow(struct reading *reading, uint64_t what)
 {
 	struct block_stage *stage = reading->stage;
 	uint64_t file = label_file(stage->export, &reading->request->call.args.handle);
-	uint64_t flight = XXH3_64bits_withSeed(&what, sizeof(what), file) | SHARED_FLIGHT;
+	uint64_t flight = XXH3_64bits_withSeed(&what, sizeof(what),
+					       file + brake_of(stage, reading->request)) |
+			  SHARED_FLIGHT;
 
 	if (reading->followed)
 		return false;
@@ -310,7 +313,7 @@ promote(struct reading *reading)
 				   .size = wish.range.size };
 	struct lot lot;
 
-	wish.ticket = stage_take_ticket(reading->stage);
+	wish.ticket = stage_take_ticket(reading->stage, 0);
 	if (lot_stake(parts->index, &wish, moment_now(), &lot) == STAKED)
 		admit_harvest(parts, &lot, harvest, URGE_LIVE);
 	flights_land(parts->flights, wish.ticket);
@@ -400,6 +403,8 @@ serve_known(struct reading *reading)
 				   : outdated          ? MISS_OTHER_VERSION
 						       : MISS_ABSENT);
 		send_down(reading, reading->view.ripe);
+	} else if (!plan.from_disk && brake_hinders(stage, plan.ticket, reading->request)) {
+		send_down(reading, false);
 	} else {
 		reading->from_disk |= plan.from_disk;
 		if (!plan.from_disk)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/blocks/brake.h"
 #include "proxy/blocks/fill.h"
 #include "proxy/blocks/loads.h"
 #include "proxy/blocks/plan.h"
@@ -19,9 +20,9 @@ struct change {
 };
 
 uint64_t
-stage_take_ticket(struct block_stage *stage)
+stage_take_ticket(struct block_stage *stage, uint32_t brake)
 {
-	uint64_t ticket = ++stage->parts->tickets;
+	uint64_t ticket = brake_mark(++stage->parts->tickets, brake);
 
 	flights_lead(stage->parts->flights, ticket);
 	return ticket;

@@ -23,6 +23,9 @@ struct traffic {
 	_Atomic uint64_t filling;             /* bytes of ours in flight */
 };
 
+/* Users under a ceiling share these, which costs them only some read-ahead. */
+#define BRAKE_SLOTS 251
+
 /* What all stages share. */
 struct block_parts {
 	struct index *index;
@@ -32,8 +35,9 @@ struct block_parts {
 	struct guesses *guesses;
 	struct flights *flights;
 	_Atomic uint64_t tickets;
-	_Atomic uint64_t harvested; /* bytes, ever */
-	uint64_t memory_limits;     /* the sum of the daemon's */
+	_Atomic uint64_t harvested;                      /* bytes, ever */
+	_Atomic uint64_t braked, braked_by[BRAKE_SLOTS]; /* bytes of such users' fills */
+	uint64_t memory_limits;                          /* the sum of the daemon's */
 };
 
 TAILQ_HEAD(load_queue, load_job);
@@ -45,6 +49,7 @@ struct block_stage {
 	struct volume *volume;
 	struct traffic *traffic;
 	struct block_counters *counters;
+	const struct limits *limits; /* or NULL */
 	struct prefetcher prefetcher;
 
 	struct lobby *lobby;
@@ -62,8 +67,8 @@ struct block_stage {
 struct stage *block_stage_new(const struct block_stage *model, struct event_base *base,
 			      struct stage *next);
 
-/* Leads a new flight, which flights_land() must end. */
-uint64_t stage_take_ticket(struct block_stage *stage);
+/* Leads a new flight, which flights_land() must end. Its ticket holds the brake; see brake.h. */
+uint64_t stage_take_ticket(struct block_stage *stage, uint32_t brake);
 
 /* Returns false if that flight has landed. Otherwise `resume` is called, as by lobby_wait(). */
 bool stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,

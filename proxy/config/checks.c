@@ -244,6 +244,29 @@ check_whole(struct config *config, struct report *report)
 }
 
 void
+check_limit(const struct section *section, struct config *config, struct report *report)
+{
+	const struct config_limit *limit = &config->limits[section->index];
+
+	if (limit->uids.count > 0 && limit->gids.count > 0)
+		report_error(
+			report, settings_line(section, "gid"),
+			"\"uid\" and \"gid\" do not go together; give each a [limit] of its own");
+	/* After an error, an earlier section may be empty for that reason alone. */
+	if (!config_limit_is_for_all(limit) || report->count > 0)
+		return;
+	for (const struct config_limit *other = config->limits; other < limit; other++) {
+		if (config_limit_is_for_all(other)) {
+			report_error(report, section->line,
+				     "[limit %s] is for everyone together, as [limit %s] is; merge "
+				     "the two, or add \"uid\" or \"gid\"",
+				     ESCAPED(limit->name), ESCAPED(other->name));
+			return;
+		}
+	}
+}
+
+void
 check_cache(const struct section *section, struct config *config, struct report *report)
 {
 	(void)section;

@@ -9,6 +9,7 @@ void check_export(const struct section *section, struct config *config, struct r
 /* Also finds the rule's export, and fills in what it inherits. */
 void check_rule(const struct section *section, struct config *config, struct report *report);
 
+void check_limit(const struct section *section, struct config *config, struct report *report);
 void check_cache(const struct section *section, struct config *config, struct report *report);
 void check_proxy(const struct section *section, struct config *config, struct report *report);
 

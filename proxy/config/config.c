@@ -105,6 +105,7 @@ config_free(struct config *config)
 	free(config->warnings);
 	free(config->exports);
 	free(config->rules);
+	free(config->limits);
 	free(config->file);
 	free(config);
 }

@@ -15,6 +15,7 @@
 #define CONFIG_MAX_BYTES (1024 * 1024)
 #define CONFIG_MAX_EXPORTS 64
 #define CONFIG_MAX_RULES 1024
+#define CONFIG_MAX_LIMITS 256
 #define CONFIG_MAX_LINKS 256 /* of one export */
 #define CONFIG_MAX_CONNECTIONS 64
 #define CONFIG_MAX_THREADS 64
@@ -98,6 +99,26 @@ struct config_rule {
 	size_t server_count;
 };
 
+struct config_ids {
+	uint32_t *ids;
+	size_t count;
+};
+
+/* It lists users or groups, never both. At most one lists neither, and is for everyone together. */
+struct config_limit {
+	char *name;
+	struct config_ids uids, gids;
+	uint64_t rate; /* bytes a second, or CONFIG_UNLIMITED */
+	unsigned iops; /* or CONFIG_UNLIMITED */
+	unsigned weight;
+};
+
+static inline bool
+config_limit_is_for_all(const struct config_limit *limit)
+{
+	return limit->uids.count == 0 && limit->gids.count == 0;
+}
+
 /* A size, or a share of some whole. One of the two is 0. */
 struct config_amount {
 	uint64_t bytes;
@@ -115,6 +136,8 @@ struct config {
 	size_t export_count;
 	struct config_rule *rules;
 	size_t rule_count;
+	struct config_limit *limits;
+	size_t limit_count;
 
 	struct config_amount metadata_memory, block_memory;
 	struct config_paths dirs;
@@ -139,7 +162,8 @@ struct config {
 
 /*
  * On failure these return NULL and set *errors, which the caller frees, to one or more lines of the
- * form "FILE:LINE: cause\n". Neither touches the network.
+ * form "FILE:LINE: cause\n". Neither touches the network, unless the names of users and groups
+ * in a [limit] come from there.
  */
 struct config *config_load(const char *file, char **errors);
 struct config *config_parse(const char *file, const char *text, size_t size, char **errors);

@@ -8,6 +8,7 @@
 #include "proxy/config/checks.h"
 #include "proxy/config/folders.h"
 #include "proxy/config/hosts.h"
+#include "proxy/config/ids.h"
 #include "proxy/config/spelling.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -23,6 +24,7 @@
 
 #define EXPORT(field) offsetof(struct config_export, field)
 #define RULE(field) offsetof(struct config_rule, field)
+#define LIMIT(field) offsetof(struct config_limit, field)
 #define PROXY(field) offsetof(struct config, field)
 
 #define MEBIBYTE (UINT64_C(1) << 20)
@@ -125,6 +127,24 @@ static const struct setting cache_settings[] = {
 	{ 0 },
 };
 
+static const struct setting limit_settings[] = {
+	{ "uid", LIMIT(uids), &ids_users, VALUE_NONE,
+	  "The users that share this limit, as names or numbers." },
+	{ "gid", LIMIT(gids), &ids_groups, VALUE_NONE,
+	  "The groups whose members share it. With neither uid nor gid, it is for everyone "
+	  "together." },
+	{ "rate", LIMIT(rate),
+	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, 65536, UINT64_C(1) << 40), .optional = true),
+	  VALUE_NONE,
+	  "The most bytes a second to read from and write to the NAS: a size from 64K, or none." },
+	{ "iops", LIMIT(iops),
+	  TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 10000000), .optional = true), VALUE_NONE,
+	  "The most calls a second to send to the NAS, or none." },
+	{ "weight", LIMIT(weight), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 1000)), "1",
+	  "Its share while the links or a wider limit are full, from 1 to 1000." },
+	{ 0 },
+};
+
 static const struct setting proxy_settings[] = {
 	{ "port", PROXY(port), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, UINT16_MAX)),
 	  TEXT(CONFIG_DEFAULT_PORT),
@@ -203,6 +223,24 @@ get_rule(const struct config *config, size_t index)
 	return index < config->rule_count ? &config->rules[index] : NULL;
 }
 
+static void *
+add_limit(struct config *config)
+{
+	struct config_limit *limits =
+		reallocarray(config->limits, config->limit_count + 1, sizeof(*limits));
+
+	if (limits == NULL)
+		return NULL;
+	config->limits = limits;
+	return memset(&limits[config->limit_count++], 0, sizeof(*limits));
+}
+
+static const void *
+get_limit(const struct config *config, size_t index)
+{
+	return index < config->limit_count ? &config->limits[index] : NULL;
+}
+
 /* The settings of [cache] and [proxy] lie in the config itself. */
 static void *
 add_proxy(struct config *config)
@@ -243,6 +281,16 @@ const struct section_kind section_kinds[] = {
 		.add = add_proxy,
 		.get = get_proxy,
 		.check = check_cache,
+	},
+	{
+		.kind = "limit",
+		.settings = limit_settings,
+		.name_type = TYPE(VALUE_LABEL(MAX_RULE_NAME)),
+		.name_offset = LIMIT(name),
+		.max_count = CONFIG_MAX_LIMITS,
+		.add = add_limit,
+		.get = get_limit,
+		.check = check_limit,
 	},
 	{
 		.kind = "proxy",

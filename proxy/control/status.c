@@ -6,6 +6,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/blocks/blocks.h"
 #include "proxy/config/escape.h"
+#include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/metrics/process.h"
 
@@ -282,6 +283,7 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 	set(json, "locks", json_string("local"));
 	set(json, "warnings", list_warnings(service, &stats));
 	set(json, "buffers", buffers);
+	set(json, "limits", limits_report(service->limits));
 	set(json, "exports", exports);
 	set(json, "cache", describe_cache(service, &stats));
 	set(json, "process", process_report());

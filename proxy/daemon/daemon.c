@@ -221,6 +221,7 @@ prepare(struct daemon *daemon, const struct config *config)
 		service->exports[i].config = &config->exports[i];
 	budget_init(&service->budget, pressure_fit_buffers(config->buffers));
 	service->duplicates = duplicates_new();
+	service->limits = limits_new(config, &service->budget);
 	mount_list_init(&service->mounts);
 }
 
@@ -300,7 +301,7 @@ serve(struct daemon *daemon)
 		struct export *export = &service->exports[i];
 
 		pipeline_init(&daemon->pipelines[i], config, export, daemon->journal, workers,
-			      service->meta, service->blocks);
+			      service->meta, service->blocks, service->limits);
 		daemon->monitors[i] =
 			monitor_new(daemon->base, export, daemon->registry, daemon->dns);
 	}
@@ -354,6 +355,7 @@ take_apart(struct daemon *daemon)
 	mount_list_remove(&service->mounts, NULL);
 	duplicates_free(service->duplicates);
 	figures_clear(&service->figures);
+	limits_free(service->limits);
 	free(service->exports);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);

@@ -8,13 +8,15 @@
 
 void
 pipeline_init(struct pipeline *pipeline, const struct config *config, struct export *export,
-	      struct journal *journal, unsigned workers, struct meta *meta, struct blocks *blocks)
+	      struct journal *journal, unsigned workers, struct meta *meta, struct blocks *blocks,
+	      struct limits *limits)
 {
 	pipeline->export = export;
 	pipeline->workers = workers;
 	pipeline->journal = journal;
 	pipeline->meta = meta;
 	pipeline->blocks = blocks;
+	pipeline->limits = limits;
 	pipeline->ledger = ledger_new(random_u64());
 	pipeline->fences = fences_new();
 	pipeline->view = view_new(config, export, meta != NULL ? meta_volume(meta, export) : NULL);
@@ -50,8 +52,11 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, router);
 	stage = commit_stage_new(pipeline->ledger, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
+	if (pipeline->limits != NULL)
+		stage = limits_add_stage(pipeline->limits, links, base, stage);
 	if (pipeline->meta == NULL)
 		return stage;
 	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
-	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher, stage);
+	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher,
+				pipeline->limits, stage);
 }

@@ -7,6 +7,7 @@
 
 #include "proxy/base/request.h"
 #include "proxy/blocks/blocks.h"
+#include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/journal.h"
 #include "proxy/router/slices.h"
@@ -18,6 +19,7 @@ struct pipeline {
 	struct journal *journal;
 	struct meta *meta; /* both NULL, for no caches */
 	struct blocks *blocks;
+	struct limits *limits; /* or NULL */
 	struct ledger *ledger;
 	struct fences *fences;
 	struct view *view;
@@ -26,7 +28,7 @@ struct pipeline {
 
 void pipeline_init(struct pipeline *pipeline, const struct config *config, struct export *export,
 		   struct journal *journal, unsigned workers, struct meta *meta,
-		   struct blocks *blocks);
+		   struct blocks *blocks, struct limits *limits);
 void pipeline_clear(struct pipeline *pipeline);
 
 /* Whether no mutation that was abandoned can still be carried out. */

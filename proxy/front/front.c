@@ -5,6 +5,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/front/client.h"
+#include "proxy/front/deferrals.h"
 #include "proxy/front/echoes.h"
 #include "proxy/front/walk.h"
 
@@ -65,6 +66,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	TAILQ_INIT(&front->paused);
 	TAILQ_INIT(&front->walks);
 	TAILQ_INIT(&front->echoes);
+	TAILQ_INIT(&front->deferrals);
 	front->resume = must(evtimer_new(base, on_resume, front));
 	front->tick = must(evtimer_new(base, on_tick, front));
 	schedule_tick(front, true);
@@ -75,6 +77,7 @@ front_clear(struct front *front)
 {
 	clients_close(front);
 	echoes_tick(front); /* drops those of closed clients */
+	deferrals_flush(front);
 	walks_cancel(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++)
 		stages_destroy(front->gates[i].stages);
@@ -95,5 +98,6 @@ void
 front_drain(struct front *front)
 {
 	front->draining = true;
+	deferrals_flush(front);
 	front_wake(front);
 }

@@ -22,6 +22,7 @@ struct service {
 	struct meta *meta;
 	struct blocks *blocks;
 	struct tracer *tracer;
+	struct limits *limits;
 	struct mount_list mounts;
 	struct figures figures;
 };
@@ -51,6 +52,8 @@ struct front {
 	unsigned walk_count;
 	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
 	unsigned echo_count;
+	TAILQ_HEAD(, deferral) deferrals; /* JUKEBOX replies that are held back */
+	unsigned deferral_count;
 	unsigned calls;            /* not answered yet */
 	unsigned errands;          /* likewise, of the daemon's own, for which no stop waits */
 	struct client_call *spare; /* or NULL; a hit is over before the next call begins */

@@ -5,6 +5,7 @@
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
+#include "proxy/front/deferrals.h"
 #include "proxy/front/echoes.h"
 #include "proxy/front/translate.h"
 #include "proxy/trace/tap.h"
@@ -54,7 +55,12 @@ answer(struct client_call *call, int64_t now)
 					   head, &answer.tail);
 	settle(call, &answer.head);
 	count(call, now);
-	origin_answer(&call->origin, &answer);
+	/* A copy that comes meanwhile gets the same JUKEBOX, so neither is carried out. */
+	if (request->deferral > 0 &&
+	    deferrals_add(call->front, &call->origin, &answer.head, request->deferral))
+		budget_cancel(call->charge);
+	else
+		origin_answer(&call->origin, &answer);
 }
 
 static void
@@ -163,6 +169,9 @@ admit(struct client_call *call, const struct arrival *arrival)
 	if (admission == ADMIT_NEVER)
 		return refuse(call, NFS3ERR_JUKEBOX);
 	call->request.fingerprint = fingerprint;
+	if (call->front->service->config->limit_count > 0 &&
+	    !is_inherited(call->front, fingerprint))
+		call->request.refusable = (uint32_t)charge.bytes;
 	call->charge = charge;
 	call->admitted_at = now;
 	call->front->calls++;

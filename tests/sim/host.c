@@ -35,7 +35,7 @@ start(void)
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
 	pipeline_init(&host.pipeline,
 		      &(struct config){ .exports = &host.config, .export_count = 1 }, &host.export,
-		      host.journal, WORKERS, NULL, NULL);
+		      host.journal, WORKERS, NULL, NULL, NULL);
 	handle_set(&host.export.root.handle, &handle);
 	host.export.identified = true;
 	host.monitor = monitor_new(host.base, &host.export, NULL, NULL);

@@ -192,8 +192,8 @@ new_worker(const struct export *export, struct meta *meta, struct blocks *blocks
 	nas_init(&worker->nas);
 	worker->base = must(event_base_new());
 	below = meta_add_stage(meta, export, worker->base, &worker->nas.stage);
-	worker->stages =
-		blocks_add_stage(blocks, export, worker->base, (struct prefetcher){ 0 }, below);
+	worker->stages = blocks_add_stage(blocks, export, worker->base, (struct prefetcher){ 0 },
+					  NULL, below);
 	return worker;
 }
 

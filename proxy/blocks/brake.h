@@ -1,0 +1,25 @@
+/*
+ * Keeps a user who is under a ceiling from slowing others through the cache: no other reader waits
+ * for its fetches, and they take only a little of the room for read-ahead. Its worker's thread.
+ */
+#ifndef PROXY_BLOCKS_BRAKE_H
+#define PROXY_BLOCKS_BRAKE_H
+
+#include "proxy/blocks/stage.h"
+
+/* A number for the caller if a user's or a group's ceiling applies to it, and else 0. */
+uint32_t brake_of(const struct block_stage *stage, const struct request *request);
+
+/* Makes a ticket that holds the brake. Its top bit is clear. */
+uint64_t brake_mark(uint64_t serial, uint32_t brake);
+
+/* Whether that ticket's fetch may be held up by a ceiling on some other user. */
+bool brake_hinders(const struct block_stage *stage, uint64_t ticket, const struct request *request);
+
+/* Whether the caller may start another fill. */
+bool brake_has_room(const struct block_stage *stage, const struct request *request);
+
+/* Notes that a fill from the NAS has begun, or with a negative size that it has ended. */
+void brake_count(const struct block_stage *stage, uint64_t ticket, int64_t size);
+
+#endif

@@ -1,0 +1,12 @@
+/*
+ * Lists of users and of groups, as struct config_ids. A name is looked up as it is read, which may
+ * wait for a directory service. Any thread.
+ */
+#ifndef PROXY_CONFIG_IDS_H
+#define PROXY_CONFIG_IDS_H
+
+#include "proxy/config/value.h"
+
+extern const struct value_type ids_users, ids_groups;
+
+#endif

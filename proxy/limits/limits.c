@@ -1,0 +1,88 @@
+#include "proxy/limits/limits.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/memory.h"
+#include "proxy/limits/stage.h"
+
+struct limits *
+limits_new(const struct config *config, const struct budget *budget)
+{
+	struct limits *limits = NEW(struct limits);
+
+	pthread_mutex_init(&limits->lock, NULL);
+	limits->budget = budget;
+	limits->schedule = schedule_new();
+	limits_update(limits, config);
+	return limits;
+}
+
+void
+limits_update(struct limits *limits, const struct config *config)
+{
+	pthread_mutex_lock(&limits->lock);
+	limits->any = config->limit_count > 0;
+	schedule_configure(limits->schedule, config);
+	pthread_mutex_unlock(&limits->lock);
+}
+
+void
+limits_free(struct limits *limits)
+{
+	schedule_free(limits->schedule);
+	pthread_mutex_destroy(&limits->lock);
+	free(limits);
+}
+
+struct stage *
+limits_add_stage(struct limits *limits, const struct linkset *links, struct event_base *base,
+		 struct stage *next)
+{
+	size_t export = 0;
+
+	pthread_mutex_lock(&limits->lock);
+	while (limits->exports[export] != NULL && limits->exports[export] != links)
+		export ++;
+	if (limits->exports[export] == NULL)
+		limits->exports[export] = links;
+	pthread_mutex_unlock(&limits->lock);
+	return limit_stage_new(limits, export, base, next);
+}
+
+uint64_t
+limits_allowance(const struct limits *limits, const struct credential *caller, uint32_t call_size)
+{
+	if (limits == NULL || !limits->any)
+		return CONFIG_UNLIMITED;
+	return schedule_allowance(limits->schedule, caller, call_size);
+}
+
+static json_t *
+describe_ceiling(uint64_t per_second)
+{
+	return per_second != CONFIG_UNLIMITED ? json_integer((json_int_t)per_second) : json_null();
+}
+
+static json_t *
+describe(const struct limit_stats *stats)
+{
+	return must(json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:I, s:I, s:f}", "name", stats->name,
+			      "rate", describe_ceiling(stats->rate), "iops",
+			      describe_ceiling(stats->iops), "weight", (int)stats->weight, "calls",
+			      (json_int_t)stats->calls, "bytes", (json_int_t)stats->bytes,
+			      "waiting", (json_int_t)stats->waiting, "jukeboxes",
+			      (json_int_t)stats->jukeboxes, "delayed_s", stats->delayed));
+}
+
+json_t *
+limits_report(struct limits *limits)
+{
+	json_t *list = must(json_array());
+	const struct limit_stats *stats;
+
+	pthread_mutex_lock(&limits->lock);
+	for (size_t i = 0; (stats = schedule_stats(limits->schedule, i)) != NULL; i++)
+		json_array_append_new(list, describe(stats));
+	pthread_mutex_unlock(&limits->lock);
+	return list;
+}

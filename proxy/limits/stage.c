@@ -1,0 +1,283 @@
+#include "proxy/limits/stage.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "proxy/base/memory.h"
+
+#define POLL MILLISECOND
+#define WINDOW_LIFE (10 * MILLISECOND)
+
+/* A link's window of bulk data. The second call is there to start as the first one ends. */
+#define BULK_CALLS 2
+#define BULK_QUEUE (20 * MILLISECOND)
+
+/* Its window of small calls, and the part of a round trip that earns one more. */
+#define SMALL_CALLS 8
+#define SMALL_CALL_TIME (25 * MICROSECOND)
+
+struct passage {
+	struct ticket ticket;
+	TAILQ_ENTRY(passage) entry;
+	struct limit_stage *stage;
+	struct request *request;
+};
+
+TAILQ_HEAD(passage_list, passage);
+
+struct limit_stage {
+	struct stage stage;
+	struct limits *limits;
+	size_t export;
+	struct event_base *base;
+	int64_t measured_at; /* the windows */
+	struct event *poll, *bell;
+	int bell_fd;
+	struct passage_list waiting, released;
+};
+
+static void
+measure_windows(struct limit_stage *stage, int64_t now)
+{
+	const struct linkset *links = stage->limits->exports[stage->export];
+	struct window windows[LANE_COMMIT] = { 0 };
+
+	if (now - stage->measured_at < WINDOW_LIFE)
+		return;
+	stage->measured_at = now;
+	for (unsigned i = 0, count = links->count; i < count; i++) {
+		const struct link *link = links->links[i];
+		int64_t round_trip = link->least_round_trip;
+
+		if (link->use != USE_FREELY)
+			continue;
+		windows[LANE_SMALL].calls += SMALL_CALLS + (unsigned)(round_trip / SMALL_CALL_TIME);
+		for (enum lane lane = LANE_READ; lane <= LANE_WRITE; lane++) {
+			windows[lane].calls += BULK_CALLS;
+			windows[lane].bytes +=
+				(uint64_t)(link->gauges[lane].rate *
+					   clock_seconds(2 * round_trip + BULK_QUEUE));
+		}
+	}
+	for (enum lane lane = 0; lane < LANE_COMMIT; lane++)
+		schedule_set_window(stage->limits->schedule, stage->export, lane, windows[lane]);
+}
+
+/* A bell that has no descriptor, for want of one, is not heard before the next poll. */
+static void
+ring(struct limit_stage *stage, const struct limit_stage *ringer)
+{
+	if (stage->base == ringer->base)
+		event_active(stage->bell, EV_READ, 0);
+	else if (stage->bell_fd >= 0)
+		eventfd_write(stage->bell_fd, 1);
+}
+
+/* Hands the calls whose turn has come to their workers. Returns whether `own` is one of them. */
+static bool
+release(const struct limit_stage *here, const struct passage *own, int64_t now)
+{
+	struct ticket *ticket;
+	bool found = false;
+
+	while ((ticket = schedule_next(here->limits->schedule, now)) != NULL) {
+		struct passage *passage = CONTAINER_OF(ticket, struct passage, ticket);
+		struct limit_stage *stage = passage->stage;
+
+		if (passage == own) {
+			found = true;
+			continue;
+		}
+		if (TAILQ_EMPTY(&stage->released))
+			ring(stage, here);
+		TAILQ_REMOVE(&stage->waiting, passage, entry);
+		TAILQ_INSERT_TAIL(&stage->released, passage, entry);
+	}
+	return found;
+}
+
+static uint32_t
+data_moved(const struct passage *passage)
+{
+	const struct request *request = passage->request;
+
+	if (request->call.proc->id != NFS3_READ)
+		return passage->ticket.data;
+	return request_succeeded(request) ? request->reply.results.read.READ3res_u.resok.count : 0;
+}
+
+static void
+on_reply(struct request *request, void *context)
+{
+	struct passage *passage = context;
+	struct limits *limits = passage->stage->limits;
+
+	pthread_mutex_lock(&limits->lock);
+	schedule_end(limits->schedule, &passage->ticket, data_moved(passage));
+	release(passage->stage, NULL, clock_now());
+	pthread_mutex_unlock(&limits->lock);
+	free(passage);
+	request_complete(request, request->outcome);
+}
+
+static void
+send_released(struct limit_stage *stage)
+{
+	struct passage_list released = TAILQ_HEAD_INITIALIZER(released);
+
+	pthread_mutex_lock(&stage->limits->lock);
+	TAILQ_CONCAT(&released, &stage->released, entry);
+	pthread_mutex_unlock(&stage->limits->lock);
+	for (struct passage *passage = TAILQ_FIRST(&released), *next; passage != NULL;
+	     passage = next) {
+		next = TAILQ_NEXT(passage, entry);
+		request_pass(passage->request, stage->stage.next, on_reply, passage);
+	}
+}
+
+static void
+on_bell(evutil_socket_t fd, short what, void *stage)
+{
+	eventfd_t rings;
+
+	(void)what;
+	if (fd >= 0)
+		eventfd_read(fd, &rings);
+	send_released(stage);
+}
+
+static void
+keep_polling(struct limit_stage *stage)
+{
+	struct timeval delay = clock_timeval(POLL);
+
+	if (!evtimer_pending(stage->poll, NULL))
+		evtimer_add(stage->poll, &delay);
+}
+
+static void
+on_poll(evutil_socket_t fd, short what, void *argument)
+{
+	struct limit_stage *stage = argument;
+	int64_t now;
+	bool waits;
+
+	(void)fd, (void)what;
+	pthread_mutex_lock(&stage->limits->lock);
+	now = clock_now();
+	measure_windows(stage, now);
+	release(stage, NULL, now);
+	waits = !TAILQ_EMPTY(&stage->waiting);
+	pthread_mutex_unlock(&stage->limits->lock);
+	if (waits)
+		keep_polling(stage);
+	send_released(stage);
+}
+
+static struct passage *
+new_passage(struct limit_stage *stage, struct request *request)
+{
+	struct passage *passage = NEW(struct passage);
+	const struct call *call = &request->call;
+
+	passage->stage = stage;
+	passage->request = request;
+	passage->ticket.caller = &call->caller;
+	passage->ticket.export = stage->export;
+	passage->ticket.load = load_of(call);
+	passage->ticket.data = proc_lists(call->proc) ? 0 : call_payload(call);
+	passage->ticket.memory = request->refusable;
+	return passage;
+}
+
+static void
+admit(struct limit_stage *stage, struct request *request)
+{
+	struct passage *passage = new_passage(stage, request);
+	struct limits *limits = stage->limits;
+	bool goes, refused;
+	int64_t now;
+
+	request->deferral = 0;
+	pthread_mutex_lock(&limits->lock);
+	now = clock_now();
+	measure_windows(stage, now);
+	schedule_add(limits->schedule, &passage->ticket, now);
+	goes = release(stage, passage, now);
+	refused = !goes && schedule_refuses(limits->schedule, &passage->ticket,
+					    limits->budget->limit / 4, now, &request->deferral);
+	if (!goes && !refused)
+		TAILQ_INSERT_TAIL(&stage->waiting, passage, entry);
+	pthread_mutex_unlock(&limits->lock);
+
+	if (goes) {
+		request_pass(request, stage->stage.next, on_reply, passage);
+	} else if (refused) {
+		free(passage);
+		request_answer(request, NFS3ERR_JUKEBOX);
+	} else {
+		keep_polling(stage);
+	}
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	struct limit_stage *stage = CONTAINER_OF(base, struct limit_stage, stage);
+
+	if (stage->limits->any)
+		admit(stage, request);
+	else
+		request_pass(request, base->next, NULL, NULL);
+}
+
+static void
+tick(struct stage *base, int64_t now)
+{
+	(void)base, (void)now;
+}
+
+static void
+destroy(struct stage *base)
+{
+	struct limit_stage *stage = CONTAINER_OF(base, struct limit_stage, stage);
+	struct passage *passage, *next;
+
+	pthread_mutex_lock(&stage->limits->lock);
+	TAILQ_FOREACH(passage, &stage->waiting, entry)
+		schedule_cancel(stage->limits->schedule, &passage->ticket);
+	TAILQ_FOREACH(passage, &stage->released, entry)
+		schedule_end(stage->limits->schedule, &passage->ticket, 0);
+	TAILQ_CONCAT(&stage->released, &stage->waiting, entry);
+	pthread_mutex_unlock(&stage->limits->lock);
+	for (passage = TAILQ_FIRST(&stage->released); passage != NULL; passage = next) {
+		next = TAILQ_NEXT(passage, entry);
+		request_complete(passage->request, OUTCOME_STOPPED);
+		free(passage);
+	}
+	event_free(stage->poll);
+	event_free(stage->bell);
+	if (stage->bell_fd >= 0)
+		close(stage->bell_fd);
+	free(stage);
+}
+
+struct stage *
+limit_stage_new(struct limits *limits, size_t export, struct event_base *base, struct stage *next)
+{
+	struct limit_stage *stage = NEW(struct limit_stage);
+
+	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->limits = limits;
+	stage->export = export;
+	stage->base = base;
+	stage->poll = must(evtimer_new(base, on_poll, stage));
+	stage->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	stage->bell = must(event_new(base, stage->bell_fd, EV_READ | EV_PERSIST, on_bell, stage));
+	if (stage->bell_fd >= 0)
+		event_add(stage->bell, NULL);
+	TAILQ_INIT(&stage->waiting);
+	TAILQ_INIT(&stage->released);
+	return &stage->stage;
+}

@@ -1,0 +1,24 @@
+/*
+ * The stage that holds calls until the schedule lets them go. It lies below the caches, so hits are
+ * free, and what those fetch counts against whoever caused it. For proxy/limits/ only. Its worker's
+ * thread, though any worker may find that a call's turn has come, and wake that one.
+ */
+#ifndef PROXY_LIMITS_STAGE_H
+#define PROXY_LIMITS_STAGE_H
+
+#include "proxy/limits/limits.h"
+#include "proxy/limits/schedule.h"
+
+struct limits {
+	bool any;
+	const struct budget *budget;
+	const struct linkset *exports[CONFIG_MAX_EXPORTS]; /* in the schedule's order */
+
+	pthread_mutex_t lock; /* over the schedule, and each stage's lists */
+	struct schedule *schedule;
+};
+
+struct stage *limit_stage_new(struct limits *limits, size_t export, struct event_base *base,
+			      struct stage *next);
+
+#endif
