@@ -2,6 +2,7 @@ if HAVE_CMOCKA
 include tests/unit/blocks/local.mk
 include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
+include tests/unit/limits/local.mk
 include tests/unit/metacache/local.mk
 include tests/unit/nfs/local.mk
 include tests/unit/proxy/local.mk

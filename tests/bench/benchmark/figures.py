@@ -31,6 +31,12 @@ def under(bound: float) -> Target:
     return Target(f"< {bound:.4g}", lambda value: value < bound, bound)
 
 
+def within(aim: float, percent: float) -> Target:
+    return Target(
+        f"{aim:g} +-{percent:g}%", lambda value: abs(value / aim - 1) <= percent / 100, aim
+    )
+
+
 @dataclass(frozen=True)
 class Figure:
     """A number from each route's sample, one line of the report."""

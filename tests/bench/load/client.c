@@ -9,9 +9,6 @@
 
 #include "connection.h"
 
-/* Linux waits 5 s, which is longer than most runs. The report says how often we waited. */
-#define JUKEBOX_DELAY (SECOND / 10)
-
 #define REDIAL_DELAY_MS 20
 
 /* A power of two, with room for the streams of all jobs. */
@@ -129,10 +126,11 @@ assign_xid(struct client *client, struct call *call)
 static void
 fill_batch(struct client *client, struct lane *lane)
 {
-	const struct credential credential = { client->options->uid, client->options->gid };
 	struct call *call;
 
 	while ((call = TAILQ_FIRST(&lane->unsent)) != NULL) {
+		const struct options *user = call->user != NULL ? call->user : client->options;
+		const struct credential credential = { user->uid, user->gid };
 		uint8_t *record =
 			connection_reserve(&lane->connection, request_room(&call->request));
 
@@ -174,7 +172,7 @@ handle_record(struct client *client, const uint8_t *record, size_t size, int64_t
 	fault = reply_decode(request->procedure, record, size, &reply);
 	if (fault == NULL && reply.status == STATUS_JUKEBOX) {
 		client->jukeboxes++;
-		call->retry_at = now + JUKEBOX_DELAY;
+		call->retry_at = now + client->options->jukebox_delay;
 		TAILQ_INSERT_TAIL(&client->delayed, call, entry);
 		return;
 	}

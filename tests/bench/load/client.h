@@ -17,6 +17,7 @@ struct call {
 	unsigned lane;      /* picks the connection, modulo their number */
 	void (*done)(void *owner, const struct reply *reply);
 	void *owner;
+	const struct options *user; /* whose uid and gid it has; NULL for the client's */
 
 	/* The client's own. */
 	uint32_t xid;

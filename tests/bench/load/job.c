@@ -53,7 +53,9 @@ set_up(struct job *job)
 		struct stream *stream = &job->streams[i];
 
 		stream->job = job;
-		stream->call = (struct call){ .lane = i, .done = take_reply, .owner = stream };
+		stream->call = (struct call){
+			.lane = i, .done = take_reply, .owner = stream, .user = job->mount->options
+		};
 		SLIST_INSERT_HEAD(&job->idle, stream, entry);
 	}
 	job->work->prepare(job);

@@ -64,16 +64,28 @@ beside_job(struct mount *mount)
 	return (struct job){
 		.work = work_find(options->beside),
 		.mount = mount,
-		.depth = MAX_DEPTH,
+		.depth = options->beside_depth > 0 ? options->beside_depth : MAX_DEPTH,
 		.size = options->beside_size,
-		.interval = SECOND / (int64_t)options->beside_rate,
+		.interval = options->beside_depth > 0 ? 0 : SECOND / (int64_t)options->beside_rate,
 	};
+}
+
+static struct options
+beside_options(struct options options)
+{
+	if (options.beside_uid != 0)
+		options.uid = options.beside_uid;
+	if (options.beside_file != NULL)
+		options.file = options.beside_file;
+	return options;
 }
 
 static void
 measure(struct mount *mount)
 {
 	const struct options *options = mount->options;
+	const struct options second_options = beside_options(*options);
+	struct mount second = { &second_options, mount->client, mount->root };
 	struct job warm_up = main_job(mount);
 	struct job jobs[2] = { main_job(mount) };
 	struct report report = { .main = &jobs[0] };
@@ -86,7 +98,7 @@ measure(struct mount *mount)
 		report.warm_up = &warm_up;
 	}
 	if (options->beside != NULL) {
-		jobs[1] = beside_job(mount);
+		jobs[1] = beside_job(&second);
 		report.beside = &jobs[1];
 	}
 	earlier_jukeboxes = client_jukeboxes(mount->client);

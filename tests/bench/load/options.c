@@ -50,6 +50,8 @@ static const struct row {
 	{ "uid", NUMBER, FIELD(uid), 0, UINT32_MAX, NULL, "call as this user, not as ourselves" },
 	{ "gid", NUMBER, FIELD(gid), 0, UINT32_MAX, NULL, "and with this group" },
 	{ "timeout", TIME, FIELD(timeout), 0, 0, "30", "fail when no call finishes for so long" },
+	{ "jukebox-delay", TIME, FIELD(jukebox_delay), 0, 0, "0.1",
+	  "wait so long after JUKEBOX; Linux waits 5" },
 	{ "reconnect", FLAG, FIELD(reconnect), 0, 0, NULL,
 	  "replace a broken connection, and resend" },
 	{ "until-closed", FLAG, FIELD(until_closed), 0, 0, NULL,
@@ -82,6 +84,10 @@ static const struct row {
 	{ "beside", TEXT, FIELD(beside), 0, 0, NULL, "a second work, at a steady pace" },
 	{ "beside-size", SIZE, FIELD(beside_size), 1, CONNECTION_MAX_DATA, "4K", "its --size" },
 	{ "beside-rate", NUMBER, FIELD(beside_rate), 1, 1000000, "200", "its operations a second" },
+	{ "beside-depth", NUMBER, FIELD(beside_depth), 1, MAX_DEPTH, NULL,
+	  "keep so many in flight, at no set pace" },
+	{ "beside-uid", NUMBER, FIELD(beside_uid), 1, UINT32_MAX, NULL, "its --uid" },
+	{ "beside-file", TEXT, FIELD(beside_file), 0, 0, NULL, "its --file" },
 	{ "json", FLAG, FIELD(json), 0, 0, NULL, "report in JSON" },
 };
 
@@ -202,8 +208,10 @@ check(const struct options *options)
 	if (work != &work_make && options->into != NULL)
 		errx(EXIT_USAGE, "--into goes with --work make");
 	if (options->beside != NULL &&
-	    (check_work(options, options->beside)->writes || work->writes))
-		errx(EXIT_USAGE, "with --beside, neither work may write");
+	    (check_work(options, options->beside)->writes ||
+	     (work->writes && (options->beside_file == NULL || options->ranks > 0))))
+		errx(EXIT_USAGE, "--beside may not write, and beside a writer it needs "
+				 "--beside-file and no --ranks");
 	if (options->beside != NULL && work_find(options->beside) == &work_train)
 		errx(EXIT_USAGE, "an epoch has no steady pace; make it the --work");
 }

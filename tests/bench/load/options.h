@@ -29,6 +29,7 @@ struct options {
 	uint64_t uid;
 	uint64_t gid;
 	int64_t timeout;
+	int64_t jukebox_delay;
 	bool reconnect;
 	bool until_closed;
 
@@ -59,6 +60,9 @@ struct options {
 	const char *beside;
 	uint64_t beside_size;
 	uint64_t beside_rate;
+	uint64_t beside_depth;
+	uint64_t beside_uid;
+	const char *beside_file;
 
 	bool json;
 };

@@ -1,0 +1,130 @@
+"""[limit]: who waits, who gets JUKEBOX, and who never notices. The benchmark checks the rates."""
+
+import time
+
+import pytest
+
+from harness import protocol as p
+from harness import rpc
+from harness.blocks import KIB, MIB
+from harness.client import succeeded
+from harness.conf import export, section
+from harness.protocol import Status
+from harness.wait import wait_until
+
+SLOW, OTHER = rpc.user(1001, 100), rpc.user(1002, 200)
+
+# One large call is paid for in 16 s, which no test waits for.
+CRAWL = section("limit slow", uid=1001, rate="64K")
+
+
+def limit(proxy, name="slow"):
+    return next(entry for entry in proxy.status()["limits"] if entry["name"] == name)
+
+
+@pytest.mark.threaded
+def test_a_ceiling_covers_all_workers_and_both_directions(lab, nas, link, rng):
+    conf = export("/data", link, cache="no"), section("limit staff", gid=300, rate="2M")
+    proxy = lab.proxy(*conf, threads=2)
+    file, block = proxy.mount().create("file", 0o666), rng.randbytes(128 * KIB)
+    proxy.mount().write(file, 0, block)
+    reader = proxy.mount().acting_as(rpc.user(1001, 300))
+    writer = proxy.mount().acting_as(rpc.user(1002, 100, [7, 300]))
+
+    began = time.monotonic()
+    reads = [reader.start(p.READ, handle=file, count=len(block)) for _ in range(6)]
+    writes = [writer.start_write(file, n * len(block), block) for n in range(1, 7)]
+    assert all(succeeded(read).data == block for read in reads)
+    assert all(succeeded(write).count == len(block) for write in writes)
+    assert time.monotonic() - began > 0.6  # eleven calls, less the burst
+    assert nas.path("/data/file").read_bytes() == block * 7
+    staff = limit(proxy, "staff")
+    assert staff.pop("delayed_s") > 0
+    assert staff == dict(
+        name="staff",
+        rate=2 * MIB,
+        iops=None,
+        weight=1,
+        calls=12,
+        bytes=12 * len(block),
+        waiting=0,
+        jukeboxes=0,
+    )
+
+
+def test_a_throttled_writer_does_not_block_the_connection(lab, nas, link, rng):
+    proxy = lab.proxy(export("/data", link, cache="no"), CRAWL, buffers="8M")
+    nfs = proxy.mount()
+    slow, other = nfs.acting_as(SLOW), nfs.acting_as(OTHER)
+    file, block = nfs.create("file", 0o666), rng.randbytes(MIB)
+
+    writes = [slow.start_write(file, n * MIB, block) for n in range(16)]
+    other.write(file, 20 * MIB, block)
+    assert slow.attrs(file).size == 21 * MIB  # its own small calls pass its bulk
+    assert succeeded(writes[0]).count == MIB
+    assert (limit(proxy)["waiting"], limit(proxy)["jukeboxes"]) == (1, 14)
+    wait_until(lambda: proxy.status()["buffers"]["used"] < 3 * MIB, "the refused to be freed")
+
+    # The first refusal goes at once, and the next when there will be room for its retry.
+    assert writes[2].result().status == Status.JUKEBOX
+    assert not any(write.done for write in writes[3:])
+    nfs.connection.repeat(writes[5].call)  # a copy is refused too, and at once
+    assert writes[5].result().status == Status.JUKEBOX
+    assert link.count(p.WRITE) == 2
+    proxy.kill()  # a stop would wait 5 s for the queue
+
+
+def test_a_stop_sends_the_refusals_that_were_held_back(lab, link, rng):
+    conf = export("/data", link, cache="no"), section("limit slow", uid=1001, rate="1M")
+    proxy = lab.proxy(*conf, buffers="8M")
+    nfs = proxy.mount()
+    file, block = nfs.create("file", 0o666), rng.randbytes(MIB)
+    writes = [nfs.acting_as(SLOW).start_write(file, 0, block) for _ in range(12)]
+    nfs.attrs(file)
+    proxy.stop()
+    assert {write.outcome() for write in writes} == {"OK", "JUKEBOX"}
+
+
+def test_a_lone_user_under_the_hosts_ceiling_is_slowed_not_refused(lab, nas, link, rng):
+    conf = export("/data", link, cache="no"), section("limit host", rate="20M")
+    nfs = lab.proxy(*conf, buffers="8M").mount()
+    file, block = nfs.create("file"), rng.randbytes(MIB)
+    writes = [nfs.start_write(file, n * MIB, block) for n in range(12)]
+    assert [write.result().status for write in writes] == [Status.OK] * 12
+    assert nas.path("/data/file").read_bytes() == block * 12
+
+
+def test_hits_are_free_and_nobody_waits_for_a_throttled_fetch(lab, nas, link, meter, rng):
+    content = rng.randbytes(8 * MIB)
+    nas.put("/data/file", content)
+    proxy = lab.proxy(export("/data", link), CRAWL)
+    nfs = proxy.mount()
+    slow, other = nfs.acting_as(SLOW), nfs.acting_as(OTHER)
+    file = slow.find("file")
+    assert slow.ok(p.READ, handle=file, count=MIB).data == content[:MIB]
+    slow.start(p.READ, handle=file, offset=MIB, count=MIB)
+    wait_until(lambda: limit(proxy)["waiting"] > 0, "the second block to wait")
+
+    assert other.read(file) == content
+    assert slow.ok(p.READ, handle=file, offset=6 * MIB, count=MIB).data == content[6 * MIB : -MIB]
+    assert limit(proxy)["bytes"] == MIB
+    assert 1 <= limit(proxy)["waiting"] <= 2  # its READ, and at most one block ahead
+    proxy.stop()  # with calls still in the queue
+
+
+@pytest.mark.threaded
+def test_weights_order_the_calls_that_wait_for_a_link(lab, nas, link):
+    nas.put("/data/file", bytes(64 * KIB))
+    limits = section("limit heavy", uid=1001, weight=3), section("limit light", uid=1002)
+    proxy = lab.proxy(export("/data", link, cache="no"), *limits, threads=2)
+    heavy, light = proxy.mount().acting_as(SLOW), proxy.mount().acting_as(OTHER)
+    file, order = heavy.find("file"), []
+    link.replies.delay(0.03, p.READ)
+    link.calls.touch(lambda message: order.append(message.call.credential.user.uid), p.READ)
+    reads = [
+        user.start(p.READ, handle=file, count=64 * KIB)
+        for _ in range(40)
+        for user in (heavy, light)
+    ]
+    assert all(succeeded(read).count == 64 * KIB for read in reads)
+    assert order[-12:] == [1002] * 12
