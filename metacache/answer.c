@@ -222,10 +222,10 @@ explain_miss(const struct question *question, uint16_t user)
 
 	if (!question->policy->cache)
 		return MISS_UNCACHED;
-	if (question->policy->ttl == 0)
-		return MISS_NO_TTL;
 	if (spot->node == NULL)
 		return MISS_UNKNOWN;
+	if (question->policy->ttl == 0)
+		return MISS_NO_TTL;
 	if (spot->guard->changing > 0)
 		return MISS_CHANGING;
 	if (!(needs_trust ? spot_trusted : spot_vouches)(spot, question->now))

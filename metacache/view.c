@@ -29,7 +29,7 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 				    .known = node != NULL,
 				    .no_ttl = policy->ttl == 0,
 				    .changing = spot.guard->changing > 0 };
-	if (view->known && view->cached) {
+	if (node != NULL && view->cached) {
 		view->attributes = node_attributes(node);
 		view->vouched = spot_vouches(&spot, at);
 		view->readable = grant_allows(

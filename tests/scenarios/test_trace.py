@@ -15,7 +15,7 @@ from harness import protocol as p
 from harness.caching import FOREVER
 from harness.client import succeeded
 from harness.conf import export, rule
-from harness.disguise import age_files
+from harness.disguise import age_files, stop_clock
 from harness.wait import PATIENCE, outlast
 
 ADA, BOB = rpc.user(4001, 4001), rpc.user(4002, 4002)
@@ -94,6 +94,46 @@ def test_each_call_says_where_it_was_answered_and_why(lab, link):
     ]
     write = trace.lines()[-1]
     assert (write["path"], write["offset"], write["bytes"]) == ("/data/sets/a/one", 2, 3)
+
+
+def test_the_misses_of_a_file_that_changes(lab, link, nas):
+    proxy = lab.proxy(export("/data", link, link_timeout="30s"), FOREVER)
+    nfs, direct = proxy.mount(), lab.direct()
+    one, unseen = nfs.find("sets/a/one"), nfs.find("sets/ab/one")
+    read(nfs, one)
+    direct.write(direct.find("sets/a/one"), 5, b"longer", p.FILE_SYNC)
+    assert proxy.run("nfsplus", "refresh", "localhost:/data/sets/a").returncode == 0
+    assert proxy.run("nfsplus", "drop", "localhost:/data/sets/ab").returncode == 0
+    with listening(proxy, "trace", "--json") as trace:
+        nfs.attrs(unseen)
+        nfs.attrs(one)
+        read(nfs, one)
+        held = link.replies.hold(p.WRITE)
+        write = nfs.start_write(one, 0, b"x")
+        held.wait()
+        read(nfs, one)
+        held.lift()
+        succeeded(write)
+        stop_clock(link)
+        new = nfs.inside("sets").create("new")
+        read(nfs, new)
+        read(nfs, new)
+    misses = [miss for (miss,) in trace.calls("miss") if miss]
+    assert misses[:4] == ["unknown", "expired", "other-version", "changing"]
+    assert misses[-1] == "too-young"
+
+
+def test_read_ahead_is_no_hit_and_a_refusal_shows(lab, link, nas):
+    nas.put("/data/sets/shard", bytes(4 << 20))
+    proxy = lab.proxy(export("/data", link, read_only="yes"), FOREVER)
+    nfs = proxy.mount()
+    shard = nfs.find("sets/shard")
+    with listening(proxy, "trace", "--json") as trace, listening(proxy, "profile") as table:
+        nfs.read(shard)
+        nfs.call(p.REMOVE, dir=nfs.root, name="x")
+    assert ("read-ahead",) in trace.calls("source")
+    assert trace.calls("source", "status", "path")[-1] == ("proxy", "ROFS", "/data/x")
+    assert ", 0.0% from the cache" in table.text
 
 
 def test_a_hit_on_a_disk_and_a_fault_of_it(lab, link, nas, tmp_path):
