@@ -1,6 +1,7 @@
 #include "proxy/link/adapter.h"
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -10,8 +11,14 @@
 #include "nfs/record.h"
 #include "proxy/base/memory.h"
 
-/* RENAME and SYMLINK have two strings. */
-#define LONGEST_CALL (2 * WIRE_MAX_STRING + WIRE_MAX_HEADERS)
+/* The buffer in which libnfs encodes a call, apart from a WRITE's data. */
+#define LIBNFS_BUFFER_SIZE 4096U
+
+/* Ample for all of a call but its strings: header, credential, two handles and attributes. */
+#define CALL_OVERHEAD 1024U
+
+/* The channel queues MNT behind other calls. */
+static_assert(MNTPATHLEN + CALL_OVERHEAD <= LIBNFS_BUFFER_SIZE, "MNT must be a short call");
 
 struct adapter {
 	struct rpc_context *rpc;
@@ -33,11 +40,17 @@ adapter_new(int fd)
 	struct adapter *adapter = NEW(struct adapter);
 
 	adapter->rpc = must(rpc_init_context());
-	rpc_set_fd(adapter->rpc, fd);
 #ifdef HAVE_RPC_CANCEL_PDU
 	/* Version 6 would free a call after a minute, and leave its ticket dangling. */
 	rpc_set_timeout(adapter->rpc, 0);
+	/*
+	 * In 6.0.2, rpc_cancel_pdu() looks in the bucket of the last reply that libnfs read, not in
+	 * the call's own. With one bucket, they are the same.
+	 */
+	if (rpc_set_hash_size(adapter->rpc, 1) != 0)
+		must(NULL);
 #endif
+	rpc_set_fd(adapter->rpc, fd);
 	rpc_service(adapter->rpc, POLLOUT);
 	return adapter;
 }
@@ -128,15 +141,28 @@ queue(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 	}
 }
 
-/*
- * libnfs queues no call but WRITE of more than 4096 bytes, which a SYMLINK can be. Such a call is
- * encoded by libnfs into a buffer of ours.
- */
+/* No less than the call's record, apart from a WRITE's data. */
+static size_t
+size_bound(struct call *call)
+{
+	size_t size = CALL_OVERHEAD;
+	const diropargs3 *where;
+
+	for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++)
+		size += strlen(where->name);
+	if (call->proc->id == NFS3_SYMLINK)
+		size += strlen(call->args.symlink.symlink.symlink_data);
+	if (call->proc->id == PROC_MNT)
+		size += strlen(call->args.mnt);
+	return size;
+}
+
+/* Has libnfs encode the call into a buffer of ours, of `size` bytes. */
 static bool
 queue_long_call(struct adapter *adapter, const struct proc *proc, union proc_args *args,
-		uint32_t xid)
+		uint32_t xid, size_t size)
 {
-	struct buffer *record = must(buffer_new(LONGEST_CALL));
+	struct buffer *record = must(buffer_new(size));
 	struct rpc_msg header = { .xid = xid, .direction = CALL };
 	ZDR zdr;
 
@@ -146,7 +172,7 @@ queue_long_call(struct adapter *adapter, const struct proc *proc, union proc_arg
 						.proc = proc->number,
 						.cred = adapter->auth->ah_cred,
 						.verf = adapter->auth->ah_verf };
-	zdrmem_create(&zdr, record->data + RECORD_MARK_SIZE, LONGEST_CALL - RECORD_MARK_SIZE,
+	zdrmem_create(&zdr, record->data + RECORD_MARK_SIZE, (uint32_t)size - RECORD_MARK_SIZE,
 		      ZDR_ENCODE);
 	if (!zdr_callmsg(adapter->rpc, &zdr, &header) || !proc->args_codec(&zdr, args)) {
 		buffer_release(record);
@@ -164,11 +190,16 @@ adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
 	      struct adapter_ticket *ticket)
 {
 	union proc_args args = call->args; /* libnfs knows no const */
+	size_t size = size_bound((struct call *)call);
 
 	set_caller(adapter, &call->caller);
+	*ticket = (struct adapter_ticket){ .xid = xid };
+	/* libnfs may write past the end of its buffer rather than refuse a call. */
+	if (size > LIBNFS_BUFFER_SIZE)
+		return queue_long_call(adapter, call->proc, &args, xid, size);
 	rpc_set_next_xid(adapter->rpc, xid);
-	*ticket = (struct adapter_ticket){ xid, queue(adapter->rpc, call->proc->id, &args) };
-	return ticket->pdu != NULL || queue_long_call(adapter, call->proc, &args, xid);
+	ticket->pdu = queue(adapter->rpc, call->proc->id, &args);
+	return ticket->pdu != NULL;
 }
 
 bool

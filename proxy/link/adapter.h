@@ -24,7 +24,10 @@ struct adapter *adapter_new(int fd);
 /* Closes the socket. */
 void adapter_free(struct adapter *adapter);
 
-/* Whether part of a call is still unwritten. Only short calls may be queued behind each other. */
+/*
+ * Whether part of a call is still unwritten. A call with a name in it may be too long for libnfs's
+ * queue, and must not share the adapter with another unwritten call.
+ */
 bool adapter_busy(struct adapter *adapter);
 
 /* A WRITE's data must last until the adapter is no longer busy. These return false on failure. */

@@ -39,19 +39,18 @@ stop(void)
 	close(peer);
 }
 
-/* The caller clears what arrived. */
+/* The caller clears what arrived, and retires the ticket. */
 static struct call
-carry(const struct call *call, uint32_t xid)
+deliver(const struct call *call, uint32_t xid, struct adapter_ticket *ticket)
 {
 	static char wire[16384];
 	struct record_reader reader = { 0 };
-	struct adapter_ticket ticket;
 	struct rpc_header header;
 	struct buffer *record;
 	struct call arrived;
 	ssize_t size;
 
-	assert_true(adapter_queue(adapter, call, xid, &ticket));
+	assert_true(adapter_queue(adapter, call, xid, ticket));
 	assert_true(adapter_flush(adapter));
 	assert_false(adapter_busy(adapter));
 	size = read(peer, wire, sizeof(wire));
@@ -63,9 +62,21 @@ carry(const struct call *call, uint32_t xid)
 	assert_int_equal(header.xid, xid);
 	assert_int_equal(header.program, call->proc->program);
 	assert_int_equal(header.procedure, call->proc->number);
-	assert_true(credential_equal(&arrived.caller, &call->caller));
+	/* libnfs 6 sends NULL with AUTH_NONE, whoever asks. */
+	if (call->proc->id != NFS3_NULL || !arrived.caller.anonymous)
+		assert_true(credential_equal(&arrived.caller, &call->caller));
 	assert_true(call_decode(&arrived, call->proc, record, header.size));
 	buffer_release(record);
+	return arrived;
+}
+
+/* The caller clears what arrived. */
+static struct call
+carry(const struct call *call, uint32_t xid)
+{
+	struct adapter_ticket ticket;
+	struct call arrived = deliver(call, xid, &ticket);
+
 	adapter_retire(adapter, ticket);
 	return arrived;
 }
@@ -119,28 +130,70 @@ symlinks_of_every_length_arrive_whole(void **state)
 	stop();
 }
 
+/* Sends the call with `text`, to which its strings point, at every length up to `longest`. */
 static void
-the_longest_names_go_with_the_longest_credential(void **state)
+carry_every_length(struct call *call, char *text, uint32_t longest)
 {
-	static char name[WIRE_MAX_STRING + 1], handle[NFS3_FHSIZE];
-	diropargs3 where = { { { sizeof(handle), handle } }, name };
-	struct call call = { .proc = &procs[NFS3_RENAME],
-			     .args.rename = { where, where },
-			     .caller.group_count = CREDENTIAL_MAX_GROUPS };
-
-	(void)state;
-	memset(call.caller.machine, 'm', CREDENTIAL_MAX_MACHINE);
+	call->caller.group_count = CREDENTIAL_MAX_GROUPS;
+	memset(call->caller.machine, 'm', CREDENTIAL_MAX_MACHINE);
+	memset(text, 0, longest + 1);
 	start();
-	for (uint32_t size = 1; size <= WIRE_MAX_STRING; size++) {
+	for (uint32_t size = 1; size <= longest; size++) {
+		const diropargs3 *where;
 		struct call arrived;
 
-		name[size - 1] = 'x';
-		arrived = carry(&call, size);
-		assert_string_equal(arrived.args.rename.from.name, name);
-		assert_string_equal(arrived.args.rename.to.name, name);
+		text[size - 1] = 'x';
+		arrived = carry(call, size);
+		for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++)
+			assert_string_equal(call_name(&arrived, i)->name, where->name);
+		if (call->proc->id == NFS3_SYMLINK)
+			assert_string_equal(arrived.args.symlink.symlink.symlink_data,
+					    call->args.symlink.symlink.symlink_data);
+		if (call->proc->id == PROC_MNT)
+			assert_string_equal(arrived.args.mnt, text);
 		call_clear(&arrived);
 	}
 	stop();
+}
+
+static void
+the_longest_names_go_with_the_longest_credential(void **state)
+{
+	static char text[WIRE_MAX_STRING + 1], handle[NFS3_FHSIZE];
+	const nfs_fh3 file = { { sizeof(handle), handle } };
+	const diropargs3 where = { file, text }, brief = { file, "x" };
+	const sattr3 all = { .mode.set_it = 1,
+			     .uid.set_it = 1,
+			     .gid.set_it = 1,
+			     .size.set_it = 1,
+			     .atime.set_it = SET_TO_CLIENT_TIME,
+			     .mtime.set_it = SET_TO_CLIENT_TIME };
+	const struct {
+		unsigned id;
+		union proc_args args;
+	} rows[] = {
+		{ NFS3_LOOKUP, { .lookup = { where } } },
+		{ NFS3_CREATE, { .create = { where, { UNCHECKED, { .obj_attributes = all } } } } },
+		{ NFS3_CREATE, { .create = { where, { .mode = EXCLUSIVE } } } },
+		{ NFS3_MKDIR, { .mkdir = { where, all } } },
+		{ NFS3_SYMLINK, { .symlink = { brief, { all, text } } } },
+		{ NFS3_SYMLINK, { .symlink = { where, { all, text } } } },
+		{ NFS3_MKNOD,
+		  { .mknod = { where, { NF3CHR, { .chr_device.dev_attributes = all } } } } },
+		{ NFS3_REMOVE, { .remove = { where } } },
+		{ NFS3_RMDIR, { .rmdir = { where } } },
+		{ NFS3_RENAME, { .rename = { brief, where } } },
+		{ NFS3_RENAME, { .rename = { where, where } } },
+		{ NFS3_LINK, { .link = { file, where } } },
+		{ PROC_MNT, { .mnt = text } },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		struct call call = { .proc = &procs[rows[i].id], .args = rows[i].args };
+
+		carry_every_length(&call, text, WIRE_MAX_STRING);
+	}
 }
 
 static void
@@ -166,6 +219,28 @@ retired_calls_leave_nothing_behind(void **state)
 	stop();
 }
 
+static void
+calls_may_be_retired_in_any_order(void **state)
+{
+	struct call call = { .proc = &procs[NFS3_GETATTR], .args.handle = { { 4, "file" } } };
+	struct adapter_ticket tickets[256];
+	size_t level;
+
+	(void)state;
+	start();
+	level = heap_level();
+	for (uint32_t i = 0; i < COUNT(tickets); i++) {
+		struct call arrived = deliver(&call, i, &tickets[i]);
+
+		call_clear(&arrived);
+	}
+	/* An odd step visits each once. */
+	for (size_t i = 0; i < COUNT(tickets); i++)
+		adapter_retire(adapter, tickets[i * 101 % COUNT(tickets)]);
+	assert_in_range(heap_level(), 0, level + 65536);
+	stop();
+}
+
 int
 main(void)
 {
@@ -174,6 +249,7 @@ main(void)
 		cmocka_unit_test(symlinks_of_every_length_arrive_whole),
 		cmocka_unit_test(the_longest_names_go_with_the_longest_credential),
 		cmocka_unit_test(retired_calls_leave_nothing_behind),
+		cmocka_unit_test(calls_may_be_retired_in_any_order),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
