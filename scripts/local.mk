@@ -1,5 +1,8 @@
 EXTRA_DIST += README.md scripts .ci .clang-tidy .flake8 .shellcheckrc pyproject.toml
 
+monitoringdir = $(docdir)/monitoring
+monitoring_DATA = scripts/monitoring/alerts.yml scripts/monitoring/dashboard.json
+
 zshcompletiondir = $(datadir)/zsh/site-functions
 zshcompletion_DATA = scripts/completion/_nfsplus
 

@@ -152,6 +152,7 @@ struct config {
 	uint64_t buffers;
 	char *control;
 	char *state_dir;
+	union address metrics; /* with its port; all zeros for off */
 	enum config_log_level log_level;
 	int64_t slow_call; /* or 0 */
 

@@ -7,6 +7,7 @@ libconfig_a_SOURCES = \
 	proxy/config/folders.c proxy/config/folders.h \
 	proxy/config/hosts.c proxy/config/hosts.h \
 	proxy/config/ids.c proxy/config/ids.h \
+	proxy/config/listener.c proxy/config/listener.h \
 	proxy/config/mounts.c proxy/config/mounts.h \
 	proxy/config/parser.c proxy/config/parser.h \
 	proxy/config/quantity.c proxy/config/quantity.h \

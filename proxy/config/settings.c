@@ -9,6 +9,7 @@
 #include "proxy/config/folders.h"
 #include "proxy/config/hosts.h"
 #include "proxy/config/ids.h"
+#include "proxy/config/listener.h"
 #include "proxy/config/spelling.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -171,6 +172,9 @@ static const struct setting proxy_settings[] = {
 	  "The socket on which the daemon reports its status, a path of at most 107 bytes." },
 	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",
 	  "The folder for what must outlast a restart, such as the identity of each export." },
+	{ "metrics", PROXY(metrics), &listener_type, LISTENER_OFF,
+	  "Where to serve /metrics, /livez and /readyz over HTTP: an address and a port, such as "
+	  "127.0.0.1:9294 or [::]:9294, or off." },
 	{ "log_level", PROXY(log_level),
 	  TYPE(VALUE_CHOICE(WORDS([LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_WARNING] = "warning",
 				  [LOG_LEVEL_INFO] = "info", [LOG_LEVEL_DEBUG] = "debug"))),

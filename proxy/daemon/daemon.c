@@ -16,6 +16,7 @@
 #include "proxy/daemon/supervisor.h"
 #include "proxy/front/advertiser.h"
 #include "proxy/meta/meta.h"
+#include "proxy/metrics/metrics.h"
 #include "proxy/state/keepsake.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
@@ -38,6 +39,7 @@ struct daemon {
 	struct ports ports;
 	struct registry *registry;
 	struct control_server *control;
+	struct metrics *metrics;
 	void *journal_memory;
 	struct journal *journal;
 	struct advertiser advertiser;
@@ -240,6 +242,37 @@ memory_limit(const char *key, const struct config_amount *amount)
 	return limit > CONFIG_MIN_METADATA_MEMORY ? limit : CONFIG_MIN_METADATA_MEMORY;
 }
 
+static json_t *
+report_status(void *context)
+{
+	const struct daemon *daemon = context;
+
+	return status_report(&daemon->service, daemon->monitors, daemon->started_at, clock_now());
+}
+
+static bool
+workers_alive(void *context)
+{
+	const struct daemon *daemon = context;
+
+	return crew_alive(daemon->crew);
+}
+
+static bool
+open_metrics(struct daemon *daemon)
+{
+	char *cause;
+
+	daemon->metrics = metrics_new(
+		daemon->base, (struct pages_source){ report_status, workers_alive, daemon });
+	cause = metrics_update(daemon->metrics, daemon->service.config);
+	if (cause == NULL)
+		return true;
+	log_error("%s", cause);
+	free(cause);
+	return false;
+}
+
 /* Takes what only one daemon can have. */
 static bool
 claim(struct daemon *daemon)
@@ -253,7 +286,7 @@ claim(struct daemon *daemon)
 	if (daemon->registry == NULL)
 		return false;
 	daemon->control = control_server_new(daemon->base, config->control, on_command, daemon);
-	if (daemon->control == NULL)
+	if (daemon->control == NULL || !open_metrics(daemon))
 		return false;
 	daemon->service.blocks =
 		blocks_open(config, daemon->service.exports, &daemon->service.budget,
@@ -343,6 +376,8 @@ take_apart(struct daemon *daemon)
 
 	if (daemon->control != NULL)
 		control_server_free(daemon->control);
+	if (daemon->metrics != NULL)
+		metrics_free(daemon->metrics);
 	ports_close(&daemon->ports);
 	finish_jobs(daemon);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS && daemon->monitors[i] != NULL; i++) {

@@ -95,10 +95,12 @@ def test_calls_errors_and_users_add_up_over_all_threads(lab, link):
 
 
 def test_only_the_latest_users_are_listed(lab, link):
-    proxy = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever"))
+    proxy = lab.proxy(export("/data", link, read_only="yes"))
     nfs = proxy.mount()
-    for uid in range(1000, 2300):
-        nfs.acting_as(rpc.user(uid, 1)).attrs(nfs.root)
+    callers = [nfs.acting_as(rpc.user(uid, 1)) for uid in range(1000, 2300)]
+    calls = [caller.start(p.REMOVE, dir=nfs.root, name="file") for caller in callers]
+    assert {call.result().status for call in calls} == {p.Status.ROFS}
+    assert sources(proxy) == {"cache": 0, "nas": 0}
     users = proxy.status()["users"]
     assert [(user["uid"], user["calls"]) for user in users] == [(u, 1) for u in range(2044, 2300)]
 

@@ -16,6 +16,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_lending \
 	tests/unit/proxy/test_loss \
 	tests/unit/proxy/test_meter \
+	tests/unit/proxy/test_metrics \
 	tests/unit/proxy/test_outbox \
 	tests/unit/proxy/test_pick \
 	tests/unit/proxy/test_regions \
@@ -82,6 +83,9 @@ tests_unit_proxy_test_loss_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_meter_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_meter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_metrics_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_metrics_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_outbox_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_outbox_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

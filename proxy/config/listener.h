@@ -1,0 +1,17 @@
+/* The value of `metrics`: an address with a port, or off. Any thread. */
+#ifndef PROXY_CONFIG_LISTENER_H
+#define PROXY_CONFIG_LISTENER_H
+
+#include "proxy/config/address.h"
+#include "proxy/config/value.h"
+
+#define LISTENER_OFF "off"
+#define LISTENER_TEXT_SIZE (ADDRESS_TEXT_SIZE + sizeof("[]:65535"))
+
+/* For a union address, which is all zeros when off. */
+extern const struct value_type listener_type;
+
+/* Writes it as a conf file would, and returns text. */
+const char *listener_format(const union address *address, char text[LISTENER_TEXT_SIZE]);
+
+#endif

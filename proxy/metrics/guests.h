@@ -1,0 +1,17 @@
+/*
+ * Bounds the number of an evhttp's connections, how long each lasts and how much it may send.
+ * evhttp itself has only a timeout, which every byte renews. Its event loop's thread.
+ */
+#ifndef PROXY_METRICS_GUESTS_H
+#define PROXY_METRICS_GUESTS_H
+
+#include <event2/event.h>
+#include <event2/http.h>
+
+struct guests;
+
+/* Free them before the evhttp. */
+struct guests *guests_new(struct event_base *base, struct evhttp *http);
+void guests_free(struct guests *guests);
+
+#endif
