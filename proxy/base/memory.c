@@ -1,5 +1,6 @@
 #include "proxy/base/memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -11,7 +12,7 @@ void *
 must(void *allocated)
 {
 	if (allocated == NULL) {
-		fputs("nfsplusd: out of memory\n", stderr);
+		fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
 		_exit(EXIT_FAILURE);
 	}
 	return allocated;

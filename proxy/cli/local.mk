@@ -20,7 +20,7 @@ CLI_LIBS = libcli.a $(CONFIG_LIBS) $(JANSSON_LIBS)
 
 bin_PROGRAMS += nfsplus nfsplus-status
 nfsplus_SOURCES = proxy/cli/nfsplus.c
-nfsplus_LDADD = $(CLI_LIBS)
+nfsplus_LDADD = $(DOCTOR_LIBS)
 nfsplus_status_SOURCES = proxy/cli/nfsplus_status.c
 nfsplus_status_LDADD = $(CLI_LIBS)
 

@@ -20,6 +20,7 @@ static const struct command {
 	{ "refresh", command_refresh,
 	  "have all below each PATH checked again, keeping what is unchanged" },
 	{ "drop", command_drop, "forget all below each PATH" },
+	{ "doctor", command_doctor, "check the set-up, and say how to mend what it finds" },
 	{ "mount-config", command_mount_config,
 	  "print the drop-in for mount.nfs that fits the conf file" },
 	{ 0 },

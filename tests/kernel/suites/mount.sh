@@ -224,3 +224,24 @@ test_one_direct_write_uses_every_link() {
 	cmp /mnt/sliced /mnt/direct/sliced
 	read_uncached /mnt/train/sliced | cmp /mnt/sliced
 }
+
+test_doctor_reads_mounts_whose_daemon_is_gone() {
+	local report line
+
+	configure
+	start_daemon
+	mount -t nfs localhost:/data /mnt/train
+	# Past mount.nfs, which would want statd for a mount with locks.
+	rpcbind
+	mount -i -t nfs localhost:/data /mnt/other \
+		-o vers=3,addr=127.0.0.1,port=294,mountport=294,mountproto=tcp,soft,noac,rsize=32768
+	echo 4096 >"/sys/class/bdi/$(mountpoint -d /mnt/train)/read_ahead_kb"
+	kill_daemon
+	report=$(nfsplus -c "$conf" doctor) || same 2 $?
+	for line in 'ok .*drop-in' 'ok .*mount  */mnt/train' 'ok .*locks  */mnt/train' \
+		'ok .*/mnt/train: .* 4096 KiB' '/mnt/other: .* only 128 KiB' '/mnt/other: it is soft' \
+		'/mnt/other: with noac' '/mnt/other: rsize=32768' '/mnt/other: .* flock hangs'; do
+		grep -q "$line" <<<"$report" || fail "no \"$line\" in: $report"
+	done
+	start_daemon
+}

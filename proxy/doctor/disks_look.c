@@ -1,0 +1,135 @@
+#include "proxy/doctor/disks.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "proxy/doctor/knob.h"
+#include "proxy/doctor/scout.h"
+
+#define MAX_LAYERS 8
+
+/* Not in every <linux/magic.h>. */
+#define CEPH_MAGIC 0x00c36400
+#define CIFS_MAGIC 0xff534d42
+#define SMB2_MAGIC 0xfe534d42
+#define LUSTRE_MAGIC 0x0bd00bd0
+
+static enum medium
+medium_of(uint32_t magic)
+{
+	switch (magic) {
+	case TMPFS_MAGIC:
+	case RAMFS_MAGIC:
+		return MEDIUM_MEMORY;
+	case NFS_SUPER_MAGIC:
+	case CEPH_MAGIC:
+	case CIFS_MAGIC:
+	case SMB2_MAGIC:
+	case LUSTRE_MAGIC:
+		return MEDIUM_NETWORK;
+	default:
+		return MEDIUM_DISK;
+	}
+}
+
+/* From a partition to its disk, or from a volume to the only device under it. */
+static bool
+step_down(char device[PATH_MAX])
+{
+	char path[PATH_MAX + sizeof("/partition")];
+	glob_t lower;
+	bool single;
+
+	snprintf(path, sizeof(path), "%s/partition", device);
+	if (access(path, F_OK) == 0) {
+		*strrchr(device, '/') = '\0';
+		return true;
+	}
+	snprintf(path, sizeof(path), "%s/slaves/*", device);
+	if (glob(path, 0, NULL, &lower) != 0)
+		return false;
+	single = lower.gl_pathc == 1 && realpath(lower.gl_pathv[0], device) != NULL;
+	globfree(&lower);
+	return single;
+}
+
+static void
+find_device(struct disk_facts *disk)
+{
+	char link[64], device[PATH_MAX];
+
+	snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(disk->file_system),
+		 minor(disk->file_system));
+	if (realpath(link, device) == NULL)
+		return;
+	for (int layer = 0; layer < MAX_LAYERS && step_down(device); layer++)
+		continue;
+	snprintf(disk->device, sizeof(disk->device), "%s", strrchr(device, '/') + 1);
+	disk->rotational = knob_read("%s/queue/rotational", device) == 1;
+}
+
+/* A folder that the daemon has yet to make goes by the one above. */
+static void
+look(void *facts)
+{
+	struct disk_facts *disk = facts;
+	char path[PATH_MAX], *slash;
+	struct statfs system;
+	struct stat folder;
+
+	snprintf(path, sizeof(path), "%s/", disk->path);
+	while (stat(path, &folder) != 0 || statfs(path, &system) != 0) {
+		path[strlen(path) - 1] = '\0';
+		if (errno != ENOENT || (slash = strrchr(path, '/')) == NULL) {
+			disk->error = errno;
+			return;
+		}
+		slash[1] = '\0';
+	}
+	disk->medium = medium_of((uint32_t)system.f_type);
+	disk->read_only = (system.f_flags & ST_RDONLY) != 0;
+	disk->size = (uint64_t)system.f_blocks * (uint64_t)system.f_frsize;
+	disk->available = (uint64_t)system.f_bavail * (uint64_t)system.f_frsize;
+	disk->file_system = folder.st_dev;
+	find_device(disk);
+}
+
+static void
+hear_daemon(struct disk_facts *disk, const json_t *status)
+{
+	const json_t *blocks = json_object_get(json_object_get(status, "cache"), "blocks"), *each;
+	size_t i;
+
+	json_array_foreach(json_object_get(blocks, "disks"), i, each) {
+		const char *path = json_string_value(json_object_get(each, "path"));
+
+		if (path == NULL || strcmp(path, disk->path) != 0)
+			continue;
+		disk->state = json_string_value(json_object_get(each, "state"));
+		disk->reason = json_string_value(json_object_get(each, "reason"));
+		disk->cached = (uint64_t)json_integer_value(json_object_get(each, "bytes"));
+	}
+}
+
+void
+disks_look(struct disk_facts *disks, const struct config *config, const json_t *status)
+{
+	struct scout scouts[CONFIG_MAX_DIRS];
+	size_t count = config->dirs.count;
+
+	for (size_t i = 0; i < count; i++) {
+		disks[i] = (struct disk_facts){ .path = config->dirs.paths[i] };
+		hear_daemon(&disks[i], status);
+		scouts[i] = scout_send(look, &disks[i], sizeof(disks[i]));
+	}
+	for (size_t i = 0; i < count; i++)
+		disks[i].answered = scout_await(&scouts[i]);
+}

@@ -1,0 +1,24 @@
+/* The daemon, its capabilities, and who may bind low ports on this host. The main thread. */
+#ifndef PROXY_DOCTOR_HOST_H
+#define PROXY_DOCTOR_HOST_H
+
+#include "proxy/cli/control.h"
+#include "proxy/config/config.h"
+#include "proxy/doctor/findings.h"
+
+struct host_facts {
+	json_t *status;                 /* the daemon's, or NULL */
+	char cause[CONTROL_CAUSE_SIZE]; /* if there is none */
+	bool forbidden;                 /* the control socket is closed to us */
+	bool capabilities_known;
+	uint64_t capabilities; /* the daemon's effective set */
+	int first_open_port;   /* the lowest that anyone may bind, or KNOB_UNKNOWN */
+};
+
+/* The status is the caller's to release. */
+void host_look(struct host_facts *host, const struct config *config);
+
+void host_judge(const struct host_facts *host, const struct config *config,
+		struct findings *findings);
+
+#endif

@@ -1,0 +1,66 @@
+#include "proxy/doctor/host.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "proxy/cli/verdict.h"
+#include "proxy/doctor/knob.h"
+
+/* 0 if it is not known, as from another PID namespace. */
+static pid_t
+find_listener(const char *path, bool *forbidden)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct ucred peer = { 0 };
+
+	if (fd < 0)
+		return 0;
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	else
+		*forbidden = errno == EACCES;
+	close(fd);
+	return peer.pid;
+}
+
+static bool
+read_capabilities(pid_t pid, uint64_t *capabilities)
+{
+	static const char label[] = "CapEff:";
+	char line[256];
+	bool found = false;
+	FILE *file;
+
+	snprintf(line, sizeof(line), "/proc/%d/status", (int)pid);
+	if ((file = fopen(line, "re")) == NULL)
+		return false;
+	while (!found && fgets(line, sizeof(line), file) != NULL)
+		found = strncmp(line, label, strlen(label)) == 0;
+	fclose(file);
+	if (found)
+		*capabilities = strtoull(line + strlen(label), NULL, 16);
+	return found;
+}
+
+void
+host_look(struct host_facts *host, const struct config *config)
+{
+	json_t *request = json_pack("{s:s}", "command", "status");
+
+	*host = (struct host_facts){ 0 };
+	host->status = control_call(config->control, request, CONTROL_TIMEOUT_MS, host->cause);
+	json_decref(request);
+	if (host->status != NULL && verdict_of_status(host->status) == VERDICT_NO_ANSWER) {
+		json_decref(host->status);
+		host->status = NULL;
+		snprintf(host->cause, sizeof(host->cause), "its reply has an unknown format");
+	}
+	host->capabilities_known = read_capabilities(
+		find_listener(config->control, &host->forbidden), &host->capabilities);
+	host->first_open_port = knob_read("/proc/sys/net/ipv4/ip_unprivileged_port_start");
+}

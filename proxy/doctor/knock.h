@@ -1,0 +1,30 @@
+/*
+ * Tries links: connects, and sends one full-sized packet of NULL calls, which a path with too small
+ * an MTU drops. It needs no privilege. The main thread.
+ */
+#ifndef PROXY_DOCTOR_KNOCK_H
+#define PROXY_DOCTOR_KNOCK_H
+
+#include <stddef.h>
+
+#include "proxy/config/address.h"
+
+/* For the connection, and again for the packet. */
+#define KNOCK_PATIENCE_S 2
+
+#define KNOCK_RPCBIND_PORT 111
+
+struct knock {
+	union address server; /* with its port */
+	union address local;  /* or no address */
+
+	bool connected;
+	int error;         /* if not */
+	bool swallowed;    /* the packet was never acknowledged */
+	unsigned path_mtu; /* by the routers' and the server's word, or 0 */
+};
+
+/* Tries them side by side. */
+void knock_all(struct knock *const *knocks, size_t count);
+
+#endif
