@@ -1,7 +1,6 @@
 #include "proxy/base/acceptor.h"
 
 #include <errno.h>
-#include <event2/listener.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,40 +10,51 @@
 
 #define REST (100 * MILLISECOND)
 
+/* libevent's listener accepts for as long as any wait, so a flood would keep all else from running.
+ */
+#define MAX_IN_A_TURN 16
+
 struct acceptor {
-	struct evconnlistener *listener;
-	struct event *rested;
+	struct event *ready, *rested;
 	acceptor_callback *accepted;
 	void *context;
 };
 
 static void
-on_accepted(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *from, int size,
-	    void *argument)
+rest(struct acceptor *acceptor, int error)
 {
-	struct acceptor *acceptor = argument;
-
-	(void)listener, (void)size;
-	acceptor->accepted(acceptor->context, fd, from);
-}
-
-static void
-on_error(struct evconnlistener *listener, void *argument)
-{
-	struct acceptor *acceptor = argument;
-	struct timeval rest = clock_timeval(REST);
-	int error = errno;
+	struct timeval span = clock_timeval(REST);
 
 	log_rarely("cannot accept a connection: %s", ERROR_TEXT(error));
-	evconnlistener_disable(listener);
-	evtimer_add(acceptor->rested, &rest);
+	event_del(acceptor->ready);
+	evtimer_add(acceptor->rested, &span);
 }
 
 static void
-on_rested(evutil_socket_t fd, short what, void *listener)
+on_ready(evutil_socket_t listener, short what, void *argument)
+{
+	struct acceptor *acceptor = argument;
+
+	(void)what;
+	for (int i = 0; i < MAX_IN_A_TURN; i++) {
+		struct sockaddr_storage from;
+		int fd = accept4(listener, (struct sockaddr *)&from, &(socklen_t){ sizeof(from) },
+				 SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (fd < 0) {
+			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+				rest(acceptor, errno);
+			return;
+		}
+		acceptor->accepted(acceptor->context, fd, (struct sockaddr *)&from);
+	}
+}
+
+static void
+on_rested(evutil_socket_t fd, short what, void *ready)
 {
 	(void)fd, (void)what;
-	evconnlistener_enable(listener);
+	event_add(ready, NULL);
 }
 
 struct acceptor *
@@ -54,10 +64,9 @@ acceptor_new(struct event_base *base, int fd, acceptor_callback *accepted, void 
 
 	acceptor->accepted = accepted;
 	acceptor->context = context;
-	acceptor->listener =
-		must(evconnlistener_new(base, on_accepted, acceptor, LEV_OPT_CLOSE_ON_EXEC, 0, fd));
-	acceptor->rested = must(evtimer_new(base, on_rested, acceptor->listener));
-	evconnlistener_set_error_cb(acceptor->listener, on_error);
+	acceptor->ready = must(event_new(base, fd, EV_READ | EV_PERSIST, on_ready, acceptor));
+	acceptor->rested = must(evtimer_new(base, on_rested, acceptor->ready));
+	event_add(acceptor->ready, NULL);
 	return acceptor;
 }
 
@@ -65,6 +74,6 @@ void
 acceptor_free(struct acceptor *acceptor)
 {
 	event_free(acceptor->rested);
-	evconnlistener_free(acceptor->listener);
+	event_free(acceptor->ready);
 	free(acceptor);
 }

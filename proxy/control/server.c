@@ -20,13 +20,19 @@
 #include "proxy/state/file.h"
 
 #define MAX_REQUEST 65536
-#define MAX_VISITORS 64 /* past it, the oldest that is not kept makes room */
+
+/* Those that are kept do not count: each command sets its own limit, and none is pushed out. */
+#define MAX_LOOSE 64
+
+/* For the whole of a request and its reply, so that dripping bytes buys no time. */
 #define PATIENCE_S 5
 
 struct visitor {
 	TAILQ_ENTRY(visitor) entry;
 	struct control_server *server;
 	struct bufferevent *stream;
+	struct event *deadline;
+	uid_t uid;
 	void (*left)(void *context); /* NULL unless it is kept */
 	void *context;
 };
@@ -39,7 +45,6 @@ struct control_server {
 	control_handler *handler;
 	void *context;
 	TAILQ_HEAD(, visitor) visitors;
-	unsigned visitor_count;
 };
 
 static void
@@ -48,7 +53,7 @@ dismiss(struct visitor *visitor)
 	if (visitor->left != NULL)
 		visitor->left(visitor->context);
 	TAILQ_REMOVE(&visitor->server->visitors, visitor, entry);
-	visitor->server->visitor_count--;
+	event_free(visitor->deadline);
 	bufferevent_free(visitor->stream);
 	free(visitor);
 }
@@ -57,6 +62,13 @@ static void
 on_event(struct bufferevent *stream, short what, void *visitor)
 {
 	(void)stream, (void)what;
+	dismiss(visitor);
+}
+
+static void
+on_deadline(evutil_socket_t fd, short what, void *visitor)
+{
+	(void)fd, (void)what;
 	dismiss(visitor);
 }
 
@@ -89,7 +101,12 @@ visitor_reply(struct visitor *visitor, json_t *reply)
 void
 visitor_refuse(struct visitor *visitor, const char *cause)
 {
-	visitor_reply(visitor, json_pack("{s:s}", "error", cause));
+	json_t *text = json_string(cause);
+
+	/* JSON holds only UTF-8. */
+	if (text == NULL)
+		text = json_string(ESCAPED(cause));
+	visitor_reply(visitor, json_pack("{s:o}", "error", text));
 }
 
 /* It is still read from, to notice when it closes. */
@@ -108,10 +125,7 @@ visitor_keep(struct visitor *visitor, void (*left)(void *context), void *context
 	visitor->left = left;
 	visitor->context = context;
 	bufferevent_setcb(visitor->stream, discard_input, NULL, on_event, visitor);
-	/* Some versions of libevent keep the timeout of an event that is pending. */
-	bufferevent_disable(visitor->stream, EV_READ);
-	bufferevent_set_timeouts(visitor->stream, NULL, NULL);
-	bufferevent_enable(visitor->stream, EV_READ);
+	evtimer_del(visitor->deadline);
 }
 
 void
@@ -186,14 +200,35 @@ on_input(struct bufferevent *stream, void *argument)
 	free(line);
 }
 
-static void
-make_room(struct control_server *server)
+static unsigned
+count_loose(const struct control_server *server, const uid_t *uid)
 {
-	struct visitor *visitor = TAILQ_FIRST(&server->visitors);
+	const struct visitor *visitor;
+	unsigned count = 0;
 
-	while (visitor->left != NULL && TAILQ_NEXT(visitor, entry) != NULL)
-		visitor = TAILQ_NEXT(visitor, entry);
-	dismiss(visitor);
+	TAILQ_FOREACH(visitor, &server->visitors, entry)
+		count += visitor->left == NULL && (uid == NULL || visitor->uid == *uid);
+	return count;
+}
+
+/* The oldest of the user who has most, but never root's for another user's sake. */
+static struct visitor *
+choose_victim(const struct control_server *server, struct visitor *newcomer)
+{
+	struct visitor *visitor, *victim = newcomer;
+	unsigned most = 0;
+
+	TAILQ_FOREACH(visitor, &server->visitors, entry) {
+		unsigned count;
+
+		if (visitor->left != NULL || (visitor->uid == 0 && newcomer->uid != 0))
+			continue;
+		if ((count = count_loose(server, &visitor->uid)) > most) {
+			most = count;
+			victim = visitor;
+		}
+	}
+	return victim;
 }
 
 static void
@@ -202,17 +237,20 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 	static const struct timeval patience = { PATIENCE_S, 0 };
 	struct control_server *server = context;
 	struct visitor *visitor = NEW(struct visitor);
+	struct ucred peer = { .uid = (uid_t)-1 };
 
 	(void)from;
-	if (server->visitor_count == MAX_VISITORS)
-		make_room(server);
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	visitor->uid = peer.uid;
 	visitor->server = server;
 	visitor->stream = must(bufferevent_socket_new(server->base, fd, BEV_OPT_CLOSE_ON_FREE));
+	visitor->deadline = must(evtimer_new(server->base, on_deadline, visitor));
+	evtimer_add(visitor->deadline, &patience);
 	bufferevent_setcb(visitor->stream, on_input, NULL, on_event, visitor);
-	bufferevent_set_timeouts(visitor->stream, &patience, &patience);
 	bufferevent_enable(visitor->stream, EV_READ);
 	TAILQ_INSERT_TAIL(&server->visitors, visitor, entry);
-	server->visitor_count++;
+	if (count_loose(server, NULL) > MAX_LOOSE)
+		dismiss(choose_victim(server, visitor));
 }
 
 static int
