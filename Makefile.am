@@ -29,6 +29,7 @@ include proxy/metrics/local.mk
 include proxy/config/local.mk
 include proxy/cli/local.mk
 include proxy/doctor/local.mk
+include proxy/watch/local.mk
 include proxy/datasets/local.mk
 include proxy/tasks/local.mk
 include proxy/trace/local.mk

@@ -10,6 +10,7 @@
 #define COMMAND_JSON_STYLE (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 int command_status(const struct options *options);
+int command_watch(const struct options *options, const char *socket);
 int command_doctor(const struct options *options);
 int command_mount_config(const struct options *options);
 int command_warm(const struct options *options);

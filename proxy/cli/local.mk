@@ -13,10 +13,12 @@ libcli_a_SOURCES = \
 	proxy/cli/table.c proxy/cli/table.h \
 	proxy/cli/tally.c proxy/cli/tally.h \
 	proxy/cli/trace.c proxy/cli/trace_text.c proxy/cli/trace_text.h \
+	proxy/cli/units.c proxy/cli/units.h \
 	proxy/cli/user.c proxy/cli/user.h \
 	proxy/cli/verdict.c proxy/cli/verdict.h \
 	proxy/cli/view_table.c proxy/cli/view_table.h
-CLI_LIBS = libcli.a $(CONFIG_LIBS) $(JANSSON_LIBS)
+# Of the daemon's code, the clients take only the clock, must() and paths.
+CLI_LIBS = libcli.a libproxy.a libprotocol.a $(CONFIG_LIBS) $(JANSSON_LIBS)
 
 bin_PROGRAMS += nfsplus nfsplus-status
 nfsplus_SOURCES = proxy/cli/nfsplus.c

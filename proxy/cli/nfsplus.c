@@ -32,8 +32,9 @@ describe(void)
 	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
 	for (const struct command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
-	puts("\nWith status goes:\n"
+	puts("\nWith status go:\n"
 	     "  --view           which node owns which folder\n"
+	     "  --watch          keep it on screen, with recent rates, latency and users\n"
 	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
 	     "  --list FILE      more paths, one a line; - is standard input\n"
 	     "  --user NAME      act for this user; only root may\n"
@@ -62,6 +63,8 @@ main(int argc, char **argv)
 		if (strcmp(spelling.typed, command->name) == 0) {
 			if (options.view && command->run != command_status)
 				options_refuse(&options, "--view is for status");
+			if (options.watch && command->run != command_status)
+				options_refuse(&options, "--watch is for status");
 			if (options.path != NULL && command->run != command_trace &&
 			    command->run != command_profile)
 				options_refuse(&options, "--path is for trace and profile");

@@ -6,12 +6,13 @@
 static void
 describe(void)
 {
-	puts("Usage: nfsplus-status [-c FILE] [--json] [--view]\n"
+	puts("Usage: nfsplus-status [-c FILE] [--json] [--view | --watch]\n"
 	     "\n"
 	     "Shows the links of each export. Exits 0 when all are up or drained, 1 when some\n"
 	     "are not, 2 when an export has none up, and 3 when nfsplusd does not answer.\n"
 	     "\n"
-	     "With --view, shows which node owns which folder, and exits 0 or 3.");
+	     "With --view, shows which node owns which folder, and exits 0 or 3.\n"
+	     "With --watch, shows recent rates, latency and users each second; q ends it.");
 }
 
 int

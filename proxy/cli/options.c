@@ -15,6 +15,7 @@
 enum {
 	OPTION_JSON = 256,
 	OPTION_VIEW,
+	OPTION_WATCH,
 	OPTION_LIST,
 	OPTION_USER,
 	OPTION_PATH,
@@ -122,6 +123,7 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 	static const struct option known[] = {
 		{ "json", no_argument, NULL, OPTION_JSON },
 		{ "view", no_argument, NULL, OPTION_VIEW },
+		{ "watch", no_argument, NULL, OPTION_WATCH },
 		{ "list", required_argument, NULL, OPTION_LIST },
 		{ "user", required_argument, NULL, OPTION_USER },
 		{ "path", required_argument, NULL, OPTION_PATH },
@@ -151,6 +153,9 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			break;
 		case OPTION_VIEW:
 			options.view = true;
+			break;
+		case OPTION_WATCH:
+			options.watch = true;
 			break;
 		case OPTION_LIST:
 			if (options.list != NULL)

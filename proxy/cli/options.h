@@ -9,8 +9,8 @@ struct options {
 	const char *program;
 	const char *file; /* NULL unless -c was given */
 	bool json;
-	bool view;       /* for status */
-	char **operands; /* up to a NULL */
+	bool view, watch; /* for status */
+	char **operands;  /* up to a NULL */
 
 	/* For the commands that take paths. */
 	const char *list, *user; /* or NULL */

@@ -70,10 +70,13 @@ command_status(const struct options *options)
 	bool sound;
 
 	options_refuse_operands(options);
+	if (options->watch && options->view)
+		options_refuse(options, "give --watch or --view, not both");
 	/* A half-edited conf file must not hide a daemon that still runs on the old one. */
 	config = conf_file_read(options, &sound);
 	if (config != NULL && config->control != NULL)
-		code = (int)show_status(options, config->control);
+		code = options->watch ? command_watch(options, config->control)
+				      : (int)show_status(options, config->control);
 	config_free(config);
 	return code;
 }

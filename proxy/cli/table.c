@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "proxy/cli/units.h"
 #include "proxy/cli/verdict.h"
 #include "proxy/config/config.h"
 #include "proxy/config/escape.h"
@@ -27,37 +28,10 @@ format_rtt(double ms, char cell[CELL_SIZE])
 	snprintf(cell, CELL_SIZE, "%.*f ms", ms < 0.095 ? 2 : ms < 9.95 ? 1 : 0, ms);
 }
 
-/* In powers of 1000, as the speeds of links are. */
-static void
-format_rate(double rate, char cell[CELL_SIZE])
-{
-	static const char *const units[] = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" };
-	size_t unit = 0;
-
-	for (; rate >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
-		rate /= 1000;
-	snprintf(cell, CELL_SIZE, "%.*f %s", unit > 0 && rate < 9.95 ? 1 : 0, rate, units[unit]);
-}
-
 static void
 format_count(double count, char cell[CELL_SIZE])
 {
 	snprintf(cell, CELL_SIZE, "%.0f", count);
-}
-
-static void
-format_age(double seconds, char cell[CELL_SIZE])
-{
-	static const struct {
-		unsigned seconds;
-		char letter;
-	} units[] = { { 86400, 'd' }, { 3600, 'h' }, { 60, 'm' }, { 1, 's' } };
-	unsigned age = seconds <= 0 ? 0 : seconds < UINT32_MAX ? (unsigned)seconds : UINT32_MAX;
-	size_t unit = 0;
-
-	while (age < units[unit].seconds && units[unit].seconds > 1)
-		unit++;
-	snprintf(cell, CELL_SIZE, "%u%c", age / units[unit].seconds, units[unit].letter);
 }
 
 static const struct column columns[] = {
@@ -65,11 +39,11 @@ static const struct column columns[] = {
 	{ "LOCAL", "local", NULL, 0, false },
 	{ "STATE", "state", NULL, 0, false },
 	{ "RTT", "rtt_ms", format_rtt, 6, true },
-	{ "READ", "read_bytes_per_s", format_rate, 8, true },
-	{ "WRITE", "written_bytes_per_s", format_rate, 8, true },
+	{ "READ", "read_bytes_per_s", units_rate, 8, true },
+	{ "WRITE", "written_bytes_per_s", units_rate, 8, true },
 	{ "CALLS/S", "calls_per_s", format_count, 0, false },
 	{ "QUEUE", "in_flight", format_count, 0, false },
-	{ "SINCE", "since_s", format_age, 3, false },
+	{ "SINCE", "since_s", units_age, 3, false },
 };
 
 static const char *
@@ -179,19 +153,6 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 	fputc('\n', out);
 }
 
-/* In powers of `base`, with a decimal while there is only one digit. */
-static const char *
-format_scaled(double value, double base, char cell[CELL_SIZE])
-{
-	static const char *const units[] = { "", "K", "M", "G", "T" };
-	size_t unit = 0;
-
-	for (; value >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
-		value /= base;
-	snprintf(cell, CELL_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value, units[unit]);
-	return cell;
-}
-
 static double
 number_of(const json_t *object, const char *key)
 {
@@ -212,9 +173,9 @@ print_use(const json_t *cache, const char *used, const char *limit, FILE *out)
 {
 	char cell[CELL_SIZE];
 
-	fputs(format_scaled(number_of(cache, used), 1024, cell), out);
+	fputs(units_scaled(number_of(cache, used), 1024, cell), out);
 	if (number_of(cache, limit) > 0)
-		fprintf(out, " of %s", format_scaled(number_of(cache, limit), 1024, cell));
+		fprintf(out, " of %s", units_scaled(number_of(cache, limit), 1024, cell));
 }
 
 static void
@@ -224,7 +185,7 @@ print_metadata(const json_t *metadata, FILE *out)
 
 	fputs("metadata ", out);
 	print_hits(metadata, out);
-	fprintf(out, "%s files, ", format_scaled(number_of(metadata, "files"), 1000, cell));
+	fprintf(out, "%s files, ", units_scaled(number_of(metadata, "files"), 1000, cell));
 	print_use(metadata, "bytes", "limit", out);
 }
 

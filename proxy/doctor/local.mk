@@ -13,5 +13,4 @@ libdoctor_a_SOURCES = \
 	proxy/doctor/scout.c proxy/doctor/scout.h
 libdoctor_a_CPPFLAGS = $(AM_CPPFLAGS) -DNFSMOUNT_DIR='"$(nfsmountdir)"'
 
-# Of the last two it takes only the clock, must() and paths.
-DOCTOR_LIBS = libdoctor.a $(CLI_LIBS) libproxy.a libprotocol.a
+DOCTOR_LIBS = libdoctor.a $(CLI_LIBS)

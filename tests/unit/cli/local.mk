@@ -2,7 +2,8 @@ CLI_UNIT_TESTS = \
 	tests/unit/cli/test_bar \
 	tests/unit/cli/test_control \
 	tests/unit/cli/test_place \
-	tests/unit/cli/test_status
+	tests/unit/cli/test_status \
+	tests/unit/cli/test_watch
 check_PROGRAMS += $(CLI_UNIT_TESTS)
 TESTS += $(CLI_UNIT_TESTS)
 
@@ -17,6 +18,9 @@ tests_unit_cli_test_place_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_cli_test_status_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_cli_test_status_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_watch_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_cli_test_watch_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
 
 TESTS += tests/unit/cli/test_programs.sh
 EXTRA_DIST += tests/unit/cli/test_programs.sh

@@ -1,0 +1,44 @@
+#include "proxy/cli/units.h"
+
+#include <stdint.h>
+#include <stdio.h>
+
+void
+units_rate(double rate, char cell[UNITS_TEXT_SIZE])
+{
+	static const char *const units[] = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" };
+	size_t unit = 0;
+
+	for (; rate >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
+		rate /= 1000;
+	snprintf(cell, UNITS_TEXT_SIZE, "%.*f %s", unit > 0 && rate < 9.95 ? 1 : 0, rate,
+		 units[unit]);
+}
+
+void
+units_age(double seconds, char cell[UNITS_TEXT_SIZE])
+{
+	static const struct {
+		unsigned seconds;
+		char letter;
+	} units[] = { { 86400, 'd' }, { 3600, 'h' }, { 60, 'm' }, { 1, 's' } };
+	unsigned age = seconds <= 0 ? 0 : seconds < UINT32_MAX ? (unsigned)seconds : UINT32_MAX;
+	size_t unit = 0;
+
+	while (age < units[unit].seconds && units[unit].seconds > 1)
+		unit++;
+	snprintf(cell, UNITS_TEXT_SIZE, "%u%c", age / units[unit].seconds, units[unit].letter);
+}
+
+const char *
+units_scaled(double value, double base, char cell[UNITS_TEXT_SIZE])
+{
+	static const char *const units[] = { "", "K", "M", "G", "T" };
+	size_t unit = 0;
+
+	for (; value >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
+		value /= base;
+	snprintf(cell, UNITS_TEXT_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value,
+		 units[unit]);
+	return cell;
+}

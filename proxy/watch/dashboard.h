@@ -1,0 +1,16 @@
+/* Lays out a status that recent_add() has been through. The main thread. */
+#ifndef PROXY_WATCH_DASHBOARD_H
+#define PROXY_WATCH_DASHBOARD_H
+
+#include <jansson.h>
+
+#include "proxy/watch/canvas.h"
+
+/* The exports' lines, between the daemon's above and the cache's below. There may be many. */
+struct dashboard_body {
+	size_t first, count;
+};
+
+struct dashboard_body dashboard_draw(struct canvas *canvas, const json_t *status);
+
+#endif

@@ -1,0 +1,125 @@
+"""nfsplus-status --watch, in a pipe and on a terminal. A unit test has its figures and layout."""
+
+import contextlib
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import termios
+
+import pytest
+
+from harness import programs
+from harness import protocol as p
+from harness.conf import export
+from harness.wait import PATIENCE, wait_until
+
+ENTER, LEAVE = "\033[?1049h", "\033[?1049l"
+COLOUR = re.compile(r"\033\[\d+m")
+
+
+@contextlib.contextmanager
+def watching(proxy, *arguments, **how):
+    command = [programs.path_of("nfsplus-status"), "-c", proxy.conf_file, "--watch", *arguments]
+    with subprocess.Popen(command, text=True, **{"stdout": subprocess.PIPE, **how}) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Terminal:
+    def __init__(self, lab, proxy, rows=24, **variables):
+        self.keys, self.line = os.openpty()
+        lab.callback(os.close, self.keys)
+        lab.callback(os.close, self.line)
+        termios.tcsetwinsize(self.line, (rows, 80))
+        self.modes = termios.tcgetattr(self.line)
+        self.shown = b""
+        env = os.environ | {"TERM": "xterm", "NO_COLOR": "", "LC_ALL": "C.UTF-8"} | variables
+        how = {"stdin": self.line, "stdout": self.line, "env": env, "process_group": 0}
+        self.process = lab.enter_context(watching(proxy, **how))
+
+    def until(self, text):
+        """Returns what has been written since the last call, up to that text."""
+
+        def arrived():
+            while select.select([self.keys], [], [], 0)[0]:
+                self.shown += os.read(self.keys, 65536)
+            return text.encode() in self.shown
+
+        wait_until(arrived, f"the terminal to show {text!r}")
+        before, _, self.shown = self.shown.partition(text.encode())
+        return before.decode()
+
+    def is_as_it_was(self):
+        return termios.tcgetattr(self.line) == self.modes
+
+
+def test_json_frames_follow_the_load_and_outlast_a_restart(lab, link):
+    proxy = lab.proxy(export("/data", link, cache="no"))
+    nfs = proxy.mount()
+    file = nfs.create("file")
+    nfs.write(file, 0, bytes(100_000))
+    with watching(proxy, "--json") as process:
+        frames = map(json.loads, process.stdout)
+        assert next(frames)["recent"]["seconds"] is None
+        nfs.ok(p.READ, handle=file, count=100_000)
+        frame = next(f for f in frames if f["exports"][0]["bytes_read"] > 0 and f["users"])
+        recent = frame["exports"][0]["latency"]["nas"]["recent"]
+        assert 0 < recent["p50_s"] <= recent["p99_s"]
+        read = sum(user["recent"]["read_bytes_per_s"] for user in frame["users"])
+        assert read * frame["recent"]["seconds"] == pytest.approx(100_000, rel=0.02)
+
+        proxy.stop()
+        next(frame for frame in frames if "error" in frame)
+        proxy.start()
+        assert next(frame for frame in frames if "error" not in frame)["users"] == []
+
+
+def test_a_pipe_gets_plain_frames_and_its_closing_ends_them(proxy, link):
+    with watching(proxy) as process:
+        frame = "".join(iter(process.stdout.readline, "--\n"))
+        assert re.search(rf"^{link.address} +up ", frame, re.M) and "\033" not in frame
+        process.stdout.close()
+        assert process.wait(PATIENCE) == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize("end", ["q", signal.SIGINT, signal.SIGTERM])
+def test_the_terminal_is_given_back(lab, proxy, end):
+    terminal = Terminal(lab, proxy, NO_COLOR="1" if end == "q" else "")
+    frame = terminal.until("block cache")
+    assert ENTER in frame and bool(COLOUR.search(frame)) == (end != "q")
+    assert not terminal.is_as_it_was()
+    if end == "q":
+        os.write(terminal.keys, b"q")
+    else:
+        terminal.process.send_signal(end)
+    terminal.until(LEAVE)
+    assert terminal.process.wait(PATIENCE) == (0 if end == "q" else -end)
+    assert terminal.is_as_it_was()
+
+
+def test_scrolling_resizing_and_suspending(lab, link):
+    proxy = lab.daemon(export("/data", link, "127.0.1.1-127.0.1.30"))
+    proxy.start()
+    proxy.wait_for(link, "up")
+    terminal = Terminal(lab, proxy)
+    assert link.address not in terminal.until("-- 0 lines above")
+    os.write(terminal.keys, b"  ")
+    terminal.until(link.address)
+    terminal.until(" 0 below")
+
+    termios.tcsetwinsize(terminal.line, (3, 20))
+    terminal.process.send_signal(signal.SIGWINCH)
+    terminal.until("\033[3;1H\033[K\033[36m-- ")
+
+    terminal.process.send_signal(signal.SIGTSTP)
+    terminal.until(LEAVE)
+    os.waitpid(terminal.process.pid, os.WUNTRACED)
+    assert terminal.is_as_it_was()
+    terminal.process.send_signal(signal.SIGCONT)
+    terminal.until(ENTER)
+    assert not terminal.is_as_it_was()
