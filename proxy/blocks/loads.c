@@ -199,32 +199,26 @@ loads_start(struct block_stage *stage, struct request *request)
 	proceed(load);
 }
 
-/* Those that wait for their user's ceiling let the others pass. */
-static struct load_job *
-next_in(const struct block_stage *stage, const struct load_queue *queue)
-{
-	struct load_job *load;
-
-	TAILQ_FOREACH(load, queue, entry)
-		if (stage->stopping || is_cancelled(load) || brake_has_room(stage, load->request))
-			break;
-	return load;
-}
-
+/* Those that wait for their user's ceiling let the others pass, and keep their places. */
 static void
 advance_queue(struct block_stage *stage, struct load_queue *queue)
 {
+	struct load_queue braked = TAILQ_HEAD_INITIALIZER(braked);
 	struct load_job *load;
 
-	while ((load = next_in(stage, queue)) != NULL) {
+	while ((load = TAILQ_FIRST(queue)) != NULL) {
 		TAILQ_REMOVE(queue, load, entry);
 		if (stage->stopping || is_cancelled(load)) {
 			end(load, (struct fill_result){ .outcome = OUTCOME_STOPPED });
+		} else if (!brake_has_room(stage, load->request)) {
+			TAILQ_INSERT_TAIL(&braked, load, entry);
 		} else if (!may_fetch(stage, load->request->purpose) || !attempt(load, true)) {
 			TAILQ_INSERT_HEAD(queue, load, entry);
-			return;
+			break;
 		}
 	}
+	TAILQ_CONCAT(&braked, queue, entry);
+	TAILQ_CONCAT(queue, &braked, entry);
 }
 
 void

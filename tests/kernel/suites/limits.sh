@@ -13,7 +13,8 @@ test_a_throttled_writer_finishes_and_blocks_no_reader() {
 	random_file /run/written 9
 	head -c 100000 /run/written >/run/sample
 	cp /run/sample /mnt/direct/sample
-	install -m 666 /dev/null /mnt/direct/throttled
+	touch /mnt/direct/throttled
+	chmod 666 /mnt/direct/throttled
 
 	setpriv --reuid 1001 --regid 1001 --clear-groups \
 		dd of=/mnt/train/throttled bs=1M conv=fsync status=none </run/written &

@@ -253,7 +253,7 @@ is_refused(struct user *user, size_t index, int64_t *deferral)
 static void
 refusals_are_paced_at_the_ceiling(void **state)
 {
-	int64_t deferral;
+	int64_t deferral = -1;
 
 	(void)state;
 	configure("[limit a]\nuid = 1\nrate = 256K\n");
@@ -269,7 +269,7 @@ refusals_are_paced_at_the_ceiling(void **state)
 static void
 the_hosts_ceiling_refuses_only_for_anothers_sake(void **state)
 {
-	int64_t deferral;
+	int64_t deferral = -1;
 
 	(void)state;
 	configure("[limit host]\nrate = 1M\n[limit b]\nuid = 2\n");

@@ -10,7 +10,7 @@ from .common import BIG, FOUR, RATE, STEADY_RATE, Case
 MIB = 1 << 20
 AS_LINUX = "--jukebox-delay 5"
 READS = "--work read --size 1M --depth 32"
-WRITES = "--work write --file written --file-size 64M --size 1M"
+WRITES = "--work write --file written --size 1M"
 
 
 def _load(arguments: str) -> Driver:
