@@ -81,8 +81,9 @@ evict_if_tight(struct metacache *cache, int64_t now)
 	}
 }
 
-void
-metacache_sweep(struct metacache *cache)
+/* With `shrinking`, everything goes until the rest fits. */
+static void
+sweep(struct metacache *cache, bool shrinking)
 {
 	for (struct shard *shard = cache->shards; shard < cache->shards + STORE_SHARDS; shard++) {
 		bool more = true;
@@ -92,9 +93,26 @@ metacache_sweep(struct metacache *cache)
 
 			pthread_mutex_lock(&shard->lock);
 			for (; bucket < MIN(end, shard->nodes.size); bucket++)
-				clear_bucket(cache, shard, bucket, 0, false);
+				clear_bucket(cache, shard, bucket,
+					     shrinking && room_is_overfull(&cache->room)
+						     ? UINT32_MAX
+						     : 0,
+					     false);
 			more = bucket < shard->nodes.size;
 			pthread_mutex_unlock(&shard->lock);
 		}
 	}
+}
+
+void
+metacache_sweep(struct metacache *cache)
+{
+	sweep(cache, false);
+}
+
+void
+metacache_shrink(struct metacache *cache)
+{
+	if (room_is_overfull(&cache->room))
+		sweep(cache, true);
 }

@@ -72,6 +72,19 @@ metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
 	return cache->volumes[cache->volume_count++] = volume;
 }
 
+bool
+metacache_set_rules(struct volume *volume, struct policy policy, const struct subtree_rule *rules,
+		    size_t rule_count, int64_t now)
+{
+	return tree_set_rules(&volume->tree, policy, rules, rule_count, now);
+}
+
+void
+metacache_set_limit(struct metacache *cache, uint64_t limit)
+{
+	cache->room.limit = limit;
+}
+
 void
 metacache_set_root(struct volume *volume, const nfs_fh3 *root)
 {

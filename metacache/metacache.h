@@ -31,9 +31,17 @@ struct metacache *metacache_new(uint64_t limit);
 void metacache_free(struct metacache *cache);
 struct metacache_stats metacache_stats(const struct metacache *cache);
 
-/* Before any other use. `id` names the export in saved files. The rules' paths must last. */
+/* While no other thread uses the cache, but to sweep it. `id` names the export in saved files. */
 struct volume *metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
 				    const struct subtree_rule *rules, size_t rule_count);
+
+/* Likewise. What comes under a laxer rule is checked again. Returns false if memory is short. */
+bool metacache_set_rules(struct volume *volume, struct policy policy,
+			 const struct subtree_rule *rules, size_t rule_count, int64_t now);
+
+/* What is over a lower limit goes by metacache_shrink(), which is not for an event loop. */
+void metacache_set_limit(struct metacache *cache, uint64_t limit);
+void metacache_shrink(struct metacache *cache);
 
 /* May be repeated. Until it has been said, no handle's place in the tree is known. */
 void metacache_set_root(struct volume *volume, const nfs_fh3 *root);

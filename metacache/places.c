@@ -6,6 +6,12 @@
 
 #define PLACE_COST (room_cost(sizeof(struct place)) + TABLE_ITEM_COST)
 
+struct linked_set {
+	struct linked_set *next;
+	size_t count;
+	struct place places[];
+};
+
 /* A place lasts as long as anything in it does, resident or not. */
 static struct tenant
 tenant_of(const struct tree *tree)
@@ -48,29 +54,65 @@ tree_rule_number(const struct tree *tree, const struct policy *policy)
 	       1;
 }
 
+static void
+free_rules(struct subtree_rule *rules, size_t count)
+{
+	for (size_t i = 0; rules != NULL && i < count; i++)
+		free((char *)rules[i].path);
+	free(rules);
+}
+
+static struct subtree_rule *
+copy_rules(const struct subtree_rule *rules, size_t count)
+{
+	struct subtree_rule *copy = calloc(count + 1, sizeof(*copy));
+
+	for (size_t i = 0; copy != NULL && i < count; i++) {
+		copy[i] = (struct subtree_rule){ strdup(rules[i].path), rules[i].policy };
+		if (copy[i].path == NULL) {
+			free_rules(copy, i);
+			return NULL;
+		}
+	}
+	return copy;
+}
+
+/* The old rules are the caller's to free. */
+static bool
+take_rules(struct tree *tree, struct policy policy, const struct subtree_rule *rules, size_t count)
+{
+	struct linked_set *set = calloc(1, sizeof(*set) + (count + 1) * sizeof(struct place));
+	struct subtree_rule *copy = set != NULL ? copy_rules(rules, count) : NULL;
+
+	if (copy == NULL) {
+		free(set);
+		return false;
+	}
+	tree->rules = copy;
+	tree->rule_count = count;
+	tree->policy = tree->strictest = policy;
+	for (size_t i = 0; i <= count; i++) {
+		set->places[i] =
+			(struct place){ .policy = i < count ? &copy[i].policy : &tree->policy,
+					.holds = 1 };
+		set_lineage(&set->places[i], LINEAGE_UNKNOWN);
+		tree->strictest = policy_strictest(tree->strictest, *set->places[i].policy);
+	}
+	set->count = count + 1;
+	set->next = tree->linked_sets;
+	tree->linked_sets = set;
+	tree->linked = set->places;
+	return true;
+}
+
 bool
 tree_init(struct tree *tree, struct room *room, struct policy policy,
 	  const struct subtree_rule *rules, size_t rule_count)
 {
-	*tree = (struct tree){
-		.room = room, .policy = policy, .strictest = policy, .rule_count = rule_count
-	};
+	*tree = (struct tree){ .room = room, .limbo = { .policy = &tree->strictest, .holds = 1 } };
 	pthread_mutex_init(&tree->lock, NULL);
-	tree->rules = calloc(rule_count + 1, sizeof(*rules));
-	tree->linked = calloc(rule_count + 1, sizeof(struct place));
-	if (tree->rules == NULL || tree->linked == NULL)
-		return false;
-	for (size_t i = 0; i < rule_count; i++) {
-		tree->rules[i] = rules[i];
-		tree->linked[i] = (struct place){ .policy = &tree->rules[i].policy, .holds = 1 };
-		tree->strictest = policy_strictest(tree->strictest, rules[i].policy);
-	}
-	tree->linked[rule_count] = (struct place){ .policy = &tree->policy, .holds = 1 };
-	tree->limbo = (struct place){ .policy = &tree->strictest, .holds = 1 };
 	set_lineage(&tree->limbo, LINEAGE_UNKNOWN);
-	for (size_t i = 0; i <= rule_count; i++)
-		set_lineage(&tree->linked[i], LINEAGE_UNKNOWN);
-	return true;
+	return take_rules(tree, policy, rules, rule_count);
 }
 
 void
@@ -79,8 +121,11 @@ tree_clear(struct tree *tree)
 	if (tree->root != NULL)
 		place_release(tree, tree->root);
 	table_clear(&tree->places);
-	free(tree->rules);
-	free(tree->linked);
+	free_rules(tree->rules, tree->rule_count);
+	for (struct linked_set *set = tree->linked_sets, *next; set != NULL; set = next) {
+		next = set->next;
+		free(set);
+	}
 	pthread_mutex_destroy(&tree->lock);
 }
 
@@ -376,8 +421,9 @@ static void
 mark_unplaced(struct tree *tree, bool drop, int64_t now)
 {
 	mark_below(&tree->limbo, drop, now);
-	for (size_t i = 0; i <= tree->rule_count; i++)
-		mark_below(&tree->linked[i], drop, now);
+	for (struct linked_set *set = tree->linked_sets; set != NULL; set = set->next)
+		for (size_t i = 0; i < set->count; i++)
+			mark_below(&set->places[i], drop, now);
 }
 
 void
@@ -415,4 +461,68 @@ tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *)
 	for (struct place *place = tree->root; place != NULL; place = next_below(place, tree->root))
 		visit(context, place);
 	pthread_mutex_unlock(&tree->lock);
+}
+
+static bool
+has_rules(const struct tree *tree, struct policy policy, const struct subtree_rule *rules,
+	  size_t count)
+{
+	bool same = count == tree->rule_count && policy_equal(policy, tree->policy);
+
+	for (size_t i = 0; same && i < count; i++)
+		same = strcmp(rules[i].path, tree->rules[i].path) == 0 &&
+		       policy_equal(rules[i].policy, tree->rules[i].policy);
+	return same;
+}
+
+/* Files with several names stay in the places of earlier rules, under the strictest of the new. */
+static void
+retire_linked(struct tree *tree)
+{
+	for (struct linked_set **at = &tree->linked_sets->next, *set; (set = *at) != NULL;) {
+		bool in_use = false;
+
+		for (size_t i = 0; i < set->count; i++) {
+			set->places[i].policy = &tree->strictest;
+			in_use |= set->places[i].holds > 1;
+		}
+		if (in_use) {
+			at = &set->next;
+		} else {
+			*at = set->next;
+			free(set);
+		}
+	}
+}
+
+bool
+tree_set_rules(struct tree *tree, struct policy policy, const struct subtree_rule *rules,
+	       size_t rule_count, int64_t now)
+{
+	struct subtree_rule *old_rules = tree->rules;
+	struct policy old_policy = tree->policy;
+	size_t old_count = tree->rule_count;
+	bool taken;
+
+	if (has_rules(tree, policy, rules, rule_count))
+		return true;
+	pthread_mutex_lock(&tree->lock);
+	if ((taken = take_rules(tree, policy, rules, rule_count))) {
+		for (struct place *place = tree->root; place != NULL;
+		     place = next_below(place, tree->root)) {
+			struct policy was =
+				place->policy == &tree->policy ? old_policy : *place->policy;
+
+			find_rule(tree, place);
+			/* What was left to age under one rule must not gain the trust of another.
+			 */
+			if (!policy_equal(policy_strictest(was, *place->policy), *place->policy))
+				place->refreshed_at = MAX(place->refreshed_at, now);
+		}
+		retire_linked(tree);
+		mark_unplaced(tree, false, now);
+		free_rules(old_rules, old_count);
+	}
+	pthread_mutex_unlock(&tree->lock);
+	return taken;
 }

@@ -47,12 +47,18 @@ struct tree {
 	 * names in several directories, for each rule and then for the export.
 	 */
 	struct place limbo, *linked;
+	struct linked_set
+		*linked_sets; /* the present one first; files may still be in the others */
 };
 
 /* Returns false if memory is short. */
 bool tree_init(struct tree *tree, struct room *room, struct policy policy,
 	       const struct subtree_rule *rules, size_t rule_count);
 void tree_clear(struct tree *tree);
+
+/* While no other thread reads a policy. Returns false, and changes nothing, if memory is short. */
+bool tree_set_rules(struct tree *tree, struct policy policy, const struct subtree_rule *rules,
+		    size_t rule_count, int64_t now);
 
 /* Returns false for lack of room. */
 bool tree_set_root(struct tree *tree, uint64_t key);

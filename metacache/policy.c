@@ -12,6 +12,12 @@
 /* How far this host's clock may be ahead of the NAS's. */
 #define MAX_SKEW (600 * META_SECOND)
 
+bool
+policy_equal(struct policy a, struct policy b)
+{
+	return a.cache == b.cache && a.ttl == b.ttl && a.dir_ttl == b.dir_ttl;
+}
+
 struct policy
 policy_strictest(struct policy a, struct policy b)
 {

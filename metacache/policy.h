@@ -16,6 +16,8 @@ struct policy {
 	int64_t ttl, dir_ttl;
 };
 
+bool policy_equal(struct policy a, struct policy b);
+
 /* One that allows only what both do. */
 struct policy policy_strictest(struct policy a, struct policy b);
 

@@ -82,3 +82,9 @@ room_is_tight(const struct room *room)
 {
 	return room->used > room->limit - room->limit / 32;
 }
+
+bool
+room_is_overfull(const struct room *room)
+{
+	return room->used > room->limit || room->resident > residents_limit(room);
+}

@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 struct room {
-	uint64_t limit;
+	_Atomic uint64_t limit;
 	_Atomic uint64_t used, resident;
 };
 
@@ -41,5 +41,8 @@ bool room_has_vacancy(const struct room *room);
 
 /* Whether something should be evicted. */
 bool room_is_tight(const struct room *room);
+
+/* Whether it holds more than its limit would have let in. */
+bool room_is_overfull(const struct room *room);
 
 #endif

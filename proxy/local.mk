@@ -13,9 +13,13 @@ libproxy_a_SOURCES = \
 	proxy/control/status.c proxy/control/status.h \
 	proxy/daemon/crew.c proxy/daemon/crew.h \
 	proxy/daemon/daemon.c proxy/daemon/daemon.h \
+	proxy/daemon/drains.c proxy/daemon/drains.h \
 	proxy/daemon/own_mounts.c proxy/daemon/own_mounts.h \
+	proxy/daemon/parts.h \
 	proxy/daemon/pipeline.c proxy/daemon/pipeline.h \
 	proxy/daemon/pressure.c proxy/daemon/pressure.h \
+	proxy/daemon/reload.c proxy/daemon/reload.h \
+	proxy/daemon/retune.c proxy/daemon/retune.h \
 	proxy/daemon/supervisor.c proxy/daemon/supervisor.h \
 	proxy/daemon/worker.c proxy/daemon/worker.h \
 	proxy/front/advertiser.c proxy/front/advertiser.h \
@@ -52,6 +56,7 @@ libproxy_a_SOURCES = \
 	proxy/link/reason.c proxy/link/reason.h \
 	proxy/link/resolver.c proxy/link/resolver.h \
 	proxy/link/roster.c proxy/link/roster.h \
+	proxy/link/server_set.c proxy/link/server_set.h \
 	proxy/link/stall.c proxy/link/stall.h \
 	proxy/meta/errands.c proxy/meta/errands.h \
 	proxy/meta/flights.c proxy/meta/flights.h \
@@ -70,11 +75,13 @@ libproxy_a_SOURCES = \
 	proxy/router/replay.c proxy/router/replay.h \
 	proxy/router/router.c proxy/router/router.h \
 	proxy/router/slices.c proxy/router/slices.h \
+	proxy/state/drained.c proxy/state/drained.h \
 	proxy/state/entry.c proxy/state/entry.h \
 	proxy/state/export.h \
 	proxy/state/file.c proxy/state/file.h \
 	proxy/state/keepsake.c proxy/state/keepsake.h \
-	proxy/state/registry.c proxy/state/registry.h
+	proxy/state/registry.c proxy/state/registry.h \
+	proxy/state/saver.c proxy/state/saver.h
 
 sbin_PROGRAMS += nfsplusd
 nfsplusd_SOURCES = proxy/nfsplusd.c

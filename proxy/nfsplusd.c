@@ -91,7 +91,7 @@ raise_file_limit(void)
 }
 
 static int
-run(const struct config *config)
+run(struct config *config)
 {
 	int status;
 
@@ -111,7 +111,6 @@ main(int argc, char **argv)
 	struct options options = parse_options(argc, argv);
 	char *errors;
 	struct config *config = config_load(options.file, &errors);
-	int status;
 
 	if (config == NULL) {
 		fputs(must(errors), stderr);
@@ -124,12 +123,9 @@ main(int argc, char **argv)
 	}
 	for (size_t i = 0; i < config->warning_count; i++)
 		log_warning("%s", config->warnings[i]);
-	if (options.check) {
-		config_print(config, stdout);
-		status = flush_output();
-	} else {
-		status = run(config);
-	}
+	if (!options.check)
+		return run(config);
+	config_print(config, stdout);
 	config_free(config);
-	return status;
+	return flush_output();
 }

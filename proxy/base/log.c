@@ -16,7 +16,7 @@ static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
 	pthread_t writer;
-	enum config_log_level level;
+	_Atomic(enum config_log_level) level;
 	bool running;
 	char backlog[BACKLOG_SIZE];
 	size_t size;
@@ -59,6 +59,12 @@ log_start(enum config_log_level level)
 	state.level = level;
 	state.running = true;
 	state.writer = thread_start("log", write_lines, NULL);
+}
+
+void
+log_set_level(enum config_log_level level)
+{
+	state.level = level;
 }
 
 void

@@ -11,6 +11,7 @@
 #include "proxy/config/config.h"
 
 void log_start(enum config_log_level level);
+void log_set_level(enum config_log_level level);
 
 /* Waits a moment at most for what is still unwritten. */
 void log_stop(void);

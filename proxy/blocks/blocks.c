@@ -1,6 +1,7 @@
 #include "proxy/blocks/blocks.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
@@ -15,6 +16,7 @@
 
 /* Once so much has been freed, as by a drop, and the freeing has ended. */
 #define TRIM_AFTER (16 << 20)
+#define SHRINK_STEP (128 << 20)
 #define WORTH_FREEING 100000
 
 _Static_assert(BLOCKS_MAX_ACCOUNTS == INDEX_MAX_ACCOUNTS, "accounts pass as they are");
@@ -22,8 +24,8 @@ _Static_assert(BLOCKS_MAX_ACCOUNTS == INDEX_MAX_ACCOUNTS, "accounts pass as they
 struct blocks {
 	struct traffic traffic[CONFIG_MAX_EXPORTS];
 	struct block_parts parts;
-	const struct config *config;
 	const struct export *exports;
+	uint64_t memory; /* toward which a lowered limit moves */
 	struct meta *meta;
 	_Atomic(struct block_counters *) counters; /* one for each stage */
 	uint64_t freed, trimmed; /* index->freed at the last tick, and at the last trim */
@@ -40,7 +42,7 @@ blocks_open(const struct config *config, struct export *exports, struct budget *
 	struct block_parts *parts = &blocks->parts;
 	const char *taken;
 
-	*blocks = (struct blocks){ .config = config, .exports = exports };
+	*blocks = (struct blocks){ .exports = exports, .memory = memory };
 	parts->index = index_new(memory, budget);
 	parts->labels = labels_new(config, exports, parts->index);
 	parts->streams = streams_new();
@@ -56,14 +58,50 @@ blocks_open(const struct config *config, struct export *exports, struct budget *
 	return NULL;
 }
 
+static void
+sum_limits(struct blocks *blocks)
+{
+	blocks->parts.memory_limits = blocks->memory + blocks->parts.index->budget->limit +
+				      meta_stats(blocks->meta).limit;
+}
+
 void
 blocks_attach(struct blocks *blocks, struct meta *meta)
 {
-	const struct index *index = blocks->parts.index;
-
 	blocks->meta = meta;
-	blocks->parts.memory_limits =
-		index->memory_limit + index->budget->limit + meta_stats(meta).limit;
+	sum_limits(blocks);
+}
+
+void
+blocks_update(struct blocks *blocks, const struct config *config, uint64_t memory)
+{
+	struct index *index = blocks->parts.index;
+	uint64_t held = index->bytes + index->resident;
+
+	blocks->memory = memory;
+	index->memory_limit = MAX(memory, held);
+	sum_limits(blocks);
+	labels_update(blocks->parts.labels, config);
+	disks_update(blocks->parts.disks, config);
+}
+
+void
+blocks_conform(struct blocks *blocks)
+{
+	sweep_labels(blocks->parts.index, blocks->parts.labels);
+}
+
+/* In steps, so that no thread has to evict it all. */
+static void
+lower_limit(struct blocks *blocks)
+{
+	struct index *index = blocks->parts.index;
+	uint64_t excess = index->memory_limit - blocks->memory;
+
+	if (excess == 0)
+		return;
+	index->memory_limit -= MIN(excess, SHRINK_STEP);
+	evict_for_index(index, moment_now());
 }
 
 bool
@@ -98,6 +136,7 @@ blocks_tick(struct blocks *blocks, int64_t now)
 	uint64_t freed = blocks->parts.index->freed;
 
 	evict_old_guests(blocks->parts.index, moment_now());
+	lower_limit(blocks);
 	disks_tick(blocks->parts.disks, now);
 	if (freed == blocks->freed && freed - blocks->trimmed >= TRIM_AFTER) {
 		blocks->trimmed = freed;
@@ -194,8 +233,7 @@ blocks_fit(struct blocks *blocks, const struct amount *wanted, const struct cens
 	const char *setting;
 	uint64_t capacity = disks_capacity(blocks->parts.disks, &setting);
 
-	return fit_judge(blocks->config, blocks->parts.index, capacity, setting, wanted,
-			 census->pinned, misfit);
+	return fit_judge(blocks->parts.index, capacity, setting, wanted, census->pinned, misfit);
 }
 
 bool

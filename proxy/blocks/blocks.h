@@ -21,7 +21,7 @@
 /* Files are marked with a bit for each dataset that they were loaded for. */
 #define BLOCKS_MAX_DATASETS 64
 
-/* Room is counted by account: one for each rule, by its index, and then one for each export. */
+/* Room is counted by account: one for each rule, and one for each export. */
 #define BLOCKS_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
 
 #define BLOCKS_REASON_SIZE 256
@@ -95,6 +95,9 @@ void blocks_attach(struct blocks *blocks, struct meta *meta);
  */
 bool blocks_close(struct blocks *blocks);
 
+/* Main thread, while the workers pause, after meta_update(). blocks_conform() is to follow. */
+void blocks_update(struct blocks *blocks, const struct config *config, uint64_t memory);
+
 /* Main thread, a few times a second. */
 void blocks_tick(struct blocks *blocks, int64_t now);
 
@@ -139,6 +142,9 @@ void blocks_drop_file(struct blocks *blocks, const struct export *export, const 
 		      uint64_t spared);
 
 /* These take as long as the cache is large, so not on an event loop. */
+
+/* Brings what is cached under the present rules, with their tiers and quotas. */
+void blocks_conform(struct blocks *blocks);
 
 /* Returns the bytes that were spared. */
 uint64_t blocks_drop_tree(struct blocks *blocks, const struct export *export, struct lineage top,

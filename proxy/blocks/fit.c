@@ -34,21 +34,20 @@ fits(struct misfit *misfit, struct misfit trial)
 }
 
 bool
-fit_judge(const struct config *config, const struct index *index, uint64_t disk_capacity,
-	  const char *disk_setting, const struct amount *wanted, const struct amount *pinned,
-	  struct misfit *misfit)
+fit_judge(const struct index *index, uint64_t disk_capacity, const char *disk_setting,
+	  const struct amount *wanted, const struct amount *pinned, struct misfit *misfit)
 {
 	uint64_t memory = evict_resident_limit(index);
 	struct demand new = { 0 }, old = { 0 };
 
-	for (size_t i = 0; i < config->rule_count + config->export_count; i++) {
+	for (size_t i = 0; i < INDEX_MAX_ACCOUNTS; i++) {
 		const struct account *account = &index->accounts[i];
 		bool on_disk = account->tier == TIER_DISK ||
 			       (account->tier == TIER_ANY && disk_capacity > 0);
 
 		if (account->quota != CONFIG_UNLIMITED &&
 		    !fits(misfit, (struct misfit){ wanted[i].bytes, account->quota, pinned[i].bytes,
-						   "quota", config->rules[i].name }))
+						   "quota", account->rule }))
 			return false;
 		add(&new, wanted[i], on_disk);
 		add(&old, pinned[i], on_disk);

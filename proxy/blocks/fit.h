@@ -6,8 +6,7 @@
 #include "proxy/blocks/index.h"
 
 /* Both amounts are by account. */
-bool fit_judge(const struct config *config, const struct index *index, uint64_t disk_capacity,
-	       const char *disk_setting, const struct amount *wanted, const struct amount *pinned,
-	       struct misfit *misfit);
+bool fit_judge(const struct index *index, uint64_t disk_capacity, const char *disk_setting,
+	       const struct amount *wanted, const struct amount *pinned, struct misfit *misfit);
 
 #endif

@@ -91,9 +91,10 @@ struct index_shard {
 };
 
 struct account {
-	uint64_t quota; /* or CONFIG_UNLIMITED */
-	enum config_tier tier;
-	uint32_t export; /* its id */
+	_Atomic uint64_t quota; /* or CONFIG_UNLIMITED */
+	_Atomic(enum config_tier) tier;
+	_Atomic uint32_t export; /* its id */
+	const char *rule;        /* its name, or NULL; for the main thread */
 	_Atomic uint64_t held, promised;
 };
 
@@ -104,7 +105,7 @@ struct index {
 	struct account accounts[INDEX_MAX_ACCOUNTS];
 	struct group *groups;
 	struct budget *budget;
-	uint64_t memory_limit;
+	_Atomic uint64_t memory_limit;
 
 	_Atomic uint64_t files, bytes; /* of the index itself */
 	_Atomic uint64_t resident;     /* what the residents cost */

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "nfs/path.h"
@@ -14,12 +15,17 @@ struct subtree {
 	struct lineage top;
 	unsigned group_depth;
 	size_t export;
-	bool cache, prefetch;
+	bool is_rule, cache, prefetch;
+	bool in_force;
 };
 
 struct labels {
-	const struct config *config;
+	struct index *index;
 	const struct export *exports;
+
+	/* An update holds it, and so do the threads that do not pause for one. */
+	pthread_mutex_t lock;
+	size_t export_count, subtree_count;
 	struct subtree subtrees[INDEX_MAX_ACCOUNTS]; /* by account */
 
 	/* Each export's account, followed by those of its rules as its volume numbers them. */
@@ -27,52 +33,135 @@ struct labels {
 	size_t first[CONFIG_MAX_EXPORTS + 1];
 };
 
-static void
-add_rule(struct labels *labels, size_t number, struct index *index)
+/* The rules come first, and then the exports. */
+static struct subtree
+subtree_of(const struct config *config, size_t number)
 {
-	const struct config_rule *rule = &labels->config->rules[number];
-	const struct export *export = &labels->exports[rule->export];
-	struct lineage top = lineage_of_path(path_below(rule->path, export->config->name));
+	const struct config_export *export;
+	const struct config_rule *rule;
+	struct lineage top;
 
-	labels->subtrees[number] =
-		(struct subtree){ top,
-				  lineage_depth(top) > 0 ? lineage_depth(top) + 1 : GROUP_DEPTH,
-				  rule->export, rule->cache, rule->prefetch };
-	index->accounts[number] =
-		(struct account){ .quota = rule->quota, .tier = rule->tier, .export = export->id };
+	if (number >= config->rule_count) {
+		export = &config->exports[number - config->rule_count];
+		return (struct subtree){ .group_depth = GROUP_DEPTH,
+					 .export = number - config->rule_count,
+					 .cache = export->cache,
+					 .prefetch = export->prefetch };
+	}
+	rule = &config->rules[number];
+	top = lineage_of_path(path_below(rule->path, config->exports[rule->export].name));
+	return (struct subtree){ .top = top,
+				 .group_depth = lineage_depth(top) > 0 ? lineage_depth(top) + 1
+								       : GROUP_DEPTH,
+				 .export = rule->export,
+				 .is_rule = true,
+				 .cache = rule->cache,
+				 .prefetch = rule->prefetch };
+}
+
+enum kinship {
+	SAME_SUBTREE,
+	SAME_EXPORT,
+	UNUSED,
+	ANY,
+	KINSHIPS,
+};
+
+/* Files keep their account's number, so a subtree gets the one that it had, or the next best. */
+static bool
+suits(const struct labels *labels, size_t account, const struct subtree *wanted,
+      enum kinship kinship)
+{
+	const struct subtree *held = &labels->subtrees[account];
+
+	if (held->in_force || (account < labels->subtree_count) == (kinship == UNUSED))
+		return false;
+	if (kinship == SAME_SUBTREE &&
+	    (held->is_rule != wanted->is_rule || !lineage_equal(held->top, wanted->top)))
+		return false;
+	return kinship > SAME_EXPORT || held->export == wanted->export;
+}
+
+static void
+open_account(struct labels *labels, size_t account, const struct config *config, size_t number)
+{
+	const struct config_rule *rule =
+		number < config->rule_count ? &config->rules[number] : NULL;
+	struct account *terms = &labels->index->accounts[account];
+	struct subtree *subtree = &labels->subtrees[account];
+
+	*subtree = subtree_of(config, number);
+	subtree->in_force = true;
+	labels->subtree_count = MAX(labels->subtree_count, account + 1);
+	terms->quota = rule != NULL ? rule->quota : CONFIG_UNLIMITED;
+	terms->tier = rule != NULL ? rule->tier : TIER_ANY;
+	terms->rule = rule != NULL ? rule->name : NULL;
+	terms->export = labels->exports[subtree->export].id;
+}
+
+static void
+open_accounts(struct labels *labels, const struct config *config, uint16_t *accounts)
+{
+	bool opened[INDEX_MAX_ACCOUNTS] = { false };
+
+	for (enum kinship kinship = 0; kinship < KINSHIPS; kinship++) {
+		for (size_t i = 0; i < config->rule_count + config->export_count; i++) {
+			struct subtree wanted = subtree_of(config, i);
+
+			for (uint16_t account = 0; account < INDEX_MAX_ACCOUNTS && !opened[i];
+			     account++) {
+				if ((opened[i] = suits(labels, account, &wanted, kinship))) {
+					open_account(labels, account, config, i);
+					accounts[i] = account;
+				}
+			}
+		}
+	}
+}
+
+void
+labels_update(struct labels *labels, const struct config *config)
+{
+	uint16_t accounts[INDEX_MAX_ACCOUNTS] = { 0 };
+	size_t count = 0;
+
+	pthread_mutex_lock(&labels->lock);
+	for (size_t i = 0; i < labels->subtree_count; i++)
+		labels->subtrees[i].in_force = false;
+	open_accounts(labels, config, accounts);
+	for (size_t i = 0; i < labels->subtree_count; i++) {
+		if (!labels->subtrees[i].in_force) {
+			labels->index->accounts[i].quota = CONFIG_UNLIMITED;
+			labels->index->accounts[i].rule = NULL;
+		}
+	}
+	for (size_t i = 0; i < config->export_count; i++) {
+		labels->accounts[count++] = accounts[config->rule_count + i];
+		for (size_t rule = 0; rule < config->rule_count; rule++)
+			if (config->rules[rule].export == i)
+				labels->accounts[count++] = accounts[rule];
+		labels->first[i + 1] = count;
+	}
+	labels->export_count = config->export_count;
+	pthread_mutex_unlock(&labels->lock);
 }
 
 struct labels *
 labels_new(const struct config *config, const struct export *exports, struct index *index)
 {
 	struct labels *labels = NEW(struct labels);
-	size_t count = 0;
 
-	labels->config = config;
+	labels->index = index;
 	labels->exports = exports;
-	for (size_t i = 0; i < config->export_count; i++) {
-		size_t own = config->rule_count + i;
-
-		labels->subtrees[own] = (struct subtree){ .group_depth = GROUP_DEPTH,
-							  .export = i,
-							  .cache = config->exports[i].cache,
-							  .prefetch = config->exports[i].prefetch };
-		index->accounts[own].export = exports[i].id;
-		labels->accounts[count++] = (uint16_t)own;
-		for (size_t rule = 0; rule < config->rule_count; rule++) {
-			if (config->rules[rule].export == i) {
-				add_rule(labels, rule, index);
-				labels->accounts[count++] = (uint16_t)rule;
-			}
-		}
-		labels->first[i + 1] = count;
-	}
+	pthread_mutex_init(&labels->lock, NULL);
+	labels_update(labels, config);
 	return labels;
 }
 
 void
 labels_free(struct labels *labels)
 {
+	pthread_mutex_destroy(&labels->lock);
 	free(labels);
 }
 
@@ -115,15 +204,14 @@ labels_of_view(const struct labels *labels, const struct export *export,
 			view->lineage);
 }
 
-bool
-labels_recall(const struct labels *labels, uint32_t export_id, struct lineage lineage,
-	      struct label *label)
+static bool
+recall(const struct labels *labels, uint32_t export_id, struct lineage lineage, struct label *label)
 {
 	size_t export = 0;
 	uint16_t best;
 
 	while (labels->exports[export].id != export_id)
-		if (++export == labels->config->export_count)
+		if (++export == labels->export_count)
 			return false;
 	best = labels->accounts[labels->first[export]];
 	for (size_t i = labels->first[export] + 1; i < labels->first[export + 1]; i++) {
@@ -136,6 +224,18 @@ labels_recall(const struct labels *labels, uint32_t export_id, struct lineage li
 	*label = label_in(labels, best, lineage);
 	return labels->subtrees[best].cache || !lineage_is_known(lineage) ||
 	       lineage_depth(lineage) == LINEAGE_DEPTH;
+}
+
+bool
+labels_recall(struct labels *labels, uint32_t export_id, struct lineage lineage,
+	      struct label *label)
+{
+	bool cached;
+
+	pthread_mutex_lock(&labels->lock);
+	cached = recall(labels, export_id, lineage, label);
+	pthread_mutex_unlock(&labels->lock);
+	return cached;
 }
 
 bool

@@ -13,6 +13,9 @@ struct labels *labels_new(const struct config *config, const struct export *expo
 			  struct index *index);
 void labels_free(struct labels *labels);
 
+/* While the workers pause. Files are under their old labels until they are read or swept. */
+void labels_update(struct labels *labels, const struct config *config);
+
 uint64_t label_file(const struct export *export, const nfs_fh3 *handle);
 uint64_t label_version(const fattr3 *attributes);
 
@@ -20,7 +23,7 @@ struct label labels_of_view(const struct labels *labels, const struct export *ex
 			    const struct file_view *view);
 
 /* For a file that is known only from a disk. Returns false if it is no longer to be cached. */
-bool labels_recall(const struct labels *labels, uint32_t export_id, struct lineage lineage,
+bool labels_recall(struct labels *labels, uint32_t export_id, struct lineage lineage,
 		   struct label *label);
 
 bool labels_prefetch(const struct labels *labels, const struct label *label);

@@ -148,6 +148,53 @@ sweep_quotas(struct index *index, const struct amount *missing)
 	sweep(index, make_way, (void *)missing);
 }
 
+static bool
+is_in_wrong_tier(struct stop *stop, struct extent *extent, void *unused)
+{
+	enum config_tier tier = stop->index->accounts[stop->file->label.account].tier;
+	bool resident = extent->copy != NULL && extent->copy->resident && !extent->copy->writing;
+
+	(void)unused;
+	if (tier == TIER_MEMORY ? extent->segment == NULL : !resident)
+		return false;
+	if (extent->copy == NULL || extent->segment == NULL)
+		return true;
+	extent_open(stop, extent);
+	if (tier == TIER_MEMORY)
+		extent_drop_record(extent);
+	else
+		extent_drop_copy(stop, extent);
+	extent_close(stop, (struct cursor){ NULL, extent }, 0);
+	return false;
+}
+
+static void
+conform(struct stop *stop, void *labels)
+{
+	const struct account *accounts = stop->index->accounts, *account;
+	struct file *file = stop->file;
+	struct label label;
+
+	if (!labels_recall(labels, accounts[file->label.account].export, file->label.lineage,
+			   &label)) {
+		stop_empty(stop);
+		return;
+	}
+	stop_relabel(stop, &label);
+	account = &accounts[file->label.account];
+	if (account->quota != CONFIG_UNLIMITED && account->held > account->quota &&
+	    (file->datasets & stop->index->protected) == 0)
+		stop_empty(stop);
+	else if (account->tier != TIER_ANY)
+		stop_sift(stop, is_in_wrong_tier, NULL);
+}
+
+void
+sweep_labels(struct index *index, struct labels *labels)
+{
+	sweep(index, conform, labels);
+}
+
 struct loss {
 	const struct shelf *shelf;
 	const struct segment *segment;

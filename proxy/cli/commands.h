@@ -21,5 +21,8 @@ int command_unpin(const struct options *options);
 int command_datasets(const struct options *options);
 int command_refresh(const struct options *options);
 int command_drop(const struct options *options);
+int command_reload(const struct options *options);
+int command_drain(const struct options *options);
+int command_resume(const struct options *options);
 
 #endif

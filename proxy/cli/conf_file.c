@@ -29,3 +29,18 @@ conf_file_read(const struct options *options, bool *sound)
 	free(errors);
 	return config;
 }
+
+struct config *
+conf_file_for_socket(const struct options *options)
+{
+	char *errors;
+	struct config *config = config_salvage(choose_file(options), &errors);
+
+	if (config == NULL || config->control == NULL) {
+		fputs(errors != NULL ? errors : "", stderr);
+		config_free(config);
+		config = NULL;
+	}
+	free(errors);
+	return config;
+}

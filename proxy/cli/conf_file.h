@@ -11,4 +11,7 @@
  */
 struct config *conf_file_read(const struct options *options, bool *sound);
 
+/* Prints the errors, and returns NULL, only if they leave the control socket unknown. */
+struct config *conf_file_for_socket(const struct options *options);
+
 #endif

@@ -1,7 +1,7 @@
 noinst_LIBRARIES += libcli.a
 libcli_a_SOURCES = \
 	proxy/cli/commands.h proxy/cli/mount_config.c proxy/cli/paths.c proxy/cli/status.c \
-	proxy/cli/datasets.c proxy/cli/warm.c \
+	proxy/cli/datasets.c proxy/cli/live.c proxy/cli/warm.c \
 	proxy/cli/bar.c proxy/cli/bar.h \
 	proxy/cli/conf_file.c proxy/cli/conf_file.h \
 	proxy/cli/control.c proxy/cli/control.h \

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "proxy/config/parser.h"
 #include "proxy/config/settings.h"
@@ -132,7 +133,7 @@ config_export_at(const struct config *config, const char *path)
 	for (size_t i = 0; i < config->export_count; i++) {
 		size_t length = match_length(config->exports[i].name, path);
 
-		if (length > longest) {
+		if (length > longest && !config->exports[i].retired) {
 			longest = length;
 			best = &config->exports[i];
 		}
@@ -155,6 +156,18 @@ config_rule_at(const struct config *config, size_t export, const char *path)
 		}
 	}
 	return best;
+}
+
+bool
+config_servers_name(const struct config_server *servers, size_t count,
+		    const struct config_server *server, const union address *address)
+{
+	for (size_t i = 0; server != NULL && i < count; i++)
+		if (servers[i].host == NULL ? address_equal(&servers[i].address, address)
+					    : server->host != NULL && strcasecmp(servers[i].host,
+										 server->host) == 0)
+			return true;
+	return false;
 }
 
 static void

@@ -1,4 +1,6 @@
-/* The conf file, read and checked. A loaded config never changes, so any thread may read it. */
+/*
+ * The conf file, read and checked. Any thread may read the one in force, but keep no pointer into
+ * it between two turns of its event loop: a reload replaces it. */
 #ifndef PROXY_CONFIG_CONFIG_H
 #define PROXY_CONFIG_CONFIG_H
 
@@ -83,6 +85,7 @@ struct config_export {
 	bool cache;
 	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */
 	bool prefetch;
+	bool retired; /* it has left the conf file since the daemon started; see succession.h */
 };
 
 /* A subtree of an export. What the file leaves out is filled in from that export. */
@@ -185,6 +188,10 @@ void config_print(const struct config *config, FILE *out);
 const struct config_export *config_export_at(const struct config *config, const char *path);
 const struct config_rule *config_rule_at(const struct config *config, size_t export,
 					 const char *path);
+
+/* Whether one of the servers is that address, or the host name of `server`, which may be NULL. */
+bool config_servers_name(const struct config_server *servers, size_t count,
+			 const struct config_server *server, const union address *address);
 
 /* The word that the conf file uses. */
 const char *config_routing_name(enum config_routing routing);

@@ -15,5 +15,6 @@ libconfig_a_SOURCES = \
 	proxy/config/settings.c proxy/config/settings.h \
 	proxy/config/source.c proxy/config/source.h \
 	proxy/config/spelling.c proxy/config/spelling.h \
+	proxy/config/succession.c proxy/config/succession.h \
 	proxy/config/syntax.c proxy/config/syntax.h \
 	proxy/config/value.c proxy/config/value.h

@@ -50,6 +50,25 @@ address_text(const union address *address)
 	return json_string(address_format(address, formatted));
 }
 
+/* One that has left the conf file still serves while no other link is up. */
+static bool
+is_drained(const struct watch *watch)
+{
+	return watch->duty == DUTY_DRAINED ||
+	       (watch->duty == DUTY_LEAVING &&
+		(watch->most_use == USE_OWED || watch->monitor->export->links.up_since != 0));
+}
+
+static const char *
+reason_of(const struct watch *watch)
+{
+	if (watch->duty == DUTY_LEAVING)
+		return "it has left the conf file";
+	if (watch->duty == DUTY_DRAINED && watch->link->in_flight > 0)
+		return "its last calls are in flight";
+	return watch->health.reason.text;
+}
+
 static json_t *
 describe_link(const struct watch *watch, int64_t now)
 {
@@ -64,8 +83,9 @@ describe_link(const struct watch *watch, int64_t now)
 	    address_text(local->any.sa_family != AF_UNSPEC ? local : &watch->prober.local));
 	set(json, "host", member->server->host != NULL ? text(member->server->host) : json_null());
 	set_count(json, "node", member->node);
-	set(json, "state", json_string(link_state_name(watch->health.state)));
-	set(json, "reason", text(watch->health.reason.text));
+	set(json, "state",
+	    json_string(is_drained(watch) ? "drained" : link_state_name(watch->health.state)));
+	set(json, "reason", text(reason_of(watch)));
 	set_count(json, "since_s", (uint64_t)((now - watch->health.since) / SECOND));
 	set(json, "rtt_ms",
 	    round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
@@ -204,22 +224,26 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 {
 	const struct config_export *config = monitor->export->config;
 	json_t *json = must(json_object()), *links = must(json_array());
+	const struct host *host;
 	enum grade grade;
-	size_t up = 0;
+	size_t up = 0, drained = 0;
 
 	for (unsigned i = 0; i < monitor->roster.count; i++) {
 		if (monitor->roster.members[i].server == NULL)
 			continue;
 		json_array_append_new(links, describe_link(monitor->watches[i], now));
-		up += monitor->watches[i]->health.state == LINK_UP;
+		if (is_drained(monitor->watches[i]))
+			drained++;
+		else
+			up += monitor->watches[i]->health.state == LINK_UP;
 	}
-	for (size_t i = 0; i < monitor->host_count; i++)
-		if (!monitor->hosts[i].has_links)
-			json_array_append_new(links, describe_barren_host(&monitor->hosts[i], now));
+	LIST_FOREACH(host, &monitor->hosts, entry)
+		if (host->server != NULL && !host->has_links)
+			json_array_append_new(links, describe_barren_host(host, now));
 	if (up == 0)
 		grade = GRADE_DOWN;
 	else
-		grade = up < json_array_size(links) ? GRADE_DEGRADED : GRADE_OK;
+		grade = up + drained < json_array_size(links) ? GRADE_DEGRADED : GRADE_OK;
 	*worst = MAX(*worst, grade);
 
 	set(json, "name", text(config->name));
@@ -267,8 +291,11 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 	enum grade worst = GRADE_OK;
 
 	for (size_t i = 0; i < service->config->export_count; i++) {
-		json_t *export = describe_export(monitors[i], &worst, now);
+		json_t *export;
 
+		if (service->config->exports[i].retired)
+			continue;
+		export = describe_export(monitors[i], &worst, now);
 		set(export, "staleness", list_staleness(service->config, i));
 		figures_report_export(&service->figures, i, export);
 		json_array_append_new(exports, export);

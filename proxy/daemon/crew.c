@@ -15,8 +15,16 @@
 /* The kernel makes 16 at most. Each costs memory outside `buffers`. */
 #define MAX_TRUSTED_CLIENTS 256
 
+struct pause {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	unsigned resting;
+	bool wanted;
+};
+
 struct crew {
-	const struct config *config;
+	const struct service *service;
+	struct pause pause;
 	struct acceptor *acceptors[PORTS_FAMILIES];
 	struct worker *workers[CONFIG_MAX_THREADS];
 	unsigned size;
@@ -54,7 +62,7 @@ static void
 on_connection(void *context, int fd, const struct sockaddr *from)
 {
 	struct crew *crew = context;
-	bool trusted = dispatch_trusts(crew->config, (const union address *)from);
+	bool trusted = dispatch_trusts(crew->service->config, (const union address *)from);
 	struct worker *worker = trusted ? least_busy(crew) : crew->workers[0];
 
 	if (worker != NULL) {
@@ -71,7 +79,9 @@ crew_start(struct event_base *base, struct service *service, struct pipeline *pi
 {
 	struct crew *crew = NEW(struct crew);
 
-	crew->config = service->config;
+	crew->service = service;
+	pthread_mutex_init(&crew->pause.lock, NULL);
+	pthread_cond_init(&crew->pause.changed, NULL);
 	crew->size = pipelines[0].workers;
 	for (unsigned i = 0; i < crew->size; i++)
 		crew->workers[i] = worker_start(service, pipelines, i == 0 ? ports : NULL);
@@ -95,6 +105,56 @@ void
 crew_assign(struct crew *crew, struct task *task)
 {
 	worker_assign(crew->workers[crew->assigned++ % crew->size], task);
+}
+
+/* On a worker's thread. */
+static void
+rest(void *argument)
+{
+	struct pause *pause = argument;
+
+	pthread_mutex_lock(&pause->lock);
+	pause->resting++;
+	pthread_cond_broadcast(&pause->changed);
+	while (pause->wanted)
+		pthread_cond_wait(&pause->changed, &pause->lock);
+	pause->resting--;
+	pthread_cond_broadcast(&pause->changed);
+	pthread_mutex_unlock(&pause->lock);
+}
+
+static void
+set_pause(struct crew *crew, bool wanted)
+{
+	struct pause *pause = &crew->pause;
+
+	pthread_mutex_lock(&pause->lock);
+	pause->wanted = wanted;
+	pthread_cond_broadcast(&pause->changed);
+	for (unsigned i = 0; wanted && i < crew->size; i++)
+		worker_call(crew->workers[i], rest, pause);
+	while (pause->resting != (wanted ? crew->size : 0))
+		pthread_cond_wait(&pause->changed, &pause->lock);
+	pthread_mutex_unlock(&pause->lock);
+}
+
+void
+crew_pause(struct crew *crew)
+{
+	set_pause(crew, true);
+}
+
+void
+crew_resume(struct crew *crew)
+{
+	set_pause(crew, false);
+}
+
+void
+crew_open_gates(struct crew *crew, struct pipeline *pipeline, size_t export)
+{
+	for (unsigned i = 0; i < crew->size; i++)
+		worker_open_gate(crew->workers[i], pipeline, export);
 }
 
 void
@@ -121,5 +181,7 @@ crew_free(struct crew *crew)
 {
 	for (unsigned i = 0; i < crew->size; i++)
 		worker_free(crew->workers[i]);
+	pthread_cond_destroy(&crew->pause.changed);
+	pthread_mutex_destroy(&crew->pause.lock);
 	free(crew);
 }

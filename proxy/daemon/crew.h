@@ -18,6 +18,16 @@ bool crew_alive(const struct crew *crew);
 /* The workers take turns. */
 void crew_assign(struct crew *crew, struct task *task);
 
+/*
+ * Returns once each worker rests between two events, so that the main thread may change all that
+ * they use. Not for a crew that is draining.
+ */
+void crew_pause(struct crew *crew);
+void crew_resume(struct crew *crew);
+
+/* For a new export, during a pause. */
+void crew_open_gates(struct crew *crew, struct pipeline *pipeline, size_t export);
+
 /* Accepts no more, and has the workers finish what is in flight, for `limit` at most. */
 void crew_drain(struct crew *crew, int64_t limit);
 bool crew_ended(const struct crew *crew);

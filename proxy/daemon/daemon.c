@@ -11,9 +11,9 @@
 #include "proxy/base/memory.h"
 #include "proxy/control/server.h"
 #include "proxy/control/status.h"
-#include "proxy/daemon/crew.h"
+#include "proxy/daemon/drains.h"
 #include "proxy/daemon/pressure.h"
-#include "proxy/daemon/supervisor.h"
+#include "proxy/daemon/reload.h"
 #include "proxy/front/advertiser.h"
 #include "proxy/meta/meta.h"
 #include "proxy/metrics/metrics.h"
@@ -26,34 +26,7 @@
 #define DRAIN_TICK (5 * MILLISECOND)
 #define DRAIN_LIMIT (5 * SECOND)
 
-static const int signal_numbers[] = { SIGTERM, SIGINT, SIGHUP };
-
-#define SIGNAL_COUNT (sizeof(signal_numbers) / sizeof(signal_numbers[0]))
-
-struct daemon {
-	struct service service;
-	struct event_base *base;
-	struct event *tick, *signals[SIGNAL_COUNT];
-	struct jobs *disk, *dns, *rpcbind;
-
-	struct ports ports;
-	struct registry *registry;
-	struct control_server *control;
-	struct metrics *metrics;
-	void *journal_memory;
-	struct journal *journal;
-	struct advertiser advertiser;
-	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
-	struct monitor *monitors[CONFIG_MAX_EXPORTS];
-	struct crew *crew;
-	struct tasks *tasks;
-	struct supervisor supervisor;
-
-	int64_t started_at;
-	uint64_t peak_buffers;
-	bool stopping, draining;
-	int exit_status;
-};
+static const int signal_numbers[SIGNAL_COUNT] = { SIGTERM, SIGINT, SIGHUP };
 
 static void
 schedule_tick(struct daemon *daemon, int64_t delay)
@@ -96,7 +69,7 @@ on_signal(evutil_socket_t number, short what, void *daemon)
 {
 	(void)what;
 	if (number == SIGHUP) {
-		log_warning("SIGHUP is ignored; restart nfsplusd to apply a changed conf file");
+		reloader_ask(((struct daemon *)daemon)->reloader, NULL);
 		return;
 	}
 	log_info("stopping");
@@ -126,6 +99,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	registry_tick(daemon->registry);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_tick(&daemon->advertiser, clock_now());
+	reloader_tick(daemon->reloader);
+	drains_tick(daemon->drains, clock_now());
 	trim_after_burst(daemon);
 	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
 			clock_now());
@@ -146,10 +121,34 @@ report_views(const struct daemon *daemon, const struct visitor *visitor)
 	bool names = visitor_credential(visitor, &asker) && asker.uid == 0;
 
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
-		json_array_append_new(exports,
-				      view_report(daemon->pipelines[i].view, daemon->monitors[i],
-						  names, clock_now()));
+		if (!daemon->config->exports[i].retired)
+			json_array_append_new(exports,
+					      view_report(daemon->pipelines[i].view,
+							  daemon->monitors[i], names, clock_now()));
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
+}
+
+static bool
+serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *command,
+		  const json_t *request)
+{
+	const char *server = json_string_value(json_object_get(request, "server"));
+	bool reloads = strcmp(command, "reload") == 0, drains = strcmp(command, "drain") == 0;
+	struct credential asker;
+
+	if (!reloads && !drains && strcmp(command, "resume") != 0)
+		return false;
+	if (!visitor_credential(visitor, &asker) || asker.uid != 0)
+		visitor_refuse(visitor, "only root may do that");
+	else if (reloads)
+		reloader_ask(daemon->reloader, visitor);
+	else if (server == NULL)
+		visitor_refuse(visitor, "the request needs a \"server\"");
+	else if (drains)
+		drains_drain(daemon->drains, visitor, server);
+	else
+		drains_resume(daemon->drains, visitor, server);
+	return true;
 }
 
 static bool
@@ -163,7 +162,8 @@ on_command(void *context, struct visitor *visitor, const char *command, const js
 	else if (strcmp(command, "view") == 0)
 		visitor_reply(visitor, report_views(daemon, visitor));
 	else
-		return tracer_serve(daemon->service.tracer, visitor, command, request) ||
+		return serve_live_change(daemon, visitor, command, request) ||
+		       tracer_serve(daemon->service.tracer, visitor, command, request) ||
 		       tasks_serve(daemon->tasks, visitor, command, request);
 	return true;
 }
@@ -201,8 +201,9 @@ on_advertised(struct advertiser *advertiser)
 }
 
 static void
-prepare(struct daemon *daemon, const struct config *config)
+prepare(struct daemon *daemon)
 {
+	const struct config *config = daemon->config;
 	struct service *service = &daemon->service;
 
 	daemon->started_at = clock_now();
@@ -218,7 +219,7 @@ prepare(struct daemon *daemon, const struct config *config)
 	daemon->rpcbind = jobs_new(daemon->base, "rpcbind");
 
 	service->config = config;
-	service->exports = must(calloc(config->export_count, sizeof(struct export)));
+	service->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct export)));
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
 	budget_init(&service->budget, pressure_fit_buffers(config->buffers));
@@ -227,8 +228,8 @@ prepare(struct daemon *daemon, const struct config *config)
 	mount_list_init(&service->mounts);
 }
 
-static uint64_t
-memory_limit(const char *key, const struct config_amount *amount)
+uint64_t
+daemon_memory_limit(const char *key, const struct config_amount *amount)
 {
 	uint64_t memory = pressure_memory();
 	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
@@ -290,7 +291,7 @@ claim(struct daemon *daemon)
 		return false;
 	daemon->service.blocks =
 		blocks_open(config, daemon->service.exports, &daemon->service.budget,
-			    memory_limit("block_memory", &config->block_memory));
+			    daemon_memory_limit("block_memory", &config->block_memory));
 	return daemon->service.blocks != NULL;
 }
 
@@ -317,27 +318,35 @@ close_journal(struct daemon *daemon)
 	keepsake_unmap(daemon->journal_memory, journal_size());
 }
 
+void
+daemon_start_export(struct daemon *daemon, size_t index)
+{
+	struct service *service = &daemon->service;
+	struct export *export = &service->exports[index];
+
+	pipeline_init(&daemon->pipelines[index], daemon->config, export, daemon->journal,
+		      daemon->workers, service->meta, service->blocks, service->limits);
+	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry, daemon->dns,
+					      drains_servers(daemon->drains));
+}
+
 static void
 serve(struct daemon *daemon)
 {
 	struct service *service = &daemon->service;
 	const struct config *config = service->config;
-	unsigned workers = crew_size(config);
 
+	daemon->workers = crew_size(config);
 	open_journal(daemon);
 	service->meta = meta_open(config, service->exports,
-				  memory_limit("metadata_memory", &config->metadata_memory));
+				  daemon_memory_limit("metadata_memory", &config->metadata_memory));
 	blocks_attach(service->blocks, service->meta);
 	service->tracer = tracer_new(daemon->base, service);
 	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
-	for (size_t i = 0; i < config->export_count; i++) {
-		struct export *export = &service->exports[i];
-
-		pipeline_init(&daemon->pipelines[i], config, export, daemon->journal, workers,
-			      service->meta, service->blocks, service->limits);
-		daemon->monitors[i] =
-			monitor_new(daemon->base, export, daemon->registry, daemon->dns);
-	}
+	daemon->drains = drains_open(daemon);
+	daemon->reloader = reloader_new(daemon);
+	for (size_t i = 0; i < config->export_count; i++)
+		daemon_start_export(daemon, i);
 	daemon->crew = crew_start(daemon->base, service, daemon->pipelines, &daemon->ports);
 	daemon->advertiser = (struct advertiser){ .port = config->port,
 						  .ipv6 = daemon->ports.stream[1] >= 0,
@@ -361,7 +370,7 @@ finish_jobs(struct daemon *daemon)
 	bool disks_stopped = blocks == NULL || blocks_close(blocks);
 
 	if (jobs_free(daemon->rpcbind) && jobs_free(daemon->disk) && jobs_free(daemon->dns) &&
-	    disks_stopped)
+	    (daemon->reloader == NULL || reloader_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* That thread still uses what would be freed. */
 	log_warning("exiting while a disk, a DNS look-up or rpcbind is slow");
@@ -385,6 +394,8 @@ take_apart(struct daemon *daemon)
 		pipeline_clear(&daemon->pipelines[i]);
 		linkset_clear(&service->exports[i].links);
 	}
+	if (daemon->drains != NULL)
+		drains_free(daemon->drains);
 	if (daemon->registry != NULL)
 		registry_close(daemon->registry);
 	mount_list_remove(&service->mounts, NULL);
@@ -399,15 +410,16 @@ take_apart(struct daemon *daemon)
 }
 
 int
-daemon_run(const struct config *config)
+daemon_run(struct config *config)
 {
-	struct daemon daemon = { .exit_status = EXIT_SUCCESS };
+	struct daemon daemon = { .config = config, .exit_status = EXIT_SUCCESS };
 
-	prepare(&daemon, config);
+	prepare(&daemon);
 	if (claim(&daemon))
 		serve(&daemon);
 	else
 		daemon.exit_status = EXIT_FAILURE;
 	take_apart(&daemon);
+	config_free(daemon.config);
 	return daemon.exit_status;
 }

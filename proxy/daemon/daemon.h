@@ -4,7 +4,7 @@
 
 #include "proxy/config/config.h"
 
-/* Serves until SIGTERM or SIGINT. Returns the exit status. */
-int daemon_run(const struct config *config);
+/* Serves until SIGTERM or SIGINT. Takes the config over, and returns the exit status. */
+int daemon_run(struct config *config);
 
 #endif

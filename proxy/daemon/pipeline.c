@@ -49,7 +49,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	/* From the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view,
 			    pool_new(base, links, config, pipeline->workers));
-	stage = replay_stage_new(config, pipeline->fences, pipeline->journal, router);
+	stage = replay_stage_new(pipeline->export, pipeline->fences, pipeline->journal, router);
 	stage = commit_stage_new(pipeline->ledger, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	if (pipeline->limits != NULL)

@@ -40,13 +40,17 @@ update_status(struct supervisor *supervisor, const struct service *service)
 {
 	const struct config *config = service->config;
 	char status[sizeof(supervisor->status)];
-	size_t reachable = 0;
+	size_t served = 0, reachable = 0;
 
-	for (size_t i = 0; i < config->export_count; i++)
+	for (size_t i = 0; i < config->export_count; i++) {
+		if (config->exports[i].retired)
+			continue;
+		served++;
 		reachable += service->exports[i].links.up_since != 0;
+	}
 	snprintf(status, sizeof(status),
 		 "STATUS=Listening on port %u; exports with a link up: %zu of %zu", config->port,
-		 reachable, config->export_count);
+		 reachable, served);
 	if (strcmp(status, supervisor->status) == 0)
 		return;
 	memcpy(supervisor->status, status, sizeof(status));

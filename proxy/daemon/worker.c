@@ -22,6 +22,7 @@ struct worker {
 	struct event *datagrams[PORTS_FAMILIES];
 	struct run_list runs;
 	struct prefetches prefetches;
+	struct prefetcher prefetcher;
 	struct timeval drain_limit;
 	atomic_bool ended;
 };
@@ -47,18 +48,31 @@ run(void *argument)
 	return NULL;
 }
 
+void
+worker_open_gate(struct worker *worker, struct pipeline *pipeline, size_t export)
+{
+	worker->front.gates[export].stages =
+		pipeline_build(pipeline, worker->front.base, worker->prefetcher);
+}
+
+void
+worker_call(struct worker *worker, void (*function)(void *), void *argument)
+{
+	mailbox_post(worker->mailbox, function, argument);
+}
+
 struct worker *
 worker_start(struct service *service, struct pipeline *pipelines, const struct ports *ports)
 {
 	struct worker *worker = NEW(struct worker);
 	struct event_base *base = must(event_base_new());
 	struct front *front = &worker->front;
-	struct prefetcher prefetcher = prefetches_init(&worker->prefetches, front);
 
+	worker->prefetcher = prefetches_init(&worker->prefetches, front);
 	worker->mailbox = mailbox_new(base);
 	front_init(front, service, base);
 	for (size_t i = 0; i < service->config->export_count; i++)
-		front->gates[i].stages = pipeline_build(&pipelines[i], base, prefetcher);
+		worker_open_gate(worker, &pipelines[i], i);
 	for (int i = 0; ports != NULL && i < PORTS_FAMILIES; i++)
 		if (ports->datagram[i] >= 0)
 			worker->datagrams[i] = datagrams_serve(front, ports->datagram[i]);

@@ -16,6 +16,12 @@ struct worker;
 struct worker *worker_start(struct service *service, struct pipeline *pipelines,
 			    const struct ports *ports);
 
+/* Gives it stages for an export. Its thread must not be running, or must be resting. */
+void worker_open_gate(struct worker *worker, struct pipeline *pipeline, size_t export);
+
+/* Has its thread call the function. */
+void worker_call(struct worker *worker, void (*function)(void *), void *argument);
+
 /* Hands over a connection. */
 void worker_adopt(struct worker *worker, int fd, bool trusted);
 unsigned worker_trusted_clients(const struct worker *worker);

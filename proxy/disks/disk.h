@@ -30,9 +30,9 @@ struct order {
 
 struct disks {
 	struct index *index;
-	const struct labels *labels;
-	uint64_t limit;
-	struct config_amount min_free;
+	struct labels *labels;
+	_Atomic uint64_t limit, min_free_bytes;
+	_Atomic double min_free_share;
 	size_t count;
 	struct disk *each[CONFIG_MAX_DIRS];
 

@@ -30,16 +30,23 @@ nap(void)
 	nanosleep(&(struct timespec){ 0, MILLISECOND }, NULL);
 }
 
+void
+disks_update(struct disks *disks, const struct config *config)
+{
+	disks->limit = config->disk_size != CONFIG_UNLIMITED ? config->disk_size : INT64_MAX;
+	disks->min_free_bytes = config->min_free.bytes;
+	disks->min_free_share = config->min_free.share;
+}
+
 struct disks *
-disks_open(const struct config *config, struct index *index, const struct labels *labels)
+disks_open(const struct config *config, struct index *index, struct labels *labels)
 {
 	struct disks *disks = NEW(struct disks);
 	int64_t until = clock_now() + OPEN_PATIENCE;
 
 	disks->index = index;
 	disks->labels = labels;
-	disks->limit = config->disk_size != CONFIG_UNLIMITED ? config->disk_size : INT64_MAX;
-	disks->min_free = config->min_free;
+	disks_update(disks, config);
 	disks->count = config->dirs.count;
 	for (size_t i = 0; i < disks->count; i++)
 		disks->each[i] = disk_new(disks, config->dirs.paths[i]);

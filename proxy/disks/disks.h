@@ -9,8 +9,10 @@ struct disks;
 struct disk;
 
 /* Main thread. Starts their threads, and gives those a moment to lock the folders. */
-struct disks *disks_open(const struct config *config, struct index *index,
-			 const struct labels *labels);
+struct disks *disks_open(const struct config *config, struct index *index, struct labels *labels);
+
+/* Takes disk_size and min_free anew. */
+void disks_update(struct disks *disks, const struct config *config);
 
 /* The path of one that another process has, or NULL. */
 const char *disks_taken(const struct disks *disks);

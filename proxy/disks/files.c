@@ -223,8 +223,8 @@ folder_measure(struct disk *disk)
 	if (fstatvfs(disk->folder, &space) != 0)
 		return disk_fail(disk, "measure its free space", errno);
 	total = (uint64_t)space.f_blocks * space.f_frsize;
-	disk->spare = (int64_t)(space.f_bavail * space.f_frsize) - (int64_t)all->min_free.bytes -
-		      (int64_t)(all->min_free.share * (double)total);
+	disk->spare = (int64_t)(space.f_bavail * space.f_frsize) - (int64_t)all->min_free_bytes -
+		      (int64_t)(all->min_free_share * (double)total);
 	most = MIN(all->limit / all->count, (uint64_t)MAX(disk->spare + (int64_t)disk->bytes, 0));
 	disk->segment_size =
 		(uint32_t)MIN(MAX(most / MIN_SEGMENTS, MIN_SEGMENT_SIZE), SEGMENT_MAX_SIZE);

@@ -24,6 +24,9 @@
 /* Some file systems take a while to show freed space. */
 #define SHED_INTERVAL (2 * SECOND)
 
+/* The entries of guests may take the index this far past block_memory; a lowered limit, further. */
+#define INDEX_SLACK (8 << 20)
+
 #define FORCED ((struct claim){ .urge = URGE_FORCE })
 
 struct appraisal {
@@ -219,7 +222,7 @@ has_excess(const struct disk *disk)
 	const struct disks *all = disk->all;
 
 	return disk->segment_count > 0 &&
-	       (disk->spare < 0 ||
+	       (disk->spare < 0 || all->index->bytes > all->index->memory_limit + INDEX_SLACK ||
 		(all->used > all->limit && disk->bytes > all->limit / all->count));
 }
 

@@ -15,8 +15,7 @@
 #include "proxy/config/config.h"
 
 struct budget {
-	uint64_t limit;
-	_Atomic uint64_t used;
+	_Atomic uint64_t limit, used;
 	_Atomic uint64_t by_export[CONFIG_MAX_EXPORTS];
 
 	/* A call is charged once it has been read. Large ones are read only so many at a time. */

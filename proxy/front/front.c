@@ -51,14 +51,12 @@ on_resume(evutil_socket_t fd, short what, void *front)
 void
 front_init(struct front *front, struct service *service, struct event_base *base)
 {
-	size_t count = service->config->export_count;
-
 	front->service = service;
 	front->base = base;
 	front->sheet = figures_add_sheet(&service->figures);
 	front->ticked_at = clock_now();
-	front->gates = must(calloc(count, sizeof(struct gate)));
-	for (size_t i = 0; i < count; i++) {
+	front->gates = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct gate)));
+	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++) {
 		front->gates[i].export = &service->exports[i];
 		front->gates[i].share = (struct share){ .budget = &service->budget, .export = i };
 	}

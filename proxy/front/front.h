@@ -15,7 +15,7 @@
 /* What the fronts of all workers share. */
 struct service {
 	const struct config *config;
-	struct export *exports; /* as many as the config has */
+	struct export *exports; /* with room for the most that a config can have */
 	struct budget budget;
 	struct duplicates *duplicates;
 	const struct journal *journal;

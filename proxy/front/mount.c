@@ -63,7 +63,8 @@ find_gate(struct front *front, const char *path, const char **rest)
 	for (size_t i = 0; i < front->service->config->export_count; i++) {
 		const char *below = path_below(path, front->gates[i].export->config->name);
 
-		if (below != NULL && (best == NULL || below > *rest)) {
+		if (below != NULL && !front->gates[i].export->config->retired &&
+		    (best == NULL || below > *rest)) {
 			best = &front->gates[i];
 			*rest = below;
 		}
@@ -162,7 +163,8 @@ serve_list(const struct arrival *arrival)
 		mount_list_visit(&service->mounts, put_mount, &zdr);
 	else
 		for (size_t i = 0; i < service->config->export_count; i++)
-			put_export(&zdr, service->config->exports[i].name);
+			if (!service->config->exports[i].retired)
+				put_export(&zdr, service->config->exports[i].name);
 	put_more(&zdr, FALSE);
 
 	answer.record = must(buffer_resize(list, zdr_getpos(&zdr)));

@@ -113,7 +113,8 @@ static struct gate *
 find_gate(struct front *front, struct call *call)
 {
 	for (size_t i = 0; i < front->service->config->export_count; i++)
-		if (handle_unwrap(export_tag(front->gates[i].export), &call->args.handle))
+		if (!front->gates[i].export->config->retired &&
+		    handle_unwrap(export_tag(front->gates[i].export), &call->args.handle))
 			return &front->gates[i];
 	return NULL;
 }

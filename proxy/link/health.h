@@ -19,6 +19,7 @@ enum link_state {
 enum link_use {
 	USE_NONE,
 	USE_PAUSED,      /* not until it has been checked again, which will be soon */
+	USE_OWED,        /* it is drained, and takes only the COMMITs that its node is owed */
 	USE_LAST_RESORT, /* for calls that no link in good health can take */
 	USE_FREELY,
 };

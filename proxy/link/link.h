@@ -57,6 +57,7 @@ struct link {
 struct linkset {
 	_Atomic unsigned count;      /* only grows; a link that is retired has USE_NONE */
 	_Atomic unsigned generation; /* grows when a link comes to lead elsewhere */
+	_Atomic int64_t timeout;     /* link_timeout */
 	_Atomic int64_t up_since;    /* since when some link has been up; 0 while none is */
 	struct link *links[CONFIG_MAX_LINKS];
 };

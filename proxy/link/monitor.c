@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include "proxy/base/log.h"
@@ -15,7 +16,7 @@
 
 /* How many links are up, and how many of those are steady. */
 struct census {
-	unsigned up, steady;
+	int up, steady;
 };
 
 static bool
@@ -44,11 +45,35 @@ log_change(struct watch *watch)
 	       health->reason.text);
 }
 
+static enum duty
+duty_of(const struct watch *watch)
+{
+	const struct server_set *drained = watch->monitor->drained;
+	const struct member *member = watch->member;
+
+	if (member->server == NULL)
+		return DUTY_FULL;
+	if (member->leaving)
+		return DUTY_LEAVING;
+	return drained != NULL && config_servers_name(drained->servers, drained->count,
+						      member->server, &member->endpoints.server)
+		       ? DUTY_DRAINED
+		       : DUTY_FULL;
+}
+
 static void
 publish(struct watch *watch)
 {
+	enum duty duty = duty_of(watch);
+
+	/* One that was drained does not come back by leaving the conf file. */
+	if (duty != DUTY_LEAVING || watch->most_use > USE_LAST_RESORT)
+		watch->most_use = duty == DUTY_FULL      ? USE_FREELY
+				  : duty == DUTY_LEAVING ? USE_LAST_RESORT
+							 : USE_OWED;
+	watch->duty = duty;
 	watch->link->allowance = watch->health.allowance;
-	watch->link->use = watch->health.use;
+	watch->link->use = MIN(watch->health.use, watch->most_use);
 	watch->link->epoch = watch->health.epoch;
 	log_change(watch);
 }
@@ -94,6 +119,7 @@ hold_election(struct monitor *monitor, int64_t now)
 	const struct identity *found[CONFIG_MAX_LINKS], *winner;
 	unsigned count = monitor->roster.count;
 	size_t pending = 0;
+	const struct host *host;
 	struct reason refusal;
 
 	for (unsigned i = 0; i < count; i++) {
@@ -103,8 +129,8 @@ hold_election(struct monitor *monitor, int64_t now)
 		pending += is_active(watch) && !watch->reported;
 	}
 	if (now - monitor->started_at < monitor->export->config->link_timeout)
-		for (size_t i = 0; i < monitor->host_count; i++)
-			pending += monitor->hosts[i].resolver.due == 0;
+		LIST_FOREACH(host, &monitor->hosts, entry)
+			pending += host->server != NULL && host->resolver.due == 0;
 	winner = identity_elect(found, count, pending);
 	if (winner == NULL ||
 	    registry_identify(monitor->registry, monitor->export, winner, &refusal))
@@ -187,6 +213,16 @@ probe_time(const struct prober *prober, int64_t now)
 	return MAX(prober->round_trip, prober->asked_at != 0 ? now - prober->asked_at : 0);
 }
 
+/* Only a link on full duty can stand in for another. */
+static void
+enlist(struct census *census, const struct watch *watch, int sign, int64_t now)
+{
+	if (watch->duty == DUTY_FULL) {
+		census->up += sign * (watch->health.state == LINK_UP);
+		census->steady += sign * health_steady(&watch->health, now);
+	}
+}
+
 static void
 judge(struct watch *watch, struct census *census, int64_t now)
 {
@@ -195,8 +231,7 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	struct health_signs signs = { .data_heard_at = watch->link->heard_at };
 
 	/* Kept current, so that two links are not both held out for the sake of each other. */
-	census->up -= health->state == LINK_UP;
-	census->steady -= health_steady(health, now);
+	enlist(census, watch, -1, now);
 	signs.others_up = census->up > 0;
 	signs.others_steady = census->steady > 0;
 	if (watch->monitor->export->identified && awaits_verdict(watch))
@@ -206,8 +241,7 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	health_tick(health, &signs, now);
 	take_trouble(watch, now);
 	take_losses(watch, now);
-	census->up += health->state == LINK_UP;
-	census->steady += health_steady(health, now);
+	enlist(census, watch, 1, now);
 
 	if (was_verified && !health->verified)
 		prober_rest(&watch->prober, now);
@@ -256,8 +290,7 @@ take_census(struct monitor *monitor, int64_t now)
 			continue;
 		active++;
 		rejected += watch->health.state == LINK_REJECTED;
-		census.up += watch->health.state == LINK_UP;
-		census.steady += health_steady(&watch->health, now);
+		enlist(&census, watch, 1, now);
 		if (watch->link->in_flight > 0 || watch->calls.per_second > 0)
 			monitor->busy_at = now;
 	}
@@ -292,13 +325,32 @@ sample_counters(struct monitor *monitor, int64_t now)
 	monitor->sampled_at = now;
 }
 
+static void
+free_host(struct host *host)
+{
+	LIST_REMOVE(host, entry);
+	free((char *)host->resolver.host);
+	free(host);
+}
+
+static void
+tend_hosts(struct monitor *monitor, int64_t now)
+{
+	for (struct host *host = LIST_FIRST(&monitor->hosts), *next; host != NULL; host = next) {
+		next = LIST_NEXT(host, entry);
+		if (host->server != NULL)
+			resolver_tick(&host->resolver, now);
+		else if (!host->resolver.busy)
+			free_host(host);
+	}
+}
+
 int64_t
 monitor_tick(struct monitor *monitor, int64_t now)
 {
 	struct census census;
 
-	for (size_t i = 0; i < monitor->host_count; i++)
-		resolver_tick(&monitor->hosts[i].resolver, now);
+	tend_hosts(monitor, now);
 	if (!monitor->export->identified)
 		hold_election(monitor, now);
 	census = take_census(monitor, now);
@@ -330,7 +382,11 @@ on_roster_change(struct roster *roster, unsigned place)
 	int64_t now = clock_now();
 
 	if (member->server == NULL) {
-		health_failed(&watch->health, "its host name no longer has this address", now);
+		health_failed(&watch->health,
+			      member->leaving ? "it has left the conf file"
+					      : "its host name no longer has this address",
+			      now);
+		linkset_assign(links, place, member->node, NULL, &member->endpoints.server);
 		prober_rest(&watch->prober, now);
 		publish(watch);
 		return;
@@ -351,6 +407,28 @@ on_roster_change(struct roster *roster, unsigned place)
 	linkset_assign(links, place, member->node, member->server, &member->endpoints.server);
 	health_init(&watch->health, config->link_timeout, now);
 	watch->logged_reason = watch->health.reason;
+	watch->most_use = USE_FREELY;
+	publish(watch);
+}
+
+/* Of each link's node and server, which a reload may have changed. */
+static void
+tell_workers(struct monitor *monitor)
+{
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		const struct member *member = &monitor->roster.members[i];
+
+		linkset_assign(&monitor->export->links, i, member->node, member->server,
+			       &member->endpoints.server);
+	}
+	monitor_assign_duties(monitor);
+}
+
+void
+monitor_assign_duties(struct monitor *monitor)
+{
+	for (unsigned i = 0; i < monitor->roster.count; i++)
+		publish(monitor->watches[i]);
 }
 
 static void
@@ -360,6 +438,8 @@ on_resolved(struct resolver *resolver, const struct addrinfo *found)
 	struct roster *roster = &host->monitor->roster;
 	int64_t now = clock_now();
 
+	if (host->server == NULL)
+		return;
 	for (; found != NULL; found = found->ai_next) {
 		union address address = { 0 };
 
@@ -370,35 +450,77 @@ on_resolved(struct resolver *resolver, const struct addrinfo *found)
 		host->has_links |= roster_has(roster, &address);
 	}
 	roster_expire(roster, host->server, now);
+	tell_workers(host->monitor);
+}
+
+/* A name that stays is looked up again, as it may have other local addresses to pair with. */
+static void
+add_host(struct monitor *monitor, const struct config_server *server)
+{
+	struct host *host, *last = NULL;
+
+	LIST_FOREACH(host, &monitor->hosts, entry) {
+		if (strcasecmp(host->resolver.host, server->host) == 0) {
+			host->server = server;
+			host->resolver.due = MIN(host->resolver.due, clock_now());
+			return;
+		}
+		last = host;
+	}
+	host = NEW(struct host);
+	host->resolver = (struct resolver){ .host = must(strdup(server->host)),
+					    .jobs = monitor->dns,
+					    .resolved = on_resolved };
+	host->monitor = monitor;
+	host->server = server;
+	if (last != NULL)
+		LIST_INSERT_AFTER(last, host, entry);
+	else
+		LIST_INSERT_HEAD(&monitor->hosts, host, entry);
+}
+
+void
+monitor_update(struct monitor *monitor)
+{
+	const struct config_export *config = monitor->export->config;
+	struct host *host;
+
+	monitor->export->links.timeout = config->link_timeout;
+	roster_update(&monitor->roster, config);
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		monitor->watches[i]->prober.config = config;
+		monitor->watches[i]->health.timeout = config->link_timeout;
+	}
+	LIST_FOREACH(host, &monitor->hosts, entry)
+		host->server = NULL;
+	for (size_t i = 0; i < config->server_count && !config->retired; i++) {
+		const struct config_server *server = &config->servers[i];
+
+		if (server->host != NULL)
+			add_host(monitor, server);
+		else if (!roster_see(&monitor->roster, server, &server->address, clock_now()))
+			log_rarely(
+				"%s: with those that have lately left, it has more than %d links; "
+				"reload again in a minute",
+				ESCAPED(config->name), CONFIG_MAX_LINKS);
+	}
+	tell_workers(monitor);
 }
 
 struct monitor *
 monitor_new(struct event_base *base, struct export *export, struct registry *registry,
-	    struct jobs *dns)
+	    struct jobs *dns, const struct server_set *drained)
 {
-	const struct config_export *config = export->config;
 	struct monitor *monitor = NEW(struct monitor);
 
 	monitor->base = base;
 	monitor->export = export;
 	monitor->registry = registry;
-	monitor->roster.config = config;
+	monitor->dns = dns;
+	monitor->drained = drained;
 	monitor->roster.changed = on_roster_change;
-	monitor->hosts = must(calloc(config->server_count, sizeof(struct host)));
 	monitor->started_at = monitor->sampled_at = monitor->busy_at = clock_now();
-	for (size_t i = 0; i < config->server_count; i++) {
-		const struct config_server *server = &config->servers[i];
-
-		if (server->host == NULL)
-			roster_see(&monitor->roster, server, &server->address, monitor->started_at);
-		else
-			monitor->hosts[monitor->host_count++] = (struct host){
-				{ .host = server->host, .jobs = dns, .resolved = on_resolved },
-				monitor,
-				server,
-				false
-			};
-	}
+	monitor_update(monitor);
 	monitor->tick = must(evtimer_new(base, on_tick, monitor));
 	event_active(monitor->tick, EV_TIMEOUT, 0);
 	return monitor;
@@ -412,6 +534,9 @@ monitor_free(struct monitor *monitor)
 		free(monitor->watches[i]);
 	}
 	event_free(monitor->tick);
-	free(monitor->hosts);
+	for (struct host *host = LIST_FIRST(&monitor->hosts), *next; host != NULL; host = next) {
+		next = LIST_NEXT(host, entry);
+		free_host(host);
+	}
 	free(monitor);
 }

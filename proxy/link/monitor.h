@@ -9,6 +9,7 @@
 #include "proxy/link/prober.h"
 #include "proxy/link/resolver.h"
 #include "proxy/link/roster.h"
+#include "proxy/link/server_set.h"
 #include "proxy/state/registry.h"
 
 /* A counter, and how fast it grew in the last second. */
@@ -17,8 +18,16 @@ struct trend {
 	double per_second;
 };
 
+enum duty {
+	DUTY_FULL,
+	DUTY_LEAVING, /* it has left the conf file, and serves only while no other link can */
+	DUTY_DRAINED,
+};
+
 struct watch {
 	struct monitor *monitor;
+	enum duty duty;
+	enum link_use most_use; /* that its duty allows */
 	const struct member *member;
 	struct link *link;
 	struct prober prober;
@@ -32,9 +41,10 @@ struct watch {
 };
 
 struct host {
+	LIST_ENTRY(host) entry;
 	struct resolver resolver;
 	struct monitor *monitor;
-	const struct config_server *server;
+	const struct config_server *server; /* NULL once it has left the conf file */
 	bool has_links; /* its own, or those of a server with the same address */
 };
 
@@ -45,14 +55,22 @@ struct monitor {
 	struct registry *registry;
 	struct roster roster;
 	struct watch *watches[CONFIG_MAX_LINKS]; /* by place in the roster */
-	struct host *hosts;
-	size_t host_count;
+	LIST_HEAD(, host) hosts;
+	struct jobs *dns;
+	const struct server_set *drained; /* or NULL */
 	struct event *tick;
 	int64_t started_at, sampled_at, busy_at;
 };
 
 struct monitor *monitor_new(struct event_base *base, struct export *export,
-			    struct registry *registry, struct jobs *dns);
+			    struct registry *registry, struct jobs *dns,
+			    const struct server_set *drained);
+
+/* Goes over to the export's new config, while the workers pause and the old one still lasts. */
+void monitor_update(struct monitor *monitor);
+
+/* After a change to the drained servers. */
+void monitor_assign_duties(struct monitor *monitor);
 
 /* The event loop calls this; so does the simulation, which runs none. Returns when it is next due.
  */

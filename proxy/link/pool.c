@@ -48,7 +48,6 @@ struct bundle {
 struct pool {
 	struct event_base *base;
 	struct linkset *links;
-	int64_t link_timeout;
 	unsigned width;
 	unsigned load_to_grow;
 	int64_t examined_at;
@@ -66,7 +65,6 @@ pool_new(struct event_base *base, struct linkset *links, const struct config_exp
 
 	pool->base = base;
 	pool->links = links;
-	pool->link_timeout = config->link_timeout;
 	pool->width = automatic ? AUTO_WIDTH : MAX(config->connections / workers, 1);
 	pool->load_to_grow = automatic ? AUTO_LOAD : 1;
 	pool->patience = FIRST_PATIENCE;
@@ -307,7 +305,7 @@ examine(struct strand *strand, int64_t now)
 		signs.overtaken = false;
 		signs.pinged = 0;
 	}
-	treat(strand, stall_judge(&signs, pool->link_timeout, pool->patience), now);
+	treat(strand, stall_judge(&signs, pool->links->timeout, pool->patience), now);
 }
 
 static void

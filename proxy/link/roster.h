@@ -17,6 +17,7 @@ struct member {
 	struct endpoints endpoints;
 	uint32_t node;
 	int64_t seen_at; /* or when it was vacated */
+	bool leaving;    /* the conf file no longer has it */
 };
 
 struct roster {
@@ -35,5 +36,13 @@ bool roster_has(const struct roster *roster, const union address *server);
 
 /* After a host name's answer has been noted, drops the addresses that it has long gone without. */
 void roster_expire(struct roster *roster, const struct config_server *server, int64_t now);
+
+/*
+ * Goes over to the export as a new conf file has it, while the old one still lasts. Links that it
+ * lacks are marked as leaving, and those that it adds are still to be seen.
+ */
+void roster_update(struct roster *roster, const struct config_export *config);
+
+void roster_vacate(struct roster *roster, unsigned place, int64_t now);
 
 #endif

@@ -178,6 +178,17 @@ keeper_open(const char *state_dir, struct metacache *cache)
 	return keeper;
 }
 
+bool
+keeper_loaded(struct keeper *keeper)
+{
+	bool loaded;
+
+	pthread_mutex_lock(&keeper->lock);
+	loaded = keeper->loaded;
+	pthread_mutex_unlock(&keeper->lock);
+	return loaded;
+}
+
 static void
 tell(struct keeper *keeper, bool *order)
 {

@@ -12,6 +12,8 @@ struct keeper;
 /* Before the cache's first use. Waits a moment for the loading, which may then go on. */
 struct keeper *keeper_open(const char *state_dir, struct metacache *cache);
 
+bool keeper_loaded(struct keeper *keeper);
+
 void keeper_begin_saving(struct keeper *keeper);
 
 /* Turns false after half a minute at the latest, with what has been saved by then. */

@@ -47,12 +47,13 @@ meta_time(int64_t clock)
 	return clock + clock_offset;
 }
 
-static struct volume *
-add_volume(struct meta *meta, const struct config *config, size_t index)
+static void
+set_up_volume(struct meta *meta, const struct config *config, size_t index)
 {
 	const struct config_export *export = &config->exports[index];
 	struct subtree_rule *rules = must(calloc(config->rule_count + 1, sizeof(*rules)));
-	struct volume *volume = NULL;
+	struct policy policy = { export->cache, export->ttl, export->dir_ttl };
+	struct volume **volume = &meta->volumes[index];
 	bool cached = export->cache;
 	size_t count = 0;
 
@@ -64,15 +65,29 @@ add_volume(struct meta *meta, const struct config *config, size_t index)
 							{ rule->cache, rule->ttl, rule->dir_ttl } };
 		cached |= rule->cache;
 	}
-	if (cached) {
-		volume = must(metacache_add_volume(
-			meta->cache, meta->exports[index].id,
-			(struct policy){ export->cache, export->ttl, export->dir_ttl }, rules,
-			count));
-		meta_note_root(&meta->exports[index], volume);
+	if (*volume != NULL) {
+		must(metacache_set_rules(*volume, policy, rules, count, meta_now()) ? *volume
+										    : NULL);
+	} else if (cached) {
+		*volume = must(metacache_add_volume(meta->cache, meta->exports[index].id, policy,
+						    rules, count));
+		meta_note_root(&meta->exports[index], *volume);
 	}
 	free(rules);
-	return volume;
+}
+
+void
+meta_update(struct meta *meta, const struct config *config, uint64_t limit)
+{
+	metacache_set_limit(meta->cache, limit);
+	for (size_t i = 0; i < config->export_count; i++)
+		set_up_volume(meta, config, i);
+}
+
+bool
+meta_loaded(const struct meta *meta)
+{
+	return keeper_loaded(meta->keeper);
 }
 
 struct meta *
@@ -86,8 +101,7 @@ meta_open(const struct config *config, struct export *exports, uint64_t limit)
 	meta->cache = must(metacache_new(limit));
 	meta->flights = flights_new();
 	meta->exports = exports;
-	for (size_t i = 0; i < config->export_count; i++)
-		meta->volumes[i] = add_volume(meta, config, i);
+	meta_update(meta, config, limit);
 	meta->keeper = keeper_open(config->state_dir, meta->cache);
 	return meta;
 }

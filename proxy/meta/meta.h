@@ -20,6 +20,10 @@ struct meta_stats {
 /* Begins to load what the last run saved, and waits a moment for that. `limit` is in bytes. */
 struct meta *meta_open(const struct config *config, struct export *exports, uint64_t limit);
 
+/* Once it is loaded, and while the workers pause. An export that had no caches still has none. */
+bool meta_loaded(const struct meta *meta);
+void meta_update(struct meta *meta, const struct config *config, uint64_t limit);
+
 /* Saves the cache while it is still in use. meta_saving() says when that is over. */
 void meta_begin_saving(struct meta *meta);
 bool meta_saving(const struct meta *meta);

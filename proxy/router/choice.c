@@ -84,7 +84,7 @@ bool
 any_link_is_usable(const struct linkset *links)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->use >= USE_LAST_RESORT)
+		if (links->links[i]->use >= USE_OWED)
 			return true;
 	return false;
 }

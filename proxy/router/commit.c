@@ -140,10 +140,14 @@ release(struct fan *fan)
 	free(fan);
 }
 
+static void commit_neglected(struct commit_stage *stage, int64_t now);
+
 static void
 on_part_done(struct request *part, void *context)
 {
 	struct fan *fan = context;
+	struct commit_stage *stage = fan->stage;
+	bool goes_on = fan->request == NULL && part->outcome == OUTCOME_REPLIED;
 	const struct debt *debt = &fan->debts[part - fan->parts];
 	bool kept = request_succeeded(part) &&
 		    read_verifier(part->reply.results.commit.COMMIT3res_u.resok.verf) ==
@@ -155,6 +159,8 @@ on_part_done(struct request *part, void *context)
 	if (!failed(part) || fan->request == NULL)
 		ledger_settle(fan->stage->ledger, &part->call.args.handle, debt, !kept && !removed);
 	release(fan);
+	if (goes_on)
+		commit_neglected(stage, clock_now());
 }
 
 /* Returns false if no node is owed a COMMIT for the file. */
@@ -232,19 +238,26 @@ watch_verifier(struct commit_stage *stage, int64_t now)
 }
 
 static void
-tick(struct stage *base, int64_t now)
+commit_neglected(struct commit_stage *stage, int64_t now)
 {
-	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
 	struct credential writer;
 	struct handle file;
 
-	watch_verifier(stage, now);
 	while (stage->own_commits < MAX_OWN_COMMITS &&
 	       ledger_find_neglected(stage->ledger, now - NEGLECT, now, &file, &writer)) {
 		nfs_fh3 view = handle_view(&file);
 
 		fan_out(stage, &view, &writer, NULL);
 	}
+}
+
+static void
+tick(struct stage *base, int64_t now)
+{
+	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
+
+	watch_verifier(stage, now);
+	commit_neglected(stage, now);
 }
 
 static void

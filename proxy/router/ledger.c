@@ -18,6 +18,7 @@ struct account {
 	struct handle file;
 	struct credential writer;
 	int64_t touched_at;
+	bool recalled; /* since it was last written */
 	struct debt *debts;
 	size_t debt_count;
 };
@@ -172,6 +173,7 @@ ledger_wrote(struct ledger *ledger, const nfs_fh3 *file, const struct credential
 	verifier = ledger->verifier;
 	*debt = (struct debt){ node, node_verifier, verifier, ++place.shard->serial };
 	account->writer = *writer;
+	account->recalled = false;
 	touch(place.shard, account, now);
 	leave(place);
 	return verifier;
@@ -232,4 +234,29 @@ ledger_find_neglected(struct ledger *ledger, int64_t before, int64_t now, struct
 		pthread_mutex_unlock(&shard->lock);
 	}
 	return found;
+}
+
+size_t
+ledger_recall(struct ledger *ledger, uint32_t node)
+{
+	size_t files = 0;
+
+	for (struct shard *shard = ledger->shards; shard < ledger->shards + SHARDS; shard++) {
+		pthread_mutex_lock(&shard->lock);
+		for (struct account *account = TAILQ_FIRST(&shard->by_age), *next; account != NULL;
+		     account = next) {
+			next = TAILQ_NEXT(account, by_age);
+			if (find_debt(account, node) == NULL)
+				continue;
+			files++;
+			if (account->recalled)
+				continue;
+			account->recalled = true;
+			account->touched_at = INT64_MIN;
+			TAILQ_REMOVE(&shard->by_age, account, by_age);
+			TAILQ_INSERT_HEAD(&shard->by_age, account, by_age);
+		}
+		pthread_mutex_unlock(&shard->lock);
+	}
+	return files;
 }

@@ -43,4 +43,7 @@ void ledger_settle(struct ledger *ledger, const nfs_fh3 *file, const struct debt
 bool ledger_find_neglected(struct ledger *ledger, int64_t before, int64_t now, struct handle *file,
 			   struct credential *writer);
 
+/* Has the files that a node is owed a COMMIT for count as neglected. Returns how many they are. */
+size_t ledger_recall(struct ledger *ledger, uint32_t node);
+
 #endif

@@ -17,7 +17,7 @@
 
 struct replay_stage {
 	struct stage stage;
-	const struct config_export *config;
+	const struct export *export;
 	struct fences *fences;
 	struct journal *journal;
 	TAILQ_HEAD(mutation_queue, mutation) sleepers;
@@ -59,7 +59,7 @@ raise_fence(struct mutation *mutation)
 	int64_t now = clock_now();
 
 	mutation->request->in_doubt = true;
-	mutation->fence_until = now + mutation->stage->config->write_fence;
+	mutation->fence_until = now + mutation->stage->export->config->write_fence;
 	fences_raise(mutation->stage->fences, &mutation->request->call, mutation->fence_until, now);
 }
 
@@ -126,7 +126,7 @@ log_doubt(struct mutation *mutation, nfsstat3 status)
 
 	log_warning("%s: the reply to %s of %s was lost, and nothing shows that it was carried "
 		    "out; the answer is %s",
-		    ESCAPED(mutation->stage->config->name), call->proc->name,
+		    ESCAPED(mutation->stage->export->config->name), call->proc->name,
 		    where != NULL ? ESCAPED(where->name) : "a file", nfsstat3_to_str(status));
 }
 
@@ -456,13 +456,13 @@ destroy(struct stage *base)
 }
 
 struct stage *
-replay_stage_new(const struct config_export *config, struct fences *fences, struct journal *journal,
+replay_stage_new(const struct export *export, struct fences *fences, struct journal *journal,
 		 struct stage *next)
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->config = config;
+	stage->export = export;
 	stage->fences = fences;
 	stage->journal = journal;
 	TAILQ_INIT(&stage->sleepers);

@@ -10,8 +10,9 @@
 #include "proxy/config/config.h"
 #include "proxy/router/fences.h"
 #include "proxy/router/journal.h"
+#include "proxy/state/export.h"
 
-struct stage *replay_stage_new(const struct config_export *config, struct fences *fences,
+struct stage *replay_stage_new(const struct export *export, struct fences *fences,
 			       struct journal *journal, struct stage *next);
 
 #endif

@@ -121,7 +121,9 @@ dispatch(struct router *router, struct route *route, int64_t now)
 	if (router->stopping)
 		finish(route, OUTCOME_STOPPED);
 	else if (now >= route->not_before &&
-		 send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, false, now))
+		 send_somewhere(router, route,
+				route->request->only_node != NODE_ANY ? USE_OWED : USE_LAST_RESORT,
+				NO_LINK, false, now))
 		return;
 	else if (node_is_gone(router->chooser.links, route->request->only_node, now))
 		finish(route, OUTCOME_NOT_SENT);

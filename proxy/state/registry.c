@@ -28,12 +28,14 @@ struct slot {
 	int error;
 	char file_name[FILE_NAME_SIZE];
 	int64_t retry_at;
+	bool outdated; /* its file has other names */
 };
 
 struct registry {
 	char *path;
 	int folder;
 	struct jobs *disk;
+	size_t bound; /* exports */
 	struct slot slots[HANDLE_SLOTS];
 };
 
@@ -211,6 +213,7 @@ finish_saving(void *argument)
 static void
 save(struct slot *slot)
 {
+	slot->outdated = false;
 	slot->text = entry_format(&slot->entry);
 	jobs_add(slot->registry->disk, write_slot, finish_saving, slot);
 }
@@ -221,7 +224,6 @@ can_save(const struct slot *slot)
 	return slot->text == NULL && clock_now() >= slot->retry_at;
 }
 
-/* An entry that is as it was is not written, so that a full disk does not stop a restart. */
 static bool
 bind_export(struct registry *registry, struct export *export)
 {
@@ -232,15 +234,66 @@ bind_export(struct registry *registry, struct export *export)
 		return false;
 	slot = slot_of(registry, export);
 	entry_set_names(&slot->entry, export->config);
-	export->id = slot->entry.tag.id;
-	export->slot = slot->entry.tag.slot;
-	if (!json_equal(old_names, slot->entry.names)) {
+	slot->outdated |= !json_equal(old_names, slot->entry.names);
+	json_decref(old_names);
+	return true;
+}
+
+static bool
+bind_exports(struct registry *registry, struct export *exports, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		adopt(registry, &exports[i], entry_matches);
+	for (size_t i = 0; i < count; i++)
+		adopt(registry, &exports[i], entry_resembles);
+	for (size_t i = 0; i < count; i++) {
+		const struct slot *slot;
+
+		if (!bind_export(registry, &exports[i]))
+			return false;
+		if (i < registry->bound)
+			continue;
+		slot = slot_of(registry, &exports[i]);
+		exports[i].id = slot->entry.tag.id;
+		exports[i].slot = slot->entry.tag.slot;
+		publish(slot);
+	}
+	registry->bound = count;
+	return true;
+}
+
+/* An entry that is as it was is not written, so that a full disk does not stop a restart. */
+static bool
+write_outdated(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry) {
+		if (!slot->outdated)
+			continue;
+		slot->outdated = false;
 		slot->text = entry_format(&slot->entry);
 		write_slot(slot);
+		finish_saving(slot);
+		if (slot->error != 0)
+			return false;
 	}
-	json_decref(old_names);
-	finish_saving(slot);
-	return slot->error == 0;
+	return true;
+}
+
+size_t
+registry_room(struct registry *registry)
+{
+	size_t room = 0;
+
+	FOR_EACH_SLOT(slot, registry)
+		room += slot->entry.names == NULL;
+	return room;
+}
+
+/* No handle of a new export is given out before its identity is saved, and the rest with that. */
+void
+registry_update(struct registry *registry, struct export *exports, size_t count)
+{
+	bind_exports(registry, exports, count);
 }
 
 static bool
@@ -263,20 +316,13 @@ struct registry *
 registry_open(const char *state_dir, struct export *exports, size_t count, struct jobs *disk)
 {
 	struct registry *registry = NEW(struct registry);
-	bool opened;
 
 	registry->folder = -1;
 	registry->disk = disk;
 	FOR_EACH_SLOT(slot, registry)
 		slot->registry = registry;
-	opened = open_folder(registry, state_dir) && load(registry);
-	for (size_t i = 0; opened && i < count; i++)
-		adopt(registry, &exports[i], entry_matches);
-	for (size_t i = 0; opened && i < count; i++)
-		adopt(registry, &exports[i], entry_resembles);
-	for (size_t i = 0; opened && i < count; i++)
-		opened = bind_export(registry, &exports[i]);
-	if (opened)
+	if (open_folder(registry, state_dir) && load(registry) &&
+	    bind_exports(registry, exports, count) && write_outdated(registry))
 		return registry;
 	registry_close(registry);
 	return NULL;
@@ -338,6 +384,8 @@ registry_tick(struct registry *registry)
 		struct reason refusal;
 		uint8_t wanted = export != NULL ? export->bare_wanted : 0;
 
+		if (slot->outdated && can_save(slot))
+			save(slot);
 		if (wanted == 0 || wanted == export->bare_size || export->bare_refused ||
 		    !can_save(slot))
 			continue;

@@ -53,7 +53,7 @@ pins_expire(struct tasks *tasks)
 		return;
 	log_info("pins that have expired: %zu", count);
 	pins_apply(tasks);
-	catalog_store_save(tasks->store);
+	saver_save(tasks->store);
 }
 
 void
@@ -178,7 +178,7 @@ unpin(struct ticket *ticket)
 	ticket_tell(ticket, "remaining", list_pins(catalog, &filter));
 	if (released > 0) {
 		pins_apply(ticket->tasks);
-		ticket->save = catalog_store_save(ticket->tasks->store);
+		ticket->save = saver_save(ticket->tasks->store);
 	}
 	return STEP_DONE;
 }
@@ -238,7 +238,7 @@ release_datasets(struct ticket *ticket)
 		catalog_unpin(catalog, &below, ticket->owner);
 		catalog_forget(catalog, below.datasets & ~warmups_loading(tasks));
 		pins_apply(tasks);
-		ticket->save = catalog_store_save(tasks->store);
+		ticket->save = saver_save(tasks->store);
 	}
 	return STEP_DONE;
 }

@@ -140,6 +140,18 @@ ticket_sweep(struct ticket *ticket, void (*work)(void *ticket))
 	return STEP_LENT;
 }
 
+static void
+do_nothing(void *unused)
+{
+	(void)unused;
+}
+
+void
+tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument)
+{
+	jobs_add(tasks->sweeper, work, do_nothing, argument);
+}
+
 enum step_result
 step_work(struct ticket *ticket)
 {
@@ -183,7 +195,7 @@ step_await_saved(struct ticket *ticket)
 {
 	int error = 0;
 
-	if (ticket->save != 0 && !catalog_store_settled(ticket->tasks->store, ticket->save, &error))
+	if (ticket->save != 0 && !saver_settled(ticket->tasks->store, ticket->save, &error))
 		return STEP_AGAIN;
 	if (error != 0)
 		ticket_tell(ticket, "unsaved", json_string(ERROR_TEXT(error)));
@@ -320,7 +332,7 @@ tasks_free(struct tasks *tasks)
 	}
 	warmups_lapse(tasks, INT64_MAX);
 	event_free(tasks->tick);
-	catalog_store_close(tasks->store);
+	saver_close(tasks->store);
 	catalog_clear(&tasks->catalog);
 	free(tasks);
 }

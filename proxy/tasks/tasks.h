@@ -26,6 +26,9 @@ void tasks_free(struct tasks *tasks);
 bool tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
 		 const json_t *request);
 
+/* Runs work(argument) on the thread that sweeps the caches. */
+void tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument);
+
 /* Cancels all, tells their visitors why, and takes no more. */
 void tasks_stop(struct tasks *tasks);
 

@@ -69,7 +69,7 @@ struct tasks {
 	bool stopped;
 
 	struct catalog catalog;
-	struct catalog_store *store;
+	struct saver *store;
 	LIST_HEAD(, warmup) warmups;
 	const struct ticket *enrolling; /* one at a time, so that each sees the room that is left */
 	struct event *tick;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <xxhash.h>
 
 #include "proxy/base/memory.h"
@@ -89,19 +88,6 @@ survey(struct helm *helm)
 	memset(helm->owners, 0, sizeof(helm->owners));
 }
 
-bool
-helm_rule_names(const struct config_rule *rule, const struct config_server *server,
-		const union address *address)
-{
-	for (const struct config_server *owner = rule->servers;
-	     server != NULL && owner < rule->servers + rule->server_count; owner++)
-		if (owner->host == NULL
-			    ? address_equal(&owner->address, address)
-			    : server->host != NULL && strcasecmp(owner->host, server->host) == 0)
-			return true;
-	return false;
-}
-
 /* To name one address of a node is to name all its links. */
 static const bool *
 owners_of(struct helm *helm, const struct config_rule *rule)
@@ -112,7 +98,8 @@ owners_of(struct helm *helm, const struct config_rule *rule)
 		return owners->links;
 	*owners = (struct owners){ .rule = rule };
 	for (const struct berth *named = helm->berths; named < helm->berths + helm->count; named++)
-		if (helm_rule_names(rule, named->server, &named->address))
+		if (config_servers_name(rule->servers, rule->server_count, named->server,
+					&named->address))
 			for (unsigned i = 0; i < helm->count; i++)
 				owners->links[i] |= helm->berths[i].node == named->node;
 	return owners->links;
@@ -136,11 +123,11 @@ helm_plot(struct helm *helm, const struct call *call)
 		return course;
 	if (needs_atlas(helm)) {
 		course.locus = atlas_find(helm->view->atlas, &call->args.handle);
-		course.rule = view_rule(helm->view, course.locus.lineage);
+		course.owned = view_rule(helm->view, course.locus.lineage) != NULL;
 	}
 	course.affine = routing == ROUTING_AFFINITY;
 	course.file = course.affine ? handle_hash(&call->args.handle) : 0;
-	course.learns = routing == ROUTING_ADAPTIVE && course.rule == NULL;
+	course.learns = routing == ROUTING_ADAPTIVE && !course.owned;
 	course.timed = course.learns && !proc_mutates(call->proc) && !proc_lists(call->proc) &&
 		       load_of(call).lane == LANE_SMALL;
 	return course;
@@ -156,14 +143,14 @@ is_full(const struct candidate *candidate, struct load load)
 
 /* How much the call wants a link: the named owners above all others, and then by rendezvous. */
 static uint64_t
-score_of(struct helm *helm, const struct course *course, unsigned link)
+score_of(const struct helm *helm, const struct course *course, const bool *owners, unsigned link)
 {
 	uint64_t score = 0;
 
 	if (course->affine)
 		score = XXH3_64bits_withSeed("", 0, course->file ^ helm->berths[link].node_key) >>
 			1;
-	if (course->rule != NULL && owners_of(helm, course->rule)[link])
+	if (owners != NULL && owners[link])
 		score |= UINT64_C(1) << 63;
 	return score;
 }
@@ -173,12 +160,15 @@ static unsigned
 keep_owners(struct helm *helm, const struct course *course, struct load load, bool loyal,
 	    struct candidate *candidates, unsigned count)
 {
+	const struct config_rule *rule =
+		course->owned ? view_rule(helm->view, course->locus.lineage) : NULL;
+	const bool *owners = rule != NULL ? owners_of(helm, rule) : NULL;
 	uint64_t scores[CONFIG_MAX_LINKS], best = 0, best_with_room = 0;
 	bool has_room = false;
 	unsigned kept = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		scores[i] = score_of(helm, course, candidates[i].link);
+		scores[i] = score_of(helm, course, owners, candidates[i].link);
 		best = scores[i] > best ? scores[i] : best;
 		if (!is_full(&candidates[i], load) && scores[i] >= best_with_room) {
 			best_with_room = scores[i];
@@ -187,7 +177,7 @@ keep_owners(struct helm *helm, const struct course *course, struct load load, bo
 	}
 	for (unsigned link = 0; loyal && link < helm->count; link++)
 		if (helm->export->links.links[link]->use == USE_FREELY &&
-		    score_of(helm, course, link) > best)
+		    score_of(helm, course, owners, link) > best)
 			return 0;
 	for (unsigned i = 0; i < count; i++)
 		if (scores[i] == (has_room && !loyal ? best_with_room : best))
@@ -248,7 +238,7 @@ helm_narrow(struct helm *helm, const struct course *course, struct load load, bo
 		survey(helm);
 	if (course->learns)
 		return follow_advice(helm, course, load, loyal, candidates, delays, count, now);
-	if (course->affine || course->rule != NULL)
+	if (course->affine || course->owned)
 		return keep_owners(helm, course, load, loyal, candidates, count);
 	return count;
 }

@@ -10,7 +10,7 @@ struct helm;
 
 /* Where one call should go. All zeros is anywhere. */
 struct course {
-	const struct config_rule *rule; /* that names its owners */
+	bool owned; /* a rule names its owners */
 	bool affine;
 	bool learns;
 	bool timed; /* its time says how near the node is to the file */
@@ -32,9 +32,5 @@ unsigned helm_narrow(struct helm *helm, const struct course *course, struct load
 
 void helm_learn(struct helm *helm, const struct course *course, const struct call *call,
 		struct reply *reply, uint32_t node, int64_t took, int64_t now);
-
-/* Whether the rule names that server, or that address of it. */
-bool helm_rule_names(const struct config_rule *rule, const struct config_server *server,
-		     const union address *address);
 
 #endif

@@ -80,7 +80,8 @@ describe_rule(const struct roster *roster, const struct config_rule *rule)
 		for (const struct member *member = roster->members;
 		     member < roster->members + roster->count; member++)
 			named |= member->node == node &&
-				 helm_rule_names(rule, member->server, &member->endpoints.server);
+				 config_servers_name(rule->servers, rule->server_count,
+						     member->server, &member->endpoints.server);
 		if (named && is_first_of_node(roster, first))
 			json_array_append_new(owners, json_integer(node));
 	}

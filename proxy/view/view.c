@@ -17,14 +17,13 @@ deeper_first(const void *a, const void *b)
 	       (int)lineage_depth(((const struct owned_subtree *)a)->top);
 }
 
-struct view *
-view_new(const struct config *config, const struct export *export, struct volume *volume)
+void
+view_update(struct view *view, const struct config *config, const struct export *export)
 {
-	struct view *view = NEW(struct view);
 	bool owned = false;
 
-	view->atlas = atlas_new(export, volume, HANDLES / config->export_count);
-	view->regions = regions_new(REGIONS / config->export_count);
+	free(view->subtrees);
+	view->subtree_count = 0;
 	view->subtrees = must(calloc(config->rule_count + 1, sizeof(*view->subtrees)));
 	for (const struct config_rule *rule = config->rules;
 	     rule < config->rules + config->rule_count; rule++) {
@@ -38,6 +37,16 @@ view_new(const struct config *config, const struct export *export, struct volume
 	if (!owned)
 		view->subtree_count = 0;
 	qsort(view->subtrees, view->subtree_count, sizeof(*view->subtrees), deeper_first);
+}
+
+struct view *
+view_new(const struct config *config, const struct export *export, struct volume *volume)
+{
+	struct view *view = NEW(struct view);
+
+	view->atlas = atlas_new(export, volume, HANDLES / config->export_count);
+	view->regions = regions_new(REGIONS / config->export_count);
+	view_update(view, config, export);
 	return view;
 }
 

@@ -23,6 +23,9 @@ struct view *view_new(const struct config *config, const struct export *export,
 		      struct volume *volume);
 void view_free(struct view *view);
 
+/* While the workers pause, and together with monitor_update(). */
+void view_update(struct view *view, const struct config *config, const struct export *export);
+
 /* The rule that names a subtree's owners, or NULL. */
 const struct config_rule *view_rule(const struct view *view, struct lineage lineage);
 

@@ -38,7 +38,7 @@ start(void)
 		      host.journal, WORKERS, NULL, NULL, NULL);
 	handle_set(&host.export.root.handle, &handle);
 	host.export.identified = true;
-	host.monitor = monitor_new(host.base, &host.export, NULL, NULL);
+	host.monitor = monitor_new(host.base, &host.export, NULL, NULL, NULL);
 	host.monitor_due = 0;
 	for (unsigned i = 0; i < WORKERS; i++)
 		host.workers[i] =

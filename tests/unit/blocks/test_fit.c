@@ -10,7 +10,6 @@ enum {
 	IN_MEMORY,
 	ON_DISK,
 	PLAIN,
-	ACCOUNTS
 };
 
 static void
@@ -19,7 +18,7 @@ a_misfit_names_the_setting_at_fault(void **state)
 	static const struct {
 		const char *why;
 		uint64_t disk;
-		struct amount wanted[ACCOUNTS], pinned[ACCOUNTS];
+		struct amount wanted[BLOCKS_MAX_ACCOUNTS], pinned[BLOCKS_MAX_ACCOUNTS];
 		const char *setting; /* NULL if it fits */
 	} rows[] = {
 		{ "in memory", 0, { [PLAIN] = { 10, 99 * MIB } }, { { 0 } }, NULL },
@@ -61,18 +60,18 @@ a_misfit_names_the_setting_at_fault(void **state)
 		  { [QUOTA] = { 1, 1 } },
 		  "quota" },
 	};
-	struct config_rule rules[PLAIN] = { { .name = "sets" } };
-	struct config config = { .rules = rules, .rule_count = PLAIN, .export_count = 1 };
+	static const char rule[] = "sets";
 	struct index *index = index_new(MEMORY, NULL);
 
 	(void)state;
 	index->accounts[QUOTA].quota = 50 * MIB;
+	index->accounts[QUOTA].rule = rule;
 	index->accounts[IN_MEMORY].tier = TIER_MEMORY;
 	index->accounts[ON_DISK].tier = TIER_DISK;
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct misfit misfit;
-		bool fits = fit_judge(&config, index, rows[i].disk, "dirs", rows[i].wanted,
-				      rows[i].pinned, &misfit);
+		bool fits = fit_judge(index, rows[i].disk, "dirs", rows[i].wanted, rows[i].pinned,
+				      &misfit);
 
 		if (fits != (rows[i].setting == NULL))
 			fail_msg("%s", rows[i].why);
@@ -80,8 +79,7 @@ a_misfit_names_the_setting_at_fault(void **state)
 			continue;
 		assert_string_equal(misfit.setting, rows[i].setting);
 		assert_true(misfit.needed + misfit.pinned > misfit.limit);
-		assert_ptr_equal(misfit.rule,
-				 rows[i].wanted[QUOTA].files > 0 ? rules[0].name : NULL);
+		assert_ptr_equal(misfit.rule, rows[i].wanted[QUOTA].files > 0 ? rule : NULL);
 	}
 	index_free(index);
 }

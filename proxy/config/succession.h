@@ -1,0 +1,33 @@
+/*
+ * How a conf file that has been read again takes over from the one in force. Each export keeps its
+ * index, which all of the daemon goes by, and settings that need a restart keep their values. Pure.
+ */
+#ifndef PROXY_CONFIG_SUCCESSION_H
+#define PROXY_CONFIG_SUCCESSION_H
+
+#include "proxy/config/config.h"
+
+#define SUCCESSION_MAX_HELD 16
+
+struct succession {
+	size_t places[CONFIG_MAX_EXPORTS]; /* the index that each of the new exports gets */
+	size_t count;                      /* of exports, with those that are retired */
+	bool stays[CONFIG_MAX_EXPORTS];    /* by index */
+
+	/* Those that differ, and wait for a restart, each as "key in [section]". */
+	const char *held[SUCCESSION_MAX_HELD];
+	size_t held_count;
+};
+
+/* Changes neither. Returns false if there are too many exports, past and present. */
+bool succession_plan(struct succession *plan, const struct config *old, const struct config *new);
+
+/*
+ * Makes `new` ready to be put in force, with parts of `old`, which is then fit only to be freed.
+ * `cached` says, by index, which of the old exports have caches. Returns false, having changed
+ * nothing, if memory is short.
+ */
+bool succession_apply(struct succession *plan, struct config *old, struct config *new,
+		      const bool *cached);
+
+#endif

@@ -1,0 +1,48 @@
+/* The running daemon's parts. For proxy/daemon/ only. Main thread. */
+#ifndef PROXY_DAEMON_PARTS_H
+#define PROXY_DAEMON_PARTS_H
+
+#include "proxy/control/server.h"
+#include "proxy/daemon/crew.h"
+#include "proxy/daemon/supervisor.h"
+#include "proxy/front/advertiser.h"
+#include "proxy/link/monitor.h"
+
+#define SIGNAL_COUNT 3
+
+struct daemon {
+	struct config *config;
+	struct service service;
+	struct event_base *base;
+	struct event *tick, *signals[SIGNAL_COUNT];
+	struct jobs *disk, *dns, *rpcbind;
+
+	struct ports ports;
+	struct registry *registry;
+	struct control_server *control;
+	struct metrics *metrics;
+	void *journal_memory;
+	struct journal *journal;
+	struct advertiser advertiser;
+	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
+	struct monitor *monitors[CONFIG_MAX_EXPORTS];
+	unsigned workers;
+	struct crew *crew;
+	struct tasks *tasks;
+	struct drains *drains;
+	struct reloader *reloader;
+	struct supervisor supervisor;
+
+	int64_t started_at;
+	uint64_t peak_buffers;
+	bool stopping, draining;
+	int exit_status;
+};
+
+/* Sets up an export of the config, but for its gates. The registry and the caches know of it. */
+void daemon_start_export(struct daemon *daemon, size_t index);
+
+/* What a setting of memory comes to on this host. */
+uint64_t daemon_memory_limit(const char *key, const struct config_amount *amount);
+
+#endif

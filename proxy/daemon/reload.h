@@ -1,0 +1,20 @@
+/*
+ * Reads the conf file again, checks it, and puts it in force while the workers pause. A file that
+ * is refused changes nothing. Main thread.
+ */
+#ifndef PROXY_DAEMON_RELOAD_H
+#define PROXY_DAEMON_RELOAD_H
+
+#include "proxy/daemon/parts.h"
+
+struct reloader *reloader_new(struct daemon *daemon);
+
+/* Once the control socket is closed. Returns false, and frees nothing, if its thread is stuck. */
+bool reloader_free(struct reloader *reloader);
+
+/* The outcome goes to the log, and to the visitor unless that is NULL. */
+void reloader_ask(struct reloader *reloader, struct visitor *visitor);
+
+void reloader_tick(struct reloader *reloader);
+
+#endif

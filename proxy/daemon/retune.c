@@ -1,0 +1,85 @@
+#include "proxy/daemon/retune.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/daemon/drains.h"
+#include "proxy/daemon/pressure.h"
+#include "proxy/limits/limits.h"
+#include "proxy/tasks/tasks.h"
+#include "proxy/trace/tracer.h"
+
+/* So that status shows it until the restart. */
+static void
+warn_of_restart(struct config *config, const struct succession *plan)
+{
+	config->warnings = must(reallocarray(
+		config->warnings, config->warning_count + plan->held_count + 1, sizeof(char *)));
+	for (size_t i = 0; i < plan->held_count; i++)
+		if (asprintf(&config->warnings[config->warning_count++],
+			     "%s has changed, and takes effect only when nfsplusd is restarted",
+			     plan->held[i]) < 0)
+			must(NULL);
+}
+
+static void
+retune_exports(struct daemon *daemon, size_t known)
+{
+	struct service *service = &daemon->service;
+	const struct config *config = daemon->config;
+
+	for (size_t i = 0; i < known; i++) {
+		view_update(daemon->pipelines[i].view, config, &service->exports[i]);
+		monitor_update(daemon->monitors[i]);
+	}
+	for (size_t i = known; i < config->export_count; i++) {
+		daemon_start_export(daemon, i);
+		crew_open_gates(daemon->crew, &daemon->pipelines[i], i);
+	}
+}
+
+/* On a thread of its own, as it takes as long as the caches are large. */
+static void
+conform(void *argument)
+{
+	const struct service *service = argument;
+
+	metacache_shrink(meta_cache(service->meta));
+	blocks_conform(service->blocks);
+}
+
+void
+retune_daemon(struct daemon *daemon, struct config *config, struct succession *plan)
+{
+	struct service *service = &daemon->service;
+	struct config *old = daemon->config;
+	uint64_t metadata = daemon_memory_limit("metadata_memory", &config->metadata_memory);
+	uint64_t blocks = daemon_memory_limit("block_memory", &config->block_memory);
+	uint64_t buffers = pressure_fit_buffers(config->buffers);
+	size_t known = old->export_count;
+	bool cached[CONFIG_MAX_EXPORTS];
+
+	for (size_t i = 0; i < known; i++)
+		cached[i] = meta_volume(service->meta, &service->exports[i]) != NULL;
+
+	crew_pause(daemon->crew);
+	must(succession_apply(plan, old, config, cached) ? config : NULL);
+	warn_of_restart(config, plan);
+	service->config = daemon->config = config;
+	for (size_t i = 0; i < config->export_count; i++)
+		service->exports[i].config = &config->exports[i];
+	log_set_level(config->log_level);
+	service->budget.limit = buffers;
+	registry_update(daemon->registry, service->exports, config->export_count);
+	meta_update(service->meta, config, metadata);
+	blocks_update(service->blocks, config, blocks);
+	limits_update(service->limits, config);
+	tracer_update(service->tracer, config);
+	retune_exports(daemon, known);
+	crew_resume(daemon->crew);
+
+	drains_prune(daemon->drains);
+	tasks_sweep(daemon->tasks, conform, service);
+	config_free(old);
+}

@@ -1,0 +1,11 @@
+/* Brings every part of the running daemon in line with a new config. Main thread. */
+#ifndef PROXY_DAEMON_RETUNE_H
+#define PROXY_DAEMON_RETUNE_H
+
+#include "proxy/config/succession.h"
+#include "proxy/daemon/parts.h"
+
+/* Takes the config over, and frees the old one. It cannot fail. */
+void retune_daemon(struct daemon *daemon, struct config *config, struct succession *plan);
+
+#endif

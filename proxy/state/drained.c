@@ -1,0 +1,73 @@
+#include "proxy/state/drained.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/config/escape.h"
+
+#define FILE_NAME "drained.json"
+#define FORMAT 1
+
+static char *
+print(const void *context)
+{
+	const struct server_set *set = context;
+	json_t *servers = must(json_array()), *json;
+	char address[ADDRESS_TEXT_SIZE], *text;
+
+	for (const struct config_server *server = set->servers; server < set->servers + set->count;
+	     server++)
+		json_array_append_new(
+			servers, json_string(server->host != NULL
+						     ? server->host
+						     : address_format(&server->address, address)));
+	json = must(json_pack("{s:i, s:o}", "format", FORMAT, "servers", servers));
+	text = must(json_dumps(json, JSON_INDENT(2)));
+	json_decref(json);
+	return text;
+}
+
+static bool
+parse(FILE *file, struct server_set *set)
+{
+	json_t *json = json_loadf(file, 0, NULL);
+	const json_t *servers = json_object_get(json, "servers"), *name;
+	bool sound = json_integer_value(json_object_get(json, "format")) == FORMAT &&
+		     json_is_array(servers);
+	size_t i;
+
+	json_array_foreach(servers, i, name) {
+		if (sound && json_is_string(name)) {
+			struct config_server server = server_of_text(json_string_value(name));
+
+			server_set_add(set, &server);
+			free(server.host);
+		}
+	}
+	json_decref(json);
+	return sound;
+}
+
+struct saver *
+drained_open(const char *state_dir, struct jobs *disk, struct server_set *set)
+{
+	const char *fault = NULL;
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
+	if ((file = fopen(path, "re")) != NULL) {
+		fault = parse(file, set) ? NULL : "it is damaged, or of a later release";
+		fclose(file);
+	} else if (errno != ENOENT) {
+		fault = "it cannot be opened";
+	}
+	if (fault != NULL)
+		log_warning("cannot use %s: %s; no server is drained", ESCAPED(path), fault);
+	return saver_new(state_dir, FILE_NAME, disk, print, set);
+}

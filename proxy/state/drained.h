@@ -1,0 +1,11 @@
+/* Keeps the drained servers in state_dir. doc/operations.md gives the format. Main thread. */
+#ifndef PROXY_STATE_DRAINED_H
+#define PROXY_STATE_DRAINED_H
+
+#include "proxy/link/server_set.h"
+#include "proxy/state/saver.h"
+
+/* Fills an empty set, waiting on the disk. A file that cannot be used leaves it empty. */
+struct saver *drained_open(const char *state_dir, struct jobs *disk, struct server_set *set);
+
+#endif
