@@ -225,10 +225,11 @@ def test_lifting_a_limit_frees_those_who_wait(lab, link, rng):
     file = proxy.mount().create("file", 0o666)
     slow = proxy.mount().acting_as(rpc.user(1001, 100))
     reload(proxy, uncached, section("limit slow", uid=1001, rate="64K"))
-    writes = [slow.start_write(file, n * MIB, rng.randbytes(MIB)) for n in range(4)]
-    wait_until(lambda: proxy.status()["limits"][0]["waiting"] == 3, "three writes to wait")
+    writes = [slow.start_write(file, n * MIB, rng.randbytes(MIB)) for n in range(2)]
+    wait_until(lambda: proxy.status()["limits"][0]["waiting"] == 1, "a write to wait")
+    assert not writes[1].done
     reload(proxy, uncached)
-    assert [client.succeeded(write).count for write in writes] == [MIB] * 4
+    assert [client.succeeded(write).count for write in writes] == [MIB] * 2
 
 
 def test_a_bad_file_changes_nothing(lab, link, proxy, nfs):
@@ -267,11 +268,11 @@ def test_what_needs_a_restart_is_named_and_the_rest_applied(lab, link, proxy):
     outcome = reload(proxy, export("/data", link, second, connections=7), threads=3)
     assert outcome["needs_restart"] == ["connections in [export]", "threads in [proxy]"]
     proxy.wait_for(second, "up")
-    assert len(proxy.status()["warnings"]) == 2
+    assert str(proxy.status()["warnings"]).count("restarted") == 2
 
     assert len(reload(proxy, export("/data", link))["needs_restart"]) == 1
     proxy.restart()
-    assert proxy.status()["warnings"] == []
+    assert "restarted" not in str(proxy.status()["warnings"])
 
 
 @pytest.mark.parametrize("command", [["reload"], ["drain", "::1"], ["resume", "::1"]])

@@ -122,6 +122,32 @@ test_link_cut_in_mid_read() {
 	eventually exits 0 status
 }
 
+test_reload_and_drain_under_a_writer() {
+	configure 'routing = round-robin'
+	mount_both
+	random_file /run/noise 16
+
+	{
+		dd bs=1M count=4 iflag=fullblock status=none
+		nfsplus -c "$conf" drain 198.18.1.2 --timeout 1m >&2
+		filter 'ip saddr 198.18.1.2 counter drop'
+		dd bs=1M count=4 iflag=fullblock status=none
+		printf '%s\n' '[export /data]' 'servers = 198.18.1.2, 198.18.3.2' >"$conf"
+		nfsplus -c "$conf" reload >&2
+		cat
+	} </run/noise | dd of=/mnt/train/moved bs=1M iflag=fullblock conv=fsync status=none
+	status
+	filter
+	cmp /run/noise /mnt/direct/moved
+	nfsplus -c "$conf" resume 198.18.1.2
+	eventually exits 0 status
+
+	printf '%s\n' '[export /other]' 'servers = 198.18.1.2' >"$conf"
+	exits 1 nfsplus -c "$conf" reload 2>/run/refusal
+	grep -q 'mounted on /mnt/train' /run/refusal
+	read_uncached /mnt/train/moved | cmp /run/noise -
+}
+
 # restart_under_open_files STOP: at a moment when one file has dirty pages, and another has
 # writes in the daemon that the NAS has not answered.
 restart_under_open_files() {
