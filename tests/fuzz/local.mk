@@ -26,4 +26,8 @@ tests_fuzz_snapshot_LDADD = libmetacache.a $(PROTOCOL_LIBS)
 noinst_PROGRAMS += tests/fuzz/segment
 tests_fuzz_segment_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_segment_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/request
+tests_fuzz_request_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_request_LDADD = $(PROXY_LIBS)
 endif

@@ -1,0 +1,65 @@
+/* Any request on the control socket is refused, or gives paths that stay inside an export. */
+#include <assert.h>
+#include <string.h>
+
+#include "nfs/path.h"
+#include "proxy/tasks/order.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const struct config *
+load_config(void)
+{
+	static const char text[] = "[export /data]\nservers = 192.0.2.11\n"
+				   "[export /data/inner]\nservers = 192.0.2.12\n"
+				   "[rule sets]\npath = /data/sets\nttl = 1d\n";
+	static struct config *config;
+	char *errors;
+
+	if (config == NULL)
+		config = config_parse("conf", text, strlen(text), &errors);
+	assert(config != NULL);
+	return config;
+}
+
+static void
+check_target(const struct target *target)
+{
+	char normal[PATH_MAX];
+
+	if (target->state == TARGET_FAILED)
+		return;
+	assert(target->export < load_config()->export_count);
+	snprintf(normal, sizeof(normal), "%s", target->path);
+	assert(path_normalize(normal) && strcmp(normal, target->path) == 0);
+}
+
+static void
+read_as(uint32_t uid, const json_t *request)
+{
+	struct task task = { .caller = { .uid = uid, .gid = uid } };
+
+	if (order_read(&task, request, load_config(), false) == NULL) {
+		json_t *result = order_result(&task);
+
+		assert(uid == 0 || (task.caller.uid == uid && task.caller.gid == uid &&
+				    task.caller.group_count == 0));
+		for (size_t i = 0; i < task.target_count; i++)
+			check_target(&task.targets[i]);
+		json_decref(result);
+	}
+	order_clear(&task);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	json_t *request = json_loadb((const char *)data, size, 0, NULL);
+
+	if (request != NULL) {
+		read_as(0, request);
+		read_as(1000, request);
+	}
+	json_decref(request);
+	return 0;
+}
