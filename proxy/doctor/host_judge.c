@@ -37,6 +37,15 @@ pass_on(const char *warning, struct findings *findings)
 		     mend != NULL ? mend + strspn(mend, " ") : "see nfsplus.conf(5)");
 }
 
+/* A warning of the conf file begins with that file's name, as it was typed. */
+static const char *
+past_file(const char *warning)
+{
+	const char *colon = strstr(warning, ": ");
+
+	return colon != NULL ? colon + strlen(": ") : warning;
+}
+
 static void
 judge_conf(const struct config *config, struct findings *findings)
 {
@@ -50,17 +59,14 @@ judge_conf(const struct config *config, struct findings *findings)
 	else if (config->warning_count == 0)
 		findings_add(findings, LEVEL_OK, "it is valid");
 	for (size_t i = 0; i < config->warning_count; i++)
-		pass_on(config->warnings[i], findings);
+		pass_on(past_file(config->warnings[i]), findings);
 }
 
-/* The file's name and the line, which come first, may be spelt otherwise in the daemon's. */
 static bool
 is_conf_warning(const char *warning, const struct config *config)
 {
-	const char *text = strstr(warning, ": ");
-
 	for (size_t i = 0; i < config->warning_count; i++)
-		if (strstr(config->warnings[i], text != NULL ? text : warning) != NULL)
+		if (strcmp(past_file(config->warnings[i]), past_file(warning)) == 0)
 			return true;
 	return false;
 }

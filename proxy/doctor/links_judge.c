@@ -13,6 +13,9 @@
 /* So that the advice for each interface names a routing table of its own. */
 #define FIRST_TABLE 1000
 
+/* A server may take TCP's options, of up to 40 bytes, off the segment size that it announces. */
+#define MTU_SLACK 40
+
 static bool
 is_bound(const struct link_facts *link)
 {
@@ -105,7 +108,7 @@ judge_mtu(const struct links *links, const struct link_facts *link, struct findi
 			     "small packets pass, but one of %u bytes does not\ngive every switch "
 			     "port on the way that MTU, or lower it on %s",
 			     knock->path_mtu, ESCAPED(route->out));
-	else if (knock->connected && knock->path_mtu < route->mtu)
+	else if (knock->connected && knock->path_mtu + MTU_SLACK < route->mtu)
 		findings_add(findings, LEVEL_WARNING,
 			     "%s has an MTU of %u, but the path takes only %u\ngive the NAS and "
 			     "every router on the way the same MTU",

@@ -164,7 +164,7 @@ plan_links(const json_t *links, unsigned columns)
 		size_t size = strlen(text_of(link, "server")) +
 			      (plan.locals ? 1 + strlen(text_of(link, "local")) : 0);
 
-		if (size <= room)
+		if (size <= MAX(room, strlen("255.255.255.255")))
 			plan.name = MAX(plan.name, (unsigned)size);
 	}
 	plan.history = columns > fixed + plan.name ? columns - fixed - plan.name : 0;

@@ -192,6 +192,7 @@ links(void **state)
 		{ { PASSES(1500), .route = { WAY("a", 9000) } },
 		  NULL,
 		  { "warning mtu", "only 1500" } },
+		{ { PASSES(8988), .route = { WAY("a", 9000) } }, NULL, { "", "go by a" } },
 		{ { PASSES(1500), .route = { WAY("a", 1500) } },
 		  NULL,
 		  { "warning mtu", "ip link set dev a mtu 9000" } },
