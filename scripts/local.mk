@@ -3,27 +3,26 @@ EXTRA_DIST += README.md scripts .ci .clang-tidy .flake8 .shellcheckrc pyproject.
 monitoringdir = $(docdir)/monitoring
 monitoring_DATA = scripts/monitoring/alerts.yml scripts/monitoring/dashboard.json
 
+# What is generated goes outside scripts/, all of which "make dist" would take.
+
 zshcompletiondir = $(datadir)/zsh/site-functions
 zshcompletion_DATA = scripts/completion/_nfsplus
 
 # bash-completion loads the file that has the name of the command.
-BASH_COMPLETIONS = scripts/completion/nfsplus scripts/completion/nfsplus-status \
-	scripts/completion/nfsplusd
+BASH_COMPLETIONS = completions/nfsplus completions/nfsplus-status completions/nfsplusd
 bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = $(BASH_COMPLETIONS)
 CLEANFILES += $(BASH_COMPLETIONS)
 
 $(BASH_COMPLETIONS): $(srcdir)/scripts/completion/nfsplus.bash
-	$(AM_V_GEN)$(MKDIR_P) scripts/completion && \
-	cat $(srcdir)/scripts/completion/nfsplus.bash >$@
+	$(AM_V_GEN)$(MKDIR_P) completions && cat $(srcdir)/scripts/completion/nfsplus.bash >$@
 
 # The unit waits for a notice that only a daemon with libsystemd sends.
 if HAVE_SYSTEMD
-systemdsystemunit_DATA = scripts/systemd/nfsplus.service
-CLEANFILES += scripts/systemd/nfsplus.service
+systemdsystemunit_DATA = nfsplus.service
+CLEANFILES += nfsplus.service
 
-scripts/systemd/nfsplus.service: $(srcdir)/scripts/systemd/nfsplus.service.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) scripts/systemd && \
-	$(SED) -e 's|@sbindir[@]|$(sbindir)|' -e 's|@bindir[@]|$(bindir)|' \
+nfsplus.service: $(srcdir)/scripts/systemd/nfsplus.service.in Makefile
+	$(AM_V_GEN)$(SED) -e 's|@sbindir[@]|$(sbindir)|' -e 's|@bindir[@]|$(bindir)|' \
 		$(srcdir)/scripts/systemd/nfsplus.service.in >$@.tmp && mv $@.tmp $@
 endif

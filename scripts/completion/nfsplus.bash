@@ -46,8 +46,8 @@ _nfsplus() {
 	if [[ $previous == = ]]; then previous=${COMP_WORDS[COMP_CWORD - 2]}; fi
 
 	case $(_nfsplus_value "$help" "$previous") in
-	FILE | PATH | DIR) compopt -o default ;;
-	NAME | USER) _nfsplus_offer "$typed" < <(compgen -u) ;;
+	FILE | PATH) compopt -o default ;;
+	NAME) _nfsplus_offer "$typed" < <(compgen -u) ;;
 	?*) ;;
 	*)
 		if [[ $typed == -* || $help != *Commands:* ]]; then
