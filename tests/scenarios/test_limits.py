@@ -118,13 +118,27 @@ def test_weights_order_the_calls_that_wait_for_a_link(lab, nas, link):
     limits = section("limit heavy", uid=1001, weight=3), section("limit light", uid=1002)
     proxy = lab.proxy(export("/data", link, cache="no"), *limits, threads=2)
     heavy, light = proxy.mount().acting_as(SLOW), proxy.mount().acting_as(OTHER)
-    file, order = heavy.find("file"), []
-    link.replies.delay(0.03, p.READ)
-    link.calls.touch(lambda message: order.append(message.call.credential.user.uid), p.READ)
-    reads = [
-        user.start(p.READ, handle=file, count=64 * KIB)
-        for _ in range(40)
-        for user in (heavy, light)
-    ]
+    file, reads = heavy.find("file"), []
+
+    def start(count):
+        for user in (heavy, light) * count:
+            reads.append(user.start(p.READ, handle=file, count=64 * KIB))
+
+    def counts(*keys):
+        return [sum(entry[key] for key in keys) for entry in proxy.status()["limits"]]
+
+    held = []
+    link.replies.add(lambda message, onward: held.append(onward), p.READ)
+    start(1)
+    wait_until(lambda: link.count(p.READ) == 2, "both to fill the link")
+    start(30)
+    wait_until(lambda: counts("calls", "waiting") == [32, 31], "the rest to queue")
+    assert sum(counts("waiting")) > 40
+
+    # However many go at a time, the light user has no more than its part until the other is done.
+    for _ in reads:
+        sent = counts("calls")
+        assert sent[0] == 32 or sent[1] <= sent[0] / 3 + 3
+        wait_until(lambda: held, "a reply")
+        held.pop(0)()
     assert all(succeeded(read).count == 64 * KIB for read in reads)
-    assert order[-12:] == [1002] * 12
