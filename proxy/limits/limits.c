@@ -12,6 +12,7 @@ limits_new(const struct config *config, const struct budget *budget)
 
 	pthread_mutex_init(&limits->lock, NULL);
 	limits->budget = budget;
+	TAILQ_INIT(&limits->order);
 	limits->schedule = schedule_new();
 	limits_update(limits, config);
 	return limits;

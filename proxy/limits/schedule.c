@@ -364,12 +364,25 @@ charge(struct schedule *schedule, const struct ticket *ticket, int64_t now)
 	note_pace(pace_of(schedule, queue), ticket, now);
 }
 
+void
+schedule_take(struct schedule *schedule, struct ticket *ticket, int64_t now)
+{
+	struct road *road = ticket->queue->road;
+
+	charge(schedule, ticket, now);
+	schedule_cancel(schedule, ticket);
+	TAILQ_INSERT_TAIL(&road->tickets, ticket, entry);
+	road->used.calls++;
+	road->used.bytes += ticket->load.bytes;
+	ticket->on_road = true;
+	ticket->since = now;
+}
+
 struct ticket *
 schedule_next(struct schedule *schedule, int64_t now)
 {
 	struct queue *queue, *best = NULL;
 	struct ticket *ticket;
-	struct road *road;
 
 	TAILQ_FOREACH(queue, &schedule->queues, entry)
 		if (may_go(schedule, queue, now) &&
@@ -378,14 +391,7 @@ schedule_next(struct schedule *schedule, int64_t now)
 	if (best == NULL)
 		return NULL;
 	ticket = TAILQ_FIRST(&best->tickets);
-	road = best->road;
-	charge(schedule, ticket, now);
-	schedule_cancel(schedule, ticket);
-	TAILQ_INSERT_TAIL(&road->tickets, ticket, entry);
-	road->used.calls++;
-	road->used.bytes += ticket->load.bytes;
-	ticket->on_road = true;
-	ticket->since = now;
+	schedule_take(schedule, ticket, now);
 	return ticket;
 }
 

@@ -61,6 +61,9 @@ void schedule_add(struct schedule *schedule, struct ticket *ticket, int64_t now)
 struct ticket *schedule_next(struct schedule *schedule, int64_t now);
 void schedule_end(struct schedule *schedule, struct ticket *ticket, uint32_t data_moved);
 
+/* Lets a call that waits go out of turn, as a debt on its ceilings. schedule_end() must follow. */
+void schedule_take(struct schedule *schedule, struct ticket *ticket, int64_t now);
+
 /* Takes back a call that waits. */
 void schedule_cancel(struct schedule *schedule, struct ticket *ticket);
 

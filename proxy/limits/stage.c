@@ -19,7 +19,9 @@
 
 struct passage {
 	struct ticket ticket;
+	struct step step;
 	TAILQ_ENTRY(passage) entry;
+	SLIST_ENTRY(passage) due_entry;
 	struct limit_stage *stage;
 	struct request *request;
 };
@@ -74,27 +76,85 @@ ring(struct limit_stage *stage, const struct limit_stage *ringer)
 		eventfd_write(stage->bell_fd, 1);
 }
 
-/* Hands the calls whose turn has come to their workers. Returns whether `own` is one of them. */
 static bool
+is_queued(const struct passage *passage)
+{
+	return passage->ticket.queue != NULL;
+}
+
+static bool
+is_free(const struct passage *passage)
+{
+	return !is_queued(passage) && passage->step.blockers == 0;
+}
+
+static void
+hand_over(const struct limit_stage *here, struct passage *passage)
+{
+	struct limit_stage *stage = passage->stage;
+
+	if (TAILQ_EMPTY(&stage->released))
+		ring(stage, here);
+	TAILQ_REMOVE(&stage->waiting, passage, entry);
+	TAILQ_INSERT_TAIL(&stage->released, passage, entry);
+}
+
+/*
+ * A change whose turn has come waits for the replies to those in its way, but not for their turns,
+ * or one user's ceiling would hold up another.
+ */
+static void
+grant(const struct limit_stage *here, struct passage *passage, const struct passage *own,
+      int64_t now)
+{
+	SLIST_HEAD(, passage) due = SLIST_HEAD_INITIALIZER(due);
+
+	SLIST_INSERT_HEAD(&due, passage, due_entry);
+	while ((passage = SLIST_FIRST(&due)) != NULL) {
+		struct step *step = &passage->step;
+
+		SLIST_REMOVE_HEAD(&due, due_entry);
+		if (is_free(passage) && passage != own)
+			hand_over(here, passage);
+		for (unsigned i = 0; i < passage->step.blockers; i++) {
+			struct passage *earlier;
+
+			step = order_earlier(&passage->step, step);
+			earlier = CONTAINER_OF(step, struct passage, step);
+			if (is_queued(earlier)) {
+				schedule_take(here->limits->schedule, &earlier->ticket, now);
+				SLIST_INSERT_HEAD(&due, earlier, due_entry);
+			}
+		}
+	}
+}
+
+/* Hands the calls whose turn has come to their workers, but for `own`, which is in no list yet. */
+static void
 release(const struct limit_stage *here, const struct passage *own, int64_t now)
 {
 	struct ticket *ticket;
-	bool found = false;
 
-	while ((ticket = schedule_next(here->limits->schedule, now)) != NULL) {
-		struct passage *passage = CONTAINER_OF(ticket, struct passage, ticket);
-		struct limit_stage *stage = passage->stage;
+	while ((ticket = schedule_next(here->limits->schedule, now)) != NULL)
+		grant(here, CONTAINER_OF(ticket, struct passage, ticket), own, now);
+}
 
-		if (passage == own) {
-			found = true;
-			continue;
-		}
-		if (TAILQ_EMPTY(&stage->released))
-			ring(stage, here);
-		TAILQ_REMOVE(&stage->waiting, passage, entry);
-		TAILQ_INSERT_TAIL(&stage->released, passage, entry);
+static void
+leave_order(struct passage *passage)
+{
+	struct limits *limits = passage->stage->limits;
+	struct step *step = &passage->step;
+
+	while ((step = order_later(&passage->step, step)) != NULL) {
+		struct passage *later = CONTAINER_OF(step, struct passage, step);
+
+		step->blockers--;
+		if (is_free(later))
+			hand_over(passage->stage, later);
 	}
-	return found;
+	order_remove(&limits->order, &passage->step);
+	if (limits->any_in_order && TAILQ_EMPTY(&limits->order))
+		limits->any_in_order = false;
 }
 
 static uint32_t
@@ -115,6 +175,7 @@ on_reply(struct request *request, void *context)
 
 	pthread_mutex_lock(&limits->lock);
 	schedule_end(limits->schedule, &passage->ticket, data_moved(passage));
+	leave_order(passage);
 	release(passage->stage, NULL, clock_now());
 	pthread_mutex_unlock(&limits->lock);
 	free(passage);
@@ -204,11 +265,18 @@ admit(struct limit_stage *stage, struct request *request)
 	now = clock_now();
 	measure_windows(stage, now);
 	schedule_add(limits->schedule, &passage->ticket, now);
-	goes = release(stage, passage, now);
-	refused = !goes && schedule_refuses(limits->schedule, &passage->ticket,
-					    limits->budget->limit / 4, now, &request->deferral);
-	if (!goes && !refused)
+	order_add(&limits->order, &passage->step, stage->export, &request->call);
+	release(stage, passage, now);
+	goes = is_free(passage);
+	refused = is_queued(passage) &&
+		  schedule_refuses(limits->schedule, &passage->ticket, limits->budget->limit / 4,
+				   now, &request->deferral);
+	if (goes || refused) {
+		leave_order(passage);
+	} else {
 		TAILQ_INSERT_TAIL(&stage->waiting, passage, entry);
+		limits->any_in_order = !TAILQ_EMPTY(&limits->order);
+	}
 	pthread_mutex_unlock(&limits->lock);
 
 	if (goes) {
@@ -226,7 +294,7 @@ submit(struct stage *base, struct request *request)
 {
 	struct limit_stage *stage = CONTAINER_OF(base, struct limit_stage, stage);
 
-	if (stage->limits->any)
+	if (stage->limits->any || stage->limits->any_in_order)
 		admit(stage, request);
 	else
 		request_pass(request, base->next, NULL, NULL);
@@ -238,20 +306,37 @@ tick(struct stage *base, int64_t now)
 	(void)base, (void)now;
 }
 
+/* Moves a stage's calls to `stopped`. That may release others of its own, so they go one by one. */
+static void
+withdraw(struct passage_list *list, struct passage_list *stopped)
+{
+	struct passage *passage;
+
+	while ((passage = TAILQ_FIRST(list)) != NULL) {
+		struct schedule *schedule = passage->stage->limits->schedule;
+
+		if (is_queued(passage))
+			schedule_cancel(schedule, &passage->ticket);
+		else
+			schedule_end(schedule, &passage->ticket, 0);
+		leave_order(passage);
+		TAILQ_REMOVE(list, passage, entry);
+		TAILQ_INSERT_TAIL(stopped, passage, entry);
+	}
+}
+
 static void
 destroy(struct stage *base)
 {
 	struct limit_stage *stage = CONTAINER_OF(base, struct limit_stage, stage);
+	struct passage_list stopped = TAILQ_HEAD_INITIALIZER(stopped);
 	struct passage *passage, *next;
 
 	pthread_mutex_lock(&stage->limits->lock);
-	TAILQ_FOREACH(passage, &stage->waiting, entry)
-		schedule_cancel(stage->limits->schedule, &passage->ticket);
-	TAILQ_FOREACH(passage, &stage->released, entry)
-		schedule_end(stage->limits->schedule, &passage->ticket, 0);
-	TAILQ_CONCAT(&stage->released, &stage->waiting, entry);
+	withdraw(&stage->waiting, &stopped);
+	withdraw(&stage->released, &stopped);
 	pthread_mutex_unlock(&stage->limits->lock);
-	for (passage = TAILQ_FIRST(&stage->released); passage != NULL; passage = next) {
+	for (passage = TAILQ_FIRST(&stopped); passage != NULL; passage = next) {
 		next = TAILQ_NEXT(passage, entry);
 		request_complete(passage->request, OUTCOME_STOPPED);
 		free(passage);

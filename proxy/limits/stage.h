@@ -7,6 +7,7 @@
 #define PROXY_LIMITS_STAGE_H
 
 #include "proxy/limits/limits.h"
+#include "proxy/limits/order.h"
 #include "proxy/limits/schedule.h"
 
 struct limits {
@@ -14,8 +15,10 @@ struct limits {
 	const struct budget *budget;
 	const struct linkset *exports[CONFIG_MAX_EXPORTS]; /* in the schedule's order */
 
-	pthread_mutex_t lock; /* over the schedule, and each stage's lists */
+	pthread_mutex_t lock; /* over the schedule, the order, and each stage's lists */
 	struct schedule *schedule;
+	struct order order;       /* changes that have had to wait, until their replies */
+	atomic_bool any_in_order; /* may outlast the limits, after a reload */
 };
 
 struct stage *limit_stage_new(struct limits *limits, size_t export, struct event_base *base,

@@ -74,6 +74,58 @@ def test_a_throttled_writer_does_not_block_the_connection(lab, nas, link, rng):
     proxy.kill()  # a stop would wait 5 s for the queue
 
 
+def test_a_write_does_not_pass_a_truncation_that_waits(lab, nas, link):
+    proxy = lab.proxy(export("/data", link, cache="no"), section("limit slow", uid=1001, iops=10))
+    nfs = proxy.mount()
+    slow, file = nfs.acting_as(SLOW), nfs.create("file", 0o666)
+    for _ in range(8):
+        slow.start(p.GETATTR, handle=file)
+    truncation = slow.start(p.SETATTR, handle=file, attrs={"size": 0})
+    slow.write(file, 0, b"x" * 64 * KIB, p.FILE_SYNC)
+    succeeded(truncation)
+    assert nas.path("/data/file").read_bytes() == b"x" * 64 * KIB
+
+
+@pytest.mark.threaded
+def test_the_writes_of_a_closed_connection_go_before_a_later_one(lab, nas, link):
+    proxy = lab.proxy(export("/data", link, cache="no"), CRAWL, threads=2)
+    nfs, slow = proxy.mount(), proxy.mount().acting_as(SLOW)
+    file = nfs.create("file", 0o666)
+    slow.write(file, MIB, bytes(MIB))
+    slow.start_write(file, 0, b"aaaa")  # only the second is in the later one's way
+    slow.start_write(file, 2, b"bbbb")
+    slow.start_write(file, 8, b"apart")
+    wait_until(lambda: limit(proxy)["waiting"] == 3, "the writes to wait")
+    slow.connection.close()
+
+    nfs.write(file, 4, b"cccc", p.FILE_SYNC)
+    assert (limit(proxy)["waiting"], limit(proxy)["calls"]) == (1, 3)
+    assert nas.path("/data/file").read_bytes()[:9] == b"aabbcccc\0"
+    proxy.kill()  # a stop would wait 5 s for the queue
+
+
+def test_a_rename_follows_the_reply_to_a_removal_that_waited(lab, nas, link):
+    proxy = lab.proxy(export("/data", link, cache="no"), section("limit slow", uid=0, iops=2))
+    nas.put("/data/name", b"old")
+    nas.put("/data/from/new", b"new")
+    for folder in "/data", "/data/from":
+        nas.path(folder).chmod(0o777)
+    nfs = proxy.mount()
+    other, held = nfs.acting_as(OTHER), []
+    source = other.find("from")
+    link.replies.add(lambda message, onward: held.append(onward), p.REMOVE)
+    nfs.start(p.GETATTR, handle=nfs.root)
+    removal = nfs.start(p.REMOVE, dir=nfs.root, name="name")
+    rename = other.start(p.RENAME, dir=source, name="new", to_dir=nfs.root, to_name="name")
+
+    wait_until(lambda: held, "the removal")
+    other.attrs(source)
+    assert link.count(p.RENAME) == 0
+    held.pop()()
+    succeeded(removal), succeeded(rename)
+    assert nas.path("/data/name").read_bytes() == b"new"
+
+
 def test_a_stop_sends_the_refusals_that_were_held_back(lab, link, rng):
     conf = export("/data", link, cache="no"), section("limit slow", uid=1001, rate="1M")
     proxy = lab.proxy(*conf, buffers="8M")
