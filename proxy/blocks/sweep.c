@@ -182,8 +182,9 @@ conform(struct stop *stop, void *labels)
 	}
 	stop_relabel(stop, &label);
 	account = &accounts[file->label.account];
-	if (account->quota != CONFIG_UNLIMITED && account->held > account->quota &&
-	    (file->datasets & stop->index->protected) == 0)
+	if ((file->datasets & stop->index->protected) != 0)
+		return;
+	if (account->quota != CONFIG_UNLIMITED && account->held > account->quota)
 		stop_empty(stop);
 	else if (account->tier != TIER_ANY)
 		stop_sift(stop, is_in_wrong_tier, NULL);

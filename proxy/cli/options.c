@@ -53,8 +53,8 @@ options_refuse_operands(const struct options *options)
 		options_refuse(options, "--path is for nfsplus trace and profile");
 	if (options->list != NULL || options->user != NULL || options->timeout != 0 ||
 	    options->metadata_only)
-		options_refuse(options, "--list, --user, --timeout and --metadata-only are for "
-					"commands that take a PATH");
+		options_refuse(options, "this command takes none of --list, --user, --timeout and "
+					"--metadata-only");
 	options_refuse_data(options);
 }
 

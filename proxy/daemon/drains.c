@@ -9,6 +9,7 @@
 #include "proxy/config/escape.h"
 #include "proxy/router/ledger.h"
 #include "proxy/state/drained.h"
+#include "proxy/tasks/tasks.h"
 
 /* An export that has left the conf file keeps its links until it has had no call for this long. */
 #define RETIREMENT (2 * SECOND)
@@ -27,6 +28,7 @@ struct drains {
 	struct server_set servers;
 	struct saver *store;
 	LIST_HEAD(, wait) waits;
+	bool untidy; /* some may have left the conf file */
 };
 
 /* What still depends on some links. */
@@ -150,18 +152,24 @@ tend_wait(struct drains *drains, struct wait *wait)
 }
 
 static bool
-may_go(const struct daemon *daemon, size_t export, unsigned place, int64_t now)
+is_needed(const struct daemon *daemon, size_t export, const struct watch *watch, int64_t now)
 {
 	const struct monitor *monitor = daemon->monitors[export];
+
+	if (monitor->export->config->retired)
+		return now - monitor->busy_at < RETIREMENT ||
+		       daemon->service.budget.by_export[export] > 0 ||
+		       tasks_work_in(daemon->tasks, export);
+	return monitor->export->links.up_since == 0 && watch->most_use > USE_OWED;
+}
+
+static bool
+may_go(const struct daemon *daemon, size_t export, unsigned place, int64_t now)
+{
+	const struct watch *watch = daemon->monitors[export]->watches[place];
 	struct reliance reliance = { 0 };
 
-	if (monitor->watches[place]->duty != DUTY_LEAVING)
-		return false;
-	if (monitor->export->config->retired
-		    ? now - monitor->busy_at < RETIREMENT ||
-			      daemon->service.budget.by_export[export] > 0
-		    : monitor->export->links.up_since == 0 &&
-			      monitor->watches[place]->health.state == LINK_UP)
+	if (watch->duty != DUTY_LEAVING || is_needed(daemon, export, watch, now))
 		return false;
 	weigh_link(daemon, export, place, &reliance);
 	return is_nothing(reliance);
@@ -180,18 +188,6 @@ see_leavers_off(struct daemon *daemon, size_t export, int64_t now)
 			roster_vacate(&monitor->roster, place, now);
 		crew_resume(daemon->crew);
 	}
-}
-
-void
-drains_tick(struct drains *drains, int64_t now)
-{
-	for (struct wait *wait = LIST_FIRST(&drains->waits), *next; wait != NULL; wait = next) {
-		next = LIST_NEXT(wait, entry);
-		tend_wait(drains, wait);
-	}
-	for (size_t i = 0; i < drains->daemon->config->export_count && !drains->daemon->draining;
-	     i++)
-		see_leavers_off(drains->daemon, i, now);
 }
 
 static bool
@@ -223,12 +219,12 @@ find_dependant(const struct daemon *daemon, const struct config_server *server)
 		for (unsigned place = 0; place < monitor->roster.count; place++) {
 			const struct watch *watch = monitor->watches[place];
 
-			if (watch->member->server == NULL || watch->duty != DUTY_FULL)
+			if (watch->member->server == NULL || watch->most_use == USE_OWED)
 				continue;
 			serves |= is_named(watch, server);
 			others |= !is_named(watch, server) && watch->health.state == LINK_UP;
 		}
-		if (serves && !others)
+		if (serves && !others && !daemon->config->exports[i].retired)
 			return daemon->config->exports[i].name;
 	}
 	return NULL;
@@ -315,14 +311,89 @@ drains_resume(struct drains *drains, struct visitor *visitor, const char *name)
 	}
 }
 
+static bool
+lists_host(const struct config *config, const struct config_server *host)
+{
+	for (size_t i = 0; i < config->export_count; i++) {
+		const struct config_export *export = &config->exports[i];
+
+		if (config_servers_name(export->servers, export->server_count, host,
+					&host->address))
+			return true;
+	}
+	return false;
+}
+
+static void
+drain_addresses_of(struct drains *drains, struct config_server host)
+{
+	const struct daemon *daemon = drains->daemon;
+
+	for (size_t i = 0; i < daemon->config->export_count; i++) {
+		for (unsigned place = 0; place < daemon->monitors[i]->roster.count; place++) {
+			const struct watch *watch = daemon->monitors[i]->watches[place];
+			struct config_server address = { .address =
+								 watch->member->endpoints.server };
+
+			if (is_named(watch, &host))
+				server_set_add(&drains->servers, &address);
+		}
+	}
+}
+
 void
-drains_prune(struct drains *drains)
+drains_carry_over(struct drains *drains, const struct config *next)
+{
+	size_t count = drains->servers.count;
+
+	for (size_t i = 0; i < count; i++)
+		if (drains->servers.servers[i].host != NULL &&
+		    !lists_host(next, &drains->servers.servers[i]))
+			drain_addresses_of(drains, drains->servers.servers[i]);
+	if (drains->servers.count > count)
+		saver_save(drains->store);
+	drains->untidy = true;
+}
+
+/* Until then, any address may turn out to be one of theirs. */
+static bool
+are_hosts_resolved(const struct daemon *daemon)
+{
+	const struct host *host;
+
+	for (size_t i = 0; i < daemon->config->export_count; i++)
+		LIST_FOREACH(host, &daemon->monitors[i]->hosts, entry)
+			if (host->server != NULL && !host->has_links)
+				return false;
+	return true;
+}
+
+static void
+forget_the_unused(struct drains *drains)
 {
 	size_t before = drains->servers.count;
 
 	for (size_t i = before; i-- > 0;)
 		if (!is_in_use(drains->daemon, &drains->servers.servers[i]))
 			server_set_remove(&drains->servers, &drains->servers.servers[i]);
-	if (drains->servers.count < before)
+	if (drains->servers.count < before) {
+		log_info("drained servers that have left the conf file, and are forgotten: %zu",
+			 before - drains->servers.count);
 		saver_save(drains->store);
+	}
+	drains->untidy = false;
+}
+
+void
+drains_tick(struct drains *drains, int64_t now)
+{
+	for (struct wait *wait = LIST_FIRST(&drains->waits), *next; wait != NULL; wait = next) {
+		next = LIST_NEXT(wait, entry);
+		tend_wait(drains, wait);
+	}
+	for (size_t i = 0; i < drains->daemon->config->export_count && !drains->daemon->draining;
+	     i++)
+		see_leavers_off(drains->daemon, i, now);
+	if (drains->untidy && are_hosts_resolved(drains->daemon))
+		forget_the_unused(drains);
 }

@@ -20,8 +20,11 @@ const struct server_set *drains_servers(const struct drains *drains);
 void drains_drain(struct drains *drains, struct visitor *visitor, const char *server);
 void drains_resume(struct drains *drains, struct visitor *visitor, const char *server);
 
-/* Forgets those that the conf file no longer has. */
-void drains_prune(struct drains *drains);
+/*
+ * Before a reload. A server stays drained if `next` has it under another name, and is forgotten
+ * soon after if not.
+ */
+void drains_carry_over(struct drains *drains, const struct config *next);
 
 void drains_tick(struct drains *drains, int64_t now);
 

@@ -90,9 +90,20 @@ refuse(char *causes)
 	return must(json_pack("{s:{s:b, s:o}}", "result", "reloaded", false, "errors", lines));
 }
 
-/* Its programs would get ESTALE. */
+static bool
+keeps_its_name(const struct config *old, const struct config *new, const struct succession *plan,
+	       const struct config_export *export)
+{
+	for (size_t i = 0; i < new->export_count; i++)
+		if (plan->places[i] == (size_t)(export - old->exports))
+			return strcmp(new->exports[i].name, export->name) == 0;
+	return false;
+}
+
+/* Programs would get ESTALE, or commands not find the export that the mount names. */
 static void
-check_mounts(const struct config *old, const struct succession *plan, FILE *causes)
+check_mounts(const struct config *old, const struct config *new, const struct succession *plan,
+	     FILE *causes)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
@@ -103,10 +114,11 @@ check_mounts(const struct config *old, const struct succession *plan, FILE *caus
 							     ? config_export_at(old, path + 1)
 							     : NULL;
 
-		if (export != NULL && !plan->stays[export - old->exports])
+		if (export != NULL && !keeps_its_name(old, new, plan, export))
 			fprintf(causes,
-				"[export %s] is gone or has another path, but is mounted on %s; "
-				"unmount it first\n",
+				"[export %s] is gone, or has another name or path, but is mounted "
+				"on "
+				"%s; unmount it first\n",
 				ESCAPED(export->name), ESCAPED(mount->mnt_dir));
 	}
 	if (mounts != NULL)
@@ -133,7 +145,7 @@ find_obstacles(const struct daemon *daemon, const struct config *new, struct suc
 			"are no longer mounted, and restart\n",
 			ESCAPED(old->state_dir));
 	else
-		check_mounts(old, plan, causes);
+		check_mounts(old, new, plan, causes);
 	fclose(causes);
 	if (size == 0)
 		free(text);

@@ -62,6 +62,7 @@ retune_daemon(struct daemon *daemon, struct config *config, struct succession *p
 
 	for (size_t i = 0; i < known; i++)
 		cached[i] = meta_volume(service->meta, &service->exports[i]) != NULL;
+	drains_carry_over(daemon->drains, config);
 
 	crew_pause(daemon->crew);
 	must(succession_apply(plan, old, config, cached) ? config : NULL);
@@ -70,7 +71,7 @@ retune_daemon(struct daemon *daemon, struct config *config, struct succession *p
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
 	log_set_level(config->log_level);
-	service->budget.limit = buffers;
+	budget_resize(&service->budget, buffers);
 	registry_update(daemon->registry, service->exports, config->export_count);
 	meta_update(service->meta, config, metadata);
 	blocks_update(service->blocks, config, blocks);
@@ -79,7 +80,8 @@ retune_daemon(struct daemon *daemon, struct config *config, struct succession *p
 	retune_exports(daemon, known);
 	crew_resume(daemon->crew);
 
-	drains_prune(daemon->drains);
+	drains_tick(daemon->drains, clock_now());
+	tasks_update(daemon->tasks);
 	tasks_sweep(daemon->tasks, conform, service);
 	config_free(old);
 }

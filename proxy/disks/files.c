@@ -150,7 +150,6 @@ check_format(struct disk *disk, int folder)
 	if (fd >= 0) {
 		if (read(fd, text, sizeof(text) - 1) < 0)
 			text[0] = '\0';
-		disk->direct = fcntl(fd, F_SETFL, O_DIRECT) == 0;
 		close(fd);
 	}
 	if (strcmp(text, FORMAT) == 0)
@@ -161,12 +160,20 @@ check_format(struct disk *disk, int folder)
 			       "it has the format of a later release; upgrade, or empty it");
 		return false;
 	}
-	if (!replace_file(folder, FORMAT_FILE, FORMAT, strlen(FORMAT)) ||
-	    (fd = openat(folder, FORMAT_FILE, O_RDONLY | OPEN_FLAGS)) < 0)
+	if (!replace_file(folder, FORMAT_FILE, FORMAT, strlen(FORMAT)))
 		return disk_fail(disk, "write to its folder", errno);
-	disk->direct = fcntl(fd, F_SETFL, O_DIRECT) == 0;
-	close(fd);
 	return true;
+}
+
+/* By an open, as overlayfs takes the flag from fcntl() even where the layer below it will not. */
+static bool
+takes_direct_io(int folder)
+{
+	int fd = openat(folder, FORMAT_FILE, O_RDONLY | O_DIRECT | OPEN_FLAGS);
+
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0;
 }
 
 bool
@@ -184,6 +191,8 @@ folder_open(struct disk *disk, bool *is_new)
 	if ((fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)) < 0)
 		return disk_fail(disk, "open its folder", errno);
 	*is_new = make_ours(disk, fd) && check_format(disk, fd);
+	if (*is_new)
+		disk->direct = takes_direct_io(fd);
 	if (*is_new && disk->folder < 0) {
 		disk->folder = fd;
 		return true;

@@ -9,12 +9,23 @@
 #define BYTES_AN_INTAKE (8 << 20)
 #define STUCK_AFTER SECOND
 
+static int
+count_intakes(uint64_t limit)
+{
+	return (int)MIN(limit / BYTES_AN_INTAKE + 1, MAX_INTAKES);
+}
+
 void
 budget_init(struct budget *budget, uint64_t limit)
 {
-	*budget = (struct budget){ .limit = limit,
-				   .free_intakes =
-					   (int)MIN(limit / BYTES_AN_INTAKE + 1, MAX_INTAKES) };
+	*budget = (struct budget){ .limit = limit, .free_intakes = count_intakes(limit) };
+}
+
+void
+budget_resize(struct budget *budget, uint64_t limit)
+{
+	budget->free_intakes += count_intakes(limit) - count_intakes(budget->limit);
+	budget->limit = limit;
 }
 
 static bool
@@ -91,7 +102,7 @@ budget_can_lend(const struct budget *budget, size_t bytes)
 bool
 budget_borrow(struct budget *budget, size_t bytes)
 {
-	if (bytes == 0 || (budget->used += bytes) <= budget->limit / 2)
+	if (bytes == 0 || atomic_fetch_add(&budget->used, bytes) + bytes <= budget->limit / 2)
 		return true;
 	budget->used -= bytes;
 	return false;

@@ -42,6 +42,7 @@ enum admission {
 };
 
 void budget_init(struct budget *budget, uint64_t limit);
+void budget_resize(struct budget *budget, uint64_t limit);
 
 /* Takes the charge if the answer is ADMIT_NOW. */
 enum admission budget_admit(struct charge charge, int64_t now);

@@ -45,33 +45,36 @@ log_change(struct watch *watch)
 	       health->reason.text);
 }
 
-static enum duty
-duty_of(const struct watch *watch)
+static bool
+is_drained(const struct watch *watch)
 {
 	const struct server_set *drained = watch->monitor->drained;
 	const struct member *member = watch->member;
 
-	if (member->server == NULL)
-		return DUTY_FULL;
-	if (member->leaving)
-		return DUTY_LEAVING;
-	return drained != NULL && config_servers_name(drained->servers, drained->count,
-						      member->server, &member->endpoints.server)
-		       ? DUTY_DRAINED
-		       : DUTY_FULL;
+	return member->server != NULL && drained != NULL &&
+	       config_servers_name(drained->servers, drained->count, member->server,
+				   &member->endpoints.server);
+}
+
+static void
+assign_duty(struct watch *watch)
+{
+	bool drained = is_drained(watch);
+
+	if (watch->member->server != NULL && watch->member->leaving) {
+		watch->duty = DUTY_LEAVING;
+		/* One that was drained does not come back by leaving the conf file. */
+		watch->most_use = MIN(watch->most_use, drained ? USE_OWED : USE_LAST_RESORT);
+	} else {
+		watch->duty = drained ? DUTY_DRAINED : DUTY_FULL;
+		watch->most_use = drained ? USE_OWED : USE_FREELY;
+	}
 }
 
 static void
 publish(struct watch *watch)
 {
-	enum duty duty = duty_of(watch);
-
-	/* One that was drained does not come back by leaving the conf file. */
-	if (duty != DUTY_LEAVING || watch->most_use > USE_LAST_RESORT)
-		watch->most_use = duty == DUTY_FULL      ? USE_FREELY
-				  : duty == DUTY_LEAVING ? USE_LAST_RESORT
-							 : USE_OWED;
-	watch->duty = duty;
+	assign_duty(watch);
 	watch->link->allowance = watch->health.allowance;
 	watch->link->use = MIN(watch->health.use, watch->most_use);
 	watch->link->epoch = watch->health.epoch;
@@ -429,6 +432,8 @@ monitor_assign_duties(struct monitor *monitor)
 {
 	for (unsigned i = 0; i < monitor->roster.count; i++)
 		publish(monitor->watches[i]);
+	/* So that nobody goes by an up_since that counts links which have left. */
+	take_census(monitor, clock_now());
 }
 
 static void

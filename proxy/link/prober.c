@@ -216,7 +216,8 @@ prepare(struct prober *prober, union address *server)
 	}
 	if (prober->step == STEP_MOUNT) {
 		address_set_port(server, prober->mount_port);
-		args->mnt = prober->config->path;
+		snprintf(prober->path, sizeof(prober->path), "%s", prober->config->path);
+		args->mnt = prober->path;
 		return PROC_MNT;
 	}
 	address_set_port(server, PMAP_PORT);

@@ -44,6 +44,7 @@ struct prober {
 	enum prober_step step;
 	struct channel *channel;
 	struct call call;
+	char path[CONFIG_MAX_PATH + 1]; /* for the call, which may outlast the config */
 	struct exchange exchange;
 	struct reason break_reason;
 	uint16_t mount_port;

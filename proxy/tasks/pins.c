@@ -56,24 +56,41 @@ pins_expire(struct tasks *tasks)
 	saver_save(tasks->store);
 }
 
-void
-pins_open(struct tasks *tasks, struct jobs *disk)
+/* Of the datasets whose exports have left the conf file. Returns their slots. */
+static uint64_t
+release_orphans(struct tasks *tasks)
 {
 	struct catalog *catalog = &tasks->catalog;
 	struct pin_filter orphans = { 0 };
 
-	tasks->store = catalog_store_open(tasks->service->config->state_dir, disk, catalog);
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
 		const struct dataset_name *name = &catalog->datasets[slot].name;
+		const struct export *export = export_of(tasks, name);
 
-		if (name->path != NULL && export_of(tasks, name) == NULL)
+		if (name->path != NULL && (export == NULL || export->config->retired))
 			orphans.datasets |= SLOT_BIT(slot);
 	}
 	if (catalog_unpin(catalog, &orphans, 0) > 0)
 		log_warning("the pins in exports that have left the conf file are released");
-	catalog_forget(catalog, orphans.datasets);
+	return orphans.datasets;
+}
+
+void
+pins_open(struct tasks *tasks, struct jobs *disk)
+{
+	tasks->store = catalog_store_open(tasks->service->config->state_dir, disk, &tasks->catalog);
+	catalog_forget(&tasks->catalog, release_orphans(tasks));
 	pins_expire(tasks);
 	pins_apply(tasks);
+}
+
+void
+pins_release_retired(struct tasks *tasks)
+{
+	if (release_orphans(tasks) == 0)
+		return;
+	pins_apply(tasks);
+	saver_save(tasks->store);
 }
 
 static json_t *

@@ -279,6 +279,24 @@ tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
 }
 
 void
+tasks_update(struct tasks *tasks)
+{
+	pins_release_retired(tasks);
+}
+
+bool
+tasks_work_in(const struct tasks *tasks, size_t export)
+{
+	const struct ticket *ticket;
+
+	LIST_FOREACH(ticket, &tasks->tickets, entry)
+		for (size_t i = 0; i < ticket->task.target_count; i++)
+			if (ticket->task.targets[i].export == export)
+				return true;
+	return false;
+}
+
+void
 tasks_stop(struct tasks *tasks)
 {
 	struct ticket *ticket;

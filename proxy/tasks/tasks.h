@@ -26,6 +26,12 @@ void tasks_free(struct tasks *tasks);
 bool tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
 		 const json_t *request);
 
+/* After a reload: releases the pins in exports that have left. */
+void tasks_update(struct tasks *tasks);
+
+/* Whether a task has a path in the export of this index. */
+bool tasks_work_in(const struct tasks *tasks, size_t export);
+
 /* Runs work(argument) on the thread that sweeps the caches. */
 void tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument);
 

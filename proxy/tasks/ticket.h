@@ -104,6 +104,7 @@ void warmups_lapse(struct tasks *tasks, int64_t now);
 extern const struct command drop_command, unpin_command, datasets_command;
 
 void pins_open(struct tasks *tasks, struct jobs *disk);
+void pins_release_retired(struct tasks *tasks);
 void pins_expire(struct tasks *tasks);
 
 /* Tells the block cache of a change in what is pinned or loading. */

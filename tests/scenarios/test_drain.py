@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from harness import namespaces
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
+from harness.wait import outlast
 
 
 @pytest.fixture
@@ -108,6 +110,43 @@ def test_a_server_that_leaves_the_conf_file_is_forgotten(proxy, a, b):
         proxy.configure(export("/data", *servers, link_timeout="1m"))
         assert proxy.run("nfsplus", "reload").returncode == 0
     proxy.wait_for(a, "up")
+
+
+@pytest.mark.parametrize("to_name", [True, False])
+def test_it_outlasts_another_spelling(lab, a, b, to_name):
+    namespaces.set_hosts({"controller": [str(a)]})
+    first, second = (a, "controller") if to_name else ("controller", a)
+    proxy = lab.proxy(export("/data", first, b))
+    proxy.wait_for(a, "up")
+    assert order(proxy, "drain", first).returncode == 0
+    proxy.configure(export("/data", second, b))
+    assert proxy.run("nfsplus", "reload").returncode == 0
+    outlast(0.6)
+    assert proxy.link(a)["state"] == "drained"
+    proxy.restart()
+    proxy.wait_for(a, "drained")
+
+
+def test_it_outlasts_a_reload_while_the_name_does_not_resolve(lab, a, b):
+    namespaces.set_hosts({"controller": [str(a)]})
+    proxy = lab.proxy(export("/data", "controller", b))
+    proxy.wait_for(a, "up")
+    assert order(proxy, "drain", a).returncode == 0
+    namespaces.set_hosts({})
+    proxy.restart()
+    assert proxy.run("nfsplus", "reload").returncode == 0
+    proxy.stop()
+    assert str(a) in (proxy.state_dir / "drained.json").read_text()
+
+
+def test_a_server_that_stands_in_for_its_successor_is_not_drained(lab, a, b):
+    successor, more = lab.link(), export("/more", a, b)
+    successor.refuse()
+    proxy = lab.proxy(export("/data", a), more)
+    proxy.configure(export("/data", successor) + more)
+    assert proxy.run("nfsplus", "reload").returncode == 0
+    done = order(proxy, "drain", a)
+    assert done.returncode == 1 and "/data has no other link up" in done.stderr
 
 
 def test_the_last_link_is_not_drained(proxy, a, b, nfs):

@@ -19,7 +19,9 @@ from harness.blocks import KIB, MIB, Dataset, cache, stats, wait_loaded, wait_wr
 from harness.conf import export, rule, section
 from harness.prometheus import ADDRESS, get
 from harness.protocol import Status
-from harness.wait import wait_until
+from harness.wait import outlast, wait_until
+
+SETS = "localhost:/data/sets"
 
 
 def reload(proxy, *sections, **settings):
@@ -124,10 +126,25 @@ def test_the_old_server_serves_until_a_new_one_is_up(lab, link, proxy, nfs):
     new.refuse()
     reload(proxy, export("/data", new))
     proxy.wait_for(new, "down")
+    link.refuse()
+    proxy.wait_for(link, "down")
+    outlast(0.5)
+    link.listen()
     nfs.create("file")
     new.listen()
     wait_until(lambda: servers_of(proxy) == {str(new)}, "the old link to go")
     assert nfs.names(nfs.root).count("file") == 1
+
+
+def test_a_link_that_is_connecting_to_mountd(lab, link, proxy):
+    new = lab.link()
+    new.cut()
+    ports = dict(port=p.NFS_PORT, mount_port=p.MOUNT_PORT)
+    for _ in range(2):
+        reload(proxy, export("/data", link), export("/more", new, link_timeout="1m", **ports))
+        outlast(0.2)
+    new.mend()
+    proxy.wait_for(new, "up")
 
 
 def test_a_server_of_another_nas_gets_no_calls(lab, link, proxy, nfs):
@@ -162,6 +179,37 @@ def test_an_export_comes_goes_and_comes_back(lab, nas, link, proxy, nfs):
     proxy.restart()
     assert proxy.resume(guest).read(theirs) == b"theirs"
     assert proxy.resume(nfs).attrs(ours).size == 0
+
+
+def test_a_warm_up_outlasts_its_export(lab, nas, meter, link):
+    Dataset(nas, "sets/a", 4)
+    more = export("/more", lab.link())
+    proxy = lab.proxy(export("/data", link), more)
+    held = link.replies.hold(p.LOOKUP)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        warming = pool.submit(proxy.run, "nfsplus", "warm", "--metadata-only", SETS)
+        held.wait()
+        link.refuse()
+        held.lift()
+        reload(proxy, more)
+        outlast(2.5)
+        link.listen()
+        assert warming.result().returncode in (0, 1)
+
+
+def test_pins_outlast_a_new_tier_but_not_their_export(lab, nas, meter, link):
+    def pinned():
+        (dataset,) = json.loads(proxy.run("nfsplus", "datasets", "--json").stdout)["datasets"]
+        return dataset["cached_share"] if dataset["pinned"] else None
+
+    Dataset(nas, "sets/a", 4)
+    data, disk = export("/data", link), cache(lab.disk())
+    proxy = lab.proxy(data, disk, rule("/data/sets", ttl="forever", tier="memory"))
+    assert proxy.run("nfsplus", "warm", "--pin", SETS).returncode == 0
+    reload(proxy, data, disk, rule("/data/sets", ttl="forever", tier="disk"))
+    assert pinned() == 1
+    reload(proxy, export("/more", link), disk)
+    assert pinned() is None
 
 
 def test_a_renamed_export_keeps_its_handles(link, proxy, nfs):

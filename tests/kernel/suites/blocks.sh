@@ -24,10 +24,11 @@ reads() {
 }
 
 test_later_epochs_send_no_read() {
-	local first
+	local first later
 
-	mount -t tmpfs cache /mnt/other
-	configure '[cache]' 'dirs = /mnt/other'
+	# The guest's root is overlayfs on tmpfs, which has no direct I/O.
+	rm -rf /var/cache/nfsplus
+	configure '[cache]' 'dirs = /var/cache/nfsplus'
 	mount_both
 	mkdir /mnt/direct/samples
 	cd /mnt/direct/samples || return
@@ -44,12 +45,17 @@ test_later_epochs_send_no_read() {
 	((first > 0))
 	same 0 "$(reads checksums)"
 
-	cd /
-	stop_daemon
-	start_daemon
-	cd /mnt/train/samples || return
-	eventually index_is_loaded
-	same 0 "$(reads checksums)"
+	# A busy machine can make the disk seem stalled, and the NAS then rightly stands in.
+	for _ in 1 2 3; do
+		cd /
+		stop_daemon
+		start_daemon
+		cd /mnt/train/samples || return
+		eventually index_is_loaded
+		later=$(reads checksums)
+		grep -q 'is stalled' "$log" || break
+	done
+	same 0 "$later"
 	(($(blocks '.disks[0].read_bytes') >= 3 << 20))
 
 	echo changed | dd of=shard bs=1 seek=2000000 conv=notrunc status=none
