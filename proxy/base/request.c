@@ -59,6 +59,26 @@ request_answer(struct request *request, nfsstat3 status)
 	request_complete(request, OUTCOME_REPLIED);
 }
 
+void
+request_stand_in(struct request *request, const struct request *cause)
+{
+	request->refusable = cause->refusable;
+	request->in_company = cause->in_company;
+}
+
+bool
+request_share_refusal(const struct request *request, struct request *cause)
+{
+	if (request->refusable == 0 || request->outcome != OUTCOME_REPLIED ||
+	    reply_status(&request->reply) != NFS3ERR_JUKEBOX)
+		return false;
+	reply_set_status(&cause->reply, NFS3ERR_JUKEBOX);
+	cause->deferral = request->deferral;
+	cause->note.source = request->note.source;
+	cause->note.link = request->note.link;
+	return true;
+}
+
 bool
 request_succeeded(const struct request *request)
 {

@@ -67,6 +67,7 @@ struct request {
 	unsigned garbled;     /* replies that made no sense */
 	uint32_t refusable; /* bytes of `buffers` that a JUKEBOX would free; 0 if it may get none */
 	int64_t deferral;   /* for which the front is to hold such a JUKEBOX back */
+	bool in_company;    /* its front has lately served more than one user */
 
 	enum outcome outcome;
 	struct reply reply;
@@ -114,6 +115,12 @@ void request_complete(struct request *request, enum outcome outcome);
 
 /* Completes it with a reply that holds only this status. */
 void request_answer(struct request *request, nfsstat3 status);
+
+/* Lets a limit refuse a stage's own call, if it could refuse the `cause` that waits for it. */
+void request_stand_in(struct request *request, const struct request *cause);
+
+/* If that call got JUKEBOX, this gives its cause the same reply, but does not complete it. */
+bool request_share_refusal(const struct request *request, struct request *cause);
 
 /* Whether the NAS replied NFS3_OK. */
 bool request_succeeded(const struct request *request);

@@ -278,10 +278,13 @@ on_inquired(struct request *inquiry, void *context)
 {
 	struct reading *reading = context;
 	bool replied = inquiry->outcome == OUTCOME_REPLIED;
+	bool refused = request_share_refusal(inquiry, reading->request);
 
 	request_free(inquiry);
 	land(reading);
-	if (replied)
+	if (refused)
+		end(reading, OUTCOME_REPLIED);
+	else if (replied)
 		serve(reading);
 	else
 		end(reading, OUTCOME_STOPPED);

@@ -47,6 +47,7 @@ stage_inquire(struct block_stage *stage, const struct request *cause, request_ca
 	inquiry->call.args.access = (ACCESS3args){ cause->call.args.handle, FILE_ACCESS };
 	inquiry->purpose = cause->purpose;
 	inquiry->fresh = true;
+	request_stand_in(inquiry, cause);
 	request_pass(inquiry, stage->stage.next, done, context);
 }
 

@@ -8,6 +8,7 @@
 #include "proxy/front/budget.h"
 #include "proxy/front/duplicates.h"
 #include "proxy/front/mount_list.h"
+#include "proxy/limits/company.h"
 #include "proxy/metrics/figures.h"
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
@@ -57,6 +58,7 @@ struct front {
 	unsigned calls;            /* not answered yet */
 	unsigned errands;          /* likewise, of the daemon's own, for which no stop waits */
 	struct client_call *spare; /* or NULL; a hit is over before the next call begins */
+	struct company users;      /* noted only while there are limits */
 	struct rpc_memo memo;
 	bool draining;
 

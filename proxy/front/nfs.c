@@ -13,6 +13,9 @@
 /* What the stages and libnfs allocate for any call, and the head of its reply. */
 #define CALL_OVERHEAD 8192
 
+/* Long, as a user who comes back after it waits behind all that the front has left unread. */
+#define USER_MEMORY (10 * SECOND)
+
 struct client_call {
 	struct request request;
 	struct front *front;
@@ -140,6 +143,16 @@ is_inherited(const struct front *front, uint64_t fingerprint)
 	       journal_recall(front->service->journal, fingerprint, &note, clock_now());
 }
 
+static void
+make_refusable(struct client_call *call, int64_t now)
+{
+	struct company *users = &call->front->users;
+
+	company_note(users, call->request.call.caller.uid, now);
+	call->request.in_company = company_is_mixed(users, USER_MEMORY, now);
+	call->request.refusable = (uint32_t)call->charge.bytes;
+}
+
 /* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
 static enum dispatched
 admit(struct client_call *call, const struct arrival *arrival)
@@ -170,10 +183,10 @@ admit(struct client_call *call, const struct arrival *arrival)
 	if (admission == ADMIT_NEVER)
 		return refuse(call, NFS3ERR_JUKEBOX);
 	call->request.fingerprint = fingerprint;
+	call->charge = charge;
 	if (call->front->service->config->limit_count > 0 &&
 	    !is_inherited(call->front, fingerprint))
-		call->request.refusable = (uint32_t)charge.bytes;
-	call->charge = charge;
+		make_refusable(call, now);
 	call->admitted_at = now;
 	call->front->calls++;
 	origin_hold(&call->origin);

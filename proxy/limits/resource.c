@@ -7,8 +7,6 @@
 /* What a pause may be made up for. It must outlast a late timer, or the rate falls short. */
 #define BURST (50 * MILLISECOND)
 
-#define COMPANY_MEMORY SECOND
-
 double
 turns_time(const struct turns *turns, unsigned class)
 {
@@ -49,19 +47,4 @@ void
 ceiling_refund(struct ceiling *ceiling, uint64_t units)
 {
 	ceiling->paid_at -= ceiling_time(ceiling, units);
-}
-
-void
-company_note(struct company *company, unsigned class, int64_t now)
-{
-	if (class != company->last)
-		company->other_at = company->last_at;
-	company->last = class;
-	company->last_at = now;
-}
-
-bool
-company_is_mixed(const struct company *company, int64_t now)
-{
-	return company->other_at != 0 && now - company->other_at < COMPANY_MEMORY;
 }

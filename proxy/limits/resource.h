@@ -31,15 +31,4 @@ bool ceiling_is_open(struct ceiling *ceiling, int64_t now);
 void ceiling_charge(struct ceiling *ceiling, uint64_t units, int64_t now);
 void ceiling_refund(struct ceiling *ceiling, uint64_t units);
 
-/* The last two classes that were seen somewhere. */
-struct company {
-	unsigned last;
-	int64_t last_at, other_at;
-};
-
-void company_note(struct company *company, unsigned class, int64_t now);
-
-/* Whether more than one has been seen lately. */
-bool company_is_mixed(const struct company *company, int64_t now);
-
 #endif

@@ -6,10 +6,13 @@
 #include <sys/param.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/limits/company.h"
 #include "proxy/limits/resource.h"
 
 /* A call that is out for longer is stuck on something other than bandwidth. */
 #define ROAD_MEMORY SECOND
+
+#define COMPANY_MEMORY SECOND
 
 /* Far less than the minute after which Linux sends a call again. */
 #define MAX_BACKLOG (10 * SECOND)
@@ -266,7 +269,7 @@ road_is_open(struct road *road, int64_t now)
 
 	while ((oldest = TAILQ_FIRST(&road->tickets)) != NULL && now - oldest->since > ROAD_MEMORY)
 		leave_road(road, oldest);
-	if (road->window.calls == 0 || !company_is_mixed(&road->company, now) ||
+	if (road->window.calls == 0 || !company_is_mixed(&road->company, COMPANY_MEMORY, now) ||
 	    road->used.calls < road->window.calls || road->used.bytes < road->window.bytes)
 		return true;
 	road->turns.full_at = now;
@@ -274,7 +277,7 @@ road_is_open(struct road *road, int64_t now)
 }
 
 static bool
-may_go(const struct schedule *schedule, const struct queue *queue, int64_t now)
+ceilings_are_open(const struct schedule *schedule, const struct queue *queue, int64_t now)
 {
 	for (unsigned i = 0; i < queue->match.count; i++) {
 		struct limit *limit = limit_at(schedule, &queue->match, i);
@@ -283,6 +286,14 @@ may_go(const struct schedule *schedule, const struct queue *queue, int64_t now)
 		    !ceiling_is_open(&limit->iops, now))
 			return false;
 	}
+	return true;
+}
+
+static bool
+may_go(const struct schedule *schedule, const struct queue *queue, int64_t now)
+{
+	if (!ceilings_are_open(schedule, queue, now))
+		return false;
 	company_note(&queue->road->company, queue->match.class, now);
 	return road_is_open(queue->road, now);
 }
@@ -422,6 +433,18 @@ is_overfull(const struct schedule *schedule, const struct ticket *ticket, uint64
 		queue->backlog > MAX_BACKLOG);
 }
 
+/*
+ * With nobody to make way for, it is better to have the front stop reading: a queue may run dry
+ * long before a retry comes. Within a class, only a ceiling is a reason to make way.
+ */
+static bool
+hinders_others(const struct schedule *schedule, const struct ticket *ticket, int64_t now)
+{
+	return time_under(schedule, ticket, ticket->queue->match.personal) > 0 ||
+	       company_is_mixed(&schedule->company, COMPANY_MEMORY, now) ||
+	       (ticket->in_company && !ceilings_are_open(schedule, ticket->queue, now));
+}
+
 /* Retries that came back all at once would be refused again, and leave the queue dry meanwhile. */
 static int64_t
 plan_retry(const struct schedule *schedule, const struct ticket *ticket, int64_t now)
@@ -447,11 +470,8 @@ schedule_refuses(struct schedule *schedule, struct ticket *ticket, uint64_t room
 {
 	const struct match *match = &ticket->queue->match;
 
-	if (ticket->memory == 0 || !is_overfull(schedule, ticket, room))
-		return false;
-	/* With nobody to make way for, it is cheaper to have the front stop reading. */
-	if (time_under(schedule, ticket, match->personal) == 0 &&
-	    !company_is_mixed(&schedule->company, now))
+	if (ticket->memory == 0 || !is_overfull(schedule, ticket, room) ||
+	    !hinders_others(schedule, ticket, now))
 		return false;
 	*deferral = plan_retry(schedule, ticket, now);
 	for (unsigned i = 0; i < match->count; i++)

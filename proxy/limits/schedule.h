@@ -21,6 +21,7 @@ struct ticket {
 	struct load load;
 	uint32_t data;   /* bytes that it writes or asks for */
 	uint32_t memory; /* that refusing it would free; 0 if it must not be refused */
+	bool in_company; /* other users would suffer if the front stopped reading */
 
 	/* The schedule's. */
 	TAILQ_ENTRY(ticket) entry;

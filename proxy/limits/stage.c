@@ -249,6 +249,7 @@ new_passage(struct limit_stage *stage, struct request *request)
 	passage->ticket.load = load_of(call);
 	passage->ticket.data = proc_lists(call->proc) ? 0 : call_payload(call);
 	passage->ticket.memory = request->refusable;
+	passage->ticket.in_company = request->in_company;
 	return passage;
 }
 

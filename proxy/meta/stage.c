@@ -234,7 +234,7 @@ on_access_known(struct request *access, void *context)
 {
 	struct inquiry *inquiry = context;
 
-	if (access->outcome == OUTCOME_REPLIED)
+	if (access->outcome == OUTCOME_REPLIED && !request_share_refusal(access, inquiry->cause))
 		serve(inquiry->stage, inquiry->cause, EFFORT_ASKED);
 	else
 		request_complete(inquiry->cause, access->outcome);
@@ -255,6 +255,7 @@ ask_access(struct meta_stage *stage, struct request *cause)
 	call->caller = cause->call.caller;
 	call->args.access = (ACCESS3args){ cause->call.args.handle, DIRECTORY_ACCESS };
 	inquiry->access.fresh = true;
+	request_stand_in(&inquiry->access, cause);
 	request_pass(&inquiry->access, &stage->stage, on_access_known, inquiry);
 }
 

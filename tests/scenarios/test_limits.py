@@ -7,8 +7,10 @@ import pytest
 from harness import protocol as p
 from harness import rpc
 from harness.blocks import KIB, MIB
+from harness.caching import FOREVER
 from harness.client import succeeded
 from harness.conf import export, section
+from harness.disguise import age_files
 from harness.protocol import Status
 from harness.wait import wait_until
 
@@ -144,6 +146,49 @@ def test_a_lone_user_under_the_hosts_ceiling_is_slowed_not_refused(lab, nas, lin
     writes = [nfs.start_write(file, n * MIB, block) for n in range(12)]
     assert [write.result().status for write in writes] == [Status.OK] * 12
     assert nas.path("/data/file").read_bytes() == block * 12
+
+
+def test_a_writer_under_the_hosts_ceiling_makes_way_for_anothers_hits(lab, nas, link):
+    nas.put("/data/sets/file", b"x")
+    age_files(link)
+    conf = export("/data", link), FOREVER, section("limit host", rate="64K")
+    proxy = lab.proxy(*conf, buffers="8M")
+    nfs = proxy.mount()
+    slow, other = nfs.acting_as(SLOW), nfs.acting_as(OTHER)
+    cached, file = other.find("sets/file"), nfs.create("file", 0o666)
+    for n in range(8):
+        slow.start_write(file, n * MIB, bytes(MIB))
+    assert other.attrs(cached).size == 1
+    assert (limit(proxy, "host")["waiting"], limit(proxy, "host")["jukeboxes"]) == (1, 6)
+    proxy.kill()  # a stop would wait 5 s for the queue
+
+
+@pytest.mark.parametrize("listing", [False, True])
+def test_calls_that_wait_for_a_confirmation_are_refused_too(lab, nas, link, listing):
+    for n in range(24):
+        nas.put(f"/data/sets/{n}/file", b"x")
+    age_files(link)
+    conf = export("/data", link), section("limit slow", uid=1001, iops=1)
+    proxy = lab.proxy(*conf, *[FOREVER] * listing, buffers="8M")
+    nfs = proxy.mount()
+    slow, other = nfs.acting_as(SLOW), nfs.acting_as(OTHER)
+    handles = [other.find(f"sets/{n}" if listing else f"sets/{n}/file") for n in range(24)]
+
+    def start(user, handle):
+        if listing:
+            return user.start(p.READDIRPLUS, dir=handle, dircount=MIB, maxcount=MIB)
+        return user.start(p.READ, handle=handle, count=MIB)
+
+    for handle in handles * 2:
+        succeeded(start(other, handle))
+    fetched = link.count(p.READ), link.count(p.READDIRPLUS)
+    calls = [start(slow, handle) for handle in handles]
+    other.attrs(nfs.root)
+    assert limit(proxy)["jukeboxes"] > 0
+    assert (link.count(p.READ), link.count(p.READDIRPLUS)) == fetched
+    assert "JUKEBOX" in [call.outcome() for call in calls if call.done]
+    assert not calls[-1].done  # its refusal is held back
+    proxy.kill()
 
 
 def test_hits_are_free_and_nobody_waits_for_a_throttled_fetch(lab, nas, link, meter, rng):

@@ -25,7 +25,7 @@ struct job {
 struct user {
 	struct credential caller;
 	uint32_t size, short_by;
-	bool active;
+	bool active, in_company;
 	double calls;
 	struct job jobs[DEPTH];
 };
@@ -87,6 +87,7 @@ ask(struct user *user, struct job *job)
 		.load = { user->size > 16384 ? LANE_READ : LANE_SMALL, user->size + 512 },
 		.data = user->size,
 		.memory = user->size + 8192,
+		.in_company = user->in_company,
 	};
 	schedule_add(schedule, &job->ticket, now);
 	return &job->ticket;
@@ -280,6 +281,22 @@ the_hosts_ceiling_refuses_only_for_anothers_sake(void **state)
 }
 
 static void
+within_a_class_only_a_ceiling_that_holds_refuses(void **state)
+{
+	int64_t deferral = -1;
+
+	(void)state;
+	configure("[limit host]\nrate = 1M\n");
+	for (size_t i = 0; i < 8; i++)
+		assert_false(is_refused(&users[0], i, &deferral));
+	users[0].in_company = true;
+	assert_true(is_refused(&users[0], 8, &deferral));
+	now += 2 * SECOND;
+	assert_false(
+		schedule_refuses(schedule, ask(&users[0], &users[0].jobs[8]), MIB, now, &deferral));
+}
+
+static void
 names_are_resolved_and_nobody_is_not_root(void **state)
 {
 	(void)state;
@@ -334,6 +351,7 @@ main(void)
 		TEST(new_limits_apply_to_calls_that_wait),
 		TEST(refusals_are_paced_at_the_ceiling),
 		TEST(the_hosts_ceiling_refuses_only_for_anothers_sake),
+		TEST(within_a_class_only_a_ceiling_that_holds_refuses),
 		TEST(names_are_resolved_and_nobody_is_not_root),
 		cmocka_unit_test(mistakes_in_a_limit_are_named),
 	};
