@@ -1,7 +1,7 @@
 /*
  * A directory's path in 16 bytes: a short digest of each of its first names. It lets what outlives
- * the cache of names, as data on a disk does, still be found by subtree. Two paths may share one, so
- * nothing but the choice of what to keep may rest on it. Pure.
+ * the cache of names, as data on a disk does, still be found by subtree. Two paths may share one,
+ * so nothing but the choice of what to keep may rest on it. Pure.
  */
 #ifndef METACACHE_LINEAGE_H
 #define METACACHE_LINEAGE_H
