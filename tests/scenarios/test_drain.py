@@ -8,7 +8,7 @@ from harness import namespaces
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.wait import outlast
+from harness.wait import outlast, wait_until
 
 
 @pytest.fixture
@@ -53,8 +53,7 @@ def test_a_drained_controller_may_die(nas, proxy, a, nfs):
     a.listen()
     assert order(proxy, "resume", a).returncode == 0
     proxy.wait_for(a, "up")
-    write_to_both(nfs, file)
-    assert a.count(p.WRITE) > before
+    wait_until(lambda: write_to_both(nfs, file) and a.count(p.WRITE) > before, "a write to it")
 
 
 def test_it_waits_for_a_call_in_flight(proxy, a, nfs):
