@@ -147,8 +147,9 @@ check_owners(const struct config_rule *rule, const struct config_export *export,
 {
 	char text[ADDRESS_TEXT_SIZE];
 
-	for (const struct config_server *owner = rule->servers;
-	     owner < rule->servers + rule->server_count; owner++) {
+	for (size_t i = 0; i < rule->server_count; i++) {
+		const struct config_server *owner = &rule->servers[i];
+
 		if (!may_serve(export, owner)) {
 			report_error(report, line,
 				     "servers: %s is not a server of [export %s]; name it as that "

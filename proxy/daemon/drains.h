@@ -17,8 +17,8 @@ void drains_free(struct drains *drains);
 const struct server_set *drains_servers(const struct drains *drains);
 
 /* Both answer the visitor, a drain once nothing depends on the server any more. */
-void drains_drain(struct drains *drains, struct visitor *visitor, const char *server);
-void drains_resume(struct drains *drains, struct visitor *visitor, const char *server);
+void drains_drain(struct drains *drains, struct visitor *visitor, const char *name);
+void drains_resume(struct drains *drains, struct visitor *visitor, const char *name);
 
 /*
  * Before a reload. A server stays drained if `next` has it under another name, and is forgotten

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # case.sh sets $log
 # The block cache under a kernel that forgets.
 
 blocks() { status --json | jq ".cache.blocks | $1"; }
