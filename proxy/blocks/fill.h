@@ -26,6 +26,6 @@ void fill_ahead(struct block_stage *stage, const struct request *cause, struct r
 		const struct label *label, uint64_t from, uint64_t to);
 
 /* For the stage's `pulse`. */
-void fill_on_pulse(evutil_socket_t fd, short what, void *stage);
+void fill_on_pulse(evutil_socket_t fd, short what, void *argument);
 
 #endif

@@ -13,8 +13,9 @@
 static bool
 is_worthless(const struct extent *extent, const struct wish *wish)
 {
-	if (extent->copy == NULL && !extent_is_on_disk(extent))
-		return wish->errand == FOR_KEEPS || extent->segment->shelf->forsaken;
+	if (extent->copy == NULL)
+		return !extent_is_on_disk(extent) &&
+		       (wish->errand == FOR_KEEPS || extent->segment->shelf->forsaken);
 	if (extent_is_loading(extent) || extent_is_kept(extent) || wish->errand == FOR_STREAM)
 		return false;
 	return wish->errand == FOR_KEEPS || extent->copy->tentative;

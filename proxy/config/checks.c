@@ -131,13 +131,15 @@ check_rule_caching(const struct section *section, struct config *config, struct 
 static bool
 may_serve(const struct config_export *export, const struct config_server *owner)
 {
-	for (const struct config_server *server = export->servers;
-	     server < export->servers + export->server_count; server++)
+	for (size_t i = 0; i < export->server_count; i++) {
+		const struct config_server *server = &export->servers[i];
+
 		if (server->host != NULL
 			    ? owner->host == NULL || strcasecmp(owner->host, server->host) == 0
 			    : owner->host == NULL &&
 				      address_equal(&owner->address, &server->address))
 			return true;
+	}
 	return export->server_count == 0; /* which has its own message */
 }
 

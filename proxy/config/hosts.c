@@ -335,7 +335,9 @@ print_list(const struct config_server *servers, size_t count, FILE *out)
 {
 	char text[ADDRESS_TEXT_SIZE];
 
-	for (const struct config_server *server = servers; server < servers + count; server++) {
+	for (size_t at = 0; at < count; at++) {
+		const struct config_server *server = &servers[at];
+
 		if (server > servers)
 			fputs(server->group != 0 && server->group == server[-1].group ? "+" : ", ",
 			      out);

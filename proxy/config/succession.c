@@ -113,8 +113,9 @@ spell(const struct setting *setting, const char *object)
 static void
 keep_fixtures(struct succession *plan, const char *kind, void *old, void *new)
 {
-	for (const struct fixture *fixture = fixtures; fixture < fixtures + FIXTURE_COUNT;
-	     fixture++) {
+	for (size_t at = 0; at < FIXTURE_COUNT; at++) {
+		const struct fixture *fixture = &fixtures[at];
+
 		const struct setting *setting;
 		char *was, *is;
 
@@ -145,7 +146,9 @@ keep_uncached(struct succession *plan, struct config *new, size_t place)
 	if (new->exports[place].cache)
 		hold(plan, name);
 	new->exports[place].cache = false;
-	for (struct config_rule *rule = new->rules; rule < new->rules + new->rule_count; rule++) {
+	for (size_t at = 0; at < new->rule_count; at++) {
+		struct config_rule *rule = &new->rules[at];
+
 		if (rule->export == place && rule->cache) {
 			hold(plan, name);
 			rule->cache = false;

@@ -4,6 +4,6 @@
 
 struct disk;
 
-void *steward_run(void *disk);
+void *steward_run(void *argument);
 
 #endif

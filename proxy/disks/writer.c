@@ -1,5 +1,6 @@
 #include "proxy/disks/writer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -103,6 +104,7 @@ write_staged(struct disk *disk)
 	size_t size = page_ceiling(writer->filled);
 	int error;
 
+	assert(segment != NULL);
 	memset(writer->staging + writer->filled, 0, size - writer->filled);
 	error = files_write_data(disk, writer->data, writer->staging, size,
 				 segment->size - writer->filled);
@@ -178,6 +180,7 @@ writer_append(struct disk *disk, struct index_entry entry, const char *data, str
 		return false;
 	}
 	segment = writer->segment;
+	assert(segment != NULL);
 	entry.position = segment->size;
 	record_encode(writer->staging + writer->filled, entry.range, data);
 	writer->filled += size;

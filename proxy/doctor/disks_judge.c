@@ -106,7 +106,9 @@ void
 disks_judge(const struct disk_facts *disks, size_t count, struct config_amount min_free,
 	    struct findings *findings)
 {
-	for (const struct disk_facts *disk = disks; disk < disks + count; disk++) {
+	for (size_t at = 0; at < count; at++) {
+		const struct disk_facts *disk = &disks[at];
+
 		unsigned remarks = findings_remarks(findings);
 
 		findings_about(findings, "disk", disk->path);

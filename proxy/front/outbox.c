@@ -141,7 +141,9 @@ gather(struct outbox *outbox, struct batch *batch)
 {
 	static char padding[3];
 
-	batch->count = batch->bytes = batch->loan.iov_len = 0;
+	batch->count = batch->bytes = 0;
+	batch->loan = (struct iovec){ 0 };
+	batch->more = false;
 	batch->skip = outbox->written;
 	for (struct parcel *parcel = STAILQ_FIRST(&outbox->parcels);
 	     parcel != NULL && batch->count + 4 <= MAX_PIECES;

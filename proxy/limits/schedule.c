@@ -146,6 +146,7 @@ tally(struct schedule *schedule, const struct ticket *ticket, int64_t sign)
 {
 	struct queue *queue = ticket->queue;
 
+	assert(queue != NULL);
 	for (unsigned i = 0; i < queue->match.count; i++)
 		limit_at(schedule, &queue->match, i)->stats.waiting += (uint64_t)sign;
 	if (ticket->memory == 0)

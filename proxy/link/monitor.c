@@ -133,6 +133,7 @@ hold_election(struct monitor *monitor, int64_t now)
 	}
 	if (now - monitor->started_at < monitor->export->config->link_timeout)
 		LIST_FOREACH(host, &monitor->hosts, entry)
+			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads LIST_REMOVE */
 			pending += host->server != NULL && host->resolver.due == 0;
 	winner = identity_elect(found, count, pending);
 	if (winner == NULL ||

@@ -57,8 +57,9 @@ set_up_volume(struct meta *meta, const struct config *config, size_t index)
 	bool cached = export->cache;
 	size_t count = 0;
 
-	for (const struct config_rule *rule = config->rules;
-	     rule < config->rules + config->rule_count; rule++) {
+	for (size_t at = 0; at < config->rule_count; at++) {
+		const struct config_rule *rule = &config->rules[at];
+
 		if (rule->export != index)
 			continue;
 		rules[count++] = (struct subtree_rule){ path_below(rule->path, export->name),

@@ -20,12 +20,13 @@ print(const void *context)
 	json_t *servers = must(json_array()), *json;
 	char address[ADDRESS_TEXT_SIZE], *text;
 
-	for (const struct config_server *server = set->servers; server < set->servers + set->count;
-	     server++)
-		json_array_append_new(
-			servers, json_string(server->host != NULL
-						     ? server->host
-						     : address_format(&server->address, address)));
+	for (size_t i = 0; i < set->count; i++) {
+		const struct config_server *server = &set->servers[i];
+		const char *name = server->host != NULL ? server->host
+							: address_format(&server->address, address);
+
+		json_array_append_new(servers, json_string(name));
+	}
 	json = must(json_pack("{s:i, s:o}", "format", FORMAT, "servers", servers));
 	text = must(json_dumps(json, JSON_INDENT(2)));
 	json_decref(json);

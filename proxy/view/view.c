@@ -25,8 +25,9 @@ view_update(struct view *view, const struct config *config, const struct export 
 	free(view->subtrees);
 	view->subtree_count = 0;
 	view->subtrees = must(calloc(config->rule_count + 1, sizeof(*view->subtrees)));
-	for (const struct config_rule *rule = config->rules;
-	     rule < config->rules + config->rule_count; rule++) {
+	for (size_t at = 0; at < config->rule_count; at++) {
+		const struct config_rule *rule = &config->rules[at];
+
 		if (&config->exports[rule->export] != export->config)
 			continue;
 		view->subtrees[view->subtree_count++] = (struct owned_subtree){

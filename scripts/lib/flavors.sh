@@ -15,11 +15,11 @@ build_flavor() {
 	local asan='-fsanitize=address,undefined -fno-sanitize-recover=all'
 
 	case $1 in
-	# An unusual prefix, as the kernel tests install this one and must find the drop-in.
-	asan) args=(--prefix=/opt/nfsplus "CFLAGS=$debug $asan") ;;
+	asan) args=("CFLAGS=$debug $asan") ;;
 	tsan) args=("CFLAGS=$debug -fsanitize=thread") ;;
 	fuzz) args=(--enable-fuzzers CC=clang "CFLAGS=$debug $asan -fsanitize=fuzzer-no-link") ;;
-	strict) args=(--enable-werror) ;;
+	# An unusual prefix, as the kernel tests install this one and must find the drop-in.
+	strict) args=(--prefix=/opt/nfsplus --enable-werror) ;;
 	esac
 	mkdir -p "$top/build"
 	{ flock 8 && build "$1" "${args[@]}"; } 8>"$top/build/$1.lock"
