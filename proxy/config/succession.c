@@ -113,9 +113,8 @@ spell(const struct setting *setting, const char *object)
 static void
 keep_fixtures(struct succession *plan, const char *kind, void *old, void *new)
 {
-	for (size_t at = 0; at < FIXTURE_COUNT; at++) {
-		const struct fixture *fixture = &fixtures[at];
-
+	for (const struct fixture *fixture = fixtures; fixture < fixtures + FIXTURE_COUNT;
+	     fixture++) {
 		const struct setting *setting;
 		char *was, *is;
 
