@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "proxy/base/clock.h"
 #include "proxy/config/escape.h"
 
 /* Several times the status of the most links that a conf file can have. */
@@ -31,10 +31,7 @@ struct call {
 static int64_t
 now_ms(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return clock_now() / MILLISECOND;
 }
 
 static bool

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
-#include <time.h>
 
+#include "proxy/base/clock.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/conf_file.h"
 #include "proxy/cli/control.h"
@@ -19,15 +19,6 @@ struct order {
 	json_t *request, *reply, *messages;
 	double deadline; /* or 0 */
 };
-
-static double
-now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 /* The text is safe to print. */
 static void
@@ -75,7 +66,7 @@ on_progress(void *context, const json_t *progress)
 	struct order *order = context;
 	char text[128];
 
-	if (order->deadline == 0 || now() < order->deadline)
+	if (order->deadline == 0 || clock_seconds(clock_now()) < order->deadline)
 		return;
 	snprintf(text, sizeof(text),
 		 "timed out with %lld calls in flight and %lld files uncommitted; it stays drained",
@@ -127,7 +118,7 @@ run(const struct options *options, const char *command, const char *server, uint
 	if (order.config == NULL)
 		return EX_CONFIG;
 	if (timeout != 0)
-		order.deadline = now() + (double)timeout / QUANTITY_SECOND;
+		order.deadline = clock_seconds(clock_now()) + (double)timeout / QUANTITY_SECOND;
 	order.messages = json_array();
 	order.request = json_pack("{s:s, s:s*}", "command", command, "server",
 				  server != NULL ? ESCAPED(server) : NULL);

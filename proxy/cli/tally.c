@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "proxy/base/clock.h"
 #include "proxy/cli/bar.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/size.h"
@@ -40,15 +40,6 @@ static struct {
 	bool data, loading, detached;
 	bool crowded, no_room; /* the metadata cache, and the block cache */
 } tally;
-
-static double
-now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static uint64_t
 count_of(const json_t *object, const char *key)
@@ -131,9 +122,9 @@ tally_progress(const json_t *progress, bool last)
 		bar.found = tally.found + tally.done + count_of(progress, "found");
 		bar.counted = last && json_is_true(json_object_get(progress, "counted"));
 	}
-	bar.seconds = now() - tally.loading_since;
+	bar.seconds = clock_seconds(clock_now()) - tally.loading_since;
 	if (bar.done == 0)
-		tally.loading_since = now();
+		tally.loading_since = clock_seconds(clock_now());
 	if (tally.terminal && tally.warm)
 		draw_bar(&bar);
 	pthread_mutex_unlock(&lock);
@@ -262,7 +253,7 @@ tally_enrolled(const json_t *result)
 
 	pthread_mutex_lock(&lock);
 	tally.loading = json_is_true(json_object_get(result, "enrolled"));
-	tally.loading_since = now();
+	tally.loading_since = clock_seconds(clock_now());
 	if (misfit != NULL) {
 		tell_misfit(misfit);
 		json_object_set(tally.report, "misfit", misfit);
@@ -351,7 +342,8 @@ print_summary(const char *outcome)
 {
 	bool only_measured = tally.options->check || tally.detached;
 	uint64_t files = only_measured ? tally.found : tally.done + tally.under_way;
-	double seconds = (double)(int64_t)((now() - tally.started_at) * 1000) / 1000;
+	double seconds =
+		(double)(int64_t)((clock_seconds(clock_now()) - tally.started_at) * 1000) / 1000;
 	json_t *summary;
 
 	if (!tally.options->json) {
@@ -440,7 +432,8 @@ tally_fork(void)
 	pid_t child;
 
 	pthread_mutex_lock(&lock);
-	left = tally.started_at + (double)tally.options->timeout / QUANTITY_SECOND - now();
+	left = tally.started_at + (double)tally.options->timeout / QUANTITY_SECOND -
+	       clock_seconds(clock_now());
 	child = fork();
 	tally.detached = child > 0;
 	if (child == 0 && tally.options->timeout != 0) {
@@ -462,7 +455,7 @@ tally_begin(const struct options *options, const char *command)
 	tally.warm = strcmp(command, "warm") == 0;
 	tally.data = tally.warm && !options->metadata_only;
 	tally.terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
-	tally.started_at = tally.loading_since = now();
+	tally.started_at = tally.loading_since = clock_seconds(clock_now());
 	tally.messages = json_array();
 	tally.report = json_object();
 	if (options->timeout == 0)

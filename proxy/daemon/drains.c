@@ -191,15 +191,26 @@ see_leavers_off(struct daemon *daemon, size_t export, int64_t now)
 }
 
 static bool
-is_in_use(const struct daemon *daemon, const struct config_server *server)
+is_listed(const struct config *config, const struct config_server *server)
 {
-	for (size_t i = 0; i < daemon->config->export_count; i++) {
-		const struct config_export *export = &daemon->config->exports[i];
-		const struct monitor *monitor = daemon->monitors[i];
+	for (size_t i = 0; i < config->export_count; i++) {
+		const struct config_export *export = &config->exports[i];
 
 		if (!export->retired && config_servers_name(export->servers, export->server_count,
 							    server, &server->address))
 			return true;
+	}
+	return false;
+}
+
+static bool
+is_in_use(const struct daemon *daemon, const struct config_server *server)
+{
+	if (is_listed(daemon->config, server))
+		return true;
+	for (size_t i = 0; i < daemon->config->export_count; i++) {
+		const struct monitor *monitor = daemon->monitors[i];
+
 		for (unsigned place = 0; place < monitor->roster.count; place++)
 			if (!monitor->roster.members[place].leaving &&
 			    is_named(monitor->watches[place], server))
@@ -311,19 +322,6 @@ drains_resume(struct drains *drains, struct visitor *visitor, const char *name)
 	}
 }
 
-static bool
-lists_host(const struct config *config, const struct config_server *host)
-{
-	for (size_t i = 0; i < config->export_count; i++) {
-		const struct config_export *export = &config->exports[i];
-
-		if (config_servers_name(export->servers, export->server_count, host,
-					&host->address))
-			return true;
-	}
-	return false;
-}
-
 static void
 drain_addresses_of(struct drains *drains, struct config_server host)
 {
@@ -348,7 +346,7 @@ drains_carry_over(struct drains *drains, const struct config *next)
 
 	for (size_t i = 0; i < count; i++)
 		if (drains->servers.servers[i].host != NULL &&
-		    !lists_host(next, &drains->servers.servers[i]))
+		    !is_listed(next, &drains->servers.servers[i]))
 			drain_addresses_of(drains, drains->servers.servers[i]);
 	if (drains->servers.count > count)
 		saver_save(drains->store);
