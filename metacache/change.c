@@ -186,9 +186,13 @@ static void
 end_on_object(const struct change *change)
 {
 	struct spot spot = store_enter(change->volume, &change->call->args.handle);
+	/* NFS-Ganesha's reply to SETACL has attributes without their fsid. */
+	const fattr3 *after = change->call->proc->id != PROC_SETACL
+				      ? attributes_if_any(change->parts.after[0])
+				      : NULL;
 
 	spot.guard->changing--;
-	take_attributes(change, &spot, attributes_if_any(change->parts.after[0]), NULL);
+	take_attributes(change, &spot, after, NULL);
 	store_leave(&spot);
 }
 

@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libprotocol.a
 libprotocol_a_SOURCES = \
+	nfs/acl.c nfs/acl.h \
 	nfs/buffer.c nfs/buffer.h \
 	nfs/call.c nfs/call.h \
 	nfs/credential.c nfs/credential.h \

@@ -45,6 +45,8 @@
 
 NFS_PROCS(NFS_CODECS)
 CODECS(NOTHING, handle, zdr_void, status, zdr_void)
+CODECS(GETACL, getacl, zdr_GETACL3args, acl, zdr_getacl_results)
+CODECS(SETACL, setacl, zdr_acl_change, acl, zdr_setacl_results)
 CODECS(MNT, mnt, zdr_dirpath, mnt, zdr_mountres3)
 CODECS(GETPORT, getport, zdr_pmap2_mapping, port, zdr_u_int)
 
@@ -52,6 +54,10 @@ const struct proc procs[PROC_COUNT] = {
 	[NFS3_NULL] = { NFS3_NULL, "NULL", NFS_PROGRAM, NFS_V3, NFS3_NULL, RESEND_FREELY,
 		NOTHING_args, NOTHING_results, "", "", "" },
 	NFS_PROCS(NFS_ROW)
+	[PROC_GETACL] = { PROC_GETACL, "GETACL", NFSACL_PROGRAM, NFSACL_V3, NFSACL3_GETACL,
+		RESEND_FREELY, GETACL_args, GETACL_results, "h4", "4a4LL", "4A" },
+	[PROC_SETACL] = { PROC_SETACL, "SETACL", NFSACL_PROGRAM, NFSACL_V3, NFSACL3_SETACL,
+		RESEND_FENCED, SETACL_args, SETACL_results, "h4LL", "4a", "4A" },
 	[PROC_MNT] = { PROC_MNT, "MNT", MOUNT_PROGRAM, MOUNT_V3, MOUNT3_MNT, RESEND_FREELY,
 		MNT_args, MNT_results, "s", "4hv", "4" },
 	[PROC_GETPORT] = { PROC_GETPORT, "GETPORT", PMAP_PROGRAM, PMAP_V2, PMAP2_GETPORT,
@@ -59,3 +65,15 @@ const struct proc procs[PROC_COUNT] = {
 };
 
 /* clang-format on */
+
+const struct proc *
+proc_on_files(uint32_t program, uint32_t number)
+{
+	if (number == 0)
+		return NULL;
+	if (program == NFS_PROGRAM && number < PROC_NFS_COUNT)
+		return &procs[number];
+	if (program == NFSACL_PROGRAM && number < ACL_PROCEDURES)
+		return &procs[number == NFSACL3_GETACL ? PROC_GETACL : PROC_SETACL];
+	return NULL;
+}

@@ -1,17 +1,21 @@
-/* The table of procedures: all of NFSv3, and the two others that lead to an export. Any thread. */
+/* The table of procedures: NFSv3, NFSACL, and the two that lead to an export. Any thread. */
 #ifndef NFS_PROC_H
 #define NFS_PROC_H
 
 #include <stdbool.h>
 
+#include "nfs/acl.h"
 #include "nfs/listing.h"
 #include "nfs/wire.h"
 
 /* An NFS procedure's id is its number, NFS3_NULL to NFS3_COMMIT. */
 #define PROC_NFS_COUNT 22
-#define PROC_MNT 22
-#define PROC_GETPORT 23
-#define PROC_COUNT 24
+#define PROC_GETACL 22
+#define PROC_SETACL 23
+#define PROC_FILE_COUNT 24 /* those so far pass through the stages */
+#define PROC_MNT 24
+#define PROC_GETPORT 25
+#define PROC_COUNT 26
 
 /* What may be done with a call whose outcome is unknown. */
 enum resend {
@@ -44,6 +48,8 @@ union proc_args {
 	FSINFO3args fsinfo;
 	PATHCONF3args pathconf;
 	COMMIT3args commit;
+	GETACL3args getacl;
+	struct acl_change setacl;
 	dirpath mnt;
 	pmap2_mapping getport;
 };
@@ -66,6 +72,7 @@ union proc_results {
 	FSINFO3res fsinfo;
 	PATHCONF3res pathconf;
 	COMMIT3res commit;
+	struct acl_results acl;
 	mountres3 mnt;
 	uint32_t port;
 };
@@ -83,6 +90,9 @@ struct proc {
 };
 
 extern const struct proc procs[PROC_COUNT];
+
+/* A procedure of NFS or NFSACL that acts on a handle; else NULL. */
+const struct proc *proc_on_files(uint32_t program, uint32_t number);
 
 static inline bool
 proc_mutates(const struct proc *proc)

@@ -96,6 +96,22 @@ reply_status(const struct reply *reply)
 	return reply->rpc.verdict == VERDICT_RAN ? reply->results.status : NFS3ERR_SERVERFAULT;
 }
 
+bool
+reply_lacks_acls(const struct reply *reply, const struct proc *proc)
+{
+	enum rpc_verdict verdict = reply->rpc.verdict;
+
+	return proc->program == NFSACL_PROGRAM &&
+	       (verdict == VERDICT_NO_PROGRAM || verdict == VERDICT_NO_VERSION ||
+		verdict == VERDICT_NO_PROCEDURE);
+}
+
+nfsstat3
+reply_reported_status(const struct reply *reply, const struct proc *proc)
+{
+	return reply_lacks_acls(reply, proc) ? NFS3ERR_NOTSUPP : reply_status(reply);
+}
+
 static void
 set_wcc(struct reply_parts *parts, unsigned index, wcc_data *wcc)
 {
@@ -194,6 +210,10 @@ reply_parts(struct reply *reply, const struct proc *proc)
 		break;
 	case NFS3_PATHCONF:
 		parts.after[0] = &results->pathconf.PATHCONF3res_u.resok.obj_attributes;
+		break;
+	case PROC_GETACL:
+	case PROC_SETACL:
+		parts.after[0] = &results->acl.attributes;
 		break;
 	default:
 		break;
@@ -297,5 +317,7 @@ reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char he
 	(void)encoded;
 	if (proc_lists(proc) && results->status == NFS3_OK)
 		*tail = (struct iovec){ results->listing.entries, results->listing.size };
+	else if (proc->id == PROC_GETACL && results->status == NFS3_OK)
+		*tail = (struct iovec){ results->acl.lists.data, results->acl.lists.size };
 	return size + zdr_getpos(&zdr);
 }

@@ -8,7 +8,7 @@
 #include "nfs/call.h"
 #include "nfs/rpc.h"
 
-/* An encoded reply without its data or entries. READLINK's is the longest. */
+/* An encoded reply without its data, entries or ACLs. READLINK's is the longest. */
 #define REPLY_HEAD_MAX (WIRE_MAX_STRING + 512)
 
 /* All zeros is a reply that holds nothing. */
@@ -50,6 +50,12 @@ void reply_set_record(struct reply *reply, struct buffer *record);
 /* The NFS status. An RPC error counts as NFS3ERR_SERVERFAULT. */
 nfsstat3 reply_status(const struct reply *reply);
 
+/* Whether the RPC layer says that it does not serve this call of NFSACL. */
+bool reply_lacks_acls(const struct reply *reply, const struct proc *proc);
+
+/* For figures and traces, where that is NFS3ERR_NOTSUPP and no fault. */
+nfsstat3 reply_reported_status(const struct reply *reply, const struct proc *proc);
+
 struct reply_parts reply_parts(struct reply *reply, const struct proc *proc);
 
 /* The attributes of the object of the call's first handle, or NULL. */
@@ -57,8 +63,8 @@ fattr3 *reply_attributes(struct reply *reply, const struct proc *proc);
 fattr3 *attributes_if_any(post_op_attr *optional);
 
 /*
- * Encodes all but the data or entries into head, aligned for words, and returns its size. The rest
- * of the record is *tail, which points into reply->record, and padding to a multiple of 4.
+ * Encodes all but the data, entries or ACLs into head, aligned for words, and returns its size. The
+ * rest of the record is *tail, which points into reply->record, and padding to a multiple of 4.
  */
 size_t reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid,
 		    char head[REPLY_HEAD_MAX], struct iovec *tail);

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "nfs/acl.h"
 #include "nfs/wire.h"
 
 #define WCC_ATTR_SIZE 24
@@ -121,6 +122,16 @@ dirlist(struct cursor *cursor, bool plus)
 	return false;
 }
 
+/* NFS-Ganesha makes room for the count, and then reads the array whatever its length. */
+static bool
+acl_list(struct cursor *cursor)
+{
+	uint32_t count, length;
+
+	return word(cursor, ACL_MAX_ENTRIES, &count) && word(cursor, count, &length) &&
+	       skip(cursor, (size_t)length * ACL_ENTRY_SIZE);
+}
+
 static bool
 field(struct cursor *cursor, char letter)
 {
@@ -145,6 +156,10 @@ field(struct cursor *cursor, char letter)
 		return skip(cursor, FATTR_SIZE);
 	case 'a':
 		return optional(cursor, FATTR_SIZE);
+	case 'A':
+		return cursor->left == 0 || optional(cursor, FATTR_SIZE);
+	case 'L':
+		return acl_list(cursor);
 	case 'w':
 		return optional(cursor, WCC_ATTR_SIZE) && optional(cursor, FATTR_SIZE);
 	case 'S':

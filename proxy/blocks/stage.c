@@ -94,6 +94,12 @@ forget(const struct block_stage *stage, const nfs_fh3 *file)
 		index_forget_file(stage->parts->index, label_file(stage->export, file), meta_now());
 }
 
+static bool
+changes_object(unsigned proc)
+{
+	return proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL;
+}
+
 /* The new version alone would do, but for a NAS whose times lag, and for the room. */
 static void
 on_changed(struct request *request, void *context)
@@ -103,7 +109,7 @@ on_changed(struct request *request, void *context)
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
 	nfs_fh3 lost = handle_view(&change->named[proc == NFS3_RENAME]);
 
-	if (proc == NFS3_WRITE || proc == NFS3_SETATTR)
+	if (changes_object(proc))
 		forget(change->stage, &request->call.args.handle);
 	else if (proc == NFS3_CREATE && request->outcome == OUTCOME_REPLIED && child != NULL)
 		forget(change->stage, child);
@@ -119,8 +125,8 @@ touches_data(const struct call *call)
 {
 	unsigned proc = call->proc->id;
 
-	return proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == NFS3_REMOVE ||
-	       proc == NFS3_RENAME || call_may_truncate_by_name(call);
+	return changes_object(proc) || proc == NFS3_REMOVE || proc == NFS3_RENAME ||
+	       call_may_truncate_by_name(call);
 }
 
 static void

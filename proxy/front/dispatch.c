@@ -23,10 +23,28 @@ is_public(const struct rpc_header *header)
 		(header->procedure == MOUNT3_EXPORT || header->procedure == MOUNT3_DUMP));
 }
 
+/*
+ * Linux sends NFSACL's NULL as it mounts, which names no export, so that always succeeds. It gives
+ * up ACLs on one mount when a later call finds that the NAS has no such program.
+ */
+static bool
+is_about_files(const struct rpc_header *header)
+{
+	return header->program == NFS_PROGRAM || header->program == NFSACL_PROGRAM;
+}
+
+static uint32_t
+procedure_count(uint32_t program)
+{
+	if (program == NFS_PROGRAM)
+		return PROC_NFS_COUNT;
+	return program == NFSACL_PROGRAM ? ACL_PROCEDURES : MOUNT_PROCEDURES;
+}
+
 static struct rpc_status
 check(const struct rpc_header *header, const struct origin *origin)
 {
-	bool nfs = header->program == NFS_PROGRAM && origin->client != NULL;
+	bool nfs = is_about_files(header) && origin->client != NULL;
 
 	if (header->status.verdict != VERDICT_RAN)
 		return header->status;
@@ -34,7 +52,7 @@ check(const struct rpc_header *header, const struct origin *origin)
 		return (struct rpc_status){ .verdict = VERDICT_NO_PROGRAM };
 	if (header->version != SERVED_VERSION)
 		return (struct rpc_status){ VERDICT_NO_VERSION, SERVED_VERSION, SERVED_VERSION, 0 };
-	if (header->procedure >= (nfs ? PROC_NFS_COUNT : MOUNT_PROCEDURES))
+	if (header->procedure >= procedure_count(header->program))
 		return (struct rpc_status){ .verdict = VERDICT_NO_PROCEDURE };
 	if (!origin->trusted && !is_public(header)) {
 		log_rarely("refusing a call from a source port above 1023; mount without "
@@ -58,7 +76,7 @@ dispatch_call(struct front *front, struct origin *origin, struct buffer *record)
 	status = check(&arrival.header, origin);
 	if (status.verdict != VERDICT_RAN || arrival.header.procedure == 0)
 		origin_answer_status(origin, status);
-	else if (arrival.header.program == NFS_PROGRAM)
+	else if (is_about_files(&arrival.header))
 		return nfs_serve(&arrival);
 	else
 		mount_serve(&arrival);

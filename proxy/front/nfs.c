@@ -122,12 +122,19 @@ find_gate(struct front *front, struct call *call)
 	return NULL;
 }
 
-/* A WRITE's data counts twice, for the copy that libnfs keeps, and so do entries, for ours. */
+/*
+ * A WRITE's data counts twice, for the copy that libnfs keeps, and so do entries and a SETACL's
+ * lists, for ours.
+ */
 static size_t
 cost_of(const struct call *call)
 {
 	size_t payload = call_payload(call);
 
+	if (call->proc->id == PROC_GETACL)
+		payload = ACL_LISTS_MAX;
+	else if (call->proc->id == PROC_SETACL)
+		payload = call->args.setacl.lists.size;
 	return CALL_OVERHEAD + call->record->size +
 	       (proc_lists(call->proc) ? 2 * payload : payload);
 }
@@ -207,6 +214,7 @@ new_call(struct front *front)
 enum dispatched
 nfs_serve(const struct arrival *arrival)
 {
+	const struct rpc_header *header = &arrival->header;
 	struct client_call *call = new_call(arrival->front);
 	struct call *decoded = &call->request.call;
 	nfsstat3 status;
@@ -214,8 +222,8 @@ nfs_serve(const struct arrival *arrival)
 	call->front = arrival->front;
 	call->origin = *arrival->origin;
 	decoded->caller = *arrival->caller;
-	if (!call_decode(decoded, &procs[arrival->header.procedure], arrival->record,
-			 arrival->header.size)) {
+	if (!call_decode(decoded, proc_on_files(header->program, header->procedure),
+			 arrival->record, header->size)) {
 		origin_answer_status(&call->origin,
 				     (struct rpc_status){ .verdict = VERDICT_GARBAGE });
 		discard(call);

@@ -94,9 +94,11 @@ ignore(struct rpc_context *rpc, int status, void *data, void *context)
 #define QUEUE(name, ...) rpc_##name##_task(rpc, __VA_ARGS__, NULL)
 /* It insists on a place for the data, which it never gets to fill. */
 #define QUEUE_READ(args) QUEUE(nfs3_read, ignore, rpc, (args)->count, args)
+#define QUEUE_GETACL(args) QUEUE(nfsacl3_getacl, ignore, args)
 #else
 #define QUEUE(name, ...) (rpc_##name##_async(rpc, __VA_ARGS__, NULL) == 0 ? rpc : NULL)
 #define QUEUE_READ(args) QUEUE(nfs3_read, ignore, args)
+#define QUEUE_GETACL(args) QUEUE(nfsacl_getacl, ignore, args)
 #endif
 
 #define NFS_CASE(id, name)                                                                         \
@@ -130,6 +132,8 @@ queue(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 		NFS_CASE(NFS3_COMMIT, commit);
 	case NFS3_READ:
 		return QUEUE_READ(&args->read);
+	case PROC_GETACL:
+		return QUEUE_GETACL(&args->getacl);
 	case PROC_MNT:
 		return QUEUE(mount3_mnt, ignore, args->mnt);
 	case PROC_GETPORT:
@@ -152,6 +156,8 @@ size_bound(struct call *call)
 		size += strlen(where->name);
 	if (call->proc->id == NFS3_SYMLINK)
 		size += strlen(call->args.symlink.symlink.symlink_data);
+	if (call->proc->id == PROC_SETACL)
+		size += call->args.setacl.lists.size;
 	if (call->proc->id == PROC_MNT)
 		size += strlen(call->args.mnt);
 	return size;
@@ -194,8 +200,11 @@ adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
 
 	set_caller(adapter, &call->caller);
 	*ticket = (struct adapter_ticket){ .xid = xid };
-	/* libnfs may write past the end of its buffer rather than refuse a call. */
-	if (size > LIBNFS_BUFFER_SIZE)
+	/*
+	 * libnfs may write past the end of its buffer rather than refuse a call, and its SETACL
+	 * takes no lists in wire form.
+	 */
+	if (size > LIBNFS_BUFFER_SIZE || call->proc->id == PROC_SETACL)
 		return queue_long_call(adapter, call->proc, &args, xid, size);
 	rpc_set_next_xid(adapter->rpc, xid);
 	ticket->pdu = queue(adapter->rpc, call->proc->id, &args);

@@ -25,8 +25,8 @@ struct adapter *adapter_new(int fd);
 void adapter_free(struct adapter *adapter);
 
 /*
- * Whether part of a call is still unwritten. A call with a name in it may be too long for libnfs's
- * queue, and must not share the adapter with another unwritten call.
+ * Whether part of a call is still unwritten. A call with a name or an ACL in it may be too long for
+ * libnfs's queue, and must not share the adapter with another unwritten call.
  */
 bool adapter_busy(struct adapter *adapter);
 

@@ -33,7 +33,7 @@ static const struct {
 struct export_counts {
 	_Atomic uint64_t bytes_read, bytes_written;
 	struct histogram cache, nas;
-	_Atomic uint64_t calls[PROC_NFS_COUNT], errors[ERROR_COUNT];
+	_Atomic uint64_t calls[PROC_FILE_COUNT], errors[ERROR_COUNT];
 };
 
 struct sheet {
@@ -86,7 +86,7 @@ sheet_note(struct sheet *sheet, size_t export, const struct request *request, in
 	struct export_counts *counts = &sheet->exports[export];
 	struct census_entry *user =
 		census_find(&sheet->census, caller->anonymous ? NOBODY : caller->uid, now);
-	nfsstat3 status = reply_status(&request->reply);
+	nfsstat3 status = reply_reported_status(&request->reply, request->call.proc);
 	unsigned proc = request->call.proc->id;
 
 	counter_add(&counts->calls[proc], 1);
@@ -121,7 +121,7 @@ add_counts(struct export_counts *total, const struct export_counts *part)
 	counter_add(&total->bytes_written, part->bytes_written);
 	histogram_add(&total->cache, &part->cache);
 	histogram_add(&total->nas, &part->nas);
-	for (size_t i = 0; i < PROC_NFS_COUNT; i++)
+	for (size_t i = 0; i < PROC_FILE_COUNT; i++)
 		counter_add(&total->calls[i], part->calls[i]);
 	for (size_t i = 0; i < ERROR_COUNT; i++)
 		counter_add(&total->errors[i], part->errors[i]);
@@ -142,7 +142,7 @@ figures_report_export(const struct figures *figures, size_t export, json_t *json
 
 	for (unsigned i = 0; i < figures->count; i++)
 		add_counts(&total, &figures->sheets[i]->exports[export]);
-	for (size_t i = NFS3_GETATTR; i < PROC_NFS_COUNT; i++)
+	for (size_t i = NFS3_GETATTR; i < PROC_FILE_COUNT; i++)
 		set_count(calls, procs[i].name, total.calls[i]);
 	for (size_t i = 0; i < ERROR_COUNT; i++)
 		set_count(failures, errors[i].name, total.errors[i]);

@@ -89,7 +89,7 @@ footprint_of(const struct call *call)
 
 	for (unsigned i = 0; (where = call_name((struct call *)call, i)) != NULL; i++)
 		footprint.zones[i] = name_zone(where);
-	if (call->proc->id == NFS3_SETATTR) {
+	if (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL) {
 		/* A late write changes the size and times too. */
 		footprint.zones[0] = whole_file(&call->args.handle);
 	} else if (call->proc->id == NFS3_WRITE && write->count > 0) {

@@ -292,7 +292,7 @@ on_attempt_done(struct request *request, void *context)
 		raise_fence(mutation);
 		recover(mutation);
 	} else if (!request->in_doubt || request_succeeded(request) ||
-		   call->proc->id == NFS3_WRITE) {
+		   call->proc->resend == RESEND_FENCED) {
 		finish(mutation);
 	} else if (call->proc->id != NFS3_SETATTR) {
 		look(mutation);

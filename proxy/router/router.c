@@ -28,6 +28,7 @@ struct route {
 	unsigned attempt_count;
 	int64_t late_at, quiet_delay;
 	int64_t not_before, busy_wait;
+	bool nfs_answers; /* see doubt_refusal() */
 };
 
 struct attempt {
@@ -47,6 +48,7 @@ struct router {
 	struct chooser chooser;
 	struct route_queue waiting, sent;
 	struct hedge_budget hedges;
+	struct call ping;
 	bool stopping;
 };
 
@@ -67,8 +69,10 @@ finish(struct route *route, enum outcome outcome)
 
 static void on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply);
 
+/* The call is the route's own, or the ping. */
 static bool
-send_on(struct router *router, struct route *route, const struct candidate *chosen, int64_t now)
+send_on(struct router *router, struct route *route, const struct call *call, unsigned link,
+	int64_t now)
 {
 	struct attempt *attempt = must(malloc(sizeof(*attempt)));
 	struct request *request = route->request;
@@ -77,16 +81,16 @@ send_on(struct router *router, struct route *route, const struct candidate *chos
 	if (request->xid == 0)
 		request->xid = exchange_new_xid();
 	*attempt = (struct attempt){
-		.exchange = { .call = &request->call,
+		.exchange = { .call = call,
 			      .xid = hedge ? exchange_new_xid() : request->xid,
 			      .done = on_attempt_done },
 		.router = router,
 		.route = route,
-		.link = chosen->link,
+		.link = link,
 		.load = route->load,
 		.begun_at = now,
 	};
-	if (!pool_send(router->chooser.pool, chosen->link, route->load.lane, &attempt->exchange)) {
+	if (!pool_send(router->chooser.pool, link, route->load.lane, &attempt->exchange)) {
 		free(attempt);
 		return false;
 	}
@@ -94,8 +98,6 @@ send_on(struct router *router, struct route *route, const struct candidate *chos
 	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
 	if (route->attempt_count++ == 0)
 		TAILQ_INSERT_TAIL(&router->sent, route, entry);
-	route->late_at = now + hedge_delay(chosen, route->load.bytes);
-	route->quiet_delay = hedge_quiet_delay(chosen, route->load.bytes);
 	return true;
 }
 
@@ -108,9 +110,13 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
 				      &route->course, loyal };
 	struct candidate chosen;
 
-	while (choose_link(&router->chooser, &demand, &chosen, now))
-		if (send_on(router, route, &chosen, now))
+	while (choose_link(&router->chooser, &demand, &chosen, now)) {
+		if (send_on(router, route, &route->request->call, chosen.link, now)) {
+			route->late_at = now + hedge_delay(&chosen, route->load.bytes);
+			route->quiet_delay = hedge_quiet_delay(&chosen, route->load.bytes);
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -167,14 +173,19 @@ count_data(struct link *link, const struct request *request)
 		link->bytes_written += results->write.WRITE3res_u.resok.count;
 }
 
+/* A NAS that is starting or stopping says this. */
+static bool
+is_unserved(const struct reply *reply)
+{
+	return reply->rpc.verdict == VERDICT_NO_PROGRAM || reply->rpc.verdict == VERDICT_NO_VERSION;
+}
+
 /* Returns true for a reply that says "not now": the call was not carried out. */
 static bool
-must_wait(struct route *route, struct link *link, const struct reply *reply, int64_t now)
+must_wait(struct route *route, struct link *link, const struct proc *proc,
+	  const struct reply *reply, int64_t now)
 {
-	enum rpc_verdict verdict = reply->rpc.verdict;
-
-	/* A NAS that is starting or stopping says this. */
-	if (verdict == VERDICT_NO_PROGRAM || verdict == VERDICT_NO_VERSION) {
+	if (proc->program == NFS_PROGRAM && is_unserved(reply)) {
 		link->errors++;
 		link_report(link, TROUBLE_LOST,
 			    "the NAS says that it does not serve NFS version 3");
@@ -188,14 +199,47 @@ must_wait(struct route *route, struct link *link, const struct reply *reply, int
 	return true;
 }
 
+/*
+ * Linux gives up ACLs until the next mount once it hears that there is no such program. So that is
+ * believed only when it is said again, after the link has shown that it serves NFS.
+ */
 static void
-take_reply(struct router *router, struct route *route, struct link *link, struct reply *reply,
-	   int64_t begun_at, int64_t now)
+doubt_refusal(struct router *router, struct route *route, unsigned link, int64_t now)
 {
+	route->request->xid = 0;
+	if (!send_on(router, route, &router->ping, link, now))
+		dispatch(router, route, now);
+}
+
+/* The reply is NULL if there is none. */
+static void
+take_pong(struct router *router, struct route *route, struct link *link, struct reply *reply,
+	  int64_t now)
+{
+	route->request->xid = 0;
+	if (reply != NULL) {
+		route->nfs_answers = !must_wait(route, link, router->ping.proc, reply, now);
+		reply_clear(reply);
+	}
+	if (route->attempt_count == 0)
+		dispatch(router, route, now);
+}
+
+static void
+take_reply(const struct attempt *attempt, struct route *route, struct reply *reply, int64_t now)
+{
+	struct router *router = attempt->router;
 	struct request *request = route->request;
+	struct link *link = link_of(attempt);
 
 	drop_attempts(route);
-	if (must_wait(route, link, reply, now)) {
+	if (request->call.proc->program == NFSACL_PROGRAM && is_unserved(reply) &&
+	    !route->nfs_answers) {
+		reply_clear(reply);
+		doubt_refusal(router, route, attempt->link, now);
+		return;
+	}
+	if (must_wait(route, link, request->call.proc, reply, now)) {
 		reply_clear(reply);
 		dispatch(router, route, now);
 		return;
@@ -204,7 +248,7 @@ take_reply(struct router *router, struct route *route, struct link *link, struct
 	request->node = link->node;
 	count_data(link, request);
 	helm_learn(router->chooser.helm, &route->course, &request->call, &request->reply,
-		   request->node, now - begun_at, now);
+		   request->node, now - attempt->begun_at, now);
 	hedge_earn(&router->hedges, route->load.bytes);
 	finish(route, OUTCOME_REPLIED);
 }
@@ -235,14 +279,18 @@ on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *r
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
 	struct route *route = attempt->route;
 	struct link *link = link_of(attempt);
+	bool is_ping = exchange->call == &attempt->router->ping;
 	int64_t now = clock_now();
 
 	link_end(link, attempt->load, outcome == OUTCOME_REPLIED, attempt->begun_at, now);
 	if (route != NULL) {
 		detach(attempt);
 		request_note_link(route->request, attempt->link);
-		if (outcome == OUTCOME_REPLIED) {
-			take_reply(attempt->router, route, link, reply, attempt->begun_at, now);
+		if (is_ping) {
+			take_pong(attempt->router, route, link,
+				  outcome == OUTCOME_REPLIED ? reply : NULL, now);
+		} else if (outcome == OUTCOME_REPLIED) {
+			take_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
 			take_failure(attempt->router, route, outcome, exchange->garbled, now);
@@ -355,6 +403,8 @@ router_new(struct export *export, struct view *view, struct pool *pool)
 					    .links = &export->links,
 					    .helm = helm_new(export, view),
 					    .pool = pool };
+	router->ping.proc = &procs[NFS3_NULL];
+	credential_of_root(&router->ping.caller);
 	TAILQ_INIT(&router->waiting);
 	TAILQ_INIT(&router->sent);
 	return &router->stage;

@@ -76,7 +76,7 @@ event_describe(struct trace_event *event, const struct export *export, struct re
 	event->ended_at = now;
 	event->took = now - began_at;
 	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
-	event->status = reply_status(&request->reply);
+	event->status = reply_reported_status(&request->reply, call->proc);
 	event->note = request->note;
 	event->proc = (uint8_t)call->proc->id;
 	handle_set(&event->handle, &call->args.handle);

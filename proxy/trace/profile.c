@@ -15,7 +15,7 @@ struct breakdown {
 };
 
 struct profile {
-	struct sums procedures[PROC_NFS_COUNT];
+	struct sums procedures[PROC_FILE_COUNT];
 	uint64_t misses[MISS_COUNT];
 	struct breakdown all, small;
 };
@@ -149,7 +149,7 @@ profile_report(struct profile *profile)
 	json_t *procedures = must(json_array()), *report;
 	struct sums total = { 0 };
 
-	for (unsigned proc = 0; proc < PROC_NFS_COUNT; proc++) {
+	for (unsigned proc = 0; proc < PROC_FILE_COUNT; proc++) {
 		struct sums sums = profile->procedures[proc];
 
 		if (sums.calls == 0)

@@ -115,7 +115,7 @@ tap_set(struct tap *tap, bool open, int64_t slow)
 
 	if (open && !was_open) {
 		tap->tail = tap->head;
-		for (unsigned proc = 0; proc < PROC_NFS_COUNT; proc++)
+		for (unsigned proc = 0; proc < PROC_FILE_COUNT; proc++)
 			tap_take_loss(tap, proc);
 	}
 	tap->slow = slow;

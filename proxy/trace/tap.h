@@ -25,7 +25,7 @@ struct tap {
 	struct tap_loss {
 		_Atomic uint64_t calls, hits, bytes;
 		_Atomic int64_t took, longest;
-	} lost[PROC_NFS_COUNT];
+	} lost[PROC_FILE_COUNT];
 };
 
 /* The worker's thread. The reply must still have the NAS's handles. */

@@ -106,7 +106,7 @@ hand_on(struct tracer *tracer, const struct trace_event *event)
 static void
 hand_on_losses(struct tracer *tracer, int64_t since)
 {
-	for (unsigned proc = 0; proc < PROC_NFS_COUNT; proc++) {
+	for (unsigned proc = 0; proc < PROC_FILE_COUNT; proc++) {
 		struct sums sums = { 0 };
 
 		for (unsigned i = 0; i < tracer->tap_count; i++)

@@ -21,6 +21,8 @@ touch_args(struct call *call)
 		touch_string(where->name);
 	if (call->proc->id == NFS3_WRITE)
 		touch(call->args.write.data.data_val, call->args.write.count);
+	if (call->proc->id == PROC_SETACL)
+		touch_acl(call->args.setacl.lists);
 	if (call->proc->id == NFS3_SYMLINK)
 		touch_string(call->args.symlink.symlink.symlink_data);
 }
@@ -55,6 +57,7 @@ forward(const struct export *export, struct call *call)
 static void
 serve(const struct export *export, struct buffer *record)
 {
+	const struct proc *proc;
 	struct rpc_header header;
 	struct call call = { 0 };
 
@@ -64,8 +67,8 @@ serve(const struct export *export, struct buffer *record)
 	if (header.program == MOUNT_PROGRAM) {
 		if (call_decode(&call, &procs[PROC_MNT], record, header.size))
 			touch_string(call.args.mnt);
-	} else if (header.procedure != NFS3_NULL && header.procedure < PROC_NFS_COUNT &&
-		   call_decode(&call, &procs[header.procedure], record, header.size)) {
+	} else if ((proc = proc_on_files(header.program, header.procedure)) != NULL &&
+		   call_decode(&call, proc, record, header.size)) {
 		forward(export, &call);
 	}
 	call_clear(&call);

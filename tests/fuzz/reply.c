@@ -22,6 +22,8 @@ touch_results(struct reply *reply, const struct proc *proc)
 		      results->read.READ3res_u.resok.count);
 	} else if (proc->id == NFS3_READLINK) {
 		touch_string(results->readlink.READLINK3res_u.resok.data);
+	} else if (proc->id == PROC_GETACL) {
+		touch_acl(results->acl.lists);
 	} else if (proc->id == PROC_MNT) {
 		touch(mounted->fhandle.fhandle3_val, mounted->fhandle.fhandle3_len);
 		touch(mounted->auth_flavors.auth_flavors_val,
@@ -95,7 +97,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	record = buffer_copy(data + PREFIX, size - PREFIX);
 	if (reply_decode(&reply, &call, record)) {
 		touch_results(&reply, call.proc);
-		if (call.proc->id < PROC_NFS_COUNT)
+		if (call.proc->id < PROC_FILE_COUNT)
 			relay(choose_export(data[0]), &call, &reply);
 		reply_clear(&reply);
 	}

@@ -48,4 +48,15 @@ touch_handle(const nfs_fh3 *handle)
 	touch(handle->data.data_val, handle->data.data_len);
 }
 
+static inline void
+touch_acl(struct acl_lists lists)
+{
+	static char room[ACL_LISTS_MAX];
+	struct acl_lists copy = acl_select(lists, ACL_MASK_ACCESS | ACL_MASK_DEFAULT, room);
+
+	acl_flip_owners(copy, 1, 2);
+	acl_flip_owners(copy, 1, 2);
+	assert(copy.size == lists.size && acl_equal(copy, lists, UINT32_MAX));
+}
+
 #endif

@@ -20,7 +20,7 @@ EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root
 # Ganesha's own caches are off, as tests and other nodes change the files behind its back.
 _CONF = """
 NFS_CORE_PARAM {{ Protocols = 3; NFS_Port = {nfs_port}; MNT_Port = {mount_port};
-    Enable_NLM = false; Enable_RQUOTA = false; mount_path_pseudo = true; }}
+    Enable_NLM = false; Enable_RQUOTA = false; Enable_NFSACL = true; mount_path_pseudo = true; }}
 NFSv4 {{ Graceless = true; RecoveryRoot = /run/ganesha; }}
 MDCACHE {{ Dir_Chunk = 0; }}
 """

@@ -1,12 +1,13 @@
-"""The procedures of NFSv3 and MOUNT v3 (RFC 1813), and the port mapper's GETPORT (RFC 1833)."""
+"""The procedures of NFSv3 and MOUNT v3 (RFC 1813), NFSACL, and GETPORT (RFC 1833)."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from .xdr import BOOL, OPAQUE, STRING, U32, U64, VOID
-from .xdr import Array, Chain, Fixed, Maybe, Opaque, Struct, Type, Union, Unsigned
+from .xdr import Array, Chain, Fixed, Maybe, Opaque, Struct, Trailing, Type, Union, Unsigned
 
-PORTMAP_PROGRAM, NFS_PROGRAM, MOUNT_PROGRAM = 100000, 100003, 100005
+PORTMAP_PROGRAM, NFS_PROGRAM, MOUNT_PROGRAM, ACL_PROGRAM = 100000, 100003, 100005, 100227
+FILE_PROGRAMS = (NFS_PROGRAM, ACL_PROGRAM)
 PORTMAP_PORT, NFS_PORT, MOUNT_PORT = 111, 2049, 20048
 
 UNSTABLE, DATA_SYNC, FILE_SYNC = range(3)
@@ -15,6 +16,8 @@ REGULAR, DIRECTORY, BLOCK_DEVICE, CHARACTER_DEVICE, SYMBOLIC_LINK, SOCKET, FIFO 
 SERVER_TIME, CLIENT_TIME = 1, 2
 MAY_READ, MAY_LOOKUP, MAY_MODIFY, MAY_EXTEND, MAY_DELETE, MAY_EXECUTE = (1 << n for n in range(6))
 MAY_ALL = 0x3F
+ACCESS_ACL, DEFAULT_ACL, BOTH_ACLS = 0x3, 0xC, 0xF
+ACL_OWNER, ACL_USER, ACL_OWNING_GROUP, ACL_GROUP, ACL_MASK, ACL_OTHER = (1 << n for n in range(6))
 
 
 class Status(IntEnum):
@@ -138,6 +141,10 @@ def _nfs(number: int, name: str, arguments: Type, result: Type) -> Procedure:
     return _declare(Procedure(name, NFS_PROGRAM, 3, number, arguments, result))
 
 
+def _acl(number: int, name: str, arguments: Type, result: Type) -> Procedure:
+    return _declare(Procedure(name, ACL_PROGRAM, 3, number, arguments, result))
+
+
 def _mount(number: int, name: str, arguments: Type, result: Type) -> Procedure:
     return _declare(Procedure(name, MOUNT_PROGRAM, 3, number, arguments, result))
 
@@ -216,6 +223,23 @@ PATHCONF = _nfs(
     ),
 )
 COMMIT = _nfs(21, "COMMIT", _RANGE, _change(verifier=_VERIFIER))
+
+_ACL = Struct(count=U32, entries=Array(Struct(type=U32, id=U32, permissions=U32)))
+_ACL_FAILED = Struct(attrs=Trailing(_ATTRS))
+
+ACL_NULL = _acl(0, "ACL_NULL", VOID, VOID)
+GETACL = _acl(
+    1,
+    "GETACL",
+    Struct(handle=_HANDLE, mask=U32),
+    _result(Struct(attrs=_POST_OP, mask=U32, access=_ACL, default=_ACL), _ACL_FAILED),
+)
+SETACL = _acl(
+    2,
+    "SETACL",
+    Struct(handle=_HANDLE, mask=U32, access=_ACL, default=_ACL),
+    _result(Struct(attrs=_POST_OP), _ACL_FAILED),
+)
 
 MOUNT_NULL = _mount(0, "MOUNT_NULL", VOID, VOID)
 MNT = _mount(1, "MNT", Struct(path=STRING), _result(Struct(handle=_HANDLE, flavors=Array(U32))))

@@ -129,6 +129,14 @@ class Maybe(Type):
         return self._item.read(reader) if BOOL.read(reader) else None
 
 
+class Trailing(Maybe):
+    """As Maybe, at the end of a message that may also stop short of it."""
+
+    def read(self, reader: Reader) -> Any:
+        rest = reader.rest()
+        return Maybe(self._item).unpack(rest) if rest else None
+
+
 class Array(Type):
     """A count, then the items."""
 

@@ -29,6 +29,12 @@
 
 static _Alignas(uint64_t) char wire[1024];
 
+/* An access ACL of one entry, and the count of a default ACL without its entries. */
+#define LISTS                                                                                      \
+	{                                                                                          \
+		"\0\0\0\1\0\0\0\1twelve bytes\0\0\0\4\0\0\0\0", 28                                 \
+	}
+
 static void
 assert_exact(const char *shape, size_t size)
 {
@@ -40,7 +46,8 @@ assert_exact(const char *shape, size_t size)
 		struct buffer *cut = buffer_copy(wire, size);
 
 		covered = size;
-		assert_false(shape_check(shape, cut->data, &covered));
+		assert_int_equal(shape_check(shape, cut->data, &covered),
+				 size == 4 && strcmp(shape, "4A") == 0);
 		buffer_release(cut);
 	}
 }
@@ -65,6 +72,10 @@ check_results(unsigned id, union proc_results results)
 	zdrmem_create(&zdr, wire, sizeof(wire), ZDR_ENCODE);
 	assert_true(procs[id].results_codec(&zdr, &results));
 	size = zdr_getpos(&zdr);
+	if (id == PROC_GETACL && results.status == NFS3_OK) {
+		memcpy(wire + size, results.acl.lists.data, results.acl.lists.size);
+		size += results.acl.lists.size;
+	}
 	if (results.status != NFS3_OK)
 		assert_exact(procs[id].failed_shape, size);
 	else
@@ -97,6 +108,8 @@ arguments_have_their_shape(void **state)
 		[NFS3_FSINFO].handle = FH,
 		[NFS3_PATHCONF].handle = FH,
 		[NFS3_COMMIT].handle = FH,
+		[PROC_GETACL].handle = FH,
+		[PROC_SETACL].setacl = { FH, 1, LISTS },
 		[PROC_MNT].mnt = "/data",
 	};
 
@@ -120,6 +133,8 @@ results_have_their_shape(void **state)
 		[NFS3_CREATE].create.CREATE3res_u.resok = { { 1, { FH } }, ATTR, WCC },
 		[NFS3_RENAME].rename.RENAME3res_u.resok = { WCC, WCC },
 		[NFS3_LINK].link.LINK3res_u.resok = { ATTR, WCC },
+		[PROC_GETACL].acl = { NFS3_OK, ATTR, 11, LISTS },
+		[PROC_SETACL].acl.attributes = ATTR,
 		[PROC_MNT].mnt.mountres3_u.mountinfo.fhandle = { 5, "12345" },
 	};
 	static const union proc_results failure = { .status = NFS3ERR_ACCES };
@@ -143,6 +158,7 @@ bad_lengths_and_choices_are_refused(void **state)
 		{ "t", WORDS(3) },          { "a", { 32, { 2 } } },
 		{ "c", { 32, { 3 } } },     { "m", { 32, { 8 } } },
 		{ "v", WORDS(0x40000000) }, { "e", WORDS(2, 0) },
+		{ "L", { 32, { 1, 2 } } },  { "L", WORDS(ACL_MAX_ENTRIES + 1, 0) },
 	};
 
 	(void)state;

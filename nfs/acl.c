@@ -1,0 +1,123 @@
+#include "nfs/acl.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#define LIST_COUNT 2
+
+static const uint32_t list_masks[LIST_COUNT] = { ACL_MASK_ACCESS, ACL_MASK_DEFAULT };
+
+/* The shape has been checked, and the message cut down to it. */
+static void
+take_lists(const ZDR *zdr, struct acl_lists *lists)
+{
+	*lists = (struct acl_lists){ zdr->buf + zdr->pos, (uint32_t)(zdr->size - zdr->pos) };
+}
+
+uint32_t
+zdr_acl_change(ZDR *zdr, struct acl_change *change)
+{
+	if (!zdr_nfs_fh3(zdr, &change->object) || !zdr_u_int(zdr, &change->mask))
+		return FALSE;
+	if (zdr->x_op == ZDR_DECODE) {
+		take_lists(zdr, &change->lists);
+		return TRUE;
+	}
+	/* zdr_opaque() checks no bounds. */
+	return change->lists.size <= (uint32_t)(zdr->size - zdr->pos) &&
+	       zdr_opaque(zdr, change->lists.data, change->lists.size);
+}
+
+uint32_t
+zdr_setacl_results(ZDR *zdr, struct acl_results *results)
+{
+	if (!zdr_nfsstat3(zdr, &results->status))
+		return FALSE;
+	/* NFS-Ganesha sends nothing after an error. */
+	if (zdr->x_op == ZDR_DECODE && zdr->pos == zdr->size)
+		return TRUE;
+	return zdr_post_op_attr(zdr, &results->attributes);
+}
+
+uint32_t
+zdr_getacl_results(ZDR *zdr, struct acl_results *results)
+{
+	if (!zdr_setacl_results(zdr, results))
+		return FALSE;
+	if (results->status != NFS3_OK)
+		return TRUE;
+	if (!zdr_u_int(zdr, &results->mask))
+		return FALSE;
+	if (zdr->x_op == ZDR_DECODE)
+		take_lists(zdr, &results->lists);
+	return TRUE;
+}
+
+static uint32_t
+word_at(const char *at)
+{
+	uint32_t word;
+
+	memcpy(&word, at, sizeof(word));
+	return ntohl(word);
+}
+
+static struct iovec
+list_of(struct acl_lists lists, unsigned index)
+{
+	size_t first = ACL_LIST_SIZE(word_at(lists.data + 4));
+
+	return index == 0 ? (struct iovec){ lists.data, first }
+			  : (struct iovec){ lists.data + first, lists.size - first };
+}
+
+struct acl_lists
+acl_select(struct acl_lists lists, uint32_t mask, char *to)
+{
+	static char empty[ACL_LIST_SIZE(0)];
+	size_t size = 0;
+
+	for (unsigned i = 0; i < LIST_COUNT; i++) {
+		struct iovec list = (mask & list_masks[i]) != 0
+					    ? list_of(lists, i)
+					    : (struct iovec){ empty, sizeof(empty) };
+
+		memcpy(to + size, list.iov_base, list.iov_len);
+		size += list.iov_len;
+	}
+	return (struct acl_lists){ to, (uint32_t)size };
+}
+
+bool
+acl_equal(struct acl_lists a, struct acl_lists b, uint32_t mask)
+{
+	for (unsigned i = 0; i < LIST_COUNT; i++) {
+		struct iovec x = list_of(a, i), y = list_of(b, i);
+
+		if ((mask & list_masks[i]) != 0 &&
+		    (x.iov_len != y.iov_len || memcmp(x.iov_base, y.iov_base, x.iov_len) != 0))
+			return false;
+	}
+	return true;
+}
+
+static void
+flip_owner(char *entry, uint32_t uid, uint32_t gid)
+{
+	uint32_t type = word_at(entry) & ~(uint32_t)NFSACL_TYPE_DEFAULT;
+	uint32_t id = htonl(word_at(entry + 4) ^ (type == NFSACL_TYPE_USER_OBJ ? uid : gid));
+
+	if (type == NFSACL_TYPE_USER_OBJ || type == NFSACL_TYPE_GROUP_OBJ)
+		memcpy(entry + 4, &id, sizeof(id));
+}
+
+void
+acl_flip_owners(struct acl_lists lists, uint32_t uid, uint32_t gid)
+{
+	for (unsigned i = 0; i < LIST_COUNT; i++) {
+		struct iovec list = list_of(lists, i);
+
+		for (size_t at = ACL_LIST_SIZE(0); at < list.iov_len; at += ACL_ENTRY_SIZE)
+			flip_owner((char *)list.iov_base + at, uid, gid);
+	}
+}
