@@ -20,6 +20,7 @@ PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
 PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+PKG_CHECK_MODULES([OPENSSL], [libssl >= 3.0 libcrypto])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 

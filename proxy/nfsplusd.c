@@ -91,7 +91,7 @@ raise_file_limit(void)
 }
 
 static int
-run(struct config *config)
+run(struct config *config, struct keyring *keyring)
 {
 	int status;
 
@@ -100,7 +100,7 @@ run(struct config *config)
 	memory_tune();
 	pressure_protect();
 	log_start(config->log_level);
-	status = daemon_run(config);
+	status = daemon_run(config, keyring);
 	log_stop();
 	return status;
 }
@@ -109,23 +109,26 @@ int
 main(int argc, char **argv)
 {
 	struct options options = parse_options(argc, argv);
+	struct keyring keyring;
 	char *errors;
 	struct config *config = config_load(options.file, &errors);
 
-	if (config == NULL) {
-		fputs(must(errors), stderr);
-		free(errors);
+	if (config != NULL && !own_mounts_avoided(config)) {
+		config_free(config);
 		return EXIT_FAILURE;
 	}
-	if (!own_mounts_avoided(config)) {
+	if (config == NULL || !keyring_load(&keyring, config, &errors)) {
+		fputs(must(errors), stderr);
+		free(errors);
 		config_free(config);
 		return EXIT_FAILURE;
 	}
 	for (size_t i = 0; i < config->warning_count; i++)
 		log_warning("%s", config->warnings[i]);
 	if (!options.check)
-		return run(config);
+		return run(config, &keyring);
 	config_print(config, stdout);
+	keyring_clear(&keyring);
 	config_free(config);
 	return flush_output();
 }

@@ -148,6 +148,8 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 		verdict_count_links(export, "up"), links, links == 1 ? "" : "s");
 	if (json_is_true(json_object_get(export, "read_only")))
 		fputs("   read-only", out);
+	if (json_is_true(json_object_get(export, "tls")))
+		fputs("   TLS", out);
 	if (strcmp(text_of(status, "locks"), "local") == 0)
 		fputs("   locks: this host only", out);
 	fputc('\n', out);

@@ -41,6 +41,28 @@ is_the_proxy(const struct config *config, const struct config_export *export, co
 	       (strcmp(server, "127.0.0.1") == 0 || strcmp(server, "::1") == 0);
 }
 
+/* Who names a certificate and leaves out "tls" must not get plain text unawares. */
+static void
+check_tls(const struct section *section, const struct config_export *export, struct report *report)
+{
+	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key" };
+
+	if (export->tls_key != NULL && export->tls_cert == NULL)
+		report_error(report, settings_line(section, "tls_key"),
+			     "tls_key: it needs its certificate; set \"tls_cert\"");
+	if (settings_line(section, "tls") != 0)
+		return;
+	for (size_t i = 0; i < sizeof(keys) / sizeof(keys[0]); i++) {
+		if (settings_line(section, keys[i]) != 0) {
+			report_error(report, settings_line(section, keys[i]),
+				     "%s: it does not turn TLS on; add \"tls = yes\", or \"tls = "
+				     "no\" for plain text",
+				     keys[i]);
+			return;
+		}
+	}
+}
+
 void
 check_export(const struct section *section, struct config *config, struct report *report)
 {
@@ -49,6 +71,7 @@ check_export(const struct section *section, struct config *config, struct report
 	char text[ADDRESS_TEXT_SIZE];
 	size_t total = 0;
 
+	check_tls(section, export, report);
 	for (size_t i = 0; i < export->server_count; i++) {
 		const struct config_server *server = &export->servers[i];
 		size_t links = count_links(export, server);

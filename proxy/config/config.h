@@ -85,6 +85,8 @@ struct config_export {
 	bool cache;
 	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */
 	bool prefetch;
+	bool tls;
+	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* each NULL for its default */
 	bool retired; /* it has left the conf file since the daemon started; see succession.h */
 };
 

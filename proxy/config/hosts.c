@@ -465,3 +465,24 @@ const struct value_type hosts_locals = {
 	.release = release_locals,
 	.list = true,
 };
+
+static bool
+parse_name(const struct value_type *type, struct value_input *input, void *field)
+{
+	union address address;
+	bool quoted;
+
+	input->text = strip_brackets(syntax_unquote(input->text, &quoted));
+	if (value_is_absent(type, input))
+		return true;
+	if (input->text[0] == '\0' ||
+	    (!address_parse(&address, input->text) && !is_host_name(input->text)))
+		return value_refuse(input, "is not valid; give one host name or address, with no "
+					   "wildcard or port, or " VALUE_AUTO);
+	return (*(char **)field = strdup(input->text)) != NULL || report_no_memory(input->report);
+}
+
+const struct value_type hosts_name = { .parse = parse_name,
+				       .print = value_print_path,
+				       .release = value_release_path,
+				       .absent = VALUE_AUTO };

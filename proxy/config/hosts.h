@@ -11,4 +11,7 @@ extern const struct value_type hosts_locals;
 /* For a whole struct config_rule. */
 extern const struct value_type hosts_owners;
 
+/* char *: one host name or address, or NULL for "auto". */
+extern const struct value_type hosts_name;
+
 #endif

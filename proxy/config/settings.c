@@ -20,6 +20,7 @@
 	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650), .endless = true
 #define NONE_OR_SIZE_FROM(least)                                                                   \
 	VALUE_QUANTITY(QUANTITY_SIZE, least, MAX_DISK_SPACE), .optional = true
+#define PATH_OR(word) VALUE_PATH(CONFIG_MAX_PATH), .absent = (word)
 #define SPELL(number) #number
 #define TEXT(macro) SPELL(macro)
 
@@ -81,6 +82,18 @@ static const struct setting export_settings[] = {
 	  "or forever. It counts only where ttl is above 0." },
 	{ "prefetch", EXPORT(prefetch), TYPE(VALUE_BOOLEAN), "no",
 	  "Fetches the rest of a folder whose files are being read whole." },
+	{ "tls", EXPORT(tls), TYPE(VALUE_BOOLEAN), "no",
+	  "Sends NFS calls only under TLS 1.3, to a NAS whose certificate is verified." },
+	{ "tls_ca", EXPORT(tls_ca), TYPE(PATH_OR("system")), "system",
+	  "A PEM file of the certificates to trust; system is the host's own bundle." },
+	{ "tls_name", EXPORT(tls_name), &hosts_name, VALUE_AUTO,
+	  "The host name or address that the NAS's certificate must be for; auto is each server "
+	  "as servers has it." },
+	{ "tls_cert", EXPORT(tls_cert), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
+	  "A PEM file with this host's certificate, and then any intermediate ones." },
+	{ "tls_key", EXPORT(tls_key), TYPE(PATH_OR(VALUE_AUTO)), VALUE_AUTO,
+	  "A PEM file with that certificate's key, with no passphrase; auto finds it in "
+	  "tls_cert." },
 	{ 0 },
 };
 

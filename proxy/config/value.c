@@ -180,6 +180,12 @@ value_print_amount(const struct value_type *type, const void *field, FILE *out)
 		value_print_quantity(&percentage, &share, out);
 }
 
+bool
+value_is_absent(const struct value_type *type, const struct value_input *input)
+{
+	return type->absent != NULL && spelling_equal(input->text, type->absent);
+}
+
 static bool
 keep_text(const struct value_type *type, const struct value_input *input, char **field)
 {
@@ -252,6 +258,8 @@ value_parse_path(const struct value_type *type, struct value_input *input, void 
 	bool quoted;
 
 	input->text = syntax_unquote(input->text, &quoted);
+	if (value_is_absent(type, input))
+		return true;
 	if ((why = why_not_a_path(input->text, quoted)) != NULL)
 		return value_refuse(input, "%s", why);
 	tidy_path(input->text);
@@ -261,10 +269,9 @@ value_parse_path(const struct value_type *type, struct value_input *input, void 
 void
 value_print_path(const struct value_type *type, const void *field, FILE *out)
 {
-	const char *path = *(char *const *)field;
+	const char *path = *(char *const *)field != NULL ? *(char *const *)field : type->absent;
 	const char *quote = strpbrk(path, " #;,~'[]") != NULL ? "\"" : "";
 
-	(void)type;
 	fprintf(out, "%s%s%s", quote, path, quote);
 }
 

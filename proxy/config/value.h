@@ -34,6 +34,7 @@ struct value_type {
 	bool optional;  /* takes "none", as CONFIG_UNLIMITED */
 	bool reserve;   /* an amount to set aside, which may be nothing but not the whole */
 	const char *const *words;
+	const char *absent; /* for text: a word that it takes as NULL, if any */
 };
 
 /* Reports the key and the text, followed by what is wrong with it, and returns false. */
@@ -62,6 +63,9 @@ bool value_refuse(const struct value_input *input, const char *format, ...)
 #define VALUE_PATH(longest)                                                                        \
 	.parse = value_parse_path, .print = value_print_path, .release = value_release_path,       \
 	.max = (longest)
+
+/* Whether the text is the type's word for NULL. */
+bool value_is_absent(const struct value_type *type, const struct value_input *input);
 
 bool value_parse_boolean(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_choice(const struct value_type *type, struct value_input *input, void *field);

@@ -251,6 +251,7 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 	set(json, "health", json_string(grade_names[grade]));
 	set(json, "routing", json_string(config_routing_name(config->routing)));
 	set(json, "read_only", json_boolean(config->read_only));
+	set(json, "tls", json_boolean(config->tls));
 	set(json, "links", links);
 	return json;
 }

@@ -331,7 +331,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 }
 
 static void
-serve(struct daemon *daemon)
+serve(struct daemon *daemon, struct keyring *keyring)
 {
 	struct service *service = &daemon->service;
 	const struct config *config = service->config;
@@ -345,8 +345,10 @@ serve(struct daemon *daemon)
 	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
 	daemon->drains = drains_open(daemon);
 	daemon->reloader = reloader_new(daemon);
-	for (size_t i = 0; i < config->export_count; i++)
+	for (size_t i = 0; i < config->export_count; i++) {
+		keyring_hand_over(keyring, i, &service->exports[i].links.tls);
 		daemon_start_export(daemon, i);
+	}
 	daemon->crew = crew_start(daemon->base, service, daemon->pipelines, &daemon->ports);
 	daemon->advertiser = (struct advertiser){ .port = config->port,
 						  .ipv6 = daemon->ports.stream[1] >= 0,
@@ -410,16 +412,17 @@ take_apart(struct daemon *daemon)
 }
 
 int
-daemon_run(struct config *config)
+daemon_run(struct config *config, struct keyring *keyring)
 {
 	struct daemon daemon = { .config = config, .exit_status = EXIT_SUCCESS };
 
 	prepare(&daemon);
 	if (claim(&daemon))
-		serve(&daemon);
+		serve(&daemon, keyring);
 	else
 		daemon.exit_status = EXIT_FAILURE;
 	take_apart(&daemon);
+	keyring_clear(keyring);
 	config_free(daemon.config);
 	return daemon.exit_status;
 }

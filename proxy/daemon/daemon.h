@@ -2,9 +2,9 @@
 #ifndef PROXY_DAEMON_DAEMON_H
 #define PROXY_DAEMON_DAEMON_H
 
-#include "proxy/config/config.h"
+#include "proxy/tls/keyring.h"
 
-/* Serves until SIGTERM or SIGINT. Takes the config over, and returns the exit status. */
-int daemon_run(struct config *config);
+/* Serves until SIGTERM or SIGINT. Takes both over, and returns the exit status. */
+int daemon_run(struct config *config, struct keyring *keyring);
 
 #endif

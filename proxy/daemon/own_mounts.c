@@ -64,7 +64,7 @@ leads_to_ours(const char *start, const struct config *config)
 static bool
 check_setting(const char *key, const char *path, const struct config *config)
 {
-	if (!leads_to_ours(path, config))
+	if (path == NULL || !leads_to_ours(path, config))
 		return true;
 	log_error("%s = %s is on a mount of nfsplusd itself, which would then wait for itself; "
 		  "choose a local file system",
@@ -97,9 +97,24 @@ check_dirs(const struct config *config)
 	return true;
 }
 
+static bool
+check_certificates(const struct config *config)
+{
+	for (size_t i = 0; i < config->export_count; i++) {
+		const struct config_export *export = &config->exports[i];
+
+		if (export->tls && !(check_setting("tls_ca", export->tls_ca, config) &&
+				     check_setting("tls_cert", export->tls_cert, config) &&
+				     check_setting("tls_key", export->tls_key, config)))
+			return false;
+	}
+	return true;
+}
+
 bool
 own_mounts_avoided(const struct config *config)
 {
 	return check_log(config) && check_setting("state_dir", config->state_dir, config) &&
-	       check_setting("control", config->control, config) && check_dirs(config);
+	       check_setting("control", config->control, config) && check_dirs(config) &&
+	       check_certificates(config);
 }

@@ -7,7 +7,7 @@
 
 #include "proxy/config/config.h"
 
-/* Checks state_dir, dirs, the control socket and the log. Says why on failure. */
+/* Checks state_dir, dirs, the control socket, certificates and the log. Says why on failure. */
 bool own_mounts_avoided(const struct config *config);
 
 #endif

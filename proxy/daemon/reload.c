@@ -28,6 +28,7 @@ struct reloader {
 	/* The thread's, while it reads. */
 	char *file;
 	struct config *config;
+	struct keyring keyring;
 	char *errors;
 };
 
@@ -174,6 +175,11 @@ read_file(void *argument)
 	struct reloader *reloader = argument;
 
 	reloader->config = config_load(reloader->file, &reloader->errors);
+	if (reloader->config != NULL &&
+	    !keyring_load(&reloader->keyring, reloader->config, &reloader->errors)) {
+		config_free(reloader->config);
+		reloader->config = NULL;
+	}
 }
 
 static void
@@ -196,10 +202,11 @@ on_read(void *argument)
 	} else if (reloader->config == NULL || reloader->errors != NULL) {
 		reply = refuse(must(reloader->errors));
 	} else {
-		retune_daemon(daemon, reloader->config, &plan);
+		retune_daemon(daemon, reloader->config, &reloader->keyring, &plan);
 		reloader->config = NULL;
 		reply = report(daemon->config, &plan);
 	}
+	keyring_clear(&reloader->keyring);
 	config_free(reloader->config);
 	free(reloader->errors);
 	answer(&reloader->served, reply);

@@ -1,6 +1,6 @@
 /*
- * Reads the conf file again, checks it, and puts it in force while the workers pause. A file that
- * is refused changes nothing. Main thread.
+ * Reads the conf file and its certificates again, checks them, and puts them in force while the
+ * workers pause. A file that is refused changes nothing. Main thread.
  */
 #ifndef PROXY_DAEMON_RELOAD_H
 #define PROXY_DAEMON_RELOAD_H

@@ -50,7 +50,8 @@ conform(void *argument)
 }
 
 void
-retune_daemon(struct daemon *daemon, struct config *config, struct succession *plan)
+retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyring,
+	      struct succession *plan)
 {
 	struct service *service = &daemon->service;
 	struct config *old = daemon->config;
@@ -65,6 +66,8 @@ retune_daemon(struct daemon *daemon, struct config *config, struct succession *p
 	drains_carry_over(daemon->drains, config);
 
 	crew_pause(daemon->crew);
+	for (size_t i = 0; i < config->export_count; i++)
+		keyring_hand_over(keyring, i, &service->exports[plan->places[i]].links.tls);
 	must(succession_apply(plan, old, config, cached) ? config : NULL);
 	warn_of_restart(config, plan);
 	service->config = daemon->config = config;

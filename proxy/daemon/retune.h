@@ -4,8 +4,10 @@
 
 #include "proxy/config/succession.h"
 #include "proxy/daemon/parts.h"
+#include "proxy/tls/keyring.h"
 
-/* Takes the config over, and frees the old one. It cannot fail. */
-void retune_daemon(struct daemon *daemon, struct config *config, struct succession *plan);
+/* Takes the config and its keyring over, and frees the old ones. It cannot fail. */
+void retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyring,
+		   struct succession *plan);
 
 #endif

@@ -69,6 +69,12 @@ send_packet(const struct attempt *attempt)
 	size_t count = MIN(inspect(attempt->fd).tcpi_snd_mss / CALL_SIZE + 1, MAX_CALLS);
 	uint32_t calls[MAX_CALLS][CALL_WORDS] = { 0 };
 
+	/* In place of calls, the start of a record that never ends. */
+	if (attempt->knock->tls && !rpcbind) {
+		calls[0][0] = htonl(0x80000000 | sizeof(calls));
+		send(attempt->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
+		return;
+	}
 	for (uint32_t i = 0; i < count; i++) {
 		calls[i][0] = htonl(0x80000000 | (CALL_SIZE - sizeof(uint32_t)));
 		calls[i][1] = htonl(i + 1);

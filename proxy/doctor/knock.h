@@ -17,6 +17,7 @@
 struct knock {
 	union address server; /* with its port */
 	union address local;  /* or no address */
+	bool tls;             /* the server must get no NFS call in plain text */
 
 	bool connected;
 	int error;         /* if not */

@@ -49,6 +49,11 @@ judge_verdict(const struct link_facts *link, struct findings *findings)
 		findings_add(findings, LEVEL_NOTE,
 			     "it is drained\nonce the work on it is over, run: nfsplus resume %s",
 			     ADDRESS(&link->knock.server));
+	else if (has_state(link, "rejected") && strncmp(link->reason, "TLS:", 4) == 0)
+		findings_add(findings, LEVEL_PROBLEM,
+			     "it is rejected: %s\nmend TLS on that node, or mend the export's tls "
+			     "settings and run: nfsplus reload",
+			     ESCAPED(link->reason));
 	else if (has_state(link, "rejected"))
 		findings_add(findings, LEVEL_PROBLEM,
 			     "it is rejected: %s\nhave that node export the same files to this "

@@ -29,6 +29,7 @@ static void
 aim(struct link_facts *link, const struct config_export *export)
 {
 	link->tried = true;
+	link->knock.tls = export->tls;
 	link->guessed = export->port == CONFIG_AUTO;
 	address_set_port(&link->knock.server,
 			 (uint16_t)(link->guessed ? USUAL_PORT : export->port));

@@ -10,6 +10,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/tls/sender.h"
 
 #define SCRATCH_SIZE 65536
 
@@ -17,6 +18,9 @@
 #define MAX_SENT 1024
 
 #define MAX_BATCH 64
+
+/* Of 16 KiB at most, before other connections get their turn. */
+#define MAX_TLS_READS 64
 
 /* The NAS's losses show only as the segments that overtake them, of which there are about so many.
  */
@@ -28,7 +32,17 @@ struct channel {
 	struct channel_owner owner;
 	int fd;
 	uint16_t port;
-	struct adapter *adapter; /* once connected */
+	int64_t connected_at; /* or 0 */
+	bool ready;           /* for calls */
+
+	/* Calls leave by the adapter, or under TLS by the sender. */
+	struct adapter *adapter;
+	struct tls_session *tls;
+	struct tls_sender sender;
+	enum tls_result flushed; /* the sender's last */
+	struct event *read_on;
+	bool refused;
+
 	struct event *readable, *writable;
 	struct record_reader reader;
 
@@ -58,6 +72,11 @@ shut(struct channel *channel)
 	channel->closed = true;
 	event_free(channel->readable);
 	event_free(channel->writable);
+	if (channel->tls != NULL) {
+		event_free(channel->read_on);
+		tls_sender_clear(&channel->sender);
+		tls_session_free(channel->tls);
+	}
 	if (channel->adapter != NULL)
 		adapter_free(channel->adapter);
 	else
@@ -81,6 +100,44 @@ fail(struct channel *channel, const char *reason)
 {
 	channel->owner.broken(channel->owner.context, channel, reason);
 	shut(channel);
+}
+
+static bool
+is_failure(enum tls_result result)
+{
+	return result == TLS_LOST || result == TLS_REFUSED;
+}
+
+static void
+fail_tls(struct channel *channel, enum tls_result result)
+{
+	channel->refused = result == TLS_REFUSED;
+	fail(channel, tls_session_failure(channel->tls));
+}
+
+static bool
+queue_call(struct channel *channel, struct exchange *exchange)
+{
+	if (channel->tls != NULL)
+		return tls_sender_queue(&channel->sender, exchange->call, exchange->xid);
+	return adapter_queue(channel->adapter, exchange->call, exchange->xid, &exchange->ticket);
+}
+
+/* Writes what is queued, as far as the socket takes it. */
+static bool
+flush(struct channel *channel)
+{
+	if (channel->tls == NULL)
+		return adapter_flush(channel->adapter);
+	channel->flushed = tls_sender_flush(&channel->sender, channel->tls, channel->fd);
+	return !is_failure(channel->flushed);
+}
+
+static bool
+is_flushed(const struct channel *channel)
+{
+	return channel->tls != NULL ? channel->flushed == TLS_DONE
+				    : !adapter_busy(channel->adapter);
 }
 
 /*
@@ -115,15 +172,14 @@ starts_batch(const struct exchange *exchange)
 	return joins_batch(exchange) && joins_batch(TAILQ_NEXT(exchange, entry));
 }
 
-/* Hands libnfs the first call, or as many as can share a packet. The last stays in the backlog. */
+/* Queues the first call, or as many as can share a packet. The last stays in the backlog. */
 static bool
 queue_calls(struct channel *channel, int64_t now)
 {
 	for (unsigned count = 1;; count++) {
 		struct exchange *exchange = TAILQ_FIRST(&channel->backlog);
 
-		if (!adapter_queue(channel->adapter, exchange->call, exchange->xid,
-				   &exchange->ticket))
+		if (!queue_call(channel, exchange))
 			return false;
 		if (count == MAX_BATCH || channel->sent_count + 1 == MAX_SENT ||
 		    !starts_batch(exchange))
@@ -136,11 +192,11 @@ queue_calls(struct channel *channel, int64_t now)
 static bool
 begin_calls(struct channel *channel, int64_t now)
 {
-	bool batch = starts_batch(TAILQ_FIRST(&channel->backlog)), written;
+	bool batch = channel->tls == NULL && starts_batch(TAILQ_FIRST(&channel->backlog)), written;
 
 	if (batch)
 		set_cork(channel, 1);
-	written = queue_calls(channel, now) && adapter_flush(channel->adapter);
+	written = queue_calls(channel, now) && flush(channel);
 	if (batch)
 		set_cork(channel, 0);
 	return written;
@@ -161,15 +217,15 @@ pump(struct channel *channel)
 			event_active(channel->writable, EV_WRITE, 0);
 			return;
 		}
-		if (channel->begun ? !adapter_flush(channel->adapter)
-				   : !begin_calls(channel, now)) {
+		if (channel->begun ? !flush(channel) : !begin_calls(channel, now)) {
 			channel->write_failed = true;
 			event_active(channel->writable, EV_WRITE, 0);
 			return;
 		}
-		channel->begun = adapter_busy(channel->adapter);
+		channel->begun = !is_flushed(channel);
 		if (channel->begun) {
-			event_add(channel->writable, NULL);
+			if (channel->flushed != TLS_WANTS_READ)
+				event_add(channel->writable, NULL);
 			return;
 		}
 		note_sent(channel, TAILQ_FIRST(&channel->backlog), now);
@@ -202,8 +258,23 @@ finish_connecting(struct channel *channel)
 					 ERROR_TEXT(error)));
 		return;
 	}
-	channel->adapter = adapter_new(channel->fd);
+	channel->connected_at = clock_now();
+	channel->ready = channel->tls == NULL;
+	if (channel->ready)
+		channel->adapter = adapter_new(channel->fd);
 	event_add(channel->readable, NULL);
+}
+
+static void
+shake(struct channel *channel)
+{
+	enum tls_result result = tls_session_shake(channel->tls);
+
+	channel->ready = result == TLS_DONE;
+	if (is_failure(result))
+		fail_tls(channel, result);
+	else if (result != TLS_WANTS_READ)
+		event_add(channel->writable, NULL);
 }
 
 static void
@@ -221,12 +292,16 @@ on_writable(evutil_socket_t fd, short what, void *argument)
 
 	(void)fd, (void)what;
 	channel->in_callback = true;
-	if (channel->write_failed)
+	if (is_failure(channel->flushed))
+		fail_tls(channel, channel->flushed);
+	else if (channel->write_failed)
 		fail(channel, "connection lost while sending");
-	else if (channel->adapter == NULL)
+	else if (!channel_connected(channel))
 		finish_connecting(channel);
+	if (!channel->closed && channel_shaking(channel))
+		shake(channel);
 	drop_unwanted(channel);
-	if (!channel->closed && !channel->write_failed)
+	if (!channel->closed && channel->ready && !channel->write_failed)
 		pump(channel);
 	leave_callback(channel);
 }
@@ -264,7 +339,8 @@ take_reply(struct channel *channel, struct buffer *record)
 		     reason_set(&reason, "malformed reply to %s", exchange->call->proc->name));
 		return;
 	}
-	adapter_retire(channel->adapter, exchange->ticket);
+	if (channel->adapter != NULL)
+		adapter_retire(channel->adapter, exchange->ticket);
 	TAILQ_REMOVE(&channel->sent, exchange, entry);
 	if (channel->sent_count-- == MAX_SENT)
 		event_active(channel->writable, EV_WRITE, 0);
@@ -293,26 +369,83 @@ take_bytes(struct channel *channel, struct iovec input)
 }
 
 static void
-on_readable(evutil_socket_t fd, short what, void *argument)
+note_heard(struct channel *channel)
 {
-	struct channel *channel = argument;
+	channel->active_at = clock_now();
+	atomic_store_explicit(channel->owner.heard_at, channel->active_at, memory_order_relaxed);
+}
+
+static void
+read_plain(struct channel *channel)
+{
 	char scratch[SCRATCH_SIZE];
 	struct iovec space[] = { record_gap(&channel->reader), { scratch, sizeof(scratch) } };
-	ssize_t size = readv(fd, space, 2);
+	ssize_t size = readv(channel->fd, space, 2);
 	struct reason reason;
 
-	(void)what;
-	channel->in_callback = true;
 	if (size > 0) {
-		channel->active_at = clock_now();
-		atomic_store_explicit(channel->owner.heard_at, channel->active_at,
-				      memory_order_relaxed);
+		note_heard(channel);
 		take_bytes(channel,
 			   (struct iovec){ scratch, record_fill(&channel->reader, (size_t)size) });
 	} else if (size == 0) {
 		fail(channel, "connection closed by the NAS");
 	} else if (errno != EAGAIN && errno != EINTR) {
 		fail(channel, reason_set(&reason, "connection lost: %s", ERROR_TEXT(errno)));
+	}
+}
+
+/* Returns whether the session holds more. Even a part of a record is a sign of life. */
+static bool
+read_tls_record(struct channel *channel)
+{
+	char scratch[SCRATCH_SIZE];
+	struct iovec space = record_gap(&channel->reader);
+	enum tls_result result;
+	size_t size;
+
+	if (space.iov_len == 0)
+		space = (struct iovec){ scratch, sizeof(scratch) };
+	result = tls_session_read(channel->tls, space, &size);
+	if (is_failure(result)) {
+		fail_tls(channel, result);
+		return false;
+	}
+	note_heard(channel);
+	if (result != TLS_DONE)
+		return false;
+	take_bytes(channel, (struct iovec){ scratch, record_fill(&channel->reader, size) });
+	return !channel->closed && tls_session_has_more(channel->tls);
+}
+
+static void
+read_tls(struct channel *channel)
+{
+	if (channel->flushed == TLS_WANTS_READ)
+		event_add(channel->writable, NULL);
+	/* After a failed write, on_writable() is due, and knows the cause. */
+	for (unsigned count = 1; !channel->write_failed && read_tls_record(channel); count++) {
+		if (count == MAX_TLS_READS) {
+			/* The socket may be empty, and event_active() would starve others. */
+			evtimer_add(channel->read_on, &(struct timeval){ 0 });
+			return;
+		}
+	}
+}
+
+static void
+on_readable(evutil_socket_t fd, short what, void *argument)
+{
+	struct channel *channel = argument;
+
+	(void)fd, (void)what;
+	channel->in_callback = true;
+	if (channel->tls == NULL) {
+		read_plain(channel);
+	} else if (channel->ready) {
+		read_tls(channel);
+	} else {
+		channel->active_at = clock_now();
+		shake(channel);
 	}
 	leave_callback(channel);
 }
@@ -339,6 +472,15 @@ channel_open(struct event_base *base, const struct endpoints *endpoints, struct 
 }
 
 void
+channel_secure(struct channel *channel, const struct tls_peer *peer)
+{
+	assert(!channel_connected(channel) && channel->tls == NULL);
+	channel->tls = tls_session_new(peer, channel->fd, exchange_new_xid());
+	channel->read_on =
+		must(evtimer_new(event_get_base(channel->readable), on_readable, channel));
+}
+
+void
 channel_send(struct channel *channel, struct exchange *exchange)
 {
 	bool first = TAILQ_EMPTY(&channel->backlog);
@@ -348,7 +490,7 @@ channel_send(struct channel *channel, struct exchange *exchange)
 	if (channel->load++ == 0)
 		channel->active_at = clock_now();
 	TAILQ_INSERT_TAIL(&channel->backlog, exchange, entry);
-	if (!first || channel->adapter == NULL)
+	if (!first || !channel->ready)
 		return;
 	/* On a busy connection, it waits for the others that this turn of the loop may bring. */
 	if (channel->load > 1 && joins_batch(exchange))
@@ -360,7 +502,19 @@ channel_send(struct channel *channel, struct exchange *exchange)
 bool
 channel_connected(const struct channel *channel)
 {
-	return channel->adapter != NULL;
+	return channel->connected_at != 0;
+}
+
+bool
+channel_shaking(const struct channel *channel)
+{
+	return channel_connected(channel) && !channel->ready;
+}
+
+bool
+channel_refused(const struct channel *channel)
+{
+	return channel->refused;
 }
 
 unsigned
@@ -383,6 +537,8 @@ channel_holds_unwanted(const struct channel *channel)
 int64_t
 channel_waiting_since(const struct channel *channel)
 {
+	if (channel_shaking(channel))
+		return channel->connected_at;
 	return TAILQ_EMPTY(&channel->sent) ? 0 : TAILQ_FIRST(&channel->sent)->sent_at;
 }
 

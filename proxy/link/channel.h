@@ -10,6 +10,7 @@
 
 #include "proxy/link/dial.h"
 #include "proxy/link/exchange.h"
+#include "proxy/tls/peer.h"
 
 struct channel;
 
@@ -33,12 +34,22 @@ struct channel_signs {
 struct channel *channel_open(struct event_base *base, const struct endpoints *endpoints,
 			     struct channel_owner owner, struct reason *failure);
 
+/* Puts it under TLS. Call this before anything else is done with it. */
+void channel_secure(struct channel *channel, const struct tls_peer *peer);
+
 /* Resets the connection and gives the calls back, without calling `broken`. Safe in a callback. */
 void channel_close(struct channel *channel);
 
 void channel_send(struct channel *channel, struct exchange *exchange);
 
+/* By TCP. */
 bool channel_connected(const struct channel *channel);
+
+/* Whether it is connected, and waits for the TLS handshake. */
+bool channel_shaking(const struct channel *channel);
+
+/* For `broken` to ask: whether TLS was refused, by either side. */
+bool channel_refused(const struct channel *channel);
 
 /* The number of calls that it holds. */
 unsigned channel_load(const struct channel *channel);
@@ -46,7 +57,7 @@ unsigned channel_load(const struct channel *channel);
 /* Whether it has sent a call that nobody waits for any more. */
 bool channel_holds_unwanted(const struct channel *channel);
 
-/* When the oldest call that awaits its reply was sent; 0 if there is none. */
+/* When the oldest call that awaits its reply was sent, or the handshake began; else 0. */
 int64_t channel_waiting_since(const struct channel *channel);
 
 /* When it last received bytes, or took a call while idle. */

@@ -1,5 +1,6 @@
 #include "proxy/link/link.h"
 
+#include <openssl/ssl.h>
 #include <stdlib.h>
 
 #include "proxy/base/memory.h"
@@ -24,6 +25,8 @@ linkset_clear(struct linkset *set)
 		free(set->links[i]);
 	}
 	set->count = 0;
+	SSL_CTX_free(set->tls);
+	set->tls = NULL;
 }
 
 static void
@@ -94,6 +97,26 @@ link_endpoints(struct link *link)
 	endpoints = link->endpoints;
 	pthread_mutex_unlock(&link->lock);
 	return endpoints;
+}
+
+void
+link_set_tls(struct link *link, const struct tls_peer *tls)
+{
+	pthread_mutex_lock(&link->lock);
+	link->tls = *tls;
+	link->tls_round++;
+	pthread_mutex_unlock(&link->lock);
+}
+
+struct tls_peer
+link_tls(struct link *link)
+{
+	struct tls_peer tls;
+
+	pthread_mutex_lock(&link->lock);
+	tls = link->tls;
+	pthread_mutex_unlock(&link->lock);
+	return tls;
 }
 
 void

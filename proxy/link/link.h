@@ -13,6 +13,7 @@
 #include "proxy/link/health.h"
 #include "proxy/link/meter.h"
 #include "proxy/metrics/histogram.h"
+#include "proxy/tls/peer.h"
 
 enum link_trouble {
 	TROUBLE_NONE,
@@ -36,6 +37,7 @@ struct link {
 	atomic_bool prompt;               /* the NAS answers its probes without delay */
 	_Atomic int64_t least_round_trip; /* of its probes, lately */
 	_Atomic unsigned epoch;           /* when it changes, all connections are to be reset */
+	_Atomic unsigned tls_round;       /* when it changes, idle connections are to be closed */
 
 	/* Set by the workers. */
 	_Atomic int64_t heard_at;
@@ -47,6 +49,7 @@ struct link {
 
 	pthread_mutex_t lock; /* over the rest */
 	struct endpoints endpoints;
+	struct tls_peer tls; /* its context is the linkset's */
 	const struct config_server *server;
 	union address address; /* which is known before the endpoints are */
 	struct meter meters[LANE_COUNT];
@@ -59,6 +62,7 @@ struct linkset {
 	_Atomic unsigned generation; /* grows when a link comes to lead elsewhere */
 	_Atomic int64_t timeout;     /* link_timeout */
 	_Atomic int64_t up_since;    /* since when some link has been up; 0 while none is */
+	SSL_CTX *tls;                /* or NULL; it changes only while the workers pause */
 	struct link *links[CONFIG_MAX_LINKS];
 };
 
@@ -76,6 +80,9 @@ const struct config_server *link_server(struct link *link, union address *addres
 
 void link_set_endpoints(struct link *link, const struct endpoints *endpoints);
 struct endpoints link_endpoints(struct link *link);
+
+void link_set_tls(struct link *link, const struct tls_peer *tls);
+struct tls_peer link_tls(struct link *link);
 
 void link_begin(struct link *link, struct load load, int64_t now);
 void link_end(struct link *link, struct load load, bool answered, int64_t begun_at, int64_t now);

@@ -39,10 +39,11 @@ log_change(struct watch *watch)
 	watch->logged_reason = health->reason;
 	address_format(&endpoints->local, local);
 	log_at(health->state == LINK_UP ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
-	       "%s: %s%s%s is %s%s%s", ESCAPED(watch->monitor->export->config->name),
+	       "%s: %s%s%s is %s%s%s%s", ESCAPED(watch->monitor->export->config->name),
 	       address_format(&endpoints->server, server), local[0] != '\0' ? " from " : "", local,
-	       link_state_name(health->state), health->reason.text[0] != '\0' ? ": " : "",
-	       health->reason.text);
+	       link_state_name(health->state),
+	       health->state == LINK_UP && watch->prober.tls.context != NULL ? " under TLS" : "",
+	       health->reason.text[0] != '\0' ? ": " : "", health->reason.text);
 }
 
 static bool
@@ -109,6 +110,9 @@ verify(struct watch *watch, int64_t now)
 		reject(watch, reason.text, now);
 		return;
 	}
+	/* A link that was well has only shaken hands anew. */
+	if (watch->health.verified)
+		return;
 	link_set_endpoints(watch->link, &watch->prober.endpoints);
 	link_take_trouble(watch->link, &reason);
 	health_verified(&watch->health, now);
@@ -375,6 +379,50 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	evtimer_add(monitor->tick, &delay);
 }
 
+/* A link that has left the conf file keeps the name that it had. */
+static void
+aim_tls(struct watch *watch)
+{
+	const struct export *export = watch->monitor->export;
+	const struct member *member = watch->member;
+	struct tls_peer *tls = &watch->prober.tls;
+	const char *name = export->config->tls_name;
+
+	assert(export->config->tls == (export->links.tls != NULL));
+	tls->context = export->links.tls;
+	if (!is_active(watch) || member->leaving)
+		return;
+	if (name == NULL)
+		name = member->server->host;
+	if (name != NULL)
+		snprintf(tls->name, sizeof(tls->name), "%s", name);
+	else
+		address_format(&member->endpoints.server, tls->name);
+}
+
+/*
+ * RFC 9289 section 5.2.1: under new certificates the NAS is judged anew, and a refusal ends all its
+ * connections. None outlasts a change of `tls` itself.
+ */
+static void
+renew_tls(struct watch *watch, int64_t now)
+{
+	bool was_on = watch->prober.tls.context != NULL, is_on;
+
+	aim_tls(watch);
+	is_on = watch->prober.tls.context != NULL;
+	if (!was_on && !is_on)
+		return;
+	link_set_tls(watch->link, &watch->prober.tls);
+	if (!is_active(watch))
+		return;
+	if (was_on != is_on) {
+		health_failed(&watch->health, "connecting anew, as tls has changed", now);
+		prober_rest(&watch->prober, now);
+	}
+	prober_recheck(&watch->prober);
+}
+
 static void
 on_roster_change(struct roster *roster, unsigned place)
 {
@@ -408,6 +456,8 @@ on_roster_change(struct roster *roster, unsigned place)
 					     .found = on_finding },
 				 .health.epoch = links->links[place]->epoch };
 	link_reset(watch->link);
+	aim_tls(watch);
+	link_set_tls(watch->link, &watch->prober.tls);
 	linkset_assign(links, place, member->node, member->server, &member->endpoints.server);
 	health_init(&watch->health, config->link_timeout, now);
 	watch->logged_reason = watch->health.reason;
@@ -489,6 +539,7 @@ void
 monitor_update(struct monitor *monitor)
 {
 	const struct config_export *config = monitor->export->config;
+	unsigned known = monitor->roster.count;
 	struct host *host;
 
 	monitor->export->links.timeout = config->link_timeout;
@@ -510,6 +561,8 @@ monitor_update(struct monitor *monitor)
 				"reload again in a minute",
 				ESCAPED(config->name), CONFIG_MAX_LINKS);
 	}
+	for (unsigned i = 0; i < known; i++)
+		renew_tls(monitor->watches[i], clock_now());
 	tell_workers(monitor);
 }
 

@@ -66,7 +66,7 @@ struct monitor *monitor_new(struct event_base *base, struct export *export,
 			    struct registry *registry, struct jobs *dns,
 			    const struct server_set *drained);
 
-/* Goes over to the export's new config, while the workers pause and the old one still lasts. */
+/* Goes over to the new config and TLS context, while the workers pause and the old config lasts. */
 void monitor_update(struct monitor *monitor);
 
 /* After a change to the drained servers. */

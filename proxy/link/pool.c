@@ -34,6 +34,7 @@ struct strand {
 	int64_t pinged_at;         /* 0 while no ping is out */
 	uint32_t segments, losses; /* that the link has been told of */
 	int64_t counted_at;
+	unsigned tls_round; /* the link's, when it was opened */
 };
 
 /* The connections to one link. Where there are several, the first is kept for small calls. */
@@ -122,7 +123,7 @@ on_broken(void *context, struct channel *channel, const char *reason)
 	struct strand *strand = context;
 
 	strand->channel = NULL;
-	/* A NAS may close an idle connection whenever it likes. */
+	/* A NAS may close an idle connection at will. A refusal is for the prober to confirm. */
 	if (channel_load(channel) > 0)
 		back_off(strand->bundle, TROUBLE_LOST, reason);
 }
@@ -162,12 +163,16 @@ open_strand(struct bundle *bundle, struct strand *strand, struct reason *failure
 {
 	struct channel_owner owner = { on_broken, strand, &bundle->link->heard_at };
 	struct endpoints endpoints = link_endpoints(bundle->link);
+	struct tls_peer tls = link_tls(bundle->link);
 
 	/* The ping may still be on its way back from the last connection, so it is left as it is.
 	 */
 	strand->bundle = bundle;
 	strand->segments = strand->losses = 0;
+	strand->tls_round = bundle->link->tls_round;
 	strand->channel = channel_open(bundle->pool->base, &endpoints, owner, failure);
+	if (strand->channel != NULL && tls.context != NULL)
+		channel_secure(strand->channel, &tls);
 	return strand->channel != NULL;
 }
 
@@ -283,7 +288,8 @@ examine(struct strand *strand, int64_t now)
 	struct stall_signs signs;
 
 	if (channel_load(channel) == 0 && active_at < strand->counted_at) {
-		if (now - active_at >= IDLE_LIMIT)
+		if (now - active_at >= IDLE_LIMIT ||
+		    strand->tls_round != strand->bundle->link->tls_round)
 			hang_up(strand);
 		return;
 	}
@@ -293,15 +299,16 @@ examine(struct strand *strand, int64_t now)
 		return;
 	signs = (struct stall_signs){
 		.link_is_well = strand->bundle->link->use == USE_FREELY,
-		.connected = channel_connected(channel),
+		.connected = channel_connected(channel) && !channel_shaking(channel),
 		.quiet = now - active_at,
 		.resends = tcp.resends,
 		.overtaken = channel_holds_unwanted(channel),
 		.pinged = strand->pinged_at != 0 ? now - MAX(strand->pinged_at, active_at) + 1 : 0,
 		.waited = oldest != 0 ? now - oldest : 0,
 	};
-	/* An unanswered ping proves nothing while the NAS is slow to answer probes too. */
+	/* An unanswered ping or handshake proves nothing while the NAS is slow with probes too. */
 	if (!strand->bundle->link->prompt) {
+		signs.connected = channel_connected(channel);
 		signs.overtaken = false;
 		signs.pinged = 0;
 	}

@@ -75,7 +75,9 @@ fail_step(struct prober *prober, enum finding finding, const char *reason)
 static void
 take_break(struct prober *prober)
 {
-	fail_step(prober, prober->step == STEP_PROBE ? FINDING_LOST : FINDING_FAILED,
+	enum finding finding = prober->step == STEP_PROBE ? FINDING_LOST : FINDING_FAILED;
+
+	fail_step(prober, prober->break_is_refusal ? FINDING_REFUSED : finding,
 		  prober->break_reason.text);
 }
 
@@ -84,8 +86,8 @@ on_broken(void *context, struct channel *channel, const char *reason)
 {
 	struct prober *prober = context;
 
-	(void)channel;
 	prober->channel = NULL;
+	prober->break_is_refusal = channel_refused(channel);
 	reason_set(&prober->break_reason, "%s", reason);
 	/* The next step needs the exchange, so if that is out, on_done() goes on from here. */
 	if (prober->asked_at == 0)
@@ -249,10 +251,22 @@ begin_step(struct prober *prober, enum prober_step step)
 	endpoints = prober->endpoints;
 	proc = prepare(prober, &endpoints.server);
 	prober->channel = channel_open(prober->base, &endpoints, owner, &failure);
-	if (prober->channel == NULL)
+	if (prober->channel == NULL) {
 		give_up(prober, FINDING_FAILED, failure.text);
+		return;
+	}
+	if (step == STEP_CHECK && prober->tls.context != NULL)
+		channel_secure(prober->channel, &prober->tls);
+	ask(prober, proc);
+}
+
+void
+prober_recheck(struct prober *prober)
+{
+	if (prober->step >= STEP_CHECK)
+		begin_step(prober, STEP_CHECK);
 	else
-		ask(prober, proc);
+		prober->next_try = 0;
 }
 
 static void
@@ -274,7 +288,8 @@ check_deadline(struct prober *prober, int64_t now)
 		prober->patience = MIN(2 * patience, MAX_PATIENCE);
 		fail_step(prober, FINDING_UNANSWERED,
 			  reason_set(&reason, "no reply for %g s%s", clock_seconds(timeout),
-				     from[prober->step]));
+				     channel_shaking(prober->channel) ? " in the TLS handshake"
+								      : from[prober->step]));
 	}
 }
 

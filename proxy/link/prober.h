@@ -15,7 +15,7 @@ enum finding {
 	FINDING_LOST,       /* the connection broke while probing */
 	FINDING_FAILED,     /* no connection, or no export behind it */
 	FINDING_UNANSWERED, /* a connection, and silence */
-	FINDING_REFUSED,    /* the NAS will not let us mount */
+	FINDING_REFUSED,    /* the NAS will not let us mount, or TLS is refused */
 };
 
 enum prober_step {
@@ -32,6 +32,7 @@ struct prober {
 	struct event_base *base;
 	const struct config_export *config;
 	struct endpoints endpoints;      /* the prober sets the server's port to that of NFS */
+	struct tls_peer tls;             /* for NFS alone */
 	const struct identity *expected; /* or NULL; lets a link come back without mountd */
 	void (*found)(struct prober *prober, enum finding finding, const char *reason);
 
@@ -47,6 +48,7 @@ struct prober {
 	char path[CONFIG_MAX_PATH + 1]; /* for the call, which may outlast the config */
 	struct exchange exchange;
 	struct reason break_reason;
+	bool break_is_refusal;
 	uint16_t mount_port;
 	int64_t asked_at; /* 0 while no call is out */
 	int64_t answered_at;
@@ -62,6 +64,9 @@ void prober_rest(struct prober *prober, int64_t now);
 
 /* The link has stayed well, so the next failure is retried at once. */
 void prober_forgive(struct prober *prober);
+
+/* After a change to `tls`: shakes hands anew, or tries again at once if it is resting. */
+void prober_recheck(struct prober *prober);
 
 /* Sends a probe, unless one is out or nothing is connected, or it last heard within `interval`. */
 void prober_probe(struct prober *prober, int64_t interval, int64_t now);

@@ -253,6 +253,8 @@ draw_export(struct canvas *canvas, const json_t *export)
 	put_verdict(canvas, verdict_of_export(export));
 	canvas_put(canvas, INK_PLAIN, ": %zu of %zu link%s up", verdict_count_links(export, "up"),
 		   json_array_size(links), json_array_size(links) == 1 ? "" : "s");
+	if (json_is_true(json_object_get(export, "tls")))
+		canvas_put(canvas, INK_PLAIN, "   TLS");
 	canvas_end_line(canvas);
 	draw_answers(canvas, "from the cache", json_object_get(latency, "cache"));
 	draw_answers(canvas, "from the NAS", json_object_get(latency, "nas"));

@@ -7,7 +7,8 @@ top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 need_build_packages() {
 	need_packages gcc libc6-dev make autoconf automake pkgconf libnfs-dev libtirpc-dev \
-		libevent-dev libinih-dev libjansson-dev libxxhash-dev libsystemd-dev libcmocka-dev
+		libevent-dev libinih-dev libjansson-dev libxxhash-dev libssl-dev libsystemd-dev \
+		libcmocka-dev
 }
 
 # Under a lock, as builds that run side by side share these files.

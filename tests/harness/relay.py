@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import network, rpc, sockets
+from . import gate, network, rpc, sockets
 from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT, PORTMAP_PORT
 from .rules import Match, Message, Rule, Rules, matches
@@ -45,6 +46,10 @@ class Relay:
         self.peers: list[Peer] = []
         self.errors: list[Exception] = []  # from the relay's threads; the lab raises them
         self.hangs_up = False  # on each new connection, at once
+        self.tls: ssl.SSLContext | None = None  # with it, new NFS connections must ask for TLS
+        self.before_consent: Callable[[socket.socket, bytes], bytes] = lambda sock, reply: reply
+        self.clients: list[object] = []  # the certificate of each TLS connection, or None
+        self.closures = 0  # of TLS connections, by an alert or from this side
         self._ports = ports
         self._listeners: list[tuple[socket.socket, threading.Thread]] = []
         self._sockets: list[socket.socket] = []
@@ -125,11 +130,30 @@ class Relay:
             stack.callback(sockets.abort, front)
             if self.hangs_up:
                 return
+            sockets.without_delay(front)
+            if self.tls and self._ports[peer.server_port] == NFS_PORT:
+                front = stack.enter_context(self._decrypted(front, self.tls))
             back = stack.enter_context(self.node.connect(self._ports[peer.server_port]))
             stack.callback(sockets.abort, back)
-            splice = _Splice(self, peer, sockets.without_delay(front), back)
+            splice = _Splice(self, peer, front, back)
             self._spawn(splice.pass_replies)
             splice.pass_calls()
+
+    def _decrypted(self, front: socket.socket, context: ssl.SSLContext) -> socket.socket:
+        front.sendall(self.before_consent(front, gate.await_probe(front)))
+        secure = gate.shake_hands(front, context)
+        self.clients.append(secure.getpeercert())
+        near, far = socket.socketpair()
+
+        def pump() -> None:
+            with secure, far:
+                try:
+                    gate.pump(secure, far)
+                except EOFError:
+                    self.closures += 1
+
+        self._spawn(pump)
+        return near
 
 
 class Bundle:

@@ -16,7 +16,7 @@ from harness.conf import export
 from harness.disguise import age_files
 from harness.lab import Lab, Servers
 
-TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore".split()
+TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl".split()
 
 
 def cannot_run(reason):

@@ -194,6 +194,27 @@ channel_connected(const struct channel *channel)
 	return channel->connected;
 }
 
+void
+channel_secure(struct channel *channel, const struct tls_peer *peer)
+{
+	(void)channel, (void)peer;
+	abort(); /* the simulation has no TLS */
+}
+
+bool
+channel_shaking(const struct channel *channel)
+{
+	(void)channel;
+	return false;
+}
+
+bool
+channel_refused(const struct channel *channel)
+{
+	(void)channel;
+	return false;
+}
+
 unsigned
 channel_load(const struct channel *channel)
 {

@@ -58,7 +58,7 @@ def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
             )
         setting = Setting(lab, folder, len(case.links), case.conf, port)
         endpoint = stack.enter_context(route.start(setting))
-        if plan.perf and route is PROXY and endpoint.pid:
+        if plan.perf and route.name == PROXY.name and endpoint.pid:
             stack.enter_context(profiled(endpoint.pid, plan.perf))
         run = Run(lab, route.name, endpoint, route.connections, plan.seconds, arguments, cluster)
         sample = case.drive(run)

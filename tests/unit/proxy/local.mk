@@ -26,7 +26,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_translate
 check_PROGRAMS += $(PROXY_UNIT_TESTS)
 TESTS += $(PROXY_UNIT_TESTS)
-EXTRA_DIST += tests/unit/proxy/tcp.h
+EXTRA_DIST += tests/unit/proxy/tcp.h tests/unit/proxy/tls_server.h
 
 tests_unit_proxy_test_adapter_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_adapter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

@@ -1,4 +1,4 @@
-#include "tests/unit/proxy/tcp.h"
+#include "tests/unit/proxy/tls_server.h"
 
 #include <signal.h>
 #include <stddef.h>
@@ -27,6 +27,11 @@ static struct event_base *base;
 static struct channel *channel;
 static struct record_reader reader;
 static int pair[2];
+
+/* All cases run again under TLS. */
+static struct tls_peer peer;
+static SSL_CTX *server_context;
+static SSL *server;
 
 /* The linker sends the channel's call here, so that no reserved port is needed. */
 int dial_the_pair(const struct endpoints *endpoints, struct reason *failure) __asm__("__wrap_dial");
@@ -77,6 +82,10 @@ start(int room)
 	base = event_base_new();
 	channel = channel_open(base, &endpoints,
 			       (struct channel_owner){ on_broken, NULL, &heard_at }, NULL);
+	if (peer.context != NULL) {
+		channel_secure(channel, &peer);
+		server = tls_server_accept(server_context, pair[1], turn);
+	}
 	while (!channel_connected(channel))
 		turn();
 }
@@ -90,13 +99,15 @@ stop(void)
 		assert_int_equal(errands[i].ends, 1);
 	record_reader_clear(&reader);
 	event_base_free(base);
+	SSL_free(server);
+	server = NULL;
 	close(pair[1]);
 }
 
 static void
 send_call(unsigned proc)
 {
-	static char data[3000], name[WIRE_MAX_STRING + 1];
+	static char data[20001], name[WIRE_MAX_STRING + 1];
 	struct errand *errand = &errands[count++];
 	union proc_args *args = &errand->call.args;
 
@@ -105,7 +116,8 @@ send_call(unsigned proc)
 	if (proc == NFS3_LOOKUP) {
 		args->name.name = memset(name, 'n', WIRE_MAX_STRING);
 	} else if (proc == NFS3_WRITE) {
-		args->write.count = args->write.data.data_len = sizeof(data);
+		args->write.count = args->write.data.data_len =
+			count % 20 == 11 ? sizeof(data) : 3000;
 		args->write.data.data_val = data;
 	}
 	errand->exchange =
@@ -144,7 +156,8 @@ static bool
 take_calls(void)
 {
 	char bytes[65536];
-	ssize_t size = read(pair[1], bytes, sizeof(bytes));
+	ssize_t size = server != NULL ? tls_server_read(server, bytes, sizeof(bytes))
+				      : read(pair[1], bytes, sizeof(bytes));
 	struct iovec input = { bytes, size > 0 ? (size_t)size : 0 };
 
 	while (record_feed(&reader, &input, sizeof(bytes)) == RECORD_WHOLE)
@@ -160,7 +173,9 @@ answer_calls(void)
 				      htonl(REPLY), [6] = htonl(PROC_UNAVAIL) };
 
 		if (errands[answered].arrivals > 0)
-			assert_int_equal(write(pair[1], reply, sizeof(reply)), sizeof(reply));
+			assert_int_equal(server != NULL ? SSL_write(server, reply, sizeof(reply))
+							: write(pair[1], reply, sizeof(reply)),
+					 sizeof(reply));
 		turn();
 	}
 }
@@ -186,14 +201,17 @@ segments_sent(void)
 static void
 a_lone_call_goes_at_once_and_the_next_share_a_packet(void **state)
 {
+	uint32_t before;
+
 	(void)state;
 	start(ROOMY);
+	before = segments_sent();
 	send_call(NFS3_GETATTR);
-	assert_int_equal(segments_sent(), 1);
+	assert_int_equal(segments_sent(), before + 1);
 	while (count < 20)
 		send_call(NFS3_GETATTR);
 	turn();
-	assert_int_equal(segments_sent(), 2);
+	assert_int_equal(segments_sent(), before + 2);
 	serve_all();
 	stop();
 }
@@ -276,6 +294,27 @@ a_write_is_in_doubt_exactly_if_it_has_left(void **state)
 	stop();
 }
 
+/* The socket has room again by then, and a closure alert must not push out the rest. */
+static void
+closing_completes_no_write(void **state)
+{
+	(void)state;
+	start(TINY);
+	while (count < 100)
+		send_call(NFS3_WRITE);
+	for (unsigned i = 0; i < 100; i++)
+		take_calls();
+	channel_close(channel);
+	channel = NULL;
+	while (take_calls())
+		;
+	for (unsigned i = 0; i < count; i++)
+		assert_int_equal(errands[i].outcome,
+				 errands[i].arrivals > 0 ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT);
+	assert_in_range(last_arrival, 1, count - 1);
+	stop();
+}
+
 static void
 a_reset_under_a_batch_gives_every_call_back(void **state)
 {
@@ -300,10 +339,17 @@ main(void)
 		cmocka_unit_test(batches_stop_at_the_limit_and_resume),
 		cmocka_unit_test(abandoned_calls_end_without_a_reply),
 		cmocka_unit_test(a_write_is_in_doubt_exactly_if_it_has_left),
+		cmocka_unit_test(closing_completes_no_write),
 		cmocka_unit_test(a_reset_under_a_batch_gives_every_call_back),
 	};
+	int failures;
 
 	signal(SIGPIPE, SIG_IGN);
 	alarm(PATIENCE_S);
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	failures = cmocka_run_group_tests_name("plain", tests, NULL, NULL);
+	server_context = tls_server_context(&peer);
+	failures += cmocka_run_group_tests_name("tls", tests, NULL, NULL);
+	SSL_CTX_free(server_context);
+	SSL_CTX_free(peer.context);
+	return failures;
 }

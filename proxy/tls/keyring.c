@@ -1,0 +1,46 @@
+#include "proxy/tls/keyring.h"
+
+#include <openssl/ssl.h>
+
+#include "proxy/config/escape.h"
+#include "proxy/config/report.h"
+#include "proxy/tls/context.h"
+
+bool
+keyring_load(struct keyring *keyring, const struct config *config, char **errors)
+{
+	struct report report = { .file = config->file };
+
+	*keyring = (struct keyring){ 0 };
+	for (size_t i = 0; i < config->export_count; i++) {
+		const struct config_export *export = &config->exports[i];
+		struct tls_files files = { export->tls_ca, export->tls_cert, export->tls_key };
+		struct reason failure;
+
+		if (export->tls &&
+		    (keyring->contexts[i] = tls_context_load(&files, &failure)) == NULL)
+			report_error(&report, 0, "[export %s]: %s", ESCAPED(export->name),
+				     failure.text);
+	}
+	if (report.count == 0)
+		return true;
+	keyring_clear(keyring);
+	*errors = report_finish(&report);
+	return false;
+}
+
+void
+keyring_hand_over(struct keyring *keyring, size_t index, SSL_CTX **place)
+{
+	SSL_CTX_free(*place);
+	*place = keyring->contexts[index];
+	keyring->contexts[index] = NULL;
+}
+
+void
+keyring_clear(struct keyring *keyring)
+{
+	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
+		SSL_CTX_free(keyring->contexts[i]);
+	*keyring = (struct keyring){ 0 };
+}

@@ -1,0 +1,23 @@
+/* What the NAS's certificate must show (RFC 9289 section 5.2.1). One thread to a connection. */
+#ifndef PROXY_TLS_PEER_H
+#define PROXY_TLS_PEER_H
+
+#include <openssl/types.h>
+#include <stdbool.h>
+
+#include "proxy/link/reason.h"
+
+#define TLS_NAME_SIZE 256
+
+struct tls_peer {
+	SSL_CTX *context;         /* NULL for no TLS; a session takes its own reference */
+	char name[TLS_NAME_SIZE]; /* a host name or an address */
+};
+
+/*
+ * Has the handshake fail unless the certificate is trusted and is for that name, and then say why
+ * in *refusal, which must last as long as the connection.
+ */
+void tls_peer_expect(SSL *ssl, const char *name, struct reason *refusal);
+
+#endif

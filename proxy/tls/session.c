@@ -1,0 +1,305 @@
+#include "proxy/tls/session.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "nfs/record.h"
+#include "proxy/base/log.h"
+#include "proxy/base/memory.h"
+#include "proxy/tls/context.h"
+#include "proxy/tls/starttls.h"
+
+/* In the form of RFC 7301: its length, then the name. */
+static const unsigned char alpn[] = { 6, 's', 'u', 'n', 'r', 'p', 'c' };
+
+enum phase {
+	PHASE_ASKING,
+	PHASE_LISTENING,
+	PHASE_SHAKING,
+	PHASE_ON_TRIAL, /* the NAS has yet to show that it accepts us */
+	PHASE_ACCEPTED,
+	PHASE_FAILED,
+};
+
+struct tls_session {
+	SSL *ssl;
+	int fd;
+	enum phase phase;
+	uint32_t xid;
+	size_t asked; /* bytes of STARTTLS */
+	struct record_reader answer;
+	bool writing;
+	struct reason failure;
+};
+
+/* No session is ever resumed, so there is no 0-RTT data, which section 7 of the RFC forbids. */
+struct tls_session *
+tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
+{
+	struct tls_session *session = NEW(struct tls_session);
+	SSL *ssl = must(SSL_new(peer->context));
+
+	*session = (struct tls_session){ .ssl = ssl, .fd = fd, .xid = xid };
+	if (SSL_set_fd(ssl, fd) != 1 || SSL_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
+	    SSL_set_alpn_protos(ssl, alpn, sizeof(alpn)) != 0)
+		must(NULL);
+	/* An RPC record that was cut short shows by itself. */
+	SSL_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
+	SSL_set_read_ahead(ssl, 1);
+	tls_peer_expect(ssl, peer->name, &session->failure);
+	return session;
+}
+
+/* In the middle of a write, the alert might push out the rest of a call that counts as unsent. */
+void
+tls_session_free(struct tls_session *session)
+{
+	if ((session->phase == PHASE_ON_TRIAL || session->phase == PHASE_ACCEPTED) &&
+	    !session->writing)
+		SSL_shutdown(session->ssl);
+	ERR_clear_error();
+	SSL_free(session->ssl);
+	record_reader_clear(&session->answer);
+	free(session);
+}
+
+static enum tls_result
+fail(struct tls_session *session, enum tls_result result, const char *reason)
+{
+	session->phase = PHASE_FAILED;
+	reason_set(&session->failure, "%s", reason);
+	return result;
+}
+
+/* `error` is an errno, or 0 at the end of the stream. */
+static enum tls_result
+lose(struct tls_session *session, int error)
+{
+	static const char *const when[] = {
+		[PHASE_ASKING] = " on asking for TLS",
+		[PHASE_LISTENING] = " on asking for TLS",
+		[PHASE_SHAKING] = " in the TLS handshake",
+		[PHASE_ON_TRIAL] = " right after the TLS handshake",
+		[PHASE_ACCEPTED] = "",
+		[PHASE_FAILED] = "",
+	};
+	struct reason reason;
+
+	if (error == 0)
+		reason_set(&reason, "connection closed by the NAS%s", when[session->phase]);
+	else
+		reason_set(&reason, "connection lost%s: %s", when[session->phase],
+			   ERROR_TEXT(error));
+	return fail(session, TLS_LOST, reason.text);
+}
+
+static const char *
+explain_refusal(const struct tls_session *session, struct reason *reason)
+{
+	int code = ERR_GET_REASON(ERR_peek_error());
+	const char *cause = tls_take_error();
+
+	switch (code) {
+	case SSL_R_CERTIFICATE_VERIFY_FAILED:
+		return reason_set(reason, "%s", session->failure.text);
+	case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+	case SSL_R_UNSUPPORTED_PROTOCOL:
+		return "TLS: the NAS does not speak TLS 1.3";
+	case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+		return "TLS: the NAS wants a client certificate; check tls_cert";
+	default:
+		break;
+	}
+	if (session->phase == PHASE_ON_TRIAL && code > SSL_AD_REASON_OFFSET)
+		return reason_set(reason, "TLS: the NAS refuses this host (%s); check tls_cert",
+				  cause);
+	return reason_set(reason, "TLS: the handshake has failed: %s", cause);
+}
+
+/* For a call of OpenSSL's that has returned `returned`, and begun with no error on record. */
+static enum tls_result
+judge(struct tls_session *session, int returned)
+{
+	int error = errno;
+	struct reason reason;
+
+	switch (SSL_get_error(session->ssl, returned)) {
+	case SSL_ERROR_NONE:
+		return TLS_DONE;
+	case SSL_ERROR_WANT_READ:
+		return TLS_WANTS_READ;
+	case SSL_ERROR_WANT_WRITE:
+		return TLS_WANTS_WRITE;
+	case SSL_ERROR_ZERO_RETURN:
+		return lose(session, 0);
+	case SSL_ERROR_SYSCALL:
+		return lose(session, error);
+	default:
+		if (session->phase < PHASE_ACCEPTED)
+			return fail(session, TLS_REFUSED, explain_refusal(session, &reason));
+		return fail(session, TLS_LOST,
+			    reason_set(&reason, "TLS connection lost: %s", tls_take_error()));
+	}
+}
+
+static void
+clear_errors(void)
+{
+	if (ERR_peek_error() != 0)
+		ERR_clear_error();
+	errno = 0;
+}
+
+static enum tls_result
+ask(struct tls_session *session)
+{
+	uint32_t call[STARTTLS_CALL_WORDS];
+	ssize_t sent;
+
+	starttls_call(call, session->xid);
+	sent = send(session->fd, (char *)call + session->asked, sizeof(call) - session->asked,
+		    MSG_NOSIGNAL);
+	if (sent < 0)
+		return errno == EAGAIN || errno == EINTR ? TLS_WANTS_WRITE : lose(session, errno);
+	session->asked += (size_t)sent;
+	return session->asked == sizeof(call) ? TLS_DONE : TLS_WANTS_WRITE;
+}
+
+static enum tls_result
+take_answer(struct tls_session *session, enum starttls_answer answer)
+{
+	switch (answer) {
+	case STARTTLS_YES:
+		return TLS_DONE;
+	case STARTTLS_NO:
+		return fail(session, TLS_REFUSED,
+			    "TLS: the NAS does not offer it; turn RPC-with-TLS on there");
+	case STARTTLS_NO_NFS:
+		return fail(session, TLS_LOST, "the NAS says that it does not serve NFS version 3");
+	default:
+		return fail(session, TLS_REFUSED, "TLS: malformed reply to STARTTLS");
+	}
+}
+
+/* Section 5.1.1: anything after the reply is spurious, and ends the connection. */
+static enum tls_result
+listen_for_answer(struct tls_session *session)
+{
+	char bytes[STARTTLS_MAX_REPLY];
+	ssize_t size = recv(session->fd, bytes, sizeof(bytes), 0);
+	struct iovec input = { bytes, size > 0 ? (size_t)size : 0 };
+	enum starttls_answer answer = STARTTLS_MALFORMED;
+	enum record_status status;
+
+	if (size < 0 && (errno == EAGAIN || errno == EINTR))
+		return TLS_WANTS_READ;
+	if (size <= 0)
+		return lose(session, size < 0 ? errno : 0);
+	status = record_feed(&session->answer, &input, STARTTLS_MAX_REPLY);
+	if (status == RECORD_PARTIAL)
+		return TLS_WANTS_READ;
+	if (status == RECORD_WHOLE && input.iov_len == 0) {
+		struct buffer *record = record_take(&session->answer);
+
+		answer = starttls_judge(record, session->xid);
+		buffer_release(record);
+	}
+	return take_answer(session, answer);
+}
+
+/* Section 5: a server that does not name the protocol may be speaking any other. */
+static enum tls_result
+shake_hands(struct tls_session *session)
+{
+	const unsigned char *agreed;
+	enum tls_result result;
+	unsigned size;
+
+	clear_errors();
+	if ((result = judge(session, SSL_connect(session->ssl))) != TLS_DONE)
+		return result;
+	SSL_get0_alpn_selected(session->ssl, &agreed, &size);
+	if (size != alpn[0] || memcmp(agreed, alpn + 1, size) != 0)
+		return fail(session, TLS_REFUSED, "TLS: the NAS does not agree to ALPN \"sunrpc\"");
+	return TLS_DONE;
+}
+
+enum tls_result
+tls_session_shake(struct tls_session *session)
+{
+	static enum tls_result (*const steps[])(struct tls_session *) = {
+		[PHASE_ASKING] = ask,
+		[PHASE_LISTENING] = listen_for_answer,
+		[PHASE_SHAKING] = shake_hands,
+	};
+
+	assert(session->phase < PHASE_ON_TRIAL);
+	for (; session->phase < PHASE_ON_TRIAL; session->phase++) {
+		enum tls_result result = steps[session->phase](session);
+
+		if (result != TLS_DONE)
+			return result;
+	}
+	return TLS_DONE;
+}
+
+enum tls_result
+tls_session_read(struct tls_session *session, struct iovec space, size_t *size)
+{
+	enum tls_result result;
+
+	assert(session->phase >= PHASE_ON_TRIAL);
+	if (session->phase == PHASE_FAILED)
+		return TLS_LOST;
+	clear_errors();
+	result = judge(session, SSL_read_ex(session->ssl, space.iov_base, space.iov_len, size));
+	if (result == TLS_DONE)
+		session->phase = PHASE_ACCEPTED;
+	return result;
+}
+
+bool
+tls_session_has_more(const struct tls_session *session)
+{
+	return SSL_has_pending(session->ssl) == 1;
+}
+
+/* A NAS that refuses us hangs up, and our write may fail before we have read its alert. */
+static enum tls_result
+look_for_alert(struct tls_session *session)
+{
+	struct reason loss = session->failure;
+	size_t size;
+	char byte;
+
+	session->phase = PHASE_ON_TRIAL;
+	if (tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
+		return TLS_REFUSED;
+	return fail(session, TLS_LOST, loss.text);
+}
+
+enum tls_result
+tls_session_write(struct tls_session *session, struct iovec bytes)
+{
+	bool on_trial = session->phase == PHASE_ON_TRIAL;
+	enum tls_result result;
+	size_t size;
+
+	assert(session->phase >= PHASE_ON_TRIAL);
+	if (session->phase == PHASE_FAILED)
+		return TLS_LOST;
+	clear_errors();
+	result = judge(session, SSL_write_ex(session->ssl, bytes.iov_base, bytes.iov_len, &size));
+	session->writing = result != TLS_DONE;
+	return result == TLS_LOST && on_trial ? look_for_alert(session) : result;
+}
+
+const char *
+tls_session_failure(const struct tls_session *session)
+{
+	return session->failure.text;
+}

@@ -1,0 +1,117 @@
+"""The server's side of RPC-with-TLS (RFC 9289) by Python's ssl, for a NAS that has none.
+
+A relay uses it. As a program it stands alone, and leaves its CA in FOLDER/ca.pem:
+
+    python3 -m harness.gate FOLDER NAS ADDRESS...
+
+On each address, port 22049 leads under TLS to the NAS's NFS, and 22048 in plain text to its MOUNT.
+"""
+
+import contextlib
+import select
+import socket
+import ssl
+import sys
+import threading
+from pathlib import Path
+
+from . import rpc, sockets
+from .authority import Authority, Identity
+from .protocol import MOUNT_PORT, NFS_PORT
+from .xdr import U32
+
+# What follows the XID in the call and in its reply, section 4.1.
+_PROBE = b"".join(map(U32.pack, (0, 2, 100003, 3, 0, 7, 0, 0, 0)))
+_CONSENT = b"".join(map(U32.pack, (1, 0, 0, 8))) + b"STARTTLS" + U32.pack(0)
+
+_CHUNK = 1 << 18
+_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+class PlainText(Exception):
+    """The client has sent another call in place of STARTTLS."""
+
+
+def server_context(
+    identity: Identity, clients: Authority | None = None, alpn: str = "sunrpc"
+) -> ssl.SSLContext:
+    """With `clients`, it wants a certificate from that authority."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(identity.cert, identity.key)
+    context.set_alpn_protocols([alpn])
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    if clients:
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(clients.cert)
+    return context
+
+
+def await_probe(sock: socket.socket) -> bytes:
+    """Returns the reply that consents to it."""
+    with sock.makefile("rb") as stream:
+        call = rpc.read_record(stream)
+    if call[4:] != _PROBE:
+        raise PlainText(rpc.Call.unpack(call))
+    return rpc.record(call[:4] + _CONSENT)
+
+
+def shake_hands(sock: socket.socket, context: ssl.SSLContext) -> ssl.SSLSocket:
+    """`sock` stays open beside the result."""
+    return context.wrap_socket(sock.dup(), server_side=True, suppress_ragged_eofs=False)
+
+
+class _Flow:
+    """One way of a connection."""
+
+    def __init__(self, source: socket.socket, sink: socket.socket) -> None:
+        self.source, self.sink = source, sink
+        self.held = memoryview(b"")
+
+    def advance(self) -> bool:
+        """Returns whether it got anywhere."""
+        try:
+            if self.held:
+                sent = self.sink.send(self.held)
+                self.held = self.held[sent:]
+            elif data := self.source.recv(_CHUNK):
+                self.held = memoryview(data)
+            else:
+                raise EOFError
+        except _NOT_NOW:
+            return False
+        return True
+
+
+def pump(one: socket.socket, other: socket.socket) -> None:
+    """Passes bytes both ways, on one thread as ssl requires. An orderly end raises EOFError."""
+    flows = _Flow(one, other), _Flow(other, one)
+    one.setblocking(False)
+    other.setblocking(False)
+    while True:
+        if not any([flow.advance() for flow in flows]):
+            sources = [flow.source for flow in flows if not flow.held]
+            select.select(sources, [flow.sink for flow in flows if flow.held], [])
+
+
+def _serve(front: socket.socket, nas: str, port: int, context: ssl.SSLContext | None) -> None:
+    with contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as stack:
+        stack.enter_context(sockets.without_delay(front))
+        if context:
+            front.sendall(await_probe(front))
+            front = stack.enter_context(shake_hands(front, context))
+        pump(front, stack.enter_context(sockets.connect(nas, port)))
+
+
+def main(folder: str, nas: str, *addresses: str) -> None:
+    identity = Authority(Path(folder)).issue(",".join(f"IP:{address}" for address in addresses))
+    ways = {22049: (NFS_PORT, server_context(identity)), 22048: (MOUNT_PORT, None)}
+    listeners = [socket.create_server((address, port)) for address in addresses for port in ways]
+    print("listening", flush=True)
+    while True:
+        for listener in select.select(listeners, [], [])[0]:
+            arguments = listener.accept()[0], nas, *ways[listener.getsockname()[1]]
+            threading.Thread(target=_serve, args=arguments, daemon=True).start()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
