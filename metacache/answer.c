@@ -56,6 +56,40 @@ answer_readlink(struct question *question)
 }
 
 static bool
+answer_acl(struct question *question)
+{
+	const struct node *node = question->spot.node;
+	const struct acl *acl = spot_acl(&question->spot);
+	uint32_t mask = question->call->args.getacl.mask;
+	struct reply *reply = question->reply;
+	struct acl_results *results = &reply->results.acl;
+
+	if (acl == NULL || !acl_mask_is_whole(mask) || (mask & ~acl->mask) != 0 ||
+	    !grant_allows(question->grant, DEED_GET_ACL) ||
+	    (reply->record = buffer_new(acl->lists.size)) == NULL)
+		return false;
+	*results = (struct acl_results){ acl->status, attributes_of(node), mask,
+					 acl_select(acl->lists, mask, reply->record->data) };
+	acl_flip_owners(results->lists, node->uid, node->gid);
+	return true;
+}
+
+/* It is about the NAS, and no version. */
+static bool
+answer_acl_refusal(struct question *question)
+{
+	const struct place *place = question->spot.node->place;
+	struct rpc_status status;
+	int64_t at = acl_refusal_get(&question->spot.volume->acl_refusal, &status);
+
+	if (at == 0 || at < place->refreshed_at || at < place->dropped_at ||
+	    question->now - at >= policy_answer_life(question->policy))
+		return false;
+	question->reply->rpc = status;
+	return true;
+}
+
+static bool
 answer_fact(struct question *question, enum fact_kind kind)
 {
 	const struct node *node = question->spot.node;
@@ -161,6 +195,8 @@ answer_at_spot(struct question *question)
 			node_attributes(question->spot.node);
 		return spot_trusted(&question->spot, question->now);
 	}
+	if (proc == PROC_GETACL && answer_acl_refusal(question))
+		return true;
 	if (!spot_vouches(&question->spot, question->now))
 		return false;
 	switch (proc) {
@@ -168,6 +204,8 @@ answer_at_spot(struct question *question)
 		return answer_access(question);
 	case NFS3_READLINK:
 		return answer_readlink(question);
+	case PROC_GETACL:
+		return answer_acl(question);
 	case NFS3_FSINFO:
 		return answer_fact(question, FACT_FSINFO);
 	case NFS3_PATHCONF:
@@ -204,6 +242,9 @@ lacks_grant(const struct question *question)
 		return !grant_allows(question->grant, DEED_SEARCH);
 	case NFS3_READLINK:
 		return !grant_allows(question->grant, DEED_READ);
+	case PROC_GETACL:
+		return question->spot.node->acl != NO_ACL &&
+		       !grant_allows(question->grant, DEED_GET_ACL);
 	case NFS3_READDIR:
 		return !grant_allows(question->grant, DEED_LIST);
 	case NFS3_READDIRPLUS:
@@ -232,8 +273,9 @@ explain_miss(const struct question *question, uint16_t user)
 		return MISS_EXPIRED;
 	if (user == NO_USER || lacks_grant(question))
 		return MISS_NO_ACCESS;
-	return proc_lists(proc) && !spot_is_ripe(spot, question->now) ? MISS_TOO_YOUNG
-								      : MISS_ABSENT;
+	return (proc_lists(proc) || proc->id == PROC_GETACL) && !spot_is_ripe(spot, question->now)
+		       ? MISS_TOO_YOUNG
+		       : MISS_ABSENT;
 }
 
 bool

@@ -54,7 +54,7 @@ take_attributes(const struct change *change, struct spot *spot, const fattr3 *af
 {
 	if (after != NULL && spot_is_calm(spot, change->sent_at)) {
 		if (spot->node != NULL) {
-			node_forget_contents(spot->node, spot->room, change->now);
+			spot_forget_contents(spot, change->now);
 			spot->node->unchecked = true;
 		}
 		if (spot_observe(spot, after, where, change->sent_at, change->now))

@@ -4,7 +4,9 @@
 
 #define FORMAT_SNAPSHOT_MAGIC 0x4e46532b4d455441 /* "NFS+META" */
 #define FORMAT_SEAL_MAGIC 0x4e46532b5345414c     /* "NFS+SEAL" */
-#define FORMAT_VERSION 1
+
+/* Format 1 is this one without anything about ACLs. */
+#define FORMAT_VERSION 2
 
 enum saved_kind {
 	SAVED_VOLUME = 1,
@@ -15,8 +17,11 @@ enum saved_kind {
 	SAVED_CHANGED,
 	SAVED_USER,
 	SAVED_PLACE,
+	SAVED_ACL,
+	SAVED_ACL_REFUSAL,
 };
 
 #define NODE_FLAG_UNCHECKED 1
+#define NODE_FLAG_ACL 2
 
 #endif

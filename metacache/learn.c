@@ -1,5 +1,6 @@
 /* Fills the cache from the replies to calls that change nothing. */
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -90,6 +91,55 @@ note_fact(struct study *study, enum fact_kind kind)
 	else
 		fact.pathconf = results->pathconf.PATHCONF3res_u.resok;
 	node_set_fact(study->spot.node, study->spot.room, kind, &fact);
+}
+
+static void
+keep_acl(struct study *study, const struct acl *acl)
+{
+	struct spot *spot = &study->spot;
+	const struct acl *known = spot_acl(spot);
+
+	if (known != NULL && !acl_agrees(known, acl)) {
+		/* It has changed behind the same times, and with it who may do what. */
+		spot_forget_answers(spot);
+		spot->guard->changed_at = study->now;
+		return;
+	}
+	if (!spot_may_keep_acl(spot, study->sent_at))
+		return;
+	if (known == NULL || (acl->mask & ~known->mask) != 0)
+		spot_set_acl(spot, acls_add(&spot->volume->cache->acls, acl));
+	if (spot->node->acl != NO_ACL)
+		note_deeds(study, DEED_GET_ACL);
+}
+
+static void
+note_acl(struct study *study)
+{
+	const struct acl_results *results = &study->reply->results.acl;
+	struct acl acl = { .status = NFS3_OK, .mask = study->call->args.getacl.mask };
+	char *room;
+
+	if ((acl.mask & ~results->mask) != 0 || (room = malloc(results->lists.size)) == NULL)
+		return;
+	acl.lists = acl_select(results->lists, acl.mask, room);
+	acl_flip_owners(acl.lists, study->spot.node->uid, study->spot.node->gid);
+	keep_acl(study, &acl);
+	free(room);
+}
+
+/* Such a reply may come without attributes, but a file system's lack of ACLs needs none. */
+static void
+note_no_acl(struct study *study)
+{
+	const struct node *node = study->spot.node;
+	char empty[2 * ACL_LIST_SIZE(0)] = { 0 };
+
+	if (node != NULL && node->place->policy->cache &&
+	    spot_is_calm(&study->spot, study->sent_at))
+		keep_acl(study, &(struct acl){ NFS3ERR_NOTSUPP,
+					       study->call->args.getacl.mask,
+					       { empty, sizeof(empty) } });
 }
 
 /* The names to which this reply may be added, or NULL. */
@@ -294,6 +344,9 @@ note_contents(struct study *study)
 	case NFS3_READDIRPLUS:
 		note_page(study);
 		break;
+	case PROC_GETACL:
+		note_acl(study);
+		break;
 	case NFS3_FSINFO:
 		note_fact(study, FACT_FSINFO);
 		break;
@@ -364,6 +417,21 @@ metacache_purge(struct volume *volume, const nfs_fh3 *stale, int64_t now)
 	store_leave(&spot);
 }
 
+/* Returns whether a reply to GETACL has more to tell than whether the NAS has that program. */
+static bool
+learn_of_program(struct volume *volume, const struct call *call, const struct reply *reply,
+		 int64_t sent_at)
+{
+	if (reply_lacks_acls(reply, call->proc)) {
+		acl_refusal_set(&volume->acl_refusal, reply->rpc, sent_at);
+		return false;
+	}
+	if (reply->rpc.verdict == VERDICT_RAN && volume->acl_refusal.at != 0)
+		acl_refusal_set(&volume->acl_refusal, reply->rpc, 0);
+	/* To a mask that it does not know, NFS-Ganesha answers with half of the attributes. */
+	return acl_mask_is_whole(call->args.getacl.mask);
+}
+
 enum lesson
 metacache_learn(struct volume *volume, const struct call *call, struct reply *reply,
 		int64_t sent_at, int64_t now)
@@ -377,6 +445,8 @@ metacache_learn(struct volume *volume, const struct call *call, struct reply *re
 	struct place *parent = NULL;
 
 	study.lesson = proc_lists(call->proc) ? LESSON_NOT_KEPT : LESSON_PLAIN;
+	if (proc == PROC_GETACL && !learn_of_program(volume, call, reply, sent_at))
+		return study.lesson;
 	if (status == NFS3ERR_STALE) {
 		metacache_purge(volume, &call->args.handle, now);
 		return study.lesson;
@@ -394,6 +464,8 @@ metacache_learn(struct volume *volume, const struct call *call, struct reply *re
 	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM ||
 		 reply->rpc.verdict == VERDICT_DENIED)
 		note_refusal(&study);
+	else if (status == NFS3ERR_NOTSUPP && proc == PROC_GETACL)
+		note_no_acl(&study);
 	if (study.has_children && study.spot.node != NULL && study.spot.node->type == NF3DIR)
 		parent = place_hold(study.spot.node->place);
 	store_leave(&study.spot);

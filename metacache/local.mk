@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libmetacache.a
 libmetacache_a_SOURCES = \
+	metacache/acls.c metacache/acls.h \
 	metacache/answer.c \
 	metacache/change.c \
 	metacache/evict.c metacache/evict.h \

@@ -16,6 +16,7 @@ metacache_new(uint64_t limit)
 		return NULL;
 	memset(cache, 0, sizeof(*cache));
 	cache->room.limit = limit;
+	acls_init(&cache->acls, &cache->room);
 	for (size_t i = 0; i < STORE_SHARDS; i++)
 		pthread_mutex_init(&cache->shards[i].lock, NULL);
 	return cache;
@@ -26,6 +27,7 @@ free_volume(struct volume *volume)
 {
 	tree_clear(&volume->tree);
 	users_clear(&volume->users);
+	pthread_mutex_destroy(&volume->acl_refusal.lock);
 	free(volume);
 }
 
@@ -41,6 +43,7 @@ metacache_free(struct metacache *cache)
 	}
 	for (size_t i = 0; i < cache->volume_count; i++)
 		free_volume(cache->volumes[i]);
+	acls_clear(&cache->acls);
 	assert(cache->room.used == 0 && cache->room.resident == 0);
 	free(cache);
 }
@@ -65,6 +68,7 @@ metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
 	volume->id = id;
 	volume->number = (uint8_t)cache->volume_count;
 	users_init(&volume->users, &cache->room);
+	pthread_mutex_init(&volume->acl_refusal.lock, NULL);
 	if (!tree_init(&volume->tree, &cache->room, policy, rules, rule_count)) {
 		free_volume(volume);
 		return NULL;

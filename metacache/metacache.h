@@ -1,7 +1,7 @@
 /*
- * The metadata cache: attributes, names, absent names, listings, symbolic links' targets, FSINFO,
- * PATHCONF and who may do what. It answers calls and learns from replies, in the NAS's handles. It
- * has no sockets and reads no clock. Any thread, but where it says otherwise.
+ * The metadata cache: attributes, names, absent names, listings, symbolic links' targets, ACLs,
+ * FSINFO, PATHCONF and who may do what. It answers calls and learns from replies, in the NAS's
+ * handles. It has no sockets and reads no clock. Any thread, but where it says otherwise.
  */
 #ifndef METACACHE_METACACHE_H
 #define METACACHE_METACACHE_H

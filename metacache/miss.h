@@ -12,7 +12,7 @@ enum miss {
 	MISS_CHANGING,
 	MISS_TOO_YOUNG,
 	MISS_OTHER_VERSION,
-	MISS_ABSENT, /* the object is known, but not this name, page or data */
+	MISS_ABSENT, /* the object is known, but not this name, page, ACL or data */
 	MISS_DISK_FAULT,
 	MISS_COUNT,
 };

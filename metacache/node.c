@@ -7,6 +7,8 @@
 /* Past it, the oldest makes way. */
 #define MAX_GRANTS 64
 
+_Static_assert(2 * USERS_MAX < 1 << 15, "a grant has room for the number of any user");
+
 /* A reader that has asked for no page in this time has gone. */
 #define READER_PATIENCE (600 * META_SECOND)
 
@@ -154,6 +156,8 @@ grant_allows(struct grant grant, enum deed deed)
 	bool search = (grant.deeds & DEED_SEARCH) || (grant.allowed & ACCESS3_LOOKUP);
 	bool read = (grant.deeds & (DEED_LIST | DEED_READ)) || (grant.allowed & ACCESS3_READ);
 
+	if (deed == DEED_GET_ACL)
+		return (grant.deeds & DEED_GET_ACL) != 0;
 	if (deed == DEED_LIST_PLUS)
 		return (grant.deeds & DEED_LIST_PLUS) || (search && read);
 	return deed == DEED_SEARCH ? search : read;

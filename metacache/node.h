@@ -5,6 +5,7 @@
 #ifndef METACACHE_NODE_H
 #define METACACHE_NODE_H
 
+#include "metacache/acls.h"
 #include "metacache/names.h"
 #include "metacache/places.h"
 
@@ -14,14 +15,15 @@ enum deed {
 	DEED_LIST = 2,
 	DEED_LIST_PLUS = 4,
 	DEED_READ = 8,
+	DEED_GET_ACL = 16,
 };
 
 /* What the NAS has said about one user and this version of the object. */
 struct grant {
 	uint32_t at; /* seconds; of the oldest part */
-	uint16_t user;
+	unsigned user : 15;
 	unsigned asked : 6, allowed : 6; /* ACCESS3_ bits */
-	unsigned deeds : 4;
+	unsigned deeds : 5;
 };
 
 /* An answer that is about a file system, and not a version. */
@@ -66,10 +68,10 @@ struct node {
 	uint32_t mode, nlink, uid, gid;
 
 	uint32_t used_at; /* seconds */
-	uint8_t volume;
-	unsigned type : 3, guest : 1, unchecked : 1;
-	unsigned torn : 1; /* it has names under different rules */
-	uint8_t handle_size;
+	unsigned volume : 6, type : 3, guest : 1, unchecked : 1;
+	unsigned torn : 1;              /* it has names under different rules */
+	unsigned acl : ACL_NUMBER_BITS; /* a hold; see spot_set_acl() */
+	unsigned handle_size : 7;
 	char handle[];
 };
 

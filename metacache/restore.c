@@ -7,6 +7,7 @@
 #include "metacache/pack.h"
 #include "metacache/snapshot.h"
 #include "metacache/store.h"
+#include "nfs/shape.h"
 
 #define DAMAGED "it is damaged"
 
@@ -30,6 +31,7 @@ struct restorer {
 	struct heir heirs[UINT8_MAX + 1];
 	struct held_place *places; /* kept for their nodes */
 	size_t place_count, place_room;
+	uint16_t acls[ACL_NUMBERS]; /* holds, by the saved run's numbers */
 
 	/* The directory whose names are being read. They count as a guest's until they are whole.
 	 */
@@ -72,6 +74,8 @@ restorer_free(struct restorer *restorer)
 		place_release(restorer->places[i].tree, restorer->places[i].place);
 	for (size_t i = 0; i <= UINT8_MAX; i++)
 		free(restorer->heirs[i].users);
+	for (size_t i = 0; i < ACL_NUMBERS; i++)
+		acls_release(&restorer->cache->acls, restorer->acls[i]);
 	free(restorer->places);
 	free(restorer);
 }
@@ -118,7 +122,7 @@ read_head(struct restorer *restorer, FILE *file, uint64_t magic, int64_t *begun_
 	restorer->unpacker = (struct unpacker){ .file = file };
 	if (!unpack_more(&restorer->unpacker) || number(restorer, 8) != magic)
 		return DAMAGED;
-	if (word(restorer) != FORMAT_VERSION)
+	if (word(restorer) > FORMAT_VERSION)
 		return "its format is that of a later release";
 	*begun_at = instant(restorer);
 	return NULL;
@@ -208,6 +212,20 @@ read_place(struct restorer *restorer)
 	}
 }
 
+static void
+read_acl_refusal(struct restorer *restorer)
+{
+	struct volume *volume = heir(restorer)->volume;
+	int64_t at = instant(restorer);
+	struct reply reply = { .rpc.verdict = (enum rpc_verdict)number(restorer, 1) };
+
+	reply.rpc.low = word(restorer);
+	reply.rpc.high = word(restorer);
+	restorer->unpacker.failed |= !reply_lacks_acls(&reply, &procs[PROC_GETACL]);
+	if (volume != NULL && !restorer->unpacker.failed)
+		acl_refusal_set(&volume->acl_refusal, reply.rpc, at);
+}
+
 const char *
 restorer_read_seal(struct restorer *restorer, FILE *file)
 {
@@ -228,6 +246,8 @@ restorer_read_seal(struct restorer *restorer, FILE *file)
 			read_user(restorer);
 		else if (kind == SAVED_PLACE)
 			read_place(restorer);
+		else if (kind == SAVED_ACL_REFUSAL)
+			read_acl_refusal(restorer);
 		else
 			unpacker->failed = true;
 	}
@@ -273,7 +293,7 @@ read_grants(struct restorer *restorer, const struct heir *owner, struct node *no
 
 		grant.asked = number(restorer, 1) & 0x3f;
 		grant.allowed = number(restorer, 1) & 0x3f;
-		grant.deeds = number(restorer, 1) & 0xf;
+		grant.deeds = number(restorer, 1) & 0x1f;
 		if (node != NULL && owner->users != NULL && !restorer->unpacker.failed) {
 			grant.user = owner->users[user];
 			node_set_grant(node, &restorer->cache->room, grant);
@@ -292,12 +312,38 @@ is_untouched(const struct restorer *restorer, const struct spot *spot)
 				  (size_t)(spot->guard - spot->shard->guards)];
 }
 
+static uint16_t *
+saved_acl(struct restorer *restorer)
+{
+	return &restorer->acls[number(restorer, 2) % ACL_NUMBERS];
+}
+
+static void
+read_acl(struct restorer *restorer)
+{
+	struct acls *acls = &restorer->cache->acls;
+	uint16_t *held = saved_acl(restorer);
+	struct acl acl = { .status = (nfsstat3)word(restorer) };
+	size_t size, covered;
+
+	acl.mask = (uint32_t)number(restorer, 1);
+	acl.lists.data = unpack_bytes(&restorer->unpacker, ACL_KEPT_MAX, &size);
+	acl.lists.size = (uint32_t)(covered = size);
+	restorer->unpacker.failed |= (acl.status != NFS3_OK && acl.status != NFS3ERR_NOTSUPP) ||
+				     !acl_mask_is_whole(acl.mask) ||
+				     !shape_check("LL", acl.lists.data, &covered) ||
+				     covered != size;
+	acls_release(acls, *held);
+	*held = restorer->unpacker.failed ? NO_ACL : acls_add(acls, &acl);
+}
+
 static void
 read_node(struct restorer *restorer)
 {
 	const struct heir *owner = heir(restorer);
 	nfs_fh3 own = handle(restorer);
 	uint64_t place_key = number(restorer, 8), flags = number(restorer, 1);
+	uint16_t acl = (flags & NODE_FLAG_ACL) != 0 ? *saved_acl(restorer) : NO_ACL;
 	int64_t checked_at = instant(restorer), seen_at = instant(restorer);
 	fattr3 attributes = read_attributes(restorer);
 	size_t size;
@@ -323,6 +369,8 @@ read_node(struct restorer *restorer)
 		/* Without its place, it is not known whether a refresh has covered it. */
 		spot.node->unchecked = (flags & NODE_FLAG_UNCHECKED) != 0 || where.parent == NULL;
 		trusted = where.parent != NULL ? spot.node : NULL;
+		if (trusted != NULL)
+			spot_set_acl(&spot, acls_hold(&restorer->cache->acls, acl));
 		if (size > 0)
 			node_set_target(spot.node, spot.room, target);
 	}
@@ -416,7 +464,7 @@ restorer_read_snapshot(struct restorer *restorer, FILE *file, const atomic_bool 
 	static void (*const readers[])(struct restorer *) = {
 		[SAVED_VOLUME] = read_volume,  [SAVED_NODE] = read_node,
 		[SAVED_NAMES] = begin_names,   [SAVED_NAME] = read_name,
-		[SAVED_NAMES_END] = end_names,
+		[SAVED_NAMES_END] = end_names, [SAVED_ACL] = read_acl,
 	};
 	struct unpacker *unpacker = &restorer->unpacker;
 	int64_t begun_at = 0;
@@ -427,7 +475,7 @@ restorer_read_snapshot(struct restorer *restorer, FILE *file, const atomic_bool 
 	while (fault == NULL && !*stop && unpack_more(unpacker)) {
 		uint64_t kind = number(restorer, 1);
 
-		if (kind >= SAVED_VOLUME && kind <= SAVED_NAMES_END)
+		if (kind < sizeof(readers) / sizeof(readers[0]) && readers[kind] != NULL)
 			readers[kind](restorer);
 		else
 			unpacker->failed = true;

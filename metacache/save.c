@@ -24,6 +24,7 @@ struct saver {
 	const atomic_bool *stop;
 	struct pending *pending;
 	size_t pending_count, pending_room;
+	uint64_t acl_serials[ACL_NUMBERS]; /* of what each number was last written for */
 };
 
 static void
@@ -79,6 +80,23 @@ pack_grant(struct packer *packer, struct grant grant)
 	pack_number(packer, grant.deeds, 1);
 }
 
+/* Once, ahead of the first node that has it. */
+static void
+pack_acl(struct saver *saver, uint16_t number)
+{
+	const struct kept_acl *kept = saver->cache->acls.slots[number];
+	struct packer *packer = &saver->packer;
+
+	if (number == NO_ACL || saver->acl_serials[number] == kept->serial)
+		return;
+	saver->acl_serials[number] = kept->serial;
+	pack_number(packer, SAVED_ACL, 1);
+	pack_number(packer, number, 2);
+	pack_number(packer, kept->acl.status, 4);
+	pack_number(packer, kept->acl.mask, 1);
+	pack_bytes(packer, kept->acl.lists.data, kept->acl.lists.size);
+}
+
 static void
 pack_node(struct packer *packer, const struct node *node)
 {
@@ -88,7 +106,12 @@ pack_node(struct packer *packer, const struct node *node)
 	pack_number(packer, node->volume, 1);
 	pack_bytes(packer, node->handle, node->handle_size);
 	pack_number(packer, node->place->key, 8);
-	pack_number(packer, node->unchecked ? NODE_FLAG_UNCHECKED : 0, 1);
+	pack_number(packer,
+		    (node->unchecked ? NODE_FLAG_UNCHECKED : 0) |
+			    (node->acl != NO_ACL ? NODE_FLAG_ACL : 0),
+		    1);
+	if (node->acl != NO_ACL)
+		pack_number(packer, node->acl, 2);
 	pack_number(packer, (uint64_t)node->checked_at, 8);
 	pack_number(packer, (uint64_t)node->seen_at, 8);
 	pack_attributes(packer, node);
@@ -191,6 +214,7 @@ pack_bucket(struct saver *saver, const struct table_link *link)
 
 		if (node_was_dropped(node))
 			continue;
+		pack_acl(saver, node->acl);
 		pack_node(&saver->packer, node);
 		if (node->extras != NULL && node->extras->names != NULL)
 			remember_directory(saver, node);
@@ -273,6 +297,22 @@ pack_users(struct packer *packer, const struct volume *volume)
 	}
 }
 
+static void
+pack_acl_refusal(struct packer *packer, struct volume *volume)
+{
+	struct rpc_status status;
+	int64_t at = acl_refusal_get(&volume->acl_refusal, &status);
+
+	if (at == 0)
+		return;
+	pack_number(packer, SAVED_ACL_REFUSAL, 1);
+	pack_number(packer, volume->number, 1);
+	pack_number(packer, (uint64_t)at, 8);
+	pack_number(packer, status.verdict, 1);
+	pack_number(packer, status.low, 4);
+	pack_number(packer, status.high, 4);
+}
+
 bool
 seal_write(struct metacache *cache, FILE *file, int64_t begun_at, int64_t now)
 {
@@ -292,6 +332,7 @@ seal_write(struct metacache *cache, FILE *file, int64_t begun_at, int64_t now)
 	for (size_t i = 0; i < cache->volume_count; i++) {
 		sealer.volume = cache->volumes[i];
 		pack_users(packer, cache->volumes[i]);
+		pack_acl_refusal(packer, cache->volumes[i]);
 		tree_visit(&cache->volumes[i]->tree, pack_place, &sealer);
 	}
 	return pack_finish(packer);

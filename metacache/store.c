@@ -32,6 +32,7 @@ store_remove(struct metacache *cache, struct shard *shard, struct node *node)
 {
 	table_remove(&shard->nodes, &node->link, key_of(&node->link));
 	node_free_extras(node, &cache->room);
+	acls_release(&cache->acls, node->acl);
 	place_release(&cache->volumes[node->volume]->tree, node->place);
 	room_give(node_tenant(node, &cache->room), node_cost(node->handle_size));
 	cache->files--;
@@ -175,6 +176,33 @@ spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabout
 	return true;
 }
 
+void
+spot_set_acl(struct spot *spot, uint16_t number)
+{
+	acls_release(&spot->volume->cache->acls, spot->node->acl);
+	spot->node->acl = number;
+}
+
+const struct acl *
+spot_acl(const struct spot *spot)
+{
+	return acls_get(&spot->volume->cache->acls, spot->node->acl);
+}
+
+void
+spot_forget_answers(struct spot *spot)
+{
+	node_forget_answers(spot->node, spot->room);
+	spot_set_acl(spot, NO_ACL);
+}
+
+void
+spot_forget_contents(struct spot *spot, int64_t now)
+{
+	node_forget_contents(spot->node, spot->room, now);
+	spot_set_acl(spot, NO_ACL);
+}
+
 static bool
 was_refreshed(const struct node *node)
 {
@@ -202,7 +230,7 @@ spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_oth
 	node->torn = place == &tree->limbo;
 	if (was_refreshed(node)) {
 		node->unchecked = true;
-		node_forget_answers(node, spot->room);
+		spot_forget_answers(spot);
 	}
 	node->place = place_hold(place);
 	place_release(tree, old);
@@ -214,7 +242,7 @@ apply_refresh(struct spot *spot, int64_t now)
 {
 	struct node *node = spot->node;
 
-	node_forget_answers(node, spot->room);
+	spot_forget_answers(spot);
 	if (node->extras != NULL && node->extras->names != NULL &&
 	    node->extras->names->doubted_at != 0)
 		node_forget_names(node, spot->room, now);
@@ -270,7 +298,7 @@ spot_invalidate(struct spot *spot, int64_t now)
 	spot->guard->changed_at = now;
 	if (spot->node == NULL)
 		return;
-	node_forget_contents(spot->node, spot->room, now);
+	spot_forget_contents(spot, now);
 	spot->node->unchecked = true;
 	spot->node->seen_at = now;
 }
@@ -342,4 +370,11 @@ spot_may_keep_names(const struct spot *spot, int64_t read_at)
 	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
 	return spot_is_ripe(spot, read_at) ||
 	       policy_directory_trust(spot->node->place->policy) == META_FOREVER;
+}
+
+bool
+spot_may_keep_acl(const struct spot *spot, int64_t read_at)
+{
+	/* As for names. Where `ttl` is forever, no answer about permissions expires either. */
+	return spot_is_ripe(spot, read_at) || spot->node->place->policy->ttl == META_FOREVER;
 }

@@ -13,8 +13,8 @@
 #include "metacache/users.h"
 
 #define STORE_SHARDS 256
-#define STORE_GUARDS 64 /* of a shard */
-#define STORE_MAX_VOLUMES 64
+#define STORE_GUARDS 64      /* of a shard */
+#define STORE_MAX_VOLUMES 64 /* as many as a node can name */
 
 struct guard {
 	int64_t changed_at;
@@ -35,6 +35,7 @@ struct volume {
 	_Atomic uint64_t root_key;
 	struct tree tree;
 	struct users users;
+	struct acl_refusal acl_refusal;
 };
 
 struct metacache {
@@ -42,6 +43,7 @@ struct metacache {
 	struct volume *volumes[STORE_MAX_VOLUMES];
 	size_t volume_count;
 	struct room room;
+	struct acls acls;
 	_Atomic uint64_t files;
 	_Atomic int64_t crowded_at;
 
@@ -97,6 +99,16 @@ bool spot_observe(struct spot *spot, const fattr3 *attributes, const struct wher
 void spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names,
 		   int64_t found_at);
 
+/* Gives the node a hold of an ACL, or NO_ACL, in place of the one that it has. */
+void spot_set_acl(struct spot *spot, uint16_t number);
+
+/* The node's ACL, or NULL. */
+const struct acl *spot_acl(const struct spot *spot);
+
+/* As those of node.h, and the ACL goes too. */
+void spot_forget_answers(struct spot *spot);
+void spot_forget_contents(struct spot *spot, int64_t now);
+
 /* The object has changed, and it is not known how. The node keeps only its place. */
 void spot_invalidate(struct spot *spot, int64_t now);
 
@@ -110,9 +122,10 @@ bool node_was_dropped(const struct node *node);
 bool spot_trusted(const struct spot *spot, int64_t now);
 bool spot_vouches(const struct spot *spot, int64_t now);
 
-/* Both are about what was read then, of a spot that has a node. */
+/* These are about what was read then, of a spot that has a node. */
 bool spot_is_ripe(const struct spot *spot, int64_t read_at);
 bool spot_may_keep_names(const struct spot *spot, int64_t read_at);
+bool spot_may_keep_acl(const struct spot *spot, int64_t read_at);
 
 /* The directory's names, unless they have been in doubt for too long. May be NULL. */
 struct names *spot_names(struct spot *spot, int64_t now);

@@ -207,6 +207,8 @@ flight_of(const struct meta_stage *stage, const struct call *call)
 		parts[4] = XXH3_64bits(call->args.name.name, strlen(call->args.name.name));
 	else if (proc == NFS3_ACCESS)
 		parts[4] = call->args.access.access;
+	else if (proc == PROC_GETACL)
+		parts[4] = call->args.getacl.mask;
 	else if (proc_lists(call->proc))
 		parts[4] = call->args.readdir.cookie;
 	return XXH3_64bits(parts, sizeof(parts)) | UINT64_C(1) << 63;

@@ -46,7 +46,7 @@ const struct family families[] = {
 	{ COUNTER("nfsplus_export_calls_total", &exports, "calls",
 	  "Calls of clients that have been answered."), .label = "procedure" },
 	{ COUNTER("nfsplus_export_errors_total", &exports, "errors",
-	  "Calls answered with an NFS error. An RPC error counts as SERVERFAULT."),
+	  "Calls answered with an NFS error. An RPC error counts as SERVERFAULT, and a lack of NFSACL as NOTSUPP."),
 	  .label = "status" },
 	{ COUNTER("nfsplus_export_read_bytes_total", &exports, "bytes_read",
 	  "Data that clients have read, from the cache or the NAS.") },

@@ -216,7 +216,6 @@ static void
 take_pong(struct router *router, struct route *route, struct link *link, struct reply *reply,
 	  int64_t now)
 {
-	route->request->xid = 0;
 	if (reply != NULL) {
 		route->nfs_answers = !must_wait(route, link, router->ping.proc, reply, now);
 		reply_clear(reply);

@@ -64,6 +64,8 @@ visit(struct item *item)
 	} else if (type == NF3DIR && listing_state(item) == LISTING_UNCACHED) {
 		crawl->task->shortfall.uncached += crawl->pass != CRAWL_COUNT;
 		item_free(item);
+	} else if (crawl_loads(crawl->pass) && type != NF3LNK) {
+		item_push(item, PROC_GETACL); /* for `ls -l`; ACCESS comes next */
 	} else if (crawl_loads(crawl->pass) ||
 		   (measured && !looks_readable(&item->attributes, &crawl->task->caller))) {
 		item_push(item, NFS3_ACCESS);
@@ -207,6 +209,9 @@ visit_on_success(struct item *item, struct request *request)
 		else
 			visit(item);
 		break;
+	case PROC_GETACL:
+		item_push(item, NFS3_ACCESS);
+		break;
 	case NFS3_ACCESS:
 		on_access(item, reply->results.access.ACCESS3res_u.resok.access);
 		break;
@@ -228,6 +233,8 @@ visit_on_failure(struct item *item, nfsstat3 status)
 		item_push(item, NFS3_READDIR);
 	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
 		item_free(item); /* removed meanwhile */
+	else if (item->proc == PROC_GETACL)
+		item_push(item, NFS3_ACCESS); /* a job can do without */
 	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM)
 		item_give_up(item, "permission denied");
 	else
@@ -245,6 +252,10 @@ visit_prepare(struct item *item, union proc_args *args)
 	case NFS3_ACCESS:
 		args->access.access =
 			item->attributes.type == NF3DIR ? DIRECTORY_ACCESS : FILE_ACCESS;
+		break;
+	case PROC_GETACL:
+		args->getacl.mask =
+			ACL_MASK_ACCESS | (item->attributes.type == NF3DIR ? ACL_MASK_DEFAULT : 0);
 		break;
 	case NFS3_READDIR:
 		args->readdir.cookie = item->cookie;

@@ -42,7 +42,7 @@ static void
 ask_all(struct volume *volume)
 {
 	static const unsigned asked[] = { NFS3_GETATTR, NFS3_LOOKUP, NFS3_READLINK,
-					  NFS3_READDIRPLUS };
+					  NFS3_READDIRPLUS, PROC_GETACL };
 	static const nfs_fh3 handles[] = { { { 5, "/sets" } }, { { 4, "link" } } };
 
 	for (size_t i = 0; i < 2 * sizeof(asked) / sizeof(asked[0]); i++) {
@@ -54,6 +54,8 @@ ask_all(struct volume *volume)
 			call.args.readdirplus =
 				(READDIRPLUS3args){ handles[i % 2], .dircount = 4096,
 						    .maxcount = 4096 };
+		else if (call.proc->id == PROC_GETACL)
+			call.args.getacl = (GETACL3args){ handles[i % 2], ACL_MASK_ACCESS };
 		else
 			call.args.name = (diropargs3){ handles[i % 2], "a" };
 		metacache_answer(volume, &call, &reply, &advice, NOW);

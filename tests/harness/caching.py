@@ -49,7 +49,7 @@ def cost(link: Relay) -> Iterator[list[str]]:
     yield calls
     for seen in link.log[first:]:
         call = seen.call
-        if call.procedure.program == p.NFS_PROGRAM and call.procedure != p.NULL:
+        if call.procedure.program in p.FILE_PROGRAMS and call.procedure != p.NULL:
             if call.procedure != p.GETATTR or call.credential.user.machine == "test":
                 calls.append(call.procedure.name)
 

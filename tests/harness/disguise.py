@@ -72,7 +72,7 @@ def pad_handles(relay: Relay, size: int) -> None:
         return real if len(real) < size and pad(real) == handle else b"damaged"
 
     def has_handles(call: rpc.Call) -> bool:
-        return call.procedure.program == p.NFS_PROGRAM or call.procedure == p.MNT
+        return call.procedure.program in p.FILE_PROGRAMS or call.procedure == p.MNT
 
     relay.calls.alter(lambda args: _map_handles(args, unpad), has_handles)
     relay.replies.alter(lambda result: _map_handles(result, pad), has_handles)
@@ -104,7 +104,7 @@ def _alter_times(relay: Relay, change: Callable[[Any], object]) -> None:
         message.data = rpc.pack_reply(message.call.xid, codec.pack(result))
 
     def has_attributes(call: rpc.Call) -> bool:
-        return call.procedure.program == p.NFS_PROGRAM and call.procedure != p.NULL
+        return call.procedure.program in p.FILE_PROGRAMS and call.procedure != p.NULL
 
     relay.replies.touch(edit, has_attributes)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import sockets
 from .namespaces import NetworkNamespace
-from .protocol import MOUNT_PORT, NFS_PORT
+from .protocol import ACL_PROGRAM, MOUNT_PORT, NFS_PORT
 from .service import Service
 from .wait import wait_until
 
@@ -20,7 +20,8 @@ EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root
 # Ganesha's own caches are off, as tests and other nodes change the files behind its back.
 _CONF = """
 NFS_CORE_PARAM {{ Protocols = 3; NFS_Port = {nfs_port}; MNT_Port = {mount_port};
-    Enable_NLM = false; Enable_RQUOTA = false; Enable_NFSACL = true; mount_path_pseudo = true; }}
+    Enable_NLM = false; Enable_RQUOTA = false; NFSACL_Program = {acl_program};
+    mount_path_pseudo = true; }}
 NFSv4 {{ Graceless = true; RecoveryRoot = /run/ganesha; }}
 MDCACHE {{ Dir_Chunk = 0; }}
 """
@@ -40,15 +41,20 @@ _peers = itertools.count(1)
 
 
 class Ganesha:
-    """Exports each folder of `storage` that EXPORTS names. Nodes of one NAS share `storage`."""
+    """Exports each folder of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
 
-    def __init__(self, home: Path, storage: Path) -> None:
+    With `nfsacl` it serves that program, though Debian's build stores no ACL.
+    """
+
+    def __init__(self, home: Path, storage: Path, nfsacl: bool = True) -> None:
         self.storage = storage
         self._conf = home / "ganesha.conf"
         self._log = home / "ganesha.log"
         self._lock = threading.Lock()
         self._service: Service | None = None
-        conf = _CONF.format(nfs_port=NFS_PORT, mount_port=MOUNT_PORT)
+        # Even with Enable_NFSACL off it answers, so the program has to go by another number.
+        acl_program = ACL_PROGRAM if nfsacl else ACL_PROGRAM + 1
+        conf = _CONF.format(nfs_port=NFS_PORT, mount_port=MOUNT_PORT, acl_program=acl_program)
         for number, (name, squash) in enumerate(EXPORTS.items(), 1):
             (storage / name).mkdir(exist_ok=True)
             conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)

@@ -11,6 +11,7 @@ import mmap
 import os
 import random
 import stat
+import subprocess
 import sys
 import zlib
 from typing import Any, Callable, Iterator, Sequence
@@ -215,7 +216,121 @@ def users() -> None:
     assert os.stat("theirs").st_uid == 1002
 
 
-def print_tree(top: str) -> None:
+def tool(*words: str, status: int | None = 0) -> str:
+    """Prints a program's words, but for the times and sizes of `ls -l`."""
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    text = done.stdout
+    if words[0] == "ls":
+        text = "".join(f"{line[:11]} {line.split()[-1]}\n" for line in text.splitlines()[1:])
+    print(" ".join(words)[:100], "->", done.returncode, text[:1000], zlib.crc32(text.encode()))
+    assert status in (None, done.returncode), text
+    return text
+
+
+def acl_of(path: str) -> list[str]:
+    return tool("getfacl", "-cnE", path).split()
+
+
+def has_mode(path: str, mode: int) -> None:
+    assert stat.S_IMODE(os.stat(path).st_mode) == mode, describe(path)
+
+
+def make_under_umask(folder: str) -> None:
+    os.umask(0o077)
+    write(f"{folder}/file", b"x", 0o666)
+    os.close(os.open(f"{folder}/exclusive", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+    os.mkdir(f"{folder}/folder")
+    os.mkfifo(f"{folder}/fifo")
+    os.umask(0)
+
+
+def umask_applies(folder: str) -> None:
+    os.mkdir(folder)
+    make_under_umask(folder)
+    for name, mode in (("file", 0o600), ("exclusive", 0o600), ("folder", 0o700), ("fifo", 0o600)):
+        has_mode(f"{folder}/{name}", mode)
+
+
+def named_users() -> None:
+    write("file", b"secret", 0o600)
+    for change, allowed in (
+        (("chmod", "600"), False),
+        (("setfacl", "-m", "u:1001:r"), True),
+        (("setfacl", "-n", "-m", "u:1001:-"), False),  # the mode stays as it is
+        (("setfacl", "-x", "u:1001", "-m", "g:2001:r"), True),
+        (("chmod", "g-r"), False),  # which is the mask
+        (("chmod", "g+r"), True),
+        (("setfacl", "-b"), False),
+    ):
+        tool(*change, "file")
+        acl_of("file")
+        with user(1001, [2001]):
+            if allowed:
+                holds("file", b"secret")
+            else:
+                fails(errno.EACCES, read, "file")
+    tool("setfacl", "-m", "u:1001:rw", "file")
+    acl = os.getxattr("file", "system.posix_acl_access")
+    with user(1001):
+        write("file", b"rewritten")
+        fails(errno.EPERM, os.setxattr, "file", "system.posix_acl_access", acl)
+
+
+def acls() -> None:
+    named_users()
+    umask_applies("plain")
+
+    os.mkdir("shared")
+    tool("setfacl", "-m", "u:1001:rx,d:u:1001:rwx,d:o::-", "shared")
+    make_under_umask("shared")
+    has_mode("shared/file", 0o660)
+    assert "user:1001:rwx" in acl_of("shared/exclusive")
+    assert "default:user:1001:rwx" in acl_of("shared/folder")
+    with user(1001):
+        write("shared/folder/theirs")
+    assert tool("ls", "-l", "shared").count("+") == 4
+    tool("cp", "-a", "shared", "copy")
+    for name in ("", "/file", "/folder"):
+        assert acl_of("copy" + name) == acl_of("shared" + name)
+    tool("setfacl", "-k", "shared")
+    umask_applies("shared/later")
+
+    # The first fits a block of ext4, and no page on the wire. The NAS has no room for the second.
+    os.mkdir("long")
+    tool("setfacl", "-m", ",".join(f"u:{uid}:r,d:g:{uid}:r" for uid in range(240)), "long")
+    assert len(acl_of("long")) == 2 * 244
+    many = ",".join(f"u:{uid}:r,d:g:{uid}:r" for uid in range(1020))
+    tool("setfacl", "-m", many, "long", status=1)
+
+
+def no_acls() -> None:
+    """For a NAS that does not serve NFSACL."""
+    umask_applies("plain")
+    assert "not supported" in tool("setfacl", "-m", "u:1001:r", "plain/file", status=1)
+    assert "not supported" in tool("setfacl", "-m", "d:u:1001:r", "plain", status=1)
+    assert acl_of("plain/file") == ["user::rw-", "group::---", "other::---"]
+    assert "+" not in tool("ls", "-l", "plain")
+    tool("cp", "-a", "plain", "copy")
+    has_mode("copy/file", 0o600)
+
+
+def hollow_acls() -> None:
+    """For a NAS that serves NFSACL and stores no ACL. Ganesha 4.3 fails these changes with EIO."""
+    umask_applies("plain")
+    assert "+" not in tool("ls", "-l", "plain")
+    tool("setfacl", "-m", "u:1001:r", "plain/file", status=None)
+    tool("setfacl", "-m", "u:1001:r,d:u:1001:r", "plain/folder", status=None)
+    assert acl_of("plain/file")[0] == "user::rw-"
+    assert acl_of("plain/folder")[0] == "user::rwx"
+    tool("cp", "-a", "plain/file", "copy", status=None)
+    holds("copy", b"x")
+
+
+def stored_acls(path: str) -> list[int]:
+    return [zlib.crc32(os.getxattr(path, name)) for name in sorted(os.listxattr(path))]
+
+
+def print_tree(top: str, with_acls: bool) -> None:
     os.chdir(top)
     for folder, folders, files in os.walk("."):
         folders.sort()
@@ -223,19 +338,20 @@ def print_tree(top: str) -> None:
             # An unlinked file that was open goes away in the background.
             if not name.startswith(".nfs"):
                 path = os.path.join(folder, name)
-                print(ascii(path), describe(path))
+                print(ascii(path), describe(path), *(stored_acls(path) if with_acls else ()))
 
 
 def main(topic: str, folder: str, witness: str) -> None:
-    topics = {run.__name__: run for run in (data, names, attributes, listings, errors, users)}
+    runs = (data, names, attributes, listings, errors, users, acls, no_acls, hollow_acls)
+    topics = {run.__name__: run for run in runs}
     os.umask(0)
     os.mkdir(folder, 0o755)
     os.chdir(folder)
     topics[topic]()
     with open("/proc/sys/vm/drop_caches", "w", encoding="ascii") as control:
         control.write("2")
-    print_tree(folder)
-    print_tree(witness)
+    print_tree(folder, "acls" in topic)
+    print_tree(witness, "acls" in topic)
 
 
 if __name__ == "__main__":

@@ -6,13 +6,14 @@ import pytest
 
 from harness import network
 from harness import protocol as p
+from harness.acls import acl
 from harness.client import succeeded
 from harness.conf import export
 from harness.wait import outlast
 
 
 def is_mutation(call):
-    return call.procedure in (p.WRITE, p.SETATTR, p.CREATE, p.MKDIR, p.RMDIR)
+    return call.procedure in (p.WRITE, p.SETATTR, p.SETACL, p.CREATE, p.MKDIR, p.RMDIR)
 
 
 @pytest.fixture
@@ -32,6 +33,10 @@ def write(nfs, data=b"new"):
 
 def truncate(nfs):
     return nfs.start(p.SETATTR, handle=nfs.find("file"), attrs={"size": 0})
+
+
+def set_acl(nfs):
+    return nfs.start(p.SETACL, handle=nfs.find("file"), access=acl(), default=acl())
 
 
 def overwrite(nfs):
@@ -68,6 +73,7 @@ CONFLICTS = [
     (write, truncate),
     (write, overwrite),
     (truncate, write),
+    (set_acl, truncate),
     (overwrite, write),
     (mkdir, rmdir),
 ]

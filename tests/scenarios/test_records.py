@@ -106,9 +106,11 @@ def test_a_write_whose_count_exceeds_its_data(nas, nfs):
         (123456, 3, 0, "PROG_UNAVAIL"),
         (p.NFS_PROGRAM, 2, 0, "PROG_MISMATCH"),
         (p.NFS_PROGRAM, 4, 1, "PROG_MISMATCH"),
+        (p.ACL_PROGRAM, 2, 0, "PROG_MISMATCH"),
         (p.MOUNT_PROGRAM, 4, 0, "PROG_MISMATCH"),
         (p.NFS_PROGRAM, 3, 22, "PROC_UNAVAIL"),
         (p.NFS_PROGRAM, 3, 2**32 - 1, "PROC_UNAVAIL"),
+        (p.ACL_PROGRAM, 3, 3, "PROC_UNAVAIL"),
         (p.MOUNT_PROGRAM, 3, 6, "PROC_UNAVAIL"),
     ],
 )

@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # The metadata cache under a kernel that forgets, and the commands by a path under the mount.
 
+. tests/kernel/lib/calls.sh
+
 # dataset NAME: 4 folders of 25 files and a symbolic link, under a rule that trusts them forever.
 dataset() {
 	local folder file
@@ -19,26 +21,12 @@ mount_proxy() {
 	mount -t nfs localhost:/data /mnt/train
 }
 
-forget() { echo 3 >/proc/sys/vm/drop_caches; }
-
 # Of the working directory, as the way there is outside the rule and so is checked at the NAS.
 epoch() {
 	forget
 	ls -lR >/run/listing
 	forget
 	cat ./*/* link >/run/contents
-}
-
-# metadata_calls COMMAND...: prints how many packets to the NAS begin with an NFS call other than
-# NULL and READ. The program's number is 16 bytes into a record, and the procedure's 24.
-metadata_calls() {
-	nft 'flush ruleset; table ip lab { chain leave {
-		type filter hook output priority 0
-		tcp dport 2049 @ih,128,32 100003 @ih,192,32 != 0 @ih,192,32 != 6 counter
-	}; }'
-	"$@"
-	nft list ruleset | sed -n 's/.*counter packets \([0-9]*\).*/\1/p'
-	nft flush ruleset
 }
 
 test_second_epoch_sends_no_metadata_call() {

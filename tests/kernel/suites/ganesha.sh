@@ -8,3 +8,7 @@ compare() {
 	mount_both
 	same_as_direct "$1"
 }
+
+test_acls() {
+	compare hollow_acls
+}

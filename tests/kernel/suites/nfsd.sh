@@ -1,11 +1,12 @@
-# shellcheck shell=bash disable=SC2154 # case.sh sets $conf
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # Linux's own nfsd as the NAS. Two of them run in the guest, in namespaces of their own.
 
+. tests/kernel/lib/calls.sh
 . tests/kernel/lib/compare.sh
 
-# start_nas N: exports /data with fsid 7, on 198.19.N.2 and 198.19.N.3.
-# It is ext4, as the directory cookies of tmpfs shift when a name is removed.
-start_nas() {
+# start_host N <SCRIPT: runs the script on a new host at 198.19.N.2 and 198.19.N.3, with a /data.
+# That is ext4, as the directory cookies of tmpfs shift when a name is removed.
+start_host() {
 	mkfs.ext4 -q -b 4096 -I 256 "/dev/ram$1"
 	ip netns add "nas$1"
 	ip link add "nas$1" type veth peer name eth0 netns "nas$1"
@@ -19,18 +20,38 @@ start_nas() {
 		for folder in /run /var/lib/nfs; do mount -t tmpfs nas \$folder; done
 		mount /dev/ram$1 /data
 		mkdir /run/rpcbind
+		rpcbind
+		$(cat)
+	NAS
+}
+
+# start_nas N: exports /data with fsid 7.
+start_nas() {
+	start_host "$1" <<-NAS
 		touch /var/lib/nfs/{etab,rmtab}
 		mount -t nfsd nfsd /proc/fs/nfsd
-		rpcbind
 		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.$1.0/24:/data
 		rpc.mountd --no-nfs-version 4
 		rpc.nfsd --no-nfs-version 4 4
 	NAS
 }
 
+# start_nas_without_nfsacl N: nfsd always serves it. So does Ganesha, but by any number that we like.
+start_nas_without_nfsacl() {
+	cat >/mnt/ganesha.conf <<-CONF
+		NFS_CORE_PARAM { Protocols = 3; NFSACL_Program = 100228; Enable_NLM = false;
+			Enable_RQUOTA = false; mount_path_pseudo = true; }
+		NFSv4 { Graceless = true; RecoveryRoot = /run; }
+		EXPORT { Export_Id = 1; Path = /data; Pseudo = /data; Protocols = 3; SecType = sys;
+			Access_Type = RW; Squash = No_Root_Squash; FSAL { Name = VFS; } }
+	CONF
+	start_host "$1" <<<'ganesha.nfsd -f /mnt/ganesha.conf -L /mnt/ganesha.log -p /run/ganesha.pid'
+	eventually grep -qs 'SERVER INITIALIZED' /mnt/ganesha.log
+}
+
 set_up() {
 	modprobe nfsd
-	modprobe brd rd_nr=3 rd_size=131072
+	modprobe brd rd_nr=4 rd_size=131072
 	mkdir -p /data
 	start_nas 1
 	start_nas 2
@@ -63,4 +84,53 @@ test_two_nases_with_equal_fsids_stay_apart() {
 	start_daemon
 	same first "$(dd if=/mnt/train/twin iflag=direct status=none)"
 	same second "$(dd if=/mnt/other/twin iflag=direct status=none)"
+}
+
+# The kernel gives up ACLs on the one, and must keep them on the other.
+test_acls_and_an_export_without() {
+	start_nas_without_nfsacl 3
+	printf '%s\n' '[export /data]' 'servers = 198.19.1.2-3' \
+		'[export /other]' 'servers = 198.19.3.2' 'path = /data' >"$conf"
+	mount_both 198.19.1.2
+	mount -t nfs localhost:/other /mnt/other
+	mkdir /mnt/direct2
+	mount_direct 198.19.3.2 /mnt/direct2
+	same_as_direct no_acls /mnt/other /mnt/direct2
+	same_as_direct acls
+	exits 0 status
+}
+
+list_acls() {
+	forget
+	{ ls -lR && getfacl -Rn .; } >"$1"
+}
+
+test_cached_acls_cost_the_nas_nothing() {
+	printf '%s\n' '[export /data]' 'servers = 198.19.1.2' \
+		'[rule opened]' 'path = /data/opened' 'ttl = forever' 'dir_ttl = forever' >"$conf"
+	mount_both 198.19.1.2
+	mkdir -p /mnt/direct/opened/{plain,shared}
+	cd /mnt/direct/opened || return
+	setfacl -m u:1001:rx,d:g:2001:r shared
+	touch {plain,shared}/{1..5}
+	chown 1002:2002 {plain,shared}/5
+	list_acls /run/expected
+	grep -q '^-.*+ ' /run/expected
+
+	nfsplus -c "$conf" warm --metadata-only /mnt/train/opened
+	cd /mnt/train/opened || return
+	same 0 "$(metadata_calls list_acls /run/warmed)"
+	stop_daemon
+	cd / || return
+	start_daemon
+	eventually grep -q 'the metadata cache' "$log"
+	cd /mnt/train/opened || return
+	same 0 "$(metadata_calls list_acls /run/restarted)"
+	diff -u /run/expected /run/warmed
+	diff -u /run/expected /run/restarted
+
+	setfacl -m u:1003:r /mnt/direct/opened/plain/1
+	nfsplus -c "$conf" refresh plain
+	forget
+	getfacl -n plain/1 | grep -x user:1003:r--
 }

@@ -1,4 +1,5 @@
 METACACHE_UNIT_TESTS = \
+	tests/unit/metacache/test_acls \
 	tests/unit/metacache/test_eviction \
 	tests/unit/metacache/test_freshness \
 	tests/unit/metacache/test_names \
@@ -7,10 +8,14 @@ METACACHE_UNIT_TESTS = \
 	tests/unit/metacache/test_table
 check_PROGRAMS += $(METACACHE_UNIT_TESTS)
 TESTS += $(METACACHE_UNIT_TESTS)
-EXTRA_DIST += tests/unit/metacache/format-1
+EXTRA_DIST += tests/unit/metacache/format-1 tests/unit/metacache/format-2
 
 METACACHE_RIG = tests/unit/metacache/rig.c tests/unit/metacache/rig.h
 METACACHE_TEST_LIBS = libmetacache.a $(PROTOCOL_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_metacache_test_acls_SOURCES = tests/unit/metacache/test_acls.c $(METACACHE_RIG)
+tests_unit_metacache_test_acls_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_metacache_test_acls_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_eviction_SOURCES = tests/unit/metacache/test_eviction.c $(METACACHE_RIG)
 tests_unit_metacache_test_eviction_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
@@ -28,7 +33,7 @@ tests_unit_metacache_test_places_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_snapshot_SOURCES = tests/unit/metacache/test_snapshot.c $(METACACHE_RIG)
 tests_unit_metacache_test_snapshot_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \
-	-DFIXTURES='"$(abs_top_srcdir)/tests/unit/metacache/format-1"'
+	-DFIXTURES='"$(abs_top_srcdir)/tests/unit/metacache"'
 tests_unit_metacache_test_snapshot_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_table_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)

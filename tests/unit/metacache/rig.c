@@ -1,5 +1,6 @@
 #include "tests/unit/metacache/rig.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 
 #define VOLUME_ID 7
@@ -45,6 +46,7 @@ attributes_of(const char *handle)
 			       { { .type = directory ? NF3DIR : NF3REG,
 				   .mode = 0755,
 				   .nlink = 1,
+				   .uid = rig.owner,
 				   .size = directory ? 0 : rig.size,
 				   .mtime = time,
 				   .ctime = time } } };
@@ -117,6 +119,48 @@ tell_readlink(const char *handle, const char *target)
 	tell(&call, &reply);
 }
 
+/* The caller releases it. */
+static struct buffer *
+make_lists(uint32_t mask, uint32_t named)
+{
+	uint32_t words[16];
+	size_t count = 0;
+
+	for (int is_default = 0; is_default < 2; is_default++) {
+		uint32_t flag = is_default ? NFSACL_TYPE_DEFAULT : 0;
+		bool asked = (mask & (is_default ? ACL_MASK_DEFAULT : ACL_MASK_ACCESS)) != 0;
+		const uint32_t list[] = { 2,         2, NFSACL_TYPE_USER_OBJ | flag,
+					  rig.owner, 6, NFSACL_TYPE_USER | flag,
+					  named,     4 };
+
+		for (size_t i = 0; i < (asked ? COUNT(list) : 2); i++)
+			words[count++] = asked ? htonl(list[i]) : 0;
+	}
+	return buffer_copy(words, count * sizeof(words[0]));
+}
+
+void
+tell_acl(const char *handle, uint32_t mask, uint32_t named)
+{
+	struct call call = call_on(PROC_GETACL, handle, NULL);
+	struct reply reply = { .record = make_lists(mask, named) };
+
+	reply.results.acl.mask = call.args.getacl.mask = mask;
+	reply.results.acl.lists = (struct acl_lists){ reply.record->data, reply.record->size };
+	tell(&call, &reply);
+}
+
+void
+tell_no_acl(const char *handle, nfsstat3 status, enum rpc_verdict verdict)
+{
+	struct call call = call_on(PROC_GETACL, handle, NULL);
+	struct reply reply = { .rpc.verdict = verdict, .results.status = status };
+
+	call.args.getacl.mask = ACL_MASK_ACCESS;
+	rig.now += 2;
+	metacache_learn(rig.volume, &call, &reply, rig.now - 1, rig.now);
+}
+
 void
 tell_listing(const char *directory, const char *const *names, size_t count)
 {
@@ -153,7 +197,9 @@ change(struct call *call, struct reply *reply, const char *named)
 		const fattr3 *after = &parts.after[i]->post_op_attr_u.attributes;
 
 		*parts.after[i] = attributes_of(handles[i]->data.data_val);
-		*parts.before[i] = (pre_op_attr){ TRUE, { { 0, after->mtime, after->ctime } } };
+		if (parts.before[i] != NULL)
+			*parts.before[i] =
+				(pre_op_attr){ TRUE, { { 0, after->mtime, after->ctime } } };
 	}
 	metacache_begin_change(rig.volume, call);
 	metacache_end_change(rig.volume, call, reply, objects, sent_at, ++rig.now);
@@ -163,6 +209,14 @@ void
 do_write(const char *handle)
 {
 	struct call call = call_on(NFS3_WRITE, handle, NULL);
+
+	change(&call, &(struct reply){ 0 }, "");
+}
+
+void
+do_setacl(const char *handle)
+{
+	struct call call = call_on(PROC_SETACL, handle, NULL);
 
 	change(&call, &(struct reply){ 0 }, "");
 }
@@ -242,6 +296,33 @@ ask_access(const char *handle)
 
 	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
 	return ask(&call, &reply) ? (int64_t)reply.results.access.ACCESS3res_u.resok.access : MISS;
+}
+
+int64_t
+ask_acl(const char *handle, uint32_t mask)
+{
+	struct call call = call_on(PROC_GETACL, handle, NULL);
+	struct buffer *expected;
+	struct reply reply;
+	uint32_t answer;
+
+	call.args.getacl.mask = mask;
+	if (!ask(&call, &reply))
+		return MISS;
+	answer = reply_reported_status(&reply, call.proc);
+	if (answer == NFS3_OK) {
+		struct acl_lists lists = reply.results.acl.lists;
+
+		memcpy(&answer, lists.data + (mask == ACL_MASK_DEFAULT ? 32 : 24), sizeof(answer));
+		answer = ntohl(answer);
+		expected = make_lists(mask, answer);
+		assert_int_equal(reply.results.acl.mask, mask);
+		assert_int_equal(lists.size, expected->size);
+		assert_memory_equal(lists.data, expected->data, lists.size);
+		buffer_release(expected);
+	}
+	reply_clear(&reply);
+	return answer;
 }
 
 const char *

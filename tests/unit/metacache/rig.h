@@ -26,6 +26,7 @@ struct rig {
 	int64_t sent_at; /* unless 0 */
 	int64_t ctime;
 	uint64_t size;
+	uint32_t owner;
 };
 
 extern struct rig rig;
@@ -43,8 +44,13 @@ void tell_access(const char *handle, uint32_t allowed);
 void tell_readlink(const char *handle, const char *target);
 void tell_listing(const char *directory, const char *const *names, size_t count);
 
+/* Each list names the owner and one other user. tell_no_acl() gives only a status or a verdict. */
+void tell_acl(const char *handle, uint32_t mask, uint32_t named);
+void tell_no_acl(const char *handle, nfsstat3 status, enum rpc_verdict verdict);
+
 /* Our own changes, from beginning to end. */
 void do_write(const char *handle);
+void do_setacl(const char *handle);
 void do_create(const char *directory, const char *name);
 void do_refused_truncation(const char *directory, const char *name);
 void do_remove(const char *directory, const char *name);
@@ -54,6 +60,9 @@ void do_rename(const char *from, const char *to, const char *name, const char *o
 int64_t ask_size(const char *handle);
 int64_t ask_lookup(const char *directory, const char *name);
 int64_t ask_access(const char *handle);
+
+/* The user that it names, or a status as the figures count it. The lists must be tell_acl()'s. */
+int64_t ask_acl(const char *handle, uint32_t mask);
 
 /* Or "miss". These last until the next call. The cookie moves on by `most` names. */
 const char *ask_readlink(const char *handle);

@@ -51,6 +51,30 @@ assert_whole(void)
 	assert_int_equal(ask_lookup("/sets", "a"), MISS);
 }
 
+/* And those in format-2/ after this. */
+static void
+fill_acls(void)
+{
+	fill();
+	tell_acl("/sets", ACL_MASK_ACCESS | ACL_MASK_DEFAULT, 7);
+	tell_acl("a", ACL_MASK_ACCESS, 8);
+	tell_acl("made", ACL_MASK_ACCESS, 8);
+	tell_no_acl("link", NFS3ERR_NOTSUPP, VERDICT_RAN);
+}
+
+static void
+assert_acls_whole(void)
+{
+	assert_int_equal(ask_acl("/sets", ACL_MASK_DEFAULT), 7);
+	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), 8);
+	assert_int_equal(ask_acl("made", ACL_MASK_ACCESS), 8);
+	assert_int_equal(ask_acl("link", ACL_MASK_ACCESS), NFS3ERR_NOTSUPP);
+	assert_whole();
+	rig.uid = 2;
+	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), MISS);
+	rig.uid = 1;
+}
+
 static void
 assert_untrusted(void)
 {
@@ -136,9 +160,49 @@ the_first_format_opens_whole(void **state)
 {
 	(void)state;
 	rig.now = START + DAY;
-	assert_int_equal(
-		load(fopen(FIXTURES "/metadata.seal", "r"), fopen(FIXTURES "/metadata", "r")), 0);
+	assert_int_equal(load(fopen(FIXTURES "/format-1/metadata.seal", "r"),
+			      fopen(FIXTURES "/format-1/metadata", "r")),
+			 0);
 	assert_whole();
+}
+
+static void
+the_second_format_opens_whole(void **state)
+{
+	(void)state;
+	rig.now = START + DAY;
+	assert_int_equal(load(fopen(FIXTURES "/format-2/metadata.seal", "r"),
+			      fopen(FIXTURES "/format-2/metadata", "r")),
+			 0);
+	assert_acls_whole();
+}
+
+static void
+acls_come_back_only_with_the_seal(void **state)
+{
+	(void)state;
+	fill_acls();
+	for (int i = 0; i < 2; i++) {
+		save_snapshot();
+		save_seal();
+		assert_int_equal(restart(), 0);
+		assert_acls_whole();
+	}
+	assert_int_equal(load(NULL, reread(&snapshot)), 0);
+	tell_getattr("a");
+	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), MISS);
+}
+
+static void
+a_nas_without_acls_is_remembered(void **state)
+{
+	(void)state;
+	fill();
+	tell_no_acl("a", NFS3_OK, VERDICT_NO_PROGRAM);
+	save_snapshot();
+	save_seal();
+	assert_int_equal(restart(), 0);
+	assert_int_equal(ask_acl("/sets", ACL_MASK_DEFAULT), NFS3ERR_NOTSUPP);
 }
 
 static void
@@ -247,6 +311,9 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(all_comes_back_time_and_again, rig_close),
 		cmocka_unit_test_teardown(the_first_format_opens_whole, rig_close),
+		cmocka_unit_test_teardown(the_second_format_opens_whole, rig_close),
+		cmocka_unit_test_teardown(acls_come_back_only_with_the_seal, rig_close),
+		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, rig_close),
 		cmocka_unit_test_teardown(without_its_own_seal_nothing_is_trusted_until_checked,
 					  rig_close),
 		cmocka_unit_test_teardown(what_changed_before_the_seal_is_left_out, rig_close),

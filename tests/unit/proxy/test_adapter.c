@@ -43,7 +43,7 @@ stop(void)
 static struct call
 deliver(const struct call *call, uint32_t xid, struct adapter_ticket *ticket)
 {
-	static char wire[16384];
+	static char wire[32768];
 	struct record_reader reader = { 0 };
 	struct rpc_header header;
 	struct buffer *record;
@@ -197,10 +197,34 @@ the_longest_names_go_with_the_longest_credential(void **state)
 }
 
 static void
+acls_of_every_length_arrive_whole(void **state)
+{
+	static uint32_t words[2 * ACL_LIST_SIZE(1024) / sizeof(uint32_t)];
+	struct call call = { .proc = &procs[PROC_SETACL], .args.handle = { { 4, "file" } } };
+
+	(void)state;
+	start();
+	for (uint32_t entries = 0; entries <= 1024; entries++) {
+		size_t size = ACL_LIST_SIZE(entries);
+		struct call arrived;
+
+		memset(words, (int)entries, size);
+		words[0] = words[1] = htonl(entries);
+		memcpy((char *)words + size, words, size);
+		call.args.setacl.lists = (struct acl_lists){ (char *)words, (uint32_t)(2 * size) };
+		arrived = carry(&call, entries);
+		assert_int_equal(arrived.args.setacl.lists.size, 2 * size);
+		assert_memory_equal(arrived.args.setacl.lists.data, words, 2 * size);
+		call_clear(&arrived);
+	}
+	stop();
+}
+
+static void
 retired_calls_leave_nothing_behind(void **state)
 {
-	static const unsigned kinds[] = { NFS3_NULL, NFS3_GETATTR, NFS3_READ, NFS3_COMMIT,
-					  NFS3_READDIRPLUS };
+	static const unsigned kinds[] = { NFS3_NULL,   NFS3_GETATTR,     NFS3_READ,
+					  NFS3_COMMIT, NFS3_READDIRPLUS, PROC_GETACL };
 	size_t level = 0;
 
 	(void)state;
@@ -248,6 +272,7 @@ main(void)
 		cmocka_unit_test(each_call_has_its_own_credential_and_xid),
 		cmocka_unit_test(symlinks_of_every_length_arrive_whole),
 		cmocka_unit_test(the_longest_names_go_with_the_longest_credential),
+		cmocka_unit_test(acls_of_every_length_arrive_whole),
 		cmocka_unit_test(retired_calls_leave_nothing_behind),
 		cmocka_unit_test(calls_may_be_retired_in_any_order),
 	};
