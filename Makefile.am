@@ -25,6 +25,7 @@ include proxy/blocks/local.mk
 include proxy/disks/local.mk
 include proxy/limits/local.mk
 include proxy/tls/local.mk
+include proxy/locks/local.mk
 include proxy/view/local.mk
 include proxy/metrics/local.mk
 include proxy/config/local.mk

@@ -114,6 +114,15 @@ mark(struct volume *volume, const nfs_fh3 *top, bool drop, int64_t now)
 }
 
 void
+metacache_revalidate(struct volume *volume, const nfs_fh3 *file, int64_t now)
+{
+	struct spot spot = store_enter(volume, file);
+
+	spot_invalidate(&spot, now);
+	store_leave(&spot);
+}
+
+void
 metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now)
 {
 	mark(volume, top, false, now);

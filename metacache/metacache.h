@@ -89,6 +89,9 @@ void metacache_end_change(struct volume *volume, const struct call *call, struct
 /* Has a file, or a directory and all below it, checked again. What is unchanged is kept. */
 void metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now);
 
+/* The same for what is known to be no directory, even if the cache lacks it. */
+void metacache_revalidate(struct volume *volume, const nfs_fh3 *file, int64_t now);
+
 /* Forgets it, with effect at once. The memory comes back by metacache_sweep(). */
 void metacache_drop(struct volume *volume, const nfs_fh3 *top, int64_t now);
 

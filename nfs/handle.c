@@ -1,6 +1,8 @@
 #include "nfs/handle.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -20,6 +22,29 @@ nfs_fh3
 handle_view(const struct handle *handle)
 {
 	return (nfs_fh3){ { handle->size, (char *)handle->data } };
+}
+
+const char *
+handle_format(const struct handle *handle, char text[HANDLE_TEXT_SIZE])
+{
+	text[0] = '\0';
+	for (size_t i = 0; i < handle->size; i++)
+		snprintf(text + 2 * i, 3, "%02x", (unsigned char)handle->data[i]);
+	return text;
+}
+
+bool
+handle_parse(struct handle *handle, const char *text)
+{
+	size_t digits = strlen(text);
+
+	if (digits % 2 != 0 || digits >= HANDLE_TEXT_SIZE ||
+	    strspn(text, "0123456789abcdef") != digits)
+		return false;
+	for (handle->size = 0; *text != '\0'; text += 2)
+		handle->data[handle->size++] =
+			(char)strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
+	return true;
 }
 
 bool

@@ -33,6 +33,11 @@ void handle_set(struct handle *handle, const nfs_fh3 *from);
 /* The view lasts as long as the handle. */
 nfs_fh3 handle_view(const struct handle *handle);
 
+/* In lower-case hex digits. */
+#define HANDLE_TEXT_SIZE (2 * NFS3_FHSIZE + 1)
+const char *handle_format(const struct handle *handle, char text[HANDLE_TEXT_SIZE]);
+bool handle_parse(struct handle *handle, const char *text);
+
 bool handle_equal(const nfs_fh3 *a, const nfs_fh3 *b);
 bool handle_is(const struct handle *a, const nfs_fh3 *b);
 uint64_t handle_hash(const nfs_fh3 *handle);

@@ -49,6 +49,17 @@ CODECS(GETACL, getacl, zdr_GETACL3args, acl, zdr_getacl_results)
 CODECS(SETACL, setacl, zdr_acl_change, acl, zdr_setacl_results)
 CODECS(MNT, mnt, zdr_dirpath, mnt, zdr_mountres3)
 CODECS(GETPORT, getport, zdr_pmap2_mapping, port, zdr_u_int)
+CODECS(TEST, nlm_test, zdr_NLM4_TESTargs, nlm_test, zdr_NLM4_TESTres)
+CODECS(LOCK, nlm_lock, zdr_NLM4_LOCKargs, nlm, zdr_NLM4_LOCKres)
+CODECS(CANCEL, nlm_cancel, zdr_NLM4_CANCargs, nlm, zdr_NLM4_LOCKres)
+CODECS(UNLOCK, nlm_unlock, zdr_NLM4_UNLOCKargs, nlm, zdr_NLM4_LOCKres)
+
+/* RFC 1813 section 6. A cookie comes before the status, so one shape serves for all results. */
+#define NLM_LOCK_SHAPE "shn488"
+#define NLM_ROW(name, args, results, args_shape, shape) \
+	[PROC_NLM_##name] = { PROC_NLM_##name, "NLM " #name, NLM_PROGRAM, NLM_V4, \
+		PROC_NLM_##name - PROC_NLM_NULL, RESEND_CHECKED, args##_args, results##_results, \
+		args_shape, shape, shape }
 
 const struct proc procs[PROC_COUNT] = {
 	[NFS3_NULL] = { NFS3_NULL, "NULL", NFS_PROGRAM, NFS_V3, NFS3_NULL, RESEND_FREELY,
@@ -62,6 +73,12 @@ const struct proc procs[PROC_COUNT] = {
 		MNT_args, MNT_results, "s", "4hv", "4" },
 	[PROC_GETPORT] = { PROC_GETPORT, "GETPORT", PMAP_PROGRAM, PMAP_V2, PMAP2_GETPORT,
 		RESEND_FREELY, GETPORT_args, GETPORT_results, "4444", "4", "4" },
+	NLM_ROW(NULL,    NOTHING, NOTHING, "",                        ""),
+	NLM_ROW(TEST,    TEST,    TEST,    "n4" NLM_LOCK_SHAPE,       "nT"),
+	NLM_ROW(LOCK,    LOCK,    LOCK,    "n44" NLM_LOCK_SHAPE "44", "n4"),
+	NLM_ROW(CANCEL,  CANCEL,  CANCEL,  "n44" NLM_LOCK_SHAPE,      "n4"),
+	NLM_ROW(UNLOCK,  UNLOCK,  UNLOCK,  "n" NLM_LOCK_SHAPE,        "n4"),
+	NLM_ROW(GRANTED, TEST,    LOCK,    "n4" NLM_LOCK_SHAPE,       "n4"),
 };
 
 /* clang-format on */

@@ -1,4 +1,4 @@
-/* The table of procedures: NFSv3, NFSACL, and the two that lead to an export. Any thread. */
+/* The table of procedures: NFSv3, NFSACL, the two that lead to an export, and NLM. Any thread. */
 #ifndef NFS_PROC_H
 #define NFS_PROC_H
 
@@ -15,7 +15,13 @@
 #define PROC_FILE_COUNT 24 /* those so far pass through the stages */
 #define PROC_MNT 24
 #define PROC_GETPORT 25
-#define PROC_COUNT 26
+#define PROC_NLM_NULL 26 /* and so on, in the order of their numbers */
+#define PROC_NLM_TEST 27
+#define PROC_NLM_LOCK 28
+#define PROC_NLM_CANCEL 29
+#define PROC_NLM_UNLOCK 30
+#define PROC_NLM_GRANTED 31
+#define PROC_COUNT 32
 
 /* What may be done with a call whose outcome is unknown. */
 enum resend {
@@ -52,6 +58,10 @@ union proc_args {
 	struct acl_change setacl;
 	dirpath mnt;
 	pmap2_mapping getport;
+	NLM4_TESTargs nlm_test; /* and of GRANTED */
+	NLM4_LOCKargs nlm_lock;
+	NLM4_CANCargs nlm_cancel;
+	NLM4_UNLOCKargs nlm_unlock;
 };
 
 union proc_results {
@@ -75,6 +85,8 @@ union proc_results {
 	struct acl_results acl;
 	mountres3 mnt;
 	uint32_t port;
+	NLM4_TESTres nlm_test;
+	NLM4_LOCKres nlm; /* of all others */
 };
 
 struct proc {

@@ -133,6 +133,16 @@ acl_list(struct cursor *cursor)
 }
 
 static bool
+test_reply(struct cursor *cursor)
+{
+	uint32_t status;
+
+	return word(cursor, UINT32_MAX, &status) &&
+	       (status != NLM4_DENIED ||
+		(skip(cursor, 8) && opaque(cursor, WIRE_MAX_NETOBJ) && skip(cursor, 16)));
+}
+
+static bool
 field(struct cursor *cursor, char letter)
 {
 	uint32_t value;
@@ -160,6 +170,10 @@ field(struct cursor *cursor, char letter)
 		return cursor->left == 0 || optional(cursor, FATTR_SIZE);
 	case 'L':
 		return acl_list(cursor);
+	case 'n':
+		return opaque(cursor, WIRE_MAX_NETOBJ);
+	case 'T':
+		return test_reply(cursor);
 	case 'w':
 		return optional(cursor, WCC_ATTR_SIZE) && optional(cursor, FATTR_SIZE);
 	case 'S':

@@ -16,6 +16,7 @@
 
 #include <nfsc/libnfs-raw-mount.h>
 #include <nfsc/libnfs-raw-nfs.h>
+#include <nfsc/libnfs-raw-nlm.h>
 #include <nfsc/libnfs-raw-portmap.h>
 
 /* The most data in one READ or WRITE, which is all that Linux's client and libnfs 4 can take. */
@@ -27,6 +28,9 @@
 
 /* A name or the target of a symbolic link. */
 #define WIRE_MAX_STRING 4096U
+
+/* NLM's cookies and owners. */
+#define WIRE_MAX_NETOBJ 1024U
 
 /* An encoded fattr3, RFC 1813 section 2.6. */
 #define FATTR_SIZE 84

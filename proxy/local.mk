@@ -37,6 +37,7 @@ libproxy_a_SOURCES = \
 	proxy/front/nfs.c proxy/front/nfs.h \
 	proxy/front/origin.c proxy/front/origin.h \
 	proxy/front/outbox.c proxy/front/outbox.h \
+	proxy/front/portmap.c proxy/front/portmap.h \
 	proxy/front/ports.c proxy/front/ports.h \
 	proxy/front/rpcbind.c proxy/front/rpcbind.h \
 	proxy/front/translate.c proxy/front/translate.h \

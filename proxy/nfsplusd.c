@@ -93,14 +93,18 @@ raise_file_limit(void)
 static int
 run(struct config *config, struct keyring *keyring)
 {
+	struct guardian guardian = { 0 };
 	int status;
 
 	signal(SIGPIPE, SIG_IGN);
 	raise_file_limit();
 	memory_tune();
 	pressure_protect();
+	if (config->locks == LOCKS_NAS)
+		guardian_start(&guardian);
 	log_start(config->log_level);
-	status = daemon_run(config, keyring);
+	status = daemon_run(config, keyring, &guardian);
+	guardian_dismiss(&guardian);
 	log_stop();
 	return status;
 }

@@ -18,6 +18,7 @@ struct order {
 	struct config *config;
 	json_t *request, *reply, *messages;
 	double deadline; /* or 0 */
+	bool told_of_locks;
 };
 
 /* The text is safe to print. */
@@ -64,14 +65,24 @@ static void
 on_progress(void *context, const json_t *progress)
 {
 	struct order *order = context;
-	char text[128];
+	json_int_t locks = json_integer_value(json_object_get(progress, "locks"));
+	char text[160];
 
+	if (locks > 0 && !order->told_of_locks) {
+		order->told_of_locks = true;
+		snprintf(text, sizeof(text),
+			 "%lld %s held there, and cannot be moved; waiting until none is", locks,
+			 locks == 1 ? "lock is" : "locks are");
+		say(order, order->server, text);
+	}
 	if (order->deadline == 0 || clock_seconds(clock_now()) < order->deadline)
 		return;
 	snprintf(text, sizeof(text),
-		 "timed out with %lld calls in flight and %lld files uncommitted; it stays drained",
+		 "timed out with %lld calls in flight and %lld files uncommitted%s; it stays "
+		 "drained",
 		 json_integer_value(json_object_get(progress, "calls")),
-		 json_integer_value(json_object_get(progress, "files")));
+		 json_integer_value(json_object_get(progress, "files")),
+		 locks > 0 ? ", and locks held" : "");
 	say(order, order->server, text);
 	end(order, TALLY_TIMED_OUT, "timed_out", NULL);
 }

@@ -6,13 +6,13 @@
 #include "proxy/cli/drop_in.h"
 
 static void
-print_drop_in(unsigned port, bool json)
+print_drop_in(const struct config *config, bool json)
 {
-	char text[sizeof(DROP_IN_FORMAT) + 2 * sizeof("4294967295")];
+	char text[DROP_IN_SIZE];
 
-	snprintf(text, sizeof(text), DROP_IN_FORMAT, port, port);
+	drop_in_text(config, text);
 	if (json) {
-		json_t *object = json_pack("{s:i, s:s}", "port", (int)port, "text", text);
+		json_t *object = json_pack("{s:i, s:s}", "port", (int)config->port, "text", text);
 
 		json_dumpf(object, stdout, COMMAND_JSON_STYLE);
 		putchar('\n');
@@ -32,7 +32,7 @@ command_mount_config(const struct options *options)
 	config = conf_file_read(options, &sound);
 	/* Any error counts: it may be a misspelt "port". */
 	if (sound)
-		print_drop_in(config->port, options->json);
+		print_drop_in(config, options->json);
 	config_free(config);
 	return sound ? EX_OK : EX_CONFIG;
 }

@@ -152,6 +152,8 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 		fputs("   TLS", out);
 	if (strcmp(text_of(status, "locks"), "local") == 0)
 		fputs("   locks: this host only", out);
+	else if (strcmp(text_of(status, "locks"), "nas") == 0)
+		fputs("   locks: on the NAS", out);
 	fputc('\n', out);
 }
 

@@ -312,5 +312,13 @@ check_proxy(const struct section *section, struct config *config, struct report 
 	if (writable && settings_line(section, "locks") == 0)
 		warn(config, report,
 		     "locks on a writable export exclude only programs on this host; "
-		     "to accept that, set \"locks = local\" in [proxy]");
+		     "set \"locks = nas\" in [proxy], or to accept that, \"locks = local\"");
+	if (config->locks == LOCKS_NAS && config->rpcbind == RPCBIND_NO)
+		report_error(
+			report, settings_line(section, "locks"),
+			"locks = nas needs rpcbind, where the kernel looks for a lock manager; "
+			"remove \"rpcbind = no\"");
+	if (config->locks == LOCKS_NAS && config->lock_port == config->port)
+		report_error(report, settings_line(section, "locks"),
+			     "port and lock_port are both %u; change one", config->port);
 }

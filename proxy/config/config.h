@@ -50,6 +50,7 @@ enum config_rpcbind {
 
 enum config_locks {
 	LOCKS_LOCAL,
+	LOCKS_NAS,
 };
 
 enum config_log_level {
@@ -76,6 +77,7 @@ struct config_export {
 	size_t local_count;
 	unsigned port;        /* CONFIG_AUTO asks the NAS's rpcbind */
 	unsigned mount_port;  /* likewise */
+	unsigned lock_port;   /* likewise */
 	unsigned connections; /* or CONFIG_AUTO */
 	enum config_routing routing;
 	bool slicing;
@@ -153,6 +155,7 @@ struct config {
 	enum config_rpcbind rpcbind;
 	bool unprivileged_clients;
 	enum config_locks locks;
+	unsigned lock_port;
 	unsigned threads; /* or CONFIG_AUTO */
 	uint64_t buffers;
 	char *control;

@@ -24,3 +24,26 @@ mount_is_ours(const struct mntent *mount, const struct config *config)
 	snprintf(port, sizeof(port), "port=%u", config->port);
 	return has_option(mount, port);
 }
+
+const char *
+mount_lock_fault(const char *options, enum config_locks locks)
+{
+	const struct mntent mount = { .mnt_opts = (char *)options };
+	bool all = has_option(&mount, "nolock") || has_option(&mount, "local_lock=all");
+	bool flock = has_option(&mount, "local_lock=flock");
+
+	if (locks == LOCKS_LOCAL && !all)
+		return flock ? "its locks go to this host's own lockd, so fcntl hangs"
+			     : "its locks go to this host's own lockd, so flock hangs";
+	if (locks == LOCKS_NAS && !has_option(&mount, "ro") &&
+	    (all || flock || has_option(&mount, "local_lock=posix")))
+		return "it keeps locks on this host, although the conf file has locks = nas";
+	return NULL;
+}
+
+const char *
+mount_lock_cure(enum config_locks locks)
+{
+	return locks == LOCKS_LOCAL ? "with -o nolock"
+				    : "with the drop-in that nfsplus mount-config prints";
+}

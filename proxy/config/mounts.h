@@ -8,4 +8,11 @@
 
 bool mount_is_ours(const struct mntent *mount, const struct config *config);
 
+/* What is wrong with the locks of a mount of ours, by the options that the kernel lists; or NULL.
+ */
+const char *mount_lock_fault(const char *options, enum config_locks locks);
+
+/* How to mount it instead. */
+const char *mount_lock_cure(enum config_locks locks);
+
 #endif

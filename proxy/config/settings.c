@@ -53,6 +53,8 @@ static const struct setting export_settings[] = {
 	  "The NAS's NFS port; auto asks its rpcbind." },
 	{ "mount_port", EXPORT(mount_port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,
 	  "The NAS's MOUNT port; auto asks its rpcbind." },
+	{ "lock_port", EXPORT(lock_port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,
+	  "The NAS's NLM port, for locks = nas; auto asks its rpcbind." },
 	{ "connections", EXPORT(connections),
 	  TYPE(AUTO_OR_UP_TO(CONFIG_MAX_CONNECTIONS)), VALUE_AUTO,
 	  "TCP connections per link, from 1 to " TEXT(CONFIG_MAX_CONNECTIONS) "." },
@@ -171,9 +173,12 @@ static const struct setting proxy_settings[] = {
 	  "yes does not start unless it can register; no never registers." },
 	{ "unprivileged_clients", PROXY(unprivileged_clients), TYPE(VALUE_BOOLEAN), "no",
 	  "Believes callers on ports above 1023, which lets any local user claim any uid." },
-	{ "locks", PROXY(locks), TYPE(VALUE_CHOICE(WORDS([LOCKS_LOCAL] = "local"))), "local",
-	  "Only local: locks exclude programs on this host alone. "
+	{ "locks", PROXY(locks), 
+	  TYPE(VALUE_CHOICE(WORDS([LOCKS_LOCAL] = "local", [LOCKS_NAS] = "nas"))), "local",
+	  "With local, locks exclude programs on this host alone; nas takes them on the NAS. "
 	  "Left unset with a writable export, it draws a warning." },
+	{ "lock_port", PROXY(lock_port), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 1023)), "295",
+	  "The port for NLM with locks = nas, on all addresses, from 1 to 1023." },
 	{ "threads", PROXY(threads), TYPE(AUTO_OR_UP_TO(CONFIG_MAX_THREADS)), VALUE_AUTO,
 	  "Worker threads, from 1 to " TEXT(CONFIG_MAX_THREADS) "; "
 	  "auto is the number of CPUs, at most 8." },

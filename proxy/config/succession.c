@@ -26,6 +26,8 @@ static const struct fixture fixtures[] = {
 	FIXTURE("proxy", config, port),
 	FIXTURE("proxy", config, rpcbind),
 	FIXTURE("proxy", config, unprivileged_clients),
+	FIXTURE("proxy", config, locks),
+	FIXTURE("proxy", config, lock_port),
 	FIXTURE("proxy", config, threads),
 	FIXTURE("proxy", config, control),
 	FIXTURE("proxy", config, state_dir),

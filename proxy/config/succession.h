@@ -7,7 +7,7 @@
 
 #include "proxy/config/config.h"
 
-#define SUCCESSION_MAX_HELD 16
+#define SUCCESSION_MAX_HELD 24
 
 struct succession {
 	size_t places[CONFIG_MAX_EXPORTS]; /* the index that each of the new exports gets */

@@ -283,8 +283,8 @@ list_warnings(const struct service *service, const struct meta_stats *stats)
 }
 
 json_t *
-status_report(const struct service *service, struct monitor *const *monitors, int64_t started_at,
-	      int64_t now)
+status_report(const struct service *service, struct monitor *const *monitors,
+	      const struct locks *locks, int64_t started_at, int64_t now)
 {
 	json_t *json = must(json_object()), *exports = must(json_array()),
 	       *buffers = must(json_object());
@@ -308,8 +308,10 @@ status_report(const struct service *service, struct monitor *const *monitors, in
 	set(json, "health", json_string(grade_names[worst]));
 	set(json, "version", json_string(PACKAGE_VERSION));
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
-	set(json, "locks", json_string("local"));
+	set(json, "locks", json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
+	set(json, "nas_locks", locks_report(locks));
 	set(json, "warnings", list_warnings(service, &stats));
+	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
 	set(json, "buffers", buffers);
 	set(json, "limits", limits_report(service->limits));
 	set(json, "exports", exports);

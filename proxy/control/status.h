@@ -6,9 +6,10 @@
 
 #include "proxy/front/front.h"
 #include "proxy/link/monitor.h"
+#include "proxy/locks/locks.h"
 
 /* There is a monitor for each export. */
 json_t *status_report(const struct service *service, struct monitor *const *monitors,
-		      int64_t started_at, int64_t now);
+		      const struct locks *locks, int64_t started_at, int64_t now);
 
 #endif

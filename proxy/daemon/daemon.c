@@ -100,6 +100,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_tick(&daemon->advertiser, clock_now());
 	reloader_tick(daemon->reloader);
+	locks_tick(daemon->locks, clock_now());
 	drains_tick(daemon->drains, clock_now());
 	trim_after_burst(daemon);
 	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
@@ -110,6 +111,15 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	if (daemon->draining && crew_ended(daemon->crew))
 		event_base_loopbreak(daemon->base);
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
+}
+
+static json_t *
+report_status(void *context)
+{
+	const struct daemon *daemon = context;
+
+	return status_report(&daemon->service, daemon->monitors, daemon->locks, daemon->started_at,
+			     clock_now());
 }
 
 /* The folders in use are named to root alone. */
@@ -157,8 +167,7 @@ on_command(void *context, struct visitor *visitor, const char *command, const js
 	struct daemon *daemon = context;
 
 	if (strcmp(command, "status") == 0)
-		visitor_reply(visitor, status_report(&daemon->service, daemon->monitors,
-						     daemon->started_at, clock_now()));
+		visitor_reply(visitor, report_status(daemon));
 	else if (strcmp(command, "view") == 0)
 		visitor_reply(visitor, report_views(daemon, visitor));
 	else
@@ -226,6 +235,7 @@ prepare(struct daemon *daemon)
 	service->duplicates = duplicates_new();
 	service->limits = limits_new(config, &service->budget);
 	mount_list_init(&service->mounts);
+	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind);
 }
 
 uint64_t
@@ -241,14 +251,6 @@ daemon_memory_limit(const char *key, const struct config_amount *amount)
 			    key, limit >> 20, memory >> 20);
 	}
 	return limit > CONFIG_MIN_METADATA_MEMORY ? limit : CONFIG_MIN_METADATA_MEMORY;
-}
-
-static json_t *
-report_status(void *context)
-{
-	const struct daemon *daemon = context;
-
-	return status_report(&daemon->service, daemon->monitors, daemon->started_at, clock_now());
 }
 
 static bool
@@ -287,7 +289,8 @@ claim(struct daemon *daemon)
 	if (daemon->registry == NULL)
 		return false;
 	daemon->control = control_server_new(daemon->base, config->control, on_command, daemon);
-	if (daemon->control == NULL || !open_metrics(daemon))
+	if (daemon->control == NULL || !open_metrics(daemon) ||
+	    !locks_start(daemon->locks, daemon->guardian))
 		return false;
 	daemon->service.blocks =
 		blocks_open(config, daemon->service.exports, &daemon->service.budget,
@@ -371,7 +374,8 @@ finish_jobs(struct daemon *daemon)
 	struct blocks *blocks = daemon->service.blocks;
 	bool disks_stopped = blocks == NULL || blocks_close(blocks);
 
-	if (jobs_free(daemon->rpcbind) && jobs_free(daemon->disk) && jobs_free(daemon->dns) &&
+	if (jobs_free(daemon->rpcbind) && locks_free(daemon->locks) && jobs_free(daemon->disk) &&
+	    jobs_free(daemon->dns) &&
 	    (daemon->reloader == NULL || reloader_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* That thread still uses what would be freed. */
@@ -390,6 +394,7 @@ take_apart(struct daemon *daemon)
 	if (daemon->metrics != NULL)
 		metrics_free(daemon->metrics);
 	ports_close(&daemon->ports);
+	locks_stop(daemon->locks);
 	finish_jobs(daemon);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS && daemon->monitors[i] != NULL; i++) {
 		monitor_free(daemon->monitors[i]);
@@ -412,9 +417,11 @@ take_apart(struct daemon *daemon)
 }
 
 int
-daemon_run(struct config *config, struct keyring *keyring)
+daemon_run(struct config *config, struct keyring *keyring, const struct guardian *guardian)
 {
-	struct daemon daemon = { .config = config, .exit_status = EXIT_SUCCESS };
+	struct daemon daemon = { .config = config,
+				 .guardian = guardian,
+				 .exit_status = EXIT_SUCCESS };
 
 	prepare(&daemon);
 	if (claim(&daemon))

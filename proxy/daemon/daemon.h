@@ -2,9 +2,10 @@
 #ifndef PROXY_DAEMON_DAEMON_H
 #define PROXY_DAEMON_DAEMON_H
 
+#include "proxy/locks/guardian.h"
 #include "proxy/tls/keyring.h"
 
-/* Serves until SIGTERM or SIGINT. Takes both over, and returns the exit status. */
-int daemon_run(struct config *config, struct keyring *keyring);
+/* Serves until SIGTERM or SIGINT. Takes the first two over, and returns the exit status. */
+int daemon_run(struct config *config, struct keyring *keyring, const struct guardian *guardian);
 
 #endif

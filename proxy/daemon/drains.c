@@ -33,7 +33,7 @@ struct drains {
 
 /* What still depends on some links. */
 struct reliance {
-	size_t calls, files;
+	size_t calls, files, locks;
 };
 
 struct drains *
@@ -76,6 +76,7 @@ weigh_link(const struct daemon *daemon, size_t export, unsigned place, struct re
 	const struct watch *watch = monitor->watches[place];
 
 	reliance->calls += watch->link->in_flight;
+	reliance->locks += locks_held_on(daemon->locks, watch);
 	for (unsigned i = 0; i < monitor->roster.count; i++) {
 		const struct watch *other = monitor->watches[i];
 
@@ -100,7 +101,7 @@ weigh_server(const struct daemon *daemon, const struct config_server *server)
 static bool
 is_nothing(struct reliance reliance)
 {
-	return reliance.calls == 0 && reliance.files == 0;
+	return reliance.calls == 0 && reliance.files == 0 && reliance.locks == 0;
 }
 
 static void
@@ -125,9 +126,10 @@ is_drained(struct daemon *daemon, const struct wait *wait)
 		crew_resume(daemon->crew);
 	}
 	if (!is_nothing(reliance))
-		visitor_inform(wait->visitor, must(json_pack("{s:{s:I, s:I}}", "progress", "calls",
-							     (json_int_t)reliance.calls, "files",
-							     (json_int_t)reliance.files)));
+		visitor_inform(wait->visitor, must(json_pack("{s:{s:I, s:I, s:I}}", "progress",
+							     "calls", (json_int_t)reliance.calls,
+							     "files", (json_int_t)reliance.files,
+							     "locks", (json_int_t)reliance.locks)));
 	return is_nothing(reliance);
 }
 

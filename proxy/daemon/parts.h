@@ -7,11 +7,13 @@
 #include "proxy/daemon/supervisor.h"
 #include "proxy/front/advertiser.h"
 #include "proxy/link/monitor.h"
+#include "proxy/locks/locks.h"
 
 #define SIGNAL_COUNT 3
 
 struct daemon {
 	struct config *config;
+	const struct guardian *guardian;
 	struct service service;
 	struct event_base *base;
 	struct event *tick, *signals[SIGNAL_COUNT];
@@ -29,6 +31,7 @@ struct daemon {
 	unsigned workers;
 	struct crew *crew;
 	struct tasks *tasks;
+	struct locks *locks;
 	struct drains *drains;
 	struct reloader *reloader;
 	struct supervisor supervisor;

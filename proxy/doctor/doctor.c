@@ -26,11 +26,11 @@ examine(const struct config *config, struct findings *findings)
 	host_judge(&host, config, findings);
 
 	presets_look(&presets, NFSMOUNT_DIR);
-	presets_judge(&presets, config->port, findings);
+	presets_judge(&presets, config, findings);
 	presets_clear(&presets);
 
 	mounts_look(&mounts, "/proc/self/mountinfo", config);
-	mounts_judge(&mounts, config->port, findings);
+	mounts_judge(&mounts, config, findings);
 	mounts_clear(&mounts);
 
 	links_look(&links, config, host.status);

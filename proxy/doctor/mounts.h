@@ -24,7 +24,8 @@ struct mounts {
 /* `file` is in the format of /proc/self/mountinfo. */
 void mounts_look(struct mounts *mounts, const char *file, const struct config *config);
 
-void mounts_judge(const struct mounts *mounts, unsigned port, struct findings *findings);
+void mounts_judge(const struct mounts *mounts, const struct config *config,
+		  struct findings *findings);
 void mounts_clear(struct mounts *mounts);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "nfs/path.h"
 #include "proxy/config/escape.h"
+#include "proxy/config/mounts.h"
 #include "proxy/doctor/knob.h"
 
 #define AGAIN "unmount it, and mount it again "
@@ -126,16 +127,18 @@ find_double(const struct mounts *mounts, const struct mount_facts *mount)
 }
 
 static void
-judge_locks(const struct mounts *mounts, const struct mount_facts *mount, struct findings *findings)
+judge_locks(const struct mounts *mounts, const struct mount_facts *mount, enum config_locks locks,
+	    struct findings *findings)
 {
+	const char *fault = mount_lock_fault(mount->options, locks);
 	const struct mount_facts *other = find_double(mounts, mount);
 
 	findings_about(findings, "locks", mount->point);
-	if (!has(mount, "nolock") && !has(mount, "local_lock=all"))
-		findings_add(findings, LEVEL_PROBLEM,
-			     "its locks go to this host's own lockd, so %s hangs\n" AGAIN
-			     "with -o nolock",
-			     has(mount, "local_lock=flock") ? "fcntl" : "flock");
+	if (fault != NULL)
+		findings_add(findings, LEVEL_PROBLEM, "%s\n" AGAIN "%s", fault,
+			     mount_lock_cure(locks));
+	else if (has(mount, "local_lock=none"))
+		findings_add(findings, LEVEL_OK, "they are taken on the NAS");
 	else if (other != NULL)
 		findings_add(findings, LEVEL_NOTE,
 			     "its locks do not exclude those taken under %s\nif programs lock the "
@@ -170,7 +173,7 @@ judge_read_ahead(const struct mount_facts *mount, struct findings *findings)
 }
 
 void
-mounts_judge(const struct mounts *mounts, unsigned port, struct findings *findings)
+mounts_judge(const struct mounts *mounts, const struct config *config, struct findings *findings)
 {
 	findings_about(findings, "mount", "localhost");
 	if (mounts->unknown)
@@ -184,7 +187,7 @@ mounts_judge(const struct mounts *mounts, unsigned port, struct findings *findin
 
 		if (mount->ours) {
 			judge_options(mount, findings);
-			judge_locks(mounts, mount, findings);
+			judge_locks(mounts, mount, config->locks, findings);
 			judge_read_ahead(mount, findings);
 			continue;
 		}
@@ -193,6 +196,6 @@ mounts_judge(const struct mounts *mounts, unsigned port, struct findings *findin
 			findings, LEVEL_WARNING,
 			"it is not an NFSv3 mount of port %u, where the daemon listens\nunless "
 			"it is meant for another server on this host, " AGAIN "with the drop-in",
-			port);
+			config->port);
 	}
 }

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "proxy/config/config.h"
 #include "proxy/doctor/findings.h"
 
 #define PRESET_WORD_SIZE 32
@@ -29,7 +30,8 @@ void presets_look(struct presets *presets, const char *folder);
 /* Adds what this text, in the format of nfsmount.conf(5), sets. */
 void presets_parse(struct presets *presets, const char *file, const char *text);
 
-void presets_judge(const struct presets *presets, unsigned port, struct findings *findings);
+void presets_judge(const struct presets *presets, const struct config *config,
+		   struct findings *findings);
 void presets_clear(struct presets *presets);
 
 #endif

@@ -72,9 +72,9 @@ judge_harm(const struct presets *presets, const char *key, const char *value, co
 }
 
 void
-presets_judge(const struct presets *presets, unsigned port, struct findings *findings)
+presets_judge(const struct presets *presets, const struct config *config, struct findings *findings)
 {
-	char text[sizeof(DROP_IN_FORMAT) + 2 * sizeof("4294967295")];
+	char text[DROP_IN_SIZE];
 	unsigned remarks = findings_remarks(findings);
 	struct presets wanted = { 0 };
 
@@ -91,8 +91,7 @@ presets_judge(const struct presets *presets, unsigned port, struct findings *fin
 			     ESCAPED(presets->folder));
 		return;
 	}
-	snprintf(text, sizeof(text), DROP_IN_FORMAT, port, port);
-	presets_parse(&wanted, "", text);
+	presets_parse(&wanted, "", drop_in_text(config, text));
 	for (size_t i = 0; i < wanted.count; i++)
 		judge_setting(presets, &wanted.each[i], findings);
 	presets_clear(&wanted);

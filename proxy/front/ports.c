@@ -13,6 +13,8 @@ listen_on(int fd, int type, const union address *address)
 {
 	static const int on = 1;
 
+	if (address->any.sa_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
 	if (type == SOCK_STREAM) {
 		/* On UDP this would let a second daemon share the port. */
 		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
@@ -23,14 +25,14 @@ listen_on(int fd, int type, const union address *address)
 }
 
 static void
-explain(const char *host, unsigned port, int type, int error)
+explain(const char *key, const char *host, unsigned port, int type, int error)
 {
 	const char *protocol = type == SOCK_STREAM ? "TCP" : "UDP";
 
 	if (error == EADDRINUSE)
 		log_error("%s port %u on %s is already in use, perhaps by another nfsplusd; stop "
-			  "that program, or set another port in [proxy]",
-			  protocol, port, host);
+			  "that program, or set another %s in [proxy]",
+			  protocol, port, host, key);
 	else if (error == EACCES)
 		log_error("listening on port %u needs root or CAP_NET_BIND_SERVICE", port);
 	else
@@ -39,7 +41,7 @@ explain(const char *host, unsigned port, int type, int error)
 }
 
 static bool
-open_one(int *fd, const char *host, unsigned port, int type)
+open_one(int *fd, const char *key, const char *host, unsigned port, int type)
 {
 	union address address;
 	int error;
@@ -55,7 +57,7 @@ open_one(int *fd, const char *host, unsigned port, int type)
 	*fd = -1;
 	if (address.any.sa_family == AF_INET6 && (error == EAFNOSUPPORT || error == EADDRNOTAVAIL))
 		return true;
-	explain(host, port, type, error);
+	explain(key, host, port, type, error);
 	return false;
 }
 
@@ -66,10 +68,18 @@ ports_open(struct ports *ports, unsigned port)
 
 	*ports = (struct ports){ { -1, -1 }, { -1, -1 } };
 	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (!open_one(&ports->stream[i], hosts[i], port, SOCK_STREAM) ||
-		    !open_one(&ports->datagram[i], hosts[i], port, SOCK_DGRAM))
+		if (!open_one(&ports->stream[i], "port", hosts[i], port, SOCK_STREAM) ||
+		    !open_one(&ports->datagram[i], "port", hosts[i], port, SOCK_DGRAM))
 			return false;
 	return true;
+}
+
+bool
+ports_open_for_locks(struct ports *ports, unsigned port)
+{
+	*ports = (struct ports){ { -1, -1 }, { -1, -1 } };
+	return open_one(&ports->stream[0], "lock_port", "0.0.0.0", port, SOCK_STREAM) &&
+	       open_one(&ports->stream[1], "lock_port", "::", port, SOCK_STREAM);
 }
 
 void

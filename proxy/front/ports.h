@@ -14,6 +14,10 @@ struct ports {
 
 /* Logs the cause of a failure. Either way, ports_close() must follow. */
 bool ports_open(struct ports *ports, unsigned port);
+
+/* Likewise, but TCP alone and on every address, where a NAS can call back. */
+bool ports_open_for_locks(struct ports *ports, unsigned port);
+
 void ports_close(struct ports *ports);
 
 #endif

@@ -160,6 +160,8 @@ size_bound(struct call *call)
 		size += call->args.setacl.lists.size;
 	if (call->proc->id == PROC_MNT)
 		size += strlen(call->args.mnt);
+	if (call->proc->program == NLM_PROGRAM)
+		size += CALL_OVERHEAD;
 	return size;
 }
 
@@ -201,10 +203,11 @@ adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
 	set_caller(adapter, &call->caller);
 	*ticket = (struct adapter_ticket){ .xid = xid };
 	/*
-	 * libnfs may write past the end of its buffer rather than refuse a call, and its SETACL
-	 * takes no lists in wire form.
+	 * libnfs may write past the end of its buffer rather than refuse a call, its SETACL takes
+	 * no lists in wire form, and it cannot send all of NLM.
 	 */
-	if (size > LIBNFS_BUFFER_SIZE || call->proc->id == PROC_SETACL)
+	if (size > LIBNFS_BUFFER_SIZE || call->proc->id == PROC_SETACL ||
+	    call->proc->program == NLM_PROGRAM)
 		return queue_long_call(adapter, call->proc, &args, xid, size);
 	rpc_set_next_xid(adapter->rpc, xid);
 	ticket->pdu = queue(adapter->rpc, call->proc->id, &args);

@@ -24,14 +24,10 @@ parse_root(struct identity *root, json_t *json)
 
 	if (json_unpack(json, "{s:s, s:s, s:s}", "handle", &handle, "fsid", &fsid, "fileid",
 			&fileid) != 0 ||
-	    !is_hex(handle, 2 * sizeof(root->handle.data)) || !is_hex(fsid, 16) ||
-	    !is_hex(fileid, 16))
+	    !handle_parse(&root->handle, handle) || !is_hex(fsid, 16) || !is_hex(fileid, 16))
 		return false;
 	root->fsid = strtoull(fsid, NULL, 16);
 	root->fileid = strtoull(fileid, NULL, 16);
-	for (; *handle != '\0'; handle += 2)
-		root->handle.data[root->handle.size++] =
-			(char)strtoul((char[]){ handle[0], handle[1], '\0' }, NULL, 16);
 	return true;
 }
 
@@ -66,10 +62,9 @@ entry_parse(struct entry *entry, json_t *json)
 static json_t *
 format_root(const struct identity *root)
 {
-	char handle[2 * NFS3_FHSIZE + 1] = "", fsid[17], fileid[17];
+	char handle[HANDLE_TEXT_SIZE], fsid[17], fileid[17];
 
-	for (size_t i = 0; i < root->handle.size; i++)
-		snprintf(handle + 2 * i, 3, "%02x", (unsigned char)root->handle.data[i]);
+	handle_format(&root->handle, handle);
 	snprintf(fsid, sizeof(fsid), "%016" PRIx64, root->fsid);
 	snprintf(fileid, sizeof(fileid), "%016" PRIx64, root->fileid);
 	return json_pack("{s:s, s:s, s:s}", "handle", handle, "fsid", fsid, "fileid", fileid);

@@ -53,6 +53,8 @@ expect(struct findings *findings, struct outcome outcome)
 	findings_clear(findings);
 }
 
+static const struct config usual = { .port = 294 };
+
 #define LOCALHOST "[ Server \"LocalHost\" ]\n"
 #define GLOBAL "[NFSMount_Global_Options]\n"
 
@@ -87,13 +89,13 @@ drop_ins(void **state)
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct presets presets = { .folder = "/d" };
 		struct findings findings = { 0 };
-		char text[sizeof(DROP_IN_FORMAT) + 20];
+		char text[DROP_IN_SIZE];
 
-		snprintf(text, sizeof(text), DROP_IN_FORMAT, cases[i].port, cases[i].port);
+		drop_in_text(&(struct config){ .port = cases[i].port }, text);
 		presets_parse(&presets, "before", cases[i].before);
 		presets_parse(&presets, "ours", cases[i].port != 0 ? text : "");
 		presets_parse(&presets, "after", cases[i].after);
-		presets_judge(&presets, 294, &findings);
+		presets_judge(&presets, &usual, &findings);
 		expect(&findings, cases[i].outcome);
 		presets_clear(&presets);
 	}
@@ -140,7 +142,39 @@ mount_options(void **state)
 		};
 		struct findings findings = { 0 };
 
-		mounts_judge(&(struct mounts){ .each = &mount, .count = 1 }, 294, &findings);
+		mounts_judge(&(struct mounts){ .each = &mount, .count = 1 }, &usual, &findings);
+		expect(&findings, cases[i].outcome);
+	}
+}
+
+static void
+locks_on_the_nas(void **state)
+{
+	static const struct config config = { .port = 294, .locks = LOCKS_NAS };
+	static const struct {
+		char *options;
+		struct outcome outcome;
+	} cases[] = {
+		{ "rw,nconnect=4,local_lock=none", { "", "taken on the NAS" } },
+		{ "rw,nconnect=4,local_lock=posix", { "problem locks", "keeps locks on this" } },
+		{ "rw," SOUND, { "problem locks", "mount-config" } },
+		{ "ro," SOUND, { "", "exclude programs on this host" } },
+	};
+	struct presets presets = { .folder = "/d" };
+	struct findings findings = { 0 };
+	char text[DROP_IN_SIZE];
+
+	(void)state;
+	presets_parse(&presets, "ours", drop_in_text(&usual, text));
+	presets_judge(&presets, &config, &findings);
+	expect(&findings, (struct outcome){ "problem drop-in", "needs true" });
+	presets_clear(&presets);
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		struct mount_facts mount = { "/mnt", "/data", cases[i].options, "0:52", true,
+					     false,  1024 };
+
+		findings = (struct findings){ 0 };
+		mounts_judge(&(struct mounts){ .each = &mount, .count = 1 }, &config, &findings);
 		expect(&findings, cases[i].outcome);
 	}
 }
@@ -169,7 +203,7 @@ mount_table(void **state)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", ends[0]);
 	mounts_look(&mounts, path, &(struct config){ .port = 294 });
 	close(ends[0]);
-	mounts_judge(&mounts, 294, &findings);
+	mounts_judge(&mounts, &usual, &findings);
 	expect(&findings,
 	       (struct outcome){
 		       "skipped read-ahead, note locks, skipped read-ahead, warning mount",
@@ -325,7 +359,7 @@ hosts(void **state)
 		  ALL,
 		  1024,
 		  { "warning daemon", "->  raise it" } },
-		{ "", "{}", ALL, 1024, { "warning conf", "->  to accept that" } },
+		{ "", "{}", ALL, 1024, { "warning conf", "->  set \"locks = nas\"" } },
 		{ LOCAL_LOCKS, "{}", ~(1U << 10), 1024, { "problem capabilities", "NET_BIND" } },
 		{ LOCAL_LOCKS, "{}", ~(1U << 14), 1024, { "warning capabilities", "IPC_LOCK" } },
 		{ LOCAL_LOCKS,
@@ -372,9 +406,13 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(drop_ins),    cmocka_unit_test(mount_options),
-		cmocka_unit_test(mount_table), cmocka_unit_test(links),
-		cmocka_unit_test(disks),       cmocka_unit_test(hosts),
+		cmocka_unit_test(drop_ins),
+		cmocka_unit_test(mount_options),
+		cmocka_unit_test(locks_on_the_nas),
+		cmocka_unit_test(mount_table),
+		cmocka_unit_test(links),
+		cmocka_unit_test(disks),
+		cmocka_unit_test(hosts),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -83,6 +83,11 @@ check_results(unsigned id, union proc_results results)
 			     size + (proc_lists(&procs[id]) ? LISTING_END_SIZE : 0));
 }
 
+/* clang-format off */
+#define COOKIE { { 3, "abc" } }
+#define LOCK { "host", { { 5, "12345" } }, "7@host", 7, 8, 9 }
+/* clang-format on */
+
 static void
 arguments_have_their_shape(void **state)
 {
@@ -111,6 +116,11 @@ arguments_have_their_shape(void **state)
 		[PROC_GETACL].handle = FH,
 		[PROC_SETACL].setacl = { FH, 1, LISTS },
 		[PROC_MNT].mnt = "/data",
+		[PROC_NLM_TEST].nlm_test = { COOKIE, 1, LOCK },
+		[PROC_NLM_LOCK].nlm_lock = { COOKIE, 1, 1, LOCK, 1, 3 },
+		[PROC_NLM_CANCEL].nlm_cancel = { COOKIE, 1, 1, LOCK },
+		[PROC_NLM_UNLOCK].nlm_unlock = { COOKIE, LOCK },
+		[PROC_NLM_GRANTED].nlm_test = { COOKIE, 1, LOCK },
 	};
 
 	(void)state;
@@ -136,13 +146,17 @@ results_have_their_shape(void **state)
 		[PROC_GETACL].acl = { NFS3_OK, ATTR, 11, LISTS },
 		[PROC_SETACL].acl.attributes = ATTR,
 		[PROC_MNT].mnt.mountres3_u.mountinfo.fhandle = { 5, "12345" },
+		[PROC_NLM_TEST].nlm_test = { COOKIE,
+					     { NLM4_DENIED, { { { 1, 7, "owner", 8, 9 } } } } },
+		[PROC_NLM_LOCK].nlm = { COOKIE, NLM4_BLOCKED },
 	};
 	static const union proc_results failure = { .status = NFS3ERR_ACCES };
 
 	(void)state;
 	for (unsigned id = 0; id < PROC_COUNT; id++) {
 		check_results(id, results[id]);
-		check_results(id, failure);
+		if (procs[id].program != NLM_PROGRAM) /* whose results begin with a cookie */
+			check_results(id, failure);
 	}
 }
 

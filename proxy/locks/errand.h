@@ -1,0 +1,34 @@
+/* A holding's one call in flight: to the NAS's lock manager, or to this host's. Main thread. */
+#ifndef PROXY_LOCKS_ERRAND_H
+#define PROXY_LOCKS_ERRAND_H
+
+#include "proxy/locks/desk.h"
+
+struct errand {
+	/* Set by the caller. */
+	unsigned proc;
+	struct range range;
+	bool reclaim;
+	bool as_stranger; /* a TEST that is to see the holding's own locks */
+
+	/*
+	 * The status is NLM4_FAILED for an RPC error, and is valid only if there was a reply.
+	 * `holder` is who stands in a TEST's way. The holding is poked afterwards.
+	 */
+	void (*done)(struct holding *holding, const struct errand *errand, enum outcome outcome,
+		     nlmstat4 status, const nlm4_holder *holder);
+
+	struct holding *holding;
+	struct call call;
+	struct exchange exchange;
+	char name[CREDENTIAL_MAX_MACHINE + 1], owner[sizeof("4294967295@nfsplus")];
+};
+
+/* The holding's line must be ready. No LOCK blocks there. */
+void errand_to_nas(struct holding *holding, const struct errand *model,
+		   const struct credential *caller);
+
+/* Returns false if lockd cannot be reached at all. */
+bool errand_to_lockd(struct holding *holding, const struct errand *model);
+
+#endif

@@ -1,0 +1,20 @@
+libproxy_a_SOURCES += \
+	proxy/locks/asker.c proxy/locks/asker.h \
+	proxy/locks/clerk.c proxy/locks/clerk.h \
+	proxy/locks/desk.c proxy/locks/desk.h \
+	proxy/locks/entries.c proxy/locks/entries.h \
+	proxy/locks/errand.c proxy/locks/errand.h \
+	proxy/locks/guardian.c proxy/locks/guardian.h \
+	proxy/locks/line.c proxy/locks/line.h \
+	proxy/locks/lockd.c proxy/locks/lockd.h \
+	proxy/locks/locks.c proxy/locks/locks.h \
+	proxy/locks/logbook.c proxy/locks/logbook.h \
+	proxy/locks/lookout.c proxy/locks/lookout.h \
+	proxy/locks/nlm.c proxy/locks/nlm.h \
+	proxy/locks/peers.c proxy/locks/peers.h \
+	proxy/locks/posts.c proxy/locks/posts.h \
+	proxy/locks/ranges.c proxy/locks/ranges.h \
+	proxy/locks/records.c proxy/locks/records.h \
+	proxy/locks/registrar.c proxy/locks/registrar.h \
+	proxy/locks/repair.c proxy/locks/repair.h \
+	proxy/locks/turns.c proxy/locks/turns.h

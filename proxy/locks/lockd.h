@@ -1,0 +1,34 @@
+/* Calls to this host's own lockd, which wakes the programs that wait for a lock. Main thread. */
+#ifndef PROXY_LOCKS_LOCKD_H
+#define PROXY_LOCKS_LOCKD_H
+
+#include "proxy/link/channel.h"
+#include "proxy/locks/entries.h"
+
+struct lockd_way {
+	struct channel *channel; /* or NULL */
+	_Atomic int64_t heard_at;
+};
+
+struct lockd {
+	struct event_base *base;
+	struct lockd_ports ports; /* set by the owner */
+	struct lockd_way ways[2]; /* IPv4, IPv6 */
+};
+
+/* It believes a call only from the address that was mounted. False if it is not running. */
+bool lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange);
+
+/*
+ * Hands on another NAS's callback, for a mount that is none of ours. That too is believed only from
+ * the mount's address, so it goes as a datagram from `from`, which takes CAP_NET_RAW. lockd answers
+ * the NAS itself.
+ */
+void lockd_relay(const struct lockd *lockd, const struct buffer *record, union address from,
+		 union address to);
+bool lockd_can_relay(void);
+
+void lockd_tick(struct lockd *lockd, int64_t now);
+void lockd_hang_up(struct lockd *lockd);
+
+#endif

@@ -1,0 +1,39 @@
+/*
+ * `locks = nas`: a lock manager for this host's kernel, which takes each lock on the NAS. Under
+ * either setting it warns of mounts whose locks cannot work, and sees to locks that an earlier run
+ * left. Main thread.
+ */
+#ifndef PROXY_LOCKS_LOCKS_H
+#define PROXY_LOCKS_LOCKS_H
+
+#include <jansson.h>
+
+#include "proxy/front/front.h"
+#include "proxy/link/monitor.h"
+#include "proxy/locks/guardian.h"
+
+struct locks;
+
+/* There will be a monitor for each export before the loop runs. */
+struct locks *locks_new(struct event_base *base, const struct service *service,
+			struct monitor *const *monitors, struct jobs *rpcbind);
+
+/* Waits on the disk and for rpcbind. Says why on failure. */
+bool locks_start(struct locks *locks, const struct guardian *guardian);
+
+void locks_tick(struct locks *locks, int64_t now);
+
+/* The locks stay on the NAS, for the next run. It adds a last job to `rpcbind`. */
+void locks_stop(struct locks *locks);
+
+/* Once those jobs have finished. Returns false, and frees nothing, if the disk is stuck. */
+bool locks_free(struct locks *locks);
+
+/* How many owners have a lock over that link. */
+unsigned locks_held_on(const struct locks *locks, const struct watch *watch);
+
+/* For status. */
+json_t *locks_report(const struct locks *locks);
+void locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now);
+
+#endif

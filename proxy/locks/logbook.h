@@ -1,0 +1,34 @@
+/*
+ * A file in state_dir that grows by lines, and is written anew when it has grown enough. Lines that
+ * come while one write is under way share the next. Main thread.
+ */
+#ifndef PROXY_LOCKS_LOGBOOK_H
+#define PROXY_LOCKS_LOGBOOK_H
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <stdbool.h>
+
+struct logbook;
+
+/* `print_all` gives lines that stand for all so far. The strings must last. */
+struct logbook *logbook_new(struct event_base *base, const char *state_dir, const char *name,
+			    void (*print_all)(void *context, struct evbuffer *out), void *context);
+
+/* Finishes its writes. Returns false, and frees nothing, if the disk is stuck. */
+bool logbook_free(struct logbook *logbook);
+
+/*
+ * Calls `done`, unless NULL, once the line would outlast the process or, with `sync`, the host. It
+ * is also called after a failure, which is logged.
+ */
+void logbook_add(struct logbook *logbook, const char *line, bool sync, void (*done)(void *),
+		 void *argument);
+
+/* Has it written anew. */
+void logbook_renew(struct logbook *logbook);
+
+/* The errno of the last write, or 0. */
+int logbook_error(const struct logbook *logbook);
+
+#endif

@@ -1,0 +1,169 @@
+#include "proxy/locks/repair.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "metacache/metacache.h"
+#include "proxy/base/log.h"
+#include "proxy/config/escape.h"
+#include "proxy/locks/errand.h"
+#include "proxy/locks/posts.h"
+#include "proxy/locks/turns.h"
+
+#define RETRY SECOND
+
+/* As it is mounted, as far as the metadata cache knows it. */
+static void
+name_file(const struct holding *holding, char *text, size_t size)
+{
+	const struct export *export = desk_export(holding->desk, holding->file->export);
+	struct volume *volume = desk_volume(holding->desk, holding->file);
+	nfs_fh3 handle = handle_view(&holding->file->nas_handle);
+	char folder[PATH_MAX], name[NAME_MAX + 1];
+	struct lineage lineage;
+	uint64_t directory = 0;
+
+	if (volume != NULL)
+		metacache_locate(volume, &handle, &lineage, &directory);
+	if (directory != 0 && metacache_path(volume, directory, folder, sizeof(folder)) &&
+	    metacache_name(volume, directory, &handle, name, sizeof(name)))
+		snprintf(text, size, "%s%s/%s", ESCAPED(export->config->name), ESCAPED(folder),
+			 ESCAPED(name));
+	else
+		snprintf(text, size, "a file of %s",
+			 export != NULL ? ESCAPED(export->config->name) : "a former export");
+}
+
+static void
+report_loss(struct holding *holding, struct range range, const char *sequel)
+{
+	char file[3 * ESCAPED_SIZE + 1], server[ADDRESS_TEXT_SIZE];
+
+	holding->desk->lost++;
+	holding->desk->lost_at = clock_now();
+	name_file(holding, file, sizeof(file));
+	log_error("LOCK LOST: %s no longer had the %s lock of uid %" PRIu32
+		  " on %s, from byte %" PRIu64 "; %s",
+		  address_format(&holding->post->line.endpoints.server, server),
+		  range.mode == MODE_EXCLUSIVE ? "exclusive" : "shared", holding->caller.uid, file,
+		  range.first, sequel);
+}
+
+/* Not every NAS names the holder truly. */
+static bool
+is_own(const struct holding *holding, const struct errand *errand, const nlm4_holder *holder)
+{
+	struct range shown;
+
+	return holder->svid == holding->svid &&
+	       range_set(&shown, holder->l_offset, holder->l_len,
+			 holder->exclusive ? MODE_EXCLUSIVE : MODE_SHARED) &&
+	       shown.first == errand->range.first && shown.last == errand->range.last &&
+	       ranges_cover(&holding->held, shown);
+}
+
+static void
+on_tested(struct holding *holding, const struct errand *errand, enum outcome outcome,
+	  nlmstat4 status, const nlm4_holder *holder)
+{
+	if (outcome != OUTCOME_REPLIED)
+		return;
+	if (status == NLM4_DENIED_GRACE_PERIOD || status == NLM4_GRANTED) {
+		holding->check = status == NLM4_GRANTED ? CHECK_RETAKE : CHECK_RECLAIM;
+		if (holding->auditing)
+			post_check_all(holding->post);
+	} else if (holding->auditing ||
+		   (status == NLM4_DENIED && is_own(holding, errand, holder))) {
+		ranges_cut(&holding->unchecked, errand->range);
+		holding->auditing = false;
+	} else {
+		holding->check = CHECK_CONFIRM;
+	}
+}
+
+static void
+on_locked(struct holding *holding, const struct errand *errand, enum outcome outcome,
+	  nlmstat4 status, const nlm4_holder *holder)
+{
+	enum check check = holding->check;
+
+	(void)holder;
+	holding->check = CHECK_TEST;
+	if (outcome != OUTCOME_REPLIED || status == NLM4_DENIED_GRACE_PERIOD) {
+		if (outcome == OUTCOME_REPLIED)
+			holding->check_at = clock_now() + RETRY / 10;
+		if (check == CHECK_RETAKE)
+			report_loss(holding, errand->range, "it is being taken again");
+		return;
+	}
+	ranges_cut(&holding->unchecked, errand->range);
+	if (status == NLM4_GRANTED) {
+		holding->desk->reclaimed += check == CHECK_RECLAIM;
+		if (check == CHECK_RETAKE)
+			report_loss(
+				holding, errand->range,
+				"it is taken again, but another host may have had it meanwhile");
+	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != CHECK_CONFIRM) {
+		/* It stays in `held`, as the kernel still believes in it. */
+		report_loss(holding, errand->range,
+			    "it cannot be taken again, and its program goes on without it");
+	}
+}
+
+/*
+ * A LOCK alone would not tell a lock that was kept from one that was lost and is free. So a TEST by
+ * another owner goes first: if that is denied and the LOCK is granted, the lock in its way was
+ * ours.
+ */
+static void
+check_next(struct holding *holding)
+{
+	struct errand errand = { .proc = PROC_NLM_LOCK,
+				 .range = holding->unchecked.each[0],
+				 .reclaim = holding->check == CHECK_RECLAIM,
+				 .done = on_locked };
+
+	if (holding->check == CHECK_TEST) {
+		errand.proc = PROC_NLM_TEST;
+		errand.range.mode = MODE_EXCLUSIVE;
+		errand.as_stranger = true;
+		errand.done = on_tested;
+	}
+	errand_to_nas(holding, &errand, &holding->caller);
+}
+
+static void
+on_released(struct holding *holding, const struct errand *errand, enum outcome outcome,
+	    nlmstat4 status, const nlm4_holder *holder)
+{
+	(void)holder;
+	if (outcome != OUTCOME_REPLIED)
+		return;
+	if (status == NLM4_DENIED_GRACE_PERIOD) {
+		holding->release_at = clock_now() + RETRY;
+		return;
+	}
+	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
+		log_rarely("the NAS answers %s to the release of a lock, and may keep it",
+			   nlmstat4_to_str((int)status));
+	ranges_cut(&holding->surplus, errand->range);
+	turns_call_next(holding->file);
+}
+
+bool
+repair_step(struct holding *holding, int64_t now)
+{
+	if (holding->unchecked.count > 0 && now >= holding->check_at) {
+		check_next(holding);
+		return true;
+	}
+	if (holding->surplus.count > 0 && now >= holding->release_at) {
+		errand_to_nas(holding,
+			      &(struct errand){ .proc = PROC_NLM_UNLOCK,
+						.range = holding->surplus.each[0],
+						.done = on_released },
+			      &holding->caller);
+		return true;
+	}
+	return false;
+}
