@@ -76,13 +76,13 @@ send_on(struct router *router, struct route *route, const struct call *call, uns
 {
 	struct attempt *attempt = must(malloc(sizeof(*attempt)));
 	struct request *request = route->request;
-	bool hedge = route->attempt_count > 0;
+	bool extra = route->attempt_count > 0 || call == &router->ping;
 
 	if (request->xid == 0)
 		request->xid = exchange_new_xid();
 	*attempt = (struct attempt){
 		.exchange = { .call = call,
-			      .xid = hedge ? exchange_new_xid() : request->xid,
+			      .xid = extra ? exchange_new_xid() : request->xid,
 			      .done = on_attempt_done },
 		.router = router,
 		.route = route,
