@@ -129,7 +129,7 @@ flush(struct channel *channel)
 {
 	if (channel->tls == NULL)
 		return adapter_flush(channel->adapter);
-	channel->flushed = tls_sender_flush(&channel->sender, channel->tls, channel->fd);
+	channel->flushed = tls_sender_flush(&channel->sender, channel->tls);
 	return !is_failure(channel->flushed);
 }
 

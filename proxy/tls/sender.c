@@ -1,8 +1,6 @@
 #include "proxy/tls/sender.h"
 
-#include <arpa/inet.h>
 #include <assert.h>
-#include <netinet/tcp.h>
 #include <string.h>
 
 #include "nfs/record.h"
@@ -22,6 +20,14 @@ put(ZDR *zdr, uint32_t word)
 	return zdr_u_int(zdr, &word);
 }
 
+static bool
+put_no_auth(ZDR *zdr)
+{
+	uint32_t size = 0;
+
+	return put(zdr, AUTH_NONE) && put(zdr, size);
+}
+
 /* RFC 5531 appendix A. */
 static bool
 put_credential(ZDR *zdr, const struct credential *caller)
@@ -31,7 +37,7 @@ put_credential(ZDR *zdr, const struct credential *caller)
 	bool fits;
 
 	if (caller->anonymous)
-		return put(zdr, AUTH_NONE) && put(zdr, 0);
+		return put_no_auth(zdr);
 	fits = put(zdr, AUTH_UNIX) && put(zdr, size) && put(zdr, 0) &&
 	       zdr_string(zdr, &machine, CREDENTIAL_MAX_MACHINE) && put(zdr, caller->uid) &&
 	       put(zdr, caller->gid) && put(zdr, caller->group_count);
@@ -47,7 +53,7 @@ put_header(ZDR *zdr, const struct call *call, uint32_t xid)
 	return put(zdr, xid) && put(zdr, CALL) && put(zdr, RPC_MSG_VERSION) &&
 	       put(zdr, call->proc->program) && put(zdr, call->proc->version) &&
 	       put(zdr, call->proc->number) && put_credential(zdr, &call->caller) &&
-	       put(zdr, AUTH_NONE) && put(zdr, 0);
+	       put_no_auth(zdr);
 }
 
 static char *
@@ -87,8 +93,8 @@ tls_sender_queue(struct tls_sender *sender, const struct call *call, uint32_t xi
 	return true;
 }
 
-static enum tls_result
-write_parts(struct tls_sender *sender, struct tls_session *session)
+enum tls_result
+tls_sender_flush(struct tls_sender *sender, struct tls_session *session)
 {
 	static char zeros[sizeof(uint32_t)];
 	const struct iovec parts[] = {
@@ -96,30 +102,16 @@ write_parts(struct tls_sender *sender, struct tls_session *session)
 		sender->data,
 		{ zeros, WIRE_PADDED(sender->data.iov_len) - sender->data.iov_len },
 	};
+	enum tls_result result;
 
 	for (; sender->written < sizeof(parts) / sizeof(parts[0]); sender->written++) {
 		struct iovec part = parts[sender->written];
-		enum tls_result result =
-			part.iov_len > 0 ? tls_session_write(session, part) : TLS_DONE;
 
-		if (result != TLS_DONE)
+		if (part.iov_len > 0 && (result = tls_session_write(session, part)) != TLS_DONE)
 			return result;
 	}
-	*sender = (struct tls_sender){ .encoded = sender->encoded };
-	return TLS_DONE;
-}
-
-/* OpenSSL writes record by record, and each would end in a small packet. */
-enum tls_result
-tls_sender_flush(struct tls_sender *sender, struct tls_session *session, int fd)
-{
-	enum tls_result result;
-
-	if (sender->data.iov_len == 0)
-		return write_parts(sender, session);
-	setsockopt(fd, IPPROTO_TCP, TCP_CORK, &(int){ 1 }, sizeof(int));
-	result = write_parts(sender, session);
-	setsockopt(fd, IPPROTO_TCP, TCP_CORK, &(int){ 0 }, sizeof(int));
+	if ((result = tls_session_flush(session)) == TLS_DONE)
+		*sender = (struct tls_sender){ .encoded = sender->encoded };
 	return result;
 }
 

@@ -22,8 +22,7 @@ struct tls_sender {
  */
 bool tls_sender_queue(struct tls_sender *sender, const struct call *call, uint32_t xid);
 
-/* `fd` is the session's socket. */
-enum tls_result tls_sender_flush(struct tls_sender *sender, struct tls_session *session, int fd);
+enum tls_result tls_sender_flush(struct tls_sender *sender, struct tls_session *session);
 
 void tls_sender_clear(struct tls_sender *sender);
 

@@ -13,6 +13,9 @@
 #include "proxy/tls/context.h"
 #include "proxy/tls/starttls.h"
 
+/* Records are gathered, as a send and a packet for each would cost more than the copy. */
+#define OUTBOX_SIZE 131072
+
 /* In the form of RFC 7301: its length, then the name. */
 static const unsigned char alpn[] = { 6, 's', 'u', 'n', 'r', 'p', 'c' };
 
@@ -27,6 +30,7 @@ enum phase {
 
 struct tls_session {
 	SSL *ssl;
+	BIO *outbox; /* ciphertext; OpenSSL itself never writes to the socket */
 	int fd;
 	enum phase phase;
 	uint32_t xid;
@@ -42,11 +46,14 @@ tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
 {
 	struct tls_session *session = NEW(struct tls_session);
 	SSL *ssl = must(SSL_new(peer->context));
+	BIO *inlet = NULL;
 
 	*session = (struct tls_session){ .ssl = ssl, .fd = fd, .xid = xid };
-	if (SSL_set_fd(ssl, fd) != 1 || SSL_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
+	if (BIO_new_bio_pair(&inlet, OUTBOX_SIZE, &session->outbox, 1) != 1 ||
+	    SSL_set_rfd(ssl, fd) != 1 || SSL_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
 	    SSL_set_alpn_protos(ssl, alpn, sizeof(alpn)) != 0)
 		must(NULL);
+	SSL_set0_wbio(ssl, inlet);
 	/* An RPC record that was cut short shows by itself. */
 	SSL_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
 	SSL_set_read_ahead(ssl, 1);
@@ -54,15 +61,42 @@ tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
 	return session;
 }
 
-/* In the middle of a write, the alert might push out the rest of a call that counts as unsent. */
+static bool
+is_open(const struct tls_session *session)
+{
+	return session->phase == PHASE_ON_TRIAL || session->phase == PHASE_ACCEPTED;
+}
+
+/* Returns 0 once the outbox is empty, or else an errno. */
+static int
+send_outbox(struct tls_session *session)
+{
+	char *bytes;
+	int size;
+
+	while ((size = BIO_nread0(session->outbox, &bytes)) > 0) {
+		ssize_t sent = send(session->fd, bytes, (size_t)size, MSG_NOSIGNAL);
+
+		if (sent < 0)
+			return errno == EINTR ? EAGAIN : errno;
+		BIO_nread(session->outbox, &bytes, (int)sent);
+		if (sent < size)
+			return EAGAIN;
+	}
+	return 0;
+}
+
+/* In the middle of a write, the alert would push out the rest of a call that counts as unsent. */
 void
 tls_session_free(struct tls_session *session)
 {
-	if ((session->phase == PHASE_ON_TRIAL || session->phase == PHASE_ACCEPTED) &&
-	    !session->writing)
+	if (is_open(session) && !session->writing) {
 		SSL_shutdown(session->ssl);
+		send_outbox(session);
+	}
 	ERR_clear_error();
 	SSL_free(session->ssl);
+	BIO_free(session->outbox);
 	record_reader_clear(&session->answer);
 	free(session);
 }
@@ -85,7 +119,6 @@ lose(struct tls_session *session, int error)
 		[PHASE_SHAKING] = " in the TLS handshake",
 		[PHASE_ON_TRIAL] = " right after the TLS handshake",
 		[PHASE_ACCEPTED] = "",
-		[PHASE_FAILED] = "",
 	};
 	struct reason reason;
 
@@ -218,9 +251,14 @@ shake_hands(struct tls_session *session)
 	const unsigned char *agreed;
 	enum tls_result result;
 	unsigned size;
+	int error;
 
 	clear_errors();
-	if ((result = judge(session, SSL_connect(session->ssl))) != TLS_DONE)
+	result = judge(session, SSL_connect(session->ssl));
+	error = send_outbox(session); /* after a refusal, our alert */
+	if (error != 0 && session->phase != PHASE_FAILED)
+		return error == EAGAIN ? TLS_WANTS_WRITE : lose(session, error);
+	if (result != TLS_DONE)
 		return result;
 	SSL_get0_alpn_selected(session->ssl, &agreed, &size);
 	if (size != alpn[0] || memcmp(agreed, alpn + 1, size) != 0)
@@ -252,9 +290,7 @@ tls_session_read(struct tls_session *session, struct iovec space, size_t *size)
 {
 	enum tls_result result;
 
-	assert(session->phase >= PHASE_ON_TRIAL);
-	if (session->phase == PHASE_FAILED)
-		return TLS_LOST;
+	assert(is_open(session));
 	clear_errors();
 	result = judge(session, SSL_read_ex(session->ssl, space.iov_base, space.iov_len, size));
 	if (result == TLS_DONE)
@@ -270,32 +306,54 @@ tls_session_has_more(const struct tls_session *session)
 
 /* A NAS that refuses us hangs up, and our write may fail before we have read its alert. */
 static enum tls_result
-look_for_alert(struct tls_session *session)
+lose_in_sending(struct tls_session *session, int error)
 {
-	struct reason loss = session->failure;
+	enum phase phase = session->phase;
 	size_t size;
 	char byte;
 
-	session->phase = PHASE_ON_TRIAL;
-	if (tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
+	if (phase == PHASE_ON_TRIAL &&
+	    tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
 		return TLS_REFUSED;
-	return fail(session, TLS_LOST, loss.text);
+	session->phase = phase;
+	return lose(session, error);
+}
+
+static enum tls_result
+make_room(struct tls_session *session)
+{
+	int error = send_outbox(session);
+
+	if (error == 0)
+		return TLS_DONE;
+	return error == EAGAIN ? TLS_WANTS_WRITE : lose_in_sending(session, error);
 }
 
 enum tls_result
 tls_session_write(struct tls_session *session, struct iovec bytes)
 {
-	bool on_trial = session->phase == PHASE_ON_TRIAL;
 	enum tls_result result;
 	size_t size;
 
-	assert(session->phase >= PHASE_ON_TRIAL);
-	if (session->phase == PHASE_FAILED)
-		return TLS_LOST;
-	clear_errors();
-	result = judge(session, SSL_write_ex(session->ssl, bytes.iov_base, bytes.iov_len, &size));
+	assert(is_open(session));
+	session->writing = true;
+	do {
+		clear_errors();
+		result = judge(session,
+			       SSL_write_ex(session->ssl, bytes.iov_base, bytes.iov_len, &size));
+	} while (result == TLS_WANTS_WRITE && (result = make_room(session)) == TLS_DONE);
+	return result;
+}
+
+enum tls_result
+tls_session_flush(struct tls_session *session)
+{
+	enum tls_result result;
+
+	assert(is_open(session));
+	result = make_room(session);
 	session->writing = result != TLS_DONE;
-	return result == TLS_LOST && on_trial ? look_for_alert(session) : result;
+	return result;
 }
 
 const char *

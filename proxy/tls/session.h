@@ -1,6 +1,6 @@
 /*
  * RPC-with-TLS (RFC 9289) on one non-blocking socket: STARTTLS, the handshake, and then the bytes.
- * It keeps no ciphertext back: what it calls written is with the kernel. One thread to a session.
+ * One thread to a session.
  */
 #ifndef PROXY_TLS_SESSION_H
 #define PROXY_TLS_SESSION_H
@@ -23,7 +23,7 @@ enum tls_result {
 /* The socket stays the caller's, and may still be connecting. `xid` is for STARTTLS. */
 struct tls_session *tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid);
 
-/* Sends the closure alert, unless the session has failed or is in the middle of a write. */
+/* Sends the closure alert, unless the session has failed or awaits a flush. */
 void tls_session_free(struct tls_session *session);
 
 /* Until this is done, nothing may be read or written. */
@@ -35,8 +35,11 @@ enum tls_result tls_session_read(struct tls_session *session, struct iovec space
 /* Whether it has taken bytes from the socket that are yet to be read. */
 bool tls_session_has_more(const struct tls_session *session);
 
-/* Done once all is written. Until then, the NAS cannot decrypt the last of the bytes. */
+/* Encrypts the bytes. Some or all of them may wait for the flush. */
 enum tls_result tls_session_write(struct tls_session *session, struct iovec bytes);
+
+/* Done once all is with the kernel. Until then, the NAS cannot decrypt the last byte. */
+enum tls_result tls_session_flush(struct tls_session *session);
 
 /* Why it was lost or refused. The doctor knows a refusal by the "TLS:" at its start. */
 const char *tls_session_failure(const struct tls_session *session);
