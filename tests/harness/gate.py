@@ -8,11 +8,12 @@ On each address, port 22049 leads under TLS to the NAS's NFS, and 22048 in plain
 """
 
 import contextlib
+import os
 import select
+import signal
 import socket
 import ssl
 import sys
-import threading
 from pathlib import Path
 
 from . import rpc, sockets
@@ -65,18 +66,29 @@ class _Flow:
 
     def __init__(self, source: socket.socket, sink: socket.socket) -> None:
         self.source, self.sink = source, sink
-        self.held = memoryview(b"")
+        self._room = memoryview(bytearray(_CHUNK))
+        self.held = self._room[:0]
+
+    def _gather(self) -> None:
+        """ssl gives a record at a time. An error after some bytes comes again at the next call."""
+        size = 0
+        try:
+            while size < _CHUNK:
+                if not (count := self.source.recv_into(self._room[size:])):
+                    raise EOFError
+                size += count
+        except (EOFError, OSError):
+            if not size:
+                raise
+        self.held = self._room[:size]
 
     def advance(self) -> bool:
         """Returns whether it got anywhere."""
         try:
-            if self.held:
-                sent = self.sink.send(self.held)
-                self.held = self.held[sent:]
-            elif data := self.source.recv(_CHUNK):
-                self.held = memoryview(data)
-            else:
-                raise EOFError
+            if not self.held:
+                self._gather()
+            sent = self.sink.send(self.held)
+            self.held = self.held[sent:]
         except _NOT_NOW:
             return False
         return True
@@ -106,11 +118,15 @@ def main(folder: str, nas: str, *addresses: str) -> None:
     identity = Authority(Path(folder)).issue(",".join(f"IP:{address}" for address in addresses))
     ways = {22049: (NFS_PORT, server_context(identity)), 22048: (MOUNT_PORT, None)}
     listeners = [socket.create_server((address, port)) for address in addresses for port in ways]
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("listening", flush=True)
     while True:
         for listener in select.select(listeners, [], [])[0]:
             arguments = listener.accept()[0], nas, *ways[listener.getsockname()[1]]
-            threading.Thread(target=_serve, args=arguments, daemon=True).start()
+            # Threads would spend their time on the interpreter's lock.
+            if os.fork() == 0:
+                return _serve(*arguments)
+            arguments[0].close()
 
 
 if __name__ == "__main__":
