@@ -7,11 +7,12 @@ import itertools
 import shutil
 import socket
 import threading
+import zlib
 from pathlib import Path
 
 from . import sockets
 from .namespaces import NetworkNamespace
-from .protocol import ACL_PROGRAM, MOUNT_PORT, NFS_PORT
+from .protocol import ACL_PROGRAM, MOUNT_PORT, NFS_PORT, NLM_PORT
 from .service import Service
 from .wait import wait_until
 
@@ -20,10 +21,13 @@ EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root
 # Ganesha's own caches are off, as tests and other nodes change the files behind its back.
 _CONF = """
 NFS_CORE_PARAM {{ Protocols = 3; NFS_Port = {nfs_port}; MNT_Port = {mount_port};
-    Enable_NLM = false; Enable_RQUOTA = false; NFSACL_Program = {acl_program};
+    Enable_NLM = true; NLM_Port = {nlm_port}; Enable_RQUOTA = false; NFSACL_Program = {acl_program};
     mount_path_pseudo = true; }}
-NFSv4 {{ Graceless = true; RecoveryRoot = /run/ganesha; }}
 MDCACHE {{ Dir_Chunk = 0; }}
+"""
+_GRACE = """
+NFSv4 {{ Graceless = {graceless}; Grace_Period = 4; Lease_Lifetime = 2;
+    RecoveryRoot = /run/ganesha; }}
 """
 _EXPORT = """
 EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3;
@@ -33,6 +37,7 @@ EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3
 """
 _BOOT = """
 mount -n -t tmpfs run /run && mkdir /run/rpcbind /run/ganesha && rpcbind &&
+mkdir /run/sm /run/sm.bak && rpc.statd --no-notify --state-directory-path /run &&
 exec ganesha.nfsd -F -f "$1" -L "$2" -E "$3" -p /run/ganesha/pid
 """
 
@@ -54,11 +59,13 @@ class Ganesha:
         self._service: Service | None = None
         # Even with Enable_NFSACL off it answers, so the program has to go by another number.
         acl_program = ACL_PROGRAM if nfsacl else ACL_PROGRAM + 1
-        conf = _CONF.format(nfs_port=NFS_PORT, mount_port=MOUNT_PORT, acl_program=acl_program)
+        conf = _CONF.format(
+            nfs_port=NFS_PORT, mount_port=MOUNT_PORT, nlm_port=NLM_PORT, acl_program=acl_program
+        )
         for number, (name, squash) in enumerate(EXPORTS.items(), 1):
             (storage / name).mkdir(exist_ok=True)
             conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)
-        self._conf.write_text(conf)
+        self._settings = conf
 
     def put(self, path: str, content: bytes = b"", mode: int = 0o644) -> Path:
         """Makes a file, such as /data/a/b, and the folders above it."""
@@ -81,11 +88,12 @@ class Ganesha:
                 else:
                     entry.unlink()
 
-    def start(self) -> None:
-        """Does nothing if it runs."""
+    def start(self, grace: bool = False) -> None:
+        """Does nothing if it runs. With `grace`, it grants only reclaims for the first seconds."""
         with self._lock:
             if self._service:
                 return
+            self._conf.write_text(self._settings + _GRACE.format(graceless=not grace))
             self._log.write_text("")
             self._network = NetworkNamespace()
             boot = ["sh", "-c", _BOOT, "sh", str(self._conf), str(self._log), str(next(_epochs))]
@@ -115,15 +123,19 @@ class Ganesha:
         self.kill()
         self.start()
 
-    def connect(self, port: int) -> socket.socket:
-        """Each connection has a new source address, and so an empty duplicate request cache."""
+    def connect(self, port: int, link: str = "") -> socket.socket:
+        """Each connection has a new source address, and so an empty duplicate request cache.
+
+        But locks belong to an address, so to NLM each link has one.
+        """
+        network, host = (2, zlib.crc32(link.encode())) if port == NLM_PORT else (1, next(_peers))
         with self._lock:
             if not self._service:
                 raise ConnectionRefusedError("the NAS is down")
             with self._network.entered():
                 sock = socket.socket()
         try:
-            sock.bind(("127.1.%d.%d" % divmod(next(_peers) % 65536, 256), 700))
+            sockets.bind_reserved(sock, "127.%d.%d.%d" % (network, *divmod(host % 65536, 256)))
             sock.connect(("127.0.0.1", port))
         except OSError:
             sock.close()

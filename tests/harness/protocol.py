@@ -1,4 +1,4 @@
-"""The procedures of NFSv3 and MOUNT v3 (RFC 1813), NFSACL, and GETPORT (RFC 1833)."""
+"""The procedures of NFSv3 and MOUNT v3 (RFC 1813), NFSACL, NLM and GETPORT (RFC 1833)."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -8,7 +8,8 @@ from .xdr import Array, Chain, Fixed, Maybe, Opaque, Struct, Trailing, Type, Uni
 
 PORTMAP_PROGRAM, NFS_PROGRAM, MOUNT_PROGRAM, ACL_PROGRAM = 100000, 100003, 100005, 100227
 FILE_PROGRAMS = (NFS_PROGRAM, ACL_PROGRAM)
-PORTMAP_PORT, NFS_PORT, MOUNT_PORT = 111, 2049, 20048
+NLM_PROGRAM = 100021
+PORTMAP_PORT, NFS_PORT, MOUNT_PORT, NLM_PORT = 111, 2049, 20048, 20049
 
 UNSTABLE, DATA_SYNC, FILE_SYNC = range(3)
 UNCHECKED, GUARDED, EXCLUSIVE = range(3)
@@ -247,6 +248,28 @@ DUMP = _mount(2, "DUMP", VOID, Chain(Struct(host=STRING, path=STRING)))
 UMNT = _mount(3, "UMNT", Struct(path=STRING), VOID)
 UMNTALL = _mount(4, "UMNTALL", VOID, VOID)
 EXPORT = _mount(5, "EXPORT", VOID, Chain(Struct(path=STRING, groups=Chain(STRING))))
+
+
+class LockStatus(IntEnum):
+    GRANTED, DENIED, NOLOCKS, BLOCKED, GRACE, DEADLOCK, ROFS, STALE, FBIG, FAILED = range(10)
+
+
+def _nlm(number: int, name: str, result: Type, **fields: Type) -> Procedure:
+    arguments = Struct(cookie=OPAQUE, **fields)
+    return _declare(Procedure(f"NLM_{name}", NLM_PROGRAM, 4, number, arguments, result))
+
+
+_LOCK = Struct(caller=STRING, handle=OPAQUE, owner=OPAQUE, svid=U32, offset=U64, length=U64)
+_HOLDER = Struct(exclusive=BOOL, svid=U32, owner=OPAQUE, offset=U64, length=U64)
+_LOCKED = Struct(cookie=OPAQUE, status=Unsigned(4, LockStatus))
+_TESTED = Union("status", Unsigned(4, LockStatus), {LockStatus.DENIED: _HOLDER})
+
+NLM_TEST = _nlm(1, "TEST", Struct(cookie=OPAQUE, reply=_TESTED), exclusive=BOOL, lock=_LOCK)
+NLM_LOCK = _nlm(2, "LOCK", _LOCKED, block=BOOL, exclusive=BOOL, lock=_LOCK, reclaim=BOOL, state=U32)
+NLM_CANCEL = _nlm(3, "CANCEL", _LOCKED, block=BOOL, exclusive=BOOL, lock=_LOCK)
+NLM_UNLOCK = _nlm(4, "UNLOCK", _LOCKED, lock=_LOCK)
+NLM_GRANTED = _nlm(5, "GRANTED", _LOCKED, exclusive=BOOL, lock=_LOCK)
+NLM_GRANTED_MSG = _nlm(10, "GRANTED_MSG", VOID, exclusive=BOOL, lock=_LOCK)
 
 _MAPPING = Struct(program=U32, version=U32, protocol=U32, port=U32)
 GETPORT = _declare(Procedure("GETPORT", PORTMAP_PROGRAM, 2, 3, _MAPPING, U32))

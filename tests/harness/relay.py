@@ -133,7 +133,8 @@ class Relay:
             sockets.without_delay(front)
             if self.tls and self._ports[peer.server_port] == NFS_PORT:
                 front = stack.enter_context(self._decrypted(front, self.tls))
-            back = stack.enter_context(self.node.connect(self._ports[peer.server_port]))
+            port = self._ports[peer.server_port]
+            back = stack.enter_context(self.node.connect(port, self.address))
             stack.callback(sockets.abort, back)
             splice = _Splice(self, peer, front, back)
             self._spawn(splice.pass_replies)

@@ -35,8 +35,10 @@ class Rpcbind:
             self._connection.call(GETPORT, program=program, version=version, protocol=protocol)
         )
 
-    def register(self, program: int, port: int) -> None:
-        mapping = {"program": program, "version": 3, "protocol": socket.IPPROTO_TCP, "port": port}
+    def register(
+        self, program: int, port: int, version: int = 3, protocol: int = socket.IPPROTO_TCP
+    ) -> None:
+        mapping = {"program": program, "version": version, "protocol": protocol, "port": port}
         assert self._connection.call(_SET, **mapping), "rpcbind refused the registration"
 
     def close(self) -> None:

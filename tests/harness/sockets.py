@@ -19,7 +19,7 @@ def connect(address: str, port: int, reserved: bool = True, udp: bool = False) -
     sock = socket.socket(family_of(address), socket.SOCK_DGRAM if udp else socket.SOCK_STREAM)
     try:
         if reserved:
-            _bind_reserved(sock)
+            bind_reserved(sock)
         sock.connect((address, port))
     except OSError:
         sock.close()
@@ -27,10 +27,10 @@ def connect(address: str, port: int, reserved: bool = True, udp: bool = False) -
     return sock if udp else without_delay(sock)
 
 
-def _bind_reserved(sock: socket.socket) -> None:
+def bind_reserved(sock: socket.socket, address: str = "") -> None:
     for port in itertools.islice(_next_port, len(_RESERVED_PORTS)):
         try:
-            return sock.bind(("", port))
+            return sock.bind((address, port))
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 raise

@@ -1,0 +1,430 @@
+"""With locks = nas, a lock excludes other hosts, whatever fails meanwhile."""
+
+import contextlib
+import json
+import re
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import protocol as p
+from harness import rpc, sockets
+from harness.conf import export
+from harness.connection import Connection
+from harness.disguise import age_files
+from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
+from harness.wait import PATIENCE, outlast, wait_until
+
+
+class Hosts:
+    """A daemon on two links, and another host that mounts the NAS directly."""
+
+    def __init__(self, lab):
+        self.lab = lab
+        self.rpcbind = lab.rpcbind()
+        self.lockd = lab.enter_context(contextlib.closing(Lockd(self.rpcbind)))
+        self.a, self.b = (lab.link(ports=LINK_PORTS) for _ in range(2))
+        lab.nas.put("/data/file", b"old")
+        self.proxy = None
+
+    def start(self, joint=", ", **settings):
+        servers = f"{self.a}{joint}{self.b}"
+        conf = export("/data", servers, link_timeout="1s", **EXPORT_PORTS, **settings)
+        self.proxy = self.lab.proxy(conf, locks="nas", lock_port=LOCK_PORT)
+        self.nfs = self.proxy.mount()
+        return self
+
+    def connect(self, **how):
+        connection = Connection(sockets.connect("127.0.0.1", LOCK_PORT, **how))
+        self.lab.callback(connection.close)
+        return connection
+
+    def here(self, name="file", who=rpc.ROOT):
+        return Owner(self.connect(), self.nfs.find(name), who)
+
+    def there(self, name="file"):
+        connection = Connection(self.lab.nas.connect(p.NLM_PORT, "another host"))
+        self.lab.callback(connection.close)
+        return Owner(connection, self.lab.direct().find(name))
+
+    def restart(self, *owners):
+        self.proxy.restart()
+        self.nfs = self.proxy.resume(self.nfs)
+        for owner in owners:
+            owner.connection = self.connect()
+
+    def figures(self):
+        return self.proxy.status()["nas_locks"]
+
+    def warns(self, pattern):
+        return any(re.search(pattern, text) for text in self.proxy.status()["warnings"])
+
+    def listed_port(self):
+        return self.rpcbind.port_of(p.NLM_PROGRAM, 4)
+
+
+@pytest.fixture
+def idle(lab):
+    return Hosts(lab)
+
+
+@pytest.fixture
+def hosts(idle):
+    return idle.start()
+
+
+def test_locks_exclude_the_other_host_by_range_and_mode(hosts):
+    here, there = hosts.here(), hosts.there()
+    assert here.lock(10, 10) == "GRANTED"
+    assert here.lock(100, 0, shared=True) == "GRANTED"
+    assert there.lock(19, 5, shared=True) == "DENIED"
+    assert there.lock(1 << 40, 1) == "DENIED"
+    assert there.lock(200, 5, shared=True) == "GRANTED"
+    assert there.lock(20, 80) == "GRANTED"
+    assert here.lock(15, 10) == "DENIED"
+    assert here.lock(100, 0) == "DENIED"
+    holder = here.test(0, 50)
+    assert (holder.exclusive, holder.offset, holder.length) == (1, 20, 80)
+
+    assert here.unlock(12, 2) == "GRANTED"
+    assert [there.finds_free(at, 1) for at in (11, 12, 13, 14)] == [False, True, True, False]
+    assert hosts.figures()["held"] == 3
+    assert here.unlock() == "GRANTED"
+    assert there.lock() == "GRANTED"
+    assert hosts.b.count(p.NLM_LOCK) == 0
+    assert "locks: on the NAS" in hosts.proxy.run("nfsplus-status").stdout
+
+
+def test_random_calls_get_what_the_nas_gives_directly(hosts, nas, rng):
+    nas.put("/data/twin")
+    pairs = [(hosts.here(), hosts.there("twin")) for _ in range(3)]
+    for _ in range(300):
+        here, there = rng.choice(pairs)
+        span = rng.randrange(8), rng.randrange(4)
+        if rng.random() < 0.4:
+            assert here.unlock(*span) == there.unlock(*span)
+        else:
+            shared = rng.random() < 0.5
+            assert here.finds_free(*span, shared) == there.finds_free(*span, shared)
+            assert here.lock(*span, shared) == there.lock(*span, shared)
+    assert hosts.figures()["lost"] == 0
+
+
+def test_a_lock_goes_out_with_its_callers_credential(hosts):
+    who = rpc.user(1001, 1002, [7, 8], "node7")
+    here = hosts.here(who=who)
+    assert (here.lock(shared=True), here.unlock()) == ("GRANTED", "GRANTED")
+    (lock,), (unlock,) = hosts.a.seen(p.NLM_LOCK), hosts.a.seen(p.NLM_UNLOCK)
+    assert lock.credential.user == unlock.credential.user == who.user
+    assert (lock.args.lock.caller, lock.args.state) == ("node7", 3)
+
+
+def test_a_waiter_is_woken_when_the_lock_is_free(hosts):
+    here, there = hosts.here(), hosts.there()
+    assert there.lock() == "GRANTED"
+    assert here.lock(wait=True) == "BLOCKED"
+    assert here.lock(wait=True) == "BLOCKED"  # as the kernel asks again every 30 s
+    assert hosts.figures()["waiting"] == 1
+    there.unlock()
+    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
+    assert not there.finds_free()
+    assert len(hosts.lockd.granted) == 1
+
+
+def test_a_cancelled_waiter_gets_nothing_even_if_its_lock_was_on_the_way(hosts):
+    here, there = hosts.here(), hosts.there()
+    assert here.lock(shared=True) == "GRANTED"
+    reply = hosts.a.replies.hold(p.NLM_LOCK, times=1)
+    assert here.lock(wait=True) == "BLOCKED"
+    reply.wait()
+    assert here.cancel() == "GRANTED"
+    reply.lift()
+    wait_until(lambda: there.finds_free(shared=True), "the lock to be shared again")
+    assert not there.finds_free()
+    assert hosts.lockd.granted == []
+
+
+def test_a_cancel_that_comes_too_late_is_denied_so_that_the_kernel_unlocks(hosts):
+    here = hosts.here()
+    assert here.lock(wait=True) in ("GRANTED", "BLOCKED")
+    wait_until(lambda: hosts.figures()["held"], "the lock")
+    assert here.cancel() == "DENIED"
+
+
+def test_a_lock_for_a_waiter_that_is_gone_is_released(hosts):
+    here, there = hosts.here(), hosts.there()
+    hosts.lockd.answer = p.LockStatus.DENIED
+    there.lock()
+    assert here.lock(wait=True) == "BLOCKED"
+    there.unlock()
+    wait_until(lambda: hosts.lockd.granted, "the callback")
+    wait_until(there.finds_free, "the release")
+
+
+def test_a_waiter_for_a_file_that_is_removed_is_woken(hosts):
+    here, there = hosts.here(), hosts.there()
+    there.lock()
+    assert here.lock(wait=True) == "BLOCKED"
+    hosts.a.replies.touch(
+        lambda message: setattr(message, "data", message.data[:-4] + bytes([0, 0, 0, 7])),
+        p.NLM_LOCK,
+    )
+    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
+    assert hosts.figures()["held"] == 0
+
+
+def test_a_host_that_keeps_relocking_leaves_others_a_turn(hosts):
+    here, there = hosts.here(), hosts.there()
+
+    def is_made_to_wait():
+        here.unlock()
+        return here.lock(wait=True) == "BLOCKED" and there.lock() == "GRANTED"
+
+    wait_until(is_made_to_wait, "a pause")
+
+
+def test_taking_a_lock_revalidates_the_file(idle, nas):
+    age_files(idle.a)
+    age_files(idle.b)
+    hosts = idle.start(ttl="forever", dir_ttl="forever")
+    here = hosts.here()
+    assert hosts.nfs.read(here.handle) == b"old"
+    nas.put("/data/file", b"newer")
+    assert hosts.nfs.read(here.handle) == b"old"
+    here.lock(shared=True)
+    assert hosts.nfs.read(here.handle) == b"newer"
+    assert hosts.nfs.attrs(here.handle).size == 5
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_locks_and_waiters_outlast_the_daemon(hosts, end):
+    here, waiter, there = hosts.here(), hosts.here(), hosts.there()
+    assert (here.lock(0, 10), there.lock(20, 10)) == ("GRANTED", "GRANTED")
+    assert waiter.lock(20, 10, wait=True) == "BLOCKED"
+    assert waiter.finds_free(40, 1)  # behind which its wait has been saved
+    getattr(hosts.proxy, end)()
+    assert not there.finds_free(0, 10)
+    hosts.restart(here)
+    there.unlock()
+    wait_until(lambda: hosts.lockd.has_woken(waiter), "the callback")
+    assert here.unlock() == "GRANTED"
+    wait_until(lambda: there.finds_free(0, 10), "the release")
+    assert hosts.figures()["lost"] == 0
+
+
+def test_a_lock_that_the_kernel_never_heard_of_is_released_after_a_crash(hosts):
+    here, there = hosts.here(), hosts.there()
+    reply = hosts.a.replies.drop(p.NLM_LOCK, times=1)
+    here.start(p.NLM_LOCK, exclusive=True)
+    reply.wait()
+    hosts.proxy.kill()
+    assert not there.finds_free()
+    hosts.restart()
+    wait_until(there.finds_free, "the release")
+
+
+@pytest.mark.parametrize("setting", ["nas", "local"])
+def test_locks_are_released_after_a_restart_of_the_host(hosts, setting):
+    here, there = hosts.here(), hosts.there()
+    here.lock(5, 5)
+    hosts.proxy.kill()
+    file = hosts.proxy.state_dir / "locks.jsonl"
+    head, rest = file.read_text().split("\n", 1)
+    file.write_text(json.dumps(json.loads(head) | {"boot": "01"}) + f"\n{rest}" + '{"svid":10')
+    hosts.proxy.configure(export("/data", hosts.a, **EXPORT_PORTS), locks=setting)
+    hosts.restart()
+    wait_until(there.finds_free, "the release")
+
+
+def test_format_1_opens_whole(idle):
+    proxy = idle.lab.daemon(export("/data", idle.a, **EXPORT_PORTS), locks="local")
+    proxy.state_dir.mkdir(0o700)
+    shutil.copy(Path(__file__).parent / "format-1/locks.jsonl", proxy.state_dir)
+    proxy.start()
+    assert proxy.status()["nas_locks"]["owed"] == 2
+    assert "before this host restarted: 2" in proxy.log
+
+
+@pytest.mark.parametrize("text, cause", [('{"format":2}\n', "later release"), ("x", "damaged")])
+def test_a_state_file_that_cannot_be_used_stops_the_start(idle, text, cause):
+    proxy = idle.lab.daemon(export("/data", idle.a, **EXPORT_PORTS))
+    proxy.state_dir.mkdir(0o700)
+    (proxy.state_dir / "locks.jsonl").write_text(text)
+    done = proxy.run("nfsplusd")
+    assert done.returncode == 1 and cause in done.stderr
+    assert (proxy.state_dir / "locks.jsonl").read_text() == text
+
+
+def test_locks_work_and_status_warns_while_they_cannot_be_saved(hosts):
+    obstacle = hosts.proxy.state_dir / ".locks.jsonl.new"
+    obstacle.mkdir()
+    here = hosts.here()
+    assert here.lock() == "GRANTED"
+    assert hosts.warns("will not outlast a restart")
+
+
+def test_locks_are_reclaimed_after_a_restart_of_the_nas(hosts, nas):
+    here = hosts.here()
+    here.lock(0, 10)
+    here.lock(20, 10, shared=True)
+    nas.kill()
+    nas.start(grace=True)
+    there = hosts.there()
+    wait_until(lambda: hosts.figures()["reclaimed"] == 2, "the reclaims")
+    wait_until(lambda: there.finds_free(10, 10), "the end of grace")
+    assert not there.finds_free(0, 10, shared=True)
+    assert there.finds_free(20, 10, shared=True) and not there.finds_free(20, 10)
+    assert hosts.figures()["lost"] == 0
+
+
+@pytest.mark.parametrize("taken, sequel", [(False, "taken again"), (True, "goes on without it")])
+def test_a_lost_lock_is_reported(hosts, nas, taken, sequel):
+    hosts.here(who=rpc.user(1001, 1001)).lock(shared=True)
+    hosts.a.refuse()
+    nas.restart()
+    there = hosts.there()
+    assert not taken or there.lock() == "GRANTED"
+    hosts.a.listen()
+    hosts.proxy.wait_for_log(f"error: LOCK LOST: .* uid 1001 on /data/file, .*{sequel}")
+    assert hosts.warns("LOCKS LOST on the NAS: 1")
+    assert taken or not there.finds_free()
+
+
+def test_a_lock_that_the_nas_drops_quietly_is_noticed(hosts, nas):
+    hosts.here().lock()
+    (call,) = hosts.a.seen(p.NLM_LOCK)
+    with contextlib.closing(Connection(nas.connect(p.NLM_PORT, hosts.a.address))) as connection:
+        connection.call(p.NLM_UNLOCK, lock=call.args.lock)
+    hosts.proxy.wait_for_log("LOCK LOST")
+
+
+def test_a_broken_connection_loses_no_lock(hosts):
+    here, there = hosts.here(), hosts.there()
+    here.lock()
+    tests = hosts.a.count(p.NLM_TEST)
+    hosts.a.reset()
+    wait_until(lambda: hosts.a.count(p.NLM_TEST) > tests, "the check")
+    assert here.lock(0, 1) == "GRANTED"
+    assert not there.finds_free()
+    assert hosts.figures()["lost"] == 0
+
+
+def test_new_locks_take_another_link_to_the_node_and_a_release_is_owed(idle, nas):
+    hosts = idle.start(joint="+")
+    nas.put("/data/second")
+    first, second, there = hosts.here(), hosts.here("second"), hosts.there()
+    first.lock()
+    hosts.a.cut()
+    assert second.lock() == "GRANTED"
+    assert hosts.b.count(p.NLM_LOCK) == 1
+    assert first.unlock() == "GRANTED"
+    wait_until(lambda: hosts.warns("released only over it"), "the warning")
+    assert hosts.figures()["owed"] in (1, 2)  # the second LOCK may have gone into the cut
+    hosts.a.mend()
+    wait_until(there.finds_free, "the release")
+
+
+def test_locks_stay_on_one_node_while_any_is_held(hosts, nas):
+    nas.put("/data/second")
+    first, second = hosts.here(), hosts.here("second")
+    first.lock()
+    hosts.a.refuse()
+    hosts.proxy.wait_for(hosts.a, "down")
+    assert second.lock(wait=True) == "BLOCKED"
+    outlast(0.3)
+    assert hosts.b.count(p.NLM_LOCK) == 0
+    first.unlock()
+    wait_until(lambda: hosts.lockd.has_woken(second), "the callback")
+    assert hosts.b.count(p.NLM_LOCK) == 1
+
+
+def test_a_lock_whose_reply_is_lost_with_its_link_is_not_left_behind(hosts):
+    here, there = hosts.here(), hosts.there()
+    reply = hosts.a.replies.drop(p.NLM_LOCK, times=1)
+    assert here.lock(wait=True) == "BLOCKED"
+    reply.wait()
+    hosts.a.refuse()
+    wait_until(lambda: hosts.b.count(p.NLM_LOCK), "another attempt")
+    hosts.a.listen()
+    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
+    here.unlock()
+    assert there.finds_free()
+
+
+def test_drain_says_that_locks_are_held_and_waits_for_them(hosts):
+    here = hosts.here()
+    here.lock()
+    done = hosts.proxy.run("nfsplus", "drain", str(hosts.a), "--timeout", "0.5s")
+    assert done.returncode != 0 and "1 lock is held there" in done.stderr
+    here.unlock()
+    assert hosts.proxy.run("nfsplus", "drain", str(hosts.a)).returncode == 0
+    assert here.lock() == "GRANTED"
+    assert hosts.b.count(p.NLM_LOCK) == 1
+
+
+def test_a_nas_without_a_lock_manager_gives_an_error_and_a_warning(idle):
+    idle.a = idle.lab.link(ports={port: port for port in (p.NFS_PORT, p.MOUNT_PORT)})
+    hosts = idle.start()
+    assert hosts.here().lock(wait=True) == "NOLOCKS"
+    assert hosts.warns("locks fail, as there is no lock manager")
+    assert "ENOLCK" in hosts.proxy.log
+
+
+def test_bad_calls_are_refused(hosts):
+    here = hosts.here()
+    assert here.lock(1 << 63, 1) == here.lock(1 << 62, 1 << 63) == "FBIG"
+    assert Owner(here.connection, b"no handle").lock() == "STALE"
+    assert here.connection.start(p.NLM_LOCK, body=b"\0\0\0\4").outcome() == "GARBAGE_ARGS"
+    assert here.connection.start(p.GETATTR).outcome() == "PROG_UNAVAIL"
+    stranger = Owner(hosts.connect(reserved=False), here.handle)
+    assert stranger.start(p.NLM_LOCK).outcome() == "AUTH_TOOWEAK"
+    stranger.connection.send(b"\x80\x10\0\0")
+    stranger.connection.wait_closed()
+    assert here.lock() == "GRANTED"
+
+
+def test_another_mounts_callback_reaches_lockd_from_the_nass_address(hosts):
+    sock = socket.create_connection(("127.0.0.1", LOCK_PORT), source_address=("127.0.0.77", 0))
+    with contextlib.closing(Connection(sock)) as connection:
+        pending = Owner(connection, b"another mount's").start(p.NLM_GRANTED_MSG)
+        pending.result()
+    hosts.lockd.datagrams.settimeout(PATIENCE)
+    data, (sender, _) = hosts.lockd.datagrams.recvfrom(4096)
+    assert (data, sender) == (pending.call.pack(), "127.0.0.77")
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_lockd_gets_its_entry_back(hosts, end):
+    assert hosts.listed_port() == LOCK_PORT
+    hosts.lockd.register()
+    wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the entry to be taken again")
+    getattr(hosts.proxy, end)()
+    wait_until(lambda: hosts.listed_port() == hosts.lockd.port, "lockd's entry")
+
+
+def test_a_second_daemon_leaves_the_entry_alone(hosts):
+    second = hosts.lab.daemon(export("/data", hosts.a), locks="nas", lock_port=LOCK_PORT)
+    done = second.run("nfsplusd")
+    assert done.returncode == 1 and "set another lock_port" in done.stderr
+    assert hosts.listed_port() == LOCK_PORT
+
+
+def test_a_host_that_is_an_nfs_server_is_refused(idle):
+    idle.rpcbind.register(p.NFS_PROGRAM, 2049)
+    done = idle.lab.daemon(export("/data", idle.a), locks="nas").run("nfsplusd")
+    assert done.returncode == 1 and "this host is itself an NFS server" in done.stderr
+    assert idle.listed_port() == idle.lockd.port
+
+
+def test_an_nfs_server_that_starts_later_gets_the_entry(hosts):
+    hosts.rpcbind.register(p.NFS_PROGRAM, 2049, version=4)
+    wait_until(lambda: hosts.warns("itself an NFS server"), "the warning")
+    assert hosts.listed_port() == hosts.lockd.port
+
+
+def test_without_rpcbind_status_warns_and_the_drop_in_has_locks(lab, link):
+    proxy = lab.proxy(export("/data", link), locks="nas", lock_port=LOCK_PORT)
+    assert "rpcbind is not running" in " ".join(proxy.status()["warnings"])
+    assert "\nLock=True\n" in proxy.run("nfsplus", "mount-config").stdout
