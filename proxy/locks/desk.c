@@ -23,6 +23,14 @@ desk_export(const struct desk *desk, uint32_t id)
 	return NULL;
 }
 
+const char *
+desk_export_name(const struct desk *desk, uint32_t id)
+{
+	const struct export *export = desk_export(desk, id);
+
+	return export != NULL ? export->config->name : "a former export";
+}
+
 struct volume *
 desk_volume(const struct desk *desk, const struct locked_file *file)
 {

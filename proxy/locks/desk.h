@@ -145,6 +145,7 @@ struct desk {
 
 /* The export with that id, or NULL if the conf file no longer has it. */
 const struct export *desk_export(const struct desk *desk, uint32_t id);
+const char *desk_export_name(const struct desk *desk, uint32_t id);
 
 /* The file's part of the metadata cache, or NULL. */
 struct volume *desk_volume(const struct desk *desk, const struct locked_file *file);

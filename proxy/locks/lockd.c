@@ -40,6 +40,17 @@ lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange)
 	return way->channel != NULL;
 }
 
+uint16_t
+lockd_source_port(const struct lockd *lockd, bool ipv6)
+{
+	union address local;
+
+	if (lockd->ways[ipv6].channel == NULL)
+		return 0;
+	local = channel_local_address(lockd->ways[ipv6].channel);
+	return address_port(&local);
+}
+
 /* One that may be bound to another host's address; or -1. */
 static int
 open_transparent(int family)

@@ -21,12 +21,15 @@ bool lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange);
 
 /*
  * Hands on another NAS's callback, for a mount that is none of ours. That too is believed only from
- * the mount's address, so it goes as a datagram from `from`, which takes CAP_NET_RAW. lockd answers
+ * the mount's address, so it goes as a datagram from `from`, which takes CAP_NET_ADMIN. lockd answers
  * the NAS itself.
  */
 void lockd_relay(const struct lockd *lockd, const struct buffer *record, union address from,
 		 union address to);
 bool lockd_can_relay(void);
+
+/* Of our connection to it, or 0. */
+uint16_t lockd_source_port(const struct lockd *lockd, bool ipv6);
 
 void lockd_tick(struct lockd *lockd, int64_t now);
 void lockd_hang_up(struct lockd *lockd);

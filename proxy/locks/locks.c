@@ -23,7 +23,7 @@
 
 #define CANNOT_RELAY                                                                               \
 	"other NFS mounts of this host may take 30 s to get a lock that they wait for; give "      \
-	"nfsplusd CAP_NET_RAW"
+	"nfsplusd CAP_NET_ADMIN"
 
 struct locks {
 	struct desk desk;
@@ -62,7 +62,7 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 	locks->peers = (struct peers){
 		.base = base, .service = service, .serve = nlm_serve, .context = &locks->desk
 	};
-	locks->registrar = (struct registrar){ .jobs = rpcbind, .lockd = &locks->lockd.ports };
+	locks->registrar = (struct registrar){ .jobs = rpcbind, .lockd = &locks->lockd };
 	locks->lookout.changed = on_mounts_changed;
 	lookout_start(&locks->lookout, base);
 	return locks;
@@ -181,8 +181,7 @@ locks_report(const struct locks *locks)
 static void
 warn_of_post(const struct post *post, json_t *warnings)
 {
-	const struct export *export = desk_export(post->desk, post->export);
-	const char *name = export != NULL ? export->config->name : "a former export";
+	const char *name = desk_export_name(post->desk, post->export);
 	char server[ADDRESS_TEXT_SIZE];
 
 	address_format(&post->line.endpoints.server, server);
@@ -214,10 +213,10 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 			json_sprintf("LOCKS LOST on the NAS: %" PRIu64 ", the last %" PRId64
 				     " s ago; see the log, and check what they guarded",
 				     desk->lost, (now - desk->lost_at) / SECOND));
-	if (locks->registered && locks->registrar.standing != STANDING_HELD)
+	if (locks->registered && registrar_trouble(&locks->registrar) != NULL)
 		json_array_append_new(warnings,
 				      json_sprintf("locks = nas cannot work: %s",
-						   standing_trouble(locks->registrar.standing)));
+						   registrar_trouble(&locks->registrar)));
 	if (locks->registered && !locks->relays)
 		json_array_append_new(warnings, json_string(CANNOT_RELAY));
 	if (error != 0)

@@ -193,7 +193,7 @@ audit(struct post *post, int64_t now)
 }
 
 static void
-judge_failure(struct post *post, const struct export *export, int64_t now)
+judge_failure(struct post *post, int64_t now)
 {
 	char server[ADDRESS_TEXT_SIZE];
 
@@ -204,7 +204,7 @@ judge_failure(struct post *post, const struct export *export, int64_t now)
 	post->warned = true;
 	post->refusing = !post_is_proven(post);
 	log_warning("%s: no lock manager at %s (%s); locks there %s",
-		    export != NULL ? ESCAPED(export->config->name) : "a former export",
+		    ESCAPED(desk_export_name(post->desk, post->export)),
 		    address_format(&post->line.endpoints.server, server), post->line.trouble.text,
 		    post->refusing ? "fail with ENOLCK" : "wait");
 	post_check_all(post);
@@ -213,8 +213,7 @@ judge_failure(struct post *post, const struct export *export, int64_t now)
 static void
 tend(struct post *post, int64_t now)
 {
-	const struct export *export = desk_export(post->desk, post->export);
-	const struct watch *watch = watch_of(post, export);
+	const struct watch *watch = watch_of(post, desk_export(post->desk, post->export));
 
 	post->cut_off = watch != NULL && watch->health.state != LINK_UP &&
 			watch->health.state != LINK_SUSPECT;
@@ -228,7 +227,7 @@ tend(struct post *post, int64_t now)
 	if (post->line.ready)
 		audit(post, now);
 	else
-		judge_failure(post, export, now);
+		judge_failure(post, now);
 }
 
 static void

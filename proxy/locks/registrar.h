@@ -6,16 +6,20 @@
 #define PROXY_LOCKS_REGISTRAR_H
 
 #include "proxy/base/jobs.h"
-#include "proxy/locks/entries.h"
+#include "proxy/locks/lockd.h"
 
 struct registrar {
 	/* Set by the owner, which must keep the registrar until the jobs have finished. */
 	struct our_ports ours;
 	struct jobs *jobs;
-	struct lockd_ports *lockd; /* which it keeps up to date */
+	struct lockd *lockd; /* whose ports it keeps up to date */
 
 	enum standing standing;
+	int stray_error; /* see strays_reset() */
 
+	/* The job's. */
+	uint16_t spared[2];
+	int reset_error;
 	enum standing outcome;
 	struct entries_memory memory;
 	bool busy, stopped;
@@ -26,6 +30,9 @@ struct registrar {
 bool registrar_start(struct registrar *registrar);
 
 void registrar_tick(struct registrar *registrar, int64_t now);
+
+/* What status is to warn of, or NULL. */
+const char *registrar_trouble(const struct registrar *registrar);
 
 /* After a mount. */
 void registrar_hurry(struct registrar *registrar);

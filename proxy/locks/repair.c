@@ -3,35 +3,36 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "metacache/metacache.h"
 #include "proxy/base/log.h"
 #include "proxy/config/escape.h"
 #include "proxy/locks/errand.h"
 #include "proxy/locks/posts.h"
 #include "proxy/locks/turns.h"
+#include "proxy/meta/meta.h"
 
 #define RETRY SECOND
 
-/* As it is mounted, as far as the metadata cache knows it. */
+/* By its path, its inode number or its handle, as far as the metadata cache knows it. */
 static void
 name_file(const struct holding *holding, char *text, size_t size)
 {
-	const struct export *export = desk_export(holding->desk, holding->file->export);
+	const char *export = desk_export_name(holding->desk, holding->file->export);
 	struct volume *volume = desk_volume(holding->desk, holding->file);
 	nfs_fh3 handle = handle_view(&holding->file->nas_handle);
 	char folder[PATH_MAX], name[NAME_MAX + 1];
-	struct lineage lineage;
-	uint64_t directory = 0;
+	struct file_view view = { 0 };
 
 	if (volume != NULL)
-		metacache_locate(volume, &handle, &lineage, &directory);
-	if (directory != 0 && metacache_path(volume, directory, folder, sizeof(folder)) &&
-	    metacache_name(volume, directory, &handle, name, sizeof(name)))
-		snprintf(text, size, "%s%s/%s", ESCAPED(export->config->name), ESCAPED(folder),
-			 ESCAPED(name));
+		metacache_view(volume, &handle, NULL, meta_now(), &view);
+	if (view.directory != 0 && metacache_path(volume, view.directory, folder, sizeof(folder)) &&
+	    metacache_name(volume, view.directory, &handle, name, sizeof(name)))
+		snprintf(text, size, "%s%s/%s", ESCAPED(export), ESCAPED(folder), ESCAPED(name));
+	else if (view.known)
+		snprintf(text, size, "inode %" PRIu64 " of %s", view.attributes.fileid,
+			 ESCAPED(export));
 	else
-		snprintf(text, size, "a file of %s",
-			 export != NULL ? ESCAPED(export->config->name) : "a former export");
+		snprintf(text, size, "handle %s of %s",
+			 handle_format(&holding->file->nas_handle, name), ESCAPED(export));
 }
 
 static void

@@ -287,7 +287,8 @@ def test_a_lost_lock_is_reported(hosts, nas, taken, sequel):
     there = hosts.there()
     assert not taken or there.lock() == "GRANTED"
     hosts.a.listen()
-    hosts.proxy.wait_for_log(f"error: LOCK LOST: .* uid 1001 on /data/file, .*{sequel}")
+    file = f"(/data/file|inode {nas.path('/data/file').stat().st_ino} of /data)"
+    hosts.proxy.wait_for_log(f"error: LOCK LOST: .* uid 1001 on {file}, .*{sequel}")
     assert hosts.warns("LOCKS LOST on the NAS: 1")
     assert taken or not there.finds_free()
 

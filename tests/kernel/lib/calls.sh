@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Counts what goes to the NAS.
+# Counts and drops what passes between the guest and the NAS.
 
 # metadata_calls COMMAND...: prints how many packets to the NAS begin with a call of NFS or NFSACL
 # other than NULL and READ. The program's number is 16 bytes into a record, and the procedure's 24.
@@ -14,3 +14,13 @@ metadata_calls() {
 }
 
 forget() { echo 3 >/proc/sys/vm/drop_caches; }
+
+# filter RULE...: replaces the rules for packets that arrive from the NAS.
+filter() {
+	nft "flush ruleset; table ip lab { chain arrive {
+		type filter hook input priority 0; $(printf '%s\n' "$@")
+	}; }"
+}
+
+# The bytes that each rule has counted, a line each.
+counted() { nft list ruleset | sed -n 's/.*counter packets [0-9]* bytes \([0-9]*\).*/\1/p'; }

@@ -2,6 +2,8 @@
 # The bare mount command, locks, the links, restarts under a live mount, and files of the daemon's
 # own on that mount.
 
+. tests/kernel/lib/calls.sh
+
 # round_trip NAME: what is written through /mnt/train reaches the NAS, and the other way round.
 round_trip() {
 	echo out >"/mnt/train/$1.out"
@@ -9,16 +11,6 @@ round_trip() {
 	echo in >"/mnt/direct/$1.in"
 	same in "$(cat "/mnt/train/$1.in")"
 }
-
-# filter RULE...: replaces the rules for packets that arrive from the NAS.
-filter() {
-	nft "flush ruleset; table ip lab { chain arrive {
-		type filter hook input priority 0; $(printf '%s\n' "$@")
-	}; }"
-}
-
-# The bytes that each rule has counted, a line each.
-counted() { nft list ruleset | sed -n 's/.*counter packets [0-9]* bytes \([0-9]*\).*/\1/p'; }
 
 read_uncached() { dd if="$1" iflag=direct bs=4M status=none; }
 

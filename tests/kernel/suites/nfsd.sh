@@ -3,38 +3,7 @@
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/compare.sh
-
-# start_host N <SCRIPT: runs the script on a new host at 198.19.N.2 and 198.19.N.3, with a /data.
-# That is ext4, as the directory cookies of tmpfs shift when a name is removed.
-start_host() {
-	mkfs.ext4 -q -b 4096 -I 256 "/dev/ram$1"
-	ip netns add "nas$1"
-	ip link add "nas$1" type veth peer name eth0 netns "nas$1"
-	ip addr add "198.19.$1.1/24" dev "nas$1"
-	ip link set "nas$1" up
-	ip netns exec "nas$1" bash -e <<-NAS
-		ip link set lo up
-		ip link set eth0 up
-		ip addr add 198.19.$1.2/24 dev eth0
-		ip addr add 198.19.$1.3/24 dev eth0
-		for folder in /run /var/lib/nfs; do mount -t tmpfs nas \$folder; done
-		mount /dev/ram$1 /data
-		mkdir /run/rpcbind
-		rpcbind
-		$(cat)
-	NAS
-}
-
-# start_nas N: exports /data with fsid 7.
-start_nas() {
-	start_host "$1" <<-NAS
-		touch /var/lib/nfs/{etab,rmtab}
-		mount -t nfsd nfsd /proc/fs/nfsd
-		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.$1.0/24:/data
-		rpc.mountd --no-nfs-version 4
-		rpc.nfsd --no-nfs-version 4 4
-	NAS
-}
+. tests/kernel/lib/hosts.sh
 
 # start_nas_without_nfsacl N: nfsd always serves it. So does Ganesha, but by any number that we like.
 start_nas_without_nfsacl() {
@@ -50,9 +19,6 @@ start_nas_without_nfsacl() {
 }
 
 set_up() {
-	modprobe nfsd
-	modprobe brd rd_nr=4 rd_size=131072
-	mkdir -p /data
 	start_nas 1
 	start_nas 2
 }

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Further hosts within the guest, as namespaces.
+
+# start_host N <SCRIPT: runs the script on a new host at 198.19.N.2 and 198.19.N.3, with a /data.
+# That is ext4, as the directory cookies of tmpfs shift when a name is removed.
+start_host() {
+	modprobe nfsd
+	modprobe brd rd_nr=6 rd_size=131072
+	mkdir -p /data
+	mkfs.ext4 -q -b 4096 -I 256 "/dev/ram$1"
+	ip netns add "nas$1"
+	ip link add "nas$1" type veth peer name eth0 netns "nas$1"
+	ip addr add "198.19.$1.1/24" dev "nas$1"
+	ip link set "nas$1" up
+	ip netns exec "nas$1" bash -e <<-NAS
+		ip link set lo up
+		ip link set eth0 up
+		ip addr add 198.19.$1.2/24 dev eth0
+		ip addr add 198.19.$1.3/24 dev eth0
+		for folder in /run /var/lib/nfs; do mount -t tmpfs nas \$folder; done
+		mount /dev/ram$1 /data
+		mkdir /run/rpcbind
+		rpcbind
+		$(cat)
+	NAS
+}
+
+# start_nas N: exports /data with fsid 7.
+start_nas() {
+	start_host "$1" <<-NAS
+		touch /var/lib/nfs/{etab,rmtab}
+		mount -t nfsd nfsd /proc/fs/nfsd
+		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.$1.0/24:/data
+		rpc.mountd --no-nfs-version 4
+		mkdir /var/lib/nfs/sm{,.bak}
+		rpc.statd --no-notify
+		rpc.nfsd --no-nfs-version 4 4
+	NAS
+}
