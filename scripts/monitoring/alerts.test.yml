@@ -207,3 +207,17 @@ tests:
             exp_annotations:
               summary: nfsplusd on n1 is short of file descriptors
               description: Raise LimitNOFILE in its unit.
+
+  - interval: 1m
+    input_series:
+      - series: 'nfsplus_locks_lost_total{instance="n1"}'
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 9m, alertname: NfsplusLockLost}
+      - eval_time: 15m
+        alertname: NfsplusLockLost
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1}
+            exp_annotations:
+              summary: The NAS has lost a lock of n1
+              description: Two programs may have had it at once. The log names the file.

@@ -92,3 +92,10 @@ groups:
         annotations:
           summary: "nfsplusd on {{ $labels.instance }} is short of file descriptors"
           description: Raise LimitNOFILE in its unit.
+
+      - alert: NfsplusLockLost
+        expr: increase(nfsplus_locks_lost_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The NAS has lost a lock of {{ $labels.instance }}"
+          description: Two programs may have had it at once. The log names the file.

@@ -161,7 +161,7 @@ test_beside_a_direct_mount() {
 	flock 4
 	flock --timeout 20 /mnt/direct/beside true 4>&- &
 	waiter=$!
-	eventually grep -q -e '->' /proc/locks
+	eventually grep -q nlmclnt_block "/proc/$waiter/stack"
 	exec 4>&-
 	wait "$waiter"
 
