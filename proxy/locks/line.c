@@ -9,7 +9,7 @@
 #define FIRST_BACK_OFF (100 * MILLISECOND)
 #define MAX_BACK_OFF SECOND
 
-#define GREETING_PATIENCE (3 * SECOND)
+#define GREETING_PATIENCE (10 * SECOND)
 
 /* A host's first lock can wait for the NAS's statd, and that for DNS. */
 #define CALL_PATIENCE (30 * SECOND)

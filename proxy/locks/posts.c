@@ -6,7 +6,8 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
 
-/* For which a lock manager may fail on a link that works, before that is reported. */
+/* For which a lock manager may fail on a link that works, before that is reported. A first
+ * attempt to connect is always waited out. */
 #define TOLERANCE (4 * SECOND)
 
 /* One lock is checked so often, as a NAS can forget locks and keep its connections. */
@@ -199,7 +200,7 @@ judge_failure(struct post *post, int64_t now)
 
 	if (post->failing_since == 0)
 		post->failing_since = now;
-	if (post->warned || now - post->failing_since < TOLERANCE)
+	if (post->warned || now - post->failing_since < TOLERANCE || post->line.back_off == 0)
 		return;
 	post->warned = true;
 	post->refusing = !post_is_proven(post);

@@ -6,6 +6,7 @@
 import fcntl
 import os
 import sys
+import time
 
 
 def add_one(kind: str, path: str) -> None:
@@ -26,6 +27,7 @@ def main(kind: str, path: str, stop: str) -> None:
         add_one(kind, path)
         count += 1
         print(count, flush=True)
+        time.sleep(0.05)  # the guest's CPU is slow, and the other host needs some
 
 
 main(*sys.argv[1:])

@@ -34,6 +34,7 @@ start_nas() {
 		rpc.mountd --no-nfs-version 4
 		mkdir /var/lib/nfs/sm{,.bak}
 		rpc.statd --no-notify
+		echo 10 >/proc/fs/nfsd/nfsv4gracetime # which holds up NLM too
 		rpc.nfsd --no-nfs-version 4 4
 	NAS
 }

@@ -20,9 +20,12 @@ set_up() {
 	echo 1 >/proc/sys/net/ipv4/ip_forward
 }
 
-on_nas() { nsenter -m -n -t "$(ip netns pids nas4 | head -n 1)" "$@"; }
+# on_nas SCRIPT: without our /run, or it would register with our rpcbind.
+on_nas() {
+	ip netns exec nas4 sh -ec "mount -t tmpfs run /run; mount -t nfsd nfsd /proc/fs/nfsd; $1"
+}
 
-end_grace() { ip netns exec nas4 sh -c 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
+end_grace() { on_nas 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
 
 # boot SERVERS: what a host does to mount /mnt/train with its locks on the NAS. Under this ttl, only
 # a lock makes it look at a file again.
@@ -70,11 +73,13 @@ counts() { cat /mnt/{here,there}."$1" 2>/dev/null | wc -l; }
 # all_go_on: each of the four counters gets the lock a few times more.
 all_go_on() {
 	local file
+	local -A goal
 
 	for file in /mnt/{here,there}.{flock,fcntl}; do
 		touch "$file"
-		eventually has_lines "$file" $(($(wc -l <"$file") + 3))
+		goal[$file]=$(($(wc -l <"$file") + 5))
 	done
+	for file in "${!goal[@]}"; do eventually has_lines "$file" "${goal[$file]}"; done
 }
 
 has_lines() { (($(wc -l <"$1") >= $2)); }
@@ -182,9 +187,7 @@ test_a_lock_is_reclaimed_after_nfsd_restarts() {
 	mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
 	exec 4>/mnt/train/reclaimed
 	flock 4
-	on_nas rpc.nfsd 0
-	on_nas exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.4.0/24:/data
-	on_nas rpc.nfsd --no-nfs-version 4 4
+	on_nas 'rpc.nfsd 0; rpc.nfsd --no-nfs-version 4 4'
 	eventually figure_is reclaimed 1
 	end_grace
 	is_held /mnt/direct/reclaimed
