@@ -119,6 +119,7 @@ struct post {
 	int64_t failing_since; /* the link works and the lock manager does not; else 0 */
 	bool refusing;         /* it has never worked, and locks fail rather than wait */
 	bool cut_off;          /* its link is down */
+	bool in_grace;         /* by the last TEST; its locks have been or are being reclaimed */
 	bool warned;
 	int64_t audited_at;
 };

@@ -67,9 +67,13 @@ static void
 on_tested(struct holding *holding, const struct errand *errand, enum outcome outcome,
 	  nlmstat4 status, const nlm4_holder *holder)
 {
+	bool in_grace = status == NLM4_DENIED_GRACE_PERIOD;
+	bool reclaimed = in_grace && holding->auditing && holding->post->in_grace;
+
 	if (outcome != OUTCOME_REPLIED)
 		return;
-	if (status == NLM4_DENIED_GRACE_PERIOD || status == NLM4_GRANTED) {
+	holding->post->in_grace = in_grace;
+	if ((in_grace && !reclaimed) || status == NLM4_GRANTED) {
 		holding->check = status == NLM4_GRANTED ? CHECK_RETAKE : CHECK_RECLAIM;
 		if (holding->auditing)
 			post_check_all(holding->post);

@@ -276,7 +276,7 @@ def test_locks_are_reclaimed_after_a_restart_of_the_nas(hosts, nas):
     wait_until(lambda: there.finds_free(10, 10), "the end of grace")
     assert not there.finds_free(0, 10, shared=True)
     assert there.finds_free(20, 10, shared=True) and not there.finds_free(20, 10)
-    assert hosts.figures()["lost"] == 0
+    assert (hosts.figures()["reclaimed"], hosts.figures()["lost"]) == (2, 0)
 
 
 @pytest.mark.parametrize("taken, sequel", [(False, "taken again"), (True, "goes on without it")])
