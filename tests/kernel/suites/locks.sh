@@ -176,7 +176,7 @@ test_beside_a_direct_mount() {
 	flock 4 &
 	waiter=$!
 	eventually has_strayed
-	start_daemon
+	start_daemon 4>&-
 	wait "$waiter"
 	is_held /mnt/direct/beside
 	exec 4>&-
