@@ -8,8 +8,8 @@
 #include "proxy/locks/posts.h"
 #include "proxy/locks/records.h"
 #include "proxy/locks/repair.h"
+#include "proxy/locks/revalidate.h"
 #include "proxy/locks/turns.h"
-#include "proxy/meta/meta.h"
 
 /* Only a fatal signal ends a call, and any ends a wait. So a LOCK is told to wait after this. */
 #define PROMPT (200 * MILLISECOND)
@@ -18,6 +18,9 @@
 #define LOOK_AGAIN (100 * MILLISECOND)
 
 #define MAX_WAKINGS 3
+
+/* A waiter in the kernel asks again within half of this. */
+#define ERROR_MEMORY MINUTE
 
 static void
 conclude(struct petition *petition, nlmstat4 status, const nlm4_holder *holder)
@@ -28,7 +31,6 @@ conclude(struct petition *petition, nlmstat4 status, const nlm4_holder *holder)
 	petition_free(petition);
 }
 
-/* A wait that ends so is not told; the kernel asks again within 30 s. */
 static void
 dismiss(struct petition *petition, nlmstat4 status, const nlm4_holder *holder)
 {
@@ -45,6 +47,22 @@ make_wait(struct petition *petition)
 	petition->asker = NULL;
 	petition_move_to_waits(petition);
 	petition->holding->unsaved = true;
+}
+
+/* No callback can carry an error. So a wait goes on, and keeps it until the kernel asks again. */
+static void
+fail(struct petition *petition, nlmstat4 status, int64_t now)
+{
+	if (petition->waits && petition->error == NLM4_GRANTED)
+		petition->failing_since = now;
+	if (!petition->waits || now - petition->failing_since >= ERROR_MEMORY) {
+		dismiss(petition, status, NULL);
+		return;
+	}
+	log_rarely("a program waits for a lock that fails with %s; it is told within 30 s",
+		   nlmstat4_to_str((int)status));
+	petition->error = status;
+	turns_defer(petition, now);
 }
 
 static struct petition *
@@ -74,6 +92,16 @@ cancel(struct holding *holding, struct petition *cancellation)
 	dismiss(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
 }
 
+static void
+answer_repeat(struct petition *repeat, struct petition *wait)
+{
+	nlmstat4 status = wait->error != NLM4_GRANTED ? wait->error : NLM4_BLOCKED;
+
+	dismiss(repeat, status, NULL);
+	if (status != NLM4_BLOCKED)
+		dismiss(wait, status, NULL);
+}
+
 /* While it is not known whether the NAS has a lock manager, the caller may yet need an error. */
 static bool
 is_overdue(const struct petition *petition, int64_t now)
@@ -88,14 +116,14 @@ is_overdue(const struct petition *petition, int64_t now)
 static bool
 serve_urgent(struct holding *holding, int64_t now)
 {
-	struct petition *petition;
+	struct petition *petition, *wait;
 
 	TAILQ_FOREACH(petition, &holding->queue, entry) {
 		if (petition->proc == PROC_NLM_CANCEL)
 			cancel(holding, petition);
 		else if (petition->proc == PROC_NLM_LOCK && petition->blocking &&
-			 find_lock(&holding->waits, petition->range) != NULL)
-			dismiss(petition, NLM4_BLOCKED, NULL);
+			 (wait = find_lock(&holding->waits, petition->range)) != NULL)
+			answer_repeat(petition, wait);
 		else if (is_overdue(petition, now))
 			make_wait(petition);
 		else
@@ -103,16 +131,6 @@ serve_urgent(struct holding *holding, int64_t now)
 		return true;
 	}
 	return false;
-}
-
-static void
-revalidate(const struct holding *holding)
-{
-	struct volume *volume = desk_volume(holding->desk, holding->file);
-	nfs_fh3 handle = handle_view(&holding->file->nas_handle);
-
-	if (volume != NULL)
-		metacache_revalidate(volume, &handle, meta_now());
 }
 
 static void
@@ -128,7 +146,8 @@ grant(struct holding *holding, struct petition *petition, int64_t now)
 	holding->granted = petition;
 	holding->unsaved = true;
 	holding->desk->taken++;
-	revalidate(holding);
+	revalidate(holding->desk->service, desk_export(holding->desk, holding->file->export),
+		   &holding->file->nas_handle);
 	if (!petition->fresh)
 		turns_call_next(holding->file);
 }
@@ -140,14 +159,16 @@ refuse_lock(struct holding *holding, struct petition *petition, nlmstat4 status,
 
 	if (petition->blocking && (busy || status == NLM4_DENIED_GRACE_PERIOD)) {
 		make_wait(petition);
+		petition->error = NLM4_GRANTED;
 		turns_defer(petition, now);
 	} else if (petition->waits && status == NLM4_STALE_FH) {
-		/* The file was removed meanwhile. A direct mount's waiter gets its lock too. */
-		petition_detach(petition);
-		holding->granted = petition;
-		revalidate(holding);
+		/*
+		 * The file was removed meanwhile. A direct mount's waiter gets its lock too. Should
+		 * the file come back, an audit finds that the NAS does not have the lock.
+		 */
+		grant(holding, petition, now);
 	} else {
-		dismiss(petition, busy ? NLM4_DENIED : status, NULL);
+		fail(petition, busy ? NLM4_DENIED : status, now);
 	}
 }
 
@@ -270,13 +291,10 @@ screen_lock(struct holding *holding, struct petition *petition, int64_t now)
 {
 	if (holding->held.count >= HOLDING_MAX_RANGES) {
 		log_rarely("refusing a lock: its owner has %d on that file", HOLDING_MAX_RANGES);
-		dismiss(petition, NLM4_DENIED_NOLOCKS, NULL);
-	} else if (!petition->blocking) {
-		return true;
+		fail(petition, NLM4_DENIED_NOLOCKS, now);
 	} else if (holding_rival(holding, petition->range) != NULL) {
-		make_wait(petition);
-		turns_defer(petition, now);
-	} else if (now < holding->file->rest_until) {
+		refuse_lock(holding, petition, NLM4_DENIED, now);
+	} else if (petition->blocking && now < holding->file->rest_until) {
 		make_wait(petition);
 		petition->due_at = holding->file->rest_until;
 	} else {
@@ -297,7 +315,7 @@ ask(struct holding *holding, struct petition *petition, int64_t now)
 	}
 	place(holding, now);
 	if (holding->post != NULL && holding->post->refusing && holding->held.count == 0) {
-		dismiss(petition, NLM4_DENIED_NOLOCKS, NULL);
+		fail(petition, NLM4_DENIED_NOLOCKS, now);
 		return true;
 	}
 	if (locks && !screen_lock(holding, petition, now))

@@ -227,6 +227,7 @@ holding_release(struct holding *holding, struct range range)
 	ranges_cut(&holding->unchecked, range);
 	ranges_put(&holding->surplus, range);
 	holding->check = CHECK_TEST;
+	holding->bereft = holding->bereft && holding->held.count > 0;
 	holding->unsaved = holding->listed;
 }
 

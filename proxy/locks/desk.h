@@ -38,7 +38,9 @@ struct petition {
 
 	bool waits;            /* it is in the holding's `waits`, not in its queue */
 	int64_t due_at, pause; /* of a wait: when to try again, and the last interval */
-	bool fresh;            /* of a grant: the owner had nothing in that range before */
+	nlmstat4 error;        /* of a wait: what its last try got, or NLM4_GRANTED for none */
+	int64_t failing_since;
+	bool fresh; /* of a grant: the owner had nothing in that range before */
 	unsigned failed_wakings;
 };
 
@@ -94,6 +96,7 @@ struct holding {
 	enum check check;
 	int64_t check_at, release_at;
 	bool auditing;
+	bool bereft; /* a loss has been reported, so audits let a rival pass */
 
 	struct petition_queue queue, waits;
 	struct petition *asked;   /* of those, the one that the NAS has; or NULL */
@@ -120,6 +123,7 @@ struct post {
 	bool refusing;         /* it has never worked, and locks fail rather than wait */
 	bool cut_off;          /* its link is down */
 	bool in_grace;         /* by the last TEST; its locks have been or are being reclaimed */
+	bool blind;            /* its TEST has overlooked a shared lock, on this connection */
 	bool warned;
 	int64_t audited_at;
 };

@@ -85,7 +85,7 @@ void
 errand_to_nas(struct holding *holding, const struct errand *model, const struct credential *caller)
 {
 	struct errand *errand = prepare(holding, model, caller, &holding->file->nas_handle,
-					model->as_stranger ? STRANGER : holding->svid);
+					model->checks != MODE_NONE ? STRANGER : holding->svid);
 
 	holding->activity = ACTIVITY_ASKING;
 	line_send(&holding->post->line, &errand->exchange);

@@ -4,19 +4,22 @@
 
 #include "proxy/locks/desk.h"
 
+struct errand;
+
+/*
+ * The status is NLM4_FAILED for an RPC error, and is valid only if there was a reply. `holder` is
+ * who stands in a TEST's way. The holding is poked afterwards.
+ */
+typedef void errand_done(struct holding *holding, const struct errand *errand, enum outcome outcome,
+			 nlmstat4 status, const nlm4_holder *holder);
+
 struct errand {
 	/* Set by the caller. */
 	unsigned proc;
 	struct range range;
 	bool reclaim;
-	bool as_stranger; /* a TEST that is to see the holding's own locks */
-
-	/*
-	 * The status is NLM4_FAILED for an RPC error, and is valid only if there was a reply.
-	 * `holder` is who stands in a TEST's way. The holding is poked afterwards.
-	 */
-	void (*done)(struct holding *holding, const struct errand *errand, enum outcome outcome,
-		     nlmstat4 status, const nlm4_holder *holder);
+	enum lock_mode checks; /* of a stranger's TEST: the holding's own lock that it is to see */
+	errand_done *done;
 
 	struct holding *holding;
 	struct call call;

@@ -17,5 +17,6 @@ libproxy_a_SOURCES += \
 	proxy/locks/records.c proxy/locks/records.h \
 	proxy/locks/registrar.c proxy/locks/registrar.h \
 	proxy/locks/repair.c proxy/locks/repair.h \
+	proxy/locks/revalidate.c proxy/locks/revalidate.h \
 	proxy/locks/strays.c proxy/locks/strays.h \
 	proxy/locks/turns.c proxy/locks/turns.h

@@ -206,6 +206,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 	const struct desk *desk = &locks->desk;
 	const struct post *post;
 	int error = logbook_error(desk->logbook);
+	size_t held;
 
 	if (desk->lost > 0 && now - desk->lost_at < MOURNING)
 		json_array_append_new(
@@ -214,11 +215,18 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 				     " s ago; see the log, and check what they guarded",
 				     desk->lost, (now - desk->lost_at) / SECOND));
 	if (locks->registered && registrar_trouble(&locks->registrar) != NULL)
-		json_array_append_new(warnings,
-				      json_sprintf("locks = nas cannot work: %s",
-						   registrar_trouble(&locks->registrar)));
+		json_array_append_new(warnings, json_sprintf("locks = nas cannot work: %s",
+							     registrar_trouble(&locks->registrar)));
 	if (locks->registered && !locks->relays)
 		json_array_append_new(warnings, json_string(CANNOT_RELAY));
+	if (!locks->listening && (held = take_census(desk).held) > 0)
+		json_array_append_new(
+			warnings,
+			json_sprintf(
+				"locks that were taken under locks = nas and stay on the NAS: %zu; "
+				"go back to that setting until their programs have ended, or "
+				"restart this host",
+				held));
 	if (error != 0)
 		json_array_append_new(warnings,
 				      json_sprintf("locks will not outlast a restart (%s); make "

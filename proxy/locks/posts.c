@@ -61,7 +61,7 @@ on_line_changed(struct line *line)
 				 address_format(&line->endpoints.server, server));
 		post->desk->proven |= bit_of(post);
 		post->failing_since = 0;
-		post->refusing = post->warned = false;
+		post->refusing = post->warned = post->blind = false;
 	}
 	post_check_all(post);
 }

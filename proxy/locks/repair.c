@@ -12,6 +12,8 @@
 
 #define RETRY SECOND
 
+#define RETAKEN "it is taken again, but another host may have had it meanwhile"
+
 /* By its path, its inode number or its handle, as far as the metadata cache knows it. */
 static void
 name_file(const struct holding *holding, char *text, size_t size)
@@ -73,17 +75,57 @@ on_tested(struct holding *holding, const struct errand *errand, enum outcome out
 	if (outcome != OUTCOME_REPLIED)
 		return;
 	holding->post->in_grace = in_grace;
-	if ((in_grace && !reclaimed) || status == NLM4_GRANTED) {
+	if (status == NLM4_GRANTED && holding->post->blind && errand->checks == MODE_SHARED) {
+		holding->check = CHECK_CONFIRM;
+	} else if ((in_grace && !reclaimed) || status == NLM4_GRANTED) {
 		holding->check = status == NLM4_GRANTED ? CHECK_RETAKE : CHECK_RECLAIM;
 		if (holding->auditing)
 			post_check_all(holding->post);
-	} else if (holding->auditing ||
+	} else if (reclaimed || (holding->auditing && holding->bereft) ||
 		   (status == NLM4_DENIED && is_own(holding, errand, holder))) {
 		ranges_cut(&holding->unchecked, errand->range);
 		holding->auditing = false;
 	} else {
 		holding->check = CHECK_CONFIRM;
 	}
+}
+
+static void
+test_as_stranger(struct holding *holding, struct range range, errand_done *done)
+{
+	struct errand errand = {
+		.proc = PROC_NLM_TEST, .range = range, .checks = range.mode, .done = done
+	};
+
+	errand.range.mode = MODE_EXCLUSIVE;
+	errand_to_nas(holding, &errand, &holding->caller);
+}
+
+/* Some releases of Linux's nfsd take every TEST for a shared one, and so see no shared lock. */
+static void
+on_retested(struct holding *holding, const struct errand *errand, enum outcome outcome,
+	    nlmstat4 status, const nlm4_holder *holder)
+{
+	struct range range = { errand->range.first, errand->range.last, errand->checks };
+
+	(void)holder;
+	if (outcome == OUTCOME_REPLIED && status == NLM4_GRANTED)
+		holding->post->blind = true;
+	else
+		report_loss(holding, range, RETAKEN);
+}
+
+/* To a reclaim, that status says that grace is over. A TEST does not always show its start. */
+static void
+follow_grace(struct holding *holding, const struct errand *errand)
+{
+	if (errand->reclaim) {
+		holding->check_at = clock_now() + RETRY / 10;
+		return;
+	}
+	if (holding->auditing)
+		post_check_all(holding->post);
+	holding->check = CHECK_RECLAIM;
 }
 
 static void
@@ -96,20 +138,23 @@ on_locked(struct holding *holding, const struct errand *errand, enum outcome out
 	holding->check = CHECK_TEST;
 	if (outcome != OUTCOME_REPLIED || status == NLM4_DENIED_GRACE_PERIOD) {
 		if (outcome == OUTCOME_REPLIED)
-			holding->check_at = clock_now() + RETRY / 10;
+			follow_grace(holding, errand);
 		if (check == CHECK_RETAKE)
 			report_loss(holding, errand->range, "it is being taken again");
 		return;
 	}
 	ranges_cut(&holding->unchecked, errand->range);
+	holding->auditing = false;
 	if (status == NLM4_GRANTED) {
 		holding->desk->reclaimed += check == CHECK_RECLAIM;
-		if (check == CHECK_RETAKE)
-			report_loss(
-				holding, errand->range,
-				"it is taken again, but another host may have had it meanwhile");
+		holding->bereft = false;
+		if (check == CHECK_RETAKE && errand->range.mode == MODE_SHARED)
+			test_as_stranger(holding, errand->range, on_retested);
+		else if (check == CHECK_RETAKE)
+			report_loss(holding, errand->range, RETAKEN);
 	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != CHECK_CONFIRM) {
 		/* It stays in `held`, as the kernel still believes in it. */
+		holding->bereft = true;
 		report_loss(holding, errand->range,
 			    "it cannot be taken again, and its program goes on without it");
 	}
@@ -128,13 +173,10 @@ check_next(struct holding *holding)
 				 .reclaim = holding->check == CHECK_RECLAIM,
 				 .done = on_locked };
 
-	if (holding->check == CHECK_TEST) {
-		errand.proc = PROC_NLM_TEST;
-		errand.range.mode = MODE_EXCLUSIVE;
-		errand.as_stranger = true;
-		errand.done = on_tested;
-	}
-	errand_to_nas(holding, &errand, &holding->caller);
+	if (holding->check == CHECK_TEST)
+		test_as_stranger(holding, errand.range, on_tested);
+	else
+		errand_to_nas(holding, &errand, &holding->caller);
 }
 
 static void

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import select
 import shutil
 import socket
 from pathlib import Path
@@ -13,7 +14,7 @@ from harness import protocol as p
 from harness import rpc, sockets
 from harness.conf import export
 from harness.connection import Connection
-from harness.disguise import age_files
+from harness.disguise import age_files, stop_clock
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
 from harness.wait import PATIENCE, outlast, wait_until
 
@@ -63,6 +64,22 @@ class Hosts:
 
     def listed_port(self):
         return self.rpcbind.port_of(p.NLM_PROGRAM, 4)
+
+
+def answer(link, procedure, status):
+    """Changes the status of a lock manager's replies, which follows a cookie of four bytes."""
+
+    def change(message):
+        message.data = message.data[:32] + status.to_bytes(4, "big")
+
+    return link.replies.touch(change, procedure)
+
+
+def drop_quietly(link, nas):
+    """Has the NAS forget the one lock that was taken over the link."""
+    (call,) = link.seen(p.NLM_LOCK)
+    with contextlib.closing(Connection(nas.connect(p.NLM_PORT, link.address))) as connection:
+        connection.call(p.NLM_UNLOCK, lock=call.args.lock)
 
 
 @pytest.fixture
@@ -163,16 +180,37 @@ def test_a_lock_for_a_waiter_that_is_gone_is_released(hosts):
     wait_until(there.finds_free, "the release")
 
 
-def test_a_waiter_for_a_file_that_is_removed_is_woken(hosts):
+def test_a_waiter_for_a_stale_file_is_woken_and_it_is_reported_if_the_file_returns(hosts):
     here, there = hosts.here(), hosts.there()
     there.lock()
     assert here.lock(wait=True) == "BLOCKED"
-    hosts.a.replies.touch(
-        lambda message: setattr(message, "data", message.data[:-4] + bytes([0, 0, 0, 7])),
-        p.NLM_LOCK,
-    )
+    stale = answer(hosts.a, p.NLM_LOCK, p.LockStatus.STALE)
     wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
-    assert hosts.figures()["held"] == 0
+    assert hosts.figures()["lost"] == 0
+    stale.lift()
+    hosts.proxy.wait_for_log("LOCK LOST: .* goes on without it")
+
+
+def test_an_error_that_comes_late_reaches_the_waiter_when_it_asks_again(hosts):
+    here, there = hosts.here(), hosts.there()
+    there.lock()
+    assert here.lock(wait=True) == "BLOCKED"
+    answer(hosts.a, p.NLM_LOCK, p.LockStatus.NOLOCKS)
+    hosts.proxy.wait_for_log("a program waits for a lock that fails with NLM4_DENIED_NOLOCKS")
+    hosts.a.replies.hold(p.NLM_LOCK)
+    assert here.lock(wait=True) == "NOLOCKS"
+    assert hosts.figures()["waiting"] == 0
+
+
+def test_a_waiter_outlasts_an_error_that_passes(hosts):
+    here, there = hosts.here(), hosts.there()
+    there.lock()
+    assert here.lock(wait=True) == "BLOCKED"
+    error = answer(hosts.a, p.NLM_LOCK, p.LockStatus.NOLOCKS)
+    error.wait()
+    error.lift()
+    there.unlock()
+    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
 
 
 def test_a_host_that_keeps_relocking_leaves_others_a_turn(hosts):
@@ -196,6 +234,26 @@ def test_taking_a_lock_revalidates_the_file(idle, nas):
     here.lock(shared=True)
     assert hosts.nfs.read(here.handle) == b"newer"
     assert hosts.nfs.attrs(here.handle).size == 5
+
+
+def test_taking_a_lock_drops_what_was_read_ahead_within_one_clock_tick(idle, nas):
+    size = 128 * 1024
+    stop_clock(idle.a)
+    stop_clock(idle.b)
+    nas.put("/data/file", b"a" * 64 * size)
+    hosts = idle.start()
+    here = hosts.here()
+
+    def read(numbers):
+        hosts.nfs.attrs(here.handle)
+        calls = ({"offset": number * size, "count": size} for number in numbers)
+        return {hosts.nfs.ok(p.READ, handle=here.handle, **call).data[:1] for call in calls}
+
+    assert read(range(4)) == {b"a"}
+    with nas.path("/data/file").open("r+b") as file:
+        file.write(b"b" * 64 * size)
+    assert here.lock() == "GRANTED"
+    assert read(range(4, 12)) == {b"b"}
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
@@ -236,6 +294,15 @@ def test_locks_are_released_after_a_restart_of_the_host(hosts, setting):
     hosts.proxy.configure(export("/data", hosts.a, **EXPORT_PORTS), locks=setting)
     hosts.restart()
     wait_until(there.finds_free, "the release")
+
+
+def test_status_warns_of_locks_that_locks_local_cannot_release(hosts):
+    hosts.here().lock()
+    hosts.proxy.stop()
+    hosts.proxy.configure(export("/data", hosts.a, **EXPORT_PORTS), locks="local")
+    hosts.restart()
+    assert hosts.warns("taken under locks = nas .* 1;")
+    assert not hosts.there().finds_free()
 
 
 def test_format_1_opens_whole(idle):
@@ -279,6 +346,19 @@ def test_locks_are_reclaimed_after_a_restart_of_the_nas(hosts, nas):
     assert (hosts.figures()["reclaimed"], hosts.figures()["lost"]) == (2, 0)
 
 
+def test_a_lock_is_reclaimed_where_the_nas_refuses_our_test(hosts, nas):
+    """As Linux's nfsd does on a read-only export, since the TEST is for an exclusive lock."""
+    answer(hosts.a, p.NLM_TEST, p.LockStatus.FAILED)
+    hosts.here().lock(shared=True)
+    nas.kill()
+    nas.start(grace=True)
+    wait_until(lambda: hosts.figures()["reclaimed"] == 1, "the reclaim")
+    there = hosts.there()
+    wait_until(lambda: there.finds_free(shared=True), "the end of grace")
+    assert not there.finds_free()
+    assert hosts.figures()["lost"] == 0
+
+
 @pytest.mark.parametrize("taken, sequel", [(False, "taken again"), (True, "goes on without it")])
 def test_a_lost_lock_is_reported(hosts, nas, taken, sequel):
     hosts.here(who=rpc.user(1001, 1001)).lock(shared=True)
@@ -295,10 +375,40 @@ def test_a_lost_lock_is_reported(hosts, nas, taken, sequel):
 
 def test_a_lock_that_the_nas_drops_quietly_is_noticed(hosts, nas):
     hosts.here().lock()
-    (call,) = hosts.a.seen(p.NLM_LOCK)
-    with contextlib.closing(Connection(nas.connect(p.NLM_PORT, hosts.a.address))) as connection:
-        connection.call(p.NLM_UNLOCK, lock=call.args.lock)
+    drop_quietly(hosts.a, nas)
     hosts.proxy.wait_for_log("LOCK LOST")
+
+
+def test_a_dropped_lock_that_another_host_has_taken_is_reported_once(hosts, nas):
+    there = hosts.there()
+    audit = hosts.a.calls.hold(p.NLM_TEST, times=1)
+    hosts.here().lock()
+    drop_quietly(hosts.a, nas)
+    assert there.lock() == "GRANTED"
+    audit.lift()
+    hosts.proxy.wait_for_log("LOCK LOST: .* goes on without it")
+    tests = hosts.a.count(p.NLM_TEST)
+    wait_until(lambda: hosts.a.count(p.NLM_TEST) > tests, "the next audit")
+    outlast(0.1)
+    assert hosts.figures()["lost"] == 1
+
+
+def test_a_nas_whose_test_overlooks_shared_locks_raises_no_false_alarm(hosts):
+    """Some releases of Linux's nfsd take every TEST for a shared one."""
+    answer(hosts.a, p.NLM_TEST, p.LockStatus.GRANTED)
+    here = hosts.here()
+    here.lock(shared=True)
+    wait_until(lambda: hosts.a.count(p.NLM_LOCK) == 3, "two audits")
+    assert here.unlock() == "GRANTED"
+    assert hosts.figures()["lost"] == 0
+
+
+def test_a_dropped_lock_is_not_given_to_a_second_owner_here(hosts, nas):
+    first, second = hosts.here(), hosts.here()
+    hosts.a.calls.hold(p.NLM_TEST)
+    first.lock()
+    drop_quietly(hosts.a, nas)
+    assert second.lock() == "DENIED"
 
 
 def test_a_broken_connection_loses_no_lock(hosts):
@@ -403,6 +513,19 @@ def test_lockd_gets_its_entry_back(hosts, end):
     wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the entry to be taken again")
     getattr(hosts.proxy, end)()
     wait_until(lambda: hosts.listed_port() == hosts.lockd.port, "lockd's entry")
+
+
+def test_the_kernels_connection_to_its_own_lockd_is_reset_or_status_warns(hosts):
+    ordinary = sockets.connect("127.0.0.1", hosts.lockd.port, reserved=False)
+    with ordinary, sockets.connect("127.0.0.1", hosts.lockd.port) as stray:
+
+        def has_ended(sock):
+            return bool(select.select([sock], [], [], 0)[0])
+
+        wait_until(
+            lambda: has_ended(stray) or hosts.warns("no CONFIG_INET_DIAG_DESTROY"), "the reset"
+        )
+        assert not has_ended(ordinary)
 
 
 def test_a_second_daemon_leaves_the_entry_alone(hosts):

@@ -3,6 +3,7 @@ include tests/unit/blocks/local.mk
 include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
 include tests/unit/limits/local.mk
+include tests/unit/locks/local.mk
 include tests/unit/doctor/local.mk
 include tests/unit/metacache/local.mk
 include tests/unit/nfs/local.mk
