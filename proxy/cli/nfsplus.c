@@ -46,6 +46,8 @@ describe(void)
 	     "  --user NAME      only the calls of this user\n"
 	     "  --path PATH      only the calls at or below it\n"
 	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
+	     "\nWith refresh goes:\n"
+	     "  --cluster        on every node of the cluster; only root may\n"
 	     "\nWith warm go:\n"
 	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
 	     "  --pin-for TIME   pin it, for this long at most\n"
@@ -71,6 +73,9 @@ main(int argc, char **argv)
 			if (options.path != NULL && command->run != command_trace &&
 			    command->run != command_profile)
 				options_refuse(&options, "--path is for trace and profile");
+			if (options.cluster && command->run != command_refresh &&
+			    command->run != command_warm)
+				options_refuse(&options, "--cluster is for refresh and warm");
 			options_exit(&options, command->run(&options));
 		}
 		spelling_offer(&spelling, command->name);

@@ -21,6 +21,7 @@ enum {
 	OPTION_PATH,
 	OPTION_TIMEOUT,
 	OPTION_METADATA_ONLY,
+	OPTION_CLUSTER,
 	OPTION_CHECK,
 	OPTION_MIN,
 	OPTION_BACKGROUND,
@@ -51,6 +52,8 @@ options_refuse_operands(const struct options *options)
 			       ESCAPED(options->operands[0]));
 	if (options->path != NULL)
 		options_refuse(options, "--path is for nfsplus trace and profile");
+	if (options->cluster)
+		options_refuse(options, "--cluster is for nfsplus refresh and warm");
 	if (options->list != NULL || options->user != NULL || options->timeout != 0 ||
 	    options->metadata_only)
 		options_refuse(options, "this command takes none of --list, --user, --timeout and "
@@ -129,6 +132,7 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 		{ "path", required_argument, NULL, OPTION_PATH },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 		{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
+		{ "cluster", no_argument, NULL, OPTION_CLUSTER },
 		{ "check", no_argument, NULL, OPTION_CHECK },
 		{ "min", required_argument, NULL, OPTION_MIN },
 		{ "background", no_argument, NULL, OPTION_BACKGROUND },
@@ -197,6 +201,9 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			break;
 		case OPTION_METADATA_ONLY:
 			options.metadata_only = true;
+			break;
+		case OPTION_CLUSTER:
+			options.cluster = true;
 			break;
 		case 'h':
 		case OPTION_HELP:

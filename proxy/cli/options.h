@@ -16,6 +16,7 @@ struct options {
 	const char *list, *user; /* or NULL */
 	uint64_t timeout;        /* in nanoseconds, or 0 */
 	bool metadata_only;
+	bool cluster; /* for refresh and warm */
 
 	const char *path; /* for trace and profile; or NULL */
 

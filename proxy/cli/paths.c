@@ -30,6 +30,9 @@ run(const struct options *options, const char *command)
 int
 command_warm_metadata(const struct options *options)
 {
+	if (options->cluster)
+		options_refuse(options,
+			       "--cluster shares file data, so it takes no --metadata-only");
 	return run(options, "warm");
 }
 
