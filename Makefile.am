@@ -1,5 +1,6 @@
 AM_CPPFLAGS = -I$(top_srcdir) $(LIBNFS_CFLAGS) $(TIRPC_CFLAGS) $(EVENT_CFLAGS) $(INIH_CFLAGS) \
-	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(OPENSSL_CFLAGS) $(SYSTEMD_CFLAGS) -include config.h
+	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(OPENSSL_CFLAGS) $(HIREDIS_CFLAGS) $(SYSTEMD_CFLAGS) \
+	-include config.h
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(WERROR_CFLAGS) $(TUNING_CFLAGS)
 
@@ -7,7 +8,7 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototy
 PROTOCOL_LIBS = libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS)
 CONFIG_LIBS = libconfig.a $(INIH_LIBS)
 PROXY_LIBS = libproxy.a libmetacache.a $(CONFIG_LIBS) $(PROTOCOL_LIBS) $(EVENT_LIBS) \
-	$(JANSSON_LIBS) $(OPENSSL_LIBS) $(SYSTEMD_LIBS)
+	$(JANSSON_LIBS) $(OPENSSL_LIBS) $(HIREDIS_LIBS) $(SYSTEMD_LIBS)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -25,6 +26,7 @@ include proxy/blocks/local.mk
 include proxy/disks/local.mk
 include proxy/limits/local.mk
 include proxy/tls/local.mk
+include proxy/cluster/local.mk
 include proxy/locks/local.mk
 include proxy/view/local.mk
 include proxy/metrics/local.mk

@@ -61,6 +61,17 @@ AC_ARG_WITH([nfsmountdir],
 	[nfsmountdir=$withval], [nfsmountdir=/etc/nfsmount.conf.d])
 AC_SUBST([nfsmountdir])
 
+AC_ARG_WITH([hiredis],
+	[AS_HELP_STRING([--with-hiredis],
+		[share a cache among hosts through Valkey or Redis @<:@if hiredis is found@:>@])])
+AS_IF([test "$with_hiredis" != no],
+	[PKG_CHECK_MODULES([HIREDIS], [hiredis >= 0.14], [have_hiredis=yes], [have_hiredis=no])])
+AS_IF([test "$have_hiredis" = yes],
+	[AC_DEFINE([HAVE_HIREDIS], [1], [Define to 1 to use hiredis.])],
+	[test "$with_hiredis" = yes],
+	[AC_MSG_ERROR([--with-hiredis needs hiredis 0.14 or later; install libhiredis-dev])])
+AM_CONDITIONAL([HAVE_HIREDIS], [test "$have_hiredis" = yes])
+
 AC_ARG_WITH([systemd],
 	[AS_HELP_STRING([--with-systemd],
 		[report readiness to systemd, and install a unit @<:@if libsystemd is found@:>@])])

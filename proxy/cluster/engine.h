@@ -32,7 +32,11 @@ typedef void engine_callback(void *context, const redisReply *reply);
 /* A client is made, used and freed on one loop's thread, or while that loop rests. */
 struct engine_client *engine_client_new(struct engine *engine, struct event_base *base);
 
-/* Ends the commands in flight with no reply; engine_send() fails from then on. */
+/*
+ * Ends the commands in flight with no reply; engine_send() fails from then on, and the loop may be
+ * freed. Freeing a client stops it first. Neither may be called from one of its callbacks.
+ */
+void engine_client_stop(struct engine_client *client);
 void engine_client_free(struct engine_client *client);
 
 /*

@@ -41,26 +41,61 @@ is_the_proxy(const struct config *config, const struct config_export *export, co
 	       (strcmp(server, "127.0.0.1") == 0 || strcmp(server, "::1") == 0);
 }
 
-/* Who names a certificate and leaves out "tls" must not get plain text unawares. */
-static void
-check_tls(const struct section *section, const struct config_export *export, struct report *report)
+/* Returns a key that only TLS has a use for, if the section sets one and leaves out "tls". */
+static const char *
+check_tls(const struct section *section, const char *cert, const char *key, struct report *report)
 {
 	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key" };
 
-	if (export->tls_key != NULL && export->tls_cert == NULL)
+	if (key != NULL && cert == NULL)
 		report_error(report, settings_line(section, "tls_key"),
 			     "tls_key: it needs its certificate; set \"tls_cert\"");
-	if (settings_line(section, "tls") != 0)
-		return;
-	for (size_t i = 0; i < sizeof(keys) / sizeof(keys[0]); i++) {
-		if (settings_line(section, keys[i]) != 0) {
-			report_error(report, settings_line(section, keys[i]),
-				     "%s: it does not turn TLS on; add \"tls = yes\", or \"tls = "
-				     "no\" for plain text",
-				     keys[i]);
-			return;
-		}
-	}
+	for (size_t i = 0; i < sizeof(keys) / sizeof(keys[0]); i++)
+		if (settings_line(section, "tls") == 0 && settings_line(section, keys[i]) != 0)
+			return keys[i];
+	return NULL;
+}
+
+/* Its rules may not have been checked yet. */
+static bool
+has_cache(const struct config *config, const struct config_export *export)
+{
+	for (const struct config_rule *rule = config->rules;
+	     rule != NULL && rule < config->rules + config->rule_count; rule++)
+		if (rule->cache && rule->path != NULL &&
+		    config_export_at(config, rule->path) == export)
+			return true;
+	return export->cache;
+}
+
+/* The name becomes a part of keys in the engine, where braces and colons have a meaning. */
+static void
+check_cluster_name(const struct config *config, const struct config_export *export, unsigned line,
+		   struct report *report)
+{
+	static const char safe[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
+	const char *name = export->cluster_name;
+
+	if (name[strspn(name, safe)] != '\0')
+		report_error(report, line,
+			     "cluster_name: \"%s\" may have only letters, digits, \".\", \"-\" and "
+			     "\"_\"",
+			     ESCAPED(name));
+	if (config->cluster == NULL)
+		report_error(report, line,
+			     "cluster_name: it needs an engine; add [cluster], with \"servers\" "
+			     "and \"key_file\"");
+	if (!has_cache(config, export))
+		report_error(report, line,
+			     "cluster_name: it needs a cache; remove it, or \"cache = no\"");
+	for (const struct config_export *other = config->exports; other < export; other++)
+		if (other->name != NULL && other->cluster_name != NULL &&
+		    strcmp(other->cluster_name, name) == 0)
+			report_error(report, line,
+				     "cluster_name: \"%s\" is that of [export %s] too; give each "
+				     "export its own",
+				     ESCAPED(name), ESCAPED(other->name));
 }
 
 void
@@ -68,10 +103,18 @@ check_export(const struct section *section, struct config *config, struct report
 {
 	const struct config_export *export = &config->exports[section->index];
 	unsigned line = settings_line(section, "local");
+	const char *idle = check_tls(section, export->tls_cert, export->tls_key, report);
 	char text[ADDRESS_TEXT_SIZE];
 	size_t total = 0;
 
-	check_tls(section, export, report);
+	/* Who names a certificate and leaves out "tls" must not get plain text unawares. */
+	if (idle != NULL)
+		report_error(report, settings_line(section, idle),
+			     "%s: it does not turn TLS on; add \"tls = yes\", or \"tls = no\" for "
+			     "plain text",
+			     idle);
+	if (export->cluster_name != NULL)
+		check_cluster_name(config, export, settings_line(section, "cluster_name"), report);
 	for (size_t i = 0; i < export->server_count; i++) {
 		const struct config_server *server = &export->servers[i];
 		size_t links = count_links(export, server);
@@ -300,6 +343,29 @@ check_cache(const struct section *section, struct config *config, struct report 
 		warn(config, report,
 		     "disk_size has no effect without a cache disk; set \"dirs\" in [cache], or "
 		     "remove \"disk_size\"");
+}
+
+void
+check_cluster(const struct section *section, struct config *config, struct report *report)
+{
+	struct config_cluster *cluster = config->cluster;
+	bool used = false;
+
+#ifndef HAVE_HIREDIS
+	report_error(report, section->line,
+		     "[cluster] needs hiredis, and this build has none; install libhiredis-dev, "
+		     "and build again");
+#endif
+	if (check_tls(section, cluster->tls_cert, cluster->tls_key, report) != NULL)
+		cluster->tls = true;
+	if (cluster->user != NULL && cluster->password_file == NULL)
+		report_error(report, settings_line(section, "user"),
+			     "user: it needs its password; set \"password_file\"");
+	for (size_t i = 0; i < config->export_count; i++)
+		used = used || config->exports[i].cluster_name != NULL;
+	if (!used)
+		warn(config, report,
+		     "[cluster] has no effect until an export has a \"cluster_name\"");
 }
 
 void

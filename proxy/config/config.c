@@ -107,6 +107,7 @@ config_free(struct config *config)
 	free(config->exports);
 	free(config->rules);
 	free(config->limits);
+	free(config->cluster);
 	free(config->file);
 	free(config);
 }

@@ -22,6 +22,9 @@
 #define CONFIG_MAX_CONNECTIONS 64
 #define CONFIG_MAX_THREADS 64
 #define CONFIG_MAX_DIRS 32
+#define CONFIG_MAX_ENDPOINTS 32
+#define CONFIG_MAX_CLUSTER_NAME 64
+#define CONFIG_HOST_SIZE 256
 #define CONFIG_MAX_PATH 1024 /* MNTPATHLEN, RFC 1813 section 5.1.3 */
 #define CONFIG_MIN_BUFFERS (8 * 1024 * 1024)
 #define CONFIG_MIN_METADATA_MEMORY (UINT64_C(1) << 20)
@@ -89,6 +92,7 @@ struct config_export {
 	bool prefetch;
 	bool tls;
 	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* each NULL for its default */
+	char *cluster_name;                           /* or NULL */
 	bool retired; /* it has left the conf file since the daemon started; see succession.h */
 };
 
@@ -137,6 +141,25 @@ struct config_paths {
 	size_t count;
 };
 
+struct config_endpoint {
+	char host[CONFIG_HOST_SIZE]; /* a name or an address */
+	uint16_t port;
+};
+
+struct config_endpoints {
+	struct config_endpoint *items;
+	size_t count;
+};
+
+struct config_cluster {
+	struct config_endpoints servers;
+	char *key_file;
+	char *user, *password_file; /* each NULL for none */
+	bool tls;
+	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* as an export's */
+	int64_t timeout, keep;
+};
+
 struct config {
 	char *file;
 	struct config_export *exports;
@@ -145,6 +168,7 @@ struct config {
 	size_t rule_count;
 	struct config_limit *limits;
 	size_t limit_count;
+	struct config_cluster *cluster; /* or NULL */
 
 	struct config_amount metadata_memory, block_memory;
 	struct config_paths dirs;

@@ -176,8 +176,8 @@ parse_range(const char *text, union address *first, union address *last)
 }
 
 /* A mistyped address must not pass for a name, which would merely never resolve. */
-static bool
-is_host_name(const char *text)
+bool
+hosts_is_name(const char *text)
 {
 	size_t labels = 0, numbers = 0;
 	const char *last = text;
@@ -236,7 +236,7 @@ add_member(struct list *list, char *text, unsigned group)
 	if (list->addresses_only)
 		return value_refuse(&list->input, "is not an address or a range; %s",
 				    likely_mistake(text));
-	if (!is_host_name(text))
+	if (!hosts_is_name(text))
 		return value_refuse(&list->input, "is not an address, a range or a host name; %s",
 				    likely_mistake(text));
 	return add_item(list, (struct config_server){ .host = text, .group = group });
@@ -476,7 +476,7 @@ parse_name(const struct value_type *type, struct value_input *input, void *field
 	if (value_is_absent(type, input))
 		return true;
 	if (input->text[0] == '\0' ||
-	    (!address_parse(&address, input->text) && !is_host_name(input->text)))
+	    (!address_parse(&address, input->text) && !hosts_is_name(input->text)))
 		return value_refuse(input, "is not valid; give one host name or address, with no "
 					   "wildcard or port, or " VALUE_AUTO);
 	return (*(char **)field = strdup(input->text)) != NULL || report_no_memory(input->report);

@@ -14,4 +14,6 @@ extern const struct value_type hosts_owners;
 /* char *: one host name or address, or NULL for "auto". */
 extern const struct value_type hosts_name;
 
+bool hosts_is_name(const char *text);
+
 #endif

@@ -3,6 +3,7 @@ libconfig_a_SOURCES = \
 	proxy/config/address.c proxy/config/address.h \
 	proxy/config/checks.c proxy/config/checks.h \
 	proxy/config/config.c proxy/config/config.h \
+	proxy/config/endpoints.c proxy/config/endpoints.h \
 	proxy/config/escape.c proxy/config/escape.h \
 	proxy/config/folders.c proxy/config/folders.h \
 	proxy/config/hosts.c proxy/config/hosts.h \

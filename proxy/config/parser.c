@@ -276,8 +276,8 @@ parser_run(struct config *config, char *text, struct report *report)
 	syntax_parse(text, &handler, &parser, report);
 	close_section(&parser);
 	for (const struct section_kind *kind = section_kinds; kind->kind != NULL; kind++)
-		if (kind->name_type == NULL && count_sections(&parser, kind) == 0 &&
-		    open_section(&parser, kind, 0))
+		if (kind->name_type == NULL && !kind->optional &&
+		    count_sections(&parser, kind) == 0 && open_section(&parser, kind, 0))
 			close_section(&parser);
 	for (size_t i = 0; i < parser.section_count; i++) {
 		const struct section *section = &parser.sections[i];

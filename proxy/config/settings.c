@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "proxy/config/checks.h"
+#include "proxy/config/endpoints.h"
 #include "proxy/config/folders.h"
 #include "proxy/config/hosts.h"
 #include "proxy/config/ids.h"
@@ -27,11 +28,13 @@
 #define EXPORT(field) offsetof(struct config_export, field)
 #define RULE(field) offsetof(struct config_rule, field)
 #define LIMIT(field) offsetof(struct config_limit, field)
+#define CLUSTER(field) offsetof(struct config_cluster, field)
 #define PROXY(field) offsetof(struct config, field)
 
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define MAX_DISK_SPACE (UINT64_C(1) << 54)
 #define MAX_RULE_NAME 255
+#define MAX_USER_NAME 255
 #define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
 static const char *const routing_words[] = {
@@ -96,6 +99,10 @@ static const struct setting export_settings[] = {
 	{ "tls_key", EXPORT(tls_key), TYPE(PATH_OR(VALUE_AUTO)), VALUE_AUTO,
 	  "A PEM file with that certificate's key, with no passphrase; auto finds it in "
 	  "tls_cert." },
+	{ "cluster_name", EXPORT(cluster_name),
+	  TYPE(VALUE_LABEL(CONFIG_MAX_CLUSTER_NAME), .absent = VALUE_NONE), VALUE_NONE,
+	  "Shares cached data and news of changes with the hosts that give this export the same "
+	  "name: up to 64 letters, digits, dots, dashes and underscores." },
 	{ 0 },
 };
 
@@ -158,6 +165,42 @@ static const struct setting limit_settings[] = {
 	  "The most calls a second to send to the NAS, or none." },
 	{ "weight", LIMIT(weight), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 1000)), "1",
 	  "Its share while the links or a wider limit are full, from 1 to 1000." },
+	{ 0 },
+};
+
+static const struct setting cluster_settings[] = {
+	{ "servers", CLUSTER(servers), &endpoints_list, SETTING_REQUIRED,
+	  "Valkey or Redis, as HOST or HOST:PORT, with IPv6 in brackets; the port is 6379 unless "
+	  "given. Of a Cluster, a few nodes will do." },
+	{ "key_file", CLUSTER(key_file), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
+	  "A file that only root can read, with the same 64 hex digits on all hosts. They seal "
+	  "all that goes to the engine." },
+	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .absent = "default"), "default",
+	  "The engine's user to log in as." },
+	{ "password_file", CLUSTER(password_file), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
+	  "A file with that user's password." },
+	{ "tls", CLUSTER(tls), TYPE(VALUE_BOOLEAN), "no",
+	  "Talks to the engine only under TLS, and verifies its certificate. Setting another "
+	  "tls key makes yes the default." },
+	{ "tls_ca", CLUSTER(tls_ca), TYPE(PATH_OR("system")), "system",
+	  "A PEM file of the certificates to trust; system is the host's own bundle." },
+	{ "tls_name", CLUSTER(tls_name), &hosts_name, VALUE_AUTO,
+	  "The host name or address that each node's certificate must be for; auto is the node "
+	  "as servers or the Cluster names it." },
+	{ "tls_cert", CLUSTER(tls_cert), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
+	  "A PEM file with this host's certificate, and then any intermediate ones." },
+	{ "tls_key", CLUSTER(tls_key), TYPE(PATH_OR(VALUE_AUTO)), VALUE_AUTO,
+	  "A PEM file with that certificate's key, with no passphrase; auto finds it in "
+	  "tls_cert." },
+	{ "timeout", CLUSTER(timeout),
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 10 * QUANTITY_MILLISECOND, 10 * QUANTITY_SECOND)),
+	  "250ms",
+	  "The silence after which a command is a miss and its node goes out of use, from 10ms "
+	  "to 10s." },
+	{ "keep", CLUSTER(keep),
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, QUANTITY_SECOND, 86400 * QUANTITY_SECOND * 365)), "1h",
+	  "When the tier is full, data that has been idle for this long may be replaced; set it "
+	  "above an epoch." },
 	{ 0 },
 };
 
@@ -263,6 +306,18 @@ get_limit(const struct config *config, size_t index)
 	return index < config->limit_count ? &config->limits[index] : NULL;
 }
 
+static void *
+add_cluster(struct config *config)
+{
+	return config->cluster = calloc(1, sizeof(*config->cluster));
+}
+
+static const void *
+get_cluster(const struct config *config, size_t index)
+{
+	return index == 0 ? config->cluster : NULL;
+}
+
 /* The settings of [cache] and [proxy] lie in the config itself. */
 static void *
 add_proxy(struct config *config)
@@ -313,6 +368,14 @@ const struct section_kind section_kinds[] = {
 		.add = add_limit,
 		.get = get_limit,
 		.check = check_limit,
+	},
+	{
+		.kind = "cluster",
+		.settings = cluster_settings,
+		.optional = true,
+		.add = add_cluster,
+		.get = get_cluster,
+		.check = check_cluster,
 	},
 	{
 		.kind = "proxy",

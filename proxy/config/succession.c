@@ -22,6 +22,9 @@ static const struct fixture fixtures[] = {
 	FIXTURE("export", config_export, port),
 	FIXTURE("export", config_export, mount_port),
 	FIXTURE("export", config_export, connections),
+	FIXTURE("export", config_export, cluster_name),
+	FIXTURE("cluster", config_cluster, servers),
+	FIXTURE("cluster", config_cluster, tls),
 	FIXTURE("cache", config, dirs),
 	FIXTURE("proxy", config, port),
 	FIXTURE("proxy", config, rpcbind),
@@ -35,7 +38,7 @@ static const struct fixture fixtures[] = {
 
 #define FIXTURE_COUNT (sizeof(fixtures) / sizeof(fixtures[0]))
 
-_Static_assert(FIXTURE_COUNT < SUCCESSION_MAX_HELD, "each may be held, and cache too");
+_Static_assert(FIXTURE_COUNT + 3 <= SUCCESSION_MAX_HELD, "each may be held, and three more");
 
 static bool
 is_same(const struct config_export *old, const struct config_export *new)
@@ -120,7 +123,7 @@ keep_fixtures(struct succession *plan, const char *kind, void *old, void *new)
 		const struct setting *setting;
 		char *was, *is;
 
-		if ((strcmp(fixture->kind, "export") == 0) != (strcmp(kind, "export") == 0))
+		if (strcmp(fixture->kind, kind) != 0)
 			continue;
 		setting = settings_find(settings_find_kind(fixture->kind), fixture->key);
 		was = spell(setting, old);
@@ -157,6 +160,42 @@ keep_uncached(struct succession *plan, struct config *new, size_t place)
 	}
 }
 
+/* Whether an export before it, past or present, has its cluster_name. */
+static bool
+is_taken(const struct config *config, size_t place)
+{
+	for (size_t i = 0; i < place; i++)
+		if (config->exports[i].cluster_name != NULL &&
+		    strcmp(config->exports[i].cluster_name, config->exports[place].cluster_name) ==
+			    0)
+			return true;
+	return false;
+}
+
+static void
+keep_cluster(struct succession *plan, struct config *old, struct config *new)
+{
+	struct config_cluster *was = old->cluster;
+
+	plan->keeps_keys = was == NULL || new->cluster == NULL || was->tls != new->cluster->tls;
+	if (was != NULL && new->cluster != NULL) {
+		keep_fixtures(plan, "cluster", was, new->cluster);
+	} else if (was != NULL || new->cluster != NULL) {
+		hold(plan, "[cluster]");
+		old->cluster = new->cluster;
+		new->cluster = was;
+	}
+	for (size_t place = old->export_count; place < new->export_count; place++) {
+		char **name = &new->exports[place].cluster_name;
+
+		if (*name != NULL && (new->cluster == NULL || is_taken(new, place))) {
+			hold(plan, "cluster_name, for a new export");
+			free(*name);
+			*name = NULL;
+		}
+	}
+}
+
 bool
 succession_apply(struct succession *plan, struct config *old, struct config *new,
 		 const bool *cached)
@@ -183,6 +222,8 @@ succession_apply(struct succession *plan, struct config *old, struct config *new
 		if (!cached[place])
 			keep_uncached(plan, new, place);
 	}
+	keep_cluster(plan, old, new);
+	keep_fixtures(plan, "cache", old, new);
 	keep_fixtures(plan, "proxy", old, new);
 	return true;
 }

@@ -17,6 +17,9 @@ struct succession {
 	/* Those that differ, and wait for a restart, each as "key in [section]". */
 	const char *held[SUCCESSION_MAX_HELD];
 	size_t held_count;
+
+	bool keeps_keys; /* the files that were read are not for the [cluster] that stays in force
+			  */
 };
 
 /* Changes neither. Returns false if there are too many exports, past and present. */

@@ -203,6 +203,8 @@ value_parse_label(const struct value_type *type, struct value_input *input, void
 	bool quoted;
 
 	input->text = syntax_unquote(input->text, &quoted);
+	if (value_is_absent(type, input))
+		return true;
 	if (input->text[0] == '\0')
 		return value_refuse(input, "is empty; give it a name");
 	if (strchr(input->text, '"') != NULL || input->text[0] == '\'')

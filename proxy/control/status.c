@@ -5,6 +5,7 @@
 
 #include "proxy/base/memory.h"
 #include "proxy/blocks/blocks.h"
+#include "proxy/cluster/cluster.h"
 #include "proxy/config/escape.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
@@ -316,6 +317,9 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	set(json, "limits", limits_report(service->limits));
 	set(json, "exports", exports);
 	set(json, "cache", describe_cache(service, &stats));
+	if (service->cluster != NULL)
+		set(json, "cluster",
+		    cluster_report(service->cluster, json_object_get(json, "warnings")));
 	set(json, "process", process_report());
 	figures_report(&service->figures, json);
 	return json;

@@ -9,6 +9,7 @@
 
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/cluster/cluster.h"
 #include "proxy/control/server.h"
 #include "proxy/control/status.h"
 #include "proxy/daemon/drains.h"
@@ -329,6 +330,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 
 	pipeline_init(&daemon->pipelines[index], daemon->config, export, daemon->journal,
 		      daemon->workers, service->meta, service->blocks, service->limits);
+	daemon->pipelines[index].cluster = service->cluster;
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry, daemon->dns,
 					      drains_servers(daemon->drains));
 }
@@ -344,6 +346,7 @@ serve(struct daemon *daemon, struct keyring *keyring)
 	service->meta = meta_open(config, service->exports,
 				  daemon_memory_limit("metadata_memory", &config->metadata_memory));
 	blocks_attach(service->blocks, service->meta);
+	service->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
 	service->tracer = tracer_new(daemon->base, service);
 	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
 	daemon->drains = drains_open(daemon);
@@ -362,6 +365,7 @@ serve(struct daemon *daemon, struct keyring *keyring)
 	schedule_tick(daemon, 0);
 	event_base_dispatch(daemon->base);
 	crew_free(daemon->crew);
+	cluster_leave(service->cluster, daemon->base);
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
 	tracer_free(service->tracer);
@@ -375,7 +379,7 @@ finish_jobs(struct daemon *daemon)
 	bool disks_stopped = blocks == NULL || blocks_close(blocks);
 
 	if (jobs_free(daemon->rpcbind) && locks_free(daemon->locks) && jobs_free(daemon->disk) &&
-	    jobs_free(daemon->dns) &&
+	    jobs_free(daemon->dns) && cluster_close(daemon->service.cluster) &&
 	    (daemon->reloader == NULL || reloader_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* That thread still uses what would be freed. */

@@ -2,6 +2,7 @@
 
 #include "proxy/base/clock.h"
 #include "proxy/base/random.h"
+#include "proxy/cluster/cluster.h"
 #include "proxy/router/commit.h"
 #include "proxy/router/replay.h"
 #include "proxy/router/router.h"
@@ -57,6 +58,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	if (pipeline->meta == NULL)
 		return stage;
 	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
+	stage = cluster_add_stage(pipeline->cluster, pipeline->export, base, stage);
 	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher,
 				pipeline->limits, stage);
 }

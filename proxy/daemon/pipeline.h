@@ -19,7 +19,8 @@ struct pipeline {
 	struct journal *journal;
 	struct meta *meta; /* both NULL, for no caches */
 	struct blocks *blocks;
-	struct limits *limits; /* or NULL */
+	struct limits *limits;   /* or NULL */
+	struct cluster *cluster; /* or NULL; set after pipeline_init() */
 	struct ledger *ledger;
 	struct fences *fences;
 	struct view *view;

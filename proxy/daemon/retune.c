@@ -4,6 +4,7 @@
 
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/cluster/cluster.h"
 #include "proxy/daemon/drains.h"
 #include "proxy/daemon/pressure.h"
 #include "proxy/limits/limits.h"
@@ -78,6 +79,8 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 	registry_update(daemon->registry, service->exports, config->export_count);
 	meta_update(service->meta, config, metadata);
 	blocks_update(service->blocks, config, blocks);
+	cluster_update(service->cluster, config->cluster,
+		       plan->keeps_keys ? NULL : &keyring->cluster);
 	limits_update(service->limits, config);
 	tracer_update(service->tracer, config);
 	retune_exports(daemon, known);

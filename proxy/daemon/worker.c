@@ -6,6 +6,7 @@
 #include "proxy/base/mailbox.h"
 #include "proxy/base/memory.h"
 #include "proxy/base/thread.h"
+#include "proxy/cluster/cluster.h"
 #include "proxy/front/client.h"
 #include "proxy/front/datagrams.h"
 #include "proxy/tasks/prefetch.h"
@@ -162,6 +163,7 @@ worker_free(struct worker *worker)
 	for (int i = 0; i < PORTS_FAMILIES; i++)
 		if (worker->datagrams[i] != NULL)
 			event_free(worker->datagrams[i]);
+	cluster_leave(worker->front.service->cluster, base);
 	front_clear(&worker->front);
 	runs_end(&worker->runs);
 	prefetches_end(&worker->prefetches);

@@ -22,6 +22,7 @@ struct service {
 	const struct journal *journal;
 	struct meta *meta;
 	struct blocks *blocks;
+	struct cluster *cluster; /* or NULL */
 	struct tracer *tracer;
 	struct limits *limits;
 	struct mount_list mounts;

@@ -10,18 +10,21 @@ bool
 keyring_load(struct keyring *keyring, const struct config *config, char **errors)
 {
 	struct report report = { .file = config->file };
+	struct reason failure;
 
 	*keyring = (struct keyring){ 0 };
 	for (size_t i = 0; i < config->export_count; i++) {
 		const struct config_export *export = &config->exports[i];
 		struct tls_files files = { export->tls_ca, export->tls_cert, export->tls_key };
-		struct reason failure;
 
 		if (export->tls &&
 		    (keyring->contexts[i] = tls_context_load(&files, &failure)) == NULL)
 			report_error(&report, 0, "[export %s]: %s", ESCAPED(export->name),
 				     failure.text);
 	}
+	if (config->cluster != NULL &&
+	    !cluster_keys_load(&keyring->cluster, config->cluster, &failure))
+		report_error(&report, 0, "[cluster]: %s", failure.text);
 	if (report.count == 0)
 		return true;
 	keyring_clear(keyring);
@@ -42,5 +45,6 @@ keyring_clear(struct keyring *keyring)
 {
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
 		SSL_CTX_free(keyring->contexts[i]);
+	cluster_keys_clear(&keyring->cluster);
 	*keyring = (struct keyring){ 0 };
 }

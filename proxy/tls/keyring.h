@@ -1,13 +1,16 @@
-/* The TLS contexts of a conf file's exports. One thread at a time. */
+/* The TLS contexts of a conf file's exports, and the keys of its [cluster]. One thread at a time.
+ */
 #ifndef PROXY_TLS_KEYRING_H
 #define PROXY_TLS_KEYRING_H
 
 #include <openssl/types.h>
 
+#include "proxy/cluster/keys.h"
 #include "proxy/config/config.h"
 
 struct keyring {
 	SSL_CTX *contexts[CONFIG_MAX_EXPORTS]; /* in the file's order; NULL without `tls` */
+	struct cluster_keys cluster;
 };
 
 /*

@@ -1,0 +1,46 @@
+/* Takes the place of cluster.c in a build without hiredis, which refuses [cluster]. */
+
+#include "proxy/cluster/cluster.h"
+
+struct cluster *
+cluster_open(struct event_base *base, const struct config_cluster *config,
+	     const struct cluster_keys *keys)
+{
+	(void)base, (void)config, (void)keys;
+	return NULL;
+}
+
+bool
+cluster_close(struct cluster *cluster)
+{
+	(void)cluster;
+	return true;
+}
+
+void
+cluster_update(struct cluster *cluster, const struct config_cluster *config,
+	       const struct cluster_keys *keys)
+{
+	(void)cluster, (void)config, (void)keys;
+}
+
+void
+cluster_leave(struct cluster *cluster, struct event_base *base)
+{
+	(void)cluster, (void)base;
+}
+
+struct stage *
+cluster_add_stage(struct cluster *cluster, const struct export *export, struct event_base *base,
+		  struct stage *next)
+{
+	(void)cluster, (void)export, (void)base;
+	return next;
+}
+
+json_t *
+cluster_report(const struct cluster *cluster, json_t *warnings)
+{
+	(void)cluster, (void)warnings;
+	return NULL;
+}

@@ -1,0 +1,114 @@
+#include "proxy/cluster/cluster.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/base/memory.h"
+#include "proxy/base/random.h"
+#include "proxy/cluster/engine.h"
+#include "proxy/cluster/lookout.h"
+
+struct cluster *
+cluster_open(struct event_base *base, const struct config_cluster *config,
+	     const struct cluster_keys *keys)
+{
+	struct cluster *cluster;
+
+	if (config == NULL)
+		return NULL;
+	cluster = NEW(struct cluster);
+	cluster->engine = engine_open(base, config, keys);
+	cluster->run = random_u64();
+	cluster->secret = keys->secret;
+	cluster->keep = config->keep;
+	return cluster;
+}
+
+bool
+cluster_close(struct cluster *cluster)
+{
+	if (cluster == NULL)
+		return true;
+	while (cluster->loop_count > 0)
+		engine_client_free(cluster->loops[--cluster->loop_count].client);
+	if (!engine_close(cluster->engine))
+		return false;
+	explicit_bzero(&cluster->secret, sizeof(cluster->secret));
+	free(cluster);
+	return true;
+}
+
+void
+cluster_update(struct cluster *cluster, const struct config_cluster *config,
+	       const struct cluster_keys *keys)
+{
+	if (cluster == NULL)
+		return;
+	cluster->keep = config->keep;
+	if (keys != NULL) {
+		cluster->secret = keys->secret;
+		engine_update(cluster->engine, config, keys);
+	}
+}
+
+struct engine_client *
+cluster_client(struct cluster *cluster, struct event_base *base)
+{
+	size_t at = 0;
+
+	while (at < cluster->loop_count && cluster->loops[at].base != base)
+		at++;
+	if (at == cluster->loop_count) {
+		assert(at <= CONFIG_MAX_THREADS);
+		cluster->loops[at].base = base;
+		cluster->loops[at].client = engine_client_new(cluster->engine, base);
+		cluster->loop_count++;
+	}
+	return cluster->loops[at].client;
+}
+
+void
+cluster_leave(struct cluster *cluster, struct event_base *base)
+{
+	for (size_t i = 0; cluster != NULL && i < cluster->loop_count; i++)
+		if (cluster->loops[i].base == base)
+			engine_client_stop(cluster->loops[i].client);
+}
+
+struct stage *
+cluster_add_stage(struct cluster *cluster, const struct export *export, struct event_base *base,
+		  struct stage *next)
+{
+	if (cluster == NULL || export->config->cluster_name == NULL)
+		return next;
+	cluster_client(cluster, base);
+	return next;
+}
+
+void
+cluster_add_reporter(struct cluster *cluster, cluster_reporter *report, void *context)
+{
+	if (cluster == NULL)
+		return;
+	assert(cluster->reporter_count < CLUSTER_MAX_REPORTERS);
+	cluster->reporters[cluster->reporter_count].report = report;
+	cluster->reporters[cluster->reporter_count++].context = context;
+}
+
+json_t *
+cluster_report(const struct cluster *cluster, json_t *warnings)
+{
+	json_t *report;
+
+	if (cluster == NULL)
+		return NULL;
+	report = engine_report(cluster->engine, warnings);
+	for (size_t i = 0; i < cluster->reporter_count; i++) {
+		json_t *more = cluster->reporters[i].report(cluster->reporters[i].context);
+
+		json_object_update(report, more);
+		json_decref(more);
+	}
+	return report;
+}

@@ -1,0 +1,328 @@
+"""Real engines for [cluster], standalone or Cluster, on loopback in the lab's network namespace.
+
+NFSPLUS_ENGINE names the program, which is redis-server unless told.
+"""
+
+import contextlib
+import itertools
+import os
+import secrets
+import signal
+import socket
+import ssl
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from .authority import Authority
+from .conf import section
+from .lab import Lab
+from .service import DIES_WITH_US
+from .wait import PATIENCE, wait_until
+
+PROGRAM = os.environ.get("NFSPLUS_ENGINE", "redis-server")
+SLOTS = 16384
+
+_ports = itertools.cycle(range(7001, 8000))
+
+
+class Refusal(Exception):
+    """An error that the engine replied with."""
+
+
+def _read_reply(stream: BinaryIO) -> Any:
+    line = stream.readline()
+    if not line:
+        raise ConnectionResetError("the engine closed the connection")
+    kind, rest = line[:1], line[1:-2]
+    if kind == b"-":
+        raise Refusal(rest.decode())
+    if kind == b"+":
+        return rest
+    number = int(rest)
+    if kind == b":":
+        return number
+    if number < 0:
+        return None
+    if kind == b"$":
+        return stream.read(number + 2)[:-2]
+    return [_read_reply(stream) for _ in range(number)]
+
+
+def _fields(text: bytes) -> dict[str, str]:
+    return dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
+
+
+def private_file(path: Path, text: str) -> Path:
+    path.touch(mode=0o600)
+    path.write_text(text)
+    return path
+
+
+class Node:
+    """One server. It keeps no data over a restart, but a Cluster's node keeps its place."""
+
+    def __init__(self, engine: "Engine", settings: dict[str, object]) -> None:
+        self.host, self.port = "127.0.0.1", next(_ports)
+        self._engine = engine
+        self._home = engine.home / str(self.port)
+        self._home.mkdir()
+        self._process: subprocess.Popen[bytes] | None = None
+        own = {"port": 0, "tls-port": self.port} if engine.authority else {"port": self.port}
+        lines = [f"{key} {value}\n" for key, value in {**own, **settings}.items()]
+        (self._home / "conf").write_text("".join(lines))
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def launch(self) -> None:
+        assert not self._process, f"{self} is running"
+        with (self._home / "log").open("ab") as log:
+            command = [*DIES_WITH_US, PROGRAM, "./conf"]
+            self._process = subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log)
+
+    def start(self) -> None:
+        """Returns once it answers."""
+        if not self._process:
+            self.launch()
+        wait_until(self._answers, f"{self} to answer")
+
+    def _answers(self) -> bool:
+        assert self._process and self._process.poll() is None, (self._home / "log").read_text()
+        with contextlib.suppress(ConnectionError, Refusal):
+            return bool(self.run("PING"))
+        return False
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Within the block, its connections stay open and it says nothing."""
+        assert self._process
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            if self._process:
+                self._process.send_signal(signal.SIGCONT)
+
+    def run(self, *words: object) -> Any:
+        """Strings come back as bytes, and an error is raised as a Refusal."""
+        return self.run_all([words])[0]
+
+    def run_all(self, commands: Iterable[Sequence[object]]) -> list[Any]:
+        login = [("AUTH", self._engine.password)] if self._engine.password else []
+        batch, out = [*login, *commands], bytearray()
+        for words in batch:
+            out += b"*%d\r\n" % len(words)
+            for word in words:
+                data = word if isinstance(word, bytes) else str(word).encode()
+                out += b"$%d\r\n%s\r\n" % (len(data), data)
+        with self._connect() as connection, connection.makefile("rb") as stream:
+            connection.sendall(out)
+            return [_read_reply(stream) for _ in batch][len(login) :]
+
+    def _connect(self) -> socket.socket:
+        connection = socket.create_connection((self.host, self.port), PATIENCE)
+        if not self._engine.authority:
+            return connection
+        context = ssl.create_default_context(cafile=self._engine.authority.cert)
+        context.check_hostname = False
+        context.load_cert_chain(self._engine.identity.cert, self._engine.identity.key)
+        return context.wrap_socket(connection)
+
+    def info(self, part: str = "all") -> dict[str, str]:
+        return _fields(self.run("INFO", part))
+
+    @property
+    def id(self) -> str:
+        return str(self.run("CLUSTER", "MYID").decode())
+
+    @property
+    def is_primary(self) -> bool:
+        return self.running and self.info("replication")["role"] == "master"
+
+    def slots(self) -> list[int]:
+        """Those that it says are its own."""
+        own = self.id.encode()
+        ranges = [found for found in self.run("CLUSTER", "SLOTS") if found[2][2] == own]
+        return [slot for first, last, *_ in ranges for slot in range(first, last + 1)]
+
+
+class Engine:
+    """With `primaries`, it is a Cluster. Further settings are the server's, as in maxmemory="8mb".
+
+    With `user`, the proxies log in as one that has the rights in `acl`. With `tls`, the nodes'
+    certificate is for those names, as in "IP:127.0.0.1", and they ask the proxies for one.
+    """
+
+    def __init__(
+        self,
+        lab: Lab,
+        primaries: int = 0,
+        replicas: bool = False,
+        password: str = "",
+        user: str = "",
+        acl: str = "~* +@all",
+        tls: str = "",
+        **settings: object,
+    ) -> None:
+        self.home = lab.disk()
+        self.password, self.user = password, user
+        self.clustered = primaries > 0
+        self.key_file = private_file(self.home / "key", secrets.token_hex(32) + "\n")
+        self.password_file = private_file(self.home / "password", password + "\n")
+        self.authority = Authority(self.home) if tls else None
+        common: dict[str, object] = {"bind": "127.0.0.1 -::1", "save": '""', "hz": 100}
+        common |= {"repl-diskless-sync-delay": 0, "repl-diskless-load": "swapdb"}
+        if password:
+            common |= {"requirepass": password, "masterauth": password}
+        if user:
+            common["user"] = f"{user} on >{password} {acl}"
+        if self.authority:
+            self.identity = self.authority.issue(tls)
+            common |= {"tls-cert-file": self.identity.cert, "tls-key-file": self.identity.key}
+            common |= {"tls-ca-cert-file": self.authority.cert}
+            common |= {"tls-cluster": "yes", "tls-replication": "yes"}
+        if self.clustered:
+            common |= {"cluster-enabled": "yes", "cluster-node-timeout": 1000}
+            common |= {"cluster-require-full-coverage": "no", "cluster-replica-validity-factor": 0}
+            common |= {"cluster-allow-replica-migration": "no", "repl-ping-replica-period": 1}
+        common |= {key.replace("_", "-"): value for key, value in settings.items()}
+
+        count = max(primaries, 1)
+        self.nodes = [Node(self, common) for _ in range(2 * count if replicas else count)]
+        self.replicas = dict(zip(self.nodes, self.nodes[count:]))  # as they began, by primary
+        lab.callback(self.kill)
+        for node in self.nodes:
+            node.launch()
+        self.start()
+        if self.clustered:
+            self._form(self.nodes[:count])
+        for primary, replica in self.replicas.items():
+            self._attach(replica, primary)
+        self.wait_until_whole()
+
+    def _form(self, primaries: list[Node]) -> None:
+        for number, node in enumerate(primaries):
+            first, end = (SLOTS * n // len(primaries) for n in (number, number + 1))
+            node.run("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+            node.run("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
+        for node, other in itertools.combinations(self.nodes, 2):
+            node.run("CLUSTER", "MEET", other.host, other.port)
+
+    def _attach(self, replica: Node, primary: Node) -> None:
+        if self.clustered:
+            known = primary.id.encode()
+            wait_until(lambda: known in replica.run("CLUSTER", "NODES"), "the nodes to meet")
+            replica.run("CLUSTER", "REPLICATE", known)
+        else:
+            replica.run("REPLICAOF", primary.host, primary.port)
+
+    def wait_until_whole(self) -> None:
+        """Until the running nodes agree on who has each slot, and the replicas are in step."""
+
+        def whole() -> bool:
+            nodes = [node for node in self.nodes if node.running]
+            if any(n.info("replication").get("master_link_status") == "down" for n in nodes):
+                return False
+            if not self.clustered:
+                return True
+            states = [_fields(node.run("CLUSTER", "INFO")) for node in nodes]
+            maps = [[(r[0], r[1], r[2][2]) for r in n.run("CLUSTER", "SLOTS")] for n in nodes]
+            return all(found == maps[0] for found in maps) and all(
+                (state["cluster_state"], state["cluster_slots_ok"]) == ("ok", str(SLOTS))
+                for state in states
+            )
+
+        wait_until(whole, "the engine to be whole")
+
+    def start(self) -> None:
+        for node in self.nodes:
+            node.start()
+
+    def kill(self) -> None:
+        for node in self.nodes:
+            node.kill()
+
+    def conf(self, **settings: object) -> str:
+        """The [cluster] section, the same for any number of daemons. None leaves a key out."""
+        usual: dict[str, object] = {"servers": ", ".join(map(str, self.nodes))}
+        usual["key_file"] = self.key_file
+        if self.password:
+            usual |= {"user": self.user or None, "password_file": self.password_file}
+        if self.authority:
+            usual["tls_ca"] = self.authority.cert
+            usual |= {"tls_cert": self.identity.cert, "tls_key": self.identity.key}
+        return section("cluster", **{k: v for k, v in (usual | settings).items() if v is not None})
+
+    @property
+    def primaries(self) -> list[Node]:
+        return [node for node in self.nodes if node.is_primary]
+
+    def owner(self, key: object) -> Node:
+        primaries = self.primaries
+        if not self.clustered:
+            return primaries[0]
+        slot = primaries[0].run("CLUSTER", "KEYSLOT", key)
+        return next(node for node in primaries if slot in node.slots())
+
+    def run(self, command: str, key: object, *words: object) -> Any:
+        return self.owner(key).run(command, key, *words)
+
+    def keys(self, pattern: str = "*") -> list[bytes]:
+        return [key for node in self.primaries for key in node.run("KEYS", pattern)]
+
+    def fail_over(self, replica: Node) -> None:
+        """Promotes it at once, whether or not its primary lives."""
+        if self.clustered:
+            replica.run("CLUSTER", "FAILOVER", "TAKEOVER")
+        else:
+            former = self.primaries
+            replica.run("REPLICAOF", "NO", "ONE")
+            for node in former:
+                self._attach(node, replica)
+        wait_until(lambda: replica.is_primary, f"{replica} to be promoted")
+
+    @contextlib.contextmanager
+    def moving(self, slots: Iterable[int], source: Node, target: Node) -> Iterator[None]:
+        """Within the block the keys have moved but the slots have not, so clients get ASK."""
+        slots, source_id, target_id = list(slots), source.id, target.id
+        target.run_all(("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id) for slot in slots)
+        source.run_all(("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id) for slot in slots)
+        login = ["AUTH", self.password] if self.password else []
+        migrate = ["MIGRATE", target.host, target.port, "", 0, 10000, "REPLACE", *login, "KEYS"]
+        listings = source.run_all(("CLUSTER", "GETKEYSINSLOT", slot, 1 << 20) for slot in slots)
+        source.run_all([*migrate, *keys] for keys in listings if keys)
+        yield
+        for node in dict.fromkeys([target, source, *self.primaries]):
+            node.run_all(("CLUSTER", "SETSLOT", slot, "NODE", target_id) for slot in slots)
+
+    def move_slots(self, slots: Iterable[int], source: Node, target: Node) -> None:
+        with self.moving(slots, source, target):
+            pass
+
+
+def wait_for_engine(daemon: Any, state: str = "up") -> None:
+    wait_until(lambda: daemon.status()["cluster"]["state"] == state, f"the engine to be {state}")
+
+
+def fleet(lab: Lab, engine: Engine, count: int, *sections: str, **settings: object) -> list[Any]:
+    """Running daemons that share the engine and its key file. `settings` are those of [proxy]."""
+    daemons = [lab.proxy(engine.conf(), *sections, **settings) for _ in range(count)]
+    for daemon in daemons:
+        wait_for_engine(daemon)
+    return daemons
