@@ -6,9 +6,6 @@
 #define DEFAULT_VOUCH (3 * META_SECOND)
 #define MIN_ANSWER_LIFE (60 * META_SECOND)
 
-/* Longer than the tick of any file system's clock. */
-#define RIPENING (2 * META_SECOND)
-
 /* How far this host's clock may be ahead of the NAS's. */
 #define MAX_SKEW (600 * META_SECOND)
 
@@ -62,7 +59,7 @@ policy_answer_life(const struct policy *policy)
 bool
 version_is_ripe(const fattr3 *attributes, int64_t seen_at, int64_t read_at)
 {
-	return read_at - seen_at >= RIPENING || read_at - changed_at(attributes) >= MAX_SKEW;
+	return read_at - seen_at >= POLICY_RIPENING || read_at - changed_at(attributes) >= MAX_SKEW;
 }
 
 bool

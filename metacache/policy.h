@@ -11,6 +11,9 @@
 #define META_SECOND INT64_C(1000000000)
 #define META_FOREVER INT64_MAX
 
+/* Longer than the tick of any file system's clock. */
+#define POLICY_RIPENING (2 * META_SECOND)
+
 struct policy {
 	bool cache;
 	int64_t ttl, dir_ttl;

@@ -35,6 +35,9 @@
 /* An encoded fattr3, RFC 1813 section 2.6. */
 #define FATTR_SIZE 84
 
+/* All that Linux's client asks about a file, in an ACCESS. */
+#define FILE_ACCESS (ACCESS3_READ | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_EXECUTE)
+
 #define WIRE_PADDED(size) (((size) + 3U) & ~3U)
 
 static inline int

@@ -66,6 +66,19 @@ request_stand_in(struct request *request, const struct request *cause)
 	request->in_company = cause->in_company;
 }
 
+void
+request_inquire(const struct request *cause, struct stage *next, request_callback *done,
+		void *context)
+{
+	struct request *inquiry = request_new(NFS3_ACCESS, &cause->call.caller);
+
+	inquiry->call.args.access = (ACCESS3args){ cause->call.args.handle, FILE_ACCESS };
+	inquiry->purpose = cause->purpose;
+	inquiry->fresh = true;
+	request_stand_in(inquiry, cause);
+	request_pass(inquiry, next, done, context);
+}
+
 bool
 request_share_refusal(const struct request *request, struct request *cause)
 {

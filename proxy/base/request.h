@@ -32,12 +32,21 @@ enum purpose {
 	PURPOSE_WARM,
 };
 
+/* What a warm-up's READ is to do for the cluster's tier, in place of the host's own. */
+enum sharing {
+	SHARING_NONE,
+	SHARING_FIRST, /* store what no other host is about to */
+	SHARING_LAST,  /* see that all is stored */
+	SHARING_CHECK,
+};
+
 enum source {
 	SOURCE_PROXY, /* it needed no answer from elsewhere, as a refusal does */
 	SOURCE_METADATA,
 	SOURCE_MEMORY,
 	SOURCE_DISK,
-	SOURCE_READ_AHEAD, /* the data came from the NAS for this reader, by another call */
+	SOURCE_CLUSTER,
+	SOURCE_READ_AHEAD, /* the data was fetched for this reader, by another call */
 	SOURCE_NAS,
 };
 
@@ -58,6 +67,7 @@ struct request {
 	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
 	uint32_t only_node;
 	enum purpose purpose;
+	enum sharing sharing;
 	uint64_t datasets;            /* that a warm-up's READ loads for, a bit each */
 	const atomic_bool *cancelled; /* or NULL; once set, a load that waits may end as stopped */
 	bool fresh;                   /* the NAS must be asked; the caches only learn from it */
@@ -118,6 +128,10 @@ void request_answer(struct request *request, nfsstat3 status);
 
 /* Lets a limit refuse a stage's own call, if it could refuse the `cause` that waits for it. */
 void request_stand_in(struct request *request, const struct request *cause);
+
+/* Asks the NAS what the caller may do with the file of `cause`, which renews its attributes too. */
+void request_inquire(const struct request *cause, struct stage *next, request_callback *done,
+		     void *context);
 
 /* If that call got JUKEBOX, this gives its cause the same reply, but does not complete it. */
 bool request_share_refusal(const struct request *request, struct request *cause);

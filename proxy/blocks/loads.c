@@ -166,7 +166,7 @@ attempt(struct load_job *load, bool its_turn)
 	metacache_view(stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
 	if (view.cached && !view.vouched && !load->asked) {
 		load->asked = true;
-		stage_inquire(stage, request, on_inquired, load);
+		request_inquire(request, stage->stage.next, on_inquired, load);
 		return true;
 	}
 	range = stage_range(stage, request, &view);

@@ -299,7 +299,7 @@ ask_leave(struct reading *reading)
 		send_down(reading, false);
 	} else if (!follow(reading, ~credential_hash(&reading->request->call.caller))) {
 		reading->asked = true;
-		stage_inquire(reading->stage, reading->request, on_inquired, reading);
+		request_inquire(reading->request, reading->stage->stage.next, on_inquired, reading);
 	}
 }
 

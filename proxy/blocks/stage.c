@@ -11,9 +11,6 @@
 #include "proxy/blocks/porter.h"
 #include "proxy/blocks/reading.h"
 
-/* All that Linux's client asks about a file. */
-#define FILE_ACCESS (ACCESS3_READ | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_EXECUTE)
-
 struct change {
 	struct block_stage *stage;
 	struct handle named[2];
@@ -36,19 +33,6 @@ stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,
 		return true;
 	flights_land(stage->parts->flights, ticket);
 	return false;
-}
-
-void
-stage_inquire(struct block_stage *stage, const struct request *cause, request_callback *done,
-	      void *context)
-{
-	struct request *inquiry = request_new(NFS3_ACCESS, &cause->call.caller);
-
-	inquiry->call.args.access = (ACCESS3args){ cause->call.args.handle, FILE_ACCESS };
-	inquiry->purpose = cause->purpose;
-	inquiry->fresh = true;
-	request_stand_in(inquiry, cause);
-	request_pass(inquiry, stage->stage.next, done, context);
 }
 
 struct range
@@ -136,7 +120,7 @@ submit(struct stage *base, struct request *request)
 
 	if (request->call.proc->id == NFS3_READ && request->purpose == PURPOSE_CLIENT) {
 		reading_start(stage, request);
-	} else if (request->call.proc->id == NFS3_READ) {
+	} else if (request->call.proc->id == NFS3_READ && request->sharing == SHARING_NONE) {
 		loads_start(stage, request);
 	} else if (touches_data(&request->call)) {
 		struct change *change = NEW(struct change);

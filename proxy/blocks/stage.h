@@ -74,10 +74,6 @@ uint64_t stage_take_ticket(struct block_stage *stage, uint32_t brake);
 bool stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,
 		 request_callback *resume, void *context);
 
-/* Asks the NAS what the request's caller may do with its file, which renews its attributes too. */
-void stage_inquire(struct block_stage *stage, const struct request *cause, request_callback *done,
-		   void *context);
-
 /* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
 struct range stage_range(const struct block_stage *stage, const struct request *request,
 			 const struct file_view *view);

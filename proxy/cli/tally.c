@@ -261,6 +261,40 @@ tally_enrolled(const json_t *result)
 	pthread_mutex_unlock(&lock);
 }
 
+uint64_t
+tally_begin_sharing(void)
+{
+	pthread_mutex_lock(&lock);
+	tally.loading = true;
+	tally.loading_since = clock_seconds(clock_now());
+	tally.cached_bytes = 0;
+	pthread_mutex_unlock(&lock);
+	return tally.total_bytes;
+}
+
+bool
+tally_shared(const json_t *result, const json_t *typed, bool last_pass)
+{
+	json_t *misfit = json_object_get(result, "misfit");
+	bool go_on = misfit == NULL && !json_is_true(json_object_get(result, "no_room"));
+
+	pthread_mutex_lock(&lock);
+	if (misfit != NULL) {
+		say(TALLY_TOO_LARGE,
+		    json_sprintf("it does not fit: it needs %s, and the cluster's tier has room "
+				 "for %s; raise the engine's maxmemory, or add nodes to it",
+				 SIZE_TEXT(count_of(misfit, "needed_bytes")),
+				 SIZE_TEXT(count_of(misfit, "limit_bytes"))));
+		json_object_set(tally.report, "misfit", misfit);
+	} else if (last_pass || !go_on) {
+		tell_notes(result, typed);
+		add_result(result, typed);
+		tally.cached_bytes = tally.bytes;
+	}
+	pthread_mutex_unlock(&lock);
+	return go_on;
+}
+
 void
 tally_report(const char *key, json_t *value)
 {
@@ -298,7 +332,12 @@ tell_shortfall(void)
 		say(TALLY_OK,
 		    json_sprintf("files whose data was not kept, as they are changing: %" PRIu64,
 				 tally.changing));
-	if (tally.no_room)
+	if (tally.no_room && tally.options->cluster)
+		say(TALLY_TOO_LARGE,
+		    json_sprintf("the cluster's tier ran out of room while loading %s; raise the "
+				 "engine's maxmemory, or lower keep in [cluster]",
+				 SIZE_TEXT(tally.total_bytes)));
+	else if (tally.no_room)
 		say(TALLY_TOO_LARGE,
 		    json_sprintf("the cache ran out of room while loading %s; see nfsplus-status "
 				 "for its disks, and nfsplus datasets for what is pinned",
@@ -348,8 +387,9 @@ print_summary(const char *outcome)
 
 	if (!tally.options->json) {
 		if (tally.terminal && tally.detached)
-			fprintf(stderr, "loading %s in the background; see nfsplus datasets\n",
-				SIZE_TEXT(tally.total_bytes));
+			fprintf(stderr, "loading %s in the background; see nfsplus %s\n",
+				SIZE_TEXT(tally.total_bytes),
+				tally.options->cluster ? "warm --cluster --check" : "datasets");
 		else if (tally.terminal && files > 0 && !only_measured)
 			fprintf(stderr, "warmed %s of %" PRIu64 " file%s in %.1f s\n",
 				tally.data ? SIZE_TEXT(tally.bytes + tally.bytes_under_way)

@@ -38,6 +38,12 @@ void tally_result(const json_t *result, const json_t *typed);
 void tally_measured(const json_t *result, json_t *typed);
 void tally_enrolled(const json_t *result);
 
+/* For --cluster, once all is measured. Returns the bytes. */
+uint64_t tally_begin_sharing(void);
+
+/* Takes in the result of a pass over some paths. Returns whether to go on. */
+bool tally_shared(const json_t *result, const json_t *typed, bool last_pass);
+
 /* Adds to what --json prints, taking the value over. */
 void tally_report(const char *key, json_t *value);
 

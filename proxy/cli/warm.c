@@ -69,7 +69,8 @@ measure(struct warming *warming, size_t index)
 			 json_array_size(batch.paths) > MAX_DATASETS;
 	json_t *request = json_pack(
 		"{s:s, s:O, s:o*, s:b}", "command", "measure", "paths", batch.paths, "warmup",
-		options->check ? NULL : json_integer(warming->id), "selective", selective);
+		options->check || options->cluster ? NULL : json_integer(warming->id), "selective",
+		selective);
 	json_t *result = session_ask(&warming->session, request, false);
 
 	warming->id = json_integer_value(json_object_get(result, "warmup"));
@@ -135,12 +136,55 @@ detach(void)
 	return setsid() >= 0 && chdir("/") == 0;
 }
 
+/* Returns whether to go on. */
+static bool
+share(const struct warming *warming, const struct batch *batch, const char *pass, uint64_t bytes)
+{
+	json_t *request = json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths",
+				    batch->paths, "pass", pass, "total_bytes", (json_int_t)bytes);
+	json_t *result = session_ask(&warming->session, request, batch->last);
+	bool go_on = tally_shared(result, batch->typed, strcmp(pass, "first") != 0);
+
+	json_decref(result);
+	return go_on;
+}
+
+static bool
+share_all(const struct warming *warming, const char *pass, uint64_t bytes)
+{
+	bool go_on = true;
+
+	for (size_t i = 0; go_on && i < json_array_size(warming->batches); i++) {
+		struct batch batch = unpack(warming, i);
+
+		go_on = share(warming, &batch, pass, bytes);
+		release(&batch);
+	}
+	return go_on;
+}
+
+static void
+warm_cluster(const struct warming *warming)
+{
+	uint64_t bytes = tally_begin_sharing();
+
+	if (warming->session.options->check)
+		share_all(warming, "check", 0);
+	else if (share_all(warming, "first", bytes))
+		share_all(warming, "last", bytes);
+}
+
 int
 command_warm(const struct options *options)
 {
 	struct warming warming = { 0 };
 	size_t count;
 
+	if (options->cluster && (options->metadata_only || options->pin || options->background))
+		options_refuse(options, "--cluster takes none of --metadata-only, --pin, --pin-for "
+					"and --background");
+	if (options->cluster && geteuid() != 0)
+		options_refuse(options, "only root may use --cluster");
 	if (options->metadata_only)
 		return command_warm_metadata(options);
 	options_need_paths(options, "warm");
@@ -155,7 +199,9 @@ command_warm(const struct options *options)
 	count = json_array_size(warming.batches);
 	for (size_t i = 0; i < count; i++)
 		measure(&warming, i);
-	if (count > 0 && !options->check && enrol(&warming) && (!options->background || detach()))
+	if (options->cluster)
+		warm_cluster(&warming);
+	else if (count > 0 && !options->check && enrol(&warming) && (!options->background || detach()))
 		for (size_t i = 0; i < count && load(&warming, i); i++)
 			continue;
 	json_decref(warming.batches);

@@ -9,6 +9,9 @@
 #define MAX_CALLS 64
 #define MAX_PAGES 8 /* of those calls */
 
+/* READs for the cluster's tier are not paced by the block cache, nor charged to `buffers`. */
+#define MAX_SHARING_CALLS 16
+
 /* For a directory or a file to age, or a NAS that said JUKEBOX. */
 #define PAUSE (2 * SECOND + 100 * MILLISECOND)
 
@@ -162,6 +165,7 @@ pay_for(struct crawl *crawl, struct item *item, int64_t now)
 void
 crawl_advance(struct crawl *crawl, int64_t now)
 {
+	unsigned most = crawl->task->sharing != SHARING_NONE ? MAX_SHARING_CALLS : MAX_CALLS;
 	struct item *item;
 
 	while ((item = TAILQ_FIRST(&crawl->resting)) != NULL && item->due <= now) {
@@ -170,7 +174,7 @@ crawl_advance(struct crawl *crawl, int64_t now)
 	}
 	/* A hit completes at once, so turns are counted too, or clients would wait for the crawl.
 	 */
-	for (unsigned turn = 0; turn < MAX_CALLS && crawl->calls < MAX_CALLS;) {
+	for (unsigned turn = 0; turn < MAX_CALLS && crawl->calls < most;) {
 		bool lists;
 
 		if (crawl->halted || (item = TAILQ_FIRST(&crawl->ready)) == NULL)

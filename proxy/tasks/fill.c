@@ -1,5 +1,6 @@
 #include <sys/param.h>
 
+#include "proxy/cluster/tier.h"
 #include "proxy/tasks/item.h"
 
 #define MAX_RETRIES 3
@@ -64,6 +65,7 @@ fill_prepare(struct item *item, struct request *request)
 	uint64_t left = item->attributes.size - fill->offset;
 
 	request->purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
+	request->sharing = item->crawl->task->sharing;
 	request->cancelled = &item->crawl->task->cancelled;
 	request->datasets = item->target->datasets;
 	request->call.args.read = (READ3args){ .file = handle_view(&item->handle),
@@ -76,6 +78,12 @@ fill_prepare(struct item *item, struct request *request)
 		stop_sending(item);
 }
 
+static bool
+is_unreached(const struct item *item)
+{
+	return item->crawl->task->sharing != SHARING_NONE && item->fill.failure == TIER_UNREACHED;
+}
+
 /* It starts over, as what has been loaded may be of an earlier version. */
 static void
 retry(struct item *item)
@@ -83,6 +91,11 @@ retry(struct item *item)
 	struct task *task = item->crawl->task;
 
 	task->progress.bytes -= item->fill.loaded;
+	if (item->fill.retries == MAX_RETRIES && is_unreached(item)) {
+		item->crawl->halted = true;
+		item_give_up(item, "the cluster's engine does not take it; see nfsplus-status");
+		return;
+	}
 	if (item->fill.retries == MAX_RETRIES) {
 		task->shortfall.changing++;
 		item_free(item);
@@ -107,7 +120,7 @@ fill_on_reply(struct item *item, const struct request *request)
 	} else if (request->kept) {
 		fill->loaded += request->call.args.read.count;
 		crawl->task->progress.bytes += request->call.args.read.count;
-	} else {
+	} else if (request->sharing != SHARING_CHECK) {
 		crawl->halted = crawl->task->shortfall.no_room = true;
 	}
 	if (crawl->halted || fill->failure != NFS3_OK)
@@ -118,7 +131,7 @@ fill_on_reply(struct item *item, const struct request *request)
 		item_free(item);
 	else if (fill->failure == NFS3_OK)
 		item_finish(item);
-	else if (fill->failure == NFS3ERR_JUKEBOX)
+	else if (fill->failure == NFS3ERR_JUKEBOX || is_unreached(item))
 		retry(item);
 	else
 		visit_on_failure(item, fill->failure);

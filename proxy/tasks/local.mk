@@ -5,6 +5,7 @@ libproxy_a_SOURCES += \
 	proxy/tasks/pins.c proxy/tasks/ticket.h proxy/tasks/warming.c \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
 	proxy/tasks/run.c proxy/tasks/run.h \
+	proxy/tasks/sharing.c \
 	proxy/tasks/task.h \
 	proxy/tasks/tasks.c proxy/tasks/tasks.h \
 	proxy/tasks/warmup.c proxy/tasks/warmup.h

@@ -86,6 +86,7 @@ struct shortfall {
 
 struct task {
 	enum task_kind kind;
+	enum sharing sharing; /* of a load */
 	struct credential caller;
 	struct target *targets;
 	size_t target_count;

@@ -37,7 +37,7 @@ static const struct command warm_command = {
 static const struct command *const commands[] = {
 	&refresh_command, &drop_command,     &warm_command,
 	&measure_command, &enrol_command,    &load_command,
-	&unpin_command,   &datasets_command, NULL,
+	&unpin_command,   &datasets_command, &share_command, NULL,
 };
 
 static void

@@ -56,6 +56,7 @@ struct ticket {
 	bool last;                     /* of a warm-up's loads */
 	struct lease lease;            /* to be enrolled; of an unpin, the tag */
 	uint64_t spared, spared_bytes; /* by a drop */
+	uint64_t total_bytes;          /* that are to fit in the cluster's tier */
 };
 
 struct tasks {
@@ -98,6 +99,10 @@ uint64_t warmups_loading(const struct tasks *tasks);
 
 /* Ends those whose clients have not been heard from; with INT64_MAX, all that are idle. */
 void warmups_lapse(struct tasks *tasks, int64_t now);
+
+/* sharing.c */
+
+extern const struct command share_command;
 
 /* pins.c */
 

@@ -8,7 +8,6 @@
 #define MAX_RELISTS 2
 
 /* What Linux asks when it opens one. */
-#define FILE_ACCESS (ACCESS3_READ | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_EXECUTE)
 #define DIRECTORY_ACCESS                                                                           \
 	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
 

@@ -108,7 +108,8 @@ struct sums
 event_sums(const struct trace_event *event)
 {
 	enum source source = event->note.source;
-	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK;
+	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK ||
+		   source == SOURCE_CLUSTER;
 
 	return (struct sums){ 1, hit, event->bytes, event->took, event->took };
 }
@@ -129,6 +130,7 @@ event_source(const struct trace_event *event)
 	static const char *const words[] = {
 		[SOURCE_PROXY] = "proxy",           [SOURCE_METADATA] = "metadata",
 		[SOURCE_MEMORY] = "memory",         [SOURCE_DISK] = "disk",
+		[SOURCE_CLUSTER] = "cluster",
 		[SOURCE_READ_AHEAD] = "read-ahead", [SOURCE_NAS] = "nas",
 	};
 

@@ -1,0 +1,129 @@
+#include "proxy/cluster/tier.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/memory.h"
+#include "proxy/cluster/quest.h"
+#include "proxy/meta/meta.h"
+
+/* A smaller READ in the midst of a large file would cost too many times its size. */
+#define LEAST_READ 32768U
+
+struct inquiry {
+	struct tier_stage *stage;
+	struct request *request;
+};
+
+static void serve(struct tier_stage *stage, struct request *request, bool asked);
+
+static void
+on_inquired(struct request *access, void *context)
+{
+	struct inquiry inquiry = *(struct inquiry *)context;
+	struct request *request = inquiry.request;
+
+	free(context);
+	request->relied_on_nas = true;
+	if (access->outcome != OUTCOME_REPLIED || request_share_refusal(access, request))
+		request_complete(request, access->outcome);
+	else if (request->sharing != SHARING_NONE && !request_succeeded(access))
+		request_answer(request, reply_status(&access->reply));
+	else
+		serve(inquiry.stage, request, true);
+	request_free(access);
+}
+
+static void
+inquire(struct tier_stage *stage, struct request *request)
+{
+	struct inquiry *inquiry = NEW(struct inquiry);
+
+	*inquiry = (struct inquiry){ stage, request };
+	request_inquire(request, stage->stage.next, on_inquired, inquiry);
+}
+
+static bool
+is_worth_a_look(const READ3args *args, const struct file_view *view)
+{
+	return args->count > 0 && (args->offset == 0 || args->count >= LEAST_READ ||
+				   (view->known && view->attributes.size <= BLOCK_SIZE));
+}
+
+static void
+serve(struct tier_stage *stage, struct request *request, bool asked)
+{
+	const READ3args *args = &request->call.args.read;
+	bool sharing = request->sharing != SHARING_NONE, eligible;
+	struct file_view view;
+
+	metacache_view(stage->volume, &args->file, &request->call.caller, meta_now(), &view);
+	eligible = view.cached && !view.changing && (sharing || is_worth_a_look(args, &view));
+	if (eligible && !(view.vouched && view.readable) && !asked)
+		inquire(stage, request);
+	else if (eligible && view.vouched && view.readable && args->offset < view.attributes.size &&
+		 view.attributes.size <= INT64_MAX)
+		quest_start(stage, request, &view);
+	else if (sharing)
+		request_answer(request, NFS3ERR_JUKEBOX);
+	else
+		request_pass(request, stage->stage.next, NULL, NULL);
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	if (request->call.proc->id == NFS3_READ)
+		serve(CONTAINER_OF(base, struct tier_stage, stage), request, false);
+	else
+		request_pass(request, base->next, NULL, NULL);
+}
+
+static void
+tick(struct stage *base, int64_t now)
+{
+	(void)base, (void)now;
+}
+
+static void
+destroy(struct stage *base)
+{
+	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
+
+	for (struct quest *quest = LIST_FIRST(&stage->quests), *next; quest != NULL; quest = next) {
+		next = LIST_NEXT(quest, entry);
+		quest_stop(quest);
+	}
+	assert(stage->reaper.probes == 0);
+	free(stage);
+}
+
+struct stage *
+tier_stage_new(struct tier *tier, const struct export *export, struct volume *volume,
+	       struct engine_client *client, struct event_base *base, struct stage *next)
+{
+	struct tier_stage *stage = NEW(struct tier_stage);
+
+	*stage = (struct tier_stage){ .stage = { submit, tick, destroy, next },
+				      .tier = tier,
+				      .export = export,
+				      .volume = volume,
+				      .client = client,
+				      .base = base,
+				      .reaper.client = client };
+	return &stage->stage;
+}
+
+json_t *
+tier_report(const struct tier *tier)
+{
+	/* clang-format off */
+	return must(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+			      "hits", (json_int_t)tier->hits,
+			      "misses", (json_int_t)tier->misses,
+			      "hit_bytes", (json_int_t)tier->hit_bytes,
+			      "stored_bytes", (json_int_t)tier->stored_bytes,
+			      "not_admitted", (json_int_t)tier->not_admitted,
+			      "waits", (json_int_t)tier->waits,
+			      "rejected", (json_int_t)tier->rejected));
+	/* clang-format on */
+}

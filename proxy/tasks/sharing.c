@@ -1,0 +1,66 @@
+/*
+ * The command that loads data into the cluster's tier. The client has measured it first:
+ *
+ *   {"command": "share", "paths": [...], "pass": "first", "total_bytes": 1000}
+ *
+ * The first pass leaves to other hosts what they have claimed, so that all fetch at once. The "last"
+ * waits for those, and fetches what they have left. A "check" only counts.
+ */
+#include "proxy/cluster/cluster.h"
+#include "proxy/cluster/room.h"
+#include "proxy/tasks/ticket.h"
+
+static const char *
+read_share(struct ticket *ticket, const json_t *request)
+{
+	static const char *const passes[] = {
+		[SHARING_FIRST] = "first", [SHARING_LAST] = "last", [SHARING_CHECK] = "check"
+	};
+	const struct service *service = ticket->tasks->service;
+	const char *pass = json_string_value(json_object_get(request, "pass"));
+	struct task *task = &ticket->task;
+
+	if (ticket->owner != 0)
+		return "only root may use --cluster";
+	if (service->cluster == NULL)
+		return "the conf file has no [cluster]";
+	for (enum sharing each = SHARING_FIRST; pass != NULL && each <= SHARING_CHECK; each++)
+		if (strcmp(pass, passes[each]) == 0)
+			task->sharing = each;
+	if (task->sharing == SHARING_NONE)
+		return "\"pass\" must be first, last or check";
+	if (engine_capacity(cluster_engine(service->cluster)) == 0)
+		return "the cluster's engine does not answer; see nfsplus-status";
+	ticket->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
+	for (struct target *target = task->targets; target < task->targets + task->target_count;
+	     target++) {
+		if (target->state == TARGET_PENDING &&
+		    service->config->exports[target->export].cluster_name == NULL) {
+			target->state = TARGET_FAILED;
+			target->cause = "its export has no cluster_name in the conf file";
+		}
+	}
+	return NULL;
+}
+
+static enum step_result
+check_fit(struct ticket *ticket)
+{
+	uint64_t capacity = engine_capacity(cluster_engine(ticket->tasks->service->cluster));
+	uint64_t room = (uint64_t)((double)capacity * ROOM_TO_STAY);
+
+	if (ticket->total_bytes <= room)
+		return STEP_DONE;
+	ticket_tell(ticket, "misfit",
+		    json_pack("{s:I, s:I}", "needed_bytes", (json_int_t)ticket->total_bytes,
+			      "limit_bytes", (json_int_t)room));
+	return STEP_END;
+}
+
+const struct command share_command = {
+	.name = "share",
+	.asks_nas = true,
+	.kind = TASK_LOAD,
+	.read = read_share,
+	.steps = { check_fit, step_work },
+};
