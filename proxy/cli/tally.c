@@ -220,7 +220,7 @@ tally_measured(const json_t *result, json_t *typed)
 	pthread_mutex_lock(&lock);
 	tell_notes(result, typed);
 	/* Otherwise the loading will meet what is unreadable, and count it. */
-	if (tally.options->check || tally.options->background)
+	if ((tally.options->check && !tally.options->cluster) || tally.options->background)
 		add_result(result, typed);
 	json_array_foreach(json_object_get(result, "notes"), i, note) {
 		if (strcmp(text_of(note, "kind"), "no_ttl") != 0)

@@ -143,7 +143,8 @@ share(const struct warming *warming, const struct batch *batch, const char *pass
 	json_t *request = json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths",
 				    batch->paths, "pass", pass, "total_bytes", (json_int_t)bytes);
 	json_t *result = session_ask(&warming->session, request, batch->last);
-	bool go_on = tally_shared(result, batch->typed, strcmp(pass, "first") != 0);
+	bool go_on = tally_shared(result, batch->typed, 
+				  strcmp(pass, "last") == 0 || strcmp(pass, "check") == 0);
 
 	json_decref(result);
 	return go_on;
@@ -166,11 +167,13 @@ share_all(const struct warming *warming, const char *pass, uint64_t bytes)
 static void
 warm_cluster(const struct warming *warming)
 {
+	const struct options *options = warming->session.options;
 	uint64_t bytes = tally_begin_sharing();
 
-	if (warming->session.options->check)
+	if (options->check)
 		share_all(warming, "check", 0);
-	else if (share_all(warming, "first", bytes))
+	else if ((!options->background || (share_all(warming, "fit", bytes) && detach())) &&
+		 share_all(warming, "first", bytes))
 		share_all(warming, "last", bytes);
 }
 
@@ -180,11 +183,9 @@ command_warm(const struct options *options)
 	struct warming warming = { 0 };
 	size_t count;
 
-	if (options->cluster && (options->metadata_only || options->pin || options->background))
-		options_refuse(options, "--cluster takes none of --metadata-only, --pin, --pin-for "
-					"and --background");
-	if (options->cluster && geteuid() != 0)
-		options_refuse(options, "only root may use --cluster");
+	if (options->cluster && (options->metadata_only || options->pin))
+		options_refuse(options, "the cluster's tier has no metadata and no pins, so "
+					"--cluster takes no --metadata-only, --pin or --pin-for");
 	if (options->metadata_only)
 		return command_warm_metadata(options);
 	options_need_paths(options, "warm");

@@ -4,7 +4,8 @@
  *   {"command": "share", "paths": [...], "pass": "first", "total_bytes": 1000}
  *
  * The first pass leaves to other hosts what they have claimed, so that all fetch at once. The "last"
- * waits for those, and fetches what they have left. A "check" only counts.
+ * waits for those, and fetches what they have left. A "check" only counts, and "fit" only says
+ * whether the others would be refused.
  */
 #include "proxy/cluster/cluster.h"
 #include "proxy/cluster/room.h"
@@ -27,8 +28,8 @@ read_share(struct ticket *ticket, const json_t *request)
 	for (enum sharing each = SHARING_FIRST; pass != NULL && each <= SHARING_CHECK; each++)
 		if (strcmp(pass, passes[each]) == 0)
 			task->sharing = each;
-	if (task->sharing == SHARING_NONE)
-		return "\"pass\" must be first, last or check";
+	if (task->sharing == SHARING_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
+		return "\"pass\" must be fit, first, last or check";
 	if (engine_capacity(cluster_engine(service->cluster)) == 0)
 		return "the cluster's engine does not answer; see nfsplus-status";
 	ticket->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
@@ -50,7 +51,7 @@ check_fit(struct ticket *ticket)
 	uint64_t room = (uint64_t)((double)capacity * ROOM_TO_STAY);
 
 	if (ticket->total_bytes <= room)
-		return STEP_DONE;
+		return ticket->task.sharing != SHARING_NONE ? STEP_DONE : STEP_END;
 	ticket_tell(ticket, "misfit",
 		    json_pack("{s:I, s:I}", "needed_bytes", (json_int_t)ticket->total_bytes,
 			      "limit_bytes", (json_int_t)room));
