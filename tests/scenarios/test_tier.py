@@ -1,0 +1,356 @@
+"""What one host has read from the NAS, the others get from the cluster's engine."""
+
+import hashlib
+import hmac
+import json
+import shutil
+import struct
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import programs, rpc
+from harness import protocol as p
+from harness.blocks import KIB, MIB, Dataset, Meter, cache
+from harness.client import NfsError
+from harness.conf import export
+from harness.disguise import age_files
+from harness.redis import Engine, fleet, private_file, wait_for_engine
+from harness.wait import outlast, wait_until
+
+CHUNK = 159744
+DATA = "nfsplus:data:*"
+NO_MEMORY = cache(block_memory="1M")
+
+
+def shared(link, name="fleet"):
+    return export("/data", link, cluster_name=name)
+
+
+def figure(proxy, name):
+    return proxy.status()["cluster"][name]
+
+
+def wait_stored(engine, count):
+    """A claim is one byte long."""
+
+    def stored():
+        keys = [(node, node.run("KEYS", DATA)) for node in engine.primaries]
+        return [size for node, found in keys for size in node.run_all(("STRLEN", k) for k in found)]
+
+    wait_until(lambda: sum(size > 1 for size in stored()) >= count, f"{count} values")
+
+
+def read(proxy, name):
+    nfs = proxy.mount()
+    return nfs.read(nfs.find(name))
+
+
+def together(work, items):
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(work, items))
+
+
+@pytest.fixture
+def engine(lab):
+    return Engine(lab)
+
+
+@pytest.fixture
+def pair(lab, engine, link, meter):
+    return fleet(lab, engine, 2, shared(link))
+
+
+@pytest.mark.parametrize("size", [1, CHUNK, CHUNK + 1, MIB, 2 * MIB + 5])
+def test_a_second_host_reads_nothing_from_the_nas(nas, engine, pair, meter, rng, size):
+    content = nas.put("/data/file", rng.randbytes(size)).read_bytes()
+    assert read(pair[0], "file") == content
+    wait_stored(engine, size // MIB * 7 + -(-(size % MIB) // CHUNK))
+    assert meter.take() == size
+    assert read(pair[1], "file") == content
+    assert meter.take() == 0
+    assert figure(pair[1], "hit_bytes") >= size
+
+
+@pytest.mark.threaded
+def test_reads_at_any_place_give_the_right_bytes(lab, nas, engine, link, meter, rng):
+    content = nas.put("/data/file", rng.randbytes(5 * MIB + 777)).read_bytes()
+    link.calls.alter(lambda args: setattr(args, "count", min(args.count, 200000)), p.READ)
+    mounts = [proxy.mount() for proxy in fleet(lab, engine, 3, shared(link), NO_MEMORY)]
+    spans = [(rng.randrange(len(content) + 9), rng.randrange(32 * KIB, MIB)) for _ in range(90)]
+
+    def check(number):
+        nfs = mounts[number % 3]
+        for offset, count in spans[number::6]:
+            got = nfs.ok(p.READ, handle=nfs.find("file"), offset=offset, count=count)
+            assert got.data == content[offset:][:count][: got.count]
+            assert got.eof == (offset + got.count >= len(content)) and (got.data or got.eof)
+
+    together(check, range(6))
+    assert meter.total < 1.5 * len(content)
+
+
+def test_small_random_reads_pass_the_tier_by(nas, engine, pair, meter):
+    nas.put("/data/file", bytes(4 * MIB))
+    nfs = pair[0].mount()
+    nfs.ok(p.READ, handle=nfs.find("file"), offset=3 * MIB, count=4096)
+    assert (meter.total, engine.keys(DATA)) == (4096, [])
+
+
+def test_the_nas_still_decides_who_may_read(nas, engine, pair):
+    nas.put("/data/secret", b"for root", 0o600)
+    assert read(pair[0], "secret") == b"for root"
+    wait_stored(engine, 1)
+    nfs = pair[1].mount()
+    with pytest.raises(NfsError, match="ACCES"):
+        nfs.acting_as(rpc.user(1001, 1001)).read(nfs.find("secret"))
+    assert figure(pair[1], "hits") == 0
+
+
+def test_a_new_version_is_not_served_the_old_ones_data(nas, engine, pair):
+    nas.put("/data/file", b"old")
+    assert read(pair[0], "file") == b"old"
+    wait_stored(engine, 1)
+    outlast(0.02)  # a tick of the NAS's clock
+    nas.put("/data/file", b"new")
+    assert read(pair[1], "file") == b"new"
+
+
+def test_a_file_that_has_just_changed_is_not_stored(lab, nas, engine, link):
+    nas.put("/data/file", b"young")
+    (proxy,) = fleet(lab, engine, 1, shared(link))
+    assert read(proxy, "file") == b"young"
+    assert (figure(proxy, "stored_bytes"), engine.keys(DATA)) == (0, [])
+
+
+def test_format_1_of_a_key_and_a_value(lab, nas, engine, pair):
+    """Worked out from doc/cluster.md. GCM encrypts in counter mode, from 2."""
+    nas.put("/data/file", b"in plain words")
+    nfs = pair[0].mount()
+    attrs = nfs.attrs(nfs.find("file"))
+    nfs.read(nfs.find("file"))
+    wait_stored(engine, 1)
+    times = [part for time in (attrs.mtime, attrs.ctime) for part in vars(time).values()]
+    subject = struct.pack(">3Q4I", 0, attrs.fileid, attrs.size, *times) + lab.direct().find("file")
+    secret = bytes.fromhex(engine.key_file.read_text())
+    digest = hmac.digest(secret, b"fleet\0data\0" + subject, hashlib.sha512)
+    value = engine.run("GET", f"nfsplus:data:{{{digest[32:48].hex()}}}:0")
+    assert value[0] == 1 and b"plain" not in value
+    command = ["openssl", "aes-256-ctr", "-K", digest[:32].hex()]
+    command += ["-iv", value[1:13].hex() + "00000002"]
+    assert subprocess.check_output(command, input=value[13:-16]) == b"in plain words"
+
+
+@pytest.mark.parametrize(
+    "forgery", ["a flipped bit", "another file's", "cut short", "a later format"]
+)
+def test_a_forged_value_is_a_miss_and_is_replaced(nas, engine, pair, meter, forgery):
+    nas.put("/data/file", b"right")
+    nas.put("/data/other", b"wrong")
+    read(pair[0], "file")
+    wait_stored(engine, 1)
+    (key,) = engine.keys(DATA)
+    read(pair[0], "other")
+    wait_stored(engine, 2)
+    value = engine.run("GET", key)
+    forged = {
+        "a flipped bit": value[:14] + bytes([value[14] ^ 1]) + value[15:],
+        "another file's": engine.run("GET", *set(engine.keys(DATA)) - {key}),
+        "cut short": value[:-1],
+        "a later format": b"\2" + value[1:],
+    }[forgery]
+    engine.run("SET", key, forged)
+    assert read(pair[1], "file") == b"right"
+    assert figure(pair[1], "rejected") == 1
+    wait_until(lambda: engine.run("GET", key) != forged, "the value to be replaced")
+
+
+def test_another_name_or_secret_shares_nothing(lab, nas, engine, link, pair, meter):
+    nas.put("/data/file", b"12345")
+    read(pair[0], "file")
+    wait_stored(engine, 1)
+    key_file = private_file(engine.home / "other", "ab" * 32)
+    renamed = lab.proxy(engine.conf(), shared(link, "other"))
+    rekeyed = lab.proxy(engine.conf(key_file=key_file), shared(link))
+    for stranger in (renamed, rekeyed):
+        wait_for_engine(stranger)
+        assert read(stranger, "file") == b"12345"
+    assert meter.total == 15
+
+
+def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, engine, link, pair):
+    nas.put("/data/file", b"12345")
+    held = link.replies.hold(p.READ, times=1)
+    nfs = pair[0].mount()
+    nfs.start(p.READ, handle=nfs.find("file"), count=5)
+    held.wait()
+    other = pair[1].mount()
+    waiter = other.start(p.READ, handle=other.find("file"), count=5)
+    wait_until(lambda: figure(pair[1], "waits") or waiter.done, "the wait")
+    pair[0].kill()
+    assert waiter.result().data == b"12345"
+
+
+def test_a_daemon_stops_cleanly_while_it_waits_for_another(nas, engine, link, pair):
+    nas.put("/data/file", bytes(MIB))
+    link.replies.hold(p.READ)
+    for proxy in pair:
+        nfs = proxy.mount()
+        nfs.start(p.READ, handle=nfs.find("file"), count=MIB)
+    wait_until(lambda: sum(figure(proxy, "waits") for proxy in pair), "a wait")
+    together(lambda proxy: proxy.stop(), pair)
+    assert all("stopping" in proxy.log for proxy in pair)
+
+
+def run_epoch(dataset, mounts):
+    names = dataset.shuffled()
+    shares = [(nfs, names[number :: len(mounts)]) for number, nfs in enumerate(mounts)]
+    together(lambda share: dataset.read(*share), shares)
+
+
+def test_four_hosts_fetch_a_dataset_once_in_three_epochs(lab, nas, link, meter):
+    dataset = Dataset(nas, "set", 120, 110_000)
+    mounts = [proxy.mount() for proxy in fleet(lab, Engine(lab, primaries=3), 4, shared(link))]
+    for _ in range(3):
+        run_epoch(dataset, mounts)
+    assert meter.total <= 1.2 * dataset.bytes
+
+
+@pytest.mark.parametrize("age", ["old", "just written"])
+def test_eight_hosts_fetch_a_checkpoint_about_once(lab, nas, link, rng, age):
+    if age == "old":
+        age_files(link)
+    meter = Meter(link)
+    proxies = fleet(lab, Engine(lab, primaries=3), 8, shared(link), threads=1)
+    mounts = [proxy.mount() for proxy in proxies]
+    content = nas.put("/data/checkpoint", rng.randbytes(32 * MIB)).read_bytes()
+    right = together(lambda nfs: nfs.read(nfs.find("checkpoint")) == content, mounts)
+    assert all(right) and meter.total <= 1.5 * len(content)
+
+
+@pytest.mark.threaded
+def test_an_epoch_goes_on_while_a_node_is_killed_and_slots_are_moved(lab, nas, link, meter):
+    engine = Engine(lab, primaries=3)
+    dataset = Dataset(nas, "set", 150)
+    proxies = fleet(lab, engine, 2, shared(link), NO_MEMORY)
+    mounts = [proxy.mount() for proxy in proxies]
+    run_epoch(dataset, mounts)
+    wait_stored(engine, 150)
+    source, target, doomed = engine.nodes
+    slots = {source.run("CLUSTER", "KEYSLOT", key) for key in source.run("KEYS", DATA)}
+    with engine.moving(slots, source, target):
+        assert dataset.hit_rate(mounts[0], meter) > 0.9
+    assert dataset.hit_rate(mounts[1], meter) > 0.9
+    with ThreadPoolExecutor() as pool:
+        hits = figure(proxies[0], "hits")
+        epochs = pool.submit(lambda: [run_epoch(dataset, mounts) for _ in range(3)])
+        wait_until(lambda: figure(proxies[0], "hits") > hits, "the epoch to begin")
+        doomed.kill()
+        epochs.result()
+    assert 0.4 < dataset.hit_rate(mounts[0], meter) < 0.9
+
+
+def test_reads_go_on_while_the_engine_is_silent(nas, engine, pair):
+    dataset = Dataset(nas, "set", 20)
+    with engine.nodes[0].stopped():
+        dataset.read(pair[0].mount())
+    assert figure(pair[0], "hits") == 0
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lru", "noeviction"])
+def test_a_tier_of_half_the_dataset_gives_nearly_half_the_hits(lab, nas, link, meter, policy):
+    engine = Engine(lab, maxmemory="24mb", maxmemory_policy=policy)
+    dataset = Dataset(nas, "set", 320, CHUNK)
+    (proxy,) = fleet(lab, engine, 1, shared(link), NO_MEMORY)
+    nfs = proxy.mount()
+    dataset.read(nfs)
+    assert dataset.hit_rate(nfs, meter) > 0.36
+    stored = figure(proxy, "stored_bytes")
+    assert dataset.hit_rate(nfs, meter) > 0.36
+    assert figure(proxy, "stored_bytes") - stored < 0.05 * dataset.bytes
+    assert figure(proxy, "not_admitted") > 0
+
+
+def test_a_new_dataset_replaces_an_idle_one_and_no_other_programs_keys(lab, nas, link, meter):
+    engine = Engine(lab, maxmemory="12mb")
+    engine.run("SET", "somebody's", "else")
+    old, new = Dataset(nas, "old", 80, CHUNK), Dataset(nas, "new", 30, CHUNK)
+    proxy = lab.proxy(engine.conf(keep="1s"), shared(link), NO_MEMORY)
+    wait_for_engine(proxy)
+    nfs = proxy.mount()
+    old.read(nfs)
+    wait_until(lambda: new.hit_rate(nfs, meter) > 0.9, "the new dataset to be cached")
+    assert engine.run("GET", "somebody's") == b"else"
+
+
+def warm(proxy, *options):
+    done = proxy.run("nfsplus", "--json", "warm", "--cluster", *options, "localhost:/data/set")
+    return done.returncode, json.loads(done.stdout)
+
+
+def test_hosts_share_the_work_of_warming_the_tier(lab, nas, link, meter, rng):
+    dataset = Dataset(nas, "set", 100)
+    shard = nas.put("/data/set/shard", rng.randbytes(6 * MIB + 1)).read_bytes()
+    total = dataset.bytes + len(shard)
+    proxies = fleet(lab, Engine(lab, primaries=3), 3, shared(link))
+    code, report = warm(proxies[0], "--check", "--min", "1%")
+    assert (code, report["cached_bytes"], report["bytes"]) == (7, 0, total)
+
+    held = link.replies.hold(p.READ)
+    with ThreadPoolExecutor() as pool:
+        warm_ups = [pool.submit(warm, proxy) for proxy in proxies[:2]]
+        held.wait(17)  # more than one host has in flight
+        held.lift()
+    assert [(run.result()[0], run.result()[1]["loaded_bytes"]) for run in warm_ups] == [
+        (0, total)
+    ] * 2
+    assert all(figure(proxy, "stored_bytes") > 0 for proxy in proxies[:2])
+    assert meter.take() < 1.2 * total
+    assert proxies[0].status()["cache"]["blocks"]["files"] == 0
+
+    assert warm(proxies[2], "--check")[1]["cached_share"] == 1
+    assert dataset.hit_rate(proxies[2].mount(), meter) == 1
+    assert read(proxies[2], "set/shard") == shard and meter.take() == 0
+
+
+def test_a_warm_up_in_the_background_fills_the_tier(nas, engine, pair):
+    Dataset(nas, "set", 10)
+    code, report = warm(pair[0], "--background")
+    assert (code, report["background"]) == (0, True)
+    wait_stored(engine, 10)
+
+
+def test_a_warm_up_that_does_not_fit_is_refused_or_stopped(lab, nas, link, meter):
+    engine = Engine(lab, maxmemory="6mb")
+    (proxy,) = fleet(lab, engine, 1, shared(link))
+    Dataset(nas, "set", 6, MIB)
+    code, report = warm(proxy)
+    assert (code, report["misfit"]["needed_bytes"], meter.total) == (4, 6 * MIB, 0)
+
+    nas.path("/data/set/00000").unlink()
+    engine.run("SET", "ballast", bytes(4 * MIB))
+    code, report = warm(proxy)
+    assert code == 4 and "ran out of room" in report["messages"][-1]
+
+
+def test_a_warm_up_says_why_it_cannot_use_the_tier(lab, nas, engine, link, pair):
+    Dataset(nas, "set", 1)
+    alone = lab.proxy(export("/data", link))
+    (unnamed,) = fleet(
+        lab, engine, 1, export("/data", link), export("/more", link, cluster_name="x")
+    )
+    for proxy, cause in [(alone, "has no [cluster]"), (unnamed, "has no cluster_name")]:
+        code, report = warm(proxy)
+        assert code == 1 and cause in report["messages"][-1]
+
+    program = shutil.copy(programs.path_of("nfsplus"), pair[0].home)
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program]
+    command = [*nobody, "-c", pair[0].conf_file, "warm", "--cluster", "localhost:/data/set"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "only root" in done.stderr
+
+    engine.kill()
+    wait_for_engine(pair[0], "down")
+    code, report = warm(pair[0])
+    assert code == 1 and "engine does not answer" in report["messages"][-1]
