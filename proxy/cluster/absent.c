@@ -30,11 +30,18 @@ cluster_leave(struct cluster *cluster, struct event_base *base)
 	(void)cluster, (void)base;
 }
 
-struct stage *
-cluster_add_stage(struct cluster *cluster, const struct export *export, struct event_base *base,
-		  struct stage *next)
+uint64_t
+cluster_room(const struct cluster *cluster)
 {
-	(void)cluster, (void)export, (void)base;
+	(void)cluster;
+	return 0;
+}
+
+struct stage *
+cluster_add_stage(struct cluster *cluster, const struct export *export, struct volume *volume,
+		  struct event_base *base, struct stage *next)
+{
+	(void)cluster, (void)export, (void)volume, (void)base;
 	return next;
 }
 

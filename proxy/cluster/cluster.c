@@ -8,6 +8,8 @@
 #include "proxy/base/random.h"
 #include "proxy/cluster/engine.h"
 #include "proxy/cluster/lookout.h"
+#include "proxy/cluster/room.h"
+#include "proxy/cluster/tier.h"
 
 struct cluster *
 cluster_open(struct event_base *base, const struct config_cluster *config,
@@ -22,6 +24,9 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	cluster->run = random_u64();
 	cluster->secret = keys->secret;
 	cluster->keep = config->keep;
+	cluster->tier = NEW(struct tier);
+	cluster->tier->cluster = cluster;
+	cluster_add_reporter(cluster, tier_report, cluster->tier);
 	return cluster;
 }
 
@@ -35,6 +40,7 @@ cluster_close(struct cluster *cluster)
 	if (!engine_close(cluster->engine))
 		return false;
 	explicit_bzero(&cluster->secret, sizeof(cluster->secret));
+	free(cluster->tier);
 	free(cluster);
 	return true;
 }
@@ -76,14 +82,22 @@ cluster_leave(struct cluster *cluster, struct event_base *base)
 			engine_client_stop(cluster->loops[i].client);
 }
 
-struct stage *
-cluster_add_stage(struct cluster *cluster, const struct export *export, struct event_base *base,
-		  struct stage *next)
+uint64_t
+cluster_room(const struct cluster *cluster)
 {
-	if (cluster == NULL || export->config->cluster_name == NULL)
+	if (cluster == NULL)
+		return 0;
+	return (uint64_t)((double)engine_capacity(cluster->engine) * ROOM_TO_STAY);
+}
+
+struct stage *
+cluster_add_stage(struct cluster *cluster, const struct export *export, struct volume *volume,
+		  struct event_base *base, struct stage *next)
+{
+	if (cluster == NULL || export->config->cluster_name == NULL || volume == NULL)
 		return next;
-	cluster_client(cluster, base);
-	return next;
+	return tier_stage_new(cluster->tier, export, volume, cluster_client(cluster, base), base,
+			      next);
 }
 
 void

@@ -12,6 +12,8 @@
 #include "proxy/cluster/keys.h"
 #include "proxy/state/export.h"
 
+struct volume;
+
 #define CLUSTER_MAX_REPORTERS 4
 
 /* Returns an object, whose fields join those of `cluster` in the status. */
@@ -54,9 +56,12 @@ struct engine_client *cluster_client(struct cluster *cluster, struct event_base 
 /* Stops the client of a loop that has ended, while all of that loop's stages still stand. */
 void cluster_leave(struct cluster *cluster, struct event_base *base);
 
-/* Returns `next` for an export with no `cluster_name`. */
+/* The bytes that the tier may keep; 0 while the engine has not said. */
+uint64_t cluster_room(const struct cluster *cluster);
+
+/* Returns `next` for an export with no `cluster_name`, or no volume. */
 struct stage *cluster_add_stage(struct cluster *cluster, const struct export *export,
-				struct event_base *base, struct stage *next);
+				struct volume *volume, struct event_base *base, struct stage *next);
 
 void cluster_add_reporter(struct cluster *cluster, cluster_reporter *report, void *context);
 

@@ -32,7 +32,7 @@ edition_of(const struct quest *quest)
 {
 	const struct tier_stage *stage = quest->stage;
 
-	return (struct edition){ stage->tier->secret, stage->export->config->cluster_name,
+	return (struct edition){ &stage->tier->cluster->secret, stage->export->config->cluster_name,
 				 quest->request->call.args.handle, &quest->attributes };
 }
 
@@ -175,7 +175,8 @@ judge_value(const struct part *part, const redisReply *reply)
 	    (measured || seal_open(&chunk->seal, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
 	part->quest->stage->tier->rejected++;
-	log_rarely("the cluster's engine has data that is not genuine; it is replaced from the NAS");
+	log_rarely(
+		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
 	return PART_SPOILT;
 }
 
@@ -184,10 +185,9 @@ on_looked_up(void *context, const redisReply *reply)
 {
 	struct part *part = context;
 
-	if (reply != NULL &&
-	    (is_sharing(part->quest)
-		     ? reply->type == REDIS_REPLY_INTEGER
-		     : reply->type == REDIS_REPLY_STRING || reply->type == REDIS_REPLY_NIL))
+	if (reply != NULL && (is_sharing(part->quest) ? reply->type == REDIS_REPLY_INTEGER
+						      : reply->type == REDIS_REPLY_STRING ||
+								reply->type == REDIS_REPLY_NIL))
 		part->state = judge_value(part, reply);
 	else
 		go_alone(part);
@@ -270,7 +270,8 @@ on_counted(struct crowd *crowd)
 static enum lodging
 vacancy_for(const struct part *part)
 {
-	return room_lodging(engine_fullness(part->quest->stage->tier->engine, part->chunk->key));
+	return room_lodging(
+		engine_fullness(part->quest->stage->tier->cluster->engine, part->chunk->key));
 }
 
 /* Returns whether the crowd is being counted. */
@@ -286,7 +287,7 @@ count_crowd(struct quest *quest)
 		return false;
 	quest->counted = true;
 	quest->commands = crowd_join(&quest->crowd, quest->stage->client, &edition,
-				     quest->stage->tier->host, on_counted);
+				     quest->stage->tier->cluster->run, on_counted);
 	return quest->commands > 0;
 }
 
@@ -301,7 +302,8 @@ lodge(const struct part *part, int64_t now)
 		return LODGING_NONE;
 	if (vacancy == LODGING_STAYING)
 		return vacancy;
-	reaper_want(&stage->reaper, part->chunk->key, part->chunk->size, stage->tier->keep, now);
+	reaper_want(&stage->reaper, part->chunk->key, part->chunk->size, stage->tier->cluster->keep,
+		    now);
 	if (quest->crowd.hosts > 1 && vacancy == LODGING_PASSING)
 		return vacancy;
 	stage->tier->not_admitted++;
@@ -340,8 +342,8 @@ supply_warm_up(struct quest *quest, int64_t now)
 			if (is_lacking(part))
 				claim(part, LODGING_STAYING);
 	} else {
-		reaper_want(&stage->reaper, quest->chunks[0].key, quest->size, stage->tier->keep,
-			    now);
+		reaper_want(&stage->reaper, quest->chunks[0].key, quest->size,
+			    stage->tier->cluster->keep, now);
 		if (reaper_is_hopeful(&stage->reaper, now) && !*quest->request->cancelled)
 			look_again(quest, now + ROOM_PAUSE);
 		else
@@ -463,7 +465,8 @@ quest_start(struct tier_stage *stage, struct request *request, const struct file
 	quest->request = request;
 	quest->attributes = view->attributes;
 	quest->ripe = view->ripe;
-	quest->size = (uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
+	quest->size =
+		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
 	edition = edition_of(quest);
 	quest->count = chunks_of(&edition, args->offset, quest->size, quest->chunks);
 	for (unsigned i = 0; i < quest->count; i++)

@@ -114,8 +114,10 @@ tier_stage_new(struct tier *tier, const struct export *export, struct volume *vo
 }
 
 json_t *
-tier_report(const struct tier *tier)
+tier_report(void *context)
 {
+	const struct tier *tier = context;
+
 	/* clang-format off */
 	return must(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
 			      "hits", (json_int_t)tier->hits,

@@ -3,36 +3,25 @@
  * had to ask the NAS for. It lies between the block cache and the metadata cache, which says what
  * version a file has and who may read it. doc/cluster.md describes it.
  *
- * A READ with `sharing` set lies within one block and gets no data. It ends with NFS3_OK, and `kept`
- * says whether the tier has it; with NFS3ERR_JUKEBOX, if the file has changed too lately; with
- * TIER_UNREACHED; or with the NAS's error.
+ * A READ with `sharing` set lies within one block and gets no data. It ends with NFS3_OK, and
+ * `kept` says whether the tier has it; with NFS3ERR_JUKEBOX, if the file has changed too lately;
+ * with TIER_UNREACHED; or with the NAS's error.
  */
 #ifndef PROXY_CLUSTER_TIER_H
 #define PROXY_CLUSTER_TIER_H
 
-#include <event2/event.h>
-#include <jansson.h>
-
-#include "proxy/base/request.h"
+#include "proxy/cluster/cluster.h"
 
 #define TIER_UNREACHED NFS3ERR_REMOTE
 
-struct engine_client;
-struct export;
-struct volume;
-
 /* What all its stages share. Any thread. */
 struct tier {
-	/* Set by the owner. */
-	struct engine *engine;
-	const struct secret *secret;
-	uint64_t host;
-	_Atomic int64_t keep;
-
+	const struct cluster *cluster;
 	_Atomic uint64_t hits, misses, hit_bytes, stored_bytes, not_admitted, waits, rejected;
 };
 
-json_t *tier_report(const struct tier *tier);
+/* A cluster_reporter, for a tier. */
+json_t *tier_report(void *context);
 
 /* The client's commands must have ended before the stage is destroyed. */
 struct stage *tier_stage_new(struct tier *tier, const struct export *export, struct volume *volume,

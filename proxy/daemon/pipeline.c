@@ -58,7 +58,8 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	if (pipeline->meta == NULL)
 		return stage;
 	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
-	stage = cluster_add_stage(pipeline->cluster, pipeline->export, base, stage);
+	stage = cluster_add_stage(pipeline->cluster, pipeline->export,
+				  meta_volume(pipeline->meta, pipeline->export), base, stage);
 	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher,
 				pipeline->limits, stage);
 }

@@ -3,12 +3,11 @@
  *
  *   {"command": "share", "paths": [...], "pass": "first", "total_bytes": 1000}
  *
- * The first pass leaves to other hosts what they have claimed, so that all fetch at once. The "last"
- * waits for those, and fetches what they have left. A "check" only counts, and "fit" only says
- * whether the others would be refused.
+ * The first pass leaves to other hosts what they have claimed, so that all fetch at once. The
+ * "last" waits for those, and fetches what they have left. A "check" only counts, and "fit" only
+ * says whether the others would be refused.
  */
 #include "proxy/cluster/cluster.h"
-#include "proxy/cluster/room.h"
 #include "proxy/tasks/ticket.h"
 
 static const char *
@@ -30,7 +29,7 @@ read_share(struct ticket *ticket, const json_t *request)
 			task->sharing = each;
 	if (task->sharing == SHARING_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
-	if (engine_capacity(cluster_engine(service->cluster)) == 0)
+	if (cluster_room(service->cluster) == 0)
 		return "the cluster's engine does not answer; see nfsplus-status";
 	ticket->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
 	for (struct target *target = task->targets; target < task->targets + task->target_count;
@@ -47,8 +46,7 @@ read_share(struct ticket *ticket, const json_t *request)
 static enum step_result
 check_fit(struct ticket *ticket)
 {
-	uint64_t capacity = engine_capacity(cluster_engine(ticket->tasks->service->cluster));
-	uint64_t room = (uint64_t)((double)capacity * ROOM_TO_STAY);
+	uint64_t room = cluster_room(ticket->tasks->service->cluster);
 
 	if (ticket->total_bytes <= room)
 		return ticket->task.sharing != SHARING_NONE ? STEP_DONE : STEP_END;

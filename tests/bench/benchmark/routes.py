@@ -28,6 +28,7 @@ class Setting:
     link_count: int
     conf: Conf
     nfs_port: int = NFS_PORT  # the NAS's
+    proxy_port: int = PROXY_PORT
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _proxy_conf(setting: Setting) -> str:
     sections = {
         "export /data": {"servers": servers, "cache": "no"},
         "proxy": {
-            "port": str(PROXY_PORT),
+            "port": str(setting.proxy_port),
             "rpcbind": "no",
             "control": str(setting.folder / "control.sock"),
             "state_dir": str(setting.folder / "state"),
@@ -136,7 +137,7 @@ def _proxy(setting: Setting) -> Iterator[Endpoint]:
     daemon = Daemon(setting.lab, conf)
     with daemon.running:
         daemon.start()
-        yield Endpoint(LOOPBACK, PROXY_PORT, PROXY_PORT, daemon.pid, daemon)
+        yield Endpoint(LOOPBACK, setting.proxy_port, setting.proxy_port, daemon.pid, daemon)
 
 
 @contextlib.contextmanager
