@@ -1,0 +1,29 @@
+# From the top of the sources:
+#
+#   docker build -f scripts/kubernetes/Dockerfile -t nfsplus:0.1.0 .
+#
+# The libraries below have Debian 12's names.
+ARG BASE=debian:12-slim
+
+FROM $BASE AS build
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        gcc libc6-dev make autoconf automake pkgconf dpkg-dev libnfs-dev libtirpc-dev \
+        libevent-dev libinih-dev libjansson-dev libxxhash-dev libssl-dev libhiredis-dev
+COPY . /src
+WORKDIR /src
+RUN eval "$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --export=sh)" && \
+    autoreconf --install --force && \
+    ./configure --with-hiredis --without-systemd && \
+    make -j "$(nproc)" nfsplusd nfsplus nfsplus-status && \
+    install -D -t /out/bin nfsplusd nfsplus nfsplus-status \
+        scripts/kubernetes/nfsplus-features scripts/kubernetes/nfsplus-sidecar
+
+FROM $BASE
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        libnfs13 libtirpc3 libevent-core-2.1-7 libevent-extra-2.1-7 libinih1 libjansson4 \
+        libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq && \
+    rm -rf /var/lib/apt/lists/*
+COPY --from=build /out/bin /usr/local/bin
+# A file that is mounted alone is never updated, so the conf file comes in a folder.
+RUN ln -s nfsplus/conf/nfsplus.conf /etc/nfsplus.conf && nfsplusd --version && nfsplus --version
+CMD ["nfsplusd"]

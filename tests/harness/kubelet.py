@@ -1,0 +1,234 @@
+"""Runs a rendered pod much as a kubelet would, in the present network namespace.
+
+Each container is the first process of a PID namespace, with its own user and capabilities, and a
+read-only root in which it sees only this machine's /usr, the image's programs and its volumes.
+There are no cgroups and no seccomp, and nothing is restarted.
+"""
+
+import contextlib
+import http.client
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from . import programs
+from .helm import KUBERNETES
+from .service import DIES_WITH_US
+from .wait import PATIENCE, wait_until
+
+_ETC = "alternatives hosts ld.so.cache netconfig nsswitch.conf protocols resolv.conf services ssl"
+
+
+def _image() -> dict[str, Path]:
+    """What the Dockerfile's last stage has, by its path in the container."""
+    files = {f"/etc/{name}": Path("/etc", name) for name in _ETC.split()}
+    for name in "nfsplusd", "nfsplus", "nfsplus-status":
+        files[f"/opt/{name}"] = programs.path_of(name)
+    for name in "nfsplus-features", "nfsplus-sidecar":
+        files[f"/opt/{name}"] = KUBERNETES / name
+    return {"/usr": Path("/usr"), **{at: path for at, path in files.items() if path.exists()}}
+
+
+def _project(folder: Path, files: dict[str, str], mode: int) -> None:
+    """Behind symbolic links, so that all files change at once."""
+    version = Path(tempfile.mkdtemp(prefix="..", dir=folder))
+    version.chmod(0o755)
+    for name, text in files.items():
+        (version / name).write_text(text)
+        (version / name).chmod(mode)
+        with contextlib.suppress(FileExistsError):
+            (folder / name).symlink_to(f"..data/{name}")
+    (folder / "..new").symlink_to(version.name)
+    (folder / "..new").replace(folder / "..data")
+
+
+class Node:
+    """`root` stands for the node's /. `secrets` has the files of each Secret."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.secrets: dict[str, dict[str, str]] = {}
+        self.pods: list[Pod] = []
+
+    def path(self, path: str) -> Path:
+        return self.root / path.lstrip("/")
+
+    def run(self, objects: dict[str, Any], name: str) -> "Pod":
+        self.pods.append(Pod(self, objects[name]["spec"]["template"]))
+        self.pods[-1].sync(objects)
+        self.pods[-1].start()
+        return self.pods[-1]
+
+    def close(self) -> None:
+        for pod in self.pods:
+            for container in pod.containers.values():
+                container.close()
+
+
+class Pod:
+    def __init__(self, node: Node, template: Any) -> None:
+        self.node = node
+        self.template = template
+        self.spec = template["spec"]
+        self.home = Path(tempfile.mkdtemp(prefix="pod-", dir=node.root))
+        self.volumes: dict[str, Path] = {}
+        self.containers: dict[str, Container] = {}
+
+    def __getitem__(self, name: str) -> "Container":
+        return self.containers[name]
+
+    def sync(self, objects: dict[str, Any]) -> None:
+        """Makes its volumes, or brings them up to date."""
+        for volume in self.spec["volumes"]:
+            folder = self.home / volume["name"]
+            if "hostPath" in volume:
+                folder = self.node.path(volume["hostPath"]["path"])
+            folder.mkdir(parents=True, exist_ok=True)
+            self.volumes[volume["name"]] = folder
+            if "emptyDir" in volume:
+                folder.chmod(0o777)
+            elif "hostPath" not in volume:
+                self._fill(folder, volume, objects)
+
+    def _fill(self, folder: Path, volume: Any, objects: dict[str, Any]) -> None:
+        if source := volume.get("configMap"):
+            files = objects[f"ConfigMap/{source['name']}"]["data"]
+        elif source := volume.get("secret"):
+            files = self.node.secrets[source["secretName"]]
+            if "items" in source:
+                files = {item["path"]: files[item["key"]] for item in source["items"]}
+        else:
+            source = volume["downwardAPI"]
+            notes = self.template["metadata"]["annotations"]
+            fields = {f"metadata.annotations['{key}']": text for key, text in notes.items()}
+            files = {i["path"]: fields[i["fieldRef"]["fieldPath"]] for i in source["items"]}
+        _project(folder, files, source.get("defaultMode", 0o644))
+        if group := self.spec["securityContext"].get("fsGroup"):
+            for name in files:
+                os.chown(folder / name, 0, group)
+
+    def start(self) -> None:
+        for spec in self.spec["containers"]:
+            self.containers[spec["name"]] = Container(self, spec)
+
+    def delete(self) -> None:
+        """Every container must end by itself on SIGTERM, and with status 0."""
+        for container in self.containers.values():
+            container.terminate()
+        for container in self.containers.values():
+            assert container.wait() == 0, container.log
+
+
+class Container:
+    def __init__(self, pod: Pod, spec: Any) -> None:
+        self.spec = spec
+        self._pod = pod
+        self._root = pod.home / f"{spec['name']}.root"
+        self._root.mkdir()
+        self._log_file = pod.home / f"{spec['name']}.log"
+        words = [word.replace("$$", "$") for word in spec["command"] + spec.get("args", [])]
+        script = f"{self._mounting()}\nexec {shlex.join(self._entering() + words)}"
+        unshare = ["unshare", "--mount", "--pid", "--kill-child"]
+        with self._log_file.open("wb") as log:
+            self._process = subprocess.Popen(
+                [*DIES_WITH_US, *unshare, "sh", "-ec", script], stdout=log, stderr=log
+            )
+
+    def _mounting(self) -> str:
+        binds = [(path, at, "ro") for at, path in _image().items()]
+        for mount in self.spec["volumeMounts"]:
+            how = "ro" if mount.get("readOnly") else "rw"
+            binds.append((self._pod.volumes[mount["name"]], mount["mountPath"], how))
+        for name in "bin", "sbin", "lib", "lib64":
+            (self._root / name).symlink_to(f"usr/{name}")
+        for name in "dev", "etc", "proc":
+            (self._root / name).mkdir()
+        (self._root / "etc/nfsplus.conf").symlink_to("nfsplus/conf/nfsplus.conf")
+        root = str(self._root)
+        mounts = [["--bind", "-o", "ro", root, root]]
+        for source, at, how in binds:
+            target = self._root / at.lstrip("/")
+            (target if source.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
+            target.touch()
+            mounts.append(["--bind", "-o", how, str(source), str(target)])
+        mounts += [["--rbind", "/dev", f"{root}/dev"], ["-t", "proc", "proc", f"{root}/proc"]]
+        return "\n".join(shlex.join(["mount", "-n", *words]) for words in mounts)
+
+    def _entering(self) -> list[str]:
+        user = self._pod.spec["securityContext"]
+        groups = [user["runAsGroup"], *user.get("supplementalGroups", [])]
+        kept = self.spec["securityContext"]["capabilities"].get("add", [])
+        return [
+            *["env", "PATH=/opt:/usr/sbin:/usr/bin", "chroot", str(self._root), "setpriv"],
+            f"--reuid={user['runAsUser']}",
+            f"--regid={user['runAsGroup']}",
+            f"--groups={','.join(map(str, groups))}",
+            f"--bounding-set={','.join(['-all', *(f'+{name.lower()}' for name in kept)])}",
+            *["--inh-caps=-all", "--no-new-privs", "--pdeathsig=KILL"],
+        ]
+
+    @property
+    def log(self) -> str:
+        return self._log_file.read_text(errors="replace")
+
+    @property
+    def pid(self) -> int:
+        assert self._process.poll() is None, f"{self.spec['name']} has ended:\n{self.log}"
+        children = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children")
+        wait_until(children.read_text, f"{self.spec['name']} to start")
+        return int(children.read_text())
+
+    def exec(self, *command: str) -> subprocess.CompletedProcess[str]:
+        enter = ["nsenter", "--target", str(self.pid), "--mount", "--pid"]
+        return subprocess.run(
+            [*enter, *self._entering(), *command], capture_output=True, text=True, timeout=PATIENCE
+        )
+
+    def passes(self, probe: str) -> bool:
+        """`probe` is startup, liveness or readiness."""
+        assert self._process.poll() is None, f"{self.spec['name']} has ended:\n{self.log}"
+        action = self.spec[f"{probe}Probe"]
+        if "exec" in action:
+            return self.exec(*action["exec"]["command"]).returncode == 0
+        target = action.get("httpGet") or action["tcpSocket"]
+        (port,) = (p["containerPort"] for p in self.spec["ports"] if p["name"] == target["port"])
+        try:
+            if "tcpSocket" in action:
+                socket.create_connection(("127.0.0.1", port), PATIENCE).close()
+                return True
+            with contextlib.closing(http.client.HTTPConnection(target["host"], port)) as web:
+                web.request("GET", target["path"])
+                return 200 <= web.getresponse().status < 400
+        except ConnectionError:
+            return False
+
+    def wait_for(self, probe: str) -> None:
+        wait_until(lambda: self.passes(probe), f"the {probe} probe of {self.spec['name']}")
+
+    def wait_for_log(self, pattern: str) -> None:
+        wait_until(lambda: re.search(pattern, self.log), f"the log to say {pattern}")
+
+    def terminate(self) -> None:
+        def is_handled() -> bool:
+            status = Path(f"/proc/{self.pid}/status").read_text()
+            return bool(int(status.split("SigCgt:")[1].split()[0], 16) >> signal.SIGTERM - 1 & 1)
+
+        wait_until(is_handled, "a handler for SIGTERM, which a first process otherwise ignores")
+        os.kill(self.pid, signal.SIGTERM)
+
+    def wait(self) -> int:
+        status = self._process.wait(PATIENCE)
+        programs.check_for_reports(self.spec["name"], self.log)
+        return status
+
+    def close(self) -> None:
+        if self._process.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)
+        self._process.wait()
+        print(f"--- log of the container {self.spec['name']}\n{self.log}")

@@ -1,0 +1,204 @@
+"""The chart of scripts/kubernetes: what it refuses, and its pods, run from the manifests."""
+
+import contextlib
+import json
+import os
+import re
+
+import pytest
+import yaml
+from conftest import cannot_run
+
+from harness import client, disguise, sockets
+from harness import protocol as p
+from harness.authority import Authority
+from harness.connection import Connection
+from harness.helm import KUBERNETES, Helm, Refusal
+from harness.kubelet import Node
+from harness.wait import wait_until
+
+HELM = Helm()
+DAEMON = "DaemonSet/nfsplus"
+EXPORTS = {"/data": {"servers": "127.0.0.11"}}
+SHARED = {"/data": {"servers": "127.0.0.11", "cluster_name": "data"}}
+ENGINE = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
+CLUSTER = {"exports": SHARED, "engine": ENGINE, "secrets": {"cluster": "fleet"}}
+
+
+@pytest.fixture
+def render():
+    if not HELM.program:
+        cannot_run("they need helm, or micromamba to install it")
+    return lambda **values: HELM.render(**{"exports": EXPORTS, **values})
+
+
+@pytest.fixture
+def node(lab):
+    with contextlib.closing(Node(lab.disk())) as node:
+        yield node
+
+
+def start(node, objects):
+    pod = node.run(objects, DAEMON)
+    pod["nfsplusd"].wait_for("startup")
+    return pod
+
+
+def connect(lab, objects, option):
+    options = objects["PersistentVolume/nfsplus.storage.train"]["spec"]["mountOptions"]
+    (port,) = (int(each.split("=")[1]) for each in options if each.startswith(f"{option}="))
+    connection = Connection(sockets.connect("127.0.0.1", port, True, False))
+    lab.callback(connection.close)
+    return connection
+
+
+def datasets(pod):
+    return json.loads(pod["nfsplusd"].exec("nfsplus", "--json", "datasets").stdout)["datasets"]
+
+
+def test_an_update_keeps_handles_cache_pins_and_labels(lab, nas, link, node, render, rng):
+    disguise.age_files(link)
+    content = rng.randbytes(300_000)
+    nas.put("/data/datasets/imagenet/shard", content)
+    values = {
+        "proxy": {"port": 394},
+        "cache": {"dirs": ["/nvme 0/nfsplus"], "min_free": 1048576},
+        "volumes": {"train": {"path": "/data"}},
+        "features": {"enabled": True, "intervalSeconds": 1},
+        "warmups": {"images": {"paths": ["/data/datasets/imagenet"], "pin": True}},
+    }
+    old = render(**values)
+    new = render(**values, rules={"sets": {"path": "/data/datasets", "ttl": "1d"}})
+    assert old[DAEMON]["spec"]["template"] != new[DAEMON]["spec"]["template"]
+    assert new[DAEMON]["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0
+
+    warmup = node.run(old, "DaemonSet/nfsplus-warm-images")
+    warmup["warm"].wait_for_log("trying again")
+    assert not warmup["warm"].passes("readiness")
+    pod = start(node, old)
+    warmup["warm"].wait_for("readiness")
+    job = yaml.safe_load((KUBERNETES / "examples/job.yaml").read_text())
+    label = re.search(r'"key": "(.*?)"', json.dumps(job))[1]
+    features = node.path("/etc/kubernetes/node-feature-discovery/features.d/nfsplus")
+    wait_until(lambda: features.exists() and f"\n{label}=true\n" in features.read_text(), label)
+    assert features.stat().st_mode & 0o004
+
+    root = client.mount(connect(lab, old, "mountport"), "/data")
+    nfs = client.Client(connect(lab, old, "port"), root)
+    shard, checkpoint = nfs.find("datasets/imagenet/shard"), nfs.create("checkpoint")
+    nfs.write(checkpoint, 0, b"before ")
+    pod.delete()
+    assert label in features.read_text()
+    link.log.clear()
+    pod = start(node, new)
+
+    nfs = client.Client(connect(lab, new, "port"), root)
+    nfs.write(checkpoint, 7, b"after")
+    assert nas.path("/data/checkpoint").read_bytes() == b"before after"
+    assert [pin["tag"] for pin in datasets(pod)[0]["pins"]] == ["chart:images"]
+    assert nfs.read(shard) == content
+    assert link.count(p.READ) == 0
+    warmup.delete()
+    assert not datasets(pod)[0]["pinned"]
+    pod.delete()
+
+
+def test_without_a_nas_the_daemon_starts_and_lives_but_is_not_ready(link, node, render):
+    link.refuse()
+    pod = start(node, render())
+    assert pod["nfsplusd"].passes("liveness") and not pod["nfsplusd"].passes("readiness")
+    link.listen()
+    pod["nfsplusd"].wait_for("readiness")
+    pod.delete()
+
+
+def test_a_reload_takes_no_new_pod(link, node, render):
+    def reloading(**settings):
+        return render(update={"conf": "reload"}, exports={"/data": EXPORTS["/data"] | settings})
+
+    old, new, restarted = reloading(), reloading(read_only=True), reloading(connections=2)
+    assert old[DAEMON] == new[DAEMON] != restarted[DAEMON]
+    pod = start(node, old)
+    connection = Connection(sockets.connect("127.0.0.1", 294, True, False))
+    with contextlib.closing(connection):
+        nfs = client.Client(connection, client.mount(connection, "/data"))
+        file = nfs.create("file")
+        pod.sync(new)
+        wait_until(lambda: nfs.start_write(file, 0, b"x").outcome() == "ROFS", "the reload")
+    pod.delete()
+
+
+def test_a_warmup_has_its_user(nas, link, node, render):
+    disguise.age_files(link)
+    os.chown(nas.put("/data/$$ (ours)/file", b"data", mode=0o640), 0, 77)
+    warmups = {
+        name: {"paths": ["/data/$$ (ours)"], "user": {"uid": 1207, "gid": 50, "groups": groups}}
+        for name, groups in {"member": [77], "stranger": []}.items()
+    }
+    objects = render(warmups=warmups)
+    start(node, objects)["nfsplusd"].wait_for("readiness")
+    node.run(objects, "DaemonSet/nfsplus-warm-member")["warm"].wait_for("readiness")
+    stranger = node.run(objects, "DaemonSet/nfsplus-warm-stranger")["warm"]
+    stranger.wait_for_log("ended with status 6")
+    assert not stranger.passes("readiness")
+
+
+def test_the_check_reads_the_conf_file_and_the_secrets(node, render, tmp_path):
+    def check(**settings):
+        exports = {"/data": EXPORTS["/data"] | settings}
+        job = node.run(render(exports=exports, secrets={"tls": "nas"}), "Job/nfsplus-check")
+        return job["check"].wait(), job["check"].log
+
+    node.secrets["nas"] = {"ca.crt": Authority(tmp_path).cert.read_text()}
+    status, log = check(path="/vol #1", tls=True, tls_ca="/etc/nfsplus/tls/ca.crt")
+    assert status == 0 and "/vol #1" in log
+    status, log = check(tls=True, tls_ca="/etc/nfsplus/tls/other.crt")
+    assert status == 1 and "other.crt" in log
+    status, log = check(tttl="1d")
+    assert status == 1 and 'unknown key "tttl"' in log
+
+
+def test_a_volume_has_the_options_of_the_drop_in(lab, render):
+    drop_in = lab.daemon("[export /data]\nservers = 127.0.0.11\n").run("nfsplus", "mount-config")
+    wanted = re.findall(r"^\w+=.*", drop_in.stdout.lower().replace("=false", "=no"), re.MULTILINE)
+    objects = render(volumes={"train": {"path": "/data/sets", "namespaces": ["ml"]}})
+    volume, claim = objects["PersistentVolume/nfsplus.ml.train"], "PersistentVolumeClaim/train"
+    options = [each.replace("nolock", "lock=no") for each in volume["spec"]["mountOptions"]]
+    assert sorted(options) == sorted([*wanted, "hard"])
+    assert objects[claim]["spec"]["volumeName"] == volume["metadata"]["name"]
+
+
+def test_the_example_renders(render):
+    objects = render(**yaml.safe_load((KUBERNETES / "examples/values.yaml").read_text()))
+    assert {"StatefulSet/nfsplus-engine", "PersistentVolumeClaim/train"} <= objects.keys()
+
+
+def volume(*options):
+    return {"volumes": {"train": {"path": "/data", "mountOptions": options}}}
+
+
+@pytest.mark.parametrize(
+    "values, words",
+    [
+        ({"image": {}}, "image.repository is required"),
+        ({"exports": {}}, "exports needs an entry"),
+        ({"exports": {"/data": {}}}, "servers"),
+        ({"exports": {"/data": {"servers": "nas\n[proxy]"}}}, "pattern"),
+        ({"feature": {"enabled": True}}, "feature"),
+        ({"proxy": {"locks": "nas"}}, "proxy.locks can only be local"),
+        ({"proxy": {"state_dir": "/state"}}, "set hostDirs.state"),
+        ({"cache": {"dirs": ["/usr/cache"]}}, "would hide a folder"),
+        ({"exports": {"/data": {"servers": "nas", "tls_ca": "/ca.pem"}}}, "the pod has no /ca.pem"),
+        ({"volumes": {"train": {"path": "/database"}}}, "lies in none of the exports"),
+        (volume("soft"), "would give programs errors"),
+        (volume("vers=4.1"), "clashes"),
+        ({"exports": SHARED}, "needs engine.enabled or cluster.servers"),
+        ({"warmups": {"all": {"paths": ["/data"], "cluster": True}}}, "needs a cluster_name"),
+        (CLUSTER | {"secrets": {}}, "needs secrets.cluster"),
+        (CLUSTER | {"engine": {"enabled": True}}, "engine.maxmemory is required"),
+        (CLUSTER | {"cluster": {"servers": "other"}}, "does not go with engine.enabled"),
+    ],
+)
+def test_bad_values_are_refused(render, values, words):
+    with pytest.raises(Refusal, match=words):
+        render(**values)
