@@ -13,9 +13,17 @@ libproxy_a_SOURCES += \
 	proxy/cluster/room.c proxy/cluster/room.h \
 	proxy/cluster/tier.c \
 	proxy/cluster/words.h \
+	proxy/cluster/client.c \
 	proxy/cluster/cluster.c \
-	proxy/cluster/engine.c proxy/cluster/engine.h \
-	proxy/cluster/lookout.h
+	proxy/cluster/engine.h \
+	proxy/cluster/frame.c proxy/cluster/frame.h \
+	proxy/cluster/lookout.c proxy/cluster/lookout.h \
+	proxy/cluster/nodes.c proxy/cluster/nodes.h \
+	proxy/cluster/replies.c proxy/cluster/replies.h \
+	proxy/cluster/sentry.c proxy/cluster/sentry.h \
+	proxy/cluster/transport.c proxy/cluster/transport.h \
+	proxy/cluster/survey.c proxy/cluster/survey.h \
+	proxy/cluster/wire.c proxy/cluster/wire.h
 else
 libproxy_a_SOURCES += proxy/cluster/absent.c
 endif

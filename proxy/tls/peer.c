@@ -123,7 +123,7 @@ review(int passed, X509_STORE_CTX *store)
 
 /* Certificates know neither the dot at the end of a full name, nor the zone of an address. */
 void
-tls_peer_expect(SSL *ssl, const char *name, struct reason *refusal)
+tls_peer_set_name(SSL *ssl, const char *name)
 {
 	char bare[TLS_NAME_SIZE];
 	size_t length = strcspn(name, "%");
@@ -137,7 +137,14 @@ tls_peer_expect(SSL *ssl, const char *name, struct reason *refusal)
 	else
 		set = X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), bare, 0) == 1 &&
 		      SSL_set_tlsext_host_name(ssl, bare) == 1;
-	must(set && SSL_set_app_data(ssl, refusal) == 1 ? ssl : NULL);
+	must(set ? ssl : NULL);
+}
+
+void
+tls_peer_expect(SSL *ssl, const char *name, struct reason *refusal)
+{
+	tls_peer_set_name(ssl, name);
+	must(SSL_set_app_data(ssl, refusal) == 1 ? ssl : NULL);
 	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_WILDCARDS);
 	SSL_set_verify(ssl, SSL_VERIFY_PEER, review);
 }

@@ -14,6 +14,9 @@ struct tls_peer {
 	char name[TLS_NAME_SIZE]; /* a host name or an address */
 };
 
+/* Sets the host name or address that any server's certificate must be for. */
+void tls_peer_set_name(SSL *ssl, const char *name);
+
 /*
  * Has the handshake fail unless the certificate is trusted and is for that name, and then say why
  * in *refusal, which must last as long as the connection.

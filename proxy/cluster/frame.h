@@ -1,0 +1,32 @@
+/*
+ * Finds where a reply in RESP2 ends, as its bytes arrive. hiredis allocates whatever a reply says
+ * it needs, so it is shown only what has passed here. Pure.
+ */
+#ifndef PROXY_CLUSTER_FRAME_H
+#define PROXY_CLUSTER_FRAME_H
+
+#include <stddef.h>
+
+#define FRAME_MAX_SIZE ((size_t)16 << 20)
+#define FRAME_MAX_ELEMENTS ((size_t)1 << 18)
+#define FRAME_MAX_DEPTH 7
+
+/* Zeros at the start of each reply. */
+struct frame {
+	size_t size;   /* of the elements that are whole */
+	size_t wanted; /* the reply has at least this many bytes */
+	size_t elements;
+	size_t left[FRAME_MAX_DEPTH]; /* of each array that is open */
+	unsigned depth;
+};
+
+enum frame_result {
+	FRAME_PARTIAL,
+	FRAME_WHOLE,
+	FRAME_BAD, /* not RESP2, or past a limit */
+};
+
+/* Takes all that has arrived, from the reply's first byte on. */
+enum frame_result frame_scan(struct frame *frame, const char *bytes, size_t size);
+
+#endif
