@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
@@ -16,6 +17,7 @@
 #define SMALL_COMMAND 4096
 
 #define MAX_PATIENT_LINES (4 * CONFIG_MAX_EXPORTS)
+#define SHARED_LANE 0
 #define MAX_HOPS 8
 
 struct line {
@@ -24,6 +26,7 @@ struct line {
 	struct engine_node *node;
 	unsigned era;
 	struct wire *wire;
+	uint64_t lane;
 	bool patient, failed;
 };
 
@@ -32,6 +35,7 @@ struct command {
 	struct engine_client *client;
 	struct line *line; /* while it is on one */
 	unsigned slot, hops;
+	uint64_t lane;         /* with patience, a hash of its key */
 	engine_callback *done; /* NULL once it has been called */
 	void *context;
 };
@@ -40,7 +44,7 @@ struct engine_client {
 	struct engine *engine;
 	struct event_base *base;
 	LIST_HEAD(, line) lines;
-	struct line *shared[ENGINE_MAX_NODES]; /* by node, for commands that do not block */
+	struct line *shared[ENGINE_MAX_NODES]; /* by node, for commands with no patience */
 	unsigned patient_lines;
 	TAILQ_HEAD(order_queue, wire_order) parked; /* to be sent again in a beat */
 	struct event *retry, *sweep;
@@ -126,25 +130,41 @@ open_line(struct engine_client *client, struct engine_node *node, bool patient)
 	return line;
 }
 
+/* A command with patience may block, so its line is its key's alone for as long as it is busy. */
+static struct line *
+pick_patient_line(struct engine_client *client, struct engine_node *node, uint64_t lane)
+{
+	struct line *line, *spare = NULL;
+
+	LIST_FOREACH(line, &client->lines, entry) {
+		if (!line->patient || line->node != node || !is_current(line))
+			continue;
+		if (line->lane == lane)
+			return line;
+		if (wire_is_idle(line->wire))
+			spare = line;
+	}
+	if (spare == NULL && client->patient_lines < MAX_PATIENT_LINES)
+		spare = open_line(client, node, true);
+	if (spare != NULL)
+		spare->lane = lane;
+	return spare;
+}
+
 /* Returns NULL if the node cannot take a command now. */
 static struct line *
-pick_line(struct engine_client *client, struct engine_node *node, bool patient)
+pick_line(struct engine_client *client, struct engine_node *node, uint64_t lane)
 {
 	struct line *line;
 
 	if (client->stopped || node == NULL || !node->in_use)
 		return NULL;
-	if (!patient) {
-		line = client->shared[node->index];
-		if (line == NULL || !is_current(line))
-			line = client->shared[node->index] = open_line(client, node, false);
-		return line != NULL && !wire_is_behind(line->wire) ? line : NULL;
-	}
-	LIST_FOREACH(line, &client->lines, entry)
-		if (line->patient && line->node == node && is_current(line) &&
-		    wire_is_idle(line->wire))
-			return line;
-	return client->patient_lines < MAX_PATIENT_LINES ? open_line(client, node, true) : NULL;
+	if (lane != SHARED_LANE)
+		return pick_patient_line(client, node, lane);
+	line = client->shared[node->index];
+	if (line == NULL || !is_current(line))
+		line = client->shared[node->index] = open_line(client, node, false);
+	return line != NULL && !wire_is_behind(line->wire) ? line : NULL;
 }
 
 static void
@@ -180,7 +200,7 @@ static struct line *
 reroute(struct command *command, struct engine_node *node)
 {
 	struct engine_client *client = command->client;
-	struct line *line = pick_line(client, node, command->order.patience > 0);
+	struct line *line = pick_line(client, node, command->lane);
 
 	if (line != NULL)
 		return line;
@@ -338,17 +358,20 @@ engine_send(struct engine_client *client, const struct engine_command *command,
 {
 	struct engine *engine = client->engine;
 	unsigned slot = slot_of(command->key);
+	uint64_t lane = command->patience > 0 ? XXH3_64bits(command->key, strlen(command->key)) | 1
+					      : SHARED_LANE;
 	struct command *copy;
 	struct line *line;
 
 	if (!has_room(client, command) ||
-	    (line = pick_line(client, engine->owners[slot], command->patience > 0)) == NULL) {
+	    (line = pick_line(client, engine->owners[slot], lane)) == NULL) {
 		engine->skipped++;
 		return false;
 	}
 	copy = command_new(client, command->words, command->count);
 	copy->order.patience = command->patience;
 	copy->slot = slot;
+	copy->lane = lane;
 	copy->done = done;
 	copy->context = context;
 	engine->commands++;

@@ -42,8 +42,8 @@ void engine_client_free(struct engine_client *client);
 /*
  * Copies the words. Returns false at once if the key's node is out of use, or too much is unsent.
  * Otherwise `done`, unless NULL, is called once, never from within this call. Commands for one key
- * are carried out in order, unless its slot is being moved, or they have patience: each of those
- * has a connection to itself.
+ * are carried out in order, unless its slot is being moved. Those with patience keep
+ * their order only among themselves, and hold up no other key.
  */
 bool engine_send(struct engine_client *client, const struct engine_command *command,
 		 engine_callback *done, void *context);

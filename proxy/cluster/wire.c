@@ -95,6 +95,14 @@ fail(struct wire *wire, enum trouble trouble, const char *reason)
 	return_orders(wire);
 }
 
+static void
+schedule_beat(struct wire *wire, int64_t patience)
+{
+	struct timeval delay = clock_timeval(patience + wire->terms->timeout / WIRE_BEATS);
+
+	evtimer_add(wire->beat, &delay);
+}
+
 /* Returns false if the wire has failed. */
 static bool
 deliver(struct wire *wire, char *bytes, size_t size)
@@ -118,6 +126,8 @@ deliver(struct wire *wire, char *bytes, size_t size)
 	} else {
 		TAILQ_REMOVE(&wire->orders, order, entry);
 		wire->turn = 0;
+		if (!wire_is_idle(wire) && TAILQ_FIRST(&wire->orders)->patience > 0)
+			schedule_beat(wire, TAILQ_FIRST(&wire->orders)->patience);
 		order->answered(order, parsed != NULL ? parsed : &value);
 	}
 	if (parsed != NULL)
@@ -254,14 +264,6 @@ on_ready(evutil_socket_t fd, short what, void *argument)
 }
 
 static void
-schedule_beat(struct wire *wire, int64_t patience)
-{
-	struct timeval delay = clock_timeval(patience + wire->terms->timeout / WIRE_BEATS);
-
-	evtimer_add(wire->beat, &delay);
-}
-
-static void
 on_beat(evutil_socket_t fd, short what, void *argument)
 {
 	struct wire *wire = argument;
@@ -376,7 +378,7 @@ void
 wire_send(struct wire *wire, struct wire_order *order)
 {
 	assert(!wire->ended);
-	if (wire_is_idle(wire) || order->patience > 0) {
+	if (wire_is_idle(wire)) {
 		wire->silence = wire->turn = 0;
 		schedule_beat(wire, order->patience);
 	}

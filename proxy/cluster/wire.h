@@ -35,7 +35,7 @@ struct wire_order {
 	TAILQ_ENTRY(wire_order) entry;
 	char *bytes;
 	size_t size;
-	int64_t patience; /* on top of the timeout; such an order must have the wire to itself */
+	int64_t patience; /* on top of the timeout; it begins once the order is the first */
 	unsigned age;     /* in beats, over all wires that it has been on */
 
 	/* Gives the order back. The reply is NULL if the wire has ended. */
