@@ -45,8 +45,10 @@ inquire(struct tier_stage *stage, struct request *request)
 static bool
 is_worth_a_look(const READ3args *args, const struct file_view *view)
 {
+	uint64_t size = view->known ? view->attributes.size : UINT64_MAX;
+
 	return args->count > 0 && (args->offset == 0 || args->count >= LEAST_READ ||
-				   (view->known && view->attributes.size <= BLOCK_SIZE));
+				   size <= BLOCK_SIZE || args->offset >= size - args->count);
 }
 
 static void

@@ -329,7 +329,7 @@ def test_a_warm_up_that_does_not_fit_is_refused_or_stopped(lab, nas, link, meter
     assert (code, report["misfit"]["needed_bytes"], meter.total) == (4, 6 * MIB, 0)
 
     nas.path("/data/set/00000").unlink()
-    engine.run("SET", "ballast", bytes(4 * MIB))
+    engine.run("SETRANGE", "ballast", 4 * MIB, "x")
     code, report = warm(proxy)
     assert code == 4 and "ran out of room" in report["messages"][-1]
 
