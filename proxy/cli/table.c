@@ -238,6 +238,24 @@ print_cache(const json_t *cache, FILE *out)
 			print_disk(disk, out);
 }
 
+static void
+print_cluster(const json_t *cluster, FILE *out)
+{
+	const json_t *nodes = json_object_get(cluster, "nodes"), *node;
+	size_t i, up = 0;
+
+	if (!json_is_object(cluster))
+		return;
+	json_array_foreach(nodes, i, node)
+		up += strcmp(text_of(node, "state"), "up") == 0;
+	print_text(out, "cluster  ", text_of(cluster, "state"), ": ");
+	fprintf(out, "%zu of %zu node%s up   ", up, json_array_size(nodes),
+		json_array_size(nodes) == 1 ? "" : "s");
+	print_hits(cluster, out);
+	print_use(cluster, "memory_bytes", "memory_limit", out);
+	fputs(json_is_true(json_object_get(cluster, "tls")) ? "   TLS\n" : "\n", out);
+}
+
 /* A number of seconds, or "forever". */
 static void
 print_delay(FILE *out, const char *what, const json_t *seconds)
@@ -306,6 +324,7 @@ table_print(const json_t *status, FILE *out)
 		print_staleness(json_object_get(export, "staleness"), out);
 	}
 	print_cache(json_object_get(status, "cache"), out);
+	print_cluster(json_object_get(status, "cluster"), out);
 	json_array_foreach(json_object_get(status, "warnings"), i, warning)
 		if (json_is_string(warning))
 			print_text(out,

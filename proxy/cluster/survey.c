@@ -90,7 +90,7 @@ warn(const struct survey *survey, struct engine *engine, const struct totals *to
 						   "its maxmemory, or add nodes",
 						   totals->first_full,
 						   totals->full > 1 ? " and others" : ""));
-	if (survey->owned > 0 && survey->owned < SLOT_COUNT)
+	if (survey->mode == MODE_CLUSTER && survey->owned < SLOT_COUNT)
 		json_array_append_new(warnings,
 				      json_sprintf("%u slots of the cluster's engine have no node",
 						   SLOT_COUNT - survey->owned));

@@ -4,6 +4,7 @@
 
 #include "proxy/cli/commands.h"
 #include "proxy/cli/conf_file.h"
+#include "proxy/doctor/cluster.h"
 #include "proxy/doctor/disks.h"
 #include "proxy/doctor/host.h"
 #include "proxy/doctor/links.h"
@@ -17,6 +18,7 @@ static void
 examine(const struct config *config, struct findings *findings)
 {
 	struct disk_facts disks[CONFIG_MAX_DIRS];
+	struct cluster_facts cluster;
 	struct host_facts host;
 	struct presets presets;
 	struct mounts mounts;
@@ -39,6 +41,13 @@ examine(const struct config *config, struct findings *findings)
 
 	disks_look(disks, config, host.status);
 	disks_judge(disks, config->dirs.count, config->min_free, findings);
+
+	/* Last, as it starts a thread, and the others fork. */
+	if (config->cluster != NULL) {
+		cluster_look(&cluster, config->cluster, host.status);
+		cluster_judge(&cluster, config->cluster, findings);
+		json_decref(cluster.engine);
+	}
 
 	json_decref(host.status);
 }

@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libdoctor.a
 libdoctor_a_SOURCES = \
+	proxy/doctor/cluster.h proxy/doctor/cluster_judge.c proxy/doctor/cluster_look.c \
 	proxy/doctor/disks.h proxy/doctor/disks_judge.c proxy/doctor/disks_look.c \
 	proxy/doctor/doctor.c \
 	proxy/doctor/findings.c proxy/doctor/findings.h \
@@ -13,4 +14,4 @@ libdoctor_a_SOURCES = \
 	proxy/doctor/scout.c proxy/doctor/scout.h
 libdoctor_a_CPPFLAGS = $(AM_CPPFLAGS) -DNFSMOUNT_DIR='"$(nfsmountdir)"'
 
-DOCTOR_LIBS = libdoctor.a $(CLI_LIBS)
+DOCTOR_LIBS = libdoctor.a $(CLI_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) $(HIREDIS_LIBS)

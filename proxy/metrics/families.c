@@ -7,12 +7,13 @@
 #define HISTOGRAM(name, scope, path, text) name, FAMILY_HISTOGRAM, scope, path, .help = (text)
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* The conf file bounds each of these. Users are left out, as nothing bounds them over time. */
+/* The conf file or the engine bounds each. Users are left out, as nothing bounds them over time. */
 static const struct scope exports = { NULL, "exports", { { "export", "name" } } };
 static const struct scope links = { &exports,
 				    "links",
 				    { { "server", "server" }, { "local", "local" } } };
 static const struct scope disks = { NULL, "cache.blocks.disks", { { "dir", "path" } } };
+static const struct scope nodes = { NULL, "cluster.nodes", { { "server", "server" } } };
 static const struct scope limits = { NULL, "limits", { { "limit", "name" } } };
 
 /* clang-format off */
@@ -122,6 +123,46 @@ const struct family families[] = {
 	  "Data written to the disk.") },
 	{ COUNTER("nfsplus_disk_errors_total", &disks, "errors",
 	  "Errors of the disk.") },
+
+	{ GAUGE("nfsplus_cluster_state", NULL, "cluster.state",
+	  "1 for the state of the cluster's engine: up, degraded or down."),
+	  .label = "state",
+	  .words = WORDS("up", "degraded", "down") },
+	{ GAUGE("nfsplus_cluster_memory_used_bytes", NULL, "cluster.memory_bytes",
+	  "Memory that the engine's primaries use together.") },
+	{ GAUGE("nfsplus_cluster_memory_limit_bytes", NULL, "cluster.memory_limit",
+	  "Memory that they may use.") },
+	{ COUNTER("nfsplus_cluster_commands_total", NULL, "cluster.commands",
+	  "Commands sent to the engine, without probes.") },
+	{ COUNTER("nfsplus_cluster_unanswered_total", NULL, "cluster.unanswered",
+	  "Commands that were waited for and had no reply in time.") },
+	{ COUNTER("nfsplus_cluster_skipped_total", NULL, "cluster.skipped",
+	  "Commands that were not sent, as their node was out of use or behind.") },
+	{ COUNTER("nfsplus_cluster_errors_total", NULL, "cluster.errors",
+	  "Commands that the engine has refused.") },
+	{ COUNTER("nfsplus_cluster_redirects_total", NULL, "cluster.redirects",
+	  "Commands that the engine has sent on to another node.") },
+	{ COUNTER("nfsplus_cluster_hits_total", NULL, "cluster.hits",
+	  "READs that the shared tier has answered.") },
+	{ COUNTER("nfsplus_cluster_misses_total", NULL, "cluster.misses",
+	  "READs that the shared tier has had to pass on.") },
+	{ COUNTER("nfsplus_cluster_hit_bytes_total", NULL, "cluster.hit_bytes",
+	  "Data that came from the shared tier.") },
+	{ COUNTER("nfsplus_cluster_stored_bytes_total", NULL, "cluster.stored_bytes",
+	  "Data that this host has sent to the shared tier.") },
+	{ COUNTER("nfsplus_cluster_not_admitted_total", NULL, "cluster.not_admitted",
+	  "Values for which the shared tier had no room.") },
+	{ COUNTER("nfsplus_cluster_waits_total", NULL, "cluster.waits",
+	  "Waits for data that another host was fetching.") },
+	{ COUNTER("nfsplus_cluster_rejected_total", NULL, "cluster.rejected",
+	  "Values that failed their seal.") },
+	{ GAUGE("nfsplus_cluster_node_state", &nodes, "state",
+	  "1 for the state of the engine's node: up, connecting, down, slow, refused, untrusted"
+	  " or unfit."),
+	  .label = "state",
+	  .words = WORDS("up", "connecting", "down", "slow", "refused", "untrusted", "unfit") },
+	{ GAUGE("nfsplus_cluster_node_full", &nodes, "full",
+	  "1 if the node is full, or has refused a write for lack of memory within a minute.") },
 
 	{ GAUGE("nfsplus_locks_held", NULL, "nas_locks.held",
 	  "Ranges that programs of this host have locked on the NAS.") },

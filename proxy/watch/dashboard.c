@@ -321,6 +321,19 @@ draw_cache(struct canvas *canvas, const json_t *cache)
 		draw_disks(canvas, blocks);
 }
 
+static void
+draw_cluster(struct canvas *canvas, const json_t *cluster)
+{
+	if (!json_is_object(cluster))
+		return;
+	put_hits(canvas, "cluster", cluster);
+	put_verdict(canvas, is(cluster, "up") ? VERDICT_OK : is(cluster, "degraded") ? VERDICT_DEGRADED : VERDICT_DOWN);
+	canvas_put(canvas, INK_PLAIN, ", ");
+	put_use(canvas, cluster, "memory_bytes", "memory_limit");
+	canvas_put(canvas, INK_PLAIN, ", serving %s", SHOW(units_rate, lately(cluster, "hit_bytes_per_s")));
+	canvas_end_line(canvas);
+}
+
 /* A call counts as much as a small transfer, so that both kinds of load show. */
 static double
 load_of(const json_t *consumer)
@@ -429,6 +442,7 @@ dashboard_draw(struct canvas *canvas, const json_t *status)
 		draw_export(canvas, export);
 	body.count = canvas->count - body.first;
 	draw_cache(canvas, json_object_get(status, "cache"));
+	draw_cluster(canvas, json_object_get(status, "cluster"));
 	draw_users(canvas, json_object_get(status, "users"));
 	draw_limits(canvas, json_object_get(status, "limits"));
 	return body;

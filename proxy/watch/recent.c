@@ -183,6 +183,13 @@ note_cache(struct change cache)
 }
 
 static void
+note_cluster(struct change cluster)
+{
+	note_hits(cluster);
+	note(cluster, "hit_bytes_per_s", rate(cluster, "hit_bytes"));
+}
+
+static void
 note_consumers(struct change users, struct change limits)
 {
 	for (size_t i = 0; i < json_array_size(users.now); i++) {
@@ -234,6 +241,7 @@ recent_add(struct recent *recent, json_t *status, double now)
 		note_export(item(member(step, "exports"), i, "name", NULL),
 			    item(member(window, "exports"), i, "name", NULL));
 	note_cache(member(window, "cache"));
+	note_cluster(member(window, "cluster"));
 	note_consumers(member(window, "users"), member(window, "limits"));
 
 	if (restarted)

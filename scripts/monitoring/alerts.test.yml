@@ -221,3 +221,31 @@ tests:
             exp_annotations:
               summary: The NAS has lost a lock of n1
               description: Two programs may have had it at once. The log names the file.
+
+  - interval: 1m
+    input_series:
+      - series: 'nfsplus_cluster_state{instance="n1", state="up"}'
+        values: 1x10 0 1 0 1 0 1 0 1 0 1 0
+      - series: 'nfsplus_cluster_state{instance="n2", state="up"}'
+        values: 1x20
+      - series: 'nfsplus_cluster_node_full{instance="n1", server="v1:6379"}'
+        values: 1x20
+      - series: 'nfsplus_cluster_node_full{instance="n2", server="v1:6379"}'
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 12m, alertname: NfsplusEngineAway}
+      - {eval_time: 12m, alertname: NfsplusEngineFull}
+      - eval_time: 20m
+        alertname: NfsplusEngineAway
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, state: up}
+            exp_annotations:
+              summary: n1 cannot use all of the cluster's engine
+              description: More reads go to the NAS, and changes show late. nfsplus-status gives the reason.
+      - eval_time: 20m
+        alertname: NfsplusEngineFull
+        exp_alerts:
+          - exp_labels: {severity: warning, server: "v1:6379"}
+            exp_annotations:
+              summary: The cluster's engine is full at v1:6379
+              description: Raise its maxmemory, or add nodes.

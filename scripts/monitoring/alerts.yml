@@ -83,6 +83,23 @@ groups:
           summary: "{{ $labels.dir }} is {{ $labels.state }} on {{ $labels.instance }}"
           description: More reads go to the NAS. nfsplus-status gives the reason.
 
+      - alert: NfsplusEngineAway
+        # A slow node comes and goes.
+        expr: avg_over_time(nfsplus_cluster_state{state="up"}[10m]) < 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use all of the cluster's engine"
+          description: More reads go to the NAS, and changes show late. nfsplus-status gives the reason.
+
+      - alert: NfsplusEngineFull
+        expr: max by (job, server) (nfsplus_cluster_node_full) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster's engine is full at {{ $labels.server }}"
+          description: Raise its maxmemory, or add nodes.
+
       - alert: NfsplusFilesRunningOut
         expr: >-
           process_open_fds / process_max_fds > 0.9

@@ -15,6 +15,7 @@ from harness import protocol as p
 from harness.blocks import cache
 from harness.conf import export, section
 from harness.prometheus import ADDRESS, Scrape, get
+from harness.redis import Engine, wait_for_engine
 from harness.service import Service
 from harness.wait import PATIENCE, wait_until
 
@@ -39,7 +40,9 @@ def promtool(*arguments, text=None):
 def proxy(lab, link):
     """It has something of all that there are metrics for."""
     limit = section("limit host", rate="1G", iops=100000)
-    proxy = lab.proxy(export("/data", link), cache(lab.disk()), limit, metrics=ADDRESS)
+    shared = export("/data", link, cluster_name="fleet"), Engine(lab).conf()
+    proxy = lab.proxy(*shared, cache(lab.disk()), limit, metrics=ADDRESS)
+    wait_for_engine(proxy)
     wait_until(lambda: "\nnfsplus_link_round_trip" in Scrape().text, "a round trip")
     return proxy
 
