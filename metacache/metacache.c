@@ -66,6 +66,7 @@ metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
 		return NULL;
 	volume->cache = cache;
 	volume->id = id;
+	volume->trust_limit = META_FOREVER;
 	volume->number = (uint8_t)cache->volume_count;
 	users_init(&volume->users, &cache->room);
 	pthread_mutex_init(&volume->acl_refusal.lock, NULL);
@@ -114,18 +115,60 @@ mark(struct volume *volume, const nfs_fh3 *top, bool drop, int64_t now)
 }
 
 void
-metacache_revalidate(struct volume *volume, const nfs_fh3 *file, int64_t now)
+metacache_recheck(struct volume *volume, const nfs_fh3 *object, int64_t now)
 {
-	struct spot spot = store_enter(volume, file);
+	struct spot spot = store_enter(volume, object);
+
+	spot_doubt(&spot, now);
+	store_leave(&spot);
+}
+
+void
+metacache_revalidate(struct volume *volume, const nfs_fh3 *object, int64_t now)
+{
+	struct spot spot = store_enter(volume, object);
 
 	spot_invalidate(&spot, now);
 	store_leave(&spot);
+}
+
+/* What has left its directory waits in limbo, where a refresh of its new one finds it. */
+void
+metacache_moved(struct volume *volume, const nfs_fh3 *object, uint64_t directory, int64_t now)
+{
+	struct tree *tree = &volume->tree;
+	struct spot spot = store_enter(volume, object);
+
+	if (spot.node == NULL || spot.node->type == NF3DIR)
+		tree_note_move(tree, spot.key, directory, now);
+	else if (spot.node->place->key != 0 && spot.node->place->key != directory)
+		spot_relocate(&spot, &(struct whereabouts){ .parent = &tree->limbo }, false, now);
+	spot_invalidate(&spot, now);
+	store_leave(&spot);
+}
+
+void
+metacache_limit_trust(struct volume *volume, int64_t limit)
+{
+	volume->trust_limit = limit;
 }
 
 void
 metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now)
 {
 	mark(volume, top, false, now);
+}
+
+void
+metacache_refresh_files(struct volume *volume, const nfs_fh3 *directory, int64_t now)
+{
+	tree_mark_files(&volume->tree, store_key(directory), now);
+}
+
+void
+metacache_refresh_all(struct volume *volume, int64_t now)
+{
+	tree_mark(&volume->tree, volume->root_key, false, now);
 }
 
 void

@@ -89,8 +89,23 @@ void metacache_end_change(struct volume *volume, const struct call *call, struct
 /* Has a file, or a directory and all below it, checked again. What is unchanged is kept. */
 void metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now);
 
-/* The same for what is known to be no directory, even if the cache lacks it. */
-void metacache_revalidate(struct volume *volume, const nfs_fh3 *file, int64_t now);
+/* The same for a directory and its files but not the directories below, and for everything. */
+void metacache_refresh_files(struct volume *volume, const nfs_fh3 *directory, int64_t now);
+void metacache_refresh_all(struct volume *volume, int64_t now);
+
+/* These three touch no other object, even if the cache lacks this one. */
+
+/* Has it checked again. What is unchanged is kept. */
+void metacache_recheck(struct volume *volume, const nfs_fh3 *object, int64_t now);
+
+/* It has changed, whatever its times say. */
+void metacache_revalidate(struct volume *volume, const nfs_fh3 *object, int64_t now);
+
+/* Another host has renamed it into the directory of that key. All below it is checked again. */
+void metacache_moved(struct volume *volume, const nfs_fh3 *object, uint64_t directory, int64_t now);
+
+/* Whatever the rules, no check counts for longer than this. META_FOREVER undoes it. */
+void metacache_limit_trust(struct volume *volume, int64_t limit);
 
 /* Forgets it, with effect at once. The memory comes back by metacache_sweep(). */
 void metacache_drop(struct volume *volume, const nfs_fh3 *top, int64_t now);

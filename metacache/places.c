@@ -455,6 +455,22 @@ tree_mark_files(struct tree *tree, uint64_t key, int64_t now)
 }
 
 void
+tree_note_move(struct tree *tree, uint64_t key, uint64_t parent_key, int64_t now)
+{
+	struct place *place;
+
+	pthread_mutex_lock(&tree->lock);
+	place = find_locked(tree, key);
+	if (place != NULL) {
+		if (place->parent != NULL && place->parent->key != parent_key)
+			move(tree, place, &tree->limbo, NULL, 0, now);
+		mark_below(place, false, now);
+	}
+	release_locked(tree, place);
+	pthread_mutex_unlock(&tree->lock);
+}
+
+void
 tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *), void *context)
 {
 	pthread_mutex_lock(&tree->lock);

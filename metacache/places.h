@@ -97,6 +97,12 @@ void tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now);
 /* Marks a directory and its files, and limbo, as refreshed; but not the directories below it. */
 void tree_mark_files(struct tree *tree, uint64_t key, int64_t now);
 
+/*
+ * A directory has been renamed into the one of `parent_key`. Marks it and all below it as
+ * refreshed, and puts it in limbo unless it had that parent already.
+ */
+void tree_note_move(struct tree *tree, uint64_t key, uint64_t parent_key, int64_t now);
+
 /* Visits the places below the root, parents first, under the lock. */
 void tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *),
 		void *context);

@@ -293,6 +293,16 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 }
 
 void
+spot_doubt(struct spot *spot, int64_t now)
+{
+	spot->guard->changed_at = now;
+	if (spot->node == NULL)
+		return;
+	apply_refresh(spot, now);
+	spot->node->unchecked = true;
+}
+
+void
 spot_invalidate(struct spot *spot, int64_t now)
 {
 	spot->guard->changed_at = now;
@@ -317,14 +327,16 @@ is_within(const struct spot *spot,
 	const struct node *node = spot->node;
 	const struct policy *policy;
 	fattr3 attributes;
+	int64_t age;
 
 	if (node == NULL || node->unchecked || spot->guard->changing > 0 || was_refreshed(node))
 		return false;
 	policy = node->place->policy;
 	attributes = node_attributes(node);
 	/* Another thread's clock may be a moment ahead. */
-	return policy->cache &&
-	       MAX(now - node->checked_at, 0) < period(policy, &attributes, node->checked_at);
+	age = MAX(now - node->checked_at, 0);
+	return policy->cache && age < spot->volume->trust_limit &&
+	       age < period(policy, &attributes, node->checked_at);
 }
 
 bool

@@ -33,6 +33,7 @@ struct volume {
 	uint32_t id;
 	uint8_t number;
 	_Atomic uint64_t root_key;
+	_Atomic int64_t trust_limit;
 	struct tree tree;
 	struct users users;
 	struct acl_refusal acl_refusal;
@@ -108,6 +109,9 @@ const struct acl *spot_acl(const struct spot *spot);
 /* As those of node.h, and the ACL goes too. */
 void spot_forget_answers(struct spot *spot);
 void spot_forget_contents(struct spot *spot, int64_t now);
+
+/* The object may have changed. Its next check says whether what the node has still holds. */
+void spot_doubt(struct spot *spot, int64_t now);
 
 /* The object has changed, and it is not known how. The node keeps only its place. */
 void spot_invalidate(struct spot *spot, int64_t now);
