@@ -27,6 +27,7 @@ include proxy/disks/local.mk
 include proxy/limits/local.mk
 include proxy/tls/local.mk
 include proxy/cluster/local.mk
+include proxy/invalidation/local.mk
 include proxy/locks/local.mk
 include proxy/view/local.mk
 include proxy/metrics/local.mk

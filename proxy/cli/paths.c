@@ -7,8 +7,8 @@ static void
 send_batch(void *context, const struct batch *batch)
 {
 	const struct session *session = context;
-	json_t *request =
-		json_pack("{s:s, s:O}", "command", session->command, "paths", batch->paths);
+	const char *command = session->options->cluster ? "refresh-cluster" : session->command;
+	json_t *request = json_pack("{s:s, s:O}", "command", command, "paths", batch->paths);
 	json_t *result = session_ask(session, request, batch->last);
 
 	tally_result(result, batch->typed);

@@ -27,6 +27,7 @@ struct cluster {
 	int64_t keep;
 
 	struct tier *tier;
+	struct invalidation *invalidation;
 	struct {
 		struct event_base *base;
 		struct engine_client *client;

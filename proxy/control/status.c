@@ -7,6 +7,7 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/config/escape.h"
+#include "proxy/invalidation/invalidation.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/metrics/process.h"
@@ -320,6 +321,7 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	if (service->cluster != NULL)
 		set(json, "cluster",
 		    cluster_report(service->cluster, json_object_get(json, "warnings")));
+	invalidation_report(service->cluster, json);
 	set(json, "process", process_report());
 	figures_report(&service->figures, json);
 	return json;

@@ -16,6 +16,7 @@
 #include "proxy/daemon/pressure.h"
 #include "proxy/daemon/reload.h"
 #include "proxy/front/advertiser.h"
+#include "proxy/invalidation/invalidation.h"
 #include "proxy/meta/meta.h"
 #include "proxy/metrics/metrics.h"
 #include "proxy/state/keepsake.h"
@@ -61,6 +62,7 @@ begin_stopping(struct daemon *daemon)
 	supervisor_stopping(&daemon->supervisor);
 	tasks_stop(daemon->tasks);
 	tracer_stop(daemon->service.tracer);
+	invalidation_stop(daemon->service.cluster);
 	meta_begin_saving(daemon->service.meta);
 	schedule_tick(daemon, DRAIN_TICK);
 }
@@ -109,7 +111,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	blocks_tick(daemon->service.blocks, clock_now());
 	if (daemon->stopping && !meta_saving(daemon->service.meta))
 		begin_draining(daemon);
-	if (daemon->draining && crew_ended(daemon->crew))
+	if (daemon->draining && crew_ended(daemon->crew) &&
+	    invalidation_flushed(daemon->service.cluster))
 		event_base_loopbreak(daemon->base);
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
 }
@@ -331,6 +334,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 	pipeline_init(&daemon->pipelines[index], daemon->config, export, daemon->journal,
 		      daemon->workers, service->meta, service->blocks, service->limits);
 	daemon->pipelines[index].cluster = service->cluster;
+	invalidation_add_export(service->cluster, export);
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry, daemon->dns,
 					      drains_servers(daemon->drains));
 }
@@ -347,6 +351,8 @@ serve(struct daemon *daemon, struct keyring *keyring)
 				  daemon_memory_limit("metadata_memory", &config->metadata_memory));
 	blocks_attach(service->blocks, service->meta);
 	service->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
+	invalidation_open(service->cluster, daemon->base, config->state_dir, service->meta,
+			  service->blocks);
 	service->tracer = tracer_new(daemon->base, service);
 	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
 	daemon->drains = drains_open(daemon);
@@ -369,6 +375,7 @@ serve(struct daemon *daemon, struct keyring *keyring)
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
 	tracer_free(service->tracer);
+	invalidation_close(service->cluster, service->config->state_dir);
 	meta_close(service->meta);
 }
 

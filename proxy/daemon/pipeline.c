@@ -3,6 +3,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/random.h"
 #include "proxy/cluster/cluster.h"
+#include "proxy/invalidation/invalidation.h"
 #include "proxy/router/commit.h"
 #include "proxy/router/replay.h"
 #include "proxy/router/router.h"
@@ -53,6 +54,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	stage = replay_stage_new(pipeline->export, pipeline->fences, pipeline->journal, router);
 	stage = commit_stage_new(pipeline->ledger, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
+	stage = invalidation_add_stage(pipeline->cluster, pipeline->export, stage);
 	if (pipeline->limits != NULL)
 		stage = limits_add_stage(pipeline->limits, links, base, stage);
 	if (pipeline->meta == NULL)

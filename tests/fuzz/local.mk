@@ -5,6 +5,10 @@ noinst_PROGRAMS += tests/fuzz/config
 tests_fuzz_config_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_config_LDADD = $(CONFIG_LIBS)
 
+noinst_PROGRAMS += tests/fuzz/bulletin
+tests_fuzz_bulletin_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_bulletin_LDADD = $(PROXY_LIBS)
+
 noinst_PROGRAMS += tests/fuzz/call
 tests_fuzz_call_SOURCES = tests/fuzz/call.c tests/fuzz/subject.h
 tests_fuzz_call_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer

@@ -2,6 +2,7 @@ METACACHE_UNIT_TESTS = \
 	tests/unit/metacache/test_acls \
 	tests/unit/metacache/test_eviction \
 	tests/unit/metacache/test_freshness \
+	tests/unit/metacache/test_hearsay \
 	tests/unit/metacache/test_names \
 	tests/unit/metacache/test_places \
 	tests/unit/metacache/test_snapshot \
@@ -24,6 +25,10 @@ tests_unit_metacache_test_eviction_LDADD = $(METACACHE_TEST_LIBS)
 tests_unit_metacache_test_freshness_SOURCES = tests/unit/metacache/test_freshness.c $(METACACHE_RIG)
 tests_unit_metacache_test_freshness_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_metacache_test_freshness_LDADD = $(METACACHE_TEST_LIBS)
+
+tests_unit_metacache_test_hearsay_SOURCES = tests/unit/metacache/test_hearsay.c $(METACACHE_RIG)
+tests_unit_metacache_test_hearsay_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_metacache_test_hearsay_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_names_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_metacache_test_names_LDADD = $(METACACHE_TEST_LIBS)

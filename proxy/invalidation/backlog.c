@@ -1,0 +1,104 @@
+#include "proxy/invalidation/backlog.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "metacache/table.h"
+#include "proxy/base/memory.h"
+
+struct item {
+	struct table_link link;
+	STAILQ_ENTRY(item) entry;
+	struct news news;
+};
+
+struct backlog {
+	pthread_mutex_t lock;
+	struct table table;
+	STAILQ_HEAD(, item) queue;
+	struct backlog_counts counts;
+};
+
+struct backlog *
+backlog_new(void)
+{
+	struct backlog *backlog = NEW(struct backlog);
+
+	pthread_mutex_init(&backlog->lock, NULL);
+	STAILQ_INIT(&backlog->queue);
+	return backlog;
+}
+
+static uint64_t
+hash_item(const struct table_link *link)
+{
+	return news_hash(&((const struct item *)link)->news);
+}
+
+static void
+remove_first(struct backlog *backlog)
+{
+	struct item *item = STAILQ_FIRST(&backlog->queue);
+
+	STAILQ_REMOVE_HEAD(&backlog->queue, entry);
+	table_remove(&backlog->table, &item->link, hash_item(&item->link));
+	backlog->counts.taken++;
+	free(item);
+}
+
+void
+backlog_free(struct backlog *backlog)
+{
+	while (!STAILQ_EMPTY(&backlog->queue))
+		remove_first(backlog);
+	table_clear(&backlog->table);
+	pthread_mutex_destroy(&backlog->lock);
+	free(backlog);
+}
+
+void
+backlog_add(struct backlog *backlog, const struct news *news)
+{
+	uint64_t hash = news_hash(news);
+	const struct table_link *link;
+
+	pthread_mutex_lock(&backlog->lock);
+	link = table_chain(&backlog->table, hash);
+	while (link != NULL && !news_equal(&((const struct item *)link)->news, news))
+		link = link->next;
+	if (link == NULL && backlog->table.count == BACKLOG_MAX) {
+		backlog->counts.dropped++;
+	} else if (link == NULL) {
+		struct item *item = NEW(struct item);
+
+		item->news = *news;
+		must(table_insert(&backlog->table, &item->link, hash, hash_item) ? item : NULL);
+		STAILQ_INSERT_TAIL(&backlog->queue, item, entry);
+		backlog->counts.added++;
+	}
+	pthread_mutex_unlock(&backlog->lock);
+}
+
+void
+backlog_take(struct backlog *backlog, struct bulletin *bulletin)
+{
+	const struct item *item;
+
+	pthread_mutex_lock(&backlog->lock);
+	while ((item = STAILQ_FIRST(&backlog->queue)) != NULL &&
+	       bulletin_add(bulletin, &item->news))
+		remove_first(backlog);
+	pthread_mutex_unlock(&backlog->lock);
+}
+
+struct backlog_counts
+backlog_counts(struct backlog *backlog)
+{
+	struct backlog_counts counts;
+
+	pthread_mutex_lock(&backlog->lock);
+	counts = backlog->counts;
+	pthread_mutex_unlock(&backlog->lock);
+	return counts;
+}

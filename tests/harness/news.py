@@ -1,0 +1,83 @@
+"""What the scenarios of invalidation share: nodes that trust everything forever, and their news."""
+
+from typing import Any
+
+from . import protocol as p
+from .conf import export
+from .daemon import Daemon
+from .lab import Lab
+from .redis import Engine
+from .wait import wait_until
+
+STREAM, TURN = "nfsplus:{data}:news", "nfsplus:{data}:turn"
+
+
+class Peer:
+    """A daemon with its own link to the NAS, and its own user in an engine that has a password.
+
+    Its canary is a file that is changed behind its back, and so shows only by a check of everything.
+    """
+
+    def __init__(self, lab: Lab, engine: Engine, *sections: str, **settings: object) -> None:
+        self.link = lab.link()
+        self._engine, self._user = engine, f"node-{self.link}"
+        self._canary = lab.nas.put(f"/data/own/canary-{self.link}")
+        self._beacon = lab.nas.put(f"/data/own/beacon-{self.link}")
+        self.allow(f">{engine.password}", "on", "~*", "+@all")
+        usual = {"ttl": "forever", "dir_ttl": "forever", "cluster_name": "data"}
+        login = {"user": self._user} if engine.password else {}
+        sections = (engine.conf(**login), export("/data", self.link, **usual | settings), *sections)
+        self.daemon: Daemon = lab.proxy(*sections, threads=2)
+        self.wait_for("following")
+        self.nfs = self.daemon.mount()
+
+    @property
+    def news(self) -> Any:
+        (found,) = self.daemon.status()["cluster"]["invalidation"]
+        return found
+
+    def wait_for(self, state: str) -> None:
+        wait_until(lambda: self.news["state"] == state, f"{self.link} to be {state}")
+
+    def wait_for_warning(self, text: str) -> None:
+        wait_until(lambda: text in str(self.daemon.status()["warnings"]), f"a warning of {text}")
+
+    def allow(self, *rights: str) -> None:
+        for node in self._engine.nodes:
+            if node.running:
+                node.run("ACL", "SETUSER", self._user, *rights)
+
+    def cut_off(self) -> None:
+        self.allow("off")
+        for node in self._engine.nodes:
+            node.run("CLIENT", "KILL", "USER", self._user)
+        self.wait_for("out_of_touch")
+
+    def start(self) -> None:
+        self.daemon.start()
+        self.nfs = self.daemon.resume(self.nfs)
+
+    def size(self, path: str) -> int:
+        return int(self.nfs.attrs(self.nfs.find(path)).size)
+
+    def append(self, path: str) -> None:
+        self.nfs.write(self.nfs.find(path), self.size(path), b"+", p.FILE_SYNC)
+
+    def wait_for_size(self, path: str, size: int) -> None:
+        wait_until(lambda: self.size(path) == size, f"{self.link} to see {size} bytes in {path}")
+
+    def hear_from(self, other: "Peer") -> None:
+        """Waits until it has taken in all that the other has done so far."""
+        beacon = f"own/{other._beacon.name}"
+        self.size(beacon)
+        other.append(beacon)
+        self.wait_for_size(beacon, other._beacon.stat().st_size)
+
+    def set_canary(self) -> None:
+        self._canary.write_bytes(bytes(self.size(f"own/{self._canary.name}") + 1))
+
+    def has_rechecked(self) -> bool:
+        return self.size(f"own/{self._canary.name}") == self._canary.stat().st_size
+
+    def wait_for_recheck(self) -> None:
+        wait_until(self.has_rechecked, f"{self.link} to check everything")

@@ -1,0 +1,226 @@
+"""A change through one node shows on the others, which trust everything forever."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from harness import programs, rpc
+from harness import protocol as p
+from harness.acls import acl
+from harness.caching import cost, epoch, for_free, populate
+from harness.client import NfsError, succeeded
+from harness.conf import export, rule, section
+from harness.disguise import age_files, stop_clock
+from harness.news import STREAM, Peer
+from harness.redis import Engine
+from harness.wait import PATIENCE, wait_until
+
+SETS = "localhost:/data/sets"
+
+
+@pytest.fixture
+def engine(lab):
+    return Engine(lab)
+
+
+@pytest.fixture
+def writer(lab, engine):
+    return Peer(lab, engine)
+
+
+@pytest.fixture
+def reader(lab, engine):
+    return Peer(lab, engine)
+
+
+def rename(nfs, source, target):
+    (dir, name), (to_dir, to_name) = (path.rsplit("/", 1) for path in (source, target))
+    nfs.ok(p.RENAME, dir=nfs.find(dir), name=name, to_dir=nfs.find(to_dir), to_name=to_name)
+
+
+def changes(nfs):
+    """Each is made in a folder of its own, which has a/file, a/old, a/empty/, a/tree/leaf and b/."""
+    truncating = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
+
+    def a():
+        return nfs.find("a")
+
+    return [
+        lambda: nfs.write(nfs.find("a/file"), 0, b"longer", p.FILE_SYNC),
+        lambda: nfs.ok(p.SETATTR, handle=nfs.find("a/file"), attrs={"mode": 0o755}),
+        lambda: nfs.inside("a").create("new"),
+        lambda: nfs.ok(p.CREATE, dir=a(), name="file", how=truncating),
+        lambda: nfs.ok(p.MKDIR, dir=a(), name="new"),
+        lambda: nfs.ok(p.SYMLINK, dir=a(), name="new", target="file"),
+        lambda: nfs.ok(p.MKNOD, dir=a(), name="new", what={"type": p.FIFO}),
+        lambda: nfs.ok(p.REMOVE, dir=a(), name="old"),
+        lambda: nfs.ok(p.RMDIR, dir=a(), name="empty"),
+        lambda: nfs.ok(p.LINK, handle=nfs.find("a/file"), dir=a(), name="new"),
+        lambda: rename(nfs, "a/file", "a/old"),
+        lambda: rename(nfs, "a/tree", "b/tree"),
+    ]
+
+
+def survey(nfs):
+    """b/twin is another name of a/old, so it shows what becomes of what that name led to."""
+    return epoch(nfs, nfs.root), nfs.lookup(nfs.find("a"), "new").status
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("cache", ["yes", "no"])
+def test_every_kind_of_change_shows(lab, nas, engine, reader, cache):
+    places = [f"sets/{number}" for number in range(len(changes(None)))]
+    for place in places:
+        nas.put(f"/data/{place}/a/file", b"old")
+        nas.put(f"/data/{place}/a/tree/leaf")
+        populate(nas.path(f"/data/{place}/a/empty"), 0)
+        populate(nas.path(f"/data/{place}/b"), 0)
+        nas.path(f"/data/{place}/b/twin").hardlink_to(nas.put(f"/data/{place}/a/old"))
+    writer = Peer(lab, engine, rule("/data/sets", cache=cache), section("limit host", rate="1G"))
+    before = [survey(reader.nfs.inside(place)) for place in places]
+    with for_free(reader.link):
+        assert [survey(reader.nfs.inside(place)) for place in places] == before
+    reader.set_canary()
+
+    for number, place in enumerate(places):
+        changes(writer.nfs.inside(place))[number]()
+    reader.hear_from(writer)
+    for place, old in zip(places, before):
+        assert survey(reader.nfs.inside(place)) == survey(lab.direct().inside(place)) != old
+    assert not reader.has_rechecked()
+
+
+def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
+    nas.put("/data/file", b"old")
+    stop_clock(reader.link)
+    age_files(reader.link)
+    file = reader.nfs.find("file")
+
+    def look():
+        reader.nfs.call(p.GETACL, handle=file, mask=p.ACCESS_ACL)
+        return reader.nfs.read(file)
+
+    look(), look()
+    with for_free(reader.link):
+        assert look() == b"old"
+    writer.nfs.write(writer.nfs.find("file"), 0, b"new", p.FILE_SYNC)
+    reader.hear_from(writer)
+    assert look() == b"new"
+
+    done = p.SETACL.result.pack({})
+    writer.link.calls.add(
+        lambda call, _: call.send_back(rpc.record(rpc.pack_reply(call.call.xid, done))), p.SETACL
+    )
+    writer.nfs.ok(p.SETACL, handle=writer.nfs.find("file"), mask=1, access=acl(), default=acl())
+    reader.hear_from(writer)
+    with cost(reader.link) as calls:
+        look()
+    assert "GETACL" in calls
+
+
+def test_all_below_a_renamed_folder_is_checked(nas, writer, reader):
+    leaf = nas.put("/data/a/tree/deep/leaf")
+    handle = reader.nfs.find("a/tree/deep/leaf")
+    leaf.write_bytes(b"edited")
+    rename(writer.nfs, "a/tree", "a/moved")
+    reader.hear_from(writer)
+    assert reader.nfs.attrs(handle).size == 6
+
+
+def test_a_change_shows_while_its_reply_is_missing(nas, writer, reader):
+    nas.put("/data/file")
+    assert reader.size("file") == 0
+    held = writer.link.replies.hold(p.WRITE)
+    pending = writer.nfs.start_write(writer.nfs.find("file"), 0, b"new", p.FILE_SYNC)
+    reader.wait_for_size("file", 3)
+    held.lift()
+    succeeded(pending)
+
+
+def test_a_reply_from_before_the_news_is_not_kept(nas, writer, reader):
+    nas.put("/data/sets/file")
+    sets = reader.nfs.find("sets")
+    reader.hear_from(writer)
+    held = reader.link.replies.hold(lambda call: getattr(call.args, "name", "") in ("file", "new"))
+    late = [reader.nfs.start(p.LOOKUP, dir=sets, name=name) for name in ("file", "new")]
+    held.wait(2)
+    writer.append("sets/file")
+    writer.nfs.inside("sets").create("new")
+    reader.hear_from(writer)
+    held.lift()
+    assert [call.result().status for call in late] == [p.Status.OK, p.Status.NOENT]
+    assert (reader.size("sets/file"), reader.size("sets/new")) == (1, 0)
+
+
+def test_a_checkpoint_is_a_few_entries_and_costs_a_stranger_nothing(nas, engine, writer, reader):
+    populate(nas.path("/data/sets"), 50)
+    populate(nas.path("/data/out/step"), 0)
+    sets, out = reader.nfs.find("sets"), writer.nfs.inside("out/step")
+    seen = epoch(reader.nfs, sets)
+    file = out.create("part")
+    for _ in range(10):
+        for pending in [out.start_write(file, offset, b"x") for offset in range(100)]:
+            succeeded(pending)
+    rename(writer.nfs, "out/step", "out/done")
+    assert writer.nfs.call(p.MKDIR, dir=writer.nfs.find("sets"), name="0").status == p.Status.EXIST
+    reader.hear_from(writer)
+    assert engine.run("XLEN", STREAM) < 100
+    with for_free(reader.link):
+        assert epoch(reader.nfs, sets) == seen
+
+
+def test_refresh_reaches_nodes_that_cannot_place_the_path(lab, nas, writer, reader):
+    edited, _ = nas.put("/data/sets/a/edited"), nas.put("/data/sets/b/gone")
+    nas.put("/data/sets/c/v/file")
+    stray = nas.put("/data/sets/d/stray")
+    for folder in "abc":
+        epoch(reader.nfs, reader.nfs.find(f"sets/{folder}"))
+    unplaced = reader.nfs.root[:4] + lab.direct().find("sets/d/stray")
+    assert reader.nfs.attrs(unplaced).size == 0
+    reader.set_canary()
+    edited.write_bytes(b"1")
+    stray.write_bytes(b"1")
+    nas.path("/data/sets/b/gone").unlink()
+    nas.path("/data/sets/c/v").rename(nas.path("/data/sets/c/old"))
+    nas.put("/data/sets/c/v/file", b"1")
+
+    paths = [f"{SETS}/{path}" for path in ("a/edited", "b/gone", "c/v", "d")]
+    done = writer.daemon.run("nfsplus", "refresh", "--cluster", *paths)
+    assert done.returncode == 0, done.stderr
+    reader.hear_from(writer)
+    assert reader.size("sets/a/edited") == reader.size("sets/c/v/file") == 1
+    assert reader.nfs.attrs(unplaced).size == 1
+    with pytest.raises(NfsError, match="NOENT"):
+        reader.size("sets/b/gone")
+    assert not reader.has_rechecked()
+
+
+def test_refresh_says_what_it_cannot_do(lab, nas, engine):
+    nas.put("/data/sets/file")
+    node = Peer(lab, engine, export("/home", lab.link(), path="/data/sets"))
+    program = shutil.copy(programs.path_of("nfsplus"), node.daemon.home)
+    words = [program, "-c", node.daemon.conf_file, "refresh", "--cluster", SETS]
+    done = subprocess.run(words, user=65534, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 1 and "only root" in done.stderr
+
+    done = node.daemon.run("nfsplus", "refresh", "--cluster", "localhost:/home")
+    assert done.returncode == 1 and "no cluster_name" in done.stderr
+    assert node.daemon.run("nfsplus", "drop", "--cluster", SETS).returncode == 64
+
+    engine.kill()
+    done = node.daemon.run("nfsplus", "refresh", "--cluster", SETS)
+    assert done.returncode == 1 and "the others could not be told" in done.stderr
+
+
+def test_an_export_that_a_reload_adds_takes_part(lab, nas, engine, writer):
+    nas.put("/data/file")
+    other = engine.conf() + export("/home", lab.link(), path="/data/own")
+    daemon = lab.proxy(other)
+    daemon.configure(other + export("/data", lab.link(), ttl="forever", cluster_name="data"))
+    assert daemon.run("nfsplus", "reload").returncode == 0
+    wait_until(lambda: "following" in str(daemon.status()["cluster"]), "it to follow")
+    nfs = daemon.mount()
+    file = nfs.find("file")
+    writer.append("file")
+    wait_until(lambda: nfs.attrs(file).size == 1, "the change to show")
