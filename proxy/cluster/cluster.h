@@ -57,7 +57,7 @@ struct engine_client *cluster_client(struct cluster *cluster, struct event_base 
 /* Stops the client of a loop that has ended, while all of that loop's stages still stand. */
 void cluster_leave(struct cluster *cluster, struct event_base *base);
 
-/* The bytes that the tier may keep; 0 while the engine has not said. */
+/* The bytes that the tier may keep on the nodes in use; 0 while the engine is down. */
 uint64_t cluster_room(const struct cluster *cluster);
 
 /* Returns `next` for an export with no `cluster_name`, or no volume. */

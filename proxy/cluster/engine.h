@@ -59,7 +59,4 @@ bool engine_reaches(struct engine *engine, const char *key);
  */
 double engine_fullness(struct engine *engine, const char *key);
 
-/* The memory that all primaries may use together; 0 while that is not known. */
-uint64_t engine_capacity(struct engine *engine);
-
 #endif

@@ -215,7 +215,6 @@ on_look(evutil_socket_t fd, short what, void *argument)
 	struct engine *engine = lookout->home.engine;
 	struct timeval delay = clock_timeval(TICK);
 	int64_t now = clock_now();
-	uint64_t capacity = 0;
 	unsigned served;
 
 	(void)fd, (void)what;
@@ -225,12 +224,9 @@ on_look(evutil_socket_t fd, short what, void *argument)
 	for (unsigned i = 0; i < engine->node_count; i++) {
 		struct sentry *sentry = sentry_of(lookout, engine->nodes[i]);
 
-		if (sentry != NULL && sentry->slots > 0)
-			capacity += sentry->node->limit;
 		if (sentry != NULL)
 			tend(lookout, sentry, served == 0, now);
 	}
-	engine->capacity = capacity;
 	if (lookout->survey.mode == MODE_CLUSTER)
 		ask_for_map(lookout, served < SLOT_COUNT, now);
 }
@@ -311,6 +307,21 @@ engine_close(struct engine *engine)
 	pthread_mutex_destroy(&engine->lock);
 	free(engine);
 	return true;
+}
+
+uint64_t
+engine_capacity(const struct engine *engine)
+{
+	const struct survey *survey = &engine->lookout->survey;
+	uint64_t capacity = 0;
+
+	for (unsigned i = 0; i < survey->count; i++) {
+		const struct sentry *sentry = survey->sentries[i];
+
+		if (sentry != NULL && sentry->slots > 0 && sentry->node->in_use)
+			capacity += sentry->node->limit;
+	}
+	return capacity;
 }
 
 json_t *

@@ -17,6 +17,9 @@ bool engine_close(struct engine *engine);
 void engine_update(struct engine *engine, const struct config_cluster *config,
 		   const struct cluster_keys *keys);
 
+/* The memory that the primaries in use may fill together. */
+uint64_t engine_capacity(const struct engine *engine);
+
 /* Also adds to the array of warnings. */
 json_t *engine_report(struct engine *engine, json_t *warnings);
 

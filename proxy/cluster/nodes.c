@@ -181,9 +181,3 @@ engine_fullness(struct engine *engine, const char *key)
 	taken += node->used;
 	return (double)MIN(taken, limit) / (double)limit;
 }
-
-uint64_t
-engine_capacity(struct engine *engine)
-{
-	return engine->capacity;
-}

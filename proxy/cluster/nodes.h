@@ -43,7 +43,6 @@ struct engine {
 	int64_t complained_at;
 
 	_Atomic(struct engine_node *) owners[SLOT_COUNT];
-	_Atomic uint64_t capacity;
 	_Atomic uint64_t commands, unanswered, skipped, errors, redirects;
 };
 

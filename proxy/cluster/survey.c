@@ -19,7 +19,7 @@ static const char *const mode_names[] = {
 };
 
 struct totals {
-	uint64_t used;
+	uint64_t used, limit;
 	unsigned troubled, full, primaries;
 	const char *first_full;
 };
@@ -65,8 +65,10 @@ describe_node(struct engine *engine, const struct sentry *sentry, struct totals 
 					       state.reason.text));
 	if (full && totals->full++ == 0)
 		totals->first_full = sentry->name;
-	if (sentry->slots > 0)
+	if (sentry->slots > 0) {
 		totals->used += used;
+		totals->limit += limit;
+	}
 	return must(json_pack("{s:s, s:s, s:s?, s:i, s:I, s:I, s:b, s:s?, s:b}", "server",
 			      sentry->name, "state", trouble_names[state.trouble], "reason",
 			      troubled ? state.reason.text : NULL, "slots", (int)sentry->slots,
@@ -130,7 +132,7 @@ survey_report(const struct survey *survey, struct engine *engine, json_t *warnin
 						   : "down",
 			      "mode", mode_names[survey->mode], "tls",
 			      engine->terms.keys.tls != NULL, "memory_bytes",
-			      (json_int_t)totals.used, "memory_limit", (json_int_t)engine->capacity,
+			      (json_int_t)totals.used, "memory_limit", (json_int_t)totals.limit,
 			      "commands", (json_int_t)engine->commands, "unanswered",
 			      (json_int_t)engine->unanswered, "skipped",
 			      (json_int_t)engine->skipped, "errors", (json_int_t)engine->errors,

@@ -40,11 +40,13 @@ judge_files(const struct cluster_facts *facts, const struct config_cluster *conf
 	if (facts->failure.text[0] != '\0' && !facts->root)
 		findings_add(findings, LEVEL_SKIPPED, "%s\nrun this as root", facts->failure.text);
 	else if (facts->failure.text[0] != '\0')
-		pass_on(LEVEL_PROBLEM, facts->failure.text, "mend that file, as the daemon does not start without it", findings);
+		pass_on(LEVEL_PROBLEM, facts->failure.text,
+			"mend that file, as the daemon does not start without it", findings);
 	else if (!facts->password_is_public)
 		findings_add(findings, LEVEL_OK, "its files are in order");
 	if (facts->password_is_public)
-		findings_add(findings, LEVEL_WARNING, "any user can read %s\n\"chmod 600\" it", ESCAPED(config->password_file));
+		findings_add(findings, LEVEL_WARNING, "any user can read %s\n\"chmod 600\" it",
+			     ESCAPED(config->password_file));
 }
 
 static void
@@ -56,21 +58,27 @@ judge_memory(const json_t *node, struct findings *findings)
 	units_scaled(json_number_value(json_object_get(node, "memory_limit")), 1024, limit);
 	findings_about(findings, "engine-memory", text_of(node, "server"));
 	if (!json_is_true(json_object_get(node, "has_maxmemory")))
-		findings_add(findings, LEVEL_WARNING,
-			     "it has no maxmemory, so half of its machine's memory is counted on: %s\n"
-			     "set maxmemory on it, all the more in a container", limit);
+		findings_add(
+			findings, LEVEL_WARNING,
+			"it has no maxmemory, so half of its machine's memory is counted on: %s\n"
+			"set maxmemory on it, all the more in a container",
+			limit);
 	else if (json_is_true(json_object_get(node, "full")))
-		findings_add(findings, LEVEL_WARNING, "its %s are full\nraise its maxmemory, or add nodes", limit);
+		findings_add(findings, LEVEL_WARNING,
+			     "its %s are full\nraise its maxmemory, or add nodes", limit);
 	else
 		findings_add(findings, LEVEL_OK, "it may use %s", limit);
 	if (strstr(policy, "lfu") != NULL)
 		findings_add(findings, LEVEL_WARNING,
 			     "under %s it keeps no idle times, so old data never makes way\n"
-			     "set its maxmemory-policy to volatile-lru", ESCAPED(policy));
+			     "set its maxmemory-policy to volatile-lru",
+			     ESCAPED(policy));
 	else if (strncmp(policy, "allkeys", strlen("allkeys")) == 0)
 		findings_add(findings, LEVEL_NOTE,
-			     "under %s it may evict news of changes, and all hosts then check everything again\n"
-			     "set its maxmemory-policy to volatile-lru", ESCAPED(policy));
+			     "under %s it may evict news of changes, and all hosts then check "
+			     "everything again\n"
+			     "set its maxmemory-policy to volatile-lru",
+			     ESCAPED(policy));
 	else if (strcmp(policy, "noeviction") == 0)
 		findings_add(findings, LEVEL_NOTE,
 			     "under noeviction it refuses news of changes if it ever fills up\n"
@@ -85,10 +93,12 @@ judge_node(const json_t *node, struct findings *findings)
 		findings_add(findings, LEVEL_OK, "it answers, and lets this host in");
 		judge_memory(node, findings);
 	} else if (is(node, "connecting")) {
-		findings_add(findings, LEVEL_PROBLEM, "it has not been reached yet\ncheck that its name resolves");
+		findings_add(findings, LEVEL_PROBLEM,
+			     "it has not been reached yet\ncheck that its name resolves");
 	} else {
 		pass_on(is(node, "slow") ? LEVEL_WARNING : LEVEL_PROBLEM, text_of(node, "reason"),
-			is(node, "down") ? "start it, or check servers and tls in [cluster], and the firewalls on the way"
+			is(node, "down")   ? "start it, or check servers and tls in [cluster], and "
+					     "the firewalls on the way"
 			: is(node, "slow") ? "look at its load, or raise timeout in [cluster]"
 					   : "see its log, and the rights of its user",
 			findings);
@@ -110,7 +120,9 @@ cluster_judge(const struct cluster_facts *facts, const struct config_cluster *co
 	}
 	findings_about(findings, "engine", "[cluster]");
 	if (facts->engine == NULL)
-		findings_add(findings, LEVEL_SKIPPED, "it is not tried without its files\nsee cluster-keys");
+		findings_add(findings, LEVEL_SKIPPED,
+			     "it is not tried without its files\nsee cluster-keys");
 	else if (all_up && !is(facts->engine, "up"))
-		findings_add(findings, LEVEL_PROBLEM, "some of its slots have no node\nrun: valkey-cli --cluster fix");
+		findings_add(findings, LEVEL_PROBLEM,
+			     "some of its slots have no node\nrun: valkey-cli --cluster fix");
 }

@@ -26,7 +26,8 @@ is_settled(const json_t *report)
 		const char *state = json_string_value(json_object_get(node, "state"));
 
 		if (strcmp(state, "connecting") == 0 ||
-		    (strcmp(state, "up") == 0 && json_integer_value(json_object_get(node, "slots")) == 0))
+		    (strcmp(state, "up") == 0 &&
+		     json_integer_value(json_object_get(node, "slots")) == 0))
 			return false;
 	}
 	return true;
@@ -67,7 +68,8 @@ cluster_look(struct cluster_facts *facts, const struct config_cluster *config, c
 
 	*facts = (struct cluster_facts){ .root = geteuid() == 0 };
 	facts->password_is_public = config->password_file != NULL &&
-				    stat(config->password_file, &file) == 0 && (file.st_mode & S_IROTH) != 0;
+				    stat(config->password_file, &file) == 0 &&
+				    (file.st_mode & S_IROTH) != 0;
 	if (!cluster_keys_load(&keys, config, &facts->failure)) {
 		facts->engine = json_incref(json_object_get(status, "cluster"));
 		return;

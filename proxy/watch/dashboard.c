@@ -327,10 +327,13 @@ draw_cluster(struct canvas *canvas, const json_t *cluster)
 	if (!json_is_object(cluster))
 		return;
 	put_hits(canvas, "cluster", cluster);
-	put_verdict(canvas, is(cluster, "up") ? VERDICT_OK : is(cluster, "degraded") ? VERDICT_DEGRADED : VERDICT_DOWN);
+	put_verdict(canvas, is(cluster, "up")         ? VERDICT_OK
+			    : is(cluster, "degraded") ? VERDICT_DEGRADED
+						      : VERDICT_DOWN);
 	canvas_put(canvas, INK_PLAIN, ", ");
 	put_use(canvas, cluster, "memory_bytes", "memory_limit");
-	canvas_put(canvas, INK_PLAIN, ", serving %s", SHOW(units_rate, lately(cluster, "hit_bytes_per_s")));
+	canvas_put(canvas, INK_PLAIN, ", serving %s",
+		   SHOW(units_rate, lately(cluster, "hit_bytes_per_s")));
 	canvas_end_line(canvas);
 }
 
