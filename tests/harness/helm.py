@@ -18,21 +18,29 @@ class Refusal(Exception):
 
 class Helm:
     def __init__(self) -> None:
-        """May download it, so it must be made before the tests leave the machine's network."""
-        found = subprocess.run([KUBERNETES / "find-helm"], stdout=subprocess.PIPE, text=True)
-        self.program = found.stdout.strip()
+        found = subprocess.run([KUBERNETES / "find-helm"], capture_output=True, text=True)
+        if found.returncode != 0:
+            raise FileNotFoundError(found.stderr.strip())
+        self._program = found.stdout.strip()
 
-    def render(self, **values: object) -> dict[str, Any]:
-        """The objects of the release nfsplus in the namespace storage, by KIND/NAME."""
-        command = [self.program, "template", "nfsplus", str(KUBERNETES / "chart")]
+    def _run(self, *words: str, values: dict[str, object]) -> str:
+        options = ["--namespace=storage", "--kube-version=1.30.0", "--values=-"]
         done = subprocess.run(
-            [*command, "--namespace=storage", "--kube-version=1.30.0", "--values=-"],
+            [self._program, *words, str(KUBERNETES / "chart"), *options],
             input=json.dumps({"image": {"repository": "nfsplus"}, **values}, ensure_ascii=False),
             capture_output=True,
             text=True,
             timeout=PATIENCE,
         )
         if done.returncode != 0:
-            raise Refusal(done.stderr)
-        objects = [each for each in yaml.safe_load_all(done.stdout) if each]
+            raise Refusal(done.stdout + done.stderr)
+        return done.stdout
+
+    def lint(self, **values: object) -> str:
+        return self._run("lint", "--strict", values=values)
+
+    def render(self, **values: object) -> dict[str, Any]:
+        """The objects of the release nfsplus in the namespace storage, by KIND/NAME."""
+        text = self._run("template", "nfsplus", values=values)
+        objects = [each for each in yaml.safe_load_all(text) if each]
         return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}

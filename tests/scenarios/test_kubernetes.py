@@ -9,7 +9,7 @@ import pytest
 import yaml
 from conftest import cannot_run
 
-from harness import client, disguise, sockets
+from harness import client, disguise, namespaces, sockets
 from harness import protocol as p
 from harness.authority import Authority
 from harness.connection import Connection
@@ -17,7 +17,6 @@ from harness.helm import KUBERNETES, Helm, Refusal
 from harness.kubelet import Node
 from harness.wait import wait_until
 
-HELM = Helm()
 DAEMON = "DaemonSet/nfsplus"
 EXPORTS = {"/data": {"servers": "127.0.0.11"}}
 SHARED = {"/data": {"servers": "127.0.0.11", "cluster_name": "data"}}
@@ -25,11 +24,17 @@ ENGINE = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
 CLUSTER = {"exports": SHARED, "engine": ENGINE, "secrets": {"cluster": "fleet"}}
 
 
+@pytest.fixture(scope="module")
+def helm():
+    try:
+        return Helm()
+    except FileNotFoundError as error:
+        cannot_run(str(error))
+
+
 @pytest.fixture
-def render():
-    if not HELM.program:
-        cannot_run("they need helm, or micromamba to install it")
-    return lambda **values: HELM.render(**{"exports": EXPORTS, **values})
+def render(helm):
+    return lambda **values: helm.render(**{"exports": EXPORTS, **values})
 
 
 @pytest.fixture
@@ -50,6 +55,10 @@ def connect(lab, objects, option):
     connection = Connection(sockets.connect("127.0.0.1", port, True, False))
     lab.callback(connection.close)
     return connection
+
+
+def status(pod):
+    return json.loads(pod["nfsplusd"].exec("nfsplus-status", "--json").stdout)
 
 
 def datasets(pod):
@@ -143,19 +152,52 @@ def test_a_warmup_has_its_user(nas, link, node, render):
     assert not stranger.passes("readiness")
 
 
+def test_the_engine_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, render, rng):
+    content = nas.put("/data/corpus/shard", rng.randbytes(300_000)).read_bytes()
+    node.secrets["fleet"] = {"key": rng.randbytes(32).hex(), "password": " a 'b' #$c\n"}
+    warmups = {"corpus": {"paths": ["/data/corpus"], "cluster": True}}
+    objects = render(**CLUSTER, warmups=warmups, volumes={"train": {"path": "/data"}})
+    # At an install, these two come before the engine has a name.
+    assert node.run(objects, "Job/nfsplus-check")["check"].wait() == 0
+    pod = start(node, objects)
+    pod["nfsplusd"].wait_for("readiness")
+
+    namespaces.set_hosts({"nfsplus-engine.storage.svc": ["127.0.0.1"]})
+    engine = node.run(objects, "StatefulSet/nfsplus-engine")
+    engine["engine"].wait_for("readiness")
+    assert engine["engine"].exec("ls", "/secret").stdout == "password\n"
+    assert "NOAUTH" in engine["engine"].exec("redis-cli", "dbsize").stdout
+    wait_until(lambda: status(pod)["cluster"]["state"] == "up", "the daemon to log in")
+
+    node.run(objects, "DaemonSet/nfsplus-warm-corpus")["warm"].wait_for("readiness")
+    assert meter.take() == len(content)
+    root = client.mount(connect(lab, objects, "mountport"), "/data")
+    nfs = client.Client(connect(lab, objects, "port"), root)
+    assert nfs.read(nfs.find("corpus/shard")) == content
+    assert meter.take() == 0
+    assert (
+        pod["nfsplusd"].exec("nfsplus", "refresh", "--cluster", "localhost:/data").returncode == 0
+    )
+
+    engine.delete()
+    assert pod["nfsplusd"].passes("liveness") and pod["nfsplusd"].passes("readiness")
+    pod.delete()
+
+
 def test_the_check_reads_the_conf_file_and_the_secrets(node, render, tmp_path):
     def check(**settings):
         exports = {"/data": EXPORTS["/data"] | settings}
-        job = node.run(render(exports=exports, secrets={"tls": "nas"}), "Job/nfsplus-check")
+        objects = render(exports=exports, secrets={"tls": "nas"}, cache={"dirs": ["/nvme/ours"]})
+        job = node.run(objects, "Job/nfsplus-check")
         return job["check"].wait(), job["check"].log
 
     node.secrets["nas"] = {"ca.crt": Authority(tmp_path).cert.read_text()}
-    status, log = check(path="/vol #1", tls=True, tls_ca="/etc/nfsplus/tls/ca.crt")
-    assert status == 0 and "/vol #1" in log
-    status, log = check(tls=True, tls_ca="/etc/nfsplus/tls/other.crt")
-    assert status == 1 and "other.crt" in log
-    status, log = check(tttl="1d")
-    assert status == 1 and 'unknown key "tttl"' in log
+    code, log = check(path="/vol #1", tls=True, tls_ca="/etc/nfsplus/tls/ca.crt")
+    assert code == 0 and "/vol #1" in log
+    code, log = check(tls=True, tls_ca="/etc/nfsplus/tls/other.crt")
+    assert code == 1 and "other.crt" in log
+    code, log = check(tttl="1d")
+    assert code == 1 and 'unknown key "tttl"' in log
 
 
 def test_a_volume_has_the_options_of_the_drop_in(lab, render):
@@ -168,9 +210,19 @@ def test_a_volume_has_the_options_of_the_drop_in(lab, render):
     assert objects[claim]["spec"]["volumeName"] == volume["metadata"]["name"]
 
 
-def test_the_example_renders(render):
-    objects = render(**yaml.safe_load((KUBERNETES / "examples/values.yaml").read_text()))
+def test_the_example_renders(helm):
+    values = yaml.safe_load((KUBERNETES / "examples/values.yaml").read_text())
+    assert "0 chart(s) failed" in helm.lint(**values)
+    objects = helm.render(**values)
     assert {"StatefulSet/nfsplus-engine", "PersistentVolumeClaim/train"} <= objects.keys()
+
+
+def test_the_values_in_the_manual_render(helm):
+    manual = (KUBERNETES.parents[1] / "doc/kubernetes.md").read_text()
+    first, *additions = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
+    assert additions
+    for addition in additions:
+        assert DAEMON in helm.render(**first | addition)
 
 
 def volume(*options):

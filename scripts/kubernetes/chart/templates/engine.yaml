@@ -49,13 +49,12 @@ spec:
               test -n "$password" || { echo "the Secret's password is empty" >&2; exit 1; }
               digest=`printf %s "$password" | sha256sum | cut -c 1-64`
               exec "$0" "$@" --user default on "#$digest" '~*' '&*' +@all -@admin
-          # The daemons make room themselves.
           args:
             - {{ $engine.program }}
             - --maxmemory
             - {{ $mebibytes }}mb
             - --maxmemory-policy
-            - noeviction
+            - volatile-lru
             - --save
             - ""
           {{- include "nfsplus.confined" list | nindent 10 }}
