@@ -10,8 +10,7 @@
 /* Every node reads the last entry again and again, so a larger one is followed by a blank. */
 #define SMALL_ENTRY 256
 
-/* The nodes that one event has put in debt have all read on by then, so one payment does for all.
- */
+/* The nodes that one event has put in debt have read on by then, so one payment does for all. */
 #define GRACE (500 * MILLISECOND)
 #define TURN_INTERVAL SECOND
 

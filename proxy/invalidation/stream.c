@@ -1,11 +1,11 @@
 #include "proxy/invalidation/stream.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/cluster/seal.h"
+#include "proxy/cluster/words.h"
 
 #define LENGTH "16384"
 #define TURN_MS "10000"
@@ -39,18 +39,14 @@ seal_of(const struct stream *stream)
 	return seal;
 }
 
-/* The words go up to a NULL, and the second is the key. */
 static struct engine_command
-command_of(const char *const *words)
+with_patience(struct engine_command command)
 {
-	struct engine_command command = { .key = words[1], .patience = PATIENCE };
-
-	for (; *words != NULL; words++)
-		command.words[command.count++] = (struct iovec){ (char *)*words, strlen(*words) };
+	command.patience = PATIENCE;
 	return command;
 }
 
-#define COMMAND(...) command_of((const char *const[]){ __VA_ARGS__, NULL })
+#define COMMAND(verb, key, ...) with_patience(WORDS_COMMAND(key, verb, key, __VA_ARGS__))
 
 bool
 stream_append(struct stream *stream, const struct bulletin *bulletin, struct position *position,

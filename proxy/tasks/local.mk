@@ -4,6 +4,7 @@ libproxy_a_SOURCES += \
 	proxy/tasks/order.c proxy/tasks/order.h \
 	proxy/tasks/pins.c proxy/tasks/ticket.h proxy/tasks/warming.c \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
+	proxy/tasks/refreshing.c \
 	proxy/tasks/run.c proxy/tasks/run.h \
 	proxy/tasks/sharing.c \
 	proxy/tasks/task.h \

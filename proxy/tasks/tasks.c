@@ -21,77 +21,6 @@
 
 #define STOPPING "nfsplusd is stopping; try again once it is back"
 
-/* Every ticket is the start of one. */
-struct whole_ticket {
-	struct ticket ticket;
-	struct broadcast *broadcast; /* of a refresh on all nodes */
-};
-
-static struct broadcast **
-broadcast_of(struct ticket *ticket)
-{
-	return &CONTAINER_OF(ticket, struct whole_ticket, ticket)->broadcast;
-}
-
-static struct feed *
-feed_of(const struct ticket *ticket, const struct target *target)
-{
-	const struct service *service = ticket->tasks->service;
-
-	return invalidation_feed(service->cluster, &service->exports[target->export]);
-}
-
-static const char *
-read_broadcast(struct ticket *ticket, const json_t *request)
-{
-	struct task *task = &ticket->task;
-
-	(void)request;
-	if (ticket->owner != 0)
-		return "only root may refresh the whole cluster";
-	*broadcast_of(ticket) = broadcast_new();
-	for (size_t i = 0; i < task->target_count; i++) {
-		struct target *target = &task->targets[i];
-
-		if (target->state == TARGET_FAILED)
-			continue;
-		if (feed_of(ticket, target) != NULL) {
-			broadcast_cover(*broadcast_of(ticket), feed_of(ticket, target));
-		} else {
-			target->state = TARGET_FAILED;
-			target->cause = "its export has no cluster_name in the conf file";
-		}
-	}
-	return NULL;
-}
-
-static enum step_result
-step_broadcast(struct ticket *ticket)
-{
-	for (size_t i = 0; i < ticket->task.target_count; i++) {
-		const struct target *target = &ticket->task.targets[i];
-
-		if (target->handle.size > 0)
-			broadcast_add(feed_of(ticket, target), &target->handle, target->type);
-	}
-	return STEP_DONE;
-}
-
-static enum step_result
-step_await_published(struct ticket *ticket)
-{
-	return broadcast_ended(*broadcast_of(ticket), &ticket->refusal) ? STEP_DONE : STEP_AGAIN;
-}
-
-/* It has a name of its own, which a daemon that knows no cluster refuses. */
-static const struct command refresh_cluster_command = {
-	.name = "refresh-cluster",
-	.asks_nas = true,
-	.kind = TASK_REFRESH,
-	.read = read_broadcast,
-	.steps = { step_work, step_broadcast, step_await_published },
-};
-
 static const struct command refresh_command = {
 	.name = "refresh",
 	.asks_nas = true,
@@ -158,8 +87,8 @@ close_ticket(struct ticket *ticket)
 	event_free(ticket->report);
 	event_free(ticket->retry);
 	json_decref(ticket->result);
-	if (*broadcast_of(ticket) != NULL)
-		broadcast_free(*broadcast_of(ticket));
+	if (ticket->broadcast != NULL)
+		broadcast_free(ticket->broadcast);
 	free(ticket->census);
 	order_clear(&ticket->task);
 	free(ticket);
@@ -329,7 +258,7 @@ tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
 		known++;
 	if (*known == NULL)
 		return false;
-	ticket = &NEW(struct whole_ticket)->ticket;
+	ticket = NEW(struct ticket);
 	ticket->command = *known;
 	ticket->step = ticket->command->steps;
 	ticket->task.kind = ticket->command->kind;

@@ -57,6 +57,7 @@ struct ticket {
 	struct lease lease;            /* to be enrolled; of an unpin, the tag */
 	uint64_t spared, spared_bytes; /* by a drop */
 	uint64_t total_bytes;          /* that are to fit in the cluster's tier */
+	struct broadcast *broadcast;   /* of a refresh on all hosts */
 };
 
 struct tasks {
@@ -99,6 +100,10 @@ uint64_t warmups_loading(const struct tasks *tasks);
 
 /* Ends those whose clients have not been heard from; with INT64_MAX, all that are idle. */
 void warmups_lapse(struct tasks *tasks, int64_t now);
+
+/* refreshing.c */
+
+extern const struct command refresh_cluster_command;
 
 /* sharing.c */
 
