@@ -75,22 +75,25 @@ apply(const struct audience *audience, const struct news *news)
 	}
 }
 
-/* Returns whether everything must be checked. */
+/*
+ * Returns whether everything must be checked. Our own NEWS_ALL counts too, as other nodes take it
+ * as payment for news that we have missed.
+ */
 static bool
 take_in(struct follower *follower, const struct stream_entry *entry)
 {
 	unsigned char room[BULLETIN_MAX_SIZE];
 	struct bulletin_reader reader = stream_open(follower->stream, entry, room);
 	struct news news;
+	bool foreign = reader.failed || reader.sender != follower->stream->cluster->run;
 	bool all = false;
 
-	if (!reader.failed && reader.sender == follower->stream->cluster->run)
-		return false;
-	follower->entries++;
+	follower->entries += foreign;
 	while (bulletin_next(&reader, &news)) {
-		follower->news++;
 		all |= news.kind == NEWS_ALL;
-		apply(&follower->audience, &news);
+		follower->news += foreign;
+		if (foreign)
+			apply(&follower->audience, &news);
 	}
 	if (all)
 		publisher_forgive(follower->publisher, follower->current_at);

@@ -129,13 +129,17 @@ invalidation_close(struct cluster *cluster, const char *state_dir)
 void
 invalidation_report(const struct cluster *cluster, json_t *status)
 {
-	json_t *feeds;
+	json_t *feeds, *warnings = json_object_get(status, "warnings");
 
 	if (cluster == NULL)
 		return;
 	feeds = must(json_array());
-	for (size_t i = 0; i < cluster->invalidation->feed_count; i++)
-		json_array_append_new(feeds, feed_report(cluster->invalidation->feeds[i],
-							 json_object_get(status, "warnings")));
+	for (size_t i = 0; i < cluster->invalidation->feed_count; i++) {
+		const struct feed *feed = cluster->invalidation->feeds[i];
+
+		/* A retired export goes on following, as a later reload may bring it back. */
+		if (!feed->follower.audience.export->config->retired)
+			json_array_append_new(feeds, feed_report(feed, warnings));
+	}
 	json_object_set_new(json_object_get(status, "cluster"), "invalidation", feeds);
 }

@@ -147,7 +147,8 @@ submit(struct stage *base, struct request *request)
 {
 	struct news_stage *stage = CONTAINER_OF(base, struct news_stage, stage);
 
-	if (proc_mutates(request->call.proc)) {
+	/* A NAS may show a write, at its other nodes or in the times, only once it is committed. */
+	if (proc_mutates(request->call.proc) || request->call.proc->id == NFS3_COMMIT) {
 		send_change(stage, request);
 		return;
 	}

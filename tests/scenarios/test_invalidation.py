@@ -21,7 +21,7 @@ SETS = "localhost:/data/sets"
 
 @pytest.fixture
 def engine(lab):
-    return Engine(lab)
+    return Engine(lab, password="secret")
 
 
 @pytest.fixture
@@ -92,7 +92,9 @@ def test_every_kind_of_change_shows(lab, nas, engine, reader, cache):
 
 
 def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
+    """Only the host's own caches can know, so the shared tier is kept out."""
     nas.put("/data/file", b"old")
+    reader.allow("-get")
     stop_clock(reader.link)
     age_files(reader.link)
     file = reader.nfs.find("file")
@@ -136,6 +138,17 @@ def test_a_change_shows_while_its_reply_is_missing(nas, writer, reader):
     reader.wait_for_size("file", 3)
     held.lift()
     succeeded(pending)
+
+
+def test_what_the_nas_shows_only_after_a_commit_is_seen(nas, writer, reader):
+    path = nas.put("/data/file")
+    file = writer.nfs.find("file")
+    writer.nfs.write(file, 0, b"new")
+    reader.hear_from(writer)
+    assert reader.size("file") == 3
+    path.write_bytes(b"flushed")
+    writer.nfs.ok(p.COMMIT, handle=file)
+    reader.wait_for_size("file", 7)
 
 
 def test_a_reply_from_before_the_news_is_not_kept(nas, writer, reader):
@@ -224,3 +237,8 @@ def test_an_export_that_a_reload_adds_takes_part(lab, nas, engine, writer):
     file = nfs.find("file")
     writer.append("file")
     wait_until(lambda: nfs.attrs(file).size == 1, "the change to show")
+
+    daemon.configure(other)
+    daemon.connections[-1].close()
+    wait_until(lambda: daemon.run("nfsplus", "reload").returncode == 0, "the export to go")
+    assert daemon.status()["cluster"]["invalidation"] == []

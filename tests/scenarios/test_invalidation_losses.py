@@ -142,6 +142,24 @@ def test_nodes_that_crash_together_cause_one_check(lab, engine, reader):
     assert reader.news["rechecks"] == rechecks + 1
 
 
+def test_a_node_that_pays_for_another_checks_everything_too(engine, writer, reader):
+    nodes = writer, reader
+    engine.run("SET", TURN, "as if a node had just had its turn")
+    for node in nodes:
+        node.allow("-xadd")
+        node.append("file")
+        wait_until(lambda: node.news["owes_recheck"], "the entry to be refused")
+        node.allow("+xadd")
+    reader.hear_from(writer)
+    writer.hear_from(reader)
+    for node in nodes:
+        node.set_canary()
+        assert not node.has_rechecked()
+    engine.run("DEL", TURN)
+    for node in nodes:
+        node.wait_for_recheck()
+
+
 def test_format_1_is_read_and_what_is_not_has_everything_checked(engine, reader):
     entry = (FIXTURES / "news-entry").read_bytes()
     engine.run("XADD", STREAM, "*", "n", entry)
@@ -183,3 +201,18 @@ def test_a_failover_that_loses_news_has_all_check_everything(lab, nas, witness):
     reader.allow("+xrange")
     reader.wait_for_size("file", 1)
     assert reader.news["gaps"] == 0
+
+
+def test_a_stream_whose_slot_moves_loses_nothing(lab, nas):
+    nas.put("/data/file")
+    engine = Engine(lab, primaries=2)
+    writer, reader = Peer(lab, engine), Peer(lab, engine)
+    source = engine.owner(STREAM)
+    (target,) = set(engine.nodes) - {source}
+    assert reader.size("file") == 0
+    with engine.moving([source.run("CLUSTER", "KEYSLOT", STREAM)], source, target):
+        writer.append("file")
+        reader.wait_for_size("file", 1)
+    writer.append("file")
+    reader.wait_for_size("file", 2)
+    assert reader.news["gaps"] == writer.news["publish_failures"] == 0

@@ -58,6 +58,7 @@ a_change_names_all_that_it_touched(void **state)
 {
 	const struct row rows[] = {
 		{ NFS3_WRITE, NFS3_OK, "", .expected = "data a" },
+		{ NFS3_COMMIT, NFS3_OK, "", .expected = "data a" },
 		{ PROC_SETACL, NFS3_OK, "", .expected = "data a" },
 		{ NFS3_CREATE, NFS3_OK, "", .expected = "changed a" },
 		{ NFS3_LINK, NFS3_OK, "", .expected = "changed a, changed b" },
