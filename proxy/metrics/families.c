@@ -14,6 +14,9 @@ static const struct scope links = { &exports,
 				    { { "server", "server" }, { "local", "local" } } };
 static const struct scope disks = { NULL, "cache.blocks.disks", { { "dir", "path" } } };
 static const struct scope nodes = { NULL, "cluster.nodes", { { "server", "server" } } };
+static const struct scope streams = { NULL,
+				      "cluster.invalidation",
+				      { { "cluster_name", "cluster_name" } } };
 static const struct scope limits = { NULL, "limits", { { "limit", "name" } } };
 
 /* clang-format off */
@@ -163,6 +166,32 @@ const struct family families[] = {
 	  .words = WORDS("up", "connecting", "down", "slow", "refused", "untrusted", "unfit") },
 	{ GAUGE("nfsplus_cluster_node_full", &nodes, "full",
 	  "1 if the node is full, or has refused a write for lack of memory within a minute.") },
+
+	{ GAUGE("nfsplus_invalidation_state", &streams, "state",
+	  "1 for how this host stands in the news of changes: following, catching_up or"
+	  " out_of_touch."),
+	  .label = "state",
+	  .words = WORDS("following", "catching_up", "out_of_touch") },
+	{ GAUGE("nfsplus_invalidation_backlog", &streams, "backlog",
+	  "Changes of this host that wait to be published.") },
+	{ GAUGE("nfsplus_invalidation_owes_recheck", &streams, "owes_recheck",
+	  "1 if news may be lost, and the other hosts have yet to be told to check everything.") },
+	{ COUNTER("nfsplus_invalidation_published_total", &streams, "published",
+	  "Entries that this host has added to the stream.") },
+	{ COUNTER("nfsplus_invalidation_publish_failures_total", &streams, "publish_failures",
+	  "Entries that the engine has refused or not confirmed.") },
+	{ COUNTER("nfsplus_invalidation_overflowed_total", &streams, "overflowed",
+	  "Changes for which the backlog had no room.") },
+	{ COUNTER("nfsplus_invalidation_received_total", &streams, "received",
+	  "Entries of other hosts that this one has read.") },
+	{ COUNTER("nfsplus_invalidation_changes_received_total", &streams, "changes_received",
+	  "Changes that those have told of.") },
+	{ COUNTER("nfsplus_invalidation_unreadable_total", &streams, "unreadable",
+	  "Entries under another key, or of a later format.") },
+	{ COUNTER("nfsplus_invalidation_gaps_total", &streams, "gaps",
+	  "Times that this host has lost its place in the stream.") },
+	{ COUNTER("nfsplus_invalidation_rechecks_total", &streams, "rechecks",
+	  "Times that this host has had everything checked again.") },
 
 	{ GAUGE("nfsplus_locks_held", NULL, "nas_locks.held",
 	  "Ranges that programs of this host have locked on the NAS.") },

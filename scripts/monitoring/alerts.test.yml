@@ -249,3 +249,23 @@ tests:
             exp_annotations:
               summary: The cluster's engine is full at v1:6379
               description: Raise its maxmemory, or add nodes.
+
+  - interval: 1m
+    input_series:
+      - series: 'nfsplus_invalidation_state{instance="n1", cluster_name="data", state="out_of_touch"}'
+        values: 0 1 0 1x5
+      - series: 'nfsplus_invalidation_owes_recheck{instance="n2", cluster_name="data"}'
+        values: 0 1 0 1x5
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NfsplusChangesShowLate}
+      - eval_time: 6m
+        alertname: NfsplusChangesShowLate
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, cluster_name: data}
+            exp_annotations:
+              summary: n1 is cut off from the news of data
+              description: Changes show by their ttl alone. nfsplus-status gives the reason.
+          - exp_labels: {severity: warning, instance: n2, cluster_name: data}
+            exp_annotations:
+              summary: n2 is cut off from the news of data
+              description: Changes show by their ttl alone. nfsplus-status gives the reason.

@@ -100,6 +100,16 @@ groups:
           summary: "The cluster's engine is full at {{ $labels.server }}"
           description: Raise its maxmemory, or add nodes.
 
+      - alert: NfsplusChangesShowLate
+        expr: >-
+          max without (state) (nfsplus_invalidation_state{state="out_of_touch"}) == 1
+          or nfsplus_invalidation_owes_recheck == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is cut off from the news of {{ $labels.cluster_name }}"
+          description: Changes show by their ttl alone. nfsplus-status gives the reason.
+
       - alert: NfsplusFilesRunningOut
         expr: >-
           process_open_fds / process_max_fds > 0.9
