@@ -274,7 +274,6 @@ is_one_of(const redisReply *reply, const char *const *codes)
 	return *codes != NULL;
 }
 
-/* Before Redis 7, the error of a command in a script is wrapped in another. */
 static void
 learn_from_error(const struct line *line, const redisReply *reply)
 {
@@ -284,21 +283,14 @@ learn_from_error(const struct line *line, const redisReply *reply)
 	struct engine *engine = line->client->engine;
 	struct reason reason;
 
-	if (!reply_is_error(reply, "NOSCRIPT"))
-		engine->errors++;
-	if (strstr(reply->str, "OOM command not allowed") != NULL) {
+	engine->errors++;
+	if (reply_is_error(reply, "OOM")) {
 		line->node->refused_at = clock_now();
-	} else if (wire_login_refusal(reply) != NULL) {
-		nodes_blame(engine, line->node, line->era, TROUBLE_LOGIN,
-			    wire_login_refusal(reply));
 	} else if (is_one_of(reply, unfit)) {
 		engine->map_is_stale = true;
 		nodes_blame(engine, line->node, line->era, TROUBLE_UNFIT,
 			    reason_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
-	} else if (is_one_of(reply, forbidden) ||
-		   strstr(reply->str, "The user executing") != NULL ||
-		   strstr(reply->str, "ACL failure") != NULL ||
-		   strstr(reply->str, "unknown command") != NULL) {
+	} else if (is_one_of(reply, forbidden) || strstr(reply->str, "unknown command") != NULL) {
 		pthread_mutex_lock(&engine->lock);
 		reason_set(&engine->complaint, "%s", ESCAPED(reply->str));
 		engine->complained_at = clock_now();

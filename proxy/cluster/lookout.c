@@ -246,12 +246,17 @@ engine_update(struct engine *engine, const struct config_cluster *config,
 {
 	const struct survey *survey = &engine->lookout->survey;
 	struct wire_terms *terms = &engine->terms;
+	const char *user = config->user != NULL ? config->user : "";
 
+	/* A connection keeps the rights of the user that it has logged in as. */
+	if (strcmp(user, terms->user) != 0)
+		for (unsigned i = 0; i < engine->node_count; i++)
+			engine->nodes[i]->era++;
 	cluster_keys_clear(&terms->keys);
 	terms->keys = *keys;
 	if (keys->tls != NULL)
 		SSL_CTX_up_ref(keys->tls);
-	snprintf(terms->user, sizeof(terms->user), "%s", config->user != NULL ? config->user : "");
+	snprintf(terms->user, sizeof(terms->user), "%s", user);
 	snprintf(terms->tls_name, sizeof(terms->tls_name), "%s",
 		 config->tls_name != NULL ? config->tls_name : "");
 	terms->timeout = config->timeout;

@@ -82,11 +82,8 @@ accept_reply(struct sentry *sentry, struct wire_order *order, const redisReply *
 		return false;
 	if (reply->type != REDIS_REPLY_ERROR)
 		return true;
-	if (wire_login_refusal(reply) != NULL)
-		give_up(sentry, TROUBLE_LOGIN, wire_login_refusal(reply));
-	else
-		give_up(sentry, reply_is_error(reply, "NOPERM") ? TROUBLE_LOGIN : TROUBLE_UNFIT,
-			reason_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
+	give_up(sentry, reply_is_error(reply, "NOPERM") ? TROUBLE_LOGIN : TROUBLE_UNFIT,
+		reason_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
 	return false;
 }
 
@@ -234,6 +231,15 @@ is_due(const struct sentry *sentry, int64_t now)
 	return since >= RETRY_INTERVAL || (sentry->probed_at < held_until && held_until <= now);
 }
 
+/* An old connection outlives a change of the password or a certificate, and so proves nothing. */
+static bool
+refuses_newcomers(const struct sentry *sentry)
+{
+	enum trouble trouble = nodes_state(sentry->home->engine, sentry->node).trouble;
+
+	return trouble == TROUBLE_LOGIN || trouble == TROUBLE_TLS;
+}
+
 void
 sentry_tick(struct sentry *sentry, int64_t now)
 {
@@ -250,6 +256,8 @@ sentry_tick(struct sentry *sentry, int64_t now)
 	}
 	if (sentry->probe.bytes != NULL || !is_due(sentry, now))
 		return;
+	if (refuses_newcomers(sentry))
+		hang_up(sentry);
 	if (sentry->wire == NULL) {
 		sentry->address = sentry->addresses[sentry->attempts % sentry->address_count];
 		address_set_port(&sentry->address, sentry->endpoint.port);

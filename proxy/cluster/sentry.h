@@ -1,5 +1,4 @@
-/* Probes one node of the engine, over a connection of its own, and gives the verdict. Main thread.
- */
+/* Probes one node of the engine, on its own connection, and gives the verdict. Main thread. */
 #ifndef PROXY_CLUSTER_SENTRY_H
 #define PROXY_CLUSTER_SENTRY_H
 

@@ -12,13 +12,15 @@
 #include "proxy/tls/context.h"
 #include "proxy/tls/peer.h"
 
-/* `error` is an errno, or 0 at the end of the stream. */
+/* `error` is an errno, or 0 at the end of the stream. A socket tells its error only once. */
 static int
 lose(struct transport *transport, int error)
 {
 	const char *advice =
 		transport->heard ? "" : " before any reply; check \"tls\" in [cluster]";
 
+	if (transport->failure.text[0] != '\0')
+		return -1;
 	if (error == 0 || error == ECONNRESET || error == EPIPE)
 		reason_set(&transport->failure, "it closed the connection%s", advice);
 	else
@@ -80,6 +82,8 @@ refuse(struct transport *transport)
 			verdict == X509_V_ERR_IP_ADDRESS_MISMATCH;
 	const char *cause = tls_take_error();
 
+	if (transport->failure.text[0] != '\0' && !alerted)
+		return -1;
 	transport->untrusted = verdict != X509_V_OK || alerted;
 	if (verdict != X509_V_OK)
 		reason_set(&transport->failure,
@@ -158,6 +162,15 @@ transport_read(struct transport *transport, void *bytes, size_t size)
 	}
 	transport->heard |= got > 0;
 	return got;
+}
+
+bool
+transport_is_connected(const struct transport *transport)
+{
+	union address peer;
+	socklen_t size = sizeof(peer);
+
+	return getpeername(transport->fd, &peer.any, &size) == 0;
 }
 
 bool

@@ -28,6 +28,8 @@ void transport_close(struct transport *transport);
 ssize_t transport_write(struct transport *transport, struct iovec *parts, size_t count);
 ssize_t transport_read(struct transport *transport, void *bytes, size_t size);
 
+bool transport_is_connected(const struct transport *transport);
+
 /* Whether bytes wait that the socket will not tell of. */
 bool transport_has_more(const struct transport *transport);
 

@@ -103,11 +103,45 @@ schedule_beat(struct wire *wire, int64_t patience)
 	evtimer_add(wire->beat, &delay);
 }
 
+/* Fails the wire on an error that is about the connection, which may come before any command. */
+static bool
+is_turned_away(struct wire *wire, const redisReply *reply)
+{
+	if (reply_is_error(reply, "NOAUTH"))
+		fail(wire, TROUBLE_LOGIN, "it wants a password; set password_file in [cluster]");
+	else if (reply_is_error(reply, "WRONGPASS"))
+		fail(wire, TROUBLE_LOGIN,
+		     "it refuses the password; check user and password_file in [cluster]");
+	else if (reply_is_error(reply, "DENIED"))
+		fail(wire, TROUBLE_LOGIN, "it is in protected mode; give it a password");
+	else if (reply_is_error(reply, "ERR") &&
+		 strstr(reply->str, "max number of clients") != NULL)
+		fail(wire, TROUBLE_UNFIT, "it has too many clients; raise its maxclients");
+	return wire->ended;
+}
+
+static void
+answer(struct wire *wire, const redisReply *reply)
+{
+	struct wire_order *order = TAILQ_FIRST(&wire->orders);
+
+	if (is_turned_away(wire, reply))
+		return;
+	if (order == NULL || order == wire->unsent) {
+		fail(wire, TROUBLE_DOWN, "it replies before it is asked");
+		return;
+	}
+	TAILQ_REMOVE(&wire->orders, order, entry);
+	wire->turn = 0;
+	if (!wire_is_idle(wire) && TAILQ_FIRST(&wire->orders)->patience > 0)
+		schedule_beat(wire, TAILQ_FIRST(&wire->orders)->patience);
+	order->answered(order, reply);
+}
+
 /* Returns false if the wire has failed. */
 static bool
 deliver(struct wire *wire, char *bytes, size_t size)
 {
-	struct wire_order *order = TAILQ_FIRST(&wire->orders);
 	redisReply value = { .type = REDIS_REPLY_STRING };
 	void *parsed = NULL;
 
@@ -121,15 +155,7 @@ deliver(struct wire *wire, char *bytes, size_t size)
 		fail(wire, TROUBLE_DOWN, "it sends replies that make no sense");
 		return false;
 	}
-	if (order == NULL || order == wire->unsent) {
-		fail(wire, TROUBLE_DOWN, "it replies before it is asked");
-	} else {
-		TAILQ_REMOVE(&wire->orders, order, entry);
-		wire->turn = 0;
-		if (!wire_is_idle(wire) && TAILQ_FIRST(&wire->orders)->patience > 0)
-			schedule_beat(wire, TAILQ_FIRST(&wire->orders)->patience);
-		order->answered(order, parsed != NULL ? parsed : &value);
-	}
+	answer(wire, parsed != NULL ? parsed : &value);
 	if (parsed != NULL)
 		freeReplyObject(parsed);
 	return !wire->ended;
@@ -230,12 +256,10 @@ transmit(struct wire *wire)
 		     order = TAILQ_NEXT(order, entry), skip = 0)
 			parts[count++] = (struct iovec){ order->bytes + skip, order->size - skip };
 		if ((sent = transport_write(&wire->transport, parts, count)) < 0) {
-			struct reason failure = wire->transport.failure;
-
 			/* It may have said why before it hung up. */
 			receive(wire);
 			if (!wire->ended)
-				fail(wire, TROUBLE_DOWN, failure.text);
+				fail(wire, TROUBLE_DOWN, NULL);
 			return;
 		}
 		if (sent == 0)
@@ -263,42 +287,46 @@ on_ready(evutil_socket_t fd, short what, void *argument)
 		transmit(wire);
 }
 
+/* The kernel takes connections for a node that is stuck, so one that takes none is down. */
+static void
+time_out(struct wire *wire, bool silent)
+{
+	double seconds = clock_seconds(wire->terms->timeout);
+	bool connected = transport_is_connected(&wire->transport);
+	struct reason reason;
+
+	if (!connected)
+		reason_set(&reason, "cannot connect within %g s", seconds);
+	else if (!silent)
+		reason_set(&reason, "no whole reply within %g s", 2 * seconds);
+	else if (wire->transport.ssl != NULL && !wire->transport.heard)
+		reason_set(
+			&reason,
+			"no reply under TLS within %g s; check its load, and \"tls\" in [cluster]",
+			seconds);
+	else
+		reason_set(&reason, "no reply within %g s", seconds);
+	fail(wire, connected ? TROUBLE_SLOW : TROUBLE_DOWN, reason.text);
+}
+
 static void
 on_beat(evutil_socket_t fd, short what, void *argument)
 {
 	struct wire *wire = argument;
 	bool silent = ++wire->silence > WIRE_BEATS;
-	struct reason reason;
 	struct wire_order *order;
 
 	(void)fd, (void)what;
 	if (wire_is_idle(wire))
 		return;
 	if (silent || ++wire->turn > 2 * WIRE_BEATS) {
-		reason_set(&reason, "%s within %g s",
-			   !silent                 ? "no whole reply"
-			   : wire->transport.heard ? "no reply"
-						   : "no reply to a new connection",
-			   clock_seconds(wire->terms->timeout * (silent ? 1 : 2)));
-		fail(wire, wire->transport.heard ? TROUBLE_SLOW : TROUBLE_DOWN, reason.text);
+		time_out(wire, silent);
 		return;
 	}
 	schedule_beat(wire, 0);
 	TAILQ_FOREACH(order, &wire->orders, entry)
 		if (++order->age > 2 * WIRE_BEATS && order->overdue != NULL)
 			order->overdue(order);
-}
-
-const char *
-wire_login_refusal(const redisReply *reply)
-{
-	if (reply_is_error(reply, "NOAUTH"))
-		return "it wants a password; set password_file in [cluster]";
-	if (reply_is_error(reply, "WRONGPASS"))
-		return "it refuses the password; check user and password_file in [cluster]";
-	if (reply_is_error(reply, "DENIED"))
-		return "it is in protected mode; give it a password";
-	return NULL;
 }
 
 /* The error is not quoted, as it may quote the password. */
@@ -309,13 +337,7 @@ on_login(struct wire_order *order, const redisReply *reply)
 
 	explicit_bzero(order->bytes, order->size);
 	wire_order_clear(order);
-	if (reply == NULL || reply->type != REDIS_REPLY_ERROR)
-		return;
-	if (wire_login_refusal(reply) != NULL)
-		fail(wire, TROUBLE_LOGIN, wire_login_refusal(reply));
-	else if (strstr(reply->str, "max number of clients") != NULL)
-		fail(wire, TROUBLE_UNFIT, "it has too many clients; raise its maxclients");
-	else
+	if (reply != NULL && reply->type == REDIS_REPLY_ERROR)
 		fail(wire, TROUBLE_LOGIN,
 		     "it refuses the password, and may have none; check password_file in "
 		     "[cluster]");

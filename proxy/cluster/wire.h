@@ -41,8 +41,7 @@ struct wire_order {
 	/* Gives the order back. The reply is NULL if the wire has ended. */
 	void (*answered)(struct wire_order *order, const redisReply *reply);
 
-	/* Unless NULL, it is told of each beat from twice the timeout on. The order stays queued.
-	 */
+	/* Unless NULL, it is told of each beat from twice the timeout on, and stays queued. */
 	void (*overdue)(struct wire_order *order);
 };
 
@@ -67,8 +66,5 @@ bool wire_is_idle(const struct wire *wire);
 
 /* Whether its first order has waited for a timeout, so that another would hardly be in time. */
 bool wire_is_behind(const struct wire *wire);
-
-/* The words for a refusal to let us in, or NULL if the reply is none. */
-const char *wire_login_refusal(const redisReply *reply);
 
 #endif
