@@ -206,13 +206,26 @@ kind_with_key(const char *key)
 	return NULL;
 }
 
+/* Such as "timeout" for "link_timeout", which is likelier than that it is in the wrong section. */
+static bool
+is_short_for_a_key(const struct section_kind *kind, const char *key)
+{
+	for (const struct setting *setting = kind->settings; setting->key != NULL; setting++) {
+		const char *last = strrchr(setting->key, '_');
+
+		if (last != NULL && strcmp(last + 1, key) == 0)
+			return true;
+	}
+	return false;
+}
+
 static void
 refuse_key(struct parser *parser, unsigned line, const char *key)
 {
 	const struct section_kind *kind = parser->section->kind, *home = kind_with_key(key);
 	struct spelling spelling = { .typed = key };
 
-	if (home != NULL) {
+	if (home != NULL && !is_short_for_a_key(kind, key)) {
 		report_error(parser->report, line, "unknown key \"%s\" in %s; it belongs in [%s%s]",
 			     ESCAPED(key), parser->title, home->kind,
 			     home->name_type != NULL ? " NAME" : "");

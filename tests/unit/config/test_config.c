@@ -15,6 +15,8 @@
 #define PROXY MINIMAL "[proxy]\n"
 #define RULE MINIMAL "[rule r]\n"
 #define CACHE MINIMAL "[cache]\n"
+#define SHARED MINIMAL "cluster_name = d\n"
+#define CLUSTER SHARED "[cluster]\nkey_file = /k\n"
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct example {
@@ -127,7 +129,8 @@ every_form_loads_and_prints_back(void **state)
 		{ MINIMAL "link_timeout = 10.25 ms", "link_timeout = 10.250000ms\n" },
 		{ MINIMAL "link_timeout = 0.5h", "link_timeout = 30m\n" },
 		{ MINIMAL, "ttl = 0s\ndir_ttl = 5s\nprefetch = no\ntls = no\ntls_ca = system\n" },
-		{ MINIMAL, "tls_cert = none\ntls_key = auto\n\n[cache]\nmetadata_memory = 5%\n" },
+		{ MINIMAL,
+		  "tls_key = auto\ncluster_name = none\n\n[cache]\nmetadata_memory = 5%\n" },
 		{ MINIMAL "TLS = on\ntls-ca = 'System'\ntls_name = \"NAS.example.\" # x",
 		  "tls = yes\ntls_ca = system\ntls_name = NAS.example.\n" },
 		{ MINIMAL "tls = yes\ntls_name = [2001:db8::1]\ntls_cert = /a b\ntls_key = /c//d",
@@ -245,7 +248,7 @@ mistakes_get_line_cause_and_way_out(void **state)
 		  "\"/caf\\xe9\" has a control character, or is not UTF-8" },
 		{ MINIMAL "local = nas", "is not an address or a range" },
 		{ MINIMAL "local = ::1", "conf:3: local: no IPv4 address" },
-		{ PROXY "locks = nas", "choose from: local" },
+		{ PROXY "locks = remote", "choose from: local, nas" },
 		{ PROXY "buffers = 256", "give 8M to 1T" },
 		{ EXPORT "servers = ,", "conf:2: \"servers\" lists no address" },
 		{ EXPORT "servers = a\n\n  192.0.2.256",
@@ -461,6 +464,57 @@ a_faulty_dirs_is_not_also_called_missing(void **state)
 	free(errors);
 }
 
+#ifdef HAVE_HIREDIS
+
+static void
+cluster_loads_or_is_told_why_not(void **state)
+{
+	static const struct example good[] = {
+		{ CLUSTER "servers = a, b:7000 A:7000", "servers = a:6379, b:7000, A:7000\n" },
+		{ CLUSTER "servers = [FD00:0::7]:1,\n  [::1]", "= [fd00::7]:1, [::1]:6379\n" },
+		{ CLUSTER "servers = a\ntls_ca = /ca", "tls = yes\n" },
+		{ CLUSTER "servers = a\ntls_ca = /ca\ntls = no", "tls = no\ntls_ca = /ca\n" },
+	};
+	static const struct example bad[] = {
+		{ CLUSTER, "conf:4: [cluster] needs \"servers\"" },
+		{ SHARED "[cluster]\nservers = a", "[cluster] needs \"key_file\"" },
+		{ CLUSTER "servers = ,", "lists no server" },
+		{ CLUSTER "servers = a,\n  a:0", "conf:7: servers: \"a:0\" is not valid" },
+		{ CLUSTER "servers = a:65536", "a port from 1 to 65535" },
+		{ CLUSTER "servers = fd00::7", "[fd00::7]:6380" },
+		{ CLUSTER "servers = [fd00::7", "is not valid" },
+		{ CLUSTER "servers = a, A:6379", "is listed a second time" },
+		{ CLUSTER "servers = redis://u:secret@a", "servers: give HOST:PORT, not a URL" },
+		{ CLUSTER "servers = a\nuser = u", "set \"password_file\"" },
+		{ CLUSTER "servers = a\ntls_key = /k", "set \"tls_cert\"" },
+		{ CLUSTER "servers = a\ntimeout = 1ms", "10ms" },
+		{ SHARED, "conf:3: cluster_name: it needs an engine" },
+		{ SHARED "cache = no", "cluster_name: it needs a cache" },
+		{ MINIMAL "cluster_name = a{b}", "may have only letters" },
+		{ SHARED "[export /b]\nservers = b\ncluster_name = d",
+		  "is that of [export /data] too" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(good); i++)
+		expect_loaded(good[i].text, strlen(good[i].text), good[i].expected);
+	for (size_t i = 0; i < COUNT(bad); i++)
+		expect_refused(bad[i].text, strlen(bad[i].text), bad[i].expected);
+}
+
+#else
+
+static void
+cluster_loads_or_is_told_why_not(void **state)
+{
+	static const char text[] = CLUSTER "servers = a";
+
+	(void)state;
+	expect_refused(text, strlen(text), "conf:4: [cluster] needs hiredis");
+}
+
+#endif
+
 static void
 only_regular_files_are_read(void **state)
 {
@@ -513,6 +567,7 @@ main(void)
 		cmocka_unit_test(a_ttl_on_a_whole_writable_export_warns),
 		cmocka_unit_test(cache_keys_with_no_effect_warn),
 		cmocka_unit_test(a_faulty_dirs_is_not_also_called_missing),
+		cmocka_unit_test(cluster_loads_or_is_told_why_not),
 		cmocka_unit_test(only_regular_files_are_read),
 		cmocka_unit_test(salvage_finds_the_socket_past_errors),
 	};
