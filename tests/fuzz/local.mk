@@ -19,6 +19,12 @@ tests_fuzz_reply_SOURCES = tests/fuzz/reply.c tests/fuzz/subject.h
 tests_fuzz_reply_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_reply_LDADD = $(PROXY_LIBS)
 
+if HAVE_HIREDIS
+noinst_PROGRAMS += tests/fuzz/engine
+tests_fuzz_engine_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_engine_LDADD = $(PROXY_LIBS)
+endif
+
 noinst_PROGRAMS += tests/fuzz/entry
 tests_fuzz_entry_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_entry_LDADD = $(PROXY_LIBS)

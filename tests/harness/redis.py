@@ -286,6 +286,10 @@ class Engine:
     def keys(self, pattern: str = "*") -> list[bytes]:
         return [key for node in self.primaries for key in node.run("KEYS", pattern)]
 
+    def used_slots(self, node: Node) -> set[int]:
+        """Those in which it has keys."""
+        return set(node.run_all(("CLUSTER", "KEYSLOT", key) for key in node.run("KEYS", "*")))
+
     def fail_over(self, replica: Node) -> None:
         """Promotes it at once, whether or not its primary lives."""
         if self.clustered:

@@ -1,5 +1,6 @@
 if HAVE_CMOCKA
 include tests/unit/blocks/local.mk
+include tests/unit/cluster/local.mk
 include tests/unit/config/local.mk
 include tests/unit/cli/local.mk
 include tests/unit/limits/local.mk

@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "proxy/cli/drop_in.h"
+#include "proxy/doctor/cluster.h"
 #include "proxy/doctor/disks.h"
 #include "proxy/doctor/host.h"
 #include "proxy/doctor/knob.h"
@@ -402,6 +403,58 @@ hosts(void **state)
 	}
 }
 
+#define ENGINE(node) "{\"state\": \"up\", \"nodes\": [{\"server\": \"v:1\", " node "}]}"
+#define LIMITED(policy)                                                                            \
+	ENGINE("\"state\": \"up\", \"has_maxmemory\": true, \"policy\": \"" policy "\"")
+
+static void
+engines(void **state)
+{
+	static const struct config_cluster config = { .password_file = (char *)"/p" };
+	static const struct {
+		struct cluster_facts facts;
+		const char *engine;
+		struct outcome outcome;
+	} cases[] = {
+		{ { .root = true }, LIMITED("volatile-lru"), { "", "lets this host in" } },
+		{ { .root = true },
+		  LIMITED("volatile-lfu"),
+		  { "warning engine-memory", "no idle times" } },
+		{ { .root = true },
+		  LIMITED("allkeys-lru"),
+		  { "note engine-memory", "may evict news" } },
+		{ { .root = true },
+		  LIMITED("noeviction"),
+		  { "note engine-memory", "refuses news" } },
+		{ { .root = true },
+		  ENGINE("\"state\": \"up\""),
+		  { "warning engine-memory", "no maxmemory" } },
+		{ { .root = true },
+		  ENGINE("\"state\": \"connecting\""),
+		  { "problem engine", "not been reached" } },
+		{ { .password_is_public = true },
+		  LIMITED("volatile-lru"),
+		  { "warning cluster-keys", "can read /p" } },
+		{ { .failure = { "no key" } },
+		  "",
+		  { "skipped cluster-keys, skipped engine", "as root" } },
+		{ { .failure = { "no key" } },
+		  ENGINE("\"state\": \"slow\", \"reason\": \"late\""),
+		  { "skipped cluster-keys, warning engine", "raise timeout" } },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		struct cluster_facts facts = cases[i].facts;
+		struct findings findings = { 0 };
+
+		facts.engine = json_loads(cases[i].engine, 0, NULL);
+		cluster_judge(&facts, &config, &findings);
+		expect(&findings, cases[i].outcome);
+		json_decref(facts.engine);
+	}
+}
+
 int
 main(void)
 {
@@ -413,6 +466,7 @@ main(void)
 		cmocka_unit_test(links),
 		cmocka_unit_test(disks),
 		cmocka_unit_test(hosts),
+		cmocka_unit_test(engines),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
