@@ -15,13 +15,15 @@ STREAM, TURN = "nfsplus:{data}:news", "nfsplus:{data}:turn"
 class Peer:
     """A daemon with its own link to the NAS, and its own user in an engine that has a password.
 
-    Its canary is a file that is changed behind its back, and so shows only by a check of everything.
+    Its canary is a file changed behind its back, and so shows only by a check of everything.
     """
 
     def __init__(self, lab: Lab, engine: Engine, *sections: str, **settings: object) -> None:
         self.link = lab.link()
         self._engine, self._user = engine, f"node-{self.link}"
-        self._canary = lab.nas.put(f"/data/own/canary-{self.link}")
+        # Alone in its folder, as misses on its neighbours would have that listed.
+        self._canary_path = f"own/cage-{self.link}/canary"
+        self._canary = lab.nas.put(f"/data/{self._canary_path}")
         self._beacon = lab.nas.put(f"/data/own/beacon-{self.link}")
         self.allow(f">{engine.password}", "on", "~*", "+@all")
         usual = {"ttl": "forever", "dir_ttl": "forever", "cluster_name": "data"}
@@ -74,10 +76,10 @@ class Peer:
         self.wait_for_size(beacon, other._beacon.stat().st_size)
 
     def set_canary(self) -> None:
-        self._canary.write_bytes(bytes(self.size(f"own/{self._canary.name}") + 1))
+        self._canary.write_bytes(bytes(self.size(self._canary_path) + 1))
 
     def has_rechecked(self) -> bool:
-        return self.size(f"own/{self._canary.name}") == self._canary.stat().st_size
+        return self.size(self._canary_path) == self._canary.stat().st_size
 
     def wait_for_recheck(self) -> None:
         wait_until(self.has_rechecked, f"{self.link} to check everything")

@@ -40,7 +40,7 @@ def rename(nfs, source, target):
 
 
 def changes(nfs):
-    """Each is made in a folder of its own, which has a/file, a/old, a/empty/, a/tree/leaf and b/."""
+    """Each is made in a folder of its own, with a/file, a/old, a/empty/, a/tree/leaf and b/."""
     truncating = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
 
     def a():

@@ -7,7 +7,7 @@ TESTS += $(INVALIDATION_UNIT_TESTS)
 EXTRA_DIST += tests/unit/invalidation/format-1
 
 INVALIDATION_TEST_FLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \
-	-DFIXTURES='"$(abs_top_srcdir)/tests/unit/invalidation/format-1"'
+	-DNEWS_FIXTURES='"$(abs_top_srcdir)/tests/unit/invalidation/format-1"'
 
 tests_unit_invalidation_test_bookmarks_CPPFLAGS = $(INVALIDATION_TEST_FLAGS)
 tests_unit_invalidation_test_bookmarks_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

@@ -22,7 +22,7 @@ parse(const char *text)
 static void
 format_1_is_read_and_written(void **state)
 {
-	FILE *file = fopen(FIXTURES "/invalidation.json", "r");
+	FILE *file = fopen(NEWS_FIXTURES "/invalidation.json", "r");
 	struct bookmark data, home;
 	char fixture[1024] = { 0 }, *text;
 

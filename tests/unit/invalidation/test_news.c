@@ -33,7 +33,7 @@ format_1_is_read_and_written(void **state)
 				    about(NEWS_DATA, LONGEST),  about(NEWS_MOVED, "moved"),
 				    about(NEWS_FILES, "files"), about(NEWS_TREE, "tree"),
 				    about(NEWS_ALL, "") };
-	FILE *file = fopen(FIXTURES "/bulletin", "r");
+	FILE *file = fopen(NEWS_FIXTURES "/bulletin", "r");
 	char fixture[256];
 	size_t size = fread(fixture, 1, sizeof(fixture), file);
 	struct bulletin_reader reader = bulletin_open(fixture, size);
