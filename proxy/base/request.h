@@ -13,7 +13,7 @@
 #include "nfs/handle.h"
 #include "nfs/reply.h"
 
-#define REQUEST_MAX_DEPTH 10
+#define REQUEST_MAX_DEPTH 12
 
 /* Nodes are numbered from 1. */
 #define NODE_ANY 0

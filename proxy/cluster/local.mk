@@ -10,6 +10,7 @@ libproxy_a_SOURCES += \
 	proxy/cluster/crowd.c proxy/cluster/crowd.h \
 	proxy/cluster/haul.c \
 	proxy/cluster/quest.c proxy/cluster/quest.h \
+	proxy/cluster/recall.c \
 	proxy/cluster/room.c proxy/cluster/room.h \
 	proxy/cluster/tier.c \
 	proxy/cluster/words.h \

@@ -30,10 +30,7 @@
 static struct edition
 edition_of(const struct quest *quest)
 {
-	const struct tier_stage *stage = quest->stage;
-
-	return (struct edition){ &stage->tier->cluster->secret, stage->export->config->cluster_name,
-				 quest->request->call.args.handle, &quest->attributes };
+	return tier_edition(quest->stage, quest->request->call.args.handle, &quest->attributes);
 }
 
 static bool

@@ -1,4 +1,4 @@
-/* One READ's way through the shared tier. For tier.c, quest.c and haul.c. Its worker's thread. */
+/* One READ's way through the shared tier. For the files of that stage. Its worker's thread. */
 #ifndef PROXY_CLUSTER_QUEST_H
 #define PROXY_CLUSTER_QUEST_H
 
@@ -62,6 +62,10 @@ struct quest {
 	nfsstat3 status;
 };
 
+/* tier.c */
+
+struct edition tier_edition(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes);
+
 /* quest.c */
 
 /* For a READ of at least one byte, by a caller who may read the version in the view. */
@@ -83,5 +87,10 @@ void haul_parts(struct quest *quest);
 
 /* Lets other hosts know that we will not store it. */
 void part_disclaim(struct part *part);
+
+/* recall.c */
+
+/* Passes a WRITE down, and sees that the tier does not go on serving what it replaces. */
+void recall_write(struct tier_stage *stage, struct request *request);
 
 #endif

@@ -14,6 +14,13 @@ struct inquiry {
 	struct request *request;
 };
 
+struct edition
+tier_edition(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes)
+{
+	return (struct edition){ &stage->tier->cluster->secret, stage->export->config->cluster_name,
+				 file, attributes };
+}
+
 static void serve(struct tier_stage *stage, struct request *request, bool asked);
 
 static void
@@ -74,8 +81,12 @@ serve(struct tier_stage *stage, struct request *request, bool asked)
 static void
 submit(struct stage *base, struct request *request)
 {
+	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
+
 	if (request->call.proc->id == NFS3_READ)
-		serve(CONTAINER_OF(base, struct tier_stage, stage), request, false);
+		serve(stage, request, false);
+	else if (request->call.proc->id == NFS3_WRITE)
+		recall_write(stage, request);
 	else
 		request_pass(request, base->next, NULL, NULL);
 }

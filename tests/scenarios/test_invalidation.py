@@ -92,7 +92,7 @@ def test_every_kind_of_change_shows(lab, nas, engine, reader, cache):
 
 
 def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
-    """Only the host's own caches can know, so the shared tier is kept out."""
+    """The writer sees other times than the reader, and so other keys: the tier is kept out."""
     nas.put("/data/file", b"old")
     reader.allow("-get")
     stop_clock(reader.link)

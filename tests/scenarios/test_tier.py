@@ -15,7 +15,7 @@ from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, Meter, cache
 from harness.client import NfsError
 from harness.conf import export
-from harness.disguise import age_files
+from harness.disguise import age_files, stop_clock
 from harness.redis import Engine, fleet, private_file, wait_for_engine
 from harness.wait import outlast, wait_until
 
@@ -124,6 +124,22 @@ def test_a_new_version_is_not_served_the_old_ones_data(nas, engine, pair):
     outlast(0.02)  # a tick of the NAS's clock
     nas.put("/data/file", b"new")
     assert read(pair[1], "file") == b"new"
+
+
+@pytest.mark.parametrize("writer", [0, 1], ids=["by a reader", "by a host that has not seen it"])
+def test_a_write_that_leaves_the_times_alone_removes_its_chunks(lab, nas, engine, link, writer):
+    content = bytearray(nas.put("/data/file", bytes(MIB + CHUNK)).read_bytes())
+    stop_clock(link)
+    age_files(link)
+    proxies = hosts(lab, engine, 3, shared(link))
+    nfs = proxies[0].mount()
+    file = nfs.find("file")
+    assert nfs.read(file) == content
+    wait_stored(engine, 8)
+    content[MIB - 1 : MIB + 2] = b"new"
+    proxies[writer].resume(nfs).write(file, MIB - 1, b"new", p.FILE_SYNC)
+    assert len(engine.keys(DATA)) == 6
+    assert read(proxies[writer], "file") == read(proxies[2], "file") == content
 
 
 def test_a_file_that_has_just_changed_is_not_stored(lab, nas, engine, link):

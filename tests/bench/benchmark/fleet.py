@@ -175,7 +175,8 @@ def faults(count: int, parts: Sequence[Dataset]) -> Driver:
         with fleet(run, count, "1M") as (engine, hosts), ThreadPoolExecutor() as pool:
             _introduce(hosts, *parts)
             _deal(hosts, parts, 0)
-            trouble, longest = pool.submit(break_things, engine), []
+            trouble = pool.submit(break_things, engine)
+            longest: list[float] = []
             while not trouble.done():
                 longest.append(_deal(hosts, parts, len(longest) + 1))
             trouble.result()
