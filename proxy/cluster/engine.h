@@ -49,14 +49,9 @@ void engine_client_free(struct engine_client *client);
 bool engine_send(struct engine_client *client, const struct engine_command *command,
 		 engine_callback *done, void *context);
 
-/* Any thread, from here on. */
-
-/* Whether the key's node is in use. */
-bool engine_reaches(struct engine *engine, const char *key);
-
 /*
  * The share of its memory that the key's node uses, with what this host has sent it since it last
- * said. 1 after it has refused a write for lack of memory.
+ * said. 1 after it has refused a write for lack of memory. Any thread.
  */
 double engine_fullness(struct engine *engine, const char *key);
 

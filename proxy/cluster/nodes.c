@@ -161,14 +161,6 @@ nodes_is_outdated(const struct engine_node *node)
 	return node->limit > 0 && node->written > node->limit / 100;
 }
 
-bool
-engine_reaches(struct engine *engine, const char *key)
-{
-	const struct engine_node *node = engine->owners[slot_of(key)];
-
-	return node != NULL && node->in_use;
-}
-
 double
 engine_fullness(struct engine *engine, const char *key)
 {

@@ -20,8 +20,6 @@ from harness.prometheus import ADDRESS, Scrape, get
 from harness.redis import SLOTS, Engine, private_file, wait_for_engine
 from harness.wait import PATIENCE, wait_until
 
-pytestmark = pytest.mark.threaded
-
 MANUAL = Path(__file__).parents[2] / "doc/cluster-setup.md"
 DATA = "nfsplus:data:*"
 HERE = "IP:127.0.0.1"
@@ -186,6 +184,7 @@ def test_a_password_that_is_changed_under_the_daemon_shows_for_good(lab, join):
     host.works()
 
 
+@pytest.mark.threaded
 def test_a_reload_moves_all_connections_to_a_new_user(lab, join):
     engine = Engine(lab, password="secret", user="first")
     (node,) = engine.nodes
@@ -215,6 +214,7 @@ def test_an_engine_that_refuses_commands_is_quoted(lab, join, fault, said):
     assert said in host.doctor("daemon")
 
 
+@pytest.mark.threaded
 def test_a_cluster_works_under_tls_with_a_password(lab, join):
     engine = Engine(lab, primaries=2, tls="DNS:engine.test", password="secret")
     host = join(engine, servers=engine.nodes[0], tls_name="engine.test")
@@ -383,6 +383,7 @@ def test_slots_that_move_are_followed(lab, join, announces):
     assert (host.cluster["errors"], host.cluster["unanswered"]) == (0, 0)
 
 
+@pytest.mark.threaded
 def test_a_cluster_of_three_goes_on_without_a_node_and_then_with_its_replica(lab, join):
     engine = Engine(lab, primaries=3, replicas=True, cluster_replica_no_failover="yes")
     doomed, heir = engine.nodes[0], engine.replicas[engine.nodes[0]]
@@ -425,6 +426,20 @@ def test_a_reload_takes_a_new_key_and_holds_back_new_servers(lab, join):
     assert "servers" in host.reload(servers="127.0.0.1:1").stdout
     host.share(dataset)
     assert len(engine.keys(DATA)) == 2 * len(dataset.files)
+
+
+def test_joining_and_leaving_the_cluster_wait_for_a_restart(lab, link, join):
+    engine = Engine(lab)
+    host = join(engine)
+    assert "tls" in host.reload(tls="yes").stdout
+    host.daemon.configure(export("/data", link))
+    assert "[cluster]" in host.daemon.run("nfsplus", "reload", "--json").stdout
+    host.works()
+
+    host.daemon.restart()
+    assert "[cluster]" in host.reload().stdout
+    assert "cluster" not in host.daemon.status()
+    host.dataset().read(host.daemon.mount())
 
 
 @pytest.mark.parametrize(
