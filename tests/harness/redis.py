@@ -70,7 +70,7 @@ class Node:
         self._home.mkdir()
         self._process: subprocess.Popen[bytes] | None = None
         own = {"port": 0, "tls-port": self.port} if engine.authority else {"port": self.port}
-        lines = [f"{key} {value}\n" for key, value in {**own, **settings}.items()]
+        lines = [f"{key} {value}\n" for key, value in [*own.items(), *settings.items()]]
         (self._home / "conf").write_text("".join(lines))
 
     def __str__(self) -> str:
