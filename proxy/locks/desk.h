@@ -122,7 +122,7 @@ struct post {
 	int64_t failing_since; /* the link works and the lock manager does not; else 0 */
 	bool refusing;         /* it has never worked, and locks fail rather than wait */
 	bool cut_off;          /* its link is down */
-	bool in_grace;         /* by the last TEST; its locks have been or are being reclaimed */
+	bool in_grace;         /* by the last check; its locks have been or are being reclaimed */
 	bool blind;            /* its TEST has overlooked a shared lock, on this connection */
 	bool warned;
 	int64_t audited_at;

@@ -66,25 +66,49 @@ is_own(const struct holding *holding, const struct errand *errand, const nlm4_ho
 }
 
 static void
+end_check(struct holding *holding, const struct errand *errand)
+{
+	ranges_cut(&holding->unchecked, errand->range);
+	holding->auditing = false;
+}
+
+/* What an audit finds of one lock is likely true of all. */
+static void
+escalate(struct holding *holding, enum check check)
+{
+	if (holding->auditing)
+		post_check_all(holding->post);
+	holding->check = check;
+}
+
+/* An audit that finds a grace period which is known has nothing left to reclaim. */
+static void
+meet_grace(struct holding *holding, const struct errand *errand)
+{
+	if (holding->auditing && holding->post->in_grace)
+		end_check(holding, errand);
+	else
+		escalate(holding, CHECK_RECLAIM);
+	holding->post->in_grace = true;
+}
+
+static void
 on_tested(struct holding *holding, const struct errand *errand, enum outcome outcome,
 	  nlmstat4 status, const nlm4_holder *holder)
 {
-	bool in_grace = status == NLM4_DENIED_GRACE_PERIOD;
-	bool reclaimed = in_grace && holding->auditing && holding->post->in_grace;
-
 	if (outcome != OUTCOME_REPLIED)
 		return;
-	holding->post->in_grace = in_grace;
-	if (status == NLM4_GRANTED && holding->post->blind && errand->checks == MODE_SHARED) {
-		holding->check = CHECK_CONFIRM;
-	} else if ((in_grace && !reclaimed) || status == NLM4_GRANTED) {
-		holding->check = status == NLM4_GRANTED ? CHECK_RETAKE : CHECK_RECLAIM;
-		if (holding->auditing)
-			post_check_all(holding->post);
-	} else if (reclaimed || (holding->auditing && holding->bereft) ||
-		   (status == NLM4_DENIED && is_own(holding, errand, holder))) {
-		ranges_cut(&holding->unchecked, errand->range);
-		holding->auditing = false;
+	if (status == NLM4_GRANTED || status == NLM4_DENIED)
+		holding->post->in_grace = false;
+	if (status == NLM4_DENIED_GRACE_PERIOD) {
+		meet_grace(holding, errand);
+	} else if (status == NLM4_GRANTED &&
+		   !(holding->post->blind && errand->checks == MODE_SHARED)) {
+		escalate(holding, CHECK_RETAKE);
+	} else if (status != NLM4_GRANTED &&
+		   ((holding->auditing && holding->bereft) ||
+		    (status == NLM4_DENIED && is_own(holding, errand, holder)))) {
+		end_check(holding, errand);
 	} else {
 		holding->check = CHECK_CONFIRM;
 	}
@@ -119,13 +143,10 @@ on_retested(struct holding *holding, const struct errand *errand, enum outcome o
 static void
 follow_grace(struct holding *holding, const struct errand *errand)
 {
-	if (errand->reclaim) {
+	if (errand->reclaim)
 		holding->check_at = clock_now() + RETRY / 10;
-		return;
-	}
-	if (holding->auditing)
-		post_check_all(holding->post);
-	holding->check = CHECK_RECLAIM;
+	else
+		meet_grace(holding, errand);
 }
 
 static void
@@ -143,8 +164,9 @@ on_locked(struct holding *holding, const struct errand *errand, enum outcome out
 			report_loss(holding, errand->range, "it is being taken again");
 		return;
 	}
-	ranges_cut(&holding->unchecked, errand->range);
-	holding->auditing = false;
+	end_check(holding, errand);
+	if (!errand->reclaim)
+		holding->post->in_grace = false;
 	if (status == NLM4_GRANTED) {
 		holding->desk->reclaimed += check == CHECK_RECLAIM;
 		holding->bereft = false;

@@ -356,7 +356,7 @@ def test_a_lock_is_reclaimed_where_the_nas_refuses_our_test(hosts, nas):
     there = hosts.there()
     wait_until(lambda: there.finds_free(shared=True), "the end of grace")
     assert not there.finds_free()
-    assert hosts.figures()["lost"] == 0
+    assert (hosts.figures()["reclaimed"], hosts.figures()["lost"]) == (1, 0)
 
 
 @pytest.mark.parametrize("taken, sequel", [(False, "taken again"), (True, "goes on without it")])
