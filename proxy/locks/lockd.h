@@ -21,8 +21,8 @@ bool lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange);
 
 /*
  * Hands on another NAS's callback, for a mount that is none of ours. That too is believed only from
- * the mount's address, so it goes as a datagram from `from`, which takes CAP_NET_ADMIN. lockd answers
- * the NAS itself.
+ * the mount's address, so it goes as a datagram from `from`, which takes CAP_NET_ADMIN. lockd
+ * answers the NAS itself.
  */
 void lockd_relay(const struct lockd *lockd, const struct buffer *record, union address from,
 		 union address to);

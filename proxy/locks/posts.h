@@ -8,7 +8,7 @@
 struct post *posts_get(struct desk *desk, uint32_t export, const struct endpoints *endpoints);
 
 /* Where a new holding belongs, or NULL while there is no such link. */
-struct post *posts_choose(struct desk *desk, uint32_t export);
+struct post *posts_choose(struct desk *desk, uint32_t id);
 
 /* Whether it is the one that posts_choose() gives. */
 bool post_takes_new(const struct post *post);

@@ -32,8 +32,8 @@ registrar_trouble(const struct registrar *registrar)
 		       "CAP_NET_ADMIN, with which it resets that connection";
 	if (registrar->stray_error != 0)
 		return "the kernel is connected to its own lockd, where locks hang, and has no "
-		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, and "
-		       "mount them again";
+		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, "
+		       "and mount them again";
 	return standing_trouble(registrar->standing);
 }
 

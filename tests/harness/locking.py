@@ -35,8 +35,8 @@ class Owner:
     def start(
         self, procedure: p.Procedure, offset: int = 0, length: int = 0, **args: Any
     ) -> Pending:
-        lock = {"caller": "test", "handle": self.handle, "owner": b"%d@test" % self.svid}
-        lock |= {"svid": self.svid, "offset": offset, "length": length}
+        owner = {"caller": "test", "owner": b"%d@test" % self.svid, "svid": self.svid}
+        lock = {**owner, "handle": self.handle, "offset": offset, "length": length}
         return self.connection.start(procedure, who=self.who, cookie=b"1234", lock=lock, **args)
 
     def _call(self, procedure: p.Procedure, offset: int, length: int, **args: Any) -> str:
