@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "nfs/record.h"
 #include "nfs/shape.h"
 
 bool
@@ -33,6 +34,73 @@ call_clear(struct call *call)
 	buffer_release(call->record);
 	call->strings = NULL;
 	call->record = NULL;
+}
+
+static bool
+put(ZDR *zdr, uint32_t word)
+{
+	return zdr_u_int(zdr, &word);
+}
+
+static bool
+put_no_auth(ZDR *zdr)
+{
+	uint32_t size = 0;
+
+	return put(zdr, AUTH_NONE) && put(zdr, size);
+}
+
+/* RFC 5531 appendix A. */
+static bool
+put_credential(ZDR *zdr, const struct credential *caller)
+{
+	char *machine = (char *)caller->machine;
+	uint32_t size = WIRE_PADDED((uint32_t)strlen(machine)) + 4 * (5 + caller->group_count);
+	bool fits;
+
+	if (caller->anonymous)
+		return put_no_auth(zdr);
+	fits = put(zdr, AUTH_UNIX) && put(zdr, size) && put(zdr, 0) &&
+	       zdr_string(zdr, &machine, CREDENTIAL_MAX_MACHINE) && put(zdr, caller->uid) &&
+	       put(zdr, caller->gid) && put(zdr, caller->group_count);
+	for (uint32_t i = 0; fits && i < caller->group_count; i++)
+		fits = put(zdr, caller->groups[i]);
+	return fits;
+}
+
+/* RFC 5531 section 9. zdr_callmsg() would need a context of libnfs's. */
+static bool
+put_header(ZDR *zdr, const struct call *call, uint32_t xid)
+{
+	return put(zdr, xid) && put(zdr, CALL) && put(zdr, RPC_MSG_VERSION) &&
+	       put(zdr, call->proc->program) && put(zdr, call->proc->version) &&
+	       put(zdr, call->proc->number) && put_credential(zdr, &call->caller) &&
+	       put_no_auth(zdr);
+}
+
+size_t
+call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec room)
+{
+	union proc_args args = call->args; /* libnfs knows no const */
+	uint32_t data_size = 0;
+	ZDR zdr;
+
+	if (data_follows) {
+		assert(call->proc->id == NFS3_WRITE);
+		data_size = args.write.data.data_len;
+		args.write.data.data_len = 0;
+	}
+	zdrmem_create(&zdr, (char *)room.iov_base + RECORD_MARK_SIZE,
+		      (uint32_t)(room.iov_len - RECORD_MARK_SIZE), ZDR_ENCODE);
+	if (!put_header(&zdr, call, xid) || !call->proc->args_codec(&zdr, &args))
+		return 0;
+	if (data_follows) {
+		/* The last word is the data's length. */
+		zdr_setpos(&zdr, zdr_getpos(&zdr) - sizeof(uint32_t));
+		put(&zdr, data_size);
+	}
+	record_mark(room.iov_base, zdr_getpos(&zdr) + WIRE_PADDED(data_size));
+	return RECORD_MARK_SIZE + zdr_getpos(&zdr);
 }
 
 diropargs3 *

@@ -3,6 +3,7 @@
 #define NFS_CALL_H
 
 #include <stdbool.h>
+#include <sys/uio.h>
 
 #include "nfs/buffer.h"
 #include "nfs/credential.h"
@@ -21,6 +22,13 @@ struct call {
 /* Decodes call->args from `start` on, and keeps a hold of the record. False means garbage. */
 bool call_decode(struct call *call, const struct proc *proc, struct buffer *record, size_t start);
 void call_clear(struct call *call);
+
+/*
+ * Writes the call's record, with its mark, and returns the size written, or 0 on failure. The room
+ * must be aligned and enough, as libnfs may write past its end. With `data_follows`, a WRITE's data
+ * and its padding are left for the caller to send.
+ */
+size_t call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec room);
 
 /* The directory and name that a call is about; the second is RENAME's target. NULL if none. */
 diropargs3 *call_name(struct call *call, unsigned index);

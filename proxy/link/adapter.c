@@ -165,29 +165,17 @@ size_bound(struct call *call)
 	return size;
 }
 
-/* Has libnfs encode the call into a buffer of ours, of `size` bytes. */
+/* Encodes the call into a buffer of ours, of `size` bytes. */
 static bool
-queue_long_call(struct adapter *adapter, const struct proc *proc, union proc_args *args,
-		uint32_t xid, size_t size)
+queue_long_call(struct adapter *adapter, const struct call *call, uint32_t xid, size_t size)
 {
 	struct buffer *record = must(buffer_new(size));
-	struct rpc_msg header = { .xid = xid, .direction = CALL };
-	ZDR zdr;
 
-	header.body.cbody = (struct call_body){ .rpcvers = RPC_MSG_VERSION,
-						.prog = proc->program,
-						.vers = proc->version,
-						.proc = proc->number,
-						.cred = adapter->auth->ah_cred,
-						.verf = adapter->auth->ah_verf };
-	zdrmem_create(&zdr, record->data + RECORD_MARK_SIZE, (uint32_t)size - RECORD_MARK_SIZE,
-		      ZDR_ENCODE);
-	if (!zdr_callmsg(adapter->rpc, &zdr, &header) || !proc->args_codec(&zdr, args)) {
+	record->size = call_encode(call, xid, false, (struct iovec){ record->data, size });
+	if (record->size == 0) {
 		buffer_release(record);
 		return false;
 	}
-	record_mark(record->data, zdr_getpos(&zdr));
-	record->size = RECORD_MARK_SIZE + zdr_getpos(&zdr);
 	adapter->long_call = record;
 	adapter->long_call_sent = 0;
 	return true;
@@ -200,7 +188,6 @@ adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
 	union proc_args args = call->args; /* libnfs knows no const */
 	size_t size = size_bound((struct call *)call);
 
-	set_caller(adapter, &call->caller);
 	*ticket = (struct adapter_ticket){ .xid = xid };
 	/*
 	 * libnfs may write past the end of its buffer rather than refuse a call, its SETACL takes
@@ -208,7 +195,8 @@ adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
 	 */
 	if (size > LIBNFS_BUFFER_SIZE || call->proc->id == PROC_SETACL ||
 	    call->proc->program == NLM_PROGRAM)
-		return queue_long_call(adapter, call->proc, &args, xid, size);
+		return queue_long_call(adapter, call, xid, size);
+	set_caller(adapter, &call->caller);
 	rpc_set_next_xid(adapter->rpc, xid);
 	ticket->pdu = queue(adapter->rpc, call->proc->id, &args);
 	return ticket->pdu != NULL;

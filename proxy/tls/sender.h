@@ -1,6 +1,6 @@
 /*
- * Encodes calls with libnfs's codecs, and writes them to a TLS session. It stands in for the
- * adapter, as libnfs sends only to a socket. One thread to a sender.
+ * Writes calls to a TLS session. It stands in for the adapter, as libnfs sends only to a socket.
+ * One thread to a sender.
  */
 #ifndef PROXY_TLS_SENDER_H
 #define PROXY_TLS_SENDER_H

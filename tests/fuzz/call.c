@@ -28,17 +28,23 @@ touch_args(struct call *call)
 }
 
 static void
-encode_again(struct call *call)
+encode_again(const struct call *call)
 {
-	static _Alignas(uint64_t) char wire[MAX_RECORD];
-	size_t size = sizeof(wire);
+	static _Alignas(uint64_t) char wire[RECORD_MARK_SIZE + MAX_RECORD];
+	size_t size = call_encode(call, 1, false, (struct iovec){ wire, sizeof(wire) });
+	struct credential caller;
+	struct rpc_header header;
+	struct buffer *record;
 	bool sound;
-	ZDR zdr;
 
-	zdrmem_create(&zdr, wire, sizeof(wire), ZDR_ENCODE);
-	sound = call->proc->args_codec(&zdr, &call->args) &&
-		shape_check(call->proc->args_shape, wire, &size);
-	assert(sound && size == zdr_getpos(&zdr));
+	assert(size > 0);
+	record = buffer_copy(wire + RECORD_MARK_SIZE, size - RECORD_MARK_SIZE);
+	sound = rpc_call_parse(record, &header, &caller);
+	assert(sound && credential_equal(&caller, &call->caller));
+	size = record->size - header.size;
+	sound = shape_check(call->proc->args_shape, record->data + header.size, &size);
+	assert(sound && header.size + size == record->size);
+	buffer_release(record);
 }
 
 static void
