@@ -30,4 +30,25 @@ tests_fuzz_segment_LDADD = $(PROXY_LIBS)
 noinst_PROGRAMS += tests/fuzz/request
 tests_fuzz_request_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_request_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/starttls
+tests_fuzz_starttls_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_starttls_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/nlm
+tests_fuzz_nlm_SOURCES = tests/fuzz/nlm.c tests/fuzz/desk.h
+tests_fuzz_nlm_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_nlm_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/holdings
+tests_fuzz_holdings_SOURCES = tests/fuzz/holdings.c tests/fuzz/desk.h
+tests_fuzz_holdings_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_holdings_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_at
+tests_fuzz_holdings_LDADD = $(PROXY_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/portmap
+tests_fuzz_portmap_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_portmap_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=clnt_vc_create,--wrap=portmap_set,--wrap=portmap_unset
+tests_fuzz_portmap_LDADD = $(PROXY_LIBS)
 endif

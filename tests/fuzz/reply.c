@@ -7,6 +7,16 @@
 #define PREFIX 4
 
 static void
+touch_lock_results(const union proc_results *results, const struct proc *proc)
+{
+	const nlm4_testreply *test = &results->nlm_test.reply;
+
+	touch(results->nlm.cookie.data.data_val, results->nlm.cookie.data.data_len);
+	if (proc->id == PROC_NLM_TEST && test->status == NLM4_DENIED)
+		touch_string(test->nlm4_testreply_u.lock.holder.oh);
+}
+
+static void
 touch_results(struct reply *reply, const struct proc *proc)
 {
 	const union proc_results *results = &reply->results;
@@ -14,6 +24,8 @@ touch_results(struct reply *reply, const struct proc *proc)
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 
+	if (proc->program == NLM_PROGRAM && reply->rpc.verdict == VERDICT_RAN)
+		touch_lock_results(results, proc);
 	if (reply_status(reply) != NFS3_OK)
 		return;
 	touch_handle(reply_parts(reply, proc).child);

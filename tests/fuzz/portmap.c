@@ -1,0 +1,69 @@
+/* The results of rpcbind's DUMP, up to the entries that we would change. Nothing is sent. */
+#include "proxy/front/portmap.h"
+
+#include <assert.h>
+#include <rpc/rpc.h>
+
+#include "proxy/locks/entries.h"
+
+#define NLM_PROGRAM 100021
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+CLIENT *__wrap_clnt_vc_create(int fd, const struct netbuf *address, rpcprog_t program,
+			      rpcvers_t version, u_int send_size, u_int receive_size);
+bool __wrap_portmap_set(const struct mapping *mapping);
+bool __wrap_portmap_unset(const struct mapping *mapping);
+
+static XDR dump;
+
+static enum clnt_stat
+answer(CLIENT *client, rpcproc_t procedure, xdrproc_t encode, void *arguments, xdrproc_t decode,
+       void *results, struct timeval patience)
+{
+	(void)client, (void)procedure, (void)encode, (void)arguments, (void)patience;
+	return decode(&dump, results) ? RPC_SUCCESS : RPC_CANTDECODERES;
+}
+
+static void
+destroy(CLIENT *client)
+{
+	(void)client;
+}
+
+CLIENT *
+__wrap_clnt_vc_create(int fd, const struct netbuf *address, rpcprog_t program, rpcvers_t version,
+		      u_int send_size, u_int receive_size)
+{
+	static struct clnt_ops operations = { .cl_call = answer, .cl_destroy = destroy };
+	static CLIENT client = { .cl_ops = &operations };
+
+	(void)fd, (void)address, (void)program, (void)version, (void)send_size, (void)receive_size;
+	return &client;
+}
+
+bool
+__wrap_portmap_unset(const struct mapping *mapping)
+{
+	assert(mapping->program == NLM_PROGRAM && mapping->version == 4);
+	return true;
+}
+
+bool
+__wrap_portmap_set(const struct mapping *mapping)
+{
+	assert(mapping->port != 0);
+	return __wrap_portmap_unset(mapping);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct our_ports ours = { .nfs = 295, .nlm = 296, .ipv6 = true };
+	struct entries_memory memory = { 0 };
+
+	xdrmem_create(&dump, (char *)data, (u_int)size, XDR_DECODE);
+	entries_take(ours, &memory);
+	xdrmem_create(&dump, (char *)data, (u_int)size, XDR_DECODE);
+	entries_give_back(ours);
+	return 0;
+}
