@@ -45,7 +45,8 @@ is_the_proxy(const struct config *config, const struct config_export *export, co
 static void
 check_tls(const struct section *section, const struct config_export *export, struct report *report)
 {
-	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key" };
+	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key",
+					    "tls_alpn" };
 
 	if (export->tls_key != NULL && export->tls_cert == NULL)
 		report_error(report, settings_line(section, "tls_key"),

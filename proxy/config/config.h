@@ -36,6 +36,11 @@ enum config_routing {
 	ROUTING_AFFINITY,
 };
 
+enum config_alpn {
+	ALPN_STRICT,
+	ALPN_OPTIONAL,
+};
+
 enum config_tier {
 	TIER_ANY,
 	TIER_MEMORY,
@@ -88,6 +93,7 @@ struct config_export {
 	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */
 	bool prefetch;
 	bool tls;
+	enum config_alpn tls_alpn;
 	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* each NULL for its default */
 	bool retired; /* it has left the conf file since the daemon started; see succession.h */
 };

@@ -96,6 +96,11 @@ static const struct setting export_settings[] = {
 	{ "tls_key", EXPORT(tls_key), TYPE(PATH_OR(VALUE_AUTO)), VALUE_AUTO,
 	  "A PEM file with that certificate's key, with no passphrase; auto finds it in "
 	  "tls_cert." },
+	{ "tls_alpn", EXPORT(tls_alpn),
+	  TYPE(VALUE_CHOICE(WORDS([ALPN_STRICT] = "strict", [ALPN_OPTIONAL] = "optional"))),
+	  "strict",
+	  "With strict, the NAS must confirm the ALPN name sunrpc, as RFC 9289 has it; optional "
+	  "also takes one that confirms none, such as Linux's nfsd." },
 	{ 0 },
 };
 

@@ -390,6 +390,7 @@ aim_tls(struct watch *watch)
 
 	assert(export->config->tls == (export->links.tls != NULL));
 	tls->context = export->links.tls;
+	tls->alpn_optional = export->config->tls_alpn == ALPN_OPTIONAL;
 	if (!is_active(watch) || member->leaving)
 		return;
 	if (name == NULL)

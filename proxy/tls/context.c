@@ -116,7 +116,8 @@ load_identity(SSL_CTX *context, const struct tls_files *files, struct reason *fa
 		  SSL_CTX_use_PrivateKey(context, key) == 1;
 	EVP_PKEY_free(key);
 	if (!matches)
-		reason_set(failure, "tls_key: the key in %s is not that of the certificate in %s",
+		reason_set(failure,
+			   "tls_key: the key in %s is not that of the first certificate in %s",
 			   ESCAPED(files->key != NULL ? files->key : files->cert),
 			   ESCAPED(files->cert));
 	return matches;

@@ -12,6 +12,7 @@
 struct tls_peer {
 	SSL_CTX *context;         /* NULL for no TLS; a session takes its own reference */
 	char name[TLS_NAME_SIZE]; /* a host name or an address */
+	bool alpn_optional;       /* it may confirm no protocol at all */
 };
 
 /*

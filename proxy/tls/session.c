@@ -33,6 +33,7 @@ struct tls_session {
 	BIO *outbox; /* ciphertext; OpenSSL itself never writes to the socket */
 	int fd;
 	enum phase phase;
+	bool alpn_optional;
 	uint32_t xid;
 	size_t asked; /* bytes of STARTTLS */
 	struct record_reader answer;
@@ -48,7 +49,9 @@ tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
 	SSL *ssl = must(SSL_new(peer->context));
 	BIO *inlet = NULL;
 
-	*session = (struct tls_session){ .ssl = ssl, .fd = fd, .xid = xid };
+	*session = (struct tls_session){
+		.ssl = ssl, .fd = fd, .alpn_optional = peer->alpn_optional, .xid = xid
+	};
 	if (BIO_new_bio_pair(&inlet, OUTBOX_SIZE, &session->outbox, 1) != 1 ||
 	    SSL_set_rfd(ssl, fd) != 1 || SSL_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
 	    SSL_set_alpn_protos(ssl, alpn, sizeof(alpn)) != 0)
@@ -246,11 +249,25 @@ listen_for_answer(struct tls_session *session)
 
 /* Section 5: a server that does not name the protocol may be speaking any other. */
 static enum tls_result
-shake_hands(struct tls_session *session)
+check_protocol(struct tls_session *session)
 {
 	const unsigned char *agreed;
-	enum tls_result result;
 	unsigned size;
+
+	SSL_get0_alpn_selected(session->ssl, &agreed, &size);
+	if (size == 0 && !session->alpn_optional)
+		return fail(session, TLS_REFUSED,
+			    "TLS: the NAS does not agree to ALPN \"sunrpc\"; if it has no ALPN, as "
+			    "Linux's nfsd, set tls_alpn = optional");
+	if (size != 0 && (size != alpn[0] || memcmp(agreed, alpn + 1, size) != 0))
+		return fail(session, TLS_REFUSED, "TLS: the NAS names another protocol by ALPN");
+	return TLS_DONE;
+}
+
+static enum tls_result
+shake_hands(struct tls_session *session)
+{
+	enum tls_result result;
 	int error;
 
 	clear_errors();
@@ -258,12 +275,7 @@ shake_hands(struct tls_session *session)
 	error = send_outbox(session); /* after a refusal, our alert */
 	if (error != 0 && session->phase != PHASE_FAILED)
 		return error == EAGAIN ? TLS_WANTS_WRITE : lose(session, error);
-	if (result != TLS_DONE)
-		return result;
-	SSL_get0_alpn_selected(session->ssl, &agreed, &size);
-	if (size != alpn[0] || memcmp(agreed, alpn + 1, size) != 0)
-		return fail(session, TLS_REFUSED, "TLS: the NAS does not agree to ALPN \"sunrpc\"");
-	return TLS_DONE;
+	return result == TLS_DONE ? check_protocol(session) : result;
 }
 
 enum tls_result

@@ -34,12 +34,13 @@ class PlainText(Exception):
 
 
 def server_context(
-    identity: Identity, clients: Authority | None = None, alpn: str = "sunrpc"
+    identity: Identity, clients: Authority | None = None, alpn: str | None = "sunrpc"
 ) -> ssl.SSLContext:
     """With `clients`, it wants a certificate from that authority."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(identity.cert, identity.key)
-    context.set_alpn_protocols([alpn])
+    if alpn:
+        context.set_alpn_protocols([alpn])
     context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
     if clients:
         context.verify_mode = ssl.CERT_REQUIRED

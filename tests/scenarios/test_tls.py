@@ -151,6 +151,18 @@ def test_a_refusal_rejects_the_link_until_it_is_mended(lab, ca, link, case):
     proxy.wait_for(link, "up")
 
 
+def test_a_nas_without_alpn_is_taken_once_that_is_optional(lab, ca, other_ca, link):
+    secure(ca, link, alpn=None)
+    proxy = started(lab, conf(ca, link))
+    proxy.wait_for(link, "rejected", "ALPN .* set tls_alpn = optional$")
+    assert reload(proxy, conf(other_ca, link, tls_alpn="optional")).returncode == 0
+    proxy.wait_for(link, "rejected", "not in tls_ca")
+    assert not nfs_calls(link)
+    assert reload(proxy, conf(ca, link, tls_alpn="optional")).returncode == 0
+    proxy.wait_for(link, "up")
+    assert proxy.mount().create("file")
+
+
 def test_a_nas_without_tls_gets_nothing_but_starttls(lab, ca, link):
     proxy = started(lab, conf(ca, link))
     proxy.wait_for(link, "rejected", "TLS: the NAS does not offer it")
@@ -333,11 +345,24 @@ def test_check_names_the_file_at_fault(lab, ca, tmp_path):
         ({"tls_ca": own.key}, f"tls_ca: {own.key} holds no usable certificate"),
         ({"tls_cert": own.cert}, "holds no private key; set tls_key"),
         ({"tls_cert": own.cert, "tls_key": own.cert}, "holds no usable private key"),
-        ({"tls_cert": own.cert, "tls_key": other.key}, "is not that of the certificate"),
+        ({"tls_cert": own.cert, "tls_key": other.key}, "is not that of the first certificate"),
         ({"tls_cert": own.cert, "tls_key": locked}, "has a passphrase"),
     ]:
         done = lab.daemon(conf(ca, "127.0.0.11", **settings)).run("nfsplusd", "--check")
         assert done.returncode == bool(error) and error in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig"])
+def test_pem_files_may_come_from_windows(lab, ca, other_ca, link, tmp_path, encoding):
+    def join(name, *files):
+        texts = (file.read_text().replace("\n", "\r\n") for file in files)
+        (tmp_path / name).write_bytes(b"".join(text.encode(encoding) for text in texts))
+        return tmp_path / name
+
+    own = ca.issue("DNS:host.test")
+    files = {"tls_ca": join("cas", other_ca.cert, ca.cert)}
+    files["tls_cert"] = join("own", own.cert, own.key)
+    assert lab.proxy(conf(ca, *secure(ca, link, clients=ca), **files)).mount().create("file")
 
 
 def test_the_doctor_explains_a_refusal(lab, ca, other_ca, link):

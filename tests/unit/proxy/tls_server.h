@@ -27,7 +27,8 @@ tls_server_context(struct tls_peer *peer)
 	EVP_PKEY *key = EVP_EC_gen("P-256");
 	X509 *certificate = X509_new();
 
-	*peer = (struct tls_peer){ SSL_CTX_new(TLS_client_method()), "nas.test" };
+	*peer = (struct tls_peer){ .context = SSL_CTX_new(TLS_client_method()),
+				   .name = "nas.test" };
 	X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
 				   (const unsigned char *)peer->name, -1, -1, 0);
 	X509_set_issuer_name(certificate, X509_get_subject_name(certificate));
