@@ -246,7 +246,7 @@ mistakes_get_line_cause_and_way_out(void **state)
 		  "\"/caf\\xe9\" has a control character, or is not UTF-8" },
 		{ MINIMAL "local = nas", "is not an address or a range" },
 		{ MINIMAL "local = ::1", "conf:3: local: no IPv4 address" },
-		{ PROXY "locks = nas", "choose from: local" },
+		{ PROXY "locks = remote", "choose from: local, nas" },
 		{ PROXY "buffers = 256", "give 8M to 1T" },
 		{ EXPORT "servers = ,", "conf:2: \"servers\" lists no address" },
 		{ EXPORT "servers = a\n\n  192.0.2.256",
