@@ -45,7 +45,8 @@ is_the_proxy(const struct config *config, const struct config_export *export, co
 static const char *
 check_tls(const struct section *section, const char *cert, const char *key, struct report *report)
 {
-	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key" };
+	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key",
+					    "tls_alpn" };
 
 	if (key != NULL && cert == NULL)
 		report_error(report, settings_line(section, "tls_key"),

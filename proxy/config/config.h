@@ -39,6 +39,11 @@ enum config_routing {
 	ROUTING_AFFINITY,
 };
 
+enum config_alpn {
+	ALPN_STRICT,
+	ALPN_OPTIONAL,
+};
+
 enum config_tier {
 	TIER_ANY,
 	TIER_MEMORY,
@@ -91,6 +96,7 @@ struct config_export {
 	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */
 	bool prefetch;
 	bool tls;
+	enum config_alpn tls_alpn;
 	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* each NULL for its default */
 	char *cluster_name;                           /* or NULL */
 	bool retired; /* it has left the conf file since the daemon started; see succession.h */
