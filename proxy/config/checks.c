@@ -45,15 +45,14 @@ is_the_proxy(const struct config *config, const struct config_export *export, co
 static const char *
 check_tls(const struct section *section, const char *cert, const char *key, struct report *report)
 {
-	static const char *const keys[] = { "tls_ca", "tls_name", "tls_cert", "tls_key",
-					    "tls_alpn" };
+	const struct setting *settings = section->kind->settings;
 
 	if (key != NULL && cert == NULL)
 		report_error(report, settings_line(section, "tls_key"),
 			     "tls_key: it needs its certificate; set \"tls_cert\"");
-	for (size_t i = 0; i < sizeof(keys) / sizeof(keys[0]); i++)
-		if (settings_line(section, "tls") == 0 && settings_line(section, keys[i]) != 0)
-			return keys[i];
+	for (size_t i = 0; settings_line(section, "tls") == 0 && settings[i].key != NULL; i++)
+		if (section->lines[i] != 0 && strncmp(settings[i].key, "tls_", strlen("tls_")) == 0)
+			return settings[i].key;
 	return NULL;
 }
 

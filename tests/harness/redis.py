@@ -69,7 +69,9 @@ class Node:
         self._home = engine.home / str(self.port)
         self._home.mkdir()
         self._process: subprocess.Popen[bytes] | None = None
-        own = {"port": 0, "tls-port": self.port} if engine.authority else {"port": self.port}
+        own: dict[str, object] = {"port": self.port}
+        if engine.authority:
+            own = {"port": 0, "tls-port": self.port}
         lines = [f"{key} {value}\n" for key, value in [*own.items(), *settings.items()]]
         (self._home / "conf").write_text("".join(lines))
 
