@@ -1,6 +1,7 @@
 #include "message.h"
 
 #include <sys/time.h>
+#include <sys/uio.h>
 
 #include <nfsc/libnfs.h>
 

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 
 #include <nfsc/libnfs.h>
 
