@@ -28,7 +28,7 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 saved_LIBS=$LIBS
 LIBS="$LIBNFS_LIBS $LIBS"
 AC_CHECK_FUNCS([rpc_cancel_pdu rpc_process_pdu], [can_retire=yes])
-AC_CHECK_FUNCS([rpc_set_timeout])
+AC_CHECK_FUNCS([rpc_set_timeout rpc_set_hash_size])
 LIBS=$saved_LIBS
 AS_IF([test "$can_retire" != yes],
 	[AC_MSG_ERROR([this libnfs exports neither rpc_cancel_pdu nor rpc_process_pdu])])

@@ -24,6 +24,7 @@ struct adapter {
 	struct rpc_context *rpc;
 	struct AUTH *auth; /* the context's, which stands for `caller` */
 	struct credential caller;
+	bool failed; /* libnfs has then freed all its calls */
 
 	struct buffer *long_call;
 	size_t long_call_sent;
@@ -220,8 +221,10 @@ adapter_flush(struct adapter *adapter)
 	struct buffer *record = adapter->long_call;
 	ssize_t sent;
 
-	if (record == NULL)
-		return rpc_service(adapter->rpc, POLLOUT) == 0;
+	if (record == NULL) {
+		adapter->failed |= rpc_service(adapter->rpc, POLLOUT) != 0;
+		return !adapter->failed;
+	}
 	sent = send(rpc_get_fd(adapter->rpc), record->data + adapter->long_call_sent,
 		    record->size - adapter->long_call_sent, MSG_NOSIGNAL);
 	if (sent < 0)
@@ -239,7 +242,7 @@ adapter_flush(struct adapter *adapter)
 void
 adapter_retire(struct adapter *adapter, struct adapter_ticket ticket)
 {
-	if (ticket.pdu != NULL)
+	if (ticket.pdu != NULL && !adapter->failed)
 		rpc_cancel_pdu(adapter->rpc, ticket.pdu);
 }
 
@@ -247,6 +250,13 @@ adapter_retire(struct adapter *adapter, struct adapter_ticket ticket)
 
 /* Exported by libnfs 4 and 5, though no installed header declares it. */
 int rpc_process_pdu(struct rpc_context *rpc, char *buf, int size);
+
+/* 5.0.3, which is the first with rpc_set_hash_size(), takes a reply without its record mark. */
+#ifdef HAVE_RPC_SET_HASH_SIZE
+#define REPLY_START RECORD_MARK_SIZE
+#else
+#define REPLY_START 0
+#endif
 
 /* These versions cannot cancel a call, so it gets the shortest reply that there is. */
 void
@@ -260,7 +270,7 @@ adapter_retire(struct adapter *adapter, struct adapter_ticket ticket)
 	if (ticket.pdu == NULL)
 		return;
 	record_mark((char *)reply, sizeof(reply) - RECORD_MARK_SIZE);
-	rpc_process_pdu(adapter->rpc, (char *)reply, sizeof(reply));
+	rpc_process_pdu(adapter->rpc, (char *)reply + REPLY_START, sizeof(reply) - REPLY_START);
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "tests/unit/nfs/check.h"
 
 #include <malloc.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -265,6 +266,29 @@ calls_may_be_retired_in_any_order(void **state)
 	stop();
 }
 
+/* libnfs has then freed all its calls, and replies that came before are still to be taken. */
+static void
+calls_may_be_retired_after_a_failed_write(void **state)
+{
+	struct call call = { .proc = &procs[NFS3_GETATTR], .args.handle = { { 4, "file" } } };
+	struct adapter_ticket tickets[256], unsent;
+
+	(void)state;
+	mallopt(M_MMAP_THRESHOLD, 4096); /* so that to touch a freed call is to crash */
+	start();
+	for (uint32_t i = 0; i < COUNT(tickets); i++) {
+		struct call arrived = deliver(&call, i, &tickets[i]);
+
+		call_clear(&arrived);
+	}
+	assert_int_equal(shutdown(peer, SHUT_RDWR), 0);
+	assert_true(adapter_queue(adapter, &call, COUNT(tickets), &unsent));
+	assert_false(adapter_flush(adapter));
+	for (size_t i = 0; i < COUNT(tickets); i++)
+		adapter_retire(adapter, tickets[i]);
+	stop();
+}
+
 int
 main(void)
 {
@@ -275,7 +299,9 @@ main(void)
 		cmocka_unit_test(acls_of_every_length_arrive_whole),
 		cmocka_unit_test(retired_calls_leave_nothing_behind),
 		cmocka_unit_test(calls_may_be_retired_in_any_order),
+		cmocka_unit_test(calls_may_be_retired_after_a_failed_write),
 	};
 
+	signal(SIGPIPE, SIG_IGN);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
