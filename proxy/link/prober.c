@@ -113,6 +113,19 @@ take_port(struct prober *prober, uint32_t port)
 	}
 }
 
+/* RFC 1813 section 5.2.1. Linux takes an empty list, or AUTH_NONE in it, to allow any flavor. */
+static bool
+takes_auth_sys(const mountres3_ok *mount)
+{
+	const int *flavors = mount->auth_flavors.auth_flavors_val;
+	size_t count = mount->auth_flavors.auth_flavors_len;
+
+	for (size_t i = 0; i < count; i++)
+		if (flavors[i] == AUTH_UNIX || flavors[i] == AUTH_NONE)
+			return true;
+	return count == 0;
+}
+
 static void
 take_mount(struct prober *prober, const mountres3 *result)
 {
@@ -127,6 +140,14 @@ take_mount(struct prober *prober, const mountres3 *result)
 				"exported to this host",
 				ESCAPED(prober->config->path),
 				mountstat3_to_str(result->fhs_status)));
+		return;
+	}
+	if (!takes_auth_sys(&result->mountres3_u.mountinfo)) {
+		give_up(prober, FINDING_REFUSED,
+			reason_set(&reason,
+				   "the NAS does not export %s with sec=sys, and Kerberos is not "
+				   "supported",
+				   ESCAPED(prober->config->path)));
 		return;
 	}
 	handle_set(&prober->identity.handle,
