@@ -264,6 +264,7 @@ _HOLDER = Struct(exclusive=BOOL, svid=U32, owner=OPAQUE, offset=U64, length=U64)
 _LOCKED = Struct(cookie=OPAQUE, status=Unsigned(4, LockStatus))
 _TESTED = Union("status", Unsigned(4, LockStatus), {LockStatus.DENIED: _HOLDER})
 
+NLM_NULL = _declare(Procedure("NLM_NULL", NLM_PROGRAM, 4, 0))
 NLM_TEST = _nlm(1, "TEST", Struct(cookie=OPAQUE, reply=_TESTED), exclusive=BOOL, lock=_LOCK)
 NLM_LOCK = _nlm(2, "LOCK", _LOCKED, block=BOOL, exclusive=BOOL, lock=_LOCK, reclaim=BOOL, state=U32)
 NLM_CANCEL = _nlm(3, "CANCEL", _LOCKED, block=BOOL, exclusive=BOOL, lock=_LOCK)

@@ -12,6 +12,7 @@ import pytest
 
 from harness import namespaces
 from harness.blocks import Meter
+from harness.capture import Capture
 from harness.conf import export
 from harness.disguise import age_files
 from harness.lab import Lab, Servers
@@ -79,6 +80,14 @@ def faulty_disk(lab):
     if not os.access("/dev/fuse", os.W_OK):
         cannot_run("they need /dev/fuse")
     return lab.faulty_disk()
+
+
+@pytest.fixture
+def capture(lab):
+    if not shutil.which("tshark"):
+        cannot_run("they need tshark")
+    with contextlib.closing(Capture()) as capture:
+        yield capture
 
 
 @pytest.fixture
