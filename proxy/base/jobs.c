@@ -2,15 +2,19 @@
 
 #include <stdlib.h>
 
+#include "proxy/base/clock.h"
 #include "proxy/base/mailbox.h"
 #include "proxy/base/memory.h"
 #include "proxy/base/thread.h"
+
+#define PATIENCE SECOND
 
 struct jobs {
 	pthread_t thread;
 	struct event_base *base;
 	struct mailbox *to_do;
 	struct mailbox *finished;
+	size_t pending; /* jobs whose done() has not run */
 };
 
 struct job {
@@ -48,9 +52,13 @@ stop(void *base)
 bool
 jobs_free(struct jobs *jobs)
 {
+	int64_t deadline = clock_now() + PATIENCE;
+
+	while (jobs->pending > 0)
+		if (!mailbox_await(jobs->finished, deadline - clock_now()))
+			return false;
 	mailbox_post(jobs->to_do, stop, jobs->base);
-	if (!thread_join_briefly(jobs->thread))
-		return false;
+	pthread_join(jobs->thread, NULL);
 	mailbox_free(jobs->finished);
 	mailbox_free(jobs->to_do);
 	event_base_free(jobs->base);
@@ -59,13 +67,22 @@ jobs_free(struct jobs *jobs)
 }
 
 static void
+finish_job(void *argument)
+{
+	struct job *job = argument;
+
+	job->jobs->pending--;
+	job->done(job->argument);
+	free(job);
+}
+
+static void
 do_job(void *argument)
 {
 	struct job *job = argument;
 
 	job->work(job->argument);
-	mailbox_post(job->jobs->finished, job->done, job->argument);
-	free(job);
+	mailbox_post(job->jobs->finished, finish_job, job);
 }
 
 void
@@ -74,5 +91,6 @@ jobs_add(struct jobs *jobs, void (*work)(void *), void (*done)(void *), void *ar
 	struct job *job = NEW(struct job);
 
 	*job = (struct job){ jobs, work, done, argument };
+	jobs->pending++;
 	mailbox_post(jobs->to_do, do_job, job);
 }

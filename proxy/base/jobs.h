@@ -9,7 +9,10 @@ struct jobs;
 
 struct jobs *jobs_new(struct event_base *base, const char *name);
 
-/* Finishes the jobs. Returns false, and frees nothing, if one is stuck. */
+/*
+ * Finishes the jobs, and any that their done() adds. If that takes more than a second, it returns
+ * false and frees nothing, and may be called again.
+ */
 bool jobs_free(struct jobs *jobs);
 
 /* Runs work() on the thread, after all earlier jobs, and then done() on the loop. */

@@ -1,11 +1,14 @@
 #include "proxy/base/mailbox.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 
 struct letter {
@@ -64,6 +67,17 @@ mailbox_free(struct mailbox *mailbox)
 	close(mailbox->fd);
 	pthread_mutex_destroy(&mailbox->lock);
 	free(mailbox);
+}
+
+bool
+mailbox_await(struct mailbox *mailbox, int64_t span)
+{
+	struct pollfd bell = { .fd = mailbox->fd, .events = POLLIN };
+	int ready = poll(&bell, 1, span > 0 ? (int)(span / MILLISECOND) : 0);
+
+	if (ready > 0)
+		deliver(mailbox->fd, EV_READ, mailbox);
+	return ready > 0 || (ready < 0 && errno == EINTR);
 }
 
 void

@@ -3,6 +3,8 @@
 #define PROXY_BASE_MAILBOX_H
 
 #include <event2/event.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 struct mailbox;
 
@@ -10,6 +12,9 @@ struct mailbox *mailbox_new(struct event_base *base);
 
 /* Runs what is still waiting. The loop must have ended, or be this thread's. */
 void mailbox_free(struct mailbox *mailbox);
+
+/* In place of a loop that has ended: runs what is posted next, or returns false after `span`. */
+bool mailbox_await(struct mailbox *mailbox, int64_t span);
 
 /* Any thread. Never waits; functions run in the order of posting. */
 void mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument);

@@ -11,6 +11,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_hedge \
 	tests/unit/proxy/test_helm \
 	tests/unit/proxy/test_identity \
+	tests/unit/proxy/test_jobs \
 	tests/unit/proxy/test_journal \
 	tests/unit/proxy/test_ledger \
 	tests/unit/proxy/test_lending \
@@ -66,6 +67,9 @@ tests_unit_proxy_test_helm_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_identity_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_identity_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_jobs_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_jobs_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_journal_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_journal_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
