@@ -1,5 +1,7 @@
 #include "nfs/path.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 bool
@@ -41,4 +43,47 @@ path_below(const char *path, const char *folder)
 	if (strncmp(path, folder, size) != 0 || (path[size] != '\0' && path[size] != '/'))
 		return NULL;
 	return path + size + (path[size] == '/');
+}
+
+/* Goes one name down or up. */
+static bool
+step(char path[PATH_MAX], const char *name, size_t size)
+{
+	size_t used = strlen(path);
+
+	if (size == 2 && strncmp(name, "..", 2) == 0) {
+		if (used > 0)
+			*strrchr(path, '/') = '\0';
+		return true;
+	}
+	if (size == 0 || (size == 1 && name[0] == '.'))
+		return true;
+	return snprintf(path + used, PATH_MAX - used, "/%.*s", (int)size, name) <
+	       (int)(PATH_MAX - used);
+}
+
+int
+path_resolve(char path[PATH_MAX], char way[PATH_MAX], path_link_reader *read_link, void *context)
+{
+	char target[PATH_MAX];
+	int followed = 0;
+
+	for (const char *rest = way; *rest != '\0';) {
+		const char *name = rest + strspn(rest, "/");
+		ssize_t size;
+
+		rest = name + strcspn(name, "/");
+		if (!step(path, name, (size_t)(rest - name)))
+			return ENAMETOOLONG;
+		if ((size = read_link(context, path, rest, target)) <= 0)
+			continue;
+		if (++followed > PATH_MAX_LINKS)
+			return ELOOP;
+		if ((size_t)size + strlen(rest) >= PATH_MAX)
+			return ENAMETOOLONG;
+		*(target[0] == '/' ? path : strrchr(path, '/')) = '\0';
+		memmove(way + size, rest, strlen(rest) + 1);
+		rest = memcpy(way, target, (size_t)size);
+	}
+	return 0;
 }

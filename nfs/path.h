@@ -1,8 +1,13 @@
-/* Paths as MOUNT has them, taken apart by their text alone. Any thread. */
+/* Paths, taken apart by their text. It touches no file system. Any thread. */
 #ifndef NFS_PATH_H
 #define NFS_PATH_H
 
+#include <limits.h>
 #include <stdbool.h>
+#include <sys/types.h>
+
+/* As many as Linux follows. */
+#define PATH_MAX_LINKS 40
 
 /*
  * Rewrites a path in place with no ".", "..", or leading, doubled or trailing slash; the top
@@ -15,5 +20,17 @@ bool path_normalize(char *path);
  * but for leading slashes.
  */
 const char *path_below(const char *path, const char *folder);
+
+/* Like readlink(). `rest` is what is left of the way after `path`. */
+typedef ssize_t path_link_reader(void *context, const char *path, const char *rest,
+				 char target[PATH_MAX]);
+
+/*
+ * Follows `way` from the folder in `path`, which has a slash before each name and so is "" for the
+ * top. Unlike realpath(), it lets the caller look before each step, and takes a name that cannot be
+ * read as it is written. Leaves the end in `path`, uses `way` up, and returns an errno or 0.
+ */
+int path_resolve(char path[PATH_MAX], char way[PATH_MAX], path_link_reader *read_link,
+		 void *context);
 
 #endif

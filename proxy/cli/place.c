@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "nfs/path.h"
 #include "proxy/config/mounts.h"
 
-#define MAX_LINKS_FOLLOWED 40
 #define LOCALHOST "localhost:"
 
 struct mount {
@@ -22,15 +22,6 @@ struct mount_table {
 	ssize_t (*read_link)(const char *path, char *target, size_t size); /* or NULL */
 	bool keep_off;
 };
-
-/* A bind mount names its own folder. */
-static const char *
-source_if_ours(const struct mntent *mount, const struct config *config)
-{
-	const char *colon = strstr(mount->mnt_fsname, ":/");
-
-	return colon != NULL && mount_is_ours(mount, config) ? colon + 1 : NULL;
-}
 
 static bool
 add_mount(struct mount_table *table, const char *point, const char *source)
@@ -56,7 +47,7 @@ mount_table_read(const char *file, const struct config *config)
 	if (table == NULL || (in = setmntent(file, "re")) == NULL)
 		return table;
 	while (table != NULL && getmntent_r(in, &mount, line, sizeof(line)) != NULL) {
-		if (!add_mount(table, mount.mnt_dir, source_if_ours(&mount, config))) {
+		if (!add_mount(table, mount.mnt_dir, mount_source_if_ours(&mount, config))) {
 			mount_table_free(table);
 			table = NULL;
 		}
@@ -97,12 +88,11 @@ mount_of(const struct mount_table *table, const char *path)
 	const struct mount *root = NULL;
 
 	for (const struct mount *mount = table->last; mount != NULL; mount = mount->earlier) {
-		size_t size = strlen(mount->point);
+		bool is_root = mount->point[0] == '\0';
 
-		if (size == 0 && root == NULL)
+		if (is_root && root == NULL)
 			root = mount;
-		if (size > 0 && strncmp(path, mount->point, size) == 0 &&
-		    (path[size] == '/' || path[size] == '\0'))
+		if (!is_root && path_below(path, mount->point) != NULL)
 			return mount;
 	}
 	return root;
@@ -119,61 +109,25 @@ set_place(const struct mount_table *table, const char *path, const char *rest, s
 	       snprintf(place->mount, PATH_MAX, "%s", mount->source) < PATH_MAX;
 }
 
+struct search {
+	const struct mount_table *table;
+	struct place *unfollowed;
+};
+
 static ssize_t
-target_of(const struct mount_table *table, const char *path, char target[PATH_MAX])
+target_of(void *context, const char *path, const char *rest, char target[PATH_MAX])
 {
+	const struct search *search = context;
+	const struct mount_table *table = search->table;
 	const struct mount *mount = table->keep_off ? mount_of(table, path) : NULL;
+	ssize_t size;
 
 	if (mount != NULL && mount->source != NULL)
 		return -1;
-	return (table->read_link != NULL ? table->read_link : readlink)(path, target, PATH_MAX);
-}
-
-/* Goes one name down or up. `path` has a slash before each name. */
-static bool
-step(char path[PATH_MAX], const char *name, size_t size)
-{
-	size_t used = strlen(path);
-
-	if (size == 2 && strncmp(name, "..", 2) == 0) {
-		if (used > 0)
-			*strrchr(path, '/') = '\0';
-		return true;
-	}
-	if (size == 0 || (size == 1 && name[0] == '.'))
-		return true;
-	return snprintf(path + used, PATH_MAX - used, "/%.*s", (int)size, name) <
-	       (int)(PATH_MAX - used);
-}
-
-/* Moves names from `way` to `path`, and returns an errno or 0. */
-static int
-resolve(const struct mount_table *table, char way[PATH_MAX], char path[PATH_MAX],
-	struct place *unfollowed)
-{
-	char target[PATH_MAX];
-	int followed = 0;
-
-	for (const char *rest = way; *rest != '\0';) {
-		const char *name = rest + strspn(rest, "/");
-		ssize_t size;
-
-		rest = name + strcspn(name, "/");
-		if (!step(path, name, (size_t)(rest - name)))
-			return ENAMETOOLONG;
-		if ((size = target_of(table, path, target)) <= 0)
-			continue;
-		if (++followed > MAX_LINKS_FOLLOWED)
-			return ELOOP;
-		if ((size_t)size + strlen(rest) >= PATH_MAX)
-			return ENAMETOOLONG;
-		if (unfollowed->mount[0] == '\0')
-			set_place(table, path, rest, unfollowed);
-		*(target[0] == '/' ? path : strrchr(path, '/')) = '\0';
-		memmove(way + size, rest, strlen(rest) + 1);
-		rest = memcpy(way, target, (size_t)size);
-	}
-	return 0;
+	size = (table->read_link != NULL ? table->read_link : readlink)(path, target, PATH_MAX);
+	if (size > 0 && search->unfollowed->mount[0] == '\0')
+		set_place(table, path, rest, search->unfollowed);
+	return size;
 }
 
 const char *
@@ -196,7 +150,8 @@ place_find(const struct mount_table *table, const char *typed, struct place *pla
 		return "the current folder is gone; give the whole path";
 	if (strcmp(path, "/") == 0)
 		path[0] = '\0';
-	if ((error = resolve(table, way, path, unfollowed)) != 0)
+	error = path_resolve(path, way, target_of, &(struct search){ table, unfollowed });
+	if (error != 0)
 		return strerror(error);
 	if (!set_place(table, path, "", place))
 		return "not under a mount of nfsplusd; give such a path, or localhost:/EXPORT/PATH";

@@ -26,6 +26,14 @@ mount_is_ours(const struct mntent *mount, const struct config *config)
 }
 
 const char *
+mount_source_if_ours(const struct mntent *mount, const struct config *config)
+{
+	const char *colon = strstr(mount->mnt_fsname, ":/");
+
+	return colon != NULL && mount_is_ours(mount, config) ? colon + 1 : NULL;
+}
+
+const char *
 mount_lock_fault(const char *options, enum config_locks locks)
 {
 	const struct mntent mount = { .mnt_opts = (char *)options };

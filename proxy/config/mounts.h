@@ -8,8 +8,10 @@
 
 bool mount_is_ours(const struct mntent *mount, const struct config *config);
 
-/* What is wrong with the locks of a mount of ours, by the options that the kernel lists; or NULL.
- */
+/* The path that was mounted, or NULL for a mount of another's. A bind mount has its own folder. */
+const char *mount_source_if_ours(const struct mntent *mount, const struct config *config);
+
+/* What is wrong with the locks of a mount of ours, by the kernel's list of options; or NULL. */
 const char *mount_lock_fault(const char *options, enum config_locks locks);
 
 /* How to mount it instead. */

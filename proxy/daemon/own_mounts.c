@@ -12,9 +12,12 @@
 #include "proxy/config/escape.h"
 #include "proxy/config/mounts.h"
 
-#define MAX_LINKS_FOLLOWED 40
+struct search {
+	const struct config *config;
+	bool found;
+};
 
-/* Goes by the text of a normal path. A way that leads through our mount counts too. */
+/* Goes by the text of a normal path. */
 static bool
 is_below_ours(const char *path, const struct config *config)
 {
@@ -30,35 +33,26 @@ is_below_ours(const char *path, const struct config *config)
 	return below;
 }
 
-/* Follows symbolic links one at a time, looking before each step. */
+static ssize_t
+read_link_unless_ours(void *context, const char *path, const char *rest, char target[PATH_MAX])
+{
+	struct search *search = context;
+
+	(void)rest;
+	search->found = search->found || is_below_ours(path, search->config);
+	return search->found ? -1 : readlink(path, target, PATH_MAX);
+}
+
+/* A way that only passes through our mount counts too. */
 static bool
 leads_to_ours(const char *start, const struct config *config)
 {
-	char path[PATH_MAX], step[PATH_MAX], target[PATH_MAX];
-	size_t end = 0;
+	struct search search = { .config = config };
+	char path[PATH_MAX] = "", way[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s", start);
-	for (int followed = 0; path[end] != '\0' && followed < MAX_LINKS_FOLLOWED;) {
-		size_t folder = end;
-		ssize_t size;
-
-		end += 1 + strcspn(path + end + 1, "/");
-		snprintf(step, sizeof(step), "%.*s", (int)end, path);
-		if (is_below_ours(step, config))
-			return true;
-		size = readlink(step, target, sizeof(target) - 1);
-		if (size < 0)
-			continue;
-		target[size] = '\0';
-		if (snprintf(step, sizeof(step), "%.*s/%s%s", target[0] == '/' ? 0 : (int)folder,
-			     path, target, path + end) >= (int)sizeof(step) ||
-		    !path_normalize(step + 1))
-			return false;
-		memcpy(path, step, strlen(step) + 1);
-		end = 0;
-		followed++;
-	}
-	return false;
+	snprintf(way, sizeof(way), "%s", start);
+	path_resolve(path, way, read_link_unless_ours, &search);
+	return search.found;
 }
 
 static bool

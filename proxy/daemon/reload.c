@@ -110,16 +110,14 @@ check_mounts(const struct config *old, const struct config *new, const struct su
 	const struct mntent *mount;
 
 	while (mounts != NULL && (mount = getmntent(mounts)) != NULL) {
-		const char *path = strstr(mount->mnt_fsname, ":/");
-		const struct config_export *export = path != NULL && mount_is_ours(mount, old)
-							     ? config_export_at(old, path + 1)
-							     : NULL;
+		const char *path = mount_source_if_ours(mount, old);
+		const struct config_export *export =
+			path != NULL ? config_export_at(old, path) : NULL;
 
 		if (export != NULL && !keeps_its_name(old, new, plan, export))
 			fprintf(causes,
 				"[export %s] is gone, or has another name or path, but is mounted "
-				"on "
-				"%s; unmount it first\n",
+				"on %s; unmount it first\n",
 				ESCAPED(export->name), ESCAPED(mount->mnt_dir));
 	}
 	if (mounts != NULL)

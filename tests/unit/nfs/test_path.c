@@ -1,5 +1,7 @@
 #include "tests/unit/nfs/check.h"
 
+#include <errno.h>
+
 #include "nfs/path.h"
 
 #define REFUSED "(refused)"
@@ -45,12 +47,53 @@ below_goes_by_whole_names(void **state)
 	}
 }
 
+static ssize_t
+read_link(void *context, const char *path, const char *rest, char target[PATH_MAX])
+{
+	static const char *const links[][2] = {
+		{ "/absolute", "/mnt/train" }, { "/mnt/relative", "train" },
+		{ "/above", "../../mnt" },     { "/beside", "absolute/../other" },
+		{ "/loop", "loop" },
+	};
+
+	(void)context, (void)rest;
+	for (size_t i = 0; i < COUNT(links); i++)
+		if (strcmp(path, links[i][0]) == 0)
+			return stpcpy(target, links[i][1]) - target;
+	return -1;
+}
+
+static void
+links_are_followed_as_the_kernel_would(void **state)
+{
+	static const char *const rows[][2] = {
+		{ "/mnt//./a/", "/mnt/a" },
+		{ "/absolute/a", "/mnt/train/a" },
+		{ "/mnt/relative/a", "/mnt/train/a" },
+		{ "/above/relative", "/mnt/train" },
+		{ "/beside/a", "/mnt/other/a" },
+		{ "/absolute/../..", "" },
+		{ "/loop/a", REFUSED },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		char path[PATH_MAX] = "", way[PATH_MAX];
+
+		snprintf(way, sizeof(way), "%s", rows[i][0]);
+		assert_string_equal(path_resolve(path, way, read_link, NULL) == ELOOP ? REFUSED
+										      : path,
+				    rows[i][1]);
+	}
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(paths_become_normal),
 		cmocka_unit_test(below_goes_by_whole_names),
+		cmocka_unit_test(links_are_followed_as_the_kernel_would),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
