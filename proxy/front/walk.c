@@ -11,7 +11,6 @@
 #include "proxy/front/translate.h"
 
 #define MAX_WALKS 256
-#define MAX_LINKS_FOLLOWED 40
 
 /* mount.nfs has given up and asked anew long before. */
 #define MAX_WAIT (10 * MINUTE)
@@ -25,6 +24,7 @@ struct walk {
 	void *context;
 	int64_t started_at;
 	struct request request;
+	bool sending; /* within request_pass(), and without a reply */
 
 	char path[2 * WIRE_MAX_STRING];
 	size_t walked;    /* the bytes of `path` that lead to `at`, with their slash */
@@ -34,8 +34,6 @@ struct walk {
 	char name[2 * WIRE_MAX_STRING]; /* the next in `path` */
 	unsigned links_followed;
 };
-
-static void step(struct walk *walk);
 
 static void
 finish(struct walk *walk, const struct walk_result *result)
@@ -57,26 +55,6 @@ hold(struct walk *walk)
 {
 	TAILQ_INSERT_TAIL(&walk->front->walks, walk, entry);
 	front_wake(walk->front);
-}
-
-static void
-restart(struct walk *walk)
-{
-	const struct export *export = walk->gate->export;
-
-	if (export->rejected) {
-		fail(walk, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
-	} else if (export->identified) {
-		walk->walked = 0;
-		walk->at = export->root.handle;
-		walk->type = NF3DIR;
-		step(walk);
-	} else {
-		if (clock_now() - walk->started_at >= export->config->link_timeout)
-			log_rarely("a mount of %s waits for its first link; see nfsplus-status",
-				   ESCAPED(export->config->name));
-		hold(walk);
-	}
 }
 
 /* Ends the walk unless the NAS said NFS3_OK. */
@@ -111,7 +89,7 @@ went_well(struct walk *walk)
 }
 
 static void
-ask(struct walk *walk, unsigned proc, const struct handle *handle, request_callback *callback)
+prepare(struct walk *walk, unsigned proc, const struct handle *handle)
 {
 	struct request *request = &walk->request;
 
@@ -120,9 +98,23 @@ ask(struct walk *walk, unsigned proc, const struct handle *handle, request_callb
 	request->fresh = walk->options.fresh;
 	request->call.proc = &procs[proc];
 	request->call.args.name = (diropargs3){ handle_view(handle), walk->name };
-	walk->front->calls++;
-	front_wake(walk->front);
-	request_pass(request, walk->gate->stages, callback, walk);
+}
+
+static void
+arrive(struct walk *walk)
+{
+	struct walk_result result = { .status = MNT3_OK, .handle = walk->at, .type = walk->type };
+	nfs_fh3 nas = handle_view(&walk->at);
+	nfsstat3 status = walk->options.inward
+				  ? NFS3_OK
+				  : translate_handle(walk->gate->export, &nas, &result.handle);
+
+	if (status == NFS3_OK)
+		finish(walk, &result);
+	else if (status == NFS3ERR_JUKEBOX)
+		hold(walk);
+	else
+		fail(walk, MNT3ERR_SERVERFAULT, "its handle leaves no room to name the export");
 }
 
 /* Puts the target in the link's place in the path. Returns false if that leaves the export. */
@@ -148,89 +140,133 @@ splice_target(struct walk *walk, char *target)
 	return true;
 }
 
-static void
-on_link_read(struct request *request, void *context)
-{
-	struct walk *walk = context;
+/* These return true if they have prepared another call, and false if the walk is over or held. */
 
-	if (!went_well(walk))
-		return;
-	if (++walk->links_followed > MAX_LINKS_FOLLOWED)
-		fail(walk, MNT3ERR_INVAL, "too many symbolic links");
-	else if (!splice_target(walk, request->reply.results.readlink.READLINK3res_u.resok.data))
-		fail(walk, MNT3ERR_ACCES, "a symbolic link leads out of the export");
-	else
-		restart(walk);
-}
-
-static void
-on_type_known(struct request *request, void *context)
-{
-	struct walk *walk = context;
-	bool is_last = walk->path[walk->walked + strlen(walk->name)] == '\0';
-	ftype3 type;
-
-	if (!went_well(walk))
-		return;
-	type = reply_attributes(&request->reply, request->call.proc)->type;
-	if (type == NF3LNK) {
-		ask(walk, NFS3_READLINK, &walk->link, on_link_read);
-	} else if (type == NF3DIR || (walk->options.inward && is_last)) {
-		walk->at = walk->link;
-		walk->type = type;
-		walk->walked += strlen(walk->name);
-		walk->walked += walk->path[walk->walked] == '/';
-		step(walk);
-	} else {
-		fail(walk, MNT3ERR_NOTDIR, "it is not a folder");
-	}
-}
-
-/* LOOKUP need not give attributes, and mounts are rare, so they are always asked for. */
-static void
-on_looked_up(struct request *request, void *context)
-{
-	struct walk *walk = context;
-
-	if (!went_well(walk))
-		return;
-	if (walk->options.passing != NULL)
-		walk->options.passing(walk->context, &walk->at);
-	handle_set(&walk->link, reply_parts(&request->reply, request->call.proc).child);
-	ask(walk, NFS3_GETATTR, &walk->link, on_type_known);
-}
-
-static void
-arrive(struct walk *walk)
-{
-	struct walk_result result = { .status = MNT3_OK, .handle = walk->at, .type = walk->type };
-	nfs_fh3 nas = handle_view(&walk->at);
-	nfsstat3 status = walk->options.inward
-				  ? NFS3_OK
-				  : translate_handle(walk->gate->export, &nas, &result.handle);
-
-	if (status == NFS3_OK)
-		finish(walk, &result);
-	else if (status == NFS3ERR_JUKEBOX)
-		hold(walk);
-	else
-		fail(walk, MNT3ERR_SERVERFAULT, "its handle leaves no room to name the export");
-}
-
-static void
+static bool
 step(struct walk *walk)
 {
 	const char *rest = walk->path + walk->walked;
 
 	if (*rest == '\0') {
 		arrive(walk);
-		return;
+		return false;
 	}
 	snprintf(walk->name, sizeof(walk->name), "%.*s", (int)strcspn(rest, "/"), rest);
-	if (strlen(walk->name) > WIRE_MAX_STRING)
+	if (strlen(walk->name) > WIRE_MAX_STRING) {
 		fail(walk, MNT3ERR_NAMETOOLONG, "a name is too long");
+		return false;
+	}
+	prepare(walk, NFS3_LOOKUP, &walk->at);
+	return true;
+}
+
+static bool
+restart(struct walk *walk)
+{
+	const struct export *export = walk->gate->export;
+
+	if (export->rejected) {
+		fail(walk, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
+	} else if (export->identified) {
+		walk->walked = 0;
+		walk->at = export->root.handle;
+		walk->type = NF3DIR;
+		return step(walk);
+	} else {
+		if (clock_now() - walk->started_at >= export->config->link_timeout)
+			log_rarely("a mount of %s waits for its first link; see nfsplus-status",
+				   ESCAPED(export->config->name));
+		hold(walk);
+	}
+	return false;
+}
+
+static bool
+take_target(struct walk *walk)
+{
+	char *target = walk->request.reply.results.readlink.READLINK3res_u.resok.data;
+
+	if (++walk->links_followed > PATH_MAX_LINKS)
+		fail(walk, MNT3ERR_INVAL, "too many symbolic links");
+	else if (!splice_target(walk, target))
+		fail(walk, MNT3ERR_ACCES, "a symbolic link leads out of the export");
 	else
-		ask(walk, NFS3_LOOKUP, &walk->at, on_looked_up);
+		return restart(walk);
+	return false;
+}
+
+static bool
+take_type(struct walk *walk)
+{
+	ftype3 type = reply_attributes(&walk->request.reply, walk->request.call.proc)->type;
+	bool is_last = walk->path[walk->walked + strlen(walk->name)] == '\0';
+
+	if (type == NF3LNK) {
+		prepare(walk, NFS3_READLINK, &walk->link);
+		return true;
+	}
+	if (type != NF3DIR && !(walk->options.inward && is_last)) {
+		fail(walk, MNT3ERR_NOTDIR, "it is not a folder");
+		return false;
+	}
+	walk->at = walk->link;
+	walk->type = type;
+	walk->walked += strlen(walk->name);
+	walk->walked += walk->path[walk->walked] == '/';
+	return step(walk);
+}
+
+/* LOOKUP need not give attributes, and mounts are rare, so they are always asked for. */
+static bool
+take_handle(struct walk *walk)
+{
+	if (walk->options.passing != NULL)
+		walk->options.passing(walk->context, &walk->at);
+	handle_set(&walk->link, reply_parts(&walk->request.reply, walk->request.call.proc).child);
+	prepare(walk, NFS3_GETATTR, &walk->link);
+	return true;
+}
+
+static bool
+take_reply(struct walk *walk)
+{
+	unsigned proc = walk->request.call.proc->id;
+
+	if (!went_well(walk))
+		return false;
+	if (proc == NFS3_LOOKUP)
+		return take_handle(walk);
+	return proc == NFS3_GETATTR ? take_type(walk) : take_target(walk);
+}
+
+static void on_reply(struct request *request, void *context);
+
+/* The cache replies at once. Taken in the callback, each such reply would deepen the stack. */
+static void
+send_calls(struct walk *walk)
+{
+	do {
+		walk->front->calls++;
+		front_wake(walk->front);
+		walk->sending = true;
+		request_pass(&walk->request, walk->gate->stages, on_reply, walk);
+		if (walk->sending) {
+			walk->sending = false;
+			return;
+		}
+	} while (take_reply(walk));
+}
+
+static void
+on_reply(struct request *request, void *context)
+{
+	struct walk *walk = context;
+
+	(void)request;
+	if (walk->sending)
+		walk->sending = false;
+	else if (take_reply(walk))
+		send_calls(walk);
 }
 
 void
@@ -262,7 +298,8 @@ walk_start(struct front *front, struct gate *gate, const char *path,
 	walk->request.call.caller = *caller;
 	snprintf(walk->path, sizeof(walk->path), "%s", path);
 	front->walk_count++;
-	restart(walk);
+	if (restart(walk))
+		send_calls(walk);
 }
 
 static void
@@ -274,10 +311,10 @@ wake_all(struct front *front, int64_t started_since)
 	TAILQ_CONCAT(&waiting, &front->walks, entry);
 	while ((walk = TAILQ_FIRST(&waiting)) != NULL) {
 		TAILQ_REMOVE(&waiting, walk, entry);
-		if (walk->started_at >= started_since)
-			restart(walk);
-		else
+		if (walk->started_at < started_since)
 			finish(walk, NULL);
+		else if (restart(walk))
+			send_calls(walk);
 	}
 }
 

@@ -66,6 +66,17 @@ def test_paths_that_cannot_be_mounted(nas, proxy, path, statuses):
     assert caught.value.status in statuses
 
 
+def test_a_cached_loop_at_the_end_of_a_long_path(lab, nas, link):
+    """Each turn of the loop walks the whole path again, and no call waits for the NAS."""
+    folder = "/data" + "/a" * 400
+    nas.put(f"{folder}/file")
+    nas.path(f"{folder}/loop").symlink_to("loop")
+    proxy = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever"))
+    with pytest.raises(NfsError) as caught:
+        proxy.mount(f"{folder}/loop")
+    assert caught.value.status == Status.INVAL
+
+
 def test_the_longest_export_name_wins(lab, nas, link):
     nas.put("/data/inner/from-data")
     nas.put("/more/from-more")
