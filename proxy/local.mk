@@ -11,6 +11,7 @@ libproxy_a_SOURCES = \
 	proxy/base/thread.c proxy/base/thread.h \
 	proxy/control/server.c proxy/control/server.h \
 	proxy/control/status.c proxy/control/status.h \
+	proxy/daemon/commands.c proxy/daemon/commands.h \
 	proxy/daemon/crew.c proxy/daemon/crew.h \
 	proxy/daemon/daemon.c proxy/daemon/daemon.h \
 	proxy/daemon/drains.c proxy/daemon/drains.h \
@@ -47,6 +48,7 @@ libproxy_a_SOURCES = \
 	proxy/link/dial.c proxy/link/dial.h \
 	proxy/link/exchange.c proxy/link/exchange.h \
 	proxy/link/health.c proxy/link/health.h \
+	proxy/link/hostnames.c proxy/link/hostnames.h \
 	proxy/link/identity.c proxy/link/identity.h \
 	proxy/link/link.c proxy/link/link.h \
 	proxy/link/loss.c proxy/link/loss.h \

@@ -105,7 +105,7 @@ describe_link(const struct watch *watch, int64_t now)
 
 /* A name that has given no link is shown as one that is down, so that it is not overlooked. */
 static json_t *
-describe_barren_host(const struct host *host, int64_t now)
+describe_barren_host(const struct hostname *host, int64_t since, int64_t now)
 {
 	const struct resolver *resolver = &host->resolver;
 	struct link link = { 0 };
@@ -113,7 +113,7 @@ describe_barren_host(const struct host *host, int64_t now)
 			       .link = &link };
 	json_t *json;
 
-	watch.health.since = host->monitor->started_at;
+	watch.health.since = since;
 	if (resolver->has_worked)
 		reason_set(&watch.health.reason, "%s has no address that can be used",
 			   resolver->host);
@@ -226,7 +226,7 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 {
 	const struct config_export *config = monitor->export->config;
 	json_t *json = must(json_object()), *links = must(json_array());
-	const struct host *host;
+	const struct hostname *host;
 	enum grade grade;
 	size_t up = 0, drained = 0;
 
@@ -239,9 +239,10 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 		else
 			up += monitor->watches[i]->health.state == LINK_UP;
 	}
-	LIST_FOREACH(host, &monitor->hosts, entry)
+	LIST_FOREACH(host, &monitor->hostnames.list, entry)
 		if (host->server != NULL && !host->has_links)
-			json_array_append_new(links, describe_barren_host(host, now));
+			json_array_append_new(links,
+					      describe_barren_host(host, monitor->started_at, now));
 	if (up == 0)
 		grade = GRADE_DOWN;
 	else

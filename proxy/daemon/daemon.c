@@ -1,6 +1,5 @@
 #include "proxy/daemon/daemon.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -11,7 +10,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/control/server.h"
-#include "proxy/control/status.h"
+#include "proxy/daemon/commands.h"
 #include "proxy/daemon/drains.h"
 #include "proxy/daemon/pressure.h"
 #include "proxy/daemon/reload.h"
@@ -22,7 +21,6 @@
 #include "proxy/state/keepsake.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
-#include "proxy/view/report.h"
 
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
@@ -117,70 +115,6 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
 }
 
-static json_t *
-report_status(void *context)
-{
-	const struct daemon *daemon = context;
-
-	return status_report(&daemon->service, daemon->monitors, daemon->locks, daemon->started_at,
-			     clock_now());
-}
-
-/* The folders in use are named to root alone. */
-static json_t *
-report_views(const struct daemon *daemon, const struct visitor *visitor)
-{
-	json_t *exports = must(json_array());
-	struct credential asker;
-	bool names = visitor_credential(visitor, &asker) && asker.uid == 0;
-
-	for (size_t i = 0; i < daemon->service.config->export_count; i++)
-		if (!daemon->config->exports[i].retired)
-			json_array_append_new(exports,
-					      view_report(daemon->pipelines[i].view,
-							  daemon->monitors[i], names, clock_now()));
-	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
-}
-
-static bool
-serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *command,
-		  const json_t *request)
-{
-	const char *server = json_string_value(json_object_get(request, "server"));
-	bool reloads = strcmp(command, "reload") == 0, drains = strcmp(command, "drain") == 0;
-	struct credential asker;
-
-	if (!reloads && !drains && strcmp(command, "resume") != 0)
-		return false;
-	if (!visitor_credential(visitor, &asker) || asker.uid != 0)
-		visitor_refuse(visitor, "only root may do that");
-	else if (reloads)
-		reloader_ask(daemon->reloader, visitor);
-	else if (server == NULL)
-		visitor_refuse(visitor, "the request needs a \"server\"");
-	else if (drains)
-		drains_drain(daemon->drains, visitor, server);
-	else
-		drains_resume(daemon->drains, visitor, server);
-	return true;
-}
-
-static bool
-on_command(void *context, struct visitor *visitor, const char *command, const json_t *request)
-{
-	struct daemon *daemon = context;
-
-	if (strcmp(command, "status") == 0)
-		visitor_reply(visitor, report_status(daemon));
-	else if (strcmp(command, "view") == 0)
-		visitor_reply(visitor, report_views(daemon, visitor));
-	else
-		return serve_live_change(daemon, visitor, command, request) ||
-		       tracer_serve(daemon->service.tracer, visitor, command, request) ||
-		       tasks_serve(daemon->tasks, visitor, command, request);
-	return true;
-}
-
 static void
 assign_task(void *context, struct task *task)
 {
@@ -242,21 +176,6 @@ prepare(struct daemon *daemon)
 	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind);
 }
 
-uint64_t
-daemon_memory_limit(const char *key, const struct config_amount *amount)
-{
-	uint64_t memory = pressure_memory();
-	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
-
-	if (limit > memory / 2) {
-		limit = memory / 2;
-		log_warning("%s is lowered to %" PRIu64
-			    "M, as this host or cgroup has only %" PRIu64 "M of memory",
-			    key, limit >> 20, memory >> 20);
-	}
-	return limit > CONFIG_MIN_METADATA_MEMORY ? limit : CONFIG_MIN_METADATA_MEMORY;
-}
-
 static bool
 workers_alive(void *context)
 {
@@ -271,7 +190,7 @@ open_metrics(struct daemon *daemon)
 	char *cause;
 
 	daemon->metrics = metrics_new(
-		daemon->base, (struct pages_source){ report_status, workers_alive, daemon });
+		daemon->base, (struct pages_source){ commands_status, workers_alive, daemon });
 	cause = metrics_update(daemon->metrics, daemon->service.config);
 	if (cause == NULL)
 		return true;
@@ -292,13 +211,13 @@ claim(struct daemon *daemon)
 					 config->export_count, daemon->disk);
 	if (daemon->registry == NULL)
 		return false;
-	daemon->control = control_server_new(daemon->base, config->control, on_command, daemon);
+	daemon->control = control_server_new(daemon->base, config->control, commands_serve, daemon);
 	if (daemon->control == NULL || !open_metrics(daemon) ||
 	    !locks_start(daemon->locks, daemon->guardian))
 		return false;
 	daemon->service.blocks =
 		blocks_open(config, daemon->service.exports, &daemon->service.budget,
-			    daemon_memory_limit("block_memory", &config->block_memory));
+			    pressure_fit_cache("block_memory", &config->block_memory));
 	return daemon->service.blocks != NULL;
 }
 
@@ -348,7 +267,7 @@ serve(struct daemon *daemon, struct keyring *keyring)
 	daemon->workers = crew_size(config);
 	open_journal(daemon);
 	service->meta = meta_open(config, service->exports,
-				  daemon_memory_limit("metadata_memory", &config->metadata_memory));
+				  pressure_fit_cache("metadata_memory", &config->metadata_memory));
 	blocks_attach(service->blocks, service->meta);
 	service->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
 	invalidation_open(service->cluster, daemon->base, config->state_dir, service->meta,

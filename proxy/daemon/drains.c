@@ -359,12 +359,9 @@ drains_carry_over(struct drains *drains, const struct config *next)
 static bool
 are_hosts_resolved(const struct daemon *daemon)
 {
-	const struct host *host;
-
 	for (size_t i = 0; i < daemon->config->export_count; i++)
-		LIST_FOREACH(host, &daemon->monitors[i]->hosts, entry)
-			if (host->server != NULL && !host->has_links)
-				return false;
+		if (!hostnames_all_have_links(&daemon->monitors[i]->hostnames))
+			return false;
 	return true;
 }
 

@@ -45,7 +45,4 @@ struct daemon {
 /* Sets up an export of the config, but for its gates. The registry and the caches know of it. */
 void daemon_start_export(struct daemon *daemon, size_t index);
 
-/* What a setting of memory comes to on this host. */
-uint64_t daemon_memory_limit(const char *key, const struct config_amount *amount);
-
 #endif

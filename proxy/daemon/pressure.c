@@ -112,8 +112,9 @@ ram_size(void)
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-uint64_t
-pressure_memory(void)
+/* The RAM, or the limit of our cgroup if that is lower. */
+static uint64_t
+usable_memory(void)
 {
 	uint64_t memory = ram_size();
 	FILE *groups = fopen("/proc/self/cgroup", "re");
@@ -144,13 +145,13 @@ never_dirty(void)
 uint64_t
 pressure_fit_buffers(uint64_t buffers)
 {
-	uint64_t limit = pressure_memory(), clean = never_dirty(), memory = MIN(limit, clean);
+	uint64_t limit = usable_memory(), clean = never_dirty(), memory = MIN(limit, clean);
 	uint64_t most = MAX(memory / BUFFERS_ONE_IN, (uint64_t)CONFIG_MIN_BUFFERS);
 
 	if (clean < MIN_CLEAN)
 		log_warning("dirty pages may fill all but %" PRIu64
-			    "M of the RAM, and heavy writing "
-			    "can then end in the OOM killer; lower vm.dirty_ratio",
+			    "M of the RAM, and heavy writing can then end in the OOM killer; "
+			    "lower vm.dirty_ratio",
 			    clean >> 20);
 	if (buffers <= most)
 		return buffers;
@@ -159,4 +160,19 @@ pressure_fit_buffers(uint64_t buffers)
 		    most >> 20, memory >> 20,
 		    clean < limit ? " beside dirty pages (vm.dirty_ratio)" : "");
 	return most;
+}
+
+uint64_t
+pressure_fit_cache(const char *key, const struct config_amount *amount)
+{
+	uint64_t memory = usable_memory();
+	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
+
+	if (limit > memory / 2) {
+		limit = memory / 2;
+		log_warning("%s is lowered to %" PRIu64
+			    "M, as this host or cgroup has only %" PRIu64 "M of memory",
+			    key, limit >> 20, memory >> 20);
+	}
+	return MAX(limit, CONFIG_MIN_METADATA_MEMORY);
 }

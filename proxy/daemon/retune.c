@@ -56,8 +56,8 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 {
 	struct service *service = &daemon->service;
 	struct config *old = daemon->config;
-	uint64_t metadata = daemon_memory_limit("metadata_memory", &config->metadata_memory);
-	uint64_t blocks = daemon_memory_limit("block_memory", &config->block_memory);
+	uint64_t metadata = pressure_fit_cache("metadata_memory", &config->metadata_memory);
+	uint64_t blocks = pressure_fit_cache("block_memory", &config->block_memory);
 	uint64_t buffers = pressure_fit_buffers(config->buffers);
 	size_t known = old->export_count;
 	bool cached[CONFIG_MAX_EXPORTS];
@@ -69,7 +69,8 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 	crew_pause(daemon->crew);
 	for (size_t i = 0; i < config->export_count; i++)
 		keyring_hand_over(keyring, i, &service->exports[plan->places[i]].links.tls);
-	must(succession_apply(plan, old, config, cached) ? config : NULL);
+	if (!succession_apply(plan, old, config, cached))
+		must(NULL);
 	warn_of_restart(config, plan);
 	service->config = daemon->config = config;
 	for (size_t i = 0; i < config->export_count; i++)

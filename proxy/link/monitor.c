@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/param.h>
 
 #include "proxy/base/log.h"
@@ -126,7 +125,6 @@ hold_election(struct monitor *monitor, int64_t now)
 	const struct identity *found[CONFIG_MAX_LINKS], *winner;
 	unsigned count = monitor->roster.count;
 	size_t pending = 0;
-	const struct host *host;
 	struct reason refusal;
 
 	for (unsigned i = 0; i < count; i++) {
@@ -136,9 +134,7 @@ hold_election(struct monitor *monitor, int64_t now)
 		pending += is_active(watch) && !watch->reported;
 	}
 	if (now - monitor->started_at < monitor->export->config->link_timeout)
-		LIST_FOREACH(host, &monitor->hosts, entry)
-			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads LIST_REMOVE */
-			pending += host->server != NULL && host->resolver.due == 0;
+		pending += hostnames_untried(&monitor->hostnames);
 	winner = identity_elect(found, count, pending);
 	if (winner == NULL ||
 	    registry_identify(monitor->registry, monitor->export, winner, &refusal))
@@ -333,32 +329,12 @@ sample_counters(struct monitor *monitor, int64_t now)
 	monitor->sampled_at = now;
 }
 
-static void
-free_host(struct host *host)
-{
-	LIST_REMOVE(host, entry);
-	free((char *)host->resolver.host);
-	free(host);
-}
-
-static void
-tend_hosts(struct monitor *monitor, int64_t now)
-{
-	for (struct host *host = LIST_FIRST(&monitor->hosts), *next; host != NULL; host = next) {
-		next = LIST_NEXT(host, entry);
-		if (host->server != NULL)
-			resolver_tick(&host->resolver, now);
-		else if (!host->resolver.busy)
-			free_host(host);
-	}
-}
-
 int64_t
 monitor_tick(struct monitor *monitor, int64_t now)
 {
 	struct census census;
 
-	tend_hosts(monitor, now);
+	hostnames_tick(&monitor->hostnames, now);
 	if (!monitor->export->identified)
 		hold_election(monitor, now);
 	census = take_census(monitor, now);
@@ -488,51 +464,9 @@ monitor_assign_duties(struct monitor *monitor)
 }
 
 static void
-on_resolved(struct resolver *resolver, const struct addrinfo *found)
+on_resolved(struct hostnames *hostnames)
 {
-	struct host *host = CONTAINER_OF(resolver, struct host, resolver);
-	struct roster *roster = &host->monitor->roster;
-	int64_t now = clock_now();
-
-	if (host->server == NULL)
-		return;
-	for (; found != NULL; found = found->ai_next) {
-		union address address = { 0 };
-
-		memcpy(&address, found->ai_addr, MIN(found->ai_addrlen, sizeof(address)));
-		if (!roster_see(roster, host->server, &address, now))
-			log_rarely("%s: %s has more addresses than fit in an export's %d links",
-				   ESCAPED(roster->config->name), resolver->host, CONFIG_MAX_LINKS);
-		host->has_links |= roster_has(roster, &address);
-	}
-	roster_expire(roster, host->server, now);
-	tell_workers(host->monitor);
-}
-
-/* A name that stays is looked up again, as it may have other local addresses to pair with. */
-static void
-add_host(struct monitor *monitor, const struct config_server *server)
-{
-	struct host *host, *last = NULL;
-
-	LIST_FOREACH(host, &monitor->hosts, entry) {
-		if (strcasecmp(host->resolver.host, server->host) == 0) {
-			host->server = server;
-			host->resolver.due = MIN(host->resolver.due, clock_now());
-			return;
-		}
-		last = host;
-	}
-	host = NEW(struct host);
-	host->resolver = (struct resolver){ .host = must(strdup(server->host)),
-					    .jobs = monitor->dns,
-					    .resolved = on_resolved };
-	host->monitor = monitor;
-	host->server = server;
-	if (last != NULL)
-		LIST_INSERT_AFTER(last, host, entry);
-	else
-		LIST_INSERT_HEAD(&monitor->hosts, host, entry);
+	tell_workers(CONTAINER_OF(hostnames, struct monitor, hostnames));
 }
 
 void
@@ -540,7 +474,6 @@ monitor_update(struct monitor *monitor)
 {
 	const struct config_export *config = monitor->export->config;
 	unsigned known = monitor->roster.count;
-	struct host *host;
 
 	monitor->export->links.timeout = config->link_timeout;
 	roster_update(&monitor->roster, config);
@@ -548,14 +481,12 @@ monitor_update(struct monitor *monitor)
 		monitor->watches[i]->prober.config = config;
 		monitor->watches[i]->health.timeout = config->link_timeout;
 	}
-	LIST_FOREACH(host, &monitor->hosts, entry)
-		host->server = NULL;
+	hostnames_update(&monitor->hostnames);
 	for (size_t i = 0; i < config->server_count && !config->retired; i++) {
 		const struct config_server *server = &config->servers[i];
 
-		if (server->host != NULL)
-			add_host(monitor, server);
-		else if (!roster_see(&monitor->roster, server, &server->address, clock_now()))
+		if (server->host == NULL &&
+		    !roster_see(&monitor->roster, server, &server->address, clock_now()))
 			log_rarely(
 				"%s: with those that have lately left, it has more than %d links; "
 				"reload again in a minute",
@@ -575,7 +506,9 @@ monitor_new(struct event_base *base, struct export *export, struct registry *reg
 	monitor->base = base;
 	monitor->export = export;
 	monitor->registry = registry;
-	monitor->dns = dns;
+	monitor->hostnames = (struct hostnames){ .roster = &monitor->roster,
+						 .dns = dns,
+						 .resolved = on_resolved };
 	monitor->drained = drained;
 	monitor->roster.changed = on_roster_change;
 	monitor->started_at = monitor->sampled_at = monitor->busy_at = clock_now();
@@ -593,9 +526,6 @@ monitor_free(struct monitor *monitor)
 		free(monitor->watches[i]);
 	}
 	event_free(monitor->tick);
-	for (struct host *host = LIST_FIRST(&monitor->hosts), *next; host != NULL; host = next) {
-		next = LIST_NEXT(host, entry);
-		free_host(host);
-	}
+	hostnames_clear(&monitor->hostnames);
 	free(monitor);
 }

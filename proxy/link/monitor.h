@@ -5,10 +5,9 @@
 #ifndef PROXY_LINK_MONITOR_H
 #define PROXY_LINK_MONITOR_H
 
+#include "proxy/link/hostnames.h"
 #include "proxy/link/loss.h"
 #include "proxy/link/prober.h"
-#include "proxy/link/resolver.h"
-#include "proxy/link/roster.h"
 #include "proxy/link/server_set.h"
 #include "proxy/state/registry.h"
 
@@ -40,14 +39,6 @@ struct watch {
 	struct trend calls, bytes_read, bytes_written;
 };
 
-struct host {
-	LIST_ENTRY(host) entry;
-	struct resolver resolver;
-	struct monitor *monitor;
-	const struct config_server *server; /* NULL once it has left the conf file */
-	bool has_links; /* its own, or those of a server with the same address */
-};
-
 /* Others may read it, for status. */
 struct monitor {
 	struct event_base *base;
@@ -55,8 +46,7 @@ struct monitor {
 	struct registry *registry;
 	struct roster roster;
 	struct watch *watches[CONFIG_MAX_LINKS]; /* by place in the roster */
-	LIST_HEAD(, host) hosts;
-	struct jobs *dns;
+	struct hostnames hostnames;
 	const struct server_set *drained; /* or NULL */
 	struct event *tick;
 	int64_t started_at, sampled_at, busy_at;
@@ -72,8 +62,7 @@ void monitor_update(struct monitor *monitor);
 /* After a change to the drained servers. */
 void monitor_assign_duties(struct monitor *monitor);
 
-/* The event loop calls this; so does the simulation, which runs none. Returns when it is next due.
- */
+/* Returns the time until the next is due. Public for the simulation, which runs no event loop. */
 int64_t monitor_tick(struct monitor *monitor, int64_t now);
 
 /* The jobs must have finished. */
