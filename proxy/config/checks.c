@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "proxy/config/escape.h"
+#include "proxy/config/hosts.h"
 #include "proxy/config/spelling.h"
 
 static void
@@ -222,9 +223,7 @@ check_owners(const struct config_rule *rule, const struct config_export *export,
 			report_error(report, line,
 				     "servers: %s is not a server of [export %s]; name it as that "
 				     "does, or add it there",
-				     owner->host != NULL ? owner->host
-							 : address_format(&owner->address, text),
-				     ESCAPED(export->name));
+				     hosts_format(owner, text), ESCAPED(export->name));
 			return;
 		}
 	}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nfs/path.h"
 #include "proxy/config/config.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/spelling.h"
@@ -65,9 +66,7 @@ why_not_an_item(const char *text, bool last)
 static bool
 lies_in(const char *path, const char *top)
 {
-	size_t length = strlen(top);
-
-	return strncmp(path, top, length) == 0 && (length == 1 || path[length] == '/');
+	return path_below(path, top) != NULL;
 }
 
 static bool

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "proxy/config/config.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/syntax.h"
 
@@ -82,6 +81,12 @@ is_same(const struct config_server *a, const struct config_server *b)
 	return address_equal(&a->address, &b->address);
 }
 
+const char *
+hosts_format(const struct config_server *server, char text[ADDRESS_TEXT_SIZE])
+{
+	return server->host != NULL ? server->host : address_format(&server->address, text);
+}
+
 /* The item's host is borrowed. */
 static bool
 add_item(struct list *list, struct config_server item)
@@ -91,9 +96,7 @@ add_item(struct list *list, struct config_server item)
 	for (size_t i = 0; i < list->count; i++)
 		if (is_same(&list->items[i], &item))
 			return value_refuse(&list->input, "lists %s a second time",
-					    item.host != NULL
-						    ? item.host
-						    : address_format(&item.address, text));
+					    hosts_format(&item, text));
 	if (list->count == CONFIG_MAX_LINKS) {
 		list->full = true;
 		return value_refuse(&list->input, "goes past the limit of %d links an export",
@@ -341,8 +344,7 @@ print_list(const struct config_server *servers, size_t count, FILE *out)
 		if (server > servers)
 			fputs(server->group != 0 && server->group == server[-1].group ? "+" : ", ",
 			      out);
-		fputs(server->host != NULL ? server->host : address_format(&server->address, text),
-		      out);
+		fputs(hosts_format(server, text), out);
 	}
 }
 

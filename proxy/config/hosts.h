@@ -2,6 +2,7 @@
 #ifndef PROXY_CONFIG_HOSTS_H
 #define PROXY_CONFIG_HOSTS_H
 
+#include "proxy/config/config.h"
 #include "proxy/config/value.h"
 
 /* The field of both is a whole struct config_export, as they set an array and its count. */
@@ -15,5 +16,8 @@ extern const struct value_type hosts_owners;
 extern const struct value_type hosts_name;
 
 bool hosts_is_name(const char *text);
+
+/* Its host name, or its address as written into text. */
+const char *hosts_format(const struct config_server *server, char text[ADDRESS_TEXT_SIZE]);
 
 #endif

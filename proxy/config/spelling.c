@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define LONGEST_WORD 32
 
@@ -22,12 +23,6 @@ spelling_equal(const char *a, const char *b)
 	return false;
 }
 
-static size_t
-smaller(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
-
 /* Insertions, deletions, changes and swaps of neighbours: the optimal string alignment distance. */
 static size_t
 edit_distance(const char *a, const char *b)
@@ -41,10 +36,10 @@ edit_distance(const char *a, const char *b)
 		for (size_t j = 1; j <= columns; j++) {
 			size_t best = cost[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1]));
 
-			best = smaller(best, smaller(cost[i - 1][j], cost[i][j - 1]) + 1);
+			best = MIN(best, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
 			if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) &&
 			    fold(a[i - 2]) == fold(b[j - 1]))
-				best = smaller(best, cost[i - 2][j - 2] + 1);
+				best = MIN(best, cost[i - 2][j - 2] + 1);
 			cost[i][j] = best;
 		}
 	}

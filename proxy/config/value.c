@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nfs/path.h"
 #include "proxy/config/config.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/spelling.h"
@@ -233,26 +234,6 @@ why_not_a_path(const char *text, bool quoted)
 	return NULL;
 }
 
-static void
-tidy_path(char *path)
-{
-	char *out = path;
-
-	for (const char *in = path; *in != '\0';) {
-		size_t length = strcspn(++in, "/");
-
-		if (length > 1 || (length == 1 && *in != '.')) {
-			*out++ = '/';
-			memmove(out, in, length);
-			out += length;
-		}
-		in += length;
-	}
-	if (out == path)
-		out++;
-	*out = '\0';
-}
-
 bool
 value_parse_path(const struct value_type *type, struct value_input *input, void *field)
 {
@@ -264,7 +245,7 @@ value_parse_path(const struct value_type *type, struct value_input *input, void 
 		return true;
 	if ((why = why_not_a_path(input->text, quoted)) != NULL)
 		return value_refuse(input, "%s", why);
-	tidy_path(input->text);
+	path_normalize(input->text + 1);
 	return keep_text(type, input, field);
 }
 

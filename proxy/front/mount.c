@@ -54,24 +54,6 @@ on_walked(void *context, const struct walk_result *result)
 	free(mounting);
 }
 
-/* Exports may nest, and the longest name wins. */
-static struct gate *
-find_gate(struct front *front, const char *path, const char **rest)
-{
-	struct gate *best = NULL;
-
-	for (size_t i = 0; i < front->service->config->export_count; i++) {
-		const char *below = path_below(path, front->gates[i].export->config->name);
-
-		if (below != NULL && !front->gates[i].export->config->retired &&
-		    (best == NULL || below > *rest)) {
-			best = &front->gates[i];
-			*rest = below;
-		}
-	}
-	return best;
-}
-
 /* Makes the path normal, with a leading slash. */
 static mountstat3
 read_path(char path[CONFIG_MAX_PATH + 2], const char *asked)
@@ -86,17 +68,18 @@ serve_mnt(const struct arrival *arrival, const char *asked)
 {
 	struct mounting *mounting = NEW(struct mounting);
 	struct walk_result refusal = { .status = read_path(mounting->path, asked) };
-	struct gate *gate = NULL;
-	const char *rest = NULL;
+	const struct config *config = arrival->front->service->config;
+	const struct config_export *export = NULL;
 
 	mounting->front = arrival->front;
 	mounting->origin = *arrival->origin;
 	origin_hold(&mounting->origin);
 	if (refusal.status == MNT3_OK)
-		gate = find_gate(arrival->front, mounting->path, &rest);
-	if (gate != NULL) {
-		walk_start(arrival->front, gate, rest, arrival->caller, (struct walk_options){ 0 },
-			   on_walked, mounting);
+		export = config_export_at(config, mounting->path);
+	if (export != NULL) {
+		walk_start(arrival->front, &arrival->front->gates[export - config->exports],
+			   path_below(mounting->path, export->name), arrival->caller,
+			   (struct walk_options){ 0 }, on_walked, mounting);
 		return;
 	}
 	snprintf(mounting->path, sizeof(mounting->path), "%s", asked);

@@ -3,9 +3,9 @@
 const char *
 identity_difference(const struct identity *a, const struct identity *b)
 {
-	nfs_fh3 a_handle = handle_view(&a->handle), b_handle = handle_view(&b->handle);
+	nfs_fh3 b_handle = handle_view(&b->handle);
 
-	if (!handle_equal(&a_handle, &b_handle))
+	if (!handle_is(&a->handle, &b_handle))
 		return "root handle";
 	if (a->fsid != b->fsid)
 		return "fsid";

@@ -59,16 +59,17 @@ static bool
 break_seal(struct keeper *keeper)
 {
 	FILE *file = open_file(keeper, SEAL);
-	const char *fault = NULL;
+	char cause[64];
+	const char *fault;
 
 	if (file == NULL && errno == ENOENT)
 		return true;
-	if (file == NULL || unlinkat(keeper->folder, SEAL, 0) != 0 || fsync(keeper->folder) != 0) {
-		complain(keeper, SEAL, ERROR_TEXT(errno));
-		fault = "";
-	} else if ((fault = restorer_read_seal(keeper->restorer, file)) != NULL) {
+	if (file == NULL || unlinkat(keeper->folder, SEAL, 0) != 0 || fsync(keeper->folder) != 0)
+		fault = strerror_r(errno, cause, sizeof(cause));
+	else
+		fault = restorer_read_seal(keeper->restorer, file);
+	if (fault != NULL)
 		complain(keeper, SEAL, fault);
-	}
 	if (file != NULL)
 		fclose(file);
 	return fault == NULL;

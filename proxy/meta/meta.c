@@ -67,8 +67,8 @@ set_up_volume(struct meta *meta, const struct config *config, size_t index)
 		cached |= rule->cache;
 	}
 	if (*volume != NULL) {
-		must(metacache_set_rules(*volume, policy, rules, count, meta_now()) ? *volume
-										    : NULL);
+		if (!metacache_set_rules(*volume, policy, rules, count, meta_now()))
+			must(NULL);
 	} else if (cached) {
 		*volume = must(metacache_add_volume(meta->cache, meta->exports[index].id, policy,
 						    rules, count));

@@ -9,6 +9,7 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
+#include "proxy/config/hosts.h"
 
 #define FILE_NAME "drained.json"
 #define FORMAT 1
@@ -20,13 +21,9 @@ print(const void *context)
 	json_t *servers = must(json_array()), *json;
 	char address[ADDRESS_TEXT_SIZE], *text;
 
-	for (size_t i = 0; i < set->count; i++) {
-		const struct config_server *server = &set->servers[i];
-		const char *name = server->host != NULL ? server->host
-							: address_format(&server->address, address);
-
-		json_array_append_new(servers, json_string(name));
-	}
+	for (size_t i = 0; i < set->count; i++)
+		json_array_append_new(servers,
+				      json_string(hosts_format(&set->servers[i], address)));
 	json = must(json_pack("{s:i, s:o}", "format", FORMAT, "servers", servers));
 	text = must(json_dumps(json, JSON_INDENT(2)));
 	json_decref(json);

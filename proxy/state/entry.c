@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/config/hosts.h"
 
 #define FORMAT 1
 
@@ -86,12 +87,6 @@ entry_format(const struct entry *entry)
 	return text;
 }
 
-static const char *
-server_text(const struct config_server *server, char text[ADDRESS_TEXT_SIZE])
-{
-	return server->host != NULL ? server->host : address_format(&server->address, text);
-}
-
 void
 entry_set_names(struct entry *entry, const struct config_export *config)
 {
@@ -99,7 +94,8 @@ entry_set_names(struct entry *entry, const struct config_export *config)
 	char text[ADDRESS_TEXT_SIZE];
 
 	for (size_t i = 0; i < config->server_count; i++)
-		json_array_append_new(servers, json_string(server_text(&config->servers[i], text)));
+		json_array_append_new(servers,
+				      json_string(hosts_format(&config->servers[i], text)));
 	json_decref(entry->names);
 	entry->names = must(json_pack("{s:s, s:s, s:o}", "name", config->name, "path", config->path,
 				      "servers", servers));
@@ -135,7 +131,7 @@ entry_resembles(const struct entry *entry, const struct config_export *config)
 		return false;
 	json_array_foreach(json_object_get(entry->names, "servers"), index, server)
 		for (size_t i = 0; i < config->server_count; i++)
-			if (is_text(server, server_text(&config->servers[i], text)))
+			if (is_text(server, hosts_format(&config->servers[i], text)))
 				return true;
 	return false;
 }
