@@ -74,7 +74,7 @@ answer_acl(struct question *question)
 	return true;
 }
 
-/* It is about the NAS, and no version. */
+/* That the NAS has no NFSACL holds for every object, whatever its version. */
 static bool
 answer_acl_refusal(struct question *question)
 {

@@ -151,8 +151,7 @@ end_on_directory(const struct change *change, const nfs_fh3 *handle, unsigned pa
 	fattr3 known = node != NULL ? node_attributes(node) : (fattr3){ 0 };
 
 	spot.guard->changing--;
-	/* With another change between, the name may have led elsewhere than when it was looked up.
-	 */
+	/* After another change, the name may not lead where it did when it was looked up. */
 	if (may_have_taken_a_name(change) && !spot_is_calm(&spot, change->sent_at))
 		tree_mark(&change->volume->tree, spot.key, false, change->now);
 	if (node != NULL && after != NULL && spot_is_calm(&spot, change->sent_at) &&
@@ -358,7 +357,9 @@ end_rename(const struct change *change, const struct handle named[2])
 	bool same_object = named[0].size > 0 && handle_is(&named[1], &source);
 	struct place *parent;
 
-	/* Between two names of one object it may do nothing, or change the case: no edit says that.
+	/*
+	 * Between two names of one object, a RENAME may do nothing or change the case. No edit can
+	 * say that, so these make the listing go.
 	 */
 	if (same_object)
 		edits[0].removed = false;

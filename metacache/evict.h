@@ -1,5 +1,4 @@
-/* Who has to go when room is tight: guests, and residents that are long idle. For metacache/ only.
- */
+/* Who goes when room is tight: guests, and residents that are long idle. For metacache/ only. */
 #ifndef METACACHE_EVICT_H
 #define METACACHE_EVICT_H
 

@@ -231,8 +231,10 @@ note_lookup(struct study *study)
 		count_miss(study, names);
 }
 
-/* Linux's nfsd gives handles only to those who may search. A listing without is of no use to
- * others. */
+/*
+ * Linux's nfsd gives handles only to those who may search. A listing without them is of no use to
+ * other users.
+ */
 static bool
 gives_handles(const struct listing *listing, bool *has_names)
 {

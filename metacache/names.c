@@ -375,8 +375,7 @@ seek_in_chunk(const struct chunk *chunk, uint64_t cookie, uint32_t *offset)
 	return false;
 }
 
-/* Most servers' cookies rise, which rules out all chunks but one. Else the last place is a guide.
- */
+/* Most servers' cookies rise, which rules out all chunks but one. Else the last one is a guide. */
 bool
 names_seek(struct names *names, uint64_t cookie, struct names_cursor *cursor)
 {

@@ -530,8 +530,7 @@ tree_set_rules(struct tree *tree, struct policy policy, const struct subtree_rul
 				place->policy == &tree->policy ? old_policy : *place->policy;
 
 			find_rule(tree, place);
-			/* What was left to age under one rule must not gain the trust of another.
-			 */
+			/* What aged under one rule must not gain the trust of another. */
 			if (!policy_equal(policy_strictest(was, *place->policy), *place->policy))
 				place->refreshed_at = MAX(place->refreshed_at, now);
 		}

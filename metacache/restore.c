@@ -33,8 +33,7 @@ struct restorer {
 	size_t place_count, place_room;
 	uint16_t acls[ACL_NUMBERS]; /* holds, by the saved run's numbers */
 
-	/* The directory whose names are being read. They count as a guest's until they are whole.
-	 */
+	/* The directory whose names are being read. Until whole, they count as a guest's. */
 	struct names *names;
 	struct volume *names_volume;
 	struct handle names_handle;
@@ -202,8 +201,7 @@ read_place(struct restorer *restorer)
 	if (parent != NULL)
 		place_release(&volume->tree, parent);
 	if (place != NULL) {
-		/* What was left to age under the old settings must not gain the trust of the new.
-		 */
+		/* What aged under the old settings must not gain the trust of the new. */
 		bool laxer = place->policy->ttl > ttl || place->policy->dir_ttl > dir_ttl;
 
 		place->refreshed_at = laxer ? restorer->started_at : refreshed_at;
@@ -426,8 +424,7 @@ end_names(struct restorer *restorer)
 	struct extras *extras;
 	struct spot spot;
 
-	/* A change may hide behind a doubted version, and only the seal knows of later refreshes.
-	 */
+	/* A doubted version may hide a change, and only the seal knows of later refreshes. */
 	if (names == NULL || restorer->unpacker.failed ||
 	    (doubted_at != 0 && restorer->sealed_snapshot == 0)) {
 		drop_names(restorer);

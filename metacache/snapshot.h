@@ -24,8 +24,7 @@ struct restorer;
 struct restorer *restorer_new(struct metacache *cache, int64_t now);
 void restorer_free(struct restorer *restorer);
 
-/* Both return NULL, or what is wrong with the file. The seal is read before the cache's first use.
- */
+/* Both return NULL, or what is wrong with the file. Read the seal before the cache's first use. */
 const char *restorer_read_seal(struct restorer *restorer, FILE *file);
 
 /* After a failure, what it has loaded has been dropped. */

@@ -29,8 +29,7 @@ struct record_reader {
 enum record_status {
 	RECORD_PARTIAL,   /* all input is used up */
 	RECORD_WHOLE,     /* call record_take() */
-	RECORD_TOO_LARGE, /* reader->wanted is past the limit; may be tried again with a higher one
-			   */
+	RECORD_TOO_LARGE, /* reader->wanted is past the limit; a higher one may be tried */
 	RECORD_NO_MEMORY,
 };
 

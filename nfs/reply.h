@@ -33,8 +33,7 @@ struct reply_parts {
 	post_op_attr *child_attributes;
 };
 
-/* Keeps a hold of the record. False means that it is no reply to this call; *reply is then empty.
- */
+/* Keeps a hold of the record. If it is no reply to this call, empties *reply and returns false. */
 bool reply_decode(struct reply *reply, const struct call *call, struct buffer *record);
 void reply_clear(struct reply *reply);
 

@@ -10,8 +10,7 @@
 
 #define REST (100 * MILLISECOND)
 
-/* libevent's listener accepts for as long as any wait, so a flood would keep all else from running.
- */
+/* libevent's listener accepts until none is left, so a flood would keep all else from running. */
 #define MAX_IN_A_TURN 16
 
 struct acceptor {

@@ -1,5 +1,4 @@
-/* Accepts connections, and rests a moment when file descriptors run out. Its event loop's thread.
- */
+/* Accepts connections, and rests a moment when file descriptors run out. Its loop's thread. */
 #ifndef PROXY_BASE_ACCEPTOR_H
 #define PROXY_BASE_ACCEPTOR_H
 

@@ -1,6 +1,7 @@
 /*
  * The conf file, read and checked. Any thread may read the one in force, but keep no pointer into
- * it between two turns of its event loop: a reload replaces it. */
+ * it between two turns of its event loop: a reload replaces it.
+ */
 #ifndef PROXY_CONFIG_CONFIG_H
 #define PROXY_CONFIG_CONFIG_H
 

@@ -30,8 +30,10 @@ struct section_kind {
 	const char *kind;
 	const struct setting *settings; /* up to one with no key */
 
-	/* A kind with no name type has one object. Unless it is optional, that exists even if the
-	 * file has no such section. */
+	/*
+	 * A kind with no name type has one object. Unless it is optional, that exists even if the
+	 * file has no such section.
+	 */
 	bool optional;
 	const struct value_type *name_type;
 	size_t name_offset; /* of a char * */

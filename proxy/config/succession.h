@@ -18,8 +18,7 @@ struct succession {
 	const char *held[SUCCESSION_MAX_HELD];
 	size_t held_count;
 
-	bool keeps_keys; /* the files that were read are not for the [cluster] that stays in force
-			  */
+	bool keeps_keys; /* [cluster] stays as it was, so the new keys are not for it */
 };
 
 /* Changes neither. Returns false if there are too many exports, past and present. */

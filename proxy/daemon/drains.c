@@ -67,8 +67,7 @@ is_named(const struct watch *watch, const struct config_server *server)
 				   &watch->member->endpoints.server);
 }
 
-/* A node's uncommitted data depends on a link only if no other leads there. It is committed then.
- */
+/* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
 static void
 weigh_link(const struct daemon *daemon, size_t export, unsigned place, struct reliance *reliance)
 {

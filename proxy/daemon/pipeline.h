@@ -1,5 +1,4 @@
-/* Which stages an export's calls pass, and the state that those share among workers. Main thread.
- */
+/* Which stages an export's calls pass, and what those share among workers. Main thread. */
 #ifndef PROXY_DAEMON_PIPELINE_H
 #define PROXY_DAEMON_PIPELINE_H
 

@@ -19,8 +19,7 @@
 /* Refusals are not charged to the budget, so a client that reads none must be stopped apart. */
 #define MAX_UNWRITTEN 1024
 
-/* So much is written at once, while it is in the CPU's cache, and so that the client has work too.
- */
+/* This much is written without delay: it is still in the CPU's cache, and the client gets work. */
 #define BATCH_BYTES 131072
 #define BATCH_REPLIES 32
 

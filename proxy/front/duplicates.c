@@ -11,8 +11,7 @@
 #define SHARDS 16
 #define BUCKETS 1024 /* of a shard */
 
-/* Replies kept in a shard. A stream of writes must not push out the calls that cannot be repeated.
- */
+/* Replies kept in a shard. A stream of writes must not push out calls that cannot be repeated. */
 #define MAX_WRITES 512
 #define MAX_OTHERS 1536
 

@@ -50,7 +50,7 @@ struct front {
 	struct event *resume;
 	_Atomic unsigned trusted_clients; /* counted up by the listener, from the main thread */
 
-	TAILQ_HEAD(, walk) walks; /* MNT calls that wait to learn their export's root */
+	TAILQ_HEAD(, walk) walks; /* held until their export has a root, or after a JUKEBOX */
 	unsigned walk_count;
 	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
 	unsigned echo_count;

@@ -139,8 +139,7 @@ cost_of(const struct call *call)
 	       (proc_lists(call->proc) ? 2 * payload : payload);
 }
 
-/* Whether the last run may have carried it out. Such calls are few, and need no room in the budget.
- */
+/* Whether the last run may have carried it out. Such calls are few, so the budget lets them in. */
 static bool
 is_inherited(const struct front *front, uint64_t fingerprint)
 {

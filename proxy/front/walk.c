@@ -276,8 +276,7 @@ walk_start(struct front *front, struct gate *gate, const char *path,
 {
 	struct walk *walk;
 
-	/* Those that wait make room, so that a dead export does not keep others from being mounted.
-	 */
+	/* Those that wait make room, so that a dead export keeps no other from being mounted. */
 	if (front->walk_count >= MAX_WALKS) {
 		walk = TAILQ_FIRST(&front->walks);
 		if (walk != NULL) {

@@ -22,8 +22,7 @@
 /* Of 16 KiB at most, before other connections get their turn. */
 #define MAX_TLS_READS 64
 
-/* The NAS's losses show only as the segments that overtake them, of which there are about so many.
- */
+/* A segment lost on its way to us shows only in those that overtake it: about this many. */
 #define DISORDER_PER_LOSS 5
 
 TAILQ_HEAD(exchange_queue, exchange);

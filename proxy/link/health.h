@@ -41,8 +41,7 @@ struct health {
 	struct reason reason;
 	int64_t since;
 	enum link_use use;
-	uint32_t allowance; /* the most calls that it should have in flight, as it is eased back in
-			     */
+	uint32_t allowance; /* the most calls in flight, while it is eased back in */
 	unsigned epoch;     /* counts the times that its connections were abandoned */
 	bool verified;      /* it leads to the export; when this turns false, connect anew */
 

@@ -165,8 +165,7 @@ open_strand(struct bundle *bundle, struct strand *strand, struct reason *failure
 	struct endpoints endpoints = link_endpoints(bundle->link);
 	struct tls_peer tls = link_tls(bundle->link);
 
-	/* The ping may still be on its way back from the last connection, so it is left as it is.
-	 */
+	/* The ping is left alone, as the last connection may not have given it back yet. */
 	strand->bundle = bundle;
 	strand->segments = strand->losses = 0;
 	strand->tls_round = bundle->link->tls_round;

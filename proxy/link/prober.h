@@ -28,7 +28,7 @@ enum prober_step {
 };
 
 struct prober {
-	/* Set by the owner. After any finding but the first, the prober tries again by itself. */
+	/* Set by the owner. After all findings but FINDING_EXPORT, it tries again by itself. */
 	struct event_base *base;
 	const struct config_export *config;
 	struct endpoints endpoints;      /* the prober sets the server's port to that of NFS */

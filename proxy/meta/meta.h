@@ -1,5 +1,4 @@
-/* The daemon's metadata cache: one for all exports, with its counters and its files. Main thread.
- */
+/* The daemon's metadata cache: one for all exports, with its counters and files. Main thread. */
 #ifndef PROXY_META_META_H
 #define PROXY_META_META_H
 

@@ -154,7 +154,9 @@ on_part_done(struct request *part, void *context)
 			    debt->node_verifier;
 	bool removed = failed(part) && reply_status(&part->reply) == NFS3ERR_STALE;
 
-	/* A client is told of an error. With nobody to tell, the client must write again to see it.
+	/*
+	 * A client that is told of an error may commit again, so the debt stays. With nobody to
+	 * tell, the data counts as lost, and the client meets the error as it writes again.
 	 */
 	if (!failed(part) || fan->request == NULL)
 		ledger_settle(fan->stage->ledger, &part->call.args.handle, debt, !kept && !removed);

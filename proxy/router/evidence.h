@@ -32,8 +32,7 @@ enum evidence {
 
 struct sighting sighting_of(struct reply *lookup);
 
-/* REMOVE, RMDIR and RENAME: sent again blindly, they could hit an object that took the name since.
- */
+/* REMOVE, RMDIR and RENAME: sent again blindly, they could hit what has taken the name since. */
 bool evidence_comes_first(const struct proc *proc);
 
 bool evidence_needs_precedent(const struct proc *proc);

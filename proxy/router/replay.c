@@ -204,8 +204,7 @@ weigh_names(struct mutation *mutation)
 	} else if (evidence != EVIDENCE_NOT_DONE) {
 		give_up(mutation, evidence);
 	} else if (mutation->looked_at < mutation->fence_until) {
-		/* Of two copies under way, the later could hit what takes the name after the first.
-		 */
+		/* Of two copies under way, the later could hit a new object of that name. */
 		sleep_until(mutation, mutation->fence_until, look);
 	} else {
 		send_attempt(mutation);

@@ -1,5 +1,4 @@
-/* Keeps a small file in state_dir up to date, one write at a time in the background. Main thread.
- */
+/* Keeps a small file in state_dir up to date, with one background write at a time. Main thread. */
 #ifndef PROXY_STATE_SAVER_H
 #define PROXY_STATE_SAVER_H
 
