@@ -199,6 +199,7 @@ refused_by_any_way() {
 	refused state_dir /mnt/absolute/state
 	refused control /mnt/relative/control.sock
 	refused state_dir /mnt/other/upward/state
+	refused state_dir /mnt/above/state
 	refused dirs /mnt/relative/blocks cache
 }
 
@@ -208,6 +209,7 @@ test_folders_on_its_own_mount_are_refused() {
 	ln -s /mnt/train/absent /mnt/absolute
 	ln -s absolute /mnt/relative
 	ln -s ../train /mnt/other/upward
+	ln -s ../../mnt/train /mnt/above
 	refused_by_any_way
 	stop_daemon
 	refused_by_any_way

@@ -1,6 +1,7 @@
 #include "tests/unit/nfs/check.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "nfs/path.h"
 
