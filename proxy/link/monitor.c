@@ -78,6 +78,9 @@ publish(struct watch *watch)
 	watch->link->allowance = watch->health.allowance;
 	watch->link->use = MIN(watch->health.use, watch->most_use);
 	watch->link->epoch = watch->health.epoch;
+	/* Or a mount that follows the news would be refused until the next census. */
+	if (is_active(watch) && watch->health.state != LINK_REJECTED)
+		watch->monitor->export->rejected = false;
 	log_change(watch);
 }
 

@@ -69,6 +69,7 @@ def test_a_refused_mount_is_shown_and_tried_again(lab, link):
     proxy.wait_for(link, "rejected", reason="(?i)mount|MNT")
     refusal.lift()
     proxy.wait_for(link, "up")
+    assert proxy.mount().root
 
 
 @pytest.mark.parametrize("usable", [[], [KRB5, rpc.AUTH_SYS], [rpc.AUTH_NONE]], ids=str)
