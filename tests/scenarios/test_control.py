@@ -19,20 +19,28 @@ COMMANDS = "status view warm refresh drop measure enrol load unpin datasets".spl
 
 
 @pytest.fixture
-def connect(lab, proxy):
-    def connect(uid=ROOT):
-        control = lab.enter_context(socket.socket(socket.AF_UNIX))
+def connect_many(lab, proxy):
+    """A change of user waits for every thread, which is slow on a busy machine."""
+
+    def connect_many(uid, count):
+        controls = [lab.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(count)]
         os.setegid(uid)
         os.seteuid(uid)
         try:
-            control.connect(str(proxy.home / "control.sock"))
+            for control in controls:
+                control.connect(str(proxy.home / "control.sock"))
+                control.settimeout(PATIENCE)
         finally:
             os.seteuid(ROOT)
             os.setegid(ROOT)
-        control.settimeout(PATIENCE)
-        return control
+        return controls
 
-    return connect
+    return connect_many
+
+
+@pytest.fixture
+def connect(connect_many):
+    return lambda uid=ROOT: connect_many(uid, 1)[0]
 
 
 @pytest.fixture
@@ -118,7 +126,7 @@ def test_idle_and_dripping_clients_are_sent_away_but_a_command_is_not(connect, n
     assert outcome(running)["result"]["notes"] == []
 
 
-def test_a_crowd_pushes_out_only_its_own(proxy, connect, nas, link):
+def test_a_crowd_pushes_out_only_its_own(proxy, connect, connect_many, nas, link):
     nas.put("/data/sets/file")
     hold = link.replies.hold(p.LOOKUP)
     running = connect(ADA)
@@ -126,7 +134,7 @@ def test_a_crowd_pushes_out_only_its_own(proxy, connect, nas, link):
     hold.wait()
     waiting = [connect(ROOT), connect(ADA)]
 
-    crowd = [connect(EVE) for _ in range(5 * MAX_LOOSE)]
+    crowd = connect_many(EVE, 5 * MAX_LOOSE)
     for never_reads in crowd[:MAX_LOOSE]:
         with contextlib.suppress(BrokenPipeError):
             never_reads.send(STATUS)
