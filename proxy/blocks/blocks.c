@@ -19,9 +19,6 @@
 #define SHRINK_STEP (128 << 20)
 #define WORTH_FREEING 100000
 
-/* NOLINTNEXTLINE(misc-redundant-expression) */
-_Static_assert(BLOCKS_MAX_ACCOUNTS == INDEX_MAX_ACCOUNTS, "accounts pass as they are");
-
 struct blocks {
 	struct traffic traffic[CONFIG_MAX_EXPORTS];
 	struct block_parts parts;

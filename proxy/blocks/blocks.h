@@ -21,9 +21,6 @@
 /* Files are marked with a bit for each dataset that they were loaded for. */
 #define BLOCKS_MAX_DATASETS 64
 
-/* Room is counted by account: one for each rule, and one for each export. */
-#define BLOCKS_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
-
 #define BLOCKS_REASON_SIZE 256
 
 struct blocks;

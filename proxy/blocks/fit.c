@@ -40,7 +40,7 @@ fit_judge(const struct index *index, uint64_t disk_capacity, const char *disk_se
 	uint64_t memory = evict_resident_limit(index);
 	struct demand new = { 0 }, old = { 0 };
 
-	for (size_t i = 0; i < INDEX_MAX_ACCOUNTS; i++) {
+	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
 		const struct account *account = &index->accounts[i];
 		bool on_disk = account->tier == TIER_DISK ||
 			       (account->tier == TIER_ANY && disk_capacity > 0);

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proxy/base/memory.h"
 
@@ -384,6 +385,20 @@ extent_close(struct stop *stop, struct cursor cursor, moment now)
 		move_copy(stop->index, extent->copy, standing_of(extent->copy), now);
 }
 
+void
+extent_add_copy(struct stop *stop, struct cursor cursor, struct copy model, moment now)
+{
+	struct copy *copy = NEW(struct copy);
+
+	*copy = model;
+	copy->file = stop->key;
+	copy->offset = cursor_range(cursor).offset;
+	copy->standing = STANDING_HELD;
+	extent_open(stop, cursor.extent);
+	cursor.extent->copy = copy;
+	extent_close(stop, cursor, now);
+}
+
 static void
 strip(struct stop *stop, struct extent *extent)
 {
@@ -430,4 +445,63 @@ void
 stop_empty(struct stop *stop)
 {
 	stop_sift(stop, any_extent, NULL);
+}
+
+uint64_t
+stop_kept_bytes(const struct stop *stop)
+{
+	const struct block *block;
+	uint64_t bytes = 0;
+
+	LIST_FOREACH(block, &stop->file->blocks, siblings) {
+		for (const struct extent *extent = block->extents;
+		     extent < block->extents + block->count; extent++)
+			if (extent_is_on_disk(extent) ||
+			    (extent->copy != NULL &&
+			     (extent->copy->resident || extent->copy->writing)))
+				bytes += extent->size;
+	}
+	return bytes;
+}
+
+bool
+index_has_file(struct index *index, uint64_t file)
+{
+	struct stop stop = index_enter(index, file);
+	bool found = stop.file != NULL;
+
+	index_leave(&stop);
+	return found;
+}
+
+void
+index_forget_file(struct index *index, uint64_t file, int64_t now)
+{
+	struct stop stop = index_enter(index, file);
+
+	stop.shard->forgot_at = MAX(stop.shard->forgot_at, now);
+	if (index->disks_away > 0)
+		stop.shard->changed[file % INDEX_CHANGED_BITS / 64] |= UINT64_C(1) << file % 64;
+	stop_empty(&stop);
+	index_leave(&stop);
+}
+
+bool
+stop_may_have_changed(const struct stop *stop)
+{
+	return (stop->shard->changed[stop->key % INDEX_CHANGED_BITS / 64] >> stop->key % 64 & 1) !=
+	       0;
+}
+
+void
+index_note_return(struct index *index)
+{
+	if (--index->disks_away > 0)
+		return;
+	for (size_t i = 0; i < INDEX_SHARDS; i++) {
+		pthread_mutex_lock(&index->shards[i].lock);
+		if (index->disks_away == 0)
+			memset(index->shards[i].changed, 0, sizeof(index->shards[i].changed));
+		pthread_mutex_unlock(&index->shards[i].lock);
+	}
 }

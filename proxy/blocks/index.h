@@ -17,7 +17,6 @@
 #define INDEX_SHARDS 256
 #define INDEX_CHANGED_BITS 4096 /* of a shard */
 #define INDEX_MAX_EXTENTS 512   /* of a block */
-#define INDEX_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
 
 /* What a file of one extent takes, and each further block. */
 #define INDEX_FILE_COST 208
@@ -102,7 +101,7 @@ TAILQ_HEAD(copy_queue, copy);
 
 struct index {
 	struct index_shard shards[INDEX_SHARDS];
-	struct account accounts[INDEX_MAX_ACCOUNTS];
+	struct account accounts[BLOCKS_MAX_ACCOUNTS];
 	struct group *groups;
 	struct budget *budget;
 	_Atomic uint64_t memory_limit;
@@ -115,8 +114,7 @@ struct index {
 	_Atomic unsigned hand;
 	_Atomic moment cramped_at; /* when no resident would last make way for the index; or 0 */
 	atomic_bool knows_pins;
-	_Atomic unsigned
-		disks_away; /* whose index files may have records that this index has not */
+	_Atomic unsigned disks_away; /* whose files may have records that are not here */
 
 	pthread_mutex_t lists_lock;
 	struct copy_queue lists[STANDING_HELD];
@@ -149,6 +147,17 @@ void index_leave(struct stop *stop);
 void index_visit(struct index *index, struct index_shard *shard, size_t bucket,
 		 void (*visit)(struct stop *stop, void *context), void *context);
 
+bool index_has_file(struct index *index, uint64_t file);
+
+/* Forgets a file that we have changed, and keeps out the replies that are still on their way. */
+void index_forget_file(struct index *index, uint64_t file, int64_t now);
+
+/* Whether it may have been forgotten while a disk was away, whose records of it are then stale. */
+bool stop_may_have_changed(const struct stop *stop);
+
+/* One of `disks_away` is up. */
+void index_note_return(struct index *index);
+
 /* Makes the file, or has it be of this version and no other. */
 void stop_adopt(struct stop *stop, uint64_t version, const struct label *label);
 void stop_relabel(struct stop *stop, const struct label *label);
@@ -156,6 +165,9 @@ void stop_mark(struct stop *stop, uint64_t datasets);
 
 /* Removes all its extents. */
 void stop_empty(struct stop *stop);
+
+/* Those that can be read, without the guests. */
+uint64_t stop_kept_bytes(const struct stop *stop);
 
 /* The first extent of the offset's block that ends after it. */
 bool stop_seek(const struct stop *stop, uint64_t offset, struct cursor *cursor);
@@ -175,6 +187,9 @@ void stop_sift(struct stop *stop, bool (*chosen)(struct stop *, struct extent *,
 void extent_open(struct stop *stop, struct extent *extent);
 void extent_close(struct stop *stop, struct cursor cursor, moment now);
 
+/* For an extent that is closed and has none. The model need not say where it lies. */
+void extent_add_copy(struct stop *stop, struct cursor cursor, struct copy model, moment now);
+
 /* Both are for an extent that is open. */
 void extent_drop_copy(struct stop *stop, struct extent *extent);
 void extent_drop_record(struct extent *extent);
@@ -186,6 +201,22 @@ cursor_range(struct cursor cursor)
 {
 	return (struct range){ cursor.block->file->key, cursor.block->file->version,
 			       cursor.block->offset + cursor.extent->start, cursor.extent->size };
+}
+
+/* For an extent that has a record. */
+static inline struct location
+cursor_location(struct cursor cursor)
+{
+	return segment_location(cursor.extent->segment, cursor.extent->position,
+				cursor_range(cursor));
+}
+
+static inline bool
+extent_has_record(const struct extent *extent, const struct location *location)
+{
+	return extent->segment != NULL && extent->segment->shelf == location->shelf &&
+	       extent->segment->number == location->number &&
+	       extent->position == location->position;
 }
 
 /* Whether it is more than a guest. */

@@ -26,10 +26,10 @@ struct labels {
 	/* An update holds it, and so do the threads that do not pause for one. */
 	pthread_mutex_t lock;
 	size_t export_count, subtree_count;
-	struct subtree subtrees[INDEX_MAX_ACCOUNTS]; /* by account */
+	struct subtree subtrees[BLOCKS_MAX_ACCOUNTS]; /* by account */
 
 	/* Each export's account, followed by those of its rules as its volume numbers them. */
-	uint16_t accounts[INDEX_MAX_ACCOUNTS];
+	uint16_t accounts[BLOCKS_MAX_ACCOUNTS];
 	size_t first[CONFIG_MAX_EXPORTS + 1];
 };
 
@@ -102,13 +102,13 @@ open_account(struct labels *labels, size_t account, const struct config *config,
 static void
 open_accounts(struct labels *labels, const struct config *config, uint16_t *accounts)
 {
-	bool opened[INDEX_MAX_ACCOUNTS] = { false };
+	bool opened[BLOCKS_MAX_ACCOUNTS] = { false };
 
 	for (enum kinship kinship = 0; kinship < KINSHIPS; kinship++) {
 		for (size_t i = 0; i < config->rule_count + config->export_count; i++) {
 			struct subtree wanted = subtree_of(config, i);
 
-			for (uint16_t account = 0; account < INDEX_MAX_ACCOUNTS && !opened[i];
+			for (uint16_t account = 0; account < BLOCKS_MAX_ACCOUNTS && !opened[i];
 			     account++) {
 				if ((opened[i] = suits(labels, account, &wanted, kinship))) {
 					open_account(labels, account, config, i);
@@ -122,7 +122,7 @@ open_accounts(struct labels *labels, const struct config *config, uint16_t *acco
 void
 labels_update(struct labels *labels, const struct config *config)
 {
-	uint16_t accounts[INDEX_MAX_ACCOUNTS] = { 0 };
+	uint16_t accounts[BLOCKS_MAX_ACCOUNTS] = { 0 };
 	size_t count = 0;
 
 	pthread_mutex_lock(&labels->lock);

@@ -1,9 +1,7 @@
 #include "proxy/blocks/lot.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/base/memory.h"
 #include "proxy/blocks/evict.h"
 #include "proxy/blocks/plan.h"
 
@@ -29,8 +27,7 @@ meet(struct cursor cursor, const struct wish *wish, moment now, struct lot *lot)
 
 	lot->range = cursor_range(cursor);
 	if (wish->errand == FOR_STREAM && extent->copy == NULL && extent_is_on_disk(extent)) {
-		lot->location = (struct location){ extent->segment->shelf, extent->segment->number,
-						   extent->position, lot->range };
+		lot->location = cursor_location(cursor);
 		return STAKED;
 	}
 	if (wish->errand != FOR_KEEPS)
@@ -121,20 +118,12 @@ static bool
 occupy(struct stop *stop, const struct lot *lot, moment now)
 {
 	struct cursor cursor;
-	struct copy *copy;
 
 	if (lot->location.shelf == NULL)
 		clear_ground(stop, lot->range);
 	if (!stop_find(stop, lot->range, &cursor) && !stop_insert(stop, lot->range, now, &cursor))
 		return false;
-	copy = NEW(struct copy);
-	*copy = (struct copy){ .file = lot->range.file,
-			       .offset = lot->range.offset,
-			       .standing = STANDING_HELD,
-			       .ticket = lot->ticket };
-	extent_open(stop, cursor.extent);
-	cursor.extent->copy = copy;
-	extent_close(stop, cursor, now);
+	extent_add_copy(stop, cursor, (struct copy){ .ticket = lot->ticket }, now);
 	return true;
 }
 
@@ -144,9 +133,7 @@ stake_record(struct stop *stop, const struct wish *wish, moment now, struct lot 
 	struct cursor cursor;
 
 	if (!stop_find(stop, wish->range, &cursor) || cursor.extent->copy != NULL ||
-	    cursor.extent->segment->shelf != wish->record->shelf ||
-	    cursor.extent->segment->number != wish->record->number ||
-	    cursor.extent->position != wish->record->position)
+	    !extent_has_record(cursor.extent, wish->record))
 		return STAKE_NEEDLESS;
 	lot->range = wish->range;
 	lot->location = *wish->record;

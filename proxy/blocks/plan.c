@@ -77,9 +77,7 @@ take(struct stop *stop, struct cursor cursor, struct piece *piece, moment now, s
 	else if (extent->used_at != now)
 		extent->used_at = now;
 	if (copy == NULL) {
-		piece->location.shelf = extent->segment->shelf;
-		piece->location.number = extent->segment->number;
-		piece->location.position = extent->position;
+		piece->location = cursor_location(cursor);
 		plan->on_disk = true;
 		return;
 	}
@@ -125,26 +123,4 @@ plan_clear(struct plan *plan)
 {
 	while (plan->count > 0)
 		buffer_release(plan->pieces[--plan->count].buffer);
-}
-
-bool
-index_has_file(struct index *index, uint64_t file)
-{
-	struct stop stop = index_enter(index, file);
-	bool found = stop.file != NULL;
-
-	index_leave(&stop);
-	return found;
-}
-
-void
-index_forget_file(struct index *index, uint64_t file, int64_t now)
-{
-	struct stop stop = index_enter(index, file);
-
-	stop.shard->forgot_at = MAX(stop.shard->forgot_at, now);
-	if (index->disks_away > 0)
-		stop.shard->changed[file % INDEX_CHANGED_BITS / 64] |= UINT64_C(1) << file % 64;
-	stop_empty(&stop);
-	index_leave(&stop);
 }

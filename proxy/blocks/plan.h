@@ -42,9 +42,4 @@ void plan_make(struct index *index, struct range range, const struct label *labe
 	       struct plan *plan);
 void plan_clear(struct plan *plan);
 
-bool index_has_file(struct index *index, uint64_t file);
-
-/* Forgets a file that we have changed, and keeps out the replies that are still on their way. */
-void index_forget_file(struct index *index, uint64_t file, int64_t now);
-
 #endif

@@ -440,7 +440,7 @@ serve(struct reading *reading)
 	struct file_view *view = &reading->view;
 	int64_t now = clock_now();
 
-	reading->now = (moment)(now / MILLISECOND);
+	reading->now = moment_of(now);
 	metacache_view(stage->volume, &request->call.args.handle, &request->call.caller,
 		       meta_time(now), view);
 	if (!view->cached) {

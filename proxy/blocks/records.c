@@ -1,9 +1,5 @@
 #include "proxy/blocks/records.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "proxy/base/memory.h"
 #include "proxy/blocks/evict.h"
 
 static bool
@@ -137,26 +133,6 @@ make_extent(struct stop *stop, struct range range, moment now, struct cursor *cu
 	return stop_insert(stop, range, now, cursor);
 }
 
-static bool
-may_have_changed(const struct stop *stop)
-{
-	return (stop->shard->changed[stop->key % INDEX_CHANGED_BITS / 64] >> stop->key % 64 & 1) !=
-	       0;
-}
-
-void
-records_note_return(struct index *index)
-{
-	if (--index->disks_away > 0)
-		return;
-	for (size_t i = 0; i < INDEX_SHARDS; i++) {
-		pthread_mutex_lock(&index->shards[i].lock);
-		if (index->disks_away == 0)
-			memset(index->shards[i].changed, 0, sizeof(index->shards[i].changed));
-		pthread_mutex_unlock(&index->shards[i].lock);
-	}
-}
-
 void
 records_adopt(struct index *index, const struct index_entry *entry, struct segment *segment,
 	      const struct label *label, moment now)
@@ -166,7 +142,7 @@ records_adopt(struct index *index, const struct index_entry *entry, struct segme
 
 	if (stop.file == NULL)
 		stop_adopt(&stop, entry->range.version, label);
-	if (!may_have_changed(&stop) && stop.file->version == entry->range.version &&
+	if (!stop_may_have_changed(&stop) && stop.file->version == entry->range.version &&
 	    make_extent(&stop, entry->range, now, &cursor)) {
 		stop_mark(&stop, stop.file->datasets | entry->datasets);
 		set_record(&stop, cursor.extent, entry, segment);
@@ -219,18 +195,12 @@ records_add_copy(struct index *index, const struct index_entry *entry,
 	struct cursor cursor;
 
 	if (data != NULL && find_bare_record(&stop, entry, segment, &cursor)) {
-		struct copy *copy = NEW(struct copy);
+		struct copy copy = { .buffer = buffer_hold(data),
+				     .data = data->data,
+				     .cost = cost,
+				     .resident = true };
 
-		*copy = (struct copy){ .file = entry->range.file,
-				       .offset = entry->range.offset,
-				       .standing = STANDING_HELD,
-				       .buffer = buffer_hold(data),
-				       .data = data->data,
-				       .cost = cost,
-				       .resident = true };
-		extent_open(&stop, cursor.extent);
-		cursor.extent->copy = copy;
-		extent_close(&stop, cursor, now);
+		extent_add_copy(&stop, cursor, copy, now);
 	} else {
 		index->resident -= cost;
 	}
@@ -260,11 +230,8 @@ records_lose(struct index *index, const struct location *location)
 {
 	struct stop stop = index_enter(index, location->range.file);
 	struct cursor cursor;
-	const struct segment *segment =
-		stop_find(&stop, location->range, &cursor) ? cursor.extent->segment : NULL;
-	bool known = segment != NULL && segment->shelf == location->shelf &&
-		     segment->number == location->number &&
-		     cursor.extent->position == location->position;
+	bool known = stop_find(&stop, location->range, &cursor) &&
+		     extent_has_record(cursor.extent, location);
 
 	if (known) {
 		extent_open(&stop, cursor.extent);

@@ -28,9 +28,6 @@ void records_place(struct index *index, const struct index_entry *entry, struct 
 void records_adopt(struct index *index, const struct index_entry *entry, struct segment *segment,
 		   const struct label *label, moment now);
 
-/* One of index->disks_away is up. */
-void records_note_return(struct index *index);
-
 /* Returns false if the record is dead. Otherwise it brings the entry up to date. */
 bool records_refresh(struct index *index, struct index_entry *entry, const struct segment *segment);
 

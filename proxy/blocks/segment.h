@@ -60,6 +60,12 @@ struct index_entry {
 	uint64_t datasets;
 };
 
+static inline struct location
+segment_location(const struct segment *segment, uint32_t position, struct range range)
+{
+	return (struct location){ segment->shelf, segment->number, position, range };
+}
+
 static inline uint32_t
 record_size(uint32_t data_size)
 {

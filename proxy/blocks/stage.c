@@ -7,7 +7,6 @@
 #include "proxy/blocks/brake.h"
 #include "proxy/blocks/fill.h"
 #include "proxy/blocks/loads.h"
-#include "proxy/blocks/plan.h"
 #include "proxy/blocks/porter.h"
 #include "proxy/blocks/reading.h"
 

@@ -25,23 +25,6 @@ sweep(struct index *index, void (*visit)(struct stop *stop, void *context), void
 	}
 }
 
-uint64_t
-stop_kept_bytes(const struct stop *stop)
-{
-	const struct block *block;
-	uint64_t bytes = 0;
-
-	LIST_FOREACH(block, &stop->file->blocks, siblings) {
-		for (const struct extent *extent = block->extents;
-		     extent < block->extents + block->count; extent++)
-			if (extent_is_on_disk(extent) ||
-			    (extent->copy != NULL &&
-			     (extent->copy->resident || extent->copy->writing)))
-				bytes += extent->size;
-	}
-	return bytes;
-}
-
 struct felling {
 	uint32_t export;
 	struct lineage top;

@@ -22,7 +22,4 @@ void sweep_labels(struct index *index, struct labels *labels);
 /* Forgets the records in a segment, or with NULL in all of the shelf. */
 void sweep_records(struct index *index, const struct shelf *shelf, const struct segment *segment);
 
-/* Of the file at a stop. */
-uint64_t stop_kept_bytes(const struct stop *stop);
-
 #endif

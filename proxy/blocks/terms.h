@@ -7,8 +7,12 @@
 
 #include "metacache/lineage.h"
 #include "proxy/base/clock.h"
+#include "proxy/config/config.h"
 
 #define BLOCK_SIZE 1048576U
+
+/* Room is counted by account: one for each rule, and one for each export. */
+#define BLOCKS_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
 
 /* A time in milliseconds. It wraps, so only differences count. */
 typedef uint32_t moment;
@@ -43,9 +47,15 @@ struct claim {
 };
 
 static inline moment
+moment_of(int64_t time)
+{
+	return (moment)(time / MILLISECOND);
+}
+
+static inline moment
 moment_now(void)
 {
-	return (moment)(clock_now() / MILLISECOND);
+	return moment_of(clock_now());
 }
 
 /* Another thread's clock may be a little ahead. */

@@ -101,7 +101,7 @@ disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...
 	if (was == DISK_UP && state != DISK_UP)
 		disk->all->index->disks_away++;
 	else if (was != DISK_UP && state == DISK_UP)
-		records_note_return(disk->all->index);
+		index_note_return(disk->all->index);
 	pthread_mutex_unlock(&disk->lock);
 
 	if (state > DISK_UP && state != was)

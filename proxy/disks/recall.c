@@ -19,7 +19,7 @@ is_quiet(const struct disk *disk)
 static bool
 recall_record(struct disk *disk, const struct segment *segment, const struct index_entry *entry)
 {
-	struct location location = { &disk->shelf, segment->number, entry->position, entry->range };
+	struct location location = segment_location(segment, entry->position, entry->range);
 	struct index *index = disk->all->index;
 	uint32_t size = entry->range.size;
 	struct buffer *pages, *exact = NULL;

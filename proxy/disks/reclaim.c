@@ -169,8 +169,7 @@ clear_segment(struct disk *disk, struct segment *segment, struct claim claim, ch
 
 		if (!index_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number, &entry))
 			continue;
-		location = (struct location){ &disk->shelf, segment->number, entry.position,
-					      entry.range };
+		location = segment_location(segment, entry.position, entry.range);
 		if (records_judge(disk->all->index, &entry, segment, claim, true, now, &idle) !=
 		    FATE_STAYS)
 			records_lose(disk->all->index, &location);

@@ -112,12 +112,9 @@ write_order(struct disk *disk, struct order *order, char *entries)
 static void
 write_orders(struct disk *disk, char *entries)
 {
+	size_t count = disk->order_count;
 	struct order *order;
-	size_t count;
 
-	pthread_mutex_lock(&disk->lock);
-	count = disk->order_count;
-	pthread_mutex_unlock(&disk->lock);
 	while (count-- > 0 && (order = disk_take_order(disk)) != NULL)
 		write_order(disk, order, entries);
 	writer_flush(disk);
