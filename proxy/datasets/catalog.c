@@ -29,8 +29,8 @@ catalog_clear(struct catalog *catalog)
 	catalog_forget(catalog, UINT64_MAX);
 }
 
-uint64_t
-catalog_below(const struct catalog *catalog, uint32_t export, const char *path)
+static uint64_t
+find_related(const struct catalog *catalog, uint32_t export, const char *path, bool below)
 {
 	uint64_t found = 0;
 
@@ -38,25 +38,22 @@ catalog_below(const struct catalog *catalog, uint32_t export, const char *path)
 		const struct dataset_name *name = &catalog->datasets[slot].name;
 
 		if (name->path != NULL && name->export == export &&
-		    path_below(name->path, path) != NULL)
+		    (below ? path_below(name->path, path) : path_below(path, name->path)) != NULL)
 			found |= SLOT_BIT(slot);
 	}
 	return found;
 }
 
 uint64_t
+catalog_below(const struct catalog *catalog, uint32_t export, const char *path)
+{
+	return find_related(catalog, export, path, true);
+}
+
+uint64_t
 catalog_above(const struct catalog *catalog, uint32_t export, const char *path)
 {
-	uint64_t found = 0;
-
-	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
-		const struct dataset_name *name = &catalog->datasets[slot].name;
-
-		if (name->path != NULL && name->export == export &&
-		    path_below(path, name->path) != NULL)
-			found |= SLOT_BIT(slot);
-	}
-	return found;
+	return find_related(catalog, export, path, false);
 }
 
 uint64_t

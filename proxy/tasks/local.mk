@@ -1,5 +1,6 @@
 libproxy_a_SOURCES += \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
+	proxy/tasks/drop.c \
 	proxy/tasks/fill.c proxy/tasks/item.h proxy/tasks/visit.c \
 	proxy/tasks/order.c proxy/tasks/order.h \
 	proxy/tasks/pins.c proxy/tasks/ticket.h proxy/tasks/warming.c \

@@ -1,7 +1,6 @@
 /*
  * What the commands share. A ticket is one request on its way through its command's steps. tasks.c
- * admits it and takes the steps; warming.c and pins.c have the commands that concern datasets. Main
- * thread.
+ * admits it and takes the steps; the files named below have most of the commands. Main thread.
  */
 #ifndef PROXY_TASKS_TICKET_H
 #define PROXY_TASKS_TICKET_H
@@ -76,6 +75,12 @@ struct tasks {
 	struct event *tick;
 };
 
+static inline const struct export *
+ticket_export(const struct ticket *ticket, const struct target *target)
+{
+	return &ticket->tasks->service->exports[target->export];
+}
+
 /* tasks.c */
 
 /* Runs work(ticket) on the sweeper's thread. */
@@ -104,9 +109,13 @@ void warmups_lapse(struct tasks *tasks, int64_t now);
 
 extern const struct command share_command;
 
+/* drop.c */
+
+extern const struct command drop_command;
+
 /* pins.c */
 
-extern const struct command drop_command, unpin_command, datasets_command;
+extern const struct command unpin_command, datasets_command;
 
 void pins_open(struct tasks *tasks, struct jobs *disk);
 void pins_release_retired(struct tasks *tasks);

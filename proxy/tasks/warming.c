@@ -139,12 +139,6 @@ begin_warmup(struct ticket *ticket, bool selective)
 	return NULL;
 }
 
-static uint32_t
-export_id(const struct ticket *ticket, const struct target *target)
-{
-	return ticket->tasks->service->exports[target->export].id;
-}
-
 static const char *
 read_measure(struct ticket *ticket, const json_t *request)
 {
@@ -172,8 +166,8 @@ add_measures(struct ticket *ticket)
 			continue;
 		amount_add(&size, target->size);
 		amount_add(&cached, (struct amount){ .bytes = target->cached });
-		if (warmup != NULL &&
-		    !warmup_add(warmup, export_id(ticket, target), target->path, target->size))
+		if (warmup != NULL && !warmup_add(warmup, ticket_export(ticket, target)->id,
+						  target->path, target->size))
 			ticket->refusal = "the paths lie in more than 8 exports; warm them apart";
 	}
 	ticket_tell(ticket, "found", json_integer((json_int_t)task->progress.found));
@@ -348,7 +342,8 @@ read_load(struct ticket *ticket, const json_t *request)
 
 		if (target->state != TARGET_PENDING)
 			continue;
-		dataset = warmup_find(ticket->warmup, export_id(ticket, target), target->path);
+		dataset = warmup_find(ticket->warmup, ticket_export(ticket, target)->id,
+				      target->path);
 		if (dataset != NULL)
 			target->datasets = SLOT_BIT(dataset->slot);
 		else
