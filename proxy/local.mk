@@ -9,6 +9,7 @@ libproxy_a_SOURCES = \
 	proxy/base/random.c proxy/base/random.h \
 	proxy/base/request.c proxy/base/request.h \
 	proxy/base/thread.c proxy/base/thread.h \
+	proxy/control/members.c proxy/control/members.h \
 	proxy/control/server.c proxy/control/server.h \
 	proxy/control/status.c proxy/control/status.h \
 	proxy/daemon/commands.c proxy/daemon/commands.h \

@@ -6,15 +6,7 @@
 #include "nfs/path.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
-
-static bool
-read_id(const json_t *json, uint32_t *id)
-{
-	json_int_t value = json_integer_value(json);
-
-	*id = (uint32_t)value;
-	return json_is_integer(json) && value == *id;
-}
+#include "proxy/control/members.h"
 
 static bool
 read_user(const json_t *user, struct credential *caller)
@@ -26,21 +18,12 @@ read_user(const json_t *user, struct credential *caller)
 	       caller->group_count < json_array_size(groups)) {
 		uint32_t i = caller->group_count++;
 
-		if (!read_id(json_array_get(groups, i), &caller->groups[i]))
+		if (!member_read_id(json_array_get(groups, i), &caller->groups[i]))
 			return false;
 	}
-	return json_is_array(groups) && read_id(json_object_get(user, "uid"), &caller->uid) &&
-	       read_id(json_object_get(user, "gid"), &caller->gid);
-}
-
-/* Makes it normal, with a leading slash. */
-static bool
-read_path(const json_t *json, char path[PATH_MAX])
-{
-	path[0] = '/';
-	return json_is_string(json) &&
-	       escape_undo(path + 1, PATH_MAX - 1, json_string_value(json)) &&
-	       path_normalize(path + 1);
+	return json_is_array(groups) &&
+	       member_read_id(json_object_get(user, "uid"), &caller->uid) &&
+	       member_read_id(json_object_get(user, "gid"), &caller->gid);
 }
 
 static void
@@ -63,14 +46,11 @@ apply_rules(struct target *target, const struct config *config, const char *path
 static const char *
 read_target(struct target *target, const json_t *json, const struct config *config)
 {
-	char mount[PATH_MAX], below[PATH_MAX], path[PATH_MAX];
+	char mount[PATH_MAX], path[PATH_MAX];
 	const struct config_export *export;
 
-	if (!read_path(json_object_get(json, "mount"), mount) ||
-	    !read_path(json_object_get(json, "below"), below) ||
-	    snprintf(path, sizeof(path), "%s%s", mount, below) >= (int)sizeof(path))
+	if (!member_read_path(json, mount, path))
 		return "the path is too long, or leads above its mount";
-	path_normalize(path + 1);
 	if ((export = config_export_at(config, mount)) == NULL)
 		return "the conf file has no such export";
 	target->export = (size_t)(export - config->exports);

@@ -3,24 +3,21 @@
 #include <sys/param.h>
 
 #include "nfs/path.h"
+#include "proxy/control/members.h"
 
 /* The mount decides the export, as for the other commands. */
 static const char *
 read_path(struct filter *filter, const json_t *json, const struct config *config,
 	  const struct export *exports)
 {
-	const char *mount_text = json_string_value(json_object_get(json, "mount"));
-	const char *below_text = json_string_value(json_object_get(json, "below"));
-	char mount[PATH_MAX] = "/", below[PATH_MAX];
 	const struct config_export *export;
+	char mount[PATH_MAX];
 
-	if (mount_text == NULL || below_text == NULL)
+	if (!json_is_string(json_object_get(json, "mount")) ||
+	    !json_is_string(json_object_get(json, "below")))
 		return "\"path\" needs \"mount\" and \"below\"";
-	if (!escape_undo(mount + 1, sizeof(mount) - 1, mount_text) || !path_normalize(mount + 1) ||
-	    !escape_undo(below, sizeof(below), below_text) || !path_normalize(below) ||
-	    snprintf(filter->path, PATH_MAX, "%s/%s", mount, below) >= PATH_MAX)
+	if (!member_read_path(json, mount, filter->path))
 		return "the path is too long, or leads above its mount";
-	path_normalize(filter->path + 1);
 	if ((export = config_export_at(config, mount)) == NULL)
 		return "the conf file has no export with that path";
 	filter->export = &exports[export - config->exports];
@@ -36,9 +33,8 @@ filter_read(struct filter *filter, const json_t *request, const struct config *c
 	const json_t *uid = json_object_get(request, "uid");
 	const json_t *path = json_object_get(request, "path");
 
-	*filter =
-		(struct filter){ .by_user = uid != NULL, .uid = (uint32_t)json_integer_value(uid) };
-	if (uid != NULL && (!json_is_integer(uid) || json_integer_value(uid) != filter->uid))
+	*filter = (struct filter){ .by_user = uid != NULL };
+	if (uid != NULL && !member_read_id(uid, &filter->uid))
 		return "\"uid\" must be a number from 0 to 4294967295";
 	return path != NULL ? read_path(filter, path, config, exports) : NULL;
 }
