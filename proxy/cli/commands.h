@@ -7,7 +7,14 @@
 #include "proxy/cli/options.h"
 
 /* ASCII is safe on any terminal, and 15 digits keep 0.2 from becoming 0.20000000000000001. */
-#define COMMAND_JSON_STYLE (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+#define COMMAND_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+
+static inline void
+command_print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_INDENT(2) | COMMAND_JSON_STYLE);
+	putchar('\n');
+}
 
 int command_status(const struct options *options);
 int command_watch(const struct options *options, const char *socket);

@@ -133,6 +133,22 @@ explain(int error, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
 		snprintf(cause, CONTROL_CAUSE_SIZE, "%s", strerror(error));
 }
 
+/* Returns the reply if it is an object, and otherwise releases it. */
+static json_t *
+hang_up(const struct call *call, json_t *reply, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
+{
+	if (call->fd >= 0)
+		close(call->fd);
+	if (call->error != 0)
+		explain(call->error, timeout_ms, cause);
+	else if (!json_is_object(reply))
+		snprintf(cause, CONTROL_CAUSE_SIZE, "the reply is not a JSON object");
+	else
+		return reply;
+	json_decref(reply);
+	return NULL;
+}
+
 json_t *
 control_call(const char *path, const json_t *request, int timeout_ms,
 	     char cause[CONTROL_CAUSE_SIZE])
@@ -143,19 +159,22 @@ control_call(const char *path, const json_t *request, int timeout_ms,
 
 	if (dial(&call, path) && send_request(&call, request))
 		reply = json_load_callback(receive, &call, 0, NULL);
-	if (call.fd >= 0)
-		close(call.fd);
-
-	if (call.error != 0)
-		explain(call.error, timeout_ms, cause);
-	else if (!json_is_object(reply))
-		snprintf(cause, CONTROL_CAUSE_SIZE, "the reply is not a JSON object");
-	else if ((refusal = json_string_value(json_object_get(reply, "error"))) != NULL)
-		snprintf(cause, CONTROL_CAUSE_SIZE, "the daemon says: %s", ESCAPED(refusal));
-	else
+	reply = hang_up(&call, reply, timeout_ms, cause);
+	if ((refusal = json_string_value(json_object_get(reply, "error"))) == NULL)
 		return reply;
+	snprintf(cause, CONTROL_CAUSE_SIZE, "the daemon says: %s", ESCAPED(refusal));
 	json_decref(reply);
 	return NULL;
+}
+
+json_t *
+control_ask(const char *path, const char *command, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
+{
+	json_t *request = json_pack("{s:s}", "command", command);
+	json_t *reply = control_call(path, request, timeout_ms, cause);
+
+	json_decref(request);
+	return reply;
 }
 
 /* Time that we spent suspended must not count against a daemon that has written meanwhile. */
@@ -189,15 +208,5 @@ control_follow(const char *path, const json_t *request,
 			json_decref(line);
 		}
 	}
-	if (call.fd >= 0)
-		close(call.fd);
-
-	if (call.error != 0)
-		explain(call.error, FOLLOW_TIMEOUT_MS, cause);
-	else if (!json_is_object(line))
-		snprintf(cause, CONTROL_CAUSE_SIZE, "the reply is not a JSON object");
-	else
-		return line;
-	json_decref(line);
-	return NULL;
+	return hang_up(&call, line, FOLLOW_TIMEOUT_MS, cause);
 }

@@ -7,12 +7,18 @@
 #define CONTROL_TIMEOUT_MS 5000
 #define CONTROL_CAUSE_SIZE 512
 
+#define CONTROL_UNKNOWN_FORMAT "the reply has an unknown format; is nfsplusd of another version?"
+
 /*
  * Returns the daemon's reply, an object. Returns NULL, with a cause that is safe to print, if the
  * daemon refuses or has not answered in whole by the end of the timeout.
  */
 json_t *control_call(const char *path, const json_t *request, int timeout_ms,
 		     char cause[CONTROL_CAUSE_SIZE]);
+
+/* Likewise, for a request that is nothing but its command. */
+json_t *control_ask(const char *path, const char *command, int timeout_ms,
+		    char cause[CONTROL_CAUSE_SIZE]);
 
 /*
  * For a command that takes a while. Hands on the "progress" of each line that has one, and returns

@@ -3,26 +3,12 @@
 #include <time.h>
 
 #include "proxy/cli/commands.h"
+#include "proxy/cli/fields.h"
 #include "proxy/cli/session.h"
 #include "proxy/cli/size.h"
 #include "proxy/cli/tally.h"
 #include "proxy/config/escape.h"
 #include "proxy/datasets/tag.h"
-
-static json_int_t
-number_of(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-/* The daemon has escaped it already. */
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL && escape_is_printable(text) ? text : "";
-}
 
 static void
 print_user(const char *lead, json_int_t uid)
@@ -38,16 +24,16 @@ print_user(const char *lead, json_int_t uid)
 static void
 print_pin(const json_t *pin)
 {
-	time_t expiry = (time_t)number_of(pin, "expires_at");
+	time_t expiry = (time_t)integer_of(pin, "expires_at");
 	char text[64];
 	struct tm local;
 
 	printf("%36spinned", "");
-	if (*text_of(pin, "tag") != '\0')
-		printf(" as %s", text_of(pin, "tag"));
-	print_user("by", number_of(pin, "owner"));
-	if (number_of(pin, "user") != number_of(pin, "owner"))
-		print_user("for", number_of(pin, "user"));
+	if (*printable_of(pin, "tag") != '\0')
+		printf(" as %s", printable_of(pin, "tag"));
+	print_user("by", integer_of(pin, "owner"));
+	if (integer_of(pin, "user") != integer_of(pin, "owner"))
+		print_user("for", integer_of(pin, "user"));
 	if (expiry != 0 && localtime_r(&expiry, &local) != NULL &&
 	    strftime(text, sizeof(text), "%F %T", &local) > 0)
 		printf(" until %s", text);
@@ -57,18 +43,18 @@ print_pin(const json_t *pin)
 static void
 print_dataset(const json_t *dataset)
 {
-	uint64_t bytes = (uint64_t)number_of(dataset, "bytes");
+	uint64_t bytes = count_of(dataset, "bytes");
 	const char *state = json_is_true(json_object_get(dataset, "pinned")) ? "pinned" : "warmed";
 	const json_t *pin;
 	size_t i;
 
 	if (json_is_true(json_object_get(dataset, "loading")))
 		state = "loading";
-	printf("%9lld %6s  %5.1f%%  %-7s  %s", (long long)number_of(dataset, "files"),
-	       SIZE_TEXT(bytes), size_percent((uint64_t)number_of(dataset, "cached_bytes"), bytes),
-	       state, text_of(dataset, "path"));
-	if (*text_of(dataset, "selection") != '\0')
-		printf(" (selection %.8s)", text_of(dataset, "selection"));
+	printf("%9lld %6s  %5.1f%%  %-7s  %s", (long long)integer_of(dataset, "files"),
+	       SIZE_TEXT(bytes), size_percent(count_of(dataset, "cached_bytes"), bytes), state,
+	       printable_of(dataset, "path"));
+	if (*printable_of(dataset, "selection") != '\0')
+		printf(" (selection %.8s)", printable_of(dataset, "selection"));
 	putchar('\n');
 	json_array_foreach(json_object_get(dataset, "pins"), i, pin)
 		print_pin(pin);
@@ -124,7 +110,7 @@ unpin(const struct session *session, const char *operand)
 		return 0;
 	}
 	result = session_ask(session, request, false);
-	released = number_of(result, "released");
+	released = integer_of(result, "released");
 	if (json_array_size(json_object_get(result, "remaining")) > 0)
 		tally_fail(released > 0 ? TALLY_OK : TALLY_FAILED, operand,
 			   "a pin that root made for you stays, as only root may release it");

@@ -7,6 +7,7 @@
 #include "proxy/cli/commands.h"
 #include "proxy/cli/conf_file.h"
 #include "proxy/cli/control.h"
+#include "proxy/cli/fields.h"
 #include "proxy/cli/tally.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/quantity.h"
@@ -51,8 +52,7 @@ end(struct order *order, enum tally_code code, const char *outcome, json_t *need
 			  "messages", order->messages, "needs_restart", needs_restart);
 
 	if (order->options->json) {
-		json_dumpf(summary, stdout, COMMAND_JSON_STYLE);
-		putchar('\n');
+		command_print_json(summary);
 	}
 	json_decref(summary);
 	json_decref(order->request);
@@ -65,7 +65,7 @@ static void
 on_progress(void *context, const json_t *progress)
 {
 	struct order *order = context;
-	json_int_t locks = json_integer_value(json_object_get(progress, "locks"));
+	json_int_t locks = integer_of(progress, "locks");
 	char text[160];
 
 	if (locks > 0 && !order->told_of_locks) {
@@ -80,8 +80,7 @@ on_progress(void *context, const json_t *progress)
 	snprintf(text, sizeof(text),
 		 "timed out with %lld calls in flight and %lld files uncommitted%s; it stays "
 		 "drained",
-		 json_integer_value(json_object_get(progress, "calls")),
-		 json_integer_value(json_object_get(progress, "files")),
+		 integer_of(progress, "calls"), integer_of(progress, "files"),
 		 locks > 0 ? ", and locks held" : "");
 	say(order, order->server, text);
 	end(order, TALLY_TIMED_OUT, "timed_out", NULL);

@@ -5,7 +5,7 @@ libcli_a_SOURCES = \
 	proxy/cli/bar.c proxy/cli/bar.h \
 	proxy/cli/conf_file.c proxy/cli/conf_file.h \
 	proxy/cli/control.c proxy/cli/control.h \
-	proxy/cli/drop_in.h \
+	proxy/cli/drop_in.h proxy/cli/fields.h \
 	proxy/cli/options.c proxy/cli/options.h \
 	proxy/cli/place.c proxy/cli/place.h \
 	proxy/cli/session.c proxy/cli/session.h \

@@ -14,8 +14,7 @@ print_drop_in(const struct config *config, bool json)
 	if (json) {
 		json_t *object = json_pack("{s:i, s:s}", "port", (int)config->port, "text", text);
 
-		json_dumpf(object, stdout, COMMAND_JSON_STYLE);
-		putchar('\n');
+		command_print_json(object);
 		json_decref(object);
 	} else {
 		fputs(text, stdout);

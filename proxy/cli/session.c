@@ -68,8 +68,7 @@ session_ask(const struct session *session, json_t *request, bool last)
 	result = json_incref(json_object_get(reply, "result"));
 	json_decref(reply);
 	if (!json_is_object(result))
-		give_up(TALLY_NO_DAEMON, socket,
-			"the reply has an unknown format; is nfsplusd of another version?");
+		give_up(TALLY_NO_DAEMON, socket, CONTROL_UNKNOWN_FORMAT);
 	if ((unsaved = json_string_value(json_object_get(result, "unsaved"))) != NULL)
 		tally_fail(
 			strcmp(session->command, "warm") == 0 && !session->options->pin
@@ -188,11 +187,9 @@ session_gather(const struct session *session,
 static void
 expect_daemon(const char *socket)
 {
-	json_t *request = needed(json_pack("{s:s}", "command", "status"));
 	char cause[CONTROL_CAUSE_SIZE];
-	json_t *status = control_call(socket, request, CONTROL_TIMEOUT_MS, cause);
+	json_t *status = control_ask(socket, "status", CONTROL_TIMEOUT_MS, cause);
 
-	json_decref(request);
 	if (status == NULL)
 		give_up(TALLY_NO_DAEMON, socket, cause);
 	json_decref(status);

@@ -10,20 +10,13 @@
 #include "proxy/config/escape.h"
 
 static void
-print_json(const json_t *value)
-{
-	json_dumpf(value, stdout, COMMAND_JSON_STYLE);
-	putchar('\n');
-}
-
-static void
 print_failure(const struct options *options, const char *path, const char *cause)
 {
 	fprintf(stderr, "%s: no status from %s: %s\n", options->program, ESCAPED(path), cause);
 	if (options->json) {
 		json_t *failure = json_pack("{s:s}", "error", cause);
 
-		print_json(failure);
+		command_print_json(failure);
 		json_decref(failure);
 	}
 }
@@ -42,23 +35,21 @@ static enum verdict
 show_status(const struct options *options, const char *path)
 {
 	char cause[CONTROL_CAUSE_SIZE];
-	json_t *request = json_pack("{s:s}", "command", options->view ? "view" : "status");
-	json_t *status = control_call(path, request, CONTROL_TIMEOUT_MS, cause);
+	json_t *status =
+		control_ask(path, options->view ? "view" : "status", CONTROL_TIMEOUT_MS, cause);
 	enum verdict verdict = options->view ? verdict_of_view(status) : verdict_of_status(status);
 
 	if (status == NULL)
 		print_failure(options, path, cause);
 	else if (verdict == VERDICT_NO_ANSWER)
-		print_failure(options, path,
-			      "the reply has an unknown format; is nfsplusd of another version?");
+		print_failure(options, path, CONTROL_UNKNOWN_FORMAT);
 	else if (options->json)
-		print_json(status);
+		command_print_json(status);
 	else if (options->view)
 		view_table_print(status, stdout);
 	else
 		table_print(status, stdout);
 	json_decref(status);
-	json_decref(request);
 	return verdict;
 }
 

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "proxy/cli/fields.h"
 #include "proxy/cli/units.h"
 #include "proxy/cli/verdict.h"
 #include "proxy/config/config.h"
@@ -45,14 +46,6 @@ static const struct column columns[] = {
 	{ "QUEUE", "in_flight", format_count, 0, false },
 	{ "SINCE", "since_s", units_age, 3, false },
 };
-
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
-}
 
 static void
 print_text(FILE *out, const char *before, const char *text, const char *after)
@@ -155,12 +148,6 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 	else if (strcmp(text_of(status, "locks"), "nas") == 0)
 		fputs("   locks: on the NAS", out);
 	fputc('\n', out);
-}
-
-static double
-number_of(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
 }
 
 static void

@@ -13,6 +13,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/cli/bar.h"
 #include "proxy/cli/commands.h"
+#include "proxy/cli/fields.h"
 #include "proxy/cli/size.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/quantity.h"
@@ -40,21 +41,6 @@ static struct {
 	bool data, loading, detached;
 	bool crowded, no_room; /* the metadata cache, and the block cache */
 } tally;
-
-static uint64_t
-count_of(const json_t *object, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-/* The daemon has escaped it already. */
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL && escape_is_printable(text) ? text : "";
-}
 
 static void
 erase_bar(void)
@@ -133,7 +119,7 @@ tally_progress(const json_t *progress, bool last)
 static void
 tell_note(const json_t *note, const char *path)
 {
-	const char *kind = text_of(note, "kind");
+	const char *kind = printable_of(note, "kind");
 	enum tally_code code = tally.warm ? TALLY_FAILED : TALLY_OK;
 
 	if (strcmp(kind, "gone") == 0) {
@@ -143,7 +129,7 @@ tell_note(const json_t *note, const char *path)
 	} else if (strcmp(kind, "uncached") == 0) {
 		say_of(code, path, "it is not cached, as the conf file has \"cache = no\" for it");
 	} else if (strcmp(kind, "no_ttl") != 0) {
-		say_of(TALLY_FAILED, path, text_of(note, "cause"));
+		say_of(TALLY_FAILED, path, printable_of(note, "cause"));
 	} else if (!tally.told_no_ttl && strcmp(tally.command, "drop") != 0) {
 		tally.told_no_ttl = true;
 		say_of(TALLY_OK, path,
@@ -180,8 +166,8 @@ add_result(const json_t *result, const json_t *typed)
 	const char *path;
 
 	if (tally.unreadable == 0 && (path = path_of(first, typed)) != NULL)
-		say(TALLY_UNREADABLE, json_sprintf("%s%s: %s", path, text_of(first, "below"),
-						   text_of(first, "cause")));
+		say(TALLY_UNREADABLE, json_sprintf("%s%s: %s", path, printable_of(first, "below"),
+						   printable_of(first, "cause")));
 	if (json_is_true(json_object_get(result, "spared")))
 		say(TALLY_OK, json_string("data that others have pinned stays cached; only they or "
 					  "root may drop it"));
@@ -223,7 +209,7 @@ tally_measured(const json_t *result, json_t *typed)
 	if ((tally.options->check && !tally.options->cluster) || tally.options->background)
 		add_result(result, typed);
 	json_array_foreach(json_object_get(result, "notes"), i, note) {
-		if (strcmp(text_of(note, "kind"), "no_ttl") != 0)
+		if (strcmp(printable_of(note, "kind"), "no_ttl") != 0)
 			json_array_set_new(typed, count_of(note, "path"), json_null());
 	}
 	tally.found += count_of(result, "found");
@@ -240,9 +226,10 @@ tell_misfit(const json_t *misfit)
 	say(TALLY_TOO_LARGE,
 	    json_sprintf("it does not fit: it needs %s of the cache, %s%s%s%s allows %s, and %s of "
 			 "that is pinned; raise the limit, or unpin a dataset",
-			 SIZE_TEXT(count_of(misfit, "needed_bytes")), text_of(misfit, "setting"),
-			 rule != NULL ? " in [rule " : "", rule != NULL ? ESCAPED(rule) : "",
-			 rule != NULL ? "]" : "", SIZE_TEXT(count_of(misfit, "limit_bytes")),
+			 SIZE_TEXT(count_of(misfit, "needed_bytes")),
+			 printable_of(misfit, "setting"), rule != NULL ? " in [rule " : "",
+			 rule != NULL ? ESCAPED(rule) : "", rule != NULL ? "]" : "",
+			 SIZE_TEXT(count_of(misfit, "limit_bytes")),
 			 SIZE_TEXT(count_of(misfit, "pinned_bytes"))));
 }
 
@@ -406,8 +393,7 @@ print_summary(const char *outcome)
 	if (tally.data)
 		report_data();
 	json_object_update(summary, tally.report);
-	json_dumpf(summary, stdout, COMMAND_JSON_STYLE);
-	putchar('\n');
+	command_print_json(summary);
 	json_decref(summary);
 }
 

@@ -9,13 +9,12 @@
 #include "proxy/cli/commands.h"
 #include "proxy/cli/conf_file.h"
 #include "proxy/cli/control.h"
+#include "proxy/cli/fields.h"
 #include "proxy/cli/session.h"
 #include "proxy/cli/tally.h"
 #include "proxy/cli/trace_text.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/quantity.h"
-
-#define LINE_STYLE (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 struct follower {
 	const struct options *options;
@@ -28,6 +27,13 @@ struct follower {
 /* The thread that waits for signals uses it until the exit. */
 static struct follower follower;
 
+static void
+print_line(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_COMPACT | COMMAND_JSON_STYLE);
+	putchar('\n');
+}
+
 static _Noreturn void
 give_up(enum tally_code code, const char *subject, const char *cause)
 {
@@ -35,8 +41,7 @@ give_up(enum tally_code code, const char *subject, const char *cause)
 	if (follower.options->json) {
 		json_t *failure = json_pack("{s:s}", "error", cause);
 
-		json_dumpf(failure, stdout, LINE_STYLE);
-		putchar('\n');
+		print_line(failure);
 		json_decref(failure);
 	}
 	options_exit(follower.options, (int)code);
@@ -136,18 +141,11 @@ begin(json_int_t id)
 		trace_print_heading(stdout);
 }
 
-static void
-print_line(const json_t *value)
-{
-	json_dumpf(value, stdout, LINE_STYLE);
-	putchar('\n');
-}
-
 /* In the stream, so that a reader of it cannot miss the gap. */
 static void
 print_gap(const json_t *report)
 {
-	json_int_t dropped = json_integer_value(json_object_get(report, "dropped"));
+	json_int_t dropped = integer_of(report, "dropped");
 
 	if (dropped <= follower.dropped)
 		return;
@@ -182,16 +180,14 @@ static int
 print_result(const json_t *result)
 {
 	const struct options *options = follower.options;
-	json_int_t unplaced = json_integer_value(json_object_get(result, "unplaced"));
+	json_int_t unplaced = integer_of(result, "unplaced");
 
-	if (!follower.profile) {
+	if (!follower.profile)
 		print_gap(result);
-	} else if (options->json) {
-		json_dumpf(result, stdout, COMMAND_JSON_STYLE);
-		putchar('\n');
-	} else {
+	else if (options->json)
+		command_print_json(result);
+	else
 		trace_print_profile(result, stdout);
-	}
 	if (unplaced > 0)
 		fprintf(stderr, "%s: --path left out %lld calls whose path is not known\n",
 			options->program, unplaced);

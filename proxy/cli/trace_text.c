@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <time.h>
 
+#include "proxy/cli/fields.h"
 #include "proxy/cli/size.h"
 #include "proxy/config/escape.h"
 
@@ -14,27 +15,6 @@
 
 #define CALL_FORMAT "%-15s %-8s %-11s %7s %-15s %-13s %s"
 
-static json_int_t
-count_of(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static double
-number_of(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
-/* The daemon has escaped it. */
-static const char *
-text_of(const json_t *object, const char *key, const char *otherwise)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL && escape_is_printable(text) ? text : otherwise;
-}
-
 static const char *
 user_of(const json_t *object)
 {
@@ -42,7 +22,7 @@ user_of(const json_t *object)
 		uid_t uid;
 		char name[USER_SIZE];
 	} known[KNOWN_USERS];
-	uid_t uid = (uid_t)count_of(object, "uid");
+	uid_t uid = (uid_t)integer_of(object, "uid");
 	struct known_user *user = &known[uid % KNOWN_USERS];
 	const struct passwd *account;
 
@@ -78,8 +58,9 @@ trace_print_heading(FILE *out)
 void
 trace_print_call(const json_t *call, FILE *out)
 {
-	json_int_t began = count_of(call, "began_us");
-	const char *status = text_of(call, "status", "?"), *to = text_of(call, "to", NULL);
+	json_int_t began = integer_of(call, "began_us");
+	const char *status = printable_or(call, "status", "?"),
+		   *to = printable_or(call, "to", NULL);
 	time_t second = (time_t)(began / 1000000);
 	struct tm local = { 0 };
 	char clock[64];
@@ -87,28 +68,29 @@ trace_print_call(const json_t *call, FILE *out)
 	localtime_r(&second, &local);
 	snprintf(clock, sizeof(clock), "%02d:%02d:%02d.%06lld", local.tm_hour, local.tm_min,
 		 local.tm_sec, began % 1000000);
-	fprintf(out, CALL_FORMAT, clock, user_of(call), text_of(call, "procedure", "?"),
+	fprintf(out, CALL_FORMAT, clock, user_of(call), printable_or(call, "procedure", "?"),
 		SPAN_TEXT(number_of(call, "took_s")),
-		text_of(call, "server", text_of(call, "source", "?")), text_of(call, "miss", "-"),
-		text_of(call, "path", "?"));
+		printable_or(call, "server", printable_or(call, "source", "?")),
+		printable_or(call, "miss", "-"), printable_or(call, "path", "?"));
 	if (to != NULL)
 		fprintf(out, " -> %s", to);
 	if (strcmp(status, "OK") != 0)
 		fprintf(out, "  [%s]", status);
 	else if (json_object_get(call, "bytes") != NULL)
-		fprintf(out, "  [%lld at %lld]", count_of(call, "bytes"), count_of(call, "offset"));
+		fprintf(out, "  [%lld at %lld]", integer_of(call, "bytes"),
+			integer_of(call, "offset"));
 	fputc('\n', out);
 }
 
 static void
 print_row(const json_t *row, const char *name, json_int_t whole, FILE *out)
 {
-	json_int_t calls = count_of(row, "calls");
+	json_int_t calls = integer_of(row, "calls");
 
 	fprintf(out, "%9lld %5.1f%% %5.1f%% %7s %7s %7s %7s  %s\n", calls,
 		size_percent((uint64_t)calls, (uint64_t)whole),
-		size_percent((uint64_t)count_of(row, "hits"), (uint64_t)calls),
-		SIZE_TEXT((uint64_t)count_of(row, "bytes")), SPAN_TEXT(number_of(row, "sum_s")),
+		size_percent(count_of(row, "hits"), (uint64_t)calls),
+		SIZE_TEXT(count_of(row, "bytes")), SPAN_TEXT(number_of(row, "sum_s")),
 		SPAN_TEXT(number_of(row, "sum_s") / (double)calls),
 		SPAN_TEXT(number_of(row, "max_s")), name);
 }
@@ -127,9 +109,9 @@ print_table(const char *title, const json_t *rows, size_t most, json_int_t whole
 		print_row(row,
 			  json_object_get(row, "uid") != NULL
 				  ? user_of(row)
-				  : text_of(row, "procedure", text_of(row, "path", "?")),
+				  : printable_or(row, "procedure", printable_or(row, "path", "?")),
 			  whole, out);
-		rest -= count_of(row, "calls");
+		rest -= integer_of(row, "calls");
 	}
 	if (rest > 0)
 		fprintf(out, "%9lld %5.1f%% %38s  (the rest)\n", rest,
@@ -139,7 +121,7 @@ print_table(const char *title, const json_t *rows, size_t most, json_int_t whole
 static json_int_t
 calls_of(const json_t *breakdown)
 {
-	return count_of(json_object_get(breakdown, "total"), "calls");
+	return integer_of(json_object_get(breakdown, "total"), "calls");
 }
 
 static void
@@ -170,8 +152,8 @@ void
 trace_print_profile(const json_t *profile, FILE *out)
 {
 	const json_t *small = json_object_get(profile, "small_files");
-	json_int_t calls = calls_of(profile), dropped = count_of(profile, "dropped");
-	json_int_t hits = count_of(json_object_get(profile, "total"), "hits");
+	json_int_t calls = calls_of(profile), dropped = integer_of(profile, "dropped");
+	json_int_t hits = integer_of(json_object_get(profile, "total"), "hits");
 
 	fprintf(out, "%lld call%s in %s", calls, calls == 1 ? "" : "s",
 		SPAN_TEXT(number_of(profile, "seconds")));

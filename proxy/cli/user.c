@@ -8,6 +8,7 @@
 #include <sys/fsuid.h>
 #include <unistd.h>
 
+#include "proxy/cli/fields.h"
 #include "proxy/config/quantity.h"
 
 #define GROUPS_SENT 16 /* by AUTH_SYS */
@@ -57,8 +58,8 @@ user_stand_by(const json_t *user)
 
 	for (count = 0; count < json_array_size(list) && count < GROUPS_SENT; count++)
 		groups[count] = (gid_t)json_integer_value(json_array_get(list, count));
-	standing_by.uid = (uid_t)json_integer_value(json_object_get(user, "uid"));
-	standing_by.gid = (gid_t)json_integer_value(json_object_get(user, "gid"));
+	standing_by.uid = (uid_t)integer_of(user, "uid");
+	standing_by.gid = (gid_t)integer_of(user, "gid");
 	return geteuid() == 0 && setgroups(count, groups) == 0;
 }
 

@@ -2,17 +2,16 @@
 
 #include <string.h>
 
+#include "proxy/cli/fields.h"
+
 size_t
 verdict_count_links(const json_t *export, const char *state)
 {
 	const json_t *links = json_object_get(export, "links"), *link;
 	size_t i, count = 0;
 
-	json_array_foreach(links, i, link) {
-		const char *found = json_string_value(json_object_get(link, "state"));
-
-		count += found != NULL && strcmp(found, state) == 0;
-	}
+	json_array_foreach(links, i, link)
+		count += strcmp(text_of(link, "state"), state) == 0;
 	return count;
 }
 
@@ -38,8 +37,7 @@ verdict_of_status(const json_t *status)
 	enum verdict worst = VERDICT_OK;
 	size_t i;
 
-	if (json_integer_value(json_object_get(status, "format")) != STATUS_FORMAT ||
-	    !json_is_array(exports))
+	if (integer_of(status, "format") != STATUS_FORMAT || !json_is_array(exports))
 		return VERDICT_NO_ANSWER;
 	json_array_foreach(exports, i, export) {
 		enum verdict verdict = verdict_of_export(export);

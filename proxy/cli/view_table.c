@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "proxy/cli/fields.h"
 #include "proxy/config/escape.h"
 
 #define LINE_WIDTH 80
@@ -14,14 +15,6 @@
 #define NODE_ROW "%-4s  %-5s  "
 #define RULE_ROW "%-*s  "
 #define LEARNED_ROW "%-*s  %8s  %8s  %9s  "
-
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
-}
 
 /* The daemon has escaped its names, and doing so again would double their backslashes. */
 static void

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "proxy/cli/commands.h"
+#include "proxy/cli/fields.h"
 #include "proxy/cli/session.h"
 #include "proxy/cli/tally.h"
 #include "proxy/config/quantity.h"
@@ -73,7 +74,7 @@ measure(struct warming *warming, size_t index)
 		selective);
 	json_t *result = session_ask(&warming->session, request, false);
 
-	warming->id = json_integer_value(json_object_get(result, "warmup"));
+	warming->id = integer_of(result, "warmup");
 	tally_measured(result, batch.typed);
 	json_array_set_new(warming->batches, index, pack(&batch));
 	json_decref(result);
@@ -143,7 +144,7 @@ share(const struct warming *warming, const struct batch *batch, const char *pass
 	json_t *request = json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths",
 				    batch->paths, "pass", pass, "total_bytes", (json_int_t)bytes);
 	json_t *result = session_ask(&warming->session, request, batch->last);
-	bool go_on = tally_shared(result, batch->typed, 
+	bool go_on = tally_shared(result, batch->typed,
 				  strcmp(pass, "last") == 0 || strcmp(pass, "check") == 0);
 
 	json_decref(result);
@@ -202,7 +203,8 @@ command_warm(const struct options *options)
 		measure(&warming, i);
 	if (options->cluster)
 		warm_cluster(&warming);
-	else if (count > 0 && !options->check && enrol(&warming) && (!options->background || detach()))
+	else if (count > 0 && !options->check && enrol(&warming) &&
+		 (!options->background || detach()))
 		for (size_t i = 0; i < count && load(&warming, i); i++)
 			continue;
 	json_decref(warming.batches);

@@ -58,8 +58,7 @@ report(const struct findings *findings, bool as_json)
 	if (as_json) {
 		json_t *json = findings_json(findings);
 
-		json_dumpf(json, stdout, COMMAND_JSON_STYLE);
-		putchar('\n');
+		command_print_json(json);
 		json_decref(json);
 	} else {
 		findings_print(findings, stdout);

@@ -50,11 +50,8 @@ read_capabilities(pid_t pid, uint64_t *capabilities)
 void
 host_look(struct host_facts *host, const struct config *config)
 {
-	json_t *request = json_pack("{s:s}", "command", "status");
-
 	*host = (struct host_facts){ 0 };
-	host->status = control_call(config->control, request, CONTROL_TIMEOUT_MS, host->cause);
-	json_decref(request);
+	host->status = control_ask(config->control, "status", CONTROL_TIMEOUT_MS, host->cause);
 	if (host->status != NULL && verdict_of_status(host->status) == VERDICT_NO_ANSWER) {
 		json_decref(host->status);
 		host->status = NULL;

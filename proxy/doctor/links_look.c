@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/cli/fields.h"
 #include "proxy/doctor/scout.h"
 
 #define USUAL_PORT 2049
@@ -106,14 +107,6 @@ add_configured(struct links *links, const struct config_export *export)
 		add_resolved(links, export, &scouts[i]);
 	free(scouts);
 	free(lookups);
-}
-
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
 }
 
 /* Without its export's settings, the port is not known. A drained server is left in peace. */

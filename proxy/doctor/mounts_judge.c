@@ -22,12 +22,9 @@
 static const char *
 find(const struct mount_facts *mount, const char *name)
 {
-	size_t size = strlen(name);
+	const char *found = hasmntopt(&(struct mntent){ .mnt_opts = mount->options }, name);
 
-	for (const char *at = mount->options; *at != '\0'; at += strcspn(at, ","), at += *at == ',')
-		if (strncmp(at, name, size) == 0 && strchr(",=", at[size]) != NULL)
-			return at + size;
-	return NULL;
+	return found != NULL ? found + strlen(name) : NULL;
 }
 
 static bool

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proxy/cli/fields.h"
 #include "proxy/cli/units.h"
 #include "proxy/cli/verdict.h"
 #include "proxy/config/escape.h"
@@ -64,6 +65,7 @@ as_delay(double seconds, char text[UNITS_TEXT_SIZE])
 	snprintf(text, UNITS_TEXT_SIZE, "%.*f%s", value < 9.95 ? 1 : 0, value, units[unit]);
 }
 
+/* Unlike number_of(), it tells what is absent from 0. */
 static double
 number(const json_t *object, const char *key)
 {
@@ -76,14 +78,6 @@ static double
 lately(const json_t *object, const char *key)
 {
 	return number(json_object_get(object, "recent"), key);
-}
-
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
 }
 
 static bool
@@ -343,10 +337,8 @@ load_of(const json_t *consumer)
 {
 	const json_t *recent = json_object_get(consumer, "recent");
 
-	return 32768 * json_number_value(json_object_get(recent, "calls_per_s")) +
-	       json_number_value(json_object_get(recent, "bytes_per_s")) +
-	       json_number_value(json_object_get(recent, "read_bytes_per_s")) +
-	       json_number_value(json_object_get(recent, "written_bytes_per_s"));
+	return 32768 * number_of(recent, "calls_per_s") + number_of(recent, "bytes_per_s") +
+	       number_of(recent, "read_bytes_per_s") + number_of(recent, "written_bytes_per_s");
 }
 
 /* Returns how many it has put in `top`, the busiest first. */

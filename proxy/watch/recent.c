@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "proxy/cli/fields.h"
+
 /* The uptime is in whole seconds, and a reply takes a while. */
 #define UPTIME_SLACK 3
 
@@ -13,12 +15,6 @@ struct change {
 	const json_t *then; /* NULL counts as zeros */
 	double seconds;     /* NAN without an earlier sample, and so is all that follows from it */
 };
-
-static double
-number(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
 
 static struct change
 member(struct change change, const char *key)
@@ -52,7 +48,7 @@ item(struct change list, size_t index, const char *key, const char *other_key)
 static double
 rate(struct change change, const char *key)
 {
-	double growth = number(change.now, key) - number(change.then, key);
+	double growth = number_of(change.now, key) - number_of(change.then, key);
 
 	return (growth > 0 ? growth : 0) / change.seconds;
 }
@@ -97,7 +93,8 @@ bucket(const json_t *histogram, size_t index, size_t field)
 static double
 percentile(struct change histogram, double share)
 {
-	double rank = share * (number(histogram.now, "count") - number(histogram.then, "count"));
+	double rank =
+		share * (number_of(histogram.now, "count") - number_of(histogram.then, "count"));
 	double low = 0, below = 0;
 
 	if (rank <= 0 || isnan(histogram.seconds))
@@ -210,10 +207,10 @@ static bool
 has_restarted(struct change step)
 {
 	struct change process = member(step, "process");
-	double aged = number(step.now, "uptime_s") - number(step.then, "uptime_s");
+	double aged = number_of(step.now, "uptime_s") - number_of(step.then, "uptime_s");
 
 	return aged < 0 || aged < step.seconds - UPTIME_SLACK ||
-	       number(process.now, "cpu_s") < number(process.then, "cpu_s");
+	       number_of(process.now, "cpu_s") < number_of(process.then, "cpu_s");
 }
 
 static struct change

@@ -33,11 +33,8 @@ struct watch {
 static void
 ask(struct watch *watch)
 {
-	json_t *request = json_pack("{s:s}", "command", "status");
-
 	json_decref(watch->status);
-	watch->status = control_call(watch->socket, request, TIMEOUT_MS, watch->cause);
-	json_decref(request);
+	watch->status = control_ask(watch->socket, "status", TIMEOUT_MS, watch->cause);
 	if (watch->status == NULL)
 		return;
 	if (verdict_of_status(watch->status) != VERDICT_NO_ANSWER) {
@@ -46,8 +43,7 @@ ask(struct watch *watch)
 	}
 	json_decref(watch->status);
 	watch->status = NULL;
-	snprintf(watch->cause, sizeof(watch->cause),
-		 "the reply has an unknown format; is nfsplusd of another version?");
+	snprintf(watch->cause, sizeof(watch->cause), CONTROL_UNKNOWN_FORMAT);
 }
 
 static struct dashboard_body
