@@ -207,6 +207,7 @@ session_begin(const struct options *options, const char *command)
 		options_exit(options, EX_CONFIG);
 	}
 	tally_begin(options, command);
+	tally_keep_time();
 	if (options->user != NULL && (session.user = user_describe(options->user)) == NULL)
 		give_up(TALLY_FAILED, options->user, "no such user");
 	expect_daemon(session.config->control);

@@ -27,7 +27,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
 	const struct options *options;
 	const char *command;
-	bool warm, terminal, drawn, told_no_ttl;
+	bool warm, timed, terminal, drawn, told_no_ttl;
 	double started_at, loading_since;
 	unsigned codes; /* a bit for each that applies */
 	json_t *messages, *report;
@@ -67,6 +67,14 @@ static void
 say_of(enum tally_code code, const char *subject, const char *cause)
 {
 	say(code, json_sprintf("%s: %s", subject, cause));
+}
+
+void
+tally_say(enum tally_code code, const char *text)
+{
+	pthread_mutex_lock(&lock);
+	say(code, json_string(text));
+	pthread_mutex_unlock(&lock);
 }
 
 void
@@ -384,8 +392,9 @@ print_summary(const char *outcome)
 				files, files == 1 ? "" : "s", seconds);
 		return;
 	}
-	summary = json_pack("{s:s, s:s, s:f, s:O}", "command", tally.command, "outcome", outcome,
-			    "seconds", seconds, "messages", tally.messages);
+	summary = json_pack("{s:s, s:s, s:o*, s:O}", "command", tally.command, "outcome", outcome,
+			    "seconds", tally.timed ? json_real(seconds) : NULL, "messages",
+			    tally.messages);
 	if (tally.warm) {
 		report_count("files", files);
 		report_count("unreadable", tally.unreadable);
@@ -474,17 +483,24 @@ void
 tally_begin(const struct options *options, const char *command)
 {
 	const char *term = getenv("TERM");
-	pthread_t thread;
 
 	tally.options = options;
 	tally.command = command;
 	tally.warm = strcmp(command, "warm") == 0;
 	tally.data = tally.warm && !options->metadata_only;
 	tally.terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
-	tally.started_at = tally.loading_since = clock_seconds(clock_now());
 	tally.messages = json_array();
 	tally.report = json_object();
-	if (options->timeout == 0)
+}
+
+void
+tally_keep_time(void)
+{
+	pthread_t thread;
+
+	tally.timed = true;
+	tally.started_at = tally.loading_since = clock_seconds(clock_now());
+	if (tally.options->timeout == 0)
 		return;
 	if (pthread_create(&thread, NULL, watch_clock, NULL) != 0) {
 		tally_fail(TALLY_FAILED, "--timeout", "cannot start a thread");

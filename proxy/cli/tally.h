@@ -1,7 +1,6 @@
 /*
- * What a command has done so far, and the telling of it: progress, messages, the
- * summary and the exit code. The main thread. It keeps --timeout by a thread of its own, as no
- * signal that can be caught ends a wait on a mount.
+ * What a command has done so far, and the telling of it: progress, messages, the summary and the
+ * exit code. The main thread.
  */
 #ifndef PROXY_CLI_TALLY_H
 #define PROXY_CLI_TALLY_H
@@ -24,6 +23,15 @@ enum tally_code {
 /* There is one for the process, which exits by tally_end() or at the timeout. */
 void tally_begin(const struct options *options, const char *command);
 _Noreturn void tally_end(void);
+
+/*
+ * Has the summary say how long the command took, and keeps --timeout. That takes a thread, as no
+ * signal that can be caught ends a wait on a mount.
+ */
+void tally_keep_time(void);
+
+/* The text is safe to print. */
+void tally_say(enum tally_code code, const char *text);
 
 /* Says what went wrong with something, which is as it was typed. */
 void tally_fail(enum tally_code code, const char *subject, const char *cause);
