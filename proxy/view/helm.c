@@ -12,14 +12,15 @@
 /* Small calls overlap on a link, about so many at a time. */
 #define SMALL_OVERLAP 8
 
+/* Where a link leads. */
 struct berth {
-	const struct config_server *server;
+	const struct config_server *server; /* NULL once the link has gone */
 	union address address;
 	uint32_t node;
 	uint64_t node_key; /* the same on every client */
 };
 
-/* The links of the last rule that was asked about. */
+/* The links that a rule names, remembered for a few rules. */
 struct owners {
 	const struct config_rule *rule;
 	bool links[CONFIG_MAX_LINKS];
@@ -63,7 +64,10 @@ key_of(const union address *address)
 	return XXH3_64bits(&address->v6.sin6_addr, sizeof(address->v6.sin6_addr));
 }
 
-/* A node goes by the lowest key of its addresses, so the order in the conf file plays no part. */
+/*
+ * A node goes by the lowest key of its present addresses, so neither the order in the conf file nor
+ * what was once there plays a part.
+ */
 static void
 survey(struct helm *helm)
 {
@@ -82,7 +86,7 @@ survey(struct helm *helm)
 	}
 	for (unsigned i = 0; i < helm->count; i++)
 		for (unsigned j = 0; j < helm->count; j++)
-			if (berths[j].node == berths[i].node &&
+			if (berths[j].server != NULL && berths[j].node == berths[i].node &&
 			    berths[j].node_key < berths[i].node_key)
 				berths[i].node_key = berths[j].node_key;
 	memset(helm->owners, 0, sizeof(helm->owners));

@@ -82,6 +82,18 @@ def test_affinity_is_the_same_on_two_hosts_that_list_the_servers_differently(lab
     assert set(map(frozenset, first)) == {frozenset([link]) for link in (a, c, d)}
 
 
+def test_affinity_forgets_an_address_that_has_left_its_node(lab, names):
+    """Only one of a node's addresses gives it its name, so each has its turn to leave."""
+    a, b, c = links = lab.links(3)
+    for stays in (a, b):
+        old, new = affine(lab, f"{a}+{b}", c), affine(lab, stays, c)
+        old.configure(export("/data", stays, c, routing="affinity", cache="no", link_timeout="30s"))
+        assert old.run("nfsplus", "reload").returncode == 0
+        wait_until(lambda: len(old.links()) == 2, "the link to go")
+        first, second = (homes(links, n, map(n.find, names)) for n in (old.mount(), new.mount()))
+        assert first == second
+
+
 def test_only_the_files_of_a_dead_node_move_and_they_come_back(lab, names):
     dead, *living = links = lab.links(3)
     proxy = affine(lab, *links, write_fence=0)
