@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/evict.h"
+#include "proxy/config/escape.h"
 #include "proxy/disks/catalog.h"
 #include "proxy/disks/files.h"
 #include "proxy/disks/reader.h"
@@ -215,14 +217,19 @@ reclaim_for(struct disk *disk, struct claim claim, uint32_t size, char *entries)
 	}
 }
 
-static bool
-has_excess(const struct disk *disk)
+/* The setting that the disk holds too much for, or NULL. */
+static const char *
+find_excess(const struct disk *disk)
 {
 	const struct disks *all = disk->all;
 
-	return disk->segment_count > 0 &&
-	       (disk->spare < 0 || all->index->bytes > all->index->memory_limit + INDEX_SLACK ||
-		(all->used > all->limit && disk->bytes > all->limit / all->count));
+	if (disk->segment_count == 0)
+		return NULL;
+	if (disk->spare < 0)
+		return "min_free";
+	if (all->index->bytes > all->index->memory_limit + INDEX_SLACK)
+		return "block_memory";
+	return all->used > all->limit && disk->bytes > all->limit / all->count ? "disk_size" : NULL;
 }
 
 /* One that can go whole, which needs no write. */
@@ -241,10 +248,25 @@ find_unprotected(struct disk *disk, char *entries)
 static bool
 must_shed(struct disk *disk)
 {
-	if (!has_excess(disk) || disk->all->stopping)
+	if (find_excess(disk) == NULL || disk->all->stopping)
 		return false;
 	writer_close_segment(disk);
 	return true;
+}
+
+static void
+shed_pinned(struct disk *disk)
+{
+	const char *setting = find_excess(disk);
+	uint64_t before = disk->bytes;
+
+	while (must_shed(disk) && catalog_remove(disk, TAILQ_FIRST(&disk->segments)))
+		continue;
+	if (setting != NULL && disk->bytes < before)
+		log_warning("the cache disk %s has given up %lluM with pinned data, to keep to %s; "
+			    "see nfsplus datasets, make room, and warm them again",
+			    ESCAPED(disk->path),
+			    (unsigned long long)howmany(before - disk->bytes, 1 << 20), setting);
 }
 
 void
@@ -252,7 +274,7 @@ reclaim_excess(struct disk *disk, char *entries)
 {
 	struct segment *victim;
 
-	if (!disk->all->index->knows_pins || !has_excess(disk) ||
+	if (!disk->all->index->knows_pins || find_excess(disk) == NULL ||
 	    clock_now() - disk->shed_at < SHED_INTERVAL)
 		return;
 	while (disk->state == DISK_UP && must_shed(disk) &&
@@ -262,7 +284,6 @@ reclaim_excess(struct disk *disk, char *entries)
 	while (must_shed(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
 	       catalog_remove(disk, victim))
 		continue;
-	while (must_shed(disk) && catalog_remove(disk, TAILQ_FIRST(&disk->segments)))
-		continue;
+	shed_pinned(disk);
 	disk->shed_at = clock_now();
 }

@@ -71,6 +71,11 @@ def test_a_lower_disk_size_keeps_what_is_pinned(lab, nas, link, meter):
     come_back(proxy)
     wait_until(lambda: stats(proxy)["disk_bytes"] <= 8 * MIB, "the cache to shrink")
     assert share(proxy, A) == 1
+    assert "pinned data" not in proxy.log
+
+    proxy.configure(export("/data", link) + cache(disk, disk_size="4M"))
+    succeed(proxy, "reload")
+    proxy.wait_for_log("given up .* with pinned data, to keep to disk_size")
 
 
 def test_status_says_when_pinned_memory_leaves_the_index_no_room(lab, nas, link, meter):
