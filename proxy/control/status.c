@@ -259,8 +259,25 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 	return json;
 }
 
+/* A drain spares the last link, but the others may have left the conf file since. */
+static bool
+is_all_drained(const struct monitor *monitor)
+{
+	bool any = false;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		if (monitor->roster.members[i].server == NULL)
+			continue;
+		if (monitor->watches[i]->duty == DUTY_FULL)
+			return false;
+		any |= monitor->watches[i]->duty == DUTY_DRAINED;
+	}
+	return any;
+}
+
 static json_t *
-list_warnings(const struct service *service, const struct meta_stats *stats)
+list_warnings(const struct service *service, struct monitor *const *monitors,
+	      const struct meta_stats *stats)
 {
 	const struct config *config = service->config;
 	json_t *warnings = must(json_array());
@@ -275,6 +292,12 @@ list_warnings(const struct service *service, const struct meta_stats *stats)
 					"%s: some files have handles that leave no room to name "
 					"the export; see the log",
 					ESCAPED(config->exports[i].name)));
+	for (size_t i = 0; i < config->export_count; i++)
+		if (is_all_drained(monitors[i]))
+			json_array_append_new(warnings,
+					      json_sprintf("%s: all its servers are drained; run "
+							   "nfsplus resume for one of them",
+							   ESCAPED(config->exports[i].name)));
 	if (stats->crowded)
 		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
 						     "cache; raise metadata_memory in [cache]"));
@@ -313,7 +336,7 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
 	set(json, "locks", json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
 	set(json, "nas_locks", locks_report(locks));
-	set(json, "warnings", list_warnings(service, &stats));
+	set(json, "warnings", list_warnings(service, monitors, &stats));
 	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
 	set(json, "buffers", buffers);
 	set(json, "limits", limits_report(service->limits));

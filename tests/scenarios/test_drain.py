@@ -155,6 +155,19 @@ def test_the_last_link_is_not_drained(proxy, a, b, nfs):
     nfs.create("file")
 
 
+def test_status_warns_of_an_export_that_is_left_with_drained_servers(lab, a, b):
+    proxy = lab.proxy(export("/data", a, b), locks="local")
+    assert order(proxy, "drain", a).returncode == 0
+    assert proxy.status()["warnings"] == []
+    proxy.configure(export("/data", a))
+    assert proxy.run("nfsplus", "reload").returncode == 0
+    assert "/data: all its servers are drained" in proxy.status()["warnings"][0]
+    proxy.restart()
+    assert "/data: all its servers are drained" in proxy.status()["warnings"][0]
+    assert order(proxy, "resume", a).returncode == 0
+    assert proxy.status()["warnings"] == []
+
+
 @pytest.mark.parametrize("command", ["drain", "resume"])
 @pytest.mark.parametrize("server", ["::1", "", "no\x1b[2Jhost"])
 def test_an_unknown_server(proxy, command, server):
