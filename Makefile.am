@@ -6,7 +6,7 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototy
 
 # libnfs comes before libtirpc, as both define _null_auth.
 PROTOCOL_LIBS = libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS)
-CONFIG_LIBS = libconfig.a libprotocol.a $(INIH_LIBS)
+CONFIG_LIBS = libconfig.a libprotocol.a $(INIH_LIBS) $(XXHASH_LIBS)
 PROXY_LIBS = libproxy.a libmetacache.a $(CONFIG_LIBS) $(PROTOCOL_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(OPENSSL_LIBS) $(HIREDIS_LIBS) $(SYSTEMD_LIBS)
 

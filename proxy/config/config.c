@@ -1,8 +1,10 @@
 #include "proxy/config/config.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <xxhash.h>
 
 #include "proxy/config/parser.h"
 #include "proxy/config/settings.h"
@@ -23,6 +25,8 @@ build(struct report *report, const char *bytes, size_t size)
 		free(config);
 		config = NULL;
 	} else {
+		snprintf(config->digest, sizeof(config->digest), "%016" PRIx64,
+			 XXH3_64bits(bytes, size));
 		parser_run(config, text, report);
 	}
 	free(text);

@@ -163,6 +163,7 @@ struct config_cluster {
 
 struct config {
 	char *file;
+	char digest[17]; /* of its bytes, in hex */
 	struct config_export *exports;
 	size_t export_count;
 	struct config_rule *rules;

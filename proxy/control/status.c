@@ -333,6 +333,7 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	set_count(json, "format", FORMAT);
 	set(json, "health", json_string(grade_names[worst]));
 	set(json, "version", json_string(PACKAGE_VERSION));
+	set(json, "conf_digest", json_string(service->config->digest));
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
 	set(json, "locks", json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
 	set(json, "nas_locks", locks_report(locks));

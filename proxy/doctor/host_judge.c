@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <string.h>
 
+#include "proxy/cli/fields.h"
 #include "proxy/config/escape.h"
 #include "proxy/doctor/knob.h"
 
@@ -46,8 +47,17 @@ past_file(const char *warning)
 	return colon != NULL ? colon + strlen(": ") : warning;
 }
 
+/* An older daemon does not say what it has read. */
+static bool
+is_unread(const struct host_facts *host, const struct config *config)
+{
+	const char *digest = text_of(host->status, "conf_digest");
+
+	return *digest != '\0' && strcmp(digest, config->digest) != 0;
+}
+
 static void
-judge_conf(const struct config *config, struct findings *findings)
+judge_conf(const struct host_facts *host, const struct config *config, struct findings *findings)
 {
 	findings_about(findings, "conf",
 		       config->export_count > 0 ? config->file : CONFIG_DEFAULT_FILE);
@@ -56,6 +66,9 @@ judge_conf(const struct config *config, struct findings *findings)
 			findings, LEVEL_SKIPPED,
 			"it is absent or unreadable, so the defaults stand in\nname it with -c, "
 			"or run this as root");
+	else if (is_unread(host, config))
+		findings_add(findings, LEVEL_WARNING,
+			     "it differs from what the daemon has read\nrun: nfsplus reload");
 	else if (config->warning_count == 0)
 		findings_add(findings, LEVEL_OK, "it is valid");
 	for (size_t i = 0; i < config->warning_count; i++)
@@ -152,7 +165,7 @@ judge_ports(const struct host_facts *host, const struct config *config, struct f
 void
 host_judge(const struct host_facts *host, const struct config *config, struct findings *findings)
 {
-	judge_conf(config, findings);
+	judge_conf(host, config, findings);
 	judge_daemon(host, config, findings);
 	judge_capabilities(host, findings);
 	judge_ports(host, config, findings);

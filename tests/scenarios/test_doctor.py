@@ -126,6 +126,15 @@ def test_links_without_a_daemon(lab, link):
     assert "take it out of local" in report.of("link", "/more")[0]["mend"]
 
 
+def test_a_conf_file_that_was_not_reloaded(lab, link):
+    daemon = lab.proxy(export("/data", link), locks="local")
+    assert doctor(daemon).levels("conf") == ["ok"]
+    daemon.configure(export("/data", link, read_only="yes"))
+    assert doctor(daemon).says("conf") == "warning: it differs from what the daemon has read"
+    assert daemon.run("nfsplus", "reload").returncode == 0
+    assert doctor(daemon).levels("conf") == ["ok"]
+
+
 def test_a_running_daemon_as_an_ordinary_user(lab):
     a, b = lab.links(2)
     disk = lab.disk("64m")
