@@ -58,8 +58,7 @@ take_residence(struct index *index, struct claim claim, struct harvest *harvest,
 	return harvest->buffer;
 }
 
-/* What one thread has freed, another's allocator does not use, so the sum can outgrow the limits.
- */
+/* One thread's allocator does not use what another has freed, so the sum can outgrow the limits. */
 static void
 watch_memory(struct block_parts *parts, uint32_t size)
 {

@@ -1,5 +1,7 @@
-/* Makes room in memory and under quotas, a bounded amount of work at a time. Any thread, at no
- * stop. */
+/*
+ * Makes room in memory and under quotas, a bounded amount of work at a time. Any thread. It locks
+ * shards itself, so the caller must not be at a stop, but for evict_allowed().
+ */
 #ifndef PROXY_BLOCKS_EVICT_H
 #define PROXY_BLOCKS_EVICT_H
 

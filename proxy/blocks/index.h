@@ -1,7 +1,7 @@
 /*
  * What is cached of each file, in shards by file. A file has blocks, and a block has extents, each
- * with a copy in memory, a record on a disk, or both. Any thread, at one stop at a time; the lists'
- * lock may be taken there.
+ * with a copy in memory, a record on a disk, or both. Any thread, at one stop at a time: a stop is
+ * a file's place with its shard locked. The lists' lock may be taken there.
  */
 #ifndef PROXY_BLOCKS_INDEX_H
 #define PROXY_BLOCKS_INDEX_H

@@ -1,5 +1,4 @@
-/* One stage's reads from the cache disks, each given up if it takes too long. Its worker's thread.
- */
+/* One stage's reads from the cache disks, given up if they take too long. Its worker's thread. */
 #ifndef PROXY_BLOCKS_PORTER_H
 #define PROXY_BLOCKS_PORTER_H
 

@@ -50,8 +50,7 @@ get(const char **at, size_t size)
 	return be64toh(ordered);
 }
 
-/* The seed ties the bytes to their file, version and offset, so no other record can pass for them.
- */
+/* The seed ties the bytes to their file, version and offset, so no other record passes for them. */
 static uint64_t
 sum_of(struct range record, uint32_t from, const char *data)
 {

@@ -26,17 +26,15 @@
 /* What the index sees of a disk. */
 struct shelf {
 	atomic_bool readable;
-	atomic_bool
-		forsaken;  /* it has been unreadable for so long that its data may go elsewhere */
-	atomic_bool dirty; /* one of its segments is */
+	atomic_bool forsaken; /* unreadable for so long that its data may go elsewhere */
+	atomic_bool dirty;    /* one of its segments is */
 };
 
 struct segment {
 	struct shelf *shelf;
 	uint32_t number;
-	_Atomic uint32_t
-		live;      /* bytes of the records that the index points to, with their entries */
-	atomic_bool dirty; /* its index file is behind the one in memory */
+	_Atomic uint32_t live; /* bytes of the records in the index, with their entries */
+	atomic_bool dirty;     /* its index file is behind the one in memory */
 
 	/* For its disk's own thread. */
 	TAILQ_ENTRY(segment) entry;

@@ -9,16 +9,14 @@
 #define BUCKETS 256
 #define WAYS 16
 
-/* The kernel spreads a reader's calls over its connections, so they come out of order by so many.
- */
+/* The kernel spreads a reader's calls over its connections, so they may be so far out of order. */
 #define DISORDER 16
 
 /* A first read of this much, of a file no more than so many times as long, is of the whole file. */
 #define EAGER_READ 32768
 #define EAGER_FACTOR 8
 
-/* A reader that began at the start is likely to go on. Another gets as much again as it has read.
- */
+/* A reader that began at the start is likely to go on. Others get as much as they have read. */
 #define START_FACTOR 4
 
 /* Data is fetched no sooner than this before a slow reader gets to it. */

@@ -1,5 +1,4 @@
-/* Finds sequential readers among the READs of all workers, and how far to read ahead. Any thread.
- */
+/* Finds sequential readers among all workers' READs, and how far to read ahead. Any thread. */
 #ifndef PROXY_BLOCKS_STREAMS_H
 #define PROXY_BLOCKS_STREAMS_H
 

@@ -1,5 +1,4 @@
-/* What goes through the whole index. It holds no lock for long, but takes long: on no event loop.
- */
+/* Passes over the whole index. They hold no lock for long, but take long: on no event loop. */
 #ifndef PROXY_BLOCKS_SWEEP_H
 #define PROXY_BLOCKS_SWEEP_H
 

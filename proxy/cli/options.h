@@ -27,8 +27,7 @@ struct options {
 	uint64_t pin_for; /* in nanoseconds, or 0 */
 };
 
-/* Exits after --help, --version or a mistake. `describe` prints what --help has above the options.
- */
+/* Exits after --help, --version or a mistake. `describe` prints the first part of --help. */
 struct options options_parse(const char *program, void (*describe)(void), int argc, char **argv);
 
 /* Exits with EX_USAGE, which no script can take for a verdict on the links. */

@@ -90,8 +90,7 @@ measure(const struct column *column, const json_t *exports)
 	return width > column->least_width ? width : column->least_width;
 }
 
-/* With no link, prints the titles. Leaves the line open, and returns the length of its last cell.
- */
+/* With no link, prints the titles. Leaves the line open, and returns its last cell's length. */
 static int
 print_cells(const json_t *link, const int widths[COLUMNS], FILE *out)
 {

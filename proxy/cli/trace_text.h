@@ -1,5 +1,4 @@
-/* A trace's calls and a profile, for people. The main thread; it may wait for a directory service.
- */
+/* A trace's calls and a profile, for people. The main thread; it may wait for a user's name. */
 #ifndef PROXY_CLI_TRACE_TEXT_H
 #define PROXY_CLI_TRACE_TEXT_H
 

@@ -1,5 +1,4 @@
-/* nfsplus warm: has all its paths measured, then the dataset enrolled, and then the paths loaded.
- */
+/* nfsplus warm: has all its paths measured, then the dataset enrolled, then the paths loaded. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

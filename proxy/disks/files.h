@@ -1,5 +1,4 @@
-/* A disk's folder and the files in it. These calls wait on the disk. Its steward, but where said.
- */
+/* A disk's folder and its files. These calls wait on the disk. Its steward, but where said. */
 #ifndef PROXY_DISKS_FILES_H
 #define PROXY_DISKS_FILES_H
 

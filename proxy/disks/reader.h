@@ -40,8 +40,7 @@ bool reader_abandon(struct disk_read *read);
 /* Takes a disk out that has left a read waiting for so long. */
 void reader_report_stall(const struct shelf *shelf, int64_t waited);
 
-/* Waits on the disk. Returns 0, EBADMSG for a record that is damaged or gone, or the disk's errno.
- */
+/* Waits on the disk. Returns 0, EBADMSG for a record that is damaged or gone, or an errno. */
 int reader_read(const struct location *location, uint32_t from, uint32_t size,
 		struct buffer *buffer, char **data);
 

@@ -1,5 +1,4 @@
-/* After a start, reads warmed data back into memory that is free, while no client reads. Its
- * steward. */
+/* After a start, reads warmed data back into free memory, while no client reads. Its steward. */
 #ifndef PROXY_DISKS_RECALL_H
 #define PROXY_DISKS_RECALL_H
 

@@ -108,7 +108,6 @@ disks_judge(const struct disk_facts *disks, size_t count, struct config_amount m
 {
 	for (size_t at = 0; at < count; at++) {
 		const struct disk_facts *disk = &disks[at];
-
 		unsigned remarks = findings_remarks(findings);
 
 		findings_about(findings, "disk", disk->path);

@@ -9,8 +9,7 @@
 
 struct link_facts {
 	const char *export;
-	const char
-		*host; /* a name that has given no address, and then `reason` says why; or NULL */
+	const char *host;           /* a name that gave no address, as `reason` says; or NULL */
 	const char *state, *reason; /* the daemon's; NULL without its word */
 	bool tried;                 /* the knock has its results */
 	bool guessed;               /* its port, as the conf file names none */

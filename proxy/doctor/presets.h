@@ -1,5 +1,7 @@
-/* The options that mount.nfs gives a mount of localhost, from the drop-in and the files around it.
- * The main thread. */
+/*
+ * The options that mount.nfs gives a mount of localhost, from the drop-in and the files around it.
+ * The main thread.
+ */
 #ifndef PROXY_DOCTOR_PRESETS_H
 #define PROXY_DOCTOR_PRESETS_H
 

@@ -21,8 +21,7 @@ struct route {
 	unsigned home_index;
 	bool strict; /* its rp_filter */
 
-	/* Another interface on the source's subnet, or "". One that answers ARP for it comes first.
-	 */
+	/* Another interface on the source's subnet, or "". One that answers ARP comes first. */
 	char sibling[IF_NAMESIZE];
 	bool sibling_answers;
 };

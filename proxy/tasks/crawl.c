@@ -172,8 +172,7 @@ crawl_advance(struct crawl *crawl, int64_t now)
 		TAILQ_REMOVE(&crawl->resting, item, entry);
 		item_push(item, item->proc);
 	}
-	/* A hit completes at once, so turns are counted too, or clients would wait for the crawl.
-	 */
+	/* A hit completes at once, so turns are counted too, or clients would have to wait. */
 	for (unsigned turn = 0; turn < MAX_CALLS && crawl->calls < most;) {
 		bool lists;
 

@@ -41,8 +41,7 @@ apply_rules(struct target *target, const struct config *config, const char *path
 		target->state = TARGET_UNCACHED;
 }
 
-/* The mount decides the export, as its calls go there even where another export's name is nearer.
- */
+/* The mount decides the export, as its calls go there even if another export's name is nearer. */
 static const char *
 read_target(struct target *target, const json_t *json, const struct config *config)
 {

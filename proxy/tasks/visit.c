@@ -166,8 +166,7 @@ on_access(struct item *item, uint32_t granted)
 	}
 	switch (item->attributes.type) {
 	case NF3DIR:
-		/* The NAS may list more than ACCESS promises, and the kernel would not ask it to.
-		 */
+		/* The NAS may list what ACCESS denies, but the kernel would not ask it to. */
 		if ((granted & ACCESS3_READ) == 0)
 			item_give_up(item, "permission denied");
 		else

@@ -146,7 +146,9 @@ locator_find(struct locator *locator, const struct trace_event *event, bool name
 	site->fileid = event->fileid;
 }
 
-/* Goes up by the names seen, to the root or a directory that the cache knows. A loop fills `below`.
+/*
+ * Goes up by the names seen, to the root or a directory that the cache knows. If those names lead
+ * in a circle, it ends once `below` is full.
  */
 static bool
 build_path(const struct locator *locator, const struct export *export, uint64_t key,

@@ -27,8 +27,7 @@ struct ranking {
 void ranking_clear(struct ranking *ranking);
 struct rank *ranking_add(struct ranking *ranking, uint64_t key, struct sums sums);
 
-/* Puts the rows with the most calls first, and returns how many are in use. No more may be added.
- */
+/* Puts the rows with the most calls first, and returns how many are in use. None may follow. */
 size_t ranking_sort(struct ranking *ranking);
 
 #endif

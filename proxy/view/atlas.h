@@ -20,9 +20,13 @@ struct locus {
 struct atlas *atlas_new(const struct export *export, struct volume *volume, size_t size);
 void atlas_free(struct atlas *atlas);
 
-/* Each handle of unknown place gets a lineage of its own, which passes to what is found in it. */
+/*
+ * A handle of unknown place gets a lineage of its own, made from its key and still not known, which
+ * passes to what is found in it. So even such files are timed by directory.
+ */
 struct locus atlas_find(struct atlas *atlas, const nfs_fh3 *handle);
 
+/* Takes in the handles of a reply, unless the metadata cache keeps their directory. */
 void atlas_learn(struct atlas *atlas, const struct call *call, struct reply *reply);
 
 /* The path, from the export's root, of the locus or of its ancestor with that lineage. */

@@ -10,17 +10,18 @@ struct helm;
 
 /* Where one call should go. All zeros is anywhere. */
 struct course {
-	bool owned; /* a rule names its owners */
-	bool affine;
-	bool learns;
-	bool timed; /* its time says how near the node is to the file */
-	uint64_t file;
+	bool owned;    /* a rule names its owners */
+	bool affine;   /* `routing = affinity`: its owner follows from `file` */
+	bool learns;   /* `routing = adaptive`: it goes by the times of its region */
+	bool timed;    /* its time says how near the node is to the file */
+	uint64_t file; /* the hash of its handle */
 	struct locus locus;
 };
 
 struct helm *helm_new(const struct export *export, struct view *view);
 void helm_free(struct helm *helm);
 
+/* Once for a call. The course may be kept across a reload. */
 struct course helm_plot(struct helm *helm, const struct call *call);
 
 /*
@@ -30,6 +31,7 @@ struct course helm_plot(struct helm *helm, const struct call *call);
 unsigned helm_narrow(struct helm *helm, const struct course *course, struct load load, bool loyal,
 		     struct candidate *candidates, float *delays, unsigned count, int64_t now);
 
+/* For each reply, which that node took so long to give. */
 void helm_learn(struct helm *helm, const struct course *course, const struct call *call,
 		struct reply *reply, uint32_t node, int64_t took, int64_t now);
 

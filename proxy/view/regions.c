@@ -141,7 +141,10 @@ add_sample(struct timing *timing, uint32_t node, int64_t took, int64_t now)
 	}
 }
 
-/* A region that speaks for itself keeps its samples, or its owner would pass for its parent's. */
+/*
+ * A sample goes up to the first region that is judged by itself, and no further, or that region's
+ * owner would pass for its parent's.
+ */
 void
 regions_note(struct regions *regions, struct locus locus, uint32_t node, int64_t took, int64_t now)
 {

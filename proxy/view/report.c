@@ -6,9 +6,8 @@
 
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
-#include "proxy/view/helm.h"
 
-/* The busiest. */
+/* Only so many are reported, the busiest. */
 #define MAX_REGIONS 256
 
 struct ranked {
