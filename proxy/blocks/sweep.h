@@ -1,5 +1,4 @@
-/* What goes through the whole index. It holds no lock for long, but takes long: on no event loop.
- */
+/* Passes over the whole index. They hold no lock for long, but take long: on no event loop. */
 #ifndef PROXY_BLOCKS_SWEEP_H
 #define PROXY_BLOCKS_SWEEP_H
 
@@ -21,8 +20,5 @@ void sweep_labels(struct index *index, struct labels *labels);
 
 /* Forgets the records in a segment, or with NULL in all of the shelf. */
 void sweep_records(struct index *index, const struct shelf *shelf, const struct segment *segment);
-
-/* Of the file at a stop. */
-uint64_t stop_kept_bytes(const struct stop *stop);
 
 #endif

@@ -13,6 +13,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/cli/bar.h"
 #include "proxy/cli/commands.h"
+#include "proxy/cli/fields.h"
 #include "proxy/cli/size.h"
 #include "proxy/config/escape.h"
 #include "proxy/config/quantity.h"
@@ -26,7 +27,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
 	const struct options *options;
 	const char *command;
-	bool warm, terminal, drawn, told_no_ttl;
+	bool warm, timed, terminal, drawn, told_no_ttl;
 	double started_at, loading_since;
 	unsigned codes; /* a bit for each that applies */
 	json_t *messages, *report;
@@ -40,21 +41,6 @@ static struct {
 	bool data, loading, detached;
 	bool crowded, no_room; /* the metadata cache, and the block cache */
 } tally;
-
-static uint64_t
-count_of(const json_t *object, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-/* The daemon has escaped it already. */
-static const char *
-text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL && escape_is_printable(text) ? text : "";
-}
 
 static void
 erase_bar(void)
@@ -81,6 +67,14 @@ static void
 say_of(enum tally_code code, const char *subject, const char *cause)
 {
 	say(code, json_sprintf("%s: %s", subject, cause));
+}
+
+void
+tally_say(enum tally_code code, const char *text)
+{
+	pthread_mutex_lock(&lock);
+	say(code, json_string(text));
+	pthread_mutex_unlock(&lock);
 }
 
 void
@@ -133,7 +127,7 @@ tally_progress(const json_t *progress, bool last)
 static void
 tell_note(const json_t *note, const char *path)
 {
-	const char *kind = text_of(note, "kind");
+	const char *kind = printable_of(note, "kind");
 	enum tally_code code = tally.warm ? TALLY_FAILED : TALLY_OK;
 
 	if (strcmp(kind, "gone") == 0) {
@@ -143,7 +137,7 @@ tell_note(const json_t *note, const char *path)
 	} else if (strcmp(kind, "uncached") == 0) {
 		say_of(code, path, "it is not cached, as the conf file has \"cache = no\" for it");
 	} else if (strcmp(kind, "no_ttl") != 0) {
-		say_of(TALLY_FAILED, path, text_of(note, "cause"));
+		say_of(TALLY_FAILED, path, printable_of(note, "cause"));
 	} else if (!tally.told_no_ttl && strcmp(tally.command, "drop") != 0) {
 		tally.told_no_ttl = true;
 		say_of(TALLY_OK, path,
@@ -180,8 +174,8 @@ add_result(const json_t *result, const json_t *typed)
 	const char *path;
 
 	if (tally.unreadable == 0 && (path = path_of(first, typed)) != NULL)
-		say(TALLY_UNREADABLE, json_sprintf("%s%s: %s", path, text_of(first, "below"),
-						   text_of(first, "cause")));
+		say(TALLY_UNREADABLE, json_sprintf("%s%s: %s", path, printable_of(first, "below"),
+						   printable_of(first, "cause")));
 	if (json_is_true(json_object_get(result, "spared")))
 		say(TALLY_OK, json_string("data that others have pinned stays cached; only they or "
 					  "root may drop it"));
@@ -223,7 +217,7 @@ tally_measured(const json_t *result, json_t *typed)
 	if ((tally.options->check && !tally.options->cluster) || tally.options->background)
 		add_result(result, typed);
 	json_array_foreach(json_object_get(result, "notes"), i, note) {
-		if (strcmp(text_of(note, "kind"), "no_ttl") != 0)
+		if (strcmp(printable_of(note, "kind"), "no_ttl") != 0)
 			json_array_set_new(typed, count_of(note, "path"), json_null());
 	}
 	tally.found += count_of(result, "found");
@@ -240,9 +234,10 @@ tell_misfit(const json_t *misfit)
 	say(TALLY_TOO_LARGE,
 	    json_sprintf("it does not fit: it needs %s of the cache, %s%s%s%s allows %s, and %s of "
 			 "that is pinned; raise the limit, or unpin a dataset",
-			 SIZE_TEXT(count_of(misfit, "needed_bytes")), text_of(misfit, "setting"),
-			 rule != NULL ? " in [rule " : "", rule != NULL ? ESCAPED(rule) : "",
-			 rule != NULL ? "]" : "", SIZE_TEXT(count_of(misfit, "limit_bytes")),
+			 SIZE_TEXT(count_of(misfit, "needed_bytes")),
+			 printable_of(misfit, "setting"), rule != NULL ? " in [rule " : "",
+			 rule != NULL ? ESCAPED(rule) : "", rule != NULL ? "]" : "",
+			 SIZE_TEXT(count_of(misfit, "limit_bytes")),
 			 SIZE_TEXT(count_of(misfit, "pinned_bytes"))));
 }
 
@@ -397,8 +392,9 @@ print_summary(const char *outcome)
 				files, files == 1 ? "" : "s", seconds);
 		return;
 	}
-	summary = json_pack("{s:s, s:s, s:f, s:O}", "command", tally.command, "outcome", outcome,
-			    "seconds", seconds, "messages", tally.messages);
+	summary = json_pack("{s:s, s:s, s:o*, s:O}", "command", tally.command, "outcome", outcome,
+			    "seconds", tally.timed ? json_real(seconds) : NULL, "messages",
+			    tally.messages);
 	if (tally.warm) {
 		report_count("files", files);
 		report_count("unreadable", tally.unreadable);
@@ -406,8 +402,7 @@ print_summary(const char *outcome)
 	if (tally.data)
 		report_data();
 	json_object_update(summary, tally.report);
-	json_dumpf(summary, stdout, COMMAND_JSON_STYLE);
-	putchar('\n');
+	command_print_json(summary);
 	json_decref(summary);
 }
 
@@ -488,17 +483,24 @@ void
 tally_begin(const struct options *options, const char *command)
 {
 	const char *term = getenv("TERM");
-	pthread_t thread;
 
 	tally.options = options;
 	tally.command = command;
 	tally.warm = strcmp(command, "warm") == 0;
 	tally.data = tally.warm && !options->metadata_only;
 	tally.terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
-	tally.started_at = tally.loading_since = clock_seconds(clock_now());
 	tally.messages = json_array();
 	tally.report = json_object();
-	if (options->timeout == 0)
+}
+
+void
+tally_keep_time(void)
+{
+	pthread_t thread;
+
+	tally.timed = true;
+	tally.started_at = tally.loading_since = clock_seconds(clock_now());
+	if (tally.options->timeout == 0)
 		return;
 	if (pthread_create(&thread, NULL, watch_clock, NULL) != 0) {
 		tally_fail(TALLY_FAILED, "--timeout", "cannot start a thread");

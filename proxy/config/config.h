@@ -1,6 +1,7 @@
 /*
  * The conf file, read and checked. Any thread may read the one in force, but keep no pointer into
- * it between two turns of its event loop: a reload replaces it. */
+ * it between two turns of its event loop: a reload replaces it.
+ */
 #ifndef PROXY_CONFIG_CONFIG_H
 #define PROXY_CONFIG_CONFIG_H
 
@@ -168,6 +169,7 @@ struct config_cluster {
 
 struct config {
 	char *file;
+	char digest[17]; /* of its bytes, in hex */
 	struct config_export *exports;
 	size_t export_count;
 	struct config_rule *rules;

@@ -105,7 +105,7 @@ describe_link(const struct watch *watch, int64_t now)
 
 /* A name that has given no link is shown as one that is down, so that it is not overlooked. */
 static json_t *
-describe_barren_host(const struct host *host, int64_t now)
+describe_barren_host(const struct hostname *host, int64_t since, int64_t now)
 {
 	const struct resolver *resolver = &host->resolver;
 	struct link link = { 0 };
@@ -113,7 +113,7 @@ describe_barren_host(const struct host *host, int64_t now)
 			       .link = &link };
 	json_t *json;
 
-	watch.health.since = host->monitor->started_at;
+	watch.health.since = since;
 	if (resolver->has_worked)
 		reason_set(&watch.health.reason, "%s has no address that can be used",
 			   resolver->host);
@@ -226,7 +226,7 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 {
 	const struct config_export *config = monitor->export->config;
 	json_t *json = must(json_object()), *links = must(json_array());
-	const struct host *host;
+	const struct hostname *host;
 	enum grade grade;
 	size_t up = 0, drained = 0;
 
@@ -239,9 +239,10 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 		else
 			up += monitor->watches[i]->health.state == LINK_UP;
 	}
-	LIST_FOREACH(host, &monitor->hosts, entry)
+	LIST_FOREACH(host, &monitor->hostnames.list, entry)
 		if (host->server != NULL && !host->has_links)
-			json_array_append_new(links, describe_barren_host(host, now));
+			json_array_append_new(links,
+					      describe_barren_host(host, monitor->started_at, now));
 	if (up == 0)
 		grade = GRADE_DOWN;
 	else
@@ -258,8 +259,25 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 	return json;
 }
 
+/* A drain spares the last link, but the others may have left the conf file since. */
+static bool
+is_all_drained(const struct monitor *monitor)
+{
+	bool any = false;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		if (monitor->roster.members[i].server == NULL)
+			continue;
+		if (monitor->watches[i]->duty == DUTY_FULL)
+			return false;
+		any |= monitor->watches[i]->duty == DUTY_DRAINED;
+	}
+	return any;
+}
+
 static json_t *
-list_warnings(const struct service *service, const struct meta_stats *stats)
+list_warnings(const struct service *service, struct monitor *const *monitors,
+	      const struct meta_stats *stats)
 {
 	const struct config *config = service->config;
 	json_t *warnings = must(json_array());
@@ -274,6 +292,12 @@ list_warnings(const struct service *service, const struct meta_stats *stats)
 					"%s: some files have handles that leave no room to name "
 					"the export; see the log",
 					ESCAPED(config->exports[i].name)));
+	for (size_t i = 0; i < config->export_count; i++)
+		if (is_all_drained(monitors[i]))
+			json_array_append_new(warnings,
+					      json_sprintf("%s: all its servers are drained; run "
+							   "nfsplus resume for one of them",
+							   ESCAPED(config->exports[i].name)));
 	if (stats->crowded)
 		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
 						     "cache; raise metadata_memory in [cache]"));
@@ -309,10 +333,11 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	set_count(json, "format", FORMAT);
 	set(json, "health", json_string(grade_names[worst]));
 	set(json, "version", json_string(PACKAGE_VERSION));
+	set(json, "conf_digest", json_string(service->config->digest));
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
 	set(json, "locks", json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
 	set(json, "nas_locks", locks_report(locks));
-	set(json, "warnings", list_warnings(service, &stats));
+	set(json, "warnings", list_warnings(service, monitors, &stats));
 	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
 	set(json, "buffers", buffers);
 	set(json, "limits", limits_report(service->limits));

@@ -67,8 +67,7 @@ is_named(const struct watch *watch, const struct config_server *server)
 				   &watch->member->endpoints.server);
 }
 
-/* A node's uncommitted data depends on a link only if no other leads there. It is committed then.
- */
+/* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
 static void
 weigh_link(const struct daemon *daemon, size_t export, unsigned place, struct reliance *reliance)
 {
@@ -359,12 +358,9 @@ drains_carry_over(struct drains *drains, const struct config *next)
 static bool
 are_hosts_resolved(const struct daemon *daemon)
 {
-	const struct host *host;
-
 	for (size_t i = 0; i < daemon->config->export_count; i++)
-		LIST_FOREACH(host, &daemon->monitors[i]->hosts, entry)
-			if (host->server != NULL && !host->has_links)
-				return false;
+		if (!hostnames_all_have_links(&daemon->monitors[i]->hostnames))
+			return false;
 	return true;
 }
 
