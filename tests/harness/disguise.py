@@ -71,12 +71,35 @@ def pad_handles(relay: Relay, size: int) -> None:
         real = handle[: handle[-1]]
         return real if len(real) < size and pad(real) == handle else b"damaged"
 
-    def has_handles(call: rpc.Call) -> bool:
-        return call.procedure.program in p.FILE_PROGRAMS or call.procedure == p.MNT
-
-    relay.calls.alter(lambda args: _map_handles(args, unpad), has_handles)
-    relay.replies.alter(lambda result: _map_handles(result, pad), has_handles)
+    relay.calls.alter(lambda args: _map_handles(args, unpad), _has_handles)
+    relay.replies.alter(lambda result: _map_handles(result, pad), _has_handles)
     fill_pages(relay)
+
+
+def fix_identities(relay: Relay, objects: list[tuple[bytes, int]]) -> None:
+    """Makes the NAS look the same on every machine and day.
+
+    `objects` has the handle and file id of each that the daemon will meet, in a fixed order.
+    """
+    shown = {real: b"object %2d" % number for number, (real, _) in enumerate(objects)}
+    real = {fixed: handle for handle, fixed in shown.items()}
+    numbers = {fileid: 100 + number for number, (_, fileid) in enumerate(objects)}
+    then = Fields(seconds=1_700_000_000, nanoseconds=1)
+
+    def fix_attributes(attrs: Any) -> None:
+        vars(attrs).update(fsid=7, used=0, atime=then, mtime=then, ctime=then)
+        if attrs.type == p.DIRECTORY:
+            vars(attrs).update(size=4096, nlink=1)
+
+    def fix(result: Any) -> None:
+        _map_handles(result, shown.__getitem__)
+        for fields in result.walk():
+            if hasattr(fields, "fileid"):
+                fields.fileid = numbers.get(fields.fileid, 1)  # or the root's parent
+
+    relay.calls.alter(lambda args: _map_handles(args, real.__getitem__), _has_handles)
+    relay.replies.alter(fix, _has_handles)
+    _alter_times(relay, fix_attributes)
 
 
 def fill_pages(relay: Relay) -> None:
@@ -107,6 +130,10 @@ def _alter_times(relay: Relay, change: Callable[[Any], object]) -> None:
         return call.procedure.program in p.FILE_PROGRAMS and call.procedure != p.NULL
 
     relay.replies.touch(edit, has_attributes)
+
+
+def _has_handles(call: rpc.Call) -> bool:
+    return call.procedure.program in p.FILE_PROGRAMS or call.procedure == p.MNT
 
 
 def _map_handles(value: Fields, change: Callable[[bytes], bytes]) -> None:
