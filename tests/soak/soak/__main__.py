@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 
 from .lab import TOP
-from .nas import KINDS
 from .tally import Tally
-from .trial import run_trial
+from .trial import KINDS, run_trial
 
 
 def duration(text: str) -> float:

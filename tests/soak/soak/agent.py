@@ -1,6 +1,6 @@
 """agent FOLDER SEED
 
-In the client's guest: runs the programs and the conf file in FOLDER, mounts, starts the crew, and
+In the client's guest: runs the programs and the conf files in FOLDER, mounts, starts the crew, and
 then answers each line from the host with a line of JSON.
 """
 
@@ -9,64 +9,39 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import tty
 from pathlib import Path
 from typing import Any
 
 from . import Failure
 from .crew import FINISH, REST, WORK, Crew
+from .daemon import Daemon
 
 MOUNT = Path("/mnt")
 
 
-class Daemon:
-    def __init__(self, folder: Path) -> None:
-        self._command = [f"{folder}/nfsplusd", "-c", f"{folder}/nfsplus.conf"]
-        self.start()
-
-    def start(self) -> None:
-        self._process = subprocess.Popen(self._command)
-
-    def check(self) -> None:
-        if self._process.poll() is not None:
-            raise Failure(f"the daemon ended by itself, with status {self._process.returncode}")
-
-    def stop(self, how: signal.Signals) -> None:
-        self.check()
-        self._process.send_signal(how)
-        status = self._process.wait()
-        if status != (-how if how == signal.SIGKILL else 0):
-            raise Failure(f"after {how.name}, the daemon ended with status {status}")
-
-    def await_listening(self) -> None:
-        """Until then it may not handle SIGTERM, and mount would pause before it tried again."""
-        while " 0100007F:0126 00000000:0000 0A " not in Path("/proc/net/tcp").read_text():
-            self.check()
-            time.sleep(0.05)
-
-
-def mount(folder: Path) -> None:
+def mount(daemon: Daemon) -> None:
     drop_in = Path("/etc/nfsmount.conf.d/nfsplus.conf")
     drop_in.parent.mkdir(exist_ok=True)
-    command = [f"{folder}/nfsplus", "mount-config", "-c", f"{folder}/nfsplus.conf"]
-    drop_in.write_bytes(subprocess.check_output(command))
+    drop_in.write_bytes(daemon.command("mount-config"))
     subprocess.run(["mount", "-t", "nfs", "localhost:/data", MOUNT], check=True)
 
 
 def obey(command: str, daemon: Daemon, crew: Crew) -> dict[str, Any]:
     if command == "unmount":
+        status = daemon.status()
         subprocess.run(["umount", MOUNT], check=True)
         daemon.stop(signal.SIGTERM)
-        return {**crew.report(), "tree": crew.tree}
+        return {**crew.report(), "tree": crew.tree, "status": status}
     if command in ("SIGKILL", "SIGTERM"):
         daemon.stop(signal.Signals[command])
         daemon.start()
-        daemon.await_listening()
+    elif command == "reload":
+        daemon.reload()
     elif command != "report":
         crew.order({"work": WORK, "rest": REST, "finish": FINISH}[command])
     daemon.check()
-    return crew.report()
+    return {**crew.report(), "footprint": daemon.footprint()}
 
 
 def main(folder: Path, seed: str) -> None:
@@ -75,8 +50,8 @@ def main(folder: Path, seed: str) -> None:
     host = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
     tty.setraw(host)
     daemon = Daemon(folder)
-    daemon.await_listening()
-    mount(folder)
+    daemon.start()
+    mount(daemon)
     crew = Crew(MOUNT, seed)
     os.write(host, b"ready\n")
     for line in open(host, encoding="ascii"):

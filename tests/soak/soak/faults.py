@@ -10,8 +10,9 @@ from .nas import Nas
 
 # Every run has these, however short it is.
 OPENING = ["link cut", "NAS crash", "kill -9"]
-DECK = [*OPENING, "link cut", "kill -9", "replies lost", "replies lost"]
-DECK += ["three links cut", "all links cut", "SIGTERM"]
+# To these come the NAS's `daemon_faults`.
+DECK = ["link cut", "link cut", "replies lost", "replies lost", "three links cut", "all links cut"]
+DECK += ["NAS crash"]
 # What is done to how many links.
 LINK_FAULTS = {
     "link cut": ("cut", 1),
@@ -39,16 +40,17 @@ class Faults:
 
     def _deal(self) -> Iterator[str]:
         yield from self._dice.sample(OPENING, len(OPENING))
+        deck = DECK + self._nas.daemon_faults
         while True:
-            yield from self._dice.sample(DECK, len(DECK))
+            yield from self._dice.sample(deck, len(deck))
 
     def _inflict(self, kind: str) -> None:
         self._counts[kind] += 1
         self._lab.note(kind)
         if kind in LINK_FAULTS:
             self._break_links(*LINK_FAULTS[kind])
-        elif kind == "NAS crash":
-            self._nas.crash(self._dice)
+        elif crash := self._nas.crashes().get(kind):
+            crash(self._dice)
         else:
             self._tell("SIGKILL" if kind == "kill -9" else kind)
         self._lab.note(f"the end of: {kind}")
@@ -61,6 +63,6 @@ class Faults:
             self._lab.netlab(how, link)
         time.sleep(self._dice.uniform(0.2, 4))
         if self._counts.total() > len(OPENING) and self._dice.random() < 0.25:
-            self._inflict(self._dice.choice(["NAS crash", "kill -9", "kill -9", "SIGTERM"]))
+            self._inflict(self._dice.choice(["NAS crash", *self._nas.daemon_faults]))
         for link in links:
             self._lab.netlab("mend", link)

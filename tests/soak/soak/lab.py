@@ -30,5 +30,12 @@ class Lab:
         words = [str(word) for word in command]
         subprocess.run(words, env=self.environment, stdout=self.log, stderr=self.log, check=True)
 
+    def spawn(self, *arguments: object, stdout: int | None = None) -> subprocess.Popen[bytes]:
+        """Takes netlab's arguments. "netlab down" ends the process."""
+        words = [str(word) for word in (NETLAB, *arguments)]
+        return subprocess.Popen(
+            words, env=self.environment, stdout=stdout or self.log, stderr=self.log
+        )
+
     def netlab(self, *arguments: object) -> None:
         self.run(NETLAB, *arguments)

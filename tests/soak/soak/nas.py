@@ -2,10 +2,20 @@
 
 import random
 from pathlib import Path
-from typing import Optional
+from typing import Any, Callable, Optional
 
 from .guest import Guest
 from .lab import TOP, Lab
+
+# The caches are smaller than what the workers read. Their folder is the guest's own.
+CONF = """
+[cache]
+block_memory = 4M
+dirs = /run/cache
+disk_size = 16M
+[export /data]
+servers = {servers}
+"""
 
 
 class Nas:
@@ -13,6 +23,8 @@ class Nas:
 
     nodes = 1
     servers = "198.18.1.2, 198.18.2.2, 198.18.3.2, 198.18.4.2"
+    daemon_faults = ["kill -9", "kill -9", "SIGTERM"]
+    services: list[str] = []  # commands for the client's guest
 
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
@@ -20,8 +32,19 @@ class Nas:
     def start(self) -> None:
         self._lab.netlab("up", 4, self.nodes)
 
+    def confs(self) -> list[str]:
+        """For the daemon, in turn. Each ends in the export's section."""
+        return [CONF.format(servers=self.servers)]
+
     def await_ready(self) -> None:
         pass
+
+    def crashes(self) -> dict[str, Callable[[random.Random], None]]:
+        return {"NAS crash": self.crash}
+
+    def uses(self, status: Any) -> dict[str, int]:
+        """From the daemon's last status, counts that a long run must have moved."""
+        return {}
 
     def crash(self, dice: random.Random) -> None:
         self._lab.netlab("crash", dice.randint(1, self.nodes))
@@ -80,6 +103,3 @@ class Nfsd(Nas):
     def _boot(self) -> None:
         script = TOP / "tests/soak/nfsd.sh"
         self._guest = Guest(self._lab, "nas", script, GUEST_DISK=str(self._image()), GUEST_MB="512")
-
-
-KINDS = {"ganesha": Nas, "two-nodes": TwoNodes, "nfsd": Nfsd}

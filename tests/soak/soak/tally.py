@@ -11,6 +11,7 @@ class Tally:
     operations: int = 0
     bytes_verified: int = 0
     longest_stall: float = 0
+    remarks: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
     def add(self, other: "Tally") -> None:
@@ -29,6 +30,7 @@ class Tally:
             f"operations      {self.operations:,}",
             f"bytes verified  {self.bytes_verified:,}",
             f"longest stall   {self.longest_stall:.1f} s",
+            *self.remarks,
             f"errors          {len(self.errors)}",
         ]
         return "\n  ".join(lines + self.errors)

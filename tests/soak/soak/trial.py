@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,18 +13,22 @@ from pathlib import Path
 from typing import Any, Callable
 
 from . import Failure
+from .everything import Everything
 from .faults import OPENING, Faults
+from .footprint import LEAST_SECONDS, Footprints
 from .guest import GUEST, PATIENCE, Guest
 from .lab import TOP, Lab
-from .nas import KINDS
+from .nas import Nas, Nfsd, TwoNodes
 from .tally import Tally
 from .tree import check_tree
 
 STEPS_BETWEEN_FAULTS = 5
 # Slow enough that a fault finds calls on the wire.
 LINK_RATE = "50mbit"
-# Smaller than what the workers read. The folder is the guest's own.
-CACHE = ["[cache]", "block_memory = 4M", "dirs = /run/cache", "disk_size = 16M"]
+# ASan would keep 256 MB of what is freed, which looks like a leak for as long as that fills.
+ASAN_OPTIONS = "quarantine_size_mb=16"
+
+KINDS = {"ganesha": Nas, "two-nodes": TwoNodes, "nfsd": Nfsd, "everything": Everything}
 
 
 class Trial:
@@ -34,6 +39,7 @@ class Trial:
         self._nas = KINDS[kind](lab)
         self._tally = tally
         self._report: dict[str, Any] = {}
+        self._footprints = Footprints()
 
     def run(self, seconds: float) -> None:
         self._lab.run(GUEST, "--prepare")
@@ -51,19 +57,31 @@ class Trial:
             self._await(lambda: not self._report["running"])
             self._tell("unmount")
             check_tree(self._nas.disk(), self._report["tree"])
+            self._review()
+
+    def _review(self) -> None:
+        """What only a long run can show."""
+        uses = self._nas.uses(self._report["status"])
+        self._tally.remarks += [f"{name:15} {count:,}" for name, count in uses.items()]
+        if uses and self._tally.seconds >= LEAST_SECONDS:
+            self._tally.remarks += self._footprints.judge()
+            if not all(uses.values()):
+                raise Failure("a feature was never used")
 
     def _write_job(self) -> Path:
         """With copies of the programs, so that the build may change during a run."""
         folder = self._lab.folder
-        for program in ("nfsplusd", "nfsplus"):
+        for program in ("nfsplusd", "nfsplus", "nfsplus-status"):
             shutil.copy(self._options.build / program, folder)
-        conf = ["[export /data]", f"servers = {self._nas.servers}", *self._options.conf]
-        if "[cache]" not in conf:
-            conf += CACHE
-        (folder / "nfsplus.conf").write_text("\n".join(conf) + "\n")
-        self._lab.run(folder / "nfsplusd", "--check", "-c", folder / "nfsplus.conf")
-        agent = ["env", f"PYTHONPATH={TOP}/tests/soak", "/usr/bin/python3", "-BS", "-m"]
-        (folder / "job").write_text(shlex.join([*agent, "soak.agent", str(folder), self._seed]))
+        for turn, text in enumerate(self._nas.confs()):
+            if "[cache]" in self._options.conf:
+                text = re.sub(r"\[cache\][^[]*", "", text)
+            conf = folder / f"{turn}.conf"
+            conf.write_text(text + "".join(f"{line}\n" for line in self._options.conf))
+            self._lab.run(folder / "nfsplusd", "--check", "-c", conf)
+        agent = ["env", f"PYTHONPATH={TOP}/tests/soak", f"ASAN_OPTIONS={ASAN_OPTIONS}"]
+        agent += ["/usr/bin/python3", "-BS", "-m", "soak.agent", str(folder), self._seed]
+        (folder / "job").write_text("\n".join([*self._nas.services, shlex.join(agent)]))
         return folder / "job"
 
     def _torment(self, seconds: float) -> None:
@@ -88,6 +106,8 @@ class Trial:
         self._tally.operations = sum(self._report["steps"])
         self._tally.bytes_verified = self._report["bytes_verified"]
         self._tally.longest_stall = self._report["longest_stall"]
+        if "footprint" in self._report:
+            self._footprints.add(time.monotonic(), *self._report["footprint"])
 
     def _await_work(self, steps: int = STEPS_BETWEEN_FAULTS) -> None:
         """Until every worker has got on."""

@@ -11,6 +11,7 @@ from .tree import Tree, fingerprint
 
 NAMES = [f"file{number}" for number in range(6)]
 SAMPLE = "sample"
+LOCK = "../lock"
 LARGEST_WRITE = 3 << 19
 LARGEST_OFFSET = 2 << 20
 
@@ -57,6 +58,7 @@ class Worker:
             self._make_names: 2,
             self._verify: 3,
             self._read_sample: 4,
+            self._verify_under_lock: 2,
         }
         name = self._random.choice(NAMES)
         (action,) = self._random.choices(list(weights), list(weights.values()))
@@ -185,6 +187,12 @@ class Worker:
         elif self._random.random() < 0.1:
             self._overwrite(SAMPLE)
         self._verify(SAMPLE)
+
+    def _verify_under_lock(self, name: str) -> None:
+        """All workers take the one lock."""
+        with open(LOCK, "a+b") as file:
+            fcntl.flock(file, self._random.choice([fcntl.LOCK_SH, fcntl.LOCK_EX]))
+            self._verify(name)
 
     def _verify(self, name: str) -> None:
         expected = self._model[name]
