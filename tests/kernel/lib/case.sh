@@ -15,7 +15,7 @@ run_case() {
 	rm -rf /var/lib/nfsplus /run/nfsplus
 	full_speed
 
-	"$1"
+	"$@"
 
 	cd /
 	umount -a -t nfs

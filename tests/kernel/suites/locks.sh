@@ -3,10 +3,11 @@
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/hosts.sh
+. tests/kernel/lib/locking.sh
 
 set_up() {
 	start_nas 4
-	end_grace
+	end_grace 4
 	ip netns add other
 	ip link add other type veth peer name eth0 netns other
 	ip addr add 198.19.9.1/24 dev other
@@ -20,26 +21,10 @@ set_up() {
 	echo 1 >/proc/sys/net/ipv4/ip_forward
 }
 
-# on_nas SCRIPT: without our /run, or it would register with our rpcbind.
-on_nas() {
-	ip netns exec nas4 sh -ec "mount -t tmpfs run /run; mount -t nfsd nfsd /proc/fs/nfsd; $1"
-}
-
-end_grace() { on_nas 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
-
-# boot SERVERS: what a host does to mount /mnt/train with its locks on the NAS. Under this ttl, only
-# a lock makes it look at a file again.
+# boot SERVERS: under this ttl, only a lock makes the host look at a file again.
 boot() {
-	mount -t tmpfs nfs /var/lib/nfs
-	mkdir /var/lib/nfs/sm{,.bak}
-	mount -t tmpfs drop-ins /etc/nfsmount.conf.d
-	rpcbind
-	rpc.statd --no-notify
-	printf '%s\n' '[proxy]' 'locks = nas' '[export /data]' "servers = $1" \
-		'[rule locked]' 'path = /data/locked' 'ttl = forever' >"$conf"
-	nfsplus -c "$conf" mount-config >/etc/nfsmount.conf.d/nfsplus.conf
-	start_daemon
-	mount -t nfs localhost:/data /mnt/train
+	mount_with_locks '[export /data]' "servers = $1" \
+		'[rule locked]' 'path = /data/locked' 'ttl = forever'
 	mkdir -p /mnt/train/locked
 }
 
@@ -187,9 +172,9 @@ test_a_lock_is_reclaimed_after_nfsd_restarts() {
 	mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
 	exec 4>/mnt/train/reclaimed
 	flock 4
-	on_nas 'rpc.nfsd 0; rpc.nfsd --no-nfs-version 4 4'
+	on_nas 4 'rpc.nfsd 0; rpc.nfsd --no-nfs-version 4 4'
 	eventually figure_is reclaimed 1
-	end_grace
+	end_grace 4
 	is_held /mnt/direct/reclaimed
 	exec 4>&-
 	flock --nonblock /mnt/direct/reclaimed true

@@ -1,0 +1,23 @@
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf
+# A host whose locks are on the NAS.
+
+# on_nas N SCRIPT: without our /run, or it would register with our rpcbind.
+on_nas() {
+	ip netns exec "nas$1" sh -ec "mount -t tmpfs run /run; mount -t nfsd nfsd /proc/fs/nfsd; $2"
+}
+
+# end_grace N
+end_grace() { on_nas "$1" 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
+
+# mount_with_locks LINE...: what a host does to mount /mnt/train, with these lines in its conf file.
+mount_with_locks() {
+	mount -t tmpfs nfs /var/lib/nfs
+	mkdir /var/lib/nfs/sm{,.bak}
+	mount -t tmpfs drop-ins /etc/nfsmount.conf.d
+	rpcbind
+	rpc.statd --no-notify
+	printf '%s\n' '[proxy]' 'locks = nas' "$@" >"$conf"
+	nfsplus -c "$conf" mount-config >/etc/nfsmount.conf.d/nfsplus.conf
+	start_daemon
+	mount -t nfs localhost:/data /mnt/train
+}
