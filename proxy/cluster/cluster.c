@@ -24,6 +24,7 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	cluster->run = random_u64();
 	cluster->secret = keys->secret;
 	cluster->keep = config->keep;
+	cluster->timeout = config->timeout;
 	cluster->tier = NEW(struct tier);
 	cluster->tier->cluster = cluster;
 	cluster_add_reporter(cluster, tier_report, cluster->tier);
@@ -52,6 +53,7 @@ cluster_update(struct cluster *cluster, const struct config_cluster *config,
 	if (cluster == NULL)
 		return;
 	cluster->keep = config->keep;
+	cluster->timeout = config->timeout;
 	if (keys != NULL) {
 		cluster->secret = keys->secret;
 		engine_update(cluster->engine, config, keys);

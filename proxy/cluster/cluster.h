@@ -24,7 +24,7 @@ struct cluster {
 	struct engine *engine;
 	uint64_t run; /* random, and so this run's alone */
 	struct secret secret;
-	int64_t keep;
+	int64_t keep, timeout;
 
 	struct tier *tier;
 	struct invalidation *invalidation;

@@ -13,6 +13,7 @@ libproxy_a_SOURCES += \
 	proxy/cluster/recall.c \
 	proxy/cluster/room.c proxy/cluster/room.h \
 	proxy/cluster/tier.c \
+	proxy/cluster/window.c proxy/cluster/window.h \
 	proxy/cluster/words.h \
 	proxy/cluster/client.c \
 	proxy/cluster/cluster.c \

@@ -67,6 +67,7 @@ dissolve(struct quest *quest)
 
 	assert(quest->commands == 0 && quest->hauls == 0);
 	LIST_REMOVE(quest, entry);
+	window_leave(&quest->stage->window, &quest->turn);
 	event_free(quest->alarm);
 	buffer_release(quest->buffer);
 	free(quest);
@@ -138,6 +139,7 @@ quest_fail(struct quest *quest, nfsstat3 status)
 	if (!quest->failed)
 		quest->status = status;
 	quest->failed = true;
+	window_leave(&quest->stage->window, &quest->turn);
 }
 
 /* Without the engine. */
@@ -177,11 +179,19 @@ judge_value(const struct part *part, const redisReply *reply)
 	return PART_SPOILT;
 }
 
+/* A warm-up asks only for sizes. */
+static uint32_t
+weight_of(const struct part *part)
+{
+	return is_sharing(part->quest) ? 0 : part->chunk->size;
+}
+
 static void
 on_looked_up(void *context, const redisReply *reply)
 {
 	struct part *part = context;
 
+	window_give_back(&part->quest->stage->window, weight_of(part));
 	if (reply != NULL && (is_sharing(part->quest) ? reply->type == REDIS_REPLY_INTEGER
 						      : reply->type == REDIS_REPLY_STRING ||
 								reply->type == REDIS_REPLY_NIL))
@@ -191,20 +201,30 @@ on_looked_up(void *context, const redisReply *reply)
 	end_command(part->quest);
 }
 
-static void
-look_up(struct quest *quest)
+/* Returns false while it waits for its turn, which it does for twice the engine's timeout. */
+static bool
+look_up(struct quest *quest, int64_t now)
 {
+	struct window *window = &quest->stage->window;
+	bool admitted = is_sharing(quest) || window_admits(window, &quest->turn, now);
+
+	if (!admitted && now - quest->turn.since < 2 * quest->stage->tier->cluster->timeout)
+		return false;
+	window_leave(window, &quest->turn);
 	for (struct part *part = quest->parts; part < quest->parts + quest->count; part++) {
 		const char *key = part->chunk->key;
 
 		if (part->state != PART_UNKNOWN)
 			continue;
-		if (SEND_WORDS(quest->stage->client, on_looked_up, part, key,
-			       is_sharing(quest) ? "STRLEN" : "GET", key))
+		if (admitted && SEND_WORDS(quest->stage->client, on_looked_up, part, key,
+					   is_sharing(quest) ? "STRLEN" : "GET", key)) {
 			quest->commands++;
-		else
+			window_take(window, weight_of(part));
+		} else {
 			go_alone(part);
+		}
 	}
+	return true;
 }
 
 static void
@@ -391,7 +411,7 @@ take_step(struct quest *quest, int64_t now)
 	else if (count_parts(quest, PART_AWAITED) > 0)
 		await_others(quest, now);
 	else if (count_parts(quest, PART_UNKNOWN) > 0 && now >= quest->resume_at)
-		look_up(quest);
+		return look_up(quest, now);
 	else
 		return false;
 	return true;
@@ -468,7 +488,7 @@ quest_start(struct tier_stage *stage, struct request *request, const struct file
 	quest->count = chunks_of(&edition, args->offset, quest->size, quest->chunks);
 	for (unsigned i = 0; i < quest->count; i++)
 		quest->parts[i] = (struct part){ .quest = quest, .chunk = &quest->chunks[i] };
-	quest->alarm = must(evtimer_new(stage->base, on_alarm, quest));
+	quest->alarm = quest->turn.alarm = must(evtimer_new(stage->base, on_alarm, quest));
 	quest->began_at = quest->renewed_at = clock_now();
 	LIST_INSERT_HEAD(&stage->quests, quest, entry);
 	quest_advance(quest);

@@ -6,6 +6,7 @@
 #include "proxy/cluster/crowd.h"
 #include "proxy/cluster/room.h"
 #include "proxy/cluster/tier.h"
+#include "proxy/cluster/window.h"
 #include "proxy/state/export.h"
 
 struct tier_stage {
@@ -16,6 +17,7 @@ struct tier_stage {
 	struct engine_client *client;
 	struct event_base *base;
 	struct reaper reaper;
+	struct window window;
 	LIST_HEAD(, quest) quests;
 	bool bare_replies; /* the NAS sends no attributes with its data, so none can be stored */
 };
@@ -51,6 +53,7 @@ struct quest {
 	uint32_t size;         /* of what was asked, within the file */
 	struct buffer *buffer; /* for all the chunks, from the first that arrives */
 
+	struct window_turn turn;
 	struct crowd crowd;
 	bool counted, rested, waited, fetched;
 	unsigned commands, hauls; /* in flight */

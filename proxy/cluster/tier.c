@@ -123,6 +123,7 @@ tier_stage_new(struct tier *tier, const struct export *export, struct volume *vo
 				      .client = client,
 				      .base = base,
 				      .reaper.client = client };
+	window_init(&stage->window);
 	return &stage->stage;
 }
 

@@ -277,6 +277,22 @@ def test_an_epoch_goes_on_while_a_node_is_killed_and_slots_are_moved(lab, nas, l
     assert 0.4 < dataset.hit_rate(mounts[0], meter) < 0.9
 
 
+def test_a_worker_asks_the_engine_for_a_few_blocks_at_a_time(lab, nas, engine, link, meter, rng):
+    content = nas.put("/data/file", rng.randbytes(32 * MIB)).read_bytes()
+    (proxy,) = hosts(lab, engine, 1, shared(link))
+    nfs = proxy.mount()
+    file, offsets = nfs.find("file"), range(30 * MIB, 0, -2 * MIB)
+    nfs.ok(p.ACCESS, handle=file, access=p.MAY_ALL)
+    before = figure(proxy, "commands")
+    with engine.nodes[0].stopped():
+        reads = [nfs.start(p.READ, handle=file, offset=offset, count=MIB) for offset in offsets]
+        wait_until(lambda: figure(proxy, "commands") - before >= 3 * 7, "three blocks' lookups")
+        outlast(0.1)
+        assert figure(proxy, "commands") - before < 5 * 7
+    for offset, pending in zip(offsets, reads):
+        assert pending.result().data == content[offset:][:MIB]
+
+
 def test_reads_go_on_while_the_engine_is_silent(lab, nas, engine, link, meter):
     dataset = Dataset(nas, "set", 20)
     (proxy,) = fleet(lab, engine, 1, shared(link))

@@ -15,9 +15,11 @@ PARTS = [Dataset(f"part{n}", "110000", files=100, parent="dealt", digits=n + 3) 
 CHECKPOINT = Dataset("model", "128M")
 
 
-def fleet_case(name: str, title: str, drive: Driver, *figures: Figure, peer: bool = False) -> Case:
+def fleet_case(
+    name: str, title: str, drive: Driver, *figures: Figure, peer: bool = False, rounds: int = 1
+) -> Case:
     routes = (WITHOUT, WITH) if peer else (WITH,)
-    return Case(f"fleet-{name}", title, FOUR, None, drive, figures, routes, rounds=1)
+    return Case(f"fleet-{name}", title, FOUR, None, drive, figures, routes, rounds=rounds)
 
 
 def from_nas(most: float) -> Figure:
@@ -54,6 +56,7 @@ CASES = (
         from_nas(1.5),
         Figure("seconds", "seconds"),
         peer=True,
+        rounds=3,
     ),
     fleet_case(
         "faults",
