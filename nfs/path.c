@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-bool
-path_normalize(char *path)
+/* With no `real`, all names count as folders. */
+static bool
+tidy(char *path, const char *real)
 {
 	char *end = path;
 
@@ -13,11 +14,12 @@ path_normalize(char *path)
 	     name += strspn(name, "/")) {
 		size_t size = strcspn(name, "/");
 
-		if (size == 2 && strncmp(name, "..", 2) == 0) {
+		if (size == 2 && strncmp(name, "..", 2) == 0 && (real == NULL || end <= real)) {
 			if (end == path)
 				return false;
 			while (end > path && *--end != '/')
 				continue;
+			real = real != NULL ? end : NULL;
 		} else if (size != 1 || name[0] != '.') {
 			if (end > path)
 				*end++ = '/';
@@ -28,6 +30,18 @@ path_normalize(char *path)
 	}
 	*end = '\0';
 	return true;
+}
+
+bool
+path_normalize(char *path)
+{
+	return tidy(path, NULL);
+}
+
+bool
+path_advance(char *path, size_t walked)
+{
+	return tidy(path, path + walked);
 }
 
 const char *

@@ -16,6 +16,12 @@
 bool path_normalize(char *path);
 
 /*
+ * The same for a path whose first `walked` bytes are normal and known to be folders. A ".." after
+ * any other name stays, as that name may be a link.
+ */
+bool path_advance(char *path, size_t walked);
+
+/*
  * If `path` is `folder` or lies below it, returns the rest of it, else NULL. Both must be normal,
  * but for leading slashes.
  */

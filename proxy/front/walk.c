@@ -11,6 +11,7 @@
 #include "proxy/front/translate.h"
 
 #define MAX_WALKS 256
+#define LEADS_OUT "a symbolic link leads out of the export"
 
 /* mount.nfs has given up and asked anew long before. */
 #define MAX_WAIT (10 * MINUTE)
@@ -123,18 +124,19 @@ splice_target(struct walk *walk, char *target)
 {
 	const char *rest = walk->path + walk->walked + strlen(walk->name), *inside = target;
 	int kept = (int)walk->walked;
+	const char *top = walk->gate->export->config->path;
 	char path[sizeof(walk->path)];
 
 	if (target[0] == '/') {
 		kept = 0;
-		inside = path_normalize(target)
-				 ? path_below(target, walk->gate->export->config->path)
-				 : NULL;
+		inside = path_below(target, top);
+		if (inside == NULL && path_normalize(target))
+			inside = path_below(target, top);
 	}
 	if (inside == NULL ||
 	    snprintf(path, sizeof(path), "%.*s%s%s", kept, walk->path, inside, rest) >=
 		    (int)sizeof(path) ||
-	    !path_normalize(path))
+	    !path_advance(path, (size_t)kept))
 		return false;
 	memcpy(walk->path, path, strlen(path) + 1);
 	return true;
@@ -189,7 +191,7 @@ take_target(struct walk *walk)
 	if (++walk->links_followed > PATH_MAX_LINKS)
 		fail(walk, MNT3ERR_INVAL, "too many symbolic links");
 	else if (!splice_target(walk, target))
-		fail(walk, MNT3ERR_ACCES, "a symbolic link leads out of the export");
+		fail(walk, MNT3ERR_ACCES, LEADS_OUT);
 	else
 		return restart(walk);
 	return false;
@@ -213,7 +215,12 @@ take_type(struct walk *walk)
 	walk->type = type;
 	walk->walked += strlen(walk->name);
 	walk->walked += walk->path[walk->walked] == '/';
-	return step(walk);
+	if (path_below(walk->path + walk->walked, "..") == NULL)
+		return step(walk);
+	if (path_advance(walk->path, walk->walked))
+		return restart(walk);
+	fail(walk, MNT3ERR_ACCES, LEADS_OUT);
+	return false;
 }
 
 /* LOOKUP need not give attributes, and mounts are rare, so they are always asked for. */

@@ -45,6 +45,19 @@ def test_paths_below_an_export(nas, proxy, nfs):
     assert mount(connection, "/data/") == nfs.root
 
 
+def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, proxy, nfs):
+    for folder in ("runs/7", "runs/best", "best"):
+        nas.put(f"/data/{folder}/file")
+    nas.path("/data/current").symlink_to("runs/7")
+    connection = proxy.connect()
+    for number, target in enumerate(["current/../best", "/data/best/../current/./../7/../best/"]):
+        nas.path(f"/data/link{number}").symlink_to(target)
+        assert mount(connection, f"/data/link{number}") == nfs.find("runs/best"), target
+    nas.path("/data/out").symlink_to("current/../../..")
+    with pytest.raises(NfsError, match="ACCES"):
+        proxy.mount("/data/out")
+
+
 @pytest.mark.parametrize(
     "path, statuses",
     [
