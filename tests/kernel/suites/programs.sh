@@ -34,6 +34,7 @@ compare_on() {
 	done
 	diff -u /run/direct.txt /run/proxied.txt
 	note "$(wc -l </run/direct.txt) lines agree"
+	[[ $1 != stress ]] || note "not passed on either:" "$(grep -v ": 0$" /run/direct.txt | grep : | xargs)"
 }
 
 test_ganesha() {
