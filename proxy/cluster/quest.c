@@ -201,14 +201,23 @@ on_looked_up(void *context, const redisReply *reply)
 	end_command(part->quest);
 }
 
-/* Returns false while it waits for its turn, which it does for twice the engine's timeout. */
+/* A reader takes what is read ahead in order, and so feels only the line's pace, not its length. */
+static int64_t
+longest_turn(const struct quest *quest)
+{
+	int64_t brief = 2 * quest->stage->tier->cluster->timeout;
+
+	return quest->request->purpose == PURPOSE_CLIENT ? brief : MAX(brief, PATIENCE);
+}
+
+/* Returns false while it waits for its turn. */
 static bool
 look_up(struct quest *quest, int64_t now)
 {
 	struct window *window = &quest->stage->window;
 	bool admitted = is_sharing(quest) || window_admits(window, &quest->turn, now);
 
-	if (!admitted && now - quest->turn.since < 2 * quest->stage->tier->cluster->timeout)
+	if (!admitted && now - quest->turn.since < longest_turn(quest))
 		return false;
 	window_leave(window, &quest->turn);
 	for (struct part *part = quest->parts; part < quest->parts + quest->count; part++) {
