@@ -70,6 +70,8 @@ is_of_the_edition(struct haul *haul)
 	struct file_view view;
 
 	quest->stage->bare_replies = attributes == NULL;
+	if (recall_count(quest->stage, &request->call.args.handle) != quest->recalls)
+		return false;
 	metacache_view(quest->stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
 	return attributes != NULL && version_equal(attributes, &quest->attributes) && view.known &&
 	       !view.changing && version_equal(&view.attributes, attributes) && ok->count > 0 &&

@@ -116,6 +116,16 @@ report_sharing(struct quest *quest)
 }
 
 static void
+on_passed(struct request *request, void *context)
+{
+	struct tier_stage *stage = context;
+
+	if (request_succeeded(request))
+		stage->bare_replies = reply_attributes(&request->reply, request->call.proc) == NULL;
+	request_complete(request, request->outcome);
+}
+
+static void
 conclude(struct quest *quest)
 {
 	struct tier_stage *stage = quest->stage;
@@ -126,7 +136,7 @@ conclude(struct quest *quest)
 		report_sharing(quest);
 	} else if (quest->failed) {
 		stage->tier->misses++;
-		request_pass(dissolve(quest), stage->stage.next, NULL, NULL);
+		request_pass(dissolve(quest), stage->stage.next, on_passed, stage);
 	} else {
 		answer(quest);
 	}
@@ -491,6 +501,7 @@ quest_start(struct tier_stage *stage, struct request *request, const struct file
 	quest->request = request;
 	quest->attributes = view->attributes;
 	quest->ripe = view->ripe;
+	quest->recalls = recall_count(stage, &args->file);
 	quest->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
 	edition = edition_of(quest);

@@ -19,7 +19,7 @@ struct tier_stage {
 	struct reaper reaper;
 	struct window window;
 	LIST_HEAD(, quest) quests;
-	bool bare_replies; /* the NAS sends no attributes with its data, so none can be stored */
+	bool bare_replies; /* the NAS last sent data with no attributes, which cannot be stored */
 };
 
 enum part_state {
@@ -46,6 +46,7 @@ struct quest {
 	struct request *request;
 	fattr3 attributes;
 	bool ripe;
+	unsigned recalls; /* as it began */
 
 	struct chunk chunks[CHUNKS_MAX];
 	struct part parts[CHUNKS_MAX];
@@ -95,5 +96,9 @@ void part_disclaim(struct part *part);
 
 /* Passes a WRITE down, and sees that the tier does not go on serving what it replaces. */
 void recall_write(struct tier_stage *stage, struct request *request);
+
+/* It moves with each such WRITE that leaves the file's version as it was, and now and then besides.
+ */
+unsigned recall_count(const struct tier_stage *stage, const nfs_fh3 *file);
 
 #endif

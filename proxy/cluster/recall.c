@@ -1,9 +1,10 @@
 /*
  * A WRITE that leaves a file's size and times as they were makes no new version, and so no new
- * keys. The chunks that it covers must then leave the tier.
+ * keys. The chunks that it covers must then leave the tier, and those on their way must not arrive.
  */
 #include <stdlib.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #include "proxy/base/memory.h"
 #include "proxy/cluster/quest.h"
@@ -17,6 +18,20 @@ struct recall {
 	bool known, ripe;
 	unsigned pending;
 };
+
+static atomic_uint *
+counter_of(const struct tier_stage *stage, const nfs_fh3 *file)
+{
+	uint64_t hash = XXH3_64bits(file->data.data_val, file->data.data_len);
+
+	return &stage->tier->recalls[hash % TIER_RECALL_STRIPES];
+}
+
+unsigned
+recall_count(const struct tier_stage *stage, const nfs_fh3 *file)
+{
+	return *counter_of(stage, file);
+}
 
 static void
 count_down(struct recall *recall)
@@ -51,26 +66,34 @@ remove_chunks(struct recall *recall, const fattr3 *attributes)
 	unsigned count = chunks_of(&edition, args->offset, size, chunks);
 	bool waits = recall->ripe || !recall->known;
 
+	++*counter_of(recall->stage, &args->file);
 	for (unsigned i = 0; i < count; i++)
 		if (SEND_WORDS(recall->stage->client, waits ? on_removed : NULL, recall,
 			       chunks[i].key, "DEL", chunks[i].key))
 			recall->pending += waits;
 }
 
-/* The version that the file may have kept, or NULL. */
+/* The version that the file may have kept, or NULL. What this host knew of it may be out of date.
+ */
 static const fattr3 *
 kept_version(struct recall *recall)
 {
 	struct request *request = recall->request;
 	const fattr3 *after = NULL;
+	const pre_op_attr *before;
 
 	if (request->outcome == OUTCOME_STOPPED)
 		return NULL;
 	if (request->outcome == OUTCOME_REPLIED)
 		after = reply_attributes(&request->reply, request->call.proc);
-	if (!recall->known)
+	if (after == NULL)
+		return recall->known ? &recall->before : NULL;
+	if (recall->known && version_equal(after, &recall->before))
 		return after;
-	return after == NULL || version_equal(after, &recall->before) ? &recall->before : NULL;
+	before = reply_parts(&request->reply, request->call.proc).before[0];
+	if (before != NULL && before->attributes_follow)
+		return version_was(after, before) ? after : NULL;
+	return recall->known ? NULL : after;
 }
 
 static void
@@ -94,7 +117,7 @@ recall_write(struct tier_stage *stage, struct request *request)
 	*recall = (struct recall){ .stage = stage,
 				   .request = request,
 				   .before = view.attributes,
-				   .known = view.known,
+				   .known = view.known && view.cached,
 				   .ripe = view.ripe,
 				   .pending = 1 };
 	request_pass(request, stage->stage.next, on_written, recall);

@@ -14,10 +14,13 @@
 
 #define TIER_UNREACHED NFS3ERR_REMOTE
 
+#define TIER_RECALL_STRIPES 1024
+
 /* What all its stages share. Any thread. */
 struct tier {
 	const struct cluster *cluster;
 	_Atomic uint64_t hits, misses, hit_bytes, stored_bytes, not_admitted, waits, rejected;
+	atomic_uint recalls[TIER_RECALL_STRIPES]; /* see recall_count() */
 };
 
 /* A cluster_reporter, for a tier. */

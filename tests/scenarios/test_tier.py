@@ -14,10 +14,11 @@ from harness import programs, rpc
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, Meter, cache
 from harness.client import NfsError
-from harness.conf import export
+from harness.conf import export, rule
 from harness.disguise import age_files, stop_clock
 from harness.redis import Engine, fleet, private_file, wait_for_engine
 from harness.wait import outlast, wait_until
+from harness.xdr import Fields
 
 CHUNK = 159744
 DATA = "nfsplus:data:*"
@@ -64,6 +65,13 @@ def together(work, items):
 @pytest.fixture
 def engine(lab):
     return Engine(lab)
+
+
+@pytest.fixture
+def lagging(link):
+    """The NAS's times stand still."""
+    stop_clock(link)
+    age_files(link)
 
 
 @pytest.fixture
@@ -127,10 +135,10 @@ def test_a_new_version_is_not_served_the_old_ones_data(nas, engine, pair):
 
 
 @pytest.mark.parametrize("writer", [0, 1], ids=["by a reader", "by a host that has not seen it"])
-def test_a_write_that_leaves_the_times_alone_removes_its_chunks(lab, nas, engine, link, writer):
+def test_a_write_that_leaves_the_times_alone_removes_its_chunks(
+    lab, nas, engine, link, lagging, writer
+):
     content = bytearray(nas.put("/data/file", bytes(MIB + CHUNK)).read_bytes())
-    stop_clock(link)
-    age_files(link)
     proxies = hosts(lab, engine, 3, shared(link))
     nfs = proxies[0].mount()
     file = nfs.find("file")
@@ -140,6 +148,49 @@ def test_a_write_that_leaves_the_times_alone_removes_its_chunks(lab, nas, engine
     proxies[writer].resume(nfs).write(file, MIB - 1, b"new", p.FILE_SYNC)
     assert len(engine.keys(DATA)) == 6
     assert read(proxies[writer], "file") == read(proxies[2], "file") == content
+
+
+def test_a_read_that_such_a_write_overtakes_is_not_stored(lab, nas, engine, link, lagging):
+    nas.put("/data/file", b"old")
+    proxies = hosts(lab, engine, 2, shared(link))
+    nfs = proxies[0].mount()
+    file = nfs.find("file")
+    held = link.replies.hold(p.READ, times=1)
+    early = nfs.start(p.READ, handle=file, count=3)
+    held.wait()
+    nfs.write(file, 0, b"new", p.FILE_SYNC)
+    held.lift()
+    early.result()
+    assert nfs.read(file) == read(proxies[1], "file") == b"new"
+
+
+@pytest.mark.parametrize("writer", ["does not cache it", "knows an older version"])
+def test_such_a_write_is_noticed_by_any_host(lab, nas, engine, link, lagging, writer):
+    def say_that_nothing_moved(result):
+        after = result.wcc.after
+        result.wcc.before = Fields(size=after.size, mtime=after.mtime, ctime=after.ctime)
+
+    link.replies.alter(say_that_nothing_moved, p.WRITE)
+    nas.put("/data/set/file", b"1")
+    rules = [rule("/data/set", cache="no")] if writer == "does not cache it" else []
+    nfs = hosts(lab, engine, 1, shared(link), *rules)[0].mount()
+    file = nfs.find("set/file")
+    nas.put("/data/set/file", b"old")
+    assert read(hosts(lab, engine, 1, shared(link))[0], "set/file") == b"old"
+    wait_stored(engine, 1)
+    nfs.write(file, 0, b"new", p.FILE_SYNC)
+    assert engine.keys(DATA) == []
+
+
+def test_storing_goes_on_after_replies_without_attributes(lab, nas, engine, link, meter):
+    dataset = Dataset(nas, "set", 4)
+    nfs = hosts(lab, engine, 1, shared(link), threads=1)[0].mount()
+    bare = link.replies.alter(lambda result: setattr(result, "attrs", None), p.READ)
+    dataset.read(nfs, ["00000", "00001"], at_once=1)
+    assert meter.take() == 3 * 64 * KIB
+    bare.lift()
+    dataset.read(nfs, ["00002", "00003"], at_once=1)
+    wait_stored(engine, 1)
 
 
 def test_a_file_that_has_just_changed_is_not_stored(lab, nas, engine, link):
