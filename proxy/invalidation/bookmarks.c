@@ -121,7 +121,7 @@ bookmarks_load(struct bookmarks *bookmarks, const char *state_dir)
 		fault = "it cannot be opened";
 	}
 	if (fault != NULL)
-		log_warning("cannot use %s: %s; all nodes will check everything again",
+		log_warning("cannot use %s: %s; all hosts will check everything again",
 			    ESCAPED(path), fault);
 }
 

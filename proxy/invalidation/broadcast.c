@@ -63,7 +63,7 @@ static bool
 fail(struct broadcast *broadcast, const char *cause, const char **trouble)
 {
 	if (asprintf(&broadcast->trouble,
-		     "this node is refreshed, but the others could not be told: %s",
+		     "this host is refreshed, but the others could not be told: %s",
 		     ESCAPED(cause)) < 0)
 		must(NULL);
 	*trouble = broadcast->trouble;

@@ -27,9 +27,9 @@ feed_new(struct cluster *cluster, struct event_base *base, struct audience audie
 	publisher_init(&feed->publisher, &feed->stream, feed->newsroom.backlog, bookmark.written);
 	follower_init(&feed->follower, &feed->stream, &feed->publisher, audience, bookmark.read);
 	if (bookmark.owed && !bookmarks->unclean)
-		publisher_owe(&feed->publisher, "this node stopped with news unpublished");
+		publisher_owe(&feed->publisher, "this host stopped with news unpublished");
 	else if (bookmark.owed && export->identified && !export->config->read_only)
-		publisher_owe(&feed->publisher, "this node did not stop cleanly");
+		publisher_owe(&feed->publisher, "this host did not stop cleanly");
 	return feed;
 }
 
@@ -43,7 +43,7 @@ feed_free(struct feed *feed)
 
 	memcpy(bookmark.cluster_name, feed->stream.name, sizeof(bookmark.cluster_name));
 	if (bookmark.owed)
-		log_warning("%s: other nodes may miss some changes until this one starts again; or "
+		log_warning("%s: other hosts may miss some changes until this one starts again; or "
 			    "run nfsplus refresh --cluster on one of them",
 			    feed->stream.name);
 	newsroom_clear(&feed->newsroom);
@@ -81,10 +81,10 @@ feed_report(const struct feed *feed, json_t *warnings)
 	int64_t away = strcmp(state, "out_of_touch") == 0 ? now - follower->heard_at : 0;
 
 	if (away > 0)
-		warn_of_delay(warnings, feed, "this node has not heard of other nodes' changes",
+		warn_of_delay(warnings, feed, "this host has not heard of other hosts' changes",
 			      away, follower->trouble);
 	if (publisher->stuck_since != 0 && now - publisher->stuck_since > LATE)
-		warn_of_delay(warnings, feed, "other nodes have not heard of this node's changes",
+		warn_of_delay(warnings, feed, "other hosts have not heard of this host's changes",
 			      now - publisher->stuck_since, publisher->trouble);
 	if (follower->unreadable_at != 0 && now - follower->unreadable_at < UNREADABLE_MEMORY)
 		json_array_append_new(warnings,

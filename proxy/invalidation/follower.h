@@ -9,7 +9,7 @@
 #include "proxy/invalidation/publisher.h"
 
 #define FOLLOWER_UNREADABLE                                                                        \
-	"some news cannot be read, and has everything checked again each time; give all nodes "    \
+	"some news cannot be read, and has everything checked again each time; give all hosts "    \
 	"the same key_file and release"
 
 /* The export whose caches hear the news. */

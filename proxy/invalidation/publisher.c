@@ -44,7 +44,7 @@ publisher_owe(struct publisher *publisher, const char *cause)
 	int64_t now = clock_now();
 
 	if (publisher->owed_at == 0) {
-		log_warning("%s: all nodes will check everything again, as %s",
+		log_warning("%s: all hosts will check everything again, as %s",
 			    publisher->stream->name, cause);
 		publisher->turn_due = now + GRACE;
 	}
@@ -98,7 +98,7 @@ on_sought(void *context, const redisReply *reply)
 	if (fate == FATE_UNDONE ||
 	    (fate == FATE_EXPIRED &&
 	     (publisher->seen_at == 0 || now - publisher->seen_at > SHORT_ABSENCE)))
-		publisher_owe(publisher, "the engine may have lost news of this node's changes");
+		publisher_owe(publisher, "the engine may have lost news of this host's changes");
 	if (position_is_set(publisher->successor) || fate != FATE_PRESENT ||
 	    publisher->sought_at - publisher->written_at > WATCH)
 		publisher->witness = publisher->successor;
@@ -143,7 +143,7 @@ on_appended(void *context, const redisReply *reply)
 		publisher->failures++;
 		if (publisher->draft.count > 0)
 			publisher_owe(publisher,
-				      "news of this node's changes could not be published");
+				      "news of this host's changes could not be published");
 	}
 	begin_draft(publisher);
 	if (published)
@@ -207,7 +207,7 @@ note_overflow(struct publisher *publisher)
 	uint64_t dropped = backlog_counts(publisher->backlog).dropped;
 
 	if (dropped != publisher->dropped)
-		publisher_owe(publisher, "this node has made more changes than could wait");
+		publisher_owe(publisher, "this host has made more changes than could wait");
 	publisher->dropped = dropped;
 }
 

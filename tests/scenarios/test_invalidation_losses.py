@@ -41,8 +41,8 @@ def test_both_sides_catch_up_after_a_lost_connection(engine, writer, reader):
     writer.cut_off()
     reader.cut_off()
     writer.append("file")
-    writer.wait_for_warning("other nodes have not heard")
-    reader.wait_for_warning("this node has not heard")
+    writer.wait_for_warning("other hosts have not heard")
+    reader.wait_for_warning("this host has not heard")
     assert reader.size("file") == 0 and reader.news["out_of_touch_s"] >= 1
     writer.allow("on")
     wait_until_published(writer)
@@ -117,7 +117,7 @@ def test_news_left_at_a_stop_is_made_up_for_at_the_start(writer, reader):
     writer.cut_off()
     writer.append("file")
     writer.daemon.stop()
-    assert "other nodes may miss some changes" in writer.daemon.log
+    assert "other hosts may miss some changes" in writer.daemon.log
     writer.allow("on")
     writer.start()
     reader.wait_for_recheck()
