@@ -47,13 +47,14 @@ describe(void)
 	     "  --path PATH      only the calls at or below it\n"
 	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
 	     "\nWith refresh goes:\n"
-	     "  --cluster        on every node of the cluster; only root may\n"
+	     "  --cluster        on every host of the cluster; only root may\n"
 	     "\nWith warm go:\n"
 	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
 	     "  --pin-for TIME   pin it, for this long at most\n"
 	     "  --background     return once it is known to fit, and go on loading\n"
 	     "  --check          load nothing, and say how much is cached\n"
 	     "  --min SHARE      with --check, exit with 7 below this, such as 95%\n"
+	     "  --cluster        load it into the shared tier; only root may\n"
 	     "  --metadata-only  names, attributes and access, and no file data");
 }
 

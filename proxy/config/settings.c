@@ -143,7 +143,7 @@ static const struct setting cache_settings[] = {
 	{ "block_memory", PROXY(block_memory),
 	  TYPE(VALUE_AMOUNT(MEBIBYTE, UINT64_C(1) << 44)), "10%",
 	  "Memory for file data, given as metadata_memory is. It includes the index of the "
-	  "cache disks, about 200 bytes for each cached file or block." },
+	  "cache disks." },
 	{ "dirs", PROXY(dirs), &folders_list, VALUE_NONE,
 	  "Folders on local disks in which to cache file data, one for each disk." },
 	{ "disk_size", PROXY(disk_size), TYPE(NONE_OR_SIZE_FROM(4 * MEBIBYTE)), VALUE_NONE,
@@ -235,7 +235,7 @@ static const struct setting proxy_settings[] = {
 	  "256M",
 	  "Memory for calls and replies in flight, from 8M to 1T." },
 	{ "control", PROXY(control), TYPE(VALUE_PATH(MAX_SOCKET_PATH)), "/run/nfsplus/control.sock",
-	  "The socket on which the daemon reports its status, a path of at most 107 bytes." },
+	  "The socket through which commands reach the daemon, a path of at most 107 bytes." },
 	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",
 	  "The folder for what must outlast a restart, such as the identity of each export." },
 	{ "metrics", PROXY(metrics), &listener_type, LISTENER_OFF,

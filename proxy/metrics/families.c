@@ -94,7 +94,7 @@ const struct family families[] = {
 	{ COUNTER("nfsplus_blocks_hits_total", NULL, "cache.blocks.hits",
 	  "READs answered from data that was already cached.") },
 	{ COUNTER("nfsplus_blocks_misses_total", NULL, "cache.blocks.misses",
-	  "READs answered from the NAS or from read-ahead.") },
+	  "READs answered from the NAS, the shared tier or read-ahead.") },
 	{ COUNTER("nfsplus_blocks_hit_bytes_total", NULL, "cache.blocks.hit_bytes",
 	  "Data in the READs that hit.") },
 	{ COUNTER("nfsplus_blocks_miss_bytes_total", NULL, "cache.blocks.miss_bytes",
