@@ -62,10 +62,9 @@ judge_conf(const struct host_facts *host, const struct config *config, struct fi
 	findings_about(findings, "conf",
 		       config->export_count > 0 ? config->file : CONFIG_DEFAULT_FILE);
 	if (config->export_count == 0)
-		findings_add(
-			findings, LEVEL_SKIPPED,
-			"it is absent or unreadable, so the defaults stand in\nname it with -c, "
-			"or run this as root");
+		findings_add(findings, LEVEL_SKIPPED,
+			     "it is absent or unreadable, so the defaults stand in\nwrite it, "
+			     "name it with -c, or run this as root");
 	else if (is_unread(host, config))
 		findings_add(findings, LEVEL_WARNING,
 			     "it differs from what the daemon has read\nrun: nfsplus reload");
