@@ -49,8 +49,8 @@ chunks_of(const struct edition *edition, uint64_t offset, uint32_t size,
 			derive(&chunk->seal, edition, "data", offset / BLOCK_SIZE);
 		else
 			chunk->seal = chunks[count - 1].seal;
-		snprintf(chunk->key, sizeof(chunk->key), CHUNK_KEY_PREFIX "{%s}:%u", chunk->seal.name,
-			 number);
+		snprintf(chunk->key, sizeof(chunk->key), CHUNK_KEY_PREFIX "{%s}:%u",
+			 chunk->seal.name, number);
 		offset = chunk->offset + chunk->size;
 	}
 	return count;

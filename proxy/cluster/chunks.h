@@ -9,7 +9,7 @@
 #include "proxy/blocks/terms.h"
 #include "proxy/cluster/seal.h"
 
-/* Sealed, it just fits a size class of the engine's allocator. A power of two would waste a fifth. */
+/* Sealed, it just fits a size class of the engine's allocator. A power of two wastes a fifth. */
 #define CHUNK_SIZE 159744U
 #define CHUNKS_IN_BLOCK (BLOCK_SIZE / CHUNK_SIZE + 1)
 
@@ -34,7 +34,8 @@ struct chunk {
 	char key[CHUNK_KEY_SIZE];
 };
 
-/* Those that hold these bytes, which lie in the file and are 1 to BLOCK_SIZE. Returns their number. */
+/* Those that hold these bytes, which lie in the file and are 1 to BLOCK_SIZE. Returns their number.
+ */
 unsigned chunks_of(const struct edition *edition, uint64_t offset, uint32_t size,
 		   struct chunk chunks[CHUNKS_MAX]);
 

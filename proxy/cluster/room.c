@@ -31,7 +31,7 @@ room_lodging(double fullness)
 	return fullness < ROOM_TO_PASS ? LODGING_PASSING : LODGING_NONE;
 }
 
-/* Even what stays ends after a week, or versions that are gone would lie in a roomy tier for ever. */
+/* Even what stays ends after a week, or a roomy tier would keep old versions for ever. */
 const char *
 room_life(enum lodging lodging)
 {
@@ -109,8 +109,8 @@ on_sample(void *context, const redisReply *reply)
 static void
 start_probes(struct reaper *reaper, int64_t now)
 {
-	while (reaper->probes < MAX_PROBES && (uint64_t)reaper->probes * CHUNK_SIZE < reaper->wanted &&
-	       now >= reaper->due_at) {
+	while (reaper->probes < MAX_PROBES &&
+	       (uint64_t)reaper->probes * CHUNK_SIZE < reaper->wanted && now >= reaper->due_at) {
 		struct probe *probe = NEW(struct probe);
 
 		probe->reaper = reaper;

@@ -55,7 +55,8 @@ run_cipher(const struct seal *seal, const char *key, const unsigned char *head, 
 	assert(size <= INT_MAX);
 	ensure(EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, seal->key, head + 1, closing) &&
 	       EVP_CipherUpdate(cipher, NULL, &done, head, 1) &&
-	       EVP_CipherUpdate(cipher, NULL, &done, (const unsigned char *)key, (int)strlen(key)) &&
+	       EVP_CipherUpdate(cipher, NULL, &done, (const unsigned char *)key,
+				(int)strlen(key)) &&
 	       (size == 0 || EVP_CipherUpdate(cipher, out, &done, in, (int)size)));
 	return cipher;
 }

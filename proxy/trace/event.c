@@ -128,10 +128,10 @@ const char *
 event_source(const struct trace_event *event)
 {
 	static const char *const words[] = {
-		[SOURCE_PROXY] = "proxy",           [SOURCE_METADATA] = "metadata",
-		[SOURCE_MEMORY] = "memory",         [SOURCE_DISK] = "disk",
-		[SOURCE_CLUSTER] = "cluster",
-		[SOURCE_READ_AHEAD] = "read-ahead", [SOURCE_NAS] = "nas",
+		[SOURCE_PROXY] = "proxy",     [SOURCE_METADATA] = "metadata",
+		[SOURCE_MEMORY] = "memory",   [SOURCE_DISK] = "disk",
+		[SOURCE_CLUSTER] = "cluster", [SOURCE_READ_AHEAD] = "read-ahead",
+		[SOURCE_NAS] = "nas",
 	};
 
 	return words[event->note.source];

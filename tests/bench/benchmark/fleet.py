@@ -63,8 +63,9 @@ def _engine(lab: Lab, folder: Path, memory: int) -> Iterator[Engine]:
         engine = Engine(lab, [])
         for port in ENGINE_PORTS:
             command = (
-                f"redis-server --port {port} --bind {LOOPBACK} --dir {folder} --cluster-enabled yes "
-                f"--cluster-config-file {port}.conf --cluster-require-full-coverage no "
+                f"redis-server --port {port} --bind {LOOPBACK} --dir {folder} "
+                f"--cluster-enabled yes --cluster-config-file {port}.conf "
+                "--cluster-require-full-coverage no "
                 f"--maxmemory {memory // len(ENGINE_PORTS)} --maxmemory-policy allkeys-lru --save"
             )
             engine.nodes.append(lab.spawn([*command.split(), ""], folder / f"{port}.log"))
@@ -164,7 +165,7 @@ def herd(count: int, checkpoint: Dataset) -> Driver:
 
 
 def faults(count: int, parts: Sequence[Dataset]) -> Driver:
-    """Epochs follow each other until the faults are over. loadgen fails on an error or a wrong byte."""
+    """Epochs go on until the faults are over. loadgen fails on an error or a wrong byte."""
 
     def break_things(engine: Engine) -> None:
         engine.move_slots()

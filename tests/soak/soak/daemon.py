@@ -30,7 +30,7 @@ class Daemon:
         return done.stdout
 
     def start(self) -> None:
-        """Until it listens it may not handle SIGTERM, and mount would pause before it tried again."""
+        """Until it listens it may not handle SIGTERM, and mount would pause before a retry."""
         self._process = subprocess.Popen([self._folder / "nfsplusd", "-c", CONF])
         while " 0100007F:0126 00000000:0000 0A " not in Path("/proc/net/tcp").read_text():
             self.check()

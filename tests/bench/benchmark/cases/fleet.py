@@ -44,7 +44,7 @@ def cost_case(name: str, what: str, dataset: Dataset) -> Case:
 CASES = (
     fleet_case(
         "epochs",
-        f"4 daemons, {len(PARTS)} folders of files of 110 KB dealt out anew for {fleet.EPOCHS} epochs",
+        f"4 daemons, files of 110 KB dealt out anew for {fleet.EPOCHS} epochs",
         fleet.dealt_epochs(4, PARTS),
         from_nas(1.2),
         peer=True,
