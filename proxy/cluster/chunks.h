@@ -34,8 +34,7 @@ struct chunk {
 	char key[CHUNK_KEY_SIZE];
 };
 
-/* Those that hold these bytes, which lie in the file and are 1 to BLOCK_SIZE. Returns their number.
- */
+/* Those that hold these 1 to BLOCK_SIZE bytes, which lie in the file. Returns their number. */
 unsigned chunks_of(const struct edition *edition, uint64_t offset, uint32_t size,
 		   struct chunk chunks[CHUNKS_MAX]);
 

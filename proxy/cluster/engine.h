@@ -20,8 +20,7 @@ struct engine_command {
 	const char *key; /* it goes to the primary that has this key, whether or not it names it */
 	struct iovec words[ENGINE_MAX_WORDS];
 	size_t count;
-	int64_t patience; /* on top of the usual deadline, for one that blocks or must not be lost
-			   */
+	int64_t patience; /* on top of the deadline, for one that blocks or must not be lost */
 };
 
 /*

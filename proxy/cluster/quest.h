@@ -97,8 +97,7 @@ void part_disclaim(struct part *part);
 /* Passes a WRITE down, and sees that the tier does not go on serving what it replaces. */
 void recall_write(struct tier_stage *stage, struct request *request);
 
-/* It moves with each such WRITE that leaves the file's version as it was, and now and then besides.
- */
+/* It moves with each such WRITE that keeps the file's version, and now and then besides. */
 unsigned recall_count(const struct tier_stage *stage, const nfs_fh3 *file);
 
 #endif

@@ -73,8 +73,7 @@ remove_chunks(struct recall *recall, const fattr3 *attributes)
 			recall->pending += waits;
 }
 
-/* The version that the file may have kept, or NULL. What this host knew of it may be out of date.
- */
+/* The version that the file may have kept, or NULL. What this host knew may be out of date. */
 static const fattr3 *
 kept_version(struct recall *recall)
 {

@@ -7,8 +7,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/invalidation/effects.h"
 
-/* The NAS may carry out a mutation long before its reply comes, so a slow one is told this often.
- */
+/* The NAS may act on a mutation long before its reply comes, so a slow one is told this often. */
 #define INTERIM (250 * MILLISECOND)
 
 /* A mutation in flight. */

@@ -1,5 +1,4 @@
-/* The TLS contexts of a conf file's exports, and the keys of its [cluster]. One thread at a time.
- */
+/* The TLS contexts of a conf file's exports, and its [cluster]'s keys. One thread at a time. */
 #ifndef PROXY_TLS_KEYRING_H
 #define PROXY_TLS_KEYRING_H
 

@@ -37,8 +37,7 @@ look_at(const redisReply *reply)
 		look_at_range(reply->element[i]);
 }
 
-/* hiredis must take exactly the bytes of the frame, or the next reply would go to another command.
- */
+/* hiredis must take exactly the frame's bytes, or the next reply would go to another command. */
 static void
 parse(const char *bytes, size_t size)
 {

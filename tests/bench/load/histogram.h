@@ -5,9 +5,8 @@
 #include <stdint.h>
 
 #define HISTOGRAM_STEP_BITS 6
-#define HISTOGRAM_STEPS                                                                            \
-	(1U << HISTOGRAM_STEP_BITS) /* buckets from one power of two to the next                   \
-				     */
+/* Buckets from one power of two to the next. */
+#define HISTOGRAM_STEPS (1U << HISTOGRAM_STEP_BITS)
 
 struct histogram {
 	uint64_t count;

@@ -21,8 +21,7 @@ struct work {
 	/* Optional: makes calls outside any operation. `last` says that no operation is left. */
 	void (*settle)(struct job *job, bool last);
 
-	/* Optional: does what is due by the clock. Returns when more is; the job lasts until NEVER.
-	 */
+	/* Optional: does what is due. Returns when more is; the job lasts until that is NEVER. */
 	int64_t (*tick)(struct job *job, int64_t now);
 
 	/* Optional: after the clock has stopped. */
