@@ -83,6 +83,13 @@ void health_tick(struct health *health, const struct health_signs *signs, int64_
 /* Whether it can stand witness that the NAS answers promptly. */
 bool health_steady(const struct health *health, int64_t now);
 
+/* It works, and is down only for its past. */
+static inline bool
+health_is_held_out(const struct health *health)
+{
+	return health->held_until != 0 && health->verified;
+}
+
 const char *link_state_name(enum link_state state);
 
 #endif

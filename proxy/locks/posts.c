@@ -127,20 +127,24 @@ find_anchored(const struct desk *desk, uint32_t export)
 static const struct watch *
 first_link_up(const struct monitor *monitor, uint32_t node)
 {
-	const struct watch *reserve = NULL;
+	const struct watch *reserve = NULL, *held_out = NULL;
 
 	for (unsigned place = 0; place < monitor->roster.count; place++) {
 		const struct watch *watch = monitor->watches[place];
 
-		if (watch->member->server == NULL || watch->health.state != LINK_UP ||
+		if (watch->member->server == NULL ||
 		    (node != NODE_ANY && watch->member->node != node))
+			continue;
+		if (node != NODE_ANY && held_out == NULL && health_is_held_out(&watch->health))
+			held_out = watch;
+		if (watch->health.state != LINK_UP)
 			continue;
 		if (watch->duty == DUTY_FULL)
 			return watch;
 		if (reserve == NULL && (node != NODE_ANY || watch->most_use > USE_OWED))
 			reserve = watch;
 	}
-	return reserve;
+	return reserve != NULL ? reserve : held_out;
 }
 
 struct post *
@@ -217,7 +221,7 @@ tend(struct post *post, int64_t now)
 	const struct watch *watch = watch_of(post, desk_export(post->desk, post->export));
 
 	post->cut_off = watch != NULL && watch->health.state != LINK_UP &&
-			watch->health.state != LINK_SUSPECT;
+			watch->health.state != LINK_SUSPECT && !health_is_held_out(&watch->health);
 	if (post->cut_off) {
 		line_hang_up(&post->line, "the link is down");
 		post->failing_since = 0;

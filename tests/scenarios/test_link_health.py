@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import time
 
 import pytest
 
@@ -10,6 +9,7 @@ from harness import network
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
+from harness.flapping import flap_until_held_out
 from harness.wait import outlast, wait_until
 
 BLOCK = 1 << 16
@@ -120,24 +120,6 @@ def test_a_nas_that_stalls_on_all_links_gets_no_call_twice(lab):
     assert links.count(p.WRITE) == 16
     proxy.wait_all_up()
     assert "held out" not in proxy.log
-
-
-def flap_until_held_out(proxy, link, at_least=0):
-    """Returns a time before the hold began, and the hold's length."""
-    before, hold = time.monotonic(), None
-
-    def flap():
-        nonlocal before, hold
-        asked, status = time.monotonic(), proxy.link(link)
-        hold = re.match(r"held out for (\d+) s: it keeps failing", status["reason"])
-        if hold and int(hold[1]) >= at_least:
-            return True
-        before = asked
-        if hold or status["state"] == "up":
-            link.reset()
-
-    wait_until(flap, f"{link} to be held out")
-    return before, int(hold[1])
 
 
 def test_a_flapping_link_is_held_out_for_longer_each_time_and_eased_in(lab):

@@ -15,6 +15,7 @@ from harness import rpc, sockets
 from harness.conf import export
 from harness.connection import Connection
 from harness.disguise import age_files, stop_clock
+from harness.flapping import flap_until_held_out
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
 from harness.wait import PATIENCE, outlast, wait_until
 
@@ -435,6 +436,17 @@ def test_new_locks_take_another_link_to_the_node_and_a_release_is_owed(idle, nas
     assert hosts.figures()["owed"] in (1, 2)  # the second LOCK may have gone into the cut
     hosts.a.mend()
     wait_until(there.finds_free, "the release")
+
+
+def test_a_link_that_is_held_out_still_carries_its_nodes_locks(hosts, nas):
+    nas.put("/data/second")
+    first, second, there = hosts.here(), hosts.here("second"), hosts.there()
+    first.lock()
+    flap_until_held_out(hosts.proxy, hosts.a, at_least=64)
+    assert second.lock() == first.unlock() == "GRANTED"
+    wait_until(there.finds_free, "the release")
+    assert "held out" in hosts.proxy.link(hosts.a)["reason"]
+    assert hosts.b.count(p.NLM_LOCK) == 0
 
 
 def test_locks_stay_on_one_node_while_any_is_held(hosts, nas):

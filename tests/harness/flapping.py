@@ -1,0 +1,28 @@
+"""A link that keeps failing."""
+
+import re
+import time
+
+from .daemon import Daemon
+from .relay import Relay
+from .wait import wait_until
+
+
+def flap_until_held_out(proxy: Daemon, link: Relay, at_least: int = 0) -> tuple[float, int]:
+    """Returns a time before the hold began, and the hold's length."""
+    before, length = time.monotonic(), 0
+
+    def flap() -> bool:
+        nonlocal before, length
+        asked, status = time.monotonic(), proxy.link(link)
+        hold = re.match(r"held out for (\d+) s: it keeps failing", status["reason"])
+        if hold and int(hold[1]) >= at_least:
+            length = int(hold[1])
+            return True
+        before = asked
+        if hold or status["state"] == "up":
+            link.reset()
+        return False
+
+    wait_until(flap, f"{link} to be held out")
+    return before, length
