@@ -13,6 +13,7 @@ set_up() {
 
 # run_program NAME FOLDER
 run_program() {
+	echo "In $2:" >&2
 	mkdir "$2"
 	(cd "$2" && "$OLDPWD/tests/kernel/programs" "$1")
 }
