@@ -41,7 +41,7 @@ struct tls_session {
 	struct reason failure;
 };
 
-/* No session is ever resumed, so there is no 0-RTT data, which section 7 of the RFC forbids. */
+/* No session is ever resumed, so there is no 0-RTT data, which section 6 of the RFC forbids. */
 struct tls_session *
 tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
 {
