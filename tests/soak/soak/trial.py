@@ -92,6 +92,8 @@ class Trial:
             faults.strike()
             self._tally.seconds = time.monotonic() - start
             self._await_work()
+            memory, descriptors = self._report["footprint"]
+            self._lab.note(f"the daemon holds {memory / 1e6:.1f} MB and {descriptors} descriptors")
             ahead = start + self._tally.faults.total() * self._options.pace - time.monotonic()
             if ahead > 1:
                 self._tell("rest")
