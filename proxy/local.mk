@@ -6,6 +6,7 @@ libproxy_a_SOURCES = \
 	proxy/base/log.c proxy/base/log.h \
 	proxy/base/mailbox.c proxy/base/mailbox.h \
 	proxy/base/memory.c proxy/base/memory.h \
+	proxy/base/plural.h \
 	proxy/base/random.c proxy/base/random.h \
 	proxy/base/request.c proxy/base/request.h \
 	proxy/base/thread.c proxy/base/thread.h \

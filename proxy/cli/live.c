@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/plural.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/conf_file.h"
 #include "proxy/cli/control.h"
@@ -45,6 +46,7 @@ static void
 on_progress(void *context, const json_t *progress)
 {
 	struct order *order = context;
+	json_int_t calls = integer_of(progress, "calls"), files = integer_of(progress, "files");
 	json_int_t locks = integer_of(progress, "locks");
 	char text[160];
 
@@ -58,9 +60,9 @@ on_progress(void *context, const json_t *progress)
 	if (order->deadline == 0 || clock_seconds(clock_now()) < order->deadline)
 		return;
 	snprintf(text, sizeof(text),
-		 "timed out with %lld calls in flight and %lld files uncommitted%s; it stays "
+		 "timed out with %lld call%s in flight and %lld file%s uncommitted%s; it stays "
 		 "drained",
-		 integer_of(progress, "calls"), integer_of(progress, "files"),
+		 calls, plural((uint64_t)calls), files, plural((uint64_t)files),
 		 locks > 0 ? ", and locks held" : "");
 	tally_fail(TALLY_TIMED_OUT, order->server, text);
 	end(order);

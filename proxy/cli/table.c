@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "proxy/base/plural.h"
 #include "proxy/cli/fields.h"
 #include "proxy/cli/units.h"
 #include "proxy/cli/verdict.h"
@@ -137,7 +138,7 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 
 	print_text(out, "", text_of(export, "name"), GAP);
 	fprintf(out, "%s: %zu of %zu link%s up", words[verdict_of_export(export)],
-		verdict_count_links(export, "up"), links, links == 1 ? "" : "s");
+		verdict_count_links(export, "up"), links, plural(links));
 	if (json_is_true(json_object_get(export, "read_only")))
 		fputs("   read-only", out);
 	if (json_is_true(json_object_get(export, "tls")))
@@ -171,11 +172,12 @@ print_use(const json_t *cache, const char *used, const char *limit, FILE *out)
 static void
 print_metadata(const json_t *metadata, FILE *out)
 {
+	double files = number_of(metadata, "files");
 	char cell[CELL_SIZE];
 
 	fputs("metadata ", out);
 	print_hits(metadata, out);
-	fprintf(out, "%s files, ", units_scaled(number_of(metadata, "files"), 1000, cell));
+	fprintf(out, "%s file%s, ", units_scaled(files, 1000, cell), plural((uint64_t)files));
 	print_use(metadata, "bytes", "limit", out);
 }
 
@@ -236,7 +238,7 @@ print_cluster(const json_t *cluster, FILE *out)
 		up += strcmp(text_of(node, "state"), "up") == 0;
 	print_text(out, "cluster  ", text_of(cluster, "state"), ": ");
 	fprintf(out, "%zu of %zu node%s up   ", up, json_array_size(nodes),
-		json_array_size(nodes) == 1 ? "" : "s");
+		plural(json_array_size(nodes)));
 	print_hits(cluster, out);
 	print_use(cluster, "memory_bytes", "memory_limit", out);
 	fputs(json_is_true(json_object_get(cluster, "tls")) ? "   TLS\n" : "\n", out);

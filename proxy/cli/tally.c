@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/plural.h"
 #include "proxy/cli/bar.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/fields.h"
@@ -389,7 +390,7 @@ print_summary(const char *outcome)
 			fprintf(stderr, "warmed %s of %" PRIu64 " file%s in %.1f s\n",
 				tally.data ? SIZE_TEXT(tally.bytes + tally.bytes_under_way)
 					   : "the metadata",
-				files, files == 1 ? "" : "s", seconds);
+				files, plural(files), seconds);
 		return;
 	}
 	summary = json_pack("{s:s, s:s, s:o*, s:O}", "command", tally.command, "outcome", outcome,

@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <time.h>
 
+#include "proxy/base/plural.h"
 #include "proxy/cli/fields.h"
 #include "proxy/cli/size.h"
 #include "proxy/config/escape.h"
@@ -155,7 +156,7 @@ trace_print_profile(const json_t *profile, FILE *out)
 	json_int_t calls = calls_of(profile), dropped = integer_of(profile, "dropped");
 	json_int_t hits = integer_of(json_object_get(profile, "total"), "hits");
 
-	fprintf(out, "%lld call%s in %s", calls, calls == 1 ? "" : "s",
+	fprintf(out, "%lld call%s in %s", calls, plural((uint64_t)calls),
 		SPAN_TEXT(number_of(profile, "seconds")));
 	if (calls > 0)
 		fprintf(out, ", %.1f%% from the cache",

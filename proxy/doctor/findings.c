@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/base/plural.h"
 #include "proxy/config/escape.h"
 
 #define TEXT_SIZE 4096
@@ -70,12 +71,6 @@ static const char *
 field(const json_t *finding, const char *key)
 {
 	return json_string_value(json_object_get(finding, key));
-}
-
-static const char *
-plural(unsigned count)
-{
-	return count == 1 ? "" : "s";
 }
 
 /* The worst come last, where they stay on the screen. */

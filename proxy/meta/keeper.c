@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/base/plural.h"
 #include "proxy/base/thread.h"
 #include "proxy/config/escape.h"
 #include "proxy/meta/meta.h"
@@ -80,6 +82,7 @@ load(struct keeper *keeper)
 {
 	FILE *file = open_file(keeper, SNAPSHOT);
 	const char *fault;
+	uint64_t files;
 
 	if (file == NULL) {
 		if (errno != ENOENT)
@@ -87,11 +90,12 @@ load(struct keeper *keeper)
 		return;
 	}
 	fault = restorer_read_snapshot(keeper->restorer, file, &keeper->stop_loading);
+	files = metacache_stats(keeper->cache).files;
 	if (fault != NULL)
 		complain(keeper, SNAPSHOT, fault);
 	else
-		log_info("the metadata cache is loaded, with %llu files",
-			 (unsigned long long)metacache_stats(keeper->cache).files);
+		log_info("the metadata cache is loaded, with %" PRIu64 " file%s", files,
+			 plural(files));
 	posix_fadvise(fileno(file), 0, 0, POSIX_FADV_DONTNEED);
 	fclose(file);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proxy/base/plural.h"
 #include "proxy/cli/fields.h"
 #include "proxy/cli/units.h"
 #include "proxy/cli/verdict.h"
@@ -246,7 +247,7 @@ draw_export(struct canvas *canvas, const json_t *export)
 	canvas_put(canvas, INK_BOLD, "%s  ", ESCAPED(text_of(export, "name")));
 	put_verdict(canvas, verdict_of_export(export));
 	canvas_put(canvas, INK_PLAIN, ": %zu of %zu link%s up", verdict_count_links(export, "up"),
-		   json_array_size(links), json_array_size(links) == 1 ? "" : "s");
+		   json_array_size(links), plural(json_array_size(links)));
 	if (json_is_true(json_object_get(export, "tls")))
 		canvas_put(canvas, INK_PLAIN, "   TLS");
 	canvas_end_line(canvas);
@@ -299,12 +300,13 @@ draw_cache(struct canvas *canvas, const json_t *cache)
 {
 	const json_t *metadata = json_object_get(cache, "metadata");
 	const json_t *blocks = json_object_get(cache, "blocks");
+	double files = number(metadata, "files");
 
 	canvas_end_line(canvas);
 	put_hits(canvas, "metadata cache", metadata);
 	put_use(canvas, metadata, "bytes", "limit");
-	canvas_put(canvas, INK_PLAIN, " in memory, %s files",
-		   SHOW(as_count, number(metadata, "files")));
+	canvas_put(canvas, INK_PLAIN, " in memory, %s file%s", SHOW(as_count, files),
+		   plural((uint64_t)files));
 	canvas_end_line(canvas);
 	put_hits(canvas, "block cache", blocks);
 	put_use(canvas, blocks, "memory_bytes", "memory_limit");
@@ -429,7 +431,7 @@ dashboard_draw(struct canvas *canvas, const json_t *status)
 	draw_daemon(canvas, status);
 	if (warnings > 0) {
 		canvas_put(canvas, INK_YELLOW, "%zu warning%s; see nfsplus-status", warnings,
-			   warnings == 1 ? "" : "s");
+			   plural(warnings));
 		canvas_end_line(canvas);
 	}
 	body.first = canvas->count;

@@ -63,7 +63,7 @@ def test_it_waits_for_a_call_in_flight(proxy, a, nfs):
     held.wait()
     done = order(proxy, "drain", a, "--timeout", "500ms", "--json")
     assert (done.returncode, json.loads(done.stdout)["outcome"]) == (5, "timed_out")
-    assert "1 calls in flight" in done.stderr
+    assert "1 call in flight" in done.stderr
     held.lift()
     assert order(proxy, "drain", a).returncode == 0
     assert [succeeded(write).count for write in writes] == [1, 1]
@@ -74,7 +74,7 @@ def test_it_waits_for_the_commit(proxy, a, nfs):
     verifiers = write_to_both(nfs, file)
     held = a.calls.hold(p.COMMIT)
     done = order(proxy, "drain", a, "--timeout", "1s")
-    assert done.returncode == 5 and "1 files uncommitted" in done.stderr
+    assert done.returncode == 5 and "1 file uncommitted" in done.stderr
     held.lift()
     assert order(proxy, "drain", a).returncode == 0
     assert verifiers == {nfs.commit(file)}

@@ -15,6 +15,7 @@ the_line_says_what_is_known_and_fits(void **state)
 		unsigned columns;
 		const char *line;
 	} examples[] = {
+		{ { 0, 1, false, 1, false }, 80, "listing: 1 file found" },
 		{ { 0, 70, false, 1, false }, 80, "listing: 70 files found" },
 		{ { 50, 70, false, 2, false }, 80, "50 files  25/s" },
 		{ { 100, 400, true, 50, false },
