@@ -7,6 +7,7 @@ import contextlib
 import os
 import random
 import shutil
+import signal
 
 import pytest
 
@@ -18,6 +19,11 @@ from harness.disguise import age_files
 from harness.lab import Lab, Servers
 
 TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl".split()
+
+
+def pytest_configure():
+    """A shell's `&` has SIGINT ignored, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def cannot_run(reason):
