@@ -1,8 +1,8 @@
 """Runs a rendered pod much as a kubelet would, in the present network namespace.
 
 Each container is the first process of a PID namespace, with its own user and capabilities, and a
-read-only root in which it sees only this machine's /usr, the image's programs and its volumes.
-There are no cgroups and no seccomp, and nothing is restarted.
+read-only root in which it sees only this machine's /usr, the image's programs and libraries, and its
+volumes. There are no cgroups and no seccomp, and nothing is restarted.
 """
 
 import contextlib
@@ -32,6 +32,9 @@ def _image() -> dict[str, Path]:
         files[f"/opt/{name}"] = programs.path_of(name)
     for name in "nfsplus-features", "nfsplus-sidecar":
         files[f"/opt/{name}"] = KUBERNETES / name
+    for library in programs.libraries_of("nfsplusd"):
+        if not library.resolve().is_relative_to("/usr"):
+            files[str(library)] = library
     return {"/usr": Path("/usr"), **{at: path for at, path in files.items() if path.exists()}}
 
 

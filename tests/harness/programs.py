@@ -17,6 +17,11 @@ def path_of(program: str) -> Path:
     return path
 
 
+def libraries_of(program: str) -> list[Path]:
+    listing = subprocess.check_output(["ldd", path_of(program)], text=True)
+    return [Path(path) for path in re.findall(r"=> (/.*) \(0x", listing)]
+
+
 def check_for_reports(program: str, output: str) -> None:
     if _SANITIZER_REPORT.search(output):
         raise AssertionError(f"a sanitizer has reported on {program}:\n{output}")
