@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/plural.h"
 #include "proxy/base/thread.h"
 
 #define LINE_SIZE 2048
@@ -45,8 +46,8 @@ write_lines(void *unused)
 		pthread_mutex_unlock(&state.lock);
 		fwrite(lines, 1, size, stderr);
 		if (dropped > 0)
-			fprintf(stderr, "nfsplusd: warning: the log is slow; %lu lines dropped\n",
-				dropped);
+			fprintf(stderr, "nfsplusd: warning: the log is slow; %lu line%s dropped\n",
+				dropped, plural(dropped));
 		pthread_mutex_lock(&state.lock);
 	}
 	pthread_mutex_unlock(&state.lock);

@@ -35,7 +35,7 @@ format_counted(const struct bar *bar, double rate, unsigned columns, char line[B
 		snprintf(figures, sizeof(figures), "%s of %s  %s/s", SIZE_TEXT(bar->done),
 			 SIZE_TEXT(total), SIZE_TEXT((uint64_t)rate));
 	else
-		snprintf(figures, sizeof(figures), "%" PRIu64 " of %" PRIu64 " file%s  %.0f/s",
+		snprintf(figures, sizeof(figures), "%" PRIu64 " of %" PRIu64 " item%s  %.0f/s",
 			 bar->done, total, plural(total), rate);
 	snprintf(end, BAR_SIZE - (size_t)(end - line), "%3u%%  %s  %u:%02u left",
 		 (unsigned)(share * 100), figures, left / 60, left % 60);
@@ -49,12 +49,12 @@ bar_format(const struct bar *bar, unsigned columns, char line[BAR_SIZE])
 	if (rate == 0 && bar->in_bytes)
 		snprintf(line, BAR_SIZE, "loading %s", SIZE_TEXT(bar->found));
 	else if (rate == 0)
-		snprintf(line, BAR_SIZE, "listing: %" PRIu64 " file%s found", bar->found,
+		snprintf(line, BAR_SIZE, "listing: %" PRIu64 " item%s found", bar->found,
 			 plural(bar->found));
 	else if (bar->counted)
 		format_counted(bar, rate, columns, line);
 	else
-		snprintf(line, BAR_SIZE, "%" PRIu64 " file%s  %.0f/s", bar->done, plural(bar->done),
+		snprintf(line, BAR_SIZE, "%" PRIu64 " item%s  %.0f/s", bar->done, plural(bar->done),
 			 rate);
 	if (columns > 0 && strlen(line) >= columns)
 		line[columns - 1] = '\0';

@@ -11,7 +11,7 @@ struct bar {
 	uint64_t done, found;
 	bool counted;   /* `found` is the total */
 	double seconds; /* that `done` took */
-	bool in_bytes;  /* and not in files */
+	bool in_bytes;  /* and not in items, which are files and folders */
 };
 
 /* Returns the line, which is shorter than `columns`. */

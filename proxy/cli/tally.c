@@ -387,7 +387,7 @@ print_summary(const char *outcome)
 				SIZE_TEXT(tally.total_bytes),
 				tally.options->cluster ? "warm --cluster --check" : "datasets");
 		else if (tally.terminal && files > 0 && !only_measured)
-			fprintf(stderr, "warmed %s of %" PRIu64 " file%s in %.1f s\n",
+			fprintf(stderr, "warmed %s of %" PRIu64 " item%s in %.1f s\n",
 				tally.data ? SIZE_TEXT(tally.bytes + tally.bytes_under_way)
 					   : "the metadata",
 				files, plural(files), seconds);

@@ -6,6 +6,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+#include "proxy/base/plural.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/conf_file.h"
 #include "proxy/cli/control.h"
@@ -145,13 +146,15 @@ begin(json_int_t id)
 static void
 print_gap(const json_t *report)
 {
-	json_int_t dropped = integer_of(report, "dropped");
+	json_int_t gap = integer_of(report, "dropped") - follower.dropped;
 
-	if (dropped <= follower.dropped)
+	if (gap <= 0)
 		return;
-	printf(follower.options->json ? "{\"dropped\":%lld}\n" : "-- %lld calls dropped\n",
-	       dropped - follower.dropped);
-	follower.dropped = dropped;
+	if (follower.options->json)
+		printf("{\"dropped\":%lld}\n", gap);
+	else
+		printf("-- %lld call%s dropped\n", gap, plural((uint64_t)gap));
+	follower.dropped += gap;
 }
 
 static void
@@ -189,8 +192,8 @@ print_result(const json_t *result)
 	else
 		trace_print_profile(result, stdout);
 	if (unplaced > 0)
-		fprintf(stderr, "%s: --path left out %lld calls whose path is not known\n",
-			options->program, unplaced);
+		fprintf(stderr, "%s: --path left out %lld call%s whose path is not known\n",
+			options->program, unplaced, plural((uint64_t)unplaced));
 	if (!json_is_true(json_object_get(result, "stopped")))
 		return TALLY_OK;
 	fprintf(stderr, "%s: ended early, as nfsplusd is stopping\n", options->program);

@@ -163,7 +163,8 @@ trace_print_profile(const json_t *profile, FILE *out)
 			size_percent((uint64_t)hits, (uint64_t)calls));
 	fputs(".\n", out);
 	if (dropped > 0)
-		fprintf(out, "%lld calls came too fast to be looked at, and count %s.\n", dropped,
+		fprintf(out, "%lld call%s came too fast to be looked at; such calls count %s.\n",
+			dropped, plural((uint64_t)dropped),
 			json_is_true(json_object_get(profile, "filtered"))
 				? "nowhere, though some may match"
 				: "only by procedure");
@@ -174,7 +175,8 @@ trace_print_profile(const json_t *profile, FILE *out)
 	print_breakdown(profile, out);
 	if (calls_of(small) == 0)
 		return;
-	fprintf(out, "\nSmall-file traffic: %lld calls, %.1f%% of all.\n", calls_of(small),
+	fprintf(out, "\nSmall-file traffic: %lld call%s, %.1f%% of all.\n", calls_of(small),
+		plural((uint64_t)calls_of(small)),
 		size_percent((uint64_t)calls_of(small), (uint64_t)calls));
 	print_breakdown(small, out);
 }

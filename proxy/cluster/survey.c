@@ -2,6 +2,7 @@
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
+#include "proxy/base/plural.h"
 
 #define WARNING_LASTS MINUTE
 #define MAX_NODE_WARNINGS 3
@@ -81,6 +82,8 @@ static void
 warn(const struct survey *survey, struct engine *engine, const struct totals *totals,
      json_t *warnings)
 {
+	unsigned orphans = SLOT_COUNT - survey->owned;
+
 	if (totals->troubled > MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings,
@@ -94,8 +97,9 @@ warn(const struct survey *survey, struct engine *engine, const struct totals *to
 						   totals->full > 1 ? " and others" : ""));
 	if (survey->mode == MODE_CLUSTER && survey->owned < SLOT_COUNT)
 		json_array_append_new(warnings,
-				      json_sprintf("%u slots of the cluster's engine have no node",
-						   SLOT_COUNT - survey->owned));
+				      json_sprintf("%u slot%s of the cluster's engine %s no node",
+						   orphans, plural(orphans),
+						   orphans == 1 ? "has" : "have"));
 	if (survey->mode == MODE_STANDALONE && totals->primaries > 1)
 		json_array_append_new(
 			warnings, json_string("servers in [cluster] lists several primaries that "

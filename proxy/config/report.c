@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proxy/base/plural.h"
 #include "proxy/config/escape.h"
 
 bool
@@ -45,8 +46,9 @@ print_errors(const struct report *report, FILE *out)
 		fprintf(out, ": %s\n", error->message != NULL ? error->message : "out of memory");
 	}
 	if (report->count > REPORT_MAX_ERRORS)
-		fprintf(out, "%s: and %zu more errors\n", ESCAPED(report->file),
-			report->count - REPORT_MAX_ERRORS);
+		fprintf(out, "%s: and %zu more error%s\n", ESCAPED(report->file),
+			report->count - REPORT_MAX_ERRORS,
+			plural(report->count - REPORT_MAX_ERRORS));
 }
 
 char *

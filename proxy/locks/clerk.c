@@ -444,7 +444,7 @@ clerk_submit(struct desk *desk, struct locked_file *file, const struct owner *ow
 		asker_answer(model->asker, NLM4_GRANTED, NULL);
 	} else if ((!lets_go && desk->petition_count >= DESK_MAX_PETITIONS) ||
 		   (holding == NULL && (holding = holding_new(desk, file, owner)) == NULL)) {
-		log_rarely("refusing a lock: %u are held or wanted, and %u calls wait",
+		log_rarely("refusing a lock; held or wanted: %u, calls that wait: %u",
 			   desk->holding_count, desk->petition_count);
 		asker_answer(model->asker, NLM4_DENIED_NOLOCKS, NULL);
 	} else {

@@ -48,9 +48,9 @@ log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		amount_add(&size, warmup->datasets[i].size);
 	log_info("warm-up of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
-		 " bytes in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
+		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
 		 json_string_value(path), warmup->dataset_count > 1 ? " and more" : "",
-		 warmup->user, outcome, warmup->loaded_bytes, size.bytes,
+		 warmup->user, outcome, warmup->loaded_bytes, size.bytes, plural(size.bytes),
 		 clock_seconds(clock_now() - warmup->started_at), warmup->unreadable,
 		 plural(warmup->unreadable), warmup->changing);
 	json_decref(path);

@@ -8,6 +8,7 @@
 #include <sysexits.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/plural.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/control.h"
 #include "proxy/cli/verdict.h"
@@ -84,8 +85,9 @@ show_on_terminal(struct watch *watch)
 	for (size_t i = top; i < top + watch->page; i++)
 		terminal_put_line(row++, canvas.lines[i]);
 	if (lines > rows) {
-		canvas_put(&canvas, INK_CYAN, "-- %zu lines above, %zu below; j and k scroll --",
-			   watch->scrolled, body.count - watch->page - watch->scrolled);
+		canvas_put(&canvas, INK_CYAN, "-- %zu line%s above, %zu below; j and k scroll --",
+			   watch->scrolled, plural(watch->scrolled),
+			   body.count - watch->page - watch->scrolled);
 		canvas_end_line(&canvas);
 		terminal_put_line(row++, canvas.lines[lines]);
 	}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -58,6 +59,20 @@ def begin_warming(proxy):
 
 def metadata_calls(link):
     return sum(link.count(proc) for proc in (p.LOOKUP, p.ACCESS, p.READLINK, p.READDIRPLUS))
+
+
+@pytest.mark.parametrize("below, count", [("", "3 items"), ("/a/file", "1 item")])
+def test_a_terminal_is_told_how_much_was_warmed(lab, proxy, below, count):
+    screen, line = os.openpty()
+    lab.callback(os.close, screen)
+    lab.callback(os.close, line)
+    words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *WARM, SETS + below]
+    subprocess.run(words, stderr=line, timeout=PATIENCE, check=True)
+    shown = b""
+    while not shown.endswith(b"\n"):
+        assert select.select([screen], [], [], PATIENCE)[0]
+        shown += os.read(screen, 4096)
+    assert f"warmed the metadata of {count} in " in shown.decode()
 
 
 def test_after_warm_an_open_costs_the_nas_nothing(proxy, nas, link):

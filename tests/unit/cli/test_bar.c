@@ -15,13 +15,13 @@ the_line_says_what_is_known_and_fits(void **state)
 		unsigned columns;
 		const char *line;
 	} examples[] = {
-		{ { 0, 1, false, 1, false }, 80, "listing: 1 file found" },
-		{ { 0, 70, false, 1, false }, 80, "listing: 70 files found" },
-		{ { 50, 70, false, 2, false }, 80, "50 files  25/s" },
+		{ { 0, 1, false, 1, false }, 80, "listing: 1 item found" },
+		{ { 0, 70, false, 1, false }, 80, "listing: 70 items found" },
+		{ { 50, 70, false, 2, false }, 80, "50 items  25/s" },
 		{ { 100, 400, true, 50, false },
 		  72,
-		  "[###---------]  25%  100 of 400 files  2/s  2:30 left" },
-		{ { 9, 8, true, 1, false }, 60, "100%  9 of 9 files  9/s  0:00 left" },
+		  "[###---------]  25%  100 of 400 items  2/s  2:30 left" },
+		{ { 9, 8, true, 1, false }, 60, "100%  9 of 9 items  9/s  0:00 left" },
 		{ { 9, 8, true, 1, false }, 13, "100%  9 of 9" },
 		{ { 0, 3 << 29, true, 1, true }, 80, "loading 1.5G" },
 		{ { 3 << 27, 3 << 29, true, 4, true }, 60, " 25%  384M of 1.5G  96M/s  0:12 left" },
