@@ -1,8 +1,8 @@
 """Runs a rendered pod much as a kubelet would, in the present network namespace.
 
 Each container is the first process of a PID namespace, with its own user and capabilities, and a
-read-only root in which it sees only this machine's /usr, the image's programs and libraries, and its
-volumes. There are no cgroups and no seccomp, and nothing is restarted.
+read-only root in which it sees only this machine's /usr, the image's programs and libraries, and
+its volumes. There are no cgroups and no seccomp, and nothing is restarted.
 """
 
 import contextlib
