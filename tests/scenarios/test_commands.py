@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import select
 import shutil
 import socket
 import subprocess
@@ -13,6 +12,7 @@ import pytest
 from harness import programs, rpc
 from harness import protocol as p
 from harness.conf import export, section
+from harness.terminal import Terminal
 from harness.wait import PATIENCE, wait_until
 
 SETS = "localhost:/data/sets"
@@ -63,16 +63,10 @@ def metadata_calls(link):
 
 @pytest.mark.parametrize("below, count", [("", "3 items"), ("/a/file", "1 item")])
 def test_a_terminal_is_told_how_much_was_warmed(lab, proxy, below, count):
-    screen, line = os.openpty()
-    lab.callback(os.close, screen)
-    lab.callback(os.close, line)
+    terminal = Terminal(lab)
     words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *WARM, SETS + below]
-    subprocess.run(words, stderr=line, timeout=PATIENCE, check=True)
-    shown = b""
-    while not shown.endswith(b"\n"):
-        assert select.select([screen], [], [], PATIENCE)[0]
-        shown += os.read(screen, 4096)
-    assert f"warmed the metadata of {count} in " in shown.decode()
+    subprocess.run(words, stderr=terminal.line, timeout=PATIENCE, check=True)
+    assert f"warmed the metadata of {count} in " in terminal.until("\n")
 
 
 def test_after_warm_an_open_costs_the_nas_nothing(proxy, nas, link):

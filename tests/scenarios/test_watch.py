@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import select
 import signal
 import subprocess
 import termios
@@ -14,7 +13,8 @@ import pytest
 from harness import programs
 from harness import protocol as p
 from harness.conf import export
-from harness.wait import PATIENCE, wait_until
+from harness.terminal import Terminal
+from harness.wait import PATIENCE
 
 ENTER, LEAVE = "\033[?1049h", "\033[?1049l"
 COLOUR = re.compile(r"\033\[\d+m")
@@ -30,29 +30,14 @@ def watching(proxy, *arguments, **how):
             process.kill()
 
 
-class Terminal:
+class Watch(Terminal):
     def __init__(self, lab, proxy, rows=24, **variables):
-        self.keys, self.line = os.openpty()
-        lab.callback(os.close, self.keys)
-        lab.callback(os.close, self.line)
+        super().__init__(lab)
         termios.tcsetwinsize(self.line, (rows, 80))
         self.modes = termios.tcgetattr(self.line)
-        self.shown = b""
         env = os.environ | {"TERM": "xterm", "NO_COLOR": "", "LC_ALL": "C.UTF-8"} | variables
         how = {"stdin": self.line, "stdout": self.line, "env": env, "process_group": 0}
         self.process = lab.enter_context(watching(proxy, **how))
-
-    def until(self, text):
-        """Returns what has been written since the last call, up to that text."""
-
-        def arrived():
-            while select.select([self.keys], [], [], 0)[0]:
-                self.shown += os.read(self.keys, 65536)
-            return text.encode() in self.shown
-
-        wait_until(arrived, f"the terminal to show {text!r}")
-        before, _, self.shown = self.shown.partition(text.encode())
-        return before.decode()
 
     def is_as_it_was(self):
         return termios.tcgetattr(self.line) == self.modes
@@ -89,7 +74,7 @@ def test_a_pipe_gets_plain_frames_and_its_closing_ends_them(proxy, link):
 
 @pytest.mark.parametrize("end", ["q", signal.SIGINT, signal.SIGTERM])
 def test_the_terminal_is_given_back(lab, proxy, end):
-    terminal = Terminal(lab, proxy, NO_COLOR="1" if end == "q" else "")
+    terminal = Watch(lab, proxy, NO_COLOR="1" if end == "q" else "")
     frame = terminal.until("block cache")
     assert ENTER in frame and bool(COLOUR.search(frame)) == (end != "q")
     assert not terminal.is_as_it_was()
@@ -106,7 +91,7 @@ def test_scrolling_resizing_and_suspending(lab, link):
     proxy = lab.daemon(export("/data", link, "127.0.1.1-127.0.1.30"))
     proxy.start()
     proxy.wait_for(link, "up")
-    terminal = Terminal(lab, proxy)
+    terminal = Watch(lab, proxy)
     assert link.address not in terminal.until("-- 0 lines above")
     os.write(terminal.keys, b"  ")
     terminal.until(link.address)
