@@ -6,6 +6,7 @@ No route leads there. The only way in is connect(), which makes its socket insid
 import itertools
 import shutil
 import socket
+import subprocess
 import threading
 import zlib
 from pathlib import Path
@@ -38,7 +39,7 @@ EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3
 _BOOT = """
 mount -n -t tmpfs run /run && mkdir /run/rpcbind /run/ganesha && rpcbind &&
 mkdir /run/sm /run/sm.bak && rpc.statd --no-notify --state-directory-path /run &&
-exec ganesha.nfsd -F -f "$1" -L "$2" -E "$3" -p /run/ganesha/pid
+LD_PRELOAD=$4 exec ganesha.nfsd -F -f "$1" -L "$2" -E "$3" -p /run/ganesha/pid
 """
 
 _epochs = itertools.count(1)  # the write verifier, which would otherwise be the time in seconds
@@ -55,6 +56,7 @@ class Ganesha:
         self.storage = storage
         self._conf = home / "ganesha.conf"
         self._log = home / "ganesha.log"
+        self._preload = home / "stale_handles.so"
         self._lock = threading.Lock()
         self._service: Service | None = None
         # Even with Enable_NFSACL off it answers, so the program has to go by another number.
@@ -66,6 +68,10 @@ class Ganesha:
             (storage / name).mkdir(exist_ok=True)
             conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)
         self._settings = conf
+        source = Path(__file__).with_name("stale_handles.c")
+        subprocess.check_call(
+            ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", self._preload]
+        )
 
     def put(self, path: str, content: bytes = b"", mode: int = 0o644) -> Path:
         """Makes a file, such as /data/a/b, and the folders above it."""
@@ -98,7 +104,7 @@ class Ganesha:
             self._network = NetworkNamespace()
             boot = ["sh", "-c", _BOOT, "sh", str(self._conf), str(self._log), str(next(_epochs))]
             with self._network.entered():
-                self._service = Service(*boot)
+                self._service = Service(*boot, str(self._preload))
             wait_until(self._is_ready, f"Ganesha to start; see {self._log}")
 
     def _is_ready(self) -> bool:

@@ -18,7 +18,7 @@ from harness.conf import export
 from harness.disguise import age_files
 from harness.lab import Lab, Servers
 
-TOOLS = "ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl".split()
+TOOLS = "cc ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl"
 
 
 def pytest_configure():
@@ -36,7 +36,7 @@ def cannot_run(reason):
 def servers(tmp_path_factory):
     if os.geteuid() != 0:
         cannot_run("they need root")
-    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+    if missing := [tool for tool in TOOLS.split() if not shutil.which(tool)]:
         cannot_run(f"they need {', '.join(missing)}")
     try:
         namespaces.isolate()

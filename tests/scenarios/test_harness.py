@@ -2,12 +2,15 @@
 
 import contextlib
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from harness import client, disguise, programs, sockets
 from harness.connection import Closed, Connection
 from harness.protocol import GETATTR, MOUNT_PORT, NFS_PORT, NULL, READ, Status
+from harness.wait import wait_until
 
 
 @pytest.fixture
@@ -82,6 +85,17 @@ def test_nodes_share_handles_but_not_verifiers(lab):
     verifiers.add(lab.direct(node=lab.second_node).commit(file))
     assert len(verifiers) == 3
     assert lab.direct(node=lab.other_nas).root != lab.direct().root
+
+
+def test_a_stale_handle_is_answered_while_its_inode_is_reused(lab, nas):
+    file, nfs = nas.put("/data/file"), lab.direct()
+    handle = nfs.find("file")
+    file.unlink()
+    churn = "import os, sys\nwhile True: os.mknod(sys.argv[1]); os.unlink(sys.argv[1])"
+    reuser = lab.enter_context(subprocess.Popen([sys.executable, "-c", churn, file]))
+    lab.callback(reuser.kill)
+    wait_until(file.exists, "the file to be made again")
+    assert {nfs.call(GETATTR, handle=handle).status for _ in range(500)} == {Status.STALE}
 
 
 @pytest.mark.parametrize(
