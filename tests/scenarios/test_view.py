@@ -101,7 +101,8 @@ def test_a_folder_and_its_parent_have_different_owners(lab, cache):
 def test_no_owner_is_invented_where_all_nodes_are_alike(lab, cache):
     cluster = Cluster(lab, {"a": None}, cache=cache)
     wait_until(lambda: cluster.work(20) and cluster.learned()["/data/a"]["complete"], "the times")
-    assert all(cluster.work(30)["a"])
+    # A link that happens to measure slow rests for a while, but an owner would keep the calls.
+    wait_until(lambda: min(cluster.work(30)["a"]) >= 5, "each node to get its share")
     folder = cluster.learned()["/data/a"]
     assert folder["owners"] == [] and len(folder["times"]) == 3
 
