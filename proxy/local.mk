@@ -56,6 +56,7 @@ libproxy_a_SOURCES = \
 	proxy/link/loss.c proxy/link/loss.h \
 	proxy/link/meter.c proxy/link/meter.h \
 	proxy/link/monitor.c proxy/link/monitor.h \
+	proxy/link/patience.c proxy/link/patience.h \
 	proxy/link/pool.c proxy/link/pool.h \
 	proxy/link/prober.c proxy/link/prober.h \
 	proxy/link/reason.c proxy/link/reason.h \

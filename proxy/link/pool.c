@@ -7,6 +7,7 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/link/channel.h"
+#include "proxy/link/patience.h"
 #include "proxy/link/stall.h"
 
 #define AUTO_WIDTH 3
@@ -19,10 +20,6 @@
 
 /* Shorter than the six minutes after which Linux's nfsd would close it under a new call. */
 #define IDLE_LIMIT (4 * MINUTE)
-
-/* As long as Linux's client waits to send a call again. It doubles, for a call that needs more. */
-#define FIRST_PATIENCE MINUTE
-#define MAX_PATIENCE (16 * MINUTE)
 
 #define EXAM_INTERVAL (100 * MILLISECOND)
 
@@ -52,7 +49,7 @@ struct pool {
 	unsigned width;
 	unsigned load_to_grow;
 	int64_t examined_at;
-	int64_t patience, patience_grew_at;
+	struct patience patience;
 	struct call ping;
 	struct bundle *bundles[CONFIG_MAX_LINKS];
 };
@@ -68,7 +65,6 @@ pool_new(struct event_base *base, struct linkset *links, const struct config_exp
 	pool->links = links;
 	pool->width = automatic ? AUTO_WIDTH : MAX(config->connections / workers, 1);
 	pool->load_to_grow = automatic ? AUTO_LOAD : 1;
-	pool->patience = FIRST_PATIENCE;
 	pool->ping.proc = &procs[NFS3_NULL];
 	credential_of_root(&pool->ping.caller);
 	return pool;
@@ -229,12 +225,11 @@ ping(struct strand *strand, int64_t now)
 }
 
 static void
-lose_patience(struct pool *pool, int64_t now)
+lose_patience(struct pool *pool, int64_t sent_at, int64_t now)
 {
 	log_rarely("the NAS has left a call unanswered for %g s; sending it again",
-		   clock_seconds(pool->patience));
-	pool->patience = MIN(2 * pool->patience, MAX_PATIENCE);
-	pool->patience_grew_at = now;
+		   clock_seconds(patience_for(&pool->patience, sent_at, now)));
+	patience_lose(&pool->patience, sent_at, now);
 }
 
 static void
@@ -255,7 +250,7 @@ treat(struct strand *strand, enum stall stall, int64_t now)
 		back_off(bundle, TROUBLE_FAULTY, "probes pass, but data does not; check its MTU");
 		break;
 	case STALL_FORGOTTEN:
-		lose_patience(bundle->pool, now);
+		lose_patience(bundle->pool, channel_waiting_since(strand->channel), now);
 		back_off(bundle, TROUBLE_NONE, "");
 		break;
 	case STALL_DEAD:
@@ -283,6 +278,7 @@ examine(struct strand *strand, int64_t now)
 	struct pool *pool = strand->bundle->pool;
 	struct channel *channel = strand->channel;
 	int64_t active_at = channel_active_at(channel), oldest = channel_waiting_since(channel);
+	int64_t patience = patience_for(&pool->patience, oldest, now);
 	struct channel_signs tcp;
 	struct stall_signs signs;
 
@@ -311,7 +307,7 @@ examine(struct strand *strand, int64_t now)
 		signs.overtaken = false;
 		signs.pinged = 0;
 	}
-	treat(strand, stall_judge(&signs, pool->links->timeout, pool->patience), now);
+	treat(strand, stall_judge(&signs, pool->links->timeout, patience), now);
 }
 
 static void
@@ -335,8 +331,6 @@ pool_tick(struct pool *pool, int64_t now)
 
 	if (examining)
 		pool->examined_at = now;
-	if (now - pool->patience_grew_at >= 2 * pool->patience)
-		pool->patience = FIRST_PATIENCE;
 	for (unsigned link = 0, count = pool->links->count; link < count; link++)
 		if (pool->bundles[link] != NULL)
 			tend_bundle(pool->bundles[link], examining, now);

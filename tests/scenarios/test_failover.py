@@ -172,6 +172,19 @@ def test_a_write_whose_reply_was_lost_completes_once_its_link_is_back(nas, proxy
     assert nas.path("/data/file").read_bytes() == b"hello"
 
 
+@pytest.mark.slow
+def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, content):
+    file = nfs.find("file")
+    link.calls.drop(p.READ, times=1)
+    link.calls.drop(p.MKDIR, times=1)
+    read = nfs.start(p.READ, handle=file, offset=0, count=BLOCK)
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    wait_until(lambda: read.done and mkdir.done, "both replies", patience=90)
+    assert succeeded(read).data == content[:BLOCK]
+    assert succeeded(mkdir) and nas.path("/data/folder").is_dir()
+    assert "left a call unanswered for 60 s" in proxy.log
+
+
 @pytest.mark.parametrize("cache, in_flight", [("no", 16), ("yes", 1)])
 def test_reads_outlive_a_crash_of_the_nas(lab, nas, link, content, cache, in_flight):
     nfs = lab.proxy(export("/data", link, cache=cache)).mount()

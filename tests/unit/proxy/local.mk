@@ -19,6 +19,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_meter \
 	tests/unit/proxy/test_metrics \
 	tests/unit/proxy/test_outbox \
+	tests/unit/proxy/test_patience \
 	tests/unit/proxy/test_pick \
 	tests/unit/proxy/test_regions \
 	tests/unit/proxy/test_roster \
@@ -93,6 +94,9 @@ tests_unit_proxy_test_metrics_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_outbox_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_outbox_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_patience_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_patience_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_pick_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_pick_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

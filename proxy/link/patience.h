@@ -1,0 +1,22 @@
+/*
+ * How long a call may go unanswered before the NAS is taken to have dropped it. The time doubles
+ * after each such call, in case that one only needs more. Calls that were out by then keep the time
+ * they had, so that those dropped together are sent again together. Pure.
+ */
+#ifndef PROXY_LINK_PATIENCE_H
+#define PROXY_LINK_PATIENCE_H
+
+#include <stdint.h>
+
+/* Starts as zeros. */
+struct patience {
+	int64_t grew_at;
+	int64_t before, after; /* for calls sent before and after that */
+};
+
+int64_t patience_for(const struct patience *patience, int64_t sent_at, int64_t now);
+
+/* The call that was sent at `sent_at` has had its time. */
+void patience_lose(struct patience *patience, int64_t sent_at, int64_t now);
+
+#endif

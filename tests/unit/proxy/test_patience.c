@@ -1,0 +1,66 @@
+#include "tests/unit/nfs/check.h"
+
+#include "proxy/base/clock.h"
+#include "proxy/link/patience.h"
+
+#define START (5 * SECOND)
+
+/* Lets a call that was sent at `sent_at` run out of time, and returns how long that took. */
+static int64_t
+wait_out(struct patience *patience, int64_t sent_at)
+{
+	int64_t now = sent_at;
+
+	while (now - sent_at < patience_for(patience, sent_at, now))
+		now += SECOND;
+	patience_lose(patience, sent_at, now);
+	return now - sent_at;
+}
+
+static void
+a_call_that_needs_more_gets_twice_the_time_up_to_a_limit(void **state)
+{
+	static const int64_t minutes[] = { 1, 2, 4, 8, 16, 16, 16, 16 };
+	struct patience patience = { 0 };
+	int64_t now = START;
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(minutes); i++) {
+		assert_int_equal(wait_out(&patience, now), minutes[i] * MINUTE);
+		now += minutes[i] * MINUTE;
+	}
+}
+
+static void
+calls_that_are_dropped_together_each_wait_one_minute(void **state)
+{
+	struct patience patience = { 0 };
+
+	(void)state;
+	for (int64_t sent_at = START; sent_at < START + MINUTE; sent_at += 10 * SECOND)
+		assert_int_equal(wait_out(&patience, sent_at), MINUTE);
+	assert_int_equal(wait_out(&patience, START + 2 * MINUTE), 2 * MINUTE);
+}
+
+static void
+the_time_is_a_minute_again_after_a_quiet_while(void **state)
+{
+	struct patience patience = { 0 };
+
+	(void)state;
+	wait_out(&patience, START);
+	assert_int_equal(wait_out(&patience, START + 5 * MINUTE), MINUTE);
+	assert_int_equal(wait_out(&patience, START + 6 * MINUTE), 2 * MINUTE);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_call_that_needs_more_gets_twice_the_time_up_to_a_limit),
+		cmocka_unit_test(calls_that_are_dropped_together_each_wait_one_minute),
+		cmocka_unit_test(the_time_is_a_minute_again_after_a_quiet_while),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
