@@ -2,11 +2,8 @@
 
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
-
 /* As long as Linux's client waits to send a call again. */
 #define FIRST_PATIENCE MINUTE
-#define MAX_PATIENCE (16 * MINUTE)
 
 int64_t
 patience_for(const struct patience *patience, int64_t sent_at, int64_t now)

@@ -1,12 +1,15 @@
 /*
  * How long a call may go unanswered before the NAS is taken to have dropped it. The time doubles
- * after each such call, in case that one only needs more. Calls that were out by then keep the time
- * they had, so that those dropped together are sent again together. Pure.
+ * after each such call, in case that one only needs more, and is back at its first value once twice
+ * the new time has passed. Calls that were out when it doubled keep the time they had, so that
+ * those dropped together are sent again together. Pure.
  */
 #ifndef PROXY_LINK_PATIENCE_H
 #define PROXY_LINK_PATIENCE_H
 
-#include <stdint.h>
+#include "proxy/base/clock.h"
+
+#define MAX_PATIENCE (16 * MINUTE)
 
 /* Starts as zeros. */
 struct patience {

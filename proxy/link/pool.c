@@ -40,6 +40,7 @@ struct bundle {
 	struct link *link;
 	unsigned epoch;
 	int64_t ready_at, back_off;
+	int64_t silent_at; /* when it last held calls on a link that did not answer its probes */
 	struct strand strands[];
 };
 
@@ -227,8 +228,8 @@ ping(struct strand *strand, int64_t now)
 static void
 lose_patience(struct pool *pool, int64_t sent_at, int64_t now)
 {
-	log_rarely("the NAS has left a call unanswered for %g s; sending it again",
-		   clock_seconds(patience_for(&pool->patience, sent_at, now)));
+	log_rarely("the NAS has left a call unanswered for %.0f s; sending it again",
+		   clock_seconds(now - sent_at));
 	patience_lose(&pool->patience, sent_at, now);
 }
 
@@ -275,7 +276,8 @@ count_packets(struct strand *strand, const struct channel_signs *tcp, int64_t no
 static void
 examine(struct strand *strand, int64_t now)
 {
-	struct pool *pool = strand->bundle->pool;
+	struct bundle *bundle = strand->bundle;
+	struct pool *pool = bundle->pool;
 	struct channel *channel = strand->channel;
 	int64_t active_at = channel_active_at(channel), oldest = channel_waiting_since(channel);
 	int64_t patience = patience_for(&pool->patience, oldest, now);
@@ -283,8 +285,7 @@ examine(struct strand *strand, int64_t now)
 	struct stall_signs signs;
 
 	if (channel_load(channel) == 0 && active_at < strand->counted_at) {
-		if (now - active_at >= IDLE_LIMIT ||
-		    strand->tls_round != strand->bundle->link->tls_round)
+		if (now - active_at >= IDLE_LIMIT || strand->tls_round != bundle->link->tls_round)
 			hang_up(strand);
 		return;
 	}
@@ -292,17 +293,20 @@ examine(struct strand *strand, int64_t now)
 	count_packets(strand, &tcp, now);
 	if (channel_load(channel) == 0)
 		return;
+	if (bundle->link->use != USE_FREELY && !bundle->link->prompt)
+		bundle->silent_at = now;
 	signs = (struct stall_signs){
-		.link_is_well = strand->bundle->link->use == USE_FREELY,
+		.link_is_well = bundle->link->use == USE_FREELY,
 		.connected = channel_connected(channel) && !channel_shaking(channel),
 		.quiet = now - active_at,
 		.resends = tcp.resends,
 		.overtaken = channel_holds_unwanted(channel),
 		.pinged = strand->pinged_at != 0 ? now - MAX(strand->pinged_at, active_at) + 1 : 0,
 		.waited = oldest != 0 ? now - oldest : 0,
+		.answering = now - bundle->silent_at,
 	};
 	/* An unanswered ping or handshake proves nothing while the NAS is slow with probes too. */
-	if (!strand->bundle->link->prompt) {
+	if (!bundle->link->prompt) {
 		signs.connected = channel_connected(channel);
 		signs.overtaken = false;
 		signs.pinged = 0;

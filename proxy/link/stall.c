@@ -1,5 +1,9 @@
 #include "proxy/link/stall.h"
 
+#include <sys/param.h>
+
+#include "proxy/link/patience.h"
+
 #define HOPELESS_RESENDS 3
 
 enum stall
@@ -9,7 +13,8 @@ stall_judge(const struct stall_signs *signs, int64_t link_timeout, int64_t patie
 
 	if (!signs->connected)
 		return signs->quiet >= link_timeout ? STALL_UNCONNECTED : STALL_NONE;
-	if (signs->waited >= patience)
+	/* A NAS that has been frozen still has the call, and would carry out both copies. */
+	if (MIN(signs->waited, signs->answering) >= patience || signs->waited >= MAX_PATIENCE)
 		return STALL_FORGOTTEN;
 	if (!signs->link_is_well)
 		return cannot_send && signs->quiet >= 2 * link_timeout ? STALL_DEAD : STALL_NONE;

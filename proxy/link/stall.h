@@ -8,11 +8,12 @@
 struct stall_signs {
 	bool link_is_well;
 	bool connected;
-	int64_t quiet;    /* since it last received anything */
-	unsigned resends; /* timeouts in a row of TCP's, for the same bytes */
-	bool overtaken;   /* it holds a call that another link has answered */
-	int64_t pinged;   /* for how long a NULL call on it has been unanswered; else 0 */
-	int64_t waited;   /* by its oldest call */
+	int64_t quiet;     /* since it last received anything */
+	unsigned resends;  /* timeouts in a row of TCP's, for the same bytes */
+	bool overtaken;    /* it holds a call that another link has answered */
+	int64_t pinged;    /* for how long a NULL call on it has been unanswered; else 0 */
+	int64_t waited;    /* by its oldest call */
+	int64_t answering; /* for how long the link has answered its probes without a break */
 };
 
 enum stall {

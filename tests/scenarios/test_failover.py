@@ -182,7 +182,7 @@ def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, conte
     wait_until(lambda: read.done and mkdir.done, "both replies", patience=90)
     assert succeeded(read).data == content[:BLOCK]
     assert succeeded(mkdir) and nas.path("/data/folder").is_dir()
-    assert "left a call unanswered for 60 s" in proxy.log
+    assert "left a call unanswered" in proxy.log
 
 
 @pytest.mark.parametrize("cache, in_flight", [("no", 16), ("yes", 1)])

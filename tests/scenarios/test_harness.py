@@ -95,7 +95,7 @@ def test_a_stale_handle_is_answered_while_its_inode_is_reused(lab, nas):
     reuser = lab.enter_context(subprocess.Popen([sys.executable, "-c", churn, file]))
     lab.callback(reuser.kill)
     wait_until(file.exists, "the file to be made again")
-    assert {nfs.call(GETATTR, handle=handle).status for _ in range(500)} == {Status.STALE}
+    assert {nfs.call(GETATTR, handle=handle).status for _ in range(3000)} == {Status.STALE}
 
 
 @pytest.mark.parametrize(

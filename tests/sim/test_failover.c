@@ -131,6 +131,31 @@ slow_nas(void)
 		violation("the verifier changes");
 }
 
+/* It has dropped nothing, and would still carry out each call that was abandoned. */
+static void
+frozen_nas(void)
+{
+	int64_t duration = random_span(MINUTE, 3 * MINUTE);
+
+	begin(1 + random_below(MAX_LINKS), true);
+	work_for(LINK_TIMEOUT);
+	network_set_slowness(duration, duration);
+	faults_inject(FAULT_SLOW_NAS, duration);
+	work_for(duration);
+	settle();
+	if (traffic.abandoned > 0)
+		violation("%u calls are abandoned", traffic.abandoned);
+}
+
+static void
+slow_or_frozen_nas(void)
+{
+	if (one_in(5))
+		frozen_nas();
+	else
+		slow_nas();
+}
+
 /* Seeds seldom line up a late copy, a slow LOOKUP and a name that is made anew. This does. */
 static void
 slow_lookups(void)
@@ -213,7 +238,7 @@ static void
 a_slow_nas_causes_no_failover(void **state)
 {
 	(void)state;
-	run(slow_nas, 8, 8);
+	run(slow_or_frozen_nas, 8, 8);
 }
 
 static void

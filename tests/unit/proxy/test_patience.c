@@ -1,6 +1,5 @@
 #include "tests/unit/nfs/check.h"
 
-#include "proxy/base/clock.h"
 #include "proxy/link/patience.h"
 
 #define START (5 * SECOND)
@@ -42,6 +41,19 @@ calls_that_are_dropped_together_each_wait_one_minute(void **state)
 	assert_int_equal(wait_out(&patience, START + 2 * MINUTE), 2 * MINUTE);
 }
 
+/* Or two slow calls would cut each other short for ever. */
+static void
+an_older_call_takes_no_time_from_one_that_was_sent_again(void **state)
+{
+	struct patience patience = { 0 };
+
+	(void)state;
+	wait_out(&patience, START);
+	wait_out(&patience, START + 30 * SECOND);
+	assert_int_equal(wait_out(&patience, START + MINUTE), 2 * MINUTE);
+	assert_int_equal(wait_out(&patience, START + 90 * SECOND), 2 * MINUTE);
+}
+
 static void
 the_time_is_a_minute_again_after_a_quiet_while(void **state)
 {
@@ -59,6 +71,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_call_that_needs_more_gets_twice_the_time_up_to_a_limit),
 		cmocka_unit_test(calls_that_are_dropped_together_each_wait_one_minute),
+		cmocka_unit_test(an_older_call_takes_no_time_from_one_that_was_sent_again),
 		cmocka_unit_test(the_time_is_a_minute_again_after_a_quiet_while),
 	};
 
