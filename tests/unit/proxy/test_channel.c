@@ -192,10 +192,13 @@ serve_all(void)
 	assert_int_equal(channel_load(channel), 0);
 }
 
+/* Not counting repeats: TCP sends the last one again if it goes unacknowledged for a few ms. */
 static uint32_t
 segments_sent(void)
 {
-	return channel_signs(channel).segments;
+	struct channel_signs signs = channel_signs(channel);
+
+	return signs.segments - signs.losses;
 }
 
 static void
