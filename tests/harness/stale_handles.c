@@ -15,10 +15,10 @@
 #define PAUSE_MICROSECONDS 500
 
 int
-open_by_handle_at(int mount_fd, struct file_handle *handle, int flags)
+open_by_handle_at(int mountdirfd, struct file_handle *handle, int flags)
 {
 	for (int tries = 1;; tries++) {
-		int fd = (int)syscall(SYS_open_by_handle_at, mount_fd, handle, flags);
+		int fd = (int)syscall(SYS_open_by_handle_at, mountdirfd, handle, flags);
 
 		if (fd >= 0 || errno != ENOMEM || tries == TRIES)
 			return fd;
