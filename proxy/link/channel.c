@@ -538,7 +538,9 @@ channel_waiting_since(const struct channel *channel)
 {
 	if (channel_shaking(channel))
 		return channel->connected_at;
-	return TAILQ_EMPTY(&channel->sent) ? 0 : TAILQ_FIRST(&channel->sent)->sent_at;
+	if (!TAILQ_EMPTY(&channel->sent))
+		return TAILQ_FIRST(&channel->sent)->sent_at;
+	return channel->begun ? channel->active_at : 0;
 }
 
 int64_t

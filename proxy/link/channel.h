@@ -57,7 +57,7 @@ unsigned channel_load(const struct channel *channel);
 /* Whether it has sent a call that nobody waits for any more. */
 bool channel_holds_unwanted(const struct channel *channel);
 
-/* When the oldest call that awaits its reply was sent, or the handshake began; else 0. */
+/* Since when it waits for its oldest reply, for room to send, or for the handshake; else 0. */
 int64_t channel_waiting_since(const struct channel *channel);
 
 /* When it last received bytes, or took a call while idle. */

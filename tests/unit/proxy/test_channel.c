@@ -318,6 +318,25 @@ closing_completes_no_write(void **state)
 	stop();
 }
 
+/* Or a NAS that stops reading one connection would keep it waiting for ever. */
+static void
+a_write_that_cannot_leave_counts_as_waiting(void **state)
+{
+	(void)state;
+	start(TINY);
+	while (count < 10)
+		send_call(NFS3_GETATTR);
+	serve_all();
+	assert_int_equal(channel_waiting_since(channel), 0);
+	send_call(NFS3_WRITE); /* the eleventh is larger than the socket's room */
+	turn();
+	assert_int_not_equal(channel_waiting_since(channel), 0);
+	channel_close(channel);
+	channel = NULL;
+	assert_int_equal(errands[count - 1].outcome, OUTCOME_NOT_SENT);
+	stop();
+}
+
 static void
 a_reset_under_a_batch_gives_every_call_back(void **state)
 {
@@ -343,6 +362,7 @@ main(void)
 		cmocka_unit_test(abandoned_calls_end_without_a_reply),
 		cmocka_unit_test(a_write_is_in_doubt_exactly_if_it_has_left),
 		cmocka_unit_test(closing_completes_no_write),
+		cmocka_unit_test(a_write_that_cannot_leave_counts_as_waiting),
 		cmocka_unit_test(a_reset_under_a_batch_gives_every_call_back),
 	};
 	int failures;
