@@ -7,9 +7,6 @@
 /* Linux delays an acknowledgement for 40 ms while it hopes to send it along with the reply. */
 #define ACK_DELAY (50 * MILLISECOND)
 
-/* How long the connections of a slow NAS get to show life once new ones do. */
-#define REVIEW_DELAY (250 * MILLISECOND)
-
 /* A shorter silence is one lost packet, and no failure. */
 #define BLIP (400 * MILLISECOND)
 
@@ -96,7 +93,7 @@ health_verified(struct health *health, int64_t now)
 {
 	health->verified = true;
 	if (health->lingering_since != 0)
-		health->review_at = now + REVIEW_DELAY;
+		health->review_at = now + health->timeout / 2;
 	recover(health, now);
 }
 
@@ -162,7 +159,7 @@ review_lingering(struct health *health, const struct health_signs *signs, int64_
 
 		if (is_singled_out(health, now))
 			abandon(health, LINK_DOWN, reason.text, now);
-	} else if (now >= health->review_at) {
+	} else if (now >= health->review_at + signs->probe_time) {
 		if (signs->data_heard_at < health->lingering_since)
 			health->epoch++;
 		health->lingering_since = 0;

@@ -90,6 +90,13 @@ health_is_held_out(const struct health *health)
 	return health->held_until != 0 && health->verified;
 }
 
+/* It answers again, and the connections that it kept are reset unless one of them does too. */
+static inline bool
+health_is_under_review(const struct health *health)
+{
+	return health->lingering_since != 0 && health->verified;
+}
+
 const char *link_state_name(enum link_state state);
 
 #endif

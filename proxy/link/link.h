@@ -35,6 +35,8 @@ struct link {
 	_Atomic uint32_t allowance; /* see struct health */
 	_Atomic uint32_t node;
 	atomic_bool prompt;               /* the NAS answers its probes without delay */
+	atomic_bool under_review;         /* its connections are to show life */
+	_Atomic int64_t probed_at;        /* when NFS last answered one of its probes */
 	_Atomic int64_t least_round_trip; /* of its probes, lately */
 	_Atomic unsigned epoch;           /* when it changes, all connections are to be reset */
 	_Atomic unsigned tls_round;       /* when it changes, idle connections are to be closed */

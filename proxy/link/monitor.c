@@ -255,6 +255,9 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	else if (health_steady(health, now))
 		prober_forgive(&watch->prober);
 	watch->link->prompt = health->state == LINK_UP && signs.probe_time < health->timeout / 8;
+	watch->link->under_review = health_is_under_review(health);
+	if (watch->prober.step == STEP_PROBE)
+		watch->link->probed_at = watch->prober.answered_at;
 	watch->link->least_round_trip = watch->prober.least_round_trip;
 	publish(watch);
 }

@@ -23,6 +23,9 @@
 
 #define EXAM_INTERVAL (100 * MILLISECOND)
 
+/* Several probes' worth, so that a lost packet is no silence. */
+#define SILENCE (2 * SECOND)
+
 /* The place of one connection. */
 struct strand {
 	struct bundle *bundle;
@@ -40,7 +43,7 @@ struct bundle {
 	struct link *link;
 	unsigned epoch;
 	int64_t ready_at, back_off;
-	int64_t silent_at; /* when it last held calls on a link that did not answer its probes */
+	int64_t silent_at; /* when it last held calls on a link that answered nothing */
 	struct strand strands[];
 };
 
@@ -293,8 +296,11 @@ examine(struct strand *strand, int64_t now)
 	count_packets(strand, &tcp, now);
 	if (channel_load(channel) == 0)
 		return;
-	if (bundle->link->use != USE_FREELY && !bundle->link->prompt)
+	if (now - MAX(bundle->link->probed_at, bundle->link->heard_at) >= SILENCE)
 		bundle->silent_at = now;
+	/* Its own calls may be waiting for disks that have much to catch up on. */
+	if (bundle->link->under_review && strand->pinged_at == 0)
+		ping(strand, now);
 	signs = (struct stall_signs){
 		.link_is_well = bundle->link->use == USE_FREELY,
 		.connected = channel_connected(channel) && !channel_shaking(channel),

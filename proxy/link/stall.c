@@ -10,6 +10,7 @@ enum stall
 stall_judge(const struct stall_signs *signs, int64_t link_timeout, int64_t patience)
 {
 	bool cannot_send = signs->resends >= HOPELESS_RESENDS;
+	bool cannot_hear = signs->overtaken && signs->pinged >= link_timeout / 2;
 
 	if (!signs->connected)
 		return signs->quiet >= link_timeout ? STALL_UNCONNECTED : STALL_NONE;
@@ -22,7 +23,7 @@ stall_judge(const struct stall_signs *signs, int64_t link_timeout, int64_t patie
 	 * Replies that cannot get through leave no trace on our side, and look like a slow NAS. But
 	 * a NAS that has answered the same call elsewhere is not slow, and would answer a NULL.
 	 */
-	if (signs->quiet >= link_timeout && (cannot_send || signs->pinged >= link_timeout / 2))
+	if (signs->quiet >= link_timeout && (cannot_send || cannot_hear))
 		return STALL_BLOCKED;
 	if (signs->overtaken && signs->pinged == 0 && signs->quiet >= link_timeout / 2)
 		return STALL_DOUBTED;

@@ -13,7 +13,7 @@ struct stall_signs {
 	bool overtaken;    /* it holds a call that another link has answered */
 	int64_t pinged;    /* for how long a NULL call on it has been unanswered; else 0 */
 	int64_t waited;    /* by its oldest call */
-	int64_t answering; /* for how long the link has answered its probes without a break */
+	int64_t answering; /* for how long the link has answered without a break */
 };
 
 enum stall {

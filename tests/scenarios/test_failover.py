@@ -5,7 +5,7 @@ import pytest
 from harness import protocol as p
 from harness.client import Client, succeeded
 from harness.conf import export
-from harness.wait import wait_until
+from harness.wait import outlast, wait_until
 
 BLOCK = 1 << 16
 
@@ -170,6 +170,23 @@ def test_a_write_whose_reply_was_lost_completes_once_its_link_is_back(nas, proxy
     link.listen()
     assert succeeded(write).count == 5
     assert nas.path("/data/file").read_bytes() == b"hello"
+
+
+def test_a_nas_that_thaws_keeps_its_calls_while_its_disks_catch_up(lab, link):
+    proxy = lab.proxy(export("/data", link, link_timeout="4s"))
+    nfs = proxy.mount()
+    file = nfs.create("file")
+    disks = link.calls.hold(p.WRITE)
+    write = nfs.start_write(file, 0, b"hello", p.FILE_SYNC)
+    disks.wait()
+    freeze = link.go_silent()
+    proxy.wait_for(link, "down")
+    freeze.lift()
+    proxy.wait_for(link, "up")
+    outlast(3)
+    disks.lift()
+    assert succeeded(write).count == 5
+    assert link.count(p.WRITE) == 1
 
 
 @pytest.mark.slow

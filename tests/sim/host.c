@@ -107,6 +107,13 @@ host_restart(bool orderly)
 	start();
 }
 
+void
+host_set_link_timeout(int64_t timeout)
+{
+	host.config.link_timeout = timeout;
+	monitor_update(host.monitor);
+}
+
 unsigned
 host_run(void)
 {

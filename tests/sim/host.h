@@ -16,6 +16,9 @@ void host_end(void);
 /* Either way the journal stays, and nothing else. */
 void host_restart(bool orderly);
 
+/* As a reload does. */
+void host_set_link_timeout(int64_t timeout);
+
 /* Counts the starts. */
 unsigned host_run(void);
 

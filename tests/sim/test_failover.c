@@ -131,16 +131,23 @@ slow_nas(void)
 		violation("the verifier changes");
 }
 
-/* It has dropped nothing, and would still carry out each call that was abandoned. */
+/*
+ * It has dropped nothing, and would still carry out each call that was abandoned. When it thaws, it
+ * may answer probes long before its disks have caught up.
+ */
 static void
 frozen_nas(void)
 {
 	int64_t duration = random_span(MINUTE, 3 * MINUTE);
+	int64_t backlog = one_in(3) ? 0 : random_span(0, 50 * SECOND);
 
 	begin(1 + random_below(MAX_LINKS), true);
+	if (one_in(4))
+		host_set_link_timeout(10 * MINUTE);
 	work_for(LINK_TIMEOUT);
-	network_set_slowness(duration, duration);
+	network_set_slowness(duration + backlog, duration + backlog);
 	faults_inject(FAULT_SLOW_NAS, duration);
+	faults_inject(FAULT_SLOW_DISKS, duration + backlog);
 	work_for(duration);
 	settle();
 	if (traffic.abandoned > 0)
@@ -189,6 +196,23 @@ one_link_cut(void)
 		violation("a READ takes %.2f s", clock_seconds(files_record.longest_read));
 }
 
+/* Short cuts make the links suspect, and in the end have them held out. */
+static void
+dropped_calls_on_shaky_links(void)
+{
+	begin(1 + random_below(MAX_LINKS), true);
+	faults_inject(FAULT_FORGOTTEN_REPLIES, 2 * SECOND);
+	work_for(2 * SECOND);
+	for (int64_t end = clock_now() + MINUTE + 15 * SECOND; clock_now() < end;) {
+		if (one_in(5 * SECOND / STEP) && faults_are_over())
+			faults_inject(FAULT_CUT, 600 * MILLISECOND);
+		step(false);
+	}
+	if (client_oldest() != NULL)
+		violation("%s waits for well over a minute", client_oldest()->call.proc->name);
+	settle();
+}
+
 static uint64_t
 setting(const char *name, uint64_t fallback)
 {
@@ -197,7 +221,7 @@ setting(const char *name, uint64_t fallback)
 	return text != NULL ? strtoull(text, NULL, 10) : fallback;
 }
 
-/* A seed's last digit says which scenario it belongs to. */
+/* A seed's last digit says which scenarios it belongs to. */
 static void
 run(void (*scenario)(void), unsigned first_digit, unsigned last_digit)
 {
@@ -248,6 +272,13 @@ a_cut_link_is_left_and_rejoined_in_time(void **state)
 	run(one_link_cut, 9, 9);
 }
 
+static void
+a_dropped_call_waits_no_longer_on_a_shaky_link(void **state)
+{
+	(void)state;
+	run(dropped_calls_on_shaky_links, 9, 9);
+}
+
 int
 main(void)
 {
@@ -256,6 +287,7 @@ main(void)
 		cmocka_unit_test(stale_evidence_is_not_acted_on),
 		cmocka_unit_test(a_slow_nas_causes_no_failover),
 		cmocka_unit_test(a_cut_link_is_left_and_rejoined_in_time),
+		cmocka_unit_test(a_dropped_call_waits_no_longer_on_a_shaky_link),
 	};
 
 	/* The first XID takes a random number, which must not be one of a schedule's. */

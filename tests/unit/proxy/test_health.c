@@ -140,6 +140,23 @@ a_link_with_late_probes_is_no_witness(void **state)
 	assert_false(health_steady(&health, now));
 }
 
+static void
+connections_outlive_a_freeze_only_if_one_shows_life(void **state)
+{
+	for (unsigned dead = 0; dead < 2; dead++) {
+		struct health_signs signs = { .probe_time = SECOND };
+
+		come_up(state);
+		pass(TICK, (struct health_signs){ .silence = TIMEOUT });
+		health_verified(&health, now);
+		pass(signs.probe_time, signs);
+		assert_int_equal(health.epoch, 0);
+		signs.data_heard_at = dead ? 0 : now;
+		pass(TIMEOUT / 2, signs);
+		assert_int_equal(health.epoch, dead);
+	}
+}
+
 int
 main(void)
 {
@@ -150,6 +167,7 @@ main(void)
 		cmocka_unit_test_setup(a_held_link_is_eased_back_in, come_up),
 		cmocka_unit_test_setup(the_last_link_is_never_held_out, come_up),
 		cmocka_unit_test_setup(a_link_with_late_probes_is_no_witness, come_up),
+		cmocka_unit_test(connections_outlive_a_freeze_only_if_one_shows_life),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
