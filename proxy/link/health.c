@@ -7,6 +7,9 @@
 /* Linux delays an acknowledgement for 40 ms while it hopes to send it along with the reply. */
 #define ACK_DELAY (50 * MILLISECOND)
 
+/* The workers' time to see that a link is under review, and to call on its connections. */
+#define SHORTEST_REVIEW (250 * MILLISECOND)
+
 /* A shorter silence is one lost packet, and no failure. */
 #define BLIP (400 * MILLISECOND)
 
@@ -93,7 +96,7 @@ health_verified(struct health *health, int64_t now)
 {
 	health->verified = true;
 	if (health->lingering_since != 0)
-		health->review_at = now + health->timeout / 2;
+		health->review_at = now + MAX(health->timeout / 2, SHORTEST_REVIEW);
 	recover(health, now);
 }
 
@@ -159,9 +162,10 @@ review_lingering(struct health *health, const struct health_signs *signs, int64_
 
 		if (is_singled_out(health, now))
 			abandon(health, LINK_DOWN, reason.text, now);
+	} else if (signs->data_heard_at >= health->lingering_since) {
+		health->lingering_since = 0;
 	} else if (now >= health->review_at + signs->probe_time) {
-		if (signs->data_heard_at < health->lingering_since)
-			health->epoch++;
+		health->epoch++;
 		health->lingering_since = 0;
 	}
 }

@@ -152,9 +152,23 @@ connections_outlive_a_freeze_only_if_one_shows_life(void **state)
 		pass(signs.probe_time, signs);
 		assert_int_equal(health.epoch, 0);
 		signs.data_heard_at = dead ? 0 : now;
+		pass(TICK, signs);
+		assert_int_equal(health_is_under_review(&health), dead);
 		pass(TIMEOUT / 2, signs);
 		assert_int_equal(health.epoch, dead);
 	}
+}
+
+/* The workers look at their connections every 100 ms. */
+static void
+a_short_timeout_leaves_time_to_show_life(void **state)
+{
+	(void)state;
+	health.timeout = 50 * MILLISECOND;
+	health_unanswered(&health, "frozen", now);
+	health_verified(&health, now);
+	pass(200 * MILLISECOND, (struct health_signs){ 0 });
+	assert_true(health_is_under_review(&health));
 }
 
 int
@@ -168,6 +182,7 @@ main(void)
 		cmocka_unit_test_setup(the_last_link_is_never_held_out, come_up),
 		cmocka_unit_test_setup(a_link_with_late_probes_is_no_witness, come_up),
 		cmocka_unit_test(connections_outlive_a_freeze_only_if_one_shows_life),
+		cmocka_unit_test_setup(a_short_timeout_leaves_time_to_show_life, come_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
