@@ -102,14 +102,14 @@ METADATA_MIB = 16
 BUFFERS_MIB = 32
 
 
-def bounded(block_mib: int, export: dict[str, str] | None = None, **cache: str) -> Conf:
-    sizes = {"block_memory": f"{block_mib}M", "metadata_memory": f"{METADATA_MIB}M"}
+def bounded(block_mib: int, metadata_mib: int, export: dict[str, str], **cache: str) -> Conf:
+    sizes = {"block_memory": f"{block_mib}M", "metadata_memory": f"{metadata_mib}M"}
     proxy = {"buffers": f"{BUFFERS_MIB}M", "threads": "4"}
     return conf(export, **sizes, **cache) | {"proxy": proxy}
 
 
-def peak(label: str, key: str, block_mib: int) -> Figure:
-    bound = (block_mib + METADATA_MIB + BUFFERS_MIB) * MIB / 1e6 + 50
+def peak(label: str, key: str, cache_mib: int) -> Figure:
+    bound = (cache_mib + BUFFERS_MIB) * MIB / 1e6 + 50
     return Figure(label, key, under(bound), summary=max)
 
 
@@ -125,18 +125,19 @@ def churn_case(tier: str, block_mib: int, **cache: str) -> Case:
         None,
         blocks.churn(CHURNED, CHURN_MIB * MIB),
         (
-            peak("peak RSS, MB", "peak_rss_mb", block_mib),
+            peak("peak RSS, MB", "peak_rss_mb", block_mib + METADATA_MIB),
             # Or a cache that took nothing in would pass.
             Figure("times filled", "turnover", at_least(3), summary=min),
         ),
         (PROXY,),
-        bounded(block_mib, None, **cache),
+        bounded(block_mib, METADATA_MIB, {}, **cache),
         rounds=1,
     )
 
 
 def index_case(name: str, tree: Tree, block_mib: int) -> Case:
     ports = {"port": str(synthetic.PORT), "mount_port": str(synthetic.PORT)}
+    metadata_mib = tree.files * 300 // MIB  # as the manual says; warm fails if the tree is evicted
     return Case(
         name,
         f"warm {tree.files:,} synthetic files of {tree.file_size:,} bytes to disk, and restart",
@@ -144,15 +145,15 @@ def index_case(name: str, tree: Tree, block_mib: int) -> Case:
         None,
         blocks.large_index(tree),
         (
-            peak("peak RSS, MB", "filled.peak_rss_mb", block_mib),
-            peak("  once reloaded", "reloaded.peak_rss_mb", block_mib),
+            peak("peak RSS, MB", "filled.peak_rss_mb", block_mib + metadata_mib),
+            peak("  once reloaded", "reloaded.peak_rss_mb", block_mib + metadata_mib),
             Figure("index a file, bytes", "filled.index_per_file"),
             Figure("disk a file, bytes", "filled.disk_per_file"),
             Figure("warm, s", "warm_s"),
             Figure("restart, s", "restart_s"),
         ),
         (PROXY,),
-        bounded(block_mib, ports, disk_size="8G"),
+        bounded(block_mib, metadata_mib, ports, disk_size="8G"),
         rounds=1,
         tree=tree,
         slow=True,
