@@ -7,7 +7,18 @@ from ..figures import Figure, at_least, at_most, under
 from ..lab import Dataset
 from ..routes import CACHE_DIR, DIRECT, PROXY, Conf
 from ..synthetic import Tree
-from .common import BIG, FOUR, RATE, SMALL, STEADY_RATE, UNSHAPED, Case, share_of_links, speedup
+from .common import (
+    BIG,
+    BYTES_A_FILE,
+    FOUR,
+    RATE,
+    SMALL,
+    STEADY_RATE,
+    UNSHAPED,
+    Case,
+    share_of_links,
+    speedup,
+)
 
 BOTH = (DIRECT, PROXY)
 MIB = 2**20
@@ -137,7 +148,7 @@ def churn_case(tier: str, block_mib: int, **cache: str) -> Case:
 
 def index_case(name: str, tree: Tree, block_mib: int) -> Case:
     ports = {"port": str(synthetic.PORT), "mount_port": str(synthetic.PORT)}
-    metadata_mib = tree.files * 300 // MIB  # as the manual says; warm fails if the tree is evicted
+    metadata_mib = tree.files * BYTES_A_FILE // MIB  # warm fails if the tree is evicted
     return Case(
         name,
         f"warm {tree.files:,} synthetic files of {tree.file_size:,} bytes to disk, and restart",

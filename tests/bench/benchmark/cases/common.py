@@ -35,6 +35,8 @@ UNSHAPED: Links = (None,) * 4
 BIG = Dataset("big", "256M")
 SMALL = Dataset("small", "110000", files=2000)
 
+BYTES_A_FILE = 300  # the most that the metadata cache may take
+
 RATE = Figure("MB/s", "mb_per_s")
 # On uneven links, a short run's RATE mostly shows the wait for the slow link's last replies.
 STEADY_RATE = Figure("MB/s, steady", "steady_mb_per_s")

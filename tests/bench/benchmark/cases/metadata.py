@@ -6,7 +6,7 @@ from ..lab import Dataset
 from ..metadata import cached, first_listing, life_cycle
 from ..routes import DIRECT, PROXY
 from ..synthetic import Tree
-from .common import P99, UNSHAPED, Case
+from .common import BYTES_A_FILE, P99, UNSHAPED, Case
 
 MANY = Dataset("many", "1", files=10000)
 
@@ -30,7 +30,6 @@ def cached_case(work: str) -> Case:
     return Case(work, title, UNSHAPED, MANY, cached(work), figures, (DIRECT, PROXY), MANY_CONF)
 
 
-BYTES_A_FILE = 300
 LIFE_CYCLE_FIGURES = (
     Figure("RSS a file, bytes", "filled.rss_per_file", at_most(BYTES_A_FILE), summary=max),
     Figure("  at its peak", "filled.peak_per_file", summary=max),
