@@ -41,7 +41,6 @@ lose_trust(struct health *health)
 {
 	health->has_failed |= health->verified;
 	health->verified = false;
-	health->review_at = 0;
 }
 
 static void
