@@ -35,11 +35,21 @@ def hosts(lab, engine, count, *sections, **settings):
     proxies = [lab.proxy(conf, *sections, **settings) for _ in range(count)]
     for proxy in proxies:
         wait_for_engine(proxy)
+        wait_for_news(proxy)
     return proxies
 
 
 def figure(proxy, name):
     return proxy.status()["cluster"][name]
+
+
+def wait_for_news(proxy):
+    """A host checks everything as it catches up, and a read that this overtakes is not stored."""
+
+    def following():
+        return all(feed["state"] == "following" for feed in figure(proxy, "invalidation"))
+
+    wait_until(following, "the host to follow the news")
 
 
 def wait_stored(engine, count):
