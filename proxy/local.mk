@@ -13,6 +13,7 @@ libproxy_a_SOURCES = \
 	proxy/control/members.c proxy/control/members.h \
 	proxy/control/server.c proxy/control/server.h \
 	proxy/control/status.c proxy/control/status.h \
+	proxy/control/write_status.c proxy/control/write_status.h \
 	proxy/daemon/commands.c proxy/daemon/commands.h \
 	proxy/daemon/crew.c proxy/daemon/crew.h \
 	proxy/daemon/daemon.c proxy/daemon/daemon.h \
@@ -70,22 +71,31 @@ libproxy_a_SOURCES = \
 	proxy/meta/lobby.c proxy/meta/lobby.h \
 	proxy/meta/meta.c proxy/meta/meta.h \
 	proxy/meta/stage.c proxy/meta/stage.h \
+	proxy/router/abandoned.c proxy/router/abandoned.h \
 	proxy/router/choice.c proxy/router/choice.h \
 	proxy/router/commit.c proxy/router/commit.h \
+	proxy/router/create.c proxy/router/create.h \
 	proxy/router/evidence.c proxy/router/evidence.h \
+	proxy/router/extra_name.c proxy/router/extra_name.h \
+	proxy/router/fence_checker.c proxy/router/fence_checker.h \
 	proxy/router/fences.c proxy/router/fences.h \
+	proxy/router/footprint.c proxy/router/footprint.h \
 	proxy/router/hedge.c proxy/router/hedge.h \
 	proxy/router/journal.c proxy/router/journal.h \
-	proxy/router/ledger.c proxy/router/ledger.h \
 	proxy/router/pick.c proxy/router/pick.h \
 	proxy/router/replay.c proxy/router/replay.h \
+	proxy/router/retained.c proxy/router/retained.h \
 	proxy/router/router.c proxy/router/router.h \
 	proxy/router/slices.c proxy/router/slices.h \
+	proxy/router/unstable.c proxy/router/unstable.h \
+	proxy/router/verifier_watch.c proxy/router/verifier_watch.h \
+	proxy/router/write_state.c proxy/router/write_state.h \
 	proxy/state/drained.c proxy/state/drained.h \
 	proxy/state/entry.c proxy/state/entry.h \
 	proxy/state/export.h \
 	proxy/state/file.c proxy/state/file.h \
 	proxy/state/keepsake.c proxy/state/keepsake.h \
+	proxy/state/record_table.c proxy/state/record_table.h \
 	proxy/state/registry.c proxy/state/registry.h \
 	proxy/state/saver.c proxy/state/saver.h
 

@@ -102,7 +102,8 @@ void
 stages_tick(struct stage *first, int64_t now)
 {
 	for (struct stage *stage = first; stage != NULL; stage = stage->next)
-		stage->tick(stage, now);
+		if (stage->tick != NULL)
+			stage->tick(stage, now);
 }
 
 void

@@ -58,6 +58,7 @@ struct request_note {
 };
 
 struct request;
+struct mutation_copies;
 typedef void request_callback(struct request *request, void *context);
 
 struct request {
@@ -73,8 +74,11 @@ struct request {
 	bool fresh;                   /* the NAS must be asked; the caches only learn from it */
 	struct handle *named; /* or NULL; gets what REMOVE's, RMDIR's and RENAME's names led to */
 	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
+	uint64_t mutation_id; /* or 0; a stage's call may pass the fences of the mutation it is for
+			       */
 	bool in_doubt;        /* an attempt may have been carried out, so JUKEBOX must not go up */
-	unsigned garbled;     /* replies that made no sense */
+	struct mutation_copies *copies; /* of a mutation, from the replay stage down */
+	unsigned garbled;               /* replies that made no sense */
 	uint32_t refusable; /* bytes of `buffers` that a JUKEBOX would free; 0 if it may get none */
 	int64_t deferral;   /* for which the front is to hold such a JUKEBOX back */
 	bool in_company;    /* its front has lately served more than one user */
@@ -100,7 +104,7 @@ struct stage {
 	/* Answers the request, holds it or passes it down. It may complete before this returns. */
 	void (*submit)(struct stage *stage, struct request *request);
 
-	/* Looks after what it holds: every few milliseconds under load, else once a second. */
+	/* Unless NULL, looks after what it holds: every 10 ms under load, else once a second. */
 	void (*tick)(struct stage *stage, int64_t now);
 
 	/* Completes what it holds as OUTCOME_STOPPED, and frees itself. The lowest goes first. */

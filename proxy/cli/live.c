@@ -1,4 +1,4 @@
-/* The commands that change a running daemon: reload, drain and resume. */
+/* The commands that change a running daemon: reload, drain, resume and declare-dead. */
 #include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
@@ -76,6 +76,7 @@ take_reply(const struct order *order)
 	const json_t *result = json_object_get(order->reply, "result");
 	const char *unsaved = json_string_value(json_object_get(result, "unsaved"));
 	json_t *needs_restart = json_object_get(result, "needs_restart");
+	json_t *fences = json_object_get(result, "fences");
 	char text[CONTROL_CAUSE_SIZE];
 
 	say_all(json_object_get(result, "errors"));
@@ -93,6 +94,8 @@ take_reply(const struct order *order)
 		tally_fail(TALLY_FAILED, subject, text);
 	} else if (needs_restart != NULL) {
 		tally_report("needs_restart", json_incref(needs_restart));
+	} else if (fences != NULL) {
+		tally_report("fences", json_incref(fences));
 	}
 }
 
@@ -150,4 +153,10 @@ int
 command_resume(const struct options *options)
 {
 	return run_on_server(options, "resume", false);
+}
+
+int
+command_declare_dead(const struct options *options)
+{
+	return run_on_server(options, "declare-dead", false);
 }

@@ -23,6 +23,8 @@ static const struct command {
 	{ "reload", command_reload, "check the conf file, and put it in force" },
 	{ "drain", command_drain, "stop using a SERVER, and wait until nothing depends on it" },
 	{ "resume", command_resume, "use a drained SERVER again" },
+	{ "declare-dead", command_declare_dead,
+	  "stop waiting for the calls that a SERVER may still carry out" },
 	{ "doctor", command_doctor, "check the set-up, and say how to mend what it finds" },
 	{ "mount-config", command_mount_config,
 	  "print the drop-in for mount.nfs that fits the conf file" },

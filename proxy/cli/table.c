@@ -292,6 +292,21 @@ print_staleness(const json_t *subtrees, FILE *out)
 	}
 }
 
+static void
+print_held(const json_t *held_calls, FILE *out)
+{
+	const json_t *held;
+	size_t i;
+
+	json_array_foreach(held_calls, i, held) {
+		print_text(out, "held  ", text_of(held, "call"), " of ");
+		print_text(out, "",
+			   *text_of(held, "path") != '\0' ? text_of(held, "path") : "a file", "");
+		fprintf(out, " for %.0f s", number_of(held, "held_s"));
+		print_text(out, ": ", text_of(held, "reason"), "\n");
+	}
+}
+
 void
 table_print(const json_t *status, FILE *out)
 {
@@ -309,6 +324,7 @@ table_print(const json_t *status, FILE *out)
 		fputc('\n', out);
 		json_array_foreach(json_object_get(export, "links"), j, link)
 			print_link(link, widths, out);
+		print_held(json_object_get(export, "held"), out);
 		print_staleness(json_object_get(export, "staleness"), out);
 	}
 	print_cache(json_object_get(status, "cache"), out);

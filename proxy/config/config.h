@@ -91,7 +91,7 @@ struct config_export {
 	enum config_routing routing;
 	bool slicing;
 	int64_t link_timeout; /* nanoseconds, as all times are */
-	int64_t write_fence;
+	int64_t write_fence;  /* CONFIG_FOREVER for auto */
 	bool read_only;
 	bool cache;
 	int64_t ttl, dir_ttl; /* or CONFIG_FOREVER */

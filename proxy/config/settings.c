@@ -18,7 +18,7 @@
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .automatic = true
 #define TIME_TO_LIVE                                                                               \
-	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650), .endless = true
+	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650), .endless = VALUE_FOREVER
 #define NONE_OR_SIZE_FROM(least)                                                                   \
 	VALUE_QUANTITY(QUANTITY_SIZE, least, MAX_DISK_SPACE), .optional = true
 #define PATH_OR(word) VALUE_PATH(CONFIG_MAX_PATH), .absent = (word)
@@ -72,9 +72,10 @@ static const struct setting export_settings[] = {
 	  "2s",
 	  "The silence after which a link is down, from 10ms to 1h." },
 	{ "write_fence", EXPORT(write_fence),
-	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND)), "3s",
-	  "How long a change that was abandoned on a dead link may still be carried out, "
-	  "from 0 to 1h." },
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND), .endless = VALUE_AUTO),
+	  VALUE_AUTO,
+	  "The longest that calls wait behind a change that was abandoned on a link, from 0 to 1h; "
+	  "auto waits until the NAS can no longer carry it out." },
 	{ "read_only", EXPORT(read_only), TYPE(VALUE_BOOLEAN), "no",
 	  "Refuses every change to the export." },
 	{ "cache", EXPORT(cache), TYPE(VALUE_BOOLEAN), "yes",

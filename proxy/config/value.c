@@ -89,8 +89,9 @@ or_word(const struct value_type *type)
 {
 	if (type->automatic)
 		return ", or " VALUE_AUTO;
-	if (type->endless)
-		return ", or " VALUE_FOREVER;
+	if (type->endless != NULL)
+		return strcmp(type->endless, VALUE_AUTO) == 0 ? ", or " VALUE_AUTO
+							      : ", or " VALUE_FOREVER;
 	if (type->optional)
 		return ", or " VALUE_NONE;
 	if (type->reserve)
@@ -115,7 +116,7 @@ value_parse_quantity(const struct value_type *type, struct value_input *input, v
 		value = CONFIG_AUTO;
 	else if (type->optional && spelling_equal(text, VALUE_NONE))
 		value = (uint64_t)CONFIG_UNLIMITED;
-	else if (type->endless && spelling_equal(text, VALUE_FOREVER))
+	else if (type->endless != NULL && spelling_equal(text, type->endless))
 		value = CONFIG_FOREVER;
 	else if (!quantity_parse(type->quantity, text, &value))
 		return value_refuse(input, "is not valid; give %s%s", forms[type->quantity],
@@ -141,8 +142,8 @@ value_print_quantity(const struct value_type *type, const void *field, FILE *out
 
 	if (type->automatic && value == CONFIG_AUTO)
 		fputs(VALUE_AUTO, out);
-	else if (type->endless && value == CONFIG_FOREVER)
-		fputs(VALUE_FOREVER, out);
+	else if (type->endless != NULL && value == CONFIG_FOREVER)
+		fputs(type->endless, out);
 	else if (type->optional && value == CONFIG_UNLIMITED)
 		fputs(VALUE_NONE, out);
 	else

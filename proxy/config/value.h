@@ -29,10 +29,10 @@ struct value_type {
 
 	enum quantity_kind quantity;
 	uint64_t min, max;
-	bool automatic; /* takes "auto", as CONFIG_AUTO */
-	bool endless;   /* takes "forever", as CONFIG_FOREVER */
-	bool optional;  /* takes "none", as CONFIG_UNLIMITED */
-	bool reserve;   /* an amount to set aside, which may be nothing but not the whole */
+	bool automatic;      /* takes "auto", as CONFIG_AUTO */
+	const char *endless; /* or NULL; the word that it takes as CONFIG_FOREVER */
+	bool optional;       /* takes "none", as CONFIG_UNLIMITED */
+	bool reserve;        /* an amount to set aside, which may be nothing but not the whole */
 	const char *const *words;
 	const char *absent; /* for text: a word that it takes as NULL, if any */
 };

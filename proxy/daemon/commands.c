@@ -1,9 +1,14 @@
 #include "proxy/daemon/commands.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/base/plural.h"
+#include "proxy/config/escape.h"
 #include "proxy/control/status.h"
+#include "proxy/control/write_status.h"
 #include "proxy/daemon/drains.h"
 #include "proxy/daemon/reload.h"
 #include "proxy/tasks/tasks.h"
@@ -18,13 +23,33 @@ is_root(const struct visitor *visitor)
 	return visitor_credential(visitor, &asker) && asker.uid == 0;
 }
 
-json_t *
-commands_status(void *context)
+static json_t *
+report_status(const struct daemon *daemon, bool with_paths)
 {
-	const struct daemon *daemon = context;
+	int64_t now = clock_now();
+	json_t *status = status_report(&daemon->service, daemon->monitors, daemon->locks,
+				       daemon->started_at, now);
+	size_t shown = 0;
 
-	return status_report(&daemon->service, daemon->monitors, daemon->locks, daemon->started_at,
-			     clock_now());
+	for (size_t i = 0; i < daemon->config->export_count; i++) {
+		const struct pipeline *pipeline = &daemon->pipelines[i];
+		struct write_status_source source = { pipeline->export, pipeline->fences,
+						      pipeline->unstable,
+						      with_paths ? pipeline->meta : NULL };
+
+		if (!daemon->config->exports[i].retired)
+			write_status_add(
+				&source,
+				json_array_get(json_object_get(status, "exports"), shown++),
+				json_object_get(status, "warnings"), now);
+	}
+	return status;
+}
+
+json_t *
+commands_status(void *daemon)
+{
+	return report_status(daemon, false);
 }
 
 /* The folders in use are named to root alone. */
@@ -42,14 +67,66 @@ report_views(const struct daemon *daemon, const struct visitor *visitor)
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
 }
 
+/* Adds the addresses of the server's links. Returns whether it has any. */
+static bool
+find_addresses(const struct daemon *daemon, const struct config_server *server,
+	       struct server_set *addresses)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < daemon->config->export_count; i++) {
+		const struct monitor *monitor = daemon->monitors[i];
+
+		for (unsigned place = 0; place < monitor->roster.count; place++) {
+			const struct member *member = &monitor->roster.members[place];
+
+			if (!config_servers_name(server, 1, member->server,
+						 &member->endpoints.server))
+				continue;
+			found = true;
+			server_set_add(addresses, &(struct config_server){
+							  .address = member->endpoints.server });
+		}
+	}
+	return found;
+}
+
+/* An address that has left the conf file may still have fences. */
+static void
+declare_dead(struct daemon *daemon, struct visitor *visitor, const char *name)
+{
+	struct config_server server = server_of_text(name);
+	struct server_set addresses = { 0 };
+	bool known = find_addresses(daemon, &server, &addresses);
+	size_t ended = 0;
+
+	if (server.host == NULL)
+		server_set_add(&addresses, &server);
+	for (size_t i = 0; i < daemon->config->export_count; i++)
+		for (size_t j = 0; j < addresses.count; j++)
+			ended += fences_declare_dead(daemon->pipelines[i].fences,
+						     &addresses.servers[j].address);
+	if (known || ended > 0) {
+		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,
+			    plural(ended));
+		visitor_reply(visitor,
+			      must(json_pack("{s:{s:I}}", "result", "fences", (json_int_t)ended)));
+	} else {
+		visitor_refuse(visitor, UNKNOWN_SERVER);
+	}
+	server_set_clear(&addresses);
+	free(server.host);
+}
+
 static bool
 serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *command,
 		  const json_t *request)
 {
 	const char *server = json_string_value(json_object_get(request, "server"));
 	bool reloads = strcmp(command, "reload") == 0, drains = strcmp(command, "drain") == 0;
+	bool declares = strcmp(command, "declare-dead") == 0;
 
-	if (!reloads && !drains && strcmp(command, "resume") != 0)
+	if (!reloads && !drains && !declares && strcmp(command, "resume") != 0)
 		return false;
 	if (!is_root(visitor))
 		visitor_refuse(visitor, "only root may do that");
@@ -57,6 +134,8 @@ serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *co
 		reloader_ask(daemon->reloader, visitor);
 	else if (server == NULL)
 		visitor_refuse(visitor, "the request needs a \"server\"");
+	else if (declares)
+		declare_dead(daemon, visitor, server);
 	else if (drains)
 		drains_drain(daemon->drains, visitor, server);
 	else
@@ -70,7 +149,7 @@ commands_serve(void *context, struct visitor *visitor, const char *command, cons
 	struct daemon *daemon = context;
 
 	if (strcmp(command, "status") == 0)
-		visitor_reply(visitor, commands_status(daemon));
+		visitor_reply(visitor, report_status(daemon, is_root(visitor)));
 	else if (strcmp(command, "view") == 0)
 		visitor_reply(visitor, report_views(daemon, visitor));
 	else

@@ -43,6 +43,8 @@ begin_draining(struct daemon *daemon)
 	if (daemon->draining)
 		return;
 	daemon->draining = true;
+	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+		unstable_flush_all(daemon->pipelines[i].unstable);
 	crew_drain(daemon->crew, DRAIN_LIMIT);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_stop(&daemon->advertiser);
@@ -103,6 +105,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	reloader_tick(daemon->reloader);
 	locks_tick(daemon->locks, clock_now());
 	drains_tick(daemon->drains, clock_now());
+	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+		fence_checker_tick(daemon->pipelines[i].fence_checker, clock_now());
 	trim_after_burst(daemon);
 	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
 			clock_now());
@@ -221,16 +225,26 @@ claim(struct daemon *daemon)
 	return daemon->service.blocks != NULL;
 }
 
-/* It lies beside the control socket, in /run, where writing it waits on no disk. */
-static void
-open_journal(struct daemon *daemon)
+/* The file lies beside the control socket, in /run, where writing it waits on no disk. */
+static void *
+map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s.journal", daemon->service.config->control);
-	daemon->journal_memory = keepsake_map(path, journal_size());
-	daemon->journal = journal_open(daemon->journal_memory, keepsake_boot(), clock_now());
+	snprintf(path, sizeof(path), "%s.%s", daemon->service.config->control, suffix);
+	return keepsake_map(path, size);
+}
+
+static void
+open_journal(struct daemon *daemon)
+{
+	uint64_t boot = keepsake_boot();
+
+	daemon->journal_memory = map_run_file(daemon, "journal", journal_size());
+	daemon->journal = journal_open(daemon->journal_memory, boot, clock_now());
 	daemon->service.journal = daemon->journal;
+	daemon->write_state_memory = map_run_file(daemon, "writes", write_state_size());
+	daemon->write_state = write_state_open(daemon->write_state_memory, boot);
 }
 
 static void
@@ -250,9 +264,16 @@ daemon_start_export(struct daemon *daemon, size_t index)
 	struct service *service = &daemon->service;
 	struct export *export = &service->exports[index];
 
-	pipeline_init(&daemon->pipelines[index], daemon->config, export, daemon->journal,
-		      daemon->workers, service->meta, service->blocks, service->limits);
-	daemon->pipelines[index].cluster = service->cluster;
+	daemon->pipelines[index] = (struct pipeline){ .export = export,
+						      .workers = daemon->workers,
+						      .journal = daemon->journal,
+						      .budget = &service->budget,
+						      .meta = service->meta,
+						      .blocks = service->blocks,
+						      .limits = service->limits,
+						      .cluster = service->cluster };
+	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
+		      daemon->base);
 	invalidation_add_export(service->cluster, export);
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry, daemon->dns,
 					      drains_servers(daemon->drains));
@@ -330,6 +351,10 @@ take_apart(struct daemon *daemon)
 		monitor_free(daemon->monitors[i]);
 		pipeline_clear(&daemon->pipelines[i]);
 		linkset_clear(&service->exports[i].links);
+	}
+	if (daemon->write_state_memory != NULL) {
+		write_state_close(&daemon->write_state);
+		keepsake_unmap(daemon->write_state_memory, write_state_size());
 	}
 	if (daemon->drains != NULL)
 		drains_free(daemon->drains);

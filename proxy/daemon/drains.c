@@ -7,7 +7,6 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
-#include "proxy/router/ledger.h"
 #include "proxy/state/drained.h"
 #include "proxy/tasks/tasks.h"
 
@@ -82,7 +81,8 @@ weigh_link(const struct daemon *daemon, size_t export, unsigned place, struct re
 		if (other->member->node == watch->member->node && other->link->use == USE_FREELY)
 			return;
 	}
-	reliance->files += ledger_recall(daemon->pipelines[export].ledger, watch->member->node);
+	reliance->files +=
+		unstable_flush_node(daemon->pipelines[export].unstable, watch->member->node);
 }
 
 static struct reliance
@@ -113,7 +113,7 @@ end_wait(void *argument)
 	free(wait);
 }
 
-/* A worker may be between a reply and its entry in the ledger, so it is made sure of in a pause. */
+/* A worker may be between a reply and its entry in unstable.h, so it is made sure of in a pause. */
 static bool
 is_drained(struct daemon *daemon, const struct wait *wait)
 {
@@ -267,10 +267,6 @@ refuse(struct visitor *visitor, struct config_server *server, json_t *cause)
 	free(server->host);
 }
 
-#define UNKNOWN                                                                                    \
-	"no export has that server; give an address that nfsplus-status shows, or a host name of " \
-	"the conf file"
-
 void
 drains_drain(struct drains *drains, struct visitor *visitor, const char *name)
 {
@@ -278,7 +274,7 @@ drains_drain(struct drains *drains, struct visitor *visitor, const char *name)
 	const char *dependant = find_dependant(drains->daemon, &server);
 
 	if (!is_in_use(drains->daemon, &server)) {
-		refuse(visitor, &server, json_string(UNKNOWN));
+		refuse(visitor, &server, json_string(UNKNOWN_SERVER));
 	} else if (dependant != NULL) {
 		refuse(visitor, &server,
 		       json_sprintf("%s has no other link up, so its calls would wait; resume or "
@@ -311,7 +307,7 @@ drains_resume(struct drains *drains, struct visitor *visitor, const char *name)
 	struct config_server server = server_of_text(name);
 
 	if (!server_set_has(&drains->servers, &server) && !is_in_use(drains->daemon, &server)) {
-		refuse(visitor, &server, json_string(UNKNOWN));
+		refuse(visitor, &server, json_string(UNKNOWN_SERVER));
 	} else if (is_drained_otherwise(drains, &server)) {
 		refuse(visitor, &server,
 		       json_string("it was drained under another name; resume it by its address or "

@@ -7,6 +7,10 @@
 
 #include "proxy/daemon/parts.h"
 
+#define UNKNOWN_SERVER                                                                             \
+	"no export has that server; give an address that nfsplus-status shows, or a host name of " \
+	"the conf file"
+
 /* Reads state_dir, waiting on the disk. Before any monitor is made. */
 struct drains *drains_open(struct daemon *daemon);
 

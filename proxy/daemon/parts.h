@@ -23,8 +23,9 @@ struct daemon {
 	struct registry *registry;
 	struct control_server *control;
 	struct metrics *metrics;
-	void *journal_memory;
+	void *journal_memory, *write_state_memory;
 	struct journal *journal;
+	struct write_state write_state;
 	struct advertiser advertiser;
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];

@@ -1,30 +1,37 @@
 #include "proxy/daemon/pipeline.h"
 
+#include <sys/param.h>
+
 #include "proxy/base/clock.h"
-#include "proxy/base/random.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/router/commit.h"
+#include "proxy/router/create.h"
 #include "proxy/router/replay.h"
 #include "proxy/router/router.h"
 
 void
-pipeline_init(struct pipeline *pipeline, const struct config *config, struct export *export,
-	      struct journal *journal, unsigned workers, struct meta *meta, struct blocks *blocks,
-	      struct limits *limits)
+pipeline_init(struct pipeline *pipeline, const struct config *config,
+	      const struct write_state *state, struct event_base *base)
 {
-	pipeline->export = export;
-	pipeline->workers = workers;
-	pipeline->journal = journal;
-	pipeline->meta = meta;
-	pipeline->blocks = blocks;
-	pipeline->limits = limits;
-	pipeline->ledger = ledger_new(random_u64());
-	pipeline->fences = fences_new();
-	pipeline->view = view_new(config, export, meta != NULL ? meta_volume(meta, export) : NULL);
-	/* An export that has no identity yet has never been sent anything. */
-	if (export->identified && !journal_was_settled(journal))
-		fences_raise_all(pipeline->fences, clock_now() + export->config->write_fence);
+	struct export *export = pipeline->export;
+	int64_t now = clock_now();
+
+	pipeline->unstable = unstable_new(export, (size_t)(export->config - config->exports),
+					  pipeline->budget, state);
+	pipeline->fences = fences_new(export, state->mutations, now);
+	pipeline->fence_checker = fence_checker_new(base, export, pipeline->fences);
+	pipeline->view =
+		view_new(config, export,
+			 pipeline->meta != NULL ? meta_volume(pipeline->meta, export) : NULL);
+	/*
+	 * With no record of what the last run had sent, there is no node to ask. An export that has
+	 * no identity yet has never been sent anything.
+	 */
+	if (export->identified && !record_table_was_used(state->mutations) &&
+	    !journal_was_settled(pipeline->journal))
+		fences_hold_all(pipeline->fences,
+				now + MIN(export->config->write_fence, FENCE_CHECK_TIME));
 }
 
 bool
@@ -37,8 +44,9 @@ void
 pipeline_clear(struct pipeline *pipeline)
 {
 	view_free(pipeline->view);
+	fence_checker_free(pipeline->fence_checker);
 	fences_free(pipeline->fences);
-	ledger_free(pipeline->ledger);
+	unstable_free(pipeline->unstable);
 }
 
 struct stage *
@@ -49,11 +57,13 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	struct stage *router, *stage;
 
 	/* From the NAS upward. */
-	router = router_new(pipeline->export, pipeline->view,
+	router = router_new(pipeline->export, pipeline->view, pipeline->fences,
 			    pool_new(base, links, config, pipeline->workers));
-	stage = replay_stage_new(pipeline->export, pipeline->fences, pipeline->journal, router);
-	stage = commit_stage_new(pipeline->ledger, stage);
+	stage = replay_stage_new(pipeline->export, pipeline->fences, pipeline->journal,
+				 pipeline->budget, router);
+	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
+	stage = create_stage_new(stage);
 	stage = invalidation_add_stage(pipeline->cluster, pipeline->export, stage);
 	if (pipeline->limits != NULL)
 		stage = limits_add_stage(pipeline->limits, links, base, stage);

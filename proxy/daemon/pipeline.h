@@ -8,27 +8,33 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
+#include "proxy/router/fence_checker.h"
 #include "proxy/router/journal.h"
 #include "proxy/router/slices.h"
+#include "proxy/router/unstable.h"
 #include "proxy/state/export.h"
 
 struct pipeline {
+	/* Set before pipeline_init(). */
 	struct export *export;
 	unsigned workers;
 	struct journal *journal;
+	struct budget *budget;
 	struct meta *meta; /* both NULL, for no caches */
 	struct blocks *blocks;
 	struct limits *limits;   /* or NULL */
-	struct cluster *cluster; /* or NULL; set after pipeline_init() */
-	struct ledger *ledger;
+	struct cluster *cluster; /* or NULL */
+
+	struct unstable *unstable;
 	struct fences *fences;
+	struct fence_checker *fence_checker;
 	struct view *view;
 	struct crowd crowds[2];
 };
 
-void pipeline_init(struct pipeline *pipeline, const struct config *config, struct export *export,
-		   struct journal *journal, unsigned workers, struct meta *meta,
-		   struct blocks *blocks, struct limits *limits);
+/* `base` is the main thread's. */
+void pipeline_init(struct pipeline *pipeline, const struct config *config,
+		   const struct write_state *state, struct event_base *base);
 void pipeline_clear(struct pipeline *pipeline);
 
 /* Whether no mutation that was abandoned can still be carried out. */

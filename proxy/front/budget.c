@@ -114,3 +114,39 @@ budget_return(struct budget *budget, size_t bytes)
 	if (bytes > 0)
 		budget->used -= bytes;
 }
+
+uint64_t
+budget_retention_limit(const struct budget *budget)
+{
+	return budget->limit / 2;
+}
+
+bool
+budget_can_retain(const struct budget *budget)
+{
+	return budget->retained < budget_retention_limit(budget);
+}
+
+void
+budget_retain(struct budget *budget, size_t export, size_t bytes)
+{
+	budget->retained_by_export[export] += bytes;
+	budget->retained += bytes;
+	budget->by_export[export] += bytes;
+	budget->used += bytes;
+}
+
+void
+budget_release_retained(struct budget *budget, size_t export, size_t bytes)
+{
+	budget->retained_by_export[export] -= bytes;
+	budget->retained -= bytes;
+	budget->by_export[export] -= bytes;
+	budget->used -= bytes;
+}
+
+uint64_t
+budget_retained_by(const struct budget *budget, size_t export)
+{
+	return budget->retained_by_export[export];
+}

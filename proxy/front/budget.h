@@ -18,6 +18,9 @@ struct budget {
 	_Atomic uint64_t limit, used;
 	_Atomic uint64_t by_export[CONFIG_MAX_EXPORTS];
 
+	/* The parts of those that are copies of uncommitted data. */
+	_Atomic uint64_t retained, retained_by_export[CONFIG_MAX_EXPORTS];
+
 	/* A call is charged once it has been read. Large ones are read only so many at a time. */
 	_Atomic int free_intakes;
 };
@@ -62,5 +65,15 @@ void budget_return_intake(struct budget *budget);
 bool budget_can_lend(const struct budget *budget, size_t bytes);
 bool budget_borrow(struct budget *budget, size_t bytes);
 void budget_return(struct budget *budget, size_t bytes);
+
+/*
+ * For copies of uncommitted data. While they are at their limit, no unstable WRITE is to be sent.
+ * Those that are under way may still be retained, as each then gives up a larger charge of its own.
+ */
+uint64_t budget_retention_limit(const struct budget *budget);
+bool budget_can_retain(const struct budget *budget);
+void budget_retain(struct budget *budget, size_t export, size_t bytes);
+void budget_release_retained(struct budget *budget, size_t export, size_t bytes);
+uint64_t budget_retained_by(const struct budget *budget, size_t export);
 
 #endif

@@ -35,6 +35,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	walks_tick(front, now);
 	echoes_tick(front);
 	busy = clients_tick(front, now) || front->calls > 0 || front->echo_count > 0;
+	/* The stages commit what is retained before the daemon stops. */
+	busy |= front->draining && front->service->budget.retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
 	schedule_tick(front, !busy && front->errands == 0 && TAILQ_EMPTY(&front->paused) &&

@@ -1,9 +1,11 @@
 #include "proxy/link/channel.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "nfs/record.h"
@@ -25,12 +27,16 @@
 /* A segment lost on its way to us shows only in those that overtake it: about this many. */
 #define DISORDER_PER_LOSS 5
 
+/* In seconds and in probes. A node that has restarted resets the connection at the next probe. */
+#define KEEPALIVE_INTERVAL 2
+#define KEEPALIVE_PROBES 127
+
 TAILQ_HEAD(exchange_queue, exchange);
 
 struct channel {
 	struct channel_owner owner;
 	int fd;
-	uint16_t port;
+	struct endpoints endpoints;
 	int64_t connected_at; /* or 0 */
 	bool ready;           /* for calls */
 
@@ -52,6 +58,7 @@ struct channel {
 	int64_t active_at;
 
 	bool in_callback, closed, write_failed;
+	bool retired; /* it has no owner, and sends nothing more */
 };
 
 static void
@@ -65,10 +72,43 @@ give_back(struct exchange_queue *queue, enum outcome outcome)
 	}
 }
 
+static bool
+read_tcp_info(const struct channel *channel, struct tcp_info *info)
+{
+	socklen_t size = sizeof(*info);
+
+	memset(info, 0, sizeof(*info));
+	return getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, info, &size) == 0;
+}
+
+/* An acknowledgement between the two readings makes the sum too low, which is the safe side. */
+static uint64_t
+stream_position(const struct channel *channel)
+{
+	struct tcp_info info;
+	int unacknowledged = 0;
+
+	read_tcp_info(channel, &info);
+	ioctl(channel->fd, SIOCOUTQ, &unacknowledged);
+	return info.tcpi_bytes_acked + (uint64_t)unacknowledged;
+}
+
+static void
+note_acknowledged(struct channel *channel)
+{
+	struct exchange *exchange;
+	struct tcp_info info;
+	bool known = read_tcp_info(channel, &info);
+
+	TAILQ_FOREACH(exchange, &channel->sent, entry)
+		exchange->acknowledged = !known || info.tcpi_bytes_acked >= exchange->stream_end;
+}
+
 static void
 shut(struct channel *channel)
 {
 	channel->closed = true;
+	note_acknowledged(channel);
 	event_free(channel->readable);
 	event_free(channel->writable);
 	if (channel->tls != NULL) {
@@ -97,8 +137,90 @@ channel_close(struct channel *channel)
 static void
 fail(struct channel *channel, const char *reason)
 {
-	channel->owner.broken(channel->owner.context, channel, reason);
+	if (!channel->retired)
+		channel->owner.broken(channel->owner.context, channel, reason);
 	shut(channel);
+}
+
+void
+channel_abort(struct channel *channel, const char *reason)
+{
+	fail(channel, reason);
+	if (!channel->in_callback)
+		free(channel);
+}
+
+/* Takes an exchange out of `sent`, whose reply will not be waited for any more. */
+static void
+forget_sent(struct channel *channel, struct exchange *exchange)
+{
+	if (channel->adapter != NULL)
+		adapter_retire(channel->adapter, exchange->ticket);
+	TAILQ_REMOVE(&channel->sent, exchange, entry);
+	if (channel->sent_count-- == MAX_SENT)
+		event_active(channel->writable, EV_WRITE, 0);
+	channel->load--;
+}
+
+/* The callbacks may send further calls, which go behind those that this looks at. */
+void
+channel_abandon(struct channel *channel)
+{
+	struct exchange *exchange = TAILQ_FIRST(&channel->sent), *next;
+	int64_t now = clock_now();
+
+	for (unsigned left = channel->sent_count; left > 0; left--, exchange = next) {
+		next = TAILQ_NEXT(exchange, entry);
+		exchange->sent_at = now;
+		if (exchange->abandon == NULL) {
+			forget_sent(channel, exchange);
+			exchange->done(exchange, OUTCOME_UNKNOWN, NULL);
+		} else if (!exchange->abandoned) {
+			exchange->abandoned = true;
+			exchange->abandon(exchange);
+		}
+	}
+}
+
+static bool
+has_mutation(const struct exchange_queue *queue, bool abandoned_too)
+{
+	const struct exchange *exchange;
+
+	TAILQ_FOREACH(exchange, queue, entry)
+		if (exchange->abandon != NULL && (abandoned_too || !exchange->abandoned))
+			return true;
+	return false;
+}
+
+static void
+set_option(const struct channel *channel, int level, int name, int value)
+{
+	setsockopt(channel->fd, level, name, &value, sizeof(value));
+}
+
+/* A call that is only partly written stays so, and the NAS never acts on it. */
+void
+channel_retire(struct channel *channel)
+{
+	if (!has_mutation(&channel->sent, true)) {
+		channel_close(channel);
+		return;
+	}
+	channel->retired = true;
+	set_option(channel, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_INTERVAL);
+	set_option(channel, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL);
+	set_option(channel, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+	set_option(channel, SOL_SOCKET, SO_KEEPALIVE, 1);
+	channel_abandon(channel);
+	channel->load = channel->sent_count;
+	give_back(&channel->backlog, OUTCOME_NOT_SENT);
+}
+
+bool
+channel_retired(const struct channel *channel)
+{
+	return channel->retired;
 }
 
 static bool
@@ -154,15 +276,10 @@ static void
 note_sent(struct channel *channel, struct exchange *exchange, int64_t now)
 {
 	exchange->sent_at = now;
+	exchange->stream_end = exchange->abandon != NULL ? stream_position(channel) : 0;
 	TAILQ_REMOVE(&channel->backlog, exchange, entry);
 	TAILQ_INSERT_TAIL(&channel->sent, exchange, entry);
 	channel->sent_count++;
-}
-
-static void
-set_cork(const struct channel *channel, int on)
-{
-	setsockopt(channel->fd, IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
 }
 
 static bool
@@ -194,10 +311,10 @@ begin_calls(struct channel *channel, int64_t now)
 	bool batch = channel->tls == NULL && starts_batch(TAILQ_FIRST(&channel->backlog)), written;
 
 	if (batch)
-		set_cork(channel, 1);
+		set_option(channel, IPPROTO_TCP, TCP_CORK, 1);
 	written = queue_calls(channel, now) && flush(channel);
 	if (batch)
-		set_cork(channel, 0);
+		set_option(channel, IPPROTO_TCP, TCP_CORK, 0);
 	return written;
 }
 
@@ -253,8 +370,9 @@ finish_connecting(struct channel *channel)
 
 	getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &error, &size);
 	if (error != 0) {
-		fail(channel, reason_set(&reason, "cannot connect to port %u: %s", channel->port,
-					 ERROR_TEXT(error)));
+		fail(channel,
+		     reason_set(&reason, "cannot connect to port %u: %s",
+				address_port(&channel->endpoints.server), ERROR_TEXT(error)));
 		return;
 	}
 	channel->connected_at = clock_now();
@@ -279,6 +397,8 @@ shake(struct channel *channel)
 static void
 leave_callback(struct channel *channel)
 {
+	if (channel->retired && channel->load == 0 && !channel->closed)
+		shut(channel);
 	channel->in_callback = false;
 	if (channel->closed)
 		free(channel);
@@ -317,19 +437,10 @@ find_sent(struct channel *channel, uint32_t xid)
 }
 
 static void
-take_reply(struct channel *channel, struct buffer *record)
+deliver_reply(struct channel *channel, struct exchange *exchange, struct buffer *record)
 {
-	struct exchange *exchange;
 	struct reply reply;
-	uint32_t xid;
 
-	if (!rpc_peek_xid(record, &xid)) {
-		fail(channel, "malformed reply");
-		return;
-	}
-	exchange = find_sent(channel, xid);
-	if (exchange == NULL)
-		return; /* a NAS may answer twice */
 	if (exchange->call != NULL && !reply_decode(&reply, exchange->call, record)) {
 		struct reason reason;
 
@@ -338,13 +449,27 @@ take_reply(struct channel *channel, struct buffer *record)
 		     reason_set(&reason, "malformed reply to %s", exchange->call->proc->name));
 		return;
 	}
-	if (channel->adapter != NULL)
-		adapter_retire(channel->adapter, exchange->ticket);
-	TAILQ_REMOVE(&channel->sent, exchange, entry);
-	if (channel->sent_count-- == MAX_SENT)
-		event_active(channel->writable, EV_WRITE, 0);
-	channel->load--;
+	forget_sent(channel, exchange);
 	exchange->done(exchange, OUTCOME_REPLIED, exchange->call != NULL ? &reply : NULL);
+}
+
+/* A retry that has followed abandoned copies has their XID, and one reply answers them all. */
+static void
+take_reply(struct channel *channel, struct buffer *record)
+{
+	struct exchange *exchange;
+	bool more = true;
+	uint32_t xid;
+
+	if (!rpc_peek_xid(record, &xid)) {
+		fail(channel, "malformed reply");
+		return;
+	}
+	/* There may be none, as a NAS may answer twice. */
+	while (more && !channel->closed && (exchange = find_sent(channel, xid)) != NULL) {
+		more = exchange->abandoned;
+		deliver_reply(channel, exchange, record);
+	}
 }
 
 static void
@@ -461,7 +586,8 @@ channel_open(struct event_base *base, const struct endpoints *endpoints, struct 
 	channel = NEW(struct channel);
 	channel->owner = owner;
 	channel->fd = fd;
-	channel->port = address_port(&endpoints->server);
+	channel->endpoints.server = endpoints->server;
+	getsockname(fd, &channel->endpoints.local.any, &(socklen_t){ sizeof(union address) });
 	TAILQ_INIT(&channel->backlog);
 	TAILQ_INIT(&channel->sent);
 	channel->readable = must(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, channel));
@@ -484,8 +610,8 @@ channel_send(struct channel *channel, struct exchange *exchange)
 {
 	bool first = TAILQ_EMPTY(&channel->backlog);
 
-	assert(!channel->closed);
-	exchange->garbled = false;
+	assert(!channel->closed && !channel->retired);
+	exchange->garbled = exchange->abandoned = false;
 	if (channel->load++ == 0)
 		channel->active_at = clock_now();
 	TAILQ_INSERT_TAIL(&channel->backlog, exchange, entry);
@@ -528,9 +654,15 @@ channel_holds_unwanted(const struct channel *channel)
 	const struct exchange *exchange;
 
 	TAILQ_FOREACH(exchange, &channel->sent, entry)
-		if (exchange->call == NULL)
+		if (exchange->call == NULL && !exchange->abandoned)
 			return true;
 	return false;
+}
+
+bool
+channel_holds_mutation(const struct channel *channel)
+{
+	return has_mutation(&channel->sent, false) || has_mutation(&channel->backlog, false);
 }
 
 int64_t
@@ -552,10 +684,9 @@ channel_active_at(const struct channel *channel)
 struct channel_signs
 channel_signs(const struct channel *channel)
 {
-	struct tcp_info info = { 0 };
-	socklen_t size = sizeof(info);
+	struct tcp_info info;
 
-	getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+	read_tcp_info(channel, &info);
 	return (struct channel_signs){
 		.unacknowledged = info.tcpi_unacked > 0,
 		.resends = info.tcpi_retransmits,
@@ -565,12 +696,8 @@ channel_signs(const struct channel *channel)
 	};
 }
 
-union address
-channel_local_address(const struct channel *channel)
+const struct endpoints *
+channel_endpoints(const struct channel *channel)
 {
-	union address address = { 0 };
-	socklen_t size = sizeof(address);
-
-	getsockname(channel->fd, &address.any, &size);
-	return address;
+	return &channel->endpoints;
 }

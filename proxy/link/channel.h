@@ -40,6 +40,19 @@ void channel_secure(struct channel *channel, const struct tls_peer *peer);
 /* Resets the connection and gives the calls back, without calling `broken`. Safe in a callback. */
 void channel_close(struct channel *channel);
 
+/* The same, but the owner is told first, as if the connection had broken. */
+void channel_abort(struct channel *channel, const char *reason);
+
+/* Gives back the calls that have been sent, but abandons the mutations: see struct exchange. */
+void channel_abandon(struct channel *channel);
+
+/*
+ * The owner lets go of the channel. If it has sent mutations, those are abandoned, all other calls
+ * are given back, and it stays open for their replies and then closes itself. Else it closes now.
+ */
+void channel_retire(struct channel *channel);
+bool channel_retired(const struct channel *channel);
+
 void channel_send(struct channel *channel, struct exchange *exchange);
 
 /* By TCP. */
@@ -57,6 +70,9 @@ unsigned channel_load(const struct channel *channel);
 /* Whether it has sent a call that nobody waits for any more. */
 bool channel_holds_unwanted(const struct channel *channel);
 
+/* Whether it holds a mutation that has not been abandoned. */
+bool channel_holds_mutation(const struct channel *channel);
+
 /* Since when it waits for its oldest reply, for room to send, or for the handshake; else 0. */
 int64_t channel_waiting_since(const struct channel *channel);
 
@@ -64,6 +80,8 @@ int64_t channel_waiting_since(const struct channel *channel);
 int64_t channel_active_at(const struct channel *channel);
 
 struct channel_signs channel_signs(const struct channel *channel);
-union address channel_local_address(const struct channel *channel);
+
+/* With both ports. */
+const struct endpoints *channel_endpoints(const struct channel *channel);
 
 #endif

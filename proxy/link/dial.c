@@ -28,11 +28,11 @@ open_socket(int family)
 	return fd;
 }
 
-/* Binds the highest free port from *port down. Returns false with errno set. */
+/* Binds the highest free port from *port down to `lowest`. Returns false with errno set. */
 static bool
-bind_reserved(int fd, union address local, int *port)
+bind_reserved(int fd, union address local, int *port, int lowest)
 {
-	for (; *port >= FIRST_PORT; --*port) {
+	for (; *port >= lowest; --*port) {
 		address_set_port(&local, (uint16_t)*port);
 		if (bind(fd, &local.any, address_size(&local)) == 0)
 			return true;
@@ -62,16 +62,18 @@ dial(const struct endpoints *endpoints, struct reason *failure)
 {
 	const union address *server = &endpoints->server;
 	union address local = endpoints->local;
+	int wanted;
 
 	local.any.sa_family = server->any.sa_family;
-	for (int port = LAST_PORT;; port--) {
+	wanted = address_port(&local);
+	for (int port = wanted != 0 ? wanted : LAST_PORT;; wanted = 0) {
 		int fd = open_socket(server->any.sa_family), error;
 
 		if (fd < 0) {
 			reason_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
 			return -1;
 		}
-		if (!bind_reserved(fd, local, &port)) {
+		if (!bind_reserved(fd, local, &port, wanted != 0 ? wanted : FIRST_PORT)) {
 			explain_bind(errno, failure);
 			close(fd);
 			return -1;
@@ -86,5 +88,6 @@ dial(const struct endpoints *endpoints, struct reason *failure)
 				   ERROR_TEXT(error));
 			return -1;
 		}
+		port = wanted != 0 ? LAST_PORT : port - 1;
 	}
 }

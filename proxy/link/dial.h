@@ -10,7 +10,10 @@ struct endpoints {
 	union address server;
 };
 
-/* Returns a non-blocking socket that is connecting, or -1 with the reason. */
+/*
+ * Returns a non-blocking socket that is connecting, or -1 with the reason. If `local` has a port,
+ * the socket gets another only if this host already has a connection from that one to the server.
+ */
 int dial(const struct endpoints *endpoints, struct reason *failure);
 
 #endif

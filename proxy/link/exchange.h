@@ -18,9 +18,19 @@ struct exchange {
 	/* Called once, and never from within a send. The callee takes over *reply, if not NULL. */
 	void (*done)(struct exchange *exchange, enum outcome outcome, struct reply *reply);
 
-	bool garbled; /* the outcome is unknown because the reply made no sense */
+	/*
+	 * Set for a mutation. Called at most once, when the call has been sent and its owner is to
+	 * wait no longer. The connection stays open, and `done` follows with the reply or without.
+	 * The callee must set `call` to NULL, or to a call of the same procedure that it keeps.
+	 */
+	void (*abandon)(struct exchange *exchange);
+
+	bool garbled;      /* the outcome is unknown because the reply made no sense */
+	bool acknowledged; /* by TCP, for a mutation whose outcome is unknown */
 
 	/* The channel's. */
+	bool abandoned;
+	uint64_t stream_end; /* of a mutation; no more than TCP's count of bytes at its end */
 	TAILQ_ENTRY(exchange) entry;
 	struct adapter_ticket ticket;
 	int64_t sent_at;

@@ -90,6 +90,13 @@ health_is_held_out(const struct health *health)
 	return health->held_until != 0 && health->verified;
 }
 
+/* It gives no answers, as far as is known. A link whose connection has just broken may well. */
+static inline bool
+health_is_unresponsive(const struct health *health)
+{
+	return health->state != LINK_UP && health->use != USE_PAUSED && !health_is_held_out(health);
+}
+
 /* It answers again, and the connections that it kept are reset unless one of them does too. */
 static inline bool
 health_is_under_review(const struct health *health)

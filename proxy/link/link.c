@@ -80,6 +80,35 @@ link_server(struct link *link, union address *address)
 	return server;
 }
 
+struct link *
+linkset_find(const struct linkset *set, const struct endpoints *endpoints)
+{
+	struct link *found = NULL;
+
+	for (unsigned i = 0, count = set->count; i < count; i++) {
+		struct link *link = set->links[i];
+		union address server, local = link_endpoints(link).local;
+
+		if (link_server(link, &server) == NULL ||
+		    !address_equal(&server, &endpoints->server))
+			continue;
+		if (found == NULL || address_equal(&local, &endpoints->local))
+			found = link;
+	}
+	return found;
+}
+
+union address
+linkset_address_of_node(const struct linkset *set, uint32_t node)
+{
+	union address address = { 0 };
+
+	for (unsigned i = 0, count = set->count; i < count; i++)
+		if (set->links[i]->node == node && link_server(set->links[i], &address) != NULL)
+			break;
+	return address;
+}
+
 void
 link_set_endpoints(struct link *link, const struct endpoints *endpoints)
 {

@@ -34,12 +34,13 @@ struct link {
 	_Atomic(enum link_use) use;
 	_Atomic uint32_t allowance; /* see struct health */
 	_Atomic uint32_t node;
-	atomic_bool prompt;               /* the NAS answers its probes without delay */
-	atomic_bool under_review;         /* its connections are to show life */
-	_Atomic int64_t probed_at;        /* when NFS last answered one of its probes */
-	_Atomic int64_t least_round_trip; /* of its probes, lately */
-	_Atomic unsigned epoch;           /* when it changes, all connections are to be reset */
-	_Atomic unsigned tls_round;       /* when it changes, idle connections are to be closed */
+	atomic_bool prompt;                 /* the NAS answers its probes without delay */
+	atomic_bool under_review;           /* its connections are to show life */
+	_Atomic int64_t unresponsive_since; /* 0 unless it is silent, down or rejected */
+	_Atomic int64_t probed_at;          /* when NFS last answered one of its probes */
+	_Atomic int64_t least_round_trip;   /* of its probes, lately */
+	_Atomic unsigned epoch;             /* when it changes, all connections are to be reset */
+	_Atomic unsigned tls_round;         /* when it changes, idle connections are to be closed */
 
 	/* Set by the workers. */
 	_Atomic int64_t heard_at;
@@ -79,6 +80,12 @@ void link_reset(struct link *link);
 void linkset_assign(struct linkset *set, unsigned index, uint32_t node,
 		    const struct config_server *server, const union address *address);
 const struct config_server *link_server(struct link *link, union address *address);
+
+/* Returns a link to the server of `endpoints`, from its local address if one is; or NULL. */
+struct link *linkset_find(const struct linkset *set, const struct endpoints *endpoints);
+
+/* Returns the address of one of the node's links. */
+union address linkset_address_of_node(const struct linkset *set, uint32_t node);
 
 void link_set_endpoints(struct link *link, const struct endpoints *endpoints);
 struct endpoints link_endpoints(struct link *link);

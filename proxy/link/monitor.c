@@ -78,6 +78,10 @@ publish(struct watch *watch)
 	watch->link->allowance = watch->health.allowance;
 	watch->link->use = MIN(watch->health.use, watch->most_use);
 	watch->link->epoch = watch->health.epoch;
+	if (!health_is_unresponsive(&watch->health))
+		watch->link->unresponsive_since = 0;
+	else if (watch->link->unresponsive_since == 0)
+		watch->link->unresponsive_since = watch->monitor->doubt_at = clock_now();
 	/* Or a mount that follows the news would be refused until the next census. */
 	if (is_active(watch) && watch->health.state != LINK_REJECTED)
 		watch->monitor->export->rejected = false;
@@ -262,7 +266,10 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	publish(watch);
 }
 
-/* Calls that have just stopped getting replies call for a probe at once; a long wait does not. */
+/*
+ * Calls that have just stopped getting replies call for a probe at once; a long wait does not. So
+ * does another link that has gone silent, whose mutations move only if this one still answers.
+ */
 static int64_t
 probe_interval(struct watch *watch, int64_t now)
 {
@@ -270,6 +277,8 @@ probe_interval(struct watch *watch, int64_t now)
 
 	if (watch->link->in_flight == 0)
 		watch->idle_at = now;
+	if (watch->prober.answered_at <= watch->monitor->doubt_at)
+		return 0;
 	quiet = now - MAX(watch->idle_at, watch->link->heard_at);
 	return quiet < MIN_PROBE_INTERVAL ? usual : MIN(MAX(quiet / 4, MIN_PROBE_INTERVAL), usual);
 }

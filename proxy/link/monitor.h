@@ -50,6 +50,7 @@ struct monitor {
 	const struct server_set *drained; /* or NULL */
 	struct event *tick;
 	int64_t started_at, sampled_at, busy_at;
+	int64_t doubt_at; /* when a link last became unresponsive */
 };
 
 struct monitor *monitor_new(struct event_base *base, struct export *export,

@@ -6,7 +6,6 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
-#include "proxy/link/channel.h"
 #include "proxy/link/patience.h"
 #include "proxy/link/stall.h"
 
@@ -31,6 +30,7 @@ struct strand {
 	struct bundle *bundle;
 	struct channel *channel; /* or NULL */
 	struct exchange ping;
+	int64_t ping_answered_at;
 	int64_t pinged_at;         /* 0 while no ping is out */
 	uint32_t segments, losses; /* that the link has been told of */
 	int64_t counted_at;
@@ -81,7 +81,7 @@ hang_up(struct strand *strand)
 
 	strand->channel = NULL;
 	if (channel != NULL)
-		channel_close(channel);
+		channel_retire(channel);
 }
 
 static void
@@ -103,7 +103,8 @@ pool_free(struct pool *pool)
 {
 	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
 		for (unsigned i = 0; pool->bundles[link] != NULL && i < pool->width; i++)
-			hang_up(&pool->bundles[link]->strands[i]);
+			if (pool->bundles[link]->strands[i].channel != NULL)
+				channel_close(pool->bundles[link]->strands[i].channel);
 	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
 		free(pool->bundles[link]);
 	free(pool);
@@ -194,26 +195,37 @@ choose_channel(struct bundle *bundle, enum lane lane, struct reason *failure)
 	return best;
 }
 
-bool
-pool_send(struct pool *pool, unsigned link, enum lane lane, struct exchange *exchange)
+struct channel *
+pool_connection(struct pool *pool, unsigned link, enum lane lane)
 {
 	struct bundle *bundle = bundle_of(pool, link);
 	struct reason failure;
 	struct channel *channel = choose_channel(bundle, lane, &failure);
 
-	if (channel == NULL) {
+	if (channel == NULL)
 		back_off(bundle, TROUBLE_FAILED, failure.text);
-		return false;
+	return channel;
+}
+
+void
+pool_abandon_mutations(struct pool *pool, unsigned link)
+{
+	for (unsigned i = 0; pool->bundles[link] != NULL && i < pool->width; i++) {
+		struct strand *strand = &pool->bundles[link]->strands[i];
+
+		if (strand->channel != NULL && channel_holds_mutation(strand->channel))
+			hang_up(strand);
 	}
-	channel_send(channel, exchange);
-	return true;
 }
 
 static void
 on_ping_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 {
-	(void)outcome;
-	CONTAINER_OF(exchange, struct strand, ping)->pinged_at = 0;
+	struct strand *strand = CONTAINER_OF(exchange, struct strand, ping);
+
+	strand->pinged_at = 0;
+	if (outcome == OUTCOME_REPLIED)
+		strand->ping_answered_at = clock_now();
 	if (reply != NULL)
 		reply_clear(reply);
 }
@@ -236,6 +248,28 @@ lose_patience(struct pool *pool, int64_t sent_at, int64_t now)
 	patience_lose(&pool->patience, sent_at, now);
 }
 
+/*
+ * The NAS may only be slow with the mutation. If the connection works, the retry follows on it with
+ * the same XID, as on a direct mount, so that the NAS's duplicate request cache can tell. Returns
+ * false if the connection is to go.
+ */
+static bool
+keep_for_retry(struct strand *strand, int64_t now)
+{
+	struct pool *pool = strand->bundle->pool;
+	struct channel *channel = strand->channel;
+
+	if (strand->bundle->link->unresponsive_since != 0 || !channel_holds_mutation(channel))
+		return false;
+	if (now - strand->ping_answered_at < pool->links->timeout + SECOND) {
+		lose_patience(pool, channel_waiting_since(channel), now);
+		channel_abandon(channel);
+	} else if (strand->pinged_at == 0) {
+		ping(strand, now);
+	}
+	return strand->pinged_at == 0 || now - strand->pinged_at < pool->links->timeout;
+}
+
 static void
 treat(struct strand *strand, enum stall stall, int64_t now)
 {
@@ -254,6 +288,8 @@ treat(struct strand *strand, enum stall stall, int64_t now)
 		back_off(bundle, TROUBLE_FAULTY, "probes pass, but data does not; check its MTU");
 		break;
 	case STALL_FORGOTTEN:
+		if (keep_for_retry(strand, now))
+			return;
 		lose_patience(bundle->pool, channel_waiting_since(strand->channel), now);
 		back_off(bundle, TROUBLE_NONE, "");
 		break;

@@ -169,7 +169,8 @@ take_root(struct prober *prober, struct reply *reply)
 	}
 	prober->identity.fsid = root->fsid;
 	prober->identity.fileid = root->fileid;
-	prober->local = channel_local_address(prober->channel);
+	prober->local = channel_endpoints(prober->channel)->local;
+	address_set_port(&prober->local, 0);
 	prober->step = STEP_PROBE;
 	prober->found(prober, FINDING_EXPORT, "");
 }

@@ -47,7 +47,7 @@ lockd_source_port(const struct lockd *lockd, bool ipv6)
 
 	if (lockd->ways[ipv6].channel == NULL)
 		return 0;
-	local = channel_local_address(lockd->ways[ipv6].channel);
+	local = channel_endpoints(lockd->ways[ipv6].channel)->local;
 	return address_port(&local);
 }
 

@@ -99,6 +99,29 @@ any_link_is_prompt(const struct linkset *links)
 }
 
 bool
+link_fails_alone(const struct linkset *links, const struct link *link)
+{
+	int64_t since = link->unresponsive_since;
+
+	for (unsigned i = 0, count = links->count; since != 0 && i < count; i++) {
+		const struct link *other = links->links[i];
+
+		if (other->use == USE_FREELY && other->prompt && other->probed_at > since)
+			return true;
+	}
+	return false;
+}
+
+bool
+node_fails_alone(const struct linkset *links, uint32_t node)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->node == node && !link_fails_alone(links, links->links[i]))
+			return false;
+	return true;
+}
+
+bool
 node_is_gone(const struct linkset *links, uint32_t node, int64_t now)
 {
 	int64_t up_since = links->up_since;

@@ -35,6 +35,15 @@ unsigned count_idle_links(struct chooser *chooser, const struct call *call, int6
 bool any_link_is_usable(const struct linkset *links);
 bool any_link_is_prompt(const struct linkset *links);
 
+/*
+ * Whether the link is unresponsive while another has promptly answered a probe since. If none has,
+ * it may be the whole NAS that is slow, and sending its calls again would only add to its load.
+ */
+bool link_fails_alone(const struct linkset *links, const struct link *link);
+
+/* The same for all links of a node. */
+bool node_fails_alone(const struct linkset *links, uint32_t node);
+
 /* Whether no link leads to the node, while others have been serving for a while. */
 bool node_is_gone(const struct linkset *links, uint32_t node, int64_t now);
 

@@ -4,277 +4,249 @@
 #include <string.h>
 
 #include "proxy/base/clock.h"
-#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 
-/* A client that never commits a file would fill the ledger, so after this long we do. */
-#define NEGLECT MINUTE
-#define MAX_OWN_COMMITS 64
-
-/* A verifier that changes this often has the client write the same data again for ever. */
-#define CHURN_CHANGES 16
-#define CHURN_WINDOW (30 * SECOND)
-#define CHURN_REMEDY (10 * MINUTE)
+/* In flight from one worker, not counting the COMMITs that clients wait for. */
+#define MAX_BACKGROUND_COMMITS 256
+#define MAX_REWRITES 8
 
 struct commit_stage {
 	struct stage stage;
-	struct ledger *ledger;
-	unsigned own_commits;
-
-	uint64_t last_verifier, window_verifier;
-	int64_t window_start;
-	int64_t stable_until; /* 0 unless writes are being made stable */
+	struct unstable *unstable;
+	TAILQ_HEAD(held_queue, held_call) changes, commits; /* that wait */
+	unsigned commit_jobs, rewrite_jobs;
+	bool advancing, advance_again;
 };
 
-/* One COMMIT, on its way to several nodes. */
-struct fan {
+/* A client's WRITE, truncation or COMMIT. */
+struct held_call {
+	TAILQ_ENTRY(held_call) entry;
 	struct commit_stage *stage;
-	struct request *request; /* NULL for one of our own */
-	struct handle file;
-	struct debt *debts;
-	size_t count, pending;
-	struct request parts[];
+	struct request *request;
+	union {
+		struct data_change change;
+		struct commit_waiter waiter;
+	};
 };
 
-static uint64_t
-read_verifier(const writeverf3 verf)
-{
-	uint64_t verifier;
+static void advance(struct commit_stage *stage);
 
-	memcpy(&verifier, verf, sizeof(verifier));
-	return verifier;
+static void
+finish(struct held_call *held, enum outcome outcome)
+{
+	struct request *request = held->request;
+
+	free(held);
+	request_complete(request, outcome);
 }
 
 static void
-write_verifier(writeverf3 verf, uint64_t verifier)
+on_job_done(struct request *request, void *context)
 {
-	memcpy(verf, &verifier, sizeof(verifier));
-}
-
-static void
-on_written(struct request *request, void *context)
-{
+	struct unstable_job *job = CONTAINER_OF(request, struct unstable_job, request);
 	struct commit_stage *stage = context;
-	WRITE3resok *result = &request->reply.results.write.WRITE3res_u.resok;
+	bool stopped = request->outcome == OUTCOME_STOPPED;
 
-	if (request_succeeded(request))
-		write_verifier(result->verf,
-			       result->committed == FILE_SYNC
-				       ? ledger_verifier(stage->ledger)
-				       : ledger_wrote(stage->ledger, &request->call.args.handle,
-						      &request->call.caller, request->node,
-						      read_verifier(result->verf), clock_now()));
-	request_complete(request, request->outcome);
-}
-
-static void
-on_committed(struct request *request, void *context)
-{
-	struct commit_stage *stage = context;
-
-	if (request_succeeded(request))
-		write_verifier(request->reply.results.commit.COMMIT3res_u.resok.verf,
-			       ledger_verifier(stage->ledger));
-	request_complete(request, request->outcome);
-}
-
-static bool
-failed(const struct request *part)
-{
-	return part->outcome == OUTCOME_REPLIED && !request_succeeded(part);
-}
-
-static bool
-is_newer(const fattr3 *a, const fattr3 *b)
-{
-	if (a == NULL || b == NULL)
-		return a != NULL;
-	return nfstime_compare(a->ctime, b->ctime) > 0;
-}
-
-/* A failure if there is one, else the latest view of the file; NULL if no node was reached. */
-static struct request *
-most_telling_part(struct fan *fan)
-{
-	const struct proc *proc = &procs[NFS3_COMMIT];
-	struct request *best = NULL;
-
-	for (struct request *part = fan->parts; part < fan->parts + fan->count; part++) {
-		if (part->outcome == OUTCOME_STOPPED || failed(part))
-			return part;
-		if (part->outcome == OUTCOME_REPLIED &&
-		    (best == NULL || is_newer(reply_attributes(&part->reply, proc),
-					      reply_attributes(&best->reply, proc))))
-			best = part;
-	}
-	return best;
-}
-
-static void
-answer(struct fan *fan)
-{
-	struct request *request = fan->request, *part = most_telling_part(fan);
-
-	reply_set_status(&request->reply, NFS3_OK);
-	request->outcome = OUTCOME_REPLIED;
-	if (part != NULL) {
-		reply_move(&request->reply, &part->reply);
-		request->outcome = part->outcome;
-		request->note = part->note;
-	}
-	on_committed(request, fan->stage);
-}
-
-static void
-release(struct fan *fan)
-{
-	if (--fan->pending > 0)
-		return;
-	if (fan->request != NULL)
-		answer(fan);
+	if (job->extent != NULL)
+		stage->rewrite_jobs--;
 	else
-		fan->stage->own_commits--;
-	for (size_t i = 0; i < fan->count; i++)
-		request_clear(&fan->parts[i]);
-	free(fan->debts);
-	free(fan);
+		stage->commit_jobs--;
+	unstable_end_job(stage->unstable, job, clock_now());
+	request_clear(request);
+	free(job);
+	if (!stopped)
+		advance(stage);
 }
-
-static void commit_neglected(struct commit_stage *stage, int64_t now);
 
 static void
-on_part_done(struct request *part, void *context)
+start_jobs(struct commit_stage *stage)
 {
-	struct fan *fan = context;
-	struct commit_stage *stage = fan->stage;
-	bool goes_on = fan->request == NULL && part->outcome == OUTCOME_REPLIED;
-	const struct debt *debt = &fan->debts[part - fan->parts];
-	bool kept = request_succeeded(part) &&
-		    read_verifier(part->reply.results.commit.COMMIT3res_u.resok.verf) ==
-			    debt->node_verifier;
-	bool removed = failed(part) && reply_status(&part->reply) == NFS3ERR_STALE;
+	while (unstable_has_jobs(stage->unstable)) {
+		struct job_room room = { stage->commit_jobs < MAX_BACKGROUND_COMMITS,
+					 stage->rewrite_jobs < MAX_REWRITES };
+		struct unstable_job *job = NEW(struct unstable_job);
 
-	/*
-	 * A client that is told of an error may commit again, so the debt stays. With nobody to
-	 * tell, the data counts as lost, and the client meets the error as it writes again.
-	 */
-	if (!failed(part) || fan->request == NULL)
-		ledger_settle(fan->stage->ledger, &part->call.args.handle, debt, !kept && !removed);
-	release(fan);
-	if (goes_on)
-		commit_neglected(stage, clock_now());
+		if (!unstable_take_job(stage->unstable, room, job)) {
+			free(job);
+			return;
+		}
+		if (job->extent != NULL)
+			stage->rewrite_jobs++;
+		else
+			stage->commit_jobs++;
+		request_pass(&job->request, stage->stage.next, on_job_done, stage);
+	}
 }
 
-/* Returns false if no node is owed a COMMIT for the file. */
-static bool
-fan_out(struct commit_stage *stage, const nfs_fh3 *file, const struct credential *caller,
-	struct request *request)
+static void
+on_changed(struct request *request, void *context)
 {
-	size_t count;
-	struct debt *debts = ledger_debts(stage->ledger, file, &count);
-	struct fan *fan;
+	struct held_call *held = context;
+	struct commit_stage *stage = held->stage;
+	enum outcome outcome = request->outcome;
 
-	if (debts == NULL)
-		return false;
-	fan = must(calloc(1, sizeof(*fan) + count * sizeof(fan->parts[0])));
-	fan->stage = stage;
-	fan->request = request;
-	fan->debts = debts;
-	fan->count = count;
-	fan->pending = count + 1;
-	handle_set(&fan->file, file);
-	stage->own_commits += request == NULL;
-	for (size_t i = 0; i < count; i++) {
-		struct request *part = &fan->parts[i];
+	unstable_end_change(stage->unstable, &held->change, request, clock_now());
+	finish(held, outcome);
+	if (outcome != OUTCOME_STOPPED && unstable_has_jobs(stage->unstable))
+		advance(stage);
+}
 
-		/* The whole file, as the ledger keeps no ranges. */
-		part->call.proc = &procs[NFS3_COMMIT];
-		part->call.args.commit = (COMMIT3args){ .file = handle_view(&fan->file) };
-		part->call.caller = *caller;
-		part->only_node = debts[i].node;
-		request_pass(part, stage->stage.next, on_part_done, fan);
+static void
+send_or_hold(struct held_call *held)
+{
+	struct commit_stage *stage = held->stage;
+
+	if (unstable_begin_change(stage->unstable, &held->change, &held->request->call,
+				  clock_now()))
+		request_pass(held->request, stage->stage.next, on_changed, held);
+	else
+		TAILQ_INSERT_TAIL(&stage->changes, held, entry);
+}
+
+static void
+set_verifier(const struct commit_stage *stage, struct reply *commit)
+{
+	uint64_t verifier = unstable_verifier(stage->unstable);
+
+	if (reply_status(commit) == NFS3_OK)
+		memcpy(commit->results.commit.COMMIT3res_u.resok.verf, &verifier, sizeof(verifier));
+}
+
+static void
+answer_or_hold(struct held_call *held)
+{
+	struct commit_stage *stage = held->stage;
+
+	if (!unstable_end_commit(stage->unstable, &held->waiter, false)) {
+		TAILQ_INSERT_TAIL(&stage->commits, held, entry);
+		return;
 	}
-	release(fan);
-	return true;
+	reply_move(&held->request->reply, &held->waiter.reply);
+	set_verifier(stage, &held->request->reply);
+	held->request->note = held->waiter.note;
+	finish(held, OUTCOME_REPLIED);
+}
+
+static void
+retry_each(struct held_queue *queue, void (*retry)(struct held_call *))
+{
+	struct held_queue due = TAILQ_HEAD_INITIALIZER(due);
+	struct held_call *held;
+
+	TAILQ_CONCAT(&due, queue, entry);
+	while ((held = TAILQ_FIRST(&due)) != NULL) {
+		TAILQ_REMOVE(&due, held, entry);
+		retry(held);
+	}
+}
+
+/* Does all that can be done now. A job may end at once, which calls this from within. */
+static void
+advance(struct commit_stage *stage)
+{
+	stage->advance_again = true;
+	if (stage->advancing)
+		return;
+	stage->advancing = true;
+	while (stage->advance_again) {
+		stage->advance_again = false;
+		start_jobs(stage);
+		retry_each(&stage->commits, answer_or_hold);
+		retry_each(&stage->changes, send_or_hold);
+	}
+	stage->advancing = false;
+}
+
+static void
+on_committed(struct request *request, void *stage)
+{
+	if (request->outcome == OUTCOME_REPLIED)
+		set_verifier(stage, &request->reply);
+	request_complete(request, request->outcome);
+}
+
+static void
+submit_commit(struct held_call *held)
+{
+	struct commit_stage *stage = held->stage;
+	struct request *request = held->request;
+
+	if (unstable_begin_commit(stage->unstable, &held->waiter, &request->call)) {
+		TAILQ_INSERT_TAIL(&stage->commits, held, entry);
+		advance(stage);
+	} else {
+		free(held);
+		request_pass(request, stage->stage.next, on_committed, stage);
+	}
+}
+
+static bool
+changes_data(const struct call *call)
+{
+	return call->proc->id == NFS3_WRITE ||
+	       (call->proc->id == NFS3_SETATTR && call->args.setattr.new_attributes.size.set_it);
 }
 
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
-	struct call *call = &request->call;
+	bool commits = request->call.proc->id == NFS3_COMMIT;
+	struct held_call *held;
 
-	if (call->proc->id == NFS3_WRITE) {
-		if (stage->stable_until != 0 || ledger_full(stage->ledger))
-			call->args.write.stable = FILE_SYNC;
-		request_pass(request, base->next, on_written, stage);
-	} else if (call->proc->id != NFS3_COMMIT) {
+	if (!commits && !changes_data(&request->call)) {
 		request_pass(request, base->next, NULL, NULL);
-	} else if (!fan_out(stage, &call->args.handle, &call->caller, request)) {
-		request_pass(request, base->next, on_committed, stage);
-	}
-}
-
-static void
-watch_verifier(struct commit_stage *stage, int64_t now)
-{
-	uint64_t verifier = ledger_verifier(stage->ledger);
-
-	if (now - stage->window_start >= CHURN_WINDOW) {
-		stage->window_start = now;
-		stage->window_verifier = stage->last_verifier;
-	}
-	if (now >= stage->stable_until)
-		stage->stable_until = 0;
-	if (verifier == stage->last_verifier)
-		return;
-	stage->last_verifier = verifier;
-	if (verifier - stage->window_verifier < CHURN_CHANGES) {
-		log_rarely("a node with uncommitted data has restarted or is out of reach; the "
-			   "client will write that data again");
 		return;
 	}
-	log_rarely("a node's write verifier keeps changing, so writes are made stable at once; are "
-		   "two nodes joined with \"+\" in servers, or behind one address?");
-	stage->stable_until = now + CHURN_REMEDY;
+	held = must(malloc(sizeof(*held)));
+	held->stage = CONTAINER_OF(base, struct commit_stage, stage);
+	held->request = request;
+	if (commits)
+		submit_commit(held);
+	else
+		send_or_hold(held);
 }
 
-static void
-commit_neglected(struct commit_stage *stage, int64_t now)
-{
-	struct credential writer;
-	struct handle file;
-
-	while (stage->own_commits < MAX_OWN_COMMITS &&
-	       ledger_find_neglected(stage->ledger, now - NEGLECT, now, &file, &writer)) {
-		nfs_fh3 view = handle_view(&file);
-
-		fan_out(stage, &view, &writer, NULL);
-	}
-}
-
+/* Other workers' jobs may have made room, or have ended what a COMMIT here waits for. */
 static void
 tick(struct stage *base, int64_t now)
 {
 	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
 
-	watch_verifier(stage, now);
-	commit_neglected(stage, now);
+	unstable_tick(stage->unstable, now);
+	advance(stage);
+}
+
+static void
+stop_change(struct held_call *held)
+{
+	finish(held, OUTCOME_STOPPED);
+}
+
+static void
+stop_commit(struct held_call *held)
+{
+	unstable_end_commit(held->stage->unstable, &held->waiter, true);
+	finish(held, OUTCOME_STOPPED);
 }
 
 static void
 destroy(struct stage *base)
 {
-	free(CONTAINER_OF(base, struct commit_stage, stage));
+	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
+
+	retry_each(&stage->changes, stop_change);
+	retry_each(&stage->commits, stop_commit);
+	free(stage);
 }
 
 struct stage *
-commit_stage_new(struct ledger *ledger, struct stage *next)
+commit_stage_new(struct unstable *unstable, struct stage *next)
 {
 	struct commit_stage *stage = NEW(struct commit_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->ledger = ledger;
-	stage->last_verifier = stage->window_verifier = ledger_verifier(ledger);
+	stage->unstable = unstable;
+	TAILQ_INIT(&stage->changes);
+	TAILQ_INIT(&stage->commits);
 	return &stage->stage;
 }

@@ -1,13 +1,13 @@
 /*
- * The stage that makes several nodes look like one to a writer: it enters unstable writes in the
- * ledger, sends a COMMIT to every node that is owed one, and puts our verifier in the replies.
+ * The stage that makes several nodes look like one reliable server to a writer. It enters unstable
+ * writes in unstable.h, sends the COMMITs and the repeated WRITEs that this asks for, and puts our
+ * verifier in the replies. Its worker's thread.
  */
 #ifndef PROXY_ROUTER_COMMIT_H
 #define PROXY_ROUTER_COMMIT_H
 
-#include "proxy/base/request.h"
-#include "proxy/router/ledger.h"
+#include "proxy/router/unstable.h"
 
-struct stage *commit_stage_new(struct ledger *ledger, struct stage *next);
+struct stage *commit_stage_new(struct unstable *unstable, struct stage *next);
 
 #endif

@@ -1,188 +1,571 @@
 #include "proxy/router/fences.h"
 
-#include <ctype.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
-#include <xxhash.h>
+#include <sys/queue.h>
 
-#include "nfs/handle.h"
 #include "proxy/base/memory.h"
 
-/* Past it, everything is fenced. */
-#define MAX_FENCES 1024
-
-/* Objects are known by hashes, as a collision costs only a wait. */
-struct zone {
-	enum {
-		ZONE_NONE,
-		ZONE_FILE,
-		ZONE_ANY_FILE,
-		ZONE_NAME,
-	} kind;
-	uint64_t hash;
-	uint64_t first, last; /* bytes of a file */
-};
-
-struct footprint {
-	struct zone zones[2];
-};
+/* Calls that wait ask again far more often than this. */
+#define HELD_SHOWS_FOR (500 * MILLISECOND)
 
 struct fence {
-	struct zone zone;
-	int64_t until;
+	TAILQ_ENTRY(fence) entry;
+	struct mutation_record *record; /* NULL once it has ended, while its worker still has it */
+	uint64_t *page_hashes;          /* of a WRITE of this run; else NULL */
+	uint64_t moved; /* the hash of the handle that record->renamed_by moves; or 0 */
+	bool ends_on_close;
+	bool declared_dead;
+	uint64_t group; /* 0 until fences_next_group() has returned it */
+
+	/* The last call that it held back. */
+	unsigned held_proc;
+	int64_t held_since, held_at;
+	char *held_name;
 };
 
 struct fences {
-	_Atomic int64_t last_until; /* spares the lock while all is well */
-	pthread_mutex_t lock;
-	int64_t all_until;
-	size_t count;
-	struct fence list[MAX_FENCES];
+	const struct export *export;
+	struct record_table *records;
+	_Atomic uint32_t in_flight; /* records that are not a fence's */
+	_Atomic uint64_t held_bytes;
+	_Atomic int64_t hold_all_until;
+	_Atomic size_t count; /* of `list`; spares the lock while all is well */
+
+	pthread_mutex_t lock; /* over the rest */
+	TAILQ_HEAD(, fence) list;
+	uint64_t last_group;
 };
 
+static bool
+is_closed(const struct fence *fence)
+{
+	return fence->record->closed_at != 0;
+}
+
+static struct fence *
+add_fence(struct fences *fences, struct mutation_record *record)
+{
+	struct fence *fence = NEW(struct fence);
+
+	fence->record = record;
+	TAILQ_INSERT_TAIL(&fences->list, fence, entry);
+	fences->count++;
+	return fence;
+}
+
+static void
+free_fence(struct fence *fence)
+{
+	free(fence->page_hashes);
+	free(fence->held_name);
+	free(fence);
+}
+
+/* Stops it from holding anything back. */
+static void
+lift(struct fences *fences, struct fence *fence)
+{
+	if (fence->record == NULL)
+		return;
+	record_table_release(fences->records, fence->record);
+	fence->record = NULL;
+	TAILQ_REMOVE(&fences->list, fence, entry);
+	fences->count--;
+}
+
+static void
+remove_fence(struct fences *fences, struct fence *fence)
+{
+	lift(fences, fence);
+	free_fence(fence);
+}
+
+static bool
+is_valid(const struct mutation_record *record)
+{
+	return record->proc < PROC_FILE_COUNT && record->object.handle.size <= NFS3_FHSIZE;
+}
+
+/* The last run's connections were reset as it died. Nothing says what TCP had seen by then. */
+static void
+inherit(struct fences *fences, struct mutation_record *record, int64_t now)
+{
+	if (record->abandoned_at == 0)
+		record->abandoned_at = now;
+	if (record->closed_at == 0)
+		record->closed_at = now;
+	add_fence(fences, record);
+}
+
 struct fences *
-fences_new(void)
+fences_new(const struct export *export, struct record_table *records, int64_t now)
 {
 	struct fences *fences = NEW(struct fences);
+	struct mutation_record *record = NULL;
 
+	fences->export = export;
+	fences->records = records;
 	pthread_mutex_init(&fences->lock, NULL);
+	TAILQ_INIT(&fences->list);
+	while ((record = record_table_next(records, record)) != NULL)
+		if (record->object.export == export->id && is_valid(record))
+			inherit(fences, record, now);
 	return fences;
 }
 
 void
 fences_free(struct fences *fences)
 {
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		free_fence(fence);
+	}
 	pthread_mutex_destroy(&fences->lock);
 	free(fences);
 }
 
-static struct zone
-whole_file(const nfs_fh3 *file)
+void
+fences_hold_all(struct fences *fences, int64_t until)
 {
-	return (struct zone){ ZONE_FILE, handle_hash(file), 0, UINT64_MAX };
+	fences->hold_all_until = until;
 }
 
-/* Some exports ignore case, so names that differ in ASCII case or beyond ASCII count as one. */
-static struct zone
-name_zone(const diropargs3 *where)
+/* An export leaves as many records free as it has in flight, for their retries and for others. */
+struct mutation_record *
+fences_take_record(struct fences *fences)
 {
-	char folded[NAME_MAX];
-	size_t size = 0;
+	struct mutation_record *record = NULL;
 
-	for (const char *c = where->name; *c != '\0' && size < sizeof(folded); c++)
-		if (isascii(*c))
-			folded[size++] = (char)tolower(*c);
-	return (struct zone){ .kind = ZONE_NAME,
-			      .hash = XXH3_64bits_withSeed(folded, size,
-							   handle_hash(&where->dir)) };
+	if (fences->in_flight < record_table_free_count(fences->records))
+		record = record_table_take(fences->records);
+	fences->in_flight += record != NULL;
+	return record;
 }
 
-static struct footprint
-footprint_of(const struct call *call)
+/* Whether the call makes a new object or fails, so that its reply tells what a late copy did. */
+static bool
+is_exclusive_creation(const struct call *call)
 {
-	const WRITE3args *write = &call->args.write;
-	struct footprint footprint = { 0 };
-	const diropargs3 *where;
+	return proc_creates(call->proc) &&
+	       (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED);
+}
 
-	for (unsigned i = 0; (where = call_name((struct call *)call, i)) != NULL; i++)
-		footprint.zones[i] = name_zone(where);
-	if (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL) {
-		/* A late write changes the size and times too. */
-		footprint.zones[0] = whole_file(&call->args.handle);
-	} else if (call->proc->id == NFS3_WRITE && write->count > 0) {
-		footprint.zones[0] = whole_file(&write->file);
-		footprint.zones[0].first = write->offset;
-		footprint.zones[0].last =
-			write->offset + MIN(write->count - 1, UINT64_MAX - write->offset);
-	} else if (call_may_truncate_by_name(call)) {
-		footprint.zones[1].kind = ZONE_ANY_FILE;
+void
+fences_note_sending(struct fences *fences, struct mutation_record *record,
+		    const struct fence_subject *subject, const struct endpoints *connection)
+{
+	const struct call *call = subject->call;
+
+	*record = (struct mutation_record){
+		.id = subject->id,
+		.footprint = subject->footprint,
+		.made_name = is_exclusive_creation(call) ? footprint_exact_name(call) : 0,
+		.proc = call->proc->id,
+		.connection = *connection,
+		.object = object_record_of(fences->export->id, &call->args.handle, &call->caller),
+	};
+	/* The first handle of LINK is the file's, and it is the directory that changes. */
+	if (call->proc->id == NFS3_LINK)
+		handle_set(&record->object.handle, &call->args.link.link.dir);
+	record_table_publish(fences->records, record);
+}
+
+void
+fences_release_record(struct fences *fences, struct mutation_record *record)
+{
+	if (record == NULL)
+		return;
+	record_table_release(fences->records, record);
+	fences->in_flight--;
+}
+
+struct fence *
+fences_raise(struct fences *fences, struct mutation_record *record, const struct call *call,
+	     int64_t now)
+{
+	uint64_t *page_hashes =
+		call->proc->id == NFS3_WRITE ? footprint_hash_pages(&call->args.write) : NULL;
+	struct fence *fence;
+
+	fences->in_flight--;
+	record->abandoned_at = now;
+	pthread_mutex_lock(&fences->lock);
+	fence = add_fence(fences, record);
+	fence->page_hashes = page_hashes;
+	pthread_mutex_unlock(&fences->lock);
+	return fence;
+}
+
+void
+fences_end(struct fences *fences, struct fence *fence)
+{
+	pthread_mutex_lock(&fences->lock);
+	remove_fence(fences, fence);
+	pthread_mutex_unlock(&fences->lock);
+}
+
+void
+fences_connection_closed(struct fences *fences, struct fence *fence, bool acknowledged, int64_t now)
+{
+	pthread_mutex_lock(&fences->lock);
+	if (fence->record == NULL || fence->ends_on_close || fence->declared_dead) {
+		remove_fence(fences, fence);
+	} else {
+		fence->record->closed_at = now;
+		fence->record->never_acknowledged = !acknowledged;
 	}
-	return footprint;
+	pthread_mutex_unlock(&fences->lock);
+}
+
+static int64_t
+end_time(const struct fences *fences, const struct mutation_record *record)
+{
+	int64_t bound = fences->export->config->write_fence;
+	int64_t end = bound != CONFIG_FOREVER ? record->abandoned_at + bound : CONFIG_FOREVER;
+
+	return record->never_acknowledged ? MIN(end, record->closed_at + MAX_SEGMENT_LIFETIME)
+					  : end;
+}
+
+bool
+fences_wants_reset(struct fences *fences, const struct fence *fence, int64_t now)
+{
+	bool wants;
+
+	pthread_mutex_lock(&fences->lock);
+	wants = fence->record != NULL &&
+		(fence->declared_dead || now >= end_time(fences, fence->record));
+	pthread_mutex_unlock(&fences->lock);
+	return wants;
+}
+
+/* Takes the lock, and removes the fences whose time is over. */
+static void
+lock_and_expire(struct fences *fences, int64_t now)
+{
+	pthread_mutex_lock(&fences->lock);
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		if (is_closed(fence) && now >= end_time(fences, fence->record))
+			remove_fence(fences, fence);
+	}
+}
+
+void
+fences_note_effect(struct fences *fences, uint64_t id, bool surely_ours)
+{
+	struct fence *fence;
+
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->record->id == id)
+			break;
+	if (fence != NULL && is_closed(fence))
+		remove_fence(fences, fence);
+	else if (fence != NULL && surely_ours)
+		lift(fences, fence);
+	else if (fence != NULL)
+		fence->ends_on_close = true;
+	pthread_mutex_unlock(&fences->lock);
 }
 
 static bool
-blocks(const struct zone *fence, const struct zone *zone)
+is_being_checked(const struct fences *fences, const struct fence *fence)
 {
-	if (zone->kind == ZONE_ANY_FILE)
-		return fence->kind == ZONE_FILE;
-	return fence->kind == zone->kind && fence->hash == zone->hash &&
-	       fence->first <= zone->last && zone->first <= fence->last;
+	const struct link *link = linkset_find(&fences->export->links, &fence->record->connection);
+
+	return is_closed(fence) && link != NULL && link->unresponsive_since == 0;
+}
+
+static bool
+renames_what_it_made(const struct fence *fence, const struct call *call)
+{
+	return call->proc->id == NFS3_RENAME &&
+	       fence->record->made_name == footprint_exact_name(call);
+}
+
+/* Only the first may, and only if the fence is not about to end anyway. */
+static bool
+rename_may_pass(const struct fences *fences, const struct fence *fence,
+		const struct fence_subject *subject)
+{
+	if (fence->record->renamed_by != 0)
+		return fence->record->renamed_by == subject->id;
+	return renames_what_it_made(fence, subject->call) && !is_being_checked(fences, fence);
+}
+
+static bool
+could_undo(const struct fences *fences, const struct fence *fence,
+	   const struct fence_subject *subject)
+{
+	const struct footprint *late = &fence->record->footprint, *next = &subject->footprint;
+	const struct call *call = subject->call;
+
+	if (footprint_name_conflict(late, next))
+		return !rename_may_pass(fences, fence, subject);
+	if (fence->record->renamed_by != 0 && late->added_name == next->added_name)
+		return true;
+	if (footprint_attribute_conflict(late, next))
+		return true;
+	return footprint_data_conflict(late, next) &&
+	       (fence->page_hashes == NULL || call->proc->id != NFS3_WRITE ||
+		!footprint_same_bytes(late->data, fence->page_hashes, &call->args.write));
 }
 
 static void
-extend(struct fences *fences, int64_t until)
+note_held(struct fence *fence, const struct fence_subject *subject, int64_t now)
 {
-	fences->last_until = MAX(fences->last_until, until);
+	struct call *call = (struct call *)subject->call;
+	const struct footprint *late = &fence->record->footprint;
+	uint64_t fenced_name = late->removed_name != 0 ? late->removed_name : late->added_name;
+	bool is_target =
+		call->proc->id == NFS3_RENAME && subject->footprint.added_name == fenced_name;
+	const diropargs3 *name = call_name(call, is_target);
+
+	if (now - fence->held_at >= HELD_SHOWS_FOR)
+		fence->held_since = now;
+	fence->held_at = now;
+	fence->held_proc = call->proc->id;
+	if (name != NULL && fence->held_name == NULL)
+		fence->held_name = must(strdup(name->name));
 }
 
-static void
-add(struct fences *fences, struct zone zone, int64_t until, int64_t now)
+bool
+fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now)
 {
-	size_t kept = 0;
+	struct fence *fence;
 
+	if (now < fences->hold_all_until)
+		return true;
+	if (fences->count == 0)
+		return false;
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->record->id != subject->id && could_undo(fences, fence, subject))
+			break;
+	if (fence != NULL)
+		note_held(fence, subject, now);
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+enum own_fences
+fences_of_mutation(struct fences *fences, const struct fence_subject *subject, bool waiting,
+		   int64_t now)
+{
+	enum own_fences state = OWN_FENCES_NONE;
+	struct fence *fence;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (fence->record->id != subject->id)
+			continue;
+		if (state != OWN_FENCES_STANDING)
+			state = is_being_checked(fences, fence) ? OWN_FENCES_ENDING
+								: OWN_FENCES_STANDING;
+		if (waiting)
+			note_held(fence, subject, now);
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return state;
+}
+
+void
+fences_note_rename(struct fences *fences, const struct fence_subject *rename,
+		   const struct handle *moved)
+{
+	struct fence *fence;
+
+	if (fences->count == 0)
+		return;
 	pthread_mutex_lock(&fences->lock);
-	for (size_t i = 0; i < fences->count; i++)
-		if (fences->list[i].until > now)
-			fences->list[kept++] = fences->list[i];
-	if (kept < MAX_FENCES)
-		fences->list[kept++] = (struct fence){ zone, until };
-	else
-		fences->all_until = MAX(fences->all_until, until);
-	fences->count = kept;
-	extend(fences, until);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (fence->record->renamed_by != 0 || !renames_what_it_made(fence, rename->call))
+			continue;
+		fence->record->renamed_by = rename->id;
+		if (moved != NULL) {
+			nfs_fh3 handle = handle_view(moved);
+
+			fence->moved = handle_hash(&handle);
+		}
+	}
 	pthread_mutex_unlock(&fences->lock);
 }
 
-void
-fences_raise(struct fences *fences, const struct call *call, int64_t until, int64_t now)
+bool
+fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh3 *made)
 {
-	struct footprint footprint = footprint_of(call);
+	bool extra;
 
-	for (int i = 0; i < 2; i++)
-		if (footprint.zones[i].kind == ZONE_FILE || footprint.zones[i].kind == ZONE_NAME)
-			add(fences, footprint.zones[i], until, now);
-}
-
-void
-fences_raise_file(struct fences *fences, const nfs_fh3 *file, int64_t until, int64_t now)
-{
-	add(fences, whole_file(file), until, now);
-}
-
-void
-fences_raise_all(struct fences *fences, int64_t until)
-{
 	pthread_mutex_lock(&fences->lock);
-	fences->all_until = MAX(fences->all_until, until);
-	extend(fences, until);
+	extra = fence->moved != 0 && fence->moved != handle_hash(made);
 	pthread_mutex_unlock(&fences->lock);
+	return extra;
+}
+
+bool
+fences_add_held_bytes(struct fences *fences, uint32_t bytes, uint64_t limit)
+{
+	if (atomic_fetch_add(&fences->held_bytes, bytes) < limit)
+		return true;
+	fences->held_bytes -= bytes;
+	return false;
+}
+
+void
+fences_remove_held_bytes(struct fences *fences, uint32_t bytes)
+{
+	fences->held_bytes -= bytes;
 }
 
 bool
 fences_standing(const struct fences *fences, int64_t now)
 {
-	return fences->last_until > now;
+	return fences->count > 0 || now < fences->hold_all_until;
 }
 
-int64_t
-fences_in_way(struct fences *fences, const struct call *call, int64_t now)
+bool
+fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
 {
-	struct footprint footprint;
-	int64_t until;
+	struct fence *fence;
 
-	if (!fences_standing(fences, now) || !proc_mutates(call->proc))
-		return now;
-	footprint = footprint_of(call);
-	pthread_mutex_lock(&fences->lock);
-	until = fences->all_until;
-	for (const struct fence *fence = fences->list; fence < fences->list + fences->count;
-	     fence++)
-		if (blocks(&fence->zone, &footprint.zones[0]) ||
-		    blocks(&fence->zone, &footprint.zones[1]))
-			until = MAX(until, fence->until);
+	if (fences->count == 0)
+		return false;
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		const struct mutation_record *record = fence->record;
+
+		if (record->footprint.data.first < record->footprint.data.end &&
+		    handle_is(&record->object.handle, file))
+			break;
+	}
 	pthread_mutex_unlock(&fences->lock);
-	return until;
+	return fence != NULL;
+}
+
+size_t
+fences_declare_dead(struct fences *fences, const union address *server)
+{
+	size_t count = 0;
+
+	pthread_mutex_lock(&fences->lock);
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		if (fence->declared_dead ||
+		    !address_equal(&fence->record->connection.server, server))
+			continue;
+		count++;
+		if (is_closed(fence))
+			remove_fence(fences, fence);
+		else
+			fence->declared_dead = true;
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return count;
+}
+
+static bool
+is_same_connection(const struct endpoints *a, const struct endpoints *b)
+{
+	return address_equal(&a->local, &b->local) && address_equal(&a->server, &b->server) &&
+	       address_port(&a->local) == address_port(&b->local);
+}
+
+static void
+add_to_group(struct fence_group *group, struct fence *fence)
+{
+	const struct mutation_record *record = fence->record;
+	nfs_fh3 handle = handle_view(&record->object.handle);
+
+	fence->group = group->id;
+	group->closed_at = MAX(group->closed_at, record->closed_at);
+	for (size_t i = 0; i < group->object_count; i++)
+		if (handle_is(&group->objects[i].record.handle, &handle))
+			return;
+	group->objects = must(
+		reallocarray(group->objects, group->object_count + 1, sizeof(*group->objects)));
+	group->objects[group->object_count++] =
+		(struct fenced_object){ record->object, record->footprint.file == 0 };
+}
+
+bool
+fences_next_group(struct fences *fences, struct fence_group *group, int64_t now)
+{
+	struct fence *fence;
+
+	*group = (struct fence_group){ 0 };
+	if (fences->count == 0)
+		return false;
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (!is_closed(fence) || fence->group != 0)
+			continue;
+		if (group->id == 0) {
+			group->id = ++fences->last_group;
+			group->connection = fence->record->connection;
+		}
+		if (is_same_connection(&group->connection, &fence->record->connection))
+			add_to_group(group, fence);
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return group->id != 0;
+}
+
+bool
+fences_group_stands(struct fences *fences, uint64_t group, int64_t now)
+{
+	struct fence *fence;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->group == group)
+			break;
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+void
+fences_end_group(struct fences *fences, uint64_t group)
+{
+	pthread_mutex_lock(&fences->lock);
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		if (fence->group == group)
+			remove_fence(fences, fence);
+	}
+	pthread_mutex_unlock(&fences->lock);
+}
+
+static void
+describe(const struct fences *fences, const struct fence *fence, struct fence_report *report)
+{
+	*report = (struct fence_report){ .abandoned = *fence->record,
+					 .waits_for = FENCE_WAITS_FOR_REPLY,
+					 .ends_at = end_time(fences, fence->record),
+					 .held_proc = fence->held_proc,
+					 .held_since = fence->held_since };
+	if (is_closed(fence))
+		report->waits_for = fence->record->never_acknowledged ? FENCE_WAITS_FOR_PACKETS
+								      : FENCE_WAITS_FOR_NODE;
+	if (fence->held_name != NULL)
+		snprintf(report->name, sizeof(report->name), "%s", fence->held_name);
+}
+
+size_t
+fences_report(struct fences *fences, struct fence_report *reports, size_t most, size_t *standing,
+	      int64_t now)
+{
+	const struct fence *fence;
+	size_t count = 0;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (count < most && fence->held_at != 0 && now - fence->held_at < HELD_SHOWS_FOR)
+			describe(fences, fence, &reports[count++]);
+	*standing = fences->count;
+	pthread_mutex_unlock(&fences->lock);
+	return count;
 }

@@ -1,27 +1,140 @@
 /*
- * What abandoned mutations of one export may still touch. A copy that had reached the NAS can be
- * carried out after its retry, so for `write_fence` nothing that it could undo is sent. Any thread.
+ * The fences of one export. A copy of a mutation is *abandoned* when we go on without its reply.
+ * The NAS may still carry it out, so it gets a fence, which holds back every call that it could
+ * undo until there is evidence that it no longer can. doc/failover.md lists that evidence.
+ *
+ * While a fence's connection is open, the fence belongs to that connection's worker, which ends it
+ * with fences_end() or passes it on with fences_connection_closed(). Any thread.
  */
 #ifndef PROXY_ROUTER_FENCES_H
 #define PROXY_ROUTER_FENCES_H
 
-#include "nfs/call.h"
+#include <limits.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/router/write_state.h"
+#include "proxy/state/export.h"
+
+/* TCP assumes that no packet lives longer (RFC 9293 section 3.4.2). */
+#define MAX_SEGMENT_LIFETIME (2 * MINUTE)
 
 struct fences;
+struct fence;
 
-struct fences *fences_new(void);
+/* What a fence needs to know of a mutation. */
+struct fence_subject {
+	uint64_t id; /* a mutation never waits for the fences with its own id */
+	struct footprint footprint;
+	const struct call *call;
+};
+
+/* Takes up the export's fences from the last run, and makes fences of what that had in flight. */
+struct fences *fences_new(const struct export *export, struct record_table *records, int64_t now);
+
+/* The records of fences that still stand are left for the next run. */
 void fences_free(struct fences *fences);
 
-/* Fences off what the call touches. */
-void fences_raise(struct fences *fences, const struct call *call, int64_t until, int64_t now);
-void fences_raise_file(struct fences *fences, const nfs_fh3 *file, int64_t until, int64_t now);
+/* Holds every mutation back until then, for a start with no record of the last run. */
+void fences_hold_all(struct fences *fences, int64_t until);
 
-/* For when it is not known what was abandoned. */
-void fences_raise_all(struct fences *fences, int64_t until);
+/* Every copy has a record while it is in flight. Returns NULL if the copy must wait for one. */
+struct mutation_record *fences_take_record(struct fences *fences);
+void fences_note_sending(struct fences *fences, struct mutation_record *record,
+			 const struct fence_subject *subject, const struct endpoints *connection);
 
-/* When the last fence in the call's way falls. A time up to `now` means that there is none. */
-int64_t fences_in_way(struct fences *fences, const struct call *call, int64_t now);
+/* For a copy that was answered, or never sent. Accepts NULL. */
+void fences_release_record(struct fences *fences, struct mutation_record *record);
+
+/* Takes over the record of a copy that is being abandoned. */
+struct fence *fences_raise(struct fences *fences, struct mutation_record *record,
+			   const struct call *call, int64_t now);
+
+/* The copy has had its reply. */
+void fences_end(struct fences *fences, struct fence *fence);
+
+/* It will have none. `acknowledged` says whether the NAS's TCP has confirmed all of it. */
+void fences_connection_closed(struct fences *fences, struct fence *fence, bool acknowledged,
+			      int64_t now);
+
+/* Whether the fence would end if its connection were reset, by `write_fence` or by command. */
+bool fences_wants_reset(struct fences *fences, const struct fence *fence, int64_t now);
+
+/*
+ * The only abandoned copy of mutation `id` has had its effect. If that effect may as well be
+ * another host's, it ends the fence only once the copy's own reply can no longer come.
+ */
+void fences_note_effect(struct fences *fences, uint64_t id, bool surely_ours);
+
+/* Whether the mutation must wait. The fence in its way shows in fences_report() for a moment. */
+bool fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now);
+
+enum own_fences {
+	OWN_FENCES_NONE,
+	OWN_FENCES_STANDING,
+	OWN_FENCES_ENDING, /* each copy's node answers, and fence_checker.h is at work on it */
+};
+
+/* The state of the mutation's own fences. With `waiting`, they show in fences_report(). */
+enum own_fences fences_of_mutation(struct fences *fences, const struct fence_subject *subject,
+				   bool waiting, int64_t now);
+
+/*
+ * A RENAME does not wait for the abandoned call that made its source, or a checkpoint would wait
+ * for a dead node. That call may then make the name a second time. This notes which object the
+ * RENAME moves, or NULL if that is unknown, and has the fence hold back new uses of the name.
+ */
+void fences_note_rename(struct fences *fences, const struct fence_subject *rename,
+			const struct handle *moved);
+
+/* Whether `made`, from the copy's own reply, is such a second object, which nobody asked for. */
+bool fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh3 *made);
+
+/* Counts the bytes of WRITEs that wait. Returns false, and counts nothing, above `limit`. */
+bool fences_add_held_bytes(struct fences *fences, uint32_t bytes, uint64_t limit);
+void fences_remove_held_bytes(struct fences *fences, uint32_t bytes);
 
 bool fences_standing(const struct fences *fences, int64_t now);
+
+/* Whether an abandoned copy may still change this file's data. */
+bool fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now);
+
+/* Ends the fences of calls that were sent to this address. Returns how many they were. */
+size_t fences_declare_dead(struct fences *fences, const union address *server);
+
+/* The fences of one closed connection, for fence_checker.h. */
+struct fence_group {
+	uint64_t id;
+	struct endpoints connection;
+	int64_t closed_at;
+	size_t object_count;
+	struct fenced_object {
+		struct object_record record;
+		bool is_directory;
+	} * objects; /* that the copies would change, each once; the caller frees them */
+};
+
+/* Finds a closed connection that has not been returned before. */
+bool fences_next_group(struct fences *fences, struct fence_group *group, int64_t now);
+bool fences_group_stands(struct fences *fences, uint64_t group, int64_t now);
+void fences_end_group(struct fences *fences, uint64_t group);
+
+enum fence_wait {
+	FENCE_WAITS_FOR_REPLY,
+	FENCE_WAITS_FOR_NODE,
+	FENCE_WAITS_FOR_PACKETS, /* or for the node, whichever comes first */
+};
+
+struct fence_report {
+	struct mutation_record abandoned;
+	enum fence_wait waits_for;
+	int64_t ends_at; /* at the latest; CONFIG_FOREVER if only evidence ends it */
+	unsigned held_proc;
+	int64_t held_since;
+	char name[NAME_MAX + 1]; /* in the directory `abandoned.object`; empty for a file's fence */
+};
+
+/* Lists up to `most` of the fences that hold a call back. Sets *standing to the number of all. */
+size_t fences_report(struct fences *fences, struct fence_report *reports, size_t most,
+		     size_t *standing, int64_t now);
 
 #endif

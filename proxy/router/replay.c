@@ -9,24 +9,36 @@
 #include "proxy/base/memory.h"
 #include "proxy/base/random.h"
 #include "proxy/config/escape.h"
-#include "proxy/link/exchange.h"
+#include "proxy/router/abandoned.h"
+#include "proxy/router/extra_name.h"
 
 /* While the NAS fails the LOOKUPs that would give evidence. */
 #define MAX_FAILED_LOOKS 4
 #define LOOK_AGAIN (500 * MILLISECOND)
+
+#define FENCE_POLL (20 * MILLISECOND)
+
+/* How long a REMOVE or RMDIR waits for the reply of a silent node before it is sent again. */
+#define REMOVAL_GRACE (2 * SECOND)
+
+/* WRITEs that wait for a fence may carry one part in this of `buffers`. Each is charged twice. */
+#define HELD_SHARE 16
 
 struct replay_stage {
 	struct stage stage;
 	const struct export *export;
 	struct fences *fences;
 	struct journal *journal;
+	const struct budget *budget;
 	TAILQ_HEAD(mutation_queue, mutation) sleepers;
 };
 
-/* A mutation's time in this stage. */
+/* A mutation's time in this stage, which goes on until its abandoned copies have ended too. */
 struct mutation {
 	struct replay_stage *stage;
-	struct request *request;
+	struct request *request; /* NULL once it has been answered */
+	struct mutation_copies copies;
+	uint32_t held_bytes;
 
 	TAILQ_ENTRY(mutation) entry; /* while it sleeps */
 	int64_t wake_at;
@@ -34,12 +46,19 @@ struct mutation {
 
 	struct journal_note note;
 	uint32_t place;
-	int64_t fence_until; /* of the last attempt that was abandoned */
-	bool has_reply;      /* request->reply is a retry's */
+	int64_t abandoned_at; /* its last attempt */
+	bool has_reply;       /* request->reply is a retry's */
+	bool inherited;       /* the last run may have sent it */
+
+	/* What the replies to abandoned copies have said. */
+	unsigned late_replies;
+	bool succeeded_late;
+	struct handle made_late;
+	struct extra_name *extra_name; /* of a creation, once a copy has been abandoned */
 
 	struct sighting sightings[2];
 	unsigned sighting_count, failed_looks;
-	int64_t looked_at; /* the sightings may be as old as this */
+	bool was_fenced; /* a copy could still be carried out when the LOOKUPs began */
 };
 
 static void send_attempt(struct mutation *mutation);
@@ -54,23 +73,67 @@ sleep_until(struct mutation *mutation, int64_t time, void (*wake)(struct mutatio
 }
 
 static void
-raise_fence(struct mutation *mutation)
+free_if_over(struct mutation *mutation)
 {
-	int64_t now = clock_now();
+	if (mutation->request != NULL || mutation->copies.open > 0)
+		return;
+	extra_name_free(mutation->extra_name);
+	free(mutation);
+}
 
-	mutation->request->in_doubt = true;
-	mutation->fence_until = now + mutation->stage->export->config->write_fence;
-	fences_raise(mutation->stage->fences, &mutation->request->call, mutation->fence_until, now);
+static void
+stop_holding(struct mutation *mutation)
+{
+	if (mutation->held_bytes > 0)
+		fences_remove_held_bytes(mutation->stage->fences, mutation->held_bytes);
+	mutation->held_bytes = 0;
+}
+
+static void
+complete(struct mutation *mutation, enum outcome outcome)
+{
+	struct request *request = mutation->request;
+
+	stop_holding(mutation);
+	request->copies = NULL;
+	mutation->request = NULL;
+	free_if_over(mutation);
+	request_complete(request, outcome);
 }
 
 static void
 stop(struct mutation *mutation)
 {
-	struct request *request = mutation->request;
+	complete(mutation, OUTCOME_STOPPED);
+}
 
-	raise_fence(mutation); /* which tells the next run to be careful */
-	free(mutation);
-	request_complete(request, OUTCOME_STOPPED);
+static void
+on_copy_ended(struct mutation_copies *copies, struct fence *fence, struct reply *reply)
+{
+	struct mutation *mutation = CONTAINER_OF(copies, struct mutation, copies);
+	struct replay_stage *stage = mutation->stage;
+	const nfs_fh3 *made = NULL;
+
+	mutation->late_replies += reply != NULL;
+	if (reply != NULL && reply_status(reply) == NFS3_OK) {
+		mutation->succeeded_late = true;
+		if (mutation->extra_name != NULL)
+			made = reply_parts(reply, &procs[NFS3_CREATE]).child;
+	}
+	if (made != NULL)
+		handle_set(&mutation->made_late, made);
+	if (made != NULL && fences_made_extra(stage->fences, fence, made))
+		extra_name_remove(mutation->extra_name, made, &stage->stage, stage->fences, fence);
+	else if (fence != NULL)
+		fences_end(stage->fences, fence);
+	free_if_over(mutation);
+}
+
+static enum own_fences
+own_fences(struct mutation *mutation, bool waiting)
+{
+	return fences_of_mutation(mutation->stage->fences, &mutation->copies.subject, waiting,
+				  clock_now());
 }
 
 static void
@@ -87,17 +150,7 @@ finish(struct mutation *mutation)
 	if (child != NULL)
 		handle_set(&note->precedent.before.handle, child);
 	journal_end(mutation->stage->journal, mutation->place, note, now);
-
-	/* Only now is it known which file an abandoned copy would truncate. */
-	if (request->in_doubt && call_may_truncate_by_name(&request->call)) {
-		if (child != NULL)
-			fences_raise_file(mutation->stage->fences, child, mutation->fence_until,
-					  now);
-		else
-			fences_raise_all(mutation->stage->fences, mutation->fence_until);
-	}
-	free(mutation);
-	request_complete(request, OUTCOME_REPLIED);
+	complete(mutation, OUTCOME_REPLIED);
 }
 
 /* The reply has no attributes, as those from before and after the call are not known. */
@@ -118,6 +171,16 @@ answer(struct mutation *mutation, nfsstat3 status, const struct handle *child)
 	finish(mutation);
 }
 
+/* Returns true if an abandoned copy's own reply has settled it, and the mutation is answered. */
+static bool
+answer_from_late_reply(struct mutation *mutation)
+{
+	if (!mutation->succeeded_late || mutation->request->call.proc->resend != RESEND_CHECKED)
+		return false;
+	answer(mutation, NFS3_OK, &mutation->made_late);
+	return true;
+}
+
 static void
 log_doubt(struct mutation *mutation, nfsstat3 status)
 {
@@ -133,6 +196,8 @@ log_doubt(struct mutation *mutation, nfsstat3 status)
 static void
 pass_retry_on(struct mutation *mutation)
 {
+	if (answer_from_late_reply(mutation))
+		return;
 	log_doubt(mutation, reply_status(&mutation->request->reply));
 	finish(mutation);
 }
@@ -184,14 +249,96 @@ give_up(struct mutation *mutation, enum evidence evidence)
 	answer(mutation, status, NULL);
 }
 
+/* Whether a late copy will fail as the retry has, for as long as its fence stands. */
+static bool
+is_final_error(const struct mutation *mutation)
+{
+	switch (reply_status(&mutation->request->reply)) {
+	case NFS3ERR_EXIST:
+		return mutation->copies.subject.footprint.removed_name == 0;
+	case NFS3ERR_NOENT:
+	case NFS3ERR_STALE:
+	case NFS3ERR_BADHANDLE:
+	case NFS3ERR_NAMETOOLONG:
+	case NFS3ERR_INVAL:
+	case NFS3ERR_NOTSUPP:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* A call that the client is told has failed must not succeed later. */
+static void
+await_own_fences(struct mutation *mutation)
+{
+	if (own_fences(mutation, true) == OWN_FENCES_NONE)
+		look(mutation);
+	else
+		sleep_until(mutation, clock_now() + FENCE_POLL, await_own_fences);
+}
+
+/*
+ * Of two copies of a REMOVE, RMDIR or RENAME, the later could hit what another host has put under
+ * that name since. So the retry waits for the first copy's fence, unless that would mean waiting
+ * for a node that does not answer, or for a reply that only the retry will bring.
+ */
+static bool
+should_delay_retry(struct mutation *mutation, enum own_fences fences)
+{
+	if (fences != OWN_FENCES_STANDING)
+		return fences == OWN_FENCES_ENDING;
+	if (mutation->stage->export->config->write_fence != CONFIG_FOREVER)
+		return true;
+	return mutation->request->call.proc->id != NFS3_RENAME &&
+	       clock_now() - mutation->abandoned_at < REMOVAL_GRACE;
+}
+
+static void
+delay_retry(struct mutation *mutation)
+{
+	if (should_delay_retry(mutation, own_fences(mutation, true)))
+		sleep_until(mutation, clock_now() + FENCE_POLL, delay_retry);
+	else
+		look(mutation);
+}
+
+static void
+retry_removal(struct mutation *mutation)
+{
+	enum own_fences fences = own_fences(mutation, false);
+
+	if (should_delay_retry(mutation, fences))
+		delay_retry(mutation);
+	else if (mutation->was_fenced && fences == OWN_FENCES_NONE)
+		look(mutation);
+	else
+		send_attempt(mutation);
+}
+
+/* The effect is the abandoned copy's only if no other copy can have had it. */
+static void
+answer_from_effect(struct mutation *mutation)
+{
+	unsigned proc = mutation->request->call.proc->id;
+	bool leaves_trace = proc != NFS3_REMOVE && proc != NFS3_RMDIR;
+
+	if (mutation->copies.abandoned == 1 && mutation->late_replies == 0 && !mutation->inherited)
+		fences_note_effect(mutation->stage->fences, mutation->copies.subject.id,
+				   leaves_trace || !mutation->copies.node_stalled);
+	answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+}
+
 static void
 weigh_names(struct mutation *mutation)
 {
 	enum evidence evidence = evidence_of_names(&mutation->request->call,
 						   &mutation->note.precedent, mutation->sightings);
 
+	if (answer_from_late_reply(mutation))
+		return;
 	if (evidence == EVIDENCE_DONE) {
-		answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+		answer_from_effect(mutation);
 	} else if (mutation->request->call.proc->id == NFS3_SYMLINK &&
 		   mutation->note.precedent.before.status == NFS3ERR_NOENT &&
 		   mutation->sightings[0].status == NFS3_OK) {
@@ -199,15 +346,14 @@ weigh_names(struct mutation *mutation)
 		ask(mutation, NFS3_READLINK,
 		    (diropargs3){ .dir = handle_view(&mutation->sightings[0].handle) },
 		    on_target_seen);
+	} else if (mutation->has_reply && mutation->was_fenced && !is_final_error(mutation)) {
+		await_own_fences(mutation);
 	} else if (mutation->has_reply) {
 		pass_retry_on(mutation);
 	} else if (evidence != EVIDENCE_NOT_DONE) {
 		give_up(mutation, evidence);
-	} else if (mutation->looked_at < mutation->fence_until) {
-		/* Of two copies under way, the later could hit a new object of that name. */
-		sleep_until(mutation, mutation->fence_until, look);
 	} else {
-		send_attempt(mutation);
+		retry_removal(mutation);
 	}
 }
 
@@ -245,7 +391,7 @@ static void
 look(struct mutation *mutation)
 {
 	mutation->sighting_count = 0;
-	mutation->looked_at = clock_now();
+	mutation->was_fenced = own_fences(mutation, false) != OWN_FENCES_NONE;
 	ask(mutation, NFS3_LOOKUP, *call_name(&mutation->request->call, 0), on_name_seen);
 }
 
@@ -271,11 +417,23 @@ on_attributes_seen(struct request *getattr, void *context)
 static void
 recover(struct mutation *mutation)
 {
+	int64_t now = clock_now();
+
 	mutation->has_reply = false;
-	if (evidence_comes_first(mutation->request->call.proc))
+	if (fences_in_way(mutation->stage->fences, &mutation->copies.subject, now))
+		sleep_until(mutation, now + FENCE_POLL, recover);
+	else if (evidence_comes_first(mutation->request->call.proc))
 		look(mutation);
 	else
 		send_attempt(mutation);
+}
+
+/* The create stage makes sense of any answer to its calls, and wants no mark on the file. */
+static bool
+needs_evidence(const struct request *request)
+{
+	return request->call.proc->resend == RESEND_CHECKED &&
+	       (request->call.proc->id != NFS3_CREATE || request->fingerprint != 0);
 }
 
 static void
@@ -288,10 +446,12 @@ on_attempt_done(struct request *request, void *context)
 	if (request->outcome == OUTCOME_STOPPED) {
 		stop(mutation);
 	} else if (request->outcome == OUTCOME_UNKNOWN) {
-		raise_fence(mutation);
+		request->in_doubt = true;
+		mutation->abandoned_at = clock_now();
+		if (proc_creates(call->proc) && mutation->extra_name == NULL)
+			mutation->extra_name = extra_name_new(call, mutation->copies.subject.id);
 		recover(mutation);
-	} else if (!request->in_doubt || request_succeeded(request) ||
-		   call->proc->resend == RESEND_FENCED) {
+	} else if (!request->in_doubt || request_succeeded(request) || !needs_evidence(request)) {
 		finish(mutation);
 	} else if (call->proc->id != NFS3_SETATTR) {
 		look(mutation);
@@ -306,6 +466,13 @@ on_attempt_done(struct request *request, void *context)
 static void
 send_attempt(struct mutation *mutation)
 {
+	const struct sighting *source = &mutation->note.precedent.before;
+
+	if (answer_from_late_reply(mutation))
+		return;
+	if (mutation->request->call.proc->id == NFS3_RENAME)
+		fences_note_rename(mutation->stage->fences, &mutation->copies.subject,
+				   source->status == NFS3_OK ? &source->handle : NULL);
 	request_pass(mutation->request, mutation->stage->stage.next, on_attempt_done, mutation);
 }
 
@@ -382,25 +549,50 @@ begin_anew(struct mutation *mutation)
 	send_attempt(mutation);
 }
 
+/*
+ * WRITEs that wait for a dead node must not fill `buffers`, or other files would wait too. Linux
+ * keeps the data of a WRITE that gets JUKEBOX, and sends it again.
+ */
+static bool
+may_hold(struct mutation *mutation)
+{
+	const struct request *request = mutation->request;
+	struct replay_stage *stage = mutation->stage;
+
+	if (request->call.proc->id != NFS3_WRITE || request->in_doubt || mutation->held_bytes > 0)
+		return true;
+	if (!fences_add_held_bytes(stage->fences, request->call.args.write.count,
+				   stage->budget->limit / HELD_SHARE))
+		return false;
+	mutation->held_bytes = request->call.args.write.count;
+	return true;
+}
+
 static void
 begin(struct mutation *mutation)
 {
 	struct replay_stage *stage = mutation->stage;
 	struct request *request = mutation->request;
 	struct journal_note *note = &mutation->note;
-	int64_t now = clock_now(), fenced_until = fences_in_way(stage->fences, &request->call, now);
+	int64_t now = clock_now();
 
-	if (fenced_until > now) {
-		sleep_until(mutation, fenced_until, begin);
-	} else if (request->call.proc->resend == RESEND_FENCED) {
+	if (fences_in_way(stage->fences, &mutation->copies.subject, now)) {
+		if (may_hold(mutation))
+			sleep_until(mutation, now + FENCE_POLL, begin);
+		else
+			answer(mutation, NFS3ERR_JUKEBOX, NULL);
+		return;
+	}
+	stop_holding(mutation);
+	if (!needs_evidence(request)) {
 		send_attempt(mutation);
 	} else if (!journal_recall(stage->journal, request->fingerprint, note, now)) {
 		begin_anew(mutation);
 	} else if (note->answered) {
 		answer(mutation, note->status, &note->precedent.before.handle);
 	} else {
-		/* The fence that this run began with has outlasted the last run's attempt. */
-		request->in_doubt = true;
+		request->in_doubt = mutation->inherited = true;
+		mutation->abandoned_at = now;
 		if (request->named != NULL)
 			request->named[0] = note->precedent.before.handle;
 		put_on_record(mutation);
@@ -421,6 +613,15 @@ submit(struct stage *base, struct request *request)
 	mutation->stage = CONTAINER_OF(base, struct replay_stage, stage);
 	mutation->request = request;
 	mutation->place = JOURNAL_NO_PLACE;
+	mutation->copies = (struct mutation_copies){
+		.subject = { request->mutation_id, footprint_of(&request->call), &request->call },
+		.ended = on_copy_ended
+	};
+	/* The fingerprint lets the next run match a call that is sent again with its own fences. */
+	if (request->mutation_id == 0)
+		mutation->copies.subject.id =
+			request->fingerprint != 0 ? request->fingerprint : random_u64();
+	request->copies = &mutation->copies;
 	begin(mutation);
 }
 
@@ -456,7 +657,7 @@ destroy(struct stage *base)
 
 struct stage *
 replay_stage_new(const struct export *export, struct fences *fences, struct journal *journal,
-		 struct stage *next)
+		 const struct budget *budget, struct stage *next)
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
@@ -464,6 +665,7 @@ replay_stage_new(const struct export *export, struct fences *fences, struct jour
 	stage->export = export;
 	stage->fences = fences;
 	stage->journal = journal;
+	stage->budget = budget;
 	TAILQ_INIT(&stage->sleepers);
 	return &stage->stage;
 }

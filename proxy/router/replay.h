@@ -2,17 +2,20 @@
  * The stage that makes a mutation happen once, though a link or the daemon dies under it. It keeps
  * later mutations behind the fences of abandoned ones, sends those again, and where a retry may
  * have met its own first attempt, asks the NAS what happened. No OUTCOME_UNKNOWN goes above it.
+ * Its worker's thread.
  */
 #ifndef PROXY_ROUTER_REPLAY_H
 #define PROXY_ROUTER_REPLAY_H
 
 #include "proxy/base/request.h"
 #include "proxy/config/config.h"
+#include "proxy/front/budget.h"
 #include "proxy/router/fences.h"
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
 struct stage *replay_stage_new(const struct export *export, struct fences *fences,
-			       struct journal *journal, struct stage *next);
+			       struct journal *journal, const struct budget *budget,
+			       struct stage *next);
 
 #endif

@@ -28,7 +28,8 @@ struct route {
 	unsigned attempt_count;
 	int64_t late_at, quiet_delay;
 	int64_t not_before, busy_wait;
-	bool nfs_answers; /* see doubt_refusal() */
+	struct mutation_record *record; /* for the attempt that is about to be made */
+	bool nfs_answers;               /* see doubt_refusal() */
 };
 
 struct attempt {
@@ -39,6 +40,10 @@ struct attempt {
 	unsigned link;
 	struct load load;
 	int64_t begun_at;
+
+	/* Of a mutation. The record becomes a fence's if the attempt is abandoned. */
+	struct mutation_record *record;
+	struct abandoned_copy copy;
 };
 
 TAILQ_HEAD(route_queue, route);
@@ -48,6 +53,8 @@ struct router {
 	struct chooser chooser;
 	struct route_queue waiting, sent;
 	struct hedge_budget hedges;
+	struct fences *fences;
+	struct abandoned_copies abandoned;
 	struct call ping;
 	bool stopping;
 };
@@ -69,10 +76,12 @@ finish(struct route *route, enum outcome outcome)
 
 static void on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply);
 
+static void on_attempt_abandoned(struct exchange *exchange);
+
 /* The call is the route's own, or the ping. */
-static bool
-send_on(struct router *router, struct route *route, const struct call *call, unsigned link,
-	int64_t now)
+static void
+send_on_channel(struct router *router, struct route *route, const struct call *call, unsigned link,
+		struct channel *channel, int64_t now)
 {
 	struct attempt *attempt = must(malloc(sizeof(*attempt)));
 	struct request *request = route->request;
@@ -90,15 +99,33 @@ send_on(struct router *router, struct route *route, const struct call *call, uns
 		.load = route->load,
 		.begun_at = now,
 	};
-	if (!pool_send(router->chooser.pool, link, route->load.lane, &attempt->exchange)) {
-		free(attempt);
-		return false;
+	if (proc_mutates(call->proc)) {
+		attempt->exchange.abandon = on_attempt_abandoned;
+		attempt->record = route->record;
+		route->record = NULL;
+		attempt->copy = (struct abandoned_copy){ .mutation = request->copies,
+							 .exchange = &attempt->exchange,
+							 .channel = channel,
+							 .link = link_of(attempt) };
+		fences_note_sending(router->fences, attempt->record, &request->copies->subject,
+				    channel_endpoints(channel));
 	}
+	channel_send(channel, &attempt->exchange);
 	link_begin(link_of(attempt), route->load, now);
 	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
 	if (route->attempt_count++ == 0)
 		TAILQ_INSERT_TAIL(&router->sent, route, entry);
-	return true;
+}
+
+static bool
+send_on(struct router *router, struct route *route, const struct call *call, unsigned link,
+	int64_t now)
+{
+	struct channel *channel = pool_connection(router->chooser.pool, link, route->load.lane);
+
+	if (channel != NULL)
+		send_on_channel(router, route, call, link, channel, now);
+	return channel != NULL;
 }
 
 static bool
@@ -120,16 +147,46 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
 	return false;
 }
 
+/* A retry follows a copy that is overdue on a connection that works, so one reply ends both. */
+static bool
+send_mutation(struct router *router, struct route *route, int64_t now)
+{
+	const struct abandoned_copy *earlier =
+		abandoned_find_in_use(&router->abandoned, route->request);
+
+	route->record = fences_take_record(router->fences);
+	if (route->record == NULL)
+		return false;
+	if (earlier != NULL) {
+		send_on_channel(router, route, &route->request->call,
+				CONTAINER_OF(earlier, struct attempt, copy)->link, earlier->channel,
+				now);
+	} else if (!send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, false, now)) {
+		fences_release_record(router->fences, route->record);
+		return false;
+	}
+	return true;
+}
+
+static bool
+send_first_attempt(struct router *router, struct route *route, int64_t now)
+{
+	const struct request *request = route->request;
+
+	if (proc_mutates(request->call.proc))
+		return send_mutation(router, route, now);
+	return send_somewhere(router, route,
+			      request->only_node != NODE_ANY ? USE_OWED : USE_LAST_RESORT, NO_LINK,
+			      false, now);
+}
+
 /* For a route without attempts. */
 static void
 dispatch(struct router *router, struct route *route, int64_t now)
 {
 	if (router->stopping)
 		finish(route, OUTCOME_STOPPED);
-	else if (now >= route->not_before &&
-		 send_somewhere(router, route,
-				route->request->only_node != NODE_ANY ? USE_OWED : USE_LAST_RESORT,
-				NO_LINK, false, now))
+	else if (now >= route->not_before && send_first_attempt(router, route, now))
 		return;
 	else if (node_is_gone(router->chooser.links, route->request->only_node, now))
 		finish(route, OUTCOME_NOT_SENT);
@@ -146,7 +203,6 @@ detach(struct attempt *attempt)
 	if (--route->attempt_count == 0)
 		TAILQ_REMOVE(&attempt->router->sent, route, entry);
 	attempt->route = NULL;
-	attempt->exchange.call = NULL;
 }
 
 static void
@@ -157,6 +213,7 @@ drop_attempts(struct route *route)
 	for (attempt = LIST_FIRST(&route->attempts); attempt != NULL; attempt = next) {
 		next = LIST_NEXT(attempt, entry);
 		detach(attempt);
+		attempt->exchange.call = NULL;
 	}
 }
 
@@ -273,6 +330,45 @@ take_failure(struct router *router, struct route *route, enum outcome outcome, b
 }
 
 static void
+on_late_end(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+{
+	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
+
+	abandoned_end(&attempt->router->abandoned, &attempt->copy, outcome, reply, clock_now());
+	free(attempt);
+}
+
+static void
+on_attempt_abandoned(struct exchange *exchange)
+{
+	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
+	struct route *route = attempt->route;
+	int64_t now = clock_now();
+
+	link_end(link_of(attempt), attempt->load, false, attempt->begun_at, now);
+	link_of(attempt)->errors++;
+	abandoned_add(&attempt->router->abandoned, &attempt->copy, attempt->record, now);
+	exchange->done = on_late_end;
+	detach(attempt);
+	request_note_link(route->request, attempt->link);
+	take_failure(attempt->router, route, OUTCOME_UNKNOWN, false, now);
+}
+
+/* A mutation whose connection has closed under it is abandoned and ends at once. */
+static void
+settle_record(struct attempt *attempt, enum outcome outcome, int64_t now)
+{
+	struct router *router = attempt->router;
+
+	if (outcome == OUTCOME_UNKNOWN) {
+		abandoned_add(&router->abandoned, &attempt->copy, attempt->record, now);
+		abandoned_end(&router->abandoned, &attempt->copy, outcome, NULL, now);
+	} else {
+		fences_release_record(router->fences, attempt->record);
+	}
+}
+
+static void
 on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
@@ -282,6 +378,8 @@ on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *r
 	int64_t now = clock_now();
 
 	link_end(link, attempt->load, outcome == OUTCOME_REPLIED, attempt->begun_at, now);
+	if (attempt->record != NULL)
+		settle_record(attempt, outcome, now);
 	if (route != NULL) {
 		detach(attempt);
 		request_note_link(route->request, attempt->link);
@@ -365,6 +463,28 @@ consider_hedge(struct router *router, struct route *route, int64_t now)
 		hedge_spend(&router->hedges, route->load.bytes);
 }
 
+static bool
+has_ready_link(const struct router *router, int64_t now)
+{
+	const struct linkset *links = router->chooser.links;
+
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->use == USE_FREELY && pool_ready(router->chooser.pool, i, now))
+			return true;
+	return false;
+}
+
+/* No fence rests on a timer, so a mutation may leave its link at the first suspicion. */
+static void
+move_mutations(struct router *router, int64_t now)
+{
+	const struct linkset *links = router->chooser.links;
+
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (link_fails_alone(links, links->links[i]) && has_ready_link(router, now))
+			pool_abandon_mutations(router->chooser.pool, i);
+}
+
 static void
 tick(struct stage *stage, int64_t now)
 {
@@ -373,6 +493,9 @@ tick(struct stage *stage, int64_t now)
 	struct route *route;
 
 	pool_tick(router->chooser.pool, now);
+	if (!TAILQ_EMPTY(&router->sent))
+		move_mutations(router, now);
+	abandoned_tick(&router->abandoned, now);
 	if (!TAILQ_EMPTY(&router->waiting) && any_link_is_usable(links))
 		retry_waiting(router, now);
 	if (links->count > 1 && links->up_since != 0)
@@ -387,13 +510,14 @@ destroy(struct stage *stage)
 
 	router->stopping = true;
 	pool_free(router->chooser.pool);
+	abandoned_clear(&router->abandoned);
 	retry_waiting(router, 0);
 	helm_free(router->chooser.helm);
 	free(router);
 }
 
 struct stage *
-router_new(struct export *export, struct view *view, struct pool *pool)
+router_new(struct export *export, struct view *view, struct fences *fences, struct pool *pool)
 {
 	struct router *router = NEW(struct router);
 
@@ -402,6 +526,8 @@ router_new(struct export *export, struct view *view, struct pool *pool)
 					    .links = &export->links,
 					    .helm = helm_new(export, view),
 					    .pool = pool };
+	router->fences = fences;
+	abandoned_init(&router->abandoned, fences, &export->links);
 	router->ping.proc = &procs[NFS3_NULL];
 	credential_of_root(&router->ping.caller);
 	TAILQ_INIT(&router->waiting);

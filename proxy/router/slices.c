@@ -19,6 +19,9 @@ struct slices_stage {
 	const struct export *export;
 	struct chooser *chooser;
 	struct crowd *crowds; /* of reads and of writes */
+
+	/* Where the last append ended. A WRITE that goes on from there needs no GETATTR. */
+	uint64_t appended_file, appended_end;
 };
 
 struct slice {
@@ -252,10 +255,73 @@ cut(struct slices_stage *stage, struct request *request, uint64_t offset, unsign
 		slice->request.call.proc = request->call.proc;
 		slice->request.call.caller = request->call.caller;
 		slice->request.purpose = request->purpose;
+		slice->request.mutation_id = request->fingerprint;
 		start = end;
 		send_rest(slice);
 	}
 	release(loaf);
+}
+
+/* A WRITE that waits to hear its file's size. */
+struct size_check {
+	struct slices_stage *stage;
+	struct request *write;
+	unsigned slices;
+};
+
+static void
+send_append(struct slices_stage *stage, struct request *request)
+{
+	const WRITE3args *write = &request->call.args.write;
+
+	stage->appended_file = handle_hash(&write->file);
+	stage->appended_end = write->offset + write->count;
+	request_pass(request, stage->stage.next, on_whole, stage);
+}
+
+static void
+on_size(struct request *getattr, void *context)
+{
+	struct size_check check = *(struct size_check *)context;
+	const WRITE3args *write = &check.write->call.args.write;
+	enum outcome outcome = getattr->outcome;
+	bool overwrites = request_succeeded(getattr) &&
+			  reply_attributes(&getattr->reply, getattr->call.proc)->size >=
+				  write->offset + write->count;
+
+	request_free(getattr);
+	free(context);
+	if (outcome != OUTCOME_REPLIED) {
+		check.write->outcome = outcome;
+		on_whole(check.write, check.stage);
+	} else if (overwrites) {
+		cut(check.stage, check.write, write->offset, check.slices);
+	} else {
+		send_append(check.stage, check.write);
+	}
+}
+
+/*
+ * Slices reach the NAS in any order. If they made the file longer, a reader on another host could
+ * find a hole where the first belongs, so such a WRITE stays whole.
+ */
+static void
+cut_unless_append(struct slices_stage *stage, struct request *request, unsigned slices)
+{
+	const WRITE3args *write = &request->call.args.write;
+	struct size_check *check;
+	struct request *getattr;
+
+	if (write->offset == stage->appended_end &&
+	    handle_hash(&write->file) == stage->appended_file) {
+		send_append(stage, request);
+		return;
+	}
+	check = NEW(struct size_check);
+	*check = (struct size_check){ stage, request, slices };
+	getattr = request_new(NFS3_GETATTR, &request->call.caller);
+	getattr->call.args.handle = write->file;
+	request_pass(getattr, stage->stage.next, on_size, check);
 }
 
 /* Returns how many calls, this one too, are likely to want the links. */
@@ -292,16 +358,12 @@ submit(struct stage *base, struct request *request)
 	if (most > 1 && request->purpose <= PURPOSE_READ_AHEAD)
 		count = count_idle_links(stage->chooser, call, now);
 	count = MIN(MIN(count, most), call_payload(call) / MIN_SLICE);
-	if (count > 1)
+	if (count > 1 && reads)
 		cut(stage, request, offset, count);
+	else if (count > 1)
+		cut_unless_append(stage, request, count);
 	else
 		request_pass(request, base->next, on_whole, stage);
-}
-
-static void
-tick(struct stage *base, int64_t now)
-{
-	(void)base, (void)now;
 }
 
 static void
@@ -316,6 +378,9 @@ slices_stage_new(const struct export *export, struct chooser *chooser, struct cr
 {
 	struct slices_stage *stage = NEW(struct slices_stage);
 
-	*stage = (struct slices_stage){ { submit, tick, destroy, next }, export, chooser, crowds };
+	*stage = (struct slices_stage){ .stage = { submit, NULL, destroy, next },
+					.export = export,
+					.chooser = chooser,
+					.crowds = crowds };
 	return &stage->stage;
 }

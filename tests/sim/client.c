@@ -42,6 +42,7 @@ send_errand(struct errand *errand)
 	request_clear(&errand->request);
 	errand->request =
 		(struct request){ .call = errand->call, .fingerprint = errand->fingerprint };
+	buffer_hold(errand->call.record);
 	errand->phase = ERRAND_SENT;
 	errand->run = host_run();
 	request_pass(&errand->request, host_worker(random_below(WORKERS)), on_complete, errand);

@@ -8,6 +8,8 @@ enum fault {
 	FAULT_CUT,
 	FAULT_ONE_WAY,
 	FAULT_SILENCE,
+	FAULT_STALL,
+	FAULT_PAUSE,
 	FAULT_SMALL_ONLY,
 	FAULT_RESET,
 	FAULT_LOST_REPLIES,
@@ -29,7 +31,7 @@ void faults_inject(enum fault fault, int64_t duration);
 void faults_step(void);
 bool faults_are_over(void);
 
-/* Whether anything so far could have put uncommitted data out of reach. */
+/* Whether the daemon has lost its copies of uncommitted data, and a node may have done so too. */
 bool faults_excuse_new_verifier(void);
 
 #endif

@@ -89,6 +89,12 @@ on_written(struct errand *errand, struct reply *reply)
 static void
 write_page(struct file *file, struct page *page)
 {
+	struct buffer *data = must(buffer_new(BLOCK_BYTES));
+
+	memset(data->data, 0, BLOCK_BYTES);
+	memcpy(data->data, &page->version, sizeof(page->version));
+	buffer_release(page->write.call.record);
+	page->write.call.record = data;
 	page->uncommitted = false;
 	page->write.done = on_written;
 	page->write.call.proc = &procs[NFS3_WRITE];
@@ -97,7 +103,7 @@ write_page(struct file *file, struct page *page)
 			      .offset = (uint64_t)(page - file->pages) * BLOCK_BYTES,
 			      .count = BLOCK_BYTES,
 			      .stable = one_in(8) ? FILE_SYNC : UNSTABLE,
-			      .data = { sizeof(page->version), (char *)&page->version } };
+			      .data = { BLOCK_BYTES, data->data } };
 	client_call(&page->write);
 }
 
@@ -167,8 +173,10 @@ truncate_file(struct file *file)
 	struct errand *errand = &file->truncation;
 
 	for (unsigned i = 0; i < BLOCKS; i++)
-		if (!is_free(&file->pages[i]) || file->pages[i].uncommitted)
+		if (!is_free(&file->pages[i]))
 			return;
+	for (unsigned i = 0; i < BLOCKS; i++)
+		file->pages[i].uncommitted = false;
 	errand->done = on_truncated;
 	errand->call.proc = &procs[NFS3_SETATTR];
 	errand->call.args.setattr = (SETATTR3args){
@@ -231,6 +239,14 @@ files_begin(void)
 	last_verifier = 0;
 	for (uint32_t i = 0; i < FILES; i++)
 		files[i].object = i;
+}
+
+void
+files_end(void)
+{
+	for (struct file *file = files; file < files + FILES; file++)
+		for (unsigned i = 0; i < BLOCKS; i++)
+			buffer_release(file->pages[i].write.call.record);
 }
 
 void

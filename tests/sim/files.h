@@ -17,6 +17,7 @@ struct files_record {
 extern struct files_record files_record;
 
 void files_begin(void);
+void files_end(void);
 
 /* Unless `busy`, it only commits what it has written. */
 void files_step(bool busy);

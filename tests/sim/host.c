@@ -1,6 +1,7 @@
 #include "tests/sim/host.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/base/memory.h"
 #include "proxy/daemon/pipeline.h"
@@ -9,19 +10,28 @@
 #include "tests/sim/network.h"
 
 #define BOOT 1
+#define CHECKER_TICK (250 * MILLISECOND)
+
+/* So small that writes wait for room. */
+#define SMALL_BUFFERS (6 * BLOCK_BYTES)
+
+static int64_t write_fence = CONFIG_FOREVER;
 
 static struct host_state {
 	struct config_server servers[MAX_LINKS];
 	struct config_export config;
-	void *journal_memory;
+	void *journal_memory, *write_state_memory;
+	uint64_t buffers;
 	struct event_base *base; /* never run */
 	unsigned run;
 
 	struct export export;
 	struct journal *journal;
+	struct write_state write_state;
+	struct budget budget;
 	struct pipeline pipeline;
 	struct monitor *monitor;
-	int64_t monitor_due;
+	int64_t monitor_due, checker_due;
 	struct stage *workers[WORKERS];
 } host;
 
@@ -33,9 +43,15 @@ start(void)
 
 	host.export = (struct export){ .config = &host.config, .identified = host.run++ > 0 };
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
+	host.write_state = write_state_open(host.write_state_memory, BOOT);
+	budget_init(&host.budget, host.buffers);
+	host.pipeline = (struct pipeline){ .export = &host.export,
+					   .workers = WORKERS,
+					   .journal = host.journal,
+					   .budget = &host.budget };
 	pipeline_init(&host.pipeline,
-		      &(struct config){ .exports = &host.config, .export_count = 1 }, &host.export,
-		      host.journal, WORKERS, NULL, NULL, NULL);
+		      &(struct config){ .exports = &host.config, .export_count = 1 },
+		      &host.write_state, host.base);
 	handle_set(&host.export.root.handle, &handle);
 	host.export.identified = true;
 	host.monitor = monitor_new(host.base, &host.export, NULL, NULL, NULL);
@@ -45,22 +61,38 @@ start(void)
 			pipeline_build(&host.pipeline, host.base, (struct prefetcher){ 0 });
 }
 
-/* Stages that stop write nothing to the journal, so it is as a crash would leave it. */
+/*
+ * Stages that stop write nothing to the journal, so it is as a crash would leave it. They do change
+ * the write state, so a crash goes on from a copy.
+ */
 static void
 stop(bool orderly)
 {
+	void *at_crash = orderly ? NULL : must(malloc(write_state_size()));
+
+	if (!orderly)
+		memcpy(at_crash, host.write_state_memory, write_state_size());
 	for (unsigned i = 0; i < WORKERS; i++)
 		stages_destroy(host.workers[i]);
 	monitor_free(host.monitor);
 	journal_close(host.journal, orderly && pipeline_settled(&host.pipeline));
 	pipeline_clear(&host.pipeline);
 	linkset_clear(&host.export.links);
+	write_state_close(&host.write_state);
+	if (host.budget.used != 0)
+		violation("retained data is not given back");
+	if (!orderly) {
+		free(host.write_state_memory);
+		host.write_state_memory = at_crash;
+	}
 }
 
 void
 host_begin(unsigned links, bool may_idle_links)
 {
 	host = (struct host_state){ .journal_memory = must(calloc(1, journal_size())),
+				    .write_state_memory = must(calloc(1, write_state_size())),
+				    .buffers = one_in(3) ? SMALL_BUFFERS : 256 << 20,
 				    .base = must(event_base_new()) };
 	host.config = (struct config_export){ .name = "/data",
 					      .path = "/data",
@@ -69,7 +101,7 @@ host_begin(unsigned links, bool may_idle_links)
 					      .port = 2049,
 					      .mount_port = 635,
 					      .link_timeout = LINK_TIMEOUT,
-					      .write_fence = WRITE_FENCE };
+					      .write_fence = write_fence };
 	host.config.connections = one_in(4) ? 1 : CONFIG_AUTO;
 	host.config.routing = one_in(4) ? ROUTING_ROUND_ROBIN : ROUTING_ADAPTIVE;
 	if (may_idle_links && one_in(4))
@@ -88,6 +120,10 @@ host_step(void)
 
 	if (now >= host.monitor_due)
 		host.monitor_due = now + monitor_tick(host.monitor, now);
+	if (now >= host.checker_due) {
+		host.checker_due = now + CHECKER_TICK;
+		fence_checker_tick(host.pipeline.fence_checker, now);
+	}
 	for (unsigned i = 0; i < WORKERS; i++)
 		stages_tick(host.workers[i], now);
 }
@@ -98,6 +134,7 @@ host_end(void)
 	stop(true);
 	event_base_free(host.base);
 	free(host.journal_memory);
+	free(host.write_state_memory);
 }
 
 void
@@ -112,6 +149,12 @@ host_set_link_timeout(int64_t timeout)
 {
 	host.config.link_timeout = timeout;
 	monitor_update(host.monitor);
+}
+
+void
+host_set_write_fence(int64_t bound)
+{
+	write_fence = bound;
 }
 
 unsigned
@@ -143,4 +186,19 @@ host_has_given_up_a_link(void)
 		if (host.export.links.links[i]->use == USE_NONE)
 			return true;
 	return false;
+}
+
+bool
+host_has_unresponsive_link(void)
+{
+	for (unsigned i = 0; i < host.config.server_count; i++)
+		if (host.export.links.links[i]->unresponsive_since != 0)
+			return true;
+	return false;
+}
+
+bool
+host_has_fences(void)
+{
+	return !pipeline_settled(&host.pipeline);
 }

@@ -13,11 +13,14 @@ void host_begin(unsigned links, bool may_idle_links);
 void host_step(void);
 void host_end(void);
 
-/* Either way the journal stays, and nothing else. */
+/* Either way the journal and the write state stay, and nothing else. */
 void host_restart(bool orderly);
 
 /* As a reload does. */
 void host_set_link_timeout(int64_t timeout);
+
+/* For all schedules from now on. It starts as auto. */
+void host_set_write_fence(int64_t bound);
 
 /* Counts the starts. */
 unsigned host_run(void);
@@ -26,5 +29,7 @@ struct stage *host_worker(unsigned worker);
 
 unsigned host_links_up(void);
 bool host_has_given_up_a_link(void);
+bool host_has_unresponsive_link(void);
+bool host_has_fences(void);
 
 #endif

@@ -15,11 +15,14 @@ struct namer {
 	unsigned name;
 	nfsstat3 expected;
 	uint32_t linked;
+	uint32_t serial;
+	bool makes; /* its call changes the name if it succeeds */
 };
 
 static struct namer namers[NAMERS];
 static char spellings[NAMES][2];
 static unsigned successes[NAMES];
+static uint32_t last_serial;
 
 static void
 audit(unsigned name)
@@ -45,7 +48,9 @@ on_answer(struct errand *errand, struct reply *reply)
 	else if (status == NFS3_OK && proc_creates(proc) &&
 		 (child == NULL || !handle_equal(child, &object)))
 		violation("%s of \"%s\" gets a wrong handle", proc->name, spellings[namer->name]);
-	successes[namer->name] += status == NFS3_OK;
+	successes[namer->name] += status == NFS3_OK && namer->makes;
+	if (proc_creates(proc))
+		nas.names[namer->name].answered = namer->serial;
 	audit(namer->name);
 }
 
@@ -57,11 +62,18 @@ in_root(unsigned name)
 	return (diropargs3){ handle_of(&root), spellings[name] };
 }
 
+static uint32_t
+object_under(unsigned name)
+{
+	return nas.names[name].extra ? 0 : nas.names[name].object;
+}
+
 static void
 act(struct namer *namer, unsigned proc, unsigned name, unsigned other)
 {
 	struct call *call = &namer->errand.call;
-	uint32_t object = nas.names[name].object, other_object = nas.names[other].object;
+	uint32_t object = object_under(name), other_object = object_under(other);
+	set_mode3 serial = { TRUE, { ++last_serial } };
 
 	/* A RENAME between two names of one file does nothing, which the NAS does not model. */
 	if ((proc == NFS3_LINK && other_object == 0) ||
@@ -71,7 +83,10 @@ act(struct namer *namer, unsigned proc, unsigned name, unsigned other)
 	call->proc = &procs[proc];
 	*call_name(call, 0) = in_root(name);
 	if (proc == NFS3_CREATE) {
-		call->args.create.how.mode = GUARDED;
+		call->args.create.how.mode = one_in(2) ? GUARDED : UNCHECKED;
+		call->args.create.how.createhow3_u.g_obj_attributes.mode = serial;
+	} else if (proc == NFS3_MKDIR) {
+		call->args.mkdir.attributes.mode = serial;
 	} else if (proc == NFS3_RENAME) {
 		call->args.rename.to = in_root(other);
 	} else if (proc == NFS3_LINK) {
@@ -82,6 +97,10 @@ act(struct namer *namer, unsigned proc, unsigned name, unsigned other)
 		namer->expected = object == 0 ? NFS3_OK : NFS3ERR_EXIST;
 	else
 		namer->expected = object != 0 ? NFS3_OK : NFS3ERR_NOENT;
+	namer->makes = namer->expected == NFS3_OK;
+	if (proc == NFS3_CREATE && call->args.create.how.mode == UNCHECKED)
+		namer->expected = NFS3_OK;
+	namer->serial = last_serial;
 	namer->name = name;
 	namer->errand.done = on_answer;
 	client_call(&namer->errand);
@@ -92,6 +111,7 @@ names_begin(void)
 {
 	memset(namers, 0, sizeof(namers));
 	memset(successes, 0, sizeof(successes));
+	last_serial = 0;
 	for (unsigned i = 0; i < NAMES; i++)
 		spellings[i][0] = (char)(FIRST_NAME + i);
 }
@@ -113,6 +133,9 @@ names_step(void)
 void
 names_audit(void)
 {
-	for (unsigned name = 0; name < NAMES; name++)
+	for (unsigned name = 0; name < NAMES; name++) {
 		audit(name);
+		if (nas.names[name].extra)
+			violation("an extra object stays under \"%s\"", spellings[name]);
+	}
 }

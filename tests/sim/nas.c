@@ -27,6 +27,14 @@ nas_restart(unsigned node)
 				nas.blocks[file][i].visible = nas.blocks[file][i].stable;
 }
 
+void
+nas_remove_extra(unsigned name)
+{
+	if (nas.names[name].extra)
+		nas.names[name].object = 0;
+	nas.names[name].extra = false;
+}
+
 nfs_fh3
 handle_of(const uint32_t *object)
 {
@@ -60,8 +68,11 @@ order_of(const struct call *call)
 	case NFS3_CREATE:
 		order.atime =
 			args->create.how.createhow3_u.g_obj_attributes.atime.set_atime_u.atime;
+		order.serial = args->create.how.createhow3_u.g_obj_attributes.mode.set_mode3_u.mode;
+		order.unchecked = args->create.how.mode == UNCHECKED;
 		break;
 	case NFS3_MKDIR:
+		order.serial = args->mkdir.attributes.mode.set_mode3_u.mode;
 		order.atime = args->mkdir.attributes.atime.set_atime_u.atime;
 		break;
 	case NFS3_RENAME:
@@ -141,11 +152,16 @@ enter(struct nas_name *name, const struct order *order, struct reply *reply)
 {
 	bool is_link = order->proc->id == NFS3_LINK;
 
-	if (name->object != 0)
+	if (name->object != 0 && !order->unchecked)
 		return NFS3ERR_EXIST;
-	name->object = is_link ? order->object : ++nas.last_object;
-	name->atime = order->atime;
-	name->changes++;
+	if (name->object == 0) {
+		name->object = is_link ? order->object : ++nas.last_object;
+		name->atime = order->atime;
+		name->extra = !is_link && order->serial <= name->answered;
+		name->changes += !name->extra;
+	}
+	if (name->extra && !name->renamed_away)
+		violation("a late %s makes a name that has been removed", order->proc->name);
 	if (!is_link)
 		reply->results.create.CREATE3res_u.resok.obj =
 			(post_op_fh3){ TRUE, { keep_handle(reply, name->object) } };
@@ -158,11 +174,18 @@ vacate(struct nas_name *name, struct nas_name *target)
 {
 	if (name->object == 0)
 		return NFS3ERR_NOENT;
+	if (name->extra && target == NULL) {
+		nas_remove_extra((unsigned)(name - nas.names));
+		return NFS3_OK;
+	}
+	if (name->extra || (target != NULL && target->extra))
+		violation("a RENAME meets an extra object");
+	name->renamed_away = target != NULL;
 	if (target != NULL) {
 		target->object = name->object;
 		target->atime = name->atime;
 	}
-	name->object = name->contested ? ++nas.last_object : 0;
+	name->object = name->contested && !nas.truce ? ++nas.last_object : 0;
 	name->atime = (nfstime3){ 0 };
 	name->changes++;
 	return NFS3_OK;

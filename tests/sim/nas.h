@@ -1,6 +1,6 @@
 /*
  * A NAS of coherent nodes, with one directory and no duplicate request cache. A block holds a
- * version number in place of data, and a name is one byte: FIRST_NAME plus its index.
+ * version number and then zeros, and a name is one byte: FIRST_NAME plus its index.
  */
 #ifndef TESTS_SIM_NAS_H
 #define TESTS_SIM_NAS_H
@@ -10,7 +10,7 @@
 
 #define FILES 2
 #define BLOCKS 4
-#define BLOCK_BYTES 65536
+#define BLOCK_BYTES 20480
 #define NAMES 6
 #define FIRST_NAME 'a'
 
@@ -28,6 +28,10 @@ struct nas_name {
 	nfstime3 atime;
 	bool contested;   /* another host makes it anew as soon as it is removed */
 	unsigned changes; /* by the calls that had it as their first name */
+	uint32_t
+		answered; /* the serial of the last creation of it that the client has a reply to */
+	bool renamed_away; /* is how it last became free */
+	bool extra;        /* a late creation has made its object, which the daemon is to remove */
 };
 
 struct nas {
@@ -35,6 +39,7 @@ struct nas {
 	struct nas_block blocks[FILES][BLOCKS];
 	struct nas_name names[NAMES];
 	uint32_t last_object;
+	bool truce; /* the other host leaves the contested names alone */
 };
 
 /* What the NAS keeps of a call, which it may carry out when the call itself is long gone. */
@@ -42,6 +47,8 @@ struct order {
 	const struct proc *proc;
 	uint32_t object, block, version;
 	bool stable;
+	bool unchecked;
+	uint32_t serial; /* of a creation, which travels as its mode */
 	unsigned name, target;
 	nfstime3 atime;
 };
@@ -50,6 +57,12 @@ extern struct nas nas;
 
 void nas_begin(void);
 void nas_restart(unsigned node);
+
+/*
+ * Only its own reply tells the daemon that a late creation has made an extra object. Where that
+ * reply is lost, or the daemon stops before it has acted, the object is for a person to remove.
+ */
+void nas_remove_extra(unsigned name);
 
 nfs_fh3 handle_of(const uint32_t *object);
 struct order order_of(const struct call *call);

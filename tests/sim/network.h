@@ -8,6 +8,7 @@
 /* What can be the matter with a wire, or with the node at its end. */
 enum ailment {
 	AIL_CUT,        /* nothing passes */
+	AIL_PAUSED,     /* nothing passes, and what was sent may still arrive two minutes later */
 	AIL_ONE_WAY,    /* calls arrive, and nothing comes back */
 	AIL_SILENT,     /* TCP works, and the node sits on the calls */
 	AIL_SMALL_ONLY, /* a block of data stops its connection */
@@ -44,7 +45,7 @@ void network_set_slowness(int64_t least, int64_t most);
 void network_begin(void);
 void network_step(void);
 
-/* Whether the NAS holds no abandoned call. */
+/* Whether neither the NAS nor a wire holds a call whose connection is closed. */
 bool network_is_quiet(void);
 
 /* Breaks the wire's connections. */

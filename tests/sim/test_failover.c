@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 
+#include "proxy/config/config.h"
 #include "proxy/link/exchange.h"
 #include "tests/sim/client.h"
 #include "tests/sim/faults.h"
@@ -73,13 +74,15 @@ settle(void)
 	while (calm_steps < 2 && clock_now() < deadline && world_violation() == NULL) {
 		step(false);
 		if (faults_are_over() && client_oldest() == NULL && network_is_quiet() &&
-		    host_links_up() == links)
+		    !host_has_fences() && host_links_up() == links)
 			calm_steps++;
 		else
 			calm_steps = 0;
 	}
 	if (client_oldest() != NULL)
 		violation("%s never completes", client_oldest()->call.proc->name);
+	if (host_has_fences())
+		violation("a fence never ends");
 	if (host_links_up() < links)
 		violation("a link never comes back");
 	if (files_record.verifier_changes > 0 && !faults_excuse_new_verifier())
@@ -163,15 +166,31 @@ slow_or_frozen_nas(void)
 		slow_nas();
 }
 
+/* A node or a wire holds calls for minutes, and the daemon may restart meanwhile. */
+static void
+long_stall(void)
+{
+	bool node = one_in(2);
+	int64_t duration = random_span(5 * SECOND, one_in(4) ? 5 * MINUTE : 30 * SECOND);
+
+	begin(2 + random_below(MAX_LINKS - 1), true);
+	faults_inject(node ? FAULT_STALL : FAULT_PAUSE, duration);
+	work_for(random_span(0, 5 * SECOND));
+	if (one_in(3))
+		faults_inject(one_in(2) ? FAULT_CRASH : FAULT_ORDERLY_RESTART, 0);
+	work_for(random_span(0, 10 * SECOND));
+	settle();
+}
+
 /* Seeds seldom line up a late copy, a slow LOOKUP and a name that is made anew. This does. */
 static void
 slow_lookups(void)
 {
 	begin(2, true);
-	network_set_slowness(SECOND, 2 * WRITE_FENCE);
+	network_set_slowness(SECOND, 2 * QUEUE_TIME);
 	faults_inject(FAULT_SLOW_DISKS, MINUTE / 2);
 	for (int i = 0; i < 6; i++) {
-		work_for(random_span(SECOND, 2 * WRITE_FENCE));
+		work_for(random_span(SECOND, 2 * QUEUE_TIME));
 		faults_inject(FAULT_RESET, 0);
 	}
 	settle();
@@ -221,9 +240,9 @@ setting(const char *name, uint64_t fallback)
 	return text != NULL ? strtoull(text, NULL, 10) : fallback;
 }
 
-/* A seed's last digit says which scenarios it belongs to. */
-static void
-run(void (*scenario)(void), unsigned first_digit, unsigned last_digit)
+/* A seed's last digit says which scenarios it belongs to. Returns how many schedules fail. */
+static unsigned
+count_failures(void (*scenario)(void), unsigned first_digit, unsigned last_digit, bool print)
 {
 	uint64_t only = setting("NFSPLUS_SIM_SEED", 0);
 	uint64_t last = only != 0 ? only : setting("NFSPLUS_SIM_SCHEDULES", SCHEDULES);
@@ -236,10 +255,19 @@ run(void (*scenario)(void), unsigned first_digit, unsigned last_digit)
 		scenario();
 		host_end();
 		client_end();
+		files_end();
 		network_end();
-		if (world_violation() != NULL && failures++ < 10)
+		if (world_violation() != NULL && failures++ < 10 && print)
 			print_error("NFSPLUS_SIM_SEED=%" PRIu64 ": %s\n", seed, world_violation());
 	}
+	return failures;
+}
+
+static void
+run(void (*scenario)(void), unsigned first_digit, unsigned last_digit)
+{
+	unsigned failures = count_failures(scenario, first_digit, last_digit, true);
+
 	if (failures > 0)
 		fail_msg("%u schedules failed", failures);
 }
@@ -248,7 +276,30 @@ static void
 no_schedule_of_faults_shows(void **state)
 {
 	(void)state;
-	run(any_faults, 0, 6);
+	run(any_faults, 0, 5);
+}
+
+static void
+no_stall_undoes_an_acknowledged_call(void **state)
+{
+	(void)state;
+	run(long_stall, 6, 6);
+}
+
+/* This shows that the schedules above can fail. */
+static void
+stalls_do_harm_without_fences(void **state)
+{
+	unsigned failures;
+
+	(void)state;
+	if (getenv("NFSPLUS_SIM_SEED") != NULL)
+		return;
+	host_set_write_fence(0);
+	failures = count_failures(long_stall, 6, 6, false);
+	host_set_write_fence(CONFIG_FOREVER);
+	print_message("%u schedules fail with write_fence = 0\n", failures);
+	assert_true(failures > 0);
 }
 
 static void
@@ -284,6 +335,8 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_schedule_of_faults_shows),
+		cmocka_unit_test(no_stall_undoes_an_acknowledged_call),
+		cmocka_unit_test(stalls_do_harm_without_fences),
 		cmocka_unit_test(stale_evidence_is_not_acted_on),
 		cmocka_unit_test(a_slow_nas_causes_no_failover),
 		cmocka_unit_test(a_cut_link_is_left_and_rejoined_in_time),

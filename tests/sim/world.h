@@ -12,9 +12,11 @@
 /* A packet takes one step, and the daemon's stages get a tick in each. */
 #define STEP (10 * MILLISECOND)
 
-/* The defaults. */
+/* The default. */
 #define LINK_TIMEOUT (2 * SECOND)
-#define WRITE_FENCE (3 * SECOND)
+
+/* The longest that a node which is at work takes to get through its queue. */
+#define QUEUE_TIME (2900 * MILLISECOND)
 
 #define MAX_LINKS 4
 #define WORKERS 2

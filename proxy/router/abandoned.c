@@ -1,0 +1,139 @@
+#include "proxy/router/abandoned.h"
+
+#include <stdlib.h>
+
+#include "proxy/base/memory.h"
+
+#define EXAM_INTERVAL (100 * MILLISECOND)
+
+/* A node that answers its probes for this long, and not the copy, has dropped it. */
+#define MAX_REPLY_TIME MINUTE
+
+void
+abandoned_init(struct abandoned_copies *copies, struct fences *fences, const struct linkset *links)
+{
+	*copies = (struct abandoned_copies){ .fences = fences, .links = links };
+	TAILQ_INIT(&copies->list);
+}
+
+void
+abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
+	      struct mutation_record *record, int64_t now)
+{
+	const struct call *call = copy->exchange->call;
+
+	copy->fence = fences_raise(copies->fences, record, call, now);
+	copy->link_slow_at = now;
+	copy->call = NULL;
+	if (call->proc->id != NFS3_WRITE) {
+		copy->call = NEW(struct call);
+		copy->call->proc = call->proc;
+	}
+	copy->exchange->call = copy->call;
+	copy->mutation->abandoned++;
+	copy->mutation->open++;
+	copy->mutation->node_stalled = copy->link->unresponsive_since != 0;
+	TAILQ_INSERT_TAIL(&copies->list, copy, entry);
+}
+
+void
+abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy, enum outcome outcome,
+	      struct reply *reply, int64_t now)
+{
+	struct mutation_copies *mutation = copy->mutation;
+
+	TAILQ_REMOVE(&copies->list, copy, entry);
+	free(copy->call);
+	if (outcome != OUTCOME_REPLIED)
+		fences_connection_closed(copies->fences, copy->fence, copy->exchange->acknowledged,
+					 now);
+	else if (reply == NULL)
+		fences_end(copies->fences, copy->fence);
+	mutation->open--;
+	mutation->ended(mutation, reply != NULL ? copy->fence : NULL, reply);
+	if (reply != NULL)
+		reply_clear(reply);
+}
+
+const struct abandoned_copy *
+abandoned_find_in_use(const struct abandoned_copies *copies, const struct request *request)
+{
+	const struct abandoned_copy *copy;
+
+	if (request->copies == NULL || request->copies->open == 0)
+		return NULL;
+	TAILQ_FOREACH(copy, &copies->list, entry)
+		if (copy->mutation == request->copies && copy->exchange->xid == request->xid &&
+		    !channel_retired(copy->channel) && copy->link->use >= USE_LAST_RESORT &&
+		    copy->link->unresponsive_since == 0)
+			break;
+	return copy;
+}
+
+static bool
+holds_creation(const struct abandoned_copies *copies, const struct channel *channel)
+{
+	const struct abandoned_copy *copy;
+
+	TAILQ_FOREACH(copy, &copies->list, entry)
+		if (copy->channel == channel && copy->call != NULL &&
+		    proc_creates(copy->call->proc))
+			return true;
+	return false;
+}
+
+/*
+ * Over a link that is cut, TCP would deliver the copies whenever it is mended, and they could then
+ * undo what another host has done. So that connection is reset. One with a creation is kept for as
+ * long as packets live, as only its reply can tell if it has made a name anew after a RENAME.
+ */
+static bool
+is_cut(const struct abandoned_copies *copies, const struct channel *channel, int64_t now)
+{
+	int64_t quiet = now - channel_active_at(channel);
+
+	return quiet >= copies->links->timeout && channel_signs(channel).unacknowledged &&
+	       (quiet >= copies->links->timeout + MAX_SEGMENT_LIFETIME ||
+		!holds_creation(copies, channel));
+}
+
+/* Returns a connection to reset, or NULL. The copies of one connection are mostly neighbours. */
+static struct channel *
+find_hopeless(struct abandoned_copies *copies, bool examining, int64_t now)
+{
+	const struct channel *examined = NULL;
+	struct abandoned_copy *copy;
+
+	TAILQ_FOREACH(copy, &copies->list, entry) {
+		if (fences_wants_reset(copies->fences, copy->fence, now))
+			return copy->channel;
+		if (!copy->link->prompt || !channel_retired(copy->channel))
+			copy->link_slow_at = now;
+		if (!examining || copy->channel == examined || !channel_retired(copy->channel))
+			continue;
+		if (now - copy->link_slow_at >= MAX_REPLY_TIME ||
+		    is_cut(copies, copy->channel, now))
+			return copy->channel;
+		examined = copy->channel;
+	}
+	return NULL;
+}
+
+void
+abandoned_tick(struct abandoned_copies *copies, int64_t now)
+{
+	bool examining = now - copies->examined_at >= EXAM_INTERVAL;
+	struct channel *channel;
+
+	if (examining)
+		copies->examined_at = now;
+	while ((channel = find_hopeless(copies, examining, now)) != NULL)
+		channel_abort(channel, "it holds a call that is no longer waited for");
+}
+
+void
+abandoned_clear(struct abandoned_copies *copies)
+{
+	while (!TAILQ_EMPTY(&copies->list))
+		channel_close(TAILQ_FIRST(&copies->list)->channel);
+}

@@ -1,0 +1,65 @@
+/*
+ * The copies of mutations that one worker has abandoned on connections that are still open. Each
+ * has a fence, which its own reply ends best. This decides for how long that reply is waited for.
+ * Its worker's thread.
+ */
+#ifndef PROXY_ROUTER_ABANDONED_H
+#define PROXY_ROUTER_ABANDONED_H
+
+#include "proxy/link/channel.h"
+#include "proxy/router/fences.h"
+
+/* What the replay stage and the router share of one mutation. It must outlast its open copies. */
+struct mutation_copies {
+	struct fence_subject subject;
+	unsigned abandoned; /* so far */
+	unsigned open;      /* of those, whose replies may yet come */
+	bool node_stalled;  /* the last was abandoned for the silence of its link */
+
+	/*
+	 * One of the open copies has ended, and is no longer counted. With its reply, the callee
+	 * gets its fence to end. Both are NULL if the connection has closed, or for a WRITE.
+	 */
+	void (*ended)(struct mutation_copies *copies, struct fence *fence, struct reply *reply);
+};
+
+struct abandoned_copy {
+	TAILQ_ENTRY(abandoned_copy) entry;
+	struct mutation_copies *mutation;
+	struct exchange *exchange;
+	struct channel *channel;
+	const struct link *link;
+	struct fence *fence;
+	struct call *call; /* only its procedure, to decode the reply by; NULL for a WRITE */
+	int64_t link_slow_at;
+};
+
+struct abandoned_copies {
+	struct fences *fences;
+	const struct linkset *links;
+	TAILQ_HEAD(, abandoned_copy) list;
+	int64_t examined_at;
+};
+
+void abandoned_init(struct abandoned_copies *copies, struct fences *fences,
+		    const struct linkset *links);
+
+/* Raises the fence. The copy's mutation, exchange, channel and link must be set. */
+void abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
+		   struct mutation_record *record, int64_t now);
+
+/* Its exchange is done. Takes over the reply, which may be NULL. */
+void abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
+		   enum outcome outcome, struct reply *reply, int64_t now);
+
+/* Returns an earlier copy of the request on a connection that is still in use, or NULL. */
+const struct abandoned_copy *abandoned_find_in_use(const struct abandoned_copies *copies,
+						   const struct request *request);
+
+/* Resets the connections that are no longer worth waiting on. */
+void abandoned_tick(struct abandoned_copies *copies, int64_t now);
+
+/* Resets them all. */
+void abandoned_clear(struct abandoned_copies *copies);
+
+#endif

@@ -1,0 +1,175 @@
+#include "proxy/router/create.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/base/memory.h"
+
+struct creation {
+	struct stage *stage;
+	struct request *request; /* the client's */
+	struct request step;     /* the call that is under way for it */
+	struct handle file;
+};
+
+static void
+finish(struct creation *creation)
+{
+	struct request *request = creation->request;
+	enum outcome outcome = creation->step.outcome;
+
+	request->note = creation->step.note;
+	request_clear(&creation->step);
+	free(creation);
+	request_complete(request, outcome);
+}
+
+static void
+finish_with_step(struct creation *creation)
+{
+	reply_move(&creation->request->reply, &creation->step.reply);
+	finish(creation);
+}
+
+/* Readies the step for another call, and returns its arguments. */
+static union proc_args *
+next_step(struct creation *creation, unsigned proc)
+{
+	request_clear(&creation->step);
+	creation->step = (struct request){ .call = { .proc = &procs[proc],
+						     .caller = creation->request->call.caller } };
+	return &creation->step.call.args;
+}
+
+static void
+send_step(struct creation *creation, request_callback *callback)
+{
+	request_pass(&creation->step, creation->stage->next, callback, creation);
+}
+
+/* A later step has failed. Its results are not those of a CREATE, so only its status is kept. */
+static void
+fail(struct creation *creation)
+{
+	const struct reply *cause = &creation->step.reply;
+	struct reply *reply = &creation->request->reply;
+
+	reply_set_status(reply, cause->results.status);
+	reply->rpc = cause->rpc;
+	memset(&reply->results.create.CREATE3res_u, 0, sizeof(reply->results.create.CREATE3res_u));
+	finish(creation);
+}
+
+static void
+on_truncated(struct request *step, void *context)
+{
+	struct creation *creation = context;
+
+	if (!request_succeeded(step)) {
+		fail(creation);
+		return;
+	}
+	creation->request->reply.results.create.CREATE3res_u.resok.obj_attributes =
+		step->reply.results.setattr.SETATTR3res_u.resok.obj_wcc.after;
+	finish(creation);
+}
+
+/* `found` is the reply that has the file's handle, and is not used after the next step begins. */
+static void
+truncate_file(struct creation *creation, struct reply_parts found)
+{
+	const sattr3 *wanted = &creation->request->call.args.create.how.createhow3_u.obj_attributes;
+	const fattr3 *attributes = attributes_if_any(found.child_attributes);
+
+	if (attributes != NULL && attributes->type != NF3REG) {
+		finish(creation);
+		return;
+	}
+	handle_set(&creation->file, found.child);
+	next_step(creation, NFS3_SETATTR)->setattr =
+		(SETATTR3args){ .object = handle_view(&creation->file),
+				.new_attributes.size = wanted->size };
+	send_step(creation, on_truncated);
+}
+
+static void
+on_found(struct request *step, void *creation)
+{
+	if (request_succeeded(step))
+		truncate_file(creation, reply_parts(&step->reply, step->call.proc));
+	else
+		fail(creation);
+}
+
+static void
+on_opened(struct request *step, void *context)
+{
+	struct creation *creation = context;
+	struct request *request = creation->request;
+	struct reply_parts parts;
+
+	if (!request_succeeded(step) || !call_may_truncate_by_name(&request->call)) {
+		finish_with_step(creation);
+		return;
+	}
+	reply_move(&request->reply, &step->reply);
+	parts = reply_parts(&request->reply, request->call.proc);
+	if (parts.child != NULL) {
+		truncate_file(creation, parts);
+	} else {
+		next_step(creation, NFS3_LOOKUP)->name = request->call.args.name;
+		send_step(creation, on_found);
+	}
+}
+
+static void
+on_guarded(struct request *step, void *context)
+{
+	struct creation *creation = context;
+	CREATE3args *create;
+
+	if (step->outcome != OUTCOME_REPLIED || request_succeeded(step) ||
+	    reply_status(&step->reply) == NFS3ERR_JUKEBOX) {
+		finish_with_step(creation);
+		return;
+	}
+	create = &next_step(creation, NFS3_CREATE)->create;
+	*create = creation->request->call.args.create;
+	create->how.createhow3_u.obj_attributes.size.set_it = FALSE;
+	send_step(creation, on_opened);
+}
+
+static void
+submit(struct stage *stage, struct request *request)
+{
+	struct creation *creation;
+	CREATE3args *create;
+
+	if (request->call.proc->id != NFS3_CREATE ||
+	    request->call.args.create.how.mode != UNCHECKED) {
+		request_pass(request, stage->next, NULL, NULL);
+		return;
+	}
+	creation = NEW(struct creation);
+	creation->stage = stage;
+	creation->request = request;
+	create = &next_step(creation, NFS3_CREATE)->create;
+	*create = request->call.args.create;
+	create->how.mode = GUARDED;
+	send_step(creation, on_guarded);
+}
+
+static void
+destroy(struct stage *stage)
+{
+	free(stage);
+}
+
+struct stage *
+create_stage_new(struct stage *next)
+{
+	struct stage *stage = NEW(struct stage);
+
+	*stage = (struct stage){ .submit = submit, .destroy = destroy, .next = next };
+	return stage;
+}

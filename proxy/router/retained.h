@@ -1,0 +1,55 @@
+/*
+ * Copies of a file's written data that the NAS has not committed yet. Extents never overlap, so
+ * each holds the latest bytes of its range. They count against `buffers`. One thread at a time.
+ */
+#ifndef PROXY_ROUTER_RETAINED_H
+#define PROXY_ROUTER_RETAINED_H
+
+#include <sys/queue.h>
+
+#include "proxy/front/budget.h"
+#include "proxy/router/footprint.h"
+
+/* Extents that one COMMIT will make stable. */
+struct extent_list {
+	TAILQ_HEAD(, retained_extent) extents;
+	uint64_t bytes;          /* of memory */
+	_Atomic uint64_t *total; /* or NULL; a sum that follows `bytes` */
+};
+
+struct retained_extent {
+	TAILQ_ENTRY(retained_extent) entry;
+	struct extent_list *list;
+	struct byte_range range;
+	struct buffer *buffer;
+	char *data; /* in `buffer`, from range.first on */
+	struct credential writer;
+	bool rewriting;
+};
+
+/* One file's extents, by offset. */
+struct retained_data {
+	struct budget *budget;
+	size_t export; /* its index */
+	void *tree;
+};
+
+/* Keeps the first `count` bytes of the WRITE, whose range must be free. */
+void retained_add(struct retained_data *data, struct extent_list *list, const struct call *write,
+		  uint32_t count);
+
+/* Returns any extent that overlaps the range, or NULL. */
+struct retained_extent *retained_find(const struct retained_data *data, struct byte_range range);
+
+/* Whether the test holds for an extent that overlaps the range. */
+bool retained_any(const struct retained_data *data, struct byte_range range,
+		  bool (*test)(const struct retained_extent *extent));
+
+/* Forgets the part of the extent that lies in the range. This may free it, or split it in two. */
+void retained_cut(struct retained_data *data, struct retained_extent *extent,
+		  struct byte_range range);
+
+/* Forgets all extents of the list but those that are being written again. */
+void retained_drop(struct retained_data *data, struct extent_list *list);
+
+#endif

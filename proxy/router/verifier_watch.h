@@ -1,0 +1,36 @@
+/*
+ * Notices a node whose write verifier keeps changing. Linux's nfsd changes it whenever a write of
+ * any client fails. All unstable data would then be sent twice, so it is better sent stable. Pure.
+ */
+#ifndef PROXY_ROUTER_VERIFIER_WATCH_H
+#define PROXY_ROUTER_VERIFIER_WATCH_H
+
+#include <stdbool.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/config/config.h"
+
+/* Two changes within this time have writes made stable, until this long after the last. */
+#define VERIFIER_CHURN_TIME (1500 * MILLISECOND)
+
+/* Starts as zeros. */
+struct verifier_watch {
+	int64_t stable_until;
+	struct {
+		uint32_t node;
+		uint64_t verifier;
+		int64_t changed_at;
+	} nodes[CONFIG_MAX_LINKS];
+};
+
+/* Takes in the verifier of a reply. Returns true if writes are to be stable from now on. */
+bool verifier_watch_note(struct verifier_watch *watch, uint32_t node, uint64_t verifier,
+			 int64_t now);
+
+static inline bool
+verifier_watch_wants_stable(const struct verifier_watch *watch, int64_t now)
+{
+	return now < watch->stable_until;
+}
+
+#endif

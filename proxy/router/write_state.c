@@ -1,0 +1,73 @@
+#include "proxy/router/write_state.h"
+
+/* Each magic is seven letters and the format's version. */
+static const struct record_format mutations = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
+						sizeof(struct mutation_record), 8192 };
+static const struct record_format unstable = { UINT64_C(0x4e46532b554e5301), /* NFS+UNS */
+					       sizeof(struct unstable_record), 16384 };
+static const struct record_format verifiers = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
+						sizeof(struct verifier_record), 4096 };
+
+_Static_assert(sizeof(struct mutation_record) == 232 && sizeof(struct unstable_record) == 128,
+	       "doc/failover.md gives the format");
+
+size_t
+write_state_size(void)
+{
+	return record_table_size(&mutations) + record_table_size(&unstable) +
+	       record_table_size(&verifiers);
+}
+
+static struct record_table *
+open_next(char **memory, const struct record_format *format, uint64_t boot)
+{
+	struct record_table *table = record_table_open(*memory, format, boot);
+
+	*memory += record_table_size(format);
+	return table;
+}
+
+struct write_state
+write_state_open(void *memory, uint64_t boot)
+{
+	struct write_state state;
+	char *next = memory;
+
+	state.mutations = open_next(&next, &mutations, boot);
+	state.unstable = open_next(&next, &unstable, boot);
+	state.verifiers = open_next(&next, &verifiers, boot);
+	return state;
+}
+
+void
+write_state_close(struct write_state *state)
+{
+	record_table_close(state->mutations);
+	record_table_close(state->unstable);
+	record_table_close(state->verifiers);
+}
+
+struct object_record
+object_record_of(uint32_t export, const nfs_fh3 *handle, const struct credential *caller)
+{
+	struct object_record object = { .export = export, .uid = caller->uid, .gid = caller->gid };
+
+	/* A caller with AUTH_NONE must not turn into root. */
+	if (caller->anonymous)
+		object.uid = object.gid = UINT32_MAX;
+	handle_set(&object.handle, handle);
+	return object;
+}
+
+struct credential
+object_record_caller(const struct object_record *object)
+{
+	struct credential caller = { .anonymous = true };
+
+	if (object->uid != UINT32_MAX) {
+		credential_of_root(&caller);
+		caller.uid = object->uid;
+		caller.gid = object->gid;
+	}
+	return caller;
+}

@@ -1,0 +1,63 @@
+/*
+ * The file CONTROL.writes, which tells the next run what this one had under way: the mutations
+ * that the NAS may yet carry out, the nodes that hold uncommitted data, and our write verifiers.
+ * doc/failover.md gives the format. Like the journal, it need not outlive the host. Main thread.
+ */
+#ifndef PROXY_ROUTER_WRITE_STATE_H
+#define PROXY_ROUTER_WRITE_STATE_H
+
+#include <stdatomic.h>
+
+#include "nfs/handle.h"
+#include "proxy/link/dial.h"
+#include "proxy/router/footprint.h"
+#include "proxy/state/record_table.h"
+
+/* A file or directory, and the user as whom to ask the NAS about it. */
+struct object_record {
+	uint32_t export; /* its id */
+	uint32_t uid, gid;
+	struct handle handle;
+};
+
+/* One copy of a mutation, from before it is sent until the NAS can no longer carry it out. */
+struct mutation_record {
+	uint64_t id; /* the same for all copies */
+	struct footprint footprint;
+	int64_t abandoned_at, closed_at; /* by the monotonic clock; 0 until then */
+	uint64_t made_name;              /* exactly, if a RENAME need not wait for it; else 0 */
+	uint64_t renamed_by;             /* the id of that RENAME, or 0: see fences_note_rename() */
+	uint32_t proc;
+	uint32_t never_acknowledged; /* by TCP, when its connection was closed */
+	struct endpoints connection;
+	struct object_record object; /* of the call's first handle */
+};
+
+/* A file's uncommitted data on one node. */
+struct unstable_record {
+	uint64_t node_verifier;
+	uint64_t our_verifier; /* under which the last of the data was acknowledged */
+	union address server;
+	struct object_record object;
+};
+
+struct verifier_record {
+	_Atomic uint64_t verifier;
+	uint64_t export; /* its id */
+};
+
+struct write_state {
+	struct record_table *mutations, *unstable, *verifiers;
+};
+
+size_t write_state_size(void);
+
+/* The memory stays the caller's. What it holds of another `boot` is ignored. */
+struct write_state write_state_open(void *memory, uint64_t boot);
+void write_state_close(struct write_state *state);
+
+struct object_record object_record_of(uint32_t export, const nfs_fh3 *handle,
+				      const struct credential *caller);
+struct credential object_record_caller(const struct object_record *object);
+
+#endif
