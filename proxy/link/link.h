@@ -37,7 +37,9 @@ struct link {
 	atomic_bool prompt;                 /* the NAS answers its probes without delay */
 	atomic_bool under_review;           /* its connections are to show life */
 	_Atomic int64_t unresponsive_since; /* 0 unless it is silent, down or rejected */
+	_Atomic int64_t recovered_at;       /* when it last stopped being that */
 	_Atomic int64_t probed_at;          /* when NFS last answered one of its probes */
+	_Atomic int64_t prompt_probe_at;    /* when the last that had a prompt answer was sent */
 	_Atomic int64_t least_round_trip;   /* of its probes, lately */
 	_Atomic unsigned epoch;             /* when it changes, all connections are to be reset */
 	_Atomic unsigned tls_round;         /* when it changes, idle connections are to be closed */

@@ -72,16 +72,27 @@ assign_duty(struct watch *watch)
 }
 
 static void
+publish_responsiveness(struct watch *watch)
+{
+	struct link *link = watch->link;
+	bool unresponsive = health_is_unresponsive(&watch->health);
+
+	if (unresponsive && link->unresponsive_since == 0) {
+		link->unresponsive_since = watch->monitor->doubt_at = clock_now();
+	} else if (!unresponsive && link->unresponsive_since != 0) {
+		link->recovered_at = clock_now();
+		link->unresponsive_since = 0;
+	}
+}
+
+static void
 publish(struct watch *watch)
 {
 	assign_duty(watch);
 	watch->link->allowance = watch->health.allowance;
 	watch->link->use = MIN(watch->health.use, watch->most_use);
 	watch->link->epoch = watch->health.epoch;
-	if (!health_is_unresponsive(&watch->health))
-		watch->link->unresponsive_since = 0;
-	else if (watch->link->unresponsive_since == 0)
-		watch->link->unresponsive_since = watch->monitor->doubt_at = clock_now();
+	publish_responsiveness(watch);
 	/* Or a mount that follows the news would be refused until the next census. */
 	if (is_active(watch) && watch->health.state != LINK_REJECTED)
 		watch->monitor->export->rejected = false;
@@ -234,6 +245,22 @@ enlist(struct census *census, const struct watch *watch, int sign, int64_t now)
 	}
 }
 
+static bool
+is_prompt(const struct watch *watch, int64_t probe_time)
+{
+	return probe_time < watch->health.timeout / 8;
+}
+
+static void
+publish_probe(struct watch *watch)
+{
+	const struct prober *prober = &watch->prober;
+
+	watch->link->probed_at = prober->answered_at;
+	if (is_prompt(watch, prober->answered_at - prober->last_asked_at))
+		watch->link->prompt_probe_at = prober->last_asked_at;
+}
+
 static void
 judge(struct watch *watch, struct census *census, int64_t now)
 {
@@ -258,10 +285,10 @@ judge(struct watch *watch, struct census *census, int64_t now)
 		prober_rest(&watch->prober, now);
 	else if (health_steady(health, now))
 		prober_forgive(&watch->prober);
-	watch->link->prompt = health->state == LINK_UP && signs.probe_time < health->timeout / 8;
+	watch->link->prompt = health->state == LINK_UP && is_prompt(watch, signs.probe_time);
 	watch->link->under_review = health_is_under_review(health);
 	if (watch->prober.step == STEP_PROBE)
-		watch->link->probed_at = watch->prober.answered_at;
+		publish_probe(watch);
 	watch->link->least_round_trip = watch->prober.least_round_trip;
 	publish(watch);
 }
@@ -277,7 +304,7 @@ probe_interval(struct watch *watch, int64_t now)
 
 	if (watch->link->in_flight == 0)
 		watch->idle_at = now;
-	if (watch->prober.answered_at <= watch->monitor->doubt_at)
+	if (watch->prober.last_asked_at < watch->monitor->doubt_at)
 		return 0;
 	quiet = now - MAX(watch->idle_at, watch->link->heard_at);
 	return quiet < MIN_PROBE_INTERVAL ? usual : MIN(MAX(quiet / 4, MIN_PROBE_INTERVAL), usual);

@@ -212,6 +212,7 @@ on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 	}
 	prober->answered_at = clock_now();
 	took = prober->answered_at - prober->asked_at;
+	prober->last_asked_at = prober->asked_at;
 	prober->asked_at = 0;
 	take_reply(prober, reply, MAX(took, 1));
 	reply_clear(reply);

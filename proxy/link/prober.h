@@ -52,6 +52,7 @@ struct prober {
 	uint16_t mount_port;
 	int64_t asked_at; /* 0 while no call is out */
 	int64_t answered_at;
+	int64_t last_asked_at; /* of the call that was answered then */
 	int64_t next_try, back_off, patience;
 	_Atomic int64_t heard_at;
 };

@@ -1,6 +1,7 @@
 #include "proxy/router/abandoned.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/base/memory.h"
 
@@ -23,7 +24,7 @@ abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
 	const struct call *call = copy->exchange->call;
 
 	copy->fence = fences_raise(copies->fences, record, call, now);
-	copy->link_slow_at = now;
+	copy->prompt_time = 0;
 	copy->call = NULL;
 	if (call->proc->id != NFS3_WRITE) {
 		copy->call = NEW(struct call);
@@ -107,12 +108,9 @@ find_hopeless(struct abandoned_copies *copies, bool examining, int64_t now)
 	TAILQ_FOREACH(copy, &copies->list, entry) {
 		if (fences_wants_reset(copies->fences, copy->fence, now))
 			return copy->channel;
-		if (!copy->link->prompt || !channel_retired(copy->channel))
-			copy->link_slow_at = now;
 		if (!examining || copy->channel == examined || !channel_retired(copy->channel))
 			continue;
-		if (now - copy->link_slow_at >= MAX_REPLY_TIME ||
-		    is_cut(copies, copy->channel, now))
+		if (copy->prompt_time >= MAX_REPLY_TIME || is_cut(copies, copy->channel, now))
 			return copy->channel;
 		examined = copy->channel;
 	}
@@ -123,10 +121,15 @@ void
 abandoned_tick(struct abandoned_copies *copies, int64_t now)
 {
 	bool examining = now - copies->examined_at >= EXAM_INTERVAL;
+	struct abandoned_copy *copy;
 	struct channel *channel;
 
-	if (examining)
+	if (examining) {
+		TAILQ_FOREACH(copy, &copies->list, entry)
+			if (copy->link->prompt)
+				copy->prompt_time += MIN(now - copies->examined_at, SECOND);
 		copies->examined_at = now;
+	}
 	while ((channel = find_hopeless(copies, examining, now)) != NULL)
 		channel_abort(channel, "it holds a call that is no longer waited for");
 }

@@ -30,8 +30,8 @@ struct abandoned_copy {
 	struct channel *channel;
 	const struct link *link;
 	struct fence *fence;
-	struct call *call; /* only its procedure, to decode the reply by; NULL for a WRITE */
-	int64_t link_slow_at;
+	struct call *call;   /* only its procedure, to decode the reply by; NULL for a WRITE */
+	int64_t prompt_time; /* for which its link has answered probes promptly, in all */
 };
 
 struct abandoned_copies {

@@ -106,7 +106,8 @@ link_fails_alone(const struct linkset *links, const struct link *link)
 	for (unsigned i = 0, count = links->count; since != 0 && i < count; i++) {
 		const struct link *other = links->links[i];
 
-		if (other->use == USE_FREELY && other->prompt && other->probed_at > since)
+		if (other->use == USE_FREELY && other->prompt && other->recovered_at < since &&
+		    other->prompt_probe_at >= since)
 			return true;
 	}
 	return false;

@@ -36,8 +36,9 @@ bool any_link_is_usable(const struct linkset *links);
 bool any_link_is_prompt(const struct linkset *links);
 
 /*
- * Whether the link is unresponsive while another has promptly answered a probe since. If none has,
- * it may be the whole NAS that is slow, and sending its calls again would only add to its load.
+ * Whether the link is unresponsive while another has stayed well, and has promptly answered a probe
+ * that was sent since. If none has, it may be the whole NAS that is slow or is just coming back,
+ * and sending its calls again would only add to its load.
  */
 bool link_fails_alone(const struct linkset *links, const struct link *link);
 

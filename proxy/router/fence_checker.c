@@ -1,13 +1,13 @@
 #include "proxy/router/fence_checker.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "proxy/base/memory.h"
 #include "proxy/link/channel.h"
 
-/* A round that took longer may have spanned a stall, so it counts only for this much. */
-#define MAX_ROUND_CREDIT (500 * MILLISECOND)
+/* A round that took longer may have spanned a stall, so it counts only for a moment. */
+#define MAX_PROMPT_ROUND (400 * MILLISECOND)
+#define SLOW_ROUND_CREDIT (100 * MILLISECOND)
 
 /* After this long, the node is taken to have dropped the question. */
 #define MAX_ANSWER_TIME MINUTE
@@ -123,8 +123,10 @@ on_answer(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 	} else if (check->object + 1 < check->group.object_count) {
 		ask(check, check->object + 1, now);
 	} else {
+		int64_t took = now - check->round_ended_at;
+
 		if (check->round_ended_at != 0)
-			check->credit += MIN(now - check->round_ended_at, MAX_ROUND_CREDIT);
+			check->credit += took <= MAX_PROMPT_ROUND ? took : SLOW_ROUND_CREDIT;
 		check->round_ended_at = now;
 	}
 }

@@ -1,152 +1,390 @@
 """A mutation that was abandoned on a link cannot undo a later one."""
 
+import json
 import time
 
 import pytest
 
-from harness import network
+from harness import network, programs
 from harness import protocol as p
 from harness.acls import acl
 from harness.client import succeeded
 from harness.conf import export
-from harness.wait import outlast
+from harness.rules import Rules
+from harness.wait import outlast, wait_until
+
+MUTATIONS = (p.WRITE, p.SETATTR, p.SETACL, p.CREATE, p.MKDIR, p.REMOVE, p.RMDIR, p.RENAME)
+CHECK_TIME = 3  # seconds for which a node must answer before a lost connection's fence ends
 
 
 def is_mutation(call):
-    return call.procedure in (p.WRITE, p.SETATTR, p.SETACL, p.CREATE, p.MKDIR, p.RMDIR)
+    return call.procedure in MUTATIONS
 
 
 @pytest.fixture
 def links(lab, nas):
     nas.put("/data/file", b"........")
+    nas.put("/data/draft", b"draft")
+    nas.path("/data/empty").mkdir()
     return lab.bundle()
 
 
-def start_proxy(lab, links, fence):
-    proxy = lab.proxy(export("/data", links, link_timeout="30s", write_fence=fence), threads=2)
-    return proxy, proxy.mount()
+@pytest.fixture
+def proxy(lab, links):
+    return lab.proxy(export("/data", links), threads=2)
 
 
-def write(nfs, data=b"new"):
-    return nfs.start_write(nfs.find("file"), 0, data, p.FILE_SYNC)
+def write(nfs, data=b"old", offset=0):
+    return nfs.start_write(nfs.find("file"), offset, data, p.FILE_SYNC)
+
+
+def rewrite(nfs):
+    return write(nfs, b"new")
+
+
+def append(nfs):
+    return write(nfs, b"old and more")
+
+
+def write_beside(nfs):
+    return write(nfs, b"new", 3)
+
+
+def set_attributes(nfs, **attrs):
+    return nfs.start(p.SETATTR, handle=nfs.find("file"), attrs=attrs)
 
 
 def truncate(nfs):
-    return nfs.start(p.SETATTR, handle=nfs.find("file"), attrs={"size": 0})
+    return set_attributes(nfs, size=0)
+
+
+def extend(nfs):
+    return set_attributes(nfs, size=100)
+
+
+def chmod(nfs):
+    return set_attributes(nfs, mode=0o600)
 
 
 def set_acl(nfs):
     return nfs.start(p.SETACL, handle=nfs.find("file"), access=acl(), default=acl())
 
 
-def overwrite(nfs):
-    how = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
-    return nfs.start(p.CREATE, dir=nfs.root, name="file", how=how)
+def open_for_writing(nfs, name="file"):
+    how = {"mode": p.UNCHECKED, "attrs": {"size": 0, "mode": 0o644}}
+    return nfs.start(p.CREATE, dir=nfs.root, name=name, how=how)
 
 
-def mkdir(nfs, name="folder"):
-    return nfs.start(p.MKDIR, dir=nfs.root, name=name)
+def open_draft(nfs):
+    return open_for_writing(nfs, "draft")
 
 
-def rmdir(nfs):
-    return nfs.start(p.RMDIR, dir=nfs.root, name="folder")
+def remove(nfs):
+    return nfs.start(p.REMOVE, dir=nfs.root, name="file")
 
 
-def stall(links, nfs, mutation):
-    """The NAS sits on the first copy. Returns the client's call, and that copy's link."""
-    sitting = links.calls.drop(is_mutation, times=1)
+def rename(nfs, source="draft", target="final"):
+    return nfs.start(p.RENAME, dir=nfs.root, name=source, to_dir=nfs.root, to_name=target)
+
+
+def move_file(nfs):
+    return rename(nfs, "file")
+
+
+def mkdir(nfs, name="directory"):
+    return nfs.start(p.MKDIR, dir=nfs.root, name=name, attrs={"mode": 0o755})
+
+
+def rmdir(nfs, name="directory"):
+    return nfs.start(p.RMDIR, dir=nfs.root, name=name)
+
+
+class Stall:
+    """The node that gets the next matching call stops, and carries out its queue as it thaws."""
+
+    def __init__(self, links, match=is_mutation):
+        self._links = links
+        self._first = links.calls.hold(match, times=1)
+
+    def begin(self):
+        self.link = self._links.carrier(self._first)
+        self.link.calls = Rules()
+        self._rest = self.link.go_silent()
+
+    def thaw(self):
+        self._first.lift()
+        self._rest.lift()
+
+
+def abandon(links, nfs, mutation):
+    """Returns once the mutation has been answered over the other link."""
+    stall = Stall(links)
     pending = mutation(nfs)
-    return pending, links.carrier(sitting)
+    stall.begin()
+    succeeded(pending)
+    return stall
 
 
-def assert_held_back(proxy, links, start):
-    """Kills the daemon, as SIGTERM would wait for the call."""
-    earlier = links.count(is_mutation)
-    pending = start()
-    outlast(0.3)
-    assert not pending.done and links.count(is_mutation) == earlier
-    proxy.kill()
+def lose(links, nfs, mutation):
+    """The call is lost with its connection, and retried. Returns that link."""
+    loss = links.calls.drop(is_mutation, times=1)
+    pending = mutation(nfs)
+    link = links.carrier(loss)
+    link.reset()
+    succeeded(pending)
+    return link
 
 
+def state(proxy):
+    (data,) = proxy.status()["exports"]
+    return data
+
+
+def wait_until_held(proxy, pending):
+    wait_until(lambda: state(proxy)["held"] or pending.done, "status to show a held call")
+    assert not pending.done
+
+
+def wait_for_no_fence(proxy):
+    wait_until(lambda: state(proxy)["fences"] == 0, "the fences to end")
+
+
+def contents(nas):
+    return {
+        entry.name: entry.read_bytes() if entry.is_file() else None
+        for entry in nas.path("/data").iterdir()
+    }
+
+
+# The abandoned call, a later one, and the name and contents that the two must leave.
 CONFLICTS = [
-    (write, write),
-    (write, truncate),
-    (write, overwrite),
-    (truncate, write),
-    (set_acl, truncate),
-    (overwrite, write),
-    (mkdir, rmdir),
+    (write, rewrite, "file", b"new....."),
+    (write, truncate, "file", b""),
+    (write, open_for_writing, "file", b""),
+    (truncate, rewrite, "file", b"new"),
+    (set_acl, chmod, "file", b"........"),
+    (remove, open_for_writing, "file", b""),
+    (rename, open_draft, "final", b"draft"),
+    (mkdir, rmdir, "directory", "absent"),
 ]
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("earlier, later", CONFLICTS)
-def test_a_conflicting_call_waits_for_the_fence(lab, links, earlier, later):
-    proxy, nfs = start_proxy(lab, links, "700ms")
-    pending, link = stall(links, nfs, earlier)
-    abandoned = time.monotonic()
-    link.refuse()
-    succeeded(pending)
+@pytest.mark.parametrize("earlier, later, name, expected", CONFLICTS)
+def test_a_conflicting_call_waits_for_the_first_copy(
+    nas, proxy, links, nfs, earlier, later, name, expected
+):
+    stall = abandon(links, nfs, earlier)
     pending = later(proxy.resume(nfs))
+    wait_until_held(proxy, pending)
+    stall.thaw()
     succeeded(pending)
-    assert links.times(pending.call.procedure)[-1] >= abandoned + 0.7
+    wait_for_no_fence(proxy)
+    assert contents(nas).get(name, "absent") == expected
 
 
-@pytest.mark.parametrize("earlier, later", [(write, write), (write, truncate), (mkdir, rmdir)])
-def test_a_fence_outlives_the_daemon(lab, links, earlier, later):
-    proxy, nfs = start_proxy(lab, links, "1h")
-    pending, link = stall(links, nfs, earlier)
-    link.reset()
+def test_no_timer_ends_a_fence(nas, proxy, links, nfs):
+    stall = abandon(links, nfs, write)
+    pending = rewrite(nfs)
+    proxy.wait_for(stall.link, "down")
+    outlast(2 * CHECK_TIME)
+    assert not pending.done
+    stall.thaw()
     succeeded(pending)
-    proxy.kill()
-    proxy.start()
-    proxy.wait_all_up()
-    assert_held_back(proxy, links, lambda: later(proxy.resume(nfs)))
+    assert contents(nas)["file"] == b"new....."
 
 
-def test_a_write_that_the_daemon_was_killed_under_is_fenced(lab, links):
-    proxy, nfs = start_proxy(lab, links, "1500ms")
-    pending, _ = stall(links, nfs, write)
-    abandoned = time.monotonic()
+def test_calls_that_a_late_write_cannot_undo_go_on(nas, proxy, links, nfs):
+    stall = abandon(links, nfs, write)
+    for later in (write, append, write_beside, extend, chmod, mkdir, move_file):
+        succeeded(later(nfs))
+    assert state(proxy)["fences"] == 1
+    stall.thaw()
+    wait_for_no_fence(proxy)
+    assert contents(nas)["final"] == b"oldnewd more".ljust(100, b"\0")
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize(
+    "procedure", [p.MKDIR, p.CREATE, p.WRITE, p.COMMIT, p.RENAME], ids=lambda it: it.name
+)
+def test_a_checkpoint_under_a_new_name_never_waits_for_a_stalled_node(
+    nas, proxy, links, nfs, procedure
+):
+    def finish(pending):
+        if pending.call.procedure == procedure and not hasattr(stall, "link"):
+            stall.begin()
+        return succeeded(pending)
+
+    expected = contents(nas)
+    stall = Stall(links, procedure)
+    for step in range(2):
+        finish(mkdir(nfs, f"step{step}.tmp"))
+        file = finish(open_for_writing(nfs, f"model{step}.tmp")).handle
+        finish(nfs.start_write(file, 0, b"weights %d" % step))
+        finish(nfs.start(p.COMMIT, handle=file))
+        finish(rename(nfs, f"model{step}.tmp", "model"))
+        finish(rename(nfs, f"step{step}.tmp", f"step{step}"))
+    stall.thaw()
+    wait_for_no_fence(proxy)
+    assert contents(nas) == expected | {"model": b"weights 1", "step0": None, "step1": None}
+
+
+def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy, links, nfs):
+    stall = abandon(links, nfs, mkdir)
+    succeeded(rename(nfs, "directory", "first"))
+    pending = mkdir(nfs)
+    wait_until_held(proxy, pending)
+    stall.thaw()
+    succeeded(pending)
+    assert nas.path("/data/first").is_dir() and nas.path("/data/directory").is_dir()
+
+
+def test_a_call_whose_retry_fails_does_not_succeed_later(nas, proxy, links, nfs):
+    nas.put("/data/empty/file")
+    stall = Stall(links)
+    pending = rmdir(nfs, "empty")
+    stall.begin()
+    wait_until(lambda: links.count(p.RMDIR) == 2, "the retry")
+    wait_until_held(proxy, pending)
+    nas.path("/data/empty/file").unlink()
+    stall.thaw()
+    assert pending.outcome() == "OK"
+    assert "empty" not in contents(nas)
+
+
+def test_a_mutation_whose_effect_shows_leaves_no_fence(proxy, links, nfs):
+    loss = links.replies.drop(p.RENAME, times=1)
+    pending = rename(nfs)
+    links.carrier(loss).refuse()
+    succeeded(pending)
+    assert state(proxy)["fences"] == 0
+
+
+def test_status_says_what_a_call_waits_for(proxy, links, nfs):
+    stall = abandon(links, nfs, write)
+    pending = truncate(nfs)
+    wait_until_held(proxy, pending)
+    (held,) = state(proxy)["held"]
+    assert (held["call"], held["path"], held["abandoned"]) == ("SETATTR", "/data/file", "WRITE")
+    assert (held["server"], held["waits_for"]) == (stall.link.address, "reply")
+    assert held["node"] == proxy.link(stall.link)["node"]
+    assert "held  SETATTR of /data/file" in proxy.run("nfsplus-status").stdout
+
+    as_nobody = programs.run("nfsplus-status", "-c", proxy.conf_file, "--json", uid=65534)
+    assert json.loads(as_nobody.stdout)["exports"][0]["held"][0]["path"] is None
+    command = f"nfsplus declare-dead {stall.link}"
+    wait_until(lambda: command in "".join(proxy.status()["warnings"]), "status to name a way out")
+    stall.thaw()
+
+
+@pytest.mark.parametrize("connection", ["open", "lost"])
+def test_an_operator_declares_a_node_dead(proxy, links, nfs, connection):
+    stall = abandon(links, nfs, write)
+    if connection == "lost":
+        stall.link.refuse()
+    pending = rewrite(nfs)
+    wait_until_held(proxy, pending)
+    (other,) = (link for link in links.links if link is not stall.link)
+
+    refused = programs.run("nfsplus", "-c", proxy.conf_file, "declare-dead", other, uid=65534)
+    assert refused.returncode == 1 and "only root" in refused.stderr
+    unknown = proxy.run("nfsplus", "declare-dead", "127.0.0.99")
+    assert unknown.returncode == 1 and "no export has that server" in unknown.stderr
+    assert proxy.run("nfsplus", "declare-dead", str(other)).returncode == 0
+    assert state(proxy)["fences"] == 1
+
+    done = proxy.run("nfsplus", "--json", "declare-dead", str(stall.link))
+    assert (done.returncode, json.loads(done.stdout)["fences"]) == (0, 1)
+    succeeded(pending)
+
+
+def test_after_a_lost_connection_the_node_must_answer_for_the_file(nas, proxy, links, nfs):
+    busy_disks = links.calls.hold(p.COMMIT)
+    link = lose(links, nfs, write)
+    pending = rewrite(nfs)
+    busy_disks.wait()
+    outlast(CHECK_TIME + 1)
+    assert state(proxy)["held"][0]["waits_for"] == "node"
+    caught_up = time.monotonic()
+    busy_disks.lift()
+    succeeded(pending)
+    assert links.times(p.WRITE)[-1] >= caught_up + CHECK_TIME
+
+    lost = next(seen.peer for seen in link.log if seen.call.procedure == p.WRITE)
+    assert any(peer.port == lost.port and peer.time > lost.time for peer in link.peers)
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+@pytest.mark.parametrize("earlier, later", [(write, rewrite), (mkdir, rmdir)])
+def test_a_fence_outlives_the_daemon(proxy, links, nfs, earlier, later, end):
+    stall = abandon(links, nfs, earlier)
+    for _ in range(2):
+        getattr(proxy, end)()
+        proxy.start()
+    nfs = proxy.resume(nfs)
+    succeeded(mkdir(nfs, "other"))
+    pending = later(nfs)
+    wait_until_held(proxy, pending)
+    thawed = time.monotonic()
+    stall.thaw()
+    succeeded(pending)
+    assert time.monotonic() >= thawed + CHECK_TIME
+
+
+def test_a_write_that_the_daemon_was_killed_under_is_fenced(proxy, links, nfs):
+    stall = Stall(links)
+    first = write(nfs)
+    stall.begin()
     proxy.kill()
     proxy.start()
     nfs = proxy.resume(nfs)
-    succeeded(nfs.connection.repeat(pending.call))
-    succeeded(write(nfs, b"end"))
-    assert links.times(p.WRITE)[-1] >= abandoned + 1.5
-    assert nfs.read(nfs.find("file")) == b"end....."
-
-
-def test_all_else_passes_a_fence(lab, links):
-    proxy, nfs = start_proxy(lab, links, "1h")
-    pending, link = stall(links, nfs, write)
-    link.refuse()
+    succeeded(nfs.connection.repeat(first.call))
+    pending = rewrite(nfs)
+    wait_until_held(proxy, pending)
+    stall.thaw()
     succeeded(pending)
-    file = nfs.find("file")
-    fenced = nfs.start_write(file, 2, b"!")
-    nfs.write(file, 3, b"after")
-    nfs.commit(file)
-    nfs.write(nfs.create("other"), 0, b"new")
-    succeeded(mkdir(nfs))
-    assert nfs.read(file) == b"newafter"
-    assert not fenced.done
+    assert nfs.read(nfs.find("file")) == b"new....."
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_a_restart_with_nothing_under_way_holds_nothing_back(proxy, nfs, end):
+    succeeded(write(nfs))
+    getattr(proxy, end)()
+    proxy.start()
+    assert state(proxy)["fences"] == 0
+    succeeded(rewrite(proxy.resume(nfs)))
+
+
+def test_with_no_record_of_a_killed_run_all_mutations_wait_a_moment(proxy, links, nfs):
+    """Version 0.1.0 leaves only its journal."""
     proxy.kill()
+    (proxy.home / "control.sock.writes").unlink()
+    started = time.monotonic()
+    proxy.start()
+    succeeded(write(proxy.resume(nfs)))
+    assert links.times(p.WRITE)[-1] >= started + CHECK_TIME
 
 
-@pytest.mark.parametrize("fenced", [True, False])
-def test_an_orderly_stop_passes_on_only_a_fence_that_stands(lab, links, fenced):
-    proxy, nfs = start_proxy(lab, links, "1h")
-    if fenced:
-        pending, link = stall(links, nfs, write)
-        link.reset()
-        succeeded(pending)
-    proxy.restart()
-    proxy.wait_all_up()
-    nfs = proxy.resume(nfs)
-    if fenced:
-        assert_held_back(proxy, links, lambda: write(nfs))
-    else:
-        succeeded(write(nfs))
+def test_a_write_fence_that_is_set_is_an_upper_bound(lab, links):
+    nfs = lab.proxy(export("/data", links, write_fence="1s")).mount()
+    started = time.monotonic()
+    abandon(links, nfs, write)
+    succeeded(rewrite(nfs))
+    assert links.times(p.WRITE)[-1] >= started + 1
+
+
+def test_writes_behind_a_fence_leave_buffers_to_other_files(lab, links):
+    proxy = lab.proxy(export("/data", links), buffers="8M", threads=1)
+    nfs = proxy.mount()
+    stall = abandon(links, nfs, truncate)
+    file, block = nfs.find("file"), bytes(1 << 20)
+    fenced = [nfs.start_write(file, n << 20, block) for n in range(16)]
+    other = nfs.create("other")
+    for n in range(16):
+        nfs.write(other, n << 20, block)
+    stall.thaw()
+    assert {pending.outcome() for pending in fenced} == {"OK", "JUKEBOX"}
 
 
 @pytest.mark.parametrize("end", ["timeout", "kill"])
@@ -154,7 +392,7 @@ def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
     a, b = lab.links(2)
     nas.put("/data/file")
     b.refuse()
-    proxy = lab.daemon(export("/data", a, b, link_timeout="1s", write_fence="0s"), threads=1)
+    proxy = lab.daemon(export("/data", a, b, link_timeout="1s"), threads=1)
     proxy.start()
     nfs = proxy.mount()
     succeeded(write(nfs, b"one"))
@@ -170,9 +408,14 @@ def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
     b.listen()
     proxy.wait_for(a, "down")
     succeeded(old)
-    succeeded(write(nfs, b"new"))
+    pending = rewrite(nfs)
+    waits_for = "packets" if end == "timeout" else "node"
+    wait_until(
+        lambda: [held["waits_for"] for held in state(proxy)["held"]] == [waits_for],
+        "the connection to be reset",
+    )
     assert network.bytes_queued_for(a.address) < 1000
     a.mend()
-    proxy.wait_for(a, "up")
-    assert [call.args.data for call in a.seen(p.WRITE)] == [b"one"]
+    succeeded(pending)
+    assert [call.args.data for call in a.seen(p.WRITE)] in ([b"one"], [b"one", b"new"])
     assert nfs.read(file) == b"new".ljust(4096)

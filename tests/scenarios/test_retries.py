@@ -104,6 +104,10 @@ def test_a_link_dies_under_a_mutation(proxy, links, nfs, data, mutation, lost):
     calls = links.seen(pending.call.procedure)
     first, *retries = ((call.xid, call.credential.user, call.body) for call in calls)
     needless = lost == "replies" and mutation in ("remove", "rmdir", "rename")
+    if (mutation, lost) == ("unchecked", "replies"):
+        # It is sent as GUARDED, whose retry finds the name taken.
+        assert calls[-1].args.how.mode == p.UNCHECKED
+        retries.pop()
     assert retries == ([] if needless else [first])
     assert NO_EVIDENCE not in proxy.log
 
@@ -233,7 +237,7 @@ def test_lasting_jukebox_reaches_the_client_and_holds_up_no_other_export(lab, li
     assert_done(nfs, data, "mkdir", nfs.start(p.MKDIR, **new(nfs)))
 
 
-def test_a_resent_rename_is_not_refused_behind_fenced_writes(lab, nas, link):
+def test_a_resent_rename_is_not_refused_behind_stuck_writes(lab, nas, link):
     """After JUKEBOX it would come under a new XID, and fail with NOENT."""
     nas.put("/data/draft", b"checkpoint")
     nas.put("/data/big", b"")
@@ -246,10 +250,12 @@ def test_a_resent_rename_is_not_refused_behind_fenced_writes(lab, nas, link):
     proxy.kill()
     proxy.start()
     nfs = proxy.resume(nfs)
+    stuck = link.calls.hold(p.WRITE)
     writes = [nfs.start_write(big, n << 20, bytes(1 << 20)) for n in range(4)]
     writes += [nfs.start_write(big, (9 << 20) + n, b"x") for n in range(300)]
 
     assert nfs.connection.repeat(rename.call).result().status == p.Status.OK
+    stuck.lift()
     assert p.Status.JUKEBOX in [write.result().status for write in writes]
     assert link.count(p.RENAME) == 1
 

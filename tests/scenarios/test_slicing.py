@@ -45,6 +45,13 @@ def stored(nas, data):
     return nas.put("/data/file", data)
 
 
+def allocate(nfs, size=SIZE):
+    """Only a WRITE that lies within its file is sliced."""
+    file = nfs.create("file")
+    nfs.ok(p.SETATTR, handle=file, attrs={"size": size})
+    return file
+
+
 def at(procedure, offset):
     return lambda call: call.procedure == procedure and call.args.offset == offset
 
@@ -64,13 +71,31 @@ def read(nfs, offset=0, count=SIZE):
 
 def test_one_write_uses_every_link(nas, links, nfs, data):
     hold = links.replies.hold(p.WRITE)
-    write = nfs.start_write(nfs.create("file"), 0, data)
+    write = nfs.start_write(allocate(nfs), 0, data)
     hold.wait(4)
     assert [link.count(p.WRITE) for link in links.links] == [1] * 4
     assert ranges(links, p.WRITE) == quarters()
     hold.lift(reverse=True)
     assert succeeded(write).count == SIZE
     assert nas.path("/data/file").read_bytes() == data
+
+
+@pytest.mark.parametrize("size", [0, SLICE, SIZE - 1])
+def test_a_write_that_makes_the_file_longer_stays_whole(nas, links, nfs, data, size):
+    """A reader on another host could find a hole where the first slice belongs."""
+    file = allocate(nfs, size)
+    for n in range(3):
+        nfs.write(file, n * SIZE, data)
+    assert ranges(links, p.WRITE) == [(n * SIZE, SIZE) for n in range(3)]
+    assert nas.path("/data/file").read_bytes() == 3 * data
+
+
+def test_a_file_that_another_host_has_truncated_is_not_written_in_slices(nas, links, nfs, data):
+    file = allocate(nfs, 2 * SIZE)
+    nfs.write(file, SIZE, data)
+    os.truncate(nas.path("/data/file"), 0)
+    nfs.write(file, 0, data)
+    assert links.seen(p.WRITE)[-1].args.count == SIZE
 
 
 def test_one_read_uses_every_link(links, nfs, stored, data):
@@ -83,7 +108,7 @@ def test_one_read_uses_every_link(links, nfs, stored, data):
 
 @each_place
 def test_a_write_is_not_answered_before_each_slice_is(links, nfs, data, offset):
-    file = nfs.create("file")
+    file = allocate(nfs)
     hold = links.replies.hold(at(p.WRITE, offset))
     others = links.replies.delay(0, p.WRITE)
     write = nfs.start_write(file, 0, data)
@@ -97,7 +122,7 @@ def test_a_write_is_not_answered_before_each_slice_is(links, nfs, data, offset):
 
 @pytest.mark.parametrize("offset, size", [(1, SIZE), (4095, 300_001), (12345, 1 << 17)])
 def test_slices_of_an_unaligned_call_meet_where_pages_do(nas, links, nfs, data, offset, size):
-    nfs.write(nfs.create("file"), offset, data[:size])
+    nfs.write(allocate(nfs, offset + size), offset, data[:size])
     assert nas.path("/data/file").read_bytes() == bytes(offset) + data[:size]
     assert read(nfs, offset, size).data == data[:size]
     for procedure in (p.WRITE, p.READ):
@@ -109,13 +134,13 @@ def test_slices_of_an_unaligned_call_meet_where_pages_do(nas, links, nfs, data, 
 @pytest.mark.parametrize("slicing, size", [("no", SIZE), ("yes", (1 << 17) - 1)])
 def test_calls_that_stay_whole(lab, links, data, slicing, size):
     nfs = start(lab, links, slicing=slicing).mount()
-    nfs.write(nfs.create("file"), 0, data[:size])
+    nfs.write(allocate(nfs, size), 0, data[:size])
     assert read(nfs, 0, size).data == data[:size]
     assert ranges(links, p.WRITE) == ranges(links, p.READ) == [(0, size)]
 
 
 def test_nothing_is_sliced_while_the_links_are_busy(links, nfs, data):
-    file = nfs.create("file")
+    file = allocate(nfs)
     hold = links.replies.hold(p.WRITE)
     writes = [nfs.start_write(file, n << 16, data[: 1 << 16]) for n in range(4)]
     hold.wait(4)
@@ -129,7 +154,7 @@ def test_nothing_is_sliced_while_the_links_are_busy(links, nfs, data):
 def test_under_affinity_slices_stay_on_the_owner(lab, data):
     a, b, c, d = lab.links(4)
     nfs = start(lab, f"{a}+{b}", f"{c}+{d}", routing="affinity").mount()
-    nfs.write(nfs.create("file"), 0, data)
+    nfs.write(allocate(nfs), 0, data)
     assert [link.count(p.WRITE) for link in (a, b, c, d)] in ([1, 1, 0, 0], [0, 0, 1, 1])
 
 
@@ -140,7 +165,7 @@ def test_short_slices_are_finished(nas, links, nfs, data):
             args.data = args.data[: args.count]
 
     links.calls.alter(shorten, lambda call: call.procedure in (p.READ, p.WRITE))
-    nfs.write(nfs.create("file"), 0, data)
+    nfs.write(allocate(nfs), 0, data)
     assert links.count(p.WRITE) == 12
     assert nas.path("/data/file").read_bytes() == data
     assert read(nfs).data == data
@@ -150,7 +175,7 @@ def test_short_slices_are_finished(nas, links, nfs, data):
 @each_place
 def test_a_slice_that_writes_nothing_ends_the_count(links, nfs, data, offset):
     links.replies.alter(lambda result: setattr(result, "count", 0), at(p.WRITE, offset))
-    assert succeeded(nfs.start_write(nfs.create("file"), 0, data)).count == offset
+    assert succeeded(nfs.start_write(allocate(nfs), 0, data)).count == offset
     assert links.count(p.WRITE) == 4
 
 
@@ -164,7 +189,7 @@ def fail_at(links, procedure, offset, status, times=None):
 
 @each_place
 def test_a_write_counts_up_to_the_slice_that_failed(nas, links, nfs, data, offset):
-    file = nfs.create("file")
+    file = allocate(nfs)
     fail_at(links, p.WRITE, offset, p.Status.NOSPC)
     if offset > 0:
         assert succeeded(nfs.start_write(file, 0, data)).count == offset
@@ -201,7 +226,7 @@ def test_only_the_slice_that_met_jukebox_is_sent_again(nas, links, nfs, data):
     busy = [
         fail_at(links, procedure, SLICE, p.Status.JUKEBOX, 2) for procedure in (p.WRITE, p.READ)
     ]
-    nfs.write(nfs.create("file"), 0, data)
+    nfs.write(allocate(nfs), 0, data)
     assert nas.path("/data/file").read_bytes() == data == read(nfs).data
     assert [len(rule.met) for rule in busy] == [2, 2]
     assert links.count(p.WRITE) == 6
@@ -254,7 +279,7 @@ def test_a_sliced_write_has_no_attributes_from_before_and_no_stale_size(links, n
         after = result.wcc.after
         result.wcc.before = {"size": 0, "mtime": after.mtime, "ctime": after.ctime}
 
-    file = nfs.create("file")
+    file = allocate(nfs)
     links.replies.alter(claim, p.WRITE)
     wcc = nfs.write(file, 0, data).wcc
     assert wcc.before is None
@@ -263,7 +288,7 @@ def test_a_sliced_write_has_no_attributes_from_before_and_no_stale_size(links, n
 
 
 def test_a_stable_write_is_stable_in_every_slice(links, nfs, data):
-    assert nfs.write(nfs.create("file"), 0, data, p.FILE_SYNC).committed == p.FILE_SYNC
+    assert nfs.write(allocate(nfs), 0, data, p.FILE_SYNC).committed == p.FILE_SYNC
     assert [call.args.stable for call in links.seen(p.WRITE)] == [p.FILE_SYNC] * 4
 
 
@@ -273,13 +298,13 @@ def test_a_write_is_as_stable_as_its_least_stable_slice(links, nfs, data, offset
     links.replies.alter(
         lambda result: setattr(result, "committed", p.UNSTABLE), at(p.WRITE, offset)
     )
-    assert nfs.write(nfs.create("file"), 0, data).committed == p.UNSTABLE
+    assert nfs.write(allocate(nfs), 0, data).committed == p.UNSTABLE
 
 
 def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
     links = Bundle([lab.link(), lab.link(lab.second_node)])
     nfs = start(lab, links).mount()
-    file = nfs.create("file")
+    file = allocate(nfs)
     assert nfs.write(file, 0, data).verifier == nfs.commit(file)
     assert [(link.count(p.WRITE), link.count(p.COMMIT)) for link in links.links] == [(1, 1)] * 2
     assert nas.path("/data/file").read_bytes() == data
@@ -287,25 +312,25 @@ def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
 
 @pytest.mark.parametrize("held", [0, SIZE // 2])
 def test_a_node_restarts_between_slices(lab, data, held):
-    """The later slice reveals the loss of the earlier, so its verifier must not be the answer."""
+    """The later slice reveals the loss of the earlier, which alone is written again."""
     links = lab.bundle(2)
     proxy = start(lab, "+".join(map(str, links.links)))
     nfs = proxy.mount()
-    file = nfs.create("file")
+    file = allocate(nfs)
     hold = links.replies.hold(at(p.WRITE, held))
     write = nfs.start_write(file, 0, data)
     hold.wait()
     wait_until(lambda: any(link["bytes_written"] for link in proxy.links()), "the first slice")
     disguise.set_verifier(links, b"rebooted")
     hold.lift()
-    assert succeeded(write).verifier != nfs.commit(file)
-    assert nfs.write(file, 0, data).verifier == nfs.commit(file)
+    assert succeeded(write).verifier == nfs.commit(file)
+    assert [call.args.offset for call in links.seen(p.WRITE) if call.args.stable] == [SIZE // 2 - held]
 
 
 @pytest.mark.threaded
 def test_a_write_that_the_client_sends_again_is_carried_out_once(proxy, links, nfs, data):
     hold = links.replies.hold(p.WRITE)
-    first = nfs.start_write(nfs.create("file"), 0, data)
+    first = nfs.start_write(allocate(nfs), 0, data)
     hold.wait(4)
     connection = proxy.connect()
     copy = connection.repeat(first.call)
@@ -318,7 +343,7 @@ def test_a_write_that_the_client_sends_again_is_carried_out_once(proxy, links, n
 
 def test_sigterm_lets_the_slices_finish(nas, proxy, links, nfs, data):
     hold = links.calls.hold(at(p.WRITE, SLICE))
-    write = nfs.start_write(nfs.create("file"), 0, data)
+    write = nfs.start_write(allocate(nfs), 0, data)
     hold.wait()
     with proxy.stopping():
         hold.lift()

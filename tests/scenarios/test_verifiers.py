@@ -1,4 +1,4 @@
-"""One write verifier stands for all nodes, and changes when any of them may have lost data."""
+"""One write verifier stands for all nodes, and a COMMIT covers what any of them holds."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from harness import disguise
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
+from harness.wait import wait_until
 
 BLOCK = 1 << 16
 
@@ -51,6 +52,11 @@ def assert_told_to_write_again(nas, nfs, file, blocks, verifier):
     assert nas.path("/data/file").read_bytes() == b"".join(blocks.values())
 
 
+def assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier):
+    assert nfs.commit(file) == verifier
+    assert nas.path("/data/file").read_bytes() == b"".join(blocks.values())
+
+
 def test_one_verifier_and_a_commit_that_reaches_both_nodes(nas, a, b, nfs, blocks):
     file = nfs.create("file")
     assert write_unstable(nfs, file, blocks) == nfs.commit(file)
@@ -73,12 +79,13 @@ def test_a_commit_waits_for_the_slower_node(a, b, nfs, blocks):
     assert succeeded(commit).verifier == verifier
 
 
-def test_a_commit_that_fails_on_one_node_fails_and_is_still_owed(a, nfs, blocks):
+def test_a_commit_that_fails_on_one_node_fails_and_loses_nothing(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
     disguise.fail(a, p.COMMIT, p.Status.NOSPC, times=1)
+    lose_uncommitted(nas, a)
     assert nfs.call(p.COMMIT, handle=file).status == p.Status.NOSPC
-    assert nfs.commit(file) != verifier or a.count(p.COMMIT) == 2
+    assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
 def test_a_commit_of_a_range_leaves_the_rest_owed(a, b, nfs, blocks):
@@ -97,7 +104,7 @@ def test_a_write_during_a_commit_is_owed_to_the_next(a, b, nfs, blocks):
     first = nfs.start(p.COMMIT, handle=file)
     for hold in holds:
         hold.wait()
-    verifier = write_unstable(nfs, file, blocks)
+    verifier = write_unstable(nfs, file, {8 * BLOCK + at: data for at, data in blocks.items()})
     for hold in holds:
         hold.lift()
     succeeded(first)
@@ -125,9 +132,9 @@ def test_two_addresses_of_one_node_need_one_commit(lab, blocks):
 def test_a_node_restarts_before_the_commit(nas, proxy, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    a.node.restart()
     lose_uncommitted(nas, a)
-    assert_told_to_write_again(nas, nfs, file, blocks, verifier)
+    a.node.restart()
+    assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
 def test_only_the_commit_reveals_the_restart(nas, a, nfs, blocks):
@@ -135,7 +142,7 @@ def test_only_the_commit_reveals_the_restart(nas, a, nfs, blocks):
     verifier = write_unstable(nfs, file, blocks)
     disguise.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
-    assert_told_to_write_again(nas, nfs, file, blocks, verifier)
+    assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
 def test_later_writes_do_not_hide_the_restart(nas, a, nfs, blocks):
@@ -145,26 +152,72 @@ def test_later_writes_do_not_hide_the_restart(nas, a, nfs, blocks):
     lose_uncommitted(nas, a)
     for _ in range(4):
         nfs.write(file, 0, blocks[0])
-    assert_told_to_write_again(nas, nfs, file, blocks, verifier)
+    assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
 @pytest.mark.parametrize("fault", ["cut", "refuse", "go_silent"])
 def test_a_node_is_unreachable_at_the_commit(nas, a, nfs, blocks, fault):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    getattr(a, fault)()
     lose_uncommitted(nas, a)
-    assert_told_to_write_again(nas, nfs, file, blocks, verifier)
+    getattr(a, fault)()
+    assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
-@pytest.mark.parametrize("end", ["stop", "kill"])
-def test_the_proxy_restarts_before_the_commit(nas, proxy, a, nfs, blocks, end):
+def test_a_stop_commits_everything_and_keeps_the_verifier(nas, proxy, a, b, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    getattr(proxy, end)()
+    proxy.stop()
+    assert (a.count(p.COMMIT), b.count(p.COMMIT)) == (1, 1)
+    disguise.set_verifier(a, b"rebooted")
+    proxy.start()
+    assert proxy.resume(nfs).commit(file) == verifier
+
+
+def test_after_a_kill_the_nodes_are_asked_and_the_verifier_stays(proxy, a, b, nfs, blocks):
+    file = nfs.create("file")
+    verifier = write_unstable(nfs, file, blocks)
+    hold = a.calls.hold(p.COMMIT)
+    for _ in range(2):
+        proxy.kill()
+        proxy.start()
+    commit = proxy.resume(nfs).start(p.COMMIT, handle=file)
+    wait_until(lambda: hold.met and b.count(p.COMMIT), "a COMMIT on each node")
+    assert not commit.done
+    hold.lift()
+    assert succeeded(commit).verifier == verifier
+
+
+@pytest.mark.parametrize("fault", ["restart", "refuse", "leave"])
+def test_a_kill_and_the_loss_of_a_node_have_the_client_write_again(
+    nas, proxy, a, b, nfs, blocks, fault
+):
+    file = nfs.create("file")
+    verifier = write_unstable(nfs, file, blocks)
+    proxy.kill()
     lose_uncommitted(nas, a)
+    if fault == "restart":
+        disguise.set_verifier(a, b"rebooted")
+    elif fault == "refuse":
+        a.refuse()
+    else:
+        proxy.configure(export("/data", b))
     proxy.start()
     assert_told_to_write_again(nas, proxy.resume(nfs), file, blocks, verifier)
+    assert proxy.status()["exports"][0]["verifier_changes"] == 1
+
+
+@pytest.mark.parametrize("status", [p.Status.NOSPC, p.Status.ACCES], ids=lambda it: it.name)
+def test_data_that_cannot_be_written_again_goes_back_to_the_client(nas, a, b, nfs, blocks, status):
+    file = nfs.create("file")
+    verifier = write_unstable(nfs, file, blocks)
+    disguise.set_verifier(a, b"rebooted")
+    lose_uncommitted(nas, a)
+    failures = [disguise.fail(link, p.WRITE, status) for link in (a, b)]
+    assert nfs.commit(file) != verifier
+    for failure in failures:
+        failure.lift()
+    assert_told_to_write_again(nas, nfs, file, blocks, verifier)
 
 
 def test_no_write_is_acknowledged_before_the_nas_has(a, b, nfs):

@@ -16,7 +16,7 @@
 #define LINK_TIMEOUT (2 * SECOND)
 
 /* The longest that a node which is at work takes to get through its queue. */
-#define QUEUE_TIME (2900 * MILLISECOND)
+#define QUEUE_TIME (2500 * MILLISECOND)
 
 #define MAX_LINKS 4
 #define WORKERS 2
