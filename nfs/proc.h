@@ -125,4 +125,14 @@ proc_lists(const struct proc *proc)
 	return proc->id == NFS3_READDIR || proc->id == NFS3_READDIRPLUS;
 }
 
+/*
+ * Whether Linux sends the call again after NFS3ERR_JUKEBOX. It does for all of NFS, in
+ * fs/nfs/nfs3proc.c. For NFSACL, fs/nfs/nfs3acl.c gives the program errno 528 instead.
+ */
+static inline bool
+proc_retried_after_jukebox(const struct proc *proc)
+{
+	return proc->program != NFSACL_PROGRAM;
+}
+
 #endif

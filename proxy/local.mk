@@ -9,6 +9,7 @@ libproxy_a_SOURCES = \
 	proxy/base/plural.h \
 	proxy/base/random.c proxy/base/random.h \
 	proxy/base/request.c proxy/base/request.h \
+	proxy/base/retransmit.h \
 	proxy/base/thread.c proxy/base/thread.h \
 	proxy/control/members.c proxy/control/members.h \
 	proxy/control/server.c proxy/control/server.h \
@@ -34,6 +35,7 @@ libproxy_a_SOURCES = \
 	proxy/front/dispatch.c proxy/front/dispatch.h \
 	proxy/front/duplicates.c proxy/front/duplicates.h \
 	proxy/front/echoes.c proxy/front/echoes.h \
+	proxy/front/expiry.c proxy/front/expiry.h \
 	proxy/front/front.c proxy/front/front.h \
 	proxy/front/mount.c proxy/front/mount.h \
 	proxy/front/mount_list.c proxy/front/mount_list.h \
@@ -44,6 +46,7 @@ libproxy_a_SOURCES = \
 	proxy/front/ports.c proxy/front/ports.h \
 	proxy/front/rpcbind.c proxy/front/rpcbind.h \
 	proxy/front/translate.c proxy/front/translate.h \
+	proxy/front/wait_queue.c proxy/front/wait_queue.h \
 	proxy/front/walk.c proxy/front/walk.h \
 	proxy/link/adapter.c proxy/link/adapter.h \
 	proxy/link/channel.c proxy/link/channel.h \

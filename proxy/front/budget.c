@@ -48,6 +48,12 @@ budget_take(struct charge charge)
 }
 
 enum admission
+budget_when_full(const struct share *share, int64_t now)
+{
+	return share->held == 0 || now - share->moved_at < STUCK_AFTER ? ADMIT_LATER : ADMIT_NEVER;
+}
+
+enum admission
 budget_admit(struct charge charge, int64_t now)
 {
 	struct share *share = charge.share;
@@ -56,7 +62,7 @@ budget_admit(struct charge charge, int64_t now)
 	if (share->held == 0)
 		share->moved_at = now;
 	else if (!fits(charge))
-		return now - share->moved_at < STUCK_AFTER ? ADMIT_LATER : ADMIT_NEVER;
+		return budget_when_full(share, now);
 	budget_take(charge);
 	return ADMIT_NOW;
 }

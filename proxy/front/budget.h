@@ -47,6 +47,9 @@ void budget_resize(struct budget *budget, uint64_t limit);
 /* Takes the charge if the answer is ADMIT_NOW. */
 enum admission budget_admit(struct charge charge, int64_t now);
 
+/* The answer for a call that cannot have room now. */
+enum admission budget_when_full(const struct share *share, int64_t now);
+
 /* Takes it whether it fits or not. */
 void budget_take(struct charge charge);
 

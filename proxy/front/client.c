@@ -38,6 +38,7 @@ struct client {
 	unsigned holds;
 	struct event *readable, *writable;
 	int64_t read_at, wrote_at;
+	int64_t emptied_at; /* when the outbox was last written out in full */
 
 	struct record_reader reader;
 	struct buffer *held_call; /* read, and not admitted yet */
@@ -103,6 +104,9 @@ hang_up(struct client *client)
 	return_intake(client);
 	record_reader_clear(&client->reader);
 	buffer_release(client->held_call);
+	if (client->trusted && client->outbox.count > 0)
+		duplicates_mark_undelivered(front->service->duplicates, client->serial,
+					    client->emptied_at);
 	outbox_clear(&client->outbox, clock_now());
 	client_release(client);
 }
@@ -116,6 +120,8 @@ flush(struct client *client)
 
 	if (progress || !client->blocked)
 		client->wrote_at = now;
+	if (state == OUTBOX_EMPTY)
+		client->emptied_at = now;
 	client->blocked = state == OUTBOX_BLOCKED;
 	offer_room(client->front);
 	if (state == OUTBOX_BROKEN)
@@ -195,6 +201,7 @@ offer_call(struct client *client)
 		client->held_call = record;
 		return NEED_ROOM;
 	}
+	client->front->calls_read++;
 	buffer_release(record);
 	return_intake(client);
 	if (result == DISPATCH_NO_CALL) {

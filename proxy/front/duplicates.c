@@ -7,24 +7,47 @@
 
 #include "nfs/wire.h"
 #include "proxy/base/memory.h"
+#include "proxy/base/retransmit.h"
 
 #define SHARDS 16
 #define BUCKETS 1024 /* of a shard */
 
-/* Replies kept in a shard. A stream of writes must not push out calls that cannot be repeated. */
-#define MAX_WRITES 512
-#define MAX_OTHERS 1536
+/*
+ * Each kind of reply has a history of its own. A stream of writes must not push out calls that
+ * cannot be repeated, and neither may push out a reply that the client is sure to ask for.
+ */
+enum history_kind {
+	HISTORY_WRITES,
+	HISTORY_OTHERS,
+	HISTORY_UNDELIVERED,
+	HISTORY_COUNT,
+};
+
+static const struct {
+	size_t capacity; /* in a shard */
+	int64_t lifetime;
+} history_limits[HISTORY_COUNT] = {
+	[HISTORY_WRITES] = { 512, RETRANSMIT_TIME },
+	[HISTORY_OTHERS] = { 1536, RETRANSMIT_TIME },
+	[HISTORY_UNDELIVERED] = { 1536, RETRANSMIT_TIME_UNDELIVERED },
+};
 
 struct sent_call {
 	LIST_ENTRY(sent_call) in_bucket;
-	STAILQ_ENTRY(sent_call) by_age; /* once answered */
 	uint64_t fingerprint;
 	uint64_t connection; /* on which it came last */
 	struct buffer *reply;
+
+	/* These are set once it has a reply. */
+	TAILQ_ENTRY(sent_call) by_age;
+	enum history_kind kind;
+	bool is_write;
+	int64_t answered_at; /* the last time, by clock_now() */
+	int64_t expires_at;  /* by the cache's own clock */
 };
 
 struct history {
-	STAILQ_HEAD(, sent_call) calls;
+	TAILQ_HEAD(, sent_call) calls; /* oldest first */
 	size_t count;
 };
 
@@ -32,7 +55,8 @@ LIST_HEAD(bucket, sent_call);
 
 struct shard {
 	pthread_mutex_t lock;
-	struct history writes, others;
+	int64_t clock;
+	struct history histories[HISTORY_COUNT];
 	struct bucket buckets[BUCKETS];
 };
 
@@ -48,8 +72,8 @@ duplicates_new(void)
 	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
 	     shard++) {
 		pthread_mutex_init(&shard->lock, NULL);
-		STAILQ_INIT(&shard->writes.calls);
-		STAILQ_INIT(&shard->others.calls);
+		for (enum history_kind kind = 0; kind < HISTORY_COUNT; kind++)
+			TAILQ_INIT(&shard->histories[kind].calls);
 	}
 	return duplicates;
 }
@@ -63,14 +87,40 @@ forget(struct sent_call *call)
 }
 
 static void
-trim(struct history *history, size_t most)
+leave_history(struct history *history, struct sent_call *call)
 {
-	for (; history->count > most; history->count--) {
-		struct sent_call *oldest = STAILQ_FIRST(&history->calls);
+	TAILQ_REMOVE(&history->calls, call, by_age);
+	history->count--;
+}
 
-		STAILQ_REMOVE_HEAD(&history->calls, by_age);
-		forget(oldest);
+/* Forgets the replies that have expired, and the oldest of those beyond `capacity`. */
+static void
+trim(struct history *history, size_t capacity, int64_t clock)
+{
+	struct sent_call *call, *next;
+
+	for (call = TAILQ_FIRST(&history->calls);
+	     call != NULL && (history->count > capacity || call->expires_at <= clock);
+	     call = next) {
+		next = TAILQ_NEXT(call, by_age);
+		leave_history(history, call);
+		forget(call);
 	}
+}
+
+/* Starts the lifetime of a reply that is in no history. */
+static void
+join_history(struct shard *shard, struct sent_call *call, bool undelivered)
+{
+	enum history_kind usual = call->is_write ? HISTORY_WRITES : HISTORY_OTHERS;
+	enum history_kind kind = undelivered ? HISTORY_UNDELIVERED : usual;
+	struct history *history = &shard->histories[kind];
+
+	trim(history, history_limits[kind].capacity - 1, shard->clock);
+	call->kind = kind;
+	call->expires_at = shard->clock + history_limits[kind].lifetime;
+	TAILQ_INSERT_TAIL(&history->calls, call, by_age);
+	history->count++;
 }
 
 void
@@ -78,8 +128,8 @@ duplicates_free(struct duplicates *duplicates)
 {
 	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
 	     shard++) {
-		trim(&shard->writes, 0);
-		trim(&shard->others, 0);
+		for (enum history_kind kind = 0; kind < HISTORY_COUNT; kind++)
+			trim(&shard->histories[kind], 0, shard->clock);
 		pthread_mutex_destroy(&shard->lock);
 	}
 	free(duplicates);
@@ -125,7 +175,7 @@ find(struct shard *shard, uint64_t fingerprint)
 
 enum sighted
 duplicates_look(struct duplicates *duplicates, uint64_t fingerprint, uint64_t connection,
-		bool enter, struct buffer **reply)
+		bool enter, struct buffer **reply, int64_t now)
 {
 	struct shard *shard = lock_shard(duplicates, fingerprint);
 	struct sent_call *call = find(shard, fingerprint);
@@ -134,6 +184,9 @@ duplicates_look(struct duplicates *duplicates, uint64_t fingerprint, uint64_t co
 	if (call != NULL && call->reply != NULL) {
 		sighted = SIGHTED_ANSWERED;
 		*reply = buffer_hold(call->reply);
+		call->answered_at = now;
+		leave_history(&shard->histories[call->kind], call);
+		join_history(shard, call, false);
 	} else if (call != NULL) {
 		sighted = call->connection == connection ? SIGHTED_PENDING_HERE : SIGHTED_PENDING;
 	} else if (enter) {
@@ -147,22 +200,73 @@ duplicates_look(struct duplicates *duplicates, uint64_t fingerprint, uint64_t co
 	return sighted;
 }
 
-void
-duplicates_settle(struct duplicates *duplicates, uint64_t fingerprint, bool is_write,
-		  const struct iovec *reply)
+bool
+duplicates_contains(struct duplicates *duplicates, uint64_t fingerprint)
 {
 	struct shard *shard = lock_shard(duplicates, fingerprint);
-	struct history *history = is_write ? &shard->writes : &shard->others;
+	bool found = find(shard, fingerprint) != NULL;
+
+	pthread_mutex_unlock(&shard->lock);
+	return found;
+}
+
+void
+duplicates_settle(struct duplicates *duplicates, uint64_t fingerprint,
+		  const struct cached_reply *reply, int64_t now)
+{
+	struct shard *shard = lock_shard(duplicates, fingerprint);
 	struct sent_call *call = find(shard, fingerprint);
 
 	assert(call != NULL && call->reply == NULL);
 	if (reply == NULL) {
 		forget(call);
 	} else {
-		call->reply = must(buffer_copy(reply->iov_base, reply->iov_len));
-		STAILQ_INSERT_TAIL(&history->calls, call, by_age);
-		history->count++;
-		trim(history, is_write ? MAX_WRITES : MAX_OTHERS);
+		call->reply = must(buffer_copy(reply->bytes.iov_base, reply->bytes.iov_len));
+		call->is_write = reply->is_write;
+		call->answered_at = now;
+		join_history(shard, call, reply->undelivered);
 	}
 	pthread_mutex_unlock(&shard->lock);
+}
+
+static void
+mark_undelivered(struct shard *shard, struct history *history, uint64_t connection, int64_t since)
+{
+	struct sent_call *call, *next;
+
+	for (call = TAILQ_FIRST(&history->calls); call != NULL; call = next) {
+		next = TAILQ_NEXT(call, by_age);
+		if (call->connection == connection && call->answered_at >= since) {
+			leave_history(history, call);
+			join_history(shard, call, true);
+		}
+	}
+}
+
+void
+duplicates_mark_undelivered(struct duplicates *duplicates, uint64_t connection, int64_t since)
+{
+	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
+	     shard++) {
+		pthread_mutex_lock(&shard->lock);
+		mark_undelivered(shard, &shard->histories[HISTORY_WRITES], connection, since);
+		mark_undelivered(shard, &shard->histories[HISTORY_OTHERS], connection, since);
+		pthread_mutex_unlock(&shard->lock);
+	}
+}
+
+int64_t
+duplicates_advance(struct duplicates *duplicates, int64_t span)
+{
+	int64_t clock = 0;
+
+	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
+	     shard++) {
+		pthread_mutex_lock(&shard->lock);
+		clock = shard->clock += span;
+		for (enum history_kind kind = 0; kind < HISTORY_COUNT; kind++)
+			trim(&shard->histories[kind], history_limits[kind].capacity, clock);
+		pthread_mutex_unlock(&shard->lock);
+	}
+	return clock;
 }

@@ -1,6 +1,7 @@
 /*
  * The duplicate request cache: a mutation that the client sends again, on any connection, is not
- * carried out again. Any thread.
+ * carried out again. Replies expire by a clock of the cache's own, which expiry.c advances. Any
+ * thread.
  */
 #ifndef PROXY_FRONT_DUPLICATES_H
 #define PROXY_FRONT_DUPLICATES_H
@@ -20,6 +21,12 @@ enum sighted {
 	SIGHTED_ANSWERED,
 };
 
+struct cached_reply {
+	struct iovec bytes;
+	bool is_write;
+	bool undelivered; /* its connection has closed, so it is kept for longer */
+};
+
 struct duplicates *duplicates_new(void);
 void duplicates_free(struct duplicates *duplicates);
 
@@ -29,13 +36,24 @@ uint64_t duplicates_fingerprint(const struct rpc_header *header, const struct cr
 
 /*
  * Looks for a call that has come on a connection. With `enter`, one that was never seen becomes
- * pending, and duplicates_settle() must follow. For SIGHTED_ANSWERED the caller releases *reply.
+ * pending, and duplicates_settle() must follow. For SIGHTED_ANSWERED the caller releases *reply,
+ * whose lifetime starts again.
  */
 enum sighted duplicates_look(struct duplicates *duplicates, uint64_t fingerprint,
-			     uint64_t connection, bool enter, struct buffer **reply);
+			     uint64_t connection, bool enter, struct buffer **reply, int64_t now);
+
+/* Whether the call is pending or has a reply. This does not extend its lifetime. */
+bool duplicates_contains(struct duplicates *duplicates, uint64_t fingerprint);
 
 /* Keeps a copy of the reply; with NULL, forgets the call. */
-void duplicates_settle(struct duplicates *duplicates, uint64_t fingerprint, bool is_write,
-		       const struct iovec *reply);
+void duplicates_settle(struct duplicates *duplicates, uint64_t fingerprint,
+		       const struct cached_reply *reply, int64_t now);
+
+/* For a connection that has closed without writing the replies that it was given from `since` on.
+ */
+void duplicates_mark_undelivered(struct duplicates *duplicates, uint64_t connection, int64_t since);
+
+/* Advances the cache's clock, which starts at 0, and forgets what expires. Returns the new time. */
+int64_t duplicates_advance(struct duplicates *duplicates, int64_t span);
 
 #endif

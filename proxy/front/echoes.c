@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/front/client.h"
 
@@ -18,8 +19,9 @@ static enum sighted
 look_and_answer(struct front *front, const struct origin *origin, uint64_t fingerprint, bool enter)
 {
 	struct buffer *reply = NULL;
-	enum sighted sighted = duplicates_look(front->service->duplicates, fingerprint,
-					       client_serial(origin->client), enter, &reply);
+	enum sighted sighted =
+		duplicates_look(front->service->duplicates, fingerprint,
+				client_serial(origin->client), enter, &reply, clock_now());
 
 	if (sighted == SIGHTED_ANSWERED) {
 		origin_answer(origin, &(struct answer){ .head = { reply->data, reply->size } });

@@ -7,6 +7,7 @@
 #include "proxy/front/client.h"
 #include "proxy/front/deferrals.h"
 #include "proxy/front/echoes.h"
+#include "proxy/front/nfs.h"
 #include "proxy/front/walk.h"
 
 #define BUSY_TICK (10 * MILLISECOND)
@@ -22,6 +23,19 @@ schedule_tick(struct front *front, bool dozing)
 }
 
 static void
+report_interval(struct front *front, int64_t now)
+{
+	struct service *service = front->service;
+
+	expiry_tick(&service->expiry, service->duplicates, service->journal,
+		    (struct worker_interval){ .start = front->ticked_at,
+					      .end = now,
+					      .paused = !TAILQ_EMPTY(&front->paused),
+					      .calls = front->calls_read });
+	front->calls_read = 0;
+}
+
+static void
 on_tick(evutil_socket_t fd, short what, void *argument)
 {
 	struct front *front = argument;
@@ -29,9 +43,11 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	bool busy;
 
 	(void)fd, (void)what;
+	report_interval(front, now);
 	front->ticked_at = now;
 	for (size_t i = 0; i < front->service->config->export_count; i++)
 		stages_tick(front->gates[i].stages, now);
+	nfs_resume_waiting(front);
 	walks_tick(front, now);
 	echoes_tick(front);
 	busy = clients_tick(front, now) || front->calls > 0 || front->echo_count > 0;
@@ -45,6 +61,7 @@ static void
 on_resume(evutil_socket_t fd, short what, void *front)
 {
 	(void)fd, (void)what;
+	nfs_resume_waiting(front);
 	clients_resume(front);
 }
 
@@ -59,6 +76,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++) {
 		front->gates[i].export = &service->exports[i];
 		front->gates[i].share = (struct share){ .budget = &service->budget, .export = i };
+		wait_queue_init(&front->gates[i].waiting);
 	}
 	TAILQ_INIT(&front->clients);
 	TAILQ_INIT(&front->paused);
@@ -79,6 +97,7 @@ front_clear(struct front *front)
 	walks_cancel(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++)
 		stages_destroy(front->gates[i].stages);
+	nfs_cancel_waiting(front);
 	event_free(front->resume);
 	event_free(front->tick);
 	free(front->spare);

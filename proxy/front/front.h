@@ -7,7 +7,9 @@
 #include "proxy/base/request.h"
 #include "proxy/front/budget.h"
 #include "proxy/front/duplicates.h"
+#include "proxy/front/expiry.h"
 #include "proxy/front/mount_list.h"
+#include "proxy/front/wait_queue.h"
 #include "proxy/limits/company.h"
 #include "proxy/metrics/figures.h"
 #include "proxy/router/journal.h"
@@ -19,7 +21,8 @@ struct service {
 	struct export *exports; /* with room for the most that a config can have */
 	struct budget budget;
 	struct duplicates *duplicates;
-	const struct journal *journal;
+	struct journal *journal;
+	struct expiry expiry;
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */
@@ -34,6 +37,7 @@ struct gate {
 	struct export *export;
 	struct stage *stages;
 	struct share share;
+	struct wait_queue waiting;
 };
 
 TAILQ_HEAD(client_queue, client);
@@ -64,6 +68,7 @@ struct front {
 	bool draining;
 
 	struct event *tick;
+	uint64_t calls_read; /* since the last tick */
 	bool dozing;
 	_Atomic int64_t ticked_at; /* for the main thread, to see that the loop turns */
 };

@@ -5,6 +5,7 @@
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
+#include "proxy/front/client.h"
 #include "proxy/front/deferrals.h"
 #include "proxy/front/echoes.h"
 #include "proxy/front/translate.h"
@@ -16,6 +17,9 @@
 /* Long, as a user who comes back after it waits behind all that the front has left unread. */
 #define USER_MEMORY (10 * SECOND)
 
+/* The least time before we retry a call that a limit has refused. */
+#define RETRY_DELAY (100 * MILLISECOND)
+
 struct client_call {
 	struct request request;
 	struct front *front;
@@ -23,16 +27,17 @@ struct client_call {
 	struct gate *gate;
 	struct charge charge;
 	int64_t admitted_at; /* 0 for one that was not */
+	struct waiting_call waiting;
 };
 
 static void
-settle(const struct client_call *call, const struct iovec *reply)
+settle(const struct client_call *call, const struct cached_reply *reply, int64_t now)
 {
 	const struct request *request = &call->request;
 
 	if (request->fingerprint != 0)
-		duplicates_settle(call->front->service->duplicates, request->fingerprint,
-				  request->call.proc->id == NFS3_WRITE, reply);
+		duplicates_settle(call->front->service->duplicates, request->fingerprint, reply,
+				  now);
 }
 
 static void
@@ -56,7 +61,11 @@ answer(struct client_call *call, int64_t now)
 	answer.head.iov_base = head;
 	answer.head.iov_len = reply_encode(&request->reply, request->call.proc, call->origin.xid,
 					   head, &answer.tail);
-	settle(call, &answer.head);
+	settle(call,
+	       &(struct cached_reply){ .bytes = answer.head,
+				       .is_write = request->call.proc->id == NFS3_WRITE,
+				       .undelivered = client_closed(call->origin.client) },
+	       now);
 	count(call, now);
 	/* A copy that comes meanwhile gets the same JUKEBOX, so neither is carried out. */
 	if (request->deferral > 0 &&
@@ -76,26 +85,75 @@ discard(struct client_call *call)
 		free(call);
 }
 
+/* From here until release(), the call counts as unanswered and holds its connection. */
+static void
+retain(struct client_call *call)
+{
+	call->front->calls++;
+	origin_hold(&call->origin);
+	front_wake(call->front);
+}
+
+static void
+release(struct client_call *call)
+{
+	call->front->calls--;
+	origin_release(&call->origin);
+	discard(call);
+}
+
+/* Fills in call->waiting. A call that cannot wait is dropped, and its client will retransmit it. */
+static bool
+prepare_to_wait(struct client_call *call, int64_t retry_at)
+{
+	call->waiting = (struct waiting_call){
+		.connection = client_serial(call->origin.client),
+		.xid = call->origin.xid,
+		.bytes = sizeof(*call) + call->request.call.record->size,
+		.retry_at = retry_at,
+	};
+	return wait_queue_accepts(&call->gate->waiting, &call->waiting);
+}
+
+/* Does for a GETACL that a limit has refused what Linux does for other calls. */
+static void
+retry_later(struct client_call *call, int64_t now)
+{
+	struct request *request = &call->request;
+
+	assert(!proc_mutates(request->call.proc));
+	budget_cancel(call->charge);
+	if (!prepare_to_wait(call, now + request->deferral + RETRY_DELAY)) {
+		release(call);
+		return;
+	}
+	reply_clear(&request->reply);
+	request->deferral = 0;
+	wait_queue_add(&call->gate->waiting, &call->waiting);
+}
+
 static void
 on_complete(struct request *request, void *context)
 {
 	struct client_call *call = context;
+	int64_t now = clock_now();
 
-	if (request->outcome == OUTCOME_REPLIED) {
+	if (request->outcome != OUTCOME_REPLIED) {
+		assert(request->outcome == OUTCOME_STOPPED);
+		settle(call, NULL, now);
+		budget_refund(call->charge, now);
+	} else if (reply_status(&request->reply) == NFS3ERR_JUKEBOX &&
+		   !proc_retried_after_jukebox(request->call.proc)) {
+		retry_later(call, now);
+		return;
+	} else {
 		struct handle scratch;
-		int64_t now = clock_now();
 
 		tap_offer(call->front->tap, call->gate->export, request, call->admitted_at, now);
 		translate_reply(call->gate->export, &request->call, &request->reply, &scratch);
 		answer(call, now);
-	} else {
-		assert(request->outcome == OUTCOME_STOPPED);
-		settle(call, NULL);
-		budget_refund(call->charge, clock_now());
 	}
-	call->front->calls--;
-	origin_release(&call->origin);
-	discard(call);
+	release(call);
 }
 
 static enum dispatched
@@ -145,60 +203,137 @@ is_inherited(const struct front *front, uint64_t fingerprint)
 {
 	struct journal_note note;
 
-	return fingerprint != 0 &&
-	       journal_recall(front->service->journal, fingerprint, &note, clock_now());
+	return fingerprint != 0 && journal_recall(front->service->journal, fingerprint, &note);
 }
 
+/* A SETACL is not refused, as it would lose its place in the order of changes while we held it. */
 static void
 make_refusable(struct client_call *call, int64_t now)
 {
 	struct company *users = &call->front->users;
+	const struct proc *proc = call->request.call.proc;
 
 	company_note(users, call->request.call.caller.uid, now);
 	call->request.in_company = company_is_mixed(users, USER_MEMORY, now);
-	call->request.refusable = (uint32_t)call->charge.bytes;
+	if (proc_retried_after_jukebox(proc) || !proc_mutates(proc))
+		call->request.refusable = (uint32_t)call->charge.bytes;
+}
+
+/* For a call that has been retained, and whose charge has been taken. */
+static void
+start(struct client_call *call, struct charge charge, int64_t now)
+{
+	call->charge = charge;
+	if (call->front->service->config->limit_count > 0 &&
+	    !is_inherited(call->front, call->request.fingerprint))
+		make_refusable(call, now);
+	if (call->admitted_at == 0)
+		call->admitted_at = now;
+	request_pass(&call->request, call->gate->stages, on_complete, call);
+}
+
+static struct charge
+charge_for(struct client_call *call)
+{
+	return (struct charge){ &call->gate->share, cost_of(&call->request.call) };
 }
 
 /* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
 static enum dispatched
 admit(struct client_call *call, const struct arrival *arrival)
 {
-	struct charge charge = { &call->gate->share, cost_of(&call->request.call) };
+	const struct proc *proc = call->request.call.proc;
+	struct charge charge = charge_for(call);
 	int64_t now = clock_now();
-	enum admission admission = budget_admit(charge, now);
+	enum admission admission = wait_queue_needs_room(&call->gate->waiting)
+					   ? budget_when_full(charge.share, now)
+					   : budget_admit(charge, now);
 	uint64_t fingerprint = 0;
+	bool accepted;
 
 	if (admission == ADMIT_LATER) {
 		discard(call);
 		return DISPATCH_LATER;
 	}
-	if (proc_mutates(call->request.call.proc))
+	if (proc_mutates(proc))
 		fingerprint =
 			duplicates_fingerprint(&arrival->header, arrival->caller, arrival->record);
 	if (admission == ADMIT_NEVER && is_inherited(call->front, fingerprint)) {
 		budget_take(charge);
 		admission = ADMIT_NOW;
 	}
-	if (fingerprint != 0 &&
-	    echo_if_copy(call->front, &call->origin, fingerprint, admission == ADMIT_NOW)) {
+	accepted = admission == ADMIT_NOW ||
+		   (!proc_retried_after_jukebox(proc) && prepare_to_wait(call, 0));
+	if (fingerprint != 0 && echo_if_copy(call->front, &call->origin, fingerprint, accepted)) {
 		if (admission == ADMIT_NOW)
 			budget_cancel(charge);
 		discard(call);
 		return DISPATCH_TAKEN;
 	}
-	if (admission == ADMIT_NEVER)
-		return refuse(call, NFS3ERR_JUKEBOX);
+	if (!accepted) {
+		if (proc_retried_after_jukebox(proc))
+			return refuse(call, NFS3ERR_JUKEBOX);
+		discard(call);
+		return DISPATCH_TAKEN;
+	}
 	call->request.fingerprint = fingerprint;
-	call->charge = charge;
-	if (call->front->service->config->limit_count > 0 &&
-	    !is_inherited(call->front, fingerprint))
-		make_refusable(call, now);
-	call->admitted_at = now;
-	call->front->calls++;
-	origin_hold(&call->origin);
-	front_wake(call->front);
-	request_pass(&call->request, call->gate->stages, on_complete, call);
+	retain(call);
+	if (admission == ADMIT_NOW)
+		start(call, charge, now);
+	else
+		wait_queue_add(&call->gate->waiting, &call->waiting);
 	return DISPATCH_TAKEN;
+}
+
+static struct client_call *
+first_waiting(struct gate *gate, int64_t now)
+{
+	struct waiting_call *first = wait_queue_first(&gate->waiting, now);
+
+	return first != NULL ? CONTAINER_OF(first, struct client_call, waiting) : NULL;
+}
+
+/* A SETACL goes on though its connection has closed, as a copy on another may be waiting for it. */
+static void
+resume_waiting(struct gate *gate, int64_t now)
+{
+	struct client_call *call;
+
+	while ((call = first_waiting(gate, now)) != NULL) {
+		struct charge charge = charge_for(call);
+		bool wanted = call->request.fingerprint != 0 || !client_closed(call->origin.client);
+
+		if (wanted && budget_admit(charge, now) != ADMIT_NOW)
+			return;
+		wait_queue_remove_first(&gate->waiting);
+		if (wanted)
+			start(call, charge, now);
+		else
+			release(call);
+	}
+}
+
+void
+nfs_resume_waiting(struct front *front)
+{
+	int64_t now = clock_now();
+
+	for (size_t i = 0; i < front->service->config->export_count; i++)
+		resume_waiting(&front->gates[i], now);
+}
+
+void
+nfs_cancel_waiting(struct front *front)
+{
+	for (size_t i = 0; i < front->service->config->export_count; i++) {
+		struct client_call *call;
+
+		while ((call = first_waiting(&front->gates[i], INT64_MAX)) != NULL) {
+			wait_queue_remove_first(&front->gates[i].waiting);
+			settle(call, NULL, clock_now());
+			release(call);
+		}
+	}
 }
 
 static struct client_call *

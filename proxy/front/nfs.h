@@ -6,4 +6,10 @@
 
 enum dispatched nfs_serve(const struct arrival *arrival);
 
+/* Admits the calls in the exports' wait queues, as far as `buffers` has room for them. */
+void nfs_resume_waiting(struct front *front);
+
+/* Drops those calls without a reply. */
+void nfs_cancel_waiting(struct front *front);
+
 #endif

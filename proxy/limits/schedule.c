@@ -475,7 +475,7 @@ schedule_refuses(struct schedule *schedule, struct ticket *ticket, uint64_t room
 	    !hinders_others(schedule, ticket, now))
 		return false;
 	*deferral = plan_retry(schedule, ticket, now);
-	for (unsigned i = 0; i < match->count; i++)
+	for (unsigned i = 0; i < match->count && !ticket->front_retries; i++)
 		limit_at(schedule, match, i)->stats.jukeboxes++;
 	schedule_cancel(schedule, ticket);
 	return true;

@@ -19,9 +19,10 @@ struct ticket {
 	const struct credential *caller;
 	size_t export;
 	struct load load;
-	uint32_t data;   /* bytes that it writes or asks for */
-	uint32_t memory; /* that refusing it would free; 0 if it must not be refused */
-	bool in_company; /* other users would suffer if the front stopped reading */
+	uint32_t data;      /* bytes that it writes or asks for */
+	uint32_t memory;    /* that refusing it would free; 0 if it must not be refused */
+	bool in_company;    /* other users would suffer if the front stopped reading */
+	bool front_retries; /* if it is refused, so that the client sees no JUKEBOX */
 
 	/* The schedule's. */
 	TAILQ_ENTRY(ticket) entry;

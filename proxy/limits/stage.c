@@ -250,6 +250,7 @@ new_passage(struct limit_stage *stage, struct request *request)
 	passage->ticket.data = proc_lists(call->proc) ? 0 : call_payload(call);
 	passage->ticket.memory = request->refusable;
 	passage->ticket.in_company = request->in_company;
+	passage->ticket.front_retries = !proc_retried_after_jukebox(call->proc);
 	return passage;
 }
 

@@ -1,18 +1,18 @@
 #include "proxy/router/journal.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
+#include "proxy/base/retransmit.h"
 
 #define MAGIC UINT64_C(0x4e46532b4a524e01) /* "NFS+JRN", and the format's version */
 #define PLACES 8192
-
-/* A client sends its calls again within seconds of a start. Much later, an XID may be used anew. */
-#define RECALL_TIME (10 * MINUTE)
 
 /* The process may die at any store, so a copy counts only if its checksum is right. */
 struct copy {
@@ -36,6 +36,13 @@ struct memory {
 
 _Static_assert(sizeof(struct place) == 304, "doc/failover.md gives the format");
 
+enum recall_state {
+	RECALL_AWAITED, /* the client may yet send the call again */
+	RECALL_CACHED,  /* it has, and the note lasts as long as the call is in the duplicate cache
+			 */
+	RECALL_EXPIRED,
+};
+
 struct journal {
 	struct memory *memory;
 	bool was_settled;
@@ -43,8 +50,9 @@ struct journal {
 
 	struct copy *inherited; /* by fingerprint, and then by time */
 	size_t inherited_count;
+	_Atomic uint8_t recall_states[PLACES]; /* of `inherited` */
 
-	pthread_mutex_t lock; /* over `taken` and memory->next */
+	pthread_mutex_t lock; /* over `taken`, memory->next and the places that are not taken */
 	bool taken[PLACES];
 };
 
@@ -138,23 +146,71 @@ journal_was_settled(const struct journal *journal)
 	return journal->was_settled;
 }
 
-bool
-journal_recall(const struct journal *journal, uint64_t fingerprint, struct journal_note *note,
-	       int64_t now)
+/* Returns the last note that an earlier run made of this call, unless it has expired. */
+static const struct copy *
+find_inherited(const struct journal *journal, uint64_t fingerprint)
 {
 	const struct copy key = { .note.fingerprint = fingerprint }, *found, *end;
 
-	if (journal->inherited_count == 0 || now - journal->opened_at >= RECALL_TIME)
-		return false;
+	if (journal->inherited_count == 0)
+		return NULL;
 	found = bsearch(&key, journal->inherited, journal->inherited_count, sizeof(key),
 			compare_fingerprints);
 	if (found == NULL)
-		return false;
+		return NULL;
 	end = journal->inherited + journal->inherited_count;
 	while (found + 1 < end && found[1].note.fingerprint == fingerprint)
 		found++;
-	*note = found->note;
-	return true;
+	return journal->recall_states[found - journal->inherited] != RECALL_EXPIRED ? found : NULL;
+}
+
+bool
+journal_recall(const struct journal *journal, uint64_t fingerprint, struct journal_note *note)
+{
+	const struct copy *found = find_inherited(journal, fingerprint);
+
+	if (found != NULL)
+		*note = found->note;
+	return found != NULL;
+}
+
+/*
+ * An answer may have been lost with the last run. The longer the daemon has been away since, the
+ * longer Linux waits between its attempts to connect.
+ */
+static int64_t
+recall_time(const struct journal *journal, const struct copy *copy)
+{
+	if (!copy->note.answered)
+		return RETRANSMIT_TIME_UNDELIVERED;
+	return MIN(RETRANSMIT_TIME + journal->opened_at - copy->written_at,
+		   RETRANSMIT_TIME_UNDELIVERED);
+}
+
+void
+journal_expire(struct journal *journal, int64_t uptime, journal_is_cached *is_cached, void *context)
+{
+	pthread_mutex_lock(&journal->lock);
+	for (size_t i = 0; i < journal->inherited_count; i++) {
+		const struct copy *copy = &journal->inherited[i];
+		_Atomic uint8_t *state = &journal->recall_states[i];
+
+		if (*state == RECALL_EXPIRED)
+			continue;
+		if (is_cached(context, copy->note.fingerprint))
+			*state = RECALL_CACHED;
+		else if (*state == RECALL_CACHED || uptime >= recall_time(journal, copy))
+			*state = RECALL_EXPIRED;
+	}
+	for (size_t i = 0; i < PLACES; i++) {
+		/* Without this, inherit() takes neither copy of the place. */
+		uint64_t *fingerprint = &journal->memory->places[i].begun.note.fingerprint;
+
+		if (!journal->taken[i] && *fingerprint != 0 && !is_cached(context, *fingerprint) &&
+		    find_inherited(journal, *fingerprint) == NULL)
+			*fingerprint = 0;
+	}
+	pthread_mutex_unlock(&journal->lock);
 }
 
 static void

@@ -37,9 +37,18 @@ void journal_close(struct journal *journal, bool settled);
 /* Whether the last run said so. */
 bool journal_was_settled(const struct journal *journal);
 
-/* Finds the note that an earlier run made of this call. */
-bool journal_recall(const struct journal *journal, uint64_t fingerprint, struct journal_note *note,
-		    int64_t now);
+/* Finds the note that an earlier run made of this call, unless it has expired. */
+bool journal_recall(const struct journal *journal, uint64_t fingerprint, struct journal_note *note);
+
+typedef bool journal_is_cached(void *context, uint64_t fingerprint);
+
+/*
+ * Erases the notes of calls that the client can no longer send again, for this run and the next.
+ * A note lasts while its call is in the duplicate request cache. One from an earlier run also waits
+ * for its call to come, for a part of `uptime`, the time for which this run has been reading calls.
+ */
+void journal_expire(struct journal *journal, int64_t uptime, journal_is_cached *is_cached,
+		    void *context);
 
 /* Returns the note's place, which is kept for it until journal_end(); or JOURNAL_NO_PLACE. */
 uint32_t journal_begin(struct journal *journal, const struct journal_note *note, int64_t now);

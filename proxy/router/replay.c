@@ -394,7 +394,7 @@ begin(struct mutation *mutation)
 		sleep_until(mutation, fenced_until, begin);
 	} else if (request->call.proc->resend == RESEND_FENCED) {
 		send_attempt(mutation);
-	} else if (!journal_recall(stage->journal, request->fingerprint, note, now)) {
+	} else if (!journal_recall(stage->journal, request->fingerprint, note)) {
 		begin_anew(mutation);
 	} else if (note->answered) {
 		answer(mutation, note->status, &note->precedent.before.handle);

@@ -190,7 +190,8 @@ must_wait(struct route *route, struct link *link, const struct proc *proc,
 		link_report(link, TROUBLE_LOST,
 			    "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
-		   (route->busy_wait >= MAX_BUSY_WAIT && !route->request->in_doubt)) {
+		   (route->busy_wait >= MAX_BUSY_WAIT && !route->request->in_doubt &&
+		    proc_retried_after_jukebox(proc))) {
 		return false;
 	}
 	route->busy_wait = MIN(MAX(2 * route->busy_wait, FIRST_BUSY_WAIT), MAX_BUSY_WAIT);

@@ -6,6 +6,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_duplicates \
 	tests/unit/proxy/test_entry \
 	tests/unit/proxy/test_evidence \
+	tests/unit/proxy/test_expiry \
 	tests/unit/proxy/test_fences \
 	tests/unit/proxy/test_health \
 	tests/unit/proxy/test_hedge \
@@ -25,7 +26,8 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_roster \
 	tests/unit/proxy/test_stall \
 	tests/unit/proxy/test_trace \
-	tests/unit/proxy/test_translate
+	tests/unit/proxy/test_translate \
+	tests/unit/proxy/test_wait_queue
 check_PROGRAMS += $(PROXY_UNIT_TESTS)
 TESTS += $(PROXY_UNIT_TESTS)
 EXTRA_DIST += tests/unit/proxy/tcp.h tests/unit/proxy/tls_server.h
@@ -50,6 +52,9 @@ tests_unit_proxy_test_duplicates_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_entry_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_entry_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_expiry_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_expiry_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_evidence_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_evidence_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
@@ -115,3 +120,6 @@ tests_unit_proxy_test_trace_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_translate_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_translate_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_wait_queue_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_wait_queue_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

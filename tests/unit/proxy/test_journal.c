@@ -42,12 +42,28 @@ remains(bool settled)
 	return memory;
 }
 
+static bool
+is_cached(void *cached, uint64_t fingerprint)
+{
+	return *(bool *)cached && fingerprint == CALL;
+}
+
+static bool
+survives(struct journal *journal, int64_t uptime, bool cached)
+{
+	struct journal_note note;
+
+	journal_expire(journal, uptime, is_cached, &cached);
+	return journal_recall(journal, CALL, &note);
+}
+
 static enum recalled
 recall(char *memory, uint64_t boot, int64_t after)
 {
 	struct journal *journal = journal_open(memory, boot, NOW);
 	struct journal_note note;
-	bool found = journal_recall(journal, CALL, &note, NOW + after);
+	bool found = (after == 0 || survives(journal, after, false)) &&
+		     journal_recall(journal, CALL, &note);
 
 	journal_close(journal, false);
 	if (!found)
@@ -135,10 +151,66 @@ notes_lapse_with_time_and_at_a_reboot(void **state)
 	char *memory = remains(false);
 
 	(void)state;
-	assert_int_equal(recall(memory, BOOT, 9 * MINUTE), ENDED);
-	assert_int_equal(recall(memory, BOOT, 10 * MINUTE), NOTHING);
+	assert_int_equal(recall(memory, BOOT, 5 * MINUTE - 1), ENDED);
+	assert_int_equal(recall(memory, BOOT, 5 * MINUTE), NOTHING);
+	assert_int_equal(recall(memory, BOOT, 0), NOTHING); /* a further start does not revive it */
+	free(memory);
+	memory = remains(false);
 	assert_int_equal(recall(memory, BOOT + 1, 0), NOTHING);
 	free(memory);
+}
+
+static void
+a_note_lasts_longer_without_an_answer(void **state)
+{
+	char *memory = must(calloc(1, journal_size()));
+	struct journal *journal = journal_open(memory, BOOT, NOW);
+
+	(void)state;
+	journal_begin(journal, &begun, NOW);
+	survives(journal, 60 * MINUTE, false); /* an open note does not expire */
+	journal_close(journal, false);
+	assert_int_equal(recall(memory, BOOT, 15 * MINUTE - 1), BEGUN);
+	assert_int_equal(recall(memory, BOOT, 15 * MINUTE), NOTHING);
+	free(memory);
+}
+
+static void
+a_note_lasts_longer_after_an_outage(void **state)
+{
+	static const struct {
+		int64_t outage, lifetime;
+	} rows[] = { { 2 * MINUTE, 7 * MINUTE }, { 600 * MINUTE, 15 * MINUTE } };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		char *memory = remains(false);
+		struct journal *journal = journal_open(memory, BOOT, NOW + rows[i].outage);
+
+		assert_true(survives(journal, rows[i].lifetime - 1, false));
+		assert_false(survives(journal, rows[i].lifetime, false));
+		journal_close(journal, false);
+		free(memory);
+	}
+}
+
+/* The call may wait behind a fence or a limit for any time before it is recalled. */
+static void
+the_note_of_a_call_that_has_come_lasts_as_long_as_it_is_cached(void **state)
+{
+	static const int64_t uptimes[] = { MINUTE, 60 * MINUTE };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(uptimes); i++) {
+		char *memory = remains(false);
+		struct journal *journal = journal_open(memory, BOOT, NOW);
+
+		assert_true(survives(journal, uptimes[i], true));
+		assert_false(survives(journal, uptimes[i], false));
+		assert_false(survives(journal, uptimes[i], true)); /* a new call with that XID */
+		journal_close(journal, false);
+		free(memory);
+	}
 }
 
 static void
@@ -179,6 +251,9 @@ main(void)
 		cmocka_unit_test(format_1_stays_as_it_is),
 		cmocka_unit_test(a_torn_note_is_not_believed),
 		cmocka_unit_test(notes_lapse_with_time_and_at_a_reboot),
+		cmocka_unit_test(a_note_lasts_longer_without_an_answer),
+		cmocka_unit_test(a_note_lasts_longer_after_an_outage),
+		cmocka_unit_test(the_note_of_a_call_that_has_come_lasts_as_long_as_it_is_cached),
 		cmocka_unit_test(a_run_that_dies_has_not_settled),
 		cmocka_unit_test(an_open_note_is_never_overwritten),
 	};
