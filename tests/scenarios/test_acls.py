@@ -4,20 +4,12 @@ import pytest
 
 from harness import disguise, rpc
 from harness import protocol as p
-from harness.acls import acl
+from harness.acls import acl, get_acl, set_acl
 from harness.caching import FOREVER, cost, for_free, next_tick, populate
 from harness.client import succeeded
 from harness.conf import export
 from harness.ganesha import Ganesha
 from harness.xdr import U32, Fields
-
-
-def get_acl(nfs, handle, mask=p.ACCESS_ACL):
-    return nfs.start(p.GETACL, handle=handle, mask=mask)
-
-
-def set_acl(nfs, handle, named=1):
-    return nfs.start(p.SETACL, handle=handle, mask=0x5, access=acl(named), default=acl(named))
 
 
 def answer_with(link, match, body=b"", error="", times=None):

@@ -5,7 +5,7 @@
 # That is ext4, as the directory cookies of tmpfs shift when a name is removed.
 start_host() {
 	modprobe nfsd
-	modprobe brd rd_nr=6 rd_size=131072
+	modprobe brd rd_nr=8 rd_size=131072
 	mkdir -p /data
 	mkfs.ext4 -q -b 4096 -I 256 "/dev/ram$1"
 	ip netns add "nas$1"
