@@ -586,7 +586,7 @@ begin(struct mutation *mutation)
 	stop_holding(mutation);
 	if (!needs_evidence(request)) {
 		send_attempt(mutation);
-	} else if (!journal_recall(stage->journal, request->fingerprint, note, now)) {
+	} else if (!journal_recall(stage->journal, request->fingerprint, note)) {
 		begin_anew(mutation);
 	} else if (note->answered) {
 		answer(mutation, note->status, &note->precedent.before.handle);
