@@ -82,6 +82,7 @@ libproxy_a_SOURCES = \
 	proxy/router/extra_name.c proxy/router/extra_name.h \
 	proxy/router/fence_checker.c proxy/router/fence_checker.h \
 	proxy/router/fences.c proxy/router/fences.h \
+	proxy/router/file_names.c proxy/router/file_names.h \
 	proxy/router/footprint.c proxy/router/footprint.h \
 	proxy/router/hedge.c proxy/router/hedge.h \
 	proxy/router/journal.c proxy/router/journal.h \

@@ -19,6 +19,18 @@ static const char *const wait_names[] = {
 	[FENCE_WAITS_FOR_PACKETS] = "packets",
 };
 
+/* Returns 0 if the cache does not know it. */
+static uint64_t
+find_fileid(const struct write_status_source *source, const nfs_fh3 *file)
+{
+	struct volume *volume = meta_volume(source->meta, source->export);
+	struct file_view view = { 0 };
+
+	if (volume != NULL)
+		metacache_view(volume, file, NULL, meta_now(), &view);
+	return view.known ? view.attributes.fileid : 0;
+}
+
 static json_t *
 describe_path(const struct write_status_source *source, const struct fence_report *report)
 {
@@ -27,6 +39,7 @@ describe_path(const struct write_status_source *source, const struct fence_repor
 				     .handle = report->abandoned.object.handle };
 	nfs_fh3 handle = handle_view(&event.handle);
 	char path[SITE_TEXT_SIZE];
+	struct file_name name;
 	struct site site;
 
 	if (source->meta == NULL)
@@ -35,6 +48,11 @@ describe_path(const struct write_status_source *source, const struct fence_repor
 	if (report->name[0] != '\0') {
 		event.name.directory = event.key;
 		snprintf(event.name.text, sizeof(event.name.text), "%s", report->name);
+	} else if (file_names_find(source->file_names, &handle, &name)) {
+		event.name.directory = name.directory;
+		snprintf(event.name.text, sizeof(event.name.text), "%s", name.text);
+	} else {
+		event.fileid = find_fileid(source, &handle);
 	}
 	locator_find(&locator, &event, true, &site);
 	locator_show(&locator, &site, path, sizeof(path));

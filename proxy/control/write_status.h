@@ -6,12 +6,14 @@
 
 #include "proxy/meta/meta.h"
 #include "proxy/router/fences.h"
+#include "proxy/router/file_names.h"
 #include "proxy/router/unstable.h"
 
 struct write_status_source {
 	const struct export *export;
 	struct fences *fences;
 	struct unstable *unstable;
+	struct file_names *file_names;
 	const struct meta *meta; /* to find paths in; NULL if the reader may not see them */
 };
 

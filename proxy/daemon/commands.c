@@ -34,7 +34,7 @@ report_status(const struct daemon *daemon, bool with_paths)
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct pipeline *pipeline = &daemon->pipelines[i];
 		struct write_status_source source = { pipeline->export, pipeline->fences,
-						      pipeline->unstable,
+						      pipeline->unstable, pipeline->file_names,
 						      with_paths ? pipeline->meta : NULL };
 
 		if (!daemon->config->exports[i].retired)

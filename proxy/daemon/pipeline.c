@@ -44,6 +44,7 @@ void
 pipeline_clear(struct pipeline *pipeline)
 {
 	view_free(pipeline->view);
+	file_names_free(pipeline->file_names);
 	fence_checker_free(pipeline->fence_checker);
 	fences_free(pipeline->fences);
 	unstable_free(pipeline->unstable);
@@ -64,6 +65,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	stage = create_stage_new(stage);
+	stage = file_names_stage_new(pipeline->file_names, stage);
 	stage = invalidation_add_stage(pipeline->cluster, pipeline->export, stage);
 	if (pipeline->limits != NULL)
 		stage = limits_add_stage(pipeline->limits, links, base, stage);

@@ -9,6 +9,7 @@
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/fence_checker.h"
+#include "proxy/router/file_names.h"
 #include "proxy/router/journal.h"
 #include "proxy/router/slices.h"
 #include "proxy/router/unstable.h"
@@ -28,6 +29,7 @@ struct pipeline {
 	struct unstable *unstable;
 	struct fences *fences;
 	struct fence_checker *fence_checker;
+	struct file_names *file_names;
 	struct view *view;
 	struct crowd crowds[2];
 };

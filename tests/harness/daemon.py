@@ -135,6 +135,13 @@ class Daemon:
         """Runs one of our programs with this daemon's conf file."""
         return programs.run(program, "-c", self.conf_file, *arguments)
 
+    def run_as_nobody(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+        """The same without root. It runs a copy, as the build may be closed to other users."""
+        copy = shutil.copy(programs.path_of(program), self.home)
+        become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        command = [*become, copy, "-c", self.conf_file, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+
     def status(self) -> Any:
         self._is_alive()
         done = self.run("nfsplus-status", "--json")

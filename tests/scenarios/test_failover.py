@@ -200,6 +200,10 @@ def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, conte
     assert succeeded(read).data == content[:BLOCK]
     assert succeeded(mkdir) and nas.path("/data/folder").is_dir()
     assert "left a call unanswered" in proxy.log
+    # The retry takes the same connection and XID, so the NAS's duplicate request cache can tell.
+    first, retry = (seen for seen in link.log if seen.call.procedure == p.MKDIR)
+    assert (retry.peer, retry.call.xid) == (first.peer, first.call.xid)
+    assert proxy.status()["exports"][0]["fences"] == 0
 
 
 @pytest.mark.parametrize("cache, in_flight", [("no", 16), ("yes", 1)])

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import network, programs
+from harness import network
 from harness import protocol as p
 from harness.acls import acl
 from harness.client import succeeded
@@ -271,11 +271,12 @@ def test_status_says_what_a_call_waits_for(proxy, links, nfs):
     assert held["node"] == proxy.link(stall.link)["node"]
     assert "held  SETATTR of /data/file" in proxy.run("nfsplus-status").stdout
 
-    as_nobody = programs.run("nfsplus-status", "-c", proxy.conf_file, "--json", uid=65534)
+    as_nobody = proxy.run_as_nobody("nfsplus-status", "--json")
     assert json.loads(as_nobody.stdout)["exports"][0]["held"][0]["path"] is None
     command = f"nfsplus declare-dead {stall.link}"
     wait_until(lambda: command in "".join(proxy.status()["warnings"]), "status to name a way out")
     stall.thaw()
+    succeeded(pending)
 
 
 @pytest.mark.parametrize("connection", ["open", "lost"])
@@ -287,7 +288,7 @@ def test_an_operator_declares_a_node_dead(proxy, links, nfs, connection):
     wait_until_held(proxy, pending)
     (other,) = (link for link in links.links if link is not stall.link)
 
-    refused = programs.run("nfsplus", "-c", proxy.conf_file, "declare-dead", other, uid=65534)
+    refused = proxy.run_as_nobody("nfsplus", "declare-dead", str(other))
     assert refused.returncode == 1 and "only root" in refused.stderr
     unknown = proxy.run("nfsplus", "declare-dead", "127.0.0.99")
     assert unknown.returncode == 1 and "no export has that server" in unknown.stderr

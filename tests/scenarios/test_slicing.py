@@ -95,7 +95,7 @@ def test_a_file_that_another_host_has_truncated_is_not_written_in_slices(nas, li
     nfs.write(file, SIZE, data)
     os.truncate(nas.path("/data/file"), 0)
     nfs.write(file, 0, data)
-    assert links.seen(p.WRITE)[-1].args.count == SIZE
+    assert ranges(links, p.WRITE)[0] == (0, SIZE)
 
 
 def test_one_read_uses_every_link(links, nfs, stored, data):
@@ -324,7 +324,9 @@ def test_a_node_restarts_between_slices(lab, data, held):
     disguise.set_verifier(links, b"rebooted")
     hold.lift()
     assert succeeded(write).verifier == nfs.commit(file)
-    assert [call.args.offset for call in links.seen(p.WRITE) if call.args.stable] == [SIZE // 2 - held]
+    assert [call.args.offset for call in links.seen(p.WRITE) if call.args.stable] == [
+        SIZE // 2 - held
+    ]
 
 
 @pytest.mark.threaded

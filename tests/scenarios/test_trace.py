@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -266,11 +265,8 @@ def test_the_ways_to_end(proxy, nfs):
 
 
 def test_refusals(proxy):
-    program = shutil.copy(programs.path_of("nfsplus"), proxy.home)
-    become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     for command in "trace", "profile":
-        words = [*become, program, "-c", proxy.conf_file, command]
-        done = subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE)
+        done = proxy.run_as_nobody("nfsplus", command)
         assert (done.returncode, done.stdout) == (1, "") and "only root" in done.stderr
     for arguments, code, cause in [
         (["trace", "--path=localhost:/other"], 1, "no export"),

@@ -83,7 +83,9 @@ def test_only_the_latest_bytes_are_written_again(lab, nas, link, rng):
             expected = expected[:offset].ljust(offset, b"\0")
             stable.append((offset, None))
             continue
-        data, how = rng.randbytes(rng.randrange(1, 9000)), rng.choice([p.UNSTABLE] * 3 + [p.FILE_SYNC])
+        data, how = rng.randbytes(rng.randrange(1, 9000)), rng.choice(
+            [p.UNSTABLE] * 3 + [p.FILE_SYNC]
+        )
         verifier = nfs.write(file, offset, data, how).verifier
         expected = expected.ljust(offset, b"\0")
         expected[offset : offset + len(data)] = data
@@ -177,7 +179,9 @@ def test_a_verifier_that_keeps_changing_has_writes_stable_only_meanwhile(lab, na
     proxy = lab.proxy(export("/data", link))
     nfs = proxy.mount()
     file, verifiers = nfs.create("file"), set()
-    churn = link.replies.alter(lambda result: setattr(result, "verifier", rng.randbytes(8)), p.WRITE)
+    churn = link.replies.alter(
+        lambda result: setattr(result, "verifier", rng.randbytes(8)), p.WRITE
+    )
     wait_until(lambda: write_block() == p.FILE_SYNC, "writes to be stable")
     verifiers.add(nfs.commit(file))
     assert {write_block() for _ in range(20)} == {p.FILE_SYNC}

@@ -1,8 +1,6 @@
 """Adaptive routing infers each folder's owner from times, and `--view` shows what it holds."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
@@ -153,11 +151,8 @@ def test_the_table_and_the_json_keep_names_as_text(lab, cache):
 def test_only_root_is_told_the_names_of_folders_in_use(lab):
     cluster = Cluster(lab, {"secret": 0})
     cluster.learn()
-    program = shutil.copy(programs.path_of("nfsplus-status"), cluster.proxy.home)
-    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    command = [*nobody, program, "-c", cluster.proxy.conf_file, "--view"]
     table, text = (
-        subprocess.check_output(command + more, text=True, timeout=PATIENCE)
+        cluster.proxy.run_as_nobody("nfsplus-status", "--view", *more).stdout
         for more in ([], ["--json"])
     )
     assert "(not named)" in table and "secret" not in table + text

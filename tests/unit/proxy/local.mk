@@ -14,7 +14,6 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_identity \
 	tests/unit/proxy/test_jobs \
 	tests/unit/proxy/test_journal \
-	tests/unit/proxy/test_ledger \
 	tests/unit/proxy/test_lending \
 	tests/unit/proxy/test_loss \
 	tests/unit/proxy/test_meter \
@@ -26,6 +25,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_roster \
 	tests/unit/proxy/test_stall \
 	tests/unit/proxy/test_trace \
+	tests/unit/proxy/test_unstable \
 	tests/unit/proxy/test_translate \
 	tests/unit/proxy/test_wait_queue
 check_PROGRAMS += $(PROXY_UNIT_TESTS)
@@ -80,8 +80,8 @@ tests_unit_proxy_test_jobs_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 tests_unit_proxy_test_journal_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_journal_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
-tests_unit_proxy_test_ledger_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_proxy_test_ledger_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+tests_unit_proxy_test_unstable_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_unstable_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_lending_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_lending_LDFLAGS = $(AM_LDFLAGS) \

@@ -65,6 +65,12 @@ on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 }
 
 static void
+on_abandon(struct exchange *exchange)
+{
+	exchange->call = NULL;
+}
+
+static void
 turn(void)
 {
 	event_base_loop(base, EVLOOP_NONBLOCK);
@@ -122,6 +128,8 @@ send_call(unsigned proc)
 	}
 	errand->exchange =
 		(struct exchange){ .call = &errand->call, .xid = count, .done = on_done };
+	if (proc == NFS3_WRITE)
+		errand->exchange.abandon = on_abandon;
 	channel_send(channel, &errand->exchange);
 }
 
@@ -318,6 +326,57 @@ closing_completes_no_write(void **state)
 	stop();
 }
 
+static void
+a_retired_channel_sends_no_more_and_awaits_the_replies_to_its_writes(void **state)
+{
+	unsigned awaited;
+
+	(void)state;
+	start(4 * TINY);
+	while (count < 100)
+		send_call(count % 2 == 0 ? NFS3_WRITE : NFS3_GETATTR);
+	turn();
+	channel_retire(channel);
+	channel = NULL;
+	awaited = count - ended;
+	assert_in_range(awaited, 1, count / 2 - 1);
+	while (ended < count) {
+		turn();
+		take_calls();
+		answer_calls();
+	}
+	while (take_calls())
+		;
+	for (unsigned i = 0; i < count; i += 2) {
+		assert_int_equal(errands[i].outcome,
+				 errands[i].arrivals > 0 ? OUTCOME_REPLIED : OUTCOME_NOT_SENT);
+		awaited -= errands[i].arrivals;
+	}
+	assert_int_equal(awaited, 0);
+	stop();
+}
+
+/* The peer's window takes the first WRITEs, and the rest stay in our socket. */
+static void
+tcp_says_which_writes_may_have_arrived(void **state)
+{
+	unsigned acknowledged = 0, unacknowledged = 0;
+
+	(void)state;
+	start(4 * TINY);
+	while (count < 100)
+		send_call(NFS3_WRITE);
+	usleep(100000);
+	channel_close(channel);
+	channel = NULL;
+	for (const struct errand *errand = errands; errand->outcome == OUTCOME_UNKNOWN; errand++) {
+		assert_false(errand->exchange.acknowledged && unacknowledged > 0);
+		*(errand->exchange.acknowledged ? &acknowledged : &unacknowledged) += 1;
+	}
+	assert_true(acknowledged > 0 && unacknowledged > 0);
+	stop();
+}
+
 /* Or a NAS that stops reading one connection would keep it waiting for ever. */
 static void
 a_write_that_cannot_leave_counts_as_waiting(void **state)
@@ -362,6 +421,9 @@ main(void)
 		cmocka_unit_test(abandoned_calls_end_without_a_reply),
 		cmocka_unit_test(a_write_is_in_doubt_exactly_if_it_has_left),
 		cmocka_unit_test(closing_completes_no_write),
+		cmocka_unit_test(
+			a_retired_channel_sends_no_more_and_awaits_the_replies_to_its_writes),
+		cmocka_unit_test(tcp_says_which_writes_may_have_arrived),
 		cmocka_unit_test(a_write_that_cannot_leave_counts_as_waiting),
 		cmocka_unit_test(a_reset_under_a_batch_gives_every_call_back),
 	};
