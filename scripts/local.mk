@@ -1,4 +1,4 @@
-EXTRA_DIST += README.md scripts .ci .clang-tidy .dockerignore .flake8 .shellcheckrc pyproject.toml
+EXTRA_DIST += README.md CHANGELOG.md scripts .ci .clang-tidy .dockerignore .flake8 .shellcheckrc pyproject.toml
 
 monitoringdir = $(docdir)/monitoring
 monitoring_DATA = scripts/monitoring/alerts.yml scripts/monitoring/dashboard.json

@@ -66,7 +66,7 @@ static const struct setting export_settings[] = {
 	  "each folder; round-robin takes the links in turn; affinity keeps each file on one "
 	  "node." },
 	{ "slicing", EXPORT(slicing), TYPE(VALUE_BOOLEAN), "yes",
-	  "Cuts a READ or WRITE of 128K or more across links that are idle." },
+	  "Cuts a READ or WRITE of 128K or more across links that are idle; appends stay whole." },
 	{ "link_timeout", EXPORT(link_timeout),
 	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 10 * QUANTITY_MILLISECOND, 3600 * QUANTITY_SECOND)),
 	  "2s",
@@ -234,7 +234,7 @@ static const struct setting proxy_settings[] = {
 	{ "buffers", PROXY(buffers),
 	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, (uint64_t)CONFIG_MIN_BUFFERS, UINT64_C(1) << 40)),
 	  "256M",
-	  "Memory for calls and replies in flight, from 8M to 1T." },
+	  "Memory for calls, replies and uncommitted data, from 8M to 1T." },
 	{ "control", PROXY(control), TYPE(VALUE_PATH(MAX_SOCKET_PATH)), "/run/nfsplus/control.sock",
 	  "The socket through which commands reach the daemon, a path of at most 107 bytes." },
 	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",

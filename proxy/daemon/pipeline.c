@@ -21,6 +21,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 					  pipeline->budget, state);
 	pipeline->fences = fences_new(export, state->mutations, now);
 	pipeline->fence_checker = fence_checker_new(base, export, pipeline->fences);
+	pipeline->file_names = file_names_new();
 	pipeline->view =
 		view_new(config, export,
 			 pipeline->meta != NULL ? meta_volume(pipeline->meta, export) : NULL);

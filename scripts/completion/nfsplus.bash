@@ -54,7 +54,7 @@ _nfsplus() {
 			_nfsplus_offer "$typed" < <(_nfsplus_options "$help")
 		elif [[ -z $command ]]; then
 			_nfsplus_offer "$typed" < <(_nfsplus_commands "$help")
-		elif [[ $command == drain || $command == resume ]]; then
+		elif [[ $command == drain || $command == resume || $command == declare-dead ]]; then
 			_nfsplus_offer "$typed" < <(_nfsplus_servers "$program" "${conf[@]}")
 		else
 			compopt -o default

@@ -170,6 +170,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'nfsplus_export_fences{instance="n1", export="/data"}'
+        values: 2x20
+      - series: 'nfsplus_export_fences{instance="n2", export="/data"}'
+        values: 2x5 0x15
+    alert_rule_test:
+      - {eval_time: 9m, alertname: NfsplusFenceStanding}
+      - eval_time: 11m
+        alertname: NfsplusFenceStanding
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, export: /data}
+            exp_annotations:
+              summary: A node of /data may still carry out old calls of n1
+              description: Calls that those could undo wait. See nfsplus-status, and bring the node back.
+
+  - interval: 1m
+    input_series:
       - series: 'nfsplus_disk_state{instance="n1",dir="/a",state="failed"}'
         values: 1x30
       - series: 'nfsplus_disk_state{instance="n1",dir="/b",state="failed"}'

@@ -75,6 +75,14 @@ groups:
           summary: "Calls wait for buffers on {{ $labels.instance }}"
           description: If the links are idle, raise buffers in [proxy]. If not, the NAS is the limit.
 
+      - alert: NfsplusFenceStanding
+        expr: nfsplus_export_fences > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.export }} may still carry out old calls of {{ $labels.instance }}"
+          description: Calls that those could undo wait. See nfsplus-status, and bring the node back.
+
       - alert: NfsplusCacheDiskFaulty
         expr: nfsplus_disk_state{state=~"read-only|stalled|failed"} == 1
         for: 5m

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from harness import programs
 from harness import protocol as p
 from harness.conf import export, rule
-from harness.wait import PATIENCE, wait_until
+from harness.wait import wait_until
 
 # Far above what a loaded machine adds to the quickest of a few calls, and below a hedge's delay.
 DETOUR = 0.02

@@ -79,10 +79,16 @@ class Lab:
         for number, rate in enumerate(links, 1):
             self.netlab("rate", str(number), f"{rate}mbit" if rate else "off")
 
+    def _link_bytes(self) -> list[list[int]]:
+        return [list(map(int, line.split())) for line in self.netlab("bytes").splitlines()]
+
     def traffic(self) -> dict[int, int]:
         """The bytes sent over each link so far, both ways, by its number."""
-        rows = (map(int, line.split()) for line in self.netlab("bytes").splitlines())
-        return {link: received + sent for link, received, sent in rows}
+        return {link: received + sent for link, received, sent in self._link_bytes()}
+
+    def sent(self) -> int:
+        """The bytes that the client has sent so far, over all links."""
+        return sum(sent for _, _, sent in self._link_bytes())
 
     @contextlib.contextmanager
     def silenced(self, link: int) -> Iterator[None]:

@@ -1,9 +1,10 @@
-"""The driver that silences a busy link under load, mends it, and watches it come back."""
+"""The drivers that silence a busy link under load."""
 
 import math
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 
 from .drivers import Driver, Run, Sample, loadgen_command, sample_of
 from .lab import Failure, Lab
@@ -50,7 +51,6 @@ def _cut_and_mend(lab: Lab, await_return: bool) -> Sample:
 
 
 def _finish(loadgen: subprocess.Popen[bytes]) -> None:
-    loadgen.send_signal(signal.SIGUSR1)
     try:
         status = loadgen.wait(_LOADGEN_SECONDS)
     except subprocess.TimeoutExpired:
@@ -59,20 +59,53 @@ def _finish(loadgen: subprocess.Popen[bytes]) -> None:
         raise Failure(f"loadgen exited with {status}")
 
 
+def _beside_load(
+    run: Run, arguments: str, act: Callable[[subprocess.Popen[bytes]], Sample]
+) -> Sample:
+    log = run.lab.home / "loadgen.log"
+    timing = f"--reconnect --warm-up 0 --time {_LOADGEN_SECONDS}"
+    loadgen = run.lab.spawn(loadgen_command(run, f"{timing} {arguments}"), log)
+    try:
+        sample = act(loadgen)
+    except Failure as failure:
+        raise Failure(f"{failure}\n{log.read_text(errors='replace').strip()}") from None
+    finally:
+        stop(loadgen)
+    return sample_of(log.read_text()) | sample
+
+
 def outage(arguments: str, await_return: bool = False) -> Driver:
     """The load goes on until the link is mended, or with `await_return` until it is used again."""
 
     def drive(run: Run) -> Sample:
-        log = run.lab.home / "loadgen.log"
-        timing = f"--reconnect --warm-up 0 --time {_LOADGEN_SECONDS}"
-        loadgen = run.lab.spawn(loadgen_command(run, f"{timing} {arguments}"), log)
-        try:
+        def act(loadgen: subprocess.Popen[bytes]) -> Sample:
             sample = _cut_and_mend(run.lab, await_return)
+            loadgen.send_signal(signal.SIGUSR1)
             _finish(loadgen)
-        except Failure as failure:
-            raise Failure(f"{failure}\n{log.read_text(errors='replace').strip()}") from None
-        finally:
-            stop(loadgen)
-        return sample_of(log.read_text()) | sample
+            return sample
+
+        return _beside_load(run, arguments, act)
+
+    return drive
+
+
+def cut_checkpoint(file_mib: int, cut_mib: int, arguments: str) -> Driver:
+    """Writes of 1 MiB. The link stays silent until the file is committed."""
+
+    def drive(run: Run) -> Sample:
+        before = run.lab.sent()
+
+        def act(loadgen: subprocess.Popen[bytes]) -> Sample:
+            if not happens(lambda: run.lab.sent() - before >= cut_mib * 2**20, PATIENCE):
+                raise Failure("the load did not get far enough")
+            with run.lab.silenced(1):
+                cut_at = run.lab.sent() - before
+                if loadgen.poll() is not None:
+                    raise Failure("the file was written before the cut")
+                _finish(loadgen)
+                sent = run.lab.sent() - before
+            return {"cut_at_mib": cut_at / 2**20, "sent_per_byte": sent / (file_mib * 2**20)}
+
+        return _beside_load(run, f"--count {file_mib} {arguments}", act)
 
     return drive

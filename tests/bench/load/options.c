@@ -74,6 +74,8 @@ static const struct row {
 	{ "warm-up", TIME, FIELD(warm_up), 0, 0, "0", "first work so long without measuring" },
 	{ "commit-every", SIZE, FIELD(commit_every), 1, HUGE_SIZE, "16M",
 	  "uncommitted bytes that start a COMMIT" },
+	{ "allocate", FLAG, FIELD(allocate), 0, 0, NULL,
+	  "write the last byte of --file-size first" },
 	{ "verify", FLAG, FIELD(verify), 0, 0, NULL, "check each byte read; read writes back" },
 	{ "seed", NUMBER, FIELD(seed), 0, UINT32_MAX, "0", "picks the order of an epoch" },
 	{ "sample-size", SIZE, FIELD(sample_size), 1, HUGE_SIZE, NULL,

@@ -49,6 +49,7 @@ struct options {
 	int64_t warm_up;
 	uint64_t count;
 	uint64_t commit_every;
+	bool allocate;
 	bool verify;
 
 	uint64_t seed;

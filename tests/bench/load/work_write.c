@@ -113,6 +113,14 @@ prepare(struct job *job)
 	work_find_target(job);
 	job->target_size =
 		mount->options->file_size ? mount->options->file_size : DEFAULT_FILE_SIZE;
+	if (mount->options->allocate)
+		client_call(mount->client,
+			    (struct request){ .procedure = PROC_WRITE,
+					      .handle = &job->target,
+					      .name = name,
+					      .offset = job->target_size - 1,
+					      .count = 1 },
+			    STATUS_OK);
 
 	writer->commit = (struct call){
 		.request = { .procedure = PROC_COMMIT, .handle = &job->target, .name = name },

@@ -2,7 +2,7 @@
 
 from ..drivers import checkpoint, idle, load, removals
 from ..figures import Figure, at_least, at_most, under
-from ..outage import CUT_SECONDS, WATCH_SECONDS, outage
+from ..outage import CUT_SECONDS, WATCH_SECONDS, cut_checkpoint, outage
 from ..routes import DIRECT, FAILOVER_ROUTES, PROXY
 from .common import (
     BIG,
@@ -21,6 +21,8 @@ from .common import (
     speedup,
 )
 
+SMALL_BUFFERS_MIB = 64
+ONE_COMMIT = "--commit-every 1T --size 1M --depth 16 --warm-up 0"
 FLOOD_BUFFERS_MIB = 64
 FLOOD_CONF = {"proxy": {"buffers": f"{FLOOD_BUFFERS_MIB}M"}}
 FLOOD = f"--size 1M --depth {8 * FLOOD_BUFFERS_MIB} --connections 8 --warm-up 0"
@@ -64,6 +66,16 @@ CASES = (
         (RATE, speedup(at_least(3.6)), P99, cpu()),
     ),
     Case(
+        "write-beyond-buffers",
+        f"a file of 10 times buffers = {SMALL_BUFFERS_MIB}M, with one COMMIT at its end",
+        FOUR,
+        None,
+        load(f"--work write --file written --count {10 * SMALL_BUFFERS_MIB} {ONE_COMMIT}"),
+        (RATE, speedup(at_least(3.6)), P99),
+        routes=(DIRECT, PROXY),
+        conf={"proxy": {"buffers": f"{SMALL_BUFFERS_MIB}M"}},
+    ),
+    Case(
         "random",
         "random 4 KiB reads, 64 in flight",
         EIGHT,
@@ -81,11 +93,20 @@ CASES = (
     ),
     Case(
         "one-writer",
-        "one 1 MiB write at a time, COMMIT included",
+        "one 1 MiB write at a time into a file that has its size, COMMIT included",
+        FOUR,
+        None,
+        load("--work write --file written --file-size 32M --allocate --size 1M --depth 1 --verify"),
+        (RATE, speedup(at_least(3)), P99),
+        routes=(DIRECT, PROXY),
+    ),
+    Case(
+        "one-appender",
+        "one 1 MiB append at a time, which is never sliced, COMMIT included",
         FOUR,
         None,
         load("--work write --file written --size 1M --depth 1 --verify"),
-        (RATE, speedup(at_least(3)), P99),
+        (RATE, speedup(at_least(0.95)), P99),
         routes=(DIRECT, PROXY),
     ),
     Case(
@@ -147,7 +168,7 @@ CASES = (
         BIG,
         outage("--work read --size 1M --depth 16 --verify", await_return=True),
         (
-            Figure("longest read, ms", "max_ms", at_most(300), summary=max),
+            Figure("longest read, ms", "max_ms", at_most(120), summary=max),
             Figure("mend to data, s", "return_s", at_most(5), summary=max),
             *OUTAGE_FIGURES,
         ),
@@ -162,13 +183,27 @@ CASES = (
         # Too large to wrap, as a second pass would cover up a lost write.
         outage("--work write --file written --file-size 64G --size 1M --depth 16 --verify"),
         (
-            Figure("longest write, ms", "max_ms", at_most(3000), summary=max),
+            Figure("longest write, ms", "max_ms", at_most(500), summary=max),
             Figure("longest COMMIT, ms", "max_commit_ms", summary=max),
-            Figure("written again", "rewrites", summary=max),
+            Figure("written again by the client", "rewrites", summary=max),
             *OUTAGE_FIGURES,
         ),
         routes=FAILOVER_ROUTES,
         rounds=1,
+    ),
+    Case(
+        "cut-checkpoint",
+        "160 MiB with one COMMIT at their end, a link silent from 114 MiB on",
+        SLOW,
+        None,
+        cut_checkpoint(160, 114, f"--work write --file written {ONE_COMMIT}"),
+        (
+            Figure("sent, x the file", "sent_per_byte", at_most(1.3), summary=max),
+            Figure("MiB sent before the cut", "cut_at_mib", summary=min),
+            Figure("longest write, ms", "max_ms", summary=max),
+            Figure("COMMIT, ms", "max_commit_ms", summary=max),
+        ),
+        routes=(PROXY,),
     ),
     Case(
         "idle",
