@@ -1,0 +1,127 @@
+# shellcheck shell=bash disable=SC2154 # case.sh and faults.sh set the variables
+# With default settings, no acknowledged write is lost or undone, whatever stalls or fails.
+# The suite long_faults has the stalls of minutes and the large files.
+# TWO_NODES
+
+. tests/kernel/lib/calls.sh
+. tests/kernel/lib/faults.sh
+. tests/kernel/lib/hosts.sh
+
+test_a_stopped_node_undoes_nothing() {
+	stop_node 9 "$CREATE" "$SETATTR"
+}
+
+test_checkpoints_go_on_while_a_node_is_dead() {
+	kill_node 0 "$MKDIR" "$CREATE"
+}
+
+# One link holds a WRITE, one a REMOVE, and one a RENAME.
+test_paused_links_undo_nothing() {
+	begin "$four_addresses"
+	start_writers in_place:4
+	lab at 1 "$WRITE" pause 1
+	start_writers recreate:3 replace:3
+	lab at 2 "$REMOVE" pause 2
+	lab at 3 "$RENAME" pause 3
+	sleep 6
+	finish_writers resume all
+	nas_holds "$control"/*.tree
+}
+
+test_sigterm_before_a_truncate_and_a_direct_write() {
+	fault_during_flush stop_daemon 8 truncate overwrite
+}
+
+test_sigkill_before_a_truncate_and_a_direct_write() {
+	fault_during_flush kill_daemon 8 truncate overwrite
+}
+
+test_cut_link_before_a_truncate_and_a_direct_write() {
+	fault_during_flush cut 8 truncate overwrite
+}
+
+test_a_cut_link_has_little_sent_again() {
+	cut_during_fsync 40
+}
+
+# has_appended PID COUNT
+has_appended() { has_saved "$control/appends.saved" "$2" || ! kill -0 "$1"; }
+
+# The direct mount is the other host. Two links are cut in turn, as one of them may be carrying no
+# part of an append, or only its end.
+test_appends_show_another_host_no_hole() {
+	local link appender
+
+	begin "$four_addresses"
+	mount -t nfs -o vers=3,nolock,noac 198.18.4.2:/data /mnt/direct
+	"${python[@]}" tests/kernel/appends.py "$here/log" "/mnt/direct/$directory/log" "$control" \
+		>"$control/tree" &
+	appender=$!
+	eventually has_appended "$appender" 3
+	for link in 3 2; do
+		lab cut $link
+		versions "$control/appends.saved"
+		eventually has_appended "$appender" $((versions + 3))
+	done
+	touch "$control/stop"
+	wait "$appender"
+	nas_holds "$control/tree"
+}
+
+# count_write_replies: counts those that are UNSTABLE, and then the others. From nfsd, their record
+# has 136 bytes, and ends with the stability and the verifier.
+count_write_replies() {
+	filter 'tcp sport 2049 ip saddr 198.19.1.2 @ih,0,32 0x80000088 @ih,1024,32 '{==,!=}' 0 counter'
+}
+
+# Linux's nfsd changes its write verifier whenever a write fails, whoever sent it.
+test_another_clients_enospc_leaves_no_trace() {
+	local other before percent unstable stable
+
+	start_nas 1
+	mkdir /mnt/disk
+	mount /dev/ram1 /mnt/disk
+	# What is left is reserved for root.
+	tune2fs -m 50 /dev/ram1
+	fallocate -l 64M /mnt/disk/ballast
+	install -m 666 /dev/null /mnt/disk/theirs
+	printf '%s\n' '[export /data]' 'servers = 198.19.1.2' >"$conf"
+	start_daemon
+	mount -t nfs -o nolock localhost:/data /mnt/train
+	mount_direct 198.19.1.3
+	random_file /mnt/noise 3
+
+	"${python[@]}" - <<-'PYTHON' &
+		import errno, os, time
+
+		os.setuid(1001)
+		file = os.open("/mnt/direct/theirs", os.O_WRONLY | os.O_DIRECT)
+		end = time.monotonic() + 4
+		while time.monotonic() < end:
+		    try:
+		        os.write(file, bytes(4096))
+		        raise SystemExit("the other client's write has not failed")
+		    except OSError as error:
+		        assert error.errno == errno.ENOSPC, error
+		    time.sleep(0.01)
+	PYTHON
+	other=$!
+	while kill -0 "$other" 2>/dev/null; do
+		dd if=/mnt/noise of=/mnt/train/during bs=1M conv=fsync status=none
+		cmp /mnt/noise /mnt/disk/during
+	done
+	wait "$other"
+
+	sleep 2
+	count_write_replies
+	before=$(</sys/class/net/nas1/statistics/tx_bytes)
+	dd if=/mnt/noise of=/mnt/train/after bs=1M conv=fsync status=none
+	percent=$((($(</sys/class/net/nas1/statistics/tx_bytes) - before) * 100 / (3 << 20)))
+	read -r unstable stable < <(counted | xargs)
+	filter
+	cmp /mnt/noise /mnt/disk/after
+	note "afterwards, $percent% of a file was sent; bytes of WRITE replies:" \
+		"$unstable UNSTABLE, $stable stable"
+	((unstable > 0 && stable == 0 && percent <= 110))
+	exits 1 grep -i restart "$log"
+}
