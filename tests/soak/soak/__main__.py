@@ -1,5 +1,6 @@
 """Under a real kernel, four processes change files and verify them against a model, while links
-are cut, the NAS crashes and the daemon is killed. Any error or wrong byte fails the run."""
+are cut or paused, the NAS stops or crashes, and the daemon is killed. Any error or wrong byte fails
+the run."""
 
 import argparse
 import random
@@ -17,6 +18,12 @@ def duration(text: str) -> float:
     return float(text[:-1]) * unit if unit else float(text)
 
 
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def folder(text: str) -> Path:
     return Path(text).resolve()
 
@@ -24,7 +31,9 @@ def folder(text: str) -> Path:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--time", type=duration, default="3m", help="shared among the NASes: 90, 20m, 8h (3m)")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--time", type=duration, default="3m", help="shared among the NASes: 90, 20m, 8h (3m)")
+    length("--faults", type=positive, metavar="N", help="this many faults, shared likewise")
     add("--seed", type=int, default=random.randrange(10**6), help="for work and faults (random)")
     add("--nas", choices=[*KINDS, "all"], default="all", help="all takes them in turn (all)")
     add("--build", type=folder, default=TOP / "build/soak", metavar="DIR", help="use this build")
@@ -52,8 +61,9 @@ def main() -> int:
     kinds = list(KINDS) if options.nas == "all" else [options.nas]
     print(f"Seed {options.seed}; logs in {options.logs}", flush=True)
     total = Tally()
-    for kind in kinds:
-        tally = run_trial(kind, options.time / len(kinds), options)
+    for index, kind in enumerate(kinds):
+        count = options.faults and len(range(index, options.faults, len(kinds)))
+        tally = run_trial(kind, options.time / len(kinds), count, options)
         print(tally.describe(kind), flush=True)
         total.add(tally)
     if len(kinds) > 1:

@@ -38,6 +38,8 @@ def obey(command: str, daemon: Daemon, crew: Crew) -> dict[str, Any]:
         daemon.start()
     elif command == "reload":
         daemon.reload()
+    elif command in ("syncs on", "syncs off"):
+        crew.keep_synced(command == "syncs on")
     elif command != "report":
         crew.order({"work": WORK, "rest": REST, "finish": FINISH}[command])
     daemon.check()

@@ -13,7 +13,7 @@ from .tree import Tree
 from .worker import Worker
 
 WORKERS = 4
-STEPS, BYTES_VERIFIED, LONGEST_MS = range(3)
+STEPS, BYTES_VERIFIED, LONGEST_MS, KEEPS_SYNCED = range(4)
 WORK, REST, FINISH = range(3)
 OUTCOMES = Path("/run/soak")
 
@@ -26,7 +26,8 @@ class Crew:
     def __init__(self, mount: Path, seed: str) -> None:
         OUTCOMES.mkdir()
         self._order = shared_numbers(1)
-        self._counts = [shared_numbers(3) for _ in range(WORKERS)]
+        self._keep_synced = shared_numbers(1)
+        self._counts = [shared_numbers(4) for _ in range(WORKERS)]
         self._running: dict[str, int] = {}
         self.tree: Tree = {}
         for number, counts in enumerate(self._counts):
@@ -38,6 +39,10 @@ class Crew:
     def order(self, order: int) -> None:
         self._order[0] = order
 
+    def keep_synced(self, wanted: bool) -> None:
+        """Each worker follows before its next step."""
+        self._keep_synced[0] = wanted
+
     def report(self) -> dict[str, Any]:
         """Fails if a worker has."""
         for name, process in list(self._running.items()):
@@ -48,6 +53,7 @@ class Crew:
         return {
             "running": len(self._running),
             "steps": [counts[STEPS] for counts in self._counts],
+            "keeps_synced": [bool(counts[KEEPS_SYNCED]) for counts in self._counts],
             "bytes_verified": sum(counts[BYTES_VERIFIED] for counts in self._counts),
             "longest_stall": max(counts[LONGEST_MS] for counts in self._counts) / 1000,
         }
@@ -77,6 +83,9 @@ class Crew:
 
     def _work(self, worker: Worker, counts: memoryview) -> None:
         while self._order[0] != FINISH:
+            if worker.keeps_synced != self._keep_synced[0]:
+                worker.keep_synced(not worker.keeps_synced)
+                counts[KEEPS_SYNCED] = worker.keeps_synced
             if self._order[0] == REST:
                 time.sleep(0.1)
                 continue

@@ -49,10 +49,14 @@ class Guest:
         self._line.sendall(f"{question}\n".encode())
         return self.listen()
 
+    def send_signal(self, number: signal.Signals) -> None:
+        """Sends it to QEMU."""
+        os.kill(int(self._pid_file.read_text()), number)
+
     def cut_power(self) -> None:
         if self._process.poll() is None:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                os.kill(int(self._pid_file.read_text()), signal.SIGKILL)
+                self.send_signal(signal.SIGKILL)
         self._process.wait()
         self._answers.close()
         self._line.close()

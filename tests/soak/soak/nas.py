@@ -1,8 +1,10 @@
 """The kinds of NAS."""
 
+import contextlib
 import random
+import signal
 from pathlib import Path
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Iterator, Optional
 
 from .guest import Guest
 from .lab import TOP, Lab
@@ -49,6 +51,15 @@ class Nas:
     def crash(self, dice: random.Random) -> None:
         self._lab.netlab("crash", dice.randint(1, self.nodes))
 
+    @contextlib.contextmanager
+    def stopped(self, dice: random.Random) -> Iterator[None]:
+        """One node gets SIGSTOP meanwhile. Its TCP goes on taking calls."""
+        node = dice.randint(1, self.nodes)
+        self._lab.note(f"stop {node}")
+        self._lab.netlab("stop", node)
+        yield
+        self._lab.netlab("cont", node)
+
     def stop(self) -> None:
         pass
 
@@ -84,6 +95,14 @@ class Nfsd(Nas):
         self.stop()
         self._boot()
         self.await_ready()
+
+    @contextlib.contextmanager
+    def stopped(self, dice: random.Random) -> Iterator[None]:
+        """The whole guest stops, with its TCP, and packets wait in its network device."""
+        assert self._guest
+        self._guest.send_signal(signal.SIGSTOP)
+        yield
+        self._guest.send_signal(signal.SIGCONT)
 
     def stop(self) -> None:
         if self._guest:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import math
 import re
 import shlex
 import shutil
@@ -10,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Optional
 
 from . import Failure
 from .everything import Everything
@@ -41,7 +42,7 @@ class Trial:
         self._report: dict[str, Any] = {}
         self._footprints = Footprints()
 
-    def run(self, seconds: float) -> None:
+    def run(self, seconds: float, count: Optional[int]) -> None:
         self._lab.run(GUEST, "--prepare")
         with contextlib.ExitStack() as stack:
             stack.callback(self._lab.netlab, "down")
@@ -52,7 +53,7 @@ class Trial:
             stack.callback(self._client.cut_power)
             self._nas.await_ready()
             self._client.listen()
-            self._torment(seconds)
+            self._torment(seconds, count)
             self._tell("finish")
             self._await(lambda: not self._report["running"])
             self._tell("unmount")
@@ -84,17 +85,20 @@ class Trial:
         (folder / "job").write_text("\n".join([*self._nas.services, shlex.join(agent)]))
         return folder / "job"
 
-    def _torment(self, seconds: float) -> None:
-        faults = Faults(self._seed, self._lab, self._nas, self._tell, self._tally.faults)
+    def _torment(self, seconds: float, count: Optional[int]) -> None:
+        """For `count` faults, or without one for `seconds`."""
+        done = self._tally.faults
+        faults = Faults(self._seed, self._lab, self._nas, self._tell, self._keep_synced, done)
         self._await_work()
         start = time.monotonic()
-        while time.monotonic() < start + seconds or self._tally.faults.total() < len(OPENING):
-            faults.strike()
+        least, end = (len(OPENING), start + seconds) if count is None else (count, start)
+        while done.total() < least or time.monotonic() < end:
+            faults.strike(math.inf if count is None else count - done.total())
             self._tally.seconds = time.monotonic() - start
             self._await_work()
             memory, descriptors = self._report["footprint"]
             self._lab.note(f"the daemon holds {memory / 1e6:.1f} MB and {descriptors} descriptors")
-            ahead = start + self._tally.faults.total() * self._options.pace - time.monotonic()
+            ahead = start + done.total() * self._options.pace - time.monotonic()
             if ahead > 1:
                 self._tell("rest")
                 time.sleep(ahead)
@@ -111,6 +115,12 @@ class Trial:
         if "footprint" in self._report:
             self._footprints.add(time.monotonic(), *self._report["footprint"])
 
+    def _keep_synced(self, wanted: bool) -> None:
+        command = "syncs on" if wanted else "syncs off"
+        self._lab.note(command)
+        self._tell(command)
+        self._await(lambda: set(self._report["keeps_synced"]) == {wanted})
+
     def _await_work(self, steps: int = STEPS_BETWEEN_FAULTS) -> None:
         """Until every worker has got on."""
         self._tell("work")
@@ -126,13 +136,13 @@ class Trial:
             self._tell("report")
 
 
-def run_trial(kind: str, seconds: float, options: argparse.Namespace) -> Tally:
+def run_trial(kind: str, seconds: float, count: Optional[int], options: argparse.Namespace) -> Tally:
     tally = Tally()
     log = options.logs / f"soak-{kind}.log"
     with tempfile.TemporaryDirectory(prefix="soak-", dir="/var/tmp") as folder:
         lab = Lab(Path(folder), log)
         try:
-            Trial(kind, options, lab, tally).run(seconds)
+            Trial(kind, options, lab, tally).run(seconds, count)
         except (Failure, OSError, subprocess.CalledProcessError) as error:
             tally.errors.append(f"{error} (seed {options.seed}; see {log})")
         lab.log.close()

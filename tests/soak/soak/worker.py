@@ -25,14 +25,6 @@ def difference(expected: bytes, found: bytes) -> str:
     return text
 
 
-def open_directly(name: str, mode: int) -> int:
-    """Direct I/O flushes dirty pages only once. If the write verifier has changed, they are dirty
-    again and would be written after it; fsync alone goes on until they are committed."""
-    descriptor = os.open(name, mode | os.O_DIRECT)
-    os.fsync(descriptor)
-    return descriptor
-
-
 class Worker:
     """Works in the current folder. Files stay open, with dirty pages, from step to step."""
 
@@ -43,6 +35,18 @@ class Worker:
         self._open: dict[str, int] = {}
         self.history: list[str] = []
         self.bytes_verified = 0
+        self.keeps_synced = False
+
+    def keep_synced(self, wanted: bool) -> None:
+        """When the write verifier changes, Linux 6.1 makes the uncommitted pages dirty again. It
+        then writes them on top of a direct write, or whole and past the end of a truncated file.
+        Only fsync goes on until they are committed. So while the verifier may change, the worker
+        syncs before those calls, and afterwards it syncs what was written under the old one."""
+        self.history.append(f"keep_synced {wanted}")
+        if not wanted:
+            for descriptor in self._open.values():
+                os.fsync(descriptor)
+        self.keeps_synced = wanted
 
     def step(self) -> None:
         weights: dict[Callable[[str], None], int] = {
@@ -90,12 +94,19 @@ class Worker:
             self._open[name] = os.open(name, os.O_RDWR)
         return self._open[name]
 
+    def _open_directly(self, name: str, mode: int) -> int:
+        descriptor = os.open(name, mode | os.O_DIRECT)
+        if self.keeps_synced:
+            os.fsync(descriptor)
+        return descriptor
+
     def _write(self, descriptor: int, content: bytearray, offset: int) -> None:
         data = self._bytes()
         self.history[-1] += f" {offset}+{len(data)}"
         written = os.pwrite(descriptor, data, offset)
         # Linux 6.1 counts only the rewritten part of a direct write whose verifier has changed.
-        while 0 < written < len(data) and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_DIRECT:
+        may_be_short = self.keeps_synced and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_DIRECT
+        while 0 < written < len(data) and may_be_short:
             self.history[-1] += f" (short: {written})"
             written += os.pwrite(descriptor, data[written:], offset + written)
         if written != len(data):
@@ -113,7 +124,7 @@ class Worker:
     def _overwrite_directly(self, name: str) -> None:
         """Twice in one place, so that a late copy of the first write shows."""
         offset = self._offset(name)
-        descriptor = open_directly(name, os.O_WRONLY)
+        descriptor = self._open_directly(name, os.O_WRONLY)
         self._write(descriptor, self._model[name], offset)
         self._write(descriptor, self._model[name], offset)
         os.close(descriptor)
@@ -121,8 +132,8 @@ class Worker:
     def _truncate(self, name: str) -> None:
         content, size = self._model[name], self._offset(name)
         self.history[-1] += f" {size}"
-        # As in open_directly(): a page that is dirty again would be written whole, past the end.
-        os.fsync(self._descriptor(name))
+        if self.keeps_synced:
+            os.fsync(self._descriptor(name))
         os.ftruncate(self._descriptor(name), size)
         content[size:] = bytes(max(0, size - len(content)))
 
@@ -196,7 +207,7 @@ class Worker:
 
     def _verify(self, name: str) -> None:
         expected = self._model[name]
-        descriptor = open_directly(name, os.O_RDONLY)
+        descriptor = self._open_directly(name, os.O_RDONLY)
         found = os.pread(descriptor, len(expected) + 4096, 0)
         os.close(descriptor)
         if found != expected:
