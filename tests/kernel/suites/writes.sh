@@ -45,23 +45,25 @@ test_a_cut_link_has_little_sent_again() {
 }
 
 # has_appended PID COUNT
-has_appended() { has_saved "$control/appends.saved" "$2" || ! kill -0 "$1"; }
+has_appended() { has_saved "$control/appends.saved" "$2" || ! kill -0 "$1" 2>/dev/null; }
 
-# The direct mount is the other host. Two links are cut in turn, as one of them may be carrying no
+# The direct mount is the other host. Three links are cut in turn, as one of them may be carrying no
 # part of an append, or only its end.
 test_appends_show_another_host_no_hole() {
 	local link appender
 
 	begin "$four_addresses"
 	mount -t nfs -o vers=3,nolock,noac 198.18.4.2:/data /mnt/direct
+	lab rate all 20mbit # so that the daemon finds the links equally fast
 	"${python[@]}" tests/kernel/appends.py "$here/log" "/mnt/direct/$directory/log" "$control" \
 		>"$control/tree" &
 	appender=$!
 	eventually has_appended "$appender" 3
-	for link in 3 2; do
+	for link in 3 2 1; do
 		lab cut $link
 		versions "$control/appends.saved"
-		eventually has_appended "$appender" $((versions + 3))
+		eventually has_appended "$appender" $((versions + 2))
+		lab mend $link
 	done
 	touch "$control/stop"
 	wait "$appender"
