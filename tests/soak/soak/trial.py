@@ -136,7 +136,9 @@ class Trial:
             self._tell("report")
 
 
-def run_trial(kind: str, seconds: float, count: Optional[int], options: argparse.Namespace) -> Tally:
+def run_trial(
+    kind: str, seconds: float, count: Optional[int], options: argparse.Namespace
+) -> Tally:
     tally = Tally()
     log = options.logs / f"soak-{kind}.log"
     with tempfile.TemporaryDirectory(prefix="soak-", dir="/var/tmp") as folder:
