@@ -7,6 +7,10 @@
 . tests/kernel/lib/faults.sh
 . tests/kernel/lib/hosts.sh
 
+set_up() {
+	start_nas 1
+}
+
 test_a_stopped_node_undoes_nothing() {
 	stop_node 9 "$CREATE" "$SETATTR"
 }
@@ -80,7 +84,6 @@ count_write_replies() {
 test_another_clients_enospc_leaves_no_trace() {
 	local other before percent unstable stable
 
-	start_nas 1
 	mkdir /mnt/disk
 	mount /dev/ram1 /mnt/disk
 	# What is left is reserved for root.
