@@ -14,12 +14,17 @@ BLOCK = 1 << 16
 each_cache = pytest.mark.parametrize("cache", ["yes", "no"])
 
 
+def is_clients_write(call):
+    """The daemon's own, of data that a dead node held, are stable."""
+    return call.procedure == p.WRITE and call.args.stable == p.UNSTABLE
+
+
 def takers(links, nfs, file, writes=4):
     """The links that carry some WRITEs, which are neither cached nor hedged."""
-    before = [link.count(p.WRITE) for link in links]
+    before = [link.count(is_clients_write) for link in links]
     for _ in range(writes):
         nfs.write(file, 0, b"x")
-    return {link for link, count in zip(links, before) if link.count(p.WRITE) > count}
+    return {link for link, count in zip(links, before) if link.count(is_clients_write) > count}
 
 
 def homes(links, nfs, files):
