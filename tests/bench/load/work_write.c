@@ -177,13 +177,14 @@ read_back(const struct job *job)
 {
 	struct options options = *job->mount->options;
 	struct mount mount = *job->mount;
+	uint64_t written = job->bytes < job->target_size ? job->bytes : job->target_size;
 	struct job reader = {
 		.work = &work_read, .mount = &mount, .depth = job->depth, .size = job->size
 	};
 
-	options.file_size = job->bytes < job->target_size ? job->bytes : job->target_size;
+	options.file_size = options.allocate ? job->target_size : written;
 	mount.options = &options;
-	reader.limit = (options.file_size + job->size - 1) / job->size;
+	reader.limit = (written + job->size - 1) / job->size;
 	jobs_run(&reader, 1, 0);
 }
 

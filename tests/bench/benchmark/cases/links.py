@@ -22,7 +22,7 @@ from .common import (
 )
 
 SMALL_BUFFERS_MIB = 64
-ONE_COMMIT = "--commit-every 1T --size 1M --depth 16 --warm-up 0"
+ONE_COMMIT = "--commit-every 64G --size 1M --depth 16 --warm-up 0"
 FLOOD_BUFFERS_MIB = 64
 FLOOD_CONF = {"proxy": {"buffers": f"{FLOOD_BUFFERS_MIB}M"}}
 FLOOD = f"--size 1M --depth {8 * FLOOD_BUFFERS_MIB} --connections 8 --warm-up 0"
