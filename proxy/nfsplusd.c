@@ -100,7 +100,7 @@ run(struct config *config, struct keyring *keyring)
 	raise_file_limit();
 	memory_tune();
 	pressure_protect();
-	if (config->locks == LOCKS_NAS)
+	if (config->rpcbind != RPCBIND_NO)
 		guardian_start(&guardian);
 	log_start(config->log_level);
 	status = daemon_run(config, keyring, &guardian);

@@ -7,9 +7,10 @@
 
 #include "proxy/config/config.h"
 
-/* Without Proto and mountvers, mount.nfs asks rpcbind after all. */
+/* Without Proto and mountvers, mount.nfs asks rpcbind after all. After "-", a file may be absent.
+ */
 #define DROP_IN_FORMAT                                                                             \
-	"# Sends every NFS mount of \"localhost\" to NFS+, with locks %s.\n"                       \
+	"# Sends every NFS mount of \"localhost\" to NFS+.\n"                                      \
 	"# \"nfsplus mount-config\" prints the version that fits the conf file.\n"                 \
 	"[ Server \"localhost\" ]\n"                                                               \
 	"Nfsvers=3\n"                                                                              \
@@ -19,17 +20,18 @@
 	"mountproto=tcp\n"                                                                         \
 	"mountport=%u\n"                                                                           \
 	"Lock=%s\n"                                                                                \
+	"# nfsplusd keeps Lock=False in this file while it runs with locks = local.\n"             \
+	"include=\"-%s.mount\"\n"                                                                  \
 	"nconnect=4\n"
 
-#define DROP_IN_SIZE (sizeof(DROP_IN_FORMAT) + 64)
+#define DROP_IN_SIZE (sizeof(DROP_IN_FORMAT) + 256)
 
 static inline const char *
 drop_in_text(const struct config *config, char text[DROP_IN_SIZE])
 {
-	bool nas = config->locks == LOCKS_NAS;
-
-	snprintf(text, DROP_IN_SIZE, DROP_IN_FORMAT, nas ? "on the NAS" : "local to this host",
-		 config->port, config->port, nas ? "True" : "False");
+	snprintf(text, DROP_IN_SIZE, DROP_IN_FORMAT, config->port, config->port,
+		 config->locks == LOCKS_NAS ? "True" : "False",
+		 config->control != NULL ? config->control : CONFIG_DEFAULT_CONTROL);
 	return text;
 }
 

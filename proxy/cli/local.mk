@@ -35,12 +35,15 @@ CLEANFILES += $(DROP_IN)
 $(DROP_IN): $(srcdir)/proxy/cli/drop_in.h $(srcdir)/proxy/config/config.h
 	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
 	port=$$($(SED) -n 's/^.define CONFIG_DEFAULT_PORT //p' $(srcdir)/proxy/config/config.h) && \
-	$(SED) -n -e "s/%u/$$port/" -e 's/locks %s/locks local to this host/' -e 's/=%s/=False/' \
+	control=$$($(SED) -n 's/^.define CONFIG_DEFAULT_CONTROL "\(.*\)"/\1/p' \
+		$(srcdir)/proxy/config/config.h) && \
+	$(SED) -n -e "s/%u/$$port/" -e "s|-%s|-$$control|" -e 's/=%s/=True/' \
 		-e 's/\\"/"/g' -e 's/^[[:space:]]*"\(.*\)\\n".*/\1/p' \
 		$(srcdir)/proxy/cli/drop_in.h >$@.tmp && mv $@.tmp $@
 
 install-data-hook: $(DROP_IN)
 	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \
+	$(SHELL) $(srcdir)/scripts/upgrade-drop-in "$$target"; \
 	if cmp -s $(DROP_IN) "$$target"; then \
 		:; \
 	elif test -e "$$target" || test -h "$$target"; then \

@@ -366,24 +366,3 @@ check_cluster(const struct section *section, struct config *config, struct repor
 		warn(config, report,
 		     "[cluster] has no effect until an export has a \"cluster_name\"");
 }
-
-void
-check_proxy(const struct section *section, struct config *config, struct report *report)
-{
-	bool writable = false;
-
-	for (size_t i = 0; i < config->export_count; i++)
-		writable = writable || !config->exports[i].read_only;
-	if (writable && settings_line(section, "locks") == 0)
-		warn(config, report,
-		     "locks on a writable export exclude only programs on this host; "
-		     "set \"locks = nas\" in [proxy], or to accept that, \"locks = local\"");
-	if (config->locks == LOCKS_NAS && config->rpcbind == RPCBIND_NO)
-		report_error(
-			report, settings_line(section, "locks"),
-			"locks = nas needs rpcbind, where the kernel looks for a lock manager; "
-			"remove \"rpcbind = no\"");
-	if (config->locks == LOCKS_NAS && config->lock_port == config->port)
-		report_error(report, settings_line(section, "locks"),
-			     "port and lock_port are both %u; change one", config->port);
-}

@@ -12,7 +12,6 @@ void check_rule(const struct section *section, struct config *config, struct rep
 void check_limit(const struct section *section, struct config *config, struct report *report);
 void check_cache(const struct section *section, struct config *config, struct report *report);
 void check_cluster(const struct section *section, struct config *config, struct report *report);
-void check_proxy(const struct section *section, struct config *config, struct report *report);
 
 /* After all those, for a file with no error. */
 void check_whole(struct config *config, struct report *report);

@@ -13,6 +13,7 @@
 #include "proxy/config/address.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/nfsplus.conf"
+#define CONFIG_DEFAULT_CONTROL "/run/nfsplus/control.sock"
 #define CONFIG_DEFAULT_PORT 294
 
 #define CONFIG_MAX_BYTES (1024 * 1024)

@@ -33,25 +33,22 @@ mount_source_if_ours(const struct mntent *mount, const struct config *config)
 	return colon != NULL && mount_is_ours(mount, config) ? colon + 1 : NULL;
 }
 
+bool
+mount_sends_locks(const char *options)
+{
+	const struct mntent mount = { .mnt_opts = (char *)options };
+
+	return !has_option(&mount, "nolock") && !has_option(&mount, "local_lock=all");
+}
+
 const char *
 mount_lock_fault(const char *options, enum config_locks locks)
 {
 	const struct mntent mount = { .mnt_opts = (char *)options };
-	bool all = has_option(&mount, "nolock") || has_option(&mount, "local_lock=all");
-	bool flock = has_option(&mount, "local_lock=flock");
 
-	if (locks == LOCKS_LOCAL && !all)
-		return flock ? "its locks go to this host's own lockd, so fcntl hangs"
-			     : "its locks go to this host's own lockd, so flock hangs";
 	if (locks == LOCKS_NAS && !has_option(&mount, "ro") &&
-	    (all || flock || has_option(&mount, "local_lock=posix")))
-		return "it keeps locks on this host, although the conf file has locks = nas";
+	    (!mount_sends_locks(options) || has_option(&mount, "local_lock=flock") ||
+	     has_option(&mount, "local_lock=posix")))
+		return "it keeps locks on this host, where they exclude no other";
 	return NULL;
-}
-
-const char *
-mount_lock_cure(enum config_locks locks)
-{
-	return locks == LOCKS_LOCAL ? "with -o nolock"
-				    : "with the drop-in that nfsplus mount-config prints";
 }

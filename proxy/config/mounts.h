@@ -11,10 +11,15 @@ bool mount_is_ours(const struct mntent *mount, const struct config *config);
 /* The path that was mounted, or NULL for a mount of another's. A bind mount has its own folder. */
 const char *mount_source_if_ours(const struct mntent *mount, const struct config *config);
 
-/* What is wrong with the locks of a mount of ours, by the kernel's list of options; or NULL. */
+/* Each takes the kernel's list of options. Whether any kind of lock goes to a lock manager. */
+bool mount_sends_locks(const char *options);
+
+/* What is wrong with the locks of a mount of ours; or NULL. */
 const char *mount_lock_fault(const char *options, enum config_locks locks);
 
 /* How to mount it instead. */
-const char *mount_lock_cure(enum config_locks locks);
+#define MOUNT_LOCK_CURE                                                                            \
+	"without nolock and local_lock, with the drop-in that nfsplus mount-config prints, or "    \
+	"set locks = local"
 
 #endif

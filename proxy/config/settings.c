@@ -218,15 +218,17 @@ static const struct setting proxy_settings[] = {
 				  [RPCBIND_NO] = "no"))),
 	  "auto",
 	  "auto registers with rpcbind if it runs and lists no other NFS server; "
-	  "yes does not start unless it can register; no never registers." },
+	  "yes does not start unless it can register; no never registers, and so "
+	  "serves no locks." },
 	{ "unprivileged_clients", PROXY(unprivileged_clients), TYPE(VALUE_BOOLEAN), "no",
 	  "Believes callers on ports above 1023, which lets any local user claim any uid." },
 	{ "locks", PROXY(locks), 
-	  TYPE(VALUE_CHOICE(WORDS([LOCKS_LOCAL] = "local", [LOCKS_NAS] = "nas"))), "local",
-	  "With local, locks exclude programs on this host alone; nas takes them on the NAS. "
-	  "Left unset with a writable export, it draws a warning." },
+	  TYPE(VALUE_CHOICE(WORDS([LOCKS_LOCAL] = "local", [LOCKS_NAS] = "nas"))), "nas",
+	  "With nas, locks are taken on the NAS and exclude other hosts; with local, they "
+	  "exclude programs on this host alone." },
 	{ "lock_port", PROXY(lock_port), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 1023)), "295",
-	  "The port for NLM with locks = nas, on all addresses, from 1 to 1023." },
+	  "The port for NLM, on all addresses, from 1 to 1023; if it is in use, a spare one "
+	  "is taken." },
 	{ "threads", PROXY(threads), TYPE(AUTO_OR_UP_TO(CONFIG_MAX_THREADS)), VALUE_AUTO,
 	  "Worker threads, from 1 to " TEXT(CONFIG_MAX_THREADS) "; "
 	  "auto is the number of CPUs, at most 8." },
@@ -234,7 +236,7 @@ static const struct setting proxy_settings[] = {
 	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, (uint64_t)CONFIG_MIN_BUFFERS, UINT64_C(1) << 40)),
 	  "256M",
 	  "Memory for calls and replies in flight, from 8M to 1T." },
-	{ "control", PROXY(control), TYPE(VALUE_PATH(MAX_SOCKET_PATH)), "/run/nfsplus/control.sock",
+	{ "control", PROXY(control), TYPE(VALUE_PATH(MAX_SOCKET_PATH)), CONFIG_DEFAULT_CONTROL,
 	  "The socket through which commands reach the daemon, a path of at most 107 bytes." },
 	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",
 	  "The folder for what must outlast a restart, such as the identity of each export." },
@@ -387,7 +389,6 @@ const struct section_kind section_kinds[] = {
 		.settings = proxy_settings,
 		.add = add_proxy,
 		.get = get_proxy,
-		.check = check_proxy,
 	},
 	{ 0 },
 };

@@ -336,6 +336,8 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	set(json, "conf_digest", json_string(service->config->digest));
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
 	set(json, "locks", json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
+	set(json, "lock_trouble",
+	    locks_trouble(locks) != NULL ? json_string(locks_trouble(locks)) : json_null());
 	set(json, "nas_locks", locks_report(locks));
 	set(json, "warnings", list_warnings(service, monitors, &stats));
 	locks_add_warnings(locks, json_object_get(json, "warnings"), now);

@@ -32,6 +32,7 @@ examine(const struct config *config, struct findings *findings)
 	presets_clear(&presets);
 
 	mounts_look(&mounts, "/proc/self/mountinfo", config);
+	mounts.locks_fail = json_is_string(json_object_get(host.status, "lock_trouble"));
 	mounts_judge(&mounts, config, findings);
 	mounts_clear(&mounts);
 

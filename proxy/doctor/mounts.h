@@ -18,7 +18,8 @@ struct mount_facts {
 struct mounts {
 	struct mount_facts *each;
 	size_t count;
-	bool unknown; /* the table cannot be read */
+	bool unknown;    /* the table cannot be read */
+	bool locks_fail; /* the daemon says that the kernel cannot reach its lock manager */
 };
 
 /* `file` is in the format of /proc/self/mountinfo. */

@@ -132,9 +132,12 @@ judge_locks(const struct mounts *mounts, const struct mount_facts *mount, enum c
 
 	findings_about(findings, "locks", mount->point);
 	if (fault != NULL)
-		findings_add(findings, LEVEL_PROBLEM, "%s\n" AGAIN "%s", fault,
-			     mount_lock_cure(locks));
-	else if (has(mount, "local_lock=none"))
+		findings_add(findings, LEVEL_PROBLEM, "%s\n" AGAIN MOUNT_LOCK_CURE, fault);
+	else if (mounts->locks_fail && mount_sends_locks(mount->options))
+		findings_add(findings, LEVEL_PROBLEM,
+			     "its locks fail, as the daemon cannot serve them\nfollow the daemon's "
+			     "warning, or " AGAIN "with -o nolock");
+	else if (locks == LOCKS_NAS && has(mount, "local_lock=none"))
 		findings_add(findings, LEVEL_OK, "they are taken on the NAS");
 	else if (other != NULL)
 		findings_add(findings, LEVEL_NOTE,

@@ -11,7 +11,7 @@
 #include "proxy/config/config.h"
 #include "proxy/doctor/findings.h"
 
-#define PRESET_WORD_SIZE 32
+#define PRESET_WORD_SIZE 128
 
 struct preset {
 	char key[PRESET_WORD_SIZE], value[PRESET_WORD_SIZE]; /* in lower case */

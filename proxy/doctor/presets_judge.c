@@ -57,6 +57,15 @@ judge_setting(const struct presets *presets, const struct preset *wanted, struct
 			     wanted->value, ESCAPED(presets->folder));
 }
 
+/* Under locks = local, either Lock=False or the daemon's file, if it is included, gives nolock. */
+static bool
+is_needed(const struct presets *presets, const struct presets *wanted, const struct preset *setting)
+{
+	if (strcmp(setting->key, "lock") == 0 && strcmp(setting->value, "false") == 0)
+		return find_for_localhost(presets, in_effect(wanted, "include")) == NULL;
+	return strcmp(setting->key, "include") != 0;
+}
+
 static void
 judge_harm(const struct presets *presets, const char *key, const char *value, const char *harm,
 	   struct findings *findings)
@@ -85,15 +94,17 @@ presets_judge(const struct presets *presets, const struct config *config, struct
 		return;
 	}
 	if (find_for_localhost(presets, NULL) == NULL) {
-		findings_add(findings, LEVEL_WARNING,
-			     "there is none, so a mount without options waits, or its locks "
-			     "hang\n" RENEW,
-			     ESCAPED(presets->folder));
+		findings_add(
+			findings, LEVEL_WARNING,
+			"there is none, so a mount without options depends on rpcbind, and has "
+			"one connection\n" RENEW,
+			ESCAPED(presets->folder));
 		return;
 	}
 	presets_parse(&wanted, "", drop_in_text(config, text));
 	for (size_t i = 0; i < wanted.count; i++)
-		judge_setting(presets, &wanted.each[i], findings);
+		if (is_needed(presets, &wanted, &wanted.each[i]))
+			judge_setting(presets, &wanted.each[i], findings);
 	presets_clear(&wanted);
 	judge_harm(presets, "soft", "true", "makes new mounts soft", findings);
 	judge_harm(presets, "hard", "false", "makes new mounts soft", findings);

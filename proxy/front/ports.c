@@ -25,14 +25,14 @@ listen_on(int fd, int type, const union address *address)
 }
 
 static void
-explain(const char *key, const char *host, unsigned port, int type, int error)
+explain(const char *host, unsigned port, int type, int error)
 {
 	const char *protocol = type == SOCK_STREAM ? "TCP" : "UDP";
 
 	if (error == EADDRINUSE)
-		log_error("%s port %u on %s is already in use, perhaps by another nfsplusd; stop "
-			  "that program, or set another %s in [proxy]",
-			  protocol, port, host, key);
+		log_error("%s port %u on %s is already in use, perhaps as the port or lock_port of "
+			  "another nfsplusd; stop that program, or set another port in [proxy]",
+			  protocol, port, host);
 	else if (error == EACCES)
 		log_error("listening on port %u needs root or CAP_NET_BIND_SERVICE", port);
 	else
@@ -40,8 +40,9 @@ explain(const char *key, const char *host, unsigned port, int type, int error)
 			  ERROR_TEXT(error));
 }
 
-static bool
-open_one(int *fd, const char *key, const char *host, unsigned port, int type)
+/* Returns 0 or an errno. A host without IPv6 is no failure. */
+static int
+open_one(int *fd, const char *host, unsigned port, int type)
 {
 	union address address;
 	int error;
@@ -50,15 +51,24 @@ open_one(int *fd, const char *key, const char *host, unsigned port, int type)
 	address_set_port(&address, (uint16_t)port);
 	*fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (*fd >= 0 && listen_on(*fd, type, &address))
-		return true;
+		return 0;
 	error = errno;
 	if (*fd >= 0)
 		close(*fd);
 	*fd = -1;
 	if (address.any.sa_family == AF_INET6 && (error == EAFNOSUPPORT || error == EADDRNOTAVAIL))
-		return true;
-	explain(key, host, port, type, error);
-	return false;
+		return 0;
+	return error;
+}
+
+static bool
+open_or_explain(int *fd, const char *host, unsigned port, int type)
+{
+	int error = open_one(fd, host, port, type);
+
+	if (error != 0)
+		explain(host, port, type, error);
+	return error == 0;
 }
 
 bool
@@ -68,18 +78,24 @@ ports_open(struct ports *ports, unsigned port)
 
 	*ports = (struct ports){ { -1, -1 }, { -1, -1 } };
 	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (!open_one(&ports->stream[i], "port", hosts[i], port, SOCK_STREAM) ||
-		    !open_one(&ports->datagram[i], "port", hosts[i], port, SOCK_DGRAM))
+		if (!open_or_explain(&ports->stream[i], hosts[i], port, SOCK_STREAM) ||
+		    !open_or_explain(&ports->datagram[i], hosts[i], port, SOCK_DGRAM))
 			return false;
 	return true;
 }
 
-bool
+int
 ports_open_for_locks(struct ports *ports, unsigned port)
 {
+	int error;
+
 	*ports = (struct ports){ { -1, -1 }, { -1, -1 } };
-	return open_one(&ports->stream[0], "lock_port", "0.0.0.0", port, SOCK_STREAM) &&
-	       open_one(&ports->stream[1], "lock_port", "::", port, SOCK_STREAM);
+	error = open_one(&ports->stream[0], "0.0.0.0", port, SOCK_STREAM);
+	if (error == 0)
+		error = open_one(&ports->stream[1], "::", port, SOCK_STREAM);
+	if (error != 0)
+		ports_close(ports);
+	return error;
 }
 
 void

@@ -15,8 +15,11 @@ struct ports {
 /* Logs the cause of a failure. Either way, ports_close() must follow. */
 bool ports_open(struct ports *ports, unsigned port);
 
-/* Likewise, but TCP alone and on every address, where a NAS can call back. */
-bool ports_open_for_locks(struct ports *ports, unsigned port);
+/*
+ * TCP alone and on every address, where a NAS can call back. Returns 0, or an errno with nothing
+ * open and nothing logged. Any thread.
+ */
+int ports_open_for_locks(struct ports *ports, unsigned port);
 
 void ports_close(struct ports *ports);
 

@@ -145,9 +145,12 @@ grant(struct holding *holding, struct petition *petition, int64_t now)
 	holding->check = CHECK_TEST;
 	holding->granted = petition;
 	holding->unsaved = true;
-	holding->desk->taken++;
-	revalidate(holding->desk->service, desk_export(holding->desk, holding->file->export),
-		   &holding->file->nas_handle);
+	if (!holding_is_local(holding)) {
+		holding->desk->taken++;
+		revalidate(holding->desk->service,
+			   desk_export(holding->desk, holding->file->export),
+			   &holding->file->nas_handle);
+	}
 	if (!petition->fresh)
 		turns_call_next(holding->file);
 }
@@ -196,7 +199,10 @@ static void
 release(struct holding *holding, struct range range, int64_t now)
 {
 	holding_release(holding, range);
-	turns_note_release(holding->file, now);
+	if (holding_is_local(holding))
+		turns_call_next(holding->file);
+	else
+		turns_note_release(holding->file, now);
 }
 
 static void
@@ -303,6 +309,37 @@ screen_lock(struct holding *holding, struct petition *petition, int64_t now)
 	return false;
 }
 
+static void
+test_locally(struct holding *holding, struct petition *petition)
+{
+	const struct holding *rival = holding_rival(holding, petition->range);
+	struct range *range;
+
+	if (rival == NULL) {
+		dismiss(petition, NLM4_GRANTED, NULL);
+		return;
+	}
+	range = rival->held.each;
+	while (!ranges_conflict(&(struct ranges){ range, 1 }, petition->range))
+		range++;
+	dismiss(petition, NLM4_DENIED,
+		&(nlm4_holder){ .exclusive = range->mode == MODE_EXCLUSIVE,
+				.svid = rival->owner.svid,
+				.oh = "",
+				.l_offset = range->first,
+				.l_len = range_length(*range) });
+}
+
+/* Nothing is saved, as the kernel checks its own list of locks before it asks us. */
+static void
+serve_locally(struct holding *holding, struct petition *petition, int64_t now)
+{
+	if (petition->proc == PROC_NLM_TEST)
+		test_locally(holding, petition);
+	else if (screen_lock(holding, petition, now))
+		grant(holding, petition, now);
+}
+
 /* A TEST or a LOCK. Returns whether it got any further. */
 static bool
 ask(struct holding *holding, struct petition *petition, int64_t now)
@@ -312,6 +349,10 @@ ask(struct holding *holding, struct petition *petition, int64_t now)
 	if (holding->held.count == 0) {
 		holding->caller = petition->caller;
 		holding->state = petition->state;
+	}
+	if (holding_is_local(holding)) {
+		serve_locally(holding, petition, now);
+		return true;
 	}
 	place(holding, now);
 	if (holding->post != NULL && holding->post->refusing && holding->held.count == 0) {

@@ -177,6 +177,12 @@ holding_free(struct holding *holding)
 	free(holding);
 }
 
+bool
+holding_is_local(const struct holding *holding)
+{
+	return holding->post == NULL && holding->desk->service->config->locks == LOCKS_LOCAL;
+}
+
 void
 holding_set_post(struct holding *holding, struct post *post)
 {
@@ -225,7 +231,8 @@ holding_release(struct holding *holding, struct range range)
 	range.mode = MODE_EXCLUSIVE;
 	ranges_cut(&holding->held, range);
 	ranges_cut(&holding->unchecked, range);
-	ranges_put(&holding->surplus, range);
+	if (!holding_is_local(holding))
+		ranges_put(&holding->surplus, range);
 	holding->check = CHECK_TEST;
 	holding->bereft = holding->bereft && holding->held.count > 0;
 	holding->unsaved = holding->listed;

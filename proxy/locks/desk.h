@@ -169,6 +169,9 @@ struct holding *holding_find(const struct locked_file *file, const struct owner 
 struct holding *holding_new(struct desk *desk, struct locked_file *file, const struct owner *owner);
 void holding_free(struct holding *holding);
 
+/* Under locks = local, the NAS hears only of the holdings that an earlier run left there. */
+bool holding_is_local(const struct holding *holding);
+
 void holding_set_post(struct holding *holding, struct post *post);
 void holding_set_anchor(struct holding *holding, bool anchors);
 

@@ -14,7 +14,8 @@ struct guardian {
 /* Before any thread is started or any socket opened. A failure is logged. */
 void guardian_start(struct guardian *guardian);
 
-/* Until then it does nothing, as the entries may be those of a daemon that is running. */
+/* Until then it does nothing, as the entries may be those of a daemon that is running. Any thread.
+ */
 void guardian_arm(const struct guardian *guardian, struct our_ports ours);
 
 /* Once the daemon has given them back itself. */

@@ -11,6 +11,7 @@ libproxy_a_SOURCES += \
 	proxy/locks/logbook.c proxy/locks/logbook.h \
 	proxy/locks/lookout.c proxy/locks/lookout.h \
 	proxy/locks/nlm.c proxy/locks/nlm.h \
+	proxy/locks/nolock_file.c proxy/locks/nolock_file.h \
 	proxy/locks/peers.c proxy/locks/peers.h \
 	proxy/locks/posts.c proxy/locks/posts.h \
 	proxy/locks/ranges.c proxy/locks/ranges.h \
@@ -19,4 +20,6 @@ libproxy_a_SOURCES += \
 	proxy/locks/repair.c proxy/locks/repair.h \
 	proxy/locks/revalidate.c proxy/locks/revalidate.h \
 	proxy/locks/strays.c proxy/locks/strays.h \
-	proxy/locks/turns.c proxy/locks/turns.h
+	proxy/locks/turns.c proxy/locks/turns.h \
+	proxy/locks/upcalls.c proxy/locks/upcalls.h \
+	proxy/locks/volumes.c proxy/locks/volumes.h

@@ -12,6 +12,7 @@
 #include "proxy/locks/logbook.h"
 #include "proxy/locks/lookout.h"
 #include "proxy/locks/nlm.h"
+#include "proxy/locks/nolock_file.h"
 #include "proxy/locks/posts.h"
 #include "proxy/locks/records.h"
 #include "proxy/locks/registrar.h"
@@ -25,13 +26,17 @@
 	"other NFS mounts of this host may take 30 s to get a lock that they wait for; give "      \
 	"nfsplusd CAP_NET_ADMIN"
 
+#define CANNOT_SERVE "locks cannot be served: %s"
+
 struct locks {
 	struct desk desk;
 	struct lockd lockd;
 	struct peers peers;
 	struct registrar registrar;
 	struct lookout lookout;
-	bool listening, registered, relays;
+	const char *logged_trouble; /* or NULL */
+	bool has_nolock_file;
+	bool relay_checked, cannot_relay;
 	int64_t retried_at;
 };
 
@@ -39,9 +44,13 @@ static void
 on_mounts_changed(struct lookout *lookout)
 {
 	struct locks *locks = CONTAINER_OF(lookout, struct locks, lookout);
+	const struct config *config = locks->desk.service->config;
 
-	if (locks->registered)
-		registrar_hurry(&locks->registrar);
+	/* The first lock may follow the mount at once, so the table cannot wait for the next tick.
+	 */
+	if (config->locks == LOCKS_LOCAL && !locks->registrar.wanted)
+		lookout_tick(lookout, config);
+	registrar_hurry(&locks->registrar, lookout->sends_locks);
 }
 
 struct locks *
@@ -62,7 +71,9 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 	locks->peers = (struct peers){
 		.base = base, .service = service, .serve = nlm_serve, .context = &locks->desk
 	};
-	locks->registrar = (struct registrar){ .jobs = rpcbind, .lockd = &locks->lockd };
+	locks->registrar = (struct registrar){ .jobs = rpcbind,
+					       .lockd = &locks->lockd,
+					       .peers = &locks->peers };
 	locks->lookout.changed = on_mounts_changed;
 	lookout_start(&locks->lookout, base);
 	return locks;
@@ -75,32 +86,64 @@ locks_start(struct locks *locks, const struct guardian *guardian)
 
 	if (!records_open(&locks->desk, config->state_dir))
 		return false;
-	if (config->locks != LOCKS_NAS)
-		return true;
-	locks->listening = true;
-	if (!peers_listen(&locks->peers, config->lock_port))
-		return false;
-	locks->registrar.ours =
-		(struct our_ports){ (uint16_t)config->port, (uint16_t)config->lock_port,
-				    locks->peers.ports.stream[1] >= 0 };
-	guardian_arm(guardian, locks->registrar.ours);
-	locks->registered = registrar_start(&locks->registrar);
-	locks->relays = lockd_can_relay();
-	if (locks->registered && !locks->relays)
-		log_warning(CANNOT_RELAY);
-	return locks->registered;
+	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
+	if (locks->has_nolock_file)
+		nolock_file_write(config->control);
+	else
+		nolock_file_remove(config->control);
+	lookout_tick(&locks->lookout, config);
+	locks->registrar.wanted = locks->lookout.sends_locks;
+	registrar_start(&locks->registrar, config, guardian);
+	return true;
+}
+
+static bool
+has_writable_export(const struct config *config)
+{
+	for (size_t i = 0; i < config->export_count; i++)
+		if (!config->exports[i].retired && !config->exports[i].read_only)
+			return true;
+	return false;
+}
+
+/* The registrar's trouble, unless nobody is likely to miss locks. */
+static const char *
+trouble_to_warn_of(const struct locks *locks)
+{
+	return locks->lookout.sends_locks || has_writable_export(locks->desk.service->config)
+		       ? locks->registrar.trouble
+		       : NULL;
+}
+
+static void
+log_changes(struct locks *locks)
+{
+	const char *trouble = trouble_to_warn_of(locks);
+
+	if (trouble != locks->logged_trouble && trouble != NULL)
+		log_warning(CANNOT_SERVE, trouble);
+	else if (trouble != locks->logged_trouble && locks->registrar.trouble == NULL)
+		log_info("the kernel can reach our lock manager");
+	locks->logged_trouble = trouble;
+	if (locks->registrar.serving && !locks->relay_checked) {
+		locks->relay_checked = true;
+		locks->cannot_relay = !lockd_can_relay();
+		if (locks->cannot_relay)
+			log_warning(CANNOT_RELAY);
+	}
 }
 
 void
 locks_tick(struct locks *locks, int64_t now)
 {
 	struct desk *desk = &locks->desk;
+	const struct config *config = desk->service->config;
 
-	lookout_tick(&locks->lookout, desk->service->config);
-	if (locks->registered)
-		registrar_tick(&locks->registrar, now);
+	lookout_tick(&locks->lookout, config);
+	registrar_tick(&locks->registrar, now);
+	log_changes(locks);
 	lockd_tick(&locks->lockd, now);
-	posts_tick(desk, locks->registered, now);
+	posts_tick(desk, locks->registrar.serving && config->locks == LOCKS_NAS, now);
 	desk_tick(desk, now);
 	if (logbook_error(desk->logbook) != 0 && now - locks->retried_at >= SAVE_RETRY) {
 		locks->retried_at = now;
@@ -111,10 +154,11 @@ locks_tick(struct locks *locks, int64_t now)
 void
 locks_stop(struct locks *locks)
 {
-	if (locks->registered)
-		registrar_stop(&locks->registrar);
-	if (locks->listening)
+	if (locks->has_nolock_file)
+		nolock_file_remove(locks->desk.service->config->control);
+	if (locks->peers.listening)
 		peers_close(&locks->peers);
+	registrar_stop(&locks->registrar);
 	lockd_hang_up(&locks->lockd);
 	posts_hang_up(&locks->desk);
 }
@@ -154,6 +198,8 @@ take_census(const struct desk *desk)
 	const struct holding *holding;
 
 	TAILQ_FOREACH(holding, &desk->holdings, entry) {
+		if (holding_is_local(holding))
+			continue;
 		census.held += holding->held.count;
 		census.waiting += !TAILQ_EMPTY(&holding->waits);
 		census.owed += holding->surplus.count > 0 && !holding->post->line.ready;
@@ -176,6 +222,12 @@ locks_report(const struct locks *locks)
 			      "reclaimed", (json_int_t)desk->reclaimed,
 			      "lost", (json_int_t)desk->lost));
 	/* clang-format on */
+}
+
+const char *
+locks_trouble(const struct locks *locks)
+{
+	return locks->registrar.trouble;
 }
 
 static void
@@ -206,6 +258,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 	const struct desk *desk = &locks->desk;
 	const struct post *post;
 	int error = logbook_error(desk->logbook);
+	const char *trouble = trouble_to_warn_of(locks);
 	size_t held;
 
 	if (desk->lost > 0 && now - desk->lost_at < MOURNING)
@@ -214,12 +267,12 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 			json_sprintf("LOCKS LOST on the NAS: %" PRIu64 ", the last %" PRId64
 				     " s ago; see the log, and check what they guarded",
 				     desk->lost, (now - desk->lost_at) / SECOND));
-	if (locks->registered && registrar_trouble(&locks->registrar) != NULL)
-		json_array_append_new(warnings, json_sprintf("locks = nas cannot work: %s",
-							     registrar_trouble(&locks->registrar)));
-	if (locks->registered && !locks->relays)
+	if (trouble != NULL)
+		json_array_append_new(warnings, json_sprintf(CANNOT_SERVE, trouble));
+	if (locks->registrar.serving && locks->cannot_relay)
 		json_array_append_new(warnings, json_string(CANNOT_RELAY));
-	if (!locks->listening && (held = take_census(desk).held) > 0)
+	if (desk->service->config->locks == LOCKS_LOCAL && !locks->registrar.serving &&
+	    (held = take_census(desk).held) > 0)
 		json_array_append_new(
 			warnings,
 			json_sprintf(

@@ -1,7 +1,7 @@
 /*
- * `locks = nas`: a lock manager for this host's kernel, which takes each lock on the NAS. Under
- * either setting it warns of mounts whose locks cannot work, and sees to locks that an earlier run
- * left. Main thread.
+ * A lock manager for this host's kernel. It takes each lock on the NAS, or under `locks = local`
+ * keeps it to itself. It also warns of mounts whose locks do not fit the setting, and sees to locks
+ * that an earlier run left. Main thread.
  */
 #ifndef PROXY_LOCKS_LOCKS_H
 #define PROXY_LOCKS_LOCKS_H
@@ -18,7 +18,7 @@ struct locks;
 struct locks *locks_new(struct event_base *base, const struct service *service,
 			struct monitor *const *monitors, struct jobs *rpcbind);
 
-/* Waits on the disk and for rpcbind. Says why on failure. */
+/* Waits on the disk, and says why on failure. It adds a first job to `rpcbind`. */
 bool locks_start(struct locks *locks, const struct guardian *guardian);
 
 void locks_tick(struct locks *locks, int64_t now);
@@ -31,6 +31,9 @@ bool locks_free(struct locks *locks);
 
 /* How many owners have a lock over that link. */
 unsigned locks_held_on(const struct locks *locks, const struct watch *watch);
+
+/* Why the kernel cannot reach the lock manager, and the way out; or NULL. */
+const char *locks_trouble(const struct locks *locks);
 
 /* For status. */
 json_t *locks_report(const struct locks *locks);

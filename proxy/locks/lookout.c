@@ -68,15 +68,19 @@ lookout_tick(struct lookout *lookout, const struct config *config)
 		return;
 	lookout->stale = false;
 	warnings = must(json_array());
-	while (json_array_size(warnings) < MAX_WARNINGS && (mount = getmntent(table)) != NULL) {
+	lookout->sends_locks = false;
+	while ((mount = getmntent(table)) != NULL) {
 		const char *fault;
 		json_t *warning;
 
-		if (!mount_is_ours(mount, config) ||
+		if (!mount_is_ours(mount, config))
+			continue;
+		lookout->sends_locks = lookout->sends_locks || mount_sends_locks(mount->mnt_opts);
+		if (json_array_size(warnings) == MAX_WARNINGS ||
 		    (fault = mount_lock_fault(mount->mnt_opts, config->locks)) == NULL)
 			continue;
-		warning = must(json_sprintf("%s: %s; mount it again %s", ESCAPED(mount->mnt_dir),
-					    fault, mount_lock_cure(config->locks)));
+		warning = must(json_sprintf("%s: %s; mount it again " MOUNT_LOCK_CURE,
+					    ESCAPED(mount->mnt_dir), fault));
 		if (!is_among(lookout->warnings, warning))
 			log_warning("%s", json_string_value(warning));
 		json_array_append_new(warnings, warning);

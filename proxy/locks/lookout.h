@@ -9,9 +9,10 @@
 
 struct lookout {
 	/* Set by the owner. */
-	void (*changed)(struct lookout *lookout);
+	void (*changed)(struct lookout *lookout); /* before the table has been read again */
 
 	json_t *warnings; /* an array of strings */
+	bool sends_locks; /* a mount of ours has the kernel call a lock manager */
 
 	int fd;
 	struct event *event;

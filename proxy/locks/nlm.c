@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "proxy/base/log.h"
 #include "proxy/locks/asker.h"
 #include "proxy/locks/clerk.h"
 #include "proxy/locks/lockd.h"
@@ -73,6 +74,9 @@ identify(const struct desk *desk, const nlm_fh4 *fh, bool lets_go, struct locked
 			return true;
 		}
 	}
+	if (!lets_go)
+		log_rarely("a lock fails with ESTALE, as its file is in none of our exports; if "
+			   "another server on this host has it, mount that with nolock");
 	return lets_go && desk_knows(desk, file);
 }
 

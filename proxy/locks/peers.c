@@ -128,17 +128,15 @@ on_accepted(void *context, int fd, const struct sockaddr *from)
 	TAILQ_INSERT_TAIL(&peers->open, peer, entry);
 }
 
-bool
-peers_listen(struct peers *peers, unsigned port)
+void
+peers_listen(struct peers *peers, const struct ports *ports)
 {
 	TAILQ_INIT(&peers->open);
-	if (!ports_open_for_locks(&peers->ports, port))
-		return false;
+	peers->listening = true;
 	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (peers->ports.stream[i] >= 0)
-			peers->acceptors[i] = acceptor_new(peers->base, peers->ports.stream[i],
-							   on_accepted, peers);
-	return true;
+		if (ports->stream[i] >= 0)
+			peers->acceptors[i] =
+				acceptor_new(peers->base, ports->stream[i], on_accepted, peers);
 }
 
 void
@@ -151,5 +149,4 @@ peers_close(struct peers *peers)
 	for (int i = 0; i < PORTS_FAMILIES; i++)
 		if (peers->acceptors[i] != NULL)
 			acceptor_free(peers->acceptors[i]);
-	ports_close(&peers->ports);
 }

@@ -29,13 +29,13 @@ struct peers {
 	bool (*serve)(void *context, struct peer *peer, struct buffer *record);
 	void *context;
 
-	struct ports ports;
+	bool listening;
 	struct acceptor *acceptors[PORTS_FAMILIES];
 	TAILQ_HEAD(, peer) open; /* oldest first */
 };
 
-/* Says why on failure. Either way, peers_close() must follow. */
-bool peers_listen(struct peers *peers, unsigned port);
+/* The sockets stay the caller's, and must be open until peers_close(). */
+void peers_listen(struct peers *peers, const struct ports *ports);
 void peers_close(struct peers *peers);
 
 /* One that has closed lasts until its last hold is released, and drops its replies. */

@@ -5,87 +5,165 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 #include "proxy/locks/strays.h"
+#include "proxy/locks/upcalls.h"
+#include "proxy/locks/volumes.h"
 
 #define INTERVAL SECOND
 
-static void
-take(void *argument)
-{
-	struct registrar *registrar = argument;
+/* For which a lock may wait at lockd. In that time mountd answers, or a passing trouble ends. */
+#define UPCALL_PATIENCE (2500 * MILLISECOND)
 
-	registrar->outcome = entries_take(registrar->ours, &registrar->memory);
-	registrar->reset_error = 0;
-	for (int ipv6 = 0; ipv6 < 2 && registrar->outcome == STANDING_HELD; ipv6++) {
-		uint16_t port = registrar->memory.lockd.tcp[ipv6];
-		int error = port != 0 ? strays_reset(ipv6, port, registrar->spared[ipv6]) : 0;
+/* For when lock_port is taken. IANA has assigned none, and NFS clients use those from 665 up. */
+#define FIRST_SPARE_PORT 334
+#define LAST_SPARE_PORT 343
+
+static const char *
+trouble_of(const struct registrar_job *job)
+{
+	if (job->stray_error == EPERM)
+		return "the kernel is connected to its own lockd; give nfsplusd CAP_NET_ADMIN, "
+		       "with "
+		       "which it resets that connection";
+	if (job->stray_error != 0)
+		return "the kernel is connected to its own lockd, and has no "
+		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, "
+		       "and mount them again";
+	return standing_trouble(job->standing);
+}
+
+/* The kernel asks rpcbind for the port, so any will do that a user cannot take over. */
+static bool
+open_port(struct registrar *registrar)
+{
+	struct registrar_job *job = &registrar->job;
+	unsigned port = job->lock_port, spare = FIRST_SPARE_PORT;
+	int error;
+
+	while ((error = ports_open_for_locks(&job->ports, port)) == EADDRINUSE &&
+	       spare <= LAST_SPARE_PORT)
+		port = spare++;
+	if (error != 0)
+		return false;
+	if (port != job->lock_port)
+		log_warning("lock_port %u is in use, so locks are served on port %u; set a free "
+			    "lock_port in [proxy] if a firewall needs a fixed one",
+			    job->lock_port, port);
+	job->ours.nlm = (uint16_t)port;
+	job->ours.ipv6 = job->ports.stream[1] >= 0;
+	guardian_arm(registrar->guardian, job->ours);
+	return true;
+}
+
+static enum standing
+take_entries(struct registrar *registrar)
+{
+	struct registrar_job *job = &registrar->job;
+	enum standing standing;
+
+	if (!job->wanted)
+		return STANDING_UNWANTED;
+	if (!job->may_register)
+		return STANDING_FORBIDDEN;
+	standing = entries_take(job->ours, &job->memory);
+	if (standing == STANDING_NO_PORT && open_port(registrar))
+		standing = entries_take(job->ours, &job->memory);
+	return standing;
+}
+
+static void
+reset_strays(struct registrar_job *job)
+{
+	job->stray_error = 0;
+	for (int ipv6 = 0; ipv6 < 2 && job->standing == STANDING_HELD; ipv6++) {
+		uint16_t port = job->memory.lockd.tcp[ipv6];
+		int error = port != 0 ? strays_reset(ipv6, port, job->spared[ipv6]) : 0;
 
 		if (error != 0)
-			registrar->reset_error = error;
+			job->stray_error = error;
 	}
 }
 
-const char *
-registrar_trouble(const struct registrar *registrar)
+/* Without a mount of ours, the call is that of another daemon's mount, and is left to wait. */
+static bool
+has_lock_at_lockd(const struct registrar_job *job)
 {
-	if (registrar->stray_error == EPERM)
-		return "the kernel is connected to its own lockd, where locks hang; give nfsplusd "
-		       "CAP_NET_ADMIN, with which it resets that connection";
-	if (registrar->stray_error != 0)
-		return "the kernel is connected to its own lockd, where locks hang, and has no "
-		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, "
-		       "and mount them again";
-	return standing_trouble(registrar->standing);
+	return upcalls_pending() && volumes_of_port(job->ours.nfs) == VOLUMES_SOME;
+}
+
+static void
+fail_waiting_locks(struct registrar_job *job, int64_t now)
+{
+	const char *trouble = trouble_of(job);
+
+	if (trouble == NULL || !has_lock_at_lockd(job))
+		job->pending_since = 0;
+	else if (job->pending_since == 0)
+		job->pending_since = now;
+	else if (now - job->pending_since >= UPCALL_PATIENCE && upcalls_answer())
+		log_rarely("a lock fails with ENOLCK: %s", trouble);
+}
+
+/* On the thread of the jobs. */
+static void
+look(void *argument)
+{
+	struct registrar *registrar = argument;
+	struct registrar_job *job = &registrar->job;
+
+	/* This finds the mounts of other mount namespaces. */
+	job->wanted = job->wanted || has_lock_at_lockd(job);
+	job->standing = take_entries(registrar);
+	reset_strays(job);
+	fail_waiting_locks(job, clock_now());
 }
 
 static void
 finish(void *argument)
 {
 	struct registrar *registrar = argument;
-	const char *before = registrar_trouble(registrar), *trouble;
+	struct registrar_job *job = &registrar->job;
 
 	if (registrar->stopped)
 		return;
-	registrar->standing = registrar->outcome;
-	registrar->stray_error = registrar->reset_error;
-	trouble = registrar_trouble(registrar);
-	if (trouble != before && trouble == NULL)
-		log_info("the kernel can reach our lock manager");
-	else if (trouble != before)
-		log_warning("locks = nas cannot work: %s", trouble);
-	registrar->lockd->ports = registrar->memory.lockd;
+	if (job->ours.nlm != 0 && !registrar->peers->listening)
+		peers_listen(registrar->peers, &job->ports);
+	registrar->serving = job->standing == STANDING_HELD;
+	registrar->trouble = trouble_of(job);
+	registrar->lockd->ports = job->memory.lockd;
 	registrar->busy = false;
 	registrar_tick(registrar, clock_now());
 }
 
-bool
-registrar_start(struct registrar *registrar)
+void
+registrar_start(struct registrar *registrar, const struct config *config,
+		const struct guardian *guardian)
 {
-	take(registrar);
-	if (registrar->outcome == STANDING_NFS_SERVER ||
-	    registrar->outcome == STANDING_LOCK_MANAGER) {
-		log_error("locks = nas is refused: %s", standing_trouble(registrar->outcome));
-		return false;
-	}
-	registrar->due = clock_now() + INTERVAL;
-	finish(registrar);
-	return true;
+	registrar->job = (struct registrar_job){ .lock_port = config->lock_port,
+						 .may_register = config->rpcbind != RPCBIND_NO,
+						 .wanted = config->locks == LOCKS_NAS,
+						 .ours.nfs = (uint16_t)config->port };
+	registrar->guardian = guardian;
+	registrar->started = true;
+	registrar_tick(registrar, clock_now());
 }
 
 void
 registrar_tick(struct registrar *registrar, int64_t now)
 {
-	if (registrar->busy || registrar->stopped || now < registrar->due)
+	if (!registrar->started || registrar->busy || registrar->stopped || now < registrar->due)
 		return;
 	registrar->busy = true;
 	registrar->due = now + INTERVAL;
+	registrar->job.wanted = registrar->job.wanted || registrar->wanted;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
-		registrar->spared[ipv6] = lockd_source_port(registrar->lockd, ipv6);
-	jobs_add(registrar->jobs, take, finish, registrar);
+		registrar->job.spared[ipv6] = lockd_source_port(registrar->lockd, ipv6);
+	jobs_add(registrar->jobs, look, finish, registrar);
 }
 
 void
-registrar_hurry(struct registrar *registrar)
+registrar_hurry(struct registrar *registrar, bool wanted)
 {
+	registrar->wanted = registrar->wanted || wanted;
 	registrar->due = 0;
 	registrar_tick(registrar, clock_now());
 }
@@ -93,14 +171,18 @@ registrar_hurry(struct registrar *registrar)
 static void
 give_back(void *argument)
 {
-	const struct registrar *registrar = argument;
+	struct registrar_job *job = &((struct registrar *)argument)->job;
 
-	entries_give_back(registrar->ours);
+	if (job->ours.nlm == 0)
+		return;
+	entries_give_back(job->ours);
+	ports_close(&job->ports);
 }
 
 void
 registrar_stop(struct registrar *registrar)
 {
 	registrar->stopped = true;
-	jobs_add(registrar->jobs, give_back, finish, registrar);
+	if (registrar->started)
+		jobs_add(registrar->jobs, give_back, finish, registrar);
 }

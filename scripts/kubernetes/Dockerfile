@@ -21,9 +21,11 @@ RUN eval "$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --export=sh)"
 FROM $BASE
 RUN apt-get update && apt-get install -y --no-install-recommends \
         libnfs13 libtirpc3 libevent-core-2.1-7 libevent-extra-2.1-7 libinih1 libjansson4 \
-        libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq && \
+        libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq socat && \
     rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/bin /usr/local/bin
 # A file that is mounted alone is never updated, so the conf file comes in a folder.
-RUN ln -s nfsplus/conf/nfsplus.conf /etc/nfsplus.conf && nfsplusd --version && nfsplus --version
+# The chart's relay stands in for rpcbind's socket.
+RUN ln -s nfsplus/conf/nfsplus.conf /etc/nfsplus.conf && \
+    ln -s relay/rpcbind.sock /run/rpcbind.sock && nfsplusd --version && nfsplus --version
 CMD ["nfsplusd"]

@@ -60,7 +60,8 @@ class Node:
         self.pods: list[Pod] = []
 
     def path(self, path: str) -> Path:
-        return self.root / path.lstrip("/")
+        """/run itself is the scenario's own, where its rpcbind listens."""
+        return Path(path) if path == "/run" else self.root / path.lstrip("/")
 
     def run(self, objects: dict[str, Any], name: str) -> "Pod":
         self.pods.append(Pod(self, objects[name]["spec"]["template"]))
@@ -150,8 +151,10 @@ class Container:
             binds.append((self._pod.volumes[mount["name"]], mount["mountPath"], how))
         for name in "bin", "sbin", "lib", "lib64":
             (self._root / name).symlink_to(f"usr/{name}")
-        for name in "dev", "etc", "proc":
+        for name in "dev", "etc", "proc", "run", "var":
             (self._root / name).mkdir()
+        (self._root / "var/run").symlink_to("/run")
+        (self._root / "run/rpcbind.sock").symlink_to("relay/rpcbind.sock")
         (self._root / "etc/nfsplus.conf").symlink_to("nfsplus/conf/nfsplus.conf")
         root = str(self._root)
         mounts = [["--bind", "-o", "ro", root, root]]

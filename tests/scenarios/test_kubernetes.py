@@ -15,6 +15,7 @@ from harness.authority import Authority
 from harness.connection import Connection
 from harness.helm import KUBERNETES, Helm, Refusal
 from harness.kubelet import Node
+from harness.locking import EXPORT_PORTS, LINK_PORTS, Lockd, Owner
 from harness.wait import wait_until
 
 DAEMON = "DaemonSet/nfsplus"
@@ -202,12 +203,48 @@ def test_the_check_reads_the_conf_file_and_the_secrets(node, render, tmp_path):
 
 def test_a_volume_has_the_options_of_the_drop_in(lab, render):
     drop_in = lab.daemon("[export /data]\nservers = 127.0.0.11\n").run("nfsplus", "mount-config")
-    wanted = re.findall(r"^\w+=.*", drop_in.stdout.lower().replace("=false", "=no"), re.MULTILINE)
+    settings = re.findall(r"^(?!include)\w+=.*", drop_in.stdout.lower(), re.MULTILINE)
+    wanted = [each.removesuffix("=true") for each in settings]
     objects = render(volumes={"train": {"path": "/data/sets", "namespaces": ["ml"]}})
     volume, claim = objects["PersistentVolume/nfsplus.ml.train"], "PersistentVolumeClaim/train"
-    options = [each.replace("nolock", "lock=no") for each in volume["spec"]["mountOptions"]]
-    assert sorted(options) == sorted([*wanted, "hard"])
+    assert sorted(volume["spec"]["mountOptions"]) == sorted([*wanted, "hard"])
     assert objects[claim]["spec"]["volumeName"] == volume["metadata"]["name"]
+
+
+def test_locks_are_local_only_where_the_values_say_so(render):
+    def lock_options(objects, name):
+        options = objects[f"PersistentVolume/nfsplus.storage.{name}"]["spec"]["mountOptions"]
+        return [each for each in options if "lock" in each]
+
+    volumes = {"a": {"path": "/data"}, "b": {"path": "/data", "mountOptions": ["nolock"]}}
+    usual, local = render(volumes=volumes), render(volumes=volumes, proxy={"locks": "local"})
+    assert [lock_options(usual, name) for name in "ab"] == [["lock"], ["nolock"]]
+    assert [lock_options(local, name) for name in "ab"] == [["nolock"], ["nolock"]]
+    assert not re.search("NET_ADMIN|node-run", json.dumps(local[DAEMON]))
+
+
+def test_the_pod_takes_locks_on_the_nas_once_the_nodes_rpcbind_runs(lab, nas, node, render):
+    link = lab.link(ports=LINK_PORTS)
+    nas.put("/data/file")
+    exports = {"/data": {"servers": link.address, **EXPORT_PORTS}}
+    objects = render(exports=exports, volumes={"train": {"path": "/data"}})
+    pod = start(node, objects)
+    wait_until(lambda: "rpcbind is not running" in str(status(pod)["warnings"]), "the warning")
+
+    rpcbind = lab.rpcbind()
+    lockd = lab.enter_context(contextlib.closing(Lockd(rpcbind)))
+    wait_until(lambda: rpcbind.port_of(p.NLM_PROGRAM, 4) == 295, "the entry")
+    root = client.mount(connect(lab, objects, "mountport"), "/data")
+    file = client.Client(connect(lab, objects, "port"), root).find("file")
+    here = lab.enter_context(contextlib.closing(Connection(sockets.connect("127.0.0.1", 295))))
+    there = lab.enter_context(contextlib.closing(Connection(nas.connect(p.NLM_PORT, "other"))))
+    owner = Owner(here, file)
+    assert owner.lock() == "GRANTED"
+    assert not Owner(there, lab.direct().find("file")).finds_free()
+    assert owner.unlock() == "GRANTED"
+    assert status(pod)["warnings"] == []
+    pod.delete()
+    assert rpcbind.port_of(p.NLM_PROGRAM, 4) == lockd.port
 
 
 def test_the_example_renders(helm):
@@ -237,7 +274,7 @@ def volume(*options):
         ({"exports": {"/data": {}}}, "servers"),
         ({"exports": {"/data": {"servers": "nas\n[proxy]"}}}, "pattern"),
         ({"feature": {"enabled": True}}, "feature"),
-        ({"proxy": {"locks": "nas"}}, "proxy.locks can only be local"),
+        ({"proxy": {"locks": "Local"}}, "proxy.locks must be nas or local"),
         ({"proxy": {"state_dir": "/state"}}, "set hostDirs.state"),
         ({"cache": {"dirs": ["/usr/cache"]}}, "would hide a folder"),
         ({"exports": {"/data": {"servers": "nas", "tls_ca": "/ca.pem"}}}, "the pod has no /ca.pem"),

@@ -1,4 +1,4 @@
-"""With locks = nas, a lock excludes other hosts, whatever fails meanwhile."""
+"""By default a lock excludes other hosts, whatever fails meanwhile."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import namespaces
 from harness import protocol as p
 from harness import rpc, sockets
 from harness.conf import export
@@ -34,7 +35,7 @@ class Hosts:
     def start(self, joint=", ", **settings):
         servers = f"{self.a}{joint}{self.b}"
         conf = export("/data", servers, link_timeout="1s", **EXPORT_PORTS, **settings)
-        self.proxy = self.lab.proxy(conf, locks="nas", lock_port=LOCK_PORT)
+        self.proxy = self.lab.proxy(conf, lock_port=LOCK_PORT)
         self.nfs = self.proxy.mount()
         return self
 
@@ -540,18 +541,56 @@ def test_the_kernels_connection_to_its_own_lockd_is_reset_or_status_warns(hosts)
         assert not has_ended(ordinary)
 
 
-def test_a_second_daemon_leaves_the_entry_alone(hosts):
-    second = hosts.lab.daemon(export("/data", hosts.a), locks="nas", lock_port=LOCK_PORT)
-    done = second.run("nfsplusd")
-    assert done.returncode == 1 and "set another lock_port" in done.stderr
-    assert hosts.listed_port() == LOCK_PORT
+def trouble_of(daemon):
+    return daemon.status()["lock_trouble"]
 
 
-def test_a_host_that_is_an_nfs_server_is_refused(idle):
+def test_a_second_daemon_starts_and_leaves_the_entry_alone(hosts):
+    second = hosts.lab.proxy(export("/data", hosts.a, **EXPORT_PORTS), lock_port=LOCK_PORT)
+    assert re.search("another nfsplusd.*nolock", trouble_of(second))
+    assert hosts.listed_port() == LOCK_PORT and trouble_of(hosts.proxy) is None
+    assert Owner(hosts.connect(), second.mount().find("file")).lock() == "STALE"
+    hosts.proxy.wait_for_log("fails with ESTALE.*nolock")
+    hosts.proxy.stop()
+    wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the second daemon to take the entry")
+
+
+def test_a_host_that_is_an_nfs_server_is_served_without_locks(idle):
     idle.rpcbind.register(p.NFS_PROGRAM, 2049)
-    done = idle.lab.daemon(export("/data", idle.a), locks="nas").run("nfsplusd")
-    assert done.returncode == 1 and "this host is itself an NFS server" in done.stderr
-    assert idle.listed_port() == idle.lockd.port
+    hosts = idle.start()
+    assert hosts.nfs.read(hosts.nfs.find("file")) == b"old"
+    assert hosts.warns("this host is itself an NFS server.*locks = local")
+    assert hosts.listed_port() == hosts.lockd.port
+
+
+def test_a_spare_port_stands_in_for_a_lock_port_that_is_taken(idle):
+    with socket.create_server(("", LOCK_PORT)):
+        hosts = idle.start()
+    with contextlib.closing(Connection(sockets.connect("127.0.0.1", hosts.listed_port()))) as to:
+        assert Owner(to, hosts.nfs.find("file")).lock() == "GRANTED"
+    assert not hosts.there().finds_free()
+    assert f"lock_port {LOCK_PORT} is in use" in hosts.proxy.log
+
+
+def test_locks_are_served_once_a_port_is_free(idle):
+    with contextlib.ExitStack() as taken:
+        for port in LOCK_PORT, *range(334, 344):
+            taken.enter_context(socket.create_server(("", port)))
+        hosts = idle.start()
+        assert hosts.warns("cannot listen on lock_port.*set a free lock_port")
+        assert hosts.listed_port() == hosts.lockd.port
+    wait_until(lambda: trouble_of(hosts.proxy) is None, "a port")
+    assert hosts.listed_port() != hosts.lockd.port
+
+
+def test_another_lock_manager_keeps_the_entry_until_it_is_gone(idle):
+    with socket.create_server(("", 399)):
+        namespaces.run("rpcinfo", "-d", str(p.NLM_PROGRAM), "4")
+        idle.rpcbind.register(p.NLM_PROGRAM, 399, version=4)
+        hosts = idle.start()
+        assert hosts.warns("another program as the lock manager")
+        assert hosts.listed_port() == 399
+    wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the entry")
 
 
 def test_an_nfs_server_that_starts_later_gets_the_entry(hosts):
@@ -560,7 +599,27 @@ def test_an_nfs_server_that_starts_later_gets_the_entry(hosts):
     assert hosts.listed_port() == hosts.lockd.port
 
 
-def test_without_rpcbind_status_warns_and_the_drop_in_has_locks(lab, link):
-    proxy = lab.proxy(export("/data", link), locks="nas", lock_port=LOCK_PORT)
+def test_locks_are_served_once_rpcbind_runs(lab):
+    link = lab.link(ports=LINK_PORTS)
+    proxy = lab.proxy(export("/data", link, **EXPORT_PORTS), lock_port=LOCK_PORT)
     assert "rpcbind is not running" in " ".join(proxy.status()["warnings"])
-    assert "\nLock=True\n" in proxy.run("nfsplus", "mount-config").stdout
+    assert link.count(p.NLM_NULL) == 0
+    rpcbind = lab.rpcbind()
+    wait_until(lambda: rpcbind.port_of(p.NLM_PROGRAM, 4) == LOCK_PORT, "the entry")
+    assert proxy.status()["warnings"] == []
+
+
+def test_the_file_that_the_drop_in_includes_has_nolock_only_under_locks_local(idle):
+    conf = export("/data", idle.a, **EXPORT_PORTS)
+    proxy = idle.lab.proxy(conf, locks="local")
+    drop_in = proxy.run("nfsplus", "mount-config").stdout
+    included = Path(re.search(r'^include="-(.*)"$', drop_in, re.MULTILINE)[1])
+    assert "\nLock=False\n" in included.read_text()
+    assert idle.listed_port() == idle.lockd.port
+    proxy.stop()
+    assert not included.exists()
+    proxy.start()
+    proxy.kill()
+    proxy.configure(conf, locks="nas")
+    proxy.start()
+    assert not included.exists()

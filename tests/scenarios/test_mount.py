@@ -150,7 +150,7 @@ def test_another_nfs_server_keeps_its_registration(lab, data):
 def test_rpcbind_no(lab, data):
     rpcbind = lab.rpcbind()
     lab.proxy(data, rpcbind="no")
-    assert rpcbind.port_of(p.NFS_PROGRAM) == 0
+    assert rpcbind.port_of(p.NFS_PROGRAM) == rpcbind.port_of(p.NLM_PROGRAM, 4) == 0
 
 
 def test_rpcbind_yes_does_not_start_without_one(lab, data):
@@ -163,4 +163,4 @@ def test_the_drop_in_names_our_port(lab, data):
     daemon = lab.daemon(data)
     daemon.configure(data, port=345)
     done = daemon.run("nfsplus", "mount-config")
-    assert {"port=345", "mountport=345", "lock=false"} <= set(done.stdout.lower().split())
+    assert {"port=345", "mountport=345", "lock=true"} <= set(done.stdout.lower().split())

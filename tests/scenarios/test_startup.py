@@ -113,10 +113,10 @@ def test_a_second_start_leaves_the_running_daemon_alone(proxy, link, nfs):
     assert nfs.attrs(nfs.root)
 
 
-def test_a_writable_export_draws_a_warning_about_locks(lab, link):
-    assert "locks" in lab.proxy(export("/data", link)).log
-    assert "locks" not in lab.proxy(export("/data", link), locks="local").log
-    assert "locks" not in lab.proxy(export("/data", link, read_only="yes")).log
+def test_without_rpcbind_only_a_writable_export_draws_a_warning_about_locks(lab, link):
+    lab.proxy(export("/data", link)).wait_for_log("locks cannot be served: rpcbind is not running")
+    assert lab.proxy(export("/data", link), locks="local").status()["warnings"] == []
+    assert lab.proxy(export("/data", link, read_only="yes")).status()["warnings"] == []
 
 
 @pytest.mark.threaded

@@ -47,7 +47,7 @@ def test_the_table(lab):
     b.refuse()
     proxy.wait_for(b, "down", reason="refused")
     title, header, first, second = proxy.run("nfsplus-status").stdout.splitlines()[:4]
-    assert " ".join(title.split()) == "/data degraded: 1 of 2 links up locks: this host only"
+    assert " ".join(title.split()) == "/data degraded: 1 of 2 links up locks: on the NAS"
     assert header.split() == COLUMNS
     assert first.split()[:3] == [a.address, "127.0.0.1", "up"]
     assert (second.split()[0], second.split()[2]) == (b.address, "down")

@@ -19,6 +19,7 @@ cache: {}
 cluster: {}
 proxy:
   port: 294
+  # locks: local    # they then exclude only programs on the same node, and need no rpcbind
 
 # Secrets of yours, in the release's namespace.
 secrets:

@@ -14,6 +14,7 @@ run_case() {
 	mkdir /mnt/{train,direct,other}
 	rm -rf /var/lib/nfsplus /run/nfsplus
 	full_speed
+	start_rpcbind
 
 	"$@"
 
@@ -49,6 +50,20 @@ eventually() {
 		((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
 		sleep 0.2
 	done
+}
+
+# As on any host that mounts NFSv3 with locks. mount.nfs starts statd.
+start_rpcbind() {
+	rm -f /run/rpc.statd.pid
+	rpcbind -f 3>&- &
+	rpcbind=$!
+	disown
+	eventually rpcinfo -p 127.0.0.1 >/dev/null 2>&1
+}
+
+stop_rpcbind() {
+	kill -KILL "$rpcbind"
+	eventually exits 1 rpcinfo -p 127.0.0.1 2>/dev/null
 }
 
 status() { nfsplus-status -c "$conf" "$@"; }

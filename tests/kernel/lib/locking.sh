@@ -11,13 +11,7 @@ end_grace() { on_nas "$1" 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
 
 # mount_with_locks LINE...: what a host does to mount /mnt/train, with these lines in its conf file.
 mount_with_locks() {
-	mount -t tmpfs nfs /var/lib/nfs
-	mkdir /var/lib/nfs/sm{,.bak}
-	mount -t tmpfs drop-ins /etc/nfsmount.conf.d
-	rpcbind
-	rpc.statd --no-notify
-	printf '%s\n' '[proxy]' 'locks = nas' "$@" >"$conf"
-	nfsplus -c "$conf" mount-config >/etc/nfsmount.conf.d/nfsplus.conf
+	printf '%s\n' "$@" >"$conf"
 	start_daemon
 	mount -t nfs localhost:/data /mnt/train
 }

@@ -14,14 +14,14 @@ start_both() {
 	configure 'ttl = forever' 'dir_ttl = forever' 'cluster_name = data' \
 		'[cluster]' 'servers = 127.0.0.1' 'key_file = /run/cluster.key' 'timeout = 5s'
 	rm -rf /run/other
-	printf '%s\n' '[proxy]' 'port = 295' 'rpcbind = no' 'control = /run/other.sock' \
+	printf '%s\n' '[proxy]' 'port = 394' 'rpcbind = no' 'control = /run/other.sock' \
 		'state_dir = /run/other' | cat "$conf" - >"$other_conf"
 	nfsplusd -c "$other_conf" &
 	other=$!
 	mount_both
 	eventually follows status
 	eventually follows other_status
-	mount -t nfs -o port=295,mountport=295,actimeo=1 localhost:/data /mnt/other
+	mount -t nfs -o port=394,mountport=394,actimeo=1 localhost:/data /mnt/other
 }
 
 holds() { [[ $(cat "$1" 2>&1) == "$2" ]]; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
-# locks = nas, against Ganesha and against Linux's nfsd at 198.19.4.2 and .3.
+# Locks, against Ganesha and against Linux's nfsd at 198.19.4.2 and .3.
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/hosts.sh
@@ -40,17 +40,27 @@ count() {
 	wait "${counters[0]}" && wait "${counters[1]}"
 }
 
-# second_host SERVERS: in namespaces of its own.
-second_host() {
+# become_second_host: in namespaces of its own.
+become_second_host() {
 	set -e
 	mount -t tmpfs run /run
 	mount -t tmpfs state /var/lib/nfsplus
-	mkdir /run/rpcbind
+	mount -t tmpfs nfs /var/lib/nfs
+	mkdir /run/rpcbind /var/lib/nfs/sm{,.bak}
 	umount /mnt/train
+	start_rpcbind
+}
+
+# on_second_host FUNCTION [ARGUMENT...]: one that mounts /mnt/train there.
+on_second_host() {
+	ip netns exec other bash -c '. tests/kernel/lib/case.sh; . tests/kernel/suites/locks.sh
+		become_second_host; "$@"; umount /mnt/train; stop_daemon' second-host "$@"
+}
+
+# count_there SERVERS
+count_there() {
 	boot "$1"
 	count there
-	umount /mnt/train
-	stop_daemon
 }
 
 counts() { cat /mnt/{here,there}."$1" 2>/dev/null | wc -l; }
@@ -87,8 +97,7 @@ two_hosts_count() {
 	boot "$1+$2"
 	masquerade
 	printf '%8d' 0 | tee /mnt/train/locked/{flock,fcntl} >/dev/null
-	ip netns exec other bash -c \
-		". tests/kernel/lib/case.sh; . tests/kernel/suites/locks.sh; second_host $1+$2" &
+	on_second_host count_there "$1+$2" &
 	there=$!
 	count here &
 	here=$!
@@ -125,6 +134,49 @@ test_two_hosts_lose_no_update_on_nfsd() {
 is_held() { exits 75 flock --nonblock --conflict-exit-code 75 "$1" true; }
 
 figure_is() { [[ $(status --json | jq ".nas_locks.$1") == "$2" ]]; }
+
+# download COMMAND...: as a model hub's client does. The command runs after the first tenth.
+download() {
+	(
+		flock 4
+		[[ ! -e /mnt/train/hub/blob ]] || exit 0
+		echo >>/mnt/downloads
+		head -c 100000 /dev/zero >>/mnt/train/hub/blob.incomplete
+		"$@" 4>&-
+		head -c 900000 /dev/zero >>/mnt/train/hub/blob.incomplete
+		mv /mnt/train/hub/blob{.incomplete,}
+	) 4>/mnt/train/hub/blob.lock
+}
+
+download_there() {
+	local downloader
+
+	mount_with_locks '[export /data]' 'servers = 198.18.1.2'
+	eventually test -s /mnt/downloads
+	download true &
+	downloader=$!
+	eventually waits_or_downloads
+	touch /mnt/tried
+	wait "$downloader"
+}
+
+waits_or_downloads() { has_lines /mnt/downloads 2 || figure_is waiting 1; }
+
+test_one_of_two_hosts_downloads_with_default_settings() {
+	local there
+
+	mount_with_locks '[export /data]' 'servers = 198.18.1.2'
+	masquerade
+	mkdir /mnt/train/hub
+	on_second_host download_there &
+	there=$!
+	download eventually test -e /mnt/tried
+	wait "$there"
+	mount_direct
+	same '1 download, 1000000 bytes' \
+		"$(wc -l </mnt/downloads) download, $(stat -c %s /mnt/direct/hub/blob) bytes"
+	nft flush ruleset
+}
 
 lockd_is_listed() { [[ $(nlm_port 4) == "$(nlm_port 3)" ]]; }
 
@@ -183,14 +235,158 @@ test_a_lock_is_reclaimed_after_nfsd_restarts() {
 
 warns() { status --json | jq -r '.warnings[]' | grep -q "$1" && grep -q "$1" "$log"; }
 
-test_a_mount_whose_locks_do_not_fit_draws_a_warning() {
-	boot 198.19.4.2
-	mount -t nfs -o nolock,nosharecache localhost:/data /mnt/other
-	eventually warns '/mnt/other: it keeps locks on this host'
+# locks_exclude FILE [SAME-FILE]
+locks_exclude() {
+	exec 4>"$1"
+	flock --timeout 30 4
+	is_held "${2:-$1}"
+	exec 4>&-
+	flock --timeout 30 "${2:-$1}" true
+}
 
+# locks_reach_the_nas FOLDER: one of 198.19.4.2.
+locks_reach_the_nas() {
+	mountpoint -q /mnt/direct || mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
+	locks_exclude "$1/reached" /mnt/direct/reached
+}
+
+has_nolock() { findmnt --noheadings --output OPTIONS "$1" | grep -qw nolock; }
+
+# lock_fails ERROR: on /mnt/train, where a wait would end in status 137.
+lock_fails() {
+	local status=0
+
+	timeout -s KILL 30 flock /mnt/train/failing true 2>/run/said || status=$?
+	cat /run/said
+	((status != 0 && status != 137))
+	grep -q "$1" /run/said
+}
+
+nolock_works() {
+	mount -t nfs -o nolock localhost:/data /mnt/other
+	locks_exclude /mnt/other/nolock
+}
+
+test_a_mount_from_before_an_upgrade_keeps_working() {
+	mount -t tmpfs drop-ins /etc/nfsmount.conf.d
+	cp tests/unit/cli/0.1.0/drop-in.conf /etc/nfsmount.conf.d/nfsplus.conf
+	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'locks = local'
+	exec 5>/mnt/train/upgraded
+	flock 5
+	echo before >&5
+
+	scripts/upgrade-drop-in /etc/nfsmount.conf.d/nfsplus.conf
+	stop_daemon
+	sed -i '/locks = local/d' "$conf"
+	start_daemon 5>&-
+	echo after >&5
+	is_held /mnt/train/upgraded
+	exec 5>&-
+	eventually warns '/mnt/train: it keeps locks on this host.*mount it again'
+
+	mount -t nfs localhost:/data /mnt/other
+	locks_reach_the_nas /mnt/other
+	same 'before after' "$(xargs </mnt/direct/upgraded)"
+}
+
+test_locks_local_needs_no_other_drop_in_and_no_rpcbind() {
+	stop_rpcbind
+	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'locks = local'
+	has_nolock /mnt/train
+	locks_exclude /mnt/train/local
+	same '[]' "$(status --json | jq -c .warnings)"
+}
+
+test_locks_local_serves_a_mount_that_sends_lock_calls() {
+	local waiter
+
+	boot 198.19.4.2
+	exits 1 has_nolock /mnt/train
 	stop_daemon
 	lockd_is_listed
-	sed -i 's/locks = nas/locks = local/' "$conf"
+	printf '%s\n' '[proxy]' 'locks = local' >>"$conf"
 	start_daemon
-	eventually warns '/mnt/train: .* flock hangs'
+	mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
+
+	exec 4>/mnt/train/local
+	flock --timeout 30 4
+	flock --nonblock /mnt/direct/local true
+	flock --timeout 60 /mnt/train/local true 4>&- &
+	waiter=$!
+	kill_daemon
+	start_daemon 4>&-
+	is_held /mnt/train/local
+	exec 4>&-
+	wait "$waiter"
+	same '[]' "$(status --json | jq -c .warnings)"
+}
+
+test_locks_are_served_once_rpcbind_runs_and_after_it_restarts() {
+	stop_rpcbind
+	printf '%s\n' '[export /data]' 'servers = 198.19.4.2' >"$conf"
+	start_daemon
+	exits 32 mount -t nfs localhost:/data /mnt/train 2>/run/said
+	grep "use '-o nolock' to keep locks local, or start statd" /run/said
+	eventually warns 'rpcbind is not running.*start rpcbind'
+	nolock_works
+	umount /mnt/other
+
+	start_rpcbind
+	mount -t nfs localhost:/data /mnt/train
+	locks_reach_the_nas /mnt/train
+
+	stop_rpcbind
+	start_rpcbind
+	eventually daemon_is_listed
+	locks_reach_the_nas /mnt/train
+}
+
+daemon_is_listed() { [[ $(nlm_port 4) == 295 ]]; }
+
+test_locks_are_served_although_the_lock_port_is_taken() {
+	printf '%s\n' '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'port = 295' >"$conf"
+	start_daemon
+	mount -t nfs -o port=295,mountport=295 localhost:/data /mnt/train
+	locks_reach_the_nas /mnt/train
+	grep 'lock_port 295 is in use' "$log"
+}
+
+test_with_rpcbind_no_a_lock_fails_and_the_log_says_why() {
+	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'rpcbind = no'
+	lock_fails 'No locks available'
+	grep 'a lock fails with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
+	warns 'with rpcbind = no'
+	nfsplus -c "$conf" doctor >/run/said || same 2 $?
+	grep 'problem  *locks  */mnt/train: its locks fail' /run/said
+	nolock_works
+}
+
+# be_an_nfs_server CLIENTS
+be_an_nfs_server() {
+	mount -t tmpfs nfs /var/lib/nfs
+	mkdir /var/lib/nfs/sm{,.bak} /mnt/exported
+	touch /var/lib/nfs/{etab,rmtab}
+	mount -t tmpfs exported /mnt/exported
+	mount -t nfsd nfsd /proc/fs/nfsd
+	exportfs -i -o rw,fsid=8,no_subtree_check "$1:/mnt/exported"
+	rpc.mountd --no-nfs-version 4
+	rpc.nfsd --no-nfs-version 4 1
+	trap 'rpc.nfsd 0' EXIT
+}
+
+test_on_an_nfs_server_a_lock_fails_and_status_says_why() {
+	be_an_nfs_server 198.19.9.2
+	mount_with_locks '[export /data]' 'servers = 198.19.4.2'
+	lock_fails 'No locks available'
+	warns 'itself an NFS server.*locks = local or use nolock'
+	lockd_is_listed
+	nolock_works
+
+	exportfs -i -o rw,fsid=8,no_subtree_check 127.0.0.1:/mnt/exported
+	lock_fails 'No locks available'
+
+	umount /mnt/train
+	stop_daemon
+	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'locks = local'
+	locks_exclude /mnt/train/local
 }

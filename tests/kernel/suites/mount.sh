@@ -15,16 +15,14 @@ round_trip() {
 read_uncached() { dd if="$1" iflag=direct bs=4M status=none; }
 
 test_bare_mount_through_the_drop_in() {
-	exits 1 rpcinfo -p 127.0.0.1
 	[[ -f /etc/nfsmount.conf.d/nfsplus.conf ]]
-	configure
+	configure '[proxy]' 'rpcbind = no'
 	mount_both
 	round_trip drop-in
 }
 
 test_bare_mount_through_rpcbind() {
 	mount -t tmpfs none /etc/nfsmount.conf.d
-	rpcbind
 	configure
 	mount_both
 	round_trip rpcbind
@@ -251,16 +249,13 @@ test_doctor_reads_mounts_whose_daemon_is_gone() {
 	configure
 	start_daemon
 	mount -t nfs localhost:/data /mnt/train
-	# Past mount.nfs, which would want statd for a mount with locks.
-	rpcbind
-	mount -i -t nfs localhost:/data /mnt/other \
-		-o vers=3,addr=127.0.0.1,port=294,mountport=294,mountproto=tcp,soft,noac,rsize=32768
+	mount -t nfs -o nolock,soft,noac,rsize=32768 localhost:/data /mnt/other
 	echo 4096 >"/sys/class/bdi/$(mountpoint -d /mnt/train)/read_ahead_kb"
 	kill_daemon
 	report=$(nfsplus -c "$conf" doctor) || same 2 $?
 	for line in 'ok .*drop-in' 'ok .*mount  */mnt/train' 'ok .*locks  */mnt/train' \
 		'ok .*/mnt/train: .* 4096 KiB' '/mnt/other: .* only 128 KiB' '/mnt/other: it is soft' \
-		'/mnt/other: with noac' '/mnt/other: rsize=32768' '/mnt/other: .* flock hangs'; do
+		'/mnt/other: with noac' '/mnt/other: rsize=32768' '/mnt/other: it keeps locks'; do
 		grep -q "$line" <<<"$report" || fail "no \"$line\" in: $report"
 	done
 	start_daemon

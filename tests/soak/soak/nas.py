@@ -9,6 +9,8 @@ from .lab import TOP, Lab
 
 # The caches are smaller than what the workers read. Their folder is the guest's own.
 CONF = """
+[proxy]
+locks = local
 [cache]
 block_memory = 4M
 dirs = /run/cache

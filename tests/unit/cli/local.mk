@@ -23,4 +23,4 @@ tests_unit_cli_test_watch_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_cli_test_watch_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
 
 TESTS += tests/unit/cli/test_programs.sh
-EXTRA_DIST += tests/unit/cli/test_programs.sh
+EXTRA_DIST += tests/unit/cli/test_programs.sh tests/unit/cli/0.1.0

@@ -69,3 +69,19 @@ staged install-data-hook
 said "Kept $drop_in"
 staged uninstall-local
 test "$(cat "$drop_in")" = mine
+
+# upgraded OLD-EDIT NEW-EDIT: the drop-in of 0.1.0, edited by sed, becomes today's with that edit.
+upgraded() {
+	sed "$1" "$(dirname "$0")/0.1.0/drop-in.conf" >"$drop_in"
+	for _ in once again; do
+		staged install-data-hook
+		./nfsplus mount-config -c "$conf" | sed "$2" | diff - "$drop_in"
+	done
+}
+
+upgraded '' ''
+upgraded 's/294/394/; s/nconnect=4/nconnect=8/' 's/294/394/; s/nconnect=4/nconnect=8/'
+upgraded 's/local to this host/on the NAS/; s/=False/=True/' ''
+upgraded 's/local to this host/on the NAS/' 's/^Lock=True/Lock=False/'
+other='s/^nconnect=4/&\n[ Server "nas" ]\nLock=False/'
+upgraded "$other" "$other"

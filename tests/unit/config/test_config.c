@@ -357,16 +357,17 @@ limits_hold_to_the_byte(void **state)
 }
 
 static void
-unset_locks_warn_only_if_writable(void **state)
+locks_are_on_the_nas_unless_set_to_local(void **state)
 {
-	static const char *const texts[] = { MINIMAL, MINIMAL "read_only = yes",
-					     PROXY "locks = local" };
+	static const char *const texts[] = { PROXY "locks = local", MINIMAL, PROXY "rpcbind = no",
+					     PROXY "port = 295" };
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(texts); i++) {
 		struct config *config = load(texts[i], strlen(texts[i]));
 
-		assert_int_equal(config->warning_count, i == 0 ? 1 : 0);
+		assert_int_equal(config->locks, i == 0 ? LOCKS_LOCAL : LOCKS_NAS);
+		assert_int_equal(config->warning_count, 0);
 		config_free(config);
 	}
 }
@@ -562,7 +563,7 @@ main(void)
 		cmocka_unit_test(long_lines_and_names_stay_whole),
 		cmocka_unit_test(utf16_loads_and_binary_does_not),
 		cmocka_unit_test(limits_hold_to_the_byte),
-		cmocka_unit_test(unset_locks_warn_only_if_writable),
+		cmocka_unit_test(locks_are_on_the_nas_unless_set_to_local),
 		cmocka_unit_test(a_rule_inherits_from_the_nearest_export),
 		cmocka_unit_test(a_ttl_on_a_whole_writable_export_warns),
 		cmocka_unit_test(cache_keys_with_no_effect_warn),

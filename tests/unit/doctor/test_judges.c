@@ -84,6 +84,7 @@ drop_ins(void **state)
 		  0,
 		  "",
 		  { "problem drop-in", "lacks lock=false" } },
+		{ "", 294, LOCALHOST "Lock=True", { "", "it fits" } },
 	};
 
 	(void)state;
@@ -126,8 +127,8 @@ mount_options(void **state)
 		{ "rsize=32768," SOUND, 1024, false, { "warning mount", "rsize=32768" } },
 		{ "rw,wsize=8192," SOUND, 1024, false, { "warning mount", "wsize=8192" } },
 		{ "ro,wsize=8192," SOUND, 1024, false, { "", "are sound" } },
-		{ "nconnect=4,local_lock=none", 1024, false, { "problem locks", "flock hangs" } },
-		{ "nconnect=4,local_lock=flock", 1024, false, { "problem locks", "fcntl hangs" } },
+		{ "nconnect=4,local_lock=none", 1024, false, { "", "exclude programs" } },
+		{ "nconnect=4,local_lock=flock", 1024, false, { "", "exclude programs" } },
 		{ "nconnect=4,local_lock=all", 1024, false, { "", "exclude programs" } },
 		{ SOUND, 128, false, { "note read-ahead", "/sys/class/bdi/0:52/read_ahead_kb" } },
 		{ SOUND, 128, true, { "warning read-ahead", "cache = no" } },
@@ -178,6 +179,23 @@ locks_on_the_nas(void **state)
 		mounts_judge(&(struct mounts){ .each = &mount, .count = 1 }, &config, &findings);
 		expect(&findings, cases[i].outcome);
 	}
+}
+
+static void
+locks_that_cannot_be_served(void **state)
+{
+	struct mount_facts mount = { "/mnt", "/data", "rw,nconnect=4,local_lock=none", "0:52", true,
+				     false,  1024 };
+	struct mounts mounts = { .each = &mount, .count = 1, .locks_fail = true };
+	struct findings findings = { 0 };
+
+	(void)state;
+	mounts_judge(&mounts, &usual, &findings);
+	expect(&findings, (struct outcome){ "problem locks", "with -o nolock" });
+	mount.options = "rw," SOUND;
+	findings = (struct findings){ 0 };
+	mounts_judge(&mounts, &usual, &findings);
+	expect(&findings, (struct outcome){ "", "exclude programs on this host" });
 }
 
 static void
@@ -360,7 +378,11 @@ hosts(void **state)
 		  ALL,
 		  1024,
 		  { "warning daemon", "->  raise it" } },
-		{ "", "{}", ALL, 1024, { "warning conf", "->  set \"locks = nas\"" } },
+		{ "[cache]\ndisk_size = 1G",
+		  "{}",
+		  ALL,
+		  1024,
+		  { "warning conf", "->  set \"dirs\"" } },
 		{ LOCAL_LOCKS, "{}", ~(1U << 10), 1024, { "problem capabilities", "NET_BIND" } },
 		{ LOCAL_LOCKS, "{}", ~(1U << 14), 1024, { "warning capabilities", "IPC_LOCK" } },
 		{ LOCAL_LOCKS,
@@ -462,6 +484,7 @@ main(void)
 		cmocka_unit_test(drop_ins),
 		cmocka_unit_test(mount_options),
 		cmocka_unit_test(locks_on_the_nas),
+		cmocka_unit_test(locks_that_cannot_be_served),
 		cmocka_unit_test(mount_table),
 		cmocka_unit_test(links),
 		cmocka_unit_test(disks),

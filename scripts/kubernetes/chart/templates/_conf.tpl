@@ -28,11 +28,16 @@
 {{ if or .Values.engine.enabled .Values.cluster }}yes{{ end }}
 {{- end }}
 
+{{- define "nfsplus.hasNasLocks" -}}
+{{ if ne (toString .Values.proxy.locks) "local" }}yes{{ end }}
+{{- end }}
+
 {{/* As YAML, by their titles. */}}
 {{- define "nfsplus.sections" -}}
 {{- $v := .Values }}
 {{- $address := eq $v.metrics.address "::" | ternary "[::]" $v.metrics.address }}
-{{- $own := dict "metrics" (printf "%s:%d" $address (int $v.metrics.port)) "locks" "local" "rpcbind" "no" }}
+{{- $own := dict "metrics" (printf "%s:%d" $address (int $v.metrics.port)) }}
+{{- if not (include "nfsplus.hasNasLocks" .) }}{{ $_ := set $own "rpcbind" "no" }}{{ end }}
 {{- $sections := dict "proxy" (merge $own $v.proxy) "cache" $v.cache }}
 {{- range $kind, $named := dict "export" $v.exports "rule" $v.rules "limit" $v.limits }}
 {{- range $name, $settings := $named }}
@@ -68,7 +73,7 @@
 {{- else if hasPrefix "rule " $title }}
 {{- $fixed = pick $settings "cache" }}
 {{- else if eq $title "proxy" }}
-{{- $fixed = pick $settings "port" "unprivileged_clients" "threads" }}
+{{- $fixed = pick $settings "port" "unprivileged_clients" "locks" "lock_port" "threads" }}
 {{- else if eq $title "cluster" }}
 {{- $fixed = pick $settings "servers" "tls" "tls_ca" "tls_name" "tls_cert" }}
 {{- end }}

@@ -1,5 +1,6 @@
 {{- $v := .Values }}
 {{- $reloads := eq $v.update.conf "reload" }}
+{{- $locks := include "nfsplus.hasNasLocks" . }}
 {{- $id := list . "daemon" }}
 {{- if $reloads }}
 apiVersion: v1
@@ -48,11 +49,27 @@ spec:
       terminationGracePeriodSeconds: 75
       securityContext: {runAsUser: 0, runAsGroup: 0}
       containers:
+        {{- if $locks }}
+        # rpcbind takes an entry only over its socket in the node's /run. A mount of that socket
+        # alone would keep the pod from starting without it, and go stale when it is made anew.
+        # This container passes it on, so that the daemon sees nothing else of /run.
+        - name: rpcbind-relay
+          {{- include "nfsplus.image" . | nindent 10 }}
+          command: [nfsplus-sidecar, relay, "1", /run/relay/rpcbind.sock, /node/run/rpcbind.sock]
+          {{- include "nfsplus.confined" list | nindent 10 }}
+          resources: {{ toJson $v.sidecarResources }}
+          volumeMounts:
+            - {name: node-run, mountPath: /node/run, readOnly: true, mountPropagation: HostToContainer}
+            - {name: relay, mountPath: /run/relay}
+            - {name: run, mountPath: /run/nfsplus, readOnly: true}
+        {{- end }}
         - name: nfsplusd
           {{- include "nfsplus.image" . | nindent 10 }}
           command: [nfsplusd]
-          # Reserved ports; PR_SET_IO_FLUSHER; mlockall.
-          {{- include "nfsplus.confined" (list "NET_BIND_SERVICE" "SYS_RESOURCE" "IPC_LOCK") | nindent 10 }}
+          # Reserved ports; PR_SET_IO_FLUSHER; mlockall; sharing lockd's place in rpcbind.
+          {{- $capabilities := list "NET_BIND_SERVICE" "SYS_RESOURCE" "IPC_LOCK" }}
+          {{- if $locks }}{{ $capabilities = append $capabilities "NET_ADMIN" }}{{ end }}
+          {{- include "nfsplus.confined" $capabilities | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson $v.resources }}
           ports:
@@ -77,6 +94,9 @@ spec:
             {{- include "nfsplus.confMounts" . | nindent 12 }}
             - {name: run, mountPath: /run/nfsplus}
             - {name: state, mountPath: /var/lib/nfsplus}
+            {{- if $locks }}
+            - {name: relay, mountPath: /run/relay, readOnly: true}
+            {{- end }}
             {{- range $i, $dir := $v.cache.dirs }}
             - {name: cache-{{ $i }}, mountPath: {{ quote $dir }}}
             {{- end }}
@@ -115,6 +135,12 @@ spec:
         {{- include "nfsplus.runVolume" . | nindent 8 }}
         - name: state
           hostPath: {path: {{ quote $v.hostDirs.state }}, type: DirectoryOrCreate}
+        {{- if $locks }}
+        - name: node-run
+          hostPath: {path: /run, type: Directory}
+        - name: relay
+          emptyDir: {}
+        {{- end }}
         {{- range $i, $dir := $v.cache.dirs }}
         - name: cache-{{ $i }}
           hostPath: {path: {{ quote $dir }}, type: DirectoryOrCreate}

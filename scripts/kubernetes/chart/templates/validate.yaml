@@ -13,10 +13,10 @@
 {{- $errors = append $errors "the release's name must begin with a letter, and have no dot and at most 40 characters" }}
 {{- end }}
 
-{{- if ne (toString ($v.proxy.locks | default "local")) "local" }}
-{{- $errors = append $errors "proxy.locks can only be local in a pod, as locks on the NAS need the node's rpcbind and statd" }}
+{{- if not (has (toString ($v.proxy.locks | default "nas")) (list "nas" "local")) }}
+{{- $errors = append $errors "proxy.locks must be nas or local" }}
 {{- end }}
-{{- range $key, $cause := dict "control" "set hostDirs.run" "state_dir" "set hostDirs.state" "metrics" "set metrics.address and metrics.port" "rpcbind" "the volumes name the port" }}
+{{- range $key, $cause := dict "control" "set hostDirs.run" "state_dir" "set hostDirs.state" "metrics" "set metrics.address and metrics.port" "rpcbind" "it follows proxy.locks" }}
 {{- if hasKey $v.proxy $key }}
 {{- $errors = append $errors (printf "proxy.%s is the chart's own; %s" $key $cause) }}
 {{- end }}
@@ -28,7 +28,7 @@
 {{- $errors = append $errors "metrics.podMonitor cannot reach a metrics.address of 127.0.0.1" }}
 {{- end }}
 {{- range $v.cache.dirs }}
-{{- if regexMatch "^(/|/var|/var/lib|/run|/(bin|dev|etc|lib|lib64|proc|sbin|sys|usr|run/nfsplus|var/lib/nfsplus)(/.*)?)$" (clean .) }}
+{{- if regexMatch "^(/|/var|/var/lib|/run|/(bin|dev|etc|lib|lib64|proc|sbin|sys|usr|run/nfsplus|run/relay|var/lib/nfsplus)(/.*)?)$" (clean .) }}
 {{- $errors = append $errors (printf "cache.dirs: %q would hide a folder that the container needs" .) }}
 {{- end }}
 {{- end }}

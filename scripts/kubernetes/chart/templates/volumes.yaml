@@ -27,7 +27,9 @@ spec:
     - mountvers=3
     - mountproto=tcp
     - mountport={{ $port }}
-    - nolock
+    {{- if not (regexMatch "(^|,)nolock(,|$)" (join "," $volume.mountOptions)) }}
+    - {{ empty (include "nfsplus.hasNasLocks" $) | ternary "nolock" "lock" }}
+    {{- end }}
     - hard
     {{- if not (regexMatch "(^|,)nconnect=" (join "," $volume.mountOptions)) }}
     - nconnect=4

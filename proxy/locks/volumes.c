@@ -1,0 +1,35 @@
+#include "proxy/locks/volumes.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define IPV4_LOOPBACK "7f000001"
+#define IPV6_LOOPBACK "00000000000000000000000000000001"
+
+/* A line begins with the version, the address and the port, as in "v3 7f000001  126". */
+static bool
+is_from(const char *line, uint16_t port)
+{
+	char address[sizeof(IPV6_LOOPBACK)], its_port[sizeof("ffff")];
+
+	return sscanf(line, "v3 %32s %4s", address, its_port) == 2 &&
+	       (strcmp(address, IPV4_LOOPBACK) == 0 || strcmp(address, IPV6_LOOPBACK) == 0) &&
+	       strtoul(its_port, NULL, 16) == port;
+}
+
+enum volumes
+volumes_of_port(uint16_t port)
+{
+	FILE *file = fopen("/proc/net/nfsfs/volumes", "re");
+	bool found = false;
+	char line[256];
+
+	if (file == NULL)
+		return VOLUMES_UNKNOWN;
+	while (!found && fgets(line, sizeof(line), file) != NULL)
+		found = is_from(line, port);
+	fclose(file);
+	return found ? VOLUMES_SOME : VOLUMES_NONE;
+}
