@@ -83,6 +83,14 @@ is_conf_warning(const char *warning, const struct config *config)
 	return false;
 }
 
+static bool
+is_lock_trouble(const char *warning, const struct host_facts *host)
+{
+	const char *trouble = text_of(host->status, "lock_trouble");
+
+	return *trouble != '\0' && strstr(warning, trouble) != NULL;
+}
+
 static void
 judge_daemon(const struct host_facts *host, const struct config *config, struct findings *findings)
 {
@@ -106,9 +114,15 @@ judge_daemon(const struct host_facts *host, const struct config *config, struct 
 			     ESCAPED(version));
 	else
 		findings_add(findings, LEVEL_OK, "it answers");
-	json_array_foreach(json_object_get(host->status, "warnings"), i, warning)
-		if (json_is_string(warning) && !is_conf_warning(json_string_value(warning), config))
-			pass_on(json_string_value(warning), findings);
+	json_array_foreach(json_object_get(host->status, "warnings"), i, warning) {
+		const char *text = json_string_value(warning);
+
+		if (text == NULL || is_conf_warning(text, config))
+			continue;
+		findings_about(findings, is_lock_trouble(text, host) ? "locks" : "daemon",
+			       "nfsplusd");
+		pass_on(text, findings);
+	}
 }
 
 static void

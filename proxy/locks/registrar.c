@@ -54,17 +54,26 @@ open_port(struct registrar *registrar)
 	return true;
 }
 
+/* Without a mount of ours, the call is that of another daemon's mount, and is left to wait. */
+static bool
+has_lock_at_lockd(const struct registrar_job *job)
+{
+	return upcalls_pending() && volumes_of_port(job->ours.nfs) == VOLUMES_SOME;
+}
+
 static enum standing
 take_entries(struct registrar *registrar)
 {
 	struct registrar_job *job = &registrar->job;
 	enum standing standing;
 
-	if (!job->wanted)
+	/* The mount table does not show the mounts of other mount namespaces. */
+	if (!job->wanted && !has_lock_at_lockd(job))
 		return STANDING_UNWANTED;
-	if (!job->may_register)
-		return STANDING_FORBIDDEN;
+	/* Until the port is open, this only reads. */
 	standing = entries_take(job->ours, &job->memory);
+	if (!job->may_register && standing != STANDING_NFS_SERVER)
+		return STANDING_FORBIDDEN;
 	if (standing == STANDING_NO_PORT && open_port(registrar))
 		standing = entries_take(job->ours, &job->memory);
 	return standing;
@@ -83,13 +92,6 @@ reset_strays(struct registrar_job *job)
 	}
 }
 
-/* Without a mount of ours, the call is that of another daemon's mount, and is left to wait. */
-static bool
-has_lock_at_lockd(const struct registrar_job *job)
-{
-	return upcalls_pending() && volumes_of_port(job->ours.nfs) == VOLUMES_SOME;
-}
-
 static void
 fail_waiting_locks(struct registrar_job *job, int64_t now)
 {
@@ -100,7 +102,7 @@ fail_waiting_locks(struct registrar_job *job, int64_t now)
 	else if (job->pending_since == 0)
 		job->pending_since = now;
 	else if (now - job->pending_since >= UPCALL_PATIENCE && upcalls_answer())
-		log_rarely("a lock fails with ENOLCK: %s", trouble);
+		log_rarely("locks fail with ENOLCK: %s", trouble);
 }
 
 /* On the thread of the jobs. */
@@ -110,10 +112,11 @@ look(void *argument)
 	struct registrar *registrar = argument;
 	struct registrar_job *job = &registrar->job;
 
-	/* This finds the mounts of other mount namespaces. */
-	job->wanted = job->wanted || has_lock_at_lockd(job);
 	job->standing = take_entries(registrar);
+	job->wanted = job->wanted || job->standing == STANDING_HELD;
 	reset_strays(job);
+	if (job->standing == STANDING_NFS_SERVER)
+		upcalls_replace_refusals(&job->memory.lockd);
 	fail_waiting_locks(job, clock_now());
 }
 

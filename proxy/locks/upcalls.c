@@ -1,18 +1,29 @@
 #include "proxy/locks/upcalls.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "nfs/wire.h"
+#include "proxy/config/address.h"
+
 #define CHANNEL "/proc/net/rpc/auth.unix.ip/channel"
+#define CONTENT "/proc/net/rpc/auth.unix.ip/content"
+
+#define CLIENT_NAME "nfsplus-no-exports"
 
 /* Short, as lock calls should wait again for a daemon that is only restarting. */
 #define ANSWER_SECONDS 5
 
+#define REPLY_MILLISECONDS 250
+
 #define LINE_SIZE 128
 
+/* IPv4, and then IPv6. */
 static const char *const requests[] = { "nfsd 127.0.0.1",
 					"nfsd 0000:0000:0000:0000:0000:0000:0000:0001" };
 
@@ -50,7 +61,7 @@ static bool
 answer(const char *request)
 {
 	char line[LINE_SIZE];
-	int size = snprintf(line, sizeof(line), "%s %lld nfsplus-no-exports\n", request,
+	int size = snprintf(line, sizeof(line), "%s %lld " CLIENT_NAME "\n", request,
 			    (long long)time(NULL) + ANSWER_SECONDS);
 	int fd = open(CHANNEL, O_WRONLY | O_CLOEXEC);
 	bool done = fd >= 0 && write(fd, line, (size_t)size) == size;
@@ -70,4 +81,77 @@ upcalls_answer(void)
 		if ((pending >> i & 1) != 0 && answer(requests[i]))
 			answered = true;
 	return answered;
+}
+
+enum cached {
+	CACHED_NOTHING,
+	CACHED_NO_NAME, /* mountd has refused, or has yet to answer */
+	CACHED_OUR_NAME,
+	CACHED_OTHER_NAME,
+};
+
+/* A line is the request and the name, after "# " if the entry is not in force. */
+static enum cached
+read_cached(const char *request)
+{
+	FILE *file = fopen(CONTENT, "re");
+	enum cached cached = CACHED_NOTHING;
+	size_t size = strlen(request), room = 0;
+	char *line = NULL;
+
+	if (file == NULL)
+		return CACHED_NOTHING;
+	while (cached == CACHED_NOTHING && getline(&line, &room, file) > 0) {
+		if (strncmp(line, request, size) == 0 && line[size] == ' ')
+			cached = strcmp(line + size, " " CLIENT_NAME "\n") == 0 ? CACHED_OUR_NAME
+										: CACHED_OTHER_NAME;
+		else if (strncmp(line, "# ", 2) == 0 && strncmp(line + 2, request, size) == 0 &&
+			 strcmp(line + 2 + size, " -no-domain-\n") == 0)
+			cached = CACHED_NO_NAME;
+	}
+	free(line);
+	fclose(file);
+	return cached;
+}
+
+/* Sends lockd a TEST with no arguments. It asks mountd first, so its reply follows mountd's. */
+static void
+cause_upcall(bool ipv6, uint16_t port)
+{
+	const uint32_t call[10] = {
+		[2] = htonl(2), htonl(NLM_PROGRAM), htonl(NLM_V4), htonl(NLM4_TEST)
+	};
+	union address lockd;
+	int fd;
+
+	address_parse(&lockd, ipv6 ? "::1" : "127.0.0.1");
+	address_set_port(&lockd, port);
+	fd = socket(lockd.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return;
+	if (connect(fd, &lockd.any, address_size(&lockd)) == 0 &&
+	    send(fd, call, sizeof(call), 0) > 0)
+		poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, REPLY_MILLISECONDS);
+	close(fd);
+}
+
+/* exportfs empties the cache, so mountd decides anew after each change of the exports. */
+void
+upcalls_replace_refusals(const struct lockd_ports *lockd)
+{
+	for (size_t i = 0; i < REQUEST_COUNT; i++) {
+		enum cached cached;
+
+		if (lockd->udp[i] == 0)
+			continue;
+		if (read_cached(requests[i]) == CACHED_NOTHING)
+			cause_upcall(i == 1, lockd->udp[i]);
+		cached = read_cached(requests[i]);
+		/* The second read is for an answer that came between the first and read_pending().
+		 */
+		if (cached == CACHED_OUR_NAME ||
+		    (cached == CACHED_NO_NAME && (read_pending() >> i & 1) == 0 &&
+		     read_cached(requests[i]) == CACHED_NO_NAME))
+			answer(requests[i]);
+	}
 }

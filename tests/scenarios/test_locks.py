@@ -546,10 +546,10 @@ def trouble_of(daemon):
 
 
 def test_a_second_daemon_starts_and_leaves_the_entry_alone(hosts):
-    second = hosts.lab.proxy(export("/data", hosts.a, **EXPORT_PORTS), lock_port=LOCK_PORT)
+    second = hosts.lab.proxy(export("/more", hosts.a, **EXPORT_PORTS), lock_port=LOCK_PORT)
     assert re.search("another nfsplusd.*nolock", trouble_of(second))
     assert hosts.listed_port() == LOCK_PORT and trouble_of(hosts.proxy) is None
-    assert Owner(hosts.connect(), second.mount().find("file")).lock() == "STALE"
+    assert Owner(hosts.connect(), second.mount("/more").root).lock() == "STALE"
     hosts.proxy.wait_for_log("fails with ESTALE.*nolock")
     hosts.proxy.stop()
     wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the second daemon to take the entry")

@@ -235,6 +235,8 @@ test_a_lock_is_reclaimed_after_nfsd_restarts() {
 
 warns() { status --json | jq -r '.warnings[]' | grep -q "$1" && grep -q "$1" "$log"; }
 
+has_no_warning() { [[ $(status --json | jq -c .warnings) == '[]' ]]; }
+
 # locks_exclude FILE [SAME-FILE]
 locks_exclude() {
 	exec 4>"$1"
@@ -294,7 +296,7 @@ test_locks_local_needs_no_other_drop_in_and_no_rpcbind() {
 	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'locks = local'
 	has_nolock /mnt/train
 	locks_exclude /mnt/train/local
-	same '[]' "$(status --json | jq -c .warnings)"
+	eventually has_no_warning
 }
 
 test_locks_local_serves_a_mount_that_sends_lock_calls() {
@@ -318,7 +320,7 @@ test_locks_local_serves_a_mount_that_sends_lock_calls() {
 	is_held /mnt/train/local
 	exec 4>&-
 	wait "$waiter"
-	same '[]' "$(status --json | jq -c .warnings)"
+	has_no_warning
 }
 
 test_locks_are_served_once_rpcbind_runs_and_after_it_restarts() {
@@ -335,8 +337,10 @@ test_locks_are_served_once_rpcbind_runs_and_after_it_restarts() {
 	mount -t nfs localhost:/data /mnt/train
 	locks_reach_the_nas /mnt/train
 
+	kill "$(</run/rpc.statd.pid)"
 	stop_rpcbind
 	start_rpcbind
+	rpc.statd --no-notify
 	eventually daemon_is_listed
 	locks_reach_the_nas /mnt/train
 }
@@ -354,7 +358,7 @@ test_locks_are_served_although_the_lock_port_is_taken() {
 test_with_rpcbind_no_a_lock_fails_and_the_log_says_why() {
 	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'rpcbind = no'
 	lock_fails 'No locks available'
-	grep 'a lock fails with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
+	grep 'locks fail with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
 	warns 'with rpcbind = no'
 	nfsplus -c "$conf" doctor >/run/said || same 2 $?
 	grep 'problem  *locks  */mnt/train: its locks fail' /run/said
@@ -382,8 +386,15 @@ test_on_an_nfs_server_a_lock_fails_and_status_says_why() {
 	lockd_is_listed
 	nolock_works
 
+	# A client of that server on loopback gets what the exports give it, and nothing else.
+	exits 32 mount -t nfs -o vers=3,nolock 127.0.0.1:/mnt/exported /mnt/direct
 	exportfs -i -o rw,fsid=8,no_subtree_check 127.0.0.1:/mnt/exported
 	lock_fails 'No locks available'
+	eventually grep -x 'nfsd 127.0.0.1 127.0.0.1' /proc/net/rpc/auth.unix.ip/content
+	mount -t nfs -o vers=3,nolock 127.0.0.1:/mnt/exported /mnt/direct
+	echo served >/mnt/direct/file
+	same served "$(</mnt/exported/file)"
+	umount /mnt/direct
 
 	umount /mnt/train
 	stop_daemon

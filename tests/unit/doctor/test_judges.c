@@ -378,6 +378,12 @@ hosts(void **state)
 		  ALL,
 		  1024,
 		  { "warning daemon", "->  raise it" } },
+		{ "",
+		  "{\"warnings\": [\"no locks: gone; start it\"], \"lock_trouble\": \"gone; start "
+		  "it\"}",
+		  ALL,
+		  1024,
+		  { "warning locks", "->  start it" } },
 		{ "[cache]\ndisk_size = 1G",
 		  "{}",
 		  ALL,
