@@ -46,8 +46,7 @@ on_mounts_changed(struct lookout *lookout)
 	struct locks *locks = CONTAINER_OF(lookout, struct locks, lookout);
 	const struct config *config = locks->desk.service->config;
 
-	/* The first lock may follow the mount at once, so the table cannot wait for the next tick.
-	 */
+	/* The first lock may follow the mount at once, so do not wait for the next tick. */
 	if (config->locks == LOCKS_LOCAL && !locks->registrar.wanted)
 		lookout_tick(lookout, config);
 	registrar_hurry(&locks->registrar, lookout->sends_locks);

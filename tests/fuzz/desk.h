@@ -14,7 +14,9 @@ static inline void
 open_desk(struct desk *desk)
 {
 	static struct config_export settings = { .name = "/data" };
-	static struct config config = { .exports = &settings, .export_count = 1 };
+	static struct config config = { .exports = &settings,
+					.export_count = 1,
+					.locks = LOCKS_NAS };
 	static struct export export = { .config = &settings, .id = 1 };
 	static struct service service = { .config = &config, .exports = &export };
 	static struct monitor monitor, *const monitors[] = { &monitor };

@@ -321,6 +321,23 @@ test_locks_local_serves_a_mount_that_sends_lock_calls() {
 	exec 4>&-
 	wait "$waiter"
 	has_no_warning
+
+	# The kernel asks about a conflict only when two programs race, so speak for it.
+	PYTHONPATH=tests /usr/bin/python3 -BS - <<-'PYTHON'
+		from harness import client, sockets
+		from harness.connection import Connection
+		from harness.locking import Owner
+
+		root = client.mount(Connection(sockets.connect("127.0.0.1", 294)), "/data")
+		first, second = (Owner(Connection(sockets.connect("127.0.0.1", 295)), root) for _ in "12")
+		assert first.lock(0, 5, shared=True) == first.lock(10, 10) == "GRANTED"
+		assert second.lock(15, 1) == "DENIED" and second.finds_free(0, 10, shared=True)
+		holder = second.test(shared=True)
+		assert (holder.exclusive, holder.offset, holder.length) == (1, 10, 10)
+		assert second.lock(wait=True) == "BLOCKED"
+		assert second.cancel() == first.unlock() == second.lock() == second.unlock() == "GRANTED"
+	PYTHON
+	figure_is taken 0
 }
 
 test_locks_are_served_once_rpcbind_runs_and_after_it_restarts() {
