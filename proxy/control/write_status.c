@@ -133,7 +133,8 @@ write_status_add(const struct write_status_source *source, json_t *export, json_
 	struct unstable_stats stats = unstable_stats(source->unstable);
 	struct fence_report reports[MAX_SHOWN];
 	json_t *held = must(json_array());
-	size_t standing, count = fences_report(source->fences, reports, MAX_SHOWN, &standing, now);
+	size_t standing,
+		count = fences_report(source->export->fences, reports, MAX_SHOWN, &standing, now);
 
 	for (size_t i = 0; i < count; i++)
 		json_array_append_new(held, describe_held(source, &reports[i], now));

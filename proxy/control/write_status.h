@@ -11,7 +11,6 @@
 
 struct write_status_source {
 	const struct export *export;
-	struct fences *fences;
 	struct unstable *unstable;
 	struct file_names *file_names;
 	const struct meta *meta; /* to find paths in; NULL if the reader may not see them */

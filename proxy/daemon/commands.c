@@ -33,8 +33,8 @@ report_status(const struct daemon *daemon, bool with_paths)
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct pipeline *pipeline = &daemon->pipelines[i];
-		struct write_status_source source = { pipeline->export, pipeline->fences,
-						      pipeline->unstable, pipeline->file_names,
+		struct write_status_source source = { pipeline->export, pipeline->unstable,
+						      pipeline->file_names,
 						      with_paths ? pipeline->meta : NULL };
 
 		if (!daemon->config->exports[i].retired)
@@ -104,7 +104,7 @@ declare_dead(struct daemon *daemon, struct visitor *visitor, const char *name)
 		server_set_add(&addresses, &server);
 	for (size_t i = 0; i < daemon->config->export_count; i++)
 		for (size_t j = 0; j < addresses.count; j++)
-			ended += fences_declare_dead(daemon->pipelines[i].fences,
+			ended += fences_declare_dead(daemon->service.exports[i].fences,
 						     &addresses.servers[j].address);
 	if (known || ended > 0) {
 		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,

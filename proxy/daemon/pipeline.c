@@ -19,8 +19,8 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 
 	pipeline->unstable = unstable_new(export, (size_t)(export->config - config->exports),
 					  pipeline->budget, state);
-	pipeline->fences = fences_new(export, state->mutations, now);
-	pipeline->fence_checker = fence_checker_new(base, export, pipeline->fences);
+	export->fences = fences_new(export, state->mutations, now);
+	pipeline->fence_checker = fence_checker_new(base, export);
 	pipeline->file_names = file_names_new();
 	pipeline->view =
 		view_new(config, export,
@@ -31,14 +31,14 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	 */
 	if (export->identified && !record_table_was_used(state->mutations) &&
 	    !journal_was_settled(pipeline->journal))
-		fences_hold_all(pipeline->fences,
+		fences_hold_all(export->fences,
 				now + MIN(export->config->write_fence, FENCE_CHECK_TIME));
 }
 
 bool
 pipeline_settled(const struct pipeline *pipeline)
 {
-	return !fences_standing(pipeline->fences, clock_now());
+	return !fences_standing(pipeline->export->fences, clock_now());
 }
 
 void
@@ -47,7 +47,7 @@ pipeline_clear(struct pipeline *pipeline)
 	view_free(pipeline->view);
 	file_names_free(pipeline->file_names);
 	fence_checker_free(pipeline->fence_checker);
-	fences_free(pipeline->fences);
+	fences_free(pipeline->export->fences);
 	unstable_free(pipeline->unstable);
 }
 
@@ -59,10 +59,9 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	struct stage *router, *stage;
 
 	/* From the NAS upward. */
-	router = router_new(pipeline->export, pipeline->view, pipeline->fences,
+	router = router_new(pipeline->export, pipeline->view,
 			    pool_new(base, links, config, pipeline->workers));
-	stage = replay_stage_new(pipeline->export, pipeline->fences, pipeline->journal,
-				 pipeline->budget, router);
+	stage = replay_stage_new(pipeline->export, pipeline->journal, pipeline->budget, router);
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	stage = create_stage_new(stage);

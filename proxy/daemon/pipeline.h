@@ -27,7 +27,6 @@ struct pipeline {
 	struct cluster *cluster; /* or NULL */
 
 	struct unstable *unstable;
-	struct fences *fences;
 	struct fence_checker *fence_checker;
 	struct file_names *file_names;
 	struct view *view;

@@ -340,6 +340,14 @@ serve_locally(struct holding *holding, struct petition *petition, int64_t now)
 		grant(holding, petition, now);
 }
 
+/* Whether a lock of that range would take the place of an exclusive one on the NAS. */
+static bool
+would_downgrade(const struct holding *holding, struct range range)
+{
+	return range.mode == MODE_SHARED && (ranges_conflict(&holding->held, range) ||
+					     ranges_conflict(&holding->surplus, range));
+}
+
 /* A TEST or a LOCK. Returns whether it got any further. */
 static bool
 ask(struct holding *holding, struct petition *petition, int64_t now)
@@ -362,6 +370,9 @@ ask(struct holding *holding, struct petition *petition, int64_t now)
 	if (locks && !screen_lock(holding, petition, now))
 		return true;
 	if (!is_ready(holding) || (holding->held.count == 0 && !post_takes_new(holding->post)))
+		return false;
+	if (locks && would_downgrade(holding, petition->range) &&
+	    desk_file_is_fenced(holding->desk, holding->file, now))
 		return false;
 	if (locks && !holding->lasting) {
 		records_save(holding);

@@ -7,6 +7,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/locks/asker.h"
 #include "proxy/meta/meta.h"
+#include "proxy/router/fences.h"
 
 /* For the sake of its times. */
 #define FILE_MEMORY SECOND
@@ -29,6 +30,16 @@ desk_export_name(const struct desk *desk, uint32_t id)
 	const struct export *export = desk_export(desk, id);
 
 	return export != NULL ? export->config->name : "a former export";
+}
+
+bool
+desk_file_is_fenced(const struct desk *desk, const struct locked_file *file, int64_t now)
+{
+	const struct export *export = desk_export(desk, file->export);
+	nfs_fh3 handle = handle_view(&file->nas_handle);
+
+	return export != NULL && export->fences != NULL &&
+	       fences_cover_file(export->fences, &handle, now);
 }
 
 struct volume *

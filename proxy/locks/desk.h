@@ -155,6 +155,12 @@ const char *desk_export_name(const struct desk *desk, uint32_t id);
 /* The file's part of the metadata cache, or NULL. */
 struct volume *desk_volume(const struct desk *desk, const struct locked_file *file);
 
+/*
+ * Whether a write that this host has abandoned may still reach the file. No lock on it is given up
+ * on the NAS meanwhile, or that write could undo what the next holder writes.
+ */
+bool desk_file_is_fenced(const struct desk *desk, const struct locked_file *file, int64_t now);
+
 /* Forgets the files that have not been locked for a while. */
 void desk_tick(struct desk *desk, int64_t now);
 void desk_clear(struct desk *desk);

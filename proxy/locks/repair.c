@@ -226,7 +226,8 @@ repair_step(struct holding *holding, int64_t now)
 		check_next(holding);
 		return true;
 	}
-	if (holding->surplus.count > 0 && now >= holding->release_at) {
+	if (holding->surplus.count > 0 && now >= holding->release_at &&
+	    !desk_file_is_fenced(holding->desk, holding->file, now)) {
 		errand_to_nas(holding,
 			      &(struct errand){ .proc = PROC_NLM_UNLOCK,
 						.range = holding->surplus.each[0],

@@ -37,11 +37,12 @@ struct fence_checker {
 };
 
 struct fence_checker *
-fence_checker_new(struct event_base *base, const struct export *export, struct fences *fences)
+fence_checker_new(struct event_base *base, const struct export *export)
 {
 	struct fence_checker *checker = NEW(struct fence_checker);
 
-	*checker = (struct fence_checker){ .base = base, .export = export, .fences = fences };
+	*checker =
+		(struct fence_checker){ .base = base, .export = export, .fences = export->fences };
 	return checker;
 }
 

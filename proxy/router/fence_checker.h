@@ -18,8 +18,7 @@
 
 struct fence_checker;
 
-struct fence_checker *fence_checker_new(struct event_base *base, const struct export *export,
-					struct fences *fences);
+struct fence_checker *fence_checker_new(struct event_base *base, const struct export *export);
 void fence_checker_free(struct fence_checker *checker);
 
 /* Is due about four times a second. */

@@ -656,14 +656,14 @@ destroy(struct stage *base)
 }
 
 struct stage *
-replay_stage_new(const struct export *export, struct fences *fences, struct journal *journal,
-		 const struct budget *budget, struct stage *next)
+replay_stage_new(const struct export *export, struct journal *journal, const struct budget *budget,
+		 struct stage *next)
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->export = export;
-	stage->fences = fences;
+	stage->fences = export->fences;
 	stage->journal = journal;
 	stage->budget = budget;
 	TAILQ_INIT(&stage->sleepers);

@@ -14,8 +14,7 @@
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
-struct stage *replay_stage_new(const struct export *export, struct fences *fences,
-			       struct journal *journal, const struct budget *budget,
-			       struct stage *next);
+struct stage *replay_stage_new(const struct export *export, struct journal *journal,
+			       const struct budget *budget, struct stage *next);
 
 #endif

@@ -518,7 +518,7 @@ destroy(struct stage *stage)
 }
 
 struct stage *
-router_new(struct export *export, struct view *view, struct fences *fences, struct pool *pool)
+router_new(struct export *export, struct view *view, struct pool *pool)
 {
 	struct router *router = NEW(struct router);
 
@@ -527,8 +527,8 @@ router_new(struct export *export, struct view *view, struct fences *fences, stru
 					    .links = &export->links,
 					    .helm = helm_new(export, view),
 					    .pool = pool };
-	router->fences = fences;
-	abandoned_init(&router->abandoned, fences, &export->links);
+	router->fences = export->fences;
+	abandoned_init(&router->abandoned, export->fences, &export->links);
 	router->ping.proc = &procs[NFS3_NULL];
 	credential_of_root(&router->ping.caller);
 	TAILQ_INIT(&router->waiting);

@@ -23,6 +23,7 @@ struct export
 
 	atomic_bool rejected; /* all its links are */
 	struct linkset links;
+	struct fences *fences; /* NULL until its pipeline is set up */
 };
 
 static inline struct handle_tag

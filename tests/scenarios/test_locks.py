@@ -94,6 +94,27 @@ def hosts(idle):
     return idle.start()
 
 
+@pytest.mark.parametrize("release", ["unlock", "downgrade"])
+def test_a_lock_stays_while_an_abandoned_write_may_still_land(idle, release):
+    hosts = idle.start(routing="round-robin")
+    here, there = hosts.here(), hosts.there()
+    assert here.lock() == "GRANTED"
+    stall = hosts.b.go_silent()
+    wait_until(
+        lambda: hosts.nfs.write(here.handle, 0, b"new", p.FILE_SYNC) and hosts.b.count(p.WRITE),
+        "a write to be abandoned",
+    )
+    if release == "unlock":
+        pending = here.start(p.NLM_UNLOCK)
+    else:
+        pending = here.start(p.NLM_LOCK, exclusive=False, block=False, state=3)
+    outlast(0.5)
+    assert there.lock(shared=True) == "DENIED"
+    stall.lift()
+    assert pending.result().status == p.LockStatus.GRANTED
+    wait_until(lambda: there.lock(shared=True) == "GRANTED", "the other host to get the file")
+
+
 def test_locks_exclude_the_other_host_by_range_and_mode(hosts):
     here, there = hosts.here(), hosts.there()
     assert here.lock(10, 10) == "GRANTED"
