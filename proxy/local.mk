@@ -85,6 +85,7 @@ libproxy_a_SOURCES = \
 	proxy/router/file_names.c proxy/router/file_names.h \
 	proxy/router/footprint.c proxy/router/footprint.h \
 	proxy/router/hedge.c proxy/router/hedge.h \
+	proxy/router/held_calls.c proxy/router/held_calls.h \
 	proxy/router/journal.c proxy/router/journal.h \
 	proxy/router/pick.c proxy/router/pick.h \
 	proxy/router/replay.c proxy/router/replay.h \

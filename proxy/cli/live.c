@@ -95,6 +95,9 @@ take_reply(const struct order *order)
 	} else if (needs_restart != NULL) {
 		tally_report("needs_restart", json_incref(needs_restart));
 	} else if (fences != NULL) {
+		snprintf(text, sizeof(text), "%lld fence%s ended", json_integer_value(fences),
+			 plural((uint64_t)json_integer_value(fences)));
+		tally_fail(TALLY_OK, subject, text);
 		tally_report("fences", json_incref(fences));
 	}
 }

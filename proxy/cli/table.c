@@ -293,11 +293,15 @@ print_staleness(const json_t *subtrees, FILE *out)
 }
 
 static void
-print_held(const json_t *held_calls, FILE *out)
+print_fences(const json_t *export, FILE *out)
 {
-	const json_t *held;
+	const json_t *held_calls = json_object_get(export, "held"), *held;
+	json_int_t fences = integer_of(export, "fences");
 	size_t i;
 
+	if (fences > 0)
+		fprintf(out, "fences  %lld abandoned call%s may still be carried out\n", fences,
+			plural((uint64_t)fences));
 	json_array_foreach(held_calls, i, held) {
 		print_text(out, "held  ", text_of(held, "call"), " of ");
 		print_text(out, "",
@@ -324,7 +328,7 @@ table_print(const json_t *status, FILE *out)
 		fputc('\n', out);
 		json_array_foreach(json_object_get(export, "links"), j, link)
 			print_link(link, widths, out);
-		print_held(json_object_get(export, "held"), out);
+		print_fences(export, out);
 		print_staleness(json_object_get(export, "staleness"), out);
 	}
 	print_cache(json_object_get(status, "cache"), out);

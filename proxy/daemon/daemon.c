@@ -264,14 +264,16 @@ daemon_start_export(struct daemon *daemon, size_t index)
 	struct service *service = &daemon->service;
 	struct export *export = &service->exports[index];
 
-	daemon->pipelines[index] = (struct pipeline){ .export = export,
-						      .workers = daemon->workers,
-						      .journal = daemon->journal,
-						      .budget = &service->budget,
-						      .meta = service->meta,
-						      .blocks = service->blocks,
-						      .limits = service->limits,
-						      .cluster = service->cluster };
+	daemon->pipelines[index] =
+		(struct pipeline){ .export = export,
+				   .workers = daemon->workers,
+				   .journal = daemon->journal,
+				   .budget = &service->budget,
+				   .meta = service->meta,
+				   .blocks = service->blocks,
+				   .limits = service->limits,
+				   .cluster = service->cluster,
+				   .other_fences = index > 0 ? service->exports[0].fences : NULL };
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
 	invalidation_add_export(service->cluster, export);

@@ -113,7 +113,7 @@ end_wait(void *argument)
 	free(wait);
 }
 
-/* A worker may be between a reply and its entry in unstable.h, so it is made sure of in a pause. */
+/* A worker may be about to note a reply's uncommitted data, so this is confirmed in a pause. */
 static bool
 is_drained(struct daemon *daemon, const struct wait *wait)
 {

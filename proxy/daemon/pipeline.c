@@ -19,8 +19,9 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 
 	pipeline->unstable = unstable_new(export, (size_t)(export->config - config->exports),
 					  pipeline->budget, state);
-	export->fences = fences_new(export, state->mutations, now);
+	export->fences = fences_new(export, state->mutations, pipeline->other_fences, now);
 	pipeline->fence_checker = fence_checker_new(base, export);
+	pipeline->held_calls = held_calls_new();
 	pipeline->file_names = file_names_new();
 	pipeline->view =
 		view_new(config, export,
@@ -45,6 +46,7 @@ void
 pipeline_clear(struct pipeline *pipeline)
 {
 	view_free(pipeline->view);
+	held_calls_free(pipeline->held_calls);
 	file_names_free(pipeline->file_names);
 	fence_checker_free(pipeline->fence_checker);
 	fences_free(pipeline->export->fences);
@@ -61,7 +63,8 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	/* From the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view,
 			    pool_new(base, links, config, pipeline->workers));
-	stage = replay_stage_new(pipeline->export, pipeline->journal, pipeline->budget, router);
+	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
+				 pipeline->budget, router);
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	stage = create_stage_new(stage);

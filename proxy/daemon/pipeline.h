@@ -10,6 +10,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/router/fence_checker.h"
 #include "proxy/router/file_names.h"
+#include "proxy/router/held_calls.h"
 #include "proxy/router/journal.h"
 #include "proxy/router/slices.h"
 #include "proxy/router/unstable.h"
@@ -23,11 +24,13 @@ struct pipeline {
 	struct budget *budget;
 	struct meta *meta; /* both NULL, for no caches */
 	struct blocks *blocks;
-	struct limits *limits;   /* or NULL */
-	struct cluster *cluster; /* or NULL */
+	struct limits *limits;       /* or NULL */
+	struct cluster *cluster;     /* or NULL */
+	struct fences *other_fences; /* those of any export that is set up already; or NULL */
 
 	struct unstable *unstable;
 	struct fence_checker *fence_checker;
+	struct held_calls *held_calls;
 	struct file_names *file_names;
 	struct view *view;
 	struct crowd crowds[2];

@@ -689,6 +689,7 @@ channel_signs(const struct channel *channel)
 	read_tcp_info(channel, &info);
 	return (struct channel_signs){
 		.unacknowledged = info.tcpi_unacked > 0,
+		.probes_lost = info.tcpi_probes > 1,
 		.resends = info.tcpi_retransmits,
 		.round_trip = (info.tcpi_rtt + 4 * (int64_t)info.tcpi_rttvar) * MICROSECOND,
 		.segments = info.tcpi_data_segs_out + info.tcpi_data_segs_in,

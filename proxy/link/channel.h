@@ -24,9 +24,10 @@ struct channel_owner {
 /* What TCP knows. */
 struct channel_signs {
 	bool unacknowledged; /* bytes are on their way that the peer has not confirmed */
-	unsigned resends;    /* timeouts in a row for those */
-	int64_t round_trip;  /* a generous estimate */
-	uint32_t segments;   /* both ways, from the start */
+	bool probes_lost;   /* it has left several keepalive or window probes in a row unanswered */
+	unsigned resends;   /* timeouts in a row for those */
+	int64_t round_trip; /* a generous estimate */
+	uint32_t segments;  /* both ways, from the start */
 	uint32_t losses;
 };
 

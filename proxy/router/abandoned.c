@@ -4,11 +4,9 @@
 #include <sys/param.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/link/patience.h"
 
 #define EXAM_INTERVAL (100 * MILLISECOND)
-
-/* A node that answers its probes for this long, and not the copy, has dropped it. */
-#define MAX_REPLY_TIME MINUTE
 
 void
 abandoned_init(struct abandoned_copies *copies, struct fences *fences, const struct linkset *links)
@@ -92,15 +90,20 @@ static bool
 is_cut(const struct abandoned_copies *copies, const struct channel *channel, int64_t now)
 {
 	int64_t quiet = now - channel_active_at(channel);
+	struct channel_signs tcp = channel_signs(channel);
 
-	return quiet >= copies->links->timeout && channel_signs(channel).unacknowledged &&
+	return quiet >= copies->links->timeout && (tcp.unacknowledged || tcp.probes_lost) &&
 	       (quiet >= copies->links->timeout + MAX_SEGMENT_LIFETIME ||
 		!holds_creation(copies, channel));
 }
 
-/* Returns a connection to reset, or NULL. The copies of one connection are mostly neighbours. */
+/*
+ * Returns a connection to reset, or NULL. A node that has answered its probes for as long as any
+ * call may take, and not the copy, has dropped it. The copies of a connection are mostly
+ * neighbours.
+ */
 static struct channel *
-find_hopeless(struct abandoned_copies *copies, bool examining, int64_t now)
+find_connection_to_reset(struct abandoned_copies *copies, bool examining, int64_t now)
 {
 	const struct channel *examined = NULL;
 	struct abandoned_copy *copy;
@@ -110,7 +113,7 @@ find_hopeless(struct abandoned_copies *copies, bool examining, int64_t now)
 			return copy->channel;
 		if (!examining || copy->channel == examined || !channel_retired(copy->channel))
 			continue;
-		if (copy->prompt_time >= MAX_REPLY_TIME || is_cut(copies, copy->channel, now))
+		if (copy->prompt_time >= MAX_PATIENCE || is_cut(copies, copy->channel, now))
 			return copy->channel;
 		examined = copy->channel;
 	}
@@ -130,7 +133,7 @@ abandoned_tick(struct abandoned_copies *copies, int64_t now)
 				copy->prompt_time += MIN(now - copies->examined_at, SECOND);
 		copies->examined_at = now;
 	}
-	while ((channel = find_hopeless(copies, examining, now)) != NULL)
+	while ((channel = find_connection_to_reset(copies, examining, now)) != NULL)
 		channel_abort(channel, "it holds a call that is no longer waited for");
 }
 

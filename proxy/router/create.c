@@ -10,6 +10,7 @@ struct creation {
 	struct request *request; /* the client's */
 	struct request step;     /* the call that is under way for it */
 	struct handle file;
+	bool may_have_made; /* the reply to a GUARDED copy was lost */
 };
 
 static void
@@ -101,6 +102,33 @@ on_found(struct request *step, void *creation)
 		fail(creation);
 }
 
+/* The caller may not open a file for writing that it has just made read-only, but it has made it.
+ */
+static void
+on_refused_file_found(struct request *step, void *context)
+{
+	struct creation *creation = context;
+	struct reply *reply = &creation->request->reply;
+	LOOKUP3resok found = step->reply.results.lookup.LOOKUP3res_u.resok;
+	const fattr3 *file =
+		request_succeeded(step) ? attributes_if_any(&found.obj_attributes) : NULL;
+
+	if (file != NULL && file->type == NF3REG && file->size == 0) {
+		reply_move(reply, &step->reply);
+		reply->results.create.CREATE3res_u.resok =
+			(CREATE3resok){ .obj = { TRUE, { found.object } },
+					.obj_attributes = found.obj_attributes };
+	}
+	finish(creation);
+}
+
+static void
+look_up(struct creation *creation, request_callback *callback)
+{
+	next_step(creation, NFS3_LOOKUP)->name = creation->request->call.args.name;
+	send_step(creation, callback);
+}
+
 static void
 on_opened(struct request *step, void *context)
 {
@@ -108,18 +136,21 @@ on_opened(struct request *step, void *context)
 	struct request *request = creation->request;
 	struct reply_parts parts;
 
+	if (creation->may_have_made && reply_status(&step->reply) == NFS3ERR_ACCES) {
+		reply_move(&request->reply, &step->reply);
+		look_up(creation, on_refused_file_found);
+		return;
+	}
 	if (!request_succeeded(step) || !call_may_truncate_by_name(&request->call)) {
 		finish_with_step(creation);
 		return;
 	}
 	reply_move(&request->reply, &step->reply);
 	parts = reply_parts(&request->reply, request->call.proc);
-	if (parts.child != NULL) {
+	if (parts.child != NULL)
 		truncate_file(creation, parts);
-	} else {
-		next_step(creation, NFS3_LOOKUP)->name = request->call.args.name;
-		send_step(creation, on_found);
-	}
+	else
+		look_up(creation, on_found);
 }
 
 static void
@@ -133,6 +164,7 @@ on_guarded(struct request *step, void *context)
 		finish_with_step(creation);
 		return;
 	}
+	creation->may_have_made = step->in_doubt && reply_status(&step->reply) == NFS3ERR_EXIST;
 	create = &next_step(creation, NFS3_CREATE)->create;
 	*create = creation->request->call.args.create;
 	create->how.createhow3_u.obj_attributes.size.set_it = FALSE;

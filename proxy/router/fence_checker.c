@@ -1,6 +1,7 @@
 #include "proxy/router/fence_checker.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/base/memory.h"
 #include "proxy/link/channel.h"
@@ -12,6 +13,10 @@
 /* After this long, the node is taken to have dropped the question. */
 #define MAX_ANSWER_TIME MINUTE
 
+/* Between tries to connect. */
+#define FIRST_BACK_OFF (100 * MILLISECOND)
+#define MAX_BACK_OFF (5 * SECOND)
+
 #define LISTING_BYTES 1024
 
 /* The check of one closed connection. A round asks about each of its objects in turn. */
@@ -20,6 +25,7 @@ struct fence_check {
 	struct fence_group group;
 	struct channel *channel; /* or NULL */
 	_Atomic int64_t heard_at;
+	int64_t next_try, back_off;
 
 	struct call call;
 	struct exchange exchange;
@@ -103,7 +109,7 @@ ask(struct fence_check *check, size_t index, int64_t now)
 
 /* An error will do, unless it says that the node is not at work. */
 static bool
-shows_work(const struct reply *reply)
+is_real_answer(const struct reply *reply)
 {
 	return (reply->rpc.verdict == VERDICT_RAN && reply->results.status != NFS3ERR_JUKEBOX) ||
 	       reply->rpc.verdict == VERDICT_DENIED;
@@ -113,7 +119,7 @@ static void
 on_answer(struct exchange *exchange, enum outcome outcome, struct reply *reply)
 {
 	struct fence_check *check = CONTAINER_OF(exchange, struct fence_check, exchange);
-	bool works = outcome == OUTCOME_REPLIED && shows_work(reply);
+	bool works = outcome == OUTCOME_REPLIED && is_real_answer(reply);
 	int64_t now = clock_now();
 
 	if (reply != NULL)
@@ -164,7 +170,7 @@ choose_endpoints(const struct fence_checker *checker, const struct fence_group *
 {
 	const struct linkset *links = &checker->export->links;
 	struct link *link = linkset_find(links, &group->connection);
-	bool packets_may_live = now - group->closed_at < MAX_SEGMENT_LIFETIME;
+	bool packets_may_live = now < group->packets_expire_at;
 
 	*endpoints = group->connection;
 	if (link == NULL) {
@@ -193,8 +199,11 @@ connect_to_node(struct fence_checker *checker, struct fence_check *check, int64_
 	struct tls_peer tls;
 	struct reason failure;
 
-	if (!choose_endpoints(checker, &check->group, &endpoints, &tls, now))
+	if (now < check->next_try ||
+	    !choose_endpoints(checker, &check->group, &endpoints, &tls, now))
 		return;
+	check->back_off = MIN(MAX(2 * check->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
+	check->next_try = now + check->back_off;
 	check->round_ended_at = 0;
 	check->channel = channel_open(checker->base, &endpoints, owner, &failure);
 	if (check->channel != NULL && tls.context != NULL)

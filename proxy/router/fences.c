@@ -28,9 +28,9 @@ struct fence {
 
 struct fences {
 	const struct export *export;
+	struct fences *next; /* in the ring of all exports */
 	struct record_table *records;
 	_Atomic uint32_t in_flight; /* records that are not a fence's */
-	_Atomic uint64_t held_bytes;
 	_Atomic int64_t hold_all_until;
 	_Atomic size_t count; /* of `list`; spares the lock while all is well */
 
@@ -86,7 +86,7 @@ remove_fence(struct fences *fences, struct fence *fence)
 static bool
 is_valid(const struct mutation_record *record)
 {
-	return record->proc < PROC_FILE_COUNT && record->object.handle.size <= NFS3_FHSIZE;
+	return record->proc < PROC_FILE_COUNT && object_record_is_valid(&record->object);
 }
 
 /* The last run's connections were reset as it died. Nothing says what TCP had seen by then. */
@@ -101,12 +101,16 @@ inherit(struct fences *fences, struct mutation_record *record, int64_t now)
 }
 
 struct fences *
-fences_new(const struct export *export, struct record_table *records, int64_t now)
+fences_new(const struct export *export, struct record_table *records, struct fences *other,
+	   int64_t now)
 {
 	struct fences *fences = NEW(struct fences);
 	struct mutation_record *record = NULL;
 
 	fences->export = export;
+	fences->next = other != NULL ? other->next : fences;
+	if (other != NULL)
+		other->next = fences;
 	fences->records = records;
 	pthread_mutex_init(&fences->lock, NULL);
 	TAILQ_INIT(&fences->list);
@@ -215,7 +219,8 @@ fences_connection_closed(struct fences *fences, struct fence *fence, bool acknow
 		remove_fence(fences, fence);
 	} else {
 		fence->record->closed_at = now;
-		fence->record->never_acknowledged = !acknowledged;
+		fence->record->delivery =
+			acknowledged ? DELIVERY_ACKNOWLEDGED : DELIVERY_UNACKNOWLEDGED;
 	}
 	pthread_mutex_unlock(&fences->lock);
 }
@@ -226,8 +231,9 @@ end_time(const struct fences *fences, const struct mutation_record *record)
 	int64_t bound = fences->export->config->write_fence;
 	int64_t end = bound != CONFIG_FOREVER ? record->abandoned_at + bound : CONFIG_FOREVER;
 
-	return record->never_acknowledged ? MIN(end, record->closed_at + MAX_SEGMENT_LIFETIME)
-					  : end;
+	return record->delivery == DELIVERY_UNACKNOWLEDGED
+		       ? MIN(end, record->closed_at + MAX_SEGMENT_LIFETIME)
+		       : end;
 }
 
 bool
@@ -333,15 +339,25 @@ note_held(struct fence *fence, const struct fence_subject *subject, int64_t now)
 		fence->held_name = must(strdup(name->name));
 }
 
-bool
-fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now)
+/* Returns the export after `at` in the ring that has fences on the file system of `own`, or NULL.
+ */
+static struct fences *
+next_with_fences(struct fences *own, struct fences *at)
+{
+	if (at == NULL && own->count > 0)
+		return own;
+	for (at = at != NULL ? at->next : own->next; at != own; at = at->next)
+		if (at->count > 0 && at->export->identified && own->export->identified &&
+		    at->export->root.fsid == own->export->root.fsid)
+			return at;
+	return NULL;
+}
+
+static bool
+holds_back(struct fences *fences, const struct fence_subject *subject, int64_t now)
 {
 	struct fence *fence;
 
-	if (now < fences->hold_all_until)
-		return true;
-	if (fences->count == 0)
-		return false;
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry)
 		if (fence->record->id != subject->id && could_undo(fences, fence, subject))
@@ -350,6 +366,15 @@ fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_
 		note_held(fence, subject, now);
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
+}
+
+bool
+fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now)
+{
+	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
+		if (holds_back(at, subject, now))
+			return true;
+	return now < fences->hold_all_until;
 }
 
 enum own_fences
@@ -373,14 +398,11 @@ fences_of_mutation(struct fences *fences, const struct fence_subject *subject, b
 	return state;
 }
 
-void
-fences_note_rename(struct fences *fences, const struct fence_subject *rename,
-		   const struct handle *moved)
+static void
+note_rename(struct fences *fences, const struct fence_subject *rename, const struct handle *moved)
 {
 	struct fence *fence;
 
-	if (fences->count == 0)
-		return;
 	pthread_mutex_lock(&fences->lock);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
 		if (fence->record->renamed_by != 0 || !renames_what_it_made(fence, rename->call))
@@ -395,6 +417,14 @@ fences_note_rename(struct fences *fences, const struct fence_subject *rename,
 	pthread_mutex_unlock(&fences->lock);
 }
 
+void
+fences_note_rename(struct fences *fences, const struct fence_subject *rename,
+		   const struct handle *moved)
+{
+	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
+		note_rename(at, rename, moved);
+}
+
 bool
 fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh3 *made)
 {
@@ -407,33 +437,16 @@ fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh
 }
 
 bool
-fences_add_held_bytes(struct fences *fences, uint32_t bytes, uint64_t limit)
-{
-	if (atomic_fetch_add(&fences->held_bytes, bytes) < limit)
-		return true;
-	fences->held_bytes -= bytes;
-	return false;
-}
-
-void
-fences_remove_held_bytes(struct fences *fences, uint32_t bytes)
-{
-	fences->held_bytes -= bytes;
-}
-
-bool
 fences_standing(const struct fences *fences, int64_t now)
 {
 	return fences->count > 0 || now < fences->hold_all_until;
 }
 
-bool
-fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
+static bool
+covers_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
 {
 	struct fence *fence;
 
-	if (fences->count == 0)
-		return false;
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
 		const struct mutation_record *record = fence->record;
@@ -444,6 +457,15 @@ fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
 	}
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
+}
+
+bool
+fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
+{
+	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
+		if (covers_file(at, file, now))
+			return true;
+	return false;
 }
 
 size_t
@@ -481,7 +503,9 @@ add_to_group(struct fence_group *group, struct fence *fence)
 	nfs_fh3 handle = handle_view(&record->object.handle);
 
 	fence->group = group->id;
-	group->closed_at = MAX(group->closed_at, record->closed_at);
+	if (record->delivery != DELIVERY_ACKNOWLEDGED)
+		group->packets_expire_at =
+			MAX(group->packets_expire_at, record->closed_at + MAX_SEGMENT_LIFETIME);
 	for (size_t i = 0; i < group->object_count; i++)
 		if (handle_is(&group->objects[i].record.handle, &handle))
 			return;
@@ -548,8 +572,9 @@ describe(const struct fences *fences, const struct fence *fence, struct fence_re
 					 .held_proc = fence->held_proc,
 					 .held_since = fence->held_since };
 	if (is_closed(fence))
-		report->waits_for = fence->record->never_acknowledged ? FENCE_WAITS_FOR_PACKETS
-								      : FENCE_WAITS_FOR_NODE;
+		report->waits_for = fence->record->delivery == DELIVERY_UNACKNOWLEDGED
+					    ? FENCE_WAITS_FOR_PACKETS
+					    : FENCE_WAITS_FOR_NODE;
 	if (fence->held_name != NULL)
 		snprintf(report->name, sizeof(report->name), "%s", fence->held_name);
 }

@@ -28,8 +28,13 @@ struct fence_subject {
 	const struct call *call;
 };
 
-/* Takes up the export's fences from the last run, and makes fences of what that had in flight. */
-struct fences *fences_new(const struct export *export, struct record_table *records, int64_t now);
+/*
+ * Takes up the export's fences from the last run, and makes fences of what that had in flight.
+ * Two exports may reach the same file, so all those that `other` joins heed each other's fences.
+ * No worker may run meanwhile.
+ */
+struct fences *fences_new(const struct export *export, struct record_table *records,
+			  struct fences *other, int64_t now);
 
 /* The records of fences that still stand are left for the next run. */
 void fences_free(struct fences *fences);
@@ -89,10 +94,6 @@ void fences_note_rename(struct fences *fences, const struct fence_subject *renam
 /* Whether `made`, from the copy's own reply, is such a second object, which nobody asked for. */
 bool fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh3 *made);
 
-/* Counts the bytes of WRITEs that wait. Returns false, and counts nothing, above `limit`. */
-bool fences_add_held_bytes(struct fences *fences, uint32_t bytes, uint64_t limit);
-void fences_remove_held_bytes(struct fences *fences, uint32_t bytes);
-
 bool fences_standing(const struct fences *fences, int64_t now);
 
 /* Whether an abandoned copy may still change this file's data. */
@@ -105,7 +106,7 @@ size_t fences_declare_dead(struct fences *fences, const union address *server);
 struct fence_group {
 	uint64_t id;
 	struct endpoints connection;
-	int64_t closed_at;
+	int64_t packets_expire_at; /* 0 if the node has had all the copies already */
 	size_t object_count;
 	struct fenced_object {
 		struct object_record record;

@@ -23,7 +23,7 @@ range_of_write(const WRITE3args *write)
 				    write->offset + MIN(write->count, UINT64_MAX - write->offset) };
 }
 
-/* Some exports ignore case, so names that differ in ASCII case or beyond ASCII count as one. */
+/* Some exports ignore case, so names that differ only in the case of ASCII letters are one. */
 static uint64_t
 hash_folded_name(const diropargs3 *where)
 {
@@ -31,8 +31,7 @@ hash_folded_name(const diropargs3 *where)
 	size_t size = 0;
 
 	for (const char *c = where->name; *c != '\0' && size < sizeof(folded); c++)
-		if (isascii(*c))
-			folded[size++] = (char)tolower(*c);
+		folded[size++] = (char)tolower((unsigned char)*c);
 	return XXH3_64bits_withSeed(folded, size, handle_hash(&where->dir)) | 1;
 }
 
@@ -108,7 +107,7 @@ footprint_of(const struct call *call)
 bool
 footprint_data_conflict(const struct footprint *late, const struct footprint *next)
 {
-	return late->file == next->file && ranges_overlap(late->data, next->data);
+	return late->file == next->file && byte_ranges_overlap(late->data, next->data);
 }
 
 bool

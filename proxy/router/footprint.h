@@ -35,7 +35,7 @@ struct footprint {
 struct footprint footprint_of(const struct call *call);
 
 static inline bool
-ranges_overlap(struct byte_range a, struct byte_range b)
+byte_ranges_overlap(struct byte_range a, struct byte_range b)
 {
 	return a.first < b.end && b.first < a.end && a.first < a.end && b.first < b.end;
 }

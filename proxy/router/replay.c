@@ -28,6 +28,7 @@ struct replay_stage {
 	struct stage stage;
 	const struct export *export;
 	struct fences *fences;
+	struct held_calls *held;
 	struct journal *journal;
 	const struct budget *budget;
 	TAILQ_HEAD(mutation_queue, mutation) sleepers;
@@ -38,7 +39,7 @@ struct mutation {
 	struct replay_stage *stage;
 	struct request *request; /* NULL once it has been answered */
 	struct mutation_copies copies;
-	uint32_t held_bytes;
+	struct held_mutation held;
 
 	TAILQ_ENTRY(mutation) entry; /* while it sleeps */
 	int64_t wake_at;
@@ -81,12 +82,12 @@ free_if_over(struct mutation *mutation)
 	free(mutation);
 }
 
+/* Has it wait for a fence, and look again soon. */
 static void
-stop_holding(struct mutation *mutation)
+hold(struct mutation *mutation, void (*wake)(struct mutation *))
 {
-	if (mutation->held_bytes > 0)
-		fences_remove_held_bytes(mutation->stage->fences, mutation->held_bytes);
-	mutation->held_bytes = 0;
+	held_calls_add(mutation->stage->held, &mutation->held);
+	sleep_until(mutation, clock_now() + FENCE_POLL, wake);
 }
 
 static void
@@ -94,7 +95,7 @@ complete(struct mutation *mutation, enum outcome outcome)
 {
 	struct request *request = mutation->request;
 
-	stop_holding(mutation);
+	held_calls_remove(mutation->stage->held, &mutation->held);
 	request->copies = NULL;
 	mutation->request = NULL;
 	free_if_over(mutation);
@@ -275,7 +276,7 @@ await_own_fences(struct mutation *mutation)
 	if (own_fences(mutation, true) == OWN_FENCES_NONE)
 		look(mutation);
 	else
-		sleep_until(mutation, clock_now() + FENCE_POLL, await_own_fences);
+		hold(mutation, await_own_fences);
 }
 
 /*
@@ -298,7 +299,7 @@ static void
 delay_retry(struct mutation *mutation)
 {
 	if (should_delay_retry(mutation, own_fences(mutation, true)))
-		sleep_until(mutation, clock_now() + FENCE_POLL, delay_retry);
+		hold(mutation, delay_retry);
 	else
 		look(mutation);
 }
@@ -421,7 +422,7 @@ recover(struct mutation *mutation)
 
 	mutation->has_reply = false;
 	if (fences_in_way(mutation->stage->fences, &mutation->copies.subject, now))
-		sleep_until(mutation, now + FENCE_POLL, recover);
+		hold(mutation, recover);
 	else if (evidence_comes_first(mutation->request->call.proc))
 		look(mutation);
 	else
@@ -557,15 +558,10 @@ static bool
 may_hold(struct mutation *mutation)
 {
 	const struct request *request = mutation->request;
-	struct replay_stage *stage = mutation->stage;
+	const struct replay_stage *stage = mutation->stage;
 
-	if (request->call.proc->id != NFS3_WRITE || request->in_doubt || mutation->held_bytes > 0)
-		return true;
-	if (!fences_add_held_bytes(stage->fences, request->call.args.write.count,
-				   stage->budget->limit / HELD_SHARE))
-		return false;
-	mutation->held_bytes = request->call.args.write.count;
-	return true;
+	return request->call.proc->id != NFS3_WRITE || request->in_doubt || mutation->held.listed ||
+	       held_calls_bytes(stage->held) < stage->budget->limit / HELD_SHARE;
 }
 
 static void
@@ -576,14 +572,16 @@ begin(struct mutation *mutation)
 	struct journal_note *note = &mutation->note;
 	int64_t now = clock_now();
 
-	if (fences_in_way(stage->fences, &mutation->copies.subject, now)) {
+	/* One that has fences of its own is older than the calls that those hold. */
+	if (fences_in_way(stage->fences, &mutation->copies.subject, now) ||
+	    (held_calls_in_way(stage->held, &mutation->held) &&
+	     own_fences(mutation, false) == OWN_FENCES_NONE)) {
 		if (may_hold(mutation))
-			sleep_until(mutation, now + FENCE_POLL, begin);
+			hold(mutation, begin);
 		else
 			answer(mutation, NFS3ERR_JUKEBOX, NULL);
 		return;
 	}
-	stop_holding(mutation);
 	if (!needs_evidence(request)) {
 		send_attempt(mutation);
 	} else if (!journal_recall(stage->journal, request->fingerprint, note)) {
@@ -621,6 +619,7 @@ submit(struct stage *base, struct request *request)
 	if (request->mutation_id == 0)
 		mutation->copies.subject.id =
 			request->fingerprint != 0 ? request->fingerprint : random_u64();
+	mutation->held.subject = &mutation->copies.subject;
 	request->copies = &mutation->copies;
 	begin(mutation);
 }
@@ -656,14 +655,15 @@ destroy(struct stage *base)
 }
 
 struct stage *
-replay_stage_new(const struct export *export, struct journal *journal, const struct budget *budget,
-		 struct stage *next)
+replay_stage_new(const struct export *export, struct held_calls *held, struct journal *journal,
+		 const struct budget *budget, struct stage *next)
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->export = export;
 	stage->fences = export->fences;
+	stage->held = held;
 	stage->journal = journal;
 	stage->budget = budget;
 	TAILQ_INIT(&stage->sleepers);

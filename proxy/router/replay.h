@@ -10,11 +10,12 @@
 #include "proxy/base/request.h"
 #include "proxy/config/config.h"
 #include "proxy/front/budget.h"
-#include "proxy/router/fences.h"
+#include "proxy/router/held_calls.h"
 #include "proxy/router/journal.h"
 #include "proxy/state/export.h"
 
-struct stage *replay_stage_new(const struct export *export, struct journal *journal,
-			       const struct budget *budget, struct stage *next);
+struct stage *replay_stage_new(const struct export *export, struct held_calls *held,
+			       struct journal *journal, const struct budget *budget,
+			       struct stage *next);
 
 #endif

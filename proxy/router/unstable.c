@@ -19,8 +19,8 @@
 /* Open batches may fill one part in this of the room. The rest is for those being committed. */
 #define OPEN_SHARE 4
 
-/* Linux commits or discards its own copy well within this time. */
-#define STALE_BATCH_LIFE (2 * MINUTE)
+/* After this long, a file that the NAS has called stale is asked about once more. */
+#define STALE_RECHECK (2 * MINUTE)
 
 #define SCAN_INTERVAL (10 * MILLISECOND)
 
@@ -33,7 +33,7 @@ enum batch_state {
 	BATCH_COMMITTING, /* that is under way */
 	BATCH_LOST,       /* its extents are being written again */
 	BATCH_INHERITED,  /* it is the last run's, and its server has no link yet */
-	BATCH_STALE,      /* its file seems to be gone; only a client's COMMIT asks again */
+	BATCH_STALE,      /* its file seems to be gone */
 	BATCH_STATES,
 };
 
@@ -45,15 +45,16 @@ struct write_batch {
 	int64_t since; /* of BATCH_OPEN and BATCH_STALE */
 
 	uint64_t id;
-	uint64_t stands_for; /* its id, or that of an older batch whose bytes it has replaced */
-	bool awaited;        /* by a client's COMMIT */
+	uint64_t oldest_id; /* its id, or that of an older batch whose bytes it has replaced */
+	bool awaited;       /* by a client's COMMIT */
 
 	uint32_t node;
 	union address server;
 	uint64_t node_verifier, our_verifier;
 	struct unstable_record *record; /* NULL only if the NAS ignored FILE_SYNC */
 
-	bool has_data; /* `list` has all of it that is still current */
+	bool was_stale; /* long enough ago that it will be believed the next time */
+	bool has_data;  /* `list` has all of it that is still current */
 	struct extent_list list;
 };
 
@@ -169,7 +170,7 @@ add_batch(struct unstable *unstable, struct unstable_file *file, enum batch_stat
 	struct write_batch *batch = NEW(struct write_batch);
 
 	batch->file = file;
-	batch->id = batch->stands_for = ++unstable->last_batch;
+	batch->id = batch->oldest_id = ++unstable->last_batch;
 	TAILQ_INIT(&batch->list.extents);
 	LIST_INSERT_HEAD(&file->batches, batch, in_file);
 	enter_state(unstable, batch, state);
@@ -272,8 +273,7 @@ unstable_new(const struct export *export, size_t index, struct budget *budget,
 	for (int i = 0; i < BATCH_STATES; i++)
 		TAILQ_INIT(&unstable->batches[i]);
 	while ((record = record_table_next(state->unstable, record)) != NULL)
-		if (record->object.export == export->id &&
-		    record->object.handle.size <= NFS3_FHSIZE)
+		if (record->object.export == export->id && object_record_is_valid(&record->object))
 			inherit_batch(unstable, record);
 	return unstable;
 }
@@ -395,8 +395,8 @@ replace_range(struct unstable *unstable, struct unstable_file *file, struct byte
 
 		assert(!extent->rewriting);
 		if (successor != NULL && batch->awaited &&
-		    batch->stands_for < successor->stands_for) {
-			successor->stands_for = batch->stands_for;
+		    batch->oldest_id < successor->oldest_id) {
+			successor->oldest_id = batch->oldest_id;
 			await_batch(unstable, successor);
 		}
 		retained_cut(&file->data, extent, range);
@@ -524,7 +524,7 @@ unstable_begin_commit(struct unstable *unstable, struct commit_waiter *waiter,
 static bool
 waits_for(const struct commit_waiter *waiter, const struct write_batch *batch)
 {
-	return batch->stands_for <= waiter->last_batch && reply_status(&waiter->reply) == NFS3_OK;
+	return batch->oldest_id <= waiter->last_batch && reply_status(&waiter->reply) == NFS3_OK;
 }
 
 bool
@@ -588,7 +588,7 @@ may_rewrite(const struct retained_extent *extent)
 	if (extent->rewriting)
 		return false;
 	LIST_FOREACH(change, &batch_of(extent)->file->changes, entry)
-		if (ranges_overlap(change->range, extent->range))
+		if (byte_ranges_overlap(change->range, extent->range))
 			return false;
 	return true;
 }
@@ -638,12 +638,17 @@ unstable_take_job(struct unstable *unstable, struct job_room room, struct unstab
 	return taken;
 }
 
+/* Writes within one tick of the NAS's clock have the same ctime, and never shorten the file. */
 static bool
-is_newer(post_op_attr *a, post_op_attr *b)
+is_newer(post_op_attr *reply, post_op_attr *known)
 {
-	if (!a->attributes_follow || !b->attributes_follow)
-		return a->attributes_follow;
-	return nfstime_compare(attributes_if_any(a)->ctime, attributes_if_any(b)->ctime) > 0;
+	const fattr3 *a = attributes_if_any(reply), *b = attributes_if_any(known);
+	int order;
+
+	if (a == NULL || b == NULL)
+		return a != NULL;
+	order = nfstime_compare(a->ctime, b->ctime);
+	return order > 0 || (order == 0 && a->size > b->size);
 }
 
 /* Gives those who wait for the batch a node's error, or its attributes if they are the latest. */
@@ -664,7 +669,9 @@ tell_waiters(const struct write_batch *batch, struct request *job)
 		if (!succeeded) {
 			waiter->reply.rpc = job->reply.rpc;
 			*results = (COMMIT3res){ .status = job->reply.results.status };
-		} else if (is_newer(parts.after[0], &wcc->after)) {
+		} else if (is_newer(parts.after[0], &wcc->after) ||
+			   (job->call.proc->id == NFS3_WRITE &&
+			    !parts.after[0]->attributes_follow)) {
 			*wcc = (wcc_data){ *parts.before[0], *parts.after[0] };
 		}
 	}
@@ -672,7 +679,7 @@ tell_waiters(const struct write_batch *batch, struct request *job)
 
 /*
  * A file that has been removed needs no data. But a NAS that is starting may call a good handle
- * stale, so unless a client has been told, the batch stays for a client's COMMIT to ask again.
+ * stale, so the batch stays until a client has been told, or the NAS says so again much later.
  */
 static void
 take_stale(struct unstable *unstable, struct write_batch *batch, struct request *job, int64_t now)
@@ -682,7 +689,7 @@ take_stale(struct unstable *unstable, struct write_batch *batch, struct request 
 	retained_drop(&batch->file->data, &batch->list);
 	if (!TAILQ_EMPTY(&batch->list.extents))
 		return;
-	if (batch->awaited) {
+	if (batch->awaited || batch->was_stale) {
 		end_batch(unstable, batch);
 	} else {
 		batch->since = now;
@@ -739,8 +746,11 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 	unstable->rewritten_bytes += result->count;
 	written.end = written.first + result->count;
 	retained_cut(&batch->file->data, extent, written);
+	/* Another of its extents was given up as stale, and yet the file is there. */
+	if (!batch->has_data)
+		change_verifier(unstable, batch, "the daemon has no copy of it");
 	if (!batch->has_data || TAILQ_EMPTY(&batch->list.extents))
-		lose_batch(unstable, batch, "");
+		end_batch(unstable, batch);
 }
 
 /* Returns NULL if the batch has ended while its COMMIT was under way. */
@@ -792,10 +802,12 @@ find_node_of_inherited(struct unstable *unstable, struct write_batch *batch, con
 }
 
 static void
-expire_stale(struct unstable *unstable, struct write_batch *batch, const void *now)
+recheck_stale(struct unstable *unstable, struct write_batch *batch, const void *now)
 {
-	if (*(const int64_t *)now - batch->since >= STALE_BATCH_LIFE)
-		end_batch(unstable, batch);
+	if (*(const int64_t *)now - batch->since < STALE_RECHECK)
+		return;
+	batch->was_stale = true;
+	set_state(unstable, batch, BATCH_DUE);
 }
 
 /* A batch with no data waits for the router to give its node up, as its loss costs far more. */
@@ -834,7 +846,7 @@ unstable_tick(struct unstable *unstable, int64_t now)
 	pthread_mutex_lock(&unstable->lock);
 	close_due_batches(unstable, now);
 	visit_batches(unstable, BATCH_INHERITED, find_node_of_inherited, &now);
-	visit_batches(unstable, BATCH_STALE, expire_stale, &now);
+	visit_batches(unstable, BATCH_STALE, recheck_stale, &now);
 	leave_silent_nodes(unstable);
 	pthread_mutex_unlock(&unstable->lock);
 }

@@ -1,5 +1,7 @@
 #include "proxy/router/write_state.h"
 
+#include <string.h>
+
 /* Each magic is seven letters and the format's version. */
 static const struct record_format mutations = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
 						sizeof(struct mutation_record), 8192 };
@@ -8,7 +10,7 @@ static const struct record_format unstable = { UINT64_C(0x4e46532b554e5301), /* 
 static const struct record_format verifiers = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
 						sizeof(struct verifier_record), 4096 };
 
-_Static_assert(sizeof(struct mutation_record) == 232 && sizeof(struct unstable_record) == 128,
+_Static_assert(sizeof(struct mutation_record) == 304 && sizeof(struct unstable_record) == 200,
 	       "doc/failover.md gives the format");
 
 size_t
@@ -50,13 +52,21 @@ write_state_close(struct write_state *state)
 struct object_record
 object_record_of(uint32_t export, const nfs_fh3 *handle, const struct credential *caller)
 {
-	struct object_record object = { .export = export, .uid = caller->uid, .gid = caller->gid };
+	struct object_record object = { .export = export,
+					.anonymous = caller->anonymous,
+					.uid = caller->uid,
+					.gid = caller->gid,
+					.group_count = caller->group_count };
 
-	/* A caller with AUTH_NONE must not turn into root. */
-	if (caller->anonymous)
-		object.uid = object.gid = UINT32_MAX;
+	memcpy(object.groups, caller->groups, caller->group_count * sizeof(object.groups[0]));
 	handle_set(&object.handle, handle);
 	return object;
+}
+
+bool
+object_record_is_valid(const struct object_record *object)
+{
+	return object->group_count <= CREDENTIAL_MAX_GROUPS && object->handle.size <= NFS3_FHSIZE;
 }
 
 struct credential
@@ -64,10 +74,12 @@ object_record_caller(const struct object_record *object)
 {
 	struct credential caller = { .anonymous = true };
 
-	if (object->uid != UINT32_MAX) {
+	if (!object->anonymous) {
 		credential_of_root(&caller);
 		caller.uid = object->uid;
 		caller.gid = object->gid;
+		caller.group_count = object->group_count;
+		memcpy(caller.groups, object->groups, sizeof(caller.groups));
 	}
 	return caller;
 }

@@ -16,8 +16,15 @@
 /* A file or directory, and the user as whom to ask the NAS about it. */
 struct object_record {
 	uint32_t export; /* its id */
-	uint32_t uid, gid;
+	uint32_t anonymous, uid, gid, group_count, groups[CREDENTIAL_MAX_GROUPS];
 	struct handle handle;
+};
+
+/* What TCP knew of a call when its connection was closed. */
+enum delivery {
+	DELIVERY_UNKNOWN,
+	DELIVERY_UNACKNOWLEDGED,
+	DELIVERY_ACKNOWLEDGED,
 };
 
 /* One copy of a mutation, from before it is sent until the NAS can no longer carry it out. */
@@ -28,7 +35,7 @@ struct mutation_record {
 	uint64_t made_name;              /* exactly, if a RENAME need not wait for it; else 0 */
 	uint64_t renamed_by;             /* the id of that RENAME, or 0: see fences_note_rename() */
 	uint32_t proc;
-	uint32_t never_acknowledged; /* by TCP, when its connection was closed */
+	uint32_t delivery; /* enum delivery */
 	struct endpoints connection;
 	struct object_record object; /* of the call's first handle */
 };
@@ -58,6 +65,7 @@ void write_state_close(struct write_state *state);
 
 struct object_record object_record_of(uint32_t export, const nfs_fh3 *handle,
 				      const struct credential *caller);
+bool object_record_is_valid(const struct object_record *object);
 struct credential object_record_caller(const struct object_record *object);
 
 #endif

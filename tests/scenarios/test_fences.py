@@ -240,6 +240,52 @@ def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy,
     assert nas.path("/data/first").is_dir() and nas.path("/data/directory").is_dir()
 
 
+@pytest.mark.threaded
+def test_a_held_removal_does_not_hit_what_takes_the_name_later(nas, proxy, links, nfs):
+    """The user kills the program that hangs, which the daemon never hears of, and goes on."""
+    stall = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "final"))
+    wait_until_held(proxy, nfs.start(p.REMOVE, dir=nfs.root, name="final"))
+    pending = rename(proxy.resume(nfs))
+    outlast(0.3)
+    stall.thaw()
+    succeeded(pending)
+    wait_for_no_fence(proxy)
+    assert contents(nas)["final"] == b"draft"
+
+
+def test_a_held_truncation_does_not_cut_off_later_writes(nas, proxy, links, nfs):
+    stall = abandon(links, nfs, write)
+    wait_until_held(proxy, truncate(nfs))
+    pending = write(nfs, b"later", 8)
+    outlast(0.3)
+    stall.thaw()
+    succeeded(pending)
+    assert contents(nas)["file"] == bytes(8) + b"later"
+
+
+def test_a_fence_holds_for_another_export_of_the_same_files(lab, nas, links):
+    proxy = lab.proxy(export("/data", links), export("/other", links, path="/data"))
+    stall = abandon(links, proxy.mount(), write)
+    proxy.wait_for(stall.link, "down", export="/other")
+    pending = rewrite(proxy.mount("/other"))
+    outlast(0.3)
+    stall.thaw()
+    succeeded(pending)
+    wait_until(lambda: proxy.status()["exports"][0]["fences"] == 0, "the fence to end")
+    assert contents(nas)["file"] == b"new....."
+
+
+def test_a_node_is_asked_over_its_other_link_when_a_cable_is_cut(lab, links):
+    nfs = lab.proxy(export("/data", "+".join(map(str, links.links)))).mount()
+    loss = links.replies.drop(p.WRITE, times=1)
+    pending = write(nfs)
+    link = links.carrier(loss)
+    wait_until(lambda: network.bytes_queued_for(link.address) == 0, "TCP to acknowledge the WRITE")
+    link.cut()
+    succeeded(pending)
+    succeeded(rewrite(nfs))
+
+
 def test_a_call_whose_retry_fails_does_not_succeed_later(nas, proxy, links, nfs):
     nas.put("/data/empty/file")
     stall = Stall(links)

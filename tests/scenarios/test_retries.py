@@ -6,6 +6,7 @@ import pytest
 
 from harness import disguise
 from harness import protocol as p
+from harness import rpc
 from harness.client import succeeded
 from harness.conf import export
 from harness.wait import wait_until
@@ -203,6 +204,15 @@ def test_without_evidence_the_retry_speaks_and_the_log_says_so(proxy, links, nfs
     link.refuse()
     assert pending.outcome() == "EXIST"
     proxy.wait_for_log(f"CREATE of new .*{NO_EVIDENCE}.*EXIST")
+
+
+def test_a_file_that_is_made_read_only_is_opened_though_the_reply_is_lost(links, nfs, data):
+    data.chmod(0o777)
+    loss = links.replies.drop(p.CREATE, times=1)
+    how = {"mode": p.UNCHECKED, "attrs": {"mode": 0o444, "size": 0}}
+    pending = nfs.acting_as(rpc.user(1001, 1001)).start(p.CREATE, **new(nfs, how=how))
+    links.carrier(loss).reset()
+    assert succeeded(pending).handle == nfs.find("new")
 
 
 def test_the_retry_is_lost_too(links, nfs, data):

@@ -6,6 +6,7 @@ import pytest
 
 from harness import disguise
 from harness import protocol as p
+from harness import rpc
 from harness.client import succeeded
 from harness.conf import export
 from harness.wait import wait_until
@@ -100,6 +101,30 @@ def test_only_the_latest_bytes_are_written_again(lab, nas, link, rng):
     assert clients[0].commit(file) == verifier
     assert nas.path("/data/file").read_bytes() == expected
     assert proxy.status()["exports"][0]["uncommitted_bytes"] == 0
+
+
+def test_the_next_run_commits_with_the_writers_groups(lab, nas, link):
+    """Linux's nfsd wants write permission for a COMMIT."""
+    os.chown(nas.put("/data/file", mode=0o664), 1000, 500)
+    proxy = lab.proxy(export("/data", link))
+    nfs = proxy.mount().acting_as(rpc.user(1001, 1001, [500]))
+    nfs.write(nfs.find("file"), 0, b"data")
+    proxy.kill()
+    proxy.start()
+    wait_until(lambda: link.count(p.COMMIT), "a COMMIT")
+    user = link.seen(p.COMMIT)[-1].credential.user
+    assert (user.uid, user.gid, user.groups) == (1001, 1001, [500])
+
+
+def test_a_commit_gives_the_size_that_the_repeated_writes_leave(lab, nas, link):
+    disguise.stop_clock(link)
+    nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
+    file = nfs.create("file")
+    for n in range(32):
+        nfs.write(file, n * 4096, b"x" * 4096)
+    os.truncate(nas.path("/data/file"), 0)
+    disguise.set_verifier(link, b"rebooted")
+    assert nfs.ok(p.COMMIT, handle=file).wcc.after.size == nfs.attrs(file).size == 32 * 4096
 
 
 def test_a_write_waits_for_older_bytes_that_are_being_written_again(lab, nas, link):

@@ -202,3 +202,12 @@ host_has_fences(void)
 {
 	return !pipeline_settled(&host.pipeline);
 }
+
+bool
+host_holds_a_call(void)
+{
+	struct fence_report report;
+	size_t standing;
+
+	return fences_report(host.export.fences, &report, 1, &standing, clock_now()) > 0;
+}

@@ -31,5 +31,6 @@ unsigned host_links_up(void);
 bool host_has_given_up_a_link(void);
 bool host_has_unresponsive_link(void);
 bool host_has_fences(void);
+bool host_holds_a_call(void);
 
 #endif

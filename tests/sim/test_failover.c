@@ -8,6 +8,7 @@
 
 #include "proxy/config/config.h"
 #include "proxy/link/exchange.h"
+#include "proxy/link/patience.h"
 #include "tests/sim/client.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/files.h"
@@ -22,8 +23,9 @@
 #define SCHEDULES 3000
 #endif
 
-/* Enough for the longest hold, and for a call that the NAS forgets twice. */
-#define RECOVERY_LIMIT (10 * MINUTE)
+/* Enough for the longest hold, and for the fence of an abandoned call that the NAS has forgotten.
+ */
+#define RECOVERY_LIMIT (10 * MINUTE + MAX_PATIENCE)
 
 #define LARGEST_CALL (BLOCK_BYTES + 512)
 
@@ -227,7 +229,8 @@ dropped_calls_on_shaky_links(void)
 			faults_inject(FAULT_CUT, 600 * MILLISECOND);
 		step(false);
 	}
-	if (client_oldest() != NULL)
+	/* A copy that was abandoned for a cut has been retried, but its fence waits for a reply. */
+	if (client_oldest() != NULL && !host_holds_a_call())
 		violation("%s waits for well over a minute", client_oldest()->call.proc->name);
 	settle();
 }

@@ -20,7 +20,7 @@ static void
 start_run(void)
 {
 	state = write_state_open(memory, BOOT);
-	fences = fences_new(&export, state.mutations, NOW);
+	fences = fences_new(&export, state.mutations, NULL, NOW);
 }
 
 static void
@@ -173,6 +173,8 @@ only_what_a_late_copy_could_undo_is_held(void **unused)
 		{ "onto the target", move, on_names(NFS3_RENAME, "d", "next", "new"), false },
 		{ "another directory", move, on_names(NFS3_MKDIR, "e", "old", NULL), false },
 		{ "a removed name", remove, on_names(NFS3_CREATE, "d", "old", NULL), true },
+		{ "names beyond ASCII", on_names(NFS3_REMOVE, "d", "模型", NULL),
+		  on_names(NFS3_CREATE, "d", "权重", NULL), false },
 		{ "a made name", make, on_names(NFS3_RMDIR, "d", "new", NULL), true },
 		{ "a made name moves", make, on_names(NFS3_RENAME, "d", "new", "final"), false },
 		{ "in another case", make, on_names(NFS3_RENAME, "d", "NEW", "final"), true },
@@ -245,7 +247,7 @@ the_next_run_fences_what_was_in_flight_in_this_export_and_boot(void **unused)
 	assert_false(is_held(&in_flight, 1, NOW) || is_held(&answered, 2, NOW));
 	end_run();
 	state = write_state_open(memory, BOOT + 1);
-	fences = fences_new(&export, state.mutations, NOW);
+	fences = fences_new(&export, state.mutations, NULL, NOW);
 	assert_false(fences_standing(fences, NOW));
 }
 

@@ -159,6 +159,33 @@ a_write_that_the_next_run_could_not_learn_of_is_made_stable(void **unused)
 	assert_int_equal(unstable_flush_node(unstable, 1), room);
 }
 
+static void
+a_stale_file_is_asked_about_again_before_it_is_forgotten(void **unused)
+{
+	struct unstable_job job;
+	struct test_write write;
+
+	(void)unused;
+	for (int is_back = 0; is_back < 2; is_back++) {
+		uint64_t verifier = unstable_verifier(unstable);
+
+		assert_true(begin_write(&write, 1, "x"));
+		end_write(&write, 1);
+		unstable_flush_node(unstable, 1);
+		assert_true(take_job(&job));
+		reply_set_status(&job.request.reply, NFS3ERR_STALE);
+		unstable_end_job(unstable, &job, NOW);
+		assert_false(take_job(&job));
+
+		unstable_tick(unstable, NOW + (2 + is_back) * MINUTE);
+		assert_true(take_job(&job));
+		reply_set_status(&job.request.reply, is_back ? NFS3_OK : NFS3ERR_STALE);
+		end_commit_job(&job, NODE_VERIFIER + 1);
+		assert_int_equal(unstable_verifier(unstable), verifier + is_back);
+		assert_int_equal(record_table_free_count(state.unstable), 16384);
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int
@@ -167,6 +194,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(nothing_is_written_again_across_a_write_in_flight),
 		TEST(a_commit_waits_for_the_bytes_that_have_replaced_its_own),
+		TEST(a_stale_file_is_asked_about_again_before_it_is_forgotten),
 		TEST(a_write_that_the_next_run_could_not_learn_of_is_made_stable),
 	};
 
