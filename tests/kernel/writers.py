@@ -53,6 +53,12 @@ class Writer:
         self._rename("f.tmp", "f")
         self._save("f.tmp", version + 1, 500)
 
+    def exclusive(self, version: int) -> None:
+        """Fails if a late CREATE has made its temporary name again."""
+        os.close(os.open("f.tmp", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644))
+        self._save("f.tmp", version, 1000)
+        self._rename("f.tmp", "f")
+
     def new_file(self, version: int) -> None:
         self._save(f"step{version}.tmp", version, 40_000, unstable=version % 2 == 1)
         self._rename(f"step{version}.tmp", f"step{version}")

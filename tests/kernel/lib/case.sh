@@ -59,12 +59,17 @@ configure() {
 		"$@" >"$conf"
 }
 
-start_daemon() {
+# Does not wait for the links.
+launch_daemon() {
 	: >"$log"
 	nfsplusd -c "$conf" 2>>"$log" &
 	daemon=$!
 	eventually listening_or_dead
 	kill -0 "$daemon"
+}
+
+start_daemon() {
+	launch_daemon
 	eventually exits 0 status
 }
 

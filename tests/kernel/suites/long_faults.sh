@@ -51,6 +51,31 @@ test_rename_held_for_2_minutes() {
 	pause_link 120 replace "$RENAME"
 }
 
+# restart_while_held STOP KIND PROCEDURE: the call arrives after the daemon that sent it has ended.
+restart_while_held() {
+	begin "$one_node"
+	start_writers "$2:4"
+	lab at 1 "$3" pause 1
+	sleep 3
+	"$1"
+	launch_daemon
+	sleep 5
+	finish_writers resume 1
+	nas_holds "$control"/*.tree
+}
+
+test_write_held_across_sigkill() {
+	restart_while_held kill_daemon in_place "$WRITE"
+}
+
+test_create_held_across_sigterm() {
+	restart_while_held stop_daemon exclusive "$CREATE"
+}
+
+test_create_of_a_new_name_held_across_sigkill() {
+	restart_while_held kill_daemon new_file "$CREATE"
+}
+
 test_sigterm_before_a_truncate() {
 	fault_during_flush stop_daemon 40 truncate
 }
