@@ -99,7 +99,3 @@ test_cut_link_before_a_truncate() {
 test_cut_link_before_a_direct_write() {
 	fault_during_flush cut 40 overwrite
 }
-
-test_a_cut_link_has_little_sent_again() {
-	cut_during_fsync 160
-}

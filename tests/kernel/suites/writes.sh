@@ -45,7 +45,7 @@ test_cut_link_before_a_truncate_and_a_direct_write() {
 }
 
 test_a_cut_link_has_little_sent_again() {
-	cut_during_fsync 40
+	cut_during_fsync 160
 }
 
 # has_appended PID COUNT
