@@ -74,9 +74,9 @@ struct request {
 	bool fresh;                   /* the NAS must be asked; the caches only learn from it */
 	struct handle *named; /* or NULL; gets what REMOVE's, RMDIR's and RENAME's names led to */
 	uint64_t fingerprint; /* of a client's mutation, the same when it is sent again; else 0 */
-	uint64_t mutation_id; /* or 0; a stage's call may pass the fences of the mutation it is for
+	uint64_t mutation_id; /* or 0; for a slice, the fingerprint of its WRITE
 			       */
-	bool in_doubt;        /* an attempt may have been carried out, so JUKEBOX must not go up */
+	bool in_doubt; /* JUKEBOX must not go up: an attempt may have run, or it is our own */
 	struct mutation_copies *copies; /* of a mutation, from the replay stage down */
 	unsigned garbled;               /* replies that made no sense */
 	uint32_t refusable; /* bytes of `buffers` that a JUKEBOX would free; 0 if it may get none */

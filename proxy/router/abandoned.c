@@ -35,23 +35,36 @@ abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
 	TAILQ_INSERT_TAIL(&copies->list, copy, entry);
 }
 
+static void
+take_late_reply(struct abandoned_copies *copies, struct abandoned_copy *copy, struct reply *reply)
+{
+	struct mutation_copies *mutation = copy->mutation;
+	bool succeeded = reply_status(reply) == NFS3_OK;
+	const nfs_fh3 *made = succeeded ? reply_parts(reply, copy->call->proc).child : NULL;
+
+	mutation->late_replies++;
+	mutation->succeeded_late |= succeeded;
+	if (made != NULL)
+		handle_set(&mutation->made_late, made);
+	fences_note_reply(copies->fences, copy->fence, succeeded, made);
+	reply_clear(reply);
+}
+
 void
 abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy, enum outcome outcome,
 	      struct reply *reply, int64_t now)
 {
-	struct mutation_copies *mutation = copy->mutation;
-
-	TAILQ_REMOVE(&copies->list, copy, entry);
-	free(copy->call);
 	if (outcome != OUTCOME_REPLIED)
 		fences_connection_closed(copies->fences, copy->fence, copy->exchange->acknowledged,
 					 now);
-	else if (reply == NULL)
-		fences_end(copies->fences, copy->fence);
-	mutation->open--;
-	mutation->ended(mutation, reply != NULL ? copy->fence : NULL, reply);
-	if (reply != NULL)
-		reply_clear(reply);
+	else if (reply != NULL)
+		take_late_reply(copies, copy, reply);
+	else
+		fences_note_reply(copies->fences, copy->fence, true, NULL);
+	TAILQ_REMOVE(&copies->list, copy, entry);
+	free(copy->call);
+	copy->mutation->open--;
+	copy->mutation->ended(copy->mutation);
 }
 
 const struct abandoned_copy *

@@ -16,11 +16,13 @@ struct mutation_copies {
 	unsigned open;      /* of those, whose replies may yet come */
 	bool node_stalled;  /* the last was abandoned for the silence of its link */
 
-	/*
-	 * One of the open copies has ended, and is no longer counted. With its reply, the callee
-	 * gets its fence to end. Both are NULL if the connection has closed, or for a WRITE.
-	 */
-	void (*ended)(struct mutation_copies *copies, struct fence *fence, struct reply *reply);
+	/* Of the replies that those have had, but for a WRITE's. */
+	unsigned late_replies;
+	bool succeeded_late;
+	struct handle made_late;
+
+	/* One of the open copies has ended, and is no longer counted. */
+	void (*ended)(struct mutation_copies *copies);
 };
 
 struct abandoned_copy {

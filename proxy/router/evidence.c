@@ -43,7 +43,7 @@ attributes_of_node(mknoddata3 *what)
 }
 
 sattr3 *
-evidence_markable(struct call *call)
+evidence_attributes(struct call *call)
 {
 	union proc_args *args = &call->args;
 	sattr3 *attributes = NULL;
@@ -57,6 +57,14 @@ evidence_markable(struct call *call)
 		attributes = &args->symlink.symlink.symlink_attributes;
 	else if (call->proc->id == NFS3_MKNOD)
 		attributes = attributes_of_node(&args->mknod.what);
+	return attributes;
+}
+
+sattr3 *
+evidence_markable(struct call *call)
+{
+	sattr3 *attributes = evidence_attributes(call);
+
 	return attributes != NULL && attributes->atime.set_it != SET_TO_CLIENT_TIME ? attributes
 										    : NULL;
 }

@@ -37,7 +37,10 @@ bool evidence_comes_first(const struct proc *proc);
 
 bool evidence_needs_precedent(const struct proc *proc);
 
-/* The attributes through which an exclusive creation can be marked, or NULL. */
+/* The attributes that a creation gives its object, unless it is EXCLUSIVE or UNCHECKED; or NULL. */
+sattr3 *evidence_attributes(struct call *call);
+
+/* The same, if the creation can be marked through them. */
 sattr3 *evidence_markable(struct call *call);
 
 /* `now` has what is under the call's names: both for RENAME, else one. */

@@ -7,105 +7,137 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
 
-struct extra_name {
-	uint64_t mutation_id;
-	unsigned removal; /* the procedure */
-	struct credential caller;
-	struct handle directory;
-	char text[NAME_MAX + 1];
-};
-
 struct name_removal {
-	struct extra_name name;
-	struct handle made;
-	struct stage *stage;
+	struct fence_cleanup cleanup;
 	struct fences *fences;
-	struct fence *fence;
+	struct stage *stage;
 };
 
-struct extra_name *
-extra_name_new(const struct call *creation, uint64_t mutation_id)
+/* With `in_doubt` it gets no JUKEBOX, and does not wait behind the calls that wait for it. */
+static struct request *
+new_call(struct name_removal *removal, unsigned proc)
 {
-	struct extra_name *name = NEW(struct extra_name);
-
-	name->mutation_id = mutation_id;
-	name->removal = creation->proc->id == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
-	name->caller = creation->caller;
-	handle_set(&name->directory, &creation->args.name.dir);
-	snprintf(name->text, sizeof(name->text), "%s", creation->args.name.name);
-	return name;
-}
-
-void
-extra_name_free(struct extra_name *name)
-{
-	free(name);
-}
-
-static void
-send_call(struct name_removal *removal, unsigned proc, request_callback *callback)
-{
-	struct request *request = request_new(proc, &removal->name.caller);
+	struct mutation_record *creation = &removal->cleanup.creation;
+	struct credential caller = object_record_caller(&creation->object);
+	struct request *request = request_new(proc, &caller);
 
 	request->call.args.name =
-		(diropargs3){ handle_view(&removal->name.directory), removal->name.text };
-	request->mutation_id = removal->name.mutation_id;
-	request_pass(request, removal->stage, callback, removal);
+		(diropargs3){ handle_view(&creation->object.handle), creation->name };
+	request->in_doubt = true;
+	return request;
 }
 
+/* If the daemon is stopping, the fence stays for the next run. */
 static void
-finish(struct name_removal *removal, struct request *request)
+finish(struct name_removal *removal, struct request *last)
 {
-	if (request->outcome == OUTCOME_STOPPED ||
-	    (!request_succeeded(request) && reply_status(&request->reply) != NFS3ERR_NOENT))
-		log_warning(
-			"a node has made \"%s\" a second time after a stall, and it could not be "
-			"removed again",
-			ESCAPED(removal->name.text));
-	request_free(request);
-	fences_end(removal->fences, removal->fence);
+	if (last->outcome != OUTCOME_STOPPED)
+		fences_end(removal->fences, removal->cleanup.fence);
+	request_free(last);
 	free(removal);
 }
 
 static void
-on_removed(struct request *request, void *removal)
+on_removed(struct request *request, void *context)
 {
+	struct name_removal *removal = context;
+	nfsstat3 status = reply_status(&request->reply);
+
+	if (request->outcome == OUTCOME_REPLIED && status != NFS3_OK && status != NFS3ERR_NOENT)
+		log_warning("a node has made \"%s\" a second time after a stall, and removing it "
+			    "fails with %s",
+			    ESCAPED(removal->cleanup.creation.name), nfsstat3_to_str(status));
 	finish(removal, request);
 }
 
-/* Another host may have begun to use the file. RMDIR fails by itself in that case. */
-static bool
-is_unused(const struct name_removal *removal, struct request *lookup)
+static void
+remove_name(struct name_removal *removal, struct request *last)
 {
-	struct reply_parts parts = reply_parts(&lookup->reply, lookup->call.proc);
-	const fattr3 *attributes = attributes_if_any(parts.child_attributes);
+	unsigned proc = removal->cleanup.creation.proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
 
-	return handle_is(&removal->made, parts.child) &&
-	       (attributes == NULL || attributes->type != NF3REG || attributes->size == 0);
+	request_free(last);
+	request_pass(new_call(removal, proc), removal->stage, on_removed, removal);
+}
+
+static uint64_t
+hash_of_child(struct request *request)
+{
+	const nfs_fh3 *child = request_succeeded(request)
+				       ? reply_parts(&request->reply, request->call.proc).child
+				       : NULL;
+
+	return child != NULL ? handle_hash(child) : 0;
+}
+
+static void
+on_verified(struct request *create, void *removal)
+{
+	if (request_succeeded(create))
+		remove_name(removal, create);
+	else
+		finish(removal, create);
+}
+
+/* The same EXCLUSIVE CREATE succeeds only on a file that it has made itself. */
+static void
+verify_exclusive(struct name_removal *removal, struct request *lookup)
+{
+	struct request *create = new_call(removal, NFS3_CREATE);
+	createhow3 *how = &create->call.args.create.how;
+
+	request_free(lookup);
+	how->mode = EXCLUSIVE;
+	memcpy(how->createhow3_u.verf, removal->cleanup.creation.verifier, NFS3_CREATEVERFSIZE);
+	request_pass(create, removal->stage, on_verified, removal);
+}
+
+/*
+ * Without the copy's own reply, only the object can tell. NFS-Ganesha keeps no mark on a symbolic
+ * link, and the create stage sets none on a file.
+ */
+static bool
+looks_like_ours(const struct mutation_record *creation, const fattr3 *object)
+{
+	if (creation->proc == NFS3_SYMLINK)
+		return object->type == NF3LNK;
+	if (creation->mark.seconds != 0)
+		return nfstime_compare(object->atime, creation->mark) == 0;
+	return object->type == (creation->proc == NFS3_MKDIR ? NF3DIR : NF3REG);
 }
 
 static void
 on_found(struct request *lookup, void *context)
 {
 	struct name_removal *removal = context;
+	const struct fence_cleanup *cleanup = &removal->cleanup;
+	uint64_t found = hash_of_child(lookup);
+	const fattr3 *object =
+		found != 0
+			? attributes_if_any(
+				  &lookup->reply.results.lookup.LOOKUP3res_u.resok.obj_attributes)
+			: NULL;
+	/* Another host may have begun to use a file. RMDIR fails by itself in that case. */
+	bool unused = object != NULL && found != cleanup->creation.moved &&
+		      (object->type != NF3REG || object->size == 0);
 
-	if (request_succeeded(lookup) && is_unused(removal, lookup)) {
-		request_free(lookup);
-		send_call(removal, removal->name.removal, on_removed);
-	} else {
+	if (!unused || (cleanup->made != 0 ? found != cleanup->made
+					   : !looks_like_ours(&cleanup->creation, object)))
 		finish(removal, lookup);
-	}
+	else if (cleanup->made == 0 && cleanup->creation.is_exclusive)
+		verify_exclusive(removal, lookup);
+	else
+		remove_name(removal, lookup);
 }
 
 void
-extra_name_remove(const struct extra_name *name, const nfs_fh3 *made, struct stage *stage,
-		  struct fences *fences, struct fence *fence)
+extra_names_remove(struct fences *fences, struct stage *stage, int64_t now)
 {
-	struct name_removal *removal = NEW(struct name_removal);
+	struct fence_cleanup cleanup;
 
-	*removal = (struct name_removal){
-		.name = *name, .stage = stage, .fences = fences, .fence = fence
-	};
-	handle_set(&removal->made, made);
-	send_call(removal, NFS3_LOOKUP, on_found);
+	while (fences_take_cleanup(fences, &cleanup, now)) {
+		struct name_removal *removal = NEW(struct name_removal);
+
+		*removal = (struct name_removal){ cleanup, fences, stage };
+		request_pass(new_call(removal, NFS3_LOOKUP), stage, on_found, removal);
+	}
 }

@@ -8,19 +8,7 @@
 #include "proxy/base/request.h"
 #include "proxy/router/fences.h"
 
-/* What must be kept of the creation. */
-struct extra_name;
-
-struct extra_name *extra_name_new(const struct call *creation, uint64_t mutation_id);
-
-/* Accepts NULL. */
-void extra_name_free(struct extra_name *name);
-
-/*
- * Removes the name, by calls to `stage`, if it still leads to `made` and that is empty. Then it
- * ends the fence. `name` need not last that long.
- */
-void extra_name_remove(const struct extra_name *name, const nfs_fh3 *made, struct stage *stage,
-		       struct fences *fences, struct fence *fence);
+/* Looks after every fence of fences_take_cleanup(), by calls to `stage`, and then ends it. */
+void extra_names_remove(struct fences *fences, struct stage *stage, int64_t now);
 
 #endif

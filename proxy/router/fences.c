@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/router/evidence.h"
 
 /* Calls that wait ask again far more often than this. */
 #define HELD_SHOWS_FOR (500 * MILLISECOND)
@@ -15,7 +16,12 @@ struct fence {
 	TAILQ_ENTRY(fence) entry;
 	struct mutation_record *record; /* NULL once it has ended, while its worker still has it */
 	uint64_t *page_hashes;          /* of a WRITE of this run; else NULL */
-	uint64_t moved; /* the hash of the handle that record->renamed_by moves; or 0 */
+	enum {
+		CLEANUP_NONE,
+		CLEANUP_DUE,
+		CLEANUP_TAKEN,
+	} cleanup;
+	uint64_t made; /* see struct fence_cleanup */
 	bool ends_on_close;
 	bool declared_dead;
 	uint64_t group; /* 0 until fences_next_group() has returned it */
@@ -83,10 +89,21 @@ remove_fence(struct fences *fences, struct fence *fence)
 	free_fence(fence);
 }
 
+/* The copy can no longer be carried out. */
+static void
+settle(struct fences *fences, struct fence *fence)
+{
+	if (fence->record == NULL || fence->record->moved == 0)
+		remove_fence(fences, fence);
+	else if (fence->cleanup == CLEANUP_NONE)
+		fence->cleanup = CLEANUP_DUE;
+}
+
 static bool
 is_valid(const struct mutation_record *record)
 {
-	return record->proc < PROC_FILE_COUNT && object_record_is_valid(&record->object);
+	return record->proc < PROC_FILE_COUNT && object_record_is_valid(&record->object) &&
+	       record->name[NAME_MAX] == '\0';
 }
 
 /* The last run's connections were reset as it died. Nothing says what TCP had seen by then. */
@@ -157,6 +174,21 @@ is_exclusive_creation(const struct call *call)
 	       (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED);
 }
 
+static void
+describe_creation(struct mutation_record *record, const struct call *call)
+{
+	const createhow3 *how = &call->args.create.how;
+	const sattr3 *attributes = evidence_attributes((struct call *)call);
+
+	record->made_name = footprint_exact_name(call);
+	snprintf(record->name, sizeof(record->name), "%s", call->args.name.name);
+	if (attributes != NULL && attributes->atime.set_it == SET_TO_CLIENT_TIME)
+		record->mark = attributes->atime.set_atime_u.atime;
+	record->is_exclusive = call->proc->id == NFS3_CREATE && how->mode == EXCLUSIVE;
+	if (record->is_exclusive)
+		memcpy(record->verifier, how->createhow3_u.verf, sizeof(record->verifier));
+}
+
 void
 fences_note_sending(struct fences *fences, struct mutation_record *record,
 		    const struct fence_subject *subject, const struct endpoints *connection)
@@ -166,7 +198,6 @@ fences_note_sending(struct fences *fences, struct mutation_record *record,
 	*record = (struct mutation_record){
 		.id = subject->id,
 		.footprint = subject->footprint,
-		.made_name = is_exclusive_creation(call) ? footprint_exact_name(call) : 0,
 		.proc = call->proc->id,
 		.connection = *connection,
 		.object = object_record_of(fences->export->id, &call->args.handle, &call->caller),
@@ -174,6 +205,8 @@ fences_note_sending(struct fences *fences, struct mutation_record *record,
 	/* The first handle of LINK is the file's, and it is the directory that changes. */
 	if (call->proc->id == NFS3_LINK)
 		handle_set(&record->object.handle, &call->args.link.link.dir);
+	if (is_exclusive_creation(call))
+		describe_creation(record, call);
 	record_table_publish(fences->records, record);
 }
 
@@ -204,6 +237,19 @@ fences_raise(struct fences *fences, struct mutation_record *record, const struct
 }
 
 void
+fences_note_reply(struct fences *fences, struct fence *fence, bool succeeded, const nfs_fh3 *made)
+{
+	pthread_mutex_lock(&fences->lock);
+	if (made != NULL)
+		fence->made = handle_hash(made);
+	if (succeeded)
+		settle(fences, fence);
+	else
+		remove_fence(fences, fence);
+	pthread_mutex_unlock(&fences->lock);
+}
+
+void
 fences_end(struct fences *fences, struct fence *fence)
 {
 	pthread_mutex_lock(&fences->lock);
@@ -216,7 +262,7 @@ fences_connection_closed(struct fences *fences, struct fence *fence, bool acknow
 {
 	pthread_mutex_lock(&fences->lock);
 	if (fence->record == NULL || fence->ends_on_close || fence->declared_dead) {
-		remove_fence(fences, fence);
+		settle(fences, fence);
 	} else {
 		fence->record->closed_at = now;
 		fence->record->delivery =
@@ -256,7 +302,7 @@ lock_and_expire(struct fences *fences, int64_t now)
 	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
 		next = TAILQ_NEXT(fence, entry);
 		if (is_closed(fence) && now >= end_time(fences, fence->record))
-			remove_fence(fences, fence);
+			settle(fences, fence);
 	}
 }
 
@@ -267,7 +313,7 @@ fences_note_effect(struct fences *fences, uint64_t id, bool surely_ours)
 
 	pthread_mutex_lock(&fences->lock);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (fence->record->id == id)
+		if (fence->record->id == id && fence->record->moved == 0)
 			break;
 	if (fence != NULL && is_closed(fence))
 		remove_fence(fences, fence);
@@ -310,6 +356,8 @@ could_undo(const struct fences *fences, const struct fence *fence,
 	const struct footprint *late = &fence->record->footprint, *next = &subject->footprint;
 	const struct call *call = subject->call;
 
+	if (fence->cleanup != CLEANUP_NONE && subject->is_own)
+		return false;
 	if (footprint_name_conflict(late, next))
 		return !rename_may_pass(fences, fence, subject);
 	if (fence->record->renamed_by != 0 && late->added_name == next->added_name)
@@ -411,7 +459,7 @@ note_rename(struct fences *fences, const struct fence_subject *rename, const str
 		if (moved != NULL) {
 			nfs_fh3 handle = handle_view(moved);
 
-			fence->moved = handle_hash(&handle);
+			fence->record->moved = handle_hash(&handle);
 		}
 	}
 	pthread_mutex_unlock(&fences->lock);
@@ -426,14 +474,22 @@ fences_note_rename(struct fences *fences, const struct fence_subject *rename,
 }
 
 bool
-fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh3 *made)
+fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now)
 {
-	bool extra;
+	struct fence *fence;
 
-	pthread_mutex_lock(&fences->lock);
-	extra = fence->moved != 0 && fence->moved != handle_hash(made);
+	if (fences->count == 0)
+		return false;
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->cleanup == CLEANUP_DUE)
+			break;
+	if (fence != NULL) {
+		fence->cleanup = CLEANUP_TAKEN;
+		*cleanup = (struct fence_cleanup){ fence, *fence->record, fence->made };
+	}
 	pthread_mutex_unlock(&fences->lock);
-	return extra;
+	return fence != NULL;
 }
 
 bool
@@ -476,12 +532,12 @@ fences_declare_dead(struct fences *fences, const union address *server)
 	pthread_mutex_lock(&fences->lock);
 	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
 		next = TAILQ_NEXT(fence, entry);
-		if (fence->declared_dead ||
+		if (fence->declared_dead || fence->cleanup != CLEANUP_NONE ||
 		    !address_equal(&fence->record->connection.server, server))
 			continue;
 		count++;
 		if (is_closed(fence))
-			remove_fence(fences, fence);
+			settle(fences, fence);
 		else
 			fence->declared_dead = true;
 	}
@@ -525,7 +581,7 @@ fences_next_group(struct fences *fences, struct fence_group *group, int64_t now)
 		return false;
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
-		if (!is_closed(fence) || fence->group != 0)
+		if (!is_closed(fence) || fence->group != 0 || fence->cleanup != CLEANUP_NONE)
 			continue;
 		if (group->id == 0) {
 			group->id = ++fences->last_group;
@@ -545,7 +601,7 @@ fences_group_stands(struct fences *fences, uint64_t group, int64_t now)
 
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (fence->group == group)
+		if (fence->group == group && fence->cleanup == CLEANUP_NONE)
 			break;
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
@@ -558,7 +614,7 @@ fences_end_group(struct fences *fences, uint64_t group)
 	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
 		next = TAILQ_NEXT(fence, entry);
 		if (fence->group == group)
-			remove_fence(fences, fence);
+			settle(fences, fence);
 	}
 	pthread_mutex_unlock(&fences->lock);
 }

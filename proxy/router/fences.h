@@ -3,8 +3,8 @@
  * The NAS may still carry it out, so it gets a fence, which holds back every call that it could
  * undo until there is evidence that it no longer can. doc/failover.md lists that evidence.
  *
- * While a fence's connection is open, the fence belongs to that connection's worker, which ends it
- * with fences_end() or passes it on with fences_connection_closed(). Any thread.
+ * While a fence's connection is open, the fence belongs to that connection's worker, which lets it
+ * go with fences_note_reply() or fences_connection_closed(). Any thread.
  */
 #ifndef PROXY_ROUTER_FENCES_H
 #define PROXY_ROUTER_FENCES_H
@@ -26,6 +26,7 @@ struct fence_subject {
 	uint64_t id; /* a mutation never waits for the fences with its own id */
 	struct footprint footprint;
 	const struct call *call;
+	bool is_own; /* it is the daemon's, and no client's */
 };
 
 /*
@@ -54,7 +55,11 @@ void fences_release_record(struct fences *fences, struct mutation_record *record
 struct fence *fences_raise(struct fences *fences, struct mutation_record *record,
 			   const struct call *call, int64_t now);
 
-/* The copy has had its reply. */
+/* The copy has had its reply, which may have the handle of an object that it has made. */
+void fences_note_reply(struct fences *fences, struct fence *fence, bool succeeded,
+		       const nfs_fh3 *made);
+
+/* For one of fences_take_cleanup(). */
 void fences_end(struct fences *fences, struct fence *fence);
 
 /* It will have none. `acknowledged` says whether the NAS's TCP has confirmed all of it. */
@@ -91,8 +96,15 @@ enum own_fences fences_of_mutation(struct fences *fences, const struct fence_sub
 void fences_note_rename(struct fences *fences, const struct fence_subject *rename,
 			const struct handle *moved);
 
-/* Whether `made`, from the copy's own reply, is such a second object, which nobody asked for. */
-bool fences_made_extra(struct fences *fences, const struct fence *fence, const nfs_fh3 *made);
+/* Such a fence can do no more harm, and stands until the name has been looked at. */
+struct fence_cleanup {
+	struct fence *fence; /* for fences_end() */
+	struct mutation_record creation;
+	uint64_t made; /* the hash of the handle in the copy's own reply; 0 if there was none */
+};
+
+/* Finds one that no worker has taken yet. */
+bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now);
 
 bool fences_standing(const struct fences *fences, int64_t now);
 

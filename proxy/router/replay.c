@@ -51,12 +51,6 @@ struct mutation {
 	bool has_reply;       /* request->reply is a retry's */
 	bool inherited;       /* the last run may have sent it */
 
-	/* What the replies to abandoned copies have said. */
-	unsigned late_replies;
-	bool succeeded_late;
-	struct handle made_late;
-	struct extra_name *extra_name; /* of a creation, once a copy has been abandoned */
-
 	struct sighting sightings[2];
 	unsigned sighting_count, failed_looks;
 	bool was_fenced; /* a copy could still be carried out when the LOOKUPs began */
@@ -76,10 +70,8 @@ sleep_until(struct mutation *mutation, int64_t time, void (*wake)(struct mutatio
 static void
 free_if_over(struct mutation *mutation)
 {
-	if (mutation->request != NULL || mutation->copies.open > 0)
-		return;
-	extra_name_free(mutation->extra_name);
-	free(mutation);
+	if (mutation->request == NULL && mutation->copies.open == 0)
+		free(mutation);
 }
 
 /* Has it wait for a fence, and look again soon. */
@@ -109,25 +101,9 @@ stop(struct mutation *mutation)
 }
 
 static void
-on_copy_ended(struct mutation_copies *copies, struct fence *fence, struct reply *reply)
+on_copy_ended(struct mutation_copies *copies)
 {
-	struct mutation *mutation = CONTAINER_OF(copies, struct mutation, copies);
-	struct replay_stage *stage = mutation->stage;
-	const nfs_fh3 *made = NULL;
-
-	mutation->late_replies += reply != NULL;
-	if (reply != NULL && reply_status(reply) == NFS3_OK) {
-		mutation->succeeded_late = true;
-		if (mutation->extra_name != NULL)
-			made = reply_parts(reply, &procs[NFS3_CREATE]).child;
-	}
-	if (made != NULL)
-		handle_set(&mutation->made_late, made);
-	if (made != NULL && fences_made_extra(stage->fences, fence, made))
-		extra_name_remove(mutation->extra_name, made, &stage->stage, stage->fences, fence);
-	else if (fence != NULL)
-		fences_end(stage->fences, fence);
-	free_if_over(mutation);
+	free_if_over(CONTAINER_OF(copies, struct mutation, copies));
 }
 
 static enum own_fences
@@ -176,9 +152,10 @@ answer(struct mutation *mutation, nfsstat3 status, const struct handle *child)
 static bool
 answer_from_late_reply(struct mutation *mutation)
 {
-	if (!mutation->succeeded_late || mutation->request->call.proc->resend != RESEND_CHECKED)
+	if (!mutation->copies.succeeded_late ||
+	    mutation->request->call.proc->resend != RESEND_CHECKED)
 		return false;
-	answer(mutation, NFS3_OK, &mutation->made_late);
+	answer(mutation, NFS3_OK, &mutation->copies.made_late);
 	return true;
 }
 
@@ -324,7 +301,8 @@ answer_from_effect(struct mutation *mutation)
 	unsigned proc = mutation->request->call.proc->id;
 	bool leaves_trace = proc != NFS3_REMOVE && proc != NFS3_RMDIR;
 
-	if (mutation->copies.abandoned == 1 && mutation->late_replies == 0 && !mutation->inherited)
+	if (mutation->copies.abandoned == 1 && mutation->copies.late_replies == 0 &&
+	    !mutation->inherited)
 		fences_note_effect(mutation->stage->fences, mutation->copies.subject.id,
 				   leaves_trace || !mutation->copies.node_stalled);
 	answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
@@ -449,8 +427,6 @@ on_attempt_done(struct request *request, void *context)
 	} else if (request->outcome == OUTCOME_UNKNOWN) {
 		request->in_doubt = true;
 		mutation->abandoned_at = clock_now();
-		if (proc_creates(call->proc) && mutation->extra_name == NULL)
-			mutation->extra_name = extra_name_new(call, mutation->copies.subject.id);
 		recover(mutation);
 	} else if (!request->in_doubt || request_succeeded(request) || !needs_evidence(request)) {
 		finish(mutation);
@@ -572,9 +548,9 @@ begin(struct mutation *mutation)
 	struct journal_note *note = &mutation->note;
 	int64_t now = clock_now();
 
-	/* One that has fences of its own is older than the calls that those hold. */
+	/* The daemon's own calls, and one with fences of its own, are older than those held. */
 	if (fences_in_way(stage->fences, &mutation->copies.subject, now) ||
-	    (held_calls_in_way(stage->held, &mutation->held) &&
+	    (!mutation->copies.subject.is_own && held_calls_in_way(stage->held, &mutation->held) &&
 	     own_fences(mutation, false) == OWN_FENCES_NONE)) {
 		if (may_hold(mutation))
 			hold(mutation, begin);
@@ -611,10 +587,11 @@ submit(struct stage *base, struct request *request)
 	mutation->stage = CONTAINER_OF(base, struct replay_stage, stage);
 	mutation->request = request;
 	mutation->place = JOURNAL_NO_PLACE;
-	mutation->copies = (struct mutation_copies){
-		.subject = { request->mutation_id, footprint_of(&request->call), &request->call },
-		.ended = on_copy_ended
-	};
+	mutation->copies =
+		(struct mutation_copies){ .subject = { request->mutation_id,
+						       footprint_of(&request->call), &request->call,
+						       .is_own = request->in_doubt },
+					  .ended = on_copy_ended };
 	/* The fingerprint lets the next run match a call that is sent again with its own fences. */
 	if (request->mutation_id == 0)
 		mutation->copies.subject.id =
@@ -631,6 +608,7 @@ tick(struct stage *base, int64_t now)
 	struct mutation_queue sleepers = TAILQ_HEAD_INITIALIZER(sleepers);
 	struct mutation *mutation;
 
+	extra_names_remove(stage->fences, base, now);
 	TAILQ_CONCAT(&sleepers, &stage->sleepers, entry);
 	while ((mutation = TAILQ_FIRST(&sleepers)) != NULL) {
 		TAILQ_REMOVE(&sleepers, mutation, entry);

@@ -10,7 +10,7 @@ static const struct record_format unstable = { UINT64_C(0x4e46532b554e5301), /* 
 static const struct record_format verifiers = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
 						sizeof(struct verifier_record), 4096 };
 
-_Static_assert(sizeof(struct mutation_record) == 304 && sizeof(struct unstable_record) == 200,
+_Static_assert(sizeof(struct mutation_record) == 592 && sizeof(struct unstable_record) == 200,
 	       "doc/failover.md gives the format");
 
 size_t

@@ -6,6 +6,7 @@
 #ifndef PROXY_ROUTER_WRITE_STATE_H
 #define PROXY_ROUTER_WRITE_STATE_H
 
+#include <limits.h>
 #include <stdatomic.h>
 
 #include "nfs/handle.h"
@@ -32,12 +33,19 @@ struct mutation_record {
 	uint64_t id; /* the same for all copies */
 	struct footprint footprint;
 	int64_t abandoned_at, closed_at; /* by the monotonic clock; 0 until then */
-	uint64_t made_name;              /* exactly, if a RENAME need not wait for it; else 0 */
-	uint64_t renamed_by;             /* the id of that RENAME, or 0: see fences_note_rename() */
 	uint32_t proc;
 	uint32_t delivery; /* enum delivery */
 	struct endpoints connection;
 	struct object_record object; /* of the call's first handle */
+
+	/* Of a call that makes a new object or fails: see fences_note_rename(). */
+	uint64_t made_name;  /* by footprint_exact_name(); 0 for other calls */
+	uint64_t renamed_by; /* the id of the RENAME that has passed its fence; or 0 */
+	uint64_t moved;      /* the hash of the handle that this moves; or 0 */
+	nfstime3 mark;       /* the atime that the call sets; or zeros */
+	createverf3 verifier;
+	uint32_t is_exclusive; /* it is an EXCLUSIVE CREATE, with that verifier */
+	char name[NAME_MAX + 1];
 };
 
 /* A file's uncommitted data on one node. */

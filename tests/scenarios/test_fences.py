@@ -108,6 +108,7 @@ class Stall:
 
     def begin(self):
         self.link = self._links.carrier(self._first)
+        (self.call,) = self._first.met
         self.link.calls = Rules()
         self._rest = self.link.go_silent()
 
@@ -228,6 +229,39 @@ def test_a_checkpoint_under_a_new_name_never_waits_for_a_stalled_node(
     stall.thaw()
     wait_for_no_fence(proxy)
     assert contents(nas) == expected | {"model": b"weights 1", "step0": None, "step1": None}
+
+
+def create_exclusive(nfs, verifier=b"\1\2\3\4\5\6\7\x08"):
+    how = {"mode": p.EXCLUSIVE, "verifier": verifier}
+    return nfs.start(p.CREATE, dir=nfs.root, name="new", how=how)
+
+
+# A creation, and what another host does under the same name that must not be taken for it.
+CREATIONS = {
+    "open": (lambda nfs: open_for_writing(nfs, "new"), lambda nfs: rename(nfs, "draft", "new")),
+    "exclusive": (create_exclusive, lambda nfs: create_exclusive(nfs, b"\7\7\7\7\7\7\7\7")),
+    "mkdir": (lambda nfs: mkdir(nfs, "new"),) * 2,
+}
+
+
+@pytest.mark.parametrize("maker", ["late copy", "another host"])
+@pytest.mark.parametrize("creation", CREATIONS)
+def test_the_next_run_removes_only_what_a_late_creation_has_made(
+    lab, nas, proxy, links, nfs, creation, maker
+):
+    ours, theirs = CREATIONS[creation]
+    stall = abandon(links, nfs, ours)
+    succeeded(rename(nfs, "new"))
+    proxy.kill()
+    if maker == "late copy":
+        succeeded(lab.direct().connection.repeat(stall.call))
+    else:
+        succeeded(theirs(lab.direct()))
+    proxy.start()
+    stall.thaw()
+    wait_for_no_fence(proxy)
+    assert nas.path("/data/final").exists()
+    assert nas.path("/data/new").exists() == (maker == "another host")
 
 
 def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy, links, nfs):

@@ -94,25 +94,17 @@ float_address(unsigned wire, enum ailment ailment, int64_t until)
 }
 
 static void
-restart_daemon(bool orderly)
-{
-	host_restart(orderly);
-	for (unsigned name = 0; name < NAMES; name++)
-		nas_remove_extra(name);
-}
-
-static void
 crash(unsigned wire, enum ailment ailment, int64_t until)
 {
 	(void)wire, (void)ailment, (void)until;
-	restart_daemon(false);
+	host_restart(false);
 }
 
 static void
 restart(unsigned wire, enum ailment ailment, int64_t until)
 {
 	(void)wire, (void)ailment, (void)until;
-	restart_daemon(true);
+	host_restart(true);
 }
 
 static const struct kind kinds[FAULT_COUNT] = {

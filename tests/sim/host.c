@@ -108,8 +108,10 @@ host_begin(unsigned links, bool may_idle_links)
 		host.config.routing = ROUTING_AFFINITY;
 	for (unsigned i = 0; i < links; i++)
 		host.servers[i].address = address_of_wire(i);
-	if (wires[1].node == wires[0].node && one_in(2))
+	if (wires[1].node == wires[0].node && one_in(2)) {
 		host.servers[0].group = host.servers[1].group = 1;
+		wires[0].joined = wires[1].joined = links > 1;
+	}
 	start();
 }
 

@@ -27,14 +27,6 @@ nas_restart(unsigned node)
 				nas.blocks[file][i].visible = nas.blocks[file][i].stable;
 }
 
-void
-nas_remove_extra(unsigned name)
-{
-	if (nas.names[name].extra)
-		nas.names[name].object = 0;
-	nas.names[name].extra = false;
-}
-
 nfs_fh3
 handle_of(const uint32_t *object)
 {
@@ -143,7 +135,10 @@ look_up(const struct nas_name *name, struct reply *reply)
 	result->object = keep_handle(reply, name->object);
 	result->obj_attributes.attributes_follow = TRUE;
 	result->obj_attributes.post_op_attr_u.attributes =
-		(fattr3){ .fileid = name->object, .atime = name->atime };
+		(fattr3){ .type = name->type != 0 ? name->type : NF3REG,
+			  .size = name->type == 0,
+			  .fileid = name->object,
+			  .atime = name->atime };
 	return NFS3_OK;
 }
 
@@ -157,6 +152,7 @@ enter(struct nas_name *name, const struct order *order, struct reply *reply)
 	if (name->object == 0) {
 		name->object = is_link ? order->object : ++nas.last_object;
 		name->atime = order->atime;
+		name->type = order->proc->id == NFS3_MKDIR ? NF3DIR : NF3REG;
 		name->extra = !is_link && order->serial <= name->answered;
 		name->changes += !name->extra;
 	}
@@ -175,7 +171,8 @@ vacate(struct nas_name *name, struct nas_name *target)
 	if (name->object == 0)
 		return NFS3ERR_NOENT;
 	if (name->extra && target == NULL) {
-		nas_remove_extra((unsigned)(name - nas.names));
+		name->object = 0;
+		name->extra = false;
 		return NFS3_OK;
 	}
 	if (name->extra || (target != NULL && target->extra))
@@ -184,9 +181,11 @@ vacate(struct nas_name *name, struct nas_name *target)
 	if (target != NULL) {
 		target->object = name->object;
 		target->atime = name->atime;
+		target->type = name->type;
 	}
 	name->object = name->contested && !nas.truce ? ++nas.last_object : 0;
 	name->atime = (nfstime3){ 0 };
+	name->type = 0;
 	name->changes++;
 	return NFS3_OK;
 }

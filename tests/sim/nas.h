@@ -26,6 +26,7 @@ struct nas_block {
 struct nas_name {
 	uint32_t object; /* or 0 */
 	nfstime3 atime;
+	ftype3 type;      /* 0 for the other host's, which are not empty */
 	bool contested;   /* another host makes it anew as soon as it is removed */
 	unsigned changes; /* by the calls that had it as their first name */
 	uint32_t
@@ -57,12 +58,6 @@ extern struct nas nas;
 
 void nas_begin(void);
 void nas_restart(unsigned node);
-
-/*
- * Only its own reply tells the daemon that a late creation has made an extra object. Where that
- * reply is lost, or the daemon stops before it has acted, the object is for a person to remove.
- */
-void nas_remove_extra(unsigned name);
 
 nfs_fh3 handle_of(const uint32_t *object);
 struct order order_of(const struct call *call);

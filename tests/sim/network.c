@@ -208,8 +208,6 @@ orphan(const struct channel *channel, struct message *message)
 			random_span(0, one_in(2) ? 10 * SECOND : MAX_SEGMENT_LIFETIME);
 		TAILQ_INSERT_TAIL(&late_packets, message, entry);
 	} else {
-		if (proc_creates(message->order.proc) && message->phase >= CARRIED_OUT)
-			nas_remove_extra(message->order.name);
 		free_message(message);
 	}
 }
@@ -469,7 +467,9 @@ is_behind_orphan(const struct channel *channel, const struct message *message)
 	const struct message *orphan;
 
 	TAILQ_FOREACH(orphan, &orphans, entry)
-		if (orphan->wire == channel->wire && is_delayed(orphan->wire, orphan) &&
+		if ((orphan->wire == channel->wire ||
+		     (wires[orphan->wire].joined && wires[channel->wire].joined)) &&
+		    is_delayed(orphan->wire, orphan) &&
 		    (message->order.proc->id == NFS3_COMMIT || proc_lists(message->order.proc)))
 			return true;
 	return false;
@@ -629,6 +629,15 @@ land_late_packets(void)
 	}
 }
 
+/* A node that is at work behind one wire is so behind its other one too. */
+static bool
+is_stalled(unsigned wire)
+{
+	if (wires[wire].joined)
+		return wire_ails(0, AIL_SILENT) && wire_ails(1, AIL_SILENT);
+	return wire_ails(wire, AIL_SILENT);
+}
+
 static void
 land_orphans(void)
 {
@@ -638,7 +647,7 @@ land_orphans(void)
 		bool expired = clock_now() >= message->expires_at;
 
 		next = TAILQ_NEXT(message, entry);
-		if (!wire_ails(message->wire, AIL_SILENT))
+		if (!is_stalled(message->wire))
 			message->work_left -= STEP;
 		if (!expired && (message->work_left > 0 || is_delayed(message->wire, message)))
 			continue;
@@ -646,8 +655,6 @@ land_orphans(void)
 			trace("  an abandoned call lands:");
 			execute(message);
 		}
-		if (proc_creates(message->order.proc))
-			nas_remove_extra(message->order.name);
 		TAILQ_REMOVE(&orphans, message, entry);
 		free_message(message);
 	}

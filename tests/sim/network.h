@@ -23,6 +23,7 @@ enum ailment {
 
 struct wire {
 	unsigned node;
+	bool joined; /* the conf file says that wires 0 and 1 lead to one node */
 	int64_t ails_until[AIL_COUNT];
 };
 

@@ -101,7 +101,7 @@ on_names(unsigned proc, char *dir, char *name, char *target)
 static struct fence_subject
 subject_of(const struct call *call, uint64_t id)
 {
-	return (struct fence_subject){ id, footprint_of(call), call };
+	return (struct fence_subject){ id, footprint_of(call), call, false };
 }
 
 static struct mutation_record *
@@ -189,7 +189,7 @@ only_what_a_late_copy_could_undo_is_held(void **unused)
 		if (is_held(&rows[i].later, 2, NOW + 1000 * MINUTE) != rows[i].held ||
 		    is_held(&rows[i].later, 1, NOW))
 			fail_msg("%s", rows[i].why);
-		fences_end(fences, fence);
+		fences_note_reply(fences, fence, true, NULL);
 		assert_false(is_held(&rows[i].later, 2, NOW));
 	}
 }
@@ -272,22 +272,43 @@ copies_in_flight_leave_records_for_their_retries(void **unused)
 }
 
 static void
-a_late_creation_is_extra_unless_the_rename_moved_its_object(void **unused)
+a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up(void **unused)
 {
 	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
 	const struct call move = on_names(NFS3_RENAME, "d", "new", "final");
+	const struct call remove = on_names(NFS3_RMDIR, "d", "new", NULL);
 	const nfs_fh3 real = { { 1, "r" } }, extra = { { 1, "x" } };
 	const struct fence_subject rename = subject_of(&move, 2);
 	struct fence *fence = abandon(&make);
+	const struct fence_subject own_removal = { 4, footprint_of(&remove), &remove, true };
+	struct fence_cleanup cleanup;
+	struct fence_group group;
 	struct handle moved;
 
 	(void)unused;
 	handle_set(&moved, &real);
-	assert_false(fences_made_extra(fences, fence, &extra) || is_held(&make, 3, NOW));
+	assert_false(is_held(&make, 3, NOW));
 	fences_note_rename(fences, &rename, &moved);
-	assert_true(fences_made_extra(fences, fence, &extra));
-	assert_false(fences_made_extra(fences, fence, &real) || is_held(&move, 2, NOW));
-	assert_true(is_held(&make, 3, NOW) && is_held(&move, 3, NOW));
+	assert_false(is_held(&move, 2, NOW) || fences_take_cleanup(fences, &cleanup, NOW));
+	assert_true(is_held(&make, 3, NOW) && is_held(&move, 3, NOW) && is_held(&remove, 3, NOW));
+	fences_note_reply(fences, fence, true, &extra);
+	assert_true(fences_take_cleanup(fences, &cleanup, NOW));
+	assert_int_equal(cleanup.made, handle_hash(&extra));
+	assert_true(is_held(&remove, 3, NOW));
+	assert_false(fences_in_way(fences, &own_removal, NOW) ||
+		     fences_take_cleanup(fences, &cleanup, NOW));
+
+	end_run();
+	start_run();
+	assert_true(fences_next_group(fences, &group, NOW));
+	free(group.objects);
+	fences_end_group(fences, group.id);
+	assert_true(fences_take_cleanup(fences, &cleanup, NOW));
+	assert_string_equal(cleanup.creation.name, "new");
+	assert_int_equal(cleanup.creation.moved, handle_hash(&real));
+	assert_true(is_held(&make, 3, NOW));
+	fences_end(fences, cleanup.fence);
+	assert_false(fences_standing(fences, NOW));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -301,7 +322,7 @@ main(void)
 		TEST(a_bound_ends_a_fence_only_with_its_connection),
 		TEST(the_next_run_fences_what_was_in_flight_in_this_export_and_boot),
 		TEST(copies_in_flight_leave_records_for_their_retries),
-		TEST(a_late_creation_is_extra_unless_the_rename_moved_its_object),
+		TEST(a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
