@@ -660,6 +660,12 @@ channel_holds_unwanted(const struct channel *channel)
 }
 
 bool
+channel_in_mid_reply(const struct channel *channel)
+{
+	return record_gap(&channel->reader).iov_len > 0;
+}
+
+bool
 channel_holds_mutation(const struct channel *channel)
 {
 	return has_mutation(&channel->sent, false) || has_mutation(&channel->backlog, false);

@@ -71,6 +71,9 @@ unsigned channel_load(const struct channel *channel);
 /* Whether it has sent a call that nobody waits for any more. */
 bool channel_holds_unwanted(const struct channel *channel);
 
+/* Whether it has received the beginning of a reply, and not the end. */
+bool channel_in_mid_reply(const struct channel *channel);
+
 /* Whether it holds a mutation that has not been abandoned. */
 bool channel_holds_mutation(const struct channel *channel);
 

@@ -51,3 +51,9 @@ hedge_quiet_delay(const struct candidate *link, uint32_t bytes)
 {
 	return time_for(link, QUIET_FACTOR * (uint64_t)bytes);
 }
+
+int64_t
+hedge_broken_off_delay(int64_t quiet_delay)
+{
+	return quiet_delay * 2 / 5;
+}

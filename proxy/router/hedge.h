@@ -22,4 +22,7 @@ int64_t hedge_delay(const struct candidate *link, uint32_t bytes);
 /* And for how long the link may send nothing at all, however many calls are ahead. */
 int64_t hedge_quiet_delay(const struct candidate *link, uint32_t bytes);
 
+/* The same if it stopped within a reply, which no disk explains: two fifths as long. */
+int64_t hedge_broken_off_delay(int64_t quiet_delay);
+
 #endif

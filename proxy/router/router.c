@@ -38,6 +38,7 @@ struct attempt {
 	struct router *router;
 	struct route *route; /* NULL once another attempt has been answered */
 	unsigned link;
+	struct channel *channel;
 	struct load load;
 	int64_t begun_at;
 
@@ -96,6 +97,7 @@ send_on_channel(struct router *router, struct route *route, const struct call *c
 		.router = router,
 		.route = route,
 		.link = link,
+		.channel = channel,
 		.load = route->load,
 		.begun_at = now,
 	};
@@ -438,10 +440,12 @@ static bool
 is_late(const struct route *route, int64_t now)
 {
 	const struct attempt *attempt = LIST_FIRST(&route->attempts);
-	int64_t heard_at = link_of(attempt)->heard_at;
+	int64_t heard_at = link_of(attempt)->heard_at,
+		quiet = now - MAX(heard_at, attempt->begun_at);
 
-	return now >= route->late_at ||
-	       now - MAX(heard_at, attempt->begun_at) >= route->quiet_delay;
+	return now >= route->late_at || quiet >= route->quiet_delay ||
+	       (quiet >= hedge_broken_off_delay(route->quiet_delay) &&
+		channel_in_mid_reply(attempt->channel));
 }
 
 /*

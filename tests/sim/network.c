@@ -275,6 +275,13 @@ has_mutation(const struct channel *channel, bool abandoned_too)
 }
 
 bool
+channel_in_mid_reply(const struct channel *channel)
+{
+	(void)channel;
+	return false;
+}
+
+bool
 channel_holds_mutation(const struct channel *channel)
 {
 	return has_mutation(channel, false);
