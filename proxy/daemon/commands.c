@@ -47,9 +47,9 @@ report_status(const struct daemon *daemon, bool with_paths)
 }
 
 json_t *
-commands_status(void *daemon)
+commands_status(void *context)
 {
-	return report_status(daemon, false);
+	return report_status(context, false);
 }
 
 /* The folders in use are named to root alone. */

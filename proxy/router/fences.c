@@ -79,6 +79,7 @@ lift(struct fences *fences, struct fence *fence)
 	record_table_release(fences->records, fence->record);
 	fence->record = NULL;
 	TAILQ_REMOVE(&fences->list, fence, entry);
+	assert(TAILQ_FIRST(&fences->list) != fence); /* which the static analyzer cannot tell */
 	fences->count--;
 }
 

@@ -66,7 +66,8 @@ static struct call
 setattr_of(sattr3 attributes)
 {
 	return (struct call){ .proc = &procs[NFS3_SETATTR],
-			      .args.setattr = { { { 1, "f" } }, attributes } };
+			      .args.setattr = { .object = { { 1, "f" } },
+						.new_attributes = attributes } };
 }
 
 static struct call
