@@ -43,7 +43,7 @@ $(DROP_IN): $(srcdir)/proxy/cli/drop_in.h $(srcdir)/proxy/config/config.h
 
 install-data-hook: $(DROP_IN)
 	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \
-	$(SHELL) $(srcdir)/scripts/upgrade-drop-in "$$target"; \
+	$(SHELL) $(srcdir)/scripts/upgrade-drop-in "$$target" ./nfsplus; \
 	if cmp -s $(DROP_IN) "$$target"; then \
 		:; \
 	elif test -e "$$target" || test -h "$$target"; then \

@@ -31,7 +31,8 @@ visit_entry(const rpcb *entry, void (*visit)(void *, const struct mapping *), vo
 	low = cut_byte(host);
 	high = cut_byte(host);
 	visit(context, &(struct mapping){ (uint32_t)entry->r_prog, (uint32_t)entry->r_vers,
-					  entry->r_netid, host, (uint16_t)(high << 8 | low) });
+					  entry->r_netid, host, (uint16_t)(high << 8 | low),
+					  strcmp(entry->r_owner, "superuser") == 0 });
 }
 
 static bool_t

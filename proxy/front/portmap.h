@@ -10,6 +10,7 @@ struct mapping {
 	const char *netid; /* such as "tcp" or "udp6" */
 	const char *host;
 	uint16_t port;
+	bool by_root; /* from portmap_each(); any user may add an entry */
 };
 
 /* Returns false if rpcbind is not running. */

@@ -55,8 +55,11 @@ take_survey(unsigned port)
 static bool
 set_entry(const struct service *service, unsigned port, bool present)
 {
-	struct mapping mapping = { service->program, SERVED_VERSION, service->netid, service->host,
-				   (uint16_t)port };
+	struct mapping mapping = { .program = service->program,
+				   .version = SERVED_VERSION,
+				   .netid = service->netid,
+				   .host = service->host,
+				   .port = (uint16_t)port };
 
 	return present ? portmap_set(&mapping) : portmap_unset(&mapping);
 }

@@ -16,6 +16,7 @@ struct survey {
 	bool nfs_server;
 	uint16_t other_daemon; /* the port of an NFS server on loopback alone, or 0 */
 	struct lockd_ports lockd, version_4;
+	struct lockd_ports roots; /* those of `version_4` that root has set */
 };
 
 static void
@@ -38,15 +39,21 @@ note_nfs_server(struct survey *survey, const struct mapping *mapping)
 		survey->nfs_server = true;
 }
 
+/* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
+ */
 static void
 note_entry(void *context, const struct mapping *mapping)
 {
 	struct survey *survey = context;
 
+	if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
+		note_port(&survey->version_4, mapping);
+	if (!mapping->by_root)
+		return;
 	if (mapping->program == NFS_PROGRAM && mapping->port != survey->nfs_port)
 		note_nfs_server(survey, mapping);
 	else if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		note_port(&survey->version_4, mapping);
+		note_port(&survey->roots, mapping);
 	else if (mapping->program == NLM_PROGRAM && mapping->version == LOCKD_OWN_VERSION)
 		note_port(&survey->lockd, mapping);
 }
@@ -55,8 +62,11 @@ note_entry(void *context, const struct mapping *mapping)
 static bool
 replace(bool ipv6, uint16_t port)
 {
-	struct mapping mapping = { NLM_PROGRAM, NLM_V4, ipv6 ? "tcp6" : "tcp",
-				   ipv6 ? "::" : "0.0.0.0", port };
+	struct mapping mapping = { .program = NLM_PROGRAM,
+				   .version = NLM_V4,
+				   .netid = ipv6 ? "tcp6" : "tcp",
+				   .host = ipv6 ? "::" : "0.0.0.0",
+				   .port = port };
 
 	portmap_unset(&mapping);
 	return port == 0 || portmap_set(&mapping);
@@ -98,7 +108,7 @@ find_rival(const struct survey *survey, struct our_ports ours)
 	if (survey->other_daemon != 0 && is_listening(false, survey->other_daemon))
 		return STANDING_OTHER_DAEMON;
 	for (int ipv6 = 0; ipv6 <= ours.ipv6; ipv6++) {
-		uint16_t listed = survey->version_4.tcp[ipv6];
+		uint16_t listed = survey->roots.tcp[ipv6];
 
 		if (listed != 0 && listed != ours.nlm && listed != survey->lockd.tcp[ipv6] &&
 		    is_listening(ipv6, listed))

@@ -44,9 +44,8 @@ on_removed(struct request *request, void *context)
 	nfsstat3 status = reply_status(&request->reply);
 
 	if (request->outcome == OUTCOME_REPLIED && status != NFS3_OK && status != NFS3ERR_NOENT)
-		log_warning("a node has made \"%s\" a second time after a stall, and removing it "
-			    "fails with %s",
-			    ESCAPED(removal->cleanup.creation.name), nfsstat3_to_str(status));
+		log_warning("cannot remove \"%s\": %s", ESCAPED(removal->cleanup.creation.name),
+			    nfsstat3_to_str(status));
 	finish(removal, request);
 }
 
@@ -55,6 +54,8 @@ remove_name(struct name_removal *removal, struct request *last)
 {
 	unsigned proc = removal->cleanup.creation.proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
 
+	log_info("removing \"%s\", which a node has made a second time after a stall",
+		 ESCAPED(removal->cleanup.creation.name));
 	request_free(last);
 	request_pass(new_call(removal, proc), removal->stage, on_removed, removal);
 }
@@ -92,17 +93,17 @@ verify_exclusive(struct name_removal *removal, struct request *lookup)
 }
 
 /*
- * Without the copy's own reply, only the object can tell. NFS-Ganesha keeps no mark on a symbolic
- * link, and the create stage sets none on a file.
+ * Without the copy's own reply, only the object can tell. The create stage sets no mark, as every
+ * new file would then have a wrong atime. A file of the caller's is taken for the copy's, unless
+ * that was EXCLUSIVE. Root's files may have been given to another user.
  */
 static bool
 looks_like_ours(const struct mutation_record *creation, const fattr3 *object)
 {
-	if (creation->proc == NFS3_SYMLINK)
-		return object->type == NF3LNK;
 	if (creation->mark.seconds != 0)
 		return nfstime_compare(object->atime, creation->mark) == 0;
-	return object->type == (creation->proc == NFS3_MKDIR ? NF3DIR : NF3REG);
+	return object->type == NF3REG &&
+	       (object->uid == creation->object.uid || creation->object.uid == 0);
 }
 
 static void

@@ -340,14 +340,16 @@ renames_what_it_made(const struct fence *fence, const struct call *call)
 	       fence->record->made_name == footprint_exact_name(call);
 }
 
-/* Only the first may, and only if the fence is not about to end anyway. */
+/* Only the first may, in the fence's own export, and only if the fence is not about to end anyway.
+ */
 static bool
 rename_may_pass(const struct fences *fences, const struct fence *fence,
 		const struct fence_subject *subject)
 {
 	if (fence->record->renamed_by != 0)
 		return fence->record->renamed_by == subject->id;
-	return renames_what_it_made(fence, subject->call) && !is_being_checked(fences, fence);
+	return fence->record->object.export == fences->export->id &&
+	       renames_what_it_made(fence, subject->call) && !is_being_checked(fences, fence);
 }
 
 static bool
@@ -371,6 +373,15 @@ could_undo(const struct fences *fences, const struct fence *fence,
 }
 
 static void
+note_wait(struct fence *fence, unsigned proc, int64_t now)
+{
+	if (now - fence->held_at >= HELD_SHOWS_FOR)
+		fence->held_since = now;
+	fence->held_at = now;
+	fence->held_proc = proc;
+}
+
+static void
 note_held(struct fence *fence, const struct fence_subject *subject, int64_t now)
 {
 	struct call *call = (struct call *)subject->call;
@@ -380,16 +391,12 @@ note_held(struct fence *fence, const struct fence_subject *subject, int64_t now)
 		call->proc->id == NFS3_RENAME && subject->footprint.added_name == fenced_name;
 	const diropargs3 *name = call_name(call, is_target);
 
-	if (now - fence->held_at >= HELD_SHOWS_FOR)
-		fence->held_since = now;
-	fence->held_at = now;
-	fence->held_proc = call->proc->id;
+	note_wait(fence, call->proc->id, now);
 	if (name != NULL && fence->held_name == NULL)
 		fence->held_name = must(strdup(name->name));
 }
 
-/* Returns the export after `at` in the ring that has fences on the file system of `own`, or NULL.
- */
+/* Returns the next export in the ring that has fences and the fsid of `own`, or NULL. */
 static struct fences *
 next_with_fences(struct fences *own, struct fences *at)
 {
@@ -402,14 +409,24 @@ next_with_fences(struct fences *own, struct fences *at)
 	return NULL;
 }
 
+/* Two NASes can have equal fsids and handles, so another export's fence must be on our server. */
 static bool
-holds_back(struct fences *fences, const struct fence_subject *subject, int64_t now)
+applies_to(const struct fences *own, const struct fence *fence)
+{
+	return fence->record->object.export == own->export->id ||
+	       linkset_find(&own->export->links, &fence->record->connection) != NULL;
+}
+
+static bool
+holds_back(const struct fences *own, struct fences *fences, const struct fence_subject *subject,
+	   int64_t now)
 {
 	struct fence *fence;
 
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (fence->record->id != subject->id && could_undo(fences, fence, subject))
+		if (fence->record->id != subject->id && could_undo(own, fence, subject) &&
+		    applies_to(own, fence))
 			break;
 	if (fence != NULL)
 		note_held(fence, subject, now);
@@ -421,7 +438,7 @@ bool
 fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now)
 {
 	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
-		if (holds_back(at, subject, now))
+		if (holds_back(fences, at, subject, now))
 			return true;
 	return now < fences->hold_all_until;
 }
@@ -447,11 +464,14 @@ fences_of_mutation(struct fences *fences, const struct fence_subject *subject, b
 	return state;
 }
 
-static void
-note_rename(struct fences *fences, const struct fence_subject *rename, const struct handle *moved)
+void
+fences_note_rename(struct fences *fences, const struct fence_subject *rename,
+		   const struct handle *moved)
 {
 	struct fence *fence;
 
+	if (fences->count == 0)
+		return;
 	pthread_mutex_lock(&fences->lock);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
 		if (fence->record->renamed_by != 0 || !renames_what_it_made(fence, rename->call))
@@ -466,12 +486,17 @@ note_rename(struct fences *fences, const struct fence_subject *rename, const str
 	pthread_mutex_unlock(&fences->lock);
 }
 
-void
-fences_note_rename(struct fences *fences, const struct fence_subject *rename,
-		   const struct handle *moved)
+/* Its removal would have to wait for that fence, and the name could change hands meanwhile. */
+static bool
+may_be_made_again(const struct fences *fences, const struct fence *fence)
 {
-	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
-		note_rename(at, rename, moved);
+	const struct fence *other;
+
+	TAILQ_FOREACH(other, &fences->list, entry)
+		if (other->cleanup == CLEANUP_NONE &&
+		    other->record->footprint.added_name == fence->record->footprint.added_name)
+			return true;
+	return false;
 }
 
 bool
@@ -483,7 +508,7 @@ fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_
 		return false;
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (fence->cleanup == CLEANUP_DUE)
+		if (fence->cleanup == CLEANUP_DUE && !may_be_made_again(fences, fence))
 			break;
 	if (fence != NULL) {
 		fence->cleanup = CLEANUP_TAKEN;
@@ -500,7 +525,7 @@ fences_standing(const struct fences *fences, int64_t now)
 }
 
 static bool
-covers_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
+covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file, int64_t now)
 {
 	struct fence *fence;
 
@@ -509,9 +534,11 @@ covers_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
 		const struct mutation_record *record = fence->record;
 
 		if (record->footprint.data.first < record->footprint.data.end &&
-		    handle_is(&record->object.handle, file))
+		    handle_is(&record->object.handle, file) && applies_to(own, fence))
 			break;
 	}
+	if (fence != NULL)
+		note_wait(fence, PROC_NLM_UNLOCK, now);
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
 }
@@ -520,7 +547,7 @@ bool
 fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
 {
 	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
-		if (covers_file(at, file, now))
+		if (covers_file(fences, at, file, now))
 			return true;
 	return false;
 }

@@ -108,7 +108,7 @@ bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, i
 
 bool fences_standing(const struct fences *fences, int64_t now);
 
-/* Whether an abandoned copy may still change this file's data. */
+/* Whether an abandoned copy may still change this file's data, so that an unlock must wait. */
 bool fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now);
 
 /* Ends the fences of calls that were sent to this address. Returns how many they were. */

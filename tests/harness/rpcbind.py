@@ -1,5 +1,6 @@
 """The client host's own rpcbind, with which the daemon registers."""
 
+import contextlib
 import socket
 from pathlib import Path
 
@@ -36,10 +37,17 @@ class Rpcbind:
         )
 
     def register(
-        self, program: int, port: int, version: int = 3, protocol: int = socket.IPPROTO_TCP
+        self,
+        program: int,
+        port: int,
+        version: int = 3,
+        protocol: int = socket.IPPROTO_TCP,
+        as_root: bool = True,
     ) -> None:
         mapping = {"program": program, "version": version, "protocol": protocol, "port": port}
-        assert self._connection.call(_SET, **mapping), "rpcbind refused the registration"
+        sock = sockets.connect("127.0.0.1", PORTMAP_PORT, reserved=as_root)
+        with contextlib.closing(Connection(sock)) as connection:
+            assert connection.call(_SET, **mapping), "rpcbind refused the registration"
 
     def close(self) -> None:
         self._connection.close()

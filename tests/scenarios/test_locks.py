@@ -110,6 +110,7 @@ def test_a_lock_stays_while_an_abandoned_write_may_still_land(idle, release):
         pending = here.start(p.NLM_LOCK, exclusive=False, block=False, state=3)
     outlast(0.5)
     assert there.lock(shared=True) == "DENIED"
+    assert [held["call"] for held in hosts.proxy.status()["exports"][0]["held"]] == ["NLM UNLOCK"]
     stall.lift()
     assert pending.result().status == p.LockStatus.GRANTED
     wait_until(lambda: there.lock(shared=True) == "GRANTED", "the other host to get the file")
@@ -582,6 +583,16 @@ def test_a_host_that_is_an_nfs_server_is_served_without_locks(idle):
     assert hosts.nfs.read(hosts.nfs.find("file")) == b"old"
     assert hosts.warns("this host is itself an NFS server.*locks = local")
     assert hosts.listed_port() == hosts.lockd.port
+
+
+def test_another_users_entries_in_rpcbind_take_no_locks_away(idle):
+    namespaces.run("rpcinfo", "-d", str(p.NLM_PROGRAM), "4")
+    with socket.create_server(("127.0.0.1", 0)) as theirs:
+        for program in (p.NFS_PROGRAM, p.NLM_PROGRAM):
+            idle.rpcbind.register(program, theirs.getsockname()[1], version=4, as_root=False)
+        hosts = idle.start()
+        assert hosts.listed_port() == LOCK_PORT
+        assert hosts.here().lock() == "GRANTED"
 
 
 def test_a_spare_port_stands_in_for_a_lock_port_that_is_taken(idle):

@@ -85,3 +85,11 @@ upgraded 's/local to this host/on the NAS/; s/=False/=True/' ''
 upgraded 's/local to this host/on the NAS/' 's/^Lock=True/Lock=False/'
 other='s/^nconnect=4/&\n[ Server "nas" ]\nLock=False/'
 upgraded "$other" "$other"
+
+# The included file follows a control socket that the conf file has moved.
+printf '[export /a]\nservers = a\n[proxy]\ncontrol = /run/moved.sock\n' >"$conf"
+printf '#!/bin/sh\nexec ./nfsplus -c "%s" "$@"\n' "$conf" >"$scratch/nfsplus"
+chmod +x "$scratch/nfsplus"
+cp "$(dirname "$0")/0.1.0/drop-in.conf" "$drop_in"
+expect 0 "$(dirname "$0")/../../../scripts/upgrade-drop-in" "$drop_in" "$scratch/nfsplus"
+./nfsplus mount-config -c "$conf" | diff - "$drop_in"

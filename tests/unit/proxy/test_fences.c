@@ -312,6 +312,43 @@ a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up(void **unused)
 	assert_false(fences_standing(fences, NOW));
 }
 
+static void
+a_name_is_cleaned_up_only_once_no_copy_can_make_it_again(void **unused)
+{
+	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
+	const struct call move = on_names(NFS3_RENAME, "d", "new", "final");
+	const struct fence_subject rename = subject_of(&move, 2);
+	struct fence *first = abandon(&make), *second = abandon(&make);
+	struct fence_cleanup cleanup;
+
+	(void)unused;
+	fences_note_rename(fences, &rename, &(struct handle){ 1, "r" });
+	fences_note_reply(fences, first, true, &(nfs_fh3){ { 1, "x" } });
+	assert_false(fences_take_cleanup(fences, &cleanup, NOW));
+	fences_note_reply(fences, second, false, NULL);
+	assert_true(fences_take_cleanup(fences, &cleanup, NOW));
+}
+
+static void
+another_nas_with_the_same_fsid_and_handles_shares_no_fence(void **unused)
+{
+	struct export twin = { .config = &config, .id = 8, .identified = true };
+	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
+	const struct call move = on_names(NFS3_RENAME, "d", "new", "final");
+	const struct call remove = on_names(NFS3_RMDIR, "d", "new", NULL);
+	const struct fence_subject rename = subject_of(&move, 2), removal = subject_of(&remove, 3);
+	struct fences *theirs = fences_new(&twin, state.mutations, fences, NOW);
+	struct fence *fence = abandon(&make);
+
+	(void)unused;
+	export.identified = true;
+	assert_false(fences_in_way(theirs, &removal, NOW) || fences_in_way(theirs, &rename, NOW));
+	fences_note_rename(theirs, &rename, &(struct handle){ 1, "r" });
+	fences_note_reply(fences, fence, true, &(nfs_fh3){ { 1, "x" } });
+	assert_false(fences_standing(fences, NOW));
+	fences_free(theirs);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int
@@ -323,6 +360,8 @@ main(void)
 		TEST(a_bound_ends_a_fence_only_with_its_connection),
 		TEST(the_next_run_fences_what_was_in_flight_in_this_export_and_boot),
 		TEST(copies_in_flight_leave_records_for_their_retries),
+		TEST(a_name_is_cleaned_up_only_once_no_copy_can_make_it_again),
+		TEST(another_nas_with_the_same_fsid_and_handles_shares_no_fence),
 		TEST(a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up),
 	};
 
