@@ -45,10 +45,13 @@ nas_holds() {
 
 links_are_up() { status --json | jq -e 'all(.exports[0].links[]; .state == "up")' >/dev/null; }
 
-# Gives the NAS time to carry out the calls that it has got late.
+has_no_fence() { status --json | jq -e '.exports[0].fences == 0' >/dev/null; }
+
+# Gives the NAS time to carry out the calls that it has got late. Every fence must end too.
 settle() {
 	eventually links_are_up
 	sleep 1
+	eventually has_no_fence
 }
 
 # start_writers KIND:COUNT...: see writers.py. Returns once each has saved a version.
