@@ -83,21 +83,26 @@ abandoned_find_in_use(const struct abandoned_copies *copies, const struct reques
 }
 
 static bool
-holds_creation(const struct abandoned_copies *copies, const struct channel *channel)
+holds_creation_but_no_removal(const struct abandoned_copies *copies, const struct channel *channel)
 {
 	const struct abandoned_copy *copy;
+	bool found = false;
 
-	TAILQ_FOREACH(copy, &copies->list, entry)
-		if (copy->channel == channel && copy->call != NULL &&
-		    proc_creates(copy->call->proc))
-			return true;
-	return false;
+	TAILQ_FOREACH(copy, &copies->list, entry) {
+		if (copy->channel != channel || copy->call == NULL)
+			continue;
+		if (copy->mutation->subject.footprint.removed_name != 0)
+			return false;
+		found |= proc_creates(copy->call->proc);
+	}
+	return found;
 }
 
 /*
  * Over a link that is cut, TCP would deliver the copies whenever it is mended, and they could then
  * undo what another host has done. So that connection is reset. One with a creation is kept for as
  * long as packets live, as only its reply can tell if it has made a name anew after a RENAME.
+ * That is not worth the risk of a late removal.
  */
 static bool
 is_cut(const struct abandoned_copies *copies, const struct channel *channel, int64_t now)
@@ -107,7 +112,7 @@ is_cut(const struct abandoned_copies *copies, const struct channel *channel, int
 
 	return quiet >= copies->links->timeout && (tcp.unacknowledged || tcp.probes_lost) &&
 	       (quiet >= copies->links->timeout + MAX_SEGMENT_LIFETIME ||
-		!holds_creation(copies, channel));
+		!holds_creation_but_no_removal(copies, channel));
 }
 
 /*

@@ -486,6 +486,19 @@ fences_note_rename(struct fences *fences, const struct fence_subject *rename,
 	pthread_mutex_unlock(&fences->lock);
 }
 
+bool
+fences_passed_by(struct fences *fences, const struct fence_subject *rename)
+{
+	struct fence *fence;
+
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->record->renamed_by == rename->id)
+			break;
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
 /* Its removal would have to wait for that fence, and the name could change hands meanwhile. */
 static bool
 may_be_made_again(const struct fences *fences, const struct fence *fence)

@@ -96,7 +96,10 @@ enum own_fences fences_of_mutation(struct fences *fences, const struct fence_sub
 void fences_note_rename(struct fences *fences, const struct fence_subject *rename,
 			const struct handle *moved);
 
-/* Such a fence can do no more harm, and stands until the name has been looked at. */
+/* Whether a fence that this RENAME has passed still stands. */
+bool fences_passed_by(struct fences *fences, const struct fence_subject *rename);
+
+/* A fence that a RENAME has passed, and whose copy can no longer run. It waits for its cleanup. */
 struct fence_cleanup {
 	struct fence *fence; /* for fences_end() */
 	struct mutation_record creation;

@@ -260,13 +260,17 @@ await_own_fences(struct mutation *mutation)
  * Of two copies of a REMOVE, RMDIR or RENAME, the later could hit what another host has put under
  * that name since. So the retry waits for the first copy's fence, unless that would mean waiting
  * for a node that does not answer, or for a reply that only the retry will bring.
+ *
+ * A RENAME always waits while a late creation can make its source again, as the first copy would
+ * then move that empty object over the target.
  */
 static bool
 should_delay_retry(struct mutation *mutation, enum own_fences fences)
 {
 	if (fences != OWN_FENCES_STANDING)
 		return fences == OWN_FENCES_ENDING;
-	if (mutation->stage->export->config->write_fence != CONFIG_FOREVER)
+	if (mutation->stage->export->config->write_fence != CONFIG_FOREVER ||
+	    fences_passed_by(mutation->stage->fences, &mutation->copies.subject))
 		return true;
 	return mutation->request->call.proc->id != NFS3_RENAME &&
 	       clock_now() - mutation->abandoned_at < REMOVAL_GRACE;

@@ -274,6 +274,23 @@ def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy,
     assert nas.path("/data/first").is_dir() and nas.path("/data/directory").is_dir()
 
 
+def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, nas):
+    links = lab.bundle(3)
+    proxy = lab.proxy(export("/data", links))
+    nfs = proxy.mount()
+    creation = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "new"))
+    succeeded(nfs.start_write(nfs.find("new"), 0, b"weights", p.FILE_SYNC))
+    move = Stall(links, p.RENAME)
+    pending = rename(nfs, "new")
+    move.begin()
+    wait_until_held(proxy, pending)
+    creation.thaw()
+    succeeded(pending)  # over another link, now that its source cannot be made again
+    move.thaw()
+    wait_for_no_fence(proxy)
+    assert contents(nas) == {"final": b"weights"}
+
+
 @pytest.mark.threaded
 def test_a_held_removal_does_not_hit_what_takes_the_name_later(nas, proxy, links, nfs):
     """The user kills the program that hangs, which the daemon never hears of, and goes on."""
@@ -500,3 +517,27 @@ def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
     succeeded(pending)
     assert [call.args.data for call in a.seen(p.WRITE)] in ([b"one"], [b"one", b"new"])
     assert nfs.read(file) == b"new".ljust(4096)
+
+
+def test_a_creation_does_not_keep_a_removal_queued_on_a_dead_link(lab, nas):
+    a, b = lab.links(2)
+    nas.put("/data/file")
+    b.refuse()
+    proxy = lab.daemon(export("/data", a, b, link_timeout="1s", connections=1), threads=1)
+    proxy.start()
+    nfs = proxy.mount()
+    file = nfs.find("file")
+    lookup = a.replies.hold(p.LOOKUP, times=1)
+    calls = [remove(nfs)]
+    wait_until(lambda: lookup.met, "the LOOKUP that comes before a REMOVE")
+    network.pass_only_small(a.address, "to")
+    calls += [nfs.start_write(file, 0, bytes(4096), p.FILE_SYNC), mkdir(nfs)]
+    wait_until(lambda: network.bytes_queued_for(a.address) > 4096, "the WRITE to be stuck")
+    lookup.lift()
+    b.listen()
+    proxy.wait_for(a, "down")
+    wait_until(lambda: network.bytes_queued_for(a.address) < 1000, "the connection to be reset")
+    a.mend()
+    succeeded(calls[0])
+    succeeded(calls[2])
+    assert not a.seen(p.REMOVE)
