@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Programs get what a direct mount gives them, with NFS-Ganesha as the NAS.
+# ON_DEMAND=listings
 
 . tests/kernel/lib/compare.sh
 

@@ -123,6 +123,7 @@ two_hosts_count() {
 	nft flush ruleset
 }
 
+# ON_DEMAND=two_hosts_lose_no_update_on_ganesha
 test_two_hosts_lose_no_update_on_ganesha() {
 	two_hosts_count 198.18.1.2 198.18.2.2
 }

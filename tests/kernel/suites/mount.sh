@@ -237,7 +237,9 @@ test_one_direct_write_uses_every_link() {
 	configure
 	mount_both
 	random_file /mnt/sliced 1
-	dd if=/mnt/sliced of=/mnt/train/sliced oflag=direct bs=1M status=none
+	# An append goes whole, so that no other host sees a hole.
+	truncate -s 1M /mnt/train/sliced
+	dd if=/mnt/sliced of=/mnt/train/sliced oflag=direct conv=notrunc bs=1M status=none
 	same 4 "$(status --json | grep -c '"bytes_written": 262144\b')"
 	cmp /mnt/sliced /mnt/direct/sliced
 	read_uncached /mnt/train/sliced | cmp /mnt/sliced
