@@ -92,12 +92,6 @@ submit(struct stage *base, struct request *request)
 }
 
 static void
-tick(struct stage *base, int64_t now)
-{
-	(void)base, (void)now;
-}
-
-static void
 destroy(struct stage *base)
 {
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
@@ -116,7 +110,7 @@ tier_stage_new(struct tier *tier, const struct export *export, struct volume *vo
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
 
-	*stage = (struct tier_stage){ .stage = { submit, tick, destroy, next },
+	*stage = (struct tier_stage){ .stage = { submit, NULL, destroy, next },
 				      .tier = tier,
 				      .export = export,
 				      .volume = volume,

@@ -302,12 +302,6 @@ submit(struct stage *base, struct request *request)
 		request_pass(request, base->next, NULL, NULL);
 }
 
-static void
-tick(struct stage *base, int64_t now)
-{
-	(void)base, (void)now;
-}
-
 /* Moves a stage's calls to `stopped`. That may release others of its own, so they go one by one. */
 static void
 withdraw(struct passage_list *list, struct passage_list *stopped)
@@ -355,7 +349,7 @@ limit_stage_new(struct limits *limits, size_t export, struct event_base *base, s
 {
 	struct limit_stage *stage = NEW(struct limit_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage = (struct stage){ submit, NULL, destroy, next };
 	stage->limits = limits;
 	stage->export = export;
 	stage->base = base;
