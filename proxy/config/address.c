@@ -125,3 +125,13 @@ address_set_port(union address *address, uint16_t port)
 	else
 		address->v4.sin_port = htons(port);
 }
+
+union address
+address_of_loopback(bool ipv6, uint16_t port)
+{
+	union address address;
+
+	address_parse(&address, ipv6 ? "::1" : "127.0.0.1");
+	address_set_port(&address, port);
+	return address;
+}

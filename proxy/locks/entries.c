@@ -84,12 +84,10 @@ give_back(const struct survey *survey, uint16_t our_port)
 static bool
 is_listening(bool ipv6, uint16_t port)
 {
-	union address address;
+	union address address = address_of_loopback(ipv6, port);
 	bool refused;
 	int fd;
 
-	address_parse(&address, ipv6 ? "::1" : "127.0.0.1");
-	address_set_port(&address, port);
 	fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return true;

@@ -27,8 +27,7 @@ lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange)
 	struct reason failure;
 
 	if (way->channel == NULL && lockd->ports.tcp[ipv6] != 0) {
-		address_parse(&endpoints.server, ipv6 ? "::1" : "127.0.0.1");
-		address_set_port(&endpoints.server, lockd->ports.tcp[ipv6]);
+		endpoints.server = address_of_loopback(ipv6, lockd->ports.tcp[ipv6]);
 		way->channel = channel_open(
 			lockd->base, &endpoints,
 			(struct channel_owner){ on_broken, way, &way->heard_at }, &failure);

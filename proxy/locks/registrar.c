@@ -22,8 +22,7 @@ trouble_of(const struct registrar_job *job)
 {
 	if (job->stray_error == EPERM)
 		return "the kernel is connected to its own lockd; give nfsplusd CAP_NET_ADMIN, "
-		       "with "
-		       "which it resets that connection";
+		       "with which it resets that connection";
 	if (job->stray_error != 0)
 		return "the kernel is connected to its own lockd, and has no "
 		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, "

@@ -121,11 +121,9 @@ cause_upcall(bool ipv6, uint16_t port)
 	const uint32_t call[10] = {
 		[2] = htonl(2), htonl(NLM_PROGRAM), htonl(NLM_V4), htonl(NLM4_TEST)
 	};
-	union address lockd;
+	union address lockd = address_of_loopback(ipv6, port);
 	int fd;
 
-	address_parse(&lockd, ipv6 ? "::1" : "127.0.0.1");
-	address_set_port(&lockd, port);
 	fd = socket(lockd.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return;
