@@ -1,6 +1,7 @@
 /* Answers calls from the cache. When it cannot say yes, the call goes to the NAS. */
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "metacache/evict.h"
 #include "metacache/page.h"
@@ -20,6 +21,8 @@ struct question {
 	/* For what is done after the spot has been left. */
 	struct handle child;
 	bool must_serve;
+	bool needs_directory; /* a file's attributes hold only if its directory is unchanged */
+	uint64_t directory;
 };
 
 static post_op_attr
@@ -28,14 +31,34 @@ attributes_of(const struct node *node)
 	return (post_op_attr){ TRUE, { node_attributes(node) } };
 }
 
+/* The ACCESS bits that the mode denies the caller, whatever its groups and the export's options. */
+static uint32_t
+denied_by_mode(const struct node *node, const struct credential *caller)
+{
+	bool is_directory = node->type == NF3DIR;
+	uint32_t mode =
+		caller->uid == 0 || caller->uid == node->uid ? node->mode : node->mode & ~S_IRWXU;
+	uint32_t denied = is_directory ? ACCESS3_EXECUTE : ACCESS3_LOOKUP | ACCESS3_DELETE;
+
+	if (caller->uid != 0 && (mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
+		denied |= ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE;
+	if ((mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)
+		denied |= ACCESS3_EXECUTE;
+	return denied;
+}
+
 static bool
 answer_access(struct question *question)
 {
 	uint32_t asked = question->call->args.access.access;
+	uint32_t refused = asked & ~(question->grant.allowed |
+				     denied_by_mode(question->spot.node, &question->call->caller));
 	ACCESS3resok *ok = &question->reply->results.access.ACCESS3res_u.resok;
 
-	if (asked == 0 || (asked & ~(uint32_t)question->grant.asked) != 0)
+	if (asked == 0 || (asked & ~(uint32_t)question->grant.asked) != 0 ||
+	    (refused & (ACCESS3_READ | ACCESS3_LOOKUP)) != 0)
 		return false;
+	question->advice->only_in_outage = refused != 0;
 	*ok = (ACCESS3resok){ attributes_of(question->spot.node), asked & question->grant.allowed };
 	return true;
 }
@@ -169,16 +192,36 @@ answer_listing(struct question *question)
 			      : !going_on && spot_may_keep_names(spot, question->now);
 	if (names == NULL || (names->listed == 0 && !names->whole))
 		return false;
-	if (!spot_vouches(spot, question->now) || !grant_allows(question->grant, deed)) {
+	if (!spot_trusted(spot, question->now) || !grant_allows(question->grant, deed)) {
 		question->advice->ask_access = true;
 		return false;
 	}
-	/* The NAS would show this reader the names that we added a second time. */
-	question->must_serve = going_on && names->added_count > 0;
+	/* The NAS would show this reader our added names a second time, or refuse its cookie. */
+	question->must_serve = going_on && (names->added_count > 0 ||
+					    (names->doubted_at != 0 && names_have_verifier(names)));
 	names->listed_at = question->now;
 	question->reply->results.listing.dir_attributes = attributes_of(spot->node);
 	/* Its names may be listed late, but may have come to lead elsewhere. */
 	return page_copy(names, call, question->reply, !retired);
+}
+
+/*
+ * A program that opens a file has the kernel check the handle that the name last led to. If another
+ * host has replaced the file, only its directory shows that.
+ */
+static bool
+answer_getattr(struct question *question)
+{
+	const struct node *node = question->spot.node;
+
+	if (!spot_trusted(&question->spot, question->now))
+		return false;
+	question->reply->results.getattr.GETATTR3res_u.resok.obj_attributes = node_attributes(node);
+	question->directory = node->place->key;
+	question->needs_directory =
+		question->now - node->checked_at >= policy_directory_trust(question->policy);
+	return !question->needs_directory ||
+	       (question->directory != 0 && node->checked_at >= node->place->changed_at);
 }
 
 static bool
@@ -190,14 +233,11 @@ answer_at_spot(struct question *question)
 		return answer_lookup(question);
 	if (proc_lists(question->call->proc))
 		return answer_listing(question);
-	if (proc == NFS3_GETATTR) {
-		question->reply->results.getattr.GETATTR3res_u.resok.obj_attributes =
-			node_attributes(question->spot.node);
-		return spot_trusted(&question->spot, question->now);
-	}
+	if (proc == NFS3_GETATTR)
+		return answer_getattr(question);
 	if (proc == PROC_GETACL && answer_acl_refusal(question))
 		return true;
-	if (!spot_vouches(&question->spot, question->now))
+	if (!spot_trusted(&question->spot, question->now))
 		return false;
 	switch (proc) {
 	case NFS3_ACCESS:
@@ -217,19 +257,40 @@ answer_at_spot(struct question *question)
 
 /* Asks for one check in each period of trust that sees a hit. */
 static void
-advise_check(struct question *question)
+advise_check(struct spot *spot, struct advice *advice)
 {
-	struct node *node = question->spot.node;
-	int64_t trust = policy_directory_trust(question->policy);
+	struct node *node = spot->node;
+	int64_t trust = policy_directory_trust(node->place->policy);
+	nfs_fh3 handle = node_handle(node);
 	struct extras *extras;
 
 	if (node->type != NF3DIR || trust == 0 || trust == META_FOREVER)
 		return;
-	extras = node_extras(node, question->spot.room);
+	extras = node_extras(node, spot->room);
 	if (extras != NULL && extras->watched_since != node->checked_at) {
 		extras->watched_since = node->checked_at;
-		question->advice->check_at = node->checked_at + trust / 4 * CHECK_AT_QUARTER;
+		advice->check_at = node->checked_at + trust / 4 * CHECK_AT_QUARTER;
+		handle_set(&advice->directory, &handle);
 	}
+}
+
+static bool
+is_directory_trusted(struct volume *volume, struct question *question)
+{
+	struct spot spot = store_enter_directory(volume, question->directory);
+	bool trusted = spot_trusted(&spot, question->now);
+
+	evict_note_use(&spot, question->now);
+	if (trusted) {
+		advise_check(&spot, question->advice);
+	} else if (spot.node != NULL) {
+		nfs_fh3 handle = node_handle(spot.node);
+
+		question->advice->ask_directory = true;
+		handle_set(&question->advice->directory, &handle);
+	}
+	store_leave(&spot);
+	return trusted;
 }
 
 static bool
@@ -259,7 +320,6 @@ explain_miss(const struct question *question, uint16_t user)
 {
 	const struct spot *spot = &question->spot;
 	const struct proc *proc = question->call->proc;
-	bool needs_trust = proc->id == NFS3_GETATTR || proc->id == NFS3_LOOKUP;
 
 	if (!question->policy->cache)
 		return MISS_UNCACHED;
@@ -269,11 +329,12 @@ explain_miss(const struct question *question, uint16_t user)
 		return MISS_NO_TTL;
 	if (spot->guard->changing > 0)
 		return MISS_CHANGING;
-	if (!(needs_trust ? spot_trusted : spot_vouches)(spot, question->now))
+	if (!spot_trusted(spot, question->now) || question->needs_directory)
 		return MISS_EXPIRED;
 	if (user == NO_USER || lacks_grant(question))
 		return MISS_NO_ACCESS;
-	return (proc_lists(proc) || proc->id == PROC_GETACL) && !spot_is_ripe(spot, question->now)
+	return (proc_lists(proc) || proc->id == PROC_GETACL) &&
+			       !spot_is_settled(spot, question->now)
 		       ? MISS_TOO_YOUNG
 		       : MISS_ABSENT;
 }
@@ -295,29 +356,32 @@ metacache_answer(struct volume *volume, const struct call *call, struct reply *r
 	question.policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
 	*advice = (struct advice){ .share = question.policy->cache && question.policy->ttl > 0,
 				   .as_is = !question.policy->cache };
-	advice->read_more = node == NULL && !advice->as_is && proc_lists(call->proc) &&
+	advice->read_more = node == NULL && advice->share && proc_lists(call->proc) &&
 			    call->args.readdir.cookie == 0;
 	reply_clear(reply);
-	if (node != NULL && !advice->as_is) {
+	if (!advice->as_is)
 		evict_note_use(&question.spot, now);
+	if (node != NULL && advice->share) {
 		question.grant = node_grant(node, user, policy_answer_life(question.policy), now);
 		/* A credential that the NAS has never served gets nothing, not even attributes. */
 		hit = answer_at_spot(&question) && user != NO_USER;
 	}
 	if (hit)
-		advise_check(&question);
+		advise_check(&question.spot, advice);
 	else
 		advice->miss = explain_miss(&question, user);
 	store_leave(&question.spot);
 
 	if (hit && question.child.size > 0)
 		hit = add_child(volume, &question);
+	else if (hit && question.needs_directory)
+		hit = is_directory_trusted(volume, &question);
 	else if (hit && call->proc->id == NFS3_READDIRPLUS)
 		hit = page_add_attributes(volume, call, reply, question.must_serve, now);
 	if (hit)
 		return true;
-	if (advice->miss == MISS_NONE) /* it is the attributes of a child */
-		advice->miss = question.policy->ttl == 0 ? MISS_NO_TTL : MISS_EXPIRED;
+	if (advice->miss == MISS_NONE) /* it is the attributes of a child or the directory */
+		advice->miss = MISS_EXPIRED;
 	reply_clear(reply);
 	return false;
 }

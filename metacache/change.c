@@ -115,7 +115,8 @@ edit_names(const struct change *change, struct spot *spot, const struct edit *ed
 
 	if (names == NULL)
 		return true;
-	if (change->status == NFS3_OK && spot->node->place->policy->ttl == 0)
+	/* The rest of the listing would be asked for with a verifier from before the change. */
+	if (change->status == NFS3_OK && !names->whole && names_have_verifier(names))
 		return false;
 	/* Any of those may be this name in another case. */
 	if (change->status != NFS3ERR_ACCES && change->status != NFS3ERR_ROFS)
@@ -162,8 +163,7 @@ end_on_directory(const struct change *change, const nfs_fh3 *handle, unsigned pa
 		/* The change is all that has happened, so the rest of what is known holds. */
 		if (!edit_names(change, &spot, edits, count))
 			node_forget_names(node, spot.room, change->now);
-		node_set_attributes(node, after);
-		node->checked_at = change->sent_at;
+		spot_set_attributes(&spot, after, change->sent_at, change->now);
 		if (change->status == NFS3_OK)
 			node->seen_at = change->now;
 		spot.guard->changed_at = change->now;

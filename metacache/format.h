@@ -5,8 +5,11 @@
 #define FORMAT_SNAPSHOT_MAGIC 0x4e46532b4d455441 /* "NFS+META" */
 #define FORMAT_SEAL_MAGIC 0x4e46532b5345414c     /* "NFS+SEAL" */
 
-/* Format 1 is this one without anything about ACLs. */
-#define FORMAT_VERSION 2
+/*
+ * Format 2 lacks the time by which an object was stamped, and the time that names were read. Format
+ * 1 also lacks everything about ACLs.
+ */
+#define FORMAT_VERSION 3
 
 enum saved_kind {
 	SAVED_VOLUME = 1,
@@ -23,5 +26,6 @@ enum saved_kind {
 
 #define NODE_FLAG_UNCHECKED 1
 #define NODE_FLAG_ACL 2
+#define NODE_FLAG_DIRECTORY_CHANGED 4
 
 #endif

@@ -157,9 +157,12 @@ open_names(struct study *study)
 		extras->came_too_soon = true;
 		return NULL;
 	}
-	if (names == NULL)
+	if (names == NULL) {
 		names = extras->names = names_new(node_tenant(spot->node, spot->room));
-	if (names != NULL && names->doubted_at == 0 && !spot_is_ripe(spot, study->sent_at))
+		if (names != NULL)
+			names->read_at = study->sent_at;
+	}
+	if (names != NULL && names->doubted_at == 0 && !spot_is_settled(spot, study->sent_at))
 		names->doubted_at = study->now;
 	return names;
 }
@@ -221,7 +224,7 @@ note_lookup(struct study *study)
 	if (is_dot(name.text, name.size))
 		return; /* some servers answer these for anyone */
 	note_deeds(study, DEED_SEARCH);
-	if (study->spot.node->place->policy->ttl == 0 || (names = open_names(study)) == NULL)
+	if ((names = open_names(study)) == NULL)
 		return;
 	if (child != NULL)
 		name.handle = *child;
@@ -326,8 +329,12 @@ static void
 note_contents(struct study *study)
 {
 	struct spot *spot = &study->spot;
+	unsigned proc = study->call->proc->id;
 
-	switch (study->call->proc->id) {
+	/* Without a ttl only data is served, and these two say who may read it. */
+	if (spot->node->place->policy->ttl == 0 && proc != NFS3_ACCESS && proc != NFS3_READ)
+		return;
+	switch (proc) {
 	case NFS3_ACCESS:
 		note_access(study);
 		break;
@@ -453,6 +460,9 @@ metacache_learn(struct volume *volume, const struct call *call, struct reply *re
 		metacache_purge(volume, &call->args.handle, now);
 		return study.lesson;
 	}
+	if (status == NFS3_OK && proc == NFS3_FSINFO)
+		nas_clock_note_time_delta(volume->clock,
+					  reply->results.fsinfo.FSINFO3res_u.resok.time_delta);
 	study.has_children = status == NFS3_OK && (proc == NFS3_LOOKUP || proc == NFS3_READDIRPLUS);
 	evict_if_tight(volume->cache, now);
 	study.user =
@@ -460,6 +470,11 @@ metacache_learn(struct volume *volume, const struct call *call, struct reply *re
 	study.spot = store_enter(volume, &call->args.handle);
 	if (proc_lists(call->proc) && served)
 		make_way_for_listing(&study);
+	if (status == NFS3ERR_BAD_COOKIE && study.spot.node != NULL) {
+		/* The reader starts again, and must not get the same cookies from us. */
+		note_contradiction(&study);
+		node_forget_retired(study.spot.node, study.spot.room);
+	}
 	if (attributes != NULL && spot_observe(&study.spot, attributes, NULL, sent_at, now) &&
 	    served && study.spot.node->place->policy->cache)
 		note_contents(&study);

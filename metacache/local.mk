@@ -10,6 +10,7 @@ libmetacache_a_SOURCES = \
 	metacache/metacache.c metacache/metacache.h \
 	metacache/miss.h \
 	metacache/names.c metacache/names.h \
+	metacache/nas_clock.c metacache/nas_clock.h \
 	metacache/node.c metacache/node.h \
 	metacache/pack.c metacache/pack.h \
 	metacache/page.c metacache/page.h \

@@ -56,8 +56,8 @@ metacache_stats(const struct metacache *cache)
 }
 
 struct volume *
-metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
-		     const struct subtree_rule *rules, size_t rule_count)
+metacache_add_volume(struct metacache *cache, uint32_t id, struct nas_clock *clock,
+		     struct policy policy, const struct subtree_rule *rules, size_t rule_count)
 {
 	struct volume *volume = calloc(1, sizeof(*volume));
 
@@ -65,6 +65,7 @@ metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
 	if (volume == NULL)
 		return NULL;
 	volume->cache = cache;
+	volume->clock = clock;
 	volume->id = id;
 	volume->trust_limit = META_FOREVER;
 	volume->number = (uint8_t)cache->volume_count;
@@ -187,6 +188,8 @@ metacache_listing_state(struct volume *volume, const nfs_fh3 *directory, int64_t
 	if (spot.node != NULL) {
 		if (!spot.node->place->policy->cache)
 			state = LISTING_UNCACHED;
+		else if (spot.node->place->policy->ttl == 0)
+			state = LISTING_NO_TTL;
 		else if (names != NULL && names->whole)
 			state = LISTING_WHOLE;
 		else if (names == NULL || !names->full)

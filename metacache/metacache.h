@@ -8,6 +8,7 @@
 
 #include "metacache/lineage.h"
 #include "metacache/miss.h"
+#include "metacache/nas_clock.h"
 #include "metacache/policy.h"
 #include "nfs/handle.h"
 #include "nfs/reply.h"
@@ -31,9 +32,13 @@ struct metacache *metacache_new(uint64_t limit);
 void metacache_free(struct metacache *cache);
 struct metacache_stats metacache_stats(const struct metacache *cache);
 
-/* While no other thread uses the cache, but to sweep it. `id` names the export in saved files. */
-struct volume *metacache_add_volume(struct metacache *cache, uint32_t id, struct policy policy,
-				    const struct subtree_rule *rules, size_t rule_count);
+/*
+ * While no other thread uses the cache, but to sweep it. `id` names the export in saved files. The
+ * cache tells the clock what it sees.
+ */
+struct volume *metacache_add_volume(struct metacache *cache, uint32_t id, struct nas_clock *clock,
+				    struct policy policy, const struct subtree_rule *rules,
+				    size_t rule_count);
 
 /* Likewise. What comes under a laxer rule is checked again. Returns false if memory is short. */
 bool metacache_set_rules(struct volume *volume, struct policy policy,
@@ -48,11 +53,14 @@ void metacache_set_root(struct volume *volume, const nfs_fh3 *root);
 
 /* What the cache would like done, besides or instead of an answer. */
 struct advice {
-	bool share;       /* an equal call that is in flight may well fill the cache for this one */
-	bool ask_access;  /* an ACCESS of the directory would probably make this a hit */
-	bool read_more;   /* a listing will be kept, so a larger page is not wasted */
-	bool as_is;       /* the subtree is not cached */
-	int64_t check_at; /* unless 0: the directory is in use, and wants a GETATTR then */
+	bool share;      /* an equal call that is in flight may well fill the cache for this one */
+	bool ask_access; /* an ACCESS of the directory would probably make this a hit */
+	bool ask_directory;  /* so would a GETATTR of `directory` */
+	bool only_in_outage; /* the answer refuses something for a cause that may have passed */
+	bool read_more;      /* a listing will be kept, so a larger page is not wasted */
+	bool as_is;          /* the subtree is not cached */
+	int64_t check_at;    /* unless 0: `directory` is in use, and wants a GETATTR then */
+	struct handle directory;
 	enum miss miss;
 };
 
@@ -86,7 +94,7 @@ void metacache_begin_change(struct volume *volume, const struct call *call);
 void metacache_end_change(struct volume *volume, const struct call *call, struct reply *reply,
 			  const struct handle named[2], int64_t sent_at, int64_t now);
 
-/* Has a file, or a directory and all below it, checked again. What is unchanged is kept. */
+/* Has a file, or a directory and all below it, checked and listed again. */
 void metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now);
 
 /* The same for a directory and its files but not the directories below, and for everything. */
@@ -95,7 +103,7 @@ void metacache_refresh_all(struct volume *volume, int64_t now);
 
 /* These three touch no other object, even if the cache lacks this one. */
 
-/* Has it checked again. What is unchanged is kept. */
+/* Has it checked again, and a directory listed again. */
 void metacache_recheck(struct volume *volume, const nfs_fh3 *object, int64_t now);
 
 /* It has changed, whatever its times say. */
@@ -116,7 +124,8 @@ void metacache_sweep(struct metacache *cache);
 enum listing_state {
 	LISTING_WHOLE,
 	LISTING_PARTIAL,   /* not read to its end, changed since, or without room */
-	LISTING_TOO_YOUNG, /* it has just changed, and can be kept if read two seconds from now */
+	LISTING_TOO_YOUNG, /* it has just changed, and can be kept once it has settled */
+	LISTING_NO_TTL,    /* it is never kept */
 	LISTING_UNCACHED,  /* by a rule */
 };
 
@@ -131,9 +140,11 @@ struct file_view {
 	bool known; /* the rest is set */
 
 	fattr3 attributes;
-	bool vouched;       /* they may vouch for data */
+	bool trusted;       /* they may be used without asking */
+	int64_t checked_at; /* when they were asked for; 0 if there is cause to doubt them */
 	bool readable;      /* the NAS has let this caller read this version */
-	bool ripe;          /* see version_is_ripe() */
+	bool settled;       /* no further change can get the same times */
+	int64_t margin;     /* the age at which it settles */
 	size_t rule;        /* among the volume's, from 1; or 0 */
 	uint64_t directory; /* its key; or 0 */
 	struct lineage lineage;
@@ -142,6 +153,20 @@ struct file_view {
 /* As it is for a read at that time. With a caller, it counts as a use. */
 void metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credential *caller,
 		    int64_t at, struct file_view *view);
+
+/* Whether the attributes hold for a READ that came at that time, and the caller may read. */
+static inline bool
+view_allows_read(const struct file_view *view, int64_t arrived_at)
+{
+	return view->readable && (view->trusted || view->checked_at >= arrived_at);
+}
+
+/* Whether they are recent enough to fetch data by. That data is checked again when it is served. */
+static inline bool
+view_is_recent(const struct file_view *view, int64_t now)
+{
+	return view->trusted || view->checked_at >= now - 3 * META_SECOND;
+}
 
 bool metacache_find_directory(struct volume *volume, uint64_t key, struct handle *directory);
 struct lineage metacache_lineage(struct volume *volume, const nfs_fh3 *directory);

@@ -9,6 +9,8 @@
 #ifndef METACACHE_NAMES_H
 #define METACACHE_NAMES_H
 
+#include <string.h>
+
 #include "metacache/room.h"
 #include "nfs/wire.h"
 
@@ -35,6 +37,7 @@ struct names {
 	bool whole; /* the listing has its end */
 	bool full;  /* it ran out of room */
 	cookieverf3 verifier;
+	int64_t read_at;    /* when the call that brought the first of them was sent */
 	int64_t doubted_at; /* since when a change may be hidden from it; or 0 */
 	int64_t listed_at;  /* when it last gave a page */
 
@@ -86,6 +89,13 @@ bool names_next(const struct names *names, struct names_cursor *cursor, struct n
 
 /* The NAS's cookie for the same place. */
 uint64_t names_nas_cookie(uint64_t cookie);
+
+/* Whether the NAS may refuse its cookies once the directory has changed. */
+static inline bool
+names_have_verifier(const struct names *names)
+{
+	return memcmp(names->verifier, (cookieverf3){ 0 }, sizeof(names->verifier)) != 0;
+}
 
 static inline bool
 name_is_in_listing(const struct name *name)

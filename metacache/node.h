@@ -46,7 +46,7 @@ struct extras {
 	uint32_t grant_count;
 
 	uint32_t misses;       /* LOOKUPs that a listing would have spared, since the last one */
-	bool came_too_soon;    /* the last listing was read before its version was ripe */
+	bool came_too_soon;    /* the last listing was read before its version had settled */
 	int64_t watched_since; /* the checked_at for which another check has been asked */
 	struct names *names;
 	struct names *retired; /* outdated, for readers in the middle of it; see names.h */
@@ -60,6 +60,7 @@ struct node {
 	struct extras *extras;
 	int64_t checked_at; /* when the call that last brought the attributes was sent */
 	int64_t seen_at;    /* when this version was first seen */
+	int64_t stamped_by; /* when the NAS's clock is known to have reached its ctime */
 	struct grant grant;
 
 	uint64_t size, used, fsid, fileid;

@@ -56,7 +56,7 @@ add_attributes(void *context, struct listing_entry *entry)
 	if (!entry->handle.handle_follows || listing_entry_is(entry, ".."))
 		return;
 	spot = store_enter(filler->volume, &entry->handle.post_op_fh3_u.handle);
-	if (spot_vouches(&spot, filler->now))
+	if (spot_trusted(&spot, filler->now))
 		entry->attributes = (post_op_attr){ TRUE, { node_attributes(spot.node) } };
 	else
 		filler->missing++;

@@ -19,6 +19,7 @@ struct place {
 
 	_Atomic(const struct policy *) policy;
 	_Atomic int64_t refreshed_at, dropped_at;
+	_Atomic int64_t changed_at; /* when its directory was last found changed by others */
 	_Atomic uint32_t holds;
 	_Atomic uint64_t lineage[sizeof(struct lineage) / sizeof(uint64_t)];
 

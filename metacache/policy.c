@@ -2,12 +2,7 @@
 
 #include <sys/param.h>
 
-/* As long as Linux's client trusts a file's attributes at the least. */
-#define DEFAULT_VOUCH (3 * META_SECOND)
 #define MIN_ANSWER_LIFE (60 * META_SECOND)
-
-/* How far this host's clock may be ahead of the NAS's. */
-#define MAX_SKEW (600 * META_SECOND)
 
 bool
 policy_equal(struct policy a, struct policy b)
@@ -21,12 +16,6 @@ policy_strictest(struct policy a, struct policy b)
 	return (struct policy){ a.cache && b.cache, MIN(a.ttl, b.ttl), MIN(a.dir_ttl, b.dir_ttl) };
 }
 
-static int64_t
-changed_at(const fattr3 *attributes)
-{
-	return attributes->ctime.seconds * META_SECOND + attributes->ctime.nseconds;
-}
-
 int64_t
 policy_directory_trust(const struct policy *policy)
 {
@@ -34,32 +23,20 @@ policy_directory_trust(const struct policy *policy)
 }
 
 int64_t
-policy_trust(const struct policy *policy, const fattr3 *attributes, int64_t checked_at)
+policy_trust(const struct policy *policy, ftype3 type, int64_t unchanged_for)
 {
-	if (attributes->type == NF3DIR)
+	if (type == NF3DIR)
 		return policy_directory_trust(policy);
 	if (policy->ttl == META_FOREVER)
 		return META_FOREVER;
 	/* What has just changed may well change again. */
-	return MIN(policy->ttl, MAX(checked_at - changed_at(attributes), 0));
-}
-
-int64_t
-policy_vouch(const struct policy *policy, const fattr3 *attributes, int64_t checked_at)
-{
-	return policy->ttl == 0 ? DEFAULT_VOUCH : policy_trust(policy, attributes, checked_at);
+	return MIN(policy->ttl, MAX(unchanged_for, 0));
 }
 
 int64_t
 policy_answer_life(const struct policy *policy)
 {
 	return MAX(policy->ttl, MIN_ANSWER_LIFE);
-}
-
-bool
-version_is_ripe(const fattr3 *attributes, int64_t seen_at, int64_t read_at)
-{
-	return read_at - seen_at >= POLICY_RIPENING || read_at - changed_at(attributes) >= MAX_SKEW;
 }
 
 bool

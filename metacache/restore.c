@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "metacache/format.h"
 #include "metacache/pack.h"
@@ -25,6 +26,7 @@ struct held_place {
 struct restorer {
 	struct metacache *cache;
 	struct unpacker unpacker;
+	uint32_t format;
 	int64_t started_at;
 	int64_t sealed_snapshot; /* when the snapshot that the seal is for was begun; or 0 */
 	bool changed[STORE_SHARDS * STORE_GUARDS];
@@ -121,7 +123,8 @@ read_head(struct restorer *restorer, FILE *file, uint64_t magic, int64_t *begun_
 	restorer->unpacker = (struct unpacker){ .file = file };
 	if (!unpack_more(&restorer->unpacker) || number(restorer, 8) != magic)
 		return DAMAGED;
-	if (word(restorer) > FORMAT_VERSION)
+	restorer->format = word(restorer);
+	if (restorer->format > FORMAT_VERSION)
 		return "its format is that of a later release";
 	*begun_at = instant(restorer);
 	return NULL;
@@ -343,6 +346,7 @@ read_node(struct restorer *restorer)
 	uint64_t place_key = number(restorer, 8), flags = number(restorer, 1);
 	uint16_t acl = (flags & NODE_FLAG_ACL) != 0 ? *saved_acl(restorer) : NO_ACL;
 	int64_t checked_at = instant(restorer), seen_at = instant(restorer);
+	int64_t stamped_by = restorer->format >= 3 ? instant(restorer) : 0;
 	fattr3 attributes = read_attributes(restorer);
 	size_t size;
 	const char *target = unpack_bytes(&restorer->unpacker, WIRE_MAX_STRING + 1, &size);
@@ -364,6 +368,13 @@ read_node(struct restorer *restorer)
 			where.parent != NULL && attributes.type != NF3DIR ? &where : NULL,
 			checked_at, restorer->started_at)) {
 		spot.node->seen_at = seen_at;
+		/* The writers of the earlier formats took the ctime for a time of this host. */
+		if (stamped_by == 0)
+			stamped_by = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
+		spot.node->stamped_by = MIN(stamped_by, restorer->started_at);
+		if ((flags & NODE_FLAG_DIRECTORY_CHANGED) != 0 &&
+		    checked_at >= spot.node->place->changed_at)
+			spot.node->place->changed_at = checked_at + 1;
 		/* Without its place, it is not known whether a refresh has covered it. */
 		spot.node->unchecked = (flags & NODE_FLAG_UNCHECKED) != 0 || where.parent == NULL;
 		trusted = where.parent != NULL ? spot.node : NULL;
@@ -419,6 +430,7 @@ end_names(struct restorer *restorer)
 	struct names *names = restorer->names;
 	bool whole = number(restorer, 1) != 0;
 	int64_t doubted_at = instant(restorer);
+	int64_t read_at = restorer->format >= 3 ? instant(restorer) : 0;
 	size_t size;
 	const char *verifier = unpack_bytes(&restorer->unpacker, NFS3_COOKIEVERFSIZE, &size);
 	struct extras *extras;
@@ -437,6 +449,7 @@ end_names(struct restorer *restorer)
 	if (spot.node != NULL && spot.node->seen_at == restorer->names_seen_at &&
 	    is_untouched(restorer, &spot) && (extras = node_extras(spot.node, spot.room)) != NULL &&
 	    extras->names == NULL && (spot.node->guest || room_promote(spot.room, names->bytes))) {
+		names->read_at = read_at != 0 ? read_at : spot.node->checked_at;
 		extras->names = names;
 		restorer->names = NULL;
 	}

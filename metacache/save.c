@@ -22,6 +22,7 @@ struct saver {
 	struct metacache *cache;
 	struct packer packer;
 	const atomic_bool *stop;
+	int64_t begun_at;
 	struct pending *pending;
 	size_t pending_count, pending_room;
 	uint64_t acl_serials[ACL_NUMBERS]; /* of what each number was last written for */
@@ -108,12 +109,16 @@ pack_node(struct packer *packer, const struct node *node)
 	pack_number(packer, node->place->key, 8);
 	pack_number(packer,
 		    (node->unchecked ? NODE_FLAG_UNCHECKED : 0) |
-			    (node->acl != NO_ACL ? NODE_FLAG_ACL : 0),
+			    (node->acl != NO_ACL ? NODE_FLAG_ACL : 0) |
+			    (node->checked_at < node->place->changed_at
+				     ? NODE_FLAG_DIRECTORY_CHANGED
+				     : 0),
 		    1);
 	if (node->acl != NO_ACL)
 		pack_number(packer, node->acl, 2);
 	pack_number(packer, (uint64_t)node->checked_at, 8);
 	pack_number(packer, (uint64_t)node->seen_at, 8);
+	pack_number(packer, (uint64_t)node->stamped_by, 8);
 	pack_attributes(packer, node);
 	pack_bytes(packer, extras->target, extras->target != NULL ? strlen(extras->target) + 1 : 0);
 	pack_number(packer, 1 + extras->grant_count, 1);
@@ -172,6 +177,7 @@ pack_some_names(struct packer *packer, const struct names *names, struct names_c
 			pack_number(packer, SAVED_NAMES_END, 1);
 			pack_number(packer, names->whole, 1);
 			pack_number(packer, (uint64_t)names->doubted_at, 8);
+			pack_number(packer, (uint64_t)names->read_at, 8);
 			pack_bytes(packer, names->verifier, sizeof(names->verifier));
 			return false;
 		}
@@ -207,13 +213,15 @@ save_names(struct saver *saver, const struct pending *directory)
 }
 
 static void
-pack_bucket(struct saver *saver, const struct table_link *link)
+pack_bucket(struct saver *saver, struct table_link *link)
 {
 	for (; link != NULL; link = link->next) {
-		const struct node *node = (const struct node *)link;
+		struct node *node = (struct node *)link;
 
 		if (node_was_dropped(node))
 			continue;
+		/* The next run knows nothing of the NAS's clock. */
+		node_update_age(node, saver->cache->volumes[node->volume]->clock, saver->begun_at);
 		pack_acl(saver, node->acl);
 		pack_node(&saver->packer, node);
 		if (node->extras != NULL && node->extras->names != NULL)
@@ -243,7 +251,9 @@ save_shard(struct saver *saver, struct shard *shard)
 bool
 snapshot_write(struct metacache *cache, FILE *file, int64_t begun_at, const atomic_bool *stop)
 {
-	struct saver saver = { .cache = cache, .packer.file = file, .stop = stop };
+	struct saver saver = {
+		.cache = cache, .packer.file = file, .stop = stop, .begun_at = begun_at
+	};
 
 	pack_head(&saver.packer, FORMAT_SNAPSHOT_MAGIC, begun_at);
 	pack_volumes(&saver.packer, cache);

@@ -169,7 +169,7 @@ spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabout
 	node->place = place;
 	node_set_attributes(node, attributes);
 	node->checked_at = sent_at;
-	node->seen_at = now;
+	node->seen_at = node->stamped_by = now;
 	node->used_at = (uint32_t)(now / META_SECOND);
 	cache->files++;
 	spot->node = node;
@@ -236,16 +236,35 @@ spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_oth
 	place_release(tree, old);
 }
 
-/* Gives up what a refresh is meant to be rid of, though the version has not changed. */
+/* Gives up what can change while the version does not. On some NASes a directory's names can. */
 static void
 apply_refresh(struct spot *spot, int64_t now)
 {
+	spot_forget_answers(spot);
+	node_forget_names(spot->node, spot->room, now);
+}
+
+void
+spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at, int64_t now)
+{
 	struct node *node = spot->node;
 
-	spot_forget_answers(spot);
-	if (node->extras != NULL && node->extras->names != NULL &&
-	    node->extras->names->doubted_at != 0)
-		node_forget_names(node, spot->room, now);
+	if (nfstime_compare(attributes->ctime, node->ctime) != 0) {
+		nas_clock_note_change(spot->volume->clock, attributes, node->checked_at, now);
+		node->stamped_by = now;
+	} else if (nfstime_compare(attributes->atime, node->atime) > 0) {
+		nas_clock_note_access(spot->volume->clock, attributes, now);
+	}
+	node_set_attributes(node, attributes);
+	node->checked_at = sent_at;
+}
+
+/* Any name in a directory that is new to us, or has changed, may lead to another file by now. */
+static void
+note_unknown_change(const struct spot *spot, int64_t sent_at)
+{
+	if (spot->node->type == NF3DIR)
+		spot->node->place->changed_at = sent_at;
 }
 
 /* Two calls that overlap may be carried out in either order. */
@@ -264,10 +283,15 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 	struct node *node = spot->node;
 	fattr3 known;
 
+	nas_clock_sample(spot->volume->clock, attributes, now);
 	if (node != NULL && calm && node->type != attributes->type)
 		remove_node(spot);
-	if (spot->node == NULL)
-		return calm && spot_create(spot, attributes, where, sent_at, now);
+	if (spot->node == NULL) {
+		if (!calm || !spot_create(spot, attributes, where, sent_at, now))
+			return false;
+		note_unknown_change(spot, sent_at);
+		return true;
+	}
 
 	known = node_attributes(node);
 	if (!version_equal(&known, attributes)) {
@@ -277,14 +301,14 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 			return false;
 		}
 		spot_invalidate(spot, now);
+		note_unknown_change(spot, sent_at);
 	} else if (!calm || sent_at < node->place->refreshed_at) {
 		return false;
 	} else if (was_refreshed(node)) {
 		apply_refresh(spot, now);
 	}
 	if (node->unchecked || sent_at > node->checked_at) {
-		node_set_attributes(node, attributes);
-		node->checked_at = sent_at;
+		spot_set_attributes(spot, attributes, sent_at, now);
 		node->unchecked = false;
 	}
 	if (where != NULL)
@@ -320,35 +344,58 @@ spot_forget(struct spot *spot, int64_t now)
 	remove_node(spot);
 }
 
-static bool
-is_within(const struct spot *spot,
-	  int64_t (*period)(const struct policy *, const fattr3 *, int64_t), int64_t now)
+void
+node_update_age(struct node *node, struct nas_clock *clock, int64_t now)
+{
+	int64_t age = nas_clock_age(clock, node->fsid, node->ctime, now);
+
+	if (age > 0)
+		node->stamped_by = MIN(node->stamped_by, MAX(now - age, 1));
+}
+
+int64_t
+spot_checked_at(const struct spot *spot)
 {
 	const struct node *node = spot->node;
-	const struct policy *policy;
-	fattr3 attributes;
-	int64_t age;
 
 	if (node == NULL || node->unchecked || spot->guard->changing > 0 || was_refreshed(node))
-		return false;
-	policy = node->place->policy;
-	attributes = node_attributes(node);
-	/* Another thread's clock may be a moment ahead. */
-	age = MAX(now - node->checked_at, 0);
-	return policy->cache && age < spot->volume->trust_limit &&
-	       age < period(policy, &attributes, node->checked_at);
+		return 0;
+	return node->checked_at;
+}
+
+static bool
+is_within_trust(const struct node *node, int64_t since_check)
+{
+	return since_check <
+	       policy_trust(node->place->policy, node->type, node->checked_at - node->stamped_by);
 }
 
 bool
 spot_trusted(const struct spot *spot, int64_t now)
 {
-	return is_within(spot, policy_trust, now);
+	struct node *node = spot->node;
+	int64_t since_check;
+
+	if (spot_checked_at(spot) == 0 || !node->place->policy->cache)
+		return false;
+	/* Another thread's clock may be a moment ahead. */
+	since_check = MAX(now - node->checked_at, 0);
+	if (since_check >= MIN(spot->volume->trust_limit, node->place->policy->ttl))
+		return false;
+	if (is_within_trust(node, since_check))
+		return true;
+	node_update_age(node, spot->volume->clock, now);
+	return is_within_trust(node, since_check);
 }
 
-bool
-spot_vouches(const struct spot *spot, int64_t now)
+static bool
+names_have_expired(const struct names *names, const struct policy *policy, int64_t now)
 {
-	return is_within(spot, policy_vouch, now);
+	/* On some NASes a directory's times do not move when its names change. */
+	if (MAX(now - names->read_at, 0) >= policy->ttl)
+		return true;
+	return names->doubted_at != 0 && names->listed < SMALL_DIRECTORY &&
+	       MAX(now - names->doubted_at, 0) >= policy_directory_trust(policy);
 }
 
 struct names *
@@ -356,31 +403,29 @@ spot_names(struct spot *spot, int64_t now)
 {
 	struct node *node = spot->node;
 	struct names *names = node != NULL && node->extras != NULL ? node->extras->names : NULL;
-	const struct policy *policy;
 
-	if (names == NULL || names->doubted_at == 0)
-		return names;
-	policy = node->place->policy;
-	if (MAX(now - names->doubted_at, 0) <
-	    (names->listed < SMALL_DIRECTORY ? policy_directory_trust(policy) : policy->ttl))
+	if (names == NULL || !names_have_expired(names, node->place->policy, now))
 		return names;
 	node_forget_names(node, spot->room, now);
 	return NULL;
 }
 
 bool
-spot_is_ripe(const struct spot *spot, int64_t read_at)
+spot_is_settled(const struct spot *spot, int64_t read_at)
 {
-	fattr3 attributes = node_attributes(spot->node);
+	struct node *node = spot->node;
+	int64_t margin = nas_clock_margin(spot->volume->clock, node->ctime, read_at);
 
-	return version_is_ripe(&attributes, spot->node->seen_at, read_at);
+	if (read_at - node->stamped_by < margin)
+		node_update_age(node, spot->volume->clock, read_at);
+	return read_at - node->stamped_by >= margin;
 }
 
 bool
 spot_may_keep_names(const struct spot *spot, int64_t read_at)
 {
 	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
-	return spot_is_ripe(spot, read_at) ||
+	return spot_is_settled(spot, read_at) ||
 	       policy_directory_trust(spot->node->place->policy) == META_FOREVER;
 }
 
@@ -388,5 +433,5 @@ bool
 spot_may_keep_acl(const struct spot *spot, int64_t read_at)
 {
 	/* As for names. Where `ttl` is forever, no answer about permissions expires either. */
-	return spot_is_ripe(spot, read_at) || spot->node->place->policy->ttl == META_FOREVER;
+	return spot_is_settled(spot, read_at) || spot->node->place->policy->ttl == META_FOREVER;
 }

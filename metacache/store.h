@@ -30,6 +30,7 @@ struct shard {
 
 struct volume {
 	struct metacache *cache;
+	struct nas_clock *clock;
 	uint32_t id;
 	uint8_t number;
 	_Atomic uint64_t root_key;
@@ -122,16 +123,27 @@ void spot_forget(struct spot *spot, int64_t now);
 void store_remove(struct metacache *cache, struct shard *shard, struct node *node);
 bool node_was_dropped(const struct node *node);
 
-/* Whether the attributes may answer a GETATTR, or vouch for the contents; see policy.h. */
-bool spot_trusted(const struct spot *spot, int64_t now);
-bool spot_vouches(const struct spot *spot, int64_t now);
+/* Gives the node these attributes, and tells the NAS's clock what they show. */
+void spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at, int64_t now);
 
-/* These are about what was read then, of a spot that has a node. */
-bool spot_is_ripe(const struct spot *spot, int64_t read_at);
+/* Moves the node's `stamped_by` as far back as the NAS's clock now allows. */
+void node_update_age(struct node *node, struct nas_clock *clock, int64_t now);
+
+/* When the attributes were asked for; or 0 if there is cause to doubt them. */
+int64_t spot_checked_at(const struct spot *spot);
+
+/* Whether the attributes, and what belongs to their version, may be used without asking. */
+bool spot_trusted(const struct spot *spot, int64_t now);
+
+/*
+ * These are about what was read then, of a spot that has a node. A version has settled once no
+ * further change can get the same times, so that what is read of it is all that it will ever hold.
+ */
+bool spot_is_settled(const struct spot *spot, int64_t read_at);
 bool spot_may_keep_names(const struct spot *spot, int64_t read_at);
 bool spot_may_keep_acl(const struct spot *spot, int64_t read_at);
 
-/* The directory's names, unless they have been in doubt for too long. May be NULL. */
+/* The directory's names, unless they have expired. May be NULL. */
 struct names *spot_names(struct spot *spot, int64_t now);
 
 #endif

@@ -31,10 +31,12 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 				    .changing = spot.guard->changing > 0 };
 	if (node != NULL && view->cached) {
 		view->attributes = node_attributes(node);
-		view->vouched = spot_vouches(&spot, at);
+		view->trusted = spot_trusted(&spot, at);
+		view->checked_at = spot_checked_at(&spot);
 		view->readable = grant_allows(
 			node_grant(node, user, policy_answer_life(policy), at), DEED_READ);
-		view->ripe = version_is_ripe(&view->attributes, node->seen_at, at);
+		view->settled = spot_is_settled(&spot, at);
+		view->margin = nas_clock_margin(volume->clock, node->ctime, at);
 		view->rule = tree_rule_number(&volume->tree, policy);
 		view->directory = node->place->key;
 		view->lineage = place_lineage(node->place);

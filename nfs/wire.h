@@ -40,6 +40,12 @@
 
 #define WIRE_PADDED(size) (((size) + 3U) & ~3U)
 
+static inline int64_t
+nfstime_nanoseconds(nfstime3 time)
+{
+	return time.seconds * INT64_C(1000000000) + time.nseconds;
+}
+
 static inline int
 nfstime_compare(nfstime3 a, nfstime3 b)
 {

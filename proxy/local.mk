@@ -75,6 +75,7 @@ libproxy_a_SOURCES = \
 	proxy/meta/meta.c proxy/meta/meta.h \
 	proxy/meta/stage.c proxy/meta/stage.h \
 	proxy/router/abandoned.c proxy/router/abandoned.h \
+	proxy/router/atime.c proxy/router/atime.h \
 	proxy/router/choice.c proxy/router/choice.h \
 	proxy/router/commit.c proxy/router/commit.h \
 	proxy/router/create.c proxy/router/create.h \

@@ -79,7 +79,7 @@ admit_harvest(struct block_parts *parts, struct lot *lot, struct harvest harvest
 
 	range.size = harvest.size;
 	watch_memory(parts, harvest.size);
-	if (harvest.tentative || (is_new && !evict_take_quota(index, claim, range.size, now))) {
+	if (is_new && !evict_take_quota(index, claim, range.size, now)) {
 		lot_fill(index, lot, &harvest, now);
 		return false;
 	}

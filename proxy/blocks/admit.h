@@ -6,8 +6,8 @@
 #include "proxy/blocks/stage.h"
 
 /*
- * Fills the lot, which ends it. The harvest says only what has come, and whether it is unread or
- * tentative. Returns whether it is more than a guest.
+ * Fills the lot, which ends it. The harvest says only what has come, and whether it is unread.
+ * Returns whether it is more than a guest.
  */
 bool admit_harvest(struct block_parts *parts, struct lot *lot, struct harvest harvest,
 		   enum urge urge);

@@ -7,9 +7,8 @@
 
 #include "proxy/blocks/index.h"
 
-/* For how long data that was read ahead waits for its reader; less if its version is not ripe. */
+/* For how long data that was read ahead waits for its reader. */
 #define UNREAD_LIFE (10 * MOMENT_SECOND)
-#define TENTATIVE_LIFE (2 * MOMENT_SECOND)
 
 /*
  * Whether the claim may take an extent's room in that tier, at the extent's stop. With `lenient`,

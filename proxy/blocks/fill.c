@@ -77,19 +77,18 @@ fail(struct fill *fill, enum outcome outcome, nfsstat3 status)
 }
 
 static void
-deliver(struct fill *fill, struct buffer *buffer, char *data, bool ripe)
+deliver(struct fill *fill, struct buffer *buffer, char *data)
 {
 	enum purpose purpose = fill->request.purpose;
 	struct harvest harvest = { .buffer = buffer,
 				   .data = data,
 				   .size = fill->lot.range.size,
-				   .unread = purpose == PURPOSE_READ_AHEAD,
-				   .tentative = !ripe };
+				   .unread = purpose == PURPOSE_READ_AHEAD };
 	bool kept = admit_harvest(fill->stage->parts, &fill->lot, harvest, urge_of(purpose));
 
 	if (kept && purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, harvest.size);
-	end(fill, (struct fill_result){ OUTCOME_REPLIED, ripe ? NFS3_OK : NFS3ERR_JUKEBOX, kept });
+	end(fill, (struct fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
 }
 
 static void on_reply(struct request *request, void *context);
@@ -117,10 +116,10 @@ on_reply(struct request *request, void *context)
 	if (!request_succeeded(request)) {
 		fail(fill, request->outcome, reply_status(&request->reply));
 	} else if (!stage_trusts_reply(fill->stage, request, fill->sent_at, &view, &range) ||
-		   range.version != fill->lot.range.version) {
+		   !view.settled || range.version != fill->lot.range.version) {
 		fail(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
 	} else if (range.size == fill->lot.range.size) {
-		deliver(fill, request->reply.record, data, view.ripe);
+		deliver(fill, request->reply.record, data);
 	} else {
 		if (fill->joined == NULL)
 			fill->joined = must(buffer_new(fill->lot.range.size));
@@ -130,7 +129,7 @@ on_reply(struct request *request, void *context)
 		if (fill->got < fill->lot.range.size)
 			ask_for_the_rest(fill);
 		else
-			deliver(fill, fill->joined, fill->joined->data, view.ripe);
+			deliver(fill, fill->joined, fill->joined->data);
 	}
 }
 
@@ -139,7 +138,7 @@ on_loaded(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, 
 {
 	(void)offset, (void)size;
 	if (buffer != NULL)
-		deliver(context, buffer, data, true);
+		deliver(context, buffer, data);
 	else
 		fail(context, OUTCOME_REPLIED, NFS3ERR_IO);
 }

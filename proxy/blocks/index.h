@@ -47,10 +47,6 @@ struct copy {
 	bool awaited; /* while it was loading */
 	bool unread;
 	bool fetched; /* from the NAS, for a reader: its first use is no hit */
-
-	/* Of a version that is not ripe. Each page is served once. */
-	bool tentative;
-	uint64_t served[BLOCK_SIZE / SEGMENT_PAGE / 64];
 };
 
 struct extent {

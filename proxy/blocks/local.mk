@@ -2,6 +2,7 @@ libproxy_a_SOURCES += \
 	proxy/blocks/admit.c proxy/blocks/admit.h \
 	proxy/blocks/blocks.c proxy/blocks/blocks.h \
 	proxy/blocks/brake.c proxy/blocks/brake.h \
+	proxy/blocks/checks.c proxy/blocks/checks.h \
 	proxy/blocks/evict.c proxy/blocks/evict.h \
 	proxy/blocks/fill.c proxy/blocks/fill.h \
 	proxy/blocks/fit.c proxy/blocks/fit.h \

@@ -14,9 +14,7 @@ is_worthless(const struct extent *extent, const struct wish *wish)
 	if (extent->copy == NULL)
 		return !extent_is_on_disk(extent) &&
 		       (wish->errand == FOR_KEEPS || extent->segment->shelf->forsaken);
-	if (extent_is_loading(extent) || extent_is_kept(extent) || wish->errand == FOR_STREAM)
-		return false;
-	return wish->errand == FOR_KEEPS || extent->copy->tentative;
+	return wish->errand == FOR_KEEPS && !extent_is_loading(extent) && !extent_is_kept(extent);
 }
 
 /* What an extent that is in the way means for the wish. STAKE_NEEDLESS is to look past it. */
@@ -214,7 +212,6 @@ move_in(struct index *index, struct lot *lot, struct extent *extent, const struc
 	copy->writing = harvest->writing;
 	copy->unread = harvest->unread;
 	copy->fetched = lot->location.shelf == NULL;
-	copy->tentative = harvest->tentative;
 	return true;
 }
 

@@ -47,7 +47,7 @@ struct harvest {
 	char *data;
 	uint32_t size; /* no more than the lot's */
 	bool resident; /* its room has been taken */
-	bool writing, unread, tentative;
+	bool writing, unread;
 };
 
 /* Stakes out the first part of the range that is missing. */

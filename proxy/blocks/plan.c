@@ -4,26 +4,8 @@
 
 #include "proxy/blocks/evict.h"
 
-/*
- * Returns whether any page of the piece has been served, and may mark them all. A page that the
- * piece only begins is left to the next.
- */
-static bool
-visit_pages(struct copy *copy, const struct piece *piece, bool mark)
-{
-	uint32_t start = piece->offset % BLOCK_SIZE, page = start / SEGMENT_PAGE;
-	uint32_t end = MAX((start + piece->size) / SEGMENT_PAGE, page + 1);
-	bool served = false;
-
-	for (; page < end; page++) {
-		served |= (copy->served[page / 64] >> page % 64 & 1) != 0;
-		copy->served[page / 64] |= (uint64_t)mark << page % 64;
-	}
-	return served;
-}
-
 static enum finding
-examine(struct extent *extent, const struct piece *piece, moment now, struct plan *plan)
+examine(struct extent *extent, struct plan *plan)
 {
 	struct copy *copy = extent->copy;
 
@@ -35,14 +17,11 @@ examine(struct extent *extent, const struct piece *piece, moment now, struct pla
 		plan->from_disk = extent->segment != NULL;
 		return FOUND_LOADING;
 	}
-	if (copy->tentative && (moment_since(extent->used_at, now) > TENTATIVE_LIFE ||
-				visit_pages(copy, piece, false)))
-		return FOUND_MISSING;
 	return FOUND;
 }
 
 static enum finding
-survey(struct stop *stop, struct range range, struct cursor *cursors, moment now, struct plan *plan)
+survey(struct stop *stop, struct range range, struct cursor *cursors, struct plan *plan)
 {
 	if (stop->file != NULL && stop->file->version != range.version)
 		return FOUND_OTHER_VERSION;
@@ -58,7 +37,7 @@ survey(struct stop *stop, struct range range, struct cursor *cursors, moment now
 			(struct piece){ .offset = offset, .location.range = cursor_range(*cursor) };
 		offset = MIN(range_end(piece->location.range), range_end(range));
 		piece->size = (uint32_t)(offset - piece->offset);
-		if ((finding = examine(cursor->extent, piece, now, plan)) != FOUND)
+		if ((finding = examine(cursor->extent, plan)) != FOUND)
 			return finding;
 		plan->count++;
 	}
@@ -72,9 +51,7 @@ take(struct stop *stop, struct cursor cursor, struct piece *piece, moment now, s
 	struct copy *copy = extent->copy;
 	bool lapsed;
 
-	if (copy != NULL && copy->tentative)
-		visit_pages(copy, piece, true);
-	else if (extent->used_at != now)
+	if (extent->used_at != now)
 		extent->used_at = now;
 	if (copy == NULL) {
 		piece->location = cursor_location(cursor);
@@ -108,7 +85,7 @@ plan_make(struct index *index, struct range range, const struct label *label, mo
 
 	plan->count = 0;
 	plan->on_disk = plan->read_ahead = plan->fetched = plan->diskless = false;
-	plan->finding = survey(&stop, range, cursors, now, plan);
+	plan->finding = survey(&stop, range, cursors, plan);
 	if (plan->finding != FOUND || label == NULL)
 		plan->count = 0;
 	if (plan->count > 0)

@@ -22,6 +22,7 @@
 struct reading {
 	struct block_stage *stage;
 	struct request *request;
+	int64_t arrived_at; /* as the metadata cache counts time */
 	unsigned waits;
 	bool asked;      /* the NAS, with an ACCESS */
 	bool followed;   /* another's call for the same thing */
@@ -63,11 +64,13 @@ note_miss(struct reading *reading, enum miss miss)
 
 /* Why what may be cached of a file cannot be served without asking. */
 static enum miss
-doubt_of(const struct file_view *view)
+doubt_of(const struct reading *reading)
 {
+	const struct file_view *view = &reading->view;
+
 	if (!view->known)
 		return MISS_UNKNOWN;
-	if (!view->vouched)
+	if (!view->trusted && view->checked_at < reading->arrived_at)
 		return view->no_ttl ? MISS_NO_TTL : MISS_EXPIRED;
 	return view->readable ? MISS_TOO_YOUNG : MISS_NO_ACCESS;
 }
@@ -215,7 +218,7 @@ on_reply(struct request *request, void *context)
 	if (stage_trusts_reply(stage, request, reading->sent_at, &reading->view, &reading->range)) {
 		reading->label =
 			labels_of_view(stage->parts->labels, stage->export, &reading->view);
-		if (reading->view.ripe && !reading->view.changing)
+		if (reading->view.settled && !reading->view.changing)
 			keep_reply(reading);
 		take_note(reading, moment_now());
 	} else if (request->outcome == OUTCOME_REPLIED &&
@@ -274,32 +277,24 @@ follow(struct reading *reading, uint64_t what)
 }
 
 static void
-on_inquired(struct request *inquiry, void *context)
+on_checked(struct request *request, void *reading)
 {
-	struct reading *reading = context;
-	bool replied = inquiry->outcome == OUTCOME_REPLIED;
-	bool refused = request_share_refusal(inquiry, reading->request);
-
-	request_free(inquiry);
-	land(reading);
-	if (refused)
-		end(reading, OUTCOME_REPLIED);
-	else if (replied)
+	if (request_succeeded(request))
 		serve(reading);
 	else
-		end(reading, OUTCOME_STOPPED);
+		end(reading, request->outcome);
 }
 
 /* The data may well be here. An ACCESS costs less than fetching it again. */
 static void
-ask_leave(struct reading *reading)
+check_version(struct reading *reading)
 {
-	note_miss(reading, doubt_of(&reading->view));
+	note_miss(reading, doubt_of(reading));
 	if (reading->asked) {
 		send_down(reading, false);
-	} else if (!follow(reading, ~credential_hash(&reading->request->call.caller))) {
+	} else {
 		reading->asked = true;
-		request_inquire(reading->request, reading->stage->stage.next, on_inquired, reading);
+		request_pass(reading->request, reading->stage->checks, on_checked, reading);
 	}
 }
 
@@ -359,9 +354,10 @@ take_hit(struct reading *reading, struct plan *plan)
 
 /* Returns whether what it has begun to fetch may cover the READ itself. */
 static bool
-read_ahead(struct reading *reading, const struct plan *plan, bool trusted, moment now)
+read_ahead(struct reading *reading, const struct plan *plan, moment now)
 {
 	struct block_stage *stage = reading->stage;
+	const struct file_view *view = &reading->view;
 	const struct budget *budget = stage->parts->index->budget;
 	bool missed = plan->finding == FOUND ? plan->on_disk : plan->finding != FOUND_LOADING;
 	struct lookahead ahead;
@@ -373,7 +369,10 @@ read_ahead(struct reading *reading, const struct plan *plan, bool trusted, momen
 	ahead = streams_note(stage->parts->streams, reading->range, reading->view.attributes.size,
 			     missed, MIN(STREAMS_MAX_AHEAD, budget->limit / 8), now);
 	reading->from_start = ahead.from_start;
-	if (!trusted || ahead.from >= ahead.to)
+	/* Data of a version that has not settled could be out of date by the time it is asked for.
+	 */
+	if (ahead.from >= ahead.to || !view->readable || !view->settled ||
+	    !view_is_recent(view, reading->arrived_at))
 		return false;
 	fill_ahead(stage, reading->request, reading->range, &reading->label, ahead.from, ahead.to);
 	return missed;
@@ -383,29 +382,32 @@ static void
 serve_known(struct reading *reading)
 {
 	struct block_stage *stage = reading->stage;
-	bool trusted = reading->view.vouched && reading->view.readable;
-	const struct label *taker = trusted ? &reading->label : NULL;
+	bool allowed = view_allows_read(&reading->view, reading->arrived_at);
+	const struct label *taker = allowed ? &reading->label : NULL;
 	moment now = reading->now;
 	struct plan plan;
-	bool outdated;
+	bool outdated, started_fill;
 
 	plan_make(stage->parts->index, reading->range, taker, now, &plan);
 	outdated = plan.finding == FOUND_OTHER_VERSION;
-	if (!trusted && (plan.finding == FOUND || plan.finding == FOUND_OTHER_VERSION)) {
-		ask_leave(reading);
+	if (!allowed && (plan.finding == FOUND || outdated)) {
+		check_version(reading);
 		return;
 	}
-	if (read_ahead(reading, &plan, trusted, now)) {
+	started_fill = read_ahead(reading, &plan, now);
+	if (started_fill) {
 		plan_clear(&plan);
 		plan_make(stage->parts->index, reading->range, taker, now, &plan);
 	}
-	if (plan.finding == FOUND) {
+	if (plan.finding == FOUND && allowed) {
 		take_hit(reading, &plan);
+	} else if (plan.finding == FOUND) {
+		check_version(reading);
 	} else if (plan.finding != FOUND_LOADING) {
-		note_miss(reading, !reading->view.ripe ? MISS_TOO_YOUNG
-				   : outdated          ? MISS_OTHER_VERSION
-						       : MISS_ABSENT);
-		send_down(reading, reading->view.ripe);
+		note_miss(reading, !reading->view.settled ? MISS_TOO_YOUNG
+				   : outdated             ? MISS_OTHER_VERSION
+							  : MISS_ABSENT);
+		send_down(reading, reading->view.settled);
 	} else if (!plan.from_disk && brake_hinders(stage, plan.ticket, reading->request)) {
 		send_down(reading, false);
 	} else {
@@ -414,7 +416,10 @@ serve_known(struct reading *reading)
 			note_miss(reading, outdated ? MISS_OTHER_VERSION : MISS_ABSENT);
 		reading->waits++;
 		reading->missed |= !plan.from_disk;
-		if (!stage_await(stage, plan.ticket, reading->request, on_woken, reading))
+		/* A fill that was sent before this READ came says nothing of the version by now. */
+		if (!allowed && !started_fill && !reading->asked)
+			check_version(reading);
+		else if (!stage_await(stage, plan.ticket, reading->request, on_woken, reading))
 			serve(reading);
 	}
 }
@@ -427,7 +432,7 @@ serve_unknown(struct reading *reading)
 
 	note_miss(reading, MISS_UNKNOWN);
 	if (index_has_file(stage->parts->index, label_file(stage->export, &args->file)))
-		ask_leave(reading);
+		check_version(reading);
 	else if (!follow(reading, args->offset))
 		send_down(reading, false);
 }
@@ -457,10 +462,10 @@ serve(struct reading *reading)
 		reading->range = stage_range(stage, request, view);
 		if (reading->range.size > 0) {
 			serve_known(reading);
-		} else if (view->vouched && view->readable && view->ripe) {
+		} else if (view_allows_read(view, reading->arrived_at) && view->settled) {
 			answer(reading, NULL, NULL);
 		} else {
-			note_miss(reading, doubt_of(view));
+			note_miss(reading, doubt_of(reading));
 			send_down(reading, false);
 		}
 	}
@@ -474,5 +479,6 @@ reading_start(struct block_stage *stage, struct request *request)
 	memset(reading, 0, offsetof(struct reading, view));
 	reading->stage = stage;
 	reading->request = request;
+	reading->arrived_at = meta_now();
 	serve(reading);
 }

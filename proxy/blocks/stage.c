@@ -5,6 +5,7 @@
 
 #include "proxy/base/memory.h"
 #include "proxy/blocks/brake.h"
+#include "proxy/blocks/checks.h"
 #include "proxy/blocks/fill.h"
 #include "proxy/blocks/loads.h"
 #include "proxy/blocks/porter.h"
@@ -149,6 +150,7 @@ destroy(struct stage *base)
 	stage->stopping = true;
 	porter_free(stage->porter);
 	lobby_free(stage->lobby);
+	stage->checks->destroy(stage->checks);
 	loads_advance(stage);
 	event_free(stage->pulse);
 	free(stage);
@@ -162,6 +164,7 @@ block_stage_new(const struct block_stage *model, struct event_base *base, struct
 	*stage = *model;
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->lobby = lobby_new(base, stage->parts->flights);
+	stage->checks = checks_stage_new(base, next);
 	stage->porter = porter_new(base);
 	stage->pulse = must(evtimer_new(base, fill_on_pulse, stage));
 	TAILQ_INIT(&stage->prefetches);

@@ -53,6 +53,7 @@ struct block_stage {
 	struct prefetcher prefetcher;
 
 	struct lobby *lobby;
+	struct stage *checks;
 	struct porter *porter;
 	bool stopping;
 
@@ -80,7 +81,7 @@ struct range stage_range(const struct block_stage *stage, const struct request *
 
 /*
  * Returns whether the data in a READ's reply is of the version that the file now has, and then
- * gives its range. The view says whether it is ripe.
+ * gives its range. The view says whether it had settled.
  */
 bool stage_trusts_reply(const struct block_stage *stage, struct request *request, int64_t sent_at,
 			struct file_view *view, struct range *range);

@@ -299,7 +299,7 @@ on_counted(struct crowd *crowd)
 {
 	struct quest *quest = CONTAINER_OF(crowd, struct quest, crowd);
 
-	quest->ripe |= crowd->age >= POLICY_RIPENING;
+	quest->settled |= crowd->age >= quest->margin;
 	end_command(quest);
 }
 
@@ -315,7 +315,7 @@ static bool
 count_crowd(struct quest *quest)
 {
 	struct edition edition = edition_of(quest);
-	bool matters = !quest->ripe;
+	bool matters = !quest->settled;
 
 	for (unsigned i = 0; i < quest->count; i++)
 		matters |= vacancy_for(&quest->parts[i]) == LODGING_PASSING;
@@ -334,7 +334,7 @@ lodge(const struct part *part, int64_t now)
 	struct tier_stage *stage = quest->stage;
 	enum lodging vacancy = vacancy_for(part);
 
-	if (!quest->ripe || stage->bare_replies)
+	if (!quest->settled || stage->bare_replies)
 		return LODGING_NONE;
 	if (vacancy == LODGING_STAYING)
 		return vacancy;
@@ -351,10 +351,11 @@ supply_client(struct quest *quest, int64_t now)
 {
 	if (count_crowd(quest))
 		return;
-	if (!quest->ripe && quest->crowd.hosts >= HERD && !quest->rested) {
+	if (!quest->settled && quest->crowd.hosts >= HERD && !quest->rested &&
+	    quest->margin - quest->crowd.age <= PATIENCE) {
 		quest->rested = true;
 		quest->counted = false;
-		look_again(quest, now + POLICY_RIPENING - quest->crowd.age + 10 * MILLISECOND);
+		look_again(quest, now + quest->margin - quest->crowd.age + 10 * MILLISECOND);
 		quest->began_at = quest->resume_at;
 		return;
 	}
@@ -371,7 +372,7 @@ supply_warm_up(struct quest *quest, int64_t now)
 
 	if (quest->request->sharing == SHARING_CHECK) {
 		quest_fail(quest, NFS3_OK);
-	} else if (!quest->ripe) {
+	} else if (!quest->settled) {
 		quest_fail(quest, NFS3ERR_JUKEBOX);
 	} else if (vacancy_for(quest->parts) == LODGING_STAYING) {
 		for (struct part *part = quest->parts; part < quest->parts + quest->count; part++)
@@ -500,7 +501,8 @@ quest_start(struct tier_stage *stage, struct request *request, const struct file
 	quest->stage = stage;
 	quest->request = request;
 	quest->attributes = view->attributes;
-	quest->ripe = view->ripe;
+	quest->settled = view->settled;
+	quest->margin = view->margin;
 	quest->recalls = recall_count(stage, &args->file);
 	quest->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);

@@ -45,7 +45,8 @@ struct quest {
 	struct tier_stage *stage;
 	struct request *request;
 	fattr3 attributes;
-	bool ripe;
+	bool settled;
+	int64_t margin;   /* the age at which the version settles */
 	unsigned recalls; /* as it began */
 
 	struct chunk chunks[CHUNKS_MAX];

@@ -15,7 +15,7 @@ struct recall {
 	struct tier_stage *stage;
 	struct request *request;
 	fattr3 before;
-	bool known, ripe;
+	bool known, settled;
 	unsigned pending;
 };
 
@@ -64,7 +64,7 @@ remove_chunks(struct recall *recall, const fattr3 *attributes)
 	uint32_t size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), attributes->size - args->offset);
 	unsigned count = chunks_of(&edition, args->offset, size, chunks);
-	bool waits = recall->ripe || !recall->known;
+	bool waits = recall->settled || !recall->known;
 
 	++*counter_of(recall->stage, &args->file);
 	for (unsigned i = 0; i < count; i++)
@@ -117,7 +117,7 @@ recall_write(struct tier_stage *stage, struct request *request)
 				   .request = request,
 				   .before = view.attributes,
 				   .known = view.known && view.cached,
-				   .ripe = view.ripe,
+				   .settled = view.settled,
 				   .pending = 1 };
 	request_pass(request, stage->stage.next, on_written, recall);
 }

@@ -12,6 +12,7 @@
 struct inquiry {
 	struct tier_stage *stage;
 	struct request *request;
+	int64_t sent_at;
 };
 
 struct edition
@@ -21,7 +22,7 @@ tier_edition(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attribu
 				 file, attributes };
 }
 
-static void serve(struct tier_stage *stage, struct request *request, bool asked);
+static void serve(struct tier_stage *stage, struct request *request, int64_t asked_at);
 
 static void
 on_inquired(struct request *access, void *context)
@@ -36,7 +37,7 @@ on_inquired(struct request *access, void *context)
 	else if (request->sharing != SHARING_NONE && !request_succeeded(access))
 		request_answer(request, reply_status(&access->reply));
 	else
-		serve(inquiry.stage, request, true);
+		serve(inquiry.stage, request, inquiry.sent_at);
 	request_free(access);
 }
 
@@ -45,7 +46,7 @@ inquire(struct tier_stage *stage, struct request *request)
 {
 	struct inquiry *inquiry = NEW(struct inquiry);
 
-	*inquiry = (struct inquiry){ stage, request };
+	*inquiry = (struct inquiry){ stage, request, meta_now() };
 	request_inquire(request, stage->stage.next, on_inquired, inquiry);
 }
 
@@ -58,18 +59,24 @@ is_worth_a_look(const READ3args *args, const struct file_view *view)
 				   size <= BLOCK_SIZE || args->offset >= size - args->count);
 }
 
+/* `asked_at` is 0, or when an ACCESS was sent for this READ. */
 static void
-serve(struct tier_stage *stage, struct request *request, bool asked)
+serve(struct tier_stage *stage, struct request *request, int64_t asked_at)
 {
 	const READ3args *args = &request->call.args.read;
-	bool sharing = request->sharing != SHARING_NONE, eligible;
+	bool sharing = request->sharing != SHARING_NONE, eligible, allowed;
+	int64_t now = meta_now();
 	struct file_view view;
 
-	metacache_view(stage->volume, &args->file, &request->call.caller, meta_now(), &view);
+	metacache_view(stage->volume, &args->file, &request->call.caller, now, &view);
 	eligible = view.cached && !view.changing && (sharing || is_worth_a_look(args, &view));
-	if (eligible && !(view.vouched && view.readable) && !asked)
+	/* What is read ahead is checked again by the block cache, when a client asks for it. */
+	allowed =
+		view_allows_read(&view, asked_at != 0 ? asked_at : now) ||
+		(request->purpose != PURPOSE_CLIENT && view.readable && view_is_recent(&view, now));
+	if (eligible && !allowed && asked_at == 0)
 		inquire(stage, request);
-	else if (eligible && view.vouched && view.readable && args->offset < view.attributes.size &&
+	else if (eligible && allowed && args->offset < view.attributes.size &&
 		 view.attributes.size <= INT64_MAX)
 		quest_start(stage, request, &view);
 	else if (sharing)
@@ -84,7 +91,7 @@ submit(struct stage *base, struct request *request)
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
 	if (request->call.proc->id == NFS3_READ)
-		serve(stage, request, false);
+		serve(stage, request, 0);
 	else if (request->call.proc->id == NFS3_WRITE)
 		recall_write(stage, request);
 	else

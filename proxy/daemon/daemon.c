@@ -171,8 +171,10 @@ prepare(struct daemon *daemon)
 
 	service->config = config;
 	service->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct export)));
-	for (size_t i = 0; i < config->export_count; i++)
+	for (size_t i = 0; i < config->export_count; i++) {
 		service->exports[i].config = &config->exports[i];
+		service->exports[i].clock = must(nas_clock_new());
+	}
 	budget_init(&service->budget, pressure_fit_buffers(config->buffers));
 	service->duplicates = duplicates_new();
 	service->limits = limits_new(config, &service->budget);
@@ -366,6 +368,8 @@ take_apart(struct daemon *daemon)
 	duplicates_free(service->duplicates);
 	figures_clear(&service->figures);
 	limits_free(service->limits);
+	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
+		nas_clock_free(service->exports[i].clock);
 	free(service->exports);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);

@@ -5,6 +5,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
+#include "proxy/router/atime.h"
 #include "proxy/router/commit.h"
 #include "proxy/router/create.h"
 #include "proxy/router/replay.h"
@@ -68,6 +69,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	stage = create_stage_new(stage);
+	stage = atime_stage_new(pipeline->export->clock, stage);
 	stage = file_names_stage_new(pipeline->file_names, stage);
 	stage = invalidation_add_stage(pipeline->cluster, pipeline->export, stage);
 	if (pipeline->limits != NULL)

@@ -1,5 +1,6 @@
 #include "proxy/daemon/retune.h"
 
+#include "proxy/base/memory.h"
 #include <stdlib.h>
 
 #include "proxy/base/log.h"
@@ -75,6 +76,8 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 	service->config = daemon->config = config;
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
+	for (size_t i = known; i < config->export_count; i++)
+		service->exports[i].clock = must(nas_clock_new());
 	log_set_level(config->log_level);
 	budget_resize(&service->budget, buffers);
 	registry_update(daemon->registry, service->exports, config->export_count);

@@ -10,6 +10,7 @@
 #define MAX_LISTINGS 16
 #define MAX_CHECKS 4096
 #define CHECK_INTERVAL (50 * MILLISECOND)
+#define FSINFO_INTERVAL SECOND
 
 struct errand {
 	struct errands *errands;
@@ -32,6 +33,7 @@ struct errands {
 	TAILQ_HEAD(, check) checks;
 	unsigned check_count; /* waiting or in flight */
 	int64_t checked_at;
+	int64_t next_fsinfo_at; /* INT64_MAX while one is in flight */
 };
 
 struct errands *
@@ -136,7 +138,8 @@ errands_list(struct errands *errands, const struct call *call)
 }
 
 void
-errands_check(struct errands *errands, const struct call *call, int64_t due)
+errands_check(struct errands *errands, const struct handle *directory,
+	      const struct credential *caller, int64_t due)
 {
 	struct check *check;
 
@@ -144,8 +147,8 @@ errands_check(struct errands *errands, const struct call *call, int64_t due)
 		return;
 	check = must(malloc(sizeof(*check)));
 	check->due = due;
-	check->caller = call->caller;
-	handle_set(&check->directory, &call->args.handle);
+	check->caller = *caller;
+	check->directory = *directory;
 	TAILQ_INSERT_TAIL(&errands->checks, check, entry);
 	errands->check_count++;
 }
@@ -158,6 +161,28 @@ on_checked(struct request *request, void *context)
 	(void)request;
 	errand->errands->check_count--;
 	free_errand(errand);
+}
+
+static void
+on_fsinfo(struct request *request, void *context)
+{
+	struct errand *errand = context;
+
+	(void)request;
+	errand->errands->next_fsinfo_at = meta_now() + FSINFO_INTERVAL;
+	free_errand(errand);
+}
+
+void
+errands_ask_fsinfo(struct errands *errands, const struct call *call, int64_t now)
+{
+	struct errand *errand;
+
+	if (now < errands->next_fsinfo_at)
+		return;
+	errands->next_fsinfo_at = INT64_MAX;
+	errand = new_errand(errands, NFS3_FSINFO, &call->args.handle, &call->caller);
+	request_pass(&errand->request, errands->stage, on_fsinfo, errand);
 }
 
 void

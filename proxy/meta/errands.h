@@ -1,6 +1,7 @@
 /*
  * What the metadata stage does in the background, each time for the user who caused it: listing a
- * directory that keeps missing, and checking one in use before its time is up. Its worker's thread.
+ * directory that keeps missing, checking one in use before its time is up, and asking how long the
+ * ticks of the NAS's clock are. Its worker's thread.
  */
 #ifndef PROXY_META_ERRANDS_H
 #define PROXY_META_ERRANDS_H
@@ -20,9 +21,13 @@ struct errands *errands_new(struct stage *stage, struct volume *volume, struct f
 /* Its calls must have completed. */
 void errands_free(struct errands *errands);
 
-/* Both are about the call's directory, and do nothing when there is too much to do already. */
+/* These two do nothing when there is too much to do already. */
 void errands_list(struct errands *errands, const struct call *call);
-void errands_check(struct errands *errands, const struct call *call, int64_t due);
+void errands_check(struct errands *errands, const struct handle *directory,
+		   const struct credential *caller, int64_t due);
+
+/* Sends an FSINFO for the call's handle, but no more than one a second. */
+void errands_ask_fsinfo(struct errands *errands, const struct call *call, int64_t now);
 
 void errands_tick(struct errands *errands, int64_t now);
 

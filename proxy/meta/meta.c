@@ -70,8 +70,9 @@ set_up_volume(struct meta *meta, const struct config *config, size_t index)
 		if (!metacache_set_rules(*volume, policy, rules, count, meta_now()))
 			must(NULL);
 	} else if (cached) {
-		*volume = must(metacache_add_volume(meta->cache, meta->exports[index].id, policy,
-						    rules, count));
+		*volume = must(metacache_add_volume(meta->cache, meta->exports[index].id,
+						    meta->exports[index].clock, policy, rules,
+						    count));
 		meta_note_root(&meta->exports[index], *volume);
 	}
 	free(rules);

@@ -120,6 +120,8 @@ learn(struct trip *trip, struct request *request)
 	request->kept = lesson != LESSON_NOT_KEPT;
 	if (lesson == LESSON_LIST_DIRECTORY && !stage->lacks_plus)
 		errands_list(stage->errands, &request->call);
+	if (nas_clock_needs_time_delta(stage->parts.export->clock) && request_succeeded(request))
+		errands_ask_fsinfo(stage->errands, &request->call, meta_now());
 }
 
 static void
@@ -228,37 +230,62 @@ on_woken(struct request *request, void *stage)
 struct inquiry {
 	struct meta_stage *stage;
 	struct request *cause;
-	struct request access;
+	struct handle directory;
+	struct request request;
 };
 
 static void
-on_access_known(struct request *access, void *context)
+on_inquired(struct request *request, void *context)
 {
 	struct inquiry *inquiry = context;
 
-	if (access->outcome == OUTCOME_REPLIED && !request_share_refusal(access, inquiry->cause))
+	if (request->outcome == OUTCOME_REPLIED && !request_share_refusal(request, inquiry->cause))
 		serve(inquiry->stage, inquiry->cause, EFFORT_ASKED);
 	else
-		request_complete(inquiry->cause, access->outcome);
-	request_clear(access);
+		request_complete(inquiry->cause, request->outcome);
+	request_clear(request);
 	free(inquiry);
 }
 
-/* One ACCESS renews both the directory's version and the caller's right to its listing. */
+/*
+ * One ACCESS renews both a directory's version and the caller's right to its listing. One GETATTR
+ * of a directory renews all the files in it, and equal ones wait for the first.
+ */
 static void
-ask_access(struct meta_stage *stage, struct request *cause)
+inquire(struct meta_stage *stage, struct request *cause, const struct advice *advice)
 {
 	struct inquiry *inquiry = NEW(struct inquiry);
-	struct call *call = &inquiry->access.call;
+	struct call *call = &inquiry->request.call;
 
 	inquiry->stage = stage;
 	inquiry->cause = cause;
-	call->proc = &procs[NFS3_ACCESS];
 	call->caller = cause->call.caller;
-	call->args.access = (ACCESS3args){ cause->call.args.handle, DIRECTORY_ACCESS };
-	inquiry->access.fresh = true;
-	request_stand_in(&inquiry->access, cause);
-	request_pass(&inquiry->access, &stage->stage, on_access_known, inquiry);
+	if (advice->ask_access) {
+		call->proc = &procs[NFS3_ACCESS];
+		call->args.access = (ACCESS3args){ cause->call.args.handle, DIRECTORY_ACCESS };
+		inquiry->request.fresh = true;
+	} else {
+		inquiry->directory = advice->directory;
+		call->proc = &procs[NFS3_GETATTR];
+		call->args.handle = handle_view(&inquiry->directory);
+	}
+	request_stand_in(&inquiry->request, cause);
+	request_pass(&inquiry->request, &stage->stage, on_inquired, inquiry);
+}
+
+/* With the NAS away, those who may read but not write can still open what is cached. */
+static bool
+answer_from_cache(struct meta_stage *stage, struct request *request, struct advice *advice)
+{
+	if (!metacache_answer(stage->parts.volume, &request->call, &request->reply, advice,
+			      meta_now()))
+		return false;
+	if (!advice->only_in_outage || stage->parts.export->links.up_since == 0)
+		return true;
+	reply_clear(&request->reply);
+	advice->miss = MISS_NO_ACCESS;
+	advice->share = false;
+	return false;
 }
 
 static void
@@ -267,11 +294,11 @@ serve(struct meta_stage *stage, struct request *request, enum effort effort)
 	struct advice advice;
 	uint64_t flight = 0;
 
-	if (metacache_answer(stage->parts.volume, &request->call, &request->reply, &advice,
-			     meta_now())) {
+	if (answer_from_cache(stage, request, &advice)) {
 		count(&stage->parts.counters->hits);
 		if (advice.check_at != 0)
-			errands_check(stage->errands, &request->call, advice.check_at);
+			errands_check(stage->errands, &advice.directory, &request->call.caller,
+				      advice.check_at);
 		request->kept = true;
 		request->relied_on_nas |= effort != EFFORT_NONE;
 		request->note.source = SOURCE_METADATA;
@@ -279,8 +306,8 @@ serve(struct meta_stage *stage, struct request *request, enum effort effort)
 		return;
 	}
 	request->note.miss = (uint8_t)advice.miss;
-	if (advice.ask_access && effort < EFFORT_ASKED) {
-		ask_access(stage, request);
+	if ((advice.ask_access || advice.ask_directory) && effort < EFFORT_ASKED) {
+		inquire(stage, request, &advice);
 		return;
 	}
 	if (advice.share && effort == EFFORT_NONE) {

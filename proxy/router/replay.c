@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
@@ -10,6 +9,7 @@
 #include "proxy/base/random.h"
 #include "proxy/config/escape.h"
 #include "proxy/router/abandoned.h"
+#include "proxy/router/atime.h"
 #include "proxy/router/extra_name.h"
 
 /* While the NAS fails the LOOKUPs that would give evidence. */
@@ -505,13 +505,6 @@ on_precedent_seen(struct request *lookup, void *context)
 	send_attempt(mutation);
 }
 
-/* Not after the object's mtime, or relatime would leave it standing. */
-static nfstime3
-new_mark(void)
-{
-	return (nfstime3){ (uint32_t)time(NULL) - 1, (uint32_t)(random_u64() % SECOND) };
-}
-
 static void
 begin_anew(struct mutation *mutation)
 {
@@ -521,7 +514,7 @@ begin_anew(struct mutation *mutation)
 	mutation->note = (struct journal_note){ .fingerprint = request->fingerprint,
 						.xid = exchange_new_xid() };
 	if (evidence_markable(call) != NULL)
-		mutation->note.precedent.mark = new_mark();
+		mutation->note.precedent.mark = atime_for_creation(mutation->stage->export->clock);
 	if (evidence_needs_precedent(call->proc)) {
 		ask(mutation, NFS3_LOOKUP, *call_name(call, 0), on_precedent_seen);
 		return;

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "metacache/nas_clock.h"
 #include "proxy/link/identity.h"
 #include "proxy/link/link.h"
 
@@ -23,6 +24,7 @@ struct export
 
 	atomic_bool rejected; /* all its links are */
 	struct linkset links;
+	struct nas_clock *clock;
 	struct fences *fences; /* NULL until its pipeline is set up */
 };
 

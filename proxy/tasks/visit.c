@@ -120,7 +120,7 @@ end_listing(struct item *item)
 		item_rest(item);
 		return;
 	}
-	crawl->task->shortfall.unkept += state != LISTING_WHOLE;
+	crawl->task->shortfall.unkept += state != LISTING_WHOLE && state != LISTING_NO_TTL;
 	item_finish(item);
 }
 

@@ -63,14 +63,26 @@ ask_all(struct volume *volume)
 	}
 }
 
+/* Saved files tell it nothing, so one will do for all inputs. */
+static struct nas_clock *
+the_clock(void)
+{
+	static struct nas_clock *clock;
+
+	if (clock == NULL)
+		clock = nas_clock_new();
+	return clock;
+}
+
 /* Frees the files' bytes. */
 static struct metacache *
 load(struct saved seal, struct saved snapshot, bool must_load)
 {
 	static const struct subtree_rule rule = { "sets", { true, META_FOREVER, META_FOREVER } };
 	struct metacache *cache = metacache_new(LIMIT);
-	struct volume *volume = metacache_add_volume(
-		cache, VOLUME_ID, (struct policy){ true, META_SECOND, META_SECOND }, &rule, 1);
+	struct volume *volume =
+		metacache_add_volume(cache, VOLUME_ID, the_clock(),
+				     (struct policy){ true, META_SECOND, META_SECOND }, &rule, 1);
 	struct restorer *restorer = restorer_new(cache, NOW);
 	FILE *files[] = { fmemopen(seal.data, seal.size, "r"),
 			  fmemopen(snapshot.data, snapshot.size, "r") };

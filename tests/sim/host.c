@@ -41,7 +41,9 @@ start(void)
 	static const uint32_t root = ROOT_OBJECT;
 	nfs_fh3 handle = handle_of(&root);
 
-	host.export = (struct export){ .config = &host.config, .identified = host.run++ > 0 };
+	host.export = (struct export){ .config = &host.config,
+				       .identified = host.run++ > 0,
+				       .clock = must(nas_clock_new()) };
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
 	host.write_state = write_state_open(host.write_state_memory, BOOT);
 	budget_init(&host.budget, host.buffers);
@@ -78,6 +80,7 @@ stop(bool orderly)
 	journal_close(host.journal, orderly && pipeline_settled(&host.pipeline));
 	pipeline_clear(&host.pipeline);
 	linkset_clear(&host.export.links);
+	nas_clock_free(host.export.clock);
 	write_state_close(&host.write_state);
 	if (host.budget.used != 0)
 		violation("retained data is not given back");

@@ -153,7 +153,7 @@ fill(void)
 	struct fetch *fetch = &model.fetches[pick(SLOTS)];
 	struct claim claim = { pick(3), fetch->lot.label.account, fetch->lot.label.group };
 	bool is_new = fetch->lot.location.shelf == NULL;
-	struct harvest harvest = { .unread = pick(2), .tentative = is_new && pick(16) == 0 };
+	struct harvest harvest = { .unread = pick(2) };
 
 	if (!fetch->busy)
 		return;
@@ -168,9 +168,9 @@ fill(void)
 	harvest.buffer = must(buffer_new(harvest.size));
 	harvest.data = harvest.buffer->data;
 	write_bytes(fetch->content, harvest.data);
-	harvest.resident = !harvest.tentative && pick(3) > 0 &&
+	harvest.resident = pick(3) > 0 &&
 			   evict_take_memory(model.index, claim, harvest_cost(&harvest), model.now);
-	harvest.writing = !harvest.tentative && is_new && pick(2);
+	harvest.writing = is_new && pick(2);
 	seen.late += content_of(fetch->lot.range).version != fetch->content.version;
 	lot_fill(model.index, &fetch->lot, &harvest, model.now);
 	evict_return_quota(model.index, claim, harvest.size);
@@ -546,17 +546,6 @@ a_reply_from_before_our_change_is_kept_out(void **state)
 	end_run();
 }
 
-static enum finding
-find(uint64_t offset, uint32_t size, moment now)
-{
-	struct plan plan;
-
-	plan_make(model.index, (struct range){ 1, 1, offset, size }, &(struct label){ 0 }, now,
-		  &plan);
-	plan_clear(&plan);
-	return plan.finding;
-}
-
 /* The NAS's clock is coarse, so the range and version may be the same after our change. */
 static void
 late_data_does_not_pass_for_its_successor(void **state)
@@ -589,28 +578,6 @@ late_data_does_not_pass_for_its_successor(void **state)
 	end_run();
 }
 
-static void
-tentative_data_is_served_once_and_soon(void **state)
-{
-	struct wish wish = { .range = { 1, 1, 0, 12288 }, .errand = FOR_STREAM, .ticket = 1 };
-	struct buffer *buffer = must(buffer_new(wish.range.size));
-	struct harvest harvest = { buffer, buffer->data, buffer->size, .unread = true,
-				   .tentative = true };
-	struct lot lot;
-
-	(void)state;
-	begin_run(0);
-	assert_int_equal(lot_stake(model.index, &wish, 0, &lot), STAKED);
-	assert_int_equal(find(0, 4096, 0), FOUND_LOADING);
-	assert_true(lot_fill(model.index, &lot, &harvest, 0));
-	assert_int_equal(find(0, 4096, 1), FOUND);
-	assert_int_equal(find(0, 4096, 1), FOUND_MISSING);
-	assert_int_equal(find(4096, 4096, TENTATIVE_LIFE), FOUND);
-	assert_int_equal(find(8192, 4096, TENTATIVE_LIFE + 1), FOUND_MISSING);
-	buffer_release(buffer);
-	end_run();
-}
-
 int
 main(void)
 {
@@ -618,7 +585,6 @@ main(void)
 		cmocka_unit_test(only_right_bytes_are_served_and_the_sums_agree),
 		cmocka_unit_test(a_reply_from_before_our_change_is_kept_out),
 		cmocka_unit_test(late_data_does_not_pass_for_its_successor),
-		cmocka_unit_test(tentative_data_is_served_once_and_soon),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@ METACACHE_UNIT_TESTS = \
 	tests/unit/metacache/test_freshness \
 	tests/unit/metacache/test_hearsay \
 	tests/unit/metacache/test_names \
+	tests/unit/metacache/test_nas_clock \
 	tests/unit/metacache/test_places \
 	tests/unit/metacache/test_snapshot \
 	tests/unit/metacache/test_table
@@ -32,6 +33,9 @@ tests_unit_metacache_test_hearsay_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_names_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_metacache_test_names_LDADD = $(METACACHE_TEST_LIBS)
+
+tests_unit_metacache_test_nas_clock_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_metacache_test_nas_clock_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_places_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_metacache_test_places_LDADD = $(METACACHE_TEST_LIBS)

@@ -21,8 +21,11 @@ rig_open(uint64_t limit, struct policy policy, const struct subtree_rule *rules,
 	nfs_fh3 root = fh("/");
 
 	rig_close(NULL);
-	rig = (struct rig){ metacache_new(limit), .now = now, .uid = 1, .ctime = START - 7 * DAY };
-	rig.volume = metacache_add_volume(rig.cache, VOLUME_ID, policy, rules, count);
+	rig = (struct rig){ metacache_new(limit),         .now = now,   .uid = 1,
+			    .ctime = START - 7 * DAY + 1, .mode = 0755, .clock = nas_clock_new() };
+	nas_clock_note_access(
+		rig.clock, &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } }, now);
+	rig.volume = metacache_add_volume(rig.cache, VOLUME_ID, rig.clock, policy, rules, count);
 	metacache_set_root(rig.volume, &root);
 }
 
@@ -32,6 +35,7 @@ rig_close(void **state)
 	(void)state;
 	if (rig.cache != NULL)
 		metacache_free(rig.cache);
+	nas_clock_free(rig.clock);
 	rig = (struct rig){ 0 };
 	return 0;
 }
@@ -44,7 +48,7 @@ attributes_of(const char *handle)
 
 	return (post_op_attr){ TRUE,
 			       { { .type = directory ? NF3DIR : NF3REG,
-				   .mode = 0755,
+				   .mode = rig.mode,
 				   .nlink = 1,
 				   .uid = rig.owner,
 				   .size = directory ? 0 : rig.size,
@@ -296,6 +300,21 @@ ask_access(const char *handle)
 
 	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
 	return ask(&call, &reply) ? (int64_t)reply.results.access.ACCESS3res_u.resok.access : MISS;
+}
+
+bool
+repeats_access(const char *handle, uint32_t allowed)
+{
+	struct call call = call_on(NFS3_ACCESS, handle, NULL);
+	struct reply reply = { .results.access.ACCESS3res_u.resok.access = allowed };
+	struct advice advice;
+
+	call.args.access.access = FILE_ACCESS | ACCESS3_LOOKUP | ACCESS3_DELETE;
+	tell(&call, &reply);
+	if (!metacache_answer(rig.volume, &call, &reply, &advice, ++rig.now))
+		return false;
+	assert_int_equal(reply.results.access.ACCESS3res_u.resok.access, allowed);
+	return !advice.only_in_outage;
 }
 
 int64_t

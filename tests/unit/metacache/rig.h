@@ -19,6 +19,7 @@
 struct rig {
 	struct metacache *cache;
 	struct volume *volume;
+	struct nas_clock *clock;
 	int64_t now; /* every call moves it on by a little */
 	uint32_t uid;
 
@@ -26,12 +27,15 @@ struct rig {
 	int64_t sent_at; /* unless 0 */
 	int64_t ctime;
 	uint64_t size;
-	uint32_t owner;
+	uint32_t owner, mode;
 };
 
 extern struct rig rig;
 
-/* Frees any earlier cache, and leaves the clock running. */
+/*
+ * Frees any earlier cache, and leaves the clock running. The new one knows that the NAS's clock
+ * agrees with ours, and objects are a week old.
+ */
 void rig_open(uint64_t limit, struct policy policy, const struct subtree_rule *rules, size_t count);
 int rig_close(void **state);
 
@@ -60,6 +64,9 @@ void do_rename(const char *from, const char *to, const char *name, const char *o
 int64_t ask_size(const char *handle);
 int64_t ask_lookup(const char *directory, const char *name);
 int64_t ask_access(const char *handle);
+
+/* After the NAS has allowed just that of all bits: whether the cache gives the answer again. */
+bool repeats_access(const char *handle, uint32_t allowed);
 
 /* The user that it names, or a status as the figures count it. The lists must be tell_acl()'s. */
 int64_t ask_acl(const char *handle, uint32_t mask);

@@ -12,68 +12,161 @@ trust_follows_the_settings_and_the_age(void **state)
 	const struct {
 		struct policy policy;
 		ftype3 type;
-		int64_t age, trust, vouch;
+		int64_t age, trust;
 	} rows[] = {
-		{ NO_TTL, NF3REG, DAY, 0, SECONDS(3) },
-		{ NO_TTL, NF3DIR, DAY, 0, SECONDS(3) },
-		{ A_DAY, NF3REG, 2 * DAY, DAY, DAY },
-		{ A_DAY, NF3REG, SECONDS(5), SECONDS(5), SECONDS(5) },
-		{ A_DAY, NF3REG, SECONDS(-5), 0, 0 },
-		{ A_DAY, NF3DIR, 0, SECONDS(60), SECONDS(60) },
-		{ FOREVER, NF3REG, 0, META_FOREVER, META_FOREVER },
-		{ FOREVER, NF3DIR, 0, META_FOREVER, META_FOREVER },
+		{ NO_TTL, NF3REG, DAY, 0 },           { NO_TTL, NF3DIR, DAY, 0 },
+		{ A_DAY, NF3REG, 2 * DAY, DAY },      { A_DAY, NF3REG, SECONDS(5), SECONDS(5) },
+		{ A_DAY, NF3REG, SECONDS(-5), 0 },    { A_DAY, NF3DIR, 0, SECONDS(60) },
+		{ FOREVER, NF3REG, 0, META_FOREVER }, { FOREVER, NF3DIR, 0, META_FOREVER },
 	};
 
 	(void)state;
-	for (size_t i = 0; i < COUNT(rows); i++) {
-		fattr3 attributes = { .type = rows[i].type, .ctime.seconds = START / META_SECOND };
-		int64_t checked_at = START + rows[i].age;
-
-		assert_int_equal(policy_trust(&rows[i].policy, &attributes, checked_at),
+	for (size_t i = 0; i < COUNT(rows); i++)
+		assert_int_equal(policy_trust(&rows[i].policy, rows[i].type, rows[i].age),
 				 rows[i].trust);
-		assert_int_equal(policy_vouch(&rows[i].policy, &attributes, checked_at),
-				 rows[i].vouch);
-	}
 }
 
 static void
-a_version_ripens_in_two_seconds_unless_it_is_old(void **state)
-{
-	fattr3 attributes = { .ctime.seconds = START / META_SECOND };
-	int64_t old = START + SECONDS(600);
-
-	(void)state;
-	assert_false(version_is_ripe(&attributes, START, START + SECONDS(2) - 1));
-	assert_true(version_is_ripe(&attributes, START, START + SECONDS(2)));
-	assert_false(version_is_ripe(&attributes, old - 1, old - 1));
-	assert_true(version_is_ripe(&attributes, old, old));
-}
-
-static void
-names_of_an_unripe_version_are_not_kept(void **state)
+a_file_is_trusted_for_its_age_by_the_clock_of_the_nas(void **state)
 {
 	(void)state;
 	rig_open(MIB, A_DAY, NULL, 0);
-	rig.ctime = START;
+	/* A change shows that the NAS is a week behind. */
+	tell_lookup("/", "a", "a");
+	rig.ctime += SECONDS(1);
+	tell_getattr("a");
+	assert_int_equal(ask_size("a"), MISS);
+	rig.now += SECONDS(10);
+	tell_getattr("a");
+	rig.now += SECONDS(9);
+	assert_int_equal(ask_size("a"), 0);
+	rig.now += SECONDS(2);
+	assert_int_equal(ask_size("a"), MISS);
+}
+
+static void
+names_are_kept_once_their_version_has_settled(void **state)
+{
+	(void)state;
+	rig_open(MIB, A_DAY, NULL, 0);
+	rig.ctime = START + 1;
 	tell_lookup("/", "absent", NULL);
 	assert_int_equal(ask_lookup("/", "absent"), MISS);
-	rig.now += SECONDS(2);
+	rig.now += SECONDS(1);
 	tell_lookup("/", "absent", NULL);
 	assert_int_equal(ask_lookup("/", "absent"), NFS3ERR_NOENT);
 }
 
 static void
-without_a_ttl_attributes_only_vouch(void **state)
+without_a_ttl_nothing_is_answered(void **state)
 {
 	(void)state;
 	rig_open(MIB, NO_TTL, NULL, 0);
 	tell_access("/", ACCESS3_READ | ACCESS3_LOOKUP);
 	tell_listing("/", listed, COUNT(listed));
+	tell_readlink("b", "target");
+	tell_acl("a", ACL_MASK_ACCESS, 7);
 	assert_int_equal(ask_size("a"), MISS);
 	assert_int_equal(ask_lookup("/", "a"), MISS);
-	assert_string_equal(ask_names("/", &(uint64_t){ 0 }, 9), "a b");
-	rig.now += SECONDS(3);
+	assert_int_equal(ask_access("/"), MISS);
+	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), MISS);
+	assert_string_equal(ask_readlink("b"), "miss");
 	assert_string_equal(ask_names("/", &(uint64_t){ 0 }, 9), "miss");
+}
+
+static void
+without_a_ttl_a_read_needs_a_check_from_after_it_came(void **state)
+{
+	struct credential caller = { .uid = 1 };
+	nfs_fh3 file = fh("a");
+	struct file_view view;
+	int64_t arrived_at;
+
+	(void)state;
+	rig_open(MIB, NO_TTL, NULL, 0);
+	rig.sent_at = ++rig.now;
+	arrived_at = ++rig.now;
+	tell_access("a", ACCESS3_READ);
+	metacache_view(rig.volume, &file, &caller, rig.now, &view);
+	assert_false(view_allows_read(&view, arrived_at));
+	rig.sent_at = 0;
+	tell_access("a", ACCESS3_READ);
+	metacache_view(rig.volume, &file, &caller, rig.now, &view);
+	assert_true(view_allows_read(&view, arrived_at));
+}
+
+static void
+names_go_with_the_ttl_or_a_refresh_though_the_times_stay(void **state)
+{
+	nfs_fh3 root = fh("/");
+
+	(void)state;
+	for (int refresh = 0; refresh < 2; refresh++) {
+		rig_open(MIB, A_DAY, NULL, 0);
+		tell_listing("/", listed, COUNT(listed));
+		rig.now += DAY - SECONDS(1);
+		tell_access("/", ACCESS3_READ | ACCESS3_LOOKUP);
+		assert_string_equal(ask_names("/", &(uint64_t){ 0 }, 9), "a b");
+		if (refresh)
+			metacache_refresh(rig.volume, &root, ++rig.now);
+		else
+			rig.now += SECONDS(1);
+		tell_access("/", ACCESS3_READ | ACCESS3_LOOKUP);
+		assert_string_equal(ask_names("/", &(uint64_t){ 0 }, 9), "miss");
+	}
+}
+
+static void
+a_files_attributes_hold_only_while_its_directory_is_unchanged(void **state)
+{
+	(void)state;
+	rig_open(MIB, A_DAY, NULL, 0);
+	tell_listing("/", listed, COUNT(listed));
+	rig.now += SECONDS(60);
+	assert_int_equal(ask_size("a"), MISS);
+	tell_getattr("/");
+	assert_int_equal(ask_size("a"), 0);
+	rig.ctime += 7 * DAY + SECONDS(60);
+	tell_getattr("/");
+	assert_int_equal(ask_size("a"), MISS);
+}
+
+static void
+a_refusal_is_repeated_only_if_the_mode_is_its_cause(void **state)
+{
+	const uint32_t read = ACCESS3_READ, write = ACCESS3_MODIFY | ACCESS3_EXTEND;
+	const uint32_t list = read | ACCESS3_LOOKUP;
+	const struct {
+		const char *handle;
+		uint32_t uid, mode, allowed;
+		bool repeated;
+	} rows[] = {
+		{ "a", 1, 0644, read, true },
+		{ "a", 1, 0744, read, true },
+		{ "a", 5, 0644, read | write, true },
+		{ "a", 5, 0444, read, true },
+		{ "a", 0, 0644, read | write, true },
+		{ "/d", 1, 0755, list, true },
+		/* A new group would help these. */
+		{ "a", 1, 0640, 0, false },
+		{ "a", 1, 0600, 0, false },
+		{ "a", 1, 0664, read, false },
+		{ "a", 1, 0754, read, false },
+		{ "/d", 1, 0754, read, false },
+		{ "/d", 1, 0775, list, false },
+		/* Other options of the export would help these. */
+		{ "a", 5, 0644, read, false },
+		{ "a", 0, 0444, read, false },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		rig_open(MIB, FOREVER, NULL, 0);
+		rig.owner = 5;
+		rig.uid = rows[i].uid;
+		rig.mode = rows[i].mode;
+		assert_int_equal(repeats_access(rows[i].handle, rows[i].allowed), rows[i].repeated);
+	}
 }
 
 static void
@@ -98,7 +191,7 @@ static void
 rights_expire_though_the_version_stays(void **state)
 {
 	(void)state;
-	rig_open(MIB, NO_TTL, NULL, 0);
+	rig_open(MIB, (struct policy){ true, SECONDS(5), SECONDS(5) }, NULL, 0);
 	tell_access("a", ACCESS3_READ);
 	rig.now += SECONDS(59);
 	tell_getattr("a");
@@ -245,10 +338,18 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(trust_follows_the_settings_and_the_age, rig_close),
-		cmocka_unit_test_teardown(a_version_ripens_in_two_seconds_unless_it_is_old,
+		cmocka_unit_test_teardown(a_file_is_trusted_for_its_age_by_the_clock_of_the_nas,
 					  rig_close),
-		cmocka_unit_test_teardown(names_of_an_unripe_version_are_not_kept, rig_close),
-		cmocka_unit_test_teardown(without_a_ttl_attributes_only_vouch, rig_close),
+		cmocka_unit_test_teardown(names_are_kept_once_their_version_has_settled, rig_close),
+		cmocka_unit_test_teardown(without_a_ttl_nothing_is_answered, rig_close),
+		cmocka_unit_test_teardown(without_a_ttl_a_read_needs_a_check_from_after_it_came,
+					  rig_close),
+		cmocka_unit_test_teardown(names_go_with_the_ttl_or_a_refresh_though_the_times_stay,
+					  rig_close),
+		cmocka_unit_test_teardown(
+			a_files_attributes_hold_only_while_its_directory_is_unchanged, rig_close),
+		cmocka_unit_test_teardown(a_refusal_is_repeated_only_if_the_mode_is_its_cause,
+					  rig_close),
 		cmocka_unit_test_teardown(one_check_renews_a_directorys_names, rig_close),
 		cmocka_unit_test_teardown(rights_expire_though_the_version_stays, rig_close),
 		cmocka_unit_test_teardown(each_user_needs_a_yes_of_their_own, rig_close),

@@ -47,7 +47,7 @@ assert_whole(void)
 	assert_string_equal(ask_readlink("link"), "target");
 	assert_int_equal(ask_access("a"), ACCESS3_READ);
 	rig.uid = 2;
-	assert_int_equal(ask_access("a"), 0);
+	assert_int_equal(ask_access("a"), MISS);
 	assert_int_equal(ask_lookup("/sets", "a"), MISS);
 }
 

@@ -1,0 +1,251 @@
+/* The estimate of the NAS's time never runs ahead of that clock, and is close where it can be. */
+
+#include "metacache/nas_clock.h"
+#include "metacache/policy.h"
+#include "tests/unit/nfs/check.h"
+
+#define SECONDS(count) ((int64_t)(count)*META_SECOND)
+#define HOUR SECONDS(3600)
+#define FSID 7
+
+static struct nas_clock *nas;
+
+/* Our time has nothing to do with the NAS's. */
+static int64_t now, nas_time;
+
+static int
+set_up(void **state)
+{
+	(void)state;
+	nas = nas_clock_new();
+	now = SECONDS(5);
+	nas_time = SECONDS(1700000000) + 123;
+	return 0;
+}
+
+static int
+tear_down(void **state)
+{
+	(void)state;
+	nas_clock_free(nas);
+	return 0;
+}
+
+static void
+pass(int64_t time)
+{
+	now += time;
+	nas_time += time;
+}
+
+static nfstime3
+stamp(int64_t time)
+{
+	return (nfstime3){ (u_int)(time / META_SECOND), (u_int)(time % META_SECOND) };
+}
+
+static fattr3
+file_of(uint64_t fileid, int64_t ctime)
+{
+	return (fattr3){ .fsid = FSID,
+			 .fileid = fileid,
+			 .atime = stamp(ctime),
+			 .mtime = stamp(ctime),
+			 .ctime = stamp(ctime) };
+}
+
+static void
+see(uint64_t first, uint64_t count, int64_t ctime)
+{
+	for (uint64_t fileid = first; fileid < first + count; fileid++) {
+		fattr3 file = file_of(fileid, ctime);
+
+		nas_clock_sample(nas, &file, now);
+	}
+}
+
+static void
+change_at(int64_t ctime)
+{
+	fattr3 file = file_of(1, ctime);
+
+	nas_clock_note_change(nas, &file, now - 1000, now);
+}
+
+/* In whole seconds, rounded to the nearest. */
+static int64_t
+age_of(int64_t ctime)
+{
+	return (nas_clock_age(nas, FSID, stamp(ctime), now) + META_SECOND / 2) / META_SECOND;
+}
+
+static void
+the_latest_ctimes_are_a_bound_that_grows(void **state)
+{
+	int64_t written = nas_time - HOUR;
+
+	(void)state;
+	assert_int_equal(age_of(written - HOUR), 0);
+	see(1, 3, written);
+	see(4, 100, written - HOUR);
+	assert_int_equal(age_of(written - HOUR), 3600);
+	assert_int_equal(age_of(written), 0);
+	pass(SECONDS(5));
+	assert_int_equal(age_of(written), 5);
+	assert_int_equal(nas_clock_age(nas, FSID + 1, stamp(written - HOUR), now), 0);
+}
+
+static void
+the_bound_allows_for_a_slower_clock(void **state)
+{
+	(void)state;
+	change_at(nas_time);
+	now += 24 * HOUR;
+	nas_time += 24 * HOUR - 24 * HOUR / 2000;
+	assert_int_equal(age_of(nas_time), 0);
+	assert_in_range(age_of(nas_time - HOUR), 3500, 3600);
+}
+
+static void
+a_stray_file_and_its_directory_are_not_believed(void **state)
+{
+	(void)state;
+	see(10, 5, nas_time);
+	for (int again = 0; again < 5; again++) {
+		see(1, 2, nas_time + HOUR + again);
+		assert_int_equal(age_of(nas_time), 0);
+	}
+}
+
+static void
+a_change_overrules_any_number_of_strays(void **state)
+{
+	(void)state;
+	see(10, 100, nas_time + HOUR);
+	change_at(nas_time);
+	assert_int_equal(age_of(nas_time), 0);
+	pass(SECONDS(60));
+	see(10, 100, nas_time + HOUR);
+	assert_int_equal(age_of(nas_time), 0);
+	assert_int_equal(age_of(nas_time - SECONDS(60)), 60);
+}
+
+static void
+steps_of_the_clock_are_followed(void **state)
+{
+	(void)state;
+	change_at(nas_time);
+	nas_time += HOUR;
+	change_at(nas_time);
+	assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
+	assert_int_equal(nas_clock_now(nas, now), nas_time);
+	nas_time -= 2 * HOUR;
+	change_at(nas_time);
+	assert_int_equal(age_of(nas_time), 0);
+	assert_int_equal(nas_clock_now(nas, now), nas_time);
+	assert_int_equal(nas_clock_margin(nas, stamp(nas_time), now), SECONDS(1));
+	pass(HOUR);
+	change_at(nas_time);
+	assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
+}
+
+static void
+nodes_that_disagree_are_judged_by_the_slowest(void **state)
+{
+	int64_t slow = nas_time - SECONDS(10);
+
+	(void)state;
+	nas_clock_note_time_delta(nas, (nfstime3){ 1, 0 });
+	change_at(nas_time);
+	change_at(slow);
+	change_at(nas_time);
+	assert_int_equal(age_of(slow), 0);
+	assert_int_equal(age_of(slow - SECONDS(5)), 5);
+	assert_in_range(nas_clock_margin(nas, (nfstime3){ 1, 0 }, now), SECONDS(11), SECONDS(12));
+}
+
+static void
+the_margin_follows_the_length_of_a_tick(void **state)
+{
+	const nfstime3 fine = { 1, 5 }, coarse = { 1, 0 };
+
+	(void)state;
+	see(1, 1, nas_time);
+	assert_false(nas_clock_needs_time_delta(nas));
+	assert_int_equal(nas_clock_margin(nas, fine, now), SECONDS(1));
+	see(2, 1, SECONDS(1));
+	assert_true(nas_clock_needs_time_delta(nas));
+	assert_true(nas_clock_margin(nas, coarse, now) > SECONDS(60));
+	nas_clock_note_time_delta(nas, (nfstime3){ 0, 0 });
+	assert_false(nas_clock_needs_time_delta(nas));
+	assert_int_equal(nas_clock_margin(nas, coarse, now), SECONDS(2));
+	nas_clock_note_time_delta(nas, (nfstime3){ 1, 0 });
+	assert_int_equal(nas_clock_margin(nas, fine, now), SECONDS(1));
+	nas_clock_note_time_delta(nas, (nfstime3){ 5, 0 });
+	assert_int_equal(nas_clock_margin(nas, coarse, now), SECONDS(6));
+	assert_int_equal(nas_clock_margin(nas, fine, now), SECONDS(6));
+}
+
+static void
+an_atime_counts_only_where_ticks_are_short(void **state)
+{
+	int64_t written = nas_time - HOUR;
+	fattr3 file = file_of(1, written - written % META_SECOND);
+
+	(void)state;
+	file.atime = stamp(nas_time);
+	nas_clock_note_access(nas, &file, now);
+	assert_int_equal(age_of(written), 0);
+	file.ctime = stamp(written);
+	nas_clock_note_access(nas, &file, now);
+	assert_int_equal(age_of(written), 3600);
+}
+
+static void
+times_that_a_program_has_set_do_not_count(void **state)
+{
+	(void)state;
+	for (uint64_t fileid = 1; fileid < 10; fileid++) {
+		fattr3 file = file_of(fileid, nas_time);
+
+		file.atime = file.mtime = stamp(nas_time + HOUR);
+		nas_clock_sample(nas, &file, now);
+	}
+	assert_int_equal(age_of(nas_time), 0);
+}
+
+static void
+a_full_table_of_file_systems_makes_room(void **state)
+{
+	(void)state;
+	change_at(nas_time);
+	for (uint64_t fsid = 100; fsid < 1100; fsid++) {
+		fattr3 file = file_of(1, nas_time + HOUR);
+
+		file.fsid = fsid;
+		pass(1);
+		nas_clock_note_change(nas, &file, now, now);
+		assert_int_equal(nas_clock_age(nas, fsid, stamp(nas_time), now), HOUR - 1);
+		assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
+	}
+}
+
+int
+main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		TEST(the_latest_ctimes_are_a_bound_that_grows),
+		TEST(the_bound_allows_for_a_slower_clock),
+		TEST(a_stray_file_and_its_directory_are_not_believed),
+		TEST(a_change_overrules_any_number_of_strays),
+		TEST(steps_of_the_clock_are_followed),
+		TEST(nodes_that_disagree_are_judged_by_the_slowest),
+		TEST(the_margin_follows_the_length_of_a_tick),
+		TEST(an_atime_counts_only_where_ticks_are_short),
+		TEST(times_that_a_program_has_set_do_not_count),
+		TEST(a_full_table_of_file_systems_makes_room),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
