@@ -103,7 +103,7 @@ void metacache_refresh_all(struct volume *volume, int64_t now);
 
 /* These three touch no other object, even if the cache lacks this one. */
 
-/* Has it checked again, and a directory listed again. */
+/* Has it checked again. What is unchanged is kept. */
 void metacache_recheck(struct volume *volume, const nfs_fh3 *object, int64_t now);
 
 /* It has changed, whatever its times say. */

@@ -258,12 +258,16 @@ nas_clock_needs_time_delta(const struct nas_clock *clock)
 }
 
 int64_t
-nas_clock_age(struct nas_clock *clock, uint64_t fsid, nfstime3 ctime, int64_t now)
+nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
-	int64_t bound = lower_bound(lock_file_system(clock, fsid, now), now);
+	const struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
+	int64_t bound = lower_bound(fs, now), atime = believable_atime(attributes);
 
+	/* An object's own atime needs no others to bear it out, as it misleads about no other. */
+	if (atime <= upper_bound(fs, now))
+		bound = MAX(bound, atime);
 	pthread_mutex_unlock(&clock->lock);
-	return MAX(bound - skew_of(clock, now) - nfstime_nanoseconds(ctime), 0);
+	return MAX(bound - skew_of(clock, now) - nfstime_nanoseconds(attributes->ctime), 0);
 }
 
 int64_t

@@ -35,8 +35,8 @@ void nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta);
 /* Whether the margin of some ctime depends on a `time_delta` that is not known yet. */
 bool nas_clock_needs_time_delta(const struct nas_clock *clock);
 
-/* For how long the NAS's clock has at least been past this ctime; 0 if that is not known. */
-int64_t nas_clock_age(struct nas_clock *clock, uint64_t fsid, nfstime3 ctime, int64_t now);
+/* For how long the NAS's clock has at least been past their ctime; 0 if that is not known. */
+int64_t nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
 /* The age from which no further change can get this same ctime. */
 int64_t nas_clock_margin(const struct nas_clock *clock, nfstime3 ctime, int64_t now);

@@ -257,6 +257,7 @@ spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at
 	}
 	node_set_attributes(node, attributes);
 	node->checked_at = sent_at;
+	node_update_age(node, spot->volume->clock, now);
 }
 
 /* Any name in a directory that is new to us, or has changed, may lead to another file by now. */
@@ -289,6 +290,7 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 	if (spot->node == NULL) {
 		if (!calm || !spot_create(spot, attributes, where, sent_at, now))
 			return false;
+		node_update_age(spot->node, spot->volume->clock, now);
 		note_unknown_change(spot, sent_at);
 		return true;
 	}
@@ -322,7 +324,7 @@ spot_doubt(struct spot *spot, int64_t now)
 	spot->guard->changed_at = now;
 	if (spot->node == NULL)
 		return;
-	apply_refresh(spot, now);
+	spot_forget_answers(spot);
 	spot->node->unchecked = true;
 }
 
@@ -347,7 +349,8 @@ spot_forget(struct spot *spot, int64_t now)
 void
 node_update_age(struct node *node, struct nas_clock *clock, int64_t now)
 {
-	int64_t age = nas_clock_age(clock, node->fsid, node->ctime, now);
+	fattr3 attributes = node_attributes(node);
+	int64_t age = nas_clock_age(clock, &attributes, now);
 
 	if (age > 0)
 		node->stamped_by = MIN(node->stamped_by, MAX(now - age, 1));

@@ -404,9 +404,9 @@ serve_known(struct reading *reading)
 	} else if (plan.finding == FOUND) {
 		check_version(reading);
 	} else if (plan.finding != FOUND_LOADING) {
-		note_miss(reading, !reading->view.settled ? MISS_TOO_YOUNG
-				   : outdated             ? MISS_OTHER_VERSION
-							  : MISS_ABSENT);
+		note_miss(reading, outdated                 ? MISS_OTHER_VERSION
+				   : !reading->view.settled ? MISS_TOO_YOUNG
+							    : MISS_ABSENT);
 		send_down(reading, reading->view.settled);
 	} else if (!plan.from_disk && brake_hinders(stage, plan.ticket, reading->request)) {
 		send_down(reading, false);

@@ -11,7 +11,7 @@ from . import protocol as p
 from .client import Client
 from .conf import rule
 from .relay import Relay
-from .wait import wait_until
+from .wait import outlast, wait_until
 
 FOREVER = rule("/data/sets", ttl="forever", dir_ttl="forever")
 A_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
@@ -59,6 +59,12 @@ def for_free(link: Relay) -> Iterator[None]:
     with cost(link) as calls:
         yield
     assert not calls, f"the NAS was asked {calls}"
+
+
+def settle(nfs: Client, *handles: bytes) -> None:
+    """Shows the daemon these versions, and waits until it may keep what it reads of them."""
+    coarse = [nfs.attrs(handle).ctime.nanoseconds == 0 for handle in handles]
+    outlast(2.1 if any(coarse) else 1.1)
 
 
 def next_tick(path: Path) -> None:

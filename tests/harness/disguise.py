@@ -12,6 +12,8 @@ from .relay import Relay
 from .rules import Message, Onward, Rule
 from .xdr import Fields
 
+_JIFFY = 0.02  # seconds; the times of files lag the clock by less
+
 
 def set_verifier(relay: Relay, verifier: bytes) -> Rule:
     """Gives the node this write verifier. Doing so again looks like a restart."""
@@ -22,7 +24,10 @@ def set_verifier(relay: Relay, verifier: bytes) -> Rule:
 
 
 def age_files(relay: Relay, seconds: int = 7 * 86400) -> None:
-    """Moves every mtime and ctime into the past, so that the daemon takes nothing for just made."""
+    """Moves every mtime and ctime into the past, so that by its atime nothing looks just made.
+
+    That lasts until the daemon sees a change happen, which shows it that the clock is behind.
+    """
 
     def shift(attrs: Any) -> None:
         attrs.ctime.seconds -= seconds
@@ -35,6 +40,41 @@ def stop_clock(relay: Relay) -> None:
     """Gives everything the times of this second: a tick without end."""
     tick = Fields(seconds=int(time.time()), nanoseconds=0)
     _alter_times(relay, lambda attrs: vars(attrs).update(ctime=tick, mtime=tick))
+
+
+class Clock:
+    """Gives the NAS a clock of its own. Times that it has stamped stay when the clock is stepped."""
+
+    def __init__(self, relay: Relay, ahead: int = 0, tick: int = 0) -> None:
+        """Both are in seconds. With a tick, times are multiples of it, and FSINFO says so."""
+        self._tick = tick
+        self._steps = [(0, ahead)]
+        _alter_times(relay, self._show)
+        relay.calls.alter(self._take, p.MKDIR)
+        if tick:
+            delta = Fields(seconds=tick, nanoseconds=0)
+            relay.replies.alter(lambda result: setattr(result, "time_delta", delta), p.FSINFO)
+
+    def step(self, seconds: int) -> None:
+        time.sleep(_JIFFY)
+        self._steps.append((time.time_ns(), self._steps[-1][1] + seconds))
+        time.sleep(_JIFFY)
+
+    def await_new_tick(self) -> None:
+        time.sleep(self._tick - (time.time() + self._steps[-1][1]) % self._tick + _JIFFY)
+
+    def _show(self, attrs: Any) -> None:
+        for stamp in (vars(attrs).get(name) for name in ("atime", "mtime", "ctime")):
+            if stamp:
+                real = stamp.seconds * 10**9 + stamp.nanoseconds
+                stamp.seconds += [ahead for since, ahead in self._steps if since <= real][-1]
+                if self._tick:
+                    stamp.seconds -= stamp.seconds % self._tick
+                    stamp.nanoseconds = 0
+
+    def _take(self, args: Any) -> None:
+        if args.attrs.atime.how == p.CLIENT_TIME:
+            args.attrs.atime.time.seconds -= self._steps[-1][1]
 
 
 def fail(relay: Relay, procedure: p.Procedure, status: p.Status, times: int | None = None) -> Rule:

@@ -34,7 +34,7 @@ _EXPORT = """
 EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3;
     Access_Type = RW; Squash = {squash}; SecType = sys; PrivilegedPort = true;
     Anonymous_Uid = 65534; Anonymous_Gid = 65534; Attr_Expiration_Time = 0;
-    FSAL {{ Name = VFS; }} }}
+    {options} FSAL {{ Name = VFS; }} }}
 """
 _BOOT = """
 mount -n -t tmpfs run /run && mkdir /run/rpcbind /run/ganesha && rpcbind &&
@@ -52,7 +52,9 @@ class Ganesha:
     With `nfsacl` it serves that program, though Debian's build stores no ACL.
     """
 
-    def __init__(self, home: Path, storage: Path, nfsacl: bool = True) -> None:
+    def __init__(
+        self, home: Path, storage: Path, nfsacl: bool = True, export_options: str = ""
+    ) -> None:
         self.storage = storage
         self._conf = home / "ganesha.conf"
         self._log = home / "ganesha.log"
@@ -66,7 +68,9 @@ class Ganesha:
         )
         for number, (name, squash) in enumerate(EXPORTS.items(), 1):
             (storage / name).mkdir(exist_ok=True)
-            conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)
+            conf += _EXPORT.format(
+                number=number, path=storage / name, name=name, squash=squash, options=export_options
+            )
         self._settings = conf
         source = Path(__file__).with_name("stale_handles.c")
         subprocess.check_call(

@@ -144,8 +144,9 @@ def test_our_own_change_drops_acls_and_access_results(link, cached, change):
     assert calls == ["GETACL", "ACCESS"]
 
 
-def test_another_hosts_change_shows_with_the_ctime(nas, link, nfs):
+def test_another_hosts_change_shows_with_the_ctime(lab, nas, link):
     disguise.age_files(link)
+    nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     path = nas.put("/data/file")
     file = nfs.find("file")
     succeeded(get_acl(nfs, file))
@@ -154,7 +155,7 @@ def test_another_hosts_change_shows_with_the_ctime(nas, link, nfs):
     next_tick(path)
     path.chmod(0o644)
     link.replies.alter(lambda ok: setattr(ok, "access", acl()), p.GETACL)
-    nfs.attrs(file)
+    nfs.ok(p.FSSTAT, handle=file)  # its reply has the attributes
     assert succeeded(get_acl(nfs, file)).access == acl()
 
 

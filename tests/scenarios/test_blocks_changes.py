@@ -4,7 +4,7 @@ import pytest
 
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Meter, cache, come_back, wait_loaded, wait_written
-from harness.caching import FOREVER, cost, next_tick
+from harness.caching import FOREVER, cost, next_tick, settle
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.disguise import age_files, stop_clock
@@ -74,6 +74,8 @@ def test_our_own_change_shows_at_once(lab, link, path, change, times, then):
     proxy = lab.proxy(export("/data", link), FOREVER, cache(lab.disk()))
     wait_loaded(proxy)
     nfs = proxy.mount()
+    if times == "frozen":
+        settle(nfs, nfs.find("sets/file"))
     assert is_current(nfs, path)
     wait_written(proxy, meter.take())
     assert is_current(nfs, path) and meter.take() == 0
@@ -89,7 +91,10 @@ def test_our_own_change_shows_at_once(lab, link, path, change, times, then):
 def test_a_write_while_the_index_loads_is_not_forgotten(lab, link, path, faulty_disk):
     disguise(link, "frozen")
     proxy = lab.proxy(export("/data", link), FOREVER, cache(faulty_disk))
-    assert is_current(come_back(proxy), path)
+    nfs = come_back(proxy)
+    settle(nfs, nfs.find("sets/file"))
+    assert is_current(nfs, path)
+    wait_written(proxy, SIZE)
     proxy.stop()
     faulty_disk.stall(".index")
     proxy.start()
@@ -105,6 +110,7 @@ def test_a_file_that_we_removed_is_not_read_from_the_cache(lab, link, path, chan
     disguise(link, "frozen")
     nfs = lab.proxy(export("/data", link), FOREVER).mount()
     file = nfs.find("sets/file")
+    settle(nfs, file)
     assert is_current(nfs, path)
     change(nfs, file)
     with cost(link) as calls:
@@ -165,17 +171,16 @@ def test_a_second_write_within_one_tick_is_seen(lab, nas, link, ttl):
     assert is_current(nfs, path) and meter.take() == 0
 
 
-def test_read_ahead_within_the_tick_is_not_kept(lab, nas, link, rng):
+def test_nothing_is_read_ahead_within_the_tick(lab, nas, link, rng):
     stop_clock(link)
     path = nas.put("/data/sets/file", rng.randbytes(4 * MIB))
     nfs = lab.proxy(export("/data", link), FOREVER).mount()
     file = nfs.find("sets/file")
     for offset in range(0, MIB, 128 * KIB):
         nfs.ok(p.READ, handle=file, offset=offset, count=128 * KIB)
-    assert any(call.args.offset >= MIB for call in link.seen(p.READ))
     with path.open("r+b") as other_host:
         other_host.write(rng.randbytes(4 * MIB))
-    outlast(3)
+    assert nfs.ok(p.READ, handle=file, offset=MIB, count=64).data == path.read_bytes()[MIB:][:64]
     assert is_current(nfs, path)
 
 

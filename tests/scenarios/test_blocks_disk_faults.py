@@ -198,6 +198,7 @@ def test_writes_begin_to_fail(lab, nas, link, meter, dataset, faulty_disk, error
 @pytest.mark.threaded
 def test_a_failing_disk_leaves_the_others_at_work(lab, nas, link, meter, faulty_disk):
     dataset, sound = Dataset(nas, "sets/a", 48, 256 * KIB), lab.disk()
+    more = Dataset(nas, "sets/b", 16)
     proxy, nfs = filled(lab, link, dataset, faulty_disk, sound, threads=2)
     faulty_disk.fail(errno.EIO)
     assert 0.2 < dataset.hit_rate(nfs, meter) < 0.8
@@ -205,7 +206,6 @@ def test_a_failing_disk_leaves_the_others_at_work(lab, nas, link, meter, faulty_
     assert disk_stats(proxy, faulty_disk)["errors"] > 0
     assert disk_stats(proxy, sound)["state"] == "up"
     assert dataset.hit_rate(nfs, meter) > 0.2
-    more = Dataset(nas, "sets/b", 16)
     assert [more.hit_rate(nfs, meter) for _ in range(2)] == [0, 1]
     faulty_disk.mend()
     wait_for_disk(proxy, faulty_disk, "up")
@@ -257,7 +257,7 @@ def test_writes_stall_and_memory_stays_bounded(lab, nas, link, meter, faulty_dis
 @pytest.mark.slow
 @pytest.mark.parametrize("stalled", ["a read", "a write", "the loading"])
 def test_the_daemon_stops_while_its_disk_stalls(lab, nas, link, meter, faulty_disk, stalled):
-    dataset = Dataset(nas, "sets/a", 8)
+    dataset, more = Dataset(nas, "sets/a", 8), Dataset(nas, "sets/b", 8)
     proxy, nfs = filled(lab, link, dataset, faulty_disk)
     if stalled == "the loading":
         proxy.stop()
@@ -265,7 +265,7 @@ def test_the_daemon_stops_while_its_disk_stalls(lab, nas, link, meter, faulty_di
         proxy.start()
     else:
         faulty_disk.stall()
-        (dataset if stalled == "a read" else Dataset(nas, "sets/b", 8)).read(nfs)
+        (dataset if stalled == "a read" else more).read(nfs)
     wait_until(lambda: faulty_disk.struck, f"{stalled} to stall")
     proxy.stop()
     faulty_disk.mend()

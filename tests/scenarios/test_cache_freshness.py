@@ -38,39 +38,24 @@ def test_by_default_every_getattr_and_lookup_is_asked(lab, link, file):
     assert calls == ["LOOKUP", "GETATTR", "LOOKUP"] * 2
 
 
-def test_by_default_the_rest_is_at_most_three_seconds_old(lab, nas, link, file):
-    age_files(link)
-    nfs = start(lab, link).inside("sets")
-    handle = nfs.find("file")
-    nfs.ok(p.ACCESS, handle=handle, access=p.MAY_READ)
-    nfs.names(nfs.root)
-    with for_free(link):
-        nfs.ok(p.ACCESS, handle=handle, access=p.MAY_READ)
-        assert nfs.names(nfs.root) == ["file"]
-    file.chmod(0o600)
-    nas.put("/data/sets/new")
-    outlast(3)
-    assert nfs.ok(p.ACCESS, handle=handle, access=p.MAY_READ).attrs.mode == 0o600
-    assert nfs.names(nfs.root) == ["file", "new"]
-
-
 def test_names_follow_dir_ttl_and_edits_follow_ttl(lab, nas, link, file):
     gone, replaced = nas.put("/data/sets/gone"), nas.put("/data/sets/replaced")
+    edited = nas.put("/data/sets/quiet/file", b"old")
     age_files(link)
     nfs = start(lab, link, rule("/data/sets", ttl="1d", dir_ttl="1s")).inside("sets")
-    handle = nfs.find("file")
+    handle = nfs.find("quiet/file")
     epoch(nfs, nfs.root)
     assert nfs.lookup(nfs.root, "new").status == p.Status.NOENT
     gone.unlink()
     nas.put("/data/sets/new")
     nas.put("/data/sets/part", b"whole").rename(replaced)
-    file.write_bytes(b"edited")
+    edited.write_bytes(b"edited")
     outlast(1)
     assert nfs.attrs(handle).size == 3
     assert nfs.lookup(nfs.root, "replaced").attrs.size == 5
     assert nfs.lookup(nfs.root, "gone").status == p.Status.NOENT
     assert nfs.lookup(nfs.root, "new").status == p.Status.OK
-    assert nfs.names(nfs.root) == ["file", "new", "replaced"]
+    assert nfs.names(nfs.root) == ["file", "new", "quiet", "replaced"]
 
 
 @pytest.mark.parametrize("ttl, age", [("1s", 86400), ("1d", 0)])
@@ -119,7 +104,7 @@ def test_a_second_change_within_one_tick_is_seen(lab, nas, link, file, ttl):
     assert nfs.lookup(nfs.root, "second").status == p.Status.OK
     with cost(link) as calls:
         nfs.names(nfs.root)
-    assert "READDIRPLUS" not in calls
+    assert ("READDIRPLUS" in calls) == (ttl == "0")
 
 
 def test_the_innermost_rule_holds(lab, nas, link):

@@ -210,7 +210,8 @@ def test_a_find_does_not_flush_the_dataset(lab, nas, link):
     populate(nas.path("/data/sets/a"), 100)
     for folder in range(10):
         populate(nas.path(f"/data/other/{folder}"), 400, width=250)
-    proxy, nfs = start(lab, link, FOREVER, section("cache", metadata_memory="1M"))
+    rules = FOREVER, rule("/data/other", ttl="1d")
+    proxy, nfs = start(lab, link, *rules, section("cache", metadata_memory="1M"))
     seen = epoch(nfs, nfs.root)
     assert "metadata_memory" not in proxy.run("nfsplus-status").stdout
     other = proxy.mount().inside("other")

@@ -8,7 +8,7 @@ import pytest
 from harness import programs, rpc
 from harness import protocol as p
 from harness.acls import acl
-from harness.caching import cost, epoch, for_free, populate
+from harness.caching import cost, epoch, for_free, populate, settle
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule, section
 from harness.disguise import age_files, stop_clock
@@ -103,6 +103,7 @@ def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
         reader.nfs.call(p.GETACL, handle=file, mask=p.ACCESS_ACL)
         return reader.nfs.read(file)
 
+    settle(reader.nfs, file)
     look(), look()
     with for_free(reader.link):
         assert look() == b"old"

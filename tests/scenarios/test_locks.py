@@ -260,7 +260,7 @@ def test_taking_a_lock_revalidates_the_file(idle, nas):
     assert hosts.nfs.attrs(here.handle).size == 5
 
 
-def test_taking_a_lock_drops_what_was_read_ahead_within_one_clock_tick(idle, nas):
+def test_taking_a_lock_shows_a_write_within_the_same_clock_tick(idle, nas):
     size = 128 * 1024
     stop_clock(idle.a)
     stop_clock(idle.b)

@@ -35,7 +35,7 @@ class Setting:
 
 
 SETTINGS = {
-    "ttl 0": Setting({}, age=WEEK, hits_a_round=3),
+    "ttl 0": Setting({}, age=WEEK, hits_a_round=0),
     "finite": Setting({"": {"ttl": "1d", "dir_ttl": "1s"}}, age=WEEK),
     "forever": Setting({"": FOREVER}),
     "squashed": Setting({"": FOREVER}, export="/squashed"),
@@ -97,6 +97,7 @@ def test_the_answers_are_those_of_the_nas(lab, nas, name):
                 run.round()
             hits += metadata(proxy)["hits"]
         assert hits >= setting.hits_a_round * ROUNDS
+        assert setting.rules or hits == 0
         assert run.tally["paged listing"] > 0
         assert not setting.crowded or metadata(proxy)["bytes"] <= 2**20
     except Exception as error:

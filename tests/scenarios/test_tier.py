@@ -14,6 +14,7 @@ from harness import programs, rpc
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, Meter, cache
 from harness.client import NfsError
+from harness.caching import settle
 from harness.conf import export, rule
 from harness.disguise import age_files, stop_clock
 from harness.redis import Engine, fleet, private_file, wait_for_engine
@@ -152,6 +153,7 @@ def test_a_write_that_leaves_the_times_alone_removes_its_chunks(
     proxies = hosts(lab, engine, 3, shared(link))
     nfs = proxies[0].mount()
     file = nfs.find("file")
+    settle(nfs, file)
     assert nfs.read(file) == content
     wait_stored(engine, 8)
     content[MIB - 1 : MIB + 2] = b"new"
@@ -165,6 +167,7 @@ def test_a_read_that_such_a_write_overtakes_is_not_stored(lab, nas, engine, link
     proxies = hosts(lab, engine, 2, shared(link))
     nfs = proxies[0].mount()
     file = nfs.find("file")
+    settle(nfs, file)
     held = link.replies.hold(p.READ, times=1)
     early = nfs.start(p.READ, handle=file, count=3)
     held.wait()
@@ -186,7 +189,9 @@ def test_such_a_write_is_noticed_by_any_host(lab, nas, engine, link, lagging, wr
     nfs = hosts(lab, engine, 1, shared(link), *rules)[0].mount()
     file = nfs.find("set/file")
     nas.put("/data/set/file", b"old")
-    assert read(hosts(lab, engine, 1, shared(link))[0], "set/file") == b"old"
+    reader = hosts(lab, engine, 1, shared(link))[0].resume(nfs)
+    settle(reader, file)
+    assert reader.read(file) == b"old"
     wait_stored(engine, 1)
     nfs.write(file, 0, b"new", p.FILE_SYNC)
     assert engine.keys(DATA) == []

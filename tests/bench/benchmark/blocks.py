@@ -126,6 +126,20 @@ def first_epoch(dataset: Dataset, loaders: int) -> Driver:
     return drive
 
 
+def just_written(dataset: Dataset, seconds_ago: float) -> Driver:
+    """The files are written on the NAS itself, and the daemon first meets them in an epoch."""
+
+    def drive(run: Run) -> Sample:
+        daemon = daemon_of(run)
+        run.lab.write_anew(dataset)
+        time.sleep(seconds_ago)
+        for number in range(1, EPOCHS + 1):
+            epoch(run, dataset, number)
+        return {"nas_ratio": daemon.nas_bytes() / dataset.size}
+
+    return drive
+
+
 def warming(dataset: Dataset, big: Dataset) -> Driver:
     """The whole command is timed. A route with no cache reads `big`, to gauge its link."""
 

@@ -11,7 +11,7 @@ from .process import disk_bytes
 # With no accelerator to wait for, and as many connections as the drop-in's nconnect.
 LOADERS = "--depth 16 --connections 4"
 
-_SETTLE_SECONDS = 2.1  # the cache takes a new file once it has seen it unchanged for 2 s
+_SETTLE_SECONDS = 2.1  # by then every version that the cache has seen has settled
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -106,6 +107,12 @@ class Lab:
         # Or the kernel would write it out in the middle of a measurement.
         output_of(["sync", "--file-system", export])
         self._provided.add(dataset)
+
+    def write_anew(self, dataset: Dataset) -> None:
+        if dataset in self._provided:
+            self._provided.remove(dataset)
+            shutil.rmtree(self.home / "lab/export" / dataset.parent / dataset.name)
+        self.provide(dataset)
 
     def spawn(self, command: Command, log: Path, on_nas: bool = False) -> subprocess.Popen[bytes]:
         """Starts a program on the client host or the NAS. The process id is the program's own."""

@@ -220,6 +220,7 @@ main(int argc, char **argv)
 	duration = (int64_t)operand_number(argv[3], 1000000) * MILLISECOND;
 	config = configure(argv[1]);
 	export.config = &config->exports[0];
+	export.clock = must(nas_clock_new());
 	budget_init(&budget, config->buffers);
 	blocks = must(blocks_open(config, &export, &budget, MEMORY));
 	meta = meta_open(config, &export, MEMORY);

@@ -20,7 +20,7 @@ attributes_of(const struct call *call)
 			      .used = NAS_FILE_SIZE,
 			      .fsid = 1,
 			      .mtime.seconds = LONG_AGO,
-			      .ctime.seconds = LONG_AGO };
+			      .ctime = { LONG_AGO, 1 } };
 	uint32_t number;
 
 	memcpy(&number, call->args.handle.data.data_val, sizeof(number));

@@ -110,14 +110,14 @@ a_reply_that_a_change_has_overtaken_fills_nothing(void **state)
 }
 
 static void
-an_acl_is_kept_once_its_version_is_ripe(void **state)
+an_acl_is_kept_once_its_version_has_settled(void **state)
 {
 	(void)state;
 	rig_open(MIB, A_DAY, NULL, 0);
-	rig.ctime = rig.now - SECONDS(100);
+	rig.ctime = rig.now + 1;
 	tell_acl("a", ACCESS, 7);
 	assert_int_equal(ask_acl("a", ACCESS), MISS);
-	rig.now += SECONDS(2);
+	rig.now += SECONDS(1);
 	tell_acl("a", ACCESS, 7);
 	assert_int_equal(ask_acl("a", ACCESS), 7);
 	rig.now += SECONDS(200);
@@ -186,7 +186,7 @@ static void
 the_lack_of_the_program_is_kept_for_the_export(void **state)
 {
 	(void)state;
-	rig_open(MIB, NO_TTL, NULL, 0);
+	rig_open(MIB, (struct policy){ true, SECONDS(1), SECONDS(1) }, NULL, 0);
 	tell_getattr("b");
 	tell_no_acl("a", NFS3_OK, VERDICT_NO_PROGRAM);
 	rig.now += SECONDS(59);
@@ -215,7 +215,7 @@ main(void)
 					  rig_close),
 		cmocka_unit_test_teardown(a_reply_that_a_change_has_overtaken_fills_nothing,
 					  rig_close),
-		cmocka_unit_test_teardown(an_acl_is_kept_once_its_version_is_ripe, rig_close),
+		cmocka_unit_test_teardown(an_acl_is_kept_once_its_version_has_settled, rig_close),
 		cmocka_unit_test_teardown(equal_acls_of_different_owners_take_no_more_room,
 					  rig_close),
 		cmocka_unit_test_teardown(numbers_run_out_and_come_back, rig_close),

@@ -72,11 +72,20 @@ change_at(int64_t ctime)
 	nas_clock_note_change(nas, &file, now - 1000, now);
 }
 
+static int64_t
+age_in(uint64_t fsid, int64_t ctime)
+{
+	fattr3 file = file_of(1, ctime);
+
+	file.fsid = fsid;
+	return nas_clock_age(nas, &file, now);
+}
+
 /* In whole seconds, rounded to the nearest. */
 static int64_t
 age_of(int64_t ctime)
 {
-	return (nas_clock_age(nas, FSID, stamp(ctime), now) + META_SECOND / 2) / META_SECOND;
+	return (age_in(FSID, ctime) + META_SECOND / 2) / META_SECOND;
 }
 
 static void
@@ -92,7 +101,7 @@ the_latest_ctimes_are_a_bound_that_grows(void **state)
 	assert_int_equal(age_of(written), 0);
 	pass(SECONDS(5));
 	assert_int_equal(age_of(written), 5);
-	assert_int_equal(nas_clock_age(nas, FSID + 1, stamp(written - HOUR), now), 0);
+	assert_int_equal(age_in(FSID + 1, written - HOUR), 0);
 }
 
 static void
@@ -195,8 +204,10 @@ an_atime_counts_only_where_ticks_are_short(void **state)
 	(void)state;
 	file.atime = stamp(nas_time);
 	nas_clock_note_access(nas, &file, now);
-	assert_int_equal(age_of(written), 0);
+	assert_int_equal(nas_clock_age(nas, &file, now), 0);
 	file.ctime = stamp(written);
+	assert_int_equal(nas_clock_age(nas, &file, now), HOUR);
+	assert_int_equal(age_of(written), 0);
 	nas_clock_note_access(nas, &file, now);
 	assert_int_equal(age_of(written), 3600);
 }
@@ -225,7 +236,7 @@ a_full_table_of_file_systems_makes_room(void **state)
 		file.fsid = fsid;
 		pass(1);
 		nas_clock_note_change(nas, &file, now, now);
-		assert_int_equal(nas_clock_age(nas, fsid, stamp(nas_time), now), HOUR - 1);
+		assert_int_equal(age_in(fsid, nas_time), HOUR - 1);
 		assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
 	}
 }

@@ -1,0 +1,36 @@
+"""What it costs to be as fresh as a direct mount, with the caches at their default settings."""
+
+from .. import blocks, hits
+from ..figures import Figure, at_least, at_most
+from ..lab import Dataset
+from ..routes import PROXY, proxy_with
+from .common import BIG, FOUR, RATE, UNSHAPED, Case
+
+DEFAULTS = {"export /data": {"cache": "yes"}}
+FOREVER = proxy_with("forever", {"export /data": {"ttl": "forever", "dir_ttl": "forever"}})
+
+FRESH = Dataset("fresh", "110000", files=2000)
+
+CASES = (
+    Case(
+        "just-written",
+        f"{blocks.EPOCHS} epochs over files of 110 KB that were written 5 s before",
+        FOUR,
+        None,
+        blocks.just_written(FRESH, seconds_ago=5),
+        (Figure("NAS bytes, x the data set", "nas_ratio", at_most(1.05), summary=max),),
+        (PROXY,),
+        DEFAULTS,
+    ),
+    Case(
+        "no-ttl-read",
+        "memory hits at ttl = 0, 1 MiB reads, 16 in flight, 1 ms from the NAS",
+        UNSHAPED,
+        BIG,
+        hits.data_hits(BIG, "--work read --size 1M --depth 16"),
+        (RATE, Figure("of ttl = forever", RATE.key, at_least(0.8), True, bases=(FOREVER.name,))),
+        (FOREVER, PROXY),
+        DEFAULTS,
+        round_trip_ms=1,
+    ),
+)
