@@ -29,7 +29,7 @@ atime_for_creation(struct nas_clock *clock)
 	int64_t time = nas_clock_now(clock, meta_now());
 	struct timespec wall;
 
-	if (time == 0) {
+	if (time < SECOND) {
 		clock_gettime(CLOCK_REALTIME_COARSE, &wall);
 		time = wall.tv_sec * SECOND + wall.tv_nsec;
 	}

@@ -540,4 +540,6 @@ def test_a_creation_does_not_keep_a_removal_queued_on_a_dead_link(lab, nas):
     a.mend()
     succeeded(calls[0])
     succeeded(calls[2])
-    assert not a.seen(p.REMOVE)
+    # The only REMOVE is the retry, which follows a LOOKUP and may take either link.
+    (removed_at,) = a.times(p.REMOVE) + b.times(p.REMOVE)
+    assert removed_at >= max(a.times(p.LOOKUP) + b.times(p.LOOKUP))

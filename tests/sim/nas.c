@@ -190,6 +190,15 @@ vacate(struct nas_name *name, struct nas_name *target)
 	return NFS3_OK;
 }
 
+/* The reply to a creation has no attributes here, so the daemon always corrects the atime. */
+static void
+reset_atime(uint32_t object)
+{
+	for (struct nas_name *name = nas.names; name < nas.names + NAMES; name++)
+		if (name->object == object)
+			name->atime = (nfstime3){ 0 };
+}
+
 void
 nas_execute(unsigned node, const struct order *order, struct reply *reply)
 {
@@ -210,11 +219,15 @@ nas_execute(unsigned node, const struct order *order, struct reply *reply)
 		write_block(node, order, &results->write.WRITE3res_u.resok);
 		break;
 	case NFS3_SETATTR:
-		for (uint32_t i = 0; i < BLOCKS; i++)
+		if (order->object > ROOT_OBJECT)
+			reset_atime(order->object);
+		for (uint32_t i = 0; order->object < FILES && i < BLOCKS; i++)
 			store(node, order->object, i, order->version, true);
 		break;
 	case NFS3_COMMIT:
-		commit(node, nas.blocks[order->object], &results->commit.COMMIT3res_u.resok);
+		if (order->object < FILES)
+			commit(node, nas.blocks[order->object],
+			       &results->commit.COMMIT3res_u.resok);
 		break;
 	case NFS3_LOOKUP:
 		results->status = look_up(name, reply);

@@ -10,7 +10,8 @@ METACACHE_UNIT_TESTS = \
 	tests/unit/metacache/test_table
 check_PROGRAMS += $(METACACHE_UNIT_TESTS)
 TESTS += $(METACACHE_UNIT_TESTS)
-EXTRA_DIST += tests/unit/metacache/format-1 tests/unit/metacache/format-2
+EXTRA_DIST += tests/unit/metacache/format-1 tests/unit/metacache/format-2 \
+	tests/unit/metacache/format-3
 
 METACACHE_RIG = tests/unit/metacache/rig.c tests/unit/metacache/rig.h
 METACACHE_TEST_LIBS = libmetacache.a $(PROTOCOL_LIBS) $(CMOCKA_LIBS)

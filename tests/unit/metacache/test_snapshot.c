@@ -51,7 +51,7 @@ assert_whole(void)
 	assert_int_equal(ask_lookup("/sets", "a"), MISS);
 }
 
-/* And those in format-2/ after this. */
+/* And those in format-2/ and format-3/ after this. */
 static void
 fill_acls(void)
 {
@@ -173,6 +173,17 @@ the_second_format_opens_whole(void **state)
 	rig.now = START + DAY;
 	assert_int_equal(load(fopen(FIXTURES "/format-2/metadata.seal", "r"),
 			      fopen(FIXTURES "/format-2/metadata", "r")),
+			 0);
+	assert_acls_whole();
+}
+
+static void
+the_third_format_opens_whole(void **state)
+{
+	(void)state;
+	rig.now = START + DAY;
+	assert_int_equal(load(fopen(FIXTURES "/format-3/metadata.seal", "r"),
+			      fopen(FIXTURES "/format-3/metadata", "r")),
 			 0);
 	assert_acls_whole();
 }
@@ -312,6 +323,7 @@ main(void)
 		cmocka_unit_test_teardown(all_comes_back_time_and_again, rig_close),
 		cmocka_unit_test_teardown(the_first_format_opens_whole, rig_close),
 		cmocka_unit_test_teardown(the_second_format_opens_whole, rig_close),
+		cmocka_unit_test_teardown(the_third_format_opens_whole, rig_close),
 		cmocka_unit_test_teardown(acls_come_back_only_with_the_seal, rig_close),
 		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, rig_close),
 		cmocka_unit_test_teardown(without_its_own_seal_nothing_is_trusted_until_checked,
