@@ -43,7 +43,7 @@ def stop_clock(relay: Relay) -> None:
 
 
 class Clock:
-    """Gives the NAS a clock of its own. Times that it has stamped stay when the clock is stepped."""
+    """Gives the NAS a clock of its own. Times that it has stamped stay when it is stepped."""
 
     def __init__(self, relay: Relay, ahead: int = 0, tick: int = 0) -> None:
         """Both are in seconds. With a tick, times are multiples of it, and FSINFO says so."""

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import protocol as p
-from harness.caching import FOREVER, cost, epoch, for_free, next_tick
+from harness.caching import FOREVER, cost, epoch, next_tick
 from harness.conf import export, rule
 from harness.disguise import age_files, stop_clock
 from harness.wait import outlast

@@ -1,4 +1,4 @@
-"""At ttl = 0, no answer is older than a direct mount's, and cached data still saves the bandwidth."""
+"""At ttl = 0, no answer is older than a direct mount's, and cached data saves bandwidth."""
 
 import os
 

@@ -37,7 +37,7 @@ test_later_epochs_send_no_read() {
 	cp /run/shard .
 	cksum ./* >/run/expected-checksums
 
-	# New files are cached only once the daemon has known them unchanged for two seconds.
+	# New files are cached only once they have settled.
 	cd /mnt/train/samples || return
 	stat ./* >/dev/null
 	sleep 2.1
