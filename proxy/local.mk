@@ -11,6 +11,7 @@ libproxy_a_SOURCES = \
 	proxy/base/request.c proxy/base/request.h \
 	proxy/base/retransmit.h \
 	proxy/base/thread.c proxy/base/thread.h \
+	proxy/control/coherence_status.c proxy/control/coherence_status.h \
 	proxy/control/members.c proxy/control/members.h \
 	proxy/control/server.c proxy/control/server.h \
 	proxy/control/status.c proxy/control/status.h \
@@ -76,7 +77,9 @@ libproxy_a_SOURCES = \
 	proxy/meta/stage.c proxy/meta/stage.h \
 	proxy/router/abandoned.c proxy/router/abandoned.h \
 	proxy/router/choice.c proxy/router/choice.h \
+	proxy/router/coherence.c proxy/router/coherence.h \
 	proxy/router/commit.c proxy/router/commit.h \
+	proxy/router/comparison.c proxy/router/comparison.h \
 	proxy/router/create.c proxy/router/create.h \
 	proxy/router/evidence.c proxy/router/evidence.h \
 	proxy/router/extra_name.c proxy/router/extra_name.h \
@@ -86,14 +89,18 @@ libproxy_a_SOURCES = \
 	proxy/router/footprint.c proxy/router/footprint.h \
 	proxy/router/hedge.c proxy/router/hedge.h \
 	proxy/router/held_calls.c proxy/router/held_calls.h \
+	proxy/router/history.c proxy/router/history.h \
 	proxy/router/journal.c proxy/router/journal.h \
 	proxy/router/pick.c proxy/router/pick.h \
+	proxy/router/recheck.c proxy/router/recheck.h \
+	proxy/router/recorder.c proxy/router/recorder.h \
 	proxy/router/replay.c proxy/router/replay.h \
 	proxy/router/retained.c proxy/router/retained.h \
 	proxy/router/router.c proxy/router/router.h \
 	proxy/router/slices.c proxy/router/slices.h \
 	proxy/router/unstable.c proxy/router/unstable.h \
 	proxy/router/verifier_watch.c proxy/router/verifier_watch.h \
+	proxy/router/witness.c proxy/router/witness.h \
 	proxy/router/write_state.c proxy/router/write_state.h \
 	proxy/state/drained.c proxy/state/drained.h \
 	proxy/state/entry.c proxy/state/entry.h \

@@ -32,5 +32,6 @@ int command_reload(const struct options *options);
 int command_drain(const struct options *options);
 int command_resume(const struct options *options);
 int command_declare_dead(const struct options *options);
+int command_recheck_nodes(const struct options *options);
 
 #endif

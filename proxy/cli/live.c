@@ -1,4 +1,5 @@
-/* The commands that change a running daemon: reload, drain, resume and declare-dead. */
+/* The commands that change a running daemon: reload, drain, resume, declare-dead and recheck-nodes.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
@@ -131,6 +132,13 @@ command_reload(const struct options *options)
 {
 	options_refuse_operands(options);
 	return run(options, "reload", NULL, 0);
+}
+
+int
+command_recheck_nodes(const struct options *options)
+{
+	options_refuse_operands(options);
+	return run(options, "recheck-nodes", NULL, 0);
 }
 
 static int

@@ -25,6 +25,8 @@ static const struct command {
 	{ "resume", command_resume, "use a drained SERVER again" },
 	{ "declare-dead", command_declare_dead,
 	  "stop waiting for the calls that a SERVER may still carry out" },
+	{ "recheck-nodes", command_recheck_nodes,
+	  "forget that the nodes of a NAS were not coherent" },
 	{ "doctor", command_doctor, "check the set-up, and say how to mend what it finds" },
 	{ "mount-config", command_mount_config,
 	  "print the drop-in for mount.nfs that fits the conf file" },

@@ -7,6 +7,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/base/plural.h"
 #include "proxy/config/escape.h"
+#include "proxy/control/coherence_status.h"
 #include "proxy/control/status.h"
 #include "proxy/control/write_status.h"
 #include "proxy/daemon/drains.h"
@@ -36,12 +37,13 @@ report_status(const struct daemon *daemon, bool with_paths)
 		struct write_status_source source = { pipeline->export, pipeline->unstable,
 						      pipeline->file_names,
 						      with_paths ? pipeline->meta : NULL };
+		json_t *export, *warnings = json_object_get(status, "warnings");
 
-		if (!daemon->config->exports[i].retired)
-			write_status_add(
-				&source,
-				json_array_get(json_object_get(status, "exports"), shown++),
-				json_object_get(status, "warnings"), now);
+		if (daemon->config->exports[i].retired)
+			continue;
+		export = json_array_get(json_object_get(status, "exports"), shown++);
+		write_status_add(&source, export, warnings, now);
+		coherence_status_add(pipeline->coherence, export, warnings, now);
 	}
 	return status;
 }
@@ -118,6 +120,18 @@ declare_dead(struct daemon *daemon, struct visitor *visitor, const char *name)
 	free(server.host);
 }
 
+static void
+recheck_nodes(struct daemon *daemon, struct visitor *visitor)
+{
+	for (size_t i = 0; i < daemon->config->export_count; i++) {
+		if (coherence_is_broken(daemon->pipelines[i].coherence))
+			log_info("%s: its nodes count as coherent again",
+				 ESCAPED(daemon->config->exports[i].name));
+		coherence_reset(daemon->pipelines[i].coherence);
+	}
+	visitor_reply(visitor, must(json_pack("{s:{}}", "result")));
+}
+
 static bool
 serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *command,
 		  const json_t *request)
@@ -125,13 +139,16 @@ serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *co
 	const char *server = json_string_value(json_object_get(request, "server"));
 	bool reloads = strcmp(command, "reload") == 0, drains = strcmp(command, "drain") == 0;
 	bool declares = strcmp(command, "declare-dead") == 0;
+	bool rechecks = strcmp(command, "recheck-nodes") == 0;
 
-	if (!reloads && !drains && !declares && strcmp(command, "resume") != 0)
+	if (!reloads && !drains && !declares && !rechecks && strcmp(command, "resume") != 0)
 		return false;
 	if (!is_root(visitor))
 		visitor_refuse(visitor, "only root may do that");
 	else if (reloads)
 		reloader_ask(daemon->reloader, visitor);
+	else if (rechecks)
+		recheck_nodes(daemon, visitor);
 	else if (server == NULL)
 		visitor_refuse(visitor, "the request needs a \"server\"");
 	else if (declares)

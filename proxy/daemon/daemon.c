@@ -245,6 +245,8 @@ open_journal(struct daemon *daemon)
 	daemon->service.journal = daemon->journal;
 	daemon->write_state_memory = map_run_file(daemon, "writes", write_state_size());
 	daemon->write_state = write_state_open(daemon->write_state_memory, boot);
+	daemon->history_memory = map_run_file(daemon, "history", history_size(HISTORY_SETS));
+	daemon->history = history_open(daemon->history_memory, HISTORY_SETS, boot);
 }
 
 static void
@@ -268,6 +270,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 		(struct pipeline){ .export = export,
 				   .workers = daemon->workers,
 				   .journal = daemon->journal,
+				   .history = daemon->history,
 				   .budget = &service->budget,
 				   .meta = service->meta,
 				   .blocks = service->blocks,
@@ -357,6 +360,8 @@ take_apart(struct daemon *daemon)
 	if (daemon->write_state_memory != NULL) {
 		write_state_close(&daemon->write_state);
 		keepsake_unmap(daemon->write_state_memory, write_state_size());
+		history_close(daemon->history);
+		keepsake_unmap(daemon->history_memory, history_size(HISTORY_SETS));
 	}
 	if (daemon->drains != NULL)
 		drains_free(daemon->drains);

@@ -23,9 +23,10 @@ struct daemon {
 	struct registry *registry;
 	struct control_server *control;
 	struct metrics *metrics;
-	void *journal_memory, *write_state_memory;
+	void *journal_memory, *write_state_memory, *history_memory;
 	struct journal *journal;
 	struct write_state write_state;
+	struct history *history;
 	struct advertiser advertiser;
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];

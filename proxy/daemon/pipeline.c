@@ -7,6 +7,7 @@
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/router/commit.h"
 #include "proxy/router/create.h"
+#include "proxy/router/recheck.h"
 #include "proxy/router/replay.h"
 #include "proxy/router/router.h"
 
@@ -26,6 +27,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	pipeline->view =
 		view_new(config, export,
 			 pipeline->meta != NULL ? meta_volume(pipeline->meta, export) : NULL);
+	pipeline->coherence = coherence_new(export, pipeline->view, pipeline->history);
 	/*
 	 * With no record of what the last run had sent, there is no node to ask. An export that has
 	 * no identity yet has never been sent anything.
@@ -45,6 +47,7 @@ pipeline_settled(const struct pipeline *pipeline)
 void
 pipeline_clear(struct pipeline *pipeline)
 {
+	coherence_free(pipeline->coherence);
 	view_free(pipeline->view);
 	held_calls_free(pipeline->held_calls);
 	file_names_free(pipeline->file_names);
@@ -63,8 +66,9 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	/* From the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view,
 			    pool_new(base, links, config, pipeline->workers));
+	stage = recheck_stage_new(pipeline->coherence, router_chooser(router), router);
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
-				 pipeline->budget, router);
+				 pipeline->budget, stage);
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
 	stage = create_stage_new(stage);

@@ -8,6 +8,7 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
+#include "proxy/router/coherence.h"
 #include "proxy/router/fence_checker.h"
 #include "proxy/router/file_names.h"
 #include "proxy/router/held_calls.h"
@@ -21,6 +22,7 @@ struct pipeline {
 	struct export *export;
 	unsigned workers;
 	struct journal *journal;
+	struct history *history;
 	struct budget *budget;
 	struct meta *meta; /* both NULL, for no caches */
 	struct blocks *blocks;
@@ -33,6 +35,7 @@ struct pipeline {
 	struct held_calls *held_calls;
 	struct file_names *file_names;
 	struct view *view;
+	struct coherence *coherence;
 	struct crowd crowds[2];
 };
 

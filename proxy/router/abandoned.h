@@ -12,9 +12,10 @@
 /* What the replay stage and the router share of one mutation. It must outlast its open copies. */
 struct mutation_copies {
 	struct fence_subject subject;
-	unsigned abandoned; /* so far */
-	unsigned open;      /* of those, whose replies may yet come */
-	bool node_stalled;  /* the last was abandoned for the silence of its link */
+	const struct handle *named; /* what its first name led to beforehand; empty if not known */
+	unsigned abandoned;         /* so far */
+	unsigned open;              /* of those, whose replies may yet come */
+	bool node_stalled;          /* the last was abandoned for the silence of its link */
 
 	/* Of the replies that those have had, but for a WRITE's. */
 	unsigned late_replies;

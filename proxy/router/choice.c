@@ -51,10 +51,12 @@ choose_link(struct chooser *chooser, const struct link_demand *demand, struct ca
 	struct candidate candidates[CONFIG_MAX_LINKS];
 	float delays[CONFIG_MAX_LINKS];
 	unsigned count = find_candidates(chooser, demand, candidates, delays, now);
+	unsigned *turn =
+		demand->node != NODE_ANY ? &chooser->node_turn : &chooser->turns[demand->load.lane];
 
 	if (count > 0)
 		*chosen = *pick_link(chooser->export->config->routing, candidates, delays, count,
-				     demand->load.bytes, chooser->turns[demand->load.lane]++, now);
+				     demand->load.bytes, (*turn)++, now);
 	return count > 0;
 }
 
@@ -78,6 +80,15 @@ count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
 			delays[i] * best < demand.load.bytes / 2.0 &&
 			(candidates[i].rate == 0 || candidates[i].rate >= best / MUCH_SLOWER);
 	return idle;
+}
+
+bool
+node_is_well(const struct linkset *links, uint32_t node)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->node == node && links->links[i]->use == USE_FREELY)
+			return true;
+	return false;
 }
 
 bool

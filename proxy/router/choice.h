@@ -14,6 +14,7 @@ struct chooser {
 	struct helm *helm;
 	struct pool *pool;
 	unsigned turns[LANE_COUNT];
+	unsigned node_turn; /* for calls to a given node, which must not upset the others' turns */
 };
 
 struct link_demand {
@@ -31,6 +32,9 @@ bool choose_link(struct chooser *chooser, const struct link_demand *demand,
 
 /* Of the links that a call should take, those that are idle and not much slower than the best. */
 unsigned count_idle_links(struct chooser *chooser, const struct call *call, int64_t now);
+
+/* Whether some link of the node may be used freely. */
+bool node_is_well(const struct linkset *links, uint32_t node);
 
 bool any_link_is_usable(const struct linkset *links);
 bool any_link_is_prompt(const struct linkset *links);

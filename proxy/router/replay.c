@@ -595,6 +595,7 @@ submit(struct stage *base, struct request *request)
 		(struct mutation_copies){ .subject = { request->mutation_id,
 						       footprint_of(&request->call), &request->call,
 						       .is_own = request->in_doubt },
+					  .named = &mutation->note.precedent.before.handle,
 					  .ended = on_copy_ended };
 	/* The fingerprint lets the next run match a call that is sent again with its own fences. */
 	if (request->mutation_id == 0)

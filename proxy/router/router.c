@@ -131,15 +131,12 @@ send_on(struct router *router, struct route *route, const struct call *call, uns
 }
 
 static bool
-send_somewhere(struct router *router, struct route *route, enum link_use least, unsigned except,
-	       bool loyal, int64_t now)
+send_as_demanded(struct router *router, struct route *route, const struct link_demand *demand,
+		 int64_t now)
 {
-	struct link_demand demand = { route->load,    route->request->only_node,
-				      least,          except,
-				      &route->course, loyal };
 	struct candidate chosen;
 
-	while (choose_link(&router->chooser, &demand, &chosen, now)) {
+	while (choose_link(&router->chooser, demand, &chosen, now)) {
 		if (send_on(router, route, &route->request->call, chosen.link, now)) {
 			route->late_at = now + hedge_delay(&chosen, route->load.bytes);
 			route->quiet_delay = hedge_quiet_delay(&chosen, route->load.bytes);
@@ -147,6 +144,27 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
 		}
 	}
 	return false;
+}
+
+static bool
+send_somewhere(struct router *router, struct route *route, enum link_use least, unsigned except,
+	       bool loyal, int64_t now)
+{
+	const struct request *request = route->request;
+	struct link_demand demand = { route->load, request->only_node, least,
+				      except,      &route->course,     loyal };
+
+	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
+	    node_is_well(router->chooser.links, request->preferred_node)) {
+		struct link_demand preferred = { route->load, request->preferred_node, USE_FREELY,
+						 except,      &(struct course){ 0 },   false };
+
+		if (send_as_demanded(router, route, &preferred, now))
+			return true;
+		if (loyal)
+			return false;
+	}
+	return send_as_demanded(router, route, &demand, now);
 }
 
 /* A retry follows a copy that is overdue on a connection that works, so one reply ends both. */

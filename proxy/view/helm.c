@@ -92,6 +92,40 @@ survey(struct helm *helm)
 	memset(helm->owners, 0, sizeof(helm->owners));
 }
 
+static void
+survey_if_changed(struct helm *helm)
+{
+	if (helm->generation != helm->export->links.generation)
+		survey(helm);
+}
+
+bool
+helm_has_several_nodes(struct helm *helm)
+{
+	survey_if_changed(helm);
+	return helm->several_nodes;
+}
+
+uint64_t
+helm_node_key(struct helm *helm, uint32_t node)
+{
+	survey_if_changed(helm);
+	for (unsigned i = 0; i < helm->count; i++)
+		if (helm->berths[i].server != NULL && helm->berths[i].node == node)
+			return helm->berths[i].node_key;
+	return 0;
+}
+
+uint32_t
+helm_find_node(struct helm *helm, uint64_t key)
+{
+	survey_if_changed(helm);
+	for (unsigned i = 0; i < helm->count; i++)
+		if (helm->berths[i].server != NULL && helm->berths[i].node_key == key)
+			return helm->berths[i].node;
+	return 0;
+}
+
 /* To name one address of a node is to name all its links. */
 static const bool *
 owners_of(struct helm *helm, const struct config_rule *rule)
@@ -112,25 +146,29 @@ owners_of(struct helm *helm, const struct config_rule *rule)
 static bool
 needs_atlas(const struct helm *helm)
 {
-	return helm->view->subtree_count > 0 || helm->export->config->routing == ROUTING_ADAPTIVE;
+	return helm->view->subtree_count > 0 ||
+	       view_routing(helm->view, helm->export->config) == ROUTING_ADAPTIVE;
 }
 
 struct course
 helm_plot(struct helm *helm, const struct call *call)
 {
-	enum config_routing routing = helm->export->config->routing;
+	enum config_routing routing = view_routing(helm->view, helm->export->config);
+	const nfs_fh3 *file = &call->args.handle;
 	struct course course = { 0 };
 
-	if (helm->generation != helm->export->links.generation)
-		survey(helm);
-	if (!helm->several_nodes || call->proc->id == NFS3_NULL)
+	if (!helm_has_several_nodes(helm) || call->proc->id == NFS3_NULL)
 		return course;
 	if (needs_atlas(helm)) {
 		course.locus = atlas_find(helm->view->atlas, &call->args.handle);
 		course.owned = view_rule(helm->view, course.locus.lineage) != NULL;
 	}
 	course.affine = routing == ROUTING_AFFINITY;
-	course.file = course.affine ? handle_hash(&call->args.handle) : 0;
+	course.strict = helm->view->incoherent;
+	/* All changes of a directory's names then go to its node. */
+	if (course.strict && call->proc->id == NFS3_LINK)
+		file = &call->args.link.link.dir;
+	course.file = course.affine ? handle_hash(file) : 0;
 	course.learns = routing == ROUTING_ADAPTIVE && !course.owned;
 	course.timed = course.learns && !proc_mutates(call->proc) && !proc_lists(call->proc) &&
 		       load_of(call).lane == LANE_SMALL;
@@ -184,7 +222,7 @@ keep_owners(struct helm *helm, const struct course *course, struct load load, bo
 		    score_of(helm, course, owners, link) > best)
 			return 0;
 	for (unsigned i = 0; i < count; i++)
-		if (scores[i] == (has_room && !loyal ? best_with_room : best))
+		if (scores[i] == (has_room && !loyal && !course->strict ? best_with_room : best))
 			candidates[kept++] = candidates[i];
 	return kept;
 }

@@ -12,6 +12,7 @@ struct helm;
 struct course {
 	bool owned;    /* a rule names its owners */
 	bool affine;   /* `routing = affinity`: its owner follows from `file` */
+	bool strict;   /* it waits for an owner that is full, as the nodes are not coherent */
 	bool learns;   /* `routing = adaptive`: it goes by the times of its region */
 	bool timed;    /* its time says how near the node is to the file */
 	uint64_t file; /* the hash of its handle */
@@ -20,6 +21,14 @@ struct course {
 
 struct helm *helm_new(const struct export *export, struct view *view);
 void helm_free(struct helm *helm);
+
+bool helm_has_several_nodes(struct helm *helm);
+
+/* A name for the node that is the same in every run and on every host; 0 if it has no link. */
+uint64_t helm_node_key(struct helm *helm, uint32_t node);
+
+/* Returns 0 if no node has that key. */
+uint32_t helm_find_node(struct helm *helm, uint64_t key);
 
 /* Once for a call. The course may be kept across a reload. */
 struct course helm_plot(struct helm *helm, const struct call *call);

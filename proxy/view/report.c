@@ -165,6 +165,7 @@ view_report(struct view *view, const struct monitor *monitor, bool names, int64_
 			json_array_append_new(
 				rules, describe_rule(&monitor->roster, view->subtrees[i].rule));
 	return must(json_pack("{s:o, s:s, s:o, s:o, s:o}", "name", text(config->name), "routing",
-			      config_routing_name(config->routing), "nodes", nodes, "rules", rules,
-			      "learned", list_regions(view, config->name, &usable, names, now)));
+			      config_routing_name(view_routing(view, config)), "nodes", nodes,
+			      "rules", rules, "learned",
+			      list_regions(view, config->name, &usable, names, now)));
 }

@@ -60,6 +60,12 @@ view_free(struct view *view)
 	free(view);
 }
 
+enum config_routing
+view_routing(const struct view *view, const struct config_export *config)
+{
+	return view->incoherent ? ROUTING_AFFINITY : config->routing;
+}
+
 const struct config_rule *
 view_rule(const struct view *view, struct lineage lineage)
 {

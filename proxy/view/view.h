@@ -12,6 +12,7 @@ struct owned_subtree {
 struct view {
 	struct atlas *atlas;
 	struct regions *regions;
+	atomic_bool incoherent; /* its nodes disagree, so each file is kept on one of them */
 
 	/* All of the export's rules if any names servers, the deepest first; else none. */
 	struct owned_subtree *subtrees;
@@ -25,6 +26,9 @@ void view_free(struct view *view);
 
 /* While the workers pause, and together with monitor_update(). */
 void view_update(struct view *view, const struct config *config, const struct export *export);
+
+/* The routing that is in force. */
+enum config_routing view_routing(const struct view *view, const struct config_export *config);
 
 /* The rule that names a subtree's owners, or NULL. */
 const struct config_rule *view_rule(const struct view *view, struct lineage lineage);

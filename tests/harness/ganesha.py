@@ -19,12 +19,10 @@ from .wait import wait_until
 
 EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root_Squash"}
 
-# Ganesha's own caches are off, as tests and other nodes change the files behind its back.
 _CONF = """
 NFS_CORE_PARAM {{ Protocols = 3; NFS_Port = {nfs_port}; MNT_Port = {mount_port};
     Enable_NLM = true; NLM_Port = {nlm_port}; Enable_RQUOTA = false; NFSACL_Program = {acl_program};
     mount_path_pseudo = true; }}
-MDCACHE {{ Dir_Chunk = 0; }}
 """
 _GRACE = """
 NFSv4 {{ Graceless = {graceless}; Grace_Period = 4; Lease_Lifetime = 2;
@@ -33,7 +31,7 @@ NFSv4 {{ Graceless = {graceless}; Grace_Period = 4; Lease_Lifetime = 2;
 _EXPORT = """
 EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3;
     Access_Type = RW; Squash = {squash}; SecType = sys; PrivilegedPort = true;
-    Anonymous_Uid = 65534; Anonymous_Gid = 65534; Attr_Expiration_Time = 0;
+    Anonymous_Uid = 65534; Anonymous_Gid = 65534; {expiry}
     FSAL {{ Name = VFS; }} }}
 """
 _BOOT = """
@@ -49,10 +47,14 @@ _peers = itertools.count(1)
 class Ganesha:
     """Exports each folder of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
 
-    With `nfsacl` it serves that program, though Debian's build stores no ACL.
+    With `nfsacl` it serves that program, though Debian's build stores no ACL. Its attribute and
+    directory caches are off unless `caches` is set, as tests and other nodes change the files
+    behind its back.
     """
 
-    def __init__(self, home: Path, storage: Path, nfsacl: bool = True) -> None:
+    def __init__(
+        self, home: Path, storage: Path, nfsacl: bool = True, caches: bool = False
+    ) -> None:
         self.storage = storage
         self._conf = home / "ganesha.conf"
         self._log = home / "ganesha.log"
@@ -64,9 +66,13 @@ class Ganesha:
         conf = _CONF.format(
             nfs_port=NFS_PORT, mount_port=MOUNT_PORT, nlm_port=NLM_PORT, acl_program=acl_program
         )
+        conf += "" if caches else "MDCACHE { Dir_Chunk = 0; }\n"
+        expiry = "" if caches else "Attr_Expiration_Time = 0;"
         for number, (name, squash) in enumerate(EXPORTS.items(), 1):
             (storage / name).mkdir(exist_ok=True)
-            conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)
+            conf += _EXPORT.format(
+                number=number, path=storage / name, name=name, squash=squash, expiry=expiry
+            )
         self._settings = conf
         source = Path(__file__).with_name("stale_handles.c")
         subprocess.check_call(

@@ -22,12 +22,12 @@ class Servers:
         self.home = home
         self._nodes: dict[tuple[str, int], Ganesha] = {}
 
-    def node(self, nas: str, number: int) -> Ganesha:
+    def node(self, nas: str, number: int, caches: bool = False) -> Ganesha:
         if (nas, number) not in self._nodes:
             home, storage = self.home / f"{nas}-node{number}", self.home / nas
             home.mkdir()
             storage.mkdir(exist_ok=True)
-            self._nodes[nas, number] = Ganesha(home, storage)
+            self._nodes[nas, number] = Ganesha(home, storage, caches=caches)
         self._nodes[nas, number].start()
         return self._nodes[nas, number]
 
@@ -69,6 +69,11 @@ class Lab(contextlib.ExitStack):
     def other_nas(self) -> Ganesha:
         """The same export paths, with other files."""
         return self._servers.node("other", 1)
+
+    @property
+    def caching_nodes(self) -> list[Ganesha]:
+        """Two nodes of another NAS, with Ganesha's default caches, which are not coherent."""
+        return [self._servers.node("caching", number, caches=True) for number in (1, 2)]
 
     def link(
         self,

@@ -10,6 +10,7 @@
 #include "tests/sim/network.h"
 
 #define BOOT 1
+#define SMALL_HISTORY 2 /* sets, so that it has to make room */
 #define CHECKER_TICK (250 * MILLISECOND)
 
 /* So small that writes wait for room. */
@@ -20,7 +21,7 @@ static int64_t write_fence = CONFIG_FOREVER;
 static struct host_state {
 	struct config_server servers[MAX_LINKS];
 	struct config_export config;
-	void *journal_memory, *write_state_memory;
+	void *journal_memory, *write_state_memory, *history_memory;
 	uint64_t buffers;
 	struct event_base *base; /* never run */
 	unsigned run;
@@ -28,6 +29,7 @@ static struct host_state {
 	struct export export;
 	struct journal *journal;
 	struct write_state write_state;
+	struct history *history;
 	struct budget budget;
 	struct pipeline pipeline;
 	struct monitor *monitor;
@@ -44,10 +46,12 @@ start(void)
 	host.export = (struct export){ .config = &host.config, .identified = host.run++ > 0 };
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
 	host.write_state = write_state_open(host.write_state_memory, BOOT);
+	host.history = history_open(host.history_memory, SMALL_HISTORY, BOOT);
 	budget_init(&host.budget, host.buffers);
 	host.pipeline = (struct pipeline){ .export = &host.export,
 					   .workers = WORKERS,
 					   .journal = host.journal,
+					   .history = host.history,
 					   .budget = &host.budget };
 	pipeline_init(&host.pipeline,
 		      &(struct config){ .exports = &host.config, .export_count = 1 },
@@ -76,9 +80,12 @@ stop(bool orderly)
 		stages_destroy(host.workers[i]);
 	monitor_free(host.monitor);
 	journal_close(host.journal, orderly && pipeline_settled(&host.pipeline));
+	if (coherence_is_broken(host.pipeline.coherence))
+		violation("coherent nodes are found to disagree");
 	pipeline_clear(&host.pipeline);
 	linkset_clear(&host.export.links);
 	write_state_close(&host.write_state);
+	history_close(host.history);
 	if (host.budget.used != 0)
 		violation("retained data is not given back");
 	if (!orderly) {
@@ -92,6 +99,7 @@ host_begin(unsigned links, bool may_idle_links)
 {
 	host = (struct host_state){ .journal_memory = must(calloc(1, journal_size())),
 				    .write_state_memory = must(calloc(1, write_state_size())),
+				    .history_memory = must(calloc(1, history_size(SMALL_HISTORY))),
 				    .buffers = one_in(3) ? SMALL_BUFFERS : 256 << 20,
 				    .base = must(event_base_new()) };
 	host.config = (struct config_export){ .name = "/data",
@@ -136,6 +144,7 @@ host_end(void)
 	stop(true);
 	event_base_free(host.base);
 	free(host.journal_memory);
+	free(host.history_memory);
 	free(host.write_state_memory);
 }
 

@@ -1,0 +1,39 @@
+/*
+ * Confirms that two nodes are not coherent, by asking them in turn about one object or name. They
+ * disagree only if each repeats its own answer after the NAS's clock has ticked, which no order of
+ * changes on a coherent NAS explains. Its worker's thread.
+ */
+#ifndef PROXY_ROUTER_COMPARISON_H
+#define PROXY_ROUTER_COMPARISON_H
+
+#include "proxy/base/request.h"
+#include "proxy/router/coherence.h"
+
+/* What two nodes are suspected to disagree about. */
+struct suspicion {
+	struct handle object;
+	const char *name; /* in that directory; or NULL for the object's attributes */
+	uint32_t nodes[2];
+	nfstime3 ctime; /* any of the object's, to tell how coarse the NAS's times are */
+};
+
+/* A worker has at most one comparison under way for an export. */
+struct comparer {
+	struct coherence *coherence;
+	struct stage *next;
+	struct comparison *comparison; /* or NULL */
+};
+
+/*
+ * Compares the nodes if it is time to, and completes `cause`, which has its reply. That may wait a
+ * few hundredths of a second, so that its program does not change the object in the meantime.
+ */
+void comparer_start(struct comparer *comparer, const struct suspicion *suspicion,
+		    struct request *cause);
+
+void comparer_tick(struct comparer *comparer, int64_t now);
+
+/* The stages below have stopped. */
+void comparer_stop(struct comparer *comparer);
+
+#endif

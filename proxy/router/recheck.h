@@ -1,0 +1,16 @@
+/*
+ * The stage that passes on no reply that is older than one this host has already seen. It sends the
+ * call again to the node that showed the newer state, and has the two nodes compared. With a single
+ * node it only passes calls down. Its worker's thread.
+ */
+#ifndef PROXY_ROUTER_RECHECK_H
+#define PROXY_ROUTER_RECHECK_H
+
+#include "proxy/base/request.h"
+#include "proxy/router/choice.h"
+#include "proxy/router/coherence.h"
+
+struct stage *recheck_stage_new(struct coherence *coherence, struct chooser *chooser,
+				struct stage *next);
+
+#endif

@@ -1,0 +1,205 @@
+#include "proxy/router/witness.h"
+
+#include "metacache/policy.h"
+
+unsigned
+witness_subject(const struct call *call)
+{
+	return call->proc->id == NFS3_LINK;
+}
+
+const fattr3 *
+subject_attributes(const struct call *call, struct reply *reply)
+{
+	return witness_subject(call) == 0
+		       ? reply_attributes(reply, call->proc)
+		       : attributes_if_any(reply_parts(reply, call->proc).after[1]);
+}
+
+/*
+ * A mutation cannot be taken back, so it goes where its names and permissions are known. A node
+ * that has old names can even report success for a RENAME that it takes to have been done.
+ */
+static bool
+mutation_needs_witness(const struct knowledge *known, const struct call *call)
+{
+	const struct object_history *object = &known->object;
+
+	if (is_recent(object->access_changed_at, known->time) &&
+	    (object->attributes.type == NF3DIR || call->caller.uid != object->attributes.uid))
+		return true;
+	/* After a SETATTR, NFS-Ganesha has the directory's new times and still its old entries. */
+	return call->proc->id == NFS3_SETATTR && is_recent(object->names_changed_at, known->time);
+}
+
+/* These are the changes that a comparison of attributes would miss. */
+static bool
+read_needs_witness(const struct knowledge *known, const struct call *call)
+{
+	const struct object_history *object = &known->object;
+
+	return is_recent(object->changed_at, known->time) &&
+	       (object->outdated ||
+		(object->unmarked && (proc_lists(call->proc) || call->proc->id == NFS3_READ)));
+}
+
+/* A change of a file brings the node that it is kept on up to date, so only that goes there. */
+static bool
+stays_with_witness(const struct knowledge *known, const struct call *call)
+{
+	const struct object_history *object = &known->object;
+
+	return is_recent(object->names_changed_at, known->time) ||
+	       (is_recent(object->doubted_at, known->time) &&
+		(!proc_mutates(call->proc) || object->attributes.type == NF3DIR));
+}
+
+uint64_t
+witness_to_prefer(const struct knowledge *known, const struct call *call)
+{
+	bool mutates = proc_mutates(call->proc);
+
+	for (size_t i = 0; i < 2; i++) {
+		const struct name_history *name = &known->names[i];
+
+		if (is_recent(name->changed_at, known->time) &&
+		    (mutates || known->incoherent || name->state == NAME_UNKNOWN))
+			return name->node;
+	}
+	if ((mutates ? mutation_needs_witness(known, call) : read_needs_witness(known, call)) ||
+	    (known->incoherent && stays_with_witness(known, call)))
+		return known->object.node;
+	return 0;
+}
+
+/* The errors that a node gives because of the attributes that it has. */
+static bool
+is_refusal(nfsstat3 status)
+{
+	return status == NFS3ERR_ACCES || status == NFS3ERR_PERM || status == NFS3ERR_NOT_SYNC;
+}
+
+/* A READ may also have been at the end of the file by attributes that its reply does not show. */
+static bool
+ends_early(const struct object_history *object, const struct call *call, struct reply *reply)
+{
+	const READ3resok *read = &reply->results.read.READ3res_u.resok;
+	const fattr3 *attributes = subject_attributes(call, reply);
+	uint64_t end = call->args.read.offset + read->count;
+
+	return read->eof && end < object->attributes.size &&
+	       (attributes == NULL || end < attributes->size);
+}
+
+bool
+reply_contradicts_object(const struct knowledge *known, const struct call *call,
+			 struct reply *reply)
+{
+	const struct object_history *object = &known->object;
+	const fattr3 *attributes = subject_attributes(call, reply);
+	nfsstat3 status = reply_status(reply);
+
+	if (call->proc->id == NFS3_READ && status == NFS3_OK && ends_early(object, call, reply))
+		return true;
+	if (attributes == NULL)
+		return (status == NFS3ERR_STALE && !object->outdated &&
+			is_recent(object->changed_at, known->time)) ||
+		       (is_refusal(status) && is_recent(object->access_changed_at, known->time));
+	if (known->incoherent && object->outdated && is_recent(object->changed_at, known->time) &&
+	    version_equal(&object->attributes, attributes))
+		return true;
+	return history_looks_older(object, attributes);
+}
+
+bool
+reply_contradicts_name(const struct knowledge *known, const struct call *call, struct reply *reply)
+{
+	const struct name_history *name = &known->names[0];
+	const nfs_fh3 *found = reply_parts(reply, call->proc).child;
+	nfsstat3 status = reply_status(reply);
+
+	if (name->node == 0 || name->state == NAME_UNKNOWN)
+		return false;
+	if (name->state == NAME_ABSENT)
+		return found != NULL || status == NFS3ERR_EXIST;
+	return status == NFS3ERR_NOENT ||
+	       (found != NULL && name->handle.size > 0 && !handle_is(&name->handle, found));
+}
+
+bool
+result_depends_on_object(const struct knowledge *known, const struct call *call,
+			 const struct reply *reply)
+{
+	switch (call->proc->id) {
+	case NFS3_READLINK:
+	case NFS3_FSSTAT:
+	case NFS3_FSINFO:
+	case NFS3_PATHCONF:
+	case NFS3_COMMIT:
+		return reply_status(reply) != NFS3_OK;
+	case NFS3_LOOKUP:
+		/* Our own change of the name says more than the attributes of its directory. */
+		return is_refusal(reply_status(reply)) ||
+		       !is_recent(known->names[0].changed_at, known->time) ||
+		       is_recent(known->object.access_changed_at, known->time);
+	default:
+		return true;
+	}
+}
+
+/* With no witness to ask, a reply that only looks older may come from a clock that stepped back. */
+static bool
+is_surely_stale(const struct knowledge *known, const struct call *call, struct reply *reply,
+		int64_t now)
+{
+	const fattr3 *attributes = subject_attributes(call, reply);
+
+	return attributes != NULL && is_recent(known->object.noted_at, now) &&
+	       (history_is_superseded(&known->object, attributes) ||
+		(known->incoherent && history_looks_older(&known->object, attributes)));
+}
+
+static enum remedy
+remedy_for_name(const struct knowledge *known, const struct call *call, struct reply *reply,
+		int64_t now)
+{
+	const struct name_history *name = &known->names[0];
+	const nfs_fh3 *found = reply_parts(reply, call->proc).child;
+	bool has_former = known->incoherent && found != NULL && handle_hash(found) == name->former;
+
+	if (!is_recent(name->changed_at, now) ||
+	    (!has_former && !is_surely_stale(known, call, reply, now)))
+		return REMEDY_BELIEVE;
+	return call->proc->id == NFS3_LOOKUP &&
+			       (name->state == NAME_ABSENT || name->handle.size > 0)
+		       ? REMEDY_ANSWER
+		       : REMEDY_WAIT;
+}
+
+static bool
+has_same_permissions(const struct object_history *object, const fattr3 *attributes, int64_t now)
+{
+	return !is_recent(object->access_changed_at, now) &&
+	       object->attributes.mode == attributes->mode &&
+	       object->attributes.uid == attributes->uid &&
+	       object->attributes.gid == attributes->gid;
+}
+
+enum remedy
+remedy_without_witness(const struct knowledge *known, const struct call *call, struct reply *reply,
+		       int64_t now)
+{
+	unsigned proc = call->proc->id;
+
+	if (reply_contradicts_name(known, call, reply))
+		return remedy_for_name(known, call, reply, now);
+	if (!is_surely_stale(known, call, reply, now))
+		return REMEDY_BELIEVE;
+	if (proc == NFS3_GETATTR)
+		return known->object.outdated ? REMEDY_WAIT : REMEDY_ANSWER;
+	if (proc == NFS3_READ || proc_lists(call->proc) || reply_status(reply) == NFS3ERR_NOT_SYNC)
+		return REMEDY_WAIT;
+	return has_same_permissions(&known->object, subject_attributes(call, reply), now)
+		       ? REMEDY_STRIP
+		       : REMEDY_WAIT;
+}
