@@ -38,6 +38,9 @@ read_needs_witness(const struct knowledge *known, const struct call *call)
 {
 	const struct object_history *object = &known->object;
 
+	/* A NAS that gives no attributes with its data would have all READs go to one node. */
+	if (call->proc->id == NFS3_READ && object->attributes.type == 0 && !known->incoherent)
+		return false;
 	return is_recent(object->changed_at, known->time) &&
 	       (object->outdated ||
 		(object->unmarked && (proc_lists(call->proc) || call->proc->id == NFS3_READ)));

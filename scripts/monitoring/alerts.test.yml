@@ -186,6 +186,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'nfsplus_export_incoherent{instance="n1", export="/data"}'
+        values: 1x20
+      - series: 'nfsplus_export_incoherent{instance="n2", export="/data"}'
+        values: 0x20
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NfsplusNodesIncoherent}
+      - eval_time: 6m
+        alertname: NfsplusNodesIncoherent
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, export: /data}
+            exp_annotations:
+              summary: The nodes of /data have given n1 stale replies
+              description: Each file gets only one node's links. See nfsplus-status, and turn off the nodes' caches.
+
+  - interval: 1m
+    input_series:
       - series: 'nfsplus_disk_state{instance="n1",dir="/a",state="failed"}'
         values: 1x30
       - series: 'nfsplus_disk_state{instance="n1",dir="/b",state="failed"}'

@@ -83,6 +83,14 @@ groups:
           summary: "A node of {{ $labels.export }} may still carry out old calls of {{ $labels.instance }}"
           description: Calls that those could undo wait. See nfsplus-status, and bring the node back.
 
+      - alert: NfsplusNodesIncoherent
+        expr: nfsplus_export_incoherent == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The nodes of {{ $labels.export }} have given {{ $labels.instance }} stale replies"
+          description: Each file gets only one node's links. See nfsplus-status, and turn off the nodes' caches.
+
       - alert: NfsplusCacheDiskFaulty
         expr: nfsplus_disk_state{state=~"read-only|stalled|failed"} == 1
         for: 5m

@@ -12,7 +12,7 @@ from pathlib import Path
 
 PORT = 2949
 NETLAB = Path(__file__).resolve().parents[2] / "scripts/lab/netlab"
-FAULTS = "rate cut mute mend pause resume stop cont kill start crash restore".split()
+FAULTS = "rate cut mute mend pause resume stop cont kill start crash caches restore".split()
 
 
 def describe(path: Path) -> str:

@@ -117,9 +117,8 @@ def test_create_and_open(site):
     for number in rounds(site):
         names.append(f"file{number:03}")
         file = nfs.create(names[-1])
-        for _ in range(2):
-            assert nfs.find(names[-1]) == file
-            assert nfs.names(site.root) == names
+        assert nfs.find(names[-1]) == nfs.find(names[-1]) == file
+        assert nfs.names(site.root) == nfs.names(site.root) == names
 
 
 def truncate(site, file):

@@ -11,6 +11,7 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_health \
 	tests/unit/proxy/test_hedge \
 	tests/unit/proxy/test_helm \
+	tests/unit/proxy/test_history \
 	tests/unit/proxy/test_identity \
 	tests/unit/proxy/test_jobs \
 	tests/unit/proxy/test_journal \
@@ -70,6 +71,9 @@ tests_unit_proxy_test_hedge_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_helm_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_helm_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_history_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_history_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_identity_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_identity_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
