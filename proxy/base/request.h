@@ -68,6 +68,7 @@ struct request {
 	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
 	uint32_t only_node;
 	uint32_t preferred_node; /* unless NODE_ANY, it gets the call for as long as it is well */
+	bool of_directory;       /* its handle is known to be a directory's */
 	enum purpose purpose;
 	enum sharing sharing;
 	uint64_t datasets;            /* that a warm-up's READ loads for, a bit each */

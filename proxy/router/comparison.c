@@ -90,8 +90,8 @@ is_more_than_clocks(const struct comparer *comparer)
 
 	shifted.mtime = first->mtime;
 	shifted.ctime = first->ctime;
-	return !version_equal(first, &shifted) || version_digest(first) == predecessor ||
-	       version_digest(second) == predecessor ||
+	return !version_equal(first, &shifted) || comparison->suspicion.same_clocks ||
+	       version_digest(first) == predecessor || version_digest(second) == predecessor ||
 	       coherence_offset_has_changed(coherence, comparison->suspicion.nodes,
 					    nanoseconds_of(first->ctime) -
 						    nanoseconds_of(second->ctime));

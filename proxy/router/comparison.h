@@ -14,7 +14,8 @@ struct suspicion {
 	struct handle object;
 	const char *name; /* in that directory; or NULL for the object's attributes */
 	uint32_t nodes[2];
-	nfstime3 ctime; /* any of the object's, to tell how coarse the NAS's times are */
+	nfstime3 ctime;   /* any of the object's, to tell how coarse the NAS's times are */
+	bool same_clocks; /* both nodes have shown the same times for one version of it */
 };
 
 /* A worker has at most one comparison under way for an export. */

@@ -226,6 +226,12 @@ version_digest(const fattr3 *attributes)
 	return digest_of(attributes->size, attributes->mtime, attributes->ctime);
 }
 
+uint32_t
+wcc_digest(const wcc_attr *before)
+{
+	return digest_of(before->size, before->mtime, before->ctime);
+}
+
 /* A handle that has come to name another object has no history. */
 static bool
 is_comparable(const struct object_history *seen, const fattr3 *attributes)
@@ -260,6 +266,14 @@ history_looks_older(const struct object_history *seen, const fattr3 *attributes)
 	       (!is_later(seen, attributes) || history_is_superseded(seen, attributes));
 }
 
+bool
+history_has_lost_link(const struct object_history *seen, const fattr3 *attributes, int64_t now)
+{
+	return seen->links_lost > 0 && is_recent(seen->changed_at, now) && attributes != NULL &&
+	       attributes->type == NF3REG && is_comparable(seen, attributes) &&
+	       attributes->nlink + seen->links_lost > seen->attributes.nlink;
+}
+
 uint64_t
 history_witness(const struct object_history *seen, const fattr3 *attributes)
 {
@@ -279,6 +293,7 @@ replace_version(struct object_history *object, const struct observation *observa
 	object->node = object->source = observation->node;
 	object->noted_at = observation->now;
 	object->reader = 0;
+	object->links_lost = 0;
 	object->outdated = object->unmarked = object->seen_shared = false;
 }
 
@@ -300,6 +315,7 @@ history_note_attributes(struct history *history, const struct observation *obser
 		object.seen_shared |= observation->node != object.node;
 		if (observation->node == object.node && !overlaps(&object, observation)) {
 			object.source = object.node;
+			object.links_lost = 0;
 			object.outdated = false;
 		}
 	} else if (!overlaps(&object, observation) ||
@@ -319,8 +335,7 @@ note_replaced(struct object_history *object, const struct observation *observati
 	      const wcc_attr *before)
 {
 	uint32_t known = object->attributes.type != 0 ? version_digest(&object->attributes) : 0;
-	uint32_t last =
-		before != NULL ? digest_of(before->size, before->mtime, before->ctime) : known;
+	uint32_t last = before != NULL ? wcc_digest(before) : known;
 	bool same_node = object->node == observation->node;
 
 	object->superseded[0] = last;
@@ -339,11 +354,10 @@ is_unmarked(const struct object_history *object, const struct observation *obser
 	const fattr3 *after = observation->attributes;
 	const wcc_attr *before = change->before;
 	bool same = version_equal(&object->attributes, after) ||
-		    (before != NULL && digest_of(before->size, before->mtime, before->ctime) ==
-					       version_digest(after));
+		    (before != NULL && wcc_digest(before) == version_digest(after));
 
 	return same &&
-	       (object->unmarked || change->names ||
+	       (object->unmarked || change->names || change->access ||
 		(change->data && object->reader != 0 && object->reader != observation->node));
 }
 
@@ -369,6 +383,7 @@ history_note_change(struct history *history, const struct observation *observati
 		note_replaced(&object, observation, change->before);
 		object.node = observation->node;
 		object.noted_at = observation->now;
+		object.links_lost += change->unlinks;
 		object.outdated = true;
 	} else if (!is_overtaken(&object, observation, change)) {
 		bool unmarked = is_unmarked(&object, observation, change);

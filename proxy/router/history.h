@@ -34,10 +34,12 @@ struct object_history {
 	uint32_t superseded[2];
 	uint32_t predecessor; /* the last one that was replaced on a node that had shown it */
 
-	bool outdated;    /* we have changed it since, and have not seen the result */
-	bool unmarked;    /* our last change left the attributes as they were */
-	bool may_shrink;  /* with this ctime, a larger size can be an earlier one */
-	bool seen_shared; /* another node has shown this version too */
+	uint16_t links_lost;  /* the names of it that we have removed since its attributes were seen
+			       */
+	bool outdated : 1;    /* we have changed it since, and have not seen the result */
+	bool unmarked : 1;    /* our last change left the attributes as they were */
+	bool may_shrink : 1;  /* with this ctime, a larger size can be an earlier one */
+	bool seen_shared : 1; /* another node has shown this version too */
 };
 
 #define SEVERAL_NODES UINT64_MAX
@@ -82,7 +84,7 @@ struct observation {
 /* What one of our mutations has done to that object. */
 struct change {
 	const wcc_attr *before; /* or NULL */
-	bool names, access, size, data;
+	bool names, access, size, data, unlinks;
 };
 
 struct history;
@@ -122,12 +124,20 @@ struct incoherence *history_incoherence(struct history *history, uint8_t slot);
 
 /* A digest of the size and the two times, which is never 0. */
 uint32_t version_digest(const fattr3 *attributes);
+uint32_t wcc_digest(const wcc_attr *before);
 
 /* Whether the attributes are those of a version that one of our changes has replaced. */
 bool history_is_superseded(const struct object_history *seen, const fattr3 *attributes);
 
 /* Whether they look older than what has been seen. Only the node that showed that can tell. */
 bool history_looks_older(const struct object_history *seen, const fattr3 *attributes);
+
+/*
+ * Whether they still count a name that we have removed. Even the node that removed it can do so, if
+ * it took the name for another file's.
+ */
+bool history_has_lost_link(const struct object_history *seen, const fattr3 *attributes,
+			   int64_t now);
 
 /* The node whose word counts against a reply with these attributes, which may be NULL. */
 uint64_t history_witness(const struct object_history *seen, const fattr3 *attributes);

@@ -62,6 +62,48 @@ reachable_node(const struct recheck_stage *stage, uint64_t key)
 	return node != NODE_ANY && node_is_well(stage->chooser->links, node) ? node : NODE_ANY;
 }
 
+static void
+finish(struct check *check, enum outcome outcome)
+{
+	struct request *request = check->request;
+
+	free(check);
+	request_complete(request, outcome);
+}
+
+static void
+send_to(struct check *check, uint32_t node)
+{
+	check->request->preferred_node = node;
+	request_pass(check->request, check->stage->stage.next, on_reply, check);
+}
+
+static void
+on_target_seen(struct request *lookup, void *context)
+{
+	struct check *check = context;
+	const struct name_history *names = check->known.names;
+	const nfs_fh3 *found = reply_parts(&lookup->reply, lookup->call.proc).child;
+	bool is_source = found != NULL && handle_is(&names[0].handle, found);
+	enum outcome outcome = lookup->outcome;
+
+	request_free(lookup);
+	if (outcome == OUTCOME_REPLIED)
+		send_to(check, reachable_node(check->stage, names[is_source].node));
+	else
+		finish(check, outcome);
+}
+
+static void
+look_at_target(struct check *check, uint32_t node)
+{
+	struct request *lookup = request_new(NFS3_LOOKUP, &check->request->call.caller);
+
+	lookup->call.args.name = check->request->call.args.rename.to;
+	lookup->preferred_node = node;
+	request_pass(lookup, check->stage->stage.next, on_target_seen, check);
+}
+
 /* With NODE_ANY, the history says which node to ask, if it matters. */
 static void
 send_call(struct check *check, uint32_t node)
@@ -80,11 +122,13 @@ send_call(struct check *check, uint32_t node)
 	}
 	known->incoherent = coherence_is_broken(coherence);
 	known->time = clock_now();
-	request->preferred_node =
-		node != NODE_ANY
-			? node
-			: reachable_node(check->stage, witness_to_prefer(known, &request->call));
-	request_pass(request, check->stage->stage.next, on_reply, check);
+	request->of_directory = known->object.attributes.type == NF3DIR;
+	if (node == NODE_ANY)
+		node = reachable_node(check->stage, witness_to_prefer(known, &request->call));
+	if (node != NODE_ANY && rename_needs_check(known, &request->call))
+		look_at_target(check, node);
+	else
+		send_to(check, node);
 }
 
 static void
@@ -93,15 +137,6 @@ send_again(struct check *check, uint32_t node)
 	reply_clear(&check->request->reply);
 	check->request->xid = 0; /* or the NAS might answer from its duplicate request cache */
 	send_call(check, node);
-}
-
-static void
-finish(struct check *check, enum outcome outcome)
-{
-	struct request *request = check->request;
-
-	free(check);
-	request_complete(request, outcome);
 }
 
 static void
@@ -150,6 +185,7 @@ find_suspicion(struct check *check, const struct recording *recording, struct su
 			   of_subject ? check->doubted_node
 				      : reachable_node(check->stage, recording->witness) },
 		.ctime = of_subject ? check->known.object.attributes.ctime : recording->ctime,
+		.same_clocks = recording->same_clocks,
 	};
 	handle_set(&suspicion->object, of_subject ? subject_of(&request->call) : &doubted);
 	if (of_subject && check->doubted_name)
@@ -336,6 +372,16 @@ note_lost_reply(struct check *check, int64_t now)
 					     .now = now });
 }
 
+static bool
+needs_refresh(const struct check *check, int64_t now)
+{
+	struct request *request = check->request;
+
+	return !check->refreshed && may_send_again(request) &&
+	       history_has_lost_link(&check->known.object,
+				     subject_attributes(&request->call, &request->reply), now);
+}
+
 static void
 on_reply(struct request *request, void *context)
 {
@@ -350,6 +396,8 @@ on_reply(struct request *request, void *context)
 		finish(check, request->outcome);
 	else if (proc_mutates(request->call.proc) && request_succeeded(request))
 		pass_on(check, node, now);
+	else if (needs_refresh(check, now))
+		refresh_node(check);
 	else
 		judge_reply(check, node, now);
 }

@@ -35,6 +35,8 @@ is_current(struct recording *recording, const nfs_fh3 *handle, const struct obse
 	if (seen.node == 0)
 		return !recording->known->incoherent ||
 		       !history_may_have_dropped(coherence->history, shown->key, shown->now);
+	if (history_has_lost_link(&seen, shown->attributes, shown->now))
+		return false;
 	if (history_witness(&seen, shown->attributes) == shown->node)
 		return true;
 	if (history_looks_older(&seen, shown->attributes)) {
@@ -183,6 +185,8 @@ record_changed_object(struct recording *recording, unsigned index, struct reply_
 	    !version_was(&seen.attributes, before)) {
 		if (began_with_older(&seen, before)) {
 			note_doubt(recording, handle, &seen);
+			recording->same_clocks |=
+				wcc_digest(&before->pre_op_attr_u.attributes) == seen.predecessor;
 			before->attributes_follow = FALSE;
 		}
 		if (ended_with_older(&seen, shown.attributes, &change)) {
@@ -198,13 +202,15 @@ record_changed_object(struct recording *recording, unsigned index, struct reply_
 
 /* An object that loses or changes its name gets a new ctime, which the reply does not show. */
 static void
-record_unseen_change(const struct recording *recording, const struct handle *object)
+record_unseen_change(const struct recording *recording, const struct handle *object, bool unlinks)
 {
+	struct change change = { .unlinks = unlinks &&
+					    recording->request->outcome == OUTCOME_REPLIED };
 	nfs_fh3 handle = handle_view(object);
 	struct observation shown = observe(recording, &handle, NULL);
 
 	if (object->size > 0)
-		history_note_change(recording->coherence->history, &shown, &(struct change){ 0 });
+		history_note_change(recording->coherence->history, &shown, &change);
 }
 
 /* What a name led to before the call, as far as the stages above or the history know. */
@@ -282,12 +288,13 @@ record_mutation(struct recording *recording)
 	} else if (call->proc->id == NFS3_LINK) {
 		record_name(recording, 0, &call->args.handle);
 	} else if (call_name(call, 0) != NULL) {
-		record_unseen_change(recording, former_object(recording, 0));
+		record_unseen_change(recording, former_object(recording, 0),
+				     call->proc->id == NFS3_REMOVE);
 		record_name(recording, 0, NULL);
 	}
 	if (call->proc->id == NFS3_RENAME) {
 		moved = handle_view(former_object(recording, 0));
-		record_unseen_change(recording, former_object(recording, 1));
+		record_unseen_change(recording, former_object(recording, 1), true);
 		record_name(recording, 1, &moved);
 	}
 }

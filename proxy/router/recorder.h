@@ -20,6 +20,7 @@ struct recording {
 	uint64_t witness; /* else 0 */
 	struct handle doubted;
 	nfstime3 ctime;
+	bool same_clocks; /* see struct suspicion */
 };
 
 /* For a call that has changed nothing. The caller has decided about its subject's attributes. */

@@ -426,6 +426,8 @@ submit(struct stage *stage, struct request *request)
 	*route = (struct route){ .request = request,
 				 .load = load_of(&request->call),
 				 .course = helm_plot(router->chooser.helm, &request->call) };
+	if (request->of_directory)
+		course_for_directory(&route->course);
 	dispatch(router, route, clock_now());
 }
 

@@ -29,7 +29,14 @@ mutation_needs_witness(const struct knowledge *known, const struct call *call)
 	    (object->attributes.type == NF3DIR || call->caller.uid != object->attributes.uid))
 		return true;
 	/* After a SETATTR, NFS-Ganesha has the directory's new times and still its old entries. */
-	return call->proc->id == NFS3_SETATTR && is_recent(object->names_changed_at, known->time);
+	return (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL) &&
+	       is_recent(object->names_changed_at, known->time);
+}
+
+static bool
+asks_permissions(const struct call *call)
+{
+	return call->proc->id == NFS3_ACCESS || call->proc->id == PROC_GETACL;
 }
 
 /* These are the changes that a comparison of attributes would miss. */
@@ -43,7 +50,8 @@ read_needs_witness(const struct knowledge *known, const struct call *call)
 		return false;
 	return is_recent(object->changed_at, known->time) &&
 	       (object->outdated ||
-		(object->unmarked && (proc_lists(call->proc) || call->proc->id == NFS3_READ)));
+		(object->unmarked && (proc_lists(call->proc) || call->proc->id == NFS3_READ ||
+				      asks_permissions(call))));
 }
 
 /* A change of a file brings the node that it is kept on up to date, so only that goes there. */
@@ -62,17 +70,30 @@ witness_to_prefer(const struct knowledge *known, const struct call *call)
 {
 	bool mutates = proc_mutates(call->proc);
 
+	/* After a lost reply, the node is asked what happened, and the retry may go anywhere. */
 	for (size_t i = 0; i < 2; i++) {
 		const struct name_history *name = &known->names[i];
 
 		if (is_recent(name->changed_at, known->time) &&
-		    (mutates || known->incoherent || name->state == NAME_UNKNOWN))
+		    (known->incoherent || mutates != (name->state == NAME_UNKNOWN)))
 			return name->node;
 	}
 	if ((mutates ? mutation_needs_witness(known, call) : read_needs_witness(known, call)) ||
 	    (known->incoherent && stays_with_witness(known, call)))
 		return known->object.node;
 	return 0;
+}
+
+bool
+rename_needs_check(const struct knowledge *known, const struct call *call)
+{
+	const struct name_history *source = &known->names[0], *target = &known->names[1];
+	nfs_fh3 moved = handle_view(&source->handle);
+
+	return call->proc->id == NFS3_RENAME && source->handle.size > 0 &&
+	       is_recent(target->changed_at, known->time) && target->node != source->node &&
+	       !handle_is(&target->handle, &moved) &&
+	       (known->incoherent || target->former == handle_hash(&moved));
 }
 
 /* The errors that a node gives because of the attributes that it has. */
@@ -107,7 +128,8 @@ reply_contradicts_object(const struct knowledge *known, const struct call *call,
 	if (attributes == NULL)
 		return (status == NFS3ERR_STALE && !object->outdated &&
 			is_recent(object->changed_at, known->time)) ||
-		       (is_refusal(status) && is_recent(object->access_changed_at, known->time));
+		       ((is_refusal(status) || asks_permissions(call)) &&
+			is_recent(object->access_changed_at, known->time));
 	if (known->incoherent && object->outdated && is_recent(object->changed_at, known->time) &&
 	    version_equal(&object->attributes, attributes))
 		return true;
@@ -140,13 +162,11 @@ result_depends_on_object(const struct knowledge *known, const struct call *call,
 	case NFS3_PATHCONF:
 	case NFS3_COMMIT:
 		return reply_status(reply) != NFS3_OK;
-	case NFS3_LOOKUP:
-		/* Our own change of the name says more than the attributes of its directory. */
+	default:
+		/* Our own change of a name says more than the attributes of its directory. */
 		return is_refusal(reply_status(reply)) ||
 		       !is_recent(known->names[0].changed_at, known->time) ||
 		       is_recent(known->object.access_changed_at, known->time);
-	default:
-		return true;
 	}
 }
 

@@ -27,6 +27,12 @@ const fattr3 *subject_attributes(const struct call *call, struct reply *reply);
 uint64_t witness_to_prefer(const struct knowledge *known, const struct call *call);
 
 /*
+ * Whether the witness of a RENAME's source may take the target for a link to the same file. It
+ * would then report success and do nothing.
+ */
+bool rename_needs_check(const struct knowledge *known, const struct call *call);
+
+/*
  * The rest is for the replies of calls that have changed nothing. These two say whether the reply
  * disagrees with what is known of the subject, and with the call's first name as we left it.
  */

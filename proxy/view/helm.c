@@ -154,7 +154,6 @@ struct course
 helm_plot(struct helm *helm, const struct call *call)
 {
 	enum config_routing routing = view_routing(helm->view, helm->export->config);
-	const nfs_fh3 *file = &call->args.handle;
 	struct course course = { 0 };
 
 	if (!helm_has_several_nodes(helm) || call->proc->id == NFS3_NULL)
@@ -165,10 +164,9 @@ helm_plot(struct helm *helm, const struct call *call)
 	}
 	course.affine = routing == ROUTING_AFFINITY;
 	course.strict = helm->view->incoherent;
-	/* All changes of a directory's names then go to its node. */
-	if (course.strict && call->proc->id == NFS3_LINK)
-		file = &call->args.link.link.dir;
-	course.file = course.affine ? handle_hash(file) : 0;
+	course.file = course.affine ? handle_hash(&call->args.handle) : 0;
+	if (proc_lists(call->proc) || call_name((struct call *)call, 0) != NULL)
+		course_for_directory(&course);
 	course.learns = routing == ROUTING_ADAPTIVE && !course.owned;
 	course.timed = course.learns && !proc_mutates(call->proc) && !proc_lists(call->proc) &&
 		       load_of(call).lane == LANE_SMALL;

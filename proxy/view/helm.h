@@ -19,6 +19,14 @@ struct course {
 	struct locus locus;
 };
 
+/* Nodes that are not coherent must not share directories, as a RENAME can change any two. */
+static inline void
+course_for_directory(struct course *course)
+{
+	if (course->strict)
+		course->file = 0;
+}
+
 struct helm *helm_new(const struct export *export, struct view *view);
 void helm_free(struct helm *helm);
 

@@ -121,6 +121,14 @@ def test_create_and_open(site):
         assert nfs.names(site.root) == nfs.names(site.root) == names
 
 
+def test_two_creations_are_enough_to_notice(uncached):
+    uncached.fill_caches()
+    for name in "ab":
+        outlast(TICK)
+        uncached.nfs.create(name)
+    assert uncached.status["incoherent"]
+
+
 def truncate(site, file):
     site.nfs.ok(p.SETATTR, handle=file, attrs={"size": 2})
     return lambda: site.nfs.attrs(file).size == 2
@@ -254,6 +262,21 @@ CHANGES = [
 def test_the_first_change_is_not_missed(site, change):
     holds = change(site, site.put("old", b"data"))
     assert all(holds() for _ in range(4))
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_a_rename_to_a_former_link_is_carried_out(uncached, turns):
+    """A node that still has both names for one file would report success and do nothing."""
+    nfs, root = uncached.nfs, uncached.root
+    file = nfs.create("a")
+    for _ in range(turns):
+        nfs.attrs(file)
+    nfs.ok(p.LINK, handle=file, dir=root, name="b")
+    for direct in uncached.direct:
+        direct.find("b")
+    nfs.ok(p.REMOVE, dir=root, name="b")
+    nfs.ok(p.RENAME, dir=root, name="a", to_dir=root, to_name="b")
+    assert os.listdir(uncached.disk) == ["b"]
 
 
 def test_each_file_stays_on_one_node_once_it_is_noticed(uncached):
