@@ -189,7 +189,8 @@ record_changed_object(struct recording *recording, unsigned index, struct reply_
 				wcc_digest(&before->pre_op_attr_u.attributes) == seen.predecessor;
 			before->attributes_follow = FALSE;
 		}
-		if (ended_with_older(&seen, shown.attributes, &change)) {
+		if (parts.after[index] != NULL &&
+		    ended_with_older(&seen, shown.attributes, &change)) {
 			note_doubt(recording, handle, &seen);
 			parts.after[index]->attributes_follow = FALSE;
 			shown.attributes = NULL;
