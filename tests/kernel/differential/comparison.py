@@ -1,0 +1,218 @@
+"""Runs each operation on two trees of one NAS, and stops at the first difference.
+
+Both hosts mount the first tree directly. The first host reaches the second tree through NFS+.
+"""
+
+import collections
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from . import daemon, nas, system, tree
+from .mounts import CHANGING_VERBS, Mount, Server, Undefined, error_name
+from .operations import MOUNTS, Operation
+
+# These are the drop-in's options that mounts.py does not give to every mount.
+_THROUGH_DAEMON = "port=294,mountport=294,nconnect=4"
+_DIRECT = "port=2049"
+
+
+class Difference(Exception):
+    def __init__(self, what: str, direct: str, tested: str) -> None:
+        self.what, self.direct, self.tested = what, direct, tested
+
+
+class Outcome(NamedTuple):
+    history: list[tuple[Operation, str]]
+    difference: Difference | None
+
+
+class _Watchdog(threading.Thread):
+    """Ends the calls of an operation that hangs, as "umount -f" does."""
+
+    def __init__(self, points: list[str], seconds: float) -> None:
+        super().__init__(daemon=True)
+        self._points, self._seconds = points, seconds
+        self._deadline: float | None = None
+        self.fired = False
+        self.start()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        self.fired, self._deadline = False, time.monotonic() + self._seconds
+        try:
+            yield
+        finally:
+            self._deadline = None
+
+    def run(self) -> None:
+        while True:
+            time.sleep(0.5)
+            deadline = self._deadline
+            if deadline is not None and time.monotonic() > deadline:
+                self.fired = True
+                for point in self._points:
+                    # An open descriptor keeps the mount, so that only its calls end.
+                    with contextlib.suppress(OSError):
+                        descriptor = os.open(point, os.O_PATH)
+                        with contextlib.suppress(OSError):
+                            system.unmount(point, system.MNT_FORCE)
+                        os.close(descriptor)
+
+
+def _make_hosts() -> tuple[system.Network, list[system.Network]]:
+    """Host N finds the NAS at 198.19.N.2 and .3."""
+    system.make_mounts_private()
+    for directory in "/run", "/srv", "/mnt":
+        system.mount("scratch", directory, "tmpfs")
+    system.run("modprobe", "-a", "nfsv3", "veth")
+    server, hosts = system.Network(), [system.Network(), system.Network()]
+    for n, host in enumerate(hosts, 1):
+        server.configure(
+            f"link add host{n} type veth peer name eth0 netns {host.path}",
+            f"address add 198.19.{n}.2/24 dev host{n}",
+            f"address add 198.19.{n}.3/24 dev host{n}",
+            f"link set host{n} up",
+        )
+        host.configure(f"address add 198.19.{n}.1/24 dev eth0", "link set eth0 up")
+    return server, hosts
+
+
+class Comparison:
+    def __init__(self, kind: str, through_daemon: bool, patience: float) -> None:
+        server, hosts = _make_hosts()
+        os.umask(0)
+        os.setgroups([tree.TEAM])
+        self.nas = nas.KINDS[kind](server)
+        self.daemon = daemon.Daemon(hosts[0], "198.19.1.2-3", nas.TOPS[1])
+        self.counts: collections.Counter[str] = collections.Counter()
+        self._through_daemon = through_daemon
+        self._pairs: dict[str, list[Mount]] = {name: [] for name in MOUNTS}
+        for number, top in enumerate(nas.TOPS):
+            mounts: list[Mount] = []
+            for name in MOUNTS:
+                n = 1 if name.startswith("host1") else 2
+                way = Server(hosts[n - 1], f"198.19.{n}.2", str(top), _DIRECT)
+                if through_daemon and number == 1 and n == 1:
+                    way = Server(hosts[0], "127.0.0.1", daemon.EXPORT, _THROUGH_DAEMON)
+                self._pairs[name].append(Mount(f"/mnt/{number}/{name}", way, mounts))
+        self._mounts = [mount for pair in self._pairs.values() for mount in pair]
+        self._watchdog = _Watchdog([mount.point for mount in self._mounts], patience)
+        self._mounted_under: dict[str, nas.Settings] = {}
+        self._last_change = 0
+        self._have_looked: set[str] = set()
+
+    def run(self, operations: list[Operation]) -> Outcome:
+        """A round begins with new trees, a new daemon and nothing mounted."""
+        self.nas.begin_round()
+        if self._through_daemon:
+            self.daemon.begin_round()
+        history: list[tuple[Operation, str]] = []
+        try:
+            for operation in operations:
+                history.append((operation, ""))
+                history[-1] = operation, self._perform(operation)
+            self._unmount_all()
+            self._stop_daemon(signal.SIGTERM)
+            direct, tested = map(tree.describe, nas.TOPS)
+            if direct != tested:
+                only = ("; ".join(sorted(lines)) for lines in (direct - tested, tested - direct))
+                raise Difference("the NAS's disk at the end", *only)
+        except Difference as difference:
+            self._unmount_all()
+            self.daemon.stop(signal.SIGKILL)
+            return Outcome(history, difference)
+        return Outcome(history, None)
+
+    def _unmount_all(self) -> None:
+        with self._watchdog.watching():
+            for mount in self._mounts:
+                mount.unmount()
+                mount.path = "."
+
+    def _stop_daemon(self, how: signal.Signals) -> None:
+        if complaint := self.daemon.stop(how):
+            raise Difference("the daemon's end", "ok", complaint)
+
+    def do_wait(self, seconds: str) -> None:
+        time.sleep(float(seconds))
+
+    def do_forget(self) -> None:
+        Path("/proc/sys/vm/drop_caches").write_text("2")
+
+    def do_restart(self, how: str) -> None:
+        if self._through_daemon:
+            self._stop_daemon(signal.Signals[f"SIG{how}"])
+            self.daemon.start()
+
+    def do_set(self, name: str, value: str) -> None:
+        self.nas.change(self.nas.settings._replace(**{name: int(value)}))
+
+    def _perform(self, operation: Operation) -> str:
+        if operation.actor == "admin":
+            getattr(self, f"do_{operation.verb}")(*operation.arguments)
+            result = "ok"
+        else:
+            try:
+                result = self._perform_on_mounts(operation)
+            except Undefined:
+                result = "left out"
+        self.counts[operation.verb] += 1
+        self.counts[result if result == "left out" or result.startswith("E") else "succeeded"] += 1
+        return result
+
+    def _perform_on_mounts(self, operation: Operation) -> str:
+        user, _, name = operation.actor.partition("@")
+        verb, arguments, mount = operation.verb, operation.arguments, self._pairs[name][0]
+        # The kernel keeps what the NAS has allowed, and does not notice a change of the exports.
+        # Until the next mount, only what always goes to the NAS has a single right result.
+        is_current = mount.mounted and self._mounted_under[name] == self.nas.settings
+        file = None
+        if verb in ("pread", "pwrite", "close"):
+            file = mount.files.get(arguments[0])
+            if (
+                not file
+                or verb != "close"
+                and not file.direct
+                and (file.outdated or not is_current)
+            ):
+                raise Undefined
+        elif verb != "mount" and not (mount.mounted if verb == "probe" else is_current):
+            if (result := self._compare("root", name, "mount", (mount.path,))) != "ok":
+                return result
+        result = self._compare(user, name, verb, arguments)
+        if not (verb == "pread" and file and file.direct):
+            self._have_looked.add(name)
+        return result
+
+    def _compare(self, user: str, name: str, verb: str, arguments: tuple[str, ...]) -> str:
+        changes = verb in CHANGING_VERBS
+        if changes and self._have_looked - {name}:
+            # No client can notice a change that leaves the times as it has cached them.
+            system.wait_until(lambda: system.file_clock() > self._last_change, 1)
+            self._have_looked.clear()
+        if verb == "mount":
+            self._mounted_under[name] = self.nas.settings
+        direct, tested = (self._result(user, mount, verb, arguments) for mount in self._pairs[name])
+        if changes:
+            self._last_change = system.file_clock()
+        if direct != tested:
+            raise Difference(" ".join([f"{user}@{name}", verb, *arguments]), direct, tested)
+        return direct
+
+    def _result(self, user: str, mount: Mount, verb: str, arguments: tuple[str, ...]) -> str:
+        with self._watchdog.watching(), system.as_user(tree.USERS[user]):
+            try:
+                result: str | None = getattr(mount, f"do_{verb}")(*arguments)
+            except OSError as error:
+                result = error_name(error)
+            except Undefined:
+                result = "left out"
+        if self._watchdog.fired:
+            return f"a hang on {mount.point}"
+        return "ok" if result is None else result
