@@ -284,7 +284,7 @@ class Mount:
         return result
 
     def _removals(self) -> str:
-        with open("/proc/self/mountstats") as file:
+        with system.as_user(0), open("/proc/self/mountstats") as file:
             ours = file.read().partition(f" mounted on {self.point} ")[2]
         return ours.partition("REMOVE: ")[2].split()[0]
 

@@ -65,12 +65,12 @@ def file_clock() -> int:
 def as_user(uid: int) -> Iterator[None]:
     """Sets this thread's uid and gid for file access."""
     _libc.setfsgid(uid)
-    _libc.setfsuid(uid)
+    previous = _libc.setfsuid(uid)
     try:
         yield
     finally:
-        _libc.setfsuid(0)
-        _libc.setfsgid(0)
+        _libc.setfsuid(previous)
+        _libc.setfsgid(previous)
 
 
 class Network:

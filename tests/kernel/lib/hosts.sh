@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # Further hosts within the guest, as namespaces.
 
-# start_host N <SCRIPT: runs the script on a new host at 198.19.N.2 and 198.19.N.3, with a /data.
-# That is ext4, as the directory cookies of tmpfs shift when a name is removed.
+# start_host N [INODE-SIZE] <SCRIPT: runs the script on a new host at 198.19.N.2 and 198.19.N.3, with
+# a /data. That is ext4, as the directory cookies of tmpfs shift when a name is removed. With inodes
+# of 128 bytes, its times are whole seconds.
 start_host() {
 	modprobe nfsd
 	modprobe brd rd_nr=8 rd_size=131072
 	mkdir -p /data
-	mkfs.ext4 -q -b 4096 -I 256 "/dev/ram$1"
+	mkfs.ext4 -q -b 4096 -I "${2:-256}" "/dev/ram$1"
 	ip netns add "nas$1"
 	ip link add "nas$1" type veth peer name eth0 netns "nas$1"
 	ip addr add "198.19.$1.1/24" dev "nas$1"
@@ -25,9 +26,9 @@ start_host() {
 	NAS
 }
 
-# start_nas N: exports /data with fsid 7.
+# start_nas N [INODE-SIZE]: exports /data with fsid 7.
 start_nas() {
-	start_host "$1" <<-NAS
+	start_host "$@" <<-NAS
 		touch /var/lib/nfs/{etab,rmtab}
 		mount -t nfsd nfsd /proc/fs/nfsd
 		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.$1.0/24:/data
