@@ -71,7 +71,8 @@ def _report(title: str, outcome: Outcome, log: str, tested: str) -> None:
     assert difference
     lines = [f"# {title}: these operations led to a difference."]
     lines += [f"{operation}  # {result[:60]}" for operation, result in outcome.history]
-    lines += [f"# log: {line}" for line in log.splitlines()[-10:]]
+    # The daemon warns of nolock on every mount.
+    lines += [f"# log: {line}" for line in log.splitlines() if "locks" not in line][-10:]
     lines += [f"# FAILED {title}, at operation {len(outcome.history)}: {difference.what}"]
     results = [text.split("; ") for text in (difference.direct, difference.tested)]
     for label, ours, theirs in ("direct", *results), (tested, *reversed(results)):

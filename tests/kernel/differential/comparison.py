@@ -97,9 +97,9 @@ class Comparison:
             mounts: list[Mount] = []
             for name in MOUNTS:
                 n = 1 if name.startswith("host1") else 2
-                way = Server(hosts[n - 1], f"198.19.{n}.2", str(top), _DIRECT)
+                way = Server(hosts[n - 1], f"198.19.{n}.2", str(top), _DIRECT, str(top))
                 if through_daemon and number == 1 and n == 1:
-                    way = Server(hosts[0], "127.0.0.1", daemon.EXPORT, _THROUGH_DAEMON)
+                    way = Server(hosts[0], "127.0.0.1", daemon.EXPORT, _THROUGH_DAEMON, str(top))
                 self._pairs[name].append(Mount(f"/mnt/{number}/{name}", way, mounts))
         self._mounts = [mount for pair in self._pairs.values() for mount in pair]
         self._watchdog = _Watchdog([mount.point for mount in self._mounts], patience)

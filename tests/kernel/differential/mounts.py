@@ -46,6 +46,7 @@ class Server(NamedTuple):
     address: str
     path: str
     options: str
+    disk: str
 
 
 @dataclasses.dataclass
@@ -53,7 +54,7 @@ class _OpenFile:
     descriptor: int
     inode: int
     direct: bool
-    # Whether a buffered read may rightly be answered from pages that are out of date.
+    # Another mount may have changed it, so a buffered read may rightly give old pages.
     outdated: bool = False
 
 
@@ -175,7 +176,7 @@ class Mount:
         self.unmount()
         self.path = path
         self._stale.clear()
-        network, address, top, options = self.server
+        network, address, top, options, _ = self.server
         network.enter()
         source = f"{address}:{top}" if path == "." else f"{address}:{top}/{path}"
         common = f"addr={address},vers=3,proto=tcp,mountproto=tcp,nolock,nosharecache"
@@ -273,11 +274,22 @@ class Mount:
         descriptor = os.open(found.path, _OPEN_FLAGS[how] | (os.O_RDWR if access == "rw" else 0))
         self.files[slot] = _OpenFile(descriptor, found.inodes.pop(), how == "direct")
 
+    def _open_file(self, slot: str) -> _OpenFile:
+        """The NAS serves a file that another host has removed until it has closed that itself."""
+        file, disks = self.files[slot], (self.server.disk, f"{self.server.disk}/child")
+        if file.direct and file.outdated:
+            file.outdated = False
+            with system.as_user(0):
+                system.wait_until(
+                    lambda: not any(system.is_removed_but_open(d, file.inode) for d in disks), 5
+                )
+        return file
+
     def do_pread(self, slot: str, offset: str, length: str) -> str:
-        return _read(self.files[slot].descriptor, int(offset), int(length))
+        return _read(self._open_file(slot).descriptor, int(offset), int(length))
 
     def do_pwrite(self, slot: str, offset: str, length: str, salt: str) -> str:
-        file = self.files[slot]
+        file = self._open_file(slot)
         self._changes({file.inode})
         result = _write(file.descriptor, offset, length, salt)
         os.fsync(file.descriptor)

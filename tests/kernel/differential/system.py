@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -54,6 +55,18 @@ def revalidate(path: str) -> None:
     """Makes the NFS client send a GETATTR, as it would on open or once its timeout has passed."""
     flags, result = _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC, ctypes.create_string_buffer(256)
     _check(_libc.statx(_AT_FDCWD, path.encode(), flags, _STATX_BASIC_STATS, result))
+
+
+def is_removed_but_open(ext4_directory: str, inode: int) -> bool:
+    handle = struct.pack("4I", 8, 1, inode, 0)  # FILEID_INO32_GEN, of any generation
+    file_system = os.open(ext4_directory, os.O_RDONLY)
+    descriptor = _libc.open_by_handle_at(file_system, handle, os.O_PATH)
+    os.close(file_system)
+    if descriptor < 0:
+        return False
+    links = os.fstat(descriptor).st_nlink
+    os.close(descriptor)
+    return links == 0
 
 
 def file_clock() -> int:
