@@ -124,9 +124,10 @@ class Comparison:
                 only = ("; ".join(sorted(lines)) for lines in (direct - tested, tested - direct))
                 raise Difference("the NAS's disk at the end", *only)
         except Difference as difference:
+            return Outcome(history, difference)
+        finally:
             self._unmount_all()
             self.daemon.stop(signal.SIGKILL)
-            return Outcome(history, difference)
         return Outcome(history, None)
 
     def _unmount_all(self) -> None:

@@ -133,7 +133,10 @@ class Ganesha(Nas):
                 Enable_RQUOTA = false; Enable_UDP = false; }
             NFSv4 { Graceless = true; RecoveryRoot = /run; }
             LOG { COMPONENTS { CONFIG = INFO; } }\n"""
-        for export in sorted(exports):
+        # Ganesha 4.3 goes on using a file system that it has freed with its last export, and then
+        # answers XDEV or crashes. So each has an export that is never withdrawn.
+        lasting = [top / path / tree.UNUSED for top in TOPS for path in (".", "child")]
+        for export in sorted(exports) + [Export(p, n, 1, 1) for n, p in enumerate(lasting, 1)]:
             text += f"""EXPORT {{ Export_Id = {export.fsid}; Filesystem_Id = {export.fsid}.0;
                 Path = {export.path}; Access_Type = {'RO' if export.read_only else 'RW'};
                 Squash = {'' if export.root_squash else 'No_'}Root_Squash; Protocols = 3;

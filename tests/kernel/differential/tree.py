@@ -35,6 +35,8 @@ MOUNT_PATHS = (
     " to_d0 to_d0/d1 to_d1_absolute to_child to_frozen/d0 to_outside to_itself absent f0"
 ).split()
 
+UNUSED = "unused"  # No operation names this directory.
+
 MAX_WRITE = 4 << 20
 _NOISE = memoryview(random.Random(0).randbytes(MAX_WRITE + 65536))
 
@@ -82,8 +84,8 @@ def populate(top: Path) -> None:
     _make(top / "private", 0o700, "root")
     for name in "child", "frozen", "private/inner":
         _fill(top / name, DEPTH - 1)
-    _make(top / "set", 0o777)
-    _make(top / "set/many", 0o777)
+    for name in "set", "set/many", UNUSED, f"child/{UNUSED}":
+        _make(top / name, 0o777)
     for name, size in DATASET.items():
         _make(top / name, {"set/team": 0o660, "set/secret": 0o600}.get(name, 0o666), size=size)
     for name in LONG_LISTING:
