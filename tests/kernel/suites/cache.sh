@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # The metadata cache under a kernel that forgets, and the commands by a path under the mount.
+# UML
+# QEMU=second_epoch_sends_no_metadata_call warm_by_a_path_under_the_mount
 
 . tests/kernel/lib/calls.sh
 

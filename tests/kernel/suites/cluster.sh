@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # Two daemons that trust everything forever, around one engine. The second's mount is /mnt/other.
+# UML
 
 other_conf=/run/other.conf
 

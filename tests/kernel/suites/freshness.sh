@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # Another host, or the NAS itself, changes what the daemon has cached. The NAS is Linux's nfsd on a
 # disk whose times are whole seconds, and a case changes that disk behind its back, in /mnt/disk.
+# UML
 
 . tests/kernel/lib/hosts.sh
 

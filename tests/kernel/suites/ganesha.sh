@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Programs get what a direct mount gives them, with NFS-Ganesha as the NAS.
 # ON_DEMAND=listings
+# UML
 
 . tests/kernel/lib/compare.sh
 

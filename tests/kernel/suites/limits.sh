@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # [limit] and full buffers under a kernel, whose users all share one connection.
+# UML
 
 . tests/kernel/lib/hosts.sh
 

@@ -1,5 +1,10 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # Locks, against Ganesha and against Linux's nfsd at 198.19.4.2 and .3.
+# UML
+# QEMU=two_hosts_lose_no_update_on_ganesha two_hosts_lose_no_update_on_nfsd
+# QEMU=one_of_two_hosts_downloads_with_default_settings beside_a_direct_mount
+# QEMU=locks_local_serves_a_mount_that_sends_lock_calls
+# QEMU=locks_are_served_once_rpcbind_runs_and_after_it_restarts
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/hosts.sh

@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # The bare mount command, locks, the links, restarts under a live mount, and files of the daemon's
 # own on that mount.
+# UML
+# QEMU=every_link_carries_traffic_and_status_shows_it link_cut_in_mid_read
+# QEMU=reload_and_drain_under_a_writer
 
 . tests/kernel/lib/calls.sh
 

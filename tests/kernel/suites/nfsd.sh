@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # Linux's own nfsd as the NAS. Two of them run in the guest, in namespaces of their own.
+# UML
+# QEMU=cached_acls_cost_the_nas_nothing
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/compare.sh

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # RPC-with-TLS for a kernel that has none. The guest itself runs the gate in front of the NAS.
+# UML
 
 test_a_mount_reads_and_writes_under_tls() {
 	local home=/run/gate

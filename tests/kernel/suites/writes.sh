@@ -2,6 +2,8 @@
 # With default settings, no acknowledged write is lost or undone, whatever stalls or fails.
 # The suite long_faults has the stalls of minutes and the large files.
 # TWO_NODES
+# UML
+# QEMU=another_clients_enospc_leaves_no_trace
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/faults.sh

@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# A short run of scripts/differential, with fixed seeds. It makes its own hosts and RAM disks, and so
+# needs a boot to itself.
+# GUEST_MB=1024
+# UML
+
+# compare_on NAS SEED
+compare_on() {
+	cd tests/kernel || return
+	/usr/bin/python3 -BSm differential --nas "$1" --seed "$2" --operations 1000 >&3
+}
+
+test_nfsd() {
+	compare_on nfsd 1
+}
+
+test_ganesha() {
+	compare_on ganesha 2
+}
