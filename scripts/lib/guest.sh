@@ -28,11 +28,11 @@ attach_to_lab() {
 	}'
 }
 
-# job_prologue JOB: prints how the file JOB, which is the guest's process 1, begins.
+# job_prologue DIRECTORY: prints how DIRECTORY/job, which is the guest's process 1, begins.
 job_prologue() {
 	cat <<-JOB
 		# It powers the machine off, so it must never run outside the guest.
-		grep -q ' job=$1' /proc/cmdline || exit 1
+		grep -q ' job=$1/job' /proc/cmdline || exit 1
 		export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
 		stty -onlcr
 		ip link set lo up

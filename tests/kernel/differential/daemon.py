@@ -50,7 +50,9 @@ class Daemon:
             for cache in "blocks", "metadata":
                 self.counts.update({f"{cache} {n}": caches[cache][n] for n in ("hits", "misses")})
         process.send_signal(how)
-        if not system.wait_until(lambda: process.poll() is not None, 60):
+        try:
+            process.wait(60)
+        except subprocess.TimeoutExpired:
             process.kill()
         if process.wait() != (0 if how == signal.SIGTERM else -how):
             return f"nfsplusd has ended with status {process.returncode} after {how.name}"

@@ -301,7 +301,7 @@ class Mount:
         return ours.partition("REMOVE: ")[2].split()[0]
 
     def do_close(self, slot: str) -> None:
-        """The last close of a file that was removed while open sends a REMOVE, and does not wait."""
+        """The last close of a file that was removed while open sends a REMOVE, without waiting."""
 
         def name(file: _OpenFile) -> str:
             return os.readlink(f"/proc/self/fd/{file.descriptor}")

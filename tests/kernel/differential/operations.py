@@ -131,9 +131,7 @@ class _Generator:
         actor, file = self.actor(), self.file()
         kind = self.choice("unlink rename replace link symlink directory move many".split())
         if kind in ("unlink", "rename"):
-            yield f"{actor} unlink {file}" if kind == "unlink" else (
-                f"{actor} rename {file} {self.file()}"
-            )
+            yield f"{actor} {kind} {file} {self.file() if kind == 'rename' else ''}"
             self.later(f"{actor} write {file} create {self.extent()} {self.salt()}")
         elif kind == "replace":
             yield from self.replace(actor, file)
@@ -144,7 +142,8 @@ class _Generator:
         elif kind == "symlink":
             name = self.name("l0")
             yield f"{actor} unlink {name}"
-            yield f"{actor} symlink {name} {self.choice(['f1', 'd0/f0', '../f2', 'new', 'l0', 'd1'])}"
+            target = self.choice(["f1", "d0/f0", "../f2", "new", "l0", "d1"])
+            yield f"{actor} symlink {name} {target}"
             yield f"{self.actor(self.choice(MOUNTS))} readlink {name}"
         elif kind == "directory":
             yield f"{actor} {self.choice(['mkdir', 'rmdir'])} {self.name('empty', 'empty', 'd0')}"
@@ -188,8 +187,10 @@ class _Generator:
         yield from self.listing()
 
     def administer(self) -> Lines:
-        kind = self.choice(["forget", "forget", "restart"])
-        yield "admin forget" if kind == "forget" else f"admin restart {self.choice(['TERM', 'KILL'])}"
+        if self.choice(["forget", "forget", "restart"]) == "forget":
+            yield "admin forget"
+        else:
+            yield f"admin restart {self.choice(['TERM', 'KILL'])}"
 
     def change_export(self, name: str = "") -> Lines:
         """Looks through the old mounts, then through new ones, and again once it is undone."""
