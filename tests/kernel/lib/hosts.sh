@@ -26,13 +26,15 @@ start_host() {
 	NAS
 }
 
-# start_nas N [INODE-SIZE]: exports /data with fsid 7.
+# start_nas N [INODE-SIZE]: exports /data with fsid 7. It believes the groups that a call names,
+# unless MOUNTD_OPTIONS has --manage-gids.
 start_nas() {
 	start_host "$@" <<-NAS
 		touch /var/lib/nfs/{etab,rmtab}
 		mount -t nfsd nfsd /proc/fs/nfsd
 		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.$1.0/24:/data
-		rpc.mountd --no-nfs-version 4
+		mount --bind /dev/null /etc/nfs.conf # Debian's sets manage-gids
+		rpc.mountd --no-nfs-version 4 ${MOUNTD_OPTIONS:-}
 		mkdir /var/lib/nfs/sm{,.bak}
 		rpc.statd --no-notify
 		echo 10 >/proc/fs/nfsd/nfsv4gracetime # which holds up NLM too

@@ -8,7 +8,7 @@
 python=(/usr/bin/python3 -IS)
 
 set_up() {
-	start_nas 5 128
+	MOUNTD_OPTIONS=--manage-gids start_nas 5 128
 	echo 'member:x:1502:1502::/:/bin/sh' >>/etc/passwd
 }
 
@@ -141,13 +141,17 @@ test_a_refusal_ends_with_its_cause_under_a_ttl() {
 	refusal_ends refused_under_ttl 'ttl = 1d' 'dir_ttl = 1d'
 }
 
-count_names() { for directory in "$1"/{short,long}; do find "$directory" -mindepth 1 | wc -l; done | xargs; }
+count_names() {
+	local short=("$1"/short/*) long=("$1"/long/*)
+
+	echo "${#short[@]} ${#long[@]}"
+}
 
 # make_directories NAME [LINE...]: the long one takes several READDIRs.
 make_directories() {
 	begin "$@"
 	long_ago=$((EPOCHSECONDS - 86400))
-	on_the_disk_at $long_ago "
+	on_the_disk_at "$long_ago" "
 for directory, count in ('short', 1), ('long', 300):
     os.mkdir(directory)
     for number in range(count):
@@ -160,7 +164,7 @@ add_unseen() {
 	local before
 
 	before=$(stat -c '%s %y %z' "$disk"/*)
-	on_the_disk_at $long_ago "os.mknod('short/$1'); os.mknod('long/$1')"
+	on_the_disk_at "$long_ago" "os.mknod('short/$1'); os.mknod('long/$1')"
 	same "$before" "$(stat -c '%s %y %z' "$disk"/*)"
 }
 
