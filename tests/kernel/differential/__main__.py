@@ -9,14 +9,13 @@ from . import nas
 from .comparison import Comparison, Difference, Outcome
 from .operations import Operation, generate, parse
 
-_ROUND = 2000
-
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="differential")
     parser.add_argument("--nas", choices=nas.KINDS, required=True)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--operations", type=int, default=_ROUND)
+    parser.add_argument("--operations", type=int, required=True)
+    parser.add_argument("--round", type=int, default=2000)
     parser.add_argument("--direct", action="store_true")
     parser.add_argument("--without", type=lambda text: text.split(","), default=[])
     parser.add_argument("--replay", type=Path)
@@ -89,8 +88,8 @@ def main() -> int:
         rounds = {str(options.replay): [parse(line) for line in lines if line and line[0] != "#"]}
     else:
         rounds = {
-            f"seed {seed}": generate(seed, min(_ROUND, options.operations - done), options.without)
-            for seed, done in enumerate(range(0, options.operations, _ROUND), options.seed)
+            f"seed {seed}": generate(seed, min(options.round, left), options.without)
+            for seed, left in enumerate(range(options.operations, 0, -options.round), options.seed)
         }
 
     start, done, failures = time.monotonic(), 0, 0
