@@ -100,10 +100,10 @@ def main() -> int:
             done += len(outcome.history)
             if outcome.difference:
                 failures += 1
-                log, counts = "" if options.direct else comparison.daemon.log(), comparison.counts
-                comparison.counts = counts.copy()
+                log = "" if options.direct else comparison.daemon.log()
+                before = comparison.counts.copy(), comparison.daemon.counts.copy()
                 outcome = _shorten(comparison, outcome, options.shorten)
-                comparison.counts = counts
+                comparison.counts, comparison.daemon.counts = before
                 tested = "direct too" if options.direct else "NFS+"
                 _report(f"{options.nas}, {name}", outcome, log, tested)
                 if not options.keep_going:

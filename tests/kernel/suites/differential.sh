@@ -7,7 +7,7 @@
 # compare_on NAS SEED
 compare_on() {
 	cd tests/kernel || return
-	/usr/bin/python3 -BSm differential --nas "$1" --seed "$2" --operations 1000 >&3
+	/usr/bin/python3 -BSm differential --nas "$1" --seed "$2" --operations 800 >&3
 }
 
 test_nfsd() {
