@@ -57,12 +57,24 @@ find(const struct acls *acls, const struct acl *acl, uint64_t hash)
 	return NULL;
 }
 
+static uint16_t
+take_number(struct acls *acls, struct kept_acl *kept)
+{
+	if (acls->numbered == ACL_UNNUMBERED - 1)
+		return ACL_UNNUMBERED;
+	while (acls->hand == NO_ACL || acls->slots[acls->hand] != NULL)
+		acls->hand = (acls->hand + 1) % ACL_UNNUMBERED;
+	acls->slots[acls->hand] = kept;
+	acls->numbered++;
+	return (uint16_t)acls->hand;
+}
+
 static struct kept_acl *
 insert(struct acls *acls, const struct acl *acl, uint64_t hash)
 {
 	struct kept_acl *kept;
 
-	if (acls->table.count == ACL_NUMBERS - 1 || !room_take(tenant_of(acls), cost_of(acl)))
+	if (!room_take(tenant_of(acls), cost_of(acl)))
 		return NULL;
 	kept = calloc(1, sizeof(*kept) + acl->lists.size);
 	if (kept == NULL || !table_insert(&acls->table, &kept->link, hash, hash_of_link)) {
@@ -70,23 +82,21 @@ insert(struct acls *acls, const struct acl *acl, uint64_t hash)
 		room_give(tenant_of(acls), cost_of(acl));
 		return NULL;
 	}
-	while (acls->hand == NO_ACL || acls->slots[acls->hand] != NULL)
-		acls->hand = (acls->hand + 1) % ACL_NUMBERS;
 	kept->serial = ++acls->serial;
-	kept->number = (uint16_t)acls->hand;
+	kept->number = take_number(acls, kept);
 	kept->acl = *acl;
 	kept->acl.lists.data = memcpy(kept->data, acl->lists.data, acl->lists.size);
-	return acls->slots[kept->number] = kept;
+	return kept;
 }
 
-uint16_t
+struct kept_acl *
 acls_add(struct acls *acls, const struct acl *acl)
 {
 	uint64_t hash = hash_of(acl);
 	struct kept_acl *kept;
 
 	if (acl->lists.size > ACL_KEPT_MAX)
-		return NO_ACL;
+		return NULL;
 	pthread_mutex_lock(&acls->lock);
 	kept = find(acls, acl, hash);
 	if (kept == NULL)
@@ -94,31 +104,31 @@ acls_add(struct acls *acls, const struct acl *acl)
 	if (kept != NULL)
 		kept->holds++;
 	pthread_mutex_unlock(&acls->lock);
-	return kept != NULL ? kept->number : NO_ACL;
+	return kept;
 }
 
-uint16_t
-acls_hold(struct acls *acls, uint16_t number)
+struct kept_acl *
+acls_hold(struct acls *acls, struct kept_acl *kept)
 {
-	if (number != NO_ACL) {
+	if (kept != NULL) {
 		pthread_mutex_lock(&acls->lock);
-		acls->slots[number]->holds++;
+		kept->holds++;
 		pthread_mutex_unlock(&acls->lock);
 	}
-	return number;
+	return kept;
 }
 
 void
-acls_release(struct acls *acls, uint16_t number)
+acls_release(struct acls *acls, struct kept_acl *kept)
 {
-	struct kept_acl *kept;
-
-	if (number == NO_ACL)
+	if (kept == NULL)
 		return;
 	pthread_mutex_lock(&acls->lock);
-	kept = acls->slots[number];
 	if (--kept->holds == 0) {
-		acls->slots[number] = NULL;
+		if (kept->number != ACL_UNNUMBERED) {
+			acls->slots[kept->number] = NULL;
+			acls->numbered--;
+		}
 		table_remove(&acls->table, &kept->link, hash_of(&kept->acl));
 		room_give(tenant_of(acls), cost_of(&kept->acl));
 		free(kept);

@@ -12,10 +12,12 @@
 #include "nfs/acl.h"
 #include "nfs/rpc.h"
 
-/* Objects with further ones get no hits. */
 #define ACL_NUMBER_BITS 13
 #define ACL_NUMBERS (1U << ACL_NUMBER_BITS)
 #define NO_ACL 0
+
+/* Stands for all ACLs that came while the numbers were taken. A node then holds a pointer. */
+#define ACL_UNNUMBERED (ACL_NUMBERS - 1)
 
 /* All that Linux's client can take. */
 #define ACL_KEPT_MAX (2 * ACL_LIST_SIZE(1024))
@@ -41,7 +43,7 @@ struct acls {
 	struct room *room;
 	struct table table;
 	uint64_t serial;
-	unsigned hand;
+	unsigned hand, numbered;
 	struct kept_acl *slots[ACL_NUMBERS];
 };
 
@@ -56,18 +58,12 @@ struct acl_refusal {
 void acls_init(struct acls *acls, struct room *room);
 void acls_clear(struct acls *acls);
 
-/* Returns a hold, or NO_ACL if it is too long or there is no room. */
-uint16_t acls_add(struct acls *acls, const struct acl *acl);
+/* Returns a hold, or NULL if it is too long or there is no room. */
+struct kept_acl *acls_add(struct acls *acls, const struct acl *acl);
 
-/* Both accept NO_ACL. */
-uint16_t acls_hold(struct acls *acls, uint16_t number);
-void acls_release(struct acls *acls, uint16_t number);
-
-static inline const struct acl *
-acls_get(const struct acls *acls, uint16_t number)
-{
-	return number != NO_ACL ? &acls->slots[number]->acl : NULL;
-}
+/* Both accept NULL. */
+struct kept_acl *acls_hold(struct acls *acls, struct kept_acl *kept);
+void acls_release(struct acls *acls, struct kept_acl *kept);
 
 /* Whether a mask asks for whole lists and nothing else, as Linux's do. No other is cached. */
 bool acl_mask_is_whole(uint32_t mask);

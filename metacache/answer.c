@@ -283,12 +283,12 @@ metacache_answer(struct volume *volume, const struct call *call, struct reply *r
 		 struct advice *advice, int64_t now)
 {
 	struct user caller = user_of(&call->caller);
-	uint16_t user = users_find(&volume->users, &caller);
 	struct question question = { .spot = store_enter(volume, &call->args.handle),
 				     .call = call,
 				     .reply = reply,
 				     .advice = advice,
 				     .now = now };
+	uint16_t user = users_find(&volume->users, &caller); /* under the lock; see users.h */
 	const struct node *node = question.spot.node;
 	bool hit = false;
 
@@ -300,7 +300,8 @@ metacache_answer(struct volume *volume, const struct call *call, struct reply *r
 	reply_clear(reply);
 	if (node != NULL && !advice->as_is) {
 		evict_note_use(&question.spot, now);
-		question.grant = node_grant(node, user, policy_answer_life(question.policy), now);
+		question.grant = node_grant(node, &volume->users, user,
+					    policy_answer_life(question.policy), now);
 		/* A credential that the NAS has never served gets nothing, not even attributes. */
 		hit = answer_at_spot(&question) && user != NO_USER;
 	}

@@ -33,8 +33,8 @@ grant_of(const struct study *study)
 {
 	const struct node *node = study->spot.node;
 
-	return node_grant(node, study->user, policy_answer_life(node->place->policy),
-			  study->sent_at);
+	return node_grant(node, &study->spot.volume->users, study->user,
+			  policy_answer_life(node->place->policy), study->sent_at);
 }
 
 static void
@@ -455,9 +455,10 @@ metacache_learn(struct volume *volume, const struct call *call, struct reply *re
 	}
 	study.has_children = status == NFS3_OK && (proc == NFS3_LOOKUP || proc == NFS3_READDIRPLUS);
 	evict_if_tight(volume->cache, now);
-	study.user =
-		served ? users_add(&volume->users, &caller) : users_find(&volume->users, &caller);
 	study.spot = store_enter(volume, &call->args.handle);
+	/* Under the lock; see users.h. */
+	study.user = served ? users_add(&volume->users, &caller, now)
+			    : users_find(&volume->users, &caller);
 	if (proc_lists(call->proc) && served)
 		make_way_for_listing(&study);
 	if (attributes != NULL && spot_observe(&study.spot, attributes, NULL, sent_at, now) &&

@@ -2,12 +2,10 @@
 
 #include <string.h>
 
-#include "metacache/users.h"
-
 /* Past it, the oldest makes way. */
 #define MAX_GRANTS 64
 
-_Static_assert(2 * USERS_MAX < 1 << 15, "a grant has room for the number of any user");
+_Static_assert(USERS_MAX < 1 << 15, "a grant has room for the number of any user");
 
 /* A reader that has asked for no page in this time has gone. */
 #define READER_PATIENCE (600 * META_SECOND)
@@ -83,6 +81,12 @@ node_bytes(const struct node *node)
 	       (extras->retired != NULL ? extras->retired->bytes : 0);
 }
 
+struct kept_acl *
+node_acl(const struct node *node, const struct acls *acls)
+{
+	return node->acl == ACL_UNNUMBERED ? node->extras->acl : acls->slots[node->acl];
+}
+
 struct extras *
 node_extras(struct node *node, struct room *room)
 {
@@ -106,11 +110,13 @@ find_grant(const struct node *node, uint16_t user)
 }
 
 struct grant
-node_grant(const struct node *node, uint16_t user, int64_t life, int64_t now)
+node_grant(const struct node *node, const struct users *users, uint16_t user, int64_t life,
+	   int64_t now)
 {
 	const struct grant *grant = user != NO_USER ? find_grant(node, user) : NULL;
 
-	if (grant != NULL && now - grant->at * META_SECOND < life)
+	if (grant != NULL && now - grant->at * META_SECOND < life &&
+	    grant->at >= users_since(users, user))
 		return *grant;
 	return (struct grant){ .at = (uint32_t)(now / META_SECOND), .user = user };
 }

@@ -8,6 +8,7 @@
 #include "metacache/acls.h"
 #include "metacache/names.h"
 #include "metacache/places.h"
+#include "metacache/users.h"
 
 /* What the NAS has let a user do. It need not be what ACCESS says: an owner may always read. */
 enum deed {
@@ -51,6 +52,7 @@ struct extras {
 	struct names *names;
 	struct names *retired; /* outdated, for readers in the middle of it; see names.h */
 	char *target;
+	struct kept_acl *acl; /* a hold, if the node's `acl` is ACL_UNNUMBERED */
 	struct fact *facts[FACT_KINDS];
 };
 
@@ -94,11 +96,15 @@ void node_set_attributes(struct node *node, const fattr3 *attributes);
 size_t node_cost(size_t handle_size);
 size_t node_bytes(const struct node *node);
 
+/* Its ACL, or NULL. */
+struct kept_acl *node_acl(const struct node *node, const struct acls *acls);
+
 /* Makes them if need be. NULL for lack of room. */
 struct extras *node_extras(struct node *node, struct room *room);
 
 /* Returns the user's grant if it is no older than `life`, else one that says nothing. */
-struct grant node_grant(const struct node *node, uint16_t user, int64_t life, int64_t now);
+struct grant node_grant(const struct node *node, const struct users *users, uint16_t user,
+			int64_t life, int64_t now);
 void node_set_grant(struct node *node, struct room *room, struct grant grant);
 bool grant_allows(struct grant grant, enum deed deed);
 

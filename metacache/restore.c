@@ -31,7 +31,7 @@ struct restorer {
 	struct heir heirs[UINT8_MAX + 1];
 	struct held_place *places; /* kept for their nodes */
 	size_t place_count, place_room;
-	uint16_t acls[ACL_NUMBERS]; /* holds, by the saved run's numbers */
+	struct kept_acl *acls[ACL_NUMBERS]; /* holds, by the saved run's numbers */
 
 	/* The directory whose names are being read. Until whole, they count as a guest's. */
 	struct names *names;
@@ -161,7 +161,7 @@ read_user(struct restorer *restorer)
 	if (owner->users == NULL)
 		owner->users = calloc(UINT16_MAX + 1, sizeof(*owner->users));
 	if (owner->users != NULL)
-		owner->users[old] = users_add(&owner->volume->users, &user);
+		owner->users[old] = users_add(&owner->volume->users, &user, restorer->started_at);
 }
 
 static void
@@ -310,7 +310,7 @@ is_untouched(const struct restorer *restorer, const struct spot *spot)
 				  (size_t)(spot->guard - spot->shard->guards)];
 }
 
-static uint16_t *
+static struct kept_acl **
 saved_acl(struct restorer *restorer)
 {
 	return &restorer->acls[number(restorer, 2) % ACL_NUMBERS];
@@ -320,7 +320,7 @@ static void
 read_acl(struct restorer *restorer)
 {
 	struct acls *acls = &restorer->cache->acls;
-	uint16_t *held = saved_acl(restorer);
+	struct kept_acl **held = saved_acl(restorer);
 	struct acl acl = { .status = (nfsstat3)word(restorer) };
 	size_t size, covered;
 
@@ -332,7 +332,7 @@ read_acl(struct restorer *restorer)
 				     !shape_check("LL", acl.lists.data, &covered) ||
 				     covered != size;
 	acls_release(acls, *held);
-	*held = restorer->unpacker.failed ? NO_ACL : acls_add(acls, &acl);
+	*held = restorer->unpacker.failed ? NULL : acls_add(acls, &acl);
 }
 
 static void
@@ -341,7 +341,7 @@ read_node(struct restorer *restorer)
 	const struct heir *owner = heir(restorer);
 	nfs_fh3 own = handle(restorer);
 	uint64_t place_key = number(restorer, 8), flags = number(restorer, 1);
-	uint16_t acl = (flags & NODE_FLAG_ACL) != 0 ? *saved_acl(restorer) : NO_ACL;
+	struct kept_acl *acl = (flags & NODE_FLAG_ACL) != 0 ? *saved_acl(restorer) : NULL;
 	int64_t checked_at = instant(restorer), seen_at = instant(restorer);
 	fattr3 attributes = read_attributes(restorer);
 	size_t size;

@@ -70,9 +70,12 @@ pack_attributes(struct packer *packer, const struct node *node)
 		pack_number(packer, hypers[i], 8);
 }
 
+/* The seal names only the present owner of a number, so an earlier owner's grant is left out. */
 static void
-pack_grant(struct packer *packer, struct grant grant)
+pack_grant(struct packer *packer, const struct users *users, struct grant grant)
 {
+	if (grant.at < users_since(users, grant.user))
+		grant = (struct grant){ 0 };
 	pack_number(packer, grant.at, 4);
 	pack_number(packer, grant.user, 2);
 	pack_number(packer, grant.asked, 1);
@@ -80,11 +83,12 @@ pack_grant(struct packer *packer, struct grant grant)
 	pack_number(packer, grant.deeds, 1);
 }
 
-/* Once, ahead of the first node that has it. */
+/* Ahead of a node that has it, unless its number was last written for the same ACL. */
 static void
-pack_acl(struct saver *saver, uint16_t number)
+pack_acl(struct saver *saver, const struct node *node)
 {
-	const struct kept_acl *kept = saver->cache->acls.slots[number];
+	const struct kept_acl *kept = node_acl(node, &saver->cache->acls);
+	uint16_t number = node->acl;
 	struct packer *packer = &saver->packer;
 
 	if (number == NO_ACL || saver->acl_serials[number] == kept->serial)
@@ -98,7 +102,7 @@ pack_acl(struct saver *saver, uint16_t number)
 }
 
 static void
-pack_node(struct packer *packer, const struct node *node)
+pack_node(struct packer *packer, const struct users *users, const struct node *node)
 {
 	const struct extras *extras = node->extras != NULL ? node->extras : &(struct extras){ 0 };
 
@@ -117,9 +121,9 @@ pack_node(struct packer *packer, const struct node *node)
 	pack_attributes(packer, node);
 	pack_bytes(packer, extras->target, extras->target != NULL ? strlen(extras->target) + 1 : 0);
 	pack_number(packer, 1 + extras->grant_count, 1);
-	pack_grant(packer, node->grant);
+	pack_grant(packer, users, node->grant);
 	for (uint32_t i = 0; i < extras->grant_count; i++)
-		pack_grant(packer, extras->grants[i]);
+		pack_grant(packer, users, extras->grants[i]);
 }
 
 /* Without the memory, those names are left out. */
@@ -214,8 +218,8 @@ pack_bucket(struct saver *saver, const struct table_link *link)
 
 		if (node_was_dropped(node))
 			continue;
-		pack_acl(saver, node->acl);
-		pack_node(&saver->packer, node);
+		pack_acl(saver, node);
+		pack_node(&saver->packer, &saver->cache->volumes[node->volume]->users, node);
 		if (node->extras != NULL && node->extras->names != NULL)
 			remember_directory(saver, node);
 	}
@@ -247,6 +251,8 @@ snapshot_write(struct metacache *cache, FILE *file, int64_t begun_at, const atom
 
 	pack_head(&saver.packer, FORMAT_SNAPSHOT_MAGIC, begun_at);
 	pack_volumes(&saver.packer, cache);
+	for (size_t i = 0; i < cache->volume_count; i++)
+		users_begin_saving(&cache->volumes[i]->users);
 	for (size_t i = 0; i < STORE_SHARDS; i++)
 		save_shard(&saver, &cache->shards[i]);
 	free(saver.pending);
@@ -277,22 +283,22 @@ pack_place(void *context, const struct place *place)
 }
 
 static void
-pack_users(struct packer *packer, const struct volume *volume)
+pack_users(struct packer *packer, struct volume *volume)
 {
-	for (size_t slot = 0; slot < 2 * USERS_MAX; slot++) {
-		const struct user *user = volume->users.slots[slot];
+	for (uint16_t number = 1; number <= USERS_MAX; number++) {
+		struct user user;
 
-		if (user == NULL)
+		if (!users_get_saved(&volume->users, number, &user))
 			continue;
 		pack_number(packer, SAVED_USER, 1);
 		pack_number(packer, volume->number, 1);
-		pack_number(packer, slot + 1, 2);
-		pack_number(packer, user->anonymous, 1);
-		pack_number(packer, user->uid, 4);
-		pack_number(packer, user->gid, 4);
-		pack_number(packer, user->group_count, 1);
-		for (uint32_t i = 0; i < user->group_count; i++)
-			pack_number(packer, user->groups[i], 4);
+		pack_number(packer, number, 2);
+		pack_number(packer, user.anonymous, 1);
+		pack_number(packer, user.uid, 4);
+		pack_number(packer, user.gid, 4);
+		pack_number(packer, user.group_count, 1);
+		for (uint32_t i = 0; i < user.group_count; i++)
+			pack_number(packer, user.groups[i], 4);
 		pack_breathe(packer);
 	}
 }

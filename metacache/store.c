@@ -31,8 +31,8 @@ void
 store_remove(struct metacache *cache, struct shard *shard, struct node *node)
 {
 	table_remove(&shard->nodes, &node->link, key_of(&node->link));
+	acls_release(&cache->acls, node_acl(node, &cache->acls));
 	node_free_extras(node, &cache->room);
-	acls_release(&cache->acls, node->acl);
 	place_release(&cache->volumes[node->volume]->tree, node->place);
 	room_give(node_tenant(node, &cache->room), node_cost(node->handle_size));
 	cache->files--;
@@ -177,30 +177,45 @@ spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabout
 }
 
 void
-spot_set_acl(struct spot *spot, uint16_t number)
+spot_set_acl(struct spot *spot, struct kept_acl *kept)
 {
-	acls_release(&spot->volume->cache->acls, spot->node->acl);
-	spot->node->acl = number;
+	struct acls *acls = &spot->volume->cache->acls;
+	struct node *node = spot->node;
+
+	acls_release(acls, node_acl(node, acls));
+	node->acl = NO_ACL;
+	if (kept == NULL)
+		return;
+	if (kept->number == ACL_UNNUMBERED) {
+		if (node_extras(node, spot->room) == NULL) {
+			acls_release(acls, kept);
+			return;
+		}
+		node->extras->acl = kept;
+	}
+	node->acl = kept->number;
 }
 
 const struct acl *
 spot_acl(const struct spot *spot)
 {
-	return acls_get(&spot->volume->cache->acls, spot->node->acl);
+	const struct kept_acl *kept = node_acl(spot->node, &spot->volume->cache->acls);
+
+	return kept != NULL ? &kept->acl : NULL;
 }
 
 void
 spot_forget_answers(struct spot *spot)
 {
 	node_forget_answers(spot->node, spot->room);
-	spot_set_acl(spot, NO_ACL);
+	spot_set_acl(spot, NULL);
 }
 
 void
 spot_forget_contents(struct spot *spot, int64_t now)
 {
 	node_forget_contents(spot->node, spot->room, now);
-	spot_set_acl(spot, NO_ACL);
+	spot_set_acl(spot, NULL);
 }
 
 static bool

@@ -100,8 +100,8 @@ bool spot_observe(struct spot *spot, const fattr3 *attributes, const struct wher
 void spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names,
 		   int64_t found_at);
 
-/* Gives the node a hold of an ACL, or NO_ACL, in place of the one that it has. */
-void spot_set_acl(struct spot *spot, uint16_t number);
+/* Gives the node a hold of an ACL, or NULL, in place of the one that it has. */
+void spot_set_acl(struct spot *spot, struct kept_acl *kept);
 
 /* The node's ACL, or NULL. */
 const struct acl *spot_acl(const struct spot *spot);

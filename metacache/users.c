@@ -1,24 +1,49 @@
 #include "metacache/users.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
-#define SLOTS (2 * USERS_MAX)
+#include "metacache/metacache.h"
+
+/* A user lies in one of so many slots from its hash on, and replaces the least recently used. */
+#define WINDOW 64
+
+#define SHARE_OF_ROOM 16
+#define USER_WORDS (sizeof(struct user) / sizeof(uint32_t))
+
+struct user_entry {
+	/* The value of users->additions when the owner came, or 0 while the owner is changing. */
+	_Atomic uint64_t serial;
+	_Atomic uint64_t used_at;   /* the value of users->additions at the last use */
+	_Atomic uint32_t since;     /* see users_since() */
+	_Atomic uint32_t served_at; /* no grant under this number is from a later second */
+	_Atomic uint32_t words[USER_WORDS];
+};
+
+static struct tenant
+tenant_of(const struct users *users)
+{
+	return (struct tenant){ users->room, true };
+}
 
 void
 users_init(struct users *users, struct room *room)
 {
+	uint64_t affordable = room->limit / SHARE_OF_ROOM / room_cost(sizeof(struct user_entry));
+
 	pthread_mutex_init(&users->lock, NULL);
 	users->room = room;
+	users->slot_count = (unsigned)MIN(MAX(affordable, WINDOW), USERS_MAX);
 }
 
 void
 users_clear(struct users *users)
 {
-	for (size_t i = 0; i < SLOTS; i++)
+	for (size_t i = 0; i < users->slot_count; i++)
 		if (users->slots[i] != NULL)
-			room_resize((struct tenant){ users->room, true }, users->slots[i],
-				    sizeof(struct user), 0);
+			room_resize(tenant_of(users), users->slots[i], sizeof(struct user_entry),
+				    0);
 	pthread_mutex_destroy(&users->lock);
 }
 
@@ -41,44 +66,147 @@ user_of(const struct credential *credential)
 	return user;
 }
 
-/* Finds the user's slot, or the free one that it would take. */
-static bool
-probe(const struct users *users, const struct user *user, size_t *slot)
+static size_t
+first_slot(const struct users *users, const struct user *user)
 {
-	const struct user *found;
+	return (XXH3_64bits(user, sizeof(*user)) >> 32) * users->slot_count >> 32;
+}
 
-	for (*slot = XXH3_64bits(user, sizeof(*user)) % SLOTS;
-	     (found = users->slots[*slot]) != NULL; *slot = (*slot + 1) % SLOTS)
-		if (memcmp(found, user, sizeof(*user)) == 0)
-			return true;
-	return false;
+static size_t
+next_slot(const struct users *users, size_t slot)
+{
+	return slot + 1 < users->slot_count ? slot + 1 : 0;
+}
+
+/* The second look at the serial shows that all that was read belongs to one owner. */
+static bool
+entry_matches(const struct user_entry *entry, const uint32_t *words, uint32_t served_at)
+{
+	uint64_t serial = entry->serial;
+
+	for (size_t i = 0; i < USER_WORDS; i++)
+		if (entry->words[i] != words[i])
+			return false;
+	return serial != 0 && entry->served_at >= served_at && entry->serial == serial;
+}
+
+/* Finds the user only if it has been served in that second or later. */
+static uint16_t
+find(const struct users *users, const struct user *user, uint32_t served_at)
+{
+	size_t slot = first_slot(users, user);
+	uint32_t words[USER_WORDS];
+	struct user_entry *entry;
+
+	memcpy(words, user, sizeof(words));
+	for (unsigned i = 0; i < WINDOW && (entry = users->slots[slot]) != NULL; i++) {
+		if (entry_matches(entry, words, served_at)) {
+			if (entry->used_at != users->additions)
+				entry->used_at = users->additions;
+			return (uint16_t)(slot + 1);
+		}
+		slot = next_slot(users, slot);
+	}
+	return NO_USER;
 }
 
 uint16_t
 users_find(const struct users *users, const struct user *user)
 {
-	size_t slot;
+	return find(users, user, 0);
+}
 
-	return probe(users, user, &slot) ? (uint16_t)(slot + 1) : NO_USER;
+static bool
+fill_slot(struct users *users, size_t slot)
+{
+	struct user_entry *entry = room_resize(tenant_of(users), NULL, 0, sizeof(*entry));
+
+	if (entry != NULL)
+		users->slots[slot] = memset(entry, 0, sizeof(*entry));
+	return entry != NULL;
+}
+
+/* Returns a new number if there is room for one, or else the least recently used, if any. */
+static uint16_t
+choose_number(struct users *users, const struct user *user)
+{
+	size_t slot = first_slot(users, user);
+	uint64_t oldest_use = UINT64_MAX;
+	uint16_t oldest = NO_USER;
+
+	for (unsigned i = 0; i < WINDOW; i++, slot = next_slot(users, slot)) {
+		const struct user_entry *entry = users->slots[slot];
+
+		if (entry == NULL)
+			return fill_slot(users, slot) ? (uint16_t)(slot + 1) : oldest;
+		if (entry->used_at < oldest_use) {
+			oldest_use = entry->used_at;
+			oldest = (uint16_t)(slot + 1);
+		}
+	}
+	return oldest;
+}
+
+static void
+set_owner(struct users *users, struct user_entry *entry, const struct user *user)
+{
+	uint32_t words[USER_WORDS];
+
+	memcpy(words, user, sizeof(words));
+	if (atomic_exchange(&entry->serial, 0) != 0)
+		entry->since = entry->served_at + 1;
+	for (size_t i = 0; i < USER_WORDS; i++)
+		entry->words[i] = words[i];
+	entry->used_at = ++users->additions;
+	entry->serial = users->additions;
 }
 
 uint16_t
-users_add(struct users *users, const struct user *user)
+users_add(struct users *users, const struct user *user, int64_t now)
 {
-	uint16_t number = users_find(users, user);
-	struct user *copy;
-	size_t slot;
+	uint32_t second = (uint32_t)(now / META_SECOND);
+	uint16_t number = find(users, user, second);
 
 	if (number != NO_USER)
 		return number;
 	pthread_mutex_lock(&users->lock);
-	if (!probe(users, user, &slot) && users->count < USERS_MAX &&
-	    (copy = room_resize((struct tenant){ users->room, true }, NULL, 0, sizeof(*copy))) !=
-		    NULL) {
-		*copy = *user;
-		users->slots[slot] = copy;
-		users->count++;
-	}
+	number = users_find(users, user);
+	if (number == NO_USER && (number = choose_number(users, user)) != NO_USER)
+		set_owner(users, users->slots[number - 1], user);
+	if (number != NO_USER && users->slots[number - 1]->served_at < second)
+		users->slots[number - 1]->served_at = second;
 	pthread_mutex_unlock(&users->lock);
-	return users_find(users, user);
+	return number;
+}
+
+uint32_t
+users_since(const struct users *users, uint16_t number)
+{
+	return number != NO_USER ? users->slots[number - 1]->since : 0;
+}
+
+void
+users_begin_saving(struct users *users)
+{
+	pthread_mutex_lock(&users->lock);
+	users->additions_before_saving = users->additions;
+	pthread_mutex_unlock(&users->lock);
+}
+
+bool
+users_get_saved(struct users *users, uint16_t number, struct user *user)
+{
+	const struct user_entry *entry = users->slots[number - 1];
+	uint32_t words[USER_WORDS];
+	bool saved;
+
+	if (entry == NULL)
+		return false;
+	pthread_mutex_lock(&users->lock);
+	saved = entry->since == 0 || entry->serial <= users->additions_before_saving;
+	for (size_t i = 0; i < USER_WORDS; i++)
+		words[i] = entry->words[i];
+	pthread_mutex_unlock(&users->lock);
+	memcpy(user, words, sizeof(words));
+	return saved;
 }

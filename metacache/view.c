@@ -16,12 +16,12 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 	const struct node *node;
 	struct spot spot;
 
+	spot = store_enter(volume, file);
 	if (caller != NULL) {
 		struct user reader = user_of(caller);
 
 		user = users_find(&volume->users, &reader);
 	}
-	spot = store_enter(volume, file);
 	node = spot.node;
 	policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
 	*view = (struct file_view){ .cached =
@@ -33,7 +33,8 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 		view->attributes = node_attributes(node);
 		view->vouched = spot_vouches(&spot, at);
 		view->readable = grant_allows(
-			node_grant(node, user, policy_answer_life(policy), at), DEED_READ);
+			node_grant(node, &volume->users, user, policy_answer_life(policy), at),
+			DEED_READ);
 		view->ripe = version_is_ripe(&view->attributes, node->seen_at, at);
 		view->rule = tree_rule_number(&volume->tree, policy);
 		view->directory = node->place->key;

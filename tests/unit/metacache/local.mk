@@ -6,7 +6,8 @@ METACACHE_UNIT_TESTS = \
 	tests/unit/metacache/test_names \
 	tests/unit/metacache/test_places \
 	tests/unit/metacache/test_snapshot \
-	tests/unit/metacache/test_table
+	tests/unit/metacache/test_table \
+	tests/unit/metacache/test_users
 check_PROGRAMS += $(METACACHE_UNIT_TESTS)
 TESTS += $(METACACHE_UNIT_TESTS)
 EXTRA_DIST += tests/unit/metacache/format-1 tests/unit/metacache/format-2
@@ -43,3 +44,7 @@ tests_unit_metacache_test_snapshot_LDADD = $(METACACHE_TEST_LIBS)
 
 tests_unit_metacache_test_table_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_metacache_test_table_LDADD = $(METACACHE_TEST_LIBS)
+
+tests_unit_metacache_test_users_SOURCES = tests/unit/metacache/test_users.c $(METACACHE_RIG)
+tests_unit_metacache_test_users_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_metacache_test_users_LDADD = $(METACACHE_TEST_LIBS)

@@ -143,17 +143,16 @@ equal_acls_of_different_owners_take_no_more_room(void **state)
 }
 
 static void
-numbers_run_out_and_come_back(void **state)
+acls_beyond_the_numbers_are_kept_too(void **state)
 {
 	(void)state;
 	rig_open(16 * MIB, FOREVER, NULL, 0);
-	for (unsigned i = 1; i <= ACL_NUMBERS; i++)
+	for (unsigned i = 1; i <= 2 * ACL_NUMBERS; i++)
 		tell_acl(file_name(i), ACCESS, i);
-	assert_int_equal(ask_acl(file_name(ACL_NUMBERS), ACCESS), MISS);
 	do_write("1");
-	tell_acl(file_name(ACL_NUMBERS), ACCESS, ACL_NUMBERS);
-	for (unsigned i = 2; i <= ACL_NUMBERS; i++)
-		assert_int_equal(ask_acl(file_name(i), ACCESS), i);
+	tell_acl(file_name(0), ACCESS, 0);
+	for (unsigned i = 0; i <= 2 * ACL_NUMBERS; i++)
+		assert_int_equal(ask_acl(file_name(i), ACCESS), i == 1 ? MISS : (int64_t)i);
 }
 
 static void
@@ -218,7 +217,7 @@ main(void)
 		cmocka_unit_test_teardown(an_acl_is_kept_once_its_version_is_ripe, rig_close),
 		cmocka_unit_test_teardown(equal_acls_of_different_owners_take_no_more_room,
 					  rig_close),
-		cmocka_unit_test_teardown(numbers_run_out_and_come_back, rig_close),
+		cmocka_unit_test_teardown(acls_beyond_the_numbers_are_kept_too, rig_close),
 		cmocka_unit_test_teardown(acls_stay_within_the_limit, rig_close),
 		cmocka_unit_test_teardown(a_file_systems_lack_of_acls_is_kept_for_each_object,
 					  rig_close),

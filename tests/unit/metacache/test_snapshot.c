@@ -10,13 +10,14 @@ static const atomic_bool never;
 static const char *const listed[] = { "a", "link" };
 static struct saved snapshot, seal;
 static int64_t begun_at;
+static uint64_t limit = MIB;
 
 static void
 open_cache(void)
 {
 	const struct subtree_rule rule = { "sets", FOREVER };
 
-	rig_open(MIB, NO_TTL, &rule, 1);
+	rig_open(limit, NO_TTL, &rule, 1);
 }
 
 /* The files in format-1/ were saved after this. They are never to be saved again. */
@@ -140,6 +141,62 @@ static int
 restart(void)
 {
 	return load(reread(&seal), reread(&snapshot));
+}
+
+/* Each is served once, and none is told anything about "a". */
+static void
+add_users(uint32_t first, uint32_t end)
+{
+	rig.now += SECONDS(2);
+	for (rig.uid = first; rig.uid < end; rig.uid++)
+		tell_getattr("link");
+}
+
+static void
+a_saved_yes_does_not_pass_to_the_next_owner_of_its_number(void **state)
+{
+	(void)state;
+	for (int while_saving = 0; while_saving < 2; while_saving++) {
+		rig.uid = 1;
+		fill();
+		if (while_saving)
+			save_snapshot();
+		add_users(100, 3000);
+		if (!while_saving)
+			save_snapshot();
+		save_seal();
+		assert_int_equal(restart(), 0);
+		for (rig.uid = 100; rig.uid < 3000; rig.uid++)
+			assert_int_equal(ask_access("a"), MISS);
+		/* The table may have come back full. */
+		rig.now += SECONDS(2);
+		tell_access("a", ACCESS3_READ);
+		assert_int_equal(ask_access("a"), ACCESS3_READ);
+	}
+	rig.uid = 1;
+}
+
+static void
+ten_thousand_different_acls_come_back(void **state)
+{
+	char name[16];
+
+	(void)state;
+	limit = 64 * MIB;
+	fill();
+	for (unsigned i = 0; i < 10000; i++) {
+		snprintf(name, sizeof(name), "%u", i);
+		tell_lookup("/sets", name, name);
+		tell_acl(name, ACL_MASK_ACCESS, i);
+	}
+	save_snapshot();
+	save_seal();
+	assert_int_equal(restart(), 0);
+	limit = MIB;
+	for (unsigned i = 0; i < 10000; i++) {
+		snprintf(name, sizeof(name), "%u", i);
+		assert_int_equal(ask_acl(name, ACL_MASK_ACCESS), i);
+	}
 }
 
 static void
@@ -310,6 +367,9 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_teardown(all_comes_back_time_and_again, rig_close),
+		cmocka_unit_test_teardown(a_saved_yes_does_not_pass_to_the_next_owner_of_its_number,
+					  rig_close),
+		cmocka_unit_test_teardown(ten_thousand_different_acls_come_back, rig_close),
 		cmocka_unit_test_teardown(the_first_format_opens_whole, rig_close),
 		cmocka_unit_test_teardown(the_second_format_opens_whole, rig_close),
 		cmocka_unit_test_teardown(acls_come_back_only_with_the_seal, rig_close),
