@@ -2,6 +2,7 @@ noinst_LIBRARIES += libproxy.a
 libproxy_a_SOURCES = \
 	proxy/base/acceptor.c proxy/base/acceptor.h \
 	proxy/base/clock.c proxy/base/clock.h \
+	proxy/base/descriptors.c proxy/base/descriptors.h \
 	proxy/base/jobs.c proxy/base/jobs.h \
 	proxy/base/log.c proxy/base/log.h \
 	proxy/base/mailbox.c proxy/base/mailbox.h \

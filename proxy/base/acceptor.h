@@ -15,4 +15,11 @@ struct acceptor *acceptor_new(struct event_base *base, int fd, acceptor_callback
 			      void *context);
 void acceptor_free(struct acceptor *acceptor);
 
+/*
+ * Has it keep a spare descriptor, so that it accepts one connection at a time when there is no
+ * other. The owner must then close its connections with acceptor_close().
+ */
+void acceptor_keep_spare(struct acceptor *acceptor);
+void acceptor_close(struct acceptor *acceptor, int fd);
+
 #endif

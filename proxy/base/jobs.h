@@ -7,6 +7,7 @@
 
 struct jobs;
 
+/* Exits the program if it gets no thread or file descriptor, so it is only for start-up. */
 struct jobs *jobs_new(struct event_base *base, const char *name);
 
 /*

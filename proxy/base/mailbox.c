@@ -1,7 +1,6 @@
 #include "proxy/base/mailbox.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 
 struct letter {
@@ -17,26 +17,41 @@ struct letter {
 	void *argument;
 };
 
-struct mailbox {
-	pthread_mutex_t lock;
-	STAILQ_HEAD(, letter) letters;
-	struct event *bell;
+/* What wakes one event loop. All mailboxes of that loop share it. */
+struct wakeup {
+	LIST_ENTRY(wakeup) entry;
+	unsigned holds; /* under wakeups_lock */
+	struct event_base *base;
+	struct event *readable;
 	int fd;
+
+	pthread_mutex_t lock; /* over the rest, and over the letters of its mailboxes */
+	pthread_cond_t posted;
+	TAILQ_HEAD(, mailbox) ready; /* those that have letters */
+	size_t ready_count;
 };
 
-static void
-deliver(evutil_socket_t fd, short what, void *argument)
-{
-	struct mailbox *mailbox = argument;
-	struct letter *letter, *next;
-	eventfd_t rings;
+struct mailbox {
+	TAILQ_ENTRY(mailbox) entry;
+	struct wakeup *wakeup;
+	STAILQ_HEAD(, letter) letters;
+};
 
-	(void)what;
-	eventfd_read(fd, &rings);
-	pthread_mutex_lock(&mailbox->lock);
-	letter = STAILQ_FIRST(&mailbox->letters);
+static pthread_mutex_t wakeups_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, wakeup) wakeups;
+
+/* Takes the wakeup's lock over from the caller. The mailbox may be freed by one of its letters. */
+static void
+deliver_and_unlock(struct mailbox *mailbox)
+{
+	struct letter *letter = STAILQ_FIRST(&mailbox->letters), *next;
+
+	if (letter != NULL) {
+		TAILQ_REMOVE(&mailbox->wakeup->ready, mailbox, entry);
+		mailbox->wakeup->ready_count--;
+	}
 	STAILQ_INIT(&mailbox->letters);
-	pthread_mutex_unlock(&mailbox->lock);
+	pthread_mutex_unlock(&mailbox->wakeup->lock);
 	for (; letter != NULL; letter = next) {
 		next = STAILQ_NEXT(letter, entry);
 		letter->function(letter->argument);
@@ -44,51 +59,121 @@ deliver(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
+static void
+wakeup_release(struct wakeup *wakeup)
+{
+	bool last;
+
+	pthread_mutex_lock(&wakeups_lock);
+	if ((last = --wakeup->holds == 0))
+		LIST_REMOVE(wakeup, entry);
+	pthread_mutex_unlock(&wakeups_lock);
+	if (!last)
+		return;
+	event_free(wakeup->readable);
+	close(wakeup->fd);
+	pthread_cond_destroy(&wakeup->posted);
+	pthread_mutex_destroy(&wakeup->lock);
+	free(wakeup);
+}
+
+/* Serves as many mailboxes as are ready now. Later posts make the descriptor readable again. */
+static void
+on_readable(evutil_socket_t fd, short what, void *argument)
+{
+	struct wakeup *wakeup = argument;
+	eventfd_t posts;
+
+	(void)what;
+	eventfd_read(fd, &posts);
+	pthread_mutex_lock(&wakeup->lock);
+	for (size_t turns = wakeup->ready_count; turns > 0 && wakeup->ready_count > 0; turns--) {
+		deliver_and_unlock(TAILQ_FIRST(&wakeup->ready));
+		pthread_mutex_lock(&wakeup->lock);
+	}
+	pthread_mutex_unlock(&wakeup->lock);
+}
+
+static struct wakeup *
+wakeup_new(struct event_base *base)
+{
+	struct wakeup *wakeup = NEW(struct wakeup);
+	pthread_condattr_t monotonic;
+
+	wakeup->base = base;
+	if ((wakeup->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+		log_failed_start("open a file descriptor", errno);
+	wakeup->readable =
+		must(event_new(base, wakeup->fd, EV_READ | EV_PERSIST, on_readable, wakeup));
+	event_add(wakeup->readable, NULL);
+	pthread_mutex_init(&wakeup->lock, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&wakeup->posted, &monotonic);
+	pthread_condattr_destroy(&monotonic);
+	TAILQ_INIT(&wakeup->ready);
+	LIST_INSERT_HEAD(&wakeups, wakeup, entry);
+	return wakeup;
+}
+
 struct mailbox *
 mailbox_new(struct event_base *base)
 {
 	struct mailbox *mailbox = NEW(struct mailbox);
 
-	pthread_mutex_init(&mailbox->lock, NULL);
 	STAILQ_INIT(&mailbox->letters);
-	mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	mailbox->bell = must(mailbox->fd < 0 ? NULL
-					     : event_new(base, mailbox->fd, EV_READ | EV_PERSIST,
-							 deliver, mailbox));
-	event_add(mailbox->bell, NULL);
+	pthread_mutex_lock(&wakeups_lock);
+	LIST_FOREACH(mailbox->wakeup, &wakeups, entry)
+		if (mailbox->wakeup->base == base)
+			break;
+	if (mailbox->wakeup == NULL)
+		mailbox->wakeup = wakeup_new(base);
+	mailbox->wakeup->holds++;
+	pthread_mutex_unlock(&wakeups_lock);
 	return mailbox;
 }
 
 void
 mailbox_free(struct mailbox *mailbox)
 {
-	deliver(mailbox->fd, EV_READ, mailbox);
-	event_free(mailbox->bell);
-	close(mailbox->fd);
-	pthread_mutex_destroy(&mailbox->lock);
+	while (mailbox_await(mailbox, 0))
+		continue;
+	wakeup_release(mailbox->wakeup);
 	free(mailbox);
 }
 
 bool
 mailbox_await(struct mailbox *mailbox, int64_t span)
 {
-	struct pollfd bell = { .fd = mailbox->fd, .events = POLLIN };
-	int ready = poll(&bell, 1, span > 0 ? (int)(span / MILLISECOND) : 0);
+	struct wakeup *wakeup = mailbox->wakeup;
+	int64_t until = clock_now() + span;
+	struct timespec deadline = { until / SECOND, until % SECOND };
+	bool posted;
 
-	if (ready > 0)
-		deliver(mailbox->fd, EV_READ, mailbox);
-	return ready > 0 || (ready < 0 && errno == EINTR);
+	pthread_mutex_lock(&wakeup->lock);
+	while (STAILQ_EMPTY(&mailbox->letters) && span > 0 &&
+	       pthread_cond_timedwait(&wakeup->posted, &wakeup->lock, &deadline) == 0)
+		continue;
+	posted = !STAILQ_EMPTY(&mailbox->letters);
+	deliver_and_unlock(mailbox);
+	return posted;
 }
 
 void
 mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument)
 {
+	struct wakeup *wakeup = mailbox->wakeup;
 	struct letter *letter = NEW(struct letter);
 
 	letter->function = function;
 	letter->argument = argument;
-	pthread_mutex_lock(&mailbox->lock);
+	pthread_mutex_lock(&wakeup->lock);
+	if (STAILQ_EMPTY(&mailbox->letters)) {
+		TAILQ_INSERT_TAIL(&wakeup->ready, mailbox, entry);
+		wakeup->ready_count++;
+		eventfd_write(wakeup->fd, 1);
+		pthread_cond_broadcast(&wakeup->posted);
+	}
 	STAILQ_INSERT_TAIL(&mailbox->letters, letter, entry);
-	eventfd_write(mailbox->fd, 1);
-	pthread_mutex_unlock(&mailbox->lock);
+	pthread_mutex_unlock(&wakeup->lock);
 }

@@ -8,6 +8,10 @@
 
 struct mailbox;
 
+/*
+ * The first mailbox of a loop takes a file descriptor, and exits the program without one, so it is
+ * made at start-up and freed last, outside the loop. Further ones take none.
+ */
 struct mailbox *mailbox_new(struct event_base *base);
 
 /* Runs what is still waiting. The loop must have ended, or be this thread's. */

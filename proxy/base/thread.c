@@ -1,29 +1,33 @@
 #include "proxy/base/thread.h"
 
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
-pthread_t
-thread_start(const char *name, void *(*run)(void *), void *argument)
+#include "proxy/base/log.h"
+
+int
+thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
 	sigset_t all, before;
-	pthread_t thread;
 	int error;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = pthread_create(&thread, NULL, run, argument);
+	error = pthread_create(thread, NULL, run, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (error != 0) {
-		fprintf(stderr, "nfsplusd: cannot start the %s thread: %s\n", name,
-			strerror(error));
-		_exit(EXIT_FAILURE);
-	}
-	pthread_setname_np(thread, name);
+	if (error == 0)
+		pthread_setname_np(*thread, name);
+	return error;
+}
+
+pthread_t
+thread_start(const char *name, void *(*run)(void *), void *argument)
+{
+	pthread_t thread;
+	int error = thread_try_start(&thread, name, run, argument);
+
+	if (error != 0)
+		log_failed_start("start a thread", error);
 	return thread;
 }
 

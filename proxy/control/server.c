@@ -50,11 +50,15 @@ struct control_server {
 static void
 dismiss(struct visitor *visitor)
 {
+	int fd = bufferevent_getfd(visitor->stream);
+
 	if (visitor->left != NULL)
 		visitor->left(visitor->context);
 	TAILQ_REMOVE(&visitor->server->visitors, visitor, entry);
 	event_free(visitor->deadline);
+	bufferevent_disable(visitor->stream, EV_READ | EV_WRITE);
 	bufferevent_free(visitor->stream);
+	acceptor_close(visitor->server->acceptor, fd);
 	free(visitor);
 }
 
@@ -243,7 +247,7 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	visitor->uid = peer.uid;
 	visitor->server = server;
-	visitor->stream = must(bufferevent_socket_new(server->base, fd, BEV_OPT_CLOSE_ON_FREE));
+	visitor->stream = must(bufferevent_socket_new(server->base, fd, 0));
 	visitor->deadline = must(evtimer_new(server->base, on_deadline, visitor));
 	evtimer_add(visitor->deadline, &patience);
 	bufferevent_setcb(visitor->stream, on_input, NULL, on_event, visitor);
@@ -307,6 +311,7 @@ control_server_new(struct event_base *base, const char *path, control_handler *h
 	TAILQ_INIT(&server->visitors);
 	if (listen_on(server)) {
 		server->acceptor = acceptor_new(base, server->fd, on_connection, server);
+		acceptor_keep_spare(server->acceptor);
 		return server;
 	}
 	if (errno == EADDRINUSE)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
@@ -298,6 +299,8 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 					      json_sprintf("%s: all its servers are drained; run "
 							   "nfsplus resume for one of them",
 							   ESCAPED(config->exports[i].name)));
+	if (descriptors_are_scarce())
+		json_array_append_new(warnings, text(DESCRIPTORS_ADVICE));
 	if (stats->crowded)
 		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
 						     "cache; raise metadata_memory in [cache]"));

@@ -3,7 +3,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "proxy/base/acceptor.h"
 #include "proxy/base/log.h"
@@ -29,6 +28,7 @@ struct crew {
 	struct worker *workers[CONFIG_MAX_THREADS];
 	unsigned size;
 	unsigned assigned; /* tasks so far */
+	unsigned replaced; /* the turn of next_to_replace() */
 };
 
 unsigned
@@ -43,33 +43,54 @@ crew_size(const struct config *config)
 	return MIN((unsigned)CPU_COUNT(&cpus), MAX_AUTO_WORKERS);
 }
 
-/* NULL if there are too many clients. */
+static unsigned
+count_clients(const struct crew *crew)
+{
+	unsigned total = 0;
+
+	for (unsigned i = 0; i < crew->size; i++)
+		total += worker_trusted_clients(crew->workers[i]);
+	return total;
+}
+
 static struct worker *
 least_busy(const struct crew *crew)
 {
 	struct worker *best = crew->workers[0];
-	unsigned total = 0;
 
-	for (unsigned i = 0; i < crew->size; i++) {
-		total += worker_trusted_clients(crew->workers[i]);
+	for (unsigned i = 1; i < crew->size; i++)
 		if (worker_trusted_clients(crew->workers[i]) < worker_trusted_clients(best))
 			best = crew->workers[i];
+	return best;
+}
+
+/* Workers take turns, but one that has few connections would have to close a busy one. */
+static struct worker *
+next_to_replace(struct crew *crew)
+{
+	struct worker *worker = crew->workers[0];
+
+	for (unsigned i = 0; i < crew->size; i++) {
+		worker = crew->workers[crew->replaced++ % crew->size];
+		if (worker_trusted_clients(worker) >= MAX_TRUSTED_CLIENTS / crew->size)
+			break;
 	}
-	return total < MAX_TRUSTED_CLIENTS ? best : NULL;
+	return worker;
 }
 
 static void
 on_connection(void *context, int fd, const struct sockaddr *from)
 {
 	struct crew *crew = context;
-	bool trusted = dispatch_trusts(crew->service->config, (const union address *)from);
-	struct worker *worker = trusted ? least_busy(crew) : crew->workers[0];
 
-	if (worker != NULL) {
-		worker_adopt(worker, fd, trusted);
+	if (!dispatch_trusts(crew->service->config, (const union address *)from)) {
+		worker_adopt(crew->workers[0], fd, false);
+	} else if (count_clients(crew) < MAX_TRUSTED_CLIENTS) {
+		worker_adopt(least_busy(crew), fd, true);
 	} else {
-		log_rarely("refusing a connection: there are %d already", MAX_TRUSTED_CLIENTS);
-		close(fd);
+		log_rarely("closing an idle connection for a new one: there are %d already",
+			   MAX_TRUSTED_CLIENTS);
+		worker_adopt_instead(next_to_replace(crew), fd);
 	}
 }
 

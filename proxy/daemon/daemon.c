@@ -165,6 +165,7 @@ prepare(struct daemon *daemon)
 			must(evsignal_new(daemon->base, signal_numbers[i], on_signal, daemon));
 		event_add(daemon->signals[i], NULL);
 	}
+	supervisor_open(&daemon->supervisor);
 	daemon->disk = jobs_new(daemon->base, "disk");
 	daemon->dns = jobs_new(daemon->base, "dns");
 	daemon->rpcbind = jobs_new(daemon->base, "rpcbind");
@@ -173,7 +174,8 @@ prepare(struct daemon *daemon)
 	service->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct export)));
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
-	budget_init(&service->budget, pressure_fit_buffers(config->buffers));
+	pressure_fit(config, &daemon->memory);
+	budget_init(&service->budget, daemon->memory.buffers);
 	service->duplicates = duplicates_new();
 	service->limits = limits_new(config, &service->budget);
 	mount_list_init(&service->mounts);
@@ -219,9 +221,8 @@ claim(struct daemon *daemon)
 	if (daemon->control == NULL || !open_metrics(daemon) ||
 	    !locks_start(daemon->locks, daemon->guardian))
 		return false;
-	daemon->service.blocks =
-		blocks_open(config, daemon->service.exports, &daemon->service.budget,
-			    pressure_fit_cache("block_memory", &config->block_memory));
+	daemon->service.blocks = blocks_open(config, daemon->service.exports,
+					     &daemon->service.budget, daemon->memory.blocks);
 	return daemon->service.blocks != NULL;
 }
 
@@ -289,8 +290,7 @@ serve(struct daemon *daemon, struct keyring *keyring)
 
 	daemon->workers = crew_size(config);
 	open_journal(daemon);
-	service->meta = meta_open(config, service->exports,
-				  pressure_fit_cache("metadata_memory", &config->metadata_memory));
+	service->meta = meta_open(config, service->exports, daemon->memory.metadata);
 	blocks_attach(service->blocks, service->meta);
 	service->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
 	invalidation_open(service->cluster, daemon->base, config->state_dir, service->meta,
@@ -367,6 +367,7 @@ take_apart(struct daemon *daemon)
 	figures_clear(&service->figures);
 	limits_free(service->limits);
 	free(service->exports);
+	supervisor_close(&daemon->supervisor);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);
 	event_free(daemon->tick);

@@ -4,6 +4,7 @@
 
 #include "proxy/control/server.h"
 #include "proxy/daemon/crew.h"
+#include "proxy/daemon/pressure.h"
 #include "proxy/daemon/supervisor.h"
 #include "proxy/front/advertiser.h"
 #include "proxy/link/monitor.h"
@@ -14,6 +15,7 @@
 struct daemon {
 	struct config *config;
 	const struct guardian *guardian;
+	struct memory_limits memory; /* of the latest config that was read without errors */
 	struct service service;
 	struct event_base *base;
 	struct event *tick, *signals[SIGNAL_COUNT];

@@ -1,5 +1,6 @@
 #include "proxy/daemon/pressure.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 
 #ifndef PR_SET_IO_FLUSHER
@@ -50,11 +52,23 @@ pressure_protect(void)
 			    locked ? "" : " mlockall (needs CAP_IPC_LOCK)");
 }
 
+/* Whether a file could not be opened for lack of descriptors, during pressure_fit(). */
+static bool incomplete;
+
+static FILE *
+open_file(const char *path)
+{
+	FILE *file = fopen(path, "re");
+
+	incomplete |= file == NULL && descriptors_note_error(errno);
+	return file;
+}
+
 /* UINT64_MAX for a file without a number above 0, such as one that says "max". */
 static uint64_t
 read_number(const char *path)
 {
-	FILE *file = fopen(path, "re");
+	FILE *file = open_file(path);
 	char text[32];
 	uint64_t number;
 
@@ -117,7 +131,7 @@ static uint64_t
 usable_memory(void)
 {
 	uint64_t memory = ram_size();
-	FILE *groups = fopen("/proc/self/cgroup", "re");
+	FILE *groups = open_file("/proc/self/cgroup");
 	char line[PATH_MAX];
 
 	if (groups == NULL)
@@ -142,8 +156,8 @@ never_dirty(void)
 	return ram - MIN(read_number("/proc/sys/vm/dirty_bytes"), ram / 2);
 }
 
-uint64_t
-pressure_fit_buffers(uint64_t buffers)
+static uint64_t
+fit_buffers(uint64_t buffers)
 {
 	uint64_t limit = usable_memory(), clean = never_dirty(), memory = MIN(limit, clean);
 	uint64_t most = MAX(memory / BUFFERS_ONE_IN, (uint64_t)CONFIG_MIN_BUFFERS);
@@ -162,8 +176,8 @@ pressure_fit_buffers(uint64_t buffers)
 	return most;
 }
 
-uint64_t
-pressure_fit_cache(const char *key, const struct config_amount *amount)
+static uint64_t
+fit_cache(const char *key, const struct config_amount *amount)
 {
 	uint64_t memory = usable_memory();
 	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
@@ -175,4 +189,14 @@ pressure_fit_cache(const char *key, const struct config_amount *amount)
 			    key, limit >> 20, memory >> 20);
 	}
 	return MAX(limit, CONFIG_MIN_METADATA_MEMORY);
+}
+
+bool
+pressure_fit(const struct config *config, struct memory_limits *limits)
+{
+	incomplete = false;
+	limits->buffers = fit_buffers(config->buffers);
+	limits->blocks = fit_cache("block_memory", &config->block_memory);
+	limits->metadata = fit_cache("metadata_memory", &config->metadata_memory);
+	return !incomplete;
 }

@@ -10,10 +10,15 @@
 /* Takes what protection the kernel will give, and logs the rest. Before any thread starts. */
 void pressure_protect(void);
 
-/* Lowers `buffers`, with a warning, if they would have us killed for lack of memory. */
-uint64_t pressure_fit_buffers(uint64_t buffers);
+struct memory_limits {
+	uint64_t buffers, blocks, metadata;
+};
 
-/* What a cache's setting comes to on this host. Lowers it to half the memory, with a warning. */
-uint64_t pressure_fit_cache(const char *key, const struct config_amount *amount);
+/*
+ * Finds what the settings come to on this host. With a warning, it lowers `buffers` if they would
+ * have us killed for lack of memory, and each cache to half the memory. Returns false if it lacked
+ * a file descriptor to look at the host, and the limits may then be too high.
+ */
+bool pressure_fit(const struct config *config, struct memory_limits *limits);
 
 #endif

@@ -1,8 +1,10 @@
 #include "proxy/daemon/reload.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
@@ -109,6 +111,8 @@ check_mounts(const struct config *old, const struct config *new, const struct su
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
 
+	if (mounts == NULL && descriptors_note_error(errno))
+		fprintf(causes, "%s\n", DESCRIPTORS_ADVICE);
 	while (mounts != NULL && (mount = getmntent(mounts)) != NULL) {
 		const char *path = mount_source_if_ours(mount, old);
 		const struct config_export *export =
@@ -126,7 +130,7 @@ check_mounts(const struct config *old, const struct config *new, const struct su
 
 /* Returns what stands in the way, for the caller to free, or NULL. */
 static char *
-find_obstacles(const struct daemon *daemon, const struct config *new, struct succession *plan)
+find_obstacles(struct daemon *daemon, const struct config *new, struct succession *plan)
 {
 	const struct config *old = daemon->config;
 	char *text = NULL;
@@ -143,6 +147,8 @@ find_obstacles(const struct daemon *daemon, const struct config *new, struct suc
 			"%s/exports has no room for more exports; remove the files of those that "
 			"are no longer mounted, and restart\n",
 			ESCAPED(old->state_dir));
+	else if (!pressure_fit(new, &daemon->memory))
+		fprintf(causes, "%s\n", DESCRIPTORS_ADVICE);
 	else
 		check_mounts(old, new, plan, causes);
 	fclose(causes);

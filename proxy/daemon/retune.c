@@ -6,7 +6,6 @@
 #include "proxy/base/memory.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/daemon/drains.h"
-#include "proxy/daemon/pressure.h"
 #include "proxy/limits/limits.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
@@ -56,9 +55,6 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 {
 	struct service *service = &daemon->service;
 	struct config *old = daemon->config;
-	uint64_t metadata = pressure_fit_cache("metadata_memory", &config->metadata_memory);
-	uint64_t blocks = pressure_fit_cache("block_memory", &config->block_memory);
-	uint64_t buffers = pressure_fit_buffers(config->buffers);
 	size_t known = old->export_count;
 	bool cached[CONFIG_MAX_EXPORTS];
 
@@ -76,10 +72,10 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
 	log_set_level(config->log_level);
-	budget_resize(&service->budget, buffers);
+	budget_resize(&service->budget, daemon->memory.buffers);
 	registry_update(daemon->registry, service->exports, config->export_count);
-	meta_update(service->meta, config, metadata);
-	blocks_update(service->blocks, config, blocks);
+	meta_update(service->meta, config, daemon->memory.metadata);
+	blocks_update(service->blocks, config, daemon->memory.blocks);
 	cluster_update(service->cluster, config->cluster,
 		       plan->keeps_keys ? NULL : &keyring->cluster);
 	limits_update(service->limits, config);

@@ -7,7 +7,6 @@
 
 #include "proxy/front/front.h"
 
-/* Starts as zeros. */
 struct supervisor {
 	enum {
 		SUPERVISOR_STARTING,
@@ -17,7 +16,11 @@ struct supervisor {
 	int64_t feed_every; /* 0 without a watchdog */
 	int64_t feed_at;
 	char status[128]; /* as last sent */
+	int spare;        /* a socket for when sd_notify() cannot open one; or -1 */
 };
+
+void supervisor_open(struct supervisor *supervisor);
+void supervisor_close(struct supervisor *supervisor);
 
 /* Mounts may be made from now on, whether or not a link is up. */
 void supervisor_ready(struct supervisor *supervisor, const struct service *service);

@@ -31,7 +31,7 @@ struct worker {
 struct adoption {
 	struct worker *worker;
 	int fd;
-	bool trusted;
+	bool trusted, replaces;
 };
 
 struct assignment {
@@ -87,18 +87,32 @@ adopt(void *argument)
 {
 	struct adoption *adoption = argument;
 
+	if (adoption->replaces)
+		clients_close_idlest(&adoption->worker->front);
 	client_open(&adoption->worker->front, adoption->fd, adoption->trusted);
 	free(adoption);
+}
+
+static void
+post_adoption(struct worker *worker, int fd, bool trusted, bool replaces)
+{
+	struct adoption *adoption = NEW(struct adoption);
+
+	*adoption = (struct adoption){ worker, fd, trusted, replaces };
+	worker->front.trusted_clients += trusted;
+	mailbox_post(worker->mailbox, adopt, adoption);
 }
 
 void
 worker_adopt(struct worker *worker, int fd, bool trusted)
 {
-	struct adoption *adoption = NEW(struct adoption);
+	post_adoption(worker, fd, trusted, false);
+}
 
-	*adoption = (struct adoption){ worker, fd, trusted };
-	worker->front.trusted_clients += trusted;
-	mailbox_post(worker->mailbox, adopt, adoption);
+void
+worker_adopt_instead(struct worker *worker, int fd)
+{
+	post_adoption(worker, fd, true, true);
 }
 
 unsigned

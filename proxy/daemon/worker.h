@@ -24,6 +24,10 @@ void worker_call(struct worker *worker, void (*function)(void *), void *argument
 
 /* Hands over a connection. */
 void worker_adopt(struct worker *worker, int fd, bool trusted);
+
+/* Takes a trusted connection in place of the one that it has had no use for the longest. */
+void worker_adopt_instead(struct worker *worker, int fd);
+
 unsigned worker_trusted_clients(const struct worker *worker);
 
 /* Whether its event loop has turned lately, or has ended as it was told to. */

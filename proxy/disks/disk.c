@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/records.h"
@@ -117,6 +118,10 @@ disk_fail(struct disk *disk, const char *what, int error)
 {
 	enum disk_state state = DISK_FAILED;
 
+	/* What the disk holds can still be read. One that is loading must not keep commands
+	 * waiting. */
+	if (descriptors_note_error(error) && disk->state != DISK_LOADING)
+		return false;
 	if (error == ENOSPC || error == EDQUOT)
 		state = DISK_FULL;
 	else if (error == EROFS)

@@ -76,6 +76,7 @@ struct disk {
 	TAILQ_HEAD(, disk_read) reads;
 	unsigned read_count, reader_count, idle_readers;
 	pthread_t readers[DISK_MAX_READERS];
+	int64_t next_reader_at; /* after a reader could not be started */
 
 	/* The steward's. */
 	TAILQ_HEAD(, segment) segments; /* in the order of the next search */
@@ -107,7 +108,7 @@ void disk_free(struct disk *disk);
 void disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Sets the state that an errno calls for. Returns false. */
+/* Sets the state that an errno calls for, if it is the disk's fault. Returns false. */
 bool disk_fail(struct disk *disk, const char *what, int error);
 
 const char *disk_state_name(enum disk_state state);

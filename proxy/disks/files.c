@@ -12,6 +12,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/memory.h"
 #include "proxy/state/file.h"
 
@@ -147,6 +148,8 @@ check_format(struct disk *disk, int folder)
 	char text[sizeof(FORMAT) + 16] = "";
 	int fd = openat(folder, FORMAT_FILE, O_RDONLY | OPEN_FLAGS);
 
+	if (fd < 0 && descriptors_note_error(errno))
+		return disk_fail(disk, "read its format", errno);
 	if (fd >= 0) {
 		if (read(fd, text, sizeof(text) - 1) < 0)
 			text[0] = '\0';

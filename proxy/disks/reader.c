@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/base/thread.h"
 #include "proxy/blocks/records.h"
@@ -14,6 +15,8 @@
 
 /* Past it, the NAS is the quicker way. */
 #define MAX_QUEUED 1024
+
+#define THREAD_RETRY SECOND
 
 /* The checksums of a block, at any place on two pages. */
 #define SUMS_ROOM (2 * SEGMENT_PAGE)
@@ -73,7 +76,7 @@ report(const struct location *location, int error)
 	struct disk *disk = disk_of(location->shelf);
 
 	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
-	if (error == EMFILE || error == ENFILE || error == ENOMEM ||
+	if (descriptors_note_error(error) || error == ENOMEM ||
 	    !records_lose(disk->all->index, location))
 		return;
 	if (error != EBADMSG) {
@@ -150,6 +153,25 @@ run(void *argument)
 	return NULL;
 }
 
+/* Under the disk's lock. */
+static void
+add_reader(struct disk *disk)
+{
+	int error;
+
+	if (disk->reader_count == DISK_MAX_READERS || clock_now() < disk->next_reader_at)
+		return;
+	error = thread_try_start(&disk->readers[disk->reader_count], "reader", run, disk);
+	if (error == 0) {
+		disk->reader_count++;
+		return;
+	}
+	disk->next_reader_at = clock_now() + THREAD_RETRY;
+	log_rarely(
+		"cannot start a thread to read the cache disk %s: %s; raise TasksMax or LimitNPROC",
+		ESCAPED(disk->path), ERROR_TEXT(error));
+}
+
 bool
 reader_submit(struct disk_read *read)
 {
@@ -160,12 +182,13 @@ reader_submit(struct disk_read *read)
 	read->state = READ_QUEUED;
 	atomic_store_explicit(&disk->read_at, clock_now(), memory_order_relaxed);
 	pthread_mutex_lock(&disk->lock);
-	taken = disk->read_count < MAX_QUEUED;
+	if (disk->read_count >= disk->idle_readers)
+		add_reader(disk);
+	/* Fewer threads get a shorter queue, or the wait in it would pass for a stall. */
+	taken = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
 	if (taken) {
 		TAILQ_INSERT_TAIL(&disk->reads, read, entry);
-		if (++disk->read_count > disk->idle_readers &&
-		    disk->reader_count < DISK_MAX_READERS)
-			disk->readers[disk->reader_count++] = thread_start("reader", run, disk);
+		disk->read_count++;
 	}
 	pthread_mutex_unlock(&disk->lock);
 	pthread_cond_signal(&disk->wanted);

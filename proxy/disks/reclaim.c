@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/blocks/evict.h"
@@ -68,6 +69,8 @@ appraise(struct disk *disk, const struct segment *segment, struct claim claim, c
 	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
 	moment now = moment_now();
 
+	if (count < 0 && descriptors_note_error(errno))
+		return (struct appraisal){ 0 };
 	disk_beat(disk);
 	/* What no entry vouches for is lost at the next start in any case. */
 	for (ssize_t i = 0; i < count; i++) {
@@ -272,6 +275,7 @@ shed_pinned(struct disk *disk)
 void
 reclaim_excess(struct disk *disk, char *entries)
 {
+	int64_t began_at = clock_now();
 	struct segment *victim;
 
 	if (!disk->all->index->knows_pins || find_excess(disk) == NULL ||
@@ -284,6 +288,8 @@ reclaim_excess(struct disk *disk, char *entries)
 	while (must_shed(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
 	       catalog_remove(disk, victim))
 		continue;
-	shed_pinned(disk);
+	/* Without descriptors, the searches above could not see what is not pinned. */
+	if (!descriptors_ran_out_since(began_at))
+		shed_pinned(disk);
 	disk->shed_at = clock_now();
 }

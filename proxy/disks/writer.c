@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/memory.h"
 #include "proxy/disks/catalog.h"
 #include "proxy/disks/files.h"
@@ -79,18 +80,20 @@ static bool
 open_segment(struct disk *disk)
 {
 	struct writer *writer = disk->writer;
-	struct segment *segment = catalog_add(disk, disk->next_number++);
 	int flags = O_WRONLY | O_CREAT | O_TRUNC, error;
+	char name[SEGMENT_NAME_SIZE];
 
-	if ((writer->data = files_open_data(disk, segment->number, flags)) >= 0 &&
-	    (writer->index = files_open_index(disk, segment->number, flags)) >= 0) {
-		writer->segment = segment;
+	if ((writer->data = files_open_data(disk, disk->next_number, flags)) >= 0 &&
+	    (writer->index = files_open_index(disk, disk->next_number, flags)) >= 0) {
+		writer->segment = catalog_add(disk, disk->next_number++);
 		return true;
 	}
 	error = errno;
 	if (writer->data >= 0)
 		close(writer->data);
-	segment_soil(segment);
+	unlinkat(disk->folder, segment_name(name, disk->next_number, "data"), 0);
+	/* A name that cannot be used is not tried again. */
+	disk->next_number += !descriptors_note_error(error);
 	return disk_fail(disk, "make a file", error);
 }
 

@@ -1,6 +1,7 @@
 #include "proxy/front/advertiser.h"
 
 #include "proxy/base/clock.h"
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 
 #define INTERVAL (10 * SECOND)
@@ -9,8 +10,12 @@ static void
 try_to_register(void *argument)
 {
 	struct advertiser *advertiser = argument;
+	int64_t began_at = clock_now();
+	enum registration outcome = rpcbind_register(advertiser->port, advertiser->ipv6);
 
-	advertiser->outcome = rpcbind_register(advertiser->port, advertiser->ipv6);
+	/* An attempt that lacked a descriptor says nothing about rpcbind. */
+	if (!advertiser->tried || !descriptors_ran_out_since(began_at))
+		advertiser->outcome = outcome;
 }
 
 static void

@@ -287,6 +287,7 @@ client_open(struct front *front, int fd, bool trusted)
 	client->fd = fd;
 	client->trusted = trusted;
 	client->holds = 1;
+	client->wrote_at = clock_now();
 	outbox_init(&client->outbox);
 	client->readable =
 		must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_readable, client));
@@ -336,6 +337,26 @@ clients_tick(struct front *front, int64_t now)
 	}
 	offer_room(front); /* other workers may have made some */
 	return writing;
+}
+
+static bool
+is_idler(const struct client *client, const struct client *other)
+{
+	bool has_calls = client->holds > 1;
+
+	return has_calls != (other->holds > 1) ? !has_calls : client->wrote_at < other->wrote_at;
+}
+
+void
+clients_close_idlest(struct front *front)
+{
+	struct client *client, *idlest = NULL;
+
+	TAILQ_FOREACH(client, &front->clients, entry)
+		if (client->trusted && (idlest == NULL || is_idler(client, idlest)))
+			idlest = client;
+	if (idlest != NULL)
+		hang_up(idlest);
 }
 
 void

@@ -26,6 +26,10 @@ bool clients_tick(struct front *front, int64_t now);
 /* Gives each paused client a turn. */
 void clients_resume(struct front *front);
 
+/* Closes the trusted client that has gone longest without a reply; if it can, one that is owed
+ * none. */
+void clients_close_idlest(struct front *front);
+
 void clients_close(struct front *front);
 
 #endif

@@ -5,18 +5,19 @@
 #include <unistd.h>
 
 #include "nfs/wire.h"
+#include "proxy/base/descriptors.h"
 
 bool
 conduit_ready(struct conduit *conduit)
 {
-	if (!conduit->open && !conduit->refused) {
+	if (!conduit->open && !conduit->refused && !descriptors_are_scarce()) {
 		conduit->open = pipe2(conduit->ends, O_NONBLOCK | O_CLOEXEC) == 0;
-		conduit->refused = !conduit->open;
+		conduit->refused = !conduit->open && !descriptors_note_error(errno);
 		/* A smaller one only takes more turns. */
 		if (conduit->open)
 			fcntl(conduit->ends[1], F_SETPIPE_SZ, WIRE_MAX_DATA);
 	}
-	return !conduit->refused;
+	return conduit->open && !conduit->refused;
 }
 
 ssize_t

@@ -24,14 +24,15 @@ remove_path(struct mount_list *list, const char *path)
 void
 mount_list_add(struct mount_list *list, const char *path)
 {
+	size_t gap = 0;
+
 	pthread_mutex_lock(&list->lock);
 	remove_path(list, path);
-	for (size_t i = 0; i < MOUNT_LIST_MAX; i++) {
-		if (list->paths[i] == NULL) {
-			list->paths[i] = strdup(path);
-			break;
-		}
-	}
+	while (gap < MOUNT_LIST_MAX - 1 && list->paths[gap] != NULL)
+		gap++;
+	free(list->paths[gap]);
+	memmove(list->paths + 1, list->paths, gap * sizeof(list->paths[0]));
+	list->paths[0] = strdup(path);
 	pthread_mutex_unlock(&list->lock);
 }
 

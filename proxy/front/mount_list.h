@@ -5,12 +5,12 @@
 #include <pthread.h>
 #include <stddef.h>
 
-/* Later mounts work, and are not listed. */
+/* Past it, the path that was mounted longest ago is no longer listed. */
 #define MOUNT_LIST_MAX 64
 
 struct mount_list {
 	pthread_mutex_t lock;
-	char *paths[MOUNT_LIST_MAX]; /* with gaps */
+	char *paths[MOUNT_LIST_MAX]; /* the latest first, with gaps */
 };
 
 void mount_list_init(struct mount_list *list);

@@ -1,11 +1,14 @@
 #include "proxy/front/portmap.h"
 
+#include <errno.h>
 #include <netconfig.h>
 #include <rpc/rpc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "proxy/base/descriptors.h"
 
 /* A universal address is the host and the two bytes of the port (RFC 5665 section 5.2.3). */
 #define UADDR_SIZE (INET6_ADDRSTRLEN + sizeof(".255.255"))
@@ -61,6 +64,8 @@ portmap_each(void (*visit)(void *context, const struct mapping *mapping), void *
 						   (xdrproc_t)xdr_rpcblist_ptr, (char *)&list,
 						   patience) == RPC_SUCCESS;
 
+	if (fd < 0)
+		descriptors_note_error(errno);
 	for (const rpcblist *item = list; running && item != NULL; item = item->rpcb_next)
 		visit_entry(&item->rpcb_map, visit, context);
 	xdr_free((xdrproc_t)xdr_rpcblist_ptr, (char *)&list);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 
 /* The range of Linux's own client, which stays clear of the ports of IPMI and CUPS. */
@@ -70,6 +71,7 @@ dial(const struct endpoints *endpoints, struct reason *failure)
 		int fd = open_socket(server->any.sa_family), error;
 
 		if (fd < 0) {
+			descriptors_note_error(errno);
 			reason_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
 			return -1;
 		}

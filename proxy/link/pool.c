@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/link/patience.h"
@@ -186,6 +187,10 @@ choose_channel(struct bundle *bundle, enum lane lane, struct reason *failure)
 
 	if (best != NULL && channel_load(best) < pool->load_to_grow)
 		return best;
+	/* The others then fall idle, and release_descriptors() closes them. */
+	for (unsigned i = 0; i < pool->width && descriptors_are_scarce(); i++)
+		if (bundle->strands[i].channel != NULL)
+			return bundle->strands[i].channel;
 	for (struct strand *strand = bundle->strands + first; strand < bundle->strands + end;
 	     strand++)
 		if (strand->channel == NULL)
@@ -202,8 +207,10 @@ pool_connection(struct pool *pool, unsigned link, enum lane lane)
 	struct reason failure;
 	struct channel *channel = choose_channel(bundle, lane, &failure);
 
+	/* A lack of descriptors is not the link's fault, and its other connections still work. */
 	if (channel == NULL)
-		back_off(bundle, TROUBLE_FAILED, failure.text);
+		back_off(bundle, descriptors_are_scarce() ? TROUBLE_NONE : TROUBLE_FAILED,
+			 failure.text);
 	return channel;
 }
 
@@ -356,6 +363,21 @@ examine(struct strand *strand, int64_t now)
 	treat(strand, stall_judge(&signs, pool->links->timeout, patience), now);
 }
 
+/* Closes idle connections but one, so that other links and workers can have their first. */
+static void
+release_descriptors(struct bundle *bundle)
+{
+	bool keeps_one = false;
+
+	for (unsigned i = 0; i < bundle->pool->width; i++) {
+		const struct channel *channel = bundle->strands[i].channel;
+
+		if (channel != NULL && keeps_one && channel_load(channel) == 0)
+			hang_up(&bundle->strands[i]);
+		keeps_one |= channel != NULL;
+	}
+}
+
 static void
 tend_bundle(struct bundle *bundle, bool examining, int64_t now)
 {
@@ -368,6 +390,8 @@ tend_bundle(struct bundle *bundle, bool examining, int64_t now)
 			examine(&bundle->strands[i], now);
 	}
 	bundle->epoch = epoch;
+	if (examining && descriptors_are_scarce())
+		release_descriptors(bundle);
 }
 
 void

@@ -30,13 +30,12 @@ struct batch {
 };
 
 struct logbook {
-	struct event_base *base;
 	const char *state_dir, *name;
 	void (*print_all)(void *context, struct evbuffer *out);
 	void *context;
 
-	struct jobs *jobs; /* from the first write on */
-	int fd;            /* that thread's */
+	struct jobs *jobs;
+	int fd; /* that thread's */
 	struct batch *next;
 	bool writing, closing;
 	size_t room; /* until it is written anew */
@@ -49,7 +48,7 @@ logbook_new(struct event_base *base, const char *state_dir, const char *name,
 {
 	struct logbook *logbook = NEW(struct logbook);
 
-	*logbook = (struct logbook){ .base = base,
+	*logbook = (struct logbook){ .jobs = jobs_new(base, "locks"),
 				     .state_dir = state_dir,
 				     .name = name,
 				     .print_all = print_all,
@@ -148,8 +147,6 @@ begin_write(struct logbook *logbook)
 	} else {
 		logbook->room -= size;
 	}
-	if (logbook->jobs == NULL)
-		logbook->jobs = jobs_new(logbook->base, "locks");
 	logbook->next = NULL;
 	logbook->writing = true;
 	jobs_add(logbook->jobs, write_batch, on_written, batch);
@@ -203,7 +200,7 @@ bool
 logbook_free(struct logbook *logbook)
 {
 	logbook->closing = true;
-	if (logbook->jobs != NULL && !jobs_free(logbook->jobs))
+	if (!jobs_free(logbook->jobs))
 		return false;
 	if (logbook->next != NULL)
 		end_batch(logbook->next);

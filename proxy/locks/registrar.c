@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/locks/strays.h"
 #include "proxy/locks/upcalls.h"
@@ -110,8 +111,13 @@ look(void *argument)
 {
 	struct registrar *registrar = argument;
 	struct registrar_job *job = &registrar->job;
+	int64_t began_at = clock_now();
+	enum standing standing = take_entries(registrar);
 
-	job->standing = take_entries(registrar);
+	/* A look that lacked a descriptor says nothing about rpcbind, and locks go on working. */
+	if (job->standing == STANDING_HELD && descriptors_ran_out_since(began_at))
+		return;
+	job->standing = standing;
 	job->wanted = job->wanted || job->standing == STANDING_HELD;
 	reset_strays(job);
 	if (job->standing == STANDING_NFS_SERVER)

@@ -12,6 +12,7 @@
 #include <time.h>
 
 #include "proxy/base/clock.h"
+#include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/base/plural.h"
@@ -371,6 +372,10 @@ end_loading(struct ticket *ticket)
 
 	if (blocks_spilled(ticket->tasks->service->blocks) != ticket->warmup->spilled)
 		shortfall->no_room = true;
+	if (shortfall->no_room && descriptors_ran_out_since(ticket->warmup->started_at)) {
+		ticket->refusal = DESCRIPTORS_ADVICE;
+		return STEP_END;
+	}
 	conclude(ticket, shortfall->no_room ? "ran out of room" : "is done");
 	return STEP_DONE;
 }

@@ -18,6 +18,7 @@ from harness.connection import Connection
 from harness.disguise import age_files, stop_clock
 from harness.flapping import flap_until_held_out
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
+from harness.resources import descriptor_limit
 from harness.wait import PATIENCE, outlast, wait_until
 
 
@@ -92,6 +93,18 @@ def idle(lab):
 @pytest.fixture
 def hosts(idle):
     return idle.start()
+
+
+def test_locks_work_while_descriptors_have_run_out(hosts):
+    here, there = hosts.here(), hosts.there()
+    assert here.finds_free()
+    with descriptor_limit(hosts.proxy, 0):
+        assert here.lock() == "GRANTED"
+        outlast(1.2)  # for the next look at rpcbind
+        assert not there.finds_free()
+        assert here.unlock() == "GRANTED"
+        assert there.finds_free()
+    assert "rpcbind is not running" not in hosts.proxy.log
 
 
 @pytest.mark.parametrize("release", ["unlock", "downgrade"])

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.conf import export
+from harness.resources import descriptor_limit
 from harness.wait import PATIENCE, wait_until
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
@@ -79,6 +80,16 @@ def test_a_nas_that_is_away_keeps_it_neither_from_being_ready_nor_alive(systemd,
     for link in links.links:
         link.listen()
     systemd.hear("exports with a link up: 1 of 1")
+
+
+def test_the_watchdog_is_fed_without_descriptors(systemd):
+    systemd.start("WATCHDOG_USEC=1000000")
+    systemd.hear("READY=1")
+    with descriptor_limit(systemd.daemon, 0):
+        while systemd.notice(patience=0.01):
+            continue
+        for _ in range(3):
+            systemd.hear("WATCHDOG=1")
 
 
 @pytest.mark.slow

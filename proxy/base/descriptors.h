@@ -1,0 +1,20 @@
+/* Whether file descriptors have run out lately, in this process or on this host. Any thread. */
+#ifndef PROXY_BASE_DESCRIPTORS_H
+#define PROXY_BASE_DESCRIPTORS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define DESCRIPTORS_ADVICE                                                                         \
+	"nfsplusd has run out of file descriptors; raise LimitNOFILE or fs.file-max"
+
+/* Takes the errno of a failed call. Returns true, and notes the time, if that was its cause. */
+bool descriptors_note_error(int error);
+
+/* The time is one of clock_now(). */
+bool descriptors_ran_out_since(int64_t time);
+
+/* Whether they ran out within the last few seconds, so that none should be taken without need. */
+bool descriptors_are_scarce(void);
+
+#endif
