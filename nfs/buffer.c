@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define WORTH_A_SYSTEM_CALL 32768
+
 struct buffer *
 buffer_resize(struct buffer *buffer, size_t size)
 {
@@ -82,4 +84,13 @@ buffer_release(struct buffer *buffer)
 	    atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) == 1 &&
 	    (!buffer->lent || let_pages_go(buffer)))
 		free(buffer);
+}
+
+void
+buffer_release_pages(struct buffer *buffer)
+{
+	if (buffer != NULL && buffer->references == 1 && !buffer->lent &&
+	    buffer->size >= WORTH_A_SYSTEM_CALL)
+		let_pages_go(buffer);
+	buffer_release(buffer);
 }

@@ -27,6 +27,9 @@ struct buffer *buffer_resize(struct buffer *buffer, size_t size);
 struct buffer *buffer_hold(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);
 
+/* Likewise, but if it frees the buffer, its pages go back to the system at once. */
+void buffer_release_pages(struct buffer *buffer);
+
 /*
  * Returns the whole pages within a part of a lasting buffer, or nothing. The kernel may refer to
  * them for any time: they are never written again, as they leave the process when the buffer is

@@ -27,6 +27,7 @@ struct blocks {
 	struct meta *meta;
 	_Atomic(struct block_counters *) counters; /* one for each stage */
 	uint64_t freed, trimmed; /* index->freed at the last tick, and at the last trim */
+	atomic_bool cleaning, must_trim;
 };
 
 /* Kept in sight of leak checkers. */
@@ -106,8 +107,11 @@ bool
 blocks_close(struct blocks *blocks)
 {
 	struct block_parts *parts = &blocks->parts;
-	bool stopped = disks_stop(parts->disks);
+	bool stopped;
 
+	/* So that the index files are brought up to date. */
+	index_finish_deferred(parts->index);
+	stopped = disks_stop(parts->disks);
 	/* Freeing millions of extents one by one would only put off the restart. */
 	if (!stopped || parts->index->files > WORTH_FREEING) {
 		left_to_exit = blocks;
@@ -128,7 +132,7 @@ blocks_close(struct blocks *blocks)
 	return true;
 }
 
-void
+bool
 blocks_tick(struct blocks *blocks, int64_t now)
 {
 	uint64_t freed = blocks->parts.index->freed;
@@ -138,9 +142,20 @@ blocks_tick(struct blocks *blocks, int64_t now)
 	disks_tick(blocks->parts.disks, now);
 	if (freed == blocks->freed && freed - blocks->trimmed >= TRIM_AFTER) {
 		blocks->trimmed = freed;
-		memory_trim();
+		blocks->must_trim = true;
 	}
 	blocks->freed = freed;
+	return (blocks->must_trim || blocks->parts.index->deferred > 0) &&
+	       !atomic_exchange(&blocks->cleaning, true);
+}
+
+void
+blocks_clean(struct blocks *blocks)
+{
+	index_finish_deferred(blocks->parts.index);
+	if (atomic_exchange(&blocks->must_trim, false))
+		memory_trim();
+	blocks->cleaning = false;
 }
 
 struct stage *
@@ -243,13 +258,13 @@ blocks_loaded(struct blocks *blocks)
 uint64_t
 blocks_barrier(struct blocks *blocks)
 {
-	return disks_barrier(blocks->parts.disks);
+	return blocks->parts.index->deferred > 0 ? 0 : disks_barrier(blocks->parts.disks);
 }
 
 bool
 blocks_passed(struct blocks *blocks, uint64_t barrier)
 {
-	return disks_passed(blocks->parts.disks, barrier);
+	return barrier != 0 && disks_passed(blocks->parts.disks, barrier);
 }
 
 uint64_t

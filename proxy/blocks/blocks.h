@@ -95,8 +95,11 @@ bool blocks_close(struct blocks *blocks);
 /* Main thread, while the workers pause, after meta_update(). blocks_conform() is to follow. */
 void blocks_update(struct blocks *blocks, const struct config *config, uint64_t memory);
 
-/* Main thread, a few times a second. */
-void blocks_tick(struct blocks *blocks, int64_t now);
+/* Main thread, a few times a second. If it returns true, blocks_clean() must follow. */
+bool blocks_tick(struct blocks *blocks, int64_t now);
+
+/* Frees what changed files have left, and gives memory back. Not for an event loop. */
+void blocks_clean(struct blocks *blocks);
 
 /* Main thread. Puts a stage in front of `next`, unless the export is not cached at all. */
 struct stage *blocks_add_stage(struct blocks *blocks, const struct export *export,
@@ -123,7 +126,10 @@ bool blocks_fit(struct blocks *blocks, const struct amount *wanted, const struct
 /* Whether the disks' indexes have been read, as far as the disks work. */
 bool blocks_loaded(struct blocks *blocks);
 
-/* Once a barrier has been passed, what was cached, marked or dropped before it outlasts a kill. */
+/*
+ * Once a barrier has been passed, what was cached, marked or dropped before it outlasts a kill. It
+ * is 0, which is never passed, while blocks_clean() has work to do; ask again then.
+ */
 uint64_t blocks_barrier(struct blocks *blocks);
 bool blocks_passed(struct blocks *blocks, uint64_t barrier);
 

@@ -7,6 +7,9 @@
 #define FORCED_PATIENCE 16384
 #define QUOTA_PATIENCE 64
 
+/* One claim frees so much more than it needs. What a lowered quota leaves is for sweep_labels(). */
+#define QUOTA_EXCESS (16 * BLOCK_SIZE)
+
 /* Between searches for room for the index, while all residents are pinned. */
 #define CRAMPED_REST MOMENT_SECOND
 
@@ -23,6 +26,8 @@ evict_allowed(const struct stop *stop, const struct extent *extent, struct claim
 	struct tenancy old = { &index->groups[file->label.group],
 			       moment_since(extent->used_at, now), file->datasets != 0 };
 
+	if (file_is_discarded(file))
+		return true;
 	if ((file->datasets & index->protected) != 0 &&
 	    (tier != TIER_MEMORY || !extent_is_on_disk(extent)))
 		return false;
@@ -62,8 +67,7 @@ enter_first(struct index *index, enum standing standing, uint32_t age, moment no
 	if (!due)
 		return false;
 	*stop = index_enter(index, file);
-	if (!stop_seek(stop, offset, cursor) || cursor->extent->copy != copy ||
-	    copy->standing != standing)
+	if (!stop_seek_copy(stop, offset, copy, cursor) || copy->standing != standing)
 		cursor->extent = NULL;
 	return true;
 }
@@ -177,6 +181,7 @@ struct search {
 	struct claim claim;
 	moment now;
 	bool found;
+	uint64_t allowance; /* the bytes that it may still free */
 };
 
 static bool
@@ -189,11 +194,13 @@ static bool
 must_go(struct stop *stop, struct extent *extent, void *context)
 {
 	struct search *search = context;
-	bool goes = is_over_quota(&stop->index->accounts[search->claim.account]) &&
+	bool goes = search->allowance > 0 &&
+		    is_over_quota(&stop->index->accounts[search->claim.account]) &&
 		    extent_is_kept(extent) &&
 		    evict_allowed(stop, extent, search->claim, TIER_ANY, false, search->now);
 
 	search->found |= goes;
+	search->allowance -= goes ? MIN(search->allowance, extent->size) : 0;
 	return goes;
 }
 
@@ -211,22 +218,23 @@ evict_take_quota(struct index *index, struct claim claim, uint32_t bytes, moment
 {
 	struct account *account = &index->accounts[claim.account];
 	unsigned patience = claim.urge == URGE_FORCE ? FORCED_PATIENCE : QUOTA_PATIENCE;
+	struct search search = { claim, now, false, bytes + QUOTA_EXCESS };
 
 	if (account->quota == CONFIG_UNLIMITED)
 		return true;
 	account->promised += bytes;
 	for (unsigned failures = 0; is_over_quota(account); failures++) {
 		struct index_shard *shard = &index->shards[index->hand++ % INDEX_SHARDS];
-		struct search search = { claim, now, false };
 
-		if (failures >= patience || claim.urge == URGE_SPARE) {
+		if (failures >= patience || search.allowance == 0 || claim.urge == URGE_SPARE) {
 			account->promised -= bytes;
 			return false;
 		}
+		search.found = false;
 		pthread_mutex_lock(&shard->lock);
 		if (shard->files.size > 0)
-			index_visit(index, shard, shard->hand++ % shard->files.size, search_file,
-				    &search);
+			index_visit((struct stop){ .index = index, .shard = shard },
+				    shard->hand++ % shard->files.size, search_file, &search);
 		pthread_mutex_unlock(&shard->lock);
 		if (search.found)
 			failures = 0;

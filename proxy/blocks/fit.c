@@ -1,5 +1,7 @@
 #include "proxy/blocks/fit.h"
 
+#include <sys/param.h>
+
 #include "proxy/blocks/evict.h"
 #include "proxy/disks/disks.h"
 
@@ -18,7 +20,8 @@ add(struct demand *demand, struct amount amount, bool on_disk)
 {
 	uint64_t blocks = amount.bytes / BLOCK_SIZE, extents = amount.files + blocks;
 
-	demand->index += amount.files * INDEX_FILE_COST + blocks * INDEX_BLOCK_COST;
+	demand->index += amount.files * INDEX_FILE_COST + blocks * INDEX_BLOCK_COST +
+			 MIN(amount.files, amount.bytes / LARGE_FILE_SIZE) * LARGE_FILE_COST;
 	if (on_disk)
 		demand->disk += amount.bytes + amount.bytes / SEGMENT_CHUNK * SEGMENT_SUM_SIZE +
 				extents * (SEGMENT_ENTRY_SIZE + SEGMENT_SUM_SIZE);

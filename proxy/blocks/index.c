@@ -4,14 +4,22 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
 
 #include "proxy/base/memory.h"
 
 #define FILE_COST (INDEX_FILE_COST - INDEX_BLOCK_COST)
 #define BLOCK_COST (INDEX_BLOCK_COST - sizeof(struct extent))
 
+#define COPY_BYTES_A_UNIT 65536 /* see INDEX_STEP */
+
+/* A mutex is not fair: without a pause, the thread that unlocks it has it again first. */
+#define LONGEST_HOLD MILLISECOND
+#define YIELD_PAUSE (50 * MICROSECOND)
+
 /* The allocator adds a word, and rounds up to two. */
-_Static_assert(sizeof(struct file) + 16 + TABLE_ITEM_COST <= FILE_COST, "a file costs more");
+_Static_assert(roundup(sizeof(struct file) + 8, 16) + TABLE_ITEM_COST <= FILE_COST,
+	       "a file costs more");
 _Static_assert(sizeof(struct block) + 16 + TABLE_ITEM_COST <= BLOCK_COST, "a block costs more");
 _Static_assert(sizeof(struct copy) + 40 <= INDEX_COPY_COST, "a copy costs more");
 
@@ -50,19 +58,21 @@ index_new(uint64_t memory_limit, struct budget *budget)
 	index->memory_limit = memory_limit;
 	index->budget = budget;
 	index->groups = must(calloc(REUSE_GROUPS, sizeof(struct group)));
-	for (size_t i = 0; i < INDEX_SHARDS; i++)
+	for (size_t i = 0; i < INDEX_SHARDS; i++) {
 		pthread_mutex_init(&index->shards[i].lock, NULL);
+		TAILQ_INIT(&index->shards[i].deferred);
+	}
 	pthread_mutex_init(&index->lists_lock, NULL);
 	for (size_t i = 0; i < STANDING_HELD; i++)
 		TAILQ_INIT(&index->lists[i]);
 	return index;
 }
 
-static void
-empty(struct stop *stop, void *unused)
+static bool
+any_extent(struct stop *stop, struct extent *extent, void *context)
 {
-	(void)unused;
-	stop_empty(stop);
+	(void)stop, (void)extent, (void)context;
+	return true;
 }
 
 void
@@ -70,8 +80,9 @@ index_free(struct index *index)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
-		for (size_t bucket = 0; bucket < shard->files.size; bucket++)
-			index_visit(index, shard, bucket, empty, NULL);
+		for (size_t bucket = 0; bucket < shard->blocks.size; bucket++)
+			index_sift((struct stop){ .index = index, .shard = shard }, bucket,
+				   any_extent, NULL);
 		table_clear(&shard->files);
 		table_clear(&shard->blocks);
 		pthread_mutex_destroy(&shard->lock);
@@ -85,7 +96,9 @@ index_free(struct index *index)
 struct stop
 index_enter(struct index *index, uint64_t file)
 {
-	struct stop stop = { index, &index->shards[(file >> 56) % INDEX_SHARDS], file, NULL };
+	struct stop stop = { .index = index,
+			     .shard = &index->shards[(file >> 56) % INDEX_SHARDS],
+			     .key = file };
 	struct table_link *link;
 
 	pthread_mutex_lock(&stop.shard->lock);
@@ -97,12 +110,39 @@ index_enter(struct index *index, uint64_t file)
 }
 
 static void
+set_deferred(struct stop *stop, bool deferred)
+{
+	struct large_file *large = stop->file->large;
+
+	if (deferred && !large->deferred) {
+		TAILQ_INSERT_TAIL(&stop->shard->deferred, large, entry);
+		stop->index->deferred++;
+	} else if (!deferred && large->deferred) {
+		TAILQ_REMOVE(&stop->shard->deferred, large, entry);
+		stop->index->deferred--;
+	}
+	large->deferred = deferred;
+}
+
+static void
+leave_table(struct stop *stop)
+{
+	table_remove(&stop->shard->files, &stop->file->link, stop->key);
+	stop->index->files--;
+}
+
+static void
 remove_if_empty(struct stop *stop)
 {
 	if (stop->file == NULL || !LIST_EMPTY(&stop->file->blocks))
 		return;
-	table_remove(&stop->shard->files, &stop->file->link, stop->key);
-	stop->index->files--;
+	if (!file_is_discarded(stop->file))
+		leave_table(stop);
+	if (stop->file->large != NULL) {
+		set_deferred(stop, false);
+		large_file_free(stop->file->large);
+		stop->index->bytes -= LARGE_FILE_COST;
+	}
 	stop->index->bytes -= FILE_COST;
 	free(stop->file);
 	stop->file = NULL;
@@ -115,17 +155,64 @@ index_leave(struct stop *stop)
 	pthread_mutex_unlock(&stop->shard->lock);
 }
 
-void
-index_visit(struct index *index, struct index_shard *shard, size_t bucket,
-	    void (*visit)(struct stop *stop, void *context), void *context)
+static void
+move_to(struct stop *stop, struct file *file)
 {
-	for (struct table_link *link = shard->files.buckets[bucket], *next; link != NULL;
-	     link = next) {
-		struct stop stop = { index, shard, hash_file(link), (struct file *)link };
+	stop->file = file;
+	stop->key = file->key;
+}
 
+void
+index_visit(struct stop stop, size_t bucket, void (*visit)(struct stop *stop, void *context),
+	    void *context)
+{
+	for (struct table_link *link = stop.shard->files.buckets[bucket], *next; link != NULL;
+	     link = next) {
 		next = link->next;
+		move_to(&stop, (struct file *)link);
 		visit(&stop, context);
 		remove_if_empty(&stop);
+	}
+}
+
+static bool
+has_kept_copy(const struct extent *extent)
+{
+	return extent->copy != NULL && (extent->copy->resident || extent->copy->writing);
+}
+
+static void
+add_by_tier(uint64_t held[REUSE_TIERS], const struct extent *extent, uint64_t bytes)
+{
+	held[TIER_ANY] += extent_is_kept(extent) ? bytes : 0;
+	held[TIER_MEMORY] += extent->copy != NULL && extent->copy->resident ? bytes : 0;
+	held[TIER_DISK] += extent->segment != NULL ? bytes : 0;
+}
+
+static void
+add_to_large(struct large_file *large, const struct extent *extent, uint64_t bytes)
+{
+	add_by_tier(large->held, extent, bytes);
+	if (extent->segment != NULL && !has_kept_copy(extent))
+		large_file_add_disk_only(large, extent->segment->shelf, bytes);
+}
+
+/* Adds to the sums that the file's label makes it part of, or with a sign of -1 subtracts. */
+static void
+add_to_label(struct stop *stop, const uint64_t held[REUSE_TIERS], int sign)
+{
+	struct index *index = stop->index;
+	const struct label *label = &stop->file->label;
+
+	for (size_t tier = 0; tier < REUSE_TIERS; tier++) {
+		uint64_t bytes = (uint64_t)(sign * (int64_t)held[tier]);
+
+		if (bytes == 0)
+			continue;
+		index->held[tier] += bytes;
+		index->groups[label->group].held[tier] += bytes;
+		if (tier == TIER_ANY)
+			index->accounts[label->account].held += bytes;
 	}
 }
 
@@ -133,22 +220,41 @@ index_visit(struct index *index, struct index_shard *shard, size_t bucket,
 static void
 tally(struct stop *stop, const struct extent *extent, int sign)
 {
-	struct index *index = stop->index;
-	const struct label *label = &stop->file->label;
-	uint64_t bytes = (uint64_t)(sign * (int64_t)extent->size);
-	bool in_tier[REUSE_TIERS] = { [TIER_ANY] = extent_is_kept(extent),
-				      [TIER_MEMORY] =
-					      extent->copy != NULL && extent->copy->resident,
-				      [TIER_DISK] = extent->segment != NULL };
+	uint64_t held[REUSE_TIERS] = { 0 };
 
-	for (size_t tier = 0; tier < REUSE_TIERS; tier++) {
-		if (in_tier[tier]) {
-			index->held[tier] += bytes;
-			index->groups[label->group].held[tier] += bytes;
-		}
+	if (file_is_discarded(stop->file))
+		return;
+	add_by_tier(held, extent, extent->size);
+	add_to_label(stop, held, sign);
+	if (stop->file->large != NULL)
+		add_to_large(stop->file->large, extent, (uint64_t)(sign * (int64_t)extent->size));
+}
+
+/* Likewise for all the file's extents, as its label changes. */
+static void
+tally_file(struct stop *stop, int sign)
+{
+	const struct block *block;
+
+	if (stop->file->large != NULL) {
+		add_to_label(stop, stop->file->large->held, sign);
+		return;
 	}
-	if (in_tier[TIER_ANY])
-		index->accounts[label->account].held += bytes;
+	LIST_FOREACH(block, &stop->file->blocks, siblings)
+		for (uint32_t i = 0; i < block->count; i++)
+			tally(stop, &block->extents[i], sign);
+}
+
+static void
+make_large(struct stop *stop)
+{
+	struct large_file *large = stop->file->large = large_file_new(stop->file);
+	const struct block *block;
+
+	stop->index->bytes += LARGE_FILE_COST;
+	LIST_FOREACH(block, &stop->file->blocks, siblings)
+		for (uint32_t i = 0; i < block->count; i++)
+			add_to_large(large, &block->extents[i], block->extents[i].size);
 }
 
 void
@@ -158,20 +264,30 @@ segment_soil(struct segment *segment)
 	segment->shelf->dirty = true;
 }
 
-/* The index files hold a file's label and marks too. */
-static void
-restate(struct stop *stop, int sign)
+/* Begins at `block`, and for a large file ends after a step. Returns the next block, or NULL. */
+static struct block *
+soil_from(const struct file *file, struct block *block)
 {
-	const struct block *block;
-
-	LIST_FOREACH(block, &stop->file->blocks, siblings) {
-		for (uint32_t i = 0; i < block->count; i++) {
-			if (sign != 0)
-				tally(stop, &block->extents[i], sign);
+	for (uint32_t work = 0; block != NULL && (file->large == NULL || work < INDEX_STEP);
+	     block = LIST_NEXT(block, siblings)) {
+		work += block->count;
+		for (uint32_t i = 0; i < block->count; i++)
 			if (block->extents[i].segment != NULL)
 				segment_soil(block->extents[i].segment);
-		}
 	}
+	return block;
+}
+
+/* The index files hold a file's label and marks too. */
+static void
+soil_file(struct stop *stop)
+{
+	struct block *rest = soil_from(stop->file, LIST_FIRST(&stop->file->blocks));
+
+	if (stop->file->large == NULL)
+		return;
+	stop->file->large->next_block[WALK_DIRTY] = rest;
+	set_deferred(stop, rest != NULL);
 }
 
 void
@@ -182,9 +298,10 @@ stop_relabel(struct stop *stop, const struct label *label)
 	if (!lineage_is_known(label->lineage) ||
 	    (lineage_equal(own->lineage, label->lineage) && own->account == label->account))
 		return;
-	restate(stop, -1);
+	tally_file(stop, -1);
 	*own = *label;
-	restate(stop, 1);
+	tally_file(stop, 1);
+	soil_file(stop);
 }
 
 void
@@ -193,22 +310,25 @@ stop_mark(struct stop *stop, uint64_t datasets)
 	if (stop->file->datasets == datasets)
 		return;
 	stop->file->datasets = datasets;
-	restate(stop, 0);
+	soil_file(stop);
 }
 
 void
 stop_adopt(struct stop *stop, uint64_t version, const struct label *label)
 {
+	struct label known = stop->file != NULL ? stop->file->label : *label;
+
+	if (stop->file != NULL && stop->file->version != version) {
+		stop->file->datasets = 0;
+		stop_empty(stop);
+	}
 	if (stop->file == NULL) {
 		stop->file = NEW(struct file);
 		stop->file->key = stop->key;
-		stop->file->label = *label;
+		stop->file->label = known;
 		insert(&stop->shard->files, &stop->file->link, hash_file);
 		stop->index->files++;
 		stop->index->bytes += FILE_COST;
-	} else if (stop->file->version != version) {
-		stop_empty(stop);
-		stop->file->datasets = 0;
 	}
 	stop->file->version = version;
 	stop_relabel(stop, label);
@@ -258,32 +378,69 @@ stop_seek(const struct stop *stop, uint64_t offset, struct cursor *cursor)
 }
 
 bool
+stop_seek_copy(struct stop *stop, uint64_t offset, const struct copy *copy, struct cursor *cursor)
+{
+	struct table_link *link = table_chain(&stop->shard->blocks, block_key(stop->key, offset));
+
+	for (; link != NULL; link = link->next) {
+		struct block *block = (struct block *)link;
+		uint32_t at = count_before(block, offset % BLOCK_SIZE);
+
+		if (at < block->count && block->extents[at].copy == copy) {
+			move_to(stop, block->file);
+			*cursor = (struct cursor){ block, &block->extents[at] };
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
 stop_find(const struct stop *stop, struct range range, struct cursor *cursor)
 {
 	return stop_seek(stop, range.offset, cursor) && stop->file->version == range.version &&
 	       cursor_range(*cursor).offset == range.offset && cursor->extent->size == range.size;
 }
 
-/* Has a block hold so many extents. It may move, and with none it goes. */
-static struct block *
-resize_block(struct stop *stop, struct block *block, uint64_t offset, uint32_t count)
+/* A walk that was about to visit it goes on at the block after it in the list. */
+static void
+free_block(struct stop *stop, struct block *block)
 {
-	if (block != NULL) {
-		table_remove(&stop->shard->blocks, &block->link, hash_block(&block->link));
-		LIST_REMOVE(block, siblings);
-		stop->index->bytes -= BLOCK_COST + block->count * sizeof(struct extent);
+	struct large_file *large = stop->file->large;
+
+	for (size_t walk = 0; large != NULL && walk < FILE_WALKS; walk++)
+		if (large->next_block[walk] == block)
+			large->next_block[walk] = LIST_NEXT(block, siblings);
+	LIST_REMOVE(block, siblings);
+	stop->index->bytes -= BLOCK_COST + block->count * sizeof(struct extent);
+	free(block);
+}
+
+/* Has a block hold so many extents. It moves but keeps its place in the list; with none it goes. */
+static struct block *
+resize_block(struct stop *stop, struct block *old, uint64_t offset, uint32_t count)
+{
+	struct block *block = NULL;
+
+	if (old != NULL)
+		table_remove(&stop->shard->blocks, &old->link, hash_block(&old->link));
+	if (count > 0) {
+		block = must(malloc(sizeof(*block) + count * sizeof(struct extent)));
+		block->file = stop->file;
+		block->offset = offset - offset % BLOCK_SIZE;
+		block->count = count;
+		insert(&stop->shard->blocks, &block->link, hash_block);
+		stop->index->bytes += BLOCK_COST + count * sizeof(struct extent);
+		if (old != NULL) {
+			memcpy(block->extents, old->extents,
+			       MIN(count, old->count) * sizeof(struct extent));
+			LIST_INSERT_AFTER(old, block, siblings);
+		} else {
+			LIST_INSERT_HEAD(&stop->file->blocks, block, siblings);
+		}
 	}
-	if (count == 0) {
-		free(block);
-		return NULL;
-	}
-	block = must(realloc(block, sizeof(*block) + count * sizeof(struct extent)));
-	block->file = stop->file;
-	block->offset = offset - offset % BLOCK_SIZE;
-	block->count = count;
-	insert(&stop->shard->blocks, &block->link, hash_block);
-	LIST_INSERT_HEAD(&stop->file->blocks, block, siblings);
-	stop->index->bytes += BLOCK_COST + count * sizeof(struct extent);
+	if (old != NULL)
+		free_block(stop, old);
 	return block;
 }
 
@@ -297,6 +454,8 @@ stop_insert(struct stop *stop, struct range range, moment now, struct cursor *cu
 
 	if (count == INDEX_MAX_EXTENTS)
 		return false;
+	if (range.offset >= LARGE_FILE_SIZE && stop->file->large == NULL)
+		make_large(stop);
 	block = resize_block(stop, block, range.offset, count + 1);
 	memmove(&block->extents[at + 1], &block->extents[at], (count - at) * sizeof(struct extent));
 	block->extents[at] = (struct extent){ .start = start, .size = range.size, .used_at = now };
@@ -337,7 +496,10 @@ extent_drop_copy(struct stop *stop, struct extent *extent)
 	} else {
 		budget_return(stop->index->budget, copy->cost);
 	}
-	buffer_release(copy->buffer);
+	if (stop->in_background)
+		buffer_release_pages(copy->buffer);
+	else
+		buffer_release(copy->buffer);
 	free(copy);
 	extent->copy = NULL;
 }
@@ -414,37 +576,120 @@ stop_remove(struct stop *stop, struct cursor cursor)
 	extent_close(stop, cursor, 0);
 }
 
-void
-stop_sift(struct stop *stop, bool (*chosen)(struct stop *, struct extent *, void *), void *context)
+/* Returns how much of a step it took. */
+static uint32_t
+sift_block(struct stop *stop, struct block *block, extent_chooser *chosen, void *context)
 {
-	struct block *block = stop->file != NULL ? LIST_FIRST(&stop->file->blocks) : NULL, *next;
+	uint32_t left = 0, work = block->count;
 
-	for (; block != NULL; block = next) {
-		uint32_t left = 0;
+	for (uint32_t i = 0; i < block->count; i++) {
+		struct extent *extent = &block->extents[i];
 
-		next = LIST_NEXT(block, siblings);
-		for (uint32_t i = 0; i < block->count; i++) {
-			if (chosen(stop, &block->extents[i], context))
-				strip(stop, &block->extents[i]);
-			else
-				block->extents[left++] = block->extents[i];
+		if (chosen(stop, extent, context)) {
+			work += extent->copy != NULL ? extent->size / COPY_BYTES_A_UNIT : 0;
+			strip(stop, extent);
+		} else {
+			block->extents[left++] = *extent;
 		}
-		if (left < block->count)
-			resize_block(stop, block, block->offset, left);
+	}
+	if (left < block->count)
+		resize_block(stop, block, block->offset, left);
+	return work;
+}
+
+void
+index_sift(struct stop stop, size_t bucket, extent_chooser *chosen, void *context)
+{
+	for (struct table_link *link = stop.shard->blocks.buckets[bucket], *next; link != NULL;
+	     link = next) {
+		next = link->next;
+		move_to(&stop, ((struct block *)link)->file);
+		sift_block(&stop, (struct block *)link, chosen, context);
+		remove_if_empty(&stop);
 	}
 }
 
-static bool
-any_extent(struct stop *stop, struct extent *extent, void *context)
+void
+stop_sift(struct stop *stop, extent_chooser *chosen, void *context)
 {
-	(void)stop, (void)extent, (void)context;
-	return true;
+	struct large_file *large = stop->file->large;
+	struct block *block = large != NULL ? large->next_block[WALK_EVICT] : NULL;
+
+	if (block == NULL)
+		block = LIST_FIRST(&stop->file->blocks);
+	for (uint32_t work = 0; block != NULL && (large == NULL || work < INDEX_STEP);) {
+		struct block *next = LIST_NEXT(block, siblings);
+
+		work += sift_block(stop, block, chosen, context);
+		block = next;
+	}
+	if (large != NULL)
+		large->next_block[WALK_EVICT] = block;
 }
 
+/* For a file that is deferred. The stop may be left without it. */
+static void
+take_step(struct stop *stop)
+{
+	struct large_file *large = stop->file->large;
+
+	if (large->discarded) {
+		stop_sift(stop, any_extent, NULL);
+		remove_if_empty(stop);
+	} else {
+		large->next_block[WALK_DIRTY] =
+			soil_from(stop->file, large->next_block[WALK_DIRTY]);
+		set_deferred(stop, large->next_block[WALK_DIRTY] != NULL);
+	}
+}
+
+/* A large file's blocks stay in their table for now, but no look-up matches them any more. */
 void
 stop_empty(struct stop *stop)
 {
-	stop_sift(stop, any_extent, NULL);
+	if (stop->file == NULL)
+		return;
+	if (stop->file->large == NULL) {
+		stop_sift(stop, any_extent, NULL);
+		return;
+	}
+	tally_file(stop, -1);
+	leave_table(stop);
+	stop->file->large->discarded = true;
+	stop->file->large->next_block[WALK_EVICT] = NULL;
+	set_deferred(stop, true);
+	take_step(stop);
+	stop->file = NULL;
+}
+
+void
+index_yield(struct index_shard *shard, int64_t *locked_at)
+{
+	if (clock_now() - *locked_at < LONGEST_HOLD)
+		return;
+	pthread_mutex_unlock(&shard->lock);
+	nanosleep(&(struct timespec){ 0, YIELD_PAUSE }, NULL);
+	pthread_mutex_lock(&shard->lock);
+	*locked_at = clock_now();
+}
+
+void
+index_finish_deferred(struct index *index)
+{
+	for (size_t i = 0; i < INDEX_SHARDS && index->deferred > 0; i++) {
+		struct stop stop = { .index = index,
+				     .shard = &index->shards[i],
+				     .in_background = true };
+		int64_t locked_at = clock_now();
+
+		pthread_mutex_lock(&stop.shard->lock);
+		while (!TAILQ_EMPTY(&stop.shard->deferred)) {
+			move_to(&stop, TAILQ_FIRST(&stop.shard->deferred)->file);
+			take_step(&stop);
+			index_yield(stop.shard, &locked_at);
+		}
+		pthread_mutex_unlock(&stop.shard->lock);
+	}
 }
 
 uint64_t
@@ -453,12 +698,12 @@ stop_kept_bytes(const struct stop *stop)
 	const struct block *block;
 	uint64_t bytes = 0;
 
+	if (stop->file->large != NULL)
+		return large_file_readable_bytes(stop->file->large);
 	LIST_FOREACH(block, &stop->file->blocks, siblings) {
 		for (const struct extent *extent = block->extents;
 		     extent < block->extents + block->count; extent++)
-			if (extent_is_on_disk(extent) ||
-			    (extent->copy != NULL &&
-			     (extent->copy->resident || extent->copy->writing)))
+			if (extent_is_on_disk(extent) || has_kept_copy(extent))
 				bytes += extent->size;
 	}
 	return bytes;

@@ -2,6 +2,9 @@
  * What is cached of each file, in shards by file. A file has blocks, and a block has extents, each
  * with a copy in memory, a record on a disk, or both. Any thread, at one stop at a time: a stop is
  * a file's place with its shard locked. The lists' lock may be taken there.
+ *
+ * The work at a stop is bounded, however large the file. What a large file needs beyond one step is
+ * deferred to index_finish_deferred().
  */
 #ifndef PROXY_BLOCKS_INDEX_H
 #define PROXY_BLOCKS_INDEX_H
@@ -10,13 +13,15 @@
 
 #include "metacache/table.h"
 #include "nfs/buffer.h"
-#include "proxy/blocks/reuse.h"
-#include "proxy/blocks/segment.h"
+#include "proxy/blocks/large_file.h"
 #include "proxy/front/budget.h"
 
 #define INDEX_SHARDS 256
 #define INDEX_CHANGED_BITS 4096 /* of a shard */
 #define INDEX_MAX_EXTENTS 512   /* of a block */
+
+/* A step ends after so many extents. One with a copy counts once more for each 64 KiB. */
+#define INDEX_STEP 256
 
 /* What a file of one extent takes, and each further block. */
 #define INDEX_FILE_COST 208
@@ -75,6 +80,7 @@ struct file {
 	uint64_t key, version;
 	uint64_t datasets;
 	LIST_HEAD(, block) blocks;
+	struct large_file *large; /* or NULL */
 	struct label label;
 	moment measured_at; /* when it was last found to be part of a tree, at this version */
 };
@@ -84,6 +90,7 @@ struct index_shard {
 	struct table files, blocks;
 	int64_t forgot_at; /* when one of its files was last changed by us */
 	size_t hand;
+	TAILQ_HEAD(, large_file) deferred;
 
 	/* A bit for each file that we have changed while a disk was not up. Files share them. */
 	uint64_t changed[INDEX_CHANGED_BITS / 64];
@@ -111,6 +118,7 @@ struct index {
 	_Atomic uint64_t held[REUSE_TIERS];
 	_Atomic uint64_t freed; /* of residents, ever */
 	_Atomic uint64_t pinned, protected;
+	_Atomic uint64_t deferred; /* files in the shards' lists of that name */
 	_Atomic unsigned hand;
 	_Atomic moment cramped_at; /* when no resident would last make way for the index; or 0 */
 	atomic_bool knows_pins;
@@ -127,6 +135,10 @@ struct stop {
 	struct index_shard *shard;
 	uint64_t key;
 	struct file *file; /* or NULL */
+
+	/* Freed data goes back to the system here, as memory_trim() would lock the allocator for
+	 * it. */
+	bool in_background;
 };
 
 /* An extent. It lasts until one is added to its block or removed. */
@@ -143,9 +155,24 @@ struct stop index_enter(struct index *index, uint64_t file);
 /* A file that has no extent left goes. */
 void index_leave(struct stop *stop);
 
-/* Shows each file of one bucket of a locked shard to `visit`, at its stop. */
-void index_visit(struct index *index, struct index_shard *shard, size_t bucket,
-		 void (*visit)(struct stop *stop, void *context), void *context);
+/* Shows each file of one bucket to `visit`. The stop's shard is locked, and it needs no file. */
+void index_visit(struct stop stop, size_t bucket, void (*visit)(struct stop *stop, void *context),
+		 void *context);
+
+/* Says whether an extent is to be removed, and may change it if not. */
+typedef bool extent_chooser(struct stop *stop, struct extent *extent, void *context);
+
+/* Likewise for the extents of one bucket of blocks, those of discarded files too. */
+void index_sift(struct stop stop, size_t bucket, extent_chooser *chosen, void *context);
+
+/*
+ * For a thread that has long work in a shard, and is no event loop. Lets others in if the lock has
+ * been held for a while since *locked_at.
+ */
+void index_yield(struct index_shard *shard, int64_t *locked_at);
+
+/* Does the work that was deferred before the call. Not for an event loop. */
+void index_finish_deferred(struct index *index);
 
 bool index_has_file(struct index *index, uint64_t file);
 
@@ -163,7 +190,7 @@ void stop_adopt(struct stop *stop, uint64_t version, const struct label *label);
 void stop_relabel(struct stop *stop, const struct label *label);
 void stop_mark(struct stop *stop, uint64_t datasets);
 
-/* Removes all its extents. */
+/* Removes all its extents. The stop may be left without a file. */
 void stop_empty(struct stop *stop);
 
 /* Those that can be read, without the guests. */
@@ -172,6 +199,10 @@ uint64_t stop_kept_bytes(const struct stop *stop);
 /* The first extent of the offset's block that ends after it. */
 bool stop_seek(const struct stop *stop, uint64_t offset, struct cursor *cursor);
 
+/* The extent at that offset which has this copy. The stop's file may become a discarded one. */
+bool stop_seek_copy(struct stop *stop, uint64_t offset, const struct copy *copy,
+		    struct cursor *cursor);
+
 /* The extent that is exactly this range. */
 bool stop_find(const struct stop *stop, struct range range, struct cursor *cursor);
 
@@ -179,9 +210,8 @@ bool stop_find(const struct stop *stop, struct range range, struct cursor *curso
 bool stop_insert(struct stop *stop, struct range range, moment now, struct cursor *cursor);
 void stop_remove(struct stop *stop, struct cursor cursor);
 
-/* Removes those that `chosen` picks, which may change the others. */
-void stop_sift(struct stop *stop, bool (*chosen)(struct stop *, struct extent *, void *),
-	       void *context);
+/* Removes those that `chosen` picks. Of a large file, each call looks at one more step's worth. */
+void stop_sift(struct stop *stop, extent_chooser *chosen, void *context);
 
 /* Every change to an extent's copy or segment lies between these. The second may remove it. */
 void extent_open(struct stop *stop, struct extent *extent);
@@ -195,6 +225,12 @@ void extent_drop_copy(struct stop *stop, struct extent *extent);
 void extent_drop_record(struct extent *extent);
 
 void segment_soil(struct segment *segment);
+
+static inline bool
+file_is_discarded(const struct file *file)
+{
+	return file->large != NULL && file->large->discarded;
+}
 
 static inline struct range
 cursor_range(struct cursor cursor)

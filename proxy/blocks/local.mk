@@ -9,6 +9,7 @@ libproxy_a_SOURCES += \
 	proxy/blocks/guess.c proxy/blocks/guess.h \
 	proxy/blocks/index.c proxy/blocks/index.h \
 	proxy/blocks/labels.c proxy/blocks/labels.h \
+	proxy/blocks/large_file.c proxy/blocks/large_file.h \
 	proxy/blocks/loads.c proxy/blocks/loads.h \
 	proxy/blocks/lot.c proxy/blocks/lot.h \
 	proxy/blocks/pace.c proxy/blocks/pace.h \

@@ -1,28 +1,42 @@
 #include "proxy/blocks/sweep.h"
 
 #include <string.h>
-#include <sys/param.h>
 
-#define BUCKETS_A_LOCK 256
+/* One of the two is set. */
+struct pass {
+	void (*visit_file)(struct stop *stop, void *context);
+	extent_chooser *choose_extent;
+	void *context;
+};
 
-/* A file only ever moves to a higher bucket, so none is missed; one may be seen twice. */
+/* A file or block only ever moves to a higher bucket, so none is missed; one may be seen twice. */
 static void
-sweep(struct index *index, void (*visit)(struct stop *stop, void *context), void *context)
+make_pass(struct index *index, struct pass pass)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
-		bool more = true;
+		const struct table *table =
+			pass.visit_file != NULL ? &shard->files : &shard->blocks;
+		struct stop stop = { .index = index, .shard = shard, .in_background = true };
+		int64_t locked_at = clock_now();
 
-		for (size_t bucket = 0; more;) {
-			size_t end = bucket + BUCKETS_A_LOCK;
-
-			pthread_mutex_lock(&shard->lock);
-			for (; bucket < MIN(end, shard->files.size); bucket++)
-				index_visit(index, shard, bucket, visit, context);
-			more = bucket < shard->files.size;
-			pthread_mutex_unlock(&shard->lock);
+		pthread_mutex_lock(&shard->lock);
+		for (size_t bucket = 0; bucket < table->size; bucket++) {
+			if (pass.visit_file != NULL)
+				index_visit(stop, bucket, pass.visit_file, pass.context);
+			else
+				index_sift(stop, bucket, pass.choose_extent, pass.context);
+			index_yield(shard, &locked_at);
 		}
+		pthread_mutex_unlock(&shard->lock);
 	}
+}
+
+static void
+sweep(struct index *index, void (*visit)(struct stop *stop, void *context), void *context)
+{
+	make_pass(index, (struct pass){ .visit_file = visit, .context = context });
+	index_finish_deferred(index);
 }
 
 struct felling {
@@ -138,6 +152,8 @@ is_in_wrong_tier(struct stop *stop, struct extent *extent, void *unused)
 	bool resident = extent->copy != NULL && extent->copy->resident && !extent->copy->writing;
 
 	(void)unused;
+	if (tier == TIER_ANY || (stop->file->datasets & stop->index->protected) != 0)
+		return false;
 	if (tier == TIER_MEMORY ? extent->segment == NULL : !resident)
 		return false;
 	if (extent->copy == NULL || extent->segment == NULL)
@@ -169,14 +185,13 @@ conform(struct stop *stop, void *labels)
 		return;
 	if (account->quota != CONFIG_UNLIMITED && account->held > account->quota)
 		stop_empty(stop);
-	else if (account->tier != TIER_ANY)
-		stop_sift(stop, is_in_wrong_tier, NULL);
 }
 
 void
 sweep_labels(struct index *index, struct labels *labels)
 {
 	sweep(index, conform, labels);
+	make_pass(index, (struct pass){ .choose_extent = is_in_wrong_tier });
 }
 
 struct loss {
@@ -200,14 +215,9 @@ lose_record(struct stop *stop, struct extent *extent, void *context)
 	return false;
 }
 
-static void
-lose_records(struct stop *stop, void *context)
-{
-	stop_sift(stop, lose_record, context);
-}
-
 void
 sweep_records(struct index *index, const struct shelf *shelf, const struct segment *segment)
 {
-	sweep(index, lose_records, &(struct loss){ shelf, segment });
+	make_pass(index, (struct pass){ .choose_extent = lose_record,
+					.context = &(struct loss){ shelf, segment } });
 }

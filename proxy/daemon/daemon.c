@@ -94,6 +94,12 @@ trim_after_burst(struct daemon *daemon)
 }
 
 static void
+clean_blocks(void *blocks)
+{
+	blocks_clean(blocks);
+}
+
+static void
 on_tick(evutil_socket_t fd, short what, void *argument)
 {
 	struct daemon *daemon = argument;
@@ -110,7 +116,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	trim_after_burst(daemon);
 	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
 			clock_now());
-	blocks_tick(daemon->service.blocks, clock_now());
+	if (blocks_tick(daemon->service.blocks, clock_now()))
+		tasks_sweep(daemon->tasks, clean_blocks, daemon->service.blocks);
 	if (daemon->stopping && !meta_saving(daemon->service.meta))
 		begin_draining(daemon);
 	if (daemon->draining && crew_ended(daemon->crew) &&

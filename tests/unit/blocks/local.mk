@@ -4,6 +4,7 @@ BLOCKS_UNIT_TESTS = \
 	tests/unit/blocks/test_folder \
 	tests/unit/blocks/test_guess \
 	tests/unit/blocks/test_index \
+	tests/unit/blocks/test_large_files \
 	tests/unit/blocks/test_lineage \
 	tests/unit/blocks/test_pace \
 	tests/unit/blocks/test_segment \
@@ -31,6 +32,9 @@ tests_unit_blocks_test_guess_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_blocks_test_index_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_blocks_test_index_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_blocks_test_large_files_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_blocks_test_large_files_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_blocks_test_lineage_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_blocks_test_lineage_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

@@ -22,7 +22,7 @@
 #define SEGMENTS 3
 #define SLOTS 6
 
-/* Ranges lie about the end of a file's first block. */
+/* Ranges lie about the end of a file's first block, or about where it becomes a large one. */
 #define SPAN 24576U
 
 struct model_file {
@@ -102,8 +102,9 @@ any_range(const struct model_file *file)
 	static const uint32_t grains[] = { 1, 1, 512, 4096 };
 	uint32_t grain = grains[pick(COUNT(grains))];
 	uint32_t start = pick(SPAN / grain) * grain, most = pick(2) ? 4096 : SPAN / 2;
+	uint64_t middle = model.seed % 2 == 0 ? BLOCK_SIZE : LARGE_FILE_SIZE;
 
-	return (struct range){ file->key, file->version, BLOCK_SIZE - SPAN / 2 + start,
+	return (struct range){ file->key, file->version, middle - SPAN / 2 + start,
 			       (1 + pick(most / grain)) * grain };
 }
 
