@@ -85,6 +85,8 @@ handle_wrap(struct handle_tag tag, const nfs_fh3 *nas, struct handle *ours)
 	if (sizeof(id) + size < NFS3_FHSIZE) {
 		tag_size = sizeof(id);
 		memcpy(ours->data, &id, sizeof(id));
+	} else if (tag.slot == HANDLE_NO_SLOT) {
+		return false;
 	} else {
 		tag_size = 1;
 		ours->data[0] = (char)(SLOT_BIT | tag.slot);
@@ -107,7 +109,8 @@ handle_unwrap(struct handle_tag tag, nfs_fh3 *handle)
 	}
 	if (size >= sizeof(id) && memcmp(data, &id, sizeof(id)) == 0)
 		tag_size = sizeof(id);
-	else if (size > NFS3_FHSIZE - sizeof(id) && (uint8_t)data[0] == (SLOT_BIT | tag.slot))
+	else if (size > NFS3_FHSIZE - sizeof(id) && tag.slot != HANDLE_NO_SLOT &&
+		 (uint8_t)data[0] == (SLOT_BIT | tag.slot))
 		tag_size = 1;
 	else
 		return false;

@@ -12,8 +12,10 @@
 
 #define HANDLE_ID_MASK 0x7fffffffU
 #define HANDLE_SLOTS 128
+#define HANDLE_NO_SLOT HANDLE_SLOTS
 
-/* NAS handles of this size or more leave no room for a tag. */
+/* NAS handles of these sizes or more leave no room for the id, and none for any tag. */
+#define HANDLE_LONG_MIN 60
 #define HANDLE_BARE_MIN 63
 
 /* A handle that owns its bytes. */
@@ -24,7 +26,7 @@ struct handle {
 
 struct handle_tag {
 	uint32_t id;       /* the four-byte tag */
-	uint8_t slot;      /* the one-byte tag, for long handles */
+	uint8_t slot;      /* the one-byte tag, for long handles; or HANDLE_NO_SLOT */
 	uint8_t bare_size; /* for the one export that may go untagged, its handles' size; else 0 */
 };
 

@@ -103,7 +103,8 @@ libproxy_a_SOURCES = \
 	proxy/state/keepsake.c proxy/state/keepsake.h \
 	proxy/state/record_table.c proxy/state/record_table.h \
 	proxy/state/registry.c proxy/state/registry.h \
-	proxy/state/saver.c proxy/state/saver.h
+	proxy/state/saver.c proxy/state/saver.h \
+	proxy/state/tombstones.c proxy/state/tombstones.h
 
 sbin_PROGRAMS += nfsplusd
 nfsplusd_SOURCES = proxy/nfsplusd.c

@@ -142,11 +142,6 @@ find_obstacles(struct daemon *daemon, const struct config *new, struct successio
 			"one run of nfsplusd has room for %d exports, past and present; restart "
 			"it\n",
 			CONFIG_MAX_EXPORTS);
-	else if (plan->count - old->export_count > registry_room(daemon->registry))
-		fprintf(causes,
-			"%s/exports has no room for more exports; remove the files of those that "
-			"are no longer mounted, and restart\n",
-			ESCAPED(old->state_dir));
 	else if (!pressure_fit(new, &daemon->memory))
 		fprintf(causes, "%s\n", DESCRIPTORS_ADVICE);
 	else

@@ -14,6 +14,7 @@ struct export
 	/* See struct handle_tag. A worker that meets a handle too long to tag asks for its size. */
 	uint32_t id;
 	uint8_t slot;
+	bool slot_inherited; /* an earlier export's handles may have it, so ours must not */
 	_Atomic uint8_t bare_size, bare_wanted;
 	atomic_bool bare_refused;
 
@@ -29,7 +30,9 @@ struct export
 static inline struct handle_tag
 export_tag(const struct export *export)
 {
-	return (struct handle_tag){ export->id, export->slot, export->bare_size };
+	return (struct handle_tag){ export->id,
+				    export->slot_inherited ? HANDLE_NO_SLOT : export->slot,
+				    export->bare_size };
 }
 
 #endif

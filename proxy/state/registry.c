@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -14,6 +15,7 @@
 #include "proxy/config/escape.h"
 #include "proxy/state/entry.h"
 #include "proxy/state/file.h"
+#include "proxy/state/tombstones.h"
 
 #define RETRY_DELAY (5 * SECOND)
 #define FILE_NAME_SIZE sizeof("12345678.json")
@@ -27,6 +29,9 @@ struct slot {
 	char *text;
 	int error;
 	char file_name[FILE_NAME_SIZE];
+	char evicted_name[FILE_NAME_SIZE];        /* of the file to move away first; or empty */
+	char tombstone_name[TOMBSTONE_NAME_SIZE]; /* for that file; if empty, it is removed */
+	time_t saved_at;                          /* as of the start */
 	int64_t retry_at;
 	bool outdated; /* its file has other names */
 };
@@ -36,6 +41,7 @@ struct registry {
 	int folder;
 	struct jobs *disk;
 	size_t bound; /* exports */
+	struct tombstones tombstones;
 	struct slot slots[HANDLE_SLOTS];
 };
 
@@ -57,11 +63,13 @@ load_file(struct registry *registry, const char *name, json_error_t *error)
 	const char *fault;
 	struct entry entry;
 	struct slot *slot;
+	struct stat file = { 0 };
 	json_t *json;
 
 	if (fd < 0)
 		return strerror_r(errno, error->text, sizeof(error->text));
 	json = json_loadfd(fd, 0, error);
+	fstat(fd, &file);
 	close(fd);
 	if (json == NULL)
 		return "it is not JSON";
@@ -70,6 +78,7 @@ load_file(struct registry *registry, const char *name, json_error_t *error)
 	if (fault != NULL)
 		return fault;
 	slot = &registry->slots[entry.tag.slot];
+	slot->saved_at = file.st_mtime;
 	if (slot->entry.names != NULL) {
 		json_decref(entry.names);
 		return "another file has the same slot";
@@ -88,7 +97,9 @@ static bool
 load(struct registry *registry)
 {
 	struct dirent **files;
-	int count = scandirat(registry->folder, ".", &files, is_entry, alphasort);
+	int count = tombstones_load(&registry->tombstones, registry->folder)
+			    ? scandirat(registry->folder, ".", &files, is_entry, alphasort)
+			    : -1;
 	bool loaded = true;
 
 	if (count < 0) {
@@ -141,35 +152,87 @@ id_is_taken(struct registry *registry, uint32_t id)
 	FOR_EACH_SLOT(slot, registry)
 		if (slot->entry.names != NULL && slot->entry.tag.id == id)
 			return true;
-	return false;
+	return tombstones_have_id(&registry->tombstones, id);
+}
+
+/*
+ * Lower is sooner. An export that was never identified has given out no handle, and leaves its slot
+ * as good as new. The claim to untagged handles is kept for good.
+ */
+static int64_t
+eviction_rank(const struct slot *slot)
+{
+	if (slot->export != NULL || slot->entry.tag.bare_size != 0)
+		return INT64_MAX;
+	return slot->entry.identified ? slot->saved_at : INT64_MIN;
+}
+
+_Static_assert(CONFIG_MAX_EXPORTS + 1 < HANDLE_SLOTS, "a full registry has an entry to evict");
+
+static struct slot *
+evict(struct registry *registry)
+{
+	struct slot *victim = registry->slots;
+	struct slot emptied = { .registry = registry };
+
+	FOR_EACH_SLOT(slot, registry)
+		if (eviction_rank(slot) < eviction_rank(victim))
+			victim = slot;
+	log_info("forgetting the export %s, which has left the conf file, to make room in %s",
+		 ESCAPED(entry_name(&victim->entry)), ESCAPED(registry->path));
+	memcpy(emptied.evicted_name, victim->file_name, FILE_NAME_SIZE);
+	if (victim->entry.identified)
+		tombstones_add(&registry->tombstones, victim->entry.tag, emptied.tombstone_name);
+	json_decref(victim->entry.names);
+	*victim = emptied;
+	return victim;
+}
+
+static struct slot *
+find_free_slot(struct registry *registry, uint32_t id)
+{
+	for (uint32_t i = 0; i < HANDLE_SLOTS; i++) {
+		struct slot *slot = &registry->slots[(id + i) % HANDLE_SLOTS];
+
+		if (slot->entry.names == NULL)
+			return slot;
+	}
+	return evict(registry);
 }
 
 /* The id comes from the names, so that most handles outlive even the loss of state_dir. */
-static bool
+static void
 enrol(struct registry *registry, struct export *export)
 {
 	const struct config_export *config = export->config;
 	uint32_t id = XXH32(config->path, strlen(config->path),
 			    XXH32(config->name, strlen(config->name), 0)) &
 		      HANDLE_ID_MASK;
+	struct slot *slot;
 
 	while (id_is_taken(registry, id))
 		id = (id + 1) & HANDLE_ID_MASK;
-	for (uint32_t i = 0; i < HANDLE_SLOTS; i++) {
-		uint8_t number = (id + i) % HANDLE_SLOTS;
-		struct slot *slot = &registry->slots[number];
+	slot = find_free_slot(registry, id);
+	occupy(slot, &(struct entry){ .tag = { id, (uint8_t)(slot - registry->slots), 0 } });
+	entry_set_names(&slot->entry, config);
+	slot->export = export;
+}
 
-		if (slot->entry.names == NULL) {
-			occupy(slot, &(struct entry){ .tag = { id, number, 0 } });
-			entry_set_names(&slot->entry, config);
-			slot->export = export;
-			return true;
-		}
-	}
-	log_error("%s has room for %d exports, past and present; remove the files of those that "
-		  "are no longer mounted",
-		  ESCAPED(registry->path), HANDLE_SLOTS);
-	return false;
+/* Before its successor is written, as two files with one slot would stop the next start. */
+static bool
+move_evicted_file(struct slot *slot)
+{
+	int folder = slot->registry->folder;
+
+	if (slot->evicted_name[0] == '\0')
+		return true;
+	if ((slot->tombstone_name[0] != '\0'
+		     ? renameat(folder, slot->evicted_name, folder, slot->tombstone_name)
+		     : unlinkat(folder, slot->evicted_name, 0)) != 0 &&
+	    errno != ENOENT)
+		return false;
+	slot->evicted_name[0] = '\0';
+	return fsync(folder) == 0;
 }
 
 static void
@@ -178,7 +241,8 @@ write_slot(void *argument)
 	struct slot *slot = argument;
 
 	slot->error = 0;
-	if (!replace_file(slot->registry->folder, slot->file_name, slot->text, strlen(slot->text)))
+	if (!move_evicted_file(slot) ||
+	    !replace_file(slot->registry->folder, slot->file_name, slot->text, strlen(slot->text)))
 		slot->error = errno;
 }
 
@@ -224,22 +288,21 @@ can_save(const struct slot *slot)
 	return slot->text == NULL && clock_now() >= slot->retry_at;
 }
 
-static bool
+static void
 bind_export(struct registry *registry, struct export *export)
 {
 	struct slot *slot = slot_of(registry, export);
 	json_t *old_names = slot != NULL ? json_incref(slot->entry.names) : NULL;
 
-	if (slot == NULL && !enrol(registry, export))
-		return false;
+	if (slot == NULL)
+		enrol(registry, export);
 	slot = slot_of(registry, export);
 	entry_set_names(&slot->entry, export->config);
 	slot->outdated |= !json_equal(old_names, slot->entry.names);
 	json_decref(old_names);
-	return true;
 }
 
-static bool
+static void
 bind_exports(struct registry *registry, struct export *exports, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -249,17 +312,16 @@ bind_exports(struct registry *registry, struct export *exports, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		const struct slot *slot;
 
-		if (!bind_export(registry, &exports[i]))
-			return false;
+		bind_export(registry, &exports[i]);
 		if (i < registry->bound)
 			continue;
 		slot = slot_of(registry, &exports[i]);
+		exports[i].slot_inherited = registry->tombstones.slots[slot->entry.tag.slot];
 		exports[i].id = slot->entry.tag.id;
 		exports[i].slot = slot->entry.tag.slot;
 		publish(slot);
 	}
 	registry->bound = count;
-	return true;
 }
 
 /* An entry that is as it was is not written, so that a full disk does not stop a restart. */
@@ -277,16 +339,6 @@ write_outdated(struct registry *registry)
 			return false;
 	}
 	return true;
-}
-
-size_t
-registry_room(struct registry *registry)
-{
-	size_t room = 0;
-
-	FOR_EACH_SLOT(slot, registry)
-		room += slot->entry.names == NULL;
-	return room;
 }
 
 /* No handle of a new export is given out before its identity is saved, and the rest with that. */
@@ -321,9 +373,11 @@ registry_open(const char *state_dir, struct export *exports, size_t count, struc
 	registry->disk = disk;
 	FOR_EACH_SLOT(slot, registry)
 		slot->registry = registry;
-	if (open_folder(registry, state_dir) && load(registry) &&
-	    bind_exports(registry, exports, count) && write_outdated(registry))
-		return registry;
+	if (open_folder(registry, state_dir) && load(registry)) {
+		bind_exports(registry, exports, count);
+		if (write_outdated(registry))
+			return registry;
+	}
 	registry_close(registry);
 	return NULL;
 }
@@ -335,6 +389,7 @@ registry_close(struct registry *registry)
 		json_decref(slot->entry.names);
 	if (registry->folder >= 0)
 		close(registry->folder);
+	tombstones_clear(&registry->tombstones);
 	free(registry->path);
 	free(registry);
 }
@@ -344,6 +399,13 @@ claim_bare_handles(struct slot *claimant, uint8_t size, struct reason *refusal)
 {
 	struct registry *registry = claimant->registry;
 
+	if (size < HANDLE_BARE_MIN) {
+		reason_set(refusal,
+			   "its %u-byte handles could be taken for those of a removed export; once "
+			   "that is unmounted, remove %s/*-%02x.gone and restart",
+			   size, ESCAPED(registry->path), claimant->entry.tag.slot);
+		return false;
+	}
 	FOR_EACH_SLOT(slot, registry) {
 		if (slot->entry.tag.bare_size == 0 ||
 		    (slot == claimant && slot->entry.tag.bare_size == size))
@@ -367,7 +429,7 @@ registry_identify(struct registry *registry, struct export *export, const struct
 
 	if (!can_save(slot))
 		return true;
-	if (root->handle.size >= HANDLE_BARE_MIN &&
+	if (root->handle.size >= (export->slot_inherited ? HANDLE_LONG_MIN : HANDLE_BARE_MIN) &&
 	    !claim_bare_handles(slot, root->handle.size, refusal))
 		return false;
 	slot->entry.root = *root;

@@ -18,10 +18,7 @@ struct registry;
 struct registry *registry_open(const char *state_dir, struct export *exports, size_t count,
 			       struct jobs *disk);
 
-/* For how many more exports there is room. */
-size_t registry_room(struct registry *registry);
-
-/* The same exports under a new config, and no more new ones than there is room for. */
+/* The same exports under a new config, and any new ones. */
 void registry_update(struct registry *registry, struct export *exports, size_t count);
 
 /* The jobs must have finished. */

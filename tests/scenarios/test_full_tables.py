@@ -1,9 +1,12 @@
 """A table that is full makes room for what comes next."""
 
+import json
+import os
+
 import pytest
 
 from harness import protocol as p
-from harness import rpc
+from harness import disguise, rpc
 from harness.blocks import Dataset
 from harness.caching import FOREVER
 from harness.client import mount, succeeded
@@ -53,3 +56,62 @@ def test_the_mount_list_has_the_latest_paths(nas, proxy):
         nas.put(f"{path}/file")
         mount(connection, path)
     assert {entry.path for entry in connection.call(p.DUMP)} == set(paths[-64:])
+
+
+def fill_export_files(proxy, count):
+    """Adds those of exports that have left the conf file more recently than any real one."""
+    folder = proxy.state_dir / "exports"
+    entries = [json.loads(path.read_text()) for path in folder.glob("*.json")]
+    for path in folder.glob("*.json"):
+        os.utime(path, (1, 1))
+    free = sorted(set(range(128)) - {entry["slot"] for entry in entries})
+    for slot in free[: count - len(entries)]:
+        names = {"name": f"/old{slot}", "path": f"/old{slot}"}
+        (folder / f"{slot:08x}.json").write_text(
+            json.dumps(entries[0] | names | {"id": slot, "slot": slot})
+        )
+
+
+@pytest.mark.parametrize("how", ["restart", "reload"])
+@pytest.mark.parametrize("size", [None, 61], ids=["short", "long"])
+def test_the_129th_export_is_served_and_the_handles_of_the_first_stay_stale(lab, nas, how, size):
+    first, second = lab.links(2)
+    if size:
+        disguise.pad_handles(first, size)
+    nas.put("/data/file", b"old")
+    proxy = lab.proxy(export("/first", first, path="/data"))
+    nfs = proxy.mount("/first")
+    old = nfs.find("file")
+    proxy.stop()
+    fill_export_files(proxy, 127)
+    more, new = export("/more", second), export("/new", second, path="/data")
+    proxy.restart(more)
+    proxy.configure(more + new)
+    if how == "reload":
+        assert proxy.run("nfsplus", "reload").returncode == 0
+    else:
+        proxy.restart()
+    proxy.wait_all_up()
+    current = proxy.mount("/new").find("file")
+    for _ in range(2):
+        nfs = proxy.resume(nfs)
+        assert nfs.read(current) == b"old"
+        assert nfs.call(p.GETATTR, handle=old).status in (p.Status.STALE, p.Status.BADHANDLE)
+        proxy.restart()
+    assert len(list((proxy.state_dir / "exports").glob("*.json"))) == 128
+
+
+def test_long_handles_never_take_the_tag_of_a_forgotten_export(lab, nas):
+    first, second = lab.links(2)
+    for link in (first, second):
+        disguise.pad_handles(link, 61)
+    proxy = lab.proxy(export("/first", first, path="/data"))
+    proxy.stop()
+    fill_export_files(proxy, 128)
+    proxy.restart(export("/new", second, path="/data"))
+    proxy.wait_for(second, "rejected", "removed export")
+    (tombstone,) = (proxy.state_dir / "exports").glob("*.gone")
+    tombstone.unlink()
+    proxy.restart()
+    proxy.wait_all_up()
+    proxy.mount("/new").create("made")

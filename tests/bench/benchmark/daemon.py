@@ -37,6 +37,9 @@ class Daemon:
     def warm(self, path: str, *options: str) -> None:
         output_of(self.warm_command(path, *options))
 
+    def run(self, command: str, path: str) -> None:
+        output_of(self._command("nfsplus", command, f"localhost:{path}"))
+
     def _status(self) -> Any:
         return json.loads(output_of(self._command("nfsplus-status", "--json")))
 

@@ -45,11 +45,13 @@ def cached(work: str) -> Driver:
 
 
 @contextlib.contextmanager
-def _steady_stream(run: Run, daemon: Daemon, name: str, sample: Sample) -> Iterator[None]:
+def steady_stream(
+    run: Run, daemon: Daemon, name: str, sample: Sample, work: str = _STREAM
+) -> Iterator[None]:
     """Keeps cached calls going through the block, and adds their numbers under `name`."""
     log = run.lab.home / "loadgen.log"
     under_way = daemon.metadata()["hits"] + STEADY_RATE // 20
-    stream = run.lab.spawn(loadgen_command(run, _STREAM), log)
+    stream = run.lab.spawn(loadgen_command(run, work), log)
     try:
         if not happens(lambda: daemon.metadata()["hits"] >= under_way, STOP_PATIENCE):
             raise Failure(f"the cache answers none of the steady calls\n{log.read_text()}")
@@ -104,15 +106,15 @@ def life_cycle(tree: Tree) -> Driver:
 
         # The pauses that the machine itself causes, to hold the others against.
         before = daemon.nas_calls()
-        with _steady_stream(run, daemon, "quiet", sample):
+        with steady_stream(run, daemon, "quiet", sample):
             time.sleep(_QUIET_SECONDS)
         sample["quiet.nas_calls"] = daemon.nas_calls() - before
 
-        with _steady_stream(run, daemon, "growing", sample), _timed("warm_s", sample):
+        with steady_stream(run, daemon, "growing", sample), _timed("warm_s", sample):
             daemon.warm(TREE, "--metadata-only")
         sample |= _weigh(daemon, tree, "filled")
 
-        with _steady_stream(run, daemon, "saving", sample), _timed("stop_s", sample):
+        with steady_stream(run, daemon, "saving", sample), _timed("stop_s", sample):
             daemon.stop()
         with _timed("reload_s", sample):
             reload(daemon)
