@@ -24,6 +24,9 @@ memory_tune(void)
 	/* By default each such buffer is mapped and faulted in anew, at ten times the cost. */
 	mallopt(M_MMAP_THRESHOLD, 16 << 20);
 	mallopt(M_TRIM_THRESHOLD, 32 << 20);
+	/* Fast bins put off merging small chunks, and one later call then pays for a million of
+	 * them. */
+	mallopt(M_MXFAST, 0);
 }
 
 void

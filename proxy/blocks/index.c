@@ -17,6 +17,9 @@
 #define LONGEST_HOLD MILLISECOND
 #define YIELD_PAUSE (50 * MICROSECOND)
 
+#define TRIM_STEP (32 << 20)
+#define TRIM_ONE_IN 4 /* the most of the time that trimming takes */
+
 /* The allocator adds a word, and rounds up to two. */
 _Static_assert(roundup(sizeof(struct file) + 8, 16) + TABLE_ITEM_COST <= FILE_COST,
 	       "a file costs more");
@@ -496,10 +499,12 @@ extent_drop_copy(struct stop *stop, struct extent *extent)
 	} else {
 		budget_return(stop->index->budget, copy->cost);
 	}
-	if (stop->in_background)
+	if (stop->in_background) {
+		stop->index->untrimmed += copy->cost;
 		buffer_release_pages(copy->buffer);
-	else
+	} else {
 		buffer_release(copy->buffer);
+	}
 	free(copy);
 	extent->copy = NULL;
 }
@@ -662,12 +667,28 @@ stop_empty(struct stop *stop)
 	stop->file = NULL;
 }
 
-void
-index_yield(struct index_shard *shard, int64_t *locked_at)
+/* A trim locks the allocator for as long as it has pages to give back, so it is done in parts. */
+static void
+trim_if_due(struct index *index)
 {
+	int64_t began_at = clock_now();
+
+	if (index->untrimmed < TRIM_STEP || began_at < index->next_trim_at)
+		return;
+	index->untrimmed = 0;
+	memory_trim();
+	index->next_trim_at = began_at + TRIM_ONE_IN * (clock_now() - began_at);
+}
+
+void
+index_yield(const struct stop *stop, int64_t *locked_at)
+{
+	struct index_shard *shard = stop->shard;
+
 	if (clock_now() - *locked_at < LONGEST_HOLD)
 		return;
 	pthread_mutex_unlock(&shard->lock);
+	trim_if_due(stop->index);
 	nanosleep(&(struct timespec){ 0, YIELD_PAUSE }, NULL);
 	pthread_mutex_lock(&shard->lock);
 	*locked_at = clock_now();
@@ -686,7 +707,7 @@ index_finish_deferred(struct index *index)
 		while (!TAILQ_EMPTY(&stop.shard->deferred)) {
 			move_to(&stop, TAILQ_FIRST(&stop.shard->deferred)->file);
 			take_step(&stop);
-			index_yield(stop.shard, &locked_at);
+			index_yield(&stop, &locked_at);
 		}
 		pthread_mutex_unlock(&stop.shard->lock);
 	}

@@ -118,6 +118,8 @@ struct index {
 	_Atomic uint64_t held[REUSE_TIERS];
 	_Atomic uint64_t freed; /* of residents, ever */
 	_Atomic uint64_t pinned, protected;
+	_Atomic uint64_t untrimmed; /* freed in the background since the last memory_trim() there */
+	_Atomic int64_t next_trim_at;
 	_Atomic uint64_t deferred; /* files in the shards' lists of that name */
 	_Atomic unsigned hand;
 	_Atomic moment cramped_at; /* when no resident would last make way for the index; or 0 */
@@ -169,7 +171,7 @@ void index_sift(struct stop stop, size_t bucket, extent_chooser *chosen, void *c
  * For a thread that has long work in a shard, and is no event loop. Lets others in if the lock has
  * been held for a while since *locked_at.
  */
-void index_yield(struct index_shard *shard, int64_t *locked_at);
+void index_yield(const struct stop *stop, int64_t *locked_at);
 
 /* Does the work that was deferred before the call. Not for an event loop. */
 void index_finish_deferred(struct index *index);

@@ -26,7 +26,7 @@ make_pass(struct index *index, struct pass pass)
 				index_visit(stop, bucket, pass.visit_file, pass.context);
 			else
 				index_sift(stop, bucket, pass.choose_extent, pass.context);
-			index_yield(shard, &locked_at);
+			index_yield(&stop, &locked_at);
 		}
 		pthread_mutex_unlock(&shard->lock);
 	}

@@ -14,7 +14,6 @@ from harness.conf import export, section
 from harness.wait import wait_until
 
 
-
 @pytest.mark.parametrize("memory", ["1M", "5%"])
 def test_a_new_user_gets_hits_after_8300_others(lab, nas, link, meter, memory):
     dataset = Dataset(nas, "sets/a", 8)
