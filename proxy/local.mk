@@ -11,6 +11,7 @@ libproxy_a_SOURCES = \
 	proxy/base/random.c proxy/base/random.h \
 	proxy/base/request.c proxy/base/request.h \
 	proxy/base/retransmit.h \
+	proxy/base/startup.c proxy/base/startup.h \
 	proxy/base/thread.c proxy/base/thread.h \
 	proxy/control/members.c proxy/control/members.h \
 	proxy/control/server.c proxy/control/server.h \

@@ -3,10 +3,8 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/plural.h"
@@ -113,13 +111,6 @@ log_at(enum config_log_level level, const char *format, ...)
 	size = strlen(line);
 	line[size++] = '\n';
 	add_line(line, size);
-}
-
-void
-log_failed_start(const char *action, int error)
-{
-	fprintf(stderr, "nfsplusd: error: cannot %s: %s\n", action, ERROR_TEXT(error));
-	_exit(EXIT_FAILURE);
 }
 
 bool

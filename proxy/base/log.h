@@ -16,9 +16,6 @@ void log_set_level(enum config_log_level level);
 /* Waits a moment at most for what is still unwritten. */
 void log_stop(void);
 
-/* Says that the action has failed, and exits. Only for what the daemon needs before it serves. */
-_Noreturn void log_failed_start(const char *action, int error);
-
 void log_at(enum config_log_level level, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "proxy/base/clock.h"
-#include "proxy/base/log.h"
 #include "proxy/base/memory.h"
+#include "proxy/base/startup.h"
 
 struct letter {
 	STAILQ_ENTRY(letter) entry;
@@ -102,7 +102,7 @@ wakeup_new(struct event_base *base)
 
 	wakeup->base = base;
 	if ((wakeup->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-		log_failed_start("open a file descriptor", errno);
+		startup_fail("open a file descriptor", errno);
 	wakeup->readable =
 		must(event_new(base, wakeup->fd, EV_READ | EV_PERSIST, on_readable, wakeup));
 	event_add(wakeup->readable, NULL);

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <time.h>
 
-#include "proxy/base/log.h"
+#include "proxy/base/startup.h"
 
 int
 thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
@@ -27,7 +27,7 @@ thread_start(const char *name, void *(*run)(void *), void *argument)
 	int error = thread_try_start(&thread, name, run, argument);
 
 	if (error != 0)
-		log_failed_start("start a thread", error);
+		startup_fail("start a thread", error);
 	return thread;
 }
 

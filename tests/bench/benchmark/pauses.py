@@ -77,7 +77,7 @@ def huge_file(run: Run) -> Sample:
         _cache_huge_file(bare, daemon, path)
         with steady_stream(run, daemon, name, sample, _READ_BYSTANDERS):
             change()
-            if not happens(lambda: daemon.blocks()["memory_bytes"] < 1e8, STOP_PATIENCE):
+            if not happens(lambda: int(daemon.blocks()["memory_bytes"]) < 1e8, STOP_PATIENCE):
                 raise Failure(f"the file is {name}, but still cached")
             time.sleep(_AFTERMATH)
     return sample
