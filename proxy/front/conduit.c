@@ -10,7 +10,7 @@
 bool
 conduit_ready(struct conduit *conduit)
 {
-	if (!conduit->open && !conduit->refused && !descriptors_are_scarce()) {
+	if (!conduit->open && !conduit->refused) {
 		conduit->open = pipe2(conduit->ends, O_NONBLOCK | O_CLOEXEC) == 0;
 		conduit->refused = !conduit->open && !descriptors_note_error(errno);
 		/* A smaller one only takes more turns. */
