@@ -239,10 +239,10 @@ a_refusal_at_any_point_falls_back_to_copying(void **state)
 		allowed = rows[i];
 		add_a_mixture();
 		deliver_all();
-		assert_int_equal(lent > 0, rows[i].loans > 0 || rows[i].splices > 0);
-		/* Only a lack of descriptors passes. */
-		allowed.pipes = -1;
-		assert_int_equal(conduit_ready(&outbox.conduit), rows[i].pipes == 0);
+		/* A lack of descriptors passes, so the next loan tries again. */
+		assert_int_equal(outbox.conduit.refused, rows[i].pipes != 0);
+		assert_int_equal(lent > 0,
+				 rows[i].pipes == 0 || rows[i].loans > 0 || rows[i].splices > 0);
 		stop();
 	}
 }
