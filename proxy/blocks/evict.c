@@ -231,7 +231,7 @@ evict_take_quota(struct index *index, struct claim claim, uint32_t bytes, moment
 			return false;
 		}
 		search.found = false;
-		pthread_mutex_lock(&shard->lock);
+		index_lock_shard(shard);
 		if (shard->files.size > 0)
 			index_visit((struct stop){ .index = index, .shard = shard },
 				    shard->hand++ % shard->files.size, search_file, &search);

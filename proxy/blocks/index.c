@@ -13,8 +13,6 @@
 
 #define COPY_BYTES_A_UNIT 65536 /* see INDEX_STEP */
 
-/* A mutex is not fair: without a pause, the thread that unlocks it has it again first. */
-#define LONGEST_HOLD MILLISECOND
 #define YIELD_PAUSE (50 * MICROSECOND)
 
 #define TRIM_STEP (32 << 20)
@@ -96,6 +94,17 @@ index_free(struct index *index)
 	free(index);
 }
 
+void
+index_lock_shard(struct index_shard *shard)
+{
+	if (pthread_mutex_trylock(&shard->lock) == 0)
+		return;
+	shard->waiting++;
+	pthread_mutex_lock(&shard->lock);
+	shard->waiting--;
+	shard->admitted++;
+}
+
 struct stop
 index_enter(struct index *index, uint64_t file)
 {
@@ -104,7 +113,7 @@ index_enter(struct index *index, uint64_t file)
 			     .key = file };
 	struct table_link *link;
 
-	pthread_mutex_lock(&stop.shard->lock);
+	index_lock_shard(stop.shard);
 	link = table_chain(&stop.shard->files, file);
 	while (link != NULL && hash_file(link) != file)
 		link = link->next;
@@ -669,29 +678,32 @@ stop_empty(struct stop *stop)
 
 /* A trim locks the allocator for as long as it has pages to give back, so it is done in parts. */
 static void
-trim_if_due(struct index *index)
+trim(struct index *index)
 {
 	int64_t began_at = clock_now();
 
-	if (index->untrimmed < TRIM_STEP || began_at < index->next_trim_at)
-		return;
 	index->untrimmed = 0;
 	memory_trim();
 	index->next_trim_at = began_at + TRIM_ONE_IN * (clock_now() - began_at);
 }
 
+/* A mutex is not fair: if this did not wait for them, it would have the lock again first. */
 void
-index_yield(const struct stop *stop, int64_t *locked_at)
+index_yield(const struct stop *stop)
 {
 	struct index_shard *shard = stop->shard;
+	unsigned admitted = shard->admitted, waiting = shard->waiting;
+	bool trims =
+		stop->index->untrimmed >= TRIM_STEP && clock_now() >= stop->index->next_trim_at;
 
-	if (clock_now() - *locked_at < LONGEST_HOLD)
+	if (waiting == 0 && !trims)
 		return;
 	pthread_mutex_unlock(&shard->lock);
-	trim_if_due(stop->index);
-	nanosleep(&(struct timespec){ 0, YIELD_PAUSE }, NULL);
+	if (trims)
+		trim(stop->index);
+	while (shard->admitted - admitted < waiting)
+		nanosleep(&(struct timespec){ 0, YIELD_PAUSE }, NULL);
 	pthread_mutex_lock(&shard->lock);
-	*locked_at = clock_now();
 }
 
 void
@@ -701,13 +713,12 @@ index_finish_deferred(struct index *index)
 		struct stop stop = { .index = index,
 				     .shard = &index->shards[i],
 				     .in_background = true };
-		int64_t locked_at = clock_now();
 
 		pthread_mutex_lock(&stop.shard->lock);
 		while (!TAILQ_EMPTY(&stop.shard->deferred)) {
 			move_to(&stop, TAILQ_FIRST(&stop.shard->deferred)->file);
 			take_step(&stop);
-			index_yield(&stop, &locked_at);
+			index_yield(&stop);
 		}
 		pthread_mutex_unlock(&stop.shard->lock);
 	}
@@ -765,7 +776,7 @@ index_note_return(struct index *index)
 	if (--index->disks_away > 0)
 		return;
 	for (size_t i = 0; i < INDEX_SHARDS; i++) {
-		pthread_mutex_lock(&index->shards[i].lock);
+		index_lock_shard(&index->shards[i]);
 		if (index->disks_away == 0)
 			memset(index->shards[i].changed, 0, sizeof(index->shards[i].changed));
 		pthread_mutex_unlock(&index->shards[i].lock);

@@ -87,6 +87,7 @@ struct file {
 
 struct index_shard {
 	_Alignas(64) pthread_mutex_t lock;
+	_Atomic unsigned waiting, admitted; /* threads that wait for the lock, and that ever did */
 	struct table files, blocks;
 	int64_t forgot_at; /* when one of its files was last changed by us */
 	size_t hand;
@@ -152,6 +153,9 @@ struct cursor {
 struct index *index_new(uint64_t memory_limit, struct budget *budget);
 void index_free(struct index *index);
 
+/* Unlike a plain lock of the mutex, it is sure to get in at the next index_yield(). */
+void index_lock_shard(struct index_shard *shard);
+
 struct stop index_enter(struct index *index, uint64_t file);
 
 /* A file that has no extent left goes. */
@@ -168,10 +172,10 @@ typedef bool extent_chooser(struct stop *stop, struct extent *extent, void *cont
 void index_sift(struct stop stop, size_t bucket, extent_chooser *chosen, void *context);
 
 /*
- * For a thread that has long work in a shard, and is no event loop. Lets others in if the lock has
- * been held for a while since *locked_at.
+ * For a thread that has long work in a shard, and is no event loop. Lets in those that wait for the
+ * lock.
  */
-void index_yield(const struct stop *stop, int64_t *locked_at);
+void index_yield(const struct stop *stop);
 
 /* Does the work that was deferred before the call. Not for an event loop. */
 void index_finish_deferred(struct index *index);

@@ -18,7 +18,6 @@ make_pass(struct index *index, struct pass pass)
 		const struct table *table =
 			pass.visit_file != NULL ? &shard->files : &shard->blocks;
 		struct stop stop = { .index = index, .shard = shard, .in_background = true };
-		int64_t locked_at = clock_now();
 
 		pthread_mutex_lock(&shard->lock);
 		for (size_t bucket = 0; bucket < table->size; bucket++) {
@@ -26,7 +25,7 @@ make_pass(struct index *index, struct pass pass)
 				index_visit(stop, bucket, pass.visit_file, pass.context);
 			else
 				index_sift(stop, bucket, pass.choose_extent, pass.context);
-			index_yield(&stop, &locked_at);
+			index_yield(&stop);
 		}
 		pthread_mutex_unlock(&shard->lock);
 	}
