@@ -15,9 +15,6 @@
 
 #define YIELD_PAUSE (50 * MICROSECOND)
 
-#define TRIM_STEP (32 << 20)
-#define TRIM_ONE_IN 4 /* the most of the time that trimming takes */
-
 /* The allocator adds a word, and rounds up to two. */
 _Static_assert(roundup(sizeof(struct file) + 8, 16) + TABLE_ITEM_COST <= FILE_COST,
 	       "a file costs more");
@@ -504,16 +501,15 @@ extent_drop_copy(struct stop *stop, struct extent *extent)
 	move_copy(stop->index, copy, STANDING_HELD, 0);
 	if (copy->resident) {
 		stop->index->resident -= copy->cost;
-		stop->index->freed += copy->cost;
+		/* The memory_trim() that this leads to would stall callers of the allocator. */
+		stop->index->freed += file_is_discarded(stop->file) ? 0 : copy->cost;
 	} else {
 		budget_return(stop->index->budget, copy->cost);
 	}
-	if (stop->in_background) {
-		stop->index->untrimmed += copy->cost;
+	if (stop->in_background)
 		buffer_release_pages(copy->buffer);
-	} else {
+	else
 		buffer_release(copy->buffer);
-	}
 	free(copy);
 	extent->copy = NULL;
 }
@@ -676,31 +672,16 @@ stop_empty(struct stop *stop)
 	stop->file = NULL;
 }
 
-/* A trim locks the allocator for as long as it has pages to give back, so it is done in parts. */
-static void
-trim(struct index *index)
-{
-	int64_t began_at = clock_now();
-
-	index->untrimmed = 0;
-	memory_trim();
-	index->next_trim_at = began_at + TRIM_ONE_IN * (clock_now() - began_at);
-}
-
 /* A mutex is not fair: if this did not wait for them, it would have the lock again first. */
 void
 index_yield(const struct stop *stop)
 {
 	struct index_shard *shard = stop->shard;
 	unsigned admitted = shard->admitted, waiting = shard->waiting;
-	bool trims =
-		stop->index->untrimmed >= TRIM_STEP && clock_now() >= stop->index->next_trim_at;
 
-	if (waiting == 0 && !trims)
+	if (waiting == 0)
 		return;
 	pthread_mutex_unlock(&shard->lock);
-	if (trims)
-		trim(stop->index);
 	while (shard->admitted - admitted < waiting)
 		nanosleep(&(struct timespec){ 0, YIELD_PAUSE }, NULL);
 	pthread_mutex_lock(&shard->lock);

@@ -117,10 +117,8 @@ struct index {
 	_Atomic uint64_t files, bytes; /* of the index itself */
 	_Atomic uint64_t resident;     /* what the residents cost */
 	_Atomic uint64_t held[REUSE_TIERS];
-	_Atomic uint64_t freed; /* of residents, ever */
+	_Atomic uint64_t freed; /* of residents, ever, but for those of discarded files */
 	_Atomic uint64_t pinned, protected;
-	_Atomic uint64_t untrimmed; /* freed in the background since the last memory_trim() there */
-	_Atomic int64_t next_trim_at;
 	_Atomic uint64_t deferred; /* files in the shards' lists of that name */
 	_Atomic unsigned hand;
 	_Atomic moment cramped_at; /* when no resident would last make way for the index; or 0 */
