@@ -2,12 +2,10 @@
 
 #include <string.h>
 
-#include "metacache/users.h"
-
 /* Past it, the oldest makes way. */
 #define MAX_GRANTS 64
 
-_Static_assert(2 * USERS_MAX < 1 << 15, "a grant has room for the number of any user");
+_Static_assert(USERS_MAX < 1 << 15, "a grant has room for the number of any user");
 
 /* A reader that has asked for no page in this time has gone. */
 #define READER_PATIENCE (600 * META_SECOND)
@@ -15,14 +13,16 @@ _Static_assert(2 * USERS_MAX < 1 << 15, "a grant has room for the number of any 
 fattr3
 node_attributes(const struct node *node)
 {
+	bool is_device = type_is_device(node->type);
+
 	return (fattr3){ .type = node->type,
 			 .mode = node->mode,
 			 .nlink = node->nlink,
 			 .uid = node->uid,
 			 .gid = node->gid,
-			 .size = node->size,
+			 .size = is_device ? 0 : node->size,
 			 .used = node->used,
-			 .rdev = node->rdev,
+			 .rdev = is_device ? node->rdev : (specdata3){ 0 },
 			 .fsid = node->fsid,
 			 .fileid = node->fileid,
 			 .atime = node->atime,
@@ -38,9 +38,11 @@ node_set_attributes(struct node *node, const fattr3 *attributes)
 	node->nlink = attributes->nlink;
 	node->uid = attributes->uid;
 	node->gid = attributes->gid;
-	node->size = attributes->size;
+	if (type_is_device(attributes->type))
+		node->rdev = attributes->rdev;
+	else
+		node->size = attributes->size;
 	node->used = attributes->used;
-	node->rdev = attributes->rdev;
 	node->fsid = attributes->fsid;
 	node->fileid = attributes->fileid;
 	node->atime = attributes->atime;
@@ -83,6 +85,12 @@ node_bytes(const struct node *node)
 	       (extras->retired != NULL ? extras->retired->bytes : 0);
 }
 
+struct kept_acl *
+node_acl(const struct node *node, const struct acls *acls)
+{
+	return node->acl == ACL_UNNUMBERED ? node->extras->acl : acls->slots[node->acl];
+}
+
 struct extras *
 node_extras(struct node *node, struct room *room)
 {
@@ -106,11 +114,13 @@ find_grant(const struct node *node, uint16_t user)
 }
 
 struct grant
-node_grant(const struct node *node, uint16_t user, int64_t life, int64_t now)
+node_grant(const struct node *node, const struct users *users, uint16_t user, int64_t life,
+	   int64_t now)
 {
 	const struct grant *grant = user != NO_USER ? find_grant(node, user) : NULL;
 
-	if (grant != NULL && now - grant->at * META_SECOND < life)
+	if (grant != NULL && now - grant->at * META_SECOND < life &&
+	    grant->at >= users_since(users, user))
 		return *grant;
 	return (struct grant){ .at = (uint32_t)(now / META_SECOND), .user = user };
 }

@@ -16,12 +16,12 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 	const struct node *node;
 	struct spot spot;
 
+	spot = store_enter(volume, file);
 	if (caller != NULL) {
 		struct user reader = user_of(caller);
 
 		user = users_find(&volume->users, &reader);
 	}
-	spot = store_enter(volume, file);
 	node = spot.node;
 	policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
 	*view = (struct file_view){ .cached =
@@ -34,7 +34,8 @@ metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credenti
 		view->trusted = spot_trusted(&spot, at);
 		view->checked_at = spot_checked_at(&spot);
 		view->readable = grant_allows(
-			node_grant(node, user, policy_answer_life(policy), at), DEED_READ);
+			node_grant(node, &volume->users, user, policy_answer_life(policy), at),
+			DEED_READ);
 		view->settled = spot_is_settled(&spot, at);
 		view->margin = nas_clock_margin(volume->clock, node->ctime, at);
 		view->rule = tree_rule_number(&volume->tree, policy);

@@ -2,6 +2,7 @@ noinst_LIBRARIES += libproxy.a
 libproxy_a_SOURCES = \
 	proxy/base/acceptor.c proxy/base/acceptor.h \
 	proxy/base/clock.c proxy/base/clock.h \
+	proxy/base/descriptors.c proxy/base/descriptors.h \
 	proxy/base/jobs.c proxy/base/jobs.h \
 	proxy/base/log.c proxy/base/log.h \
 	proxy/base/mailbox.c proxy/base/mailbox.h \
@@ -10,6 +11,7 @@ libproxy_a_SOURCES = \
 	proxy/base/random.c proxy/base/random.h \
 	proxy/base/request.c proxy/base/request.h \
 	proxy/base/retransmit.h \
+	proxy/base/startup.c proxy/base/startup.h \
 	proxy/base/thread.c proxy/base/thread.h \
 	proxy/control/coherence_status.c proxy/control/coherence_status.h \
 	proxy/control/members.c proxy/control/members.h \
@@ -110,7 +112,8 @@ libproxy_a_SOURCES = \
 	proxy/state/keepsake.c proxy/state/keepsake.h \
 	proxy/state/record_table.c proxy/state/record_table.h \
 	proxy/state/registry.c proxy/state/registry.h \
-	proxy/state/saver.c proxy/state/saver.h
+	proxy/state/saver.c proxy/state/saver.h \
+	proxy/state/tombstones.c proxy/state/tombstones.h
 
 sbin_PROGRAMS += nfsplusd
 nfsplusd_SOURCES = proxy/nfsplusd.c

@@ -94,6 +94,12 @@ trim_after_burst(struct daemon *daemon)
 }
 
 static void
+clean_blocks(void *blocks)
+{
+	blocks_clean(blocks);
+}
+
+static void
 on_tick(evutil_socket_t fd, short what, void *argument)
 {
 	struct daemon *daemon = argument;
@@ -110,7 +116,8 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	trim_after_burst(daemon);
 	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
 			clock_now());
-	blocks_tick(daemon->service.blocks, clock_now());
+	if (blocks_tick(daemon->service.blocks, clock_now()))
+		tasks_sweep(daemon->tasks, clean_blocks, daemon->service.blocks);
 	if (daemon->stopping && !meta_saving(daemon->service.meta))
 		begin_draining(daemon);
 	if (daemon->draining && crew_ended(daemon->crew) &&
@@ -165,6 +172,7 @@ prepare(struct daemon *daemon)
 			must(evsignal_new(daemon->base, signal_numbers[i], on_signal, daemon));
 		event_add(daemon->signals[i], NULL);
 	}
+	supervisor_open(&daemon->supervisor);
 	daemon->disk = jobs_new(daemon->base, "disk");
 	daemon->dns = jobs_new(daemon->base, "dns");
 	daemon->rpcbind = jobs_new(daemon->base, "rpcbind");
@@ -175,7 +183,8 @@ prepare(struct daemon *daemon)
 		service->exports[i].config = &config->exports[i];
 		service->exports[i].clock = must(nas_clock_new());
 	}
-	budget_init(&service->budget, pressure_fit_buffers(config->buffers));
+	pressure_fit(config, &daemon->memory);
+	budget_init(&service->budget, daemon->memory.buffers);
 	service->duplicates = duplicates_new();
 	service->limits = limits_new(config, &service->budget);
 	mount_list_init(&service->mounts);
@@ -221,9 +230,8 @@ claim(struct daemon *daemon)
 	if (daemon->control == NULL || !open_metrics(daemon) ||
 	    !locks_start(daemon->locks, daemon->guardian))
 		return false;
-	daemon->service.blocks =
-		blocks_open(config, daemon->service.exports, &daemon->service.budget,
-			    pressure_fit_cache("block_memory", &config->block_memory));
+	daemon->service.blocks = blocks_open(config, daemon->service.exports,
+					     &daemon->service.budget, daemon->memory.blocks);
 	return daemon->service.blocks != NULL;
 }
 
@@ -294,8 +302,7 @@ serve(struct daemon *daemon, struct keyring *keyring)
 
 	daemon->workers = crew_size(config);
 	open_journal(daemon);
-	service->meta = meta_open(config, service->exports,
-				  pressure_fit_cache("metadata_memory", &config->metadata_memory));
+	service->meta = meta_open(config, service->exports, daemon->memory.metadata);
 	blocks_attach(service->blocks, service->meta);
 	service->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
 	invalidation_open(service->cluster, daemon->base, config->state_dir, service->meta,
@@ -376,6 +383,7 @@ take_apart(struct daemon *daemon)
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
 		nas_clock_free(service->exports[i].clock);
 	free(service->exports);
+	supervisor_close(&daemon->supervisor);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);
 	event_free(daemon->tick);
