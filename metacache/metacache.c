@@ -97,6 +97,22 @@ metacache_set_root(struct volume *volume, const nfs_fh3 *root)
 		volume->root_key = store_key(root);
 }
 
+void
+metacache_replace_root(struct volume *volume, const nfs_fh3 *root, int64_t now)
+{
+	tree_mark(&volume->tree, volume->root_key, true, now);
+	tree_unset_root(&volume->tree, now);
+	volume->root_key = 0;
+	metacache_set_root(volume, root);
+}
+
+void
+metacache_set_mount_points(struct volume *volume, const struct mount_point *points, size_t count,
+			   int64_t now)
+{
+	tree_set_mount_points(&volume->tree, points, count, now);
+}
+
 static void
 mark(struct volume *volume, const nfs_fh3 *top, bool drop, int64_t now)
 {

@@ -46,6 +46,19 @@ void metacache_shrink(struct metacache *cache);
 /* May be repeated. Until it has been said, no handle's place in the tree is known. */
 void metacache_set_root(struct volume *volume, const nfs_fh3 *root);
 
+/* The export has another identity. Drops all that is cached. While no call uses the volume. */
+void metacache_replace_root(struct volume *volume, const nfs_fh3 *root, int64_t now);
+
+/* A mounted directory whose handle no LOOKUP from the root gives, such as a nested export's. */
+struct mount_point {
+	uint64_t key;     /* handle_hash() */
+	const char *path; /* as in struct subtree_rule */
+};
+
+/* Replaces the volume's mount points. Each comes under the rules and refreshes of its path. */
+void metacache_set_mount_points(struct volume *volume, const struct mount_point *points,
+				size_t count, int64_t now);
+
 /* What the cache would like done, besides or instead of an answer. */
 struct advice {
 	bool share;       /* an equal call that is in flight may well fill the cache for this one */

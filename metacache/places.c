@@ -1,8 +1,10 @@
 #include "metacache/places.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #define PLACE_COST (room_cost(sizeof(struct place)) + TABLE_ITEM_COST)
 
@@ -118,6 +120,7 @@ tree_init(struct tree *tree, struct room *room, struct policy policy,
 void
 tree_clear(struct tree *tree)
 {
+	tree_set_mount_points(tree, NULL, 0, 0);
 	if (tree->root != NULL)
 		place_release(tree, tree->root);
 	table_clear(&tree->places);
@@ -327,6 +330,18 @@ tree_set_root(struct tree *tree, uint64_t key)
 	return rooted;
 }
 
+void
+tree_unset_root(struct tree *tree, int64_t now)
+{
+	pthread_mutex_lock(&tree->lock);
+	if (tree->root != NULL) {
+		move(tree, tree->root, &tree->limbo, NULL, 0, now);
+		release_locked(tree, tree->root);
+		tree->root = NULL;
+	}
+	pthread_mutex_unlock(&tree->lock);
+}
+
 uint64_t
 tree_parent_key(struct tree *tree, const struct place *place)
 {
@@ -396,6 +411,47 @@ tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *n
 	return place;
 }
 
+/* Returns a hold, or NULL for lack of room. */
+static struct place *
+place_mount_point(struct tree *tree, const struct mount_point *point, int64_t now)
+{
+	struct place *place = place_hold(tree->root);
+
+	for (const char *name = point->path; *name != '\0' && place != NULL;) {
+		size_t size = strcspn(name, "/");
+		bool is_last = name[size] == '\0';
+		struct place *parent = place;
+
+		place = find_or_make(
+			tree, is_last ? point->key : XXH3_64bits_withSeed(name, size, parent->key),
+			parent);
+		if (place != NULL && !lies_below(place, tree->root) && !lies_below(parent, place))
+			move(tree, place, parent, name, size, now);
+		release_locked(tree, parent);
+		name += size + !is_last;
+	}
+	return place;
+}
+
+void
+tree_set_mount_points(struct tree *tree, const struct mount_point *points, size_t count,
+		      int64_t now)
+{
+	struct place **places = count > 0 ? calloc(count, sizeof(struct place *)) : NULL;
+	size_t placed = 0;
+
+	pthread_mutex_lock(&tree->lock);
+	for (size_t i = 0; i < count && places != NULL && tree->root != NULL; i++)
+		if ((places[placed] = place_mount_point(tree, &points[i], now)) != NULL)
+			placed++;
+	for (size_t i = 0; i < tree->mount_point_count; i++)
+		release_locked(tree, tree->mount_points[i]);
+	free(tree->mount_points);
+	tree->mount_points = places;
+	tree->mount_point_count = placed;
+	pthread_mutex_unlock(&tree->lock);
+}
+
 struct place *
 tree_common_place(struct tree *tree, const struct place *a, const struct place *b)
 {
@@ -426,15 +482,49 @@ mark_unplaced(struct tree *tree, bool drop, int64_t now)
 			mark_below(&set->places[i], drop, now);
 }
 
+/* Marks every place at a path that has a slash before each name, and all below those. */
+static void
+mark_path(struct tree *tree, const char *path, bool drop, int64_t now)
+{
+	struct place *parent = tree->root, *place = LIST_FIRST(&parent->children);
+
+	while (place != NULL || parent != tree->root) {
+		size_t size;
+		bool on_the_way;
+
+		if (place == NULL) {
+			path -= 1 + strlen(parent->name);
+			place = LIST_NEXT(parent, siblings);
+			parent = parent->parent;
+			continue;
+		}
+		size = strlen(place->name);
+		on_the_way = strncmp(path + 1, place->name, size) == 0;
+		if (on_the_way && path[1 + size] == '/') {
+			path += 1 + size;
+			parent = place;
+			place = LIST_FIRST(&parent->children);
+			continue;
+		}
+		if (on_the_way && path[1 + size] == '\0')
+			mark_below(place, drop, now);
+		place = LIST_NEXT(place, siblings);
+	}
+}
+
 void
 tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now)
 {
+	char path[PATH_MAX];
+	bool has_path = tree_path(tree, key, path, sizeof(path)) && path[0] != '\0';
 	struct place *top;
 
 	pthread_mutex_lock(&tree->lock);
 	top = find_locked(tree, key);
 	if (top != NULL)
 		mark_below(top, drop, now);
+	if (has_path && tree->root != NULL && tree->mount_point_count > 0)
+		mark_path(tree, path, drop, now);
 	release_locked(tree, top);
 	mark_unplaced(tree, drop, now);
 	pthread_mutex_unlock(&tree->lock);

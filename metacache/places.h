@@ -35,7 +35,9 @@ struct tree {
 	pthread_mutex_t lock;
 	struct room *room;
 	struct table places;
-	struct place *root; /* or NULL */
+	struct place *root;          /* or NULL */
+	struct place **mount_points; /* holds */
+	size_t mount_point_count;
 
 	struct policy policy, strictest;
 	struct subtree_rule *rules;
@@ -62,6 +64,16 @@ bool tree_set_rules(struct tree *tree, struct policy policy, const struct subtre
 
 /* Returns false for lack of room. */
 bool tree_set_root(struct tree *tree, uint64_t key);
+
+/* Puts the root, and so all below it, in limbo. */
+void tree_unset_root(struct tree *tree, int64_t now);
+
+/*
+ * Gives each a place at its path, unless it has one below the root. The directories on the way get
+ * places with made-up keys, as their handles may be unknown. So a path can have several places.
+ */
+void tree_set_mount_points(struct tree *tree, const struct mount_point *points, size_t count,
+			   int64_t now);
 
 /*
  * Returns a hold of a directory's place, or NULL for lack of room. With a parent, it is now known
@@ -91,7 +103,7 @@ struct lineage place_lineage(const struct place *place);
 struct place *place_hold(struct place *place);
 void place_release(struct tree *tree, struct place *place);
 
-/* Marks a directory and all below it, and limbo, as refreshed or dropped. */
+/* Marks all places at a directory's path and below it, and limbo, as refreshed or dropped. */
 void tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now);
 
 /* Marks a directory and its files, and limbo, as refreshed; but not the directories below it. */

@@ -48,6 +48,7 @@ CODECS(NOTHING, handle, zdr_void, status, zdr_void)
 CODECS(GETACL, getacl, zdr_GETACL3args, acl, zdr_getacl_results)
 CODECS(SETACL, setacl, zdr_acl_change, acl, zdr_setacl_results)
 CODECS(MNT, mnt, zdr_dirpath, mnt, zdr_mountres3)
+CODECS(EXPORT, handle, zdr_void, exports, zdr_export_list)
 CODECS(GETPORT, getport, zdr_pmap2_mapping, port, zdr_u_int)
 CODECS(TEST, nlm_test, zdr_NLM4_TESTargs, nlm_test, zdr_NLM4_TESTres)
 CODECS(LOCK, nlm_lock, zdr_NLM4_LOCKargs, nlm, zdr_NLM4_LOCKres)
@@ -71,6 +72,8 @@ const struct proc procs[PROC_COUNT] = {
 		RESEND_FENCED, SETACL_args, SETACL_results, "h4LL", "4a", "4A" },
 	[PROC_MNT] = { PROC_MNT, "MNT", MOUNT_PROGRAM, MOUNT_V3, MOUNT3_MNT, RESEND_FREELY,
 		MNT_args, MNT_results, "s", "4hv", "4" },
+	[PROC_EXPORT] = { PROC_EXPORT, "EXPORT", MOUNT_PROGRAM, MOUNT_V3, MOUNT3_EXPORT,
+		RESEND_FREELY, EXPORT_args, EXPORT_results, "", "x", "x" },
 	[PROC_GETPORT] = { PROC_GETPORT, "GETPORT", PMAP_PROGRAM, PMAP_V2, PMAP2_GETPORT,
 		RESEND_FREELY, GETPORT_args, GETPORT_results, "4444", "4", "4" },
 	NLM_ROW(NULL,    NOTHING, NOTHING, "",                        ""),

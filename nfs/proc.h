@@ -1,10 +1,11 @@
-/* The table of procedures: NFSv3, NFSACL, the two that lead to an export, and NLM. Any thread. */
+/* The table of procedures: NFSv3, NFSACL, those that lead to an export, and NLM. Any thread. */
 #ifndef NFS_PROC_H
 #define NFS_PROC_H
 
 #include <stdbool.h>
 
 #include "nfs/acl.h"
+#include "nfs/export_list.h"
 #include "nfs/listing.h"
 #include "nfs/wire.h"
 
@@ -21,7 +22,8 @@
 #define PROC_NLM_CANCEL 29
 #define PROC_NLM_UNLOCK 30
 #define PROC_NLM_GRANTED 31
-#define PROC_COUNT 32
+#define PROC_EXPORT 32
+#define PROC_COUNT 33
 
 /* What may be done with a call whose outcome is unknown. */
 enum resend {
@@ -84,6 +86,7 @@ union proc_results {
 	COMMIT3res commit;
 	struct acl_results acl;
 	mountres3 mnt;
+	struct export_list exports;
 	uint32_t port;
 	NLM4_TESTres nlm_test;
 	NLM4_LOCKres nlm; /* of all others */

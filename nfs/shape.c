@@ -122,6 +122,22 @@ dirlist(struct cursor *cursor, bool plus)
 	return false;
 }
 
+static bool
+export_nodes(struct cursor *cursor)
+{
+	bool in_groups = false;
+	uint32_t more;
+
+	while (word(cursor, TRUE, &more)) {
+		if (!more && !in_groups)
+			return true;
+		if (more && !string(cursor))
+			return false;
+		in_groups = more;
+	}
+	return false;
+}
+
 /* NFS-Ganesha makes room for the count, and then reads the array whatever its length. */
 static bool
 acl_list(struct cursor *cursor)
@@ -184,6 +200,8 @@ field(struct cursor *cursor, char letter)
 		return createhow(cursor);
 	case 'm':
 		return mknoddata(cursor);
+	case 'x':
+		return export_nodes(cursor);
 	case 'e':
 		return dirlist(cursor, false);
 	case 'E':

@@ -9,7 +9,7 @@
  *	s  a string, no NULs    F  fattr3           c  createhow3      v  an array of words
  *	d  file data            a  post_op_attr     m  mknoddata3      L  a list of acl.h
  *	t  stable_how           w  wcc_data         A  post_op_attr, or the end of the message
- *	n  netobj               T  nlm4_testrply
+ *	n  netobj               T  nlm4_testrply    x  exports
  */
 #ifndef NFS_SHAPE_H
 #define NFS_SHAPE_H

@@ -25,6 +25,7 @@ libproxy_a_SOURCES = \
 	proxy/daemon/pressure.c proxy/daemon/pressure.h \
 	proxy/daemon/reload.c proxy/daemon/reload.h \
 	proxy/daemon/retune.c proxy/daemon/retune.h \
+	proxy/daemon/roots.c proxy/daemon/roots.h \
 	proxy/daemon/supervisor.c proxy/daemon/supervisor.h \
 	proxy/daemon/worker.c proxy/daemon/worker.h \
 	proxy/front/advertiser.c proxy/front/advertiser.h \
@@ -45,7 +46,9 @@ libproxy_a_SOURCES = \
 	proxy/front/outbox.c proxy/front/outbox.h \
 	proxy/front/portmap.c proxy/front/portmap.h \
 	proxy/front/ports.c proxy/front/ports.h \
+	proxy/front/resolve.c proxy/front/resolve.h \
 	proxy/front/rpcbind.c proxy/front/rpcbind.h \
+	proxy/front/subdirectories.c proxy/front/subdirectories.h \
 	proxy/front/translate.c proxy/front/translate.h \
 	proxy/front/wait_queue.c proxy/front/wait_queue.h \
 	proxy/front/walk.c proxy/front/walk.h \
@@ -60,11 +63,13 @@ libproxy_a_SOURCES = \
 	proxy/link/loss.c proxy/link/loss.h \
 	proxy/link/meter.c proxy/link/meter.h \
 	proxy/link/monitor.c proxy/link/monitor.h \
+	proxy/link/mountd.c proxy/link/mountd.h \
 	proxy/link/patience.c proxy/link/patience.h \
 	proxy/link/pool.c proxy/link/pool.h \
 	proxy/link/prober.c proxy/link/prober.h \
 	proxy/link/reason.c proxy/link/reason.h \
 	proxy/link/resolver.c proxy/link/resolver.h \
+	proxy/link/review.c proxy/link/review.h \
 	proxy/link/roster.c proxy/link/roster.h \
 	proxy/link/server_set.c proxy/link/server_set.h \
 	proxy/link/stall.c proxy/link/stall.h \
@@ -100,6 +105,7 @@ libproxy_a_SOURCES = \
 	proxy/state/export.h \
 	proxy/state/file.c proxy/state/file.h \
 	proxy/state/keepsake.c proxy/state/keepsake.h \
+	proxy/state/mounted_paths.c proxy/state/mounted_paths.h \
 	proxy/state/record_table.c proxy/state/record_table.h \
 	proxy/state/registry.c proxy/state/registry.h \
 	proxy/state/saver.c proxy/state/saver.h

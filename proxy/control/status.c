@@ -62,13 +62,13 @@ is_drained(const struct watch *watch)
 }
 
 static const char *
-reason_of(const struct watch *watch)
+reason_of(const struct watch *watch, struct reason *room)
 {
 	if (watch->duty == DUTY_LEAVING)
 		return "it has left the conf file";
 	if (watch->duty == DUTY_DRAINED && watch->link->in_flight > 0)
 		return "its last calls are in flight";
-	return watch->health.reason.text;
+	return watch_reason(watch, room);
 }
 
 static json_t *
@@ -86,8 +86,8 @@ describe_link(const struct watch *watch, int64_t now)
 	set(json, "host", member->server->host != NULL ? text(member->server->host) : json_null());
 	set_count(json, "node", member->node);
 	set(json, "state",
-	    json_string(is_drained(watch) ? "drained" : link_state_name(watch->health.state)));
-	set(json, "reason", text(reason_of(watch)));
+	    json_string(is_drained(watch) ? "drained" : link_state_name(watch_state(watch))));
+	set(json, "reason", text(reason_of(watch, &(struct reason){ 0 })));
 	set_count(json, "since_s", (uint64_t)((now - watch->health.since) / SECOND));
 	set(json, "rtt_ms",
 	    round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
@@ -237,7 +237,7 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 		if (is_drained(monitor->watches[i]))
 			drained++;
 		else
-			up += monitor->watches[i]->health.state == LINK_UP;
+			up += watch_state(monitor->watches[i]) == LINK_UP;
 	}
 	LIST_FOREACH(host, &monitor->hostnames.list, entry)
 		if (host->server != NULL && !host->has_links)

@@ -14,6 +14,7 @@
 #include "proxy/daemon/drains.h"
 #include "proxy/daemon/pressure.h"
 #include "proxy/daemon/reload.h"
+#include "proxy/daemon/roots.h"
 #include "proxy/front/advertiser.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/meta/meta.h"
@@ -99,6 +100,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	struct daemon *daemon = argument;
 
 	(void)fd, (void)what;
+	roots_tick(daemon);
 	registry_tick(daemon->registry);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		advertiser_tick(&daemon->advertiser, clock_now());
@@ -276,6 +278,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 				   .other_fences = index > 0 ? service->exports[0].fences : NULL };
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
+	roots_place_mounts(daemon, export);
 	invalidation_add_export(service->cluster, export);
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry, daemon->dns,
 					      drains_servers(daemon->drains));

@@ -8,7 +8,7 @@
 #include "proxy/front/deferrals.h"
 #include "proxy/front/echoes.h"
 #include "proxy/front/nfs.h"
-#include "proxy/front/walk.h"
+#include "proxy/front/resolve.h"
 
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK SECOND
@@ -49,6 +49,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 		stages_tick(front->gates[i].stages, now);
 	nfs_resume_waiting(front);
 	walks_tick(front, now);
+	resolutions_tick(front, now);
 	echoes_tick(front);
 	busy = clients_tick(front, now) || front->calls > 0 || front->echo_count > 0;
 	/* The stages commit what is retained before the daemon stops. */
@@ -56,7 +57,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
 	schedule_tick(front, !busy && front->errands == 0 && TAILQ_EMPTY(&front->paused) &&
-				     TAILQ_EMPTY(&front->walks));
+				     TAILQ_EMPTY(&front->walks) && front->resolution_count == 0);
 }
 
 static void
@@ -83,6 +84,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	TAILQ_INIT(&front->clients);
 	TAILQ_INIT(&front->paused);
 	TAILQ_INIT(&front->walks);
+	TAILQ_INIT(&front->resolutions);
 	TAILQ_INIT(&front->echoes);
 	TAILQ_INIT(&front->deferrals);
 	front->resume = must(evtimer_new(base, on_resume, front));
@@ -96,9 +98,12 @@ front_clear(struct front *front)
 	clients_close(front);
 	echoes_tick(front); /* drops those of closed clients */
 	deferrals_flush(front);
+	resolutions_cancel(front);
 	walks_cancel(front);
-	for (size_t i = 0; i < front->service->config->export_count; i++)
+	for (size_t i = 0; i < front->service->config->export_count; i++) {
 		stages_destroy(front->gates[i].stages);
+		reply_clear(&front->gates[i].export_list);
+	}
 	nfs_cancel_waiting(front);
 	event_free(front->resume);
 	event_free(front->tick);

@@ -38,6 +38,11 @@ struct gate {
 	struct stage *stages;
 	struct share share;
 	struct wait_queue waiting;
+
+	/* For resolve.c. */
+	unsigned mountd_connections;
+	struct reply export_list; /* the NAS's last; it may be empty */
+	int64_t export_list_at;
 };
 
 TAILQ_HEAD(client_queue, client);
@@ -56,6 +61,8 @@ struct front {
 
 	TAILQ_HEAD(, walk) walks; /* held until their export has a root, or after a JUKEBOX */
 	unsigned walk_count;
+	TAILQ_HEAD(, resolution) resolutions; /* oldest first */
+	unsigned resolution_count;
 	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
 	unsigned echo_count;
 	TAILQ_HEAD(, deferral) deferrals; /* JUKEBOX replies that are held back */

@@ -7,7 +7,8 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
-#include "proxy/front/walk.h"
+#include "proxy/front/client.h"
+#include "proxy/front/resolve.h"
 
 /* Room for 64 paths, each with a host's name. */
 #define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
@@ -39,7 +40,7 @@ answer_mnt(const struct origin *origin, mountstat3 status, const struct handle *
 }
 
 static void
-on_walked(void *context, const struct walk_result *result)
+on_resolved(void *context, const struct walk_result *result)
 {
 	struct mounting *mounting = context;
 
@@ -63,6 +64,28 @@ read_path(char path[CONFIG_MAX_PATH + 2], const char *asked)
 	return path_normalize(path + 1) ? MNT3_OK : MNT3ERR_ACCES;
 }
 
+/* Keeps each ".." below the export's name, as the name before it may be a symbolic link. */
+static const char *
+path_in_export(const struct mounting *mounting, const char *asked,
+	       const struct config_export *export, char room[CONFIG_MAX_PATH + 1])
+{
+	const char *rest;
+
+	snprintf(room, CONFIG_MAX_PATH + 1, "%s", asked);
+	rest = path_advance(room, 0) ? path_below(room, export->name) : NULL;
+	if (rest != NULL && path_below(rest, "..") == NULL)
+		return rest;
+	return path_below(mounting->path, export->name);
+}
+
+static bool
+is_wanted(void *context)
+{
+	const struct mounting *mounting = context;
+
+	return mounting->origin.client == NULL || !client_closed(mounting->origin.client);
+}
+
 static void
 serve_mnt(const struct arrival *arrival, const char *asked)
 {
@@ -77,16 +100,19 @@ serve_mnt(const struct arrival *arrival, const char *asked)
 	if (refusal.status == MNT3_OK)
 		export = config_export_at(config, mounting->path);
 	if (export != NULL) {
-		walk_start(arrival->front, &arrival->front->gates[export - config->exports],
-			   path_below(mounting->path, export->name), arrival->caller,
-			   (struct walk_options){ 0 }, on_walked, mounting);
+		char room[CONFIG_MAX_PATH + 1];
+
+		resolve_start(arrival->front, &arrival->front->gates[export - config->exports],
+			      path_in_export(mounting, asked, export, room), arrival->caller,
+			      (struct resolve_options){ .is_wanted = is_wanted }, on_resolved,
+			      mounting);
 		return;
 	}
 	snprintf(mounting->path, sizeof(mounting->path), "%s", asked);
 	refusal.cause = "the conf file has no such export";
 	if (refusal.status == MNT3_OK)
 		refusal.status = MNT3ERR_NOENT;
-	on_walked(mounting, &refusal);
+	on_resolved(mounting, &refusal);
 }
 
 static void

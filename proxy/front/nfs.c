@@ -132,6 +132,22 @@ retry_later(struct client_call *call, int64_t now)
 	wait_queue_add(&call->gate->waiting, &call->waiting);
 }
 
+/* An export can change or go while its connections last, and the probes would not show it. */
+static void
+doubt_root_after(const struct client_call *call)
+{
+	const struct request *request = &call->request;
+	const struct linkset *links = &call->gate->export->links;
+	nfsstat3 status = reply_status(&request->reply);
+
+	if (status != NFS3ERR_STALE && request->reply.rpc.verdict != VERDICT_DENIED &&
+	    (status != NFS3ERR_ACCES || request->call.proc->id != NFS3_GETATTR))
+		return;
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (request->note.source != SOURCE_NAS || request->note.link == i)
+			links->links[i]->root_in_doubt = true;
+}
+
 static void
 on_complete(struct request *request, void *context)
 {
@@ -149,6 +165,7 @@ on_complete(struct request *request, void *context)
 	} else {
 		struct handle scratch;
 
+		doubt_root_after(call);
 		tap_offer(call->front->tap, call->gate->export, request, call->admitted_at, now);
 		translate_reply(call->gate->export, &request->call, &request->reply, &scratch);
 		answer(call, now);

@@ -8,12 +8,10 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
-#include "proxy/front/translate.h"
 
 #define MAX_WALKS 256
-#define LEADS_OUT "a symbolic link leads out of the export"
 
-/* mount.nfs has given up and asked anew long before. */
+/* For the export's first link, or for an end of JUKEBOX. */
 #define MAX_WAIT (10 * MINUTE)
 
 struct walk {
@@ -21,6 +19,7 @@ struct walk {
 	struct front *front;
 	struct gate *gate;
 	struct walk_options options;
+	struct mounted mounted; /* a copy of the options' */
 	walk_callback *done;
 	void *context;
 	int64_t started_at;
@@ -48,7 +47,15 @@ finish(struct walk *walk, const struct walk_result *result)
 static void
 fail(struct walk *walk, mountstat3 status, const char *cause)
 {
-	finish(walk, &(struct walk_result){ .status = status, .cause = cause });
+	finish(walk, &(struct walk_result){ .status = status, .cause = cause, .path = walk->path });
+}
+
+static void
+fail_outside(struct walk *walk)
+{
+	finish(walk, &(struct walk_result){ .status = MNT3ERR_ACCES,
+					    .cause = "a symbolic link leads out of the export",
+					    .leads_out = true });
 }
 
 static void
@@ -104,18 +111,10 @@ prepare(struct walk *walk, unsigned proc, const struct handle *handle)
 static void
 arrive(struct walk *walk)
 {
-	struct walk_result result = { .status = MNT3_OK, .handle = walk->at, .type = walk->type };
-	nfs_fh3 nas = handle_view(&walk->at);
-	nfsstat3 status = walk->options.inward
-				  ? NFS3_OK
-				  : translate_handle(walk->gate->export, &nas, &result.handle);
-
-	if (status == NFS3_OK)
-		finish(walk, &result);
-	else if (status == NFS3ERR_JUKEBOX)
-		hold(walk);
-	else
-		fail(walk, MNT3ERR_SERVERFAULT, "its handle leaves no room to name the export");
+	finish(walk, &(struct walk_result){ .status = MNT3_OK,
+					    .handle = walk->at,
+					    .type = walk->type,
+					    .path = walk->path });
 }
 
 /* Puts the target in the link's place in the path. Returns false if that leaves the export. */
@@ -170,13 +169,20 @@ restart(struct walk *walk)
 	if (export->rejected) {
 		fail(walk, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
 	} else if (export->identified) {
-		walk->walked = 0;
-		walk->at = export->root.handle;
+		const char *rest = walk->options.mounted != NULL
+					   ? path_below(walk->path, walk->mounted.path)
+					   : NULL;
+
+		/* The NAS may take ".." in a nested export's root for that root. */
+		if (rest != NULL && path_below(rest, "..") != NULL)
+			rest = NULL;
+		walk->walked = rest != NULL ? (size_t)(rest - walk->path) : 0;
+		walk->at = rest != NULL ? walk->mounted.handle : export->root.handle;
 		walk->type = NF3DIR;
 		return step(walk);
 	} else {
 		if (clock_now() - walk->started_at >= export->config->link_timeout)
-			log_rarely("a mount of %s waits for its first link; see nfsplus-status",
+			log_rarely("a command on %s waits for its first link; see nfsplus-status",
 				   ESCAPED(export->config->name));
 		hold(walk);
 	}
@@ -191,7 +197,7 @@ take_target(struct walk *walk)
 	if (++walk->links_followed > PATH_MAX_LINKS)
 		fail(walk, MNT3ERR_INVAL, "too many symbolic links");
 	else if (!splice_target(walk, target))
-		fail(walk, MNT3ERR_ACCES, LEADS_OUT);
+		fail_outside(walk);
 	else
 		return restart(walk);
 	return false;
@@ -207,8 +213,8 @@ take_type(struct walk *walk)
 		prepare(walk, NFS3_READLINK, &walk->link);
 		return true;
 	}
-	if (type != NF3DIR && !(walk->options.inward && is_last)) {
-		fail(walk, MNT3ERR_NOTDIR, "it is not a folder");
+	if (type != NF3DIR && !is_last) {
+		fail(walk, MNT3ERR_NOTDIR, "it is not a directory");
 		return false;
 	}
 	walk->at = walk->link;
@@ -219,7 +225,7 @@ take_type(struct walk *walk)
 		return step(walk);
 	if (path_advance(walk->path, walk->walked))
 		return restart(walk);
-	fail(walk, MNT3ERR_ACCES, LEADS_OUT);
+	fail_outside(walk);
 	return false;
 }
 
@@ -283,7 +289,7 @@ walk_start(struct front *front, struct gate *gate, const char *path,
 {
 	struct walk *walk;
 
-	/* Those that wait make room, so that a dead export keeps no other from being mounted. */
+	/* Those that wait make room, so that a dead export holds up no other. */
 	if (front->walk_count >= MAX_WALKS) {
 		walk = TAILQ_FIRST(&front->walks);
 		if (walk != NULL) {
@@ -298,6 +304,8 @@ walk_start(struct front *front, struct gate *gate, const char *path,
 	walk->front = front;
 	walk->gate = gate;
 	walk->options = options;
+	if (options.mounted != NULL)
+		walk->mounted = *options.mounted;
 	walk->done = done;
 	walk->context = context;
 	walk->started_at = clock_now();

@@ -1,24 +1,25 @@
-/*
- * Finds the handle of a path in an export, by LOOKUP from its root. The NAS's mountd is not
- * asked: some refuse folders, and others would follow a symbolic link out of the export. Worker's
- * thread.
- */
+/* Finds the handle of a path in an export by LOOKUP, following symbolic links. Worker's thread. */
 #ifndef PROXY_FRONT_WALK_H
 #define PROXY_FRONT_WALK_H
 
 #include "proxy/front/front.h"
+#include "proxy/state/mounted_paths.h"
 
 struct walk_result {
 	mountstat3 status;
 	const char *cause;    /* of a failure */
-	struct handle handle; /* as the client gets it, unless the walk is inward */
+	bool leads_out;       /* that is a symbolic link or ".." that leaves the export */
+	struct handle handle; /* the NAS's */
 	ftype3 type;
+	const char *path; /* or NULL; with the targets of the symbolic links that were followed */
 };
 
-/* All zeros is for a mount. */
 struct walk_options {
-	bool inward; /* for the daemon's own use: may end on any file, and gives the NAS's handle */
-	bool fresh;  /* as in struct request */
+	bool fresh; /* as in struct request */
+
+	/* Unless NULL, paths at and below this one are walked from its handle, not from the root.
+	 */
+	const struct mounted *mounted;
 
 	/* Unless NULL, is told of each directory in which a name is looked up. */
 	void (*passing)(void *context, const struct handle *directory);
@@ -27,7 +28,7 @@ struct walk_options {
 /* The result is NULL if the walk was dropped; a client that still cares asks again. */
 typedef void walk_callback(void *context, const struct walk_result *result);
 
-/* The path is normal, and relative to the export's root. */
+/* The path is normal but for "..", and relative to the export's root. */
 void walk_start(struct front *front, struct gate *gate, const char *path,
 		const struct credential *caller, struct walk_options options, walk_callback *done,
 		void *context);

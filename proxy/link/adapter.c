@@ -137,6 +137,8 @@ queue(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 		return QUEUE_GETACL(&args->getacl);
 	case PROC_MNT:
 		return QUEUE(mount3_mnt, ignore, args->mnt);
+	case PROC_EXPORT:
+		return QUEUE(mount3_export, ignore);
 	case PROC_GETPORT:
 		return QUEUE(pmap2_getport, (int)args->getport.prog, (int)args->getport.vers,
 			     (int)args->getport.prot, ignore);

@@ -1,5 +1,28 @@
 #include "proxy/link/identity.h"
 
+bool
+former_roots_have(const struct former_roots *former, const nfs_fh3 *handle)
+{
+	for (size_t i = 0; i < former->count; i++)
+		if (handle_is(&former->handles[i], handle))
+			return true;
+	return false;
+}
+
+void
+former_roots_add(struct former_roots *former, const struct handle *handle)
+{
+	nfs_fh3 view = handle_view(handle);
+
+	if (former_roots_have(former, &view))
+		return;
+	if (former->count < FORMER_ROOTS_MAX)
+		former->count++;
+	for (size_t i = former->count - 1; i > 0; i--)
+		former->handles[i] = former->handles[i - 1];
+	former->handles[0] = *handle;
+}
+
 const char *
 identity_difference(const struct identity *a, const struct identity *b)
 {

@@ -13,6 +13,18 @@ struct identity {
 	uint64_t fileid;
 };
 
+/* The root handles of an export's earlier identities, which may still work. The latest is first. */
+#define FORMER_ROOTS_MAX 8
+struct former_roots {
+	size_t count;
+	struct handle handles[FORMER_ROOTS_MAX];
+};
+
+bool former_roots_have(const struct former_roots *former, const nfs_fh3 *handle);
+
+/* The oldest makes room. */
+void former_roots_add(struct former_roots *former, const struct handle *handle);
+
 /* Names the first thing in which they differ, or returns NULL. */
 const char *identity_difference(const struct identity *a, const struct identity *b);
 

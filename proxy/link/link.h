@@ -43,8 +43,12 @@ struct link {
 	_Atomic int64_t least_round_trip;   /* of its probes, lately */
 	_Atomic unsigned epoch;             /* when it changes, all connections are to be reset */
 	_Atomic unsigned tls_round;         /* when it changes, idle connections are to be closed */
+	_Atomic int64_t checked_at;         /* when the check that let it carry calls began */
+	_Atomic uint16_t mount_port;        /* as rpcbind last gave it; or 0 */
+	atomic_bool refuses_root;           /* the NAS did not let that check mount the export */
 
 	/* Set by the workers. */
+	atomic_bool root_in_doubt; /* a reply suggests that the export has changed or gone */
 	_Atomic int64_t heard_at;
 	_Atomic unsigned in_flight;
 	_Atomic uint64_t calls, errors, bytes_read, bytes_written;
@@ -67,6 +71,7 @@ struct linkset {
 	_Atomic unsigned generation; /* grows when a link comes to lead elsewhere */
 	_Atomic int64_t timeout;     /* link_timeout */
 	_Atomic int64_t up_since;    /* since when some link has been up; 0 while none is */
+	_Atomic int64_t check_after; /* links that were checked earlier are checked again */
 	SSL_CTX *tls;                /* or NULL; it changes only while the workers pause */
 	struct link *links[CONFIG_MAX_LINKS];
 };

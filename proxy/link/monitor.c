@@ -13,6 +13,9 @@
 #define MIN_PROBE_INTERVAL (15 * MILLISECOND)
 #define MAX_PROBE_INTERVAL (500 * MILLISECOND)
 
+/* Between checks of a link on which the export is refused, and between probes of its root. */
+#define CHECK_INTERVAL (2 * SECOND)
+
 /* How many links are up, and how many of those are steady. */
 struct census {
 	int up, steady;
@@ -24,25 +27,56 @@ is_active(const struct watch *watch)
 	return watch->member->server != NULL;
 }
 
+static bool
+is_refused(const struct watch *watch)
+{
+	return watch->refusal.text[0] != '\0';
+}
+
+static bool
+differs(const struct watch *watch)
+{
+	return watch->sighting == SIGHTING_OTHER || watch->sighting == SIGHTING_NO_EXPORT;
+}
+
+enum link_state
+watch_state(const struct watch *watch)
+{
+	return watch->health.state == LINK_UP && is_refused(watch) ? LINK_REJECTED
+								   : watch->health.state;
+}
+
+const char *
+watch_reason(const struct watch *watch, struct reason *room)
+{
+	if (watch_state(watch) == watch->health.state)
+		return watch->health.reason.text;
+	return reason_set(room, "%s; %s", watch->refusal.text,
+			  watch->sighting == SIGHTING_SAME
+				  ? "the mounts that exist still work"
+				  : "the mounts that exist get the NAS's errors");
+}
+
 static void
 log_change(struct watch *watch)
 {
 	const struct endpoints *endpoints = &watch->member->endpoints;
-	const struct health *health = &watch->health;
+	enum link_state state = watch_state(watch);
 	char server[ADDRESS_TEXT_SIZE], local[ADDRESS_TEXT_SIZE];
+	struct reason room;
+	const char *reason = watch_reason(watch, &room);
 
-	if (health->state == watch->logged_state &&
-	    strcmp(health->reason.text, watch->logged_reason.text) == 0)
+	if (state == watch->logged_state && strcmp(reason, watch->logged_reason.text) == 0)
 		return;
-	watch->logged_state = health->state;
-	watch->logged_reason = health->reason;
+	watch->logged_state = state;
+	reason_set(&watch->logged_reason, "%s", reason);
 	address_format(&endpoints->local, local);
-	log_at(health->state == LINK_UP ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
-	       "%s: %s%s%s is %s%s%s%s", ESCAPED(watch->monitor->export->config->name),
+	log_at(state == LINK_UP ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "%s: %s%s%s is %s%s%s%s",
+	       ESCAPED(watch->monitor->export->config->name),
 	       address_format(&endpoints->server, server), local[0] != '\0' ? " from " : "", local,
-	       link_state_name(health->state),
-	       health->state == LINK_UP && watch->prober.tls.context != NULL ? " under TLS" : "",
-	       health->reason.text[0] != '\0' ? ": " : "", health->reason.text);
+	       link_state_name(state),
+	       state == LINK_UP && watch->prober.tls.context != NULL ? " under TLS" : "",
+	       reason[0] != '\0' ? ": " : "", reason);
 }
 
 static bool
@@ -91,6 +125,8 @@ publish(struct watch *watch)
 	assign_duty(watch);
 	watch->link->allowance = watch->health.allowance;
 	watch->link->use = MIN(watch->health.use, watch->most_use);
+	if (is_refused(watch) && watch->link->use > USE_LAST_RESORT)
+		watch->link->use = USE_LAST_RESORT;
 	watch->link->epoch = watch->health.epoch;
 	publish_responsiveness(watch);
 	/* Or a mount that follows the news would be refused until the next census. */
@@ -114,26 +150,235 @@ reject(struct watch *watch, const char *reason, int64_t now)
 	publish(watch);
 }
 
-static void
-verify(struct watch *watch, int64_t now)
+static enum server_standing
+standing_of(const struct watch *watch)
 {
-	struct monitor *monitor = watch->monitor;
-	struct export *export = monitor->export;
-	const char *difference = identity_difference(&export->root, &watch->prober.identity);
+	return registry_standing(watch->monitor->registry, watch->monitor->export, watch->member);
+}
+
+static void
+set_standing(const struct watch *watch, enum server_standing standing)
+{
+	if (watch->monitor->registry != NULL)
+		registry_set_standing(watch->monitor->registry, watch->monitor->export,
+				      watch->member, standing);
+}
+
+/* Lets a link whose prober is probing carry calls. */
+static void
+admit(struct watch *watch, int64_t now)
+{
 	struct reason reason;
 
-	if (difference != NULL) {
-		registry_explain_difference(monitor->registry, export, difference, &reason);
-		reject(watch, reason.text, now);
-		return;
+	if (watch->sighting == SIGHTING_SAME)
+		set_standing(watch, STANDING_CONFIRMED);
+	watch->link->mount_port = watch->prober.mount_port;
+	watch->link->refuses_root = is_refused(watch);
+	/* A link that was well has only been checked anew. */
+	if (!watch->health.verified) {
+		link_set_endpoints(watch->link, &watch->prober.endpoints);
+		link_take_trouble(watch->link, &reason);
+		health_verified(&watch->health, now);
 	}
-	/* A link that was well has only shaken hands anew. */
-	if (watch->health.verified)
-		return;
-	link_set_endpoints(watch->link, &watch->prober.endpoints);
-	link_take_trouble(watch->link, &reason);
-	health_verified(&watch->health, now);
 	publish(watch);
+	watch->link->checked_at = watch->checked_at;
+}
+
+static void
+reject_difference(struct watch *watch, int64_t now)
+{
+	const struct monitor *monitor = watch->monitor;
+	const char *difference = identity_difference(&monitor->export->root, &watch->identity);
+	struct reason reason;
+
+	if (watch->sighting == SIGHTING_NO_EXPORT)
+		reason = watch->refusal;
+	else if (standing_of(watch) == STANDING_DIFFERED)
+		reason_set(
+			&reason,
+			"its %s has changed while another server's had not, so it may be another "
+			"NAS; it is used again once the other servers show the same change, or "
+			"are taken out of servers",
+			difference);
+	else
+		registry_explain_difference(monitor->registry, monitor->export, difference,
+					    &reason);
+	reject(watch, reason.text, now);
+}
+
+static enum root_sighting
+compare_identity(const struct watch *watch)
+{
+	const struct export *export = watch->monitor->export;
+
+	return export->identified && identity_difference(&export->root, &watch->identity) == NULL
+		       ? SIGHTING_SAME
+		       : SIGHTING_OTHER;
+}
+
+/* Whether it has found the export's identity and not failed since. */
+static bool
+shows_identity(const struct watch *watch)
+{
+	return is_active(watch) && watch->sighting == SIGHTING_SAME &&
+	       (watch->health.verified || awaits_verdict(watch));
+}
+
+/* An address that no link reaches is a witness too, as it may be the one that has the export. */
+static size_t
+gather_witnesses(const struct monitor *monitor, struct witness *witnesses)
+{
+	bool presumed = false;
+	size_t count = 0;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		const struct watch *watch = monitor->watches[i];
+		bool answers = differs(watch) || shows_identity(watch);
+
+		if (!is_active(watch) || (watch->member->leaving && !answers))
+			continue;
+		witnesses[count] = (struct witness){ standing_of(watch),
+						     answers ? watch->sighting : SIGHTING_NONE,
+						     &watch->identity,
+						     watch->checked_at >= monitor->differed_at };
+		presumed |= witnesses[count++].standing == STANDING_PRESUMED;
+	}
+	if (!hostnames_all_have_links(&monitor->hostnames) ||
+	    registry_lacks_presumed(monitor->registry, monitor->export))
+		witnesses[count++] = (struct witness){ .standing = presumed ? STANDING_PRESUMED
+									    : STANDING_CONFIRMED };
+	return count;
+}
+
+/*
+ * An address may have gone to another NAS while the others were down, and brought its identity. If
+ * one of them comes back with the old identity before anything has been mounted, that was so.
+ */
+static const struct identity *
+find_returning_identity(const struct monitor *monitor)
+{
+	for (unsigned i = 0; i < monitor->roster.count && !monitor->export->mounted; i++) {
+		const struct watch *watch = monitor->watches[i];
+
+		if (is_active(watch) && watch->sighting == SIGHTING_OTHER &&
+		    standing_of(watch) == STANDING_NONE &&
+		    registry_had_identity(monitor->registry, monitor->export, watch->member,
+					  &watch->identity))
+			return &watch->identity;
+	}
+	return NULL;
+}
+
+static enum review
+hold_review(struct monitor *monitor, int64_t now)
+{
+	const struct identity *successor = find_returning_identity(monitor);
+	bool patient = now - monitor->differed_at < monitor->export->config->link_timeout;
+	struct witness witnesses[REVIEW_MAX_WITNESSES];
+	enum review review = REVIEW_CHANGED;
+
+	if (successor == NULL)
+		review = review_identity(witnesses, gather_witnesses(monitor, witnesses), patient,
+					 &successor);
+	if (review == REVIEW_CHANGED)
+		monitor->successor = *successor;
+	return review;
+}
+
+/* The NAS may refuse only one of this host's addresses, which says nothing against its own. */
+static void
+note_disagreement(const struct watch *watch)
+{
+	const struct monitor *monitor = watch->monitor;
+	enum server_standing standing = standing_of(watch);
+
+	for (unsigned i = 0; i < monitor->roster.count; i++)
+		if (shows_identity(monitor->watches[i]) &&
+		    address_equal(&monitor->watches[i]->member->endpoints.server,
+				  &watch->member->endpoints.server))
+			return;
+	if (standing != STANDING_NONE && standing != STANDING_DIFFERED)
+		set_standing(watch, watch->sighting == SIGHTING_OTHER ? STANDING_DIFFERED
+								      : STANDING_WITHDREW);
+}
+
+/* For a link that differs. */
+static void
+apply_review(struct watch *watch, int64_t now)
+{
+	enum review review = watch->monitor->review;
+	bool has_standing = standing_of(watch) != STANDING_NONE;
+
+	if (review == REVIEW_UNCHANGED)
+		note_disagreement(watch);
+	if (review == REVIEW_WITHDRAWN && has_standing && watch->sighting == SIGHTING_NO_EXPORT) {
+		if (watch->prober.step == STEP_PROBE)
+			admit(watch, now);
+	} else if (review == REVIEW_CHANGED || (review == REVIEW_PENDING && has_standing)) {
+		health_lost(&watch->health, "its export has changed; comparing it with the others",
+			    now);
+		publish(watch);
+	} else if (watch->prober.step == STEP_PROBE || watch->health.verified) {
+		reject_difference(watch, now);
+	}
+}
+
+/* Admits or rejects the links whose probers have found something. */
+static void
+review_links(struct monitor *monitor, int64_t now)
+{
+	enum review before = monitor->review;
+	bool any_differs = false;
+
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		struct watch *watch = monitor->watches[i];
+
+		if (!is_active(watch))
+			continue;
+		if (watch->sighting == SIGHTING_SAME || watch->sighting == SIGHTING_OTHER)
+			watch->sighting = compare_identity(watch);
+		if (watch->sighting == SIGHTING_SAME && awaits_verdict(watch))
+			admit(watch, now);
+		any_differs |= differs(watch);
+	}
+	monitor->review = any_differs ? hold_review(monitor, now) : REVIEW_UNCHANGED;
+	monitor->withdrawal |= monitor->review == REVIEW_WITHDRAWN && before != REVIEW_WITHDRAWN;
+	for (unsigned i = 0; i < monitor->roster.count; i++)
+		if (is_active(monitor->watches[i]) && differs(monitor->watches[i]))
+			apply_review(monitor->watches[i], now);
+}
+
+void
+monitor_change_identity(struct monitor *monitor)
+{
+	struct export *export = monitor->export;
+	int64_t now = clock_now();
+
+	log_warning("%s: the export's %s has changed on the NAS; mount it anew if its handles are "
+		    "stale",
+		    ESCAPED(export->config->name),
+		    identity_difference(&export->root, &monitor->successor));
+	registry_change_identity(monitor->registry, export, &monitor->successor);
+	for (unsigned i = 0; i < monitor->roster.count; i++) {
+		struct watch *watch = monitor->watches[i];
+
+		if (!is_active(watch))
+			continue;
+		if (watch->sighting == SIGHTING_OTHER && compare_identity(watch) == SIGHTING_SAME)
+			set_standing(watch, STANDING_CONFIRMED);
+		if (watch->prober.step == STEP_REST)
+			prober_check_anew(&watch->prober);
+	}
+	review_links(monitor, now);
+}
+
+bool
+monitor_take_withdrawal(struct monitor *monitor)
+{
+	bool withdrawal = monitor->withdrawal;
+
+	monitor->withdrawal = false;
+	return withdrawal;
 }
 
 /* With nothing saved, a stray address that happens to answer first must not set the identity. */
@@ -163,6 +408,29 @@ hold_election(struct monitor *monitor, int64_t now)
 }
 
 static void
+take_sighting(struct watch *watch, enum finding finding, int64_t now)
+{
+	struct monitor *monitor = watch->monitor;
+	const struct prober *prober = &watch->prober;
+	enum root_sighting before = watch->sighting;
+	bool same_identity = identity_difference(&watch->identity, &prober->identity) == NULL;
+
+	watch->identity = prober->identity;
+	watch->sighting = finding == FINDING_EXPORT ? compare_identity(watch) : SIGHTING_NO_EXPORT;
+	watch->refusal = prober->refusal;
+	watch->checked_at = prober->began_at;
+	watch->found_at = now;
+	if (!monitor->export->identified)
+		return;
+	if (watch->sighting == SIGHTING_SAME)
+		admit(watch, now);
+	else if (standing_of(watch) != STANDING_NONE &&
+		 (watch->sighting != before || (before == SIGHTING_OTHER && !same_identity)))
+		monitor->differed_at = now;
+	review_links(monitor, now);
+}
+
+static void
 on_finding(struct prober *prober, enum finding finding, const char *reason)
 {
 	struct watch *watch = CONTAINER_OF(prober, struct watch, prober);
@@ -171,8 +439,8 @@ on_finding(struct prober *prober, enum finding finding, const char *reason)
 	watch->reported = true;
 	switch (finding) {
 	case FINDING_EXPORT:
-		if (watch->monitor->export->identified)
-			verify(watch, now);
+	case FINDING_NO_EXPORT:
+		take_sighting(watch, finding, now);
 		return;
 	case FINDING_LOST:
 		health_lost(&watch->health, reason, now);
@@ -187,6 +455,7 @@ on_finding(struct prober *prober, enum finding finding, const char *reason)
 		health_rejected(&watch->health, reason, now);
 		break;
 	}
+	watch->sighting = SIGHTING_NONE;
 	publish(watch);
 }
 
@@ -272,8 +541,6 @@ judge(struct watch *watch, struct census *census, int64_t now)
 	enlist(census, watch, -1, now);
 	signs.others_up = census->up > 0;
 	signs.others_steady = census->steady > 0;
-	if (watch->monitor->export->identified && awaits_verdict(watch))
-		verify(watch, now);
 	prober_signs(&watch->prober, &signs, now);
 	signs.probe_time = probe_time(&watch->prober, now);
 	health_tick(health, &signs, now);
@@ -283,7 +550,7 @@ judge(struct watch *watch, struct census *census, int64_t now)
 
 	if (was_verified && !health->verified)
 		prober_rest(&watch->prober, now);
-	else if (health_steady(health, now))
+	else if (health_steady(health, now) && !is_refused(watch))
 		prober_forgive(&watch->prober);
 	watch->link->prompt = health->state == LINK_UP && is_prompt(watch, signs.probe_time);
 	watch->link->under_review = health_is_under_review(health);
@@ -311,6 +578,26 @@ probe_interval(struct watch *watch, int64_t now)
 }
 
 static void
+check_if_due(struct watch *watch, int64_t now)
+{
+	const struct monitor *monitor = watch->monitor;
+	struct prober *prober = &watch->prober;
+	int64_t wanted = monitor->export->links.check_after;
+
+	if (!differs(watch))
+		wanted = MAX(wanted, monitor->differed_at);
+	if (prober->began_at < wanted ||
+	    (prober->step == STEP_PROBE && (is_refused(watch) || !watch->health.verified) &&
+	     monitor->export->identified && now - watch->found_at >= CHECK_INTERVAL)) {
+		prober_check_anew(prober);
+	} else if (watch->link->root_in_doubt && watch->sighting == SIGHTING_SAME &&
+		   now - watch->root_probed_at >= CHECK_INTERVAL && prober_probe_root(prober)) {
+		watch->link->root_in_doubt = false;
+		watch->root_probed_at = now;
+	}
+}
+
+static void
 tend(struct watch *watch, struct census *census, int64_t now)
 {
 	struct export *export = watch->monitor->export;
@@ -318,6 +605,7 @@ tend(struct watch *watch, struct census *census, int64_t now)
 	if (export->identified)
 		watch->prober.expected = &export->root;
 	judge(watch, census, now);
+	check_if_due(watch, now);
 	prober_tick(&watch->prober, now);
 	prober_probe(&watch->prober, probe_interval(watch, now), now);
 }
@@ -340,7 +628,9 @@ take_census(struct monitor *monitor, int64_t now)
 		if (watch->link->in_flight > 0 || watch->calls.per_second > 0)
 			monitor->busy_at = now;
 	}
-	monitor->export->rejected = active > 0 && rejected == active;
+	monitor->export->rejected = active > 0 && rejected == active &&
+				    monitor->review != REVIEW_PENDING &&
+				    monitor->review != REVIEW_CHANGED;
 	if ((census.up == 0) != (links->up_since == 0))
 		links->up_since = census.up > 0 ? now : 0;
 	return census;
@@ -379,6 +669,8 @@ monitor_tick(struct monitor *monitor, int64_t now)
 	hostnames_tick(&monitor->hostnames, now);
 	if (!monitor->export->identified)
 		hold_election(monitor, now);
+	else
+		review_links(monitor, now);
 	census = take_census(monitor, now);
 	for (unsigned i = 0; i < monitor->roster.count; i++)
 		if (is_active(monitor->watches[i]))
@@ -553,6 +845,7 @@ monitor_new(struct event_base *base, struct export *export, struct registry *reg
 						 .dns = dns,
 						 .resolved = on_resolved };
 	monitor->drained = drained;
+	monitor->review = REVIEW_UNCHANGED;
 	monitor->roster.changed = on_roster_change;
 	monitor->started_at = monitor->sampled_at = monitor->busy_at = clock_now();
 	monitor_update(monitor);

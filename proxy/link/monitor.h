@@ -34,6 +34,14 @@ struct watch {
 	struct loss loss;
 	int64_t idle_at; /* when it was last seen without calls */
 	bool reported;   /* the prober has had a finding */
+
+	/* The prober's last finding. It outlasts the rest of a link that is rejected. */
+	enum root_sighting sighting;
+	struct identity identity; /* of SIGHTING_SAME and SIGHTING_OTHER */
+	struct reason refusal;    /* as in struct prober */
+	int64_t checked_at;       /* when the check that found it began */
+	int64_t found_at, root_probed_at;
+
 	enum link_state logged_state;
 	struct reason logged_reason;
 	struct trend calls, bytes_read, bytes_written;
@@ -43,7 +51,7 @@ struct watch {
 struct monitor {
 	struct event_base *base;
 	struct export *export;
-	struct registry *registry;
+	struct registry *registry; /* NULL in the simulation, where no identity changes */
 	struct roster roster;
 	struct watch *watches[CONFIG_MAX_LINKS]; /* by place in the roster */
 	struct hostnames hostnames;
@@ -51,6 +59,11 @@ struct monitor {
 	struct event *tick;
 	int64_t started_at, sampled_at, busy_at;
 	int64_t doubt_at; /* when a link last became unresponsive */
+
+	int64_t differed_at; /* when a link with a standing last began to show something else */
+	enum review review;
+	struct identity successor; /* of REVIEW_CHANGED */
+	bool withdrawal;           /* see monitor_take_withdrawal() */
 };
 
 struct monitor *monitor_new(struct event_base *base, struct export *export,
@@ -62,6 +75,16 @@ void monitor_update(struct monitor *monitor);
 
 /* After a change to the drained servers. */
 void monitor_assign_duties(struct monitor *monitor);
+
+/* For REVIEW_CHANGED, while the workers pause: makes the successor the export's identity. */
+void monitor_change_identity(struct monitor *monitor);
+
+/* Whether the export has been found withdrawn since the last call. */
+bool monitor_take_withdrawal(struct monitor *monitor);
+
+/* As status and the log show them. A link that carries calls though MNT is refused is rejected. */
+enum link_state watch_state(const struct watch *watch);
+const char *watch_reason(const struct watch *watch, struct reason *room);
 
 /* Returns the time until the next is due. Public for the simulation, which runs no event loop. */
 int64_t monitor_tick(struct monitor *monitor, int64_t now);

@@ -6,6 +6,7 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
+#include "proxy/link/mountd.h"
 
 #define FIRST_BACK_OFF (100 * MILLISECOND)
 #define MAX_BACK_OFF (2 * SECOND)
@@ -17,6 +18,7 @@
 #define USUAL_NFS_PORT 2049
 
 static void begin_step(struct prober *prober, enum prober_step step);
+static void begin_check(struct prober *prober);
 
 static void
 hang_up(struct prober *prober)
@@ -72,6 +74,19 @@ fail_step(struct prober *prober, enum finding finding, const char *reason)
 	}
 }
 
+/* The mounts that exist may still work, so NFS is asked about the known root. */
+static void
+take_refusal(struct prober *prober, const char *reason)
+{
+	if (prober->expected == NULL || address_port(&prober->endpoints.server) == 0) {
+		give_up(prober, FINDING_REFUSED, reason);
+		return;
+	}
+	reason_set(&prober->refusal, "%s", reason);
+	prober->identity.handle = prober->expected->handle;
+	begin_step(prober, STEP_CHECK);
+}
+
 static void
 take_break(struct prober *prober)
 {
@@ -113,27 +128,15 @@ take_port(struct prober *prober, uint32_t port)
 	}
 }
 
-/* RFC 1813 section 5.2.1. Linux takes an empty list, or AUTH_NONE in it, to allow any flavor. */
-static bool
-takes_auth_sys(const mountres3_ok *mount)
-{
-	const int *flavors = mount->auth_flavors.auth_flavors_val;
-	size_t count = mount->auth_flavors.auth_flavors_len;
-
-	for (size_t i = 0; i < count; i++)
-		if (flavors[i] == AUTH_UNIX || flavors[i] == AUTH_NONE)
-			return true;
-	return count == 0;
-}
-
 static void
-take_mount(struct prober *prober, const mountres3 *result)
+take_mount(struct prober *prober, const struct reply *reply)
 {
-	const fhandle3 *root = &result->mountres3_u.mountinfo.fhandle;
+	const mountres3 *result = &reply->results.mnt;
 	struct reason reason;
 
 	if (result->fhs_status != MNT3_OK) {
-		give_up(prober, FINDING_REFUSED,
+		take_refusal(
+			prober,
 			reason_set(
 				&reason,
 				"the NAS refuses to mount %s (%s); check the path, and that it is "
@@ -142,17 +145,38 @@ take_mount(struct prober *prober, const mountres3 *result)
 				mountstat3_to_str(result->fhs_status)));
 		return;
 	}
-	if (!takes_auth_sys(&result->mountres3_u.mountinfo)) {
-		give_up(prober, FINDING_REFUSED,
+	if (!mountd_takes_auth_sys(&result->mountres3_u.mountinfo)) {
+		take_refusal(
+			prober,
 			reason_set(&reason,
 				   "the NAS does not export %s with sec=sys, and Kerberos is not "
 				   "supported",
 				   ESCAPED(prober->config->path)));
 		return;
 	}
-	handle_set(&prober->identity.handle,
-		   &(nfs_fh3){ { root->fhandle3_len, root->fhandle3_val } });
+	prober->identity.handle = mountd_handle(reply);
 	begin_step(prober, STEP_CHECK);
+}
+
+static void
+begin_probing(struct prober *prober, enum finding finding)
+{
+	prober->local = channel_endpoints(prober->channel)->local;
+	address_set_port(&prober->local, 0);
+	prober->step = STEP_PROBE;
+	prober->found(prober, finding, prober->refusal.text);
+}
+
+static void
+take_no_root(struct prober *prober, const char *reason)
+{
+	if (prober->expected == NULL) {
+		give_up(prober, FINDING_REFUSED, reason);
+		return;
+	}
+	if (prober->refusal.text[0] == '\0')
+		reason_set(&prober->refusal, "%s", reason);
+	begin_probing(prober, FINDING_NO_EXPORT);
 }
 
 static void
@@ -161,39 +185,66 @@ take_root(struct prober *prober, struct reply *reply)
 	const fattr3 *root = reply_attributes(reply, prober->call.proc);
 	struct reason reason;
 
-	if (root == NULL) {
-		give_up(prober, FINDING_FAILED,
-			reason_set(&reason, "the NAS answers %s for the export's root",
-				   nfsstat3_to_str(reply_status(reply))));
+	if (root != NULL) {
+		prober->identity.fsid = root->fsid;
+		prober->identity.fileid = root->fileid;
+		begin_probing(prober, FINDING_EXPORT);
 		return;
 	}
-	prober->identity.fsid = root->fsid;
-	prober->identity.fileid = root->fileid;
-	prober->local = channel_endpoints(prober->channel)->local;
-	address_set_port(&prober->local, 0);
-	prober->step = STEP_PROBE;
-	prober->found(prober, FINDING_EXPORT, "");
+	reason_set(&reason, "the NAS answers %s for the export's root",
+		   nfsstat3_to_str(reply_status(reply)));
+	if (reply_status(reply) == NFS3ERR_JUKEBOX)
+		give_up(prober, FINDING_FAILED, reason.text);
+	else
+		take_no_root(prober, reason.text);
+}
+
+static void
+take_root_again(struct prober *prober, struct reply *reply)
+{
+	const fattr3 *root =
+		reply_status(reply) == NFS3_OK ? reply_attributes(reply, prober->call.proc) : NULL;
+
+	if (root == NULL ? reply_status(reply) != NFS3ERR_JUKEBOX
+			 : root->fsid != prober->identity.fsid ||
+				   root->fileid != prober->identity.fileid)
+		begin_check(prober);
+}
+
+static void
+take_rpc_error(struct prober *prober, enum rpc_verdict verdict)
+{
+	struct reason reason;
+
+	reason_set(&reason, "the NAS does not take %s: %s", prober->call.proc->name,
+		   rpc_verdict_text(verdict));
+	if (verdict != VERDICT_DENIED)
+		fail_step(prober, FINDING_FAILED, reason.text);
+	else if (prober->step < STEP_CHECK)
+		take_refusal(prober, reason.text);
+	else if (prober->step == STEP_CHECK)
+		take_no_root(prober, reason.text);
+	else if (prober->refusal.text[0] == '\0') /* or else a denied probe is no news */
+		give_up(prober, FINDING_REFUSED, reason.text);
 }
 
 static void
 take_reply(struct prober *prober, struct reply *reply, int64_t took)
 {
-	enum rpc_verdict verdict = reply->rpc.verdict;
-	struct reason reason;
-
-	if (verdict != VERDICT_RAN) {
-		fail_step(prober, verdict == VERDICT_DENIED ? FINDING_REFUSED : FINDING_FAILED,
-			  reason_set(&reason, "the NAS does not take %s: %s",
-				     prober->call.proc->name, rpc_verdict_text(verdict)));
+	if (prober->step == STEP_CHECK)
+		prober->round_trip = prober->least_round_trip = took;
+	if (prober->step == STEP_PROBE && prober->call.proc->id == NFS3_GETATTR) {
+		take_root_again(prober, reply);
+	} else if (reply->rpc.verdict != VERDICT_RAN) {
+		take_rpc_error(prober, reply->rpc.verdict);
 	} else if (prober->step == STEP_PROBE) {
 		prober->round_trip += (took - prober->round_trip) / 4;
 		prober->least_round_trip =
 			MIN(took, prober->least_round_trip + prober->least_round_trip / 256);
 	} else if (prober->step == STEP_CHECK) {
-		prober->round_trip = prober->least_round_trip = took;
 		take_root(prober, reply);
 	} else if (prober->step == STEP_MOUNT) {
-		take_mount(prober, &reply->results.mnt);
+		take_mount(prober, reply);
 	} else {
 		take_port(prober, reply->results.port);
 	}
@@ -283,6 +334,34 @@ begin_step(struct prober *prober, enum prober_step step)
 	ask(prober, proc);
 }
 
+static void
+begin_check(struct prober *prober)
+{
+	credential_of_root(&prober->call.caller);
+	prober->began_at = clock_now();
+	prober->refusal.text[0] = '\0';
+	begin_step(prober, STEP_FIND_NFS);
+}
+
+void
+prober_check_anew(struct prober *prober)
+{
+	if (prober->step == STEP_PROBE)
+		begin_check(prober);
+	else
+		prober->next_try = 0;
+}
+
+bool
+prober_probe_root(struct prober *prober)
+{
+	if (prober->step != STEP_PROBE || prober->asked_at != 0)
+		return false;
+	prober->call.args.handle = handle_view(&prober->identity.handle);
+	ask(prober, NFS3_GETATTR);
+	return true;
+}
+
 void
 prober_recheck(struct prober *prober)
 {
@@ -320,10 +399,8 @@ void
 prober_tick(struct prober *prober, int64_t now)
 {
 	if (prober->step == STEP_REST) {
-		if (now >= prober->next_try) {
-			credential_of_root(&prober->call.caller);
-			begin_step(prober, STEP_FIND_NFS);
-		}
+		if (now >= prober->next_try)
+			begin_check(prober);
 	} else if (prober->step != STEP_PROBE) {
 		check_deadline(prober, now);
 	}

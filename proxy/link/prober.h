@@ -12,6 +12,7 @@
 
 enum finding {
 	FINDING_EXPORT,     /* see prober->identity; probing has begun */
+	FINDING_NO_EXPORT,  /* the NAS answers that the known root is gone; probing has begun */
 	FINDING_LOST,       /* the connection broke while probing */
 	FINDING_FAILED,     /* no connection, or no export behind it */
 	FINDING_UNANSWERED, /* a connection, and silence */
@@ -28,7 +29,7 @@ enum prober_step {
 };
 
 struct prober {
-	/* Set by the owner. After all findings but FINDING_EXPORT, it tries again by itself. */
+	/* Set by the owner. Unless probing has begun, it tries again by itself. */
 	struct event_base *base;
 	const struct config_export *config;
 	struct endpoints endpoints;      /* the prober sets the server's port to that of NFS */
@@ -38,6 +39,9 @@ struct prober {
 
 	/* For the owner to read. */
 	struct identity identity;
+	struct reason refusal; /* why the export cannot be mounted here; or empty */
+	int64_t began_at;      /* when the latest check did */
+	uint16_t mount_port;
 	union address local;
 	int64_t round_trip;       /* of NULL calls, smoothed; 0 if unknown */
 	int64_t least_round_trip; /* it creeps up, to follow a new route */
@@ -49,7 +53,6 @@ struct prober {
 	struct exchange exchange;
 	struct reason break_reason;
 	bool break_is_refusal;
-	uint16_t mount_port;
 	int64_t asked_at; /* 0 while no call is out */
 	int64_t answered_at;
 	int64_t last_asked_at; /* of the call that was answered then */
@@ -68,6 +71,15 @@ void prober_forgive(struct prober *prober);
 
 /* After a change to `tls`: shakes hands anew, or tries again at once if it is resting. */
 void prober_recheck(struct prober *prober);
+
+/* Goes through all steps again if it is probing, or tries again at once if it is resting. */
+void prober_check_anew(struct prober *prober);
+
+/*
+ * Sends a GETATTR of the root as a probe, and checks anew if its reply is not as before. Returns
+ * false if a call is out or nothing is connected.
+ */
+bool prober_probe_root(struct prober *prober);
 
 /* Sends a probe, unless one is out or nothing is connected, or it last heard within `interval`. */
 void prober_probe(struct prober *prober, int64_t interval, int64_t now);

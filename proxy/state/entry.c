@@ -1,5 +1,6 @@
 #include "proxy/state/entry.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,16 @@
 #include "proxy/config/hosts.h"
 
 #define FORMAT 1
+
+/* A host name can have ever new addresses. Past this, the oldest is forgotten. */
+#define MAX_STANDINGS 1024
+
+static const char *const standing_words[] = {
+	[STANDING_PRESUMED] = "presumed",
+	[STANDING_CONFIRMED] = "confirmed",
+	[STANDING_WITHDREW] = "withdrew",
+	[STANDING_DIFFERED] = "differed",
+};
 
 static bool
 is_hex(const char *text, size_t most_digits)
@@ -32,11 +43,28 @@ parse_root(struct identity *root, json_t *json)
 	return true;
 }
 
+static bool
+parse_former_roots(struct former_roots *former, json_t *json)
+{
+	size_t index;
+	json_t *text;
+
+	former->count = json_array_size(json);
+	if (!json_is_array(json) || former->count > FORMER_ROOTS_MAX)
+		return false;
+	json_array_foreach(json, index, text)
+		if (!json_is_string(text) ||
+		    !handle_parse(&former->handles[index], json_string_value(text)))
+			return false;
+	return true;
+}
+
 const char *
 entry_parse(struct entry *entry, json_t *json)
 {
 	json_int_t format, id, slot, bare_size;
-	json_t *root = NULL, *servers;
+	json_t *root = NULL, *servers, *former = json_object_get(json, "former_roots");
+	json_t *standings = json_object_get(json, "standings");
 	const char *name, *path;
 
 	*entry = (struct entry){ 0 };
@@ -55,9 +83,34 @@ entry_parse(struct entry *entry, json_t *json)
 	entry->identified = root != NULL;
 	if (root != NULL && !parse_root(&entry->root, root))
 		return "its root is damaged";
+	if (former != NULL && !parse_former_roots(&entry->former, former))
+		return "its former roots are damaged";
+	if (standings != NULL && !json_is_object(standings))
+		return "its standings are damaged";
+	entry->standings = json_incref(standings);
+	entry->mounts = json_incref(json_object_get(json, "mounts"));
 	entry->names =
 		must(json_pack("{s:s, s:s, s:O}", "name", name, "path", path, "servers", servers));
 	return NULL;
+}
+
+void
+entry_clear(struct entry *entry)
+{
+	json_decref(entry->names);
+	json_decref(entry->standings);
+	json_decref(entry->mounts);
+}
+
+static json_t *
+format_former_roots(const struct former_roots *former)
+{
+	json_t *json = must(json_array());
+	char text[HANDLE_TEXT_SIZE];
+
+	for (size_t i = 0; i < former->count; i++)
+		json_array_append_new(json, json_string(handle_format(&former->handles[i], text)));
+	return json;
 }
 
 static json_t *
@@ -82,6 +135,12 @@ entry_format(const struct entry *entry)
 	json_object_update(json, entry->names);
 	if (entry->identified)
 		json_object_set_new(json, "root", must(format_root(&entry->root)));
+	if (entry->former.count > 0)
+		json_object_set_new(json, "former_roots", format_former_roots(&entry->former));
+	if (entry->standings != NULL)
+		json_object_set(json, "standings", entry->standings);
+	if (json_array_size(entry->mounts) > 0)
+		json_object_set(json, "mounts", entry->mounts);
 	text = must(json_dumps(json, JSON_INDENT(2)));
 	json_decref(json);
 	return text;
@@ -113,6 +172,83 @@ entry_name(const struct entry *entry)
 	return json_string_value(json_object_get(entry->names, "name"));
 }
 
+static enum server_standing
+standing_in(const json_t *word)
+{
+	for (enum server_standing standing = STANDING_PRESUMED; standing <= STANDING_DIFFERED;
+	     standing++)
+		if (is_text(word, standing_words[standing]))
+			return standing;
+	return STANDING_NONE;
+}
+
+enum server_standing
+entry_standing(const struct entry *entry, const char *server)
+{
+	return standing_in(json_object_get(entry->standings, server));
+}
+
+static const char *
+oldest_server(const struct entry *entry)
+{
+	return json_object_iter_key(json_object_iter(entry->standings));
+}
+
+bool
+entry_set_standing(struct entry *entry, const char *server, enum server_standing standing)
+{
+	assert(standing != STANDING_NONE);
+	if (entry_standing(entry, server) == standing)
+		return false;
+	if (entry->standings == NULL)
+		entry->standings = must(json_object());
+	/* Either all are presumed, or none is. */
+	if (standing != STANDING_PRESUMED && json_object_size(entry->standings) > 0 &&
+	    entry_standing(entry, oldest_server(entry)) == STANDING_PRESUMED)
+		json_object_clear(entry->standings);
+	json_object_set_new(entry->standings, server, json_string(standing_words[standing]));
+	if (json_object_size(entry->standings) > MAX_STANDINGS)
+		json_object_del(entry->standings, oldest_server(entry));
+	return true;
+}
+
+void
+entry_presume_servers(struct entry *entry)
+{
+	json_t *server;
+	size_t index;
+
+	if (!entry->identified || entry->standings != NULL)
+		return;
+	json_array_foreach(json_object_get(entry->names, "servers"), index, server)
+		if (json_is_string(server))
+			entry_set_standing(entry, json_string_value(server), STANDING_PRESUMED);
+}
+
+static bool
+lists_server(const struct entry *entry, const char *text)
+{
+	json_t *server;
+	size_t index;
+
+	json_array_foreach(json_object_get(entry->names, "servers"), index, server)
+		if (is_text(server, text))
+			return true;
+	return false;
+}
+
+bool
+entry_lacks_presumed(const struct entry *entry)
+{
+	const char *server;
+	json_t *word;
+
+	json_object_foreach(entry->standings, server, word)
+		if (standing_in(word) == STANDING_PRESUMED && !lists_server(entry, server))
+			return true;
+	return false;
+}
+
 bool
 entry_matches(const struct entry *entry, const struct config_export *config)
 {
@@ -124,14 +260,11 @@ bool
 entry_resembles(const struct entry *entry, const struct config_export *config)
 {
 	char text[ADDRESS_TEXT_SIZE];
-	json_t *server;
-	size_t index;
 
 	if (!is_text(json_object_get(entry->names, "path"), config->path))
 		return false;
-	json_array_foreach(json_object_get(entry->names, "servers"), index, server)
-		for (size_t i = 0; i < config->server_count; i++)
-			if (is_text(server, hosts_format(&config->servers[i], text)))
-				return true;
+	for (size_t i = 0; i < config->server_count; i++)
+		if (lists_server(entry, hosts_format(&config->servers[i], text)))
+			return true;
 	return false;
 }

@@ -17,9 +17,15 @@ struct export
 	_Atomic uint8_t bare_size, bare_wanted;
 	atomic_bool bare_refused;
 
-	/* `root` is set before `identified`, and never changes. */
+	/* `root` is set before `identified`. Later, both of these change only while workers pause.
+	 */
 	atomic_bool identified;
 	struct identity root;
+	struct former_roots former;
+
+	struct mounted_paths *mounts; /* the registry's */
+	atomic_bool mounted;          /* a MNT has been granted since `root` last changed */
+	atomic_bool root_refused;     /* by the NAS, the last time that a MNT asked for it */
 
 	atomic_bool rejected; /* all its links are */
 	struct linkset links;

@@ -14,6 +14,7 @@
 #include "proxy/config/escape.h"
 #include "proxy/state/entry.h"
 #include "proxy/state/file.h"
+#include "proxy/state/mounted_paths.h"
 
 #define RETRY_DELAY (5 * SECOND)
 #define FILE_NAME_SIZE sizeof("12345678.json")
@@ -22,13 +23,15 @@ struct slot {
 	struct registry *registry;
 	struct entry entry;    /* in use if it has names */
 	struct export *export; /* NULL if it has left the conf file */
+	struct mounted_paths *mounts;
+	struct entry previous; /* the root and standings before the last change in this run */
 
 	/* While `text` is set, the disk thread has it and `error`. */
 	char *text;
 	int error;
 	char file_name[FILE_NAME_SIZE];
 	int64_t retry_at;
-	bool outdated; /* its file has other names */
+	bool outdated; /* its file differs from `entry` */
 };
 
 struct registry {
@@ -47,6 +50,7 @@ static void
 occupy(struct slot *slot, const struct entry *entry)
 {
 	slot->entry = *entry;
+	slot->mounts = mounted_paths_new();
 	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", entry->tag.id);
 }
 
@@ -71,10 +75,13 @@ load_file(struct registry *registry, const char *name, json_error_t *error)
 		return fault;
 	slot = &registry->slots[entry.tag.slot];
 	if (slot->entry.names != NULL) {
-		json_decref(entry.names);
+		entry_clear(&entry);
 		return "another file has the same slot";
 	}
+	entry_presume_servers(&entry);
 	occupy(slot, &entry);
+	if (entry.mounts != NULL && !mounted_paths_parse(slot->mounts, entry.mounts))
+		return "its mounts are damaged";
 	return strcmp(slot->file_name, name) == 0 ? NULL : "its name is not its id";
 }
 
@@ -190,9 +197,12 @@ publish(const struct slot *slot)
 	export->bare_size = slot->entry.tag.bare_size;
 	if (slot->entry.identified && !export->identified) {
 		export->root = slot->entry.root;
+		export->former = slot->entry.former;
 		export->identified = true;
 	}
 }
+
+static void save_if_needed(struct slot *slot);
 
 static void
 finish_saving(void *argument)
@@ -203,18 +213,34 @@ finish_saving(void *argument)
 	slot->text = NULL;
 	if (slot->error == 0) {
 		publish(slot);
+		save_if_needed(slot);
 		return;
 	}
 	log_error("cannot save %s/%s: %s", ESCAPED(slot->registry->path), slot->file_name,
 		  ERROR_TEXT(slot->error));
+	slot->outdated = true;
 	slot->retry_at = clock_now() + RETRY_DELAY;
+}
+
+static void
+format_slot(struct slot *slot)
+{
+	slot->outdated = false;
+	json_decref(slot->entry.mounts);
+	slot->entry.mounts = mounted_paths_format(slot->mounts);
+	slot->text = entry_format(&slot->entry);
+}
+
+static bool
+needs_saving(const struct slot *slot)
+{
+	return slot->export != NULL && (slot->outdated || mounted_paths_changed(slot->mounts));
 }
 
 static void
 save(struct slot *slot)
 {
-	slot->outdated = false;
-	slot->text = entry_format(&slot->entry);
+	format_slot(slot);
 	jobs_add(slot->registry->disk, write_slot, finish_saving, slot);
 }
 
@@ -222,6 +248,13 @@ static bool
 can_save(const struct slot *slot)
 {
 	return slot->text == NULL && clock_now() >= slot->retry_at;
+}
+
+static void
+save_if_needed(struct slot *slot)
+{
+	if (needs_saving(slot) && can_save(slot))
+		save(slot);
 }
 
 static bool
@@ -256,6 +289,7 @@ bind_exports(struct registry *registry, struct export *exports, size_t count)
 		slot = slot_of(registry, &exports[i]);
 		exports[i].id = slot->entry.tag.id;
 		exports[i].slot = slot->entry.tag.slot;
+		exports[i].mounts = slot->mounts;
 		publish(slot);
 	}
 	registry->bound = count;
@@ -267,10 +301,9 @@ static bool
 write_outdated(struct registry *registry)
 {
 	FOR_EACH_SLOT(slot, registry) {
-		if (!slot->outdated)
+		if (!needs_saving(slot))
 			continue;
-		slot->outdated = false;
-		slot->text = entry_format(&slot->entry);
+		format_slot(slot);
 		write_slot(slot);
 		finish_saving(slot);
 		if (slot->error != 0)
@@ -331,8 +364,12 @@ registry_open(const char *state_dir, struct export *exports, size_t count, struc
 void
 registry_close(struct registry *registry)
 {
-	FOR_EACH_SLOT(slot, registry)
-		json_decref(slot->entry.names);
+	FOR_EACH_SLOT(slot, registry) {
+		entry_clear(&slot->entry);
+		entry_clear(&slot->previous);
+		if (slot->mounts != NULL)
+			mounted_paths_free(slot->mounts);
+	}
 	if (registry->folder >= 0)
 		close(registry->folder);
 	free(registry->path);
@@ -376,6 +413,80 @@ registry_identify(struct registry *registry, struct export *export, const struct
 	return true;
 }
 
+/*
+ * Handles name the export and not its root, so the change need not wait for the disk. If it is
+ * never saved, the next run finds it again.
+ */
+void
+registry_change_identity(struct registry *registry, struct export *export,
+			 const struct identity *root)
+{
+	struct slot *slot = slot_of(registry, export);
+	struct entry *entry = &slot->entry;
+	bool goes_back = slot->previous.identified &&
+			 identity_difference(&slot->previous.root, root) == NULL;
+
+	/* A change that undoes another is not undone in turn, or two servers would take turns. */
+	entry_clear(&slot->previous);
+	slot->previous = (struct entry){ .identified = !goes_back,
+					 .root = entry->root,
+					 .standings = entry->standings };
+	entry->standings = must(json_object());
+	former_roots_add(&entry->former, &entry->root.handle);
+	export->former = entry->former;
+	export->root = entry->root = *root;
+	export->mounted = false;
+	mounted_paths_remove_by_lookup(slot->mounts);
+	slot->outdated = true;
+}
+
+static enum server_standing
+standing_in(const struct entry *entry, const struct member *member)
+{
+	char text[ADDRESS_TEXT_SIZE];
+	enum server_standing standing =
+		entry_standing(entry, address_format(&member->endpoints.server, text));
+
+	if (standing == STANDING_NONE && member->server->host != NULL)
+		return entry_standing(entry, member->server->host);
+	return standing;
+}
+
+bool
+registry_had_identity(const struct registry *registry, const struct export *export,
+		      const struct member *member, const struct identity *root)
+{
+	const struct entry *previous = &registry->slots[export->slot].previous;
+
+	return previous->identified && identity_difference(&previous->root, root) == NULL &&
+	       standing_in(previous, member) == STANDING_CONFIRMED;
+}
+
+enum server_standing
+registry_standing(const struct registry *registry, const struct export *export,
+		  const struct member *member)
+{
+	return standing_in(&registry->slots[export->slot].entry, member);
+}
+
+void
+registry_set_standing(struct registry *registry, const struct export *export,
+		      const struct member *member, enum server_standing standing)
+{
+	struct slot *slot = slot_of(registry, export);
+	char text[ADDRESS_TEXT_SIZE];
+
+	address_format(&member->endpoints.server, text);
+	slot->outdated |= entry_set_standing(&slot->entry, text, standing);
+	save_if_needed(slot);
+}
+
+bool
+registry_lacks_presumed(const struct registry *registry, const struct export *export)
+{
+	return entry_lacks_presumed(&registry->slots[export->slot].entry);
+}
+
 void
 registry_tick(struct registry *registry)
 {
@@ -384,8 +495,7 @@ registry_tick(struct registry *registry)
 		struct reason refusal;
 		uint8_t wanted = export != NULL ? export->bare_wanted : 0;
 
-		if (slot->outdated && can_save(slot))
-			save(slot);
+		save_if_needed(slot);
 		if (wanted == 0 || wanted == export->bare_size || export->bare_refused ||
 		    !can_save(slot))
 			continue;
@@ -403,9 +513,9 @@ const char *
 registry_explain_difference(const struct registry *registry, const struct export *export,
 			    const char *difference, struct reason *reason)
 {
-	return reason_set(reason,
-			  "another NAS or export: its %s differs from the identity saved in %s/%s; "
-			  "if it is the right one, unmount, remove that file and restart",
-			  difference, ESCAPED(registry->path),
-			  registry->slots[export->slot].file_name);
+	return reason_set(
+		reason,
+		"another NAS or export: its %s differs from the identity saved in %s/%s; "
+		"to move the export to another NAS, unmount, remove that file and restart",
+		difference, ESCAPED(registry->path), registry->slots[export->slot].file_name);
 }

@@ -1,12 +1,14 @@
 /*
- * The exports that this host has served, in state_dir/exports: the tag in each one's handles, and
- * the identity of its NAS. An export that leaves the conf file keeps its entry, so that its handles
- * never come to mean another's files. Main thread.
+ * The exports that this host has served, in state_dir/exports: the tag in each one's handles,
+ * its identity, which addresses have shown that, and its mounted paths. An export that leaves the
+ * conf file keeps its entry, so that its handles never come to mean another's files. Main thread.
  */
 #ifndef PROXY_STATE_REGISTRY_H
 #define PROXY_STATE_REGISTRY_H
 
 #include "proxy/base/jobs.h"
+#include "proxy/link/review.h"
+#include "proxy/link/roster.h"
 #include "proxy/state/export.h"
 
 struct registry;
@@ -34,10 +36,29 @@ void registry_close(struct registry *registry);
 bool registry_identify(struct registry *registry, struct export *export,
 		       const struct identity *root, struct reason *refusal);
 
-/* Grants or refuses what workers have asked for in export->bare_wanted. */
+/* While the workers pause. No address has a standing with the new identity yet. */
+void registry_change_identity(struct registry *registry, struct export *export,
+			      const struct identity *root);
+
+/*
+ * Whether this is the identity from before the last change in this run, and the member's address
+ * was confirmed for it.
+ */
+bool registry_had_identity(const struct registry *registry, const struct export *export,
+			   const struct member *member, const struct identity *root);
+
+enum server_standing registry_standing(const struct registry *registry, const struct export *export,
+				       const struct member *member);
+void registry_set_standing(struct registry *registry, const struct export *export,
+			   const struct member *member, enum server_standing standing);
+
+/* See entry_lacks_presumed(). */
+bool registry_lacks_presumed(const struct registry *registry, const struct export *export);
+
+/* Saves what has changed, and grants or refuses what workers ask for in export->bare_wanted. */
 void registry_tick(struct registry *registry);
 
-/* Says how the export's root differs from the saved one, and how to accept the change. */
+/* Says how a link's root differs from the saved one, and how to move to another NAS. */
 const char *registry_explain_difference(const struct registry *registry,
 					const struct export *export, const char *difference,
 					struct reason *reason);

@@ -54,6 +54,7 @@ read_target(struct target *target, const json_t *json, const struct config *conf
 		return "the conf file has no such export";
 	target->export = (size_t)(export - config->exports);
 	target->path = must(strdup(path_below(path, export->name)));
+	target->mount_size = strlen(path_below(mount, export->name));
 	apply_rules(target, config, path);
 	return NULL;
 }

@@ -1,10 +1,11 @@
 #include "proxy/tasks/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
-#include "proxy/front/walk.h"
+#include "proxy/front/resolve.h"
 #include "proxy/meta/meta.h"
 #include "proxy/tasks/crawl.h"
 
@@ -126,14 +127,78 @@ needs_walk(const struct run *run, const struct target *target)
 	return target->state == TARGET_PENDING;
 }
 
+static const char *
+mount_of(const struct target *target, char room[CONFIG_MAX_PATH + 1])
+{
+	snprintf(room, CONFIG_MAX_PATH + 1, "%.*s", (int)target->mount_size, target->path);
+	return room;
+}
+
+/* Returns false if no path on the way to the target's mount has been mounted. */
+static bool
+find_mounted(const struct target *target, struct mounted *mounted)
+{
+	const struct export *export = &target->task->run->front->service->exports[target->export];
+	char room[CONFIG_MAX_PATH + 1];
+
+	return mounted_paths_find(export->mounts, mount_of(target, room), mounted);
+}
+
+/* The files of a mount are those below the handle that mountd gave for it. */
+static void
+walk_to(struct target *target)
+{
+	struct task *task = target->task;
+	struct front *front = task->run->front;
+	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
+	struct walk_options options = { .fresh = !warms(task),
+					.passing = loads ? on_passing : NULL };
+	struct mounted mounted;
+
+	if (find_mounted(target, &mounted) && !mounted.by_lookup)
+		options.mounted = &mounted;
+	walk_start(front, &front->gates[target->export], target->path, &task->caller, options,
+		   on_walked, target);
+}
+
+static void
+on_resolved(void *target, const struct walk_result *result)
+{
+	if (result != NULL && result->status == MNT3_OK)
+		walk_to(target);
+	else
+		on_walked(target, result);
+}
+
+static bool
+is_wanted(void *context)
+{
+	const struct target *target = context;
+
+	return !target->task->cancelled;
+}
+
+/* A path that was given as localhost:/PATH may lie in a nested export that is not mounted. */
+static void
+find_target(struct run *run, struct target *target)
+{
+	struct resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
+	char room[CONFIG_MAX_PATH + 1];
+	struct mounted mounted;
+
+	if (target->mount_size == 0 ||
+	    (find_mounted(target, &mounted) && strlen(mounted.path) == target->mount_size))
+		walk_to(target);
+	else
+		resolve_start(run->front, &run->front->gates[target->export],
+			      mount_of(target, room), &run->task->caller, options, on_resolved,
+			      target);
+}
+
 static void
 start_walks(struct run *run)
 {
 	struct task *task = run->task;
-	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
-	struct walk_options options = { .inward = true,
-					.fresh = !warms(task),
-					.passing = loads ? on_passing : NULL };
 
 	for (unsigned room = MAX_WALKS - run->walks;
 	     room > 0 && run->next_target < task->target_count;) {
@@ -143,8 +208,7 @@ start_walks(struct run *run)
 			continue;
 		room--;
 		run->walks++;
-		walk_start(run->front, &run->front->gates[target->export], target->path,
-			   &task->caller, options, on_walked, target);
+		find_target(run, target);
 	}
 }
 

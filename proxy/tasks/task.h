@@ -31,8 +31,9 @@ enum target_state {
 /* One PATH of the command. */
 struct target {
 	struct task *task;
-	size_t export; /* its index */
-	char *path;    /* normal, from the export's root */
+	size_t export;     /* its index */
+	char *path;        /* normal, from the export's root */
+	size_t mount_size; /* the bytes of `path` that name what is mounted */
 	bool no_ttl;
 	uint64_t datasets; /* that its data is loaded for */
 

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "proxy/base/memory.h"
+#include "proxy/state/mounted_paths.h"
 
 #define WAYS 4
 #define LOCKS 64
@@ -94,7 +95,9 @@ atlas_find(struct atlas *atlas, const nfs_fh3 *handle)
 		return locus;
 	if (export->identified && handle_is(&export->root.handle, handle))
 		return (struct locus){ 0 };
-	if (!touch(atlas, &entry, false)) {
+	if (!touch(atlas, &entry, false) &&
+	    !(export->mounts != NULL &&
+	      mounted_paths_lineage(export->mounts, handle, &entry.lineage))) {
 		uint64_t key = locus.directory != 0 ? locus.directory : entry.key;
 
 		memcpy(entry.lineage.names + 1, &key, sizeof(key));

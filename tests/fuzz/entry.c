@@ -24,7 +24,7 @@ save_again(const char *text, size_t size)
 		saved = entry_format(&entry);
 		if (entry_matches(&entry, &config) || entry_resembles(&entry, &config))
 			assert(strstr(saved, config.path) != NULL);
-		json_decref(entry.names);
+		entry_clear(&entry);
 	}
 	json_decref(json);
 	return saved;

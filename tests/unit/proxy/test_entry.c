@@ -27,9 +27,9 @@ the_format_is_golden(void **state)
 	struct config_export config = {
 		.name = "/data", .path = "/vol", .servers = &server, .server_count = 1
 	};
-	struct entry saved = {
-		{ 0x12345678, 5, 64 }, true, { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 }, NULL
-	};
+	struct entry saved = { .tag = { 0x12345678, 5, 64 },
+			       .identified = true,
+			       .root = { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 } };
 	json_t *json = json_loads(golden, 0, NULL);
 	struct entry loaded;
 	char *text;

@@ -1,0 +1,12 @@
+/* Applies a change of an export's identity, or its withdrawal, to the whole daemon. Main thread. */
+#ifndef PROXY_DAEMON_ROOTS_H
+#define PROXY_DAEMON_ROOTS_H
+
+#include "proxy/daemon/parts.h"
+
+/* Tells the metadata cache where the export's mounted directories lie. */
+void roots_place_mounts(struct daemon *daemon, const struct export *export);
+
+void roots_tick(struct daemon *daemon);
+
+#endif

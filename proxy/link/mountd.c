@@ -1,0 +1,252 @@
+#include "proxy/link/mountd.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proxy/base/clock.h"
+#include "proxy/base/memory.h"
+
+struct mountd {
+	struct event_base *base;
+	struct link *link;
+	struct mountd_options options;
+	mountd_callback *done;
+	void *context;
+
+	struct event *timer;
+	struct channel *channel; /* or NULL */
+	bool at_rpcbind;         /* the channel leads there */
+	_Atomic int64_t heard_at;
+	struct reason failure;
+
+	struct call call, getport;
+	char path[MNTPATHLEN + 1];
+	struct exchange exchange;
+	int64_t asked_at; /* 0 while no call is out */
+};
+
+static void
+hang_up(struct mountd *mountd)
+{
+	struct channel *channel = mountd->channel;
+
+	mountd->channel = NULL;
+	mountd->asked_at = 0;
+	evtimer_del(mountd->timer);
+	if (channel != NULL)
+		channel_close(channel);
+}
+
+static void
+set_timer(struct mountd *mountd, int64_t delay)
+{
+	struct timeval timeout = clock_timeval(delay);
+
+	evtimer_add(mountd->timer, &timeout);
+}
+
+static void on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply);
+
+/* Without a channel, the timer reports the failure. */
+static void
+send_call(struct mountd *mountd)
+{
+	if (mountd->channel == NULL) {
+		set_timer(mountd, 0);
+		return;
+	}
+	mountd->exchange =
+		(struct exchange){ .call = mountd->at_rpcbind ? &mountd->getport : &mountd->call,
+				   .xid = exchange_new_xid(),
+				   .done = on_done };
+	mountd->asked_at = clock_now();
+	set_timer(mountd, mountd->options.timeout);
+	channel_send(mountd->channel, &mountd->exchange);
+}
+
+static void
+on_broken(void *context, struct channel *channel, const char *reason)
+{
+	struct mountd *mountd = context;
+
+	(void)channel;
+	mountd->channel = NULL;
+	reason_set(&mountd->failure, "%s", reason);
+}
+
+static void
+connect_and_send(struct mountd *mountd, uint16_t port, bool to_rpcbind)
+{
+	struct channel_owner owner = { on_broken, mountd, &mountd->heard_at };
+	struct endpoints endpoints = link_endpoints(mountd->link);
+
+	hang_up(mountd);
+	address_set_port(&endpoints.server, port);
+	mountd->at_rpcbind = to_rpcbind;
+	mountd->channel = channel_open(mountd->base, &endpoints, owner, &mountd->failure);
+	send_call(mountd);
+}
+
+/* While rpcbind is away, mountd may still be where it was. */
+static void
+fail(struct mountd *mountd)
+{
+	struct reason failure = mountd->failure;
+	uint16_t known_port = mountd->link->mount_port;
+
+	hang_up(mountd);
+	if (mountd->at_rpcbind && known_port != 0)
+		connect_and_send(mountd, known_port, false);
+	else
+		mountd->done(mountd->context, NULL, failure.text);
+}
+
+static void
+take_port(struct mountd *mountd, const struct reply *reply)
+{
+	uint32_t port = reply->rpc.verdict == VERDICT_RAN ? reply->results.port : 0;
+
+	if (port == 0 || port > UINT16_MAX) {
+		reason_set(&mountd->failure, "the NAS's rpcbind lists no MOUNT version 3 over TCP");
+		fail(mountd);
+	} else {
+		mountd->link->mount_port = (uint16_t)port;
+		connect_and_send(mountd, (uint16_t)port, false);
+	}
+}
+
+static void
+on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+{
+	struct mountd *mountd = CONTAINER_OF(exchange, struct mountd, exchange);
+
+	if (outcome != OUTCOME_REPLIED) {
+		if (mountd->asked_at != 0) {
+			hang_up(mountd);
+			set_timer(mountd, 0);
+		}
+		return;
+	}
+	mountd->asked_at = 0;
+	evtimer_del(mountd->timer);
+	if (mountd->at_rpcbind) {
+		take_port(mountd, reply);
+	} else if (reply->rpc.verdict == VERDICT_NO_PROGRAM ||
+		   reply->rpc.verdict == VERDICT_NO_VERSION) {
+		/* A NAS that is starting or stopping says this. */
+		reason_set(&mountd->failure, "the NAS does not serve MOUNT version 3 at its port");
+		fail(mountd);
+	} else {
+		mountd->done(mountd->context, reply, NULL);
+	}
+	reply_clear(reply);
+}
+
+static void
+on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct mountd *mountd = argument;
+	int64_t waited = clock_now() - mountd->asked_at;
+
+	(void)fd, (void)what;
+	if (mountd->channel == NULL) {
+		fail(mountd);
+	} else if (!mountd->at_rpcbind && waited < mountd->options.patience &&
+		   channel_connected(mountd->channel) &&
+		   !channel_signs(mountd->channel).unacknowledged) {
+		set_timer(mountd, MIN(mountd->options.timeout, mountd->options.patience - waited));
+	} else {
+		reason_set(&mountd->failure, "no reply from %s for %.1f s",
+			   mountd->at_rpcbind ? "rpcbind" : "mountd", clock_seconds(waited));
+		fail(mountd);
+	}
+}
+
+struct mountd *
+mountd_open(struct event_base *base, struct link *link, struct mountd_options options,
+	    mountd_callback *done, void *context)
+{
+	struct mountd *mountd = NEW(struct mountd);
+
+	*mountd = (struct mountd){
+		.base = base, .link = link, .options = options, .done = done, .context = context
+	};
+	mountd->timer = must(evtimer_new(base, on_timer, mountd));
+	credential_of_root(&mountd->call.caller);
+	mountd->getport =
+		(struct call){ .proc = &procs[PROC_GETPORT],
+			       .args.getport = { MOUNT_PROGRAM, MOUNT_V3, IPPROTO_TCP, 0 },
+			       .caller = mountd->call.caller };
+	return mountd;
+}
+
+void
+mountd_close(struct mountd *mountd)
+{
+	hang_up(mountd);
+	event_free(mountd->timer);
+	free(mountd);
+}
+
+static void
+ask(struct mountd *mountd, unsigned proc)
+{
+	mountd->call.proc = &procs[proc];
+	if (mountd->channel != NULL)
+		send_call(mountd);
+	else if (mountd->options.port != CONFIG_AUTO)
+		connect_and_send(mountd, (uint16_t)mountd->options.port, false);
+	else
+		connect_and_send(mountd, PMAP_PORT, true);
+}
+
+void
+mountd_mount(struct mountd *mountd, const char *path)
+{
+	snprintf(mountd->path, sizeof(mountd->path), "%s", path);
+	mountd->call.args.mnt = mountd->path;
+	ask(mountd, PROC_MNT);
+}
+
+void
+mountd_list_exports(struct mountd *mountd)
+{
+	ask(mountd, PROC_EXPORT);
+}
+
+/* RFC 1813 section 5.2.1. Linux takes an empty list, or AUTH_NONE in it, to allow any flavor. */
+bool
+mountd_takes_auth_sys(const mountres3_ok *mount)
+{
+	const int *flavors = mount->auth_flavors.auth_flavors_val;
+	size_t count = mount->auth_flavors.auth_flavors_len;
+
+	for (size_t i = 0; i < count; i++)
+		if (flavors[i] == AUTH_UNIX || flavors[i] == AUTH_NONE)
+			return true;
+	return count == 0;
+}
+
+mountstat3
+mountd_status(const struct reply *reply)
+{
+	const mountres3 *result = &reply->results.mnt;
+
+	if (reply->rpc.verdict != VERDICT_RAN)
+		return reply->rpc.verdict == VERDICT_DENIED ? MNT3ERR_ACCES : MNT3ERR_SERVERFAULT;
+	if (result->fhs_status != MNT3_OK)
+		return result->fhs_status;
+	if (result->mountres3_u.mountinfo.fhandle.fhandle3_len == 0)
+		return MNT3ERR_SERVERFAULT;
+	return mountd_takes_auth_sys(&result->mountres3_u.mountinfo) ? MNT3_OK : MNT3ERR_ACCES;
+}
+
+struct handle
+mountd_handle(const struct reply *reply)
+{
+	const fhandle3 *given = &reply->results.mnt.mountres3_u.mountinfo.fhandle;
+	struct handle handle;
+
+	handle_set(&handle, &(nfs_fh3){ { given->fhandle3_len, given->fhandle3_val } });
+	return handle;
+}
