@@ -460,31 +460,10 @@ take_base_attributes(struct resolution *resolution)
 	send_nfs(resolution, NFS3_READDIRPLUS, &resolution->base.handle, take_base_listing);
 }
 
-/* A mountd that does not follow the last symbolic link, as NFS-Ganesha's, gives the link itself. */
 static void
-follow_link(struct resolution *resolution)
+take_nested_walk(struct resolution *resolution)
 {
-	if (resolution->walk.status == MNT3_OK)
-		ask_for_walked_path(resolution);
-	else
-		refuse(resolution, resolution->walk.status, resolution->walk.cause);
-}
-
-static void
-take_granted_attributes(struct resolution *resolution)
-{
-	const fattr3 *attributes = attributes_of(resolution);
-
-	if (attributes != NULL && attributes->type == NF3LNK)
-		follow_link(resolution);
-	else
-		grant(resolution, false);
-}
-
-static void
-check_granted_type(struct resolution *resolution)
-{
-	send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, take_granted_attributes);
+	grant(resolution, false);
 }
 
 static void
@@ -501,9 +480,9 @@ take_base(struct resolution *resolution)
 	else if (resolution->options.nested_only)
 		fail(resolution, resolution->status, "the NAS's mountd refuses its export");
 	else if (resolution->path_status == MNT3_OK && granted)
-		send_walk(resolution, check_granted_type);
+		send_walk(resolution, take_nested_walk);
 	else if (resolution->path_status == MNT3_OK)
-		check_granted_type(resolution);
+		grant(resolution, false);
 	else if (granted)
 		send_nfs(resolution, NFS3_GETATTR, &base->handle, take_base_attributes);
 	else
@@ -576,7 +555,7 @@ find_base_of_granted(struct resolution *resolution)
 	}
 	base = listed_base(resolution, &resolution->exports, resolution->walked_path, room);
 	if (base == NULL || base[0] == '\0' || strcmp(base, resolution->walked_path) == 0) {
-		check_granted_type(resolution);
+		grant(resolution, false);
 	} else {
 		memcpy(resolution->path, resolution->walked_path, PATH_SIZE);
 		ask_for_base(resolution, base);

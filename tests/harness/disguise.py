@@ -9,7 +9,7 @@ from typing import Any
 from . import protocol as p
 from . import rpc
 from .relay import Relay
-from .rules import Message, Onward, Rule
+from .rules import Match, Message, Onward, Rule
 from .xdr import Fields
 
 
@@ -37,14 +37,19 @@ def stop_clock(relay: Relay) -> None:
     _alter_times(relay, lambda attrs: vars(attrs).update(ctime=tick, mtime=tick))
 
 
-def fail(relay: Relay, procedure: p.Procedure, status: p.Status, times: int | None = None) -> Rule:
-    """Answers the procedure with an error. The NAS does not see the call."""
+def fail(relay: Relay, match: Match, status: p.Status, times: int | None = None) -> Rule:
+    """Answers the calls with an error. The NAS does not see them."""
 
     def answer(message: Message, onward: Onward) -> None:
-        body = procedure.result.pack({"status": status})
+        body = message.call.procedure.result.pack({"status": status})
         message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
 
-    return relay.calls.add(answer, procedure, times)
+    return relay.calls.add(answer, match, times)
+
+
+def mount_only(relay: Relay, *paths: str, status: p.Status = p.Status.ACCES) -> Rule:
+    """A mountd that refuses all other paths, subdirectories too."""
+    return fail(relay, lambda call: call.procedure == p.MNT and call.args.path not in paths, status)
 
 
 def throttle(relay: Relay, rate: int) -> Rule:

@@ -32,7 +32,7 @@ NFSv4 {{ Graceless = {graceless}; Grace_Period = 4; Lease_Lifetime = 2;
 """
 _EXPORT = """
 EXPORT {{ Export_Id = {number}; Path = "{path}"; Pseudo = /{name}; Protocols = 3;
-    Access_Type = RW; Squash = {squash}; SecType = sys; PrivilegedPort = true;
+    Access_Type = {access}; Squash = {squash}; SecType = sys; PrivilegedPort = true;
     Anonymous_Uid = 65534; Anonymous_Gid = 65534; Attr_Expiration_Time = 0;
     FSAL {{ Name = VFS; }} }}
 """
@@ -64,14 +64,32 @@ class Ganesha:
         conf = _CONF.format(
             nfs_port=NFS_PORT, mount_port=MOUNT_PORT, nlm_port=NLM_PORT, acl_program=acl_program
         )
+        self._exports = ""
         for number, (name, squash) in enumerate(EXPORTS.items(), 1):
             (storage / name).mkdir(exist_ok=True)
-            conf += _EXPORT.format(number=number, path=storage / name, name=name, squash=squash)
+            self._exports += self.export(number, name, squash=squash)
         self._settings = conf
         source = Path(__file__).with_name("stale_handles.c")
         subprocess.check_call(
             ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", self._preload]
         )
+
+    def export(
+        self,
+        number: int,
+        name: str,
+        path: str | None = None,
+        access: str = "RW",
+        squash: str = "No_Root_Squash",
+    ) -> str:
+        """An export for serve(), mounted as /`name`. Its `number` is a part of all its handles."""
+        where = self.path(path or name)
+        return _EXPORT.format(number=number, name=name, path=where, access=access, squash=squash)
+
+    def serve(self, *exports: str) -> None:
+        """Starts anew with only these exports. Not for a node that other tests share."""
+        self._exports = "".join(exports)
+        self.restart()
 
     def put(self, path: str, content: bytes = b"", mode: int = 0o644) -> Path:
         """Makes a file, such as /data/a/b, and the folders above it."""
@@ -99,7 +117,8 @@ class Ganesha:
         with self._lock:
             if self._service:
                 return
-            self._conf.write_text(self._settings + _GRACE.format(graceless=not grace))
+            recovery = _GRACE.format(graceless=not grace)
+            self._conf.write_text(self._settings + self._exports + recovery)
             self._log.write_text("")
             self._network = NetworkNamespace()
             boot = ["sh", "-c", _BOOT, "sh", str(self._conf), str(self._log), str(next(_epochs))]

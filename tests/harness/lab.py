@@ -70,6 +70,12 @@ class Lab(contextlib.ExitStack):
         """The same export paths, with other files."""
         return self._servers.node("other", 1)
 
+    def own_node(self) -> Ganesha:
+        """A node with the files of `nas`, whose exports a test may change. It is not started."""
+        node = Ganesha(self.disk(), self.nas.storage)
+        self._services.callback(node.kill)
+        return node
+
     def link(
         self,
         node: Ganesha | None = None,

@@ -9,6 +9,7 @@ from harness import protocol as p
 from harness import rpc
 from harness.client import NfsError, mount
 from harness.conf import export
+from harness.disguise import mount_only
 from harness.protocol import Status
 from harness.wait import PATIENCE
 
@@ -37,15 +38,23 @@ def test_mount_and_unmount(nas, proxy, nfs, address, udp):
 
 def test_paths_below_an_export(nas, proxy, nfs):
     nas.put("/data/a/b/file")
-    nas.path("/data/shortcut").symlink_to("a/b")
-    nas.path("/data/a/sibling").symlink_to("../a/b")
     connection = proxy.connect()
-    for path in ["a/b", "a/b/", "/a//b", "a/./b", "a/b/../b", "shortcut", "a/sibling"]:
+    for path in ["a/b", "a/b/", "/a//b", "a/./b", "a/b/../b"]:
         assert mount(connection, f"/data/{path}") == nfs.find("a/b"), path
     assert mount(connection, "/data/") == nfs.root
 
 
-def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, proxy, nfs):
+def test_symbolic_links_where_the_nas_mounts_no_subdirectories(nas, link, proxy, nfs):
+    mount_only(link, "/data")
+    nas.put("/data/a/b/file")
+    nas.path("/data/shortcut").symlink_to("a/b")
+    nas.path("/data/a/sibling").symlink_to("../a/b")
+    for path in ["shortcut", "a/sibling"]:
+        assert proxy.mount(f"/data/{path}").root == nfs.find("a/b"), path
+
+
+def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, link, proxy, nfs):
+    mount_only(link, "/data")
     for folder in ("runs/7", "runs/best", "best"):
         nas.put(f"/data/{folder}/file")
     nas.path("/data/current").symlink_to("runs/7")
@@ -53,6 +62,7 @@ def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, proxy
     for number, target in enumerate(["current/../best", "/data/best/../current/./../7/../best/"]):
         nas.path(f"/data/link{number}").symlink_to(target)
         assert mount(connection, f"/data/link{number}") == nfs.find("runs/best"), target
+    assert mount(connection, "/data/current/../best") == nfs.find("runs/best")
     nas.path("/data/out").symlink_to("current/../../..")
     with pytest.raises(NfsError, match="ACCES"):
         proxy.mount("/data/out")
@@ -62,6 +72,7 @@ def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, proxy
     "path, statuses",
     [
         ("/data/absent", {Status.NOENT}),
+        ("/data/file", {Status.NOTDIR}),
         ("/data/file/below", {Status.NOTDIR}),
         ("/data/loop", set(Status) - {Status.OK}),
         ("/database", {Status.NOENT, Status.ACCES}),
@@ -70,7 +81,8 @@ def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, proxy
         ("", {Status.NOENT, Status.ACCES, Status.INVAL}),
     ],
 )
-def test_paths_that_cannot_be_mounted(nas, proxy, path, statuses):
+def test_paths_that_cannot_be_mounted(nas, link, proxy, path, statuses):
+    mount_only(link, "/data")
     nas.put("/data/file")
     nas.put("/data/base/file")
     nas.path("/data/loop").symlink_to("loop")
@@ -81,6 +93,7 @@ def test_paths_that_cannot_be_mounted(nas, proxy, path, statuses):
 
 def test_a_cached_loop_at_the_end_of_a_long_path(lab, nas, link):
     """Each turn of the loop walks the whole path again, and no call waits for the NAS."""
+    mount_only(link, "/data")
     folder = "/data" + "/a" * 400
     nas.put(f"{folder}/file")
     nas.path(f"{folder}/loop").symlink_to("loop")

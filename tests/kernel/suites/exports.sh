@@ -1,0 +1,183 @@
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
+# What paths mount, and exports that change, on Linux's nfsd beside a direct mount.
+# ON_DEMAND=changes_under_open_files
+
+. tests/kernel/lib/hosts.sh
+
+nas=198.19.6.2
+writable=rw,no_root_squash,no_subtree_check
+
+# on_nas <SCRIPT: it has `share PATH OPTIONS` and `unshare_path PATH`.
+on_nas() {
+	nsenter -t "$(pgrep -nx rpc.mountd)" -n -m bash -e <<-NAS
+		share() { exportfs -i -o "\$2" "198.19.6.0/24:\$1"; }
+		unshare_path() { exportfs -u "198.19.6.0/24:\$1"; }
+		$(cat)
+	NAS
+}
+
+# begin [LINE...]: the lines go at the end of the conf file.
+begin() {
+	start_nas 6
+	trap end EXIT
+	printf '%s\n' '[export /data]' 'servers = 198.19.6.2-3' "$@" >"$conf"
+}
+
+end() {
+	on_nas <<<'rpc.nfsd 0; exportfs -ua; exportfs -f; umount -Rl /data'
+	ip link del nas6
+	ip netns del nas6
+}
+
+# outcome COMMAND...: its output and errors, without the paths in them.
+outcome() { timeout -s KILL 30 "$@" 2>&1 | sed 's,.*: ,,; s, while mounting.*,,' || true; }
+
+mount_options=vers=3,nolock,retry=0
+
+# mounts PATH EXPECTED: both mounts of the path list this, or fail with it.
+mounts() {
+	local host
+
+	for host in "$nas" localhost; do
+		same "$2" "$(outcome sh -c "mount -t nfs -o $mount_options $host:$1 /mnt/other &&
+			ls /mnt/other && umount /mnt/other")"
+	done
+}
+
+mount_pair() {
+	mount -t nfs -o "$mount_options" "$nas:$1" /mnt/direct
+	mount -t nfs -o "$mount_options" "localhost:$1" /mnt/train
+}
+
+# both EXPECTED SCRIPT: runs it with each mount as $1.
+both() {
+	local mount
+
+	for mount in /mnt/direct /mnt/train; do
+		same "$1" "$(outcome sh -c "$2" sh "$mount")"
+	done
+}
+
+# shellcheck disable=SC2016 # for the shell in `both`
+test_nested_exports_and_a_changed_fsid() {
+	local denied='access denied by server'
+
+	begin '[rule child]' 'path = /data/child' 'ttl = forever' 'dir_ttl = forever' \
+		'[export /narrow]' 'servers = 198.19.6.2' 'path = /data/frozen/narrow'
+	on_nas <<-NAS
+		cd /data
+		mkdir -p child unexported frozen/narrow private/open /run/outside
+		touch {child,unexported}/hidden private/open/inside frozen/gold /run/outside/far
+		chmod 700 private
+		for directory in child unexported; do mount -t tmpfs none \$directory; done
+		echo old >child/sample
+		ln -s /data/child absolute
+		ln -s ../run/outside out
+		ln -s .. frozen/narrow/up
+		share /data rw,root_squash,no_subtree_check,fsid=7
+		share /data/child $writable,fsid=8
+		share /data/frozen ro,no_root_squash,no_subtree_check,fsid=9
+		share /run/outside $writable,fsid=10
+	NAS
+	start_daemon
+	mounts /data/unexported "$denied"
+	mounts /data/private/open inside
+	mounts /data/absolute sample
+	mounts /data/out far
+	same "$denied" "$(outcome mount -t nfs -o $mount_options localhost:/narrow/up /mnt/other)"
+
+	mount_pair /data/frozen
+	both 'Read-only file system' 'touch $1/new'
+	umount /mnt/{direct,train}
+
+	mount_pair /data/child
+	both old 'cat $1/sample'
+	on_nas <<<'echo newer >/data/child/sample'
+	echo 3 >/proc/sys/vm/drop_caches
+	same 4 "$(stat -c %s /mnt/train/sample)"
+	nfsplus -c "$conf" refresh /mnt/train/sample
+	both newer 'cat $1/sample'
+	umount /mnt/{direct,train}
+
+	# No connection breaks.
+	mount_pair /data
+	on_nas <<<"share /data $writable,fsid=17; exportfs -f"
+	both 'Stale file handle' 'cat $1/frozen/gold'
+	umount /mnt/{direct,train}
+	mount_pair /data
+	both '' 'touch $1/new'
+
+	on_nas <<<'unshare_path /data; exportfs -f'
+	both 'Stale file handle' 'cat $1/new'
+	umount /mnt/{direct,train}
+	mounts /data "$denied"
+	mounts /data/child sample
+	exits 2 status
+}
+
+# shellcheck disable=SC2016 # as above
+test_changes_under_open_files() {
+	local mount
+
+	begin
+	on_nas <<-NAS
+		mkdir /data/late
+		echo text >/data/file
+		unshare_path /data
+		share /data $writable
+		share /data/late $writable,fsid=20
+	NAS
+	printf '%s\n' '[export /late]' 'servers = 198.19.6.2-3' 'path = /data/late' >>"$conf"
+	start_daemon
+
+	note "fsid= is added, and the old handles still work"
+	mount_pair /data
+	exec 5>/mnt/direct/direct 6>/mnt/train/proxied
+	echo first | tee /dev/fd/5 >&6
+	on_nas <<<"share /data $writable,fsid=7; exportfs -f"
+	mount -t nfs -o "$mount_options" localhost:/data /mnt/other
+	grep -q 'has changed on the NAS' "$log"
+	same "$(echo second 2>&1 >&5 && outcome sync /mnt/direct/direct)" \
+		"$(echo second 2>&1 >&6 && outcome sync /mnt/train/proxied)"
+	exec 5>&- 6>&-
+	same "$(outcome cat /mnt/direct/file)" "$(outcome cat /mnt/train/file)"
+	same "$(cat /mnt/other/direct)" "$(cat /mnt/other/proxied)"
+	umount /mnt/{direct,train,other}
+
+	note "a disk is mounted on a path that is exported already"
+	mount -t nfs -o "$mount_options" "$nas:/data/late" /mnt/direct
+	mount -t nfs -o "$mount_options" localhost:/late /mnt/train
+	on_nas <<<'mount -t tmpfs none /data/late; touch /data/late/disk; exportfs -f'
+	same "$(outcome cat /mnt/direct/disk)" "$(outcome cat /mnt/train/disk)"
+	umount /mnt/{direct,train}
+	mount -t nfs -o "$mount_options" localhost:/late /mnt/train
+	same disk "$(ls /mnt/train)"
+	umount /mnt/train
+
+	note "the fsid changes under locks and unsynced data, and mountd restarts"
+	mount -t nfs -o vers=3,nolock "$nas:/data" /mnt/direct
+	mount -t nfs localhost:/data /mnt/train
+	exec 5>/mnt/direct/direct 6>/mnt/train/proxied
+	flock 6
+	echo unsynced >&5
+	echo unsynced >&6
+	on_nas <<<"share /data $writable,fsid=8; exportfs -f; kill $(pgrep -nx rpc.mountd)
+		while rpcinfo -t 127.0.0.1 mountd 3; do sleep 0.1; done >/dev/null 2>&1
+		rpc.mountd --no-nfs-version 4"
+	same "$(outcome sync /dev/fd/5)" "$(outcome sync /dev/fd/6)"
+	exec 5>&- 6>&-
+	umount /mnt/{direct,train}
+	mount -t nfs localhost:/data /mnt/train
+	timeout 30 flock /mnt/train/file true
+	umount /mnt/train
+
+	note "this host leaves the export list altogether"
+	mount_pair /data
+	on_nas <<<'exportfs -ua; exportfs -f'
+	both 'Permission denied' 'cat $1/file'
+	for mount in /mnt/{direct,train}; do timeout 30 umount "$mount"; done
+	mounts /data 'access denied by server'
+	on_nas <<<"share /data $writable,fsid=8"
+	mount_pair /data
+	both text 'cat $1/file'
+}
