@@ -460,10 +460,26 @@ take_base_attributes(struct resolution *resolution)
 	send_nfs(resolution, NFS3_READDIRPLUS, &resolution->base.handle, take_base_listing);
 }
 
-static void
-take_nested_walk(struct resolution *resolution)
+/* Where `path` in the conf file narrows the NAS's export, its mountd knows of no such limit. */
+static bool
+leaves_narrowed_export(const struct resolution *resolution)
 {
-	grant(resolution, false);
+	const char *top = resolution->export->config->path;
+	char listed[WIRE_MAX_STRING + 1];
+
+	return resolution->walk.leads_out &&
+	       export_list_find(&resolution->exports.results.exports, top, listed) &&
+	       path_below(listed, top) == NULL;
+}
+
+/* For a handle that mountd has granted, and that LOOKUPs from the root do not lead to. */
+static void
+grant_unless_outside(struct resolution *resolution)
+{
+	if (leaves_narrowed_export(resolution))
+		refuse(resolution, MNT3ERR_ACCES, resolution->walk.cause);
+	else
+		grant(resolution, false);
 }
 
 static void
@@ -480,9 +496,9 @@ take_base(struct resolution *resolution)
 	else if (resolution->options.nested_only)
 		fail(resolution, resolution->status, "the NAS's mountd refuses its export");
 	else if (resolution->path_status == MNT3_OK && granted)
-		send_walk(resolution, take_nested_walk);
+		send_walk(resolution, grant_unless_outside);
 	else if (resolution->path_status == MNT3_OK)
-		grant(resolution, false);
+		grant_unless_outside(resolution);
 	else if (granted)
 		send_nfs(resolution, NFS3_GETATTR, &base->handle, take_base_attributes);
 	else
@@ -540,22 +556,16 @@ find_base_for_command(struct resolution *resolution)
 		succeed(resolution);
 }
 
-/* mountd has granted a handle that LOOKUPs from the root do not lead to. */
+/* Symbolic links within a nested export show only to a walk from that export's root. */
 static void
 find_base_of_granted(struct resolution *resolution)
 {
 	char room[WIRE_MAX_STRING + 1];
-	const char *base;
+	const char *base =
+		listed_base(resolution, &resolution->exports, resolution->walked_path, room);
 
-	/* Where `path` in the conf file narrows the NAS's export, its mountd knows of no limit. */
-	if (resolution->walk.leads_out &&
-	    listed_base(resolution, &resolution->exports, "", room) == NULL) {
-		refuse(resolution, MNT3ERR_ACCES, resolution->walk.cause);
-		return;
-	}
-	base = listed_base(resolution, &resolution->exports, resolution->walked_path, room);
 	if (base == NULL || base[0] == '\0' || strcmp(base, resolution->walked_path) == 0) {
-		grant(resolution, false);
+		grant_unless_outside(resolution);
 	} else {
 		memcpy(resolution->path, resolution->walked_path, PATH_SIZE);
 		ask_for_base(resolution, base);
@@ -651,7 +661,6 @@ recheck_links(struct resolution *resolution)
 	if (resolution->rechecks++ >= MAX_RECHECKS)
 		return false;
 	resolution->doubted_at = clock_now();
-	resolution->export->links.check_after = resolution->doubted_at;
 	retry(resolution, 0);
 	return true;
 }
@@ -753,11 +762,14 @@ begin_for_command(struct resolution *resolution)
 static void
 begin(struct resolution *resolution)
 {
-	const struct export *export = resolution->export;
+	struct export *export = resolution->export;
 
 	memcpy(resolution->path, resolution->asked, PATH_SIZE);
 	resolution->base = (struct mounted){ 0 };
 	resolution->rewrites = 0;
+	/* This is repeated, as another worker may have stored an earlier time meanwhile. */
+	if (export->links.check_after < resolution->doubted_at)
+		export->links.check_after = resolution->doubted_at;
 	if (resolution->gate->mountd_connections >= MAX_CONNECTIONS) {
 		retry(resolution, 0);
 	} else if (resolution->options.nested_only) {

@@ -91,7 +91,10 @@ went_well(struct walk *walk)
 		fail(walk, (mountstat3)status, nfsstat3_to_str(status));
 		break;
 	default:
-		fail(walk, MNT3ERR_IO, nfsstat3_to_str(status));
+		finish(walk, &(struct walk_result){ .status = MNT3ERR_IO,
+						    .cause = nfsstat3_to_str(status),
+						    .stale = status == NFS3ERR_STALE &&
+							     walk->walked == 0 });
 	}
 	return false;
 }
@@ -161,6 +164,23 @@ step(struct walk *walk)
 	return true;
 }
 
+/* Returns false if the path does not begin with the mounted one. Else it goes on as after a LOOKUP.
+ */
+static bool
+start_at_mounted(struct walk *walk)
+{
+	const char *rest =
+		walk->options.mounted != NULL ? path_below(walk->path, walk->mounted.path) : NULL;
+
+	if (rest == NULL)
+		return false;
+	walk->walked = 0;
+	walk->link = walk->mounted.handle;
+	memcpy(walk->name, walk->mounted.path, sizeof(walk->mounted.path));
+	prepare(walk, NFS3_GETATTR, &walk->link);
+	return true;
+}
+
 static bool
 restart(struct walk *walk)
 {
@@ -169,15 +189,10 @@ restart(struct walk *walk)
 	if (export->rejected) {
 		fail(walk, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
 	} else if (export->identified) {
-		const char *rest = walk->options.mounted != NULL
-					   ? path_below(walk->path, walk->mounted.path)
-					   : NULL;
-
-		/* The NAS may take ".." in a nested export's root for that root. */
-		if (rest != NULL && path_below(rest, "..") != NULL)
-			rest = NULL;
-		walk->walked = rest != NULL ? (size_t)(rest - walk->path) : 0;
-		walk->at = rest != NULL ? walk->mounted.handle : export->root.handle;
+		if (start_at_mounted(walk))
+			return true;
+		walk->walked = 0;
+		walk->at = export->root.handle;
 		walk->type = NF3DIR;
 		return step(walk);
 	} else {

@@ -9,6 +9,7 @@ struct walk_result {
 	mountstat3 status;
 	const char *cause;    /* of a failure */
 	bool leads_out;       /* that is a symbolic link or ".." that leaves the export */
+	bool stale;           /* the handle from which it began is */
 	struct handle handle; /* the NAS's */
 	ftype3 type;
 	const char *path; /* or NULL; with the targets of the symbolic links that were followed */

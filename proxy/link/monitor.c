@@ -342,7 +342,10 @@ review_links(struct monitor *monitor, int64_t now)
 		any_differs |= differs(watch);
 	}
 	monitor->review = any_differs ? hold_review(monitor, now) : REVIEW_UNCHANGED;
-	monitor->withdrawal |= monitor->review == REVIEW_WITHDRAWN && before != REVIEW_WITHDRAWN;
+	if (monitor->review == REVIEW_WITHDRAWN && before != REVIEW_WITHDRAWN) {
+		monitor->withdrawal = true;
+		monitor->export->root_refused = true;
+	}
 	for (unsigned i = 0; i < monitor->roster.count; i++)
 		if (is_active(monitor->watches[i]) && differs(monitor->watches[i]))
 			apply_review(monitor->watches[i], now);

@@ -25,7 +25,7 @@ struct export
 
 	struct mounted_paths *mounts; /* the registry's */
 	atomic_bool mounted;          /* a MNT has been granted since `root` last changed */
-	atomic_bool root_refused;     /* by the NAS, the last time that a MNT asked for it */
+	atomic_bool root_refused;     /* by the NAS, and no MNT has got it since */
 
 	atomic_bool rejected; /* all its links are */
 	struct linkset links;

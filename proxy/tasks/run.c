@@ -144,6 +144,26 @@ find_mounted(const struct target *target, struct mounted *mounted)
 	return mounted_paths_find(export->mounts, mount_of(target, room), mounted);
 }
 
+static void find_target(struct run *run, struct target *target);
+
+/* A nested export's identity can change too, and then mountd is asked for its new handle. */
+static void
+on_walked_from_mount(void *context, const struct walk_result *result)
+{
+	struct target *target = context;
+	struct run *run = target->task->run;
+	struct mounted mounted;
+
+	if (result == NULL || !result->stale || target->remounted ||
+	    !find_mounted(target, &mounted)) {
+		on_walked(target, result);
+		return;
+	}
+	target->remounted = true;
+	mounted_paths_remove(run->front->service->exports[target->export].mounts, mounted.path);
+	find_target(run, target);
+}
+
 /* The files of a mount are those below the handle that mountd gave for it. */
 static void
 walk_to(struct target *target)
@@ -158,7 +178,7 @@ walk_to(struct target *target)
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)
 		options.mounted = &mounted;
 	walk_start(front, &front->gates[target->export], target->path, &task->caller, options,
-		   on_walked, target);
+		   options.mounted != NULL ? on_walked_from_mount : on_walked, target);
 }
 
 static void

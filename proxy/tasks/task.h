@@ -34,6 +34,7 @@ struct target {
 	size_t export;     /* its index */
 	char *path;        /* normal, from the export's root */
 	size_t mount_size; /* the bytes of `path` that name what is mounted */
+	bool remounted;    /* the handle that was known for that has turned out stale */
 	bool no_ttl;
 	uint64_t datasets; /* that its data is loaded for */
 

@@ -105,19 +105,14 @@ def test_old_handles_that_still_work_stay_inside_the_export(lab, nas):
     proxy = lab.proxy(data(link, path="/data/public"))
     old = proxy.mount()
     link.node = node  # for new connections alone, so that only a MNT can show the change
-    assert assert_mounts_anew(proxy, link).root != old.root
+    new = proxy.mount()
+    link.reset()
+    assert new.root != old.root and new.read(new.find("file")) == b"text"
     proxy.restart()
     old = proxy.resume(old)
     link.replies.alter(lambda result: setattr(result, "dir_attrs", None), p.LOOKUP)
     assert old.read(old.find("file")) == b"text"
     assert old.find("..") == old.root
-
-
-def assert_mounts_anew(proxy, link):
-    nfs = proxy.mount()
-    link.reset()
-    assert nfs.read(nfs.find("file")) == b"text"
-    return nfs
 
 
 def test_another_fsid_behind_the_same_handle_empties_the_cache(lab, nas, link):

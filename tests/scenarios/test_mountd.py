@@ -98,6 +98,18 @@ def test_a_nested_export_has_the_rules_of_its_path(lab, nested, restart):
     assert calls == ["GETATTR"]
 
 
+@pytest.mark.parametrize("cache", ["yes", "no"])
+def test_a_nested_export_goes_to_the_servers_of_its_rule(lab, nested, cache):
+    owner = lab.link(nested.node)
+    settings = export("/data", nested, owner, cache=cache, routing="round-robin")
+    proxy = lab.proxy(settings, rule("/data/sets/child/inner", servers=owner))
+    child = proxy.mount("/data/sets/child")
+    sample = child.find("inner/sample")
+    for _ in range(4):
+        child.write(sample, 0, b"x")
+    assert (nested.count(p.WRITE), owner.count(p.WRITE)) == (0, 4)
+
+
 @pytest.mark.parametrize("command", ["refresh", "drop"])
 def test_commands_reach_a_nested_export_from_above_and_within(lab, nas, nested, command):
     proxy = lab.proxy(export("/data", nested, **FOREVER))
@@ -128,6 +140,19 @@ def test_warming_a_nested_export_before_it_is_mounted(lab, nested):
     inner = proxy.mount("/data/sets/child/inner")
     with for_free(nested):
         assert inner.read(inner.find("sample")) == b"sample"
+
+
+def test_warming_a_nested_export_whose_identity_has_changed(lab, nested):
+    proxy = lab.proxy(export("/data", nested))
+    proxy.mount("/data/sets/child")
+    node = nested.node
+    node.serve(node.export(1, "data"), node.export(12, "data/sets/child", path="more"))
+    proxy.restart(export("/data", nested, **FOREVER))
+    proxy.wait_all_up()
+    run(proxy, "warm", "localhost:/data/sets/child")
+    child = proxy.mount("/data/sets/child")
+    with for_free(nested):
+        assert child.read(child.find("inner/sample")) == b"sample"
 
 
 def test_a_directory_that_the_squashed_root_may_not_reach(lab, nas, link):

@@ -4,29 +4,29 @@
 
 . tests/kernel/lib/hosts.sh
 
-nas=198.19.6.2
+nas=198.19.7.2
 writable=rw,no_root_squash,no_subtree_check
 
 # on_nas <SCRIPT: it has `share PATH OPTIONS` and `unshare_path PATH`.
 on_nas() {
 	nsenter -t "$(pgrep -nx rpc.mountd)" -n -m bash -e <<-NAS
-		share() { exportfs -i -o "\$2" "198.19.6.0/24:\$1"; }
-		unshare_path() { exportfs -u "198.19.6.0/24:\$1"; }
+		share() { exportfs -i -o "\$2" "198.19.7.0/24:\$1"; }
+		unshare_path() { exportfs -u "198.19.7.0/24:\$1"; }
 		$(cat)
 	NAS
 }
 
 # begin [LINE...]: the lines go at the end of the conf file.
 begin() {
-	start_nas 6
+	start_nas 7
 	trap end EXIT
-	printf '%s\n' '[export /data]' 'servers = 198.19.6.2-3' "$@" >"$conf"
+	printf '%s\n' '[export /data]' 'servers = 198.19.7.2-3' "$@" >"$conf"
 }
 
 end() {
 	on_nas <<<'rpc.nfsd 0; exportfs -ua; exportfs -f; umount -Rl /data'
-	ip link del nas6
-	ip netns del nas6
+	ip link del nas7
+	ip netns del nas7
 }
 
 # outcome COMMAND...: its output and errors, without the paths in them.
@@ -63,7 +63,7 @@ test_nested_exports_and_a_changed_fsid() {
 	local denied='access denied by server'
 
 	begin '[rule child]' 'path = /data/child' 'ttl = forever' 'dir_ttl = forever' \
-		'[export /narrow]' 'servers = 198.19.6.2' 'path = /data/frozen/narrow'
+		'[export /narrow]' 'servers = 198.19.7.2' 'path = /data/frozen/narrow'
 	on_nas <<-NAS
 		cd /data
 		mkdir -p child unexported frozen/narrow private/open /run/outside
@@ -127,13 +127,14 @@ test_changes_under_open_files() {
 		share /data $writable
 		share /data/late $writable,fsid=20
 	NAS
-	printf '%s\n' '[export /late]' 'servers = 198.19.6.2-3' 'path = /data/late' >>"$conf"
+	printf '%s\n' '[export /late]' 'servers = 198.19.7.2-3' 'path = /data/late' >>"$conf"
 	start_daemon
 
 	note "fsid= is added, and the old handles still work"
 	mount_pair /data
 	exec 5>/mnt/direct/direct 6>/mnt/train/proxied
-	echo first | tee /dev/fd/5 >&6
+	echo first >&5
+	echo first >&6
 	on_nas <<<"share /data $writable,fsid=7; exportfs -f"
 	mount -t nfs -o "$mount_options" localhost:/data /mnt/other
 	grep -q 'has changed on the NAS' "$log"

@@ -124,6 +124,35 @@ a_mark_covers_the_subtree_and_whatever_may_be_in_it(void **state)
 	close_tree();
 }
 
+static void
+a_mount_point_shares_the_rules_and_marks_of_its_path(void **state)
+{
+	struct place *hidden, *beside, *nested, *live;
+
+	(void)state;
+	open_tree();
+	hidden = put(3, put(2, tree.root, "a"), "sets");
+	beside = put(4, hidden->parent, "set");
+	tree_set_mount_points(&tree, &(struct mount_point){ 13, "a/sets" }, 1, 1);
+	nested = held[held_count++] = tree_find(&tree, 13);
+	live = put(14, nested, "live");
+	assert_true(ttl_of(nested) == SETS_TTL && ttl_of(live) == LIVE_TTL);
+
+	tree_mark(&tree, 2, false, 50);
+	assert_int_equal(live->refreshed_at, 50);
+	tree_mark(&tree, 13, false, 60);
+	assert_true(hidden->refreshed_at == 60 && beside->refreshed_at == 50);
+	tree_mark(&tree, 4, false, 70);
+	assert_int_equal(nested->refreshed_at, 60);
+
+	tree_unset_root(&tree, 80);
+	assert_true(tree_set_root(&tree, 21));
+	tree_set_mount_points(&tree, &(struct mount_point){ 13, "a/sets" }, 1, 80);
+	assert_true(ttl_of(nested) == SETS_TTL && ttl_of(hidden) == LIVE_TTL);
+	tree_set_mount_points(&tree, NULL, 0, 90);
+	close_tree();
+}
+
 int
 main(void)
 {
@@ -132,6 +161,7 @@ main(void)
 		cmocka_unit_test(a_move_takes_all_below_along),
 		cmocka_unit_test(no_cycle_is_made),
 		cmocka_unit_test(a_mark_covers_the_subtree_and_whatever_may_be_in_it),
+		cmocka_unit_test(a_mount_point_shares_the_rules_and_marks_of_its_path),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

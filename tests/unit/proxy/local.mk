@@ -18,10 +18,12 @@ PROXY_UNIT_TESTS = \
 	tests/unit/proxy/test_loss \
 	tests/unit/proxy/test_meter \
 	tests/unit/proxy/test_metrics \
+	tests/unit/proxy/test_mounted_paths \
 	tests/unit/proxy/test_outbox \
 	tests/unit/proxy/test_patience \
 	tests/unit/proxy/test_pick \
 	tests/unit/proxy/test_regions \
+	tests/unit/proxy/test_review \
 	tests/unit/proxy/test_roster \
 	tests/unit/proxy/test_stall \
 	tests/unit/proxy/test_trace \
@@ -97,6 +99,9 @@ tests_unit_proxy_test_meter_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 tests_unit_proxy_test_metrics_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_metrics_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
+tests_unit_proxy_test_mounted_paths_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_mounted_paths_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
 tests_unit_proxy_test_outbox_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_outbox_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
@@ -108,6 +113,9 @@ tests_unit_proxy_test_pick_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_regions_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_regions_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_proxy_test_review_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_proxy_test_review_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_roster_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_roster_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)

@@ -67,6 +67,8 @@ damage_is_named(void **state)
 		{ "id", "2147483648", "a number is out of range" },
 		{ "slot", "128", "a number is out of range" },
 		{ "bare_size", "62", "a number is out of range" },
+		{ "former_roots", "[1]", "its former roots are damaged" },
+		{ "standings", "[]", "its standings are damaged" },
 		{ "root", "{}", "its root is damaged" },
 		{ "root", "{\"handle\": \"0\", \"fsid\": \"01\", \"fileid\": \"02\"}",
 		  "its root is damaged" },
