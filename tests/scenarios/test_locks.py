@@ -658,16 +658,14 @@ def test_the_file_that_the_drop_in_includes_has_nolock_only_under_locks_local(id
 
 
 def test_locks_when_the_export_gets_another_identity(lab):
-    hosts = Hosts(lab).start()
-    old = hosts.here()
+    hosts = Hosts(lab)
+    hosts.a.node = hosts.b.node = node = lab.own_node()
+    node.start()
+    old = hosts.start().here()
     assert old.lock() == "GRANTED"
-    node = lab.own_node()
     node.serve(node.export(11, "data"))
-    for link in (hosts.a, hosts.b):
-        link.node = node
-        link.reset()
     hosts.nfs = hosts.proxy.mount()
     assert hosts.here().lock() == "GRANTED"
-    assert old.lock() == "STALE_FH"
+    assert old.lock() == "STALE"
     old.unlock()
     wait_until(lambda: hosts.figures()["held"] == 1, "the old lock to be forgotten")

@@ -9,7 +9,7 @@ writable=rw,no_root_squash,no_subtree_check
 
 # on_nas <SCRIPT: it has `share PATH OPTIONS` and `unshare_path PATH`.
 on_nas() {
-	nsenter -t "$(pgrep -nx rpc.mountd)" -n -m bash -e <<-NAS
+	nsenter -t "$(pgrep -nx rpc.mountd)" -n -m bash -e 5>&- 6>&- <<-NAS
 		share() { exportfs -i -o "\$2" "198.19.7.0/24:\$1"; }
 		unshare_path() { exportfs -u "198.19.7.0/24:\$1"; }
 		$(cat)
@@ -19,11 +19,12 @@ on_nas() {
 # begin [LINE...]: the lines go at the end of the conf file.
 begin() {
 	start_nas 7
-	trap end EXIT
 	printf '%s\n' '[export /data]' 'servers = 198.19.7.2-3' "$@" >"$conf"
 }
 
+# Leaves the NAS's addresses and disk to other suites.
 end() {
+	umount -a -t nfs
 	on_nas <<<'rpc.nfsd 0; exportfs -ua; exportfs -f; umount -Rl /data'
 	ip link del nas7
 	ip netns del nas7
@@ -113,6 +114,7 @@ test_nested_exports_and_a_changed_fsid() {
 	mounts /data "$denied"
 	mounts /data/child sample
 	exits 2 status
+	end
 }
 
 # shellcheck disable=SC2016 # as above
@@ -181,4 +183,5 @@ test_changes_under_open_files() {
 	on_nas <<<"share /data $writable,fsid=8"
 	mount_pair /data
 	both text 'cat $1/file'
+	end
 }
