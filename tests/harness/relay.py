@@ -171,7 +171,9 @@ class Bundle:
         return ", ".join(map(str, self.links))
 
     def seen(self, match: Match = None) -> list[rpc.Call]:
-        return [call for link in self.links for call in link.seen(match)]
+        """In the order of their arrival, on whichever link."""
+        log = sorted((seen for link in self.links for seen in list(link.log)), key=lambda s: s.time)
+        return [seen.call for seen in log if matches(match, seen.call)]
 
     def count(self, match: Match = None) -> int:
         return len(self.seen(match))
