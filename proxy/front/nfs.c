@@ -132,16 +132,33 @@ retry_later(struct client_call *call, int64_t now)
 	wait_queue_add(&call->gate->waiting, &call->waiting);
 }
 
+static bool
+suggests_other_root(const struct export *export, struct request *request)
+{
+	nfsstat3 status = reply_status(&request->reply);
+	const fattr3 *root;
+
+	if (status == NFS3ERR_STALE || request->reply.rpc.verdict == VERDICT_DENIED)
+		return true;
+	if (request->call.proc->id != NFS3_GETATTR && request->call.proc->id != NFS3_FSINFO)
+		return false;
+	if (status != NFS3_OK)
+		return status == NFS3ERR_ACCES;
+	if (!export->identified || !handle_is(&export->root.handle, &request->call.args.handle))
+		return false;
+	root = reply_attributes(&request->reply, request->call.proc);
+	return root != NULL &&
+	       (root->fsid != export->root.fsid || root->fileid != export->root.fileid);
+}
+
 /* An export can change or go while its connections last, and the probes would not show it. */
 static void
-doubt_root_after(const struct client_call *call)
+doubt_root_after(struct client_call *call)
 {
-	const struct request *request = &call->request;
+	struct request *request = &call->request;
 	const struct linkset *links = &call->gate->export->links;
-	nfsstat3 status = reply_status(&request->reply);
 
-	if (status != NFS3ERR_STALE && request->reply.rpc.verdict != VERDICT_DENIED &&
-	    (status != NFS3ERR_ACCES || request->call.proc->id != NFS3_GETATTR))
+	if (!suggests_other_root(call->gate->export, request))
 		return;
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (request->note.source != SOURCE_NAS || request->note.link == i)

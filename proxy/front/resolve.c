@@ -677,6 +677,43 @@ take_root_attributes(struct resolution *resolution)
 		leave_root(resolution);
 }
 
+/* 0 for a path that is not cached. */
+static int64_t
+ttl_at(const struct resolution *resolution, const char *path)
+{
+	const struct service *service = resolution->front->service;
+	const struct config_export *export = resolution->export->config;
+	const struct config_rule *rule;
+	char whole[2 * PATH_SIZE];
+
+	snprintf(whole, sizeof(whole), "/%s/%s", export->name, path);
+	path_normalize(whole + 1);
+	rule = config_rule_at(service->config, (size_t)(resolution->export - service->exports),
+			      whole);
+	if (rule != NULL)
+		return rule->cache ? rule->ttl : 0;
+	return export->cache ? export->ttl : 0;
+}
+
+/*
+ * Another file system may have the same root handle. Without a ttl, the client's next call on the
+ * root can show that.
+ */
+static void
+check_root_attributes(struct resolution *resolution)
+{
+	struct volume *volume = meta_volume(resolution->front->service->meta, resolution->export);
+	nfs_fh3 root = handle_view(&resolution->path_handle);
+
+	if (ttl_at(resolution, "") > 0) {
+		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, take_root_attributes);
+		return;
+	}
+	if (volume != NULL)
+		metacache_recheck(volume, &root, meta_now());
+	leave_root(resolution);
+}
+
 static void
 take_root(struct resolution *resolution)
 {
@@ -691,7 +728,7 @@ take_root(struct resolution *resolution)
 	if (!as_known && recheck_links(resolution))
 		return;
 	if (granted)
-		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, take_root_attributes);
+		check_root_attributes(resolution);
 	else
 		leave_root(resolution);
 }
@@ -787,23 +824,6 @@ begin(struct resolution *resolution)
 	}
 }
 
-static bool
-is_cached_for_ever(const struct resolution *resolution, const char *path)
-{
-	const struct service *service = resolution->front->service;
-	const struct config_export *export = resolution->export->config;
-	const struct config_rule *rule;
-	char whole[2 * PATH_SIZE];
-
-	snprintf(whole, sizeof(whole), "/%s/%s", export->name, path);
-	path_normalize(whole + 1);
-	rule = config_rule_at(service->config, (size_t)(resolution->export - service->exports),
-			      whole);
-	if (rule != NULL)
-		return rule->cache && rule->ttl == CONFIG_FOREVER;
-	return export->cache && export->ttl == CONFIG_FOREVER;
-}
-
 /* Under `ttl = forever`, mountd's last yes stands in while it is out of reach. */
 static bool
 find_earlier_grant(const struct resolution *resolution, struct mounted *earlier)
@@ -817,7 +837,7 @@ find_earlier_grant(const struct resolution *resolution, struct mounted *earlier)
 	if (resolution->asked[0] != '\0')
 		mounted_paths_find(export->mounts, resolution->asked, earlier);
 	return strcmp(earlier->path, resolution->asked) == 0 &&
-	       is_cached_for_ever(resolution, earlier->real_path);
+	       ttl_at(resolution, earlier->real_path) == CONFIG_FOREVER;
 }
 
 /* Those that wait make room, so that a dead export keeps no other from being mounted. */

@@ -125,6 +125,15 @@ def test_another_fsid_behind_the_same_handle_empties_the_cache(lab, nas, link):
     assert nfs.read(nfs.find("file")) == b"restored"
 
 
+def test_a_call_on_the_root_shows_another_fsid(lab, link):
+    proxy = lab.proxy(data(link))
+    nfs = proxy.mount()
+    link.replies.alter(lambda result: setattr(result.attrs, "fsid", 8), p.GETATTR)
+    nfs.attrs(nfs.root)
+    proxy.wait_for_log("fsid has changed")
+    assert_mounts(proxy)
+
+
 def test_the_cache_goes_stale_with_the_old_root_and_serves_the_new(lab, link, changed):
     age_files(link)
     proxy = lab.proxy(data(link, ttl="forever", dir_ttl="forever"))

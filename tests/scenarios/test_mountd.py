@@ -275,7 +275,9 @@ def test_in_an_outage_only_what_is_cached_for_ever_is_mounted_again(lab, nas, li
     for name in ("sets/old", "sets/new", "sets/refused", "live"):
         nas.put(f"/data/{name}/file")
     proxy = lab.proxy(export("/data", link, link_timeout="200ms"), rule("/data/sets", **FOREVER))
-    roots = {name: proxy.mount(f"/data/{name}").root for name in ("sets/old", "sets/refused", "live")}
+    roots = {
+        name: proxy.mount(f"/data/{name}").root for name in ("sets/old", "sets/refused", "live")
+    }
     refusal = fail(link, mnt_of("/data/sets/refused"), Status.ACCES)
     assert status_of_mount(proxy, "/data/sets/refused") == Status.ACCES
     refusal.lift()
