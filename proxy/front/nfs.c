@@ -132,6 +132,39 @@ retry_later(struct client_call *call, int64_t now)
 	wait_queue_add(&call->gate->waiting, &call->waiting);
 }
 
+static bool
+suggests_other_root(const struct export *export, struct request *request)
+{
+	nfsstat3 status = reply_status(&request->reply);
+	const fattr3 *root;
+
+	if (status == NFS3ERR_STALE || request->reply.rpc.verdict == VERDICT_DENIED)
+		return true;
+	if (request->call.proc->id != NFS3_GETATTR && request->call.proc->id != NFS3_FSINFO)
+		return false;
+	if (status != NFS3_OK)
+		return status == NFS3ERR_ACCES;
+	if (!export->identified || !handle_is(&export->root.handle, &request->call.args.handle))
+		return false;
+	root = reply_attributes(&request->reply, request->call.proc);
+	return root != NULL &&
+	       (root->fsid != export->root.fsid || root->fileid != export->root.fileid);
+}
+
+/* An export can change or go while its connections last, and the probes would not show it. */
+static void
+doubt_root_after(struct client_call *call)
+{
+	struct request *request = &call->request;
+	const struct linkset *links = &call->gate->export->links;
+
+	if (!suggests_other_root(call->gate->export, request))
+		return;
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (request->note.source != SOURCE_NAS || request->note.link == i)
+			links->links[i]->root_in_doubt = true;
+}
+
 static void
 on_complete(struct request *request, void *context)
 {
@@ -149,6 +182,7 @@ on_complete(struct request *request, void *context)
 	} else {
 		struct handle scratch;
 
+		doubt_root_after(call);
 		tap_offer(call->front->tap, call->gate->export, request, call->admitted_at, now);
 		translate_reply(call->gate->export, &request->call, &request->reply, &scratch);
 		answer(call, now);

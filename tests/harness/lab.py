@@ -75,6 +75,12 @@ class Lab(contextlib.ExitStack):
         """Two nodes of another NAS, with Ganesha's default caches, which are not coherent."""
         return [self._servers.node("caching", number, caches=True) for number in (1, 2)]
 
+    def own_node(self) -> Ganesha:
+        """A node with the files of `nas`, whose exports a test may change. It is not started."""
+        node = Ganesha(self.disk(), self.nas.storage)
+        self._services.callback(node.kill)
+        return node
+
     def link(
         self,
         node: Ganesha | None = None,

@@ -668,3 +668,17 @@ def test_the_file_that_the_drop_in_includes_has_nolock_only_under_locks_local(id
     proxy.configure(conf, locks="nas")
     proxy.start()
     assert not included.exists()
+
+
+def test_locks_when_the_export_gets_another_identity(lab):
+    hosts = Hosts(lab)
+    hosts.a.node = hosts.b.node = node = lab.own_node()
+    node.start()
+    old = hosts.start().here()
+    assert old.lock() == "GRANTED"
+    node.serve(node.export(11, "data"))
+    hosts.nfs = hosts.proxy.mount()
+    assert hosts.here().lock() == "GRANTED"
+    assert old.lock() == "STALE"
+    old.unlock()
+    wait_until(lambda: hosts.figures()["held"] == 1, "the old lock to be forgotten")

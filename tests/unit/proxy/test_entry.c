@@ -27,9 +27,9 @@ the_format_is_golden(void **state)
 	struct config_export config = {
 		.name = "/data", .path = "/vol", .servers = &server, .server_count = 1
 	};
-	struct entry saved = {
-		{ 0x12345678, 5, 64 }, true, { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 }, NULL
-	};
+	struct entry saved = { .tag = { 0x12345678, 5, 64 },
+			       .identified = true,
+			       .root = { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 } };
 	json_t *json = json_loads(golden, 0, NULL);
 	struct entry loaded;
 	char *text;
@@ -67,6 +67,8 @@ damage_is_named(void **state)
 		{ "id", "2147483648", "a number is out of range" },
 		{ "slot", "128", "a number is out of range" },
 		{ "bare_size", "62", "a number is out of range" },
+		{ "former_roots", "[1]", "its former roots are damaged" },
+		{ "standings", "[]", "its standings are damaged" },
 		{ "root", "{}", "its root is damaged" },
 		{ "root", "{\"handle\": \"0\", \"fsid\": \"01\", \"fileid\": \"02\"}",
 		  "its root is damaged" },
