@@ -628,22 +628,10 @@ ask_for_path(struct resolution *resolution)
 }
 
 static void
-take_tidying_walk(struct resolution *resolution)
-{
-	if (resolution->walk.status == MNT3_OK)
-		ask_for_walked_path(resolution);
-	else
-		ask_for_path(resolution);
-}
-
-/* Where ".." leads depends on the symbolic links before it, and NFS-Ganesha's mountd takes none. */
-static void
 leave_root(struct resolution *resolution)
 {
 	resolution->export->root_refused = resolution->path_status != MNT3_OK;
-	if (!is_normal(resolution->path))
-		send_walk(resolution, take_tidying_walk);
-	else if (resolution->path[0] != '\0')
+	if (resolution->path[0] != '\0')
 		ask_for_path(resolution);
 	else if (resolution->path_status == MNT3_OK)
 		give_handle(resolution, &resolution->path_handle);

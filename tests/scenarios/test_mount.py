@@ -36,12 +36,15 @@ def test_mount_and_unmount(nas, proxy, nfs, address, udp):
     assert nfs.names(nfs.root) == ["folder"]
 
 
-def test_paths_below_an_export(nas, proxy, nfs):
+def test_paths_below_an_export(lab, nas, proxy, nfs):
     nas.put("/data/a/b/file")
     connection = proxy.connect()
-    for path in ["a/b", "a/b/", "/a//b", "a/./b", "a/b/../b"]:
+    for path in ["a/b", "a/b/", "/a//b", "a/./b"]:
         assert mount(connection, f"/data/{path}") == nfs.find("a/b"), path
     assert mount(connection, "/data/") == nfs.root
+    for mount_with_dots in lab.direct, proxy.mount:  # Ganesha's mountd takes no ".."
+        with pytest.raises(NfsError, match="ACCES"):
+            mount_with_dots("/data/a/b/../b")
 
 
 def test_symbolic_links_where_the_nas_mounts_no_subdirectories(nas, link, proxy, nfs):

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # What paths mount, and exports that change, on Linux's nfsd beside a direct mount.
+# UML
 # ON_DEMAND=changes_under_open_files
 
 . tests/kernel/lib/hosts.sh
