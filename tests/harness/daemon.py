@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -143,10 +144,13 @@ class Daemon:
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 
     def status(self) -> Any:
+        """What `nfsplus-status --json` prints. Waits ask too often to start that each time."""
         self._is_alive()
-        done = self.run("nfsplus-status", "--json")
-        assert done.returncode < 3, done.stderr
-        return json.loads(done.stdout)
+        with socket.socket(socket.AF_UNIX) as control:
+            control.settimeout(PATIENCE)
+            control.connect(str(self._settings["control"]))
+            control.sendall(b'{"command": "status"}\n')
+            return json.loads(control.makefile("rb").readline())
 
     def view(self) -> Any:
         """That of the only export."""

@@ -146,8 +146,8 @@ def test_our_own_change_drops_acls_and_access_results(link, cached, change):
 
 def test_another_hosts_change_shows_with_the_ctime(lab, nas, link):
     disguise.age_files(link)
-    nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     path = nas.put("/data/file")
+    nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     file = nfs.find("file")
     succeeded(get_acl(nfs, file))
     with for_free(link):

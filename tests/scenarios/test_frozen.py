@@ -75,7 +75,7 @@ def links(lab, nas):
 
 
 def start(lab, conf):
-    proxy = lab.daemon()
+    proxy = lab.daemon(control=HOME / "control.sock")
     proxy.conf_file.write_text(conf)
     proxy.port = 294  # the default
     proxy.start()
