@@ -221,7 +221,8 @@ answer_getattr(struct question *question)
 	question->needs_directory =
 		question->now - node->checked_at >= policy_directory_trust(question->policy);
 	return !question->needs_directory ||
-	       (question->directory != 0 && node->checked_at >= node->place->changed_at);
+	       (question->directory != 0 && question->policy->dir_ttl > 0 &&
+		node->checked_at >= node->place->changed_at);
 }
 
 static bool

@@ -55,6 +55,10 @@ note_access(struct study *study)
 	uint32_t refused = asked & ~allowed;
 	struct grant grant = grant_of(study);
 
+	/* Servers let a program be read by those who may only execute it, as that is how it runs.
+	 */
+	if (study->spot.node->type == NF3REG && (allowed & ACCESS3_EXECUTE) != 0)
+		for_deeds = 0;
 	/* A no overrules every earlier yes, also one that is still on its way. */
 	if ((refused & for_deeds) != 0)
 		grant.deeds = 0;

@@ -7,11 +7,16 @@
 
 #include "metacache/policy.h"
 
+#define MILLISECOND (META_SECOND / 1000)
+
+/* Making one file stamps all the directories that are made for it, so they count as one object. */
+#define ALL_DIRECTORIES UINT64_MAX
+
 /* Two clocks differ in pace by less than one part in so many. NTP slews by half of that. */
 #define DRIFT 1000
 
 /* Times with a fraction of a second still lag the clock by a timer interrupt. */
-#define FINE_TICK (20 * META_SECOND / 1000)
+#define FINE_TICK (20 * MILLISECOND)
 
 /* A write is stamped before its data is in place, and small skews go unnoticed. */
 #define SLACK META_SECOND
@@ -38,9 +43,11 @@ struct clock_reading {
 struct fs_clock {
 	uint64_t fsid;
 	int64_t used_at;
-	struct clock_reading changed;  /* the best lower bound from a change */
-	struct clock_reading accessed; /* the best from an atime that moved */
-	struct clock_reading upper;    /* the least upper bound */
+	struct clock_reading changed; /* the best lower bound from a change */
+	uint64_t changed_fileid;      /* of the last change */
+	struct clock_reading
+		confirmed; /* the best from two changes that agree, or an atime that moved */
+	struct clock_reading upper; /* the least upper bound */
 	struct {
 		uint64_t fileid;
 		struct clock_reading reading;
@@ -54,6 +61,7 @@ struct nas_clock {
 
 	_Atomic int64_t time_delta;         /* the largest that FSINFO has given; 0 before that */
 	_Atomic int64_t skew, skew_ends_at; /* how far the clock has been seen to go back */
+	atomic_bool ctime_lags;             /* an mtime has moved on without it */
 	atomic_bool coarse;                 /* some ctime had no fraction of a second */
 };
 
@@ -111,7 +119,7 @@ lower_bound(const struct fs_clock *fs, int64_t now)
 {
 	int64_t sampled = at_least(fs->samples[earliest_sample(fs, now)].reading, now);
 
-	return MAX(sampled, MAX(at_least(fs->changed, now), at_least(fs->accessed, now)));
+	return MAX(sampled, at_least(fs->confirmed, now));
 }
 
 /* Takes the lock. A file system that is new replaces the one that was used least recently. */
@@ -148,7 +156,7 @@ raise_to(struct clock_reading *reading, int64_t nas_time, int64_t now)
 static int64_t
 believable_atime(const fattr3 *attributes)
 {
-	if (attributes->ctime.nseconds == 0 || attributes->atime.nseconds == 0 ||
+	if (attributes->ctime.nseconds % MILLISECOND == 0 || attributes->atime.nseconds == 0 ||
 	    nfstime_compare(attributes->atime, attributes->mtime) == 0)
 		return 0;
 	return nfstime_nanoseconds(attributes->atime);
@@ -158,14 +166,17 @@ void
 nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
 	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
-	int64_t time = MAX(nfstime_nanoseconds(attributes->ctime), believable_atime(attributes));
+	int64_t ctime = nfstime_nanoseconds(attributes->ctime);
+	int64_t time = MAX(ctime, believable_atime(attributes));
+	uint64_t fileid =
+		attributes->type == NF3DIR && time == ctime ? ALL_DIRECTORIES : attributes->fileid;
 	size_t slot = earliest_sample(fs, now);
 
 	for (size_t i = 0; i < SAMPLES; i++)
-		if (fs->samples[i].fileid == attributes->fileid)
+		if (fs->samples[i].fileid == fileid)
 			slot = i;
 	if (time > at_least(fs->samples[slot].reading, now) && time <= upper_bound(fs, now)) {
-		fs->samples[slot].fileid = attributes->fileid;
+		fs->samples[slot].fileid = fileid;
 		fs->samples[slot].reading = (struct clock_reading){ time, now };
 	}
 	pthread_mutex_unlock(&clock->lock);
@@ -199,7 +210,7 @@ forget_if_above(struct clock_reading *reading, int64_t limit, int64_t now)
 
 /* The NAS's clock shows no more than `limit` now. */
 static void
-lower_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, int64_t now)
+set_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, int64_t now)
 {
 	int64_t went_back = at_least(fs->changed, now) - limit;
 
@@ -209,7 +220,7 @@ lower_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, i
 	}
 	fs->upper = (struct clock_reading){ limit, now };
 	forget_if_above(&fs->changed, limit, now);
-	forget_if_above(&fs->accessed, limit, now);
+	forget_if_above(&fs->confirmed, limit, now);
 	for (size_t i = 0; i < SAMPLES; i++)
 		forget_if_above(&fs->samples[i].reading, limit, now);
 }
@@ -221,11 +232,15 @@ nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t
 	int64_t ctime = nfstime_nanoseconds(attributes->ctime), elapsed = MAX(now - since, 0);
 	int64_t limit =
 		ctime + tick_of(clock, attributes->ctime) + FINE_TICK + elapsed + elapsed / DRIFT;
+	int64_t upper = upper_bound(fs, now);
 
-	/* A ctime above the bound means that the clock has jumped ahead. */
-	if (limit < upper_bound(fs, now) || ctime > upper_bound(fs, now))
-		lower_upper_bound(clock, fs, limit, now);
+	/* A ctime above the bound means that the clock has jumped ahead, or that it is a stray. */
+	if (limit < upper || ctime > upper)
+		set_upper_bound(clock, fs, limit, now);
+	if (upper != INT64_MAX && ctime <= upper && attributes->fileid != fs->changed_fileid)
+		raise_to(&fs->confirmed, MIN(ctime, at_least(fs->changed, now)), now);
 	raise_to(&fs->changed, ctime, now);
+	fs->changed_fileid = attributes->fileid;
 	clock->last_change = fs->changed;
 	pthread_mutex_unlock(&clock->lock);
 }
@@ -237,8 +252,14 @@ nas_clock_note_access(struct nas_clock *clock, const fattr3 *attributes, int64_t
 	int64_t atime = believable_atime(attributes);
 
 	if (atime <= upper_bound(fs, now))
-		raise_to(&fs->accessed, atime, now);
+		raise_to(&fs->confirmed, atime, now);
 	pthread_mutex_unlock(&clock->lock);
+}
+
+void
+nas_clock_note_lagging_ctime(struct nas_clock *clock)
+{
+	clock->ctime_lags = true;
 }
 
 void
@@ -262,12 +283,15 @@ nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
 	const struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t bound = lower_bound(fs, now), atime = believable_atime(attributes);
+	int64_t stamp = nfstime_nanoseconds(attributes->ctime);
 
+	if (clock->ctime_lags)
+		stamp = MAX(stamp, nfstime_nanoseconds(attributes->mtime));
 	/* An object's own atime needs no others to bear it out, as it misleads about no other. */
 	if (atime <= upper_bound(fs, now))
 		bound = MAX(bound, atime);
 	pthread_mutex_unlock(&clock->lock);
-	return MAX(bound - skew_of(clock, now) - nfstime_nanoseconds(attributes->ctime), 0);
+	return MAX(bound - skew_of(clock, now) - stamp, 0);
 }
 
 int64_t

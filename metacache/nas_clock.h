@@ -30,6 +30,9 @@ void nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, in
 /* A read has given the object this atime. */
 void nas_clock_note_access(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
+/* On this NAS a write can move the mtime alone, so that counts as the time of a change too. */
+void nas_clock_note_lagging_ctime(struct nas_clock *clock);
+
 void nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta);
 
 /* Whether the margin of some ctime depends on a `time_delta` that is not known yet. */

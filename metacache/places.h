@@ -19,7 +19,7 @@ struct place {
 
 	_Atomic(const struct policy *) policy;
 	_Atomic int64_t refreshed_at, dropped_at;
-	_Atomic int64_t changed_at; /* when its directory was last found changed by others */
+	_Atomic int64_t changed_at; /* until when others may have changed its directory unseen */
 	_Atomic uint32_t holds;
 	_Atomic uint64_t lineage[sizeof(struct lineage) / sizeof(uint64_t)];
 

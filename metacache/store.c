@@ -268,6 +268,10 @@ spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at
 	if (nfstime_compare(attributes->ctime, node->ctime) != 0) {
 		nas_clock_note_change(spot->volume->clock, attributes, node->checked_at, now);
 		node->stamped_by = now;
+	} else if (nfstime_compare(attributes->mtime, node->mtime) != 0) {
+		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
+			nas_clock_note_lagging_ctime(spot->volume->clock);
+		node->stamped_by = now;
 	} else if (nfstime_compare(attributes->atime, node->atime) > 0) {
 		nas_clock_note_access(spot->volume->clock, attributes, now);
 	}
@@ -276,12 +280,19 @@ spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at
 	node_update_age(node, spot->volume->clock, now);
 }
 
-/* Any name in a directory that is new to us, or has changed, may lead to another file by now. */
+/*
+ * Any name in a directory that is new to us, or has changed, may lead to another file by now, or
+ * come to do so unseen until this version has settled.
+ */
 static void
 note_unknown_change(const struct spot *spot, int64_t sent_at)
 {
-	if (spot->node->type == NF3DIR)
-		spot->node->place->changed_at = sent_at;
+	const struct node *node = spot->node;
+
+	if (node->type == NF3DIR)
+		node->place->changed_at =
+			MAX(sent_at, node->stamped_by + nas_clock_margin(spot->volume->clock,
+									 node->ctime, sent_at));
 }
 
 /* Two calls that overlap may be carried out in either order. */
@@ -319,7 +330,6 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 			return false;
 		}
 		spot_invalidate(spot, now);
-		note_unknown_change(spot, sent_at);
 	} else if (!calm || sent_at < node->place->refreshed_at) {
 		return false;
 	} else if (was_refreshed(node)) {
@@ -329,6 +339,8 @@ spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabou
 		spot_set_attributes(spot, attributes, sent_at, now);
 		node->unchecked = false;
 	}
+	if (!version_equal(&known, attributes))
+		note_unknown_change(spot, sent_at);
 	if (where != NULL)
 		spot_relocate(spot, where, node->nlink > 1, sent_at);
 	return true;

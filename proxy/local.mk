@@ -45,6 +45,7 @@ libproxy_a_SOURCES = \
 	proxy/front/mount.c proxy/front/mount.h \
 	proxy/front/mount_list.c proxy/front/mount_list.h \
 	proxy/front/nfs.c proxy/front/nfs.h \
+	proxy/front/node_check.c proxy/front/node_check.h \
 	proxy/front/origin.c proxy/front/origin.h \
 	proxy/front/outbox.c proxy/front/outbox.h \
 	proxy/front/portmap.c proxy/front/portmap.h \
@@ -81,6 +82,7 @@ libproxy_a_SOURCES = \
 	proxy/meta/keeper.c proxy/meta/keeper.h \
 	proxy/meta/lobby.c proxy/meta/lobby.h \
 	proxy/meta/meta.c proxy/meta/meta.h \
+	proxy/meta/refusals.c proxy/meta/refusals.h \
 	proxy/meta/stage.c proxy/meta/stage.h \
 	proxy/router/abandoned.c proxy/router/abandoned.h \
 	proxy/router/atime.c proxy/router/atime.h \

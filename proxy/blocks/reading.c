@@ -390,7 +390,9 @@ serve_known(struct reading *reading)
 
 	plan_make(stage->parts->index, reading->range, taker, now, &plan);
 	outdated = plan.finding == FOUND_OTHER_VERSION;
-	if (!allowed && (plan.finding == FOUND || outdated)) {
+	/* Unless it is known to be of an earlier version, what is cached may be the present one. */
+	if (!allowed && (plan.finding == FOUND ||
+			 (outdated && !view_is_recent(&reading->view, reading->arrived_at)))) {
 		check_version(reading);
 		return;
 	}

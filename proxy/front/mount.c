@@ -69,12 +69,17 @@ static const char *
 path_in_export(const struct mounting *mounting, const char *asked,
 	       const struct config_export *export, char room[CONFIG_MAX_PATH + 1])
 {
+	char normal[CONFIG_MAX_PATH + 1];
 	const char *rest;
 
 	snprintf(room, CONFIG_MAX_PATH + 1, "%s", asked);
 	rest = path_advance(room, 0) ? path_below(room, export->name) : NULL;
-	if (rest != NULL && path_below(rest, "..") == NULL)
-		return rest;
+	if (rest != NULL) {
+		/* What climbs above the export's root would be another path on the NAS. */
+		snprintf(normal, sizeof(normal), "%s", rest);
+		if (path_normalize(normal))
+			return rest;
+	}
 	return path_below(mounting->path, export->name);
 }
 

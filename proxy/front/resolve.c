@@ -9,6 +9,7 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
+#include "proxy/front/node_check.h"
 #include "proxy/front/subdirectories.h"
 #include "proxy/front/translate.h"
 #include "proxy/link/mountd.h"
@@ -23,6 +24,7 @@
 #define FIRST_BACK_OFF (50 * MILLISECOND)
 #define MAX_BACK_OFF SECOND
 #define MAX_PATIENCE MINUTE
+#define MAX_WAIT_FOR_CHECK SECOND
 
 /* If the links have been checked this often and mountd still disagrees with them, it is believed.
  */
@@ -76,6 +78,7 @@ struct resolution {
 	char path[PATH_SIZE]; /* as asked, or as a walk has rewritten it */
 	mountstat3 path_status;
 	struct handle path_handle;
+	bool by_lookup;       /* LOOKUPs from the root lead to that handle too */
 	struct reply exports; /* to EXPORT; empty if there is no list */
 	struct mounted base;  /* the NAS's export in which `path` lies */
 	uint64_t base_fsid;
@@ -188,18 +191,40 @@ is_normal(const char *path)
 	return path_normalize(normal) && strcmp(normal, path) == 0;
 }
 
-/* Gives out `path_handle`, which lies where the last walk has led. */
 static void
-grant(struct resolution *resolution, bool by_lookup)
+on_nodes_checked(void *context, enum node_check_result result)
 {
-	struct mounted mounted = { .handle = resolution->path_handle, .by_lookup = by_lookup };
+	struct resolution *resolution = context;
+	struct mounted mounted = { .handle = resolution->path_handle,
+				   .by_lookup = resolution->by_lookup };
 	const char *asked = resolution->asked, *walked = resolution->walked_path;
 
+	if (result == NODES_STOPPED) {
+		finish(resolution, NULL);
+		return;
+	}
+	if (result == NODES_DIFFER) {
+		refuse(resolution, MNT3ERR_ACCES,
+		       "the NAS's nodes have different directories there; export it alike on all, "
+		       "or "
+		       "give it an [export] of its own");
+		return;
+	}
 	memcpy(mounted.path, is_normal(asked) ? asked : walked, PATH_SIZE);
 	memcpy(mounted.real_path, is_normal(walked) ? walked : asked, PATH_SIZE);
 	if (is_normal(mounted.path) && mounted.path[0] != '\0' && mounted.real_path[0] != '\0')
 		record(resolution, &mounted);
 	give_handle(resolution, &mounted.handle);
+}
+
+/* Gives out `path_handle`, which lies where the last walk has led. */
+static void
+grant(struct resolution *resolution, bool by_lookup)
+{
+	resolution->by_lookup = by_lookup;
+	resolution->wait = WAIT_STAGES;
+	node_check_start(resolution->front, resolution->gate, &resolution->path_handle,
+			 &resolution->request.call.caller, on_nodes_checked, resolution);
 }
 
 /* The calls. */
@@ -468,8 +493,8 @@ leaves_narrowed_export(const struct resolution *resolution)
 	char listed[WIRE_MAX_STRING + 1];
 
 	return resolution->walk.leads_out &&
-	       export_list_find(&resolution->exports.results.exports, top, listed) &&
-	       path_below(listed, top) == NULL;
+	       (!export_list_find(&resolution->exports.results.exports, top, listed) ||
+		path_below(listed, top) == NULL);
 }
 
 /* For a handle that mountd has granted, and that LOOKUPs from the root do not lead to. */
@@ -783,6 +808,21 @@ begin_for_command(struct resolution *resolution)
 		send_export(resolution);
 }
 
+/* The path may have been exported since the links were last checked. */
+static bool
+awaits_check_of_links(struct resolution *resolution)
+{
+	const struct linkset *links = &resolution->export->links;
+	int64_t now = clock_now();
+
+	if (resolution->doubted_at == 0)
+		resolution->doubted_at = now;
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->checked_at < resolution->doubted_at)
+			return now - resolution->started_at < MAX_WAIT_FOR_CHECK;
+	return false;
+}
+
 /* Every mount asks for the root first, as that shows whether the export has changed. */
 static void
 begin(struct resolution *resolution)
@@ -799,6 +839,8 @@ begin(struct resolution *resolution)
 		retry(resolution, 0);
 	} else if (resolution->options.nested_only) {
 		begin_for_command(resolution);
+	} else if (export->rejected && awaits_check_of_links(resolution)) {
+		retry(resolution, 0);
 	} else if (export->rejected) {
 		fail(resolution, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
 	} else if (export->identified && connect_to_mountd(resolution)) {

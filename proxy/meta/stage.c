@@ -9,6 +9,7 @@
 #include "proxy/meta/errands.h"
 #include "proxy/meta/lobby.h"
 #include "proxy/meta/meta.h"
+#include "proxy/meta/refusals.h"
 
 /* All that Linux's client asks about a directory. */
 #define DIRECTORY_ACCESS                                                                           \
@@ -19,6 +20,7 @@ struct meta_stage {
 	struct meta_stage_parts parts;
 	struct lobby *lobby;
 	struct errands *errands;
+	struct stage *refusals;
 	bool lacks_plus; /* the NAS does not do READDIRPLUS */
 };
 
@@ -273,28 +275,20 @@ inquire(struct meta_stage *stage, struct request *cause, const struct advice *ad
 	request_pass(&inquiry->request, &stage->stage, on_inquired, inquiry);
 }
 
-/* With the NAS away, those who may read but not write can still open what is cached. */
-static bool
-answer_from_cache(struct meta_stage *stage, struct request *request, struct advice *advice)
-{
-	if (!metacache_answer(stage->parts.volume, &request->call, &request->reply, advice,
-			      meta_now()))
-		return false;
-	if (!advice->only_in_outage || stage->parts.export->links.up_since == 0)
-		return true;
-	reply_clear(&request->reply);
-	advice->miss = MISS_NO_ACCESS;
-	advice->share = false;
-	return false;
-}
-
 static void
 serve(struct meta_stage *stage, struct request *request, enum effort effort)
 {
 	struct advice advice;
 	uint64_t flight = 0;
 
-	if (answer_from_cache(stage, request, &advice)) {
+	if (metacache_answer(stage->parts.volume, &request->call, &request->reply, &advice,
+			     meta_now())) {
+		if (advice.only_in_outage && stage->parts.export->links.up_since != 0) {
+			count(&stage->parts.counters->misses);
+			request->note.miss = MISS_NO_ACCESS;
+			request_pass(request, stage->refusals, NULL, NULL);
+			return;
+		}
 		count(&stage->parts.counters->hits);
 		if (advice.check_at != 0)
 			errands_check(stage->errands, &advice.directory, &request->call.caller,
@@ -337,8 +331,10 @@ submit(struct stage *base, struct request *request)
 static void
 tick(struct stage *base, int64_t now)
 {
-	(void)now;
-	errands_tick(CONTAINER_OF(base, struct meta_stage, stage)->errands, meta_now());
+	struct meta_stage *stage = CONTAINER_OF(base, struct meta_stage, stage);
+
+	stage->refusals->tick(stage->refusals, now);
+	errands_tick(stage->errands, meta_now());
 }
 
 static void
@@ -348,6 +344,7 @@ destroy(struct stage *base)
 
 	lobby_free(stage->lobby);
 	errands_free(stage->errands);
+	stage->refusals->destroy(stage->refusals);
 	free(stage);
 }
 
@@ -359,6 +356,7 @@ meta_stage_new(struct meta_stage_parts parts, struct event_base *base, struct st
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->parts = parts;
 	stage->lobby = lobby_new(base, parts.flights);
+	stage->refusals = refusals_stage_new(&parts.export->links, &stage->stage);
 	stage->errands = errands_new(&stage->stage, parts.volume, parts.flights);
 	return &stage->stage;
 }

@@ -39,13 +39,13 @@ struct comparison {
 static void ask(struct comparer *comparer);
 
 static void
-release(struct comparison *comparison)
+release(const struct comparer *comparer, struct comparison *comparison)
 {
 	struct request *held = comparison->held;
 
 	comparison->held = NULL;
 	if (held != NULL)
-		request_complete(held, OUTCOME_REPLIED);
+		request_complete(held, comparer->stopping ? OUTCOME_STOPPED : OUTCOME_REPLIED);
 }
 
 static void
@@ -56,7 +56,7 @@ conclude(struct comparer *comparer, enum disagreement kind)
 	coherence_end_comparison(comparer->coherence, kind, comparison->suspicion.nodes,
 				 clock_now());
 	comparer->comparison = NULL;
-	release(comparison);
+	release(comparer, comparison);
 	free(comparison);
 }
 
@@ -65,12 +65,6 @@ answers_equal(const struct answer *a, const struct answer *b)
 {
 	return a->status == b->status && a->child == b->child &&
 	       version_equal(&a->attributes, &b->attributes);
-}
-
-static int64_t
-nanoseconds_of(nfstime3 time)
-{
-	return time.seconds * SECOND + time.nseconds;
 }
 
 /* Nodes that each report times by their own clock differ in nothing else, and always by as much. */
@@ -93,8 +87,8 @@ is_more_than_clocks(const struct comparer *comparer)
 	return !version_equal(first, &shifted) || comparison->suspicion.same_clocks ||
 	       version_digest(first) == predecessor || version_digest(second) == predecessor ||
 	       coherence_offset_has_changed(coherence, comparison->suspicion.nodes,
-					    nanoseconds_of(first->ctime) -
-						    nanoseconds_of(second->ctime));
+					    nfstime_nanoseconds(first->ctime) -
+						    nfstime_nanoseconds(second->ctime));
 }
 
 static enum disagreement
@@ -111,7 +105,10 @@ classify(const struct comparer *comparer)
 	return is_more_than_clocks(comparer) ? DISAGREEMENT_ATTRIBUTES : DISAGREEMENT_NONE;
 }
 
-/* Returns false if the reply says nothing of what the node that was asked has. */
+/*
+ * Returns false if the reply says nothing of what the node that was asked has cached. A stale
+ * handle may come of an export that has changed on that node.
+ */
 static bool
 read_answer(struct request *question, struct answer *answer)
 {
@@ -123,8 +120,7 @@ read_answer(struct request *question, struct answer *answer)
 	if (attributes != NULL)
 		answer->attributes = *attributes;
 	return question->outcome == OUTCOME_REPLIED && question->node == question->preferred_node &&
-	       (answer->status == NFS3_OK || answer->status == NFS3ERR_NOENT ||
-		answer->status == NFS3ERR_STALE);
+	       (answer->status == NFS3_OK || answer->status == NFS3ERR_NOENT);
 }
 
 static unsigned
@@ -144,6 +140,7 @@ on_answer(struct request *question, void *context)
 	unsigned number = comparison->answered++;
 	bool usable = read_answer(question, &answer);
 
+	comparer->stopping |= question->outcome == OUTCOME_STOPPED;
 	request_free(question);
 	if (number < 2)
 		answers[number] = answer;
@@ -208,12 +205,13 @@ comparer_tick(struct comparer *comparer, int64_t now)
 	if (comparison->resume_at != 0 && now >= comparison->resume_at)
 		ask(comparer);
 	else if (now >= comparison->release_at)
-		release(comparison);
+		release(comparer, comparison);
 }
 
 void
 comparer_stop(struct comparer *comparer)
 {
+	comparer->stopping = true;
 	if (comparer->comparison != NULL)
 		conclude(comparer, DISAGREEMENT_NONE);
 }

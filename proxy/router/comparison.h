@@ -23,6 +23,7 @@ struct comparer {
 	struct coherence *coherence;
 	struct stage *next;
 	struct comparison *comparison; /* or NULL */
+	bool stopping;
 };
 
 /*

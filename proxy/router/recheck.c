@@ -145,6 +145,9 @@ note_doubt(struct check *check, bool about_name, int64_t now)
 	struct request *request = check->request;
 	const fattr3 *attributes = subject_attributes(&request->call, &request->reply);
 
+	/* The front will not see this reply, and the export may have changed on that node. */
+	if (reply_status(&request->reply) == NFS3ERR_STALE)
+		check->stage->chooser->links->links[request->note.link]->root_in_doubt = true;
 	history_note_doubt(check->stage->coherence->history, subject_key(check), now);
 	if (check->doubted_at != 0)
 		return;

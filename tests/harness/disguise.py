@@ -42,12 +42,19 @@ def stop_clock(relay: Relay) -> None:
     _alter_times(relay, lambda attrs: vars(attrs).update(ctime=tick, mtime=tick))
 
 
+def stop_ctimes(relay: Relay) -> None:
+    """Gives everything the ctime of an hour ago, and leaves the mtimes to move."""
+    then = Fields(seconds=int(time.time()) - 3600, nanoseconds=0)
+    _alter_times(relay, lambda attrs: setattr(attrs, "ctime", then))
+
+
 class Clock:
     """Gives the NAS a clock of its own. Times that it has stamped stay when it is stepped."""
 
-    def __init__(self, relay: Relay, ahead: int = 0, tick: int = 0) -> None:
+    def __init__(self, relay: Relay, ahead: int = 0, tick: int = 0, atimes: bool = True) -> None:
         """Both are in seconds. With a tick, times are multiples of it, and FSINFO says so."""
         self._tick = tick
+        self._atimes = atimes
         self._steps = [(0, ahead)]
         _alter_times(relay, self._show)
         relay.calls.alter(self._take, p.MKDIR)
@@ -71,6 +78,8 @@ class Clock:
                 if self._tick:
                     stamp.seconds -= stamp.seconds % self._tick
                     stamp.nanoseconds = 0
+        if not self._atimes:
+            attrs.atime = attrs.mtime
 
     def _take(self, args: Any) -> None:
         if args.attrs.atime.how == p.CLIENT_TIME:

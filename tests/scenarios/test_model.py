@@ -13,7 +13,7 @@ from harness.blocks import MIB, cache, come_back, stats, wait_loaded
 from harness.caching import populate
 from harness.conf import export, rule, section
 from harness.disguise import age_files, stop_clock
-from harness.wait import wait_until
+from harness.wait import outlast, wait_until
 from model.calls import plant
 from model.data import DataRun, plant_files
 from model.run import Run, shuffle_traffic
@@ -126,6 +126,9 @@ def test_the_data_is_that_of_the_nas(lab, nas, name):
     run = DataRun(proxy, top, seed)
 
     try:
+        if name == "frozen times":  # then only time shows that a version has settled
+            run.check_all()
+            outlast(2.1)
         for life in range(2):
             if life > 0:
                 if name == "ttl 0":

@@ -303,3 +303,34 @@ def test_stopping_while_mounts_wait(link, proxy):
     silence.wait(8)
     proxy.stop()
     assert len(silence.met) == 8
+
+
+def test_a_nested_export_that_another_node_lacks_is_refused(lab, nested):
+    other = lab.own_node()
+    other.serve(other.export(1, "data"))
+    lacking = lab.link(other)
+    proxy = lab.proxy(export("/data", nested, lacking))
+    assert status_of_mount(proxy, "/data/sets") == Status.OK
+    assert status_of_mount(proxy, "/data/sets/child") == Status.ACCES
+    assert "different directories there" in proxy.log
+    lacking.refuse()
+    proxy.wait_for(lacking, "down")
+    child = proxy.mount("/data/sets/child")
+    assert child.names(child.root) == ["inner"]
+
+
+def test_dots_do_not_lead_to_another_export_of_the_nas(lab, nas, link):
+    nas.put("/data/sub/file")
+    proxy = lab.proxy(export("/more", link, path="/data"))
+    assert proxy.mount("/more/sub/../../more").root == proxy.mount("/more").root
+    assert not [call for call in link.seen(p.MNT) if "more" in call.args.path]
+
+
+def test_a_path_can_be_mounted_as_soon_as_it_is_exported(lab, link):
+    refusal = fail(link, p.MNT, Status.ACCES)
+    proxy = lab.daemon(export("/data", link))
+    proxy.start()
+    proxy.wait_for(link, "rejected")
+    assert status_of_mount(proxy, "/data") == Status.ACCES
+    refusal.lift()
+    assert status_of_mount(proxy, "/data") == Status.OK

@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.blocks import MIB, Dataset, Meter
 from harness.caching import cost, settle
 from harness.conf import export, rule
-from harness.disguise import Clock
+from harness.disguise import Clock, stop_ctimes
 from harness.wait import outlast
 
 HOUR = 3600
@@ -40,15 +40,28 @@ def test_a_long_tick_is_taken_from_fsinfo(lab, nas, link):
     assert second_write_is_seen(nas, lab.proxy(export("/data", link)).mount(), clock, pause=2.2)
 
 
-def test_a_stray_ctime_from_the_future_settles_nothing(lab, nas, link):
+@pytest.mark.parametrize("seen_before", [False, True])
+def test_a_stray_ctime_from_the_future_settles_nothing(lab, nas, link, seen_before):
     nas.put("/data/busy/other")
-    nas.put("/data/stray/other")
     clock = Clock(link, tick=1)
-    clock.step(HOUR)
-    nas.put("/data/stray/file")
-    clock.step(-HOUR)
     nfs = lab.proxy(export("/data", link)).mount()
-    nfs.find("stray/file")
+    if seen_before:
+        nas.put("/data/stray/deep/file")
+        nfs.find("stray/deep/file")
+    clock.step(HOUR)
+    nas.put("/data/stray/deep/file")
+    clock.step(-HOUR)
+    nfs.find("stray/deep/file")
+    nfs.ok(p.FSINFO, handle=nfs.root)
+    assert second_write_is_seen(nas, nfs, clock)
+
+
+def test_an_mtime_that_moves_alone_settles_anew(lab, nas, link):
+    nas.put("/data/busy/file", b"zeros")
+    clock = Clock(link, tick=1)
+    stop_ctimes(link)
+    nfs = lab.proxy(export("/data", link)).mount()
+    settle(nfs, nfs.find("busy/file"))
     assert second_write_is_seen(nas, nfs, clock)
 
 
@@ -86,6 +99,20 @@ def test_without_atimes_and_fractions_a_later_ctime_is_the_proof(lab, nas, link,
     for _ in range(3):
         dataset.read(nfs)
     assert meter.total == dataset.bytes
+
+
+@pytest.mark.parametrize("tick", [0, 1])
+def test_with_no_evidence_only_what_is_read_within_the_margin_is_fetched_again(
+    lab, nas, link, tick
+):
+    Clock(link, tick=tick, atimes=False)
+    dataset, meter = Dataset(nas, "sets/a", 40), Meter(link)
+    nfs = lab.proxy(export("/data", link)).mount()
+    dataset.read(nfs, list(dataset.files)[-4:])
+    outlast(1.2 + tick * 2)  # a tick may have begun among the files
+    for _ in range(3):
+        dataset.read(nfs)
+    assert meter.total <= dataset.bytes * 1.1
 
 
 def test_a_checkpoint_that_we_wrote_is_fetched_once(link, nfs, rng):

@@ -59,6 +59,23 @@ def test_the_next_read_shows_another_hosts_change(lab, nas, meter, nfs, change, 
     assert (ours.status, vars(ours).get("data")) == (theirs.status, vars(theirs).get("data"))
 
 
+def test_a_file_that_keeps_growing_costs_one_round_trip_a_read(nas, link, meter, nfs):
+    path, file = cached_file(nas, nfs, meter, b"old")
+    with cost(link) as calls, path.open("ab", buffering=0) as other_host:
+        for offset in range(3, 8):
+            other_host.write(b"x")
+            nfs.attrs(file)
+            assert nfs.ok(p.READ, handle=file, offset=offset, count=9).data == b"x"
+    assert calls == ["GETATTR", "READ"] * 5
+
+
+def test_a_program_that_may_only_be_executed_is_cached(nas, link, meter, nfs):
+    nas.put("/data/program", b"code", 0o711)
+    nfs = nfs.acting_as(ADA)
+    assert [nfs.read(nfs.find("program")) for _ in range(3)] == [b"code"] * 3
+    assert meter.total == 4
+
+
 def test_a_check_from_before_a_read_does_not_count_for_it(nas, link, meter, nfs):
     path, file = cached_file(nas, nfs, meter, b"old")
     held = link.replies.hold(p.ACCESS)

@@ -7,7 +7,7 @@ from harness import rpc
 from harness.caching import FOREVER, cost, for_free, populate, settle
 from harness.client import NfsError
 from harness.conf import export, rule
-from harness.disguise import age_files, stop_clock
+from harness.disguise import Clock, age_files, stop_clock
 from harness.ganesha import Ganesha
 from harness.wait import outlast
 
@@ -32,6 +32,23 @@ def test_a_replaced_files_handle_is_stale_past_dir_ttl(lab, nas, link, meter, re
         nfs = proxy.resume(nfs)
     assert nfs.call(p.GETATTR, handle=file).status == p.Status.STALE
     assert nfs.read(nfs.find("file")) == b"new"
+
+
+def test_a_second_replacement_within_one_tick_is_seen(lab, nas, link):
+    clock, path = Clock(link, tick=1), nas.put("/data/sets/file", b"old")
+    clock.step(600)
+    populate(nas.path("/data/later"), 3)
+    nfs = lab.proxy(export("/data", link), SHORT_DIR_TTL).mount()
+    nfs.ok(p.FSINFO, handle=nfs.root)
+    nfs.names(nfs.find("later"))
+    directory, file = nfs.find("sets"), nfs.find("sets/file")
+    outlast(0.5)
+    clock.await_new_tick()
+    nas.put("/data/sets/other")
+    nfs.attrs(directory), nfs.attrs(file)
+    nas.put("/data/sets/part", b"new").rename(path)
+    outlast(0.6)
+    assert nfs.call(p.GETATTR, handle=file).status == p.Status.STALE
 
 
 def test_one_check_of_a_directory_renews_all_its_files(lab, nas, link, meter):
@@ -60,16 +77,16 @@ def test_a_refusal_ends_with_its_cause(lab, nas, link, meter, ttl, right):
     assert nfs.ok(p.ACCESS, handle=file, access=p.MAY_ALL).access & right
 
 
-def test_one_who_may_only_read_still_can_with_the_nas_down(lab, nas, link, meter):
+@pytest.mark.parametrize("fault", ["refuse", "cut"])
+def test_one_who_may_only_read_still_can_as_the_nas_goes_down(lab, nas, link, meter, fault):
     nas.put("/data/sets/file", b"data", 0o664)
-    proxy = lab.proxy(export("/data", link), FOREVER)
-    nfs = proxy.mount().acting_as(ADA)
+    nfs = lab.proxy(export("/data", link, link_timeout="1s"), FOREVER).mount().acting_as(ADA)
     file = nfs.find("sets/file")
     assert nfs.ok(p.ACCESS, handle=file, access=p.MAY_ALL).access == p.MAY_READ
     nfs.read(file)
-    link.refuse()
-    proxy.wait_for(link, "down")
-    assert nfs.ok(p.ACCESS, handle=file, access=p.MAY_ALL).access == p.MAY_READ
+    getattr(link, fault)()
+    for _ in range(2):  # before the daemon has noticed, and after
+        assert nfs.ok(p.ACCESS, handle=file, access=p.MAY_ALL).access == p.MAY_READ
     assert nfs.read(file) == b"data"
 
 

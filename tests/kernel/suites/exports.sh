@@ -32,7 +32,10 @@ end() {
 }
 
 # outcome COMMAND...: its output and errors, without the paths in them.
-outcome() { timeout -s KILL 30 "$@" 2>&1 | sed 's,.*: ,,; s, while mounting.*,,' || true; }
+outcome() {
+	{ timeout -s KILL 30 "$@" 2>&1 || (($? != 137)) || echo "it hangs, in process $BASHPID"; } |
+		sed 's,.*: ,,; s, while mounting.*,,'
+}
 
 mount_options=vers=3,nolock,retry=0
 

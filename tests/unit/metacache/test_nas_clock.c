@@ -65,11 +65,19 @@ see(uint64_t first, uint64_t count, int64_t ctime)
 }
 
 static void
-change_at(int64_t ctime)
+change_one(uint64_t fileid, int64_t ctime)
 {
-	fattr3 file = file_of(1, ctime);
+	fattr3 file = file_of(fileid, ctime);
 
 	nas_clock_note_change(nas, &file, now - 1000, now);
+}
+
+/* Two objects, as one alone is not believed. */
+static void
+change_at(int64_t ctime)
+{
+	change_one(1, ctime);
+	change_one(2, ctime);
 }
 
 static int64_t
@@ -124,6 +132,16 @@ a_stray_file_and_its_directory_are_not_believed(void **state)
 		see(1, 2, nas_time + HOUR + again);
 		assert_int_equal(age_of(nas_time), 0);
 	}
+}
+
+static void
+one_object_that_changes_to_the_future_is_not_believed(void **state)
+{
+	(void)state;
+	change_at(nas_time);
+	change_one(3, nas_time + HOUR);
+	change_one(3, nas_time + HOUR + 1);
+	assert_int_equal(age_of(nas_time), 0);
 }
 
 static void
@@ -236,6 +254,8 @@ a_full_table_of_file_systems_makes_room(void **state)
 		file.fsid = fsid;
 		pass(1);
 		nas_clock_note_change(nas, &file, now, now);
+		file.fileid++;
+		nas_clock_note_change(nas, &file, now, now);
 		assert_int_equal(age_in(fsid, nas_time), HOUR - 1);
 		assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
 	}
@@ -249,6 +269,7 @@ main(void)
 		TEST(the_latest_ctimes_are_a_bound_that_grows),
 		TEST(the_bound_allows_for_a_slower_clock),
 		TEST(a_stray_file_and_its_directory_are_not_believed),
+		TEST(one_object_that_changes_to_the_future_is_not_believed),
 		TEST(a_change_overrules_any_number_of_strays),
 		TEST(steps_of_the_clock_are_followed),
 		TEST(nodes_that_disagree_are_judged_by_the_slowest),
