@@ -7,7 +7,7 @@
 #define BUCKETS 256
 
 /* Of one file and user. With a single one, most READs would wait for two round trips. */
-#define MAX_IN_FLIGHT 4
+#define MAX_IN_FLIGHT 8
 
 struct check {
 	LIST_ENTRY(check) in_bucket;

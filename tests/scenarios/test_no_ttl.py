@@ -120,7 +120,7 @@ def test_waiting_reads_share_a_check(lab, nas, link, meter, rng):
             nfs.ok(p.FSSTAT, handle=nfs.root)
         held.lift()
         assert [succeeded(read).data for read in reads] == [content[n:][:9] for n in range(200)]
-    assert calls.count("ACCESS") <= 10 and "READ" not in calls
+    assert calls.count("ACCESS") <= 2 * 9 and "READ" not in calls
 
 
 @pytest.mark.parametrize("status", [p.Status.ACCES, p.Status.STALE])
@@ -136,7 +136,7 @@ def test_the_daemon_stops_while_reads_wait_for_their_checks(lab, nas, link, mete
     nfs = proxy.mount()
     _, file = cached_file(nas, nfs, meter, b"old")
     link.replies.hold(p.ACCESS)
-    for _ in range(10):
+    for _ in range(12):
         nfs.start(p.READ, handle=file, count=3)
         nfs.ok(p.FSSTAT, handle=nfs.root)
     proxy.stop()

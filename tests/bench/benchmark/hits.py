@@ -30,11 +30,15 @@ def data_hits(dataset: Dataset, arguments: str) -> Driver:
             return load(arguments)(run)
         _fill(run, daemon, dataset)
         nas, disk = daemon.nas_bytes(), disk_bytes(daemon.pid, "read_bytes")
+        calls = daemon.nas_calls()
         sample = load(arguments)(run)
         if missed := daemon.nas_bytes() - nas:
             raise Failure(f"these were not all hits: {missed:,} bytes came from the NAS")
         from_disk = disk_bytes(daemon.pid, "read_bytes") - disk
-        return sample | {"disk_read_percent": 100 * from_disk / bytes_moved(sample)}
+        return sample | {
+            "disk_read_percent": 100 * from_disk / bytes_moved(sample),
+            "nas_calls_per_mib": (daemon.nas_calls() - calls) / (bytes_moved(sample) / 2**20),
+        }
 
     return drive
 
@@ -45,9 +49,12 @@ def attribute_hits(arguments: str) -> Driver:
         if daemon is None:
             return load(arguments)(run)
         loadgen(run, "--work list")
+        start = daemon.nas_calls()
+        loadgen(run, f"{arguments} --count 1 --warm-up 0")
         before = daemon.nas_calls()
+        for_mounting = before - start
         sample = load(arguments)(run)
-        if missed := daemon.nas_calls() - before:
+        if missed := daemon.nas_calls() - before - for_mounting:
             raise Failure(f"these were not all hits: {missed:,} calls went to the NAS")
         return sample
 

@@ -5,11 +5,29 @@ from ..figures import Figure, at_least, at_most
 from ..lab import Dataset
 from ..routes import PROXY, proxy_with
 from .common import BIG, FOUR, RATE, UNSHAPED, Case
+from .limits import CPU_A_CALL
 
 DEFAULTS = {"export /data": {"cache": "yes"}}
 FOREVER = proxy_with("forever", {"export /data": {"ttl": "forever", "dir_ttl": "forever"}})
 
 FRESH = Dataset("fresh", "110000", files=2000)
+
+
+def no_ttl_case(name: str, depth: int) -> Case:
+    share = Figure("of ttl = forever", RATE.key, at_least(0.8), True, bases=(FOREVER.name,))
+    return Case(
+        name,
+        f"memory hits at ttl = 0, 1 MiB reads, {depth} in flight",
+        UNSHAPED,
+        BIG,
+        hits.data_hits(BIG, f"--work read --size 1M --depth {depth}"),
+        (RATE, share, Figure("checks for each READ", "nas_calls_per_mib"), CPU_A_CALL),
+        (FOREVER, PROXY),
+        DEFAULTS,
+        rounds=5,
+        round_trip_ms=1,
+    )
+
 
 CASES = (
     Case(
@@ -22,15 +40,6 @@ CASES = (
         (PROXY,),
         DEFAULTS,
     ),
-    Case(
-        "no-ttl-read",
-        "memory hits at ttl = 0, 1 MiB reads, 16 in flight, 1 ms from the NAS",
-        UNSHAPED,
-        BIG,
-        hits.data_hits(BIG, "--work read --size 1M --depth 16"),
-        (RATE, Figure("of ttl = forever", RATE.key, at_least(0.8), True, bases=(FOREVER.name,))),
-        (FOREVER, PROXY),
-        DEFAULTS,
-        round_trip_ms=1,
-    ),
+    no_ttl_case("no-ttl-read", 16),
+    no_ttl_case("no-ttl-deep", 64),
 )
