@@ -1,6 +1,6 @@
 """What a release has stored opens whole: its conf file, state, cache disk and file handles.
 
-Each folder in frozen/ was left by one release, and is never changed. FREEZE=NAME adds one.
+Each folder in frozen/ was left by one version, and is never changed. FREEZE=NAME adds one.
 """
 
 import hashlib
