@@ -167,7 +167,8 @@ nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
 	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t ctime = nfstime_nanoseconds(attributes->ctime);
-	int64_t time = MAX(ctime, believable_atime(attributes));
+	int64_t atime = believable_atime(attributes);
+	int64_t time = atime <= upper_bound(fs, now) ? MAX(ctime, atime) : ctime;
 	uint64_t fileid =
 		attributes->type == NF3DIR && time == ctime ? ALL_DIRECTORIES : attributes->fileid;
 	size_t slot = earliest_sample(fs, now);

@@ -839,10 +839,12 @@ begin(struct resolution *resolution)
 		retry(resolution, 0);
 	} else if (resolution->options.nested_only) {
 		begin_for_command(resolution);
-	} else if (export->rejected && awaits_check_of_links(resolution)) {
-		retry(resolution, 0);
 	} else if (export->rejected) {
-		fail(resolution, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
+		if (awaits_check_of_links(resolution))
+			retry(resolution, 0);
+		else
+			fail(resolution, MNT3ERR_ACCES,
+			     "all its links are rejected; see nfsplus-status");
 	} else if (export->identified && connect_to_mountd(resolution)) {
 		send_mnt(resolution, "", "", take_root);
 	} else {

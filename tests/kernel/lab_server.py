@@ -29,8 +29,8 @@ def tree(directory: str) -> str:
 
 
 def answer(words: list[str]) -> str:
-    if not words or not all(word.replace("_", "").isalnum() for word in words):
-        return "A request consists of words of letters, digits and underscores.\nfailed\n"
+    if not words or not all(word.replace("_", "").replace(",", "").isalnum() for word in words):
+        return "A request consists of words of letters, digits, commas and underscores.\nfailed\n"
     if words[0] == "tree" and len(words) == 2:
         return tree(words[1]) + "ok\n"
     fault = words

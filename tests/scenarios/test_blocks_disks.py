@@ -10,6 +10,7 @@ from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, allocated, cache, come_back, disk_stats, segments
 from harness.blocks import stats, wait_for_disk, wait_loaded, wait_written
 from harness.client import succeeded
+from harness.caching import settle
 from harness.conf import export, rule
 from harness.wait import wait_until
 
@@ -169,6 +170,7 @@ def test_rewritten_files_do_not_use_up_the_disk(lab, nas, link, meter, rng):
         right = nfs.read(file) == content
         assert right and allocated(disk) <= 16 * MIB
         kept.read(nfs, [name])
+    settle(nfs, file)  # and with it the dataset, which our writes have shown to be new
     kept.read(nfs)
     assert kept.hit_rate(come_back(proxy), meter) == 1
 

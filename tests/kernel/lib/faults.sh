@@ -99,6 +99,15 @@ finish_writers() {
 	settle
 }
 
+# On two of the links 2 to 4. The changes of one name keep to one node, so it is not known which.
+pause_a_remove_and_a_rename() {
+	local links=,2,3,4 paused
+
+	paused=$(lab at "${links#,}" "$REMOVE" pause it)
+	links=${links/,$paused/}
+	lab at "${links#,}" "$RENAME" pause it >/dev/null
+}
+
 # stop_node SECONDS PROCEDURE PROCEDURE: it stops with a call of each procedure on its way to it.
 # The writers in place may wait for it. The writers of new names must not.
 stop_node() {

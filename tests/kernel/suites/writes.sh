@@ -27,8 +27,7 @@ test_paused_links_undo_nothing() {
 	start_writers in_place:4
 	lab at 1 "$WRITE" pause 1
 	start_writers recreate:3 replace:3
-	lab at 2 "$REMOVE" pause 2
-	lab at 3 "$RENAME" pause 3
+	pause_a_remove_and_a_rename
 	sleep 6
 	finish_writers resume all
 	nas_holds "$control"/*.tree

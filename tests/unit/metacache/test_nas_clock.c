@@ -231,6 +231,21 @@ an_atime_counts_only_where_ticks_are_short(void **state)
 }
 
 static void
+atimes_from_a_faster_clock_leave_the_ctimes_to_count(void **state)
+{
+	(void)state;
+	change_one(1, nas_time);
+	for (uint64_t fileid = 2; fileid < 5; fileid++) {
+		fattr3 file = file_of(fileid, nas_time);
+
+		file.atime = stamp(nas_time + HOUR);
+		nas_clock_sample(nas, &file, now);
+	}
+	pass(SECONDS(5));
+	assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
+}
+
+static void
 times_that_a_program_has_set_do_not_count(void **state)
 {
 	(void)state;
@@ -275,6 +290,7 @@ main(void)
 		TEST(nodes_that_disagree_are_judged_by_the_slowest),
 		TEST(the_margin_follows_the_length_of_a_tick),
 		TEST(an_atime_counts_only_where_ticks_are_short),
+		TEST(atimes_from_a_faster_clock_leave_the_ctimes_to_count),
 		TEST(times_that_a_program_has_set_do_not_count),
 		TEST(a_full_table_of_file_systems_makes_room),
 	};
