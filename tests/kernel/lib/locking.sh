@@ -10,8 +10,11 @@ on_nas() {
 end_grace() { on_nas "$1" 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
 
 # mount_with_locks LINE...: what a host does to mount /mnt/train, with these lines in its conf file.
+# With $local_name, the host gives /data that name, and so has other file handles.
 mount_with_locks() {
 	printf '%s\n' "$@" >"$conf"
+	[[ -z ${local_name:-} ]] || sed -i "s,^path = /data/,path = $local_name/,
+		s,^\[export /data\],[export $local_name]\npath = /data," "$conf"
 	start_daemon
-	mount -t nfs localhost:/data /mnt/train
+	mount -t nfs "localhost:${local_name:-/data}" /mnt/train
 }

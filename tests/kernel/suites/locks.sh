@@ -48,6 +48,10 @@ count() {
 # become_second_host: in namespaces of its own.
 become_second_host() {
 	set -e
+	# The hosts share a kernel, which gives a grant to the waiters of every namespace that have its
+	# address, svid and file handle.
+	# shellcheck disable=SC2034 # mount_with_locks reads it
+	local_name=/second
 	mount -t tmpfs run /run
 	mount -t tmpfs state /var/lib/nfsplus
 	mount -t tmpfs nfs /var/lib/nfs
