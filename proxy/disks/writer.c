@@ -117,7 +117,7 @@ write_staged(struct disk *disk)
 		index_entry_encode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
 				   &writer->staged[i].entry);
 	error = files_write(writer->index, entries, writer->count * SEGMENT_ENTRY_SIZE,
-			   (segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
+			    (segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
 	/* Only now, so that what status counts as written outlasts a kill. */
 	disk->written_bytes += size;
 	return error;
