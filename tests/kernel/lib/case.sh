@@ -47,7 +47,10 @@ eventually() {
 	local deadline=$((SECONDS + 90))
 
 	until "$@"; do
-		((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
+		if ((SECONDS >= deadline)); then
+			[[ -z $daemon ]] || status >&2 || true
+			fail "gave up waiting for: $*" || return
+		fi
 		sleep 0.2
 	done
 }
