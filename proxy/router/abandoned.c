@@ -30,6 +30,7 @@ abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
 	}
 	copy->exchange->call = copy->call;
 	copy->mutation->abandoned++;
+	copy->mutation->last_node = copy->link->node;
 	copy->mutation->open++;
 	copy->mutation->node_stalled = copy->link->unresponsive_since != 0;
 	TAILQ_INSERT_TAIL(&copies->list, copy, entry);

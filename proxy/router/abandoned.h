@@ -15,6 +15,7 @@ struct mutation_copies {
 	const struct handle *named; /* what its first name led to beforehand; empty if not known */
 	unsigned abandoned;         /* so far */
 	unsigned open;              /* of those, whose replies may yet come */
+	uint32_t last_node;         /* that the last was sent to; NODE_ANY before the first */
 	bool node_stalled;          /* the last was abandoned for the silence of its link */
 
 	/* Of the replies that those have had, but for a WRITE's. */

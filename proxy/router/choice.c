@@ -30,6 +30,7 @@ find_candidates(struct chooser *chooser, const struct link_demand *demand,
 
 		if (use < demand->least || rank < best || i == demand->except ||
 		    (demand->node != NODE_ANY && link->node != demand->node) ||
+		    (demand->except_node != NODE_ANY && link->node == demand->except_node) ||
 		    !pool_ready(chooser->pool, i, now))
 			continue;
 		if (rank > best) {
@@ -65,7 +66,7 @@ count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
 {
 	struct course course = helm_plot(chooser->helm, call);
 	struct link_demand demand = {
-		load_of(call), NODE_ANY, USE_FREELY, NO_LINK, &course, false
+		.load = load_of(call), .least = USE_FREELY, .except = NO_LINK, .course = &course
 	};
 	struct candidate candidates[CONFIG_MAX_LINKS];
 	float delays[CONFIG_MAX_LINKS];

@@ -23,7 +23,8 @@ struct link_demand {
 	enum link_use least; /* the worst health that will do */
 	unsigned except;     /* or NO_LINK */
 	const struct course *course;
-	bool loyal; /* see helm_narrow() */
+	bool loyal;           /* see helm_narrow() */
+	uint32_t except_node; /* or NODE_ANY */
 };
 
 /* Picks among the healthiest links that meet the demand. Returns false if none does. */

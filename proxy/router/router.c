@@ -151,13 +151,20 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
 	       bool loyal, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_demand demand = { route->load, request->only_node, least,
-				      except,      &route->course,     loyal };
+	struct link_demand demand = { .load = route->load,
+				      .node = request->only_node,
+				      .least = least,
+				      .except = except,
+				      .course = &route->course,
+				      .loyal = loyal };
 
 	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
 	    node_is_well(router->chooser.links, request->preferred_node)) {
-		struct link_demand preferred = { route->load, request->preferred_node, USE_FREELY,
-						 except,      &(struct course){ 0 },   false };
+		struct link_demand preferred = { .load = route->load,
+						 .node = request->preferred_node,
+						 .least = USE_FREELY,
+						 .except = except,
+						 .course = &(struct course){ 0 } };
 
 		if (send_as_demanded(router, route, &preferred, now))
 			return true;
@@ -165,6 +172,26 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
 			return false;
 	}
 	return send_as_demanded(router, route, &demand, now);
+}
+
+/*
+ * A RENAME goes to the node that made its source. If that node also had an abandoned copy of the
+ * creation and then died, the RENAME would have to wait for it. So the retry of a creation goes to
+ * another node, even if the first has a link that still looks well.
+ */
+static bool
+retry_creation_elsewhere(struct router *router, struct route *route, int64_t now)
+{
+	const struct request *request = route->request;
+	struct link_demand demand = { .load = route->load,
+				      .least = USE_FREELY,
+				      .except = NO_LINK,
+				      .course = &route->course,
+				      .except_node = request->copies->last_node };
+
+	return proc_creates(request->call.proc) && demand.except_node != NODE_ANY &&
+	       request->only_node == NODE_ANY && request->preferred_node == NODE_ANY &&
+	       send_as_demanded(router, route, &demand, now);
 }
 
 /* A retry follows a copy that is overdue on a connection that works, so one reply ends both. */
@@ -181,7 +208,8 @@ send_mutation(struct router *router, struct route *route, int64_t now)
 		send_on_channel(router, route, &route->request->call,
 				CONTAINER_OF(earlier, struct attempt, copy)->link, earlier->channel,
 				now);
-	} else if (!send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, false, now)) {
+	} else if (!retry_creation_elsewhere(router, route, now) &&
+		   !send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, false, now)) {
 		fences_release_record(router->fences, route->record);
 		return false;
 	}

@@ -274,6 +274,31 @@ def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy,
     assert nas.path("/data/first").is_dir() and nas.path("/data/directory").is_dir()
 
 
+@pytest.mark.parametrize("turn", range(3))
+@pytest.mark.parametrize("creation", CREATIONS)
+def test_a_node_that_loses_a_creation_gets_neither_its_retry_nor_its_rename(
+    lab, nas, creation, turn
+):
+    """The node may be dying, while its other links still look well."""
+    links = lab.bundle(6)
+    nodes = [links.links[:3], links.links[3:]]
+    proxy = lab.proxy(export("/data", *("+".join(map(str, node)) for node in nodes)))
+    nfs = proxy.mount()
+    for number in range(turn):  # so that another link gets the creation
+        succeeded(mkdir(nfs, f"earlier{number}"))
+    stall = abandon(links, nfs, CREATIONS[creation][0])
+    succeeded(rename(nfs, "new"))
+    (dying,) = (node for node in nodes if stall.link in node)
+    procedures = (p.RENAME, stall.call.procedure)
+    assert [
+        call
+        for link in dying
+        for call in link.seen()
+        if call.procedure in procedures and call.args.name == "new"
+    ] == [stall.call]
+    stall.thaw()
+
+
 def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, nas):
     links = lab.bundle(3)
     proxy = lab.proxy(export("/data", links))
