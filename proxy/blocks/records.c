@@ -194,7 +194,7 @@ records_add_copy(struct index *index, const struct index_entry *entry,
 	uint32_t cost = entry->range.size + INDEX_COPY_COST;
 	struct cursor cursor;
 
-	if (data != NULL && find_bare_record(&stop, entry, segment, &cursor)) {
+	if (find_bare_record(&stop, entry, segment, &cursor)) {
 		struct copy copy = { .buffer = buffer_hold(data),
 				     .data = data->data,
 				     .cost = cost,

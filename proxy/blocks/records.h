@@ -35,7 +35,7 @@ bool records_refresh(struct index *index, struct index_entry *entry, const struc
 bool records_lacks_copy(struct index *index, const struct index_entry *entry,
 			const struct segment *segment);
 
-/* Its room as a resident has been taken, and is given back if the data is NULL or not wanted. */
+/* Its room as a resident has been taken, and is given back if the data is not wanted. */
 void records_add_copy(struct index *index, const struct index_entry *entry,
 		      const struct segment *segment, struct buffer *data, moment now);
 

@@ -24,20 +24,24 @@ recall_record(struct disk *disk, const struct segment *segment, const struct ind
 	uint32_t size = entry->range.size;
 	struct buffer *pages, *exact = NULL;
 	char *data;
+	bool has_room;
 
 	if (!records_lacks_copy(index, entry, segment))
 		return true;
-	if (!evict_take_memory(index, (struct claim){ .urge = URGE_SPARE }, size + INDEX_COPY_COST,
-			       moment_now()))
-		return false;
 	disk_beat(disk);
 	pages = must(buffer_new(reader_room(0, size)));
 	if (reader_read(&location, 0, size, pages, &data) == 0)
 		exact = must(buffer_copy(data, size));
-	records_add_copy(index, entry, segment, exact, moment_now());
-	buffer_release(exact);
 	buffer_release(pages);
-	return true;
+	if (exact == NULL)
+		return true;
+	/* Only now, so that the status does not count data that is still being read. */
+	has_room = evict_take_memory(index, (struct claim){ .urge = URGE_SPARE },
+				     size + INDEX_COPY_COST, moment_now());
+	if (has_room)
+		records_add_copy(index, entry, segment, exact, moment_now());
+	buffer_release(exact);
+	return has_room;
 }
 
 static struct segment *

@@ -1,6 +1,8 @@
 """What the scenarios of the block cache share: files to read, what that costs, and the status."""
 
+import contextlib
 import random
+import struct
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from .rules import Message
 from .wait import wait_until
 
 KIB, MIB = 1 << 10, 1 << 20
+INDEX_ENTRY = struct.Struct(">24xI36x")  # all but the size of its data is skipped
 LINGER = 2.0  # seconds for which data that found no room may still be served
 
 
@@ -104,9 +107,21 @@ def wait_loaded(proxy: Daemon) -> None:
     wait_until(lambda: all(d["state"] != "loading" for d in stats(proxy)["disks"]), "the indexes")
 
 
+def indexed_bytes(disk: Path) -> int:
+    """The size of the data that the disk's index files list, without padding or checksums."""
+    total = 0
+    for index in disk.glob("blocks/*.index"):
+        with contextlib.suppress(FileNotFoundError):
+            entries = index.read_bytes()
+            whole = len(entries) - len(entries) % INDEX_ENTRY.size
+            total += sum(size for (size,) in INDEX_ENTRY.iter_unpack(entries[:whole]))
+    return total
+
+
 def wait_written(proxy: Daemon, count: int) -> None:
-    """Until this run of the daemon has written that many bytes to its disks."""
-    wait_until(lambda: disk_total(proxy, "written_bytes") >= count, f"{count} bytes on disk")
+    """Until that many bytes of data are on the daemon's disks, and would outlast a kill."""
+    disks = [Path(disk["path"]) for disk in stats(proxy)["disks"]]
+    wait_until(lambda: sum(map(indexed_bytes, disks)) >= count, f"{count} bytes on disk")
 
 
 def come_back(proxy: Daemon) -> Client:
