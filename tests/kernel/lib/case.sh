@@ -48,7 +48,7 @@ eventually() {
 
 	until "$@"; do
 		if ((SECONDS >= deadline)); then
-			[[ -z $daemon ]] || status >&2 || true
+			[[ -z $daemon ]] || nfsplus-status -c "$conf" >&2 || true
 			fail "gave up waiting for: $*" || return
 		fi
 		sleep 0.2
