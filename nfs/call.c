@@ -134,6 +134,12 @@ call_second_handle(struct call *call)
 	return call->proc->id == NFS3_LINK ? &call->args.link.link.dir : NULL;
 }
 
+nfs_fh3 *
+call_handle(struct call *call, unsigned index)
+{
+	return index == 0 ? &call->args.handle : call_second_handle(call);
+}
+
 uint32_t *
 call_reply_limit(struct call *call)
 {

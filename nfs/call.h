@@ -36,6 +36,9 @@ diropargs3 *call_name(struct call *call, unsigned index);
 /* The second handle of RENAME and LINK, or NULL. */
 nfs_fh3 *call_second_handle(struct call *call);
 
+/* The first handle for index 0, and call_second_handle() for 1. */
+nfs_fh3 *call_handle(struct call *call, unsigned index);
+
 /* The most bytes of data or entries that the reply may carry, or NULL for a reply without. */
 uint32_t *call_reply_limit(struct call *call);
 

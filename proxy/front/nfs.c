@@ -147,8 +147,7 @@ suggests_other_root(const struct export *export, struct request *request)
 	if (!export->identified || !handle_is(&export->root.handle, &request->call.args.handle))
 		return false;
 	root = reply_attributes(&request->reply, request->call.proc);
-	return root != NULL &&
-	       (root->fsid != export->root.fsid || root->fileid != export->root.fileid);
+	return root != NULL && !identity_has_attributes(&export->root, root);
 }
 
 /* An export can change or go while its connections last, and the probes would not show it. */

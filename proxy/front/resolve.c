@@ -206,8 +206,7 @@ on_nodes_checked(void *context, enum node_check_result result)
 	if (result == NODES_DIFFER) {
 		refuse(resolution, MNT3ERR_ACCES,
 		       "the NAS's nodes have different directories there; export it alike on all, "
-		       "or "
-		       "give it an [export] of its own");
+		       "or give it an [export] of its own");
 		return;
 	}
 	memcpy(mounted.path, is_normal(asked) ? asked : walked, PATH_SIZE);
@@ -681,11 +680,7 @@ recheck_links(struct resolution *resolution)
 static void
 take_root_attributes(struct resolution *resolution)
 {
-	const fattr3 *attributes = attributes_of(resolution);
-	const struct identity *root = &resolution->export->root;
-
-	if ((attributes != NULL && attributes->fsid == root->fsid &&
-	     attributes->fileid == root->fileid) ||
+	if (identity_has_attributes(&resolution->export->root, attributes_of(resolution)) ||
 	    resolution->link->refuses_root || !recheck_links(resolution))
 		leave_root(resolution);
 }

@@ -20,8 +20,7 @@ static bool
 is_root(const struct export *export, const nfs_fh3 *handle, const fattr3 *attributes)
 {
 	return is_root_handle(export, handle) ||
-	       (export->identified && attributes != NULL && attributes->fsid == export->root.fsid &&
-		attributes->fileid == export->root.fileid);
+	       (export->identified && identity_has_attributes(&export->root, attributes));
 }
 
 static nfsstat3

@@ -23,6 +23,13 @@ former_roots_add(struct former_roots *former, const struct handle *handle)
 	former->handles[0] = *handle;
 }
 
+bool
+identity_has_attributes(const struct identity *root, const fattr3 *attributes)
+{
+	return attributes != NULL && attributes->fsid == root->fsid &&
+	       attributes->fileid == root->fileid;
+}
+
 const char *
 identity_difference(const struct identity *a, const struct identity *b)
 {

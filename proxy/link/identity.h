@@ -25,6 +25,9 @@ bool former_roots_have(const struct former_roots *former, const nfs_fh3 *handle)
 /* The oldest makes room. */
 void former_roots_add(struct former_roots *former, const struct handle *handle);
 
+/* Whether the attributes are those of this root. They may be NULL. */
+bool identity_has_attributes(const struct identity *root, const fattr3 *attributes);
+
 /* Names the first thing in which they differ, or returns NULL. */
 const char *identity_difference(const struct identity *a, const struct identity *b);
 

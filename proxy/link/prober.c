@@ -206,8 +206,7 @@ take_root_again(struct prober *prober, struct reply *reply)
 		reply_status(reply) == NFS3_OK ? reply_attributes(reply, prober->call.proc) : NULL;
 
 	if (root == NULL ? reply_status(reply) != NFS3ERR_JUKEBOX
-			 : root->fsid != prober->identity.fsid ||
-				   root->fileid != prober->identity.fileid)
+			 : !identity_has_attributes(&prober->identity, root))
 		begin_check(prober);
 }
 

@@ -43,7 +43,7 @@ static void on_reply(struct request *request, void *context);
 static const nfs_fh3 *
 subject_of(struct call *call)
 {
-	return witness_subject(call) == 0 ? &call->args.handle : call_second_handle(call);
+	return call_handle(call, witness_subject(call));
 }
 
 static uint64_t

@@ -106,12 +106,6 @@ filter_listing(struct recording *recording)
 		reply_set_status(&request->reply, NFS3ERR_JUKEBOX);
 }
 
-static const nfs_fh3 *
-handle_at(struct call *call, unsigned index)
-{
-	return index == 0 ? &call->args.handle : call_second_handle(call);
-}
-
 void
 record_reply(struct recording *recording)
 {
@@ -119,13 +113,13 @@ record_reply(struct recording *recording)
 	struct call *call = &request->call;
 	struct reply_parts parts = reply_parts(&request->reply, call->proc);
 	unsigned subject = witness_subject(call);
-	struct observation shown = observe(recording, handle_at(call, subject),
+	struct observation shown = observe(recording, call_handle(call, subject),
 					   subject_attributes(call, &request->reply));
 
 	shown.has_data = call->proc->id == NFS3_READ;
 	if (shown.attributes != NULL)
 		history_note_attributes(recording->coherence->history, &shown);
-	filter_other_object(recording, handle_at(call, 1 - subject), parts.after[1 - subject]);
+	filter_other_object(recording, call_handle(call, 1 - subject), parts.after[1 - subject]);
 	filter_other_object(recording, parts.child, parts.child_attributes);
 	if (call->proc->id == NFS3_READDIRPLUS && request_succeeded(request))
 		filter_listing(recording);
@@ -172,7 +166,7 @@ record_changed_object(struct recording *recording, unsigned index, struct reply_
 {
 	struct history *history = recording->coherence->history;
 	struct call *call = &recording->request->call;
-	const nfs_fh3 *handle = handle_at(call, index);
+	const nfs_fh3 *handle = call_handle(call, index);
 	struct observation shown =
 		observe(recording, handle, attributes_if_any(parts.after[index]));
 	struct object_history seen = index == witness_subject(call)
