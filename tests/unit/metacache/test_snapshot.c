@@ -213,13 +213,17 @@ all_comes_back_time_and_again(void **state)
 }
 
 static void
+load_fixture(const char *seal_path, const char *snapshot_path)
+{
+	rig.now = START + DAY;
+	assert_int_equal(load(fopen(seal_path, "r"), fopen(snapshot_path, "r")), 0);
+}
+
+static void
 the_first_format_opens_whole(void **state)
 {
 	(void)state;
-	rig.now = START + DAY;
-	assert_int_equal(load(fopen(FIXTURES "/format-1/metadata.seal", "r"),
-			      fopen(FIXTURES "/format-1/metadata", "r")),
-			 0);
+	load_fixture(FIXTURES "/format-1/metadata.seal", FIXTURES "/format-1/metadata");
 	assert_whole();
 }
 
@@ -227,10 +231,7 @@ static void
 the_second_format_opens_whole(void **state)
 {
 	(void)state;
-	rig.now = START + DAY;
-	assert_int_equal(load(fopen(FIXTURES "/format-2/metadata.seal", "r"),
-			      fopen(FIXTURES "/format-2/metadata", "r")),
-			 0);
+	load_fixture(FIXTURES "/format-2/metadata.seal", FIXTURES "/format-2/metadata");
 	assert_acls_whole();
 }
 
@@ -238,10 +239,7 @@ static void
 the_third_format_opens_whole(void **state)
 {
 	(void)state;
-	rig.now = START + DAY;
-	assert_int_equal(load(fopen(FIXTURES "/format-3/metadata.seal", "r"),
-			      fopen(FIXTURES "/format-3/metadata", "r")),
-			 0);
+	load_fixture(FIXTURES "/format-3/metadata.seal", FIXTURES "/format-3/metadata");
 	assert_acls_whole();
 }
 
