@@ -31,7 +31,7 @@ attributes_of(const struct node *node)
 	return (post_op_attr){ TRUE, { node_attributes(node) } };
 }
 
-/* The ACCESS bits that the mode denies the caller, whatever its groups and the export's options. */
+/* The ACCESS bits that the mode denies this uid, whatever its groups. A uid mapping can undo it. */
 static uint32_t
 denied_by_mode(const struct node *node, const struct credential *caller)
 {
@@ -352,17 +352,17 @@ metacache_answer(struct volume *volume, const struct call *call, struct reply *r
 				     .now = now };
 	uint16_t user = users_find(&volume->users, &caller); /* under the lock; see users.h */
 	const struct node *node = question.spot.node;
-	bool hit = false;
+	bool hit = false, has_ttl;
 
 	question.policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
-	*advice = (struct advice){ .share = question.policy->cache && question.policy->ttl > 0,
-				   .as_is = !question.policy->cache };
-	advice->read_more = node == NULL && advice->share && proc_lists(call->proc) &&
-			    call->args.readdir.cookie == 0;
+	has_ttl = question.policy->cache && question.policy->ttl > 0;
+	*advice = (struct advice){ .share = has_ttl, .as_is = !question.policy->cache };
+	advice->read_more =
+		node == NULL && has_ttl && proc_lists(call->proc) && call->args.readdir.cookie == 0;
 	reply_clear(reply);
 	if (!advice->as_is)
 		evict_note_use(&question.spot, now);
-	if (node != NULL && advice->share) {
+	if (node != NULL && has_ttl) {
 		question.grant = node_grant(node, &volume->users, user,
 					    policy_answer_life(question.policy), now);
 		/* A credential that the NAS has never served gets nothing, not even attributes. */

@@ -32,7 +32,7 @@
 
 #define FILE_SYSTEMS 32
 
-/* So many objects must show a time before it is believed, unless it was seen to be stamped. */
+/* So many objects must show a time before it is believed, unless `confirmed` has it. */
 #define SAMPLES 3
 
 /* A time of the NAS, and when it held. All zeros if there is none. */

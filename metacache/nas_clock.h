@@ -4,7 +4,8 @@
  * rules. Any thread.
  *
  * Every ctime is a lower bound of the NAS's time, unless it was stamped by a clock that was ahead.
- * A change that is seen to happen gives an upper bound as well, and that overrules such times.
+ * So a time counts only once several objects or two changes show it. A change that is seen to
+ * happen gives an upper bound as well, and that overrules times from the future.
  */
 #ifndef METACACHE_NAS_CLOCK_H
 #define METACACHE_NAS_CLOCK_H

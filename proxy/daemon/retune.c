@@ -1,6 +1,5 @@
 #include "proxy/daemon/retune.h"
 
-#include "proxy/base/memory.h"
 #include <stdlib.h>
 
 #include "proxy/base/log.h"

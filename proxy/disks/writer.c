@@ -113,14 +113,12 @@ write_staged(struct disk *disk)
 				 segment->size - writer->filled);
 	if (error != 0)
 		return error;
+	disk->written_bytes += size;
 	for (size_t i = 0; i < writer->count; i++)
 		index_entry_encode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
 				   &writer->staged[i].entry);
-	error = files_write(writer->index, entries, writer->count * SEGMENT_ENTRY_SIZE,
-			    (segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
-	/* Only now, so that what status counts as written outlasts a kill. */
-	disk->written_bytes += size;
-	return error;
+	return files_write(writer->index, entries, writer->count * SEGMENT_ENTRY_SIZE,
+			   (segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
 }
 
 bool
