@@ -13,7 +13,7 @@
 #include "proxy/daemon/own_mounts.h"
 #include "proxy/daemon/pressure.h"
 
-struct options {
+struct daemon_options {
 	const char *file;
 	bool check;
 };
@@ -38,26 +38,26 @@ flush_output(void)
 }
 
 static _Noreturn void
-refuse_usage(void)
+usage_error(void)
 {
 	fputs("Try 'nfsplusd --help'.\n", stderr);
 	exit(EX_USAGE);
 }
 
-static struct options
+static struct daemon_options
 parse_options(int argc, char **argv)
 {
-	static const struct option known[] = {
+	static const struct option long_options[] = {
 		{ "config", required_argument, NULL, 'c' },
 		{ "check", no_argument, NULL, 'k' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
-	struct options options = { .file = CONFIG_DEFAULT_FILE };
+	struct daemon_options options = { .file = CONFIG_DEFAULT_FILE };
 	int option;
 
-	while ((option = getopt_long(argc, argv, "c:h", known, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "c:h", long_options, NULL)) != -1) {
 		if (option == 'c') {
 			options.file = optarg;
 		} else if (option == 'k') {
@@ -66,14 +66,14 @@ parse_options(int argc, char **argv)
 			fputs(option == 'h' ? help : "nfsplusd " PACKAGE_VERSION "\n", stdout);
 			exit(flush_output());
 		} else {
-			refuse_usage();
+			usage_error();
 		}
 	}
 	if (optind < argc) {
 		fprintf(stderr,
 			"nfsplusd: unexpected argument \"%s\"; a conf file is named with -c\n",
 			ESCAPED(argv[optind]));
-		refuse_usage();
+		usage_error();
 	}
 	return options;
 }
@@ -91,20 +91,20 @@ raise_file_limit(void)
 }
 
 static int
-run(struct config *config, struct keyring *keyring)
+run_daemon(struct config *config, struct keyring *keyring)
 {
-	struct guardian guardian = { 0 };
+	struct guardian rpcb_cleanup = { 0 };
 	int status;
 
 	signal(SIGPIPE, SIG_IGN);
 	raise_file_limit();
 	memory_tune();
-	pressure_protect();
+	memlimit_protect_process();
 	if (config->rpcbind != RPCBIND_NO)
-		guardian_start(&guardian);
+		guardian_start(&rpcb_cleanup);
 	log_start(config->log_level);
-	status = daemon_run(config, keyring, &guardian);
-	guardian_dismiss(&guardian);
+	status = daemon_run(config, keyring, &rpcb_cleanup);
+	guardian_dismiss(&rpcb_cleanup);
 	log_stop();
 	return status;
 }
@@ -112,12 +112,12 @@ run(struct config *config, struct keyring *keyring)
 int
 main(int argc, char **argv)
 {
-	struct options options = parse_options(argc, argv);
+	struct daemon_options options = parse_options(argc, argv);
 	struct keyring keyring;
 	char *errors;
 	struct config *config = config_load(options.file, &errors);
 
-	if (config != NULL && !own_mounts_avoided(config)) {
+	if (config != NULL && !own_mounts_check(config)) {
 		config_free(config);
 		return EXIT_FAILURE;
 	}
@@ -130,7 +130,7 @@ main(int argc, char **argv)
 	for (size_t i = 0; i < config->warning_count; i++)
 		log_warning("%s", config->warnings[i]);
 	if (!options.check)
-		return run(config, &keyring);
+		return run_daemon(config, &keyring);
 	config_print(config, stdout);
 	keyring_clear(&keyring);
 	config_free(config);

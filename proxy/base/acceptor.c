@@ -12,25 +12,25 @@
 #include "proxy/base/log.h"
 #include "proxy/base/memory.h"
 
-#define REST (100 * MILLISECOND)
+#define ACCEPT_BACKOFF (100 * MILLISECOND)
 
 /* libevent's listener accepts until none is left, so a flood would keep all else from running. */
-#define MAX_IN_A_TURN 16
+#define MAX_ACCEPTS_PER_EVENT 16
 
 struct acceptor {
-	struct event *ready, *rested;
-	acceptor_callback *accepted;
+	struct event *readable, *backoff_timer;
+	acceptor_callback *callback;
 	void *context;
 	bool keeps_spare;
-	int spare; /* or -1 */
+	int spare_fd; /* or -1 */
 };
 
 /* It is a file of its own, so closing it helps against the host's limit too. */
 static void
 open_spare(struct acceptor *acceptor)
 {
-	if (acceptor->keeps_spare && acceptor->spare < 0)
-		acceptor->spare = eventfd(0, EFD_CLOEXEC);
+	if (acceptor->keeps_spare && acceptor->spare_fd < 0)
+		acceptor->spare_fd = eventfd(0, EFD_CLOEXEC);
 }
 
 static int
@@ -40,71 +40,71 @@ accept_one(struct acceptor *acceptor, int listener, struct sockaddr_storage *fro
 		int fd = accept4(listener, (struct sockaddr *)from, &(socklen_t){ sizeof(*from) },
 				 SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-		if (fd >= 0 || !descriptors_note_error(errno) || acceptor->spare < 0)
+		if (fd >= 0 || !fd_shortage_check_errno(errno) || acceptor->spare_fd < 0)
 			return fd;
-		close(acceptor->spare);
-		acceptor->spare = -1;
+		close(acceptor->spare_fd);
+		acceptor->spare_fd = -1;
 	}
 }
 
 static void
-rest(struct acceptor *acceptor, int error)
+back_off(struct acceptor *acceptor, int error)
 {
-	struct timeval span = clock_timeval(REST);
+	struct timeval delay = clock_timeval(ACCEPT_BACKOFF);
 
-	log_rarely("cannot accept a connection: %s", ERROR_TEXT(error));
-	event_del(acceptor->ready);
-	evtimer_add(acceptor->rested, &span);
+	log_ratelimited("cannot accept a connection: %s", ERROR_TEXT(error));
+	event_del(acceptor->readable);
+	evtimer_add(acceptor->backoff_timer, &delay);
 }
 
 static void
-on_ready(evutil_socket_t listener, short what, void *argument)
+on_readable(evutil_socket_t listener, short what, void *argument)
 {
 	struct acceptor *acceptor = argument;
 
 	(void)what;
-	for (int i = 0; i < MAX_IN_A_TURN; i++) {
+	for (int i = 0; i < MAX_ACCEPTS_PER_EVENT; i++) {
 		struct sockaddr_storage from;
 		int fd = accept_one(acceptor, listener, &from);
 
 		if (fd < 0) {
 			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-				rest(acceptor, errno);
+				back_off(acceptor, errno);
 			open_spare(acceptor);
 			return;
 		}
-		acceptor->accepted(acceptor->context, fd, (struct sockaddr *)&from);
+		acceptor->callback(acceptor->context, fd, (struct sockaddr *)&from);
 	}
 }
 
 static void
-on_rested(evutil_socket_t fd, short what, void *ready)
+on_backoff_end(evutil_socket_t fd, short what, void *readable)
 {
 	(void)fd, (void)what;
-	event_add(ready, NULL);
+	event_add(readable, NULL);
 }
 
 struct acceptor *
-acceptor_new(struct event_base *base, int fd, acceptor_callback *accepted, void *context)
+acceptor_new(struct event_base *base, int fd, acceptor_callback *callback, void *context)
 {
 	struct acceptor *acceptor = NEW(struct acceptor);
 
-	acceptor->accepted = accepted;
+	acceptor->callback = callback;
 	acceptor->context = context;
-	acceptor->spare = -1;
-	acceptor->ready = must(event_new(base, fd, EV_READ | EV_PERSIST, on_ready, acceptor));
-	acceptor->rested = must(evtimer_new(base, on_rested, acceptor->ready));
-	event_add(acceptor->ready, NULL);
+	acceptor->spare_fd = -1;
+	acceptor->readable = must(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, acceptor));
+	acceptor->backoff_timer = must(evtimer_new(base, on_backoff_end, acceptor->readable));
+	event_add(acceptor->readable, NULL);
 	return acceptor;
 }
 
 void
 acceptor_free(struct acceptor *acceptor)
 {
-	event_free(acceptor->rested);
-	event_free(acceptor->ready);
-	if (acceptor->spare >= 0)
-		close(acceptor->spare);
+	event_free(acceptor->backoff_timer);
+	event_free(acceptor->readable);
+	if (acceptor->spare_fd >= 0)
+		close(acceptor->spare_fd);
 	free(acceptor);
 }
 

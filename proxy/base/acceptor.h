@@ -11,7 +11,7 @@ struct acceptor;
 typedef void acceptor_callback(void *context, int fd, const struct sockaddr *from);
 
 /* The socket is listening already, and stays the caller's. */
-struct acceptor *acceptor_new(struct event_base *base, int fd, acceptor_callback *accepted,
+struct acceptor *acceptor_new(struct event_base *base, int fd, acceptor_callback *callback,
 			      void *context);
 void acceptor_free(struct acceptor *acceptor);
 

@@ -14,15 +14,15 @@
 int64_t clock_now(void);
 
 static inline struct timeval
-clock_timeval(int64_t span)
+clock_timeval(int64_t duration)
 {
-	return (struct timeval){ span / SECOND, span % SECOND / MICROSECOND };
+	return (struct timeval){ duration / SECOND, duration % SECOND / MICROSECOND };
 }
 
 static inline double
-clock_seconds(int64_t span)
+clock_seconds(int64_t duration)
 {
-	return (double)span / (double)SECOND;
+	return (double)duration / (double)SECOND;
 }
 
 #endif

@@ -6,31 +6,31 @@
 #include "proxy/base/log.h"
 
 /* Longer than the longest pause between two attempts to connect. */
-#define SCARCE_FOR (3 * SECOND)
+#define RECENT_WINDOW (3 * SECOND)
 
-static _Atomic int64_t ran_out_at; /* or 0 */
+static _Atomic int64_t last_shortage_at; /* or 0 */
 
 bool
-descriptors_note_error(int error)
+fd_shortage_check_errno(int error)
 {
-	int saved = errno;
+	int saved_errno = errno;
 
 	if (error != EMFILE && error != ENFILE)
 		return false;
-	ran_out_at = clock_now();
-	log_rarely("%s", DESCRIPTORS_ADVICE);
-	errno = saved;
+	last_shortage_at = clock_now();
+	log_ratelimited("%s", FD_SHORTAGE_MESSAGE);
+	errno = saved_errno;
 	return true;
 }
 
 bool
-descriptors_ran_out_since(int64_t time)
+fd_shortage_since(int64_t time)
 {
-	return ran_out_at != 0 && ran_out_at >= time;
+	return last_shortage_at != 0 && last_shortage_at >= time;
 }
 
 bool
-descriptors_are_scarce(void)
+fd_shortage_is_recent(void)
 {
-	return ran_out_at != 0 && clock_now() - ran_out_at < SCARCE_FOR;
+	return last_shortage_at != 0 && clock_now() - last_shortage_at < RECENT_WINDOW;
 }

@@ -5,16 +5,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define DESCRIPTORS_ADVICE                                                                         \
+#define FD_SHORTAGE_MESSAGE                                                                        \
 	"nfsplusd has run out of file descriptors; raise LimitNOFILE or fs.file-max"
 
 /* Takes the errno of a failed call. Returns true, and notes the time, if that was its cause. */
-bool descriptors_note_error(int error);
+bool fd_shortage_check_errno(int error);
 
 /* The time is one of clock_now(). */
-bool descriptors_ran_out_since(int64_t time);
+bool fd_shortage_since(int64_t time);
 
 /* Whether they ran out within the last few seconds, so that none should be taken without need. */
-bool descriptors_are_scarce(void);
+bool fd_shortage_is_recent(void);
 
 #endif

@@ -7,90 +7,90 @@
 #include "proxy/base/memory.h"
 #include "proxy/base/thread.h"
 
-#define PATIENCE SECOND
+#define STOP_TIMEOUT SECOND
 
-struct jobs {
+struct workqueue {
 	pthread_t thread;
 	struct event_base *base;
-	struct mailbox *to_do;
+	struct mailbox *submitted;
 	struct mailbox *finished;
 	size_t pending; /* jobs whose done() has not run */
 };
 
-struct job {
-	struct jobs *jobs;
+struct work_item {
+	struct workqueue *queue;
 	void (*work)(void *);
 	void (*done)(void *);
 	void *argument;
 };
 
 static void *
-run(void *base)
+thread_main(void *base)
 {
 	event_base_dispatch(base);
 	return NULL;
 }
 
-struct jobs *
-jobs_new(struct event_base *base, const char *name)
+struct workqueue *
+workqueue_new(struct event_base *base, const char *name)
 {
-	struct jobs *jobs = NEW(struct jobs);
+	struct workqueue *queue = NEW(struct workqueue);
 
-	jobs->base = must(event_base_new());
-	jobs->to_do = mailbox_new(jobs->base);
-	jobs->finished = mailbox_new(base);
-	jobs->thread = thread_start(name, run, jobs->base);
-	return jobs;
+	queue->base = must(event_base_new());
+	queue->submitted = mailbox_new(queue->base);
+	queue->finished = mailbox_new(base);
+	queue->thread = thread_start(name, thread_main, queue->base);
+	return queue;
 }
 
 static void
-stop(void *base)
+stop_loop(void *base)
 {
 	event_base_loopbreak(base);
 }
 
 bool
-jobs_free(struct jobs *jobs)
+workqueue_free(struct workqueue *queue)
 {
-	int64_t deadline = clock_now() + PATIENCE;
+	int64_t deadline = clock_now() + STOP_TIMEOUT;
 
-	while (jobs->pending > 0)
-		if (!mailbox_await(jobs->finished, deadline - clock_now()))
+	while (queue->pending > 0)
+		if (!mailbox_wait(queue->finished, deadline - clock_now()))
 			return false;
-	mailbox_post(jobs->to_do, stop, jobs->base);
-	pthread_join(jobs->thread, NULL);
-	mailbox_free(jobs->finished);
-	mailbox_free(jobs->to_do);
-	event_base_free(jobs->base);
-	free(jobs);
+	mailbox_post(queue->submitted, stop_loop, queue->base);
+	pthread_join(queue->thread, NULL);
+	mailbox_free(queue->finished);
+	mailbox_free(queue->submitted);
+	event_base_free(queue->base);
+	free(queue);
 	return true;
 }
 
 static void
-finish_job(void *argument)
+finish_item(void *argument)
 {
-	struct job *job = argument;
+	struct work_item *item = argument;
 
-	job->jobs->pending--;
-	job->done(job->argument);
-	free(job);
+	item->queue->pending--;
+	item->done(item->argument);
+	free(item);
 }
 
 static void
-do_job(void *argument)
+run_item(void *argument)
 {
-	struct job *job = argument;
+	struct work_item *item = argument;
 
-	job->work(job->argument);
-	mailbox_post(job->jobs->finished, finish_job, job);
+	item->work(item->argument);
+	mailbox_post(item->queue->finished, finish_item, item);
 }
 
 void
-jobs_add(struct jobs *jobs, void (*work)(void *), void (*done)(void *), void *argument)
+workqueue_add(struct workqueue *queue, void (*work)(void *), void (*done)(void *), void *argument)
 {
-	struct job *job = NEW(struct job);
+	struct work_item *item = NEW(struct work_item);
 
-	*job = (struct job){ jobs, work, done, argument };
-	jobs->pending++;
-	mailbox_post(jobs->to_do, do_job, job);
+	*item = (struct work_item){ queue, work, done, argument };
+	queue->pending++;
+	mailbox_post(queue->submitted, run_item, item);
 }

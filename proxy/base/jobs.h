@@ -5,18 +5,19 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
-struct jobs;
+struct workqueue;
 
 /* Exits the program if it gets no thread or file descriptor, so it is only for start-up. */
-struct jobs *jobs_new(struct event_base *base, const char *name);
+struct workqueue *workqueue_new(struct event_base *base, const char *name);
 
 /*
  * Finishes the jobs, and any that their done() adds. If that takes more than a second, it returns
  * false and frees nothing, and may be called again.
  */
-bool jobs_free(struct jobs *jobs);
+bool workqueue_free(struct workqueue *queue);
 
 /* Runs work() on the thread, after all earlier jobs, and then done() on the loop. */
-void jobs_add(struct jobs *jobs, void (*work)(void *), void (*done)(void *), void *argument);
+void workqueue_add(struct workqueue *queue, void (*work)(void *), void (*done)(void *),
+		   void *argument);
 
 #endif

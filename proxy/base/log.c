@@ -22,76 +22,76 @@ static struct {
 	char backlog[BACKLOG_SIZE];
 	size_t size;
 	unsigned long dropped;
-} state = { .lock = PTHREAD_MUTEX_INITIALIZER,
-	    .wake = PTHREAD_COND_INITIALIZER,
-	    .level = LOG_LEVEL_INFO };
+} logger = { .lock = PTHREAD_MUTEX_INITIALIZER,
+	     .wake = PTHREAD_COND_INITIALIZER,
+	     .level = LOG_LEVEL_INFO };
 
 static void *
-write_lines(void *unused)
+writer_main(void *unused)
 {
 	static char lines[BACKLOG_SIZE];
 
-	pthread_mutex_lock(&state.lock);
-	while (state.running || state.size > 0) {
-		size_t size = state.size;
-		unsigned long dropped = state.dropped;
+	pthread_mutex_lock(&logger.lock);
+	while (logger.running || logger.size > 0) {
+		size_t size = logger.size;
+		unsigned long dropped = logger.dropped;
 
 		if (size == 0) {
-			pthread_cond_wait(&state.wake, &state.lock);
+			pthread_cond_wait(&logger.wake, &logger.lock);
 			continue;
 		}
-		memcpy(lines, state.backlog, size);
-		state.size = 0;
-		state.dropped = 0;
-		pthread_mutex_unlock(&state.lock);
+		memcpy(lines, logger.backlog, size);
+		logger.size = 0;
+		logger.dropped = 0;
+		pthread_mutex_unlock(&logger.lock);
 		fwrite(lines, 1, size, stderr);
 		if (dropped > 0)
 			fprintf(stderr, "nfsplusd: warning: the log is slow; %lu line%s dropped\n",
 				dropped, plural(dropped));
-		pthread_mutex_lock(&state.lock);
+		pthread_mutex_lock(&logger.lock);
 	}
-	pthread_mutex_unlock(&state.lock);
+	pthread_mutex_unlock(&logger.lock);
 	return unused;
 }
 
 void
 log_start(enum config_log_level level)
 {
-	state.level = level;
-	state.running = true;
-	state.writer = thread_start("log", write_lines, NULL);
+	logger.level = level;
+	logger.running = true;
+	logger.writer = thread_start("log", writer_main, NULL);
 }
 
 void
 log_set_level(enum config_log_level level)
 {
-	state.level = level;
+	logger.level = level;
 }
 
 void
 log_stop(void)
 {
-	pthread_mutex_lock(&state.lock);
-	state.running = false;
-	pthread_cond_signal(&state.wake);
-	pthread_mutex_unlock(&state.lock);
-	thread_join_briefly(state.writer);
+	pthread_mutex_lock(&logger.lock);
+	logger.running = false;
+	pthread_cond_signal(&logger.wake);
+	pthread_mutex_unlock(&logger.lock);
+	thread_join_timeout(logger.writer);
 }
 
 static void
-add_line(const char *line, size_t size)
+enqueue_line(const char *line, size_t size)
 {
-	pthread_mutex_lock(&state.lock);
-	if (!state.running) {
+	pthread_mutex_lock(&logger.lock);
+	if (!logger.running) {
 		fwrite(line, 1, size, stderr);
-	} else if (state.size + size > BACKLOG_SIZE) {
-		state.dropped++;
+	} else if (logger.size + size > BACKLOG_SIZE) {
+		logger.dropped++;
 	} else {
-		memcpy(state.backlog + state.size, line, size);
-		state.size += size;
-		pthread_cond_signal(&state.wake);
+		memcpy(logger.backlog + logger.size, line, size);
+		logger.size += size;
+		pthread_cond_signal(&logger.wake);
 	}
-	pthread_mutex_unlock(&state.lock);
+	pthread_mutex_unlock(&logger.lock);
 }
 
 void
@@ -102,7 +102,7 @@ log_at(enum config_log_level level, const char *format, ...)
 	va_list args;
 	size_t size;
 
-	if (level > state.level)
+	if (level > logger.level)
 		return;
 	size = (size_t)snprintf(line, sizeof(line), "nfsplusd: %s", labels[level]);
 	va_start(args, format);
@@ -110,14 +110,14 @@ log_at(enum config_log_level level, const char *format, ...)
 	va_end(args);
 	size = strlen(line);
 	line[size++] = '\n';
-	add_line(line, size);
+	enqueue_line(line, size);
 }
 
 bool
-log_due(_Atomic int64_t *last)
+log_ratelimit_allows(_Atomic int64_t *last)
 {
-	int64_t now = clock_now(), then = *last;
+	int64_t now = clock_now(), previous = *last;
 
-	return (then == 0 || now - then >= 10 * SECOND) &&
-	       atomic_compare_exchange_strong(last, &then, now);
+	return (previous == 0 || now - previous >= 10 * SECOND) &&
+	       atomic_compare_exchange_strong(last, &previous, now);
 }

@@ -24,13 +24,13 @@ void log_at(enum config_log_level level, const char *format, ...)
 #define log_info(...) log_at(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_at(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
-bool log_due(_Atomic int64_t *last);
+bool log_ratelimit_allows(_Atomic int64_t *last);
 
 /* For what a peer can cause at will: one line in ten seconds from each place. */
-#define log_rarely(...)                                                                            \
+#define log_ratelimited(...)                                                                       \
 	do {                                                                                       \
 		static _Atomic int64_t last;                                                       \
-		if (log_due(&last))                                                                \
+		if (log_ratelimit_allows(&last))                                                   \
 			log_warning(__VA_ARGS__);                                                  \
 	} while (0)
 

@@ -11,16 +11,16 @@
 #include "proxy/base/memory.h"
 #include "proxy/base/startup.h"
 
-struct letter {
-	STAILQ_ENTRY(letter) entry;
+struct mailbox_message {
+	STAILQ_ENTRY(mailbox_message) entry;
 	void (*function)(void *);
 	void *argument;
 };
 
 /* What wakes one event loop. All mailboxes of that loop share it. */
-struct wakeup {
-	LIST_ENTRY(wakeup) entry;
-	unsigned holds; /* under wakeups_lock */
+struct mailbox_wakeup {
+	LIST_ENTRY(mailbox_wakeup) entry;
+	unsigned refcount; /* under wakeups_lock */
 	struct event_base *base;
 	struct event *readable;
 	int fd;
@@ -33,39 +33,39 @@ struct wakeup {
 
 struct mailbox {
 	TAILQ_ENTRY(mailbox) entry;
-	struct wakeup *wakeup;
-	STAILQ_HEAD(, letter) letters;
+	struct mailbox_wakeup *wakeup;
+	STAILQ_HEAD(, mailbox_message) messages;
 };
 
 static pthread_mutex_t wakeups_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, wakeup) wakeups;
+static LIST_HEAD(, mailbox_wakeup) wakeups;
 
 /* Takes the wakeup's lock over from the caller. The mailbox may be freed by one of its letters. */
 static void
 deliver_and_unlock(struct mailbox *mailbox)
 {
-	struct letter *letter = STAILQ_FIRST(&mailbox->letters), *next;
+	struct mailbox_message *message = STAILQ_FIRST(&mailbox->messages), *next;
 
-	if (letter != NULL) {
+	if (message != NULL) {
 		TAILQ_REMOVE(&mailbox->wakeup->ready, mailbox, entry);
 		mailbox->wakeup->ready_count--;
 	}
-	STAILQ_INIT(&mailbox->letters);
+	STAILQ_INIT(&mailbox->messages);
 	pthread_mutex_unlock(&mailbox->wakeup->lock);
-	for (; letter != NULL; letter = next) {
-		next = STAILQ_NEXT(letter, entry);
-		letter->function(letter->argument);
-		free(letter);
+	for (; message != NULL; message = next) {
+		next = STAILQ_NEXT(message, entry);
+		message->function(message->argument);
+		free(message);
 	}
 }
 
 static void
-wakeup_release(struct wakeup *wakeup)
+wakeup_release(struct mailbox_wakeup *wakeup)
 {
 	bool last;
 
 	pthread_mutex_lock(&wakeups_lock);
-	if ((last = --wakeup->holds == 0))
+	if ((last = --wakeup->refcount == 0))
 		LIST_REMOVE(wakeup, entry);
 	pthread_mutex_unlock(&wakeups_lock);
 	if (!last)
@@ -81,23 +81,24 @@ wakeup_release(struct wakeup *wakeup)
 static void
 on_readable(evutil_socket_t fd, short what, void *argument)
 {
-	struct wakeup *wakeup = argument;
+	struct mailbox_wakeup *wakeup = argument;
 	eventfd_t posts;
 
 	(void)what;
 	eventfd_read(fd, &posts);
 	pthread_mutex_lock(&wakeup->lock);
-	for (size_t turns = wakeup->ready_count; turns > 0 && wakeup->ready_count > 0; turns--) {
+	for (size_t remaining = wakeup->ready_count; remaining > 0 && wakeup->ready_count > 0;
+	     remaining--) {
 		deliver_and_unlock(TAILQ_FIRST(&wakeup->ready));
 		pthread_mutex_lock(&wakeup->lock);
 	}
 	pthread_mutex_unlock(&wakeup->lock);
 }
 
-static struct wakeup *
+static struct mailbox_wakeup *
 wakeup_new(struct event_base *base)
 {
-	struct wakeup *wakeup = NEW(struct wakeup);
+	struct mailbox_wakeup *wakeup = NEW(struct mailbox_wakeup);
 	pthread_condattr_t monotonic;
 
 	wakeup->base = base;
@@ -121,14 +122,14 @@ mailbox_new(struct event_base *base)
 {
 	struct mailbox *mailbox = NEW(struct mailbox);
 
-	STAILQ_INIT(&mailbox->letters);
+	STAILQ_INIT(&mailbox->messages);
 	pthread_mutex_lock(&wakeups_lock);
 	LIST_FOREACH(mailbox->wakeup, &wakeups, entry)
 		if (mailbox->wakeup->base == base)
 			break;
 	if (mailbox->wakeup == NULL)
 		mailbox->wakeup = wakeup_new(base);
-	mailbox->wakeup->holds++;
+	mailbox->wakeup->refcount++;
 	pthread_mutex_unlock(&wakeups_lock);
 	return mailbox;
 }
@@ -136,25 +137,25 @@ mailbox_new(struct event_base *base)
 void
 mailbox_free(struct mailbox *mailbox)
 {
-	while (mailbox_await(mailbox, 0))
+	while (mailbox_wait(mailbox, 0))
 		continue;
 	wakeup_release(mailbox->wakeup);
 	free(mailbox);
 }
 
 bool
-mailbox_await(struct mailbox *mailbox, int64_t span)
+mailbox_wait(struct mailbox *mailbox, int64_t timeout)
 {
-	struct wakeup *wakeup = mailbox->wakeup;
-	int64_t until = clock_now() + span;
+	struct mailbox_wakeup *wakeup = mailbox->wakeup;
+	int64_t until = clock_now() + timeout;
 	struct timespec deadline = { until / SECOND, until % SECOND };
 	bool posted;
 
 	pthread_mutex_lock(&wakeup->lock);
-	while (STAILQ_EMPTY(&mailbox->letters) && span > 0 &&
+	while (STAILQ_EMPTY(&mailbox->messages) && timeout > 0 &&
 	       pthread_cond_timedwait(&wakeup->posted, &wakeup->lock, &deadline) == 0)
 		continue;
-	posted = !STAILQ_EMPTY(&mailbox->letters);
+	posted = !STAILQ_EMPTY(&mailbox->messages);
 	deliver_and_unlock(mailbox);
 	return posted;
 }
@@ -162,18 +163,18 @@ mailbox_await(struct mailbox *mailbox, int64_t span)
 void
 mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument)
 {
-	struct wakeup *wakeup = mailbox->wakeup;
-	struct letter *letter = NEW(struct letter);
+	struct mailbox_wakeup *wakeup = mailbox->wakeup;
+	struct mailbox_message *message = NEW(struct mailbox_message);
 
-	letter->function = function;
-	letter->argument = argument;
+	message->function = function;
+	message->argument = argument;
 	pthread_mutex_lock(&wakeup->lock);
-	if (STAILQ_EMPTY(&mailbox->letters)) {
+	if (STAILQ_EMPTY(&mailbox->messages)) {
 		TAILQ_INSERT_TAIL(&wakeup->ready, mailbox, entry);
 		wakeup->ready_count++;
 		eventfd_write(wakeup->fd, 1);
 		pthread_cond_broadcast(&wakeup->posted);
 	}
-	STAILQ_INSERT_TAIL(&mailbox->letters, letter, entry);
+	STAILQ_INSERT_TAIL(&mailbox->messages, message, entry);
 	pthread_mutex_unlock(&wakeup->lock);
 }

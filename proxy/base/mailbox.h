@@ -18,7 +18,7 @@ struct mailbox *mailbox_new(struct event_base *base);
 void mailbox_free(struct mailbox *mailbox);
 
 /* In place of a loop that has ended: runs what is posted next, or returns false after `span`. */
-bool mailbox_await(struct mailbox *mailbox, int64_t span);
+bool mailbox_wait(struct mailbox *mailbox, int64_t timeout);
 
 /* Any thread. Never waits; functions run in the order of posting. */
 void mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument);

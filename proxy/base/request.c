@@ -30,65 +30,65 @@ request_free(struct request *request)
 }
 
 void
-request_pass(struct request *request, struct stage *stage, request_callback *callback,
-	     void *context)
+request_submit(struct request *request, struct stage *stage, request_callback *callback,
+	       void *context)
 {
 	if (callback != NULL) {
 		assert(request->depth < REQUEST_MAX_DEPTH);
-		request->returns[request->depth].callback = callback;
-		request->returns[request->depth].context = context;
+		request->callbacks[request->depth].callback = callback;
+		request->callbacks[request->depth].context = context;
 		request->depth++;
 	}
 	stage->submit(stage, request);
 }
 
 void
-request_complete(struct request *request, enum outcome outcome)
+request_complete(struct request *request, enum request_outcome outcome)
 {
 	assert(request->depth > 0);
 	request->outcome = outcome;
 	request->depth--;
-	request->returns[request->depth].callback(request,
-						  request->returns[request->depth].context);
+	request->callbacks[request->depth].callback(request,
+						    request->callbacks[request->depth].context);
 }
 
 void
-request_answer(struct request *request, nfsstat3 status)
+request_complete_with_status(struct request *request, nfsstat3 status)
 {
 	reply_set_status(&request->reply, status);
 	request_complete(request, OUTCOME_REPLIED);
 }
 
 void
-request_stand_in(struct request *request, const struct request *cause)
+request_inherit_limits(struct request *request, const struct request *parent)
 {
-	request->refusable = cause->refusable;
-	request->in_company = cause->in_company;
+	request->refusable_bytes = parent->refusable_bytes;
+	request->contended = parent->contended;
 }
 
 void
-request_inquire(const struct request *cause, struct stage *next, request_callback *done,
-		void *context)
+request_send_access(const struct request *parent, struct stage *next, request_callback *done,
+		    void *context)
 {
-	struct request *inquiry = request_new(NFS3_ACCESS, &cause->call.caller);
+	struct request *child = request_new(NFS3_ACCESS, &parent->call.caller);
 
-	inquiry->call.args.access = (ACCESS3args){ cause->call.args.handle, FILE_ACCESS };
-	inquiry->purpose = cause->purpose;
-	inquiry->fresh = true;
-	request_stand_in(inquiry, cause);
-	request_pass(inquiry, next, done, context);
+	child->call.args.access = (ACCESS3args){ parent->call.args.handle, FILE_ACCESS };
+	child->purpose = parent->purpose;
+	child->bypass_cache = true;
+	request_inherit_limits(child, parent);
+	request_submit(child, next, done, context);
 }
 
 bool
-request_share_refusal(const struct request *request, struct request *cause)
+request_propagate_jukebox(const struct request *request, struct request *parent)
 {
-	if (request->refusable == 0 || request->outcome != OUTCOME_REPLIED ||
+	if (request->refusable_bytes == 0 || request->outcome != OUTCOME_REPLIED ||
 	    reply_status(&request->reply) != NFS3ERR_JUKEBOX)
 		return false;
-	reply_set_status(&cause->reply, NFS3ERR_JUKEBOX);
-	cause->deferral = request->deferral;
-	cause->note.source = request->note.source;
-	cause->note.link = request->note.link;
+	reply_set_status(&parent->reply, NFS3ERR_JUKEBOX);
+	parent->jukebox_delay = request->jukebox_delay;
+	parent->trace.source = request->trace.source;
+	parent->trace.link = request->trace.link;
 	return true;
 }
 

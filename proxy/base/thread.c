@@ -8,13 +8,13 @@
 int
 thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
-	sigset_t all, before;
+	sigset_t all, old_mask;
 	int error;
 
 	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_sigmask(SIG_SETMASK, &all, &old_mask);
 	error = pthread_create(thread, NULL, run, argument);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
 	if (error == 0)
 		pthread_setname_np(*thread, name);
 	return error;
@@ -32,7 +32,7 @@ thread_start(const char *name, void *(*run)(void *), void *argument)
 }
 
 bool
-thread_join_briefly(pthread_t thread)
+thread_join_timeout(pthread_t thread)
 {
 	struct timespec deadline;
 

@@ -12,6 +12,6 @@ int thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *), 
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 
 /* Gives a thread that may be stuck in a system call one second to end. */
-bool thread_join_briefly(pthread_t thread);
+bool thread_join_timeout(pthread_t thread);
 
 #endif

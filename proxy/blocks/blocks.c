@@ -34,7 +34,7 @@ struct blocks {
 static struct blocks *volatile left_to_exit;
 
 struct blocks *
-blocks_open(const struct config *config, struct export *exports, struct budget *budget,
+blocks_open(const struct config *config, struct export *exports, struct mem_budget *mem_budget,
 	    uint64_t memory)
 {
 	struct blocks *blocks = must(aligned_alloc(_Alignof(struct blocks), sizeof(*blocks)));
@@ -42,7 +42,7 @@ blocks_open(const struct config *config, struct export *exports, struct budget *
 	const char *taken;
 
 	*blocks = (struct blocks){ .exports = exports, .memory = memory };
-	parts->index = index_new(memory, budget);
+	parts->index = index_new(memory, mem_budget);
 	parts->labels = labels_new(config, exports, parts->index);
 	parts->streams = streams_new();
 	parts->guesses = guesses_new();

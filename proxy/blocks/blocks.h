@@ -81,7 +81,7 @@ struct misfit {
  * cause and returns NULL if another daemon has one of the folders. `memory` is in bytes.
  */
 struct blocks *blocks_open(const struct config *config, struct export *exports,
-			   struct budget *budget, uint64_t memory);
+			   struct mem_budget *mem_budget, uint64_t memory);
 
 /* Main thread, before any other use. */
 void blocks_attach(struct blocks *blocks, struct meta *meta);

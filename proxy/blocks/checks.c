@@ -53,10 +53,10 @@ finish(struct check *check, const struct request *access)
 		TAILQ_REMOVE(&check->reads, read, entry);
 		if (access == NULL)
 			request_complete(read, OUTCOME_STOPPED);
-		else if (request_share_refusal(access, read))
+		else if (request_propagate_jukebox(access, read))
 			request_complete(read, OUTCOME_REPLIED);
 		else
-			request_answer(read, NFS3_OK);
+			request_complete_with_status(read, NFS3_OK);
 	}
 	free(check);
 }
@@ -98,7 +98,7 @@ send_checks(evutil_socket_t fd, short what, void *argument)
 		TAILQ_REMOVE(&queue, check, in_queue);
 		check->sent = count_in_flight(checks, &first->call) < MAX_IN_FLIGHT;
 		if (check->sent)
-			request_inquire(first, checks->stage.next, on_reply, check);
+			request_send_access(first, checks->stage.next, on_reply, check);
 		else
 			TAILQ_INSERT_TAIL(&checks->unsent, check, in_queue);
 	}

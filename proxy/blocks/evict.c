@@ -266,7 +266,8 @@ send_away(struct index *index, enum standing standing, uint32_t age, moment now)
 void
 evict_guests_for(struct index *index, uint32_t bytes)
 {
-	while (!budget_can_lend(index->budget, bytes) && send_away(index, STANDING_SPENT, 0, 0))
+	while (!mem_budget_can_charge_background(index->budget, bytes) &&
+	       send_away(index, STANDING_SPENT, 0, 0))
 		continue;
 }
 

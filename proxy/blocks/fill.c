@@ -44,11 +44,11 @@ fill_on_pulse(evutil_socket_t fd, short what, void *argument)
 }
 
 static enum urge
-urge_of(enum purpose purpose)
+urge_of(enum request_purpose request_purpose)
 {
-	if (purpose == PURPOSE_WARM)
+	if (request_purpose == PURPOSE_WARM)
 		return URGE_FORCE;
-	return purpose == PURPOSE_PREFETCH ? URGE_SPARE : URGE_LIVE;
+	return request_purpose == PURPOSE_PREFETCH ? URGE_SPARE : URGE_LIVE;
 }
 
 static void
@@ -70,23 +70,24 @@ end(struct fill *fill, struct fill_result result)
 }
 
 static void
-fail(struct fill *fill, enum outcome outcome, nfsstat3 status)
+fail(struct fill *fill, enum request_outcome request_outcome, nfsstat3 status)
 {
 	lot_abandon(fill->stage->parts->index, &fill->lot);
-	end(fill, (struct fill_result){ outcome, status, false });
+	end(fill, (struct fill_result){ request_outcome, status, false });
 }
 
 static void
 deliver(struct fill *fill, struct buffer *buffer, char *data)
 {
-	enum purpose purpose = fill->request.purpose;
+	enum request_purpose request_purpose = fill->request.purpose;
 	struct harvest harvest = { .buffer = buffer,
 				   .data = data,
 				   .size = fill->lot.range.size,
-				   .unread = purpose == PURPOSE_READ_AHEAD };
-	bool kept = admit_harvest(fill->stage->parts, &fill->lot, harvest, urge_of(purpose));
+				   .unread = request_purpose == PURPOSE_READ_AHEAD };
+	bool kept =
+		admit_harvest(fill->stage->parts, &fill->lot, harvest, urge_of(request_purpose));
 
-	if (kept && purpose == PURPOSE_PREFETCH)
+	if (kept && request_purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, harvest.size);
 	end(fill, (struct fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
 }
@@ -102,7 +103,7 @@ ask_for_the_rest(struct fill *fill)
 	request->call.args.read =
 		(READ3args){ handle_view(&fill->file), fill->lot.range.offset + fill->got,
 			     fill->lot.range.size - fill->got };
-	request_pass(request, fill->stage->stage.next, on_reply, fill);
+	request_submit(request, fill->stage->stage.next, on_reply, fill);
 }
 
 static void

@@ -7,7 +7,7 @@
 
 /* The status is NFS3ERR_JUKEBOX if the file has changed. */
 struct fill_result {
-	enum outcome outcome;
+	enum request_outcome outcome;
 	nfsstat3 status;
 	bool kept;
 };

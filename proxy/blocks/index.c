@@ -48,13 +48,13 @@ insert(struct table *table, struct table_link *link, table_hasher *hasher)
 }
 
 struct index *
-index_new(uint64_t memory_limit, struct budget *budget)
+index_new(uint64_t memory_limit, struct mem_budget *mem_budget)
 {
 	struct index *index = must(aligned_alloc(_Alignof(struct index), sizeof(*index)));
 
 	memset(index, 0, sizeof(*index));
 	index->memory_limit = memory_limit;
-	index->budget = budget;
+	index->budget = mem_budget;
 	index->groups = must(calloc(REUSE_GROUPS, sizeof(struct group)));
 	for (size_t i = 0; i < INDEX_SHARDS; i++) {
 		pthread_mutex_init(&index->shards[i].lock, NULL);
@@ -504,7 +504,7 @@ extent_drop_copy(struct stop *stop, struct extent *extent)
 		/* The memory_trim() that this leads to would stall callers of the allocator. */
 		stop->index->freed += file_is_discarded(stop->file) ? 0 : copy->cost;
 	} else {
-		budget_return(stop->index->budget, copy->cost);
+		mem_budget_uncharge_background(stop->index->budget, copy->cost);
 	}
 	if (stop->in_background)
 		buffer_release_pages(copy->buffer);

@@ -107,7 +107,7 @@ struct index {
 	struct index_shard shards[INDEX_SHARDS];
 	struct account accounts[BLOCKS_MAX_ACCOUNTS];
 	struct group *groups;
-	struct budget *budget;
+	struct mem_budget *budget;
 	_Atomic uint64_t memory_limit;
 
 	_Atomic uint64_t files, bytes; /* of the index itself */
@@ -144,7 +144,7 @@ struct cursor {
 	struct extent *extent;
 };
 
-struct index *index_new(uint64_t memory_limit, struct budget *budget);
+struct index *index_new(uint64_t memory_limit, struct mem_budget *mem_budget);
 void index_free(struct index *index);
 
 /* Unlike a plain lock of the mutex, it is sure to get in at the next index_yield(). */

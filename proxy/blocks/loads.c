@@ -33,7 +33,7 @@ end(struct load_job *load, struct fill_result result)
 
 	free(load);
 	reply_set_status(&request->reply, result.status);
-	request->kept = result.kept;
+	request->cached = result.kept;
 	request_complete(request, result.outcome);
 }
 
@@ -86,13 +86,13 @@ queue_of(const struct load_job *load)
 }
 
 static bool
-may_fetch(const struct block_stage *stage, enum purpose purpose)
+may_fetch(const struct block_stage *stage, enum request_purpose request_purpose)
 {
 	int64_t now = clock_now();
 
 	return !disks_congested(stage->parts->disks) &&
 	       (now - stage->loaded_at >= TRICKLE ||
-		pace_allows(&stage->export->links, purpose,
+		pace_allows(&stage->export->links, request_purpose,
 			    now - stage->traffic->live_at < LIVE_MEMORY));
 }
 
@@ -129,7 +129,7 @@ load_range(struct load_job *load, struct range range, const struct label *label,
 		struct wish wish = { .range = range_in_block(range, load->next, range_end(range)),
 				     .label = *label,
 				     .errand = FOR_KEEPS,
-				     .datasets = request->datasets,
+				     .datasets = request->dataset_mask,
 				     .on_disk = warm && admit_uses_disk(stage->parts, label) };
 		struct lot lot;
 		enum staking staking = lot_stake(stage->parts->index, &wish, moment_now(), &lot);
@@ -166,7 +166,7 @@ attempt(struct load_job *load, bool its_turn)
 	metacache_view(stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
 	if (view.cached && !view_is_recent(&view, meta_now()) && !load->asked) {
 		load->asked = true;
-		request_inquire(request, stage->stage.next, on_inquired, load);
+		request_send_access(request, stage->stage.next, on_inquired, load);
 		return true;
 	}
 	range = stage_range(stage, request, &view);

@@ -156,12 +156,12 @@ stake(struct stop *stop, const struct wish *wish, moment now, struct lot *lot)
 	if ((staking = find_hole(stop, wish, now, lot)) != STAKED)
 		return staking;
 	room = wish->errand != FOR_CLIENT ? lot->range.size + INDEX_COPY_COST + BUFFER_SLACK : 0;
-	if (wish->ticket == 0 || !budget_borrow(stop->index->budget, room))
+	if (wish->ticket == 0 || !mem_budget_charge_background(stop->index->budget, room))
 		return STAKE_NO_ROOM;
 	lot->borrowed = room;
 	if (occupy(stop, lot, now))
 		return STAKED;
-	budget_return(stop->index->budget, room);
+	mem_budget_uncharge_background(stop->index->budget, room);
 	return STAKE_NO_ROOM;
 }
 
@@ -190,7 +190,8 @@ find_lot(const struct stop *stop, const struct lot *lot, struct cursor *cursor)
 static bool
 settle_loan(struct index *index, struct lot *lot, uint32_t cost)
 {
-	if (cost > lot->borrowed && !budget_borrow(index->budget, cost - lot->borrowed))
+	if (cost > lot->borrowed &&
+	    !mem_budget_charge_background(index->budget, cost - lot->borrowed))
 		return false;
 	lot->borrowed -= MIN(cost, lot->borrowed);
 	return true;
@@ -234,7 +235,7 @@ lot_fill(struct index *index, struct lot *lot, const struct harvest *harvest, mo
 	index_leave(&stop);
 	if (!filled && harvest != NULL && harvest->resident)
 		index->resident -= harvest_cost(harvest);
-	budget_return(index->budget, lot->borrowed);
+	mem_budget_uncharge_background(index->budget, lot->borrowed);
 	lot->borrowed = 0;
 	return filled;
 }

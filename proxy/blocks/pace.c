@@ -23,7 +23,7 @@ has_room(const struct link *link, int64_t queue)
 }
 
 bool
-pace_allows(const struct linkset *links, enum purpose purpose, bool live)
+pace_allows(const struct linkset *links, enum request_purpose request_purpose, bool live)
 {
 	unsigned usable = 0, idle = 0, roomy = 0;
 
@@ -36,7 +36,7 @@ pace_allows(const struct linkset *links, enum purpose purpose, bool live)
 		idle += is_idle(link);
 		roomy += has_room(link, live ? QUEUE_BESIDE_READERS : QUEUE_ALONE);
 	}
-	if (!live || purpose == PURPOSE_PREFETCH)
+	if (!live || request_purpose == PURPOSE_PREFETCH)
 		return roomy > 0;
 	/* A warm-up leaves half of the links to the readers, and so does not get the only one. */
 	return idle > (usable + 1) / 2;

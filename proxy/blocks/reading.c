@@ -56,7 +56,7 @@ static void serve(struct reading *reading);
 static void
 note_miss(struct reading *reading, enum miss miss)
 {
-	struct request_note *note = &reading->request->note;
+	struct request_trace *note = &reading->request->trace;
 
 	if (note->miss != MISS_DISK_FAULT)
 		note->miss = (uint8_t)miss;
@@ -119,20 +119,20 @@ take_note(struct reading *reading, moment now)
 }
 
 static void
-end(struct reading *reading, enum outcome outcome)
+end(struct reading *reading, enum request_outcome request_outcome)
 {
 	struct block_counters *counters = reading->stage->counters;
 	struct request *request = reading->request;
 
 	land(reading);
-	request->relied_on_nas |= reading->missed || reading->asked;
-	if (outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK) {
+	request->fetched_indirectly |= reading->missed || reading->asked;
+	if (request_outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK) {
 		counter_add(reading->missed ? &counters->misses : &counters->hits, 1);
 		counter_add(reading->missed ? &counters->miss_bytes : &counters->hit_bytes,
 			    request->reply.results.read.READ3res_u.resok.count);
 	}
 	free(reading);
-	request_complete(request, outcome);
+	request_complete(request, request_outcome);
 }
 
 /* Takes over a hold of the buffer. */
@@ -143,9 +143,9 @@ answer(struct reading *reading, struct buffer *buffer, char *data)
 	const fattr3 *attributes = &reading->view.attributes;
 	uint32_t size = reading->range.size;
 
-	reading->request->note.source = reading->missed      ? SOURCE_READ_AHEAD
-					: reading->from_disk ? SOURCE_DISK
-							     : SOURCE_MEMORY;
+	reading->request->trace.source = reading->missed      ? SOURCE_READ_AHEAD
+					 : reading->from_disk ? SOURCE_DISK
+							      : SOURCE_MEMORY;
 	reply_set_status(reply, NFS3_OK);
 	reply_set_record(reply, buffer);
 	reply->results.read.READ3res_u.resok = (READ3resok){
@@ -243,7 +243,7 @@ send_down(struct reading *reading, bool with_lots)
 		stake_lots(reading, 0);
 	stage->traffic->live_at = clock_now();
 	reading->sent_at = meta_now();
-	request_pass(reading->request, stage->stage.next, on_reply, reading);
+	request_submit(reading->request, stage->stage.next, on_reply, reading);
 }
 
 static void
@@ -269,7 +269,7 @@ follow(struct reading *reading, uint64_t what)
 		return false;
 	reading->followed = true;
 	if (lobby_wait(stage->lobby, flight, reading->request, on_woken, reading)) {
-		reading->request->relied_on_nas = true;
+		reading->request->fetched_indirectly = true;
 		return true;
 	}
 	reading->flight = flight;
@@ -294,7 +294,7 @@ check_version(struct reading *reading)
 		send_down(reading, false);
 	} else {
 		reading->asked = true;
-		request_pass(reading->request, reading->stage->checks, on_checked, reading);
+		request_submit(reading->request, reading->stage->checks, on_checked, reading);
 	}
 }
 
@@ -358,7 +358,7 @@ read_ahead(struct reading *reading, const struct plan *plan, moment now)
 {
 	struct block_stage *stage = reading->stage;
 	const struct file_view *view = &reading->view;
-	const struct budget *budget = stage->parts->index->budget;
+	const struct mem_budget *mem_budget = stage->parts->index->budget;
 	bool missed = plan->finding == FOUND ? plan->on_disk : plan->finding != FOUND_LOADING;
 	struct lookahead ahead;
 
@@ -367,7 +367,7 @@ read_ahead(struct reading *reading, const struct plan *plan, moment now)
 		return false;
 	reading->streamed = true;
 	ahead = streams_note(stage->parts->streams, reading->range, reading->view.attributes.size,
-			     missed, MIN(STREAMS_MAX_AHEAD, budget->limit / 8), now);
+			     missed, MIN(STREAMS_MAX_AHEAD, mem_budget->limit / 8), now);
 	reading->from_start = ahead.from_start;
 	/* Data of a version that has not settled could be out of date by the time it is asked for.
 	 */
@@ -453,7 +453,7 @@ serve(struct reading *reading)
 	if (!view->cached) {
 		free(reading);
 		stage->traffic->live_at = clock_now();
-		request_pass(request, stage->stage.next, NULL, NULL);
+		request_submit(request, stage->stage.next, NULL, NULL);
 	} else if (view->changing || reading->waits > MAX_WAITS) {
 		note_miss(reading, view->changing ? MISS_CHANGING : MISS_ABSENT);
 		send_down(reading, false);

@@ -99,7 +99,7 @@ on_changed(struct request *request, void *context)
 		forget(change->stage, child);
 	else if (request_succeeded(request))
 		forget(change->stage, &lost);
-	request->named = NULL;
+	request->name_handles = NULL;
 	free(change);
 	request_complete(request, request->outcome);
 }
@@ -120,16 +120,16 @@ submit(struct stage *base, struct request *request)
 
 	if (request->call.proc->id == NFS3_READ && request->purpose == PURPOSE_CLIENT) {
 		reading_start(stage, request);
-	} else if (request->call.proc->id == NFS3_READ && request->sharing == SHARING_NONE) {
+	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
 		loads_start(stage, request);
 	} else if (touches_data(&request->call)) {
 		struct change *change = NEW(struct change);
 
 		change->stage = stage;
-		request->named = change->named;
-		request_pass(request, base->next, on_changed, change);
+		request->name_handles = change->named;
+		request_submit(request, base->next, on_changed, change);
 	} else {
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 	}
 }
 

@@ -44,7 +44,7 @@ store(struct part *part)
 	struct engine_command command =
 		WORDS_COMMAND(chunk->key, "SET", chunk->key, "", "PX", room_life(part->lodging));
 	struct iovec *value = &command.words[2];
-	bool waits = quest->request->sharing != SHARING_NONE;
+	bool waits = quest->request->share_mode != SHARE_MODE_NONE;
 
 	value->iov_len = chunk->size + SEAL_OVERHEAD;
 	value->iov_base = must(malloc(value->iov_len));
@@ -89,16 +89,16 @@ ask_for_the_rest(struct haul *haul)
 	request->call.args.read =
 		(READ3args){ haul->quest->request->call.args.handle,
 			     haul->first->chunk->offset + haul->got, haul->size - haul->got };
-	request_pass(request, haul->quest->stage->stage.next, on_reply, haul);
+	request_submit(request, haul->quest->stage->stage.next, on_reply, haul);
 }
 
 static void
 deliver(const struct haul *haul)
 {
-	struct request_note *note = &haul->quest->request->note;
+	struct request_trace *note = &haul->quest->request->trace;
 
-	note->source = haul->request.note.source;
-	note->link = haul->request.note.link;
+	note->source = haul->request.trace.source;
+	note->link = haul->request.trace.link;
 	for (struct part *part = haul->first; part < haul->end; part++) {
 		part->state = PART_DONE;
 		if (part->lodging != LODGING_NONE)
@@ -114,7 +114,7 @@ on_reply(struct request *request, void *context)
 	struct quest *quest = haul->quest;
 
 	if (!request_succeeded(request)) {
-		quest->refused |= request_share_refusal(request, quest->request);
+		quest->refused |= request_propagate_jukebox(request, quest->request);
 		quest_fail(quest, reply_status(&request->reply));
 	} else if (!is_of_the_edition(haul)) {
 		quest_fail(quest, NFS3ERR_JUKEBOX);
@@ -153,7 +153,7 @@ start_haul(struct quest *quest, struct part *first)
 	haul->request.call.proc = &procs[NFS3_READ];
 	haul->request.call.caller = cause->call.caller;
 	haul->request.purpose = cause->purpose;
-	request_stand_in(&haul->request, cause);
+	request_inherit_limits(&haul->request, cause);
 	quest->hauls++;
 	quest->fetched = true;
 	ask_for_the_rest(haul);

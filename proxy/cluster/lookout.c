@@ -279,7 +279,7 @@ engine_open(struct event_base *base, const struct config_cluster *config,
 	engine->look = on_roused;
 	lookout->home = (struct sentry_base){ .engine = engine,
 					      .base = base,
-					      .dns = jobs_new(base, "engine-dns"),
+					      .dns = workqueue_new(base, "engine-dns"),
 					      .look = must(evtimer_new(base, on_look, lookout)),
 					      .mapped = on_mapped };
 	lookout->next_speaker = (unsigned)random_u64();
@@ -298,7 +298,7 @@ engine_close(struct engine *engine)
 {
 	struct lookout *lookout = engine->lookout;
 
-	if (!jobs_free(lookout->home.dns))
+	if (!workqueue_free(lookout->home.dns))
 		return false;
 	mailbox_free(engine->mailbox);
 	for (unsigned i = 0; i < engine->node_count; i++) {

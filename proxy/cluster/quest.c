@@ -36,7 +36,7 @@ edition_of(const struct quest *quest)
 static bool
 is_sharing(const struct quest *quest)
 {
-	return quest->request->sharing != SHARING_NONE;
+	return quest->request->share_mode != SHARE_MODE_NONE;
 }
 
 static unsigned
@@ -97,11 +97,11 @@ answer(struct quest *quest)
 	};
 	if (quest->fetched) {
 		tier->misses++;
-		request->relied_on_nas = true;
+		request->fetched_indirectly = true;
 	} else {
 		tier->hits++;
 		tier->hit_bytes += quest->size;
-		request->note.source = SOURCE_CLUSTER;
+		request->trace.source = SOURCE_CLUSTER;
 	}
 	request_complete(dissolve(quest), OUTCOME_REPLIED);
 }
@@ -111,8 +111,8 @@ report_sharing(struct quest *quest)
 {
 	nfsstat3 status = quest->status;
 
-	quest->request->kept = !quest->failed;
-	request_answer(dissolve(quest), status);
+	quest->request->cached = !quest->failed;
+	request_complete_with_status(dissolve(quest), status);
 }
 
 static void
@@ -136,7 +136,7 @@ conclude(struct quest *quest)
 		report_sharing(quest);
 	} else if (quest->failed) {
 		stage->tier->misses++;
-		request_pass(dissolve(quest), stage->stage.next, on_passed, stage);
+		request_submit(dissolve(quest), stage->stage.next, on_passed, stage);
 	} else {
 		answer(quest);
 	}
@@ -184,7 +184,7 @@ judge_value(const struct part *part, const redisReply *reply)
 	    (measured || seal_open(&chunk->seal, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
 	part->quest->stage->tier->rejected++;
-	log_rarely(
+	log_ratelimited(
 		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
 	return PART_SPOILT;
 }
@@ -370,7 +370,7 @@ supply_warm_up(struct quest *quest, int64_t now)
 {
 	struct tier_stage *stage = quest->stage;
 
-	if (quest->request->sharing == SHARING_CHECK) {
+	if (quest->request->share_mode == SHARE_MODE_CHECK) {
 		quest_fail(quest, NFS3_OK);
 	} else if (!quest->settled) {
 		quest_fail(quest, NFS3ERR_JUKEBOX);
@@ -391,14 +391,15 @@ supply_warm_up(struct quest *quest, int64_t now)
 static void
 await_others(struct quest *quest, int64_t now)
 {
-	enum sharing sharing = quest->request->sharing;
+	enum share_mode share_mode = quest->request->share_mode;
 
-	if (sharing == SHARING_CHECK) {
+	if (share_mode == SHARE_MODE_CHECK) {
 		quest_fail(quest, NFS3_OK);
-	} else if (sharing == SHARING_FIRST || now - quest->began_at >= PATIENCE) {
+	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - quest->began_at >= PATIENCE) {
 		for (struct part *part = quest->parts; part < quest->parts + quest->count; part++)
 			if (part->state == PART_AWAITED)
-				part->state = sharing == SHARING_FIRST ? PART_DONE : PART_SPOILT;
+				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
+										  : PART_SPOILT;
 	} else {
 		quest->stage->tier->waits += !quest->waited;
 		quest->waited = true;

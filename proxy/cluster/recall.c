@@ -119,5 +119,5 @@ recall_write(struct tier_stage *stage, struct request *request)
 				   .known = view.known && view.cached,
 				   .settled = view.settled,
 				   .pending = 1 };
-	request_pass(request, stage->stage.next, on_written, recall);
+	request_submit(request, stage->stage.next, on_written, recall);
 }

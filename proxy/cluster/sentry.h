@@ -11,7 +11,7 @@
 struct sentry_base {
 	struct engine *engine;
 	struct event_base *base;
-	struct jobs *dns;
+	struct workqueue *dns;
 	struct event *look; /* made active when there is news */
 	void (*mapped)(struct sentry_base *base, const struct config_endpoint *speaker,
 		       const redisReply *slots);

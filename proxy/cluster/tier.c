@@ -31,11 +31,11 @@ on_inquired(struct request *access, void *context)
 	struct request *request = inquiry.request;
 
 	free(context);
-	request->relied_on_nas = true;
-	if (access->outcome != OUTCOME_REPLIED || request_share_refusal(access, request))
+	request->fetched_indirectly = true;
+	if (access->outcome != OUTCOME_REPLIED || request_propagate_jukebox(access, request))
 		request_complete(request, access->outcome);
-	else if (request->sharing != SHARING_NONE && !request_succeeded(access))
-		request_answer(request, reply_status(&access->reply));
+	else if (request->share_mode != SHARE_MODE_NONE && !request_succeeded(access))
+		request_complete_with_status(request, reply_status(&access->reply));
 	else
 		serve(inquiry.stage, request, inquiry.sent_at);
 	request_free(access);
@@ -47,7 +47,7 @@ inquire(struct tier_stage *stage, struct request *request)
 	struct inquiry *inquiry = NEW(struct inquiry);
 
 	*inquiry = (struct inquiry){ stage, request, meta_now() };
-	request_inquire(request, stage->stage.next, on_inquired, inquiry);
+	request_send_access(request, stage->stage.next, on_inquired, inquiry);
 }
 
 static bool
@@ -64,7 +64,7 @@ static void
 serve(struct tier_stage *stage, struct request *request, int64_t asked_at)
 {
 	const READ3args *args = &request->call.args.read;
-	bool sharing = request->sharing != SHARING_NONE, eligible, allowed;
+	bool sharing = request->share_mode != SHARE_MODE_NONE, eligible, allowed;
 	int64_t now = meta_now();
 	struct file_view view;
 
@@ -80,9 +80,9 @@ serve(struct tier_stage *stage, struct request *request, int64_t asked_at)
 		 view.attributes.size <= INT64_MAX)
 		quest_start(stage, request, &view);
 	else if (sharing)
-		request_answer(request, NFS3ERR_JUKEBOX);
+		request_complete_with_status(request, NFS3ERR_JUKEBOX);
 	else
-		request_pass(request, stage->stage.next, NULL, NULL);
+		request_submit(request, stage->stage.next, NULL, NULL);
 }
 
 static void
@@ -95,7 +95,7 @@ submit(struct stage *base, struct request *request)
 	else if (request->call.proc->id == NFS3_WRITE)
 		recall_write(stage, request);
 	else
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 }
 
 static void

@@ -299,8 +299,8 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 					      json_sprintf("%s: all its servers are drained; run "
 							   "nfsplus resume for one of them",
 							   ESCAPED(config->exports[i].name)));
-	if (descriptors_are_scarce())
-		json_array_append_new(warnings, text(DESCRIPTORS_ADVICE));
+	if (fd_shortage_is_recent())
+		json_array_append_new(warnings, text(FD_SHORTAGE_MESSAGE));
 	if (stats->crowded)
 		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
 						     "cache; raise metadata_memory in [cache]"));
@@ -327,7 +327,7 @@ status_report(const struct service *service, struct monitor *const *monitors,
 			continue;
 		export = describe_export(monitors[i], &worst, now);
 		set(export, "staleness", list_staleness(service->config, i));
-		figures_report_export(&service->figures, i, export);
+		figures_report_export(&service->stats, i, export);
 		json_array_append_new(exports, export);
 	}
 	set_count(buffers, "used", service->budget.used);
@@ -353,6 +353,6 @@ status_report(const struct service *service, struct monitor *const *monitors,
 		    cluster_report(service->cluster, json_object_get(json, "warnings")));
 	invalidation_report(service->cluster, json);
 	set(json, "process", process_report());
-	figures_report(&service->figures, json);
+	figures_report(&service->stats, json);
 	return json;
 }

@@ -17,11 +17,11 @@
 #include "proxy/view/report.h"
 
 static bool
-is_root(const struct visitor *visitor)
+is_root(const struct visitor *conn)
 {
-	struct credential asker;
+	struct credential peer;
 
-	return visitor_credential(visitor, &asker) && asker.uid == 0;
+	return visitor_credential(conn, &peer) && peer.uid == 0;
 }
 
 static json_t *
@@ -49,23 +49,23 @@ report_status(const struct daemon *daemon, bool with_paths)
 }
 
 json_t *
-commands_status(void *context)
+daemon_commands_status(void *context)
 {
 	return report_status(context, false);
 }
 
 /* The folders in use are named to root alone. */
 static json_t *
-report_views(const struct daemon *daemon, const struct visitor *visitor)
+report_views(const struct daemon *daemon, const struct visitor *conn)
 {
 	json_t *exports = must(json_array());
-	bool names = is_root(visitor);
+	bool with_names = is_root(conn);
 
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
 		if (!daemon->config->exports[i].retired)
-			json_array_append_new(exports,
-					      view_report(daemon->pipelines[i].view,
-							  daemon->monitors[i], names, clock_now()));
+			json_array_append_new(exports, view_report(daemon->pipelines[i].view,
+								   daemon->monitors[i], with_names,
+								   clock_now()));
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
 }
 
@@ -79,8 +79,8 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct monitor *monitor = daemon->monitors[i];
 
-		for (unsigned place = 0; place < monitor->roster.count; place++) {
-			const struct member *member = &monitor->roster.members[place];
+		for (unsigned index = 0; index < monitor->roster.count; index++) {
+			const struct member *member = &monitor->roster.members[index];
 
 			if (!config_servers_name(server, 1, member->server,
 						 &member->endpoints.server))
@@ -95,7 +95,7 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 
 /* An address that has left the conf file may still have fences. */
 static void
-declare_dead(struct daemon *daemon, struct visitor *visitor, const char *name)
+declare_dead(struct daemon *daemon, struct visitor *conn, const char *name)
 {
 	struct config_server server = server_of_text(name);
 	struct server_set addresses = { 0 };
@@ -111,17 +111,17 @@ declare_dead(struct daemon *daemon, struct visitor *visitor, const char *name)
 	if (known || ended > 0) {
 		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,
 			    plural(ended));
-		visitor_reply(visitor,
+		visitor_reply(conn,
 			      must(json_pack("{s:{s:I}}", "result", "fences", (json_int_t)ended)));
 	} else {
-		visitor_refuse(visitor, UNKNOWN_SERVER);
+		visitor_refuse(conn, UNKNOWN_SERVER_MESSAGE);
 	}
 	server_set_clear(&addresses);
 	free(server.host);
 }
 
 static void
-recheck_nodes(struct daemon *daemon, struct visitor *visitor)
+recheck_nodes(struct daemon *daemon, struct visitor *conn)
 {
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		if (coherence_is_broken(daemon->pipelines[i].coherence))
@@ -129,49 +129,51 @@ recheck_nodes(struct daemon *daemon, struct visitor *visitor)
 				 ESCAPED(daemon->config->exports[i].name));
 		coherence_reset(daemon->pipelines[i].coherence);
 	}
-	visitor_reply(visitor, must(json_pack("{s:{}}", "result")));
+	visitor_reply(conn, must(json_pack("{s:{}}", "result")));
 }
 
 static bool
-serve_live_change(struct daemon *daemon, struct visitor *visitor, const char *command,
-		  const json_t *request)
+dispatch_root_command(struct daemon *daemon, struct visitor *conn, const char *command,
+		      const json_t *request)
 {
 	const char *server = json_string_value(json_object_get(request, "server"));
-	bool reloads = strcmp(command, "reload") == 0, drains = strcmp(command, "drain") == 0;
-	bool declares = strcmp(command, "declare-dead") == 0;
-	bool rechecks = strcmp(command, "recheck-nodes") == 0;
+	bool is_reload = strcmp(command, "reload") == 0, is_drain = strcmp(command, "drain") == 0;
+	bool is_declare_dead = strcmp(command, "declare-dead") == 0;
+	bool is_recheck = strcmp(command, "recheck-nodes") == 0;
 
-	if (!reloads && !drains && !declares && !rechecks && strcmp(command, "resume") != 0)
+	if (!is_reload && !is_drain && !is_declare_dead && !is_recheck &&
+	    strcmp(command, "resume") != 0)
 		return false;
-	if (!is_root(visitor))
-		visitor_refuse(visitor, "only root may do that");
-	else if (reloads)
-		reloader_ask(daemon->reloader, visitor);
-	else if (rechecks)
-		recheck_nodes(daemon, visitor);
+	if (!is_root(conn))
+		visitor_refuse(conn, "only root may do that");
+	else if (is_reload)
+		reload_request(daemon->reloader, conn);
+	else if (is_recheck)
+		recheck_nodes(daemon, conn);
 	else if (server == NULL)
-		visitor_refuse(visitor, "the request needs a \"server\"");
-	else if (declares)
-		declare_dead(daemon, visitor, server);
-	else if (drains)
-		drains_drain(daemon->drains, visitor, server);
+		visitor_refuse(conn, "the request needs a \"server\"");
+	else if (is_declare_dead)
+		declare_dead(daemon, conn, server);
+	else if (is_drain)
+		drain_server(daemon->drains, conn, server);
 	else
-		drains_resume(daemon->drains, visitor, server);
+		drain_resume_server(daemon->drains, conn, server);
 	return true;
 }
 
 bool
-commands_serve(void *context, struct visitor *visitor, const char *command, const json_t *request)
+daemon_commands_dispatch(void *context, struct visitor *conn, const char *command,
+			 const json_t *request)
 {
 	struct daemon *daemon = context;
 
 	if (strcmp(command, "status") == 0)
-		visitor_reply(visitor, report_status(daemon, is_root(visitor)));
+		visitor_reply(conn, report_status(daemon, is_root(conn)));
 	else if (strcmp(command, "view") == 0)
-		visitor_reply(visitor, report_views(daemon, visitor));
+		visitor_reply(conn, report_views(daemon, conn));
 	else
-		return serve_live_change(daemon, visitor, command, request) ||
-		       tracer_serve(daemon->service.tracer, visitor, command, request) ||
-		       tasks_serve(daemon->tasks, visitor, command, request);
+		return dispatch_root_command(daemon, conn, command, request) ||
+		       tracer_serve(daemon->service.tracer, conn, command, request) ||
+		       tasks_serve(daemon->tasks, conn, command, request);
 	return true;
 }

@@ -7,10 +7,10 @@
 /* The context of both is the struct daemon. */
 
 /* A control_handler. */
-bool commands_serve(void *context, struct visitor *visitor, const char *command,
-		    const json_t *request);
+bool daemon_commands_dispatch(void *context, struct visitor *conn, const char *command,
+			      const json_t *request);
 
 /* The reply to "status". */
-json_t *commands_status(void *context);
+json_t *daemon_commands_status(void *context);
 
 #endif

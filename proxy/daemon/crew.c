@@ -12,27 +12,27 @@
 #define MAX_AUTO_WORKERS 8
 
 /* The kernel makes 16 at most. Each costs memory outside `buffers`. */
-#define MAX_TRUSTED_CLIENTS 256
+#define MAX_TRUSTED_CONNS 256
 
-struct pause {
+struct worker_pause {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	unsigned resting;
-	bool wanted;
+	unsigned paused_count;
+	bool requested;
 };
 
-struct crew {
+struct worker_pool {
 	const struct service *service;
-	struct pause pause;
-	struct acceptor *acceptors[PORTS_FAMILIES];
+	struct worker_pause pause;
+	struct acceptor *acceptors[LISTEN_FAMILIES];
 	struct worker *workers[CONFIG_MAX_THREADS];
 	unsigned size;
-	unsigned assigned; /* tasks so far */
-	unsigned replaced; /* the turn of next_to_replace() */
+	unsigned next_for_task;        /* tasks so far */
+	unsigned next_for_replacement; /* the turn of next_to_replace() */
 };
 
 unsigned
-crew_size(const struct config *config)
+worker_pool_size(const struct config *config)
 {
 	cpu_set_t cpus;
 
@@ -44,35 +44,35 @@ crew_size(const struct config *config)
 }
 
 static unsigned
-count_clients(const struct crew *crew)
+count_trusted_conns(const struct worker_pool *pool)
 {
 	unsigned total = 0;
 
-	for (unsigned i = 0; i < crew->size; i++)
-		total += worker_trusted_clients(crew->workers[i]);
+	for (unsigned i = 0; i < pool->size; i++)
+		total += worker_trusted_conns(pool->workers[i]);
 	return total;
 }
 
 static struct worker *
-least_busy(const struct crew *crew)
+least_busy(const struct worker_pool *pool)
 {
-	struct worker *best = crew->workers[0];
+	struct worker *best = pool->workers[0];
 
-	for (unsigned i = 1; i < crew->size; i++)
-		if (worker_trusted_clients(crew->workers[i]) < worker_trusted_clients(best))
-			best = crew->workers[i];
+	for (unsigned i = 1; i < pool->size; i++)
+		if (worker_trusted_conns(pool->workers[i]) < worker_trusted_conns(best))
+			best = pool->workers[i];
 	return best;
 }
 
 /* Workers take turns, but one that has few connections would have to close a busy one. */
 static struct worker *
-next_to_replace(struct crew *crew)
+next_to_replace(struct worker_pool *pool)
 {
-	struct worker *worker = crew->workers[0];
+	struct worker *worker = pool->workers[0];
 
-	for (unsigned i = 0; i < crew->size; i++) {
-		worker = crew->workers[crew->replaced++ % crew->size];
-		if (worker_trusted_clients(worker) >= MAX_TRUSTED_CLIENTS / crew->size)
+	for (unsigned i = 0; i < pool->size; i++) {
+		worker = pool->workers[pool->next_for_replacement++ % pool->size];
+		if (worker_trusted_conns(worker) >= MAX_TRUSTED_CONNS / pool->size)
 			break;
 	}
 	return worker;
@@ -81,128 +81,128 @@ next_to_replace(struct crew *crew)
 static void
 on_connection(void *context, int fd, const struct sockaddr *from)
 {
-	struct crew *crew = context;
+	struct worker_pool *pool = context;
 
-	if (!dispatch_trusts(crew->service->config, (const union address *)from)) {
-		worker_adopt(crew->workers[0], fd, false);
-	} else if (count_clients(crew) < MAX_TRUSTED_CLIENTS) {
-		worker_adopt(least_busy(crew), fd, true);
+	if (!dispatch_is_trusted(pool->service->config, (const union address *)from)) {
+		worker_add_conn(pool->workers[0], fd, false);
+	} else if (count_trusted_conns(pool) < MAX_TRUSTED_CONNS) {
+		worker_add_conn(least_busy(pool), fd, true);
 	} else {
-		log_rarely("closing an idle connection for a new one: there are %d already",
-			   MAX_TRUSTED_CLIENTS);
-		worker_adopt_instead(next_to_replace(crew), fd);
+		log_ratelimited("closing an idle connection for a new one: there are %d already",
+				MAX_TRUSTED_CONNS);
+		worker_replace_conn(next_to_replace(pool), fd);
 	}
 }
 
-struct crew *
-crew_start(struct event_base *base, struct service *service, struct pipeline *pipelines,
-	   const struct ports *ports)
+struct worker_pool *
+worker_pool_start(struct event_base *base, struct service *service, struct pipeline *pipelines,
+		  const struct listen_sockets *sockets)
 {
-	struct crew *crew = NEW(struct crew);
+	struct worker_pool *pool = NEW(struct worker_pool);
 
-	crew->service = service;
-	pthread_mutex_init(&crew->pause.lock, NULL);
-	pthread_cond_init(&crew->pause.changed, NULL);
-	crew->size = pipelines[0].workers;
-	for (unsigned i = 0; i < crew->size; i++)
-		crew->workers[i] = worker_start(service, pipelines, i == 0 ? ports : NULL);
-	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (ports->stream[i] >= 0)
-			crew->acceptors[i] =
-				acceptor_new(base, ports->stream[i], on_connection, crew);
-	return crew;
+	pool->service = service;
+	pthread_mutex_init(&pool->pause.lock, NULL);
+	pthread_cond_init(&pool->pause.changed, NULL);
+	pool->size = pipelines[0].workers;
+	for (unsigned i = 0; i < pool->size; i++)
+		pool->workers[i] = worker_start(service, pipelines, i == 0 ? sockets : NULL);
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (sockets->tcp[i] >= 0)
+			pool->acceptors[i] =
+				acceptor_new(base, sockets->tcp[i], on_connection, pool);
+	return pool;
 }
 
 bool
-crew_alive(const struct crew *crew)
+worker_pool_is_alive(const struct worker_pool *pool)
 {
-	for (unsigned i = 0; i < crew->size; i++)
-		if (!worker_alive(crew->workers[i]))
+	for (unsigned i = 0; i < pool->size; i++)
+		if (!worker_is_alive(pool->workers[i]))
 			return false;
 	return true;
 }
 
 void
-crew_assign(struct crew *crew, struct task *task)
+worker_pool_assign_task(struct worker_pool *pool, struct task *task)
 {
-	worker_assign(crew->workers[crew->assigned++ % crew->size], task);
+	worker_assign_task(pool->workers[pool->next_for_task++ % pool->size], task);
 }
 
 /* On a worker's thread. */
 static void
-rest(void *argument)
+wait_while_paused(void *argument)
 {
-	struct pause *pause = argument;
+	struct worker_pause *pause = argument;
 
 	pthread_mutex_lock(&pause->lock);
-	pause->resting++;
+	pause->paused_count++;
 	pthread_cond_broadcast(&pause->changed);
-	while (pause->wanted)
+	while (pause->requested)
 		pthread_cond_wait(&pause->changed, &pause->lock);
-	pause->resting--;
+	pause->paused_count--;
 	pthread_cond_broadcast(&pause->changed);
 	pthread_mutex_unlock(&pause->lock);
 }
 
 static void
-set_pause(struct crew *crew, bool wanted)
+set_pause(struct worker_pool *pool, bool requested)
 {
-	struct pause *pause = &crew->pause;
+	struct worker_pause *pause = &pool->pause;
 
 	pthread_mutex_lock(&pause->lock);
-	pause->wanted = wanted;
+	pause->requested = requested;
 	pthread_cond_broadcast(&pause->changed);
-	for (unsigned i = 0; wanted && i < crew->size; i++)
-		worker_call(crew->workers[i], rest, pause);
-	while (pause->resting != (wanted ? crew->size : 0))
+	for (unsigned i = 0; requested && i < pool->size; i++)
+		worker_call(pool->workers[i], wait_while_paused, pause);
+	while (pause->paused_count != (requested ? pool->size : 0))
 		pthread_cond_wait(&pause->changed, &pause->lock);
 	pthread_mutex_unlock(&pause->lock);
 }
 
 void
-crew_pause(struct crew *crew)
+worker_pool_pause(struct worker_pool *pool)
 {
-	set_pause(crew, true);
+	set_pause(pool, true);
 }
 
 void
-crew_resume(struct crew *crew)
+worker_pool_resume(struct worker_pool *pool)
 {
-	set_pause(crew, false);
+	set_pause(pool, false);
 }
 
 void
-crew_open_gates(struct crew *crew, struct pipeline *pipeline, size_t export)
+worker_pool_add_export(struct worker_pool *pool, struct pipeline *pipeline, size_t export)
 {
-	for (unsigned i = 0; i < crew->size; i++)
-		worker_open_gate(crew->workers[i], pipeline, export);
+	for (unsigned i = 0; i < pool->size; i++)
+		worker_add_export(pool->workers[i], pipeline, export);
 }
 
 void
-crew_drain(struct crew *crew, int64_t limit)
+worker_pool_drain(struct worker_pool *pool, int64_t timeout)
 {
-	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (crew->acceptors[i] != NULL)
-			acceptor_free(crew->acceptors[i]);
-	for (unsigned i = 0; i < crew->size; i++)
-		worker_drain(crew->workers[i], limit);
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (pool->acceptors[i] != NULL)
+			acceptor_free(pool->acceptors[i]);
+	for (unsigned i = 0; i < pool->size; i++)
+		worker_drain(pool->workers[i], timeout);
 }
 
 bool
-crew_ended(const struct crew *crew)
+worker_pool_has_stopped(const struct worker_pool *pool)
 {
-	for (unsigned i = 0; i < crew->size; i++)
-		if (!worker_ended(crew->workers[i]))
+	for (unsigned i = 0; i < pool->size; i++)
+		if (!worker_has_stopped(pool->workers[i]))
 			return false;
 	return true;
 }
 
 void
-crew_free(struct crew *crew)
+worker_pool_free(struct worker_pool *pool)
 {
-	for (unsigned i = 0; i < crew->size; i++)
-		worker_free(crew->workers[i]);
-	pthread_cond_destroy(&crew->pause.changed);
-	pthread_mutex_destroy(&crew->pause.lock);
-	free(crew);
+	for (unsigned i = 0; i < pool->size; i++)
+		worker_free(pool->workers[i]);
+	pthread_cond_destroy(&pool->pause.changed);
+	pthread_mutex_destroy(&pool->pause.lock);
+	free(pool);
 }

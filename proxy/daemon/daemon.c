@@ -25,7 +25,7 @@
 
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
-#define DRAIN_LIMIT (5 * SECOND)
+#define DRAIN_TIMEOUT (5 * SECOND)
 
 static const int signal_numbers[SIGNAL_COUNT] = { SIGTERM, SIGINT, SIGHUP };
 
@@ -34,7 +34,7 @@ schedule_tick(struct daemon *daemon, int64_t delay)
 {
 	struct timeval timeout = clock_timeval(delay);
 
-	evtimer_add(daemon->tick, &timeout);
+	evtimer_add(daemon->tick_timer, &timeout);
 }
 
 /* The links are watched to the end, as the calls in flight may yet need another. */
@@ -46,9 +46,9 @@ begin_draining(struct daemon *daemon)
 	daemon->draining = true;
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
 		unstable_flush_all(daemon->pipelines[i].unstable);
-	crew_drain(daemon->crew, DRAIN_LIMIT);
+	worker_pool_drain(daemon->workers, DRAIN_TIMEOUT);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
-		advertiser_stop(&daemon->advertiser);
+		rpcbind_stop(&daemon->registration);
 }
 
 /* Clients are served while the cache is saved. A second call does not wait for that. */
@@ -60,7 +60,7 @@ begin_stopping(struct daemon *daemon)
 		return;
 	}
 	daemon->stopping = true;
-	supervisor_stopping(&daemon->supervisor);
+	systemd_stopping(&daemon->systemd);
 	tasks_stop(daemon->tasks);
 	tracer_stop(daemon->service.tracer);
 	invalidation_stop(daemon->service.cluster);
@@ -73,7 +73,7 @@ on_signal(evutil_socket_t number, short what, void *daemon)
 {
 	(void)what;
 	if (number == SIGHUP) {
-		reloader_ask(((struct daemon *)daemon)->reloader, NULL);
+		reload_request(((struct daemon *)daemon)->reloader, NULL);
 		return;
 	}
 	log_info("stopping");
@@ -106,23 +106,23 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	struct daemon *daemon = argument;
 
 	(void)fd, (void)what;
-	roots_tick(daemon);
+	root_change_tick(daemon);
 	registry_tick(daemon->registry);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
-		advertiser_tick(&daemon->advertiser, clock_now());
-	reloader_tick(daemon->reloader);
+		rpcbind_tick(&daemon->registration, clock_now());
+	reload_tick(daemon->reloader);
 	locks_tick(daemon->locks, clock_now());
-	drains_tick(daemon->drains, clock_now());
+	drain_tick(daemon->drains, clock_now());
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
 		fence_checker_tick(daemon->pipelines[i].fence_checker, clock_now());
 	trim_after_burst(daemon);
-	supervisor_tick(&daemon->supervisor, &daemon->service, crew_alive(daemon->crew),
-			clock_now());
+	systemd_tick(&daemon->systemd, &daemon->service, worker_pool_is_alive(daemon->workers),
+		     clock_now());
 	if (blocks_tick(daemon->service.blocks, clock_now()))
 		tasks_sweep(daemon->tasks, clean_blocks, daemon->service.blocks);
 	if (daemon->stopping && !meta_saving(daemon->service.meta))
 		begin_draining(daemon);
-	if (daemon->draining && crew_ended(daemon->crew) &&
+	if (daemon->draining && worker_pool_has_stopped(daemon->workers) &&
 	    invalidation_flushed(daemon->service.cluster))
 		event_base_loopbreak(daemon->base);
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
@@ -133,51 +133,51 @@ assign_task(void *context, struct task *task)
 {
 	const struct daemon *daemon = context;
 
-	crew_assign(daemon->crew, task);
+	worker_pool_assign_task(daemon->workers, task);
 }
 
 static void
-announce(struct daemon *daemon)
+announce_ready(struct daemon *daemon)
 {
-	supervisor_ready(&daemon->supervisor, &daemon->service);
+	systemd_ready(&daemon->systemd, &daemon->service);
 	log_info("%s, listening on localhost port %u", PACKAGE_STRING,
 		 daemon->service.config->port);
 }
 
 static void
-on_advertised(struct advertiser *advertiser)
+on_first_rpcbind_attempt(struct rpcbind_registration *registration)
 {
-	struct daemon *daemon = CONTAINER_OF(advertiser, struct daemon, advertiser);
+	struct daemon *daemon = CONTAINER_OF(registration, struct daemon, registration);
 
 	if (daemon->service.config->rpcbind == RPCBIND_YES &&
-	    advertiser->registration != REGISTRATION_DONE) {
+	    registration->status != RPCBIND_REGISTERED) {
 		log_error("rpcbind = yes in [proxy], but nfsplusd is %s",
-			  registration_text(advertiser->registration));
+			  rpcbind_status_text(registration->status));
 		daemon->exit_status = EXIT_FAILURE;
 		begin_stopping(daemon);
 	} else {
-		announce(daemon);
+		announce_ready(daemon);
 	}
 }
 
 static void
-prepare(struct daemon *daemon)
+init_daemon(struct daemon *daemon)
 {
 	const struct config *config = daemon->config;
 	struct service *service = &daemon->service;
 
 	daemon->started_at = clock_now();
 	daemon->base = must(event_base_new());
-	daemon->tick = must(evtimer_new(daemon->base, on_tick, daemon));
+	daemon->tick_timer = must(evtimer_new(daemon->base, on_tick, daemon));
 	for (size_t i = 0; i < SIGNAL_COUNT; i++) {
 		daemon->signals[i] =
 			must(evsignal_new(daemon->base, signal_numbers[i], on_signal, daemon));
 		event_add(daemon->signals[i], NULL);
 	}
-	supervisor_open(&daemon->supervisor);
-	daemon->disk = jobs_new(daemon->base, "disk");
-	daemon->dns = jobs_new(daemon->base, "dns");
-	daemon->rpcbind = jobs_new(daemon->base, "rpcbind");
+	systemd_open(&daemon->systemd);
+	daemon->disk_queue = workqueue_new(daemon->base, "disk");
+	daemon->dns_queue = workqueue_new(daemon->base, "dns");
+	daemon->rpcbind_queue = workqueue_new(daemon->base, "rpcbind");
 
 	service->config = config;
 	service->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct export)));
@@ -185,12 +185,12 @@ prepare(struct daemon *daemon)
 		service->exports[i].config = &config->exports[i];
 		service->exports[i].clock = must(nas_clock_new());
 	}
-	pressure_fit(config, &daemon->memory);
-	budget_init(&service->budget, daemon->memory.buffers);
-	service->duplicates = duplicates_new();
+	memlimit_compute(config, &daemon->memory);
+	mem_budget_init(&service->budget, daemon->memory.buffers);
+	service->drc = drc_new();
 	service->limits = limits_new(config, &service->budget);
-	mount_list_init(&service->mounts);
-	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind);
+	mount_list_init(&service->mount_list);
+	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind_queue);
 }
 
 static bool
@@ -198,39 +198,40 @@ workers_alive(void *context)
 {
 	const struct daemon *daemon = context;
 
-	return crew_alive(daemon->crew);
+	return worker_pool_is_alive(daemon->workers);
 }
 
 static bool
 open_metrics(struct daemon *daemon)
 {
-	char *cause;
+	char *errmsg;
 
-	daemon->metrics = metrics_new(
-		daemon->base, (struct pages_source){ commands_status, workers_alive, daemon });
-	cause = metrics_update(daemon->metrics, daemon->service.config);
-	if (cause == NULL)
+	daemon->metrics = metrics_new(daemon->base, (struct pages_source){ daemon_commands_status,
+									   workers_alive, daemon });
+	errmsg = metrics_update(daemon->metrics, daemon->service.config);
+	if (errmsg == NULL)
 		return true;
-	log_error("%s", cause);
-	free(cause);
+	log_error("%s", errmsg);
+	free(errmsg);
 	return false;
 }
 
 /* Takes what only one daemon can have. */
 static bool
-claim(struct daemon *daemon)
+open_exclusive_resources(struct daemon *daemon)
 {
 	const struct config *config = daemon->service.config;
 
-	if (!ports_open(&daemon->ports, config->port))
+	if (!listen_sockets_open(&daemon->sockets, config->port))
 		return false;
 	daemon->registry = registry_open(config->state_dir, daemon->service.exports,
-					 config->export_count, daemon->disk);
+					 config->export_count, daemon->disk_queue);
 	if (daemon->registry == NULL)
 		return false;
-	daemon->control = control_server_new(daemon->base, config->control, commands_serve, daemon);
+	daemon->control =
+		control_server_new(daemon->base, config->control, daemon_commands_dispatch, daemon);
 	if (daemon->control == NULL || !open_metrics(daemon) ||
-	    !locks_start(daemon->locks, daemon->guardian))
+	    !locks_start(daemon->locks, daemon->rpcb_cleanup))
 		return false;
 	daemon->service.blocks = blocks_open(config, daemon->service.exports,
 					     &daemon->service.budget, daemon->memory.blocks);
@@ -264,11 +265,11 @@ open_journal(struct daemon *daemon)
 static void
 close_journal(struct daemon *daemon)
 {
-	bool settled = true;
+	bool no_fences = true;
 
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
-		settled &= pipeline_settled(&daemon->pipelines[i]);
-	journal_close(daemon->journal, settled);
+		no_fences &= pipeline_has_no_fences(&daemon->pipelines[i]);
+	journal_close(daemon->journal, no_fences);
 	keepsake_unmap(daemon->journal_memory, journal_size());
 }
 
@@ -280,7 +281,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 
 	daemon->pipelines[index] =
 		(struct pipeline){ .export = export,
-				   .workers = daemon->workers,
+				   .workers = daemon->worker_count,
 				   .journal = daemon->journal,
 				   .history = daemon->history,
 				   .budget = &service->budget,
@@ -291,19 +292,19 @@ daemon_start_export(struct daemon *daemon, size_t index)
 				   .other_fences = index > 0 ? service->exports[0].fences : NULL };
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
-	roots_place_mounts(daemon, export);
+	root_change_place_mounts(daemon, export);
 	invalidation_add_export(service->cluster, export);
-	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry, daemon->dns,
-					      drains_servers(daemon->drains));
+	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry,
+					      daemon->dns_queue, drain_server_set(daemon->drains));
 }
 
 static void
-serve(struct daemon *daemon, struct keyring *keyring)
+run_main_loop(struct daemon *daemon, struct keyring *keyring)
 {
 	struct service *service = &daemon->service;
 	const struct config *config = service->config;
 
-	daemon->workers = crew_size(config);
+	daemon->worker_count = worker_pool_size(config);
 	open_journal(daemon);
 	service->meta = meta_open(config, service->exports, daemon->memory.metadata);
 	blocks_attach(service->blocks, service->meta);
@@ -311,23 +312,25 @@ serve(struct daemon *daemon, struct keyring *keyring)
 	invalidation_open(service->cluster, daemon->base, config->state_dir, service->meta,
 			  service->blocks);
 	service->tracer = tracer_new(daemon->base, service);
-	daemon->tasks = tasks_new(daemon->base, service, daemon->disk, assign_task, daemon);
-	daemon->drains = drains_open(daemon);
-	daemon->reloader = reloader_new(daemon);
+	daemon->tasks = tasks_new(daemon->base, service, daemon->disk_queue, assign_task, daemon);
+	daemon->drains = drain_open(daemon);
+	daemon->reloader = reload_new(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
 		keyring_hand_over(keyring, i, &service->exports[i].links.tls);
 		daemon_start_export(daemon, i);
 	}
-	daemon->crew = crew_start(daemon->base, service, daemon->pipelines, &daemon->ports);
-	daemon->advertiser = (struct advertiser){ .port = config->port,
-						  .ipv6 = daemon->ports.stream[1] >= 0,
-						  .jobs = daemon->rpcbind,
-						  .tried_once = on_advertised };
+	daemon->workers =
+		worker_pool_start(daemon->base, service, daemon->pipelines, &daemon->sockets);
+	daemon->registration =
+		(struct rpcbind_registration){ .port = config->port,
+					       .ipv6 = daemon->sockets.tcp[1] >= 0,
+					       .workqueue = daemon->rpcbind_queue,
+					       .first_attempt_done = on_first_rpcbind_attempt };
 	if (config->rpcbind == RPCBIND_NO)
-		announce(daemon);
+		announce_ready(daemon);
 	schedule_tick(daemon, 0);
 	event_base_dispatch(daemon->base);
-	crew_free(daemon->crew);
+	worker_pool_free(daemon->workers);
 	cluster_leave(service->cluster, daemon->base);
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
@@ -337,14 +340,15 @@ serve(struct daemon *daemon, struct keyring *keyring)
 }
 
 static void
-finish_jobs(struct daemon *daemon)
+stop_threads(struct daemon *daemon)
 {
 	struct blocks *blocks = daemon->service.blocks;
 	bool disks_stopped = blocks == NULL || blocks_close(blocks);
 
-	if (jobs_free(daemon->rpcbind) && locks_free(daemon->locks) && jobs_free(daemon->disk) &&
-	    jobs_free(daemon->dns) && cluster_close(daemon->service.cluster) &&
-	    (daemon->reloader == NULL || reloader_free(daemon->reloader)) && disks_stopped)
+	if (workqueue_free(daemon->rpcbind_queue) && locks_free(daemon->locks) &&
+	    workqueue_free(daemon->disk_queue) && workqueue_free(daemon->dns_queue) &&
+	    cluster_close(daemon->service.cluster) &&
+	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* That thread still uses what would be freed. */
 	log_warning("exiting while a disk, a DNS look-up or rpcbind is slow");
@@ -353,7 +357,7 @@ finish_jobs(struct daemon *daemon)
 }
 
 static void
-take_apart(struct daemon *daemon)
+free_daemon(struct daemon *daemon)
 {
 	struct service *service = &daemon->service;
 
@@ -361,9 +365,9 @@ take_apart(struct daemon *daemon)
 		control_server_free(daemon->control);
 	if (daemon->metrics != NULL)
 		metrics_free(daemon->metrics);
-	ports_close(&daemon->ports);
+	listen_sockets_close(&daemon->sockets);
 	locks_stop(daemon->locks);
-	finish_jobs(daemon);
+	stop_threads(daemon);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS && daemon->monitors[i] != NULL; i++) {
 		monitor_free(daemon->monitors[i]);
 		pipeline_clear(&daemon->pipelines[i]);
@@ -376,36 +380,36 @@ take_apart(struct daemon *daemon)
 		keepsake_unmap(daemon->history_memory, history_size(HISTORY_SETS));
 	}
 	if (daemon->drains != NULL)
-		drains_free(daemon->drains);
+		drain_free(daemon->drains);
 	if (daemon->registry != NULL)
 		registry_close(daemon->registry);
-	mount_list_remove(&service->mounts, NULL);
-	duplicates_free(service->duplicates);
-	figures_clear(&service->figures);
+	mount_list_remove(&service->mount_list, NULL);
+	drc_free(service->drc);
+	figures_clear(&service->stats);
 	limits_free(service->limits);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
 		nas_clock_free(service->exports[i].clock);
 	free(service->exports);
-	supervisor_close(&daemon->supervisor);
+	systemd_close(&daemon->systemd);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);
-	event_free(daemon->tick);
+	event_free(daemon->tick_timer);
 	event_base_free(daemon->base);
 }
 
 int
-daemon_run(struct config *config, struct keyring *keyring, const struct guardian *guardian)
+daemon_run(struct config *config, struct keyring *keyring, const struct guardian *rpcb_cleanup)
 {
 	struct daemon daemon = { .config = config,
-				 .guardian = guardian,
+				 .rpcb_cleanup = rpcb_cleanup,
 				 .exit_status = EXIT_SUCCESS };
 
-	prepare(&daemon);
-	if (claim(&daemon))
-		serve(&daemon, keyring);
+	init_daemon(&daemon);
+	if (open_exclusive_resources(&daemon))
+		run_main_loop(&daemon, keyring);
 	else
 		daemon.exit_status = EXIT_FAILURE;
-	take_apart(&daemon);
+	free_daemon(&daemon);
 	keyring_clear(keyring);
 	config_free(daemon.config);
 	return daemon.exit_status;

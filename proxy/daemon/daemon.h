@@ -6,6 +6,6 @@
 #include "proxy/tls/keyring.h"
 
 /* Serves until SIGTERM or SIGINT. Takes the first two over, and returns the exit status. */
-int daemon_run(struct config *config, struct keyring *keyring, const struct guardian *guardian);
+int daemon_run(struct config *config, struct keyring *keyring, const struct guardian *rpcb_cleanup);
 
 #endif

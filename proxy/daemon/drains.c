@@ -11,56 +11,57 @@
 #include "proxy/tasks/tasks.h"
 
 /* An export that has left the conf file keeps its links until it has had no call for this long. */
-#define RETIREMENT (2 * SECOND)
+#define RETIRED_IDLE_TIMEOUT (2 * SECOND)
 
 /* A drain or a resume that has not been answered. */
-struct wait {
-	LIST_ENTRY(wait) entry;
-	struct visitor *visitor;
+struct drain_command {
+	LIST_ENTRY(drain_command) entry;
+	struct visitor *conn;
 	struct config_server server;
-	bool resumes;
-	uint64_t save;
+	bool is_resume;
+	uint64_t save_id;
 };
 
-struct drains {
+struct drain_state {
 	struct daemon *daemon;
 	struct server_set servers;
-	struct saver *store;
-	LIST_HEAD(, wait) waits;
-	bool untidy; /* some may have left the conf file */
+	struct saver *saver;
+	LIST_HEAD(, drain_command) commands;
+	bool needs_pruning; /* some may have left the conf file */
 };
 
 /* What still depends on some links. */
-struct reliance {
+struct link_usage {
 	size_t calls, files, locks;
 };
 
-struct drains *
-drains_open(struct daemon *daemon)
+struct drain_state *
+drain_open(struct daemon *daemon)
 {
-	struct drains *drains = NEW(struct drains);
+	struct drain_state *drains = NEW(struct drain_state);
 
 	drains->daemon = daemon;
-	drains->store = drained_open(daemon->config->state_dir, daemon->disk, &drains->servers);
+	drains->saver =
+		drained_open(daemon->config->state_dir, daemon->disk_queue, &drains->servers);
 	return drains;
 }
 
 void
-drains_free(struct drains *drains)
+drain_free(struct drain_state *drains)
 {
-	saver_close(drains->store);
+	saver_close(drains->saver);
 	server_set_clear(&drains->servers);
 	free(drains);
 }
 
 const struct server_set *
-drains_servers(const struct drains *drains)
+drain_server_set(const struct drain_state *drains)
 {
 	return &drains->servers;
 }
 
 static bool
-is_named(const struct watch *watch, const struct config_server *server)
+link_matches(const struct watch *watch, const struct config_server *server)
 {
 	return config_servers_name(server, 1, watch->member->server,
 				   &watch->member->endpoints.server);
@@ -68,88 +69,88 @@ is_named(const struct watch *watch, const struct config_server *server)
 
 /* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
 static void
-weigh_link(const struct daemon *daemon, size_t export, unsigned place, struct reliance *reliance)
+add_link_usage(const struct daemon *daemon, size_t export, unsigned index, struct link_usage *usage)
 {
 	const struct monitor *monitor = daemon->monitors[export];
-	const struct watch *watch = monitor->watches[place];
+	const struct watch *watch = monitor->watches[index];
 
-	reliance->calls += watch->link->in_flight;
-	reliance->locks += locks_held_on(daemon->locks, watch);
+	usage->calls += watch->link->in_flight;
+	usage->locks += locks_held_on(daemon->locks, watch);
 	for (unsigned i = 0; i < monitor->roster.count; i++) {
 		const struct watch *other = monitor->watches[i];
 
 		if (other->member->node == watch->member->node && other->link->use == USE_FREELY)
 			return;
 	}
-	reliance->files +=
+	usage->files +=
 		unstable_flush_node(daemon->pipelines[export].unstable, watch->member->node);
 }
 
-static struct reliance
-weigh_server(const struct daemon *daemon, const struct config_server *server)
+static struct link_usage
+server_usage(const struct daemon *daemon, const struct config_server *server)
 {
-	struct reliance reliance = { 0 };
+	struct link_usage usage = { 0 };
 
 	for (size_t i = 0; i < daemon->config->export_count; i++)
-		for (unsigned place = 0; place < daemon->monitors[i]->roster.count; place++)
-			if (is_named(daemon->monitors[i]->watches[place], server))
-				weigh_link(daemon, i, place, &reliance);
-	return reliance;
+		for (unsigned index = 0; index < daemon->monitors[i]->roster.count; index++)
+			if (link_matches(daemon->monitors[i]->watches[index], server))
+				add_link_usage(daemon, i, index, &usage);
+	return usage;
 }
 
 static bool
-is_nothing(struct reliance reliance)
+is_unused(struct link_usage usage)
 {
-	return reliance.calls == 0 && reliance.files == 0 && reliance.locks == 0;
+	return usage.calls == 0 && usage.files == 0 && usage.locks == 0;
 }
 
 static void
-end_wait(void *argument)
+free_command(void *argument)
 {
-	struct wait *wait = argument;
+	struct drain_command *command = argument;
 
-	LIST_REMOVE(wait, entry);
-	free(wait->server.host);
-	free(wait);
+	LIST_REMOVE(command, entry);
+	free(command->server.host);
+	free(command);
 }
 
 /* A worker may be about to note a reply's uncommitted data, so this is confirmed in a pause. */
 static bool
-is_drained(struct daemon *daemon, const struct wait *wait)
+is_drained(struct daemon *daemon, const struct drain_command *command)
 {
-	struct reliance reliance = weigh_server(daemon, &wait->server);
+	struct link_usage usage = server_usage(daemon, &command->server);
 
-	if (is_nothing(reliance)) {
-		crew_pause(daemon->crew);
-		reliance = weigh_server(daemon, &wait->server);
-		crew_resume(daemon->crew);
+	if (is_unused(usage)) {
+		worker_pool_pause(daemon->workers);
+		usage = server_usage(daemon, &command->server);
+		worker_pool_resume(daemon->workers);
 	}
-	if (!is_nothing(reliance))
-		visitor_inform(wait->visitor, must(json_pack("{s:{s:I, s:I, s:I}}", "progress",
-							     "calls", (json_int_t)reliance.calls,
-							     "files", (json_int_t)reliance.files,
-							     "locks", (json_int_t)reliance.locks)));
-	return is_nothing(reliance);
+	if (!is_unused(usage))
+		visitor_inform(command->conn, must(json_pack("{s:{s:I, s:I, s:I}}", "progress",
+							     "calls", (json_int_t)usage.calls,
+							     "files", (json_int_t)usage.files,
+							     "locks", (json_int_t)usage.locks)));
+	return is_unused(usage);
 }
 
 static void
-tend_wait(struct drains *drains, struct wait *wait)
+poll_command(struct drain_state *drains, struct drain_command *command)
 {
 	int error;
 
 	if (drains->daemon->draining) {
-		visitor_refuse(wait->visitor, "nfsplusd is stopping");
-	} else if (!wait->resumes && !server_set_has(&drains->servers, &wait->server)) {
-		visitor_refuse(wait->visitor, "it has been resumed, or has left the conf file");
-	} else if (saver_settled(drains->store, wait->save, &error) &&
-		   (wait->resumes || is_drained(drains->daemon, wait))) {
-		visitor_reply(wait->visitor,
+		visitor_refuse(command->conn, "nfsplusd is stopping");
+	} else if (!command->is_resume && !server_set_has(&drains->servers, &command->server)) {
+		visitor_refuse(command->conn, "it has been resumed, or has left the conf file");
+	} else if (saver_settled(drains->saver, command->save_id, &error) &&
+		   (command->is_resume || is_drained(drains->daemon, command))) {
+		visitor_reply(command->conn,
 			      must(json_pack("{s:{s:s*}}", "result", "unsaved",
 					     error != 0 ? ERROR_TEXT(error) : NULL)));
 	} else {
 		return;
 	}
-	end_wait(wait);
+	free_command(command);
 }
 
 static bool
@@ -158,36 +159,36 @@ is_needed(const struct daemon *daemon, size_t export, const struct watch *watch,
 	const struct monitor *monitor = daemon->monitors[export];
 
 	if (monitor->export->config->retired)
-		return now - monitor->busy_at < RETIREMENT ||
-		       daemon->service.budget.by_export[export] > 0 ||
+		return now - monitor->busy_at < RETIRED_IDLE_TIMEOUT ||
+		       daemon->service.budget.used_by_export[export] > 0 ||
 		       tasks_work_in(daemon->tasks, export);
 	return monitor->export->links.up_since == 0 && watch->most_use > USE_OWED;
 }
 
 static bool
-may_go(const struct daemon *daemon, size_t export, unsigned place, int64_t now)
+can_remove_link(const struct daemon *daemon, size_t export, unsigned index, int64_t now)
 {
-	const struct watch *watch = daemon->monitors[export]->watches[place];
-	struct reliance reliance = { 0 };
+	const struct watch *watch = daemon->monitors[export]->watches[index];
+	struct link_usage usage = { 0 };
 
 	if (watch->duty != DUTY_LEAVING || is_needed(daemon, export, watch, now))
 		return false;
-	weigh_link(daemon, export, place, &reliance);
-	return is_nothing(reliance);
+	add_link_usage(daemon, export, index, &usage);
+	return is_unused(usage);
 }
 
 static void
-see_leavers_off(struct daemon *daemon, size_t export, int64_t now)
+remove_unused_links(struct daemon *daemon, size_t export, int64_t now)
 {
 	struct monitor *monitor = daemon->monitors[export];
 
-	for (unsigned place = 0; place < monitor->roster.count; place++) {
-		if (!may_go(daemon, export, place, now))
+	for (unsigned index = 0; index < monitor->roster.count; index++) {
+		if (!can_remove_link(daemon, export, index, now))
 			continue;
-		crew_pause(daemon->crew);
-		if (may_go(daemon, export, place, now))
-			roster_vacate(&monitor->roster, place, now);
-		crew_resume(daemon->crew);
+		worker_pool_pause(daemon->workers);
+		if (can_remove_link(daemon, export, index, now))
+			roster_vacate(&monitor->roster, index, now);
+		worker_pool_resume(daemon->workers);
 	}
 }
 
@@ -212,9 +213,9 @@ is_in_use(const struct daemon *daemon, const struct config_server *server)
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct monitor *monitor = daemon->monitors[i];
 
-		for (unsigned place = 0; place < monitor->roster.count; place++)
-			if (!monitor->roster.members[place].leaving &&
-			    is_named(monitor->watches[place], server))
+		for (unsigned index = 0; index < monitor->roster.count; index++)
+			if (!monitor->roster.members[index].leaving &&
+			    link_matches(monitor->watches[index], server))
 				return true;
 	}
 	return false;
@@ -222,21 +223,22 @@ is_in_use(const struct daemon *daemon, const struct config_server *server)
 
 /* The export that would be left with no link up, or NULL. */
 static const char *
-find_dependant(const struct daemon *daemon, const struct config_server *server)
+find_dependent_export(const struct daemon *daemon, const struct config_server *server)
 {
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct monitor *monitor = daemon->monitors[i];
-		bool serves = false, others = false;
+		bool uses_server = false, has_other_link = false;
 
-		for (unsigned place = 0; place < monitor->roster.count; place++) {
-			const struct watch *watch = monitor->watches[place];
+		for (unsigned index = 0; index < monitor->roster.count; index++) {
+			const struct watch *watch = monitor->watches[index];
 
 			if (watch->member->server == NULL || watch->most_use == USE_OWED)
 				continue;
-			serves |= is_named(watch, server);
-			others |= !is_named(watch, server) && watch->health.state == LINK_UP;
+			uses_server |= link_matches(watch, server);
+			has_other_link |=
+				!link_matches(watch, server) && watch->health.state == LINK_UP;
 		}
-		if (serves && !others && !daemon->config->exports[i].retired)
+		if (uses_server && !has_other_link && !daemon->config->exports[i].retired)
 			return daemon->config->exports[i].name;
 	}
 	return NULL;
@@ -244,100 +246,100 @@ find_dependant(const struct daemon *daemon, const struct config_server *server)
 
 /* Takes the server over. */
 static void
-begin_wait(struct drains *drains, struct visitor *visitor, struct config_server server,
-	   bool resumes)
+start_command(struct drain_state *drains, struct visitor *conn, struct config_server server,
+	      bool is_resume)
 {
-	struct wait *wait = NEW(struct wait);
+	struct drain_command *command = NEW(struct drain_command);
 
 	for (size_t i = 0; i < drains->daemon->config->export_count; i++)
 		monitor_assign_duties(drains->daemon->monitors[i]);
-	*wait = (struct wait){ .visitor = visitor,
-			       .server = server,
-			       .resumes = resumes,
-			       .save = saver_save(drains->store) };
-	LIST_INSERT_HEAD(&drains->waits, wait, entry);
-	visitor_keep(visitor, end_wait, wait);
+	*command = (struct drain_command){ .conn = conn,
+					   .server = server,
+					   .is_resume = is_resume,
+					   .save_id = saver_save(drains->saver) };
+	LIST_INSERT_HEAD(&drains->commands, command, entry);
+	visitor_keep(conn, free_command, command);
 }
 
 static void
-refuse(struct visitor *visitor, struct config_server *server, json_t *cause)
+refuse(struct visitor *conn, struct config_server *server, json_t *errmsg)
 {
-	visitor_refuse(visitor, json_string_value(must(cause)));
-	json_decref(cause);
+	visitor_refuse(conn, json_string_value(must(errmsg)));
+	json_decref(errmsg);
 	free(server->host);
 }
 
 void
-drains_drain(struct drains *drains, struct visitor *visitor, const char *name)
+drain_server(struct drain_state *drains, struct visitor *conn, const char *name)
 {
 	struct config_server server = server_of_text(name);
-	const char *dependant = find_dependant(drains->daemon, &server);
+	const char *dependent = find_dependent_export(drains->daemon, &server);
 
 	if (!is_in_use(drains->daemon, &server)) {
-		refuse(visitor, &server, json_string(UNKNOWN_SERVER));
-	} else if (dependant != NULL) {
-		refuse(visitor, &server,
+		refuse(conn, &server, json_string(UNKNOWN_SERVER_MESSAGE));
+	} else if (dependent != NULL) {
+		refuse(conn, &server,
 		       json_sprintf("%s has no other link up, so its calls would wait; resume or "
 				    "mend one first",
-				    ESCAPED(dependant)));
+				    ESCAPED(dependent)));
 	} else {
 		log_info("draining %s", ESCAPED(name));
 		server_set_add(&drains->servers, &server);
-		begin_wait(drains, visitor, server, false);
+		start_command(drains, conn, server, false);
 	}
 }
 
 /* Whether a link of it would stay drained, under another name. */
 static bool
-is_drained_otherwise(const struct drains *drains, const struct config_server *server)
+is_drained_under_other_name(const struct drain_state *drains, const struct config_server *server)
 {
 	const struct daemon *daemon = drains->daemon;
 
 	for (size_t i = 0; i < daemon->config->export_count; i++)
-		for (unsigned place = 0; place < daemon->monitors[i]->roster.count; place++)
-			if (daemon->monitors[i]->watches[place]->duty == DUTY_DRAINED &&
-			    is_named(daemon->monitors[i]->watches[place], server))
+		for (unsigned index = 0; index < daemon->monitors[i]->roster.count; index++)
+			if (daemon->monitors[i]->watches[index]->duty == DUTY_DRAINED &&
+			    link_matches(daemon->monitors[i]->watches[index], server))
 				return !server_set_has(&drains->servers, server);
 	return false;
 }
 
 void
-drains_resume(struct drains *drains, struct visitor *visitor, const char *name)
+drain_resume_server(struct drain_state *drains, struct visitor *conn, const char *name)
 {
 	struct config_server server = server_of_text(name);
 
 	if (!server_set_has(&drains->servers, &server) && !is_in_use(drains->daemon, &server)) {
-		refuse(visitor, &server, json_string(UNKNOWN_SERVER));
-	} else if (is_drained_otherwise(drains, &server)) {
-		refuse(visitor, &server,
+		refuse(conn, &server, json_string(UNKNOWN_SERVER_MESSAGE));
+	} else if (is_drained_under_other_name(drains, &server)) {
+		refuse(conn, &server,
 		       json_string("it was drained under another name; resume it by its address or "
 				   "host name"));
 	} else {
 		log_info("resuming %s", ESCAPED(name));
 		server_set_remove(&drains->servers, &server);
-		begin_wait(drains, visitor, server, true);
+		start_command(drains, conn, server, true);
 	}
 }
 
 static void
-drain_addresses_of(struct drains *drains, struct config_server host)
+drain_addresses_of(struct drain_state *drains, struct config_server host)
 {
 	const struct daemon *daemon = drains->daemon;
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
-		for (unsigned place = 0; place < daemon->monitors[i]->roster.count; place++) {
-			const struct watch *watch = daemon->monitors[i]->watches[place];
+		for (unsigned index = 0; index < daemon->monitors[i]->roster.count; index++) {
+			const struct watch *watch = daemon->monitors[i]->watches[index];
 			struct config_server address = { .address =
 								 watch->member->endpoints.server };
 
-			if (is_named(watch, &host))
+			if (link_matches(watch, &host))
 				server_set_add(&drains->servers, &address);
 		}
 	}
 }
 
 void
-drains_carry_over(struct drains *drains, const struct config *next)
+drain_carry_over(struct drain_state *drains, const struct config *next)
 {
 	size_t count = drains->servers.count;
 
@@ -346,8 +348,8 @@ drains_carry_over(struct drains *drains, const struct config *next)
 		    !is_listed(next, &drains->servers.servers[i]))
 			drain_addresses_of(drains, drains->servers.servers[i]);
 	if (drains->servers.count > count)
-		saver_save(drains->store);
-	drains->untidy = true;
+		saver_save(drains->saver);
+	drains->needs_pruning = true;
 }
 
 /* Until then, any address may turn out to be one of theirs. */
@@ -361,7 +363,7 @@ are_hosts_resolved(const struct daemon *daemon)
 }
 
 static void
-forget_the_unused(struct drains *drains)
+prune_servers(struct drain_state *drains)
 {
 	size_t before = drains->servers.count;
 
@@ -371,21 +373,22 @@ forget_the_unused(struct drains *drains)
 	if (drains->servers.count < before) {
 		log_info("drained servers that have left the conf file, and are forgotten: %zu",
 			 before - drains->servers.count);
-		saver_save(drains->store);
+		saver_save(drains->saver);
 	}
-	drains->untidy = false;
+	drains->needs_pruning = false;
 }
 
 void
-drains_tick(struct drains *drains, int64_t now)
+drain_tick(struct drain_state *drains, int64_t now)
 {
-	for (struct wait *wait = LIST_FIRST(&drains->waits), *next; wait != NULL; wait = next) {
-		next = LIST_NEXT(wait, entry);
-		tend_wait(drains, wait);
+	for (struct drain_command *command = LIST_FIRST(&drains->commands), *next; command != NULL;
+	     command = next) {
+		next = LIST_NEXT(command, entry);
+		poll_command(drains, command);
 	}
 	for (size_t i = 0; i < drains->daemon->config->export_count && !drains->daemon->draining;
 	     i++)
-		see_leavers_off(drains->daemon, i, now);
-	if (drains->untidy && are_hosts_resolved(drains->daemon))
-		forget_the_unused(drains);
+		remove_unused_links(drains->daemon, i, now);
+	if (drains->needs_pruning && are_hosts_resolved(drains->daemon))
+		prune_servers(drains);
 }

@@ -12,14 +12,14 @@
 #include "proxy/config/escape.h"
 #include "proxy/config/mounts.h"
 
-struct search {
+struct own_mount_search {
 	const struct config *config;
 	bool found;
 };
 
 /* Goes by the text of a normal path. */
 static bool
-is_below_ours(const char *path, const struct config *config)
+is_on_own_mount(const char *path, const struct config *config)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
@@ -34,31 +34,31 @@ is_below_ours(const char *path, const struct config *config)
 }
 
 static ssize_t
-read_link_unless_ours(void *context, const char *path, const char *rest, char target[PATH_MAX])
+readlink_unless_own(void *context, const char *path, const char *rest, char target[PATH_MAX])
 {
-	struct search *search = context;
+	struct own_mount_search *search = context;
 
 	(void)rest;
-	search->found = search->found || is_below_ours(path, search->config);
+	search->found = search->found || is_on_own_mount(path, search->config);
 	return search->found ? -1 : readlink(path, target, PATH_MAX);
 }
 
 /* A way that only passes through our mount counts too. */
 static bool
-leads_to_ours(const char *start, const struct config *config)
+crosses_own_mount(const char *start, const struct config *config)
 {
-	struct search search = { .config = config };
-	char path[PATH_MAX] = "", way[PATH_MAX];
+	struct own_mount_search search = { .config = config };
+	char path[PATH_MAX] = "", remaining[PATH_MAX];
 
-	snprintf(way, sizeof(way), "%s", start);
-	path_resolve(path, way, read_link_unless_ours, &search);
+	snprintf(remaining, sizeof(remaining), "%s", start);
+	path_resolve(path, remaining, readlink_unless_own, &search);
 	return search.found;
 }
 
 static bool
 check_setting(const char *key, const char *path, const struct config *config)
 {
-	if (path == NULL || !leads_to_ours(path, config))
+	if (path == NULL || !crosses_own_mount(path, config))
 		return true;
 	log_error("%s = %s is on a mount of nfsplusd itself, which would then wait for itself; "
 		  "choose a local file system",
@@ -72,7 +72,7 @@ check_log(const struct config *config)
 	char path[PATH_MAX] = "";
 
 	if (readlink("/proc/self/fd/2", path, sizeof(path) - 1) < 0 || path[0] != '/' ||
-	    !is_below_ours(path, config))
+	    !is_on_own_mount(path, config))
 		return true;
 	/* Writing this to the log would hang. */
 	syslog(LOG_DAEMON | LOG_ERR,
@@ -106,7 +106,7 @@ check_certificates(const struct config *config)
 }
 
 bool
-own_mounts_avoided(const struct config *config)
+own_mounts_check(const struct config *config)
 {
 	return check_log(config) && check_setting("state_dir", config->state_dir, config) &&
 	       check_setting("control", config->control, config) && check_dirs(config) &&

@@ -8,6 +8,6 @@
 #include "proxy/config/config.h"
 
 /* Checks state_dir, dirs, the control socket, certificates and the log. Says why on failure. */
-bool own_mounts_avoided(const struct config *config);
+bool own_mounts_check(const struct config *config);
 
 #endif

@@ -14,14 +14,14 @@
 
 struct daemon {
 	struct config *config;
-	const struct guardian *guardian;
+	const struct guardian *rpcb_cleanup;
 	struct memory_limits memory; /* of the latest config that was read without errors */
 	struct service service;
 	struct event_base *base;
-	struct event *tick, *signals[SIGNAL_COUNT];
-	struct jobs *disk, *dns, *rpcbind;
+	struct event *tick_timer, *signals[SIGNAL_COUNT];
+	struct workqueue *disk_queue, *dns_queue, *rpcbind_queue;
 
-	struct ports ports;
+	struct listen_sockets sockets;
 	struct registry *registry;
 	struct control_server *control;
 	struct metrics *metrics;
@@ -29,16 +29,16 @@ struct daemon {
 	struct journal *journal;
 	struct write_state write_state;
 	struct history *history;
-	struct advertiser advertiser;
+	struct rpcbind_registration registration;
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];
-	unsigned workers;
-	struct crew *crew;
+	unsigned worker_count;
+	struct worker_pool *workers;
 	struct tasks *tasks;
 	struct locks *locks;
-	struct drains *drains;
+	struct drain_state *drains;
 	struct reloader *reloader;
-	struct supervisor supervisor;
+	struct systemd_notifier systemd;
 
 	int64_t started_at;
 	uint64_t peak_buffers;

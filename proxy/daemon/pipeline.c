@@ -40,7 +40,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 }
 
 bool
-pipeline_settled(const struct pipeline *pipeline)
+pipeline_has_no_fences(const struct pipeline *pipeline)
 {
 	return !fences_standing(pipeline->export->fences, clock_now());
 }
@@ -71,7 +71,8 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
 				 pipeline->budget, stage);
 	stage = commit_stage_new(pipeline->unstable, stage);
-	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->crowds, stage);
+	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->concurrency,
+				 stage);
 	stage = create_stage_new(stage);
 	stage = atime_stage_new(pipeline->export->clock, stage);
 	stage = file_names_stage_new(pipeline->file_names, stage);

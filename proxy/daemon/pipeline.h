@@ -23,7 +23,7 @@ struct pipeline {
 	unsigned workers;
 	struct journal *journal;
 	struct history *history;
-	struct budget *budget;
+	struct mem_budget *budget;
 	struct meta *meta; /* both NULL, for no caches */
 	struct blocks *blocks;
 	struct limits *limits;       /* or NULL */
@@ -36,7 +36,7 @@ struct pipeline {
 	struct file_names *file_names;
 	struct view *view;
 	struct coherence *coherence;
-	struct crowd crowds[2];
+	struct crowd concurrency[2];
 };
 
 /* `base` is the main thread's. */
@@ -45,7 +45,7 @@ void pipeline_init(struct pipeline *pipeline, const struct config *config,
 void pipeline_clear(struct pipeline *pipeline);
 
 /* Whether no mutation that was abandoned can still be carried out. */
-bool pipeline_settled(const struct pipeline *pipeline);
+bool pipeline_has_no_fences(const struct pipeline *pipeline);
 
 /* Makes one worker's chain of stages, and returns the first. */
 struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base,

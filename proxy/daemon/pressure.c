@@ -19,13 +19,13 @@
 #endif
 
 /* Sockets take memory too, and so does the kernel as it writes. */
-#define BUFFERS_ONE_IN 4
+#define BUFFERS_DIVISOR 4
 
 /* With less beside the dirty pages, even the kernel's buffers for our sockets may not be had. */
 #define MIN_CLEAN (64 << 20)
 
 static bool
-escape_oom_killer(void)
+disable_oom_kill(void)
 {
 	FILE *file = fopen("/proc/self/oom_score_adj", "we");
 
@@ -36,31 +36,31 @@ escape_oom_killer(void)
 }
 
 void
-pressure_protect(void)
+memlimit_protect_process(void)
 {
 	/* Without it, our allocations may wait for the writeback that only we can do. */
 	bool flusher = prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) == 0;
-	bool spared = escape_oom_killer();
+	bool oom_exempt = disable_oom_kill();
 	/* The code that has run stays in memory. What is allocated later is not locked. */
 	bool locked = mlockall(MCL_CURRENT | MCL_ONFAULT) == 0;
 
-	if (!flusher || !spared || !locked)
+	if (!flusher || !oom_exempt || !locked)
 		log_warning("running on without this protection from memory pressure:%s%s%s",
 			    flusher ? ""
 				    : " PR_SET_IO_FLUSHER (needs CAP_SYS_RESOURCE and Linux 5.6)",
-			    spared ? "" : " oom_score_adj (needs CAP_SYS_RESOURCE)",
+			    oom_exempt ? "" : " oom_score_adj (needs CAP_SYS_RESOURCE)",
 			    locked ? "" : " mlockall (needs CAP_IPC_LOCK)");
 }
 
-/* Whether a file could not be opened for lack of descriptors, during pressure_fit(). */
-static bool incomplete;
+/* Whether a file could not be opened for lack of descriptors, during memlimit_compute(). */
+static bool hit_fd_shortage;
 
 static FILE *
 open_file(const char *path)
 {
 	FILE *file = fopen(path, "re");
 
-	incomplete |= file == NULL && descriptors_note_error(errno);
+	hit_fd_shortage |= file == NULL && fd_shortage_check_errno(errno);
 	return file;
 }
 
@@ -104,7 +104,7 @@ lowest_limit(const char *root, char *group, const char *name)
 
 /* A line of /proc/self/cgroup is ID:CONTROLLERS:GROUP, with no controllers in version 2. */
 static uint64_t
-limit_of_line(char *line)
+cgroup_line_limit(char *line)
 {
 	char *controllers, *group = line;
 
@@ -137,7 +137,7 @@ usable_memory(void)
 	if (groups == NULL)
 		return memory;
 	while (fgets(line, sizeof(line), groups) != NULL) {
-		uint64_t limit = limit_of_line(line);
+		uint64_t limit = cgroup_line_limit(line);
 
 		memory = MIN(memory, limit);
 	}
@@ -147,7 +147,7 @@ usable_memory(void)
 
 /* The RAM that dirty pages may not fill. Only we can free those, so we must fit beside them. */
 static uint64_t
-never_dirty(void)
+non_dirtyable_memory(void)
 {
 	uint64_t ram = ram_size(), percent = read_number("/proc/sys/vm/dirty_ratio");
 
@@ -157,27 +157,28 @@ never_dirty(void)
 }
 
 static uint64_t
-fit_buffers(uint64_t buffers)
+clamp_buffers(uint64_t buffers)
 {
-	uint64_t limit = usable_memory(), clean = never_dirty(), memory = MIN(limit, clean);
-	uint64_t most = MAX(memory / BUFFERS_ONE_IN, (uint64_t)CONFIG_MIN_BUFFERS);
+	uint64_t limit = usable_memory(), clean = non_dirtyable_memory(),
+		 memory = MIN(limit, clean);
+	uint64_t maximum = MAX(memory / BUFFERS_DIVISOR, (uint64_t)CONFIG_MIN_BUFFERS);
 
 	if (clean < MIN_CLEAN)
 		log_warning("dirty pages may fill all but %" PRIu64
 			    "M of the RAM, and heavy writing can then end in the OOM killer; "
 			    "lower vm.dirty_ratio",
 			    clean >> 20);
-	if (buffers <= most)
+	if (buffers <= maximum)
 		return buffers;
 	log_warning("buffers is lowered to %" PRIu64 "M, as this host or cgroup has only %" PRIu64
 		    "M of memory%s",
-		    most >> 20, memory >> 20,
+		    maximum >> 20, memory >> 20,
 		    clean < limit ? " beside dirty pages (vm.dirty_ratio)" : "");
-	return most;
+	return maximum;
 }
 
 static uint64_t
-fit_cache(const char *key, const struct config_amount *amount)
+clamp_cache(const char *key, const struct config_amount *amount)
 {
 	uint64_t memory = usable_memory();
 	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
@@ -192,11 +193,11 @@ fit_cache(const char *key, const struct config_amount *amount)
 }
 
 bool
-pressure_fit(const struct config *config, struct memory_limits *limits)
+memlimit_compute(const struct config *config, struct memory_limits *limits)
 {
-	incomplete = false;
-	limits->buffers = fit_buffers(config->buffers);
-	limits->blocks = fit_cache("block_memory", &config->block_memory);
-	limits->metadata = fit_cache("metadata_memory", &config->metadata_memory);
-	return !incomplete;
+	hit_fd_shortage = false;
+	limits->buffers = clamp_buffers(config->buffers);
+	limits->blocks = clamp_cache("block_memory", &config->block_memory);
+	limits->metadata = clamp_cache("metadata_memory", &config->metadata_memory);
+	return !hit_fd_shortage;
 }

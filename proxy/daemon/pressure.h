@@ -8,7 +8,7 @@
 #include "proxy/config/config.h"
 
 /* Takes what protection the kernel will give, and logs the rest. Before any thread starts. */
-void pressure_protect(void);
+void memlimit_protect_process(void);
 
 struct memory_limits {
 	uint64_t buffers, blocks, metadata;
@@ -19,6 +19,6 @@ struct memory_limits {
  * have us killed for lack of memory, and each cache to half the memory. Returns false if it lacked
  * a file descriptor to look at the host, and the limits may then be too high.
  */
-bool pressure_fit(const struct config *config, struct memory_limits *limits);
+bool memlimit_compute(const struct config *config, struct memory_limits *limits);
 
 #endif

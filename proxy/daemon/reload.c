@@ -12,20 +12,20 @@
 #include "proxy/daemon/retune.h"
 #include "proxy/metrics/metrics.h"
 
-struct asker {
-	LIST_ENTRY(asker) entry;
-	struct visitor *visitor;
+struct reload_waiter {
+	LIST_ENTRY(reload_waiter) entry;
+	struct visitor *conn;
 };
 
-LIST_HEAD(asker_list, asker);
+LIST_HEAD(reload_waiter_list, reload_waiter);
 
 struct reloader {
 	struct daemon *daemon;
-	struct jobs *jobs;
+	struct workqueue *workqueue;
 
 	/* Who asks during a reading may have changed the file since, and waits for the next. */
-	struct asker_list served, waiting;
-	bool reading, wanted;
+	struct reload_waiter_list current_waiters, next_waiters;
+	bool reading, requested;
 
 	/* The thread's, while it reads. */
 	char *file;
@@ -35,20 +35,20 @@ struct reloader {
 };
 
 struct reloader *
-reloader_new(struct daemon *daemon)
+reload_new(struct daemon *daemon)
 {
 	struct reloader *reloader = NEW(struct reloader);
 
 	reloader->daemon = daemon;
-	reloader->jobs = jobs_new(daemon->base, "reload");
+	reloader->workqueue = workqueue_new(daemon->base, "reload");
 	reloader->file = must(strdup(daemon->config->file));
 	return reloader;
 }
 
 bool
-reloader_free(struct reloader *reloader)
+reload_free(struct reloader *reloader)
 {
-	if (!jobs_free(reloader->jobs))
+	if (!workqueue_free(reloader->workqueue))
 		return false;
 	free(reloader->file);
 	free(reloader);
@@ -56,35 +56,36 @@ reloader_free(struct reloader *reloader)
 }
 
 static void
-forget_asker(void *argument)
+free_waiter(void *argument)
 {
-	struct asker *asker = argument;
+	struct reload_waiter *waiter = argument;
 
-	LIST_REMOVE(asker, entry);
-	free(asker);
+	LIST_REMOVE(waiter, entry);
+	free(waiter);
 }
 
 /* Takes the reply over. */
 static void
-answer(struct asker_list *askers, json_t *reply)
+reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
 {
-	for (struct asker *asker = LIST_FIRST(askers), *next; asker != NULL; asker = next) {
-		next = LIST_NEXT(asker, entry);
-		visitor_reply(asker->visitor, json_incref(reply));
-		free(asker);
+	for (struct reload_waiter *waiter = LIST_FIRST(waiters), *next; waiter != NULL;
+	     waiter = next) {
+		next = LIST_NEXT(waiter, entry);
+		visitor_reply(waiter->conn, json_incref(reply));
+		free(waiter);
 	}
-	LIST_INIT(askers);
+	LIST_INIT(waiters);
 	json_decref(reply);
 }
 
 /* The causes are lines of text that is safe to print. */
 static json_t *
-refuse(char *causes)
+report_failure(char *errors)
 {
 	json_t *lines = must(json_array());
 	char *rest;
 
-	for (char *line = strtok_r(causes, "\n", &rest); line != NULL;
+	for (char *line = strtok_r(errors, "\n", &rest); line != NULL;
 	     line = strtok_r(NULL, "\n", &rest)) {
 		log_error("%s", line);
 		json_array_append_new(lines, json_string(line));
@@ -106,20 +107,20 @@ keeps_its_name(const struct config *old, const struct config *new, const struct 
 /* Programs would get ESTALE, or commands not find the export that the mount names. */
 static void
 check_mounts(const struct config *old, const struct config *new, const struct succession *plan,
-	     FILE *causes)
+	     FILE *errors)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
 
-	if (mounts == NULL && descriptors_note_error(errno))
-		fprintf(causes, "%s\n", DESCRIPTORS_ADVICE);
+	if (mounts == NULL && fd_shortage_check_errno(errno))
+		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
 	while (mounts != NULL && (mount = getmntent(mounts)) != NULL) {
 		const char *path = mount_source_if_ours(mount, old);
 		const struct config_export *export =
 			path != NULL ? config_export_at(old, path) : NULL;
 
 		if (export != NULL && !keeps_its_name(old, new, plan, export))
-			fprintf(causes,
+			fprintf(errors,
 				"[export %s] is gone, or has another name or path, but is mounted "
 				"on %s; unmount it first\n",
 				ESCAPED(export->name), ESCAPED(mount->mnt_dir));
@@ -130,46 +131,46 @@ check_mounts(const struct config *old, const struct config *new, const struct su
 
 /* Returns what stands in the way, for the caller to free, or NULL. */
 static char *
-find_obstacles(struct daemon *daemon, const struct config *new, struct succession *plan)
+check_new_config(struct daemon *daemon, const struct config *new, struct succession *plan)
 {
 	const struct config *old = daemon->config;
 	char *text = NULL;
 	size_t size;
-	FILE *causes = must(open_memstream(&text, &size));
+	FILE *errors = must(open_memstream(&text, &size));
 
 	if (!succession_plan(plan, old, new))
-		fprintf(causes,
+		fprintf(errors,
 			"one run of nfsplusd has room for %d exports, past and present; restart "
 			"it\n",
 			CONFIG_MAX_EXPORTS);
-	else if (!pressure_fit(new, &daemon->memory))
-		fprintf(causes, "%s\n", DESCRIPTORS_ADVICE);
+	else if (!memlimit_compute(new, &daemon->memory))
+		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
 	else
-		check_mounts(old, new, plan, causes);
-	fclose(causes);
+		check_mounts(old, new, plan, errors);
+	fclose(errors);
 	if (size == 0)
 		free(text);
 	return size > 0 ? text : NULL;
 }
 
 static json_t *
-report(const struct config *config, const struct succession *plan)
+report_success(const struct config *config, const struct succession *plan)
 {
-	json_t *held = must(json_array()), *warnings = must(json_array());
+	json_t *needs_restart = must(json_array()), *warnings = must(json_array());
 
 	for (size_t i = 0; i < config->warning_count; i++) {
 		log_warning("%s", config->warnings[i]);
 		json_array_append_new(warnings, json_string(config->warnings[i]));
 	}
 	for (size_t i = 0; i < plan->held_count; i++)
-		json_array_append_new(held, json_string(plan->held[i]));
+		json_array_append_new(needs_restart, json_string(plan->held[i]));
 	log_info("reloaded %s", ESCAPED(config->file));
 	return must(json_pack("{s:{s:b, s:o, s:o}}", "result", "reloaded", true, "needs_restart",
-			      held, "warnings", warnings));
+			      needs_restart, "warnings", warnings));
 }
 
 static void
-read_file(void *argument)
+load_work(void *argument)
 {
 	struct reloader *reloader = argument;
 
@@ -182,7 +183,7 @@ read_file(void *argument)
 }
 
 static void
-on_read(void *argument)
+load_done(void *argument)
 {
 	struct reloader *reloader = argument;
 	struct daemon *daemon = reloader->daemon;
@@ -191,7 +192,7 @@ on_read(void *argument)
 
 	reloader->reading = false;
 	if (reloader->config != NULL && !daemon->stopping) {
-		reloader->errors = find_obstacles(daemon, reloader->config, &plan);
+		reloader->errors = check_new_config(daemon, reloader->config, &plan);
 		/* The one change that can fail goes first. */
 		if (reloader->errors == NULL)
 			reloader->errors = metrics_update(daemon->metrics, reloader->config);
@@ -199,51 +200,51 @@ on_read(void *argument)
 	if (daemon->stopping) {
 		reply = must(json_pack("{s:s}", "error", "nfsplusd is stopping"));
 	} else if (reloader->config == NULL || reloader->errors != NULL) {
-		reply = refuse(must(reloader->errors));
+		reply = report_failure(must(reloader->errors));
 	} else {
-		retune_daemon(daemon, reloader->config, &reloader->keyring, &plan);
+		apply_config(daemon, reloader->config, &reloader->keyring, &plan);
 		reloader->config = NULL;
-		reply = report(daemon->config, &plan);
+		reply = report_success(daemon->config, &plan);
 	}
 	keyring_clear(&reloader->keyring);
 	config_free(reloader->config);
 	free(reloader->errors);
-	answer(&reloader->served, reply);
-	reloader_tick(reloader);
+	reply_to_waiters(&reloader->current_waiters, reply);
+	reload_tick(reloader);
 }
 
 /* The saved metadata is loaded under the rules that it began with. */
 void
-reloader_tick(struct reloader *reloader)
+reload_tick(struct reloader *reloader)
 {
-	struct asker *asker;
+	struct reload_waiter *waiter;
 
-	if (!reloader->wanted || reloader->reading || reloader->daemon->stopping ||
+	if (!reloader->requested || reloader->reading || reloader->daemon->stopping ||
 	    !meta_loaded(reloader->daemon->service.meta))
 		return;
-	while ((asker = LIST_FIRST(&reloader->waiting)) != NULL) {
-		LIST_REMOVE(asker, entry);
-		LIST_INSERT_HEAD(&reloader->served, asker, entry);
+	while ((waiter = LIST_FIRST(&reloader->next_waiters)) != NULL) {
+		LIST_REMOVE(waiter, entry);
+		LIST_INSERT_HEAD(&reloader->current_waiters, waiter, entry);
 	}
-	reloader->wanted = false;
+	reloader->requested = false;
 	reloader->reading = true;
-	jobs_add(reloader->jobs, read_file, on_read, reloader);
+	workqueue_add(reloader->workqueue, load_work, load_done, reloader);
 }
 
 void
-reloader_ask(struct reloader *reloader, struct visitor *visitor)
+reload_request(struct reloader *reloader, struct visitor *conn)
 {
-	if (visitor != NULL && reloader->daemon->stopping) {
-		visitor_refuse(visitor, "nfsplusd is stopping");
+	if (conn != NULL && reloader->daemon->stopping) {
+		visitor_refuse(conn, "nfsplusd is stopping");
 		return;
 	}
-	if (visitor != NULL) {
-		struct asker *asker = NEW(struct asker);
+	if (conn != NULL) {
+		struct reload_waiter *waiter = NEW(struct reload_waiter);
 
-		asker->visitor = visitor;
-		LIST_INSERT_HEAD(&reloader->waiting, asker, entry);
-		visitor_keep(visitor, forget_asker, asker);
+		waiter->conn = conn;
+		LIST_INSERT_HEAD(&reloader->next_waiters, waiter, entry);
+		visitor_keep(conn, free_waiter, waiter);
 	}
-	reloader->wanted = true;
-	reloader_tick(reloader);
+	reloader->requested = true;
+	reload_tick(reloader);
 }

@@ -7,14 +7,14 @@
 
 #include "proxy/daemon/parts.h"
 
-struct reloader *reloader_new(struct daemon *daemon);
+struct reloader *reload_new(struct daemon *daemon);
 
 /* Once the control socket is closed. Returns false, and frees nothing, if its thread is stuck. */
-bool reloader_free(struct reloader *reloader);
+bool reload_free(struct reloader *reloader);
 
 /* The outcome goes to the log, and to the visitor unless that is NULL. */
-void reloader_ask(struct reloader *reloader, struct visitor *visitor);
+void reload_request(struct reloader *reloader, struct visitor *conn);
 
-void reloader_tick(struct reloader *reloader);
+void reload_tick(struct reloader *reloader);
 
 #endif

@@ -12,7 +12,7 @@
 
 /* So that status shows it until the restart. */
 static void
-warn_of_restart(struct config *config, const struct succession *plan)
+add_restart_warnings(struct config *config, const struct succession *plan)
 {
 	config->warnings = must(reallocarray(
 		config->warnings, config->warning_count + plan->held_count + 1, sizeof(char *)));
@@ -24,24 +24,24 @@ warn_of_restart(struct config *config, const struct succession *plan)
 }
 
 static void
-retune_exports(struct daemon *daemon, size_t known)
+update_exports(struct daemon *daemon, size_t old_count)
 {
 	struct service *service = &daemon->service;
 	const struct config *config = daemon->config;
 
-	for (size_t i = 0; i < known; i++) {
+	for (size_t i = 0; i < old_count; i++) {
 		view_update(daemon->pipelines[i].view, config, &service->exports[i]);
 		monitor_update(daemon->monitors[i]);
 	}
-	for (size_t i = known; i < config->export_count; i++) {
+	for (size_t i = old_count; i < config->export_count; i++) {
 		daemon_start_export(daemon, i);
-		crew_open_gates(daemon->crew, &daemon->pipelines[i], i);
+		worker_pool_add_export(daemon->workers, &daemon->pipelines[i], i);
 	}
 }
 
 /* On a thread of its own, as it takes as long as the caches are large. */
 static void
-conform(void *argument)
+shrink_caches(void *argument)
 {
 	const struct service *service = argument;
 
@@ -50,31 +50,31 @@ conform(void *argument)
 }
 
 void
-retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyring,
-	      struct succession *plan)
+apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
+	     struct succession *plan)
 {
 	struct service *service = &daemon->service;
 	struct config *old = daemon->config;
-	size_t known = old->export_count;
+	size_t old_count = old->export_count;
 	bool cached[CONFIG_MAX_EXPORTS];
 
-	for (size_t i = 0; i < known; i++)
+	for (size_t i = 0; i < old_count; i++)
 		cached[i] = meta_volume(service->meta, &service->exports[i]) != NULL;
-	drains_carry_over(daemon->drains, config);
+	drain_carry_over(daemon->drains, config);
 
-	crew_pause(daemon->crew);
+	worker_pool_pause(daemon->workers);
 	for (size_t i = 0; i < config->export_count; i++)
 		keyring_hand_over(keyring, i, &service->exports[plan->places[i]].links.tls);
 	if (!succession_apply(plan, old, config, cached))
 		must(NULL);
-	warn_of_restart(config, plan);
+	add_restart_warnings(config, plan);
 	service->config = daemon->config = config;
 	for (size_t i = 0; i < config->export_count; i++)
 		service->exports[i].config = &config->exports[i];
-	for (size_t i = known; i < config->export_count; i++)
+	for (size_t i = old_count; i < config->export_count; i++)
 		service->exports[i].clock = must(nas_clock_new());
 	log_set_level(config->log_level);
-	budget_resize(&service->budget, daemon->memory.buffers);
+	mem_budget_resize(&service->budget, daemon->memory.buffers);
 	registry_update(daemon->registry, service->exports, config->export_count);
 	meta_update(service->meta, config, daemon->memory.metadata);
 	blocks_update(service->blocks, config, daemon->memory.blocks);
@@ -82,11 +82,11 @@ retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyr
 		       plan->keeps_keys ? NULL : &keyring->cluster);
 	limits_update(service->limits, config);
 	tracer_update(service->tracer, config);
-	retune_exports(daemon, known);
-	crew_resume(daemon->crew);
+	update_exports(daemon, old_count);
+	worker_pool_resume(daemon->workers);
 
-	drains_tick(daemon->drains, clock_now());
+	drain_tick(daemon->drains, clock_now());
 	tasks_update(daemon->tasks);
-	tasks_sweep(daemon->tasks, conform, service);
+	tasks_sweep(daemon->tasks, shrink_caches, service);
 	config_free(old);
 }

@@ -7,7 +7,7 @@
 #include "proxy/tls/keyring.h"
 
 /* Takes the config and its keyring over, and frees the old ones. It cannot fail. */
-void retune_daemon(struct daemon *daemon, struct config *config, struct keyring *keyring,
-		   struct succession *plan);
+void apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
+		  struct succession *plan);
 
 #endif

@@ -4,7 +4,7 @@
 #include "proxy/state/mounted_paths.h"
 
 void
-roots_place_mounts(struct daemon *daemon, const struct export *export)
+root_change_place_mounts(struct daemon *daemon, const struct export *export)
 {
 	mounted_paths_place(export->mounts, meta_volume(daemon->service.meta, export), meta_now());
 }
@@ -12,19 +12,19 @@ roots_place_mounts(struct daemon *daemon, const struct export *export)
 static void
 change_root(struct daemon *daemon, struct monitor *monitor, struct volume *volume)
 {
-	crew_pause(daemon->crew);
+	worker_pool_pause(daemon->workers);
 	monitor_change_identity(monitor);
 	if (volume != NULL) {
 		nfs_fh3 root = handle_view(&monitor->export->root.handle);
 
 		metacache_replace_root(volume, &root, meta_now());
 	}
-	roots_place_mounts(daemon, monitor->export);
-	crew_resume(daemon->crew);
+	root_change_place_mounts(daemon, monitor->export);
+	worker_pool_resume(daemon->workers);
 }
 
 void
-roots_tick(struct daemon *daemon)
+root_change_tick(struct daemon *daemon)
 {
 	/* The saved metadata is loaded and written under one root. */
 	if (daemon->stopping || !meta_loaded(daemon->service.meta))

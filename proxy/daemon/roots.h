@@ -5,8 +5,8 @@
 #include "proxy/daemon/parts.h"
 
 /* Tells the metadata cache where the export's mounted directories lie. */
-void roots_place_mounts(struct daemon *daemon, const struct export *export);
+void root_change_place_mounts(struct daemon *daemon, const struct export *export);
 
-void roots_tick(struct daemon *daemon);
+void root_change_tick(struct daemon *daemon);
 
 #endif

@@ -15,37 +15,37 @@
 #include "proxy/base/descriptors.h"
 
 /* So that a short stall, just before a feeding is due, does not end the daemon. */
-#define FEEDINGS_PER_TIMEOUT 4
+#define PINGS_PER_TIMEOUT 4
 
 void
-supervisor_open(struct supervisor *supervisor)
+systemd_open(struct systemd_notifier *notifier)
 {
-	*supervisor = (struct supervisor){ .spare = -1 };
+	*notifier = (struct systemd_notifier){ .spare_fd = -1 };
 	if (getenv("NOTIFY_SOCKET") != NULL)
-		supervisor->spare = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+		notifier->spare_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 }
 
 void
-supervisor_close(struct supervisor *supervisor)
+systemd_close(struct systemd_notifier *notifier)
 {
-	if (supervisor->spare >= 0)
-		close(supervisor->spare);
+	if (notifier->spare_fd >= 0)
+		close(notifier->spare_fd);
 }
 
 #ifdef HAVE_SYSTEMD
 /* In the socket's name, a leading @ stands for the NUL of the abstract namespace. */
 static void
-notify_by_spare(const struct supervisor *supervisor, const char *state)
+notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	const char *name = getenv("NOTIFY_SOCKET");
 
-	if (supervisor->spare < 0 || name == NULL || strlen(name) >= sizeof(address.sun_path))
+	if (notifier->spare_fd < 0 || name == NULL || strlen(name) >= sizeof(address.sun_path))
 		return;
 	memcpy(address.sun_path, name, strlen(name));
 	if (name[0] == '@')
 		address.sun_path[0] = '\0';
-	sendto(supervisor->spare, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL,
+	sendto(notifier->spare_fd, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL,
 	       (struct sockaddr *)&address,
 	       (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
 }
@@ -53,13 +53,13 @@ notify_by_spare(const struct supervisor *supervisor, const char *state)
 
 /* sd_notify() opens a socket each time, so without descriptors the watchdog would kill us. */
 static void
-notify(const struct supervisor *supervisor, const char *state)
+notify(const struct systemd_notifier *notifier, const char *state)
 {
 #ifdef HAVE_SYSTEMD
-	if (descriptors_note_error(-sd_notify(0, state)))
-		notify_by_spare(supervisor, state);
+	if (fd_shortage_check_errno(-sd_notify(0, state)))
+		notify_with_spare_fd(notifier, state);
 #else
-	(void)supervisor, (void)state;
+	(void)notifier, (void)state;
 #endif
 }
 
@@ -77,10 +77,10 @@ watchdog_timeout(void)
 }
 
 static void
-update_status(struct supervisor *supervisor, const struct service *service)
+update_status(struct systemd_notifier *notifier, const struct service *service)
 {
 	const struct config *config = service->config;
-	char status[sizeof(supervisor->status)];
+	char status[sizeof(notifier->status)];
 	size_t served = 0, reachable = 0;
 
 	for (size_t i = 0; i < config->export_count; i++) {
@@ -92,39 +92,39 @@ update_status(struct supervisor *supervisor, const struct service *service)
 	snprintf(status, sizeof(status),
 		 "STATUS=Listening on port %u; exports with a link up: %zu of %zu", config->port,
 		 reachable, served);
-	if (strcmp(status, supervisor->status) == 0)
+	if (strcmp(status, notifier->status) == 0)
 		return;
-	memcpy(supervisor->status, status, sizeof(status));
-	notify(supervisor, status);
+	memcpy(notifier->status, status, sizeof(status));
+	notify(notifier, status);
 }
 
 void
-supervisor_ready(struct supervisor *supervisor, const struct service *service)
+systemd_ready(struct systemd_notifier *notifier, const struct service *service)
 {
-	if (supervisor->phase != SUPERVISOR_STARTING)
+	if (notifier->phase != SYSTEMD_STARTING)
 		return;
-	supervisor->phase = SUPERVISOR_READY;
-	supervisor->feed_every = watchdog_timeout() / FEEDINGS_PER_TIMEOUT;
-	update_status(supervisor, service);
-	notify(supervisor, "READY=1");
+	notifier->phase = SYSTEMD_READY;
+	notifier->watchdog_interval = watchdog_timeout() / PINGS_PER_TIMEOUT;
+	update_status(notifier, service);
+	notify(notifier, "READY=1");
 }
 
 void
-supervisor_tick(struct supervisor *supervisor, const struct service *service, bool alive,
-		int64_t now)
+systemd_tick(struct systemd_notifier *notifier, const struct service *service, bool alive,
+	     int64_t now)
 {
-	if (supervisor->phase != SUPERVISOR_READY)
+	if (notifier->phase != SYSTEMD_READY)
 		return;
-	update_status(supervisor, service);
-	if (alive && supervisor->feed_every > 0 && now >= supervisor->feed_at) {
-		supervisor->feed_at = now + supervisor->feed_every;
-		notify(supervisor, "WATCHDOG=1");
+	update_status(notifier, service);
+	if (alive && notifier->watchdog_interval > 0 && now >= notifier->next_watchdog_at) {
+		notifier->next_watchdog_at = now + notifier->watchdog_interval;
+		notify(notifier, "WATCHDOG=1");
 	}
 }
 
 void
-supervisor_stopping(struct supervisor *supervisor)
+systemd_stopping(struct systemd_notifier *notifier)
 {
-	supervisor->phase = SUPERVISOR_STOPPING;
-	notify(supervisor, "STOPPING=1\nSTATUS=Saving the cache and finishing the calls in flight");
+	notifier->phase = SYSTEMD_STOPPING;
+	notify(notifier, "STOPPING=1\nSTATUS=Saving the cache and finishing the calls in flight");
 }

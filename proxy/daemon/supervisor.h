@@ -7,28 +7,28 @@
 
 #include "proxy/front/front.h"
 
-struct supervisor {
+struct systemd_notifier {
 	enum {
-		SUPERVISOR_STARTING,
-		SUPERVISOR_READY,
-		SUPERVISOR_STOPPING
+		SYSTEMD_STARTING,
+		SYSTEMD_READY,
+		SYSTEMD_STOPPING
 	} phase;
-	int64_t feed_every; /* 0 without a watchdog */
-	int64_t feed_at;
+	int64_t watchdog_interval; /* 0 without a watchdog */
+	int64_t next_watchdog_at;
 	char status[128]; /* as last sent */
-	int spare;        /* a socket for when sd_notify() cannot open one; or -1 */
+	int spare_fd;     /* a socket for when sd_notify() cannot open one; or -1 */
 };
 
-void supervisor_open(struct supervisor *supervisor);
-void supervisor_close(struct supervisor *supervisor);
+void systemd_open(struct systemd_notifier *notifier);
+void systemd_close(struct systemd_notifier *notifier);
 
 /* Mounts may be made from now on, whether or not a link is up. */
-void supervisor_ready(struct supervisor *supervisor, const struct service *service);
+void systemd_ready(struct systemd_notifier *notifier, const struct service *service);
 
 /* To be called several times a second. Unless `alive`, the watchdog goes hungry. */
-void supervisor_tick(struct supervisor *supervisor, const struct service *service, bool alive,
-		     int64_t now);
+void systemd_tick(struct systemd_notifier *notifier, const struct service *service, bool alive,
+		  int64_t now);
 
-void supervisor_stopping(struct supervisor *supervisor);
+void systemd_stopping(struct systemd_notifier *notifier);
 
 #endif

@@ -14,45 +14,45 @@
 #include "proxy/trace/tracer.h"
 
 /* An idle worker ticks once a second. */
-#define MAX_SILENCE (10 * SECOND)
+#define STALL_TIMEOUT (10 * SECOND)
 
 struct worker {
 	pthread_t thread;
 	struct mailbox *mailbox;
 	struct front front;
-	struct event *datagrams[PORTS_FAMILIES];
+	struct event *udp_events[LISTEN_FAMILIES];
 	struct run_list runs;
 	struct prefetches prefetches;
 	struct prefetcher prefetcher;
-	struct timeval drain_limit;
-	atomic_bool ended;
+	struct timeval drain_timeout;
+	atomic_bool stopped;
 };
 
-struct adoption {
+struct conn_handoff {
 	struct worker *worker;
 	int fd;
-	bool trusted, replaces;
+	bool trusted, replace_idle;
 };
 
-struct assignment {
+struct task_handoff {
 	struct worker *worker;
 	struct task *task;
 };
 
 static void *
-run(void *argument)
+worker_main(void *argument)
 {
 	struct worker *worker = argument;
 
 	event_base_dispatch(worker->front.base);
-	worker->ended = true;
+	worker->stopped = true;
 	return NULL;
 }
 
 void
-worker_open_gate(struct worker *worker, struct pipeline *pipeline, size_t export)
+worker_add_export(struct worker *worker, struct pipeline *pipeline, size_t export)
 {
-	worker->front.gates[export].stages =
+	worker->front.exports[export].stages =
 		pipeline_build(pipeline, worker->front.base, worker->prefetcher);
 }
 
@@ -63,7 +63,8 @@ worker_call(struct worker *worker, void (*function)(void *), void *argument)
 }
 
 struct worker *
-worker_start(struct service *service, struct pipeline *pipelines, const struct ports *ports)
+worker_start(struct service *service, struct pipeline *pipelines,
+	     const struct listen_sockets *sockets)
 {
 	struct worker *worker = NEW(struct worker);
 	struct event_base *base = must(event_base_new());
@@ -73,98 +74,98 @@ worker_start(struct service *service, struct pipeline *pipelines, const struct p
 	worker->mailbox = mailbox_new(base);
 	front_init(front, service, base);
 	for (size_t i = 0; i < service->config->export_count; i++)
-		worker_open_gate(worker, &pipelines[i], i);
-	for (int i = 0; ports != NULL && i < PORTS_FAMILIES; i++)
-		if (ports->datagram[i] >= 0)
-			worker->datagrams[i] = datagrams_serve(front, ports->datagram[i]);
-	front->tap = tracer_add_tap(service->tracer);
-	worker->thread = thread_start("worker", run, worker);
+		worker_add_export(worker, &pipelines[i], i);
+	for (int i = 0; sockets != NULL && i < LISTEN_FAMILIES; i++)
+		if (sockets->udp[i] >= 0)
+			worker->udp_events[i] = dispatch_udp_socket(front, sockets->udp[i]);
+	front->trace_ring = tracer_add_tap(service->tracer);
+	worker->thread = thread_start("worker", worker_main, worker);
 	return worker;
 }
 
 static void
-adopt(void *argument)
+receive_conn(void *argument)
 {
-	struct adoption *adoption = argument;
+	struct conn_handoff *handoff = argument;
 
-	if (adoption->replaces)
-		clients_close_idlest(&adoption->worker->front);
-	client_open(&adoption->worker->front, adoption->fd, adoption->trusted);
-	free(adoption);
+	if (handoff->replace_idle)
+		client_conns_close_most_idle(&handoff->worker->front);
+	client_conn_open(&handoff->worker->front, handoff->fd, handoff->trusted);
+	free(handoff);
 }
 
 static void
-post_adoption(struct worker *worker, int fd, bool trusted, bool replaces)
+post_conn(struct worker *worker, int fd, bool trusted, bool replace_idle)
 {
-	struct adoption *adoption = NEW(struct adoption);
+	struct conn_handoff *handoff = NEW(struct conn_handoff);
 
-	*adoption = (struct adoption){ worker, fd, trusted, replaces };
-	worker->front.trusted_clients += trusted;
-	mailbox_post(worker->mailbox, adopt, adoption);
+	*handoff = (struct conn_handoff){ worker, fd, trusted, replace_idle };
+	worker->front.trusted_conns += trusted;
+	mailbox_post(worker->mailbox, receive_conn, handoff);
 }
 
 void
-worker_adopt(struct worker *worker, int fd, bool trusted)
+worker_add_conn(struct worker *worker, int fd, bool trusted)
 {
-	post_adoption(worker, fd, trusted, false);
+	post_conn(worker, fd, trusted, false);
 }
 
 void
-worker_adopt_instead(struct worker *worker, int fd)
+worker_replace_conn(struct worker *worker, int fd)
 {
-	post_adoption(worker, fd, true, true);
+	post_conn(worker, fd, true, true);
 }
 
 unsigned
-worker_trusted_clients(const struct worker *worker)
+worker_trusted_conns(const struct worker *worker)
 {
-	return worker->front.trusted_clients;
+	return worker->front.trusted_conns;
 }
 
 bool
-worker_alive(const struct worker *worker)
+worker_is_alive(const struct worker *worker)
 {
-	return worker->ended || clock_now() - worker->front.ticked_at < MAX_SILENCE;
+	return worker->stopped || clock_now() - worker->front.ticked_at < STALL_TIMEOUT;
 }
 
 static void
 start_task(void *argument)
 {
-	struct assignment *assignment = argument;
+	struct task_handoff *handoff = argument;
 
-	run_start(&assignment->worker->runs, &assignment->worker->front, assignment->task);
-	free(assignment);
+	run_start(&handoff->worker->runs, &handoff->worker->front, handoff->task);
+	free(handoff);
 }
 
 void
-worker_assign(struct worker *worker, struct task *task)
+worker_assign_task(struct worker *worker, struct task *task)
 {
-	struct assignment *assignment = NEW(struct assignment);
+	struct task_handoff *handoff = NEW(struct task_handoff);
 
-	*assignment = (struct assignment){ worker, task };
-	mailbox_post(worker->mailbox, start_task, assignment);
+	*handoff = (struct task_handoff){ worker, task };
+	mailbox_post(worker->mailbox, start_task, handoff);
 }
 
 static void
-drain(void *argument)
+start_drain(void *argument)
 {
 	struct worker *worker = argument;
 
 	front_drain(&worker->front);
-	event_base_loopexit(worker->front.base, &worker->drain_limit);
+	event_base_loopexit(worker->front.base, &worker->drain_timeout);
 }
 
 void
-worker_drain(struct worker *worker, int64_t limit)
+worker_drain(struct worker *worker, int64_t timeout)
 {
-	worker->drain_limit = clock_timeval(limit);
-	mailbox_post(worker->mailbox, drain, worker);
+	worker->drain_timeout = clock_timeval(timeout);
+	mailbox_post(worker->mailbox, start_drain, worker);
 }
 
 bool
-worker_ended(const struct worker *worker)
+worker_has_stopped(const struct worker *worker)
 {
-	return worker->ended;
+	return worker->stopped;
 }
 
 void
@@ -174,9 +175,9 @@ worker_free(struct worker *worker)
 
 	pthread_join(worker->thread, NULL);
 	mailbox_free(worker->mailbox);
-	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (worker->datagrams[i] != NULL)
-			event_free(worker->datagrams[i]);
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (worker->udp_events[i] != NULL)
+			event_free(worker->udp_events[i]);
 	cluster_leave(worker->front.service->cluster, base);
 	front_clear(&worker->front);
 	runs_end(&worker->runs);

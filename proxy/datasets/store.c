@@ -36,7 +36,7 @@ set_aside(const char *path, const char *fault)
 }
 
 struct saver *
-catalog_store_open(const char *state_dir, struct jobs *disk, struct catalog *catalog)
+catalog_store_open(const char *state_dir, struct workqueue *disk, struct catalog *catalog)
 {
 	char path[PATH_MAX];
 	FILE *file;

@@ -120,7 +120,7 @@ disk_fail(struct disk *disk, const char *what, int error)
 
 	/* What the disk holds can still be read. One that is loading must not keep commands
 	 * waiting. */
-	if (descriptors_note_error(error) && disk->state != DISK_LOADING)
+	if (fd_shortage_check_errno(error) && disk->state != DISK_LOADING)
 		return false;
 	if (error == ENOSPC || error == EDQUOT)
 		state = DISK_FULL;

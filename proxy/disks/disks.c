@@ -90,7 +90,7 @@ disks_stop(struct disks *disks)
 
 		while (!disk->ended && clock_now() < MIN(until, disk->beat_at + STALL_LIMIT))
 			nap();
-		stopped &= disk->ended && thread_join_briefly(disk->steward) && reader_stop(disk);
+		stopped &= disk->ended && thread_join_timeout(disk->steward) && reader_stop(disk);
 	}
 	return stopped;
 }

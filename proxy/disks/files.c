@@ -148,7 +148,7 @@ check_format(struct disk *disk, int folder)
 	char text[sizeof(FORMAT) + 16] = "";
 	int fd = openat(folder, FORMAT_FILE, O_RDONLY | OPEN_FLAGS);
 
-	if (fd < 0 && descriptors_note_error(errno))
+	if (fd < 0 && fd_shortage_check_errno(errno))
 		return disk_fail(disk, "read its format", errno);
 	if (fd >= 0) {
 		if (read(fd, text, sizeof(text) - 1) < 0)

@@ -76,7 +76,7 @@ report(const struct location *location, int error)
 	struct disk *disk = disk_of(location->shelf);
 
 	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
-	if (descriptors_note_error(error) || error == ENOMEM ||
+	if (fd_shortage_check_errno(error) || error == ENOMEM ||
 	    !records_lose(disk->all->index, location))
 		return;
 	if (error != EBADMSG) {
@@ -84,8 +84,9 @@ report(const struct location *location, int error)
 		return;
 	}
 	disk->errors++;
-	log_rarely("the cache disk %s has lost or damaged some data; reading that from the NAS",
-		   ESCAPED(disk->path));
+	log_ratelimited(
+		"the cache disk %s has lost or damaged some data; reading that from the NAS",
+		ESCAPED(disk->path));
 }
 
 int
@@ -167,7 +168,7 @@ add_reader(struct disk *disk)
 		return;
 	}
 	disk->next_reader_at = clock_now() + THREAD_RETRY;
-	log_rarely(
+	log_ratelimited(
 		"cannot start a thread to read the cache disk %s: %s; raise TasksMax or LimitNPROC",
 		ESCAPED(disk->path), ERROR_TEXT(error));
 }
@@ -229,7 +230,7 @@ reader_stop(struct disk *disk)
 	pthread_cond_broadcast(&disk->wanted);
 	pthread_mutex_unlock(&disk->lock);
 	while (disk->reader_count > 0)
-		if (!thread_join_briefly(disk->readers[--disk->reader_count]))
+		if (!thread_join_timeout(disk->readers[--disk->reader_count]))
 			return false;
 	return true;
 }

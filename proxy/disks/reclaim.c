@@ -69,7 +69,7 @@ appraise(struct disk *disk, const struct segment *segment, struct claim claim, c
 	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
 	moment now = moment_now();
 
-	if (count < 0 && descriptors_note_error(errno))
+	if (count < 0 && fd_shortage_check_errno(errno))
 		return (struct appraisal){ 0 };
 	disk_beat(disk);
 	/* What no entry vouches for is lost at the next start in any case. */
@@ -289,7 +289,7 @@ reclaim_excess(struct disk *disk, char *entries)
 	       catalog_remove(disk, victim))
 		continue;
 	/* Without descriptors, the searches above could not see what is not pinned. */
-	if (!descriptors_ran_out_since(began_at))
+	if (!fd_shortage_since(began_at))
 		shed_pinned(disk);
 	disk->shed_at = clock_now();
 }

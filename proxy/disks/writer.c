@@ -93,7 +93,7 @@ open_segment(struct disk *disk)
 		close(writer->data);
 	unlinkat(disk->folder, segment_name(name, disk->next_number, "data"), 0);
 	/* A name that cannot be used is not tried again. */
-	disk->next_number += !descriptors_note_error(error);
+	disk->next_number += !fd_shortage_check_errno(error);
 	return disk_fail(disk, "make a file", error);
 }
 

@@ -4,58 +4,58 @@
 #include "proxy/base/descriptors.h"
 #include "proxy/base/log.h"
 
-#define INTERVAL (10 * SECOND)
+#define REGISTER_INTERVAL (10 * SECOND)
 
 static void
-try_to_register(void *argument)
+register_work(void *argument)
 {
-	struct advertiser *advertiser = argument;
-	int64_t began_at = clock_now();
-	enum registration outcome = rpcbind_register(advertiser->port, advertiser->ipv6);
+	struct rpcbind_registration *registration = argument;
+	int64_t started_at = clock_now();
+	enum rpcbind_status status = rpcbind_register(registration->port, registration->ipv6);
 
 	/* An attempt that lacked a descriptor says nothing about rpcbind. */
-	if (!advertiser->tried || !descriptors_ran_out_since(began_at))
-		advertiser->outcome = outcome;
+	if (!registration->attempted || !fd_shortage_since(started_at))
+		registration->attempt_status = status;
 }
 
 static void
-finish(void *argument)
+work_done(void *argument)
 {
-	struct advertiser *advertiser = argument;
-	bool first = !advertiser->tried;
+	struct rpcbind_registration *registration = argument;
+	bool first = !registration->attempted;
 
-	if (advertiser->stopped)
+	if (registration->stopped)
 		return;
-	if (first || advertiser->outcome != advertiser->registration)
-		log_info("%s", registration_text(advertiser->outcome));
-	advertiser->registration = advertiser->outcome;
-	advertiser->tried = true;
-	advertiser->busy = false;
-	advertiser->due = clock_now() + INTERVAL;
+	if (first || registration->attempt_status != registration->status)
+		log_info("%s", rpcbind_status_text(registration->attempt_status));
+	registration->status = registration->attempt_status;
+	registration->attempted = true;
+	registration->busy = false;
+	registration->next_attempt_at = clock_now() + REGISTER_INTERVAL;
 	if (first)
-		advertiser->tried_once(advertiser);
+		registration->first_attempt_done(registration);
 }
 
 void
-advertiser_tick(struct advertiser *advertiser, int64_t now)
+rpcbind_tick(struct rpcbind_registration *registration, int64_t now)
 {
-	if (advertiser->busy || advertiser->stopped || now < advertiser->due)
+	if (registration->busy || registration->stopped || now < registration->next_attempt_at)
 		return;
-	advertiser->busy = true;
-	jobs_add(advertiser->jobs, try_to_register, finish, advertiser);
+	registration->busy = true;
+	workqueue_add(registration->workqueue, register_work, work_done, registration);
 }
 
 static void
-unregister(void *argument)
+unregister_work(void *argument)
 {
-	const struct advertiser *advertiser = argument;
+	const struct rpcbind_registration *registration = argument;
 
-	rpcbind_unregister(advertiser->port);
+	rpcbind_unregister(registration->port);
 }
 
 void
-advertiser_stop(struct advertiser *advertiser)
+rpcbind_stop(struct rpcbind_registration *registration)
 {
-	advertiser->stopped = true;
-	jobs_add(advertiser->jobs, unregister, finish, advertiser);
+	registration->stopped = true;
+	workqueue_add(registration->workqueue, unregister_work, work_done, registration);
 }

@@ -5,23 +5,23 @@
 #include "proxy/base/jobs.h"
 #include "proxy/front/rpcbind.h"
 
-struct advertiser {
+struct rpcbind_registration {
 	/* Set by the owner, which must keep the advertiser until the jobs have finished. */
 	unsigned port;
 	bool ipv6;
-	struct jobs *jobs;
-	void (*tried_once)(struct advertiser *advertiser);
+	struct workqueue *workqueue;
+	void (*first_attempt_done)(struct rpcbind_registration *registration);
 
-	enum registration registration; /* the last outcome */
+	enum rpcbind_status status; /* the last outcome */
 
-	enum registration outcome;
-	bool busy, tried, stopped;
-	int64_t due;
+	enum rpcbind_status attempt_status;
+	bool busy, attempted, stopped;
+	int64_t next_attempt_at;
 };
 
-void advertiser_tick(struct advertiser *advertiser, int64_t now);
+void rpcbind_tick(struct rpcbind_registration *registration, int64_t now);
 
 /* Adds a last job, which removes our entries. */
-void advertiser_stop(struct advertiser *advertiser);
+void rpcbind_stop(struct rpcbind_registration *registration);
 
 #endif

@@ -14,69 +14,69 @@
 
 #include "proxy/config/config.h"
 
-struct budget {
+struct mem_budget {
 	_Atomic uint64_t limit, used;
-	_Atomic uint64_t by_export[CONFIG_MAX_EXPORTS];
+	_Atomic uint64_t used_by_export[CONFIG_MAX_EXPORTS];
 
 	/* The parts of those that are copies of uncommitted data. */
 	_Atomic uint64_t retained, retained_by_export[CONFIG_MAX_EXPORTS];
 
 	/* A call is charged once it has been read. Large ones are read only so many at a time. */
-	_Atomic int free_intakes;
+	_Atomic int large_recvs_left;
 };
 
-struct share {
-	struct budget *budget;
+struct mem_share {
+	struct mem_budget *budget;
 	size_t export;
-	uint64_t held;
-	int64_t moved_at; /* when it last gave bytes back, or began to hold any */
+	uint64_t used;
+	int64_t progress_at; /* when it last gave bytes back, or began to hold any */
 };
 
 /* What a call holds until its reply has been written. All zeros is nothing. */
-struct charge {
-	struct share *share;
+struct mem_charge {
+	struct mem_share *share;
 	size_t bytes;
 };
 
-enum admission {
+enum mem_admission {
 	ADMIT_NOW,
-	ADMIT_LATER, /* the backlog is moving: stop reading, and ask again */
-	ADMIT_NEVER, /* it is stuck, and waiting would hold up other exports' calls */
+	ADMIT_LATER,   /* the backlog is moving: stop reading, and ask again */
+	ADMIT_REFUSED, /* it is stuck, and waiting would hold up other exports' calls */
 };
 
-void budget_init(struct budget *budget, uint64_t limit);
-void budget_resize(struct budget *budget, uint64_t limit);
+void mem_budget_init(struct mem_budget *budget, uint64_t limit);
+void mem_budget_resize(struct mem_budget *budget, uint64_t limit);
 
 /* Takes the charge if the answer is ADMIT_NOW. */
-enum admission budget_admit(struct charge charge, int64_t now);
+enum mem_admission mem_budget_admit(struct mem_charge charge, int64_t now);
 
 /* The answer for a call that cannot have room now. */
-enum admission budget_when_full(const struct share *share, int64_t now);
+enum mem_admission mem_budget_admission_when_full(const struct mem_share *share, int64_t now);
 
 /* Takes it whether it fits or not. */
-void budget_take(struct charge charge);
+void mem_budget_charge(struct mem_charge charge);
 
-void budget_refund(struct charge charge, int64_t now);
+void mem_budget_uncharge(struct mem_charge charge, int64_t now);
 
 /* A refund that is no sign of progress. */
-void budget_cancel(struct charge charge);
+void mem_budget_cancel(struct mem_charge charge);
 
-bool budget_take_intake(struct budget *budget);
-void budget_return_intake(struct budget *budget);
+bool mem_budget_begin_large_recv(struct mem_budget *budget);
+void mem_budget_end_large_recv(struct mem_budget *budget);
 
 /* For data that no call waits for yet. It may have what calls leave of the first half. */
-bool budget_can_lend(const struct budget *budget, size_t bytes);
-bool budget_borrow(struct budget *budget, size_t bytes);
-void budget_return(struct budget *budget, size_t bytes);
+bool mem_budget_can_charge_background(const struct mem_budget *budget, size_t bytes);
+bool mem_budget_charge_background(struct mem_budget *budget, size_t bytes);
+void mem_budget_uncharge_background(struct mem_budget *budget, size_t bytes);
 
 /*
  * For copies of uncommitted data. While they are at their limit, no unstable WRITE is to be sent.
  * Those that are under way may still be retained, as each then gives up a larger charge of its own.
  */
-uint64_t budget_retention_limit(const struct budget *budget);
-bool budget_can_retain(const struct budget *budget);
-void budget_retain(struct budget *budget, size_t export, size_t bytes);
-void budget_release_retained(struct budget *budget, size_t export, size_t bytes);
-uint64_t budget_retained_by(const struct budget *budget, size_t export);
+uint64_t mem_budget_retention_limit(const struct mem_budget *budget);
+bool mem_budget_can_retain(const struct mem_budget *budget);
+void mem_budget_retain(struct mem_budget *budget, size_t export, size_t bytes);
+void mem_budget_release_retained(struct mem_budget *budget, size_t export, size_t bytes);
+uint64_t mem_budget_retained_by(const struct mem_budget *budget, size_t export);
 
 #endif

@@ -17,355 +17,355 @@
 #define SMALL_RECORD 20480
 
 /* Refusals are not charged to the budget, so a client that reads none must be stopped apart. */
-#define MAX_UNWRITTEN 1024
+#define MAX_UNSENT_REPLIES 1024
 
 /* This much is written without delay: it is still in the CPU's cache, and the client gets work. */
 #define BATCH_BYTES 131072
 #define BATCH_REPLIES 32
 
 /* For a client that reads no replies, or stops within a large call. The kernel would reconnect. */
-#define STALL_LIMIT (30 * SECOND)
+#define STALL_TIMEOUT (30 * SECOND)
 
 /* Any user can connect. The oldest of those make room, so that they cannot lock mount.nfs out. */
 #define MAX_UNTRUSTED 32
 
-struct client {
-	TAILQ_ENTRY(client) entry, in_paused;
+struct client_conn {
+	TAILQ_ENTRY(client_conn) entry, paused_entry;
 	struct front *front;
 	uint64_t serial;
 	int fd; /* -1 once closed */
-	bool trusted, paused, has_intake, blocked;
-	unsigned holds;
+	bool trusted, paused, receiving_large, write_blocked;
+	unsigned refcount;
 	struct event *readable, *writable;
-	int64_t read_at, wrote_at;
-	int64_t emptied_at; /* when the outbox was last written out in full */
+	int64_t last_read_at, last_write_at;
+	int64_t sendq_empty_at; /* when the outbox was last written out in full */
 
 	struct record_reader reader;
-	struct buffer *held_call; /* read, and not admitted yet */
-	struct outbox outbox;
+	struct buffer *pending_call; /* read, and not admitted yet */
+	struct sendq sendq;
 	struct iovec unparsed;
 	char input[INPUT_SIZE];
 };
 
 void
-client_hold(struct client *client)
+client_conn_hold(struct client_conn *conn)
 {
-	client->holds++;
+	conn->refcount++;
 }
 
 void
-client_release(struct client *client)
+client_conn_release(struct client_conn *conn)
 {
-	if (--client->holds == 0)
-		free(client);
+	if (--conn->refcount == 0)
+		free(conn);
 }
 
 bool
-client_closed(const struct client *client)
+client_conn_is_closed(const struct client_conn *conn)
 {
-	return client->fd < 0;
+	return conn->fd < 0;
 }
 
 uint64_t
-client_serial(const struct client *client)
+client_conn_serial(const struct client_conn *conn)
 {
-	return client->serial;
+	return conn->serial;
 }
 
 static void
-offer_room(struct front *front)
+schedule_resume(struct front *front)
 {
-	if (!TAILQ_EMPTY(&front->paused))
-		event_active(front->resume, EV_TIMEOUT, 0);
+	if (!TAILQ_EMPTY(&front->paused_conns))
+		event_active(front->resume_event, EV_TIMEOUT, 0);
 }
 
 static void
-return_intake(struct client *client)
+end_large_recv(struct client_conn *conn)
 {
-	if (client->has_intake)
-		budget_return_intake(&client->front->service->budget);
-	client->has_intake = false;
+	if (conn->receiving_large)
+		mem_budget_end_large_recv(&conn->front->service->budget);
+	conn->receiving_large = false;
 }
 
 /* The caller must have a hold of its own if it goes on to use the client. */
 static void
-hang_up(struct client *client)
+close_conn(struct client_conn *conn)
 {
-	struct front *front = client->front;
+	struct front *front = conn->front;
 
-	TAILQ_REMOVE(&front->clients, client, entry);
-	if (client->paused)
-		TAILQ_REMOVE(&front->paused, client, in_paused);
-	event_free(client->readable);
-	event_free(client->writable);
-	close(client->fd);
-	client->fd = -1;
-	front->trusted_clients -= client->trusted;
-	return_intake(client);
-	record_reader_clear(&client->reader);
-	buffer_release(client->held_call);
-	if (client->trusted && client->outbox.count > 0)
-		duplicates_mark_undelivered(front->service->duplicates, client->serial,
-					    client->emptied_at);
-	outbox_clear(&client->outbox, clock_now());
-	client_release(client);
+	TAILQ_REMOVE(&front->conns, conn, entry);
+	if (conn->paused)
+		TAILQ_REMOVE(&front->paused_conns, conn, paused_entry);
+	event_free(conn->readable);
+	event_free(conn->writable);
+	close(conn->fd);
+	conn->fd = -1;
+	front->trusted_conns -= conn->trusted;
+	end_large_recv(conn);
+	record_reader_clear(&conn->reader);
+	buffer_release(conn->pending_call);
+	if (conn->trusted && conn->sendq.count > 0)
+		drc_mark_undelivered(front->service->drc, conn->serial, conn->sendq_empty_at);
+	sendq_clear(&conn->sendq, clock_now());
+	client_conn_release(conn);
 }
 
 static void
-flush(struct client *client)
+flush_replies(struct client_conn *conn)
 {
 	int64_t now = clock_now();
 	bool progress = false;
-	enum outbox_state state = outbox_flush(&client->outbox, client->fd, &progress, now);
+	enum sendq_state state = sendq_flush(&conn->sendq, conn->fd, &progress, now);
 
-	if (progress || !client->blocked)
-		client->wrote_at = now;
-	if (state == OUTBOX_EMPTY)
-		client->emptied_at = now;
-	client->blocked = state == OUTBOX_BLOCKED;
-	offer_room(client->front);
-	if (state == OUTBOX_BROKEN)
-		hang_up(client);
-	else if (client->blocked)
-		event_add(client->writable, NULL);
+	if (progress || !conn->write_blocked)
+		conn->last_write_at = now;
+	if (state == SENDQ_EMPTY)
+		conn->sendq_empty_at = now;
+	conn->write_blocked = state == SENDQ_BLOCKED;
+	schedule_resume(conn->front);
+	if (state == SENDQ_BROKEN)
+		close_conn(conn);
+	else if (conn->write_blocked)
+		event_add(conn->writable, NULL);
 }
 
 static void
-on_writable(evutil_socket_t fd, short what, void *client)
+on_writable(evutil_socket_t fd, short what, void *conn)
 {
 	(void)fd, (void)what;
-	flush(client);
+	flush_replies(conn);
 }
 
 void
-client_answer(struct client *client, const struct answer *answer)
+client_conn_send_reply(struct client_conn *conn, const struct encoded_reply *encoded)
 {
-	if (client_closed(client)) {
-		budget_refund(answer->charge, clock_now());
+	if (client_conn_is_closed(conn)) {
+		mem_budget_uncharge(encoded->charge, clock_now());
 		return;
 	}
-	outbox_add(&client->outbox, answer);
-	if (client->blocked)
+	sendq_add(&conn->sendq, encoded);
+	if (conn->write_blocked)
 		return;
-	if (client->outbox.bytes >= BATCH_BYTES || client->outbox.count >= BATCH_REPLIES)
-		flush(client);
-	else if (client->outbox.count == 1)
-		event_active(client->writable, EV_WRITE, 0);
+	if (conn->sendq.bytes >= BATCH_BYTES || conn->sendq.count >= BATCH_REPLIES)
+		flush_replies(conn);
+	else if (conn->sendq.count == 1)
+		event_active(conn->writable, EV_WRITE, 0);
 }
 
-enum progress {
-	GO_ON,
-	NEED_INPUT,
-	NEED_ROOM,
-	BAD_INPUT,
+enum conn_progress {
+	CONN_CONTINUE,
+	CONN_NEEDS_INPUT,
+	CONN_MUST_PAUSE,
+	CONN_BAD_INPUT,
 };
 
-static enum progress
-read_call(struct client *client)
+static enum conn_progress
+read_call(struct client_conn *conn)
 {
-	size_t limit = client->has_intake ? WIRE_MAX_RECORD : SMALL_RECORD;
+	size_t limit = conn->receiving_large ? WIRE_MAX_RECORD : SMALL_RECORD;
 
-	switch (record_feed(&client->reader, &client->unparsed, limit)) {
+	switch (record_feed(&conn->reader, &conn->unparsed, limit)) {
 	case RECORD_PARTIAL:
-		return NEED_INPUT;
+		return CONN_NEEDS_INPUT;
 	case RECORD_WHOLE:
-		client->held_call = record_take(&client->reader);
-		return GO_ON;
+		conn->pending_call = record_take(&conn->reader);
+		return CONN_CONTINUE;
 	case RECORD_TOO_LARGE:
-		if (!client->trusted || client->reader.wanted > WIRE_MAX_RECORD) {
-			log_rarely("closing a client that sends a call of %zu bytes",
-				   client->reader.wanted);
-			return BAD_INPUT;
+		if (!conn->trusted || conn->reader.wanted > WIRE_MAX_RECORD) {
+			log_ratelimited("closing a client that sends a call of %zu bytes",
+					conn->reader.wanted);
+			return CONN_BAD_INPUT;
 		}
-		client->has_intake = budget_take_intake(&client->front->service->budget);
-		client->read_at = clock_now();
-		return client->has_intake ? GO_ON : NEED_ROOM;
+		conn->receiving_large = mem_budget_begin_large_recv(&conn->front->service->budget);
+		conn->last_read_at = clock_now();
+		return conn->receiving_large ? CONN_CONTINUE : CONN_MUST_PAUSE;
 	default:
-		return BAD_INPUT;
+		return CONN_BAD_INPUT;
 	}
 }
 
-static enum progress
-offer_call(struct client *client)
+static enum conn_progress
+dispatch_pending_call(struct client_conn *conn)
 {
-	struct origin origin = { .client = client, .trusted = client->trusted };
-	struct buffer *record = client->held_call;
-	enum dispatched result;
-	bool was_large = client->has_intake;
+	struct rpc_peer peer = { .conn = conn, .trusted = conn->trusted };
+	struct buffer *record = conn->pending_call;
+	enum dispatch_result result;
+	bool was_large = conn->receiving_large;
 
-	if (client->front->draining || client->outbox.count >= MAX_UNWRITTEN)
-		return NEED_ROOM;
-	client->held_call = NULL;
-	result = dispatch_call(client->front, &origin, record);
+	if (conn->front->draining || conn->sendq.count >= MAX_UNSENT_REPLIES)
+		return CONN_MUST_PAUSE;
+	conn->pending_call = NULL;
+	result = dispatch_call(conn->front, &peer, record);
 	if (result == DISPATCH_LATER) {
-		client->held_call = record;
-		return NEED_ROOM;
+		conn->pending_call = record;
+		return CONN_MUST_PAUSE;
 	}
-	client->front->calls_read++;
+	conn->front->calls_read++;
 	buffer_release(record);
-	return_intake(client);
-	if (result == DISPATCH_NO_CALL) {
-		log_rarely("closing a client that does not speak RPC");
-		return BAD_INPUT;
+	end_large_recv(conn);
+	if (result == DISPATCH_NOT_RPC) {
+		log_ratelimited("closing a client that does not speak RPC");
+		return CONN_BAD_INPUT;
 	}
 	/* Others may be waiting for the intake or the room. */
-	if (was_large && !TAILQ_EMPTY(&client->front->paused)) {
-		offer_room(client->front);
-		return NEED_ROOM;
+	if (was_large && !TAILQ_EMPTY(&conn->front->paused_conns)) {
+		schedule_resume(conn->front);
+		return CONN_MUST_PAUSE;
 	}
-	return GO_ON;
+	return CONN_CONTINUE;
 }
 
 /* Works through what has been read, for a client that is not in the paused queue. */
 static void
-serve(struct client *client, bool reading)
+process_input(struct client_conn *conn, bool read_event_active)
 {
-	enum progress progress = GO_ON;
+	enum conn_progress progress = CONN_CONTINUE;
 
-	client_hold(client);
-	while (progress == GO_ON && !client_closed(client))
-		progress = client->held_call != NULL ? offer_call(client) : read_call(client);
-	if (client_closed(client)) {
+	client_conn_hold(conn);
+	while (progress == CONN_CONTINUE && !client_conn_is_closed(conn))
+		progress =
+			conn->pending_call != NULL ? dispatch_pending_call(conn) : read_call(conn);
+	if (client_conn_is_closed(conn)) {
 		/* An answer could not be written. */
-	} else if (progress == BAD_INPUT) {
-		hang_up(client);
-	} else if (progress == NEED_ROOM) {
-		client->paused = true;
-		TAILQ_INSERT_TAIL(&client->front->paused, client, in_paused);
-		event_del(client->readable);
-		front_wake(client->front);
-	} else if (!reading) {
-		client->read_at = clock_now();
-		event_add(client->readable, NULL);
+	} else if (progress == CONN_BAD_INPUT) {
+		close_conn(conn);
+	} else if (progress == CONN_MUST_PAUSE) {
+		conn->paused = true;
+		TAILQ_INSERT_TAIL(&conn->front->paused_conns, conn, paused_entry);
+		event_del(conn->readable);
+		front_wake(conn->front);
+	} else if (!read_event_active) {
+		conn->last_read_at = clock_now();
+		event_add(conn->readable, NULL);
 	}
-	client_release(client);
+	client_conn_release(conn);
 }
 
 static void
 on_readable(evutil_socket_t fd, short what, void *argument)
 {
-	struct client *client = argument;
-	struct iovec space[] = { record_gap(&client->reader), { client->input, INPUT_SIZE } };
-	ssize_t size = readv(fd, space, 2);
+	struct client_conn *conn = argument;
+	struct iovec iov[] = { record_gap(&conn->reader), { conn->input, INPUT_SIZE } };
+	ssize_t size = readv(fd, iov, 2);
 
 	(void)what;
 	if (size > 0) {
-		if (client->has_intake)
-			client->read_at = clock_now();
-		client->unparsed =
-			(struct iovec){ client->input, record_fill(&client->reader, (size_t)size) };
-		serve(client, true);
+		if (conn->receiving_large)
+			conn->last_read_at = clock_now();
+		conn->unparsed =
+			(struct iovec){ conn->input, record_fill(&conn->reader, (size_t)size) };
+		process_input(conn, true);
 	} else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
-		hang_up(client);
+		close_conn(conn);
 	}
 }
 
 static void
 limit_untrusted(struct front *front)
 {
-	struct client *client, *oldest = NULL;
+	struct client_conn *conn, *oldest = NULL;
 	unsigned count = 0;
 
-	TAILQ_FOREACH(client, &front->clients, entry)
-		if (!client->trusted && count++ == 0)
-			oldest = client;
+	TAILQ_FOREACH(conn, &front->conns, entry)
+		if (!conn->trusted && count++ == 0)
+			oldest = conn;
 	if (count >= MAX_UNTRUSTED)
-		hang_up(oldest);
+		close_conn(oldest);
 }
 
 void
-client_open(struct front *front, int fd, bool trusted)
+client_conn_open(struct front *front, int fd, bool trusted)
 {
 	static _Atomic uint64_t serial;
-	struct client *client = must(malloc(sizeof(*client)));
+	struct client_conn *conn = must(malloc(sizeof(*conn)));
 
 	if (!trusted)
 		limit_untrusted(front);
-	memset(client, 0, offsetof(struct client, input));
-	client->front = front;
-	client->serial = ++serial;
-	client->fd = fd;
-	client->trusted = trusted;
-	client->holds = 1;
-	client->wrote_at = clock_now();
-	outbox_init(&client->outbox);
-	client->readable =
-		must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_readable, client));
-	client->writable = must(event_new(front->base, fd, EV_WRITE, on_writable, client));
-	event_add(client->readable, NULL);
-	TAILQ_INSERT_TAIL(&front->clients, client, entry);
+	memset(conn, 0, offsetof(struct client_conn, input));
+	conn->front = front;
+	conn->serial = ++serial;
+	conn->fd = fd;
+	conn->trusted = trusted;
+	conn->refcount = 1;
+	conn->last_write_at = clock_now();
+	sendq_init(&conn->sendq);
+	conn->readable = must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_readable, conn));
+	conn->writable = must(event_new(front->base, fd, EV_WRITE, on_writable, conn));
+	event_add(conn->readable, NULL);
+	TAILQ_INSERT_TAIL(&front->conns, conn, entry);
 }
 
 void
-clients_resume(struct front *front)
+client_conns_resume(struct front *front)
 {
-	struct client *client;
-	unsigned turns = 0;
+	struct client_conn *conn;
+	unsigned remaining = 0;
 
-	TAILQ_FOREACH(client, &front->paused, in_paused)
-		turns++;
-	while (turns-- > 0 && (client = TAILQ_FIRST(&front->paused)) != NULL) {
-		TAILQ_REMOVE(&front->paused, client, in_paused);
-		client->paused = false;
-		serve(client, false);
+	TAILQ_FOREACH(conn, &front->paused_conns, paused_entry)
+		remaining++;
+	while (remaining-- > 0 && (conn = TAILQ_FIRST(&front->paused_conns)) != NULL) {
+		TAILQ_REMOVE(&front->paused_conns, conn, paused_entry);
+		conn->paused = false;
+		process_input(conn, false);
 	}
 }
 
 static bool
-is_stuck(const struct client *client, int64_t now)
+is_stalled(const struct client_conn *conn, int64_t now)
 {
-	if (client->blocked)
-		return now - client->wrote_at >= STALL_LIMIT;
-	return client->has_intake && !client->paused && now - client->read_at >= STALL_LIMIT;
+	if (conn->write_blocked)
+		return now - conn->last_write_at >= STALL_TIMEOUT;
+	return conn->receiving_large && !conn->paused && now - conn->last_read_at >= STALL_TIMEOUT;
 }
 
 bool
-clients_tick(struct front *front, int64_t now)
+client_conns_tick(struct front *front, int64_t now)
 {
-	struct client *client, *next;
+	struct client_conn *conn, *next;
 	bool writing = false;
 
-	for (client = TAILQ_FIRST(&front->clients); client != NULL; client = next) {
-		next = TAILQ_NEXT(client, entry);
-		if (is_stuck(client, now)) {
-			log_rarely("closing a client that has stalled for %g s",
-				   clock_seconds(STALL_LIMIT));
-			hang_up(client);
+	for (conn = TAILQ_FIRST(&front->conns); conn != NULL; conn = next) {
+		next = TAILQ_NEXT(conn, entry);
+		if (is_stalled(conn, now)) {
+			log_ratelimited("closing a client that has stalled for %g s",
+					clock_seconds(STALL_TIMEOUT));
+			close_conn(conn);
 		} else {
-			writing |= client->outbox.count > 0;
+			writing |= conn->sendq.count > 0;
 		}
 	}
-	offer_room(front); /* other workers may have made some */
+	schedule_resume(front); /* other workers may have made some */
 	return writing;
 }
 
 static bool
-is_idler(const struct client *client, const struct client *other)
+is_more_idle(const struct client_conn *conn, const struct client_conn *other)
 {
-	bool has_calls = client->holds > 1;
+	bool has_calls = conn->refcount > 1;
 
-	return has_calls != (other->holds > 1) ? !has_calls : client->wrote_at < other->wrote_at;
+	return has_calls != (other->refcount > 1) ? !has_calls
+						  : conn->last_write_at < other->last_write_at;
 }
 
 void
-clients_close_idlest(struct front *front)
+client_conns_close_most_idle(struct front *front)
 {
-	struct client *client, *idlest = NULL;
+	struct client_conn *conn, *most_idle = NULL;
 
-	TAILQ_FOREACH(client, &front->clients, entry)
-		if (client->trusted && (idlest == NULL || is_idler(client, idlest)))
-			idlest = client;
-	if (idlest != NULL)
-		hang_up(idlest);
+	TAILQ_FOREACH(conn, &front->conns, entry)
+		if (conn->trusted && (most_idle == NULL || is_more_idle(conn, most_idle)))
+			most_idle = conn;
+	if (most_idle != NULL)
+		close_conn(most_idle);
 }
 
 void
-clients_close(struct front *front)
+client_conns_close_all(struct front *front)
 {
-	struct client *client, *next;
+	struct client_conn *conn, *next;
 
-	for (client = TAILQ_FIRST(&front->clients); client != NULL; client = next) {
-		next = TAILQ_NEXT(client, entry);
-		hang_up(client);
+	for (conn = TAILQ_FIRST(&front->conns); conn != NULL; conn = next) {
+		next = TAILQ_NEXT(conn, entry);
+		close_conn(conn);
 	}
 }

@@ -8,49 +8,49 @@
 #include "proxy/base/descriptors.h"
 
 bool
-conduit_ready(struct conduit *conduit)
+splice_pipe_open(struct splice_pipe *pipe)
 {
-	if (!conduit->open && !conduit->refused) {
-		conduit->open = pipe2(conduit->ends, O_NONBLOCK | O_CLOEXEC) == 0;
-		conduit->refused = !conduit->open && !descriptors_note_error(errno);
+	if (!pipe->open && !pipe->unavailable) {
+		pipe->open = pipe2(pipe->fds, O_NONBLOCK | O_CLOEXEC) == 0;
+		pipe->unavailable = !pipe->open && !fd_shortage_check_errno(errno);
 		/* A smaller one only takes more turns. */
-		if (conduit->open)
-			fcntl(conduit->ends[1], F_SETPIPE_SZ, WIRE_MAX_DATA);
+		if (pipe->open)
+			fcntl(pipe->fds[1], F_SETPIPE_SZ, WIRE_MAX_DATA);
 	}
-	return conduit->open && !conduit->refused;
+	return pipe->open && !pipe->unavailable;
 }
 
 ssize_t
-conduit_send(struct conduit *conduit, int fd, struct iovec pages, bool more)
+splice_pipe_send(struct splice_pipe *pipe, int fd, struct iovec pages, bool more)
 {
 	ssize_t moved;
 
-	if (conduit->held == 0) {
-		moved = vmsplice(conduit->ends[1], &pages, 1, SPLICE_F_NONBLOCK);
-		conduit->refused = moved <= 0;
-		if (conduit->refused)
+	if (pipe->queued == 0) {
+		moved = vmsplice(pipe->fds[1], &pages, 1, SPLICE_F_NONBLOCK);
+		pipe->unavailable = moved <= 0;
+		if (pipe->unavailable)
 			return 0;
-		conduit->held = (size_t)moved;
+		pipe->queued = (size_t)moved;
 	}
-	moved = splice(conduit->ends[0], NULL, fd, NULL, conduit->held,
+	moved = splice(pipe->fds[0], NULL, fd, NULL, pipe->queued,
 		       SPLICE_F_NONBLOCK |
-			       (more || conduit->held < pages.iov_len ? SPLICE_F_MORE : 0));
+			       (more || pipe->queued < pages.iov_len ? SPLICE_F_MORE : 0));
 	if (moved > 0) {
-		conduit->held -= (size_t)moved;
+		pipe->queued -= (size_t)moved;
 	} else if (moved < 0 && (errno == EINVAL || errno == ENOSYS || errno == EPERM)) {
-		conduit_close(conduit);
-		conduit->refused = true;
+		splice_pipe_close(pipe);
+		pipe->unavailable = true;
 		return 0;
 	}
 	return moved;
 }
 
 void
-conduit_close(struct conduit *conduit)
+splice_pipe_close(struct splice_pipe *pipe)
 {
-	if (conduit->open) {
-		close(conduit->ends[0]);
-		close(conduit->ends[1]);
+	if (pipe->open) {
+		close(pipe->fds[0]);
+		close(pipe->fds[1]);
 	}
-	*conduit = (struct conduit){ 0 };
+	*pipe = (struct splice_pipe){ 0 };
 }

@@ -10,21 +10,21 @@
 #include <sys/uio.h>
 
 /* All zeros is one that has no pipe yet. */
-struct conduit {
-	int ends[2];
-	bool open, refused;
-	size_t held; /* in the pipe */
+struct splice_pipe {
+	int fds[2];
+	bool open, unavailable;
+	size_t queued; /* in the pipe */
 };
 
 /* Returns false if the kernel will not have it, and the pages are then to be copied. */
-bool conduit_ready(struct conduit *conduit);
+bool splice_pipe_open(struct splice_pipe *pipe);
 
 /*
  * Like send(). The pages are all of a run that is still unsent. With `more`, other bytes follow at
  * once. SIGPIPE must be ignored.
  */
-ssize_t conduit_send(struct conduit *conduit, int fd, struct iovec pages, bool more);
+ssize_t splice_pipe_send(struct splice_pipe *pipe, int fd, struct iovec pages, bool more);
 
-void conduit_close(struct conduit *conduit);
+void splice_pipe_close(struct splice_pipe *pipe);
 
 #endif

@@ -4,28 +4,28 @@
 #include "proxy/front/dispatch.h"
 
 static void
-on_readable(evutil_socket_t fd, short what, void *argument)
+on_udp_readable(evutil_socket_t fd, short what, void *argument)
 {
 	struct front *front = argument;
-	struct origin origin = { .datagram_socket = fd };
+	struct rpc_peer peer = { .udp_fd = fd };
 	struct buffer *record = must(buffer_new(WIRE_MAX_HEADERS));
-	socklen_t from_size = sizeof(origin.from);
-	ssize_t size = recvfrom(fd, record->data, record->size, 0, &origin.from.any, &from_size);
+	socklen_t from_size = sizeof(peer.address);
+	ssize_t size = recvfrom(fd, record->data, record->size, 0, &peer.address.any, &from_size);
 
 	(void)what;
 	if (size > 0 && !front->draining) {
 		record->size = (uint32_t)size;
-		origin.trusted = dispatch_trusts(front->service->config, &origin.from);
-		dispatch_call(front, &origin, record);
+		peer.trusted = dispatch_is_trusted(front->service->config, &peer.address);
+		dispatch_call(front, &peer, record);
 	}
 	buffer_release(record);
 }
 
 struct event *
-datagrams_serve(struct front *front, int fd)
+dispatch_udp_socket(struct front *front, int fd)
 {
 	struct event *event =
-		must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_readable, front));
+		must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_udp_readable, front));
 
 	event_add(event, NULL);
 	return event;

@@ -5,6 +5,6 @@
 #include "proxy/front/front.h"
 
 /* Serves the socket until the event is freed. The socket must outlive the front. */
-struct event *datagrams_serve(struct front *front, int fd);
+struct event *dispatch_udp_socket(struct front *front, int fd);
 
 #endif

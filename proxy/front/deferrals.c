@@ -7,65 +7,65 @@
 #include "proxy/base/memory.h"
 
 /* Each takes about 300 bytes, and one of the 65,536 slots that Linux has for a connection. */
-#define MAX_DEFERRALS 16384
+#define MAX_DELAYED_REPLIES 16384
 
-struct deferral {
-	TAILQ_ENTRY(deferral) entry;
+struct delayed_reply {
+	TAILQ_ENTRY(delayed_reply) entry;
 	struct front *front;
-	struct origin origin;
+	struct rpc_peer peer;
 	struct event *timer;
 	size_t size;
 	char reply[];
 };
 
 static void
-send_reply(struct deferral *deferral)
+send_reply(struct delayed_reply *delayed)
 {
-	TAILQ_REMOVE(&deferral->front->deferrals, deferral, entry);
-	deferral->front->deferral_count--;
-	origin_answer(&deferral->origin,
-		      &(struct answer){ .head = { deferral->reply, deferral->size } });
-	origin_release(&deferral->origin);
-	event_free(deferral->timer);
-	free(deferral);
+	TAILQ_REMOVE(&delayed->front->delayed_replies, delayed, entry);
+	delayed->front->delayed_reply_count--;
+	rpc_peer_send_reply(&delayed->peer,
+			    &(struct encoded_reply){ .head = { delayed->reply, delayed->size } });
+	rpc_peer_release(&delayed->peer);
+	event_free(delayed->timer);
+	free(delayed);
 }
 
 static void
-on_due(evutil_socket_t fd, short what, void *deferral)
+on_timer(evutil_socket_t fd, short what, void *delayed)
 {
 	(void)fd, (void)what;
-	send_reply(deferral);
+	send_reply(delayed);
 }
 
 bool
-deferrals_add(struct front *front, const struct origin *origin, const struct iovec *reply,
-	      int64_t delay)
+delayed_reply_add(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
+		  int64_t delay)
 {
 	struct timeval timeout = clock_timeval(delay);
-	struct deferral *deferral;
+	struct delayed_reply *delayed;
 
-	if (front->draining || front->deferral_count == MAX_DEFERRALS)
+	if (front->draining || front->delayed_reply_count == MAX_DELAYED_REPLIES)
 		return false;
-	deferral = must(malloc(sizeof(*deferral) + reply->iov_len));
-	deferral->front = front;
-	deferral->origin = *origin;
-	deferral->timer = must(evtimer_new(front->base, on_due, deferral));
-	deferral->size = reply->iov_len;
-	memcpy(deferral->reply, reply->iov_base, reply->iov_len);
-	origin_hold(origin);
-	TAILQ_INSERT_TAIL(&front->deferrals, deferral, entry);
-	front->deferral_count++;
-	evtimer_add(deferral->timer, &timeout);
+	delayed = must(malloc(sizeof(*delayed) + reply->iov_len));
+	delayed->front = front;
+	delayed->peer = *peer;
+	delayed->timer = must(evtimer_new(front->base, on_timer, delayed));
+	delayed->size = reply->iov_len;
+	memcpy(delayed->reply, reply->iov_base, reply->iov_len);
+	rpc_peer_hold(peer);
+	TAILQ_INSERT_TAIL(&front->delayed_replies, delayed, entry);
+	front->delayed_reply_count++;
+	evtimer_add(delayed->timer, &timeout);
 	return true;
 }
 
 void
-deferrals_flush(struct front *front)
+delayed_reply_flush_all(struct front *front)
 {
-	struct deferral *deferral, *next;
+	struct delayed_reply *delayed, *next;
 
-	for (deferral = TAILQ_FIRST(&front->deferrals); deferral != NULL; deferral = next) {
-		next = TAILQ_NEXT(deferral, entry);
-		send_reply(deferral);
+	for (delayed = TAILQ_FIRST(&front->delayed_replies); delayed != NULL; delayed = next) {
+		next = TAILQ_NEXT(delayed, entry);
+		send_reply(delayed);
 	}
 }

@@ -9,10 +9,10 @@
 #include "proxy/front/origin.h"
 
 /* Keeps a copy of the reply. Returns false if there is no room, and it must go now. */
-bool deferrals_add(struct front *front, const struct origin *origin, const struct iovec *reply,
-		   int64_t delay);
+bool delayed_reply_add(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
+		       int64_t delay);
 
 /* Sends them all now. */
-void deferrals_flush(struct front *front);
+void delayed_reply_flush_all(struct front *front);
 
 #endif

@@ -8,15 +8,15 @@
 #define MOUNT_PROCEDURES 6
 
 bool
-dispatch_trusts(const struct config *config, const union address *peer)
+dispatch_is_trusted(const struct config *config, const union address *address)
 {
-	return address_is_loopback(peer) &&
-	       (address_port(peer) < IPPORT_RESERVED || config->unprivileged_clients);
+	return address_is_loopback(address) &&
+	       (address_port(address) < IPPORT_RESERVED || config->unprivileged_clients);
 }
 
 /* mount.nfs and showmount make these calls from any port. They act for nobody. */
 static bool
-is_public(const struct rpc_header *header)
+needs_no_trust(const struct rpc_header *header)
 {
 	return header->procedure == 0 ||
 	       (header->program == MOUNT_PROGRAM &&
@@ -28,7 +28,7 @@ is_public(const struct rpc_header *header)
  * up ACLs on one mount when a later call finds that the NAS has no such program.
  */
 static bool
-is_about_files(const struct rpc_header *header)
+is_nfs_or_acl(const struct rpc_header *header)
 {
 	return header->program == NFS_PROGRAM || header->program == NFSACL_PROGRAM;
 }
@@ -42,9 +42,9 @@ procedure_count(uint32_t program)
 }
 
 static struct rpc_status
-check(const struct rpc_header *header, const struct origin *origin)
+check_header(const struct rpc_header *header, const struct rpc_peer *peer)
 {
-	bool nfs = is_about_files(header) && origin->client != NULL;
+	bool nfs = is_nfs_or_acl(header) && peer->conn != NULL;
 
 	if (header->status.verdict != VERDICT_RAN)
 		return header->status;
@@ -54,31 +54,31 @@ check(const struct rpc_header *header, const struct origin *origin)
 		return (struct rpc_status){ VERDICT_NO_VERSION, SERVED_VERSION, SERVED_VERSION, 0 };
 	if (header->procedure >= procedure_count(header->program))
 		return (struct rpc_status){ .verdict = VERDICT_NO_PROCEDURE };
-	if (!origin->trusted && !is_public(header)) {
-		log_rarely("refusing a call from a source port above 1023; mount without "
-			   "noresvport, or see unprivileged_clients in nfsplus.conf(5)");
+	if (!peer->trusted && !needs_no_trust(header)) {
+		log_ratelimited("refusing a call from a source port above 1023; mount without "
+				"noresvport, or see unprivileged_clients in nfsplus.conf(5)");
 		return (struct rpc_status){ .verdict = VERDICT_DENIED, .why = DENIED_TOO_WEAK };
 	}
 	return (struct rpc_status){ .verdict = VERDICT_RAN };
 }
 
-enum dispatched
-dispatch_call(struct front *front, struct origin *origin, struct buffer *record)
+enum dispatch_result
+dispatch_call(struct front *front, struct rpc_peer *peer, struct buffer *record)
 {
-	struct arrival arrival = { .front = front, .origin = origin, .record = record };
+	struct incoming_call incoming = { .front = front, .peer = peer, .record = record };
 	struct rpc_status status;
 
-	if (!rpc_call_recall(record, &front->memo))
-		return DISPATCH_NO_CALL;
-	arrival.header = front->memo.header;
-	arrival.caller = &front->memo.caller;
-	origin->xid = arrival.header.xid;
-	status = check(&arrival.header, origin);
-	if (status.verdict != VERDICT_RAN || arrival.header.procedure == 0)
-		origin_answer_status(origin, status);
-	else if (is_about_files(&arrival.header))
-		return nfs_serve(&arrival);
+	if (!rpc_call_recall(record, &front->last_header))
+		return DISPATCH_NOT_RPC;
+	incoming.header = front->last_header.header;
+	incoming.caller = &front->last_header.caller;
+	peer->xid = incoming.header.xid;
+	status = check_header(&incoming.header, peer);
+	if (status.verdict != VERDICT_RAN || incoming.header.procedure == 0)
+		rpc_peer_send_status(peer, status);
+	else if (is_nfs_or_acl(&incoming.header))
+		return nfs_server_dispatch(&incoming);
 	else
-		mount_serve(&arrival);
-	return DISPATCH_TAKEN;
+		mount_server_dispatch(&incoming);
+	return DISPATCH_DONE;
 }

@@ -5,25 +5,26 @@
 #include "proxy/front/front.h"
 #include "proxy/front/origin.h"
 
-enum dispatched {
-	DISPATCH_TAKEN,
+enum dispatch_result {
+	DISPATCH_DONE,
 	DISPATCH_LATER, /* there is no room: offer the same record again */
-	DISPATCH_NO_CALL,
+	DISPATCH_NOT_RPC,
 };
 
 /* A call whose header has been read. */
-struct arrival {
+struct incoming_call {
 	struct front *front;
-	const struct origin *origin;
+	const struct rpc_peer *peer;
 	struct buffer *record;
 	struct rpc_header header;
 	const struct credential *caller; /* until the next call */
 };
 
 /* Sets origin->xid. The caller keeps its own hold of the record. */
-enum dispatched dispatch_call(struct front *front, struct origin *origin, struct buffer *record);
+enum dispatch_result dispatch_call(struct front *front, struct rpc_peer *peer,
+				   struct buffer *record);
 
 /* Whether credentials from this address and port are believed. */
-bool dispatch_trusts(const struct config *config, const union address *peer);
+bool dispatch_is_trusted(const struct config *config, const union address *address);
 
 #endif

@@ -16,128 +16,125 @@
  * Each kind of reply has a history of its own. A stream of writes must not push out calls that
  * cannot be repeated, and neither may push out a reply that the client is sure to ask for.
  */
-enum history_kind {
-	HISTORY_WRITES,
-	HISTORY_OTHERS,
-	HISTORY_UNDELIVERED,
-	HISTORY_COUNT,
+enum drc_lru_kind {
+	LRU_WRITES,
+	LRU_OTHERS,
+	LRU_UNDELIVERED,
+	LRU_COUNT,
 };
 
 static const struct {
 	size_t capacity; /* in a shard */
 	int64_t lifetime;
-} history_limits[HISTORY_COUNT] = {
-	[HISTORY_WRITES] = { 512, RETRANSMIT_TIME },
-	[HISTORY_OTHERS] = { 1536, RETRANSMIT_TIME },
-	[HISTORY_UNDELIVERED] = { 1536, RETRANSMIT_TIME_UNDELIVERED },
+} lru_limits[LRU_COUNT] = {
+	[LRU_WRITES] = { 512, RETRANSMIT_TIME },
+	[LRU_OTHERS] = { 1536, RETRANSMIT_TIME },
+	[LRU_UNDELIVERED] = { 1536, RETRANSMIT_TIME_UNDELIVERED },
 };
 
-struct sent_call {
-	LIST_ENTRY(sent_call) in_bucket;
+struct drc_entry {
+	LIST_ENTRY(drc_entry) bucket_entry;
 	uint64_t fingerprint;
-	uint64_t connection; /* on which it came last */
+	uint64_t conn_serial; /* on which it came last */
 	struct buffer *reply;
 
 	/* These are set once it has a reply. */
-	TAILQ_ENTRY(sent_call) by_age;
-	enum history_kind kind;
+	TAILQ_ENTRY(drc_entry) lru_entry;
+	enum drc_lru_kind lru;
 	bool is_write;
 	int64_t answered_at; /* the last time, by clock_now() */
 	int64_t expires_at;  /* by the cache's own clock */
 };
 
-struct history {
-	TAILQ_HEAD(, sent_call) calls; /* oldest first */
+struct drc_lru {
+	TAILQ_HEAD(, drc_entry) entries; /* oldest first */
 	size_t count;
 };
 
-LIST_HEAD(bucket, sent_call);
+LIST_HEAD(drc_bucket, drc_entry);
 
-struct shard {
+struct drc_shard {
 	pthread_mutex_t lock;
 	int64_t clock;
-	struct history histories[HISTORY_COUNT];
-	struct bucket buckets[BUCKETS];
+	struct drc_lru lrus[LRU_COUNT];
+	struct drc_bucket buckets[BUCKETS];
 };
 
-struct duplicates {
-	struct shard shards[SHARDS];
+struct drc {
+	struct drc_shard shards[SHARDS];
 };
 
-struct duplicates *
-duplicates_new(void)
+struct drc *
+drc_new(void)
 {
-	struct duplicates *duplicates = NEW(struct duplicates);
+	struct drc *drc = NEW(struct drc);
 
-	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
-	     shard++) {
+	for (struct drc_shard *shard = drc->shards; shard < drc->shards + SHARDS; shard++) {
 		pthread_mutex_init(&shard->lock, NULL);
-		for (enum history_kind kind = 0; kind < HISTORY_COUNT; kind++)
-			TAILQ_INIT(&shard->histories[kind].calls);
+		for (enum drc_lru_kind kind = 0; kind < LRU_COUNT; kind++)
+			TAILQ_INIT(&shard->lrus[kind].entries);
 	}
-	return duplicates;
+	return drc;
 }
 
 static void
-forget(struct sent_call *call)
+free_entry(struct drc_entry *entry)
 {
-	LIST_REMOVE(call, in_bucket);
-	buffer_release(call->reply);
-	free(call);
+	LIST_REMOVE(entry, bucket_entry);
+	buffer_release(entry->reply);
+	free(entry);
 }
 
 static void
-leave_history(struct history *history, struct sent_call *call)
+lru_remove(struct drc_lru *lru, struct drc_entry *entry)
 {
-	TAILQ_REMOVE(&history->calls, call, by_age);
-	history->count--;
+	TAILQ_REMOVE(&lru->entries, entry, lru_entry);
+	lru->count--;
 }
 
 /* Forgets the replies that have expired, and the oldest of those beyond `capacity`. */
 static void
-trim(struct history *history, size_t capacity, int64_t clock)
+lru_trim(struct drc_lru *lru, size_t capacity, int64_t clock)
 {
-	struct sent_call *call, *next;
+	struct drc_entry *entry, *next;
 
-	for (call = TAILQ_FIRST(&history->calls);
-	     call != NULL && (history->count > capacity || call->expires_at <= clock);
-	     call = next) {
-		next = TAILQ_NEXT(call, by_age);
-		leave_history(history, call);
-		forget(call);
+	for (entry = TAILQ_FIRST(&lru->entries);
+	     entry != NULL && (lru->count > capacity || entry->expires_at <= clock); entry = next) {
+		next = TAILQ_NEXT(entry, lru_entry);
+		lru_remove(lru, entry);
+		free_entry(entry);
 	}
 }
 
 /* Starts the lifetime of a reply that is in no history. */
 static void
-join_history(struct shard *shard, struct sent_call *call, bool undelivered)
+lru_add(struct drc_shard *shard, struct drc_entry *entry, bool undelivered)
 {
-	enum history_kind usual = call->is_write ? HISTORY_WRITES : HISTORY_OTHERS;
-	enum history_kind kind = undelivered ? HISTORY_UNDELIVERED : usual;
-	struct history *history = &shard->histories[kind];
+	enum drc_lru_kind usual = entry->is_write ? LRU_WRITES : LRU_OTHERS;
+	enum drc_lru_kind kind = undelivered ? LRU_UNDELIVERED : usual;
+	struct drc_lru *lru = &shard->lrus[kind];
 
-	trim(history, history_limits[kind].capacity - 1, shard->clock);
-	call->kind = kind;
-	call->expires_at = shard->clock + history_limits[kind].lifetime;
-	TAILQ_INSERT_TAIL(&history->calls, call, by_age);
-	history->count++;
+	lru_trim(lru, lru_limits[kind].capacity - 1, shard->clock);
+	entry->lru = kind;
+	entry->expires_at = shard->clock + lru_limits[kind].lifetime;
+	TAILQ_INSERT_TAIL(&lru->entries, entry, lru_entry);
+	lru->count++;
 }
 
 void
-duplicates_free(struct duplicates *duplicates)
+drc_free(struct drc *drc)
 {
-	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
-	     shard++) {
-		for (enum history_kind kind = 0; kind < HISTORY_COUNT; kind++)
-			trim(&shard->histories[kind], 0, shard->clock);
+	for (struct drc_shard *shard = drc->shards; shard < drc->shards + SHARDS; shard++) {
+		for (enum drc_lru_kind kind = 0; kind < LRU_COUNT; kind++)
+			lru_trim(&shard->lrus[kind], 0, shard->clock);
 		pthread_mutex_destroy(&shard->lock);
 	}
-	free(duplicates);
+	free(drc);
 }
 
 uint64_t
-duplicates_fingerprint(const struct rpc_header *header, const struct credential *caller,
-		       const struct buffer *record)
+drc_fingerprint(const struct rpc_header *header, const struct credential *caller,
+		const struct buffer *record)
 {
 	uint64_t parts[] = { header->xid, header->procedure, credential_hash(caller),
 			     XXH3_64bits(record->data + header->size,
@@ -147,125 +144,123 @@ duplicates_fingerprint(const struct rpc_header *header, const struct credential 
 	return fingerprint != 0 ? fingerprint : 1;
 }
 
-static struct shard *
-lock_shard(struct duplicates *duplicates, uint64_t fingerprint)
+static struct drc_shard *
+lock_shard(struct drc *drc, uint64_t fingerprint)
 {
-	struct shard *shard = &duplicates->shards[fingerprint % SHARDS];
+	struct drc_shard *shard = &drc->shards[fingerprint % SHARDS];
 
 	pthread_mutex_lock(&shard->lock);
 	return shard;
 }
 
-static struct bucket *
-bucket_of(struct shard *shard, uint64_t fingerprint)
+static struct drc_bucket *
+bucket_of(struct drc_shard *shard, uint64_t fingerprint)
 {
 	return &shard->buckets[fingerprint / SHARDS % BUCKETS];
 }
 
-static struct sent_call *
-find(struct shard *shard, uint64_t fingerprint)
+static struct drc_entry *
+find_entry(struct drc_shard *shard, uint64_t fingerprint)
 {
-	struct sent_call *call;
+	struct drc_entry *entry;
 
-	LIST_FOREACH(call, bucket_of(shard, fingerprint), in_bucket)
-		if (call->fingerprint == fingerprint)
+	LIST_FOREACH(entry, bucket_of(shard, fingerprint), bucket_entry)
+		if (entry->fingerprint == fingerprint)
 			break;
-	return call;
+	return entry;
 }
 
-enum sighted
-duplicates_look(struct duplicates *duplicates, uint64_t fingerprint, uint64_t connection,
-		bool enter, struct buffer **reply, int64_t now)
+enum drc_status
+drc_lookup(struct drc *drc, uint64_t fingerprint, uint64_t conn_serial, bool insert,
+	   struct buffer **reply, int64_t now)
 {
-	struct shard *shard = lock_shard(duplicates, fingerprint);
-	struct sent_call *call = find(shard, fingerprint);
-	enum sighted sighted = SIGHTED_NEVER;
+	struct drc_shard *shard = lock_shard(drc, fingerprint);
+	struct drc_entry *entry = find_entry(shard, fingerprint);
+	enum drc_status status = DRC_NEW;
 
-	if (call != NULL && call->reply != NULL) {
-		sighted = SIGHTED_ANSWERED;
-		*reply = buffer_hold(call->reply);
-		call->answered_at = now;
-		leave_history(&shard->histories[call->kind], call);
-		join_history(shard, call, false);
-	} else if (call != NULL) {
-		sighted = call->connection == connection ? SIGHTED_PENDING_HERE : SIGHTED_PENDING;
-	} else if (enter) {
-		call = NEW(struct sent_call);
-		call->fingerprint = fingerprint;
-		LIST_INSERT_HEAD(bucket_of(shard, fingerprint), call, in_bucket);
+	if (entry != NULL && entry->reply != NULL) {
+		status = DRC_REPLIED;
+		*reply = buffer_hold(entry->reply);
+		entry->answered_at = now;
+		lru_remove(&shard->lrus[entry->lru], entry);
+		lru_add(shard, entry, false);
+	} else if (entry != NULL) {
+		status = entry->conn_serial == conn_serial ? DRC_IN_PROGRESS_SAME_CONN
+							   : DRC_IN_PROGRESS;
+	} else if (insert) {
+		entry = NEW(struct drc_entry);
+		entry->fingerprint = fingerprint;
+		LIST_INSERT_HEAD(bucket_of(shard, fingerprint), entry, bucket_entry);
 	}
-	if (call != NULL)
-		call->connection = connection;
+	if (entry != NULL)
+		entry->conn_serial = conn_serial;
 	pthread_mutex_unlock(&shard->lock);
-	return sighted;
+	return status;
 }
 
 bool
-duplicates_contains(struct duplicates *duplicates, uint64_t fingerprint)
+drc_contains(struct drc *drc, uint64_t fingerprint)
 {
-	struct shard *shard = lock_shard(duplicates, fingerprint);
-	bool found = find(shard, fingerprint) != NULL;
+	struct drc_shard *shard = lock_shard(drc, fingerprint);
+	bool found = find_entry(shard, fingerprint) != NULL;
 
 	pthread_mutex_unlock(&shard->lock);
 	return found;
 }
 
 void
-duplicates_settle(struct duplicates *duplicates, uint64_t fingerprint,
-		  const struct cached_reply *reply, int64_t now)
+drc_complete(struct drc *drc, uint64_t fingerprint, const struct drc_reply *reply, int64_t now)
 {
-	struct shard *shard = lock_shard(duplicates, fingerprint);
-	struct sent_call *call = find(shard, fingerprint);
+	struct drc_shard *shard = lock_shard(drc, fingerprint);
+	struct drc_entry *entry = find_entry(shard, fingerprint);
 
-	assert(call != NULL && call->reply == NULL);
+	assert(entry != NULL && entry->reply == NULL);
 	if (reply == NULL) {
-		forget(call);
+		free_entry(entry);
 	} else {
-		call->reply = must(buffer_copy(reply->bytes.iov_base, reply->bytes.iov_len));
-		call->is_write = reply->is_write;
-		call->answered_at = now;
-		join_history(shard, call, reply->undelivered);
+		entry->reply = must(buffer_copy(reply->bytes.iov_base, reply->bytes.iov_len));
+		entry->is_write = reply->is_write;
+		entry->answered_at = now;
+		lru_add(shard, entry, reply->undelivered);
 	}
 	pthread_mutex_unlock(&shard->lock);
 }
 
 static void
-mark_undelivered(struct shard *shard, struct history *history, uint64_t connection, int64_t since)
+mark_undelivered(struct drc_shard *shard, struct drc_lru *lru, uint64_t conn_serial, int64_t since)
 {
-	struct sent_call *call, *next;
+	struct drc_entry *entry, *next;
 
-	for (call = TAILQ_FIRST(&history->calls); call != NULL; call = next) {
-		next = TAILQ_NEXT(call, by_age);
-		if (call->connection == connection && call->answered_at >= since) {
-			leave_history(history, call);
-			join_history(shard, call, true);
+	for (entry = TAILQ_FIRST(&lru->entries); entry != NULL; entry = next) {
+		next = TAILQ_NEXT(entry, lru_entry);
+		if (entry->conn_serial == conn_serial && entry->answered_at >= since) {
+			lru_remove(lru, entry);
+			lru_add(shard, entry, true);
 		}
 	}
 }
 
 void
-duplicates_mark_undelivered(struct duplicates *duplicates, uint64_t connection, int64_t since)
+drc_mark_undelivered(struct drc *drc, uint64_t conn_serial, int64_t since)
 {
-	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
-	     shard++) {
+	for (struct drc_shard *shard = drc->shards; shard < drc->shards + SHARDS; shard++) {
 		pthread_mutex_lock(&shard->lock);
-		mark_undelivered(shard, &shard->histories[HISTORY_WRITES], connection, since);
-		mark_undelivered(shard, &shard->histories[HISTORY_OTHERS], connection, since);
+		mark_undelivered(shard, &shard->lrus[LRU_WRITES], conn_serial, since);
+		mark_undelivered(shard, &shard->lrus[LRU_OTHERS], conn_serial, since);
 		pthread_mutex_unlock(&shard->lock);
 	}
 }
 
 int64_t
-duplicates_advance(struct duplicates *duplicates, int64_t span)
+drc_advance_clock(struct drc *drc, int64_t elapsed)
 {
 	int64_t clock = 0;
 
-	for (struct shard *shard = duplicates->shards; shard < duplicates->shards + SHARDS;
-	     shard++) {
+	for (struct drc_shard *shard = drc->shards; shard < drc->shards + SHARDS; shard++) {
 		pthread_mutex_lock(&shard->lock);
-		clock = shard->clock += span;
-		for (enum history_kind kind = 0; kind < HISTORY_COUNT; kind++)
-			trim(&shard->histories[kind], history_limits[kind].capacity, clock);
+		clock = shard->clock += elapsed;
+		for (enum drc_lru_kind kind = 0; kind < LRU_COUNT; kind++)
+			lru_trim(&shard->lrus[kind], lru_limits[kind].capacity, clock);
 		pthread_mutex_unlock(&shard->lock);
 	}
 	return clock;

@@ -7,70 +7,73 @@
 #include "proxy/front/client.h"
 
 /* Past it a copy is dropped, and the client sends it once more. */
-#define MAX_ECHOES 32768
+#define MAX_WAITERS 32768
 
-struct echo {
-	TAILQ_ENTRY(echo) entry;
-	struct origin origin;
+struct drc_waiter {
+	TAILQ_ENTRY(drc_waiter) entry;
+	struct rpc_peer peer;
 	uint64_t fingerprint;
 };
 
-static enum sighted
-look_and_answer(struct front *front, const struct origin *origin, uint64_t fingerprint, bool enter)
+static enum drc_status
+lookup_and_reply(struct front *front, const struct rpc_peer *peer, uint64_t fingerprint,
+		 bool insert)
 {
 	struct buffer *reply = NULL;
-	enum sighted sighted =
-		duplicates_look(front->service->duplicates, fingerprint,
-				client_serial(origin->client), enter, &reply, clock_now());
+	enum drc_status status =
+		drc_lookup(front->service->drc, fingerprint, client_conn_serial(peer->conn), insert,
+			   &reply, clock_now());
 
-	if (sighted == SIGHTED_ANSWERED) {
-		origin_answer(origin, &(struct answer){ .head = { reply->data, reply->size } });
+	if (status == DRC_REPLIED) {
+		rpc_peer_send_reply(
+			peer, &(struct encoded_reply){ .head = { reply->data, reply->size } });
 		buffer_release(reply);
 	}
-	return sighted;
+	return status;
 }
 
 bool
-echo_if_copy(struct front *front, const struct origin *origin, uint64_t fingerprint, bool enter)
+drc_handle_retransmission(struct front *front, const struct rpc_peer *peer, uint64_t fingerprint,
+			  bool insert)
 {
-	enum sighted sighted = look_and_answer(front, origin, fingerprint, enter);
+	enum drc_status status = lookup_and_reply(front, peer, fingerprint, insert);
 
-	if (sighted == SIGHTED_PENDING && front->echo_count < MAX_ECHOES) {
-		struct echo *echo = NEW(struct echo);
+	if (status == DRC_IN_PROGRESS && front->drc_waiter_count < MAX_WAITERS) {
+		struct drc_waiter *waiter = NEW(struct drc_waiter);
 
-		echo->origin = *origin;
-		echo->fingerprint = fingerprint;
-		origin_hold(origin);
-		TAILQ_INSERT_TAIL(&front->echoes, echo, entry);
-		front->echo_count++;
+		waiter->peer = *peer;
+		waiter->fingerprint = fingerprint;
+		rpc_peer_hold(peer);
+		TAILQ_INSERT_TAIL(&front->drc_waiters, waiter, entry);
+		front->drc_waiter_count++;
 		front_wake(front);
 	}
-	return sighted != SIGHTED_NEVER;
+	return status != DRC_NEW;
 }
 
 static bool
-must_wait(struct front *front, const struct echo *echo)
+poll_waiter(struct front *front, const struct drc_waiter *waiter)
 {
-	enum sighted sighted;
+	enum drc_status status;
 
-	if (client_closed(echo->origin.client))
+	if (client_conn_is_closed(waiter->peer.conn))
 		return false;
-	sighted = look_and_answer(front, &echo->origin, echo->fingerprint, false);
-	return sighted == SIGHTED_PENDING || sighted == SIGHTED_PENDING_HERE;
+	status = lookup_and_reply(front, &waiter->peer, waiter->fingerprint, false);
+	return status == DRC_IN_PROGRESS || status == DRC_IN_PROGRESS_SAME_CONN;
 }
 
 void
-echoes_tick(struct front *front)
+drc_poll_waiters(struct front *front)
 {
-	struct echo *echo, *next;
+	struct drc_waiter *waiter, *next;
 
-	for (echo = TAILQ_FIRST(&front->echoes); echo != NULL; echo = next) {
-		next = TAILQ_NEXT(echo, entry);
-		if (must_wait(front, echo))
+	for (waiter = TAILQ_FIRST(&front->drc_waiters); waiter != NULL; waiter = next) {
+		next = TAILQ_NEXT(waiter, entry);
+		if (poll_waiter(front, waiter))
 			continue;
-		TAILQ_REMOVE(&front->echoes, echo, entry);
-		front->echo_count--;
-		origin_release(&echo->origin);
-		free(echo);
+		TAILQ_REMOVE(&front->drc_waiters, waiter, entry);
+		front->drc_waiter_count--;
+		rpc_peer_release(&waiter->peer);
+		free(waiter);
 	}
 }

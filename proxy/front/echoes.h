@@ -7,12 +7,12 @@
 
 /*
  * Returns true for a copy, which needs nothing more: it is answered now or once the first is.
- * For `enter`, see duplicates_look().
+ * For `enter`, see drc_lookup().
  */
-bool echo_if_copy(struct front *front, const struct origin *origin, uint64_t fingerprint,
-		  bool enter);
+bool drc_handle_retransmission(struct front *front, const struct rpc_peer *peer,
+			       uint64_t fingerprint, bool insert);
 
 /* The first may be on another worker, so the copies look for its reply on the tick. */
-void echoes_tick(struct front *front);
+void drc_poll_waiters(struct front *front);
 
 #endif

@@ -18,12 +18,12 @@ _Static_assert(RETRANSMIT_TIME_UNDELIVERED / MIN_CALL_TIME < UINT32_MAX,
 static bool
 is_cached(void *duplicates, uint64_t fingerprint)
 {
-	return duplicates_contains(duplicates, fingerprint);
+	return drc_contains(duplicates, fingerprint);
 }
 
 void
-expiry_tick(struct expiry *expiry, struct duplicates *duplicates, struct journal *journal,
-	    struct worker_interval interval)
+drc_expiry_tick(struct drc_expiry *expiry, struct drc *drc, struct journal *journal,
+		struct worker_interval interval)
 {
 	int64_t swept_at = expiry->swept_at, now = interval.end, by_time, by_calls;
 
@@ -35,6 +35,5 @@ expiry_tick(struct expiry *expiry, struct duplicates *duplicates, struct journal
 		return;
 	by_time = now - swept_at - atomic_exchange(&expiry->time_not_reading, 0);
 	by_calls = (int64_t)atomic_exchange(&expiry->calls, 0) * MIN_CALL_TIME;
-	journal_expire(journal, duplicates_advance(duplicates, MAX(by_time, by_calls)), is_cached,
-		       duplicates);
+	journal_expire(journal, drc_advance_clock(drc, MAX(by_time, by_calls)), is_cached, drc);
 }

@@ -12,7 +12,7 @@
 #include "proxy/router/journal.h"
 
 /* All zeros is the initial state. */
-struct expiry {
+struct drc_expiry {
 	_Atomic int64_t swept_at;
 	_Atomic int64_t time_not_reading; /* since swept_at, summed over the workers */
 	_Atomic uint64_t calls;           /* likewise */
@@ -25,7 +25,7 @@ struct worker_interval {
 	uint64_t calls;
 };
 
-void expiry_tick(struct expiry *expiry, struct duplicates *duplicates, struct journal *journal,
-		 struct worker_interval interval);
+void drc_expiry_tick(struct drc_expiry *expiry, struct drc *drc, struct journal *journal,
+		     struct worker_interval interval);
 
 #endif

@@ -14,24 +14,24 @@
 #define IDLE_TICK SECOND
 
 static void
-schedule_tick(struct front *front, bool dozing)
+schedule_tick(struct front *front, bool idle)
 {
-	struct timeval delay = clock_timeval(dozing ? IDLE_TICK : BUSY_TICK);
+	struct timeval delay = clock_timeval(idle ? IDLE_TICK : BUSY_TICK);
 
-	front->dozing = dozing;
-	evtimer_add(front->tick, &delay);
+	front->idle = idle;
+	evtimer_add(front->tick_timer, &delay);
 }
 
 static void
-report_interval(struct front *front, int64_t now)
+advance_drc_expiry(struct front *front, int64_t now)
 {
 	struct service *service = front->service;
 
-	expiry_tick(&service->expiry, service->duplicates, service->journal,
-		    (struct worker_interval){ .start = front->ticked_at,
-					      .end = now,
-					      .paused = !TAILQ_EMPTY(&front->paused),
-					      .calls = front->calls_read });
+	drc_expiry_tick(&service->drc_expiry, service->drc, service->journal,
+			(struct worker_interval){ .start = front->ticked_at,
+						  .end = now,
+						  .paused = !TAILQ_EMPTY(&front->paused_conns),
+						  .calls = front->calls_read });
 	front->calls_read = 0;
 }
 
@@ -43,29 +43,31 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	bool busy;
 
 	(void)fd, (void)what;
-	report_interval(front, now);
+	advance_drc_expiry(front, now);
 	front->ticked_at = now;
 	for (size_t i = 0; i < front->service->config->export_count; i++)
-		stages_tick(front->gates[i].stages, now);
-	nfs_resume_waiting(front);
-	walks_tick(front, now);
-	resolutions_tick(front, now);
-	echoes_tick(front);
-	busy = clients_tick(front, now) || front->calls > 0 || front->echo_count > 0;
+		stages_tick(front->exports[i].stages, now);
+	nfs_server_resume_waiting(front);
+	path_walk_tick(front, now);
+	mount_resolve_tick(front, now);
+	drc_poll_waiters(front);
+	busy = client_conns_tick(front, now) || front->pending_calls > 0 ||
+	       front->drc_waiter_count > 0;
 	/* The stages commit what is retained before the daemon stops. */
 	busy |= front->draining && front->service->budget.retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
-	schedule_tick(front, !busy && front->errands == 0 && TAILQ_EMPTY(&front->paused) &&
-				     TAILQ_EMPTY(&front->walks) && front->resolution_count == 0);
+	schedule_tick(front,
+		      !busy && front->background_calls == 0 && TAILQ_EMPTY(&front->paused_conns) &&
+			      TAILQ_EMPTY(&front->waiting_walks) && front->resolution_count == 0);
 }
 
 static void
 on_resume(evutil_socket_t fd, short what, void *front)
 {
 	(void)fd, (void)what;
-	nfs_resume_waiting(front);
-	clients_resume(front);
+	nfs_server_resume_waiting(front);
+	client_conns_resume(front);
 }
 
 void
@@ -73,48 +75,49 @@ front_init(struct front *front, struct service *service, struct event_base *base
 {
 	front->service = service;
 	front->base = base;
-	front->sheet = figures_add_sheet(&service->figures);
+	front->stats = figures_add_sheet(&service->stats);
 	front->ticked_at = clock_now();
-	front->gates = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct gate)));
+	front->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct front_export)));
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++) {
-		front->gates[i].export = &service->exports[i];
-		front->gates[i].share = (struct share){ .budget = &service->budget, .export = i };
-		wait_queue_init(&front->gates[i].waiting);
+		front->exports[i].export = &service->exports[i];
+		front->exports[i].share =
+			(struct mem_share){ .budget = &service->budget, .export = i };
+		admit_queue_init(&front->exports[i].admit_queue);
 	}
-	TAILQ_INIT(&front->clients);
-	TAILQ_INIT(&front->paused);
-	TAILQ_INIT(&front->walks);
+	TAILQ_INIT(&front->conns);
+	TAILQ_INIT(&front->paused_conns);
+	TAILQ_INIT(&front->waiting_walks);
 	TAILQ_INIT(&front->resolutions);
-	TAILQ_INIT(&front->echoes);
-	TAILQ_INIT(&front->deferrals);
-	front->resume = must(evtimer_new(base, on_resume, front));
-	front->tick = must(evtimer_new(base, on_tick, front));
+	TAILQ_INIT(&front->drc_waiters);
+	TAILQ_INIT(&front->delayed_replies);
+	front->resume_event = must(evtimer_new(base, on_resume, front));
+	front->tick_timer = must(evtimer_new(base, on_tick, front));
 	schedule_tick(front, true);
 }
 
 void
 front_clear(struct front *front)
 {
-	clients_close(front);
-	echoes_tick(front); /* drops those of closed clients */
-	deferrals_flush(front);
-	resolutions_cancel(front);
-	walks_cancel(front);
+	client_conns_close_all(front);
+	drc_poll_waiters(front); /* drops those of closed clients */
+	delayed_reply_flush_all(front);
+	mount_resolve_cancel_all(front);
+	path_walk_cancel_all(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++) {
-		stages_destroy(front->gates[i].stages);
-		reply_clear(&front->gates[i].export_list);
+		stages_destroy(front->exports[i].stages);
+		reply_clear(&front->exports[i].export_list);
 	}
-	nfs_cancel_waiting(front);
-	event_free(front->resume);
-	event_free(front->tick);
-	free(front->spare);
-	free(front->gates);
+	nfs_server_cancel_waiting(front);
+	event_free(front->resume_event);
+	event_free(front->tick_timer);
+	free(front->spare_call);
+	free(front->exports);
 }
 
 void
 front_wake(struct front *front)
 {
-	if (front->dozing)
+	if (front->idle)
 		schedule_tick(front, false);
 }
 
@@ -122,6 +125,6 @@ void
 front_drain(struct front *front)
 {
 	front->draining = true;
-	deferrals_flush(front);
+	delayed_reply_flush_all(front);
 	front_wake(front);
 }

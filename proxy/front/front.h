@@ -19,64 +19,65 @@
 struct service {
 	const struct config *config;
 	struct export *exports; /* with room for the most that a config can have */
-	struct budget budget;
-	struct duplicates *duplicates;
+	struct mem_budget budget;
+	struct drc *drc;
 	struct journal *journal;
-	struct expiry expiry;
+	struct drc_expiry drc_expiry;
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */
 	struct tracer *tracer;
 	struct limits *limits;
-	struct mount_list mounts;
-	struct figures figures;
+	struct mount_list mount_list;
+	struct figures stats;
 };
 
 /* A worker's way into one export. */
-struct gate {
+struct front_export {
 	struct export *export;
 	struct stage *stages;
-	struct share share;
-	struct wait_queue waiting;
+	struct mem_share share;
+	struct admit_queue admit_queue;
 
 	/* For resolve.c. */
-	unsigned mountd_connections;
+	unsigned mountd_conns;
 	struct reply export_list; /* the NAS's last; it may be empty */
 	int64_t export_list_at;
 };
 
-TAILQ_HEAD(client_queue, client);
+TAILQ_HEAD(client_conn_list, client_conn);
 
 struct front {
 	struct service *service;
 	struct event_base *base;
-	struct gate *gates;
-	struct sheet *sheet;
-	struct tap *tap;
+	struct front_export *exports;
+	struct sheet *stats;
+	struct tap *trace_ring;
 
-	struct client_queue clients; /* oldest first */
-	struct client_queue paused;  /* waiting for room, in turn */
-	struct event *resume;
-	_Atomic unsigned trusted_clients; /* counted up by the listener, from the main thread */
+	struct client_conn_list conns;        /* oldest first */
+	struct client_conn_list paused_conns; /* waiting for room, in turn */
+	struct event *resume_event;
+	_Atomic unsigned trusted_conns; /* counted up by the listener, from the main thread */
 
-	TAILQ_HEAD(, walk) walks; /* held until their export has a root, or after a JUKEBOX */
+	TAILQ_HEAD(, path_walk)
+	waiting_walks; /* held until their export has a root, or after a JUKEBOX */
 	unsigned walk_count;
-	TAILQ_HEAD(, resolution) resolutions; /* oldest first */
+	TAILQ_HEAD(, mount_resolution) resolutions; /* oldest first */
 	unsigned resolution_count;
-	TAILQ_HEAD(, echo) echoes; /* copies of mutations that have no reply yet */
-	unsigned echo_count;
-	TAILQ_HEAD(, deferral) deferrals; /* JUKEBOX replies that are held back */
-	unsigned deferral_count;
-	unsigned calls;            /* not answered yet */
-	unsigned errands;          /* likewise, of the daemon's own, for which no stop waits */
-	struct client_call *spare; /* or NULL; a hit is over before the next call begins */
-	struct company users;      /* noted only while there are limits */
-	struct rpc_memo memo;
+	TAILQ_HEAD(, drc_waiter) drc_waiters; /* copies of mutations that have no reply yet */
+	unsigned drc_waiter_count;
+	TAILQ_HEAD(, delayed_reply) delayed_replies; /* JUKEBOX replies that are held back */
+	unsigned delayed_reply_count;
+	unsigned pending_calls;         /* not answered yet */
+	unsigned background_calls;      /* likewise, of the daemon's own, for which no stop waits */
+	struct client_call *spare_call; /* or NULL; a hit is over before the next call begins */
+	struct company contention;      /* noted only while there are limits */
+	struct rpc_memo last_header;
 	bool draining;
 
-	struct event *tick;
+	struct event *tick_timer;
 	uint64_t calls_read; /* since the last tick */
-	bool dozing;
+	bool idle;
 	_Atomic int64_t ticked_at; /* for the main thread, to see that the loop turns */
 };
 

@@ -14,194 +14,194 @@
 #define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
 _Static_assert(CONFIG_MAX_EXPORTS <= MOUNT_LIST_MAX, "the exports fit in a list");
 
-static char only_client[] = "localhost";
+static char client_name[] = "localhost";
 
 /* A MNT call on its way. */
-struct mounting {
+struct mnt_call {
 	struct front *front;
-	struct origin origin;
+	struct rpc_peer peer;
 	char path[CONFIG_MAX_PATH + 2];
 };
 
 static void
-answer_mnt(const struct origin *origin, mountstat3 status, const struct handle *root)
+send_mnt_reply(const struct rpc_peer *peer, mountstat3 status, const struct handle *root)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
 	struct reply reply = { .results.mnt.fhs_status = status };
 	mountres3_ok *ok = &reply.results.mnt.mountres3_u.mountinfo;
-	struct answer answer = { .head.iov_base = head };
+	struct encoded_reply encoded = { .head.iov_base = head };
 	int flavor = AUTH_UNIX;
 
 	if (status == MNT3_OK)
 		*ok = (mountres3_ok){ { root->size, (char *)root->data }, { 1, &flavor } };
-	answer.head.iov_len =
-		reply_encode(&reply, &procs[PROC_MNT], origin->xid, head, &answer.tail);
-	origin_answer(origin, &answer);
+	encoded.head.iov_len =
+		reply_encode(&reply, &procs[PROC_MNT], peer->xid, head, &encoded.tail);
+	rpc_peer_send_reply(peer, &encoded);
 }
 
 static void
-on_resolved(void *context, const struct walk_result *result)
+on_resolved(void *context, const struct path_walk_result *result)
 {
-	struct mounting *mounting = context;
+	struct mnt_call *mnt = context;
 
 	if (result != NULL) {
 		if (result->status == MNT3_OK)
-			mount_list_add(&mounting->front->service->mounts, mounting->path);
+			mount_list_add(&mnt->front->service->mount_list, mnt->path);
 		else
-			log_rarely("cannot mount %s: %s", ESCAPED(mounting->path), result->cause);
-		answer_mnt(&mounting->origin, result->status, &result->handle);
+			log_ratelimited("cannot mount %s: %s", ESCAPED(mnt->path), result->errmsg);
+		send_mnt_reply(&mnt->peer, result->status, &result->handle);
 	}
-	origin_release(&mounting->origin);
-	free(mounting);
+	rpc_peer_release(&mnt->peer);
+	free(mnt);
 }
 
 /* Makes the path normal, with a leading slash. */
 static mountstat3
-read_path(char path[CONFIG_MAX_PATH + 2], const char *asked)
+normalize_mount_path(char path[CONFIG_MAX_PATH + 2], const char *requested)
 {
-	if (snprintf(path, CONFIG_MAX_PATH + 2, "/%s", asked) > CONFIG_MAX_PATH + 1)
+	if (snprintf(path, CONFIG_MAX_PATH + 2, "/%s", requested) > CONFIG_MAX_PATH + 1)
 		return MNT3ERR_NAMETOOLONG;
 	return path_normalize(path + 1) ? MNT3_OK : MNT3ERR_ACCES;
 }
 
 /* Keeps each ".." below the export's name, as the name before it may be a symbolic link. */
 static const char *
-path_in_export(const struct mounting *mounting, const char *asked,
-	       const struct config_export *export, char room[CONFIG_MAX_PATH + 1])
+path_in_export(const struct mnt_call *mnt, const char *requested,
+	       const struct config_export *export, char buffer[CONFIG_MAX_PATH + 1])
 {
 	char normal[CONFIG_MAX_PATH + 1];
 	const char *rest;
 
-	snprintf(room, CONFIG_MAX_PATH + 1, "%s", asked);
-	rest = path_advance(room, 0) ? path_below(room, export->name) : NULL;
+	snprintf(buffer, CONFIG_MAX_PATH + 1, "%s", requested);
+	rest = path_advance(buffer, 0) ? path_below(buffer, export->name) : NULL;
 	if (rest != NULL) {
 		/* What climbs above the export's root would be another path on the NAS. */
 		snprintf(normal, sizeof(normal), "%s", rest);
 		if (path_normalize(normal))
 			return rest;
 	}
-	return path_below(mounting->path, export->name);
+	return path_below(mnt->path, export->name);
 }
 
 static bool
 is_wanted(void *context)
 {
-	const struct mounting *mounting = context;
+	const struct mnt_call *mnt = context;
 
-	return mounting->origin.client == NULL || !client_closed(mounting->origin.client);
+	return mnt->peer.conn == NULL || !client_conn_is_closed(mnt->peer.conn);
 }
 
 static void
-serve_mnt(const struct arrival *arrival, const char *asked)
+handle_mnt(const struct incoming_call *incoming, const char *requested)
 {
-	struct mounting *mounting = NEW(struct mounting);
-	struct walk_result refusal = { .status = read_path(mounting->path, asked) };
-	const struct config *config = arrival->front->service->config;
+	struct mnt_call *mnt = NEW(struct mnt_call);
+	struct path_walk_result failure = { .status = normalize_mount_path(mnt->path, requested) };
+	const struct config *config = incoming->front->service->config;
 	const struct config_export *export = NULL;
 
-	mounting->front = arrival->front;
-	mounting->origin = *arrival->origin;
-	origin_hold(&mounting->origin);
-	if (refusal.status == MNT3_OK)
-		export = config_export_at(config, mounting->path);
+	mnt->front = incoming->front;
+	mnt->peer = *incoming->peer;
+	rpc_peer_hold(&mnt->peer);
+	if (failure.status == MNT3_OK)
+		export = config_export_at(config, mnt->path);
 	if (export != NULL) {
-		char room[CONFIG_MAX_PATH + 1];
+		char buffer[CONFIG_MAX_PATH + 1];
 
-		resolve_start(arrival->front, &arrival->front->gates[export - config->exports],
-			      path_in_export(mounting, asked, export, room), arrival->caller,
-			      (struct resolve_options){ .is_wanted = is_wanted }, on_resolved,
-			      mounting);
+		mount_resolve_start(
+			incoming->front, &incoming->front->exports[export - config->exports],
+			path_in_export(mnt, requested, export, buffer), incoming->caller,
+			(struct mount_resolve_options){ .is_wanted = is_wanted }, on_resolved, mnt);
 		return;
 	}
-	snprintf(mounting->path, sizeof(mounting->path), "%s", asked);
-	refusal.cause = "the conf file has no such export";
-	if (refusal.status == MNT3_OK)
-		refusal.status = MNT3ERR_NOENT;
-	on_resolved(mounting, &refusal);
+	snprintf(mnt->path, sizeof(mnt->path), "%s", requested);
+	failure.errmsg = "the conf file has no such export";
+	if (failure.status == MNT3_OK)
+		failure.status = MNT3ERR_NOENT;
+	on_resolved(mnt, &failure);
 }
 
 static void
-serve_path_call(const struct arrival *arrival)
+handle_mnt_or_umnt(const struct incoming_call *incoming)
 {
 	char path[CONFIG_MAX_PATH + 2];
 	struct call call;
 
-	if (!call_decode(&call, &procs[PROC_MNT], arrival->record, arrival->header.size)) {
-		origin_answer_status(arrival->origin,
+	if (!call_decode(&call, &procs[PROC_MNT], incoming->record, incoming->header.size)) {
+		rpc_peer_send_status(incoming->peer,
 				     (struct rpc_status){ .verdict = VERDICT_GARBAGE });
-	} else if (arrival->header.procedure == MOUNT3_MNT) {
-		serve_mnt(arrival, call.args.mnt);
+	} else if (incoming->header.procedure == MOUNT3_MNT) {
+		handle_mnt(incoming, call.args.mnt);
 	} else {
-		if (read_path(path, call.args.mnt) == MNT3_OK)
-			mount_list_remove(&arrival->front->service->mounts, path);
-		origin_answer_status(arrival->origin, (struct rpc_status){ 0 });
+		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
+			mount_list_remove(&incoming->front->service->mount_list, path);
+		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
 }
 
 static void
-put_more(ZDR *zdr, bool_t more)
+encode_more(ZDR *zdr, bool_t more)
 {
 	zdr_bool(zdr, &more);
 }
 
 static void
-put_mount(void *zdr, char *path)
+encode_mount_entry(void *zdr, char *path)
 {
-	put_more(zdr, TRUE);
-	zdr_name(zdr, &(char *){ only_client });
+	encode_more(zdr, TRUE);
+	zdr_name(zdr, &(char *){ client_name });
 	zdr_dirpath(zdr, &path);
 }
 
 static void
-put_export(ZDR *zdr, char *name)
+encode_export_entry(ZDR *zdr, char *name)
 {
-	struct groupnode *clients = &(struct groupnode){ only_client, NULL };
+	struct groupnode *clients = &(struct groupnode){ client_name, NULL };
 
-	put_more(zdr, TRUE);
+	encode_more(zdr, TRUE);
 	zdr_dirpath(zdr, &name);
 	zdr_groups(zdr, &clients);
 }
 
 static void
-serve_list(const struct arrival *arrival)
+handle_dump_or_export(const struct incoming_call *incoming)
 {
 	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
-	struct service *service = arrival->front->service;
+	struct service *service = incoming->front->service;
 	struct buffer *list = must(buffer_new(LIST_SIZE));
-	struct answer answer = { 0 };
+	struct encoded_reply encoded = { 0 };
 	ZDR zdr;
 
 	zdrmem_create(&zdr, list->data, list->size, ZDR_ENCODE);
-	if (arrival->header.procedure == MOUNT3_DUMP)
-		mount_list_visit(&service->mounts, put_mount, &zdr);
+	if (incoming->header.procedure == MOUNT3_DUMP)
+		mount_list_visit(&service->mount_list, encode_mount_entry, &zdr);
 	else
 		for (size_t i = 0; i < service->config->export_count; i++)
 			if (!service->config->exports[i].retired)
-				put_export(&zdr, service->config->exports[i].name);
-	put_more(&zdr, FALSE);
+				encode_export_entry(&zdr, service->config->exports[i].name);
+	encode_more(&zdr, FALSE);
 
-	answer.record = must(buffer_resize(list, zdr_getpos(&zdr)));
-	answer.head = (struct iovec){ head, rpc_reply_format(head, arrival->origin->xid,
-							     (struct rpc_status){ 0 }) };
-	answer.tail = (struct iovec){ answer.record->data, answer.record->size };
-	origin_answer(arrival->origin, &answer);
-	buffer_release(answer.record);
+	encoded.record = must(buffer_resize(list, zdr_getpos(&zdr)));
+	encoded.head = (struct iovec){ head, rpc_reply_format(head, incoming->peer->xid,
+							      (struct rpc_status){ 0 }) };
+	encoded.tail = (struct iovec){ encoded.record->data, encoded.record->size };
+	rpc_peer_send_reply(incoming->peer, &encoded);
+	buffer_release(encoded.record);
 }
 
 void
-mount_serve(const struct arrival *arrival)
+mount_server_dispatch(const struct incoming_call *incoming)
 {
-	switch (arrival->header.procedure) {
+	switch (incoming->header.procedure) {
 	case MOUNT3_MNT:
 	case MOUNT3_UMNT:
-		serve_path_call(arrival);
+		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		mount_list_remove(&arrival->front->service->mounts, NULL);
-		origin_answer_status(arrival->origin, (struct rpc_status){ 0 });
+		mount_list_remove(&incoming->front->service->mount_list, NULL);
+		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 		break;
 	default:
-		serve_list(arrival);
+		handle_dump_or_export(incoming);
 	}
 }

@@ -4,6 +4,6 @@
 
 #include "proxy/front/dispatch.h"
 
-void mount_serve(const struct arrival *arrival);
+void mount_server_dispatch(const struct incoming_call *incoming);
 
 #endif

@@ -15,7 +15,7 @@
 #define CALL_OVERHEAD 8192
 
 /* Long, as a user who comes back after it waits behind all that the front has left unread. */
-#define USER_MEMORY (10 * SECOND)
+#define CONTENTION_WINDOW (10 * SECOND)
 
 /* The least time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
@@ -23,83 +23,84 @@
 struct client_call {
 	struct request request;
 	struct front *front;
-	struct origin origin;
-	struct gate *gate;
-	struct charge charge;
+	struct rpc_peer peer;
+	struct front_export *front_export;
+	struct mem_charge charge;
 	int64_t admitted_at; /* 0 for one that was not */
 	struct waiting_call waiting;
 };
 
 static void
-settle(const struct client_call *call, const struct cached_reply *reply, int64_t now)
+complete_drc_entry(const struct client_call *call, const struct drc_reply *reply, int64_t now)
 {
 	const struct request *request = &call->request;
 
 	if (request->fingerprint != 0)
-		duplicates_settle(call->front->service->duplicates, request->fingerprint, reply,
-				  now);
+		drc_complete(call->front->service->drc, request->fingerprint, reply, now);
 }
 
 static void
-count(const struct client_call *call, int64_t now)
+count_call(const struct client_call *call, int64_t now)
 {
-	struct sheet *sheet = call->front->sheet;
+	struct sheet *stats = call->front->stats;
 
-	if (call->gate == NULL)
-		sheet_note_stray(sheet);
+	if (call->front_export == NULL)
+		sheet_note_stray(stats);
 	else
-		sheet_note(sheet, call->gate->share.export, &call->request, call->admitted_at, now);
+		sheet_note(stats, call->front_export->share.export, &call->request,
+			   call->admitted_at, now);
 }
 
 static void
-answer(struct client_call *call, int64_t now)
+send_reply(struct client_call *call, int64_t now)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
 	struct request *request = &call->request;
-	struct answer answer = { .record = request->reply.record, .charge = call->charge };
+	struct encoded_reply encoded = { .record = request->reply.record, .charge = call->charge };
 
-	answer.head.iov_base = head;
-	answer.head.iov_len = reply_encode(&request->reply, request->call.proc, call->origin.xid,
-					   head, &answer.tail);
-	settle(call,
-	       &(struct cached_reply){ .bytes = answer.head,
-				       .is_write = request->call.proc->id == NFS3_WRITE,
-				       .undelivered = client_closed(call->origin.client) },
-	       now);
-	count(call, now);
+	encoded.head.iov_base = head;
+	encoded.head.iov_len = reply_encode(&request->reply, request->call.proc, call->peer.xid,
+					    head, &encoded.tail);
+	complete_drc_entry(
+		call,
+		&(struct drc_reply){ .bytes = encoded.head,
+				     .is_write = request->call.proc->id == NFS3_WRITE,
+				     .undelivered = client_conn_is_closed(call->peer.conn) },
+		now);
+	count_call(call, now);
 	/* A copy that comes meanwhile gets the same JUKEBOX, so neither is carried out. */
-	if (request->deferral > 0 &&
-	    deferrals_add(call->front, &call->origin, &answer.head, request->deferral))
-		budget_cancel(call->charge);
+	if (request->jukebox_delay > 0 &&
+	    delayed_reply_add(call->front, &call->peer, &encoded.head, request->jukebox_delay))
+		mem_budget_cancel(call->charge);
 	else
-		origin_answer(&call->origin, &answer);
+		rpc_peer_send_reply(&call->peer, &encoded);
 }
 
 static void
-discard(struct client_call *call)
+free_call(struct client_call *call)
 {
 	request_clear(&call->request);
-	if (call->front->spare == NULL)
-		call->front->spare = call;
+	if (call->front->spare_call == NULL)
+		call->front->spare_call = call;
 	else
 		free(call);
 }
 
-/* From here until release(), the call counts as unanswered and holds its connection. */
+/* From here until end_call(), the call counts as unanswered and holds its connection. */
 static void
-retain(struct client_call *call)
+begin_call(struct client_call *call)
 {
-	call->front->calls++;
-	origin_hold(&call->origin);
+	call->front->pending_calls++;
+	rpc_peer_hold(&call->peer);
 	front_wake(call->front);
 }
 
 static void
-release(struct client_call *call)
+end_call(struct client_call *call)
 {
-	call->front->calls--;
-	origin_release(&call->origin);
-	discard(call);
+	call->front->pending_calls--;
+	rpc_peer_release(&call->peer);
+	free_call(call);
 }
 
 /* Fills in call->waiting. A call that cannot wait is dropped, and its client will retransmit it. */
@@ -107,12 +108,12 @@ static bool
 prepare_to_wait(struct client_call *call, int64_t retry_at)
 {
 	call->waiting = (struct waiting_call){
-		.connection = client_serial(call->origin.client),
-		.xid = call->origin.xid,
+		.conn_serial = client_conn_serial(call->peer.conn),
+		.xid = call->peer.xid,
 		.bytes = sizeof(*call) + call->request.call.record->size,
 		.retry_at = retry_at,
 	};
-	return wait_queue_accepts(&call->gate->waiting, &call->waiting);
+	return admit_queue_accepts(&call->front_export->admit_queue, &call->waiting);
 }
 
 /* Does for a GETACL that a limit has refused what Linux does for other calls. */
@@ -122,18 +123,18 @@ retry_later(struct client_call *call, int64_t now)
 	struct request *request = &call->request;
 
 	assert(!proc_mutates(request->call.proc));
-	budget_cancel(call->charge);
-	if (!prepare_to_wait(call, now + request->deferral + RETRY_DELAY)) {
-		release(call);
+	mem_budget_cancel(call->charge);
+	if (!prepare_to_wait(call, now + request->jukebox_delay + RETRY_DELAY)) {
+		end_call(call);
 		return;
 	}
 	reply_clear(&request->reply);
-	request->deferral = 0;
-	wait_queue_add(&call->gate->waiting, &call->waiting);
+	request->jukebox_delay = 0;
+	admit_queue_add(&call->front_export->admit_queue, &call->waiting);
 }
 
 static bool
-suggests_other_root(const struct export *export, struct request *request)
+root_may_have_changed(const struct export *export, struct request *request)
 {
 	nfsstat3 status = reply_status(&request->reply);
 	const fattr3 *root;
@@ -152,15 +153,15 @@ suggests_other_root(const struct export *export, struct request *request)
 
 /* An export can change or go while its connections last, and the probes would not show it. */
 static void
-doubt_root_after(struct client_call *call)
+check_root_after_reply(struct client_call *call)
 {
 	struct request *request = &call->request;
-	const struct linkset *links = &call->gate->export->links;
+	const struct linkset *links = &call->front_export->export->links;
 
-	if (!suggests_other_root(call->gate->export, request))
+	if (!root_may_have_changed(call->front_export->export, request))
 		return;
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (request->note.source != SOURCE_NAS || request->note.link == i)
+		if (request->trace.source != SOURCE_NAS || request->trace.link == i)
 			links->links[i]->root_in_doubt = true;
 }
 
@@ -172,8 +173,8 @@ on_complete(struct request *request, void *context)
 
 	if (request->outcome != OUTCOME_REPLIED) {
 		assert(request->outcome == OUTCOME_STOPPED);
-		settle(call, NULL, now);
-		budget_refund(call->charge, now);
+		complete_drc_entry(call, NULL, now);
+		mem_budget_uncharge(call->charge, now);
 	} else if (reply_status(&request->reply) == NFS3ERR_JUKEBOX &&
 		   !proc_retried_after_jukebox(request->call.proc)) {
 		retry_later(call, now);
@@ -181,35 +182,38 @@ on_complete(struct request *request, void *context)
 	} else {
 		struct handle scratch;
 
-		doubt_root_after(call);
-		tap_offer(call->front->tap, call->gate->export, request, call->admitted_at, now);
-		translate_reply(call->gate->export, &request->call, &request->reply, &scratch);
-		answer(call, now);
+		check_root_after_reply(call);
+		tap_offer(call->front->trace_ring, call->front_export->export, request,
+			  call->admitted_at, now);
+		translate_reply(call->front_export->export, &request->call, &request->reply,
+				&scratch);
+		send_reply(call, now);
 	}
-	release(call);
+	end_call(call);
 }
 
-static enum dispatched
-refuse(struct client_call *call, nfsstat3 status)
+static enum dispatch_result
+reply_with_error(struct client_call *call, nfsstat3 status)
 {
 	int64_t now = clock_now();
 
 	reply_set_status(&call->request.reply, status);
-	if (call->gate != NULL)
-		tap_offer(call->front->tap, call->gate->export, &call->request, now, now);
-	answer(call, now);
-	discard(call);
-	return DISPATCH_TAKEN;
+	if (call->front_export != NULL)
+		tap_offer(call->front->trace_ring, call->front_export->export, &call->request, now,
+			  now);
+	send_reply(call, now);
+	free_call(call);
+	return DISPATCH_DONE;
 }
 
 /* Finds the export of the call's first handle, and makes that handle the NAS's. */
-static struct gate *
-find_gate(struct front *front, struct call *call)
+static struct front_export *
+find_export(struct front *front, struct call *call)
 {
 	for (size_t i = 0; i < front->service->config->export_count; i++)
-		if (!front->gates[i].export->config->retired &&
-		    handle_unwrap(export_tag(front->gates[i].export), &call->args.handle))
-			return &front->gates[i];
+		if (!front->exports[i].export->config->retired &&
+		    handle_unwrap(export_tag(front->exports[i].export), &call->args.handle))
+			return &front->exports[i];
 	return NULL;
 }
 
@@ -218,7 +222,7 @@ find_gate(struct front *front, struct call *call)
  * lists, for ours.
  */
 static size_t
-cost_of(const struct call *call)
+memory_cost(const struct call *call)
 {
 	size_t payload = call_payload(call);
 
@@ -232,139 +236,141 @@ cost_of(const struct call *call)
 
 /* Whether the last run may have carried it out. Such calls are few, so the budget lets them in. */
 static bool
-is_inherited(const struct front *front, uint64_t fingerprint)
+is_in_journal(const struct front *front, uint64_t fingerprint)
 {
-	struct journal_note note;
+	struct journal_note record;
 
-	return fingerprint != 0 && journal_recall(front->service->journal, fingerprint, &note);
+	return fingerprint != 0 && journal_recall(front->service->journal, fingerprint, &record);
 }
 
 /* A SETACL is not refused, as it would lose its place in the order of changes while we held it. */
 static void
-make_refusable(struct client_call *call, int64_t now)
+apply_limits(struct client_call *call, int64_t now)
 {
-	struct company *users = &call->front->users;
+	struct company *contention = &call->front->contention;
 	const struct proc *proc = call->request.call.proc;
 
-	company_note(users, call->request.call.caller.uid, now);
-	call->request.in_company = company_is_mixed(users, USER_MEMORY, now);
+	company_note(contention, call->request.call.caller.uid, now);
+	call->request.contended = company_is_mixed(contention, CONTENTION_WINDOW, now);
 	if (proc_retried_after_jukebox(proc) || !proc_mutates(proc))
-		call->request.refusable = (uint32_t)call->charge.bytes;
+		call->request.refusable_bytes = (uint32_t)call->charge.bytes;
 }
 
 /* For a call that has been retained, and whose charge has been taken. */
 static void
-start(struct client_call *call, struct charge charge, int64_t now)
+submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 {
 	call->charge = charge;
 	if (call->front->service->config->limit_count > 0 &&
-	    !is_inherited(call->front, call->request.fingerprint))
-		make_refusable(call, now);
+	    !is_in_journal(call->front, call->request.fingerprint))
+		apply_limits(call, now);
 	if (call->admitted_at == 0)
 		call->admitted_at = now;
-	request_pass(&call->request, call->gate->stages, on_complete, call);
+	request_submit(&call->request, call->front_export->stages, on_complete, call);
 }
 
-static struct charge
+static struct mem_charge
 charge_for(struct client_call *call)
 {
-	return (struct charge){ &call->gate->share, cost_of(&call->request.call) };
+	return (struct mem_charge){ &call->front_export->share, memory_cost(&call->request.call) };
 }
 
 /* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
-static enum dispatched
-admit(struct client_call *call, const struct arrival *arrival)
+static enum dispatch_result
+admit_call(struct client_call *call, const struct incoming_call *incoming)
 {
 	const struct proc *proc = call->request.call.proc;
-	struct charge charge = charge_for(call);
+	struct mem_charge charge = charge_for(call);
 	int64_t now = clock_now();
-	enum admission admission = wait_queue_needs_room(&call->gate->waiting)
-					   ? budget_when_full(charge.share, now)
-					   : budget_admit(charge, now);
+	enum mem_admission admission = admit_queue_has_ready(&call->front_export->admit_queue)
+					       ? mem_budget_admission_when_full(charge.share, now)
+					       : mem_budget_admit(charge, now);
 	uint64_t fingerprint = 0;
 	bool accepted;
 
 	if (admission == ADMIT_LATER) {
-		discard(call);
+		free_call(call);
 		return DISPATCH_LATER;
 	}
 	if (proc_mutates(proc))
 		fingerprint =
-			duplicates_fingerprint(&arrival->header, arrival->caller, arrival->record);
-	if (admission == ADMIT_NEVER && is_inherited(call->front, fingerprint)) {
-		budget_take(charge);
+			drc_fingerprint(&incoming->header, incoming->caller, incoming->record);
+	if (admission == ADMIT_REFUSED && is_in_journal(call->front, fingerprint)) {
+		mem_budget_charge(charge);
 		admission = ADMIT_NOW;
 	}
 	accepted = admission == ADMIT_NOW ||
 		   (!proc_retried_after_jukebox(proc) && prepare_to_wait(call, 0));
-	if (fingerprint != 0 && echo_if_copy(call->front, &call->origin, fingerprint, accepted)) {
+	if (fingerprint != 0 &&
+	    drc_handle_retransmission(call->front, &call->peer, fingerprint, accepted)) {
 		if (admission == ADMIT_NOW)
-			budget_cancel(charge);
-		discard(call);
-		return DISPATCH_TAKEN;
+			mem_budget_cancel(charge);
+		free_call(call);
+		return DISPATCH_DONE;
 	}
 	if (!accepted) {
 		if (proc_retried_after_jukebox(proc))
-			return refuse(call, NFS3ERR_JUKEBOX);
-		discard(call);
-		return DISPATCH_TAKEN;
+			return reply_with_error(call, NFS3ERR_JUKEBOX);
+		free_call(call);
+		return DISPATCH_DONE;
 	}
 	call->request.fingerprint = fingerprint;
-	retain(call);
+	begin_call(call);
 	if (admission == ADMIT_NOW)
-		start(call, charge, now);
+		submit_call(call, charge, now);
 	else
-		wait_queue_add(&call->gate->waiting, &call->waiting);
-	return DISPATCH_TAKEN;
+		admit_queue_add(&call->front_export->admit_queue, &call->waiting);
+	return DISPATCH_DONE;
 }
 
 static struct client_call *
-first_waiting(struct gate *gate, int64_t now)
+first_waiting(struct front_export *front_export, int64_t now)
 {
-	struct waiting_call *first = wait_queue_first(&gate->waiting, now);
+	struct waiting_call *first = admit_queue_first(&front_export->admit_queue, now);
 
 	return first != NULL ? CONTAINER_OF(first, struct client_call, waiting) : NULL;
 }
 
 /* A SETACL goes on though its connection has closed, as a copy on another may be waiting for it. */
 static void
-resume_waiting(struct gate *gate, int64_t now)
+resume_waiting(struct front_export *front_export, int64_t now)
 {
 	struct client_call *call;
 
-	while ((call = first_waiting(gate, now)) != NULL) {
-		struct charge charge = charge_for(call);
-		bool wanted = call->request.fingerprint != 0 || !client_closed(call->origin.client);
+	while ((call = first_waiting(front_export, now)) != NULL) {
+		struct mem_charge charge = charge_for(call);
+		bool wanted =
+			call->request.fingerprint != 0 || !client_conn_is_closed(call->peer.conn);
 
-		if (wanted && budget_admit(charge, now) != ADMIT_NOW)
+		if (wanted && mem_budget_admit(charge, now) != ADMIT_NOW)
 			return;
-		wait_queue_remove_first(&gate->waiting);
+		admit_queue_remove_first(&front_export->admit_queue);
 		if (wanted)
-			start(call, charge, now);
+			submit_call(call, charge, now);
 		else
-			release(call);
+			end_call(call);
 	}
 }
 
 void
-nfs_resume_waiting(struct front *front)
+nfs_server_resume_waiting(struct front *front)
 {
 	int64_t now = clock_now();
 
 	for (size_t i = 0; i < front->service->config->export_count; i++)
-		resume_waiting(&front->gates[i], now);
+		resume_waiting(&front->exports[i], now);
 }
 
 void
-nfs_cancel_waiting(struct front *front)
+nfs_server_cancel_waiting(struct front *front)
 {
 	for (size_t i = 0; i < front->service->config->export_count; i++) {
 		struct client_call *call;
 
-		while ((call = first_waiting(&front->gates[i], INT64_MAX)) != NULL) {
-			wait_queue_remove_first(&front->gates[i].waiting);
-			settle(call, NULL, clock_now());
-			release(call);
+		while ((call = first_waiting(&front->exports[i], INT64_MAX)) != NULL) {
+			admit_queue_remove_first(&front->exports[i].admit_queue);
+			complete_drc_entry(call, NULL, clock_now());
+			end_call(call);
 		}
 	}
 }
@@ -372,33 +378,33 @@ nfs_cancel_waiting(struct front *front)
 static struct client_call *
 new_call(struct front *front)
 {
-	struct client_call *call = front->spare;
+	struct client_call *call = front->spare_call;
 
-	front->spare = NULL;
+	front->spare_call = NULL;
 	return call != NULL ? memset(call, 0, sizeof(*call)) : NEW(struct client_call);
 }
 
-enum dispatched
-nfs_serve(const struct arrival *arrival)
+enum dispatch_result
+nfs_server_dispatch(const struct incoming_call *incoming)
 {
-	const struct rpc_header *header = &arrival->header;
-	struct client_call *call = new_call(arrival->front);
+	const struct rpc_header *header = &incoming->header;
+	struct client_call *call = new_call(incoming->front);
 	struct call *decoded = &call->request.call;
 	nfsstat3 status;
 
-	call->front = arrival->front;
-	call->origin = *arrival->origin;
-	decoded->caller = *arrival->caller;
+	call->front = incoming->front;
+	call->peer = *incoming->peer;
+	decoded->caller = *incoming->caller;
 	if (!call_decode(decoded, proc_on_files(header->program, header->procedure),
-			 arrival->record, header->size)) {
-		origin_answer_status(&call->origin,
+			 incoming->record, header->size)) {
+		rpc_peer_send_status(&call->peer,
 				     (struct rpc_status){ .verdict = VERDICT_GARBAGE });
-		discard(call);
-		return DISPATCH_TAKEN;
+		free_call(call);
+		return DISPATCH_DONE;
 	}
-	call->gate = find_gate(call->front, decoded);
-	if (call->gate == NULL)
-		return refuse(call, NFS3ERR_STALE);
-	status = translate_call(call->gate->export, decoded);
-	return status == NFS3_OK ? admit(call, arrival) : refuse(call, status);
+	call->front_export = find_export(call->front, decoded);
+	if (call->front_export == NULL)
+		return reply_with_error(call, NFS3ERR_STALE);
+	status = translate_call(call->front_export->export, decoded);
+	return status == NFS3_OK ? admit_call(call, incoming) : reply_with_error(call, status);
 }

@@ -4,12 +4,12 @@
 
 #include "proxy/front/dispatch.h"
 
-enum dispatched nfs_serve(const struct arrival *arrival);
+enum dispatch_result nfs_server_dispatch(const struct incoming_call *incoming);
 
 /* Admits the calls in the exports' wait queues, as far as `buffers` has room for them. */
-void nfs_resume_waiting(struct front *front);
+void nfs_server_resume_waiting(struct front *front);
 
 /* Drops those calls without a reply. */
-void nfs_cancel_waiting(struct front *front);
+void nfs_server_cancel_waiting(struct front *front);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "proxy/base/memory.h"
 
-struct node_answer {
+struct node_check_reply {
 	nfsstat3 status;
 	uint64_t fsid, fileid;
 };
@@ -13,25 +13,25 @@ struct node_check {
 	struct front *front;
 	node_check_callback *done;
 	void *context;
-	unsigned pending, answers;
-	struct node_answer first;
+	unsigned pending, reply_count;
+	struct node_check_reply first;
 	enum node_check_result result;
 };
 
 static void
-count_down(struct node_check *check)
+finish_one(struct node_check *check)
 {
 	if (--check->pending > 0)
 		return;
-	check->front->calls--;
+	check->front->pending_calls--;
 	check->done(check->context, check->result);
 	free(check);
 }
 
 static void
-compare(struct node_check *check, struct request *getattr)
+compare_reply(struct node_check *check, struct request *getattr)
 {
-	struct node_answer seen = { .status = reply_status(&getattr->reply) };
+	struct node_check_reply seen = { .status = reply_status(&getattr->reply) };
 
 	if (seen.status == NFS3_OK) {
 		const fattr3 *attributes = reply_attributes(&getattr->reply, getattr->call.proc);
@@ -39,7 +39,7 @@ compare(struct node_check *check, struct request *getattr)
 		seen.fsid = attributes->fsid;
 		seen.fileid = attributes->fileid;
 	}
-	if (check->answers++ == 0)
+	if (check->reply_count++ == 0)
 		check->first = seen;
 	else if (check->result == NODES_AGREE &&
 		 (seen.status != check->first.status || seen.fsid != check->first.fsid ||
@@ -49,7 +49,7 @@ compare(struct node_check *check, struct request *getattr)
 
 /* A node that has gone down meanwhile, or is busy, says nothing. */
 static void
-on_reply(struct request *getattr, void *context)
+on_getattr_reply(struct request *getattr, void *context)
 {
 	struct node_check *check = context;
 
@@ -57,9 +57,9 @@ on_reply(struct request *getattr, void *context)
 		check->result = NODES_STOPPED;
 	else if (getattr->outcome == OUTCOME_REPLIED &&
 		 reply_status(&getattr->reply) != NFS3ERR_JUKEBOX)
-		compare(check, getattr);
+		compare_reply(check, getattr);
 	request_free(getattr);
-	count_down(check);
+	finish_one(check);
 }
 
 static bool
@@ -73,14 +73,15 @@ is_first_usable_link_of_node(const struct linkset *links, unsigned index)
 }
 
 void
-node_check_start(struct front *front, struct gate *gate, const struct handle *handle,
-		 const struct credential *caller, node_check_callback *done, void *context)
+node_check_start(struct front *front, struct front_export *front_export,
+		 const struct handle *handle, const struct credential *caller,
+		 node_check_callback *done, void *context)
 {
-	const struct linkset *links = &gate->export->links;
+	const struct linkset *links = &front_export->export->links;
 	struct node_check *check = NEW(struct node_check);
 
 	*check = (struct node_check){ front, done, context, .pending = 1 };
-	front->calls++;
+	front->pending_calls++;
 	front_wake(front);
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		struct request *getattr;
@@ -90,9 +91,9 @@ node_check_start(struct front *front, struct gate *gate, const struct handle *ha
 		getattr = request_new(NFS3_GETATTR, caller);
 		getattr->call.args.handle = handle_view(handle);
 		getattr->only_node = links->links[i]->node;
-		getattr->fresh = true;
+		getattr->bypass_cache = true;
 		check->pending++;
-		request_pass(getattr, gate->stages, on_reply, check);
+		request_submit(getattr, front_export->stages, on_getattr_reply, check);
 	}
-	count_down(check);
+	finish_one(check);
 }

@@ -17,7 +17,8 @@ enum node_check_result {
 typedef void node_check_callback(void *context, enum node_check_result result);
 
 /* The handle must last until the callback, which may come at once. The caches see the replies. */
-void node_check_start(struct front *front, struct gate *gate, const struct handle *handle,
-		      const struct credential *caller, node_check_callback *done, void *context);
+void node_check_start(struct front *front, struct front_export *front_export,
+		      const struct handle *handle, const struct credential *caller,
+		      node_check_callback *done, void *context);
 
 #endif

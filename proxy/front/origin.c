@@ -3,43 +3,44 @@
 #include "proxy/front/client.h"
 
 void
-origin_hold(const struct origin *origin)
+rpc_peer_hold(const struct rpc_peer *peer)
 {
-	if (origin->client != NULL)
-		client_hold(origin->client);
+	if (peer->conn != NULL)
+		client_conn_hold(peer->conn);
 }
 
 void
-origin_release(const struct origin *origin)
+rpc_peer_release(const struct rpc_peer *peer)
 {
-	if (origin->client != NULL)
-		client_release(origin->client);
+	if (peer->conn != NULL)
+		client_conn_release(peer->conn);
 }
 
 void
-origin_answer(const struct origin *origin, const struct answer *answer)
+rpc_peer_send_reply(const struct rpc_peer *peer, const struct encoded_reply *encoded)
 {
-	struct iovec pieces[] = { answer->head, answer->tail };
-	union address to = origin->from;
+	struct iovec iov[] = { encoded->head, encoded->tail };
+	union address to = peer->address;
 
-	if (origin->client != NULL) {
-		client_answer(origin->client, answer);
+	if (peer->conn != NULL) {
+		client_conn_send_reply(peer->conn, encoded);
 		return;
 	}
 	/* A datagram that is lost is asked for again. */
-	sendmsg(origin->datagram_socket,
+	sendmsg(peer->udp_fd,
 		&(struct msghdr){ .msg_name = &to,
 				  .msg_namelen = address_size(&to),
-				  .msg_iov = pieces,
+				  .msg_iov = iov,
 				  .msg_iovlen = 2 },
 		0);
 }
 
 void
-origin_answer_status(const struct origin *origin, struct rpc_status status)
+rpc_peer_send_status(const struct rpc_peer *peer, struct rpc_status status)
 {
 	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
-	struct answer answer = { .head = { head, rpc_reply_format(head, origin->xid, status) } };
+	struct encoded_reply encoded = { .head = { head,
+						   rpc_reply_format(head, peer->xid, status) } };
 
-	origin_answer(origin, &answer);
+	rpc_peer_send_reply(peer, &encoded);
 }

@@ -7,21 +7,21 @@
 #include "proxy/config/address.h"
 #include "proxy/front/outbox.h"
 
-struct origin {
-	struct client *client; /* NULL for a datagram */
-	int datagram_socket;
-	union address from;
+struct rpc_peer {
+	struct client_conn *conn; /* NULL for a datagram */
+	int udp_fd;
+	union address address;
 	bool trusted;
 	uint32_t xid;
 };
 
 /* For an origin that is kept beyond dispatch_call(). */
-void origin_hold(const struct origin *origin);
-void origin_release(const struct origin *origin);
+void rpc_peer_hold(const struct rpc_peer *peer);
+void rpc_peer_release(const struct rpc_peer *peer);
 
-void origin_answer(const struct origin *origin, const struct answer *answer);
+void rpc_peer_send_reply(const struct rpc_peer *peer, const struct encoded_reply *encoded);
 
 /* Answers with an RPC header alone: a refusal, or the success of a call without results. */
-void origin_answer_status(const struct origin *origin, struct rpc_status status);
+void rpc_peer_send_status(const struct rpc_peer *peer, struct rpc_status status);
 
 #endif

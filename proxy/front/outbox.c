@@ -10,116 +10,117 @@
 #include "nfs/wire.h"
 #include "proxy/base/memory.h"
 
-#define MAX_PIECES 384
+#define MAX_IOVECS 384
 
 /* Replies without data share a parcel, as the kernel takes its time over each piece. */
-#define SHARED_ROOM 900
+#define SHARED_BUF_SIZE 900
 
 /* Less is copied faster than it is lent. */
-#define MIN_LOAN 49152
+#define MIN_ZEROCOPY 49152
 
-#define PRELOAD 4096
+#define CPU_PREFETCH_BYTES 4096
 #define CACHE_LINE 64
 
 /* The heads of some replies, and the data of the last. */
-struct parcel {
-	STAILQ_ENTRY(parcel) entry;
+struct send_buf {
+	STAILQ_ENTRY(send_buf) entry;
 	struct iovec tail;
-	struct iovec loan; /* the part of the tail that need not be copied */
+	struct iovec zerocopy; /* the part of the tail that need not be copied */
 	struct buffer *record;
-	struct charge charge;
-	unsigned replies;
-	size_t head_size, head_room; /* with the record marks */
+	struct mem_charge charge;
+	unsigned reply_count;
+	size_t head_size, head_capacity; /* with the record marks */
 	char head[];
 };
 
-struct batch {
-	struct iovec pieces[MAX_PIECES];
+struct send_batch {
+	struct iovec iov[MAX_IOVECS];
 	size_t count, bytes;
 	size_t skip;
-	struct iovec loan; /* that follows the pieces */
-	bool more;         /* follows that */
+	struct iovec zerocopy; /* that follows the pieces */
+	bool more;             /* follows that */
 };
 
 void
-outbox_init(struct outbox *outbox)
+sendq_init(struct sendq *sendq)
 {
-	*outbox = (struct outbox){ 0 };
-	STAILQ_INIT(&outbox->parcels);
+	*sendq = (struct sendq){ 0 };
+	STAILQ_INIT(&sendq->bufs);
 }
 
 static size_t
-size_of(const struct parcel *parcel)
+wire_size(const struct send_buf *buf)
 {
-	return parcel->head_size + WIRE_PADDED(parcel->tail.iov_len);
+	return buf->head_size + WIRE_PADDED(buf->tail.iov_len);
 }
 
-static struct parcel *
-find_room(struct outbox *outbox, const struct answer *answer, size_t head_size)
+static struct send_buf *
+get_buf(struct sendq *sendq, const struct encoded_reply *encoded, size_t head_size)
 {
-	struct parcel *parcel = outbox->open;
-	size_t room = answer->tail.iov_len > 0 ? head_size : MAX(head_size, SHARED_ROOM);
+	struct send_buf *buf = sendq->open_buf;
+	size_t capacity = encoded->tail.iov_len > 0 ? head_size : MAX(head_size, SHARED_BUF_SIZE);
 
-	if (parcel != NULL && parcel->charge.share == answer->charge.share &&
-	    parcel->head_size + head_size <= parcel->head_room)
-		return parcel;
-	parcel = must(malloc(sizeof(*parcel) + room));
-	*parcel = (struct parcel){ .charge.share = answer->charge.share, .head_room = room };
-	STAILQ_INSERT_TAIL(&outbox->parcels, parcel, entry);
-	return parcel;
+	if (buf != NULL && buf->charge.share == encoded->charge.share &&
+	    buf->head_size + head_size <= buf->head_capacity)
+		return buf;
+	buf = must(malloc(sizeof(*buf) + capacity));
+	*buf = (struct send_buf){ .charge.share = encoded->charge.share,
+				  .head_capacity = capacity };
+	STAILQ_INSERT_TAIL(&sendq->bufs, buf, entry);
+	return buf;
 }
 
 /* A small hit lies anywhere in memory. It can be on its way while the next calls are served. */
 static void
-preload(struct iovec data)
+cpu_prefetch(struct iovec data)
 {
-	for (size_t at = 0; at < MIN(data.iov_len, PRELOAD); at += CACHE_LINE)
+	for (size_t at = 0; at < MIN(data.iov_len, CPU_PREFETCH_BYTES); at += CACHE_LINE)
 		__builtin_prefetch((char *)data.iov_base + at, 0, 2);
 }
 
 void
-outbox_add(struct outbox *outbox, const struct answer *answer)
+sendq_add(struct sendq *sendq, const struct encoded_reply *encoded)
 {
-	size_t head_size = RECORD_MARK_SIZE + answer->head.iov_len;
-	struct parcel *parcel = find_room(outbox, answer, head_size);
-	char *head = parcel->head + parcel->head_size;
+	size_t head_size = RECORD_MARK_SIZE + encoded->head.iov_len;
+	struct send_buf *buf = get_buf(sendq, encoded, head_size);
+	char *head = buf->head + buf->head_size;
 
-	record_mark(head, answer->head.iov_len + WIRE_PADDED(answer->tail.iov_len));
-	memcpy(head + RECORD_MARK_SIZE, answer->head.iov_base, answer->head.iov_len);
-	parcel->head_size += head_size;
-	parcel->charge.bytes += answer->charge.bytes;
-	parcel->replies++;
-	outbox->count++;
-	outbox->bytes += head_size + WIRE_PADDED(answer->tail.iov_len);
-	outbox->open = answer->tail.iov_len == 0 ? parcel : NULL;
-	if (answer->tail.iov_len == 0)
+	record_mark(head, encoded->head.iov_len + WIRE_PADDED(encoded->tail.iov_len));
+	memcpy(head + RECORD_MARK_SIZE, encoded->head.iov_base, encoded->head.iov_len);
+	buf->head_size += head_size;
+	buf->charge.bytes += encoded->charge.bytes;
+	buf->reply_count++;
+	sendq->count++;
+	sendq->bytes += head_size + WIRE_PADDED(encoded->tail.iov_len);
+	sendq->open_buf = encoded->tail.iov_len == 0 ? buf : NULL;
+	if (encoded->tail.iov_len == 0)
 		return;
-	parcel->tail = answer->tail;
-	parcel->record = buffer_hold(answer->record);
-	if (answer->tail.iov_len >= MIN_LOAN)
-		parcel->loan = buffer_lend(answer->record, answer->tail);
+	buf->tail = encoded->tail;
+	buf->record = buffer_hold(encoded->record);
+	if (encoded->tail.iov_len >= MIN_ZEROCOPY)
+		buf->zerocopy = buffer_lend(encoded->record, encoded->tail);
 	else
-		preload(answer->tail);
+		cpu_prefetch(encoded->tail);
 }
 
 static void
-drop_first(struct outbox *outbox, int64_t now)
+free_first_buf(struct sendq *sendq, int64_t now)
 {
-	struct parcel *parcel = STAILQ_FIRST(&outbox->parcels);
+	struct send_buf *buf = STAILQ_FIRST(&sendq->bufs);
 
-	STAILQ_REMOVE_HEAD(&outbox->parcels, entry);
-	outbox->count -= parcel->replies;
-	outbox->bytes -= size_of(parcel);
-	if (outbox->open == parcel)
-		outbox->open = NULL;
-	budget_refund(parcel->charge, now);
-	buffer_release(parcel->record);
-	free(parcel);
+	STAILQ_REMOVE_HEAD(&sendq->bufs, entry);
+	sendq->count -= buf->reply_count;
+	sendq->bytes -= wire_size(buf);
+	if (sendq->open_buf == buf)
+		sendq->open_buf = NULL;
+	mem_budget_uncharge(buf->charge, now);
+	buffer_release(buf->record);
+	free(buf);
 }
 
 /* Returns what of these bytes has not been sent. */
 static struct iovec
-unsent(struct batch *batch, void *data, size_t size)
+skip_sent(struct send_batch *batch, void *data, size_t size)
 {
 	size_t skip = MIN(batch->skip, size);
 
@@ -128,90 +129,89 @@ unsent(struct batch *batch, void *data, size_t size)
 }
 
 static void
-add_piece(struct batch *batch, void *data, size_t size)
+add_iovec(struct send_batch *batch, void *data, size_t size)
 {
-	batch->pieces[batch->count] = unsent(batch, data, size);
-	batch->bytes += batch->pieces[batch->count].iov_len;
-	batch->count += batch->pieces[batch->count].iov_len > 0;
+	batch->iov[batch->count] = skip_sent(batch, data, size);
+	batch->bytes += batch->iov[batch->count].iov_len;
+	batch->count += batch->iov[batch->count].iov_len > 0;
 }
 
 /* Takes what can be sent with one call, up to the first loan. */
 static void
-gather(struct outbox *outbox, struct batch *batch)
+fill_batch(struct sendq *sendq, struct send_batch *batch)
 {
 	static char padding[3];
 
 	batch->count = batch->bytes = 0;
-	batch->loan = (struct iovec){ 0 };
+	batch->zerocopy = (struct iovec){ 0 };
 	batch->more = false;
-	batch->skip = outbox->written;
-	for (struct parcel *parcel = STAILQ_FIRST(&outbox->parcels);
-	     parcel != NULL && batch->count + 4 <= MAX_PIECES;
-	     parcel = STAILQ_NEXT(parcel, entry)) {
-		char *tail = parcel->tail.iov_base;
-		size_t size = parcel->tail.iov_len, done = 0;
+	batch->skip = sendq->written;
+	for (struct send_buf *buf = STAILQ_FIRST(&sendq->bufs);
+	     buf != NULL && batch->count + 4 <= MAX_IOVECS; buf = STAILQ_NEXT(buf, entry)) {
+		char *tail = buf->tail.iov_base;
+		size_t size = buf->tail.iov_len, done = 0;
 
-		add_piece(batch, parcel->head, parcel->head_size);
+		add_iovec(batch, buf->head, buf->head_size);
 		if (size == 0)
 			continue;
-		if (parcel->loan.iov_len > 0 && conduit_ready(&outbox->conduit)) {
-			done = (size_t)((char *)parcel->loan.iov_base - tail);
-			add_piece(batch, tail, done);
-			batch->loan = unsent(batch, parcel->loan.iov_base, parcel->loan.iov_len);
-			done += parcel->loan.iov_len;
+		if (buf->zerocopy.iov_len > 0 && splice_pipe_open(&sendq->pipe)) {
+			done = (size_t)((char *)buf->zerocopy.iov_base - tail);
+			add_iovec(batch, tail, done);
+			batch->zerocopy =
+				skip_sent(batch, buf->zerocopy.iov_base, buf->zerocopy.iov_len);
+			done += buf->zerocopy.iov_len;
 			batch->more = done < size;
-			if (batch->loan.iov_len > 0)
+			if (batch->zerocopy.iov_len > 0)
 				return;
 		}
-		add_piece(batch, tail + done, size - done);
-		add_piece(batch, padding, WIRE_PADDED(size) - size);
+		add_iovec(batch, tail + done, size - done);
+		add_iovec(batch, padding, WIRE_PADDED(size) - size);
 	}
 }
 
 static void
-advance(struct outbox *outbox, size_t sent, int64_t now)
+consume_sent(struct sendq *sendq, size_t sent, int64_t now)
 {
-	struct parcel *parcel;
+	struct send_buf *buf;
 
-	outbox->written += sent;
-	while ((parcel = STAILQ_FIRST(&outbox->parcels)) != NULL &&
-	       outbox->written >= size_of(parcel)) {
-		outbox->written -= size_of(parcel);
-		drop_first(outbox, now);
+	sendq->written += sent;
+	while ((buf = STAILQ_FIRST(&sendq->bufs)) != NULL && sendq->written >= wire_size(buf)) {
+		sendq->written -= wire_size(buf);
+		free_first_buf(sendq, now);
 	}
 }
 
-enum outbox_state
-outbox_flush(struct outbox *outbox, int fd, bool *progress, int64_t now)
+enum sendq_state
+sendq_flush(struct sendq *sendq, int fd, bool *progress, int64_t now)
 {
-	struct batch batch;
+	struct send_batch batch;
 
-	while (outbox->count > 0) {
-		struct msghdr message = { .msg_iov = batch.pieces };
+	while (sendq->count > 0) {
+		struct msghdr message = { .msg_iov = batch.iov };
 		ssize_t sent;
 
-		gather(outbox, &batch);
+		fill_batch(sendq, &batch);
 		message.msg_iovlen = batch.count;
 		if (batch.count > 0)
 			sent = sendmsg(fd, &message,
-				       MSG_NOSIGNAL | (batch.loan.iov_len > 0 ? MSG_MORE : 0));
+				       MSG_NOSIGNAL | (batch.zerocopy.iov_len > 0 ? MSG_MORE : 0));
 		else
-			sent = conduit_send(&outbox->conduit, fd, batch.loan, batch.more);
+			sent = splice_pipe_send(&sendq->pipe, fd, batch.zerocopy, batch.more);
 		if (sent < 0)
-			return errno == EAGAIN || errno == EINTR ? OUTBOX_BLOCKED : OUTBOX_BROKEN;
+			return errno == EAGAIN || errno == EINTR ? SENDQ_BLOCKED : SENDQ_BROKEN;
 		*progress = true;
-		advance(outbox, (size_t)sent, now);
-		if ((size_t)sent < batch.bytes || outbox->conduit.held > 0)
-			return OUTBOX_BLOCKED;
+		consume_sent(sendq, (size_t)sent, now);
+		if ((size_t)sent < batch.bytes || sendq->pipe.queued > 0)
+			return SENDQ_BLOCKED;
 	}
-	return OUTBOX_EMPTY;
+	return SENDQ_EMPTY;
 }
 
 void
-outbox_clear(struct outbox *outbox, int64_t now)
+sendq_clear(struct sendq *sendq, int64_t now)
 {
-	while (outbox->count > 0)
-		drop_first(outbox, now);
-	outbox->written = 0;
-	conduit_close(&outbox->conduit);
+	while (sendq->count > 0)
+		free_first_buf(sendq, now);
+	sendq->written = 0;
+	splice_pipe_close(&sendq->pipe);
 }

@@ -10,36 +10,36 @@
 #include "proxy/front/conduit.h"
 
 /* An encoded reply, as reply_encode() gives it. */
-struct answer {
+struct encoded_reply {
 	struct iovec head;
 	struct iovec tail;
 	struct buffer *record; /* where the tail lies */
-	struct charge charge;
+	struct mem_charge charge;
 };
 
-struct outbox {
-	STAILQ_HEAD(, parcel) parcels;
-	struct parcel *open; /* the last, if another reply may join it */
-	unsigned count;      /* of replies */
+struct sendq {
+	STAILQ_HEAD(, send_buf) bufs;
+	struct send_buf *open_buf; /* the last, if another reply may join it */
+	unsigned count;            /* of replies */
 	size_t bytes;
 	size_t written; /* of the first parcel */
-	struct conduit conduit;
+	struct splice_pipe pipe;
 };
 
-enum outbox_state {
-	OUTBOX_EMPTY,
-	OUTBOX_BLOCKED,
-	OUTBOX_BROKEN,
+enum sendq_state {
+	SENDQ_EMPTY,
+	SENDQ_BLOCKED,
+	SENDQ_BROKEN,
 };
 
-void outbox_init(struct outbox *outbox);
+void sendq_init(struct sendq *sendq);
 
 /* Copies the head, holds the record, and takes over the charge. */
-void outbox_add(struct outbox *outbox, const struct answer *answer);
+void sendq_add(struct sendq *sendq, const struct encoded_reply *encoded);
 
 /* Sets *progress if any byte was written. */
-enum outbox_state outbox_flush(struct outbox *outbox, int fd, bool *progress, int64_t now);
+enum sendq_state sendq_flush(struct sendq *sendq, int fd, bool *progress, int64_t now);
 
-void outbox_clear(struct outbox *outbox, int64_t now);
+void sendq_clear(struct sendq *sendq, int64_t now);
 
 #endif

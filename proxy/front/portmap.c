@@ -14,7 +14,7 @@
 #define UADDR_SIZE (INET6_ADDRSTRLEN + sizeof(".255.255"))
 
 static unsigned long
-cut_byte(char *uaddr)
+strip_port_byte(char *uaddr)
 {
 	char *dot = strrchr(uaddr, '.');
 
@@ -25,21 +25,21 @@ cut_byte(char *uaddr)
 }
 
 static void
-visit_entry(const rpcb *entry, void (*visit)(void *, const struct mapping *), void *context)
+visit_entry(const rpcb *entry, void (*visit)(void *, const struct portmap_entry *), void *context)
 {
 	char host[UADDR_SIZE];
 	unsigned long low, high;
 
 	snprintf(host, sizeof(host), "%s", entry->r_addr);
-	low = cut_byte(host);
-	high = cut_byte(host);
-	visit(context, &(struct mapping){ (uint32_t)entry->r_prog, (uint32_t)entry->r_vers,
-					  entry->r_netid, host, (uint16_t)(high << 8 | low),
-					  strcmp(entry->r_owner, "superuser") == 0 });
+	low = strip_port_byte(host);
+	high = strip_port_byte(host);
+	visit(context, &(struct portmap_entry){ (uint32_t)entry->r_prog, (uint32_t)entry->r_vers,
+						entry->r_netid, host, (uint16_t)(high << 8 | low),
+						strcmp(entry->r_owner, "superuser") == 0 });
 }
 
 static bool_t
-no_arguments(XDR *xdr, ...)
+encode_void(XDR *xdr, ...)
 {
 	(void)xdr;
 	return TRUE;
@@ -50,22 +50,22 @@ no_arguments(XDR *xdr, ...)
  * ours, as libtirpc would spend a reserved port on it.
  */
 bool
-portmap_each(void (*visit)(void *context, const struct mapping *mapping), void *context)
+portmap_for_each(void (*visit)(void *context, const struct portmap_entry *mapping), void *context)
 {
 	struct sockaddr_in local = { .sin_family = AF_INET,
 				     .sin_port = htons(PMAPPORT),
 				     .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	struct netbuf address = { sizeof(local), sizeof(local), &local };
-	struct timeval patience = { 5, 0 };
+	struct timeval timeout = { 5, 0 };
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	CLIENT *client = fd >= 0 ? clnt_vc_create(fd, &address, RPCBPROG, RPCBVERS, 0, 0) : NULL;
 	rpcblist *list = NULL;
-	bool running = client != NULL && clnt_call(client, RPCBPROC_DUMP, no_arguments, NULL,
+	bool running = client != NULL && clnt_call(client, RPCBPROC_DUMP, encode_void, NULL,
 						   (xdrproc_t)xdr_rpcblist_ptr, (char *)&list,
-						   patience) == RPC_SUCCESS;
+						   timeout) == RPC_SUCCESS;
 
 	if (fd < 0)
-		descriptors_note_error(errno);
+		fd_shortage_check_errno(errno);
 	for (const rpcblist *item = list; running && item != NULL; item = item->rpcb_next)
 		visit_entry(&item->rpcb_map, visit, context);
 	xdr_free((xdrproc_t)xdr_rpcblist_ptr, (char *)&list);
@@ -77,7 +77,7 @@ portmap_each(void (*visit)(void *context, const struct mapping *mapping), void *
 }
 
 bool
-portmap_set(const struct mapping *mapping)
+portmap_set(const struct portmap_entry *mapping)
 {
 	struct netconfig *transport = getnetconfigent(mapping->netid);
 	char uaddr[UADDR_SIZE];
@@ -98,7 +98,7 @@ portmap_set(const struct mapping *mapping)
 }
 
 bool
-portmap_unset(const struct mapping *mapping)
+portmap_unset(const struct portmap_entry *mapping)
 {
 	struct netconfig *transport = getnetconfigent(mapping->netid);
 	bool done;

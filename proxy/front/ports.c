@@ -9,7 +9,7 @@
 #include "proxy/config/address.h"
 
 static bool
-listen_on(int fd, int type, const union address *address)
+bind_and_listen(int fd, int type, const union address *address)
 {
 	static const int on = 1;
 
@@ -25,7 +25,7 @@ listen_on(int fd, int type, const union address *address)
 }
 
 static void
-explain(const char *host, unsigned port, int type, int error)
+log_open_error(const char *host, unsigned port, int type, int error)
 {
 	const char *protocol = type == SOCK_STREAM ? "TCP" : "UDP";
 
@@ -42,7 +42,7 @@ explain(const char *host, unsigned port, int type, int error)
 
 /* Returns 0 or an errno. A host without IPv6 is no failure. */
 static int
-open_one(int *fd, const char *host, unsigned port, int type)
+open_socket(int *fd, const char *host, unsigned port, int type)
 {
 	union address address;
 	int error;
@@ -50,7 +50,7 @@ open_one(int *fd, const char *host, unsigned port, int type)
 	address_parse(&address, host);
 	address_set_port(&address, (uint16_t)port);
 	*fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (*fd >= 0 && listen_on(*fd, type, &address))
+	if (*fd >= 0 && bind_and_listen(*fd, type, &address))
 		return 0;
 	error = errno;
 	if (*fd >= 0)
@@ -62,49 +62,49 @@ open_one(int *fd, const char *host, unsigned port, int type)
 }
 
 static bool
-open_or_explain(int *fd, const char *host, unsigned port, int type)
+open_or_log(int *fd, const char *host, unsigned port, int type)
 {
-	int error = open_one(fd, host, port, type);
+	int error = open_socket(fd, host, port, type);
 
 	if (error != 0)
-		explain(host, port, type, error);
+		log_open_error(host, port, type, error);
 	return error == 0;
 }
 
 bool
-ports_open(struct ports *ports, unsigned port)
+listen_sockets_open(struct listen_sockets *sockets, unsigned port)
 {
-	static const char *const hosts[PORTS_FAMILIES] = { "127.0.0.1", "::1" };
+	static const char *const hosts[LISTEN_FAMILIES] = { "127.0.0.1", "::1" };
 
-	*ports = (struct ports){ { -1, -1 }, { -1, -1 } };
-	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (!open_or_explain(&ports->stream[i], hosts[i], port, SOCK_STREAM) ||
-		    !open_or_explain(&ports->datagram[i], hosts[i], port, SOCK_DGRAM))
+	*sockets = (struct listen_sockets){ { -1, -1 }, { -1, -1 } };
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (!open_or_log(&sockets->tcp[i], hosts[i], port, SOCK_STREAM) ||
+		    !open_or_log(&sockets->udp[i], hosts[i], port, SOCK_DGRAM))
 			return false;
 	return true;
 }
 
 int
-ports_open_for_locks(struct ports *ports, unsigned port)
+listen_sockets_open_for_locks(struct listen_sockets *sockets, unsigned port)
 {
 	int error;
 
-	*ports = (struct ports){ { -1, -1 }, { -1, -1 } };
-	error = open_one(&ports->stream[0], "0.0.0.0", port, SOCK_STREAM);
+	*sockets = (struct listen_sockets){ { -1, -1 }, { -1, -1 } };
+	error = open_socket(&sockets->tcp[0], "0.0.0.0", port, SOCK_STREAM);
 	if (error == 0)
-		error = open_one(&ports->stream[1], "::", port, SOCK_STREAM);
+		error = open_socket(&sockets->tcp[1], "::", port, SOCK_STREAM);
 	if (error != 0)
-		ports_close(ports);
+		listen_sockets_close(sockets);
 	return error;
 }
 
 void
-ports_close(struct ports *ports)
+listen_sockets_close(struct listen_sockets *sockets)
 {
-	for (int i = 0; i < PORTS_FAMILIES; i++) {
-		if (ports->stream[i] >= 0)
-			close(ports->stream[i]);
-		if (ports->datagram[i] >= 0)
-			close(ports->datagram[i]);
+	for (int i = 0; i < LISTEN_FAMILIES; i++) {
+		if (sockets->tcp[i] >= 0)
+			close(sockets->tcp[i]);
+		if (sockets->udp[i] >= 0)
+			close(sockets->udp[i]);
 	}
 }

@@ -4,23 +4,23 @@
 
 #include <stdbool.h>
 
-#define PORTS_FAMILIES 2
+#define LISTEN_FAMILIES 2
 
 /* IPv4 and then IPv6, which are -1 on a host without it. */
-struct ports {
-	int stream[PORTS_FAMILIES];
-	int datagram[PORTS_FAMILIES];
+struct listen_sockets {
+	int tcp[LISTEN_FAMILIES];
+	int udp[LISTEN_FAMILIES];
 };
 
-/* Logs the cause of a failure. Either way, ports_close() must follow. */
-bool ports_open(struct ports *ports, unsigned port);
+/* Logs the cause of a failure. Either way, listen_sockets_close() must follow. */
+bool listen_sockets_open(struct listen_sockets *sockets, unsigned port);
 
 /*
  * TCP alone and on every address, where a NAS can call back. Returns 0, or an errno with nothing
  * open and nothing logged. Any thread.
  */
-int ports_open_for_locks(struct ports *ports, unsigned port);
+int listen_sockets_open_for_locks(struct listen_sockets *sockets, unsigned port);
 
-void ports_close(struct ports *ports);
+void listen_sockets_close(struct listen_sockets *sockets);
 
 #endif

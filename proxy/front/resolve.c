@@ -16,15 +16,15 @@
 #include "proxy/meta/meta.h"
 
 #define MAX_RESOLUTIONS 256
-#define MAX_CONNECTIONS 8 /* of a worker, to one export's mountd */
+#define MAX_MOUNTD_CONNS 8 /* of a worker, to one export's mountd */
 
 /* mount.nfs has given up and asked anew long before. */
-#define MAX_WAIT (10 * MINUTE)
+#define RESOLVE_TIMEOUT (10 * MINUTE)
 
-#define FIRST_BACK_OFF (50 * MILLISECOND)
-#define MAX_BACK_OFF SECOND
-#define MAX_PATIENCE MINUTE
-#define MAX_WAIT_FOR_CHECK SECOND
+#define MIN_BACKOFF (50 * MILLISECOND)
+#define MAX_BACKOFF SECOND
+#define MAX_MOUNTD_TIMEOUT MINUTE
+#define LINK_CHECK_TIMEOUT SECOND
 
 /* If the links have been checked this often and mountd still disagrees with them, it is believed.
  */
@@ -36,34 +36,34 @@
 #define LISTING_BYTES 8192
 
 /* For which commands share one answer to EXPORT, or one failure. */
-#define EXPORT_LIST_LIFE (2 * SECOND)
+#define EXPORT_LIST_TTL (2 * SECOND)
 
 #define PATH_SIZE (CONFIG_MAX_PATH + 1)
 
-struct resolution;
-typedef void step(struct resolution *resolution);
+struct mount_resolution;
+typedef void resolve_step(struct mount_resolution *resolution);
 
-enum wait {
+enum resolve_wait {
 	WAIT_RETRY,
 	WAIT_MOUNTD,
 	WAIT_STAGES, /* or for a walk */
 };
 
 /* Its paths are relative to the export's root. Each step sends one call and names the next step. */
-struct resolution {
-	TAILQ_ENTRY(resolution) entry;
+struct mount_resolution {
+	TAILQ_ENTRY(mount_resolution) entry;
 	struct front *front;
-	struct gate *gate;
+	struct front_export *front_export;
 	struct export *export;
-	struct resolve_options options;
-	walk_callback *done;
+	struct mount_resolve_options options;
+	path_walk_callback *done;
 	void *context;
-	char asked[PATH_SIZE];
+	char requested_path[PATH_SIZE];
 
-	enum wait wait;
-	step *next;
-	int64_t started_at, retry_at, back_off;
-	int64_t doubted_at; /* only links that were checked since then will do */
+	enum resolve_wait wait;
+	resolve_step *next;
+	int64_t started_at, retry_at, backoff;
+	int64_t recheck_since; /* only links that were checked since then will do */
 	unsigned failures, rechecks, rewrites;
 	struct link *link;
 	struct mountd *mountd; /* or NULL */
@@ -72,7 +72,7 @@ struct resolution {
 	/* What the last MNT and the last walk gave. */
 	mountstat3 status;
 	struct handle handle;
-	struct walk_result walk;
+	struct path_walk_result walk;
 	char walked_path[PATH_SIZE];
 
 	char path[PATH_SIZE]; /* as asked, or as a walk has rewritten it */
@@ -82,24 +82,24 @@ struct resolution {
 	struct reply exports; /* to EXPORT; empty if there is no list */
 	struct mounted base;  /* the NAS's export in which `path` lies */
 	uint64_t base_fsid;
-	struct subdirectory_test test;
+	struct subdir_probe probe;
 };
 
-static void begin(struct resolution *resolution);
-static void ask_for_path(struct resolution *resolution);
+static void start_attempt(struct mount_resolution *resolution);
+static void mount_path(struct mount_resolution *resolution);
 
 static void
-disconnect(struct resolution *resolution)
+disconnect(struct mount_resolution *resolution)
 {
 	if (resolution->mountd == NULL)
 		return;
 	mountd_close(resolution->mountd);
 	resolution->mountd = NULL;
-	resolution->gate->mountd_connections--;
+	resolution->front_export->mountd_conns--;
 }
 
 static void
-finish(struct resolution *resolution, const struct walk_result *result)
+finish(struct mount_resolution *resolution, const struct path_walk_result *result)
 {
 	disconnect(resolution);
 	TAILQ_REMOVE(&resolution->front->resolutions, resolution, entry);
@@ -111,26 +111,26 @@ finish(struct resolution *resolution, const struct walk_result *result)
 }
 
 static void
-succeed(struct resolution *resolution)
+succeed(struct mount_resolution *resolution)
 {
-	finish(resolution, &(struct walk_result){ .status = MNT3_OK });
+	finish(resolution, &(struct path_walk_result){ .status = MNT3_OK });
 }
 
 static void
-fail(struct resolution *resolution, mountstat3 status, const char *cause)
+fail(struct mount_resolution *resolution, mountstat3 status, const char *errmsg)
 {
-	finish(resolution, &(struct walk_result){ .status = status, .cause = cause });
+	finish(resolution, &(struct path_walk_result){ .status = status, .errmsg = errmsg });
 }
 
 static void
-refuse(struct resolution *resolution, mountstat3 status, const char *cause)
+refuse(struct mount_resolution *resolution, mountstat3 status, const char *errmsg)
 {
-	mounted_paths_remove(resolution->export->mounts, resolution->asked);
-	fail(resolution, status, cause);
+	mounted_paths_remove(resolution->export->mounts, resolution->requested_path);
+	fail(resolution, status, errmsg);
 }
 
 static void
-pass_refusal_on(struct resolution *resolution)
+forward_refusal(struct mount_resolution *resolution)
 {
 	refuse(resolution, resolution->path_status,
 	       resolution->path_status == MNT3ERR_NOENT ? "the NAS's mountd finds no such directory"
@@ -139,7 +139,7 @@ pass_refusal_on(struct resolution *resolution)
 
 /* Begins again after the delay. */
 static void
-retry(struct resolution *resolution, int64_t delay)
+retry(struct mount_resolution *resolution, int64_t delay)
 {
 	disconnect(resolution);
 	resolution->wait = WAIT_RETRY;
@@ -148,16 +148,16 @@ retry(struct resolution *resolution, int64_t delay)
 }
 
 static void
-back_off(struct resolution *resolution)
+back_off(struct mount_resolution *resolution)
 {
-	resolution->back_off = MIN(MAX(2 * resolution->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
-	retry(resolution, resolution->back_off);
+	resolution->backoff = MIN(MAX(2 * resolution->backoff, MIN_BACKOFF), MAX_BACKOFF);
+	retry(resolution, resolution->backoff);
 }
 
 static void
-give_handle(struct resolution *resolution, const struct handle *handle)
+finish_with_handle(struct mount_resolution *resolution, const struct handle *handle)
 {
-	struct walk_result result = { .status = MNT3_OK };
+	struct path_walk_result result = { .status = MNT3_OK };
 	nfs_fh3 nas = handle_view(handle);
 	nfsstat3 status = translate_handle(resolution->export, &nas, &result.handle);
 
@@ -173,7 +173,7 @@ give_handle(struct resolution *resolution, const struct handle *handle)
 }
 
 static void
-record(struct resolution *resolution, const struct mounted *mounted)
+record_mount(struct mount_resolution *resolution, const struct mounted *mounted)
 {
 	struct export *export = resolution->export;
 
@@ -194,10 +194,10 @@ is_normal(const char *path)
 static void
 on_nodes_checked(void *context, enum node_check_result result)
 {
-	struct resolution *resolution = context;
+	struct mount_resolution *resolution = context;
 	struct mounted mounted = { .handle = resolution->path_handle,
 				   .by_lookup = resolution->by_lookup };
-	const char *asked = resolution->asked, *walked = resolution->walked_path;
+	const char *requested = resolution->requested_path, *walked = resolution->walked_path;
 
 	if (result == NODES_STOPPED) {
 		finish(resolution, NULL);
@@ -209,64 +209,64 @@ on_nodes_checked(void *context, enum node_check_result result)
 		       "or give it an [export] of its own");
 		return;
 	}
-	memcpy(mounted.path, is_normal(asked) ? asked : walked, PATH_SIZE);
-	memcpy(mounted.real_path, is_normal(walked) ? walked : asked, PATH_SIZE);
+	memcpy(mounted.path, is_normal(requested) ? requested : walked, PATH_SIZE);
+	memcpy(mounted.real_path, is_normal(walked) ? walked : requested, PATH_SIZE);
 	if (is_normal(mounted.path) && mounted.path[0] != '\0' && mounted.real_path[0] != '\0')
-		record(resolution, &mounted);
-	give_handle(resolution, &mounted.handle);
+		record_mount(resolution, &mounted);
+	finish_with_handle(resolution, &mounted.handle);
 }
 
 /* Gives out `path_handle`, which lies where the last walk has led. */
 static void
-grant(struct resolution *resolution, bool by_lookup)
+check_nodes_and_finish(struct mount_resolution *resolution, bool by_lookup)
 {
 	resolution->by_lookup = by_lookup;
 	resolution->wait = WAIT_STAGES;
-	node_check_start(resolution->front, resolution->gate, &resolution->path_handle,
+	node_check_start(resolution->front, resolution->front_export, &resolution->path_handle,
 			 &resolution->request.call.caller, on_nodes_checked, resolution);
 }
 
 /* The calls. */
 
 static void
-keep_export_list(struct gate *gate, const struct reply *reply)
+cache_export_list(struct front_export *front_export, const struct reply *reply)
 {
-	reply_clear(&gate->export_list);
-	gate->export_list.results = reply->results;
+	reply_clear(&front_export->export_list);
+	front_export->export_list.results = reply->results;
 	if (reply->record != NULL)
-		reply_set_record(&gate->export_list, buffer_hold(reply->record));
-	gate->export_list_at = clock_now();
+		reply_set_record(&front_export->export_list, buffer_hold(reply->record));
+	front_export->export_list_at = clock_now();
 }
 
 static void
-take_failure(struct resolution *resolution, const char *failure)
+handle_mountd_failure(struct mount_resolution *resolution, const char *failure)
 {
 	if (resolution->options.nested_only) {
-		keep_export_list(resolution->gate, &(struct reply){ 0 });
+		cache_export_list(resolution->front_export, &(struct reply){ 0 });
 		succeed(resolution);
 		return;
 	}
 	if (clock_now() - resolution->started_at >= resolution->export->config->link_timeout)
-		log_rarely("a mount of %s waits for the NAS's mountd: %s",
-			   ESCAPED(resolution->export->config->name), failure);
+		log_ratelimited("a mount of %s waits for the NAS's mountd: %s",
+				ESCAPED(resolution->export->config->name), failure);
 	resolution->failures++;
 	back_off(resolution);
 }
 
-static void find_base(struct resolution *resolution);
+static void find_base(struct mount_resolution *resolution);
 
 static void
 on_mountd_reply(void *context, struct reply *reply, const char *failure)
 {
-	struct resolution *resolution = context;
+	struct mount_resolution *resolution = context;
 
 	if (resolution->next == find_base) {
 		/* A list may be too long for us, and no path is mounted only for want of it. */
 		if (reply != NULL)
 			reply_move(&resolution->exports, reply);
-		keep_export_list(resolution->gate, &resolution->exports);
+		cache_export_list(resolution->front_export, &resolution->exports);
 	} else if (reply == NULL) {
-		take_failure(resolution, failure);
+		handle_mountd_failure(resolution, failure);
 		return;
 	} else if ((resolution->status = mountd_status(reply)) == MNT3_OK) {
 		resolution->handle = mountd_handle(reply);
@@ -276,34 +276,35 @@ on_mountd_reply(void *context, struct reply *reply, const char *failure)
 
 /* Writes the NAS's path for `rest` below `path`. Returns false if it is too long for MNT. */
 static bool
-format_nas_path(const struct resolution *resolution, const char *path, const char *rest,
-		char whole[PATH_SIZE])
+format_nas_path(const struct mount_resolution *resolution, const char *path, const char *rest,
+		char full_path[PATH_SIZE])
 {
-	const char *top = resolution->export->config->path;
+	const char *export_path = resolution->export->config->path;
 
-	if (strcmp(top, "/") == 0 && (path[0] != '\0' || rest[0] != '\0'))
-		top = "";
-	return snprintf(whole, PATH_SIZE, "%s%s%s%s%s", top, path[0] != '\0' ? "/" : "", path,
-			rest[0] != '\0' ? "/" : "", rest) < PATH_SIZE;
+	if (strcmp(export_path, "/") == 0 && (path[0] != '\0' || rest[0] != '\0'))
+		export_path = "";
+	return snprintf(full_path, PATH_SIZE, "%s%s%s%s%s", export_path, path[0] != '\0' ? "/" : "",
+			path, rest[0] != '\0' ? "/" : "", rest) < PATH_SIZE;
 }
 
 static void
-send_mnt(struct resolution *resolution, const char *path, const char *rest, step *next)
+send_mnt(struct mount_resolution *resolution, const char *path, const char *rest,
+	 resolve_step *next)
 {
-	char whole[PATH_SIZE];
+	char full_path[PATH_SIZE];
 
-	if (!format_nas_path(resolution, path, rest, whole)) {
+	if (!format_nas_path(resolution, path, rest, full_path)) {
 		fail(resolution, MNT3ERR_NAMETOOLONG, "its path on the NAS is too long");
 		return;
 	}
 	resolution->wait = WAIT_MOUNTD;
 	resolution->next = next;
-	mountd_mount(resolution->mountd, whole);
+	mountd_mount(resolution->mountd, full_path);
 }
 
 /* Goes on with find_base(). */
 static void
-send_export(struct resolution *resolution)
+send_export(struct mount_resolution *resolution)
 {
 	reply_clear(&resolution->exports);
 	resolution->wait = WAIT_MOUNTD;
@@ -314,9 +315,9 @@ send_export(struct resolution *resolution)
 static void
 on_nfs_reply(struct request *request, void *context)
 {
-	struct resolution *resolution = context;
+	struct mount_resolution *resolution = context;
 
-	resolution->front->calls--;
+	resolution->front->pending_calls--;
 	if (request->outcome != OUTCOME_REPLIED)
 		finish(resolution, NULL);
 	else if (reply_status(&request->reply) == NFS3ERR_JUKEBOX)
@@ -327,27 +328,28 @@ on_nfs_reply(struct request *request, void *context)
 
 /* Sends GETATTR or READDIRPLUS past the caches. The handle must last. */
 static void
-send_nfs(struct resolution *resolution, unsigned proc, const struct handle *handle, step *next)
+send_nfs(struct mount_resolution *resolution, unsigned proc, const struct handle *handle,
+	 resolve_step *next)
 {
 	struct request *request = &resolution->request;
 
 	reply_clear(&request->reply);
 	request->xid = 0;
-	request->fresh = true;
+	request->bypass_cache = true;
 	request->call.proc = &procs[proc];
 	request->call.args.readdirplus = (READDIRPLUS3args){ .dir = handle_view(handle),
 							     .dircount = LISTING_BYTES,
 							     .maxcount = LISTING_BYTES };
 	resolution->wait = WAIT_STAGES;
 	resolution->next = next;
-	resolution->front->calls++;
+	resolution->front->pending_calls++;
 	front_wake(resolution->front);
-	request_pass(request, resolution->gate->stages, on_nfs_reply, resolution);
+	request_submit(request, resolution->front_export->stages, on_nfs_reply, resolution);
 }
 
 /* From the last reply of NFS; or NULL. */
 static const fattr3 *
-attributes_of(struct resolution *resolution)
+last_attributes(struct mount_resolution *resolution)
 {
 	struct request *request = &resolution->request;
 
@@ -356,9 +358,9 @@ attributes_of(struct resolution *resolution)
 }
 
 static void
-on_walked(void *context, const struct walk_result *result)
+on_walk_done(void *context, const struct path_walk_result *result)
 {
-	struct resolution *resolution = context;
+	struct mount_resolution *resolution = context;
 
 	if (result == NULL) {
 		finish(resolution, NULL);
@@ -372,161 +374,162 @@ on_walked(void *context, const struct walk_result *result)
 }
 
 static void
-send_walk(struct resolution *resolution, step *next)
+start_walk(struct mount_resolution *resolution, resolve_step *next)
 {
 	const struct mounted *base = &resolution->base;
 
 	resolution->wait = WAIT_STAGES;
 	resolution->next = next;
-	walk_start(resolution->front, resolution->gate, resolution->path,
-		   &resolution->request.call.caller,
-		   (struct walk_options){ .mounted = base->path[0] != '\0' ? base : NULL },
-		   on_walked, resolution);
+	path_walk_start(
+		resolution->front, resolution->front_export, resolution->path,
+		&resolution->request.call.caller,
+		(struct path_walk_options){ .mounted = base->path[0] != '\0' ? base : NULL },
+		on_walk_done, resolution);
 }
 
 /* The steps, from the last to the first. */
 
 static bool
-walk_has_rewritten(const struct resolution *resolution)
+walk_changed_path(const struct mount_resolution *resolution)
 {
 	return strcmp(resolution->walked_path, resolution->path) != 0;
 }
 
 static bool
-walk_agrees(const struct resolution *resolution)
+walk_agrees(const struct mount_resolution *resolution)
 {
-	nfs_fh3 granted = handle_view(&resolution->path_handle);
+	nfs_fh3 accepted = handle_view(&resolution->path_handle);
 
-	return resolution->walk.status == MNT3_OK && handle_is(&resolution->walk.handle, &granted);
+	return resolution->walk.status == MNT3_OK && handle_is(&resolution->walk.handle, &accepted);
 }
 
 static void
-ask_for_walked_path(struct resolution *resolution)
+mount_walked_path(struct mount_resolution *resolution)
 {
 	if (++resolution->rewrites > MAX_REWRITES) {
 		fail(resolution, MNT3ERR_INVAL, "too many symbolic links");
 		return;
 	}
 	memcpy(resolution->path, resolution->walked_path, PATH_SIZE);
-	ask_for_path(resolution);
+	mount_path(resolution);
 }
 
 static void
-check_file_system(struct resolution *resolution)
+handle_fallback_getattr(struct mount_resolution *resolution)
 {
-	const fattr3 *attributes = attributes_of(resolution);
+	const fattr3 *attributes = last_attributes(resolution);
 
 	if (attributes == NULL || attributes->fsid != resolution->base_fsid)
-		pass_refusal_on(resolution);
+		forward_refusal(resolution);
 	else
-		grant(resolution, resolution->base.path[0] == '\0');
+		check_nodes_and_finish(resolution, resolution->base.path[0] == '\0');
 }
 
 /* The walk stands in for a mountd that mounts no subdirectories. */
 static void
-take_substitute_walk(struct resolution *resolution)
+handle_fallback_walk(struct mount_resolution *resolution)
 {
 	if (resolution->walk.status != MNT3_OK) {
-		refuse(resolution, resolution->walk.status, resolution->walk.cause);
-	} else if (walk_has_rewritten(resolution)) {
-		ask_for_walked_path(resolution);
+		refuse(resolution, resolution->walk.status, resolution->walk.errmsg);
+	} else if (walk_changed_path(resolution)) {
+		mount_walked_path(resolution);
 	} else if (resolution->walk.type != NF3DIR) {
 		refuse(resolution, MNT3ERR_NOTDIR, "it is not a directory");
 	} else {
 		resolution->path_handle = resolution->walk.handle;
-		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, check_file_system);
+		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle,
+			 handle_fallback_getattr);
 	}
 }
 
 static void
-test_subdirectories(struct resolution *resolution)
+run_subdir_probe(struct mount_resolution *resolution)
 {
-	switch (subdirectory_test_next(&resolution->test, resolution->status)) {
-	case SUBDIRECTORIES_ASK:
-		send_mnt(resolution, resolution->base.path, resolution->test.question,
-			 test_subdirectories);
+	switch (subdir_probe_next(&resolution->probe, resolution->status)) {
+	case SUBDIR_PROBE_SEND:
+		send_mnt(resolution, resolution->base.path, resolution->probe.path,
+			 run_subdir_probe);
 		break;
-	case SUBDIRECTORIES_MOUNTED:
-		pass_refusal_on(resolution);
+	case SUBDIR_PROBE_SUPPORTED:
+		forward_refusal(resolution);
 		break;
-	case SUBDIRECTORIES_NEVER_MOUNTED:
-		send_walk(resolution, take_substitute_walk);
+	case SUBDIR_PROBE_UNSUPPORTED:
+		start_walk(resolution, handle_fallback_walk);
 		break;
 	}
 }
 
 static void
-take_base_listing(struct resolution *resolution)
+handle_base_listing(struct mount_resolution *resolution)
 {
-	char top[PATH_SIZE];
+	char export_path[PATH_SIZE];
 
-	subdirectory_test_init(&resolution->test,
-			       path_below(resolution->path, resolution->base.path),
-			       resolution->path_status);
+	subdir_probe_init(&resolution->probe, path_below(resolution->path, resolution->base.path),
+			  resolution->path_status);
 	if (request_succeeded(&resolution->request) &&
-	    format_nas_path(resolution, resolution->base.path, "", top))
-		subdirectory_test_add_listing(&resolution->test,
-					      &resolution->request.reply.results.listing, top,
-					      &resolution->exports.results.exports);
-	test_subdirectories(resolution);
+	    format_nas_path(resolution, resolution->base.path, "", export_path))
+		subdir_probe_add_listing(&resolution->probe,
+					 &resolution->request.reply.results.listing, export_path,
+					 &resolution->exports.results.exports);
+	run_subdir_probe(resolution);
 }
 
 static void
-take_base_attributes(struct resolution *resolution)
+handle_base_getattr(struct mount_resolution *resolution)
 {
-	const fattr3 *attributes = attributes_of(resolution);
+	const fattr3 *attributes = last_attributes(resolution);
 
 	if (attributes == NULL) {
-		pass_refusal_on(resolution);
+		forward_refusal(resolution);
 		return;
 	}
 	resolution->base_fsid = attributes->fsid;
-	send_nfs(resolution, NFS3_READDIRPLUS, &resolution->base.handle, take_base_listing);
+	send_nfs(resolution, NFS3_READDIRPLUS, &resolution->base.handle, handle_base_listing);
 }
 
 /* Where `path` in the conf file narrows the NAS's export, its mountd knows of no such limit. */
 static bool
-leaves_narrowed_export(const struct resolution *resolution)
+leaves_narrowed_export(const struct mount_resolution *resolution)
 {
-	const char *top = resolution->export->config->path;
+	const char *export_path = resolution->export->config->path;
 	char listed[WIRE_MAX_STRING + 1];
 
-	return resolution->walk.leads_out &&
-	       (!export_list_find(&resolution->exports.results.exports, top, listed) ||
-		path_below(listed, top) == NULL);
+	return resolution->walk.leaves_export &&
+	       (!export_list_find(&resolution->exports.results.exports, export_path, listed) ||
+		path_below(listed, export_path) == NULL);
 }
 
 /* For a handle that mountd has granted, and that LOOKUPs from the root do not lead to. */
 static void
-grant_unless_outside(struct resolution *resolution)
+accept_unless_outside(struct mount_resolution *resolution)
 {
 	if (leaves_narrowed_export(resolution))
-		refuse(resolution, MNT3ERR_ACCES, resolution->walk.cause);
+		refuse(resolution, MNT3ERR_ACCES, resolution->walk.errmsg);
 	else
-		grant(resolution, false);
+		check_nodes_and_finish(resolution, false);
 }
 
 static void
-take_base(struct resolution *resolution)
+handle_base_mnt(struct mount_resolution *resolution)
 {
 	struct mounted *base = &resolution->base;
-	bool granted = resolution->status == MNT3_OK;
+	bool accepted = resolution->status == MNT3_OK;
 
 	base->handle = resolution->handle;
-	if (granted && base->path[0] != '\0')
-		record(resolution, base);
-	if (resolution->options.nested_only && granted)
+	if (accepted && base->path[0] != '\0')
+		record_mount(resolution, base);
+	if (resolution->options.nested_only && accepted)
 		succeed(resolution);
 	else if (resolution->options.nested_only)
 		fail(resolution, resolution->status, "the NAS's mountd refuses its export");
-	else if (resolution->path_status == MNT3_OK && granted)
-		send_walk(resolution, grant_unless_outside);
+	else if (resolution->path_status == MNT3_OK && accepted)
+		start_walk(resolution, accept_unless_outside);
 	else if (resolution->path_status == MNT3_OK)
-		grant_unless_outside(resolution);
-	else if (granted)
-		send_nfs(resolution, NFS3_GETATTR, &base->handle, take_base_attributes);
+		accept_unless_outside(resolution);
+	else if (accepted)
+		send_nfs(resolution, NFS3_GETATTR, &base->handle, handle_base_getattr);
 	else
-		pass_refusal_on(resolution);
+		forward_refusal(resolution);
 }
 
 /*
@@ -534,133 +537,132 @@ take_base(struct resolution *resolution)
  * if it lies above our root.
  */
 static const char *
-listed_base(const struct resolution *resolution, const struct reply *list, const char *path,
-	    char room[WIRE_MAX_STRING + 1])
+listed_base(const struct mount_resolution *resolution, const struct reply *list, const char *path,
+	    char buffer[WIRE_MAX_STRING + 1])
 {
-	char whole[PATH_SIZE];
+	char full_path[PATH_SIZE];
 
-	if (!format_nas_path(resolution, path, "", whole) || !path_normalize(whole) ||
-	    !export_list_find(&list->results.exports, whole, room))
+	if (!format_nas_path(resolution, path, "", full_path) || !path_normalize(full_path) ||
+	    !export_list_find(&list->results.exports, full_path, buffer))
 		return NULL;
-	return path_below(room, resolution->export->config->path);
+	return path_below(buffer, resolution->export->config->path);
 }
 
 static void
-ask_for_base(struct resolution *resolution, const char *path)
+mount_base(struct mount_resolution *resolution, const char *path)
 {
 	snprintf(resolution->base.path, PATH_SIZE, "%s", path);
 	memcpy(resolution->base.real_path, resolution->base.path, PATH_SIZE);
-	send_mnt(resolution, resolution->base.path, "", take_base);
+	send_mnt(resolution, resolution->base.path, "", handle_base_mnt);
 }
 
 /* Returns the nested export that a command must resolve for its path, or NULL. */
 static const char *
-unmounted_base(const struct resolution *resolution, char room[WIRE_MAX_STRING + 1])
+unmounted_base(const struct mount_resolution *resolution, char buffer[WIRE_MAX_STRING + 1])
 {
-	const char *base =
-		listed_base(resolution, &resolution->gate->export_list, resolution->asked, room);
+	const char *base = listed_base(resolution, &resolution->front_export->export_list,
+				       resolution->requested_path, buffer);
 	struct mounted mounted;
 
 	if (base == NULL || base[0] == '\0' ||
-	    (mounted_paths_find(resolution->export->mounts, resolution->asked, &mounted) &&
+	    (mounted_paths_find(resolution->export->mounts, resolution->requested_path, &mounted) &&
 	     strlen(mounted.path) >= strlen(base)))
 		return NULL;
 	return base;
 }
 
 static void
-find_base_for_command(struct resolution *resolution)
+find_base_for_command(struct mount_resolution *resolution)
 {
-	char room[WIRE_MAX_STRING + 1];
-	const char *base = unmounted_base(resolution, room);
+	char buffer[WIRE_MAX_STRING + 1];
+	const char *base = unmounted_base(resolution, buffer);
 
 	if (base != NULL)
-		ask_for_base(resolution, base);
+		mount_base(resolution, base);
 	else
 		succeed(resolution);
 }
 
 /* Symbolic links within a nested export show only to a walk from that export's root. */
 static void
-find_base_of_granted(struct resolution *resolution)
+find_base_of_accepted(struct mount_resolution *resolution)
 {
-	char room[WIRE_MAX_STRING + 1];
+	char buffer[WIRE_MAX_STRING + 1];
 	const char *base =
-		listed_base(resolution, &resolution->exports, resolution->walked_path, room);
+		listed_base(resolution, &resolution->exports, resolution->walked_path, buffer);
 
 	if (base == NULL || base[0] == '\0' || strcmp(base, resolution->walked_path) == 0) {
-		grant_unless_outside(resolution);
+		accept_unless_outside(resolution);
 	} else {
 		memcpy(resolution->path, resolution->walked_path, PATH_SIZE);
-		ask_for_base(resolution, base);
+		mount_base(resolution, base);
 	}
 }
 
 static void
-find_base_of_refused(struct resolution *resolution)
+find_base_of_refused(struct mount_resolution *resolution)
 {
-	char room[WIRE_MAX_STRING + 1];
-	const char *base = listed_base(resolution, &resolution->exports, resolution->path, room);
+	char buffer[WIRE_MAX_STRING + 1];
+	const char *base = listed_base(resolution, &resolution->exports, resolution->path, buffer);
 	const char *rest = base != NULL ? path_below(resolution->path, base) : NULL;
 
 	if (rest == NULL || rest[0] == '\0')
-		pass_refusal_on(resolution);
+		forward_refusal(resolution);
 	else
-		ask_for_base(resolution, base);
+		mount_base(resolution, base);
 }
 
 static void
-find_base(struct resolution *resolution)
+find_base(struct mount_resolution *resolution)
 {
 	if (resolution->options.nested_only)
 		find_base_for_command(resolution);
 	else if (resolution->path_status == MNT3_OK)
-		find_base_of_granted(resolution);
+		find_base_of_accepted(resolution);
 	else
 		find_base_of_refused(resolution);
 }
 
 /* This walk only finds the handle's place, for the rules and the commands. */
 static void
-take_placing_walk(struct resolution *resolution)
+handle_locating_walk(struct mount_resolution *resolution)
 {
 	if (walk_agrees(resolution))
-		grant(resolution, true);
+		check_nodes_and_finish(resolution, true);
 	else
 		send_export(resolution);
 }
 
 static void
-take_path(struct resolution *resolution)
+handle_path_mnt(struct mount_resolution *resolution)
 {
 	resolution->path_status = resolution->status;
 	resolution->path_handle = resolution->handle;
 	if (resolution->status == MNT3_OK)
-		send_walk(resolution, take_placing_walk);
-	else if (subdirectory_refusal_is_ambiguous(resolution->status) &&
-		 resolution->path[0] != '\0')
+		start_walk(resolution, handle_locating_walk);
+	else if (subdir_probe_is_needed(resolution->status) && resolution->path[0] != '\0')
 		send_export(resolution);
 	else
-		pass_refusal_on(resolution);
+		forward_refusal(resolution);
 }
 
 static void
-ask_for_path(struct resolution *resolution)
+mount_path(struct mount_resolution *resolution)
 {
 	resolution->base = (struct mounted){ 0 };
-	send_mnt(resolution, resolution->path, "", take_path);
+	send_mnt(resolution, resolution->path, "", handle_path_mnt);
 }
 
 static void
-leave_root(struct resolution *resolution)
+continue_after_root(struct mount_resolution *resolution)
 {
 	resolution->export->root_refused = resolution->path_status != MNT3_OK;
 	if (resolution->path[0] != '\0')
-		ask_for_path(resolution);
+		mount_path(resolution);
 	else if (resolution->path_status == MNT3_OK)
-		give_handle(resolution, &resolution->path_handle);
+		finish_with_handle(resolution, &resolution->path_handle);
 	else
-		pass_refusal_on(resolution);
+		forward_refusal(resolution);
 }
 
 /*
@@ -668,36 +670,36 @@ leave_root(struct resolution *resolution)
  * resolution now waits for the monitor to check them, which may change the export's identity.
  */
 static bool
-recheck_links(struct resolution *resolution)
+recheck_links(struct mount_resolution *resolution)
 {
 	if (resolution->rechecks++ >= MAX_RECHECKS)
 		return false;
-	resolution->doubted_at = clock_now();
+	resolution->recheck_since = clock_now();
 	retry(resolution, 0);
 	return true;
 }
 
 static void
-take_root_attributes(struct resolution *resolution)
+handle_root_getattr(struct mount_resolution *resolution)
 {
-	if (identity_has_attributes(&resolution->export->root, attributes_of(resolution)) ||
+	if (identity_has_attributes(&resolution->export->root, last_attributes(resolution)) ||
 	    resolution->link->refuses_root || !recheck_links(resolution))
-		leave_root(resolution);
+		continue_after_root(resolution);
 }
 
 /* 0 for a path that is not cached. */
 static int64_t
-ttl_at(const struct resolution *resolution, const char *path)
+ttl_at(const struct mount_resolution *resolution, const char *path)
 {
 	const struct service *service = resolution->front->service;
 	const struct config_export *export = resolution->export->config;
 	const struct config_rule *rule;
-	char whole[2 * PATH_SIZE];
+	char full_path[2 * PATH_SIZE];
 
-	snprintf(whole, sizeof(whole), "/%s/%s", export->name, path);
-	path_normalize(whole + 1);
+	snprintf(full_path, sizeof(full_path), "/%s/%s", export->name, path);
+	path_normalize(full_path + 1);
 	rule = config_rule_at(service->config, (size_t)(resolution->export - service->exports),
-			      whole);
+			      full_path);
 	if (rule != NULL)
 		return rule->cache ? rule->ttl : 0;
 	return export->cache ? export->ttl : 0;
@@ -708,42 +710,42 @@ ttl_at(const struct resolution *resolution, const char *path)
  * root can show that.
  */
 static void
-check_root_attributes(struct resolution *resolution)
+check_root_attributes(struct mount_resolution *resolution)
 {
 	struct volume *volume = meta_volume(resolution->front->service->meta, resolution->export);
 	nfs_fh3 root = handle_view(&resolution->path_handle);
 
 	if (ttl_at(resolution, "") > 0) {
-		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, take_root_attributes);
+		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, handle_root_getattr);
 		return;
 	}
 	if (volume != NULL)
 		metacache_recheck(volume, &root, meta_now());
-	leave_root(resolution);
+	continue_after_root(resolution);
 }
 
 static void
-take_root(struct resolution *resolution)
+handle_root_mnt(struct mount_resolution *resolution)
 {
 	nfs_fh3 root = handle_view(&resolution->export->root.handle);
-	bool granted = resolution->status == MNT3_OK;
-	bool as_known = resolution->link->refuses_root
-				? !granted
-				: granted && handle_is(&resolution->handle, &root);
+	bool accepted = resolution->status == MNT3_OK;
+	bool as_expected = resolution->link->refuses_root
+				   ? !accepted
+				   : accepted && handle_is(&resolution->handle, &root);
 
 	resolution->path_status = resolution->status;
 	resolution->path_handle = resolution->handle;
-	if (!as_known && recheck_links(resolution))
+	if (!as_expected && recheck_links(resolution))
 		return;
-	if (granted)
+	if (accepted)
 		check_root_attributes(resolution);
 	else
-		leave_root(resolution);
+		continue_after_root(resolution);
 }
 
 /* Takes turns among the links that are in the best state. Returns how many of those there are. */
 static unsigned
-choose_link(struct resolution *resolution)
+choose_link(struct mount_resolution *resolution)
 {
 	const struct linkset *links = &resolution->export->links;
 	struct link *best[CONFIG_MAX_LINKS];
@@ -758,7 +760,7 @@ choose_link(struct resolution *resolution)
 			best_use = use;
 			found = 0;
 		}
-		if (use == best_use && link->checked_at >= resolution->doubted_at)
+		if (use == best_use && link->checked_at >= resolution->recheck_since)
 			best[found++] = link;
 	}
 	if (found > 0)
@@ -767,10 +769,11 @@ choose_link(struct resolution *resolution)
 }
 
 static bool
-connect_to_mountd(struct resolution *resolution)
+connect_to_mountd(struct mount_resolution *resolution)
 {
 	const struct config_export *config = resolution->export->config;
-	struct mountd_options options = { config->mount_port, config->link_timeout, MAX_PATIENCE };
+	struct mountd_options options = { config->mount_port, config->link_timeout,
+					  MAX_MOUNTD_TIMEOUT };
 	unsigned choices = choose_link(resolution);
 
 	if (choices == 0)
@@ -779,22 +782,22 @@ connect_to_mountd(struct resolution *resolution)
 	if (choices > 1 || resolution->options.nested_only)
 		options.patience =
 			MIN(config->link_timeout << MIN(resolution->failures / choices, 8U),
-			    MAX_PATIENCE);
+			    MAX_MOUNTD_TIMEOUT);
 	resolution->mountd = mountd_open(resolution->front->base, resolution->link, options,
 					 on_mountd_reply, resolution);
-	resolution->gate->mountd_connections++;
+	resolution->front_export->mountd_conns++;
 	return true;
 }
 
 static void
-begin_for_command(struct resolution *resolution)
+start_command_attempt(struct mount_resolution *resolution)
 {
-	const struct gate *gate = resolution->gate;
-	bool has_list =
-		gate->export_list_at != 0 && clock_now() - gate->export_list_at < EXPORT_LIST_LIFE;
-	char room[WIRE_MAX_STRING + 1];
+	const struct front_export *front_export = resolution->front_export;
+	bool has_list = front_export->export_list_at != 0 &&
+			clock_now() - front_export->export_list_at < EXPORT_LIST_TTL;
+	char buffer[WIRE_MAX_STRING + 1];
 
-	if ((has_list && unmounted_base(resolution, room) == NULL) ||
+	if ((has_list && unmounted_base(resolution, buffer) == NULL) ||
 	    !connect_to_mountd(resolution))
 		succeed(resolution);
 	else if (has_list)
@@ -805,55 +808,55 @@ begin_for_command(struct resolution *resolution)
 
 /* The path may have been exported since the links were last checked. */
 static bool
-awaits_check_of_links(struct resolution *resolution)
+link_check_is_pending(struct mount_resolution *resolution)
 {
 	const struct linkset *links = &resolution->export->links;
 	int64_t now = clock_now();
 
-	if (resolution->doubted_at == 0)
-		resolution->doubted_at = now;
+	if (resolution->recheck_since == 0)
+		resolution->recheck_since = now;
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->checked_at < resolution->doubted_at)
-			return now - resolution->started_at < MAX_WAIT_FOR_CHECK;
+		if (links->links[i]->checked_at < resolution->recheck_since)
+			return now - resolution->started_at < LINK_CHECK_TIMEOUT;
 	return false;
 }
 
 /* Every mount asks for the root first, as that shows whether the export has changed. */
 static void
-begin(struct resolution *resolution)
+start_attempt(struct mount_resolution *resolution)
 {
 	struct export *export = resolution->export;
 
-	memcpy(resolution->path, resolution->asked, PATH_SIZE);
+	memcpy(resolution->path, resolution->requested_path, PATH_SIZE);
 	resolution->base = (struct mounted){ 0 };
 	resolution->rewrites = 0;
 	/* This is repeated, as another worker may have stored an earlier time meanwhile. */
-	if (export->links.check_after < resolution->doubted_at)
-		export->links.check_after = resolution->doubted_at;
-	if (resolution->gate->mountd_connections >= MAX_CONNECTIONS) {
+	if (export->links.check_after < resolution->recheck_since)
+		export->links.check_after = resolution->recheck_since;
+	if (resolution->front_export->mountd_conns >= MAX_MOUNTD_CONNS) {
 		retry(resolution, 0);
 	} else if (resolution->options.nested_only) {
-		begin_for_command(resolution);
+		start_command_attempt(resolution);
 	} else if (export->rejected) {
-		if (awaits_check_of_links(resolution))
+		if (link_check_is_pending(resolution))
 			retry(resolution, 0);
 		else
 			fail(resolution, MNT3ERR_ACCES,
 			     "all its links are rejected; see nfsplus-status");
 	} else if (export->identified && connect_to_mountd(resolution)) {
-		send_mnt(resolution, "", "", take_root);
+		send_mnt(resolution, "", "", handle_root_mnt);
 	} else {
 		if (clock_now() - resolution->started_at >= export->config->link_timeout)
-			log_rarely("a mount of %s waits for %s link; see nfsplus-status",
-				   ESCAPED(export->config->name),
-				   export->identified ? "a" : "its first");
+			log_ratelimited("a mount of %s waits for %s link; see nfsplus-status",
+					ESCAPED(export->config->name),
+					export->identified ? "a" : "its first");
 		retry(resolution, 0);
 	}
 }
 
 /* Under `ttl = forever`, mountd's last yes stands in while it is out of reach. */
 static bool
-find_earlier_grant(const struct resolution *resolution, struct mounted *earlier)
+find_earlier_mount(const struct mount_resolution *resolution, struct mounted *earlier)
 {
 	const struct export *export = resolution->export;
 
@@ -861,17 +864,17 @@ find_earlier_grant(const struct resolution *resolution, struct mounted *earlier)
 	    export->root_refused || resolution->rechecks > 0)
 		return false;
 	*earlier = (struct mounted){ .handle = export->root.handle };
-	if (resolution->asked[0] != '\0')
-		mounted_paths_find(export->mounts, resolution->asked, earlier);
-	return strcmp(earlier->path, resolution->asked) == 0 &&
+	if (resolution->requested_path[0] != '\0')
+		mounted_paths_find(export->mounts, resolution->requested_path, earlier);
+	return strcmp(earlier->path, resolution->requested_path) == 0 &&
 	       ttl_at(resolution, earlier->real_path) == CONFIG_FOREVER;
 }
 
 /* Those that wait make room, so that a dead export keeps no other from being mounted. */
 static bool
-make_room(struct front *front)
+drop_oldest_waiting(struct front *front)
 {
-	struct resolution *resolution;
+	struct mount_resolution *resolution;
 
 	TAILQ_FOREACH(resolution, &front->resolutions, entry) {
 		if (resolution->wait == WAIT_RETRY) {
@@ -883,63 +886,63 @@ make_room(struct front *front)
 }
 
 void
-resolve_start(struct front *front, struct gate *gate, const char *path,
-	      const struct credential *caller, struct resolve_options options, walk_callback *done,
-	      void *context)
+mount_resolve_start(struct front *front, struct front_export *front_export, const char *path,
+		    const struct credential *caller, struct mount_resolve_options options,
+		    path_walk_callback *done, void *context)
 {
-	struct resolution *resolution;
+	struct mount_resolution *resolution;
 
-	if (front->resolution_count >= MAX_RESOLUTIONS && !make_room(front)) {
+	if (front->resolution_count >= MAX_RESOLUTIONS && !drop_oldest_waiting(front)) {
 		done(context, NULL);
 		return;
 	}
-	resolution = NEW(struct resolution);
+	resolution = NEW(struct mount_resolution);
 	resolution->front = front;
-	resolution->gate = gate;
-	resolution->export = gate->export;
+	resolution->front_export = front_export;
+	resolution->export = front_export->export;
 	resolution->options = options;
 	resolution->done = done;
 	resolution->context = context;
 	resolution->started_at = clock_now();
 	resolution->request.call.caller = *caller;
-	snprintf(resolution->asked, PATH_SIZE, "%s", path);
+	snprintf(resolution->requested_path, PATH_SIZE, "%s", path);
 	TAILQ_INSERT_TAIL(&front->resolutions, resolution, entry);
 	front->resolution_count++;
 	front_wake(front);
-	begin(resolution);
+	start_attempt(resolution);
 }
 
 static void
-tend(struct resolution *resolution, int64_t now)
+poll_resolution(struct mount_resolution *resolution, int64_t now)
 {
 	int64_t waited = now - resolution->started_at;
 	struct mounted earlier;
 
-	if (waited >= MAX_WAIT || !resolution->options.is_wanted(resolution->context))
+	if (waited >= RESOLVE_TIMEOUT || !resolution->options.is_wanted(resolution->context))
 		finish(resolution, NULL);
 	else if (waited >= resolution->export->config->link_timeout &&
-		 (resolution->wait == WAIT_RETRY || resolution->next == take_root) &&
-		 find_earlier_grant(resolution, &earlier))
-		give_handle(resolution, &earlier.handle);
+		 (resolution->wait == WAIT_RETRY || resolution->next == handle_root_mnt) &&
+		 find_earlier_mount(resolution, &earlier))
+		finish_with_handle(resolution, &earlier.handle);
 	else if (resolution->wait == WAIT_RETRY && now >= resolution->retry_at)
-		begin(resolution);
+		start_attempt(resolution);
 }
 
 void
-resolutions_tick(struct front *front, int64_t now)
+mount_resolve_tick(struct front *front, int64_t now)
 {
-	for (struct resolution *resolution = TAILQ_FIRST(&front->resolutions), *next;
+	for (struct mount_resolution *resolution = TAILQ_FIRST(&front->resolutions), *next;
 	     resolution != NULL; resolution = next) {
 		next = TAILQ_NEXT(resolution, entry);
 		if (resolution->wait != WAIT_STAGES)
-			tend(resolution, now);
+			poll_resolution(resolution, now);
 	}
 }
 
 void
-resolutions_cancel(struct front *front)
+mount_resolve_cancel_all(struct front *front)
 {
-	for (struct resolution *resolution = TAILQ_FIRST(&front->resolutions), *next;
+	for (struct mount_resolution *resolution = TAILQ_FIRST(&front->resolutions), *next;
 	     resolution != NULL; resolution = next) {
 		next = TAILQ_NEXT(resolution, entry);
 		if (resolution->wait != WAIT_STAGES)

@@ -7,7 +7,7 @@
 
 #include "proxy/front/walk.h"
 
-struct resolve_options {
+struct mount_resolve_options {
 	/*
 	 * For a command, not a mount: only resolves the NAS's nested export in which the path lies,
 	 * if there is one and it has not been mounted. The result has no handle, and is MNT3_OK too
@@ -23,13 +23,13 @@ struct resolve_options {
  * The path is relative to the export's root, and normal but for "..". The result has the handle as
  * the client gets it, and no type.
  */
-void resolve_start(struct front *front, struct gate *gate, const char *path,
-		   const struct credential *caller, struct resolve_options options,
-		   walk_callback *done, void *context);
+void mount_resolve_start(struct front *front, struct front_export *front_export, const char *path,
+			 const struct credential *caller, struct mount_resolve_options options,
+			 path_walk_callback *done, void *context);
 
-void resolutions_tick(struct front *front, int64_t now);
+void mount_resolve_tick(struct front *front, int64_t now);
 
 /* Drops all but those that wait for a walk or for the stages, which end when those do. */
-void resolutions_cancel(struct front *front);
+void mount_resolve_cancel_all(struct front *front);
 
 #endif

@@ -7,7 +7,7 @@
 
 #define SERVED_VERSION 3
 
-static const struct service {
+static const struct rpcbind_service {
 	uint32_t program;
 	const char *netid, *host;
 } services[] = {
@@ -18,7 +18,7 @@ static const struct service {
 
 #define SERVICE_COUNT (sizeof(services) / sizeof(services[0]))
 
-struct survey {
+struct rpcbind_listing {
 	unsigned port;
 	bool running;
 	bool other_server;
@@ -26,83 +26,83 @@ struct survey {
 };
 
 static void
-note_entry(void *context, const struct mapping *entry)
+match_entry(void *context, const struct portmap_entry *entry)
 {
-	struct survey *survey = context;
+	struct rpcbind_listing *listing = context;
 
 	if (entry->program != NFS_PROGRAM && entry->program != MOUNT_PROGRAM)
 		return;
 	for (size_t i = 0; i < SERVICE_COUNT; i++) {
 		if (entry->program == services[i].program && entry->version == SERVED_VERSION &&
 		    strcmp(entry->netid, services[i].netid) == 0 &&
-		    strcmp(entry->host, services[i].host) == 0 && entry->port == survey->port) {
-			survey->listed[i] = true;
+		    strcmp(entry->host, services[i].host) == 0 && entry->port == listing->port) {
+			listing->listed[i] = true;
 			return;
 		}
 	}
-	survey->other_server = true;
+	listing->other_server = true;
 }
 
-static struct survey
-take_survey(unsigned port)
+static struct rpcbind_listing
+list_entries(unsigned port)
 {
-	struct survey survey = { .port = port };
+	struct rpcbind_listing listing = { .port = port };
 
-	survey.running = portmap_each(note_entry, &survey);
-	return survey;
+	listing.running = portmap_for_each(match_entry, &listing);
+	return listing;
 }
 
 static bool
-set_entry(const struct service *service, unsigned port, bool present)
+set_entry(const struct rpcbind_service *service, unsigned port, bool present)
 {
-	struct mapping mapping = { .program = service->program,
-				   .version = SERVED_VERSION,
-				   .netid = service->netid,
-				   .host = service->host,
-				   .port = (uint16_t)port };
+	struct portmap_entry portmap_entry = { .program = service->program,
+					       .version = SERVED_VERSION,
+					       .netid = service->netid,
+					       .host = service->host,
+					       .port = (uint16_t)port };
 
-	return present ? portmap_set(&mapping) : portmap_unset(&mapping);
+	return present ? portmap_set(&portmap_entry) : portmap_unset(&portmap_entry);
 }
 
-enum registration
+enum rpcbind_status
 rpcbind_register(unsigned port, bool ipv6)
 {
-	struct survey survey = take_survey(port);
+	struct rpcbind_listing listing = list_entries(port);
 
-	if (!survey.running)
-		return REGISTRATION_NO_RPCBIND;
-	if (survey.other_server)
-		return REGISTRATION_OTHER_SERVER;
+	if (!listing.running)
+		return RPCBIND_NOT_RUNNING;
+	if (listing.other_server)
+		return RPCBIND_OTHER_SERVER;
 	for (size_t i = 0; i < SERVICE_COUNT; i++) {
-		bool needed = strchr(services[i].netid, '6') == NULL;
+		bool required = strchr(services[i].netid, '6') == NULL;
 
-		if (!survey.listed[i] && (needed || ipv6) && !set_entry(&services[i], port, true) &&
-		    needed)
-			return REGISTRATION_REFUSED;
+		if (!listing.listed[i] && (required || ipv6) &&
+		    !set_entry(&services[i], port, true) && required)
+			return RPCBIND_REFUSED;
 	}
-	return REGISTRATION_DONE;
+	return RPCBIND_REGISTERED;
 }
 
 void
 rpcbind_unregister(unsigned port)
 {
-	struct survey survey = take_survey(port);
+	struct rpcbind_listing listing = list_entries(port);
 
 	for (size_t i = 0; i < SERVICE_COUNT; i++)
-		if (survey.listed[i])
+		if (listing.listed[i])
 			set_entry(&services[i], port, false);
 }
 
 const char *
-registration_text(enum registration registration)
+rpcbind_status_text(enum rpcbind_status status)
 {
 	static const char *const texts[] = {
-		[REGISTRATION_DONE] = "registered with rpcbind",
-		[REGISTRATION_NO_RPCBIND] = "not registered with rpcbind, which is not running",
-		[REGISTRATION_OTHER_SERVER] =
+		[RPCBIND_REGISTERED] = "registered with rpcbind",
+		[RPCBIND_NOT_RUNNING] = "not registered with rpcbind, which is not running",
+		[RPCBIND_OTHER_SERVER] =
 			"not registered with rpcbind, which lists another NFS server",
-		[REGISTRATION_REFUSED] = "not registered with rpcbind, which refuses",
+		[RPCBIND_REFUSED] = "not registered with rpcbind, which refuses",
 	};
 
-	return texts[registration];
+	return texts[status];
 }

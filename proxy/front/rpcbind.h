@@ -4,19 +4,19 @@
 
 #include <stdbool.h>
 
-enum registration {
-	REGISTRATION_DONE,
-	REGISTRATION_NO_RPCBIND,
-	REGISTRATION_OTHER_SERVER,
-	REGISTRATION_REFUSED,
+enum rpcbind_status {
+	RPCBIND_REGISTERED,
+	RPCBIND_NOT_RUNNING,
+	RPCBIND_OTHER_SERVER,
+	RPCBIND_REFUSED,
 };
 
 /* May be repeated. Entries that a killed daemon left for this port count as ours. */
-enum registration rpcbind_register(unsigned port, bool ipv6);
+enum rpcbind_status rpcbind_register(unsigned port, bool ipv6);
 
 /* Leaves another server's entries alone. */
 void rpcbind_unregister(unsigned port);
 
-const char *registration_text(enum registration registration);
+const char *rpcbind_status_text(enum rpcbind_status status);
 
 #endif

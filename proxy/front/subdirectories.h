@@ -10,37 +10,37 @@
 #include "nfs/export_list.h"
 #include "nfs/listing.h"
 
-#define SUBDIRECTORY_MAX_OTHERS 6
+#define SUBDIR_PROBE_MAX_OTHERS 6
 
-enum subdirectory_verdict {
-	SUBDIRECTORIES_ASK, /* send a MNT for `question`, and pass its status on */
-	SUBDIRECTORIES_MOUNTED,
-	SUBDIRECTORIES_NEVER_MOUNTED,
+enum subdir_probe_result {
+	SUBDIR_PROBE_SEND, /* send a MNT for `question`, and pass its status on */
+	SUBDIR_PROBE_SUPPORTED,
+	SUBDIR_PROBE_UNSUPPORTED,
 };
 
 /* Its paths are relative to the NAS's export. */
-struct subdirectory_test {
-	const char *question;
+struct subdir_probe {
+	const char *path;
 
 	mountstat3 refusal;
-	unsigned asked;
-	bool dot_granted;
-	char up[NAME_MAX + sizeof("/..")];
-	char others[SUBDIRECTORY_MAX_OTHERS][NAME_MAX + 1];
+	unsigned sent;
+	bool dot_accepted;
+	char dotdot_path[NAME_MAX + sizeof("/..")];
+	char others[SUBDIR_PROBE_MAX_OTHERS][NAME_MAX + 1];
 	unsigned other_count;
 };
 
 /* Whether a mountd that takes no subdirectories might answer so. */
-bool subdirectory_refusal_is_ambiguous(mountstat3 refusal);
+bool subdir_probe_is_needed(mountstat3 refusal);
 
 /* `path` is the one that was refused. */
-void subdirectory_test_init(struct subdirectory_test *test, const char *path, mountstat3 refusal);
+void subdir_probe_init(struct subdir_probe *probe, const char *path, mountstat3 refusal);
 
 /* Takes the directories to ask about from a READDIRPLUS of the export at `top`, but for exports. */
-void subdirectory_test_add_listing(struct subdirectory_test *test, const struct listing *listing,
-				   const char *top, const struct export_list *exports);
+void subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listing,
+			      const char *export_path, const struct export_list *exports);
 
 /* Takes the status for the last question, which the first call ignores. */
-enum subdirectory_verdict subdirectory_test_next(struct subdirectory_test *test, mountstat3 status);
+enum subdir_probe_result subdir_probe_next(struct subdir_probe *probe, mountstat3 status);
 
 #endif

@@ -84,7 +84,7 @@ translate_fsid(const struct export *export, fattr3 *attributes)
 		attributes->fsid ^= (export->id + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-struct translator {
+struct translate_context {
 	struct export *export;
 	struct handle scratch;
 };
@@ -92,8 +92,8 @@ struct translator {
 static void
 translate_entry(void *context, struct listing_entry *entry)
 {
-	struct export *export = ((struct translator *)context)->export;
-	struct handle *scratch = &((struct translator *)context)->scratch;
+	struct export *export = ((struct translate_context *)context)->export;
+	struct handle *scratch = &((struct translate_context *)context)->scratch;
 	nfs_fh3 *handle = &entry->handle.post_op_fh3_u.handle;
 
 	translate_fsid(export, attributes_if_any(&entry->attributes));
@@ -113,13 +113,13 @@ static void
 translate_listing(struct export *export, const struct call *call, struct reply *reply)
 {
 	struct listing *listing = &reply->results.listing;
-	struct translator translator = { .export = export };
+	struct translate_context entry_context = { .export = export };
 	bool plus = call->proc->id == NFS3_READDIRPLUS;
 	uint32_t count = call_payload(call);
 
 	if (plus || listing->size > listing_room(listing, count))
 		reply_set_record(reply, must(listing_rewrite(listing, plus, plus, count,
-							     translate_entry, &translator)));
+							     translate_entry, &entry_context)));
 }
 
 static void
@@ -149,7 +149,7 @@ translate_child(struct export *export, const struct call *call, struct reply *re
 }
 
 static void
-limit_sizes(FSINFO3resok *info)
+clamp_fsinfo(FSINFO3resok *info)
 {
 	info->rtmax = MIN(info->rtmax, WIRE_MAX_DATA);
 	info->rtpref = MIN(info->rtpref, WIRE_MAX_DATA);
@@ -178,7 +178,7 @@ translate_reply(struct export *export, const struct call *call, struct reply *re
 	else if (proc_lists(call->proc))
 		translate_listing(export, call, reply);
 	else if (proc == NFS3_FSINFO)
-		limit_sizes(&results->fsinfo.FSINFO3res_u.resok);
+		clamp_fsinfo(&results->fsinfo.FSINFO3res_u.resok);
 	else if (proc == NFS3_ACCESS && export->config->read_only)
 		results->access.ACCESS3res_u.resok.access &=
 			~(uint32_t)(ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE);

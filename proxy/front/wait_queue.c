@@ -1,7 +1,7 @@
 #include "proxy/front/wait_queue.h"
 
 void
-wait_queue_init(struct wait_queue *queue)
+admit_queue_init(struct admit_queue *queue)
 {
 	TAILQ_INIT(&queue->ready);
 	TAILQ_INIT(&queue->delayed);
@@ -9,25 +9,25 @@ wait_queue_init(struct wait_queue *queue)
 }
 
 static bool
-has_copy(const struct waiting_calls *calls, const struct waiting_call *call)
+contains_xid(const struct waiting_call_list *calls, const struct waiting_call *call)
 {
 	const struct waiting_call *other;
 
 	TAILQ_FOREACH(other, calls, entry)
-		if (other->xid == call->xid && other->connection == call->connection)
+		if (other->xid == call->xid && other->conn_serial == call->conn_serial)
 			return true;
 	return false;
 }
 
 bool
-wait_queue_accepts(const struct wait_queue *queue, const struct waiting_call *call)
+admit_queue_accepts(const struct admit_queue *queue, const struct waiting_call *call)
 {
-	return queue->bytes + call->bytes <= WAIT_QUEUE_BYTES && !has_copy(&queue->ready, call) &&
-	       !has_copy(&queue->delayed, call);
+	return queue->bytes + call->bytes <= ADMIT_QUEUE_BYTES &&
+	       !contains_xid(&queue->ready, call) && !contains_xid(&queue->delayed, call);
 }
 
 void
-wait_queue_add(struct wait_queue *queue, struct waiting_call *call)
+admit_queue_add(struct admit_queue *queue, struct waiting_call *call)
 {
 	struct waiting_call *earlier;
 
@@ -36,7 +36,7 @@ wait_queue_add(struct wait_queue *queue, struct waiting_call *call)
 		TAILQ_INSERT_TAIL(&queue->ready, call, entry);
 		return;
 	}
-	TAILQ_FOREACH_REVERSE(earlier, &queue->delayed, waiting_calls, entry)
+	TAILQ_FOREACH_REVERSE(earlier, &queue->delayed, waiting_call_list, entry)
 	if (earlier->retry_at <= call->retry_at)
 		break;
 	if (earlier != NULL)
@@ -46,7 +46,7 @@ wait_queue_add(struct wait_queue *queue, struct waiting_call *call)
 }
 
 struct waiting_call *
-wait_queue_first(struct wait_queue *queue, int64_t now)
+admit_queue_first(struct admit_queue *queue, int64_t now)
 {
 	struct waiting_call *call;
 
@@ -58,7 +58,7 @@ wait_queue_first(struct wait_queue *queue, int64_t now)
 }
 
 void
-wait_queue_remove_first(struct wait_queue *queue)
+admit_queue_remove_first(struct admit_queue *queue)
 {
 	struct waiting_call *call = TAILQ_FIRST(&queue->ready);
 
@@ -67,7 +67,7 @@ wait_queue_remove_first(struct wait_queue *queue)
 }
 
 bool
-wait_queue_needs_room(const struct wait_queue *queue)
+admit_queue_has_ready(const struct admit_queue *queue)
 {
 	return !TAILQ_EMPTY(&queue->ready);
 }

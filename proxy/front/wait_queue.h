@@ -13,36 +13,36 @@
 
 /* This holds some thousands of calls, and each stands for a thread that is blocked in the kernel.
  */
-#define WAIT_QUEUE_BYTES (4 << 20)
+#define ADMIT_QUEUE_BYTES (4 << 20)
 
 struct waiting_call {
 	TAILQ_ENTRY(waiting_call) entry;
-	uint64_t connection;
+	uint64_t conn_serial;
 	uint32_t xid;
 	size_t bytes;     /* of memory */
 	int64_t retry_at; /* 0 if it waits only for room in `buffers` */
 };
 
-TAILQ_HEAD(waiting_calls, waiting_call);
+TAILQ_HEAD(waiting_call_list, waiting_call);
 
-struct wait_queue {
-	struct waiting_calls ready;   /* for room, in order of arrival */
-	struct waiting_calls delayed; /* until retry_at, soonest first */
+struct admit_queue {
+	struct waiting_call_list ready;   /* for room, in order of arrival */
+	struct waiting_call_list delayed; /* until retry_at, soonest first */
 	size_t bytes;
 };
 
-void wait_queue_init(struct wait_queue *queue);
+void admit_queue_init(struct admit_queue *queue);
 
 /* Returns false if the queue is full, or if this is a retransmission of a call that is in it. */
-bool wait_queue_accepts(const struct wait_queue *queue, const struct waiting_call *call);
+bool admit_queue_accepts(const struct admit_queue *queue, const struct waiting_call *call);
 
-void wait_queue_add(struct wait_queue *queue, struct waiting_call *call);
+void admit_queue_add(struct admit_queue *queue, struct waiting_call *call);
 
 /* Returns the call whose turn it is, which stays in the queue, or NULL. */
-struct waiting_call *wait_queue_first(struct wait_queue *queue, int64_t now);
-void wait_queue_remove_first(struct wait_queue *queue);
+struct waiting_call *admit_queue_first(struct admit_queue *queue, int64_t now);
+void admit_queue_remove_first(struct admit_queue *queue);
 
 /* Whether a call is waiting for room, which later calls must then leave to it. */
-bool wait_queue_needs_room(const struct wait_queue *queue);
+bool admit_queue_has_ready(const struct admit_queue *queue);
 
 #endif

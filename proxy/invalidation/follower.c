@@ -100,7 +100,7 @@ take_in(struct follower *follower, const struct stream_entry *entry)
 	if (reader.failed) {
 		follower->unreadable++;
 		follower->unreadable_at = clock_now();
-		log_rarely("%s: " FOLLOWER_UNREADABLE, follower->stream->name);
+		log_ratelimited("%s: " FOLLOWER_UNREADABLE, follower->stream->name);
 	}
 	return all || reader.failed;
 }

@@ -99,8 +99,8 @@ tell(const struct story *story, struct reply *reply)
 {
 	struct request *request = story->request;
 	struct effects effects = effects_of(
-		&(struct mutation_facts){ &request->call, reply, request->named, request->in_doubt,
-					  reply != NULL && story->contested });
+		&(struct mutation_facts){ &request->call, reply, request->name_handles,
+					  request->in_doubt, reply != NULL && story->contested });
 
 	for (size_t i = 0; i < effects.count; i++)
 		backlog_add(story->stage->newsroom->backlog, &effects.news[i]);
@@ -121,8 +121,8 @@ on_changed(struct request *request, void *context)
 	TAILQ_REMOVE(&story->stage->stories, story, entry);
 	release_names(story->stage->newsroom, story);
 	tell(story, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
-	if (request->named == story->named)
-		request->named = NULL;
+	if (request->name_handles == story->named)
+		request->name_handles = NULL;
 	free(story);
 	request_complete(request, request->outcome);
 }
@@ -134,11 +134,11 @@ send_change(struct news_stage *stage, struct request *request)
 
 	story->stage = stage;
 	story->request = request;
-	if (request->named == NULL)
-		request->named = story->named;
+	if (request->name_handles == NULL)
+		request->name_handles = story->named;
 	claim_names(stage->newsroom, story);
 	schedule(story, clock_now());
-	request_pass(request, stage->stage.next, on_changed, story);
+	request_submit(request, stage->stage.next, on_changed, story);
 }
 
 static void
@@ -151,13 +151,13 @@ submit(struct stage *base, struct request *request)
 		send_change(stage, request);
 		return;
 	}
-	if (request->fresh && request->call.proc->id == NFS3_LOOKUP &&
+	if (request->bypass_cache && request->call.proc->id == NFS3_LOOKUP &&
 	    stage->newsroom->refreshes > 0) {
 		struct news news = news_of(NEWS_CHECK, &request->call.args.handle);
 
 		backlog_add(stage->newsroom->backlog, &news);
 	}
-	request_pass(request, base->next, NULL, NULL);
+	request_submit(request, base->next, NULL, NULL);
 }
 
 static void

@@ -6,12 +6,12 @@
 #include "proxy/limits/stage.h"
 
 struct limits *
-limits_new(const struct config *config, const struct budget *budget)
+limits_new(const struct config *config, const struct mem_budget *mem_budget)
 {
 	struct limits *limits = NEW(struct limits);
 
 	pthread_mutex_init(&limits->lock, NULL);
-	limits->budget = budget;
+	limits->budget = mem_budget;
 	TAILQ_INIT(&limits->order);
 	limits->schedule = schedule_new();
 	limits_update(limits, config);

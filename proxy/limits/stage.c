@@ -193,7 +193,7 @@ send_released(struct limit_stage *stage)
 	for (struct passage *passage = TAILQ_FIRST(&released), *next; passage != NULL;
 	     passage = next) {
 		next = TAILQ_NEXT(passage, entry);
-		request_pass(passage->request, stage->stage.next, on_reply, passage);
+		request_submit(passage->request, stage->stage.next, on_reply, passage);
 	}
 }
 
@@ -248,8 +248,8 @@ new_passage(struct limit_stage *stage, struct request *request)
 	passage->ticket.export = stage->export;
 	passage->ticket.load = load_of(call);
 	passage->ticket.data = proc_lists(call->proc) ? 0 : call_payload(call);
-	passage->ticket.memory = request->refusable;
-	passage->ticket.in_company = request->in_company;
+	passage->ticket.memory = request->refusable_bytes;
+	passage->ticket.in_company = request->contended;
 	passage->ticket.front_retries = !proc_retried_after_jukebox(call->proc);
 	return passage;
 }
@@ -262,7 +262,7 @@ admit(struct limit_stage *stage, struct request *request)
 	bool goes, refused;
 	int64_t now;
 
-	request->deferral = 0;
+	request->jukebox_delay = 0;
 	pthread_mutex_lock(&limits->lock);
 	now = clock_now();
 	measure_windows(stage, now);
@@ -272,7 +272,7 @@ admit(struct limit_stage *stage, struct request *request)
 	goes = is_free(passage);
 	refused = is_queued(passage) &&
 		  schedule_refuses(limits->schedule, &passage->ticket, limits->budget->limit / 4,
-				   now, &request->deferral);
+				   now, &request->jukebox_delay);
 	if (goes || refused) {
 		leave_order(passage);
 	} else {
@@ -282,10 +282,10 @@ admit(struct limit_stage *stage, struct request *request)
 	pthread_mutex_unlock(&limits->lock);
 
 	if (goes) {
-		request_pass(request, stage->stage.next, on_reply, passage);
+		request_submit(request, stage->stage.next, on_reply, passage);
 	} else if (refused) {
 		free(passage);
-		request_answer(request, NFS3ERR_JUKEBOX);
+		request_complete_with_status(request, NFS3ERR_JUKEBOX);
 	} else {
 		keep_polling(stage);
 	}
@@ -299,7 +299,7 @@ submit(struct stage *base, struct request *request)
 	if (stage->limits->any || stage->limits->any_in_order)
 		admit(stage, request);
 	else
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 }
 
 /* Moves a stage's calls to `stopped`. That may release others of its own, so they go one by one. */

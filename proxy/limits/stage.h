@@ -12,7 +12,7 @@
 
 struct limits {
 	bool any;
-	const struct budget *budget;
+	const struct mem_budget *budget;
 	const struct linkset *exports[CONFIG_MAX_EXPORTS]; /* in the schedule's order */
 
 	pthread_mutex_t lock; /* over the schedule, the order, and each stage's lists */

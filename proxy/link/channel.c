@@ -62,13 +62,13 @@ struct channel {
 };
 
 static void
-give_back(struct exchange_queue *queue, enum outcome outcome)
+give_back(struct exchange_queue *queue, enum request_outcome request_outcome)
 {
 	struct exchange *exchange;
 
 	while ((exchange = TAILQ_FIRST(queue)) != NULL) {
 		TAILQ_REMOVE(queue, exchange, entry);
-		exchange->done(exchange, outcome, NULL);
+		exchange->done(exchange, request_outcome, NULL);
 	}
 }
 

@@ -71,7 +71,7 @@ dial(const struct endpoints *endpoints, struct reason *failure)
 		int fd = open_socket(server->any.sa_family), error;
 
 		if (fd < 0) {
-			descriptors_note_error(errno);
+			fd_shortage_check_errno(errno);
 			reason_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
 			return -1;
 		}

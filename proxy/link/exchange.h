@@ -16,7 +16,8 @@ struct exchange {
 	uint32_t xid;
 
 	/* Called once, and never from within a send. The callee takes over *reply, if not NULL. */
-	void (*done)(struct exchange *exchange, enum outcome outcome, struct reply *reply);
+	void (*done)(struct exchange *exchange, enum request_outcome request_outcome,
+		     struct reply *reply);
 
 	/*
 	 * Set for a mutation. Called at most once, when the call has been sent and its owner is to

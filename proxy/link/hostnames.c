@@ -24,8 +24,9 @@ on_resolved(struct resolver *resolver, const struct addrinfo *found)
 
 		memcpy(&address, found->ai_addr, MIN(found->ai_addrlen, sizeof(address)));
 		if (!roster_see(roster, name->server, &address, now))
-			log_rarely("%s: %s has more addresses than fit in an export's %d links",
-				   ESCAPED(roster->config->name), resolver->host, CONFIG_MAX_LINKS);
+			log_ratelimited(
+				"%s: %s has more addresses than fit in an export's %d links",
+				ESCAPED(roster->config->name), resolver->host, CONFIG_MAX_LINKS);
 		name->has_links |= roster_has(roster, &address);
 	}
 	roster_expire(roster, name->server, now);

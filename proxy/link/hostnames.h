@@ -18,7 +18,7 @@ struct hostname {
 struct hostnames {
 	/* Set by the owner. */
 	struct roster *roster;
-	struct jobs *dns;
+	struct workqueue *dns;
 	void (*resolved)(struct hostnames *hostnames); /* the roster may have changed */
 
 	LIST_HEAD(, hostname) list; /* for the owner to read */

@@ -825,7 +825,7 @@ monitor_update(struct monitor *monitor)
 
 		if (server->host == NULL &&
 		    !roster_see(&monitor->roster, server, &server->address, clock_now()))
-			log_rarely(
+			log_ratelimited(
 				"%s: with those that have lately left, it has more than %d links; "
 				"reload again in a minute",
 				ESCAPED(config->name), CONFIG_MAX_LINKS);
@@ -837,7 +837,7 @@ monitor_update(struct monitor *monitor)
 
 struct monitor *
 monitor_new(struct event_base *base, struct export *export, struct registry *registry,
-	    struct jobs *dns, const struct server_set *drained)
+	    struct workqueue *dns, const struct server_set *drained)
 {
 	struct monitor *monitor = NEW(struct monitor);
 

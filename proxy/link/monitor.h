@@ -67,7 +67,7 @@ struct monitor {
 };
 
 struct monitor *monitor_new(struct event_base *base, struct export *export,
-			    struct registry *registry, struct jobs *dns,
+			    struct registry *registry, struct workqueue *dns,
 			    const struct server_set *drained);
 
 /* Goes over to the new config and TLS context, while the workers pause and the old config lasts. */

@@ -45,7 +45,8 @@ set_timer(struct mountd *mountd, int64_t delay)
 	evtimer_add(mountd->timer, &timeout);
 }
 
-static void on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply);
+static void on_done(struct exchange *exchange, enum request_outcome request_outcome,
+		    struct reply *reply);
 
 /* Without a channel, the timer reports the failure. */
 static void
@@ -116,11 +117,11 @@ take_port(struct mountd *mountd, const struct reply *reply)
 }
 
 static void
-on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct mountd *mountd = CONTAINER_OF(exchange, struct mountd, exchange);
 
-	if (outcome != OUTCOME_REPLIED) {
+	if (request_outcome != OUTCOME_REPLIED) {
 		if (mountd->asked_at != 0) {
 			hang_up(mountd);
 			set_timer(mountd, 0);

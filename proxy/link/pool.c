@@ -188,7 +188,7 @@ choose_channel(struct bundle *bundle, enum lane lane, struct reason *failure)
 	if (best != NULL && channel_load(best) < pool->load_to_grow)
 		return best;
 	/* The others then fall idle, and release_descriptors() closes them. */
-	for (unsigned i = 0; i < pool->width && descriptors_are_scarce(); i++)
+	for (unsigned i = 0; i < pool->width && fd_shortage_is_recent(); i++)
 		if (bundle->strands[i].channel != NULL)
 			return bundle->strands[i].channel;
 	for (struct strand *strand = bundle->strands + first; strand < bundle->strands + end;
@@ -209,7 +209,7 @@ pool_connection(struct pool *pool, unsigned link, enum lane lane)
 
 	/* A lack of descriptors is not the link's fault, and its other connections still work. */
 	if (channel == NULL)
-		back_off(bundle, descriptors_are_scarce() ? TROUBLE_NONE : TROUBLE_FAILED,
+		back_off(bundle, fd_shortage_is_recent() ? TROUBLE_NONE : TROUBLE_FAILED,
 			 failure.text);
 	return channel;
 }
@@ -226,12 +226,12 @@ pool_abandon_mutations(struct pool *pool, unsigned link)
 }
 
 static void
-on_ping_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_ping_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct strand *strand = CONTAINER_OF(exchange, struct strand, ping);
 
 	strand->pinged_at = 0;
-	if (outcome == OUTCOME_REPLIED)
+	if (request_outcome == OUTCOME_REPLIED)
 		strand->ping_answered_at = clock_now();
 	if (reply != NULL)
 		reply_clear(reply);
@@ -250,8 +250,8 @@ ping(struct strand *strand, int64_t now)
 static void
 lose_patience(struct pool *pool, int64_t sent_at, int64_t now)
 {
-	log_rarely("the NAS has left a call unanswered for %.0f s; sending it again",
-		   clock_seconds(now - sent_at));
+	log_ratelimited("the NAS has left a call unanswered for %.0f s; sending it again",
+			clock_seconds(now - sent_at));
 	patience_lose(&pool->patience, sent_at, now);
 }
 
@@ -390,7 +390,7 @@ tend_bundle(struct bundle *bundle, bool examining, int64_t now)
 			examine(&bundle->strands[i], now);
 	}
 	bundle->epoch = epoch;
-	if (examining && descriptors_are_scarce())
+	if (examining && fd_shortage_is_recent())
 		release_descriptors(bundle);
 }
 

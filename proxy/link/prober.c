@@ -250,12 +250,12 @@ take_reply(struct prober *prober, struct reply *reply, int64_t took)
 }
 
 static void
-on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct prober *prober = CONTAINER_OF(exchange, struct prober, exchange);
 	int64_t took;
 
-	if (outcome != OUTCOME_REPLIED) {
+	if (request_outcome != OUTCOME_REPLIED) {
 		if (prober->asked_at != 0)
 			take_break(prober);
 		return;

@@ -42,5 +42,5 @@ resolver_tick(struct resolver *resolver, int64_t now)
 	if (resolver->busy || now < resolver->due)
 		return;
 	resolver->busy = true;
-	jobs_add(resolver->jobs, look_up, finish, resolver);
+	workqueue_add(resolver->jobs, look_up, finish, resolver);
 }

@@ -11,7 +11,7 @@
 struct resolver {
 	/* Set by the owner, which must keep the resolver until the jobs have finished. */
 	const char *host;
-	struct jobs *jobs;
+	struct workqueue *jobs;
 	void (*resolved)(struct resolver *resolver, const struct addrinfo *addresses);
 
 	struct reason failure; /* of the last look-up; empty if it worked */

@@ -59,8 +59,8 @@ fail(struct petition *petition, nlmstat4 status, int64_t now)
 		dismiss(petition, status, NULL);
 		return;
 	}
-	log_rarely("a program waits for a lock that fails with %s; it is told within 30 s",
-		   nlmstat4_to_str((int)status));
+	log_ratelimited("a program waits for a lock that fails with %s; it is told within 30 s",
+			nlmstat4_to_str((int)status));
 	petition->error = status;
 	turns_defer(petition, now);
 }
@@ -176,7 +176,7 @@ refuse_lock(struct holding *holding, struct petition *petition, nlmstat4 status,
 }
 
 static void
-on_asked(struct holding *holding, const struct errand *errand, enum outcome outcome,
+on_asked(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
 	 nlmstat4 status, const nlm4_holder *holder)
 {
 	struct petition *petition = holding->asked;
@@ -214,7 +214,7 @@ end_grant(struct holding *holding)
 
 /* Only a first refusal shows that nobody waits: an earlier attempt may have woken the waiter. */
 static void
-on_woken(struct holding *holding, const struct errand *errand, enum outcome outcome,
+on_woken(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
 	 nlmstat4 status, const nlm4_holder *holder)
 {
 	struct petition *petition = holding->granted;
@@ -296,7 +296,8 @@ static bool
 screen_lock(struct holding *holding, struct petition *petition, int64_t now)
 {
 	if (holding->held.count >= HOLDING_MAX_RANGES) {
-		log_rarely("refusing a lock: its owner has %d on that file", HOLDING_MAX_RANGES);
+		log_ratelimited("refusing a lock: its owner has %d on that file",
+				HOLDING_MAX_RANGES);
 		fail(petition, NLM4_DENIED_NOLOCKS, now);
 	} else if (holding_rival(holding, petition->range) != NULL) {
 		refuse_lock(holding, petition, NLM4_DENIED, now);
@@ -496,8 +497,8 @@ clerk_submit(struct desk *desk, struct locked_file *file, const struct owner *ow
 		asker_answer(model->asker, NLM4_GRANTED, NULL);
 	} else if ((!lets_go && desk->petition_count >= DESK_MAX_PETITIONS) ||
 		   (holding == NULL && (holding = holding_new(desk, file, owner)) == NULL)) {
-		log_rarely("refusing a lock; held or wanted: %u, calls that wait: %u",
-			   desk->holding_count, desk->petition_count);
+		log_ratelimited("refusing a lock; held or wanted: %u, calls that wait: %u",
+				desk->holding_count, desk->petition_count);
 		asker_answer(model->asker, NLM4_DENIED_NOLOCKS, NULL);
 	} else {
 		petition_add(holding, model);

@@ -20,7 +20,7 @@ struct survey {
 };
 
 static void
-note_port(struct lockd_ports *ports, const struct mapping *mapping)
+note_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
 {
 	bool ipv6 = strchr(mapping->netid, '6') != NULL;
 
@@ -31,7 +31,7 @@ note_port(struct lockd_ports *ports, const struct mapping *mapping)
 }
 
 static void
-note_nfs_server(struct survey *survey, const struct mapping *mapping)
+note_nfs_server(struct survey *survey, const struct portmap_entry *mapping)
 {
 	if (strcmp(mapping->host, "127.0.0.1") == 0 || strcmp(mapping->host, "::1") == 0)
 		survey->other_daemon = mapping->port;
@@ -42,13 +42,13 @@ note_nfs_server(struct survey *survey, const struct mapping *mapping)
 /* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
  */
 static void
-note_entry(void *context, const struct mapping *mapping)
+note_entry(void *context, const struct portmap_entry *mapping)
 {
 	struct survey *survey = context;
 
 	if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
 		note_port(&survey->version_4, mapping);
-	if (!mapping->by_root)
+	if (!mapping->owned_by_root)
 		return;
 	if (mapping->program == NFS_PROGRAM && mapping->port != survey->nfs_port)
 		note_nfs_server(survey, mapping);
@@ -62,11 +62,11 @@ note_entry(void *context, const struct mapping *mapping)
 static bool
 replace(bool ipv6, uint16_t port)
 {
-	struct mapping mapping = { .program = NLM_PROGRAM,
-				   .version = NLM_V4,
-				   .netid = ipv6 ? "tcp6" : "tcp",
-				   .host = ipv6 ? "::" : "0.0.0.0",
-				   .port = port };
+	struct portmap_entry mapping = { .program = NLM_PROGRAM,
+					 .version = NLM_V4,
+					 .netid = ipv6 ? "tcp6" : "tcp",
+					 .host = ipv6 ? "::" : "0.0.0.0",
+					 .port = port };
 
 	portmap_unset(&mapping);
 	return port == 0 || portmap_set(&mapping);
@@ -140,7 +140,7 @@ entries_take(struct our_ports ours, struct entries_memory *memory)
 	struct survey survey = { .nfs_port = ours.nfs };
 	enum standing standing;
 
-	if (!portmap_each(note_entry, &survey)) {
+	if (!portmap_for_each(note_entry, &survey)) {
 		memory->lockd_may_start[0] = memory->lockd_may_start[1] = true;
 		return STANDING_NO_RPCBIND;
 	}
@@ -164,7 +164,7 @@ entries_give_back(struct our_ports ours)
 {
 	struct survey survey = { .nfs_port = ours.nfs };
 
-	if (portmap_each(note_entry, &survey))
+	if (portmap_for_each(note_entry, &survey))
 		give_back(&survey, ours.nlm);
 }
 

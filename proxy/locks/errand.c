@@ -14,8 +14,8 @@ static nlmstat4
 status_of(const struct errand *errand, const struct reply *reply)
 {
 	if (reply->rpc.verdict != VERDICT_RAN) {
-		log_rarely("a lock manager does not take %s: %s", errand->call.proc->name,
-			   rpc_verdict_text(reply->rpc.verdict));
+		log_ratelimited("a lock manager does not take %s: %s", errand->call.proc->name,
+				rpc_verdict_text(reply->rpc.verdict));
 		return NLM4_FAILED;
 	}
 	return errand->proc == PROC_NLM_TEST ? reply->results.nlm_test.reply.status
@@ -23,7 +23,7 @@ status_of(const struct errand *errand, const struct reply *reply)
 }
 
 static void
-on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_done(struct exchange *exchange, enum request_outcome outcome, struct reply *reply)
 {
 	struct errand *errand = CONTAINER_OF(exchange, struct errand, exchange);
 	struct holding *holding = errand->holding;

@@ -10,8 +10,8 @@ struct errand;
  * The status is NLM4_FAILED for an RPC error, and is valid only if there was a reply. `holder` is
  * who stands in a TEST's way. The holding is poked afterwards.
  */
-typedef void errand_done(struct holding *holding, const struct errand *errand, enum outcome outcome,
-			 nlmstat4 status, const nlm4_holder *holder);
+typedef void errand_done(struct holding *holding, const struct errand *errand,
+			 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder);
 
 struct errand {
 	/* Set by the caller. */

@@ -60,7 +60,7 @@ take_port(struct line *line, uint32_t port)
 }
 
 static void
-on_greeted(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_greeted(struct exchange *exchange, enum request_outcome outcome, struct reply *reply)
 {
 	struct line *line = CONTAINER_OF(exchange, struct line, exchange);
 	struct reason reason;

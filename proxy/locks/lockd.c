@@ -15,7 +15,7 @@ on_broken(void *context, struct channel *channel, const char *reason)
 	struct lockd_way *way = context;
 
 	if (channel_load(channel) > 0)
-		log_rarely("cannot wake a program that waits for a lock: lockd: %s", reason);
+		log_ratelimited("cannot wake a program that waits for a lock: lockd: %s", reason);
 	way->channel = NULL;
 }
 
@@ -32,7 +32,8 @@ lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange)
 			lockd->base, &endpoints,
 			(struct channel_owner){ on_broken, way, &way->heard_at }, &failure);
 		if (way->channel == NULL)
-			log_rarely("cannot wake a program that waits for a lock: %s", failure.text);
+			log_ratelimited("cannot wake a program that waits for a lock: %s",
+					failure.text);
 	}
 	if (way->channel != NULL)
 		channel_send(way->channel, exchange);
@@ -91,9 +92,10 @@ lockd_relay(const struct lockd *lockd, const struct buffer *record, union addres
 	fd = open_transparent(to.any.sa_family);
 	if (fd < 0 || bind(fd, &from.any, address_size(&from)) != 0 ||
 	    sendto(fd, record->data, record->size, 0, &to.any, address_size(&to)) < 0)
-		log_rarely("cannot hand another mount's lock on to lockd: %s; its waiter will find "
-			   "it within 30 s",
-			   ERROR_TEXT(errno));
+		log_ratelimited(
+			"cannot hand another mount's lock on to lockd: %s; its waiter will find "
+			"it within 30 s",
+			ERROR_TEXT(errno));
 	if (fd >= 0)
 		close(fd);
 }

@@ -54,7 +54,7 @@ on_mounts_changed(struct lookout *lookout)
 
 struct locks *
 locks_new(struct event_base *base, const struct service *service, struct monitor *const *monitors,
-	  struct jobs *rpcbind)
+	  struct workqueue *rpcbind)
 {
 	struct locks *locks = NEW(struct locks);
 

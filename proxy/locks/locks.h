@@ -16,7 +16,7 @@ struct locks;
 
 /* There will be a monitor for each export before the loop runs. */
 struct locks *locks_new(struct event_base *base, const struct service *service,
-			struct monitor *const *monitors, struct jobs *rpcbind);
+			struct monitor *const *monitors, struct workqueue *rpcbind);
 
 /* Waits on the disk, and says why on failure. It adds a first job to `rpcbind`. */
 bool locks_start(struct locks *locks, const struct guardian *guardian);

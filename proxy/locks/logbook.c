@@ -34,7 +34,7 @@ struct logbook {
 	void (*print_all)(void *context, struct evbuffer *out);
 	void *context;
 
-	struct jobs *jobs;
+	struct workqueue *jobs;
 	int fd; /* that thread's */
 	struct batch *next;
 	bool writing, closing;
@@ -48,7 +48,7 @@ logbook_new(struct event_base *base, const char *state_dir, const char *name,
 {
 	struct logbook *logbook = NEW(struct logbook);
 
-	*logbook = (struct logbook){ .jobs = jobs_new(base, "locks"),
+	*logbook = (struct logbook){ .jobs = workqueue_new(base, "locks"),
 				     .state_dir = state_dir,
 				     .name = name,
 				     .print_all = print_all,
@@ -121,8 +121,9 @@ on_written(void *argument)
 
 	logbook->error = batch->error;
 	if (batch->error != 0) {
-		log_rarely("cannot save %s/%s: %s; locks will not outlast a restart",
-			   ESCAPED(logbook->state_dir), logbook->name, ERROR_TEXT(batch->error));
+		log_ratelimited("cannot save %s/%s: %s; locks will not outlast a restart",
+				ESCAPED(logbook->state_dir), logbook->name,
+				ERROR_TEXT(batch->error));
 		logbook->room = 0;
 	}
 	end_batch(batch);
@@ -149,7 +150,7 @@ begin_write(struct logbook *logbook)
 	}
 	logbook->next = NULL;
 	logbook->writing = true;
-	jobs_add(logbook->jobs, write_batch, on_written, batch);
+	workqueue_add(logbook->jobs, write_batch, on_written, batch);
 }
 
 static struct batch *
@@ -200,7 +201,7 @@ bool
 logbook_free(struct logbook *logbook)
 {
 	logbook->closing = true;
-	if (!jobs_free(logbook->jobs))
+	if (!workqueue_free(logbook->jobs))
 		return false;
 	if (logbook->next != NULL)
 		end_batch(logbook->next);

@@ -75,8 +75,9 @@ identify(const struct desk *desk, const nlm_fh4 *fh, bool lets_go, struct locked
 		}
 	}
 	if (!lets_go)
-		log_rarely("a lock fails with ESTALE, as its file is in none of our exports; if "
-			   "another server on this host has it, mount that with nolock");
+		log_ratelimited(
+			"a lock fails with ESTALE, as its file is in none of our exports; if "
+			"another server on this host has it, mount that with nolock");
 	return lets_go && desk_knows(desk, file);
 }
 

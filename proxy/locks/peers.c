@@ -119,7 +119,7 @@ on_accepted(void *context, int fd, const struct sockaddr *from)
 	       from->sa_family == AF_INET6 ? sizeof(peer->remote.v6) : sizeof(peer->remote.v4));
 	getsockname(fd, &peer->local.any, &size);
 	peer->peers = peers;
-	peer->trusted = dispatch_trusts(peers->service->config, &peer->remote);
+	peer->trusted = dispatch_is_trusted(peers->service->config, &peer->remote);
 	peer->holds = 1;
 	peer->stream = must(bufferevent_socket_new(peers->base, fd, BEV_OPT_CLOSE_ON_FREE));
 	bufferevent_setcb(peer->stream, on_readable, on_written, on_ended, peer);
@@ -129,14 +129,14 @@ on_accepted(void *context, int fd, const struct sockaddr *from)
 }
 
 void
-peers_listen(struct peers *peers, const struct ports *ports)
+peers_listen(struct peers *peers, const struct listen_sockets *ports)
 {
 	TAILQ_INIT(&peers->open);
 	peers->listening = true;
-	for (int i = 0; i < PORTS_FAMILIES; i++)
-		if (ports->stream[i] >= 0)
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (ports->tcp[i] >= 0)
 			peers->acceptors[i] =
-				acceptor_new(peers->base, ports->stream[i], on_accepted, peers);
+				acceptor_new(peers->base, ports->tcp[i], on_accepted, peers);
 }
 
 void
@@ -146,7 +146,7 @@ peers_close(struct peers *peers)
 		next = TAILQ_NEXT(peer, entry);
 		hang_up(peer);
 	}
-	for (int i = 0; i < PORTS_FAMILIES; i++)
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (peers->acceptors[i] != NULL)
 			acceptor_free(peers->acceptors[i]);
 }

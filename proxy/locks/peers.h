@@ -30,12 +30,12 @@ struct peers {
 	void *context;
 
 	bool listening;
-	struct acceptor *acceptors[PORTS_FAMILIES];
+	struct acceptor *acceptors[LISTEN_FAMILIES];
 	TAILQ_HEAD(, peer) open; /* oldest first */
 };
 
 /* The sockets stay the caller's, and must be open until peers_close(). */
-void peers_listen(struct peers *peers, const struct ports *ports);
+void peers_listen(struct peers *peers, const struct listen_sockets *ports);
 void peers_close(struct peers *peers);
 
 /* One that has closed lasts until its last hold is released, and drops its replies. */

@@ -39,7 +39,7 @@ open_port(struct registrar *registrar)
 	unsigned port = job->lock_port, spare = FIRST_SPARE_PORT;
 	int error;
 
-	while ((error = ports_open_for_locks(&job->ports, port)) == EADDRINUSE &&
+	while ((error = listen_sockets_open_for_locks(&job->ports, port)) == EADDRINUSE &&
 	       spare <= LAST_SPARE_PORT)
 		port = spare++;
 	if (error != 0)
@@ -49,7 +49,7 @@ open_port(struct registrar *registrar)
 			    "lock_port in [proxy] if a firewall needs a fixed one",
 			    job->lock_port, port);
 	job->ours.nlm = (uint16_t)port;
-	job->ours.ipv6 = job->ports.stream[1] >= 0;
+	job->ours.ipv6 = job->ports.tcp[1] >= 0;
 	guardian_arm(registrar->guardian, job->ours);
 	return true;
 }
@@ -102,7 +102,7 @@ fail_waiting_locks(struct registrar_job *job, int64_t now)
 	else if (job->pending_since == 0)
 		job->pending_since = now;
 	else if (now - job->pending_since >= UPCALL_PATIENCE && upcalls_answer())
-		log_rarely("locks fail with ENOLCK: %s", trouble);
+		log_ratelimited("locks fail with ENOLCK: %s", trouble);
 }
 
 /* On the thread of the jobs. */
@@ -115,7 +115,7 @@ look(void *argument)
 	enum standing standing = take_entries(registrar);
 
 	/* A look that lacked a descriptor says nothing about rpcbind, and locks go on working. */
-	if (job->standing == STANDING_HELD && descriptors_ran_out_since(began_at))
+	if (job->standing == STANDING_HELD && fd_shortage_since(began_at))
 		return;
 	job->standing = standing;
 	job->wanted = job->wanted || job->standing == STANDING_HELD;
@@ -165,7 +165,7 @@ registrar_tick(struct registrar *registrar, int64_t now)
 	registrar->job.wanted = registrar->job.wanted || registrar->wanted;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
 		registrar->job.spared[ipv6] = lockd_source_port(registrar->lockd, ipv6);
-	jobs_add(registrar->jobs, look, finish, registrar);
+	workqueue_add(registrar->jobs, look, finish, registrar);
 }
 
 void
@@ -184,7 +184,7 @@ give_back(void *argument)
 	if (job->ours.nlm == 0)
 		return;
 	entries_give_back(job->ours);
-	ports_close(&job->ports);
+	listen_sockets_close(&job->ports);
 }
 
 void
@@ -192,5 +192,5 @@ registrar_stop(struct registrar *registrar)
 {
 	registrar->stopped = true;
 	if (registrar->started)
-		jobs_add(registrar->jobs, give_back, finish, registrar);
+		workqueue_add(registrar->jobs, give_back, finish, registrar);
 }

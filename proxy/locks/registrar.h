@@ -19,7 +19,7 @@ struct registrar_job {
 	uint16_t spared[2];
 
 	struct our_ports ours; /* its `nlm` is 0 until `ports` are open */
-	struct ports ports;
+	struct listen_sockets ports;
 	struct entries_memory memory;
 	enum standing standing;
 	int stray_error;       /* see strays_reset() */
@@ -28,7 +28,7 @@ struct registrar_job {
 
 struct registrar {
 	/* Set by the owner, which must keep the registrar until the jobs have finished. */
-	struct jobs *jobs;
+	struct workqueue *jobs;
 	struct lockd *lockd; /* whose ports it keeps up to date */
 	struct peers *peers; /* which get the sockets that it opens */
 

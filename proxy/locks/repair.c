@@ -93,7 +93,7 @@ meet_grace(struct holding *holding, const struct errand *errand)
 }
 
 static void
-on_tested(struct holding *holding, const struct errand *errand, enum outcome outcome,
+on_tested(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
 	  nlmstat4 status, const nlm4_holder *holder)
 {
 	if (outcome != OUTCOME_REPLIED)
@@ -127,7 +127,7 @@ test_as_stranger(struct holding *holding, struct range range, errand_done *done)
 
 /* Some releases of Linux's nfsd take every TEST for a shared one, and so see no shared lock. */
 static void
-on_retested(struct holding *holding, const struct errand *errand, enum outcome outcome,
+on_retested(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
 	    nlmstat4 status, const nlm4_holder *holder)
 {
 	struct range range = { errand->range.first, errand->range.last, errand->checks };
@@ -150,7 +150,7 @@ follow_grace(struct holding *holding, const struct errand *errand)
 }
 
 static void
-on_locked(struct holding *holding, const struct errand *errand, enum outcome outcome,
+on_locked(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
 	  nlmstat4 status, const nlm4_holder *holder)
 {
 	enum check check = holding->check;
@@ -202,7 +202,7 @@ check_next(struct holding *holding)
 }
 
 static void
-on_released(struct holding *holding, const struct errand *errand, enum outcome outcome,
+on_released(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
 	    nlmstat4 status, const nlm4_holder *holder)
 {
 	(void)holder;
@@ -213,8 +213,8 @@ on_released(struct holding *holding, const struct errand *errand, enum outcome o
 		return;
 	}
 	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
-		log_rarely("the NAS answers %s to the release of a lock, and may keep it",
-			   nlmstat4_to_str((int)status));
+		log_ratelimited("the NAS answers %s to the release of a lock, and may keep it",
+				nlmstat4_to_str((int)status));
 	ranges_cut(&holding->surplus, errand->range);
 	turns_call_next(holding->file);
 }

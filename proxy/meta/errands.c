@@ -71,7 +71,7 @@ new_errand(struct errands *errands, unsigned proc, const nfs_fh3 *directory,
 	errand->request.call.proc = &procs[proc];
 	errand->request.call.caller = *caller;
 	errand->request.call.args.handle = handle_view(&errand->directory);
-	errand->request.fresh = true;
+	errand->request.bypass_cache = true;
 	return errand;
 }
 
@@ -113,8 +113,8 @@ on_page(struct request *request, void *context)
 	struct errand *errand = context;
 	struct errands *errands = errand->errands;
 
-	if (request_succeeded(request) && request->kept && turn_page(request)) {
-		request_pass(request, errands->stage, on_page, errand);
+	if (request_succeeded(request) && request->cached && turn_page(request)) {
+		request_submit(request, errands->stage, on_page, errand);
 		return;
 	}
 	flights_land(errands->flights, listing_key(errands, &request->call.args.handle));
@@ -134,7 +134,7 @@ errands_list(struct errands *errands, const struct call *call)
 	errand = new_errand(errands, NFS3_READDIRPLUS, &call->args.handle, &call->caller);
 	errand->request.call.args.readdirplus.dircount = META_PAGE_SIZE;
 	errand->request.call.args.readdirplus.maxcount = META_PAGE_SIZE;
-	request_pass(&errand->request, errands->stage, on_page, errand);
+	request_submit(&errand->request, errands->stage, on_page, errand);
 }
 
 void
@@ -182,7 +182,7 @@ errands_ask_fsinfo(struct errands *errands, const struct call *call, int64_t now
 		return;
 	errands->next_fsinfo_at = INT64_MAX;
 	errand = new_errand(errands, NFS3_FSINFO, &call->args.handle, &call->caller);
-	request_pass(&errand->request, errands->stage, on_fsinfo, errand);
+	request_submit(&errand->request, errands->stage, on_fsinfo, errand);
 }
 
 void
@@ -203,6 +203,6 @@ errands_tick(struct errands *errands, int64_t now)
 		errand = new_errand(errands, NFS3_GETATTR, &directory, &check->caller);
 		TAILQ_REMOVE(&errands->checks, check, entry);
 		free(check);
-		request_pass(&errand->request, errands->stage, on_checked, errand);
+		request_submit(&errand->request, errands->stage, on_checked, errand);
 	}
 }

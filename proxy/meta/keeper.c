@@ -228,7 +228,7 @@ keeper_close(struct keeper *keeper)
 {
 	keeper->stop_loading = keeper->stop_saving = true;
 	tell(keeper, &keeper->must_end);
-	if (!thread_join_briefly(keeper->thread)) {
+	if (!thread_join_timeout(keeper->thread)) {
 		log_warning("the metadata cache is not saved, as %s is slow",
 			    ESCAPED(keeper->state_dir));
 		return false;

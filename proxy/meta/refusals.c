@@ -35,9 +35,9 @@ on_reply(struct request *access, void *context)
 		struct request *client = take_client(question);
 
 		reply_move(&client->reply, &access->reply);
-		client->deferral = access->deferral;
-		client->note.source = access->note.source;
-		client->note.link = access->note.link;
+		client->jukebox_delay = access->jukebox_delay;
+		client->trace.source = access->trace.source;
+		client->trace.link = access->trace.link;
 		request_complete(client, access->outcome);
 	}
 	request_free(access);
@@ -56,9 +56,9 @@ submit(struct stage *base, struct request *client)
 	LIST_INSERT_HEAD(&refusals->questions, question, entry);
 	access->call.args.access =
 		(ACCESS3args){ handle_view(&question->object), client->call.args.access.access };
-	access->fresh = true;
-	request_stand_in(access, client);
-	request_pass(access, base->next, on_reply, question);
+	access->bypass_cache = true;
+	request_inherit_limits(access, client);
+	request_submit(access, base->next, on_reply, question);
 }
 
 static void
@@ -70,7 +70,7 @@ tick(struct stage *base, int64_t now)
 	while (refusals->links->up_since == 0 && !LIST_EMPTY(&refusals->questions)) {
 		struct request *client = take_client(LIST_FIRST(&refusals->questions));
 
-		client->note.source = SOURCE_METADATA;
+		client->trace.source = SOURCE_METADATA;
 		request_complete(client, OUTCOME_REPLIED);
 	}
 }

@@ -91,9 +91,9 @@ on_changed(struct request *request, void *context)
 	meta_note_root(parts->export, parts->volume);
 	metacache_end_change(parts->volume, &request->call,
 			     request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
-			     request->named, trip->sent_at, meta_now());
-	if (request->named == trip->named)
-		request->named = NULL;
+			     request->name_handles, trip->sent_at, meta_now());
+	if (request->name_handles == trip->named)
+		request->name_handles = NULL;
 	end_trip(trip, request);
 }
 
@@ -103,9 +103,9 @@ send_change(struct meta_stage *stage, struct request *request)
 	struct trip *trip = new_trip(stage, 0);
 
 	metacache_begin_change(stage->parts.volume, &request->call);
-	if (request->named == NULL)
-		request->named = trip->named;
-	request_pass(request, stage->stage.next, on_changed, trip);
+	if (request->name_handles == NULL)
+		request->name_handles = trip->named;
+	request_submit(request, stage->stage.next, on_changed, trip);
 }
 
 static void
@@ -119,7 +119,7 @@ learn(struct trip *trip, struct request *request)
 	meta_note_root(stage->parts.export, stage->parts.volume);
 	lesson = metacache_learn(stage->parts.volume, &request->call, &request->reply,
 				 trip->sent_at, meta_now());
-	request->kept = lesson != LESSON_NOT_KEPT;
+	request->cached = lesson != LESSON_NOT_KEPT;
 	if (lesson == LESSON_LIST_DIRECTORY && !stage->lacks_plus)
 		errands_list(stage->errands, &request->call);
 	if (nas_clock_needs_time_delta(stage->parts.export->clock) && request_succeeded(request))
@@ -154,7 +154,7 @@ on_page(struct request *request, void *context)
 		trip->stage->lacks_plus |= status == NFS3ERR_NOTSUPP ||
 					   request->reply.rpc.verdict == VERDICT_NO_PROCEDURE;
 		request->xid = 0;
-		request_pass(request, trip->stage->stage.next, on_reply, trip);
+		request_submit(request, trip->stage->stage.next, on_reply, trip);
 		return;
 	}
 	if (request_succeeded(request))
@@ -178,14 +178,14 @@ send_listing(struct trip *trip, struct request *request, const struct advice *ad
 		memset(args->cookieverf, 0, sizeof(args->cookieverf));
 	}
 	if (!advice->read_more || stage->lacks_plus || (!plain && size >= META_PAGE_SIZE)) {
-		request_pass(request, stage->stage.next, on_reply, trip);
+		request_submit(request, stage->stage.next, on_reply, trip);
 		return;
 	}
 	trip->asked.proc = request->call.proc;
 	trip->asked.args = *args;
 	request->call.proc = &procs[NFS3_READDIRPLUS];
 	args->dircount = args->maxcount = META_PAGE_SIZE;
-	request_pass(request, stage->stage.next, on_page, trip);
+	request_submit(request, stage->stage.next, on_page, trip);
 }
 
 static void
@@ -197,7 +197,7 @@ forward(struct meta_stage *stage, struct request *request, const struct advice *
 	if (proc_lists(request->call.proc))
 		send_listing(trip, request, advice);
 	else
-		request_pass(request, stage->stage.next, on_reply, trip);
+		request_submit(request, stage->stage.next, on_reply, trip);
 }
 
 static uint64_t
@@ -241,7 +241,8 @@ on_inquired(struct request *request, void *context)
 {
 	struct inquiry *inquiry = context;
 
-	if (request->outcome == OUTCOME_REPLIED && !request_share_refusal(request, inquiry->cause))
+	if (request->outcome == OUTCOME_REPLIED &&
+	    !request_propagate_jukebox(request, inquiry->cause))
 		serve(inquiry->stage, inquiry->cause, EFFORT_ASKED);
 	else
 		request_complete(inquiry->cause, request->outcome);
@@ -265,14 +266,14 @@ inquire(struct meta_stage *stage, struct request *cause, const struct advice *ad
 	if (advice->ask_access) {
 		call->proc = &procs[NFS3_ACCESS];
 		call->args.access = (ACCESS3args){ cause->call.args.handle, DIRECTORY_ACCESS };
-		inquiry->request.fresh = true;
+		inquiry->request.bypass_cache = true;
 	} else {
 		inquiry->directory = advice->directory;
 		call->proc = &procs[NFS3_GETATTR];
 		call->args.handle = handle_view(&inquiry->directory);
 	}
-	request_stand_in(&inquiry->request, cause);
-	request_pass(&inquiry->request, &stage->stage, on_inquired, inquiry);
+	request_inherit_limits(&inquiry->request, cause);
+	request_submit(&inquiry->request, &stage->stage, on_inquired, inquiry);
 }
 
 static void
@@ -285,21 +286,21 @@ serve(struct meta_stage *stage, struct request *request, enum effort effort)
 			     meta_now())) {
 		if (advice.only_in_outage && stage->parts.export->links.up_since != 0) {
 			count(&stage->parts.counters->misses);
-			request->note.miss = MISS_NO_ACCESS;
-			request_pass(request, stage->refusals, NULL, NULL);
+			request->trace.miss = MISS_NO_ACCESS;
+			request_submit(request, stage->refusals, NULL, NULL);
 			return;
 		}
 		count(&stage->parts.counters->hits);
 		if (advice.check_at != 0)
 			errands_check(stage->errands, &advice.directory, &request->call.caller,
 				      advice.check_at);
-		request->kept = true;
-		request->relied_on_nas |= effort != EFFORT_NONE;
-		request->note.source = SOURCE_METADATA;
+		request->cached = true;
+		request->fetched_indirectly |= effort != EFFORT_NONE;
+		request->trace.source = SOURCE_METADATA;
 		request_complete(request, OUTCOME_REPLIED);
 		return;
 	}
-	request->note.miss = (uint8_t)advice.miss;
+	request->trace.miss = (uint8_t)advice.miss;
 	if ((advice.ask_access || advice.ask_directory) && effort < EFFORT_ASKED) {
 		inquire(stage, request, &advice);
 		return;
@@ -322,7 +323,8 @@ submit(struct stage *base, struct request *request)
 
 	if (proc_mutates(request->call.proc))
 		send_change(stage, request);
-	else if (request->fresh || proc == NFS3_READ || proc == NFS3_COMMIT || proc == NFS3_FSSTAT)
+	else if (request->bypass_cache || proc == NFS3_READ || proc == NFS3_COMMIT ||
+		 proc == NFS3_FSSTAT)
 		forward(stage, request, &(struct advice){ 0 }, 0);
 	else
 		serve(stage, request, EFFORT_NONE);

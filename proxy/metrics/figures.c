@@ -73,7 +73,7 @@ error_index(nfsstat3 status)
 static bool
 needed_nas(const struct request *request)
 {
-	return request->node != NODE_ANY || request->relied_on_nas ||
+	return request->reply_node != NODE_ANY || request->fetched_indirectly ||
 	       proc_mutates(request->call.proc) || request->call.proc->id == NFS3_COMMIT;
 }
 

@@ -33,7 +33,7 @@ on_accept_error(struct evconnlistener *listener, void *http)
 	int error = errno;
 
 	(void)http;
-	log_rarely("cannot accept a connection for metrics: %s", ERROR_TEXT(error));
+	log_ratelimited("cannot accept a connection for metrics: %s", ERROR_TEXT(error));
 	evconnlistener_disable(listener);
 }
 

@@ -52,10 +52,10 @@ take_late_reply(struct abandoned_copies *copies, struct abandoned_copy *copy, st
 }
 
 void
-abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy, enum outcome outcome,
-	      struct reply *reply, int64_t now)
+abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
+	      enum request_outcome request_outcome, struct reply *reply, int64_t now)
 {
-	if (outcome != OUTCOME_REPLIED)
+	if (request_outcome != OUTCOME_REPLIED)
 		fences_connection_closed(copies->fences, copy->fence, copy->exchange->acknowledged,
 					 now);
 	else if (reply != NULL)

@@ -69,7 +69,7 @@ correct(struct stage *next, struct request *request, const nfs_fh3 *object)
 		.object = *object,
 		.new_attributes.atime.set_it = SET_TO_SERVER_TIME,
 	};
-	request_pass(setattr, next, on_corrected, request);
+	request_submit(setattr, next, on_corrected, request);
 }
 
 static void
@@ -101,12 +101,12 @@ submit(struct stage *base, struct request *request)
 	struct creation *creation;
 
 	if (evidence_markable(&request->call) == NULL) {
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	creation = NEW(struct creation);
 	*creation = (struct creation){ CONTAINER_OF(base, struct atime_stage, stage), meta_now() };
-	request_pass(request, base->next, on_created, creation);
+	request_submit(request, base->next, on_created, creation);
 }
 
 static void

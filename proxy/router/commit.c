@@ -32,12 +32,12 @@ struct held_call {
 static void advance(struct commit_stage *stage);
 
 static void
-finish(struct held_call *held, enum outcome outcome)
+finish(struct held_call *held, enum request_outcome request_outcome)
 {
 	struct request *request = held->request;
 
 	free(held);
-	request_complete(request, outcome);
+	request_complete(request, request_outcome);
 }
 
 static void
@@ -74,7 +74,7 @@ start_jobs(struct commit_stage *stage)
 			stage->rewrite_jobs++;
 		else
 			stage->commit_jobs++;
-		request_pass(&job->request, stage->stage.next, on_job_done, stage);
+		request_submit(&job->request, stage->stage.next, on_job_done, stage);
 	}
 }
 
@@ -83,11 +83,11 @@ on_changed(struct request *request, void *context)
 {
 	struct held_call *held = context;
 	struct commit_stage *stage = held->stage;
-	enum outcome outcome = request->outcome;
+	enum request_outcome request_outcome = request->outcome;
 
 	unstable_end_change(stage->unstable, &held->change, request, clock_now());
-	finish(held, outcome);
-	if (outcome != OUTCOME_STOPPED && unstable_has_jobs(stage->unstable))
+	finish(held, request_outcome);
+	if (request_outcome != OUTCOME_STOPPED && unstable_has_jobs(stage->unstable))
 		advance(stage);
 }
 
@@ -98,7 +98,7 @@ send_or_hold(struct held_call *held)
 
 	if (unstable_begin_change(stage->unstable, &held->change, &held->request->call,
 				  clock_now()))
-		request_pass(held->request, stage->stage.next, on_changed, held);
+		request_submit(held->request, stage->stage.next, on_changed, held);
 	else
 		TAILQ_INSERT_TAIL(&stage->changes, held, entry);
 }
@@ -123,7 +123,7 @@ answer_or_hold(struct held_call *held)
 	}
 	reply_move(&held->request->reply, &held->waiter.reply);
 	set_verifier(stage, &held->request->reply);
-	held->request->note = held->waiter.note;
+	held->request->trace = held->waiter.note;
 	finish(held, OUTCOME_REPLIED);
 }
 
@@ -176,7 +176,7 @@ submit_commit(struct held_call *held)
 		advance(stage);
 	} else {
 		free(held);
-		request_pass(request, stage->stage.next, on_committed, stage);
+		request_submit(request, stage->stage.next, on_committed, stage);
 	}
 }
 
@@ -194,7 +194,7 @@ submit(struct stage *base, struct request *request)
 	struct held_call *held;
 
 	if (!commits && !changes_data(&request->call)) {
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	held = must(malloc(sizeof(*held)));

@@ -119,7 +119,8 @@ read_answer(struct request *question, struct answer *answer)
 				   .child = child != NULL ? handle_hash(child) : 0 };
 	if (attributes != NULL)
 		answer->attributes = *attributes;
-	return question->outcome == OUTCOME_REPLIED && question->node == question->preferred_node &&
+	return question->outcome == OUTCOME_REPLIED &&
+	       question->reply_node == question->preferred_node &&
 	       (answer->status == NFS3_OK || answer->status == NFS3ERR_NOENT);
 }
 
@@ -167,7 +168,7 @@ ask(struct comparer *comparer)
 		(diropargs3){ handle_view(&suspicion->object), comparison->name };
 	question->preferred_node = suspicion->nodes[comparison->answered % 2];
 	comparison->resume_at = 0;
-	request_pass(question, comparer->next, on_answer, comparer);
+	request_submit(question, comparer->next, on_answer, comparer);
 }
 
 void

@@ -17,12 +17,12 @@ static void
 finish(struct creation *creation)
 {
 	struct request *request = creation->request;
-	enum outcome outcome = creation->step.outcome;
+	enum request_outcome request_outcome = creation->step.outcome;
 
-	request->note = creation->step.note;
+	request->trace = creation->step.trace;
 	request_clear(&creation->step);
 	free(creation);
-	request_complete(request, outcome);
+	request_complete(request, request_outcome);
 }
 
 static void
@@ -45,7 +45,7 @@ next_step(struct creation *creation, unsigned proc)
 static void
 send_step(struct creation *creation, request_callback *callback)
 {
-	request_pass(&creation->step, creation->stage->next, callback, creation);
+	request_submit(&creation->step, creation->stage->next, callback, creation);
 }
 
 /* A later step has failed. Its results are not those of a CREATE, so only its status is kept. */
@@ -179,7 +179,7 @@ submit(struct stage *stage, struct request *request)
 
 	if (request->call.proc->id != NFS3_CREATE ||
 	    request->call.args.create.how.mode != UNCHECKED) {
-		request_pass(request, stage->next, NULL, NULL);
+		request_submit(request, stage->next, NULL, NULL);
 		return;
 	}
 	creation = NEW(struct creation);

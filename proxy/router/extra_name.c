@@ -57,7 +57,7 @@ remove_name(struct name_removal *removal, struct request *last)
 	log_info("removing \"%s\", which a node has made a second time after a stall",
 		 ESCAPED(removal->cleanup.creation.name));
 	request_free(last);
-	request_pass(new_call(removal, proc), removal->stage, on_removed, removal);
+	request_submit(new_call(removal, proc), removal->stage, on_removed, removal);
 }
 
 static uint64_t
@@ -89,7 +89,7 @@ verify_exclusive(struct name_removal *removal, struct request *lookup)
 	request_free(lookup);
 	how->mode = EXCLUSIVE;
 	memcpy(how->createhow3_u.verf, removal->cleanup.creation.verifier, NFS3_CREATEVERFSIZE);
-	request_pass(create, removal->stage, on_verified, removal);
+	request_submit(create, removal->stage, on_verified, removal);
 }
 
 /*
@@ -139,6 +139,6 @@ extra_names_remove(struct fences *fences, struct stage *stage, int64_t now)
 		struct name_removal *removal = NEW(struct name_removal);
 
 		*removal = (struct name_removal){ cleanup, fences, stage };
-		request_pass(new_call(removal, NFS3_LOOKUP), stage, on_found, removal);
+		request_submit(new_call(removal, NFS3_LOOKUP), stage, on_found, removal);
 	}
 }

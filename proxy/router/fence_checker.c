@@ -82,7 +82,8 @@ fence_checker_free(struct fence_checker *checker)
 	free(checker);
 }
 
-static void on_answer(struct exchange *exchange, enum outcome outcome, struct reply *reply);
+static void on_answer(struct exchange *exchange, enum request_outcome request_outcome,
+		      struct reply *reply);
 
 /* Neither call changes anything, and both need the object's own disks and locks. */
 static void
@@ -116,10 +117,10 @@ is_real_answer(const struct reply *reply)
 }
 
 static void
-on_answer(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_answer(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct fence_check *check = CONTAINER_OF(exchange, struct fence_check, exchange);
-	bool works = outcome == OUTCOME_REPLIED && is_real_answer(reply);
+	bool works = request_outcome == OUTCOME_REPLIED && is_real_answer(reply);
 	int64_t now = clock_now();
 
 	if (reply != NULL)

@@ -82,8 +82,8 @@ on_reply(struct request *request, void *names)
 
 	if (request_succeeded(request) && call->proc->id != NFS3_RENAME) {
 		file = reply_parts(&request->reply, call->proc).child;
-	} else if (request_succeeded(request) && request->named != NULL) {
-		moved = handle_view(&request->named[0]);
+	} else if (request_succeeded(request) && request->name_handles != NULL) {
+		moved = handle_view(&request->name_handles[0]);
 		file = &moved;
 	}
 	if (file != NULL)
@@ -101,7 +101,7 @@ submit(struct stage *base, struct request *request)
 
 	if (proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL)
 		note_written(names, &request->call.args.handle);
-	request_pass(request, base->next, gives_name ? on_reply : NULL, names);
+	request_submit(request, base->next, gives_name ? on_reply : NULL, names);
 }
 
 static void

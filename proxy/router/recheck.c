@@ -63,19 +63,19 @@ reachable_node(const struct recheck_stage *stage, uint64_t key)
 }
 
 static void
-finish(struct check *check, enum outcome outcome)
+finish(struct check *check, enum request_outcome request_outcome)
 {
 	struct request *request = check->request;
 
 	free(check);
-	request_complete(request, outcome);
+	request_complete(request, request_outcome);
 }
 
 static void
 send_to(struct check *check, uint32_t node)
 {
 	check->request->preferred_node = node;
-	request_pass(check->request, check->stage->stage.next, on_reply, check);
+	request_submit(check->request, check->stage->stage.next, on_reply, check);
 }
 
 static void
@@ -85,13 +85,13 @@ on_target_seen(struct request *lookup, void *context)
 	const struct name_history *names = check->known.names;
 	const nfs_fh3 *found = reply_parts(&lookup->reply, lookup->call.proc).child;
 	bool is_source = found != NULL && handle_is(&names[0].handle, found);
-	enum outcome outcome = lookup->outcome;
+	enum request_outcome request_outcome = lookup->outcome;
 
 	request_free(lookup);
-	if (outcome == OUTCOME_REPLIED)
+	if (request_outcome == OUTCOME_REPLIED)
 		send_to(check, reachable_node(check->stage, names[is_source].node));
 	else
-		finish(check, outcome);
+		finish(check, request_outcome);
 }
 
 static void
@@ -101,7 +101,7 @@ look_at_target(struct check *check, uint32_t node)
 
 	lookup->call.args.name = check->request->call.args.rename.to;
 	lookup->preferred_node = node;
-	request_pass(lookup, check->stage->stage.next, on_target_seen, check);
+	request_submit(lookup, check->stage->stage.next, on_target_seen, check);
 }
 
 /* With NODE_ANY, the history says which node to ask, if it matters. */
@@ -122,7 +122,7 @@ send_call(struct check *check, uint32_t node)
 	}
 	known->incoherent = coherence_is_broken(coherence);
 	known->time = clock_now();
-	request->of_directory = known->object.attributes.type == NF3DIR;
+	request->handle_is_dir = known->object.attributes.type == NF3DIR;
 	if (node == NODE_ANY)
 		node = reachable_node(check->stage, witness_to_prefer(known, &request->call));
 	if (node != NODE_ANY && rename_needs_check(known, &request->call))
@@ -147,13 +147,13 @@ note_doubt(struct check *check, bool about_name, int64_t now)
 
 	/* The front will not see this reply, and the export may have changed on that node. */
 	if (reply_status(&request->reply) == NFS3ERR_STALE)
-		check->stage->chooser->links->links[request->note.link]->root_in_doubt = true;
+		check->stage->chooser->links->links[request->trace.link]->root_in_doubt = true;
 	history_note_doubt(check->stage->coherence->history, subject_key(check), now);
 	if (check->doubted_at != 0)
 		return;
 	check->stage->coherence->doubted_replies++;
 	check->doubted_at = now;
-	check->doubted_node = request->node;
+	check->doubted_node = request->reply_node;
 	check->doubted_name = about_name;
 	if (attributes != NULL)
 		check->doubted_attributes = *attributes;
@@ -166,7 +166,7 @@ doubt_remains(struct check *check)
 	struct request *request = check->request;
 	const fattr3 *attributes = subject_attributes(&request->call, &request->reply);
 
-	if (check->doubted_at == 0 || check->doubted_node == request->node)
+	if (check->doubted_at == 0 || check->doubted_node == request->reply_node)
 		return false;
 	if (check->doubted_name)
 		return !reply_contradicts_name(&check->known, &request->call, &request->reply);
@@ -184,7 +184,7 @@ find_suspicion(struct check *check, const struct recording *recording, struct su
 	if (!of_subject && recording->witness == 0)
 		return false;
 	*suspicion = (struct suspicion){
-		.nodes = { request->node,
+		.nodes = { request->reply_node,
 			   of_subject ? check->doubted_node
 				      : reachable_node(check->stage, recording->witness) },
 		.ctime = of_subject ? check->known.object.attributes.ctime : recording->ctime,
@@ -265,14 +265,14 @@ static void
 on_refreshed(struct request *refresh, void *context)
 {
 	struct check *check = context;
-	enum outcome outcome = refresh->outcome;
-	uint32_t node = refresh->node;
+	enum request_outcome request_outcome = refresh->outcome;
+	uint32_t node = refresh->reply_node;
 
 	request_free(refresh);
-	if (outcome == OUTCOME_REPLIED)
+	if (request_outcome == OUTCOME_REPLIED)
 		send_again(check, node);
 	else
-		finish(check, outcome);
+		finish(check, request_outcome);
 }
 
 /*
@@ -291,9 +291,9 @@ refresh_node(struct check *check)
 	refresh->call.args.handle = *subject_of(&request->call);
 	if (!is_file)
 		refresh->call.args.readdir.count = REFRESH_LISTING_SIZE;
-	refresh->preferred_node = request->node;
+	refresh->preferred_node = request->reply_node;
 	check->refreshed = true;
-	request_pass(refresh, check->stage->stage.next, on_refreshed, check);
+	request_submit(refresh, check->stage->stage.next, on_refreshed, check);
 }
 
 static void
@@ -366,7 +366,7 @@ static void
 note_lost_reply(struct check *check, int64_t now)
 {
 	const struct chooser *chooser = check->stage->chooser;
-	uint32_t node = chooser->links->links[check->request->note.link]->node;
+	uint32_t node = chooser->links->links[check->request->trace.link]->node;
 
 	record_mutation(&(struct recording){ .coherence = check->stage->coherence,
 					     .request = check->request,
@@ -389,7 +389,7 @@ static void
 on_reply(struct request *request, void *context)
 {
 	struct check *check = context;
-	uint64_t node = helm_node_key(check->stage->chooser->helm, request->node);
+	uint64_t node = helm_node_key(check->stage->chooser->helm, request->reply_node);
 	int64_t now = clock_now();
 
 	request->preferred_node = NODE_ANY;
@@ -412,7 +412,7 @@ submit(struct stage *base, struct request *request)
 	struct check *check;
 
 	if (!helm_has_several_nodes(stage->chooser->helm) || request->call.proc->id == NFS3_NULL) {
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	check = must(malloc(sizeof(*check)));

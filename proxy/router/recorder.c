@@ -216,8 +216,8 @@ former_object(const struct recording *recording, unsigned index)
 
 	if (index == 0 && request->copies->named->size > 0)
 		return request->copies->named;
-	if (request->named != NULL && request->named[index].size > 0)
-		return &request->named[index];
+	if (request->name_handles != NULL && request->name_handles[index].size > 0)
+		return &request->name_handles[index];
 	return &recording->known->names[index].handle;
 }
 

@@ -30,7 +30,7 @@ struct replay_stage {
 	struct fences *fences;
 	struct held_calls *held;
 	struct journal *journal;
-	const struct budget *budget;
+	const struct mem_budget *budget;
 	TAILQ_HEAD(mutation_queue, mutation) sleepers;
 };
 
@@ -83,7 +83,7 @@ hold(struct mutation *mutation, void (*wake)(struct mutation *))
 }
 
 static void
-complete(struct mutation *mutation, enum outcome outcome)
+complete(struct mutation *mutation, enum request_outcome request_outcome)
 {
 	struct request *request = mutation->request;
 
@@ -91,7 +91,7 @@ complete(struct mutation *mutation, enum outcome outcome)
 	request->copies = NULL;
 	mutation->request = NULL;
 	free_if_over(mutation);
-	request_complete(request, outcome);
+	request_complete(request, request_outcome);
 }
 
 static void
@@ -187,7 +187,7 @@ ask(struct mutation *mutation, unsigned proc, diropargs3 what, request_callback 
 
 	question->call.args.name = what;
 	question->in_doubt = true; /* JUKEBOX would be no evidence */
-	request_pass(question, mutation->stage->stage.next, callback, mutation);
+	request_submit(question, mutation->stage->stage.next, callback, mutation);
 }
 
 static void
@@ -454,7 +454,7 @@ send_attempt(struct mutation *mutation)
 	if (mutation->request->call.proc->id == NFS3_RENAME)
 		fences_note_rename(mutation->stage->fences, &mutation->copies.subject,
 				   source->status == NFS3_OK ? &source->handle : NULL);
-	request_pass(mutation->request, mutation->stage->stage.next, on_attempt_done, mutation);
+	request_submit(mutation->request, mutation->stage->stage.next, on_attempt_done, mutation);
 }
 
 static void
@@ -480,7 +480,7 @@ on_target_name_seen(struct request *lookup, void *context)
 
 	if (!take_sighting(mutation, lookup, &target))
 		return;
-	mutation->request->named[1] = target.handle;
+	mutation->request->name_handles[1] = target.handle;
 	put_on_record(mutation);
 	send_attempt(mutation);
 }
@@ -494,8 +494,8 @@ on_precedent_seen(struct request *lookup, void *context)
 
 	if (!take_sighting(mutation, lookup, &mutation->note.precedent.before))
 		return;
-	if (request->named != NULL) {
-		request->named[0] = mutation->note.precedent.before.handle;
+	if (request->name_handles != NULL) {
+		request->name_handles[0] = mutation->note.precedent.before.handle;
 		if (target != NULL) {
 			ask(mutation, NFS3_LOOKUP, *target, on_target_name_seen);
 			return;
@@ -564,8 +564,8 @@ begin(struct mutation *mutation)
 	} else {
 		request->in_doubt = mutation->inherited = true;
 		mutation->abandoned_at = now;
-		if (request->named != NULL)
-			request->named[0] = note->precedent.before.handle;
+		if (request->name_handles != NULL)
+			request->name_handles[0] = note->precedent.before.handle;
 		put_on_record(mutation);
 		recover(mutation);
 	}
@@ -577,7 +577,7 @@ submit(struct stage *base, struct request *request)
 	struct mutation *mutation;
 
 	if (!proc_mutates(request->call.proc)) {
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	mutation = NEW(struct mutation);
@@ -632,7 +632,7 @@ destroy(struct stage *base)
 
 struct stage *
 replay_stage_new(const struct export *export, struct held_calls *held, struct journal *journal,
-		 const struct budget *budget, struct stage *next)
+		 const struct mem_budget *mem_budget, struct stage *next)
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
@@ -641,7 +641,7 @@ replay_stage_new(const struct export *export, struct held_calls *held, struct jo
 	stage->fences = export->fences;
 	stage->held = held;
 	stage->journal = journal;
-	stage->budget = budget;
+	stage->budget = mem_budget;
 	TAILQ_INIT(&stage->sleepers);
 	return &stage->stage;
 }

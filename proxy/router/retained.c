@@ -35,7 +35,7 @@ insert(struct retained_data *data, struct retained_extent *extent)
 	list->bytes += cost_of(extent);
 	if (list->total != NULL)
 		*list->total += cost_of(extent);
-	budget_retain(data->budget, data->export, cost_of(extent));
+	mem_budget_retain(data->budget, data->export, cost_of(extent));
 }
 
 static void
@@ -48,7 +48,7 @@ remove_extent(struct retained_data *data, struct retained_extent *extent)
 	list->bytes -= cost_of(extent);
 	if (list->total != NULL)
 		*list->total -= cost_of(extent);
-	budget_release_retained(data->budget, data->export, cost_of(extent));
+	mem_budget_release_retained(data->budget, data->export, cost_of(extent));
 	buffer_release(extent->buffer);
 	free(extent);
 }

@@ -29,7 +29,7 @@ struct retained_extent {
 
 /* One file's extents, by offset. */
 struct retained_data {
-	struct budget *budget;
+	struct mem_budget *budget;
 	size_t export; /* its index */
 	void *tree;
 };

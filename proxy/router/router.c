@@ -67,15 +67,16 @@ link_of(const struct attempt *attempt)
 }
 
 static void
-finish(struct route *route, enum outcome outcome)
+finish(struct route *route, enum request_outcome request_outcome)
 {
 	struct request *request = route->request;
 
 	free(route);
-	request_complete(request, outcome);
+	request_complete(request, request_outcome);
 }
 
-static void on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply);
+static void on_attempt_done(struct exchange *exchange, enum request_outcome request_outcome,
+			    struct reply *reply);
 
 static void on_attempt_abandoned(struct exchange *exchange);
 
@@ -350,27 +351,27 @@ take_reply(const struct attempt *attempt, struct route *route, struct reply *rep
 		return;
 	}
 	reply_move(&request->reply, reply);
-	request->node = link->node;
+	request->reply_node = link->node;
 	count_data(link, request);
 	helm_learn(router->chooser.helm, &route->course, &request->call, &request->reply,
-		   request->node, now - attempt->begun_at, now);
+		   request->reply_node, now - attempt->begun_at, now);
 	hedge_earn(&router->hedges, route->load.bytes);
 	finish(route, OUTCOME_REPLIED);
 }
 
 static void
-take_failure(struct router *router, struct route *route, enum outcome outcome, bool garbled,
-	     int64_t now)
+take_failure(struct router *router, struct route *route, enum request_outcome request_outcome,
+	     bool garbled, int64_t now)
 {
 	struct request *request = route->request;
 
-	if (garbled && ++request->garbled >= MAX_GARBLED) {
-		log_rarely("the NAS keeps sending malformed replies to %s",
-			   request->call.proc->name);
+	if (garbled && ++request->garbled_replies >= MAX_GARBLED) {
+		log_ratelimited("the NAS keeps sending malformed replies to %s",
+				request->call.proc->name);
 		drop_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
 		finish(route, OUTCOME_REPLIED);
-	} else if (outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
+	} else if (request_outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
 		   !router->stopping) {
 		finish(route, OUTCOME_UNKNOWN);
 	} else if (route->attempt_count == 0) {
@@ -379,11 +380,12 @@ take_failure(struct router *router, struct route *route, enum outcome outcome, b
 }
 
 static void
-on_late_end(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_late_end(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
 
-	abandoned_end(&attempt->router->abandoned, &attempt->copy, outcome, reply, clock_now());
+	abandoned_end(&attempt->router->abandoned, &attempt->copy, request_outcome, reply,
+		      clock_now());
 	free(attempt);
 }
 
@@ -399,26 +401,27 @@ on_attempt_abandoned(struct exchange *exchange)
 	abandoned_add(&attempt->router->abandoned, &attempt->copy, attempt->record, now);
 	exchange->done = on_late_end;
 	detach(attempt);
-	request_note_link(route->request, attempt->link);
+	request_trace_link(route->request, attempt->link);
 	take_failure(attempt->router, route, OUTCOME_UNKNOWN, false, now);
 }
 
 /* A mutation whose connection has closed under it is abandoned and ends at once. */
 static void
-settle_record(struct attempt *attempt, enum outcome outcome, int64_t now)
+settle_record(struct attempt *attempt, enum request_outcome request_outcome, int64_t now)
 {
 	struct router *router = attempt->router;
 
-	if (outcome == OUTCOME_UNKNOWN) {
+	if (request_outcome == OUTCOME_UNKNOWN) {
 		abandoned_add(&router->abandoned, &attempt->copy, attempt->record, now);
-		abandoned_end(&router->abandoned, &attempt->copy, outcome, NULL, now);
+		abandoned_end(&router->abandoned, &attempt->copy, request_outcome, NULL, now);
 	} else {
 		fences_release_record(router->fences, attempt->record);
 	}
 }
 
 static void
-on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_attempt_done(struct exchange *exchange, enum request_outcome request_outcome,
+		struct reply *reply)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
 	struct route *route = attempt->route;
@@ -426,20 +429,21 @@ on_attempt_done(struct exchange *exchange, enum outcome outcome, struct reply *r
 	bool is_ping = exchange->call == &attempt->router->ping;
 	int64_t now = clock_now();
 
-	link_end(link, attempt->load, outcome == OUTCOME_REPLIED, attempt->begun_at, now);
+	link_end(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->begun_at, now);
 	if (attempt->record != NULL)
-		settle_record(attempt, outcome, now);
+		settle_record(attempt, request_outcome, now);
 	if (route != NULL) {
 		detach(attempt);
-		request_note_link(route->request, attempt->link);
+		request_trace_link(route->request, attempt->link);
 		if (is_ping) {
 			take_pong(attempt->router, route, link,
-				  outcome == OUTCOME_REPLIED ? reply : NULL, now);
-		} else if (outcome == OUTCOME_REPLIED) {
+				  request_outcome == OUTCOME_REPLIED ? reply : NULL, now);
+		} else if (request_outcome == OUTCOME_REPLIED) {
 			take_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
-			take_failure(attempt->router, route, outcome, exchange->garbled, now);
+			take_failure(attempt->router, route, request_outcome, exchange->garbled,
+				     now);
 		}
 	}
 	free(attempt);
@@ -454,7 +458,7 @@ submit(struct stage *stage, struct request *request)
 	*route = (struct route){ .request = request,
 				 .load = load_of(&request->call),
 				 .course = helm_plot(router->chooser.helm, &request->call) };
-	if (request->of_directory)
+	if (request->handle_is_dir)
 		course_for_directory(&route->course);
 	dispatch(router, route, clock_now());
 }

@@ -182,7 +182,7 @@ release(struct loaf *loaf)
 	if (joined)
 		on_whole(request, stage);
 	else
-		request_pass(request, stage->stage.next, on_whole, stage);
+		request_submit(request, stage->stage.next, on_whole, stage);
 }
 
 static void on_slice(struct request *request, void *context);
@@ -204,7 +204,7 @@ send_rest(struct slice *slice)
 		args->write.data.data_val += from;
 	}
 	slice->request.xid = 0;
-	request_pass(&slice->request, slice->loaf->stage->stage.next, on_slice, slice);
+	request_submit(&slice->request, slice->loaf->stage->stage.next, on_slice, slice);
 }
 
 static void
@@ -214,7 +214,7 @@ on_slice(struct request *request, void *context)
 	struct loaf *loaf = slice->loaf;
 	uint32_t gained = 0;
 
-	request_note_link(loaf->request, request->note.link);
+	request_trace_link(loaf->request, request->trace.link);
 	loaf->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
 		note_attributes(loaf, reply_attributes(&request->reply, request->call.proc));
@@ -235,7 +235,7 @@ cut(struct slices_stage *stage, struct request *request, uint64_t offset, unsign
 	struct loaf *loaf = must(calloc(1, sizeof(*loaf) + count * sizeof(struct slice)));
 	uint32_t size = call_payload(&request->call), start = 0;
 
-	request->relied_on_nas = true;
+	request->fetched_indirectly = true;
 	loaf->stage = stage;
 	loaf->request = request;
 	loaf->count = count;
@@ -276,7 +276,7 @@ send_append(struct slices_stage *stage, struct request *request)
 
 	stage->appended_file = handle_hash(&write->file);
 	stage->appended_end = write->offset + write->count;
-	request_pass(request, stage->stage.next, on_whole, stage);
+	request_submit(request, stage->stage.next, on_whole, stage);
 }
 
 static void
@@ -284,15 +284,15 @@ on_size(struct request *getattr, void *context)
 {
 	struct size_check check = *(struct size_check *)context;
 	const WRITE3args *write = &check.write->call.args.write;
-	enum outcome outcome = getattr->outcome;
+	enum request_outcome request_outcome = getattr->outcome;
 	bool overwrites = request_succeeded(getattr) &&
 			  reply_attributes(&getattr->reply, getattr->call.proc)->size >=
 				  write->offset + write->count;
 
 	request_free(getattr);
 	free(context);
-	if (outcome != OUTCOME_REPLIED) {
-		check.write->outcome = outcome;
+	if (request_outcome != OUTCOME_REPLIED) {
+		check.write->outcome = request_outcome;
 		on_whole(check.write, check.stage);
 	} else if (overwrites) {
 		cut(check.stage, check.write, write->offset, check.slices);
@@ -321,7 +321,7 @@ cut_unless_append(struct slices_stage *stage, struct request *request, unsigned 
 	*check = (struct size_check){ stage, request, slices };
 	getattr = request_new(NFS3_GETATTR, &request->call.caller);
 	getattr->call.args.handle = write->file;
-	request_pass(getattr, stage->stage.next, on_size, check);
+	request_submit(getattr, stage->stage.next, on_size, check);
 }
 
 /* Returns how many calls, this one too, are likely to want the links. */
@@ -350,7 +350,7 @@ submit(struct stage *base, struct request *request)
 
 	if ((!reads && call->proc->id != NFS3_WRITE) || call_payload(call) < 2 * MIN_SLICE ||
 	    offset > INT64_MAX || !stage->export->config->slicing) {
-		request_pass(request, base->next, NULL, NULL);
+		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	now = clock_now();
@@ -363,7 +363,7 @@ submit(struct stage *base, struct request *request)
 	else if (count > 1)
 		cut_unless_append(stage, request, count);
 	else
-		request_pass(request, base->next, on_whole, stage);
+		request_submit(request, base->next, on_whole, stage);
 }
 
 static void

@@ -71,7 +71,7 @@ struct unstable_file {
 struct unstable {
 	const struct export *export;
 	size_t index;
-	struct budget *budget;
+	struct mem_budget *budget;
 	struct record_table *records;
 	_Atomic uint64_t *verifier, unrecorded_verifier;
 	_Atomic size_t counts[BATCH_STATES];
@@ -203,8 +203,9 @@ change_verifier(struct unstable *unstable, const struct write_batch *batch, cons
 		return;
 	++*unstable->verifier;
 	unstable->verifier_changes++;
-	log_rarely("%s: uncommitted data on %s may be lost, and %s; the client will send it again",
-		   ESCAPED(export_name(unstable)), address_format(&batch->server, server), cause);
+	log_ratelimited(
+		"%s: uncommitted data on %s may be lost, and %s; the client will send it again",
+		ESCAPED(export_name(unstable)), address_format(&batch->server, server), cause);
 }
 
 /* The node may no longer have the batch's data. `event` says what the node did. */
@@ -218,9 +219,9 @@ lose_batch(struct unstable *unstable, struct write_batch *batch, const char *eve
 	if (!batch->has_data || TAILQ_EMPTY(&batch->list.extents)) {
 		end_batch(unstable, batch);
 	} else if (batch->state != BATCH_LOST) {
-		log_rarely("%s: %s %s, so its uncommitted data is written again",
-			   ESCAPED(export_name(unstable)), address_format(&batch->server, server),
-			   event);
+		log_ratelimited("%s: %s %s, so its uncommitted data is written again",
+				ESCAPED(export_name(unstable)),
+				address_format(&batch->server, server), event);
 		set_state(unstable, batch, BATCH_LOST);
 	}
 }
@@ -258,7 +259,7 @@ find_verifier(struct unstable *unstable, struct record_table *verifiers)
 }
 
 struct unstable *
-unstable_new(const struct export *export, size_t index, struct budget *budget,
+unstable_new(const struct export *export, size_t index, struct mem_budget *mem_budget,
 	     const struct write_state *state)
 {
 	struct unstable *unstable = NEW(struct unstable);
@@ -266,7 +267,7 @@ unstable_new(const struct export *export, size_t index, struct budget *budget,
 
 	unstable->export = export;
 	unstable->index = index;
-	unstable->budget = budget;
+	unstable->budget = mem_budget;
 	unstable->records = state->unstable;
 	unstable->verifier = find_verifier(unstable, state->verifiers);
 	pthread_mutex_init(&unstable->lock, NULL);
@@ -318,8 +319,8 @@ unstable_verifier(const struct unstable *unstable)
 static void
 close_due_batches(struct unstable *unstable, int64_t now)
 {
-	uint64_t most_open = budget_retention_limit(unstable->budget) / OPEN_SHARE;
-	bool all = unstable->flushing || !budget_can_retain(unstable->budget);
+	uint64_t most_open = mem_budget_retention_limit(unstable->budget) / OPEN_SHARE;
+	bool all = unstable->flushing || !mem_budget_can_retain(unstable->budget);
 	struct write_batch *oldest;
 
 	while ((oldest = TAILQ_FIRST(&unstable->batches[BATCH_OPEN])) != NULL &&
@@ -338,12 +339,12 @@ must_become_stable(const struct retained_extent *extent)
 static bool
 find_room(struct unstable *unstable, struct data_change *change, WRITE3args *write, int64_t now)
 {
-	bool full = !budget_can_retain(unstable->budget);
+	bool full = !mem_budget_can_retain(unstable->budget);
 
 	if (write->stable == FILE_SYNC)
 		return true;
 	/* Room that other exports hold may never come back, as their NAS may be away. */
-	if (full && budget_retained_by(unstable->budget, unstable->index) > 0)
+	if (full && mem_budget_retained_by(unstable->budget, unstable->index) > 0)
 		return false;
 	if (!full && !verifier_watch_wants_stable(&unstable->watch, now))
 		change->record = record_table_take(unstable->records);
@@ -414,7 +415,7 @@ watch_verifier(struct unstable *unstable, uint32_t node, uint64_t verifier, int6
 	if (!verifier_watch_note(&unstable->watch, node, verifier, now))
 		return;
 	address = linkset_address_of_node(&unstable->export->links, node);
-	log_rarely(
+	log_ratelimited(
 		"%s: the write verifier of %s keeps changing, so writes are sent stable until it "
 		"stops; either it is failing some client's writes, as on a full disk, or two "
 		"nodes are joined with \"+\" in servers or share an address",
@@ -430,7 +431,7 @@ open_batch(struct unstable *unstable, struct data_change *change, const struct r
 	struct write_batch *batch;
 
 	LIST_FOREACH(batch, &file->batches, in_file)
-		if (batch->state == BATCH_OPEN && batch->node == write->node)
+		if (batch->state == BATCH_OPEN && batch->node == write->reply_node)
 			break;
 	if (batch != NULL && batch->node_verifier != node_verifier) {
 		lose_batch(unstable, batch, "has changed its write verifier");
@@ -439,8 +440,9 @@ open_batch(struct unstable *unstable, struct data_change *change, const struct r
 	if (batch == NULL) {
 		batch = add_batch(unstable, file, BATCH_OPEN);
 		batch->since = now;
-		batch->node = write->node;
-		batch->server = linkset_address_of_node(&unstable->export->links, write->node);
+		batch->node = write->reply_node;
+		batch->server =
+			linkset_address_of_node(&unstable->export->links, write->reply_node);
 		batch->node_verifier = node_verifier;
 		batch->has_data = true;
 		batch->list.total = &unstable->open_bytes;
@@ -470,7 +472,7 @@ take_write(struct unstable *unstable, struct data_change *change, struct request
 	struct write_batch *batch = NULL;
 	uint64_t verifier = read_verifier(result->verf);
 
-	watch_verifier(unstable, write->node, verifier, now);
+	watch_verifier(unstable, write->reply_node, verifier, now);
 	if (result->committed != FILE_SYNC)
 		batch = open_batch(unstable, change, write, verifier, now);
 	replace_range(unstable, change->file, written, batch);
@@ -665,7 +667,7 @@ tell_waiters(const struct write_batch *batch, struct request *job)
 
 		if (!waits_for(waiter, batch))
 			continue;
-		waiter->note = job->note;
+		waiter->note = job->trace;
 		if (!succeeded) {
 			waiter->reply.rpc = job->reply.rpc;
 			*results = (COMMIT3res){ .status = job->reply.results.status };
@@ -716,7 +718,7 @@ end_commit_job(struct unstable *unstable, struct write_batch *batch, struct requ
 		lose_batch(unstable, batch, "has failed a COMMIT");
 		return;
 	}
-	watch_verifier(unstable, commit->node, verifier, now);
+	watch_verifier(unstable, commit->reply_node, verifier, now);
 	if (verifier == batch->node_verifier)
 		end_batch(unstable, batch);
 	else
@@ -742,7 +744,7 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 		return;
 	}
 	tell_waiters(batch, write);
-	watch_verifier(unstable, write->node, read_verifier(result->verf), now);
+	watch_verifier(unstable, write->reply_node, read_verifier(result->verf), now);
 	unstable->rewritten_bytes += result->count;
 	written.end = written.first + result->count;
 	retained_cut(&batch->file->data, extent, written);
@@ -895,7 +897,7 @@ unstable_stats(struct unstable *unstable)
 	struct unstable_stats stats;
 
 	pthread_mutex_lock(&unstable->lock);
-	stats = (struct unstable_stats){ budget_retained_by(unstable->budget, unstable->index),
+	stats = (struct unstable_stats){ mem_budget_retained_by(unstable->budget, unstable->index),
 					 unstable->rewritten_bytes, unstable->verifier_changes };
 	pthread_mutex_unlock(&unstable->lock);
 	return stats;

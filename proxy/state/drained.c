@@ -52,7 +52,7 @@ parse(FILE *file, struct server_set *set)
 }
 
 struct saver *
-drained_open(const char *state_dir, struct jobs *disk, struct server_set *set)
+drained_open(const char *state_dir, struct workqueue *disk, struct server_set *set)
 {
 	const char *fault = NULL;
 	char path[PATH_MAX];

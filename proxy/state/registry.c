@@ -42,7 +42,7 @@ struct slot {
 struct registry {
 	char *path;
 	int folder;
-	struct jobs *disk;
+	struct workqueue *disk;
 	size_t bound; /* exports */
 	struct tombstones tombstones;
 	struct slot slots[HANDLE_SLOTS];
@@ -307,7 +307,7 @@ static void
 save(struct slot *slot)
 {
 	format_slot(slot);
-	jobs_add(slot->registry->disk, write_slot, finish_saving, slot);
+	workqueue_add(slot->registry->disk, write_slot, finish_saving, slot);
 }
 
 static bool
@@ -400,7 +400,7 @@ open_folder(struct registry *registry, const char *state_dir)
 }
 
 struct registry *
-registry_open(const char *state_dir, struct export *exports, size_t count, struct jobs *disk)
+registry_open(const char *state_dir, struct export *exports, size_t count, struct workqueue *disk)
 {
 	struct registry *registry = NEW(struct registry);
 

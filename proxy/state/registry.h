@@ -18,7 +18,7 @@ struct registry;
  * the cause and returns NULL on failure.
  */
 struct registry *registry_open(const char *state_dir, struct export *exports, size_t count,
-			       struct jobs *disk);
+			       struct workqueue *disk);
 
 /* The same exports under a new config, and any new ones. */
 void registry_update(struct registry *registry, struct export *exports, size_t count);

@@ -13,7 +13,7 @@
 
 struct saver {
 	const char *state_dir, *name;
-	struct jobs *disk;
+	struct workqueue *disk;
 	char *(*print)(const void *context);
 	const void *context; /* NULL once closed */
 	uint64_t asked, begun, settled;
@@ -31,7 +31,7 @@ struct write {
 static void begin_write(struct saver *saver);
 
 struct saver *
-saver_new(const char *state_dir, const char *name, struct jobs *disk,
+saver_new(const char *state_dir, const char *name, struct workqueue *disk,
 	  char *(*print)(const void *context), const void *context)
 {
 	struct saver *saver = NEW(struct saver);
@@ -65,8 +65,8 @@ on_written(void *argument)
 	struct saver *saver = write->saver;
 
 	if (write->error != 0)
-		log_rarely("cannot save %s/%s: %s; the change will not outlast a restart",
-			   ESCAPED(saver->state_dir), saver->name, ERROR_TEXT(write->error));
+		log_ratelimited("cannot save %s/%s: %s; the change will not outlast a restart",
+				ESCAPED(saver->state_dir), saver->name, ERROR_TEXT(write->error));
 	saver->error = write->error;
 	saver->settled = write->save;
 	saver->writes--;
@@ -86,7 +86,7 @@ begin_write(struct saver *saver)
 	*write = (struct write){ saver, saver->asked, saver->print(saver->context), 0 };
 	saver->begun = saver->asked;
 	saver->writes++;
-	jobs_add(saver->disk, write_file, on_written, write);
+	workqueue_add(saver->disk, write_file, on_written, write);
 }
 
 uint64_t

@@ -9,7 +9,7 @@
 struct saver;
 
 /* `print` gives the file's present text, for the saver to free. The strings must last. */
-struct saver *saver_new(const char *state_dir, const char *name, struct jobs *disk,
+struct saver *saver_new(const char *state_dir, const char *name, struct workqueue *disk,
 			char *(*print)(const void *context), const void *context);
 
 /* What is still being saved is finished with the jobs of `disk`. */

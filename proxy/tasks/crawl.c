@@ -94,7 +94,7 @@ on_reply(struct request *request, void *context)
 	struct item *item = context;
 	struct crawl *crawl = item->crawl;
 
-	crawl->front->errands--;
+	crawl->front->background_calls--;
 	crawl->calls--;
 	crawl->pages -= proc_lists(&procs[item->proc]);
 	if (item->proc == NFS3_READ)
@@ -123,9 +123,9 @@ send_call(struct item *item)
 	}
 	crawl->calls++;
 	crawl->pages += proc_lists(request->call.proc);
-	crawl->front->errands++;
+	crawl->front->background_calls++;
 	front_wake(crawl->front);
-	request_pass(request, crawl->front->gates[item->target->export].stages, on_reply, item);
+	request_submit(request, crawl->front->exports[item->target->export].stages, on_reply, item);
 }
 
 /* Only a page makes more items. Those that rest will give their memory back. */
@@ -165,7 +165,7 @@ pay_for(struct crawl *crawl, struct item *item, int64_t now)
 void
 crawl_advance(struct crawl *crawl, int64_t now)
 {
-	unsigned most = crawl->task->sharing != SHARING_NONE ? MAX_SHARING_CALLS : MAX_CALLS;
+	unsigned most = crawl->task->sharing != SHARE_MODE_NONE ? MAX_SHARING_CALLS : MAX_CALLS;
 	struct item *item;
 
 	while ((item = TAILQ_FIRST(&crawl->resting)) != NULL && item->due <= now) {

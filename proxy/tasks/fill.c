@@ -65,9 +65,9 @@ fill_prepare(struct item *item, struct request *request)
 	uint64_t left = item->attributes.size - fill->offset;
 
 	request->purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
-	request->sharing = item->crawl->task->sharing;
+	request->share_mode = item->crawl->task->sharing;
 	request->cancelled = &item->crawl->task->cancelled;
-	request->datasets = item->target->datasets;
+	request->dataset_mask = item->target->datasets;
 	request->call.args.read = (READ3args){ .file = handle_view(&item->handle),
 					       .offset = fill->offset,
 					       .count = (count3)MIN(left, BLOCK_SIZE) };
@@ -81,7 +81,8 @@ fill_prepare(struct item *item, struct request *request)
 static bool
 is_unreached(const struct item *item)
 {
-	return item->crawl->task->sharing != SHARING_NONE && item->fill.failure == TIER_UNREACHED;
+	return item->crawl->task->sharing != SHARE_MODE_NONE &&
+	       item->fill.failure == TIER_UNREACHED;
 }
 
 /* It starts over, as what has been loaded may be of an earlier version. */
@@ -117,10 +118,10 @@ fill_on_reply(struct item *item, const struct request *request)
 	} else if (!request_succeeded(request)) {
 		if (fill->failure == NFS3_OK)
 			fill->failure = reply_status(&request->reply);
-	} else if (request->kept) {
+	} else if (request->cached) {
 		fill->loaded += request->call.args.read.count;
 		crawl->task->progress.bytes += request->call.args.read.count;
-	} else if (request->sharing != SHARING_CHECK) {
+	} else if (request->share_mode != SHARE_MODE_CHECK) {
 		crawl->halted = crawl->task->shortfall.no_room = true;
 	}
 	if (crawl->halted || fill->failure != NFS3_OK)

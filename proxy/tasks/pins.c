@@ -75,7 +75,7 @@ release_orphans(struct tasks *tasks)
 }
 
 void
-pins_open(struct tasks *tasks, struct jobs *disk)
+pins_open(struct tasks *tasks, struct workqueue *disk)
 {
 	tasks->store = catalog_store_open(tasks->service->config->state_dir, disk, &tasks->catalog);
 	catalog_forget(&tasks->catalog, release_orphans(tasks));

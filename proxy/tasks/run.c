@@ -84,7 +84,7 @@ act_on(struct run *run, struct target *target)
 }
 
 static void
-on_walked(void *context, const struct walk_result *result)
+on_walked(void *context, const struct path_walk_result *result)
 {
 	struct target *target = context;
 	struct run *run = target->task->run;
@@ -98,7 +98,7 @@ on_walked(void *context, const struct walk_result *result)
 			mark_dropped(run, target, NULL);
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
-		target->cause = result->cause;
+		target->cause = result->errmsg;
 	} else {
 		if (target->state == TARGET_PENDING)
 			target->state = TARGET_FOUND;
@@ -148,7 +148,7 @@ static void find_target(struct run *run, struct target *target);
 
 /* A nested export's identity can change too, and then mountd is asked for its new handle. */
 static void
-on_walked_from_mount(void *context, const struct walk_result *result)
+on_walked_from_mount(void *context, const struct path_walk_result *result)
 {
 	struct target *target = context;
 	struct run *run = target->task->run;
@@ -171,18 +171,19 @@ walk_to(struct target *target)
 	struct task *task = target->task;
 	struct front *front = task->run->front;
 	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
-	struct walk_options options = { .fresh = !warms(task),
-					.passing = loads ? on_passing : NULL };
+	struct path_walk_options options = { .bypass_cache = !warms(task),
+					     .visit_dir = loads ? on_passing : NULL };
 	struct mounted mounted;
 
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)
 		options.mounted = &mounted;
-	walk_start(front, &front->gates[target->export], target->path, &task->caller, options,
-		   options.mounted != NULL ? on_walked_from_mount : on_walked, target);
+	path_walk_start(front, &front->exports[target->export], target->path, &task->caller,
+			options, options.mounted != NULL ? on_walked_from_mount : on_walked,
+			target);
 }
 
 static void
-on_resolved(void *target, const struct walk_result *result)
+on_resolved(void *target, const struct path_walk_result *result)
 {
 	if (result != NULL && result->status == MNT3_OK)
 		walk_to(target);
@@ -202,7 +203,7 @@ is_wanted(void *context)
 static void
 find_target(struct run *run, struct target *target)
 {
-	struct resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
+	struct mount_resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
 	char room[CONFIG_MAX_PATH + 1];
 	struct mounted mounted;
 
@@ -210,9 +211,9 @@ find_target(struct run *run, struct target *target)
 	    (find_mounted(target, &mounted) && strlen(mounted.path) == target->mount_size))
 		walk_to(target);
 	else
-		resolve_start(run->front, &run->front->gates[target->export],
-			      mount_of(target, room), &run->task->caller, options, on_resolved,
-			      target);
+		mount_resolve_start(run->front, &run->front->exports[target->export],
+				    mount_of(target, room), &run->task->caller, options,
+				    on_resolved, target);
 }
 
 static void

@@ -13,9 +13,9 @@
 static const char *
 read_share(struct ticket *ticket, const json_t *request)
 {
-	static const char *const passes[] = {
-		[SHARING_FIRST] = "first", [SHARING_LAST] = "last", [SHARING_CHECK] = "check"
-	};
+	static const char *const passes[] = { [SHARE_MODE_FIRST_PASS] = "first",
+					      [SHARE_MODE_LAST_PASS] = "last",
+					      [SHARE_MODE_CHECK] = "check" };
 	const struct service *service = ticket->tasks->service;
 	const char *pass = json_string_value(json_object_get(request, "pass"));
 	struct task *task = &ticket->task;
@@ -24,10 +24,11 @@ read_share(struct ticket *ticket, const json_t *request)
 		return "only root may use --cluster";
 	if (service->cluster == NULL)
 		return "the conf file has no [cluster]";
-	for (enum sharing each = SHARING_FIRST; pass != NULL && each <= SHARING_CHECK; each++)
+	for (enum share_mode each = SHARE_MODE_FIRST_PASS; pass != NULL && each <= SHARE_MODE_CHECK;
+	     each++)
 		if (strcmp(pass, passes[each]) == 0)
 			task->sharing = each;
-	if (task->sharing == SHARING_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
+	if (task->sharing == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
 	if (cluster_room(service->cluster) == 0)
 		return "the cluster's engine does not answer; see nfsplus-status";
@@ -49,7 +50,7 @@ check_fit(struct ticket *ticket)
 	uint64_t room = cluster_room(ticket->tasks->service->cluster);
 
 	if (ticket->total_bytes <= room)
-		return ticket->task.sharing != SHARING_NONE ? STEP_DONE : STEP_END;
+		return ticket->task.sharing != SHARE_MODE_NONE ? STEP_DONE : STEP_END;
 	ticket_tell(ticket, "misfit",
 		    json_pack("{s:I, s:I}", "needed_bytes", (json_int_t)ticket->total_bytes,
 			      "limit_bytes", (json_int_t)room));

@@ -88,7 +88,7 @@ struct shortfall {
 
 struct task {
 	enum task_kind kind;
-	enum sharing sharing; /* of a load */
+	enum share_mode sharing; /* of a load */
 	struct credential caller;
 	struct target *targets;
 	size_t target_count;

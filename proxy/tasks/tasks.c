@@ -139,7 +139,7 @@ ticket_tell(struct ticket *ticket, const char *key, json_t *value)
 enum step_result
 ticket_sweep(struct ticket *ticket, void (*work)(void *ticket))
 {
-	jobs_add(ticket->tasks->sweeper, work, take_back, ticket);
+	workqueue_add(ticket->tasks->sweeper, work, take_back, ticket);
 	return STEP_LENT;
 }
 
@@ -152,7 +152,7 @@ do_nothing(void *unused)
 void
 tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument)
 {
-	jobs_add(tasks->sweeper, work, do_nothing, argument);
+	workqueue_add(tasks->sweeper, work, do_nothing, argument);
 }
 
 enum step_result
@@ -321,7 +321,7 @@ on_tick(evutil_socket_t fd, short what, void *tasks)
 }
 
 struct tasks *
-tasks_new(struct event_base *base, struct service *service, struct jobs *disk,
+tasks_new(struct event_base *base, struct service *service, struct workqueue *disk,
 	  task_assigner *assign, void *context)
 {
 	struct tasks *tasks = NEW(struct tasks);
@@ -332,7 +332,7 @@ tasks_new(struct event_base *base, struct service *service, struct jobs *disk,
 	tasks->assign = assign;
 	tasks->context = context;
 	tasks->ended = mailbox_new(base);
-	tasks->sweeper = jobs_new(base, "sweep");
+	tasks->sweeper = workqueue_new(base, "sweep");
 	tasks->tick = must(event_new(base, -1, EV_PERSIST, on_tick, tasks));
 	event_add(tasks->tick, &tick);
 	pins_open(tasks, disk);
@@ -344,7 +344,7 @@ tasks_free(struct tasks *tasks)
 {
 	mailbox_free(tasks->ended);
 	/* A sweep can be long, but waits for nothing. */
-	while (!jobs_free(tasks->sweeper))
+	while (!workqueue_free(tasks->sweeper))
 		continue;
 	/* Those that are left were about to try a step again. */
 	for (struct ticket *at = LIST_FIRST(&tasks->tickets), *next; at != NULL; at = next) {

@@ -16,7 +16,7 @@ struct tasks;
 typedef void task_assigner(void *context, struct task *task);
 
 /* Reads the datasets from state_dir and has the pinned ones protected. `disk` must outlast it. */
-struct tasks *tasks_new(struct event_base *base, struct service *service, struct jobs *disk,
+struct tasks *tasks_new(struct event_base *base, struct service *service, struct workqueue *disk,
 			task_assigner *assign, void *context);
 
 /* After tasks_stop(), once the workers are freed and while the cache is still open. */

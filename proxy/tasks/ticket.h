@@ -65,7 +65,7 @@ struct tasks {
 	task_assigner *assign;
 	void *context;
 	struct mailbox *ended;
-	struct jobs *sweeper;
+	struct workqueue *sweeper;
 	LIST_HEAD(, ticket) tickets;
 	bool stopped;
 
@@ -122,7 +122,7 @@ extern const struct command drop_command;
 
 extern const struct command unpin_command, datasets_command;
 
-void pins_open(struct tasks *tasks, struct jobs *disk);
+void pins_open(struct tasks *tasks, struct workqueue *disk);
 void pins_release_retired(struct tasks *tasks);
 void pins_expire(struct tasks *tasks);
 

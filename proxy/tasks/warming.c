@@ -372,8 +372,8 @@ end_loading(struct ticket *ticket)
 
 	if (blocks_spilled(ticket->tasks->service->blocks) != ticket->warmup->spilled)
 		shortfall->no_room = true;
-	if (shortfall->no_room && descriptors_ran_out_since(ticket->warmup->started_at)) {
-		ticket->refusal = DESCRIPTORS_ADVICE;
+	if (shortfall->no_room && fd_shortage_since(ticket->warmup->started_at)) {
+		ticket->refusal = FD_SHORTAGE_MESSAGE;
 		return STEP_END;
 	}
 	conclude(ticket, shortfall->no_room ? "ran out of room" : "is done");

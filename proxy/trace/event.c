@@ -77,7 +77,7 @@ event_describe(struct trace_event *event, const struct export *export, struct re
 	event->took = now - began_at;
 	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
 	event->status = reply_reported_status(&request->reply, call->proc);
-	event->note = request->note;
+	event->note = request->trace;
 	event->proc = (uint8_t)call->proc->id;
 	handle_set(&event->handle, &call->args.handle);
 	take_name(&event->name, call_name(call, 0));
@@ -107,7 +107,7 @@ event_describe_entry(struct trace_event *event, const struct export *export, uin
 struct sums
 event_sums(const struct trace_event *event)
 {
-	enum source source = event->note.source;
+	enum reply_source source = event->note.source;
 	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK ||
 		   source == SOURCE_CLUSTER;
 

@@ -22,7 +22,7 @@ struct trace_event {
 	uint32_t bytes;  /* likewise */
 	uint32_t uid;
 	nfsstat3 status;
-	struct request_note note;
+	struct request_trace note;
 	uint8_t proc;
 	bool is_entry;     /* no call: a name of a listing, with only `key` and the time */
 	bool is_directory; /* what `key` stands for */

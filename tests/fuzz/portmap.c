@@ -11,8 +11,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 CLIENT *__wrap_clnt_vc_create(int fd, const struct netbuf *address, rpcprog_t program,
 			      rpcvers_t version, u_int send_size, u_int receive_size);
-bool __wrap_portmap_set(const struct mapping *mapping);
-bool __wrap_portmap_unset(const struct mapping *mapping);
+bool __wrap_portmap_set(const struct portmap_entry *mapping);
+bool __wrap_portmap_unset(const struct portmap_entry *mapping);
 
 static XDR dump;
 
@@ -42,14 +42,14 @@ __wrap_clnt_vc_create(int fd, const struct netbuf *address, rpcprog_t program, r
 }
 
 bool
-__wrap_portmap_unset(const struct mapping *mapping)
+__wrap_portmap_unset(const struct portmap_entry *mapping)
 {
 	assert(mapping->program == NLM_PROGRAM && mapping->version == 4);
 	return true;
 }
 
 bool
-__wrap_portmap_set(const struct mapping *mapping)
+__wrap_portmap_set(const struct portmap_entry *mapping)
 {
 	assert(mapping->port != 0);
 	return __wrap_portmap_unset(mapping);

@@ -45,7 +45,7 @@ send_errand(struct errand *errand)
 	buffer_hold(errand->call.record);
 	errand->phase = ERRAND_SENT;
 	errand->run = host_run();
-	request_pass(&errand->request, host_worker(random_below(WORKERS)), on_complete, errand);
+	request_submit(&errand->request, host_worker(random_below(WORKERS)), on_complete, errand);
 }
 
 static void

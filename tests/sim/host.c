@@ -30,7 +30,7 @@ static struct host_state {
 	struct journal *journal;
 	struct write_state write_state;
 	struct history *history;
-	struct budget budget;
+	struct mem_budget budget;
 	struct pipeline pipeline;
 	struct monitor *monitor;
 	int64_t monitor_due, checker_due;
@@ -49,7 +49,7 @@ start(void)
 	host.journal = journal_open(host.journal_memory, BOOT, clock_now());
 	host.write_state = write_state_open(host.write_state_memory, BOOT);
 	host.history = history_open(host.history_memory, SMALL_HISTORY, BOOT);
-	budget_init(&host.budget, host.buffers);
+	mem_budget_init(&host.budget, host.buffers);
 	host.pipeline = (struct pipeline){ .export = &host.export,
 					   .workers = WORKERS,
 					   .journal = host.journal,
@@ -81,7 +81,7 @@ stop(bool orderly)
 	for (unsigned i = 0; i < WORKERS; i++)
 		stages_destroy(host.workers[i]);
 	monitor_free(host.monitor);
-	journal_close(host.journal, orderly && pipeline_settled(&host.pipeline));
+	journal_close(host.journal, orderly && pipeline_has_no_fences(&host.pipeline));
 	if (coherence_is_broken(host.pipeline.coherence))
 		violation("coherent nodes are found to disagree");
 	pipeline_clear(&host.pipeline);
@@ -214,7 +214,7 @@ host_has_unresponsive_link(void)
 bool
 host_has_fences(void)
 {
-	return !pipeline_settled(&host.pipeline);
+	return !pipeline_has_no_fences(&host.pipeline);
 }
 
 bool

@@ -90,7 +90,7 @@ log_at(enum config_log_level level, const char *format, ...)
 }
 
 bool
-log_due(_Atomic int64_t *last)
+log_ratelimit_allows(_Atomic int64_t *last)
 {
 	(void)last;
 	return true;

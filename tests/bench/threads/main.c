@@ -20,34 +20,34 @@
 #define READ_SIZE 4096
 #define CALLS 16384 /* different ones, of each thread */
 #define CALL_WORDS 32
-#define CALLS_A_TURN 64
+#define CALLS_PER_CLOCK_CHECK 64
 #define MAX_THREADS 64
 
 /* The block cache takes a file once it has seen it unchanged for 2 s. */
 #define SETTLE_MICROSECONDS 2100000
 
-struct recording {
+struct encoded_call {
 	uint32_t words[CALL_WORDS];
 	size_t count;
 };
 
-struct worker {
-	struct nas nas;
+struct bench_worker {
+	struct fake_nas_stage nas;
 	struct event_base *base;
 	struct stage *stages;
-	struct recording calls[CALLS];
+	struct encoded_call calls[CALLS];
 	int64_t deadline;
-	uint64_t begun, answered;
+	uint64_t submitted, completed;
 };
 
 static void
-put(struct recording *call, uint32_t word)
+put_word(struct encoded_call *call, uint32_t word)
 {
 	call->words[call->count++] = htonl(word);
 }
 
 static void
-record_call(struct recording *call, unsigned procedure, uint32_t file, uint32_t offset)
+encode_call(struct encoded_call *call, unsigned procedure, uint32_t file, uint32_t offset)
 {
 	/* The credential is root's, with no machine name; the verifier is empty. */
 	const uint32_t header[] = { 1, 0, 2, NFS_PROGRAM, 3, procedure, 1, 20,
@@ -55,13 +55,13 @@ record_call(struct recording *call, unsigned procedure, uint32_t file, uint32_t 
 
 	call->count = 0;
 	for (size_t i = 0; i < sizeof(header) / sizeof(header[0]); i++)
-		put(call, header[i]);
+		put_word(call, header[i]);
 	for (size_t i = 0; i < NAS_HANDLE_SIZE / sizeof(uint32_t); i++)
-		put(call, file);
+		put_word(call, file);
 	if (procedure == NFS3_READ) {
-		put(call, 0);
-		put(call, offset);
-		put(call, READ_SIZE);
+		put_word(call, 0);
+		put_word(call, offset);
+		put_word(call, READ_SIZE);
 	}
 }
 
@@ -69,7 +69,7 @@ static void
 on_complete(struct request *request, void *context)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
-	struct worker *worker = context;
+	struct bench_worker *worker = context;
 	struct iovec tail;
 
 	if (!request_succeeded(request))
@@ -77,12 +77,12 @@ on_complete(struct request *request, void *context)
 	reply_encode(&request->reply, request->call.proc, 1, head, &tail);
 	if (request->call.proc->id == NFS3_READ && tail.iov_len != READ_SIZE)
 		errx(EXIT_FAILURE, "a READ of %d bytes brought %zu", READ_SIZE, tail.iov_len);
-	worker->answered++;
+	worker->completed++;
 	request_free(request);
 }
 
 static void
-serve(struct worker *worker, const struct recording *call)
+run_call(struct bench_worker *worker, const struct encoded_call *call)
 {
 	struct buffer *record = must(buffer_copy(call->words, call->count * sizeof(uint32_t)));
 	struct request *request = NEW(struct request);
@@ -92,41 +92,41 @@ serve(struct worker *worker, const struct recording *call)
 	    !call_decode(&request->call, &procs[header.procedure], record, header.size))
 		errx(EXIT_FAILURE, "a call cannot be decoded");
 	buffer_release(record);
-	worker->begun++;
-	request_pass(request, worker->stages, on_complete, worker);
-	while (worker->answered < worker->begun) {
+	worker->submitted++;
+	request_submit(request, worker->stages, on_complete, worker);
+	while (worker->completed < worker->submitted) {
 		event_base_loop(worker->base, EVLOOP_NONBLOCK);
 		stages_tick(worker->stages, clock_now());
 	}
 }
 
 static void
-touch_files(struct worker *worker, unsigned procedure, uint32_t step)
+touch_files(struct bench_worker *worker, unsigned procedure, uint32_t step)
 {
-	struct recording call;
+	struct encoded_call call;
 
 	for (uint32_t file = 1; file <= NAS_FILES; file++) {
 		for (uint32_t offset = 0; offset < NAS_FILE_SIZE; offset += step) {
-			record_call(&call, procedure, file, offset);
-			serve(worker, &call);
+			encode_call(&call, procedure, file, offset);
+			run_call(worker, &call);
 		}
 	}
 }
 
 static void *
-work(void *argument)
+worker_main(void *argument)
 {
-	struct worker *worker = argument;
+	struct bench_worker *worker = argument;
 
 	while (clock_now() < worker->deadline)
-		for (unsigned i = 0; i < CALLS_A_TURN; i++)
-			serve(worker, &worker->calls[worker->begun % CALLS]);
+		for (unsigned i = 0; i < CALLS_PER_CLOCK_CHECK; i++)
+			run_call(worker, &worker->calls[worker->submitted % CALLS]);
 	return NULL;
 }
 
 /* Returns the hits a second of all threads together. They all go over the same files. */
 static double
-measure(struct worker **workers, unsigned count, unsigned procedure, int64_t duration)
+measure(struct bench_worker **workers, unsigned count, unsigned procedure, int64_t duration)
 {
 	unsigned short seed[3] = { 0 };
 	pthread_t threads[MAX_THREADS];
@@ -134,27 +134,27 @@ measure(struct worker **workers, unsigned count, unsigned procedure, int64_t dur
 	int64_t start;
 
 	for (unsigned i = 0; i < count; i++)
-		for (struct recording *call = workers[i]->calls; call < workers[i]->calls + CALLS;
-		     call++)
-			record_call(call, procedure, 1 + nrand48(seed) % NAS_FILES,
+		for (struct encoded_call *call = workers[i]->calls;
+		     call < workers[i]->calls + CALLS; call++)
+			encode_call(call, procedure, 1 + nrand48(seed) % NAS_FILES,
 				    nrand48(seed) % (NAS_FILE_SIZE / READ_SIZE) * READ_SIZE);
 	start = clock_now();
 	for (unsigned i = 0; i < count; i++) {
 		workers[i]->deadline = start + duration;
-		workers[i]->begun = workers[i]->answered = workers[i]->nas.calls = 0;
-		threads[i] = thread_start("worker", work, workers[i]);
+		workers[i]->submitted = workers[i]->completed = workers[i]->nas.calls = 0;
+		threads[i] = thread_start("worker", worker_main, workers[i]);
 	}
 	for (unsigned i = 0; i < count; i++) {
 		pthread_join(threads[i], NULL);
 		if (workers[i]->nas.calls > 0)
 			errx(EXIT_FAILURE, "these were not all hits: calls went to the NAS");
-		hits += workers[i]->answered;
+		hits += workers[i]->completed;
 	}
 	return (double)hits / clock_seconds(clock_now() - start);
 }
 
 static void
-compare(const char *name, struct worker **workers, unsigned count, unsigned procedure,
+compare(const char *name, struct bench_worker **workers, unsigned count, unsigned procedure,
 	int64_t duration)
 {
 	/* One thread goes before and after, so that drift cancels out. */
@@ -167,7 +167,7 @@ compare(const char *name, struct worker **workers, unsigned count, unsigned proc
 }
 
 static struct config *
-configure(const char *folder)
+configure(const char *dir)
 {
 	struct config *config;
 	char *text, *errors;
@@ -175,7 +175,7 @@ configure(const char *folder)
 	if (asprintf(&text,
 		     "[export /data]\nservers = 127.0.0.1\nread_only = yes\nttl = forever\n"
 		     "dir_ttl = forever\n[proxy]\nstate_dir = %s\n",
-		     folder) < 0)
+		     dir) < 0)
 		err(EXIT_FAILURE, "conf");
 	if ((config = config_parse("workers", text, strlen(text), &errors)) == NULL)
 		errx(EXIT_FAILURE, "%s", errors);
@@ -183,13 +183,13 @@ configure(const char *folder)
 	return config;
 }
 
-static struct worker *
+static struct bench_worker *
 new_worker(const struct export *export, struct meta *meta, struct blocks *blocks)
 {
-	struct worker *worker = NEW(struct worker);
+	struct bench_worker *worker = NEW(struct bench_worker);
 	struct stage *below;
 
-	nas_init(&worker->nas);
+	fake_nas_stage_init(&worker->nas);
 	worker->base = must(event_base_new());
 	below = meta_add_stage(meta, export, worker->base, &worker->nas.stage);
 	worker->stages = blocks_add_stage(blocks, export, worker->base, (struct prefetcher){ 0 },
@@ -200,9 +200,9 @@ new_worker(const struct export *export, struct meta *meta, struct blocks *blocks
 int
 main(int argc, char **argv)
 {
-	static struct worker *workers[MAX_THREADS];
+	static struct bench_worker *workers[MAX_THREADS];
 	static struct export export = { .id = 1 };
-	static struct budget budget;
+	static struct mem_budget budget;
 	struct config *config;
 	struct blocks *blocks;
 	struct meta *meta;
@@ -221,7 +221,7 @@ main(int argc, char **argv)
 	config = configure(argv[1]);
 	export.config = &config->exports[0];
 	export.clock = must(nas_clock_new());
-	budget_init(&budget, config->buffers);
+	mem_budget_init(&budget, config->buffers);
 	blocks = must(blocks_open(config, &export, &budget, MEMORY));
 	meta = meta_open(config, &export, MEMORY);
 	blocks_attach(blocks, meta);

@@ -8,7 +8,7 @@
 
 #include "proxy/base/memory.h"
 
-#define LONG_AGO 1600000000
+#define OLD_TIMESTAMP 1600000000
 
 static fattr3
 attributes_of(const struct call *call)
@@ -19,8 +19,8 @@ attributes_of(const struct call *call)
 			      .size = NAS_FILE_SIZE,
 			      .used = NAS_FILE_SIZE,
 			      .fsid = 1,
-			      .mtime.seconds = LONG_AGO,
-			      .ctime = { LONG_AGO, 1 } };
+			      .mtime.seconds = OLD_TIMESTAMP,
+			      .ctime = { OLD_TIMESTAMP, 1 } };
 	uint32_t number;
 
 	memcpy(&number, call->args.handle.data.data_val, sizeof(number));
@@ -31,10 +31,10 @@ attributes_of(const struct call *call)
 static void
 fill_read(struct request *request)
 {
-	const READ3args *asked = &request->call.args.read;
+	const READ3args *args = &request->call.args.read;
 	READ3resok *read = &request->reply.results.read.READ3res_u.resok;
-	uint32_t left = NAS_FILE_SIZE - MIN(asked->offset, NAS_FILE_SIZE);
-	struct buffer *data = must(buffer_new(MIN(asked->count, left)));
+	uint32_t left = NAS_FILE_SIZE - MIN(args->offset, NAS_FILE_SIZE);
+	struct buffer *data = must(buffer_new(MIN(args->count, left)));
 
 	memset(data->data, 0, data->size);
 	read->count = read->data.data_len = data->size;
@@ -49,7 +49,7 @@ submit(struct stage *stage, struct request *request)
 	const struct proc *proc = request->call.proc;
 	post_op_attr *after;
 
-	CONTAINER_OF(stage, struct nas, stage)->calls++;
+	CONTAINER_OF(stage, struct fake_nas_stage, stage)->calls++;
 	reply_set_status(&request->reply, NFS3_OK);
 	if (proc->id == NFS3_READ)
 		fill_read(request);
@@ -71,7 +71,7 @@ tick(struct stage *stage, int64_t now)
 }
 
 void
-nas_init(struct nas *nas)
+fake_nas_stage_init(struct fake_nas_stage *nas)
 {
-	*nas = (struct nas){ .stage = { .submit = submit, .tick = tick } };
+	*nas = (struct fake_nas_stage){ .stage = { .submit = submit, .tick = tick } };
 }

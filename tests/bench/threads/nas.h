@@ -11,11 +11,11 @@
 #define NAS_FILE_SIZE (27 * 4096)
 #define NAS_HANDLE_SIZE 32
 
-struct nas {
+struct fake_nas_stage {
 	struct stage stage;
 	uint64_t calls;
 };
 
-void nas_init(struct nas *nas);
+void fake_nas_stage_init(struct fake_nas_stage *nas);
 
 #endif

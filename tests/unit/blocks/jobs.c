@@ -16,7 +16,7 @@ static const uint32_t kibibytes[] = { 128, 4, 8, 20, 32, 64, 256, 512 };
 static struct {
 	int64_t now;
 	uint64_t seed, dice;
-	struct budget budget;
+	struct mem_budget budget;
 	struct block_parts parts;
 	struct buffer *buffers[SIZES]; /* all files of a size share one */
 } world;
@@ -35,7 +35,7 @@ jobs_open(unsigned files, uint64_t seed, int64_t now)
 	world.now = now;
 	world.seed = seed;
 	world.dice = seed << 32;
-	budget_init(&world.budget, CONFIG_MIN_BUFFERS);
+	mem_budget_init(&world.budget, CONFIG_MIN_BUFFERS);
 	world.parts.index = index_new(files * JOB_FILE_SIZE, &world.budget);
 	world.parts.disks = disks_open(&diskless, world.parts.index, NULL);
 	for (size_t i = 0; i < SIZES; i++)

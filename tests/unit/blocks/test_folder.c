@@ -39,7 +39,7 @@ static struct config_export export_config = { .name = "/data", .cache = true };
 static const struct export export = { .config = &export_config, .id = 0x81020304 };
 
 static char folder[PATH_MAX / 2];
-static struct budget budget;
+static struct mem_budget budget;
 static struct block_parts parts;
 
 static const char *
@@ -124,7 +124,7 @@ open_cache(const char *state)
 					      .dirs = { dirs, 1 },
 					      .disk_size = 16 << 20 };
 
-	budget_init(&budget, CONFIG_MIN_BUFFERS);
+	mem_budget_init(&budget, CONFIG_MIN_BUFFERS);
 	parts.index = index_new(BLOCK_SIZE, &budget);
 	parts.labels = labels_new(&config, &export, parts.index);
 	parts.disks = disks_open(&config, parts.index, parts.labels);

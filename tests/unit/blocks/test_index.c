@@ -49,7 +49,7 @@ struct record {
 static struct {
 	uint64_t seed, dice, tickets;
 	moment now;
-	struct budget budget;
+	struct mem_budget budget;
 	struct index *index;
 	struct model_file files[FILES];
 	struct fetch fetches[SLOTS];
@@ -469,7 +469,7 @@ begin_run(uint64_t seed)
 	model.seed = seed;
 	model.dice = seed << 32;
 	model.now = UINT32_MAX - MOMENT_MINUTE;
-	budget_init(&model.budget, (128U << 10) << pick(3));
+	mem_budget_init(&model.budget, (128U << 10) << pick(3));
 	model.index = index_new((32U << 10) << pick(4), &model.budget);
 	model.index->accounts[1].quota = UINT64_C(2) * SPAN;
 	model.shelf.readable = true;

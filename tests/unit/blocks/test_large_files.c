@@ -16,7 +16,7 @@
 #define COPY_SIZE 512
 
 static const struct label first_label = { { { 1 } }, 0, 0 }, other_label = { { { 2 } }, 1, 1 };
-static struct budget budget;
+static struct mem_budget budget;
 static struct index *cache;
 static struct shelf shelves[2];
 static struct segment segments[SEGMENTS];
@@ -31,7 +31,7 @@ static int
 open_index(void **state)
 {
 	(void)state;
-	budget_init(&budget, 1 << 30);
+	mem_budget_init(&budget, 1 << 30);
 	cache = index_new(1 << 30, &budget);
 	shelves[0].readable = shelves[1].readable = true;
 	for (uint32_t i = 0; i < SEGMENTS; i++)

@@ -17,7 +17,7 @@ struct errand {
 	struct exchange exchange;
 	struct call call;
 	unsigned arrivals, ends;
-	enum outcome outcome;
+	enum request_outcome outcome;
 	bool has_reply;
 };
 
@@ -52,12 +52,12 @@ on_broken(void *context, struct channel *broken, const char *reason)
 }
 
 static void
-on_done(struct exchange *exchange, enum outcome outcome, struct reply *reply)
+on_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct errand *errand = &errands[exchange->xid - 1];
 
 	errand->ends++;
-	errand->outcome = outcome;
+	errand->outcome = request_outcome;
 	errand->has_reply = reply != NULL;
 	ended++;
 	if (reply != NULL)

@@ -3,138 +3,137 @@
 #include "proxy/base/clock.h"
 #include "proxy/front/duplicates.h"
 
-static const struct iovec answer = { "yes", 4 };
+static const struct iovec reply_bytes = { "yes", 4 };
 static int64_t now;
 
-static enum sighted
-look(struct duplicates *duplicates, uint64_t call, uint64_t connection, bool enter)
+static enum drc_status
+lookup(struct drc *drc, uint64_t call, uint64_t conn_serial, bool insert)
 {
 	struct buffer *reply = NULL;
-	enum sighted sighted = duplicates_look(duplicates, call, connection, enter, &reply, now);
+	enum drc_status status = drc_lookup(drc, call, conn_serial, insert, &reply, now);
 
-	if (sighted == SIGHTED_ANSWERED) {
+	if (status == DRC_REPLIED) {
 		assert_string_equal(reply->data, "yes");
 		buffer_release(reply);
 	}
-	return sighted;
+	return status;
 }
 
 static void
-carry_out(struct duplicates *duplicates, uint64_t first, uint64_t last, bool is_write)
+execute_calls(struct drc *drc, uint64_t first, uint64_t last, bool is_write)
 {
 	for (uint64_t call = first; call <= last; call++) {
-		assert_int_equal(look(duplicates, call, 1, true), SIGHTED_NEVER);
-		duplicates_settle(duplicates, call,
-				  &(struct cached_reply){ answer, is_write, false }, now);
+		assert_int_equal(lookup(drc, call, 1, true), DRC_NEW);
+		drc_complete(drc, call, &(struct drc_reply){ reply_bytes, is_write, false }, now);
 	}
 }
 
 static void
 a_call_is_known_on_any_connection(void **state)
 {
-	struct duplicates *duplicates = duplicates_new();
+	struct drc *drc = drc_new();
 
 	(void)state;
-	assert_int_equal(look(duplicates, 7, 1, false), SIGHTED_NEVER);
-	assert_int_equal(look(duplicates, 7, 1, true), SIGHTED_NEVER);
-	assert_int_equal(look(duplicates, 7, 1, true), SIGHTED_PENDING_HERE);
-	assert_int_equal(look(duplicates, 7, 2, true), SIGHTED_PENDING);
-	duplicates_settle(duplicates, 7, NULL, now);
-	carry_out(duplicates, 7, 7, false);
-	assert_int_equal(look(duplicates, 7, 3, true), SIGHTED_ANSWERED);
-	duplicates_free(duplicates);
+	assert_int_equal(lookup(drc, 7, 1, false), DRC_NEW);
+	assert_int_equal(lookup(drc, 7, 1, true), DRC_NEW);
+	assert_int_equal(lookup(drc, 7, 1, true), DRC_IN_PROGRESS_SAME_CONN);
+	assert_int_equal(lookup(drc, 7, 2, true), DRC_IN_PROGRESS);
+	drc_complete(drc, 7, NULL, now);
+	execute_calls(drc, 7, 7, false);
+	assert_int_equal(lookup(drc, 7, 3, true), DRC_REPLIED);
+	drc_free(drc);
 }
 
 static void
-writes_push_out_only_writes(void **state)
+writes_evict_only_writes(void **state)
 {
-	struct duplicates *duplicates = duplicates_new();
+	struct drc *drc = drc_new();
 
 	(void)state;
-	carry_out(duplicates, 1, 1, false);
-	carry_out(duplicates, 2, 50000, true);
-	assert_int_equal(look(duplicates, 1, 1, false), SIGHTED_ANSWERED);
-	assert_int_equal(look(duplicates, 2, 1, false), SIGHTED_NEVER);
-	assert_int_equal(look(duplicates, 42000, 1, false), SIGHTED_ANSWERED);
-	carry_out(duplicates, 50001, 80000, false);
-	assert_int_equal(look(duplicates, 1, 1, false), SIGHTED_NEVER);
-	duplicates_free(duplicates);
+	execute_calls(drc, 1, 1, false);
+	execute_calls(drc, 2, 50000, true);
+	assert_int_equal(lookup(drc, 1, 1, false), DRC_REPLIED);
+	assert_int_equal(lookup(drc, 2, 1, false), DRC_NEW);
+	assert_int_equal(lookup(drc, 42000, 1, false), DRC_REPLIED);
+	execute_calls(drc, 50001, 80000, false);
+	assert_int_equal(lookup(drc, 1, 1, false), DRC_NEW);
+	drc_free(drc);
 }
 
 static void
 a_reply_expires_and_a_pending_call_does_not(void **state)
 {
-	struct duplicates *duplicates = duplicates_new();
+	struct drc *drc = drc_new();
 
 	(void)state;
-	carry_out(duplicates, 1, 1, false);
-	carry_out(duplicates, 2, 2, true);
-	look(duplicates, 3, 1, true);
-	duplicates_advance(duplicates, 5 * MINUTE - 1);
-	assert_true(duplicates_contains(duplicates, 1) && duplicates_contains(duplicates, 2));
-	duplicates_advance(duplicates, 1);
-	carry_out(duplicates, 1, 2, false);
-	duplicates_advance(duplicates, 60 * MINUTE);
-	assert_int_equal(look(duplicates, 3, 2, true), SIGHTED_PENDING);
-	duplicates_settle(duplicates, 3, &(struct cached_reply){ .bytes = answer }, now);
-	duplicates_advance(duplicates, 5 * MINUTE - 1);
-	assert_int_equal(look(duplicates, 3, 2, true), SIGHTED_ANSWERED);
-	duplicates_free(duplicates);
+	execute_calls(drc, 1, 1, false);
+	execute_calls(drc, 2, 2, true);
+	lookup(drc, 3, 1, true);
+	drc_advance_clock(drc, 5 * MINUTE - 1);
+	assert_true(drc_contains(drc, 1) && drc_contains(drc, 2));
+	drc_advance_clock(drc, 1);
+	execute_calls(drc, 1, 2, false);
+	drc_advance_clock(drc, 60 * MINUTE);
+	assert_int_equal(lookup(drc, 3, 2, true), DRC_IN_PROGRESS);
+	drc_complete(drc, 3, &(struct drc_reply){ .bytes = reply_bytes }, now);
+	drc_advance_clock(drc, 5 * MINUTE - 1);
+	assert_int_equal(lookup(drc, 3, 2, true), DRC_REPLIED);
+	drc_free(drc);
 }
 
 static void
 a_reply_lasts_while_the_client_retransmits(void **state)
 {
-	struct duplicates *duplicates = duplicates_new();
+	struct drc *drc = drc_new();
 
 	(void)state;
-	carry_out(duplicates, 1, 1, false);
+	execute_calls(drc, 1, 1, false);
 	for (int i = 0; i < 100; i++) {
-		duplicates_advance(duplicates, (i % 3 + 1) * MINUTE); /* as Linux backs off */
-		assert_int_equal(look(duplicates, 1, 1, true), SIGHTED_ANSWERED);
+		drc_advance_clock(drc, (i % 3 + 1) * MINUTE); /* as Linux backs off */
+		assert_int_equal(lookup(drc, 1, 1, true), DRC_REPLIED);
 	}
-	duplicates_advance(duplicates, 5 * MINUTE);
-	assert_false(duplicates_contains(duplicates, 1));
-	duplicates_free(duplicates);
+	drc_advance_clock(drc, 5 * MINUTE);
+	assert_false(drc_contains(drc, 1));
+	drc_free(drc);
 }
 
 static void
 an_undelivered_reply_outlasts_others(void **state)
 {
-	const struct cached_reply undelivered = { .bytes = answer, .undelivered = true };
-	struct duplicates *duplicates = duplicates_new();
+	const struct drc_reply undelivered = { .bytes = reply_bytes, .undelivered = true };
+	struct drc *drc = drc_new();
 
 	(void)state;
 	for (uint64_t call = 1; call <= 3; call++) {
-		look(duplicates, call, 1, true);
-		duplicates_settle(duplicates, call, &undelivered, now);
+		lookup(drc, call, 1, true);
+		drc_complete(drc, call, &undelivered, now);
 	}
-	carry_out(duplicates, 4, 50000, false);
-	assert_int_equal(look(duplicates, 1, 2, true), SIGHTED_ANSWERED);
-	duplicates_advance(duplicates, 15 * MINUTE - 1);
-	assert_false(duplicates_contains(duplicates, 1)); /* it has been delivered since */
-	assert_int_equal(look(duplicates, 2, 2, true), SIGHTED_ANSWERED);
-	duplicates_advance(duplicates, 1);
-	assert_false(duplicates_contains(duplicates, 3));
-	duplicates_free(duplicates);
+	execute_calls(drc, 4, 50000, false);
+	assert_int_equal(lookup(drc, 1, 2, true), DRC_REPLIED);
+	drc_advance_clock(drc, 15 * MINUTE - 1);
+	assert_false(drc_contains(drc, 1)); /* it has been delivered since */
+	assert_int_equal(lookup(drc, 2, 2, true), DRC_REPLIED);
+	drc_advance_clock(drc, 1);
+	assert_false(drc_contains(drc, 3));
+	drc_free(drc);
 }
 
 static void
 replies_that_a_connection_did_not_write_are_undelivered(void **state)
 {
-	struct duplicates *duplicates = duplicates_new();
+	struct drc *drc = drc_new();
 
 	(void)state;
-	carry_out(duplicates, 1, 1, false);
+	execute_calls(drc, 1, 1, false);
 	now += SECOND;
-	carry_out(duplicates, 2, 3, false);
-	carry_out(duplicates, 4, 4, true);
-	look(duplicates, 3, 2, true);
-	duplicates_mark_undelivered(duplicates, 1, now);
-	duplicates_advance(duplicates, 10 * MINUTE);
+	execute_calls(drc, 2, 3, false);
+	execute_calls(drc, 4, 4, true);
+	lookup(drc, 3, 2, true);
+	drc_mark_undelivered(drc, 1, now);
+	drc_advance_clock(drc, 10 * MINUTE);
 	for (uint64_t call = 1; call <= 4; call++)
-		assert_int_equal(duplicates_contains(duplicates, call), call == 2 || call == 4);
-	duplicates_free(duplicates);
+		assert_int_equal(drc_contains(drc, call), call == 2 || call == 4);
+	drc_free(drc);
 }
 
 static uint64_t
@@ -142,8 +141,7 @@ fingerprint(uint32_t xid, uint32_t procedure, uint32_t uid, struct words words)
 {
 	struct rpc_header header = { .xid = xid, .procedure = procedure, .size = 4 };
 	struct buffer *record = buffer_of(&words);
-	uint64_t result =
-		duplicates_fingerprint(&header, &(struct credential){ .uid = uid }, record);
+	uint64_t result = drc_fingerprint(&header, &(struct credential){ .uid = uid }, record);
 
 	buffer_release(record);
 	return result;
@@ -168,7 +166,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_call_is_known_on_any_connection),
-		cmocka_unit_test(writes_push_out_only_writes),
+		cmocka_unit_test(writes_evict_only_writes),
 		cmocka_unit_test(a_reply_expires_and_a_pending_call_does_not),
 		cmocka_unit_test(a_reply_lasts_while_the_client_retransmits),
 		cmocka_unit_test(an_undelivered_reply_outlasts_others),

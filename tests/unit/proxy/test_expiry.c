@@ -10,14 +10,14 @@
 static int64_t now;
 static void *memory;
 static struct journal *journal;
-static struct duplicates *duplicates;
-static struct expiry expiry;
+static struct drc *drc;
+static struct drc_expiry expiry;
 
 static void
 tick(int64_t gap, bool paused, uint64_t calls)
 {
-	expiry_tick(&expiry, duplicates, journal,
-		    (struct worker_interval){ now, now + gap, paused, calls });
+	drc_expiry_tick(&expiry, drc, journal,
+			(struct worker_interval){ now, now + gap, paused, calls });
 	now += gap;
 }
 
@@ -32,8 +32,8 @@ static void
 start_daemon(void)
 {
 	journal = journal_open(memory, BOOT, now);
-	duplicates = duplicates_new();
-	expiry = (struct expiry){ 0 };
+	drc = drc_new();
+	expiry = (struct drc_expiry){ 0 };
 	run_for(1, false);
 }
 
@@ -41,26 +41,26 @@ static void
 stop_daemon(void)
 {
 	journal_close(journal, false);
-	duplicates_free(duplicates);
+	drc_free(drc);
 }
 
 /* Takes the call as the front and the replay stage do. Returns whether it goes to the NAS. */
 static bool
-is_carried_out(void)
+is_executed(void)
 {
-	struct journal_note note = { .fingerprint = CALL, .answered = true };
+	struct journal_note record = { .fingerprint = CALL, .answered = true };
 	struct buffer *reply = NULL;
-	bool recalled;
+	bool in_journal;
 
-	if (duplicates_look(duplicates, CALL, 1, true, &reply, now) == SIGHTED_ANSWERED) {
+	if (drc_lookup(drc, CALL, 1, true, &reply, now) == DRC_REPLIED) {
 		buffer_release(reply);
 		return false;
 	}
-	recalled = journal_recall(journal, CALL, &note);
-	if (!recalled)
-		journal_end(journal, journal_begin(journal, &note, now), &note, now);
-	duplicates_settle(duplicates, CALL, &(struct cached_reply){ .bytes = { "yes", 4 } }, now);
-	return !recalled;
+	in_journal = journal_recall(journal, CALL, &record);
+	if (!in_journal)
+		journal_end(journal, journal_begin(journal, &record, now), &record, now);
+	drc_complete(drc, CALL, &(struct drc_reply){ .bytes = { "yes", 4 } }, now);
+	return !in_journal;
 }
 
 static int
@@ -70,7 +70,7 @@ set_up(void **state)
 	now = 1000 * MINUTE;
 	memory = must(calloc(1, journal_size()));
 	start_daemon();
-	return is_carried_out() ? 0 : -1;
+	return is_executed() ? 0 : -1;
 }
 
 static int
@@ -87,9 +87,9 @@ an_xid_can_be_used_again_after_400_seconds(void **state)
 {
 	(void)state;
 	run_for(280, false);
-	assert_false(is_carried_out());
+	assert_false(is_executed());
 	run_for(400, false);
-	assert_true(is_carried_out());
+	assert_true(is_executed());
 }
 
 static void
@@ -99,19 +99,19 @@ a_restart_does_not_revive_an_expired_reply(void **state)
 	run_for(400, false);
 	stop_daemon();
 	start_daemon();
-	assert_true(is_carried_out());
+	assert_true(is_executed());
 }
 
 static void
-a_recalled_reply_expires_like_any_other(void **state)
+a_reply_from_the_journal_expires_like_any_other(void **state)
 {
 	(void)state;
 	stop_daemon();
 	now += 60 * MINUTE;
 	start_daemon();
-	assert_false(is_carried_out());
+	assert_false(is_executed());
 	run_for(400, false);
-	assert_true(is_carried_out());
+	assert_true(is_executed());
 }
 
 static void
@@ -120,11 +120,11 @@ the_journal_keeps_a_reply_while_the_client_retransmits(void **state)
 	(void)state;
 	for (int i = 0; i < 10; i++) {
 		run_for(180, false);
-		assert_false(is_carried_out());
+		assert_false(is_executed());
 	}
 	stop_daemon();
 	start_daemon();
-	assert_false(is_carried_out());
+	assert_false(is_executed());
 }
 
 static void
@@ -132,20 +132,20 @@ nothing_expires_while_a_connection_is_not_read(void **state)
 {
 	(void)state;
 	run_for(3600, true);
-	assert_false(is_carried_out());
+	assert_false(is_executed());
 	tick(60 * MINUTE, false, 0); /* as after SIGSTOP */
-	assert_false(is_carried_out());
+	assert_false(is_executed());
 	run_for(400, false);
-	assert_true(is_carried_out());
+	assert_true(is_executed());
 }
 
 static void
-a_reply_expires_before_the_xids_wrap_even_then(void **state)
+a_reply_expires_before_xids_wrap_even_while_paused(void **state)
 {
 	(void)state;
 	for (int i = 0; i < 2048; i++)
 		tick(SECOND, true, 1 << 20);
-	assert_true(is_carried_out());
+	assert_true(is_executed());
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -156,10 +156,10 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(an_xid_can_be_used_again_after_400_seconds),
 		TEST(a_restart_does_not_revive_an_expired_reply),
-		TEST(a_recalled_reply_expires_like_any_other),
+		TEST(a_reply_from_the_journal_expires_like_any_other),
 		TEST(the_journal_keeps_a_reply_while_the_client_retransmits),
 		TEST(nothing_expires_while_a_connection_is_not_read),
-		TEST(a_reply_expires_before_the_xids_wrap_even_then),
+		TEST(a_reply_expires_before_xids_wrap_even_while_paused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

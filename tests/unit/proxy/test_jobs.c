@@ -4,9 +4,9 @@
 
 #include "proxy/base/jobs.h"
 
-struct chain {
+struct work_chain {
 	struct event_base *base;
-	struct jobs *jobs;
+	struct workqueue *queue;
 	sem_t permits;
 	unsigned length, worked, done;
 };
@@ -14,7 +14,7 @@ struct chain {
 static void
 work(void *argument)
 {
-	struct chain *chain = argument;
+	struct work_chain *chain = argument;
 
 	sem_wait(&chain->permits);
 	chain->worked++;
@@ -23,25 +23,25 @@ work(void *argument)
 static void
 add_next(void *argument)
 {
-	struct chain *chain = argument;
+	struct work_chain *chain = argument;
 
 	if (++chain->done < chain->length)
-		jobs_add(chain->jobs, work, add_next, chain);
+		workqueue_add(chain->queue, work, add_next, chain);
 }
 
 static void
-begin(struct chain *chain, unsigned length, unsigned permits)
+start_chain(struct work_chain *chain, unsigned length, unsigned permits)
 {
-	*chain = (struct chain){ .base = event_base_new(), .length = length };
+	*chain = (struct work_chain){ .base = event_base_new(), .length = length };
 	sem_init(&chain->permits, 0, permits);
-	chain->jobs = jobs_new(chain->base, "test");
-	jobs_add(chain->jobs, work, add_next, chain);
+	chain->queue = workqueue_new(chain->base, "test");
+	workqueue_add(chain->queue, work, add_next, chain);
 }
 
 static void
-assert_finishes(struct chain *chain)
+assert_finishes(struct work_chain *chain)
 {
-	for (int tries = 1; !jobs_free(chain->jobs); tries++)
+	for (int tries = 1; !workqueue_free(chain->queue); tries++)
 		assert_true(tries < 60);
 	assert_int_equal(chain->worked, chain->length);
 	assert_int_equal(chain->done, chain->length);
@@ -51,24 +51,24 @@ assert_finishes(struct chain *chain)
 
 /* As the drained servers are saved, when they have changed again during a write. */
 static void
-a_job_that_another_adds_at_the_end_is_finished(void **state)
+work_added_during_shutdown_is_finished(void **state)
 {
-	struct chain chain;
+	struct work_chain chain;
 
 	(void)state;
-	begin(&chain, 3, 3);
+	start_chain(&chain, 3, 3);
 	assert_finishes(&chain);
 }
 
 /* As a long sweep of the caches is. */
 static void
-a_slow_job_can_be_waited_for_again(void **state)
+slow_work_can_be_waited_for_again(void **state)
 {
-	struct chain chain;
+	struct work_chain chain;
 
 	(void)state;
-	begin(&chain, 1, 0);
-	assert_false(jobs_free(chain.jobs));
+	start_chain(&chain, 1, 0);
+	assert_false(workqueue_free(chain.queue));
 	sem_post(&chain.permits);
 	assert_finishes(&chain);
 }
@@ -77,8 +77,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_job_that_another_adds_at_the_end_is_finished),
-		cmocka_unit_test(a_slow_job_can_be_waited_for_again),
+		cmocka_unit_test(work_added_during_shutdown_is_finished),
+		cmocka_unit_test(slow_work_can_be_waited_for_again),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,7 +17,7 @@ static void
 offer(struct tap *tap, uint64_t number)
 {
 	static char handle[] = "file";
-	struct request request = { .call.proc = &procs[NFS3_READ], .note.source = SOURCE_MEMORY };
+	struct request request = { .call.proc = &procs[NFS3_READ], .trace.source = SOURCE_MEMORY };
 
 	request.call.args.read = (READ3args){ { { sizeof(handle), handle } }, number, 10 };
 	reply_set_status(&request.reply, NFS3_OK);

@@ -9,7 +9,7 @@
 
 static struct config_export config = { .name = "/data" };
 static struct export export = { .config = &config };
-static struct budget budget;
+static struct mem_budget budget;
 static void *memory;
 static struct write_state state;
 static struct unstable *unstable;
@@ -26,7 +26,7 @@ set_up(void **unused)
 	(void)unused;
 	memory = calloc(1, write_state_size());
 	state = write_state_open(memory, 1);
-	budget_init(&budget, 1 << 30);
+	mem_budget_init(&budget, 1 << 30);
 	unstable = unstable_new(&export, 0, &budget, &state);
 	return 0;
 }
@@ -66,7 +66,7 @@ acknowledge(struct request *request, uint64_t verifier)
 static void
 end_write(struct test_write *write, uint32_t node)
 {
-	write->request.node = node;
+	write->request.reply_node = node;
 	acknowledge(&write->request, NODE_VERIFIER);
 	unstable_end_change(unstable, &write->change, &write->request, NOW);
 }
