@@ -5,135 +5,138 @@
 #include <xxhash.h>
 
 void
-acls_init(struct acls *acls, struct room *room)
+acl_cache_init(struct acl_cache *cache, struct mem_account *account)
 {
-	pthread_mutex_init(&acls->lock, NULL);
-	acls->room = room;
+	pthread_mutex_init(&cache->lock, NULL);
+	cache->account = account;
 }
 
 void
-acls_clear(struct acls *acls)
+acl_cache_clear(struct acl_cache *cache)
 {
-	assert(acls->table.count == 0);
-	table_clear(&acls->table);
-	pthread_mutex_destroy(&acls->lock);
+	assert(cache->table.count == 0);
+	hashtable_clear(&cache->table);
+	pthread_mutex_destroy(&cache->lock);
 }
 
 static uint64_t
-hash_of(const struct acl *acl)
+hash_value(const struct acl_value *value)
 {
-	return XXH3_64bits(acl->lists.data, acl->lists.size);
+	return XXH3_64bits(value->lists.data, value->lists.size);
 }
 
 static uint64_t
-hash_of_link(const struct table_link *link)
+hash_item(const struct hashtable_item *item)
 {
-	return hash_of(&((const struct kept_acl *)link)->acl);
+	return hash_value(&((const struct cached_acl *)item)->value);
 }
 
 /* Residents and guests share it, and it goes with the last of them. */
-static struct tenant
-tenant_of(const struct acls *acls)
+static struct mem_owner
+acl_owner(const struct acl_cache *cache)
 {
-	return (struct tenant){ acls->room, true };
+	return (struct mem_owner){ cache->account, true };
 }
 
 static size_t
-cost_of(const struct acl *acl)
+acl_cost(const struct acl_value *value)
 {
-	return room_cost(sizeof(struct kept_acl) + acl->lists.size) + TABLE_ITEM_COST;
+	return mem_account_cost(sizeof(struct cached_acl) + value->lists.size) +
+	       HASHTABLE_ITEM_COST;
 }
 
-static struct kept_acl *
-find(const struct acls *acls, const struct acl *acl, uint64_t hash)
+static struct cached_acl *
+find(const struct acl_cache *cache, const struct acl_value *value, uint64_t hash)
 {
-	for (struct table_link *link = table_chain(&acls->table, hash); link != NULL;
-	     link = link->next) {
-		struct kept_acl *kept = (struct kept_acl *)link;
+	for (struct hashtable_item *item = hashtable_chain(&cache->table, hash); item != NULL;
+	     item = item->next) {
+		struct cached_acl *cached = (struct cached_acl *)item;
 
-		if (kept->acl.mask == acl->mask && acl_agrees(&kept->acl, acl))
-			return kept;
+		if (cached->value.mask == value->mask &&
+		    acl_values_consistent(&cached->value, value))
+			return cached;
 	}
 	return NULL;
 }
 
 static uint16_t
-take_number(struct acls *acls, struct kept_acl *kept)
+assign_number(struct acl_cache *cache, struct cached_acl *cached)
 {
-	if (acls->numbered == ACL_UNNUMBERED - 1)
+	if (cache->numbers_used == ACL_UNNUMBERED - 1)
 		return ACL_UNNUMBERED;
-	while (acls->hand == NO_ACL || acls->slots[acls->hand] != NULL)
-		acls->hand = (acls->hand + 1) % ACL_UNNUMBERED;
-	acls->slots[acls->hand] = kept;
-	acls->numbered++;
-	return (uint16_t)acls->hand;
+	while (cache->next_number == NO_ACL || cache->by_number[cache->next_number] != NULL)
+		cache->next_number = (cache->next_number + 1) % ACL_UNNUMBERED;
+	cache->by_number[cache->next_number] = cached;
+	cache->numbers_used++;
+	return (uint16_t)cache->next_number;
 }
 
-static struct kept_acl *
-insert(struct acls *acls, const struct acl *acl, uint64_t hash)
+static struct cached_acl *
+insert(struct acl_cache *cache, const struct acl_value *value, uint64_t hash)
 {
-	struct kept_acl *kept;
+	struct cached_acl *cached;
 
-	if (!room_take(tenant_of(acls), cost_of(acl)))
+	if (!mem_account_charge(acl_owner(cache), acl_cost(value)))
 		return NULL;
-	kept = calloc(1, sizeof(*kept) + acl->lists.size);
-	if (kept == NULL || !table_insert(&acls->table, &kept->link, hash, hash_of_link)) {
-		free(kept);
-		room_give(tenant_of(acls), cost_of(acl));
+	cached = calloc(1, sizeof(*cached) + value->lists.size);
+	if (cached == NULL ||
+	    !hashtable_insert(&cache->table, &cached->hash_item, hash, hash_item)) {
+		free(cached);
+		mem_account_uncharge(acl_owner(cache), acl_cost(value));
 		return NULL;
 	}
-	kept->serial = ++acls->serial;
-	kept->number = take_number(acls, kept);
-	kept->acl = *acl;
-	kept->acl.lists.data = memcpy(kept->data, acl->lists.data, acl->lists.size);
-	return kept;
+	cached->serial = ++cache->serial;
+	cached->number = assign_number(cache, cached);
+	cached->value = *value;
+	cached->value.lists.data = memcpy(cached->data, value->lists.data, value->lists.size);
+	return cached;
 }
 
-struct kept_acl *
-acls_add(struct acls *acls, const struct acl *acl)
+struct cached_acl *
+acl_cache_add(struct acl_cache *cache, const struct acl_value *value)
 {
-	uint64_t hash = hash_of(acl);
-	struct kept_acl *kept;
+	uint64_t hash = hash_value(value);
+	struct cached_acl *cached;
 
-	if (acl->lists.size > ACL_KEPT_MAX)
+	if (value->lists.size > ACL_CACHE_MAX_SIZE)
 		return NULL;
-	pthread_mutex_lock(&acls->lock);
-	kept = find(acls, acl, hash);
-	if (kept == NULL)
-		kept = insert(acls, acl, hash);
-	if (kept != NULL)
-		kept->holds++;
-	pthread_mutex_unlock(&acls->lock);
-	return kept;
+	pthread_mutex_lock(&cache->lock);
+	cached = find(cache, value, hash);
+	if (cached == NULL)
+		cached = insert(cache, value, hash);
+	if (cached != NULL)
+		cached->refcount++;
+	pthread_mutex_unlock(&cache->lock);
+	return cached;
 }
 
-struct kept_acl *
-acls_hold(struct acls *acls, struct kept_acl *kept)
+struct cached_acl *
+acl_cache_hold(struct acl_cache *cache, struct cached_acl *cached)
 {
-	if (kept != NULL) {
-		pthread_mutex_lock(&acls->lock);
-		kept->holds++;
-		pthread_mutex_unlock(&acls->lock);
+	if (cached != NULL) {
+		pthread_mutex_lock(&cache->lock);
+		cached->refcount++;
+		pthread_mutex_unlock(&cache->lock);
 	}
-	return kept;
+	return cached;
 }
 
 void
-acls_release(struct acls *acls, struct kept_acl *kept)
+acl_cache_release(struct acl_cache *cache, struct cached_acl *cached)
 {
-	if (kept == NULL)
+	if (cached == NULL)
 		return;
-	pthread_mutex_lock(&acls->lock);
-	if (--kept->holds == 0) {
-		if (kept->number != ACL_UNNUMBERED) {
-			acls->slots[kept->number] = NULL;
-			acls->numbered--;
+	pthread_mutex_lock(&cache->lock);
+	if (--cached->refcount == 0) {
+		if (cached->number != ACL_UNNUMBERED) {
+			cache->by_number[cached->number] = NULL;
+			cache->numbers_used--;
 		}
-		table_remove(&acls->table, &kept->link, hash_of(&kept->acl));
-		room_give(tenant_of(acls), cost_of(&kept->acl));
-		free(kept);
+		hashtable_remove(&cache->table, &cached->hash_item, hash_value(&cached->value));
+		mem_account_uncharge(acl_owner(cache), acl_cost(&cached->value));
+		free(cached);
 	}
-	pthread_mutex_unlock(&acls->lock);
+	pthread_mutex_unlock(&cache->lock);
 }
 
 bool
@@ -144,30 +147,30 @@ acl_mask_is_whole(uint32_t mask)
 }
 
 bool
-acl_agrees(const struct acl *a, const struct acl *b)
+acl_values_consistent(const struct acl_value *a, const struct acl_value *b)
 {
 	return a->status == b->status && acl_equal(a->lists, b->lists, a->mask & b->mask);
 }
 
 void
-acl_refusal_set(struct acl_refusal *refusal, struct rpc_status status, int64_t at)
+acl_unsupported_set(struct acl_unsupported *unsupported, struct rpc_status status, int64_t at)
 {
-	pthread_mutex_lock(&refusal->lock);
-	refusal->status = status;
-	refusal->at = at;
-	pthread_mutex_unlock(&refusal->lock);
+	pthread_mutex_lock(&unsupported->lock);
+	unsupported->status = status;
+	unsupported->at = at;
+	pthread_mutex_unlock(&unsupported->lock);
 }
 
 int64_t
-acl_refusal_get(struct acl_refusal *refusal, struct rpc_status *status)
+acl_unsupported_get(struct acl_unsupported *unsupported, struct rpc_status *status)
 {
 	int64_t at;
 
-	if (refusal->at == 0)
+	if (unsupported->at == 0)
 		return 0;
-	pthread_mutex_lock(&refusal->lock);
-	*status = refusal->status;
-	at = refusal->at;
-	pthread_mutex_unlock(&refusal->lock);
+	pthread_mutex_lock(&unsupported->lock);
+	*status = unsupported->status;
+	at = unsupported->at;
+	pthread_mutex_unlock(&unsupported->lock);
 	return at;
 }

@@ -7,38 +7,38 @@
 #include "metacache/page.h"
 
 /* A directory in use is checked this far into its time of trust, in quarters. */
-#define CHECK_AT_QUARTER 3
+#define REVALIDATE_AT_QUARTER 3
 
-struct question {
-	struct spot spot; /* of the call's handle, which has a node */
+struct meta_lookup {
+	struct locked_inode locked; /* of the call's handle, which has a node */
 	const struct call *call;
 	struct reply *reply;
-	struct advice *advice;
-	const struct policy *policy;
-	struct grant grant;
+	struct meta_hints *hints;
+	const struct meta_policy *policy;
+	struct access_entry access;
 	int64_t now;
 
 	/* For what is done after the spot has been left. */
 	struct handle child;
 	bool must_serve;
-	bool needs_directory; /* a file's attributes hold only if its directory is unchanged */
-	uint64_t directory;
+	bool needs_dir_check; /* a file's attributes hold only if its directory is unchanged */
+	uint64_t dir_key;
 };
 
 static post_op_attr
-attributes_of(const struct node *node)
+post_op_attributes(const struct meta_inode *inode)
 {
-	return (post_op_attr){ TRUE, { node_attributes(node) } };
+	return (post_op_attr){ TRUE, { inode_attributes(inode) } };
 }
 
 /* The ACCESS bits that the mode denies this uid, whatever its groups. A uid mapping can undo it. */
 static uint32_t
-denied_by_mode(const struct node *node, const struct credential *caller)
+denied_by_mode(const struct meta_inode *inode, const struct credential *caller)
 {
-	bool is_directory = node->type == NF3DIR;
-	uint32_t mode =
-		caller->uid == 0 || caller->uid == node->uid ? node->mode : node->mode & ~S_IRWXU;
-	uint32_t denied = is_directory ? ACCESS3_EXECUTE : ACCESS3_LOOKUP | ACCESS3_DELETE;
+	bool is_dir = inode->type == NF3DIR;
+	uint32_t mode = caller->uid == 0 || caller->uid == inode->uid ? inode->mode
+								      : inode->mode & ~S_IRWXU;
+	uint32_t denied = is_dir ? ACCESS3_EXECUTE : ACCESS3_LOOKUP | ACCESS3_DELETE;
 
 	if (caller->uid != 0 && (mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
 		denied |= ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE;
@@ -48,161 +48,162 @@ denied_by_mode(const struct node *node, const struct credential *caller)
 }
 
 static bool
-answer_access(struct question *question)
+answer_access(struct meta_lookup *ctx)
 {
-	uint32_t asked = question->call->args.access.access;
-	uint32_t refused = asked & ~(question->grant.allowed |
-				     denied_by_mode(question->spot.node, &question->call->caller));
-	ACCESS3resok *ok = &question->reply->results.access.ACCESS3res_u.resok;
+	uint32_t asked = ctx->call->args.access.access;
+	uint32_t refused = asked & ~(ctx->access.allowed |
+				     denied_by_mode(ctx->locked.inode, &ctx->call->caller));
+	ACCESS3resok *ok = &ctx->reply->results.access.ACCESS3res_u.resok;
 
-	if (asked == 0 || (asked & ~(uint32_t)question->grant.asked) != 0 ||
+	if (asked == 0 || (asked & ~(uint32_t)ctx->access.asked) != 0 ||
 	    (refused & (ACCESS3_READ | ACCESS3_LOOKUP)) != 0)
 		return false;
-	question->advice->only_in_outage = refused != 0;
-	*ok = (ACCESS3resok){ attributes_of(question->spot.node), asked & question->grant.allowed };
+	ctx->hints->only_if_offline = refused != 0;
+	*ok = (ACCESS3resok){ post_op_attributes(ctx->locked.inode), asked & ctx->access.allowed };
 	return true;
 }
 
 static bool
-answer_readlink(struct question *question)
+answer_readlink(struct meta_lookup *ctx)
 {
-	const struct node *node = question->spot.node;
-	const char *target = node->extras != NULL ? node->extras->target : NULL;
-	struct reply *reply = question->reply;
+	const struct meta_inode *inode = ctx->locked.inode;
+	const char *target = inode->extras != NULL ? inode->extras->symlink_target : NULL;
+	struct reply *reply = ctx->reply;
 
-	if (target == NULL || !grant_allows(question->grant, DEED_READ) ||
+	if (target == NULL || !access_entry_allows(ctx->access, META_PERM_READ) ||
 	    (reply->record = buffer_copy(target, strlen(target) + 1)) == NULL)
 		return false;
 	reply->results.readlink.READLINK3res_u.resok =
-		(READLINK3resok){ attributes_of(node), reply->record->data };
+		(READLINK3resok){ post_op_attributes(inode), reply->record->data };
 	return true;
 }
 
 static bool
-answer_acl(struct question *question)
+answer_acl(struct meta_lookup *ctx)
 {
-	const struct node *node = question->spot.node;
-	const struct acl *acl = spot_acl(&question->spot);
-	uint32_t mask = question->call->args.getacl.mask;
-	struct reply *reply = question->reply;
+	const struct meta_inode *inode = ctx->locked.inode;
+	const struct acl_value *acl = icache_acl(&ctx->locked);
+	uint32_t mask = ctx->call->args.getacl.mask;
+	struct reply *reply = ctx->reply;
 	struct acl_results *results = &reply->results.acl;
 
 	if (acl == NULL || !acl_mask_is_whole(mask) || (mask & ~acl->mask) != 0 ||
-	    !grant_allows(question->grant, DEED_GET_ACL) ||
+	    !access_entry_allows(ctx->access, META_PERM_GET_ACL) ||
 	    (reply->record = buffer_new(acl->lists.size)) == NULL)
 		return false;
-	*results = (struct acl_results){ acl->status, attributes_of(node), mask,
+	*results = (struct acl_results){ acl->status, post_op_attributes(inode), mask,
 					 acl_select(acl->lists, mask, reply->record->data) };
-	acl_flip_owners(results->lists, node->uid, node->gid);
+	acl_xor_owners(results->lists, inode->uid, inode->gid);
 	return true;
 }
 
 /* That the NAS has no NFSACL holds for every object, whatever its version. */
 static bool
-answer_acl_refusal(struct question *question)
+answer_acl_unsupported(struct meta_lookup *ctx)
 {
-	const struct place *place = question->spot.node->place;
+	const struct meta_dir *dir = ctx->locked.inode->dir;
 	struct rpc_status status;
-	int64_t at = acl_refusal_get(&question->spot.volume->acl_refusal, &status);
+	int64_t at = acl_unsupported_get(&ctx->locked.export->acl_unsupported, &status);
 
-	if (at == 0 || at < place->refreshed_at || at < place->dropped_at ||
-	    question->now - at >= policy_answer_life(question->policy))
+	if (at == 0 || at < dir->refreshed_at || at < dir->dropped_at ||
+	    ctx->now - at >= policy_access_ttl(ctx->policy))
 		return false;
-	question->reply->rpc = status;
+	ctx->reply->rpc = status;
 	return true;
 }
 
 static bool
-answer_fact(struct question *question, enum fact_kind kind)
+answer_fs_info(struct meta_lookup *ctx, enum fs_info_kind kind)
 {
-	const struct node *node = question->spot.node;
-	const struct fact *fact = node->extras != NULL ? node->extras->facts[kind] : NULL;
-	union proc_results *results = &question->reply->results;
+	const struct meta_inode *inode = ctx->locked.inode;
+	const struct fs_info *info = inode->extras != NULL ? inode->extras->fs_info[kind] : NULL;
+	union proc_results *results = &ctx->reply->results;
 
-	if (fact == NULL || question->now - fact->at >= policy_answer_life(question->policy))
+	if (info == NULL || ctx->now - info->at >= policy_access_ttl(ctx->policy))
 		return false;
-	if (kind == FACT_FSINFO)
-		results->fsinfo.FSINFO3res_u.resok = fact->fsinfo;
+	if (kind == FS_INFO_FSINFO)
+		results->fsinfo.FSINFO3res_u.resok = info->fsinfo;
 	else
-		results->pathconf.PATHCONF3res_u.resok = fact->pathconf;
-	*reply_parts(question->reply, question->call->proc).after[0] = attributes_of(node);
+		results->pathconf.PATHCONF3res_u.resok = info->pathconf;
+	*reply_parts(ctx->reply, ctx->call->proc).after[0] = post_op_attributes(inode);
 	return true;
 }
 
 /* All but the child's attributes. */
 static bool
-answer_lookup(struct question *question)
+answer_lookup(struct meta_lookup *ctx)
 {
-	const struct names *names = spot_names(&question->spot, question->now);
-	const char *text = question->call->args.name.name;
-	struct reply *reply = question->reply;
-	struct name name;
+	const struct names *names = icache_names(&ctx->locked, ctx->now);
+	const char *text = ctx->call->args.name.name;
+	struct reply *reply = ctx->reply;
+	struct name_entry name;
 
-	if (names == NULL || !spot_trusted(&question->spot, question->now) ||
-	    !grant_allows(question->grant, DEED_SEARCH) || strcmp(text, "..") == 0 ||
+	if (names == NULL || !icache_attrs_valid(&ctx->locked, ctx->now) ||
+	    !access_entry_allows(ctx->access, META_PERM_SEARCH) || strcmp(text, "..") == 0 ||
 	    !names_find(names, text, strlen(text), &name))
 		return false;
 	if (name.kind == NAME_ABSENT)
 		reply->results.status = NFS3ERR_NOENT;
 	else if (name.handle.data.data_len > 0)
-		handle_set(&question->child, &name.handle);
+		handle_set(&ctx->child, &name.handle);
 	else
 		return false;
-	*reply_parts(reply, question->call->proc).after[0] = attributes_of(question->spot.node);
+	*reply_parts(reply, ctx->call->proc).after[0] = post_op_attributes(ctx->locked.inode);
 	return true;
 }
 
 static bool
-add_child(struct volume *volume, struct question *question)
+add_child_attributes(struct meta_export *export, struct meta_lookup *ctx)
 {
-	LOOKUP3resok *ok = &question->reply->results.lookup.LOOKUP3res_u.resok;
-	nfs_fh3 handle = handle_view(&question->child);
-	struct spot spot = store_enter(volume, &handle);
-	bool trusted = spot_trusted(&spot, question->now);
+	LOOKUP3resok *ok = &ctx->reply->results.lookup.LOOKUP3res_u.resok;
+	nfs_fh3 handle = handle_view(&ctx->child);
+	struct locked_inode locked = icache_lock(export, &handle);
+	bool valid = icache_attrs_valid(&locked, ctx->now);
 	struct buffer *record;
 
-	if (trusted) {
-		evict_note_use(&spot, question->now);
-		ok->obj_attributes = attributes_of(spot.node);
+	if (valid) {
+		icache_touch(&locked, ctx->now);
+		ok->obj_attributes = post_op_attributes(locked.inode);
 	}
-	store_leave(&spot);
-	if (!trusted || (record = buffer_copy(question->child.data, question->child.size)) == NULL)
+	icache_unlock(&locked);
+	if (!valid || (record = buffer_copy(ctx->child.data, ctx->child.size)) == NULL)
 		return false;
-	question->reply->record = record;
+	ctx->reply->record = record;
 	ok->object = (nfs_fh3){ { record->size, record->data } };
 	return true;
 }
 
 static bool
-answer_listing(struct question *question)
+answer_readdir(struct meta_lookup *ctx)
 {
-	struct spot *spot = &question->spot;
-	const struct call *call = question->call;
-	struct names *names = spot_names(spot, question->now);
-	enum deed deed = call->proc->id == NFS3_READDIRPLUS ? DEED_LIST_PLUS : DEED_LIST;
-	bool going_on = call->args.readdir.cookie != 0;
-	bool retired =
-		going_on && spot->node->extras != NULL && spot->node->extras->retired != NULL;
+	struct locked_inode *locked = &ctx->locked;
+	const struct call *call = ctx->call;
+	struct names *names = icache_names(locked, ctx->now);
+	enum meta_perm perm =
+		call->proc->id == NFS3_READDIRPLUS ? META_PERM_LIST_PLUS : META_PERM_LIST;
+	bool continuing = call->args.readdir.cookie != 0;
+	bool retired = continuing && locked->inode->extras != NULL &&
+		       locked->inode->extras->old_names != NULL;
 
 	if (retired)
-		names = spot->node->extras->retired;
-	question->advice->read_more =
-		names != NULL ? !names->full && (!going_on || names->whole ||
+		names = locked->inode->extras->old_names;
+	ctx->hints->use_large_page =
+		names != NULL ? !names->full && (!continuing || names->complete ||
 						 call->args.readdir.cookie == names->last_cookie)
-			      : !going_on && spot_may_keep_names(spot, question->now);
-	if (names == NULL || (names->listed == 0 && !names->whole))
+			      : !continuing && icache_may_cache_names(locked, ctx->now);
+	if (names == NULL || (names->listed_count == 0 && !names->complete))
 		return false;
-	if (!spot_trusted(spot, question->now) || !grant_allows(question->grant, deed)) {
-		question->advice->ask_access = true;
+	if (!icache_attrs_valid(locked, ctx->now) || !access_entry_allows(ctx->access, perm)) {
+		ctx->hints->send_access = true;
 		return false;
 	}
 	/* The NAS would show this reader our added names a second time, or refuse its cookie. */
-	question->must_serve = going_on && (names->added_count > 0 ||
-					    (names->doubted_at != 0 && names_have_verifier(names)));
-	names->listed_at = question->now;
-	question->reply->results.listing.dir_attributes = attributes_of(spot->node);
+	ctx->must_serve = continuing && (names->added_count > 0 || (names->unverified_since != 0 &&
+								    names_have_verifier(names)));
+	names->listed_at = ctx->now;
+	ctx->reply->results.listing.dir_attributes = post_op_attributes(locked->inode);
 	/* Its names may be listed late, but may have come to lead elsewhere. */
-	return page_copy(names, call, question->reply, !retired);
+	return readdir_page_copy(names, call, ctx->reply, !retired);
 }
 
 /*
@@ -210,47 +211,45 @@ answer_listing(struct question *question)
  * host has replaced the file, only its directory shows that.
  */
 static bool
-answer_getattr(struct question *question)
+answer_getattr(struct meta_lookup *ctx)
 {
-	const struct node *node = question->spot.node;
+	const struct meta_inode *inode = ctx->locked.inode;
 
-	if (!spot_trusted(&question->spot, question->now))
+	if (!icache_attrs_valid(&ctx->locked, ctx->now))
 		return false;
-	question->reply->results.getattr.GETATTR3res_u.resok.obj_attributes = node_attributes(node);
-	question->directory = node->place->key;
-	question->needs_directory =
-		question->now - node->checked_at >= policy_directory_trust(question->policy);
-	return !question->needs_directory ||
-	       (question->directory != 0 && question->policy->dir_ttl > 0 &&
-		node->checked_at >= node->place->changed_at);
+	ctx->reply->results.getattr.GETATTR3res_u.resok.obj_attributes = inode_attributes(inode);
+	ctx->dir_key = inode->dir->key;
+	ctx->needs_dir_check = ctx->now - inode->checked_at >= policy_dir_timeout(ctx->policy);
+	return !ctx->needs_dir_check || (ctx->dir_key != 0 && ctx->policy->dir_ttl > 0 &&
+					 inode->checked_at >= inode->dir->changed_at);
 }
 
 static bool
-answer_at_spot(struct question *question)
+answer_locked(struct meta_lookup *ctx)
 {
-	unsigned proc = question->call->proc->id;
+	unsigned proc = ctx->call->proc->id;
 
 	if (proc == NFS3_LOOKUP)
-		return answer_lookup(question);
-	if (proc_lists(question->call->proc))
-		return answer_listing(question);
+		return answer_lookup(ctx);
+	if (proc_is_readdir(ctx->call->proc))
+		return answer_readdir(ctx);
 	if (proc == NFS3_GETATTR)
-		return answer_getattr(question);
-	if (proc == PROC_GETACL && answer_acl_refusal(question))
+		return answer_getattr(ctx);
+	if (proc == PROC_GETACL && answer_acl_unsupported(ctx))
 		return true;
-	if (!spot_trusted(&question->spot, question->now))
+	if (!icache_attrs_valid(&ctx->locked, ctx->now))
 		return false;
 	switch (proc) {
 	case NFS3_ACCESS:
-		return answer_access(question);
+		return answer_access(ctx);
 	case NFS3_READLINK:
-		return answer_readlink(question);
+		return answer_readlink(ctx);
 	case PROC_GETACL:
-		return answer_acl(question);
+		return answer_acl(ctx);
 	case NFS3_FSINFO:
-		return answer_fact(question, FACT_FSINFO);
+		return answer_fs_info(ctx, FS_INFO_FSINFO);
 	case NFS3_PATHCONF:
-		return answer_fact(question, FACT_PATHCONF);
+		return answer_fs_info(ctx, FS_INFO_PATHCONF);
 	default:
 		return false;
 	}
@@ -258,132 +257,132 @@ answer_at_spot(struct question *question)
 
 /* Asks for one check in each period of trust that sees a hit. */
 static void
-advise_check(struct spot *spot, struct advice *advice)
+suggest_revalidation(struct locked_inode *locked, struct meta_hints *hints)
 {
-	struct node *node = spot->node;
-	int64_t trust = policy_directory_trust(node->place->policy);
-	nfs_fh3 handle = node_handle(node);
-	struct extras *extras;
+	struct meta_inode *inode = locked->inode;
+	int64_t timeout = policy_dir_timeout(inode->dir->policy);
+	nfs_fh3 handle = inode_handle(inode);
+	struct inode_extras *extras;
 
-	if (node->type != NF3DIR || trust == 0 || trust == META_FOREVER)
+	if (inode->type != NF3DIR || timeout == 0 || timeout == META_FOREVER)
 		return;
-	extras = node_extras(node, spot->room);
-	if (extras != NULL && extras->watched_since != node->checked_at) {
-		extras->watched_since = node->checked_at;
-		advice->check_at = node->checked_at + trust / 4 * CHECK_AT_QUARTER;
-		handle_set(&advice->directory, &handle);
+	extras = inode_get_extras(inode, locked->account);
+	if (extras != NULL && extras->revalidation_queued_for != inode->checked_at) {
+		extras->revalidation_queued_for = inode->checked_at;
+		hints->revalidate_at = inode->checked_at + timeout / 4 * REVALIDATE_AT_QUARTER;
+		handle_set(&hints->dir, &handle);
 	}
 }
 
 static bool
-is_directory_trusted(struct volume *volume, struct question *question)
+dir_attrs_valid(struct meta_export *export, struct meta_lookup *ctx)
 {
-	struct spot spot = store_enter_directory(volume, question->directory);
-	bool trusted = spot_trusted(&spot, question->now);
+	struct locked_inode locked = icache_lock_dir(export, ctx->dir_key);
+	bool valid = icache_attrs_valid(&locked, ctx->now);
 
-	evict_note_use(&spot, question->now);
-	if (trusted) {
-		advise_check(&spot, question->advice);
-	} else if (spot.node != NULL) {
-		nfs_fh3 handle = node_handle(spot.node);
+	icache_touch(&locked, ctx->now);
+	if (valid) {
+		suggest_revalidation(&locked, ctx->hints);
+	} else if (locked.inode != NULL) {
+		nfs_fh3 handle = inode_handle(locked.inode);
 
-		question->advice->ask_directory = true;
-		handle_set(&question->advice->directory, &handle);
+		ctx->hints->send_dir_getattr = true;
+		handle_set(&ctx->hints->dir, &handle);
 	}
-	store_leave(&spot);
-	return trusted;
+	icache_unlock(&locked);
+	return valid;
 }
 
 static bool
-lacks_grant(const struct question *question)
+lacks_permission(const struct meta_lookup *ctx)
 {
-	switch (question->call->proc->id) {
+	switch (ctx->call->proc->id) {
 	case NFS3_ACCESS:
 		return true;
 	case NFS3_LOOKUP:
-		return !grant_allows(question->grant, DEED_SEARCH);
+		return !access_entry_allows(ctx->access, META_PERM_SEARCH);
 	case NFS3_READLINK:
-		return !grant_allows(question->grant, DEED_READ);
+		return !access_entry_allows(ctx->access, META_PERM_READ);
 	case PROC_GETACL:
-		return question->spot.node->acl != NO_ACL &&
-		       !grant_allows(question->grant, DEED_GET_ACL);
+		return ctx->locked.inode->acl != NO_ACL &&
+		       !access_entry_allows(ctx->access, META_PERM_GET_ACL);
 	case NFS3_READDIR:
-		return !grant_allows(question->grant, DEED_LIST);
+		return !access_entry_allows(ctx->access, META_PERM_LIST);
 	case NFS3_READDIRPLUS:
-		return !grant_allows(question->grant, DEED_LIST_PLUS);
+		return !access_entry_allows(ctx->access, META_PERM_LIST_PLUS);
 	default:
 		return false;
 	}
 }
 
-static enum miss
-explain_miss(const struct question *question, uint16_t user)
+static enum miss_reason
+explain_miss(const struct meta_lookup *ctx, uint16_t user)
 {
-	const struct spot *spot = &question->spot;
-	const struct proc *proc = question->call->proc;
+	const struct locked_inode *locked = &ctx->locked;
+	const struct proc *proc = ctx->call->proc;
 
-	if (!question->policy->cache)
+	if (!ctx->policy->cache)
 		return MISS_UNCACHED;
-	if (spot->node == NULL)
+	if (locked->inode == NULL)
 		return MISS_UNKNOWN;
-	if (question->policy->ttl == 0)
+	if (ctx->policy->ttl == 0)
 		return MISS_NO_TTL;
-	if (spot->guard->changing > 0)
+	if (locked->tracker->mutations > 0)
 		return MISS_CHANGING;
-	if (!spot_trusted(spot, question->now) || question->needs_directory)
+	if (!icache_attrs_valid(locked, ctx->now) || ctx->needs_dir_check)
 		return MISS_EXPIRED;
-	if (user == NO_USER || lacks_grant(question))
+	if (user == NO_USER || lacks_permission(ctx))
 		return MISS_NO_ACCESS;
-	return (proc_lists(proc) || proc->id == PROC_GETACL) &&
-			       !spot_is_settled(spot, question->now)
+	return (proc_is_readdir(proc) || proc->id == PROC_GETACL) &&
+			       !icache_is_settled(locked, ctx->now)
 		       ? MISS_TOO_YOUNG
 		       : MISS_ABSENT;
 }
 
 bool
-metacache_answer(struct volume *volume, const struct call *call, struct reply *reply,
-		 struct advice *advice, int64_t now)
+metacache_lookup(struct meta_export *export, const struct call *call, struct reply *reply,
+		 struct meta_hints *hints, int64_t now)
 {
-	struct user caller = user_of(&call->caller);
-	struct question question = { .spot = store_enter(volume, &call->args.handle),
-				     .call = call,
-				     .reply = reply,
-				     .advice = advice,
-				     .now = now };
-	uint16_t user = users_find(&volume->users, &caller); /* under the lock; see users.h */
-	const struct node *node = question.spot.node;
+	struct meta_user caller = users_key(&call->caller);
+	struct meta_lookup ctx = { .locked = icache_lock(export, &call->args.handle),
+				   .call = call,
+				   .reply = reply,
+				   .hints = hints,
+				   .now = now };
+	uint16_t user = users_find(&export->users, &caller); /* under the lock; see users.h */
+	const struct meta_inode *inode = ctx.locked.inode;
 	bool hit = false, has_ttl;
 
-	question.policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
-	has_ttl = question.policy->cache && question.policy->ttl > 0;
-	*advice = (struct advice){ .share = has_ttl, .as_is = !question.policy->cache };
-	advice->read_more =
-		node == NULL && has_ttl && proc_lists(call->proc) && call->args.readdir.cookie == 0;
+	ctx.policy = inode != NULL ? inode->dir->policy : export->tree.disconnected.policy;
+	has_ttl = ctx.policy->cache && ctx.policy->ttl > 0;
+	*hints = (struct meta_hints){ .coalesce = has_ttl, .uncached = !ctx.policy->cache };
+	hints->use_large_page = inode == NULL && has_ttl && proc_is_readdir(call->proc) &&
+				call->args.readdir.cookie == 0;
 	reply_clear(reply);
-	if (!advice->as_is)
-		evict_note_use(&question.spot, now);
-	if (node != NULL && has_ttl) {
-		question.grant = node_grant(node, &volume->users, user,
-					    policy_answer_life(question.policy), now);
+	if (!hints->uncached)
+		icache_touch(&ctx.locked, now);
+	if (inode != NULL && has_ttl) {
+		ctx.access = inode_get_access(inode, &export->users, user,
+					      policy_access_ttl(ctx.policy), now);
 		/* A credential that the NAS has never served gets nothing, not even attributes. */
-		hit = answer_at_spot(&question) && user != NO_USER;
+		hit = answer_locked(&ctx) && user != NO_USER;
 	}
 	if (hit)
-		advise_check(&question.spot, advice);
+		suggest_revalidation(&ctx.locked, hints);
 	else
-		advice->miss = explain_miss(&question, user);
-	store_leave(&question.spot);
+		hints->miss = explain_miss(&ctx, user);
+	icache_unlock(&ctx.locked);
 
-	if (hit && question.child.size > 0)
-		hit = add_child(volume, &question);
-	else if (hit && question.needs_directory)
-		hit = is_directory_trusted(volume, &question);
+	if (hit && ctx.child.size > 0)
+		hit = add_child_attributes(export, &ctx);
+	else if (hit && ctx.needs_dir_check)
+		hit = dir_attrs_valid(export, &ctx);
 	else if (hit && call->proc->id == NFS3_READDIRPLUS)
-		hit = page_add_attributes(volume, call, reply, question.must_serve, now);
+		hit = readdir_page_add_attributes(export, call, reply, ctx.must_serve, now);
 	if (hit)
 		return true;
-	if (advice->miss == MISS_NONE) /* it is the attributes of a child or the directory */
-		advice->miss = MISS_EXPIRED;
+	if (hints->miss == MISS_NONE) /* it is the attributes of a child or the directory */
+		hints->miss = MISS_EXPIRED;
 	reply_clear(reply);
 	return false;
 }

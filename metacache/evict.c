@@ -9,74 +9,76 @@
 #define MIN_IDLE 300
 #define MAX_IDLE (6 * 3600)
 
-#define SHARDS_A_TURN 8
-#define BUCKETS_A_SHARD 16
-#define BUCKETS_A_SWEEP 1024
+#define SHARDS_PER_CALL 8
+#define BUCKETS_PER_SHARD 16
+#define BUCKETS_PER_LOCK 1024
 
 /* The longer gaps count: the short ones are a stat followed by an open. They fade by the clock. */
 static uint32_t
 reuse_gap(const struct metacache *cache, uint32_t now)
 {
 	uint32_t gap = cache->reuse_gap, at = cache->reuse_gap_at;
-	uint32_t faded = now > at ? (now - at) / 8 : 0;
+	uint32_t decay = now > at ? (now - at) / 8 : 0;
 
-	return gap > faded ? gap - faded : 0;
+	return gap > decay ? gap - decay : 0;
 }
 
 void
-evict_note_use(struct spot *spot, int64_t now)
+icache_touch(struct locked_inode *locked, int64_t now)
 {
-	struct metacache *cache = spot->volume->cache;
-	struct node *node = spot->node;
-	uint32_t second = (uint32_t)(now / META_SECOND), gap, known;
+	struct metacache *cache = locked->export->cache;
+	struct meta_inode *inode = locked->inode;
+	uint32_t second = (uint32_t)(now / META_SECOND), gap, estimate;
 
-	if (node == NULL || node->used_at >= second)
+	if (inode == NULL || inode->used_at >= second)
 		return;
-	gap = MIN(second - node->used_at, MAX_IDLE);
-	node->used_at = second;
-	known = reuse_gap(cache, second);
-	if (gap > known) {
-		cache->reuse_gap = known + (gap - known + 15) / 16;
+	gap = MIN(second - inode->used_at, MAX_IDLE);
+	inode->used_at = second;
+	estimate = reuse_gap(cache, second);
+	if (gap > estimate) {
+		cache->reuse_gap = estimate + (gap - estimate + 15) / 16;
 		cache->reuse_gap_at = second;
 	}
-	if (node->guest && room_has_vacancy(spot->room) &&
-	    room_promote(spot->room, node_bytes(node)))
-		node->guest = false;
+	if (inode->probationary && mem_account_can_protect(locked->account) &&
+	    mem_account_promote(locked->account, inode_bytes(inode)))
+		inode->probationary = false;
 }
 
 /* Removes what was dropped or is idle since before `idle_before`, and with `guests`, those. */
 static bool
-clear_bucket(struct metacache *cache, struct shard *shard, size_t bucket, uint32_t idle_before,
-	     bool guests)
+evict_from_bucket(struct metacache *cache, struct icache_shard *shard, size_t bucket,
+		  uint32_t idle_before, bool evict_probationary)
 {
-	struct table_link *link, *next;
-	bool guest_went = false;
+	struct hashtable_item *item, *next;
+	bool evicted_in_use = false;
 
-	for (link = shard->nodes.buckets[bucket]; link != NULL; link = next) {
-		struct node *node = (struct node *)link;
-		bool unwanted = node_was_dropped(node) || node->used_at < idle_before;
+	for (item = shard->inodes.buckets[bucket]; item != NULL; item = next) {
+		struct meta_inode *inode = (struct meta_inode *)item;
+		bool unwanted = inode_was_dropped(inode) || inode->used_at < idle_before;
 
-		next = link->next;
-		guest_went |= !unwanted && guests && node->guest;
-		if (unwanted || (guests && node->guest))
-			store_remove(cache, shard, node);
+		next = item->next;
+		evicted_in_use |= !unwanted && evict_probationary && inode->probationary;
+		if (unwanted || (evict_probationary && inode->probationary))
+			icache_remove(cache, shard, inode);
 	}
-	return guest_went;
+	return evicted_in_use;
 }
 
 void
-evict_if_tight(struct metacache *cache, int64_t now)
+icache_evict(struct metacache *cache, int64_t now)
 {
-	for (int turn = 0; turn < SHARDS_A_TURN && room_is_tight(&cache->room); turn++) {
-		struct shard *shard = &cache->shards[cache->hand++ % STORE_SHARDS];
+	for (int round = 0; round < SHARDS_PER_CALL && mem_account_is_nearly_full(&cache->account);
+	     round++) {
+		struct icache_shard *shard = &cache->shards[cache->evict_shard++ % ICACHE_SHARDS];
 		uint32_t second = (uint32_t)(now / META_SECOND);
 		uint32_t idle = MIN(MAX(reuse_gap(cache, second) * 5 / 2, MIN_IDLE), MAX_IDLE);
 
 		pthread_mutex_lock(&shard->lock);
-		for (size_t i = 0; i < MIN(shard->nodes.size, BUCKETS_A_SHARD); i++)
-			if (clear_bucket(cache, shard, shard->hand++ % shard->nodes.size,
-					 second > idle ? second - idle : 0, true))
-				cache->crowded_at = now;
+		for (size_t i = 0; i < MIN(shard->inodes.bucket_count, BUCKETS_PER_SHARD); i++)
+			if (evict_from_bucket(cache, shard,
+					      shard->evict_bucket++ % shard->inodes.bucket_count,
+					      second > idle ? second - idle : 0, true))
+				cache->full_at = now;
 		pthread_mutex_unlock(&shard->lock);
 	}
 }
@@ -85,20 +87,22 @@ evict_if_tight(struct metacache *cache, int64_t now)
 static void
 sweep(struct metacache *cache, bool shrinking)
 {
-	for (struct shard *shard = cache->shards; shard < cache->shards + STORE_SHARDS; shard++) {
+	for (struct icache_shard *shard = cache->shards; shard < cache->shards + ICACHE_SHARDS;
+	     shard++) {
 		bool more = true;
 
 		for (size_t bucket = 0; more;) {
-			size_t end = bucket + BUCKETS_A_SWEEP;
+			size_t end = bucket + BUCKETS_PER_LOCK;
 
 			pthread_mutex_lock(&shard->lock);
-			for (; bucket < MIN(end, shard->nodes.size); bucket++)
-				clear_bucket(cache, shard, bucket,
-					     shrinking && room_is_overfull(&cache->room)
-						     ? UINT32_MAX
-						     : 0,
-					     false);
-			more = bucket < shard->nodes.size;
+			for (; bucket < MIN(end, shard->inodes.bucket_count); bucket++)
+				evict_from_bucket(
+					cache, shard, bucket,
+					shrinking && mem_account_is_over_limit(&cache->account)
+						? UINT32_MAX
+						: 0,
+					false);
+			more = bucket < shard->inodes.bucket_count;
 			pthread_mutex_unlock(&shard->lock);
 		}
 	}
@@ -113,6 +117,6 @@ metacache_sweep(struct metacache *cache)
 void
 metacache_shrink(struct metacache *cache)
 {
-	if (room_is_overfull(&cache->room))
+	if (mem_account_is_over_limit(&cache->account))
 		sweep(cache, true);
 }

@@ -5,9 +5,9 @@
 #include "metacache/store.h"
 
 /* Notes that a client has used the spot's node. */
-void evict_note_use(struct spot *spot, int64_t now);
+void icache_touch(struct locked_inode *locked, int64_t now);
 
 /* Does a bounded amount of work. Not from within a spot. */
-void evict_if_tight(struct metacache *cache, int64_t now);
+void icache_evict(struct metacache *cache, int64_t now);
 
 #endif

@@ -9,17 +9,17 @@
 #define ACCESS_BITS 0x3fU
 
 /* So many LOOKUPs at the NAS ask for a listing; for a known directory, one for so many names. */
-#define MIN_MISSES 4
-#define NAMES_A_MISS 32
+#define MIN_LOOKUP_MISSES 4
+#define NAMES_PER_MISS 32
 
-struct study {
-	struct spot spot; /* of the call's handle */
+struct meta_insert {
+	struct locked_inode locked; /* of the call's handle */
 	const struct call *call;
 	struct reply *reply;
 	uint16_t user;
 	bool has_children;
 	int64_t sent_at, now;
-	enum lesson lesson;
+	enum meta_insert_result result;
 };
 
 static bool
@@ -28,167 +28,170 @@ is_dot(const char *text, size_t size)
 	return size > 0 && size <= 2 && strncmp(text, "..", size) == 0;
 }
 
-static struct grant
-grant_of(const struct study *study)
+static struct access_entry
+caller_access(const struct meta_insert *ctx)
 {
-	const struct node *node = study->spot.node;
+	const struct meta_inode *inode = ctx->locked.inode;
 
-	return node_grant(node, &study->spot.volume->users, study->user,
-			  policy_answer_life(node->place->policy), study->sent_at);
+	return inode_get_access(inode, &ctx->locked.export->users, ctx->user,
+				policy_access_ttl(inode->dir->policy), ctx->sent_at);
 }
 
 static void
-note_deeds(struct study *study, unsigned deeds)
+add_perms(struct meta_insert *ctx, unsigned perms)
 {
-	struct grant grant = grant_of(study);
+	struct access_entry access = caller_access(ctx);
 
-	grant.deeds |= deeds;
-	node_set_grant(study->spot.node, study->spot.room, grant);
+	access.perms |= perms;
+	inode_set_access(ctx->locked.inode, ctx->locked.account, access);
 }
 
 static void
-note_access(struct study *study)
+insert_access(struct meta_insert *ctx)
 {
-	uint32_t asked = study->call->args.access.access & ACCESS_BITS;
-	uint32_t allowed = study->reply->results.access.ACCESS3res_u.resok.access & asked;
-	uint32_t for_deeds = ACCESS3_READ | (study->spot.node->type == NF3DIR ? ACCESS3_LOOKUP : 0);
+	uint32_t asked = ctx->call->args.access.access & ACCESS_BITS;
+	uint32_t allowed = ctx->reply->results.access.ACCESS3res_u.resok.access & asked;
+	uint32_t perm_bits =
+		ACCESS3_READ | (ctx->locked.inode->type == NF3DIR ? ACCESS3_LOOKUP : 0);
 	uint32_t refused = asked & ~allowed;
-	struct grant grant = grant_of(study);
+	struct access_entry access = caller_access(ctx);
 
 	/* Servers let a program be read by those who may only execute it, as that is how it runs.
 	 */
-	if (study->spot.node->type == NF3REG && (allowed & ACCESS3_EXECUTE) != 0)
-		for_deeds = 0;
+	if (ctx->locked.inode->type == NF3REG && (allowed & ACCESS3_EXECUTE) != 0)
+		perm_bits = 0;
 	/* A no overrules every earlier yes, also one that is still on its way. */
-	if ((refused & for_deeds) != 0)
-		grant.deeds = 0;
-	if ((refused & (grant.allowed | (for_deeds & ~(uint32_t)grant.asked))) != 0)
-		study->spot.guard->changed_at = study->now;
-	grant.asked |= asked;
-	grant.allowed = (grant.allowed & ~asked) | allowed;
-	node_set_grant(study->spot.node, study->spot.room, grant);
+	if ((refused & perm_bits) != 0)
+		access.perms = 0;
+	if ((refused & (access.allowed | (perm_bits & ~(uint32_t)access.asked))) != 0)
+		ctx->locked.tracker->changed_at = ctx->now;
+	access.asked |= asked;
+	access.allowed = (access.allowed & ~asked) | allowed;
+	inode_set_access(ctx->locked.inode, ctx->locked.account, access);
 }
 
 static void
-note_refusal(struct study *study)
+revoke_access(struct meta_insert *ctx)
 {
-	struct grant grant;
+	struct access_entry access;
 
-	if (study->spot.node == NULL)
+	if (ctx->locked.inode == NULL)
 		return;
-	grant = grant_of(study);
-	if (grant.deeds != 0 || grant.allowed != 0) {
-		node_set_grant(study->spot.node, study->spot.room,
-			       (struct grant){ .user = study->user });
-		study->spot.guard->changed_at = study->now;
+	access = caller_access(ctx);
+	if (access.perms != 0 || access.allowed != 0) {
+		inode_set_access(ctx->locked.inode, ctx->locked.account,
+				 (struct access_entry){ .user = ctx->user });
+		ctx->locked.tracker->changed_at = ctx->now;
 	}
 }
 
 static void
-note_fact(struct study *study, enum fact_kind kind)
+insert_fs_info(struct meta_insert *ctx, enum fs_info_kind kind)
 {
-	const union proc_results *results = &study->reply->results;
-	struct fact fact = { .at = study->sent_at };
+	const union proc_results *results = &ctx->reply->results;
+	struct fs_info info = { .at = ctx->sent_at };
 
-	if (kind == FACT_FSINFO)
-		fact.fsinfo = results->fsinfo.FSINFO3res_u.resok;
+	if (kind == FS_INFO_FSINFO)
+		info.fsinfo = results->fsinfo.FSINFO3res_u.resok;
 	else
-		fact.pathconf = results->pathconf.PATHCONF3res_u.resok;
-	node_set_fact(study->spot.node, study->spot.room, kind, &fact);
+		info.pathconf = results->pathconf.PATHCONF3res_u.resok;
+	inode_set_fs_info(ctx->locked.inode, ctx->locked.account, kind, &info);
 }
 
 static void
-keep_acl(struct study *study, const struct acl *acl)
+set_acl(struct meta_insert *ctx, const struct acl_value *acl)
 {
-	struct spot *spot = &study->spot;
-	const struct acl *known = spot_acl(spot);
+	struct locked_inode *locked = &ctx->locked;
+	const struct acl_value *known = icache_acl(locked);
 
-	if (known != NULL && !acl_agrees(known, acl)) {
+	if (known != NULL && !acl_values_consistent(known, acl)) {
 		/* It has changed behind the same times, and with it who may do what. */
-		spot_forget_answers(spot);
-		spot->guard->changed_at = study->now;
+		icache_forget_access(locked);
+		locked->tracker->changed_at = ctx->now;
 		return;
 	}
-	if (!spot_may_keep_acl(spot, study->sent_at))
+	if (!icache_may_cache_acl(locked, ctx->sent_at))
 		return;
 	if (known == NULL || (acl->mask & ~known->mask) != 0)
-		spot_set_acl(spot, acls_add(&spot->volume->cache->acls, acl));
-	if (spot->node->acl != NO_ACL)
-		note_deeds(study, DEED_GET_ACL);
+		icache_set_acl(locked, acl_cache_add(&locked->export->cache->acls, acl));
+	if (locked->inode->acl != NO_ACL)
+		add_perms(ctx, META_PERM_GET_ACL);
 }
 
 static void
-note_acl(struct study *study)
+insert_acl(struct meta_insert *ctx)
 {
-	const struct acl_results *results = &study->reply->results.acl;
-	struct acl acl = { .status = NFS3_OK, .mask = study->call->args.getacl.mask };
-	char *room;
+	const struct acl_results *results = &ctx->reply->results.acl;
+	struct acl_value acl = { .status = NFS3_OK, .mask = ctx->call->args.getacl.mask };
+	char *buffer;
 
-	if ((acl.mask & ~results->mask) != 0 || (room = malloc(results->lists.size)) == NULL)
+	if ((acl.mask & ~results->mask) != 0 || (buffer = malloc(results->lists.size)) == NULL)
 		return;
-	acl.lists = acl_select(results->lists, acl.mask, room);
-	acl_flip_owners(acl.lists, study->spot.node->uid, study->spot.node->gid);
-	keep_acl(study, &acl);
-	free(room);
+	acl.lists = acl_select(results->lists, acl.mask, buffer);
+	acl_xor_owners(acl.lists, ctx->locked.inode->uid, ctx->locked.inode->gid);
+	set_acl(ctx, &acl);
+	free(buffer);
 }
 
 /* Such a reply may come without attributes, but a file system's lack of ACLs needs none. */
 static void
-note_no_acl(struct study *study)
+insert_acl_notsupp(struct meta_insert *ctx)
 {
-	const struct node *node = study->spot.node;
+	const struct meta_inode *inode = ctx->locked.inode;
 	char empty[2 * ACL_LIST_SIZE(0)] = { 0 };
 
-	if (node != NULL && node->place->policy->cache &&
-	    spot_is_calm(&study->spot, study->sent_at))
-		keep_acl(study, &(struct acl){ NFS3ERR_NOTSUPP,
-					       study->call->args.getacl.mask,
-					       { empty, sizeof(empty) } });
+	if (inode != NULL && inode->dir->policy->cache &&
+	    icache_unchanged_since(&ctx->locked, ctx->sent_at))
+		set_acl(ctx, &(struct acl_value){ NFS3ERR_NOTSUPP,
+						  ctx->call->args.getacl.mask,
+						  { empty, sizeof(empty) } });
 }
 
 /* The names to which this reply may be added, or NULL. */
 static struct names *
-open_names(struct study *study)
+names_for_insert(struct meta_insert *ctx)
 {
-	struct spot *spot = &study->spot;
-	struct names *names = spot_names(spot, study->now);
-	struct extras *extras =
-		spot->node->type == NF3DIR ? node_extras(spot->node, spot->room) : NULL;
+	struct locked_inode *locked = &ctx->locked;
+	struct names *names = icache_names(locked, ctx->now);
+	struct inode_extras *extras = locked->inode->type == NF3DIR
+					      ? inode_get_extras(locked->inode, locked->account)
+					      : NULL;
 
 	if (extras == NULL)
 		return NULL;
-	if (!spot_may_keep_names(spot, study->sent_at)) {
-		extras->came_too_soon = true;
+	if (!icache_may_cache_names(locked, ctx->sent_at)) {
+		extras->listed_too_early = true;
 		return NULL;
 	}
 	if (names == NULL) {
-		names = extras->names = names_new(node_tenant(spot->node, spot->room));
+		names = extras->names = names_new(inode_owner(locked->inode, locked->account));
 		if (names != NULL)
-			names->read_at = study->sent_at;
+			names->read_at = ctx->sent_at;
 	}
-	if (names != NULL && names->doubted_at == 0 && !spot_is_settled(spot, study->sent_at))
-		names->doubted_at = study->now;
+	if (names != NULL && names->unverified_since == 0 &&
+	    !icache_is_settled(locked, ctx->sent_at))
+		names->unverified_since = ctx->now;
 	return names;
 }
 
 static bool
-add_name(struct study *study, struct names *names, const struct name *name)
+add_name(struct meta_insert *ctx, struct names *names, const struct name_entry *name)
 {
-	if (names_add(names, node_tenant(study->spot.node, study->spot.room), name))
+	if (names_add(names, inode_owner(ctx->locked.inode, ctx->locked.account), name))
 		return true;
 	if (name->size <= NAMES_MAX_SIZE)
-		study->spot.volume->cache->crowded_at = study->now;
+		ctx->locked.export->cache->full_at = ctx->now;
 	return false;
 }
 
 /* Returns false if what is known of the name is otherwise. */
 static bool
-note_name(struct study *study, struct names *names, const struct name *name)
+add_or_verify_name(struct meta_insert *ctx, struct names *names, const struct name_entry *name)
 {
-	struct name known;
+	struct name_entry known;
 
 	if (!names_find(names, name->text, name->size, &known)) {
-		add_name(study, names, name);
+		add_name(ctx, names, name);
 		return true;
 	}
 	if (known.kind == NAME_ABSENT || name->kind == NAME_ABSENT)
@@ -198,44 +201,45 @@ note_name(struct study *study, struct names *names, const struct name *name)
 
 /* The directory has changed behind the same times. */
 static void
-note_contradiction(struct study *study)
+drop_inconsistent_names(struct meta_insert *ctx)
 {
-	node_forget_names(study->spot.node, study->spot.room, study->now);
-	study->spot.guard->changed_at = study->now;
+	inode_forget_names(ctx->locked.inode, ctx->locked.account, ctx->now);
+	ctx->locked.tracker->changed_at = ctx->now;
 }
 
 static void
-count_miss(struct study *study, const struct names *names)
+count_lookup_miss(struct meta_insert *ctx, const struct names *names)
 {
-	struct extras *extras = study->spot.node->extras;
+	struct inode_extras *extras = ctx->locked.inode->extras;
 
-	if (!names->full && ++extras->misses >= MAX(MIN_MISSES, names->listed / NAMES_A_MISS)) {
-		extras->misses = 0;
-		study->lesson = LESSON_LIST_DIRECTORY;
+	if (!names->full && ++extras->lookup_misses >=
+				    MAX(MIN_LOOKUP_MISSES, names->listed_count / NAMES_PER_MISS)) {
+		extras->lookup_misses = 0;
+		ctx->result = META_INSERT_WANTS_LISTING;
 	}
 }
 
 static void
-note_lookup(struct study *study)
+insert_lookup(struct meta_insert *ctx)
 {
-	const nfs_fh3 *child = reply_parts(study->reply, study->call->proc).child;
-	const char *text = study->call->args.name.name;
-	struct name name = { .kind = child != NULL ? NAME_FOUND : NAME_ABSENT,
-			     .text = text,
-			     .size = strlen(text) };
+	const nfs_fh3 *child = reply_parts(ctx->reply, ctx->call->proc).child;
+	const char *text = ctx->call->args.name.name;
+	struct name_entry name = { .kind = child != NULL ? NAME_FOUND : NAME_ABSENT,
+				   .text = text,
+				   .size = strlen(text) };
 	struct names *names;
 
 	if (is_dot(name.text, name.size))
 		return; /* some servers answer these for anyone */
-	note_deeds(study, DEED_SEARCH);
-	if ((names = open_names(study)) == NULL)
+	add_perms(ctx, META_PERM_SEARCH);
+	if ((names = names_for_insert(ctx)) == NULL)
 		return;
 	if (child != NULL)
 		name.handle = *child;
-	if (!note_name(study, names, &name))
-		note_contradiction(study);
+	if (!add_or_verify_name(ctx, names, &name))
+		drop_inconsistent_names(ctx);
 	else if (child != NULL)
-		count_miss(study, names);
+		count_lookup_miss(ctx, names);
 }
 
 /*
@@ -243,7 +247,7 @@ note_lookup(struct study *study)
  * other users.
  */
 static bool
-gives_handles(const struct listing *listing, bool *has_names)
+page_has_handles(const struct listing *listing, bool *has_names)
 {
 	struct listing_cursor cursor;
 	struct listing_entry entry;
@@ -261,110 +265,110 @@ gives_handles(const struct listing *listing, bool *has_names)
 
 /* Adds a page to the listing from the point where that ends, if the page reaches it. */
 static bool
-add_page(struct study *study, struct names *names)
+add_page(struct meta_insert *ctx, struct names *names)
 {
-	const struct listing *listing = &study->reply->results.listing;
-	uint64_t cookie = study->call->args.readdirplus.cookie;
+	const struct listing *listing = &ctx->reply->results.listing;
+	uint64_t cookie = ctx->call->args.readdirplus.cookie;
 	struct listing_cursor cursor;
 	struct listing_entry entry;
-	struct name known;
+	struct name_entry known;
 
 	listing_open(&cursor, listing, true);
 	for (; listing_next(&cursor, &entry); cookie = entry.cookie) {
-		struct name name = { NAME_FOUND,      entry.name,
-				     entry.name_size, entry.handle.post_op_fh3_u.handle,
-				     entry.fileid,    entry.cookie };
+		struct name_entry name = { NAME_FOUND,      entry.name,
+					   entry.name_size, entry.handle.post_op_fh3_u.handle,
+					   entry.fileid,    entry.cookie };
 		bool is_known = names_find(names, name.text, name.size, &known);
 
-		if (names->whole || names->full || cookie != names->last_cookie) {
-			if (names->whole && !(is_known && name_is_in_listing(&known)))
+		if (names->complete || names->full || cookie != names->last_cookie) {
+			if (names->complete && !(is_known && name_entry_in_listing(&known)))
 				return false;
 			if (!names->full && entry.handle.handle_follows &&
-			    !note_name(study, names, &name))
+			    !add_or_verify_name(ctx, names, &name))
 				return false;
 			continue;
 		}
 		/* A listing that has a name twice or cannot be taken up again is not kept. */
 		name.kind = NAME_LISTED;
-		names->full = (is_known && name_is_in_listing(&known)) ||
-			      names_nas_cookie(name.cookie) == 0 || !add_name(study, names, &name);
+		names->full = (is_known && name_entry_in_listing(&known)) ||
+			      names_nas_cookie(name.cookie) == 0 || !add_name(ctx, names, &name);
 	}
 	memcpy(names->verifier, listing->verifier, sizeof(names->verifier));
-	names->whole |= cursor.eof && !names->full && cookie == names->last_cookie;
+	names->complete |= cursor.eof && !names->full && cookie == names->last_cookie;
 	return true;
 }
 
 static void
-note_page(struct study *study)
+insert_readdir(struct meta_insert *ctx)
 {
 	bool has_names = false;
-	bool plus = study->call->proc->id == NFS3_READDIRPLUS &&
-		    gives_handles(&study->reply->results.listing, &has_names);
+	bool plus = ctx->call->proc->id == NFS3_READDIRPLUS &&
+		    page_has_handles(&ctx->reply->results.listing, &has_names);
 	struct names *names;
 
-	note_deeds(study, DEED_LIST | (plus && has_names ? DEED_LIST_PLUS : 0));
-	if (!plus || (names = open_names(study)) == NULL)
+	add_perms(ctx, META_PERM_LIST | (plus && has_names ? META_PERM_LIST_PLUS : 0));
+	if (!plus || (names = names_for_insert(ctx)) == NULL)
 		return;
-	if (!add_page(study, names))
-		note_contradiction(study);
+	if (!add_page(ctx, names))
+		drop_inconsistent_names(ctx);
 	else if (!names->full)
-		study->lesson = LESSON_PLAIN;
+		ctx->result = META_INSERT_DONE;
 }
 
 /* A reader that begins at the NAS finds our added names in their true places, or not at all. */
 static void
-make_way_for_listing(struct study *study)
+prepare_new_listing(struct meta_insert *ctx)
 {
-	struct spot *spot = &study->spot;
-	const struct names *names = spot_names(spot, study->now);
+	struct locked_inode *locked = &ctx->locked;
+	const struct names *names = icache_names(locked, ctx->now);
 
-	if (study->call->args.readdir.cookie != 0 || spot->node == NULL ||
-	    spot->node->extras == NULL)
+	if (ctx->call->args.readdir.cookie != 0 || locked->inode == NULL ||
+	    locked->inode->extras == NULL)
 		return;
-	spot->node->extras->came_too_soon = false;
+	locked->inode->extras->listed_too_early = false;
 	if (names != NULL &&
-	    (names->added_count > 0 || (names->full && room_has_vacancy(spot->room) &&
-					names->bytes < spot->room->limit / 16)))
-		node_forget_names(spot->node, spot->room, study->now);
-	node_forget_retired(spot->node, spot->room);
+	    (names->added_count > 0 || (names->full && mem_account_can_protect(locked->account) &&
+					names->bytes < locked->account->limit / 16)))
+		inode_forget_names(locked->inode, locked->account, ctx->now);
+	inode_forget_old_names(locked->inode, locked->account);
 }
 
 static void
-note_contents(struct study *study)
+insert_results(struct meta_insert *ctx)
 {
-	struct spot *spot = &study->spot;
-	unsigned proc = study->call->proc->id;
+	struct locked_inode *locked = &ctx->locked;
+	unsigned proc = ctx->call->proc->id;
 
 	/* Without a ttl only data is served, and these two say who may read it. */
-	if (spot->node->place->policy->ttl == 0 && proc != NFS3_ACCESS && proc != NFS3_READ)
+	if (locked->inode->dir->policy->ttl == 0 && proc != NFS3_ACCESS && proc != NFS3_READ)
 		return;
 	switch (proc) {
 	case NFS3_ACCESS:
-		note_access(study);
+		insert_access(ctx);
 		break;
 	case NFS3_READLINK:
-		node_set_target(spot->node, spot->room,
-				study->reply->results.readlink.READLINK3res_u.resok.data);
-		note_deeds(study, DEED_READ);
+		inode_set_symlink_target(locked->inode, locked->account,
+					 ctx->reply->results.readlink.READLINK3res_u.resok.data);
+		add_perms(ctx, META_PERM_READ);
 		break;
 	case NFS3_READ:
-		note_deeds(study, DEED_READ);
+		add_perms(ctx, META_PERM_READ);
 		break;
 	case NFS3_LOOKUP:
-		note_lookup(study);
+		insert_lookup(ctx);
 		break;
 	case NFS3_READDIR:
 	case NFS3_READDIRPLUS:
-		note_page(study);
+		insert_readdir(ctx);
 		break;
 	case PROC_GETACL:
-		note_acl(study);
+		insert_acl(ctx);
 		break;
 	case NFS3_FSINFO:
-		note_fact(study, FACT_FSINFO);
+		insert_fs_info(ctx, FS_INFO_FSINFO);
 		break;
 	case NFS3_PATHCONF:
-		note_fact(study, FACT_PATHCONF);
+		insert_fs_info(ctx, FS_INFO_PATHCONF);
 		break;
 	default:
 		break;
@@ -372,133 +376,133 @@ note_contents(struct study *study)
 }
 
 static void
-learn_child(const struct study *study, const nfs_fh3 *handle, post_op_attr *optional,
-	    const struct whereabouts *where)
+insert_child(const struct meta_insert *ctx, const nfs_fh3 *handle, post_op_attr *optional,
+	     const struct dir_location *where)
 {
-	struct volume *volume = study->spot.volume;
-	const fattr3 *attributes = attributes_if_any(optional);
-	struct spot spot;
+	struct meta_export *export = ctx->locked.export;
+	const fattr3 *attributes = reply_optional_attributes(optional);
+	struct locked_inode locked;
 
 	if (attributes == NULL || handle->data.data_len == 0 || is_dot(where->name, where->size))
 		return;
-	evict_if_tight(volume->cache, study->now);
-	spot = store_enter(volume, handle);
-	spot_observe(&spot, attributes, where->parent != NULL ? where : NULL, study->sent_at,
-		     study->now);
-	if (study->call->proc->id == NFS3_LOOKUP)
-		evict_note_use(&spot, study->now);
-	store_leave(&spot);
+	icache_evict(export->cache, ctx->now);
+	locked = icache_lock(export, handle);
+	icache_update(&locked, attributes, where->parent != NULL ? where : NULL, ctx->sent_at,
+		      ctx->now);
+	if (ctx->call->proc->id == NFS3_LOOKUP)
+		icache_touch(&locked, ctx->now);
+	icache_unlock(&locked);
 }
 
 /* `parent` is NULL if the directory's place is not known. */
 static void
-learn_children(const struct study *study, struct place *parent)
+insert_children(const struct meta_insert *ctx, struct meta_dir *parent)
 {
-	struct reply_parts parts = reply_parts(study->reply, study->call->proc);
+	struct reply_parts parts = reply_parts(ctx->reply, ctx->call->proc);
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 
-	if (study->call->proc->id == NFS3_LOOKUP) {
-		const char *name = study->call->args.name.name;
+	if (ctx->call->proc->id == NFS3_LOOKUP) {
+		const char *name = ctx->call->args.name.name;
 
-		learn_child(study, parts.child, parts.child_attributes,
-			    &(struct whereabouts){ parent, name, strlen(name) });
+		insert_child(ctx, parts.child, parts.child_attributes,
+			     &(struct dir_location){ parent, name, strlen(name) });
 		return;
 	}
-	listing_open(&cursor, &study->reply->results.listing, true);
+	listing_open(&cursor, &ctx->reply->results.listing, true);
 	while (listing_next(&cursor, &entry))
-		learn_child(study, &entry.handle.post_op_fh3_u.handle, &entry.attributes,
-			    &(struct whereabouts){ parent, entry.name, entry.name_size });
+		insert_child(ctx, &entry.handle.post_op_fh3_u.handle, &entry.attributes,
+			     &(struct dir_location){ parent, entry.name, entry.name_size });
 }
 
 void
-metacache_purge(struct volume *volume, const nfs_fh3 *stale, int64_t now)
+metacache_purge_stale(struct meta_export *export, const nfs_fh3 *stale, int64_t now)
 {
-	struct spot spot = store_enter(volume, stale);
+	struct locked_inode locked = icache_lock(export, stale);
 	uint64_t parent = 0;
 
-	if (spot.node != NULL)
-		parent = spot.node->type == NF3DIR
-				 ? tree_parent_key(&volume->tree, spot.node->place)
-				 : spot.node->place->key;
-	spot_forget(&spot, now);
-	store_leave(&spot);
+	if (locked.inode != NULL)
+		parent = locked.inode->type == NF3DIR
+				 ? dirtree_parent_key(&export->tree, locked.inode->dir)
+				 : locked.inode->dir->key;
+	icache_forget(&locked, now);
+	icache_unlock(&locked);
 	if (parent == 0)
 		return;
-	spot = store_enter_directory(volume, parent);
-	spot_invalidate(&spot, now);
-	store_leave(&spot);
+	locked = icache_lock_dir(export, parent);
+	icache_invalidate(&locked, now);
+	icache_unlock(&locked);
 }
 
 /* Returns whether a reply to GETACL has more to tell than whether the NAS has that program. */
 static bool
-learn_of_program(struct volume *volume, const struct call *call, const struct reply *reply,
-		 int64_t sent_at)
+update_acl_support(struct meta_export *export, const struct call *call, const struct reply *reply,
+		   int64_t sent_at)
 {
 	if (reply_lacks_acls(reply, call->proc)) {
-		acl_refusal_set(&volume->acl_refusal, reply->rpc, sent_at);
+		acl_unsupported_set(&export->acl_unsupported, reply->rpc, sent_at);
 		return false;
 	}
-	if (reply->rpc.verdict == VERDICT_RAN && volume->acl_refusal.at != 0)
-		acl_refusal_set(&volume->acl_refusal, reply->rpc, 0);
+	if (reply->rpc.result == RPC_RESULT_SUCCESS && export->acl_unsupported.at != 0)
+		acl_unsupported_set(&export->acl_unsupported, reply->rpc, 0);
 	/* To a mask that it does not know, NFS-Ganesha answers with half of the attributes. */
 	return acl_mask_is_whole(call->args.getacl.mask);
 }
 
-enum lesson
-metacache_learn(struct volume *volume, const struct call *call, struct reply *reply,
-		int64_t sent_at, int64_t now)
+enum meta_insert_result
+metacache_insert(struct meta_export *export, const struct call *call, struct reply *reply,
+		 int64_t sent_at, int64_t now)
 {
 	const fattr3 *attributes = reply_attributes(reply, call->proc);
 	nfsstat3 status = reply_status(reply);
 	unsigned proc = call->proc->id;
 	bool served = status == NFS3_OK || (status == NFS3ERR_NOENT && proc == NFS3_LOOKUP);
-	struct user caller = user_of(&call->caller);
-	struct study study = { .call = call, .reply = reply, .sent_at = sent_at, .now = now };
-	struct place *parent = NULL;
+	struct meta_user caller = users_key(&call->caller);
+	struct meta_insert ctx = { .call = call, .reply = reply, .sent_at = sent_at, .now = now };
+	struct meta_dir *parent = NULL;
 
-	study.lesson = proc_lists(call->proc) ? LESSON_NOT_KEPT : LESSON_PLAIN;
-	if (proc == PROC_GETACL && !learn_of_program(volume, call, reply, sent_at))
-		return study.lesson;
+	ctx.result = proc_is_readdir(call->proc) ? META_INSERT_NOT_CACHED : META_INSERT_DONE;
+	if (proc == PROC_GETACL && !update_acl_support(export, call, reply, sent_at))
+		return ctx.result;
 	if (status == NFS3ERR_STALE) {
-		metacache_purge(volume, &call->args.handle, now);
-		return study.lesson;
+		metacache_purge_stale(export, &call->args.handle, now);
+		return ctx.result;
 	}
 	if (status == NFS3_OK && proc == NFS3_FSINFO)
-		nas_clock_note_time_delta(volume->clock,
+		nas_clock_note_time_delta(export->clock,
 					  reply->results.fsinfo.FSINFO3res_u.resok.time_delta);
-	study.has_children = status == NFS3_OK && (proc == NFS3_LOOKUP || proc == NFS3_READDIRPLUS);
-	evict_if_tight(volume->cache, now);
-	study.spot = store_enter(volume, &call->args.handle);
+	ctx.has_children = status == NFS3_OK && (proc == NFS3_LOOKUP || proc == NFS3_READDIRPLUS);
+	icache_evict(export->cache, now);
+	ctx.locked = icache_lock(export, &call->args.handle);
 	/* Under the lock; see users.h. */
-	study.user = served ? users_add(&volume->users, &caller, now)
-			    : users_find(&volume->users, &caller);
-	if (proc_lists(call->proc) && served)
-		make_way_for_listing(&study);
-	if (status == NFS3ERR_BAD_COOKIE && study.spot.node != NULL) {
+	ctx.user = served ? users_add(&export->users, &caller, now)
+			  : users_find(&export->users, &caller);
+	if (proc_is_readdir(call->proc) && served)
+		prepare_new_listing(&ctx);
+	if (status == NFS3ERR_BAD_COOKIE && ctx.locked.inode != NULL) {
 		/* The reader starts again, and must not get the same cookies from us. */
-		note_contradiction(&study);
-		node_forget_retired(study.spot.node, study.spot.room);
+		drop_inconsistent_names(&ctx);
+		inode_forget_old_names(ctx.locked.inode, ctx.locked.account);
 	}
-	if (attributes != NULL && spot_observe(&study.spot, attributes, NULL, sent_at, now) &&
-	    served && study.spot.node->place->policy->cache)
-		note_contents(&study);
+	if (attributes != NULL && icache_update(&ctx.locked, attributes, NULL, sent_at, now) &&
+	    served && ctx.locked.inode->dir->policy->cache)
+		insert_results(&ctx);
 	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM ||
-		 reply->rpc.verdict == VERDICT_DENIED)
-		note_refusal(&study);
+		 reply->rpc.result == RPC_RESULT_AUTH_ERROR)
+		revoke_access(&ctx);
 	else if (status == NFS3ERR_NOTSUPP && proc == PROC_GETACL)
-		note_no_acl(&study);
-	if (study.has_children && study.spot.node != NULL && study.spot.node->type == NF3DIR)
-		parent = place_hold(study.spot.node->place);
-	store_leave(&study.spot);
+		insert_acl_notsupp(&ctx);
+	if (ctx.has_children && ctx.locked.inode != NULL && ctx.locked.inode->type == NF3DIR)
+		parent = dirtree_hold(ctx.locked.inode->dir);
+	icache_unlock(&ctx.locked);
 
-	if (study.has_children) {
+	if (ctx.has_children) {
 		/* The place may outlive the node, and the root's always does. */
 		if (parent == NULL)
-			parent = tree_find(&volume->tree, study.spot.key);
-		learn_children(&study, parent);
+			parent = dirtree_find(&export->tree, ctx.locked.key);
+		insert_children(&ctx, parent);
 	}
 	if (parent != NULL)
-		place_release(&volume->tree, parent);
-	return study.lesson;
+		dirtree_release(&export->tree, parent);
+	return ctx.result;
 }

@@ -4,62 +4,62 @@
 #include <xxhash.h>
 
 bool
-lineage_is_known(struct lineage lineage)
+path_digest_is_known(struct path_digest digest)
 {
-	return lineage.names[0] != UINT16_MAX;
+	return digest.names[0] != UINT16_MAX;
 }
 
 bool
-lineage_equal(struct lineage a, struct lineage b)
+path_digest_equal(struct path_digest a, struct path_digest b)
 {
 	return memcmp(&a, &b, sizeof(a)) == 0;
 }
 
 unsigned
-lineage_depth(struct lineage lineage)
+path_digest_depth(struct path_digest digest)
 {
 	unsigned depth = 0;
 
-	while (depth < LINEAGE_DEPTH && lineage.names[depth] != 0)
+	while (depth < PATH_DIGEST_DEPTH && digest.names[depth] != 0)
 		depth++;
 	return depth;
 }
 
-struct lineage
-lineage_of_child(struct lineage parent, const char *name, size_t size)
+struct path_digest
+path_digest_of_child(struct path_digest parent, const char *name, size_t size)
 {
-	unsigned depth = lineage_depth(parent);
+	unsigned depth = path_digest_depth(parent);
 
-	if (lineage_is_known(parent) && depth < LINEAGE_DEPTH)
+	if (path_digest_is_known(parent) && depth < PATH_DIGEST_DEPTH)
 		parent.names[depth] = (uint16_t)(XXH3_64bits(name, size) % (UINT16_MAX - 1) + 1);
 	return parent;
 }
 
-struct lineage
-lineage_of_path(const char *path)
+struct path_digest
+path_digest_of_path(const char *path)
 {
-	struct lineage lineage = { 0 };
+	struct path_digest digest = { 0 };
 
 	while (*path != '\0') {
 		size_t size = strcspn(path, "/");
 
 		if (size > 0)
-			lineage = lineage_of_child(lineage, path, size);
+			digest = path_digest_of_child(digest, path, size);
 		path += size + (path[size] == '/');
 	}
-	return lineage;
+	return digest;
 }
 
-struct lineage
-lineage_cut(struct lineage lineage, unsigned depth)
+struct path_digest
+path_digest_truncate(struct path_digest digest, unsigned depth)
 {
-	for (; depth < LINEAGE_DEPTH; depth++)
-		lineage.names[depth] = 0;
-	return lineage;
+	for (; depth < PATH_DIGEST_DEPTH; depth++)
+		digest.names[depth] = 0;
+	return digest;
 }
 
 bool
-lineage_within(struct lineage lineage, struct lineage top)
+path_digest_is_within(struct path_digest digest, struct path_digest top)
 {
-	return lineage_equal(lineage_cut(lineage, lineage_depth(top)), top);
+	return path_digest_equal(path_digest_truncate(digest, path_digest_depth(top)), top);
 }

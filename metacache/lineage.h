@@ -10,28 +10,28 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINEAGE_DEPTH 8
+#define PATH_DIGEST_DEPTH 8
 
 /* All zeros is an export's root. */
-struct lineage {
-	uint16_t names[LINEAGE_DEPTH];
+struct path_digest {
+	uint16_t names[PATH_DIGEST_DEPTH];
 };
 
-#define LINEAGE_UNKNOWN ((struct lineage){ { UINT16_MAX } })
+#define PATH_DIGEST_UNKNOWN ((struct path_digest){ { UINT16_MAX } })
 
-bool lineage_is_known(struct lineage lineage);
-bool lineage_equal(struct lineage a, struct lineage b);
-unsigned lineage_depth(struct lineage lineage);
+bool path_digest_is_known(struct path_digest digest);
+bool path_digest_equal(struct path_digest a, struct path_digest b);
+unsigned path_digest_depth(struct path_digest digest);
 
-struct lineage lineage_of_child(struct lineage parent, const char *name, size_t size);
+struct path_digest path_digest_of_child(struct path_digest parent, const char *name, size_t size);
 
 /* The path is normal, from the export's root. */
-struct lineage lineage_of_path(const char *path);
+struct path_digest path_digest_of_path(const char *path);
 
 /* The ancestor at that depth, or the directory itself if it is not so deep. */
-struct lineage lineage_cut(struct lineage lineage, unsigned depth);
+struct path_digest path_digest_truncate(struct path_digest digest, unsigned depth);
 
 /* Whether it is `top` or lies below it. */
-bool lineage_within(struct lineage lineage, struct lineage top);
+bool path_digest_is_within(struct path_digest digest, struct path_digest top);
 
 #endif

@@ -15,205 +15,210 @@ metacache_new(uint64_t limit)
 	if (cache == NULL)
 		return NULL;
 	memset(cache, 0, sizeof(*cache));
-	cache->room.limit = limit;
-	acls_init(&cache->acls, &cache->room);
-	for (size_t i = 0; i < STORE_SHARDS; i++)
+	cache->account.limit = limit;
+	acl_cache_init(&cache->acls, &cache->account);
+	for (size_t i = 0; i < ICACHE_SHARDS; i++)
 		pthread_mutex_init(&cache->shards[i].lock, NULL);
 	return cache;
 }
 
 static void
-free_volume(struct volume *volume)
+free_export(struct meta_export *export)
 {
-	tree_clear(&volume->tree);
-	users_clear(&volume->users);
-	pthread_mutex_destroy(&volume->acl_refusal.lock);
-	free(volume);
+	dirtree_clear(&export->tree);
+	users_clear(&export->users);
+	pthread_mutex_destroy(&export->acl_unsupported.lock);
+	free(export);
 }
 
 void
 metacache_free(struct metacache *cache)
 {
-	for (struct shard *shard = cache->shards; shard < cache->shards + STORE_SHARDS; shard++) {
-		for (size_t i = 0; i < shard->nodes.size; i++)
-			while (shard->nodes.buckets[i] != NULL)
-				store_remove(cache, shard, (struct node *)shard->nodes.buckets[i]);
-		table_clear(&shard->nodes);
+	for (struct icache_shard *shard = cache->shards; shard < cache->shards + ICACHE_SHARDS;
+	     shard++) {
+		for (size_t i = 0; i < shard->inodes.bucket_count; i++)
+			while (shard->inodes.buckets[i] != NULL)
+				icache_remove(cache, shard,
+					      (struct meta_inode *)shard->inodes.buckets[i]);
+		hashtable_clear(&shard->inodes);
 		pthread_mutex_destroy(&shard->lock);
 	}
-	for (size_t i = 0; i < cache->volume_count; i++)
-		free_volume(cache->volumes[i]);
-	acls_clear(&cache->acls);
-	assert(cache->room.used == 0 && cache->room.resident == 0);
+	for (size_t i = 0; i < cache->export_count; i++)
+		free_export(cache->exports[i]);
+	acl_cache_clear(&cache->acls);
+	assert(cache->account.used == 0 && cache->account.protected_bytes == 0);
 	free(cache);
 }
 
 struct metacache_stats
 metacache_stats(const struct metacache *cache)
 {
-	return (struct metacache_stats){ cache->files, cache->room.used, cache->room.limit,
-					 cache->crowded_at };
+	return (struct metacache_stats){ cache->files, cache->account.used, cache->account.limit,
+					 cache->full_at };
 }
 
-struct volume *
-metacache_add_volume(struct metacache *cache, uint32_t id, struct nas_clock *clock,
-		     struct policy policy, const struct subtree_rule *rules, size_t rule_count)
+struct meta_export *
+metacache_add_export(struct metacache *cache, uint32_t id, struct nas_clock *clock,
+		     struct meta_policy policy, const struct subtree_rule *rules, size_t rule_count)
 {
-	struct volume *volume = calloc(1, sizeof(*volume));
+	struct meta_export *export = calloc(1, sizeof(*export));
 
-	assert(cache->volume_count < STORE_MAX_VOLUMES);
-	if (volume == NULL)
+	assert(cache->export_count < METACACHE_MAX_EXPORTS);
+	if (export == NULL)
 		return NULL;
-	volume->cache = cache;
-	volume->clock = clock;
-	volume->id = id;
-	volume->trust_limit = META_FOREVER;
-	volume->number = (uint8_t)cache->volume_count;
-	users_init(&volume->users, &cache->room);
-	pthread_mutex_init(&volume->acl_refusal.lock, NULL);
-	if (!tree_init(&volume->tree, &cache->room, policy, rules, rule_count)) {
-		free_volume(volume);
+	export->cache = cache;
+	export->clock = clock;
+	export->id = id;
+	export->max_ttl = META_FOREVER;
+	export->index = (uint8_t)cache->export_count;
+	users_init(&export->users, &cache->account);
+	pthread_mutex_init(&export->acl_unsupported.lock, NULL);
+	if (!dirtree_init(&export->tree, &cache->account, policy, rules, rule_count)) {
+		free_export(export);
 		return NULL;
 	}
-	return cache->volumes[cache->volume_count++] = volume;
+	return cache->exports[cache->export_count++] = export;
 }
 
 bool
-metacache_set_rules(struct volume *volume, struct policy policy, const struct subtree_rule *rules,
-		    size_t rule_count, int64_t now)
+metacache_set_rules(struct meta_export *export, struct meta_policy policy,
+		    const struct subtree_rule *rules, size_t rule_count, int64_t now)
 {
-	return tree_set_rules(&volume->tree, policy, rules, rule_count, now);
+	return dirtree_set_rules(&export->tree, policy, rules, rule_count, now);
 }
 
 void
 metacache_set_limit(struct metacache *cache, uint64_t limit)
 {
-	cache->room.limit = limit;
+	cache->account.limit = limit;
 }
 
 void
-metacache_set_root(struct volume *volume, const nfs_fh3 *root)
+metacache_set_root(struct meta_export *export, const nfs_fh3 *root)
 {
-	if (volume->root_key == 0 && tree_set_root(&volume->tree, store_key(root)))
-		volume->root_key = store_key(root);
+	if (export->root_key == 0 && dirtree_set_root(&export->tree, icache_key(root)))
+		export->root_key = icache_key(root);
 }
 
 void
-metacache_replace_root(struct volume *volume, const nfs_fh3 *root, int64_t now)
+metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t now)
 {
-	tree_mark(&volume->tree, volume->root_key, true, now);
-	tree_unset_root(&volume->tree, now);
-	volume->root_key = 0;
-	metacache_set_root(volume, root);
+	dirtree_mark(&export->tree, export->root_key, true, now);
+	dirtree_unset_root(&export->tree, now);
+	export->root_key = 0;
+	metacache_set_root(export, root);
 }
 
 void
-metacache_set_mount_points(struct volume *volume, const struct mount_point *points, size_t count,
-			   int64_t now)
+metacache_set_mount_points(struct meta_export *export, const struct mount_point *points,
+			   size_t count, int64_t now)
 {
-	tree_set_mount_points(&volume->tree, points, count, now);
+	dirtree_set_mount_points(&export->tree, points, count, now);
 }
 
 static void
-mark(struct volume *volume, const nfs_fh3 *top, bool drop, int64_t now)
+refresh_or_drop(struct meta_export *export, const nfs_fh3 *top, bool drop, int64_t now)
 {
-	struct spot spot = store_enter(volume, top);
-	bool is_file = spot.node != NULL && spot.node->type != NF3DIR;
+	struct locked_inode locked = icache_lock(export, top);
+	bool is_file = locked.inode != NULL && locked.inode->type != NF3DIR;
 
 	if (is_file && drop)
-		spot_forget(&spot, now);
+		icache_forget(&locked, now);
 	else if (is_file)
-		spot_invalidate(&spot, now);
+		icache_invalidate(&locked, now);
 	else
-		spot.guard->changed_at = now;
-	store_leave(&spot);
+		locked.tracker->changed_at = now;
+	icache_unlock(&locked);
 	if (!is_file)
-		tree_mark(&volume->tree, spot.key, drop, now);
+		dirtree_mark(&export->tree, locked.key, drop, now);
 }
 
 void
-metacache_recheck(struct volume *volume, const nfs_fh3 *object, int64_t now)
+metacache_revalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now)
 {
-	struct spot spot = store_enter(volume, object);
+	struct locked_inode locked = icache_lock(export, object);
 
-	spot_doubt(&spot, now);
-	store_leave(&spot);
+	icache_mark_for_revalidation(&locked, now);
+	icache_unlock(&locked);
 }
 
 void
-metacache_revalidate(struct volume *volume, const nfs_fh3 *object, int64_t now)
+metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now)
 {
-	struct spot spot = store_enter(volume, object);
+	struct locked_inode locked = icache_lock(export, object);
 
-	spot_invalidate(&spot, now);
-	store_leave(&spot);
+	icache_invalidate(&locked, now);
+	icache_unlock(&locked);
 }
 
 /* What has left its directory waits in limbo, where a refresh of its new one finds it. */
 void
-metacache_moved(struct volume *volume, const nfs_fh3 *object, uint64_t directory, int64_t now)
+metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir, int64_t now)
 {
-	struct tree *tree = &volume->tree;
-	struct spot spot = store_enter(volume, object);
+	struct dirtree *tree = &export->tree;
+	struct locked_inode locked = icache_lock(export, object);
 
-	if (spot.node == NULL || spot.node->type == NF3DIR)
-		tree_note_move(tree, spot.key, directory, now);
-	else if (spot.node->place->key != 0 && spot.node->place->key != directory)
-		spot_relocate(&spot, &(struct whereabouts){ .parent = &tree->limbo }, false, now);
-	spot_invalidate(&spot, now);
-	store_leave(&spot);
+	if (locked.inode == NULL || locked.inode->type == NF3DIR)
+		dirtree_note_rename(tree, locked.key, dir, now);
+	else if (locked.inode->dir->key != 0 && locked.inode->dir->key != dir)
+		icache_set_location(&locked,
+				    &(struct dir_location){ .parent = &tree->disconnected }, false,
+				    now);
+	icache_invalidate(&locked, now);
+	icache_unlock(&locked);
 }
 
 void
-metacache_limit_trust(struct volume *volume, int64_t limit)
+metacache_set_max_ttl(struct meta_export *export, int64_t limit)
 {
-	volume->trust_limit = limit;
+	export->max_ttl = limit;
 }
 
 void
-metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now)
+metacache_refresh(struct meta_export *export, const nfs_fh3 *top, int64_t now)
 {
-	mark(volume, top, false, now);
+	refresh_or_drop(export, top, false, now);
 }
 
 void
-metacache_refresh_files(struct volume *volume, const nfs_fh3 *directory, int64_t now)
+metacache_refresh_files(struct meta_export *export, const nfs_fh3 *dir, int64_t now)
 {
-	tree_mark_files(&volume->tree, store_key(directory), now);
+	dirtree_mark_files(&export->tree, icache_key(dir), now);
 }
 
 void
-metacache_refresh_all(struct volume *volume, int64_t now)
+metacache_refresh_all(struct meta_export *export, int64_t now)
 {
-	tree_mark(&volume->tree, volume->root_key, false, now);
+	dirtree_mark(&export->tree, export->root_key, false, now);
 }
 
 void
-metacache_drop(struct volume *volume, const nfs_fh3 *top, int64_t now)
+metacache_drop(struct meta_export *export, const nfs_fh3 *top, int64_t now)
 {
-	mark(volume, top, true, now);
+	refresh_or_drop(export, top, true, now);
 }
 
 enum listing_state
-metacache_listing_state(struct volume *volume, const nfs_fh3 *directory, int64_t now)
+metacache_listing_state(struct meta_export *export, const nfs_fh3 *dir, int64_t now)
 {
-	struct spot spot = store_enter(volume, directory);
-	const struct names *names = spot_names(&spot, now);
+	struct locked_inode locked = icache_lock(export, dir);
+	const struct names *names = icache_names(&locked, now);
 	enum listing_state state = LISTING_PARTIAL;
 
-	if (spot.node != NULL) {
-		if (!spot.node->place->policy->cache)
+	if (locked.inode != NULL) {
+		if (!locked.inode->dir->policy->cache)
 			state = LISTING_UNCACHED;
-		else if (spot.node->place->policy->ttl == 0)
+		else if (locked.inode->dir->policy->ttl == 0)
 			state = LISTING_NO_TTL;
-		else if (names != NULL && names->whole)
-			state = LISTING_WHOLE;
+		else if (names != NULL && names->complete)
+			state = LISTING_COMPLETE;
 		else if (names == NULL || !names->full)
-			state = spot.node->extras != NULL && spot.node->extras->came_too_soon
+			state = locked.inode->extras != NULL &&
+						locked.inode->extras->listed_too_early
 					? LISTING_TOO_YOUNG
 					: LISTING_PARTIAL;
 	}
-	store_leave(&spot);
+	icache_unlock(&locked);
 	return state;
 }
 

@@ -16,16 +16,16 @@
 struct metacache;
 
 /* One export's part of the cache. */
-struct volume;
+struct meta_export;
 
 struct subtree_rule {
 	const char *path; /* normal, from the export's root, with no leading slash */
-	struct policy policy;
+	struct meta_policy policy;
 };
 
 struct metacache_stats {
 	uint64_t files, bytes, limit;
-	int64_t crowded_at; /* when something in use last had to go or stay out; or 0 */
+	int64_t full_at; /* when something in use last had to go or stay out; or 0 */
 };
 
 struct metacache *metacache_new(uint64_t limit);
@@ -36,12 +36,12 @@ struct metacache_stats metacache_stats(const struct metacache *cache);
  * While no other thread uses the cache, but to sweep it. `id` names the export in saved files. The
  * cache tells the clock what it sees.
  */
-struct volume *metacache_add_volume(struct metacache *cache, uint32_t id, struct nas_clock *clock,
-				    struct policy policy, const struct subtree_rule *rules,
-				    size_t rule_count);
+struct meta_export *metacache_add_export(struct metacache *cache, uint32_t id,
+					 struct nas_clock *clock, struct meta_policy policy,
+					 const struct subtree_rule *rules, size_t rule_count);
 
 /* Likewise. What comes under a laxer rule is checked again. Returns false if memory is short. */
-bool metacache_set_rules(struct volume *volume, struct policy policy,
+bool metacache_set_rules(struct meta_export *export, struct meta_policy policy,
 			 const struct subtree_rule *rules, size_t rule_count, int64_t now);
 
 /* What is over a lower limit goes by metacache_shrink(), which is not for an event loop. */
@@ -49,10 +49,10 @@ void metacache_set_limit(struct metacache *cache, uint64_t limit);
 void metacache_shrink(struct metacache *cache);
 
 /* May be repeated. Until it has been said, no handle's place in the tree is known. */
-void metacache_set_root(struct volume *volume, const nfs_fh3 *root);
+void metacache_set_root(struct meta_export *export, const nfs_fh3 *root);
 
 /* The export has another identity. Drops all that is cached. While no call uses the volume. */
-void metacache_replace_root(struct volume *volume, const nfs_fh3 *root, int64_t now);
+void metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t now);
 
 /* A mounted directory whose handle no LOOKUP from the root gives, such as a nested export's. */
 struct mount_point {
@@ -61,141 +61,143 @@ struct mount_point {
 };
 
 /* Replaces the volume's mount points. Each comes under the rules and refreshes of its path. */
-void metacache_set_mount_points(struct volume *volume, const struct mount_point *points,
+void metacache_set_mount_points(struct meta_export *export, const struct mount_point *points,
 				size_t count, int64_t now);
 
 /* What the cache would like done, besides or instead of an answer. */
-struct advice {
-	bool share;      /* an equal call that is in flight may well fill the cache for this one */
-	bool ask_access; /* an ACCESS of the directory would probably make this a hit */
-	bool ask_directory;  /* so would a GETATTR of `directory` */
-	bool only_in_outage; /* the answer refuses something for a cause that may have passed */
-	bool read_more;      /* a listing will be kept, so a larger page is not wasted */
-	bool as_is;          /* the subtree is not cached */
-	int64_t check_at;    /* unless 0: `directory` is in use, and wants a GETATTR then */
-	struct handle directory;
-	enum miss miss;
+struct meta_hints {
+	bool coalesce;    /* an equal call that is in flight may well fill the cache for this one */
+	bool send_access; /* an ACCESS of the directory would probably make this a hit */
+	bool send_dir_getattr; /* so would a GETATTR of `directory` */
+	bool only_if_offline;  /* the answer refuses something for a cause that may have passed */
+	bool use_large_page;   /* a listing will be kept, so a larger page is not wasted */
+	bool uncached;         /* the subtree is not cached */
+	int64_t revalidate_at; /* unless 0: `directory` is in use, and wants a GETATTR then */
+	struct handle dir;
+	enum miss_reason miss;
 };
 
 /* Returns true with the reply filled in. */
-bool metacache_answer(struct volume *volume, const struct call *call, struct reply *reply,
-		      struct advice *advice, int64_t now);
+bool metacache_lookup(struct meta_export *export, const struct call *call, struct reply *reply,
+		      struct meta_hints *hints, int64_t now);
 
-enum lesson {
-	LESSON_PLAIN,
-	LESSON_LIST_DIRECTORY, /* it keeps missing LOOKUPs, and a listing would end that */
-	LESSON_NOT_KEPT,       /* a page of a listing found no room, or is too young */
+enum meta_insert_result {
+	META_INSERT_DONE,
+	META_INSERT_WANTS_LISTING, /* it keeps missing LOOKUPs, and a listing would end that */
+	META_INSERT_NOT_CACHED,    /* a page of a listing found no room, or is too young */
 };
 
 /* Takes in the NAS's reply to a call that changes nothing. */
-enum lesson metacache_learn(struct volume *volume, const struct call *call, struct reply *reply,
-			    int64_t sent_at, int64_t now);
+enum meta_insert_result metacache_insert(struct meta_export *export, const struct call *call,
+					 struct reply *reply, int64_t sent_at, int64_t now);
 
 /* The NAS has called a handle stale. Its directory's names go with it. */
-void metacache_purge(struct volume *volume, const nfs_fh3 *stale, int64_t now);
+void metacache_purge_stale(struct meta_export *export, const nfs_fh3 *stale, int64_t now);
 
 /* A listing's cookie may be one of the cache's own. This is where the NAS would go on. */
 uint64_t metacache_nas_cookie(uint64_t cookie);
 
 /* Every mutation is begun before it is sent, and ended before its reply goes on. */
-void metacache_begin_change(struct volume *volume, const struct call *call);
+void metacache_begin_mutation(struct meta_export *export, const struct call *call);
 
 /*
  * `reply` is NULL if there is none. `named` has what the call's names led to beforehand, where that
  * matters and is known; else handles of size 0.
  */
-void metacache_end_change(struct volume *volume, const struct call *call, struct reply *reply,
-			  const struct handle named[2], int64_t sent_at, int64_t now);
+void metacache_end_mutation(struct meta_export *export, const struct call *call,
+			    struct reply *reply, const struct handle named[2], int64_t sent_at,
+			    int64_t now);
 
 /* Has a file, or a directory and all below it, checked and listed again. */
-void metacache_refresh(struct volume *volume, const nfs_fh3 *top, int64_t now);
+void metacache_refresh(struct meta_export *export, const nfs_fh3 *top, int64_t now);
 
 /* The same for a directory and its files but not the directories below, and for everything. */
-void metacache_refresh_files(struct volume *volume, const nfs_fh3 *directory, int64_t now);
-void metacache_refresh_all(struct volume *volume, int64_t now);
+void metacache_refresh_files(struct meta_export *export, const nfs_fh3 *dir, int64_t now);
+void metacache_refresh_all(struct meta_export *export, int64_t now);
 
 /* These three touch no other object, even if the cache lacks this one. */
 
 /* Has it checked again. What is unchanged is kept. */
-void metacache_recheck(struct volume *volume, const nfs_fh3 *object, int64_t now);
+void metacache_revalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now);
 
 /* It has changed, whatever its times say. */
-void metacache_revalidate(struct volume *volume, const nfs_fh3 *object, int64_t now);
+void metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now);
 
 /* Another host has renamed it into the directory of that key. All below it is checked again. */
-void metacache_moved(struct volume *volume, const nfs_fh3 *object, uint64_t directory, int64_t now);
+void metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir,
+			   int64_t now);
 
 /* Whatever the rules, no check counts for longer than this. META_FOREVER undoes it. */
-void metacache_limit_trust(struct volume *volume, int64_t limit);
+void metacache_set_max_ttl(struct meta_export *export, int64_t limit);
 
 /* Forgets it, with effect at once. The memory comes back by metacache_sweep(). */
-void metacache_drop(struct volume *volume, const nfs_fh3 *top, int64_t now);
+void metacache_drop(struct meta_export *export, const nfs_fh3 *top, int64_t now);
 
 /* Frees what was dropped. It takes as long as the cache is large, so not on an event loop. */
 void metacache_sweep(struct metacache *cache);
 
 enum listing_state {
-	LISTING_WHOLE,
+	LISTING_COMPLETE,
 	LISTING_PARTIAL,   /* not read to its end, changed since, or without room */
 	LISTING_TOO_YOUNG, /* it has just changed, and can be kept once it has settled */
 	LISTING_NO_TTL,    /* it is never kept */
 	LISTING_UNCACHED,  /* by a rule */
 };
 
-enum listing_state metacache_listing_state(struct volume *volume, const nfs_fh3 *directory,
+enum listing_state metacache_listing_state(struct meta_export *export, const nfs_fh3 *dir,
 					   int64_t now);
 
 /* What the block cache needs to know of a file. */
 struct file_view {
-	bool cached;   /* its data may be */
-	bool changing; /* a mutation of ours may be in flight */
+	bool cacheable; /* its data may be */
+	bool mutating;  /* a mutation of ours may be in flight */
 	bool no_ttl;
 	bool known; /* the rest is set */
 
 	fattr3 attributes;
-	bool trusted;       /* they may be used without asking */
+	bool attrs_valid;   /* they may be used without asking */
 	int64_t checked_at; /* when they were asked for; 0 if there is cause to doubt them */
 	bool readable;      /* the NAS has let this caller read this version */
 	bool settled;       /* no further change can get the same times */
 	int64_t margin;     /* the age at which it settles */
 	size_t rule;        /* among the volume's, from 1; or 0 */
-	uint64_t directory; /* its key; or 0 */
-	struct lineage lineage;
+	uint64_t dir_key;   /* its key; or 0 */
+	struct path_digest digest;
 };
 
 /* As it is for a read at that time. With a caller, it counts as a use. */
-void metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credential *caller,
-		    int64_t at, struct file_view *view);
+void metacache_view(struct meta_export *export, const nfs_fh3 *file,
+		    const struct credential *caller, int64_t at, struct file_view *view);
 
 /* Whether the attributes hold for a READ that came at that time, and the caller may read. */
 static inline bool
-view_allows_read(const struct file_view *view, int64_t arrived_at)
+file_view_allows_read(const struct file_view *view, int64_t arrived_at)
 {
-	return view->readable && (view->trusted || view->checked_at >= arrived_at);
+	return view->readable && (view->attrs_valid || view->checked_at >= arrived_at);
 }
 
 /* Whether they are recent enough to fetch data by. That data is checked again when it is served. */
 static inline bool
-view_is_recent(const struct file_view *view, int64_t now)
+file_view_is_recent(const struct file_view *view, int64_t now)
 {
-	return view->trusted || view->checked_at >= now - 3 * META_SECOND;
+	return view->attrs_valid || view->checked_at >= now - 3 * META_SECOND;
 }
 
-bool metacache_find_directory(struct volume *volume, uint64_t key, struct handle *directory);
-struct lineage metacache_lineage(struct volume *volume, const nfs_fh3 *directory);
+bool metacache_find_dir(struct meta_export *export, uint64_t key, struct handle *dir);
+struct path_digest metacache_dir_digest(struct meta_export *export, const nfs_fh3 *dir);
 
 /*
  * Sets the lineage and key of a directory, or of the one that holds a file, if it has the object.
  * Returns whether it has, and keeps the files there too.
  */
-bool metacache_locate(struct volume *volume, const nfs_fh3 *handle, struct lineage *lineage,
-		      uint64_t *directory);
+bool metacache_locate(struct meta_export *export, const nfs_fh3 *handle, struct path_digest *digest,
+		      uint64_t *dir);
 
 /* From the export's root, with a slash before each name. */
-bool metacache_path(struct volume *volume, uint64_t directory, char *path, size_t size);
+bool metacache_dir_path(struct meta_export *export, uint64_t dir, char *path, size_t size);
 
 /* Searches a directory's cached names for a file's, but only the first two thousand. */
-bool metacache_name(struct volume *volume, uint64_t directory, const nfs_fh3 *file, char *name,
-		    size_t size);
+bool metacache_find_name(struct meta_export *export, uint64_t dir, const nfs_fh3 *file, char *name,
+			 size_t size);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef METACACHE_MISS_H
 #define METACACHE_MISS_H
 
-enum miss {
+enum miss_reason {
 	MISS_NONE,
 	MISS_UNCACHED, /* cache = no */
 	MISS_NO_TTL,

@@ -10,16 +10,16 @@
 #define MILLISECOND (META_SECOND / 1000)
 
 /* Making one file stamps all the directories that are made for it, so they count as one object. */
-#define ALL_DIRECTORIES UINT64_MAX
+#define DIR_FILEID UINT64_MAX
 
 /* Two clocks differ in pace by less than one part in so many. NTP slews by half of that. */
-#define DRIFT 1000
+#define DRIFT_DIVISOR 1000
 
 /* Times with a fraction of a second still lag the clock by a timer interrupt. */
 #define FINE_TICK (20 * MILLISECOND)
 
 /* A write is stamped before its data is in place, and small skews go unnoticed. */
-#define SLACK META_SECOND
+#define MARGIN_SLACK META_SECOND
 
 /* Assumed for times in whole seconds until FSINFO has answered. */
 #define UNKNOWN_TICK (60 * META_SECOND)
@@ -28,12 +28,12 @@
 #define MAX_NODE_SKEW (60 * META_SECOND)
 
 /* An upper bound or a skew can be a false alarm, as a NAS may show a change late. */
-#define EVIDENCE_LIFE (3600 * META_SECOND)
+#define EVIDENCE_TTL (3600 * META_SECOND)
 
-#define FILE_SYSTEMS 32
+#define MAX_FILE_SYSTEMS 32
 
 /* So many objects must show a time before it is believed, unless `confirmed` has it. */
-#define SAMPLES 3
+#define SAMPLE_COUNT 3
 
 /* A time of the NAS, and when it held. All zeros if there is none. */
 struct clock_reading {
@@ -43,20 +43,20 @@ struct clock_reading {
 struct fs_clock {
 	uint64_t fsid;
 	int64_t used_at;
-	struct clock_reading changed; /* the best lower bound from a change */
-	uint64_t changed_fileid;      /* of the last change */
+	struct clock_reading from_change; /* the best lower bound from a change */
+	uint64_t changed_fileid;          /* of the last change */
 	struct clock_reading
 		confirmed; /* the best from two changes that agree, or an atime that moved */
 	struct clock_reading upper; /* the least upper bound */
 	struct {
 		uint64_t fileid;
 		struct clock_reading reading;
-	} samples[SAMPLES]; /* the latest times of that many objects */
+	} samples[SAMPLE_COUNT]; /* the latest times of that many objects */
 };
 
 struct nas_clock {
 	pthread_mutex_t lock;
-	struct fs_clock file_systems[FILE_SYSTEMS];
+	struct fs_clock file_systems[MAX_FILE_SYSTEMS];
 	struct clock_reading last_change; /* of the file system that changed last */
 
 	_Atomic int64_t time_delta;         /* the largest that FSINFO has given; 0 before that */
@@ -85,11 +85,11 @@ nas_clock_free(struct nas_clock *clock)
 
 /* The least that the NAS's clock shows now, if it showed at least the reading then. */
 static int64_t
-at_least(struct clock_reading reading, int64_t now)
+extrapolate(struct clock_reading reading, int64_t now)
 {
 	int64_t elapsed = now - reading.at;
 
-	return reading.at != 0 ? reading.nas_time + elapsed - elapsed / DRIFT : 0;
+	return reading.at != 0 ? reading.nas_time + elapsed - elapsed / DRIFT_DIVISOR : 0;
 }
 
 static int64_t
@@ -97,9 +97,9 @@ upper_bound(const struct fs_clock *fs, int64_t now)
 {
 	int64_t elapsed = now - fs->upper.at;
 
-	if (fs->upper.at == 0 || elapsed > EVIDENCE_LIFE)
+	if (fs->upper.at == 0 || elapsed > EVIDENCE_TTL)
 		return INT64_MAX;
-	return fs->upper.nas_time + elapsed + elapsed / DRIFT;
+	return fs->upper.nas_time + elapsed + elapsed / DRIFT_DIVISOR;
 }
 
 static size_t
@@ -107,9 +107,9 @@ earliest_sample(const struct fs_clock *fs, int64_t now)
 {
 	size_t earliest = 0;
 
-	for (size_t i = 1; i < SAMPLES; i++)
-		if (at_least(fs->samples[i].reading, now) <
-		    at_least(fs->samples[earliest].reading, now))
+	for (size_t i = 1; i < SAMPLE_COUNT; i++)
+		if (extrapolate(fs->samples[i].reading, now) <
+		    extrapolate(fs->samples[earliest].reading, now))
 			earliest = i;
 	return earliest;
 }
@@ -117,9 +117,9 @@ earliest_sample(const struct fs_clock *fs, int64_t now)
 static int64_t
 lower_bound(const struct fs_clock *fs, int64_t now)
 {
-	int64_t sampled = at_least(fs->samples[earliest_sample(fs, now)].reading, now);
+	int64_t sampled = extrapolate(fs->samples[earliest_sample(fs, now)].reading, now);
 
-	return MAX(sampled, at_least(fs->confirmed, now));
+	return MAX(sampled, extrapolate(fs->confirmed, now));
 }
 
 /* Takes the lock. A file system that is new replaces the one that was used least recently. */
@@ -129,7 +129,7 @@ lock_file_system(struct nas_clock *clock, uint64_t fsid, int64_t now)
 	struct fs_clock *fs, *oldest = clock->file_systems;
 
 	pthread_mutex_lock(&clock->lock);
-	for (fs = oldest; fs < clock->file_systems + FILE_SYSTEMS; fs++) {
+	for (fs = oldest; fs < clock->file_systems + MAX_FILE_SYSTEMS; fs++) {
 		if (fs->fsid == fsid) {
 			fs->used_at = now;
 			return fs;
@@ -142,9 +142,9 @@ lock_file_system(struct nas_clock *clock, uint64_t fsid, int64_t now)
 }
 
 static void
-raise_to(struct clock_reading *reading, int64_t nas_time, int64_t now)
+raise_reading(struct clock_reading *reading, int64_t nas_time, int64_t now)
 {
-	if (nas_time > at_least(*reading, now))
+	if (nas_time > extrapolate(*reading, now))
 		*reading = (struct clock_reading){ nas_time, now };
 }
 
@@ -154,7 +154,7 @@ raise_to(struct clock_reading *reading, int64_t nas_time, int64_t now)
  * set.
  */
 static int64_t
-believable_atime(const fattr3 *attributes)
+usable_atime(const fattr3 *attributes)
 {
 	if (attributes->ctime.nseconds % MILLISECOND == 0 || attributes->atime.nseconds == 0 ||
 	    nfstime_compare(attributes->atime, attributes->mtime) == 0)
@@ -167,16 +167,16 @@ nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
 	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t ctime = nfstime_nanoseconds(attributes->ctime);
-	int64_t atime = believable_atime(attributes);
+	int64_t atime = usable_atime(attributes);
 	int64_t time = atime <= upper_bound(fs, now) ? MAX(ctime, atime) : ctime;
 	uint64_t fileid =
-		attributes->type == NF3DIR && time == ctime ? ALL_DIRECTORIES : attributes->fileid;
+		attributes->type == NF3DIR && time == ctime ? DIR_FILEID : attributes->fileid;
 	size_t slot = earliest_sample(fs, now);
 
-	for (size_t i = 0; i < SAMPLES; i++)
+	for (size_t i = 0; i < SAMPLE_COUNT; i++)
 		if (fs->samples[i].fileid == fileid)
 			slot = i;
-	if (time > at_least(fs->samples[slot].reading, now) && time <= upper_bound(fs, now)) {
+	if (time > extrapolate(fs->samples[slot].reading, now) && time <= upper_bound(fs, now)) {
 		fs->samples[slot].fileid = fileid;
 		fs->samples[slot].reading = (struct clock_reading){ time, now };
 	}
@@ -187,7 +187,7 @@ nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 
 /* Linux's nfsd and NFS-Ganesha give a `time_delta` of one second whatever their times are like. */
 static int64_t
-tick_of(const struct nas_clock *clock, nfstime3 ctime)
+tick_length(const struct nas_clock *clock, nfstime3 ctime)
 {
 	int64_t time_delta = clock->time_delta;
 
@@ -197,7 +197,7 @@ tick_of(const struct nas_clock *clock, nfstime3 ctime)
 }
 
 static int64_t
-skew_of(const struct nas_clock *clock, int64_t now)
+current_skew(const struct nas_clock *clock, int64_t now)
 {
 	return now < clock->skew_ends_at ? clock->skew : 0;
 }
@@ -205,7 +205,7 @@ skew_of(const struct nas_clock *clock, int64_t now)
 static void
 forget_if_above(struct clock_reading *reading, int64_t limit, int64_t now)
 {
-	if (at_least(*reading, now) > limit)
+	if (extrapolate(*reading, now) > limit)
 		*reading = (struct clock_reading){ 0 };
 }
 
@@ -213,16 +213,16 @@ forget_if_above(struct clock_reading *reading, int64_t limit, int64_t now)
 static void
 set_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, int64_t now)
 {
-	int64_t went_back = at_least(fs->changed, now) - limit;
+	int64_t went_back = extrapolate(fs->from_change, now) - limit;
 
-	if (went_back > 0 && went_back >= skew_of(clock, now) / 2) {
-		clock->skew = MAX(went_back, skew_of(clock, now));
-		clock->skew_ends_at = now + EVIDENCE_LIFE;
+	if (went_back > 0 && went_back >= current_skew(clock, now) / 2) {
+		clock->skew = MAX(went_back, current_skew(clock, now));
+		clock->skew_ends_at = now + EVIDENCE_TTL;
 	}
 	fs->upper = (struct clock_reading){ limit, now };
-	forget_if_above(&fs->changed, limit, now);
+	forget_if_above(&fs->from_change, limit, now);
 	forget_if_above(&fs->confirmed, limit, now);
-	for (size_t i = 0; i < SAMPLES; i++)
+	for (size_t i = 0; i < SAMPLE_COUNT; i++)
 		forget_if_above(&fs->samples[i].reading, limit, now);
 }
 
@@ -231,18 +231,18 @@ nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t
 {
 	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t ctime = nfstime_nanoseconds(attributes->ctime), elapsed = MAX(now - since, 0);
-	int64_t limit =
-		ctime + tick_of(clock, attributes->ctime) + FINE_TICK + elapsed + elapsed / DRIFT;
+	int64_t limit = ctime + tick_length(clock, attributes->ctime) + FINE_TICK + elapsed +
+			elapsed / DRIFT_DIVISOR;
 	int64_t upper = upper_bound(fs, now);
 
 	/* A ctime above the bound means that the clock has jumped ahead, or that it is a stray. */
 	if (limit < upper || ctime > upper)
 		set_upper_bound(clock, fs, limit, now);
 	if (upper != INT64_MAX && ctime <= upper && attributes->fileid != fs->changed_fileid)
-		raise_to(&fs->confirmed, MIN(ctime, at_least(fs->changed, now)), now);
-	raise_to(&fs->changed, ctime, now);
+		raise_reading(&fs->confirmed, MIN(ctime, extrapolate(fs->from_change, now)), now);
+	raise_reading(&fs->from_change, ctime, now);
 	fs->changed_fileid = attributes->fileid;
-	clock->last_change = fs->changed;
+	clock->last_change = fs->from_change;
 	pthread_mutex_unlock(&clock->lock);
 }
 
@@ -250,10 +250,10 @@ void
 nas_clock_note_access(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
 	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
-	int64_t atime = believable_atime(attributes);
+	int64_t atime = usable_atime(attributes);
 
 	if (atime <= upper_bound(fs, now))
-		raise_to(&fs->confirmed, atime, now);
+		raise_reading(&fs->confirmed, atime, now);
 	pthread_mutex_unlock(&clock->lock);
 }
 
@@ -266,7 +266,7 @@ nas_clock_note_lagging_ctime(struct nas_clock *clock)
 void
 nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta)
 {
-	int64_t tick = MIN(MAX(nfstime_nanoseconds(time_delta), 1), EVIDENCE_LIFE);
+	int64_t tick = MIN(MAX(nfstime_nanoseconds(time_delta), 1), EVIDENCE_TTL);
 
 	pthread_mutex_lock(&clock->lock);
 	clock->time_delta = MAX(clock->time_delta, tick);
@@ -283,7 +283,7 @@ int64_t
 nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 {
 	const struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
-	int64_t bound = lower_bound(fs, now), atime = believable_atime(attributes);
+	int64_t bound = lower_bound(fs, now), atime = usable_atime(attributes);
 	int64_t stamp = nfstime_nanoseconds(attributes->ctime);
 
 	if (clock->ctime_lags)
@@ -292,17 +292,17 @@ nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 	if (atime <= upper_bound(fs, now))
 		bound = MAX(bound, atime);
 	pthread_mutex_unlock(&clock->lock);
-	return MAX(bound - skew_of(clock, now) - stamp, 0);
+	return MAX(bound - current_skew(clock, now) - stamp, 0);
 }
 
 int64_t
 nas_clock_margin(const struct nas_clock *clock, nfstime3 ctime, int64_t now)
 {
-	int64_t tick = tick_of(clock, ctime), skew = skew_of(clock, now);
+	int64_t tick = tick_length(clock, ctime), skew = current_skew(clock, now);
 
 	/* A node whose clock is behind comes to the same tick later. That matters if ticks are
 	 * long. */
-	return tick + SLACK + (tick > 0 && skew <= MAX_NODE_SKEW ? skew : 0);
+	return tick + MARGIN_SLACK + (tick > 0 && skew <= MAX_NODE_SKEW ? skew : 0);
 }
 
 int64_t
@@ -311,7 +311,7 @@ nas_clock_now(struct nas_clock *clock, int64_t now)
 	int64_t time;
 
 	pthread_mutex_lock(&clock->lock);
-	time = at_least(clock->last_change, now);
+	time = extrapolate(clock->last_change, now);
 	pthread_mutex_unlock(&clock->lock);
 	return time;
 }

@@ -3,267 +3,274 @@
 #include <string.h>
 
 /* Past it, the oldest makes way. */
-#define MAX_GRANTS 64
+#define MAX_ACCESS_ENTRIES 64
 
 _Static_assert(USERS_MAX < 1 << 15, "a grant has room for the number of any user");
 
 /* A reader that has asked for no page in this time has gone. */
-#define READER_PATIENCE (600 * META_SECOND)
+#define READER_TIMEOUT (600 * META_SECOND)
 
 fattr3
-node_attributes(const struct node *node)
+inode_attributes(const struct meta_inode *inode)
 {
-	bool is_device = type_is_device(node->type);
+	bool is_device = ftype_is_device(inode->type);
 
-	return (fattr3){ .type = node->type,
-			 .mode = node->mode,
-			 .nlink = node->nlink,
-			 .uid = node->uid,
-			 .gid = node->gid,
-			 .size = is_device ? 0 : node->size,
-			 .used = node->used,
-			 .rdev = is_device ? node->rdev : (specdata3){ 0 },
-			 .fsid = node->fsid,
-			 .fileid = node->fileid,
-			 .atime = node->atime,
-			 .mtime = node->mtime,
-			 .ctime = node->ctime };
+	return (fattr3){ .type = inode->type,
+			 .mode = inode->mode,
+			 .nlink = inode->nlink,
+			 .uid = inode->uid,
+			 .gid = inode->gid,
+			 .size = is_device ? 0 : inode->size,
+			 .used = inode->used,
+			 .rdev = is_device ? inode->rdev : (specdata3){ 0 },
+			 .fsid = inode->fsid,
+			 .fileid = inode->fileid,
+			 .atime = inode->atime,
+			 .mtime = inode->mtime,
+			 .ctime = inode->ctime };
 }
 
 void
-node_set_attributes(struct node *node, const fattr3 *attributes)
+inode_set_attributes(struct meta_inode *inode, const fattr3 *attributes)
 {
-	node->type = attributes->type;
-	node->mode = attributes->mode;
-	node->nlink = attributes->nlink;
-	node->uid = attributes->uid;
-	node->gid = attributes->gid;
-	if (type_is_device(attributes->type))
-		node->rdev = attributes->rdev;
+	inode->type = attributes->type;
+	inode->mode = attributes->mode;
+	inode->nlink = attributes->nlink;
+	inode->uid = attributes->uid;
+	inode->gid = attributes->gid;
+	if (ftype_is_device(attributes->type))
+		inode->rdev = attributes->rdev;
 	else
-		node->size = attributes->size;
-	node->used = attributes->used;
-	node->fsid = attributes->fsid;
-	node->fileid = attributes->fileid;
-	node->atime = attributes->atime;
-	node->mtime = attributes->mtime;
-	node->ctime = attributes->ctime;
+		inode->size = attributes->size;
+	inode->used = attributes->used;
+	inode->fsid = attributes->fsid;
+	inode->fileid = attributes->fileid;
+	inode->atime = attributes->atime;
+	inode->mtime = attributes->mtime;
+	inode->ctime = attributes->ctime;
 }
 
 size_t
-node_cost(size_t handle_size)
+inode_cost(size_t handle_size)
 {
-	return room_cost(offsetof(struct node, handle) + handle_size) + TABLE_ITEM_COST;
+	return mem_account_cost(offsetof(struct meta_inode, handle) + handle_size) +
+	       HASHTABLE_ITEM_COST;
 }
 
 static size_t
-target_size(const struct extras *extras)
+target_size(const struct inode_extras *extras)
 {
-	return extras->target != NULL ? strlen(extras->target) + 1 : 0;
+	return extras->symlink_target != NULL ? strlen(extras->symlink_target) + 1 : 0;
 }
 
 static size_t
-fact_size(const struct fact *fact)
+fs_info_size(const struct fs_info *info)
 {
-	return fact != NULL ? sizeof(*fact) : 0;
+	return info != NULL ? sizeof(*info) : 0;
 }
 
 size_t
-node_bytes(const struct node *node)
+inode_bytes(const struct meta_inode *inode)
 {
-	const struct extras *extras = node->extras;
-	size_t bytes = node_cost(node->handle_size);
+	const struct inode_extras *extras = inode->extras;
+	size_t bytes = inode_cost(inode->handle_size);
 
 	if (extras == NULL)
 		return bytes;
-	bytes += room_cost(sizeof(*extras)) +
-		 room_cost(extras->grant_count * sizeof(struct grant)) +
-		 room_cost(target_size(extras));
-	for (int kind = 0; kind < FACT_KINDS; kind++)
-		bytes += room_cost(fact_size(extras->facts[kind]));
+	bytes += mem_account_cost(sizeof(*extras)) +
+		 mem_account_cost(extras->access_count * sizeof(struct access_entry)) +
+		 mem_account_cost(target_size(extras));
+	for (int kind = 0; kind < FS_INFO_KINDS; kind++)
+		bytes += mem_account_cost(fs_info_size(extras->fs_info[kind]));
 	return bytes + (extras->names != NULL ? extras->names->bytes : 0) +
-	       (extras->retired != NULL ? extras->retired->bytes : 0);
+	       (extras->old_names != NULL ? extras->old_names->bytes : 0);
 }
 
-struct kept_acl *
-node_acl(const struct node *node, const struct acls *acls)
+struct cached_acl *
+inode_acl(const struct meta_inode *inode, const struct acl_cache *acls)
 {
-	return node->acl == ACL_UNNUMBERED ? node->extras->acl : acls->slots[node->acl];
+	return inode->acl == ACL_UNNUMBERED ? inode->extras->acl : acls->by_number[inode->acl];
 }
 
-struct extras *
-node_extras(struct node *node, struct room *room)
+struct inode_extras *
+inode_get_extras(struct meta_inode *inode, struct mem_account *account)
 {
-	if (node->extras == NULL) {
-		node->extras = room_resize(node_tenant(node, room), NULL, 0, sizeof(struct extras));
-		if (node->extras != NULL)
-			*node->extras = (struct extras){ 0 };
+	if (inode->extras == NULL) {
+		inode->extras = mem_account_realloc(inode_owner(inode, account), NULL, 0,
+						    sizeof(struct inode_extras));
+		if (inode->extras != NULL)
+			*inode->extras = (struct inode_extras){ 0 };
 	}
-	return node->extras;
+	return inode->extras;
 }
 
-static struct grant *
-find_grant(const struct node *node, uint16_t user)
+static struct access_entry *
+find_access(const struct meta_inode *inode, uint16_t user)
 {
-	if (node->grant.user == user)
-		return (struct grant *)&node->grant;
-	for (uint32_t i = 0; node->extras != NULL && i < node->extras->grant_count; i++)
-		if (node->extras->grants[i].user == user)
-			return &node->extras->grants[i];
+	if (inode->access.user == user)
+		return (struct access_entry *)&inode->access;
+	for (uint32_t i = 0; inode->extras != NULL && i < inode->extras->access_count; i++)
+		if (inode->extras->access[i].user == user)
+			return &inode->extras->access[i];
 	return NULL;
 }
 
-struct grant
-node_grant(const struct node *node, const struct users *users, uint16_t user, int64_t life,
-	   int64_t now)
+struct access_entry
+inode_get_access(const struct meta_inode *inode, const struct users *users, uint16_t user,
+		 int64_t ttl, int64_t now)
 {
-	const struct grant *grant = user != NO_USER ? find_grant(node, user) : NULL;
+	const struct access_entry *access = user != NO_USER ? find_access(inode, user) : NULL;
 
-	if (grant != NULL && now - grant->at * META_SECOND < life &&
-	    grant->at >= users_since(users, user))
-		return *grant;
-	return (struct grant){ .at = (uint32_t)(now / META_SECOND), .user = user };
+	if (access != NULL && now - access->at * META_SECOND < ttl &&
+	    access->at >= users_since(users, user))
+		return *access;
+	return (struct access_entry){ .at = (uint32_t)(now / META_SECOND), .user = user };
 }
 
-static struct grant *
-new_grant(struct node *node, struct room *room)
+static struct access_entry *
+alloc_access(struct meta_inode *inode, struct mem_account *account)
 {
-	struct extras *extras = node_extras(node, room);
-	struct grant *oldest = &node->grant, *grants = NULL;
+	struct inode_extras *extras = inode_get_extras(inode, account);
+	struct access_entry *oldest = &inode->access, *entries = NULL;
 
 	if (extras == NULL)
 		return oldest;
-	if (extras->grant_count < MAX_GRANTS)
-		grants = room_resize(node_tenant(node, room), extras->grants,
-				     extras->grant_count * sizeof(*grants),
-				     (extras->grant_count + 1) * sizeof(*grants));
-	if (grants != NULL) {
-		extras->grants = grants;
-		return &grants[extras->grant_count++];
+	if (extras->access_count < MAX_ACCESS_ENTRIES)
+		entries = mem_account_realloc(inode_owner(inode, account), extras->access,
+					      extras->access_count * sizeof(*entries),
+					      (extras->access_count + 1) * sizeof(*entries));
+	if (entries != NULL) {
+		extras->access = entries;
+		return &entries[extras->access_count++];
 	}
-	for (uint32_t i = 0; i < extras->grant_count; i++)
-		if (extras->grants[i].at < oldest->at)
-			oldest = &extras->grants[i];
+	for (uint32_t i = 0; i < extras->access_count; i++)
+		if (extras->access[i].at < oldest->at)
+			oldest = &extras->access[i];
 	return oldest;
 }
 
 void
-node_set_grant(struct node *node, struct room *room, struct grant grant)
+inode_set_access(struct meta_inode *inode, struct mem_account *account, struct access_entry access)
 {
-	struct grant *slot;
+	struct access_entry *entry;
 
-	if (grant.user == NO_USER)
+	if (access.user == NO_USER)
 		return;
-	slot = find_grant(node, grant.user);
-	if (slot == NULL)
-		slot = node->grant.user == NO_USER ? &node->grant : new_grant(node, room);
-	*slot = grant;
+	entry = find_access(inode, access.user);
+	if (entry == NULL)
+		entry = inode->access.user == NO_USER ? &inode->access
+						      : alloc_access(inode, account);
+	*entry = access;
 }
 
 bool
-grant_allows(struct grant grant, enum deed deed)
+access_entry_allows(struct access_entry access, enum meta_perm perm)
 {
-	bool search = (grant.deeds & DEED_SEARCH) || (grant.allowed & ACCESS3_LOOKUP);
-	bool read = (grant.deeds & (DEED_LIST | DEED_READ)) || (grant.allowed & ACCESS3_READ);
+	bool search = (access.perms & META_PERM_SEARCH) || (access.allowed & ACCESS3_LOOKUP);
+	bool read = (access.perms & (META_PERM_LIST | META_PERM_READ)) ||
+		    (access.allowed & ACCESS3_READ);
 
-	if (deed == DEED_GET_ACL)
-		return (grant.deeds & DEED_GET_ACL) != 0;
-	if (deed == DEED_LIST_PLUS)
-		return (grant.deeds & DEED_LIST_PLUS) || (search && read);
-	return deed == DEED_SEARCH ? search : read;
+	if (perm == META_PERM_GET_ACL)
+		return (access.perms & META_PERM_GET_ACL) != 0;
+	if (perm == META_PERM_LIST_PLUS)
+		return (access.perms & META_PERM_LIST_PLUS) || (search && read);
+	return perm == META_PERM_SEARCH ? search : read;
 }
 
 static void
-forget_target(struct node *node, struct room *room)
+forget_target(struct meta_inode *inode, struct mem_account *account)
 {
-	struct extras *extras = node->extras;
+	struct inode_extras *extras = inode->extras;
 
-	extras->target =
-		room_resize(node_tenant(node, room), extras->target, target_size(extras), 0);
+	extras->symlink_target = mem_account_realloc(
+		inode_owner(inode, account), extras->symlink_target, target_size(extras), 0);
 }
 
 void
-node_set_target(struct node *node, struct room *room, const char *target)
+inode_set_symlink_target(struct meta_inode *inode, struct mem_account *account, const char *target)
 {
-	struct extras *extras = node_extras(node, room);
+	struct inode_extras *extras = inode_get_extras(inode, account);
 	size_t size = strlen(target) + 1;
 
 	if (extras == NULL)
 		return;
-	forget_target(node, room);
-	extras->target = room_resize(node_tenant(node, room), NULL, 0, size);
-	if (extras->target != NULL)
-		memcpy(extras->target, target, size);
+	forget_target(inode, account);
+	extras->symlink_target = mem_account_realloc(inode_owner(inode, account), NULL, 0, size);
+	if (extras->symlink_target != NULL)
+		memcpy(extras->symlink_target, target, size);
 }
 
 void
-node_set_fact(struct node *node, struct room *room, enum fact_kind kind, const struct fact *fact)
+inode_set_fs_info(struct meta_inode *inode, struct mem_account *account, enum fs_info_kind kind,
+		  const struct fs_info *info)
 {
-	struct extras *extras = node_extras(node, room);
+	struct inode_extras *extras = inode_get_extras(inode, account);
 
-	if (extras != NULL && extras->facts[kind] == NULL)
-		extras->facts[kind] = room_resize(node_tenant(node, room), NULL, 0, sizeof(*fact));
-	if (extras != NULL && extras->facts[kind] != NULL)
-		*extras->facts[kind] = *fact;
+	if (extras != NULL && extras->fs_info[kind] == NULL)
+		extras->fs_info[kind] =
+			mem_account_realloc(inode_owner(inode, account), NULL, 0, sizeof(*info));
+	if (extras != NULL && extras->fs_info[kind] != NULL)
+		*extras->fs_info[kind] = *info;
 }
 
 void
-node_forget_answers(struct node *node, struct room *room)
+inode_forget_access(struct meta_inode *inode, struct mem_account *account)
 {
-	struct tenant tenant = node_tenant(node, room);
-	struct extras *extras = node->extras;
+	struct mem_owner owner = inode_owner(inode, account);
+	struct inode_extras *extras = inode->extras;
 
-	node->grant = (struct grant){ 0 };
+	inode->access = (struct access_entry){ 0 };
 	if (extras == NULL)
 		return;
-	extras->grants =
-		room_resize(tenant, extras->grants, extras->grant_count * sizeof(struct grant), 0);
-	extras->grant_count = 0;
-	for (int kind = 0; kind < FACT_KINDS; kind++)
-		extras->facts[kind] =
-			room_resize(tenant, extras->facts[kind], fact_size(extras->facts[kind]), 0);
+	extras->access = mem_account_realloc(owner, extras->access,
+					     extras->access_count * sizeof(struct access_entry), 0);
+	extras->access_count = 0;
+	for (int kind = 0; kind < FS_INFO_KINDS; kind++)
+		extras->fs_info[kind] = mem_account_realloc(owner, extras->fs_info[kind],
+							    fs_info_size(extras->fs_info[kind]), 0);
 }
 
 void
-node_forget_retired(struct node *node, struct room *room)
+inode_forget_old_names(struct meta_inode *inode, struct mem_account *account)
 {
-	if (node->extras == NULL)
+	if (inode->extras == NULL)
 		return;
-	names_free(node->extras->retired, node_tenant(node, room));
-	node->extras->retired = NULL;
+	names_free(inode->extras->old_names, inode_owner(inode, account));
+	inode->extras->old_names = NULL;
 }
 
 void
-node_forget_names(struct node *node, struct room *room, int64_t now)
+inode_forget_names(struct meta_inode *inode, struct mem_account *account, int64_t now)
 {
-	struct names *names = node->extras != NULL ? node->extras->names : NULL;
+	struct names *names = inode->extras != NULL ? inode->extras->names : NULL;
 
 	if (names == NULL)
 		return;
-	node->extras->names = NULL;
-	if (names->whole && names->added_count > 0 && now - names->listed_at < READER_PATIENCE) {
-		node_forget_retired(node, room);
-		node->extras->retired = names;
+	inode->extras->names = NULL;
+	if (names->complete && names->added_count > 0 && now - names->listed_at < READER_TIMEOUT) {
+		inode_forget_old_names(inode, account);
+		inode->extras->old_names = names;
 	} else {
-		names_free(names, node_tenant(node, room));
+		names_free(names, inode_owner(inode, account));
 	}
 }
 
 void
-node_forget_contents(struct node *node, struct room *room, int64_t now)
+inode_forget_contents(struct meta_inode *inode, struct mem_account *account, int64_t now)
 {
-	node_forget_answers(node, room);
-	node_forget_names(node, room, now);
-	if (node->extras != NULL)
-		forget_target(node, room);
+	inode_forget_access(inode, account);
+	inode_forget_names(inode, account, now);
+	if (inode->extras != NULL)
+		forget_target(inode, account);
 }
 
 void
-node_free_extras(struct node *node, struct room *room)
+inode_free_extras(struct meta_inode *inode, struct mem_account *account)
 {
-	if (node->extras == NULL)
+	if (inode->extras == NULL)
 		return;
-	node_forget_contents(node, room, 0);
-	node_forget_retired(node, room);
-	node->extras = room_resize(node_tenant(node, room), node->extras, sizeof(struct extras), 0);
+	inode_forget_contents(inode, account, 0);
+	inode_forget_old_names(inode, account);
+	inode->extras = mem_account_realloc(inode_owner(inode, account), inode->extras,
+					    sizeof(struct inode_extras), 0);
 }

@@ -11,24 +11,24 @@
 #include "metacache/users.h"
 
 /* What the NAS has let a user do. It need not be what ACCESS says: an owner may always read. */
-enum deed {
-	DEED_SEARCH = 1,
-	DEED_LIST = 2,
-	DEED_LIST_PLUS = 4,
-	DEED_READ = 8,
-	DEED_GET_ACL = 16,
+enum meta_perm {
+	META_PERM_SEARCH = 1,
+	META_PERM_LIST = 2,
+	META_PERM_LIST_PLUS = 4,
+	META_PERM_READ = 8,
+	META_PERM_GET_ACL = 16,
 };
 
 /* What the NAS has said about one user and this version of the object. */
-struct grant {
+struct access_entry {
 	uint32_t at; /* seconds; of the oldest part */
 	unsigned user : 15;
 	unsigned asked : 6, allowed : 6; /* ACCESS3_ bits */
-	unsigned deeds : 5;
+	unsigned perms : 5;
 };
 
 /* An answer that is about a file system, and not a version. */
-struct fact {
+struct fs_info {
 	int64_t at;
 	union {
 		FSINFO3resok fsinfo;
@@ -36,34 +36,34 @@ struct fact {
 	};
 };
 
-enum fact_kind {
-	FACT_FSINFO,
-	FACT_PATHCONF,
-	FACT_KINDS,
+enum fs_info_kind {
+	FS_INFO_FSINFO,
+	FS_INFO_PATHCONF,
+	FS_INFO_KINDS,
 };
 
-struct extras {
-	struct grant *grants;
-	uint32_t grant_count;
+struct inode_extras {
+	struct access_entry *access;
+	uint32_t access_count;
 
-	uint32_t misses;       /* LOOKUPs that a listing would have spared, since the last one */
-	bool came_too_soon;    /* the last listing was read before its version had settled */
-	int64_t watched_since; /* the checked_at for which another check has been asked */
+	uint32_t lookup_misses; /* LOOKUPs that a listing would have spared, since the last one */
+	bool listed_too_early;  /* the last listing was read before its version had settled */
+	int64_t revalidation_queued_for; /* the checked_at for which another check has been asked */
 	struct names *names;
-	struct names *retired; /* outdated, for readers in the middle of it; see names.h */
-	char *target;
-	struct kept_acl *acl; /* a hold, if the node's `acl` is ACL_UNNUMBERED */
-	struct fact *facts[FACT_KINDS];
+	struct names *old_names; /* outdated, for readers in the middle of it; see names.h */
+	char *symlink_target;
+	struct cached_acl *acl; /* a hold, if the node's `acl` is ACL_UNNUMBERED */
+	struct fs_info *fs_info[FS_INFO_KINDS];
 };
 
-struct node {
-	struct table_link link;
-	struct place *place; /* a directory's own, else that of its parent */
-	struct extras *extras;
-	int64_t checked_at; /* when the call that last brought the attributes was sent */
-	int64_t seen_at;    /* when this version was first seen */
-	int64_t stamped_by; /* when the NAS's clock is known to have reached its ctime */
-	struct grant grant;
+struct meta_inode {
+	struct hashtable_item hash_item;
+	struct meta_dir *dir; /* a directory's own, else that of its parent */
+	struct inode_extras *extras;
+	int64_t checked_at;       /* when the call that last brought the attributes was sent */
+	int64_t seen_at;          /* when this version was first seen */
+	int64_t ctime_reached_at; /* when the NAS's clock is known to have reached its ctime */
+	struct access_entry access;
 
 	union {
 		uint64_t size;
@@ -74,63 +74,65 @@ struct node {
 	uint32_t mode, nlink, uid, gid;
 
 	uint32_t used_at; /* seconds */
-	unsigned volume : 6, type : 3, guest : 1, unchecked : 1;
-	unsigned torn : 1;              /* it has names under different rules */
-	unsigned acl : ACL_NUMBER_BITS; /* a hold; see spot_set_acl() */
+	unsigned export_index : 6, type : 3, probationary : 1, needs_revalidation : 1;
+	unsigned multi_rule : 1;        /* it has names under different rules */
+	unsigned acl : ACL_NUMBER_BITS; /* a hold; see icache_set_acl() */
 	unsigned handle_size : 7;
 	char handle[];
 };
 
 static inline nfs_fh3
-node_handle(const struct node *node)
+inode_handle(const struct meta_inode *inode)
 {
-	return (nfs_fh3){ { node->handle_size, (char *)node->handle } };
+	return (nfs_fh3){ { inode->handle_size, (char *)inode->handle } };
 }
 
-static inline struct tenant
-node_tenant(const struct node *node, struct room *room)
+static inline struct mem_owner
+inode_owner(const struct meta_inode *inode, struct mem_account *account)
 {
-	return (struct tenant){ room, node->guest };
+	return (struct mem_owner){ account, inode->probationary };
 }
 
 static inline bool
-type_is_device(ftype3 type)
+ftype_is_device(ftype3 type)
 {
 	return type == NF3BLK || type == NF3CHR;
 }
 
-fattr3 node_attributes(const struct node *node);
-void node_set_attributes(struct node *node, const fattr3 *attributes);
+fattr3 inode_attributes(const struct meta_inode *inode);
+void inode_set_attributes(struct meta_inode *inode, const fattr3 *attributes);
 
 /* The room of a bare node, and of a node with all that it has. */
-size_t node_cost(size_t handle_size);
-size_t node_bytes(const struct node *node);
+size_t inode_cost(size_t handle_size);
+size_t inode_bytes(const struct meta_inode *inode);
 
 /* Its ACL, or NULL. */
-struct kept_acl *node_acl(const struct node *node, const struct acls *acls);
+struct cached_acl *inode_acl(const struct meta_inode *inode, const struct acl_cache *acls);
 
 /* Makes them if need be. NULL for lack of room. */
-struct extras *node_extras(struct node *node, struct room *room);
+struct inode_extras *inode_get_extras(struct meta_inode *inode, struct mem_account *account);
 
 /* Returns the user's grant if it is no older than `life`, else one that says nothing. */
-struct grant node_grant(const struct node *node, const struct users *users, uint16_t user,
-			int64_t life, int64_t now);
-void node_set_grant(struct node *node, struct room *room, struct grant grant);
-bool grant_allows(struct grant grant, enum deed deed);
+struct access_entry inode_get_access(const struct meta_inode *inode, const struct users *users,
+				     uint16_t user, int64_t ttl, int64_t now);
+void inode_set_access(struct meta_inode *inode, struct mem_account *account,
+		      struct access_entry access);
+bool access_entry_allows(struct access_entry access, enum meta_perm perm);
 
-void node_set_target(struct node *node, struct room *room, const char *target);
-void node_set_fact(struct node *node, struct room *room, enum fact_kind kind,
-		   const struct fact *fact);
+void inode_set_symlink_target(struct meta_inode *inode, struct mem_account *account,
+			      const char *target);
+void inode_set_fs_info(struct meta_inode *inode, struct mem_account *account,
+		       enum fs_info_kind kind, const struct fs_info *info);
 
 /* Grants and facts: what can change while the version does not. */
-void node_forget_answers(struct node *node, struct room *room);
+void inode_forget_access(struct meta_inode *inode, struct mem_account *account);
 
-void node_forget_names(struct node *node, struct room *room, int64_t now);
-void node_forget_retired(struct node *node, struct room *room);
+void inode_forget_names(struct meta_inode *inode, struct mem_account *account, int64_t now);
+void inode_forget_old_names(struct meta_inode *inode, struct mem_account *account);
 
 /* All that belongs to the version. */
-void node_forget_contents(struct node *node, struct room *room, int64_t now);
+void inode_forget_contents(struct meta_inode *inode, struct mem_account *account, int64_t now);
 
-void node_free_extras(struct node *node, struct room *room);
+void inode_free_extras(struct meta_inode *inode, struct mem_account *account);
 
 #endif

@@ -24,13 +24,13 @@ fail(struct packer *packer, int error)
 static void
 append(struct packer *packer, const void *data, size_t size)
 {
-	if (packer->size + size > packer->room && !packer->failed) {
-		size_t room = 2 * (packer->size + size) + BLOCK_SIZE;
-		unsigned char *grown = realloc(packer->data, room);
+	if (packer->size + size > packer->capacity && !packer->failed) {
+		size_t capacity = 2 * (packer->size + size) + BLOCK_SIZE;
+		unsigned char *grown = realloc(packer->data, capacity);
 
 		if (grown != NULL) {
 			packer->data = grown;
-			packer->room = room;
+			packer->capacity = capacity;
 		} else {
 			fail(packer, ENOMEM);
 		}
@@ -73,7 +73,7 @@ write_block(struct packer *packer)
 }
 
 void
-pack_breathe(struct packer *packer)
+pack_flush_if_full(struct packer *packer)
 {
 	if (packer->size >= BLOCK_SIZE)
 		write_block(packer);
@@ -141,13 +141,13 @@ unpack_number(struct unpacker *unpacker, size_t bytes)
 }
 
 char *
-unpack_bytes(struct unpacker *unpacker, size_t most, size_t *size)
+unpack_bytes(struct unpacker *unpacker, size_t max, size_t *size)
 {
 	static char nothing[1];
 	unsigned char *data;
 
 	*size = unpack_number(unpacker, 2);
-	unpacker->failed |= *size > most;
+	unpacker->failed |= *size > max;
 	data = take(unpacker, *size);
 	if (data != NULL)
 		return (char *)data;

@@ -16,7 +16,7 @@
 struct packer {
 	FILE *file;
 	unsigned char *data;
-	size_t size, room;
+	size_t size, capacity;
 	uint64_t blocks;
 	bool failed; /* stays set, with errno in `error` */
 	int error;
@@ -35,7 +35,7 @@ void pack_number(struct packer *packer, uint64_t value, size_t bytes);
 void pack_bytes(struct packer *packer, const void *data, size_t size);
 
 /* Writes a block if enough has gathered. Call it between records, which never span blocks. */
-void pack_breathe(struct packer *packer);
+void pack_flush_if_full(struct packer *packer);
 
 /* Writes the rest and an empty block, and frees the memory. Returns false if anything failed. */
 bool pack_finish(struct packer *packer);
@@ -45,7 +45,7 @@ bool unpack_more(struct unpacker *unpacker);
 uint64_t unpack_number(struct unpacker *unpacker, size_t bytes);
 
 /* They last until the next unpack_more(). */
-char *unpack_bytes(struct unpacker *unpacker, size_t most, size_t *size);
+char *unpack_bytes(struct unpacker *unpacker, size_t max, size_t *size);
 void unpack_finish(struct unpacker *unpacker);
 
 #endif

@@ -3,20 +3,22 @@
 #include <string.h>
 
 /* The client would ask for each missing one by itself. */
-#define MISSING_ONE_IN 16
+#define MISSING_ATTRS_DIVISOR 16
 
 bool
-page_copy(struct names *names, const struct call *call, struct reply *reply, bool with_handles)
+readdir_page_copy(struct names *names, const struct call *call, struct reply *reply,
+		  bool with_handles)
 {
 	bool plus = call->proc->id == NFS3_READDIRPLUS, fits = true;
 	struct names_cursor cursor;
 	struct listing_cursor out;
 	struct buffer *page;
-	struct name name;
-	size_t count = 0, room = listing_room(&reply->results.listing, call_payload(call));
+	struct name_entry name;
+	size_t count = 0,
+	       capacity = listing_capacity(&reply->results.listing, call_payload_size(call));
 
-	if (!names_seek(names, call->args.readdir.cookie, &cursor) || room < LISTING_END_SIZE ||
-	    (page = buffer_new(room)) == NULL)
+	if (!names_seek(names, call->args.readdir.cookie, &cursor) || capacity < LISTING_END_SIZE ||
+	    (page = buffer_new(capacity)) == NULL)
 		return false;
 	listing_create(&out, page, plus);
 	while (fits && names_next(names, &cursor, &name)) {
@@ -34,13 +36,13 @@ page_copy(struct names *names, const struct call *call, struct reply *reply, boo
 		count += fits;
 	}
 	memcpy(reply->results.listing.verifier, names->verifier, sizeof(names->verifier));
-	listing_finish(&out, fits && names->whole, &reply->results.listing);
+	listing_finish(&out, fits && names->complete, &reply->results.listing);
 	reply_set_record(reply, page);
-	return count > 0 || (fits && names->whole);
+	return count > 0 || (fits && names->complete);
 }
 
-struct filler {
-	struct volume *volume;
+struct readdir_fill {
+	struct meta_export *export;
 	int64_t now;
 	size_t count, missing;
 };
@@ -48,31 +50,31 @@ struct filler {
 static void
 add_attributes(void *context, struct listing_entry *entry)
 {
-	struct filler *filler = context;
-	struct spot spot;
+	struct readdir_fill *fill = context;
+	struct locked_inode locked;
 
-	filler->count++;
+	fill->count++;
 	entry->attributes.attributes_follow = FALSE;
 	if (!entry->handle.handle_follows || listing_entry_is(entry, ".."))
 		return;
-	spot = store_enter(filler->volume, &entry->handle.post_op_fh3_u.handle);
-	if (spot_trusted(&spot, filler->now))
-		entry->attributes = (post_op_attr){ TRUE, { node_attributes(spot.node) } };
+	locked = icache_lock(fill->export, &entry->handle.post_op_fh3_u.handle);
+	if (icache_attrs_valid(&locked, fill->now))
+		entry->attributes = (post_op_attr){ TRUE, { inode_attributes(locked.inode) } };
 	else
-		filler->missing++;
-	store_leave(&spot);
+		fill->missing++;
+	icache_unlock(&locked);
 }
 
 bool
-page_add_attributes(struct volume *volume, const struct call *call, struct reply *reply,
-		    bool must_serve, int64_t now)
+readdir_page_add_attributes(struct meta_export *export, const struct call *call,
+			    struct reply *reply, bool must_serve, int64_t now)
 {
-	struct filler filler = { .volume = volume, .now = now };
+	struct readdir_fill fill = { .export = export, .now = now };
 	struct buffer *page = listing_rewrite(&reply->results.listing, true, true,
-					      call_payload(call), add_attributes, &filler);
+					      call_payload_size(call), add_attributes, &fill);
 
 	if (page == NULL)
 		return false;
 	reply_set_record(reply, page);
-	return must_serve || filler.missing <= 1 + filler.count / MISSING_ONE_IN;
+	return must_serve || fill.missing <= 1 + fill.count / MISSING_ATTRS_DIVISOR;
 }

@@ -6,49 +6,49 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#define PLACE_COST (room_cost(sizeof(struct place)) + TABLE_ITEM_COST)
+#define DIR_COST (mem_account_cost(sizeof(struct meta_dir)) + HASHTABLE_ITEM_COST)
 
-struct linked_set {
-	struct linked_set *next;
+struct hardlink_set {
+	struct hardlink_set *next;
 	size_t count;
-	struct place places[];
+	struct meta_dir dirs[];
 };
 
 /* A place lasts as long as anything in it does, resident or not. */
-static struct tenant
-tenant_of(const struct tree *tree)
+static struct mem_owner
+tree_owner(const struct dirtree *tree)
 {
-	return (struct tenant){ tree->room, true };
+	return (struct mem_owner){ tree->account, true };
 }
 
 static uint64_t
-hash_place(const struct table_link *link)
+hash_dir(const struct hashtable_item *item)
 {
-	return ((const struct place *)link)->key;
+	return ((const struct meta_dir *)item)->key;
 }
 
-struct lineage
-place_lineage(const struct place *place)
+struct path_digest
+dirtree_digest(const struct meta_dir *dir)
 {
-	uint64_t words[] = { place->lineage[0], place->lineage[1] };
-	struct lineage lineage;
+	uint64_t words[] = { dir->digest[0], dir->digest[1] };
+	struct path_digest digest;
 
-	memcpy(&lineage, words, sizeof(lineage));
-	return lineage;
+	memcpy(&digest, words, sizeof(digest));
+	return digest;
 }
 
 static void
-set_lineage(struct place *place, struct lineage lineage)
+set_digest(struct meta_dir *dir, struct path_digest digest)
 {
 	uint64_t words[2];
 
-	memcpy(words, &lineage, sizeof(words));
-	place->lineage[0] = words[0];
-	place->lineage[1] = words[1];
+	memcpy(words, &digest, sizeof(words));
+	dir->digest[0] = words[0];
+	dir->digest[1] = words[1];
 }
 
 size_t
-tree_rule_number(const struct tree *tree, const struct policy *policy)
+dirtree_rule_number(const struct dirtree *tree, const struct meta_policy *policy)
 {
 	if (policy == &tree->policy || policy == &tree->strictest)
 		return 0;
@@ -81,9 +81,10 @@ copy_rules(const struct subtree_rule *rules, size_t count)
 
 /* The old rules are the caller's to free. */
 static bool
-take_rules(struct tree *tree, struct policy policy, const struct subtree_rule *rules, size_t count)
+install_rules(struct dirtree *tree, struct meta_policy policy, const struct subtree_rule *rules,
+	      size_t count)
 {
-	struct linked_set *set = calloc(1, sizeof(*set) + (count + 1) * sizeof(struct place));
+	struct hardlink_set *set = calloc(1, sizeof(*set) + (count + 1) * sizeof(struct meta_dir));
 	struct subtree_rule *copy = set != NULL ? copy_rules(rules, count) : NULL;
 
 	if (copy == NULL) {
@@ -94,107 +95,109 @@ take_rules(struct tree *tree, struct policy policy, const struct subtree_rule *r
 	tree->rule_count = count;
 	tree->policy = tree->strictest = policy;
 	for (size_t i = 0; i <= count; i++) {
-		set->places[i] =
-			(struct place){ .policy = i < count ? &copy[i].policy : &tree->policy,
-					.holds = 1 };
-		set_lineage(&set->places[i], LINEAGE_UNKNOWN);
-		tree->strictest = policy_strictest(tree->strictest, *set->places[i].policy);
+		set->dirs[i] =
+			(struct meta_dir){ .policy = i < count ? &copy[i].policy : &tree->policy,
+					   .refcount = 1 };
+		set_digest(&set->dirs[i], PATH_DIGEST_UNKNOWN);
+		tree->strictest = policy_strictest(tree->strictest, *set->dirs[i].policy);
 	}
 	set->count = count + 1;
-	set->next = tree->linked_sets;
-	tree->linked_sets = set;
-	tree->linked = set->places;
+	set->next = tree->hardlink_sets;
+	tree->hardlink_sets = set;
+	tree->hardlink_dirs = set->dirs;
 	return true;
 }
 
 bool
-tree_init(struct tree *tree, struct room *room, struct policy policy,
-	  const struct subtree_rule *rules, size_t rule_count)
+dirtree_init(struct dirtree *tree, struct mem_account *account, struct meta_policy policy,
+	     const struct subtree_rule *rules, size_t rule_count)
 {
-	*tree = (struct tree){ .room = room, .limbo = { .policy = &tree->strictest, .holds = 1 } };
+	*tree = (struct dirtree){ .account = account,
+				  .disconnected = { .policy = &tree->strictest, .refcount = 1 } };
 	pthread_mutex_init(&tree->lock, NULL);
-	set_lineage(&tree->limbo, LINEAGE_UNKNOWN);
-	return take_rules(tree, policy, rules, rule_count);
+	set_digest(&tree->disconnected, PATH_DIGEST_UNKNOWN);
+	return install_rules(tree, policy, rules, rule_count);
 }
 
 void
-tree_clear(struct tree *tree)
+dirtree_clear(struct dirtree *tree)
 {
-	tree_set_mount_points(tree, NULL, 0, 0);
+	dirtree_set_mount_points(tree, NULL, 0, 0);
 	if (tree->root != NULL)
-		place_release(tree, tree->root);
-	table_clear(&tree->places);
+		dirtree_release(tree, tree->root);
+	hashtable_clear(&tree->dirs);
 	free_rules(tree->rules, tree->rule_count);
-	for (struct linked_set *set = tree->linked_sets, *next; set != NULL; set = next) {
+	for (struct hardlink_set *set = tree->hardlink_sets, *next; set != NULL; set = next) {
 		next = set->next;
 		free(set);
 	}
 	pthread_mutex_destroy(&tree->lock);
 }
 
-struct place *
-place_hold(struct place *place)
+struct meta_dir *
+dirtree_hold(struct meta_dir *dir)
 {
-	place->holds++;
-	return place;
+	dir->refcount++;
+	return dir;
 }
 
 static void
-forget_name(struct tree *tree, struct place *place)
+forget_name(struct dirtree *tree, struct meta_dir *dir)
 {
-	if (place->name != NULL)
-		place->name = room_resize(tenant_of(tree), place->name, strlen(place->name) + 1, 0);
+	if (dir->name != NULL)
+		dir->name =
+			mem_account_realloc(tree_owner(tree), dir->name, strlen(dir->name) + 1, 0);
 }
 
 static void
-release_locked(struct tree *tree, struct place *place)
+release_locked(struct dirtree *tree, struct meta_dir *dir)
 {
-	while (place != NULL && --place->holds == 0) {
-		struct place *parent = place->parent;
+	while (dir != NULL && --dir->refcount == 0) {
+		struct meta_dir *parent = dir->parent;
 
 		if (parent != NULL)
-			LIST_REMOVE(place, siblings);
-		table_remove(&tree->places, &place->link, place->key);
-		forget_name(tree, place);
-		free(place);
-		room_give(tenant_of(tree), PLACE_COST);
-		place = parent;
+			LIST_REMOVE(dir, siblings);
+		hashtable_remove(&tree->dirs, &dir->hash_item, dir->key);
+		forget_name(tree, dir);
+		free(dir);
+		mem_account_uncharge(tree_owner(tree), DIR_COST);
+		dir = parent;
 	}
 }
 
 void
-place_release(struct tree *tree, struct place *place)
+dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 {
-	uint32_t holds = place->holds;
+	uint32_t holds = dir->refcount;
 
 	/* The last hold goes under the lock, or another thread could find the place as it dies. */
 	while (holds > 1)
-		if (atomic_compare_exchange_weak(&place->holds, &holds, holds - 1))
+		if (atomic_compare_exchange_weak(&dir->refcount, &holds, holds - 1))
 			return;
 	pthread_mutex_lock(&tree->lock);
-	release_locked(tree, place);
+	release_locked(tree, dir);
 	pthread_mutex_unlock(&tree->lock);
 }
 
 /* The next in a walk of `top` and all below it, parents first. */
-static struct place *
-next_below(struct place *place, const struct place *top)
+static struct meta_dir *
+next_in_subtree(struct meta_dir *dir, const struct meta_dir *top)
 {
-	if (!LIST_EMPTY(&place->children))
-		return LIST_FIRST(&place->children);
-	for (; place != top; place = place->parent)
-		if (LIST_NEXT(place, siblings) != NULL)
-			return LIST_NEXT(place, siblings);
+	if (!LIST_EMPTY(&dir->children))
+		return LIST_FIRST(&dir->children);
+	for (; dir != top; dir = dir->parent)
+		if (LIST_NEXT(dir, siblings) != NULL)
+			return LIST_NEXT(dir, siblings);
 	return NULL;
 }
 
 /* If the path goes on from the parent's with this name, returns its size so far; else 0. */
 static size_t
-follow(const char *path, const struct place *parent, const char *name)
+match_component(const char *path, const struct meta_dir *parent, const char *name)
 {
-	size_t size = parent->way_size;
+	size_t size = parent->rule_prefix_size;
 
-	if (strncmp(path, parent->way, size) != 0 || (size > 0 && path[size++] != '/') ||
+	if (strncmp(path, parent->rule_path, size) != 0 || (size > 0 && path[size++] != '/') ||
 	    strncmp(path + size, name, strlen(name)) != 0)
 		return 0;
 	size += strlen(name);
@@ -202,140 +205,143 @@ follow(const char *path, const struct place *parent, const char *name)
 }
 
 static void
-find_rule(struct tree *tree, struct place *place)
+assign_rule(struct dirtree *tree, struct meta_dir *dir)
 {
-	const struct place *parent = place->parent;
-	const struct policy *policy = parent != NULL ? parent->policy : &tree->policy;
+	const struct meta_dir *parent = dir->parent;
+	const struct meta_policy *policy = parent != NULL ? parent->policy : &tree->policy;
 
-	place->way = parent == NULL ? "" : NULL;
-	place->way_size = 0;
-	for (size_t i = 0; i < tree->rule_count && (parent == NULL || parent->way != NULL); i++) {
+	dir->rule_path = parent == NULL ? "" : NULL;
+	dir->rule_prefix_size = 0;
+	for (size_t i = 0; i < tree->rule_count && (parent == NULL || parent->rule_path != NULL);
+	     i++) {
 		const char *path = tree->rules[i].path;
-		size_t size = parent != NULL && place->name != NULL
-				      ? follow(path, parent, place->name)
+		size_t size = parent != NULL && dir->name != NULL
+				      ? match_component(path, parent, dir->name)
 				      : 0;
 
 		if (size > 0) {
-			place->way = path;
-			place->way_size = size;
+			dir->rule_path = path;
+			dir->rule_prefix_size = size;
 		}
 		if ((size > 0 || parent == NULL) && path[size] == '\0')
 			policy = &tree->rules[i].policy;
 	}
-	place->policy = policy;
+	dir->policy = policy;
 }
 
-static struct lineage
-find_lineage(const struct place *place)
+static struct path_digest
+compute_digest(const struct meta_dir *dir)
 {
-	if (place->parent == NULL)
-		return (struct lineage){ 0 };
-	if (place->name == NULL)
-		return LINEAGE_UNKNOWN;
-	return lineage_of_child(place_lineage(place->parent), place->name, strlen(place->name));
+	if (dir->parent == NULL)
+		return (struct path_digest){ 0 };
+	if (dir->name == NULL)
+		return PATH_DIGEST_UNKNOWN;
+	return path_digest_of_child(dirtree_digest(dir->parent), dir->name, strlen(dir->name));
 }
 
 /* The root has no parent. A place whose name finds no room goes to limbo. */
 static void
-move(struct tree *tree, struct place *place, struct place *parent, const char *name, size_t size,
-     int64_t found_at)
+move_dir(struct dirtree *tree, struct meta_dir *dir, struct meta_dir *parent, const char *name,
+	 size_t size, int64_t found_at)
 {
-	struct place *old_parent = place->parent;
+	struct meta_dir *old_parent = dir->parent;
 
-	forget_name(tree, place);
+	forget_name(tree, dir);
 	if (name != NULL) {
 		size = strnlen(name, size);
-		place->name = room_resize(tenant_of(tree), NULL, 0, size + 1);
-		if (place->name != NULL)
-			*(char *)mempcpy(place->name, name, size) = '\0';
+		dir->name = mem_account_realloc(tree_owner(tree), NULL, 0, size + 1);
+		if (dir->name != NULL)
+			*(char *)mempcpy(dir->name, name, size) = '\0';
 		else
-			parent = &tree->limbo;
+			parent = &tree->disconnected;
 	}
 	if (old_parent != NULL)
-		LIST_REMOVE(place, siblings);
-	place->parent = parent;
+		LIST_REMOVE(dir, siblings);
+	dir->parent = parent;
 	if (parent != NULL) {
-		place_hold(parent);
-		LIST_INSERT_HEAD(&parent->children, place, siblings);
+		dirtree_hold(parent);
+		LIST_INSERT_HEAD(&parent->children, dir, siblings);
 	}
-	for (struct place *below = place; below != NULL; below = next_below(below, place)) {
-		const struct policy *old = below->policy;
+	for (struct meta_dir *descendant = dir; descendant != NULL;
+	     descendant = next_in_subtree(descendant, dir)) {
+		const struct meta_policy *old = descendant->policy;
 
-		find_rule(tree, below);
-		set_lineage(below, find_lineage(below));
+		assign_rule(tree, descendant);
+		set_digest(descendant, compute_digest(descendant));
 		/*
 		 * What was left to age under one rule must not gain the trust of another. And it
 		 * may have been here already when its new parent was refreshed or dropped.
 		 */
 		if (old != NULL && old != &tree->strictest &&
-		    (old != below->policy || parent != old_parent))
-			below->refreshed_at = MAX(below->refreshed_at, found_at);
+		    (old != descendant->policy || parent != old_parent))
+			descendant->refreshed_at = MAX(descendant->refreshed_at, found_at);
 	}
 	release_locked(tree, old_parent);
 }
 
-static struct place *
-find_locked(struct tree *tree, uint64_t key)
+static struct meta_dir *
+find_locked(struct dirtree *tree, uint64_t key)
 {
-	struct table_link *link = table_chain(&tree->places, key);
+	struct hashtable_item *item = hashtable_chain(&tree->dirs, key);
 
-	while (link != NULL && hash_place(link) != key)
-		link = link->next;
-	return link != NULL ? place_hold((struct place *)link) : NULL;
+	while (item != NULL && hash_dir(item) != key)
+		item = item->next;
+	return item != NULL ? dirtree_hold((struct meta_dir *)item) : NULL;
 }
 
-struct place *
-tree_find(struct tree *tree, uint64_t key)
+struct meta_dir *
+dirtree_find(struct dirtree *tree, uint64_t key)
 {
-	struct place *place;
+	struct meta_dir *dir;
 
 	pthread_mutex_lock(&tree->lock);
-	place = find_locked(tree, key);
+	dir = find_locked(tree, key);
 	pthread_mutex_unlock(&tree->lock);
-	return place;
+	return dir;
 }
 
 /* It takes its neighbour's times, as a reply from before a refresh may be what brings it. */
-static struct place *
-find_or_make(struct tree *tree, uint64_t key, const struct place *neighbour)
+static struct meta_dir *
+find_or_create(struct dirtree *tree, uint64_t key, const struct meta_dir *neighbour)
 {
-	struct place *place = find_locked(tree, key);
+	struct meta_dir *dir = find_locked(tree, key);
 
-	if (place != NULL || !room_take(tenant_of(tree), PLACE_COST))
-		return place;
-	place = calloc(1, sizeof(*place));
-	if (place == NULL || !table_insert(&tree->places, &place->link, key, hash_place)) {
-		free(place);
-		room_give(tenant_of(tree), PLACE_COST);
+	if (dir != NULL || !mem_account_charge(tree_owner(tree), DIR_COST))
+		return dir;
+	dir = calloc(1, sizeof(*dir));
+	if (dir == NULL || !hashtable_insert(&tree->dirs, &dir->hash_item, key, hash_dir)) {
+		free(dir);
+		mem_account_uncharge(tree_owner(tree), DIR_COST);
 		return NULL;
 	}
-	place->key = key;
-	place->holds = 1;
-	place->refreshed_at = neighbour->refreshed_at;
-	place->dropped_at = neighbour->dropped_at;
-	move(tree, place, &tree->limbo, NULL, 0, 0);
-	return place;
+	dir->key = key;
+	dir->refcount = 1;
+	dir->refreshed_at = neighbour->refreshed_at;
+	dir->dropped_at = neighbour->dropped_at;
+	move_dir(tree, dir, &tree->disconnected, NULL, 0, 0);
+	return dir;
 }
 
 bool
-tree_set_root(struct tree *tree, uint64_t key)
+dirtree_set_root(struct dirtree *tree, uint64_t key)
 {
 	bool rooted;
 
 	pthread_mutex_lock(&tree->lock);
-	if (tree->root == NULL && (tree->root = find_or_make(tree, key, &tree->limbo)) != NULL)
-		move(tree, tree->root, NULL, NULL, 0, 0);
+	if (tree->root == NULL &&
+	    (tree->root = find_or_create(tree, key, &tree->disconnected)) != NULL)
+		move_dir(tree, tree->root, NULL, NULL, 0, 0);
 	rooted = tree->root != NULL;
 	pthread_mutex_unlock(&tree->lock);
 	return rooted;
 }
 
 void
-tree_unset_root(struct tree *tree, int64_t now)
+dirtree_unset_root(struct dirtree *tree, int64_t now)
 {
 	pthread_mutex_lock(&tree->lock);
 	if (tree->root != NULL) {
-		move(tree, tree->root, &tree->limbo, NULL, 0, now);
+		move_dir(tree, tree->root, &tree->disconnected, NULL, 0, now);
 		release_locked(tree, tree->root);
 		tree->root = NULL;
 	}
@@ -343,234 +349,236 @@ tree_unset_root(struct tree *tree, int64_t now)
 }
 
 uint64_t
-tree_parent_key(struct tree *tree, const struct place *place)
+dirtree_parent_key(struct dirtree *tree, const struct meta_dir *dir)
 {
 	uint64_t key;
 
 	pthread_mutex_lock(&tree->lock);
-	key = place->parent != NULL ? place->parent->key : 0;
+	key = dir->parent != NULL ? dir->parent->key : 0;
 	pthread_mutex_unlock(&tree->lock);
 	return key;
 }
 
 bool
-tree_path(struct tree *tree, uint64_t key, char *path, size_t size)
+dirtree_path(struct dirtree *tree, uint64_t key, char *path, size_t size)
 {
 	char *start = path + size - 1;
-	struct place *own, *place;
+	struct meta_dir *start_dir, *dir;
 	bool rooted;
 
 	*start = '\0';
 	pthread_mutex_lock(&tree->lock);
-	own = find_locked(tree, key);
-	for (place = own;
-	     place != NULL && place->name != NULL && strlen(place->name) < (size_t)(start - path);
-	     place = place->parent) {
-		start -= strlen(place->name) + 1;
+	start_dir = find_locked(tree, key);
+	for (dir = start_dir;
+	     dir != NULL && dir->name != NULL && strlen(dir->name) < (size_t)(start - path);
+	     dir = dir->parent) {
+		start -= strlen(dir->name) + 1;
 		*start = '/';
-		memcpy(start + 1, place->name, strlen(place->name));
+		memcpy(start + 1, dir->name, strlen(dir->name));
 	}
-	rooted = place != NULL && place == tree->root;
-	release_locked(tree, own);
+	rooted = dir != NULL && dir == tree->root;
+	release_locked(tree, start_dir);
 	pthread_mutex_unlock(&tree->lock);
 	memmove(path, start, strlen(start) + 1);
 	return rooted;
 }
 
 static bool
-is_at(const struct place *place, const struct place *parent, const char *name, size_t size)
+has_parent_and_name(const struct meta_dir *dir, const struct meta_dir *parent, const char *name,
+		    size_t size)
 {
-	return place->parent == parent && place->name != NULL && strlen(place->name) == size &&
-	       memcmp(place->name, name, size) == 0;
+	return dir->parent == parent && dir->name != NULL && strlen(dir->name) == size &&
+	       memcmp(dir->name, name, size) == 0;
 }
 
 static bool
-lies_below(const struct place *place, const struct place *top)
+is_in_subtree(const struct meta_dir *dir, const struct meta_dir *top)
 {
-	while (place != NULL && place != top)
-		place = place->parent;
-	return place != NULL;
+	while (dir != NULL && dir != top)
+		dir = dir->parent;
+	return dir != NULL;
 }
 
-struct place *
-tree_settle(struct tree *tree, uint64_t key, struct place *parent, const char *name,
-	    size_t name_size, int64_t found_at)
+struct meta_dir *
+dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent, const char *name,
+	       size_t name_size, int64_t found_at)
 {
-	struct place *place;
+	struct meta_dir *dir;
 
 	pthread_mutex_lock(&tree->lock);
-	place = find_or_make(tree, key, parent != NULL ? parent : &tree->limbo);
-	if (place != NULL && parent != NULL && place != parent && place != tree->root &&
-	    !is_at(place, parent, name, name_size)) {
+	dir = find_or_create(tree, key, parent != NULL ? parent : &tree->disconnected);
+	if (dir != NULL && parent != NULL && dir != parent && dir != tree->root &&
+	    !has_parent_and_name(dir, parent, name, name_size)) {
 		/* Another host has turned the two around, so the parent is not where we thought. */
-		if (lies_below(parent, place))
-			move(tree, parent, &tree->limbo, NULL, 0, found_at);
-		move(tree, place, parent, name, name_size, found_at);
+		if (is_in_subtree(parent, dir))
+			move_dir(tree, parent, &tree->disconnected, NULL, 0, found_at);
+		move_dir(tree, dir, parent, name, name_size, found_at);
 	}
 	pthread_mutex_unlock(&tree->lock);
-	return place;
+	return dir;
 }
 
 /* Returns a hold, or NULL for lack of room. */
-static struct place *
-place_mount_point(struct tree *tree, const struct mount_point *point, int64_t now)
+static struct meta_dir *
+attach_mount_point(struct dirtree *tree, const struct mount_point *point, int64_t now)
 {
-	struct place *place = place_hold(tree->root);
+	struct meta_dir *dir = dirtree_hold(tree->root);
 
-	for (const char *name = point->path; *name != '\0' && place != NULL;) {
+	for (const char *name = point->path; *name != '\0' && dir != NULL;) {
 		size_t size = strcspn(name, "/");
 		bool is_last = name[size] == '\0';
-		struct place *parent = place;
+		struct meta_dir *parent = dir;
 
-		place = find_or_make(
+		dir = find_or_create(
 			tree, is_last ? point->key : XXH3_64bits_withSeed(name, size, parent->key),
 			parent);
-		if (place != NULL && !lies_below(place, tree->root) && !lies_below(parent, place))
-			move(tree, place, parent, name, size, now);
+		if (dir != NULL && !is_in_subtree(dir, tree->root) && !is_in_subtree(parent, dir))
+			move_dir(tree, dir, parent, name, size, now);
 		release_locked(tree, parent);
 		name += size + !is_last;
 	}
-	return place;
+	return dir;
 }
 
 void
-tree_set_mount_points(struct tree *tree, const struct mount_point *points, size_t count,
-		      int64_t now)
+dirtree_set_mount_points(struct dirtree *tree, const struct mount_point *points, size_t count,
+			 int64_t now)
 {
-	struct place **places = count > 0 ? calloc(count, sizeof(struct place *)) : NULL;
-	size_t placed = 0;
+	struct meta_dir **dirs = count > 0 ? calloc(count, sizeof(struct meta_dir *)) : NULL;
+	size_t attached = 0;
 
 	pthread_mutex_lock(&tree->lock);
-	for (size_t i = 0; i < count && places != NULL && tree->root != NULL; i++)
-		if ((places[placed] = place_mount_point(tree, &points[i], now)) != NULL)
-			placed++;
+	for (size_t i = 0; i < count && dirs != NULL && tree->root != NULL; i++)
+		if ((dirs[attached] = attach_mount_point(tree, &points[i], now)) != NULL)
+			attached++;
 	for (size_t i = 0; i < tree->mount_point_count; i++)
 		release_locked(tree, tree->mount_points[i]);
 	free(tree->mount_points);
-	tree->mount_points = places;
-	tree->mount_point_count = placed;
+	tree->mount_points = dirs;
+	tree->mount_point_count = attached;
 	pthread_mutex_unlock(&tree->lock);
 }
 
-struct place *
-tree_common_place(struct tree *tree, const struct place *a, const struct place *b)
+struct meta_dir *
+dirtree_hardlink_dir(struct dirtree *tree, const struct meta_dir *a, const struct meta_dir *b)
 {
-	const struct policy *policy = a->policy;
+	const struct meta_policy *policy = a->policy;
 
 	for (size_t i = 0; i <= tree->rule_count && policy == b->policy; i++)
-		if (tree->linked[i].policy == policy)
-			return &tree->linked[i];
-	return &tree->limbo;
+		if (tree->hardlink_dirs[i].policy == policy)
+			return &tree->hardlink_dirs[i];
+	return &tree->disconnected;
 }
 
 static void
-mark_below(struct place *top, bool drop, int64_t now)
+mark_subtree(struct meta_dir *top, bool drop, int64_t now)
 {
-	for (struct place *place = top; place != NULL; place = next_below(place, top)) {
-		place->refreshed_at = MAX(place->refreshed_at, now);
+	for (struct meta_dir *dir = top; dir != NULL; dir = next_in_subtree(dir, top)) {
+		dir->refreshed_at = MAX(dir->refreshed_at, now);
 		if (drop)
-			place->dropped_at = MAX(place->dropped_at, now);
+			dir->dropped_at = MAX(dir->dropped_at, now);
 	}
 }
 
 static void
-mark_unplaced(struct tree *tree, bool drop, int64_t now)
+mark_disconnected(struct dirtree *tree, bool drop, int64_t now)
 {
-	mark_below(&tree->limbo, drop, now);
-	for (struct linked_set *set = tree->linked_sets; set != NULL; set = set->next)
+	mark_subtree(&tree->disconnected, drop, now);
+	for (struct hardlink_set *set = tree->hardlink_sets; set != NULL; set = set->next)
 		for (size_t i = 0; i < set->count; i++)
-			mark_below(&set->places[i], drop, now);
+			mark_subtree(&set->dirs[i], drop, now);
 }
 
 /* Marks every place at a path that has a slash before each name, and all below those. */
 static void
-mark_path(struct tree *tree, const char *path, bool drop, int64_t now)
+mark_path(struct dirtree *tree, const char *path, bool drop, int64_t now)
 {
-	struct place *parent = tree->root, *place = LIST_FIRST(&parent->children);
+	struct meta_dir *parent = tree->root, *dir = LIST_FIRST(&parent->children);
 
-	while (place != NULL || parent != tree->root) {
+	while (dir != NULL || parent != tree->root) {
 		size_t size;
-		bool on_the_way;
+		bool matches;
 
-		if (place == NULL) {
+		if (dir == NULL) {
 			path -= 1 + strlen(parent->name);
-			place = LIST_NEXT(parent, siblings);
+			dir = LIST_NEXT(parent, siblings);
 			parent = parent->parent;
 			continue;
 		}
-		size = strlen(place->name);
-		on_the_way = strncmp(path + 1, place->name, size) == 0;
-		if (on_the_way && path[1 + size] == '/') {
+		size = strlen(dir->name);
+		matches = strncmp(path + 1, dir->name, size) == 0;
+		if (matches && path[1 + size] == '/') {
 			path += 1 + size;
-			parent = place;
-			place = LIST_FIRST(&parent->children);
+			parent = dir;
+			dir = LIST_FIRST(&parent->children);
 			continue;
 		}
-		if (on_the_way && path[1 + size] == '\0')
-			mark_below(place, drop, now);
-		place = LIST_NEXT(place, siblings);
+		if (matches && path[1 + size] == '\0')
+			mark_subtree(dir, drop, now);
+		dir = LIST_NEXT(dir, siblings);
 	}
 }
 
 void
-tree_mark(struct tree *tree, uint64_t key, bool drop, int64_t now)
+dirtree_mark(struct dirtree *tree, uint64_t key, bool drop, int64_t now)
 {
 	char path[PATH_MAX];
-	bool has_path = tree_path(tree, key, path, sizeof(path)) && path[0] != '\0';
-	struct place *top;
+	bool has_path = dirtree_path(tree, key, path, sizeof(path)) && path[0] != '\0';
+	struct meta_dir *top;
 
 	pthread_mutex_lock(&tree->lock);
 	top = find_locked(tree, key);
 	if (top != NULL)
-		mark_below(top, drop, now);
+		mark_subtree(top, drop, now);
 	if (has_path && tree->root != NULL && tree->mount_point_count > 0)
 		mark_path(tree, path, drop, now);
 	release_locked(tree, top);
-	mark_unplaced(tree, drop, now);
+	mark_disconnected(tree, drop, now);
 	pthread_mutex_unlock(&tree->lock);
 }
 
 void
-tree_mark_files(struct tree *tree, uint64_t key, int64_t now)
+dirtree_mark_files(struct dirtree *tree, uint64_t key, int64_t now)
 {
-	struct place *place;
+	struct meta_dir *dir;
 
 	pthread_mutex_lock(&tree->lock);
-	place = find_locked(tree, key);
-	if (place != NULL)
-		place->refreshed_at = MAX(place->refreshed_at, now);
-	release_locked(tree, place);
-	mark_unplaced(tree, false, now);
+	dir = find_locked(tree, key);
+	if (dir != NULL)
+		dir->refreshed_at = MAX(dir->refreshed_at, now);
+	release_locked(tree, dir);
+	mark_disconnected(tree, false, now);
 	pthread_mutex_unlock(&tree->lock);
 }
 
 void
-tree_note_move(struct tree *tree, uint64_t key, uint64_t parent_key, int64_t now)
+dirtree_note_rename(struct dirtree *tree, uint64_t key, uint64_t parent_key, int64_t now)
 {
-	struct place *place;
+	struct meta_dir *dir;
 
 	pthread_mutex_lock(&tree->lock);
-	place = find_locked(tree, key);
-	if (place != NULL) {
-		if (place->parent != NULL && place->parent->key != parent_key)
-			move(tree, place, &tree->limbo, NULL, 0, now);
-		mark_below(place, false, now);
+	dir = find_locked(tree, key);
+	if (dir != NULL) {
+		if (dir->parent != NULL && dir->parent->key != parent_key)
+			move_dir(tree, dir, &tree->disconnected, NULL, 0, now);
+		mark_subtree(dir, false, now);
 	}
-	release_locked(tree, place);
+	release_locked(tree, dir);
 	pthread_mutex_unlock(&tree->lock);
 }
 
 void
-tree_visit(struct tree *tree, void (*visit)(void *context, const struct place *), void *context)
+dirtree_visit(struct dirtree *tree, void (*visit)(void *context, const struct meta_dir *),
+	      void *context)
 {
 	pthread_mutex_lock(&tree->lock);
-	for (struct place *place = tree->root; place != NULL; place = next_below(place, tree->root))
-		visit(context, place);
+	for (struct meta_dir *dir = tree->root; dir != NULL; dir = next_in_subtree(dir, tree->root))
+		visit(context, dir);
 	pthread_mutex_unlock(&tree->lock);
 }
 
 static bool
-has_rules(const struct tree *tree, struct policy policy, const struct subtree_rule *rules,
+has_rules(const struct dirtree *tree, struct meta_policy policy, const struct subtree_rule *rules,
 	  size_t count)
 {
 	bool same = count == tree->rule_count && policy_equal(policy, tree->policy);
@@ -583,14 +591,14 @@ has_rules(const struct tree *tree, struct policy policy, const struct subtree_ru
 
 /* Files with several names stay in the places of earlier rules, under the strictest of the new. */
 static void
-retire_linked(struct tree *tree)
+retire_hardlink_sets(struct dirtree *tree)
 {
-	for (struct linked_set **at = &tree->linked_sets->next, *set; (set = *at) != NULL;) {
+	for (struct hardlink_set **at = &tree->hardlink_sets->next, *set; (set = *at) != NULL;) {
 		bool in_use = false;
 
 		for (size_t i = 0; i < set->count; i++) {
-			set->places[i].policy = &tree->strictest;
-			in_use |= set->places[i].holds > 1;
+			set->dirs[i].policy = &tree->strictest;
+			in_use |= set->dirs[i].refcount > 1;
 		}
 		if (in_use) {
 			at = &set->next;
@@ -602,32 +610,32 @@ retire_linked(struct tree *tree)
 }
 
 bool
-tree_set_rules(struct tree *tree, struct policy policy, const struct subtree_rule *rules,
-	       size_t rule_count, int64_t now)
+dirtree_set_rules(struct dirtree *tree, struct meta_policy policy, const struct subtree_rule *rules,
+		  size_t rule_count, int64_t now)
 {
 	struct subtree_rule *old_rules = tree->rules;
-	struct policy old_policy = tree->policy;
+	struct meta_policy old_policy = tree->policy;
 	size_t old_count = tree->rule_count;
-	bool taken;
+	bool installed;
 
 	if (has_rules(tree, policy, rules, rule_count))
 		return true;
 	pthread_mutex_lock(&tree->lock);
-	if ((taken = take_rules(tree, policy, rules, rule_count))) {
-		for (struct place *place = tree->root; place != NULL;
-		     place = next_below(place, tree->root)) {
-			struct policy was =
-				place->policy == &tree->policy ? old_policy : *place->policy;
+	if ((installed = install_rules(tree, policy, rules, rule_count))) {
+		for (struct meta_dir *dir = tree->root; dir != NULL;
+		     dir = next_in_subtree(dir, tree->root)) {
+			struct meta_policy previous =
+				dir->policy == &tree->policy ? old_policy : *dir->policy;
 
-			find_rule(tree, place);
+			assign_rule(tree, dir);
 			/* What aged under one rule must not gain the trust of another. */
-			if (!policy_equal(policy_strictest(was, *place->policy), *place->policy))
-				place->refreshed_at = MAX(place->refreshed_at, now);
+			if (!policy_equal(policy_strictest(previous, *dir->policy), *dir->policy))
+				dir->refreshed_at = MAX(dir->refreshed_at, now);
 		}
-		retire_linked(tree);
-		mark_unplaced(tree, false, now);
+		retire_hardlink_sets(tree);
+		mark_disconnected(tree, false, now);
 		free_rules(old_rules, old_count);
 	}
 	pthread_mutex_unlock(&tree->lock);
-	return taken;
+	return installed;
 }

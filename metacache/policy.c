@@ -2,31 +2,32 @@
 
 #include <sys/param.h>
 
-#define MIN_ANSWER_LIFE (60 * META_SECOND)
+#define MIN_ACCESS_TTL (60 * META_SECOND)
 
 bool
-policy_equal(struct policy a, struct policy b)
+policy_equal(struct meta_policy a, struct meta_policy b)
 {
 	return a.cache == b.cache && a.ttl == b.ttl && a.dir_ttl == b.dir_ttl;
 }
 
-struct policy
-policy_strictest(struct policy a, struct policy b)
+struct meta_policy
+policy_strictest(struct meta_policy a, struct meta_policy b)
 {
-	return (struct policy){ a.cache && b.cache, MIN(a.ttl, b.ttl), MIN(a.dir_ttl, b.dir_ttl) };
+	return (struct meta_policy){ a.cache && b.cache, MIN(a.ttl, b.ttl),
+				     MIN(a.dir_ttl, b.dir_ttl) };
 }
 
 int64_t
-policy_directory_trust(const struct policy *policy)
+policy_dir_timeout(const struct meta_policy *policy)
 {
 	return MIN(policy->ttl, policy->dir_ttl);
 }
 
 int64_t
-policy_trust(const struct policy *policy, ftype3 type, int64_t unchanged_for)
+policy_attr_timeout(const struct meta_policy *policy, ftype3 type, int64_t unchanged_for)
 {
 	if (type == NF3DIR)
-		return policy_directory_trust(policy);
+		return policy_dir_timeout(policy);
 	if (policy->ttl == META_FOREVER)
 		return META_FOREVER;
 	/* What has just changed may well change again. */
@@ -34,9 +35,9 @@ policy_trust(const struct policy *policy, ftype3 type, int64_t unchanged_for)
 }
 
 int64_t
-policy_answer_life(const struct policy *policy)
+policy_access_ttl(const struct meta_policy *policy)
 {
-	return MAX(policy->ttl, MIN_ANSWER_LIFE);
+	return MAX(policy->ttl, MIN_ACCESS_TTL);
 }
 
 bool
@@ -49,7 +50,7 @@ version_equal(const fattr3 *a, const fattr3 *b)
 }
 
 bool
-version_was(const fattr3 *attributes, const pre_op_attr *before)
+version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before)
 {
 	const wcc_attr *then;
 

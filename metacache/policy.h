@@ -11,24 +11,24 @@
 #define META_SECOND INT64_C(1000000000)
 #define META_FOREVER INT64_MAX
 
-struct policy {
+struct meta_policy {
 	bool cache;
 	int64_t ttl, dir_ttl;
 };
 
-bool policy_equal(struct policy a, struct policy b);
+bool policy_equal(struct meta_policy a, struct meta_policy b);
 
 /* One that allows only what both do. */
-struct policy policy_strictest(struct policy a, struct policy b);
+struct meta_policy policy_strictest(struct meta_policy a, struct meta_policy b);
 
 /* For how long attributes are used without asking, if they were so old when they were checked. */
-int64_t policy_trust(const struct policy *policy, ftype3 type, int64_t unchanged_for);
-int64_t policy_directory_trust(const struct policy *policy);
+int64_t policy_attr_timeout(const struct meta_policy *policy, ftype3 type, int64_t unchanged_for);
+int64_t policy_dir_timeout(const struct meta_policy *policy);
 
 /* For what can change while ctime does not, such as who may read. */
-int64_t policy_answer_life(const struct policy *policy);
+int64_t policy_access_ttl(const struct meta_policy *policy);
 
 bool version_equal(const fattr3 *a, const fattr3 *b);
-bool version_was(const fattr3 *attributes, const pre_op_attr *before);
+bool version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before);
 
 #endif

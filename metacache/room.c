@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 static uint64_t
-residents_limit(const struct room *room)
+protected_limit(const struct mem_account *account)
 {
-	return room->limit / 8 * 7;
+	return account->limit / 8 * 7;
 }
 
 static bool
@@ -21,70 +21,71 @@ add_within(_Atomic uint64_t *count, size_t bytes, uint64_t limit)
 }
 
 size_t
-room_cost(size_t size)
+mem_account_cost(size_t size)
 {
 	/* glibc adds a word, and rounds up to 16 bytes. */
 	return size > 0 ? (size + sizeof(size_t) + 15) & ~(size_t)15 : 0;
 }
 
 bool
-room_promote(struct room *room, size_t bytes)
+mem_account_promote(struct mem_account *account, size_t bytes)
 {
-	return add_within(&room->resident, bytes, residents_limit(room));
+	return add_within(&account->protected_bytes, bytes, protected_limit(account));
 }
 
 bool
-room_take(struct tenant tenant, size_t bytes)
+mem_account_charge(struct mem_owner owner, size_t bytes)
 {
-	if (!add_within(&tenant.room->used, bytes, tenant.room->limit))
+	if (!add_within(&owner.account->used, bytes, owner.account->limit))
 		return false;
-	if (tenant.guest || room_promote(tenant.room, bytes))
+	if (owner.probationary || mem_account_promote(owner.account, bytes))
 		return true;
-	tenant.room->used -= bytes;
+	owner.account->used -= bytes;
 	return false;
 }
 
 void
-room_give(struct tenant tenant, size_t bytes)
+mem_account_uncharge(struct mem_owner owner, size_t bytes)
 {
-	tenant.room->used -= bytes;
-	if (!tenant.guest)
-		tenant.room->resident -= bytes;
+	owner.account->used -= bytes;
+	if (!owner.probationary)
+		owner.account->protected_bytes -= bytes;
 }
 
 void *
-room_resize(struct tenant tenant, void *memory, size_t size, size_t new_size)
+mem_account_realloc(struct mem_owner owner, void *memory, size_t size, size_t new_size)
 {
-	size_t cost = room_cost(size), new_cost = room_cost(new_size);
+	size_t cost = mem_account_cost(size), new_cost = mem_account_cost(new_size);
 
 	if (new_size == 0) {
 		free(memory);
-		room_give(tenant, cost);
+		mem_account_uncharge(owner, cost);
 		return NULL;
 	}
-	if (!room_take(tenant, new_cost - cost))
+	if (!mem_account_charge(owner, new_cost - cost))
 		return NULL;
 	memory = realloc(memory, new_size);
 	if (memory == NULL)
-		room_give(tenant, new_cost - cost);
+		mem_account_uncharge(owner, new_cost - cost);
 	return memory;
 }
 
 bool
-room_has_vacancy(const struct room *room)
+mem_account_can_protect(const struct mem_account *account)
 {
 	/* Those who are in still need room to grow: for names, and for more users. */
-	return room->resident < residents_limit(room) - room->limit / 32;
+	return account->protected_bytes < protected_limit(account) - account->limit / 32;
 }
 
 bool
-room_is_tight(const struct room *room)
+mem_account_is_nearly_full(const struct mem_account *account)
 {
-	return room->used > room->limit - room->limit / 32;
+	return account->used > account->limit - account->limit / 32;
 }
 
 bool
-room_is_overfull(const struct room *room)
+mem_account_is_over_limit(const struct mem_account *account)
 {
-	return room->used > room->limit || room->resident > residents_limit(room);
+	return account->used > account->limit ||
+	       account->protected_bytes > protected_limit(account);
 }

@@ -13,36 +13,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct room {
+struct mem_account {
 	_Atomic uint64_t limit;
-	_Atomic uint64_t used, resident;
+	_Atomic uint64_t used, protected_bytes;
 };
 
 /* On whose account memory is taken. */
-struct tenant {
-	struct room *room;
-	bool guest;
+struct mem_owner {
+	struct mem_account *account;
+	bool probationary;
 };
 
 /* What an allocation of this size really takes. */
-size_t room_cost(size_t size);
+size_t mem_account_cost(size_t size);
 
-bool room_take(struct tenant tenant, size_t bytes);
-void room_give(struct tenant tenant, size_t bytes);
+bool mem_account_charge(struct mem_owner owner, size_t bytes);
+void mem_account_uncharge(struct mem_owner owner, size_t bytes);
 
 /* Like realloc(), within the limit. The new size is larger, or 0 to free. */
-void *room_resize(struct tenant tenant, void *memory, size_t size, size_t new_size);
+void *mem_account_realloc(struct mem_owner owner, void *memory, size_t size, size_t new_size);
 
 /* Moves a guest's bytes to the residents' account, if they fit there. */
-bool room_promote(struct room *room, size_t bytes);
+bool mem_account_promote(struct mem_account *account, size_t bytes);
 
 /* Whether a newcomer may be a resident. */
-bool room_has_vacancy(const struct room *room);
+bool mem_account_can_protect(const struct mem_account *account);
 
 /* Whether something should be evicted. */
-bool room_is_tight(const struct room *room);
+bool mem_account_is_nearly_full(const struct mem_account *account);
 
 /* Whether it holds more than its limit would have let in. */
-bool room_is_overfull(const struct room *room);
+bool mem_account_is_over_limit(const struct mem_account *account);
 
 #endif

@@ -9,41 +9,41 @@
 #include "metacache/snapshot.h"
 #include "metacache/store.h"
 
-#define BUCKETS_A_STEP 64
-#define NAMES_A_STEP 512
+#define BUCKETS_PER_LOCK 64
+#define NAMES_PER_LOCK 512
 
 /* A directory whose names are yet to be written. */
-struct pending {
-	struct volume *volume;
+struct pending_dir {
+	struct meta_export *export;
 	struct handle handle;
 };
 
-struct saver {
+struct snapshot_writer {
 	struct metacache *cache;
 	struct packer packer;
 	const atomic_bool *stop;
 	int64_t begun_at;
-	struct pending *pending;
-	size_t pending_count, pending_room;
+	struct pending_dir *pending;
+	size_t pending_count, pending_capacity;
 	uint64_t acl_serials[ACL_NUMBERS]; /* of what each number was last written for */
 };
 
 static void
-pack_head(struct packer *packer, uint64_t magic, int64_t begun_at)
+pack_header(struct packer *packer, uint64_t magic, int64_t begun_at)
 {
 	pack_number(packer, magic, 8);
-	pack_number(packer, FORMAT_VERSION, 4);
+	pack_number(packer, SNAPSHOT_FORMAT, 4);
 	pack_number(packer, (uint64_t)begun_at, 8);
 }
 
 static void
-pack_volumes(struct packer *packer, const struct metacache *cache)
+pack_exports(struct packer *packer, const struct metacache *cache)
 {
-	for (size_t i = 0; i < cache->volume_count; i++) {
-		pack_number(packer, SAVED_VOLUME, 1);
+	for (size_t i = 0; i < cache->export_count; i++) {
+		pack_number(packer, SAVED_EXPORT, 1);
 		pack_number(packer, i, 1);
-		pack_number(packer, cache->volumes[i]->id, 4);
-		pack_number(packer, cache->volumes[i]->root_key, 8);
+		pack_number(packer, cache->exports[i]->id, 4);
+		pack_number(packer, cache->exports[i]->root_key, 8);
 	}
 }
 
@@ -74,95 +74,97 @@ pack_attributes(struct packer *packer, const fattr3 *attributes)
 
 /* The seal names only the present owner of a number, so an earlier owner's grant is left out. */
 static void
-pack_grant(struct packer *packer, const struct users *users, struct grant grant)
+pack_access_entry(struct packer *packer, const struct users *users, struct access_entry access)
 {
-	if (grant.at < users_since(users, grant.user))
-		grant = (struct grant){ 0 };
-	pack_number(packer, grant.at, 4);
-	pack_number(packer, grant.user, 2);
-	pack_number(packer, grant.asked, 1);
-	pack_number(packer, grant.allowed, 1);
-	pack_number(packer, grant.deeds, 1);
+	if (access.at < users_since(users, access.user))
+		access = (struct access_entry){ 0 };
+	pack_number(packer, access.at, 4);
+	pack_number(packer, access.user, 2);
+	pack_number(packer, access.asked, 1);
+	pack_number(packer, access.allowed, 1);
+	pack_number(packer, access.perms, 1);
 }
 
 /* Ahead of a node that has it, unless its number was last written for the same ACL. */
 static void
-pack_acl(struct saver *saver, const struct node *node)
+pack_acl(struct snapshot_writer *writer, const struct meta_inode *inode)
 {
-	const struct kept_acl *kept = node_acl(node, &saver->cache->acls);
-	uint16_t number = node->acl;
-	struct packer *packer = &saver->packer;
+	const struct cached_acl *cached = inode_acl(inode, &writer->cache->acls);
+	uint16_t number = inode->acl;
+	struct packer *packer = &writer->packer;
 
-	if (number == NO_ACL || saver->acl_serials[number] == kept->serial)
+	if (number == NO_ACL || writer->acl_serials[number] == cached->serial)
 		return;
-	saver->acl_serials[number] = kept->serial;
+	writer->acl_serials[number] = cached->serial;
 	pack_number(packer, SAVED_ACL, 1);
 	pack_number(packer, number, 2);
-	pack_number(packer, kept->acl.status, 4);
-	pack_number(packer, kept->acl.mask, 1);
-	pack_bytes(packer, kept->acl.lists.data, kept->acl.lists.size);
+	pack_number(packer, cached->value.status, 4);
+	pack_number(packer, cached->value.mask, 1);
+	pack_bytes(packer, cached->value.lists.data, cached->value.lists.size);
 }
 
 static void
-pack_node(struct packer *packer, const struct users *users, const struct node *node)
+pack_inode(struct packer *packer, const struct users *users, const struct meta_inode *inode)
 {
-	const struct extras *extras = node->extras != NULL ? node->extras : &(struct extras){ 0 };
-	fattr3 attributes = node_attributes(node);
+	const struct inode_extras *extras =
+		inode->extras != NULL ? inode->extras : &(struct inode_extras){ 0 };
+	fattr3 attributes = inode_attributes(inode);
 
-	pack_number(packer, SAVED_NODE, 1);
-	pack_number(packer, node->volume, 1);
-	pack_bytes(packer, node->handle, node->handle_size);
-	pack_number(packer, node->place->key, 8);
-	pack_number(packer,
-		    (node->unchecked ? NODE_FLAG_UNCHECKED : 0) |
-			    (node->acl != NO_ACL ? NODE_FLAG_ACL : 0) |
-			    (node->checked_at < node->place->changed_at
-				     ? NODE_FLAG_DIRECTORY_CHANGED
-				     : 0),
-		    1);
-	if (node->acl != NO_ACL)
-		pack_number(packer, node->acl, 2);
-	pack_number(packer, (uint64_t)node->checked_at, 8);
-	pack_number(packer, (uint64_t)node->seen_at, 8);
-	pack_number(packer, (uint64_t)node->stamped_by, 8);
+	pack_number(packer, SAVED_INODE, 1);
+	pack_number(packer, inode->export_index, 1);
+	pack_bytes(packer, inode->handle, inode->handle_size);
+	pack_number(packer, inode->dir->key, 8);
+	pack_number(
+		packer,
+		(inode->needs_revalidation ? SAVED_FLAG_NEEDS_REVALIDATION : 0) |
+			(inode->acl != NO_ACL ? SAVED_FLAG_HAS_ACL : 0) |
+			(inode->checked_at < inode->dir->changed_at ? SAVED_FLAG_DIR_CHANGED : 0),
+		1);
+	if (inode->acl != NO_ACL)
+		pack_number(packer, inode->acl, 2);
+	pack_number(packer, (uint64_t)inode->checked_at, 8);
+	pack_number(packer, (uint64_t)inode->seen_at, 8);
+	pack_number(packer, (uint64_t)inode->ctime_reached_at, 8);
 	pack_attributes(packer, &attributes);
-	pack_bytes(packer, extras->target, extras->target != NULL ? strlen(extras->target) + 1 : 0);
-	pack_number(packer, 1 + extras->grant_count, 1);
-	pack_grant(packer, users, node->grant);
-	for (uint32_t i = 0; i < extras->grant_count; i++)
-		pack_grant(packer, users, extras->grants[i]);
+	pack_bytes(packer, extras->symlink_target,
+		   extras->symlink_target != NULL ? strlen(extras->symlink_target) + 1 : 0);
+	pack_number(packer, 1 + extras->access_count, 1);
+	pack_access_entry(packer, users, inode->access);
+	for (uint32_t i = 0; i < extras->access_count; i++)
+		pack_access_entry(packer, users, extras->access[i]);
 }
 
 /* Without the memory, those names are left out. */
 static void
-remember_directory(struct saver *saver, const struct node *node)
+queue_dir(struct snapshot_writer *writer, const struct meta_inode *inode)
 {
-	nfs_fh3 handle = node_handle(node);
+	nfs_fh3 handle = inode_handle(inode);
 
-	if (saver->pending_count == saver->pending_room) {
-		size_t room = 2 * saver->pending_room + BUCKETS_A_STEP;
-		struct pending *pending = reallocarray(saver->pending, room, sizeof(*pending));
+	if (writer->pending_count == writer->pending_capacity) {
+		size_t capacity = 2 * writer->pending_capacity + BUCKETS_PER_LOCK;
+		struct pending_dir *pending =
+			reallocarray(writer->pending, capacity, sizeof(*pending));
 
 		if (pending == NULL)
 			return;
-		saver->pending = pending;
-		saver->pending_room = room;
+		writer->pending = pending;
+		writer->pending_capacity = capacity;
 	}
-	saver->pending[saver->pending_count].volume = saver->cache->volumes[node->volume];
-	handle_set(&saver->pending[saver->pending_count++].handle, &handle);
+	writer->pending[writer->pending_count].export = writer->cache->exports[inode->export_index];
+	handle_set(&writer->pending[writer->pending_count++].handle, &handle);
 }
 
 static void
-pack_names_head(struct packer *packer, const struct node *node)
+pack_names_header(struct packer *packer, const struct meta_inode *inode)
 {
 	pack_number(packer, SAVED_NAMES, 1);
-	pack_number(packer, node->volume, 1);
-	pack_bytes(packer, node->handle, node->handle_size);
-	pack_number(packer, (uint64_t)node->seen_at, 8);
+	pack_number(packer, inode->export_index, 1);
+	pack_bytes(packer, inode->handle, inode->handle_size);
+	pack_number(packer, (uint64_t)inode->seen_at, 8);
 }
 
 static void
-pack_name(struct packer *packer, const struct name *name)
+pack_name(struct packer *packer, const struct name_entry *name)
 {
 	pack_number(packer, SAVED_NAME, 1);
 	pack_number(packer, name->kind, 1);
@@ -176,13 +178,13 @@ pack_name(struct packer *packer, const struct name *name)
 static bool
 pack_some_names(struct packer *packer, const struct names *names, struct names_cursor *cursor)
 {
-	struct name name;
+	struct name_entry name;
 
-	for (int i = 0; i < NAMES_A_STEP; i++) {
+	for (int i = 0; i < NAMES_PER_LOCK; i++) {
 		if (!names_next(names, cursor, &name)) {
 			pack_number(packer, SAVED_NAMES_END, 1);
-			pack_number(packer, names->whole, 1);
-			pack_number(packer, (uint64_t)names->doubted_at, 8);
+			pack_number(packer, names->complete, 1);
+			pack_number(packer, (uint64_t)names->unverified_since, 8);
 			pack_number(packer, (uint64_t)names->read_at, 8);
 			pack_bytes(packer, names->verifier, sizeof(names->verifier));
 			return false;
@@ -194,116 +196,118 @@ pack_some_names(struct packer *packer, const struct names *names, struct names_c
 
 /* Names that change on the way get no end record, and the reader leaves them out. */
 static void
-save_names(struct saver *saver, const struct pending *directory)
+save_names(struct snapshot_writer *writer, const struct pending_dir *dir)
 {
-	struct names_cursor cursor = { .everything = true };
-	nfs_fh3 handle = handle_view(&directory->handle);
+	struct names_cursor cursor = { .include_unlisted = true };
+	nfs_fh3 handle = handle_view(&dir->handle);
 	uint64_t serial = 0;
 	int64_t seen_at = 0;
 
-	for (bool more = true; more && !*saver->stop; pack_breathe(&saver->packer)) {
-		struct spot spot = store_enter(directory->volume, &handle);
-		const struct node *node = spot.node;
+	for (bool more = true; more && !*writer->stop; pack_flush_if_full(&writer->packer)) {
+		struct locked_inode locked = icache_lock(dir->export, &handle);
+		const struct meta_inode *inode = locked.inode;
 		const struct names *names =
-			node != NULL && node->extras != NULL ? node->extras->names : NULL;
+			inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
 
 		if (names != NULL && serial == 0) {
 			serial = names->serial;
-			seen_at = node->seen_at;
-			pack_names_head(&saver->packer, node);
+			seen_at = inode->seen_at;
+			pack_names_header(&writer->packer, inode);
 		}
-		more = names != NULL && names->serial == serial && node->seen_at == seen_at &&
-		       pack_some_names(&saver->packer, names, &cursor);
-		store_leave(&spot);
+		more = names != NULL && names->serial == serial && inode->seen_at == seen_at &&
+		       pack_some_names(&writer->packer, names, &cursor);
+		icache_unlock(&locked);
 	}
 }
 
 static void
-pack_bucket(struct saver *saver, struct table_link *link)
+pack_bucket(struct snapshot_writer *writer, struct hashtable_item *item)
 {
-	for (; link != NULL; link = link->next) {
-		struct node *node = (struct node *)link;
+	for (; item != NULL; item = item->next) {
+		struct meta_inode *inode = (struct meta_inode *)item;
 
-		if (node_was_dropped(node))
+		if (inode_was_dropped(inode))
 			continue;
 		/* The next run knows nothing of the NAS's clock. */
-		node_update_age(node, saver->cache->volumes[node->volume]->clock, saver->begun_at);
-		pack_acl(saver, node);
-		pack_node(&saver->packer, &saver->cache->volumes[node->volume]->users, node);
-		if (node->extras != NULL && node->extras->names != NULL)
-			remember_directory(saver, node);
+		inode_update_age(inode, writer->cache->exports[inode->export_index]->clock,
+				 writer->begun_at);
+		pack_acl(writer, inode);
+		pack_inode(&writer->packer, &writer->cache->exports[inode->export_index]->users,
+			   inode);
+		if (inode->extras != NULL && inode->extras->names != NULL)
+			queue_dir(writer, inode);
 	}
 }
 
 static void
-save_shard(struct saver *saver, struct shard *shard)
+save_shard(struct snapshot_writer *writer, struct icache_shard *shard)
 {
 	bool more = true;
 
-	for (size_t bucket = 0; more && !*saver->stop && !saver->packer.failed;) {
-		size_t end = bucket + BUCKETS_A_STEP;
+	for (size_t bucket = 0; more && !*writer->stop && !writer->packer.failed;) {
+		size_t end = bucket + BUCKETS_PER_LOCK;
 
 		pthread_mutex_lock(&shard->lock);
-		for (; bucket < MIN(end, shard->nodes.size); bucket++)
-			pack_bucket(saver, shard->nodes.buckets[bucket]);
-		more = bucket < shard->nodes.size;
+		for (; bucket < MIN(end, shard->inodes.bucket_count); bucket++)
+			pack_bucket(writer, shard->inodes.buckets[bucket]);
+		more = bucket < shard->inodes.bucket_count;
 		pthread_mutex_unlock(&shard->lock);
-		pack_breathe(&saver->packer);
-		while (saver->pending_count > 0)
-			save_names(saver, &saver->pending[--saver->pending_count]);
+		pack_flush_if_full(&writer->packer);
+		while (writer->pending_count > 0)
+			save_names(writer, &writer->pending[--writer->pending_count]);
 	}
 }
 
 bool
 snapshot_write(struct metacache *cache, FILE *file, int64_t begun_at, const atomic_bool *stop)
 {
-	struct saver saver = {
+	struct snapshot_writer writer = {
 		.cache = cache, .packer.file = file, .stop = stop, .begun_at = begun_at
 	};
 
-	pack_head(&saver.packer, FORMAT_SNAPSHOT_MAGIC, begun_at);
-	pack_volumes(&saver.packer, cache);
-	for (size_t i = 0; i < cache->volume_count; i++)
-		users_begin_saving(&cache->volumes[i]->users);
-	for (size_t i = 0; i < STORE_SHARDS; i++)
-		save_shard(&saver, &cache->shards[i]);
-	free(saver.pending);
-	return pack_finish(&saver.packer);
+	pack_header(&writer.packer, SNAPSHOT_MAGIC, begun_at);
+	pack_exports(&writer.packer, cache);
+	for (size_t i = 0; i < cache->export_count; i++)
+		users_begin_saving(&cache->exports[i]->users);
+	for (size_t i = 0; i < ICACHE_SHARDS; i++)
+		save_shard(&writer, &cache->shards[i]);
+	free(writer.pending);
+	return pack_finish(&writer.packer);
 }
 
-struct sealer {
+struct seal_writer {
 	struct packer packer;
-	const struct volume *volume;
+	const struct meta_export *export;
 };
 
 static void
-pack_place(void *context, const struct place *place)
+pack_dir(void *context, const struct meta_dir *dir)
 {
-	struct sealer *sealer = context;
-	struct packer *packer = &sealer->packer;
+	struct seal_writer *writer = context;
+	struct packer *packer = &writer->packer;
 
-	pack_number(packer, SAVED_PLACE, 1);
-	pack_number(packer, sealer->volume->number, 1);
-	pack_number(packer, place->key, 8);
-	pack_number(packer, place->parent != NULL ? place->parent->key : 0, 8);
-	pack_bytes(packer, place->name, place->name != NULL ? strlen(place->name) : 0);
-	pack_number(packer, (uint64_t)place->refreshed_at, 8);
-	pack_number(packer, (uint64_t)place->dropped_at, 8);
-	pack_number(packer, (uint64_t)place->policy->ttl, 8);
-	pack_number(packer, (uint64_t)place->policy->dir_ttl, 8);
-	pack_breathe(packer);
+	pack_number(packer, SAVED_DIR, 1);
+	pack_number(packer, writer->export->index, 1);
+	pack_number(packer, dir->key, 8);
+	pack_number(packer, dir->parent != NULL ? dir->parent->key : 0, 8);
+	pack_bytes(packer, dir->name, dir->name != NULL ? strlen(dir->name) : 0);
+	pack_number(packer, (uint64_t)dir->refreshed_at, 8);
+	pack_number(packer, (uint64_t)dir->dropped_at, 8);
+	pack_number(packer, (uint64_t)dir->policy->ttl, 8);
+	pack_number(packer, (uint64_t)dir->policy->dir_ttl, 8);
+	pack_flush_if_full(packer);
 }
 
 static void
-pack_users(struct packer *packer, struct volume *volume)
+pack_users(struct packer *packer, struct meta_export *export)
 {
 	for (uint16_t number = 1; number <= USERS_MAX; number++) {
-		struct user user;
+		struct meta_user user;
 
-		if (!users_get_saved(&volume->users, number, &user))
+		if (!users_get_saved(&export->users, number, &user))
 			continue;
 		pack_number(packer, SAVED_USER, 1);
-		pack_number(packer, volume->number, 1);
+		pack_number(packer, export->index, 1);
 		pack_number(packer, number, 2);
 		pack_number(packer, user.anonymous, 1);
 		pack_number(packer, user.uid, 4);
@@ -311,47 +315,47 @@ pack_users(struct packer *packer, struct volume *volume)
 		pack_number(packer, user.group_count, 1);
 		for (uint32_t i = 0; i < user.group_count; i++)
 			pack_number(packer, user.groups[i], 4);
-		pack_breathe(packer);
+		pack_flush_if_full(packer);
 	}
 }
 
 static void
-pack_acl_refusal(struct packer *packer, struct volume *volume)
+pack_acl_unsupported(struct packer *packer, struct meta_export *export)
 {
 	struct rpc_status status;
-	int64_t at = acl_refusal_get(&volume->acl_refusal, &status);
+	int64_t at = acl_unsupported_get(&export->acl_unsupported, &status);
 
 	if (at == 0)
 		return;
-	pack_number(packer, SAVED_ACL_REFUSAL, 1);
-	pack_number(packer, volume->number, 1);
+	pack_number(packer, SAVED_ACL_UNSUPPORTED, 1);
+	pack_number(packer, export->index, 1);
 	pack_number(packer, (uint64_t)at, 8);
-	pack_number(packer, status.verdict, 1);
+	pack_number(packer, status.result, 1);
 	pack_number(packer, status.low, 4);
 	pack_number(packer, status.high, 4);
 }
 
 bool
-seal_write(struct metacache *cache, FILE *file, int64_t begun_at, int64_t now)
+snapshot_write_seal(struct metacache *cache, FILE *file, int64_t begun_at, int64_t now)
 {
-	struct sealer sealer = { .packer.file = file };
-	struct packer *packer = &sealer.packer;
+	struct seal_writer writer = { .packer.file = file };
+	struct packer *packer = &writer.packer;
 
-	pack_head(packer, FORMAT_SEAL_MAGIC, begun_at);
+	pack_header(packer, SNAPSHOT_SEAL_MAGIC, begun_at);
 	pack_number(packer, (uint64_t)now, 8);
-	pack_volumes(packer, cache);
-	for (size_t i = 0; i < STORE_SHARDS * STORE_GUARDS; i++) {
-		if (cache->shards[i / STORE_GUARDS].guards[i % STORE_GUARDS].changed_at >=
+	pack_exports(packer, cache);
+	for (size_t i = 0; i < ICACHE_SHARDS * ICACHE_TRACKERS; i++) {
+		if (cache->shards[i / ICACHE_TRACKERS].trackers[i % ICACHE_TRACKERS].changed_at >=
 		    begun_at) {
 			pack_number(packer, SAVED_CHANGED, 1);
 			pack_number(packer, i, 2);
 		}
 	}
-	for (size_t i = 0; i < cache->volume_count; i++) {
-		sealer.volume = cache->volumes[i];
-		pack_users(packer, cache->volumes[i]);
-		pack_acl_refusal(packer, cache->volumes[i]);
-		tree_visit(&cache->volumes[i]->tree, pack_place, &sealer);
+	for (size_t i = 0; i < cache->export_count; i++) {
+		writer.export = cache->exports[i];
+		pack_users(packer, cache->exports[i]);
+		pack_acl_unsupported(packer, cache->exports[i]);
+		dirtree_visit(&cache->exports[i]->tree, pack_dir, &writer);
 	}
 	return pack_finish(packer);
 }

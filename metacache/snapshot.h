@@ -16,18 +16,18 @@
 
 /* Both return false with errno set. When *stop turns true, the snapshot ends where it is. */
 bool snapshot_write(struct metacache *cache, FILE *file, int64_t begun_at, const atomic_bool *stop);
-bool seal_write(struct metacache *cache, FILE *file, int64_t begun_at, int64_t now);
+bool snapshot_write_seal(struct metacache *cache, FILE *file, int64_t begun_at, int64_t now);
 
-struct restorer;
+struct snapshot_reader;
 
 /* `now` is before the cache's first use. NULL if memory is short. */
-struct restorer *restorer_new(struct metacache *cache, int64_t now);
-void restorer_free(struct restorer *restorer);
+struct snapshot_reader *snapshot_reader_new(struct metacache *cache, int64_t now);
+void snapshot_reader_free(struct snapshot_reader *reader);
 
 /* Both return NULL, or what is wrong with the file. Read the seal before the cache's first use. */
-const char *restorer_read_seal(struct restorer *restorer, FILE *file);
+const char *snapshot_read_seal(struct snapshot_reader *reader, FILE *file);
 
 /* After a failure, what it has loaded has been dropped. */
-const char *restorer_read_snapshot(struct restorer *restorer, FILE *file, const atomic_bool *stop);
+const char *snapshot_read(struct snapshot_reader *reader, FILE *file, const atomic_bool *stop);
 
 #endif

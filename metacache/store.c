@@ -5,279 +5,283 @@
 #include <sys/param.h>
 
 /* Fewer names than this are soon listed again. */
-#define SMALL_DIRECTORY 256
+#define SMALL_DIR_NAMES 256
 
 uint64_t
-store_key(const nfs_fh3 *handle)
+icache_key(const nfs_fh3 *handle)
 {
 	return handle_hash(handle);
 }
 
 static uint64_t
-key_of(const struct table_link *link)
+hash_inode(const struct hashtable_item *item)
 {
-	nfs_fh3 handle = node_handle((const struct node *)link);
+	nfs_fh3 handle = inode_handle((const struct meta_inode *)item);
 
-	return store_key(&handle);
+	return icache_key(&handle);
 }
 
 bool
-node_was_dropped(const struct node *node)
+inode_was_dropped(const struct meta_inode *inode)
 {
-	return node->checked_at < node->place->dropped_at;
+	return inode->checked_at < inode->dir->dropped_at;
 }
 
 void
-store_remove(struct metacache *cache, struct shard *shard, struct node *node)
+icache_remove(struct metacache *cache, struct icache_shard *shard, struct meta_inode *inode)
 {
-	table_remove(&shard->nodes, &node->link, key_of(&node->link));
-	acls_release(&cache->acls, node_acl(node, &cache->acls));
-	node_free_extras(node, &cache->room);
-	place_release(&cache->volumes[node->volume]->tree, node->place);
-	room_give(node_tenant(node, &cache->room), node_cost(node->handle_size));
+	hashtable_remove(&shard->inodes, &inode->hash_item, hash_inode(&inode->hash_item));
+	acl_cache_release(&cache->acls, inode_acl(inode, &cache->acls));
+	inode_free_extras(inode, &cache->account);
+	dirtree_release(&cache->exports[inode->export_index]->tree, inode->dir);
+	mem_account_uncharge(inode_owner(inode, &cache->account), inode_cost(inode->handle_size));
 	cache->files--;
-	free(node);
+	free(inode);
 }
 
 /* The table takes the key's low bits, so the shard and guard take the high ones. */
-static struct spot
-lock_spot(struct volume *volume, uint64_t key)
+static struct locked_inode
+lock_shard(struct meta_export *export, uint64_t key)
 {
-	struct shard *shard = &volume->cache->shards[(key >> 56) % STORE_SHARDS];
+	struct icache_shard *shard = &export->cache->shards[(key >> 56) % ICACHE_SHARDS];
 
 	pthread_mutex_lock(&shard->lock);
-	return (struct spot){ .volume = volume,
-			      .room = &volume->cache->room,
-			      .key = key,
-			      .shard = shard,
-			      .guard = &shard->guards[(key >> 48) % STORE_GUARDS] };
+	return (struct locked_inode){ .export = export,
+				      .account = &export->cache->account,
+				      .key = key,
+				      .shard = shard,
+				      .tracker = &shard->trackers[(key >> 48) % ICACHE_TRACKERS] };
 }
 
 static void
-remove_node(struct spot *spot)
+remove_inode(struct locked_inode *locked)
 {
-	if (spot->node != NULL)
-		store_remove(spot->volume->cache, spot->shard, spot->node);
-	spot->node = NULL;
+	if (locked->inode != NULL)
+		icache_remove(locked->export->cache, locked->shard, locked->inode);
+	locked->inode = NULL;
 }
 
-struct spot
-store_enter(struct volume *volume, const nfs_fh3 *handle)
+struct locked_inode
+icache_lock(struct meta_export *export, const nfs_fh3 *handle)
 {
-	struct spot spot = lock_spot(volume, store_key(handle));
+	struct locked_inode locked = lock_shard(export, icache_key(handle));
 
-	spot.handle = *handle;
-	for (struct table_link *link = table_chain(&spot.shard->nodes, spot.key);
-	     link != NULL && spot.node == NULL; link = link->next) {
-		struct node *node = (struct node *)link;
-		nfs_fh3 own = node_handle(node);
+	locked.handle = *handle;
+	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, locked.key);
+	     item != NULL && locked.inode == NULL; item = item->next) {
+		struct meta_inode *inode = (struct meta_inode *)item;
+		nfs_fh3 candidate = inode_handle(inode);
 
-		if (node->volume == volume->number && handle_equal(&own, handle))
-			spot.node = node;
+		if (inode->export_index == export->index && handle_equal(&candidate, handle))
+			locked.inode = inode;
 	}
-	if (spot.node != NULL && node_was_dropped(spot.node))
-		remove_node(&spot);
-	return spot;
+	if (locked.inode != NULL && inode_was_dropped(locked.inode))
+		remove_inode(&locked);
+	return locked;
 }
 
-struct spot
-store_enter_directory(struct volume *volume, uint64_t key)
+struct locked_inode
+icache_lock_dir(struct meta_export *export, uint64_t key)
 {
-	struct spot spot = lock_spot(volume, key);
+	struct locked_inode locked = lock_shard(export, key);
 
-	for (struct table_link *link = table_chain(&spot.shard->nodes, key); link != NULL;
-	     link = link->next)
-		if (((struct node *)link)->volume == volume->number && key_of(link) == key)
-			spot.node = (struct node *)link;
-	return spot;
+	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, key);
+	     item != NULL; item = item->next)
+		if (((struct meta_inode *)item)->export_index == export->index &&
+		    hash_inode(item) == key)
+			locked.inode = (struct meta_inode *)item;
+	return locked;
 }
 
 void
-store_leave(struct spot *spot)
+icache_unlock(struct locked_inode *locked)
 {
-	pthread_mutex_unlock(&spot->shard->lock);
+	pthread_mutex_unlock(&locked->shard->lock);
 }
 
 bool
-spot_is_calm(const struct spot *spot, int64_t sent_at)
+icache_unchanged_since(const struct locked_inode *locked, int64_t sent_at)
 {
-	return spot->guard->changing == 0 && spot->guard->changed_at < sent_at;
+	return locked->tracker->mutations == 0 && locked->tracker->changed_at < sent_at;
 }
 
 /* Returns a hold, or NULL. */
-static struct place *
-first_place(struct spot *spot, ftype3 type, const struct whereabouts *where, int64_t found_at)
+static struct meta_dir *
+initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location *where,
+	    int64_t found_at)
 {
-	struct tree *tree = &spot->volume->tree;
-	struct place *place = where != NULL ? where->parent : &tree->limbo;
+	struct dirtree *tree = &locked->export->tree;
+	struct meta_dir *dir = where != NULL ? where->parent : &tree->disconnected;
 
 	/* An uncached directory is kept for its place, as a rule may begin below it. */
 	if (type != NF3DIR)
-		return place->policy->cache ? place_hold(place) : NULL;
+		return dir->policy->cache ? dirtree_hold(dir) : NULL;
 	if (where == NULL)
-		return tree_settle(tree, spot->key, NULL, NULL, 0, found_at);
-	return tree_settle(tree, spot->key, where->parent, where->name, where->size, found_at);
+		return dirtree_attach(tree, locked->key, NULL, NULL, 0, found_at);
+	return dirtree_attach(tree, locked->key, where->parent, where->name, where->size, found_at);
 }
 
-static struct node *
-allocate(struct spot *spot)
+static struct meta_inode *
+alloc_inode(struct locked_inode *locked)
 {
-	size_t size = spot->handle.data.data_len;
-	struct tenant tenant = { spot->room, !room_has_vacancy(spot->room) };
-	struct node *node;
+	size_t size = locked->handle.data.data_len;
+	struct mem_owner owner = { locked->account, !mem_account_can_protect(locked->account) };
+	struct meta_inode *inode;
 
-	if (!room_take(tenant, node_cost(size)))
+	if (!mem_account_charge(owner, inode_cost(size)))
 		return NULL;
-	node = calloc(1, offsetof(struct node, handle) + size);
-	if (node != NULL) {
-		node->volume = spot->volume->number;
-		node->guest = tenant.guest;
-		node->handle_size = (uint8_t)size;
-		memcpy(node->handle, spot->handle.data.data_val, size);
-		if (table_insert(&spot->shard->nodes, &node->link, spot->key, key_of))
-			return node;
+	inode = calloc(1, offsetof(struct meta_inode, handle) + size);
+	if (inode != NULL) {
+		inode->export_index = locked->export->index;
+		inode->probationary = owner.probationary;
+		inode->handle_size = (uint8_t)size;
+		memcpy(inode->handle, locked->handle.data.data_val, size);
+		if (hashtable_insert(&locked->shard->inodes, &inode->hash_item, locked->key,
+				     hash_inode))
+			return inode;
 	}
-	free(node);
-	room_give(tenant, node_cost(size));
+	free(inode);
+	mem_account_uncharge(owner, inode_cost(size));
 	return NULL;
 }
 
 static bool
-fits_a_node(const fattr3 *attributes)
+fits_in_inode(const fattr3 *attributes)
 {
 	return attributes->type >= NF3REG && attributes->type <= NF3FIFO &&
-	       (!type_is_device(attributes->type) || attributes->size == 0);
+	       (!ftype_is_device(attributes->type) || attributes->size == 0);
 }
 
 bool
-spot_create(struct spot *spot, const fattr3 *attributes, const struct whereabouts *where,
-	    int64_t sent_at, int64_t now)
+icache_create(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, int64_t sent_at, int64_t now)
 {
-	struct metacache *cache = spot->volume->cache;
-	struct place *place = fits_a_node(attributes)
-				      ? first_place(spot, attributes->type, where, sent_at)
-				      : NULL;
-	struct node *node;
+	struct metacache *cache = locked->export->cache;
+	struct meta_dir *dir = fits_in_inode(attributes)
+				       ? initial_dir(locked, attributes->type, where, sent_at)
+				       : NULL;
+	struct meta_inode *inode;
 
-	if (place == NULL)
+	if (dir == NULL)
 		return false;
-	node = allocate(spot);
-	if (node == NULL) {
-		place_release(&spot->volume->tree, place);
-		cache->crowded_at = now;
+	inode = alloc_inode(locked);
+	if (inode == NULL) {
+		dirtree_release(&locked->export->tree, dir);
+		cache->full_at = now;
 		return false;
 	}
-	node->place = place;
-	node_set_attributes(node, attributes);
-	node->checked_at = sent_at;
-	node->seen_at = node->stamped_by = now;
-	node->used_at = (uint32_t)(now / META_SECOND);
+	inode->dir = dir;
+	inode_set_attributes(inode, attributes);
+	inode->checked_at = sent_at;
+	inode->seen_at = inode->ctime_reached_at = now;
+	inode->used_at = (uint32_t)(now / META_SECOND);
 	cache->files++;
-	spot->node = node;
+	locked->inode = inode;
 	return true;
 }
 
 void
-spot_set_acl(struct spot *spot, struct kept_acl *kept)
+icache_set_acl(struct locked_inode *locked, struct cached_acl *cached)
 {
-	struct acls *acls = &spot->volume->cache->acls;
-	struct node *node = spot->node;
+	struct acl_cache *acls = &locked->export->cache->acls;
+	struct meta_inode *inode = locked->inode;
 
-	acls_release(acls, node_acl(node, acls));
-	node->acl = NO_ACL;
-	if (kept == NULL)
+	acl_cache_release(acls, inode_acl(inode, acls));
+	inode->acl = NO_ACL;
+	if (cached == NULL)
 		return;
-	if (kept->number == ACL_UNNUMBERED) {
-		if (node_extras(node, spot->room) == NULL) {
-			acls_release(acls, kept);
+	if (cached->number == ACL_UNNUMBERED) {
+		if (inode_get_extras(inode, locked->account) == NULL) {
+			acl_cache_release(acls, cached);
 			return;
 		}
-		node->extras->acl = kept;
+		inode->extras->acl = cached;
 	}
-	node->acl = kept->number;
+	inode->acl = cached->number;
 }
 
-const struct acl *
-spot_acl(const struct spot *spot)
+const struct acl_value *
+icache_acl(const struct locked_inode *locked)
 {
-	const struct kept_acl *kept = node_acl(spot->node, &spot->volume->cache->acls);
+	const struct cached_acl *cached = inode_acl(locked->inode, &locked->export->cache->acls);
 
-	return kept != NULL ? &kept->acl : NULL;
-}
-
-void
-spot_forget_answers(struct spot *spot)
-{
-	node_forget_answers(spot->node, spot->room);
-	spot_set_acl(spot, NULL);
+	return cached != NULL ? &cached->value : NULL;
 }
 
 void
-spot_forget_contents(struct spot *spot, int64_t now)
+icache_forget_access(struct locked_inode *locked)
 {
-	node_forget_contents(spot->node, spot->room, now);
-	spot_set_acl(spot, NULL);
+	inode_forget_access(locked->inode, locked->account);
+	icache_set_acl(locked, NULL);
+}
+
+void
+icache_forget_contents(struct locked_inode *locked, int64_t now)
+{
+	inode_forget_contents(locked->inode, locked->account, now);
+	icache_set_acl(locked, NULL);
 }
 
 static bool
-was_refreshed(const struct node *node)
+was_refreshed(const struct meta_inode *inode)
 {
-	return node->checked_at < node->place->refreshed_at;
+	return inode->checked_at < inode->dir->refreshed_at;
 }
 
 void
-spot_relocate(struct spot *spot, const struct whereabouts *where, bool keeps_other_names,
-	      int64_t found_at)
+icache_set_location(struct locked_inode *locked, const struct dir_location *where,
+		    bool keeps_other_names, int64_t found_at)
 {
-	struct tree *tree = &spot->volume->tree;
-	struct node *node = spot->node;
-	struct place *old = node->place, *place = where->parent;
+	struct dirtree *tree = &locked->export->tree;
+	struct meta_inode *inode = locked->inode;
+	struct meta_dir *old = inode->dir, *dir = where->parent;
 
-	if (node->type == NF3DIR) {
-		place_release(tree, tree_settle(tree, spot->key, place, where->name, where->size,
-						found_at));
+	if (inode->type == NF3DIR) {
+		dirtree_release(tree, dirtree_attach(tree, locked->key, dir, where->name,
+						     where->size, found_at));
 		return;
 	}
-	if (old == place || (keeps_other_names && node->torn))
+	if (old == dir || (keeps_other_names && inode->multi_rule))
 		return;
 	/* In limbo for want of any name, it has no other place that we know of. */
-	if (keeps_other_names && old != &tree->limbo)
-		place = tree_common_place(tree, old, place);
-	node->torn = place == &tree->limbo;
-	if (was_refreshed(node)) {
-		node->unchecked = true;
-		spot_forget_answers(spot);
+	if (keeps_other_names && old != &tree->disconnected)
+		dir = dirtree_hardlink_dir(tree, old, dir);
+	inode->multi_rule = dir == &tree->disconnected;
+	if (was_refreshed(inode)) {
+		inode->needs_revalidation = true;
+		icache_forget_access(locked);
 	}
-	node->place = place_hold(place);
-	place_release(tree, old);
+	inode->dir = dirtree_hold(dir);
+	dirtree_release(tree, old);
 }
 
 /* Gives up what can change while the version does not. On some NASes a directory's names can. */
 static void
-apply_refresh(struct spot *spot, int64_t now)
+apply_refresh(struct locked_inode *locked, int64_t now)
 {
-	spot_forget_answers(spot);
-	node_forget_names(spot->node, spot->room, now);
+	icache_forget_access(locked);
+	inode_forget_names(locked->inode, locked->account, now);
 }
 
 void
-spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at, int64_t now)
+icache_set_attributes(struct locked_inode *locked, const fattr3 *attributes, int64_t sent_at,
+		      int64_t now)
 {
-	struct node *node = spot->node;
+	struct meta_inode *inode = locked->inode;
 
-	if (nfstime_compare(attributes->ctime, node->ctime) != 0) {
-		nas_clock_note_change(spot->volume->clock, attributes, node->checked_at, now);
-		node->stamped_by = now;
-	} else if (nfstime_compare(attributes->mtime, node->mtime) != 0) {
+	if (nfstime_compare(attributes->ctime, inode->ctime) != 0) {
+		nas_clock_note_change(locked->export->clock, attributes, inode->checked_at, now);
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->mtime, inode->mtime) != 0) {
 		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
-			nas_clock_note_lagging_ctime(spot->volume->clock);
-		node->stamped_by = now;
-	} else if (nfstime_compare(attributes->atime, node->atime) > 0) {
-		nas_clock_note_access(spot->volume->clock, attributes, now);
+			nas_clock_note_lagging_ctime(locked->export->clock);
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->atime, inode->atime) > 0) {
+		nas_clock_note_access(locked->export->clock, attributes, now);
 	}
-	node_set_attributes(node, attributes);
-	node->checked_at = sent_at;
-	node_update_age(node, spot->volume->clock, now);
+	inode_set_attributes(inode, attributes);
+	inode->checked_at = sent_at;
+	inode_update_age(inode, locked->export->clock, now);
 }
 
 /*
@@ -285,184 +289,187 @@ spot_set_attributes(struct spot *spot, const fattr3 *attributes, int64_t sent_at
  * come to do so unseen until this version has settled.
  */
 static void
-note_unknown_change(const struct spot *spot, int64_t sent_at)
+note_dir_change(const struct locked_inode *locked, int64_t sent_at)
 {
-	const struct node *node = spot->node;
+	const struct meta_inode *inode = locked->inode;
 
-	if (node->type == NF3DIR)
-		node->place->changed_at =
-			MAX(sent_at, node->stamped_by + nas_clock_margin(spot->volume->clock,
-									 node->ctime, sent_at));
+	if (inode->type == NF3DIR)
+		inode->dir->changed_at = MAX(
+			sent_at, inode->ctime_reached_at + nas_clock_margin(locked->export->clock,
+									    inode->ctime, sent_at));
 }
 
 /* Two calls that overlap may be carried out in either order. */
 static bool
-is_outdated(const struct node *node, const fattr3 *attributes, int64_t sent_at)
+is_outdated(const struct meta_inode *inode, const fattr3 *attributes, int64_t sent_at)
 {
-	return sent_at <= MAX(node->checked_at, node->seen_at) &&
-	       nfstime_compare(attributes->ctime, node->ctime) <= 0;
+	return sent_at <= MAX(inode->checked_at, inode->seen_at) &&
+	       nfstime_compare(attributes->ctime, inode->ctime) <= 0;
 }
 
 bool
-spot_observe(struct spot *spot, const fattr3 *attributes, const struct whereabouts *where,
-	     int64_t sent_at, int64_t now)
+icache_update(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, int64_t sent_at, int64_t now)
 {
-	bool calm = spot_is_calm(spot, sent_at);
-	struct node *node = spot->node;
+	bool unchanged = icache_unchanged_since(locked, sent_at);
+	struct meta_inode *inode = locked->inode;
 	fattr3 known;
 
-	nas_clock_sample(spot->volume->clock, attributes, now);
-	if (node != NULL && calm && node->type != attributes->type)
-		remove_node(spot);
-	if (spot->node == NULL) {
-		if (!calm || !spot_create(spot, attributes, where, sent_at, now))
+	nas_clock_sample(locked->export->clock, attributes, now);
+	if (inode != NULL && unchanged && inode->type != attributes->type)
+		remove_inode(locked);
+	if (locked->inode == NULL) {
+		if (!unchanged || !icache_create(locked, attributes, where, sent_at, now))
 			return false;
-		node_update_age(spot->node, spot->volume->clock, now);
-		note_unknown_change(spot, sent_at);
+		inode_update_age(locked->inode, locked->export->clock, now);
+		note_dir_change(locked, sent_at);
 		return true;
 	}
 
-	known = node_attributes(node);
+	known = inode_attributes(inode);
 	if (!version_equal(&known, attributes)) {
-		if (!calm || is_outdated(node, attributes, sent_at)) {
+		if (!unchanged || is_outdated(inode, attributes, sent_at)) {
 			/* The client may have been shown a later state than ours. */
-			node->unchecked |= nfstime_compare(attributes->ctime, node->ctime) >= 0;
+			inode->needs_revalidation |=
+				nfstime_compare(attributes->ctime, inode->ctime) >= 0;
 			return false;
 		}
-		spot_invalidate(spot, now);
-	} else if (!calm || sent_at < node->place->refreshed_at) {
+		icache_invalidate(locked, now);
+	} else if (!unchanged || sent_at < inode->dir->refreshed_at) {
 		return false;
-	} else if (was_refreshed(node)) {
-		apply_refresh(spot, now);
+	} else if (was_refreshed(inode)) {
+		apply_refresh(locked, now);
 	}
-	if (node->unchecked || sent_at > node->checked_at) {
-		spot_set_attributes(spot, attributes, sent_at, now);
-		node->unchecked = false;
+	if (inode->needs_revalidation || sent_at > inode->checked_at) {
+		icache_set_attributes(locked, attributes, sent_at, now);
+		inode->needs_revalidation = false;
 	}
 	if (!version_equal(&known, attributes))
-		note_unknown_change(spot, sent_at);
+		note_dir_change(locked, sent_at);
 	if (where != NULL)
-		spot_relocate(spot, where, node->nlink > 1, sent_at);
+		icache_set_location(locked, where, inode->nlink > 1, sent_at);
 	return true;
 }
 
 void
-spot_doubt(struct spot *spot, int64_t now)
+icache_mark_for_revalidation(struct locked_inode *locked, int64_t now)
 {
-	spot->guard->changed_at = now;
-	if (spot->node == NULL)
+	locked->tracker->changed_at = now;
+	if (locked->inode == NULL)
 		return;
-	spot_forget_answers(spot);
-	spot->node->unchecked = true;
+	icache_forget_access(locked);
+	locked->inode->needs_revalidation = true;
 }
 
 void
-spot_invalidate(struct spot *spot, int64_t now)
+icache_invalidate(struct locked_inode *locked, int64_t now)
 {
-	spot->guard->changed_at = now;
-	if (spot->node == NULL)
+	locked->tracker->changed_at = now;
+	if (locked->inode == NULL)
 		return;
-	spot_forget_contents(spot, now);
-	spot->node->unchecked = true;
-	spot->node->seen_at = now;
+	icache_forget_contents(locked, now);
+	locked->inode->needs_revalidation = true;
+	locked->inode->seen_at = now;
 }
 
 void
-spot_forget(struct spot *spot, int64_t now)
+icache_forget(struct locked_inode *locked, int64_t now)
 {
-	spot->guard->changed_at = now;
-	remove_node(spot);
+	locked->tracker->changed_at = now;
+	remove_inode(locked);
 }
 
 void
-node_update_age(struct node *node, struct nas_clock *clock, int64_t now)
+inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t now)
 {
-	fattr3 attributes = node_attributes(node);
+	fattr3 attributes = inode_attributes(inode);
 	int64_t age = nas_clock_age(clock, &attributes, now);
 
 	if (age > 0)
-		node->stamped_by = MIN(node->stamped_by, MAX(now - age, 1));
+		inode->ctime_reached_at = MIN(inode->ctime_reached_at, MAX(now - age, 1));
 }
 
 int64_t
-spot_checked_at(const struct spot *spot)
+icache_checked_at(const struct locked_inode *locked)
 {
-	const struct node *node = spot->node;
+	const struct meta_inode *inode = locked->inode;
 
-	if (node == NULL || node->unchecked || spot->guard->changing > 0 || was_refreshed(node))
+	if (inode == NULL || inode->needs_revalidation || locked->tracker->mutations > 0 ||
+	    was_refreshed(inode))
 		return 0;
-	return node->checked_at;
+	return inode->checked_at;
 }
 
 static bool
-is_within_trust(const struct node *node, int64_t since_check)
+within_attr_timeout(const struct meta_inode *inode, int64_t since_check)
 {
-	return since_check <
-	       policy_trust(node->place->policy, node->type, node->checked_at - node->stamped_by);
+	return since_check < policy_attr_timeout(inode->dir->policy, inode->type,
+						 inode->checked_at - inode->ctime_reached_at);
 }
 
 bool
-spot_trusted(const struct spot *spot, int64_t now)
+icache_attrs_valid(const struct locked_inode *locked, int64_t now)
 {
-	struct node *node = spot->node;
+	struct meta_inode *inode = locked->inode;
 	int64_t since_check;
 
-	if (spot_checked_at(spot) == 0 || !node->place->policy->cache)
+	if (icache_checked_at(locked) == 0 || !inode->dir->policy->cache)
 		return false;
 	/* Another thread's clock may be a moment ahead. */
-	since_check = MAX(now - node->checked_at, 0);
-	if (since_check >= MIN(spot->volume->trust_limit, node->place->policy->ttl))
+	since_check = MAX(now - inode->checked_at, 0);
+	if (since_check >= MIN(locked->export->max_ttl, inode->dir->policy->ttl))
 		return false;
-	if (is_within_trust(node, since_check))
+	if (within_attr_timeout(inode, since_check))
 		return true;
-	node_update_age(node, spot->volume->clock, now);
-	return is_within_trust(node, since_check);
+	inode_update_age(inode, locked->export->clock, now);
+	return within_attr_timeout(inode, since_check);
 }
 
 static bool
-names_have_expired(const struct names *names, const struct policy *policy, int64_t now)
+names_have_expired(const struct names *names, const struct meta_policy *policy, int64_t now)
 {
 	/* On some NASes a directory's times do not move when its names change. */
 	if (MAX(now - names->read_at, 0) >= policy->ttl)
 		return true;
-	return names->doubted_at != 0 && names->listed < SMALL_DIRECTORY &&
-	       MAX(now - names->doubted_at, 0) >= policy_directory_trust(policy);
+	return names->unverified_since != 0 && names->listed_count < SMALL_DIR_NAMES &&
+	       MAX(now - names->unverified_since, 0) >= policy_dir_timeout(policy);
 }
 
 struct names *
-spot_names(struct spot *spot, int64_t now)
+icache_names(struct locked_inode *locked, int64_t now)
 {
-	struct node *node = spot->node;
-	struct names *names = node != NULL && node->extras != NULL ? node->extras->names : NULL;
+	struct meta_inode *inode = locked->inode;
+	struct names *names = inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
 
-	if (names == NULL || !names_have_expired(names, node->place->policy, now))
+	if (names == NULL || !names_have_expired(names, inode->dir->policy, now))
 		return names;
-	node_forget_names(node, spot->room, now);
+	inode_forget_names(inode, locked->account, now);
 	return NULL;
 }
 
 bool
-spot_is_settled(const struct spot *spot, int64_t read_at)
+icache_is_settled(const struct locked_inode *locked, int64_t read_at)
 {
-	struct node *node = spot->node;
-	int64_t margin = nas_clock_margin(spot->volume->clock, node->ctime, read_at);
+	struct meta_inode *inode = locked->inode;
+	int64_t margin = nas_clock_margin(locked->export->clock, inode->ctime, read_at);
 
-	if (read_at - node->stamped_by < margin)
-		node_update_age(node, spot->volume->clock, read_at);
-	return read_at - node->stamped_by >= margin;
+	if (read_at - inode->ctime_reached_at < margin)
+		inode_update_age(inode, locked->export->clock, read_at);
+	return read_at - inode->ctime_reached_at >= margin;
 }
 
 bool
-spot_may_keep_names(const struct spot *spot, int64_t read_at)
+icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
 {
 	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
-	return spot_is_settled(spot, read_at) ||
-	       policy_directory_trust(spot->node->place->policy) == META_FOREVER;
+	return icache_is_settled(locked, read_at) ||
+	       policy_dir_timeout(locked->inode->dir->policy) == META_FOREVER;
 }
 
 bool
-spot_may_keep_acl(const struct spot *spot, int64_t read_at)
+icache_may_cache_acl(const struct locked_inode *locked, int64_t read_at)
 {
 	/* As for names. Where `ttl` is forever, no answer about permissions expires either. */
-	return spot_is_settled(spot, read_at) || spot->node->place->policy->ttl == META_FOREVER;
+	return icache_is_settled(locked, read_at) ||
+	       locked->inode->dir->policy->ttl == META_FOREVER;
 }

@@ -3,74 +3,76 @@
 #include <stdlib.h>
 
 static bool
-add_bucket(struct table *table)
+add_bucket(struct hashtable *table)
 {
-	size_t size = table->size;
+	size_t size = table->bucket_count;
 
 	if ((size & (size - 1)) == 0) {
-		struct table_link **buckets = reallocarray(table->buckets, size > 0 ? 2 * size : 1,
-							   sizeof(struct table_link *));
+		struct hashtable_item **buckets = reallocarray(
+			table->buckets, size > 0 ? 2 * size : 1, sizeof(struct hashtable_item *));
 
 		if (buckets == NULL)
 			return false;
 		table->buckets = buckets;
 	}
-	table->buckets[table->size++] = NULL;
+	table->buckets[table->bucket_count++] = NULL;
 	return true;
 }
 
 static void
-push(struct table *table, struct table_link *link, uint64_t hash)
+add_to_bucket(struct hashtable *table, struct hashtable_item *item, uint64_t hash)
 {
-	struct table_link **bucket = &table->buckets[table_bucket(hash, table->size)];
+	struct hashtable_item **bucket =
+		&table->buckets[hashtable_bucket(hash, table->bucket_count)];
 
-	link->next = *bucket;
-	*bucket = link;
+	item->next = *bucket;
+	*bucket = item;
 }
 
 static void
-grow(struct table *table, table_hasher *hasher)
+grow(struct hashtable *table, hashtable_hash_fn *hash_fn)
 {
-	struct table_link *link, *next;
+	struct hashtable_item *item, *next;
 	size_t parent;
 
-	if (!add_bucket(table) || table->size == 1)
+	if (!add_bucket(table) || table->bucket_count == 1)
 		return;
-	parent = table_parent_bucket(table->size - 1);
-	link = table->buckets[parent];
+	parent = hashtable_parent_bucket(table->bucket_count - 1);
+	item = table->buckets[parent];
 	table->buckets[parent] = NULL;
-	for (; link != NULL; link = next) {
-		next = link->next;
-		push(table, link, hasher(link));
+	for (; item != NULL; item = next) {
+		next = item->next;
+		add_to_bucket(table, item, hash_fn(item));
 	}
 }
 
 bool
-table_insert(struct table *table, struct table_link *link, uint64_t hash, table_hasher *hasher)
+hashtable_insert(struct hashtable *table, struct hashtable_item *item, uint64_t hash,
+		 hashtable_hash_fn *hash_fn)
 {
-	if (table->count >= table->size)
-		grow(table, hasher);
-	if (table->size == 0)
+	if (table->count >= table->bucket_count)
+		grow(table, hash_fn);
+	if (table->bucket_count == 0)
 		return false;
-	push(table, link, hash);
+	add_to_bucket(table, item, hash);
 	table->count++;
 	return true;
 }
 
 void
-table_remove(struct table *table, struct table_link *link, uint64_t hash)
+hashtable_remove(struct hashtable *table, struct hashtable_item *item, uint64_t hash)
 {
-	struct table_link **at = &table->buckets[table_bucket(hash, table->size)];
+	struct hashtable_item **at = &table->buckets[hashtable_bucket(hash, table->bucket_count)];
 
-	while (*at != link)
+	while (*at != item)
 		at = &(*at)->next;
-	*at = link->next;
+	*at = item->next;
 	table->count--;
 }
 
 void
-table_clear(struct table *table)
+hashtable_clear(struct hashtable *table)
 {
 	free(table->buckets);
-	*table = (struct table){ 0 };
+	*table = (struct hashtable){ 0 };
 }

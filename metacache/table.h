@@ -10,24 +10,24 @@
 #include <stdint.h>
 
 /* What the buckets take for each item, at most. */
-#define TABLE_ITEM_COST 16
+#define HASHTABLE_ITEM_COST 16
 
-struct table_link {
-	struct table_link *next;
+struct hashtable_item {
+	struct hashtable_item *next;
 };
 
 /* All zeros is an empty table. */
-struct table {
-	struct table_link **buckets;
-	size_t size; /* buckets in use; an item only ever moves to a higher one */
+struct hashtable {
+	struct hashtable_item **buckets;
+	size_t bucket_count; /* buckets in use; an item only ever moves to a higher one */
 	size_t count;
 };
 
-typedef uint64_t table_hasher(const struct table_link *link);
+typedef uint64_t hashtable_hash_fn(const struct hashtable_item *item);
 
 /* The bucket of a hash among `size`, which is not 0. */
 static inline size_t
-table_bucket(uint64_t hash, size_t size)
+hashtable_bucket(uint64_t hash, size_t size)
 {
 	size_t mask = SIZE_MAX >> __builtin_clzl(size), bucket = hash & mask;
 
@@ -36,24 +36,25 @@ table_bucket(uint64_t hash, size_t size)
 
 /* The bucket that gives up items when bucket `size` is added. */
 static inline size_t
-table_parent_bucket(size_t size)
+hashtable_parent_bucket(size_t size)
 {
 	return size & (SIZE_MAX >> __builtin_clzl(size) >> 1);
 }
 
 /* The first of the items that may have this hash. */
-static inline struct table_link *
-table_chain(const struct table *table, uint64_t hash)
+static inline struct hashtable_item *
+hashtable_chain(const struct hashtable *table, uint64_t hash)
 {
-	return table->size > 0 ? table->buckets[table_bucket(hash, table->size)] : NULL;
+	return table->bucket_count > 0 ? table->buckets[hashtable_bucket(hash, table->bucket_count)]
+				       : NULL;
 }
 
 /* Returns false if memory is short. */
-bool table_insert(struct table *table, struct table_link *link, uint64_t hash,
-		  table_hasher *hasher);
-void table_remove(struct table *table, struct table_link *link, uint64_t hash);
+bool hashtable_insert(struct hashtable *table, struct hashtable_item *item, uint64_t hash,
+		      hashtable_hash_fn *hash_fn);
+void hashtable_remove(struct hashtable *table, struct hashtable_item *item, uint64_t hash);
 
 /* Frees the buckets, and not the items. */
-void table_clear(struct table *table);
+void hashtable_clear(struct hashtable *table);
 
 #endif

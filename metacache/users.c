@@ -7,10 +7,10 @@
 #include "metacache/metacache.h"
 
 /* A user lies in one of so many slots from its hash on, and replaces the least recently used. */
-#define WINDOW 64
+#define PROBE_WINDOW 64
 
-#define SHARE_OF_ROOM 16
-#define USER_WORDS (sizeof(struct user) / sizeof(uint32_t))
+#define MEMORY_DIVISOR 16
+#define USER_WORDS (sizeof(struct meta_user) / sizeof(uint32_t))
 
 struct user_entry {
 	/* The value of users->additions when the owner came, or 0 while the owner is changing. */
@@ -21,40 +21,41 @@ struct user_entry {
 	_Atomic uint32_t words[USER_WORDS];
 };
 
-static struct tenant
-tenant_of(const struct users *users)
+static struct mem_owner
+users_owner(const struct users *users)
 {
-	return (struct tenant){ users->room, true };
+	return (struct mem_owner){ users->account, true };
 }
 
 void
-users_init(struct users *users, struct room *room)
+users_init(struct users *users, struct mem_account *account)
 {
-	uint64_t affordable = room->limit / SHARE_OF_ROOM / room_cost(sizeof(struct user_entry));
+	uint64_t affordable =
+		account->limit / MEMORY_DIVISOR / mem_account_cost(sizeof(struct user_entry));
 
 	pthread_mutex_init(&users->lock, NULL);
-	users->room = room;
-	users->slot_count = (unsigned)MIN(MAX(affordable, WINDOW), USERS_MAX);
+	users->account = account;
+	users->capacity = (unsigned)MIN(MAX(affordable, PROBE_WINDOW), USERS_MAX);
 }
 
 void
 users_clear(struct users *users)
 {
-	for (size_t i = 0; i < users->slot_count; i++)
-		if (users->slots[i] != NULL)
-			room_resize(tenant_of(users), users->slots[i], sizeof(struct user_entry),
-				    0);
+	for (size_t i = 0; i < users->capacity; i++)
+		if (users->entries[i] != NULL)
+			mem_account_realloc(users_owner(users), users->entries[i],
+					    sizeof(struct user_entry), 0);
 	pthread_mutex_destroy(&users->lock);
 }
 
-struct user
-user_of(const struct credential *credential)
+struct meta_user
+users_key(const struct credential *credential)
 {
-	struct user user = { credential->anonymous,
-			     credential->uid,
-			     credential->gid,
-			     credential->group_count,
-			     { 0 } };
+	struct meta_user user = { credential->anonymous,
+				  credential->uid,
+				  credential->gid,
+				  credential->group_count,
+				  { 0 } };
 
 	for (uint32_t i = 0; i < user.group_count; i++) {
 		uint32_t at = i;
@@ -67,15 +68,15 @@ user_of(const struct credential *credential)
 }
 
 static size_t
-first_slot(const struct users *users, const struct user *user)
+first_index(const struct users *users, const struct meta_user *user)
 {
-	return (XXH3_64bits(user, sizeof(*user)) >> 32) * users->slot_count >> 32;
+	return (XXH3_64bits(user, sizeof(*user)) >> 32) * users->capacity >> 32;
 }
 
 static size_t
-next_slot(const struct users *users, size_t slot)
+next_index(const struct users *users, size_t index)
 {
-	return slot + 1 < users->slot_count ? slot + 1 : 0;
+	return index + 1 < users->capacity ? index + 1 : 0;
 }
 
 /* The second look at the serial shows that all that was read belongs to one owner. */
@@ -92,63 +93,63 @@ entry_matches(const struct user_entry *entry, const uint32_t *words, uint32_t se
 
 /* Finds the user only if it has been served in that second or later. */
 static uint16_t
-find(const struct users *users, const struct user *user, uint32_t served_at)
+find(const struct users *users, const struct meta_user *user, uint32_t served_at)
 {
-	size_t slot = first_slot(users, user);
+	size_t index = first_index(users, user);
 	uint32_t words[USER_WORDS];
 	struct user_entry *entry;
 
 	memcpy(words, user, sizeof(words));
-	for (unsigned i = 0; i < WINDOW && (entry = users->slots[slot]) != NULL; i++) {
+	for (unsigned i = 0; i < PROBE_WINDOW && (entry = users->entries[index]) != NULL; i++) {
 		if (entry_matches(entry, words, served_at)) {
 			if (entry->used_at != users->additions)
 				entry->used_at = users->additions;
-			return (uint16_t)(slot + 1);
+			return (uint16_t)(index + 1);
 		}
-		slot = next_slot(users, slot);
+		index = next_index(users, index);
 	}
 	return NO_USER;
 }
 
 uint16_t
-users_find(const struct users *users, const struct user *user)
+users_find(const struct users *users, const struct meta_user *user)
 {
 	return find(users, user, 0);
 }
 
 static bool
-fill_slot(struct users *users, size_t slot)
+alloc_entry(struct users *users, size_t index)
 {
-	struct user_entry *entry = room_resize(tenant_of(users), NULL, 0, sizeof(*entry));
+	struct user_entry *entry = mem_account_realloc(users_owner(users), NULL, 0, sizeof(*entry));
 
 	if (entry != NULL)
-		users->slots[slot] = memset(entry, 0, sizeof(*entry));
+		users->entries[index] = memset(entry, 0, sizeof(*entry));
 	return entry != NULL;
 }
 
 /* Returns a new number if there is room for one, or else the least recently used, if any. */
 static uint16_t
-choose_number(struct users *users, const struct user *user)
+choose_number(struct users *users, const struct meta_user *user)
 {
-	size_t slot = first_slot(users, user);
+	size_t index = first_index(users, user);
 	uint64_t oldest_use = UINT64_MAX;
 	uint16_t oldest = NO_USER;
 
-	for (unsigned i = 0; i < WINDOW; i++, slot = next_slot(users, slot)) {
-		const struct user_entry *entry = users->slots[slot];
+	for (unsigned i = 0; i < PROBE_WINDOW; i++, index = next_index(users, index)) {
+		const struct user_entry *entry = users->entries[index];
 
 		if (entry == NULL)
-			return fill_slot(users, slot) ? (uint16_t)(slot + 1) : oldest;
+			return alloc_entry(users, index) ? (uint16_t)(index + 1) : oldest;
 		if (entry->used_at < oldest_use) {
 			oldest_use = entry->used_at;
-			oldest = (uint16_t)(slot + 1);
+			oldest = (uint16_t)(index + 1);
 		}
 	}
 	return oldest;
 }
 
 static void
-set_owner(struct users *users, struct user_entry *entry, const struct user *user)
+assign_entry(struct users *users, struct user_entry *entry, const struct meta_user *user)
 {
 	uint32_t words[USER_WORDS];
 
@@ -162,7 +163,7 @@ set_owner(struct users *users, struct user_entry *entry, const struct user *user
 }
 
 uint16_t
-users_add(struct users *users, const struct user *user, int64_t now)
+users_add(struct users *users, const struct meta_user *user, int64_t now)
 {
 	uint32_t second = (uint32_t)(now / META_SECOND);
 	uint16_t number = find(users, user, second);
@@ -172,9 +173,9 @@ users_add(struct users *users, const struct user *user, int64_t now)
 	pthread_mutex_lock(&users->lock);
 	number = users_find(users, user);
 	if (number == NO_USER && (number = choose_number(users, user)) != NO_USER)
-		set_owner(users, users->slots[number - 1], user);
-	if (number != NO_USER && users->slots[number - 1]->served_at < second)
-		users->slots[number - 1]->served_at = second;
+		assign_entry(users, users->entries[number - 1], user);
+	if (number != NO_USER && users->entries[number - 1]->served_at < second)
+		users->entries[number - 1]->served_at = second;
 	pthread_mutex_unlock(&users->lock);
 	return number;
 }
@@ -182,7 +183,7 @@ users_add(struct users *users, const struct user *user, int64_t now)
 uint32_t
 users_since(const struct users *users, uint16_t number)
 {
-	return number != NO_USER ? users->slots[number - 1]->since : 0;
+	return number != NO_USER ? users->entries[number - 1]->since : 0;
 }
 
 void
@@ -194,9 +195,9 @@ users_begin_saving(struct users *users)
 }
 
 bool
-users_get_saved(struct users *users, uint16_t number, struct user *user)
+users_get_saved(struct users *users, uint16_t number, struct meta_user *user)
 {
-	const struct user_entry *entry = users->slots[number - 1];
+	const struct user_entry *entry = users->entries[number - 1];
 	uint32_t words[USER_WORDS];
 	bool saved;
 

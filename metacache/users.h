@@ -19,7 +19,7 @@
 
 #define NO_USER 0
 
-struct user {
+struct meta_user {
 	uint32_t anonymous, uid, gid, group_count;
 	uint32_t groups[CREDENTIAL_MAX_GROUPS]; /* sorted, and then zeros */
 };
@@ -27,24 +27,24 @@ struct user {
 /* A user's number is its slot plus one. Slots are read without the lock, and never emptied. */
 struct users {
 	pthread_mutex_t lock;
-	struct room *room;
-	unsigned slot_count;
+	struct mem_account *account;
+	unsigned capacity;
 	_Atomic uint64_t additions;
 	uint64_t additions_before_saving;
-	_Atomic(struct user_entry *) slots[USERS_MAX];
+	_Atomic(struct user_entry *) entries[USERS_MAX];
 };
 
 /* The rest must be zeros. The table takes at most a sixteenth of the room's present limit. */
-void users_init(struct users *users, struct room *room);
+void users_init(struct users *users, struct mem_account *account);
 void users_clear(struct users *users);
 
-struct user user_of(const struct credential *credential);
+struct meta_user users_key(const struct credential *credential);
 
 /* May return NO_USER. */
-uint16_t users_find(const struct users *users, const struct user *user);
+uint16_t users_find(const struct users *users, const struct meta_user *user);
 
 /* The number may be used for grants dated `now` or earlier. Returns NO_USER for lack of room. */
-uint16_t users_add(struct users *users, const struct user *user, int64_t now);
+uint16_t users_add(struct users *users, const struct meta_user *user, int64_t now);
 
 /* A grant under this number that is from an earlier second belongs to an earlier owner. */
 uint32_t users_since(const struct users *users, uint16_t number);
@@ -53,6 +53,6 @@ uint32_t users_since(const struct users *users, uint16_t number);
 void users_begin_saving(struct users *users);
 
 /* Returns false if the number has no owner, or has changed owners since users_begin_saving(). */
-bool users_get_saved(struct users *users, uint16_t number, struct user *user);
+bool users_get_saved(struct users *users, uint16_t number, struct meta_user *user);
 
 #endif

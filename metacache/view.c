@@ -5,109 +5,111 @@
 #include "metacache/evict.h"
 
 /* Calls on the same shard wait meanwhile. */
-#define MAX_SEARCHED 2048
+#define MAX_NAMES_SEARCHED 2048
 
 void
-metacache_view(struct volume *volume, const nfs_fh3 *file, const struct credential *caller,
+metacache_view(struct meta_export *export, const nfs_fh3 *file, const struct credential *caller,
 	       int64_t at, struct file_view *view)
 {
 	uint16_t user = NO_USER;
-	const struct policy *policy;
-	const struct node *node;
-	struct spot spot;
+	const struct meta_policy *policy;
+	const struct meta_inode *inode;
+	struct locked_inode locked;
 
-	spot = store_enter(volume, file);
+	locked = icache_lock(export, file);
 	if (caller != NULL) {
-		struct user reader = user_of(caller);
+		struct meta_user reader = users_key(caller);
 
-		user = users_find(&volume->users, &reader);
+		user = users_find(&export->users, &reader);
 	}
-	node = spot.node;
-	policy = node != NULL ? node->place->policy : volume->tree.limbo.policy;
-	*view = (struct file_view){ .cached =
-					    policy->cache && (node == NULL || node->type == NF3REG),
-				    .known = node != NULL,
+	inode = locked.inode;
+	policy = inode != NULL ? inode->dir->policy : export->tree.disconnected.policy;
+	*view = (struct file_view){ .cacheable = policy->cache &&
+						 (inode == NULL || inode->type == NF3REG),
+				    .known = inode != NULL,
 				    .no_ttl = policy->ttl == 0,
-				    .changing = spot.guard->changing > 0 };
-	if (node != NULL && view->cached) {
-		view->attributes = node_attributes(node);
-		view->trusted = spot_trusted(&spot, at);
-		view->checked_at = spot_checked_at(&spot);
-		view->readable = grant_allows(
-			node_grant(node, &volume->users, user, policy_answer_life(policy), at),
-			DEED_READ);
-		view->settled = spot_is_settled(&spot, at);
-		view->margin = nas_clock_margin(volume->clock, node->ctime, at);
-		view->rule = tree_rule_number(&volume->tree, policy);
-		view->directory = node->place->key;
-		view->lineage = place_lineage(node->place);
+				    .mutating = locked.tracker->mutations > 0 };
+	if (inode != NULL && view->cacheable) {
+		view->attributes = inode_attributes(inode);
+		view->attrs_valid = icache_attrs_valid(&locked, at);
+		view->checked_at = icache_checked_at(&locked);
+		view->readable =
+			access_entry_allows(inode_get_access(inode, &export->users, user,
+							     policy_access_ttl(policy), at),
+					    META_PERM_READ);
+		view->settled = icache_is_settled(&locked, at);
+		view->margin = nas_clock_margin(export->clock, inode->ctime, at);
+		view->rule = dirtree_rule_number(&export->tree, policy);
+		view->dir_key = inode->dir->key;
+		view->digest = dirtree_digest(inode->dir);
 		if (caller != NULL)
-			evict_note_use(&spot, at);
+			icache_touch(&locked, at);
 	}
-	store_leave(&spot);
+	icache_unlock(&locked);
 }
 
 bool
-metacache_find_directory(struct volume *volume, uint64_t key, struct handle *directory)
+metacache_find_dir(struct meta_export *export, uint64_t key, struct handle *dir)
 {
-	struct spot spot = store_enter_directory(volume, key);
-	bool found = spot.node != NULL && spot.node->type == NF3DIR;
+	struct locked_inode locked = icache_lock_dir(export, key);
+	bool found = locked.inode != NULL && locked.inode->type == NF3DIR;
 
 	if (found) {
-		nfs_fh3 handle = node_handle(spot.node);
+		nfs_fh3 handle = inode_handle(locked.inode);
 
-		handle_set(directory, &handle);
+		handle_set(dir, &handle);
 	}
-	store_leave(&spot);
+	icache_unlock(&locked);
 	return found;
 }
 
-struct lineage
-metacache_lineage(struct volume *volume, const nfs_fh3 *directory)
+struct path_digest
+metacache_dir_digest(struct meta_export *export, const nfs_fh3 *dir)
 {
-	struct place *place = tree_find(&volume->tree, store_key(directory));
-	struct lineage lineage = LINEAGE_UNKNOWN;
+	struct meta_dir *tree_dir = dirtree_find(&export->tree, icache_key(dir));
+	struct path_digest digest = PATH_DIGEST_UNKNOWN;
 
-	if (place != NULL) {
-		lineage = place_lineage(place);
-		place_release(&volume->tree, place);
+	if (tree_dir != NULL) {
+		digest = dirtree_digest(tree_dir);
+		dirtree_release(&export->tree, tree_dir);
 	}
-	return lineage;
+	return digest;
 }
 
 bool
-metacache_locate(struct volume *volume, const nfs_fh3 *handle, struct lineage *lineage,
-		 uint64_t *directory)
+metacache_locate(struct meta_export *export, const nfs_fh3 *handle, struct path_digest *digest,
+		 uint64_t *dir)
 {
-	struct spot spot = store_enter(volume, handle);
-	bool cached = spot.node != NULL && spot.node->place->policy->cache;
+	struct locked_inode locked = icache_lock(export, handle);
+	bool cached = locked.inode != NULL && locked.inode->dir->policy->cache;
 
-	if (spot.node != NULL) {
-		*lineage = place_lineage(spot.node->place);
-		*directory = spot.node->place->key;
+	if (locked.inode != NULL) {
+		*digest = dirtree_digest(locked.inode->dir);
+		*dir = locked.inode->dir->key;
 	}
-	store_leave(&spot);
+	icache_unlock(&locked);
 	return cached;
 }
 
 bool
-metacache_path(struct volume *volume, uint64_t directory, char *path, size_t size)
+metacache_dir_path(struct meta_export *export, uint64_t dir, char *path, size_t size)
 {
-	return tree_path(&volume->tree, directory, path, size);
+	return dirtree_path(&export->tree, dir, path, size);
 }
 
 bool
-metacache_name(struct volume *volume, uint64_t directory, const nfs_fh3 *file, char *name,
-	       size_t size)
+metacache_find_name(struct meta_export *export, uint64_t dir, const nfs_fh3 *file, char *name,
+		    size_t size)
 {
-	struct spot spot = store_enter_directory(volume, directory);
-	const struct names *names =
-		spot.node != NULL && spot.node->extras != NULL ? spot.node->extras->names : NULL;
-	struct names_cursor cursor = { .everything = true };
-	struct name entry;
+	struct locked_inode locked = icache_lock_dir(export, dir);
+	const struct names *names = locked.inode != NULL && locked.inode->extras != NULL
+					    ? locked.inode->extras->names
+					    : NULL;
+	struct names_cursor cursor = { .include_unlisted = true };
+	struct name_entry entry;
 	bool found = false;
 
-	for (unsigned i = 0; names != NULL && !found && i < MAX_SEARCHED; i++) {
+	for (unsigned i = 0; names != NULL && !found && i < MAX_NAMES_SEARCHED; i++) {
 		if (!names_next(names, &cursor, &entry))
 			break;
 		found = entry.size < size && handle_equal(&entry.handle, file);
@@ -116,6 +118,6 @@ metacache_name(struct volume *volume, uint64_t directory, const nfs_fh3 *file, c
 		memcpy(name, entry.text, entry.size);
 		name[entry.size] = '\0';
 	}
-	store_leave(&spot);
+	icache_unlock(&locked);
 	return found;
 }

@@ -9,23 +9,23 @@ static const uint32_t list_masks[LIST_COUNT] = { ACL_MASK_ACCESS, ACL_MASK_DEFAU
 
 /* The shape has been checked, and the message cut down to it. */
 static void
-take_lists(const ZDR *zdr, struct acl_lists *lists)
+point_at_lists(const ZDR *zdr, struct acl_lists *lists)
 {
 	*lists = (struct acl_lists){ zdr->buf + zdr->pos, (uint32_t)(zdr->size - zdr->pos) };
 }
 
 uint32_t
-zdr_acl_change(ZDR *zdr, struct acl_change *change)
+zdr_setacl_args(ZDR *zdr, struct setacl_args *args)
 {
-	if (!zdr_nfs_fh3(zdr, &change->object) || !zdr_u_int(zdr, &change->mask))
+	if (!zdr_nfs_fh3(zdr, &args->object) || !zdr_u_int(zdr, &args->mask))
 		return FALSE;
 	if (zdr->x_op == ZDR_DECODE) {
-		take_lists(zdr, &change->lists);
+		point_at_lists(zdr, &args->lists);
 		return TRUE;
 	}
 	/* zdr_opaque() checks no bounds. */
-	return change->lists.size <= (uint32_t)(zdr->size - zdr->pos) &&
-	       zdr_opaque(zdr, change->lists.data, change->lists.size);
+	return args->lists.size <= (uint32_t)(zdr->size - zdr->pos) &&
+	       zdr_opaque(zdr, args->lists.data, args->lists.size);
 }
 
 uint32_t
@@ -49,7 +49,7 @@ zdr_getacl_results(ZDR *zdr, struct acl_results *results)
 	if (!zdr_u_int(zdr, &results->mask))
 		return FALSE;
 	if (zdr->x_op == ZDR_DECODE)
-		take_lists(zdr, &results->lists);
+		point_at_lists(zdr, &results->lists);
 	return TRUE;
 }
 
@@ -63,7 +63,7 @@ word_at(const char *at)
 }
 
 static struct iovec
-list_of(struct acl_lists lists, unsigned index)
+get_list(struct acl_lists lists, unsigned index)
 {
 	size_t first = ACL_LIST_SIZE(word_at(lists.data + 4));
 
@@ -79,7 +79,7 @@ acl_select(struct acl_lists lists, uint32_t mask, char *to)
 
 	for (unsigned i = 0; i < LIST_COUNT; i++) {
 		struct iovec list = (mask & list_masks[i]) != 0
-					    ? list_of(lists, i)
+					    ? get_list(lists, i)
 					    : (struct iovec){ empty, sizeof(empty) };
 
 		memcpy(to + size, list.iov_base, list.iov_len);
@@ -92,7 +92,7 @@ bool
 acl_equal(struct acl_lists a, struct acl_lists b, uint32_t mask)
 {
 	for (unsigned i = 0; i < LIST_COUNT; i++) {
-		struct iovec x = list_of(a, i), y = list_of(b, i);
+		struct iovec x = get_list(a, i), y = get_list(b, i);
 
 		if ((mask & list_masks[i]) != 0 &&
 		    (x.iov_len != y.iov_len || memcmp(x.iov_base, y.iov_base, x.iov_len) != 0))
@@ -102,7 +102,7 @@ acl_equal(struct acl_lists a, struct acl_lists b, uint32_t mask)
 }
 
 static void
-flip_owner(char *entry, uint32_t uid, uint32_t gid)
+xor_owner(char *entry, uint32_t uid, uint32_t gid)
 {
 	uint32_t type = word_at(entry) & ~(uint32_t)NFSACL_TYPE_DEFAULT;
 	uint32_t id = htonl(word_at(entry + 4) ^ (type == NFSACL_TYPE_USER_OBJ ? uid : gid));
@@ -112,12 +112,12 @@ flip_owner(char *entry, uint32_t uid, uint32_t gid)
 }
 
 void
-acl_flip_owners(struct acl_lists lists, uint32_t uid, uint32_t gid)
+acl_xor_owners(struct acl_lists lists, uint32_t uid, uint32_t gid)
 {
 	for (unsigned i = 0; i < LIST_COUNT; i++) {
-		struct iovec list = list_of(lists, i);
+		struct iovec list = get_list(lists, i);
 
 		for (size_t at = ACL_LIST_SIZE(0); at < list.iov_len; at += ACL_ENTRY_SIZE)
-			flip_owner((char *)list.iov_base + at, uid, gid);
+			xor_owner((char *)list.iov_base + at, uid, gid);
 	}
 }

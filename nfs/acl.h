@@ -32,7 +32,7 @@ struct acl_lists {
 	uint32_t size;
 };
 
-struct acl_change {
+struct setacl_args {
 	nfs_fh3 object;
 	uint32_t mask;
 	struct acl_lists lists;
@@ -46,7 +46,7 @@ struct acl_results {
 	struct acl_lists lists;
 };
 
-uint32_t zdr_acl_change(ZDR *zdr, struct acl_change *change);
+uint32_t zdr_setacl_args(ZDR *zdr, struct setacl_args *args);
 uint32_t zdr_setacl_results(ZDR *zdr, struct acl_results *results);
 
 /* Encoding leaves the lists out: they are sent from where they lie. */
@@ -65,6 +65,6 @@ bool acl_equal(struct acl_lists a, struct acl_lists b, uint32_t mask);
  * The entries for the owner and the owning group repeat their ids. This XORs those with the
  * object's, so that equal ACLs of different owners are equal bytes. A second call undoes it.
  */
-void acl_flip_owners(struct acl_lists lists, uint32_t uid, uint32_t gid);
+void acl_xor_owners(struct acl_lists lists, uint32_t uid, uint32_t gid);
 
 #endif

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define WORTH_A_SYSTEM_CALL 32768
+#define MIN_DISCARD_SIZE 32768
 
 struct buffer *
 buffer_resize(struct buffer *buffer, size_t size)
@@ -13,9 +13,9 @@ buffer_resize(struct buffer *buffer, size_t size)
 	buffer = realloc(buffer, sizeof(*buffer) + size);
 	if (buffer == NULL)
 		return NULL;
-	atomic_init(&buffer->references, 1);
-	atomic_init(&buffer->lasting, false);
-	atomic_init(&buffer->lent, false);
+	atomic_init(&buffer->refcount, 1);
+	atomic_init(&buffer->immutable, false);
+	atomic_init(&buffer->spliced, false);
 	buffer->size = (uint32_t)size;
 	return buffer;
 }
@@ -40,7 +40,7 @@ struct buffer *
 buffer_hold(struct buffer *buffer)
 {
 	if (buffer != NULL)
-		atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+		atomic_fetch_add_explicit(&buffer->refcount, 1, memory_order_relaxed);
 	return buffer;
 }
 
@@ -56,18 +56,18 @@ whole_pages(struct iovec bytes)
 }
 
 struct iovec
-buffer_lend(struct buffer *buffer, struct iovec part)
+buffer_pages_for_splice(struct buffer *buffer, struct iovec part)
 {
-	if (!buffer->lasting)
+	if (!buffer->immutable)
 		return (struct iovec){ NULL, 0 };
-	if (!buffer->lent)
-		buffer->lent = true;
+	if (!buffer->spliced)
+		buffer->spliced = true;
 	return whole_pages(part);
 }
 
 /* Has fresh pages take the place of those that were lent. */
 static bool
-let_pages_go(struct buffer *buffer)
+discard_pages(struct buffer *buffer)
 {
 	struct iovec pages = whole_pages((struct iovec){ buffer->data, buffer->size });
 
@@ -81,16 +81,16 @@ void
 buffer_release(struct buffer *buffer)
 {
 	if (buffer != NULL &&
-	    atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) == 1 &&
-	    (!buffer->lent || let_pages_go(buffer)))
+	    atomic_fetch_sub_explicit(&buffer->refcount, 1, memory_order_acq_rel) == 1 &&
+	    (!buffer->spliced || discard_pages(buffer)))
 		free(buffer);
 }
 
 void
 buffer_release_pages(struct buffer *buffer)
 {
-	if (buffer != NULL && buffer->references == 1 && !buffer->lent &&
-	    buffer->size >= WORTH_A_SYSTEM_CALL)
-		let_pages_go(buffer);
+	if (buffer != NULL && buffer->refcount == 1 && !buffer->spliced &&
+	    buffer->size >= MIN_DISCARD_SIZE)
+		discard_pages(buffer);
 	buffer_release(buffer);
 }

@@ -9,10 +9,10 @@
 #include <sys/uio.h>
 
 struct buffer {
-	atomic_uint references;
+	atomic_uint refcount;
 	uint32_t size;
-	atomic_bool lasting; /* its owner means to keep it, and never changes it */
-	atomic_bool lent;
+	atomic_bool immutable; /* its owner means to keep it, and never changes it */
+	atomic_bool spliced;
 	_Alignas(uint64_t) char data[];
 };
 
@@ -35,6 +35,6 @@ void buffer_release_pages(struct buffer *buffer);
  * them for any time: they are never written again, as they leave the process when the buffer is
  * freed.
  */
-struct iovec buffer_lend(struct buffer *buffer, struct iovec part);
+struct iovec buffer_pages_for_splice(struct buffer *buffer, struct iovec part);
 
 #endif

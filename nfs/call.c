@@ -37,7 +37,7 @@ call_clear(struct call *call)
 }
 
 static bool
-put(ZDR *zdr, uint32_t word)
+put_word(ZDR *zdr, uint32_t word)
 {
 	return zdr_u_int(zdr, &word);
 }
@@ -47,7 +47,7 @@ put_no_auth(ZDR *zdr)
 {
 	uint32_t size = 0;
 
-	return put(zdr, AUTH_NONE) && put(zdr, size);
+	return put_word(zdr, AUTH_NONE) && put_word(zdr, size);
 }
 
 /* RFC 5531 appendix A. */
@@ -60,11 +60,11 @@ put_credential(ZDR *zdr, const struct credential *caller)
 
 	if (caller->anonymous)
 		return put_no_auth(zdr);
-	fits = put(zdr, AUTH_UNIX) && put(zdr, size) && put(zdr, 0) &&
-	       zdr_string(zdr, &machine, CREDENTIAL_MAX_MACHINE) && put(zdr, caller->uid) &&
-	       put(zdr, caller->gid) && put(zdr, caller->group_count);
+	fits = put_word(zdr, AUTH_UNIX) && put_word(zdr, size) && put_word(zdr, 0) &&
+	       zdr_string(zdr, &machine, CREDENTIAL_MAX_MACHINE) && put_word(zdr, caller->uid) &&
+	       put_word(zdr, caller->gid) && put_word(zdr, caller->group_count);
 	for (uint32_t i = 0; fits && i < caller->group_count; i++)
-		fits = put(zdr, caller->groups[i]);
+		fits = put_word(zdr, caller->groups[i]);
 	return fits;
 }
 
@@ -72,14 +72,14 @@ put_credential(ZDR *zdr, const struct credential *caller)
 static bool
 put_header(ZDR *zdr, const struct call *call, uint32_t xid)
 {
-	return put(zdr, xid) && put(zdr, CALL) && put(zdr, RPC_MSG_VERSION) &&
-	       put(zdr, call->proc->program) && put(zdr, call->proc->version) &&
-	       put(zdr, call->proc->number) && put_credential(zdr, &call->caller) &&
+	return put_word(zdr, xid) && put_word(zdr, CALL) && put_word(zdr, RPC_MSG_VERSION) &&
+	       put_word(zdr, call->proc->program) && put_word(zdr, call->proc->version) &&
+	       put_word(zdr, call->proc->number) && put_credential(zdr, &call->caller) &&
 	       put_no_auth(zdr);
 }
 
 size_t
-call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec room)
+call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec out)
 {
 	union proc_args args = call->args; /* libnfs knows no const */
 	uint32_t data_size = 0;
@@ -90,16 +90,16 @@ call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iov
 		data_size = args.write.data.data_len;
 		args.write.data.data_len = 0;
 	}
-	zdrmem_create(&zdr, (char *)room.iov_base + RECORD_MARK_SIZE,
-		      (uint32_t)(room.iov_len - RECORD_MARK_SIZE), ZDR_ENCODE);
+	zdrmem_create(&zdr, (char *)out.iov_base + RECORD_MARK_SIZE,
+		      (uint32_t)(out.iov_len - RECORD_MARK_SIZE), ZDR_ENCODE);
 	if (!put_header(&zdr, call, xid) || !call->proc->args_codec(&zdr, &args))
 		return 0;
 	if (data_follows) {
 		/* The last word is the data's length. */
 		zdr_setpos(&zdr, zdr_getpos(&zdr) - sizeof(uint32_t));
-		put(&zdr, data_size);
+		put_word(&zdr, data_size);
 	}
-	record_mark(room.iov_base, zdr_getpos(&zdr) + WIRE_PADDED(data_size));
+	record_mark(out.iov_base, zdr_getpos(&zdr) + WIRE_PADDED(data_size));
 	return RECORD_MARK_SIZE + zdr_getpos(&zdr);
 }
 
@@ -156,7 +156,7 @@ call_reply_limit(struct call *call)
 }
 
 uint32_t
-call_payload(const struct call *call)
+call_payload_size(const struct call *call)
 {
 	const uint32_t *limit = call_reply_limit((struct call *)call);
 

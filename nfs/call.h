@@ -28,7 +28,7 @@ void call_clear(struct call *call);
  * must be aligned and enough, as libnfs may write past its end. With `data_follows`, a WRITE's data
  * and its padding are left for the caller to send.
  */
-size_t call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec room);
+size_t call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec out);
 
 /* The directory and name that a call is about; the second is RENAME's target. NULL if none. */
 diropargs3 *call_name(struct call *call, unsigned index);
@@ -46,6 +46,6 @@ uint32_t *call_reply_limit(struct call *call);
 bool call_may_truncate_by_name(const struct call *call);
 
 /* The bytes of data or entries that the call sends or asks for. */
-uint32_t call_payload(const struct call *call);
+uint32_t call_payload_size(const struct call *call);
 
 #endif

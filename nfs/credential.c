@@ -25,7 +25,7 @@ credential_hash(const struct credential *credential)
 }
 
 void
-credential_of_root(struct credential *credential)
+credential_init_root(struct credential *credential)
 {
 	*credential = (struct credential){ 0 };
 	if (gethostname(credential->machine, CREDENTIAL_MAX_MACHINE) != 0)

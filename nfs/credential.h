@@ -23,6 +23,6 @@ bool credential_equal(const struct credential *a, const struct credential *b);
 uint64_t credential_hash(const struct credential *credential);
 
 /* This host's root, as which the daemon mounts and probes. */
-void credential_of_root(struct credential *credential);
+void credential_init_root(struct credential *credential);
 
 #endif

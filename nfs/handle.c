@@ -55,7 +55,7 @@ handle_equal(const nfs_fh3 *a, const nfs_fh3 *b)
 }
 
 bool
-handle_is(const struct handle *a, const nfs_fh3 *b)
+handle_matches(const struct handle *a, const nfs_fh3 *b)
 {
 	nfs_fh3 view = handle_view(a);
 

@@ -41,7 +41,7 @@ const char *handle_format(const struct handle *handle, char text[HANDLE_TEXT_SIZ
 bool handle_parse(struct handle *handle, const char *text);
 
 bool handle_equal(const nfs_fh3 *a, const nfs_fh3 *b);
-bool handle_is(const struct handle *a, const nfs_fh3 *b);
+bool handle_matches(const struct handle *a, const nfs_fh3 *b);
 uint64_t handle_hash(const nfs_fh3 *handle);
 
 /* Returns false if the handle leaves no room for a tag, and the export may not go without. */

@@ -52,7 +52,7 @@ listing_next(struct listing_cursor *cursor, struct listing_entry *entry)
 }
 
 size_t
-listing_room(const struct listing *listing, uint32_t count)
+listing_capacity(const struct listing *listing, uint32_t count)
 {
 	/* RFC 1813 leaves the status out of the count, and some clients do not. */
 	size_t head = 4 + 4 + NFS3_COOKIEVERFSIZE;
@@ -102,25 +102,26 @@ listing_entry_is(const struct listing_entry *entry, const char *name)
 
 struct buffer *
 listing_rewrite(struct listing *listing, bool from_plus, bool to_plus, uint32_t count,
-		listing_editor *edit, void *context)
+		listing_edit_fn *edit, void *context)
 {
-	size_t room = listing_room(listing, count);
-	struct buffer *entries = buffer_new(room > LISTING_END_SIZE ? room : LISTING_END_SIZE);
+	size_t capacity = listing_capacity(listing, count);
+	struct buffer *entries =
+		buffer_new(capacity > LISTING_END_SIZE ? capacity : LISTING_END_SIZE);
 	struct listing_cursor in, out;
 	struct listing_entry entry;
-	bool whole = true;
+	bool all_fit = true;
 
 	if (entries == NULL)
 		return NULL;
 	listing_open(&in, listing, from_plus);
 	listing_create(&out, entries, to_plus);
-	while (whole && listing_next(&in, &entry)) {
+	while (all_fit && listing_next(&in, &entry)) {
 		if (edit != NULL)
 			edit(context, &entry);
-		whole = listing_add(&out, &entry);
+		all_fit = listing_add(&out, &entry);
 	}
-	listing_finish(&out, whole && in.eof, listing);
-	if (listing->size > room || (!whole && listing->size == LISTING_END_SIZE))
+	listing_finish(&out, all_fit && in.eof, listing);
+	if (listing->size > capacity || (!all_fit && listing->size == LISTING_END_SIZE))
 		listing->status = NFS3ERR_TOOSMALL;
 	return entries;
 }

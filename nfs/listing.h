@@ -41,7 +41,7 @@ void listing_open(struct listing_cursor *cursor, const struct listing *listing, 
 bool listing_next(struct listing_cursor *cursor, struct listing_entry *entry);
 
 /* The room for entries in a reply of at most `count` bytes. */
-size_t listing_room(const struct listing *listing, uint32_t count);
+size_t listing_capacity(const struct listing *listing, uint32_t count);
 
 /* Writes entries into a buffer of LISTING_END_SIZE bytes or more. */
 #define LISTING_END_SIZE 8
@@ -52,14 +52,14 @@ bool listing_add(struct listing_cursor *cursor, struct listing_entry *entry);
 void listing_finish(struct listing_cursor *cursor, bool eof, struct listing *listing);
 
 /* Changes an entry on its way from one listing to another. */
-typedef void listing_editor(void *context, struct listing_entry *entry);
+typedef void listing_edit_fn(void *context, struct listing_entry *entry);
 
 /*
  * Copies the entries that fit a reply of `count` bytes into a new buffer, to which the listing then
  * points. If none does, its status becomes NFS3ERR_TOOSMALL. NULL if memory is short.
  */
 struct buffer *listing_rewrite(struct listing *listing, bool from_plus, bool to_plus,
-			       uint32_t count, listing_editor *edit, void *context);
+			       uint32_t count, listing_edit_fn *edit, void *context);
 
 bool listing_entry_is(const struct listing_entry *entry, const char *name);
 

@@ -6,7 +6,7 @@
 
 /* With no `real`, all names count as folders. */
 static bool
-tidy(char *path, const char *real)
+normalize(char *path, const char *walked_end)
 {
 	char *end = path;
 
@@ -14,12 +14,13 @@ tidy(char *path, const char *real)
 	     name += strspn(name, "/")) {
 		size_t size = strcspn(name, "/");
 
-		if (size == 2 && strncmp(name, "..", 2) == 0 && (real == NULL || end <= real)) {
+		if (size == 2 && strncmp(name, "..", 2) == 0 &&
+		    (walked_end == NULL || end <= walked_end)) {
 			if (end == path)
 				return false;
 			while (end > path && *--end != '/')
 				continue;
-			real = real != NULL ? end : NULL;
+			walked_end = walked_end != NULL ? end : NULL;
 		} else if (size != 1 || name[0] != '.') {
 			if (end > path)
 				*end++ = '/';
@@ -35,33 +36,33 @@ tidy(char *path, const char *real)
 bool
 path_normalize(char *path)
 {
-	return tidy(path, NULL);
+	return normalize(path, NULL);
 }
 
 bool
-path_advance(char *path, size_t walked)
+path_normalize_partial(char *path, size_t walked)
 {
-	return tidy(path, path + walked);
+	return normalize(path, path + walked);
 }
 
 const char *
-path_below(const char *path, const char *folder)
+path_below(const char *path, const char *dir)
 {
 	size_t size;
 
 	path += strspn(path, "/");
-	folder += strspn(folder, "/");
-	size = strlen(folder);
+	dir += strspn(dir, "/");
+	size = strlen(dir);
 	if (size == 0)
 		return path;
-	if (strncmp(path, folder, size) != 0 || (path[size] != '\0' && path[size] != '/'))
+	if (strncmp(path, dir, size) != 0 || (path[size] != '\0' && path[size] != '/'))
 		return NULL;
 	return path + size + (path[size] == '/');
 }
 
 /* Goes one name down or up. */
 static bool
-step(char path[PATH_MAX], const char *name, size_t size)
+apply_component(char path[PATH_MAX], const char *name, size_t size)
 {
 	size_t used = strlen(path);
 
@@ -77,17 +78,17 @@ step(char path[PATH_MAX], const char *name, size_t size)
 }
 
 int
-path_resolve(char path[PATH_MAX], char way[PATH_MAX], path_link_reader *read_link, void *context)
+path_resolve(char path[PATH_MAX], char input[PATH_MAX], path_link_reader *read_link, void *context)
 {
 	char target[PATH_MAX];
 	int followed = 0;
 
-	for (const char *rest = way; *rest != '\0';) {
+	for (const char *rest = input; *rest != '\0';) {
 		const char *name = rest + strspn(rest, "/");
 		ssize_t size;
 
 		rest = name + strcspn(name, "/");
-		if (!step(path, name, (size_t)(rest - name)))
+		if (!apply_component(path, name, (size_t)(rest - name)))
 			return ENAMETOOLONG;
 		if ((size = read_link(context, path, rest, target)) <= 0)
 			continue;
@@ -96,8 +97,8 @@ path_resolve(char path[PATH_MAX], char way[PATH_MAX], path_link_reader *read_lin
 		if ((size_t)size + strlen(rest) >= PATH_MAX)
 			return ENAMETOOLONG;
 		*(target[0] == '/' ? path : strrchr(path, '/')) = '\0';
-		memmove(way + size, rest, strlen(rest) + 1);
-		rest = memcpy(way, target, (size_t)size);
+		memmove(input + size, rest, strlen(rest) + 1);
+		rest = memcpy(input, target, (size_t)size);
 	}
 	return 0;
 }

@@ -46,7 +46,7 @@
 NFS_PROCS(NFS_CODECS)
 CODECS(NOTHING, handle, zdr_void, status, zdr_void)
 CODECS(GETACL, getacl, zdr_GETACL3args, acl, zdr_getacl_results)
-CODECS(SETACL, setacl, zdr_acl_change, acl, zdr_setacl_results)
+CODECS(SETACL, setacl, zdr_setacl_args, acl, zdr_setacl_results)
 CODECS(MNT, mnt, zdr_dirpath, mnt, zdr_mountres3)
 CODECS(EXPORT, handle, zdr_void, exports, zdr_export_list)
 CODECS(GETPORT, getport, zdr_pmap2_mapping, port, zdr_u_int)
@@ -87,7 +87,7 @@ const struct proc procs[PROC_COUNT] = {
 /* clang-format on */
 
 const struct proc *
-proc_on_files(uint32_t program, uint32_t number)
+proc_find_file_proc(uint32_t program, uint32_t number)
 {
 	if (number == 0)
 		return NULL;

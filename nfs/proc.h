@@ -26,7 +26,7 @@
 #define PROC_COUNT 33
 
 /* What may be done with a call whose outcome is unknown. */
-enum resend {
+enum resend_policy {
 	RESEND_FREELY,  /* it changes nothing */
 	RESEND_FENCED,  /* a second copy does no harm unless it overtakes a later call */
 	RESEND_CHECKED, /* a second copy can fail, or hit the wrong object, because of the first */
@@ -57,7 +57,7 @@ union proc_args {
 	PATHCONF3args pathconf;
 	COMMIT3args commit;
 	GETACL3args getacl;
-	struct acl_change setacl;
+	struct setacl_args setacl;
 	dirpath mnt;
 	pmap2_mapping getport;
 	NLM4_TESTargs nlm_test; /* and of GRANTED */
@@ -96,7 +96,7 @@ struct proc {
 	unsigned id;
 	const char *name;
 	uint32_t program, version, number;
-	enum resend resend;
+	enum resend_policy resend;
 	uint32_t (*args_codec)(ZDR *, union proc_args *);
 	uint32_t (*results_codec)(ZDR *, union proc_results *);
 
@@ -107,7 +107,7 @@ struct proc {
 extern const struct proc procs[PROC_COUNT];
 
 /* A procedure of NFS or NFSACL that acts on a handle; else NULL. */
-const struct proc *proc_on_files(uint32_t program, uint32_t number);
+const struct proc *proc_find_file_proc(uint32_t program, uint32_t number);
 
 static inline bool
 proc_mutates(const struct proc *proc)
@@ -123,7 +123,7 @@ proc_creates(const struct proc *proc)
 }
 
 static inline bool
-proc_lists(const struct proc *proc)
+proc_is_readdir(const struct proc *proc)
 {
 	return proc->id == NFS3_READDIR || proc->id == NFS3_READDIRPLUS;
 }

@@ -7,9 +7,9 @@
 #define LAST_FRAGMENT 0x80000000U
 
 static size_t
-consume(struct iovec *input, void *to, size_t most)
+consume(struct iovec *input, void *to, size_t max)
 {
-	size_t size = MIN(input->iov_len, most);
+	size_t size = MIN(input->iov_len, max);
 
 	if (size > 0) {
 		memcpy(to, input->iov_base, size);
@@ -38,13 +38,13 @@ read_mark(struct record_reader *reader, struct iovec *input)
 }
 
 static bool
-has_room(const struct record_reader *reader)
+has_capacity(const struct record_reader *reader)
 {
 	return reader->record != NULL && reader->record->size >= reader->wanted;
 }
 
 static bool
-make_room(struct record_reader *reader, size_t limit)
+grow_record(struct record_reader *reader, size_t limit)
 {
 	/* Doubling keeps a record of many small fragments linear. */
 	size_t size = reader->last ? reader->wanted : MIN(2 * reader->wanted, limit);
@@ -62,14 +62,14 @@ record_feed(struct record_reader *reader, struct iovec *input, size_t limit)
 	while (read_mark(reader, input)) {
 		if (reader->wanted > limit)
 			return RECORD_TOO_LARGE;
-		if (!has_room(reader) && !make_room(reader, limit))
+		if (!has_capacity(reader) && !grow_record(reader, limit))
 			return RECORD_NO_MEMORY;
 		reader->filled += consume(input, reader->record->data + reader->filled,
 					  reader->wanted - reader->filled);
 		if (reader->filled < reader->wanted)
 			break;
 		if (reader->last)
-			return RECORD_WHOLE;
+			return RECORD_COMPLETE;
 		reader->mark_size = 0;
 	}
 	return RECORD_PARTIAL;
@@ -88,7 +88,7 @@ record_take(struct record_reader *reader)
 struct iovec
 record_gap(const struct record_reader *reader)
 {
-	if (!has_room(reader))
+	if (!has_capacity(reader))
 		return (struct iovec){ NULL, 0 };
 	return (struct iovec){ reader->record->data + reader->filled,
 			       reader->wanted - reader->filled };

@@ -28,7 +28,7 @@ struct record_reader {
 
 enum record_status {
 	RECORD_PARTIAL,   /* all input is used up */
-	RECORD_WHOLE,     /* call record_take() */
+	RECORD_COMPLETE,  /* call record_take() */
 	RECORD_TOO_LARGE, /* reader->wanted is past the limit; a higher one may be tried */
 	RECORD_NO_MEMORY,
 };

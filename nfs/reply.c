@@ -6,14 +6,14 @@
 #include "nfs/shape.h"
 
 static bool
-begins_with_zero(const char *data, size_t size)
+status_is_ok(const char *data, size_t size)
 {
 	return size >= 4 && memcmp(data, "\0\0\0\0", 4) == 0;
 }
 
 /* A count that exceeds what was asked would have the client take bytes that are not the file's. */
 static bool
-makes_sense(struct reply *reply, const struct call *call)
+results_are_valid(struct reply *reply, const struct call *call)
 {
 	const nfs_fh3 *child = reply_parts(reply, call->proc).child;
 	const READ3resok *read = &reply->results.read.READ3res_u.resok;
@@ -34,13 +34,13 @@ decode_results(struct reply *reply, const struct call *call, char *data, size_t 
 	bool decoded;
 	ZDR zdr;
 
-	if (!shape_check(begins_with_zero(data, size) ? proc->ok_shape : proc->failed_shape, data,
+	if (!shape_check(status_is_ok(data, size) ? proc->ok_shape : proc->failed_shape, data,
 			 &size))
 		return false;
 	zdrmem_create(&zdr, data, (uint32_t)size, ZDR_DECODE);
 	decoded = proc->results_codec(&zdr, &reply->results);
 	reply->strings = zdr.mem;
-	return decoded && makes_sense(reply, call);
+	return decoded && results_are_valid(reply, call);
 }
 
 bool
@@ -51,7 +51,7 @@ reply_decode(struct reply *reply, const struct call *call, struct buffer *record
 	memset(reply, 0, sizeof(*reply));
 	reply->record = buffer_hold(record);
 	start = rpc_reply_parse(record, &reply->rpc);
-	if (start > 0 && (reply->rpc.verdict != VERDICT_RAN ||
+	if (start > 0 && (reply->rpc.result != RPC_RESULT_SUCCESS ||
 			  decode_results(reply, call, record->data + start, record->size - start)))
 		return true;
 	reply_clear(reply);
@@ -93,17 +93,18 @@ reply_set_record(struct reply *reply, struct buffer *record)
 nfsstat3
 reply_status(const struct reply *reply)
 {
-	return reply->rpc.verdict == VERDICT_RAN ? reply->results.status : NFS3ERR_SERVERFAULT;
+	return reply->rpc.result == RPC_RESULT_SUCCESS ? reply->results.status
+						       : NFS3ERR_SERVERFAULT;
 }
 
 bool
 reply_lacks_acls(const struct reply *reply, const struct proc *proc)
 {
-	enum rpc_verdict verdict = reply->rpc.verdict;
+	enum rpc_result result = reply->rpc.result;
 
 	return proc->program == NFSACL_PROGRAM &&
-	       (verdict == VERDICT_NO_PROGRAM || verdict == VERDICT_NO_VERSION ||
-		verdict == VERDICT_NO_PROCEDURE);
+	       (result == RPC_RESULT_PROG_UNAVAIL || result == RPC_RESULT_PROG_MISMATCH ||
+		result == RPC_RESULT_PROC_UNAVAIL);
 }
 
 nfsstat3
@@ -154,7 +155,7 @@ reply_parts(struct reply *reply, const struct proc *proc)
 	union proc_results *results = &reply->results;
 	struct reply_parts parts = { 0 };
 
-	if (reply->rpc.verdict != VERDICT_RAN)
+	if (reply->rpc.result != RPC_RESULT_SUCCESS)
 		return parts;
 
 	/* Where only resok is named, resfail begins with the same fields. */
@@ -222,7 +223,7 @@ reply_parts(struct reply *reply, const struct proc *proc)
 }
 
 fattr3 *
-attributes_if_any(post_op_attr *optional)
+reply_optional_attributes(post_op_attr *optional)
 {
 	if (optional == NULL || !optional->attributes_follow)
 		return NULL;
@@ -234,7 +235,7 @@ reply_attributes(struct reply *reply, const struct proc *proc)
 {
 	if (proc->id == NFS3_GETATTR && reply_status(reply) == NFS3_OK)
 		return &reply->results.getattr.GETATTR3res_u.resok.obj_attributes;
-	return attributes_if_any(reply_parts(reply, proc).after[0]);
+	return reply_optional_attributes(reply_parts(reply, proc).after[0]);
 }
 
 static uint32_t *
@@ -274,7 +275,7 @@ put_attributes(uint32_t *at, const fattr3 *attributes)
 static uint32_t *
 put_read_head(uint32_t *at, READ3resok *ok, struct iovec *tail)
 {
-	const fattr3 *attributes = attributes_if_any(&ok->file_attributes);
+	const fattr3 *attributes = reply_optional_attributes(&ok->file_attributes);
 
 	*tail = (struct iovec){ ok->data.data_val, ok->data.data_len };
 	at = put_word(at, attributes != NULL);
@@ -306,7 +307,7 @@ reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char he
 	ZDR zdr;
 
 	*tail = (struct iovec){ NULL, 0 };
-	if (reply->rpc.verdict != VERDICT_RAN)
+	if (reply->rpc.result != RPC_RESULT_SUCCESS)
 		return size;
 	if ((proc->id == NFS3_READ || proc->id == NFS3_GETATTR) && results->status == NFS3_OK)
 		return size +
@@ -315,7 +316,7 @@ reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char he
 	encoded = proc->results_codec(&zdr, results);
 	assert(encoded);
 	(void)encoded;
-	if (proc_lists(proc) && results->status == NFS3_OK)
+	if (proc_is_readdir(proc) && results->status == NFS3_OK)
 		*tail = (struct iovec){ results->listing.entries, results->listing.size };
 	else if (proc->id == PROC_GETACL && results->status == NFS3_OK)
 		*tail = (struct iovec){ results->acl.lists.data, results->acl.lists.size };

@@ -59,7 +59,7 @@ struct reply_parts reply_parts(struct reply *reply, const struct proc *proc);
 
 /* The attributes of the object of the call's first handle, or NULL. */
 fattr3 *reply_attributes(struct reply *reply, const struct proc *proc);
-fattr3 *attributes_if_any(post_op_attr *optional);
+fattr3 *reply_optional_attributes(post_op_attr *optional);
 
 /*
  * Encodes all but the data, entries or ACLs into head, aligned for words, and returns its size. The

@@ -6,10 +6,11 @@
 
 _Static_assert(CREDENTIAL_MAX_GROUPS == NGRPS && CREDENTIAL_MAX_MACHINE == MAX_MACHINE_NAME,
 	       "libtirpc decodes straight into a credential");
-_Static_assert((int)VERDICT_RAN == (int)SUCCESS && (int)VERDICT_SYSTEM_ERROR == (int)SYSTEM_ERR,
+_Static_assert((int)RPC_RESULT_SUCCESS == (int)SUCCESS &&
+		       (int)RPC_RESULT_SYSTEM_ERR == (int)SYSTEM_ERR,
 	       "the first verdicts are accept_stat");
 
-#define PROCEDURE_AT 20
+#define PROCEDURE_OFFSET 20
 
 static bool
 word_at(const struct buffer *record, size_t index, uint32_t *word)
@@ -59,7 +60,7 @@ rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credenti
 	    !word_at(record, 2, &rpc_version) || direction != CALL)
 		return false;
 	if (rpc_version != RPC_MSG_VERSION) {
-		header->status = (struct rpc_status){ .verdict = VERDICT_NOT_RPC_2,
+		header->status = (struct rpc_status){ .result = RPC_RESULT_RPC_MISMATCH,
 						      .low = RPC_MSG_VERSION,
 						      .high = RPC_MSG_VERSION };
 		return true;
@@ -75,33 +76,34 @@ rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credenti
 	header->procedure = msg.rm_call.cb_proc;
 	header->size = xdr_getpos(&xdr);
 	if (!parse_credential(&msg.rm_call.cb_cred, caller))
-		header->status = (struct rpc_status){ .verdict = VERDICT_DENIED,
-						      .why = DENIED_BAD_CREDENTIAL };
+		header->status = (struct rpc_status){ .result = RPC_RESULT_AUTH_ERROR,
+						      .auth_stat = RPC_AUTH_BADCRED };
 	return true;
 }
 
 static bool
-is_as_before(const struct buffer *record, const struct rpc_memo *memo, size_t from, size_t to)
+matches_cached(const struct buffer *record, const struct rpc_header_cache *cache, size_t from,
+	       size_t to)
 {
-	return memcmp(record->data + from, memo->bytes + from, to - from) == 0;
+	return memcmp(record->data + from, cache->bytes + from, to - from) == 0;
 }
 
 bool
-rpc_call_recall(struct buffer *record, struct rpc_memo *memo)
+rpc_call_parse_cached(struct buffer *record, struct rpc_header_cache *cache)
 {
-	struct rpc_header *header = &memo->header;
+	struct rpc_header *header = &cache->header;
 
-	if (memo->size > 0 && record->size >= memo->size &&
-	    is_as_before(record, memo, 4, PROCEDURE_AT) &&
-	    is_as_before(record, memo, PROCEDURE_AT + 4, memo->size))
+	if (cache->size > 0 && record->size >= cache->size &&
+	    matches_cached(record, cache, 4, PROCEDURE_OFFSET) &&
+	    matches_cached(record, cache, PROCEDURE_OFFSET + 4, cache->size))
 		return word_at(record, 0, &header->xid) &&
-		       word_at(record, PROCEDURE_AT / 4, &header->procedure);
-	memo->size = 0;
-	if (!rpc_call_parse(record, header, &memo->caller))
+		       word_at(record, PROCEDURE_OFFSET / 4, &header->procedure);
+	cache->size = 0;
+	if (!rpc_call_parse(record, header, &cache->caller))
 		return false;
-	if (header->status.verdict == VERDICT_RAN && header->size <= sizeof(memo->bytes)) {
-		memo->size = header->size;
-		memcpy(memo->bytes, record->data, memo->size);
+	if (header->status.result == RPC_RESULT_SUCCESS && header->size <= sizeof(cache->bytes)) {
+		cache->size = header->size;
+		memcpy(cache->bytes, record->data, cache->size);
 	}
 	return true;
 }
@@ -132,43 +134,43 @@ rpc_reply_parse(struct buffer *record, struct rpc_status *status)
 	if (msg.rm_reply.rp_stat == MSG_ACCEPTED) {
 		if ((uint32_t)accepted->ar_stat > SYSTEM_ERR)
 			return 0;
-		status->verdict = (enum rpc_verdict)accepted->ar_stat;
+		status->result = (enum rpc_result)accepted->ar_stat;
 		if (accepted->ar_stat == PROG_MISMATCH) {
 			status->low = accepted->ar_vers.low;
 			status->high = accepted->ar_vers.high;
 		}
 	} else if (rejected->rj_stat == RPC_MISMATCH) {
-		status->verdict = VERDICT_NOT_RPC_2;
+		status->result = RPC_RESULT_RPC_MISMATCH;
 		status->low = rejected->rj_vers.low;
 		status->high = rejected->rj_vers.high;
 	} else {
-		status->verdict = VERDICT_DENIED;
-		status->why = rejected->rj_why;
+		status->result = RPC_RESULT_AUTH_ERROR;
+		status->auth_stat = rejected->rj_why;
 	}
 	return xdr_getpos(&xdr);
 }
 
 static size_t
-format_refusal(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
+format_error(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
 {
 	struct rpc_msg msg = { .rm_xid = xid, .rm_direction = REPLY };
 	XDR xdr;
 
-	if (status.verdict == VERDICT_DENIED) {
+	if (status.result == RPC_RESULT_AUTH_ERROR) {
 		msg.rm_reply.rp_stat = MSG_DENIED;
 		msg.rjcted_rply.rj_stat = AUTH_ERROR;
-		msg.rjcted_rply.rj_why = (enum auth_stat)status.why;
-	} else if (status.verdict == VERDICT_NOT_RPC_2) {
+		msg.rjcted_rply.rj_why = (enum auth_stat)status.auth_stat;
+	} else if (status.result == RPC_RESULT_RPC_MISMATCH) {
 		msg.rm_reply.rp_stat = MSG_DENIED;
 		msg.rjcted_rply.rj_stat = RPC_MISMATCH;
 		msg.rjcted_rply.rj_vers.low = status.low;
 		msg.rjcted_rply.rj_vers.high = status.high;
-	} else if (status.verdict == VERDICT_NO_VERSION) {
+	} else if (status.result == RPC_RESULT_PROG_MISMATCH) {
 		msg.acpted_rply.ar_stat = PROG_MISMATCH;
 		msg.acpted_rply.ar_vers.low = status.low;
 		msg.acpted_rply.ar_vers.high = status.high;
 	} else {
-		msg.acpted_rply.ar_stat = (enum accept_stat)status.verdict;
+		msg.acpted_rply.ar_stat = (enum accept_stat)status.result;
 		msg.acpted_rply.ar_results.proc = skip_results;
 	}
 	xdrmem_create(&xdr, out, RPC_REPLY_HEADER_MAX, XDR_ENCODE);
@@ -183,25 +185,25 @@ rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status
 		htonl(xid), htonl(REPLY), htonl(MSG_ACCEPTED), htonl(AUTH_NONE), 0, htonl(SUCCESS)
 	};
 
-	if (status.verdict != VERDICT_RAN)
-		return format_refusal(out, xid, status);
+	if (status.result != RPC_RESULT_SUCCESS)
+		return format_error(out, xid, status);
 	memcpy(out, success, sizeof(success));
 	return sizeof(success);
 }
 
 const char *
-rpc_verdict_text(enum rpc_verdict verdict)
+rpc_result_text(enum rpc_result result)
 {
 	static const char *const texts[] = {
-		[VERDICT_RAN] = "success",
-		[VERDICT_NO_PROGRAM] = "program unavailable",
-		[VERDICT_NO_VERSION] = "version unavailable",
-		[VERDICT_NO_PROCEDURE] = "procedure unavailable",
-		[VERDICT_GARBAGE] = "arguments not understood",
-		[VERDICT_SYSTEM_ERROR] = "system error",
-		[VERDICT_NOT_RPC_2] = "RPC version 2 unavailable",
-		[VERDICT_DENIED] = "credential refused",
+		[RPC_RESULT_SUCCESS] = "success",
+		[RPC_RESULT_PROG_UNAVAIL] = "program unavailable",
+		[RPC_RESULT_PROG_MISMATCH] = "version unavailable",
+		[RPC_RESULT_PROC_UNAVAIL] = "procedure unavailable",
+		[RPC_RESULT_GARBAGE_ARGS] = "arguments not understood",
+		[RPC_RESULT_SYSTEM_ERR] = "system error",
+		[RPC_RESULT_RPC_MISMATCH] = "RPC version 2 unavailable",
+		[RPC_RESULT_AUTH_ERROR] = "credential refused",
 	};
 
-	return texts[verdict];
+	return texts[result];
 }

@@ -10,28 +10,28 @@
 #include "nfs/credential.h"
 
 #define RPC_REPLY_HEADER_MAX 32
-#define RPC_MEMO_SIZE 256
+#define RPC_HEADER_CACHE_SIZE 256
 
-/* What the RPC layer says of a call. Only VERDICT_RAN has results. */
-enum rpc_verdict {
-	VERDICT_RAN,
-	VERDICT_NO_PROGRAM,
-	VERDICT_NO_VERSION,
-	VERDICT_NO_PROCEDURE,
-	VERDICT_GARBAGE,
-	VERDICT_SYSTEM_ERROR,
-	VERDICT_NOT_RPC_2,
-	VERDICT_DENIED,
+/* What the RPC layer says of a call. Only RPC_RESULT_SUCCESS has results. */
+enum rpc_result {
+	RPC_RESULT_SUCCESS,
+	RPC_RESULT_PROG_UNAVAIL,
+	RPC_RESULT_PROG_MISMATCH,
+	RPC_RESULT_PROC_UNAVAIL,
+	RPC_RESULT_GARBAGE_ARGS,
+	RPC_RESULT_SYSTEM_ERR,
+	RPC_RESULT_RPC_MISMATCH,
+	RPC_RESULT_AUTH_ERROR,
 };
 
 /* Values of auth_stat. */
-#define DENIED_BAD_CREDENTIAL 1
-#define DENIED_TOO_WEAK 5
+#define RPC_AUTH_BADCRED 1
+#define RPC_AUTH_TOOWEAK 5
 
 struct rpc_status {
-	enum rpc_verdict verdict;
+	enum rpc_result result;
 	uint32_t low, high; /* the versions on offer, after a mismatch */
-	uint32_t why;       /* after VERDICT_DENIED */
+	uint32_t auth_stat; /* after RPC_RESULT_AUTH_ERROR */
 };
 
 struct rpc_header {
@@ -47,15 +47,15 @@ struct rpc_header {
 bool rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credential *caller);
 
 /* The last header that was parsed. Most differ from it only in their XID and procedure. */
-struct rpc_memo {
+struct rpc_header_cache {
 	struct rpc_header header;
 	size_t size; /* of the bytes; 0 for none */
 	struct credential caller;
-	char bytes[RPC_MEMO_SIZE];
+	char bytes[RPC_HEADER_CACHE_SIZE];
 };
 
 /* The same, leaving both in the memo. */
-bool rpc_call_recall(struct buffer *record, struct rpc_memo *memo);
+bool rpc_call_parse_cached(struct buffer *record, struct rpc_header_cache *cache);
 
 bool rpc_peek_xid(const struct buffer *record, uint32_t *xid);
 
@@ -65,6 +65,6 @@ size_t rpc_reply_parse(struct buffer *record, struct rpc_status *status);
 /* Returns the header's size. */
 size_t rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status);
 
-const char *rpc_verdict_text(enum rpc_verdict verdict);
+const char *rpc_result_text(enum rpc_result result);
 
 #endif

@@ -9,129 +9,133 @@
 #define WCC_ATTR_SIZE 24
 #define MAX_ARRAY 256
 
-struct cursor {
+struct shape_cursor {
 	const char *at;
 	size_t left;
 };
 
 static bool
-skip(struct cursor *cursor, size_t size)
+skip(struct shape_cursor *shape_cursor, size_t size)
 {
-	if (cursor->left < size)
+	if (shape_cursor->left < size)
 		return false;
-	cursor->at += size;
-	cursor->left -= size;
+	shape_cursor->at += size;
+	shape_cursor->left -= size;
 	return true;
 }
 
 static bool
-word(struct cursor *cursor, uint32_t most, uint32_t *value)
+read_word(struct shape_cursor *shape_cursor, uint32_t max, uint32_t *value)
 {
-	if (!skip(cursor, sizeof(*value)))
+	if (!skip(shape_cursor, sizeof(*value)))
 		return false;
-	memcpy(value, cursor->at - sizeof(*value), sizeof(*value));
+	memcpy(value, shape_cursor->at - sizeof(*value), sizeof(*value));
 	*value = ntohl(*value);
-	return *value <= most;
+	return *value <= max;
 }
 
 static bool
-optional(struct cursor *cursor, size_t size)
+check_optional(struct shape_cursor *shape_cursor, size_t size)
 {
 	uint32_t present;
 
-	return word(cursor, TRUE, &present) && (!present || skip(cursor, size));
+	return read_word(shape_cursor, TRUE, &present) && (!present || skip(shape_cursor, size));
 }
 
 static bool
-opaque(struct cursor *cursor, uint32_t most)
+check_opaque(struct shape_cursor *shape_cursor, uint32_t max)
 {
 	uint32_t size;
 
-	return word(cursor, most, &size) && skip(cursor, WIRE_PADDED(size));
+	return read_word(shape_cursor, max, &size) && skip(shape_cursor, WIRE_PADDED(size));
 }
 
 static bool
-optional_handle(struct cursor *cursor)
+check_optional_handle(struct shape_cursor *shape_cursor)
 {
 	uint32_t present;
 
-	return word(cursor, TRUE, &present) && (!present || opaque(cursor, NFS3_FHSIZE));
+	return read_word(shape_cursor, TRUE, &present) &&
+	       (!present || check_opaque(shape_cursor, NFS3_FHSIZE));
 }
 
 /* The codecs hold strings as C strings, where a NUL would turn one name into another. */
 static bool
-string(struct cursor *cursor)
+check_string(struct shape_cursor *shape_cursor)
 {
 	uint32_t size;
 
-	return word(cursor, WIRE_MAX_STRING, &size) && skip(cursor, WIRE_PADDED(size)) &&
-	       memchr(cursor->at - WIRE_PADDED(size), '\0', size) == NULL;
+	return read_word(shape_cursor, WIRE_MAX_STRING, &size) &&
+	       skip(shape_cursor, WIRE_PADDED(size)) &&
+	       memchr(shape_cursor->at - WIRE_PADDED(size), '\0', size) == NULL;
 }
 
 static bool
-sattr(struct cursor *cursor)
+check_sattr(struct shape_cursor *shape_cursor)
 {
 	static const size_t mode_uid_gid_size[] = { 4, 4, 4, 8 };
 	uint32_t how;
 
 	for (size_t i = 0; i < 4; i++)
-		if (!optional(cursor, mode_uid_gid_size[i]))
+		if (!check_optional(shape_cursor, mode_uid_gid_size[i]))
 			return false;
 	for (int times = 0; times < 2; times++)
-		if (!word(cursor, SET_TO_CLIENT_TIME, &how) ||
-		    (how == SET_TO_CLIENT_TIME && !skip(cursor, 8)))
+		if (!read_word(shape_cursor, SET_TO_CLIENT_TIME, &how) ||
+		    (how == SET_TO_CLIENT_TIME && !skip(shape_cursor, 8)))
 			return false;
 	return true;
 }
 
 static bool
-createhow(struct cursor *cursor)
+check_createhow(struct shape_cursor *shape_cursor)
 {
 	uint32_t mode;
 
-	if (!word(cursor, EXCLUSIVE, &mode))
+	if (!read_word(shape_cursor, EXCLUSIVE, &mode))
 		return false;
-	return mode == EXCLUSIVE ? skip(cursor, NFS3_CREATEVERFSIZE) : sattr(cursor);
+	return mode == EXCLUSIVE ? skip(shape_cursor, NFS3_CREATEVERFSIZE)
+				 : check_sattr(shape_cursor);
 }
 
 static bool
-mknoddata(struct cursor *cursor)
+check_mknoddata(struct shape_cursor *shape_cursor)
 {
 	uint32_t type;
 
-	if (!word(cursor, NF3FIFO, &type))
+	if (!read_word(shape_cursor, NF3FIFO, &type))
 		return false;
 	if (type == NF3CHR || type == NF3BLK)
-		return sattr(cursor) && skip(cursor, 8);
-	return (type != NF3SOCK && type != NF3FIFO) || sattr(cursor);
+		return check_sattr(shape_cursor) && skip(shape_cursor, 8);
+	return (type != NF3SOCK && type != NF3FIFO) || check_sattr(shape_cursor);
 }
 
 static bool
-dirlist(struct cursor *cursor, bool plus)
+check_dirlist(struct shape_cursor *shape_cursor, bool plus)
 {
 	uint32_t more;
 
-	while (word(cursor, TRUE, &more)) {
+	while (read_word(shape_cursor, TRUE, &more)) {
 		if (!more)
-			return skip(cursor, 4);
-		if (!skip(cursor, 8) || !string(cursor) || !skip(cursor, 8))
+			return skip(shape_cursor, 4);
+		if (!skip(shape_cursor, 8) || !check_string(shape_cursor) || !skip(shape_cursor, 8))
 			return false;
-		if (plus && (!optional(cursor, FATTR_SIZE) || !optional_handle(cursor)))
+		if (plus && (!check_optional(shape_cursor, FATTR_SIZE) ||
+			     !check_optional_handle(shape_cursor)))
 			return false;
 	}
 	return false;
 }
 
 static bool
-export_nodes(struct cursor *cursor)
+check_exports(struct shape_cursor *shape_cursor)
 {
 	bool in_groups = false;
 	uint32_t more;
 
-	while (word(cursor, TRUE, &more)) {
+	while (read_word(shape_cursor, TRUE, &more)) {
 		if (!more && !in_groups)
 			return true;
-		if (more && !string(cursor))
+		if (more && !check_string(shape_cursor))
 			return false;
 		in_groups = more;
 	}
@@ -140,86 +144,90 @@ export_nodes(struct cursor *cursor)
 
 /* NFS-Ganesha makes room for the count, and then reads the array whatever its length. */
 static bool
-acl_list(struct cursor *cursor)
+check_acl_list(struct shape_cursor *shape_cursor)
 {
 	uint32_t count, length;
 
-	return word(cursor, ACL_MAX_ENTRIES, &count) && word(cursor, count, &length) &&
-	       skip(cursor, (size_t)length * ACL_ENTRY_SIZE);
+	return read_word(shape_cursor, ACL_MAX_ENTRIES, &count) &&
+	       read_word(shape_cursor, count, &length) &&
+	       skip(shape_cursor, (size_t)length * ACL_ENTRY_SIZE);
 }
 
 static bool
-test_reply(struct cursor *cursor)
+check_nlm_testrply(struct shape_cursor *shape_cursor)
 {
 	uint32_t status;
 
-	return word(cursor, UINT32_MAX, &status) &&
+	return read_word(shape_cursor, UINT32_MAX, &status) &&
 	       (status != NLM4_DENIED ||
-		(skip(cursor, 8) && opaque(cursor, WIRE_MAX_NETOBJ) && skip(cursor, 16)));
+		(skip(shape_cursor, 8) && check_opaque(shape_cursor, WIRE_MAX_NETOBJ) &&
+		 skip(shape_cursor, 16)));
 }
 
 static bool
-field(struct cursor *cursor, char letter)
+check_field(struct shape_cursor *shape_cursor, char letter)
 {
 	uint32_t value;
 
 	switch (letter) {
 	case '4':
-		return skip(cursor, 4);
+		return skip(shape_cursor, 4);
 	case '8':
-		return skip(cursor, 8);
+		return skip(shape_cursor, 8);
 	case 's':
-		return string(cursor);
+		return check_string(shape_cursor);
 	case 'd':
-		return opaque(cursor, WIRE_MAX_DATA);
+		return check_opaque(shape_cursor, WIRE_MAX_DATA);
 	case 't':
-		return word(cursor, FILE_SYNC, &value);
+		return read_word(shape_cursor, FILE_SYNC, &value);
 	case 'h':
-		return opaque(cursor, NFS3_FHSIZE);
+		return check_opaque(shape_cursor, NFS3_FHSIZE);
 	case 'H':
-		return optional_handle(cursor);
+		return check_optional_handle(shape_cursor);
 	case 'F':
-		return skip(cursor, FATTR_SIZE);
+		return skip(shape_cursor, FATTR_SIZE);
 	case 'a':
-		return optional(cursor, FATTR_SIZE);
+		return check_optional(shape_cursor, FATTR_SIZE);
 	case 'A':
-		return cursor->left == 0 || optional(cursor, FATTR_SIZE);
+		return shape_cursor->left == 0 || check_optional(shape_cursor, FATTR_SIZE);
 	case 'L':
-		return acl_list(cursor);
+		return check_acl_list(shape_cursor);
 	case 'n':
-		return opaque(cursor, WIRE_MAX_NETOBJ);
+		return check_opaque(shape_cursor, WIRE_MAX_NETOBJ);
 	case 'T':
-		return test_reply(cursor);
+		return check_nlm_testrply(shape_cursor);
 	case 'w':
-		return optional(cursor, WCC_ATTR_SIZE) && optional(cursor, FATTR_SIZE);
+		return check_optional(shape_cursor, WCC_ATTR_SIZE) &&
+		       check_optional(shape_cursor, FATTR_SIZE);
 	case 'S':
-		return sattr(cursor);
+		return check_sattr(shape_cursor);
 	case 'g':
-		return optional(cursor, 8);
+		return check_optional(shape_cursor, 8);
 	case 'c':
-		return createhow(cursor);
+		return check_createhow(shape_cursor);
 	case 'm':
-		return mknoddata(cursor);
+		return check_mknoddata(shape_cursor);
 	case 'x':
-		return export_nodes(cursor);
+		return check_exports(shape_cursor);
 	case 'e':
-		return dirlist(cursor, false);
+		return check_dirlist(shape_cursor, false);
 	case 'E':
-		return dirlist(cursor, true);
+		return check_dirlist(shape_cursor, true);
 	default:
 		assert(letter == 'v');
-		return word(cursor, MAX_ARRAY, &value) && skip(cursor, value * sizeof(value));
+		return read_word(shape_cursor, MAX_ARRAY, &value) &&
+		       skip(shape_cursor, value * sizeof(value));
 	}
 }
 
 bool
 shape_check(const char *shape, const char *data, size_t *size)
 {
-	struct cursor cursor = { data, *size };
+	struct shape_cursor shape_cursor = { data, *size };
 
 	for (; *shape != '\0'; shape++)
-		if (!field(&cursor, *shape))
+		if (!check_field(&shape_cursor, *shape))
 			return false;
-	*size -= cursor.left;
+	*size -= shape_cursor.left;
 	return true;
 }

@@ -46,7 +46,7 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	parts->labels = labels_new(config, exports, parts->index);
 	parts->streams = streams_new();
 	parts->guesses = guesses_new();
-	parts->flights = flights_new();
+	parts->flights = inflight_new();
 	parts->disks = disks_open(config, parts->index, parts->labels);
 	if ((taken = disks_taken(parts->disks)) == NULL)
 		return blocks;
@@ -122,7 +122,7 @@ blocks_close(struct blocks *blocks)
 	labels_free(parts->labels);
 	streams_free(parts->streams);
 	guesses_free(parts->guesses);
-	flights_free(parts->flights);
+	inflight_free(parts->flights);
 	for (struct block_counters *counters = blocks->counters, *next; counters != NULL;
 	     counters = next) {
 		next = counters->next;
@@ -164,7 +164,7 @@ blocks_add_stage(struct blocks *blocks, const struct export *export, struct even
 {
 	struct block_stage model = { .parts = &blocks->parts,
 				     .export = export,
-				     .volume = meta_volume(blocks->meta, export),
+				     .volume = meta_find_export(blocks->meta, export),
 				     .traffic = &blocks->traffic[export - blocks->exports],
 				     .limits = limits,
 				     .prefetcher = prefetcher };
@@ -212,14 +212,14 @@ struct holding
 blocks_holding(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
 	       const fattr3 *attributes)
 {
-	struct volume *volume = meta_volume(blocks->meta, export);
+	struct meta_export *meta_export = meta_find_export(blocks->meta, export);
 	struct index *index = blocks->parts.index;
 	struct file_view view = { 0 };
 	struct holding holding = { 0 };
 	struct stop stop;
 
-	if (volume != NULL)
-		metacache_view(volume, file, NULL, meta_now(), &view);
+	if (meta_export != NULL)
+		metacache_view(meta_export, file, NULL, meta_now(), &view);
 	holding.account = labels_of_view(blocks->parts.labels, export, &view).account;
 	stop = index_enter(index, label_file(export, file));
 	if (stop.file != NULL && stop.file->version == label_version(attributes)) {
@@ -273,16 +273,16 @@ blocks_spilled(struct blocks *blocks)
 	return disks_spilled(blocks->parts.disks);
 }
 
-struct lineage
+struct path_digest
 blocks_locate(struct blocks *blocks, const struct export *export, const nfs_fh3 *directory,
 	      const char *path)
 {
-	struct volume *volume = meta_volume(blocks->meta, export);
-	struct lineage lineage = volume != NULL && directory != NULL
-					 ? metacache_lineage(volume, directory)
-					 : LINEAGE_UNKNOWN;
+	struct meta_export *meta_export = meta_find_export(blocks->meta, export);
+	struct path_digest path_digest = meta_export != NULL && directory != NULL
+						 ? metacache_dir_digest(meta_export, directory)
+						 : PATH_DIGEST_UNKNOWN;
 
-	return lineage_is_known(lineage) ? lineage : lineage_of_path(path);
+	return path_digest_is_known(path_digest) ? path_digest : path_digest_of_path(path);
 }
 
 void
@@ -297,7 +297,7 @@ blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_f
 }
 
 uint64_t
-blocks_drop_tree(struct blocks *blocks, const struct export *export, struct lineage top,
+blocks_drop_tree(struct blocks *blocks, const struct export *export, struct path_digest top,
 		 uint64_t spared)
 {
 	return sweep_tree(blocks->parts.index, export->id, top, spared);

@@ -137,8 +137,8 @@ bool blocks_passed(struct blocks *blocks, uint64_t barrier);
 uint64_t blocks_spilled(struct blocks *blocks);
 
 /* A directory's place by its handle if that is known, else by its path from the export's root. */
-struct lineage blocks_locate(struct blocks *blocks, const struct export *export,
-			     const nfs_fh3 *directory, const char *path);
+struct path_digest blocks_locate(struct blocks *blocks, const struct export *export,
+				 const nfs_fh3 *directory, const char *path);
 
 /* Forgets a file's data, unless it is in one of the `spared` datasets. */
 void blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
@@ -150,8 +150,8 @@ void blocks_drop_file(struct blocks *blocks, const struct export *export, const 
 void blocks_conform(struct blocks *blocks);
 
 /* Returns the bytes that were spared. */
-uint64_t blocks_drop_tree(struct blocks *blocks, const struct export *export, struct lineage top,
-			  uint64_t spared);
+uint64_t blocks_drop_tree(struct blocks *blocks, const struct export *export,
+			  struct path_digest top, uint64_t spared);
 void blocks_census(struct blocks *blocks, struct census *census);
 
 /* Takes the marks off, so that the bits can stand for other datasets. */

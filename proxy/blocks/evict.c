@@ -232,9 +232,10 @@ evict_take_quota(struct index *index, struct claim claim, uint32_t bytes, moment
 		}
 		search.found = false;
 		index_lock_shard(shard);
-		if (shard->files.size > 0)
+		if (shard->files.bucket_count > 0)
 			index_visit((struct stop){ .index = index, .shard = shard },
-				    shard->hand++ % shard->files.size, search_file, &search);
+				    shard->hand++ % shard->files.bucket_count, search_file,
+				    &search);
 		pthread_mutex_unlock(&shard->lock);
 		if (search.found)
 			failures = 0;

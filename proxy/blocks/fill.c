@@ -56,7 +56,7 @@ end(struct fill *fill, struct fill_result result)
 {
 	struct block_stage *stage = fill->stage;
 
-	flights_land(stage->parts->flights, fill->lot.ticket);
+	inflight_end(stage->parts->flights, fill->lot.ticket);
 	stage->fills--;
 	if (fill->lot.location.shelf == NULL) {
 		stage->traffic->filling -= fill->lot.range.size;
@@ -163,7 +163,7 @@ fill_start(struct block_stage *stage, const struct request *cause, struct wish w
 	wish.ticket = stage_take_ticket(stage, brake_of(stage, cause));
 	staking = lot_stake(stage->parts->index, &wish, moment_now(), lot);
 	if (staking != STAKED) {
-		flights_land(stage->parts->flights, wish.ticket);
+		inflight_end(stage->parts->flights, wish.ticket);
 		return staking;
 	}
 	fill = NEW(struct fill);

@@ -16,13 +16,13 @@
 #define YIELD_PAUSE (50 * MICROSECOND)
 
 /* The allocator adds a word, and rounds up to two. */
-_Static_assert(roundup(sizeof(struct file) + 8, 16) + TABLE_ITEM_COST <= FILE_COST,
+_Static_assert(roundup(sizeof(struct file) + 8, 16) + HASHTABLE_ITEM_COST <= FILE_COST,
 	       "a file costs more");
-_Static_assert(sizeof(struct block) + 16 + TABLE_ITEM_COST <= BLOCK_COST, "a block costs more");
+_Static_assert(sizeof(struct block) + 16 + HASHTABLE_ITEM_COST <= BLOCK_COST, "a block costs more");
 _Static_assert(sizeof(struct copy) + 40 <= INDEX_COPY_COST, "a copy costs more");
 
 static uint64_t
-hash_file(const struct table_link *link)
+hash_file(const struct hashtable_item *link)
 {
 	return ((const struct file *)link)->key;
 }
@@ -34,7 +34,7 @@ block_key(uint64_t file, uint64_t offset)
 }
 
 static uint64_t
-hash_block(const struct table_link *link)
+hash_block(const struct hashtable_item *link)
 {
 	const struct block *block = (const struct block *)link;
 
@@ -42,9 +42,9 @@ hash_block(const struct table_link *link)
 }
 
 static void
-insert(struct table *table, struct table_link *link, table_hasher *hasher)
+insert(struct hashtable *hashtable, struct hashtable_item *link, hashtable_hash_fn *hasher)
 {
-	must(table_insert(table, link, hasher(link), hasher) ? link : NULL);
+	must(hashtable_insert(hashtable, link, hasher(link), hasher) ? link : NULL);
 }
 
 struct index *
@@ -78,11 +78,11 @@ index_free(struct index *index)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
-		for (size_t bucket = 0; bucket < shard->blocks.size; bucket++)
+		for (size_t bucket = 0; bucket < shard->blocks.bucket_count; bucket++)
 			index_sift((struct stop){ .index = index, .shard = shard }, bucket,
 				   any_extent, NULL);
-		table_clear(&shard->files);
-		table_clear(&shard->blocks);
+		hashtable_clear(&shard->files);
+		hashtable_clear(&shard->blocks);
 		pthread_mutex_destroy(&shard->lock);
 	}
 	assert(index->bytes == 0 && index->resident == 0 && index->held[TIER_ANY] == 0);
@@ -108,10 +108,10 @@ index_enter(struct index *index, uint64_t file)
 	struct stop stop = { .index = index,
 			     .shard = &index->shards[(file >> 56) % INDEX_SHARDS],
 			     .key = file };
-	struct table_link *link;
+	struct hashtable_item *link;
 
 	index_lock_shard(stop.shard);
-	link = table_chain(&stop.shard->files, file);
+	link = hashtable_chain(&stop.shard->files, file);
 	while (link != NULL && hash_file(link) != file)
 		link = link->next;
 	stop.file = (struct file *)link;
@@ -136,7 +136,7 @@ set_deferred(struct stop *stop, bool deferred)
 static void
 leave_table(struct stop *stop)
 {
-	table_remove(&stop->shard->files, &stop->file->link, stop->key);
+	hashtable_remove(&stop->shard->files, &stop->file->link, stop->key);
 	stop->index->files--;
 }
 
@@ -175,7 +175,7 @@ void
 index_visit(struct stop stop, size_t bucket, void (*visit)(struct stop *stop, void *context),
 	    void *context)
 {
-	for (struct table_link *link = stop.shard->files.buckets[bucket], *next; link != NULL;
+	for (struct hashtable_item *link = stop.shard->files.buckets[bucket], *next; link != NULL;
 	     link = next) {
 		next = link->next;
 		move_to(&stop, (struct file *)link);
@@ -304,8 +304,8 @@ stop_relabel(struct stop *stop, const struct label *label)
 {
 	struct label *own = &stop->file->label;
 
-	if (!lineage_is_known(label->lineage) ||
-	    (lineage_equal(own->lineage, label->lineage) && own->account == label->account))
+	if (!path_digest_is_known(label->lineage) ||
+	    (path_digest_equal(own->lineage, label->lineage) && own->account == label->account))
 		return;
 	tally_file(stop, -1);
 	*own = *label;
@@ -346,7 +346,8 @@ stop_adopt(struct stop *stop, uint64_t version, const struct label *label)
 static struct block *
 find_block(const struct stop *stop, uint64_t offset)
 {
-	struct table_link *link = table_chain(&stop->shard->blocks, block_key(stop->key, offset));
+	struct hashtable_item *link =
+		hashtable_chain(&stop->shard->blocks, block_key(stop->key, offset));
 
 	for (; link != NULL; link = link->next) {
 		struct block *block = (struct block *)link;
@@ -389,7 +390,8 @@ stop_seek(const struct stop *stop, uint64_t offset, struct cursor *cursor)
 bool
 stop_seek_copy(struct stop *stop, uint64_t offset, const struct copy *copy, struct cursor *cursor)
 {
-	struct table_link *link = table_chain(&stop->shard->blocks, block_key(stop->key, offset));
+	struct hashtable_item *link =
+		hashtable_chain(&stop->shard->blocks, block_key(stop->key, offset));
 
 	for (; link != NULL; link = link->next) {
 		struct block *block = (struct block *)link;
@@ -432,7 +434,7 @@ resize_block(struct stop *stop, struct block *old, uint64_t offset, uint32_t cou
 	struct block *block = NULL;
 
 	if (old != NULL)
-		table_remove(&stop->shard->blocks, &old->link, hash_block(&old->link));
+		hashtable_remove(&stop->shard->blocks, &old->link, hash_block(&old->link));
 	if (count > 0) {
 		block = must(malloc(sizeof(*block) + count * sizeof(struct extent)));
 		block->file = stop->file;
@@ -610,7 +612,7 @@ sift_block(struct stop *stop, struct block *block, extent_chooser *chosen, void 
 void
 index_sift(struct stop stop, size_t bucket, extent_chooser *chosen, void *context)
 {
-	for (struct table_link *link = stop.shard->blocks.buckets[bucket], *next; link != NULL;
+	for (struct hashtable_item *link = stop.shard->blocks.buckets[bucket], *next; link != NULL;
 	     link = next) {
 		next = link->next;
 		move_to(&stop, ((struct block *)link)->file);

@@ -63,7 +63,7 @@ struct extent {
 };
 
 struct block {
-	struct table_link link;
+	struct hashtable_item link;
 	LIST_ENTRY(block) siblings;
 	struct file *file;
 	uint64_t offset;
@@ -72,7 +72,7 @@ struct block {
 };
 
 struct file {
-	struct table_link link;
+	struct hashtable_item link;
 	uint64_t key, version;
 	uint64_t datasets;
 	LIST_HEAD(, block) blocks;
@@ -84,7 +84,7 @@ struct file {
 struct index_shard {
 	_Alignas(64) pthread_mutex_t lock;
 	_Atomic unsigned waiting, admitted; /* threads that wait for the lock, and that ever did */
-	struct table files, blocks;
+	struct hashtable files, blocks;
 	int64_t forgot_at; /* when one of its files was last changed by us */
 	size_t hand;
 	TAILQ_HEAD(, large_file) deferred;

@@ -12,7 +12,7 @@
 #define GROUP_DEPTH 2
 
 struct subtree {
-	struct lineage top;
+	struct path_digest top;
 	unsigned group_depth;
 	size_t export;
 	bool is_rule, cache, prefetch;
@@ -39,7 +39,7 @@ subtree_of(const struct config *config, size_t number)
 {
 	const struct config_export *export;
 	const struct config_rule *rule;
-	struct lineage top;
+	struct path_digest top;
 
 	if (number >= config->rule_count) {
 		export = &config->exports[number - config->rule_count];
@@ -49,10 +49,11 @@ subtree_of(const struct config *config, size_t number)
 					 .prefetch = export->prefetch };
 	}
 	rule = &config->rules[number];
-	top = lineage_of_path(path_below(rule->path, config->exports[rule->export].name));
+	top = path_digest_of_path(path_below(rule->path, config->exports[rule->export].name));
 	return (struct subtree){ .top = top,
-				 .group_depth = lineage_depth(top) > 0 ? lineage_depth(top) + 1
-								       : GROUP_DEPTH,
+				 .group_depth = path_digest_depth(top) > 0
+							? path_digest_depth(top) + 1
+							: GROUP_DEPTH,
 				 .export = rule->export,
 				 .is_rule = true,
 				 .cache = rule->cache,
@@ -77,7 +78,7 @@ suits(const struct labels *labels, size_t account, const struct subtree *wanted,
 	if (held->in_force || (account < labels->subtree_count) == (kinship == UNUSED))
 		return false;
 	if (kinship == SAME_SUBTREE &&
-	    (held->is_rule != wanted->is_rule || !lineage_equal(held->top, wanted->top)))
+	    (held->is_rule != wanted->is_rule || !path_digest_equal(held->top, wanted->top)))
 		return false;
 	return kinship > SAME_EXPORT || held->export == wanted->export;
 }
@@ -187,11 +188,12 @@ label_version(const fattr3 *attributes)
 }
 
 static struct label
-label_in(const struct labels *labels, uint16_t account, struct lineage lineage)
+label_in(const struct labels *labels, uint16_t account, struct path_digest path_digest)
 {
-	struct lineage tree = lineage_cut(lineage, labels->subtrees[account].group_depth);
+	struct path_digest tree =
+		path_digest_truncate(path_digest, labels->subtrees[account].group_depth);
 
-	return (struct label){ lineage, account,
+	return (struct label){ path_digest, account,
 			       XXH3_64bits_withSeed(&tree, sizeof(tree), account) % REUSE_GROUPS };
 }
 
@@ -201,11 +203,12 @@ labels_of_view(const struct labels *labels, const struct export *export,
 {
 	return label_in(labels,
 			labels->accounts[labels->first[export - labels->exports] + view->rule],
-			view->lineage);
+			view->digest);
 }
 
 static bool
-recall(const struct labels *labels, uint32_t export_id, struct lineage lineage, struct label *label)
+recall(const struct labels *labels, uint32_t export_id, struct path_digest path_digest,
+       struct label *label)
 {
 	size_t export = 0;
 	uint16_t best;
@@ -215,25 +218,25 @@ recall(const struct labels *labels, uint32_t export_id, struct lineage lineage, 
 			return false;
 	best = labels->accounts[labels->first[export]];
 	for (size_t i = labels->first[export] + 1; i < labels->first[export + 1]; i++) {
-		struct lineage top = labels->subtrees[labels->accounts[i]].top;
+		struct path_digest top = labels->subtrees[labels->accounts[i]].top;
 
-		if (lineage_within(lineage, top) &&
-		    lineage_depth(top) >= lineage_depth(labels->subtrees[best].top))
+		if (path_digest_is_within(path_digest, top) &&
+		    path_digest_depth(top) >= path_digest_depth(labels->subtrees[best].top))
 			best = labels->accounts[i];
 	}
-	*label = label_in(labels, best, lineage);
-	return labels->subtrees[best].cache || !lineage_is_known(lineage) ||
-	       lineage_depth(lineage) == LINEAGE_DEPTH;
+	*label = label_in(labels, best, path_digest);
+	return labels->subtrees[best].cache || !path_digest_is_known(path_digest) ||
+	       path_digest_depth(path_digest) == PATH_DIGEST_DEPTH;
 }
 
 bool
-labels_recall(struct labels *labels, uint32_t export_id, struct lineage lineage,
+labels_recall(struct labels *labels, uint32_t export_id, struct path_digest path_digest,
 	      struct label *label)
 {
 	bool cached;
 
 	pthread_mutex_lock(&labels->lock);
-	cached = recall(labels, export_id, lineage, label);
+	cached = recall(labels, export_id, path_digest, label);
 	pthread_mutex_unlock(&labels->lock);
 	return cached;
 }

@@ -23,7 +23,7 @@ struct label labels_of_view(const struct labels *labels, const struct export *ex
 			    const struct file_view *view);
 
 /* For a file that is known only from a disk. Returns false if it is no longer to be cached. */
-bool labels_recall(struct labels *labels, uint32_t export_id, struct lineage lineage,
+bool labels_recall(struct labels *labels, uint32_t export_id, struct path_digest path_digest,
 		   struct label *label);
 
 bool labels_prefetch(const struct labels *labels, const struct label *label);

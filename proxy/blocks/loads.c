@@ -164,13 +164,13 @@ attempt(struct load_job *load, bool its_turn)
 	struct range range;
 
 	metacache_view(stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
-	if (view.cached && !view_is_recent(&view, meta_now()) && !load->asked) {
+	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->asked) {
 		load->asked = true;
 		request_send_access(request, stage->stage.next, on_inquired, load);
 		return true;
 	}
 	range = stage_range(stage, request, &view);
-	if (!view.cached || !view.settled ||
+	if (!view.cacheable || !view.settled ||
 	    (load->version != 0 && load->version != range.version)) {
 		answer(load, NFS3ERR_JUKEBOX, false);
 		return true;

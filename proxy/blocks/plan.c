@@ -59,8 +59,8 @@ take(struct stop *stop, struct cursor cursor, struct piece *piece, moment now, s
 		return;
 	}
 	piece->buffer = buffer_hold(copy->buffer);
-	if (copy->resident && !copy->buffer->lasting)
-		copy->buffer->lasting = true;
+	if (copy->resident && !copy->buffer->immutable)
+		copy->buffer->immutable = true;
 	piece->data = copy->data + (piece->offset - copy->offset);
 	plan->diskless |= copy->resident && !copy->writing && extent->segment == NULL;
 	if (!copy->unread)

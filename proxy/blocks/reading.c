@@ -54,23 +54,23 @@ static void serve(struct reading *reading);
 
 /* A disk's fault shows at the next try as data that is absent, and is the better reason. */
 static void
-note_miss(struct reading *reading, enum miss miss)
+note_miss(struct reading *reading, enum miss_reason miss_reason)
 {
 	struct request_trace *note = &reading->request->trace;
 
 	if (note->miss != MISS_DISK_FAULT)
-		note->miss = (uint8_t)miss;
+		note->miss = (uint8_t)miss_reason;
 }
 
 /* Why what may be cached of a file cannot be served without asking. */
-static enum miss
+static enum miss_reason
 doubt_of(const struct reading *reading)
 {
 	const struct file_view *view = &reading->view;
 
 	if (!view->known)
 		return MISS_UNKNOWN;
-	if (!view->trusted && view->checked_at < reading->arrived_at)
+	if (!view->attrs_valid && view->checked_at < reading->arrived_at)
 		return view->no_ttl ? MISS_NO_TTL : MISS_EXPIRED;
 	return view->readable ? MISS_TOO_YOUNG : MISS_NO_ACCESS;
 }
@@ -79,7 +79,7 @@ static void
 land(struct reading *reading)
 {
 	if (reading->flight != 0)
-		flights_land(reading->stage->parts->flights, reading->flight);
+		inflight_end(reading->stage->parts->flights, reading->flight);
 	reading->flight = 0;
 }
 
@@ -92,14 +92,14 @@ consider_prefetch(struct reading *reading)
 	struct handle directory;
 	struct guess *guess;
 
-	if (prefetcher->start == NULL || view->directory == 0 ||
+	if (prefetcher->start == NULL || view->dir_key == 0 ||
 	    (reading->missed && !reading->from_start && reading->range.offset > 0))
 		return;
-	guess = guesses_note(stage->parts->guesses, view->directory ^ stage->export->id,
+	guess = guesses_note(stage->parts->guesses, view->dir_key ^ stage->export->id,
 			     view->attributes.size, reading->missed, clock_now());
 	if (guess != NULL &&
 	    (!admit_has_vacancy(stage->parts, &reading->label, reading->range.size) ||
-	     !metacache_find_directory(stage->volume, view->directory, &directory) ||
+	     !metacache_find_dir(stage->volume, view->dir_key, &directory) ||
 	     !prefetcher->start(prefetcher->context, stage->export, &directory,
 				&reading->request->call.caller, guess)))
 		guess_end(guess);
@@ -218,7 +218,7 @@ on_reply(struct request *request, void *context)
 	if (stage_trusts_reply(stage, request, reading->sent_at, &reading->view, &reading->range)) {
 		reading->label =
 			labels_of_view(stage->parts->labels, stage->export, &reading->view);
-		if (reading->view.settled && !reading->view.changing)
+		if (reading->view.settled && !reading->view.mutating)
 			keep_reply(reading);
 		take_note(reading, moment_now());
 	} else if (request->outcome == OUTCOME_REPLIED &&
@@ -268,7 +268,7 @@ follow(struct reading *reading, uint64_t what)
 	if (reading->followed)
 		return false;
 	reading->followed = true;
-	if (lobby_wait(stage->lobby, flight, reading->request, on_woken, reading)) {
+	if (waitq_wait_or_begin(stage->lobby, flight, reading->request, on_woken, reading)) {
 		reading->request->fetched_indirectly = true;
 		return true;
 	}
@@ -314,7 +314,7 @@ promote(struct reading *reading)
 	wish.ticket = stage_take_ticket(reading->stage, 0);
 	if (lot_stake(parts->index, &wish, moment_now(), &lot) == STAKED)
 		admit_harvest(parts, &lot, harvest, URGE_LIVE);
-	flights_land(parts->flights, wish.ticket);
+	inflight_end(parts->flights, wish.ticket);
 }
 
 static void
@@ -372,7 +372,7 @@ read_ahead(struct reading *reading, const struct plan *plan, moment now)
 	/* Data of a version that has not settled could be out of date by the time it is asked for.
 	 */
 	if (ahead.from >= ahead.to || !view->readable || !view->settled ||
-	    !view_is_recent(view, reading->arrived_at))
+	    !file_view_is_recent(view, reading->arrived_at))
 		return false;
 	fill_ahead(stage, reading->request, reading->range, &reading->label, ahead.from, ahead.to);
 	return missed;
@@ -382,7 +382,7 @@ static void
 serve_known(struct reading *reading)
 {
 	struct block_stage *stage = reading->stage;
-	bool allowed = view_allows_read(&reading->view, reading->arrived_at);
+	bool allowed = file_view_allows_read(&reading->view, reading->arrived_at);
 	const struct label *taker = allowed ? &reading->label : NULL;
 	moment now = reading->now;
 	struct plan plan;
@@ -392,7 +392,7 @@ serve_known(struct reading *reading)
 	outdated = plan.finding == FOUND_OTHER_VERSION;
 	/* Unless it is known to be of an earlier version, what is cached may be the present one. */
 	if (!allowed && (plan.finding == FOUND ||
-			 (outdated && !view_is_recent(&reading->view, reading->arrived_at)))) {
+			 (outdated && !file_view_is_recent(&reading->view, reading->arrived_at)))) {
 		check_version(reading);
 		return;
 	}
@@ -450,12 +450,12 @@ serve(struct reading *reading)
 	reading->now = moment_of(now);
 	metacache_view(stage->volume, &request->call.args.handle, &request->call.caller,
 		       meta_time(now), view);
-	if (!view->cached) {
+	if (!view->cacheable) {
 		free(reading);
 		stage->traffic->live_at = clock_now();
 		request_submit(request, stage->stage.next, NULL, NULL);
-	} else if (view->changing || reading->waits > MAX_WAITS) {
-		note_miss(reading, view->changing ? MISS_CHANGING : MISS_ABSENT);
+	} else if (view->mutating || reading->waits > MAX_WAITS) {
+		note_miss(reading, view->mutating ? MISS_CHANGING : MISS_ABSENT);
 		send_down(reading, false);
 	} else if (!view->known) {
 		serve_unknown(reading);
@@ -464,7 +464,7 @@ serve(struct reading *reading)
 		reading->range = stage_range(stage, request, view);
 		if (reading->range.size > 0) {
 			serve_known(reading);
-		} else if (view_allows_read(view, reading->arrived_at) && view->settled) {
+		} else if (file_view_allows_read(view, reading->arrived_at) && view->settled) {
 			answer(reading, NULL, NULL);
 		} else {
 			note_miss(reading, doubt_of(reading));

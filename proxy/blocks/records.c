@@ -92,7 +92,7 @@ set_record(struct stop *stop, struct extent *extent, const struct index_entry *e
 	extent->position = entry->position;
 	segment->live += record_size(extent->size) + SEGMENT_ENTRY_SIZE;
 	if (entry->datasets != stop->file->datasets ||
-	    !lineage_equal(entry->lineage, stop->file->label.lineage))
+	    !path_digest_equal(entry->lineage, stop->file->label.lineage))
 		segment_soil(segment);
 }
 

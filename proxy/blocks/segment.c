@@ -98,7 +98,7 @@ index_entry_encode(char bytes[SEGMENT_ENTRY_SIZE], uint32_t number, const struct
 	at = put(at, entry->range.size, 4);
 	at = put(at, entry->position, 4);
 	at = put(at, entry->export, 4);
-	for (size_t i = 0; i < LINEAGE_DEPTH; i++)
+	for (size_t i = 0; i < PATH_DIGEST_DEPTH; i++)
 		at = put(at, entry->lineage.names[i], 2);
 	at = put(at, entry->datasets, 8);
 	put(at, entry_sum(bytes, number), ENTRY_SUM_SIZE);
@@ -116,7 +116,7 @@ index_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number, struct
 	range->size = (uint32_t)get(&at, 4);
 	entry->position = (uint32_t)get(&at, 4);
 	entry->export = (uint32_t)get(&at, 4);
-	for (size_t i = 0; i < LINEAGE_DEPTH; i++)
+	for (size_t i = 0; i < PATH_DIGEST_DEPTH; i++)
 		entry->lineage.names[i] = (uint16_t)get(&at, 2);
 	entry->datasets = get(&at, 8);
 	return get(&at, ENTRY_SUM_SIZE) == entry_sum(bytes, number) && range->size > 0 &&

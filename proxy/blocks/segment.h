@@ -54,7 +54,7 @@ struct index_entry {
 	struct range range;
 	uint32_t position;
 	uint32_t export; /* its id */
-	struct lineage lineage;
+	struct path_digest lineage;
 	uint64_t datasets;
 };
 

@@ -21,7 +21,7 @@ stage_take_ticket(struct block_stage *stage, uint32_t brake)
 {
 	uint64_t ticket = brake_mark(++stage->parts->tickets, brake);
 
-	flights_lead(stage->parts->flights, ticket);
+	inflight_try_begin(stage->parts->flights, ticket);
 	return ticket;
 }
 
@@ -29,9 +29,9 @@ bool
 stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,
 	    request_callback *resume, void *context)
 {
-	if (lobby_wait(stage->lobby, ticket, request, resume, context))
+	if (waitq_wait_or_begin(stage->lobby, ticket, request, resume, context))
 		return true;
-	flights_land(stage->parts->flights, ticket);
+	inflight_end(stage->parts->flights, ticket);
 	return false;
 }
 
@@ -59,7 +59,7 @@ stage_trusts_reply(const struct block_stage *stage, struct request *request, int
 	if (!request_succeeded(request))
 		return false;
 	metacache_view(stage->volume, &request->call.args.handle, NULL, sent_at, view);
-	if (attributes == NULL || !view->cached || !view->known ||
+	if (attributes == NULL || !view->cacheable || !view->known ||
 	    !version_equal(&view->attributes, attributes))
 		return false;
 	*range = stage_range(stage, request, view);
@@ -149,7 +149,7 @@ destroy(struct stage *base)
 
 	stage->stopping = true;
 	porter_free(stage->porter);
-	lobby_free(stage->lobby);
+	waitq_free(stage->lobby);
 	stage->checks->destroy(stage->checks);
 	loads_advance(stage);
 	event_free(stage->pulse);
@@ -163,7 +163,7 @@ block_stage_new(const struct block_stage *model, struct event_base *base, struct
 
 	*stage = *model;
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->lobby = lobby_new(base, stage->parts->flights);
+	stage->lobby = waitq_new(base, stage->parts->flights);
 	stage->checks = checks_stage_new(base, next);
 	stage->porter = porter_new(base);
 	stage->pulse = must(evtimer_new(base, fill_on_pulse, stage));

@@ -33,7 +33,7 @@ struct block_parts {
 	struct disks *disks;
 	struct streams *streams;
 	struct guesses *guesses;
-	struct flights *flights;
+	struct inflight_table *flights;
 	_Atomic uint64_t tickets;
 	_Atomic uint64_t harvested;                      /* bytes, ever */
 	_Atomic uint64_t braked, braked_by[BRAKE_SLOTS]; /* bytes of such users' fills */
@@ -46,13 +46,13 @@ struct block_stage {
 	struct stage stage;
 	struct block_parts *parts;
 	const struct export *export;
-	struct volume *volume;
+	struct meta_export *volume;
 	struct traffic *traffic;
 	struct block_counters *counters;
 	const struct limits *limits; /* or NULL */
 	struct prefetcher prefetcher;
 
-	struct lobby *lobby;
+	struct waitq *lobby;
 	struct stage *checks;
 	struct porter *porter;
 	bool stopping;
@@ -68,10 +68,11 @@ struct block_stage {
 struct stage *block_stage_new(const struct block_stage *model, struct event_base *base,
 			      struct stage *next);
 
-/* Leads a new flight, which flights_land() must end. Its ticket holds the brake; see brake.h. */
+/* Leads a new flight, which inflight_end() must end. Its ticket holds the brake; see brake.h. */
 uint64_t stage_take_ticket(struct block_stage *stage, uint32_t brake);
 
-/* Returns false if that flight has landed. Otherwise `resume` is called, as by lobby_wait(). */
+/* Returns false if that flight has landed. Otherwise `resume` is called, as by
+ * waitq_wait_or_begin(). */
 bool stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,
 		 request_callback *resume, void *context);
 

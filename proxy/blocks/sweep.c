@@ -15,12 +15,12 @@ make_pass(struct index *index, struct pass pass)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
-		const struct table *table =
+		const struct hashtable *hashtable =
 			pass.visit_file != NULL ? &shard->files : &shard->blocks;
 		struct stop stop = { .index = index, .shard = shard, .in_background = true };
 
 		pthread_mutex_lock(&shard->lock);
-		for (size_t bucket = 0; bucket < table->size; bucket++) {
+		for (size_t bucket = 0; bucket < hashtable->bucket_count; bucket++) {
 			if (pass.visit_file != NULL)
 				index_visit(stop, bucket, pass.visit_file, pass.context);
 			else
@@ -40,7 +40,7 @@ sweep(struct index *index, void (*visit)(struct stop *stop, void *context), void
 
 struct felling {
 	uint32_t export;
-	struct lineage top;
+	struct path_digest top;
 	uint64_t spared, spared_bytes;
 };
 
@@ -49,10 +49,10 @@ fell(struct stop *stop, void *context)
 {
 	struct felling *felling = context;
 	const struct file *file = stop->file;
-	bool placed = lineage_is_known(file->label.lineage);
+	bool placed = path_digest_is_known(file->label.lineage);
 
 	if (stop->index->accounts[file->label.account].export != felling->export ||
-	    (placed && !lineage_within(file->label.lineage, felling->top)))
+	    (placed && !path_digest_is_within(file->label.lineage, felling->top)))
 		return;
 	if ((file->datasets & felling->spared) != 0)
 		felling->spared_bytes += placed ? stop_kept_bytes(stop) : 0;
@@ -61,7 +61,7 @@ fell(struct stop *stop, void *context)
 }
 
 uint64_t
-sweep_tree(struct index *index, uint32_t export, struct lineage top, uint64_t spared)
+sweep_tree(struct index *index, uint32_t export, struct path_digest top, uint64_t spared)
 {
 	struct felling felling = { export, top, spared, 0 };
 

@@ -6,7 +6,7 @@
 #include "proxy/blocks/labels.h"
 
 /* A file whose place is not known goes with any tree of its export. Returns the bytes spared. */
-uint64_t sweep_tree(struct index *index, uint32_t export, struct lineage top, uint64_t spared);
+uint64_t sweep_tree(struct index *index, uint32_t export, struct path_digest top, uint64_t spared);
 
 void sweep_census(struct index *index, struct census *census);
 void sweep_marks(struct index *index, uint64_t datasets);

@@ -30,7 +30,7 @@ struct range {
 
 /* Where in its export a file lies, and what follows from that. */
 struct label {
-	struct lineage lineage;
+	struct path_digest lineage;
 	uint16_t account, group;
 };
 

@@ -38,10 +38,10 @@ cluster_room(const struct cluster *cluster)
 }
 
 struct stage *
-cluster_add_stage(struct cluster *cluster, const struct export *export, struct volume *volume,
-		  struct event_base *base, struct stage *next)
+cluster_add_stage(struct cluster *cluster, const struct export *export,
+		  struct meta_export *meta_export, struct event_base *base, struct stage *next)
 {
-	(void)cluster, (void)export, (void)volume, (void)base;
+	(void)cluster, (void)export, (void)meta_export, (void)base;
 	return next;
 }
 

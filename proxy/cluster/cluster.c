@@ -93,13 +93,13 @@ cluster_room(const struct cluster *cluster)
 }
 
 struct stage *
-cluster_add_stage(struct cluster *cluster, const struct export *export, struct volume *volume,
-		  struct event_base *base, struct stage *next)
+cluster_add_stage(struct cluster *cluster, const struct export *export,
+		  struct meta_export *meta_export, struct event_base *base, struct stage *next)
 {
-	if (cluster == NULL || export->config->cluster_name == NULL || volume == NULL)
+	if (cluster == NULL || export->config->cluster_name == NULL || meta_export == NULL)
 		return next;
-	return tier_stage_new(cluster->tier, export, volume, cluster_client(cluster, base), base,
-			      next);
+	return tier_stage_new(cluster->tier, export, meta_export, cluster_client(cluster, base),
+			      base, next);
 }
 
 void

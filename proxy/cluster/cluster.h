@@ -12,7 +12,7 @@
 #include "proxy/cluster/keys.h"
 #include "proxy/state/export.h"
 
-struct volume;
+struct meta_export;
 
 #define CLUSTER_MAX_REPORTERS 4
 
@@ -62,7 +62,8 @@ uint64_t cluster_room(const struct cluster *cluster);
 
 /* Returns `next` for an export with no `cluster_name`, or no volume. */
 struct stage *cluster_add_stage(struct cluster *cluster, const struct export *export,
-				struct volume *volume, struct event_base *base, struct stage *next);
+				struct meta_export *meta_export, struct event_base *base,
+				struct stage *next);
 
 void cluster_add_reporter(struct cluster *cluster, cluster_reporter *report, void *context);
 

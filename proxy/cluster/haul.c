@@ -74,7 +74,7 @@ is_of_the_edition(struct haul *haul)
 		return false;
 	metacache_view(quest->stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
 	return attributes != NULL && version_equal(attributes, &quest->attributes) && view.known &&
-	       !view.changing && version_equal(&view.attributes, attributes) && ok->count > 0 &&
+	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
 	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
 }
 

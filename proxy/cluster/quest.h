@@ -13,7 +13,7 @@ struct tier_stage {
 	struct stage stage;
 	struct tier *tier;
 	const struct export *export;
-	struct volume *volume;
+	struct meta_export *volume;
 	struct engine_client *client;
 	struct event_base *base;
 	struct reaper reaper;

@@ -91,7 +91,7 @@ kept_version(struct recall *recall)
 		return after;
 	before = reply_parts(&request->reply, request->call.proc).before[0];
 	if (before != NULL && before->attributes_follow)
-		return version_was(after, before) ? after : NULL;
+		return version_matches_pre_op(after, before) ? after : NULL;
 	return recall->known ? NULL : after;
 }
 
@@ -116,7 +116,7 @@ recall_write(struct tier_stage *stage, struct request *request)
 	*recall = (struct recall){ .stage = stage,
 				   .request = request,
 				   .before = view.attributes,
-				   .known = view.known && view.cached,
+				   .known = view.known && view.cacheable,
 				   .settled = view.settled,
 				   .pending = 1 };
 	request_submit(request, stage->stage.next, on_written, recall);

@@ -69,11 +69,11 @@ serve(struct tier_stage *stage, struct request *request, int64_t asked_at)
 	struct file_view view;
 
 	metacache_view(stage->volume, &args->file, &request->call.caller, now, &view);
-	eligible = view.cached && !view.changing && (sharing || is_worth_a_look(args, &view));
+	eligible = view.cacheable && !view.mutating && (sharing || is_worth_a_look(args, &view));
 	/* What is read ahead is checked again by the block cache, when a client asks for it. */
-	allowed =
-		view_allows_read(&view, asked_at != 0 ? asked_at : now) ||
-		(request->purpose != PURPOSE_CLIENT && view.readable && view_is_recent(&view, now));
+	allowed = file_view_allows_read(&view, asked_at != 0 ? asked_at : now) ||
+		  (request->purpose != PURPOSE_CLIENT && view.readable &&
+		   file_view_is_recent(&view, now));
 	if (eligible && !allowed && asked_at == 0)
 		inquire(stage, request);
 	else if (eligible && allowed && args->offset < view.attributes.size &&
@@ -112,7 +112,7 @@ destroy(struct stage *base)
 }
 
 struct stage *
-tier_stage_new(struct tier *tier, const struct export *export, struct volume *volume,
+tier_stage_new(struct tier *tier, const struct export *export, struct meta_export *meta_export,
 	       struct engine_client *client, struct event_base *base, struct stage *next)
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
@@ -120,7 +120,7 @@ tier_stage_new(struct tier *tier, const struct export *export, struct volume *vo
 	*stage = (struct tier_stage){ .stage = { submit, NULL, destroy, next },
 				      .tier = tier,
 				      .export = export,
-				      .volume = volume,
+				      .volume = meta_export,
 				      .client = client,
 				      .base = base,
 				      .reaper.client = client };

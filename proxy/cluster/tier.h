@@ -27,8 +27,8 @@ struct tier {
 json_t *tier_report(void *context);
 
 /* The client's commands must have ended before the stage is destroyed. */
-struct stage *tier_stage_new(struct tier *tier, const struct export *export, struct volume *volume,
-			     struct engine_client *client, struct event_base *base,
-			     struct stage *next);
+struct stage *tier_stage_new(struct tier *tier, const struct export *export,
+			     struct meta_export *meta_export, struct engine_client *client,
+			     struct event_base *base, struct stage *next);
 
 #endif

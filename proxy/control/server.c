@@ -164,7 +164,7 @@ visitor_credential(const struct visitor *visitor, struct credential *credential)
 		     getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0;
 
 	if (known) {
-		credential_of_root(credential); /* for the host's name */
+		credential_init_root(credential); /* for the host's name */
 		credential->uid = peer.uid;
 		credential->gid = peer.gid;
 		credential->group_count = MIN(size / sizeof(gid_t), CREDENTIAL_MAX_GROUPS);

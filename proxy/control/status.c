@@ -301,7 +301,7 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 							   ESCAPED(config->exports[i].name)));
 	if (fd_shortage_is_recent())
 		json_array_append_new(warnings, text(FD_SHORTAGE_MESSAGE));
-	if (stats->crowded)
+	if (stats->recently_full)
 		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
 						     "cache; raise metadata_memory in [cache]"));
 	if (blocks_stats(service->blocks).index_full)

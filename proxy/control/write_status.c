@@ -23,7 +23,7 @@ static const char *const wait_names[] = {
 static uint64_t
 find_fileid(const struct write_status_source *source, const nfs_fh3 *file)
 {
-	struct volume *volume = meta_volume(source->meta, source->export);
+	struct meta_export *volume = meta_find_export(source->meta, source->export);
 	struct file_view view = { 0 };
 
 	if (volume != NULL)

@@ -27,7 +27,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	pipeline->file_names = file_names_new();
 	pipeline->view =
 		view_new(config, export,
-			 pipeline->meta != NULL ? meta_volume(pipeline->meta, export) : NULL);
+			 pipeline->meta != NULL ? meta_find_export(pipeline->meta, export) : NULL);
 	pipeline->coherence = coherence_new(export, pipeline->view, pipeline->history);
 	/*
 	 * With no record of what the last run had sent, there is no node to ask. An export that has
@@ -83,7 +83,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 		return stage;
 	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
 	stage = cluster_add_stage(pipeline->cluster, pipeline->export,
-				  meta_volume(pipeline->meta, pipeline->export), base, stage);
+				  meta_find_export(pipeline->meta, pipeline->export), base, stage);
 	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher,
 				pipeline->limits, stage);
 }

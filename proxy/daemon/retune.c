@@ -59,7 +59,7 @@ apply_config(struct daemon *daemon, struct config *config, struct keyring *keyri
 	bool cached[CONFIG_MAX_EXPORTS];
 
 	for (size_t i = 0; i < old_count; i++)
-		cached[i] = meta_volume(service->meta, &service->exports[i]) != NULL;
+		cached[i] = meta_find_export(service->meta, &service->exports[i]) != NULL;
 	drain_carry_over(daemon->drains, config);
 
 	worker_pool_pause(daemon->workers);

@@ -6,18 +6,19 @@
 void
 root_change_place_mounts(struct daemon *daemon, const struct export *export)
 {
-	mounted_paths_place(export->mounts, meta_volume(daemon->service.meta, export), meta_now());
+	mounted_paths_place(export->mounts, meta_find_export(daemon->service.meta, export),
+			    meta_now());
 }
 
 static void
-change_root(struct daemon *daemon, struct monitor *monitor, struct volume *volume)
+change_root(struct daemon *daemon, struct monitor *monitor, struct meta_export *meta_export)
 {
 	worker_pool_pause(daemon->workers);
 	monitor_change_identity(monitor);
-	if (volume != NULL) {
+	if (meta_export != NULL) {
 		nfs_fh3 root = handle_view(&monitor->export->root.handle);
 
-		metacache_replace_root(volume, &root, meta_now());
+		metacache_replace_root(meta_export, &root, meta_now());
 	}
 	root_change_place_mounts(daemon, monitor->export);
 	worker_pool_resume(daemon->workers);
@@ -31,11 +32,12 @@ root_change_tick(struct daemon *daemon)
 		return;
 	for (size_t i = 0; i < daemon->service.config->export_count; i++) {
 		struct monitor *monitor = daemon->monitors[i];
-		struct volume *volume = meta_volume(daemon->service.meta, monitor->export);
+		struct meta_export *meta_export =
+			meta_find_export(daemon->service.meta, monitor->export);
 
 		if (monitor->review == REVIEW_CHANGED)
-			change_root(daemon, monitor, volume);
-		if (monitor_take_withdrawal(monitor) && volume != NULL)
-			metacache_refresh_all(volume, meta_now());
+			change_root(daemon, monitor, meta_export);
+		if (monitor_take_withdrawal(monitor) && meta_export != NULL)
+			metacache_refresh_all(meta_export, meta_now());
 	}
 }

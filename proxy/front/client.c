@@ -167,7 +167,7 @@ read_call(struct client_conn *conn)
 	switch (record_feed(&conn->reader, &conn->unparsed, limit)) {
 	case RECORD_PARTIAL:
 		return CONN_NEEDS_INPUT;
-	case RECORD_WHOLE:
+	case RECORD_COMPLETE:
 		conn->pending_call = record_take(&conn->reader);
 		return CONN_CONTINUE;
 	case RECORD_TOO_LARGE:

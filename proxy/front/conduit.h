@@ -1,6 +1,7 @@
 /*
  * Lends pages to a socket through a pipe, so that only its reader copies them. The kernel keeps
- * them for a time that nobody can know, so they must come from buffer_lend(). One thread.
+ * them for a time that nobody can know, so they must come from buffer_pages_for_splice(). One
+ * thread.
  */
 #ifndef PROXY_FRONT_CONDUIT_H
 #define PROXY_FRONT_CONDUIT_H

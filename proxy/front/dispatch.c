@@ -46,20 +46,22 @@ check_header(const struct rpc_header *header, const struct rpc_peer *peer)
 {
 	bool nfs = is_nfs_or_acl(header) && peer->conn != NULL;
 
-	if (header->status.verdict != VERDICT_RAN)
+	if (header->status.result != RPC_RESULT_SUCCESS)
 		return header->status;
 	if (!nfs && header->program != MOUNT_PROGRAM)
-		return (struct rpc_status){ .verdict = VERDICT_NO_PROGRAM };
+		return (struct rpc_status){ .result = RPC_RESULT_PROG_UNAVAIL };
 	if (header->version != SERVED_VERSION)
-		return (struct rpc_status){ VERDICT_NO_VERSION, SERVED_VERSION, SERVED_VERSION, 0 };
+		return (struct rpc_status){ RPC_RESULT_PROG_MISMATCH, SERVED_VERSION,
+					    SERVED_VERSION, 0 };
 	if (header->procedure >= procedure_count(header->program))
-		return (struct rpc_status){ .verdict = VERDICT_NO_PROCEDURE };
+		return (struct rpc_status){ .result = RPC_RESULT_PROC_UNAVAIL };
 	if (!peer->trusted && !needs_no_trust(header)) {
 		log_ratelimited("refusing a call from a source port above 1023; mount without "
 				"noresvport, or see unprivileged_clients in nfsplus.conf(5)");
-		return (struct rpc_status){ .verdict = VERDICT_DENIED, .why = DENIED_TOO_WEAK };
+		return (struct rpc_status){ .result = RPC_RESULT_AUTH_ERROR,
+					    .auth_stat = RPC_AUTH_TOOWEAK };
 	}
-	return (struct rpc_status){ .verdict = VERDICT_RAN };
+	return (struct rpc_status){ .result = RPC_RESULT_SUCCESS };
 }
 
 enum dispatch_result
@@ -68,13 +70,13 @@ dispatch_call(struct front *front, struct rpc_peer *peer, struct buffer *record)
 	struct incoming_call incoming = { .front = front, .peer = peer, .record = record };
 	struct rpc_status status;
 
-	if (!rpc_call_recall(record, &front->last_header))
+	if (!rpc_call_parse_cached(record, &front->last_header))
 		return DISPATCH_NOT_RPC;
 	incoming.header = front->last_header.header;
 	incoming.caller = &front->last_header.caller;
 	peer->xid = incoming.header.xid;
 	status = check_header(&incoming.header, peer);
-	if (status.verdict != VERDICT_RAN || incoming.header.procedure == 0)
+	if (status.result != RPC_RESULT_SUCCESS || incoming.header.procedure == 0)
 		rpc_peer_send_status(peer, status);
 	else if (is_nfs_or_acl(&incoming.header))
 		return nfs_server_dispatch(&incoming);

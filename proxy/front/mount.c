@@ -73,7 +73,7 @@ path_in_export(const struct mnt_call *mnt, const char *requested,
 	const char *rest;
 
 	snprintf(buffer, CONFIG_MAX_PATH + 1, "%s", requested);
-	rest = path_advance(buffer, 0) ? path_below(buffer, export->name) : NULL;
+	rest = path_normalize_partial(buffer, 0) ? path_below(buffer, export->name) : NULL;
 	if (rest != NULL) {
 		/* What climbs above the export's root would be another path on the NAS. */
 		snprintf(normal, sizeof(normal), "%s", rest);
@@ -128,7 +128,7 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 
 	if (!call_decode(&call, &procs[PROC_MNT], incoming->record, incoming->header.size)) {
 		rpc_peer_send_status(incoming->peer,
-				     (struct rpc_status){ .verdict = VERDICT_GARBAGE });
+				     (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
 	} else if (incoming->header.procedure == MOUNT3_MNT) {
 		handle_mnt(incoming, call.args.mnt);
 	} else {

@@ -139,13 +139,14 @@ root_may_have_changed(const struct export *export, struct request *request)
 	nfsstat3 status = reply_status(&request->reply);
 	const fattr3 *root;
 
-	if (status == NFS3ERR_STALE || request->reply.rpc.verdict == VERDICT_DENIED)
+	if (status == NFS3ERR_STALE || request->reply.rpc.result == RPC_RESULT_AUTH_ERROR)
 		return true;
 	if (request->call.proc->id != NFS3_GETATTR && request->call.proc->id != NFS3_FSINFO)
 		return false;
 	if (status != NFS3_OK)
 		return status == NFS3ERR_ACCES;
-	if (!export->identified || !handle_is(&export->root.handle, &request->call.args.handle))
+	if (!export->identified ||
+	    !handle_matches(&export->root.handle, &request->call.args.handle))
 		return false;
 	root = reply_attributes(&request->reply, request->call.proc);
 	return root != NULL && !identity_has_attributes(&export->root, root);
@@ -224,14 +225,14 @@ find_export(struct front *front, struct call *call)
 static size_t
 memory_cost(const struct call *call)
 {
-	size_t payload = call_payload(call);
+	size_t payload = call_payload_size(call);
 
 	if (call->proc->id == PROC_GETACL)
 		payload = ACL_LISTS_MAX;
 	else if (call->proc->id == PROC_SETACL)
 		payload = call->args.setacl.lists.size;
 	return CALL_OVERHEAD + call->record->size +
-	       (proc_lists(call->proc) ? 2 * payload : payload);
+	       (proc_is_readdir(call->proc) ? 2 * payload : payload);
 }
 
 /* Whether the last run may have carried it out. Such calls are few, so the budget lets them in. */
@@ -395,10 +396,10 @@ nfs_server_dispatch(const struct incoming_call *incoming)
 	call->front = incoming->front;
 	call->peer = *incoming->peer;
 	decoded->caller = *incoming->caller;
-	if (!call_decode(decoded, proc_on_files(header->program, header->procedure),
+	if (!call_decode(decoded, proc_find_file_proc(header->program, header->procedure),
 			 incoming->record, header->size)) {
 		rpc_peer_send_status(&call->peer,
-				     (struct rpc_status){ .verdict = VERDICT_GARBAGE });
+				     (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
 		free_call(call);
 		return DISPATCH_DONE;
 	}

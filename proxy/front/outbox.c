@@ -98,7 +98,7 @@ sendq_add(struct sendq *sendq, const struct encoded_reply *encoded)
 	buf->tail = encoded->tail;
 	buf->record = buffer_hold(encoded->record);
 	if (encoded->tail.iov_len >= MIN_ZEROCOPY)
-		buf->zerocopy = buffer_lend(encoded->record, encoded->tail);
+		buf->zerocopy = buffer_pages_for_splice(encoded->record, encoded->tail);
 	else
 		cpu_prefetch(encoded->tail);
 }

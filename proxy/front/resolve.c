@@ -178,8 +178,8 @@ record_mount(struct mount_resolution *resolution, const struct mounted *mounted)
 	struct export *export = resolution->export;
 
 	mounted_paths_put(export->mounts, mounted);
-	mounted_paths_place(export->mounts, meta_volume(resolution->front->service->meta, export),
-			    meta_now());
+	mounted_paths_place(export->mounts,
+			    meta_find_export(resolution->front->service->meta, export), meta_now());
 }
 
 static bool
@@ -400,7 +400,8 @@ walk_agrees(const struct mount_resolution *resolution)
 {
 	nfs_fh3 accepted = handle_view(&resolution->path_handle);
 
-	return resolution->walk.status == MNT3_OK && handle_is(&resolution->walk.handle, &accepted);
+	return resolution->walk.status == MNT3_OK &&
+	       handle_matches(&resolution->walk.handle, &accepted);
 }
 
 static void
@@ -712,15 +713,16 @@ ttl_at(const struct mount_resolution *resolution, const char *path)
 static void
 check_root_attributes(struct mount_resolution *resolution)
 {
-	struct volume *volume = meta_volume(resolution->front->service->meta, resolution->export);
+	struct meta_export *meta_export =
+		meta_find_export(resolution->front->service->meta, resolution->export);
 	nfs_fh3 root = handle_view(&resolution->path_handle);
 
 	if (ttl_at(resolution, "") > 0) {
 		send_nfs(resolution, NFS3_GETATTR, &resolution->path_handle, handle_root_getattr);
 		return;
 	}
-	if (volume != NULL)
-		metacache_recheck(volume, &root, meta_now());
+	if (meta_export != NULL)
+		metacache_revalidate(meta_export, &root, meta_now());
 	continue_after_root(resolution);
 }
 
@@ -731,7 +733,7 @@ handle_root_mnt(struct mount_resolution *resolution)
 	bool accepted = resolution->status == MNT3_OK;
 	bool as_expected = resolution->link->refuses_root
 				   ? !accepted
-				   : accepted && handle_is(&resolution->handle, &root);
+				   : accepted && handle_matches(&resolution->handle, &root);
 
 	resolution->path_status = resolution->status;
 	resolution->path_handle = resolution->handle;

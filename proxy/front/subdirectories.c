@@ -52,7 +52,7 @@ subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listi
 
 	listing_open(&cursor, listing, true);
 	while (probe->other_count < SUBDIR_PROBE_MAX_OTHERS && listing_next(&cursor, &entry)) {
-		const fattr3 *attributes = attributes_if_any(&entry.attributes);
+		const fattr3 *attributes = reply_optional_attributes(&entry.attributes);
 		char *name = probe->others[probe->other_count];
 
 		if (attributes == NULL || attributes->type != NF3DIR || entry.name_size == 0 ||

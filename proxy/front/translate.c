@@ -11,7 +11,7 @@
 static bool
 is_root_handle(const struct export *export, const nfs_fh3 *handle)
 {
-	return export->identified && (handle_is(&export->root.handle, handle) ||
+	return export->identified && (handle_matches(&export->root.handle, handle) ||
 				      former_roots_have(&export->former, handle));
 }
 
@@ -54,7 +54,7 @@ translate_call(const struct export *export, struct call *call)
 	if (export->config->read_only && proc_mutates(call->proc))
 		return NFS3ERR_ROFS;
 	if (limit != NULL)
-		*limit = MIN(*limit, proc_lists(call->proc) ? MAX_LISTING : WIRE_MAX_DATA);
+		*limit = MIN(*limit, proc_is_readdir(call->proc) ? MAX_LISTING : WIRE_MAX_DATA);
 	for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++) {
 		nfsstat3 status = confine_name(export, call->proc, where);
 
@@ -96,7 +96,7 @@ translate_entry(void *context, struct listing_entry *entry)
 	struct handle *scratch = &((struct translate_context *)context)->scratch;
 	nfs_fh3 *handle = &entry->handle.post_op_fh3_u.handle;
 
-	translate_fsid(export, attributes_if_any(&entry->attributes));
+	translate_fsid(export, reply_optional_attributes(&entry->attributes));
 	/* Both are optional. A client that wants them sends a LOOKUP, which is confined. */
 	if (listing_entry_is(entry, "..")) {
 		entry->handle.handle_follows = entry->attributes.attributes_follow = FALSE;
@@ -115,9 +115,9 @@ translate_listing(struct export *export, const struct call *call, struct reply *
 	struct listing *listing = &reply->results.listing;
 	struct translate_context entry_context = { .export = export };
 	bool plus = call->proc->id == NFS3_READDIRPLUS;
-	uint32_t count = call_payload(call);
+	uint32_t count = call_payload_size(call);
 
-	if (plus || listing->size > listing_room(listing, count))
+	if (plus || listing->size > listing_capacity(listing, count))
 		reply_set_record(reply, must(listing_rewrite(listing, plus, plus, count,
 							     translate_entry, &entry_context)));
 }
@@ -128,7 +128,7 @@ confine_lookup(const struct export *export, const struct call *call, struct repl
 	const diropargs3 *what = &call->args.name;
 
 	if (strcmp(what->name, "..") == 0 &&
-	    is_root(export, &what->dir, attributes_if_any(parts.after[0]))) {
+	    is_root(export, &what->dir, reply_optional_attributes(parts.after[0]))) {
 		*parts.child = what->dir;
 		*parts.child_attributes = *parts.after[0];
 	}
@@ -169,13 +169,13 @@ translate_reply(struct export *export, const struct call *call, struct reply *re
 	if (proc == NFS3_LOOKUP && parts.child != NULL)
 		confine_lookup(export, call, parts);
 	translate_fsid(export, reply_attributes(reply, call->proc));
-	translate_fsid(export, attributes_if_any(parts.after[1]));
-	translate_fsid(export, attributes_if_any(parts.child_attributes));
+	translate_fsid(export, reply_optional_attributes(parts.after[1]));
+	translate_fsid(export, reply_optional_attributes(parts.child_attributes));
 	if (reply_status(reply) != NFS3_OK)
 		return;
 	if (parts.child != NULL)
 		translate_child(export, call, reply, parts.child, scratch);
-	else if (proc_lists(call->proc))
+	else if (proc_is_readdir(call->proc))
 		translate_listing(export, call, reply);
 	else if (proc == NFS3_FSINFO)
 		clamp_fsinfo(&results->fsinfo.FSINFO3res_u.resok);

@@ -140,7 +140,7 @@ expand_symlink(struct path_walk *walk, char *target)
 	if (inside == NULL ||
 	    snprintf(path, sizeof(path), "%.*s%s%s", prefix_size, walk->path, inside, rest) >=
 		    (int)sizeof(path) ||
-	    !path_advance(path, (size_t)prefix_size))
+	    !path_normalize_partial(path, (size_t)prefix_size))
 		return false;
 	memcpy(walk->path, path, strlen(path) + 1);
 	return true;
@@ -241,7 +241,7 @@ handle_getattr(struct path_walk *walk)
 	walk->walked += walk->path[walk->walked] == '/';
 	if (path_below(walk->path + walk->walked, "..") == NULL)
 		return lookup_next(walk);
-	if (path_advance(walk->path, walk->walked))
+	if (path_normalize_partial(walk->path, walk->walked))
 		return restart(walk);
 	fail_outside(walk);
 	return false;

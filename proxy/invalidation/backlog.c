@@ -8,14 +8,14 @@
 #include "proxy/base/memory.h"
 
 struct item {
-	struct table_link link;
+	struct hashtable_item link;
 	STAILQ_ENTRY(item) entry;
 	struct news news;
 };
 
 struct backlog {
 	pthread_mutex_t lock;
-	struct table table;
+	struct hashtable table;
 	STAILQ_HEAD(, item) queue;
 	struct backlog_counts counts;
 };
@@ -31,7 +31,7 @@ backlog_new(void)
 }
 
 static uint64_t
-hash_item(const struct table_link *link)
+hash_item(const struct hashtable_item *link)
 {
 	return news_hash(&((const struct item *)link)->news);
 }
@@ -42,7 +42,7 @@ remove_first(struct backlog *backlog)
 	struct item *item = STAILQ_FIRST(&backlog->queue);
 
 	STAILQ_REMOVE_HEAD(&backlog->queue, entry);
-	table_remove(&backlog->table, &item->link, hash_item(&item->link));
+	hashtable_remove(&backlog->table, &item->link, hash_item(&item->link));
 	backlog->counts.taken++;
 	free(item);
 }
@@ -52,7 +52,7 @@ backlog_free(struct backlog *backlog)
 {
 	while (!STAILQ_EMPTY(&backlog->queue))
 		remove_first(backlog);
-	table_clear(&backlog->table);
+	hashtable_clear(&backlog->table);
 	pthread_mutex_destroy(&backlog->lock);
 	free(backlog);
 }
@@ -61,10 +61,10 @@ void
 backlog_add(struct backlog *backlog, const struct news *news)
 {
 	uint64_t hash = news_hash(news);
-	const struct table_link *link;
+	const struct hashtable_item *link;
 
 	pthread_mutex_lock(&backlog->lock);
-	link = table_chain(&backlog->table, hash);
+	link = hashtable_chain(&backlog->table, hash);
 	while (link != NULL && !news_equal(&((const struct item *)link)->news, news))
 		link = link->next;
 	if (link == NULL && backlog->table.count == BACKLOG_MAX) {
@@ -73,7 +73,7 @@ backlog_add(struct backlog *backlog, const struct news *news)
 		struct item *item = NEW(struct item);
 
 		item->news = *news;
-		must(table_insert(&backlog->table, &item->link, hash, hash_item) ? item : NULL);
+		must(hashtable_insert(&backlog->table, &item->link, hash, hash_item) ? item : NULL);
 		STAILQ_INSERT_TAIL(&backlog->queue, item, entry);
 		backlog->counts.added++;
 	}

@@ -52,7 +52,7 @@ list_leftovers(struct effects *effects, const struct mutation_facts *facts)
 {
 	struct call *call = facts->call;
 	struct reply_parts parts = reply_parts(facts->reply, call->proc);
-	const fattr3 *after = attributes_if_any(parts.after[0]);
+	const fattr3 *after = reply_optional_attributes(parts.after[0]);
 	const pre_op_attr *before = parts.before[0];
 	nfsstat3 status = reply_reported_status(facts->reply, call->proc);
 
@@ -62,7 +62,7 @@ list_leftovers(struct effects *effects, const struct mutation_facts *facts)
 		add(effects, NEWS_FILES, &call->args.handle);
 	else if (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL ||
 		 (after != NULL && before != NULL && before->attributes_follow &&
-		  !version_was(after, before)))
+		  !version_matches_pre_op(after, before)))
 		add(effects, NEWS_CHECK, &call->args.handle);
 }
 

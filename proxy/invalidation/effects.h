@@ -13,7 +13,7 @@ struct effects {
 struct mutation_facts {
 	struct call *call;
 	struct reply *reply;        /* NULL if there is none, or none yet */
-	const struct handle *named; /* as for metacache_end_change() */
+	const struct handle *named; /* as for metacache_end_mutation() */
 	bool in_doubt;              /* an attempt without a reply may have been carried out */
 	bool contested;             /* another mutation of one of its names overlapped it */
 };

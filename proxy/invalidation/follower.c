@@ -20,21 +20,21 @@ follower_init(struct follower *follower, struct stream *stream, struct publisher
 				       .audience = audience,
 				       .wary = true };
 	stream_explain(NULL, follower->trouble);
-	metacache_limit_trust(audience.volume, WARY_TRUST);
+	metacache_set_max_ttl(audience.volume, WARY_TRUST);
 }
 
 void
 follower_stop(struct follower *follower)
 {
 	follower->stopped = true;
-	metacache_limit_trust(follower->audience.volume, WARY_TRUST);
+	metacache_set_max_ttl(follower->audience.volume, WARY_TRUST);
 }
 
 static void
 relax(struct follower *follower)
 {
 	follower->wary = false;
-	metacache_limit_trust(follower->audience.volume, META_FOREVER);
+	metacache_set_max_ttl(follower->audience.volume, META_FOREVER);
 }
 
 static void
@@ -52,17 +52,17 @@ apply(const struct audience *audience, const struct news *news)
 
 	switch (news->kind) {
 	case NEWS_CHECK:
-		metacache_recheck(audience->volume, &object, now);
+		metacache_revalidate(audience->volume, &object, now);
 		break;
 	case NEWS_CHANGED:
-		metacache_revalidate(audience->volume, &object, now);
+		metacache_invalidate(audience->volume, &object, now);
 		break;
 	case NEWS_DATA:
-		metacache_revalidate(audience->volume, &object, now);
+		metacache_invalidate(audience->volume, &object, now);
 		blocks_drop_file(audience->blocks, audience->export, &object, 0);
 		break;
 	case NEWS_MOVED:
-		metacache_moved(audience->volume, &object, news->directory, now);
+		metacache_note_rename(audience->volume, &object, news->directory, now);
 		break;
 	case NEWS_FILES:
 		metacache_refresh_files(audience->volume, &object, now);

@@ -15,7 +15,7 @@
 /* The export whose caches hear the news. */
 struct audience {
 	const struct export *export;
-	struct volume *volume;
+	struct meta_export *volume;
 	struct blocks *blocks;
 };
 

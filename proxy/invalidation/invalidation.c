@@ -65,7 +65,7 @@ invalidation_add_export(struct cluster *cluster, const struct export *export)
 	if (cluster == NULL || export->config->cluster_name == NULL)
 		return;
 	invalidation = cluster->invalidation;
-	audience = (struct audience){ export, meta_volume(invalidation->meta, export),
+	audience = (struct audience){ export, meta_find_export(invalidation->meta, export),
 				      invalidation->blocks };
 	invalidation->feeds[invalidation->feed_count++] =
 		feed_new(cluster, invalidation->base, audience, &invalidation->bookmarks);

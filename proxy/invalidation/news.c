@@ -20,7 +20,8 @@ news_equal(const struct news *a, const struct news *b)
 {
 	nfs_fh3 object = handle_view(&b->object);
 
-	return a->kind == b->kind && a->directory == b->directory && handle_is(&a->object, &object);
+	return a->kind == b->kind && a->directory == b->directory &&
+	       handle_matches(&a->object, &object);
 }
 
 uint64_t

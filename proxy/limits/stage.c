@@ -247,7 +247,7 @@ new_passage(struct limit_stage *stage, struct request *request)
 	passage->ticket.caller = &call->caller;
 	passage->ticket.export = stage->export;
 	passage->ticket.load = load_of(call);
-	passage->ticket.data = proc_lists(call->proc) ? 0 : call_payload(call);
+	passage->ticket.data = proc_is_readdir(call->proc) ? 0 : call_payload_size(call);
 	passage->ticket.memory = request->refusable_bytes;
 	passage->ticket.in_company = request->contended;
 	passage->ticket.front_retries = !proc_retried_after_jukebox(call->proc);

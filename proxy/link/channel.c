@@ -481,7 +481,7 @@ take_bytes(struct channel *channel, struct iovec input)
 
 		if (status == RECORD_PARTIAL)
 			return;
-		if (status != RECORD_WHOLE) {
+		if (status != RECORD_COMPLETE) {
 			fail(channel,
 			     status == RECORD_TOO_LARGE ? "reply too large" : "out of memory");
 			return;

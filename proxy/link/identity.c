@@ -4,7 +4,7 @@ bool
 former_roots_have(const struct former_roots *former, const nfs_fh3 *handle)
 {
 	for (size_t i = 0; i < former->count; i++)
-		if (handle_is(&former->handles[i], handle))
+		if (handle_matches(&former->handles[i], handle))
 			return true;
 	return false;
 }
@@ -35,7 +35,7 @@ identity_difference(const struct identity *a, const struct identity *b)
 {
 	nfs_fh3 b_handle = handle_view(&b->handle);
 
-	if (!handle_is(&a->handle, &b_handle))
+	if (!handle_matches(&a->handle, &b_handle))
 		return "root handle";
 	if (a->fsid != b->fsid)
 		return "fsid";

@@ -16,12 +16,12 @@ struct load
 load_of(const struct call *call)
 {
 	unsigned proc = call->proc->id;
-	uint32_t payload = call_payload(call);
+	uint32_t payload = call_payload_size(call);
 	struct load load = { LANE_SMALL, payload + CALL_OVERHEAD };
 
 	if (proc == NFS3_COMMIT)
 		load.lane = LANE_COMMIT;
-	else if (proc_lists(call->proc))
+	else if (proc_is_readdir(call->proc))
 		load.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD; /* most are far shorter */
 	else if (payload > SMALL_PAYLOAD)
 		load.lane = proc == NFS3_WRITE ? LANE_WRITE : LANE_READ;

@@ -105,7 +105,7 @@ fail(struct mountd *mountd)
 static void
 take_port(struct mountd *mountd, const struct reply *reply)
 {
-	uint32_t port = reply->rpc.verdict == VERDICT_RAN ? reply->results.port : 0;
+	uint32_t port = reply->rpc.result == RPC_RESULT_SUCCESS ? reply->results.port : 0;
 
 	if (port == 0 || port > UINT16_MAX) {
 		reason_set(&mountd->failure, "the NAS's rpcbind lists no MOUNT version 3 over TCP");
@@ -132,8 +132,8 @@ on_done(struct exchange *exchange, enum request_outcome request_outcome, struct 
 	evtimer_del(mountd->timer);
 	if (mountd->at_rpcbind) {
 		take_port(mountd, reply);
-	} else if (reply->rpc.verdict == VERDICT_NO_PROGRAM ||
-		   reply->rpc.verdict == VERDICT_NO_VERSION) {
+	} else if (reply->rpc.result == RPC_RESULT_PROG_UNAVAIL ||
+		   reply->rpc.result == RPC_RESULT_PROG_MISMATCH) {
 		/* A NAS that is starting or stopping says this. */
 		reason_set(&mountd->failure, "the NAS does not serve MOUNT version 3 at its port");
 		fail(mountd);
@@ -173,7 +173,7 @@ mountd_open(struct event_base *base, struct link *link, struct mountd_options op
 		.base = base, .link = link, .options = options, .done = done, .context = context
 	};
 	mountd->timer = must(evtimer_new(base, on_timer, mountd));
-	credential_of_root(&mountd->call.caller);
+	credential_init_root(&mountd->call.caller);
 	mountd->getport =
 		(struct call){ .proc = &procs[PROC_GETPORT],
 			       .args.getport = { MOUNT_PROGRAM, MOUNT_V3, IPPROTO_TCP, 0 },
@@ -233,8 +233,9 @@ mountd_status(const struct reply *reply)
 {
 	const mountres3 *result = &reply->results.mnt;
 
-	if (reply->rpc.verdict != VERDICT_RAN)
-		return reply->rpc.verdict == VERDICT_DENIED ? MNT3ERR_ACCES : MNT3ERR_SERVERFAULT;
+	if (reply->rpc.result != RPC_RESULT_SUCCESS)
+		return reply->rpc.result == RPC_RESULT_AUTH_ERROR ? MNT3ERR_ACCES
+								  : MNT3ERR_SERVERFAULT;
 	if (result->fhs_status != MNT3_OK)
 		return result->fhs_status;
 	if (result->mountres3_u.mountinfo.fhandle.fhandle3_len == 0)

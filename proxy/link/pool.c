@@ -71,7 +71,7 @@ pool_new(struct event_base *base, struct linkset *links, const struct config_exp
 	pool->width = automatic ? AUTO_WIDTH : MAX(config->connections / workers, 1);
 	pool->load_to_grow = automatic ? AUTO_LOAD : 1;
 	pool->ping.proc = &procs[NFS3_NULL];
-	credential_of_root(&pool->ping.caller);
+	credential_init_root(&pool->ping.caller);
 	return pool;
 }
 

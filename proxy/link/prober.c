@@ -211,13 +211,13 @@ take_root_again(struct prober *prober, struct reply *reply)
 }
 
 static void
-take_rpc_error(struct prober *prober, enum rpc_verdict verdict)
+take_rpc_error(struct prober *prober, enum rpc_result verdict)
 {
 	struct reason reason;
 
 	reason_set(&reason, "the NAS does not take %s: %s", prober->call.proc->name,
-		   rpc_verdict_text(verdict));
-	if (verdict != VERDICT_DENIED)
+		   rpc_result_text(verdict));
+	if (verdict != RPC_RESULT_AUTH_ERROR)
 		fail_step(prober, FINDING_FAILED, reason.text);
 	else if (prober->step < STEP_CHECK)
 		take_refusal(prober, reason.text);
@@ -234,8 +234,8 @@ take_reply(struct prober *prober, struct reply *reply, int64_t took)
 		prober->round_trip = prober->least_round_trip = took;
 	if (prober->step == STEP_PROBE && prober->call.proc->id == NFS3_GETATTR) {
 		take_root_again(prober, reply);
-	} else if (reply->rpc.verdict != VERDICT_RAN) {
-		take_rpc_error(prober, reply->rpc.verdict);
+	} else if (reply->rpc.result != RPC_RESULT_SUCCESS) {
+		take_rpc_error(prober, reply->rpc.result);
 	} else if (prober->step == STEP_PROBE) {
 		prober->round_trip += (took - prober->round_trip) / 4;
 		prober->least_round_trip =
@@ -336,7 +336,7 @@ begin_step(struct prober *prober, enum prober_step step)
 static void
 begin_check(struct prober *prober)
 {
-	credential_of_root(&prober->call.caller);
+	credential_init_root(&prober->call.caller);
 	prober->began_at = clock_now();
 	prober->refusal.text[0] = '\0';
 	begin_step(prober, STEP_FIND_NFS);

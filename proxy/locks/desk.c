@@ -42,12 +42,12 @@ desk_file_is_fenced(const struct desk *desk, const struct locked_file *file, int
 	       fences_cover_file(export->fences, &handle, now);
 }
 
-struct volume *
+struct meta_export *
 desk_volume(const struct desk *desk, const struct locked_file *file)
 {
 	const struct export *export = desk_export(desk, file->export);
 
-	return export != NULL ? meta_volume(desk->service->meta, export) : NULL;
+	return export != NULL ? meta_find_export(desk->service->meta, export) : NULL;
 }
 
 static int

@@ -153,7 +153,7 @@ const struct export *desk_export(const struct desk *desk, uint32_t id);
 const char *desk_export_name(const struct desk *desk, uint32_t id);
 
 /* The file's part of the metadata cache, or NULL. */
-struct volume *desk_volume(const struct desk *desk, const struct locked_file *file);
+struct meta_export *desk_volume(const struct desk *desk, const struct locked_file *file);
 
 /*
  * Whether a write that this host has abandoned may still reach the file. No lock on it is given up

@@ -13,9 +13,9 @@
 static nlmstat4
 status_of(const struct errand *errand, const struct reply *reply)
 {
-	if (reply->rpc.verdict != VERDICT_RAN) {
+	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
 		log_ratelimited("a lock manager does not take %s: %s", errand->call.proc->name,
-				rpc_verdict_text(reply->rpc.verdict));
+				rpc_result_text(reply->rpc.result));
 		return NLM4_FAILED;
 	}
 	return errand->proc == PROC_NLM_TEST ? reply->results.nlm_test.reply.status

@@ -67,10 +67,10 @@ on_greeted(struct exchange *exchange, enum request_outcome outcome, struct reply
 
 	if (outcome != OUTCOME_REPLIED)
 		return;
-	if (reply->rpc.verdict != VERDICT_RAN) {
-		line_hang_up(line, reason_set(&reason, "the NAS does not take %s: %s",
-					      line->call.proc->name,
-					      rpc_verdict_text(reply->rpc.verdict)));
+	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
+		line_hang_up(line,
+			     reason_set(&reason, "the NAS does not take %s: %s",
+					line->call.proc->name, rpc_result_text(reply->rpc.result)));
 	} else if (line->call.proc->id == PROC_GETPORT) {
 		take_port(line, reply->results.port);
 	} else {
@@ -97,7 +97,7 @@ greet(struct line *line, unsigned proc, uint16_t port)
 	line->begun_at = clock_now();
 	line->call.proc = &procs[proc];
 	line->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
-	credential_of_root(&line->call.caller);
+	credential_init_root(&line->call.caller);
 	line->exchange = (struct exchange){ .call = &line->call,
 					    .xid = exchange_new_xid(),
 					    .done = on_greeted };

@@ -20,17 +20,18 @@ answer_status(struct peer *peer, uint32_t xid, struct rpc_status status)
 static struct rpc_status
 check(const struct rpc_header *header, const struct peer *peer)
 {
-	if (header->status.verdict != VERDICT_RAN)
+	if (header->status.result != RPC_RESULT_SUCCESS)
 		return header->status;
 	if (header->program != NLM_PROGRAM)
-		return (struct rpc_status){ .verdict = VERDICT_NO_PROGRAM };
+		return (struct rpc_status){ .result = RPC_RESULT_PROG_UNAVAIL };
 	if (header->version != NLM_V4)
-		return (struct rpc_status){ VERDICT_NO_VERSION, NLM_V4, NLM_V4, 0 };
+		return (struct rpc_status){ RPC_RESULT_PROG_MISMATCH, NLM_V4, NLM_V4, 0 };
 	if (header->procedure > NLM4_GRANT && header->procedure != NLM4_GRANT_MSG)
-		return (struct rpc_status){ .verdict = VERDICT_NO_PROCEDURE };
+		return (struct rpc_status){ .result = RPC_RESULT_PROC_UNAVAIL };
 	if (!peer->trusted && header->procedure >= NLM4_TEST && header->procedure <= NLM4_UNLOCK)
-		return (struct rpc_status){ .verdict = VERDICT_DENIED, .why = DENIED_TOO_WEAK };
-	return (struct rpc_status){ .verdict = VERDICT_RAN };
+		return (struct rpc_status){ .result = RPC_RESULT_AUTH_ERROR,
+					    .auth_stat = RPC_AUTH_TOOWEAK };
+	return (struct rpc_status){ .result = RPC_RESULT_SUCCESS };
 }
 
 /* Sets what depends on the procedure, and returns the lock. */
@@ -119,9 +120,9 @@ nlm_serve(void *context, struct peer *peer, struct buffer *record)
 	if (!rpc_call_parse(record, &header, &call.caller))
 		return false;
 	status = check(&header, peer);
-	if (status.verdict == VERDICT_RAN && header.procedure == NLM4_GRANT_MSG)
+	if (status.result == RPC_RESULT_SUCCESS && header.procedure == NLM4_GRANT_MSG)
 		lockd_relay(desk->lockd, record, peer->remote, peer->local);
-	if (status.verdict != VERDICT_RAN || header.procedure == NLM4_NULL ||
+	if (status.result != RPC_RESULT_SUCCESS || header.procedure == NLM4_NULL ||
 	    header.procedure == NLM4_GRANT_MSG) {
 		answer_status(peer, header.xid, status);
 		return true;
@@ -129,7 +130,8 @@ nlm_serve(void *context, struct peer *peer, struct buffer *record)
 	if (call_decode(&call, &procs[PROC_NLM_NULL + header.procedure], record, header.size))
 		submit(desk, peer, header.xid, &call);
 	else
-		answer_status(peer, header.xid, (struct rpc_status){ .verdict = VERDICT_GARBAGE });
+		answer_status(peer, header.xid,
+			      (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
 	call_clear(&call);
 	return true;
 }

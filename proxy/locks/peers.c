@@ -58,7 +58,7 @@ take_bytes(struct peer *peer, struct iovec bytes)
 {
 	enum record_status status;
 
-	while ((status = record_feed(&peer->reader, &bytes, MAX_CALL)) == RECORD_WHOLE) {
+	while ((status = record_feed(&peer->reader, &bytes, MAX_CALL)) == RECORD_COMPLETE) {
 		struct buffer *record = record_take(&peer->reader);
 		bool served = peer->peers->serve(peer->peers->context, peer, record);
 

@@ -19,15 +19,15 @@ static void
 name_file(const struct holding *holding, char *text, size_t size)
 {
 	const char *export = desk_export_name(holding->desk, holding->file->export);
-	struct volume *volume = desk_volume(holding->desk, holding->file);
+	struct meta_export *volume = desk_volume(holding->desk, holding->file);
 	nfs_fh3 handle = handle_view(&holding->file->nas_handle);
 	char folder[PATH_MAX], name[NAME_MAX + 1];
 	struct file_view view = { 0 };
 
 	if (volume != NULL)
 		metacache_view(volume, &handle, NULL, meta_now(), &view);
-	if (view.directory != 0 && metacache_path(volume, view.directory, folder, sizeof(folder)) &&
-	    metacache_name(volume, view.directory, &handle, name, sizeof(name)))
+	if (view.dir_key != 0 && metacache_dir_path(volume, view.dir_key, folder, sizeof(folder)) &&
+	    metacache_find_name(volume, view.dir_key, &handle, name, sizeof(name)))
 		snprintf(text, size, "%s%s/%s", ESCAPED(export), ESCAPED(folder), ESCAPED(name));
 	else if (view.known)
 		snprintf(text, size, "inode %" PRIu64 " of %s", view.attributes.fileid,

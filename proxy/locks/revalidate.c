@@ -5,9 +5,10 @@
 void
 revalidate(const struct service *service, const struct export *export, const struct handle *file)
 {
-	struct volume *volume = export != NULL ? meta_volume(service->meta, export) : NULL;
+	struct meta_export *volume =
+		export != NULL ? meta_find_export(service->meta, export) : NULL;
 	nfs_fh3 handle = handle_view(file);
 
 	if (volume != NULL)
-		metacache_revalidate(volume, &handle, meta_now());
+		metacache_invalidate(volume, &handle, meta_now());
 }

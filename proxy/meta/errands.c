@@ -8,90 +8,92 @@
 #include "proxy/meta/meta.h"
 
 #define MAX_LISTINGS 16
-#define MAX_CHECKS 4096
-#define CHECK_INTERVAL (50 * MILLISECOND)
+#define MAX_REVALIDATIONS 4096
+#define SCAN_INTERVAL (50 * MILLISECOND)
 #define FSINFO_INTERVAL SECOND
 
-struct errand {
-	struct errands *errands;
-	struct handle directory;
+struct meta_background_call {
+	struct meta_background *background;
+	struct handle dir;
 	struct request request;
 };
 
-struct check {
-	TAILQ_ENTRY(check) entry;
+struct meta_revalidation {
+	TAILQ_ENTRY(meta_revalidation) entry;
 	int64_t due;
-	struct handle directory;
+	struct handle dir;
 	struct credential caller;
 };
 
-struct errands {
+struct meta_background {
 	struct stage *stage;
-	struct volume *volume;
-	struct flights *flights;
-	unsigned listings;
-	TAILQ_HEAD(, check) checks;
-	unsigned check_count; /* waiting or in flight */
-	int64_t checked_at;
+	struct meta_export *export;
+	struct inflight_table *inflight;
+	unsigned listing_count;
+	TAILQ_HEAD(, meta_revalidation) revalidations;
+	unsigned revalidation_count; /* waiting or in flight */
+	int64_t scanned_at;
 	int64_t next_fsinfo_at; /* INT64_MAX while one is in flight */
 };
 
-struct errands *
-errands_new(struct stage *stage, struct volume *volume, struct flights *flights)
+struct meta_background *
+meta_background_new(struct stage *stage, struct meta_export *export,
+		    struct inflight_table *inflight)
 {
-	struct errands *errands = NEW(struct errands);
+	struct meta_background *background = NEW(struct meta_background);
 
-	errands->stage = stage;
-	errands->volume = volume;
-	errands->flights = flights;
-	TAILQ_INIT(&errands->checks);
-	return errands;
+	background->stage = stage;
+	background->export = export;
+	background->inflight = inflight;
+	TAILQ_INIT(&background->revalidations);
+	return background;
 }
 
 void
-errands_free(struct errands *errands)
+meta_background_free(struct meta_background *background)
 {
-	struct check *check, *next;
+	struct meta_revalidation *revalidation, *next;
 
-	for (check = TAILQ_FIRST(&errands->checks); check != NULL; check = next) {
-		next = TAILQ_NEXT(check, entry);
-		free(check);
+	for (revalidation = TAILQ_FIRST(&background->revalidations); revalidation != NULL;
+	     revalidation = next) {
+		next = TAILQ_NEXT(revalidation, entry);
+		free(revalidation);
 	}
-	free(errands);
+	free(background);
 }
 
-static struct errand *
-new_errand(struct errands *errands, unsigned proc, const nfs_fh3 *directory,
-	   const struct credential *caller)
+static struct meta_background_call *
+new_call(struct meta_background *background, unsigned proc, const nfs_fh3 *dir,
+	 const struct credential *caller)
 {
-	struct errand *errand = NEW(struct errand);
+	struct meta_background_call *bg_call = NEW(struct meta_background_call);
 
-	errand->errands = errands;
-	handle_set(&errand->directory, directory);
-	errand->request.call.proc = &procs[proc];
-	errand->request.call.caller = *caller;
-	errand->request.call.args.handle = handle_view(&errand->directory);
-	errand->request.bypass_cache = true;
-	return errand;
+	bg_call->background = background;
+	handle_set(&bg_call->dir, dir);
+	bg_call->request.call.proc = &procs[proc];
+	bg_call->request.call.caller = *caller;
+	bg_call->request.call.args.handle = handle_view(&bg_call->dir);
+	bg_call->request.bypass_cache = true;
+	return bg_call;
 }
 
 static void
-free_errand(struct errand *errand)
+free_call(struct meta_background_call *bg_call)
 {
-	request_clear(&errand->request);
-	free(errand);
+	request_clear(&bg_call->request);
+	free(bg_call);
 }
 
 /* Marks a directory as being listed, for all workers. */
 static uint64_t
-listing_key(const struct errands *errands, const nfs_fh3 *directory)
+listing_key(const struct meta_background *background, const nfs_fh3 *dir)
 {
-	return handle_hash(directory) ^ (uintptr_t)errands->volume;
+	return handle_hash(dir) ^ (uintptr_t)background->export;
 }
 
 /* Sets the arguments for the next page. Returns false after the last. */
 static bool
-turn_page(struct request *request)
+advance_cookie(struct request *request)
 {
 	READDIRPLUS3args *args = &request->call.args.readdirplus;
 	const struct listing *listing = &request->reply.results.listing;
@@ -108,101 +110,102 @@ turn_page(struct request *request)
 }
 
 static void
-on_page(struct request *request, void *context)
+on_readdir_reply(struct request *request, void *context)
 {
-	struct errand *errand = context;
-	struct errands *errands = errand->errands;
+	struct meta_background_call *bg_call = context;
+	struct meta_background *background = bg_call->background;
 
-	if (request_succeeded(request) && request->cached && turn_page(request)) {
-		request_submit(request, errands->stage, on_page, errand);
+	if (request_succeeded(request) && request->cached && advance_cookie(request)) {
+		request_submit(request, background->stage, on_readdir_reply, bg_call);
 		return;
 	}
-	flights_land(errands->flights, listing_key(errands, &request->call.args.handle));
-	errands->listings--;
-	free_errand(errand);
+	inflight_end(background->inflight, listing_key(background, &request->call.args.handle));
+	background->listing_count--;
+	free_call(bg_call);
 }
 
 void
-errands_list(struct errands *errands, const struct call *call)
+meta_background_list(struct meta_background *background, const struct call *call)
 {
-	struct errand *errand;
+	struct meta_background_call *bg_call;
 
-	if (errands->listings == MAX_LISTINGS ||
-	    !flights_lead(errands->flights, listing_key(errands, &call->args.handle)))
+	if (background->listing_count == MAX_LISTINGS ||
+	    !inflight_try_begin(background->inflight, listing_key(background, &call->args.handle)))
 		return;
-	errands->listings++;
-	errand = new_errand(errands, NFS3_READDIRPLUS, &call->args.handle, &call->caller);
-	errand->request.call.args.readdirplus.dircount = META_PAGE_SIZE;
-	errand->request.call.args.readdirplus.maxcount = META_PAGE_SIZE;
-	request_submit(&errand->request, errands->stage, on_page, errand);
+	background->listing_count++;
+	bg_call = new_call(background, NFS3_READDIRPLUS, &call->args.handle, &call->caller);
+	bg_call->request.call.args.readdirplus.dircount = META_PAGE_SIZE;
+	bg_call->request.call.args.readdirplus.maxcount = META_PAGE_SIZE;
+	request_submit(&bg_call->request, background->stage, on_readdir_reply, bg_call);
 }
 
 void
-errands_check(struct errands *errands, const struct handle *directory,
-	      const struct credential *caller, int64_t due)
+meta_background_revalidate(struct meta_background *background, const struct handle *dir,
+			   const struct credential *caller, int64_t due)
 {
-	struct check *check;
+	struct meta_revalidation *revalidation;
 
-	if (errands->check_count == MAX_CHECKS)
+	if (background->revalidation_count == MAX_REVALIDATIONS)
 		return;
-	check = must(malloc(sizeof(*check)));
-	check->due = due;
-	check->caller = *caller;
-	check->directory = *directory;
-	TAILQ_INSERT_TAIL(&errands->checks, check, entry);
-	errands->check_count++;
+	revalidation = must(malloc(sizeof(*revalidation)));
+	revalidation->due = due;
+	revalidation->caller = *caller;
+	revalidation->dir = *dir;
+	TAILQ_INSERT_TAIL(&background->revalidations, revalidation, entry);
+	background->revalidation_count++;
 }
 
 static void
-on_checked(struct request *request, void *context)
+on_getattr_reply(struct request *request, void *context)
 {
-	struct errand *errand = context;
+	struct meta_background_call *bg_call = context;
 
 	(void)request;
-	errand->errands->check_count--;
-	free_errand(errand);
+	bg_call->background->revalidation_count--;
+	free_call(bg_call);
 }
 
 static void
-on_fsinfo(struct request *request, void *context)
+on_fsinfo_reply(struct request *request, void *context)
 {
-	struct errand *errand = context;
+	struct meta_background_call *bg_call = context;
 
 	(void)request;
-	errand->errands->next_fsinfo_at = meta_now() + FSINFO_INTERVAL;
-	free_errand(errand);
+	bg_call->background->next_fsinfo_at = meta_now() + FSINFO_INTERVAL;
+	free_call(bg_call);
 }
 
 void
-errands_ask_fsinfo(struct errands *errands, const struct call *call, int64_t now)
+meta_background_fsinfo(struct meta_background *background, const struct call *call, int64_t now)
 {
-	struct errand *errand;
+	struct meta_background_call *bg_call;
 
-	if (now < errands->next_fsinfo_at)
+	if (now < background->next_fsinfo_at)
 		return;
-	errands->next_fsinfo_at = INT64_MAX;
-	errand = new_errand(errands, NFS3_FSINFO, &call->args.handle, &call->caller);
-	request_submit(&errand->request, errands->stage, on_fsinfo, errand);
+	background->next_fsinfo_at = INT64_MAX;
+	bg_call = new_call(background, NFS3_FSINFO, &call->args.handle, &call->caller);
+	request_submit(&bg_call->request, background->stage, on_fsinfo_reply, bg_call);
 }
 
 void
-errands_tick(struct errands *errands, int64_t now)
+meta_background_tick(struct meta_background *background, int64_t now)
 {
-	struct check *check, *next;
+	struct meta_revalidation *revalidation, *next;
 
-	if (now - errands->checked_at < CHECK_INTERVAL)
+	if (now - background->scanned_at < SCAN_INTERVAL)
 		return;
-	errands->checked_at = now;
-	for (check = TAILQ_FIRST(&errands->checks); check != NULL; check = next) {
-		nfs_fh3 directory = handle_view(&check->directory);
-		struct errand *errand;
+	background->scanned_at = now;
+	for (revalidation = TAILQ_FIRST(&background->revalidations); revalidation != NULL;
+	     revalidation = next) {
+		nfs_fh3 dir = handle_view(&revalidation->dir);
+		struct meta_background_call *bg_call;
 
-		next = TAILQ_NEXT(check, entry);
-		if (now < check->due)
+		next = TAILQ_NEXT(revalidation, entry);
+		if (now < revalidation->due)
 			continue;
-		errand = new_errand(errands, NFS3_GETATTR, &directory, &check->caller);
-		TAILQ_REMOVE(&errands->checks, check, entry);
-		free(check);
-		request_submit(&errand->request, errands->stage, on_checked, errand);
+		bg_call = new_call(background, NFS3_GETATTR, &dir, &revalidation->caller);
+		TAILQ_REMOVE(&background->revalidations, revalidation, entry);
+		free(revalidation);
+		request_submit(&bg_call->request, background->stage, on_getattr_reply, bg_call);
 	}
 }

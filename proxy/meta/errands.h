@@ -13,22 +13,24 @@
 /* What is asked for when a listing is to be kept. */
 #define META_PAGE_SIZE 131072U
 
-struct errands;
+struct meta_background;
 
 /* Its calls enter at `stage`, so that the cache learns from them. */
-struct errands *errands_new(struct stage *stage, struct volume *volume, struct flights *flights);
+struct meta_background *meta_background_new(struct stage *stage, struct meta_export *export,
+					    struct inflight_table *inflight);
 
 /* Its calls must have completed. */
-void errands_free(struct errands *errands);
+void meta_background_free(struct meta_background *background);
 
 /* These two do nothing when there is too much to do already. */
-void errands_list(struct errands *errands, const struct call *call);
-void errands_check(struct errands *errands, const struct handle *directory,
-		   const struct credential *caller, int64_t due);
+void meta_background_list(struct meta_background *background, const struct call *call);
+void meta_background_revalidate(struct meta_background *background, const struct handle *dir,
+				const struct credential *caller, int64_t due);
 
 /* Sends an FSINFO for the call's handle, but no more than one a second. */
-void errands_ask_fsinfo(struct errands *errands, const struct call *call, int64_t now);
+void meta_background_fsinfo(struct meta_background *background, const struct call *call,
+			    int64_t now);
 
-void errands_tick(struct errands *errands, int64_t now);
+void meta_background_tick(struct meta_background *background, int64_t now);
 
 #endif

@@ -5,106 +5,106 @@
 
 #include "proxy/base/memory.h"
 
-#define SHARDS 256
+#define INFLIGHT_SHARDS 256
 
-struct flight {
-	LIST_ENTRY(flight) entry;
+struct inflight_call {
+	LIST_ENTRY(inflight_call) entry;
 	uint64_t key;
-	LIST_HEAD(, waiter) waiters;
+	LIST_HEAD(, inflight_waiter) waiters;
 };
 
-struct shard {
+struct inflight_shard {
 	pthread_mutex_t lock;
-	LIST_HEAD(, flight) flights;
+	LIST_HEAD(, inflight_call) calls;
 };
 
-struct flights {
-	struct shard shards[SHARDS];
+struct inflight_table {
+	struct inflight_shard shards[INFLIGHT_SHARDS];
 };
 
-struct flights *
-flights_new(void)
+struct inflight_table *
+inflight_new(void)
 {
-	struct flights *flights = NEW(struct flights);
+	struct inflight_table *table = NEW(struct inflight_table);
 
-	for (size_t i = 0; i < SHARDS; i++)
-		pthread_mutex_init(&flights->shards[i].lock, NULL);
-	return flights;
+	for (size_t i = 0; i < INFLIGHT_SHARDS; i++)
+		pthread_mutex_init(&table->shards[i].lock, NULL);
+	return table;
 }
 
 void
-flights_free(struct flights *flights)
+inflight_free(struct inflight_table *table)
 {
-	for (size_t i = 0; i < SHARDS; i++)
-		pthread_mutex_destroy(&flights->shards[i].lock);
-	free(flights);
+	for (size_t i = 0; i < INFLIGHT_SHARDS; i++)
+		pthread_mutex_destroy(&table->shards[i].lock);
+	free(table);
 }
 
-static struct shard *
-lock_shard(struct flights *flights, uint64_t key)
+static struct inflight_shard *
+lock_shard(struct inflight_table *table, uint64_t key)
 {
-	struct shard *shard = &flights->shards[key % SHARDS];
+	struct inflight_shard *shard = &table->shards[key % INFLIGHT_SHARDS];
 
 	pthread_mutex_lock(&shard->lock);
 	return shard;
 }
 
-static struct flight *
-find(struct shard *shard, uint64_t key)
+static struct inflight_call *
+find(struct inflight_shard *shard, uint64_t key)
 {
-	struct flight *flight;
+	struct inflight_call *call;
 
-	LIST_FOREACH(flight, &shard->flights, entry)
-		if (flight->key == key)
+	LIST_FOREACH(call, &shard->calls, entry)
+		if (call->key == key)
 			break;
-	return flight;
+	return call;
 }
 
 bool
-flights_join(struct flights *flights, uint64_t key, struct waiter *waiter)
+inflight_wait_or_begin(struct inflight_table *table, uint64_t key, struct inflight_waiter *waiter)
 {
-	struct shard *shard = lock_shard(flights, key);
-	struct flight *flight = find(shard, key);
-	bool in_flight = flight != NULL;
+	struct inflight_shard *shard = lock_shard(table, key);
+	struct inflight_call *call = find(shard, key);
+	bool in_flight = call != NULL;
 
 	if (!in_flight) {
-		flight = NEW(struct flight);
-		flight->key = key;
-		LIST_INSERT_HEAD(&shard->flights, flight, entry);
+		call = NEW(struct inflight_call);
+		call->key = key;
+		LIST_INSERT_HEAD(&shard->calls, call, entry);
 	} else if (waiter != NULL) {
 		waiter->key = key;
-		LIST_INSERT_HEAD(&flight->waiters, waiter, entry);
+		LIST_INSERT_HEAD(&call->waiters, waiter, entry);
 	}
 	pthread_mutex_unlock(&shard->lock);
 	return in_flight;
 }
 
 bool
-flights_lead(struct flights *flights, uint64_t key)
+inflight_try_begin(struct inflight_table *table, uint64_t key)
 {
-	return !flights_join(flights, key, NULL);
+	return !inflight_wait_or_begin(table, key, NULL);
 }
 
 void
-flights_land(struct flights *flights, uint64_t key)
+inflight_end(struct inflight_table *table, uint64_t key)
 {
-	struct shard *shard = lock_shard(flights, key);
-	struct flight *flight = find(shard, key);
-	struct waiter *waiter;
+	struct inflight_shard *shard = lock_shard(table, key);
+	struct inflight_call *call = find(shard, key);
+	struct inflight_waiter *waiter;
 
-	LIST_REMOVE(flight, entry);
-	LIST_FOREACH(waiter, &flight->waiters, entry) {
+	LIST_REMOVE(call, entry);
+	LIST_FOREACH(waiter, &call->waiters, entry) {
 		waiter->woken = true;
-		waiter->ring(waiter->context);
+		waiter->wake(waiter->context);
 	}
 	pthread_mutex_unlock(&shard->lock);
-	free(flight);
+	free(call);
 }
 
 void
-flights_leave(struct flights *flights, struct waiter *waiter)
+inflight_remove_waiter(struct inflight_table *table, struct inflight_waiter *waiter)
 {
-	struct shard *shard = lock_shard(flights, waiter->key);
+	struct inflight_shard *shard = lock_shard(table, waiter->key);
 
 	if (!waiter->woken)
 		LIST_REMOVE(waiter, entry);

@@ -11,30 +11,31 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-struct flights;
+struct inflight_table;
 
-struct waiter {
+struct inflight_waiter {
 	/* Called under a lock, on the leader's thread, once `woken` is set. */
-	void (*ring)(void *context);
+	void (*wake)(void *context);
 	void *context;
 
 	atomic_bool woken;
 	uint64_t key;
-	LIST_ENTRY(waiter) entry;
+	LIST_ENTRY(inflight_waiter) entry;
 };
 
-struct flights *flights_new(void);
-void flights_free(struct flights *flights);
+struct inflight_table *inflight_new(void);
+void inflight_free(struct inflight_table *table);
 
-/* Returns true if it now waits. Otherwise the caller leads, and must call flights_land(). */
-bool flights_join(struct flights *flights, uint64_t key, struct waiter *waiter);
+/* Returns true if it now waits. Otherwise the caller leads, and must call inflight_end(). */
+bool inflight_wait_or_begin(struct inflight_table *table, uint64_t key,
+			    struct inflight_waiter *waiter);
 
 /* The same for one that will not wait. Returns true if the caller leads. */
-bool flights_lead(struct flights *flights, uint64_t key);
+bool inflight_try_begin(struct inflight_table *table, uint64_t key);
 
-void flights_land(struct flights *flights, uint64_t key);
+void inflight_end(struct inflight_table *table, uint64_t key);
 
 /* For a waiter that is about to be freed, woken or not. */
-void flights_leave(struct flights *flights, struct waiter *waiter);
+void inflight_remove_waiter(struct inflight_table *table, struct inflight_waiter *waiter);
 
 #endif

@@ -17,17 +17,17 @@
 #include "proxy/meta/meta.h"
 #include "proxy/state/file.h"
 
-#define SNAPSHOT "metadata"
-#define SEAL "metadata.seal"
+#define SNAPSHOT_FILE "metadata"
+#define SEAL_FILE "metadata.seal"
 
-#define LOAD_PATIENCE_S 1
-#define SAVE_LIMIT (30 * SECOND)
+#define LOAD_WAIT_SECONDS 1
+#define SAVE_TIMEOUT (30 * SECOND)
 
-struct keeper {
+struct meta_persist {
 	const char *state_dir;
-	int folder;
+	int dir_fd;
 	struct metacache *cache;
-	struct restorer *restorer;
+	struct snapshot_reader *reader;
 
 	pthread_t thread;
 	pthread_mutex_t lock;
@@ -42,57 +42,58 @@ struct keeper {
 };
 
 static FILE *
-open_file(const struct keeper *keeper, const char *name)
+open_file(const struct meta_persist *persist, const char *name)
 {
-	int fd = openat(keeper->folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	int fd = openat(persist->dir_fd, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
 	return fd >= 0 ? must(fdopen(fd, "r")) : NULL;
 }
 
 static void
-complain(const struct keeper *keeper, const char *name, const char *fault)
+warn_unusable(const struct meta_persist *persist, const char *name, const char *errmsg)
 {
 	log_warning("the metadata cache starts cold: cannot use %s/%s: %s",
-		    ESCAPED(keeper->state_dir), name, fault);
+		    ESCAPED(persist->state_dir), name, errmsg);
 }
 
 /* The seal is gone for good before any call is served, so a run that crashes leaves none. */
 static bool
-break_seal(struct keeper *keeper)
+consume_seal(struct meta_persist *persist)
 {
-	FILE *file = open_file(keeper, SEAL);
+	FILE *file = open_file(persist, SEAL_FILE);
 	char cause[64];
-	const char *fault;
+	const char *errmsg;
 
 	if (file == NULL && errno == ENOENT)
 		return true;
-	if (file == NULL || unlinkat(keeper->folder, SEAL, 0) != 0 || fsync(keeper->folder) != 0)
-		fault = strerror_r(errno, cause, sizeof(cause));
+	if (file == NULL || unlinkat(persist->dir_fd, SEAL_FILE, 0) != 0 ||
+	    fsync(persist->dir_fd) != 0)
+		errmsg = strerror_r(errno, cause, sizeof(cause));
 	else
-		fault = restorer_read_seal(keeper->restorer, file);
-	if (fault != NULL)
-		complain(keeper, SEAL, fault);
+		errmsg = snapshot_read_seal(persist->reader, file);
+	if (errmsg != NULL)
+		warn_unusable(persist, SEAL_FILE, errmsg);
 	if (file != NULL)
 		fclose(file);
-	return fault == NULL;
+	return errmsg == NULL;
 }
 
 static void
-load(struct keeper *keeper)
+load(struct meta_persist *persist)
 {
-	FILE *file = open_file(keeper, SNAPSHOT);
-	const char *fault;
+	FILE *file = open_file(persist, SNAPSHOT_FILE);
+	const char *errmsg;
 	uint64_t files;
 
 	if (file == NULL) {
 		if (errno != ENOENT)
-			complain(keeper, SNAPSHOT, ERROR_TEXT(errno));
+			warn_unusable(persist, SNAPSHOT_FILE, ERROR_TEXT(errno));
 		return;
 	}
-	fault = restorer_read_snapshot(keeper->restorer, file, &keeper->stop_loading);
-	files = metacache_stats(keeper->cache).files;
-	if (fault != NULL)
-		complain(keeper, SNAPSHOT, fault);
+	errmsg = snapshot_read(persist->reader, file, &persist->stop_loading);
+	files = metacache_stats(persist->cache).files;
+	if (errmsg != NULL)
+		warn_unusable(persist, SNAPSHOT_FILE, errmsg);
 	else
 		log_info("the metadata cache is loaded, with %" PRIu64 " file%s", files,
 			 plural(files));
@@ -103,142 +104,142 @@ load(struct keeper *keeper)
 static bool
 write_snapshot(FILE *file, void *argument)
 {
-	struct keeper *keeper = argument;
+	struct meta_persist *persist = argument;
 
-	return snapshot_write(keeper->cache, file, keeper->begun_at, &keeper->stop_saving);
+	return snapshot_write(persist->cache, file, persist->begun_at, &persist->stop_saving);
 }
 
 static bool
 write_seal(FILE *file, void *argument)
 {
-	struct keeper *keeper = argument;
+	struct meta_persist *persist = argument;
 
-	return seal_write(keeper->cache, file, keeper->begun_at, meta_now());
+	return snapshot_write_seal(persist->cache, file, persist->begun_at, meta_now());
 }
 
 static bool
-save(struct keeper *keeper, const char *name, bool (*write)(FILE *, void *))
+save(struct meta_persist *persist, const char *name, bool (*write)(FILE *, void *))
 {
-	if (replace_file_with(keeper->folder, name, write, keeper))
+	if (replace_file_with(persist->dir_fd, name, write, persist))
 		return true;
-	log_warning("cannot save the metadata cache to %s/%s: %s", ESCAPED(keeper->state_dir), name,
-		    ERROR_TEXT(errno));
+	log_warning("cannot save the metadata cache to %s/%s: %s", ESCAPED(persist->state_dir),
+		    name, ERROR_TEXT(errno));
 	return false;
 }
 
 static void *
 run(void *argument)
 {
-	struct keeper *keeper = argument;
+	struct meta_persist *persist = argument;
 	bool must_save;
 
-	if (!keeper->stop_loading)
-		load(keeper);
-	restorer_free(keeper->restorer);
+	if (!persist->stop_loading)
+		load(persist);
+	snapshot_reader_free(persist->reader);
 
-	pthread_mutex_lock(&keeper->lock);
-	keeper->loaded = true;
-	pthread_cond_broadcast(&keeper->changed);
-	while (!keeper->must_save && !keeper->must_end)
-		pthread_cond_wait(&keeper->changed, &keeper->lock);
-	must_save = keeper->must_save;
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_lock(&persist->lock);
+	persist->loaded = true;
+	pthread_cond_broadcast(&persist->changed);
+	while (!persist->must_save && !persist->must_end)
+		pthread_cond_wait(&persist->changed, &persist->lock);
+	must_save = persist->must_save;
+	pthread_mutex_unlock(&persist->lock);
 
 	if (must_save) {
-		keeper->begun_at = meta_now();
-		keeper->saved = save(keeper, SNAPSHOT, write_snapshot);
+		persist->begun_at = meta_now();
+		persist->saved = save(persist, SNAPSHOT_FILE, write_snapshot);
 	}
-	keeper->ended = true;
+	persist->ended = true;
 	return NULL;
 }
 
 static void
-await_loading(struct keeper *keeper)
+wait_for_load(struct meta_persist *persist)
 {
 	struct timespec deadline;
 
 	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += LOAD_PATIENCE_S;
-	pthread_mutex_lock(&keeper->lock);
-	while (!keeper->loaded &&
-	       pthread_cond_timedwait(&keeper->changed, &keeper->lock, &deadline) == 0)
+	deadline.tv_sec += LOAD_WAIT_SECONDS;
+	pthread_mutex_lock(&persist->lock);
+	while (!persist->loaded &&
+	       pthread_cond_timedwait(&persist->changed, &persist->lock, &deadline) == 0)
 		continue;
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_unlock(&persist->lock);
 }
 
-struct keeper *
-keeper_open(const char *state_dir, struct metacache *cache)
+struct meta_persist *
+meta_persist_open(const char *state_dir, struct metacache *cache)
 {
-	struct keeper *keeper = NEW(struct keeper);
+	struct meta_persist *persist = NEW(struct meta_persist);
 
-	keeper->state_dir = state_dir;
-	keeper->folder = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	keeper->cache = cache;
-	keeper->restorer = must(restorer_new(cache, meta_now()));
-	keeper->stop_loading = !break_seal(keeper);
-	pthread_mutex_init(&keeper->lock, NULL);
-	pthread_cond_init(&keeper->changed, NULL);
-	keeper->thread = thread_start("keeper", run, keeper);
-	await_loading(keeper);
-	return keeper;
+	persist->state_dir = state_dir;
+	persist->dir_fd = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	persist->cache = cache;
+	persist->reader = must(snapshot_reader_new(cache, meta_now()));
+	persist->stop_loading = !consume_seal(persist);
+	pthread_mutex_init(&persist->lock, NULL);
+	pthread_cond_init(&persist->changed, NULL);
+	persist->thread = thread_start("keeper", run, persist);
+	wait_for_load(persist);
+	return persist;
 }
 
 bool
-keeper_loaded(struct keeper *keeper)
+meta_persist_loaded(struct meta_persist *persist)
 {
 	bool loaded;
 
-	pthread_mutex_lock(&keeper->lock);
-	loaded = keeper->loaded;
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_lock(&persist->lock);
+	loaded = persist->loaded;
+	pthread_mutex_unlock(&persist->lock);
 	return loaded;
 }
 
 static void
-tell(struct keeper *keeper, bool *order)
+set_flag(struct meta_persist *persist, bool *flag)
 {
-	pthread_mutex_lock(&keeper->lock);
-	*order = true;
-	pthread_cond_broadcast(&keeper->changed);
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_lock(&persist->lock);
+	*flag = true;
+	pthread_cond_broadcast(&persist->changed);
+	pthread_mutex_unlock(&persist->lock);
 }
 
 void
-keeper_begin_saving(struct keeper *keeper)
+meta_persist_begin_saving(struct meta_persist *persist)
 {
-	keeper->save_deadline = clock_now() + SAVE_LIMIT;
-	tell(keeper, &keeper->must_save);
+	persist->save_deadline = clock_now() + SAVE_TIMEOUT;
+	set_flag(persist, &persist->must_save);
 }
 
 bool
-keeper_saving(struct keeper *keeper)
+meta_persist_saving(struct meta_persist *persist)
 {
-	int64_t left = keeper->save_deadline - clock_now();
+	int64_t left = persist->save_deadline - clock_now();
 
 	/* A loading that is not over gets the first third, and the last is for the disk. */
-	if (left < SAVE_LIMIT / 3 * 2)
-		keeper->stop_loading = true;
-	if (left < SAVE_LIMIT / 3)
-		keeper->stop_saving = true;
-	return !keeper->ended && left > 0;
+	if (left < SAVE_TIMEOUT / 3 * 2)
+		persist->stop_loading = true;
+	if (left < SAVE_TIMEOUT / 3)
+		persist->stop_saving = true;
+	return !persist->ended && left > 0;
 }
 
 bool
-keeper_close(struct keeper *keeper)
+meta_persist_close(struct meta_persist *persist)
 {
-	keeper->stop_loading = keeper->stop_saving = true;
-	tell(keeper, &keeper->must_end);
-	if (!thread_join_timeout(keeper->thread)) {
+	persist->stop_loading = persist->stop_saving = true;
+	set_flag(persist, &persist->must_end);
+	if (!thread_join_timeout(persist->thread)) {
 		log_warning("the metadata cache is not saved, as %s is slow",
-			    ESCAPED(keeper->state_dir));
+			    ESCAPED(persist->state_dir));
 		return false;
 	}
-	if (keeper->saved)
-		save(keeper, SEAL, write_seal);
-	if (keeper->folder >= 0)
-		close(keeper->folder);
-	pthread_cond_destroy(&keeper->changed);
-	pthread_mutex_destroy(&keeper->lock);
-	free(keeper);
+	if (persist->saved)
+		save(persist, SEAL_FILE, write_seal);
+	if (persist->dir_fd >= 0)
+		close(persist->dir_fd);
+	pthread_cond_destroy(&persist->changed);
+	pthread_mutex_destroy(&persist->lock);
+	free(persist);
 	return true;
 }

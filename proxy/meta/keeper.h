@@ -7,19 +7,19 @@
 
 #include "metacache/metacache.h"
 
-struct keeper;
+struct meta_persist;
 
 /* Before the cache's first use. Waits a moment for the loading, which may then go on. */
-struct keeper *keeper_open(const char *state_dir, struct metacache *cache);
+struct meta_persist *meta_persist_open(const char *state_dir, struct metacache *cache);
 
-bool keeper_loaded(struct keeper *keeper);
+bool meta_persist_loaded(struct meta_persist *persist);
 
-void keeper_begin_saving(struct keeper *keeper);
+void meta_persist_begin_saving(struct meta_persist *persist);
 
 /* Turns false after half a minute at the latest, with what has been saved by then. */
-bool keeper_saving(struct keeper *keeper);
+bool meta_persist_saving(struct meta_persist *persist);
 
 /* Once the cache is out of use. Returns false, and frees nothing, if its thread is stuck. */
-bool keeper_close(struct keeper *keeper);
+bool meta_persist_close(struct meta_persist *persist);
 
 #endif

@@ -5,94 +5,94 @@
 #include "proxy/base/mailbox.h"
 #include "proxy/base/memory.h"
 
-struct guest {
-	TAILQ_ENTRY(guest) entry;
-	struct waiter waiter;
+struct waitq_entry {
+	TAILQ_ENTRY(waitq_entry) entry;
+	struct inflight_waiter waiter;
 	struct request *request;
 	request_callback *resume;
 	void *context;
 };
 
-TAILQ_HEAD(guest_queue, guest);
+TAILQ_HEAD(waitq_list, waitq_entry);
 
-struct lobby {
-	struct flights *flights;
+struct waitq {
+	struct inflight_table *inflight;
 	struct mailbox *mailbox;
-	atomic_bool rung;
-	struct guest_queue guests;
+	atomic_bool wake_posted;
+	struct waitq_list entries;
 };
 
-struct lobby *
-lobby_new(struct event_base *base, struct flights *flights)
+struct waitq *
+waitq_new(struct event_base *base, struct inflight_table *inflight)
 {
-	struct lobby *lobby = NEW(struct lobby);
+	struct waitq *waitq = NEW(struct waitq);
 
-	lobby->flights = flights;
-	lobby->mailbox = mailbox_new(base);
-	TAILQ_INIT(&lobby->guests);
-	return lobby;
+	waitq->inflight = inflight;
+	waitq->mailbox = mailbox_new(base);
+	TAILQ_INIT(&waitq->entries);
+	return waitq;
 }
 
 static void
-see_off(struct lobby *lobby, bool stopping)
+resume_waiters(struct waitq *waitq, bool stopping)
 {
-	struct guest_queue guests = TAILQ_HEAD_INITIALIZER(guests);
-	struct guest *guest;
+	struct waitq_list entries = TAILQ_HEAD_INITIALIZER(entries);
+	struct waitq_entry *waiting;
 
-	TAILQ_CONCAT(&guests, &lobby->guests, entry);
-	while ((guest = TAILQ_FIRST(&guests)) != NULL) {
-		TAILQ_REMOVE(&guests, guest, entry);
-		if (!stopping && !guest->waiter.woken) {
-			TAILQ_INSERT_TAIL(&lobby->guests, guest, entry);
+	TAILQ_CONCAT(&entries, &waitq->entries, entry);
+	while ((waiting = TAILQ_FIRST(&entries)) != NULL) {
+		TAILQ_REMOVE(&entries, waiting, entry);
+		if (!stopping && !waiting->waiter.woken) {
+			TAILQ_INSERT_TAIL(&waitq->entries, waiting, entry);
 			continue;
 		}
-		flights_leave(lobby->flights, &guest->waiter);
-		guest->request->outcome = stopping ? OUTCOME_STOPPED : OUTCOME_REPLIED;
-		guest->resume(guest->request, guest->context);
-		free(guest);
+		inflight_remove_waiter(waitq->inflight, &waiting->waiter);
+		waiting->request->outcome = stopping ? OUTCOME_STOPPED : OUTCOME_REPLIED;
+		waiting->resume(waiting->request, waiting->context);
+		free(waiting);
 	}
 }
 
 void
-lobby_free(struct lobby *lobby)
+waitq_free(struct waitq *waitq)
 {
-	see_off(lobby, true);
-	mailbox_free(lobby->mailbox);
-	free(lobby);
+	resume_waiters(waitq, true);
+	mailbox_free(waitq->mailbox);
+	free(waitq);
 }
 
 static void
-answer_bell(void *argument)
+on_wake(void *argument)
 {
-	struct lobby *lobby = argument;
+	struct waitq *waitq = argument;
 
-	lobby->rung = false;
-	see_off(lobby, false);
+	waitq->wake_posted = false;
+	resume_waiters(waitq, false);
 }
 
 static void
-ring(void *argument)
+post_wake(void *argument)
 {
-	struct lobby *lobby = argument;
+	struct waitq *waitq = argument;
 
-	if (!atomic_exchange(&lobby->rung, true))
-		mailbox_post(lobby->mailbox, answer_bell, lobby);
+	if (!atomic_exchange(&waitq->wake_posted, true))
+		mailbox_post(waitq->mailbox, on_wake, waitq);
 }
 
 bool
-lobby_wait(struct lobby *lobby, uint64_t key, struct request *request, request_callback *resume,
-	   void *context)
+waitq_wait_or_begin(struct waitq *waitq, uint64_t key, struct request *request,
+		    request_callback *resume, void *context)
 {
-	struct guest *guest = must(malloc(sizeof(*guest)));
+	struct waitq_entry *waiting = must(malloc(sizeof(*waiting)));
 
-	*guest = (struct guest){ .waiter = { .ring = ring, .context = lobby },
-				 .request = request,
-				 .resume = resume,
-				 .context = context };
-	if (!flights_join(lobby->flights, key, &guest->waiter)) {
-		free(guest);
+	*waiting = (struct waitq_entry){ .waiter = { .wake = post_wake, .context = waitq },
+					 .request = request,
+					 .resume = resume,
+					 .context = context };
+	if (!inflight_wait_or_begin(waitq->inflight, key, &waiting->waiter)) {
+		free(waiting);
 		return false;
 	}
-	TAILQ_INSERT_TAIL(&lobby->guests, guest, entry);
+	TAILQ_INSERT_TAIL(&waitq->entries, waiting, entry);
 	return true;
 }

@@ -7,18 +7,18 @@
 #include "proxy/base/request.h"
 #include "proxy/meta/flights.h"
 
-struct lobby;
+struct waitq;
 
-struct lobby *lobby_new(struct event_base *base, struct flights *flights);
+struct waitq *waitq_new(struct event_base *base, struct inflight_table *inflight);
 
 /* Resumes those who wait, with OUTCOME_STOPPED set. */
-void lobby_free(struct lobby *lobby);
+void waitq_free(struct waitq *waitq);
 
 /*
  * Returns true if the request now waits, and will be given to `resume` when the call with this key
- * has landed. Otherwise the caller leads that call, and must call flights_land().
+ * has landed. Otherwise the caller leads that call, and must call inflight_end().
  */
-bool lobby_wait(struct lobby *lobby, uint64_t key, struct request *request,
-		request_callback *resume, void *context);
+bool waitq_wait_or_begin(struct waitq *waitq, uint64_t key, struct request *request,
+			 request_callback *resume, void *context);
 
 #endif

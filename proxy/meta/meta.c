@@ -10,30 +10,30 @@
 #include "proxy/meta/keeper.h"
 #include "proxy/meta/stage.h"
 
-#define CROWDED_MEMORY (10 * MINUTE)
-#define WORTH_FREEING 100000
+#define FULL_WINDOW (10 * MINUTE)
+#define MAX_FILES_TO_FREE 100000
 
 _Static_assert(CONFIG_FOREVER == META_FOREVER && SECOND == META_SECOND, "times pass as they are");
 
-struct tally {
+struct meta_counters_entry {
 	struct meta_counters counters;
-	struct tally *next;
+	struct meta_counters_entry *next;
 };
 
 struct meta {
 	struct metacache *cache;
-	struct flights *flights;
-	struct keeper *keeper;
+	struct inflight_table *inflight;
+	struct meta_persist *persist;
 	const struct export *exports;
-	struct volume *volumes[CONFIG_MAX_EXPORTS];
-	_Atomic(struct tally *) tallies; /* one for each stage */
+	struct meta_export *meta_exports[CONFIG_MAX_EXPORTS];
+	_Atomic(struct meta_counters_entry *) counters; /* one for each stage */
 };
 
 /* The wall clock at the start, moved on by the monotonic one. Set before any worker starts. */
 static int64_t clock_offset;
 
 /* Kept in sight of leak checkers. */
-static struct metacache *volatile left_to_exit;
+static struct metacache *volatile unfreed_cache;
 
 int64_t
 meta_now(void)
@@ -48,12 +48,12 @@ meta_time(int64_t clock)
 }
 
 static void
-set_up_volume(struct meta *meta, const struct config *config, size_t index)
+configure_export(struct meta *meta, const struct config *config, size_t index)
 {
 	const struct config_export *export = &config->exports[index];
 	struct subtree_rule *rules = must(calloc(config->rule_count + 1, sizeof(*rules)));
-	struct policy policy = { export->cache, export->ttl, export->dir_ttl };
-	struct volume **volume = &meta->volumes[index];
+	struct meta_policy meta_policy = { export->cache, export->ttl, export->dir_ttl };
+	struct meta_export **meta_export = &meta->meta_exports[index];
 	bool cached = export->cache;
 	size_t count = 0;
 
@@ -66,14 +66,14 @@ set_up_volume(struct meta *meta, const struct config *config, size_t index)
 							{ rule->cache, rule->ttl, rule->dir_ttl } };
 		cached |= rule->cache;
 	}
-	if (*volume != NULL) {
-		if (!metacache_set_rules(*volume, policy, rules, count, meta_now()))
+	if (*meta_export != NULL) {
+		if (!metacache_set_rules(*meta_export, meta_policy, rules, count, meta_now()))
 			must(NULL);
 	} else if (cached) {
-		*volume = must(metacache_add_volume(meta->cache, meta->exports[index].id,
-						    meta->exports[index].clock, policy, rules,
-						    count));
-		meta_note_root(&meta->exports[index], *volume);
+		*meta_export = must(metacache_add_export(meta->cache, meta->exports[index].id,
+							 meta->exports[index].clock, meta_policy,
+							 rules, count));
+		meta_note_root(&meta->exports[index], *meta_export);
 	}
 	free(rules);
 }
@@ -83,13 +83,13 @@ meta_update(struct meta *meta, const struct config *config, uint64_t limit)
 {
 	metacache_set_limit(meta->cache, limit);
 	for (size_t i = 0; i < config->export_count; i++)
-		set_up_volume(meta, config, i);
+		configure_export(meta, config, i);
 }
 
 bool
 meta_loaded(const struct meta *meta)
 {
-	return keeper_loaded(meta->keeper);
+	return meta_persist_loaded(meta->persist);
 }
 
 struct meta *
@@ -101,40 +101,41 @@ meta_open(const struct config *config, struct export *exports, uint64_t limit)
 	clock_gettime(CLOCK_REALTIME, &wall);
 	clock_offset = wall.tv_sec * SECOND + wall.tv_nsec - clock_now();
 	meta->cache = must(metacache_new(limit));
-	meta->flights = flights_new();
+	meta->inflight = inflight_new();
 	meta->exports = exports;
 	meta_update(meta, config, limit);
-	meta->keeper = keeper_open(config->state_dir, meta->cache);
+	meta->persist = meta_persist_open(config->state_dir, meta->cache);
 	return meta;
 }
 
 void
 meta_begin_saving(struct meta *meta)
 {
-	keeper_begin_saving(meta->keeper);
+	meta_persist_begin_saving(meta->persist);
 }
 
 bool
 meta_saving(const struct meta *meta)
 {
-	return keeper_saving(meta->keeper);
+	return meta_persist_saving(meta->persist);
 }
 
 void
 meta_close(struct meta *meta)
 {
-	struct tally *tally, *next;
+	struct meta_counters_entry *entry, *next;
 
 	/* Freeing millions of nodes one by one would only put off the restart. */
-	if (!keeper_close(meta->keeper) || metacache_stats(meta->cache).files > WORTH_FREEING)
-		left_to_exit = meta->cache;
+	if (!meta_persist_close(meta->persist) ||
+	    metacache_stats(meta->cache).files > MAX_FILES_TO_FREE)
+		unfreed_cache = meta->cache;
 	else
 		metacache_free(meta->cache);
-	for (tally = meta->tallies; tally != NULL; tally = next) {
-		next = tally->next;
-		free(tally);
+	for (entry = meta->counters; entry != NULL; entry = next) {
+		next = entry->next;
+		free(entry);
 	}
-	flights_free(meta->flights);
+	inflight_free(meta->inflight);
 	free(meta);
 }
 
@@ -142,17 +143,17 @@ struct stage *
 meta_add_stage(struct meta *meta, const struct export *export, struct event_base *base,
 	       struct stage *next)
 {
-	struct volume *volume = meta_volume(meta, export);
-	struct tally *tally;
+	struct meta_export *meta_export = meta_find_export(meta, export);
+	struct meta_counters_entry *entry;
 
-	if (volume == NULL)
+	if (meta_export == NULL)
 		return next;
-	tally = must(aligned_alloc(_Alignof(struct tally), sizeof(*tally)));
-	*tally = (struct tally){ .next = meta->tallies };
-	meta->tallies = tally;
+	entry = must(aligned_alloc(_Alignof(struct meta_counters_entry), sizeof(*entry)));
+	*entry = (struct meta_counters_entry){ .next = meta->counters };
+	meta->counters = entry;
 	return meta_stage_new(
-		(struct meta_stage_parts){ export, volume, meta->flights, &tally->counters }, base,
-		next);
+		(struct meta_stage_params){ export, meta_export, meta->inflight, &entry->counters },
+		base, next);
 }
 
 struct meta_stats
@@ -162,19 +163,20 @@ meta_stats(const struct meta *meta)
 	struct meta_stats stats = { .files = cache.files,
 				    .bytes = cache.bytes,
 				    .limit = cache.limit,
-				    .crowded = meta_now() - cache.crowded_at < CROWDED_MEMORY };
+				    .recently_full = meta_now() - cache.full_at < FULL_WINDOW };
 
-	for (const struct tally *tally = meta->tallies; tally != NULL; tally = tally->next) {
-		stats.hits += tally->counters.hits;
-		stats.misses += tally->counters.misses;
+	for (const struct meta_counters_entry *entry = meta->counters; entry != NULL;
+	     entry = entry->next) {
+		stats.hits += entry->counters.hits;
+		stats.misses += entry->counters.misses;
 	}
 	return stats;
 }
 
-struct volume *
-meta_volume(const struct meta *meta, const struct export *export)
+struct meta_export *
+meta_find_export(const struct meta *meta, const struct export *export)
 {
-	return meta->volumes[export - meta->exports];
+	return meta->meta_exports[export - meta->exports];
 }
 
 struct metacache *

@@ -13,7 +13,7 @@ struct meta;
 struct meta_stats {
 	uint64_t hits, misses;
 	uint64_t files, bytes, limit;
-	bool crowded; /* lately, what is in use has not fitted */
+	bool recently_full; /* lately, what is in use has not fitted */
 };
 
 /* Begins to load what the last run saved, and waits a moment for that. `limit` is in bytes. */
@@ -39,7 +39,7 @@ struct stage *meta_add_stage(struct meta *meta, const struct export *export,
 struct meta_stats meta_stats(const struct meta *meta);
 
 /* NULL for an export that is not cached at all. */
-struct volume *meta_volume(const struct meta *meta, const struct export *export);
+struct meta_export *meta_find_export(const struct meta *meta, const struct export *export);
 struct metacache *meta_cache(const struct meta *meta);
 
 /* The time as the cache counts it. */

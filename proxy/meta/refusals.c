@@ -4,35 +4,35 @@
 
 #include "proxy/base/memory.h"
 
-struct refusals {
+struct access_stage {
 	struct stage stage;
 	const struct linkset *links;
-	LIST_HEAD(, question) questions; /* that have a client */
+	LIST_HEAD(, access_call) calls; /* that have a client */
 };
 
-struct question {
-	LIST_ENTRY(question) entry;
+struct access_call {
+	LIST_ENTRY(access_call) entry;
 	struct request *client; /* NULL once it has had the cached answer */
 	struct handle object;
 };
 
 static struct request *
-take_client(struct question *question)
+detach_client(struct access_call *call)
 {
-	struct request *client = question->client;
+	struct request *client = call->client;
 
-	LIST_REMOVE(question, entry);
-	question->client = NULL;
+	LIST_REMOVE(call, entry);
+	call->client = NULL;
 	return client;
 }
 
 static void
 on_reply(struct request *access, void *context)
 {
-	struct question *question = context;
+	struct access_call *call = context;
 
-	if (question->client != NULL) {
-		struct request *client = take_client(question);
+	if (call->client != NULL) {
+		struct request *client = detach_client(call);
 
 		reply_move(&client->reply, &access->reply);
 		client->jukebox_delay = access->jukebox_delay;
@@ -41,34 +41,34 @@ on_reply(struct request *access, void *context)
 		request_complete(client, access->outcome);
 	}
 	request_free(access);
-	free(question);
+	free(call);
 }
 
 static void
 submit(struct stage *base, struct request *client)
 {
-	struct refusals *refusals = CONTAINER_OF(base, struct refusals, stage);
+	struct access_stage *stage = CONTAINER_OF(base, struct access_stage, stage);
 	struct request *access = request_new(NFS3_ACCESS, &client->call.caller);
-	struct question *question = NEW(struct question);
+	struct access_call *call = NEW(struct access_call);
 
-	question->client = client;
-	handle_set(&question->object, &client->call.args.handle);
-	LIST_INSERT_HEAD(&refusals->questions, question, entry);
+	call->client = client;
+	handle_set(&call->object, &client->call.args.handle);
+	LIST_INSERT_HEAD(&stage->calls, call, entry);
 	access->call.args.access =
-		(ACCESS3args){ handle_view(&question->object), client->call.args.access.access };
+		(ACCESS3args){ handle_view(&call->object), client->call.args.access.access };
 	access->bypass_cache = true;
 	request_inherit_limits(access, client);
-	request_submit(access, base->next, on_reply, question);
+	request_submit(access, base->next, on_reply, call);
 }
 
 static void
 tick(struct stage *base, int64_t now)
 {
-	struct refusals *refusals = CONTAINER_OF(base, struct refusals, stage);
+	struct access_stage *stage = CONTAINER_OF(base, struct access_stage, stage);
 
 	(void)now;
-	while (refusals->links->up_since == 0 && !LIST_EMPTY(&refusals->questions)) {
-		struct request *client = take_client(LIST_FIRST(&refusals->questions));
+	while (stage->links->up_since == 0 && !LIST_EMPTY(&stage->calls)) {
+		struct request *client = detach_client(LIST_FIRST(&stage->calls));
 
 		client->trace.source = SOURCE_METADATA;
 		request_complete(client, OUTCOME_REPLIED);
@@ -78,15 +78,15 @@ tick(struct stage *base, int64_t now)
 static void
 destroy(struct stage *base)
 {
-	free(CONTAINER_OF(base, struct refusals, stage));
+	free(CONTAINER_OF(base, struct access_stage, stage));
 }
 
 struct stage *
-refusals_stage_new(const struct linkset *links, struct stage *cache)
+access_stage_new(const struct linkset *links, struct stage *cache)
 {
-	struct refusals *refusals = NEW(struct refusals);
+	struct access_stage *stage = NEW(struct access_stage);
 
-	refusals->stage = (struct stage){ submit, tick, destroy, cache };
-	refusals->links = links;
-	return &refusals->stage;
+	stage->stage = (struct stage){ submit, tick, destroy, cache };
+	stage->links = links;
+	return &stage->stage;
 }

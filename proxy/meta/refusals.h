@@ -13,6 +13,6 @@
  * A request comes with the cached answer as its reply. The stage's own calls go to `cache`, and
  * must have completed before it is destroyed.
  */
-struct stage *refusals_stage_new(const struct linkset *links, struct stage *cache);
+struct stage *access_stage_new(const struct linkset *links, struct stage *cache);
 
 #endif

@@ -12,213 +12,214 @@
 #include "proxy/meta/refusals.h"
 
 /* All that Linux's client asks about a directory. */
-#define DIRECTORY_ACCESS                                                                           \
+#define DIR_ACCESS                                                                                 \
 	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
 
 struct meta_stage {
 	struct stage stage;
-	struct meta_stage_parts parts;
-	struct lobby *lobby;
-	struct errands *errands;
-	struct stage *refusals;
-	bool lacks_plus; /* the NAS does not do READDIRPLUS */
+	struct meta_stage_params params;
+	struct waitq *waitq;
+	struct meta_background *background;
+	struct stage *access_stage;
+	bool no_readdirplus; /* the NAS does not do READDIRPLUS */
 };
 
 /* A request's trip to the NAS. */
-struct trip {
+struct meta_call {
 	struct meta_stage *stage;
 	int64_t sent_at;
-	uint64_t flight; /* that it leads; or 0 */
+	uint64_t inflight_key; /* that it leads; or 0 */
 	union {
 		struct handle named[2];
 		struct {
 			const struct proc *proc;
 			READDIRPLUS3args args; /* READDIR's fit in them */
-		} asked;                       /* by the client, for a listing */
+		} original;                    /* by the client, for a listing */
 	};
 };
 
 /* What has been done for a miss so far. */
-enum effort {
-	EFFORT_NONE,
-	EFFORT_WAITED,
-	EFFORT_ASKED,
+enum meta_miss_state {
+	META_FIRST_TRY,
+	META_AFTER_WAIT,
+	META_AFTER_DIR_CHECK,
 };
 
 void
-meta_note_root(const struct export *export, struct volume *volume)
+meta_note_root(const struct export *export, struct meta_export *meta_export)
 {
 	if (export->identified) {
 		nfs_fh3 root = handle_view(&export->root.handle);
 
-		metacache_set_root(volume, &root);
+		metacache_set_root(meta_export, &root);
 	}
 }
 
 static void
-count(_Atomic uint64_t *counter)
+increment(_Atomic uint64_t *counter)
 {
 	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
 }
 
-static struct trip *
-new_trip(struct meta_stage *stage, uint64_t flight)
+static struct meta_call *
+new_call(struct meta_stage *stage, uint64_t key)
 {
-	struct trip *trip = NEW(struct trip);
+	struct meta_call *ctx = NEW(struct meta_call);
 
-	trip->stage = stage;
-	trip->flight = flight;
-	trip->sent_at = meta_now();
-	return trip;
+	ctx->stage = stage;
+	ctx->inflight_key = key;
+	ctx->sent_at = meta_now();
+	return ctx;
 }
 
 static void
-end_trip(struct trip *trip, struct request *request)
+finish_call(struct meta_call *ctx, struct request *request)
 {
-	if (trip->flight != 0)
-		flights_land(trip->stage->parts.flights, trip->flight);
-	free(trip);
+	if (ctx->inflight_key != 0)
+		inflight_end(ctx->stage->params.inflight, ctx->inflight_key);
+	free(ctx);
 	request_complete(request, request->outcome);
 }
 
 static void
-on_changed(struct request *request, void *context)
+on_mutation_reply(struct request *request, void *context)
 {
-	struct trip *trip = context;
-	const struct meta_stage_parts *parts = &trip->stage->parts;
+	struct meta_call *ctx = context;
+	const struct meta_stage_params *params = &ctx->stage->params;
 
-	meta_note_root(parts->export, parts->volume);
-	metacache_end_change(parts->volume, &request->call,
-			     request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
-			     request->name_handles, trip->sent_at, meta_now());
-	if (request->name_handles == trip->named)
+	meta_note_root(params->export, params->meta_export);
+	metacache_end_mutation(params->meta_export, &request->call,
+			       request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
+			       request->name_handles, ctx->sent_at, meta_now());
+	if (request->name_handles == ctx->named)
 		request->name_handles = NULL;
-	end_trip(trip, request);
+	finish_call(ctx, request);
 }
 
 static void
-send_change(struct meta_stage *stage, struct request *request)
+send_mutation(struct meta_stage *stage, struct request *request)
 {
-	struct trip *trip = new_trip(stage, 0);
+	struct meta_call *ctx = new_call(stage, 0);
 
-	metacache_begin_change(stage->parts.volume, &request->call);
+	metacache_begin_mutation(stage->params.meta_export, &request->call);
 	if (request->name_handles == NULL)
-		request->name_handles = trip->named;
-	request_submit(request, stage->stage.next, on_changed, trip);
+		request->name_handles = ctx->named;
+	request_submit(request, stage->stage.next, on_mutation_reply, ctx);
 }
 
 static void
-learn(struct trip *trip, struct request *request)
+insert_reply(struct meta_call *ctx, struct request *request)
 {
-	struct meta_stage *stage = trip->stage;
-	enum lesson lesson;
+	struct meta_stage *stage = ctx->stage;
+	enum meta_insert_result result;
 
 	if (request->outcome != OUTCOME_REPLIED)
 		return;
-	meta_note_root(stage->parts.export, stage->parts.volume);
-	lesson = metacache_learn(stage->parts.volume, &request->call, &request->reply,
-				 trip->sent_at, meta_now());
-	request->cached = lesson != LESSON_NOT_KEPT;
-	if (lesson == LESSON_LIST_DIRECTORY && !stage->lacks_plus)
-		errands_list(stage->errands, &request->call);
-	if (nas_clock_needs_time_delta(stage->parts.export->clock) && request_succeeded(request))
-		errands_ask_fsinfo(stage->errands, &request->call, meta_now());
+	meta_note_root(stage->params.export, stage->params.meta_export);
+	result = metacache_insert(stage->params.meta_export, &request->call, &request->reply,
+				  ctx->sent_at, meta_now());
+	request->cached = result != META_INSERT_NOT_CACHED;
+	if (result == META_INSERT_WANTS_LISTING && !stage->no_readdirplus)
+		meta_background_list(stage->background, &request->call);
+	if (nas_clock_needs_time_delta(stage->params.export->clock) && request_succeeded(request))
+		meta_background_fsinfo(stage->background, &request->call, meta_now());
 }
 
 static void
 on_reply(struct request *request, void *context)
 {
-	learn(context, request);
-	end_trip(context, request);
+	insert_reply(context, request);
+	finish_call(context, request);
 }
 
 static void
-restore_call(const struct trip *trip, struct request *request)
+restore_call(const struct meta_call *ctx, struct request *request)
 {
-	request->call.proc = trip->asked.proc;
-	request->call.args.readdirplus = trip->asked.args;
+	request->call.proc = ctx->original.proc;
+	request->call.args.readdirplus = ctx->original.args;
 }
 
 static void
-on_page(struct request *request, void *context)
+on_readdir_reply(struct request *request, void *context)
 {
-	struct trip *trip = context;
+	struct meta_call *ctx = context;
 	nfsstat3 status = reply_status(&request->reply);
-	bool plain = trip->asked.proc->id == NFS3_READDIR;
+	bool plain = ctx->original.proc->id == NFS3_READDIR;
 
-	learn(trip, request);
-	restore_call(trip, request);
+	insert_reply(ctx, request);
+	restore_call(ctx, request);
 	if (request->outcome == OUTCOME_REPLIED && plain && status != NFS3_OK) {
 		/* The client gets the NAS's answer to what it asked. */
-		trip->stage->lacks_plus |= status == NFS3ERR_NOTSUPP ||
-					   request->reply.rpc.verdict == VERDICT_NO_PROCEDURE;
+		ctx->stage->no_readdirplus |= status == NFS3ERR_NOTSUPP ||
+					      request->reply.rpc.result == RPC_RESULT_PROC_UNAVAIL;
 		request->xid = 0;
-		request_submit(request, trip->stage->stage.next, on_reply, trip);
+		request_submit(request, ctx->stage->stage.next, on_reply, ctx);
 		return;
 	}
 	if (request_succeeded(request))
-		reply_set_record(&request->reply,
-				 must(listing_rewrite(&request->reply.results.listing, true, !plain,
-						      call_payload(&request->call), NULL, NULL)));
-	end_trip(trip, request);
+		reply_set_record(
+			&request->reply,
+			must(listing_rewrite(&request->reply.results.listing, true, !plain,
+					     call_payload_size(&request->call), NULL, NULL)));
+	finish_call(ctx, request);
 }
 
 /* A listing is fetched with its attributes and handles, and in large pages if it will be kept. */
 static void
-send_listing(struct trip *trip, struct request *request, const struct advice *advice)
+send_readdir(struct meta_call *ctx, struct request *request, const struct meta_hints *hints)
 {
-	struct meta_stage *stage = trip->stage;
+	struct meta_stage *stage = ctx->stage;
 	READDIRPLUS3args *args = &request->call.args.readdirplus;
-	uint32_t size = call_payload(&request->call);
+	uint32_t size = call_payload_size(&request->call);
 	bool plain = request->call.proc->id == NFS3_READDIR;
 
 	if (args->cookie != 0 && metacache_nas_cookie(args->cookie) == 0) {
 		args->cookie = 0;
 		memset(args->cookieverf, 0, sizeof(args->cookieverf));
 	}
-	if (!advice->read_more || stage->lacks_plus || (!plain && size >= META_PAGE_SIZE)) {
-		request_submit(request, stage->stage.next, on_reply, trip);
+	if (!hints->use_large_page || stage->no_readdirplus || (!plain && size >= META_PAGE_SIZE)) {
+		request_submit(request, stage->stage.next, on_reply, ctx);
 		return;
 	}
-	trip->asked.proc = request->call.proc;
-	trip->asked.args = *args;
+	ctx->original.proc = request->call.proc;
+	ctx->original.args = *args;
 	request->call.proc = &procs[NFS3_READDIRPLUS];
 	args->dircount = args->maxcount = META_PAGE_SIZE;
-	request_submit(request, stage->stage.next, on_page, trip);
+	request_submit(request, stage->stage.next, on_readdir_reply, ctx);
 }
 
 static void
-forward(struct meta_stage *stage, struct request *request, const struct advice *advice,
-	uint64_t flight)
+forward(struct meta_stage *stage, struct request *request, const struct meta_hints *hints,
+	uint64_t key)
 {
-	struct trip *trip = new_trip(stage, flight);
+	struct meta_call *ctx = new_call(stage, key);
 
-	if (proc_lists(request->call.proc))
-		send_listing(trip, request, advice);
+	if (proc_is_readdir(request->call.proc))
+		send_readdir(ctx, request, hints);
 	else
-		request_submit(request, stage->stage.next, on_reply, trip);
+		request_submit(request, stage->stage.next, on_reply, ctx);
 }
 
 static uint64_t
-flight_of(const struct meta_stage *stage, const struct call *call)
+inflight_key(const struct meta_stage *stage, const struct call *call)
 {
 	unsigned proc = call->proc->id;
-	uint64_t parts[] = { (uintptr_t)stage->parts.volume, proc, handle_hash(&call->args.handle),
-			     credential_hash(&call->caller), 0 };
+	uint64_t params[] = { (uintptr_t)stage->params.meta_export, proc,
+			      handle_hash(&call->args.handle), credential_hash(&call->caller), 0 };
 
 	if (proc == NFS3_LOOKUP)
-		parts[4] = XXH3_64bits(call->args.name.name, strlen(call->args.name.name));
+		params[4] = XXH3_64bits(call->args.name.name, strlen(call->args.name.name));
 	else if (proc == NFS3_ACCESS)
-		parts[4] = call->args.access.access;
+		params[4] = call->args.access.access;
 	else if (proc == PROC_GETACL)
-		parts[4] = call->args.getacl.mask;
-	else if (proc_lists(call->proc))
-		parts[4] = call->args.readdir.cookie;
-	return XXH3_64bits(parts, sizeof(parts)) | UINT64_C(1) << 63;
+		params[4] = call->args.getacl.mask;
+	else if (proc_is_readdir(call->proc))
+		params[4] = call->args.readdir.cookie;
+	return XXH3_64bits(params, sizeof(params)) | UINT64_C(1) << 63;
 }
 
-static void serve(struct meta_stage *stage, struct request *request, enum effort effort);
+static void serve(struct meta_stage *stage, struct request *request, enum meta_miss_state state);
 
 static void
 on_woken(struct request *request, void *stage)
@@ -226,28 +227,28 @@ on_woken(struct request *request, void *stage)
 	if (request->outcome == OUTCOME_STOPPED)
 		request_complete(request, OUTCOME_STOPPED);
 	else
-		serve(stage, request, EFFORT_WAITED);
+		serve(stage, request, META_AFTER_WAIT);
 }
 
-struct inquiry {
+struct meta_dir_check {
 	struct meta_stage *stage;
-	struct request *cause;
-	struct handle directory;
+	struct request *parent;
+	struct handle dir;
 	struct request request;
 };
 
 static void
-on_inquired(struct request *request, void *context)
+on_dir_checked(struct request *request, void *context)
 {
-	struct inquiry *inquiry = context;
+	struct meta_dir_check *check = context;
 
 	if (request->outcome == OUTCOME_REPLIED &&
-	    !request_propagate_jukebox(request, inquiry->cause))
-		serve(inquiry->stage, inquiry->cause, EFFORT_ASKED);
+	    !request_propagate_jukebox(request, check->parent))
+		serve(check->stage, check->parent, META_AFTER_DIR_CHECK);
 	else
-		request_complete(inquiry->cause, request->outcome);
+		request_complete(check->parent, request->outcome);
 	request_clear(request);
-	free(inquiry);
+	free(check);
 }
 
 /*
@@ -255,64 +256,64 @@ on_inquired(struct request *request, void *context)
  * of a directory renews all the files in it, and equal ones wait for the first.
  */
 static void
-inquire(struct meta_stage *stage, struct request *cause, const struct advice *advice)
+check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hints *hints)
 {
-	struct inquiry *inquiry = NEW(struct inquiry);
-	struct call *call = &inquiry->request.call;
+	struct meta_dir_check *check = NEW(struct meta_dir_check);
+	struct call *call = &check->request.call;
 
-	inquiry->stage = stage;
-	inquiry->cause = cause;
-	call->caller = cause->call.caller;
-	if (advice->ask_access) {
+	check->stage = stage;
+	check->parent = parent;
+	call->caller = parent->call.caller;
+	if (hints->send_access) {
 		call->proc = &procs[NFS3_ACCESS];
-		call->args.access = (ACCESS3args){ cause->call.args.handle, DIRECTORY_ACCESS };
-		inquiry->request.bypass_cache = true;
+		call->args.access = (ACCESS3args){ parent->call.args.handle, DIR_ACCESS };
+		check->request.bypass_cache = true;
 	} else {
-		inquiry->directory = advice->directory;
+		check->dir = hints->dir;
 		call->proc = &procs[NFS3_GETATTR];
-		call->args.handle = handle_view(&inquiry->directory);
+		call->args.handle = handle_view(&check->dir);
 	}
-	request_inherit_limits(&inquiry->request, cause);
-	request_submit(&inquiry->request, &stage->stage, on_inquired, inquiry);
+	request_inherit_limits(&check->request, parent);
+	request_submit(&check->request, &stage->stage, on_dir_checked, check);
 }
 
 static void
-serve(struct meta_stage *stage, struct request *request, enum effort effort)
+serve(struct meta_stage *stage, struct request *request, enum meta_miss_state state)
 {
-	struct advice advice;
-	uint64_t flight = 0;
+	struct meta_hints hints;
+	uint64_t key = 0;
 
-	if (metacache_answer(stage->parts.volume, &request->call, &request->reply, &advice,
+	if (metacache_lookup(stage->params.meta_export, &request->call, &request->reply, &hints,
 			     meta_now())) {
-		if (advice.only_in_outage && stage->parts.export->links.up_since != 0) {
-			count(&stage->parts.counters->misses);
+		if (hints.only_if_offline && stage->params.export->links.up_since != 0) {
+			increment(&stage->params.counters->misses);
 			request->trace.miss = MISS_NO_ACCESS;
-			request_submit(request, stage->refusals, NULL, NULL);
+			request_submit(request, stage->access_stage, NULL, NULL);
 			return;
 		}
-		count(&stage->parts.counters->hits);
-		if (advice.check_at != 0)
-			errands_check(stage->errands, &advice.directory, &request->call.caller,
-				      advice.check_at);
+		increment(&stage->params.counters->hits);
+		if (hints.revalidate_at != 0)
+			meta_background_revalidate(stage->background, &hints.dir,
+						   &request->call.caller, hints.revalidate_at);
 		request->cached = true;
-		request->fetched_indirectly |= effort != EFFORT_NONE;
+		request->fetched_indirectly |= state != META_FIRST_TRY;
 		request->trace.source = SOURCE_METADATA;
 		request_complete(request, OUTCOME_REPLIED);
 		return;
 	}
-	request->trace.miss = (uint8_t)advice.miss;
-	if ((advice.ask_access || advice.ask_directory) && effort < EFFORT_ASKED) {
-		inquire(stage, request, &advice);
+	request->trace.miss = (uint8_t)hints.miss;
+	if ((hints.send_access || hints.send_dir_getattr) && state < META_AFTER_DIR_CHECK) {
+		check_dir(stage, request, &hints);
 		return;
 	}
-	if (advice.share && effort == EFFORT_NONE) {
-		flight = flight_of(stage, &request->call);
-		if (lobby_wait(stage->lobby, flight, request, on_woken, stage))
+	if (hints.coalesce && state == META_FIRST_TRY) {
+		key = inflight_key(stage, &request->call);
+		if (waitq_wait_or_begin(stage->waitq, key, request, on_woken, stage))
 			return;
 	}
-	if (!advice.as_is)
-		count(&stage->parts.counters->misses);
-	forward(stage, request, &advice, flight);
+	if (!hints.uncached)
+		increment(&stage->params.counters->misses);
+	forward(stage, request, &hints, key);
 }
 
 static void
@@ -322,12 +323,12 @@ submit(struct stage *base, struct request *request)
 	unsigned proc = request->call.proc->id;
 
 	if (proc_mutates(request->call.proc))
-		send_change(stage, request);
+		send_mutation(stage, request);
 	else if (request->bypass_cache || proc == NFS3_READ || proc == NFS3_COMMIT ||
 		 proc == NFS3_FSSTAT)
-		forward(stage, request, &(struct advice){ 0 }, 0);
+		forward(stage, request, &(struct meta_hints){ 0 }, 0);
 	else
-		serve(stage, request, EFFORT_NONE);
+		serve(stage, request, META_FIRST_TRY);
 }
 
 static void
@@ -335,8 +336,8 @@ tick(struct stage *base, int64_t now)
 {
 	struct meta_stage *stage = CONTAINER_OF(base, struct meta_stage, stage);
 
-	stage->refusals->tick(stage->refusals, now);
-	errands_tick(stage->errands, meta_now());
+	stage->access_stage->tick(stage->access_stage, now);
+	meta_background_tick(stage->background, meta_now());
 }
 
 static void
@@ -344,21 +345,21 @@ destroy(struct stage *base)
 {
 	struct meta_stage *stage = CONTAINER_OF(base, struct meta_stage, stage);
 
-	lobby_free(stage->lobby);
-	errands_free(stage->errands);
-	stage->refusals->destroy(stage->refusals);
+	waitq_free(stage->waitq);
+	meta_background_free(stage->background);
+	stage->access_stage->destroy(stage->access_stage);
 	free(stage);
 }
 
 struct stage *
-meta_stage_new(struct meta_stage_parts parts, struct event_base *base, struct stage *next)
+meta_stage_new(struct meta_stage_params params, struct event_base *base, struct stage *next)
 {
 	struct meta_stage *stage = NEW(struct meta_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->parts = parts;
-	stage->lobby = lobby_new(base, parts.flights);
-	stage->refusals = refusals_stage_new(&parts.export->links, &stage->stage);
-	stage->errands = errands_new(&stage->stage, parts.volume, parts.flights);
+	stage->params = params;
+	stage->waitq = waitq_new(base, params.inflight);
+	stage->access_stage = access_stage_new(&params.export->links, &stage->stage);
+	stage->background = meta_background_new(&stage->stage, params.meta_export, params.inflight);
 	return &stage->stage;
 }

@@ -14,17 +14,17 @@ struct meta_counters {
 	_Alignas(64) _Atomic uint64_t hits, misses;
 };
 
-struct meta_stage_parts {
+struct meta_stage_params {
 	const struct export *export;
-	struct volume *volume;
-	struct flights *flights;
+	struct meta_export *meta_export;
+	struct inflight_table *inflight;
 	struct meta_counters *counters;
 };
 
-struct stage *meta_stage_new(struct meta_stage_parts parts, struct event_base *base,
+struct stage *meta_stage_new(struct meta_stage_params params, struct event_base *base,
 			     struct stage *next);
 
 /* Tells the cache of the export's root, once that is known. Any thread. */
-void meta_note_root(const struct export *export, struct volume *volume);
+void meta_note_root(const struct export *export, struct meta_export *meta_export);
 
 #endif

@@ -82,7 +82,7 @@ on_created(struct request *request, void *context)
 	free(context);
 	if (request_succeeded(request)) {
 		parts = reply_parts(&request->reply, request->call.proc);
-		object = attributes_if_any(parts.child_attributes);
+		object = reply_optional_attributes(parts.child_attributes);
 		/* A call in doubt may have been carried out long before. */
 		if (object != NULL && !request->in_doubt)
 			nas_clock_note_change(creation.stage->clock, object, creation.sent_at,

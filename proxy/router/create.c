@@ -80,7 +80,7 @@ static void
 truncate_file(struct creation *creation, struct reply_parts found)
 {
 	const sattr3 *wanted = &creation->request->call.args.create.how.createhow3_u.obj_attributes;
-	const fattr3 *attributes = attributes_if_any(found.child_attributes);
+	const fattr3 *attributes = reply_optional_attributes(found.child_attributes);
 
 	if (attributes != NULL && attributes->type != NF3REG) {
 		finish(creation);
@@ -111,7 +111,7 @@ on_refused_file_found(struct request *step, void *context)
 	struct reply *reply = &creation->request->reply;
 	LOOKUP3resok found = step->reply.results.lookup.LOOKUP3res_u.resok;
 	const fattr3 *file =
-		request_succeeded(step) ? attributes_if_any(&found.obj_attributes) : NULL;
+		request_succeeded(step) ? reply_optional_attributes(&found.obj_attributes) : NULL;
 
 	if (file != NULL && file->type == NF3REG && file->size == 0) {
 		reply_move(reply, &step->reply);

@@ -6,7 +6,7 @@ struct sighting
 sighting_of(struct reply *lookup)
 {
 	struct reply_parts parts = reply_parts(lookup, &procs[NFS3_LOOKUP]);
-	const fattr3 *attributes = attributes_if_any(parts.child_attributes);
+	const fattr3 *attributes = reply_optional_attributes(parts.child_attributes);
 	struct sighting sighting = { .status = reply_status(lookup) };
 
 	if (parts.child != NULL)
@@ -72,7 +72,7 @@ evidence_markable(struct call *call)
 static bool
 shows(const struct sighting *sighting, const nfs_fh3 *handle)
 {
-	return sighting->status == NFS3_OK && handle_is(&sighting->handle, handle);
+	return sighting->status == NFS3_OK && handle_matches(&sighting->handle, handle);
 }
 
 static bool

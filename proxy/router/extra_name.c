@@ -114,7 +114,7 @@ on_found(struct request *lookup, void *context)
 	uint64_t found = hash_of_child(lookup);
 	const fattr3 *object =
 		found != 0
-			? attributes_if_any(
+			? reply_optional_attributes(
 				  &lookup->reply.results.lookup.LOOKUP3res_u.resok.obj_attributes)
 			: NULL;
 	/* Another host may have begun to use a file. RMDIR fails by itself in that case. */

@@ -112,8 +112,9 @@ ask(struct fence_check *check, size_t index, int64_t now)
 static bool
 is_real_answer(const struct reply *reply)
 {
-	return (reply->rpc.verdict == VERDICT_RAN && reply->results.status != NFS3ERR_JUKEBOX) ||
-	       reply->rpc.verdict == VERDICT_DENIED;
+	return (reply->rpc.result == RPC_RESULT_SUCCESS &&
+		reply->results.status != NFS3ERR_JUKEBOX) ||
+	       reply->rpc.result == RPC_RESULT_AUTH_ERROR;
 }
 
 static void

@@ -547,7 +547,7 @@ covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file
 		const struct mutation_record *record = fence->record;
 
 		if (record->footprint.data.first < record->footprint.data.end &&
-		    handle_is(&record->object.handle, file) && applies_to(own, fence))
+		    handle_matches(&record->object.handle, file) && applies_to(own, fence))
 			break;
 	}
 	if (fence != NULL)
@@ -604,7 +604,7 @@ add_to_group(struct fence_group *group, struct fence *fence)
 		group->packets_expire_at =
 			MAX(group->packets_expire_at, record->closed_at + MAX_SEGMENT_LIFETIME);
 	for (size_t i = 0; i < group->object_count; i++)
-		if (handle_is(&group->objects[i].record.handle, &handle))
+		if (handle_matches(&group->objects[i].record.handle, &handle))
 			return;
 	group->objects = must(
 		reallocarray(group->objects, group->object_count + 1, sizeof(*group->objects)));

@@ -68,7 +68,7 @@ held_calls_add(struct held_calls *calls, struct held_mutation *mutation)
 	if (mutation->listed)
 		return;
 	mutation->listed = true;
-	calls->bytes += call_payload(mutation->subject->call);
+	calls->bytes += call_payload_size(mutation->subject->call);
 	pthread_mutex_lock(&calls->lock);
 	TAILQ_INSERT_TAIL(&calls->list, mutation, entry);
 	calls->count++;
@@ -81,7 +81,7 @@ held_calls_remove(struct held_calls *calls, struct held_mutation *mutation)
 	if (!mutation->listed)
 		return;
 	mutation->listed = false;
-	calls->bytes -= call_payload(mutation->subject->call);
+	calls->bytes -= call_payload_size(mutation->subject->call);
 	pthread_mutex_lock(&calls->lock);
 	TAILQ_REMOVE(&calls->list, mutation, entry);
 	calls->count--;

@@ -84,7 +84,7 @@ on_target_seen(struct request *lookup, void *context)
 	struct check *check = context;
 	const struct name_history *names = check->known.names;
 	const nfs_fh3 *found = reply_parts(&lookup->reply, lookup->call.proc).child;
-	bool is_source = found != NULL && handle_is(&names[0].handle, found);
+	bool is_source = found != NULL && handle_matches(&names[0].handle, found);
 	enum request_outcome request_outcome = lookup->outcome;
 
 	request_free(lookup);

@@ -55,7 +55,7 @@ is_current(struct recording *recording, const nfs_fh3 *handle, const struct obse
 static bool
 note_other_object(struct recording *recording, const nfs_fh3 *handle, post_op_attr *optional)
 {
-	struct observation shown = observe(recording, handle, attributes_if_any(optional));
+	struct observation shown = observe(recording, handle, reply_optional_attributes(optional));
 
 	if (shown.attributes == NULL)
 		return true;
@@ -168,7 +168,7 @@ record_changed_object(struct recording *recording, unsigned index, struct reply_
 	struct call *call = &recording->request->call;
 	const nfs_fh3 *handle = call_handle(call, index);
 	struct observation shown =
-		observe(recording, handle, attributes_if_any(parts.after[index]));
+		observe(recording, handle, reply_optional_attributes(parts.after[index]));
 	struct object_history seen = index == witness_subject(call)
 					     ? recording->known->object
 					     : history_find_object(history, shown.key);
@@ -176,7 +176,7 @@ record_changed_object(struct recording *recording, unsigned index, struct reply_
 	pre_op_attr *before = parts.before[index];
 
 	if (seen.source != 0 && seen.source != shown.node && seen.noted_at < shown.sent_at &&
-	    !version_was(&seen.attributes, before)) {
+	    !version_matches_pre_op(&seen.attributes, before)) {
 		if (began_with_older(&seen, before)) {
 			note_doubt(recording, handle, &seen);
 			recording->same_clocks |=
@@ -255,7 +255,8 @@ record_creation(struct recording *recording, struct reply_parts parts)
 	if (call->proc->id == NFS3_CREATE && call->args.create.how.mode == UNCHECKED) {
 		filter_other_object(recording, parts.child, parts.child_attributes);
 	} else if (parts.child != NULL) {
-		shown = observe(recording, parts.child, attributes_if_any(parts.child_attributes));
+		shown = observe(recording, parts.child,
+				reply_optional_attributes(parts.child_attributes));
 		history_note_change(recording->coherence->history, &shown, &(struct change){ 0 });
 	}
 }

@@ -283,7 +283,8 @@ count_data(struct link *link, const struct request *request)
 static bool
 is_unserved(const struct reply *reply)
 {
-	return reply->rpc.verdict == VERDICT_NO_PROGRAM || reply->rpc.verdict == VERDICT_NO_VERSION;
+	return reply->rpc.result == RPC_RESULT_PROG_UNAVAIL ||
+	       reply->rpc.result == RPC_RESULT_PROG_MISMATCH;
 }
 
 /* Returns true for a reply that says "not now": the call was not carried out. */
@@ -586,7 +587,7 @@ router_new(struct export *export, struct view *view, struct pool *pool)
 	router->fences = export->fences;
 	abandoned_init(&router->abandoned, export->fences, &export->links);
 	router->ping.proc = &procs[NFS3_NULL];
-	credential_of_root(&router->ping.caller);
+	credential_init_root(&router->ping.caller);
 	TAILQ_INIT(&router->waiting);
 	TAILQ_INIT(&router->sent);
 	return &router->stage;

@@ -66,7 +66,7 @@ on_whole(struct request *request, void *stage)
 static void
 note_attributes(struct loaf *loaf, const fattr3 *attributes)
 {
-	const fattr3 *newest = attributes_if_any(&loaf->newest);
+	const fattr3 *newest = reply_optional_attributes(&loaf->newest);
 	int order = attributes != NULL && newest != NULL
 			    ? nfstime_compare(attributes->ctime, newest->ctime)
 			    : 0;
@@ -233,7 +233,7 @@ static void
 cut(struct slices_stage *stage, struct request *request, uint64_t offset, unsigned count)
 {
 	struct loaf *loaf = must(calloc(1, sizeof(*loaf) + count * sizeof(struct slice)));
-	uint32_t size = call_payload(&request->call), start = 0;
+	uint32_t size = call_payload_size(&request->call), start = 0;
 
 	request->fetched_indirectly = true;
 	loaf->stage = stage;
@@ -348,7 +348,7 @@ submit(struct stage *base, struct request *request)
 	unsigned most, count = 1;
 	int64_t now;
 
-	if ((!reads && call->proc->id != NFS3_WRITE) || call_payload(call) < 2 * MIN_SLICE ||
+	if ((!reads && call->proc->id != NFS3_WRITE) || call_payload_size(call) < 2 * MIN_SLICE ||
 	    offset > INT64_MAX || !stage->export->config->slicing) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
@@ -357,7 +357,7 @@ submit(struct stage *base, struct request *request)
 	most = stage->export->links.count / join_crowd(crowd_of(stage, request), now);
 	if (most > 1 && request->purpose <= PURPOSE_READ_AHEAD)
 		count = count_idle_links(stage->chooser, call, now);
-	count = MIN(MIN(count, most), call_payload(call) / MIN_SLICE);
+	count = MIN(MIN(count, most), call_payload_size(call) / MIN_SLICE);
 	if (count > 1 && reads)
 		cut(stage, request, offset, count);
 	else if (count > 1)

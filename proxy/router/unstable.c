@@ -109,7 +109,7 @@ find_file(struct unstable *unstable, const nfs_fh3 *handle, bool create)
 	struct unstable_file *file;
 
 	LIST_FOREACH(file, bucket, entry)
-		if (handle_is(&file->handle, handle))
+		if (handle_matches(&file->handle, handle))
 			return file;
 	if (!create)
 		return NULL;
@@ -644,7 +644,7 @@ unstable_take_job(struct unstable *unstable, struct job_room room, struct unstab
 static bool
 is_newer(post_op_attr *reply, post_op_attr *known)
 {
-	const fattr3 *a = attributes_if_any(reply), *b = attributes_if_any(known);
+	const fattr3 *a = reply_optional_attributes(reply), *b = reply_optional_attributes(known);
 	int order;
 
 	if (a == NULL || b == NULL)

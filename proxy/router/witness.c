@@ -13,7 +13,7 @@ subject_attributes(const struct call *call, struct reply *reply)
 {
 	return witness_subject(call) == 0
 		       ? reply_attributes(reply, call->proc)
-		       : attributes_if_any(reply_parts(reply, call->proc).after[1]);
+		       : reply_optional_attributes(reply_parts(reply, call->proc).after[1]);
 }
 
 /*
@@ -50,7 +50,7 @@ read_needs_witness(const struct knowledge *known, const struct call *call)
 		return false;
 	return is_recent(object->changed_at, known->time) &&
 	       (object->outdated ||
-		(object->unmarked && (proc_lists(call->proc) || call->proc->id == NFS3_READ ||
+		(object->unmarked && (proc_is_readdir(call->proc) || call->proc->id == NFS3_READ ||
 				      asks_permissions(call))));
 }
 
@@ -92,7 +92,7 @@ rename_needs_check(const struct knowledge *known, const struct call *call)
 
 	return call->proc->id == NFS3_RENAME && source->handle.size > 0 &&
 	       is_recent(target->changed_at, known->time) && target->node != source->node &&
-	       !handle_is(&target->handle, &moved) &&
+	       !handle_matches(&target->handle, &moved) &&
 	       (known->incoherent || target->former == handle_hash(&moved));
 }
 
@@ -148,7 +148,7 @@ reply_contradicts_name(const struct knowledge *known, const struct call *call, s
 	if (name->state == NAME_ABSENT)
 		return found != NULL || status == NFS3ERR_EXIST;
 	return status == NFS3ERR_NOENT ||
-	       (found != NULL && name->handle.size > 0 && !handle_is(&name->handle, found));
+	       (found != NULL && name->handle.size > 0 && !handle_matches(&name->handle, found));
 }
 
 bool
@@ -220,7 +220,8 @@ remedy_without_witness(const struct knowledge *known, const struct call *call, s
 		return REMEDY_BELIEVE;
 	if (proc == NFS3_GETATTR)
 		return known->object.outdated ? REMEDY_WAIT : REMEDY_ANSWER;
-	if (proc == NFS3_READ || proc_lists(call->proc) || reply_status(reply) == NFS3ERR_NOT_SYNC)
+	if (proc == NFS3_READ || proc_is_readdir(call->proc) ||
+	    reply_status(reply) == NFS3ERR_NOT_SYNC)
 		return REMEDY_WAIT;
 	return has_same_permissions(&known->object, subject_attributes(call, reply), now)
 		       ? REMEDY_STRIP

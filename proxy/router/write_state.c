@@ -75,7 +75,7 @@ object_record_caller(const struct object_record *object)
 	struct credential caller = { .anonymous = true };
 
 	if (!object->anonymous) {
-		credential_of_root(&caller);
+		credential_init_root(&caller);
 		caller.uid = object->uid;
 		caller.gid = object->gid;
 		caller.group_count = object->group_count;

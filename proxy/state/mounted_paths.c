@@ -68,7 +68,7 @@ is_same(const struct mounted *a, const struct mounted *b)
 {
 	nfs_fh3 handle = handle_view(&b->handle);
 
-	return handle_is(&a->handle, &handle) && a->by_lookup == b->by_lookup &&
+	return handle_matches(&a->handle, &handle) && a->by_lookup == b->by_lookup &&
 	       strcmp(a->real_path, b->real_path) == 0;
 }
 
@@ -136,12 +136,12 @@ mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted
 }
 
 void
-mounted_paths_place(struct mounted_paths *table, struct volume *volume, int64_t now)
+mounted_paths_place(struct mounted_paths *table, struct meta_export *meta_export, int64_t now)
 {
 	struct mount_point points[MOUNTED_PATHS_MAX];
 	size_t count = 0;
 
-	if (volume == NULL)
+	if (meta_export == NULL)
 		return;
 	pthread_mutex_lock(&table->lock);
 	for (size_t i = 0; i < table->count; i++) {
@@ -152,12 +152,13 @@ mounted_paths_place(struct mounted_paths *table, struct volume *volume, int64_t 
 			points[count++] =
 				(struct mount_point){ handle_hash(&handle), entry->real_path };
 	}
-	metacache_set_mount_points(volume, points, count, now);
+	metacache_set_mount_points(meta_export, points, count, now);
 	pthread_mutex_unlock(&table->lock);
 }
 
 bool
-mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle, struct lineage *lineage)
+mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle,
+		      struct path_digest *lineage)
 {
 	bool found = false;
 
@@ -166,9 +167,9 @@ mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle, struct
 	pthread_mutex_lock(&table->lock);
 	for (size_t i = 0; i < table->count && !found; i++) {
 		found = !table->entries[i]->by_lookup &&
-			handle_is(&table->entries[i]->handle, handle);
+			handle_matches(&table->entries[i]->handle, handle);
 		if (found)
-			*lineage = lineage_of_path(table->entries[i]->real_path);
+			*lineage = path_digest_of_path(table->entries[i]->real_path);
 	}
 	pthread_mutex_unlock(&table->lock);
 	return found;

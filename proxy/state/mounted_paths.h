@@ -36,9 +36,9 @@ void mounted_paths_remove_by_lookup(struct mounted_paths *table);
 bool mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted *found);
 
 /* These two are for the handles that no LOOKUP will put in their place. `volume` may be NULL. */
-void mounted_paths_place(struct mounted_paths *table, struct volume *volume, int64_t now);
+void mounted_paths_place(struct mounted_paths *table, struct meta_export *meta_export, int64_t now);
 bool mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle,
-			   struct lineage *lineage);
+			   struct path_digest *lineage);
 
 /* Whether it has changed since mounted_paths_format(). */
 bool mounted_paths_changed(const struct mounted_paths *table);

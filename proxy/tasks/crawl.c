@@ -96,7 +96,7 @@ on_reply(struct request *request, void *context)
 
 	crawl->front->background_calls--;
 	crawl->calls--;
-	crawl->pages -= proc_lists(&procs[item->proc]);
+	crawl->pages -= proc_is_readdir(&procs[item->proc]);
 	if (item->proc == NFS3_READ)
 		fill_on_reply(item, request);
 	else if (request->outcome != OUTCOME_REPLIED)
@@ -122,7 +122,7 @@ send_call(struct item *item)
 		visit_prepare(item, &request->call.args);
 	}
 	crawl->calls++;
-	crawl->pages += proc_lists(request->call.proc);
+	crawl->pages += proc_is_readdir(request->call.proc);
 	crawl->front->background_calls++;
 	front_wake(crawl->front);
 	request_submit(request, crawl->front->exports[item->target->export].stages, on_reply, item);
@@ -178,7 +178,7 @@ crawl_advance(struct crawl *crawl, int64_t now)
 
 		if (crawl->halted || (item = TAILQ_FIRST(&crawl->ready)) == NULL)
 			break;
-		lists = proc_lists(&procs[item->proc]);
+		lists = proc_is_readdir(&procs[item->proc]);
 		if (lists && !may_list(crawl, item))
 			break;
 		turn += lists ? MAX_CALLS / MAX_PAGES : 1;

@@ -32,12 +32,12 @@ wake(struct run *run)
 		evtimer_add(run->wake, &(struct timeval){ 0 });
 }
 
-static struct volume *
+static struct meta_export *
 volume_of(const struct run *run, const struct target *target)
 {
 	const struct service *service = run->front->service;
 
-	return meta_volume(service->meta, &service->exports[target->export]);
+	return meta_find_export(service->meta, &service->exports[target->export]);
 }
 
 static bool
@@ -248,8 +248,7 @@ advance(struct run *run)
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->shortfall.too_large =
 		task->kind != TASK_MEASURE &&
-		metacache_stats(meta_cache(run->front->service->meta)).crowded_at >=
-			run->started_at;
+		metacache_stats(meta_cache(run->front->service->meta)).full_at >= run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
 

@@ -46,8 +46,8 @@ struct target {
 	struct amount size; /* of its regular files, as measured */
 	uint64_t cached;    /* bytes of those */
 
-	bool dropped;           /* its metadata is, and its data is to follow */
-	struct lineage lineage; /* then, unless it is a file */
+	bool dropped;               /* its metadata is, and its data is to follow */
+	struct path_digest lineage; /* then, unless it is a file */
 };
 
 /* The room that the measured files need, by account. */

@@ -15,7 +15,8 @@ static enum listing_state
 listing_state(const struct item *item)
 {
 	const struct service *service = item->crawl->front->service;
-	struct volume *volume = meta_volume(service->meta, &service->exports[item->target->export]);
+	struct meta_export *volume =
+		meta_find_export(service->meta, &service->exports[item->target->export]);
 	nfs_fh3 directory = handle_view(&item->handle);
 
 	return volume != NULL ? metacache_listing_state(volume, &directory, meta_now())
@@ -89,7 +90,7 @@ is_child(const struct listing_entry *entry)
 static void
 add_child(const struct item *directory, struct listing_entry *entry)
 {
-	const fattr3 *attributes = attributes_if_any(&entry->attributes);
+	const fattr3 *attributes = reply_optional_attributes(&entry->attributes);
 	char path[PATH_MAX];
 	int size = snprintf(path, sizeof(path), "%s/%.*s", directory->path, (int)entry->name_size,
 			    entry->name);
@@ -111,7 +112,8 @@ static void
 end_listing(struct item *item)
 {
 	struct crawl *crawl = item->crawl;
-	enum listing_state state = crawl_loads(crawl->pass) ? listing_state(item) : LISTING_WHOLE;
+	enum listing_state state =
+		crawl_loads(crawl->pass) ? listing_state(item) : LISTING_COMPLETE;
 
 	if (state == LISTING_TOO_YOUNG && item->relists < MAX_RELISTS) {
 		item->relists++;
@@ -120,7 +122,7 @@ end_listing(struct item *item)
 		item_rest(item);
 		return;
 	}
-	crawl->task->shortfall.unkept += state != LISTING_WHOLE && state != LISTING_NO_TTL;
+	crawl->task->shortfall.unkept += state != LISTING_COMPLETE && state != LISTING_NO_TTL;
 	item_finish(item);
 }
 

@@ -238,7 +238,7 @@ listen_for_answer(struct tls_session *session)
 	status = record_feed(&session->answer, &input, STARTTLS_MAX_REPLY);
 	if (status == RECORD_PARTIAL)
 		return TLS_WANTS_READ;
-	if (status == RECORD_WHOLE && input.iov_len == 0) {
+	if (status == RECORD_COMPLETE && input.iov_len == 0) {
 		struct buffer *record = record_take(&session->answer);
 
 		answer = starttls_judge(record, session->xid);

@@ -41,7 +41,7 @@ starttls_judge(struct buffer *reply, uint32_t xid)
 	    memcmp(reply->data, consent, sizeof(consent)) == 0 &&
 	    memcmp(reply->data + sizeof(consent), TOKEN, TOKEN_SIZE) == 0)
 		return STARTTLS_YES;
-	if (status.verdict == VERDICT_NO_PROGRAM || status.verdict == VERDICT_NO_VERSION)
+	if (status.result == RPC_RESULT_PROG_UNAVAIL || status.result == RPC_RESULT_PROG_MISMATCH)
 		return STARTTLS_NO_NFS;
 	return STARTTLS_NO;
 }

@@ -37,14 +37,14 @@ describe_object(struct trace_event *event, struct request *request)
 		struct reply_parts parts = reply_parts(&request->reply, proc);
 
 		event->key = parts.child != NULL ? handle_hash(parts.child) : 0;
-		attributes = attributes_if_any(parts.child_attributes);
+		attributes = reply_optional_attributes(parts.child_attributes);
 	}
 	if (attributes != NULL) {
 		event->fileid = attributes->fileid;
 		event->is_directory = attributes->type == NF3DIR;
 		event->is_small = !event->is_directory && attributes->size < SMALL_FILE;
 	} else {
-		event->is_directory = proc_lists(proc);
+		event->is_directory = proc_is_readdir(proc);
 		event->is_small = proc->id == NFS3_REMOVE ||
 				  (proc->id == NFS3_LOOKUP && event->status == NFS3ERR_NOENT);
 	}
@@ -146,7 +146,7 @@ event_status(const struct trace_event *event)
 }
 
 const char *
-miss_word(enum miss miss)
+miss_word(enum miss_reason miss_reason)
 {
 	static const char *const words[MISS_COUNT] = {
 		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
@@ -156,7 +156,7 @@ miss_word(enum miss miss)
 		[MISS_ABSENT] = "not-in-cache",     [MISS_DISK_FAULT] = "disk-fault",
 	};
 
-	return words[miss];
+	return words[miss_reason];
 }
 
 const char *

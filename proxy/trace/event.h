@@ -50,7 +50,7 @@ const char *event_source(const struct trace_event *event);
 const char *event_status(const struct trace_event *event);
 
 /* These are NULL if there is none. */
-const char *miss_word(enum miss miss);
+const char *miss_word(enum miss_reason miss_reason);
 const char *event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE]);
 
 #endif

@@ -105,9 +105,9 @@ static void
 find_in_cache(struct locator *locator, const struct trace_event *event, bool named,
 	      struct site *site)
 {
-	struct volume *volume = meta_volume(locator->meta, event->export);
+	struct meta_export *volume = meta_find_export(locator->meta, event->export);
 	nfs_fh3 handle = handle_view(&event->handle);
-	struct lineage lineage;
+	struct path_digest lineage;
 
 	if (volume == NULL)
 		return;
@@ -116,7 +116,7 @@ find_in_cache(struct locator *locator, const struct trace_event *event, bool nam
 	if (!named || site->directory == 0 || site->is_directory || locator->searches == 0)
 		return;
 	locator->searches--;
-	if (metacache_name(volume, site->directory, &handle, site->name, sizeof(site->name)) &&
+	if (metacache_find_name(volume, site->directory, &handle, site->name, sizeof(site->name)) &&
 	    locator->sightings != NULL)
 		sightings_note(locator->sightings, event->export->id, event->key, site->directory,
 			       site->name);
@@ -154,12 +154,12 @@ static bool
 build_path(const struct locator *locator, const struct export *export, uint64_t key,
 	   char path[PATH_MAX])
 {
-	struct volume *volume = meta_volume(locator->meta, export);
+	struct meta_export *volume = meta_find_export(locator->meta, export);
 	char above[PATH_MAX], below[PATH_MAX], *start = below + sizeof(below) - 1;
 	const char *top = export->config->name;
 
 	*start = '\0';
-	while (volume == NULL || !metacache_path(volume, key, above, sizeof(above))) {
+	while (volume == NULL || !metacache_dir_path(volume, key, above, sizeof(above))) {
 		const struct sighting *seen;
 		size_t size;
 

@@ -136,10 +136,10 @@ report_misses(const struct profile *profile)
 {
 	json_t *misses = must(json_object());
 
-	for (enum miss miss = MISS_NONE + 1; miss < MISS_COUNT; miss++)
-		if (profile->misses[miss] > 0)
-			json_object_set_new(misses, miss_word(miss),
-					    json_integer((json_int_t)profile->misses[miss]));
+	for (enum miss_reason miss_reason = MISS_NONE + 1; miss_reason < MISS_COUNT; miss_reason++)
+		if (profile->misses[miss_reason] > 0)
+			json_object_set_new(misses, miss_word(miss_reason),
+					    json_integer((json_int_t)profile->misses[miss_reason]));
 	return misses;
 }
 

@@ -15,18 +15,18 @@
 
 struct entry {
 	uint64_t key;
-	struct lineage lineage;
+	struct path_digest lineage;
 };
 
 /* The last name of a directory's path. */
 struct name {
-	struct lineage lineage;
+	struct path_digest lineage;
 	char text[];
 };
 
 struct atlas {
 	const struct export *export;
-	struct volume *volume;
+	struct meta_export *volume;
 	size_t set_count;
 	struct entry (*sets)[WAYS]; /* each with the latest first */
 	struct name *names[NAMES];
@@ -34,7 +34,7 @@ struct atlas {
 };
 
 struct atlas *
-atlas_new(const struct export *export, struct volume *volume, size_t size)
+atlas_new(const struct export *export, struct meta_export *volume, size_t size)
 {
 	struct atlas *atlas = NEW(struct atlas);
 
@@ -86,14 +86,14 @@ struct locus
 atlas_find(struct atlas *atlas, const nfs_fh3 *handle)
 {
 	const struct export *export = atlas->export;
-	struct entry entry = { handle_hash(handle), LINEAGE_UNKNOWN };
-	struct locus locus = { LINEAGE_UNKNOWN, 0 };
+	struct entry entry = { handle_hash(handle), PATH_DIGEST_UNKNOWN };
+	struct locus locus = { PATH_DIGEST_UNKNOWN, 0 };
 
 	if (atlas->volume != NULL)
 		metacache_locate(atlas->volume, handle, &locus.lineage, &locus.directory);
-	if (lineage_is_known(locus.lineage))
+	if (path_digest_is_known(locus.lineage))
 		return locus;
-	if (export->identified && handle_is(&export->root.handle, handle))
+	if (export->identified && handle_matches(&export->root.handle, handle))
 		return (struct locus){ 0 };
 	if (!touch(atlas, &entry, false) &&
 	    !(export->mounts != NULL &&
@@ -106,18 +106,18 @@ atlas_find(struct atlas *atlas, const nfs_fh3 *handle)
 }
 
 static struct name **
-name_slot(struct atlas *atlas, struct lineage lineage)
+name_slot(struct atlas *atlas, struct path_digest lineage)
 {
 	return &atlas->names[XXH3_64bits(&lineage, sizeof(lineage)) % NAMES];
 }
 
 static void
-remember_name(struct atlas *atlas, struct lineage lineage, const char *text, size_t size)
+remember_name(struct atlas *atlas, struct path_digest lineage, const char *text, size_t size)
 {
 	struct name **slot = name_slot(atlas, lineage);
 
 	pthread_mutex_lock(&atlas->names_lock);
-	if (*slot == NULL || lineage_depth((*slot)->lineage) >= lineage_depth(lineage)) {
+	if (*slot == NULL || path_digest_depth((*slot)->lineage) >= path_digest_depth(lineage)) {
 		*slot = must(realloc(*slot, sizeof(**slot) + size + 1));
 		(*slot)->lineage = lineage;
 		*(char *)mempcpy((*slot)->text, text, size) = '\0';
@@ -126,17 +126,17 @@ remember_name(struct atlas *atlas, struct lineage lineage, const char *text, siz
 }
 
 static void
-learn_child(struct atlas *atlas, struct lineage parent, const char *name, size_t size,
+learn_child(struct atlas *atlas, struct path_digest parent, const char *name, size_t size,
 	    const nfs_fh3 *handle, post_op_attr *optional)
 {
-	const fattr3 *attributes = attributes_if_any(optional);
+	const fattr3 *attributes = reply_optional_attributes(optional);
 	struct entry entry = { handle_hash(handle), parent };
 
 	if (attributes == NULL || size > MAX_NAME || (size <= 2 && strncmp(name, "..", size) == 0))
 		return;
 	if (attributes->type == NF3DIR) {
-		entry.lineage = lineage_of_child(parent, name, size);
-		if (!lineage_equal(entry.lineage, parent))
+		entry.lineage = path_digest_of_child(parent, name, size);
+		if (!path_digest_equal(entry.lineage, parent))
 			remember_name(atlas, entry.lineage, name, size);
 	}
 	touch(atlas, &entry, true);
@@ -148,7 +148,7 @@ atlas_learn(struct atlas *atlas, const struct call *call, struct reply *reply)
 	bool lists = call->proc->id == NFS3_READDIRPLUS;
 	struct listing_cursor cursor;
 	struct listing_entry entry;
-	struct lineage parent;
+	struct path_digest parent;
 	uint64_t directory;
 
 	if ((!lists && call->proc->id != NFS3_LOOKUP && !proc_creates(call->proc)) ||
@@ -174,23 +174,23 @@ atlas_learn(struct atlas *atlas, const struct call *call, struct reply *reply)
 }
 
 static bool
-recall_path(struct atlas *atlas, struct lineage lineage, char *path, size_t size)
+recall_path(struct atlas *atlas, struct path_digest lineage, char *path, size_t size)
 {
 	unsigned depth = 0;
 	size_t used = 0;
 
 	path[0] = '\0';
 	pthread_mutex_lock(&atlas->names_lock);
-	for (; depth < lineage_depth(lineage) && used < size; depth++) {
-		struct lineage ancestor = lineage_cut(lineage, depth + 1);
+	for (; depth < path_digest_depth(lineage) && used < size; depth++) {
+		struct path_digest ancestor = path_digest_truncate(lineage, depth + 1);
 		const struct name *name = *name_slot(atlas, ancestor);
 
-		if (name == NULL || !lineage_equal(name->lineage, ancestor))
+		if (name == NULL || !path_digest_equal(name->lineage, ancestor))
 			break;
 		used += (size_t)snprintf(path + used, size - used, "/%s", name->text);
 	}
 	pthread_mutex_unlock(&atlas->names_lock);
-	return depth == lineage_depth(lineage) && used < size;
+	return depth == path_digest_depth(lineage) && used < size;
 }
 
 bool
@@ -198,11 +198,11 @@ atlas_path(struct atlas *atlas, struct locus locus, char *path, size_t size)
 {
 	char *end = path;
 
-	if (!lineage_is_known(locus.lineage))
+	if (!path_digest_is_known(locus.lineage))
 		return false;
-	if (locus.directory == 0 || !metacache_path(atlas->volume, locus.directory, path, size))
+	if (locus.directory == 0 || !metacache_dir_path(atlas->volume, locus.directory, path, size))
 		return recall_path(atlas, locus.lineage, path, size);
-	for (unsigned depth = lineage_depth(locus.lineage); depth > 0 && *end != '\0'; depth--)
+	for (unsigned depth = path_digest_depth(locus.lineage); depth > 0 && *end != '\0'; depth--)
 		end += 1 + strcspn(end + 1, "/");
 	*end = '\0';
 	return true;

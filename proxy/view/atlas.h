@@ -12,12 +12,12 @@ struct atlas;
 
 /* Of a directory, or of the one that holds a file. */
 struct locus {
-	struct lineage lineage;
+	struct path_digest lineage;
 	uint64_t directory; /* its key, or 0 */
 };
 
 /* The volume may be NULL. `size` is the number of handles to remember. */
-struct atlas *atlas_new(const struct export *export, struct volume *volume, size_t size);
+struct atlas *atlas_new(const struct export *export, struct meta_export *volume, size_t size);
 void atlas_free(struct atlas *atlas);
 
 /*

@@ -165,10 +165,10 @@ helm_plot(struct helm *helm, const struct call *call)
 	course.affine = routing == ROUTING_AFFINITY;
 	course.strict = helm->view->incoherent;
 	course.file = course.affine ? handle_hash(&call->args.handle) : 0;
-	if (proc_lists(call->proc) || call_name((struct call *)call, 0) != NULL)
+	if (proc_is_readdir(call->proc) || call_name((struct call *)call, 0) != NULL)
 		course_for_directory(&course);
 	course.learns = routing == ROUTING_ADAPTIVE && !course.owned;
-	course.timed = course.learns && !proc_mutates(call->proc) && !proc_lists(call->proc) &&
+	course.timed = course.learns && !proc_mutates(call->proc) && !proc_is_readdir(call->proc) &&
 		       load_of(call).lane == LANE_SMALL;
 	return course;
 }

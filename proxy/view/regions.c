@@ -78,27 +78,27 @@ regions_free(struct regions *regions)
 
 /* The directory itself, and then its ancestors. Returns how many. */
 static unsigned
-levels_of(struct lineage lineage, struct lineage levels[LEVELS])
+levels_of(struct path_digest lineage, struct path_digest levels[LEVELS])
 {
 	unsigned count = 1;
 
 	levels[0] = lineage;
-	for (unsigned depth = LEVELS - 1; depth > 0 && lineage_is_known(lineage); depth--)
-		if (depth < lineage_depth(lineage))
-			levels[count++] = lineage_cut(lineage, depth);
+	for (unsigned depth = LEVELS - 1; depth > 0 && path_digest_is_known(lineage); depth--)
+		if (depth < path_digest_depth(lineage))
+			levels[count++] = path_digest_truncate(lineage, depth);
 	return count;
 }
 
 /* Locks the lineage's set, and returns its region or NULL. */
 static struct region *
-enter(struct regions *regions, struct lineage lineage, size_t *set)
+enter(struct regions *regions, struct path_digest lineage, size_t *set)
 {
 	*set = XXH3_64bits(&lineage, sizeof(lineage)) % regions->set_count;
 	pthread_mutex_lock(&regions->locks[*set % LOCKS]);
 	for (size_t way = 0; way < WAYS; way++) {
 		struct region *region = regions->slots[*set * WAYS + way];
 
-		if (region != NULL && lineage_equal(region->locus.lineage, lineage))
+		if (region != NULL && path_digest_equal(region->locus.lineage, lineage))
 			return region;
 	}
 	return NULL;
@@ -112,14 +112,15 @@ leave(struct regions *regions, size_t set)
 
 /* An ancestor stands for many, so it may take the place of what lies deeper. */
 static struct region *
-settle(struct regions *regions, size_t set, struct lineage lineage, int64_t now)
+settle(struct regions *regions, size_t set, struct path_digest lineage, int64_t now)
 {
 	for (struct region **slot = &regions->slots[set * WAYS];
 	     slot < &regions->slots[(set + 1) * WAYS]; slot++) {
 		if (*slot == NULL)
 			return *slot = NEW(struct region);
 		if (now - (*slot)->used_at > TENURE ||
-		    lineage_depth((*slot)->locus.lineage) > MAX(lineage_depth(lineage), LEVELS - 1))
+		    path_digest_depth((*slot)->locus.lineage) >
+			    MAX(path_digest_depth(lineage), LEVELS - 1))
 			return memset(*slot, 0, sizeof(**slot));
 	}
 	return NULL;
@@ -148,7 +149,7 @@ add_sample(struct timing *timing, uint32_t node, int64_t took, int64_t now)
 void
 regions_note(struct regions *regions, struct locus locus, uint32_t node, int64_t took, int64_t now)
 {
-	struct lineage levels[LEVELS];
+	struct path_digest levels[LEVELS];
 	bool judged = false;
 
 	for (unsigned i = 0, count = levels_of(locus.lineage, levels); i < count && !judged; i++) {
@@ -229,7 +230,7 @@ find_stranger(const struct region *region, const struct node_list *nodes, int64_
 
 /* Trials are for the deepest region that there is. */
 static uint32_t
-offer_trial(struct regions *regions, struct lineage lineage, const struct node_list *nodes,
+offer_trial(struct regions *regions, struct path_digest lineage, const struct node_list *nodes,
 	    unsigned one_in, int64_t now)
 {
 	uint32_t trial = 0;
@@ -248,7 +249,7 @@ void
 regions_advise(struct regions *regions, struct locus locus, const struct node_list *nodes,
 	       bool timed, int64_t now, struct advice_on_nodes *advice)
 {
-	struct lineage levels[LEVELS];
+	struct path_digest levels[LEVELS];
 	unsigned count = levels_of(locus.lineage, levels), deepest = count;
 	bool judged = false;
 
@@ -267,10 +268,11 @@ regions_advise(struct regions *regions, struct locus locus, const struct node_li
 		leave(regions, set);
 	}
 	if (timed && deepest < count)
-		advice->trial = offer_trial(
-			regions, levels[deepest], nodes,
-			judged || !lineage_is_known(locus.lineage) ? STEADY_TRIALS : EAGER_TRIALS,
-			now);
+		advice->trial =
+			offer_trial(regions, levels[deepest], nodes,
+				    judged || !path_digest_is_known(locus.lineage) ? STEADY_TRIALS
+										   : EAGER_TRIALS,
+				    now);
 }
 
 static void

@@ -13,8 +13,8 @@
 static int
 deeper_first(const void *a, const void *b)
 {
-	return (int)lineage_depth(((const struct owned_subtree *)b)->top) -
-	       (int)lineage_depth(((const struct owned_subtree *)a)->top);
+	return (int)path_digest_depth(((const struct owned_subtree *)b)->top) -
+	       (int)path_digest_depth(((const struct owned_subtree *)a)->top);
 }
 
 void
@@ -31,7 +31,7 @@ view_update(struct view *view, const struct config *config, const struct export 
 		if (&config->exports[rule->export] != export->config)
 			continue;
 		view->subtrees[view->subtree_count++] = (struct owned_subtree){
-			lineage_of_path(path_below(rule->path, export->config->name)), rule
+			path_digest_of_path(path_below(rule->path, export->config->name)), rule
 		};
 		owned |= rule->server_count > 0;
 	}
@@ -41,7 +41,7 @@ view_update(struct view *view, const struct config *config, const struct export 
 }
 
 struct view *
-view_new(const struct config *config, const struct export *export, struct volume *volume)
+view_new(const struct config *config, const struct export *export, struct meta_export *volume)
 {
 	struct view *view = NEW(struct view);
 
@@ -67,10 +67,10 @@ view_routing(const struct view *view, const struct config_export *config)
 }
 
 const struct config_rule *
-view_rule(const struct view *view, struct lineage lineage)
+view_rule(const struct view *view, struct path_digest lineage)
 {
 	for (size_t i = 0; i < view->subtree_count; i++)
-		if (lineage_within(lineage, view->subtrees[i].top))
+		if (path_digest_is_within(lineage, view->subtrees[i].top))
 			return view->subtrees[i].rule->server_count > 0 ? view->subtrees[i].rule
 									: NULL;
 	return NULL;

@@ -5,7 +5,7 @@
 #include "proxy/view/regions.h"
 
 struct owned_subtree {
-	struct lineage top;
+	struct path_digest top;
 	const struct config_rule *rule;
 };
 
@@ -21,7 +21,7 @@ struct view {
 
 /* The volume may be NULL. */
 struct view *view_new(const struct config *config, const struct export *export,
-		      struct volume *volume);
+		      struct meta_export *volume);
 void view_free(struct view *view);
 
 /* While the workers pause, and together with monitor_update(). */
@@ -31,6 +31,6 @@ void view_update(struct view *view, const struct config *config, const struct ex
 enum config_routing view_routing(const struct view *view, const struct config_export *config);
 
 /* The rule that names a subtree's owners, or NULL. */
-const struct config_rule *view_rule(const struct view *view, struct lineage lineage);
+const struct config_rule *view_rule(const struct view *view, struct path_digest lineage);
 
 #endif

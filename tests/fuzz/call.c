@@ -35,15 +35,15 @@ encode_again(const struct call *call)
 	struct credential caller;
 	struct rpc_header header;
 	struct buffer *record;
-	bool sound;
+	bool valid;
 
 	assert(size > 0);
 	record = buffer_copy(wire + RECORD_MARK_SIZE, size - RECORD_MARK_SIZE);
-	sound = rpc_call_parse(record, &header, &caller);
-	assert(sound && credential_equal(&caller, &call->caller));
+	valid = rpc_call_parse(record, &header, &caller);
+	assert(valid && credential_equal(&caller, &call->caller));
 	size = record->size - header.size;
-	sound = shape_check(call->proc->args_shape, record->data + header.size, &size);
-	assert(sound && header.size + size == record->size);
+	valid = shape_check(call->proc->args_shape, record->data + header.size, &size);
+	assert(valid && header.size + size == record->size);
 	buffer_release(record);
 }
 
@@ -55,7 +55,7 @@ forward(const struct export *export, struct call *call)
 	    translate_call(export, call) != NFS3_OK)
 		return;
 	assert(!export->config->read_only || !proc_mutates(call->proc));
-	assert(call_payload(call) <= WIRE_MAX_DATA);
+	assert(call_payload_size(call) <= WIRE_MAX_DATA);
 	touch_args(call);
 	encode_again(call);
 }
@@ -67,13 +67,14 @@ serve(const struct export *export, struct buffer *record)
 	struct rpc_header header;
 	struct call call = { 0 };
 
-	if (!rpc_call_parse(record, &header, &call.caller) || header.status.verdict != VERDICT_RAN)
+	if (!rpc_call_parse(record, &header, &call.caller) ||
+	    header.status.result != RPC_RESULT_SUCCESS)
 		return;
 	assert(header.size <= record->size && call.caller.group_count <= CREDENTIAL_MAX_GROUPS);
 	if (header.program == MOUNT_PROGRAM) {
 		if (call_decode(&call, &procs[PROC_MNT], record, header.size))
 			touch_string(call.args.mnt);
-	} else if ((proc = proc_on_files(header.program, header.procedure)) != NULL &&
+	} else if ((proc = proc_find_file_proc(header.program, header.procedure)) != NULL &&
 		   call_decode(&call, proc, record, header.size)) {
 		forward(export, &call);
 	}
@@ -89,7 +90,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t at = 2; at < size && status == RECORD_PARTIAL; at += data[1] + 1U) {
 		struct iovec input = { (void *)(data + at), MIN(data[1] + 1U, size - at) };
 
-		while ((status = record_feed(&reader, &input, MAX_RECORD)) == RECORD_WHOLE) {
+		while ((status = record_feed(&reader, &input, MAX_RECORD)) == RECORD_COMPLETE) {
 			struct buffer *record = record_take(&reader);
 
 			serve(choose_export(data[0]), record);

@@ -18,7 +18,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	peer.trusted = data[0] % 2 != 0;
 	input = (struct iovec){ (void *)(data + 1), size - 1 };
 	open_desk(&desk);
-	while (served && record_feed(&peer.reader, &input, MAX_RECORD) == RECORD_WHOLE) {
+	while (served && record_feed(&peer.reader, &input, MAX_RECORD) == RECORD_COMPLETE) {
 		struct buffer *record = record_take(&peer.reader);
 
 		served = nlm_serve(&desk, &peer, record);

@@ -24,7 +24,7 @@ touch_results(struct reply *reply, const struct proc *proc)
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 
-	if (proc->program == NLM_PROGRAM && reply->rpc.verdict == VERDICT_RAN)
+	if (proc->program == NLM_PROGRAM && reply->rpc.result == RPC_RESULT_SUCCESS)
 		touch_lock_results(results, proc);
 	if (reply_status(reply) != NFS3_OK)
 		return;
@@ -40,7 +40,7 @@ touch_results(struct reply *reply, const struct proc *proc)
 		touch(mounted->fhandle.fhandle3_val, mounted->fhandle.fhandle3_len);
 		touch(mounted->auth_flavors.auth_flavors_val,
 		      mounted->auth_flavors.auth_flavors_len * sizeof(int));
-	} else if (proc_lists(proc)) {
+	} else if (proc_is_readdir(proc)) {
 		listing_open(&cursor, &results->listing, proc->id == NFS3_READDIRPLUS);
 		while (listing_next(&cursor, &entry)) {
 			touch(entry.name, entry.name_size);
@@ -78,10 +78,10 @@ relay(struct export *export, const struct call *call, struct reply *reply)
 	decoded = reply_decode(&again, call, record);
 	assert(decoded && reply_status(&again) == reply_status(reply));
 	touch_results(&again, call->proc);
-	if (proc_lists(call->proc) && reply_status(&again) == NFS3_OK) {
+	if (proc_is_readdir(call->proc) && reply_status(&again) == NFS3_OK) {
 		size_t header = rpc_reply_parse(record, &again.rpc);
 
-		assert(record->size - header <= call_payload(call));
+		assert(record->size - header <= call_payload_size(call));
 	}
 	reply_clear(&again);
 	buffer_release(record);

@@ -139,7 +139,7 @@ read_range(struct input input, struct range range)
 {
 	struct plan plan;
 
-	plan_make(disks.index, range, &(struct label){ .lineage = LINEAGE_UNKNOWN }, 0, &plan);
+	plan_make(disks.index, range, &(struct label){ .lineage = PATH_DIGEST_UNKNOWN }, 0, &plan);
 	for (unsigned i = 0; i < plan.count; i++)
 		read_piece(input, &plan.pieces[i]);
 	plan_clear(&plan);

@@ -11,24 +11,24 @@
 #include "metacache/snapshot.h"
 
 /* As in the seeds. */
-#define VOLUME_ID 7
+#define EXPORT_ID 7
 #define NOW (1800000000 * META_SECOND)
 
 #define LIMIT 32768
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-struct saved {
+struct fuzz_saved_file {
 	char *data;
 	size_t size;
 };
 
 static const atomic_bool never;
 
-static struct saved
+static struct fuzz_saved_file
 frame(const uint8_t *records, size_t size)
 {
-	struct saved saved;
+	struct fuzz_saved_file saved;
 	struct packer packer = { .file = open_memstream(&saved.data, &saved.size) };
 
 	for (size_t i = 0; i < size; i++)
@@ -39,7 +39,7 @@ frame(const uint8_t *records, size_t size)
 }
 
 static void
-ask_all(struct volume *volume)
+look_up_all(struct meta_export *export)
 {
 	static const unsigned asked[] = { NFS3_GETATTR, NFS3_LOOKUP, NFS3_READLINK,
 					  NFS3_READDIRPLUS, PROC_GETACL };
@@ -48,9 +48,9 @@ ask_all(struct volume *volume)
 	for (size_t i = 0; i < 2 * sizeof(asked) / sizeof(asked[0]); i++) {
 		struct call call = { .proc = &procs[asked[i / 2]], .caller.uid = 1 };
 		struct reply reply = { 0 };
-		struct advice advice;
+		struct meta_hints hints;
 
-		if (proc_lists(call.proc))
+		if (proc_is_readdir(call.proc))
 			call.args.readdirplus =
 				(READDIRPLUS3args){ handles[i % 2], .dircount = 4096,
 						    .maxcount = 4096 };
@@ -58,14 +58,14 @@ ask_all(struct volume *volume)
 			call.args.getacl = (GETACL3args){ handles[i % 2], ACL_MASK_ACCESS };
 		else
 			call.args.name = (diropargs3){ handles[i % 2], "a" };
-		metacache_answer(volume, &call, &reply, &advice, NOW);
+		metacache_lookup(export, &call, &reply, &hints, NOW);
 		reply_clear(&reply);
 	}
 }
 
 /* Saved files tell it nothing, so one will do for all inputs. */
 static struct nas_clock *
-the_clock(void)
+shared_clock(void)
 {
 	static struct nas_clock *clock;
 
@@ -76,25 +76,25 @@ the_clock(void)
 
 /* Frees the files' bytes. */
 static struct metacache *
-load(struct saved seal, struct saved snapshot, bool must_load)
+load(struct fuzz_saved_file seal, struct fuzz_saved_file snapshot, bool must_load)
 {
 	static const struct subtree_rule rule = { "sets", { true, META_FOREVER, META_FOREVER } };
 	struct metacache *cache = metacache_new(LIMIT);
-	struct volume *volume =
-		metacache_add_volume(cache, VOLUME_ID, the_clock(),
-				     (struct policy){ true, META_SECOND, META_SECOND }, &rule, 1);
-	struct restorer *restorer = restorer_new(cache, NOW);
+	struct meta_export *export = metacache_add_export(
+		cache, EXPORT_ID, shared_clock(),
+		(struct meta_policy){ true, META_SECOND, META_SECOND }, &rule, 1);
+	struct snapshot_reader *reader = snapshot_reader_new(cache, NOW);
 	FILE *files[] = { fmemopen(seal.data, seal.size, "r"),
 			  fmemopen(snapshot.data, snapshot.size, "r") };
 	bool sealed, loaded;
 
-	metacache_set_root(volume, &(nfs_fh3){ { 1, "/" } });
-	sealed = restorer_read_seal(restorer, files[0]) == NULL;
-	loaded = restorer_read_snapshot(restorer, files[1], &never) == NULL;
+	metacache_set_root(export, &(nfs_fh3){ { 1, "/" } });
+	sealed = snapshot_read_seal(reader, files[0]) == NULL;
+	loaded = snapshot_read(reader, files[1], &never) == NULL;
 	assert((sealed && loaded) || !must_load);
 	assert(metacache_stats(cache).bytes <= LIMIT);
-	restorer_free(restorer);
-	ask_all(volume);
+	snapshot_reader_free(reader);
+	look_up_all(export);
 	fclose(files[0]);
 	fclose(files[1]);
 	free(seal.data);
@@ -105,7 +105,7 @@ load(struct saved seal, struct saved snapshot, bool must_load)
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct saved seal, snapshot;
+	struct fuzz_saved_file seal, snapshot;
 	struct metacache *cache;
 	size_t split;
 	FILE *file;
@@ -119,7 +119,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	snapshot_write(cache, file, NOW, &never);
 	fclose(file);
 	file = open_memstream(&seal.data, &seal.size);
-	seal_write(cache, file, NOW, NOW);
+	snapshot_write_seal(cache, file, NOW, NOW);
 	fclose(file);
 	metacache_free(cache);
 	metacache_free(load(seal, snapshot, true));

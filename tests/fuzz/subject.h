@@ -51,11 +51,11 @@ touch_handle(const nfs_fh3 *handle)
 static inline void
 touch_acl(struct acl_lists lists)
 {
-	static char room[ACL_LISTS_MAX];
-	struct acl_lists copy = acl_select(lists, ACL_MASK_ACCESS | ACL_MASK_DEFAULT, room);
+	static char buffer[ACL_LISTS_MAX];
+	struct acl_lists copy = acl_select(lists, ACL_MASK_ACCESS | ACL_MASK_DEFAULT, buffer);
 
-	acl_flip_owners(copy, 1, 2);
-	acl_flip_owners(copy, 1, 2);
+	acl_xor_owners(copy, 1, 2);
+	acl_xor_owners(copy, 1, 2);
 	assert(copy.size == lists.size && acl_equal(copy, lists, UINT32_MAX));
 }
 

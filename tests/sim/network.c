@@ -477,7 +477,8 @@ is_behind_orphan(const struct channel *channel, const struct message *message)
 		if ((orphan->wire == channel->wire ||
 		     (wires[orphan->wire].joined && wires[channel->wire].joined)) &&
 		    is_delayed(orphan->wire, orphan) &&
-		    (message->order.proc->id == NFS3_COMMIT || proc_lists(message->order.proc)))
+		    (message->order.proc->id == NFS3_COMMIT ||
+		     proc_is_readdir(message->order.proc)))
 			return true;
 	return false;
 }

@@ -150,9 +150,9 @@ wish_for(const struct item *item)
 			      .size = UINT64_C(6) << 30,
 			      .mtime = { 1700000000, 1 },
 			      .ctime = { 1700000002, 3 } };
-	struct file_view view = { .lineage = item->directory != NULL
-						     ? lineage_of_path(item->directory)
-						     : LINEAGE_UNKNOWN };
+	struct file_view view = { .digest = item->directory != NULL
+						    ? path_digest_of_path(item->directory)
+						    : PATH_DIGEST_UNKNOWN };
 
 	return (struct wish){ .range = { label_file(&export, &handle), label_version(&attributes),
 					 item->offset, item->size },
@@ -195,8 +195,8 @@ read_part(const struct item *item, uint32_t from, uint32_t size)
 	int error;
 
 	/* An unknown place leaves the file's own label alone. */
-	plan_make(parts.index, part, &(struct label){ .lineage = LINEAGE_UNKNOWN }, moment_now(),
-		  &plan);
+	plan_make(parts.index, part, &(struct label){ .lineage = PATH_DIGEST_UNKNOWN },
+		  moment_now(), &plan);
 	if (plan.finding != FOUND)
 		return ENOENT;
 	assert_true(plan.count == 1 && plan.on_disk);
@@ -223,7 +223,7 @@ assert_whole(void)
 		assert_int_equal(read_part(item, item->size - 1, 1), 0);
 		stop = index_enter(parts.index, wish.range.file);
 		assert_int_equal(stop.file->datasets, item->datasets);
-		assert_true(lineage_equal(stop.file->label.lineage, wish.label.lineage));
+		assert_true(path_digest_equal(stop.file->label.lineage, wish.label.lineage));
 		index_leave(&stop);
 	}
 	assert_int_equal(disks_stats(parts.disks, 0).errors, 0);

@@ -243,7 +243,7 @@ move_file(void)
 
 	label->group = (uint16_t)pick(GROUPS);
 	label->account = label->group % 2;
-	label->lineage = (struct lineage){ { (uint16_t)(1 + label->group) } };
+	label->lineage = (struct path_digest){ { (uint16_t)(1 + label->group) } };
 }
 
 static struct record *
@@ -347,7 +347,7 @@ static void
 sweep(void)
 {
 	struct segment *segment = &model.segments[pick(SEGMENTS)];
-	struct lineage top = { { (uint16_t)(1 + pick(GROUPS)) } };
+	struct path_digest top = { { (uint16_t)(1 + pick(GROUPS)) } };
 	struct census census;
 
 	switch (pick(6)) {
@@ -489,7 +489,7 @@ end_run(void)
 			lot_abandon(model.index, &model.fetches[i].lot);
 		model.fetches[i].busy = false;
 	}
-	sweep_tree(model.index, 0, (struct lineage){ 0 }, 0);
+	sweep_tree(model.index, 0, (struct path_digest){ 0 }, 0);
 	recount();
 	CHECK(model.index->files == 0 && model.index->bytes == 0 && model.budget.used == 0);
 	index_free(model.index);

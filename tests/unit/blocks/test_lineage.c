@@ -24,38 +24,40 @@ a_path_lies_within_its_ancestors(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct lineage lineage = lineage_of_path(rows[i].path);
+		struct path_digest digest = path_digest_of_path(rows[i].path);
 
-		if (lineage_depth(lineage) != rows[i].depth ||
-		    lineage_within(lineage, lineage_of_path(rows[i].top)) != rows[i].within)
+		if (path_digest_depth(digest) != rows[i].depth ||
+		    path_digest_is_within(digest, path_digest_of_path(rows[i].top)) !=
+			    rows[i].within)
 			fail_msg("\"%s\" in \"%s\"", rows[i].path, rows[i].top);
 	}
 }
 
 static void
-cuts_and_children_agree_with_paths(void **state)
+truncation_and_children_agree_with_paths(void **state)
 {
-	struct lineage ab = lineage_of_path("a/b");
+	struct path_digest ab = path_digest_of_path("a/b");
 
 	(void)state;
-	assert_true(lineage_equal(lineage_of_child(lineage_of_path("a"), "bc", 1), ab));
-	assert_true(lineage_equal(lineage_cut(lineage_of_path("a/b/c"), 2), ab));
-	assert_true(lineage_equal(lineage_cut(ab, LINEAGE_DEPTH + 1), ab));
-	assert_int_equal(lineage_depth(lineage_cut(ab, 0)), 0);
-	assert_true(lineage_equal(lineage_of_child(LINEAGE_UNKNOWN, "a", 1), LINEAGE_UNKNOWN));
-	assert_false(lineage_is_known(LINEAGE_UNKNOWN));
-	assert_false(lineage_within(LINEAGE_UNKNOWN, lineage_of_path("a")));
+	assert_true(path_digest_equal(path_digest_of_child(path_digest_of_path("a"), "bc", 1), ab));
+	assert_true(path_digest_equal(path_digest_truncate(path_digest_of_path("a/b/c"), 2), ab));
+	assert_true(path_digest_equal(path_digest_truncate(ab, PATH_DIGEST_DEPTH + 1), ab));
+	assert_int_equal(path_digest_depth(path_digest_truncate(ab, 0)), 0);
+	assert_true(path_digest_equal(path_digest_of_child(PATH_DIGEST_UNKNOWN, "a", 1),
+				      PATH_DIGEST_UNKNOWN));
+	assert_false(path_digest_is_known(PATH_DIGEST_UNKNOWN));
+	assert_false(path_digest_is_within(PATH_DIGEST_UNKNOWN, path_digest_of_path("a")));
 }
 
 static void
-no_name_passes_for_the_root_or_the_unknown(void **state)
+no_name_hashes_to_the_root_or_unknown(void **state)
 {
 	(void)state;
 	for (uint32_t name = 0; name < 500000; name++) {
-		struct lineage child =
-			lineage_of_child((struct lineage){ 0 }, (const char *)&name, sizeof(name));
+		struct path_digest child = path_digest_of_child((struct path_digest){ 0 },
+								(const char *)&name, sizeof(name));
 
-		assert_true(lineage_is_known(child) && lineage_depth(child) == 1);
+		assert_true(path_digest_is_known(child) && path_digest_depth(child) == 1);
 	}
 }
 
@@ -64,8 +66,8 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_path_lies_within_its_ancestors),
-		cmocka_unit_test(cuts_and_children_agree_with_paths),
-		cmocka_unit_test(no_name_passes_for_the_root_or_the_unknown),
+		cmocka_unit_test(truncation_and_children_agree_with_paths),
+		cmocka_unit_test(no_name_hashes_to_the_root_or_unknown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -114,7 +114,7 @@ every_flipped_bit_of_an_entry_is_caught(void **state)
 	assert_true(entry.range.offset == model.range.offset &&
 		    entry.range.size == model.range.size);
 	assert_true(entry.position == model.position && entry.export == model.export);
-	assert_true(lineage_equal(entry.lineage, model.lineage) &&
+	assert_true(path_digest_equal(entry.lineage, model.lineage) &&
 		    entry.datasets == model.datasets);
 }
 

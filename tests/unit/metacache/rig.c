@@ -3,10 +3,10 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#define VOLUME_ID 7
+#define EXPORT_ID 7
 #define PAGE_SIZE 32768
 
-struct rig rig;
+struct meta_fixture fixture;
 
 nfs_fh3
 fh(const char *handle)
@@ -15,43 +15,49 @@ fh(const char *handle)
 }
 
 void
-rig_open(uint64_t limit, struct policy policy, const struct subtree_rule *rules, size_t count)
+fixture_open(uint64_t limit, struct meta_policy policy, const struct subtree_rule *rules,
+	     size_t count)
 {
-	int64_t now = rig.now != 0 ? rig.now + 1 : START;
+	int64_t now = fixture.now != 0 ? fixture.now + 1 : START;
 	nfs_fh3 root = fh("/");
 
-	rig_close(NULL);
-	rig = (struct rig){ metacache_new(limit),         .now = now,   .uid = 1,
-			    .ctime = START - 7 * DAY + 1, .mode = 0755, .clock = nas_clock_new() };
-	nas_clock_note_access(
-		rig.clock, &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } }, now);
-	rig.volume = metacache_add_volume(rig.cache, VOLUME_ID, rig.clock, policy, rules, count);
-	metacache_set_root(rig.volume, &root);
+	fixture_close(NULL);
+	fixture = (struct meta_fixture){
+		metacache_new(limit),         .now = now,   .uid = 1,
+		.ctime = START - 7 * DAY + 1, .mode = 0755, .clock = nas_clock_new()
+	};
+	nas_clock_note_access(fixture.clock,
+			      &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } },
+			      now);
+	fixture.export =
+		metacache_add_export(fixture.cache, EXPORT_ID, fixture.clock, policy, rules, count);
+	metacache_set_root(fixture.export, &root);
 }
 
 int
-rig_close(void **state)
+fixture_close(void **state)
 {
 	(void)state;
-	if (rig.cache != NULL)
-		metacache_free(rig.cache);
-	nas_clock_free(rig.clock);
-	rig = (struct rig){ 0 };
+	if (fixture.cache != NULL)
+		metacache_free(fixture.cache);
+	nas_clock_free(fixture.clock);
+	fixture = (struct meta_fixture){ 0 };
 	return 0;
 }
 
 static post_op_attr
 attributes_of(const char *handle)
 {
-	nfstime3 time = { (u_int)(rig.ctime / META_SECOND), (u_int)(rig.ctime % META_SECOND) };
-	bool directory = handle[0] == '/';
+	nfstime3 time = { (u_int)(fixture.ctime / META_SECOND),
+			  (u_int)(fixture.ctime % META_SECOND) };
+	bool dir = handle[0] == '/';
 
 	return (post_op_attr){ TRUE,
-			       { { .type = directory ? NF3DIR : NF3REG,
-				   .mode = rig.mode,
+			       { { .type = dir ? NF3DIR : NF3REG,
+				   .mode = fixture.mode,
 				   .nlink = 1,
-				   .uid = rig.owner,
-				   .size = directory ? 0 : rig.size,
+				   .uid = fixture.owner,
+				   .size = dir ? 0 : fixture.size,
 				   .mtime = time,
 				   .ctime = time } } };
 }
@@ -61,36 +67,36 @@ call_on(unsigned proc, const char *handle, const char *name)
 {
 	return (struct call){ .proc = &procs[proc],
 			      .args.name = { fh(handle), (char *)name },
-			      .caller.uid = rig.uid };
+			      .caller.uid = fixture.uid };
 }
 
 static void
-tell(const struct call *call, struct reply *reply)
+insert_reply(const struct call *call, struct reply *reply)
 {
-	int64_t sent_at = rig.sent_at != 0 ? rig.sent_at : ++rig.now;
+	int64_t sent_at = fixture.sent_at != 0 ? fixture.sent_at : ++fixture.now;
 	post_op_attr *after = reply_parts(reply, call->proc).after[0];
 
 	if (after != NULL)
 		*after = attributes_of(call->args.handle.data.data_val);
-	metacache_learn(rig.volume, call, reply, sent_at, ++rig.now);
+	metacache_insert(fixture.export, call, reply, sent_at, ++fixture.now);
 	reply_clear(reply);
 }
 
 void
-tell_getattr(const char *handle)
+insert_getattr(const char *handle)
 {
 	struct call call = call_on(NFS3_GETATTR, handle, NULL);
 	struct reply reply = { 0 };
 
 	reply.results.getattr.GETATTR3res_u.resok.obj_attributes =
 		attributes_of(handle).post_op_attr_u.attributes;
-	tell(&call, &reply);
+	insert_reply(&call, &reply);
 }
 
 void
-tell_lookup(const char *directory, const char *name, const char *child)
+insert_lookup(const char *dir, const char *name, const char *child)
 {
-	struct call call = call_on(NFS3_LOOKUP, directory, name);
+	struct call call = call_on(NFS3_LOOKUP, dir, name);
 	struct reply reply = { 0 };
 
 	if (child != NULL)
@@ -99,28 +105,28 @@ tell_lookup(const char *directory, const char *name, const char *child)
 					.obj_attributes = attributes_of(child) };
 	else
 		reply.results.status = NFS3ERR_NOENT;
-	tell(&call, &reply);
+	insert_reply(&call, &reply);
 }
 
 void
-tell_access(const char *handle, uint32_t allowed)
+insert_access(const char *handle, uint32_t allowed)
 {
 	struct call call = call_on(NFS3_ACCESS, handle, NULL);
 	struct reply reply = { 0 };
 
 	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
 	reply.results.access.ACCESS3res_u.resok.access = allowed;
-	tell(&call, &reply);
+	insert_reply(&call, &reply);
 }
 
 void
-tell_readlink(const char *handle, const char *target)
+insert_readlink(const char *handle, const char *target)
 {
 	struct call call = call_on(NFS3_READLINK, handle, NULL);
 	struct reply reply = { 0 };
 
 	reply.results.readlink.READLINK3res_u.resok.data = (char *)target;
-	tell(&call, &reply);
+	insert_reply(&call, &reply);
 }
 
 /* The caller releases it. */
@@ -133,9 +139,14 @@ make_lists(uint32_t mask, uint32_t named)
 	for (int is_default = 0; is_default < 2; is_default++) {
 		uint32_t flag = is_default ? NFSACL_TYPE_DEFAULT : 0;
 		bool asked = (mask & (is_default ? ACL_MASK_DEFAULT : ACL_MASK_ACCESS)) != 0;
-		const uint32_t list[] = { 2,         2, NFSACL_TYPE_USER_OBJ | flag,
-					  rig.owner, 6, NFSACL_TYPE_USER | flag,
-					  named,     4 };
+		const uint32_t list[] = { 2,
+					  2,
+					  NFSACL_TYPE_USER_OBJ | flag,
+					  fixture.owner,
+					  6,
+					  NFSACL_TYPE_USER | flag,
+					  named,
+					  4 };
 
 		for (size_t i = 0; i < (asked ? COUNT(list) : 2); i++)
 			words[count++] = asked ? htonl(list[i]) : 0;
@@ -144,31 +155,31 @@ make_lists(uint32_t mask, uint32_t named)
 }
 
 void
-tell_acl(const char *handle, uint32_t mask, uint32_t named)
+insert_acl(const char *handle, uint32_t mask, uint32_t named)
 {
 	struct call call = call_on(PROC_GETACL, handle, NULL);
 	struct reply reply = { .record = make_lists(mask, named) };
 
 	reply.results.acl.mask = call.args.getacl.mask = mask;
 	reply.results.acl.lists = (struct acl_lists){ reply.record->data, reply.record->size };
-	tell(&call, &reply);
+	insert_reply(&call, &reply);
 }
 
 void
-tell_no_acl(const char *handle, nfsstat3 status, enum rpc_verdict verdict)
+insert_acl_error(const char *handle, nfsstat3 status, enum rpc_result result)
 {
 	struct call call = call_on(PROC_GETACL, handle, NULL);
-	struct reply reply = { .rpc.verdict = verdict, .results.status = status };
+	struct reply reply = { .rpc.result = result, .results.status = status };
 
 	call.args.getacl.mask = ACL_MASK_ACCESS;
-	rig.now += 2;
-	metacache_learn(rig.volume, &call, &reply, rig.now - 1, rig.now);
+	fixture.now += 2;
+	metacache_insert(fixture.export, &call, &reply, fixture.now - 1, fixture.now);
 }
 
 void
-tell_listing(const char *directory, const char *const *names, size_t count)
+insert_listing(const char *dir, const char *const *names, size_t count)
 {
-	struct call call = call_on(NFS3_READDIRPLUS, directory, NULL);
+	struct call call = call_on(NFS3_READDIRPLUS, dir, NULL);
 	struct reply reply = { .record = buffer_new(PAGE_SIZE) };
 	struct listing_cursor cursor;
 
@@ -183,18 +194,18 @@ tell_listing(const char *directory, const char *const *names, size_t count)
 		assert_true(listing_add(&cursor, &entry));
 	}
 	listing_finish(&cursor, true, &reply.results.listing);
-	tell(&call, &reply);
+	insert_reply(&call, &reply);
 }
 
 /* The NAS's clock stands still, which is the hardest case. */
 static void
-change(struct call *call, struct reply *reply, const char *named)
+run_mutation(struct call *call, struct reply *reply, const char *named)
 {
 	const nfs_fh3 *handles[] = { &call->args.handle, call_second_handle(call) };
 	struct reply_parts parts = reply_parts(reply, call->proc);
 	nfs_fh3 object = fh(named);
 	struct handle objects[2] = { 0 };
-	int64_t sent_at = ++rig.now;
+	int64_t sent_at = ++fixture.now;
 
 	handle_set(&objects[0], &object);
 	for (size_t i = 0; i < 2 && handles[i] != NULL; i++) {
@@ -205,8 +216,8 @@ change(struct call *call, struct reply *reply, const char *named)
 			*parts.before[i] =
 				(pre_op_attr){ TRUE, { { 0, after->mtime, after->ctime } } };
 	}
-	metacache_begin_change(rig.volume, call);
-	metacache_end_change(rig.volume, call, reply, objects, sent_at, ++rig.now);
+	metacache_begin_mutation(fixture.export, call);
+	metacache_end_mutation(fixture.export, call, reply, objects, sent_at, ++fixture.now);
 }
 
 void
@@ -214,7 +225,7 @@ do_write(const char *handle)
 {
 	struct call call = call_on(NFS3_WRITE, handle, NULL);
 
-	change(&call, &(struct reply){ 0 }, "");
+	run_mutation(&call, &(struct reply){ 0 }, "");
 }
 
 void
@@ -222,36 +233,36 @@ do_setacl(const char *handle)
 {
 	struct call call = call_on(PROC_SETACL, handle, NULL);
 
-	change(&call, &(struct reply){ 0 }, "");
+	run_mutation(&call, &(struct reply){ 0 }, "");
 }
 
 void
-do_create(const char *directory, const char *name)
+do_create(const char *dir, const char *name)
 {
-	struct call call = call_on(NFS3_CREATE, directory, name);
+	struct call call = call_on(NFS3_CREATE, dir, name);
 	struct reply reply = { 0 };
 
 	call.args.create.how.mode = GUARDED;
 	reply.results.create.CREATE3res_u.resok.obj = (post_op_fh3){ TRUE, { fh(name) } };
 	reply.results.create.CREATE3res_u.resok.obj_attributes = attributes_of(name);
-	change(&call, &reply, "");
+	run_mutation(&call, &reply, "");
 }
 
 void
-do_refused_truncation(const char *directory, const char *name)
+do_refused_truncation(const char *dir, const char *name)
 {
-	struct call call = call_on(NFS3_CREATE, directory, name);
+	struct call call = call_on(NFS3_CREATE, dir, name);
 
 	call.args.create.how.createhow3_u.obj_attributes.size.set_it = TRUE;
-	change(&call, &(struct reply){ .results.status = NFS3ERR_ACCES }, "");
+	run_mutation(&call, &(struct reply){ .results.status = NFS3ERR_ACCES }, "");
 }
 
 void
-do_remove(const char *directory, const char *name)
+do_remove(const char *dir, const char *name)
 {
-	struct call call = call_on(NFS3_REMOVE, directory, name);
+	struct call call = call_on(NFS3_REMOVE, dir, name);
 
-	change(&call, &(struct reply){ 0 }, name);
+	run_mutation(&call, &(struct reply){ 0 }, name);
 }
 
 void
@@ -260,65 +271,67 @@ do_rename(const char *from, const char *to, const char *name, const char *object
 	struct call call = call_on(NFS3_RENAME, from, name);
 
 	call.args.rename.to = (diropargs3){ fh(to), (char *)name };
-	change(&call, &(struct reply){ 0 }, object);
+	run_mutation(&call, &(struct reply){ 0 }, object);
 }
 
 static bool
-ask(const struct call *call, struct reply *reply)
+lookup_call(const struct call *call, struct reply *reply)
 {
-	struct advice advice;
+	struct meta_hints hints;
 
 	*reply = (struct reply){ 0 };
-	return metacache_answer(rig.volume, call, reply, &advice, ++rig.now);
+	return metacache_lookup(fixture.export, call, reply, &hints, ++fixture.now);
 }
 
 int64_t
-ask_size(const char *handle)
+cached_size(const char *handle)
 {
 	struct call call = call_on(NFS3_GETATTR, handle, NULL);
 	struct reply reply;
 
-	return ask(&call, &reply) ? (int64_t)reply_attributes(&reply, call.proc)->size : MISS;
+	return lookup_call(&call, &reply) ? (int64_t)reply_attributes(&reply, call.proc)->size
+					  : MISS;
 }
 
 int64_t
-ask_lookup(const char *directory, const char *name)
+cached_lookup(const char *dir, const char *name)
 {
-	struct call call = call_on(NFS3_LOOKUP, directory, name);
+	struct call call = call_on(NFS3_LOOKUP, dir, name);
 	struct reply reply;
-	int64_t status = ask(&call, &reply) ? (int64_t)reply_status(&reply) : MISS;
+	int64_t status = lookup_call(&call, &reply) ? (int64_t)reply_status(&reply) : MISS;
 
 	reply_clear(&reply);
 	return status;
 }
 
 int64_t
-ask_access(const char *handle)
+cached_access(const char *handle)
 {
 	struct call call = call_on(NFS3_ACCESS, handle, NULL);
 	struct reply reply;
 
 	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
-	return ask(&call, &reply) ? (int64_t)reply.results.access.ACCESS3res_u.resok.access : MISS;
+	return lookup_call(&call, &reply) ? (int64_t)reply.results.access.ACCESS3res_u.resok.access
+					  : MISS;
 }
 
 bool
-repeats_access(const char *handle, uint32_t allowed)
+access_reply_is_cached(const char *handle, uint32_t allowed)
 {
 	struct call call = call_on(NFS3_ACCESS, handle, NULL);
 	struct reply reply = { .results.access.ACCESS3res_u.resok.access = allowed };
-	struct advice advice;
+	struct meta_hints hints;
 
 	call.args.access.access = FILE_ACCESS | ACCESS3_LOOKUP | ACCESS3_DELETE;
-	tell(&call, &reply);
-	if (!metacache_answer(rig.volume, &call, &reply, &advice, ++rig.now))
+	insert_reply(&call, &reply);
+	if (!metacache_lookup(fixture.export, &call, &reply, &hints, ++fixture.now))
 		return false;
 	assert_int_equal(reply.results.access.ACCESS3res_u.resok.access, allowed);
-	return !advice.only_in_outage;
+	return !hints.only_if_offline;
 }
 
 int64_t
-ask_acl(const char *handle, uint32_t mask)
+cached_acl_user(const char *handle, uint32_t mask)
 {
 	struct call call = call_on(PROC_GETACL, handle, NULL);
 	struct buffer *expected;
@@ -326,7 +339,7 @@ ask_acl(const char *handle, uint32_t mask)
 	uint32_t answer;
 
 	call.args.getacl.mask = mask;
-	if (!ask(&call, &reply))
+	if (!lookup_call(&call, &reply))
 		return MISS;
 	answer = reply_reported_status(&reply, call.proc);
 	if (answer == NFS3_OK) {
@@ -345,13 +358,13 @@ ask_acl(const char *handle, uint32_t mask)
 }
 
 const char *
-ask_readlink(const char *handle)
+cached_readlink(const char *handle)
 {
 	static char target[64];
 	struct call call = call_on(NFS3_READLINK, handle, NULL);
 	struct reply reply;
 
-	if (!ask(&call, &reply))
+	if (!lookup_call(&call, &reply))
 		return "miss";
 	snprintf(target, sizeof(target), "%s", reply.results.readlink.READLINK3res_u.resok.data);
 	reply_clear(&reply);
@@ -359,21 +372,21 @@ ask_readlink(const char *handle)
 }
 
 const char *
-ask_names(const char *directory, uint64_t *cookie, size_t most)
+cached_names(const char *dir, uint64_t *cookie, size_t max)
 {
 	static char text[256];
-	struct call call = call_on(NFS3_READDIR, directory, NULL);
+	struct call call = call_on(NFS3_READDIR, dir, NULL);
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 	struct reply reply;
 
 	call.args.readdir.cookie = *cookie;
 	call.args.readdir.count = PAGE_SIZE;
-	if (!ask(&call, &reply))
+	if (!lookup_call(&call, &reply))
 		return "miss";
 	text[0] = '\0';
 	listing_open(&cursor, &reply.results.listing, false);
-	for (size_t i = 0; i < most && listing_next(&cursor, &entry); i++) {
+	for (size_t i = 0; i < max && listing_next(&cursor, &entry); i++) {
 		snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s%.*s",
 			 i > 0 ? " " : "", (int)entry.name_size, entry.name);
 		*cookie = entry.cookie;

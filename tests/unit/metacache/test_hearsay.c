@@ -7,102 +7,102 @@ static int
 fill(void **state)
 {
 	(void)state;
-	rig_open(MIB, FOREVER, NULL, 0);
-	tell_lookup("/", "a", "/a");
-	tell_lookup("/", "b", "/b");
-	tell_lookup("/a", "sub", "/sub");
-	tell_lookup("/a", "other", "other");
-	tell_lookup("/a", "absent", NULL);
-	tell_lookup("/sub", "file", "file");
-	tell_getattr("stray");
+	fixture_open(MIB, FOREVER, NULL, 0);
+	insert_lookup("/", "a", "/a");
+	insert_lookup("/", "b", "/b");
+	insert_lookup("/a", "sub", "/sub");
+	insert_lookup("/a", "other", "other");
+	insert_lookup("/a", "absent", NULL);
+	insert_lookup("/sub", "file", "file");
+	insert_getattr("stray");
 	return 0;
 }
 
 static void
-hear(void (*news)(struct volume *, const nfs_fh3 *, int64_t), const char *handle)
+apply(void (*invalidate)(struct meta_export *, const nfs_fh3 *, int64_t), const char *handle)
 {
 	nfs_fh3 object = fh(handle);
 
-	news(rig.volume, &object, ++rig.now);
+	invalidate(fixture.export, &object, ++fixture.now);
 }
 
 static void
-hear_of_move(const char *handle, const char *directory)
+apply_rename(const char *handle, const char *dir)
 {
-	nfs_fh3 object = fh(handle), parent = fh(directory);
+	nfs_fh3 object = fh(handle), parent = fh(dir);
 
-	metacache_moved(rig.volume, &object, handle_hash(&parent), ++rig.now);
+	metacache_note_rename(fixture.export, &object, handle_hash(&parent), ++fixture.now);
 }
 
 static void
-news_of_a_stranger_touches_nothing_but_its_late_reply(void **state)
+invalidating_an_uncached_object_only_blocks_late_replies(void **state)
 {
-	int64_t before = rig.now;
+	int64_t before = fixture.now;
 
 	(void)state;
-	hear(metacache_recheck, "one");
-	hear(metacache_revalidate, "two");
-	hear_of_move("/three", "/b");
-	assert_int_not_equal(ask_size("stray"), MISS);
-	assert_int_not_equal(ask_lookup("/sub", "file"), MISS);
+	apply(metacache_revalidate, "one");
+	apply(metacache_invalidate, "two");
+	apply_rename("/three", "/b");
+	assert_int_not_equal(cached_size("stray"), MISS);
+	assert_int_not_equal(cached_lookup("/sub", "file"), MISS);
 
-	rig.sent_at = before;
-	tell_getattr("one");
-	tell_getattr("two");
-	tell_getattr("/three");
-	assert_true(ask_size("one") == MISS && ask_size("two") == MISS &&
-		    ask_size("/three") == MISS);
+	fixture.sent_at = before;
+	insert_getattr("one");
+	insert_getattr("two");
+	insert_getattr("/three");
+	assert_true(cached_size("one") == MISS && cached_size("two") == MISS &&
+		    cached_size("/three") == MISS);
 }
 
 static void
-names_outlast_a_recheck_but_not_a_change(void **state)
+names_survive_revalidation_but_not_invalidation(void **state)
 {
 	(void)state;
-	hear(metacache_recheck, "/a");
-	assert_int_equal(ask_lookup("/a", "absent"), MISS);
-	assert_int_not_equal(ask_size("other"), MISS);
-	tell_access("/a", ACCESS3_LOOKUP);
-	assert_int_equal(ask_lookup("/a", "absent"), NFS3ERR_NOENT);
+	apply(metacache_revalidate, "/a");
+	assert_int_equal(cached_lookup("/a", "absent"), MISS);
+	assert_int_not_equal(cached_size("other"), MISS);
+	insert_access("/a", ACCESS3_LOOKUP);
+	assert_int_equal(cached_lookup("/a", "absent"), NFS3ERR_NOENT);
 
-	hear(metacache_revalidate, "/a");
-	tell_access("/a", ACCESS3_LOOKUP);
-	assert_int_equal(ask_lookup("/a", "absent"), MISS);
+	apply(metacache_invalidate, "/a");
+	insert_access("/a", ACCESS3_LOOKUP);
+	assert_int_equal(cached_lookup("/a", "absent"), MISS);
 }
 
 static void
-what_has_moved_is_found_by_a_refresh_of_its_new_directory(void **state)
+a_refresh_of_the_new_dir_covers_a_renamed_object(void **state)
 {
 	(void)state;
-	hear_of_move("/sub", "/b");
-	hear_of_move("other", "/b");
-	assert_true(ask_size("file") == MISS && ask_size("other") == MISS);
-	tell_getattr("file");
-	tell_getattr("other");
-	assert_true(ask_size("file") != MISS && ask_size("other") != MISS);
-	hear(metacache_refresh, "/b");
-	assert_true(ask_size("file") == MISS && ask_size("other") == MISS);
+	apply_rename("/sub", "/b");
+	apply_rename("other", "/b");
+	assert_true(cached_size("file") == MISS && cached_size("other") == MISS);
+	insert_getattr("file");
+	insert_getattr("other");
+	assert_true(cached_size("file") != MISS && cached_size("other") != MISS);
+	apply(metacache_refresh, "/b");
+	assert_true(cached_size("file") == MISS && cached_size("other") == MISS);
 }
 
 static void
-a_move_that_is_known_already_keeps_its_place(void **state)
+a_rename_into_the_known_parent_keeps_the_dir_connected(void **state)
 {
 	(void)state;
-	hear_of_move("/sub", "/a");
-	assert_int_equal(ask_size("file"), MISS);
-	tell_getattr("file");
-	hear(metacache_refresh, "/b");
-	assert_int_not_equal(ask_size("file"), MISS);
+	apply_rename("/sub", "/a");
+	assert_int_equal(cached_size("file"), MISS);
+	insert_getattr("file");
+	apply(metacache_refresh, "/b");
+	assert_int_not_equal(cached_size("file"), MISS);
 }
 
 static void
-a_limit_on_trust_forgets_nothing(void **state)
+max_ttl_drops_nothing(void **state)
 {
 	(void)state;
-	rig.now += SECONDS(2);
-	metacache_limit_trust(rig.volume, SECONDS(1));
-	assert_int_equal(ask_size("file"), MISS);
-	metacache_limit_trust(rig.volume, META_FOREVER);
-	assert_int_not_equal(ask_size("file"), MISS);
+	fixture.now += SECONDS(2);
+	metacache_set_max_ttl(fixture.export, SECONDS(1));
+	assert_int_equal(cached_size("file"), MISS);
+	metacache_set_max_ttl(fixture.export, META_FOREVER);
+	assert_int_not_equal(cached_size("file"), MISS);
 }
 
 int
@@ -110,14 +110,16 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(
-			news_of_a_stranger_touches_nothing_but_its_late_reply, fill, rig_close),
-		cmocka_unit_test_setup_teardown(names_outlast_a_recheck_but_not_a_change, fill,
-						rig_close),
+			invalidating_an_uncached_object_only_blocks_late_replies, fill,
+			fixture_close),
+		cmocka_unit_test_setup_teardown(names_survive_revalidation_but_not_invalidation,
+						fill, fixture_close),
+		cmocka_unit_test_setup_teardown(a_refresh_of_the_new_dir_covers_a_renamed_object,
+						fill, fixture_close),
 		cmocka_unit_test_setup_teardown(
-			what_has_moved_is_found_by_a_refresh_of_its_new_directory, fill, rig_close),
-		cmocka_unit_test_setup_teardown(a_move_that_is_known_already_keeps_its_place, fill,
-						rig_close),
-		cmocka_unit_test_setup_teardown(a_limit_on_trust_forgets_nothing, fill, rig_close),
+			a_rename_into_the_known_parent_keeps_the_dir_connected, fill,
+			fixture_close),
+		cmocka_unit_test_setup_teardown(max_ttl_drops_nothing, fill, fixture_close),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

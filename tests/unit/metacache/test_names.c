@@ -6,31 +6,31 @@
 #define TEXTS 700
 
 /* What is known of each text. Its fileid says when it was added. */
-struct model {
+struct names_model {
 	bool live;
 	enum name_kind kind;
 	uint64_t fileid;
 };
 
-static struct name
+static struct name_entry
 name_for(unsigned number, enum name_kind kind, uint64_t serial)
 {
 	static char text[NAMES_MAX_SIZE];
 	int size = snprintf(text, sizeof(text), "%0*u", (int)(number % 200), number);
 
 	/* The cookies are in no order, as those of a hashed directory. */
-	return (struct name){ kind,         text,
-			      (size_t)size, { { number % 2 * (size > 1), text } },
-			      serial,       serial * UINT64_C(0x9e3779b97f4a7c15) };
+	return (struct name_entry){ kind,         text,
+				    (size_t)size, { { number % 2 * (size > 1), text } },
+				    serial,       serial * UINT64_C(0x9e3779b97f4a7c15) };
 }
 
 /* Reads one name at a time, each from the cookie of the last. */
 static void
-assert_listing(struct names *names, const struct model *model)
+assert_listing(struct names *names, const struct names_model *model)
 {
 	uint64_t cookie = 0, last_rank = 0;
 	struct names_cursor cursor;
-	struct name name;
+	struct name_entry name;
 	size_t count = 0, expected = 0;
 
 	for (;; cookie = name.cookie, count++) {
@@ -40,7 +40,7 @@ assert_listing(struct names *names, const struct model *model)
 		if (!names_next(names, &cursor, &name))
 			break;
 		rank = name.fileid + (name.kind == NAME_LISTED ? UINT32_MAX : 0);
-		assert_true(name_is_in_listing(&name) && rank > last_rank);
+		assert_true(name_entry_in_listing(&name) && rank > last_rank);
 		assert_int_equal(names_nas_cookie(name.cookie),
 				 name.kind == NAME_LISTED ? name_for(0, 0, name.fileid).cookie : 0);
 		last_rank = rank;
@@ -48,16 +48,16 @@ assert_listing(struct names *names, const struct model *model)
 	for (size_t i = 0; i < TEXTS; i++)
 		expected += model[i].live && model[i].kind <= NAME_ADDED;
 	assert_int_equal(count, expected);
-	assert_int_equal(names->listed, expected);
+	assert_int_equal(names->listed_count, expected);
 }
 
 static void
-take_step(struct names *names, struct tenant tenant, struct model *model, uint64_t step,
-	  unsigned *seed)
+random_step(struct names *names, struct mem_owner owner, struct names_model *model, uint64_t step,
+	    unsigned *seed)
 {
-	unsigned number = (unsigned)rand_r(seed) % TEXTS, dice = (unsigned)rand_r(seed) % 200;
-	struct name name = name_for(number, dice % 4, step), found;
-	struct model *known = &model[number];
+	unsigned number = (unsigned)rand_r(seed) % TEXTS, choice = (unsigned)rand_r(seed) % 200;
+	struct name_entry name = name_for(number, choice % 4, step), found;
+	struct names_model *known = &model[number];
 
 	assert_int_equal(names_find(names, name.text, name.size, &found), known->live);
 	if (known->live) {
@@ -65,15 +65,15 @@ take_step(struct names *names, struct tenant tenant, struct model *model, uint64
 		assert_int_equal(found.fileid, known->fileid);
 		assert_int_equal(found.handle.data.data_len, name.handle.data.data_len);
 	}
-	if (dice == 0) {
+	if (choice == 0) {
 		names_forget_unlisted(names);
 		for (size_t i = 0; i < TEXTS; i++)
 			model[i].live &= model[i].kind <= NAME_ADDED;
-	} else if (dice < 50) {
+	} else if (choice < 50) {
 		names_remove(names, name.text, name.size);
 		known->live = false;
 	} else {
-		*known = (struct model){ names_add(names, tenant, &name), name.kind, step };
+		*known = (struct names_model){ names_add(names, owner, &name), name.kind, step };
 	}
 }
 
@@ -82,37 +82,37 @@ random_steps_agree_with_a_plain_model(void **state)
 {
 	(void)state;
 	for (unsigned run = 1; run <= 6; run++) {
-		struct room room = { .limit = run % 2 ? 1 << 24 : 40000 * run };
-		struct tenant tenant = { &room, true };
-		struct names *names = names_new(tenant);
-		struct model model[TEXTS] = { 0 };
+		struct mem_account account = { .limit = run % 2 ? 1 << 24 : 40000 * run };
+		struct mem_owner owner = { &account, true };
+		struct names *names = names_new(owner);
+		struct names_model model[TEXTS] = { 0 };
 		unsigned seed = run;
 
 		for (uint64_t step = 1; step <= 5000; step++) {
-			take_step(names, tenant, model, step, &seed);
-			assert_int_equal(names->bytes, room.used);
+			random_step(names, owner, model, step, &seed);
+			assert_int_equal(names->bytes, account.used);
 			if (step % 500 == 0)
 				assert_listing(names, model);
 		}
-		assert_in_range(room.used, 60000, room.limit);
-		names_free(names, tenant);
-		assert_int_equal(room.used, 0);
+		assert_in_range(account.used, 60000, account.limit);
+		names_free(names, owner);
+		assert_int_equal(account.used, 0);
 	}
 }
 
 static void
-a_reader_goes_on_from_a_removed_name(void **state)
+a_reader_continues_from_a_removed_name(void **state)
 {
-	struct room room = { .limit = 1 << 20 };
-	struct tenant tenant = { &room, false };
-	struct names *names = names_new(tenant);
+	struct mem_account account = { .limit = 1 << 20 };
+	struct mem_owner owner = { &account, false };
+	struct names *names = names_new(owner);
 	struct names_cursor cursor;
-	struct name name;
+	struct name_entry name;
 
 	(void)state;
 	for (unsigned i = 1; i <= 3; i++) {
 		name = name_for(i, NAME_LISTED, i);
-		assert_true(names_add(names, tenant, &name));
+		assert_true(names_add(names, owner, &name));
 	}
 	name = name_for(2, NAME_LISTED, 2);
 	names_remove(names, name.text, name.size);
@@ -120,7 +120,7 @@ a_reader_goes_on_from_a_removed_name(void **state)
 	assert_true(names_next(names, &cursor, &name));
 	assert_int_equal(name.fileid, 3);
 	assert_false(names_seek(names, name.cookie + 1, &cursor));
-	names_free(names, tenant);
+	names_free(names, owner);
 }
 
 int
@@ -128,7 +128,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_steps_agree_with_a_plain_model),
-		cmocka_unit_test(a_reader_goes_on_from_a_removed_name),
+		cmocka_unit_test(a_reader_continues_from_a_removed_name),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

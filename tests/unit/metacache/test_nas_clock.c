@@ -32,14 +32,14 @@ tear_down(void **state)
 }
 
 static void
-pass(int64_t time)
+advance(int64_t time)
 {
 	now += time;
 	nas_time += time;
 }
 
 static nfstime3
-stamp(int64_t time)
+to_nfstime(int64_t time)
 {
 	return (nfstime3){ (u_int)(time / META_SECOND), (u_int)(time % META_SECOND) };
 }
@@ -49,13 +49,13 @@ file_of(uint64_t fileid, int64_t ctime)
 {
 	return (fattr3){ .fsid = FSID,
 			 .fileid = fileid,
-			 .atime = stamp(ctime),
-			 .mtime = stamp(ctime),
-			 .ctime = stamp(ctime) };
+			 .atime = to_nfstime(ctime),
+			 .mtime = to_nfstime(ctime),
+			 .ctime = to_nfstime(ctime) };
 }
 
 static void
-see(uint64_t first, uint64_t count, int64_t ctime)
+sample(uint64_t first, uint64_t count, int64_t ctime)
 {
 	for (uint64_t fileid = first; fileid < first + count; fileid++) {
 		fattr3 file = file_of(fileid, ctime);
@@ -103,11 +103,11 @@ the_latest_ctimes_are_a_bound_that_grows(void **state)
 
 	(void)state;
 	assert_int_equal(age_of(written - HOUR), 0);
-	see(1, 3, written);
-	see(4, 100, written - HOUR);
+	sample(1, 3, written);
+	sample(4, 100, written - HOUR);
 	assert_int_equal(age_of(written - HOUR), 3600);
 	assert_int_equal(age_of(written), 0);
-	pass(SECONDS(5));
+	advance(SECONDS(5));
 	assert_int_equal(age_of(written), 5);
 	assert_int_equal(age_in(FSID + 1, written - HOUR), 0);
 }
@@ -124,18 +124,18 @@ the_bound_allows_for_a_slower_clock(void **state)
 }
 
 static void
-a_stray_file_and_its_directory_are_not_believed(void **state)
+one_future_file_and_its_dir_are_ignored(void **state)
 {
 	(void)state;
-	see(10, 5, nas_time);
+	sample(10, 5, nas_time);
 	for (int again = 0; again < 5; again++) {
-		see(1, 2, nas_time + HOUR + again);
+		sample(1, 2, nas_time + HOUR + again);
 		assert_int_equal(age_of(nas_time), 0);
 	}
 }
 
 static void
-one_object_that_changes_to_the_future_is_not_believed(void **state)
+one_object_that_changes_to_the_future_is_ignored(void **state)
 {
 	(void)state;
 	change_at(nas_time);
@@ -145,14 +145,14 @@ one_object_that_changes_to_the_future_is_not_believed(void **state)
 }
 
 static void
-a_change_overrules_any_number_of_strays(void **state)
+a_change_overrides_any_number_of_future_ctimes(void **state)
 {
 	(void)state;
-	see(10, 100, nas_time + HOUR);
+	sample(10, 100, nas_time + HOUR);
 	change_at(nas_time);
 	assert_int_equal(age_of(nas_time), 0);
-	pass(SECONDS(60));
-	see(10, 100, nas_time + HOUR);
+	advance(SECONDS(60));
+	sample(10, 100, nas_time + HOUR);
 	assert_int_equal(age_of(nas_time), 0);
 	assert_int_equal(age_of(nas_time - SECONDS(60)), 60);
 }
@@ -170,14 +170,14 @@ steps_of_the_clock_are_followed(void **state)
 	change_at(nas_time);
 	assert_int_equal(age_of(nas_time), 0);
 	assert_int_equal(nas_clock_now(nas, now), nas_time);
-	assert_int_equal(nas_clock_margin(nas, stamp(nas_time), now), SECONDS(1));
-	pass(HOUR);
+	assert_int_equal(nas_clock_margin(nas, to_nfstime(nas_time), now), SECONDS(1));
+	advance(HOUR);
 	change_at(nas_time);
 	assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
 }
 
 static void
-nodes_that_disagree_are_judged_by_the_slowest(void **state)
+the_slowest_node_clock_sets_the_age(void **state)
 {
 	int64_t slow = nas_time - SECONDS(10);
 
@@ -197,10 +197,10 @@ the_margin_follows_the_length_of_a_tick(void **state)
 	const nfstime3 fine = { 1, 5 }, coarse = { 1, 0 };
 
 	(void)state;
-	see(1, 1, nas_time);
+	sample(1, 1, nas_time);
 	assert_false(nas_clock_needs_time_delta(nas));
 	assert_int_equal(nas_clock_margin(nas, fine, now), SECONDS(1));
-	see(2, 1, SECONDS(1));
+	sample(2, 1, SECONDS(1));
 	assert_true(nas_clock_needs_time_delta(nas));
 	assert_true(nas_clock_margin(nas, coarse, now) > SECONDS(60));
 	nas_clock_note_time_delta(nas, (nfstime3){ 0, 0 });
@@ -220,10 +220,10 @@ an_atime_counts_only_where_ticks_are_short(void **state)
 	fattr3 file = file_of(1, written - written % META_SECOND);
 
 	(void)state;
-	file.atime = stamp(nas_time);
+	file.atime = to_nfstime(nas_time);
 	nas_clock_note_access(nas, &file, now);
 	assert_int_equal(nas_clock_age(nas, &file, now), 0);
-	file.ctime = stamp(written);
+	file.ctime = to_nfstime(written);
 	assert_int_equal(nas_clock_age(nas, &file, now), HOUR);
 	assert_int_equal(age_of(written), 0);
 	nas_clock_note_access(nas, &file, now);
@@ -231,17 +231,17 @@ an_atime_counts_only_where_ticks_are_short(void **state)
 }
 
 static void
-atimes_from_a_faster_clock_leave_the_ctimes_to_count(void **state)
+ctimes_count_when_atimes_come_from_a_faster_clock(void **state)
 {
 	(void)state;
 	change_one(1, nas_time);
 	for (uint64_t fileid = 2; fileid < 5; fileid++) {
 		fattr3 file = file_of(fileid, nas_time);
 
-		file.atime = stamp(nas_time + HOUR);
+		file.atime = to_nfstime(nas_time + HOUR);
 		nas_clock_sample(nas, &file, now);
 	}
-	pass(SECONDS(5));
+	advance(SECONDS(5));
 	assert_int_equal(age_of(nas_time - SECONDS(5)), 5);
 }
 
@@ -252,14 +252,14 @@ times_that_a_program_has_set_do_not_count(void **state)
 	for (uint64_t fileid = 1; fileid < 10; fileid++) {
 		fattr3 file = file_of(fileid, nas_time);
 
-		file.atime = file.mtime = stamp(nas_time + HOUR);
+		file.atime = file.mtime = to_nfstime(nas_time + HOUR);
 		nas_clock_sample(nas, &file, now);
 	}
 	assert_int_equal(age_of(nas_time), 0);
 }
 
 static void
-a_full_table_of_file_systems_makes_room(void **state)
+a_full_table_of_file_systems_evicts_the_oldest(void **state)
 {
 	(void)state;
 	change_at(nas_time);
@@ -267,7 +267,7 @@ a_full_table_of_file_systems_makes_room(void **state)
 		fattr3 file = file_of(1, nas_time + HOUR);
 
 		file.fsid = fsid;
-		pass(1);
+		advance(1);
 		nas_clock_note_change(nas, &file, now, now);
 		file.fileid++;
 		nas_clock_note_change(nas, &file, now, now);
@@ -283,16 +283,16 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(the_latest_ctimes_are_a_bound_that_grows),
 		TEST(the_bound_allows_for_a_slower_clock),
-		TEST(a_stray_file_and_its_directory_are_not_believed),
-		TEST(one_object_that_changes_to_the_future_is_not_believed),
-		TEST(a_change_overrules_any_number_of_strays),
+		TEST(one_future_file_and_its_dir_are_ignored),
+		TEST(one_object_that_changes_to_the_future_is_ignored),
+		TEST(a_change_overrides_any_number_of_future_ctimes),
 		TEST(steps_of_the_clock_are_followed),
-		TEST(nodes_that_disagree_are_judged_by_the_slowest),
+		TEST(the_slowest_node_clock_sets_the_age),
 		TEST(the_margin_follows_the_length_of_a_tick),
 		TEST(an_atime_counts_only_where_ticks_are_short),
-		TEST(atimes_from_a_faster_clock_leave_the_ctimes_to_count),
+		TEST(ctimes_count_when_atimes_come_from_a_faster_clock),
 		TEST(times_that_a_program_has_set_do_not_count),
-		TEST(a_full_table_of_file_systems_makes_room),
+		TEST(a_full_table_of_file_systems_evicts_the_oldest),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

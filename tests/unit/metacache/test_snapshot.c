@@ -1,14 +1,14 @@
 #include "metacache/snapshot.h"
 #include "tests/unit/metacache/rig.h"
 
-struct saved {
+struct test_saved_file {
 	char *data;
 	size_t size;
 };
 
 static const atomic_bool never;
 static const char *const listed[] = { "a", "link" };
-static struct saved snapshot, seal;
+static struct test_saved_file snapshot, seal;
 static int64_t begun_at;
 static uint64_t limit = MIB;
 
@@ -17,7 +17,7 @@ open_cache(void)
 {
 	const struct subtree_rule rule = { "sets", FOREVER };
 
-	rig_open(limit, NO_TTL, &rule, 1);
+	fixture_open(limit, NO_TTL, &rule, 1);
 }
 
 /* The files in format-1/ were saved after this. They are never to be saved again. */
@@ -25,31 +25,31 @@ static void
 fill(void)
 {
 	open_cache();
-	rig.size = 42;
-	tell_lookup("/", "sets", "/sets");
-	tell_listing("/sets", listed, COUNT(listed));
+	fixture.size = 42;
+	insert_lookup("/", "sets", "/sets");
+	insert_listing("/sets", listed, COUNT(listed));
 	do_create("/sets", "made");
-	tell_lookup("/sets", "absent", NULL);
-	tell_readlink("link", "target");
-	tell_access("a", ACCESS3_READ);
-	rig.uid = 2;
-	tell_access("a", 0);
-	rig.uid = 1;
+	insert_lookup("/sets", "absent", NULL);
+	insert_readlink("link", "target");
+	insert_access("a", ACCESS3_READ);
+	fixture.uid = 2;
+	insert_access("a", 0);
+	fixture.uid = 1;
 }
 
 static void
-assert_whole(void)
+assert_restored(void)
 {
-	assert_int_equal(metacache_stats(rig.cache).files, 5);
-	assert_int_equal(ask_size("a"), 42);
-	assert_string_equal(ask_names("/sets", &(uint64_t){ 0 }, 9), "made a link");
-	assert_int_equal(ask_lookup("/sets", "made"), NFS3_OK);
-	assert_int_equal(ask_lookup("/sets", "absent"), NFS3ERR_NOENT);
-	assert_string_equal(ask_readlink("link"), "target");
-	assert_int_equal(ask_access("a"), ACCESS3_READ);
-	rig.uid = 2;
-	assert_int_equal(ask_access("a"), MISS);
-	assert_int_equal(ask_lookup("/sets", "a"), MISS);
+	assert_int_equal(metacache_stats(fixture.cache).files, 5);
+	assert_int_equal(cached_size("a"), 42);
+	assert_string_equal(cached_names("/sets", &(uint64_t){ 0 }, 9), "made a link");
+	assert_int_equal(cached_lookup("/sets", "made"), NFS3_OK);
+	assert_int_equal(cached_lookup("/sets", "absent"), NFS3ERR_NOENT);
+	assert_string_equal(cached_readlink("link"), "target");
+	assert_int_equal(cached_access("a"), ACCESS3_READ);
+	fixture.uid = 2;
+	assert_int_equal(cached_access("a"), MISS);
+	assert_int_equal(cached_lookup("/sets", "a"), MISS);
 }
 
 /* And those in format-2/ and format-3/ after this. */
@@ -57,36 +57,36 @@ static void
 fill_acls(void)
 {
 	fill();
-	tell_acl("/sets", ACL_MASK_ACCESS | ACL_MASK_DEFAULT, 7);
-	tell_acl("a", ACL_MASK_ACCESS, 8);
-	tell_acl("made", ACL_MASK_ACCESS, 8);
-	tell_no_acl("link", NFS3ERR_NOTSUPP, VERDICT_RAN);
+	insert_acl("/sets", ACL_MASK_ACCESS | ACL_MASK_DEFAULT, 7);
+	insert_acl("a", ACL_MASK_ACCESS, 8);
+	insert_acl("made", ACL_MASK_ACCESS, 8);
+	insert_acl_error("link", NFS3ERR_NOTSUPP, RPC_RESULT_SUCCESS);
 }
 
 static void
-assert_acls_whole(void)
+assert_acls_restored(void)
 {
-	assert_int_equal(ask_acl("/sets", ACL_MASK_DEFAULT), 7);
-	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), 8);
-	assert_int_equal(ask_acl("made", ACL_MASK_ACCESS), 8);
-	assert_int_equal(ask_acl("link", ACL_MASK_ACCESS), NFS3ERR_NOTSUPP);
-	assert_whole();
-	rig.uid = 2;
-	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), MISS);
-	rig.uid = 1;
+	assert_int_equal(cached_acl_user("/sets", ACL_MASK_DEFAULT), 7);
+	assert_int_equal(cached_acl_user("a", ACL_MASK_ACCESS), 8);
+	assert_int_equal(cached_acl_user("made", ACL_MASK_ACCESS), 8);
+	assert_int_equal(cached_acl_user("link", ACL_MASK_ACCESS), NFS3ERR_NOTSUPP);
+	assert_restored();
+	fixture.uid = 2;
+	assert_int_equal(cached_acl_user("a", ACL_MASK_ACCESS), MISS);
+	fixture.uid = 1;
 }
 
 static void
-assert_untrusted(void)
+assert_nothing_valid(void)
 {
-	tell_getattr("other");
-	assert_int_equal(ask_size("a"), MISS);
-	assert_int_equal(ask_lookup("/sets", "absent"), MISS);
-	assert_string_equal(ask_readlink("link"), "miss");
+	insert_getattr("other");
+	assert_int_equal(cached_size("a"), MISS);
+	assert_int_equal(cached_lookup("/sets", "absent"), MISS);
+	assert_string_equal(cached_readlink("link"), "miss");
 }
 
 static FILE *
-rewrite(struct saved *saved)
+rewrite(struct test_saved_file *saved)
 {
 	free(saved->data);
 	return open_memstream(&saved->data, &saved->size);
@@ -97,8 +97,8 @@ save_snapshot(void)
 {
 	FILE *file = rewrite(&snapshot);
 
-	begun_at = ++rig.now;
-	assert_true(snapshot_write(rig.cache, file, begun_at, &never));
+	begun_at = ++fixture.now;
+	assert_true(snapshot_write(fixture.cache, file, begun_at, &never));
 	fclose(file);
 }
 
@@ -107,7 +107,7 @@ save_seal(void)
 {
 	FILE *file = rewrite(&seal);
 
-	assert_true(seal_write(rig.cache, file, begun_at, ++rig.now));
+	assert_true(snapshot_write_seal(fixture.cache, file, begun_at, ++fixture.now));
 	fclose(file);
 }
 
@@ -115,24 +115,24 @@ save_seal(void)
 static int
 load(FILE *seal_file, FILE *snapshot_file)
 {
-	struct restorer *restorer;
-	int faults = 0;
+	struct snapshot_reader *reader;
+	int errors = 0;
 
 	open_cache();
-	restorer = restorer_new(rig.cache, ++rig.now);
+	reader = snapshot_reader_new(fixture.cache, ++fixture.now);
 	if (seal_file != NULL) {
-		faults += restorer_read_seal(restorer, seal_file) != NULL;
+		errors += snapshot_read_seal(reader, seal_file) != NULL;
 		fclose(seal_file);
 	}
 	assert_non_null(snapshot_file);
-	faults += restorer_read_snapshot(restorer, snapshot_file, &never) != NULL;
+	errors += snapshot_read(reader, snapshot_file, &never) != NULL;
 	fclose(snapshot_file);
-	restorer_free(restorer);
-	return faults;
+	snapshot_reader_free(reader);
+	return errors;
 }
 
 static FILE *
-reread(const struct saved *saved)
+reread(const struct test_saved_file *saved)
 {
 	return fmemopen(saved->data, saved->size, "r");
 }
@@ -147,17 +147,17 @@ restart(void)
 static void
 add_users(uint32_t first, uint32_t end)
 {
-	rig.now += SECONDS(2);
-	for (rig.uid = first; rig.uid < end; rig.uid++)
-		tell_getattr("link");
+	fixture.now += SECONDS(2);
+	for (fixture.uid = first; fixture.uid < end; fixture.uid++)
+		insert_getattr("link");
 }
 
 static void
-a_saved_yes_does_not_pass_to_the_next_owner_of_its_number(void **state)
+saved_access_does_not_pass_to_the_next_user_of_a_number(void **state)
 {
 	(void)state;
 	for (int while_saving = 0; while_saving < 2; while_saving++) {
-		rig.uid = 1;
+		fixture.uid = 1;
 		fill();
 		if (while_saving)
 			save_snapshot();
@@ -166,18 +166,18 @@ a_saved_yes_does_not_pass_to_the_next_owner_of_its_number(void **state)
 			save_snapshot();
 		save_seal();
 		assert_int_equal(restart(), 0);
-		for (rig.uid = 100; rig.uid < 3000; rig.uid++)
-			assert_int_equal(ask_access("a"), MISS);
+		for (fixture.uid = 100; fixture.uid < 3000; fixture.uid++)
+			assert_int_equal(cached_access("a"), MISS);
 		/* The table may have come back full. */
-		rig.now += SECONDS(2);
-		tell_access("a", ACCESS3_READ);
-		assert_int_equal(ask_access("a"), ACCESS3_READ);
+		fixture.now += SECONDS(2);
+		insert_access("a", ACCESS3_READ);
+		assert_int_equal(cached_access("a"), ACCESS3_READ);
 	}
-	rig.uid = 1;
+	fixture.uid = 1;
 }
 
 static void
-ten_thousand_different_acls_come_back(void **state)
+ten_thousand_different_acls_are_restored(void **state)
 {
 	char name[16];
 
@@ -186,8 +186,8 @@ ten_thousand_different_acls_come_back(void **state)
 	fill();
 	for (unsigned i = 0; i < 10000; i++) {
 		snprintf(name, sizeof(name), "%u", i);
-		tell_lookup("/sets", name, name);
-		tell_acl(name, ACL_MASK_ACCESS, i);
+		insert_lookup("/sets", name, name);
+		insert_acl(name, ACL_MASK_ACCESS, i);
 	}
 	save_snapshot();
 	save_seal();
@@ -195,12 +195,12 @@ ten_thousand_different_acls_come_back(void **state)
 	limit = MIB;
 	for (unsigned i = 0; i < 10000; i++) {
 		snprintf(name, sizeof(name), "%u", i);
-		assert_int_equal(ask_acl(name, ACL_MASK_ACCESS), i);
+		assert_int_equal(cached_acl_user(name, ACL_MASK_ACCESS), i);
 	}
 }
 
 static void
-all_comes_back_time_and_again(void **state)
+everything_survives_repeated_restarts(void **state)
 {
 	(void)state;
 	fill();
@@ -208,14 +208,14 @@ all_comes_back_time_and_again(void **state)
 		save_snapshot();
 		save_seal();
 		assert_int_equal(restart(), 0);
-		assert_whole();
+		assert_restored();
 	}
 }
 
 static void
 load_fixture(const char *seal_path, const char *snapshot_path)
 {
-	rig.now = START + DAY;
+	fixture.now = START + DAY;
 	assert_int_equal(load(fopen(seal_path, "r"), fopen(snapshot_path, "r")), 0);
 }
 
@@ -224,27 +224,27 @@ the_first_format_opens_whole(void **state)
 {
 	(void)state;
 	load_fixture(FIXTURES "/format-1/metadata.seal", FIXTURES "/format-1/metadata");
-	assert_whole();
+	assert_restored();
 }
 
 static void
-the_second_format_opens_whole(void **state)
+format_2_loads(void **state)
 {
 	(void)state;
 	load_fixture(FIXTURES "/format-2/metadata.seal", FIXTURES "/format-2/metadata");
-	assert_acls_whole();
+	assert_acls_restored();
 }
 
 static void
-the_third_format_opens_whole(void **state)
+format_3_loads(void **state)
 {
 	(void)state;
 	load_fixture(FIXTURES "/format-3/metadata.seal", FIXTURES "/format-3/metadata");
-	assert_acls_whole();
+	assert_acls_restored();
 }
 
 static void
-acls_come_back_only_with_the_seal(void **state)
+acls_are_restored_only_with_the_seal(void **state)
 {
 	(void)state;
 	fill_acls();
@@ -252,11 +252,11 @@ acls_come_back_only_with_the_seal(void **state)
 		save_snapshot();
 		save_seal();
 		assert_int_equal(restart(), 0);
-		assert_acls_whole();
+		assert_acls_restored();
 	}
 	assert_int_equal(load(NULL, reread(&snapshot)), 0);
-	tell_getattr("a");
-	assert_int_equal(ask_acl("a", ACL_MASK_ACCESS), MISS);
+	insert_getattr("a");
+	assert_int_equal(cached_acl_user("a", ACL_MASK_ACCESS), MISS);
 }
 
 static void
@@ -264,15 +264,15 @@ a_nas_without_acls_is_remembered(void **state)
 {
 	(void)state;
 	fill();
-	tell_no_acl("a", NFS3_OK, VERDICT_NO_PROGRAM);
+	insert_acl_error("a", NFS3_OK, RPC_RESULT_PROG_UNAVAIL);
 	save_snapshot();
 	save_seal();
 	assert_int_equal(restart(), 0);
-	assert_int_equal(ask_acl("/sets", ACL_MASK_DEFAULT), NFS3ERR_NOTSUPP);
+	assert_int_equal(cached_acl_user("/sets", ACL_MASK_DEFAULT), NFS3ERR_NOTSUPP);
 }
 
 static void
-without_its_own_seal_nothing_is_trusted_until_checked(void **state)
+without_its_own_seal_a_snapshot_needs_revalidation(void **state)
 {
 	(void)state;
 	fill();
@@ -280,11 +280,11 @@ without_its_own_seal_nothing_is_trusted_until_checked(void **state)
 	save_seal();
 	save_snapshot();
 	assert_int_equal(restart(), 0);
-	assert_untrusted();
+	assert_nothing_valid();
 	assert_int_equal(load(NULL, reread(&snapshot)), 0);
-	assert_untrusted();
-	tell_getattr("a");
-	assert_int_equal(ask_access("a"), MISS);
+	assert_nothing_valid();
+	insert_getattr("a");
+	assert_int_equal(cached_access("a"), MISS);
 }
 
 static void
@@ -299,35 +299,35 @@ what_changed_before_the_seal_is_left_out(void **state)
 	do_create("/sets", "absent");
 	save_seal();
 	assert_int_equal(restart(), 0);
-	assert_int_equal(ask_size("a"), MISS);
-	assert_int_equal(ask_lookup("/sets", "absent"), MISS);
-	assert_string_equal(ask_readlink("link"), "target");
+	assert_int_equal(cached_size("a"), MISS);
+	assert_int_equal(cached_lookup("/sets", "absent"), MISS);
+	assert_string_equal(cached_readlink("link"), "target");
 
 	fill();
 	save_snapshot();
-	metacache_refresh(rig.volume, &sets, ++rig.now);
+	metacache_refresh(fixture.export, &sets, ++fixture.now);
 	save_seal();
 	assert_int_equal(restart(), 0);
-	assert_untrusted();
+	assert_nothing_valid();
 }
 
 static void
-a_longer_ttl_has_everything_checked_again(void **state)
+a_longer_ttl_forces_revalidation(void **state)
 {
 	(void)state;
-	rig_open(MIB, NO_TTL, NULL, 0);
-	tell_lookup("/", "sets", "/sets");
-	tell_lookup("/sets", "a", "a");
+	fixture_open(MIB, NO_TTL, NULL, 0);
+	insert_lookup("/", "sets", "/sets");
+	insert_lookup("/sets", "a", "a");
 	save_snapshot();
 	save_seal();
 	assert_int_equal(restart(), 0);
-	assert_int_equal(ask_size("a"), MISS);
-	tell_getattr("a");
-	assert_int_equal(ask_size("a"), 0);
+	assert_int_equal(cached_size("a"), MISS);
+	insert_getattr("a");
+	assert_int_equal(cached_size("a"), 0);
 }
 
 static void
-a_reader_among_our_own_names_misses_none_after_a_restart(void **state)
+local_cookies_stay_valid_after_a_restart(void **state)
 {
 	uint64_t cookie = 0;
 
@@ -335,18 +335,18 @@ a_reader_among_our_own_names_misses_none_after_a_restart(void **state)
 	fill();
 	do_create("/sets", "second");
 	do_create("/sets", "third");
-	assert_string_equal(ask_names("/sets", &cookie, 1), "made");
+	assert_string_equal(cached_names("/sets", &cookie, 1), "made");
 	do_remove("/sets", "made");
 	save_snapshot();
 	save_seal();
 	assert_int_equal(restart(), 0);
-	assert_string_equal(ask_names("/sets", &cookie, 9), "second third a link");
+	assert_string_equal(cached_names("/sets", &cookie, 9), "second third a link");
 }
 
 static void
 every_truncation_and_a_flipped_bit_in_every_byte_are_noticed(void **state)
 {
-	struct saved *files[] = { &snapshot, &seal };
+	struct test_saved_file *files[] = { &snapshot, &seal };
 
 	(void)state;
 	fill();
@@ -359,39 +359,39 @@ every_truncation_and_a_flipped_bit_in_every_byte_are_noticed(void **state)
 		for (size_t at = 0; at < size; at++) {
 			files[i]->size = at;
 			assert_int_equal(restart(), 1);
-			assert_untrusted();
+			assert_nothing_valid();
 			files[i]->size = size;
 			bytes[at] ^= 1U << at % 8;
 			assert_int_equal(restart(), 1);
-			assert_untrusted();
+			assert_nothing_valid();
 			bytes[at] ^= 1U << at % 8;
 		}
 	}
 	assert_int_equal(restart(), 0);
-	assert_whole();
+	assert_restored();
 }
 
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(all_comes_back_time_and_again, rig_close),
-		cmocka_unit_test_teardown(a_saved_yes_does_not_pass_to_the_next_owner_of_its_number,
-					  rig_close),
-		cmocka_unit_test_teardown(ten_thousand_different_acls_come_back, rig_close),
-		cmocka_unit_test_teardown(the_first_format_opens_whole, rig_close),
-		cmocka_unit_test_teardown(the_second_format_opens_whole, rig_close),
-		cmocka_unit_test_teardown(the_third_format_opens_whole, rig_close),
-		cmocka_unit_test_teardown(acls_come_back_only_with_the_seal, rig_close),
-		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, rig_close),
-		cmocka_unit_test_teardown(without_its_own_seal_nothing_is_trusted_until_checked,
-					  rig_close),
-		cmocka_unit_test_teardown(what_changed_before_the_seal_is_left_out, rig_close),
-		cmocka_unit_test_teardown(a_longer_ttl_has_everything_checked_again, rig_close),
-		cmocka_unit_test_teardown(a_reader_among_our_own_names_misses_none_after_a_restart,
-					  rig_close),
+		cmocka_unit_test_teardown(everything_survives_repeated_restarts, fixture_close),
+		cmocka_unit_test_teardown(saved_access_does_not_pass_to_the_next_user_of_a_number,
+					  fixture_close),
+		cmocka_unit_test_teardown(ten_thousand_different_acls_are_restored, fixture_close),
+		cmocka_unit_test_teardown(the_first_format_opens_whole, fixture_close),
+		cmocka_unit_test_teardown(format_2_loads, fixture_close),
+		cmocka_unit_test_teardown(format_3_loads, fixture_close),
+		cmocka_unit_test_teardown(acls_are_restored_only_with_the_seal, fixture_close),
+		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, fixture_close),
+		cmocka_unit_test_teardown(without_its_own_seal_a_snapshot_needs_revalidation,
+					  fixture_close),
+		cmocka_unit_test_teardown(what_changed_before_the_seal_is_left_out, fixture_close),
+		cmocka_unit_test_teardown(a_longer_ttl_forces_revalidation, fixture_close),
+		cmocka_unit_test_teardown(local_cookies_stay_valid_after_a_restart, fixture_close),
 		cmocka_unit_test_teardown(
-			every_truncation_and_a_flipped_bit_in_every_byte_are_noticed, rig_close),
+			every_truncation_and_a_flipped_bit_in_every_byte_are_noticed,
+			fixture_close),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

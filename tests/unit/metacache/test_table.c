@@ -1,48 +1,48 @@
 #include "metacache/table.h"
 #include "tests/unit/nfs/check.h"
 
-struct item {
-	struct table_link link;
+struct test_hash_item {
+	struct hashtable_item hash_item;
 	uint64_t hash;
 };
 
 static uint64_t
-hash_of(const struct table_link *link)
+hash_of(const struct hashtable_item *chain)
 {
-	return ((const struct item *)link)->hash;
+	return ((const struct test_hash_item *)chain)->hash;
 }
 
 static bool
-has(const struct table *table, const struct item *item)
+contains(const struct hashtable *table, const struct test_hash_item *item)
 {
-	const struct table_link *link = table_chain(table, item->hash);
+	const struct hashtable_item *chain = hashtable_chain(table, item->hash);
 
-	while (link != NULL && link != &item->link)
-		link = link->next;
-	return link != NULL;
+	while (chain != NULL && chain != &item->hash_item)
+		chain = chain->next;
+	return chain != NULL;
 }
 
 static void
 items_are_found_at_every_size(void **state)
 {
-	static struct item items[600];
-	struct table table = { 0 };
+	static struct test_hash_item items[600];
+	struct hashtable table = { 0 };
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(items); i++) {
 		items[i].hash = i / 2 * UINT64_C(0x9e3779b97f4a7c15) >> 7;
-		assert_false(has(&table, &items[i]));
-		assert_true(table_insert(&table, &items[i].link, items[i].hash, hash_of));
-		assert_int_equal(table.size, i + 1);
+		assert_false(contains(&table, &items[i]));
+		assert_true(hashtable_insert(&table, &items[i].hash_item, items[i].hash, hash_of));
+		assert_int_equal(table.bucket_count, i + 1);
 		for (size_t j = 0; j <= i; j++)
-			assert_true(has(&table, &items[j]));
+			assert_true(contains(&table, &items[j]));
 	}
 	for (size_t i = 0; i < COUNT(items); i += 3)
-		table_remove(&table, &items[i].link, items[i].hash);
+		hashtable_remove(&table, &items[i].hash_item, items[i].hash);
 	for (size_t i = 0; i < COUNT(items); i++)
-		assert_int_equal(has(&table, &items[i]), i % 3 != 0);
+		assert_int_equal(contains(&table, &items[i]), i % 3 != 0);
 	assert_int_equal(table.count, 400);
-	table_clear(&table);
+	hashtable_clear(&table);
 }
 
 /* A walk that lets go of the lock between buckets relies on it. */
@@ -52,10 +52,11 @@ growth_moves_items_only_from_the_parent_to_the_new_bucket(void **state)
 	(void)state;
 	for (size_t size = 1; size < 130; size++) {
 		for (uint64_t hash = 0; hash < 512; hash++) {
-			if (table_bucket(hash, size) == table_bucket(hash, size + 1))
+			if (hashtable_bucket(hash, size) == hashtable_bucket(hash, size + 1))
 				continue;
-			assert_int_equal(table_bucket(hash, size), table_parent_bucket(size));
-			assert_int_equal(table_bucket(hash, size + 1), size);
+			assert_int_equal(hashtable_bucket(hash, size),
+					 hashtable_parent_bucket(size));
+			assert_int_equal(hashtable_bucket(hash, size + 1), size);
 		}
 	}
 }

@@ -11,57 +11,57 @@
 static void
 next_user(void)
 {
-	rig.uid++;
-	rig.now += SECONDS(1) / RATE;
+	fixture.uid++;
+	fixture.now += SECONDS(1) / RATE;
 }
 
 static void
-new_users_get_hits_and_no_earlier_users_yes(void **state)
+new_users_get_hits_and_inherit_no_access(void **state)
 {
 	static const uint64_t limits[] = { MIB, 64 * MIB };
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(limits); i++) {
-		rig_open(limits[i], FOREVER, NULL, 0);
-		for (rig.uid = 1; rig.uid < 60; next_user())
-			tell_access("secret", ACCESS3_READ);
-		for (rig.uid = FIRST_UID; rig.uid < FIRST_UID + MANY; next_user()) {
-			assert_int_equal(ask_size("public"), MISS);
-			tell_access("public", ACCESS3_READ);
-			assert_int_equal(ask_access("public"), ACCESS3_READ);
-			assert_int_equal(ask_access("secret"), MISS);
+		fixture_open(limits[i], FOREVER, NULL, 0);
+		for (fixture.uid = 1; fixture.uid < 60; next_user())
+			insert_access("secret", ACCESS3_READ);
+		for (fixture.uid = FIRST_UID; fixture.uid < FIRST_UID + MANY; next_user()) {
+			assert_int_equal(cached_size("public"), MISS);
+			insert_access("public", ACCESS3_READ);
+			assert_int_equal(cached_access("public"), ACCESS3_READ);
+			assert_int_equal(cached_access("secret"), MISS);
 		}
-		rig.uid = 1;
-		assert_int_equal(ask_size("public"), MISS);
-		assert_in_range(metacache_stats(rig.cache).bytes, 0, limits[i] / 8);
+		fixture.uid = 1;
+		assert_int_equal(cached_size("public"), MISS);
+		assert_in_range(metacache_stats(fixture.cache).bytes, 0, limits[i] / 8);
 	}
 }
 
 static void
-a_number_that_changes_owners_within_a_second_brings_no_yes(void **state)
+a_number_reused_within_a_second_inherits_no_access(void **state)
 {
 	(void)state;
-	rig_open(MIB, FOREVER, NULL, 0);
-	for (rig.uid = 1; rig.uid < 5000; rig.uid++) {
-		tell_getattr("secret");
-		assert_int_equal(ask_access("secret"), MISS);
-		if (rig.uid % 100 == 0)
-			tell_access("secret", ACCESS3_READ);
+	fixture_open(MIB, FOREVER, NULL, 0);
+	for (fixture.uid = 1; fixture.uid < 5000; fixture.uid++) {
+		insert_getattr("secret");
+		assert_int_equal(cached_access("secret"), MISS);
+		if (fixture.uid % 100 == 0)
+			insert_access("secret", ACCESS3_READ);
 	}
 }
 
 static void
-a_user_who_keeps_calling_stays(void **state)
+an_active_user_is_not_evicted(void **state)
 {
 	(void)state;
-	rig_open(MIB, FOREVER, NULL, 0);
-	rig.uid = 1;
-	tell_access("own", ACCESS3_READ);
+	fixture_open(MIB, FOREVER, NULL, 0);
+	fixture.uid = 1;
+	insert_access("own", ACCESS3_READ);
 	for (uint32_t uid = FIRST_UID; uid < FIRST_UID + 5000; uid++) {
-		rig.uid = uid;
-		tell_getattr("public");
-		rig.uid = 1;
-		assert_int_equal(ask_access("own"), ACCESS3_READ);
+		fixture.uid = uid;
+		insert_getattr("public");
+		fixture.uid = 1;
+		assert_int_equal(cached_access("own"), ACCESS3_READ);
 	}
 }
 
@@ -69,10 +69,10 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(new_users_get_hits_and_no_earlier_users_yes),
-		cmocka_unit_test(a_number_that_changes_owners_within_a_second_brings_no_yes),
-		cmocka_unit_test(a_user_who_keeps_calling_stays),
+		cmocka_unit_test(new_users_get_hits_and_inherit_no_access),
+		cmocka_unit_test(a_number_reused_within_a_second_inherits_no_access),
+		cmocka_unit_test(an_active_user_is_not_evicted),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, rig_close);
+	return cmocka_run_group_tests(tests, NULL, fixture_close);
 }

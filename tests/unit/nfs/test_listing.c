@@ -4,22 +4,22 @@
 #include "nfs/shape.h"
 
 static void
-fill_and_read(bool plus, size_t room)
+fill_and_read(bool plus, size_t capacity)
 {
 	struct listing_entry entry = {
 		11, "hello", 5, 22, { .attributes_follow = 1 }, { 1, { { { 3, "abc" } } } }
 	};
 	size_t each = plus ? 132 : 32, count = 0, size;
-	struct buffer *buffer = buffer_new(room);
+	struct buffer *buffer = buffer_new(capacity);
 	struct listing_cursor cursor;
 	struct listing listing;
 
-	memset(buffer->data, 0xff, room);
+	memset(buffer->data, 0xff, capacity);
 	listing_create(&cursor, buffer, plus);
 	while (listing_add(&cursor, &entry))
 		count++;
 	listing_finish(&cursor, count % 2, &listing);
-	assert_int_equal(count, (room - LISTING_END_SIZE) / each);
+	assert_int_equal(count, (capacity - LISTING_END_SIZE) / each);
 	assert_int_equal(listing.size, count * each + LISTING_END_SIZE);
 	assert_null(memchr(listing.entries, 0xff, listing.size)); /* padding leaks nothing */
 	size = listing.size;
@@ -39,17 +39,17 @@ fill_and_read(bool plus, size_t room)
 }
 
 static void
-whole_entries_fill_any_room(void **state)
+whole_entries_fill_any_capacity(void **state)
 {
 	(void)state;
-	for (size_t room = LISTING_END_SIZE; room < 420; room += 4) {
-		fill_and_read(false, room);
-		fill_and_read(true, room);
+	for (size_t capacity = LISTING_END_SIZE; capacity < 420; capacity += 4) {
+		fill_and_read(false, capacity);
+		fill_and_read(true, capacity);
 	}
 }
 
 static void
-room_is_what_the_head_leaves(void **state)
+capacity_excludes_the_header(void **state)
 {
 	static const struct {
 		uint32_t attributes, count, room;
@@ -61,7 +61,7 @@ room_is_what_the_head_leaves(void **state)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct listing listing = { .dir_attributes.attributes_follow = rows[i].attributes };
 
-		assert_int_equal(listing_room(&listing, rows[i].count), rows[i].room);
+		assert_int_equal(listing_capacity(&listing, rows[i].count), rows[i].room);
 	}
 }
 
@@ -69,8 +69,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(whole_entries_fill_any_room),
-		cmocka_unit_test(room_is_what_the_head_leaves),
+		cmocka_unit_test(whole_entries_fill_any_capacity),
+		cmocka_unit_test(capacity_excludes_the_header),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@
 #define REFUSED "(refused)"
 
 static void
-paths_become_normal(void **state)
+paths_are_normalized(void **state)
 {
 	static const char *const rows[][2] = {
 		{ "", "" },
@@ -33,7 +33,7 @@ paths_become_normal(void **state)
 }
 
 static void
-below_goes_by_whole_names(void **state)
+below_matches_whole_components(void **state)
 {
 	static const char *const rows[][3] = {
 		{ "data", "/data", "" },         { "/data/a/b", "data", "a/b" }, { "a", "/", "a" },
@@ -79,11 +79,11 @@ links_are_followed_as_the_kernel_would(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		char path[PATH_MAX] = "", way[PATH_MAX];
+		char path[PATH_MAX] = "", input[PATH_MAX];
 
-		snprintf(way, sizeof(way), "%s", rows[i][0]);
-		assert_string_equal(path_resolve(path, way, read_link, NULL) == ELOOP ? REFUSED
-										      : path,
+		snprintf(input, sizeof(input), "%s", rows[i][0]);
+		assert_string_equal(path_resolve(path, input, read_link, NULL) == ELOOP ? REFUSED
+											: path,
 				    rows[i][1]);
 	}
 }
@@ -92,8 +92,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(paths_become_normal),
-		cmocka_unit_test(below_goes_by_whole_names),
+		cmocka_unit_test(paths_are_normalized),
+		cmocka_unit_test(below_matches_whole_components),
 		cmocka_unit_test(links_are_followed_as_the_kernel_would),
 	};
 

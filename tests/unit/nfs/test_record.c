@@ -21,7 +21,7 @@ fragments_join_however_the_stream_is_cut(void **state)
 		for (size_t at = 0; at < size; at += piece) {
 			struct iovec input = { stream + at, MIN(piece, size - at) };
 
-			while (record_feed(&reader, &input, 5) == RECORD_WHOLE) {
+			while (record_feed(&reader, &input, 5) == RECORD_COMPLETE) {
 				struct buffer *record = record_take(&reader);
 
 				end = mempcpy(end, record->data, record->size);
@@ -41,7 +41,7 @@ the_limit_covers_all_fragments(void **state)
 		struct words stream;
 		enum record_status status;
 	} rows[] = {
-		{ WORDS(0x80000008, 1, 2), RECORD_WHOLE },
+		{ WORDS(0x80000008, 1, 2), RECORD_COMPLETE },
 		{ WORDS(0x80000008, 1), RECORD_PARTIAL },
 		{ WORDS(0x80000009), RECORD_TOO_LARGE },
 		{ WORDS(0xffffffff), RECORD_TOO_LARGE },
@@ -62,7 +62,7 @@ the_limit_covers_all_fragments(void **state)
 }
 
 static void
-data_can_land_in_place(void **state)
+data_can_be_read_in_place(void **state)
 {
 	struct record_reader reader = { 0 };
 	char mark[RECORD_MARK_SIZE];
@@ -76,7 +76,7 @@ data_can_land_in_place(void **state)
 	assert_int_equal(record_gap(&reader).iov_len, 4);
 	memset(record_gap(&reader).iov_base, 'x', 4);
 	assert_int_equal(record_fill(&reader, 7), 3);
-	assert_int_equal(record_feed(&reader, &input, 4), RECORD_WHOLE);
+	assert_int_equal(record_feed(&reader, &input, 4), RECORD_COMPLETE);
 	assert_memory_equal(reader.record->data, "xxxx", 4);
 	record_reader_clear(&reader);
 }
@@ -87,7 +87,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(fragments_join_however_the_stream_is_cut),
 		cmocka_unit_test(the_limit_covers_all_fragments),
-		cmocka_unit_test(data_can_land_in_place),
+		cmocka_unit_test(data_can_be_read_in_place),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

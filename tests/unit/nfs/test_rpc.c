@@ -5,18 +5,19 @@
 #define GETATTR 7, 0, 2, 100003, 3, 1
 
 static void
-calls_get_their_verdict(void **state)
+call_headers_are_parsed_or_rejected(void **state)
 {
 	static const struct {
 		struct words call;
-		enum rpc_verdict verdict;
+		enum rpc_result verdict;
 		uint32_t uid, groups;
 	} rows[] = {
-		{ WORDS(GETATTR, 0, 0, 0, 0), VERDICT_RAN, 0, 0 },
-		{ WORDS(GETATTR, 1, 28, 0, 0, 1000, 100, 2, 5, 6, 0, 0), VERDICT_RAN, 1000, 2 },
-		{ WORDS(GETATTR, 1, 20, 0, 0, 1000, 100, 17, 0, 0), VERDICT_DENIED, 0, 0 },
-		{ WORDS(GETATTR, 6, 0, 0, 0), VERDICT_DENIED, 0, 0 },
-		{ WORDS(7, 0, 3), VERDICT_NOT_RPC_2, 0, 0 },
+		{ WORDS(GETATTR, 0, 0, 0, 0), RPC_RESULT_SUCCESS, 0, 0 },
+		{ WORDS(GETATTR, 1, 28, 0, 0, 1000, 100, 2, 5, 6, 0, 0), RPC_RESULT_SUCCESS, 1000,
+		  2 },
+		{ WORDS(GETATTR, 1, 20, 0, 0, 1000, 100, 17, 0, 0), RPC_RESULT_AUTH_ERROR, 0, 0 },
+		{ WORDS(GETATTR, 6, 0, 0, 0), RPC_RESULT_AUTH_ERROR, 0, 0 },
+		{ WORDS(7, 0, 3), RPC_RESULT_RPC_MISMATCH, 0, 0 },
 	};
 
 	(void)state;
@@ -27,8 +28,8 @@ calls_get_their_verdict(void **state)
 
 		assert_true(rpc_call_parse(record, &header, &caller));
 		assert_int_equal(header.xid, 7);
-		assert_int_equal(header.status.verdict, rows[i].verdict);
-		if (rows[i].verdict == VERDICT_RAN) {
+		assert_int_equal(header.status.result, rows[i].verdict);
+		if (rows[i].verdict == RPC_RESULT_SUCCESS) {
 			assert_int_equal(header.size, record->size);
 			assert_int_equal(header.program, 100003);
 			assert_int_equal(caller.uid, rows[i].uid);
@@ -41,11 +42,11 @@ calls_get_their_verdict(void **state)
 }
 
 static void
-a_memo_never_lends_a_call_another_caller(void **state)
+the_header_cache_never_returns_another_credential(void **state)
 {
 	const struct words call = WORDS(GETATTR, 1, 28, 0, 0, 1000, 100, 2, 5, 6, 0, 0);
 	struct buffer *record = buffer_of(&call);
-	struct rpc_memo memo = { 0 };
+	struct rpc_header_cache cache = { 0 };
 
 	(void)state;
 	for (size_t at = 0; at < 8 * (size_t)record->size; at++) {
@@ -53,19 +54,19 @@ a_memo_never_lends_a_call_another_caller(void **state)
 		struct rpc_header header;
 		bool is_call;
 
-		assert_true(rpc_call_recall(record, &memo));
+		assert_true(rpc_call_parse_cached(record, &cache));
 		record->data[at / 8] = (char)(record->data[at / 8] ^ 1 << at % 8);
 		is_call = rpc_call_parse(record, &header, &caller);
-		assert_int_equal(rpc_call_recall(record, &memo), is_call);
+		assert_int_equal(rpc_call_parse_cached(record, &cache), is_call);
 		if (is_call)
-			assert_memory_equal(&memo.header, &header, sizeof(header));
-		if (is_call && header.status.verdict == VERDICT_RAN)
-			assert_true(credential_equal(&memo.caller, &caller));
+			assert_memory_equal(&cache.header, &header, sizeof(header));
+		if (is_call && header.status.result == RPC_RESULT_SUCCESS)
+			assert_true(credential_equal(&cache.caller, &caller));
 		record->data[at / 8] = (char)(record->data[at / 8] ^ 1 << at % 8);
 	}
-	assert_true(rpc_call_recall(record, &memo));
+	assert_true(rpc_call_parse_cached(record, &cache));
 	record->size--;
-	assert_false(rpc_call_recall(record, &memo));
+	assert_false(rpc_call_parse_cached(record, &cache));
 	buffer_release(record);
 }
 
@@ -76,14 +77,14 @@ replies_are_those_of_rfc_5531(void **state)
 		struct rpc_status status;
 		struct words wire;
 	} rows[] = {
-		{ { VERDICT_RAN, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 0) },
-		{ { VERDICT_NO_PROGRAM, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 1) },
-		{ { VERDICT_NO_VERSION, 3, 4, 0 }, WORDS(7, 1, 0, 0, 0, 2, 3, 4) },
-		{ { VERDICT_NO_PROCEDURE, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 3) },
-		{ { VERDICT_GARBAGE, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 4) },
-		{ { VERDICT_SYSTEM_ERROR, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 5) },
-		{ { VERDICT_NOT_RPC_2, 2, 2, 0 }, WORDS(7, 1, 1, 0, 2, 2) },
-		{ { VERDICT_DENIED, 0, 0, DENIED_TOO_WEAK }, WORDS(7, 1, 1, 1, 5) },
+		{ { RPC_RESULT_SUCCESS, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 0) },
+		{ { RPC_RESULT_PROG_UNAVAIL, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 1) },
+		{ { RPC_RESULT_PROG_MISMATCH, 3, 4, 0 }, WORDS(7, 1, 0, 0, 0, 2, 3, 4) },
+		{ { RPC_RESULT_PROC_UNAVAIL, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 3) },
+		{ { RPC_RESULT_GARBAGE_ARGS, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 4) },
+		{ { RPC_RESULT_SYSTEM_ERR, 0, 0, 0 }, WORDS(7, 1, 0, 0, 0, 5) },
+		{ { RPC_RESULT_RPC_MISMATCH, 2, 2, 0 }, WORDS(7, 1, 1, 0, 2, 2) },
+		{ { RPC_RESULT_AUTH_ERROR, 0, 0, RPC_AUTH_TOOWEAK }, WORDS(7, 1, 1, 1, 5) },
 	};
 
 	(void)state;
@@ -106,8 +107,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(calls_get_their_verdict),
-		cmocka_unit_test(a_memo_never_lends_a_call_another_caller),
+		cmocka_unit_test(call_headers_are_parsed_or_rejected),
+		cmocka_unit_test(the_header_cache_never_returns_another_credential),
 		cmocka_unit_test(replies_are_those_of_rfc_5531),
 	};
 

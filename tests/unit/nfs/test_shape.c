@@ -80,7 +80,7 @@ check_results(unsigned id, union proc_results results)
 		assert_exact(procs[id].failed_shape, size);
 	else
 		assert_exact(procs[id].ok_shape,
-			     size + (proc_lists(&procs[id]) ? LISTING_END_SIZE : 0));
+			     size + (proc_is_readdir(&procs[id]) ? LISTING_END_SIZE : 0));
 }
 
 /* clang-format off */

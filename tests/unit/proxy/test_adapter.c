@@ -57,7 +57,7 @@ deliver(const struct call *call, uint32_t xid, struct adapter_ticket *ticket)
 	size = read(peer, wire, sizeof(wire));
 	assert_true(size > 0);
 	assert_int_equal(record_feed(&reader, &(struct iovec){ wire, (size_t)size }, sizeof(wire)),
-			 RECORD_WHOLE);
+			 RECORD_COMPLETE);
 	record = record_take(&reader);
 	assert_true(rpc_call_parse(record, &header, &arrived.caller));
 	assert_int_equal(header.xid, xid);

@@ -168,7 +168,7 @@ take_calls(void)
 				      : read(pair[1], bytes, sizeof(bytes));
 	struct iovec input = { bytes, size > 0 ? (size_t)size : 0 };
 
-	while (record_feed(&reader, &input, sizeof(bytes)) == RECORD_WHOLE)
+	while (record_feed(&reader, &input, sizeof(bytes)) == RECORD_COMPLETE)
 		take_call(record_take(&reader));
 	return size != 0;
 }

@@ -120,7 +120,7 @@ add_reply(uint32_t skip, uint32_t size, bool lasting)
 
 	for (size_t i = 0; i < size; i++)
 		data[i] = (char)((total + i) % 251 + 1);
-	record->lasting = lasting;
+	record->immutable = lasting;
 	memcpy(mempcpy(expected + total, head, sizeof(head)), data, size);
 	total += sizeof(head) + padded;
 	assert_int_equal(mem_budget_admit(encoded.charge, 1), ADMIT_NOW);

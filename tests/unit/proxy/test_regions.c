@@ -31,7 +31,7 @@ tear_down(void **state)
 static struct locus
 at(const char *path)
 {
-	return (struct locus){ lineage_of_path(path), 0 };
+	return (struct locus){ path_digest_of_path(path), 0 };
 }
 
 /* The nodes that are charged nothing, a bit each. */
