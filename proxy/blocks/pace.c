@@ -9,17 +9,16 @@
 static bool
 is_idle(const struct link *link)
 {
-	return link->gauges[LANE_READ].outstanding == 0;
+	return link->gauges[IO_CLASS_READ].outstanding == 0;
 }
 
 static bool
 has_room(const struct link *link, int64_t queue)
 {
-	const struct link_gauge *gauge = &link->gauges[LANE_READ];
+	const struct link_gauge *gauge = &link->gauges[IO_CLASS_READ];
 
 	return is_idle(link) ||
-	       (double)gauge->outstanding <
-		       gauge->rate * clock_seconds(2 * link->least_round_trip + queue);
+	       (double)gauge->outstanding < gauge->rate * clock_seconds(2 * link->min_rtt + queue);
 }
 
 bool
@@ -30,7 +29,7 @@ pace_allows(const struct linkset *links, enum request_purpose request_purpose, b
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		const struct link *link = links->links[i];
 
-		if (link->use != USE_FREELY)
+		if (link->use != LINK_USE_NORMAL)
 			continue;
 		usable++;
 		idle += is_idle(link);

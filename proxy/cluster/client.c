@@ -281,7 +281,7 @@ learn_from_error(const struct line *line, const redisReply *reply)
 					     "MASTERDOWN",  "READONLY", NULL };
 	static const char *const forbidden[] = { "NOPERM", "MISCONF", "NOREPLICAS", NULL };
 	struct engine *engine = line->client->engine;
-	struct reason reason;
+	struct errmsg reason;
 
 	engine->errors++;
 	if (reply_is_error(reply, "OOM")) {
@@ -289,10 +289,10 @@ learn_from_error(const struct line *line, const redisReply *reply)
 	} else if (is_one_of(reply, unfit)) {
 		engine->map_is_stale = true;
 		nodes_blame(engine, line->node, line->era, TROUBLE_UNFIT,
-			    reason_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
+			    errmsg_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
 	} else if (is_one_of(reply, forbidden) || strstr(reply->str, "unknown command") != NULL) {
 		pthread_mutex_lock(&engine->lock);
-		reason_set(&engine->complaint, "%s", ESCAPED(reply->str));
+		errmsg_set(&engine->complaint, "%s", ESCAPED(reply->str));
 		engine->complained_at = clock_now();
 		pthread_mutex_unlock(&engine->lock);
 	}

@@ -19,21 +19,21 @@
 
 /* Returns -1 with the reason. Whoever runs the daemon can read its memory anyway. */
 static int
-open_file(const char *setting, const char *path, bool private, struct reason *failure)
+open_file(const char *setting, const char *path, bool private, struct errmsg *failure)
 {
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		reason_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
+		errmsg_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
 			   ERROR_TEXT(errno));
 	else if (!S_ISREG(status.st_mode))
-		reason_set(failure, "%s: %s is not a regular file", setting, ESCAPED(path));
+		errmsg_set(failure, "%s: %s is not a regular file", setting, ESCAPED(path));
 	else if (private && status.st_uid != 0 && status.st_uid != geteuid())
-		reason_set(failure, "%s: %s belongs to uid %u; \"chown root\" it", setting,
+		errmsg_set(failure, "%s: %s belongs to uid %u; \"chown root\" it", setting,
 			   ESCAPED(path), status.st_uid);
 	else if (private && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-		reason_set(failure,
+		errmsg_set(failure,
 			   "%s: %s is open to others than root (mode %03o); \"chmod 600\" it",
 			   setting, ESCAPED(path), status.st_mode & ACCESSPERMS);
 	else
@@ -45,7 +45,7 @@ open_file(const char *setting, const char *path, bool private, struct reason *fa
 
 /* Returns the text for forget(), however an editor saved it, or NULL with the reason. */
 static char *
-read_text(const char *setting, const char *path, bool private, struct reason *failure)
+read_text(const char *setting, const char *path, bool private, struct errmsg *failure)
 {
 	int fd = open_file(setting, path, private, failure);
 	struct report report = { .file = path };
@@ -55,13 +55,13 @@ read_text(const char *setting, const char *path, bool private, struct reason *fa
 	if (fd < 0)
 		return NULL;
 	if ((size = read(fd, bytes, sizeof(bytes))) < 0)
-		reason_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
+		errmsg_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
 			   ERROR_TEXT(errno));
 	else if (size == sizeof(bytes))
-		reason_set(failure, "%s: %s is too large to be the right file", setting,
+		errmsg_set(failure, "%s: %s is too large to be the right file", setting,
 			   ESCAPED(path));
 	else if ((text = source_decode(&report, bytes, (size_t)size)) == NULL)
-		reason_set(failure, "%s: %s is not text", setting, ESCAPED(path));
+		errmsg_set(failure, "%s: %s is not text", setting, ESCAPED(path));
 	free(report_finish(&report));
 	explicit_bzero(bytes, sizeof(bytes));
 	close(fd);
@@ -95,7 +95,7 @@ parse_secret(struct secret *secret, const char *text)
 }
 
 static bool
-load_secret(struct secret *secret, const char *path, struct reason *failure)
+load_secret(struct secret *secret, const char *path, struct errmsg *failure)
 {
 	char *text = read_text("key_file", path, true, failure);
 	bool parsed;
@@ -103,7 +103,7 @@ load_secret(struct secret *secret, const char *path, struct reason *failure)
 	if (text == NULL)
 		return false;
 	if (!(parsed = parse_secret(secret, text)))
-		reason_set(failure,
+		errmsg_set(failure,
 			   "key_file: %s must hold 64 hex digits and nothing else, as \"openssl "
 			   "rand -hex 32\" prints them",
 			   ESCAPED(path));
@@ -112,7 +112,7 @@ load_secret(struct secret *secret, const char *path, struct reason *failure)
 }
 
 static bool
-load_password(char password[KEYS_PASSWORD_SIZE], const char *path, struct reason *failure)
+load_password(char password[KEYS_PASSWORD_SIZE], const char *path, struct errmsg *failure)
 {
 	char *text = read_text("password_file", path, false, failure);
 	const char *start, *fault = NULL;
@@ -130,7 +130,7 @@ load_password(char password[KEYS_PASSWORD_SIZE], const char *path, struct reason
 	else if (length >= KEYS_PASSWORD_SIZE)
 		fault = "has a line of more than 512 bytes";
 	if (fault != NULL)
-		reason_set(failure, "password_file: %s %s; it must hold the password alone",
+		errmsg_set(failure, "password_file: %s %s; it must hold the password alone",
 			   ESCAPED(path), fault);
 	else
 		memcpy(password, start, length);
@@ -140,7 +140,7 @@ load_password(char password[KEYS_PASSWORD_SIZE], const char *path, struct reason
 
 bool
 cluster_keys_load(struct cluster_keys *keys, const struct config_cluster *config,
-		  struct reason *failure)
+		  struct errmsg *failure)
 {
 	struct tls_files files = { config->tls_ca, config->tls_cert, config->tls_key };
 

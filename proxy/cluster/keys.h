@@ -18,7 +18,7 @@ struct cluster_keys {
 
 /* On failure it holds nothing. */
 bool cluster_keys_load(struct cluster_keys *keys, const struct config_cluster *config,
-		       struct reason *failure);
+		       struct errmsg *failure);
 void cluster_keys_clear(struct cluster_keys *keys);
 
 #endif

@@ -69,7 +69,7 @@ exclude(struct engine_node *node, enum trouble trouble, const char *reason)
 	if (atomic_exchange(&node->in_use, false))
 		node->era++;
 	node->trouble = trouble;
-	reason_set(&node->reason, "%s", reason);
+	errmsg_set(&node->reason, "%s", reason);
 }
 
 void

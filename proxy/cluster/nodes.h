@@ -24,7 +24,7 @@ struct engine_node {
 	struct config_endpoint endpoint;
 	union address address;
 	enum trouble trouble;
-	struct reason reason;
+	struct errmsg reason;
 	int64_t wanted_at; /* by a redirect, or 0 */
 	int64_t admitted_at, held_until, penalty;
 };
@@ -39,7 +39,7 @@ struct engine {
 	pthread_mutex_t lock;
 	struct engine_node *nodes[ENGINE_MAX_NODES];
 	_Atomic unsigned node_count;
-	struct reason complaint; /* the last refusal of a command that its admin must hear of */
+	struct errmsg complaint; /* the last refusal of a command that its admin must hear of */
 	int64_t complained_at;
 
 	_Atomic(struct engine_node *) owners[SLOT_COUNT];
@@ -66,7 +66,7 @@ struct node_state {
 	struct config_endpoint endpoint;
 	union address address;
 	enum trouble trouble;
-	struct reason reason;
+	struct errmsg reason;
 	int64_t wanted_at, held_until;
 	unsigned era;
 };

@@ -36,7 +36,7 @@ give_up(struct sentry *sentry, enum trouble trouble, const char *reason)
 {
 	sentry->spent = true;
 	sentry->answers = false;
-	sentry->resolver.due = MIN(sentry->resolver.due, clock_now() + RESOLVE_AFTER_FAILURE);
+	sentry->resolver.due_at = MIN(sentry->resolver.due_at, clock_now() + RESOLVE_AFTER_FAILURE);
 	if (++sentry->attempts < sentry->address_count && !sentry->node->in_use) {
 		sentry->probed_at = 0;
 		announce(sentry);
@@ -75,7 +75,7 @@ ask(struct sentry *sentry, struct wire_order *order, const char *command, const 
 static bool
 accept_reply(struct sentry *sentry, struct wire_order *order, const redisReply *reply)
 {
-	struct reason reason;
+	struct errmsg reason;
 
 	wire_order_clear(order);
 	if (reply == NULL || sentry->spent)
@@ -83,7 +83,7 @@ accept_reply(struct sentry *sentry, struct wire_order *order, const redisReply *
 	if (reply->type != REDIS_REPLY_ERROR)
 		return true;
 	give_up(sentry, reply_is_error(reply, "NOPERM") ? TROUBLE_LOGIN : TROUBLE_UNFIT,
-		reason_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
+		errmsg_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
 	return false;
 }
 
@@ -249,9 +249,9 @@ sentry_tick(struct sentry *sentry, int64_t now)
 		resolver_tick(&sentry->resolver, now);
 	if (sentry->address_count == 0) {
 		/* The resolver's thread does not touch `failure`. */
-		if (sentry->resolver.failure.text[0] != '\0')
+		if (sentry->resolver.errmsg.text[0] != '\0')
 			nodes_exclude(sentry->home->engine, sentry->node, TROUBLE_DOWN,
-				      sentry->resolver.failure.text);
+				      sentry->resolver.errmsg.text);
 		return;
 	}
 	if (sentry->probe.bytes != NULL || !is_due(sentry, now))
@@ -309,7 +309,7 @@ sentry_new(struct sentry_base *home, struct engine_node *node,
 		sentry->address_count = 1;
 	else
 		sentry->resolver = (struct resolver){ .host = sentry->endpoint.host,
-						      .jobs = home->dns,
+						      .workqueue = home->dns,
 						      .resolved = on_resolved };
 	return sentry;
 }

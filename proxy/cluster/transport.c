@@ -22,9 +22,9 @@ lose(struct transport *transport, int error)
 	if (transport->failure.text[0] != '\0')
 		return -1;
 	if (error == 0 || error == ECONNRESET || error == EPIPE)
-		reason_set(&transport->failure, "it closed the connection%s", advice);
+		errmsg_set(&transport->failure, "it closed the connection%s", advice);
 	else
-		reason_set(&transport->failure, "%s: %s",
+		errmsg_set(&transport->failure, "%s: %s",
 			   transport->heard ? "connection lost" : "cannot connect",
 			   ERROR_TEXT(error));
 	return -1;
@@ -80,21 +80,21 @@ refuse(struct transport *transport)
 	bool alerted = ERR_GET_REASON(ERR_peek_error()) > SSL_AD_REASON_OFFSET && !transport->heard;
 	bool misnamed = verdict == X509_V_ERR_HOSTNAME_MISMATCH ||
 			verdict == X509_V_ERR_IP_ADDRESS_MISMATCH;
-	const char *cause = tls_take_error();
+	const char *cause = tls_context_take_error();
 
 	if (transport->failure.text[0] != '\0' && !alerted)
 		return -1;
 	transport->untrusted = verdict != X509_V_OK || alerted;
 	if (verdict != X509_V_OK)
-		reason_set(&transport->failure,
+		errmsg_set(&transport->failure,
 			   "its certificate is refused: %s; check %s in [cluster]",
 			   X509_verify_cert_error_string(verdict),
 			   misnamed ? "tls_name" : "tls_ca");
 	else if (alerted)
-		reason_set(&transport->failure,
+		errmsg_set(&transport->failure,
 			   "it refuses this host's TLS (%s); check tls_cert in [cluster]", cause);
 	else
-		reason_set(&transport->failure, "TLS has failed: %s%s", cause,
+		errmsg_set(&transport->failure, "TLS has failed: %s%s", cause,
 			   transport->heard ? "" : "; check \"tls\" in [cluster]");
 	return -1;
 }

@@ -15,7 +15,7 @@ struct transport {
 	bool wants_write; /* the last call is to be made again once the socket has room */
 
 	/* Once a call has returned -1. */
-	struct reason failure;
+	struct errmsg failure;
 	bool untrusted; /* one side has refused the other's certificate */
 };
 

@@ -88,7 +88,7 @@ static void
 fail(struct wire *wire, enum trouble trouble, const char *reason)
 {
 	if (reason != NULL)
-		reason_set(&wire->transport.failure, "%s", reason);
+		errmsg_set(&wire->transport.failure, "%s", reason);
 	shut(wire);
 	wire->failed(wire->context, wire->transport.untrusted ? TROUBLE_TLS : trouble,
 		     wire->transport.failure.text, !wire_is_idle(wire));
@@ -293,19 +293,19 @@ time_out(struct wire *wire, bool silent)
 {
 	double seconds = clock_seconds(wire->terms->timeout);
 	bool connected = transport_is_connected(&wire->transport);
-	struct reason reason;
+	struct errmsg reason;
 
 	if (!connected)
-		reason_set(&reason, "cannot connect within %g s", seconds);
+		errmsg_set(&reason, "cannot connect within %g s", seconds);
 	else if (!silent)
-		reason_set(&reason, "no whole reply within %g s", 2 * seconds);
+		errmsg_set(&reason, "no whole reply within %g s", 2 * seconds);
 	else if (wire->transport.ssl != NULL && !wire->transport.heard)
-		reason_set(
+		errmsg_set(
 			&reason,
 			"no reply under TLS within %g s; check its load, and \"tls\" in [cluster]",
 			seconds);
 	else
-		reason_set(&reason, "no reply within %g s", seconds);
+		errmsg_set(&reason, "no reply within %g s", seconds);
 	fail(wire, connected ? TROUBLE_SLOW : TROUBLE_DOWN, reason.text);
 }
 

@@ -286,7 +286,7 @@ listen_on(struct control_server *server)
 {
 	struct sockaddr_un folder = server->address;
 
-	if (!make_folder(dirname(folder.sun_path), 0755))
+	if (!fs_make_dir(dirname(folder.sun_path), 0755))
 		return false;
 	remove_if_stale(&server->address);
 	server->fd = unix_socket();

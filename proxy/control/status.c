@@ -55,30 +55,31 @@ address_text(const union address *address)
 
 /* One that has left the conf file still serves while no other link is up. */
 static bool
-is_drained(const struct watch *watch)
+is_drained(const struct monitored_link *watch)
 {
-	return watch->duty == DUTY_DRAINED ||
-	       (watch->duty == DUTY_LEAVING &&
-		(watch->most_use == USE_OWED || watch->monitor->export->links.up_since != 0));
+	return watch->admin_state == LINK_ADMIN_DRAINED ||
+	       (watch->admin_state == LINK_ADMIN_LEAVING &&
+		(watch->max_use == LINK_USE_COMMIT_ONLY ||
+		 watch->monitor->export->links.up_since != 0));
 }
 
 static const char *
-reason_of(const struct watch *watch, struct reason *room)
+reason_of(const struct monitored_link *watch, struct errmsg *room)
 {
-	if (watch->duty == DUTY_LEAVING)
+	if (watch->admin_state == LINK_ADMIN_LEAVING)
 		return "it has left the conf file";
-	if (watch->duty == DUTY_DRAINED && watch->link->in_flight > 0)
+	if (watch->admin_state == LINK_ADMIN_DRAINED && watch->link->in_flight > 0)
 		return "its last calls are in flight";
-	return watch_reason(watch, room);
+	return monitor_link_reason(watch, room);
 }
 
 static json_t *
-describe_link(const struct watch *watch, int64_t now)
+describe_link(const struct monitored_link *watch, int64_t now)
 {
-	const struct member *member = watch->member;
+	const struct link_entry *member = watch->entry;
 	const struct link *link = watch->link;
 	const union address *local = &member->endpoints.local;
-	int64_t round_trip_us = watch->prober.round_trip / MICROSECOND;
+	int64_t round_trip_us = watch->prober.rtt / MICROSECOND;
 	json_t *json = must(json_object());
 
 	set(json, "server", address_text(&member->endpoints.server));
@@ -87,8 +88,9 @@ describe_link(const struct watch *watch, int64_t now)
 	set(json, "host", member->server->host != NULL ? text(member->server->host) : json_null());
 	set_count(json, "node", member->node);
 	set(json, "state",
-	    json_string(is_drained(watch) ? "drained" : link_state_name(watch_state(watch))));
-	set(json, "reason", text(reason_of(watch, &(struct reason){ 0 })));
+	    json_string(is_drained(watch) ? "drained"
+					  : health_state_name(monitor_link_state(watch))));
+	set(json, "reason", text(reason_of(watch, &(struct errmsg){ 0 })));
 	set_count(json, "since_s", (uint64_t)((now - watch->health.since) / SECOND));
 	set(json, "rtt_ms",
 	    round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
@@ -110,17 +112,17 @@ describe_barren_host(const struct hostname *host, int64_t since, int64_t now)
 {
 	const struct resolver *resolver = &host->resolver;
 	struct link link = { 0 };
-	struct watch watch = { .member = &(struct member){ .server = host->server },
-			       .link = &link };
+	struct monitored_link watch = { .entry = &(struct link_entry){ .server = host->server },
+					.link = &link };
 	json_t *json;
 
 	watch.health.since = since;
-	if (resolver->has_worked)
-		reason_set(&watch.health.reason, "%s has no address that can be used",
+	if (resolver->has_resolved)
+		errmsg_set(&watch.health.reason, "%s has no address that can be used",
 			   resolver->host);
 	else
-		reason_set(&watch.health.reason, "%s",
-			   resolver->due == 0 ? "resolving" : resolver->failure.text);
+		errmsg_set(&watch.health.reason, "%s",
+			   resolver->due_at == 0 ? "resolving" : resolver->errmsg.text);
 	json = describe_link(&watch, now);
 	set(json, "server", text(resolver->host));
 	return json;
@@ -231,14 +233,14 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 	enum grade grade;
 	size_t up = 0, drained = 0;
 
-	for (unsigned i = 0; i < monitor->roster.count; i++) {
-		if (monitor->roster.members[i].server == NULL)
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		if (monitor->table.entries[i].server == NULL)
 			continue;
-		json_array_append_new(links, describe_link(monitor->watches[i], now));
-		if (is_drained(monitor->watches[i]))
+		json_array_append_new(links, describe_link(monitor->mlinks[i], now));
+		if (is_drained(monitor->mlinks[i]))
 			drained++;
 		else
-			up += watch_state(monitor->watches[i]) == LINK_UP;
+			up += monitor_link_state(monitor->mlinks[i]) == LINK_UP;
 	}
 	LIST_FOREACH(host, &monitor->hostnames.list, entry)
 		if (host->server != NULL && !host->has_links)
@@ -266,12 +268,12 @@ is_all_drained(const struct monitor *monitor)
 {
 	bool any = false;
 
-	for (unsigned i = 0; i < monitor->roster.count; i++) {
-		if (monitor->roster.members[i].server == NULL)
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		if (monitor->table.entries[i].server == NULL)
 			continue;
-		if (monitor->watches[i]->duty == DUTY_FULL)
+		if (monitor->mlinks[i]->admin_state == LINK_ADMIN_ENABLED)
 			return false;
-		any |= monitor->watches[i]->duty == DUTY_DRAINED;
+		any |= monitor->mlinks[i]->admin_state == LINK_ADMIN_DRAINED;
 	}
 	return any;
 }

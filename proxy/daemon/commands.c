@@ -79,15 +79,16 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct monitor *monitor = daemon->monitors[i];
 
-		for (unsigned index = 0; index < monitor->roster.count; index++) {
-			const struct member *member = &monitor->roster.members[index];
+		for (unsigned index = 0; index < monitor->table.count; index++) {
+			const struct link_entry *link_entry = &monitor->table.entries[index];
 
-			if (!config_servers_name(server, 1, member->server,
-						 &member->endpoints.server))
+			if (!config_servers_name(server, 1, link_entry->server,
+						 &link_entry->endpoints.server))
 				continue;
 			found = true;
-			server_set_add(addresses, &(struct config_server){
-							  .address = member->endpoints.server });
+			server_set_add(
+				addresses,
+				&(struct config_server){ .address = link_entry->endpoints.server });
 		}
 	}
 	return found;
@@ -97,7 +98,7 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 static void
 declare_dead(struct daemon *daemon, struct visitor *conn, const char *name)
 {
-	struct config_server server = server_of_text(name);
+	struct config_server server = server_set_parse_server(name);
 	struct server_set addresses = { 0 };
 	bool known = find_addresses(daemon, &server, &addresses);
 	size_t ended = 0;

@@ -245,13 +245,13 @@ map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s.%s", daemon->service.config->control, suffix);
-	return keepsake_map(path, size);
+	return shm_file_map(path, size);
 }
 
 static void
 open_journal(struct daemon *daemon)
 {
-	uint64_t boot = keepsake_boot();
+	uint64_t boot = shm_file_boot_id();
 
 	daemon->journal_memory = map_run_file(daemon, "journal", journal_size());
 	daemon->journal = journal_open(daemon->journal_memory, boot, clock_now());
@@ -270,7 +270,7 @@ close_journal(struct daemon *daemon)
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
 		no_fences &= pipeline_has_no_fences(&daemon->pipelines[i]);
 	journal_close(daemon->journal, no_fences);
-	keepsake_unmap(daemon->journal_memory, journal_size());
+	shm_file_unmap(daemon->journal_memory, journal_size());
 }
 
 void
@@ -316,7 +316,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	daemon->drains = drain_open(daemon);
 	daemon->reloader = reload_new(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
-		keyring_hand_over(keyring, i, &service->exports[i].links.tls);
+		keyring_move_context(keyring, i, &service->exports[i].links.tls);
 		daemon_start_export(daemon, i);
 	}
 	daemon->workers =
@@ -375,9 +375,9 @@ free_daemon(struct daemon *daemon)
 	}
 	if (daemon->write_state_memory != NULL) {
 		write_state_close(&daemon->write_state);
-		keepsake_unmap(daemon->write_state_memory, write_state_size());
+		shm_file_unmap(daemon->write_state_memory, write_state_size());
 		history_close(daemon->history);
-		keepsake_unmap(daemon->history_memory, history_size(HISTORY_SETS));
+		shm_file_unmap(daemon->history_memory, history_size(HISTORY_SETS));
 	}
 	if (daemon->drains != NULL)
 		drain_free(daemon->drains);

@@ -25,7 +25,7 @@ struct drain_command {
 struct drain_state {
 	struct daemon *daemon;
 	struct server_set servers;
-	struct saver *saver;
+	struct state_file *saver;
 	LIST_HEAD(, drain_command) commands;
 	bool needs_pruning; /* some may have left the conf file */
 };
@@ -49,7 +49,7 @@ drain_open(struct daemon *daemon)
 void
 drain_free(struct drain_state *drains)
 {
-	saver_close(drains->saver);
+	state_file_close(drains->saver);
 	server_set_clear(&drains->servers);
 	free(drains);
 }
@@ -61,10 +61,10 @@ drain_server_set(const struct drain_state *drains)
 }
 
 static bool
-link_matches(const struct watch *watch, const struct config_server *server)
+link_matches(const struct monitored_link *monitored_link, const struct config_server *server)
 {
-	return config_servers_name(server, 1, watch->member->server,
-				   &watch->member->endpoints.server);
+	return config_servers_name(server, 1, monitored_link->entry->server,
+				   &monitored_link->entry->endpoints.server);
 }
 
 /* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
@@ -72,18 +72,19 @@ static void
 add_link_usage(const struct daemon *daemon, size_t export, unsigned index, struct link_usage *usage)
 {
 	const struct monitor *monitor = daemon->monitors[export];
-	const struct watch *watch = monitor->watches[index];
+	const struct monitored_link *monitored_link = monitor->mlinks[index];
 
-	usage->calls += watch->link->in_flight;
-	usage->locks += locks_held_on(daemon->locks, watch);
-	for (unsigned i = 0; i < monitor->roster.count; i++) {
-		const struct watch *other = monitor->watches[i];
+	usage->calls += monitored_link->link->in_flight;
+	usage->locks += locks_held_on(daemon->locks, monitored_link);
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		const struct monitored_link *other = monitor->mlinks[i];
 
-		if (other->member->node == watch->member->node && other->link->use == USE_FREELY)
+		if (other->entry->node == monitored_link->entry->node &&
+		    other->link->use == LINK_USE_NORMAL)
 			return;
 	}
-	usage->files +=
-		unstable_flush_node(daemon->pipelines[export].unstable, watch->member->node);
+	usage->files += unstable_flush_node(daemon->pipelines[export].unstable,
+					    monitored_link->entry->node);
 }
 
 static struct link_usage
@@ -92,8 +93,8 @@ server_usage(const struct daemon *daemon, const struct config_server *server)
 	struct link_usage usage = { 0 };
 
 	for (size_t i = 0; i < daemon->config->export_count; i++)
-		for (unsigned index = 0; index < daemon->monitors[i]->roster.count; index++)
-			if (link_matches(daemon->monitors[i]->watches[index], server))
+		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++)
+			if (link_matches(daemon->monitors[i]->mlinks[index], server))
 				add_link_usage(daemon, i, index, &usage);
 	return usage;
 }
@@ -142,7 +143,7 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 		visitor_refuse(command->conn, "nfsplusd is stopping");
 	} else if (!command->is_resume && !server_set_has(&drains->servers, &command->server)) {
 		visitor_refuse(command->conn, "it has been resumed, or has left the conf file");
-	} else if (saver_settled(drains->saver, command->save_id, &error) &&
+	} else if (state_file_save_done(drains->saver, command->save_id, &error) &&
 		   (command->is_resume || is_drained(drains->daemon, command))) {
 		visitor_reply(command->conn,
 			      must(json_pack("{s:{s:s*}}", "result", "unsaved",
@@ -154,7 +155,8 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 }
 
 static bool
-is_needed(const struct daemon *daemon, size_t export, const struct watch *watch, int64_t now)
+is_needed(const struct daemon *daemon, size_t export, const struct monitored_link *monitored_link,
+	  int64_t now)
 {
 	const struct monitor *monitor = daemon->monitors[export];
 
@@ -162,16 +164,18 @@ is_needed(const struct daemon *daemon, size_t export, const struct watch *watch,
 		return now - monitor->busy_at < RETIRED_IDLE_TIMEOUT ||
 		       daemon->service.budget.used_by_export[export] > 0 ||
 		       tasks_work_in(daemon->tasks, export);
-	return monitor->export->links.up_since == 0 && watch->most_use > USE_OWED;
+	return monitor->export->links.up_since == 0 &&
+	       monitored_link->max_use > LINK_USE_COMMIT_ONLY;
 }
 
 static bool
 can_remove_link(const struct daemon *daemon, size_t export, unsigned index, int64_t now)
 {
-	const struct watch *watch = daemon->monitors[export]->watches[index];
+	const struct monitored_link *monitored_link = daemon->monitors[export]->mlinks[index];
 	struct link_usage usage = { 0 };
 
-	if (watch->duty != DUTY_LEAVING || is_needed(daemon, export, watch, now))
+	if (monitored_link->admin_state != LINK_ADMIN_LEAVING ||
+	    is_needed(daemon, export, monitored_link, now))
 		return false;
 	add_link_usage(daemon, export, index, &usage);
 	return is_unused(usage);
@@ -182,12 +186,12 @@ remove_unused_links(struct daemon *daemon, size_t export, int64_t now)
 {
 	struct monitor *monitor = daemon->monitors[export];
 
-	for (unsigned index = 0; index < monitor->roster.count; index++) {
+	for (unsigned index = 0; index < monitor->table.count; index++) {
 		if (!can_remove_link(daemon, export, index, now))
 			continue;
 		worker_pool_pause(daemon->workers);
 		if (can_remove_link(daemon, export, index, now))
-			roster_vacate(&monitor->roster, index, now);
+			link_table_remove(&monitor->table, index, now);
 		worker_pool_resume(daemon->workers);
 	}
 }
@@ -213,9 +217,9 @@ is_in_use(const struct daemon *daemon, const struct config_server *server)
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct monitor *monitor = daemon->monitors[i];
 
-		for (unsigned index = 0; index < monitor->roster.count; index++)
-			if (!monitor->roster.members[index].leaving &&
-			    link_matches(monitor->watches[index], server))
+		for (unsigned index = 0; index < monitor->table.count; index++)
+			if (!monitor->table.entries[index].leaving &&
+			    link_matches(monitor->mlinks[index], server))
 				return true;
 	}
 	return false;
@@ -229,14 +233,15 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 		const struct monitor *monitor = daemon->monitors[i];
 		bool uses_server = false, has_other_link = false;
 
-		for (unsigned index = 0; index < monitor->roster.count; index++) {
-			const struct watch *watch = monitor->watches[index];
+		for (unsigned index = 0; index < monitor->table.count; index++) {
+			const struct monitored_link *monitored_link = monitor->mlinks[index];
 
-			if (watch->member->server == NULL || watch->most_use == USE_OWED)
+			if (monitored_link->entry->server == NULL ||
+			    monitored_link->max_use == LINK_USE_COMMIT_ONLY)
 				continue;
-			uses_server |= link_matches(watch, server);
-			has_other_link |=
-				!link_matches(watch, server) && watch->health.state == LINK_UP;
+			uses_server |= link_matches(monitored_link, server);
+			has_other_link |= !link_matches(monitored_link, server) &&
+					  monitored_link->health.state == LINK_UP;
 		}
 		if (uses_server && !has_other_link && !daemon->config->exports[i].retired)
 			return daemon->config->exports[i].name;
@@ -252,11 +257,11 @@ start_command(struct drain_state *drains, struct visitor *conn, struct config_se
 	struct drain_command *command = NEW(struct drain_command);
 
 	for (size_t i = 0; i < drains->daemon->config->export_count; i++)
-		monitor_assign_duties(drains->daemon->monitors[i]);
+		monitor_update_admin_states(drains->daemon->monitors[i]);
 	*command = (struct drain_command){ .conn = conn,
 					   .server = server,
 					   .is_resume = is_resume,
-					   .save_id = saver_save(drains->saver) };
+					   .save_id = state_file_save(drains->saver) };
 	LIST_INSERT_HEAD(&drains->commands, command, entry);
 	visitor_keep(conn, free_command, command);
 }
@@ -272,7 +277,7 @@ refuse(struct visitor *conn, struct config_server *server, json_t *errmsg)
 void
 drain_server(struct drain_state *drains, struct visitor *conn, const char *name)
 {
-	struct config_server server = server_of_text(name);
+	struct config_server server = server_set_parse_server(name);
 	const char *dependent = find_dependent_export(drains->daemon, &server);
 
 	if (!is_in_use(drains->daemon, &server)) {
@@ -296,9 +301,9 @@ is_drained_under_other_name(const struct drain_state *drains, const struct confi
 	const struct daemon *daemon = drains->daemon;
 
 	for (size_t i = 0; i < daemon->config->export_count; i++)
-		for (unsigned index = 0; index < daemon->monitors[i]->roster.count; index++)
-			if (daemon->monitors[i]->watches[index]->duty == DUTY_DRAINED &&
-			    link_matches(daemon->monitors[i]->watches[index], server))
+		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++)
+			if (daemon->monitors[i]->mlinks[index]->admin_state == LINK_ADMIN_DRAINED &&
+			    link_matches(daemon->monitors[i]->mlinks[index], server))
 				return !server_set_has(&drains->servers, server);
 	return false;
 }
@@ -306,7 +311,7 @@ is_drained_under_other_name(const struct drain_state *drains, const struct confi
 void
 drain_resume_server(struct drain_state *drains, struct visitor *conn, const char *name)
 {
-	struct config_server server = server_of_text(name);
+	struct config_server server = server_set_parse_server(name);
 
 	if (!server_set_has(&drains->servers, &server) && !is_in_use(drains->daemon, &server)) {
 		refuse(conn, &server, json_string(UNKNOWN_SERVER_MESSAGE));
@@ -327,12 +332,14 @@ drain_addresses_of(struct drain_state *drains, struct config_server host)
 	const struct daemon *daemon = drains->daemon;
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
-		for (unsigned index = 0; index < daemon->monitors[i]->roster.count; index++) {
-			const struct watch *watch = daemon->monitors[i]->watches[index];
-			struct config_server address = { .address =
-								 watch->member->endpoints.server };
+		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++) {
+			const struct monitored_link *monitored_link =
+				daemon->monitors[i]->mlinks[index];
+			struct config_server address = {
+				.address = monitored_link->entry->endpoints.server
+			};
 
-			if (link_matches(watch, &host))
+			if (link_matches(monitored_link, &host))
 				server_set_add(&drains->servers, &address);
 		}
 	}
@@ -348,7 +355,7 @@ drain_carry_over(struct drain_state *drains, const struct config *next)
 		    !is_listed(next, &drains->servers.servers[i]))
 			drain_addresses_of(drains, drains->servers.servers[i]);
 	if (drains->servers.count > count)
-		saver_save(drains->saver);
+		state_file_save(drains->saver);
 	drains->needs_pruning = true;
 }
 
@@ -373,7 +380,7 @@ prune_servers(struct drain_state *drains)
 	if (drains->servers.count < before) {
 		log_info("drained servers that have left the conf file, and are forgotten: %zu",
 			 before - drains->servers.count);
-		saver_save(drains->saver);
+		state_file_save(drains->saver);
 	}
 	drains->needs_pruning = false;
 }

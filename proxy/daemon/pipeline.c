@@ -33,7 +33,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	 * With no record of what the last run had sent, there is no node to ask. An export that has
 	 * no identity yet has never been sent anything.
 	 */
-	if (export->identified && !record_table_was_used(state->mutations) &&
+	if (export->identified && !shm_table_was_used(state->mutations) &&
 	    !journal_was_settled(pipeline->journal))
 		fences_hold_all(export->fences,
 				now + MIN(export->config->write_fence, FENCE_CHECK_TIME));
@@ -66,7 +66,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 
 	/* From the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view,
-			    pool_new(base, links, config, pipeline->workers));
+			    conn_pool_new(base, links, config, pipeline->workers));
 	stage = recheck_stage_new(pipeline->coherence, router_chooser(router), router);
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
 				 pipeline->budget, stage);

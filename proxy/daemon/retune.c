@@ -64,7 +64,7 @@ apply_config(struct daemon *daemon, struct config *config, struct keyring *keyri
 
 	worker_pool_pause(daemon->workers);
 	for (size_t i = 0; i < config->export_count; i++)
-		keyring_hand_over(keyring, i, &service->exports[plan->places[i]].links.tls);
+		keyring_move_context(keyring, i, &service->exports[plan->places[i]].links.tls);
 	if (!succession_apply(plan, old, config, cached))
 		must(NULL);
 	add_restart_warnings(config, plan);

@@ -6,8 +6,8 @@
 void
 root_change_place_mounts(struct daemon *daemon, const struct export *export)
 {
-	mounted_paths_place(export->mounts, meta_find_export(daemon->service.meta, export),
-			    meta_now());
+	mounted_paths_set_mount_points(export->mounts,
+				       meta_find_export(daemon->service.meta, export), meta_now());
 }
 
 static void
@@ -35,7 +35,7 @@ root_change_tick(struct daemon *daemon)
 		struct meta_export *meta_export =
 			meta_find_export(daemon->service.meta, monitor->export);
 
-		if (monitor->review == REVIEW_CHANGED)
+		if (monitor->identity_status == IDENTITY_CHANGED)
 			change_root(daemon, monitor, meta_export);
 		if (monitor_take_withdrawal(monitor) && meta_export != NULL)
 			metacache_refresh_all(meta_export, meta_now());

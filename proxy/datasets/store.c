@@ -35,7 +35,7 @@ set_aside(const char *path, const char *fault)
 	free(aside);
 }
 
-struct saver *
+struct state_file *
 catalog_store_open(const char *state_dir, struct workqueue *disk, struct catalog *catalog)
 {
 	char path[PATH_MAX];
@@ -51,5 +51,5 @@ catalog_store_open(const char *state_dir, struct workqueue *disk, struct catalog
 	} else if (errno != ENOENT) {
 		set_aside(path, ERROR_TEXT(errno));
 	}
-	return saver_new(state_dir, FILE_NAME, disk, print, catalog);
+	return state_file_new(state_dir, FILE_NAME, disk, print, catalog);
 }

@@ -163,7 +163,7 @@ check_format(struct disk *disk, int folder)
 			       "it has the format of a later release; upgrade, or empty it");
 		return false;
 	}
-	if (!replace_file(folder, FORMAT_FILE, FORMAT, strlen(FORMAT)))
+	if (!fs_replace_file(folder, FORMAT_FILE, FORMAT, strlen(FORMAT)))
 		return disk_fail(disk, "write to its folder", errno);
 	return true;
 }
@@ -189,7 +189,7 @@ folder_open(struct disk *disk, bool *is_new)
 	*is_new = false;
 	if (is_still_open(disk, path))
 		return true;
-	if (!make_folder(disk->path, 0700) || !make_folder(path, 0700))
+	if (!fs_make_dir(disk->path, 0700) || !fs_make_dir(path, 0700))
 		return disk_fail(disk, "make its folder", errno);
 	if ((fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)) < 0)
 		return disk_fail(disk, "open its folder", errno);

@@ -8,7 +8,7 @@
 
 struct cluster_facts {
 	bool root;
-	struct reason failure; /* to read the files; or empty */
+	struct errmsg failure; /* to read the files; or empty */
 	bool password_is_public;
 	json_t *engine; /* as in the status; NULL if neither we nor the daemon can tell */
 };

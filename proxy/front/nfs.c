@@ -163,7 +163,7 @@ check_root_after_reply(struct client_call *call)
 		return;
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (request->trace.source != SOURCE_NAS || request->trace.link == i)
-			links->links[i]->root_in_doubt = true;
+			links->links[i]->root_suspect = true;
 }
 
 static void

@@ -66,10 +66,10 @@ static bool
 is_first_usable_link_of_node(const struct linkset *links, unsigned index)
 {
 	for (unsigned i = 0; i < index; i++)
-		if (links->links[i]->use == USE_FREELY &&
+		if (links->links[i]->use == LINK_USE_NORMAL &&
 		    links->links[i]->node == links->links[index]->node)
 			return false;
-	return links->links[index]->use == USE_FREELY;
+	return links->links[index]->use == LINK_USE_NORMAL;
 }
 
 void

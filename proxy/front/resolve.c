@@ -78,9 +78,9 @@ struct mount_resolution {
 	char path[PATH_SIZE]; /* as asked, or as a walk has rewritten it */
 	mountstat3 path_status;
 	struct handle path_handle;
-	bool by_lookup;       /* LOOKUPs from the root lead to that handle too */
-	struct reply exports; /* to EXPORT; empty if there is no list */
-	struct mounted base;  /* the NAS's export in which `path` lies */
+	bool by_lookup;           /* LOOKUPs from the root lead to that handle too */
+	struct reply exports;     /* to EXPORT; empty if there is no list */
+	struct mounted_path base; /* the NAS's export in which `path` lies */
 	uint64_t base_fsid;
 	struct subdir_probe probe;
 };
@@ -173,13 +173,14 @@ finish_with_handle(struct mount_resolution *resolution, const struct handle *han
 }
 
 static void
-record_mount(struct mount_resolution *resolution, const struct mounted *mounted)
+record_mount(struct mount_resolution *resolution, const struct mounted_path *mounted)
 {
 	struct export *export = resolution->export;
 
 	mounted_paths_put(export->mounts, mounted);
-	mounted_paths_place(export->mounts,
-			    meta_find_export(resolution->front->service->meta, export), meta_now());
+	mounted_paths_set_mount_points(export->mounts,
+				       meta_find_export(resolution->front->service->meta, export),
+				       meta_now());
 }
 
 static bool
@@ -195,8 +196,8 @@ static void
 on_nodes_checked(void *context, enum node_check_result result)
 {
 	struct mount_resolution *resolution = context;
-	struct mounted mounted = { .handle = resolution->path_handle,
-				   .by_lookup = resolution->by_lookup };
+	struct mounted_path mounted = { .handle = resolution->path_handle,
+					.by_lookup = resolution->by_lookup };
 	const char *requested = resolution->requested_path, *walked = resolution->walked_path;
 
 	if (result == NODES_STOPPED) {
@@ -376,7 +377,7 @@ on_walk_done(void *context, const struct path_walk_result *result)
 static void
 start_walk(struct mount_resolution *resolution, resolve_step *next)
 {
-	const struct mounted *base = &resolution->base;
+	const struct mounted_path *base = &resolution->base;
 
 	resolution->wait = WAIT_STAGES;
 	resolution->next = next;
@@ -513,7 +514,7 @@ accept_unless_outside(struct mount_resolution *resolution)
 static void
 handle_base_mnt(struct mount_resolution *resolution)
 {
-	struct mounted *base = &resolution->base;
+	struct mounted_path *base = &resolution->base;
 	bool accepted = resolution->status == MNT3_OK;
 
 	base->handle = resolution->handle;
@@ -563,7 +564,7 @@ unmounted_base(const struct mount_resolution *resolution, char buffer[WIRE_MAX_S
 {
 	const char *base = listed_base(resolution, &resolution->front_export->export_list,
 				       resolution->requested_path, buffer);
-	struct mounted mounted;
+	struct mounted_path mounted;
 
 	if (base == NULL || base[0] == '\0' ||
 	    (mounted_paths_find(resolution->export->mounts, resolution->requested_path, &mounted) &&
@@ -650,7 +651,7 @@ handle_path_mnt(struct mount_resolution *resolution)
 static void
 mount_path(struct mount_resolution *resolution)
 {
-	resolution->base = (struct mounted){ 0 };
+	resolution->base = (struct mounted_path){ 0 };
 	send_mnt(resolution, resolution->path, "", handle_path_mnt);
 }
 
@@ -684,7 +685,7 @@ static void
 handle_root_getattr(struct mount_resolution *resolution)
 {
 	if (identity_has_attributes(&resolution->export->root, last_attributes(resolution)) ||
-	    resolution->link->refuses_root || !recheck_links(resolution))
+	    resolution->link->mount_refused || !recheck_links(resolution))
 		continue_after_root(resolution);
 }
 
@@ -731,7 +732,7 @@ handle_root_mnt(struct mount_resolution *resolution)
 {
 	nfs_fh3 root = handle_view(&resolution->export->root.handle);
 	bool accepted = resolution->status == MNT3_OK;
-	bool as_expected = resolution->link->refuses_root
+	bool as_expected = resolution->link->mount_refused
 				   ? !accepted
 				   : accepted && handle_matches(&resolution->handle, &root);
 
@@ -751,7 +752,7 @@ choose_link(struct mount_resolution *resolution)
 {
 	const struct linkset *links = &resolution->export->links;
 	struct link *best[CONFIG_MAX_LINKS];
-	enum link_use best_use = USE_LAST_RESORT;
+	enum link_use best_use = LINK_USE_LAST_RESORT;
 	unsigned found = 0;
 
 	for (unsigned i = 0, count = links->count; i < count; i++) {
@@ -782,7 +783,7 @@ connect_to_mountd(struct mount_resolution *resolution)
 		return false;
 	/* A slow mountd gets twice the time once all have been tried. */
 	if (choices > 1 || resolution->options.nested_only)
-		options.patience =
+		options.reply_timeout =
 			MIN(config->link_timeout << MIN(resolution->failures / choices, 8U),
 			    MAX_MOUNTD_TIMEOUT);
 	resolution->mountd = mountd_open(resolution->front->base, resolution->link, options,
@@ -830,7 +831,7 @@ start_attempt(struct mount_resolution *resolution)
 	struct export *export = resolution->export;
 
 	memcpy(resolution->path, resolution->requested_path, PATH_SIZE);
-	resolution->base = (struct mounted){ 0 };
+	resolution->base = (struct mounted_path){ 0 };
 	resolution->rewrites = 0;
 	/* This is repeated, as another worker may have stored an earlier time meanwhile. */
 	if (export->links.check_after < resolution->recheck_since)
@@ -858,14 +859,14 @@ start_attempt(struct mount_resolution *resolution)
 
 /* Under `ttl = forever`, mountd's last yes stands in while it is out of reach. */
 static bool
-find_earlier_mount(const struct mount_resolution *resolution, struct mounted *earlier)
+find_earlier_mount(const struct mount_resolution *resolution, struct mounted_path *earlier)
 {
 	const struct export *export = resolution->export;
 
 	if (resolution->options.nested_only || !export->identified || export->rejected ||
 	    export->root_refused || resolution->rechecks > 0)
 		return false;
-	*earlier = (struct mounted){ .handle = export->root.handle };
+	*earlier = (struct mounted_path){ .handle = export->root.handle };
 	if (resolution->requested_path[0] != '\0')
 		mounted_paths_find(export->mounts, resolution->requested_path, earlier);
 	return strcmp(earlier->path, resolution->requested_path) == 0 &&
@@ -918,7 +919,7 @@ static void
 poll_resolution(struct mount_resolution *resolution, int64_t now)
 {
 	int64_t waited = now - resolution->started_at;
-	struct mounted earlier;
+	struct mounted_path earlier;
 
 	if (waited >= RESOLVE_TIMEOUT || !resolution->options.is_wanted(resolution->context))
 		finish(resolution, NULL);

@@ -12,7 +12,7 @@ static bool
 is_root_handle(const struct export *export, const nfs_fh3 *handle)
 {
 	return export->identified && (handle_matches(&export->root.handle, handle) ||
-				      former_roots_have(&export->former, handle));
+				      former_roots_contain(&export->former, handle));
 }
 
 /* A NAS may have several handles for one directory, so its attributes are asked too. */

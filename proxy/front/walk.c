@@ -19,7 +19,7 @@ struct path_walk {
 	struct front *front;
 	struct front_export *front_export;
 	struct path_walk_options options;
-	struct mounted mounted; /* a copy of the options' */
+	struct mounted_path mounted; /* a copy of the options' */
 	path_walk_callback *done;
 	void *context;
 	int64_t started_at;

@@ -20,7 +20,7 @@ struct path_walk_options {
 
 	/* Unless NULL, paths at and below this one are walked from its handle, not from the root.
 	 */
-	const struct mounted *mounted;
+	const struct mounted_path *mounted;
 
 	/* Unless NULL, is told of each directory in which a name is looked up. */
 	void (*visit_dir)(void *context, const struct handle *directory);

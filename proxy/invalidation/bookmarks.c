@@ -131,7 +131,7 @@ bookmarks_save(const struct bookmarks *bookmarks, const char *state_dir)
 	int folder = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	char *text = bookmarks_print(bookmarks);
 
-	if (folder < 0 || !replace_file(folder, FILE_NAME, text, strlen(text))) {
+	if (folder < 0 || !fs_replace_file(folder, FILE_NAME, text, strlen(text))) {
 		log_warning("cannot save %s/" FILE_NAME ": %s", ESCAPED(state_dir),
 			    ERROR_TEXT(errno));
 		/* An empty file needs no room, and counts as an unclean stop. */

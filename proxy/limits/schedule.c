@@ -33,7 +33,7 @@ struct limit {
 	char *name;
 	struct limit_stats stats;
 	struct ceiling rate, iops;
-	struct pace paces[LANE_COUNT]; /* of its class */
+	struct pace paces[IO_CLASS_COUNT]; /* of its class */
 };
 
 /* One lane of one export. */
@@ -59,7 +59,7 @@ struct schedule {
 	struct classes *classes;
 	struct limit *limits; /* and one more, for the class that has none */
 	size_t limit_count;
-	struct road *roads[CONFIG_MAX_EXPORTS][LANE_COUNT];
+	struct road *roads[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
 	TAILQ_HEAD(, queue) queues;
 	unsigned queue_count;
 	uint64_t memory;
@@ -88,17 +88,17 @@ schedule_free(struct schedule *schedule)
 {
 	assert(TAILQ_EMPTY(&schedule->queues));
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
-		for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-			free(schedule->roads[i][lane]);
+		for (enum io_class io_class = 0; io_class < IO_CLASS_COUNT; io_class++)
+			free(schedule->roads[i][io_class]);
 	free_limits(schedule->limits, schedule->limit_count);
 	classes_free(schedule->classes);
 	free(schedule);
 }
 
 static struct road *
-road_at(struct schedule *schedule, size_t export, enum lane lane)
+road_at(struct schedule *schedule, size_t export, enum io_class io_class)
 {
-	struct road **road = &schedule->roads[export][lane];
+	struct road **road = &schedule->roads[export][io_class];
 
 	if (*road == NULL) {
 		*road = NEW(struct road);
@@ -108,9 +108,10 @@ road_at(struct schedule *schedule, size_t export, enum lane lane)
 }
 
 void
-schedule_set_window(struct schedule *schedule, size_t export, enum lane lane, struct window window)
+schedule_set_window(struct schedule *schedule, size_t export, enum io_class io_class,
+		    struct window window)
 {
-	road_at(schedule, export, lane)->window = window;
+	road_at(schedule, export, io_class)->window = window;
 }
 
 static struct limit *
@@ -122,7 +123,8 @@ limit_at(const struct schedule *schedule, const struct match *match, unsigned in
 static struct pace *
 pace_of(const struct schedule *schedule, const struct queue *queue)
 {
-	return &schedule->limits[queue->match.class].paces[TAILQ_FIRST(&queue->tickets)->load.lane];
+	return &schedule->limits[queue->match.class]
+			.paces[TAILQ_FIRST(&queue->tickets)->load.io_class];
 }
 
 /* The time that the tightest of the first `count` limits needs for the call. */
@@ -159,7 +161,7 @@ tally(struct schedule *schedule, const struct ticket *ticket, int64_t sign)
 static void
 enqueue(struct schedule *schedule, struct ticket *ticket)
 {
-	struct road *road = road_at(schedule, ticket->export, ticket->load.lane);
+	struct road *road = road_at(schedule, ticket->export, ticket->load.io_class);
 	struct queue *queue;
 	struct match match;
 
@@ -413,7 +415,7 @@ schedule_end(struct schedule *schedule, struct ticket *ticket, uint32_t data_mov
 	struct match match;
 
 	if (ticket->on_road)
-		leave_road(road_at(schedule, ticket->export, ticket->load.lane), ticket);
+		leave_road(road_at(schedule, ticket->export, ticket->load.io_class), ticket);
 	classes_match(schedule->classes, ticket->caller, &match);
 	for (unsigned i = 0; i < match.count; i++) {
 		struct limit *limit = limit_at(schedule, &match, i);

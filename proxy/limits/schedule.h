@@ -18,7 +18,7 @@
 struct ticket {
 	const struct credential *caller;
 	size_t export;
-	struct load load;
+	struct call_cost load;
 	uint32_t data;      /* bytes that it writes or asks for */
 	uint32_t memory;    /* that refusing it would free; 0 if it must not be refused */
 	bool in_company;    /* other users would suffer if the front stopped reading */
@@ -54,7 +54,7 @@ void schedule_free(struct schedule *schedule);
 /* Must come first. Calls that wait are classed anew, and a limit's counts go with its name. */
 void schedule_configure(struct schedule *schedule, const struct config *config);
 
-void schedule_set_window(struct schedule *schedule, size_t export, enum lane lane,
+void schedule_set_window(struct schedule *schedule, size_t export, enum io_class io_class,
 			 struct window window);
 
 void schedule_add(struct schedule *schedule, struct ticket *ticket, int64_t now);

@@ -43,27 +43,30 @@ static void
 measure_windows(struct limit_stage *stage, int64_t now)
 {
 	const struct linkset *links = stage->limits->exports[stage->export];
-	struct window windows[LANE_COMMIT] = { 0 };
+	struct window windows[IO_CLASS_COMMIT] = { 0 };
 
 	if (now - stage->measured_at < WINDOW_LIFE)
 		return;
 	stage->measured_at = now;
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		const struct link *link = links->links[i];
-		int64_t round_trip = link->least_round_trip;
+		int64_t round_trip = link->min_rtt;
 
-		if (link->use != USE_FREELY)
+		if (link->use != LINK_USE_NORMAL)
 			continue;
-		windows[LANE_SMALL].calls += SMALL_CALLS + (unsigned)(round_trip / SMALL_CALL_TIME);
-		for (enum lane lane = LANE_READ; lane <= LANE_WRITE; lane++) {
-			windows[lane].calls += BULK_CALLS;
-			windows[lane].bytes +=
-				(uint64_t)(link->gauges[lane].rate *
+		windows[IO_CLASS_SMALL].calls +=
+			SMALL_CALLS + (unsigned)(round_trip / SMALL_CALL_TIME);
+		for (enum io_class io_class = IO_CLASS_READ; io_class <= IO_CLASS_WRITE;
+		     io_class++) {
+			windows[io_class].calls += BULK_CALLS;
+			windows[io_class].bytes +=
+				(uint64_t)(link->gauges[io_class].rate *
 					   clock_seconds(2 * round_trip + BULK_QUEUE));
 		}
 	}
-	for (enum lane lane = 0; lane < LANE_COMMIT; lane++)
-		schedule_set_window(stage->limits->schedule, stage->export, lane, windows[lane]);
+	for (enum io_class io_class = 0; io_class < IO_CLASS_COMMIT; io_class++)
+		schedule_set_window(stage->limits->schedule, stage->export, io_class,
+				    windows[io_class]);
 }
 
 /* A bell that has no descriptor, for want of one, is not heard before the next poll. */
@@ -246,7 +249,7 @@ new_passage(struct limit_stage *stage, struct request *request)
 	passage->request = request;
 	passage->ticket.caller = &call->caller;
 	passage->ticket.export = stage->export;
-	passage->ticket.load = load_of(call);
+	passage->ticket.load = meter_call_cost(call);
 	passage->ticket.data = proc_is_readdir(call->proc) ? 0 : call_payload_size(call);
 	passage->ticket.memory = request->refusable_bytes;
 	passage->ticket.in_company = request->contended;

@@ -15,12 +15,12 @@
 #define LIBNFS_BUFFER_SIZE 4096U
 
 /* Ample for all of a call but its strings: header, credential, two handles and attributes. */
-#define CALL_OVERHEAD 1024U
+#define MAX_FIXED_CALL_SIZE 1024U
 
 /* The channel queues MNT behind other calls. */
-static_assert(MNTPATHLEN + CALL_OVERHEAD <= LIBNFS_BUFFER_SIZE, "MNT must be a short call");
+static_assert(MNTPATHLEN + MAX_FIXED_CALL_SIZE <= LIBNFS_BUFFER_SIZE, "MNT must be a short call");
 
-struct adapter {
+struct libnfs_adapter {
 	struct rpc_context *rpc;
 	struct AUTH *auth; /* the context's, which stands for `caller` */
 	struct credential caller;
@@ -35,10 +35,10 @@ struct adapter {
 void rpc_set_timeout(struct rpc_context *rpc, int timeout);
 #endif
 
-struct adapter *
-adapter_new(int fd)
+struct libnfs_adapter *
+libnfs_adapter_new(int fd)
 {
-	struct adapter *adapter = NEW(struct adapter);
+	struct libnfs_adapter *adapter = NEW(struct libnfs_adapter);
 
 	adapter->rpc = must(rpc_init_context());
 #ifdef HAVE_RPC_CANCEL_PDU
@@ -57,7 +57,7 @@ adapter_new(int fd)
 }
 
 void
-adapter_free(struct adapter *adapter)
+libnfs_adapter_free(struct libnfs_adapter *adapter)
 {
 	rpc_destroy_context(adapter->rpc);
 	buffer_release(adapter->long_call);
@@ -65,28 +65,29 @@ adapter_free(struct adapter *adapter)
 }
 
 bool
-adapter_busy(struct adapter *adapter)
+libnfs_adapter_busy(struct libnfs_adapter *adapter)
 {
 	return adapter->long_call != NULL || (rpc_which_events(adapter->rpc) & POLLOUT) != 0;
 }
 
 static void
-set_caller(struct adapter *adapter, const struct credential *caller)
+set_caller(struct libnfs_adapter *adapter, const struct credential *caller)
 {
-	struct credential *own = &adapter->caller;
+	struct credential *cached = &adapter->caller;
 
-	if (adapter->auth != NULL && credential_equal(own, caller))
+	if (adapter->auth != NULL && credential_equal(cached, caller))
 		return;
-	*own = *caller;
+	*cached = *caller;
 	adapter->auth =
-		must(own->anonymous ? libnfs_authnone_create()
-				    : libnfs_authunix_create(own->machine, own->uid, own->gid,
-							     own->group_count, own->groups));
+		must(cached->anonymous
+			     ? libnfs_authnone_create()
+			     : libnfs_authunix_create(cached->machine, cached->uid, cached->gid,
+						      cached->group_count, cached->groups));
 	rpc_set_auth(adapter->rpc, adapter->auth);
 }
 
 static void
-ignore(struct rpc_context *rpc, int status, void *data, void *context)
+ignore_reply(struct rpc_context *rpc, int status, void *data, void *context)
 {
 	(void)rpc, (void)status, (void)data, (void)context;
 }
@@ -94,21 +95,21 @@ ignore(struct rpc_context *rpc, int status, void *data, void *context)
 #ifdef LIBNFS_API_V2
 #define QUEUE(name, ...) rpc_##name##_task(rpc, __VA_ARGS__, NULL)
 /* It insists on a place for the data, which it never gets to fill. */
-#define QUEUE_READ(args) QUEUE(nfs3_read, ignore, rpc, (args)->count, args)
-#define QUEUE_GETACL(args) QUEUE(nfsacl3_getacl, ignore, args)
+#define QUEUE_READ(args) QUEUE(nfs3_read, ignore_reply, rpc, (args)->count, args)
+#define QUEUE_GETACL(args) QUEUE(nfsacl3_getacl, ignore_reply, args)
 #else
 #define QUEUE(name, ...) (rpc_##name##_async(rpc, __VA_ARGS__, NULL) == 0 ? rpc : NULL)
-#define QUEUE_READ(args) QUEUE(nfs3_read, ignore, args)
-#define QUEUE_GETACL(args) QUEUE(nfsacl_getacl, ignore, args)
+#define QUEUE_READ(args) QUEUE(nfs3_read, ignore_reply, args)
+#define QUEUE_GETACL(args) QUEUE(nfsacl_getacl, ignore_reply, args)
 #endif
 
 #define NFS_CASE(id, name)                                                                         \
 	case id:                                                                                   \
-		return QUEUE(nfs3_##name, ignore, &args->name)
+		return QUEUE(nfs3_##name, ignore_reply, &args->name)
 
 /* Returns NULL on failure. */
 static void *
-queue(struct rpc_context *rpc, unsigned proc, union proc_args *args)
+queue_libnfs_call(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 {
 	switch (proc) {
 		NFS_CASE(NFS3_GETATTR, getattr);
@@ -136,23 +137,23 @@ queue(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 	case PROC_GETACL:
 		return QUEUE_GETACL(&args->getacl);
 	case PROC_MNT:
-		return QUEUE(mount3_mnt, ignore, args->mnt);
+		return QUEUE(mount3_mnt, ignore_reply, args->mnt);
 	case PROC_EXPORT:
-		return QUEUE(mount3_export, ignore);
+		return QUEUE(mount3_export, ignore_reply);
 	case PROC_GETPORT:
 		return QUEUE(pmap2_getport, (int)args->getport.prog, (int)args->getport.vers,
-			     (int)args->getport.prot, ignore);
+			     (int)args->getport.prot, ignore_reply);
 	default:
 		assert(proc == NFS3_NULL);
-		return QUEUE(nfs3_null, ignore);
+		return QUEUE(nfs3_null, ignore_reply);
 	}
 }
 
 /* No less than the call's record, apart from a WRITE's data. */
 static size_t
-size_bound(struct call *call)
+max_encoded_size(struct call *call)
 {
-	size_t size = CALL_OVERHEAD;
+	size_t size = MAX_FIXED_CALL_SIZE;
 	const diropargs3 *where;
 
 	for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++)
@@ -164,13 +165,13 @@ size_bound(struct call *call)
 	if (call->proc->id == PROC_MNT)
 		size += strlen(call->args.mnt);
 	if (call->proc->program == NLM_PROGRAM)
-		size += CALL_OVERHEAD;
+		size += MAX_FIXED_CALL_SIZE;
 	return size;
 }
 
 /* Encodes the call into a buffer of ours, of `size` bytes. */
 static bool
-queue_long_call(struct adapter *adapter, const struct call *call, uint32_t xid, size_t size)
+queue_long_call(struct libnfs_adapter *adapter, const struct call *call, uint32_t xid, size_t size)
 {
 	struct buffer *record = must(buffer_new(size));
 
@@ -185,13 +186,13 @@ queue_long_call(struct adapter *adapter, const struct call *call, uint32_t xid, 
 }
 
 bool
-adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
-	      struct adapter_ticket *ticket)
+libnfs_adapter_queue(struct libnfs_adapter *adapter, const struct call *call, uint32_t xid,
+		     struct libnfs_call *queued)
 {
 	union proc_args args = call->args; /* libnfs knows no const */
-	size_t size = size_bound((struct call *)call);
+	size_t size = max_encoded_size((struct call *)call);
 
-	*ticket = (struct adapter_ticket){ .xid = xid };
+	*queued = (struct libnfs_call){ .xid = xid };
 	/*
 	 * libnfs may write past the end of its buffer rather than refuse a call, its SETACL takes
 	 * no lists in wire form, and it cannot send all of NLM.
@@ -201,12 +202,12 @@ adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
 		return queue_long_call(adapter, call, xid, size);
 	set_caller(adapter, &call->caller);
 	rpc_set_next_xid(adapter->rpc, xid);
-	ticket->pdu = queue(adapter->rpc, call->proc->id, &args);
-	return ticket->pdu != NULL;
+	queued->pdu = queue_libnfs_call(adapter->rpc, call->proc->id, &args);
+	return queued->pdu != NULL;
 }
 
 bool
-adapter_flush(struct adapter *adapter)
+libnfs_adapter_flush(struct libnfs_adapter *adapter)
 {
 	struct buffer *record = adapter->long_call;
 	ssize_t sent;
@@ -230,10 +231,10 @@ adapter_flush(struct adapter *adapter)
 #ifdef HAVE_RPC_CANCEL_PDU
 
 void
-adapter_retire(struct adapter *adapter, struct adapter_ticket ticket)
+libnfs_adapter_forget(struct libnfs_adapter *adapter, struct libnfs_call queued)
 {
-	if (ticket.pdu != NULL && !adapter->failed)
-		rpc_cancel_pdu(adapter->rpc, ticket.pdu);
+	if (queued.pdu != NULL && !adapter->failed)
+		rpc_cancel_pdu(adapter->rpc, queued.pdu);
 }
 
 #else
@@ -250,14 +251,14 @@ int rpc_process_pdu(struct rpc_context *rpc, char *buf, int size);
 
 /* These versions cannot cancel a call, so it gets the shortest reply that there is. */
 void
-adapter_retire(struct adapter *adapter, struct adapter_ticket ticket)
+libnfs_adapter_forget(struct libnfs_adapter *adapter, struct libnfs_call queued)
 {
 	uint32_t reply[] = {
-		0, htonl(ticket.xid),  htonl(REPLY), htonl(MSG_ACCEPTED), htonl(AUTH_NONE),
+		0, htonl(queued.xid),  htonl(REPLY), htonl(MSG_ACCEPTED), htonl(AUTH_NONE),
 		0, htonl(PROC_UNAVAIL)
 	};
 
-	if (ticket.pdu == NULL)
+	if (queued.pdu == NULL)
 		return;
 	record_mark((char *)reply, sizeof(reply) - RECORD_MARK_SIZE);
 	rpc_process_pdu(adapter->rpc, (char *)reply + REPLY_START, sizeof(reply) - REPLY_START);

@@ -10,32 +10,32 @@
 
 #include "nfs/call.h"
 
-struct adapter;
+struct libnfs_adapter;
 
 /* Names a call that libnfs remembers. */
-struct adapter_ticket {
+struct libnfs_call {
 	uint32_t xid;
 	void *pdu;
 };
 
 /* Takes over a connected socket. */
-struct adapter *adapter_new(int fd);
+struct libnfs_adapter *libnfs_adapter_new(int fd);
 
 /* Closes the socket. */
-void adapter_free(struct adapter *adapter);
+void libnfs_adapter_free(struct libnfs_adapter *adapter);
 
 /*
  * Whether part of a call is still unwritten. A call with a name or an ACL in it may be too long for
  * libnfs's queue, and must not share the adapter with another unwritten call.
  */
-bool adapter_busy(struct adapter *adapter);
+bool libnfs_adapter_busy(struct libnfs_adapter *adapter);
 
 /* A WRITE's data must last until the adapter is no longer busy. These return false on failure. */
-bool adapter_queue(struct adapter *adapter, const struct call *call, uint32_t xid,
-		   struct adapter_ticket *ticket);
-bool adapter_flush(struct adapter *adapter);
+bool libnfs_adapter_queue(struct libnfs_adapter *adapter, const struct call *call, uint32_t xid,
+			  struct libnfs_call *queued);
+bool libnfs_adapter_flush(struct libnfs_adapter *adapter);
 
 /* Has libnfs forget a call that has been answered. */
-void adapter_retire(struct adapter *adapter, struct adapter_ticket ticket);
+void libnfs_adapter_forget(struct libnfs_adapter *adapter, struct libnfs_call queued);
 
 #endif

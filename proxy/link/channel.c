@@ -25,36 +25,36 @@
 #define MAX_TLS_READS 64
 
 /* A segment lost on its way to us shows only in those that overtake it: about this many. */
-#define DISORDER_PER_LOSS 5
+#define OUT_OF_ORDER_PER_LOSS 5
 
 /* In seconds and in probes. A node that has restarted resets the connection at the next probe. */
 #define KEEPALIVE_INTERVAL 2
 #define KEEPALIVE_PROBES 127
 
-TAILQ_HEAD(exchange_queue, exchange);
+TAILQ_HEAD(rpc_task_queue, rpc_task);
 
-struct channel {
-	struct channel_owner owner;
+struct nas_conn {
+	struct nas_conn_owner owner;
 	int fd;
 	struct endpoints endpoints;
 	int64_t connected_at; /* or 0 */
 	bool ready;           /* for calls */
 
 	/* Calls leave by the adapter, or under TLS by the sender. */
-	struct adapter *adapter;
+	struct libnfs_adapter *adapter;
 	struct tls_session *tls;
 	struct tls_sender sender;
-	enum tls_result flushed; /* the sender's last */
-	struct event *read_on;
-	bool refused;
+	enum tls_result flush_result; /* the sender's last */
+	struct event *resume_read;
+	bool tls_refused;
 
 	struct event *readable, *writable;
 	struct record_reader reader;
 
 	/* A call is in `backlog` until its last byte is written, and only the first is begun. */
-	struct exchange_queue backlog, sent;
-	bool begun;
-	unsigned load, sent_count;
+	struct rpc_task_queue backlog, sent;
+	bool partly_written;
+	unsigned task_count, sent_count;
 	int64_t active_at;
 
 	bool in_callback, closed, write_failed;
@@ -62,203 +62,203 @@ struct channel {
 };
 
 static void
-give_back(struct exchange_queue *queue, enum request_outcome request_outcome)
+complete_all(struct rpc_task_queue *queue, enum request_outcome request_outcome)
 {
-	struct exchange *exchange;
+	struct rpc_task *task;
 
-	while ((exchange = TAILQ_FIRST(queue)) != NULL) {
-		TAILQ_REMOVE(queue, exchange, entry);
-		exchange->done(exchange, request_outcome, NULL);
+	while ((task = TAILQ_FIRST(queue)) != NULL) {
+		TAILQ_REMOVE(queue, task, entry);
+		task->done(task, request_outcome, NULL);
 	}
 }
 
 static bool
-read_tcp_info(const struct channel *channel, struct tcp_info *info)
+read_tcp_info(const struct nas_conn *conn, struct tcp_info *info)
 {
 	socklen_t size = sizeof(*info);
 
 	memset(info, 0, sizeof(*info));
-	return getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, info, &size) == 0;
+	return getsockopt(conn->fd, IPPROTO_TCP, TCP_INFO, info, &size) == 0;
 }
 
 /* An acknowledgement between the two readings makes the sum too low, which is the safe side. */
 static uint64_t
-stream_position(const struct channel *channel)
+stream_position(const struct nas_conn *conn)
 {
 	struct tcp_info info;
 	int unacknowledged = 0;
 
-	read_tcp_info(channel, &info);
-	ioctl(channel->fd, SIOCOUTQ, &unacknowledged);
+	read_tcp_info(conn, &info);
+	ioctl(conn->fd, SIOCOUTQ, &unacknowledged);
 	return info.tcpi_bytes_acked + (uint64_t)unacknowledged;
 }
 
 static void
-note_acknowledged(struct channel *channel)
+mark_acknowledged(struct nas_conn *conn)
 {
-	struct exchange *exchange;
+	struct rpc_task *task;
 	struct tcp_info info;
-	bool known = read_tcp_info(channel, &info);
+	bool known = read_tcp_info(conn, &info);
 
-	TAILQ_FOREACH(exchange, &channel->sent, entry)
-		exchange->acknowledged = !known || info.tcpi_bytes_acked >= exchange->stream_end;
+	TAILQ_FOREACH(task, &conn->sent, entry)
+		task->tcp_acked = !known || info.tcpi_bytes_acked >= task->stream_end;
 }
 
 static void
-shut(struct channel *channel)
+shut_down(struct nas_conn *conn)
 {
-	channel->closed = true;
-	note_acknowledged(channel);
-	event_free(channel->readable);
-	event_free(channel->writable);
-	if (channel->tls != NULL) {
-		event_free(channel->read_on);
-		tls_sender_clear(&channel->sender);
-		tls_session_free(channel->tls);
+	conn->closed = true;
+	mark_acknowledged(conn);
+	event_free(conn->readable);
+	event_free(conn->writable);
+	if (conn->tls != NULL) {
+		event_free(conn->resume_read);
+		tls_sender_clear(&conn->sender);
+		tls_session_free(conn->tls);
 	}
-	if (channel->adapter != NULL)
-		adapter_free(channel->adapter);
+	if (conn->adapter != NULL)
+		libnfs_adapter_free(conn->adapter);
 	else
-		close(channel->fd);
-	record_reader_clear(&channel->reader);
-	give_back(&channel->sent, OUTCOME_UNKNOWN);
-	give_back(&channel->backlog, OUTCOME_NOT_SENT);
+		close(conn->fd);
+	record_reader_clear(&conn->reader);
+	complete_all(&conn->sent, OUTCOME_UNKNOWN);
+	complete_all(&conn->backlog, OUTCOME_NOT_SENT);
 }
 
 void
-channel_close(struct channel *channel)
+nas_conn_close(struct nas_conn *conn)
 {
-	shut(channel);
-	if (!channel->in_callback)
-		free(channel);
+	shut_down(conn);
+	if (!conn->in_callback)
+		free(conn);
 }
 
 /* Only within a callback, at whose end the channel is freed. */
 static void
-fail(struct channel *channel, const char *reason)
+fail_conn(struct nas_conn *conn, const char *reason)
 {
-	if (!channel->retired)
-		channel->owner.broken(channel->owner.context, channel, reason);
-	shut(channel);
+	if (!conn->retired)
+		conn->owner.on_error(conn->owner.context, conn, reason);
+	shut_down(conn);
 }
 
 void
-channel_abort(struct channel *channel, const char *reason)
+nas_conn_abort(struct nas_conn *conn, const char *reason)
 {
-	fail(channel, reason);
-	if (!channel->in_callback)
-		free(channel);
+	fail_conn(conn, reason);
+	if (!conn->in_callback)
+		free(conn);
 }
 
 /* Takes an exchange out of `sent`, whose reply will not be waited for any more. */
 static void
-forget_sent(struct channel *channel, struct exchange *exchange)
+remove_sent(struct nas_conn *conn, struct rpc_task *task)
 {
-	if (channel->adapter != NULL)
-		adapter_retire(channel->adapter, exchange->ticket);
-	TAILQ_REMOVE(&channel->sent, exchange, entry);
-	if (channel->sent_count-- == MAX_SENT)
-		event_active(channel->writable, EV_WRITE, 0);
-	channel->load--;
+	if (conn->adapter != NULL)
+		libnfs_adapter_forget(conn->adapter, task->libnfs_call);
+	TAILQ_REMOVE(&conn->sent, task, entry);
+	if (conn->sent_count-- == MAX_SENT)
+		event_active(conn->writable, EV_WRITE, 0);
+	conn->task_count--;
 }
 
 /* The callbacks may send further calls, which go behind those that this looks at. */
 void
-channel_abandon(struct channel *channel)
+nas_conn_abandon_sent(struct nas_conn *conn)
 {
-	struct exchange *exchange = TAILQ_FIRST(&channel->sent), *next;
+	struct rpc_task *task = TAILQ_FIRST(&conn->sent), *next;
 	int64_t now = clock_now();
 
-	for (unsigned left = channel->sent_count; left > 0; left--, exchange = next) {
-		next = TAILQ_NEXT(exchange, entry);
-		exchange->sent_at = now;
-		if (exchange->abandon == NULL) {
-			forget_sent(channel, exchange);
-			exchange->done(exchange, OUTCOME_UNKNOWN, NULL);
-		} else if (!exchange->abandoned) {
-			exchange->abandoned = true;
-			exchange->abandon(exchange);
+	for (unsigned left = conn->sent_count; left > 0; left--, task = next) {
+		next = TAILQ_NEXT(task, entry);
+		task->sent_at = now;
+		if (task->abandon == NULL) {
+			remove_sent(conn, task);
+			task->done(task, OUTCOME_UNKNOWN, NULL);
+		} else if (!task->abandoned) {
+			task->abandoned = true;
+			task->abandon(task);
 		}
 	}
 }
 
 static bool
-has_mutation(const struct exchange_queue *queue, bool abandoned_too)
+queue_has_mutation(const struct rpc_task_queue *queue, bool include_abandoned)
 {
-	const struct exchange *exchange;
+	const struct rpc_task *task;
 
-	TAILQ_FOREACH(exchange, queue, entry)
-		if (exchange->abandon != NULL && (abandoned_too || !exchange->abandoned))
+	TAILQ_FOREACH(task, queue, entry)
+		if (task->abandon != NULL && (include_abandoned || !task->abandoned))
 			return true;
 	return false;
 }
 
 static void
-set_option(const struct channel *channel, int level, int name, int value)
+set_socket_option(const struct nas_conn *conn, int level, int name, int value)
 {
-	setsockopt(channel->fd, level, name, &value, sizeof(value));
+	setsockopt(conn->fd, level, name, &value, sizeof(value));
 }
 
 /* A call that is only partly written stays so, and the NAS never acts on it. */
 void
-channel_retire(struct channel *channel)
+nas_conn_retire(struct nas_conn *conn)
 {
-	if (!has_mutation(&channel->sent, true)) {
-		channel_close(channel);
+	if (!queue_has_mutation(&conn->sent, true)) {
+		nas_conn_close(conn);
 		return;
 	}
-	channel->retired = true;
-	set_option(channel, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_INTERVAL);
-	set_option(channel, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL);
-	set_option(channel, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
-	set_option(channel, SOL_SOCKET, SO_KEEPALIVE, 1);
-	channel_abandon(channel);
-	channel->load = channel->sent_count;
-	give_back(&channel->backlog, OUTCOME_NOT_SENT);
+	conn->retired = true;
+	set_socket_option(conn, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_INTERVAL);
+	set_socket_option(conn, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL);
+	set_socket_option(conn, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+	set_socket_option(conn, SOL_SOCKET, SO_KEEPALIVE, 1);
+	nas_conn_abandon_sent(conn);
+	conn->task_count = conn->sent_count;
+	complete_all(&conn->backlog, OUTCOME_NOT_SENT);
 }
 
 bool
-channel_retired(const struct channel *channel)
+nas_conn_retired(const struct nas_conn *conn)
 {
-	return channel->retired;
+	return conn->retired;
 }
 
 static bool
-is_failure(enum tls_result result)
+is_tls_failure(enum tls_result result)
 {
 	return result == TLS_LOST || result == TLS_REFUSED;
 }
 
 static void
-fail_tls(struct channel *channel, enum tls_result result)
+fail_tls(struct nas_conn *conn, enum tls_result result)
 {
-	channel->refused = result == TLS_REFUSED;
-	fail(channel, tls_session_failure(channel->tls));
+	conn->tls_refused = result == TLS_REFUSED;
+	fail_conn(conn, tls_session_errmsg(conn->tls));
 }
 
 static bool
-queue_call(struct channel *channel, struct exchange *exchange)
+queue_call(struct nas_conn *conn, struct rpc_task *task)
 {
-	if (channel->tls != NULL)
-		return tls_sender_queue(&channel->sender, exchange->call, exchange->xid);
-	return adapter_queue(channel->adapter, exchange->call, exchange->xid, &exchange->ticket);
+	if (conn->tls != NULL)
+		return tls_sender_queue(&conn->sender, task->call, task->xid);
+	return libnfs_adapter_queue(conn->adapter, task->call, task->xid, &task->libnfs_call);
 }
 
 /* Writes what is queued, as far as the socket takes it. */
 static bool
-flush(struct channel *channel)
+flush_output(struct nas_conn *conn)
 {
-	if (channel->tls == NULL)
-		return adapter_flush(channel->adapter);
-	channel->flushed = tls_sender_flush(&channel->sender, channel->tls);
-	return !is_failure(channel->flushed);
+	if (conn->tls == NULL)
+		return libnfs_adapter_flush(conn->adapter);
+	conn->flush_result = tls_sender_flush(&conn->sender, conn->tls);
+	return !is_tls_failure(conn->flush_result);
 }
 
 static bool
-is_flushed(const struct channel *channel)
+is_flushed(const struct nas_conn *conn)
 {
-	return channel->tls != NULL ? channel->flushed == TLS_DONE
-				    : !adapter_busy(channel->adapter);
+	return conn->tls != NULL ? conn->flush_result == TLS_DONE
+				 : !libnfs_adapter_busy(conn->adapter);
 }
 
 /*
@@ -266,291 +266,289 @@ is_flushed(const struct channel *channel)
  * LOOKUP may be too long for libnfs's own queue.
  */
 static bool
-joins_batch(const struct exchange *exchange)
+is_batchable(const struct rpc_task *task)
 {
-	return exchange != NULL && exchange->call != NULL && !proc_mutates(exchange->call->proc) &&
-	       exchange->call->proc->id != NFS3_LOOKUP;
+	return task != NULL && task->call != NULL && !proc_mutates(task->call->proc) &&
+	       task->call->proc->id != NFS3_LOOKUP;
 }
 
 static void
-note_sent(struct channel *channel, struct exchange *exchange, int64_t now)
+mark_sent(struct nas_conn *conn, struct rpc_task *task, int64_t now)
 {
-	exchange->sent_at = now;
-	exchange->stream_end = exchange->abandon != NULL ? stream_position(channel) : 0;
-	TAILQ_REMOVE(&channel->backlog, exchange, entry);
-	TAILQ_INSERT_TAIL(&channel->sent, exchange, entry);
-	channel->sent_count++;
+	task->sent_at = now;
+	task->stream_end = task->abandon != NULL ? stream_position(conn) : 0;
+	TAILQ_REMOVE(&conn->backlog, task, entry);
+	TAILQ_INSERT_TAIL(&conn->sent, task, entry);
+	conn->sent_count++;
 }
 
 static bool
-starts_batch(const struct exchange *exchange)
+starts_batch(const struct rpc_task *task)
 {
-	return joins_batch(exchange) && joins_batch(TAILQ_NEXT(exchange, entry));
+	return is_batchable(task) && is_batchable(TAILQ_NEXT(task, entry));
 }
 
 /* Queues the first call, or as many as can share a packet. The last stays in the backlog. */
 static bool
-queue_calls(struct channel *channel, int64_t now)
+queue_calls(struct nas_conn *conn, int64_t now)
 {
 	for (unsigned count = 1;; count++) {
-		struct exchange *exchange = TAILQ_FIRST(&channel->backlog);
+		struct rpc_task *task = TAILQ_FIRST(&conn->backlog);
 
-		if (!queue_call(channel, exchange))
+		if (!queue_call(conn, task))
 			return false;
-		if (count == MAX_BATCH || channel->sent_count + 1 == MAX_SENT ||
-		    !starts_batch(exchange))
+		if (count == MAX_BATCH || conn->sent_count + 1 == MAX_SENT || !starts_batch(task))
 			return true;
-		note_sent(channel, exchange, now);
+		mark_sent(conn, task, now);
 	}
 }
 
 /* The cork goes in first, as libnfs 6 writes a call as soon as it is queued. */
 static bool
-begin_calls(struct channel *channel, int64_t now)
+write_batch(struct nas_conn *conn, int64_t now)
 {
-	bool batch = channel->tls == NULL && starts_batch(TAILQ_FIRST(&channel->backlog)), written;
+	bool batch = conn->tls == NULL && starts_batch(TAILQ_FIRST(&conn->backlog)), written;
 
 	if (batch)
-		set_option(channel, IPPROTO_TCP, TCP_CORK, 1);
-	written = queue_calls(channel, now) && flush(channel);
+		set_socket_option(conn, IPPROTO_TCP, TCP_CORK, 1);
+	written = queue_calls(conn, now) && flush_output(conn);
 	if (batch)
-		set_option(channel, IPPROTO_TCP, TCP_CORK, 0);
+		set_socket_option(conn, IPPROTO_TCP, TCP_CORK, 0);
 	return written;
 }
 
 /* Writes calls until the socket is full. A failure is left for on_writable() to report. */
 static void
-pump(struct channel *channel)
+write_backlog(struct nas_conn *conn)
 {
-	struct exchange *exchange;
+	struct rpc_task *task;
 
-	while ((exchange = TAILQ_FIRST(&channel->backlog)) != NULL &&
-	       channel->sent_count < MAX_SENT) {
+	while ((task = TAILQ_FIRST(&conn->backlog)) != NULL && conn->sent_count < MAX_SENT) {
 		int64_t now = clock_now();
 
-		if (!channel->begun && exchange->call == NULL) {
+		if (!conn->partly_written && task->call == NULL) {
 			/* Nobody waits for it, but only the event loop may say so. */
-			event_active(channel->writable, EV_WRITE, 0);
+			event_active(conn->writable, EV_WRITE, 0);
 			return;
 		}
-		if (channel->begun ? !flush(channel) : !begin_calls(channel, now)) {
-			channel->write_failed = true;
-			event_active(channel->writable, EV_WRITE, 0);
+		if (conn->partly_written ? !flush_output(conn) : !write_batch(conn, now)) {
+			conn->write_failed = true;
+			event_active(conn->writable, EV_WRITE, 0);
 			return;
 		}
-		channel->begun = !is_flushed(channel);
-		if (channel->begun) {
-			if (channel->flushed != TLS_WANTS_READ)
-				event_add(channel->writable, NULL);
+		conn->partly_written = !is_flushed(conn);
+		if (conn->partly_written) {
+			if (conn->flush_result != TLS_WANTS_READ)
+				event_add(conn->writable, NULL);
 			return;
 		}
-		note_sent(channel, TAILQ_FIRST(&channel->backlog), now);
+		mark_sent(conn, TAILQ_FIRST(&conn->backlog), now);
 	}
 }
 
 static void
-drop_unwanted(struct channel *channel)
+drop_cancelled(struct nas_conn *conn)
 {
-	struct exchange *exchange;
+	struct rpc_task *task;
 
-	while (!channel->closed && !channel->begun &&
-	       (exchange = TAILQ_FIRST(&channel->backlog)) != NULL && exchange->call == NULL) {
-		TAILQ_REMOVE(&channel->backlog, exchange, entry);
-		channel->load--;
-		exchange->done(exchange, OUTCOME_NOT_SENT, NULL);
+	while (!conn->closed && !conn->partly_written &&
+	       (task = TAILQ_FIRST(&conn->backlog)) != NULL && task->call == NULL) {
+		TAILQ_REMOVE(&conn->backlog, task, entry);
+		conn->task_count--;
+		task->done(task, OUTCOME_NOT_SENT, NULL);
 	}
 }
 
 static void
-finish_connecting(struct channel *channel)
+finish_connecting(struct nas_conn *conn)
 {
-	struct reason reason;
+	struct errmsg errmsg;
 	int error = 0;
 	socklen_t size = sizeof(error);
 
-	getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &size);
 	if (error != 0) {
-		fail(channel,
-		     reason_set(&reason, "cannot connect to port %u: %s",
-				address_port(&channel->endpoints.server), ERROR_TEXT(error)));
+		fail_conn(conn,
+			  errmsg_set(&errmsg, "cannot connect to port %u: %s",
+				     address_port(&conn->endpoints.server), ERROR_TEXT(error)));
 		return;
 	}
-	channel->connected_at = clock_now();
-	channel->ready = channel->tls == NULL;
-	if (channel->ready)
-		channel->adapter = adapter_new(channel->fd);
-	event_add(channel->readable, NULL);
+	conn->connected_at = clock_now();
+	conn->ready = conn->tls == NULL;
+	if (conn->ready)
+		conn->adapter = libnfs_adapter_new(conn->fd);
+	event_add(conn->readable, NULL);
 }
 
 static void
-shake(struct channel *channel)
+continue_handshake(struct nas_conn *conn)
 {
-	enum tls_result result = tls_session_shake(channel->tls);
+	enum tls_result result = tls_session_handshake(conn->tls);
 
-	channel->ready = result == TLS_DONE;
-	if (is_failure(result))
-		fail_tls(channel, result);
+	conn->ready = result == TLS_DONE;
+	if (is_tls_failure(result))
+		fail_tls(conn, result);
 	else if (result != TLS_WANTS_READ)
-		event_add(channel->writable, NULL);
+		event_add(conn->writable, NULL);
 }
 
 static void
-leave_callback(struct channel *channel)
+end_callback(struct nas_conn *conn)
 {
-	if (channel->retired && channel->load == 0 && !channel->closed)
-		shut(channel);
-	channel->in_callback = false;
-	if (channel->closed)
-		free(channel);
+	if (conn->retired && conn->task_count == 0 && !conn->closed)
+		shut_down(conn);
+	conn->in_callback = false;
+	if (conn->closed)
+		free(conn);
 }
 
 static void
 on_writable(evutil_socket_t fd, short what, void *argument)
 {
-	struct channel *channel = argument;
+	struct nas_conn *conn = argument;
 
 	(void)fd, (void)what;
-	channel->in_callback = true;
-	if (is_failure(channel->flushed))
-		fail_tls(channel, channel->flushed);
-	else if (channel->write_failed)
-		fail(channel, "connection lost while sending");
-	else if (!channel_connected(channel))
-		finish_connecting(channel);
-	if (!channel->closed && channel_shaking(channel))
-		shake(channel);
-	drop_unwanted(channel);
-	if (!channel->closed && channel->ready && !channel->write_failed)
-		pump(channel);
-	leave_callback(channel);
+	conn->in_callback = true;
+	if (is_tls_failure(conn->flush_result))
+		fail_tls(conn, conn->flush_result);
+	else if (conn->write_failed)
+		fail_conn(conn, "connection lost while sending");
+	else if (!nas_conn_connected(conn))
+		finish_connecting(conn);
+	if (!conn->closed && nas_conn_in_handshake(conn))
+		continue_handshake(conn);
+	drop_cancelled(conn);
+	if (!conn->closed && conn->ready && !conn->write_failed)
+		write_backlog(conn);
+	end_callback(conn);
 }
 
-static struct exchange *
-find_sent(struct channel *channel, uint32_t xid)
+static struct rpc_task *
+find_sent(struct nas_conn *conn, uint32_t xid)
 {
-	struct exchange *exchange;
+	struct rpc_task *task;
 
-	TAILQ_FOREACH(exchange, &channel->sent, entry)
-		if (exchange->xid == xid)
+	TAILQ_FOREACH(task, &conn->sent, entry)
+		if (task->xid == xid)
 			break;
-	return exchange;
+	return task;
 }
 
 static void
-deliver_reply(struct channel *channel, struct exchange *exchange, struct buffer *record)
+deliver_reply(struct nas_conn *conn, struct rpc_task *task, struct buffer *record)
 {
 	struct reply reply;
 
-	if (exchange->call != NULL && !reply_decode(&reply, exchange->call, record)) {
-		struct reason reason;
+	if (task->call != NULL && !reply_decode(&reply, task->call, record)) {
+		struct errmsg errmsg;
 
-		exchange->garbled = true;
-		fail(channel,
-		     reason_set(&reason, "malformed reply to %s", exchange->call->proc->name));
+		task->bad_reply = true;
+		fail_conn(conn,
+			  errmsg_set(&errmsg, "malformed reply to %s", task->call->proc->name));
 		return;
 	}
-	forget_sent(channel, exchange);
-	exchange->done(exchange, OUTCOME_REPLIED, exchange->call != NULL ? &reply : NULL);
+	remove_sent(conn, task);
+	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
 }
 
 /* A retry that has followed abandoned copies has their XID, and one reply answers them all. */
 static void
-take_reply(struct channel *channel, struct buffer *record)
+handle_reply(struct nas_conn *conn, struct buffer *record)
 {
-	struct exchange *exchange;
+	struct rpc_task *task;
 	bool more = true;
 	uint32_t xid;
 
 	if (!rpc_peek_xid(record, &xid)) {
-		fail(channel, "malformed reply");
+		fail_conn(conn, "malformed reply");
 		return;
 	}
 	/* There may be none, as a NAS may answer twice. */
-	while (more && !channel->closed && (exchange = find_sent(channel, xid)) != NULL) {
-		more = exchange->abandoned;
-		deliver_reply(channel, exchange, record);
+	while (more && !conn->closed && (task = find_sent(conn, xid)) != NULL) {
+		more = task->abandoned;
+		deliver_reply(conn, task, record);
 	}
 }
 
 static void
-take_bytes(struct channel *channel, struct iovec input)
+handle_input(struct nas_conn *conn, struct iovec input)
 {
-	while (!channel->closed) {
-		enum record_status status = record_feed(&channel->reader, &input, WIRE_MAX_RECORD);
+	while (!conn->closed) {
+		enum record_status status = record_feed(&conn->reader, &input, WIRE_MAX_RECORD);
 		struct buffer *record;
 
 		if (status == RECORD_PARTIAL)
 			return;
 		if (status != RECORD_COMPLETE) {
-			fail(channel,
-			     status == RECORD_TOO_LARGE ? "reply too large" : "out of memory");
+			fail_conn(conn,
+				  status == RECORD_TOO_LARGE ? "reply too large" : "out of memory");
 			return;
 		}
-		record = record_take(&channel->reader);
-		take_reply(channel, record);
+		record = record_take(&conn->reader);
+		handle_reply(conn, record);
 		buffer_release(record);
 	}
 }
 
 static void
-note_heard(struct channel *channel)
+mark_received(struct nas_conn *conn)
 {
-	channel->active_at = clock_now();
-	atomic_store_explicit(channel->owner.heard_at, channel->active_at, memory_order_relaxed);
+	conn->active_at = clock_now();
+	atomic_store_explicit(conn->owner.last_rx_at, conn->active_at, memory_order_relaxed);
 }
 
 static void
-read_plain(struct channel *channel)
+read_plain(struct nas_conn *conn)
 {
 	char scratch[SCRATCH_SIZE];
-	struct iovec space[] = { record_gap(&channel->reader), { scratch, sizeof(scratch) } };
-	ssize_t size = readv(channel->fd, space, 2);
-	struct reason reason;
+	struct iovec space[] = { record_gap(&conn->reader), { scratch, sizeof(scratch) } };
+	ssize_t size = readv(conn->fd, space, 2);
+	struct errmsg errmsg;
 
 	if (size > 0) {
-		note_heard(channel);
-		take_bytes(channel,
-			   (struct iovec){ scratch, record_fill(&channel->reader, (size_t)size) });
+		mark_received(conn);
+		handle_input(conn,
+			     (struct iovec){ scratch, record_fill(&conn->reader, (size_t)size) });
 	} else if (size == 0) {
-		fail(channel, "connection closed by the NAS");
+		fail_conn(conn, "connection closed by the NAS");
 	} else if (errno != EAGAIN && errno != EINTR) {
-		fail(channel, reason_set(&reason, "connection lost: %s", ERROR_TEXT(errno)));
+		fail_conn(conn, errmsg_set(&errmsg, "connection lost: %s", ERROR_TEXT(errno)));
 	}
 }
 
 /* Returns whether the session holds more. Even a part of a record is a sign of life. */
 static bool
-read_tls_record(struct channel *channel)
+read_tls_record(struct nas_conn *conn)
 {
 	char scratch[SCRATCH_SIZE];
-	struct iovec space = record_gap(&channel->reader);
+	struct iovec space = record_gap(&conn->reader);
 	enum tls_result result;
 	size_t size;
 
 	if (space.iov_len == 0)
 		space = (struct iovec){ scratch, sizeof(scratch) };
-	result = tls_session_read(channel->tls, space, &size);
-	if (is_failure(result)) {
-		fail_tls(channel, result);
+	result = tls_session_read(conn->tls, space, &size);
+	if (is_tls_failure(result)) {
+		fail_tls(conn, result);
 		return false;
 	}
-	note_heard(channel);
+	mark_received(conn);
 	if (result != TLS_DONE)
 		return false;
-	take_bytes(channel, (struct iovec){ scratch, record_fill(&channel->reader, size) });
-	return !channel->closed && tls_session_has_more(channel->tls);
+	handle_input(conn, (struct iovec){ scratch, record_fill(&conn->reader, size) });
+	return !conn->closed && tls_session_has_pending(conn->tls);
 }
 
 static void
-read_tls(struct channel *channel)
+read_tls(struct nas_conn *conn)
 {
-	if (channel->flushed == TLS_WANTS_READ)
-		event_add(channel->writable, NULL);
+	if (conn->flush_result == TLS_WANTS_READ)
+		event_add(conn->writable, NULL);
 	/* After a failed write, on_writable() is due, and knows the cause. */
-	for (unsigned count = 1; !channel->write_failed && read_tls_record(channel); count++) {
+	for (unsigned count = 1; !conn->write_failed && read_tls_record(conn); count++) {
 		if (count == MAX_TLS_READS) {
 			/* The socket may be empty, and event_active() would starve others. */
-			evtimer_add(channel->read_on, &(struct timeval){ 0 });
+			evtimer_add(conn->resume_read, &(struct timeval){ 0 });
 			return;
 		}
 	}
@@ -559,152 +557,151 @@ read_tls(struct channel *channel)
 static void
 on_readable(evutil_socket_t fd, short what, void *argument)
 {
-	struct channel *channel = argument;
+	struct nas_conn *conn = argument;
 
 	(void)fd, (void)what;
-	channel->in_callback = true;
-	if (channel->tls == NULL) {
-		read_plain(channel);
-	} else if (channel->ready) {
-		read_tls(channel);
+	conn->in_callback = true;
+	if (conn->tls == NULL) {
+		read_plain(conn);
+	} else if (conn->ready) {
+		read_tls(conn);
 	} else {
-		channel->active_at = clock_now();
-		shake(channel);
+		conn->active_at = clock_now();
+		continue_handshake(conn);
 	}
-	leave_callback(channel);
+	end_callback(conn);
 }
 
-struct channel *
-channel_open(struct event_base *base, const struct endpoints *endpoints, struct channel_owner owner,
-	     struct reason *failure)
+struct nas_conn *
+nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
+	      struct nas_conn_owner owner, struct errmsg *failure)
 {
-	int fd = dial(endpoints, failure);
-	struct channel *channel;
+	int fd = connect_reserved_port(endpoints, failure);
+	struct nas_conn *conn;
 
 	if (fd < 0)
 		return NULL;
-	channel = NEW(struct channel);
-	channel->owner = owner;
-	channel->fd = fd;
-	channel->endpoints.server = endpoints->server;
-	getsockname(fd, &channel->endpoints.local.any, &(socklen_t){ sizeof(union address) });
-	TAILQ_INIT(&channel->backlog);
-	TAILQ_INIT(&channel->sent);
-	channel->readable = must(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, channel));
-	channel->writable = must(event_new(base, fd, EV_WRITE, on_writable, channel));
-	event_add(channel->writable, NULL);
-	return channel;
+	conn = NEW(struct nas_conn);
+	conn->owner = owner;
+	conn->fd = fd;
+	conn->endpoints.server = endpoints->server;
+	getsockname(fd, &conn->endpoints.local.any, &(socklen_t){ sizeof(union address) });
+	TAILQ_INIT(&conn->backlog);
+	TAILQ_INIT(&conn->sent);
+	conn->readable = must(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, conn));
+	conn->writable = must(event_new(base, fd, EV_WRITE, on_writable, conn));
+	event_add(conn->writable, NULL);
+	return conn;
 }
 
 void
-channel_secure(struct channel *channel, const struct tls_peer *peer)
+nas_conn_enable_tls(struct nas_conn *conn, const struct tls_peer *peer)
 {
-	assert(!channel_connected(channel) && channel->tls == NULL);
-	channel->tls = tls_session_new(peer, channel->fd, exchange_new_xid());
-	channel->read_on =
-		must(evtimer_new(event_get_base(channel->readable), on_readable, channel));
+	assert(!nas_conn_connected(conn) && conn->tls == NULL);
+	conn->tls = tls_session_new(peer, conn->fd, rpc_task_new_xid());
+	conn->resume_read = must(evtimer_new(event_get_base(conn->readable), on_readable, conn));
 }
 
 void
-channel_send(struct channel *channel, struct exchange *exchange)
+nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 {
-	bool first = TAILQ_EMPTY(&channel->backlog);
+	bool first = TAILQ_EMPTY(&conn->backlog);
 
-	assert(!channel->closed && !channel->retired);
-	exchange->garbled = exchange->abandoned = false;
-	if (channel->load++ == 0)
-		channel->active_at = clock_now();
-	TAILQ_INSERT_TAIL(&channel->backlog, exchange, entry);
-	if (!first || !channel->ready)
+	assert(!conn->closed && !conn->retired);
+	task->bad_reply = task->abandoned = false;
+	if (conn->task_count++ == 0)
+		conn->active_at = clock_now();
+	TAILQ_INSERT_TAIL(&conn->backlog, task, entry);
+	if (!first || !conn->ready)
 		return;
 	/* On a busy connection, it waits for the others that this turn of the loop may bring. */
-	if (channel->load > 1 && joins_batch(exchange))
-		event_active(channel->writable, EV_WRITE, 0);
+	if (conn->task_count > 1 && is_batchable(task))
+		event_active(conn->writable, EV_WRITE, 0);
 	else
-		pump(channel);
+		write_backlog(conn);
 }
 
 bool
-channel_connected(const struct channel *channel)
+nas_conn_connected(const struct nas_conn *conn)
 {
-	return channel->connected_at != 0;
+	return conn->connected_at != 0;
 }
 
 bool
-channel_shaking(const struct channel *channel)
+nas_conn_in_handshake(const struct nas_conn *conn)
 {
-	return channel_connected(channel) && !channel->ready;
+	return nas_conn_connected(conn) && !conn->ready;
 }
 
 bool
-channel_refused(const struct channel *channel)
+nas_conn_tls_refused(const struct nas_conn *conn)
 {
-	return channel->refused;
+	return conn->tls_refused;
 }
 
 unsigned
-channel_load(const struct channel *channel)
+nas_conn_task_count(const struct nas_conn *conn)
 {
-	return channel->load;
+	return conn->task_count;
 }
 
 bool
-channel_holds_unwanted(const struct channel *channel)
+nas_conn_has_cancelled_call(const struct nas_conn *conn)
 {
-	const struct exchange *exchange;
+	const struct rpc_task *task;
 
-	TAILQ_FOREACH(exchange, &channel->sent, entry)
-		if (exchange->call == NULL && !exchange->abandoned)
+	TAILQ_FOREACH(task, &conn->sent, entry)
+		if (task->call == NULL && !task->abandoned)
 			return true;
 	return false;
 }
 
 bool
-channel_in_mid_reply(const struct channel *channel)
+nas_conn_has_partial_reply(const struct nas_conn *conn)
 {
-	return record_gap(&channel->reader).iov_len > 0;
+	return record_gap(&conn->reader).iov_len > 0;
 }
 
 bool
-channel_holds_mutation(const struct channel *channel)
+nas_conn_has_mutation(const struct nas_conn *conn)
 {
-	return has_mutation(&channel->sent, false) || has_mutation(&channel->backlog, false);
+	return queue_has_mutation(&conn->sent, false) || queue_has_mutation(&conn->backlog, false);
 }
 
 int64_t
-channel_waiting_since(const struct channel *channel)
+nas_conn_waiting_since(const struct nas_conn *conn)
 {
-	if (channel_shaking(channel))
-		return channel->connected_at;
-	if (!TAILQ_EMPTY(&channel->sent))
-		return TAILQ_FIRST(&channel->sent)->sent_at;
-	return channel->begun ? channel->active_at : 0;
+	if (nas_conn_in_handshake(conn))
+		return conn->connected_at;
+	if (!TAILQ_EMPTY(&conn->sent))
+		return TAILQ_FIRST(&conn->sent)->sent_at;
+	return conn->partly_written ? conn->active_at : 0;
 }
 
 int64_t
-channel_active_at(const struct channel *channel)
+nas_conn_active_at(const struct nas_conn *conn)
 {
-	return channel->active_at;
+	return conn->active_at;
 }
 
-struct channel_signs
-channel_signs(const struct channel *channel)
+struct tcp_stats
+nas_conn_tcp_stats(const struct nas_conn *conn)
 {
 	struct tcp_info info;
 
-	read_tcp_info(channel, &info);
-	return (struct channel_signs){
+	read_tcp_info(conn, &info);
+	return (struct tcp_stats){
 		.unacknowledged = info.tcpi_unacked > 0,
 		.probes_lost = info.tcpi_probes > 1,
-		.resends = info.tcpi_retransmits,
-		.round_trip = (info.tcpi_rtt + 4 * (int64_t)info.tcpi_rttvar) * MICROSECOND,
+		.retransmits = info.tcpi_retransmits,
+		.rtt = (info.tcpi_rtt + 4 * (int64_t)info.tcpi_rttvar) * MICROSECOND,
 		.segments = info.tcpi_data_segs_out + info.tcpi_data_segs_in,
-		.losses = info.tcpi_total_retrans + info.tcpi_rcv_ooopack / DISORDER_PER_LOSS,
+		.losses = info.tcpi_total_retrans + info.tcpi_rcv_ooopack / OUT_OF_ORDER_PER_LOSS,
 	};
 }
 
 const struct endpoints *
-channel_endpoints(const struct channel *channel)
+nas_conn_endpoints(const struct nas_conn *conn)
 {
-	return &channel->endpoints;
+	return &conn->endpoints;
 }

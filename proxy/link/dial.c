@@ -9,8 +9,8 @@
 #include "proxy/base/log.h"
 
 /* The range of Linux's own client, which stays clear of the ports of IPMI and CUPS. */
-#define FIRST_PORT 665
-#define LAST_PORT 1023
+#define MIN_RESERVED_PORT 665
+#define MAX_RESERVED_PORT 1023
 
 static int
 open_socket(int family)
@@ -45,38 +45,40 @@ bind_reserved(int fd, union address local, int *port, int lowest)
 }
 
 static void
-explain_bind(int error, struct reason *failure)
+describe_bind_error(int error, struct errmsg *failure)
 {
 	if (error == EADDRINUSE)
-		reason_set(failure, "no reserved source port is free (%d to %d)", FIRST_PORT,
-			   LAST_PORT);
+		errmsg_set(failure, "no reserved source port is free (%d to %d)", MIN_RESERVED_PORT,
+			   MAX_RESERVED_PORT);
 	else if (error == EACCES)
-		reason_set(failure, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
+		errmsg_set(failure, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
 	else if (error == EADDRNOTAVAIL)
-		reason_set(failure, "the local address is not one of this host's");
+		errmsg_set(failure, "the local address is not one of this host's");
 	else
-		reason_set(failure, "cannot bind a source port: %s", ERROR_TEXT(error));
+		errmsg_set(failure, "cannot bind a source port: %s", ERROR_TEXT(error));
 }
 
 int
-dial(const struct endpoints *endpoints, struct reason *failure)
+connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
 {
 	const union address *server = &endpoints->server;
 	union address local = endpoints->local;
-	int wanted;
+	int preferred_port;
 
 	local.any.sa_family = server->any.sa_family;
-	wanted = address_port(&local);
-	for (int port = wanted != 0 ? wanted : LAST_PORT;; wanted = 0) {
+	preferred_port = address_port(&local);
+	for (int port = preferred_port != 0 ? preferred_port : MAX_RESERVED_PORT;;
+	     preferred_port = 0) {
 		int fd = open_socket(server->any.sa_family), error;
 
 		if (fd < 0) {
 			fd_shortage_check_errno(errno);
-			reason_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
+			errmsg_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
 			return -1;
 		}
-		if (!bind_reserved(fd, local, &port, wanted != 0 ? wanted : FIRST_PORT)) {
-			explain_bind(errno, failure);
+		if (!bind_reserved(fd, local, &port,
+				   preferred_port != 0 ? preferred_port : MIN_RESERVED_PORT)) {
+			describe_bind_error(errno, failure);
 			close(fd);
 			return -1;
 		}
@@ -86,10 +88,10 @@ dial(const struct endpoints *endpoints, struct reason *failure)
 		close(fd);
 		/* This one means that the port already has a connection to that server. */
 		if (error != EADDRNOTAVAIL) {
-			reason_set(failure, "cannot connect to port %u: %s", address_port(server),
+			errmsg_set(failure, "cannot connect to port %u: %s", address_port(server),
 				   ERROR_TEXT(error));
 			return -1;
 		}
-		port = wanted != 0 ? LAST_PORT : port - 1;
+		port = preferred_port != 0 ? MAX_RESERVED_PORT : port - 1;
 	}
 }

@@ -7,7 +7,7 @@
 #include "proxy/base/request.h"
 #include "proxy/link/adapter.h"
 
-struct exchange {
+struct rpc_task {
 	/*
 	 * The owner may set this to NULL, for any call but a WRITE, to say that it no longer cares.
 	 * `done` is still called, and gets no reply.
@@ -16,7 +16,7 @@ struct exchange {
 	uint32_t xid;
 
 	/* Called once, and never from within a send. The callee takes over *reply, if not NULL. */
-	void (*done)(struct exchange *exchange, enum request_outcome request_outcome,
+	void (*done)(struct rpc_task *task, enum request_outcome request_outcome,
 		     struct reply *reply);
 
 	/*
@@ -24,20 +24,20 @@ struct exchange {
 	 * wait no longer. The connection stays open, and `done` follows with the reply or without.
 	 * The callee must set `call` to NULL, or to a call of the same procedure that it keeps.
 	 */
-	void (*abandon)(struct exchange *exchange);
+	void (*abandon)(struct rpc_task *task);
 
-	bool garbled;      /* the outcome is unknown because the reply made no sense */
-	bool acknowledged; /* by TCP, for a mutation whose outcome is unknown */
+	bool bad_reply; /* the outcome is unknown because the reply made no sense */
+	bool tcp_acked; /* by TCP, for a mutation whose outcome is unknown */
 
 	/* The channel's. */
 	bool abandoned;
 	uint64_t stream_end; /* of a mutation; no more than TCP's count of bytes at its end */
-	TAILQ_ENTRY(exchange) entry;
-	struct adapter_ticket ticket;
+	TAILQ_ENTRY(rpc_task) entry;
+	struct libnfs_call libnfs_call;
 	int64_t sent_at;
 };
 
 /* Returns an XID that this run has not used lately, and never 0. Any thread. */
-uint32_t exchange_new_xid(void);
+uint32_t rpc_task_new_xid(void);
 
 #endif

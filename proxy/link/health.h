@@ -17,45 +17,45 @@ enum link_state {
 };
 
 enum link_use {
-	USE_NONE,
-	USE_PAUSED,      /* not until it has been checked again, which will be soon */
-	USE_OWED,        /* it is drained, and takes only the COMMITs that its node is owed */
-	USE_LAST_RESORT, /* for calls that no link in good health can take */
-	USE_FREELY,
+	LINK_USE_NONE,
+	LINK_USE_PAUSED,      /* not until it has been checked again, which will be soon */
+	LINK_USE_COMMIT_ONLY, /* it is drained, and takes only the COMMITs that its node is owed */
+	LINK_USE_LAST_RESORT, /* for calls that no link in good health can take */
+	LINK_USE_NORMAL,
 };
 
-#define ALLOWANCE_FULL UINT32_MAX
+#define IN_FLIGHT_UNLIMITED UINT32_MAX
 
-struct health_signs {
+struct health_inputs {
 	int64_t silence;     /* for how long a probe has been out with nothing heard; else 0 */
 	bool unacknowledged; /* not even TCP has confirmed that probe */
-	int64_t round_trip;  /* how long TCP may take to */
+	int64_t tcp_rtt;     /* how long TCP may take to */
 	int64_t probe_time;  /* how long the NAS takes to answer one, of late */
-	int64_t data_heard_at;
+	int64_t data_rx_at;
 	bool others_up;
 	bool others_steady; /* another link has had prompt answers for a while */
 };
 
 struct health {
 	enum link_state state;
-	struct reason reason;
+	struct errmsg reason;
 	int64_t since;
 	enum link_use use;
-	uint32_t allowance; /* the most calls in flight, while it is eased back in */
-	unsigned epoch;     /* counts the times that its connections were abandoned */
-	bool verified;      /* it leads to the export; when this turns false, connect anew */
+	uint32_t max_in_flight;    /* the most calls in flight, while it is eased back in */
+	unsigned reset_generation; /* counts the times that its connections were abandoned */
+	bool verified;             /* it leads to the export; when this turns false, connect anew */
 
 	int64_t timeout;
 	bool others_up, others_steady; /* at the last tick */
 	int64_t steady_since;
-	int64_t unwitnessed_at;  /* when last no other link was steady */
-	int64_t lingering_since; /* down, with its connections kept: all links are as slow */
-	int64_t review_at;
+	int64_t no_steady_peer_at; /* when last no other link was steady */
+	int64_t conns_kept_since;  /* down, with its connections kept: all links are as slow */
+	int64_t conn_check_deadline;
 
 	bool has_failed; /* since it was last up */
-	unsigned strikes;
-	int64_t blameless_since;
-	int64_t held_until, eased_since;
+	unsigned flap_count;
+	int64_t flap_decay_since;
+	int64_t hold_down_until, slow_start_since;
 };
 
 /* Keeps only the epoch. */
@@ -78,32 +78,33 @@ void health_faulty(struct health *health, const char *reason, int64_t now);
 
 void health_rejected(struct health *health, const char *reason, int64_t now);
 
-void health_tick(struct health *health, const struct health_signs *signs, int64_t now);
+void health_tick(struct health *health, const struct health_inputs *inputs, int64_t now);
 
 /* Whether it can stand witness that the NAS answers promptly. */
-bool health_steady(const struct health *health, int64_t now);
+bool health_is_steady(const struct health *health, int64_t now);
 
 /* It works, and is down only for its past. */
 static inline bool
-health_is_held_out(const struct health *health)
+health_is_held_down(const struct health *health)
 {
-	return health->held_until != 0 && health->verified;
+	return health->hold_down_until != 0 && health->verified;
 }
 
 /* It gives no answers, as far as is known. A link whose connection has just broken may well. */
 static inline bool
 health_is_unresponsive(const struct health *health)
 {
-	return health->state != LINK_UP && health->use != USE_PAUSED && !health_is_held_out(health);
+	return health->state != LINK_UP && health->use != LINK_USE_PAUSED &&
+	       !health_is_held_down(health);
 }
 
 /* It answers again, and the connections that it kept are reset unless one of them does too. */
 static inline bool
-health_is_under_review(const struct health *health)
+health_is_checking_conns(const struct health *health)
 {
-	return health->lingering_since != 0 && health->verified;
+	return health->conns_kept_since != 0 && health->verified;
 }
 
-const char *link_state_name(enum link_state state);
+const char *health_state_name(enum link_state state);
 
 #endif

@@ -14,7 +14,7 @@ static void
 on_resolved(struct resolver *resolver, const struct addrinfo *found)
 {
 	struct hostname *name = CONTAINER_OF(resolver, struct hostname, resolver);
-	struct roster *roster = name->owner->roster;
+	struct link_table *table = name->hostnames->table;
 	int64_t now = clock_now();
 
 	if (name->server == NULL)
@@ -23,35 +23,35 @@ on_resolved(struct resolver *resolver, const struct addrinfo *found)
 		union address address = { 0 };
 
 		memcpy(&address, found->ai_addr, MIN(found->ai_addrlen, sizeof(address)));
-		if (!roster_see(roster, name->server, &address, now))
+		if (!link_table_add_address(table, name->server, &address, now))
 			log_ratelimited(
 				"%s: %s has more addresses than fit in an export's %d links",
-				ESCAPED(roster->config->name), resolver->host, CONFIG_MAX_LINKS);
-		name->has_links |= roster_has(roster, &address);
+				ESCAPED(table->config->name), resolver->host, CONFIG_MAX_LINKS);
+		name->has_links |= link_table_has_address(table, &address);
 	}
-	roster_expire(roster, name->server, now);
-	name->owner->resolved(name->owner);
+	link_table_expire(table, name->server, now);
+	name->hostnames->resolved(name->hostnames);
 }
 
 /* A name that stays is looked up again, as it may have other local addresses to pair with. */
 static void
-add(struct hostnames *hostnames, const struct config_server *server)
+add_hostname(struct hostnames *hostnames, const struct config_server *server)
 {
 	struct hostname *name, *last = NULL;
 
 	LIST_FOREACH(name, &hostnames->list, entry) {
 		if (strcasecmp(name->resolver.host, server->host) == 0) {
 			name->server = server;
-			name->resolver.due = MIN(name->resolver.due, clock_now());
+			name->resolver.due_at = MIN(name->resolver.due_at, clock_now());
 			return;
 		}
 		last = name;
 	}
 	name = NEW(struct hostname);
 	name->resolver = (struct resolver){ .host = must(strdup(server->host)),
-					    .jobs = hostnames->dns,
+					    .workqueue = hostnames->dns,
 					    .resolved = on_resolved };
-	name->owner = hostnames;
+	name->hostnames = hostnames;
 	name->server = server;
 	if (last != NULL)
 		LIST_INSERT_AFTER(last, name, entry);
@@ -62,18 +62,18 @@ add(struct hostnames *hostnames, const struct config_server *server)
 void
 hostnames_update(struct hostnames *hostnames)
 {
-	const struct config_export *config = hostnames->roster->config;
+	const struct config_export *config = hostnames->table->config;
 	struct hostname *name;
 
 	LIST_FOREACH(name, &hostnames->list, entry)
 		name->server = NULL;
 	for (size_t i = 0; i < config->server_count && !config->retired; i++)
 		if (config->servers[i].host != NULL)
-			add(hostnames, &config->servers[i]);
+			add_hostname(hostnames, &config->servers[i]);
 }
 
 static void
-forget(struct hostname *name)
+free_hostname(struct hostname *name)
 {
 	LIST_REMOVE(name, entry);
 	free((char *)name->resolver.host);
@@ -90,18 +90,18 @@ hostnames_tick(struct hostnames *hostnames, int64_t now)
 		if (name->server != NULL)
 			resolver_tick(&name->resolver, now);
 		else if (!name->resolver.busy)
-			forget(name);
+			free_hostname(name);
 	}
 }
 
 size_t
-hostnames_untried(const struct hostnames *hostnames)
+hostnames_pending_count(const struct hostnames *hostnames)
 {
 	const struct hostname *name;
 	size_t count = 0;
 
 	LIST_FOREACH(name, &hostnames->list, entry)
-		count += name->server != NULL && name->resolver.due == 0;
+		count += name->server != NULL && name->resolver.due_at == 0;
 	return count;
 }
 
@@ -123,6 +123,6 @@ hostnames_clear(struct hostnames *hostnames)
 
 	for (name = LIST_FIRST(&hostnames->list); name != NULL; name = next) {
 		next = LIST_NEXT(name, entry);
-		forget(name);
+		free_hostname(name);
 	}
 }

@@ -10,14 +10,14 @@
 struct hostname {
 	LIST_ENTRY(hostname) entry;
 	struct resolver resolver;
-	struct hostnames *owner;
+	struct hostnames *hostnames;
 	const struct config_server *server; /* NULL once it has left the conf file */
 	bool has_links; /* its own, or those of a server with the same address */
 };
 
 struct hostnames {
 	/* Set by the owner. */
-	struct roster *roster;
+	struct link_table *table;
 	struct workqueue *dns;
 	void (*resolved)(struct hostnames *hostnames); /* the roster may have changed */
 
@@ -30,7 +30,7 @@ void hostnames_update(struct hostnames *hostnames);
 void hostnames_tick(struct hostnames *hostnames, int64_t now);
 
 /* How many still wait for the end of their first look-up. */
-size_t hostnames_untried(const struct hostnames *hostnames);
+size_t hostnames_pending_count(const struct hostnames *hostnames);
 
 bool hostnames_all_have_links(const struct hostnames *hostnames);
 

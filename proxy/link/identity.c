@@ -1,7 +1,7 @@
 #include "proxy/link/identity.h"
 
 bool
-former_roots_have(const struct former_roots *former, const nfs_fh3 *handle)
+former_roots_contain(const struct former_roots *former, const nfs_fh3 *handle)
 {
 	for (size_t i = 0; i < former->count; i++)
 		if (handle_matches(&former->handles[i], handle))
@@ -14,7 +14,7 @@ former_roots_add(struct former_roots *former, const struct handle *handle)
 {
 	nfs_fh3 view = handle_view(handle);
 
-	if (former_roots_have(former, &view))
+	if (former_roots_contain(former, &view))
 		return;
 	if (former->count < FORMER_ROOTS_MAX)
 		former->count++;
@@ -46,21 +46,21 @@ const struct identity *
 identity_elect(const struct identity *const *found, size_t count, size_t pending)
 {
 	const struct identity *leader = NULL;
-	size_t most = 0, cast = 0;
+	size_t leader_votes = 0, total_votes = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		size_t votes = 0;
 
 		if (found[i] == NULL)
 			continue;
-		cast++;
+		total_votes++;
 		for (size_t j = i; j < count; j++)
 			votes +=
 				found[j] != NULL && identity_difference(found[i], found[j]) == NULL;
-		if (votes > most) {
-			most = votes;
+		if (votes > leader_votes) {
+			leader_votes = votes;
 			leader = found[i];
 		}
 	}
-	return pending == 0 || 2 * most > cast + pending ? leader : NULL;
+	return pending == 0 || 2 * leader_votes > total_votes + pending ? leader : NULL;
 }

@@ -20,7 +20,7 @@ struct former_roots {
 	struct handle handles[FORMER_ROOTS_MAX];
 };
 
-bool former_roots_have(const struct former_roots *former, const nfs_fh3 *handle);
+bool former_roots_contain(const struct former_roots *former, const nfs_fh3 *handle);
 
 /* The oldest makes room. */
 void former_roots_add(struct former_roots *former, const struct handle *handle);

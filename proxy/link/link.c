@@ -30,10 +30,10 @@ linkset_clear(struct linkset *set)
 }
 
 static void
-publish(struct link *link, enum lane lane)
+publish_gauge(struct link *link, enum io_class io_class)
 {
-	const struct meter *meter = &link->meters[lane];
-	struct link_gauge *gauge = &link->gauges[lane];
+	const struct meter *meter = &link->meters[io_class];
+	struct link_gauge *gauge = &link->gauges[io_class];
 
 	atomic_store_explicit(&gauge->outstanding, meter->outstanding, memory_order_relaxed);
 	atomic_store_explicit(&gauge->rate, meter_rate(meter), memory_order_relaxed);
@@ -41,14 +41,14 @@ publish(struct link *link, enum lane lane)
 }
 
 void
-link_reset(struct link *link)
+link_reset_stats(struct link *link)
 {
 	link->calls = link->errors = link->bytes_read = link->bytes_written = 0;
 	link->segments = link->losses = 0;
 	pthread_mutex_lock(&link->lock);
-	for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-		link->meters[lane].bytes = link->meters[lane].seconds = 0;
-		publish(link, lane);
+	for (enum io_class io_class = 0; io_class < IO_CLASS_COUNT; io_class++) {
+		link->meters[io_class].bytes = link->meters[io_class].seconds = 0;
+		publish_gauge(link, io_class);
 	}
 	histogram_reset(&link->latency);
 	pthread_mutex_unlock(&link->lock);
@@ -133,7 +133,7 @@ link_set_tls(struct link *link, const struct tls_peer *tls)
 {
 	pthread_mutex_lock(&link->lock);
 	link->tls = *tls;
-	link->tls_round++;
+	link->tls_generation++;
 	pthread_mutex_unlock(&link->lock);
 }
 
@@ -149,26 +149,27 @@ link_tls(struct link *link)
 }
 
 void
-link_begin(struct link *link, struct load load, int64_t now)
+link_begin_call(struct link *link, struct call_cost cost, int64_t now)
 {
 	link->in_flight++;
 	pthread_mutex_lock(&link->lock);
-	meter_begin(&link->meters[load.lane], load, now);
-	publish(link, load.lane);
+	meter_begin(&link->meters[cost.io_class], cost, now);
+	publish_gauge(link, cost.io_class);
 	pthread_mutex_unlock(&link->lock);
 }
 
 void
-link_end(struct link *link, struct load load, bool answered, int64_t begun_at, int64_t now)
+link_end_call(struct link *link, struct call_cost cost, bool answered, int64_t begun_at,
+	      int64_t now)
 {
 	pthread_mutex_lock(&link->lock);
 	if (answered) {
-		meter_end(&link->meters[load.lane], load, begun_at, now);
+		meter_end(&link->meters[cost.io_class], cost, begun_at, now);
 		histogram_note(&link->latency, now - begun_at);
 	} else {
-		meter_cancel(&link->meters[load.lane], load, now);
+		meter_cancel(&link->meters[cost.io_class], cost, now);
 	}
-	publish(link, load.lane);
+	publish_gauge(link, cost.io_class);
 	pthread_mutex_unlock(&link->lock);
 	if (answered)
 		link->calls++;
@@ -176,26 +177,26 @@ link_end(struct link *link, struct load load, bool answered, int64_t begun_at, i
 }
 
 void
-link_report(struct link *link, enum link_trouble trouble, const char *reason)
+link_report_error(struct link *link, enum link_error error, const char *reason)
 {
 	pthread_mutex_lock(&link->lock);
-	if (trouble > link->trouble) {
-		reason_set(&link->trouble_reason, "%s", reason);
-		link->trouble = trouble;
+	if (error > link->error) {
+		errmsg_set(&link->errmsg, "%s", reason);
+		link->error = error;
 	}
 	pthread_mutex_unlock(&link->lock);
 }
 
-enum link_trouble
-link_take_trouble(struct link *link, struct reason *reason)
+enum link_error
+link_take_error(struct link *link, struct errmsg *errmsg)
 {
-	enum link_trouble trouble;
+	enum link_error error;
 
-	if (link->trouble == TROUBLE_NONE)
-		return TROUBLE_NONE;
+	if (link->error == LINK_ERROR_NONE)
+		return LINK_ERROR_NONE;
 	pthread_mutex_lock(&link->lock);
-	*reason = link->trouble_reason;
-	trouble = atomic_exchange(&link->trouble, TROUBLE_NONE);
+	*errmsg = link->errmsg;
+	error = atomic_exchange(&link->error, LINK_ERROR_NONE);
 	pthread_mutex_unlock(&link->lock);
-	return trouble;
+	return error;
 }

@@ -2,26 +2,27 @@
 
 #include <sys/param.h>
 
-#define MIN_SEGMENTS 200
+#define LOSS_MIN_SEGMENTS 200
 
 /* Congestion control causes losses of its own, but far fewer. */
-#define FAULTY_SHARE 0.02
-#define WORSE_THAN_OTHERS 4
+#define LOSS_THRESHOLD 0.02
+#define LOSS_PEER_FACTOR 4
 
 void
-loss_sample(struct loss *loss, uint64_t segments, uint64_t losses)
+health_sample_loss(struct packet_loss *loss, uint64_t segments, uint64_t losses)
 {
-	if (segments - loss->segments < MIN_SEGMENTS)
+	if (segments - loss->segments < LOSS_MIN_SEGMENTS)
 		return;
-	*loss = (struct loss){ .segments = segments,
-			       .losses = losses,
-			       .share = (double)(losses - loss->losses) /
-					(double)(segments - loss->segments),
-			       .last_share = loss->share };
+	*loss = (struct packet_loss){ .segments = segments,
+				      .losses = losses,
+				      .ratio = (double)(losses - loss->losses) /
+					       (double)(segments - loss->segments),
+				      .previous_ratio = loss->ratio };
 }
 
 bool
-loss_is_fault(const struct loss *loss, double least)
+health_is_lossy(const struct packet_loss *loss, double best_peer_ratio)
 {
-	return MIN(loss->share, loss->last_share) >= MAX(FAULTY_SHARE, WORSE_THAN_OTHERS * least);
+	return MIN(loss->ratio, loss->previous_ratio) >=
+	       MAX(LOSS_THRESHOLD, LOSS_PEER_FACTOR * best_peer_ratio);
 }

@@ -5,15 +5,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct loss {
-	uint64_t segments, losses; /* at the start of the current sample */
-	double share, last_share;  /* lost in the two samples before it */
+struct packet_loss {
+	uint64_t segments, losses;    /* at the start of the current sample */
+	double ratio, previous_ratio; /* lost in the two samples before it */
 };
 
 /* Takes the counts so far, once a second. A sample ends when it has enough packets to judge by. */
-void loss_sample(struct loss *loss, uint64_t segments, uint64_t losses);
+void health_sample_loss(struct packet_loss *loss, uint64_t segments, uint64_t losses);
 
 /* `least` is the lowest share among the other links: what all lose is congestion, and no fault. */
-bool loss_is_fault(const struct loss *loss, double least);
+bool health_is_lossy(const struct packet_loss *loss, double best_peer_ratio);
 
 #endif

@@ -10,53 +10,54 @@
 #define CALL_OVERHEAD 512
 
 /* Samples this old count half. */
-#define MEMORY (500 * MILLISECOND)
+#define RATE_WINDOW (500 * MILLISECOND)
 
-struct load
-load_of(const struct call *call)
+struct call_cost
+meter_call_cost(const struct call *call)
 {
 	unsigned proc = call->proc->id;
 	uint32_t payload = call_payload_size(call);
-	struct load load = { LANE_SMALL, payload + CALL_OVERHEAD };
+	struct call_cost cost = { IO_CLASS_SMALL, payload + CALL_OVERHEAD };
 
 	if (proc == NFS3_COMMIT)
-		load.lane = LANE_COMMIT;
+		cost.io_class = IO_CLASS_COMMIT;
 	else if (proc_is_readdir(call->proc))
-		load.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD; /* most are far shorter */
+		cost.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD; /* most are far shorter */
 	else if (payload > SMALL_PAYLOAD)
-		load.lane = proc == NFS3_WRITE ? LANE_WRITE : LANE_READ;
-	return load;
+		cost.io_class = proc == NFS3_WRITE ? IO_CLASS_WRITE : IO_CLASS_READ;
+	return cost;
 }
 
 void
-meter_begin(struct meter *meter, struct load load, int64_t now)
+meter_begin(struct meter *meter, struct call_cost cost, int64_t now)
 {
 	if (meter->outstanding == 0)
 		meter->busy_since = now;
-	meter->outstanding += load.bytes;
+	meter->outstanding += cost.bytes;
 }
 
 void
-meter_end(struct meter *meter, struct load load, int64_t begun_at, int64_t now)
+meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t now)
 {
 	/*
 	 * Bulk calls queue on the wire, so their rate is bytes over the time that the link was
 	 * busy. Small calls overlap, and by that measure whichever link had the most of them would
 	 * look fastest and draw the rest. Each of those counts with its own time.
 	 */
-	int64_t took = now - (load.lane == LANE_SMALL ? begun_at : meter->busy_since);
-	double kept = (double)MEMORY / (double)(MEMORY + MAX(now - meter->measured_at, 0));
+	int64_t took = now - (cost.io_class == IO_CLASS_SMALL ? begun_at : meter->busy_since);
+	double decay =
+		(double)RATE_WINDOW / (double)(RATE_WINDOW + MAX(now - meter->measured_at, 0));
 
-	meter->bytes = meter->bytes * kept + load.bytes;
-	meter->seconds = meter->seconds * kept + clock_seconds(MAX(took, MICROSECOND));
+	meter->bytes = meter->bytes * decay + cost.bytes;
+	meter->seconds = meter->seconds * decay + clock_seconds(MAX(took, MICROSECOND));
 	meter->measured_at = now;
-	meter_cancel(meter, load, now);
+	meter_cancel(meter, cost, now);
 }
 
 void
-meter_cancel(struct meter *meter, struct load load, int64_t now)
+meter_cancel(struct meter *meter, struct call_cost cost, int64_t now)
 {
-	meter->outstanding -= load.bytes;
+	meter->outstanding -= cost.bytes;
 	meter->busy_since = now;
 }
 

@@ -7,17 +7,17 @@
 #include "nfs/call.h"
 
 /* Each lane is measured apart, and small calls have connections apart from bulk data. */
-enum lane {
-	LANE_SMALL,
-	LANE_READ,
-	LANE_WRITE,
-	LANE_COMMIT, /* takes as long as the NAS's disks do, which says nothing of the link */
-	LANE_COUNT,
+enum io_class {
+	IO_CLASS_SMALL,
+	IO_CLASS_READ,
+	IO_CLASS_WRITE,
+	IO_CLASS_COMMIT, /* takes as long as the NAS's disks do, which says nothing of the link */
+	IO_CLASS_COUNT,
 };
 
 /* What a call asks of a link. */
-struct load {
-	enum lane lane;
+struct call_cost {
+	enum io_class io_class;
 	uint32_t bytes;
 };
 
@@ -28,15 +28,15 @@ struct meter {
 	double bytes, seconds; /* both fade */
 };
 
-struct load load_of(const struct call *call);
+struct call_cost meter_call_cost(const struct call *call);
 
-void meter_begin(struct meter *meter, struct load load, int64_t now);
+void meter_begin(struct meter *meter, struct call_cost cost, int64_t now);
 
 /* For a call that was answered. */
-void meter_end(struct meter *meter, struct load load, int64_t begun_at, int64_t now);
+void meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t now);
 
 /* For one that was not. */
-void meter_cancel(struct meter *meter, struct load load, int64_t now);
+void meter_cancel(struct meter *meter, struct call_cost cost, int64_t now);
 
 /* Bytes a second, or 0 if not measured yet. */
 double meter_rate(const struct meter *meter);

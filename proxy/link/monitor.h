@@ -12,39 +12,39 @@
 #include "proxy/state/registry.h"
 
 /* A counter, and how fast it grew in the last second. */
-struct trend {
+struct rate_counter {
 	uint64_t count;
 	double per_second;
 };
 
-enum duty {
-	DUTY_FULL,
-	DUTY_LEAVING, /* it has left the conf file, and serves only while no other link can */
-	DUTY_DRAINED,
+enum link_admin_state {
+	LINK_ADMIN_ENABLED,
+	LINK_ADMIN_LEAVING, /* it has left the conf file, and serves only while no other link can */
+	LINK_ADMIN_DRAINED,
 };
 
-struct watch {
+struct monitored_link {
 	struct monitor *monitor;
-	enum duty duty;
-	enum link_use most_use; /* that its duty allows */
-	const struct member *member;
+	enum link_admin_state admin_state;
+	enum link_use max_use; /* that its duty allows */
+	const struct link_entry *entry;
 	struct link *link;
 	struct prober prober;
 	struct health health;
-	struct loss loss;
+	struct packet_loss loss;
 	int64_t idle_at; /* when it was last seen without calls */
 	bool reported;   /* the prober has had a finding */
 
 	/* The prober's last finding. It outlasts the rest of a link that is rejected. */
-	enum root_sighting sighting;
-	struct identity identity; /* of SIGHTING_SAME and SIGHTING_OTHER */
-	struct reason refusal;    /* as in struct prober */
+	enum root_status root_status;
+	struct identity identity; /* of ROOT_SAME and ROOT_DIFFERENT */
+	struct errmsg refusal;    /* as in struct prober */
 	int64_t checked_at;       /* when the check that found it began */
 	int64_t found_at, root_probed_at;
 
 	enum link_state logged_state;
-	struct reason logged_reason;
-	struct trend calls, bytes_read, bytes_written;
+	struct errmsg logged_reason;
+	struct rate_counter calls, bytes_read, bytes_written;
 };
 
 /* Others may read it, for status. */
@@ -52,18 +52,18 @@ struct monitor {
 	struct event_base *base;
 	struct export *export;
 	struct registry *registry; /* NULL in the simulation, where no identity changes */
-	struct roster roster;
-	struct watch *watches[CONFIG_MAX_LINKS]; /* by place in the roster */
+	struct link_table table;
+	struct monitored_link *mlinks[CONFIG_MAX_LINKS]; /* by place in the roster */
 	struct hostnames hostnames;
 	const struct server_set *drained; /* or NULL */
-	struct event *tick;
+	struct event *timer;
 	int64_t started_at, sampled_at, busy_at;
-	int64_t doubt_at; /* when a link last became unresponsive */
+	int64_t unresponsive_at; /* when a link last became unresponsive */
 
 	int64_t differed_at; /* when a link with a standing last began to show something else */
-	enum review review;
-	struct identity successor; /* of REVIEW_CHANGED */
-	bool withdrawal;           /* see monitor_take_withdrawal() */
+	enum identity_status identity_status;
+	struct identity new_identity; /* of IDENTITY_CHANGED */
+	bool withdrawal_pending;      /* see monitor_take_withdrawal() */
 };
 
 struct monitor *monitor_new(struct event_base *base, struct export *export,
@@ -74,17 +74,17 @@ struct monitor *monitor_new(struct event_base *base, struct export *export,
 void monitor_update(struct monitor *monitor);
 
 /* After a change to the drained servers. */
-void monitor_assign_duties(struct monitor *monitor);
+void monitor_update_admin_states(struct monitor *monitor);
 
-/* For REVIEW_CHANGED, while the workers pause: makes the successor the export's identity. */
+/* For IDENTITY_CHANGED, while the workers pause: makes the successor the export's identity. */
 void monitor_change_identity(struct monitor *monitor);
 
 /* Whether the export has been found withdrawn since the last call. */
 bool monitor_take_withdrawal(struct monitor *monitor);
 
 /* As status and the log show them. A link that carries calls though MNT is refused is rejected. */
-enum link_state watch_state(const struct watch *watch);
-const char *watch_reason(const struct watch *watch, struct reason *room);
+enum link_state monitor_link_state(const struct monitored_link *mlink);
+const char *monitor_link_reason(const struct monitored_link *mlink, struct errmsg *buffer);
 
 /* Returns the time until the next is due. Public for the simulation, which runs no event loop. */
 int64_t monitor_tick(struct monitor *monitor, int64_t now);

@@ -14,27 +14,27 @@ struct mountd {
 	void *context;
 
 	struct event *timer;
-	struct channel *channel; /* or NULL */
-	bool at_rpcbind;         /* the channel leads there */
-	_Atomic int64_t heard_at;
-	struct reason failure;
+	struct nas_conn *conn; /* or NULL */
+	bool at_rpcbind;       /* the channel leads there */
+	_Atomic int64_t last_rx_at;
+	struct errmsg errmsg;
 
 	struct call call, getport;
 	char path[MNTPATHLEN + 1];
-	struct exchange exchange;
-	int64_t asked_at; /* 0 while no call is out */
+	struct rpc_task task;
+	int64_t sent_at; /* 0 while no call is out */
 };
 
 static void
-hang_up(struct mountd *mountd)
+disconnect(struct mountd *mountd)
 {
-	struct channel *channel = mountd->channel;
+	struct nas_conn *conn = mountd->conn;
 
-	mountd->channel = NULL;
-	mountd->asked_at = 0;
+	mountd->conn = NULL;
+	mountd->sent_at = 0;
 	evtimer_del(mountd->timer);
-	if (channel != NULL)
-		channel_close(channel);
+	if (conn != NULL)
+		nas_conn_close(conn);
 }
 
 static void
@@ -45,57 +45,57 @@ set_timer(struct mountd *mountd, int64_t delay)
 	evtimer_add(mountd->timer, &timeout);
 }
 
-static void on_done(struct exchange *exchange, enum request_outcome request_outcome,
-		    struct reply *reply);
+static void on_task_done(struct rpc_task *task, enum request_outcome request_outcome,
+			 struct reply *reply);
 
 /* Without a channel, the timer reports the failure. */
 static void
 send_call(struct mountd *mountd)
 {
-	if (mountd->channel == NULL) {
+	if (mountd->conn == NULL) {
 		set_timer(mountd, 0);
 		return;
 	}
-	mountd->exchange =
-		(struct exchange){ .call = mountd->at_rpcbind ? &mountd->getport : &mountd->call,
-				   .xid = exchange_new_xid(),
-				   .done = on_done };
-	mountd->asked_at = clock_now();
+	mountd->task =
+		(struct rpc_task){ .call = mountd->at_rpcbind ? &mountd->getport : &mountd->call,
+				   .xid = rpc_task_new_xid(),
+				   .done = on_task_done };
+	mountd->sent_at = clock_now();
 	set_timer(mountd, mountd->options.timeout);
-	channel_send(mountd->channel, &mountd->exchange);
+	nas_conn_send(mountd->conn, &mountd->task);
 }
 
 static void
-on_broken(void *context, struct channel *channel, const char *reason)
+on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 {
 	struct mountd *mountd = context;
 
-	(void)channel;
-	mountd->channel = NULL;
-	reason_set(&mountd->failure, "%s", reason);
+	(void)conn;
+	mountd->conn = NULL;
+	errmsg_set(&mountd->errmsg, "%s", reason);
 }
 
 static void
 connect_and_send(struct mountd *mountd, uint16_t port, bool to_rpcbind)
 {
-	struct channel_owner owner = { on_broken, mountd, &mountd->heard_at };
+	struct nas_conn_owner owner = { on_conn_error, mountd, &mountd->last_rx_at };
 	struct endpoints endpoints = link_endpoints(mountd->link);
 
-	hang_up(mountd);
+	disconnect(mountd);
 	address_set_port(&endpoints.server, port);
 	mountd->at_rpcbind = to_rpcbind;
-	mountd->channel = channel_open(mountd->base, &endpoints, owner, &mountd->failure);
+	mountd->conn = nas_conn_open(mountd->base, &endpoints, owner, &mountd->errmsg);
 	send_call(mountd);
 }
 
 /* While rpcbind is away, mountd may still be where it was. */
 static void
-fail(struct mountd *mountd)
+fail_call(struct mountd *mountd)
 {
-	struct reason failure = mountd->failure;
+	struct errmsg failure = mountd->errmsg;
 	uint16_t known_port = mountd->link->mount_port;
 
-	hang_up(mountd);
+	disconnect(mountd);
 	if (mountd->at_rpcbind && known_port != 0)
 		connect_and_send(mountd, known_port, false);
 	else
@@ -103,13 +103,13 @@ fail(struct mountd *mountd)
 }
 
 static void
-take_port(struct mountd *mountd, const struct reply *reply)
+handle_getport_reply(struct mountd *mountd, const struct reply *reply)
 {
 	uint32_t port = reply->rpc.result == RPC_RESULT_SUCCESS ? reply->results.port : 0;
 
 	if (port == 0 || port > UINT16_MAX) {
-		reason_set(&mountd->failure, "the NAS's rpcbind lists no MOUNT version 3 over TCP");
-		fail(mountd);
+		errmsg_set(&mountd->errmsg, "the NAS's rpcbind lists no MOUNT version 3 over TCP");
+		fail_call(mountd);
 	} else {
 		mountd->link->mount_port = (uint16_t)port;
 		connect_and_send(mountd, (uint16_t)port, false);
@@ -117,26 +117,26 @@ take_port(struct mountd *mountd, const struct reply *reply)
 }
 
 static void
-on_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_task_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
 {
-	struct mountd *mountd = CONTAINER_OF(exchange, struct mountd, exchange);
+	struct mountd *mountd = CONTAINER_OF(task, struct mountd, task);
 
 	if (request_outcome != OUTCOME_REPLIED) {
-		if (mountd->asked_at != 0) {
-			hang_up(mountd);
+		if (mountd->sent_at != 0) {
+			disconnect(mountd);
 			set_timer(mountd, 0);
 		}
 		return;
 	}
-	mountd->asked_at = 0;
+	mountd->sent_at = 0;
 	evtimer_del(mountd->timer);
 	if (mountd->at_rpcbind) {
-		take_port(mountd, reply);
+		handle_getport_reply(mountd, reply);
 	} else if (reply->rpc.result == RPC_RESULT_PROG_UNAVAIL ||
 		   reply->rpc.result == RPC_RESULT_PROG_MISMATCH) {
 		/* A NAS that is starting or stopping says this. */
-		reason_set(&mountd->failure, "the NAS does not serve MOUNT version 3 at its port");
-		fail(mountd);
+		errmsg_set(&mountd->errmsg, "the NAS does not serve MOUNT version 3 at its port");
+		fail_call(mountd);
 	} else {
 		mountd->done(mountd->context, reply, NULL);
 	}
@@ -147,19 +147,20 @@ static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
 	struct mountd *mountd = argument;
-	int64_t waited = clock_now() - mountd->asked_at;
+	int64_t waited = clock_now() - mountd->sent_at;
 
 	(void)fd, (void)what;
-	if (mountd->channel == NULL) {
-		fail(mountd);
-	} else if (!mountd->at_rpcbind && waited < mountd->options.patience &&
-		   channel_connected(mountd->channel) &&
-		   !channel_signs(mountd->channel).unacknowledged) {
-		set_timer(mountd, MIN(mountd->options.timeout, mountd->options.patience - waited));
+	if (mountd->conn == NULL) {
+		fail_call(mountd);
+	} else if (!mountd->at_rpcbind && waited < mountd->options.reply_timeout &&
+		   nas_conn_connected(mountd->conn) &&
+		   !nas_conn_tcp_stats(mountd->conn).unacknowledged) {
+		set_timer(mountd,
+			  MIN(mountd->options.timeout, mountd->options.reply_timeout - waited));
 	} else {
-		reason_set(&mountd->failure, "no reply from %s for %.1f s",
+		errmsg_set(&mountd->errmsg, "no reply from %s for %.1f s",
 			   mountd->at_rpcbind ? "rpcbind" : "mountd", clock_seconds(waited));
-		fail(mountd);
+		fail_call(mountd);
 	}
 }
 
@@ -184,16 +185,16 @@ mountd_open(struct event_base *base, struct link *link, struct mountd_options op
 void
 mountd_close(struct mountd *mountd)
 {
-	hang_up(mountd);
+	disconnect(mountd);
 	event_free(mountd->timer);
 	free(mountd);
 }
 
 static void
-ask(struct mountd *mountd, unsigned proc)
+start_call(struct mountd *mountd, unsigned proc)
 {
 	mountd->call.proc = &procs[proc];
-	if (mountd->channel != NULL)
+	if (mountd->conn != NULL)
 		send_call(mountd);
 	else if (mountd->options.port != CONFIG_AUTO)
 		connect_and_send(mountd, (uint16_t)mountd->options.port, false);
@@ -206,18 +207,18 @@ mountd_mount(struct mountd *mountd, const char *path)
 {
 	snprintf(mountd->path, sizeof(mountd->path), "%s", path);
 	mountd->call.args.mnt = mountd->path;
-	ask(mountd, PROC_MNT);
+	start_call(mountd, PROC_MNT);
 }
 
 void
 mountd_list_exports(struct mountd *mountd)
 {
-	ask(mountd, PROC_EXPORT);
+	start_call(mountd, PROC_EXPORT);
 }
 
 /* RFC 1813 section 5.2.1. Linux takes an empty list, or AUTH_NONE in it, to allow any flavor. */
 bool
-mountd_takes_auth_sys(const mountres3_ok *mount)
+mountd_allows_auth_sys(const mountres3_ok *mount)
 {
 	const int *flavors = mount->auth_flavors.auth_flavors_val;
 	size_t count = mount->auth_flavors.auth_flavors_len;
@@ -240,7 +241,7 @@ mountd_status(const struct reply *reply)
 		return result->fhs_status;
 	if (result->mountres3_u.mountinfo.fhandle.fhandle3_len == 0)
 		return MNT3ERR_SERVERFAULT;
-	return mountd_takes_auth_sys(&result->mountres3_u.mountinfo) ? MNT3_OK : MNT3ERR_ACCES;
+	return mountd_allows_auth_sys(&result->mountres3_u.mountinfo) ? MNT3_OK : MNT3ERR_ACCES;
 }
 
 struct handle

@@ -18,9 +18,9 @@ struct mountd;
 typedef void mountd_callback(void *context, struct reply *reply, const char *failure);
 
 struct mountd_options {
-	int64_t port;     /* the export's mount_port */
-	int64_t timeout;  /* for TCP and rpcbind */
-	int64_t patience; /* for a mountd that has taken a call */
+	int64_t port;          /* the export's mount_port */
+	int64_t timeout;       /* for TCP and rpcbind */
+	int64_t reply_timeout; /* for a mountd that has taken a call */
 };
 
 struct mountd *mountd_open(struct event_base *base, struct link *link,
@@ -39,6 +39,6 @@ mountstat3 mountd_status(const struct reply *reply);
 /* For a reply whose status is MNT3_OK. */
 struct handle mountd_handle(const struct reply *reply);
 
-bool mountd_takes_auth_sys(const mountres3_ok *mount);
+bool mountd_allows_auth_sys(const mountres3_ok *mount);
 
 #endif

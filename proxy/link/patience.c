@@ -3,22 +3,22 @@
 #include <sys/param.h>
 
 /* As long as Linux's client waits to send a call again. */
-#define FIRST_PATIENCE MINUTE
+#define MIN_RETRANS_TIMEOUT MINUTE
 
 int64_t
-patience_for(const struct patience *patience, int64_t sent_at, int64_t now)
+conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_at, int64_t now)
 {
-	if (now - patience->grew_at >= 2 * patience->after)
-		return FIRST_PATIENCE;
-	return sent_at < patience->grew_at ? patience->before : patience->after;
+	if (now - timeout->doubled_at >= 2 * timeout->after)
+		return MIN_RETRANS_TIMEOUT;
+	return sent_at < timeout->doubled_at ? timeout->before : timeout->after;
 }
 
 void
-patience_lose(struct patience *patience, int64_t sent_at, int64_t now)
+conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int64_t now)
 {
-	int64_t spent = patience_for(patience, sent_at, now);
+	int64_t current = conn_health_timeout(timeout, sent_at, now);
 
-	if (sent_at < patience->grew_at)
+	if (sent_at < timeout->doubled_at)
 		return;
-	*patience = (struct patience){ now, spent, MIN(2 * spent, MAX_PATIENCE) };
+	*timeout = (struct retrans_timeout){ now, current, MIN(2 * current, MAX_RETRANS_TIMEOUT) };
 }

@@ -9,17 +9,17 @@
 
 #include "proxy/base/clock.h"
 
-#define MAX_PATIENCE (16 * MINUTE)
+#define MAX_RETRANS_TIMEOUT (16 * MINUTE)
 
 /* Starts as zeros. */
-struct patience {
-	int64_t grew_at;
+struct retrans_timeout {
+	int64_t doubled_at;
 	int64_t before, after; /* for calls sent before and after that */
 };
 
-int64_t patience_for(const struct patience *patience, int64_t sent_at, int64_t now);
+int64_t conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
 /* The call that was sent at `sent_at` has had its time. */
-void patience_lose(struct patience *patience, int64_t sent_at, int64_t now);
+void conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
 #endif

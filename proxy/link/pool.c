@@ -10,249 +10,253 @@
 #include "proxy/link/patience.h"
 #include "proxy/link/stall.h"
 
-#define AUTO_WIDTH 3
+#define AUTO_CONNS_PER_LINK 3
 
 /* With `connections = auto`, another is opened once each holds this many bulk calls. */
-#define AUTO_LOAD 8
+#define AUTO_GROW_THRESHOLD 8
 
-#define FIRST_BACK_OFF (20 * MILLISECOND)
-#define MAX_BACK_OFF (2 * SECOND)
+#define MIN_BACKOFF (20 * MILLISECOND)
+#define MAX_BACKOFF (2 * SECOND)
 
 /* Shorter than the six minutes after which Linux's nfsd would close it under a new call. */
-#define IDLE_LIMIT (4 * MINUTE)
+#define IDLE_TIMEOUT (4 * MINUTE)
 
-#define EXAM_INTERVAL (100 * MILLISECOND)
+#define CHECK_INTERVAL (100 * MILLISECOND)
 
 /* Several probes' worth, so that a lost packet is no silence. */
-#define SILENCE (2 * SECOND)
+#define SILENCE_THRESHOLD (2 * SECOND)
 
 /* The place of one connection. */
-struct strand {
-	struct bundle *bundle;
-	struct channel *channel; /* or NULL */
-	struct exchange ping;
+struct pool_conn {
+	struct pool_link *plink;
+	struct nas_conn *conn; /* or NULL */
+	struct rpc_task ping;
 	int64_t ping_answered_at;
 	int64_t pinged_at;         /* 0 while no ping is out */
 	uint32_t segments, losses; /* that the link has been told of */
 	int64_t counted_at;
-	unsigned tls_round; /* the link's, when it was opened */
+	unsigned tls_generation; /* the link's, when it was opened */
 };
 
 /* The connections to one link. Where there are several, the first is kept for small calls. */
-struct bundle {
-	struct pool *pool;
+struct pool_link {
+	struct conn_pool *pool;
 	struct link *link;
-	unsigned epoch;
-	int64_t ready_at, back_off;
+	unsigned reset_generation;
+	int64_t ready_at, backoff;
 	int64_t silent_at; /* when it last held calls on a link that answered nothing */
-	struct strand strands[];
+	struct pool_conn conns[];
 };
 
-struct pool {
+struct conn_pool {
 	struct event_base *base;
 	struct linkset *links;
-	unsigned width;
-	unsigned load_to_grow;
-	int64_t examined_at;
-	struct patience patience;
+	unsigned conns_per_link;
+	unsigned grow_threshold;
+	int64_t checked_at;
+	struct retrans_timeout retrans_timeout;
 	struct call ping;
-	struct bundle *bundles[CONFIG_MAX_LINKS];
+	struct pool_link *plinks[CONFIG_MAX_LINKS];
 };
 
-struct pool *
-pool_new(struct event_base *base, struct linkset *links, const struct config_export *config,
-	 unsigned workers)
+struct conn_pool *
+conn_pool_new(struct event_base *base, struct linkset *links, const struct config_export *config,
+	      unsigned workers)
 {
-	struct pool *pool = NEW(struct pool);
+	struct conn_pool *pool = NEW(struct conn_pool);
 	bool automatic = config->connections == CONFIG_AUTO;
 
 	pool->base = base;
 	pool->links = links;
-	pool->width = automatic ? AUTO_WIDTH : MAX(config->connections / workers, 1);
-	pool->load_to_grow = automatic ? AUTO_LOAD : 1;
+	pool->conns_per_link =
+		automatic ? AUTO_CONNS_PER_LINK : MAX(config->connections / workers, 1);
+	pool->grow_threshold = automatic ? AUTO_GROW_THRESHOLD : 1;
 	pool->ping.proc = &procs[NFS3_NULL];
 	credential_init_root(&pool->ping.caller);
 	return pool;
 }
 
 static void
-hang_up(struct strand *strand)
+retire_conn(struct pool_conn *pconn)
 {
-	struct channel *channel = strand->channel;
+	struct nas_conn *conn = pconn->conn;
 
-	strand->channel = NULL;
-	if (channel != NULL)
-		channel_retire(channel);
+	pconn->conn = NULL;
+	if (conn != NULL)
+		nas_conn_retire(conn);
 }
 
 static void
-back_off(struct bundle *bundle, enum link_trouble trouble, const char *reason)
+back_off(struct pool_link *plink, enum link_error error, const char *reason)
 {
 	int64_t now = clock_now();
 
-	if (now - bundle->ready_at > 2 * MAX_BACK_OFF)
-		bundle->back_off = 0;
-	if (now >= bundle->ready_at) {
-		bundle->back_off = MIN(MAX(2 * bundle->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
-		bundle->ready_at = now + bundle->back_off;
+	if (now - plink->ready_at > 2 * MAX_BACKOFF)
+		plink->backoff = 0;
+	if (now >= plink->ready_at) {
+		plink->backoff = MIN(MAX(2 * plink->backoff, MIN_BACKOFF), MAX_BACKOFF);
+		plink->ready_at = now + plink->backoff;
 	}
-	link_report(bundle->link, trouble, reason);
+	link_report_error(plink->link, error, reason);
 }
 
 void
-pool_free(struct pool *pool)
+conn_pool_free(struct conn_pool *pool)
 {
 	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
-		for (unsigned i = 0; pool->bundles[link] != NULL && i < pool->width; i++)
-			if (pool->bundles[link]->strands[i].channel != NULL)
-				channel_close(pool->bundles[link]->strands[i].channel);
+		for (unsigned i = 0; pool->plinks[link] != NULL && i < pool->conns_per_link; i++)
+			if (pool->plinks[link]->conns[i].conn != NULL)
+				nas_conn_close(pool->plinks[link]->conns[i].conn);
 	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
-		free(pool->bundles[link]);
+		free(pool->plinks[link]);
 	free(pool);
 }
 
 bool
-pool_ready(const struct pool *pool, unsigned link, int64_t now)
+conn_pool_ready(const struct conn_pool *pool, unsigned link, int64_t now)
 {
-	const struct bundle *bundle = pool->bundles[link];
+	const struct pool_link *plink = pool->plinks[link];
 
-	return bundle == NULL || (now >= bundle->ready_at && bundle->epoch == bundle->link->epoch);
+	return plink == NULL ||
+	       (now >= plink->ready_at && plink->reset_generation == plink->link->reset_generation);
 }
 
 static void
-on_broken(void *context, struct channel *channel, const char *reason)
+on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 {
-	struct strand *strand = context;
+	struct pool_conn *pconn = context;
 
-	strand->channel = NULL;
+	pconn->conn = NULL;
 	/* A NAS may close an idle connection at will. A refusal is for the prober to confirm. */
-	if (channel_load(channel) > 0)
-		back_off(strand->bundle, TROUBLE_LOST, reason);
+	if (nas_conn_task_count(conn) > 0)
+		back_off(pconn->plink, LINK_ERROR_LOST, reason);
 }
 
-static struct bundle *
-bundle_of(struct pool *pool, unsigned link)
+static struct pool_link *
+get_pool_link(struct conn_pool *pool, unsigned link)
 {
-	struct bundle *bundle = pool->bundles[link];
+	struct pool_link *plink = pool->plinks[link];
 
-	if (bundle == NULL) {
-		bundle = must(calloc(1, sizeof(*bundle) + pool->width * sizeof(struct strand)));
-		bundle->pool = pool;
-		bundle->link = pool->links->links[link];
-		bundle->epoch = bundle->link->epoch;
-		pool->bundles[link] = bundle;
+	if (plink == NULL) {
+		plink = must(calloc(1, sizeof(*plink) +
+					       pool->conns_per_link * sizeof(struct pool_conn)));
+		plink->pool = pool;
+		plink->link = pool->links->links[link];
+		plink->reset_generation = plink->link->reset_generation;
+		pool->plinks[link] = plink;
 	}
-	return bundle;
+	return plink;
 }
 
 /* The open connection in [first, end) that holds the fewest calls, or NULL. */
-static struct channel *
-least_loaded(const struct bundle *bundle, unsigned first, unsigned end)
+static struct nas_conn *
+least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
 {
-	struct channel *best = NULL;
+	struct nas_conn *best = NULL;
 
 	for (unsigned i = first; i < end; i++) {
-		struct channel *channel = bundle->strands[i].channel;
+		struct nas_conn *conn = plink->conns[i].conn;
 
-		if (channel != NULL && (best == NULL || channel_load(channel) < channel_load(best)))
-			best = channel;
+		if (conn != NULL &&
+		    (best == NULL || nas_conn_task_count(conn) < nas_conn_task_count(best)))
+			best = conn;
 	}
 	return best;
 }
 
 static bool
-open_strand(struct bundle *bundle, struct strand *strand, struct reason *failure)
+open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *failure)
 {
-	struct channel_owner owner = { on_broken, strand, &bundle->link->heard_at };
-	struct endpoints endpoints = link_endpoints(bundle->link);
-	struct tls_peer tls = link_tls(bundle->link);
+	struct nas_conn_owner owner = { on_conn_error, pconn, &plink->link->last_rx_at };
+	struct endpoints endpoints = link_endpoints(plink->link);
+	struct tls_peer tls = link_tls(plink->link);
 
 	/* The ping is left alone, as the last connection may not have given it back yet. */
-	strand->bundle = bundle;
-	strand->segments = strand->losses = 0;
-	strand->tls_round = bundle->link->tls_round;
-	strand->channel = channel_open(bundle->pool->base, &endpoints, owner, failure);
-	if (strand->channel != NULL && tls.context != NULL)
-		channel_secure(strand->channel, &tls);
-	return strand->channel != NULL;
+	pconn->plink = plink;
+	pconn->segments = pconn->losses = 0;
+	pconn->tls_generation = plink->link->tls_generation;
+	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, failure);
+	if (pconn->conn != NULL && tls.context != NULL)
+		nas_conn_enable_tls(pconn->conn, &tls);
+	return pconn->conn != NULL;
 }
 
-static struct channel *
-choose_channel(struct bundle *bundle, enum lane lane, struct reason *failure)
+static struct nas_conn *
+choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *failure)
 {
-	struct pool *pool = bundle->pool;
-	bool bulk = (lane == LANE_READ || lane == LANE_WRITE) && pool->width > 1;
-	unsigned first = bulk ? 1 : 0, end = bulk ? pool->width : 1;
-	struct channel *best = least_loaded(bundle, first, end);
+	struct conn_pool *pool = plink->pool;
+	bool bulk = (io_class == IO_CLASS_READ || io_class == IO_CLASS_WRITE) &&
+		    pool->conns_per_link > 1;
+	unsigned first = bulk ? 1 : 0, end = bulk ? pool->conns_per_link : 1;
+	struct nas_conn *best = least_loaded(plink, first, end);
 
-	if (best != NULL && channel_load(best) < pool->load_to_grow)
+	if (best != NULL && nas_conn_task_count(best) < pool->grow_threshold)
 		return best;
 	/* The others then fall idle, and release_descriptors() closes them. */
-	for (unsigned i = 0; i < pool->width && fd_shortage_is_recent(); i++)
-		if (bundle->strands[i].channel != NULL)
-			return bundle->strands[i].channel;
-	for (struct strand *strand = bundle->strands + first; strand < bundle->strands + end;
-	     strand++)
-		if (strand->channel == NULL)
-			return open_strand(bundle, strand, failure)
-				       ? strand->channel
-				       : least_loaded(bundle, 0, pool->width);
+	for (unsigned i = 0; i < pool->conns_per_link && fd_shortage_is_recent(); i++)
+		if (plink->conns[i].conn != NULL)
+			return plink->conns[i].conn;
+	for (struct pool_conn *pconn = plink->conns + first; pconn < plink->conns + end; pconn++)
+		if (pconn->conn == NULL)
+			return open_conn(plink, pconn, failure)
+				       ? pconn->conn
+				       : least_loaded(plink, 0, pool->conns_per_link);
 	return best;
 }
 
-struct channel *
-pool_connection(struct pool *pool, unsigned link, enum lane lane)
+struct nas_conn *
+conn_pool_get(struct conn_pool *pool, unsigned link, enum io_class io_class)
 {
-	struct bundle *bundle = bundle_of(pool, link);
-	struct reason failure;
-	struct channel *channel = choose_channel(bundle, lane, &failure);
+	struct pool_link *plink = get_pool_link(pool, link);
+	struct errmsg failure;
+	struct nas_conn *conn = choose_conn(plink, io_class, &failure);
 
 	/* A lack of descriptors is not the link's fault, and its other connections still work. */
-	if (channel == NULL)
-		back_off(bundle, fd_shortage_is_recent() ? TROUBLE_NONE : TROUBLE_FAILED,
+	if (conn == NULL)
+		back_off(plink, fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,
 			 failure.text);
-	return channel;
+	return conn;
 }
 
 void
-pool_abandon_mutations(struct pool *pool, unsigned link)
+conn_pool_abandon_mutations(struct conn_pool *pool, unsigned link)
 {
-	for (unsigned i = 0; pool->bundles[link] != NULL && i < pool->width; i++) {
-		struct strand *strand = &pool->bundles[link]->strands[i];
+	for (unsigned i = 0; pool->plinks[link] != NULL && i < pool->conns_per_link; i++) {
+		struct pool_conn *pconn = &pool->plinks[link]->conns[i];
 
-		if (strand->channel != NULL && channel_holds_mutation(strand->channel))
-			hang_up(strand);
+		if (pconn->conn != NULL && nas_conn_has_mutation(pconn->conn))
+			retire_conn(pconn);
 	}
 }
 
 static void
-on_ping_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_ping_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
 {
-	struct strand *strand = CONTAINER_OF(exchange, struct strand, ping);
+	struct pool_conn *pconn = CONTAINER_OF(task, struct pool_conn, ping);
 
-	strand->pinged_at = 0;
+	pconn->pinged_at = 0;
 	if (request_outcome == OUTCOME_REPLIED)
-		strand->ping_answered_at = clock_now();
+		pconn->ping_answered_at = clock_now();
 	if (reply != NULL)
 		reply_clear(reply);
 }
 
 static void
-ping(struct strand *strand, int64_t now)
+send_ping(struct pool_conn *pconn, int64_t now)
 {
-	strand->ping = (struct exchange){ .call = &strand->bundle->pool->ping,
-					  .xid = exchange_new_xid(),
-					  .done = on_ping_done };
-	strand->pinged_at = now;
-	channel_send(strand->channel, &strand->ping);
+	pconn->ping = (struct rpc_task){ .call = &pconn->plink->pool->ping,
+					 .xid = rpc_task_new_xid(),
+					 .done = on_ping_done };
+	pconn->pinged_at = now;
+	nas_conn_send(pconn->conn, &pconn->ping);
 }
 
 static void
-lose_patience(struct pool *pool, int64_t sent_at, int64_t now)
+handle_call_timeout(struct conn_pool *pool, int64_t sent_at, int64_t now)
 {
 	log_ratelimited("the NAS has left a call unanswered for %.0f s; sending it again",
 			clock_seconds(now - sent_at));
-	patience_lose(&pool->patience, sent_at, now);
+	conn_health_double_timeout(&pool->retrans_timeout, sent_at, now);
 }
 
 /*
@@ -261,147 +265,149 @@ lose_patience(struct pool *pool, int64_t sent_at, int64_t now)
  * false if the connection is to go.
  */
 static bool
-keep_for_retry(struct strand *strand, int64_t now)
+keep_for_retry(struct pool_conn *pconn, int64_t now)
 {
-	struct pool *pool = strand->bundle->pool;
-	struct channel *channel = strand->channel;
+	struct conn_pool *pool = pconn->plink->pool;
+	struct nas_conn *conn = pconn->conn;
 
-	if (strand->bundle->link->unresponsive_since != 0 || !channel_holds_mutation(channel))
+	if (pconn->plink->link->unresponsive_since != 0 || !nas_conn_has_mutation(conn))
 		return false;
-	if (now - strand->ping_answered_at < pool->links->timeout + SECOND) {
-		lose_patience(pool, channel_waiting_since(channel), now);
-		channel_abandon(channel);
-	} else if (strand->pinged_at == 0) {
-		ping(strand, now);
+	if (now - pconn->ping_answered_at < pool->links->timeout + SECOND) {
+		handle_call_timeout(pool, nas_conn_waiting_since(conn), now);
+		nas_conn_abandon_sent(conn);
+	} else if (pconn->pinged_at == 0) {
+		send_ping(pconn, now);
 	}
-	return strand->pinged_at == 0 || now - strand->pinged_at < pool->links->timeout;
+	return pconn->pinged_at == 0 || now - pconn->pinged_at < pool->links->timeout;
 }
 
 static void
-treat(struct strand *strand, enum stall stall, int64_t now)
+handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now)
 {
-	struct bundle *bundle = strand->bundle;
+	struct pool_link *plink = pconn->plink;
 
-	switch (stall) {
-	case STALL_NONE:
+	switch (status) {
+	case CONN_OK:
 		return;
-	case STALL_DOUBTED:
-		ping(strand, now);
+	case CONN_NEEDS_PING:
+		send_ping(pconn, now);
 		return;
-	case STALL_UNCONNECTED:
-		back_off(bundle, TROUBLE_LOST, "a new connection gets no answer");
+	case CONN_CONNECT_TIMEOUT:
+		back_off(plink, LINK_ERROR_LOST, "a new connection gets no answer");
 		break;
-	case STALL_BLOCKED:
-		back_off(bundle, TROUBLE_FAULTY, "probes pass, but data does not; check its MTU");
+	case CONN_BLOCKED:
+		back_off(plink, LINK_ERROR_FAULTY, "probes pass, but data does not; check its MTU");
 		break;
-	case STALL_FORGOTTEN:
-		if (keep_for_retry(strand, now))
+	case CONN_CALL_TIMEOUT:
+		if (keep_for_retry(pconn, now))
 			return;
-		lose_patience(bundle->pool, channel_waiting_since(strand->channel), now);
-		back_off(bundle, TROUBLE_NONE, "");
+		handle_call_timeout(plink->pool, nas_conn_waiting_since(pconn->conn), now);
+		back_off(plink, LINK_ERROR_NONE, "");
 		break;
-	case STALL_DEAD:
-		back_off(bundle, TROUBLE_NONE, "");
+	case CONN_DEAD:
+		back_off(plink, LINK_ERROR_NONE, "");
 		break;
 	}
-	hang_up(strand);
+	retire_conn(pconn);
 }
 
 static void
-count_packets(struct strand *strand, const struct channel_signs *tcp, int64_t now)
+count_packets(struct pool_conn *pconn, const struct tcp_stats *tcp, int64_t now)
 {
-	struct link *link = strand->bundle->link;
+	struct link *link = pconn->plink->link;
 
-	link->segments += tcp->segments - strand->segments;
-	link->losses += tcp->losses - strand->losses;
-	strand->segments = tcp->segments;
-	strand->losses = tcp->losses;
-	strand->counted_at = now;
+	link->segments += tcp->segments - pconn->segments;
+	link->losses += tcp->losses - pconn->losses;
+	pconn->segments = tcp->segments;
+	pconn->losses = tcp->losses;
+	pconn->counted_at = now;
 }
 
 static void
-examine(struct strand *strand, int64_t now)
+check_conn(struct pool_conn *pconn, int64_t now)
 {
-	struct bundle *bundle = strand->bundle;
-	struct pool *pool = bundle->pool;
-	struct channel *channel = strand->channel;
-	int64_t active_at = channel_active_at(channel), oldest = channel_waiting_since(channel);
-	int64_t patience = patience_for(&pool->patience, oldest, now);
-	struct channel_signs tcp;
-	struct stall_signs signs;
+	struct pool_link *plink = pconn->plink;
+	struct conn_pool *pool = plink->pool;
+	struct nas_conn *conn = pconn->conn;
+	int64_t active_at = nas_conn_active_at(conn), oldest = nas_conn_waiting_since(conn);
+	int64_t call_timeout = conn_health_timeout(&pool->retrans_timeout, oldest, now);
+	struct tcp_stats tcp;
+	struct conn_health_inputs inputs;
 
-	if (channel_load(channel) == 0 && active_at < strand->counted_at) {
-		if (now - active_at >= IDLE_LIMIT || strand->tls_round != bundle->link->tls_round)
-			hang_up(strand);
+	if (nas_conn_task_count(conn) == 0 && active_at < pconn->counted_at) {
+		if (now - active_at >= IDLE_TIMEOUT ||
+		    pconn->tls_generation != plink->link->tls_generation)
+			retire_conn(pconn);
 		return;
 	}
-	tcp = channel_signs(channel);
-	count_packets(strand, &tcp, now);
-	if (channel_load(channel) == 0)
+	tcp = nas_conn_tcp_stats(conn);
+	count_packets(pconn, &tcp, now);
+	if (nas_conn_task_count(conn) == 0)
 		return;
-	if (now - MAX(bundle->link->probed_at, bundle->link->heard_at) >= SILENCE)
-		bundle->silent_at = now;
+	if (now - MAX(plink->link->probed_at, plink->link->last_rx_at) >= SILENCE_THRESHOLD)
+		plink->silent_at = now;
 	/* Its own calls may be waiting for disks that have much to catch up on. */
-	if (bundle->link->under_review && strand->pinged_at == 0)
-		ping(strand, now);
-	signs = (struct stall_signs){
-		.link_is_well = bundle->link->use == USE_FREELY,
-		.connected = channel_connected(channel) && !channel_shaking(channel),
-		.quiet = now - active_at,
-		.resends = tcp.resends,
-		.overtaken = channel_holds_unwanted(channel),
-		.pinged = strand->pinged_at != 0 ? now - MAX(strand->pinged_at, active_at) + 1 : 0,
-		.waited = oldest != 0 ? now - oldest : 0,
-		.answering = now - bundle->silent_at,
+	if (plink->link->checking_conns && pconn->pinged_at == 0)
+		send_ping(pconn, now);
+	inputs = (struct conn_health_inputs){
+		.link_is_healthy = plink->link->use == LINK_USE_NORMAL,
+		.connected = nas_conn_connected(conn) && !nas_conn_in_handshake(conn),
+		.rx_idle = now - active_at,
+		.retransmits = tcp.retransmits,
+		.answered_elsewhere = nas_conn_has_cancelled_call(conn),
+		.ping_age = pconn->pinged_at != 0 ? now - MAX(pconn->pinged_at, active_at) + 1 : 0,
+		.call_age = oldest != 0 ? now - oldest : 0,
+		.link_responsive_for = now - plink->silent_at,
 	};
 	/* An unanswered ping or handshake proves nothing while the NAS is slow with probes too. */
-	if (!bundle->link->prompt) {
-		signs.connected = channel_connected(channel);
-		signs.overtaken = false;
-		signs.pinged = 0;
+	if (!plink->link->prompt) {
+		inputs.connected = nas_conn_connected(conn);
+		inputs.answered_elsewhere = false;
+		inputs.ping_age = 0;
 	}
-	treat(strand, stall_judge(&signs, pool->links->timeout, patience), now);
+	handle_conn_status(pconn, conn_health_check(&inputs, pool->links->timeout, call_timeout),
+			   now);
 }
 
 /* Closes idle connections but one, so that other links and workers can have their first. */
 static void
-release_descriptors(struct bundle *bundle)
+release_descriptors(struct pool_link *plink)
 {
 	bool keeps_one = false;
 
-	for (unsigned i = 0; i < bundle->pool->width; i++) {
-		const struct channel *channel = bundle->strands[i].channel;
+	for (unsigned i = 0; i < plink->pool->conns_per_link; i++) {
+		const struct nas_conn *conn = plink->conns[i].conn;
 
-		if (channel != NULL && keeps_one && channel_load(channel) == 0)
-			hang_up(&bundle->strands[i]);
-		keeps_one |= channel != NULL;
+		if (conn != NULL && keeps_one && nas_conn_task_count(conn) == 0)
+			retire_conn(&plink->conns[i]);
+		keeps_one |= conn != NULL;
 	}
 }
 
 static void
-tend_bundle(struct bundle *bundle, bool examining, int64_t now)
+tick_link(struct pool_link *plink, bool check_due, int64_t now)
 {
-	unsigned epoch = bundle->link->epoch;
+	unsigned generation = plink->link->reset_generation;
 
-	for (unsigned i = 0; i < bundle->pool->width; i++) {
-		if (epoch != bundle->epoch)
-			hang_up(&bundle->strands[i]);
-		else if (examining && bundle->strands[i].channel != NULL)
-			examine(&bundle->strands[i], now);
+	for (unsigned i = 0; i < plink->pool->conns_per_link; i++) {
+		if (generation != plink->reset_generation)
+			retire_conn(&plink->conns[i]);
+		else if (check_due && plink->conns[i].conn != NULL)
+			check_conn(&plink->conns[i], now);
 	}
-	bundle->epoch = epoch;
-	if (examining && fd_shortage_is_recent())
-		release_descriptors(bundle);
+	plink->reset_generation = generation;
+	if (check_due && fd_shortage_is_recent())
+		release_descriptors(plink);
 }
 
 void
-pool_tick(struct pool *pool, int64_t now)
+conn_pool_tick(struct conn_pool *pool, int64_t now)
 {
-	bool examining = now - pool->examined_at >= EXAM_INTERVAL;
+	bool check_due = now - pool->checked_at >= CHECK_INTERVAL;
 
-	if (examining)
-		pool->examined_at = now;
+	if (check_due)
+		pool->checked_at = now;
 	for (unsigned link = 0, count = pool->links->count; link < count; link++)
-		if (pool->bundles[link] != NULL)
-			tend_bundle(pool->bundles[link], examining, now);
+		if (pool->plinks[link] != NULL)
+			tick_link(pool->plinks[link], check_due, now);
 }

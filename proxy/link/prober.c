@@ -8,199 +8,199 @@
 #include "proxy/config/escape.h"
 #include "proxy/link/mountd.h"
 
-#define FIRST_BACK_OFF (100 * MILLISECOND)
-#define MAX_BACK_OFF (2 * SECOND)
+#define MIN_BACKOFF (100 * MILLISECOND)
+#define MAX_BACKOFF (2 * SECOND)
 
 /* Doubles from link_timeout while the NAS accepts and says nothing: it may only be slow. */
-#define MAX_PATIENCE (30 * SECOND)
+#define MAX_REPLY_TIMEOUT (30 * SECOND)
 
 /* Tried while rpcbind hangs and has not named a port in this run. The identity is checked there. */
-#define USUAL_NFS_PORT 2049
+#define DEFAULT_NFS_PORT 2049
 
 static void begin_step(struct prober *prober, enum prober_step step);
 static void begin_check(struct prober *prober);
 
 static void
-hang_up(struct prober *prober)
+close_conn(struct prober *prober)
 {
-	struct channel *channel = prober->channel;
+	struct nas_conn *conn = prober->conn;
 
-	prober->channel = NULL;
-	prober->asked_at = 0;
-	if (channel != NULL)
-		channel_close(channel);
+	prober->conn = NULL;
+	prober->sent_at = 0;
+	if (conn != NULL)
+		nas_conn_close(conn);
 }
 
 void
-prober_rest(struct prober *prober, int64_t now)
+prober_disconnect(struct prober *prober, int64_t now)
 {
-	if (prober->step == STEP_REST)
+	if (prober->step == PROBER_IDLE)
 		return;
-	hang_up(prober);
-	prober->step = STEP_REST;
-	prober->round_trip = 0;
-	prober->next_try = now + prober->back_off;
-	prober->back_off = MIN(MAX(2 * prober->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
+	close_conn(prober);
+	prober->step = PROBER_IDLE;
+	prober->rtt = 0;
+	prober->next_try = now + prober->backoff;
+	prober->backoff = MIN(MAX(2 * prober->backoff, MIN_BACKOFF), MAX_BACKOFF);
 }
 
 void
-prober_forgive(struct prober *prober)
+prober_reset_backoff(struct prober *prober)
 {
-	prober->back_off = prober->patience = 0;
+	prober->backoff = prober->reply_timeout = 0;
 }
 
 static void
-give_up(struct prober *prober, enum finding finding, const char *reason)
+fail_check(struct prober *prober, enum probe_result probe_result, const char *reason)
 {
-	prober_rest(prober, clock_now());
-	prober->found(prober, finding, reason);
+	prober_disconnect(prober, clock_now());
+	prober->on_result(prober, probe_result, reason);
 }
 
 /* A mount that exists needs only NFS, so a link does not wait for mountd or rpcbind. */
 static void
-fail_step(struct prober *prober, enum finding finding, const char *reason)
+fail_step(struct prober *prober, enum probe_result probe_result, const char *reason)
 {
 	union address *server = &prober->endpoints.server;
 	bool knows_port = address_port(server) != 0;
 
-	if (prober->step < STEP_CHECK && prober->expected != NULL && finding != FINDING_REFUSED &&
-	    (knows_port || finding == FINDING_UNANSWERED)) {
+	if (prober->step < PROBER_GETATTR && prober->expected != NULL &&
+	    probe_result != PROBE_REFUSED && (knows_port || probe_result == PROBE_UNANSWERED)) {
 		if (!knows_port)
-			address_set_port(server, USUAL_NFS_PORT);
+			address_set_port(server, DEFAULT_NFS_PORT);
 		prober->identity.handle = prober->expected->handle;
-		begin_step(prober, STEP_CHECK);
+		begin_step(prober, PROBER_GETATTR);
 	} else {
-		give_up(prober, finding, reason);
+		fail_check(prober, probe_result, reason);
 	}
 }
 
 /* The mounts that exist may still work, so NFS is asked about the known root. */
 static void
-take_refusal(struct prober *prober, const char *reason)
+handle_mount_refusal(struct prober *prober, const char *reason)
 {
 	if (prober->expected == NULL || address_port(&prober->endpoints.server) == 0) {
-		give_up(prober, FINDING_REFUSED, reason);
+		fail_check(prober, PROBE_REFUSED, reason);
 		return;
 	}
-	reason_set(&prober->refusal, "%s", reason);
+	errmsg_set(&prober->refusal, "%s", reason);
 	prober->identity.handle = prober->expected->handle;
-	begin_step(prober, STEP_CHECK);
+	begin_step(prober, PROBER_GETATTR);
 }
 
 static void
-take_break(struct prober *prober)
+handle_conn_error(struct prober *prober)
 {
-	enum finding finding = prober->step == STEP_PROBE ? FINDING_LOST : FINDING_FAILED;
+	enum probe_result probe_result = prober->step == PROBER_PROBING ? PROBE_LOST : PROBE_FAILED;
 
-	fail_step(prober, prober->break_is_refusal ? FINDING_REFUSED : finding,
-		  prober->break_reason.text);
+	fail_step(prober, prober->tls_refused ? PROBE_REFUSED : probe_result,
+		  prober->conn_errmsg.text);
 }
 
 static void
-on_broken(void *context, struct channel *channel, const char *reason)
+on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 {
 	struct prober *prober = context;
 
-	prober->channel = NULL;
-	prober->break_is_refusal = channel_refused(channel);
-	reason_set(&prober->break_reason, "%s", reason);
-	/* The next step needs the exchange, so if that is out, on_done() goes on from here. */
-	if (prober->asked_at == 0)
-		take_break(prober);
+	prober->conn = NULL;
+	prober->tls_refused = nas_conn_tls_refused(conn);
+	errmsg_set(&prober->conn_errmsg, "%s", reason);
+	/* The next step needs the exchange, so if that is out, on_task_done() goes on from here. */
+	if (prober->sent_at == 0)
+		handle_conn_error(prober);
 }
 
 static void
-take_port(struct prober *prober, uint32_t port)
+handle_getport_reply(struct prober *prober, uint32_t port)
 {
-	bool nfs = prober->step == STEP_FIND_NFS;
-	struct reason reason;
+	bool nfs = prober->step == PROBER_GETPORT_NFS;
+	struct errmsg errmsg;
 
 	if (port == 0 || port > UINT16_MAX) {
-		fail_step(prober, FINDING_FAILED,
-			  reason_set(&reason, "the NAS's rpcbind lists no %s version 3 over TCP",
+		fail_step(prober, PROBE_FAILED,
+			  errmsg_set(&errmsg, "the NAS's rpcbind lists no %s version 3 over TCP",
 				     nfs ? "NFS" : "MOUNT"));
 	} else if (nfs) {
 		address_set_port(&prober->endpoints.server, (uint16_t)port);
-		begin_step(prober, STEP_FIND_MOUNT);
+		begin_step(prober, PROBER_GETPORT_MOUNT);
 	} else {
 		prober->mount_port = (uint16_t)port;
-		begin_step(prober, STEP_MOUNT);
+		begin_step(prober, PROBER_MOUNT);
 	}
 }
 
 static void
-take_mount(struct prober *prober, const struct reply *reply)
+handle_mount_reply(struct prober *prober, const struct reply *reply)
 {
 	const mountres3 *result = &reply->results.mnt;
-	struct reason reason;
+	struct errmsg errmsg;
 
 	if (result->fhs_status != MNT3_OK) {
-		take_refusal(
+		handle_mount_refusal(
 			prober,
-			reason_set(
-				&reason,
+			errmsg_set(
+				&errmsg,
 				"the NAS refuses to mount %s (%s); check the path, and that it is "
 				"exported to this host",
 				ESCAPED(prober->config->path),
 				mountstat3_to_str(result->fhs_status)));
 		return;
 	}
-	if (!mountd_takes_auth_sys(&result->mountres3_u.mountinfo)) {
-		take_refusal(
+	if (!mountd_allows_auth_sys(&result->mountres3_u.mountinfo)) {
+		handle_mount_refusal(
 			prober,
-			reason_set(&reason,
+			errmsg_set(&errmsg,
 				   "the NAS does not export %s with sec=sys, and Kerberos is not "
 				   "supported",
 				   ESCAPED(prober->config->path)));
 		return;
 	}
 	prober->identity.handle = mountd_handle(reply);
-	begin_step(prober, STEP_CHECK);
+	begin_step(prober, PROBER_GETATTR);
 }
 
 static void
-begin_probing(struct prober *prober, enum finding finding)
+begin_probing(struct prober *prober, enum probe_result probe_result)
 {
-	prober->local = channel_endpoints(prober->channel)->local;
+	prober->local = nas_conn_endpoints(prober->conn)->local;
 	address_set_port(&prober->local, 0);
-	prober->step = STEP_PROBE;
-	prober->found(prober, finding, prober->refusal.text);
+	prober->step = PROBER_PROBING;
+	prober->on_result(prober, probe_result, prober->refusal.text);
 }
 
 static void
-take_no_root(struct prober *prober, const char *reason)
+handle_missing_root(struct prober *prober, const char *reason)
 {
 	if (prober->expected == NULL) {
-		give_up(prober, FINDING_REFUSED, reason);
+		fail_check(prober, PROBE_REFUSED, reason);
 		return;
 	}
 	if (prober->refusal.text[0] == '\0')
-		reason_set(&prober->refusal, "%s", reason);
-	begin_probing(prober, FINDING_NO_EXPORT);
+		errmsg_set(&prober->refusal, "%s", reason);
+	begin_probing(prober, PROBE_NO_EXPORT);
 }
 
 static void
-take_root(struct prober *prober, struct reply *reply)
+handle_getattr_reply(struct prober *prober, struct reply *reply)
 {
 	const fattr3 *root = reply_attributes(reply, prober->call.proc);
-	struct reason reason;
+	struct errmsg errmsg;
 
 	if (root != NULL) {
 		prober->identity.fsid = root->fsid;
 		prober->identity.fileid = root->fileid;
-		begin_probing(prober, FINDING_EXPORT);
+		begin_probing(prober, PROBE_EXPORT_FOUND);
 		return;
 	}
-	reason_set(&reason, "the NAS answers %s for the export's root",
+	errmsg_set(&errmsg, "the NAS answers %s for the export's root",
 		   nfsstat3_to_str(reply_status(reply)));
 	if (reply_status(reply) == NFS3ERR_JUKEBOX)
-		give_up(prober, FINDING_FAILED, reason.text);
+		fail_check(prober, PROBE_FAILED, errmsg.text);
 	else
-		take_no_root(prober, reason.text);
+		handle_missing_root(prober, errmsg.text);
 }
 
 static void
-take_root_again(struct prober *prober, struct reply *reply)
+handle_root_probe_reply(struct prober *prober, struct reply *reply)
 {
 	const fattr3 *root =
 		reply_status(reply) == NFS3_OK ? reply_attributes(reply, prober->call.proc) : NULL;
@@ -211,85 +211,84 @@ take_root_again(struct prober *prober, struct reply *reply)
 }
 
 static void
-take_rpc_error(struct prober *prober, enum rpc_result verdict)
+handle_rpc_error(struct prober *prober, enum rpc_result result)
 {
-	struct reason reason;
+	struct errmsg errmsg;
 
-	reason_set(&reason, "the NAS does not take %s: %s", prober->call.proc->name,
-		   rpc_result_text(verdict));
-	if (verdict != RPC_RESULT_AUTH_ERROR)
-		fail_step(prober, FINDING_FAILED, reason.text);
-	else if (prober->step < STEP_CHECK)
-		take_refusal(prober, reason.text);
-	else if (prober->step == STEP_CHECK)
-		take_no_root(prober, reason.text);
+	errmsg_set(&errmsg, "the NAS does not take %s: %s", prober->call.proc->name,
+		   rpc_result_text(result));
+	if (result != RPC_RESULT_AUTH_ERROR)
+		fail_step(prober, PROBE_FAILED, errmsg.text);
+	else if (prober->step < PROBER_GETATTR)
+		handle_mount_refusal(prober, errmsg.text);
+	else if (prober->step == PROBER_GETATTR)
+		handle_missing_root(prober, errmsg.text);
 	else if (prober->refusal.text[0] == '\0') /* or else a denied probe is no news */
-		give_up(prober, FINDING_REFUSED, reason.text);
+		fail_check(prober, PROBE_REFUSED, errmsg.text);
 }
 
 static void
-take_reply(struct prober *prober, struct reply *reply, int64_t took)
+handle_reply(struct prober *prober, struct reply *reply, int64_t took)
 {
-	if (prober->step == STEP_CHECK)
-		prober->round_trip = prober->least_round_trip = took;
-	if (prober->step == STEP_PROBE && prober->call.proc->id == NFS3_GETATTR) {
-		take_root_again(prober, reply);
+	if (prober->step == PROBER_GETATTR)
+		prober->rtt = prober->min_rtt = took;
+	if (prober->step == PROBER_PROBING && prober->call.proc->id == NFS3_GETATTR) {
+		handle_root_probe_reply(prober, reply);
 	} else if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		take_rpc_error(prober, reply->rpc.result);
-	} else if (prober->step == STEP_PROBE) {
-		prober->round_trip += (took - prober->round_trip) / 4;
-		prober->least_round_trip =
-			MIN(took, prober->least_round_trip + prober->least_round_trip / 256);
-	} else if (prober->step == STEP_CHECK) {
-		take_root(prober, reply);
-	} else if (prober->step == STEP_MOUNT) {
-		take_mount(prober, reply);
+		handle_rpc_error(prober, reply->rpc.result);
+	} else if (prober->step == PROBER_PROBING) {
+		prober->rtt += (took - prober->rtt) / 4;
+		prober->min_rtt = MIN(took, prober->min_rtt + prober->min_rtt / 256);
+	} else if (prober->step == PROBER_GETATTR) {
+		handle_getattr_reply(prober, reply);
+	} else if (prober->step == PROBER_MOUNT) {
+		handle_mount_reply(prober, reply);
 	} else {
-		take_port(prober, reply->results.port);
+		handle_getport_reply(prober, reply->results.port);
 	}
 }
 
 static void
-on_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_task_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
 {
-	struct prober *prober = CONTAINER_OF(exchange, struct prober, exchange);
+	struct prober *prober = CONTAINER_OF(task, struct prober, task);
 	int64_t took;
 
 	if (request_outcome != OUTCOME_REPLIED) {
-		if (prober->asked_at != 0)
-			take_break(prober);
+		if (prober->sent_at != 0)
+			handle_conn_error(prober);
 		return;
 	}
 	prober->answered_at = clock_now();
-	took = prober->answered_at - prober->asked_at;
-	prober->last_asked_at = prober->asked_at;
-	prober->asked_at = 0;
-	take_reply(prober, reply, MAX(took, 1));
+	took = prober->answered_at - prober->sent_at;
+	prober->last_sent_at = prober->sent_at;
+	prober->sent_at = 0;
+	handle_reply(prober, reply, MAX(took, 1));
 	reply_clear(reply);
 }
 
 static void
-ask(struct prober *prober, unsigned proc)
+send_call(struct prober *prober, unsigned proc)
 {
 	prober->call.proc = &procs[proc];
-	prober->exchange = (struct exchange){ .call = &prober->call,
-					      .xid = exchange_new_xid(),
-					      .done = on_done };
-	prober->asked_at = clock_now();
-	channel_send(prober->channel, &prober->exchange);
+	prober->task = (struct rpc_task){ .call = &prober->call,
+					  .xid = rpc_task_new_xid(),
+					  .done = on_task_done };
+	prober->sent_at = clock_now();
+	nas_conn_send(prober->conn, &prober->task);
 }
 
 /* Sets the call's arguments, and returns its procedure. */
 static unsigned
-prepare(struct prober *prober, union address *server)
+prepare_call(struct prober *prober, union address *server)
 {
 	union proc_args *args = &prober->call.args;
 
-	if (prober->step == STEP_CHECK) {
+	if (prober->step == PROBER_GETATTR) {
 		args->handle = handle_view(&prober->identity.handle);
 		return NFS3_GETATTR;
 	}
-	if (prober->step == STEP_MOUNT) {
+	if (prober->step == PROBER_MOUNT) {
 		address_set_port(server, prober->mount_port);
 		snprintf(prober->path, sizeof(prober->path), "%s", prober->config->path);
 		args->mnt = prober->path;
@@ -297,8 +296,8 @@ prepare(struct prober *prober, union address *server)
 	}
 	address_set_port(server, PMAP_PORT);
 	args->getport =
-		(pmap2_mapping){ prober->step == STEP_FIND_NFS ? NFS_PROGRAM : MOUNT_PROGRAM, 3,
-				 IPPROTO_TCP, 0 };
+		(pmap2_mapping){ prober->step == PROBER_GETPORT_NFS ? NFS_PROGRAM : MOUNT_PROGRAM,
+				 3, IPPROTO_TCP, 0 };
 	return PROC_GETPORT;
 }
 
@@ -306,46 +305,46 @@ static void
 begin_step(struct prober *prober, enum prober_step step)
 {
 	const struct config_export *config = prober->config;
-	struct channel_owner owner = { on_broken, prober, &prober->heard_at };
+	struct nas_conn_owner owner = { on_conn_error, prober, &prober->last_rx_at };
 	struct endpoints endpoints;
-	struct reason failure;
+	struct errmsg failure;
 	unsigned proc;
 
-	if (step == STEP_FIND_NFS && config->port != CONFIG_AUTO) {
+	if (step == PROBER_GETPORT_NFS && config->port != CONFIG_AUTO) {
 		address_set_port(&prober->endpoints.server, (uint16_t)config->port);
-		step = STEP_FIND_MOUNT;
+		step = PROBER_GETPORT_MOUNT;
 	}
-	if (step == STEP_FIND_MOUNT && config->mount_port != CONFIG_AUTO) {
+	if (step == PROBER_GETPORT_MOUNT && config->mount_port != CONFIG_AUTO) {
 		prober->mount_port = (uint16_t)config->mount_port;
-		step = STEP_MOUNT;
+		step = PROBER_MOUNT;
 	}
-	hang_up(prober);
+	close_conn(prober);
 	prober->step = step;
 	endpoints = prober->endpoints;
-	proc = prepare(prober, &endpoints.server);
-	prober->channel = channel_open(prober->base, &endpoints, owner, &failure);
-	if (prober->channel == NULL) {
-		give_up(prober, FINDING_FAILED, failure.text);
+	proc = prepare_call(prober, &endpoints.server);
+	prober->conn = nas_conn_open(prober->base, &endpoints, owner, &failure);
+	if (prober->conn == NULL) {
+		fail_check(prober, PROBE_FAILED, failure.text);
 		return;
 	}
-	if (step == STEP_CHECK && prober->tls.context != NULL)
-		channel_secure(prober->channel, &prober->tls);
-	ask(prober, proc);
+	if (step == PROBER_GETATTR && prober->tls.context != NULL)
+		nas_conn_enable_tls(prober->conn, &prober->tls);
+	send_call(prober, proc);
 }
 
 static void
 begin_check(struct prober *prober)
 {
 	credential_init_root(&prober->call.caller);
-	prober->began_at = clock_now();
+	prober->check_began_at = clock_now();
 	prober->refusal.text[0] = '\0';
-	begin_step(prober, STEP_FIND_NFS);
+	begin_step(prober, PROBER_GETPORT_NFS);
 }
 
 void
-prober_check_anew(struct prober *prober)
+prober_recheck_export(struct prober *prober)
 {
-	if (prober->step == STEP_PROBE)
+	if (prober->step == PROBER_PROBING)
 		begin_check(prober);
 	else
 		prober->next_try = 0;
@@ -354,18 +353,18 @@ prober_check_anew(struct prober *prober)
 bool
 prober_probe_root(struct prober *prober)
 {
-	if (prober->step != STEP_PROBE || prober->asked_at != 0)
+	if (prober->step != PROBER_PROBING || prober->sent_at != 0)
 		return false;
 	prober->call.args.handle = handle_view(&prober->identity.handle);
-	ask(prober, NFS3_GETATTR);
+	send_call(prober, NFS3_GETATTR);
 	return true;
 }
 
 void
-prober_recheck(struct prober *prober)
+prober_restart_tls(struct prober *prober)
 {
-	if (prober->step >= STEP_CHECK)
-		begin_step(prober, STEP_CHECK);
+	if (prober->step >= PROBER_GETATTR)
+		begin_step(prober, PROBER_GETATTR);
 	else
 		prober->next_try = 0;
 }
@@ -373,34 +372,35 @@ prober_recheck(struct prober *prober)
 static void
 check_deadline(struct prober *prober, int64_t now)
 {
-	static const char *const from[] = { [STEP_FIND_NFS] = " from rpcbind",
-					    [STEP_FIND_MOUNT] = " from rpcbind",
-					    [STEP_MOUNT] = " from mountd",
-					    [STEP_CHECK] = "" };
-	int64_t timeout = prober->config->link_timeout, patience = MAX(prober->patience, timeout);
-	struct reason reason;
+	static const char *const from[] = { [PROBER_GETPORT_NFS] = " from rpcbind",
+					    [PROBER_GETPORT_MOUNT] = " from rpcbind",
+					    [PROBER_MOUNT] = " from mountd",
+					    [PROBER_GETATTR] = "" };
+	int64_t timeout = prober->config->link_timeout,
+		reply_timeout = MAX(prober->reply_timeout, timeout);
+	struct errmsg errmsg;
 
-	if (now - prober->asked_at < timeout)
+	if (now - prober->sent_at < timeout)
 		return;
-	reason_set(&reason, "no reply for %g s", clock_seconds(timeout));
-	if (!channel_connected(prober->channel) || channel_signs(prober->channel).unacknowledged) {
-		fail_step(prober, FINDING_FAILED, reason.text);
-	} else if (now - prober->asked_at >= patience) {
-		prober->patience = MIN(2 * patience, MAX_PATIENCE);
-		fail_step(prober, FINDING_UNANSWERED,
-			  reason_set(&reason, "no reply for %g s%s", clock_seconds(timeout),
-				     channel_shaking(prober->channel) ? " in the TLS handshake"
-								      : from[prober->step]));
+	errmsg_set(&errmsg, "no reply for %g s", clock_seconds(timeout));
+	if (!nas_conn_connected(prober->conn) || nas_conn_tcp_stats(prober->conn).unacknowledged) {
+		fail_step(prober, PROBE_FAILED, errmsg.text);
+	} else if (now - prober->sent_at >= reply_timeout) {
+		prober->reply_timeout = MIN(2 * reply_timeout, MAX_REPLY_TIMEOUT);
+		fail_step(prober, PROBE_UNANSWERED,
+			  errmsg_set(&errmsg, "no reply for %g s%s", clock_seconds(timeout),
+				     nas_conn_in_handshake(prober->conn) ? " in the TLS handshake"
+									 : from[prober->step]));
 	}
 }
 
 void
 prober_tick(struct prober *prober, int64_t now)
 {
-	if (prober->step == STEP_REST) {
+	if (prober->step == PROBER_IDLE) {
 		if (now >= prober->next_try)
 			begin_check(prober);
-	} else if (prober->step != STEP_PROBE) {
+	} else if (prober->step != PROBER_PROBING) {
 		check_deadline(prober, now);
 	}
 }
@@ -408,20 +408,20 @@ prober_tick(struct prober *prober, int64_t now)
 void
 prober_probe(struct prober *prober, int64_t interval, int64_t now)
 {
-	if (prober->step == STEP_PROBE && prober->asked_at == 0 &&
+	if (prober->step == PROBER_PROBING && prober->sent_at == 0 &&
 	    now - prober->answered_at >= interval)
-		ask(prober, NFS3_NULL);
+		send_call(prober, NFS3_NULL);
 }
 
 void
-prober_signs(const struct prober *prober, struct health_signs *signs, int64_t now)
+prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int64_t now)
 {
-	struct channel_signs tcp;
+	struct tcp_stats tcp;
 
-	if (prober->step != STEP_PROBE || prober->asked_at == 0)
+	if (prober->step != PROBER_PROBING || prober->sent_at == 0)
 		return;
-	tcp = channel_signs(prober->channel);
-	signs->silence = MAX(now - MAX(prober->asked_at, signs->data_heard_at), 0);
-	signs->unacknowledged = tcp.unacknowledged;
-	signs->round_trip = tcp.round_trip;
+	tcp = nas_conn_tcp_stats(prober->conn);
+	inputs->silence = MAX(now - MAX(prober->sent_at, inputs->data_rx_at), 0);
+	inputs->unacknowledged = tcp.unacknowledged;
+	inputs->tcp_rtt = tcp.rtt;
 }

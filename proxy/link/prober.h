@@ -10,22 +10,22 @@
 #include "proxy/link/health.h"
 #include "proxy/link/identity.h"
 
-enum finding {
-	FINDING_EXPORT,     /* see prober->identity; probing has begun */
-	FINDING_NO_EXPORT,  /* the NAS answers that the known root is gone; probing has begun */
-	FINDING_LOST,       /* the connection broke while probing */
-	FINDING_FAILED,     /* no connection, or no export behind it */
-	FINDING_UNANSWERED, /* a connection, and silence */
-	FINDING_REFUSED,    /* the NAS will not let us mount, or TLS is refused */
+enum probe_result {
+	PROBE_EXPORT_FOUND, /* see prober->identity; probing has begun */
+	PROBE_NO_EXPORT,    /* the NAS answers that the known root is gone; probing has begun */
+	PROBE_LOST,         /* the connection broke while probing */
+	PROBE_FAILED,       /* no connection, or no export behind it */
+	PROBE_UNANSWERED,   /* a connection, and silence */
+	PROBE_REFUSED,      /* the NAS will not let us mount, or TLS is refused */
 };
 
 enum prober_step {
-	STEP_REST,
-	STEP_FIND_NFS,
-	STEP_FIND_MOUNT,
-	STEP_MOUNT,
-	STEP_CHECK,
-	STEP_PROBE,
+	PROBER_IDLE,
+	PROBER_GETPORT_NFS,
+	PROBER_GETPORT_MOUNT,
+	PROBER_MOUNT,
+	PROBER_GETATTR,
+	PROBER_PROBING,
 };
 
 struct prober {
@@ -35,45 +35,46 @@ struct prober {
 	struct endpoints endpoints;      /* the prober sets the server's port to that of NFS */
 	struct tls_peer tls;             /* for NFS alone */
 	const struct identity *expected; /* or NULL; lets a link come back without mountd */
-	void (*found)(struct prober *prober, enum finding finding, const char *reason);
+	void (*on_result)(struct prober *prober, enum probe_result probe_result,
+			  const char *reason);
 
 	/* For the owner to read. */
 	struct identity identity;
-	struct reason refusal; /* why the export cannot be mounted here; or empty */
-	int64_t began_at;      /* when the latest check did */
+	struct errmsg refusal;  /* why the export cannot be mounted here; or empty */
+	int64_t check_began_at; /* when the latest check did */
 	uint16_t mount_port;
 	union address local;
-	int64_t round_trip;       /* of NULL calls, smoothed; 0 if unknown */
-	int64_t least_round_trip; /* it creeps up, to follow a new route */
+	int64_t rtt;     /* of NULL calls, smoothed; 0 if unknown */
+	int64_t min_rtt; /* it creeps up, to follow a new route */
 
 	enum prober_step step;
-	struct channel *channel;
+	struct nas_conn *conn;
 	struct call call;
 	char path[CONFIG_MAX_PATH + 1]; /* for the call, which may outlast the config */
-	struct exchange exchange;
-	struct reason break_reason;
-	bool break_is_refusal;
-	int64_t asked_at; /* 0 while no call is out */
+	struct rpc_task task;
+	struct errmsg conn_errmsg;
+	bool tls_refused;
+	int64_t sent_at; /* 0 while no call is out */
 	int64_t answered_at;
-	int64_t last_asked_at; /* of the call that was answered then */
-	int64_t next_try, back_off, patience;
-	_Atomic int64_t heard_at;
+	int64_t last_sent_at; /* of the call that was answered then */
+	int64_t next_try, backoff, reply_timeout;
+	_Atomic int64_t last_rx_at;
 };
 
 /* A prober whose other fields are zero starts at its first tick. */
 void prober_tick(struct prober *prober, int64_t now);
 
 /* Drops the connection, and tries again after the back-off. */
-void prober_rest(struct prober *prober, int64_t now);
+void prober_disconnect(struct prober *prober, int64_t now);
 
 /* The link has stayed well, so the next failure is retried at once. */
-void prober_forgive(struct prober *prober);
+void prober_reset_backoff(struct prober *prober);
 
 /* After a change to `tls`: shakes hands anew, or tries again at once if it is resting. */
-void prober_recheck(struct prober *prober);
+void prober_restart_tls(struct prober *prober);
 
 /* Goes through all steps again if it is probing, or tries again at once if it is resting. */
-void prober_check_anew(struct prober *prober);
+void prober_recheck_export(struct prober *prober);
 
 /*
  * Sends a GETATTR of the root as a probe, and checks anew if its reply is not as before. Returns
@@ -85,6 +86,6 @@ bool prober_probe_root(struct prober *prober);
 void prober_probe(struct prober *prober, int64_t interval, int64_t now);
 
 /* Fills in the signs that come from probes, given signs->data_heard_at. */
-void prober_signs(const struct prober *prober, struct health_signs *signs, int64_t now);
+void prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int64_t now);
 
 #endif

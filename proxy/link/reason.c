@@ -4,12 +4,12 @@
 #include <stdio.h>
 
 const char *
-reason_set(struct reason *reason, const char *format, ...)
+errmsg_set(struct errmsg *errmsg, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(reason->text, sizeof(reason->text), format, args);
+	vsnprintf(errmsg->text, sizeof(errmsg->text), format, args);
 	va_end(args);
-	return reason->text;
+	return errmsg->text;
 }

@@ -2,12 +2,12 @@
 #ifndef PROXY_LINK_REASON_H
 #define PROXY_LINK_REASON_H
 
-struct reason {
+struct errmsg {
 	char text[512];
 };
 
 /* Returns reason->text. */
-const char *reason_set(struct reason *reason, const char *format, ...)
+const char *errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 #endif

@@ -3,11 +3,11 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 
-#define INTERVAL MINUTE
-#define FIRST_INTERVAL (2 * SECOND) /* until it has had an address */
+#define REFRESH_INTERVAL MINUTE
+#define RETRY_INTERVAL (2 * SECOND) /* until it has had an address */
 
 static void
-look_up(void *argument)
+resolve_host(void *argument)
 {
 	struct resolver *resolver = argument;
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
@@ -16,31 +16,32 @@ look_up(void *argument)
 }
 
 static void
-finish(void *argument)
+on_resolve_done(void *argument)
 {
 	struct resolver *resolver = argument;
-	bool was_failing = resolver->failure.text[0] != '\0';
+	bool was_failing = resolver->errmsg.text[0] != '\0';
 
 	if (resolver->error == 0) {
-		resolver->has_worked = true;
-		resolver->failure.text[0] = '\0';
+		resolver->has_resolved = true;
+		resolver->errmsg.text[0] = '\0';
 		resolver->resolved(resolver, resolver->addresses);
 		freeaddrinfo(resolver->addresses);
 	} else {
-		reason_set(&resolver->failure, "cannot resolve %s: %s", resolver->host,
+		errmsg_set(&resolver->errmsg, "cannot resolve %s: %s", resolver->host,
 			   gai_strerror(resolver->error));
 		if (!was_failing)
-			log_warning("%s", resolver->failure.text);
+			log_warning("%s", resolver->errmsg.text);
 	}
 	resolver->busy = false;
-	resolver->due = clock_now() + (resolver->has_worked ? INTERVAL : FIRST_INTERVAL);
+	resolver->due_at =
+		clock_now() + (resolver->has_resolved ? REFRESH_INTERVAL : RETRY_INTERVAL);
 }
 
 void
 resolver_tick(struct resolver *resolver, int64_t now)
 {
-	if (resolver->busy || now < resolver->due)
+	if (resolver->busy || now < resolver->due_at)
 		return;
 	resolver->busy = true;
-	workqueue_add(resolver->jobs, look_up, finish, resolver);
+	workqueue_add(resolver->workqueue, resolve_host, on_resolve_done, resolver);
 }

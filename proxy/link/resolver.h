@@ -11,13 +11,13 @@
 struct resolver {
 	/* Set by the owner, which must keep the resolver until the jobs have finished. */
 	const char *host;
-	struct workqueue *jobs;
+	struct workqueue *workqueue;
 	void (*resolved)(struct resolver *resolver, const struct addrinfo *addresses);
 
-	struct reason failure; /* of the last look-up; empty if it worked */
+	struct errmsg errmsg; /* of the last look-up; empty if it worked */
 
-	bool busy, has_worked;
-	int64_t due;
+	bool busy, has_resolved;
+	int64_t due_at;
 	struct addrinfo *addresses;
 	int error;
 };

@@ -5,88 +5,88 @@
 #define BIT(value) (1U << (value))
 #define ANY (~0U)
 
-struct panel {
-	const struct witness *witnesses;
+struct vote_list {
+	const struct identity_vote *votes;
 	size_t count;
 };
 
 static size_t
-count_of(struct panel panel, unsigned standings, unsigned sightings)
+count_votes(struct vote_list list, unsigned trust_mask, unsigned status_mask)
 {
 	size_t found = 0;
 
-	for (size_t i = 0; i < panel.count; i++)
-		found += (standings & BIT(panel.witnesses[i].standing)) != 0 &&
-			 (sightings & BIT(panel.witnesses[i].sighting)) != 0;
+	for (size_t i = 0; i < list.count; i++)
+		found += (trust_mask & BIT(list.votes[i].trust)) != 0 &&
+			 (status_mask & BIT(list.votes[i].root_status)) != 0;
 	return found;
 }
 
 static const struct identity *
-elect(struct panel panel, unsigned standings)
+elect_among(struct vote_list list, unsigned trust_mask)
 {
-	const struct identity *found[REVIEW_MAX_WITNESSES];
+	const struct identity *found[IDENTITY_MAX_VOTES];
 
-	for (size_t i = 0; i < panel.count; i++) {
-		const struct witness *witness = &panel.witnesses[i];
-		bool votes = witness->sighting == SIGHTING_OTHER &&
-			     (standings & BIT(witness->standing)) != 0;
+	for (size_t i = 0; i < list.count; i++) {
+		const struct identity_vote *vote = &list.votes[i];
+		bool eligible =
+			vote->root_status == ROOT_DIFFERENT && (trust_mask & BIT(vote->trust)) != 0;
 
-		found[i] = votes ? witness->identity : NULL;
+		found[i] = eligible ? vote->identity : NULL;
 	}
-	return identity_elect(found, panel.count, 0);
+	return identity_elect(found, list.count, 0);
 }
 
 /* One of these addresses has shown the identity, and we cannot tell which. So all must agree. */
-static enum review
-review_presumed(struct panel panel, const struct identity **successor)
+static enum identity_status
+decide_presumed(struct vote_list list, const struct identity **new_identity)
 {
-	unsigned presumed = BIT(STANDING_PRESUMED);
+	unsigned presumed = BIT(TRUST_PRESUMED);
 
-	if (count_of(panel, presumed, ~BIT(SIGHTING_NO_EXPORT)) == 0)
-		return REVIEW_WITHDRAWN;
-	if (count_of(panel, presumed, ~BIT(SIGHTING_OTHER)) > 0)
-		return REVIEW_UNPROVEN;
-	*successor = elect(panel, presumed);
-	for (size_t i = 0; i < panel.count; i++)
-		if (panel.witnesses[i].standing == STANDING_PRESUMED &&
-		    identity_difference(panel.witnesses[i].identity, *successor) != NULL)
-			return REVIEW_UNPROVEN;
-	return REVIEW_CHANGED;
+	if (count_votes(list, presumed, ~BIT(ROOT_NO_EXPORT)) == 0)
+		return IDENTITY_WITHDRAWN;
+	if (count_votes(list, presumed, ~BIT(ROOT_DIFFERENT)) > 0)
+		return IDENTITY_UNPROVEN;
+	*new_identity = elect_among(list, presumed);
+	for (size_t i = 0; i < list.count; i++)
+		if (list.votes[i].trust == TRUST_PRESUMED &&
+		    identity_difference(list.votes[i].identity, *new_identity) != NULL)
+			return IDENTITY_UNPROVEN;
+	return IDENTITY_CHANGED;
 }
 
 /* An address that has disagreed with a working one is not believed just because that one is down.
  */
-static enum review
-review_confirmed(struct panel panel, const struct identity **successor)
+static enum identity_status
+decide_confirmed(struct vote_list list, const struct identity **new_identity)
 {
-	unsigned voters = BIT(STANDING_CONFIRMED) | BIT(STANDING_WITHDREW);
-	unsigned refusers = BIT(STANDING_CONFIRMED);
+	unsigned voters = BIT(TRUST_CONFIRMED) | BIT(TRUST_WITHDREW);
+	unsigned refusers = BIT(TRUST_CONFIRMED);
 
-	if (count_of(panel, BIT(STANDING_CONFIRMED), BIT(SIGHTING_NONE)) == 0)
-		refusers = ~BIT(STANDING_NONE);
-	if (count_of(panel, voters, ANY) == 0)
-		voters = BIT(STANDING_DIFFERED);
-	*successor = elect(panel, voters);
-	if (*successor != NULL)
-		return REVIEW_CHANGED;
-	return count_of(panel, refusers, BIT(SIGHTING_NO_EXPORT)) > 0 ? REVIEW_WITHDRAWN
-								      : REVIEW_UNPROVEN;
+	if (count_votes(list, BIT(TRUST_CONFIRMED), BIT(ROOT_UNKNOWN)) == 0)
+		refusers = ~BIT(TRUST_NONE);
+	if (count_votes(list, voters, ANY) == 0)
+		voters = BIT(TRUST_DIFFERED);
+	*new_identity = elect_among(list, voters);
+	if (*new_identity != NULL)
+		return IDENTITY_CHANGED;
+	return count_votes(list, refusers, BIT(ROOT_NO_EXPORT)) > 0 ? IDENTITY_WITHDRAWN
+								    : IDENTITY_UNPROVEN;
 }
 
-enum review
-review_identity(const struct witness *witnesses, size_t count, bool patient,
-		const struct identity **successor)
+enum identity_status
+identity_decide(const struct identity_vote *votes, size_t count, bool wait_for_silent,
+		const struct identity **new_identity)
 {
-	struct panel panel = { witnesses, count };
+	struct vote_list list = { votes, count };
 
-	assert(count <= REVIEW_MAX_WITNESSES);
+	assert(count <= IDENTITY_MAX_VOTES);
 	for (size_t i = 0; i < count; i++)
-		if (witnesses[i].sighting == SIGHTING_SAME && witnesses[i].recent)
-			return REVIEW_UNCHANGED;
-	if (count_of(panel, ANY, BIT(SIGHTING_SAME)) > 0 ||
-	    (patient && count_of(panel, ANY, BIT(SIGHTING_NONE)) > 0))
-		return REVIEW_PENDING;
-	if (count_of(panel, BIT(STANDING_PRESUMED), ANY) > 0)
-		return review_presumed(panel, successor);
-	return review_confirmed(panel, successor);
+		if (votes[i].root_status == ROOT_SAME && votes[i].recent)
+			return IDENTITY_UNCHANGED;
+	if (count_votes(list, ANY, BIT(ROOT_SAME)) > 0 ||
+	    (wait_for_silent && count_votes(list, ANY, BIT(ROOT_UNKNOWN)) > 0))
+		return IDENTITY_PENDING;
+	if (count_votes(list, BIT(TRUST_PRESUMED), ANY) > 0)
+		return decide_presumed(list, new_identity);
+	return decide_confirmed(list, new_identity);
 }

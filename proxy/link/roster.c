@@ -1,159 +1,161 @@
 #include "proxy/link/roster.h"
 
 /* Long enough for every worker to have let go of a place's last link. */
-#define VACANCY_REST MINUTE
+#define ENTRY_REUSE_DELAY MINUTE
 
 static bool
-share_node(const struct member *member, const struct config_server *server,
-	   const union address *address)
+is_same_node(const struct link_entry *entry, const struct config_server *server,
+	     const union address *address)
 {
-	return member->server != NULL &&
-	       (address_equal(&member->endpoints.server, address) ||
-		(server->group != 0 && member->server->group == server->group));
+	return entry->server != NULL &&
+	       (address_equal(&entry->endpoints.server, address) ||
+		(server->group != 0 && entry->server->group == server->group));
 }
 
 /* A number is never used again for another node: it may still be owed a COMMIT. */
 static uint32_t
-node_of(struct roster *roster, const struct config_server *server, const union address *address)
+assign_node(struct link_table *table, const struct config_server *server,
+	    const union address *address)
 {
-	for (unsigned i = 0; i < roster->count; i++)
-		if (share_node(&roster->members[i], server, address))
-			return roster->members[i].node;
-	return ++roster->last_node;
+	for (unsigned i = 0; i < table->count; i++)
+		if (is_same_node(&table->entries[i], server, address))
+			return table->entries[i].node;
+	return ++table->last_node;
 }
 
 /* After servers have been joined or parted, each node keeps the number of its first link. */
 static void
-regroup(struct roster *roster)
+renumber_nodes(struct link_table *table)
 {
-	for (struct member *member = roster->members; member < roster->members + roster->count;
-	     member++) {
-		const struct member *peer = NULL;
+	for (struct link_entry *entry = table->entries; entry < table->entries + table->count;
+	     entry++) {
+		const struct link_entry *peer = NULL;
 		bool taken = false;
 
-		if (member->server == NULL || member->leaving)
+		if (entry->server == NULL || entry->leaving)
 			continue;
-		for (const struct member *earlier = roster->members; earlier < member; earlier++) {
+		for (const struct link_entry *earlier = table->entries; earlier < entry;
+		     earlier++) {
 			if (earlier->server == NULL || earlier->leaving)
 				continue;
-			if (share_node(earlier, member->server, &member->endpoints.server))
+			if (is_same_node(earlier, entry->server, &entry->endpoints.server))
 				peer = earlier;
-			taken |= earlier->node == member->node;
+			taken |= earlier->node == entry->node;
 		}
 		if (peer != NULL)
-			member->node = peer->node;
+			entry->node = peer->node;
 		else if (taken)
-			member->node = ++roster->last_node;
+			entry->node = ++table->last_node;
 	}
 }
 
 static bool
-see_link(struct roster *roster, const struct config_server *server, struct endpoints endpoints,
+add_link(struct link_table *table, const struct config_server *server, struct endpoints endpoints,
 	 int64_t now)
 {
-	unsigned place = roster->count;
+	unsigned index = table->count;
 
-	for (unsigned i = 0; i < roster->count; i++) {
-		struct member *member = &roster->members[i];
+	for (unsigned i = 0; i < table->count; i++) {
+		struct link_entry *entry = &table->entries[i];
 
-		if (member->server == NULL) {
-			if (now - member->seen_at >= VACANCY_REST)
-				place = i;
-		} else if (address_equal(&member->endpoints.server, &endpoints.server) &&
-			   address_equal(&member->endpoints.local, &endpoints.local)) {
-			if (member->leaving) {
-				member->server = server;
-				member->leaving = false;
-				regroup(roster);
+		if (entry->server == NULL) {
+			if (now - entry->seen_at >= ENTRY_REUSE_DELAY)
+				index = i;
+		} else if (address_equal(&entry->endpoints.server, &endpoints.server) &&
+			   address_equal(&entry->endpoints.local, &endpoints.local)) {
+			if (entry->leaving) {
+				entry->server = server;
+				entry->leaving = false;
+				renumber_nodes(table);
 			}
-			member->seen_at = now;
+			entry->seen_at = now;
 			return true;
 		}
 	}
-	if (place == CONFIG_MAX_LINKS)
+	if (index == CONFIG_MAX_LINKS)
 		return false;
-	roster->members[place] =
-		(struct member){ server, endpoints, node_of(roster, server, &endpoints.server), now,
-				 false };
-	if (place == roster->count)
-		roster->count++;
-	roster->changed(roster, place);
+	table->entries[index] =
+		(struct link_entry){ server, endpoints,
+				     assign_node(table, server, &endpoints.server), now, false };
+	if (index == table->count)
+		table->count++;
+	table->on_change(table, index);
 	return true;
 }
 
 bool
-roster_see(struct roster *roster, const struct config_server *server, const union address *address,
-	   int64_t now)
+link_table_add_address(struct link_table *table, const struct config_server *server,
+		       const union address *address, int64_t now)
 {
-	const struct config_export *config = roster->config;
+	const struct config_export *config = table->config;
 	bool fits = true;
 
 	if (config->local_count == 0)
-		return see_link(roster, server, (struct endpoints){ .server = *address }, now);
+		return add_link(table, server, (struct endpoints){ .server = *address }, now);
 	for (size_t i = 0; i < config->local_count; i++)
 		if (config->locals[i].any.sa_family == address->any.sa_family)
-			fits &= see_link(roster, server,
+			fits &= add_link(table, server,
 					 (struct endpoints){ config->locals[i], *address }, now);
 	return fits;
 }
 
 bool
-roster_has(const struct roster *roster, const union address *server)
+link_table_has_address(const struct link_table *table, const union address *server)
 {
-	for (unsigned i = 0; i < roster->count; i++)
-		if (roster->members[i].server != NULL &&
-		    address_equal(&roster->members[i].endpoints.server, server))
+	for (unsigned i = 0; i < table->count; i++)
+		if (table->entries[i].server != NULL &&
+		    address_equal(&table->entries[i].endpoints.server, server))
 			return true;
 	return false;
 }
 
 void
-roster_vacate(struct roster *roster, unsigned place, int64_t now)
+link_table_remove(struct link_table *table, unsigned index, int64_t now)
 {
-	roster->members[place].server = NULL;
-	roster->members[place].seen_at = now;
-	roster->changed(roster, place);
+	table->entries[index].server = NULL;
+	table->entries[index].seen_at = now;
+	table->on_change(table, index);
 }
 
 void
-roster_expire(struct roster *roster, const struct config_server *server, int64_t now)
+link_table_expire(struct link_table *table, const struct config_server *server, int64_t now)
 {
-	for (unsigned i = 0; i < roster->count; i++)
-		if (roster->members[i].server == server &&
-		    now - roster->members[i].seen_at >= ROSTER_ADDRESS_LIFE)
-			roster_vacate(roster, i, now);
+	for (unsigned i = 0; i < table->count; i++)
+		if (table->entries[i].server == server &&
+		    now - table->entries[i].seen_at >= LINK_TABLE_ADDRESS_TTL)
+			link_table_remove(table, i, now);
 }
 
 static const struct config_server *
-find_heir(const struct config_export *config, const struct member *member)
+find_in_config(const struct config_export *config, const struct link_entry *entry)
 {
 	bool has_local =
-		config->local_count == 0 && member->endpoints.local.any.sa_family == AF_UNSPEC;
+		config->local_count == 0 && entry->endpoints.local.any.sa_family == AF_UNSPEC;
 
 	for (size_t i = 0; i < config->local_count; i++)
-		has_local |= address_equal(&config->locals[i], &member->endpoints.local);
+		has_local |= address_equal(&config->locals[i], &entry->endpoints.local);
 	for (size_t i = 0; has_local && !config->retired && i < config->server_count; i++)
-		if (config_servers_name(&config->servers[i], 1, member->server,
-					&member->endpoints.server))
+		if (config_servers_name(&config->servers[i], 1, entry->server,
+					&entry->endpoints.server))
 			return &config->servers[i];
 	return NULL;
 }
 
 void
-roster_update(struct roster *roster, const struct config_export *config)
+link_table_update(struct link_table *table, const struct config_export *config)
 {
-	static const struct config_server departed;
+	static const struct config_server removed_server;
 
-	roster->config = config;
-	for (struct member *member = roster->members; member < roster->members + roster->count;
-	     member++) {
-		const struct config_server *heir;
+	table->config = config;
+	for (struct link_entry *entry = table->entries; entry < table->entries + table->count;
+	     entry++) {
+		const struct config_server *server;
 
-		if (member->server == NULL)
+		if (entry->server == NULL)
 			continue;
-		heir = find_heir(config, member);
-		member->server = heir != NULL ? heir : &departed;
-		member->leaving = heir == NULL;
+		server = find_in_config(config, entry);
+		entry->server = server != NULL ? server : &removed_server;
+		entry->leaving = server == NULL;
 	}
-	regroup(roster);
+	renumber_nodes(table);
 }

@@ -6,7 +6,7 @@
 #include "proxy/base/memory.h"
 
 struct config_server
-server_of_text(const char *text)
+server_set_parse_server(const char *text)
 {
 	struct config_server server = { 0 };
 
@@ -16,20 +16,20 @@ server_of_text(const char *text)
 }
 
 static size_t
-place_of(const struct server_set *set, const struct config_server *server)
+index_of(const struct server_set *set, const struct config_server *server)
 {
-	size_t place = 0;
+	size_t index = 0;
 
-	while (place < set->count &&
-	       !config_servers_name(&set->servers[place], 1, server, &server->address))
-		place++;
-	return place;
+	while (index < set->count &&
+	       !config_servers_name(&set->servers[index], 1, server, &server->address))
+		index++;
+	return index;
 }
 
 bool
 server_set_has(const struct server_set *set, const struct config_server *server)
 {
-	return place_of(set, server) < set->count;
+	return index_of(set, server) < set->count;
 }
 
 void
@@ -46,12 +46,12 @@ server_set_add(struct server_set *set, const struct config_server *server)
 void
 server_set_remove(struct server_set *set, const struct config_server *server)
 {
-	size_t place = place_of(set, server);
+	size_t index = index_of(set, server);
 
-	if (place == set->count)
+	if (index == set->count)
 		return;
-	free(set->servers[place].host);
-	set->servers[place] = set->servers[--set->count];
+	free(set->servers[index].host);
+	set->servers[index] = set->servers[--set->count];
 }
 
 void

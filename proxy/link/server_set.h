@@ -11,7 +11,7 @@ struct server_set {
 };
 
 /* What is no address is a host name, which the caller frees. */
-struct config_server server_of_text(const char *text);
+struct config_server server_set_parse_server(const char *text);
 
 bool server_set_has(const struct server_set *set, const struct config_server *server);
 

@@ -4,28 +4,31 @@
 
 #include "proxy/link/patience.h"
 
-#define HOPELESS_RESENDS 3
+#define MAX_TCP_RETRANSMITS 3
 
-enum stall
-stall_judge(const struct stall_signs *signs, int64_t link_timeout, int64_t patience)
+enum conn_status
+conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
+		  int64_t call_timeout)
 {
-	bool cannot_send = signs->resends >= HOPELESS_RESENDS;
-	bool cannot_hear = signs->overtaken && signs->pinged >= link_timeout / 2;
+	bool cannot_send = inputs->retransmits >= MAX_TCP_RETRANSMITS;
+	bool cannot_receive = inputs->answered_elsewhere && inputs->ping_age >= link_timeout / 2;
 
-	if (!signs->connected)
-		return signs->quiet >= link_timeout ? STALL_UNCONNECTED : STALL_NONE;
+	if (!inputs->connected)
+		return inputs->rx_idle >= link_timeout ? CONN_CONNECT_TIMEOUT : CONN_OK;
 	/* A NAS that has been frozen still has the call, and would carry out both copies. */
-	if (MIN(signs->waited, signs->answering) >= patience || signs->waited >= MAX_PATIENCE)
-		return STALL_FORGOTTEN;
-	if (!signs->link_is_well)
-		return cannot_send && signs->quiet >= 2 * link_timeout ? STALL_DEAD : STALL_NONE;
+	if (MIN(inputs->call_age, inputs->link_responsive_for) >= call_timeout ||
+	    inputs->call_age >= MAX_RETRANS_TIMEOUT)
+		return CONN_CALL_TIMEOUT;
+	if (!inputs->link_is_healthy)
+		return cannot_send && inputs->rx_idle >= 2 * link_timeout ? CONN_DEAD : CONN_OK;
 	/*
 	 * Replies that cannot get through leave no trace on our side, and look like a slow NAS. But
 	 * a NAS that has answered the same call elsewhere is not slow, and would answer a NULL.
 	 */
-	if (signs->quiet >= link_timeout && (cannot_send || cannot_hear))
-		return STALL_BLOCKED;
-	if (signs->overtaken && signs->pinged == 0 && signs->quiet >= link_timeout / 2)
-		return STALL_DOUBTED;
-	return STALL_NONE;
+	if (inputs->rx_idle >= link_timeout && (cannot_send || cannot_receive))
+		return CONN_BLOCKED;
+	if (inputs->answered_elsewhere && inputs->ping_age == 0 &&
+	    inputs->rx_idle >= link_timeout / 2)
+		return CONN_NEEDS_PING;
+	return CONN_OK;
 }

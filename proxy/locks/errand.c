@@ -23,7 +23,7 @@ status_of(const struct errand *errand, const struct reply *reply)
 }
 
 static void
-on_done(struct exchange *exchange, enum request_outcome outcome, struct reply *reply)
+on_done(struct rpc_task *exchange, enum request_outcome outcome, struct reply *reply)
 {
 	struct errand *errand = CONTAINER_OF(exchange, struct errand, exchange);
 	struct holding *holding = errand->holding;
@@ -33,7 +33,7 @@ on_done(struct exchange *exchange, enum request_outcome outcome, struct reply *r
 		errand->done(holding, errand, outcome, status_of(errand, reply),
 			     &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder);
 		reply_clear(reply);
-	} else if (exchange->garbled) {
+	} else if (exchange->bad_reply) {
 		/* To ask again would only get the same. */
 		if (errand->proc == PROC_NLM_LOCK)
 			holding_doubt(holding, errand->range);
@@ -64,8 +64,8 @@ prepare(struct holding *holding, const struct errand *model, const struct creden
 	errand->holding = holding;
 	errand->call.proc = &procs[model->proc];
 	errand->call.caller = *caller;
-	errand->exchange = (struct exchange){ .call = &errand->call,
-					      .xid = exchange_new_xid(),
+	errand->exchange = (struct rpc_task){ .call = &errand->call,
+					      .xid = rpc_task_new_xid(),
 					      .done = on_done };
 	snprintf(errand->name, sizeof(errand->name), "%s", holding->caller.machine);
 	if (errand->name[0] == '\0')

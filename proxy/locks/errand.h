@@ -23,7 +23,7 @@ struct errand {
 
 	struct holding *holding;
 	struct call call;
-	struct exchange exchange;
+	struct rpc_task exchange;
 	char name[CREDENTIAL_MAX_MACHINE + 1], owner[sizeof("4294967295@nfsplus")];
 };
 

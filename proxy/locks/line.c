@@ -19,7 +19,7 @@ note_failure(struct line *line, const char *reason)
 {
 	bool was_ready = line->ready;
 
-	reason_set(&line->trouble, "%s", reason);
+	errmsg_set(&line->trouble, "%s", reason);
 	line->channel = NULL;
 	line->ready = false;
 	line->next_try = clock_now() + line->back_off;
@@ -31,16 +31,16 @@ note_failure(struct line *line, const char *reason)
 void
 line_hang_up(struct line *line, const char *reason)
 {
-	struct channel *channel = line->channel;
+	struct nas_conn *channel = line->channel;
 
 	if (channel == NULL)
 		return;
 	note_failure(line, reason);
-	channel_close(channel);
+	nas_conn_close(channel);
 }
 
 static void
-on_broken(void *line, struct channel *channel, const char *reason)
+on_broken(void *line, struct nas_conn *channel, const char *reason)
 {
 	(void)channel;
 	note_failure(line, reason);
@@ -55,21 +55,21 @@ take_port(struct line *line, uint32_t port)
 		line_hang_up(line, "the NAS's rpcbind lists no NLM version 4 over TCP");
 		return;
 	}
-	channel_close(line->channel);
+	nas_conn_close(line->channel);
 	greet(line, PROC_NLM_NULL, (uint16_t)port);
 }
 
 static void
-on_greeted(struct exchange *exchange, enum request_outcome outcome, struct reply *reply)
+on_greeted(struct rpc_task *exchange, enum request_outcome outcome, struct reply *reply)
 {
 	struct line *line = CONTAINER_OF(exchange, struct line, exchange);
-	struct reason reason;
+	struct errmsg reason;
 
 	if (outcome != OUTCOME_REPLIED)
 		return;
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
 		line_hang_up(line,
-			     reason_set(&reason, "the NAS does not take %s: %s",
+			     errmsg_set(&reason, "the NAS does not take %s: %s",
 					line->call.proc->name, rpc_result_text(reply->rpc.result)));
 	} else if (line->call.proc->id == PROC_GETPORT) {
 		take_port(line, reply->results.port);
@@ -84,12 +84,12 @@ on_greeted(struct exchange *exchange, enum request_outcome outcome, struct reply
 static void
 greet(struct line *line, unsigned proc, uint16_t port)
 {
-	struct channel_owner owner = { on_broken, line, &line->heard_at };
+	struct nas_conn_owner owner = { on_broken, line, &line->heard_at };
 	struct endpoints endpoints = line->endpoints;
-	struct reason failure;
+	struct errmsg failure;
 
 	address_set_port(&endpoints.server, port);
-	line->channel = channel_open(line->base, &endpoints, owner, &failure);
+	line->channel = nas_conn_open(line->base, &endpoints, owner, &failure);
 	if (line->channel == NULL) {
 		note_failure(line, failure.text);
 		return;
@@ -98,17 +98,17 @@ greet(struct line *line, unsigned proc, uint16_t port)
 	line->call.proc = &procs[proc];
 	line->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
 	credential_init_root(&line->call.caller);
-	line->exchange = (struct exchange){ .call = &line->call,
-					    .xid = exchange_new_xid(),
+	line->exchange = (struct rpc_task){ .call = &line->call,
+					    .xid = rpc_task_new_xid(),
 					    .done = on_greeted };
-	channel_send(line->channel, &line->exchange);
+	nas_conn_send(line->channel, &line->exchange);
 }
 
 void
 line_tend(struct line *line, unsigned port, int64_t now)
 {
 	if (line->ready) {
-		int64_t since = channel_waiting_since(line->channel);
+		int64_t since = nas_conn_waiting_since(line->channel);
 
 		if (since != 0 && now - since >= CALL_PATIENCE)
 			line_hang_up(line, "no reply from the lock manager");
@@ -126,7 +126,7 @@ line_tend(struct line *line, unsigned port, int64_t now)
 }
 
 void
-line_send(struct line *line, struct exchange *exchange)
+line_send(struct line *line, struct rpc_task *exchange)
 {
-	channel_send(line->channel, exchange);
+	nas_conn_send(line->channel, exchange);
 }

@@ -14,11 +14,11 @@ struct line {
 	void (*changed)(struct line *line); /* `ready` has */
 
 	bool ready;
-	struct reason trouble; /* why it last was not */
+	struct errmsg trouble; /* why it last was not */
 
-	struct channel *channel;
+	struct nas_conn *channel;
 	struct call call;
-	struct exchange exchange;
+	struct rpc_task exchange;
 	int64_t begun_at, next_try, back_off;
 	_Atomic int64_t heard_at;
 };
@@ -30,6 +30,6 @@ void line_tend(struct line *line, unsigned port, int64_t now);
 void line_hang_up(struct line *line, const char *reason);
 
 /* Only while it is ready. */
-void line_send(struct line *line, struct exchange *exchange);
+void line_send(struct line *line, struct rpc_task *exchange);
 
 #endif

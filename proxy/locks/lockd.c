@@ -10,33 +10,33 @@
 #define PATIENCE (10 * SECOND)
 
 static void
-on_broken(void *context, struct channel *channel, const char *reason)
+on_broken(void *context, struct nas_conn *channel, const char *reason)
 {
 	struct lockd_way *way = context;
 
-	if (channel_load(channel) > 0)
+	if (nas_conn_task_count(channel) > 0)
 		log_ratelimited("cannot wake a program that waits for a lock: lockd: %s", reason);
 	way->channel = NULL;
 }
 
 bool
-lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange)
+lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *exchange)
 {
 	struct lockd_way *way = &lockd->ways[ipv6];
 	struct endpoints endpoints = { 0 };
-	struct reason failure;
+	struct errmsg failure;
 
 	if (way->channel == NULL && lockd->ports.tcp[ipv6] != 0) {
 		endpoints.server = address_of_loopback(ipv6, lockd->ports.tcp[ipv6]);
-		way->channel = channel_open(
+		way->channel = nas_conn_open(
 			lockd->base, &endpoints,
-			(struct channel_owner){ on_broken, way, &way->heard_at }, &failure);
+			(struct nas_conn_owner){ on_broken, way, &way->heard_at }, &failure);
 		if (way->channel == NULL)
 			log_ratelimited("cannot wake a program that waits for a lock: %s",
 					failure.text);
 	}
 	if (way->channel != NULL)
-		channel_send(way->channel, exchange);
+		nas_conn_send(way->channel, exchange);
 	return way->channel != NULL;
 }
 
@@ -47,7 +47,7 @@ lockd_source_port(const struct lockd *lockd, bool ipv6)
 
 	if (lockd->ways[ipv6].channel == NULL)
 		return 0;
-	local = channel_endpoints(lockd->ways[ipv6].channel)->local;
+	local = nas_conn_endpoints(lockd->ways[ipv6].channel)->local;
 	return address_port(&local);
 }
 
@@ -103,11 +103,11 @@ lockd_relay(const struct lockd *lockd, const struct buffer *record, union addres
 static void
 hang_up(struct lockd_way *way)
 {
-	struct channel *channel = way->channel;
+	struct nas_conn *channel = way->channel;
 
 	way->channel = NULL;
 	if (channel != NULL)
-		channel_close(channel);
+		nas_conn_close(channel);
 }
 
 void
@@ -116,7 +116,7 @@ lockd_tick(struct lockd *lockd, int64_t now)
 	for (size_t i = 0; i < 2; i++) {
 		struct lockd_way *way = &lockd->ways[i];
 
-		if (way->channel != NULL && now - channel_active_at(way->channel) >= PATIENCE)
+		if (way->channel != NULL && now - nas_conn_active_at(way->channel) >= PATIENCE)
 			hang_up(way);
 	}
 }

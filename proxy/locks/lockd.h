@@ -6,7 +6,7 @@
 #include "proxy/locks/entries.h"
 
 struct lockd_way {
-	struct channel *channel; /* or NULL */
+	struct nas_conn *channel; /* or NULL */
 	_Atomic int64_t heard_at;
 };
 
@@ -17,7 +17,7 @@ struct lockd {
 };
 
 /* It believes a call only from the address that was mounted. False if it is not running. */
-bool lockd_send(struct lockd *lockd, bool ipv6, struct exchange *exchange);
+bool lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *exchange);
 
 /*
  * Hands on another NAS's callback, for a mount that is none of ours. That too is believed only from

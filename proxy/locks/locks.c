@@ -175,7 +175,7 @@ locks_free(struct locks *locks)
 }
 
 unsigned
-locks_held_on(const struct locks *locks, const struct watch *watch)
+locks_held_on(const struct locks *locks, const struct monitored_link *watch)
 {
 	const struct post *post;
 	unsigned count = 0;

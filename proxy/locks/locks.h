@@ -30,7 +30,7 @@ void locks_stop(struct locks *locks);
 bool locks_free(struct locks *locks);
 
 /* How many owners have a lock over that link. */
-unsigned locks_held_on(const struct locks *locks, const struct watch *watch);
+unsigned locks_held_on(const struct locks *locks, const struct monitored_link *watch);
 
 /* Why the kernel cannot reach the lock manager, and the way out; or NULL. */
 const char *locks_trouble(const struct locks *locks);

@@ -67,8 +67,8 @@ write_anew(struct logbook *logbook, struct evbuffer *text)
 	logbook->fd = -1;
 	if (folder < 0)
 		return false;
-	if (replace_file(folder, logbook->name, must(evbuffer_pullup(text, -1)),
-			 evbuffer_get_length(text)))
+	if (fs_replace_file(folder, logbook->name, must(evbuffer_pullup(text, -1)),
+			    evbuffer_get_length(text)))
 		logbook->fd = openat(folder, logbook->name, O_WRONLY | O_APPEND | O_CLOEXEC);
 	error = errno;
 	close(folder);

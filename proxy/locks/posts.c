@@ -88,17 +88,17 @@ posts_get(struct desk *desk, uint32_t export, const struct endpoints *endpoints)
 }
 
 bool
-post_is_on(const struct post *post, const struct watch *watch)
+post_is_on(const struct post *post, const struct monitored_link *watch)
 {
-	const struct endpoints *ours = &post->line.endpoints, *its = &watch->member->endpoints;
+	const struct endpoints *ours = &post->line.endpoints, *its = &watch->entry->endpoints;
 
-	return watch->member->server != NULL && watch->monitor->export->id == post->export &&
+	return watch->entry->server != NULL && watch->monitor->export->id == post->export &&
 	       address_equal(&its->server, &ours->server) &&
 	       (its->local.any.sa_family == AF_UNSPEC || address_equal(&its->local, &ours->local));
 }
 
 /* NULL if its link has left the conf file. */
-static const struct watch *
+static const struct monitored_link *
 watch_of(const struct post *post, const struct export *export)
 {
 	const struct monitor *monitor;
@@ -106,9 +106,9 @@ watch_of(const struct post *post, const struct export *export)
 	if (export == NULL)
 		return NULL;
 	monitor = post->desk->monitors[index_of(post->desk, export)];
-	for (unsigned place = 0; place < monitor->roster.count; place++)
-		if (post_is_on(post, monitor->watches[place]))
-			return monitor->watches[place];
+	for (unsigned place = 0; place < monitor->table.count; place++)
+		if (post_is_on(post, monitor->mlinks[place]))
+			return monitor->mlinks[place];
 	return NULL;
 }
 
@@ -124,24 +124,24 @@ find_anchored(const struct desk *desk, uint32_t export)
 }
 
 /* The first in the conf file, so that all hosts tend to meet on one node. */
-static const struct watch *
+static const struct monitored_link *
 first_link_up(const struct monitor *monitor, uint32_t node)
 {
-	const struct watch *reserve = NULL, *held_out = NULL;
+	const struct monitored_link *reserve = NULL, *held_out = NULL;
 
-	for (unsigned place = 0; place < monitor->roster.count; place++) {
-		const struct watch *watch = monitor->watches[place];
+	for (unsigned place = 0; place < monitor->table.count; place++) {
+		const struct monitored_link *watch = monitor->mlinks[place];
 
-		if (watch->member->server == NULL ||
-		    (node != NODE_ANY && watch->member->node != node))
+		if (watch->entry->server == NULL ||
+		    (node != NODE_ANY && watch->entry->node != node))
 			continue;
-		if (node != NODE_ANY && held_out == NULL && health_is_held_out(&watch->health))
+		if (node != NODE_ANY && held_out == NULL && health_is_held_down(&watch->health))
 			held_out = watch;
 		if (watch->health.state != LINK_UP)
 			continue;
-		if (watch->duty == DUTY_FULL)
+		if (watch->admin_state == LINK_ADMIN_ENABLED)
 			return watch;
-		if (reserve == NULL && (node != NODE_ANY || watch->most_use > USE_OWED))
+		if (reserve == NULL && (node != NODE_ANY || watch->max_use > LINK_USE_COMMIT_ONLY))
 			reserve = watch;
 	}
 	return reserve != NULL ? reserve : held_out;
@@ -152,17 +152,17 @@ posts_choose(struct desk *desk, uint32_t id)
 {
 	const struct export *export = desk_export(desk, id);
 	struct post *anchored = find_anchored(desk, id);
-	const struct watch *watch = anchored != NULL ? watch_of(anchored, export) : NULL;
+	const struct monitored_link *watch = anchored != NULL ? watch_of(anchored, export) : NULL;
 
 	if (export == NULL || (anchored != NULL && watch == NULL))
 		return anchored;
 	watch = first_link_up(desk->monitors[index_of(desk, export)],
-			      watch != NULL ? watch->member->node : NODE_ANY);
+			      watch != NULL ? watch->entry->node : NODE_ANY);
 	if (watch == NULL)
 		return NULL;
 	return posts_get(desk, id,
 			 &(struct endpoints){ .local = watch->prober.local,
-					      .server = watch->member->endpoints.server });
+					      .server = watch->entry->endpoints.server });
 }
 
 bool
@@ -218,10 +218,10 @@ judge_failure(struct post *post, int64_t now)
 static void
 tend(struct post *post, int64_t now)
 {
-	const struct watch *watch = watch_of(post, desk_export(post->desk, post->export));
+	const struct monitored_link *watch = watch_of(post, desk_export(post->desk, post->export));
 
 	post->cut_off = watch != NULL && watch->health.state != LINK_UP &&
-			watch->health.state != LINK_SUSPECT && !health_is_held_out(&watch->health);
+			watch->health.state != LINK_SUSPECT && !health_is_held_down(&watch->health);
 	if (post->cut_off) {
 		line_hang_up(&post->line, "the link is down");
 		post->failing_since = 0;

@@ -16,7 +16,7 @@ bool post_takes_new(const struct post *post);
 /* Unless it is connected or connecting. */
 void post_connect(struct post *post, int64_t now);
 
-bool post_is_on(const struct post *post, const struct watch *watch);
+bool post_is_on(const struct post *post, const struct monitored_link *watch);
 
 /* Whether the export's lock manager has answered in this run. */
 bool post_is_proven(const struct post *post);

@@ -88,7 +88,7 @@ print_all(void *context, struct evbuffer *out)
 	const struct holding *holding;
 
 	evbuffer_add_printf(out, "{\"format\":%d,\"boot\":\"%016" PRIx64 "\"}\n", FORMAT,
-			    keepsake_boot());
+			    shm_file_boot_id());
 	TAILQ_FOREACH(holding, &desk->holdings, entry) {
 		if (holding->listed) {
 			char *line = print_holding(holding);
@@ -318,7 +318,7 @@ records_open(struct desk *desk, const char *state_dir)
 	desk->logbook = logbook_new(desk->base, state_dir, FILE_NAME, print_all, desk);
 	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
 	if ((file = fopen(path, "re")) != NULL) {
-		fault = records_read(desk, file, keepsake_boot());
+		fault = records_read(desk, file, shm_file_boot_id());
 		fclose(file);
 	} else if (errno != ENOENT) {
 		fault = "it cannot be opened";

@@ -120,7 +120,7 @@ write_seal(FILE *file, void *argument)
 static bool
 save(struct meta_persist *persist, const char *name, bool (*write)(FILE *, void *))
 {
-	if (replace_file_with(persist->dir_fd, name, write, persist))
+	if (fs_replace_file_with(persist->dir_fd, name, write, persist))
 		return true;
 	log_warning("cannot save the metadata cache to %s/%s: %s", ESCAPED(persist->state_dir),
 		    name, ERROR_TEXT(errno));

@@ -56,7 +56,7 @@ abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
 	      enum request_outcome request_outcome, struct reply *reply, int64_t now)
 {
 	if (request_outcome != OUTCOME_REPLIED)
-		fences_connection_closed(copies->fences, copy->fence, copy->exchange->acknowledged,
+		fences_connection_closed(copies->fences, copy->fence, copy->exchange->tcp_acked,
 					 now);
 	else if (reply != NULL)
 		take_late_reply(copies, copy, reply);
@@ -77,14 +77,14 @@ abandoned_find_in_use(const struct abandoned_copies *copies, const struct reques
 		return NULL;
 	TAILQ_FOREACH(copy, &copies->list, entry)
 		if (copy->mutation == request->copies && copy->exchange->xid == request->xid &&
-		    !channel_retired(copy->channel) && copy->link->use >= USE_LAST_RESORT &&
+		    !nas_conn_retired(copy->channel) && copy->link->use >= LINK_USE_LAST_RESORT &&
 		    copy->link->unresponsive_since == 0)
 			break;
 	return copy;
 }
 
 static bool
-holds_creation_but_no_removal(const struct abandoned_copies *copies, const struct channel *channel)
+holds_creation_but_no_removal(const struct abandoned_copies *copies, const struct nas_conn *channel)
 {
 	const struct abandoned_copy *copy;
 	bool found = false;
@@ -106,10 +106,10 @@ holds_creation_but_no_removal(const struct abandoned_copies *copies, const struc
  * That is not worth the risk of a late removal.
  */
 static bool
-is_cut(const struct abandoned_copies *copies, const struct channel *channel, int64_t now)
+is_cut(const struct abandoned_copies *copies, const struct nas_conn *channel, int64_t now)
 {
-	int64_t quiet = now - channel_active_at(channel);
-	struct channel_signs tcp = channel_signs(channel);
+	int64_t quiet = now - nas_conn_active_at(channel);
+	struct tcp_stats tcp = nas_conn_tcp_stats(channel);
 
 	return quiet >= copies->links->timeout && (tcp.unacknowledged || tcp.probes_lost) &&
 	       (quiet >= copies->links->timeout + MAX_SEGMENT_LIFETIME ||
@@ -121,18 +121,18 @@ is_cut(const struct abandoned_copies *copies, const struct channel *channel, int
  * call may take, and not the copy, has dropped it. The copies of a connection are mostly
  * neighbours.
  */
-static struct channel *
+static struct nas_conn *
 find_connection_to_reset(struct abandoned_copies *copies, bool examining, int64_t now)
 {
-	const struct channel *examined = NULL;
+	const struct nas_conn *examined = NULL;
 	struct abandoned_copy *copy;
 
 	TAILQ_FOREACH(copy, &copies->list, entry) {
 		if (fences_wants_reset(copies->fences, copy->fence, now))
 			return copy->channel;
-		if (!examining || copy->channel == examined || !channel_retired(copy->channel))
+		if (!examining || copy->channel == examined || !nas_conn_retired(copy->channel))
 			continue;
-		if (copy->prompt_time >= MAX_PATIENCE || is_cut(copies, copy->channel, now))
+		if (copy->prompt_time >= MAX_RETRANS_TIMEOUT || is_cut(copies, copy->channel, now))
 			return copy->channel;
 		examined = copy->channel;
 	}
@@ -144,7 +144,7 @@ abandoned_tick(struct abandoned_copies *copies, int64_t now)
 {
 	bool examining = now - copies->examined_at >= EXAM_INTERVAL;
 	struct abandoned_copy *copy;
-	struct channel *channel;
+	struct nas_conn *channel;
 
 	if (examining) {
 		TAILQ_FOREACH(copy, &copies->list, entry)
@@ -153,12 +153,12 @@ abandoned_tick(struct abandoned_copies *copies, int64_t now)
 		copies->examined_at = now;
 	}
 	while ((channel = find_connection_to_reset(copies, examining, now)) != NULL)
-		channel_abort(channel, "it holds a call that is no longer waited for");
+		nas_conn_abort(channel, "it holds a call that is no longer waited for");
 }
 
 void
 abandoned_clear(struct abandoned_copies *copies)
 {
 	while (!TAILQ_EMPTY(&copies->list))
-		channel_close(TAILQ_FIRST(&copies->list)->channel);
+		nas_conn_close(TAILQ_FIRST(&copies->list)->channel);
 }

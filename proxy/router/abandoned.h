@@ -30,8 +30,8 @@ struct mutation_copies {
 struct abandoned_copy {
 	TAILQ_ENTRY(abandoned_copy) entry;
 	struct mutation_copies *mutation;
-	struct exchange *exchange;
-	struct channel *channel;
+	struct rpc_task *exchange;
+	struct nas_conn *channel;
 	const struct link *link;
 	struct fence *fence;
 	struct call *call;   /* only its procedure, to decode the reply by; NULL for a WRITE */

@@ -13,7 +13,7 @@
 static unsigned
 rank_of(const struct link *link, enum link_use use)
 {
-	return 2 * use + (link->in_flight < link->allowance);
+	return 2 * use + (link->in_flight < link->max_in_flight);
 }
 
 static unsigned
@@ -24,14 +24,14 @@ find_candidates(struct chooser *chooser, const struct link_demand *demand,
 
 	for (unsigned i = 0, links = chooser->links->count; i < links; i++) {
 		const struct link *link = chooser->links->links[i];
-		const struct link_gauge *gauge = &link->gauges[demand->load.lane];
+		const struct link_gauge *gauge = &link->gauges[demand->load.io_class];
 		enum link_use use = link->use;
 		unsigned rank = rank_of(link, use);
 
 		if (use < demand->least || rank < best || i == demand->except ||
 		    (demand->node != NODE_ANY && link->node != demand->node) ||
 		    (demand->except_node != NODE_ANY && link->node == demand->except_node) ||
-		    !pool_ready(chooser->pool, i, now))
+		    !conn_pool_ready(chooser->pool, i, now))
 			continue;
 		if (rank > best) {
 			best = rank;
@@ -52,8 +52,8 @@ choose_link(struct chooser *chooser, const struct link_demand *demand, struct ca
 	struct candidate candidates[CONFIG_MAX_LINKS];
 	float delays[CONFIG_MAX_LINKS];
 	unsigned count = find_candidates(chooser, demand, candidates, delays, now);
-	unsigned *turn =
-		demand->node != NODE_ANY ? &chooser->node_turn : &chooser->turns[demand->load.lane];
+	unsigned *turn = demand->node != NODE_ANY ? &chooser->node_turn
+						  : &chooser->turns[demand->load.io_class];
 
 	if (count > 0)
 		*chosen = *pick_link(chooser->export->config->routing, candidates, delays, count,
@@ -65,9 +65,10 @@ unsigned
 count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
 {
 	struct course course = helm_plot(chooser->helm, call);
-	struct link_demand demand = {
-		.load = load_of(call), .least = USE_FREELY, .except = NO_LINK, .course = &course
-	};
+	struct link_demand demand = { .load = meter_call_cost(call),
+				      .least = LINK_USE_NORMAL,
+				      .except = NO_LINK,
+				      .course = &course };
 	struct candidate candidates[CONFIG_MAX_LINKS];
 	float delays[CONFIG_MAX_LINKS];
 	unsigned count = find_candidates(chooser, &demand, candidates, delays, now), idle = 0;
@@ -87,7 +88,7 @@ bool
 node_is_well(const struct linkset *links, uint32_t node)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->node == node && links->links[i]->use == USE_FREELY)
+		if (links->links[i]->node == node && links->links[i]->use == LINK_USE_NORMAL)
 			return true;
 	return false;
 }
@@ -96,7 +97,7 @@ bool
 any_link_is_usable(const struct linkset *links)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->use >= USE_OWED)
+		if (links->links[i]->use >= LINK_USE_COMMIT_ONLY)
 			return true;
 	return false;
 }
@@ -105,7 +106,7 @@ bool
 any_link_is_prompt(const struct linkset *links)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->use == USE_FREELY && links->links[i]->prompt)
+		if (links->links[i]->use == LINK_USE_NORMAL && links->links[i]->prompt)
 			return true;
 	return false;
 }
@@ -118,7 +119,7 @@ link_fails_alone(const struct linkset *links, const struct link *link)
 	for (unsigned i = 0, count = links->count; since != 0 && i < count; i++) {
 		const struct link *other = links->links[i];
 
-		if (other->use == USE_FREELY && other->prompt && other->recovered_at < since &&
+		if (other->use == LINK_USE_NORMAL && other->prompt && other->recovered_at < since &&
 		    other->prompt_probe_at >= since)
 			return true;
 	}
@@ -142,7 +143,7 @@ node_is_gone(const struct linkset *links, uint32_t node, int64_t now)
 	if (node == NODE_ANY || up_since == 0 || now - up_since < NODE_GRACE)
 		return false;
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->node == node && links->links[i]->use != USE_NONE)
+		if (links->links[i]->node == node && links->links[i]->use != LINK_USE_NONE)
 			return false;
 	return true;
 }

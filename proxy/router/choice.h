@@ -12,13 +12,13 @@ struct chooser {
 	const struct export *export;
 	struct linkset *links;
 	struct helm *helm;
-	struct pool *pool;
-	unsigned turns[LANE_COUNT];
+	struct conn_pool *pool;
+	unsigned turns[IO_CLASS_COUNT];
 	unsigned node_turn; /* for calls to a given node, which must not upset the others' turns */
 };
 
 struct link_demand {
-	struct load load;
+	struct call_cost load;
 	uint32_t node;       /* or NODE_ANY */
 	enum link_use least; /* the worst health that will do */
 	unsigned except;     /* or NO_LINK */

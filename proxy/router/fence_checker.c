@@ -23,12 +23,12 @@
 struct fence_check {
 	LIST_ENTRY(fence_check) entry;
 	struct fence_group group;
-	struct channel *channel; /* or NULL */
+	struct nas_conn *channel; /* or NULL */
 	_Atomic int64_t heard_at;
 	int64_t next_try, back_off;
 
 	struct call call;
-	struct exchange exchange;
+	struct rpc_task exchange;
 	size_t object;
 	int64_t asked_at;       /* 0 between rounds */
 	int64_t round_ended_at; /* 0 before the first round on this connection has */
@@ -55,11 +55,11 @@ fence_checker_new(struct event_base *base, const struct export *export)
 static void
 disconnect(struct fence_check *check)
 {
-	struct channel *channel = check->channel;
+	struct nas_conn *channel = check->channel;
 
 	check->channel = NULL;
 	if (channel != NULL)
-		channel_close(channel);
+		nas_conn_close(channel);
 }
 
 static void
@@ -82,7 +82,7 @@ fence_checker_free(struct fence_checker *checker)
 	free(checker);
 }
 
-static void on_answer(struct exchange *exchange, enum request_outcome request_outcome,
+static void on_answer(struct rpc_task *exchange, enum request_outcome request_outcome,
 		      struct reply *reply);
 
 /* Neither call changes anything, and both need the object's own disks and locks. */
@@ -100,12 +100,12 @@ ask(struct fence_check *check, size_t index, int64_t now)
 		check->call.proc = &procs[NFS3_COMMIT];
 		check->call.args.commit = (COMMIT3args){ .file = handle };
 	}
-	check->exchange = (struct exchange){ .call = &check->call,
-					     .xid = exchange_new_xid(),
+	check->exchange = (struct rpc_task){ .call = &check->call,
+					     .xid = rpc_task_new_xid(),
 					     .done = on_answer };
 	check->object = index;
 	check->asked_at = now;
-	channel_send(check->channel, &check->exchange);
+	nas_conn_send(check->channel, &check->exchange);
 }
 
 /* An error will do, unless it says that the node is not at work. */
@@ -118,7 +118,7 @@ is_real_answer(const struct reply *reply)
 }
 
 static void
-on_answer(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_answer(struct rpc_task *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct fence_check *check = CONTAINER_OF(exchange, struct fence_check, exchange);
 	bool works = request_outcome == OUTCOME_REPLIED && is_real_answer(reply);
@@ -141,7 +141,7 @@ on_answer(struct exchange *exchange, enum request_outcome request_outcome, struc
 }
 
 static void
-on_broken(void *context, struct channel *channel, const char *reason)
+on_broken(void *context, struct nas_conn *channel, const char *reason)
 {
 	struct fence_check *check = context;
 
@@ -196,10 +196,10 @@ choose_endpoints(const struct fence_checker *checker, const struct fence_group *
 static void
 connect_to_node(struct fence_checker *checker, struct fence_check *check, int64_t now)
 {
-	struct channel_owner owner = { on_broken, check, &check->heard_at };
+	struct nas_conn_owner owner = { on_broken, check, &check->heard_at };
 	struct endpoints endpoints;
 	struct tls_peer tls;
-	struct reason failure;
+	struct errmsg failure;
 
 	if (now < check->next_try ||
 	    !choose_endpoints(checker, &check->group, &endpoints, &tls, now))
@@ -207,9 +207,9 @@ connect_to_node(struct fence_checker *checker, struct fence_check *check, int64_
 	check->back_off = MIN(MAX(2 * check->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
 	check->next_try = now + check->back_off;
 	check->round_ended_at = 0;
-	check->channel = channel_open(checker->base, &endpoints, owner, &failure);
+	check->channel = nas_conn_open(checker->base, &endpoints, owner, &failure);
 	if (check->channel != NULL && tls.context != NULL)
-		channel_secure(check->channel, &tls);
+		nas_conn_enable_tls(check->channel, &tls);
 }
 
 static bool
@@ -219,8 +219,8 @@ has_waited_too_long(const struct fence_checker *checker, const struct fence_chec
 	int64_t waited = now - check->asked_at;
 
 	return waited >= MAX_ANSWER_TIME || (waited >= checker->export->links.timeout &&
-					     (!channel_connected(check->channel) ||
-					      channel_signs(check->channel).unacknowledged));
+					     (!nas_conn_connected(check->channel) ||
+					      nas_conn_tcp_stats(check->channel).unacknowledged));
 }
 
 static void

@@ -35,7 +35,7 @@ struct fence {
 struct fences {
 	const struct export *export;
 	struct fences *next; /* in the ring of all exports */
-	struct record_table *records;
+	struct shm_table *records;
 	_Atomic uint32_t in_flight; /* records that are not a fence's */
 	_Atomic int64_t hold_all_until;
 	_Atomic size_t count; /* of `list`; spares the lock while all is well */
@@ -76,7 +76,7 @@ lift(struct fences *fences, struct fence *fence)
 {
 	if (fence->record == NULL)
 		return;
-	record_table_release(fences->records, fence->record);
+	shm_table_release(fences->records, fence->record);
 	fence->record = NULL;
 	TAILQ_REMOVE(&fences->list, fence, entry);
 	assert(TAILQ_FIRST(&fences->list) != fence); /* which the static analyzer cannot tell */
@@ -119,7 +119,7 @@ inherit(struct fences *fences, struct mutation_record *record, int64_t now)
 }
 
 struct fences *
-fences_new(const struct export *export, struct record_table *records, struct fences *other,
+fences_new(const struct export *export, struct shm_table *records, struct fences *other,
 	   int64_t now)
 {
 	struct fences *fences = NEW(struct fences);
@@ -132,7 +132,7 @@ fences_new(const struct export *export, struct record_table *records, struct fen
 	fences->records = records;
 	pthread_mutex_init(&fences->lock, NULL);
 	TAILQ_INIT(&fences->list);
-	while ((record = record_table_next(records, record)) != NULL)
+	while ((record = shm_table_next(records, record)) != NULL)
 		if (record->object.export == export->id && is_valid(record))
 			inherit(fences, record, now);
 	return fences;
@@ -161,8 +161,8 @@ fences_take_record(struct fences *fences)
 {
 	struct mutation_record *record = NULL;
 
-	if (fences->in_flight < record_table_free_count(fences->records))
-		record = record_table_take(fences->records);
+	if (fences->in_flight < shm_table_free_count(fences->records))
+		record = shm_table_alloc(fences->records);
 	fences->in_flight += record != NULL;
 	return record;
 }
@@ -208,7 +208,7 @@ fences_note_sending(struct fences *fences, struct mutation_record *record,
 		handle_set(&record->object.handle, &call->args.link.link.dir);
 	if (is_exclusive_creation(call))
 		describe_creation(record, call);
-	record_table_publish(fences->records, record);
+	shm_table_publish(fences->records, record);
 }
 
 void
@@ -216,7 +216,7 @@ fences_release_record(struct fences *fences, struct mutation_record *record)
 {
 	if (record == NULL)
 		return;
-	record_table_release(fences->records, record);
+	shm_table_release(fences->records, record);
 	fences->in_flight--;
 }
 

@@ -34,7 +34,7 @@ struct fence_subject {
  * Two exports may reach the same file, so all those that `other` joins heed each other's fences.
  * No worker may run meanwhile.
  */
-struct fences *fences_new(const struct export *export, struct record_table *records,
+struct fences *fences_new(const struct export *export, struct shm_table *records,
 			  struct fences *other, int64_t now);
 
 /* The records of fences that still stand are left for the next run. */

@@ -147,7 +147,7 @@ note_doubt(struct check *check, bool about_name, int64_t now)
 
 	/* The front will not see this reply, and the export may have changed on that node. */
 	if (reply_status(&request->reply) == NFS3ERR_STALE)
-		check->stage->chooser->links->links[request->trace.link]->root_in_doubt = true;
+		check->stage->chooser->links->links[request->trace.link]->root_suspect = true;
 	history_note_doubt(check->stage->coherence->history, subject_key(check), now);
 	if (check->doubted_at != 0)
 		return;

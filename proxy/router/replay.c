@@ -512,7 +512,7 @@ begin_anew(struct mutation *mutation)
 	struct call *call = &request->call;
 
 	mutation->note = (struct journal_note){ .fingerprint = request->fingerprint,
-						.xid = exchange_new_xid() };
+						.xid = rpc_task_new_xid() };
 	if (evidence_markable(call) != NULL)
 		mutation->note.precedent.mark = atime_for_creation(mutation->stage->export->clock);
 	if (evidence_needs_precedent(call->proc)) {

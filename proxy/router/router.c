@@ -22,7 +22,7 @@
 struct route {
 	TAILQ_ENTRY(route) entry; /* in `waiting` without attempts, else in `sent` */
 	struct request *request;
-	struct load load;
+	struct call_cost load;
 	struct course course;
 	LIST_HEAD(, attempt) attempts; /* the latest first */
 	unsigned attempt_count;
@@ -33,13 +33,13 @@ struct route {
 };
 
 struct attempt {
-	struct exchange exchange;
+	struct rpc_task exchange;
 	LIST_ENTRY(attempt) entry;
 	struct router *router;
 	struct route *route; /* NULL once another attempt has been answered */
 	unsigned link;
-	struct channel *channel;
-	struct load load;
+	struct nas_conn *channel;
+	struct call_cost load;
 	int64_t begun_at;
 
 	/* Of a mutation. The record becomes a fence's if the attempt is abandoned. */
@@ -75,25 +75,25 @@ finish(struct route *route, enum request_outcome request_outcome)
 	request_complete(request, request_outcome);
 }
 
-static void on_attempt_done(struct exchange *exchange, enum request_outcome request_outcome,
+static void on_attempt_done(struct rpc_task *exchange, enum request_outcome request_outcome,
 			    struct reply *reply);
 
-static void on_attempt_abandoned(struct exchange *exchange);
+static void on_attempt_abandoned(struct rpc_task *exchange);
 
 /* The call is the route's own, or the ping. */
 static void
 send_on_channel(struct router *router, struct route *route, const struct call *call, unsigned link,
-		struct channel *channel, int64_t now)
+		struct nas_conn *channel, int64_t now)
 {
 	struct attempt *attempt = must(malloc(sizeof(*attempt)));
 	struct request *request = route->request;
 	bool extra = route->attempt_count > 0 || call == &router->ping;
 
 	if (request->xid == 0)
-		request->xid = exchange_new_xid();
+		request->xid = rpc_task_new_xid();
 	*attempt = (struct attempt){
 		.exchange = { .call = call,
-			      .xid = extra ? exchange_new_xid() : request->xid,
+			      .xid = extra ? rpc_task_new_xid() : request->xid,
 			      .done = on_attempt_done },
 		.router = router,
 		.route = route,
@@ -111,10 +111,10 @@ send_on_channel(struct router *router, struct route *route, const struct call *c
 							 .channel = channel,
 							 .link = link_of(attempt) };
 		fences_note_sending(router->fences, attempt->record, &request->copies->subject,
-				    channel_endpoints(channel));
+				    nas_conn_endpoints(channel));
 	}
-	channel_send(channel, &attempt->exchange);
-	link_begin(link_of(attempt), route->load, now);
+	nas_conn_send(channel, &attempt->exchange);
+	link_begin_call(link_of(attempt), route->load, now);
 	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
 	if (route->attempt_count++ == 0)
 		TAILQ_INSERT_TAIL(&router->sent, route, entry);
@@ -124,7 +124,7 @@ static bool
 send_on(struct router *router, struct route *route, const struct call *call, unsigned link,
 	int64_t now)
 {
-	struct channel *channel = pool_connection(router->chooser.pool, link, route->load.lane);
+	struct nas_conn *channel = conn_pool_get(router->chooser.pool, link, route->load.io_class);
 
 	if (channel != NULL)
 		send_on_channel(router, route, call, link, channel, now);
@@ -163,7 +163,7 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
 	    node_is_well(router->chooser.links, request->preferred_node)) {
 		struct link_demand preferred = { .load = route->load,
 						 .node = request->preferred_node,
-						 .least = USE_FREELY,
+						 .least = LINK_USE_NORMAL,
 						 .except = except,
 						 .course = &(struct course){ 0 } };
 
@@ -185,7 +185,7 @@ retry_creation_elsewhere(struct router *router, struct route *route, int64_t now
 {
 	const struct request *request = route->request;
 	struct link_demand demand = { .load = route->load,
-				      .least = USE_FREELY,
+				      .least = LINK_USE_NORMAL,
 				      .except = NO_LINK,
 				      .course = &route->course,
 				      .except_node = request->copies->last_node };
@@ -210,7 +210,7 @@ send_mutation(struct router *router, struct route *route, int64_t now)
 				CONTAINER_OF(earlier, struct attempt, copy)->link, earlier->channel,
 				now);
 	} else if (!retry_creation_elsewhere(router, route, now) &&
-		   !send_somewhere(router, route, USE_LAST_RESORT, NO_LINK, false, now)) {
+		   !send_somewhere(router, route, LINK_USE_LAST_RESORT, NO_LINK, false, now)) {
 		fences_release_record(router->fences, route->record);
 		return false;
 	}
@@ -225,8 +225,9 @@ send_first_attempt(struct router *router, struct route *route, int64_t now)
 	if (proc_mutates(request->call.proc))
 		return send_mutation(router, route, now);
 	return send_somewhere(router, route,
-			      request->only_node != NODE_ANY ? USE_OWED : USE_LAST_RESORT, NO_LINK,
-			      false, now);
+			      request->only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
+							     : LINK_USE_LAST_RESORT,
+			      NO_LINK, false, now);
 }
 
 /* For a route without attempts. */
@@ -294,8 +295,8 @@ must_wait(struct route *route, struct link *link, const struct proc *proc,
 {
 	if (proc->program == NFS_PROGRAM && is_unserved(reply)) {
 		link->errors++;
-		link_report(link, TROUBLE_LOST,
-			    "the NAS says that it does not serve NFS version 3");
+		link_report_error(link, LINK_ERROR_LOST,
+				  "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
 		   (route->busy_wait >= MAX_BUSY_WAIT && !route->request->in_doubt &&
 		    proc_retried_after_jukebox(proc))) {
@@ -381,7 +382,7 @@ take_failure(struct router *router, struct route *route, enum request_outcome re
 }
 
 static void
-on_late_end(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_late_end(struct rpc_task *exchange, enum request_outcome request_outcome, struct reply *reply)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
 
@@ -391,13 +392,13 @@ on_late_end(struct exchange *exchange, enum request_outcome request_outcome, str
 }
 
 static void
-on_attempt_abandoned(struct exchange *exchange)
+on_attempt_abandoned(struct rpc_task *exchange)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
 	struct route *route = attempt->route;
 	int64_t now = clock_now();
 
-	link_end(link_of(attempt), attempt->load, false, attempt->begun_at, now);
+	link_end_call(link_of(attempt), attempt->load, false, attempt->begun_at, now);
 	link_of(attempt)->errors++;
 	abandoned_add(&attempt->router->abandoned, &attempt->copy, attempt->record, now);
 	exchange->done = on_late_end;
@@ -421,7 +422,7 @@ settle_record(struct attempt *attempt, enum request_outcome request_outcome, int
 }
 
 static void
-on_attempt_done(struct exchange *exchange, enum request_outcome request_outcome,
+on_attempt_done(struct rpc_task *exchange, enum request_outcome request_outcome,
 		struct reply *reply)
 {
 	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
@@ -430,7 +431,8 @@ on_attempt_done(struct exchange *exchange, enum request_outcome request_outcome,
 	bool is_ping = exchange->call == &attempt->router->ping;
 	int64_t now = clock_now();
 
-	link_end(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->begun_at, now);
+	link_end_call(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->begun_at,
+		      now);
 	if (attempt->record != NULL)
 		settle_record(attempt, request_outcome, now);
 	if (route != NULL) {
@@ -443,7 +445,7 @@ on_attempt_done(struct exchange *exchange, enum request_outcome request_outcome,
 			take_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
-			take_failure(attempt->router, route, request_outcome, exchange->garbled,
+			take_failure(attempt->router, route, request_outcome, exchange->bad_reply,
 				     now);
 		}
 	}
@@ -457,7 +459,7 @@ submit(struct stage *stage, struct request *request)
 	struct route *route = must(malloc(sizeof(*route)));
 
 	*route = (struct route){ .request = request,
-				 .load = load_of(&request->call),
+				 .load = meter_call_cost(&request->call),
 				 .course = helm_plot(router->chooser.helm, &request->call) };
 	if (request->handle_is_dir)
 		course_for_directory(&route->course);
@@ -484,7 +486,7 @@ is_stranded(const struct route *route)
 	const struct attempt *attempt;
 
 	LIST_FOREACH(attempt, &route->attempts, entry)
-		if (link_of(attempt)->use == USE_FREELY)
+		if (link_of(attempt)->use == LINK_USE_NORMAL)
 			return false;
 	return true;
 }
@@ -493,12 +495,12 @@ static bool
 is_late(const struct route *route, int64_t now)
 {
 	const struct attempt *attempt = LIST_FIRST(&route->attempts);
-	int64_t heard_at = link_of(attempt)->heard_at,
+	int64_t heard_at = link_of(attempt)->last_rx_at,
 		quiet = now - MAX(heard_at, attempt->begun_at);
 
 	return now >= route->late_at || quiet >= route->quiet_delay ||
 	       (quiet >= hedge_broken_off_delay(route->quiet_delay) &&
-		channel_in_mid_reply(attempt->channel));
+		nas_conn_has_partial_reply(attempt->channel));
 }
 
 /*
@@ -514,10 +516,10 @@ consider_hedge(struct router *router, struct route *route, int64_t now)
 	if (proc_mutates(proc) || route->attempt_count == MAX_ATTEMPTS)
 		return;
 	if (is_stranded(route) && any_link_is_prompt(router->chooser.links))
-		send_somewhere(router, route, USE_FREELY, link, false, now);
+		send_somewhere(router, route, LINK_USE_NORMAL, link, false, now);
 	else if (is_late(route, now) && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
 		 hedge_affordable(&router->hedges) &&
-		 send_somewhere(router, route, USE_FREELY, link, true, now))
+		 send_somewhere(router, route, LINK_USE_NORMAL, link, true, now))
 		hedge_spend(&router->hedges, route->load.bytes);
 }
 
@@ -527,7 +529,8 @@ has_ready_link(const struct router *router, int64_t now)
 	const struct linkset *links = router->chooser.links;
 
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->use == USE_FREELY && pool_ready(router->chooser.pool, i, now))
+		if (links->links[i]->use == LINK_USE_NORMAL &&
+		    conn_pool_ready(router->chooser.pool, i, now))
 			return true;
 	return false;
 }
@@ -540,7 +543,7 @@ move_mutations(struct router *router, int64_t now)
 
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (link_fails_alone(links, links->links[i]) && has_ready_link(router, now))
-			pool_abandon_mutations(router->chooser.pool, i);
+			conn_pool_abandon_mutations(router->chooser.pool, i);
 }
 
 static void
@@ -550,7 +553,7 @@ tick(struct stage *stage, int64_t now)
 	struct linkset *links = router->chooser.links;
 	struct route *route;
 
-	pool_tick(router->chooser.pool, now);
+	conn_pool_tick(router->chooser.pool, now);
 	if (!TAILQ_EMPTY(&router->sent))
 		move_mutations(router, now);
 	abandoned_tick(&router->abandoned, now);
@@ -567,7 +570,7 @@ destroy(struct stage *stage)
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
 
 	router->stopping = true;
-	pool_free(router->chooser.pool);
+	conn_pool_free(router->chooser.pool);
 	abandoned_clear(&router->abandoned);
 	retry_waiting(router, 0);
 	helm_free(router->chooser.helm);
@@ -575,7 +578,7 @@ destroy(struct stage *stage)
 }
 
 struct stage *
-router_new(struct export *export, struct view *view, struct pool *pool)
+router_new(struct export *export, struct view *view, struct conn_pool *conn_pool)
 {
 	struct router *router = NEW(struct router);
 
@@ -583,7 +586,7 @@ router_new(struct export *export, struct view *view, struct pool *pool)
 	router->chooser = (struct chooser){ .export = export,
 					    .links = &export->links,
 					    .helm = helm_new(export, view),
-					    .pool = pool };
+					    .pool = conn_pool };
 	router->fences = export->fences;
 	abandoned_init(&router->abandoned, export->fences, &export->links);
 	router->ping.proc = &procs[NFS3_NULL];

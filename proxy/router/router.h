@@ -14,7 +14,7 @@
 #include "proxy/router/choice.h"
 
 /* Takes over the pool. */
-struct stage *router_new(struct export *export, struct view *view, struct pool *pool);
+struct stage *router_new(struct export *export, struct view *view, struct conn_pool *conn_pool);
 
 struct chooser *router_chooser(struct stage *router);
 

@@ -72,7 +72,7 @@ struct unstable {
 	const struct export *export;
 	size_t index;
 	struct mem_budget *budget;
-	struct record_table *records;
+	struct shm_table *records;
 	_Atomic uint64_t *verifier, unrecorded_verifier;
 	_Atomic size_t counts[BATCH_STATES];
 	_Atomic int64_t scanned_at;
@@ -187,7 +187,7 @@ end_batch(struct unstable *unstable, struct write_batch *batch)
 	if (!TAILQ_EMPTY(&batch->list.extents))
 		return;
 	leave_state(unstable, batch);
-	record_table_release(unstable->records, batch->record);
+	shm_table_release(unstable->records, batch->record);
 	LIST_REMOVE(batch, in_file);
 	free(batch);
 	free_file_if_unused(file);
@@ -242,19 +242,19 @@ inherit_batch(struct unstable *unstable, struct unstable_record *record)
 
 /* A new one is random, as it must differ from those of earlier runs. */
 static _Atomic uint64_t *
-find_verifier(struct unstable *unstable, struct record_table *verifiers)
+find_verifier(struct unstable *unstable, struct shm_table *verifiers)
 {
 	struct verifier_record *record = NULL;
 
-	while ((record = record_table_next(verifiers, record)) != NULL)
+	while ((record = shm_table_next(verifiers, record)) != NULL)
 		if (record->export == unstable->export->id)
 			return &record->verifier;
 	unstable->unrecorded_verifier = random_u64();
-	if ((record = record_table_take(verifiers)) == NULL)
+	if ((record = shm_table_alloc(verifiers)) == NULL)
 		return &unstable->unrecorded_verifier;
 	record->export = unstable->export->id;
 	record->verifier = unstable->unrecorded_verifier;
-	record_table_publish(verifiers, record);
+	shm_table_publish(verifiers, record);
 	return &record->verifier;
 }
 
@@ -273,7 +273,7 @@ unstable_new(const struct export *export, size_t index, struct mem_budget *mem_b
 	pthread_mutex_init(&unstable->lock, NULL);
 	for (int i = 0; i < BATCH_STATES; i++)
 		TAILQ_INIT(&unstable->batches[i]);
-	while ((record = record_table_next(state->unstable, record)) != NULL)
+	while ((record = shm_table_next(state->unstable, record)) != NULL)
 		if (record->object.export == export->id && object_record_is_valid(&record->object))
 			inherit_batch(unstable, record);
 	return unstable;
@@ -347,7 +347,7 @@ find_room(struct unstable *unstable, struct data_change *change, WRITE3args *wri
 	if (full && mem_budget_retained_by(unstable->budget, unstable->index) > 0)
 		return false;
 	if (!full && !verifier_watch_wants_stable(&unstable->watch, now))
-		change->record = record_table_take(unstable->records);
+		change->record = shm_table_alloc(unstable->records);
 	if (change->record == NULL)
 		write->stable = FILE_SYNC;
 	return true;
@@ -458,7 +458,7 @@ open_batch(struct unstable *unstable, struct data_change *change, const struct r
 						  object_record_of(unstable->export->id,
 								   &write->call.args.handle,
 								   &write->call.caller) };
-		record_table_publish(unstable->records, batch->record);
+		shm_table_publish(unstable->records, batch->record);
 	}
 	return batch;
 }
@@ -497,7 +497,7 @@ unstable_end_change(struct unstable *unstable, struct data_change *change, struc
 	LIST_REMOVE(change, entry);
 	free_file_if_unused(change->file);
 	pthread_mutex_unlock(&unstable->lock);
-	record_table_release(unstable->records, change->record);
+	shm_table_release(unstable->records, change->record);
 }
 
 bool

@@ -3,12 +3,12 @@
 #include <string.h>
 
 /* Each magic is seven letters and the format's version. */
-static const struct record_format mutations = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
-						sizeof(struct mutation_record), 8192 };
-static const struct record_format unstable = { UINT64_C(0x4e46532b554e5301), /* NFS+UNS */
-					       sizeof(struct unstable_record), 16384 };
-static const struct record_format verifiers = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
-						sizeof(struct verifier_record), 4096 };
+static const struct shm_table_format mutations = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
+						   sizeof(struct mutation_record), 8192 };
+static const struct shm_table_format unstable = { UINT64_C(0x4e46532b554e5301), /* NFS+UNS */
+						  sizeof(struct unstable_record), 16384 };
+static const struct shm_table_format verifiers = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
+						   sizeof(struct verifier_record), 4096 };
 
 _Static_assert(sizeof(struct mutation_record) == 592 && sizeof(struct unstable_record) == 200,
 	       "doc/failover.md gives the format");
@@ -16,16 +16,15 @@ _Static_assert(sizeof(struct mutation_record) == 592 && sizeof(struct unstable_r
 size_t
 write_state_size(void)
 {
-	return record_table_size(&mutations) + record_table_size(&unstable) +
-	       record_table_size(&verifiers);
+	return shm_table_size(&mutations) + shm_table_size(&unstable) + shm_table_size(&verifiers);
 }
 
-static struct record_table *
-open_next(char **memory, const struct record_format *format, uint64_t boot)
+static struct shm_table *
+open_next(char **memory, const struct shm_table_format *format, uint64_t boot)
 {
-	struct record_table *table = record_table_open(*memory, format, boot);
+	struct shm_table *table = shm_table_open(*memory, format, boot);
 
-	*memory += record_table_size(format);
+	*memory += shm_table_size(format);
 	return table;
 }
 
@@ -44,9 +43,9 @@ write_state_open(void *memory, uint64_t boot)
 void
 write_state_close(struct write_state *state)
 {
-	record_table_close(state->mutations);
-	record_table_close(state->unstable);
-	record_table_close(state->verifiers);
+	shm_table_close(state->mutations);
+	shm_table_close(state->unstable);
+	shm_table_close(state->verifiers);
 }
 
 struct object_record

@@ -62,7 +62,7 @@ struct verifier_record {
 };
 
 struct write_state {
-	struct record_table *mutations, *unstable, *verifiers;
+	struct shm_table *mutations, *unstable, *verifiers;
 };
 
 size_t write_state_size(void);

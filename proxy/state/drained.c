@@ -15,7 +15,7 @@
 #define FORMAT 1
 
 static char *
-print(const void *context)
+format_servers(const void *context)
 {
 	const struct server_set *set = context;
 	json_t *servers = must(json_array()), *json;
@@ -31,41 +31,42 @@ print(const void *context)
 }
 
 static bool
-parse(FILE *file, struct server_set *set)
+parse_servers(FILE *file, struct server_set *set)
 {
 	json_t *json = json_loadf(file, 0, NULL);
 	const json_t *servers = json_object_get(json, "servers"), *name;
-	bool sound = json_integer_value(json_object_get(json, "format")) == FORMAT &&
+	bool valid = json_integer_value(json_object_get(json, "format")) == FORMAT &&
 		     json_is_array(servers);
 	size_t i;
 
 	json_array_foreach(servers, i, name) {
-		if (sound && json_is_string(name)) {
-			struct config_server server = server_of_text(json_string_value(name));
+		if (valid && json_is_string(name)) {
+			struct config_server server =
+				server_set_parse_server(json_string_value(name));
 
 			server_set_add(set, &server);
 			free(server.host);
 		}
 	}
 	json_decref(json);
-	return sound;
+	return valid;
 }
 
-struct saver *
-drained_open(const char *state_dir, struct workqueue *disk, struct server_set *set)
+struct state_file *
+drained_open(const char *state_dir, struct workqueue *workqueue, struct server_set *set)
 {
-	const char *fault = NULL;
+	const char *error = NULL;
 	char path[PATH_MAX];
 	FILE *file;
 
 	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
 	if ((file = fopen(path, "re")) != NULL) {
-		fault = parse(file, set) ? NULL : "it is damaged, or of a later release";
+		error = parse_servers(file, set) ? NULL : "it is damaged, or of a later release";
 		fclose(file);
 	} else if (errno != ENOENT) {
-		fault = "it cannot be opened";
+		error = "it cannot be opened";
 	}
-	if (fault != NULL)
-		log_warning("cannot use %s: %s; no server is drained", ESCAPED(path), fault);
-	return saver_new(state_dir, FILE_NAME, disk, print, set);
+	if (error != NULL)
+		log_warning("cannot use %s: %s; no server is drained", ESCAPED(path), error);
+	return state_file_new(state_dir, FILE_NAME, workqueue, format_servers, set);
 }

@@ -6,6 +6,7 @@
 #include "proxy/state/saver.h"
 
 /* Fills an empty set, waiting on the disk. A file that cannot be used leaves it empty. */
-struct saver *drained_open(const char *state_dir, struct workqueue *disk, struct server_set *set);
+struct state_file *drained_open(const char *state_dir, struct workqueue *workqueue,
+				struct server_set *set);
 
 #endif

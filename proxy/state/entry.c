@@ -11,21 +11,21 @@
 #define FORMAT 1
 
 /* A host name can have ever new addresses. Past this, the oldest is forgotten. */
-#define MAX_STANDINGS 1024
+#define MAX_TRUST_ENTRIES 1024
 
-static const char *const standing_words[] = {
-	[STANDING_PRESUMED] = "presumed",
-	[STANDING_CONFIRMED] = "confirmed",
-	[STANDING_WITHDREW] = "withdrew",
-	[STANDING_DIFFERED] = "differed",
+static const char *const trust_names[] = {
+	[TRUST_PRESUMED] = "presumed",
+	[TRUST_CONFIRMED] = "confirmed",
+	[TRUST_WITHDREW] = "withdrew",
+	[TRUST_DIFFERED] = "differed",
 };
 
 static bool
-is_hex(const char *text, size_t most_digits)
+is_hex(const char *text, size_t max_digits)
 {
 	size_t digits = strlen(text);
 
-	return digits % 2 == 0 && digits <= most_digits &&
+	return digits % 2 == 0 && digits <= max_digits &&
 	       strspn(text, "0123456789abcdef") == digits;
 }
 
@@ -60,14 +60,14 @@ parse_former_roots(struct former_roots *former, json_t *json)
 }
 
 const char *
-entry_parse(struct entry *entry, json_t *json)
+export_record_parse(struct export_record *record, json_t *json)
 {
 	json_int_t format, id, slot, bare_size;
 	json_t *root = NULL, *servers, *former = json_object_get(json, "former_roots");
-	json_t *standings = json_object_get(json, "standings");
+	json_t *trust = json_object_get(json, "standings");
 	const char *name, *path;
 
-	*entry = (struct entry){ 0 };
+	*record = (struct export_record){ 0 };
 	if (json_unpack(json, "{s:I}", "format", &format) != 0)
 		return "it has no format number";
 	if (format != FORMAT)
@@ -79,27 +79,27 @@ entry_parse(struct entry *entry, json_t *json)
 	if (id < 0 || id > HANDLE_ID_MASK || slot < 0 || slot >= HANDLE_SLOTS ||
 	    (bare_size != 0 && (bare_size < HANDLE_BARE_MIN || bare_size > NFS3_FHSIZE)))
 		return "a number is out of range";
-	entry->tag = (struct handle_tag){ (uint32_t)id, (uint8_t)slot, (uint8_t)bare_size };
-	entry->identified = root != NULL;
-	if (root != NULL && !parse_root(&entry->root, root))
+	record->tag = (struct handle_tag){ (uint32_t)id, (uint8_t)slot, (uint8_t)bare_size };
+	record->identified = root != NULL;
+	if (root != NULL && !parse_root(&record->root, root))
 		return "its root is damaged";
-	if (former != NULL && !parse_former_roots(&entry->former, former))
+	if (former != NULL && !parse_former_roots(&record->former, former))
 		return "its former roots are damaged";
-	if (standings != NULL && !json_is_object(standings))
+	if (trust != NULL && !json_is_object(trust))
 		return "its standings are damaged";
-	entry->standings = json_incref(standings);
-	entry->mounts = json_incref(json_object_get(json, "mounts"));
-	entry->names =
+	record->trust = json_incref(trust);
+	record->mounts = json_incref(json_object_get(json, "mounts"));
+	record->names =
 		must(json_pack("{s:s, s:s, s:O}", "name", name, "path", path, "servers", servers));
 	return NULL;
 }
 
 void
-entry_clear(struct entry *entry)
+export_record_clear(struct export_record *record)
 {
-	json_decref(entry->names);
-	json_decref(entry->standings);
-	json_decref(entry->mounts);
+	json_decref(record->names);
+	json_decref(record->trust);
+	json_decref(record->mounts);
 }
 
 static json_t *
@@ -125,29 +125,29 @@ format_root(const struct identity *root)
 }
 
 char *
-entry_format(const struct entry *entry)
+export_record_format(const struct export_record *record)
 {
 	json_t *json = must(json_pack("{s:i, s:I, s:i, s:i}", "format", FORMAT, "id",
-				      (json_int_t)entry->tag.id, "slot", entry->tag.slot,
-				      "bare_size", entry->tag.bare_size));
+				      (json_int_t)record->tag.id, "slot", record->tag.slot,
+				      "bare_size", record->tag.bare_size));
 	char *text;
 
-	json_object_update(json, entry->names);
-	if (entry->identified)
-		json_object_set_new(json, "root", must(format_root(&entry->root)));
-	if (entry->former.count > 0)
-		json_object_set_new(json, "former_roots", format_former_roots(&entry->former));
-	if (entry->standings != NULL)
-		json_object_set(json, "standings", entry->standings);
-	if (json_array_size(entry->mounts) > 0)
-		json_object_set(json, "mounts", entry->mounts);
+	json_object_update(json, record->names);
+	if (record->identified)
+		json_object_set_new(json, "root", must(format_root(&record->root)));
+	if (record->former.count > 0)
+		json_object_set_new(json, "former_roots", format_former_roots(&record->former));
+	if (record->trust != NULL)
+		json_object_set(json, "standings", record->trust);
+	if (json_array_size(record->mounts) > 0)
+		json_object_set(json, "mounts", record->mounts);
 	text = must(json_dumps(json, JSON_INDENT(2)));
 	json_decref(json);
 	return text;
 }
 
 void
-entry_set_names(struct entry *entry, const struct config_export *config)
+export_record_set_names(struct export_record *record, const struct config_export *config)
 {
 	json_t *servers = must(json_array());
 	char text[ADDRESS_TEXT_SIZE];
@@ -155,116 +155,116 @@ entry_set_names(struct entry *entry, const struct config_export *config)
 	for (size_t i = 0; i < config->server_count; i++)
 		json_array_append_new(servers,
 				      json_string(hosts_format(&config->servers[i], text)));
-	json_decref(entry->names);
-	entry->names = must(json_pack("{s:s, s:s, s:o}", "name", config->name, "path", config->path,
-				      "servers", servers));
+	json_decref(record->names);
+	record->names = must(json_pack("{s:s, s:s, s:o}", "name", config->name, "path",
+				       config->path, "servers", servers));
 }
 
 static bool
-is_text(const json_t *json, const char *text)
+string_equals(const json_t *json, const char *text)
 {
 	return json_is_string(json) && strcmp(json_string_value(json), text) == 0;
 }
 
 const char *
-entry_name(const struct entry *entry)
+export_record_name(const struct export_record *record)
 {
-	return json_string_value(json_object_get(entry->names, "name"));
+	return json_string_value(json_object_get(record->names, "name"));
 }
 
-static enum server_standing
-standing_in(const json_t *word)
+static enum server_trust
+parse_trust(const json_t *word)
 {
-	for (enum server_standing standing = STANDING_PRESUMED; standing <= STANDING_DIFFERED;
-	     standing++)
-		if (is_text(word, standing_words[standing]))
-			return standing;
-	return STANDING_NONE;
+	for (enum server_trust trust = TRUST_PRESUMED; trust <= TRUST_DIFFERED; trust++)
+		if (string_equals(word, trust_names[trust]))
+			return trust;
+	return TRUST_NONE;
 }
 
-enum server_standing
-entry_standing(const struct entry *entry, const char *server)
+enum server_trust
+export_record_trust(const struct export_record *record, const char *server)
 {
-	return standing_in(json_object_get(entry->standings, server));
+	return parse_trust(json_object_get(record->trust, server));
 }
 
 static const char *
-oldest_server(const struct entry *entry)
+oldest_server(const struct export_record *record)
 {
-	return json_object_iter_key(json_object_iter(entry->standings));
+	return json_object_iter_key(json_object_iter(record->trust));
 }
 
 bool
-entry_set_standing(struct entry *entry, const char *server, enum server_standing standing)
+export_record_set_trust(struct export_record *record, const char *server, enum server_trust trust)
 {
-	assert(standing != STANDING_NONE);
-	if (entry_standing(entry, server) == standing)
+	assert(trust != TRUST_NONE);
+	if (export_record_trust(record, server) == trust)
 		return false;
-	if (entry->standings == NULL)
-		entry->standings = must(json_object());
+	if (record->trust == NULL)
+		record->trust = must(json_object());
 	/* Either all are presumed, or none is. */
-	if (standing != STANDING_PRESUMED && json_object_size(entry->standings) > 0 &&
-	    entry_standing(entry, oldest_server(entry)) == STANDING_PRESUMED)
-		json_object_clear(entry->standings);
-	json_object_set_new(entry->standings, server, json_string(standing_words[standing]));
-	if (json_object_size(entry->standings) > MAX_STANDINGS)
-		json_object_del(entry->standings, oldest_server(entry));
+	if (trust != TRUST_PRESUMED && json_object_size(record->trust) > 0 &&
+	    export_record_trust(record, oldest_server(record)) == TRUST_PRESUMED)
+		json_object_clear(record->trust);
+	json_object_set_new(record->trust, server, json_string(trust_names[trust]));
+	if (json_object_size(record->trust) > MAX_TRUST_ENTRIES)
+		json_object_del(record->trust, oldest_server(record));
 	return true;
 }
 
 void
-entry_presume_servers(struct entry *entry)
+export_record_presume_servers(struct export_record *record)
 {
 	json_t *server;
 	size_t index;
 
-	if (!entry->identified || entry->standings != NULL)
+	if (!record->identified || record->trust != NULL)
 		return;
-	json_array_foreach(json_object_get(entry->names, "servers"), index, server)
+	json_array_foreach(json_object_get(record->names, "servers"), index, server)
 		if (json_is_string(server))
-			entry_set_standing(entry, json_string_value(server), STANDING_PRESUMED);
+			export_record_set_trust(record, json_string_value(server), TRUST_PRESUMED);
 }
 
 static bool
-lists_server(const struct entry *entry, const char *text)
+lists_server(const struct export_record *record, const char *text)
 {
 	json_t *server;
 	size_t index;
 
-	json_array_foreach(json_object_get(entry->names, "servers"), index, server)
-		if (is_text(server, text))
+	json_array_foreach(json_object_get(record->names, "servers"), index, server)
+		if (string_equals(server, text))
 			return true;
 	return false;
 }
 
 bool
-entry_lacks_presumed(const struct entry *entry)
+export_record_has_unlisted_presumed(const struct export_record *record)
 {
 	const char *server;
 	json_t *word;
 
-	json_object_foreach(entry->standings, server, word)
-		if (standing_in(word) == STANDING_PRESUMED && !lists_server(entry, server))
+	json_object_foreach(record->trust, server, word)
+		if (parse_trust(word) == TRUST_PRESUMED && !lists_server(record, server))
 			return true;
 	return false;
 }
 
 bool
-entry_matches(const struct entry *entry, const struct config_export *config)
+export_record_matches(const struct export_record *record, const struct config_export *config)
 {
-	return strcmp(entry_name(entry), config->name) == 0 &&
-	       is_text(json_object_get(entry->names, "path"), config->path);
+	return strcmp(export_record_name(record), config->name) == 0 &&
+	       string_equals(json_object_get(record->names, "path"), config->path);
 }
 
 bool
-entry_resembles(const struct entry *entry, const struct config_export *config)
+export_record_matches_renamed(const struct export_record *record,
+			      const struct config_export *config)
 {
 	char text[ADDRESS_TEXT_SIZE];
 
-	if (!is_text(json_object_get(entry->names, "path"), config->path))
+	if (!string_equals(json_object_get(record->names, "path"), config->path))
 		return false;
 	for (size_t i = 0; i < config->server_count; i++)
-		if (lists_server(entry, hosts_format(&config->servers[i], text)))
+		if (lists_server(record, hosts_format(&config->servers[i], text)))
 			return true;
 	return false;
 }

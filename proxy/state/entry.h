@@ -7,42 +7,44 @@
 #include "proxy/config/config.h"
 #include "proxy/link/review.h"
 
-struct entry {
+struct export_record {
 	struct handle_tag tag;
 	bool identified;
 	struct identity root;
 	json_t *names; /* an object of name, path and servers, as the conf file last had them */
 
 	struct former_roots former;
-	json_t *standings; /* an object from a server's address or name to a word; or NULL */
-	json_t *mounts;    /* as mounted_paths_format() gives them; or NULL */
+	json_t *trust;  /* an object from a server's address or name to a word; or NULL */
+	json_t *mounts; /* as mounted_paths_format() gives them; or NULL */
 };
 
 /* Returns NULL, or what is wrong. On success the caller must clear the entry. */
-const char *entry_parse(struct entry *entry, json_t *json);
-void entry_clear(struct entry *entry);
+const char *export_record_parse(struct export_record *record, json_t *json);
+void export_record_clear(struct export_record *record);
 
 /* The caller frees the text. */
-char *entry_format(const struct entry *entry);
+char *export_record_format(const struct export_record *record);
 
-void entry_set_names(struct entry *entry, const struct config_export *config);
-const char *entry_name(const struct entry *entry);
+void export_record_set_names(struct export_record *record, const struct config_export *config);
+const char *export_record_name(const struct export_record *record);
 
-enum server_standing entry_standing(const struct entry *entry, const char *server);
+enum server_trust export_record_trust(const struct export_record *record, const char *server);
 
 /* Returns whether that is a change. Once an address is confirmed, no server is presumed. */
-bool entry_set_standing(struct entry *entry, const char *server, enum server_standing standing);
+bool export_record_set_trust(struct export_record *record, const char *server,
+			     enum server_trust trust);
 
 /* For a file that has an identity and no standings, presumes all the servers that it lists. */
-void entry_presume_servers(struct entry *entry);
+void export_record_presume_servers(struct export_record *record);
 
 /* Whether some server is presumed that is not in the conf file any more. */
-bool entry_lacks_presumed(const struct entry *entry);
+bool export_record_has_unlisted_presumed(const struct export_record *record);
 
 /* The same name and path. */
-bool entry_matches(const struct entry *entry, const struct config_export *config);
+bool export_record_matches(const struct export_record *record, const struct config_export *config);
 
 /* The same path on one of the same servers: an export that was renamed. */
-bool entry_resembles(const struct entry *entry, const struct config_export *config);
+bool export_record_matches_renamed(const struct export_record *record,
+				   const struct config_export *config);
 
 #endif

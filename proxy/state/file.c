@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static bool
-make_one(const char *path, mode_t mode)
+make_one_dir(const char *path, mode_t mode)
 {
 	if (mkdir(path, mode) != 0)
 		return errno == EEXIST;
@@ -19,7 +19,7 @@ make_one(const char *path, mode_t mode)
 }
 
 bool
-make_folder(const char *path, mode_t mode)
+fs_make_dir(const char *path, mode_t mode)
 {
 	char parent[PATH_MAX];
 
@@ -29,11 +29,11 @@ make_folder(const char *path, mode_t mode)
 	}
 	for (char *slash = strchr(parent, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
-		if (slash != parent && !make_one(parent, 0755))
+		if (slash != parent && !make_one_dir(parent, 0755))
 			return false;
 		*slash = '/';
 	}
-	return make_one(path, mode);
+	return make_one_dir(path, mode);
 }
 
 static void
@@ -46,7 +46,7 @@ close_keeping_errno(int fd)
 }
 
 int
-lock_folder(const char *path)
+fs_lock_dir(const char *path)
 {
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
@@ -58,7 +58,7 @@ lock_folder(const char *path)
 }
 
 static bool
-write_draft(int fd, bool (*write)(FILE *, void *), void *context)
+write_temp_file(int fd, bool (*write)(FILE *, void *), void *context)
 {
 	FILE *file = fdopen(fd, "w");
 	bool written;
@@ -76,19 +76,19 @@ write_draft(int fd, bool (*write)(FILE *, void *), void *context)
 }
 
 bool
-replace_file_with(int folder, const char *name, bool (*write)(FILE *, void *), void *context)
+fs_replace_file_with(int dir_fd, const char *name, bool (*write)(FILE *, void *), void *context)
 {
-	char draft[NAME_MAX + 1];
+	char temp_name[NAME_MAX + 1];
 	int fd, error;
 
-	snprintf(draft, sizeof(draft), ".%s.new", name);
-	fd = openat(folder, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+	snprintf(temp_name, sizeof(temp_name), ".%s.new", name);
+	fd = openat(dir_fd, temp_name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd < 0)
 		return false;
-	if (write_draft(fd, write, context) && renameat(folder, draft, folder, name) == 0)
-		return fsync(folder) == 0;
+	if (write_temp_file(fd, write, context) && renameat(dir_fd, temp_name, dir_fd, name) == 0)
+		return fsync(dir_fd) == 0;
 	error = errno;
-	unlinkat(folder, draft, 0);
+	unlinkat(dir_fd, temp_name, 0);
 	errno = error;
 	return false;
 }
@@ -102,7 +102,8 @@ write_bytes(FILE *file, void *context)
 }
 
 bool
-replace_file(int folder, const char *name, const void *data, size_t size)
+fs_replace_file(int dir_fd, const char *name, const void *data, size_t size)
 {
-	return replace_file_with(folder, name, write_bytes, &(struct iovec){ (void *)data, size });
+	return fs_replace_file_with(dir_fd, name, write_bytes,
+				    &(struct iovec){ (void *)data, size });
 }

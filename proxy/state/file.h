@@ -10,13 +10,14 @@
 /* Each returns false or -1 with errno set. */
 
 /* Makes the folder with this mode, and its missing parents readable by all. */
-bool make_folder(const char *path, mode_t mode);
+bool fs_make_dir(const char *path, mode_t mode);
 
 /* Opens a folder and locks it. EWOULDBLOCK means that another process has. */
-int lock_folder(const char *path);
+int fs_lock_dir(const char *path);
 
 /* After a crash the file has either its old or its new contents. */
-bool replace_file_with(int folder, const char *name, bool (*write)(FILE *, void *), void *context);
-bool replace_file(int folder, const char *name, const void *data, size_t size);
+bool fs_replace_file_with(int dir_fd, const char *name, bool (*write)(FILE *, void *),
+			  void *context);
+bool fs_replace_file(int dir_fd, const char *name, const void *data, size_t size);
 
 #endif

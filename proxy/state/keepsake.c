@@ -30,7 +30,7 @@ map_file(int fd, size_t size)
 }
 
 void *
-keepsake_map(const char *path, size_t size)
+shm_file_map(const char *path, size_t size)
 {
 	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	void *memory = fd >= 0 ? map_file(fd, size) : MAP_FAILED;
@@ -48,13 +48,13 @@ keepsake_map(const char *path, size_t size)
 }
 
 void
-keepsake_unmap(void *memory, size_t size)
+shm_file_unmap(void *memory, size_t size)
 {
 	munmap(memory, size);
 }
 
 uint64_t
-keepsake_boot(void)
+shm_file_boot_id(void)
 {
 	char id[64] = "";
 	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");

@@ -6,10 +6,10 @@
 #include <stdint.h>
 
 /* What is new is zeros. If the file cannot be had, logs that and returns plain memory. */
-void *keepsake_map(const char *path, size_t size);
-void keepsake_unmap(void *memory, size_t size);
+void *shm_file_map(const char *path, size_t size);
+void shm_file_unmap(void *memory, size_t size);
 
 /* Differs between boots of the host. */
-uint64_t keepsake_boot(void);
+uint64_t shm_file_boot_id(void);
 
 #endif

@@ -11,7 +11,7 @@
 
 struct mounted_paths {
 	pthread_mutex_t lock;
-	struct mounted *entries[MOUNTED_PATHS_MAX]; /* the oldest first */
+	struct mounted_path *entries[MOUNTED_PATHS_MAX]; /* the oldest first */
 	_Atomic size_t count;
 	atomic_bool changed;
 };
@@ -55,7 +55,7 @@ remove_at(struct mounted_paths *table, size_t index)
 }
 
 static size_t
-least_needed(const struct mounted_paths *table)
+eviction_index(const struct mounted_paths *table)
 {
 	for (size_t i = 0; i < table->count; i++)
 		if (table->entries[i]->by_lookup)
@@ -64,7 +64,7 @@ least_needed(const struct mounted_paths *table)
 }
 
 static bool
-is_same(const struct mounted *a, const struct mounted *b)
+is_same(const struct mounted_path *a, const struct mounted_path *b)
 {
 	nfs_fh3 handle = handle_view(&b->handle);
 
@@ -73,9 +73,9 @@ is_same(const struct mounted *a, const struct mounted *b)
 }
 
 void
-mounted_paths_put(struct mounted_paths *table, const struct mounted *mounted)
+mounted_paths_put(struct mounted_paths *table, const struct mounted_path *mounted)
 {
-	struct mounted *copy = NEW(struct mounted);
+	struct mounted_path *copy = NEW(struct mounted_path);
 	size_t index;
 
 	*copy = *mounted;
@@ -86,7 +86,7 @@ mounted_paths_put(struct mounted_paths *table, const struct mounted *mounted)
 	if (index < table->count)
 		remove_at(table, index);
 	else if (table->count == MOUNTED_PATHS_MAX)
-		remove_at(table, least_needed(table));
+		remove_at(table, eviction_index(table));
 	table->entries[table->count++] = copy;
 	pthread_mutex_unlock(&table->lock);
 }
@@ -117,13 +117,13 @@ mounted_paths_remove_by_lookup(struct mounted_paths *table)
 }
 
 bool
-mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted *found)
+mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted_path *found)
 {
-	const struct mounted *best = NULL;
+	const struct mounted_path *best = NULL;
 
 	pthread_mutex_lock(&table->lock);
 	for (size_t i = 0; i < table->count; i++) {
-		const struct mounted *entry = table->entries[i];
+		const struct mounted_path *entry = table->entries[i];
 
 		if (path_below(path, entry->path) != NULL &&
 		    (best == NULL || strlen(entry->path) > strlen(best->path)))
@@ -136,7 +136,8 @@ mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted
 }
 
 void
-mounted_paths_place(struct mounted_paths *table, struct meta_export *meta_export, int64_t now)
+mounted_paths_set_mount_points(struct mounted_paths *table, struct meta_export *meta_export,
+			       int64_t now)
 {
 	struct mount_point points[MOUNTED_PATHS_MAX];
 	size_t count = 0;
@@ -145,7 +146,7 @@ mounted_paths_place(struct mounted_paths *table, struct meta_export *meta_export
 		return;
 	pthread_mutex_lock(&table->lock);
 	for (size_t i = 0; i < table->count; i++) {
-		const struct mounted *entry = table->entries[i];
+		const struct mounted_path *entry = table->entries[i];
 		nfs_fh3 handle = handle_view(&entry->handle);
 
 		if (!entry->by_lookup)
@@ -157,8 +158,7 @@ mounted_paths_place(struct mounted_paths *table, struct meta_export *meta_export
 }
 
 bool
-mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle,
-		      struct path_digest *lineage)
+mounted_paths_digest(struct mounted_paths *table, const nfs_fh3 *handle, struct path_digest *digest)
 {
 	bool found = false;
 
@@ -169,7 +169,7 @@ mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle,
 		found = !table->entries[i]->by_lookup &&
 			handle_matches(&table->entries[i]->handle, handle);
 		if (found)
-			*lineage = path_digest_of_path(table->entries[i]->real_path);
+			*digest = path_digest_of_path(table->entries[i]->real_path);
 	}
 	pthread_mutex_unlock(&table->lock);
 	return found;
@@ -182,7 +182,7 @@ mounted_paths_changed(const struct mounted_paths *table)
 }
 
 static json_t *
-format_entry(const struct mounted *entry)
+format_entry(const struct mounted_path *entry)
 {
 	char path[ESCAPE_SIZE(CONFIG_MAX_PATH)], real_path[ESCAPE_SIZE(CONFIG_MAX_PATH)];
 	char handle[HANDLE_TEXT_SIZE];
@@ -220,7 +220,7 @@ mounted_paths_parse(struct mounted_paths *table, json_t *json)
 
 	json_array_foreach(json, index, item) {
 		const char *path, *real_path, *handle;
-		struct mounted entry;
+		struct mounted_path entry;
 		int by_lookup;
 
 		if (json_unpack(item, "{s:s, s:s, s:s, s:b}", "path", &path, "real_path",

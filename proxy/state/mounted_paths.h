@@ -16,7 +16,7 @@
 struct mounted_paths;
 
 /* Paths are normal, and relative to the export's root. */
-struct mounted {
+struct mounted_path {
 	char path[CONFIG_MAX_PATH + 1];
 	char real_path[CONFIG_MAX_PATH + 1]; /* without symbolic links, as far as they were seen */
 	struct handle handle;                /* the NAS's */
@@ -26,19 +26,20 @@ struct mounted {
 struct mounted_paths *mounted_paths_new(void);
 void mounted_paths_free(struct mounted_paths *table);
 
-void mounted_paths_put(struct mounted_paths *table, const struct mounted *mounted);
+void mounted_paths_put(struct mounted_paths *table, const struct mounted_path *mounted);
 void mounted_paths_remove(struct mounted_paths *table, const char *path);
 
 /* After a change of the export's identity. A nested export may well have kept its own. */
 void mounted_paths_remove_by_lookup(struct mounted_paths *table);
 
 /* Finds the longest mounted path that is `path` or leads to it. */
-bool mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted *found);
+bool mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted_path *found);
 
 /* These two are for the handles that no LOOKUP will put in their place. `volume` may be NULL. */
-void mounted_paths_place(struct mounted_paths *table, struct meta_export *meta_export, int64_t now);
-bool mounted_paths_lineage(struct mounted_paths *table, const nfs_fh3 *handle,
-			   struct path_digest *lineage);
+void mounted_paths_set_mount_points(struct mounted_paths *table, struct meta_export *meta_export,
+				    int64_t now);
+bool mounted_paths_digest(struct mounted_paths *table, const nfs_fh3 *handle,
+			  struct path_digest *digest);
 
 /* Whether it has changed since mounted_paths_format(). */
 bool mounted_paths_changed(const struct mounted_paths *table);

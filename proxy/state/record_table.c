@@ -8,14 +8,14 @@
 #include "proxy/base/memory.h"
 
 /* The records follow `published`, which has a byte for each. */
-struct table_header {
+struct shm_table_header {
 	uint64_t magic, boot;
 	_Atomic uint8_t published[];
 };
 
-struct record_table {
-	struct record_format format;
-	struct table_header *header;
+struct shm_table {
+	struct shm_table_format format;
+	struct shm_table_header *header;
 	char *records;
 	bool was_used;
 
@@ -25,18 +25,19 @@ struct record_table {
 };
 
 size_t
-record_table_size(const struct record_format *format)
+shm_table_size(const struct shm_table_format *format)
 {
 	assert(format->capacity % sizeof(uint64_t) == 0);
-	return sizeof(struct table_header) + (size_t)format->capacity * (1 + format->record_size);
+	return sizeof(struct shm_table_header) +
+	       (size_t)format->capacity * (1 + format->record_size);
 }
 
-struct record_table *
-record_table_open(void *memory, const struct record_format *format, uint64_t boot)
+struct shm_table *
+shm_table_open(void *memory, const struct shm_table_format *format, uint64_t boot)
 {
-	struct record_table *table =
+	struct shm_table *table =
 		must(calloc(1, sizeof(*table) + format->capacity * sizeof(uint32_t)));
-	struct table_header *header = memory;
+	struct shm_table_header *header = memory;
 	uint32_t free_count = 0;
 
 	table->format = *format;
@@ -57,32 +58,32 @@ record_table_open(void *memory, const struct record_format *format, uint64_t boo
 }
 
 void
-record_table_close(struct record_table *table)
+shm_table_close(struct shm_table *table)
 {
 	pthread_mutex_destroy(&table->lock);
 	free(table);
 }
 
 bool
-record_table_was_used(const struct record_table *table)
+shm_table_was_used(const struct shm_table *table)
 {
 	return table->was_used;
 }
 
 static void *
-record_at(const struct record_table *table, uint32_t index)
+record_at(const struct shm_table *table, uint32_t index)
 {
 	return table->records + (size_t)index * table->format.record_size;
 }
 
 static uint32_t
-index_of(const struct record_table *table, const void *record)
+index_of(const struct shm_table *table, const void *record)
 {
 	return (uint32_t)(((const char *)record - table->records) / table->format.record_size);
 }
 
 void *
-record_table_take(struct record_table *table)
+shm_table_alloc(struct shm_table *table)
 {
 	void *record = NULL;
 
@@ -94,13 +95,13 @@ record_table_take(struct record_table *table)
 }
 
 void
-record_table_publish(struct record_table *table, void *record)
+shm_table_publish(struct shm_table *table, void *record)
 {
 	table->header->published[index_of(table, record)] = true;
 }
 
 void
-record_table_release(struct record_table *table, void *record)
+shm_table_release(struct shm_table *table, void *record)
 {
 	if (record == NULL)
 		return;
@@ -111,13 +112,13 @@ record_table_release(struct record_table *table, void *record)
 }
 
 uint32_t
-record_table_free_count(const struct record_table *table)
+shm_table_free_count(const struct shm_table *table)
 {
 	return table->free_count;
 }
 
 void *
-record_table_next(const struct record_table *table, const void *previous)
+shm_table_next(const struct shm_table *table, const void *previous)
 {
 	for (uint32_t i = previous != NULL ? index_of(table, previous) + 1 : 0;
 	     i < table->format.capacity; i++)

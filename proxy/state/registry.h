@@ -18,7 +18,7 @@ struct registry;
  * the cause and returns NULL on failure.
  */
 struct registry *registry_open(const char *state_dir, struct export *exports, size_t count,
-			       struct workqueue *disk);
+			       struct workqueue *workqueue);
 
 /* The same exports under a new config, and any new ones. */
 void registry_update(struct registry *registry, struct export *exports, size_t count);
@@ -31,7 +31,7 @@ void registry_close(struct registry *registry);
  * with the reason if the export cannot be served.
  */
 bool registry_identify(struct registry *registry, struct export *export,
-		       const struct identity *root, struct reason *refusal);
+		       const struct identity *root, struct errmsg *refusal);
 
 /* While the workers pause. No address has a standing with the new identity yet. */
 void registry_change_identity(struct registry *registry, struct export *export,
@@ -42,22 +42,22 @@ void registry_change_identity(struct registry *registry, struct export *export,
  * was confirmed for it.
  */
 bool registry_had_identity(const struct registry *registry, const struct export *export,
-			   const struct member *member, const struct identity *root);
+			   const struct link_entry *link, const struct identity *root);
 
-enum server_standing registry_standing(const struct registry *registry, const struct export *export,
-				       const struct member *member);
-void registry_set_standing(struct registry *registry, const struct export *export,
-			   const struct member *member, enum server_standing standing);
+enum server_trust registry_trust(const struct registry *registry, const struct export *export,
+				 const struct link_entry *link);
+void registry_set_trust(struct registry *registry, const struct export *export,
+			const struct link_entry *link, enum server_trust trust);
 
-/* See entry_lacks_presumed(). */
-bool registry_lacks_presumed(const struct registry *registry, const struct export *export);
+/* See export_record_has_unlisted_presumed(). */
+bool registry_has_unlisted_presumed(const struct registry *registry, const struct export *export);
 
 /* Saves what has changed, and grants or refuses what workers ask for in export->bare_wanted. */
 void registry_tick(struct registry *registry);
 
 /* Says how a link's root differs from the saved one, and how to move to another NAS. */
-const char *registry_explain_difference(const struct registry *registry,
-					const struct export *export, const char *difference,
-					struct reason *reason);
+const char *registry_describe_difference(const struct registry *registry,
+					 const struct export *export, const char *difference,
+					 struct errmsg *errmsg);
 
 #endif

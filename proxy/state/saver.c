@@ -11,106 +11,106 @@
 #include "proxy/config/escape.h"
 #include "proxy/state/file.h"
 
-struct saver {
+struct state_file {
 	const char *state_dir, *name;
-	struct workqueue *disk;
+	struct workqueue *workqueue;
 	char *(*print)(const void *context);
 	const void *context; /* NULL once closed */
-	uint64_t asked, begun, settled;
+	uint64_t requested, started, completed;
 	unsigned writes; /* under way */
 	int error;
 };
 
-struct write {
-	struct saver *saver;
-	uint64_t save;
+struct state_file_write {
+	struct state_file *file;
+	uint64_t sequence;
 	char *text;
 	int error;
 };
 
-static void begin_write(struct saver *saver);
+static void start_write(struct state_file *file);
 
-struct saver *
-saver_new(const char *state_dir, const char *name, struct workqueue *disk,
-	  char *(*print)(const void *context), const void *context)
+struct state_file *
+state_file_new(const char *state_dir, const char *name, struct workqueue *workqueue,
+	       char *(*print)(const void *context), const void *context)
 {
-	struct saver *saver = NEW(struct saver);
+	struct state_file *file = NEW(struct state_file);
 
-	*saver = (struct saver){ .state_dir = state_dir,
-				 .name = name,
-				 .disk = disk,
-				 .print = print,
-				 .context = context };
-	return saver;
+	*file = (struct state_file){ .state_dir = state_dir,
+				     .name = name,
+				     .workqueue = workqueue,
+				     .print = print,
+				     .context = context };
+	return file;
 }
 
 /* On the disk's thread. */
 static void
 write_file(void *argument)
 {
-	struct write *write = argument;
-	int folder = open(write->saver->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct state_file_write *write = argument;
+	int dir_fd = open(write->file->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (folder < 0 ||
-	    !replace_file(folder, write->saver->name, write->text, strlen(write->text)))
+	if (dir_fd < 0 ||
+	    !fs_replace_file(dir_fd, write->file->name, write->text, strlen(write->text)))
 		write->error = errno;
-	if (folder >= 0)
-		close(folder);
+	if (dir_fd >= 0)
+		close(dir_fd);
 }
 
 static void
 on_written(void *argument)
 {
-	struct write *write = argument;
-	struct saver *saver = write->saver;
+	struct state_file_write *write = argument;
+	struct state_file *file = write->file;
 
 	if (write->error != 0)
 		log_ratelimited("cannot save %s/%s: %s; the change will not outlast a restart",
-				ESCAPED(saver->state_dir), saver->name, ERROR_TEXT(write->error));
-	saver->error = write->error;
-	saver->settled = write->save;
-	saver->writes--;
+				ESCAPED(file->state_dir), file->name, ERROR_TEXT(write->error));
+	file->error = write->error;
+	file->completed = write->sequence;
+	file->writes--;
 	free(write->text);
 	free(write);
-	if (saver->begun < saver->asked)
-		begin_write(saver);
-	else if (saver->context == NULL && saver->writes == 0)
-		free(saver);
+	if (file->started < file->requested)
+		start_write(file);
+	else if (file->context == NULL && file->writes == 0)
+		free(file);
 }
 
 static void
-begin_write(struct saver *saver)
+start_write(struct state_file *file)
 {
-	struct write *write = NEW(struct write);
+	struct state_file_write *write = NEW(struct state_file_write);
 
-	*write = (struct write){ saver, saver->asked, saver->print(saver->context), 0 };
-	saver->begun = saver->asked;
-	saver->writes++;
-	workqueue_add(saver->disk, write_file, on_written, write);
+	*write = (struct state_file_write){ file, file->requested, file->print(file->context), 0 };
+	file->started = file->requested;
+	file->writes++;
+	workqueue_add(file->workqueue, write_file, on_written, write);
 }
 
 uint64_t
-saver_save(struct saver *saver)
+state_file_save(struct state_file *file)
 {
-	saver->asked++;
-	if (saver->writes == 0)
-		begin_write(saver);
-	return saver->asked;
+	file->requested++;
+	if (file->writes == 0)
+		start_write(file);
+	return file->requested;
 }
 
 bool
-saver_settled(const struct saver *saver, uint64_t save, int *error)
+state_file_save_done(const struct state_file *file, uint64_t sequence, int *error)
 {
-	*error = saver->error;
-	return saver->settled >= save;
+	*error = file->error;
+	return file->completed >= sequence;
 }
 
 void
-saver_close(struct saver *saver)
+state_file_close(struct state_file *file)
 {
-	if (saver->begun < saver->asked)
-		begin_write(saver);
-	saver->context = NULL;
-	if (saver->writes == 0)
-		free(saver);
+	if (file->started < file->requested)
+		start_write(file);
+	file->context = NULL;
+	if (file->writes == 0)
+		free(file);
 }

@@ -6,19 +6,20 @@
 
 #include "proxy/base/jobs.h"
 
-struct saver;
+struct state_file;
 
 /* `print` gives the file's present text, for the saver to free. The strings must last. */
-struct saver *saver_new(const char *state_dir, const char *name, struct workqueue *disk,
-			char *(*print)(const void *context), const void *context);
+struct state_file *state_file_new(const char *state_dir, const char *name,
+				  struct workqueue *workqueue, char *(*print)(const void *context),
+				  const void *context);
 
 /* What is still being saved is finished with the jobs of `disk`. */
-void saver_close(struct saver *saver);
+void state_file_close(struct state_file *file);
 
-/* Returns a number for saver_settled(). */
-uint64_t saver_save(struct saver *saver);
+/* Returns a number for state_file_save_done(). */
+uint64_t state_file_save(struct state_file *file);
 
 /* Whether that save has been tried. If so, *error is the errno of the latest, or 0. */
-bool saver_settled(const struct saver *saver, uint64_t save, int *error);
+bool state_file_save_done(const struct state_file *file, uint64_t sequence, int *error);
 
 #endif

@@ -15,10 +15,10 @@ is_tombstone(const struct dirent *file)
 }
 
 bool
-tombstones_load(struct tombstones *tombstones, int folder)
+tombstones_load(struct tombstones *tombstones, int dir_fd)
 {
 	struct dirent **files;
-	int count = scandirat(folder, ".", &files, is_tombstone, NULL);
+	int count = scandirat(dir_fd, ".", &files, is_tombstone, NULL);
 	char name[TOMBSTONE_NAME_SIZE];
 
 	if (count < 0)
@@ -52,7 +52,7 @@ tombstones_add(struct tombstones *tombstones, struct handle_tag tag, char name[T
 }
 
 bool
-tombstones_have_id(const struct tombstones *tombstones, uint32_t id)
+tombstones_contain_id(const struct tombstones *tombstones, uint32_t id)
 {
 	for (size_t i = 0; i < tombstones->count; i++)
 		if (tombstones->ids[i] == id)

@@ -18,13 +18,13 @@ struct tombstones {
 };
 
 /* Returns false with errno set. */
-bool tombstones_load(struct tombstones *tombstones, int folder);
+bool tombstones_load(struct tombstones *tombstones, int dir_fd);
 void tombstones_clear(struct tombstones *tombstones);
 
 /* Gives the name that the caller is to give the entry's file. */
 void tombstones_add(struct tombstones *tombstones, struct handle_tag tag,
 		    char name[TOMBSTONE_NAME_SIZE]);
 
-bool tombstones_have_id(const struct tombstones *tombstones, uint32_t id);
+bool tombstones_contain_id(const struct tombstones *tombstones, uint32_t id);
 
 #endif

@@ -54,7 +54,7 @@ release_datasets(struct ticket *ticket)
 		catalog_unpin(catalog, &below, ticket->owner);
 		catalog_forget(catalog, below.datasets & ~warmups_loading(tasks));
 		pins_apply(tasks);
-		ticket->save = saver_save(tasks->store);
+		ticket->save = state_file_save(tasks->store);
 	}
 	return STEP_DONE;
 }

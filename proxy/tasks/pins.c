@@ -52,7 +52,7 @@ pins_expire(struct tasks *tasks)
 		return;
 	log_info("pins that have expired: %zu", count);
 	pins_apply(tasks);
-	saver_save(tasks->store);
+	state_file_save(tasks->store);
 }
 
 /* Of the datasets whose exports have left the conf file. Returns their slots. */
@@ -89,7 +89,7 @@ pins_release_retired(struct tasks *tasks)
 	if (release_orphans(tasks) == 0)
 		return;
 	pins_apply(tasks);
-	saver_save(tasks->store);
+	state_file_save(tasks->store);
 }
 
 static json_t *
@@ -188,7 +188,7 @@ unpin(struct ticket *ticket)
 	ticket_tell(ticket, "remaining", list_pins(catalog, &filter));
 	if (released > 0) {
 		pins_apply(ticket->tasks);
-		ticket->save = saver_save(ticket->tasks->store);
+		ticket->save = state_file_save(ticket->tasks->store);
 	}
 	return STEP_DONE;
 }

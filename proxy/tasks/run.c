@@ -136,7 +136,7 @@ mount_of(const struct target *target, char room[CONFIG_MAX_PATH + 1])
 
 /* Returns false if no path on the way to the target's mount has been mounted. */
 static bool
-find_mounted(const struct target *target, struct mounted *mounted)
+find_mounted(const struct target *target, struct mounted_path *mounted)
 {
 	const struct export *export = &target->task->run->front->service->exports[target->export];
 	char room[CONFIG_MAX_PATH + 1];
@@ -152,7 +152,7 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 {
 	struct target *target = context;
 	struct run *run = target->task->run;
-	struct mounted mounted;
+	struct mounted_path mounted;
 
 	if (result == NULL || !result->stale || target->remounted ||
 	    !find_mounted(target, &mounted)) {
@@ -173,7 +173,7 @@ walk_to(struct target *target)
 	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
 	struct path_walk_options options = { .bypass_cache = !warms(task),
 					     .visit_dir = loads ? on_passing : NULL };
-	struct mounted mounted;
+	struct mounted_path mounted;
 
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)
 		options.mounted = &mounted;
@@ -205,7 +205,7 @@ find_target(struct run *run, struct target *target)
 {
 	struct mount_resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
 	char room[CONFIG_MAX_PATH + 1];
-	struct mounted mounted;
+	struct mounted_path mounted;
 
 	if (target->mount_size == 0 ||
 	    (find_mounted(target, &mounted) && strlen(mounted.path) == target->mount_size))

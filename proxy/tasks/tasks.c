@@ -198,7 +198,7 @@ step_await_saved(struct ticket *ticket)
 {
 	int error = 0;
 
-	if (ticket->save != 0 && !saver_settled(ticket->tasks->store, ticket->save, &error))
+	if (ticket->save != 0 && !state_file_save_done(ticket->tasks->store, ticket->save, &error))
 		return STEP_AGAIN;
 	if (error != 0)
 		ticket_tell(ticket, "unsaved", json_string(ERROR_TEXT(error)));
@@ -353,7 +353,7 @@ tasks_free(struct tasks *tasks)
 	}
 	warmups_lapse(tasks, INT64_MAX);
 	event_free(tasks->tick);
-	saver_close(tasks->store);
+	state_file_close(tasks->store);
 	catalog_clear(&tasks->catalog);
 	free(tasks);
 }

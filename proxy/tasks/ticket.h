@@ -70,7 +70,7 @@ struct tasks {
 	bool stopped;
 
 	struct catalog catalog;
-	struct saver *store;
+	struct state_file *store;
 	LIST_HEAD(, warmup) warmups;
 	const struct ticket *enrolling; /* one at a time, so that each sees the room that is left */
 	struct event *tick;

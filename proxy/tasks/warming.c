@@ -296,7 +296,7 @@ enrol(struct ticket *ticket)
 		warmup->slots |= SLOT_BIT(warmup->datasets[i].slot);
 	warmup->spilled = blocks_spilled(tasks->service->blocks);
 	pins_apply(tasks);
-	ticket->save = saver_save(tasks->store);
+	ticket->save = state_file_save(tasks->store);
 	ticket_tell(ticket, "enrolled", json_true());
 	return STEP_DONE;
 }

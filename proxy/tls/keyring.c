@@ -10,7 +10,7 @@ bool
 keyring_load(struct keyring *keyring, const struct config *config, char **errors)
 {
 	struct report report = { .file = config->file };
-	struct reason failure;
+	struct errmsg failure;
 
 	*keyring = (struct keyring){ 0 };
 	for (size_t i = 0; i < config->export_count; i++) {
@@ -33,10 +33,10 @@ keyring_load(struct keyring *keyring, const struct config *config, char **errors
 }
 
 void
-keyring_hand_over(struct keyring *keyring, size_t index, SSL_CTX **place)
+keyring_move_context(struct keyring *keyring, size_t index, SSL_CTX **dest)
 {
-	SSL_CTX_free(*place);
-	*place = keyring->contexts[index];
+	SSL_CTX_free(*dest);
+	*dest = keyring->contexts[index];
 	keyring->contexts[index] = NULL;
 }
 

@@ -19,7 +19,7 @@ struct keyring {
 bool keyring_load(struct keyring *keyring, const struct config *config, char **errors);
 
 /* Frees the context in *place, if any, and moves one of the keyring's there. */
-void keyring_hand_over(struct keyring *keyring, size_t index, SSL_CTX **place);
+void keyring_move_context(struct keyring *keyring, size_t index, SSL_CTX **dest);
 
 void keyring_clear(struct keyring *keyring);
 

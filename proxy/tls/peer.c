@@ -47,7 +47,7 @@ format_name(const GENERAL_NAME *name, char text[ESCAPED_SIZE])
 }
 
 static void
-explain_mismatch(X509 *certificate, const char *expected, struct reason *refusal)
+describe_name_mismatch(X509 *certificate, const char *expected, struct errmsg *refusal)
 {
 	GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
 	char first[ESCAPED_SIZE];
@@ -57,31 +57,31 @@ explain_mismatch(X509 *certificate, const char *expected, struct reason *refusal
 		at++;
 	GENERAL_NAMES_free(names);
 	if (at >= count)
-		reason_set(refusal,
+		errmsg_set(refusal,
 			   "TLS: the NAS's certificate is not for %s, and has no subjectAltName",
 			   expected);
 	else
-		reason_set(refusal, "TLS: the NAS's certificate is for %s%s, not for %s; %s", first,
+		errmsg_set(refusal, "TLS: the NAS's certificate is for %s%s, not for %s; %s", first,
 			   at + 1 < count ? " and others" : "", expected,
 			   first[0] == '*' ? "RPC with TLS allows no wildcards" : "check tls_name");
 }
 
 static void
-explain(X509_STORE_CTX *store, SSL *ssl, struct reason *refusal)
+describe_verify_error(X509_STORE_CTX *store, SSL *ssl, struct errmsg *refusal)
 {
-	X509_VERIFY_PARAM *terms = SSL_get0_param(ssl);
+	X509_VERIFY_PARAM *param = SSL_get0_param(ssl);
 	int error = X509_STORE_CTX_get_error(store);
 	const char *advice = "";
 	char *address;
 
 	switch (error) {
 	case X509_V_ERR_HOSTNAME_MISMATCH:
-		explain_mismatch(X509_STORE_CTX_get0_cert(store),
-				 X509_VERIFY_PARAM_get0_host(terms, 0), refusal);
+		describe_name_mismatch(X509_STORE_CTX_get0_cert(store),
+				       X509_VERIFY_PARAM_get0_host(param, 0), refusal);
 		return;
 	case X509_V_ERR_IP_ADDRESS_MISMATCH:
-		address = must(X509_VERIFY_PARAM_get1_ip_asc(terms));
-		explain_mismatch(X509_STORE_CTX_get0_cert(store), address, refusal);
+		address = must(X509_VERIFY_PARAM_get1_ip_asc(param));
+		describe_name_mismatch(X509_STORE_CTX_get0_cert(store), address, refusal);
 		OPENSSL_free(address);
 		return;
 	case X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT:
@@ -98,14 +98,14 @@ explain(X509_STORE_CTX *store, SSL *ssl, struct reason *refusal)
 	default:
 		break;
 	}
-	reason_set(refusal, "TLS: %s is refused: %s%s",
+	errmsg_set(refusal, "TLS: %s is refused: %s%s",
 		   X509_STORE_CTX_get_error_depth(store) == 0 ? "the NAS's certificate"
 							      : "a CA of the NAS's certificate",
 		   X509_verify_cert_error_string(error), advice);
 }
 
 static int
-review(int passed, X509_STORE_CTX *store)
+verify_callback(int passed, X509_STORE_CTX *store)
 {
 	SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
 
@@ -117,7 +117,7 @@ review(int passed, X509_STORE_CTX *store)
 		X509_STORE_CTX_set_error(store, X509_V_OK);
 		return 1;
 	}
-	explain(store, ssl, SSL_get_app_data(ssl));
+	describe_verify_error(store, ssl, SSL_get_app_data(ssl));
 	return 0;
 }
 
@@ -141,10 +141,10 @@ tls_peer_set_name(SSL *ssl, const char *name)
 }
 
 void
-tls_peer_expect(SSL *ssl, const char *name, struct reason *refusal)
+tls_peer_set_verify(SSL *ssl, const char *name, struct errmsg *refusal)
 {
 	tls_peer_set_name(ssl, name);
 	must(SSL_set_app_data(ssl, refusal) == 1 ? ssl : NULL);
 	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_WILDCARDS);
-	SSL_set_verify(ssl, SSL_VERIFY_PEER, review);
+	SSL_set_verify(ssl, SSL_VERIFY_PEER, verify_callback);
 }

@@ -22,6 +22,6 @@ void tls_peer_set_name(SSL *ssl, const char *name);
  * Has the handshake fail unless the certificate is trusted and is for that name, and then say why
  * in *refusal, which must last as long as the connection.
  */
-void tls_peer_expect(SSL *ssl, const char *name, struct reason *refusal);
+void tls_peer_set_verify(SSL *ssl, const char *name, struct errmsg *refusal);
 
 #endif

@@ -14,7 +14,7 @@
 static_assert(ACL_LISTS_MAX >= LARGE_WRITE + 2 * WIRE_MAX_STRING, "SETACL is the longest call");
 
 static char *
-make_room(struct tls_sender *sender)
+reserve_space(struct tls_sender *sender)
 {
 	size_t wanted = sender->size + MAX_ENCODED;
 
@@ -29,7 +29,7 @@ tls_sender_queue(struct tls_sender *sender, const struct call *call, uint32_t xi
 	const WRITE3args *write = &call->args.write;
 	bool large = call->proc->id == NFS3_WRITE && write->data.data_len >= LARGE_WRITE;
 	size_t size =
-		call_encode(call, xid, large, (struct iovec){ make_room(sender), MAX_ENCODED });
+		call_encode(call, xid, large, (struct iovec){ reserve_space(sender), MAX_ENCODED });
 
 	assert(sender->data.iov_len == 0);
 	if (size == 0)
@@ -51,8 +51,8 @@ tls_sender_flush(struct tls_sender *sender, struct tls_session *session)
 	};
 	enum tls_result result;
 
-	for (; sender->written < sizeof(parts) / sizeof(parts[0]); sender->written++) {
-		struct iovec part = parts[sender->written];
+	for (; sender->parts_written < sizeof(parts) / sizeof(parts[0]); sender->parts_written++) {
+		struct iovec part = parts[sender->parts_written];
 
 		if (part.iov_len > 0 && (result = tls_session_write(session, part)) != TLS_DONE)
 			return result;

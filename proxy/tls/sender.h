@@ -12,8 +12,8 @@
 struct tls_sender {
 	struct buffer *encoded;
 	size_t size;
-	struct iovec data; /* of a large WRITE, which is encrypted from where it lies */
-	unsigned written;  /* of the parts: what is encoded, the data, and its padding */
+	struct iovec data;      /* of a large WRITE, which is encrypted from where it lies */
+	unsigned parts_written; /* of the parts: what is encoded, the data, and its padding */
 };
 
 /*

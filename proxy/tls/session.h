@@ -27,13 +27,13 @@ struct tls_session *tls_session_new(const struct tls_peer *peer, int fd, uint32_
 void tls_session_free(struct tls_session *session);
 
 /* Until this is done, nothing may be read or written. */
-enum tls_result tls_session_shake(struct tls_session *session);
+enum tls_result tls_session_handshake(struct tls_session *session);
 
 /* A refusal of our own certificate comes only here, as TLS 1.3 does not wait for the verdict. */
 enum tls_result tls_session_read(struct tls_session *session, struct iovec space, size_t *size);
 
 /* Whether it has taken bytes from the socket that are yet to be read. */
-bool tls_session_has_more(const struct tls_session *session);
+bool tls_session_has_pending(const struct tls_session *session);
 
 /* Encrypts the bytes. Some or all of them may wait for the flush. */
 enum tls_result tls_session_write(struct tls_session *session, struct iovec bytes);
@@ -42,6 +42,6 @@ enum tls_result tls_session_write(struct tls_session *session, struct iovec byte
 enum tls_result tls_session_flush(struct tls_session *session);
 
 /* Why it was lost or refused. The doctor knows a refusal by the "TLS:" at its start. */
-const char *tls_session_failure(const struct tls_session *session);
+const char *tls_session_errmsg(const struct tls_session *session);
 
 #endif

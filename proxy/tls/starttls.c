@@ -12,7 +12,7 @@
 #define TOKEN_SIZE (sizeof(TOKEN) - 1)
 
 void
-starttls_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid)
+starttls_encode_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid)
 {
 	/* Both the credential and the verifier are empty. */
 	const uint32_t words[STARTTLS_CALL_WORDS - 1] = {
@@ -26,22 +26,22 @@ starttls_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid)
 }
 
 /* With the token, the accept_stat that follows does not matter. */
-enum starttls_answer
-starttls_judge(struct buffer *reply, uint32_t xid)
+enum starttls_result
+starttls_parse_reply(struct buffer *reply, uint32_t xid)
 {
-	const uint32_t consent[] = { htonl(xid), htonl(REPLY), htonl(MSG_ACCEPTED),
-				     htonl(AUTH_NONE), htonl(TOKEN_SIZE) };
+	const uint32_t accepted_header[] = { htonl(xid), htonl(REPLY), htonl(MSG_ACCEPTED),
+					     htonl(AUTH_NONE), htonl(TOKEN_SIZE) };
 	struct rpc_status status;
-	uint32_t answered;
+	uint32_t reply_xid;
 
-	if (!rpc_peek_xid(reply, &answered) || answered != xid ||
+	if (!rpc_peek_xid(reply, &reply_xid) || reply_xid != xid ||
 	    rpc_reply_parse(reply, &status) == 0)
 		return STARTTLS_MALFORMED;
-	if (reply->size >= sizeof(consent) + TOKEN_SIZE &&
-	    memcmp(reply->data, consent, sizeof(consent)) == 0 &&
-	    memcmp(reply->data + sizeof(consent), TOKEN, TOKEN_SIZE) == 0)
-		return STARTTLS_YES;
+	if (reply->size >= sizeof(accepted_header) + TOKEN_SIZE &&
+	    memcmp(reply->data, accepted_header, sizeof(accepted_header)) == 0 &&
+	    memcmp(reply->data + sizeof(accepted_header), TOKEN, TOKEN_SIZE) == 0)
+		return STARTTLS_ACCEPTED;
 	if (status.result == RPC_RESULT_PROG_UNAVAIL || status.result == RPC_RESULT_PROG_MISMATCH)
 		return STARTTLS_NO_NFS;
-	return STARTTLS_NO;
+	return STARTTLS_REFUSED;
 }

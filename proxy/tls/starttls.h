@@ -9,16 +9,16 @@
 /* Its header, and a verifier of the greatest size. */
 #define STARTTLS_MAX_REPLY 512
 
-enum starttls_answer {
-	STARTTLS_YES,
-	STARTTLS_NO,
+enum starttls_result {
+	STARTTLS_ACCEPTED,
+	STARTTLS_REFUSED,
 	STARTTLS_NO_NFS, /* as from a NAS that is starting */
 	STARTTLS_MALFORMED,
 };
 
 /* Writes the whole record, with its mark. */
-void starttls_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid);
+void starttls_encode_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid);
 
-enum starttls_answer starttls_judge(struct buffer *reply, uint32_t xid);
+enum starttls_result starttls_parse_reply(struct buffer *reply, uint32_t xid);
 
 #endif

@@ -97,7 +97,7 @@ atlas_find(struct atlas *atlas, const nfs_fh3 *handle)
 		return (struct locus){ 0 };
 	if (!touch(atlas, &entry, false) &&
 	    !(export->mounts != NULL &&
-	      mounted_paths_lineage(export->mounts, handle, &entry.lineage))) {
+	      mounted_paths_digest(export->mounts, handle, &entry.lineage))) {
 		uint64_t key = locus.directory != 0 ? locus.directory : entry.key;
 
 		memcpy(entry.lineage.names + 1, &key, sizeof(key));

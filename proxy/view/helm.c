@@ -169,16 +169,17 @@ helm_plot(struct helm *helm, const struct call *call)
 		course_for_directory(&course);
 	course.learns = routing == ROUTING_ADAPTIVE && !course.owned;
 	course.timed = course.learns && !proc_mutates(call->proc) && !proc_is_readdir(call->proc) &&
-		       load_of(call).lane == LANE_SMALL;
+		       meter_call_cost(call).io_class == IO_CLASS_SMALL;
 	return course;
 }
 
 static bool
-is_full(const struct candidate *candidate, struct load load)
+is_full(const struct candidate *candidate, struct call_cost call_cost)
 {
-	return candidate->rate > 0 && load.lane != LANE_COMMIT &&
+	return candidate->rate > 0 && call_cost.io_class != IO_CLASS_COMMIT &&
 	       (double)candidate->outstanding >
-		       FULL_AFTER * candidate->rate * (load.lane == LANE_SMALL ? SMALL_OVERLAP : 1);
+		       FULL_AFTER * candidate->rate *
+			       (call_cost.io_class == IO_CLASS_SMALL ? SMALL_OVERLAP : 1);
 }
 
 /* How much the call wants a link: the named owners above all others, and then by rendezvous. */
@@ -197,7 +198,7 @@ score_of(const struct helm *helm, const struct course *course, const bool *owner
 
 /* If all are full, the call may as well wait where it belongs. */
 static unsigned
-keep_owners(struct helm *helm, const struct course *course, struct load load, bool loyal,
+keep_owners(struct helm *helm, const struct course *course, struct call_cost call_cost, bool loyal,
 	    struct candidate *candidates, unsigned count)
 {
 	const struct config_rule *rule =
@@ -210,13 +211,13 @@ keep_owners(struct helm *helm, const struct course *course, struct load load, bo
 	for (unsigned i = 0; i < count; i++) {
 		scores[i] = score_of(helm, course, owners, candidates[i].link);
 		best = scores[i] > best ? scores[i] : best;
-		if (!is_full(&candidates[i], load) && scores[i] >= best_with_room) {
+		if (!is_full(&candidates[i], call_cost) && scores[i] >= best_with_room) {
 			best_with_room = scores[i];
 			has_room = true;
 		}
 	}
 	for (unsigned link = 0; loyal && link < helm->count; link++)
-		if (helm->export->links.links[link]->use == USE_FREELY &&
+		if (helm->export->links.links[link]->use == LINK_USE_NORMAL &&
 		    score_of(helm, course, owners, link) > best)
 			return 0;
 	for (unsigned i = 0; i < count; i++)
@@ -243,11 +244,11 @@ list_nodes(const struct helm *helm, const struct candidate *candidates, unsigned
 }
 
 static unsigned
-follow_advice(struct helm *helm, const struct course *course, struct load load, bool loyal,
-	      struct candidate *candidates, float *delays, unsigned count, int64_t now)
+follow_advice(struct helm *helm, const struct course *course, struct call_cost call_cost,
+	      bool loyal, struct candidate *candidates, float *delays, unsigned count, int64_t now)
 {
 	/* The link's measure has each small call wait for all before it. */
-	float overlap = load.lane == LANE_SMALL ? SMALL_OVERLAP : 1;
+	float overlap = call_cost.io_class == IO_CLASS_SMALL ? SMALL_OVERLAP : 1;
 	struct advice_on_nodes advice;
 	struct node_list nodes;
 	unsigned kept = 0;
@@ -268,7 +269,7 @@ follow_advice(struct helm *helm, const struct course *course, struct load load, 
 }
 
 unsigned
-helm_narrow(struct helm *helm, const struct course *course, struct load load, bool loyal,
+helm_narrow(struct helm *helm, const struct course *course, struct call_cost call_cost, bool loyal,
 	    struct candidate *candidates, float *delays, unsigned count, int64_t now)
 {
 	memset(delays, 0, count * sizeof(*delays));
@@ -277,9 +278,10 @@ helm_narrow(struct helm *helm, const struct course *course, struct load load, bo
 	    candidates[count - 1].link >= helm->count)
 		survey(helm);
 	if (course->learns)
-		return follow_advice(helm, course, load, loyal, candidates, delays, count, now);
+		return follow_advice(helm, course, call_cost, loyal, candidates, delays, count,
+				     now);
 	if (course->affine || course->owned)
-		return keep_owners(helm, course, load, loyal, candidates, count);
+		return keep_owners(helm, course, call_cost, loyal, candidates, count);
 	return count;
 }
 

@@ -45,8 +45,9 @@ struct course helm_plot(struct helm *helm, const struct call *call);
  * Keeps the candidates that the call should take, unless those are all full, and returns how many.
  * With `loyal` it keeps none rather than leave an owner that is well. Sets the delay of each.
  */
-unsigned helm_narrow(struct helm *helm, const struct course *course, struct load load, bool loyal,
-		     struct candidate *candidates, float *delays, unsigned count, int64_t now);
+unsigned helm_narrow(struct helm *helm, const struct course *course, struct call_cost call_cost,
+		     bool loyal, struct candidate *candidates, float *delays, unsigned count,
+		     int64_t now);
 
 /* For each reply, which that node took so long to give. */
 void helm_learn(struct helm *helm, const struct course *course, const struct call *call,

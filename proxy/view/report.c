@@ -36,13 +36,13 @@ has_text(const json_t *list, const char *wanted)
 }
 
 static bool
-is_first_of_node(const struct roster *roster, unsigned place)
+is_first_of_node(const struct link_table *roster, unsigned place)
 {
 	for (unsigned i = 0; i < place; i++)
-		if (roster->members[i].server != NULL &&
-		    roster->members[i].node == roster->members[place].node)
+		if (roster->entries[i].server != NULL &&
+		    roster->entries[i].node == roster->entries[place].node)
 			return false;
-	return roster->members[place].server != NULL;
+	return roster->entries[place].server != NULL;
 }
 
 static json_t *
@@ -51,14 +51,14 @@ describe_node(const struct monitor *monitor, uint32_t node, struct node_list *us
 	json_t *servers = must(json_array());
 	bool up = false;
 
-	for (unsigned i = 0; i < monitor->roster.count; i++) {
-		const struct member *member = &monitor->roster.members[i];
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		const struct link_entry *link_entry = &monitor->table.entries[i];
 		char address[ADDRESS_TEXT_SIZE];
 
-		if (member->server == NULL || member->node != node)
+		if (link_entry->server == NULL || link_entry->node != node)
 			continue;
-		up |= monitor->watches[i]->health.state == LINK_UP;
-		if (!has_text(servers, address_format(&member->endpoints.server, address)))
+		up |= monitor->mlinks[i]->health.state == LINK_UP;
+		if (!has_text(servers, address_format(&link_entry->endpoints.server, address)))
 			json_array_append_new(servers, json_string(address));
 	}
 	if (up && usable->count < REGIONS_MAX_NODES)
@@ -68,19 +68,20 @@ describe_node(const struct monitor *monitor, uint32_t node, struct node_list *us
 }
 
 static json_t *
-describe_rule(const struct roster *roster, const struct config_rule *rule)
+describe_rule(const struct link_table *roster, const struct config_rule *rule)
 {
 	json_t *owners = must(json_array());
 
 	for (unsigned first = 0; first < roster->count; first++) {
-		uint32_t node = roster->members[first].node;
+		uint32_t node = roster->entries[first].node;
 		bool named = false;
 
-		for (const struct member *member = roster->members;
-		     member < roster->members + roster->count; member++)
-			named |= member->node == node &&
+		for (const struct link_entry *link_entry = roster->entries;
+		     link_entry < roster->entries + roster->count; link_entry++)
+			named |= link_entry->node == node &&
 				 config_servers_name(rule->servers, rule->server_count,
-						     member->server, &member->endpoints.server);
+						     link_entry->server,
+						     &link_entry->endpoints.server);
 		if (named && is_first_of_node(roster, first))
 			json_array_append_new(owners, json_integer(node));
 	}
@@ -155,15 +156,15 @@ view_report(struct view *view, const struct monitor *monitor, bool names, int64_
 	json_t *nodes = must(json_array()), *rules = must(json_array());
 	struct node_list usable = { 0 };
 
-	for (unsigned i = 0; i < monitor->roster.count; i++)
-		if (is_first_of_node(&monitor->roster, i))
+	for (unsigned i = 0; i < monitor->table.count; i++)
+		if (is_first_of_node(&monitor->table, i))
 			json_array_append_new(
 				nodes,
-				describe_node(monitor, monitor->roster.members[i].node, &usable));
+				describe_node(monitor, monitor->table.entries[i].node, &usable));
 	for (size_t i = view->subtree_count; i-- > 0;)
 		if (view->subtrees[i].rule->server_count > 0)
 			json_array_append_new(
-				rules, describe_rule(&monitor->roster, view->subtrees[i].rule));
+				rules, describe_rule(&monitor->table, view->subtrees[i].rule));
 	return must(json_pack("{s:o, s:s, s:o, s:o, s:o}", "name", text(config->name), "routing",
 			      config_routing_name(view_routing(view, config)), "nodes", nodes,
 			      "rules", rules, "learned",

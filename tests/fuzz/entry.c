@@ -16,15 +16,17 @@ save_again(const char *text, size_t size)
 		.name = "/data", .path = "/vol", .servers = &server, .server_count = 1
 	};
 	json_t *json = json_loadb(text, size, 0, NULL);
-	struct entry entry;
+	struct export_record record;
 	char *saved = NULL;
 
-	if (json != NULL && entry_parse(&entry, json) == NULL) {
-		assert(entry_name(&entry) != NULL && entry.root.handle.size <= NFS3_FHSIZE);
-		saved = entry_format(&entry);
-		if (entry_matches(&entry, &config) || entry_resembles(&entry, &config))
+	if (json != NULL && export_record_parse(&record, json) == NULL) {
+		assert(export_record_name(&record) != NULL &&
+		       record.root.handle.size <= NFS3_FHSIZE);
+		saved = export_record_format(&record);
+		if (export_record_matches(&record, &config) ||
+		    export_record_matches_renamed(&record, &config))
 			assert(strstr(saved, config.path) != NULL);
-		entry_clear(&entry);
+		export_record_clear(&record);
 	}
 	json_decref(json);
 	return saved;

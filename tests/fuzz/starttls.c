@@ -10,12 +10,13 @@ int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* The XID, REPLY, MSG_ACCEPTED, and a verifier of AUTH_NONE. */
-	static const char consent[] = "\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0\0\0\0\0\10STARTTLS";
-	bool consents = size >= sizeof(consent) && memcmp(data, consent, sizeof(consent) - 1) == 0;
+	static const char accepted_reply[] = "\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0\0\0\0\0\10STARTTLS";
+	bool accepts = size >= sizeof(accepted_reply) &&
+		       memcmp(data, accepted_reply, sizeof(accepted_reply) - 1) == 0;
 	struct buffer *reply = buffer_copy(data, size);
-	enum starttls_answer answer = starttls_judge(reply, 1);
+	enum starttls_result result = starttls_parse_reply(reply, 1);
 
-	assert(answer == STARTTLS_MALFORMED || (answer == STARTTLS_YES) == consents);
+	assert(result == STARTTLS_MALFORMED || (result == STARTTLS_ACCEPTED) == accepts);
 	buffer_release(reply);
 	return 0;
 }

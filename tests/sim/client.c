@@ -5,94 +5,95 @@
 
 #define JUKEBOX_WAIT (5 * SECOND)
 
-static TAILQ_HEAD(, errand) errands = TAILQ_HEAD_INITIALIZER(errands);
+static TAILQ_HEAD(, sim_call) pending_calls = TAILQ_HEAD_INITIALIZER(pending_calls);
 
 static void
-schedule(struct errand *errand, int64_t delay)
+schedule_call(struct sim_call *sim_call, int64_t delay)
 {
-	errand->phase = ERRAND_DUE;
-	errand->due_at = clock_now() + delay;
-	errand->fingerprint = proc_mutates(errand->call.proc) ? random_u64() | 1 : 0;
+	sim_call->phase = SIM_CALL_DUE;
+	sim_call->due_at = clock_now() + delay;
+	sim_call->fingerprint = proc_mutates(sim_call->call.proc) ? random_u64() | 1 : 0;
 }
 
 void
-client_call(struct errand *errand)
+sim_client_submit(struct sim_call *sim_call)
 {
-	assert(errand->phase == ERRAND_IDLE);
-	errand->begun_at = clock_now();
-	schedule(errand, 0);
-	TAILQ_INSERT_TAIL(&errands, errand, entry);
+	assert(sim_call->phase == SIM_CALL_IDLE);
+	sim_call->begun_at = clock_now();
+	schedule_call(sim_call, 0);
+	TAILQ_INSERT_TAIL(&pending_calls, sim_call, entry);
 }
 
 static void
 on_complete(struct request *request, void *context)
 {
-	struct errand *errand = context;
+	struct sim_call *sim_call = context;
 
-	if (errand->phase != ERRAND_SENT)
-		violation("%s completes twice", request->call.proc->name);
+	if (sim_call->phase != SIM_CALL_SENT)
+		sim_fail("%s completes twice", request->call.proc->name);
 	if (request->outcome != OUTCOME_REPLIED && request->outcome != OUTCOME_STOPPED)
-		violation("%s completes without an answer", request->call.proc->name);
-	errand->phase = ERRAND_ANSWERED;
+		sim_fail("%s completes without an answer", request->call.proc->name);
+	sim_call->phase = SIM_CALL_ANSWERED;
 }
 
 static void
-send_errand(struct errand *errand)
+send_call(struct sim_call *sim_call)
 {
-	request_clear(&errand->request);
-	errand->request =
-		(struct request){ .call = errand->call, .fingerprint = errand->fingerprint };
-	buffer_hold(errand->call.record);
-	errand->phase = ERRAND_SENT;
-	errand->run = host_run();
-	request_submit(&errand->request, host_worker(random_below(WORKERS)), on_complete, errand);
+	request_clear(&sim_call->request);
+	sim_call->request =
+		(struct request){ .call = sim_call->call, .fingerprint = sim_call->fingerprint };
+	buffer_hold(sim_call->call.record);
+	sim_call->phase = SIM_CALL_SENT;
+	sim_call->run = sim_host_run();
+	request_submit(&sim_call->request, sim_host_worker(random_below(WORKERS)), on_complete,
+		       sim_call);
 }
 
 static void
-take_answer(struct errand *errand)
+handle_reply(struct sim_call *sim_call)
 {
-	struct reply *reply = &errand->request.reply;
+	struct reply *reply = &sim_call->request.reply;
 
-	if (errand->run != host_run()) {
-		send_errand(errand);
+	if (sim_call->run != sim_host_run()) {
+		send_call(sim_call);
 	} else if (reply_status(reply) == NFS3ERR_JUKEBOX) {
-		schedule(errand, JUKEBOX_WAIT); /* with a new XID, as Linux does */
+		schedule_call(sim_call, JUKEBOX_WAIT); /* with a new XID, as Linux does */
 	} else {
-		TAILQ_REMOVE(&errands, errand, entry);
-		errand->phase = ERRAND_IDLE;
-		errand->done(errand, reply);
-		request_clear(&errand->request);
+		TAILQ_REMOVE(&pending_calls, sim_call, entry);
+		sim_call->phase = SIM_CALL_IDLE;
+		sim_call->done(sim_call, reply);
+		request_clear(&sim_call->request);
 	}
 }
 
 void
-client_step(void)
+sim_client_step(void)
 {
-	struct errand *errand, *next;
+	struct sim_call *sim_call, *next;
 
-	for (errand = TAILQ_FIRST(&errands); errand != NULL; errand = next) {
-		next = TAILQ_NEXT(errand, entry);
-		if (errand->phase == ERRAND_DUE && clock_now() >= errand->due_at)
-			send_errand(errand);
-		else if (errand->phase == ERRAND_ANSWERED)
-			take_answer(errand);
-		else if (errand->phase == ERRAND_SENT && errand->run != host_run())
-			violation("%s outlives the daemon", errand->call.proc->name);
+	for (sim_call = TAILQ_FIRST(&pending_calls); sim_call != NULL; sim_call = next) {
+		next = TAILQ_NEXT(sim_call, entry);
+		if (sim_call->phase == SIM_CALL_DUE && clock_now() >= sim_call->due_at)
+			send_call(sim_call);
+		else if (sim_call->phase == SIM_CALL_ANSWERED)
+			handle_reply(sim_call);
+		else if (sim_call->phase == SIM_CALL_SENT && sim_call->run != sim_host_run())
+			sim_fail("%s outlives the daemon", sim_call->call.proc->name);
 	}
 }
 
-const struct errand *
-client_oldest(void)
+const struct sim_call *
+sim_client_oldest(void)
 {
-	return TAILQ_FIRST(&errands);
+	return TAILQ_FIRST(&pending_calls);
 }
 
 void
-client_end(void)
+sim_client_end(void)
 {
-	struct errand *errand;
+	struct sim_call *sim_call;
 
-	TAILQ_FOREACH(errand, &errands, entry)
-		request_clear(&errand->request);
-	TAILQ_INIT(&errands);
+	TAILQ_FOREACH(sim_call, &pending_calls, entry)
+		request_clear(&sim_call->request);
+	TAILQ_INIT(&pending_calls);
 }

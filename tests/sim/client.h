@@ -8,31 +8,31 @@
 #include "proxy/base/request.h"
 #include "tests/sim/world.h"
 
-struct errand {
+struct sim_call {
 	/* Set by the owner. */
 	struct call call;
-	void (*done)(struct errand *errand, struct reply *reply);
+	void (*done)(struct sim_call *sim_call, struct reply *reply);
 
 	enum {
-		ERRAND_IDLE,
-		ERRAND_DUE,
-		ERRAND_SENT,
-		ERRAND_ANSWERED, /* but a crash can still lose the reply */
+		SIM_CALL_IDLE,
+		SIM_CALL_DUE,
+		SIM_CALL_SENT,
+		SIM_CALL_ANSWERED, /* but a crash can still lose the reply */
 	} phase;
 	int64_t begun_at, due_at;
 	unsigned run;
 	uint64_t fingerprint;
 	struct request request;
-	TAILQ_ENTRY(errand) entry;
+	TAILQ_ENTRY(sim_call) entry;
 };
 
-void client_call(struct errand *errand);
-void client_step(void);
+void sim_client_submit(struct sim_call *sim_call);
+void sim_client_step(void);
 
 /* The call that has waited longest, or NULL. */
-const struct errand *client_oldest(void);
+const struct sim_call *sim_client_oldest(void);
 
 /* The daemon must have stopped. */
-void client_end(void);
+void sim_client_end(void);
 
 #endif

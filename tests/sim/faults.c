@@ -6,178 +6,181 @@
 #include "tests/sim/nas.h"
 #include "tests/sim/network.h"
 
-enum threat {
-	THREAT_NONE,
-	THREAT_LINK, /* the link may go down, and its node with it */
-	THREAT_NODE,
-	THREAT_DAEMON,
+enum fault_impact {
+	IMPACT_NONE,
+	IMPACT_LINK, /* the link may go down, and its node with it */
+	IMPACT_NODE,
+	IMPACT_DAEMON,
 };
 
-struct kind {
+struct fault_spec {
 	const char *name;
-	void (*inject)(unsigned wire, enum ailment ailment, int64_t until);
-	enum ailment ailment;
-	enum threat threat;
+	void (*inject)(unsigned wire, enum wire_condition condition, int64_t until);
+	enum wire_condition condition;
+	enum fault_impact impact;
 };
 
-static struct faults {
+static struct sim_faults {
 	unsigned links;
 	int64_t over_at;
 	int64_t flaps_until[MAX_LINKS];
-	bool links_threatened, node_lost, daemon_lost, evidence_may_lack;
+	bool links_may_fail, node_lost, daemon_lost, replay_may_be_ambiguous;
 } faults;
 
 static void
-afflict(unsigned wire, enum ailment ailment, int64_t until)
+set_condition(unsigned wire, enum wire_condition condition, int64_t until)
 {
-	wires[wire].ails_until[ailment] = MAX(wires[wire].ails_until[ailment], until);
+	wires[wire].condition_until[condition] = MAX(wires[wire].condition_until[condition], until);
 }
 
 static void
-afflict_all(unsigned wire, enum ailment ailment, int64_t until)
+set_condition_on_all(unsigned wire, enum wire_condition condition, int64_t until)
 {
 	for (wire = 0; wire < faults.links; wire++)
-		afflict(wire, ailment, until);
+		set_condition(wire, condition, until);
 }
 
 static void
-afflict_node(unsigned wire, enum ailment ailment, int64_t until)
+set_condition_on_node(unsigned wire, enum wire_condition condition, int64_t until)
 {
 	for (unsigned i = 0; i < faults.links; i++)
 		if (wires[i].node == wires[wire].node)
-			afflict(i, ailment, until);
+			set_condition(i, condition, until);
 }
 
 static void
-reset(unsigned wire, enum ailment ailment, int64_t until)
+reset_wire(unsigned wire, enum wire_condition condition, int64_t until)
 {
-	(void)ailment, (void)until;
-	network_reset(wire);
+	(void)condition, (void)until;
+	sim_network_reset(wire);
 }
 
 static void
-flap(unsigned wire, enum ailment ailment, int64_t until)
+flap_wire(unsigned wire, enum wire_condition condition, int64_t until)
 {
-	(void)ailment;
+	(void)condition;
 	faults.flaps_until[wire] = until;
 }
 
 /* Gives the addresses of the wire's node to `heir`, which refuses them for a time. */
 static void
-hand_over(unsigned wire, unsigned heir, enum ailment ailment, int64_t until)
+move_addresses(unsigned wire, unsigned new_node, enum wire_condition condition, int64_t until)
 {
 	unsigned node = wires[wire].node;
 
 	for (wire = 0; wire < faults.links; wire++) {
 		if (wires[wire].node == node) {
-			wires[wire].node = heir;
-			network_reset(wire);
-			afflict(wire, ailment, until);
+			wires[wire].node = new_node;
+			sim_network_reset(wire);
+			set_condition(wire, condition, until);
 		}
 	}
 }
 
 static void
-restart_node(unsigned wire, enum ailment ailment, int64_t until)
+restart_node(unsigned wire, enum wire_condition condition, int64_t until)
 {
-	nas_restart(wires[wire].node);
-	hand_over(wire, wires[wire].node, ailment, until);
+	sim_nas_restart(wires[wire].node);
+	move_addresses(wire, wires[wire].node, condition, until);
 }
 
 static void
-float_address(unsigned wire, enum ailment ailment, int64_t until)
+float_address(unsigned wire, enum wire_condition condition, int64_t until)
 {
 	if (one_in(2))
-		nas_restart(wires[wire].node);
-	hand_over(wire, (wires[wire].node + 1 + random_below(MAX_LINKS - 1)) % MAX_LINKS, ailment,
-		  until);
+		sim_nas_restart(wires[wire].node);
+	move_addresses(wire, (wires[wire].node + 1 + random_below(MAX_LINKS - 1)) % MAX_LINKS,
+		       condition, until);
 }
 
 static void
-crash(unsigned wire, enum ailment ailment, int64_t until)
+crash_daemon(unsigned wire, enum wire_condition condition, int64_t until)
 {
-	(void)wire, (void)ailment, (void)until;
-	host_restart(false);
+	(void)wire, (void)condition, (void)until;
+	sim_host_restart(false);
 }
 
 static void
-restart(unsigned wire, enum ailment ailment, int64_t until)
+restart_daemon(unsigned wire, enum wire_condition condition, int64_t until)
 {
-	(void)wire, (void)ailment, (void)until;
-	host_restart(true);
+	(void)wire, (void)condition, (void)until;
+	sim_host_restart(true);
 }
 
-static const struct kind kinds[FAULT_COUNT] = {
-	[FAULT_CUT] = { "cut", afflict, AIL_CUT, THREAT_LINK },
-	[FAULT_ONE_WAY] = { "one way", afflict, AIL_ONE_WAY, THREAT_LINK },
-	[FAULT_SILENCE] = { "silence", afflict, AIL_SILENT, THREAT_LINK },
-	[FAULT_STALL] = { "node stall", afflict_node, AIL_SILENT, THREAT_LINK },
-	[FAULT_PAUSE] = { "pause", afflict, AIL_PAUSED, THREAT_LINK },
-	[FAULT_SMALL_ONLY] = { "small packets only", afflict, AIL_SMALL_ONLY, THREAT_NONE },
-	[FAULT_RESET] = { "reset", reset, .threat = THREAT_LINK },
-	[FAULT_LOST_REPLIES] = { "lost replies", afflict, AIL_FRAGILE, THREAT_NONE },
-	[FAULT_FORGOTTEN_REPLIES] = { "forgotten replies", afflict, AIL_FORGETFUL, THREAT_LINK },
-	[FAULT_FLAPPING] = { "flapping", flap, .threat = THREAT_LINK },
-	[FAULT_BLACKOUT] = { "all links cut", afflict_all, AIL_CUT, THREAT_LINK },
-	[FAULT_NODE_RESTART] = { "node restart", restart_node, AIL_REFUSING, THREAT_NODE },
-	[FAULT_FLOAT] = { "float", float_address, AIL_CUT, THREAT_NODE },
-	[FAULT_JUKEBOX] = { "JUKEBOX", afflict_all, AIL_JUKEBOX, THREAT_NONE },
-	[FAULT_SLOW_DISKS] = { "slow disks", afflict_all, AIL_SLOW_DISKS, THREAT_NONE },
-	[FAULT_SLOW_NAS] = { "slow NAS", afflict_all, AIL_SLOW, THREAT_LINK },
-	[FAULT_CRASH] = { "crash", crash, .threat = THREAT_DAEMON },
-	[FAULT_ORDERLY_RESTART] = { "orderly restart", restart, .threat = THREAT_DAEMON },
+static const struct fault_spec fault_specs[FAULT_COUNT] = {
+	[FAULT_CUT] = { "cut", set_condition, WIRE_CUT, IMPACT_LINK },
+	[FAULT_ONE_WAY] = { "one way", set_condition, WIRE_ONE_WAY, IMPACT_LINK },
+	[FAULT_SILENCE] = { "silence", set_condition, WIRE_SILENT, IMPACT_LINK },
+	[FAULT_STALL] = { "node stall", set_condition_on_node, WIRE_SILENT, IMPACT_LINK },
+	[FAULT_PAUSE] = { "pause", set_condition, WIRE_PAUSED, IMPACT_LINK },
+	[FAULT_SMALL_ONLY] = { "small packets only", set_condition, WIRE_SMALL_ONLY, IMPACT_NONE },
+	[FAULT_RESET] = { "reset", reset_wire, .impact = IMPACT_LINK },
+	[FAULT_LOST_REPLIES] = { "lost replies", set_condition, WIRE_RESETS_ON_MUTATION,
+				 IMPACT_NONE },
+	[FAULT_FORGOTTEN_REPLIES] = { "forgotten replies", set_condition, WIRE_DROPS_REPLIES,
+				      IMPACT_LINK },
+	[FAULT_FLAPPING] = { "flapping", flap_wire, .impact = IMPACT_LINK },
+	[FAULT_BLACKOUT] = { "all links cut", set_condition_on_all, WIRE_CUT, IMPACT_LINK },
+	[FAULT_NODE_RESTART] = { "node restart", restart_node, WIRE_REFUSING, IMPACT_NODE },
+	[FAULT_FLOAT] = { "float", float_address, WIRE_CUT, IMPACT_NODE },
+	[FAULT_JUKEBOX] = { "JUKEBOX", set_condition_on_all, WIRE_JUKEBOX, IMPACT_NONE },
+	[FAULT_SLOW_DISKS] = { "slow disks", set_condition_on_all, WIRE_SLOW_DISKS, IMPACT_NONE },
+	[FAULT_SLOW_NAS] = { "slow NAS", set_condition_on_all, WIRE_SLOW, IMPACT_LINK },
+	[FAULT_CRASH] = { "crash", crash_daemon, .impact = IMPACT_DAEMON },
+	[FAULT_ORDERLY_RESTART] = { "orderly restart", restart_daemon, .impact = IMPACT_DAEMON },
 };
 
 void
-faults_begin(unsigned links)
+sim_faults_begin(unsigned links)
 {
-	faults = (struct faults){ .links = links };
+	faults = (struct sim_faults){ .links = links };
 }
 
 void
-faults_inject(enum fault fault, int64_t duration)
+sim_faults_inject(enum sim_fault fault, int64_t duration)
 {
-	const struct kind *kind = &kinds[fault];
+	const struct fault_spec *spec = &fault_specs[fault];
 	unsigned wire = random_below(faults.links);
 
-	trace("FAULT: %s, wire %u, %.2f s", kind->name, wire, clock_seconds(duration));
+	sim_trace("FAULT: %s, wire %u, %.2f s", spec->name, wire, clock_seconds(duration));
 	faults.over_at = MAX(faults.over_at, clock_now() + duration);
-	faults.links_threatened |= kind->threat == THREAT_LINK;
-	faults.node_lost |= kind->threat == THREAT_NODE;
-	faults.daemon_lost |= kind->threat == THREAT_DAEMON;
-	faults.evidence_may_lack |= fault == FAULT_FORGOTTEN_REPLIES;
-	kind->inject(wire, kind->ailment, clock_now() + duration);
+	faults.links_may_fail |= spec->impact == IMPACT_LINK;
+	faults.node_lost |= spec->impact == IMPACT_NODE;
+	faults.daemon_lost |= spec->impact == IMPACT_DAEMON;
+	faults.replay_may_be_ambiguous |= fault == FAULT_FORGOTTEN_REPLIES;
+	spec->inject(wire, spec->condition, clock_now() + duration);
 }
 
 void
-faults_step(void)
+sim_faults_step(void)
 {
 	int64_t now = clock_now();
 
 	for (unsigned wire = 0; wire < faults.links; wire++)
-		if (now < faults.flaps_until[wire] && now >= wires[wire].ails_until[AIL_CUT] &&
-		    one_in(30))
-			afflict(wire, AIL_CUT,
+		if (now < faults.flaps_until[wire] &&
+		    now >= wires[wire].condition_until[WIRE_CUT] && one_in(30))
+			set_condition(
+				wire, WIRE_CUT,
 				now + random_span(0, MIN(SECOND, faults.flaps_until[wire] - now)));
-	if (faults.links_threatened && !faults.node_lost)
-		faults.node_lost = host_has_given_up_a_link();
+	if (faults.links_may_fail && !faults.node_lost)
+		faults.node_lost = sim_host_has_unusable_link();
 	/*
 	 * A removal is retried without waiting for a node that does not answer, and one of its
 	 * copies may then hit a name that another host has made anew. doc/failover.md states that
 	 * limit.
 	 */
-	faults.evidence_may_lack |= faults.over_at != 0 && host_has_unresponsive_link();
-	nas.truce = faults.evidence_may_lack && host_has_fences();
+	faults.replay_may_be_ambiguous |= faults.over_at != 0 && sim_host_has_unresponsive_link();
+	nas.other_host_paused = faults.replay_may_be_ambiguous && sim_host_has_fences();
 }
 
 bool
-faults_are_over(void)
+sim_faults_are_over(void)
 {
 	return clock_now() >= faults.over_at;
 }
 
 bool
-faults_excuse_new_verifier(void)
+sim_faults_allow_new_verifier(void)
 {
 	return faults.daemon_lost && faults.node_lost;
 }

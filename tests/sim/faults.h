@@ -4,7 +4,7 @@
 
 #include "tests/sim/world.h"
 
-enum fault {
+enum sim_fault {
 	FAULT_CUT,
 	FAULT_ONE_WAY,
 	FAULT_SILENCE,
@@ -26,12 +26,12 @@ enum fault {
 	FAULT_COUNT,
 };
 
-void faults_begin(unsigned links);
-void faults_inject(enum fault fault, int64_t duration);
-void faults_step(void);
-bool faults_are_over(void);
+void sim_faults_begin(unsigned links);
+void sim_faults_inject(enum sim_fault fault, int64_t duration);
+void sim_faults_step(void);
+bool sim_faults_are_over(void);
 
 /* Whether the daemon has lost its copies of uncommitted data, and a node may have done so too. */
-bool faults_excuse_new_verifier(void);
+bool sim_faults_allow_new_verifier(void);
 
 #endif

@@ -9,20 +9,20 @@
 
 #define READERS 3
 
-struct files_record {
+struct sim_files_stats {
 	unsigned verifier_changes;
 	int64_t longest_read;
 };
 
-extern struct files_record files_record;
+extern struct sim_files_stats sim_files_stats;
 
-void files_begin(void);
-void files_end(void);
+void sim_files_begin(void);
+void sim_files_end(void);
 
 /* Unless `busy`, it only commits what it has written. */
-void files_step(bool busy);
+void sim_files_step(bool busy);
 
 /* Checks that the NAS holds all that was written. */
-void files_audit(void);
+void sim_files_verify(void);
 
 #endif

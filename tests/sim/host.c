@@ -18,7 +18,7 @@
 
 static int64_t write_fence = CONFIG_FOREVER;
 
-static struct host_state {
+static struct sim_host {
 	struct config_server servers[MAX_LINKS];
 	struct config_export config;
 	void *journal_memory, *write_state_memory, *history_memory;
@@ -38,10 +38,10 @@ static struct host_state {
 } host;
 
 static void
-start(void)
+start_daemon(void)
 {
 	static const uint32_t root = ROOT_OBJECT;
-	nfs_fh3 handle = handle_of(&root);
+	nfs_fh3 handle = sim_nas_handle(&root);
 
 	host.export = (struct export){ .config = &host.config,
 				       .identified = host.run++ > 0,
@@ -72,7 +72,7 @@ start(void)
  * the write state, so a crash goes on from a copy.
  */
 static void
-stop(bool orderly)
+stop_daemon(bool orderly)
 {
 	void *at_crash = orderly ? NULL : must(malloc(write_state_size()));
 
@@ -83,14 +83,14 @@ stop(bool orderly)
 	monitor_free(host.monitor);
 	journal_close(host.journal, orderly && pipeline_has_no_fences(&host.pipeline));
 	if (coherence_is_broken(host.pipeline.coherence))
-		violation("coherent nodes are found to disagree");
+		sim_fail("coherent nodes are found to disagree");
 	pipeline_clear(&host.pipeline);
 	linkset_clear(&host.export.links);
 	nas_clock_free(host.export.clock);
 	write_state_close(&host.write_state);
 	history_close(host.history);
 	if (host.budget.used != 0)
-		violation("retained data is not given back");
+		sim_fail("retained data is not given back");
 	if (!orderly) {
 		free(host.write_state_memory);
 		host.write_state_memory = at_crash;
@@ -98,13 +98,13 @@ stop(bool orderly)
 }
 
 void
-host_begin(unsigned links, bool may_idle_links)
+sim_host_begin(unsigned links, bool may_idle_links)
 {
-	host = (struct host_state){ .journal_memory = must(calloc(1, journal_size())),
-				    .write_state_memory = must(calloc(1, write_state_size())),
-				    .history_memory = must(calloc(1, history_size(SMALL_HISTORY))),
-				    .buffers = one_in(3) ? SMALL_BUFFERS : 256 << 20,
-				    .base = must(event_base_new()) };
+	host = (struct sim_host){ .journal_memory = must(calloc(1, journal_size())),
+				  .write_state_memory = must(calloc(1, write_state_size())),
+				  .history_memory = must(calloc(1, history_size(SMALL_HISTORY))),
+				  .buffers = one_in(3) ? SMALL_BUFFERS : 256 << 20,
+				  .base = must(event_base_new()) };
 	host.config = (struct config_export){ .name = "/data",
 					      .path = "/data",
 					      .servers = host.servers,
@@ -118,16 +118,16 @@ host_begin(unsigned links, bool may_idle_links)
 	if (may_idle_links && one_in(4))
 		host.config.routing = ROUTING_AFFINITY;
 	for (unsigned i = 0; i < links; i++)
-		host.servers[i].address = address_of_wire(i);
+		host.servers[i].address = sim_network_address(i);
 	if (wires[1].node == wires[0].node && one_in(2)) {
 		host.servers[0].group = host.servers[1].group = 1;
 		wires[0].joined = wires[1].joined = links > 1;
 	}
-	start();
+	start_daemon();
 }
 
 void
-host_step(void)
+sim_host_step(void)
 {
 	int64_t now = clock_now();
 
@@ -142,9 +142,9 @@ host_step(void)
 }
 
 void
-host_end(void)
+sim_host_end(void)
 {
-	stop(true);
+	stop_daemon(true);
 	event_base_free(host.base);
 	free(host.journal_memory);
 	free(host.history_memory);
@@ -152,58 +152,58 @@ host_end(void)
 }
 
 void
-host_restart(bool orderly)
+sim_host_restart(bool orderly)
 {
-	stop(orderly);
-	start();
+	stop_daemon(orderly);
+	start_daemon();
 }
 
 void
-host_set_link_timeout(int64_t timeout)
+sim_host_set_link_timeout(int64_t timeout)
 {
 	host.config.link_timeout = timeout;
 	monitor_update(host.monitor);
 }
 
 void
-host_set_write_fence(int64_t bound)
+sim_host_set_write_fence(int64_t bound)
 {
 	write_fence = bound;
 }
 
 unsigned
-host_run(void)
+sim_host_run(void)
 {
 	return host.run;
 }
 
 struct stage *
-host_worker(unsigned worker)
+sim_host_worker(unsigned worker)
 {
 	return host.workers[worker];
 }
 
 unsigned
-host_links_up(void)
+sim_host_links_up(void)
 {
 	unsigned up = 0;
 
 	for (unsigned i = 0; i < host.config.server_count; i++)
-		up += host.monitor->watches[i]->health.state == LINK_UP;
+		up += host.monitor->mlinks[i]->health.state == LINK_UP;
 	return up;
 }
 
 bool
-host_has_given_up_a_link(void)
+sim_host_has_unusable_link(void)
 {
 	for (unsigned i = 0; i < host.config.server_count; i++)
-		if (host.export.links.links[i]->use == USE_NONE)
+		if (host.export.links.links[i]->use == LINK_USE_NONE)
 			return true;
 	return false;
 }
 
 bool
-host_has_unresponsive_link(void)
+sim_host_has_unresponsive_link(void)
 {
 	for (unsigned i = 0; i < host.config.server_count; i++)
 		if (host.export.links.links[i]->unresponsive_since != 0)
@@ -212,16 +212,16 @@ host_has_unresponsive_link(void)
 }
 
 bool
-host_has_fences(void)
+sim_host_has_fences(void)
 {
 	return !pipeline_has_no_fences(&host.pipeline);
 }
 
 bool
-host_holds_a_call(void)
+sim_host_has_fenced_call(void)
 {
 	struct fence_report report;
-	size_t standing;
+	size_t fence_count;
 
-	return fences_report(host.export.fences, &report, 1, &standing, clock_now()) > 0;
+	return fences_report(host.export.fences, &report, 1, &fence_count, clock_now()) > 0;
 }

@@ -7,51 +7,52 @@
 #include "tests/sim/client.h"
 #include "tests/sim/nas.h"
 
-#define NAMERS 2
-#define NAMES_EACH (NAMES / NAMERS)
+#define PROGRAMS 2
+#define NAMES_EACH (NAMES / PROGRAMS)
 
-struct namer {
-	struct errand errand;
+struct name_program {
+	struct sim_call sim_call;
 	unsigned name;
 	nfsstat3 expected;
 	uint32_t linked;
 	uint32_t serial;
-	bool makes; /* its call changes the name if it succeeds */
+	bool changes_name; /* its call changes the name if it succeeds */
 };
 
-static struct namer namers[NAMERS];
-static char spellings[NAMES][2];
+static struct name_program programs[PROGRAMS];
+static char name_strings[NAMES][2];
 static unsigned successes[NAMES];
 static uint32_t last_serial;
 
 static void
-audit(unsigned name)
+verify_name(unsigned name)
 {
 	if (nas.names[name].changes != successes[name])
-		violation("%u calls on \"%s\" have succeeded, and %u were carried out",
-			  successes[name], spellings[name], nas.names[name].changes);
+		sim_fail("%u calls on \"%s\" have succeeded, and %u were carried out",
+			 successes[name], name_strings[name], nas.names[name].changes);
 }
 
 static void
-on_answer(struct errand *errand, struct reply *reply)
+on_reply(struct sim_call *sim_call, struct reply *reply)
 {
-	const struct namer *namer = CONTAINER_OF(errand, struct namer, errand);
-	const struct proc *proc = errand->call.proc;
+	const struct name_program *program = CONTAINER_OF(sim_call, struct name_program, sim_call);
+	const struct proc *proc = sim_call->call.proc;
 	const nfs_fh3 *child = reply_parts(reply, proc).child;
-	nfs_fh3 object = handle_of(&nas.names[namer->name].object);
+	nfs_fh3 object = sim_nas_handle(&nas.names[program->name].object);
 	nfsstat3 status = reply_status(reply);
 
-	trace("%s of %s: %d", proc->name, spellings[namer->name], status);
-	if (status != namer->expected)
-		violation("%s of \"%s\" gets %d, not %d", proc->name, spellings[namer->name],
-			  status, namer->expected);
+	sim_trace("%s of %s: %d", proc->name, name_strings[program->name], status);
+	if (status != program->expected)
+		sim_fail("%s of \"%s\" gets %d, not %d", proc->name, name_strings[program->name],
+			 status, program->expected);
 	else if (status == NFS3_OK && proc_creates(proc) &&
 		 (child == NULL || !handle_equal(child, &object)))
-		violation("%s of \"%s\" gets a wrong handle", proc->name, spellings[namer->name]);
-	successes[namer->name] += status == NFS3_OK && namer->makes;
+		sim_fail("%s of \"%s\" gets a wrong handle", proc->name,
+			 name_strings[program->name]);
+	successes[program->name] += status == NFS3_OK && program->changes_name;
 	if (proc_creates(proc))
-		nas.names[namer->name].answered = namer->serial;
-	audit(namer->name);
+		nas.names[program->name].answered = program->serial;
+	verify_name(program->name);
 }
 
 static diropargs3
@@ -59,7 +60,7 @@ in_root(unsigned name)
 {
 	static const uint32_t root = ROOT_OBJECT;
 
-	return (diropargs3){ handle_of(&root), spellings[name] };
+	return (diropargs3){ sim_nas_handle(&root), name_strings[name] };
 }
 
 static uint32_t
@@ -69,9 +70,9 @@ object_under(unsigned name)
 }
 
 static void
-act(struct namer *namer, unsigned proc, unsigned name, unsigned other)
+start_operation(struct name_program *program, unsigned proc, unsigned name, unsigned other)
 {
-	struct call *call = &namer->errand.call;
+	struct call *call = &program->sim_call.call;
 	uint32_t object = object_under(name), other_object = object_under(other);
 	set_mode3 serial = { TRUE, { ++last_serial } };
 
@@ -90,52 +91,53 @@ act(struct namer *namer, unsigned proc, unsigned name, unsigned other)
 	} else if (proc == NFS3_RENAME) {
 		call->args.rename.to = in_root(other);
 	} else if (proc == NFS3_LINK) {
-		namer->linked = other_object;
-		call->args.link.file = handle_of(&namer->linked);
+		program->linked = other_object;
+		call->args.link.file = sim_nas_handle(&program->linked);
 	}
 	if (proc_creates(call->proc) || proc == NFS3_LINK)
-		namer->expected = object == 0 ? NFS3_OK : NFS3ERR_EXIST;
+		program->expected = object == 0 ? NFS3_OK : NFS3ERR_EXIST;
 	else
-		namer->expected = object != 0 ? NFS3_OK : NFS3ERR_NOENT;
-	namer->makes = namer->expected == NFS3_OK;
+		program->expected = object != 0 ? NFS3_OK : NFS3ERR_NOENT;
+	program->changes_name = program->expected == NFS3_OK;
 	if (proc == NFS3_CREATE && call->args.create.how.mode == UNCHECKED)
-		namer->expected = NFS3_OK;
-	namer->serial = last_serial;
-	namer->name = name;
-	namer->errand.done = on_answer;
-	client_call(&namer->errand);
+		program->expected = NFS3_OK;
+	program->serial = last_serial;
+	program->name = name;
+	program->sim_call.done = on_reply;
+	sim_client_submit(&program->sim_call);
 }
 
 void
-names_begin(void)
+sim_names_begin(void)
 {
-	memset(namers, 0, sizeof(namers));
+	memset(programs, 0, sizeof(programs));
 	memset(successes, 0, sizeof(successes));
 	last_serial = 0;
 	for (unsigned i = 0; i < NAMES; i++)
-		spellings[i][0] = (char)(FIRST_NAME + i);
+		name_strings[i][0] = (char)(FIRST_NAME + i);
 }
 
 void
-names_step(void)
+sim_names_step(void)
 {
 	static const unsigned kinds[] = { NFS3_CREATE, NFS3_MKDIR, NFS3_LINK,
 					  NFS3_REMOVE, NFS3_RMDIR, NFS3_RENAME };
-	unsigned who = random_below(4 * NAMERS), name, other;
+	unsigned index = random_below(4 * PROGRAMS), name, other;
 
-	if (who >= NAMERS || namers[who].errand.phase != ERRAND_IDLE)
+	if (index >= PROGRAMS || programs[index].sim_call.phase != SIM_CALL_IDLE)
 		return;
-	name = who * NAMES_EACH + random_below(NAMES_EACH);
-	other = who * NAMES_EACH + random_below(NAMES_EACH);
-	act(&namers[who], kinds[random_below(sizeof(kinds) / sizeof(kinds[0]))], name, other);
+	name = index * NAMES_EACH + random_below(NAMES_EACH);
+	other = index * NAMES_EACH + random_below(NAMES_EACH);
+	start_operation(&programs[index], kinds[random_below(sizeof(kinds) / sizeof(kinds[0]))],
+			name, other);
 }
 
 void
-names_audit(void)
+sim_names_verify(void)
 {
 	for (unsigned name = 0; name < NAMES; name++) {
-		audit(name);
+		verify_name(name);
 		if (nas.names[name].extra)
-			violation("an extra object stays under \"%s\"", spellings[name]);
+			sim_fail("an extra object stays under \"%s\"", name_strings[name]);
 	}
 }

@@ -5,10 +5,10 @@
 #ifndef TESTS_SIM_NAMES_H
 #define TESTS_SIM_NAMES_H
 
-void names_begin(void);
-void names_step(void);
+void sim_names_begin(void);
+void sim_names_step(void);
 
 /* Checks that nothing has changed since the last answers. */
-void names_audit(void);
+void sim_names_verify(void);
 
 #endif

@@ -17,13 +17,13 @@
 /* A handle is an object's number. The FILES come first, and have no names. */
 #define ROOT_OBJECT FILES
 
-struct nas_block {
+struct sim_nas_block {
 	uint32_t visible, stable;
 	uint32_t newest; /* that was ever written */
 	unsigned holder; /* the node that has `visible`, if that is not stable */
 };
 
-struct nas_name {
+struct sim_nas_name {
 	uint32_t object; /* or 0 */
 	nfstime3 atime;
 	ftype3 type;      /* 0 for the other host's, which are not empty */
@@ -35,16 +35,16 @@ struct nas_name {
 	bool extra;        /* a late creation has made its object, which the daemon is to remove */
 };
 
-struct nas {
+struct sim_nas {
 	uint64_t verifiers[MAX_LINKS]; /* by node */
-	struct nas_block blocks[FILES][BLOCKS];
-	struct nas_name names[NAMES];
+	struct sim_nas_block blocks[FILES][BLOCKS];
+	struct sim_nas_name names[NAMES];
 	uint32_t last_object;
-	bool truce; /* the other host leaves the contested names alone */
+	bool other_host_paused; /* the other host leaves the contested names alone */
 };
 
 /* What the NAS keeps of a call, which it may carry out when the call itself is long gone. */
-struct order {
+struct sim_nas_op {
 	const struct proc *proc;
 	uint32_t object, block, version;
 	bool stable;
@@ -54,13 +54,13 @@ struct order {
 	nfstime3 atime;
 };
 
-extern struct nas nas;
+extern struct sim_nas nas;
 
-void nas_begin(void);
-void nas_restart(unsigned node);
+void sim_nas_begin(void);
+void sim_nas_restart(unsigned node);
 
-nfs_fh3 handle_of(const uint32_t *object);
-struct order order_of(const struct call *call);
-void nas_execute(unsigned node, const struct order *order, struct reply *reply);
+nfs_fh3 sim_nas_handle(const uint32_t *object);
+struct sim_nas_op sim_nas_op_of(const struct call *call);
+void sim_nas_execute(unsigned node, const struct sim_nas_op *op, struct reply *reply);
 
 #endif

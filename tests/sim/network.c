@@ -9,23 +9,23 @@
 #include "proxy/router/fences.h"
 #include "tests/sim/nas.h"
 
-#define FIRST_RESEND (200 * MILLISECOND)
-#define MAX_SLOWNESS (30 * SECOND)
+#define INITIAL_RTO (200 * MILLISECOND)
+#define MAX_DELAY (30 * SECOND)
 #define HIGHEST_PORT 1023
 
-struct message {
-	TAILQ_ENTRY(message) entry;
-	struct exchange *exchange;
+struct sim_rpc {
+	TAILQ_ENTRY(sim_rpc) entry;
+	struct rpc_task *task;
 	enum {
-		OUTBOUND,
-		AT_NODE,
-		CARRIED_OUT,
-		INBOUND,
-		FORGOTTEN,
+		RPC_OUTBOUND,
+		RPC_AT_NODE,
+		RPC_EXECUTED,
+		RPC_INBOUND,
+		RPC_REPLY_DROPPED,
 	} phase;
 	int64_t since;
-	bool lags;     /* a slow node does the work at once, and is late with the reply */
-	int64_t delay; /* at a node that is slow */
+	bool delays_reply; /* a slow node does the work at once, and is late with the reply */
+	int64_t delay;     /* at a node that is slow */
 	bool acknowledged;
 	unsigned node;
 
@@ -35,117 +35,117 @@ struct message {
 	int64_t work_left; /* that the node has to do before it gets to this */
 	int64_t arrives_at, expires_at;
 
-	struct order order;
+	struct sim_nas_op op;
 	struct reply reply;
 };
 
-TAILQ_HEAD(message_queue, message);
+TAILQ_HEAD(sim_rpc_queue, sim_rpc);
 
-struct channel {
-	TAILQ_ENTRY(channel) entry;
-	struct channel_owner owner;
+struct nas_conn {
+	TAILQ_ENTRY(nas_conn) entry;
+	struct nas_conn_owner owner;
 	unsigned wire;
 	struct endpoints endpoints;
-	struct message_queue messages;
-	unsigned load;
+	struct sim_rpc_queue rpcs;
+	unsigned task_count;
 	int64_t active_at;
 	int64_t unacknowledged_since; /* or 0 */
 	bool connected, broken, closed, retired;
 };
 
-struct wire wires[MAX_LINKS];
-struct traffic traffic;
+struct sim_wire wires[MAX_LINKS];
+struct sim_traffic traffic;
 
-static int64_t least_slowness, most_slowness;
-static TAILQ_HEAD(, channel) channels = TAILQ_HEAD_INITIALIZER(channels);
-static struct message_queue orphans = TAILQ_HEAD_INITIALIZER(orphans);
-static struct message_queue late_packets = TAILQ_HEAD_INITIALIZER(late_packets);
-static struct message_queue delivered = TAILQ_HEAD_INITIALIZER(delivered);
+static int64_t min_delay, max_delay;
+static TAILQ_HEAD(, nas_conn) conns = TAILQ_HEAD_INITIALIZER(conns);
+static struct sim_rpc_queue orphans = TAILQ_HEAD_INITIALIZER(orphans);
+static struct sim_rpc_queue late_packets = TAILQ_HEAD_INITIALIZER(late_packets);
+static struct sim_rpc_queue delivered = TAILQ_HEAD_INITIALIZER(delivered);
 
 union address
-address_of_wire(unsigned wire)
+sim_network_address(unsigned wire)
 {
 	return (union address){ .v4 = { .sin_family = AF_INET,
 					.sin_addr.s_addr = htonl(INADDR_LOOPBACK + wire) } };
 }
 
 static bool
-wire_ails(unsigned wire, enum ailment ailment)
+wire_has(unsigned wire, enum wire_condition condition)
 {
-	return clock_now() < wires[wire].ails_until[ailment];
+	return clock_now() < wires[wire].condition_until[condition];
 }
 
 static bool
-ails(const struct channel *channel, enum ailment ailment)
+conn_has(const struct nas_conn *conn, enum wire_condition condition)
 {
-	return wire_ails(channel->wire, ailment);
+	return wire_has(conn->wire, condition);
 }
 
 static bool
-is_cut(const struct channel *channel)
+is_cut(const struct nas_conn *conn)
 {
-	return ails(channel, AIL_CUT) || ails(channel, AIL_PAUSED);
+	return conn_has(conn, WIRE_CUT) || conn_has(conn, WIRE_PAUSED);
 }
 
 static uint16_t
-port_of(const struct channel *channel)
+port_of(const struct nas_conn *conn)
 {
-	return address_port(&channel->endpoints.local);
+	return address_port(&conn->endpoints.local);
 }
 
 static bool
-is_probe(const struct message *message)
+is_probe(const struct sim_rpc *rpc)
 {
-	unsigned proc = message->order.proc->id;
+	unsigned proc = rpc->op.proc->id;
 
 	return proc == NFS3_NULL || proc == NFS3_GETATTR || proc == PROC_MNT;
 }
 
 static void
-enter_phase(struct message *message, unsigned phase)
+enter_phase(struct sim_rpc *rpc, unsigned phase)
 {
-	message->phase = phase;
-	message->since = clock_now();
+	rpc->phase = phase;
+	rpc->since = clock_now();
 }
 
 static void
-free_message(struct message *message)
+free_rpc(struct sim_rpc *rpc)
 {
-	reply_clear(&message->reply);
-	free(message);
+	reply_clear(&rpc->reply);
+	free(rpc);
 }
 
 static void
-free_messages(struct message_queue *queue)
+free_rpcs(struct sim_rpc_queue *queue)
 {
-	struct message *message, *next;
+	struct sim_rpc *rpc, *next;
 
-	for (message = TAILQ_FIRST(queue); message != NULL; message = next) {
-		next = TAILQ_NEXT(message, entry);
-		free_message(message);
+	for (rpc = TAILQ_FIRST(queue); rpc != NULL; rpc = next) {
+		next = TAILQ_NEXT(rpc, entry);
+		free_rpc(rpc);
 	}
 	TAILQ_INIT(queue);
 }
 
 static void
-execute(struct message *message)
+execute(struct sim_rpc *rpc)
 {
-	const struct order *order = &message->order;
+	const struct sim_nas_op *op = &rpc->op;
 
-	nas_execute(message->node, order, &message->reply);
-	if (!is_probe(message))
-		trace("  node %u: %s of %u.%u or %c, version %u: %d", message->node,
-		      order->proc->name, order->object, order->block, FIRST_NAME + order->name,
-		      order->version, reply_status(&message->reply));
+	sim_nas_execute(rpc->node, op, &rpc->reply);
+	if (!is_probe(rpc))
+		sim_trace("  node %u: %s of %u.%u or %c, version %u: %d", rpc->node, op->proc->name,
+			  op->object, op->block, FIRST_NAME + op->name, op->version,
+			  reply_status(&rpc->reply));
 }
 
 static bool
 is_port_taken(unsigned wire, uint16_t port)
 {
-	const struct channel *channel;
+	const struct nas_conn *conn;
 
-	TAILQ_FOREACH(channel, &channels, entry)
-		if (!channel->closed && channel->wire == wire && port_of(channel) == port)
+	TAILQ_FOREACH(conn, &conns, entry)
+		if (!conn->closed && conn->wire == wire && port_of(conn) == port)
 			return true;
 	return false;
 }
@@ -161,28 +161,28 @@ choose_port(unsigned wire, uint16_t wanted)
 	return port;
 }
 
-struct channel *
-channel_open(struct event_base *base, const struct endpoints *endpoints, struct channel_owner owner,
-	     struct reason *failure)
+struct nas_conn *
+nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
+	      struct nas_conn_owner owner, struct errmsg *failure)
 {
-	struct channel *channel = NEW(struct channel);
+	struct nas_conn *conn = NEW(struct nas_conn);
 
 	(void)base, (void)failure;
-	channel->owner = owner;
-	channel->wire = ntohl(endpoints->server.v4.sin_addr.s_addr) - INADDR_LOOPBACK;
-	channel->endpoints = (struct endpoints){ address_of_wire(0), endpoints->server };
-	address_set_port(&channel->endpoints.local,
-			 choose_port(channel->wire, address_port(&endpoints->local)));
-	TAILQ_INIT(&channel->messages);
-	TAILQ_INSERT_TAIL(&channels, channel, entry);
-	return channel;
+	conn->owner = owner;
+	conn->wire = ntohl(endpoints->server.v4.sin_addr.s_addr) - INADDR_LOOPBACK;
+	conn->endpoints = (struct endpoints){ sim_network_address(0), endpoints->server };
+	address_set_port(&conn->endpoints.local,
+			 choose_port(conn->wire, address_port(&endpoints->local)));
+	TAILQ_INIT(&conn->rpcs);
+	TAILQ_INSERT_TAIL(&conns, conn, entry);
+	return conn;
 }
 
 static void
-queue_orphan(struct message *message)
+queue_orphan(struct sim_rpc *rpc)
 {
-	message->work_left = one_in(4) ? QUEUE_TIME : random_span(0, QUEUE_TIME);
-	TAILQ_INSERT_TAIL(&orphans, message, entry);
+	rpc->work_left = one_in(4) ? QUEUE_TIME : random_span(0, QUEUE_TIME);
+	TAILQ_INSERT_TAIL(&orphans, rpc, entry);
 }
 
 /*
@@ -191,372 +191,365 @@ queue_orphan(struct message *message)
  * node any longer takes both a faulty wire and a stall.
  */
 static void
-orphan(const struct channel *channel, struct message *message)
+orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
 {
-	bool lives = proc_mutates(message->order.proc) && !one_in(4);
+	bool survives = proc_mutates(rpc->op.proc) && !one_in(4);
 
-	message->wire = channel->wire;
-	message->port = port_of(channel);
-	message->expires_at =
-		message->acknowledged ? INT64_MAX : clock_now() + MAX_SEGMENT_LIFETIME;
-	if (lives && message->phase == AT_NODE) {
-		queue_orphan(message);
-	} else if (lives && message->phase == OUTBOUND && channel->connected &&
-		   ails(channel, AIL_PAUSED)) {
-		message->arrives_at =
-			clock_now() +
-			random_span(0, one_in(2) ? 10 * SECOND : MAX_SEGMENT_LIFETIME);
-		TAILQ_INSERT_TAIL(&late_packets, message, entry);
+	rpc->wire = conn->wire;
+	rpc->port = port_of(conn);
+	rpc->expires_at = rpc->acknowledged ? INT64_MAX : clock_now() + MAX_SEGMENT_LIFETIME;
+	if (survives && rpc->phase == RPC_AT_NODE) {
+		queue_orphan(rpc);
+	} else if (survives && rpc->phase == RPC_OUTBOUND && conn->connected &&
+		   conn_has(conn, WIRE_PAUSED)) {
+		rpc->arrives_at = clock_now() +
+				  random_span(0, one_in(2) ? 10 * SECOND : MAX_SEGMENT_LIFETIME);
+		TAILQ_INSERT_TAIL(&late_packets, rpc, entry);
 	} else {
-		free_message(message);
+		free_rpc(rpc);
 	}
 }
 
 void
-channel_close(struct channel *channel)
+nas_conn_close(struct nas_conn *conn)
 {
-	struct message *message, *next = TAILQ_FIRST(&channel->messages);
+	struct sim_rpc *rpc, *next = TAILQ_FIRST(&conn->rpcs);
 
-	channel->closed = true;
-	TAILQ_INIT(&channel->messages);
-	while ((message = next) != NULL) {
-		struct exchange *exchange = message->exchange;
+	conn->closed = true;
+	TAILQ_INIT(&conn->rpcs);
+	while ((rpc = next) != NULL) {
+		struct rpc_task *task = rpc->task;
 
-		next = TAILQ_NEXT(message, entry);
-		traffic.abandoned += !is_probe(message) && exchange->call != NULL;
-		exchange->acknowledged = message->acknowledged;
-		orphan(channel, message);
-		exchange->done(exchange, channel->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT,
-			       NULL);
+		next = TAILQ_NEXT(rpc, entry);
+		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
+		task->tcp_acked = rpc->acknowledged;
+		orphan_rpc(conn, rpc);
+		task->done(task, conn->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT, NULL);
 	}
 }
 
 void
-channel_abort(struct channel *channel, const char *reason)
+nas_conn_abort(struct nas_conn *conn, const char *reason)
 {
-	if (!channel->retired)
-		channel->owner.broken(channel->owner.context, channel, reason);
-	channel_close(channel);
+	if (!conn->retired)
+		conn->owner.on_error(conn->owner.context, conn, reason);
+	nas_conn_close(conn);
 }
 
 void
-channel_abandon(struct channel *channel)
+nas_conn_abandon_sent(struct nas_conn *conn)
 {
-	struct message *message = TAILQ_FIRST(&channel->messages), *next;
+	struct sim_rpc *rpc = TAILQ_FIRST(&conn->rpcs), *next;
 
-	for (unsigned left = channel->load; left > 0; left--, message = next) {
-		struct exchange *exchange = message->exchange;
+	for (unsigned left = conn->task_count; left > 0; left--, rpc = next) {
+		struct rpc_task *task = rpc->task;
 
-		next = TAILQ_NEXT(message, entry);
-		exchange->sent_at = clock_now();
-		traffic.abandoned += !is_probe(message) && exchange->call != NULL;
-		if (exchange->abandon == NULL) {
-			TAILQ_REMOVE(&channel->messages, message, entry);
-			channel->load--;
-			free_message(message);
-			exchange->done(exchange, OUTCOME_UNKNOWN, NULL);
-		} else if (!exchange->abandoned) {
-			exchange->abandoned = true;
-			exchange->abandon(exchange);
+		next = TAILQ_NEXT(rpc, entry);
+		task->sent_at = clock_now();
+		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
+		if (task->abandon == NULL) {
+			TAILQ_REMOVE(&conn->rpcs, rpc, entry);
+			conn->task_count--;
+			free_rpc(rpc);
+			task->done(task, OUTCOME_UNKNOWN, NULL);
+		} else if (!task->abandoned) {
+			task->abandoned = true;
+			task->abandon(task);
 		}
 	}
 }
 
 static bool
-has_mutation(const struct channel *channel, bool abandoned_too)
+has_mutation(const struct nas_conn *conn, bool include_abandoned)
 {
-	const struct message *message;
+	const struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(message, &channel->messages, entry)
-		if (message->exchange->abandon != NULL &&
-		    (abandoned_too || !message->exchange->abandoned))
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->task->abandon != NULL && (include_abandoned || !rpc->task->abandoned))
 			return true;
 	return false;
 }
 
 bool
-channel_in_mid_reply(const struct channel *channel)
+nas_conn_has_partial_reply(const struct nas_conn *conn)
 {
-	(void)channel;
+	(void)conn;
 	return false;
 }
 
 bool
-channel_holds_mutation(const struct channel *channel)
+nas_conn_has_mutation(const struct nas_conn *conn)
 {
-	return has_mutation(channel, false);
+	return has_mutation(conn, false);
 }
 
 void
-channel_retire(struct channel *channel)
+nas_conn_retire(struct nas_conn *conn)
 {
-	channel->retired = channel->connected && has_mutation(channel, true);
-	if (channel->retired)
-		channel_abandon(channel);
+	conn->retired = conn->connected && has_mutation(conn, true);
+	if (conn->retired)
+		nas_conn_abandon_sent(conn);
 	else
-		channel_close(channel);
+		nas_conn_close(conn);
 }
 
 bool
-channel_retired(const struct channel *channel)
+nas_conn_retired(const struct nas_conn *conn)
 {
-	return channel->retired;
+	return conn->retired;
 }
 
 static bool
-is_under_way(const struct call *call)
+is_in_flight(const struct call *call)
 {
-	const struct channel *channel;
-	const struct message *message;
+	const struct nas_conn *conn;
+	const struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(channel, &channels, entry)
-		TAILQ_FOREACH(message, &channel->messages, entry)
-			if (message->exchange->call == call)
+	TAILQ_FOREACH(conn, &conns, entry)
+		TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+			if (rpc->task->call == call)
 				return true;
 	return false;
 }
 
 void
-channel_send(struct channel *channel, struct exchange *exchange)
+nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 {
-	struct message *message = NEW(struct message);
+	struct sim_rpc *rpc = NEW(struct sim_rpc);
 
-	assert(!channel->closed && !channel->retired);
-	message->exchange = exchange;
-	message->order = order_of(exchange->call);
-	enter_phase(message, OUTBOUND);
-	if (!is_probe(message))
-		*(is_under_way(exchange->call) ? &traffic.hedged_bytes : &traffic.bytes) +=
-			load_of(exchange->call).bytes;
-	exchange->garbled = exchange->abandoned = false;
-	exchange->sent_at = clock_now();
-	if (channel->load++ == 0)
-		channel->active_at = clock_now();
-	if (channel->unacknowledged_since == 0)
-		channel->unacknowledged_since = clock_now();
-	TAILQ_INSERT_TAIL(&channel->messages, message, entry);
+	assert(!conn->closed && !conn->retired);
+	rpc->task = task;
+	rpc->op = sim_nas_op_of(task->call);
+	enter_phase(rpc, RPC_OUTBOUND);
+	if (!is_probe(rpc))
+		*(is_in_flight(task->call) ? &traffic.hedged_bytes : &traffic.bytes) +=
+			meter_call_cost(task->call).bytes;
+	task->bad_reply = task->abandoned = false;
+	task->sent_at = clock_now();
+	if (conn->task_count++ == 0)
+		conn->active_at = clock_now();
+	if (conn->unacknowledged_since == 0)
+		conn->unacknowledged_since = clock_now();
+	TAILQ_INSERT_TAIL(&conn->rpcs, rpc, entry);
 }
 
 bool
-channel_connected(const struct channel *channel)
+nas_conn_connected(const struct nas_conn *conn)
 {
-	return channel->connected;
+	return conn->connected;
 }
 
 void
-channel_secure(struct channel *channel, const struct tls_peer *peer)
+nas_conn_enable_tls(struct nas_conn *conn, const struct tls_peer *peer)
 {
-	(void)channel, (void)peer;
+	(void)conn, (void)peer;
 	abort(); /* the simulation has no TLS */
 }
 
 bool
-channel_shaking(const struct channel *channel)
+nas_conn_in_handshake(const struct nas_conn *conn)
 {
-	(void)channel;
+	(void)conn;
 	return false;
 }
 
 bool
-channel_refused(const struct channel *channel)
+nas_conn_tls_refused(const struct nas_conn *conn)
 {
-	(void)channel;
+	(void)conn;
 	return false;
 }
 
 unsigned
-channel_load(const struct channel *channel)
+nas_conn_task_count(const struct nas_conn *conn)
 {
-	return channel->load;
+	return conn->task_count;
 }
 
 bool
-channel_holds_unwanted(const struct channel *channel)
+nas_conn_has_cancelled_call(const struct nas_conn *conn)
 {
-	const struct message *message;
+	const struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(message, &channel->messages, entry)
-		if (message->exchange->call == NULL && !message->exchange->abandoned)
-			return channel->connected;
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->task->call == NULL && !rpc->task->abandoned)
+			return conn->connected;
 	return false;
 }
 
 int64_t
-channel_waiting_since(const struct channel *channel)
+nas_conn_waiting_since(const struct nas_conn *conn)
 {
-	const struct message *oldest = TAILQ_FIRST(&channel->messages);
+	const struct sim_rpc *oldest = TAILQ_FIRST(&conn->rpcs);
 
-	return channel->connected && oldest != NULL ? oldest->exchange->sent_at : 0;
+	return conn->connected && oldest != NULL ? oldest->task->sent_at : 0;
 }
 
 int64_t
-channel_active_at(const struct channel *channel)
+nas_conn_active_at(const struct nas_conn *conn)
 {
-	return channel->active_at;
+	return conn->active_at;
 }
 
-struct channel_signs
-channel_signs(const struct channel *channel)
+struct tcp_stats
+nas_conn_tcp_stats(const struct nas_conn *conn)
 {
-	struct channel_signs signs = { .unacknowledged = channel->unacknowledged_since != 0,
-				       .round_trip = STEP };
+	struct tcp_stats inputs = { .unacknowledged = conn->unacknowledged_since != 0,
+				    .rtt = STEP };
 
-	if (signs.unacknowledged)
-		for (int64_t waits =
-			     (clock_now() - channel->unacknowledged_since) / FIRST_RESEND + 1;
+	if (inputs.unacknowledged)
+		for (int64_t waits = (clock_now() - conn->unacknowledged_since) / INITIAL_RTO + 1;
 		     waits > 1; waits /= 2)
-			signs.resends++;
-	return signs;
+			inputs.retransmits++;
+	return inputs;
 }
 
 const struct endpoints *
-channel_endpoints(const struct channel *channel)
+nas_conn_endpoints(const struct nas_conn *conn)
 {
-	return &channel->endpoints;
+	return &conn->endpoints;
 }
 
 static bool
-passes(const struct channel *channel, const struct message *message, unsigned bulky_proc)
+can_pass(const struct nas_conn *conn, const struct sim_rpc *rpc, unsigned bulky_proc)
 {
-	return !is_cut(channel) &&
-	       !(message->order.proc->id == bulky_proc && ails(channel, AIL_SMALL_ONLY));
+	return !is_cut(conn) &&
+	       !(rpc->op.proc->id == bulky_proc && conn_has(conn, WIRE_SMALL_ONLY));
 }
 
 static int64_t
-random_slowness(void)
+random_delay(void)
 {
-	if (most_slowness != 0)
-		return random_span(least_slowness, most_slowness);
-	return random_span(0, one_in(4) ? MAX_SLOWNESS : 2 * LINK_TIMEOUT);
+	if (max_delay != 0)
+		return random_span(min_delay, max_delay);
+	return random_span(0, one_in(4) ? MAX_DELAY : 2 * LINK_TIMEOUT);
 }
 
 static void
-carry_calls(struct channel *channel)
+transmit_calls(struct nas_conn *conn)
 {
-	struct message *message;
+	struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(message, &channel->messages, entry) {
-		if (message->phase != OUTBOUND)
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry) {
+		if (rpc->phase != RPC_OUTBOUND)
 			continue;
-		if (!passes(channel, message, NFS3_WRITE))
+		if (!can_pass(conn, rpc, NFS3_WRITE))
 			return;
-		enter_phase(message, AT_NODE);
-		message->node = wires[channel->wire].node;
-		message->delay = random_slowness();
-		message->lags = one_in(2);
+		enter_phase(rpc, RPC_AT_NODE);
+		rpc->node = wires[conn->wire].node;
+		rpc->delay = random_delay();
+		rpc->delays_reply = one_in(2);
 	}
-	if (!ails(channel, AIL_ONE_WAY))
-		channel->unacknowledged_since = 0;
+	if (!conn_has(conn, WIRE_ONE_WAY))
+		conn->unacknowledged_since = 0;
 }
 
 static void
-carry_acknowledgements(struct channel *channel)
+transmit_acks(struct nas_conn *conn)
 {
-	struct message *message;
+	struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(message, &channel->messages, entry)
-		message->acknowledged |= message->phase != OUTBOUND;
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		rpc->acknowledged |= rpc->phase != RPC_OUTBOUND;
 }
 
 static bool
-is_delayed(unsigned wire, const struct message *message)
+is_delayed(unsigned wire, const struct sim_rpc *rpc)
 {
-	bool slow = wire_ails(wire, AIL_SLOW) ||
-		    (wire_ails(wire, AIL_SLOW_DISKS) && !is_probe(message));
+	bool slow =
+		wire_has(wire, WIRE_SLOW) || (wire_has(wire, WIRE_SLOW_DISKS) && !is_probe(rpc));
 
-	return slow && clock_now() < message->since + message->delay;
+	return slow && clock_now() < rpc->since + rpc->delay;
 }
 
 /* Disks that are slow keep their order, so a COMMIT or a listing waits for older calls. */
 static bool
-is_behind_orphan(const struct channel *channel, const struct message *message)
+is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
 {
-	const struct message *orphan;
+	const struct sim_rpc *orphan;
 
 	TAILQ_FOREACH(orphan, &orphans, entry)
-		if ((orphan->wire == channel->wire ||
-		     (wires[orphan->wire].joined && wires[channel->wire].joined)) &&
+		if ((orphan->wire == conn->wire ||
+		     (wires[orphan->wire].joined && wires[conn->wire].joined)) &&
 		    is_delayed(orphan->wire, orphan) &&
-		    (message->order.proc->id == NFS3_COMMIT ||
-		     proc_is_readdir(message->order.proc)))
+		    (rpc->op.proc->id == NFS3_COMMIT || proc_is_readdir(rpc->op.proc)))
 			return true;
 	return false;
 }
 
 static bool
-is_held(const struct channel *channel, const struct message *message)
+is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
 {
 	/* Even a prompt node finishes calls out of order. */
-	return ails(channel, AIL_SILENT) ||
-	       (!message->lags && is_delayed(channel->wire, message)) ||
-	       is_behind_orphan(channel, message) ||
-	       (clock_now() < message->since + 2 * STEP && one_in(4));
+	return conn_has(conn, WIRE_SILENT) || (!rpc->delays_reply && is_delayed(conn->wire, rpc)) ||
+	       is_behind_orphan(conn, rpc) || (clock_now() < rpc->since + 2 * STEP && one_in(4));
 }
 
 static void
-work_on(struct channel *channel, struct message *message)
+process_rpc(struct nas_conn *conn, struct sim_rpc *rpc)
 {
-	bool fragile = proc_mutates(message->order.proc) && ails(channel, AIL_FRAGILE);
+	bool may_reset = proc_mutates(rpc->op.proc) && conn_has(conn, WIRE_RESETS_ON_MUTATION);
 
-	channel->broken |= fragile && one_in(2);
-	if (channel->broken && one_in(2))
+	conn->broken |= may_reset && one_in(2);
+	if (conn->broken && one_in(2))
 		return;
-	if (ails(channel, AIL_JUKEBOX) && !is_probe(message))
-		reply_set_status(&message->reply, NFS3ERR_JUKEBOX);
+	if (conn_has(conn, WIRE_JUKEBOX) && !is_probe(rpc))
+		reply_set_status(&rpc->reply, NFS3ERR_JUKEBOX);
 	else
-		execute(message);
-	message->phase = ails(channel, AIL_FORGETFUL) && one_in(50) ? FORGOTTEN : CARRIED_OUT;
+		execute(rpc);
+	rpc->phase =
+		conn_has(conn, WIRE_DROPS_REPLIES) && one_in(50) ? RPC_REPLY_DROPPED : RPC_EXECUTED;
 }
 
 static void
-serve(struct channel *channel)
+process_rpcs(struct nas_conn *conn)
 {
-	struct message *message;
+	struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(message, &channel->messages, entry) {
-		if (message->phase == AT_NODE && !is_held(channel, message))
-			work_on(channel, message);
-		if (message->phase == CARRIED_OUT && !is_delayed(channel->wire, message))
-			enter_phase(message, INBOUND);
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry) {
+		if (rpc->phase == RPC_AT_NODE && !is_held(conn, rpc))
+			process_rpc(conn, rpc);
+		if (rpc->phase == RPC_EXECUTED && !is_delayed(conn->wire, rpc))
+			enter_phase(rpc, RPC_INBOUND);
 	}
 }
 
-static struct message *
-next_reply(const struct channel *channel)
+static struct sim_rpc *
+next_reply(const struct nas_conn *conn)
 {
-	struct message *message, *first = NULL;
+	struct sim_rpc *rpc, *first = NULL;
 
-	TAILQ_FOREACH(message, &channel->messages, entry)
-		if (message->phase == INBOUND && (first == NULL || message->since < first->since))
-			first = message;
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->phase == RPC_INBOUND && (first == NULL || rpc->since < first->since))
+			first = rpc;
 	return first;
 }
 
 static void
-deliver(struct channel *channel, struct message *message, const struct reply *source)
+deliver(struct nas_conn *conn, struct sim_rpc *rpc, const struct reply *source)
 {
-	struct exchange *exchange = message->exchange;
+	struct rpc_task *task = rpc->task;
 	struct reply reply = *source;
 
-	TAILQ_REMOVE(&channel->messages, message, entry);
-	channel->load--;
-	*channel->owner.heard_at = channel->active_at = clock_now();
-	traffic.answered[channel->wire] += !is_probe(message);
-	TAILQ_INSERT_TAIL(&delivered, message, entry);
-	if (exchange->call != NULL)
+	TAILQ_REMOVE(&conn->rpcs, rpc, entry);
+	conn->task_count--;
+	*conn->owner.last_rx_at = conn->active_at = clock_now();
+	traffic.answered[conn->wire] += !is_probe(rpc);
+	TAILQ_INSERT_TAIL(&delivered, rpc, entry);
+	if (task->call != NULL)
 		buffer_hold(reply.record);
-	exchange->done(exchange, OUTCOME_REPLIED, exchange->call != NULL ? &reply : NULL);
+	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
 }
 
-static struct message *
-find_xid(const struct channel *channel, uint32_t xid)
+static struct sim_rpc *
+find_xid(const struct nas_conn *conn, uint32_t xid)
 {
-	struct message *message;
+	struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(message, &channel->messages, entry)
-		if (message->exchange->xid == xid)
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->task->xid == xid)
 			break;
-	return message;
+	return rpc;
 }
 
 /*
@@ -564,68 +557,68 @@ find_xid(const struct channel *channel, uint32_t xid)
  * which on a real NAS is the work of the duplicate request cache.
  */
 static void
-carry_replies(struct channel *channel)
+transmit_replies(struct nas_conn *conn)
 {
-	struct message *message, *copy;
+	struct sim_rpc *rpc, *copy;
 
-	while ((message = next_reply(channel)) != NULL && passes(channel, message, NFS3_READ)) {
-		uint32_t xid = message->exchange->xid;
+	while ((rpc = next_reply(conn)) != NULL && can_pass(conn, rpc, NFS3_READ)) {
+		uint32_t xid = rpc->task->xid;
 		bool more = true;
 
-		while (more && (copy = find_xid(channel, xid)) != NULL) {
-			more = copy->exchange->abandoned;
-			deliver(channel, copy, &message->reply);
+		while (more && (copy = find_xid(conn, xid)) != NULL) {
+			more = copy->task->abandoned;
+			deliver(conn, copy, &rpc->reply);
 		}
 	}
 }
 
 /* The node drops an older connection from the same port, and will take no packet of that. */
 static void
-finish_connecting(struct channel *channel)
+finish_connecting(struct nas_conn *conn)
 {
-	struct message *packet, *next;
+	struct sim_rpc *packet, *next;
 
-	channel->connected = true;
+	conn->connected = true;
 	for (packet = TAILQ_FIRST(&late_packets); packet != NULL; packet = next) {
 		next = TAILQ_NEXT(packet, entry);
-		if (packet->wire == channel->wire && packet->port == port_of(channel)) {
+		if (packet->wire == conn->wire && packet->port == port_of(conn)) {
 			TAILQ_REMOVE(&late_packets, packet, entry);
-			free_message(packet);
+			free_rpc(packet);
 		}
 	}
 }
 
 static void
-step_channel(struct channel *channel)
+step_conn(struct nas_conn *conn)
 {
-	bool hears = !is_cut(channel) && !ails(channel, AIL_ONE_WAY);
+	bool can_receive = !is_cut(conn) && !conn_has(conn, WIRE_ONE_WAY);
 
 	/* Nor does a reset pass a wire that is cut. */
-	if (channel->broken || ails(channel, AIL_REFUSING)) {
-		channel->broken = true;
-		if (hears) {
-			channel_abort(channel, "connection reset");
+	if (conn->broken || conn_has(conn, WIRE_REFUSING)) {
+		conn->broken = true;
+		if (can_receive) {
+			nas_conn_abort(conn, "connection reset");
 		}
 		return;
 	}
-	if (hears && !channel->connected)
-		finish_connecting(channel);
-	if (hears) {
-		carry_acknowledgements(channel);
-		carry_replies(channel);
+	if (can_receive && !conn->connected)
+		finish_connecting(conn);
+	if (can_receive) {
+		transmit_acks(conn);
+		transmit_replies(conn);
 	}
-	if (channel->retired && !channel->closed && channel->load == 0)
-		channel_close(channel);
-	if (channel->connected && !channel->closed && channel->load > 0) {
-		carry_calls(channel);
-		serve(channel);
+	if (conn->retired && !conn->closed && conn->task_count == 0)
+		nas_conn_close(conn);
+	if (conn->connected && !conn->closed && conn->task_count > 0) {
+		transmit_calls(conn);
+		process_rpcs(conn);
 	}
 }
 
 static void
-land_late_packets(void)
+deliver_late_packets(void)
 {
-	struct message *packet, *next;
+	struct sim_rpc *packet, *next;
 
 	for (packet = TAILQ_FIRST(&late_packets); packet != NULL; packet = next) {
 		next = TAILQ_NEXT(packet, entry);
@@ -642,96 +635,96 @@ static bool
 is_stalled(unsigned wire)
 {
 	if (wires[wire].joined)
-		return wire_ails(0, AIL_SILENT) && wire_ails(1, AIL_SILENT);
-	return wire_ails(wire, AIL_SILENT);
+		return wire_has(0, WIRE_SILENT) && wire_has(1, WIRE_SILENT);
+	return wire_has(wire, WIRE_SILENT);
 }
 
 static void
-land_orphans(void)
+execute_orphans(void)
 {
-	struct message *message, *next;
+	struct sim_rpc *rpc, *next;
 
-	for (message = TAILQ_FIRST(&orphans); message != NULL; message = next) {
-		bool expired = clock_now() >= message->expires_at;
+	for (rpc = TAILQ_FIRST(&orphans); rpc != NULL; rpc = next) {
+		bool expired = clock_now() >= rpc->expires_at;
 
-		next = TAILQ_NEXT(message, entry);
-		if (!is_stalled(message->wire))
-			message->work_left -= STEP;
-		if (!expired && (message->work_left > 0 || is_delayed(message->wire, message)))
+		next = TAILQ_NEXT(rpc, entry);
+		if (!is_stalled(rpc->wire))
+			rpc->work_left -= STEP;
+		if (!expired && (rpc->work_left > 0 || is_delayed(rpc->wire, rpc)))
 			continue;
 		if (!expired) {
-			trace("  an abandoned call lands:");
-			execute(message);
+			sim_trace("  an abandoned call lands:");
+			execute(rpc);
 		}
-		TAILQ_REMOVE(&orphans, message, entry);
-		free_message(message);
+		TAILQ_REMOVE(&orphans, rpc, entry);
+		free_rpc(rpc);
 	}
 }
 
 static void
 free_closed(void)
 {
-	struct channel *channel, *next;
+	struct nas_conn *conn, *next;
 
-	for (channel = TAILQ_FIRST(&channels); channel != NULL; channel = next) {
-		next = TAILQ_NEXT(channel, entry);
-		if (channel->closed) {
-			TAILQ_REMOVE(&channels, channel, entry);
-			free(channel);
+	for (conn = TAILQ_FIRST(&conns); conn != NULL; conn = next) {
+		next = TAILQ_NEXT(conn, entry);
+		if (conn->closed) {
+			TAILQ_REMOVE(&conns, conn, entry);
+			free(conn);
 		}
 	}
 }
 
 void
-network_set_slowness(int64_t least, int64_t most)
+sim_network_set_delay(int64_t min, int64_t max)
 {
-	least_slowness = least;
-	most_slowness = most;
+	min_delay = min;
+	max_delay = max;
 }
 
 void
-network_begin(void)
+sim_network_begin(void)
 {
-	network_set_slowness(0, 0);
-	traffic = (struct traffic){ 0 };
+	sim_network_set_delay(0, 0);
+	traffic = (struct sim_traffic){ 0 };
 	for (unsigned i = 0; i < MAX_LINKS; i++)
-		wires[i] = (struct wire){ .node = i };
+		wires[i] = (struct sim_wire){ .node = i };
 }
 
 void
-network_step(void)
+sim_network_step(void)
 {
-	struct channel *channel;
+	struct nas_conn *conn;
 
-	land_late_packets();
-	land_orphans();
-	TAILQ_FOREACH(channel, &channels, entry)
-		if (!channel->closed && (channel->load > 0 || channel->broken))
-			step_channel(channel);
-	free_messages(&delivered);
+	deliver_late_packets();
+	execute_orphans();
+	TAILQ_FOREACH(conn, &conns, entry)
+		if (!conn->closed && (conn->task_count > 0 || conn->broken))
+			step_conn(conn);
+	free_rpcs(&delivered);
 	free_closed();
 }
 
 bool
-network_is_quiet(void)
+sim_network_is_quiet(void)
 {
 	return TAILQ_EMPTY(&orphans) && TAILQ_EMPTY(&late_packets);
 }
 
 void
-network_reset(unsigned wire)
+sim_network_reset(unsigned wire)
 {
-	struct channel *channel;
+	struct nas_conn *conn;
 
-	TAILQ_FOREACH(channel, &channels, entry)
-		channel->broken |= channel->wire == wire;
+	TAILQ_FOREACH(conn, &conns, entry)
+		conn->broken |= conn->wire == wire;
 }
 
 void
-network_end(void)
+sim_network_end(void)
 {
-	free_messages(&orphans);
-	free_messages(&late_packets);
+	free_rpcs(&orphans);
+	free_rpcs(&late_packets);
 	free_closed();
-	assert(TAILQ_EMPTY(&channels));
+	assert(TAILQ_EMPTY(&conns));
 }

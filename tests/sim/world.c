@@ -7,38 +7,38 @@
 #include "proxy/base/log.h"
 #include "proxy/base/random.h"
 
-#define DAWN (1000 * SECOND)
+#define START_TIME (1000 * SECOND)
 
-static struct world {
+static struct sim_state {
 	uint64_t seed, draws;
 	int64_t now;
 	bool tracing;
-	char violation[256];
-} world;
+	char failure[256];
+} sim;
 
 void
-world_begin(uint64_t seed, bool tracing)
+sim_begin(uint64_t seed, bool tracing)
 {
-	world = (struct world){ .seed = seed, .now = DAWN, .tracing = tracing };
+	sim = (struct sim_state){ .seed = seed, .now = START_TIME, .tracing = tracing };
 }
 
 void
-world_step(void)
+sim_step(void)
 {
-	world.now += STEP;
+	sim.now += STEP;
 }
 
 int64_t
 clock_now(void)
 {
-	return world.now;
+	return sim.now;
 }
 
 uint64_t
 random_u64(void)
 {
-	world.draws++;
-	return XXH64(&world.draws, sizeof(world.draws), world.seed);
+	sim.draws++;
+	return XXH64(&sim.draws, sizeof(sim.draws), sim.seed);
 }
 
 unsigned
@@ -54,22 +54,22 @@ one_in(unsigned odds)
 }
 
 int64_t
-random_span(int64_t least, int64_t most)
+random_span(int64_t min, int64_t max)
 {
-	return least + (int64_t)(random_u64() % (uint64_t)(most - least + 1));
+	return min + (int64_t)(random_u64() % (uint64_t)(max - min + 1));
 }
 
 static void __attribute__((format(printf, 1, 0))) print_line(const char *format, va_list arguments)
 {
-	if (!world.tracing)
+	if (!sim.tracing)
 		return;
-	printf("%7.2f  ", clock_seconds(world.now - DAWN));
+	printf("%7.2f  ", clock_seconds(sim.now - START_TIME));
 	vprintf(format, arguments);
 	putchar('\n');
 }
 
 void
-trace(const char *format, ...)
+sim_trace(const char *format, ...)
 {
 	va_list arguments;
 
@@ -97,20 +97,20 @@ log_ratelimit_allows(_Atomic int64_t *last)
 }
 
 void
-violation(const char *format, ...)
+sim_fail(const char *format, ...)
 {
 	va_list arguments;
 
-	if (world_violation() != NULL)
+	if (sim_failure() != NULL)
 		return;
 	va_start(arguments, format);
-	vsnprintf(world.violation, sizeof(world.violation), format, arguments);
+	vsnprintf(sim.failure, sizeof(sim.failure), format, arguments);
 	va_end(arguments);
-	trace("VIOLATION: %s", world.violation);
+	sim_trace("VIOLATION: %s", sim.failure);
 }
 
 const char *
-world_violation(void)
+sim_failure(void)
 {
-	return world.violation[0] != '\0' ? world.violation : NULL;
+	return sim.failure[0] != '\0' ? sim.failure : NULL;
 }

@@ -21,19 +21,19 @@
 #define MAX_LINKS 4
 #define WORKERS 2
 
-void world_begin(uint64_t seed, bool tracing);
-void world_step(void);
+void sim_begin(uint64_t seed, bool tracing);
+void sim_step(void);
 
 unsigned random_below(unsigned limit);
 bool one_in(unsigned odds);
-int64_t random_span(int64_t least, int64_t most);
+int64_t random_span(int64_t min, int64_t max);
 
-void trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void sim_trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Notes a broken promise. The schedule runs on, so that all is freed. */
-void violation(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void sim_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The first of this schedule, or NULL. */
-const char *world_violation(void);
+const char *sim_failure(void);
 
 #endif

@@ -38,10 +38,10 @@ loads_take_only_spare_bandwidth(void **state)
 		for (unsigned j = 0; j < rows[i].count; j++) {
 			int outstanding = rows[i].outstanding[j];
 
-			links[j].use = outstanding == DOWN ? USE_NONE : USE_FREELY;
-			links[j].least_round_trip = MILLISECOND;
-			links[j].gauges[LANE_READ].rate = 1e6;
-			links[j].gauges[LANE_READ].outstanding =
+			links[j].use = outstanding == DOWN ? LINK_USE_NONE : LINK_USE_NORMAL;
+			links[j].min_rtt = MILLISECOND;
+			links[j].gauges[IO_CLASS_READ].rate = 1e6;
+			links[j].gauges[IO_CLASS_READ].outstanding =
 				outstanding == DOWN ? 0 : (uint64_t)outstanding * 1000;
 		}
 		if (pace_allows(&set, PURPOSE_WARM, rows[i].live) != rows[i].warm_up ||

@@ -59,7 +59,7 @@ set_up(void **state)
 {
 	(void)state;
 	schedule = schedule_new();
-	schedule_set_window(schedule, 0, LANE_READ, (struct window){ 2, 2 * (uint64_t)MIB });
+	schedule_set_window(schedule, 0, IO_CLASS_READ, (struct window){ 2, 2 * (uint64_t)MIB });
 	now = link_free_at = MINUTE;
 	for (uint32_t i = 0; i < USERS; i++)
 		users[i] = (struct user){ .caller = { .uid = i + 1, .gid = 100 }, .size = MIB };
@@ -84,7 +84,7 @@ ask(struct user *user, struct job *job)
 	*job = (struct job){ .user = user, .busy = true };
 	job->ticket = (struct ticket){
 		.caller = &user->caller,
-		.load = { user->size > 16384 ? LANE_READ : LANE_SMALL, user->size + 512 },
+		.load = { user->size > 16384 ? IO_CLASS_READ : IO_CLASS_SMALL, user->size + 512 },
 		.data = user->size,
 		.memory = user->size + 8192,
 		.in_company = user->in_company,

@@ -42,7 +42,7 @@ tests_unit_proxy_test_budget_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_proxy_test_budget_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_channel_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_proxy_test_channel_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=dial
+tests_unit_proxy_test_channel_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=connect_reserved_port
 tests_unit_proxy_test_channel_LDADD = $(PROXY_LIBS) $(CMOCKA_LIBS)
 
 tests_unit_proxy_test_datasets_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) \

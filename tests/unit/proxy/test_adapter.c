@@ -12,11 +12,11 @@
 /* The sanitizers' allocator, which mallinfo2() does not see. */
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
-static struct adapter *adapter;
+static struct libnfs_adapter *adapter;
 static int peer;
 
 static size_t
-heap_level(void)
+heap_usage(void)
 {
 	if (__sanitizer_get_current_allocated_bytes != NULL)
 		return __sanitizer_get_current_allocated_bytes();
@@ -29,20 +29,20 @@ start(void)
 	int pair[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
-	adapter = adapter_new(pair[0]);
+	adapter = libnfs_adapter_new(pair[0]);
 	peer = pair[1];
 }
 
 static void
 stop(void)
 {
-	adapter_free(adapter);
+	libnfs_adapter_free(adapter);
 	close(peer);
 }
 
 /* The caller clears what arrived, and retires the ticket. */
 static struct call
-deliver(const struct call *call, uint32_t xid, struct adapter_ticket *ticket)
+send_call(const struct call *call, uint32_t xid, struct libnfs_call *queued)
 {
 	static char wire[32768];
 	struct record_reader reader = { 0 };
@@ -51,9 +51,9 @@ deliver(const struct call *call, uint32_t xid, struct adapter_ticket *ticket)
 	struct call arrived;
 	ssize_t size;
 
-	assert_true(adapter_queue(adapter, call, xid, ticket));
-	assert_true(adapter_flush(adapter));
-	assert_false(adapter_busy(adapter));
+	assert_true(libnfs_adapter_queue(adapter, call, xid, queued));
+	assert_true(libnfs_adapter_flush(adapter));
+	assert_false(libnfs_adapter_busy(adapter));
 	size = read(peer, wire, sizeof(wire));
 	assert_true(size > 0);
 	assert_int_equal(record_feed(&reader, &(struct iovec){ wire, (size_t)size }, sizeof(wire)),
@@ -73,12 +73,12 @@ deliver(const struct call *call, uint32_t xid, struct adapter_ticket *ticket)
 
 /* The caller clears what arrived. */
 static struct call
-carry(const struct call *call, uint32_t xid)
+send_and_forget(const struct call *call, uint32_t xid)
 {
-	struct adapter_ticket ticket;
-	struct call arrived = deliver(call, xid, &ticket);
+	struct libnfs_call queued;
+	struct call arrived = send_call(call, xid, &queued);
 
-	adapter_retire(adapter, ticket);
+	libnfs_adapter_forget(adapter, queued);
 	return arrived;
 }
 
@@ -102,7 +102,7 @@ each_call_has_its_own_credential_and_xid(void **state)
 		struct call call = { .proc = &procs[NFS3_GETATTR],
 				     .args.handle = { { 4, "file" } },
 				     .caller = rows[i].caller };
-		struct call arrived = carry(&call, rows[i].xid);
+		struct call arrived = send_and_forget(&call, rows[i].xid);
 
 		assert_memory_equal(arrived.args.handle.data.data_val, "file", 4);
 		call_clear(&arrived);
@@ -124,7 +124,7 @@ symlinks_of_every_length_arrive_whole(void **state)
 		struct call arrived;
 
 		target[size - 1] = 'x';
-		arrived = carry(&call, size);
+		arrived = send_and_forget(&call, size);
 		assert_string_equal(arrived.args.symlink.symlink.symlink_data, target);
 		call_clear(&arrived);
 	}
@@ -133,7 +133,7 @@ symlinks_of_every_length_arrive_whole(void **state)
 
 /* Sends the call with `text`, to which its strings point, at every length up to `longest`. */
 static void
-carry_every_length(struct call *call, char *text, uint32_t longest)
+send_every_length(struct call *call, char *text, uint32_t longest)
 {
 	call->caller.group_count = CREDENTIAL_MAX_GROUPS;
 	memset(call->caller.machine, 'm', CREDENTIAL_MAX_MACHINE);
@@ -144,7 +144,7 @@ carry_every_length(struct call *call, char *text, uint32_t longest)
 		struct call arrived;
 
 		text[size - 1] = 'x';
-		arrived = carry(call, size);
+		arrived = send_and_forget(call, size);
 		for (unsigned i = 0; (where = call_name(call, i)) != NULL; i++)
 			assert_string_equal(call_name(&arrived, i)->name, where->name);
 		if (call->proc->id == NFS3_SYMLINK)
@@ -193,7 +193,7 @@ the_longest_names_go_with_the_longest_credential(void **state)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct call call = { .proc = &procs[rows[i].id], .args = rows[i].args };
 
-		carry_every_length(&call, text, WIRE_MAX_STRING);
+		send_every_length(&call, text, WIRE_MAX_STRING);
 	}
 }
 
@@ -213,7 +213,7 @@ acls_of_every_length_arrive_whole(void **state)
 		words[0] = words[1] = htonl(entries);
 		memcpy((char *)words + size, words, size);
 		call.args.setacl.lists = (struct acl_lists){ (char *)words, (uint32_t)(2 * size) };
-		arrived = carry(&call, entries);
+		arrived = send_and_forget(&call, entries);
 		assert_int_equal(arrived.args.setacl.lists.size, 2 * size);
 		assert_memory_equal(arrived.args.setacl.lists.data, words, 2 * size);
 		call_clear(&arrived);
@@ -222,11 +222,11 @@ acls_of_every_length_arrive_whole(void **state)
 }
 
 static void
-retired_calls_leave_nothing_behind(void **state)
+forgotten_calls_leak_no_memory(void **state)
 {
 	static const unsigned kinds[] = { NFS3_NULL,   NFS3_GETATTR,     NFS3_READ,
 					  NFS3_COMMIT, NFS3_READDIRPLUS, PROC_GETACL };
-	size_t level = 0;
+	size_t baseline = 0;
 
 	(void)state;
 	start();
@@ -234,58 +234,58 @@ retired_calls_leave_nothing_behind(void **state)
 		struct call call = { .proc = &procs[kinds[xid % COUNT(kinds)]],
 				     .args.handle = { { 4, "file" } },
 				     .caller.uid = xid };
-		struct call arrived = carry(&call, xid);
+		struct call arrived = send_and_forget(&call, xid);
 
 		call_clear(&arrived);
 		if (xid == 100)
-			level = heap_level();
+			baseline = heap_usage();
 	}
-	assert_in_range(heap_level(), 0, level + 16384);
+	assert_in_range(heap_usage(), 0, baseline + 16384);
 	stop();
 }
 
 static void
-calls_may_be_retired_in_any_order(void **state)
+calls_may_be_forgotten_in_any_order(void **state)
 {
 	struct call call = { .proc = &procs[NFS3_GETATTR], .args.handle = { { 4, "file" } } };
-	struct adapter_ticket tickets[256];
-	size_t level;
+	struct libnfs_call queued_calls[256];
+	size_t baseline;
 
 	(void)state;
 	start();
-	level = heap_level();
-	for (uint32_t i = 0; i < COUNT(tickets); i++) {
-		struct call arrived = deliver(&call, i, &tickets[i]);
+	baseline = heap_usage();
+	for (uint32_t i = 0; i < COUNT(queued_calls); i++) {
+		struct call arrived = send_call(&call, i, &queued_calls[i]);
 
 		call_clear(&arrived);
 	}
 	/* An odd step visits each once. */
-	for (size_t i = 0; i < COUNT(tickets); i++)
-		adapter_retire(adapter, tickets[i * 101 % COUNT(tickets)]);
-	assert_in_range(heap_level(), 0, level + 65536);
+	for (size_t i = 0; i < COUNT(queued_calls); i++)
+		libnfs_adapter_forget(adapter, queued_calls[i * 101 % COUNT(queued_calls)]);
+	assert_in_range(heap_usage(), 0, baseline + 65536);
 	stop();
 }
 
 /* libnfs has then freed all its calls, and replies that came before are still to be taken. */
 static void
-calls_may_be_retired_after_a_failed_write(void **state)
+calls_may_be_forgotten_after_a_failed_write(void **state)
 {
 	struct call call = { .proc = &procs[NFS3_GETATTR], .args.handle = { { 4, "file" } } };
-	struct adapter_ticket tickets[256], unsent;
+	struct libnfs_call queued_calls[256], unsent;
 
 	(void)state;
 	mallopt(M_MMAP_THRESHOLD, 4096); /* so that to touch a freed call is to crash */
 	start();
-	for (uint32_t i = 0; i < COUNT(tickets); i++) {
-		struct call arrived = deliver(&call, i, &tickets[i]);
+	for (uint32_t i = 0; i < COUNT(queued_calls); i++) {
+		struct call arrived = send_call(&call, i, &queued_calls[i]);
 
 		call_clear(&arrived);
 	}
 	assert_int_equal(shutdown(peer, SHUT_RDWR), 0);
-	assert_true(adapter_queue(adapter, &call, COUNT(tickets), &unsent));
-	assert_false(adapter_flush(adapter));
-	for (size_t i = 0; i < COUNT(tickets); i++)
-		adapter_retire(adapter, tickets[i]);
+	assert_true(libnfs_adapter_queue(adapter, &call, COUNT(queued_calls), &unsent));
+	assert_false(libnfs_adapter_flush(adapter));
+	for (size_t i = 0; i < COUNT(queued_calls); i++)
+		libnfs_adapter_forget(adapter, queued_calls[i]);
 	stop();
 }
 
@@ -297,9 +297,9 @@ main(void)
 		cmocka_unit_test(symlinks_of_every_length_arrive_whole),
 		cmocka_unit_test(the_longest_names_go_with_the_longest_credential),
 		cmocka_unit_test(acls_of_every_length_arrive_whole),
-		cmocka_unit_test(retired_calls_leave_nothing_behind),
-		cmocka_unit_test(calls_may_be_retired_in_any_order),
-		cmocka_unit_test(calls_may_be_retired_after_a_failed_write),
+		cmocka_unit_test(forgotten_calls_leak_no_memory),
+		cmocka_unit_test(calls_may_be_forgotten_in_any_order),
+		cmocka_unit_test(calls_may_be_forgotten_after_a_failed_write),
 	};
 
 	signal(SIGPIPE, SIG_IGN);

@@ -8,23 +8,23 @@
 #include "proxy/link/channel.h"
 
 #define CALLS 1500 /* more than may await replies */
-#define TINY 4096
-#define ROOMY (1 << 20)
-#define PATIENCE_S 60
+#define SMALL_SOCKET 4096
+#define LARGE_SOCKET (1 << 20)
+#define TIMEOUT_S 60
 
 /* Its XID is its index plus one, and so is its caller's uid. */
-struct errand {
-	struct exchange exchange;
+struct test_call {
+	struct rpc_task task;
 	struct call call;
-	unsigned arrivals, ends;
+	unsigned arrivals, completions;
 	enum request_outcome outcome;
 	bool has_reply;
 };
 
-static struct errand errands[CALLS];
-static unsigned count, ended, last_arrival, answered, breaks;
+static struct test_call calls[CALLS];
+static unsigned count, completed, last_arrival, answered, conn_errors;
 static struct event_base *base;
-static struct channel *channel;
+static struct nas_conn *conn;
 static struct record_reader reader;
 static int pair[2];
 
@@ -34,75 +34,76 @@ static SSL_CTX *server_context;
 static SSL *server;
 
 /* The linker sends the channel's call here, so that no reserved port is needed. */
-int dial_the_pair(const struct endpoints *endpoints, struct reason *failure) __asm__("__wrap_dial");
+int connect_to_pair(const struct endpoints *endpoints,
+		    struct errmsg *failure) __asm__("__wrap_dial");
 
 int
-dial_the_pair(const struct endpoints *endpoints, struct reason *failure)
+connect_to_pair(const struct endpoints *endpoints, struct errmsg *failure)
 {
 	(void)endpoints, (void)failure;
 	return pair[0];
 }
 
 static void
-on_broken(void *context, struct channel *broken, const char *reason)
+on_conn_error(void *context, struct nas_conn *failed, const char *reason)
 {
-	(void)context, (void)broken, (void)reason;
-	channel = NULL;
-	breaks++;
+	(void)context, (void)failed, (void)reason;
+	conn = NULL;
+	conn_errors++;
 }
 
 static void
-on_done(struct exchange *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
 {
-	struct errand *errand = &errands[exchange->xid - 1];
+	struct test_call *call = &calls[task->xid - 1];
 
-	errand->ends++;
-	errand->outcome = request_outcome;
-	errand->has_reply = reply != NULL;
-	ended++;
+	call->completions++;
+	call->outcome = request_outcome;
+	call->has_reply = reply != NULL;
+	completed++;
 	if (reply != NULL)
 		reply_clear(reply);
 }
 
 static void
-on_abandon(struct exchange *exchange)
+on_abandon(struct rpc_task *task)
 {
-	exchange->call = NULL;
+	task->call = NULL;
 }
 
 static void
-turn(void)
+run_loop_once(void)
 {
 	event_base_loop(base, EVLOOP_NONBLOCK);
 }
 
 static void
-start(int room)
+start(int buffer_size)
 {
 	static _Atomic int64_t heard_at;
 	struct endpoints endpoints = { .server.any.sa_family = AF_INET };
 
-	memset(errands, 0, sizeof(errands));
-	count = ended = last_arrival = answered = breaks = 0;
-	tcp_pair(pair, room);
+	memset(calls, 0, sizeof(calls));
+	count = completed = last_arrival = answered = conn_errors = 0;
+	tcp_pair(pair, buffer_size);
 	base = event_base_new();
-	channel = channel_open(base, &endpoints,
-			       (struct channel_owner){ on_broken, NULL, &heard_at }, NULL);
+	conn = nas_conn_open(base, &endpoints,
+			     (struct nas_conn_owner){ on_conn_error, NULL, &heard_at }, NULL);
 	if (peer.context != NULL) {
-		channel_secure(channel, &peer);
-		server = tls_server_accept(server_context, pair[1], turn);
+		nas_conn_enable_tls(conn, &peer);
+		server = tls_server_accept(server_context, pair[1], run_loop_once);
 	}
-	while (!channel_connected(channel))
-		turn();
+	while (!nas_conn_connected(conn))
+		run_loop_once();
 }
 
 static void
 stop(void)
 {
-	if (channel != NULL)
-		channel_close(channel);
+	if (conn != NULL)
+		nas_conn_close(conn);
 	for (unsigned i = 0; i < count; i++)
-		assert_int_equal(errands[i].ends, 1);
+		assert_int_equal(calls[i].completions, 1);
 	record_reader_clear(&reader);
 	event_base_free(base);
 	SSL_free(server);
@@ -114,10 +115,10 @@ static void
 send_call(unsigned proc)
 {
 	static char data[20001], name[WIRE_MAX_STRING + 1];
-	struct errand *errand = &errands[count++];
-	union proc_args *args = &errand->call.args;
+	struct test_call *call = &calls[count++];
+	union proc_args *args = &call->call.args;
 
-	errand->call = (struct call){ .proc = &procs[proc], .caller.uid = count };
+	call->call = (struct call){ .proc = &procs[proc], .caller.uid = count };
 	args->handle = (nfs_fh3){ { 4, "file" } };
 	if (proc == NFS3_LOOKUP) {
 		args->name.name = memset(name, 'n', WIRE_MAX_STRING);
@@ -126,11 +127,10 @@ send_call(unsigned proc)
 			count % 20 == 11 ? sizeof(data) : 3000;
 		args->write.data.data_val = data;
 	}
-	errand->exchange =
-		(struct exchange){ .call = &errand->call, .xid = count, .done = on_done };
+	call->task = (struct rpc_task){ .call = &call->call, .xid = count, .done = on_done };
 	if (proc == NFS3_WRITE)
-		errand->exchange.abandon = on_abandon;
-	channel_send(channel, &errand->exchange);
+		call->task.abandon = on_abandon;
+	nas_conn_send(conn, &call->task);
 }
 
 /* Runs of small calls that are longer than a batch, between calls that must go alone. */
@@ -145,7 +145,7 @@ send_a_mixture(void)
 }
 
 static void
-take_call(struct buffer *record)
+handle_call(struct buffer *record)
 {
 	struct rpc_header header;
 	struct credential caller;
@@ -153,15 +153,15 @@ take_call(struct buffer *record)
 	assert_true(rpc_call_parse(record, &header, &caller));
 	assert_in_range(header.xid, last_arrival + 1, count);
 	assert_int_equal(caller.uid, header.xid);
-	assert_int_equal(header.procedure, errands[header.xid - 1].call.proc->number);
-	errands[header.xid - 1].arrivals++;
+	assert_int_equal(header.procedure, calls[header.xid - 1].call.proc->number);
+	calls[header.xid - 1].arrivals++;
 	last_arrival = header.xid;
 	buffer_release(record);
 }
 
 /* Returns false at the end of the stream. */
 static bool
-take_calls(void)
+receive_calls(void)
 {
 	char bytes[65536];
 	ssize_t size = server != NULL ? tls_server_read(server, bytes, sizeof(bytes))
@@ -169,7 +169,7 @@ take_calls(void)
 	struct iovec input = { bytes, size > 0 ? (size_t)size : 0 };
 
 	while (record_feed(&reader, &input, sizeof(bytes)) == RECORD_COMPLETE)
-		take_call(record_take(&reader));
+		handle_call(record_take(&reader));
 	return size != 0;
 }
 
@@ -180,33 +180,33 @@ answer_calls(void)
 		uint32_t reply[7] = { htonl(0x80000018), htonl(answered + 1),
 				      htonl(REPLY), [6] = htonl(PROC_UNAVAIL) };
 
-		if (errands[answered].arrivals > 0)
+		if (calls[answered].arrivals > 0)
 			assert_int_equal(server != NULL ? SSL_write(server, reply, sizeof(reply))
 							: write(pair[1], reply, sizeof(reply)),
 					 sizeof(reply));
-		turn();
+		run_loop_once();
 	}
 }
 
 static void
 serve_all(void)
 {
-	while (ended < count) {
-		turn();
-		take_calls();
+	while (completed < count) {
+		run_loop_once();
+		receive_calls();
 		answer_calls();
 	}
-	assert_int_equal(breaks, 0);
-	assert_int_equal(channel_load(channel), 0);
+	assert_int_equal(conn_errors, 0);
+	assert_int_equal(nas_conn_task_count(conn), 0);
 }
 
 /* Not counting repeats: TCP sends the last one again if it goes unacknowledged for a few ms. */
 static uint32_t
 segments_sent(void)
 {
-	struct channel_signs signs = channel_signs(channel);
+	struct tcp_stats stats = nas_conn_tcp_stats(conn);
 
-	return signs.segments - signs.losses;
+	return stats.segments - stats.losses;
 }
 
 static void
@@ -215,13 +215,13 @@ a_lone_call_goes_at_once_and_the_next_share_a_packet(void **state)
 	uint32_t before;
 
 	(void)state;
-	start(ROOMY);
+	start(LARGE_SOCKET);
 	before = segments_sent();
 	send_call(NFS3_GETATTR);
 	assert_int_equal(segments_sent(), before + 1);
 	while (count < 20)
 		send_call(NFS3_GETATTR);
-	turn();
+	run_loop_once();
 	assert_int_equal(segments_sent(), before + 2);
 	serve_all();
 	stop();
@@ -231,11 +231,11 @@ static void
 calls_pass_a_full_socket_once_and_in_order(void **state)
 {
 	(void)state;
-	start(TINY);
+	start(SMALL_SOCKET);
 	send_a_mixture();
 	serve_all();
 	for (unsigned i = 0; i < count; i++)
-		assert_true(errands[i].arrivals == 1 && errands[i].has_reply);
+		assert_true(calls[i].arrivals == 1 && calls[i].has_reply);
 	stop();
 }
 
@@ -243,14 +243,14 @@ static void
 batches_stop_at_the_limit_and_resume(void **state)
 {
 	(void)state;
-	start(ROOMY);
+	start(LARGE_SOCKET);
 	send_a_mixture();
 	while (last_arrival < 1024) {
-		turn();
-		take_calls();
+		run_loop_once();
+		receive_calls();
 	}
-	turn();
-	take_calls();
+	run_loop_once();
+	receive_calls();
 	assert_int_equal(last_arrival, 1024);
 	serve_all();
 	stop();
@@ -258,24 +258,24 @@ batches_stop_at_the_limit_and_resume(void **state)
 
 /* By then some are written, some are with libnfs, and most have not been begun. */
 static void
-abandoned_calls_end_without_a_reply(void **state)
+cancelled_calls_end_without_a_reply(void **state)
 {
 	unsigned unsent = 0;
 
 	(void)state;
 	for (unsigned phase = 0; phase < 3; phase++) {
-		start(TINY);
+		start(SMALL_SOCKET);
 		send_a_mixture();
-		turn();
+		run_loop_once();
 		for (unsigned i = phase; i < count; i += 3)
-			if (errands[i].call.proc->id != NFS3_WRITE)
-				errands[i].exchange.call = NULL;
+			if (calls[i].call.proc->id != NFS3_WRITE)
+				calls[i].task.call = NULL;
 		serve_all();
-		for (const struct errand *errand = errands; errand < errands + count; errand++) {
-			assert_int_equal(errand->has_reply, errand->exchange.call != NULL);
-			assert_int_equal(errand->outcome,
-					 errand->arrivals > 0 ? OUTCOME_REPLIED : OUTCOME_NOT_SENT);
-			unsent += errand->arrivals == 0;
+		for (const struct test_call *call = calls; call < calls + count; call++) {
+			assert_int_equal(call->has_reply, call->task.call != NULL);
+			assert_int_equal(call->outcome,
+					 call->arrivals > 0 ? OUTCOME_REPLIED : OUTCOME_NOT_SENT);
+			unsent += call->arrivals == 0;
 		}
 		stop();
 	}
@@ -283,25 +283,25 @@ abandoned_calls_end_without_a_reply(void **state)
 }
 
 static void
-a_write_is_in_doubt_exactly_if_it_has_left(void **state)
+a_write_has_an_unknown_outcome_exactly_if_it_was_sent(void **state)
 {
-	unsigned doubts = 0;
+	unsigned unknown = 0;
 
 	(void)state;
-	start(4 * TINY);
+	start(4 * SMALL_SOCKET);
 	while (count < CALLS)
 		send_call(count % 10 == 9 ? NFS3_WRITE : NFS3_GETATTR);
-	turn();
-	channel_close(channel);
-	channel = NULL;
-	while (take_calls())
+	run_loop_once();
+	nas_conn_close(conn);
+	conn = NULL;
+	while (receive_calls())
 		;
 	for (unsigned i = 9; i < count; i += 10) {
-		assert_int_equal(errands[i].outcome,
-				 errands[i].arrivals > 0 ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT);
-		doubts += errands[i].arrivals;
+		assert_int_equal(calls[i].outcome,
+				 calls[i].arrivals > 0 ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT);
+		unknown += calls[i].arrivals;
 	}
-	assert_in_range(doubts, 1, CALLS / 10 - 1);
+	assert_in_range(unknown, 1, CALLS / 10 - 1);
 	stop();
 }
 
@@ -310,47 +310,47 @@ static void
 closing_completes_no_write(void **state)
 {
 	(void)state;
-	start(TINY);
+	start(SMALL_SOCKET);
 	while (count < 100)
 		send_call(NFS3_WRITE);
 	for (unsigned i = 0; i < 100; i++)
-		take_calls();
-	channel_close(channel);
-	channel = NULL;
-	while (take_calls())
+		receive_calls();
+	nas_conn_close(conn);
+	conn = NULL;
+	while (receive_calls())
 		;
 	for (unsigned i = 0; i < count; i++)
-		assert_int_equal(errands[i].outcome,
-				 errands[i].arrivals > 0 ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT);
+		assert_int_equal(calls[i].outcome,
+				 calls[i].arrivals > 0 ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT);
 	assert_in_range(last_arrival, 1, count - 1);
 	stop();
 }
 
 static void
-a_retired_channel_sends_no_more_and_awaits_the_replies_to_its_writes(void **state)
+a_retired_conn_sends_no_more_and_awaits_the_replies_to_its_writes(void **state)
 {
 	unsigned awaited;
 
 	(void)state;
-	start(4 * TINY);
+	start(4 * SMALL_SOCKET);
 	while (count < 100)
 		send_call(count % 2 == 0 ? NFS3_WRITE : NFS3_GETATTR);
-	turn();
-	channel_retire(channel);
-	channel = NULL;
-	awaited = count - ended;
+	run_loop_once();
+	nas_conn_retire(conn);
+	conn = NULL;
+	awaited = count - completed;
 	assert_in_range(awaited, 1, count / 2 - 1);
-	while (ended < count) {
-		turn();
-		take_calls();
+	while (completed < count) {
+		run_loop_once();
+		receive_calls();
 		answer_calls();
 	}
-	while (take_calls())
+	while (receive_calls())
 		;
 	for (unsigned i = 0; i < count; i += 2) {
-		assert_int_equal(errands[i].outcome,
-				 errands[i].arrivals > 0 ? OUTCOME_REPLIED : OUTCOME_NOT_SENT);
-		awaited -= errands[i].arrivals;
+		assert_int_equal(calls[i].outcome,
+				 calls[i].arrivals > 0 ? OUTCOME_REPLIED : OUTCOME_NOT_SENT);
+		awaited -= calls[i].arrivals;
 	}
 	assert_int_equal(awaited, 0);
 	stop();
@@ -363,15 +363,15 @@ tcp_says_which_writes_may_have_arrived(void **state)
 	unsigned acknowledged = 0, unacknowledged = 0;
 
 	(void)state;
-	start(4 * TINY);
+	start(4 * SMALL_SOCKET);
 	while (count < 100)
 		send_call(NFS3_WRITE);
 	usleep(100000);
-	channel_close(channel);
-	channel = NULL;
-	for (const struct errand *errand = errands; errand->outcome == OUTCOME_UNKNOWN; errand++) {
-		assert_false(errand->exchange.acknowledged && unacknowledged > 0);
-		*(errand->exchange.acknowledged ? &acknowledged : &unacknowledged) += 1;
+	nas_conn_close(conn);
+	conn = NULL;
+	for (const struct test_call *call = calls; call->outcome == OUTCOME_UNKNOWN; call++) {
+		assert_false(call->task.tcp_acked && unacknowledged > 0);
+		*(call->task.tcp_acked ? &acknowledged : &unacknowledged) += 1;
 	}
 	assert_true(acknowledged > 0 && unacknowledged > 0);
 	stop();
@@ -382,32 +382,32 @@ static void
 a_write_that_cannot_leave_counts_as_waiting(void **state)
 {
 	(void)state;
-	start(TINY);
+	start(SMALL_SOCKET);
 	while (count < 10)
 		send_call(NFS3_GETATTR);
 	serve_all();
-	assert_int_equal(channel_waiting_since(channel), 0);
+	assert_int_equal(nas_conn_waiting_since(conn), 0);
 	send_call(NFS3_WRITE); /* the eleventh is larger than the socket's room */
-	turn();
-	assert_int_not_equal(channel_waiting_since(channel), 0);
-	channel_close(channel);
-	channel = NULL;
-	assert_int_equal(errands[count - 1].outcome, OUTCOME_NOT_SENT);
+	run_loop_once();
+	assert_int_not_equal(nas_conn_waiting_since(conn), 0);
+	nas_conn_close(conn);
+	conn = NULL;
+	assert_int_equal(calls[count - 1].outcome, OUTCOME_NOT_SENT);
 	stop();
 }
 
 static void
-a_reset_under_a_batch_gives_every_call_back(void **state)
+a_reset_during_a_batch_completes_every_call(void **state)
 {
 	(void)state;
-	start(TINY);
+	start(SMALL_SOCKET);
 	send_a_mixture();
-	turn();
+	run_loop_once();
 	close(pair[1]);
 	pair[1] = -1;
-	while (channel != NULL)
-		turn();
-	assert_int_equal(breaks, 1);
+	while (conn != NULL)
+		run_loop_once();
+	assert_int_equal(conn_errors, 1);
 	stop();
 }
 
@@ -418,19 +418,18 @@ main(void)
 		cmocka_unit_test(a_lone_call_goes_at_once_and_the_next_share_a_packet),
 		cmocka_unit_test(calls_pass_a_full_socket_once_and_in_order),
 		cmocka_unit_test(batches_stop_at_the_limit_and_resume),
-		cmocka_unit_test(abandoned_calls_end_without_a_reply),
-		cmocka_unit_test(a_write_is_in_doubt_exactly_if_it_has_left),
+		cmocka_unit_test(cancelled_calls_end_without_a_reply),
+		cmocka_unit_test(a_write_has_an_unknown_outcome_exactly_if_it_was_sent),
 		cmocka_unit_test(closing_completes_no_write),
-		cmocka_unit_test(
-			a_retired_channel_sends_no_more_and_awaits_the_replies_to_its_writes),
+		cmocka_unit_test(a_retired_conn_sends_no_more_and_awaits_the_replies_to_its_writes),
 		cmocka_unit_test(tcp_says_which_writes_may_have_arrived),
 		cmocka_unit_test(a_write_that_cannot_leave_counts_as_waiting),
-		cmocka_unit_test(a_reset_under_a_batch_gives_every_call_back),
+		cmocka_unit_test(a_reset_during_a_batch_completes_every_call),
 	};
 	int failures;
 
 	signal(SIGPIPE, SIG_IGN);
-	alarm(PATIENCE_S);
+	alarm(TIMEOUT_S);
 	failures = cmocka_run_group_tests_name("plain", tests, NULL, NULL);
 	server_context = tls_server_context(&peer);
 	failures += cmocka_run_group_tests_name("tls", tests, NULL, NULL);

@@ -27,37 +27,37 @@ the_format_is_golden(void **state)
 	struct config_export config = {
 		.name = "/data", .path = "/vol", .servers = &server, .server_count = 1
 	};
-	struct entry saved = { .tag = { 0x12345678, 5, 64 },
-			       .identified = true,
-			       .root = { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 } };
+	struct export_record saved = { .tag = { 0x12345678, 5, 64 },
+				       .identified = true,
+				       .root = { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 } };
 	json_t *json = json_loads(golden, 0, NULL);
-	struct entry loaded;
+	struct export_record loaded;
 	char *text;
 
 	(void)state;
-	entry_set_names(&saved, &config);
-	text = entry_format(&saved);
+	export_record_set_names(&saved, &config);
+	text = export_record_format(&saved);
 	assert_string_equal(text, golden);
 	free(text);
-	assert_null(entry_parse(&loaded, json));
+	assert_null(export_record_parse(&loaded, json));
 	assert_null(identity_difference(&loaded.root, &saved.root));
-	text = entry_format(&loaded);
+	text = export_record_format(&loaded);
 	assert_string_equal(text, golden);
 	free(text);
 
-	assert_true(entry_matches(&loaded, &config));
+	assert_true(export_record_matches(&loaded, &config));
 	config.name = "/renamed";
-	assert_false(entry_matches(&loaded, &config));
-	assert_true(entry_resembles(&loaded, &config));
+	assert_false(export_record_matches(&loaded, &config));
+	assert_true(export_record_matches_renamed(&loaded, &config));
 	server.host = "other";
-	assert_false(entry_resembles(&loaded, &config));
+	assert_false(export_record_matches_renamed(&loaded, &config));
 	json_decref(saved.names);
 	json_decref(loaded.names);
 	json_decref(json);
 }
 
 static void
-damage_is_named(void **state)
+each_kind_of_damage_has_its_message(void **state)
 {
 	static const char *const rows[][3] = {
 		{ "format", "null", "it has no format number" },
@@ -77,13 +77,13 @@ damage_is_named(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		json_t *json = json_loads(golden, 0, NULL);
-		struct entry entry;
-		const char *fault;
+		struct export_record record;
+		const char *problem;
 
 		json_object_set_new(json, rows[i][0],
 				    json_loads(rows[i][1], JSON_DECODE_ANY, NULL));
-		fault = entry_parse(&entry, json);
-		assert_string_equal(fault != NULL ? fault : "accepted", rows[i][2]);
+		problem = export_record_parse(&record, json);
+		assert_string_equal(problem != NULL ? problem : "accepted", rows[i][2]);
 		json_decref(json);
 	}
 }
@@ -93,7 +93,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_format_is_golden),
-		cmocka_unit_test(damage_is_named),
+		cmocka_unit_test(each_kind_of_damage_has_its_message),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

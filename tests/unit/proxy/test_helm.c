@@ -61,8 +61,8 @@ link_for(struct client *client, uint32_t file, unsigned down, unsigned full)
 		if (i != down)
 			candidates[count++] =
 				(struct candidate){ i, full & 1U << i ? 1000000 : 0, 1000, 0 };
-	assert_int_equal(helm_narrow(client->helm, &course, load_of(&call), false, candidates,
-				     delays, count, 0),
+	assert_int_equal(helm_narrow(client->helm, &course, meter_call_cost(&call), false,
+				     candidates, delays, count, 0),
 			 1);
 	return candidates[0].link;
 }

@@ -3,7 +3,7 @@
 #include "proxy/link/loss.h"
 
 static void
-only_lasting_loss_of_one_link_is_a_fault(void **state)
+only_lasting_loss_on_one_link_is_a_fault(void **state)
 {
 	static const struct {
 		const char *why;
@@ -22,11 +22,12 @@ only_lasting_loss_of_one_link_is_a_fault(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct loss loss = { 0 };
+		struct packet_loss loss = { 0 };
 
-		loss_sample(&loss, rows[i].segments, rows[i].losses[0]);
-		loss_sample(&loss, 2 * rows[i].segments, rows[i].losses[0] + rows[i].losses[1]);
-		if (loss_is_fault(&loss, rows[i].others) != rows[i].fault)
+		health_sample_loss(&loss, rows[i].segments, rows[i].losses[0]);
+		health_sample_loss(&loss, 2 * rows[i].segments,
+				   rows[i].losses[0] + rows[i].losses[1]);
+		if (health_is_lossy(&loss, rows[i].others) != rows[i].fault)
 			fail_msg("%s", rows[i].why);
 	}
 }
@@ -35,7 +36,7 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(only_lasting_loss_of_one_link_is_a_fault),
+		cmocka_unit_test(only_lasting_loss_on_one_link_is_a_fault),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,7 +13,7 @@ the_format_is_golden(void **state)
 {
 	struct mounted_paths *paths = mounted_paths_new();
 	json_t *json = json_loads(golden, 0, NULL), *again;
-	struct mounted found;
+	struct mounted_path found;
 
 	(void)state;
 	assert_true(mounted_paths_parse(paths, json));
@@ -37,7 +37,7 @@ static void
 a_full_table_keeps_what_no_lookup_finds(void **state)
 {
 	struct mounted_paths *paths = mounted_paths_new();
-	struct mounted mounted = { .path = "nested" };
+	struct mounted_path mounted = { .path = "nested" };
 
 	(void)state;
 	mounted_paths_put(paths, &mounted);

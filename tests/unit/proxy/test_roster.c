@@ -4,20 +4,20 @@
 
 static const struct config_export plain;
 static const struct config_server nas = { .host = "nas" };
-static struct roster roster;
+static struct link_table table;
 static unsigned changes;
 
 static void
-count_change(struct roster *changed, unsigned place)
+count_change(struct link_table *changed, unsigned index)
 {
-	assert_true(place < changed->count);
+	assert_true(index < changed->count);
 	changes++;
 }
 
 static void
 start(const struct config_export *config)
 {
-	roster = (struct roster){ .config = config, .changed = count_change };
+	table = (struct link_table){ .config = config, .on_change = count_change };
 	changes = 0;
 }
 
@@ -31,27 +31,27 @@ host(uint32_t number)
 }
 
 static void
-addresses_expire_and_places_rest_before_reuse(void **state)
+addresses_expire_and_entries_are_reused_after_a_delay(void **state)
 {
-	int64_t gone = SECOND + ROSTER_ADDRESS_LIFE;
+	int64_t gone = SECOND + LINK_TABLE_ADDRESS_TTL;
 
 	(void)state;
 	start(&plain);
-	roster_see(&roster, &nas, host(1), SECOND);
-	roster_see(&roster, &nas, host(2), SECOND);
-	roster_see(&roster, &nas, host(2), MINUTE);
-	roster_expire(&roster, &nas, gone - 1);
+	link_table_add_address(&table, &nas, host(1), SECOND);
+	link_table_add_address(&table, &nas, host(2), SECOND);
+	link_table_add_address(&table, &nas, host(2), MINUTE);
+	link_table_expire(&table, &nas, gone - 1);
 	assert_int_equal(changes, 2);
-	roster_expire(&roster, &nas, gone);
+	link_table_expire(&table, &nas, gone);
 	assert_int_equal(changes, 3);
-	assert_false(roster_has(&roster, host(1)));
-	assert_true(roster_has(&roster, host(2)));
-	roster_see(&roster, &nas, host(3), gone + MINUTE - 1);
-	assert_int_equal(roster.count, 3);
-	roster_see(&roster, &nas, host(4), gone + MINUTE);
-	assert_int_equal(roster.count, 3);
-	assert_true(address_equal(&roster.members[0].endpoints.server, host(4)));
-	assert_int_equal(roster.members[0].node, 4);
+	assert_false(link_table_has_address(&table, host(1)));
+	assert_true(link_table_has_address(&table, host(2)));
+	link_table_add_address(&table, &nas, host(3), gone + MINUTE - 1);
+	assert_int_equal(table.count, 3);
+	link_table_add_address(&table, &nas, host(4), gone + MINUTE);
+	assert_int_equal(table.count, 3);
+	assert_true(address_equal(&table.entries[0].endpoints.server, host(4)));
+	assert_int_equal(table.entries[0].node, 4);
 }
 
 static void
@@ -67,12 +67,12 @@ locals_pair_by_family_and_groups_share_a_node(void **state)
 	locals[1] = *host(101);
 	assert_true(address_parse(&locals[2], "::1"));
 	start(&config);
-	roster_see(&roster, &joined[0], host(1), SECOND);
-	roster_see(&roster, &joined[1], host(2), SECOND);
-	roster_see(&roster, &nas, host(3), SECOND);
-	assert_int_equal(roster.count, COUNT(nodes));
+	link_table_add_address(&table, &joined[0], host(1), SECOND);
+	link_table_add_address(&table, &joined[1], host(2), SECOND);
+	link_table_add_address(&table, &nas, host(3), SECOND);
+	assert_int_equal(table.count, COUNT(nodes));
 	for (size_t i = 0; i < COUNT(nodes); i++)
-		assert_int_equal(roster.members[i].node, nodes[i]);
+		assert_int_equal(table.entries[i].node, nodes[i]);
 }
 
 static void
@@ -81,8 +81,8 @@ the_257th_link_is_refused(void **state)
 	(void)state;
 	start(&plain);
 	for (uint32_t i = 0; i <= 256; i++)
-		assert_int_equal(roster_see(&roster, &nas, host(i), SECOND), i < 256);
-	assert_true(roster_see(&roster, &nas, host(0), SECOND));
+		assert_int_equal(link_table_add_address(&table, &nas, host(i), SECOND), i < 256);
+	assert_true(link_table_add_address(&table, &nas, host(0), SECOND));
 	assert_int_equal(changes, 256);
 }
 
@@ -90,7 +90,7 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(addresses_expire_and_places_rest_before_reuse),
+		cmocka_unit_test(addresses_expire_and_entries_are_reused_after_a_delay),
 		cmocka_unit_test(locals_pair_by_family_and_groups_share_a_node),
 		cmocka_unit_test(the_257th_link_is_refused),
 	};

@@ -146,7 +146,7 @@ a_commit_waits_for_the_bytes_that_have_replaced_its_own(void **unused)
 static void
 a_write_that_the_next_run_could_not_learn_of_is_made_stable(void **unused)
 {
-	uint32_t room = record_table_free_count(state.unstable);
+	uint32_t room = shm_table_free_count(state.unstable);
 	struct test_write write;
 
 	(void)unused;
@@ -182,7 +182,7 @@ a_stale_file_is_asked_about_again_before_it_is_forgotten(void **unused)
 		reply_set_status(&job.request.reply, is_back ? NFS3_OK : NFS3ERR_STALE);
 		end_commit_job(&job, NODE_VERIFIER + 1);
 		assert_int_equal(unstable_verifier(unstable), verifier + is_back);
-		assert_int_equal(record_table_free_count(state.unstable), 16384);
+		assert_int_equal(shm_table_free_count(state.unstable), 16384);
 	}
 }
 

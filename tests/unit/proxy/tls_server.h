@@ -47,30 +47,30 @@ tls_server_context(struct tls_peer *peer)
 
 /* Answers STARTTLS and shakes hands. `turn` lets the client go on. */
 static inline SSL *
-tls_server_accept(SSL_CTX *context, int fd, void (*turn)(void))
+tls_server_accept(SSL_CTX *context, int fd, void (*run_client)(void))
 {
 	uint32_t call[11], reply[9] = { htonl(0x80000020), 0, htonl(REPLY), [5] = htonl(8) };
 	SSL *ssl = SSL_new(context);
 	int result;
 
 	while (read(fd, call, sizeof(call)) < 0)
-		turn();
+		run_client();
 	reply[1] = call[1];
 	memcpy(reply + 6, "STARTTLS", 2 * sizeof(uint32_t));
 	assert_int_equal(write(fd, reply, sizeof(reply)), sizeof(reply));
 	SSL_set_fd(ssl, fd);
 	while ((result = SSL_accept(ssl)) != 1) {
 		assert_int_equal(SSL_get_error(ssl, result), SSL_ERROR_WANT_READ);
-		turn();
+		run_client();
 	}
 	return ssl;
 }
 
 /* As read(). A stream that breaks off in a record just ends. */
 static inline ssize_t
-tls_server_read(SSL *ssl, void *bytes, int room)
+tls_server_read(SSL *ssl, void *bytes, int capacity)
 {
-	int size = SSL_read(ssl, bytes, room);
+	int size = SSL_read(ssl, bytes, capacity);
 
 	if (size > 0)
 		return size;
