@@ -19,11 +19,11 @@ describe_finding(const struct incoherence *finding, int64_t now)
 void
 coherence_status_add(struct coherence *coherence, json_t *export, json_t *warnings, int64_t now)
 {
-	struct incoherence finding = coherence_finding(coherence);
+	struct incoherence finding = coherence_get_incoherence(coherence);
 	bool found = finding.kind != DISAGREEMENT_NONE;
 
 	if (found) {
-		char *text = coherence_explain(coherence, &finding);
+		char *text = coherence_format_warning(coherence, &finding);
 
 		json_array_append_new(warnings, json_string(text));
 		free(text);
@@ -31,5 +31,5 @@ coherence_status_add(struct coherence *coherence, json_t *export, json_t *warnin
 	json_object_update_new(
 		export, must(json_pack("{s:b, s:o, s:I}", "incoherent", found, "disagreement",
 				       found ? describe_finding(&finding, now) : json_null(),
-				       "doubted_replies", (json_int_t)coherence->doubted_replies)));
+				       "doubted_replies", (json_int_t)coherence->suspect_replies)));
 }

@@ -49,7 +49,7 @@ describe_path(const struct write_status_source *source, const struct fence_repor
 		event.name.directory = event.key;
 		snprintf(event.name.text, sizeof(event.name.text), "%s", report->name);
 	} else if (file_names_find(source->file_names, &handle, &name)) {
-		event.name.directory = name.directory;
+		event.name.directory = name.dir;
 		snprintf(event.name.text, sizeof(event.name.text), "%s", name.text);
 	} else {
 		event.fileid = find_fileid(source, &handle);

@@ -25,16 +25,16 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	pipeline->fence_checker = fence_checker_new(base, export);
 	pipeline->held_calls = held_calls_new();
 	pipeline->file_names = file_names_new();
-	pipeline->view =
-		view_new(config, export,
-			 pipeline->meta != NULL ? meta_find_export(pipeline->meta, export) : NULL);
+	pipeline->view = routing_view_new(
+		config, export,
+		pipeline->meta != NULL ? meta_find_export(pipeline->meta, export) : NULL);
 	pipeline->coherence = coherence_new(export, pipeline->view, pipeline->history);
 	/*
 	 * With no record of what the last run had sent, there is no node to ask. An export that has
 	 * no identity yet has never been sent anything.
 	 */
 	if (export->identified && !shm_table_was_used(state->mutations) &&
-	    !journal_was_settled(pipeline->journal))
+	    !journal_was_clean(pipeline->journal))
 		fences_hold_all(export->fences,
 				now + MIN(export->config->write_fence, FENCE_CHECK_TIME));
 }
@@ -42,14 +42,14 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 bool
 pipeline_has_no_fences(const struct pipeline *pipeline)
 {
-	return !fences_standing(pipeline->export->fences, clock_now());
+	return !fences_any_active(pipeline->export->fences, clock_now());
 }
 
 void
 pipeline_clear(struct pipeline *pipeline)
 {
 	coherence_free(pipeline->coherence);
-	view_free(pipeline->view);
+	routing_view_free(pipeline->view);
 	held_calls_free(pipeline->held_calls);
 	file_names_free(pipeline->file_names);
 	fence_checker_free(pipeline->fence_checker);
@@ -67,12 +67,12 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	/* From the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view,
 			    conn_pool_new(base, links, config, pipeline->workers));
-	stage = recheck_stage_new(pipeline->coherence, router_chooser(router), router);
+	stage = recheck_stage_new(pipeline->coherence, router_link_selector(router), router);
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
 				 pipeline->budget, stage);
 	stage = commit_stage_new(pipeline->unstable, stage);
-	stage = slices_stage_new(pipeline->export, router_chooser(router), pipeline->concurrency,
-				 stage);
+	stage = slice_stage_new(pipeline->export, router_link_selector(router),
+				pipeline->concurrency, stage);
 	stage = create_stage_new(stage);
 	stage = atime_stage_new(pipeline->export->clock, stage);
 	stage = file_names_stage_new(pipeline->file_names, stage);

@@ -34,9 +34,9 @@ struct pipeline {
 	struct fence_checker *fence_checker;
 	struct held_calls *held_calls;
 	struct file_names *file_names;
-	struct view *view;
+	struct routing_view *view;
 	struct coherence *coherence;
-	struct crowd concurrency[2];
+	struct slice_concurrency concurrency[2];
 };
 
 /* `base` is the main thread's. */

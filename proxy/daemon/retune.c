@@ -30,7 +30,7 @@ update_exports(struct daemon *daemon, size_t old_count)
 	const struct config *config = daemon->config;
 
 	for (size_t i = 0; i < old_count; i++) {
-		view_update(daemon->pipelines[i].view, config, &service->exports[i]);
+		routing_view_update(daemon->pipelines[i].view, config, &service->exports[i]);
 		monitor_update(daemon->monitors[i]);
 	}
 	for (size_t i = old_count; i < config->export_count; i++) {

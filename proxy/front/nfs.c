@@ -239,9 +239,9 @@ memory_cost(const struct call *call)
 static bool
 is_in_journal(const struct front *front, uint64_t fingerprint)
 {
-	struct journal_note record;
+	struct journal_entry record;
 
-	return fingerprint != 0 && journal_recall(front->service->journal, fingerprint, &record);
+	return fingerprint != 0 && journal_lookup(front->service->journal, fingerprint, &record);
 }
 
 /* A SETACL is not refused, as it would lose its place in the order of changes while we held it. */

@@ -6,7 +6,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/link/patience.h"
 
-#define EXAM_INTERVAL (100 * MILLISECOND)
+#define SCAN_INTERVAL (100 * MILLISECOND)
 
 void
 abandoned_init(struct abandoned_copies *copies, struct fences *fences, const struct linkset *links)
@@ -19,35 +19,35 @@ void
 abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
 	      struct mutation_record *record, int64_t now)
 {
-	const struct call *call = copy->exchange->call;
+	const struct call *call = copy->task->call;
 
-	copy->fence = fences_raise(copies->fences, record, call, now);
-	copy->prompt_time = 0;
+	copy->fence = fences_add(copies->fences, record, call, now);
+	copy->responsive_time = 0;
 	copy->call = NULL;
 	if (call->proc->id != NFS3_WRITE) {
 		copy->call = NEW(struct call);
 		copy->call->proc = call->proc;
 	}
-	copy->exchange->call = copy->call;
-	copy->mutation->abandoned++;
+	copy->task->call = copy->call;
+	copy->mutation->abandoned_count++;
 	copy->mutation->last_node = copy->link->node;
-	copy->mutation->open++;
+	copy->mutation->open_count++;
 	copy->mutation->node_stalled = copy->link->unresponsive_since != 0;
 	TAILQ_INSERT_TAIL(&copies->list, copy, entry);
 }
 
 static void
-take_late_reply(struct abandoned_copies *copies, struct abandoned_copy *copy, struct reply *reply)
+handle_late_reply(struct abandoned_copies *copies, struct abandoned_copy *copy, struct reply *reply)
 {
 	struct mutation_copies *mutation = copy->mutation;
 	bool succeeded = reply_status(reply) == NFS3_OK;
-	const nfs_fh3 *made = succeeded ? reply_parts(reply, copy->call->proc).child : NULL;
+	const nfs_fh3 *new_handle = succeeded ? reply_parts(reply, copy->call->proc).child : NULL;
 
 	mutation->late_replies++;
 	mutation->succeeded_late |= succeeded;
-	if (made != NULL)
-		handle_set(&mutation->made_late, made);
-	fences_note_reply(copies->fences, copy->fence, succeeded, made);
+	if (new_handle != NULL)
+		handle_set(&mutation->late_handle, new_handle);
+	fences_handle_reply(copies->fences, copy->fence, succeeded, new_handle);
 	reply_clear(reply);
 }
 
@@ -56,41 +56,40 @@ abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
 	      enum request_outcome request_outcome, struct reply *reply, int64_t now)
 {
 	if (request_outcome != OUTCOME_REPLIED)
-		fences_connection_closed(copies->fences, copy->fence, copy->exchange->tcp_acked,
-					 now);
+		fences_connection_closed(copies->fences, copy->fence, copy->task->tcp_acked, now);
 	else if (reply != NULL)
-		take_late_reply(copies, copy, reply);
+		handle_late_reply(copies, copy, reply);
 	else
-		fences_note_reply(copies->fences, copy->fence, true, NULL);
+		fences_handle_reply(copies->fences, copy->fence, true, NULL);
 	TAILQ_REMOVE(&copies->list, copy, entry);
 	free(copy->call);
-	copy->mutation->open--;
-	copy->mutation->ended(copy->mutation);
+	copy->mutation->open_count--;
+	copy->mutation->on_copy_ended(copy->mutation);
 }
 
 const struct abandoned_copy *
-abandoned_find_in_use(const struct abandoned_copies *copies, const struct request *request)
+abandoned_find_on_live_conn(const struct abandoned_copies *copies, const struct request *request)
 {
 	const struct abandoned_copy *copy;
 
-	if (request->copies == NULL || request->copies->open == 0)
+	if (request->copies == NULL || request->copies->open_count == 0)
 		return NULL;
 	TAILQ_FOREACH(copy, &copies->list, entry)
-		if (copy->mutation == request->copies && copy->exchange->xid == request->xid &&
-		    !nas_conn_retired(copy->channel) && copy->link->use >= LINK_USE_LAST_RESORT &&
+		if (copy->mutation == request->copies && copy->task->xid == request->xid &&
+		    !nas_conn_retired(copy->conn) && copy->link->use >= LINK_USE_LAST_RESORT &&
 		    copy->link->unresponsive_since == 0)
 			break;
 	return copy;
 }
 
 static bool
-holds_creation_but_no_removal(const struct abandoned_copies *copies, const struct nas_conn *channel)
+holds_creation_but_no_removal(const struct abandoned_copies *copies, const struct nas_conn *conn)
 {
 	const struct abandoned_copy *copy;
 	bool found = false;
 
 	TAILQ_FOREACH(copy, &copies->list, entry) {
-		if (copy->channel != channel || copy->call == NULL)
+		if (copy->conn != conn || copy->call == NULL)
 			continue;
 		if (copy->mutation->subject.footprint.removed_name != 0)
 			return false;
@@ -106,14 +105,14 @@ holds_creation_but_no_removal(const struct abandoned_copies *copies, const struc
  * That is not worth the risk of a late removal.
  */
 static bool
-is_cut(const struct abandoned_copies *copies, const struct nas_conn *channel, int64_t now)
+is_link_cut(const struct abandoned_copies *copies, const struct nas_conn *conn, int64_t now)
 {
-	int64_t quiet = now - nas_conn_active_at(channel);
-	struct tcp_stats tcp = nas_conn_tcp_stats(channel);
+	int64_t idle_time = now - nas_conn_active_at(conn);
+	struct tcp_stats tcp = nas_conn_tcp_stats(conn);
 
-	return quiet >= copies->links->timeout && (tcp.unacknowledged || tcp.probes_lost) &&
-	       (quiet >= copies->links->timeout + MAX_SEGMENT_LIFETIME ||
-		!holds_creation_but_no_removal(copies, channel));
+	return idle_time >= copies->links->timeout && (tcp.unacknowledged || tcp.probes_lost) &&
+	       (idle_time >= copies->links->timeout + MAX_SEGMENT_LIFETIME ||
+		!holds_creation_but_no_removal(copies, conn));
 }
 
 /*
@@ -122,19 +121,20 @@ is_cut(const struct abandoned_copies *copies, const struct nas_conn *channel, in
  * neighbours.
  */
 static struct nas_conn *
-find_connection_to_reset(struct abandoned_copies *copies, bool examining, int64_t now)
+find_connection_to_reset(struct abandoned_copies *copies, bool scanning, int64_t now)
 {
-	const struct nas_conn *examined = NULL;
+	const struct nas_conn *last_scanned = NULL;
 	struct abandoned_copy *copy;
 
 	TAILQ_FOREACH(copy, &copies->list, entry) {
-		if (fences_wants_reset(copies->fences, copy->fence, now))
-			return copy->channel;
-		if (!examining || copy->channel == examined || !nas_conn_retired(copy->channel))
+		if (fences_needs_reset(copies->fences, copy->fence, now))
+			return copy->conn;
+		if (!scanning || copy->conn == last_scanned || !nas_conn_retired(copy->conn))
 			continue;
-		if (copy->prompt_time >= MAX_RETRANS_TIMEOUT || is_cut(copies, copy->channel, now))
-			return copy->channel;
-		examined = copy->channel;
+		if (copy->responsive_time >= MAX_RETRANS_TIMEOUT ||
+		    is_link_cut(copies, copy->conn, now))
+			return copy->conn;
+		last_scanned = copy->conn;
 	}
 	return NULL;
 }
@@ -142,23 +142,23 @@ find_connection_to_reset(struct abandoned_copies *copies, bool examining, int64_
 void
 abandoned_tick(struct abandoned_copies *copies, int64_t now)
 {
-	bool examining = now - copies->examined_at >= EXAM_INTERVAL;
+	bool scanning = now - copies->scanned_at >= SCAN_INTERVAL;
 	struct abandoned_copy *copy;
-	struct nas_conn *channel;
+	struct nas_conn *conn;
 
-	if (examining) {
+	if (scanning) {
 		TAILQ_FOREACH(copy, &copies->list, entry)
 			if (copy->link->prompt)
-				copy->prompt_time += MIN(now - copies->examined_at, SECOND);
-		copies->examined_at = now;
+				copy->responsive_time += MIN(now - copies->scanned_at, SECOND);
+		copies->scanned_at = now;
 	}
-	while ((channel = find_connection_to_reset(copies, examining, now)) != NULL)
-		nas_conn_abort(channel, "it holds a call that is no longer waited for");
+	while ((conn = find_connection_to_reset(copies, scanning, now)) != NULL)
+		nas_conn_abort(conn, "it holds a call that is no longer waited for");
 }
 
 void
 abandoned_clear(struct abandoned_copies *copies)
 {
 	while (!TAILQ_EMPTY(&copies->list))
-		nas_conn_close(TAILQ_FIRST(&copies->list)->channel);
+		nas_conn_close(TAILQ_FIRST(&copies->list)->conn);
 }

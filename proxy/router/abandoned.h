@@ -12,37 +12,38 @@
 /* What the replay stage and the router share of one mutation. It must outlast its open copies. */
 struct mutation_copies {
 	struct fence_subject subject;
-	const struct handle *named; /* what its first name led to beforehand; empty if not known */
-	unsigned abandoned;         /* so far */
-	unsigned open;              /* of those, whose replies may yet come */
-	uint32_t last_node;         /* that the last was sent to; NODE_ANY before the first */
-	bool node_stalled;          /* the last was abandoned for the silence of its link */
+	const struct handle
+		*source_handle;   /* what its first name led to beforehand; empty if not known */
+	unsigned abandoned_count; /* so far */
+	unsigned open_count;      /* of those, whose replies may yet come */
+	uint32_t last_node;       /* that the last was sent to; NODE_ANY before the first */
+	bool node_stalled;        /* the last was abandoned for the silence of its link */
 
 	/* Of the replies that those have had, but for a WRITE's. */
 	unsigned late_replies;
 	bool succeeded_late;
-	struct handle made_late;
+	struct handle late_handle;
 
 	/* One of the open copies has ended, and is no longer counted. */
-	void (*ended)(struct mutation_copies *copies);
+	void (*on_copy_ended)(struct mutation_copies *copies);
 };
 
 struct abandoned_copy {
 	TAILQ_ENTRY(abandoned_copy) entry;
 	struct mutation_copies *mutation;
-	struct rpc_task *exchange;
-	struct nas_conn *channel;
+	struct rpc_task *task;
+	struct nas_conn *conn;
 	const struct link *link;
 	struct fence *fence;
-	struct call *call;   /* only its procedure, to decode the reply by; NULL for a WRITE */
-	int64_t prompt_time; /* for which its link has answered probes promptly, in all */
+	struct call *call;       /* only its procedure, to decode the reply by; NULL for a WRITE */
+	int64_t responsive_time; /* for which its link has answered probes promptly, in all */
 };
 
 struct abandoned_copies {
 	struct fences *fences;
 	const struct linkset *links;
 	TAILQ_HEAD(, abandoned_copy) list;
-	int64_t examined_at;
+	int64_t scanned_at;
 };
 
 void abandoned_init(struct abandoned_copies *copies, struct fences *fences,
@@ -57,8 +58,8 @@ void abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
 		   enum request_outcome request_outcome, struct reply *reply, int64_t now);
 
 /* Returns an earlier copy of the request on a connection that is still in use, or NULL. */
-const struct abandoned_copy *abandoned_find_in_use(const struct abandoned_copies *copies,
-						   const struct request *request);
+const struct abandoned_copy *abandoned_find_on_live_conn(const struct abandoned_copies *copies,
+							 const struct request *request);
 
 /* Resets the connections that are no longer worth waiting on. */
 void abandoned_tick(struct abandoned_copies *copies, int64_t now);

@@ -10,21 +10,21 @@
 #include "proxy/router/evidence.h"
 
 /* An atime that is further from its object's ctime is corrected. */
-#define TOLERANCE SECOND
+#define MAX_ATIME_ERROR SECOND
 
 struct atime_stage {
 	struct stage stage;
 	struct nas_clock *clock;
 };
 
-struct creation {
+struct atime_ctx {
 	struct atime_stage *stage;
 	int64_t sent_at;
 };
 
 /* Before the NAS has stamped anything, this host's clock is the guess that is most often right. */
 nfstime3
-atime_for_creation(struct nas_clock *clock)
+atime_stage_make_mark(struct nas_clock *clock)
 {
 	int64_t time = nas_clock_now(clock, meta_now());
 	struct timespec wall;
@@ -38,18 +38,18 @@ atime_for_creation(struct nas_clock *clock)
 }
 
 static bool
-is_off(const fattr3 *object, const pre_op_attr *parent)
+atime_is_wrong(const fattr3 *object, const pre_op_attr *parent)
 {
 	if (parent->attributes_follow &&
 	    nfstime_compare(object->atime, parent->pre_op_attr_u.attributes.ctime) < 0)
 		return true;
 	return llabs(nfstime_nanoseconds(object->atime) - nfstime_nanoseconds(object->ctime)) >
-	       TOLERANCE;
+	       MAX_ATIME_ERROR;
 }
 
 /* The object has been made, so a failure here changes nothing for the client. */
 static void
-on_corrected(struct request *setattr, void *context)
+on_atime_fixed(struct request *setattr, void *context)
 {
 	struct request *request = context;
 
@@ -61,7 +61,7 @@ on_corrected(struct request *setattr, void *context)
 }
 
 static void
-correct(struct stage *next, struct request *request, const nfs_fh3 *object)
+send_atime_fix(struct stage *next, struct request *request, const nfs_fh3 *object)
 {
 	struct request *setattr = request_new(NFS3_SETATTR, &request->call.caller);
 
@@ -69,13 +69,13 @@ correct(struct stage *next, struct request *request, const nfs_fh3 *object)
 		.object = *object,
 		.new_attributes.atime.set_it = SET_TO_SERVER_TIME,
 	};
-	request_submit(setattr, next, on_corrected, request);
+	request_submit(setattr, next, on_atime_fixed, request);
 }
 
 static void
-on_created(struct request *request, void *context)
+on_create_reply(struct request *request, void *context)
 {
-	struct creation creation = *(struct creation *)context;
+	struct atime_ctx ctx = *(struct atime_ctx *)context;
 	struct reply_parts parts;
 	const fattr3 *object;
 
@@ -85,10 +85,10 @@ on_created(struct request *request, void *context)
 		object = reply_optional_attributes(parts.child_attributes);
 		/* A call in doubt may have been carried out long before. */
 		if (object != NULL && !request->in_doubt)
-			nas_clock_note_change(creation.stage->clock, object, creation.sent_at,
-					      meta_now());
-		if (parts.child != NULL && (object == NULL || is_off(object, parts.before[0]))) {
-			correct(creation.stage->stage.next, request, parts.child);
+			nas_clock_note_change(ctx.stage->clock, object, ctx.sent_at, meta_now());
+		if (parts.child != NULL &&
+		    (object == NULL || atime_is_wrong(object, parts.before[0]))) {
+			send_atime_fix(ctx.stage->stage.next, request, parts.child);
 			return;
 		}
 	}
@@ -98,15 +98,15 @@ on_created(struct request *request, void *context)
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct creation *creation;
+	struct atime_ctx *ctx;
 
-	if (evidence_markable(&request->call) == NULL) {
+	if (evidence_markable_attributes(&request->call) == NULL) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
-	creation = NEW(struct creation);
-	*creation = (struct creation){ CONTAINER_OF(base, struct atime_stage, stage), meta_now() };
-	request_submit(request, base->next, on_created, creation);
+	ctx = NEW(struct atime_ctx);
+	*ctx = (struct atime_ctx){ CONTAINER_OF(base, struct atime_stage, stage), meta_now() };
+	request_submit(request, base->next, on_create_reply, ctx);
 }
 
 static void

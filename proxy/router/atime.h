@@ -13,6 +13,6 @@ struct stage *atime_stage_new(struct nas_clock *clock, struct stage *next);
 
 /* An atime for a new object, which is close to the NAS's time and which no other is likely to have.
  */
-nfstime3 atime_for_creation(struct nas_clock *clock);
+nfstime3 atime_stage_make_mark(struct nas_clock *clock);
 
 #endif

@@ -5,73 +5,73 @@
 #include "proxy/base/clock.h"
 
 /* After an outage of all links, how long the first one back waits for the other nodes. */
-#define NODE_GRACE (3 * SECOND)
+#define NODE_RETURN_TIMEOUT (3 * SECOND)
 
-#define MUCH_SLOWER 3
+#define MAX_IDLE_SLOWDOWN 3
 
 /* Orders links by health. One that is being eased in and has its fill ranks below its peers. */
 static unsigned
-rank_of(const struct link *link, enum link_use use)
+health_rank(const struct link *link, enum link_use use)
 {
 	return 2 * use + (link->in_flight < link->max_in_flight);
 }
 
 static unsigned
-find_candidates(struct chooser *chooser, const struct link_demand *demand,
-		struct candidate *candidates, float *delays, int64_t now)
+find_candidates(struct link_selector *selector, const struct link_filter *filter,
+		struct link_candidate *candidates, float *delays, int64_t now)
 {
 	unsigned count = 0, best = 0;
 
-	for (unsigned i = 0, links = chooser->links->count; i < links; i++) {
-		const struct link *link = chooser->links->links[i];
-		const struct link_gauge *gauge = &link->gauges[demand->load.io_class];
+	for (unsigned i = 0, links = selector->links->count; i < links; i++) {
+		const struct link *link = selector->links->links[i];
+		const struct link_gauge *gauge = &link->gauges[filter->load.io_class];
 		enum link_use use = link->use;
-		unsigned rank = rank_of(link, use);
+		unsigned rank = health_rank(link, use);
 
-		if (use < demand->least || rank < best || i == demand->except ||
-		    (demand->node != NODE_ANY && link->node != demand->node) ||
-		    (demand->except_node != NODE_ANY && link->node == demand->except_node) ||
-		    !conn_pool_ready(chooser->pool, i, now))
+		if (use < filter->min_use || rank < best || i == filter->except_link ||
+		    (filter->node != NODE_ANY && link->node != filter->node) ||
+		    (filter->except_node != NODE_ANY && link->node == filter->except_node) ||
+		    !conn_pool_ready(selector->pool, i, now))
 			continue;
 		if (rank > best) {
 			best = rank;
 			count = 0;
 		}
-		candidates[count++] = (struct candidate){ i, gauge->outstanding, gauge->rate,
-							  gauge->measured_at };
+		candidates[count++] = (struct link_candidate){ i, gauge->outstanding, gauge->rate,
+							       gauge->measured_at };
 	}
-	return count > 0 ? helm_narrow(chooser->helm, demand->course, demand->load, demand->loyal,
-				       candidates, delays, count, now)
+	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->load,
+					      filter->owner_only, candidates, delays, count, now)
 			 : 0;
 }
 
 bool
-choose_link(struct chooser *chooser, const struct link_demand *demand, struct candidate *chosen,
-	    int64_t now)
+link_select(struct link_selector *selector, const struct link_filter *filter,
+	    struct link_candidate *chosen, int64_t now)
 {
-	struct candidate candidates[CONFIG_MAX_LINKS];
+	struct link_candidate candidates[CONFIG_MAX_LINKS];
 	float delays[CONFIG_MAX_LINKS];
-	unsigned count = find_candidates(chooser, demand, candidates, delays, now);
-	unsigned *turn = demand->node != NODE_ANY ? &chooser->node_turn
-						  : &chooser->turns[demand->load.io_class];
+	unsigned count = find_candidates(selector, filter, candidates, delays, now);
+	unsigned *rotation = filter->node != NODE_ANY ? &selector->node_rotation
+						      : &selector->rotation[filter->load.io_class];
 
 	if (count > 0)
-		*chosen = *pick_link(chooser->export->config->routing, candidates, delays, count,
-				     demand->load.bytes, (*turn)++, now);
+		*chosen = *link_select_best(selector->export->config->routing, candidates, delays,
+					    count, filter->load.bytes, (*rotation)++, now);
 	return count > 0;
 }
 
 unsigned
-count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
+link_select_count_idle(struct link_selector *selector, const struct call *call, int64_t now)
 {
-	struct course course = helm_plot(chooser->helm, call);
-	struct link_demand demand = { .load = meter_call_cost(call),
-				      .least = LINK_USE_NORMAL,
-				      .except = NO_LINK,
-				      .course = &course };
-	struct candidate candidates[CONFIG_MAX_LINKS];
+	struct route_hint hint = node_select_hint(selector->node_selector, call);
+	struct link_filter filter = { .load = meter_call_cost(call),
+				      .min_use = LINK_USE_NORMAL,
+				      .except_link = NO_LINK,
+				      .hint = &hint };
+	struct link_candidate candidates[CONFIG_MAX_LINKS];
 	float delays[CONFIG_MAX_LINKS];
-	unsigned count = find_candidates(chooser, &demand, candidates, delays, now), idle = 0;
+	unsigned count = find_candidates(selector, &filter, candidates, delays, now), idle = 0;
 	double best = 0;
 
 	for (unsigned i = 0; i < count; i++)
@@ -79,13 +79,13 @@ count_idle_links(struct chooser *chooser, const struct call *call, int64_t now)
 	/* A node that does not own the file is of use if its detour is under half the call. */
 	for (unsigned i = 0; i < count; i++)
 		idle += candidates[i].outstanding == 0 &&
-			delays[i] * best < demand.load.bytes / 2.0 &&
-			(candidates[i].rate == 0 || candidates[i].rate >= best / MUCH_SLOWER);
+			delays[i] * best < filter.load.bytes / 2.0 &&
+			(candidates[i].rate == 0 || candidates[i].rate >= best / MAX_IDLE_SLOWDOWN);
 	return idle;
 }
 
 bool
-node_is_well(const struct linkset *links, uint32_t node)
+link_select_node_is_healthy(const struct linkset *links, uint32_t node)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (links->links[i]->node == node && links->links[i]->use == LINK_USE_NORMAL)
@@ -94,7 +94,7 @@ node_is_well(const struct linkset *links, uint32_t node)
 }
 
 bool
-any_link_is_usable(const struct linkset *links)
+link_select_any_usable(const struct linkset *links)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (links->links[i]->use >= LINK_USE_COMMIT_ONLY)
@@ -103,7 +103,7 @@ any_link_is_usable(const struct linkset *links)
 }
 
 bool
-any_link_is_prompt(const struct linkset *links)
+link_select_any_responsive(const struct linkset *links)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (links->links[i]->use == LINK_USE_NORMAL && links->links[i]->prompt)
@@ -112,7 +112,7 @@ any_link_is_prompt(const struct linkset *links)
 }
 
 bool
-link_fails_alone(const struct linkset *links, const struct link *link)
+link_select_link_fails_alone(const struct linkset *links, const struct link *link)
 {
 	int64_t since = link->unresponsive_since;
 
@@ -127,20 +127,21 @@ link_fails_alone(const struct linkset *links, const struct link *link)
 }
 
 bool
-node_fails_alone(const struct linkset *links, uint32_t node)
+link_select_node_fails_alone(const struct linkset *links, uint32_t node)
 {
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (links->links[i]->node == node && !link_fails_alone(links, links->links[i]))
+		if (links->links[i]->node == node &&
+		    !link_select_link_fails_alone(links, links->links[i]))
 			return false;
 	return true;
 }
 
 bool
-node_is_gone(const struct linkset *links, uint32_t node, int64_t now)
+link_select_node_is_gone(const struct linkset *links, uint32_t node, int64_t now)
 {
 	int64_t up_since = links->up_since;
 
-	if (node == NODE_ANY || up_since == 0 || now - up_since < NODE_GRACE)
+	if (node == NODE_ANY || up_since == 0 || now - up_since < NODE_RETURN_TIMEOUT)
 		return false;
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (links->links[i]->node == node && links->links[i]->use != LINK_USE_NONE)

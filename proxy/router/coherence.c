@@ -9,40 +9,40 @@
 #include "proxy/config/escape.h"
 
 /* Each comparison that finds nothing doubles the time to the next. */
-#define FIRST_GAP (5 * MILLISECOND)
-#define MAX_GAP (5 * SECOND)
+#define MIN_COMPARISON_INTERVAL (5 * MILLISECOND)
+#define MAX_COMPARISON_INTERVAL (5 * SECOND)
 
 static struct incoherence *
-saved_finding(const struct coherence *coherence)
+saved_incoherence(const struct coherence *coherence)
 {
 	return history_incoherence(coherence->history, coherence->export->slot);
 }
 
 static void
-log_finding(const struct coherence *coherence, const struct incoherence *finding)
+log_incoherence(const struct coherence *coherence, const struct incoherence *incoherence)
 {
-	char *text = coherence_explain(coherence, finding);
+	char *text = coherence_format_warning(coherence, incoherence);
 
 	log_warning("%s", text);
 	free(text);
 }
 
 struct coherence *
-coherence_new(const struct export *export, struct view *view, struct history *history)
+coherence_new(const struct export *export, struct routing_view *view, struct history *history)
 {
 	struct coherence *coherence = NEW(struct coherence);
-	struct incoherence *finding;
+	struct incoherence *incoherence;
 
 	coherence->export = export;
 	coherence->view = view;
 	coherence->history = history;
 	pthread_mutex_init(&coherence->lock, NULL);
-	finding = saved_finding(coherence);
-	if (finding->export != export->id)
-		finding->kind = DISAGREEMENT_NONE;
-	view->incoherent = finding->kind != DISAGREEMENT_NONE;
+	incoherence = saved_incoherence(coherence);
+	if (incoherence->export != export->id)
+		incoherence->kind = DISAGREEMENT_NONE;
+	view->incoherent = incoherence->kind != DISAGREEMENT_NONE;
 	if (view->incoherent)
-		log_finding(coherence, finding);
+		log_incoherence(coherence, incoherence);
 	return coherence;
 }
 
@@ -56,37 +56,40 @@ coherence_free(struct coherence *coherence)
 bool
 coherence_begin_comparison(struct coherence *coherence, int64_t now)
 {
-	bool begins;
+	bool may_begin;
 
 	pthread_mutex_lock(&coherence->lock);
-	begins = !coherence_is_broken(coherence) && !coherence->comparing &&
-		 now >= coherence->next_comparison_at;
-	coherence->comparing |= begins;
+	may_begin = !coherence_is_broken(coherence) && !coherence->comparing &&
+		    now >= coherence->next_comparison_at;
+	coherence->comparing |= may_begin;
 	pthread_mutex_unlock(&coherence->lock);
-	return begins;
+	return may_begin;
 }
 
 void
 coherence_end_comparison(struct coherence *coherence, enum disagreement kind,
 			 const uint32_t nodes[2], int64_t now)
 {
-	struct incoherence finding = { .export = coherence->export->id,
-				       .kind = kind,
-				       .found_at = now };
+	struct incoherence incoherence = { .export = coherence->export->id,
+					   .kind = kind,
+					   .found_at = now };
 
 	for (size_t i = 0; i < 2 && kind != DISAGREEMENT_NONE; i++)
-		finding.servers[i] = linkset_address_of_node(&coherence->export->links, nodes[i]);
+		incoherence.servers[i] =
+			linkset_address_of_node(&coherence->export->links, nodes[i]);
 	pthread_mutex_lock(&coherence->lock);
 	coherence->comparing = false;
-	coherence->next_comparison_at = now + coherence->comparison_gap;
-	coherence->comparison_gap = MIN(MAX(2 * coherence->comparison_gap, FIRST_GAP), MAX_GAP);
+	coherence->next_comparison_at = now + coherence->comparison_interval;
+	coherence->comparison_interval =
+		MIN(MAX(2 * coherence->comparison_interval, MIN_COMPARISON_INTERVAL),
+		    MAX_COMPARISON_INTERVAL);
 	if (kind != DISAGREEMENT_NONE) {
-		*saved_finding(coherence) = finding;
+		*saved_incoherence(coherence) = incoherence;
 		coherence->view->incoherent = true;
 	}
 	pthread_mutex_unlock(&coherence->lock);
 	if (kind != DISAGREEMENT_NONE)
-		log_finding(coherence, &finding);
+		log_incoherence(coherence, &incoherence);
 }
 
 bool
@@ -106,29 +109,29 @@ coherence_offset_has_changed(struct coherence *coherence, const uint32_t nodes[2
 }
 
 struct incoherence
-coherence_finding(struct coherence *coherence)
+coherence_get_incoherence(struct coherence *coherence)
 {
-	struct incoherence finding;
+	struct incoherence incoherence;
 
 	pthread_mutex_lock(&coherence->lock);
-	finding = *saved_finding(coherence);
+	incoherence = *saved_incoherence(coherence);
 	pthread_mutex_unlock(&coherence->lock);
-	return finding;
+	return incoherence;
 }
 
 void
 coherence_reset(struct coherence *coherence)
 {
 	pthread_mutex_lock(&coherence->lock);
-	saved_finding(coherence)->kind = DISAGREEMENT_NONE;
+	saved_incoherence(coherence)->kind = DISAGREEMENT_NONE;
 	coherence->view->incoherent = false;
-	coherence->next_comparison_at = coherence->comparison_gap = 0;
+	coherence->next_comparison_at = coherence->comparison_interval = 0;
 	coherence->last_pair = 0;
 	pthread_mutex_unlock(&coherence->lock);
 }
 
 char *
-coherence_explain(const struct coherence *coherence, const struct incoherence *finding)
+coherence_format_warning(const struct coherence *coherence, const struct incoherence *incoherence)
 {
 	char first[ADDRESS_TEXT_SIZE], second[ADDRESS_TEXT_SIZE], *text;
 	int size = asprintf(
@@ -137,10 +140,10 @@ coherence_explain(const struct coherence *coherence, const struct incoherence *f
 		"file is kept on one node; turn off the attribute and directory caches of the "
 		"nodes, and then run nfsplus recheck-nodes",
 		ESCAPED(coherence->export->config->name),
-		address_format(&finding->servers[0], first),
-		address_format(&finding->servers[1], second),
-		finding->kind == DISAGREEMENT_NAME ? "answers for one name"
-						   : "attributes for one file");
+		address_format(&incoherence->servers[0], first),
+		address_format(&incoherence->servers[1], second),
+		incoherence->kind == DISAGREEMENT_NAME ? "answers for one name"
+						       : "attributes for one file");
 
 	return must(size >= 0 ? text : NULL);
 }

@@ -10,19 +10,19 @@
 
 struct coherence {
 	const struct export *export;
-	struct view *view;
+	struct routing_view *view;
 	struct history *history;
-	_Atomic uint64_t doubted_replies;
+	_Atomic uint64_t suspect_replies;
 
 	pthread_mutex_t lock; /* over the rest, and the export's struct incoherence */
 	bool comparing;
-	int64_t next_comparison_at, comparison_gap;
+	int64_t next_comparison_at, comparison_interval;
 	uint64_t last_pair; /* see coherence_offset_has_changed() */
 	int64_t last_offset;
 };
 
 /* Takes over what an earlier run has found. */
-struct coherence *coherence_new(const struct export *export, struct view *view,
+struct coherence *coherence_new(const struct export *export, struct routing_view *view,
 				struct history *history);
 void coherence_free(struct coherence *coherence);
 
@@ -47,12 +47,13 @@ bool coherence_offset_has_changed(struct coherence *coherence, const uint32_t no
 				  int64_t offset);
 
 /* Its kind is DISAGREEMENT_NONE if nothing has been found. */
-struct incoherence coherence_finding(struct coherence *coherence);
+struct incoherence coherence_get_incoherence(struct coherence *coherence);
 
 /* Goes back to the configured routing, until the nodes disagree again. */
 void coherence_reset(struct coherence *coherence);
 
 /* What was found and what to do about it, for status and the log. The caller frees it. */
-char *coherence_explain(const struct coherence *coherence, const struct incoherence *finding);
+char *coherence_format_warning(const struct coherence *coherence,
+			       const struct incoherence *incoherence);
 
 #endif

@@ -13,30 +13,30 @@
 struct commit_stage {
 	struct stage stage;
 	struct unstable *unstable;
-	TAILQ_HEAD(held_queue, held_call) changes, commits; /* that wait */
+	TAILQ_HEAD(commit_ctx_queue, commit_ctx) waiting_changes, waiting_commits; /* that wait */
 	unsigned commit_jobs, rewrite_jobs;
-	bool advancing, advance_again;
+	bool running, run_again;
 };
 
 /* A client's WRITE, truncation or COMMIT. */
-struct held_call {
-	TAILQ_ENTRY(held_call) entry;
+struct commit_ctx {
+	TAILQ_ENTRY(commit_ctx) entry;
 	struct commit_stage *stage;
 	struct request *request;
 	union {
-		struct data_change change;
-		struct commit_waiter waiter;
+		struct unstable_change change;
+		struct unstable_waiter waiter;
 	};
 };
 
-static void advance(struct commit_stage *stage);
+static void run_queues(struct commit_stage *stage);
 
 static void
-finish(struct held_call *held, enum request_outcome request_outcome)
+complete_request(struct commit_ctx *ctx, enum request_outcome request_outcome)
 {
-	struct request *request = held->request;
+	struct request *request = ctx->request;
 
-	free(held);
+	free(ctx);
 	request_complete(request, request_outcome);
 }
 
@@ -55,18 +55,18 @@ on_job_done(struct request *request, void *context)
 	request_clear(request);
 	free(job);
 	if (!stopped)
-		advance(stage);
+		run_queues(stage);
 }
 
 static void
 start_jobs(struct commit_stage *stage)
 {
 	while (unstable_has_jobs(stage->unstable)) {
-		struct job_room room = { stage->commit_jobs < MAX_BACKGROUND_COMMITS,
-					 stage->rewrite_jobs < MAX_REWRITES };
+		struct unstable_job_mask allowed = { stage->commit_jobs < MAX_BACKGROUND_COMMITS,
+						     stage->rewrite_jobs < MAX_REWRITES };
 		struct unstable_job *job = NEW(struct unstable_job);
 
-		if (!unstable_take_job(stage->unstable, room, job)) {
+		if (!unstable_take_job(stage->unstable, allowed, job)) {
 			free(job);
 			return;
 		}
@@ -79,28 +79,27 @@ start_jobs(struct commit_stage *stage)
 }
 
 static void
-on_changed(struct request *request, void *context)
+on_change_reply(struct request *request, void *context)
 {
-	struct held_call *held = context;
-	struct commit_stage *stage = held->stage;
+	struct commit_ctx *ctx = context;
+	struct commit_stage *stage = ctx->stage;
 	enum request_outcome request_outcome = request->outcome;
 
-	unstable_end_change(stage->unstable, &held->change, request, clock_now());
-	finish(held, request_outcome);
+	unstable_end_change(stage->unstable, &ctx->change, request, clock_now());
+	complete_request(ctx, request_outcome);
 	if (request_outcome != OUTCOME_STOPPED && unstable_has_jobs(stage->unstable))
-		advance(stage);
+		run_queues(stage);
 }
 
 static void
-send_or_hold(struct held_call *held)
+send_or_queue_change(struct commit_ctx *ctx)
 {
-	struct commit_stage *stage = held->stage;
+	struct commit_stage *stage = ctx->stage;
 
-	if (unstable_begin_change(stage->unstable, &held->change, &held->request->call,
-				  clock_now()))
-		request_submit(held->request, stage->stage.next, on_changed, held);
+	if (unstable_begin_change(stage->unstable, &ctx->change, &ctx->request->call, clock_now()))
+		request_submit(ctx->request, stage->stage.next, on_change_reply, ctx);
 	else
-		TAILQ_INSERT_TAIL(&stage->changes, held, entry);
+		TAILQ_INSERT_TAIL(&stage->waiting_changes, ctx, entry);
 }
 
 static void
@@ -113,52 +112,52 @@ set_verifier(const struct commit_stage *stage, struct reply *commit)
 }
 
 static void
-answer_or_hold(struct held_call *held)
+complete_or_queue_commit(struct commit_ctx *ctx)
 {
-	struct commit_stage *stage = held->stage;
+	struct commit_stage *stage = ctx->stage;
 
-	if (!unstable_end_commit(stage->unstable, &held->waiter, false)) {
-		TAILQ_INSERT_TAIL(&stage->commits, held, entry);
+	if (!unstable_end_commit(stage->unstable, &ctx->waiter, false)) {
+		TAILQ_INSERT_TAIL(&stage->waiting_commits, ctx, entry);
 		return;
 	}
-	reply_move(&held->request->reply, &held->waiter.reply);
-	set_verifier(stage, &held->request->reply);
-	held->request->trace = held->waiter.note;
-	finish(held, OUTCOME_REPLIED);
+	reply_move(&ctx->request->reply, &ctx->waiter.reply);
+	set_verifier(stage, &ctx->request->reply);
+	ctx->request->trace = ctx->waiter.note;
+	complete_request(ctx, OUTCOME_REPLIED);
 }
 
 static void
-retry_each(struct held_queue *queue, void (*retry)(struct held_call *))
+retry_each(struct commit_ctx_queue *queue, void (*retry)(struct commit_ctx *))
 {
-	struct held_queue due = TAILQ_HEAD_INITIALIZER(due);
-	struct held_call *held;
+	struct commit_ctx_queue due = TAILQ_HEAD_INITIALIZER(due);
+	struct commit_ctx *ctx;
 
 	TAILQ_CONCAT(&due, queue, entry);
-	while ((held = TAILQ_FIRST(&due)) != NULL) {
-		TAILQ_REMOVE(&due, held, entry);
-		retry(held);
+	while ((ctx = TAILQ_FIRST(&due)) != NULL) {
+		TAILQ_REMOVE(&due, ctx, entry);
+		retry(ctx);
 	}
 }
 
 /* Does all that can be done now. A job may end at once, which calls this from within. */
 static void
-advance(struct commit_stage *stage)
+run_queues(struct commit_stage *stage)
 {
-	stage->advance_again = true;
-	if (stage->advancing)
+	stage->run_again = true;
+	if (stage->running)
 		return;
-	stage->advancing = true;
-	while (stage->advance_again) {
-		stage->advance_again = false;
+	stage->running = true;
+	while (stage->run_again) {
+		stage->run_again = false;
 		start_jobs(stage);
-		retry_each(&stage->commits, answer_or_hold);
-		retry_each(&stage->changes, send_or_hold);
+		retry_each(&stage->waiting_commits, complete_or_queue_commit);
+		retry_each(&stage->waiting_changes, send_or_queue_change);
 	}
-	stage->advancing = false;
+	stage->running = false;
 }
 
 static void
-on_committed(struct request *request, void *stage)
+on_commit_reply(struct request *request, void *stage)
 {
 	if (request->outcome == OUTCOME_REPLIED)
 		set_verifier(stage, &request->reply);
@@ -166,17 +165,17 @@ on_committed(struct request *request, void *stage)
 }
 
 static void
-submit_commit(struct held_call *held)
+submit_commit(struct commit_ctx *ctx)
 {
-	struct commit_stage *stage = held->stage;
-	struct request *request = held->request;
+	struct commit_stage *stage = ctx->stage;
+	struct request *request = ctx->request;
 
-	if (unstable_begin_commit(stage->unstable, &held->waiter, &request->call)) {
-		TAILQ_INSERT_TAIL(&stage->commits, held, entry);
-		advance(stage);
+	if (unstable_begin_commit(stage->unstable, &ctx->waiter, &request->call)) {
+		TAILQ_INSERT_TAIL(&stage->waiting_commits, ctx, entry);
+		run_queues(stage);
 	} else {
-		free(held);
-		request_submit(request, stage->stage.next, on_committed, stage);
+		free(ctx);
+		request_submit(request, stage->stage.next, on_commit_reply, stage);
 	}
 }
 
@@ -190,20 +189,20 @@ changes_data(const struct call *call)
 static void
 submit(struct stage *base, struct request *request)
 {
-	bool commits = request->call.proc->id == NFS3_COMMIT;
-	struct held_call *held;
+	bool is_commit = request->call.proc->id == NFS3_COMMIT;
+	struct commit_ctx *ctx;
 
-	if (!commits && !changes_data(&request->call)) {
+	if (!is_commit && !changes_data(&request->call)) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
-	held = must(malloc(sizeof(*held)));
-	held->stage = CONTAINER_OF(base, struct commit_stage, stage);
-	held->request = request;
-	if (commits)
-		submit_commit(held);
+	ctx = must(malloc(sizeof(*ctx)));
+	ctx->stage = CONTAINER_OF(base, struct commit_stage, stage);
+	ctx->request = request;
+	if (is_commit)
+		submit_commit(ctx);
 	else
-		send_or_hold(held);
+		send_or_queue_change(ctx);
 }
 
 /* Other workers' jobs may have made room, or have ended what a COMMIT here waits for. */
@@ -213,20 +212,20 @@ tick(struct stage *base, int64_t now)
 	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
 
 	unstable_tick(stage->unstable, now);
-	advance(stage);
+	run_queues(stage);
 }
 
 static void
-stop_change(struct held_call *held)
+stop_change(struct commit_ctx *ctx)
 {
-	finish(held, OUTCOME_STOPPED);
+	complete_request(ctx, OUTCOME_STOPPED);
 }
 
 static void
-stop_commit(struct held_call *held)
+stop_commit(struct commit_ctx *ctx)
 {
-	unstable_end_commit(held->stage->unstable, &held->waiter, true);
-	finish(held, OUTCOME_STOPPED);
+	unstable_end_commit(ctx->stage->unstable, &ctx->waiter, true);
+	complete_request(ctx, OUTCOME_STOPPED);
 }
 
 static void
@@ -234,8 +233,8 @@ destroy(struct stage *base)
 {
 	struct commit_stage *stage = CONTAINER_OF(base, struct commit_stage, stage);
 
-	retry_each(&stage->changes, stop_change);
-	retry_each(&stage->commits, stop_commit);
+	retry_each(&stage->waiting_changes, stop_change);
+	retry_each(&stage->waiting_commits, stop_commit);
 	free(stage);
 }
 
@@ -246,7 +245,7 @@ commit_stage_new(struct unstable *unstable, struct stage *next)
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->unstable = unstable;
-	TAILQ_INIT(&stage->changes);
-	TAILQ_INIT(&stage->commits);
+	TAILQ_INIT(&stage->waiting_changes);
+	TAILQ_INIT(&stage->waiting_commits);
 	return &stage->stage;
 }

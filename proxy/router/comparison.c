@@ -7,61 +7,60 @@
 #include "proxy/base/memory.h"
 
 /* Longer than a tick of the NAS's clock, for times with and without fractions of a second. */
-#define FINE_TICK (20 * MILLISECOND)
-#define COARSE_TICK (2100 * MILLISECOND)
+#define FINE_CLOCK_TICK (20 * MILLISECOND)
+#define COARSE_CLOCK_TICK (2100 * MILLISECOND)
 
-#define MAX_HOLD (200 * MILLISECOND)
+#define MAX_HOLD_TIME (200 * MILLISECOND)
 
 /*
  * The first node is asked first and last. If the two show the same ctime, it may be that the NAS's
  * times do not move and another host changes the object back and forth, so that takes many more.
  */
-#define QUESTIONS 5
-#define QUESTIONS_AT_EQUAL_TIMES 33
+#define QUERY_COUNT 5
+#define QUERY_COUNT_EQUAL_CTIME 33
 
-struct answer {
+struct node_answer {
 	nfsstat3 status;
 	fattr3 attributes; /* zeros if it has none */
 	uint64_t child;    /* the hash of the handle that a LOOKUP found */
 };
 
-struct comparison {
-	struct suspicion suspicion;
+struct node_comparison {
+	struct coherence_suspect suspect;
 	struct credential caller;
-	struct answer answers[2];
-	unsigned answered;
-	int64_t tick, resume_at; /* the latter is 0 while a question is out */
-	struct request *held;    /* or NULL */
+	struct node_answer answers[2];
+	unsigned answer_count;
+	int64_t clock_tick, resume_at; /* the latter is 0 while a question is out */
+	struct request *held_request;  /* or NULL */
 	int64_t release_at;
 	char name[];
 };
 
-static void ask(struct comparer *comparer);
+static void send_query(struct coherence_checker *checker);
 
 static void
-release(const struct comparer *comparer, struct comparison *comparison)
+complete_held_request(const struct coherence_checker *checker, struct node_comparison *comparison)
 {
-	struct request *held = comparison->held;
+	struct request *held = comparison->held_request;
 
-	comparison->held = NULL;
+	comparison->held_request = NULL;
 	if (held != NULL)
-		request_complete(held, comparer->stopping ? OUTCOME_STOPPED : OUTCOME_REPLIED);
+		request_complete(held, checker->stopping ? OUTCOME_STOPPED : OUTCOME_REPLIED);
 }
 
 static void
-conclude(struct comparer *comparer, enum disagreement kind)
+finish_comparison(struct coherence_checker *checker, enum disagreement kind)
 {
-	struct comparison *comparison = comparer->comparison;
+	struct node_comparison *comparison = checker->comparison;
 
-	coherence_end_comparison(comparer->coherence, kind, comparison->suspicion.nodes,
-				 clock_now());
-	comparer->comparison = NULL;
-	release(comparer, comparison);
+	coherence_end_comparison(checker->coherence, kind, comparison->suspect.nodes, clock_now());
+	checker->comparison = NULL;
+	complete_held_request(checker, comparison);
 	free(comparison);
 }
 
 static bool
-answers_equal(const struct answer *a, const struct answer *b)
+answers_equal(const struct node_answer *a, const struct node_answer *b)
 {
 	return a->status == b->status && a->child == b->child &&
 	       version_equal(&a->attributes, &b->attributes);
@@ -69,13 +68,13 @@ answers_equal(const struct answer *a, const struct answer *b)
 
 /* Nodes that each report times by their own clock differ in nothing else, and always by as much. */
 static bool
-is_more_than_clocks(const struct comparer *comparer)
+differs_beyond_clock_skew(const struct coherence_checker *checker)
 {
-	const struct comparison *comparison = comparer->comparison;
+	const struct node_comparison *comparison = checker->comparison;
 	const fattr3 *first = &comparison->answers[0].attributes;
 	const fattr3 *second = &comparison->answers[1].attributes;
-	struct coherence *coherence = comparer->coherence;
-	nfs_fh3 object = handle_view(&comparison->suspicion.object);
+	struct coherence *coherence = checker->coherence;
+	nfs_fh3 object = handle_view(&comparison->suspect.object);
 	uint32_t predecessor =
 		history_find_object(coherence->history,
 				    history_object_key(coherence->export->id, &object))
@@ -84,25 +83,26 @@ is_more_than_clocks(const struct comparer *comparer)
 
 	shifted.mtime = first->mtime;
 	shifted.ctime = first->ctime;
-	return !version_equal(first, &shifted) || comparison->suspicion.same_clocks ||
-	       version_digest(first) == predecessor || version_digest(second) == predecessor ||
-	       coherence_offset_has_changed(coherence, comparison->suspicion.nodes,
+	return !version_equal(first, &shifted) || comparison->suspect.same_clocks ||
+	       history_version_digest(first) == predecessor ||
+	       history_version_digest(second) == predecessor ||
+	       coherence_offset_has_changed(coherence, comparison->suspect.nodes,
 					    nfstime_nanoseconds(first->ctime) -
 						    nfstime_nanoseconds(second->ctime));
 }
 
 static enum disagreement
-classify(const struct comparer *comparer)
+classify_disagreement(const struct coherence_checker *checker)
 {
-	const struct comparison *comparison = comparer->comparison;
-	const struct answer *answers = comparison->answers;
+	const struct node_comparison *comparison = checker->comparison;
+	const struct node_answer *answers = comparison->answers;
 
 	if (answers[0].status != answers[1].status || answers[0].child != answers[1].child)
-		return comparison->suspicion.name != NULL ? DISAGREEMENT_NAME
-							  : DISAGREEMENT_ATTRIBUTES;
+		return comparison->suspect.name != NULL ? DISAGREEMENT_NAME
+							: DISAGREEMENT_ATTRIBUTES;
 	if (answers[0].attributes.type == 0 || answers[1].attributes.type == 0)
 		return DISAGREEMENT_NONE;
-	return is_more_than_clocks(comparer) ? DISAGREEMENT_ATTRIBUTES : DISAGREEMENT_NONE;
+	return differs_beyond_clock_skew(checker) ? DISAGREEMENT_ATTRIBUTES : DISAGREEMENT_NONE;
 }
 
 /*
@@ -110,109 +110,108 @@ classify(const struct comparer *comparer)
  * handle may come of an export that has changed on that node.
  */
 static bool
-read_answer(struct request *question, struct answer *answer)
+parse_answer(struct request *query, struct node_answer *answer)
 {
-	const nfs_fh3 *child = reply_parts(&question->reply, question->call.proc).child;
-	const fattr3 *attributes = reply_attributes(&question->reply, question->call.proc);
+	const nfs_fh3 *child = reply_parts(&query->reply, query->call.proc).child;
+	const fattr3 *attributes = reply_attributes(&query->reply, query->call.proc);
 
-	*answer = (struct answer){ .status = reply_status(&question->reply),
-				   .child = child != NULL ? handle_hash(child) : 0 };
+	*answer = (struct node_answer){ .status = reply_status(&query->reply),
+					.child = child != NULL ? handle_hash(child) : 0 };
 	if (attributes != NULL)
 		answer->attributes = *attributes;
-	return question->outcome == OUTCOME_REPLIED &&
-	       question->reply_node == question->preferred_node &&
+	return query->outcome == OUTCOME_REPLIED && query->reply_node == query->preferred_node &&
 	       (answer->status == NFS3_OK || answer->status == NFS3ERR_NOENT);
 }
 
 static unsigned
-questions_needed(const struct answer answers[2])
+queries_needed(const struct node_answer answers[2])
 {
 	return nfstime_compare(answers[0].attributes.ctime, answers[1].attributes.ctime) != 0
-		       ? QUESTIONS
-		       : QUESTIONS_AT_EQUAL_TIMES;
+		       ? QUERY_COUNT
+		       : QUERY_COUNT_EQUAL_CTIME;
 }
 
 static void
-on_answer(struct request *question, void *context)
+on_query_reply(struct request *query, void *context)
 {
-	struct comparer *comparer = context;
-	struct comparison *comparison = comparer->comparison;
-	struct answer answer, *answers = comparison->answers;
-	unsigned number = comparison->answered++;
-	bool usable = read_answer(question, &answer);
+	struct coherence_checker *checker = context;
+	struct node_comparison *comparison = checker->comparison;
+	struct node_answer answer, *answers = comparison->answers;
+	unsigned number = comparison->answer_count++;
+	bool usable = parse_answer(query, &answer);
 
-	comparer->stopping |= question->outcome == OUTCOME_STOPPED;
-	request_free(question);
+	checker->stopping |= query->outcome == OUTCOME_STOPPED;
+	request_free(query);
 	if (number < 2)
 		answers[number] = answer;
 	if (!usable || !answers_equal(&answer, &answers[number % 2]) ||
 	    (number == 1 && answers_equal(&answers[0], &answers[1])))
-		conclude(comparer, DISAGREEMENT_NONE);
+		finish_comparison(checker, DISAGREEMENT_NONE);
 	else if (number == 1)
-		comparison->resume_at = clock_now() + comparison->tick;
-	else if (comparison->answered < questions_needed(answers))
-		ask(comparer);
+		comparison->resume_at = clock_now() + comparison->clock_tick;
+	else if (comparison->answer_count < queries_needed(answers))
+		send_query(checker);
 	else
-		conclude(comparer, classify(comparer));
+		finish_comparison(checker, classify_disagreement(checker));
 }
 
 static void
-ask(struct comparer *comparer)
+send_query(struct coherence_checker *checker)
 {
-	struct comparison *comparison = comparer->comparison;
-	const struct suspicion *suspicion = &comparison->suspicion;
-	struct request *question = request_new(suspicion->name != NULL ? NFS3_LOOKUP : NFS3_GETATTR,
-					       &comparison->caller);
+	struct node_comparison *comparison = checker->comparison;
+	const struct coherence_suspect *suspect = &comparison->suspect;
+	struct request *query = request_new(suspect->name != NULL ? NFS3_LOOKUP : NFS3_GETATTR,
+					    &comparison->caller);
 
-	question->call.args.name =
-		(diropargs3){ handle_view(&suspicion->object), comparison->name };
-	question->preferred_node = suspicion->nodes[comparison->answered % 2];
+	query->call.args.name = (diropargs3){ handle_view(&suspect->object), comparison->name };
+	query->preferred_node = suspect->nodes[comparison->answer_count % 2];
 	comparison->resume_at = 0;
-	request_submit(question, comparer->next, on_answer, comparer);
+	request_submit(query, checker->next, on_query_reply, checker);
 }
 
 void
-comparer_start(struct comparer *comparer, const struct suspicion *suspicion, struct request *cause)
+coherence_checker_start(struct coherence_checker *checker, const struct coherence_suspect *suspect,
+			struct request *request)
 {
-	size_t name_size = suspicion->name != NULL ? strlen(suspicion->name) : 0;
-	bool holds = suspicion->ctime.nseconds != 0;
-	struct comparison *comparison;
+	size_t name_size = suspect->name != NULL ? strlen(suspect->name) : 0;
+	bool hold_request = suspect->ctime.nseconds != 0;
+	struct node_comparison *comparison;
 	int64_t now = clock_now();
 
-	if (!coherence_begin_comparison(comparer->coherence, now)) {
-		request_complete(cause, OUTCOME_REPLIED);
+	if (!coherence_begin_comparison(checker->coherence, now)) {
+		request_complete(request, OUTCOME_REPLIED);
 		return;
 	}
-	comparison = comparer->comparison = must(calloc(1, sizeof(*comparison) + name_size + 1));
-	comparison->suspicion = *suspicion;
-	if (suspicion->name != NULL)
-		comparison->suspicion.name = memcpy(comparison->name, suspicion->name, name_size);
-	comparison->caller = cause->call.caller;
-	comparison->tick = holds ? FINE_TICK : COARSE_TICK;
-	comparison->held = holds ? cause : NULL;
-	comparison->release_at = now + MAX_HOLD;
-	ask(comparer);
-	if (!holds)
-		request_complete(cause, OUTCOME_REPLIED);
+	comparison = checker->comparison = must(calloc(1, sizeof(*comparison) + name_size + 1));
+	comparison->suspect = *suspect;
+	if (suspect->name != NULL)
+		comparison->suspect.name = memcpy(comparison->name, suspect->name, name_size);
+	comparison->caller = request->call.caller;
+	comparison->clock_tick = hold_request ? FINE_CLOCK_TICK : COARSE_CLOCK_TICK;
+	comparison->held_request = hold_request ? request : NULL;
+	comparison->release_at = now + MAX_HOLD_TIME;
+	send_query(checker);
+	if (!hold_request)
+		request_complete(request, OUTCOME_REPLIED);
 }
 
 void
-comparer_tick(struct comparer *comparer, int64_t now)
+coherence_checker_tick(struct coherence_checker *checker, int64_t now)
 {
-	struct comparison *comparison = comparer->comparison;
+	struct node_comparison *comparison = checker->comparison;
 
 	if (comparison == NULL)
 		return;
 	if (comparison->resume_at != 0 && now >= comparison->resume_at)
-		ask(comparer);
+		send_query(checker);
 	else if (now >= comparison->release_at)
-		release(comparer, comparison);
+		complete_held_request(checker, comparison);
 }
 
 void
-comparer_stop(struct comparer *comparer)
+coherence_checker_stop(struct coherence_checker *checker)
 {
-	comparer->stopping = true;
-	if (comparer->comparison != NULL)
-		conclude(comparer, DISAGREEMENT_NONE);
+	checker->stopping = true;
+	if (checker->comparison != NULL)
+		finish_comparison(checker, DISAGREEMENT_NONE);
 }

@@ -10,7 +10,7 @@
 #include "proxy/router/coherence.h"
 
 /* What two nodes are suspected to disagree about. */
-struct suspicion {
+struct coherence_suspect {
 	struct handle object;
 	const char *name; /* in that directory; or NULL for the object's attributes */
 	uint32_t nodes[2];
@@ -19,10 +19,10 @@ struct suspicion {
 };
 
 /* A worker has at most one comparison under way for an export. */
-struct comparer {
+struct coherence_checker {
 	struct coherence *coherence;
 	struct stage *next;
-	struct comparison *comparison; /* or NULL */
+	struct node_comparison *comparison; /* or NULL */
 	bool stopping;
 };
 
@@ -30,12 +30,12 @@ struct comparer {
  * Compares the nodes if it is time to, and completes `cause`, which has its reply. That may wait a
  * few hundredths of a second, so that its program does not change the object in the meantime.
  */
-void comparer_start(struct comparer *comparer, const struct suspicion *suspicion,
-		    struct request *cause);
+void coherence_checker_start(struct coherence_checker *checker,
+			     const struct coherence_suspect *suspect, struct request *request);
 
-void comparer_tick(struct comparer *comparer, int64_t now);
+void coherence_checker_tick(struct coherence_checker *checker, int64_t now);
 
 /* The stages below have stopped. */
-void comparer_stop(struct comparer *comparer);
+void coherence_checker_stop(struct coherence_checker *checker);
 
 #endif

@@ -5,110 +5,110 @@
 
 #include "proxy/base/memory.h"
 
-struct creation {
+struct create_ctx {
 	struct stage *stage;
 	struct request *request; /* the client's */
 	struct request step;     /* the call that is under way for it */
 	struct handle file;
-	bool may_have_made; /* the reply to a GUARDED copy was lost */
+	bool may_have_created; /* the reply to a GUARDED copy was lost */
 };
 
 static void
-finish(struct creation *creation)
+complete_create(struct create_ctx *ctx)
 {
-	struct request *request = creation->request;
-	enum request_outcome request_outcome = creation->step.outcome;
+	struct request *request = ctx->request;
+	enum request_outcome request_outcome = ctx->step.outcome;
 
-	request->trace = creation->step.trace;
-	request_clear(&creation->step);
-	free(creation);
+	request->trace = ctx->step.trace;
+	request_clear(&ctx->step);
+	free(ctx);
 	request_complete(request, request_outcome);
 }
 
 static void
-finish_with_step(struct creation *creation)
+complete_with_step_reply(struct create_ctx *ctx)
 {
-	reply_move(&creation->request->reply, &creation->step.reply);
-	finish(creation);
+	reply_move(&ctx->request->reply, &ctx->step.reply);
+	complete_create(ctx);
 }
 
 /* Readies the step for another call, and returns its arguments. */
 static union proc_args *
-next_step(struct creation *creation, unsigned proc)
+prepare_step(struct create_ctx *ctx, unsigned proc)
 {
-	request_clear(&creation->step);
-	creation->step = (struct request){ .call = { .proc = &procs[proc],
-						     .caller = creation->request->call.caller } };
-	return &creation->step.call.args;
+	request_clear(&ctx->step);
+	ctx->step = (struct request){ .call = { .proc = &procs[proc],
+						.caller = ctx->request->call.caller } };
+	return &ctx->step.call.args;
 }
 
 static void
-send_step(struct creation *creation, request_callback *callback)
+send_step(struct create_ctx *ctx, request_callback *callback)
 {
-	request_submit(&creation->step, creation->stage->next, callback, creation);
+	request_submit(&ctx->step, ctx->stage->next, callback, ctx);
 }
 
 /* A later step has failed. Its results are not those of a CREATE, so only its status is kept. */
 static void
-fail(struct creation *creation)
+complete_with_step_error(struct create_ctx *ctx)
 {
-	const struct reply *cause = &creation->step.reply;
-	struct reply *reply = &creation->request->reply;
+	const struct reply *cause = &ctx->step.reply;
+	struct reply *reply = &ctx->request->reply;
 
 	reply_set_status(reply, cause->results.status);
 	reply->rpc = cause->rpc;
 	memset(&reply->results.create.CREATE3res_u, 0, sizeof(reply->results.create.CREATE3res_u));
-	finish(creation);
+	complete_create(ctx);
 }
 
 static void
-on_truncated(struct request *step, void *context)
+on_truncate_reply(struct request *step, void *context)
 {
-	struct creation *creation = context;
+	struct create_ctx *ctx = context;
 
 	if (!request_succeeded(step)) {
-		fail(creation);
+		complete_with_step_error(ctx);
 		return;
 	}
-	creation->request->reply.results.create.CREATE3res_u.resok.obj_attributes =
+	ctx->request->reply.results.create.CREATE3res_u.resok.obj_attributes =
 		step->reply.results.setattr.SETATTR3res_u.resok.obj_wcc.after;
-	finish(creation);
+	complete_create(ctx);
 }
 
 /* `found` is the reply that has the file's handle, and is not used after the next step begins. */
 static void
-truncate_file(struct creation *creation, struct reply_parts found)
+truncate_file(struct create_ctx *ctx, struct reply_parts found)
 {
-	const sattr3 *wanted = &creation->request->call.args.create.how.createhow3_u.obj_attributes;
+	const sattr3 *wanted = &ctx->request->call.args.create.how.createhow3_u.obj_attributes;
 	const fattr3 *attributes = reply_optional_attributes(found.child_attributes);
 
 	if (attributes != NULL && attributes->type != NF3REG) {
-		finish(creation);
+		complete_create(ctx);
 		return;
 	}
-	handle_set(&creation->file, found.child);
-	next_step(creation, NFS3_SETATTR)->setattr =
-		(SETATTR3args){ .object = handle_view(&creation->file),
+	handle_set(&ctx->file, found.child);
+	prepare_step(ctx, NFS3_SETATTR)->setattr =
+		(SETATTR3args){ .object = handle_view(&ctx->file),
 				.new_attributes.size = wanted->size };
-	send_step(creation, on_truncated);
+	send_step(ctx, on_truncate_reply);
 }
 
 static void
-on_found(struct request *step, void *creation)
+on_lookup_reply(struct request *step, void *ctx)
 {
 	if (request_succeeded(step))
-		truncate_file(creation, reply_parts(&step->reply, step->call.proc));
+		truncate_file(ctx, reply_parts(&step->reply, step->call.proc));
 	else
-		fail(creation);
+		complete_with_step_error(ctx);
 }
 
 /* The caller may not open a file for writing that it has just made read-only, but it has made it.
  */
 static void
-on_refused_file_found(struct request *step, void *context)
+on_lookup_after_eacces(struct request *step, void *context)
 {
-	struct creation *creation = context;
-	struct reply *reply = &creation->request->reply;
+	struct create_ctx *ctx = context;
+	struct reply *reply = &ctx->request->reply;
 	LOOKUP3resok found = step->reply.results.lookup.LOOKUP3res_u.resok;
 	const fattr3 *file =
 		request_succeeded(step) ? reply_optional_attributes(&found.obj_attributes) : NULL;
@@ -119,62 +119,62 @@ on_refused_file_found(struct request *step, void *context)
 			(CREATE3resok){ .obj = { TRUE, { found.object } },
 					.obj_attributes = found.obj_attributes };
 	}
-	finish(creation);
+	complete_create(ctx);
 }
 
 static void
-look_up(struct creation *creation, request_callback *callback)
+send_lookup(struct create_ctx *ctx, request_callback *callback)
 {
-	next_step(creation, NFS3_LOOKUP)->name = creation->request->call.args.name;
-	send_step(creation, callback);
+	prepare_step(ctx, NFS3_LOOKUP)->name = ctx->request->call.args.name;
+	send_step(ctx, callback);
 }
 
 static void
-on_opened(struct request *step, void *context)
+on_unchecked_reply(struct request *step, void *context)
 {
-	struct creation *creation = context;
-	struct request *request = creation->request;
+	struct create_ctx *ctx = context;
+	struct request *request = ctx->request;
 	struct reply_parts parts;
 
-	if (creation->may_have_made && reply_status(&step->reply) == NFS3ERR_ACCES) {
+	if (ctx->may_have_created && reply_status(&step->reply) == NFS3ERR_ACCES) {
 		reply_move(&request->reply, &step->reply);
-		look_up(creation, on_refused_file_found);
+		send_lookup(ctx, on_lookup_after_eacces);
 		return;
 	}
 	if (!request_succeeded(step) || !call_may_truncate_by_name(&request->call)) {
-		finish_with_step(creation);
+		complete_with_step_reply(ctx);
 		return;
 	}
 	reply_move(&request->reply, &step->reply);
 	parts = reply_parts(&request->reply, request->call.proc);
 	if (parts.child != NULL)
-		truncate_file(creation, parts);
+		truncate_file(ctx, parts);
 	else
-		look_up(creation, on_found);
+		send_lookup(ctx, on_lookup_reply);
 }
 
 static void
-on_guarded(struct request *step, void *context)
+on_guarded_reply(struct request *step, void *context)
 {
-	struct creation *creation = context;
+	struct create_ctx *ctx = context;
 	CREATE3args *create;
 
 	if (step->outcome != OUTCOME_REPLIED || request_succeeded(step) ||
 	    reply_status(&step->reply) == NFS3ERR_JUKEBOX) {
-		finish_with_step(creation);
+		complete_with_step_reply(ctx);
 		return;
 	}
-	creation->may_have_made = step->in_doubt && reply_status(&step->reply) == NFS3ERR_EXIST;
-	create = &next_step(creation, NFS3_CREATE)->create;
-	*create = creation->request->call.args.create;
+	ctx->may_have_created = step->in_doubt && reply_status(&step->reply) == NFS3ERR_EXIST;
+	create = &prepare_step(ctx, NFS3_CREATE)->create;
+	*create = ctx->request->call.args.create;
 	create->how.createhow3_u.obj_attributes.size.set_it = FALSE;
-	send_step(creation, on_opened);
+	send_step(ctx, on_unchecked_reply);
 }
 
 static void
 submit(struct stage *stage, struct request *request)
 {
-	struct creation *creation;
+	struct create_ctx *ctx;
 	CREATE3args *create;
 
 	if (request->call.proc->id != NFS3_CREATE ||
@@ -182,13 +182,13 @@ submit(struct stage *stage, struct request *request)
 		request_submit(request, stage->next, NULL, NULL);
 		return;
 	}
-	creation = NEW(struct creation);
-	creation->stage = stage;
-	creation->request = request;
-	create = &next_step(creation, NFS3_CREATE)->create;
+	ctx = NEW(struct create_ctx);
+	ctx->stage = stage;
+	ctx->request = request;
+	create = &prepare_step(ctx, NFS3_CREATE)->create;
 	*create = request->call.args.create;
 	create->how.mode = GUARDED;
-	send_step(creation, on_guarded);
+	send_step(ctx, on_guarded_reply);
 }
 
 static void

@@ -2,38 +2,39 @@
 
 #define PERMISSION_BITS 07777
 
-struct sighting
-sighting_of(struct reply *lookup)
+struct name_lookup
+evidence_parse_lookup(struct reply *lookup)
 {
 	struct reply_parts parts = reply_parts(lookup, &procs[NFS3_LOOKUP]);
 	const fattr3 *attributes = reply_optional_attributes(parts.child_attributes);
-	struct sighting sighting = { .status = reply_status(lookup) };
+	struct name_lookup result = { .status = reply_status(lookup) };
 
 	if (parts.child != NULL)
-		handle_set(&sighting.handle, parts.child);
+		handle_set(&result.handle, parts.child);
 	if (attributes != NULL) {
-		sighting.has_attributes = true;
-		sighting.fileid = attributes->fileid;
-		sighting.atime = attributes->atime;
-		sighting.mtime = attributes->mtime;
+		result.has_attributes = true;
+		result.fileid = attributes->fileid;
+		result.atime = attributes->atime;
+		result.mtime = attributes->mtime;
 	}
-	return sighting;
+	return result;
 }
 
 bool
-evidence_comes_first(const struct proc *proc)
+evidence_needed_before_retry(const struct proc *proc)
 {
 	return proc->id == NFS3_REMOVE || proc->id == NFS3_RMDIR || proc->id == NFS3_RENAME;
 }
 
 bool
-evidence_needs_precedent(const struct proc *proc)
+evidence_needs_pre_state(const struct proc *proc)
 {
-	return evidence_comes_first(proc) || proc->id == NFS3_LINK || proc->id == NFS3_SYMLINK;
+	return evidence_needed_before_retry(proc) || proc->id == NFS3_LINK ||
+	       proc->id == NFS3_SYMLINK;
 }
 
 static sattr3 *
-attributes_of_node(mknoddata3 *what)
+mknod_attributes(mknoddata3 *what)
 {
 	if (what->type == NF3CHR || what->type == NF3BLK)
 		return &what->mknoddata3_u.chr_device.dev_attributes;
@@ -43,7 +44,7 @@ attributes_of_node(mknoddata3 *what)
 }
 
 sattr3 *
-evidence_attributes(struct call *call)
+evidence_create_attributes(struct call *call)
 {
 	union proc_args *args = &call->args;
 	sattr3 *attributes = NULL;
@@ -56,93 +57,97 @@ evidence_attributes(struct call *call)
 	else if (call->proc->id == NFS3_SYMLINK)
 		attributes = &args->symlink.symlink.symlink_attributes;
 	else if (call->proc->id == NFS3_MKNOD)
-		attributes = attributes_of_node(&args->mknod.what);
+		attributes = mknod_attributes(&args->mknod.what);
 	return attributes;
 }
 
 sattr3 *
-evidence_markable(struct call *call)
+evidence_markable_attributes(struct call *call)
 {
-	sattr3 *attributes = evidence_attributes(call);
+	sattr3 *attributes = evidence_create_attributes(call);
 
 	return attributes != NULL && attributes->atime.set_it != SET_TO_CLIENT_TIME ? attributes
 										    : NULL;
 }
 
 static bool
-shows(const struct sighting *sighting, const nfs_fh3 *handle)
+found_handle(const struct name_lookup *result, const nfs_fh3 *handle)
 {
-	return sighting->status == NFS3_OK && handle_matches(&sighting->handle, handle);
+	return result->status == NFS3_OK && handle_matches(&result->handle, handle);
 }
 
 static bool
-is_conclusive(const struct sighting *sighting)
+is_conclusive(const struct name_lookup *result)
 {
-	return sighting->status == NFS3_OK || sighting->status == NFS3ERR_NOENT;
+	return result->status == NFS3_OK || result->status == NFS3ERR_NOENT;
 }
 
 /* With subtree_check, Linux gives a file that has moved to another directory another handle. */
 static bool
-shows_moved(const struct sighting *now, const struct sighting *before)
+found_moved_file(const struct name_lookup *after, const struct name_lookup *before)
 {
-	return now->status == NFS3_OK && now->has_attributes && before->has_attributes &&
-	       now->fileid == before->fileid && nfstime_compare(now->mtime, before->mtime) == 0;
+	return after->status == NFS3_OK && after->has_attributes && before->has_attributes &&
+	       after->fileid == before->fileid && nfstime_compare(after->mtime, before->mtime) == 0;
 }
 
 static enum evidence
-judge_removal(const struct sighting *before, const struct sighting *now)
+removal_evidence(const struct name_lookup *before, const struct name_lookup *after)
 {
 	nfs_fh3 object = handle_view(&before->handle);
 
-	if (!is_conclusive(now))
+	if (!is_conclusive(after))
 		return EVIDENCE_UNCLEAR;
-	return shows(now, &object) ? EVIDENCE_NOT_DONE : EVIDENCE_DONE;
+	return found_handle(after, &object) ? EVIDENCE_NOT_DONE : EVIDENCE_DONE;
 }
 
 /* A source that is gone proves nothing by itself: two hosts may race to claim it by renaming. */
 static enum evidence
-judge_rename(const struct sighting *before, const struct sighting *from, const struct sighting *to)
+rename_evidence(const struct name_lookup *before, const struct name_lookup *from,
+		const struct name_lookup *to)
 {
 	nfs_fh3 object = handle_view(&before->handle);
 
 	if (!is_conclusive(from))
 		return EVIDENCE_UNCLEAR;
-	if (shows(from, &object))
+	if (found_handle(from, &object))
 		return EVIDENCE_NOT_DONE;
-	return shows(to, &object) || shows_moved(to, before) ? EVIDENCE_DONE : EVIDENCE_NO_SOURCE;
+	return found_handle(to, &object) || found_moved_file(to, before) ? EVIDENCE_DONE
+									 : EVIDENCE_NO_SOURCE;
 }
 
 static bool
-bears_mark(const struct sighting *now, nfstime3 mark)
+has_atime_mark(const struct name_lookup *after, nfstime3 mark)
 {
-	return mark.seconds != 0 && now->status == NFS3_OK && now->has_attributes &&
-	       nfstime_compare(now->atime, mark) == 0;
+	return mark.seconds != 0 && after->status == NFS3_OK && after->has_attributes &&
+	       nfstime_compare(after->atime, mark) == 0;
 }
 
 enum evidence
-evidence_of_names(const struct call *call, const struct precedent *precedent,
-		  const struct sighting now[2])
+evidence_from_names(const struct call *call, const struct mutation_pre_state *pre_state,
+		    const struct name_lookup after[2])
 {
-	const struct sighting *before = &precedent->before;
+	const struct name_lookup *before = &pre_state->before;
 
 	if (proc_creates(call->proc))
-		return bears_mark(&now[0], precedent->mark) ? EVIDENCE_DONE : EVIDENCE_UNCLEAR;
+		return has_atime_mark(&after[0], pre_state->atime_mark) ? EVIDENCE_DONE
+									: EVIDENCE_UNCLEAR;
 	if (call->proc->id == NFS3_LINK)
-		return before->status == NFS3ERR_NOENT && shows(&now[0], &call->args.link.file)
+		return before->status == NFS3ERR_NOENT &&
+				       found_handle(&after[0], &call->args.link.file)
 			       ? EVIDENCE_DONE
 			       : EVIDENCE_UNCLEAR;
 	if (before->status != NFS3_OK)
 		return before->status == NFS3ERR_NOENT ? EVIDENCE_NO_SOURCE : EVIDENCE_UNCLEAR;
 	if (call->proc->id == NFS3_RENAME)
-		return judge_rename(before, &now[0], &now[1]);
-	return judge_removal(before, &now[0]);
+		return rename_evidence(before, &after[0], &after[1]);
+	return removal_evidence(before, &after[0]);
 }
 
 bool
-evidence_of_attributes(const sattr3 *wanted, const fattr3 *found)
+evidence_attributes_match(const sattr3 *wanted, const fattr3 *found)
 {
 	const struct {
-		bool asked, holds;
+		bool requested, matches;
 	} fields[] = {
 		{ wanted->mode.set_it,
 		  ((wanted->mode.set_mode3_u.mode ^ found->mode) & PERMISSION_BITS) == 0 },
@@ -157,9 +162,9 @@ evidence_of_attributes(const sattr3 *wanted, const fattr3 *found)
 	bool any = false;
 
 	for (size_t i = 0; i < sizeof(fields) / sizeof(fields[0]); i++) {
-		if (fields[i].asked && !fields[i].holds)
+		if (fields[i].requested && !fields[i].matches)
 			return false;
-		any |= fields[i].asked;
+		any |= fields[i].requested;
 	}
 	return any;
 }

@@ -9,7 +9,7 @@
 #include "nfs/reply.h"
 
 /* What a LOOKUP found under a name. Part of the journal's format. */
-struct sighting {
+struct name_lookup {
 	uint32_t status;
 	uint32_t has_attributes;
 	uint64_t fileid;
@@ -18,9 +18,9 @@ struct sighting {
 };
 
 /* What is known from before the first attempt. Part of the journal's format. */
-struct precedent {
-	struct sighting before; /* under the call's first name, if evidence_needs_precedent() */
-	nfstime3 mark;          /* given to the new object as its atime; else zero */
+struct mutation_pre_state {
+	struct name_lookup before; /* under the call's first name, if evidence_needs_pre_state() */
+	nfstime3 atime_mark;       /* given to the new object as its atime; else zero */
 };
 
 enum evidence {
@@ -30,24 +30,25 @@ enum evidence {
 	EVIDENCE_UNCLEAR,
 };
 
-struct sighting sighting_of(struct reply *lookup);
+struct name_lookup evidence_parse_lookup(struct reply *lookup);
 
 /* REMOVE, RMDIR and RENAME: sent again blindly, they could hit what has taken the name since. */
-bool evidence_comes_first(const struct proc *proc);
+bool evidence_needed_before_retry(const struct proc *proc);
 
-bool evidence_needs_precedent(const struct proc *proc);
+bool evidence_needs_pre_state(const struct proc *proc);
 
 /* The attributes that a creation gives its object, unless it is EXCLUSIVE or UNCHECKED; or NULL. */
-sattr3 *evidence_attributes(struct call *call);
+sattr3 *evidence_create_attributes(struct call *call);
 
 /* The same, if the creation can be marked through them. */
-sattr3 *evidence_markable(struct call *call);
+sattr3 *evidence_markable_attributes(struct call *call);
 
 /* `now` has what is under the call's names: both for RENAME, else one. */
-enum evidence evidence_of_names(const struct call *call, const struct precedent *precedent,
-				const struct sighting now[2]);
+enum evidence evidence_from_names(const struct call *call,
+				  const struct mutation_pre_state *pre_state,
+				  const struct name_lookup after[2]);
 
 /* For a guarded SETATTR whose retry was refused: whether the file is as it asked. */
-bool evidence_of_attributes(const sattr3 *wanted, const fattr3 *found);
+bool evidence_attributes_match(const sattr3 *wanted, const fattr3 *found);
 
 #endif

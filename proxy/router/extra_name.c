@@ -7,7 +7,7 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
 
-struct name_removal {
+struct late_create_ctx {
 	struct fence_cleanup cleanup;
 	struct fences *fences;
 	struct stage *stage;
@@ -15,10 +15,10 @@ struct name_removal {
 
 /* With `in_doubt` it gets no JUKEBOX, and does not wait behind the calls that wait for it. */
 static struct request *
-new_call(struct name_removal *removal, unsigned proc)
+new_request(struct late_create_ctx *ctx, unsigned proc)
 {
-	struct mutation_record *creation = &removal->cleanup.creation;
-	struct credential caller = object_record_caller(&creation->object);
+	struct mutation_record *creation = &ctx->cleanup.creation;
+	struct credential caller = write_state_object_caller(&creation->object);
 	struct request *request = request_new(proc, &caller);
 
 	request->call.args.name =
@@ -29,39 +29,39 @@ new_call(struct name_removal *removal, unsigned proc)
 
 /* If the daemon is stopping, the fence stays for the next run. */
 static void
-finish(struct name_removal *removal, struct request *last)
+finish_cleanup(struct late_create_ctx *ctx, struct request *previous)
 {
-	if (last->outcome != OUTCOME_STOPPED)
-		fences_end(removal->fences, removal->cleanup.fence);
-	request_free(last);
-	free(removal);
+	if (previous->outcome != OUTCOME_STOPPED)
+		fences_finish_cleanup(ctx->fences, ctx->cleanup.fence);
+	request_free(previous);
+	free(ctx);
 }
 
 static void
-on_removed(struct request *request, void *context)
+on_remove_reply(struct request *request, void *context)
 {
-	struct name_removal *removal = context;
+	struct late_create_ctx *ctx = context;
 	nfsstat3 status = reply_status(&request->reply);
 
 	if (request->outcome == OUTCOME_REPLIED && status != NFS3_OK && status != NFS3ERR_NOENT)
-		log_warning("cannot remove \"%s\": %s", ESCAPED(removal->cleanup.creation.name),
+		log_warning("cannot remove \"%s\": %s", ESCAPED(ctx->cleanup.creation.name),
 			    nfsstat3_to_str(status));
-	finish(removal, request);
+	finish_cleanup(ctx, request);
 }
 
 static void
-remove_name(struct name_removal *removal, struct request *last)
+send_remove(struct late_create_ctx *ctx, struct request *previous)
 {
-	unsigned proc = removal->cleanup.creation.proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
+	unsigned proc = ctx->cleanup.creation.proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
 
 	log_info("removing \"%s\", which a node has made a second time after a stall",
-		 ESCAPED(removal->cleanup.creation.name));
-	request_free(last);
-	request_submit(new_call(removal, proc), removal->stage, on_removed, removal);
+		 ESCAPED(ctx->cleanup.creation.name));
+	request_free(previous);
+	request_submit(new_request(ctx, proc), ctx->stage, on_remove_reply, ctx);
 }
 
 static uint64_t
-hash_of_child(struct request *request)
+child_handle_hash(struct request *request)
 {
 	const nfs_fh3 *child = request_succeeded(request)
 				       ? reply_parts(&request->reply, request->call.proc).child
@@ -71,25 +71,25 @@ hash_of_child(struct request *request)
 }
 
 static void
-on_verified(struct request *create, void *removal)
+on_exclusive_create_reply(struct request *create, void *ctx)
 {
 	if (request_succeeded(create))
-		remove_name(removal, create);
+		send_remove(ctx, create);
 	else
-		finish(removal, create);
+		finish_cleanup(ctx, create);
 }
 
 /* The same EXCLUSIVE CREATE succeeds only on a file that it has made itself. */
 static void
-verify_exclusive(struct name_removal *removal, struct request *lookup)
+send_exclusive_create(struct late_create_ctx *ctx, struct request *lookup)
 {
-	struct request *create = new_call(removal, NFS3_CREATE);
+	struct request *create = new_request(ctx, NFS3_CREATE);
 	createhow3 *how = &create->call.args.create.how;
 
 	request_free(lookup);
 	how->mode = EXCLUSIVE;
-	memcpy(how->createhow3_u.verf, removal->cleanup.creation.verifier, NFS3_CREATEVERFSIZE);
-	request_submit(create, removal->stage, on_verified, removal);
+	memcpy(how->createhow3_u.verf, ctx->cleanup.creation.verifier, NFS3_CREATEVERFSIZE);
+	request_submit(create, ctx->stage, on_exclusive_create_reply, ctx);
 }
 
 /*
@@ -98,47 +98,48 @@ verify_exclusive(struct name_removal *removal, struct request *lookup)
  * that was EXCLUSIVE. Root's files may have been given to another user.
  */
 static bool
-looks_like_ours(const struct mutation_record *creation, const fattr3 *object)
+matches_creation(const struct mutation_record *creation, const fattr3 *object)
 {
-	if (creation->mark.seconds != 0)
-		return nfstime_compare(object->atime, creation->mark) == 0;
+	if (creation->atime_mark.seconds != 0)
+		return nfstime_compare(object->atime, creation->atime_mark) == 0;
 	return object->type == NF3REG &&
 	       (object->uid == creation->object.uid || creation->object.uid == 0);
 }
 
 static void
-on_found(struct request *lookup, void *context)
+on_lookup_reply(struct request *lookup, void *context)
 {
-	struct name_removal *removal = context;
-	const struct fence_cleanup *cleanup = &removal->cleanup;
-	uint64_t found = hash_of_child(lookup);
+	struct late_create_ctx *ctx = context;
+	const struct fence_cleanup *cleanup = &ctx->cleanup;
+	uint64_t found = child_handle_hash(lookup);
 	const fattr3 *object =
 		found != 0
 			? reply_optional_attributes(
 				  &lookup->reply.results.lookup.LOOKUP3res_u.resok.obj_attributes)
 			: NULL;
 	/* Another host may have begun to use a file. RMDIR fails by itself in that case. */
-	bool unused = object != NULL && found != cleanup->creation.moved &&
+	bool unused = object != NULL && found != cleanup->creation.moved_handle_hash &&
 		      (object->type != NF3REG || object->size == 0);
 
-	if (!unused || (cleanup->made != 0 ? found != cleanup->made
-					   : !looks_like_ours(&cleanup->creation, object)))
-		finish(removal, lookup);
-	else if (cleanup->made == 0 && cleanup->creation.is_exclusive)
-		verify_exclusive(removal, lookup);
+	if (!unused ||
+	    (cleanup->new_handle_hash != 0 ? found != cleanup->new_handle_hash
+					   : !matches_creation(&cleanup->creation, object)))
+		finish_cleanup(ctx, lookup);
+	else if (cleanup->new_handle_hash == 0 && cleanup->creation.is_exclusive)
+		send_exclusive_create(ctx, lookup);
 	else
-		remove_name(removal, lookup);
+		send_remove(ctx, lookup);
 }
 
 void
-extra_names_remove(struct fences *fences, struct stage *stage, int64_t now)
+late_create_clean_up(struct fences *fences, struct stage *stage, int64_t now)
 {
 	struct fence_cleanup cleanup;
 
 	while (fences_take_cleanup(fences, &cleanup, now)) {
-		struct name_removal *removal = NEW(struct name_removal);
+		struct late_create_ctx *ctx = NEW(struct late_create_ctx);
 
-		*removal = (struct name_removal){ cleanup, fences, stage };
-		request_submit(new_call(removal, NFS3_LOOKUP), stage, on_found, removal);
+		*ctx = (struct late_create_ctx){ cleanup, fences, stage };
+		request_submit(new_request(ctx, NFS3_LOOKUP), stage, on_lookup_reply, ctx);
 	}
 }

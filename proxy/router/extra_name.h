@@ -1,6 +1,6 @@
 /*
  * Removes an object that an abandoned creation has made late. The retry had made the real one, and
- * a RENAME has moved that away since: see fences_note_rename(). Its worker's thread.
+ * a RENAME has moved that away since: see fences_record_rename(). Its worker's thread.
  */
 #ifndef PROXY_ROUTER_EXTRA_NAME_H
 #define PROXY_ROUTER_EXTRA_NAME_H
@@ -9,6 +9,6 @@
 #include "proxy/router/fences.h"
 
 /* Looks after every fence of fences_take_cleanup(), by calls to `stage`, and then ends it. */
-void extra_names_remove(struct fences *fences, struct stage *stage, int64_t now);
+void late_create_clean_up(struct fences *fences, struct stage *stage, int64_t now);
 
 #endif

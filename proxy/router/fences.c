@@ -10,7 +10,7 @@
 #include "proxy/router/evidence.h"
 
 /* Calls that wait ask again far more often than this. */
-#define HELD_SHOWS_FOR (500 * MILLISECOND)
+#define HELD_REPORT_WINDOW (500 * MILLISECOND)
 
 struct fence {
 	TAILQ_ENTRY(fence) entry;
@@ -21,7 +21,7 @@ struct fence {
 		CLEANUP_DUE,
 		CLEANUP_TAKEN,
 	} cleanup;
-	uint64_t made; /* see struct fence_cleanup */
+	uint64_t new_handle_hash; /* see struct fence_cleanup */
 	bool ends_on_close;
 	bool declared_dead;
 	uint64_t group; /* 0 until fences_next_group() has returned it */
@@ -72,7 +72,7 @@ free_fence(struct fence *fence)
 
 /* Stops it from holding anything back. */
 static void
-lift(struct fences *fences, struct fence *fence)
+deactivate_fence(struct fences *fences, struct fence *fence)
 {
 	if (fence->record == NULL)
 		return;
@@ -86,30 +86,30 @@ lift(struct fences *fences, struct fence *fence)
 static void
 remove_fence(struct fences *fences, struct fence *fence)
 {
-	lift(fences, fence);
+	deactivate_fence(fences, fence);
 	free_fence(fence);
 }
 
 /* The copy can no longer be carried out. */
 static void
-settle(struct fences *fences, struct fence *fence)
+retire_fence(struct fences *fences, struct fence *fence)
 {
-	if (fence->record == NULL || fence->record->moved == 0)
+	if (fence->record == NULL || fence->record->moved_handle_hash == 0)
 		remove_fence(fences, fence);
 	else if (fence->cleanup == CLEANUP_NONE)
 		fence->cleanup = CLEANUP_DUE;
 }
 
 static bool
-is_valid(const struct mutation_record *record)
+record_is_valid(const struct mutation_record *record)
 {
-	return record->proc < PROC_FILE_COUNT && object_record_is_valid(&record->object) &&
+	return record->proc < PROC_FILE_COUNT && write_state_object_is_valid(&record->object) &&
 	       record->name[NAME_MAX] == '\0';
 }
 
 /* The last run's connections were reset as it died. Nothing says what TCP had seen by then. */
 static void
-inherit(struct fences *fences, struct mutation_record *record, int64_t now)
+restore_fence(struct fences *fences, struct mutation_record *record, int64_t now)
 {
 	if (record->abandoned_at == 0)
 		record->abandoned_at = now;
@@ -133,8 +133,8 @@ fences_new(const struct export *export, struct shm_table *records, struct fences
 	pthread_mutex_init(&fences->lock, NULL);
 	TAILQ_INIT(&fences->list);
 	while ((record = shm_table_next(records, record)) != NULL)
-		if (record->object.export == export->id && is_valid(record))
-			inherit(fences, record, now);
+		if (record->object.export == export->id && record_is_valid(record))
+			restore_fence(fences, record, now);
 	return fences;
 }
 
@@ -157,7 +157,7 @@ fences_hold_all(struct fences *fences, int64_t until)
 
 /* An export leaves as many records free as it has in flight, for their retries and for others. */
 struct mutation_record *
-fences_take_record(struct fences *fences)
+fences_alloc_record(struct fences *fences)
 {
 	struct mutation_record *record = NULL;
 
@@ -176,23 +176,23 @@ is_exclusive_creation(const struct call *call)
 }
 
 static void
-describe_creation(struct mutation_record *record, const struct call *call)
+record_creation(struct mutation_record *record, const struct call *call)
 {
 	const createhow3 *how = &call->args.create.how;
-	const sattr3 *attributes = evidence_attributes((struct call *)call);
+	const sattr3 *attributes = evidence_create_attributes((struct call *)call);
 
-	record->made_name = footprint_exact_name(call);
+	record->created_name = footprint_hash_exact_name(call);
 	snprintf(record->name, sizeof(record->name), "%s", call->args.name.name);
 	if (attributes != NULL && attributes->atime.set_it == SET_TO_CLIENT_TIME)
-		record->mark = attributes->atime.set_atime_u.atime;
+		record->atime_mark = attributes->atime.set_atime_u.atime;
 	record->is_exclusive = call->proc->id == NFS3_CREATE && how->mode == EXCLUSIVE;
 	if (record->is_exclusive)
 		memcpy(record->verifier, how->createhow3_u.verf, sizeof(record->verifier));
 }
 
 void
-fences_note_sending(struct fences *fences, struct mutation_record *record,
-		    const struct fence_subject *subject, const struct endpoints *connection)
+fences_publish_record(struct fences *fences, struct mutation_record *record,
+		      const struct fence_subject *subject, const struct endpoints *connection)
 {
 	const struct call *call = subject->call;
 
@@ -201,13 +201,14 @@ fences_note_sending(struct fences *fences, struct mutation_record *record,
 		.footprint = subject->footprint,
 		.proc = call->proc->id,
 		.connection = *connection,
-		.object = object_record_of(fences->export->id, &call->args.handle, &call->caller),
+		.object = write_state_make_object(fences->export->id, &call->args.handle,
+						  &call->caller),
 	};
 	/* The first handle of LINK is the file's, and it is the directory that changes. */
 	if (call->proc->id == NFS3_LINK)
 		handle_set(&record->object.handle, &call->args.link.link.dir);
 	if (is_exclusive_creation(call))
-		describe_creation(record, call);
+		record_creation(record, call);
 	shm_table_publish(fences->records, record);
 }
 
@@ -221,8 +222,8 @@ fences_release_record(struct fences *fences, struct mutation_record *record)
 }
 
 struct fence *
-fences_raise(struct fences *fences, struct mutation_record *record, const struct call *call,
-	     int64_t now)
+fences_add(struct fences *fences, struct mutation_record *record, const struct call *call,
+	   int64_t now)
 {
 	uint64_t *page_hashes =
 		call->proc->id == NFS3_WRITE ? footprint_hash_pages(&call->args.write) : NULL;
@@ -238,20 +239,21 @@ fences_raise(struct fences *fences, struct mutation_record *record, const struct
 }
 
 void
-fences_note_reply(struct fences *fences, struct fence *fence, bool succeeded, const nfs_fh3 *made)
+fences_handle_reply(struct fences *fences, struct fence *fence, bool succeeded,
+		    const nfs_fh3 *new_handle)
 {
 	pthread_mutex_lock(&fences->lock);
-	if (made != NULL)
-		fence->made = handle_hash(made);
+	if (new_handle != NULL)
+		fence->new_handle_hash = handle_hash(new_handle);
 	if (succeeded)
-		settle(fences, fence);
+		retire_fence(fences, fence);
 	else
 		remove_fence(fences, fence);
 	pthread_mutex_unlock(&fences->lock);
 }
 
 void
-fences_end(struct fences *fences, struct fence *fence)
+fences_finish_cleanup(struct fences *fences, struct fence *fence)
 {
 	pthread_mutex_lock(&fences->lock);
 	remove_fence(fences, fence);
@@ -263,7 +265,7 @@ fences_connection_closed(struct fences *fences, struct fence *fence, bool acknow
 {
 	pthread_mutex_lock(&fences->lock);
 	if (fence->record == NULL || fence->ends_on_close || fence->declared_dead) {
-		settle(fences, fence);
+		retire_fence(fences, fence);
 	} else {
 		fence->record->closed_at = now;
 		fence->record->delivery =
@@ -273,10 +275,10 @@ fences_connection_closed(struct fences *fences, struct fence *fence, bool acknow
 }
 
 static int64_t
-end_time(const struct fences *fences, const struct mutation_record *record)
+expiry_time(const struct fences *fences, const struct mutation_record *record)
 {
-	int64_t bound = fences->export->config->write_fence;
-	int64_t end = bound != CONFIG_FOREVER ? record->abandoned_at + bound : CONFIG_FOREVER;
+	int64_t timeout = fences->export->config->write_fence;
+	int64_t end = timeout != CONFIG_FOREVER ? record->abandoned_at + timeout : CONFIG_FOREVER;
 
 	return record->delivery == DELIVERY_UNACKNOWLEDGED
 		       ? MIN(end, record->closed_at + MAX_SEGMENT_LIFETIME)
@@ -284,15 +286,15 @@ end_time(const struct fences *fences, const struct mutation_record *record)
 }
 
 bool
-fences_wants_reset(struct fences *fences, const struct fence *fence, int64_t now)
+fences_needs_reset(struct fences *fences, const struct fence *fence, int64_t now)
 {
-	bool wants;
+	bool needed;
 
 	pthread_mutex_lock(&fences->lock);
-	wants = fence->record != NULL &&
-		(fence->declared_dead || now >= end_time(fences, fence->record));
+	needed = fence->record != NULL &&
+		 (fence->declared_dead || now >= expiry_time(fences, fence->record));
 	pthread_mutex_unlock(&fences->lock);
-	return wants;
+	return needed;
 }
 
 /* Takes the lock, and removes the fences whose time is over. */
@@ -302,24 +304,24 @@ lock_and_expire(struct fences *fences, int64_t now)
 	pthread_mutex_lock(&fences->lock);
 	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
 		next = TAILQ_NEXT(fence, entry);
-		if (is_closed(fence) && now >= end_time(fences, fence->record))
-			settle(fences, fence);
+		if (is_closed(fence) && now >= expiry_time(fences, fence->record))
+			retire_fence(fences, fence);
 	}
 }
 
 void
-fences_note_effect(struct fences *fences, uint64_t id, bool surely_ours)
+fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours)
 {
 	struct fence *fence;
 
 	pthread_mutex_lock(&fences->lock);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (fence->record->id == id && fence->record->moved == 0)
+		if (fence->record->id == id && fence->record->moved_handle_hash == 0)
 			break;
 	if (fence != NULL && is_closed(fence))
 		remove_fence(fences, fence);
-	else if (fence != NULL && surely_ours)
-		lift(fences, fence);
+	else if (fence != NULL && certainly_ours)
+		deactivate_fence(fences, fence);
 	else if (fence != NULL)
 		fence->ends_on_close = true;
 	pthread_mutex_unlock(&fences->lock);
@@ -334,22 +336,22 @@ is_being_checked(const struct fences *fences, const struct fence *fence)
 }
 
 static bool
-renames_what_it_made(const struct fence *fence, const struct call *call)
+renames_created_name(const struct fence *fence, const struct call *call)
 {
 	return call->proc->id == NFS3_RENAME &&
-	       fence->record->made_name == footprint_exact_name(call);
+	       fence->record->created_name == footprint_hash_exact_name(call);
 }
 
 /* Only the first may, in the fence's own export, and only if the fence is not about to end anyway.
  */
 static bool
-rename_may_pass(const struct fences *fences, const struct fence *fence,
-		const struct fence_subject *subject)
+rename_may_bypass(const struct fences *fences, const struct fence *fence,
+		  const struct fence_subject *subject)
 {
 	if (fence->record->renamed_by != 0)
 		return fence->record->renamed_by == subject->id;
 	return fence->record->object.export == fences->export->id &&
-	       renames_what_it_made(fence, subject->call) && !is_being_checked(fences, fence);
+	       renames_created_name(fence, subject->call) && !is_being_checked(fences, fence);
 }
 
 static bool
@@ -359,10 +361,10 @@ could_undo(const struct fences *fences, const struct fence *fence,
 	const struct footprint *late = &fence->record->footprint, *next = &subject->footprint;
 	const struct call *call = subject->call;
 
-	if (fence->cleanup != CLEANUP_NONE && subject->is_own)
+	if (fence->cleanup != CLEANUP_NONE && subject->is_internal)
 		return false;
 	if (footprint_name_conflict(late, next))
-		return !rename_may_pass(fences, fence, subject);
+		return !rename_may_bypass(fences, fence, subject);
 	if (fence->record->renamed_by != 0 && late->added_name == next->added_name)
 		return true;
 	if (footprint_attribute_conflict(late, next))
@@ -373,16 +375,16 @@ could_undo(const struct fences *fences, const struct fence *fence,
 }
 
 static void
-note_wait(struct fence *fence, unsigned proc, int64_t now)
+record_wait(struct fence *fence, unsigned proc, int64_t now)
 {
-	if (now - fence->held_at >= HELD_SHOWS_FOR)
+	if (now - fence->held_at >= HELD_REPORT_WINDOW)
 		fence->held_since = now;
 	fence->held_at = now;
 	fence->held_proc = proc;
 }
 
 static void
-note_held(struct fence *fence, const struct fence_subject *subject, int64_t now)
+record_held_call(struct fence *fence, const struct fence_subject *subject, int64_t now)
 {
 	struct call *call = (struct call *)subject->call;
 	const struct footprint *late = &fence->record->footprint;
@@ -391,21 +393,22 @@ note_held(struct fence *fence, const struct fence_subject *subject, int64_t now)
 		call->proc->id == NFS3_RENAME && subject->footprint.added_name == fenced_name;
 	const diropargs3 *name = call_name(call, is_target);
 
-	note_wait(fence, call->proc->id, now);
+	record_wait(fence, call->proc->id, now);
 	if (name != NULL && fence->held_name == NULL)
 		fence->held_name = must(strdup(name->name));
 }
 
 /* Returns the next export in the ring that has fences and the fsid of `own`, or NULL. */
 static struct fences *
-next_with_fences(struct fences *own, struct fences *at)
+next_with_fences(struct fences *own, struct fences *current)
 {
-	if (at == NULL && own->count > 0)
+	if (current == NULL && own->count > 0)
 		return own;
-	for (at = at != NULL ? at->next : own->next; at != own; at = at->next)
-		if (at->count > 0 && at->export->identified && own->export->identified &&
-		    at->export->root.fsid == own->export->root.fsid)
-			return at;
+	for (current = current != NULL ? current->next : own->next; current != own;
+	     current = current->next)
+		if (current->count > 0 && current->export->identified && own->export->identified &&
+		    current->export->root.fsid == own->export->root.fsid)
+			return current;
 	return NULL;
 }
 
@@ -418,8 +421,8 @@ applies_to(const struct fences *own, const struct fence *fence)
 }
 
 static bool
-holds_back(const struct fences *own, struct fences *fences, const struct fence_subject *subject,
-	   int64_t now)
+export_blocks_mutation(const struct fences *own, struct fences *fences,
+		       const struct fence_subject *subject, int64_t now)
 {
 	struct fence *fence;
 
@@ -429,44 +432,44 @@ holds_back(const struct fences *own, struct fences *fences, const struct fence_s
 		    applies_to(own, fence))
 			break;
 	if (fence != NULL)
-		note_held(fence, subject, now);
+		record_held_call(fence, subject, now);
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
 }
 
 bool
-fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now)
+fences_must_wait(struct fences *fences, const struct fence_subject *subject, int64_t now)
 {
-	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
-		if (holds_back(fences, at, subject, now))
+	for (struct fences *current = NULL; (current = next_with_fences(fences, current)) != NULL;)
+		if (export_blocks_mutation(fences, current, subject, now))
 			return true;
 	return now < fences->hold_all_until;
 }
 
-enum own_fences
-fences_of_mutation(struct fences *fences, const struct fence_subject *subject, bool waiting,
-		   int64_t now)
+enum own_fence_state
+fences_own_state(struct fences *fences, const struct fence_subject *subject, bool waiting,
+		 int64_t now)
 {
-	enum own_fences state = OWN_FENCES_NONE;
+	enum own_fence_state state = OWN_FENCES_NONE;
 	struct fence *fence;
 
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
 		if (fence->record->id != subject->id)
 			continue;
-		if (state != OWN_FENCES_STANDING)
+		if (state != OWN_FENCES_ACTIVE)
 			state = is_being_checked(fences, fence) ? OWN_FENCES_ENDING
-								: OWN_FENCES_STANDING;
+								: OWN_FENCES_ACTIVE;
 		if (waiting)
-			note_held(fence, subject, now);
+			record_held_call(fence, subject, now);
 	}
 	pthread_mutex_unlock(&fences->lock);
 	return state;
 }
 
 void
-fences_note_rename(struct fences *fences, const struct fence_subject *rename,
-		   const struct handle *moved)
+fences_record_rename(struct fences *fences, const struct fence_subject *rename,
+		     const struct handle *moved)
 {
 	struct fence *fence;
 
@@ -474,20 +477,20 @@ fences_note_rename(struct fences *fences, const struct fence_subject *rename,
 		return;
 	pthread_mutex_lock(&fences->lock);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
-		if (fence->record->renamed_by != 0 || !renames_what_it_made(fence, rename->call))
+		if (fence->record->renamed_by != 0 || !renames_created_name(fence, rename->call))
 			continue;
 		fence->record->renamed_by = rename->id;
 		if (moved != NULL) {
 			nfs_fh3 handle = handle_view(moved);
 
-			fence->record->moved = handle_hash(&handle);
+			fence->record->moved_handle_hash = handle_hash(&handle);
 		}
 	}
 	pthread_mutex_unlock(&fences->lock);
 }
 
 bool
-fences_passed_by(struct fences *fences, const struct fence_subject *rename)
+fences_bypassed_by(struct fences *fences, const struct fence_subject *rename)
 {
 	struct fence *fence;
 
@@ -501,7 +504,7 @@ fences_passed_by(struct fences *fences, const struct fence_subject *rename)
 
 /* Its removal would have to wait for that fence, and the name could change hands meanwhile. */
 static bool
-may_be_made_again(const struct fences *fences, const struct fence *fence)
+name_may_be_recreated(const struct fences *fences, const struct fence *fence)
 {
 	const struct fence *other;
 
@@ -521,24 +524,25 @@ fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_
 		return false;
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (fence->cleanup == CLEANUP_DUE && !may_be_made_again(fences, fence))
+		if (fence->cleanup == CLEANUP_DUE && !name_may_be_recreated(fences, fence))
 			break;
 	if (fence != NULL) {
 		fence->cleanup = CLEANUP_TAKEN;
-		*cleanup = (struct fence_cleanup){ fence, *fence->record, fence->made };
+		*cleanup = (struct fence_cleanup){ fence, *fence->record, fence->new_handle_hash };
 	}
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
 }
 
 bool
-fences_standing(const struct fences *fences, int64_t now)
+fences_any_active(const struct fences *fences, int64_t now)
 {
 	return fences->count > 0 || now < fences->hold_all_until;
 }
 
 static bool
-covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file, int64_t now)
+export_covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file,
+		   int64_t now)
 {
 	struct fence *fence;
 
@@ -551,7 +555,7 @@ covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file
 			break;
 	}
 	if (fence != NULL)
-		note_wait(fence, PROC_NLM_UNLOCK, now);
+		record_wait(fence, PROC_NLM_UNLOCK, now);
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
 }
@@ -559,8 +563,8 @@ covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file
 bool
 fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
 {
-	for (struct fences *at = NULL; (at = next_with_fences(fences, at)) != NULL;)
-		if (covers_file(fences, at, file, now))
+	for (struct fences *current = NULL; (current = next_with_fences(fences, current)) != NULL;)
+		if (export_covers_file(fences, current, file, now))
 			return true;
 	return false;
 }
@@ -578,7 +582,7 @@ fences_declare_dead(struct fences *fences, const union address *server)
 			continue;
 		count++;
 		if (is_closed(fence))
-			settle(fences, fence);
+			retire_fence(fences, fence);
 		else
 			fence->declared_dead = true;
 	}
@@ -636,7 +640,7 @@ fences_next_group(struct fences *fences, struct fence_group *group, int64_t now)
 }
 
 bool
-fences_group_stands(struct fences *fences, uint64_t group, int64_t now)
+fences_group_is_active(struct fences *fences, uint64_t group, int64_t now)
 {
 	struct fence *fence;
 
@@ -655,17 +659,17 @@ fences_end_group(struct fences *fences, uint64_t group)
 	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
 		next = TAILQ_NEXT(fence, entry);
 		if (fence->group == group)
-			settle(fences, fence);
+			retire_fence(fences, fence);
 	}
 	pthread_mutex_unlock(&fences->lock);
 }
 
 static void
-describe(const struct fences *fences, const struct fence *fence, struct fence_report *report)
+fill_report(const struct fences *fences, const struct fence *fence, struct fence_report *report)
 {
 	*report = (struct fence_report){ .abandoned = *fence->record,
 					 .waits_for = FENCE_WAITS_FOR_REPLY,
-					 .ends_at = end_time(fences, fence->record),
+					 .ends_at = expiry_time(fences, fence->record),
 					 .held_proc = fence->held_proc,
 					 .held_since = fence->held_since };
 	if (is_closed(fence))
@@ -677,17 +681,18 @@ describe(const struct fences *fences, const struct fence *fence, struct fence_re
 }
 
 size_t
-fences_report(struct fences *fences, struct fence_report *reports, size_t most, size_t *standing,
-	      int64_t now)
+fences_report(struct fences *fences, struct fence_report *reports, size_t max_reports,
+	      size_t *active_count, int64_t now)
 {
 	const struct fence *fence;
 	size_t count = 0;
 
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		if (count < most && fence->held_at != 0 && now - fence->held_at < HELD_SHOWS_FOR)
-			describe(fences, fence, &reports[count++]);
-	*standing = fences->count;
+		if (count < max_reports && fence->held_at != 0 &&
+		    now - fence->held_at < HELD_REPORT_WINDOW)
+			fill_report(fences, fence, &reports[count++]);
+	*active_count = fences->count;
 	pthread_mutex_unlock(&fences->lock);
 	return count;
 }

@@ -4,7 +4,7 @@
  * undo until there is evidence that it no longer can. doc/failover.md lists that evidence.
  *
  * While a fence's connection is open, the fence belongs to that connection's worker, which lets it
- * go with fences_note_reply() or fences_connection_closed(). Any thread.
+ * go with fences_handle_reply() or fences_connection_closed(). Any thread.
  */
 #ifndef PROXY_ROUTER_FENCES_H
 #define PROXY_ROUTER_FENCES_H
@@ -26,7 +26,7 @@ struct fence_subject {
 	uint64_t id; /* a mutation never waits for the fences with its own id */
 	struct footprint footprint;
 	const struct call *call;
-	bool is_own; /* it is the daemon's, and no client's */
+	bool is_internal; /* it is the daemon's, and no client's */
 };
 
 /*
@@ -44,72 +44,73 @@ void fences_free(struct fences *fences);
 void fences_hold_all(struct fences *fences, int64_t until);
 
 /* Every copy has a record while it is in flight. Returns NULL if the copy must wait for one. */
-struct mutation_record *fences_take_record(struct fences *fences);
-void fences_note_sending(struct fences *fences, struct mutation_record *record,
-			 const struct fence_subject *subject, const struct endpoints *connection);
+struct mutation_record *fences_alloc_record(struct fences *fences);
+void fences_publish_record(struct fences *fences, struct mutation_record *record,
+			   const struct fence_subject *subject, const struct endpoints *connection);
 
 /* For a copy that was answered, or never sent. Accepts NULL. */
 void fences_release_record(struct fences *fences, struct mutation_record *record);
 
 /* Takes over the record of a copy that is being abandoned. */
-struct fence *fences_raise(struct fences *fences, struct mutation_record *record,
-			   const struct call *call, int64_t now);
+struct fence *fences_add(struct fences *fences, struct mutation_record *record,
+			 const struct call *call, int64_t now);
 
 /* The copy has had its reply, which may have the handle of an object that it has made. */
-void fences_note_reply(struct fences *fences, struct fence *fence, bool succeeded,
-		       const nfs_fh3 *made);
+void fences_handle_reply(struct fences *fences, struct fence *fence, bool succeeded,
+			 const nfs_fh3 *new_handle);
 
 /* For one of fences_take_cleanup(). */
-void fences_end(struct fences *fences, struct fence *fence);
+void fences_finish_cleanup(struct fences *fences, struct fence *fence);
 
 /* It will have none. `acknowledged` says whether the NAS's TCP has confirmed all of it. */
 void fences_connection_closed(struct fences *fences, struct fence *fence, bool acknowledged,
 			      int64_t now);
 
 /* Whether the fence would end if its connection were reset, by `write_fence` or by command. */
-bool fences_wants_reset(struct fences *fences, const struct fence *fence, int64_t now);
+bool fences_needs_reset(struct fences *fences, const struct fence *fence, int64_t now);
 
 /*
  * The only abandoned copy of mutation `id` has had its effect. If that effect may as well be
  * another host's, it ends the fence only once the copy's own reply can no longer come.
  */
-void fences_note_effect(struct fences *fences, uint64_t id, bool surely_ours);
+void fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours);
 
 /* Whether the mutation must wait. The fence in its way shows in fences_report() for a moment. */
-bool fences_in_way(struct fences *fences, const struct fence_subject *subject, int64_t now);
+bool fences_must_wait(struct fences *fences, const struct fence_subject *subject, int64_t now);
 
-enum own_fences {
+enum own_fence_state {
 	OWN_FENCES_NONE,
-	OWN_FENCES_STANDING,
+	OWN_FENCES_ACTIVE,
 	OWN_FENCES_ENDING, /* each copy's node answers, and fence_checker.h is at work on it */
 };
 
 /* The state of the mutation's own fences. With `waiting`, they show in fences_report(). */
-enum own_fences fences_of_mutation(struct fences *fences, const struct fence_subject *subject,
-				   bool waiting, int64_t now);
+enum own_fence_state fences_own_state(struct fences *fences, const struct fence_subject *subject,
+				      bool waiting, int64_t now);
 
 /*
  * A RENAME does not wait for the abandoned call that made its source, or a checkpoint would wait
  * for a dead node. That call may then make the name a second time. This notes which object the
  * RENAME moves, or NULL if that is unknown, and has the fence hold back new uses of the name.
  */
-void fences_note_rename(struct fences *fences, const struct fence_subject *rename,
-			const struct handle *moved);
+void fences_record_rename(struct fences *fences, const struct fence_subject *rename,
+			  const struct handle *moved);
 
 /* Whether a fence that this RENAME has passed still stands. */
-bool fences_passed_by(struct fences *fences, const struct fence_subject *rename);
+bool fences_bypassed_by(struct fences *fences, const struct fence_subject *rename);
 
 /* A fence that a RENAME has passed, and whose copy can no longer run. It waits for its cleanup. */
 struct fence_cleanup {
-	struct fence *fence; /* for fences_end() */
+	struct fence *fence; /* for fences_finish_cleanup() */
 	struct mutation_record creation;
-	uint64_t made; /* the hash of the handle in the copy's own reply; 0 if there was none */
+	uint64_t new_handle_hash; /* the hash of the handle in the copy's own reply; 0 if there was
+				     none */
 };
 
 /* Finds one that no worker has taken yet. */
 bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now);
 
-bool fences_standing(const struct fences *fences, int64_t now);
+bool fences_any_active(const struct fences *fences, int64_t now);
 
 /* Whether an abandoned copy may still change this file's data, so that an unlock must wait. */
 bool fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now);
@@ -125,13 +126,13 @@ struct fence_group {
 	size_t object_count;
 	struct fenced_object {
 		struct object_record record;
-		bool is_directory;
+		bool is_dir;
 	} * objects; /* that the copies would change, each once; the caller frees them */
 };
 
 /* Finds a closed connection that has not been returned before. */
 bool fences_next_group(struct fences *fences, struct fence_group *group, int64_t now);
-bool fences_group_stands(struct fences *fences, uint64_t group, int64_t now);
+bool fences_group_is_active(struct fences *fences, uint64_t group, int64_t now);
 void fences_end_group(struct fences *fences, uint64_t group);
 
 enum fence_wait {
@@ -150,7 +151,7 @@ struct fence_report {
 };
 
 /* Lists up to `most` of the fences that hold a call back. Sets *standing to the number of all. */
-size_t fences_report(struct fences *fences, struct fence_report *reports, size_t most,
-		     size_t *standing, int64_t now);
+size_t fences_report(struct fences *fences, struct fence_report *reports, size_t max_reports,
+		     size_t *active_count, int64_t now);
 
 #endif

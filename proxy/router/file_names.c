@@ -6,12 +6,12 @@
 
 #include "proxy/base/memory.h"
 
-#define SLOTS 1024
+#define TABLE_SIZE 1024
 
 /* A file has one slot in each table. Readers of many files push names out of `seen` alone. */
 struct file_names {
 	pthread_mutex_t lock;
-	struct file_name seen[SLOTS], written[SLOTS];
+	struct file_name seen[TABLE_SIZE], written[TABLE_SIZE];
 };
 
 struct file_names_stage {
@@ -41,35 +41,34 @@ file_names_find(struct file_names *names, const nfs_fh3 *file, struct file_name 
 	uint64_t hash = handle_hash(file);
 
 	pthread_mutex_lock(&names->lock);
-	*name = names->written[hash % SLOTS];
+	*name = names->written[hash % TABLE_SIZE];
 	pthread_mutex_unlock(&names->lock);
 	return name->file == hash;
 }
 
 static void
-note_name(struct file_names *names, const nfs_fh3 *file, const diropargs3 *where, bool is_new)
+store_name(struct file_names *names, const nfs_fh3 *file, const diropargs3 *where, bool is_new)
 {
-	struct file_name name = { .file = handle_hash(file),
-				  .directory = handle_hash(&where->dir) };
-	size_t slot = name.file % SLOTS;
+	struct file_name name = { .file = handle_hash(file), .dir = handle_hash(&where->dir) };
+	size_t index = name.file % TABLE_SIZE;
 
 	snprintf(name.text, sizeof(name.text), "%s", where->name);
 	pthread_mutex_lock(&names->lock);
-	names->seen[slot] = name;
-	if (is_new || names->written[slot].file == name.file)
-		names->written[slot] = name;
+	names->seen[index] = name;
+	if (is_new || names->written[index].file == name.file)
+		names->written[index] = name;
 	pthread_mutex_unlock(&names->lock);
 }
 
 static void
-note_written(struct file_names *names, const nfs_fh3 *file)
+mark_written(struct file_names *names, const nfs_fh3 *file)
 {
 	uint64_t hash = handle_hash(file);
-	size_t slot = hash % SLOTS;
+	size_t index = hash % TABLE_SIZE;
 
 	pthread_mutex_lock(&names->lock);
-	if (names->written[slot].file != hash && names->seen[slot].file == hash)
-		names->written[slot] = names->seen[slot];
+	if (names->written[index].file != hash && names->seen[index].file == hash)
+		names->written[index] = names->seen[index];
 	pthread_mutex_unlock(&names->lock);
 }
 
@@ -87,8 +86,8 @@ on_reply(struct request *request, void *names)
 		file = &moved;
 	}
 	if (file != NULL)
-		note_name(names, file, call_name(call, call->proc->id == NFS3_RENAME),
-			  call->proc->id == NFS3_CREATE);
+		store_name(names, file, call_name(call, call->proc->id == NFS3_RENAME),
+			   call->proc->id == NFS3_CREATE);
 	request_complete(request, request->outcome);
 }
 
@@ -100,7 +99,7 @@ submit(struct stage *base, struct request *request)
 	bool gives_name = proc == NFS3_LOOKUP || proc == NFS3_CREATE || proc == NFS3_RENAME;
 
 	if (proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL)
-		note_written(names, &request->call.args.handle);
+		mark_written(names, &request->call.args.handle);
 	request_submit(request, base->next, gives_name ? on_reply : NULL, names);
 }
 

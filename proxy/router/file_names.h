@@ -11,7 +11,7 @@
 
 /* Objects go by the hashes of their handles. */
 struct file_name {
-	uint64_t file, directory;
+	uint64_t file, dir;
 	char text[NAME_MAX + 1];
 };
 

@@ -11,13 +11,13 @@
 #include "nfs/handle.h"
 #include "proxy/base/memory.h"
 
-#define HASHED_PAGE UINT64_C(4096)
+#define HASH_PAGE_SIZE UINT64_C(4096)
 
 /* Changing a file's data gives it a new mtime, and may clear its set-ID bits. */
 #define TOUCHED_BY_DATA (ATTRIBUTE_MTIME | ATTRIBUTE_SETID)
 
 static struct byte_range
-range_of_write(const WRITE3args *write)
+write_range(const WRITE3args *write)
 {
 	return (struct byte_range){ write->offset,
 				    write->offset + MIN(write->count, UINT64_MAX - write->offset) };
@@ -36,7 +36,7 @@ hash_folded_name(const diropargs3 *where)
 }
 
 uint64_t
-footprint_exact_name(const struct call *call)
+footprint_hash_exact_name(const struct call *call)
 {
 	const diropargs3 *where = call_name((struct call *)call, 0);
 
@@ -79,7 +79,7 @@ footprint_of(const struct call *call)
 		footprint.file = handle_hash(&call->args.handle) | 1;
 	switch (call->proc->id) {
 	case NFS3_WRITE:
-		footprint.data = range_of_write(&call->args.write);
+		footprint.data = write_range(&call->args.write);
 		footprint.touches = TOUCHED_BY_DATA;
 		break;
 	case NFS3_SETATTR:
@@ -133,10 +133,10 @@ footprint_name_conflict(const struct footprint *late, const struct footprint *ne
 static struct byte_range
 part_in_page(struct byte_range range, uint64_t offset)
 {
-	uint64_t page = offset - offset % HASHED_PAGE;
+	uint64_t page = offset - offset % HASH_PAGE_SIZE;
 
 	return (struct byte_range){ MAX(range.first, page),
-				    page + MIN(range.end - page, HASHED_PAGE) };
+				    page + MIN(range.end - page, HASH_PAGE_SIZE) };
 }
 
 static uint64_t
@@ -149,8 +149,8 @@ hash_part(const WRITE3args *write, struct byte_range part)
 uint64_t *
 footprint_hash_pages(const WRITE3args *write)
 {
-	struct byte_range range = range_of_write(write), part;
-	uint64_t *hashes = must(calloc(write->count / HASHED_PAGE + 2, sizeof(*hashes)));
+	struct byte_range range = write_range(write), part;
+	uint64_t *hashes = must(calloc(write->count / HASH_PAGE_SIZE + 2, sizeof(*hashes)));
 	size_t count = 0;
 
 	for (uint64_t offset = range.first; offset < range.end; offset = part.end) {
@@ -163,14 +163,14 @@ footprint_hash_pages(const WRITE3args *write)
 bool
 footprint_same_bytes(struct byte_range range, const uint64_t *page_hashes, const WRITE3args *write)
 {
-	struct byte_range next = range_of_write(write), part;
+	struct byte_range next = write_range(write), part;
 
 	for (uint64_t offset = MAX(range.first, next.first); offset < MIN(range.end, next.end);
 	     offset = part.end) {
 		part = part_in_page(range, offset);
 		if (part.first < next.first || part.end > next.end ||
 		    hash_part(write, part) !=
-			    page_hashes[offset / HASHED_PAGE - range.first / HASHED_PAGE])
+			    page_hashes[offset / HASH_PAGE_SIZE - range.first / HASH_PAGE_SIZE])
 			return false;
 	}
 	return true;

@@ -46,7 +46,7 @@ bool footprint_attribute_conflict(const struct footprint *late, const struct foo
 bool footprint_name_conflict(const struct footprint *late, const struct footprint *next);
 
 /* Hashes the call's first name as it is spelled. The footprint's own hashes ignore case. */
-uint64_t footprint_exact_name(const struct call *call);
+uint64_t footprint_hash_exact_name(const struct call *call);
 
 /* Returns a hash for each 4 KiB page of the file that the WRITE touches. The caller frees them. */
 uint64_t *footprint_hash_pages(const WRITE3args *write);

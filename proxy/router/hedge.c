@@ -4,36 +4,36 @@
 
 #include "proxy/base/clock.h"
 
-#define ONE_IN 20
+#define CREDIT_DIVISOR 20
 
 /* What calm hours have earned must not all be spent on a NAS that has just turned slow. */
 #define MAX_CREDIT (16 << 20)
 
 #define LATE_FACTOR 4
-#define QUIET_FACTOR 2
+#define IDLE_FACTOR 2
 #define MIN_DELAY (50 * MILLISECOND)
 #define UNMEASURED_DELAY (250 * MILLISECOND)
 
 void
-hedge_earn(struct hedge_budget *budget, uint32_t bytes)
+hedge_add_credit(struct hedge_budget *budget, uint32_t bytes)
 {
-	budget->credit = MIN(budget->credit + bytes / ONE_IN, MAX_CREDIT);
+	budget->credit = MIN(budget->credit + bytes / CREDIT_DIVISOR, MAX_CREDIT);
 }
 
 bool
-hedge_affordable(const struct hedge_budget *budget)
+hedge_has_credit(const struct hedge_budget *budget)
 {
 	return budget->credit >= 0;
 }
 
 void
-hedge_spend(struct hedge_budget *budget, uint32_t bytes)
+hedge_charge(struct hedge_budget *budget, uint32_t bytes)
 {
 	budget->credit -= bytes;
 }
 
 static int64_t
-time_for(const struct candidate *link, uint64_t bytes)
+transfer_time(const struct link_candidate *link, uint64_t bytes)
 {
 	if (link->rate == 0)
 		return UNMEASURED_DELAY;
@@ -41,19 +41,19 @@ time_for(const struct candidate *link, uint64_t bytes)
 }
 
 int64_t
-hedge_delay(const struct candidate *link, uint32_t bytes)
+hedge_delay(const struct link_candidate *link, uint32_t bytes)
 {
-	return time_for(link, LATE_FACTOR * (link->outstanding + bytes));
+	return transfer_time(link, LATE_FACTOR * (link->outstanding + bytes));
 }
 
 int64_t
-hedge_quiet_delay(const struct candidate *link, uint32_t bytes)
+hedge_idle_delay(const struct link_candidate *link, uint32_t bytes)
 {
-	return time_for(link, QUIET_FACTOR * (uint64_t)bytes);
+	return transfer_time(link, IDLE_FACTOR * (uint64_t)bytes);
 }
 
 int64_t
-hedge_broken_off_delay(int64_t quiet_delay)
+hedge_mid_reply_delay(int64_t idle_delay)
 {
-	return quiet_delay * 2 / 5;
+	return idle_delay * 2 / 5;
 }

@@ -12,17 +12,17 @@ struct hedge_budget {
 	int64_t credit;
 };
 
-void hedge_earn(struct hedge_budget *budget, uint32_t bytes);
-bool hedge_affordable(const struct hedge_budget *budget);
-void hedge_spend(struct hedge_budget *budget, uint32_t bytes);
+void hedge_add_credit(struct hedge_budget *budget, uint32_t bytes);
+bool hedge_has_credit(const struct hedge_budget *budget);
+void hedge_charge(struct hedge_budget *budget, uint32_t bytes);
 
 /* How long a call on this link may take before it is late. */
-int64_t hedge_delay(const struct candidate *link, uint32_t bytes);
+int64_t hedge_delay(const struct link_candidate *link, uint32_t bytes);
 
 /* And for how long the link may send nothing at all, however many calls are ahead. */
-int64_t hedge_quiet_delay(const struct candidate *link, uint32_t bytes);
+int64_t hedge_idle_delay(const struct link_candidate *link, uint32_t bytes);
 
 /* The same if it stopped within a reply, which no disk explains: two fifths as long. */
-int64_t hedge_broken_off_delay(int64_t quiet_delay);
+int64_t hedge_mid_reply_delay(int64_t idle_delay);
 
 #endif

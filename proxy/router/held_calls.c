@@ -48,7 +48,7 @@ must_keep_order(const struct fence_subject *earlier, const struct fence_subject 
 }
 
 bool
-held_calls_in_way(struct held_calls *calls, const struct held_mutation *mutation)
+held_calls_must_wait(struct held_calls *calls, const struct held_mutation *mutation)
 {
 	const struct held_mutation *earlier;
 

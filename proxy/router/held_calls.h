@@ -23,7 +23,7 @@ struct held_calls *held_calls_new(void);
 void held_calls_free(struct held_calls *calls);
 
 /* Whether an earlier mutation that has not been answered conflicts with this one. */
-bool held_calls_in_way(struct held_calls *calls, const struct held_mutation *mutation);
+bool held_calls_must_wait(struct held_calls *calls, const struct held_mutation *mutation);
 
 /* Both do nothing the second time. A mutation stays listed until it is answered. */
 void held_calls_add(struct held_calls *calls, struct held_mutation *mutation);

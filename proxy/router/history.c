@@ -11,28 +11,28 @@
 
 #define MAGIC UINT64_C(0x4e46532b48495301) /* NFS+HIS, and the format's version */
 #define WAYS 8
-#define LOCKS 256
+#define LOCK_COUNT 256
 
 /* The keys of a set lie together, so that a search reads one cache line. A key of 0 is vacant. */
-struct set_index {
+struct history_set_index {
 	uint64_t keys[WAYS];
 	int64_t ranks[WAYS]; /* the lowest is dropped first */
-	int64_t dropped_rank;
+	int64_t max_evicted_rank;
 };
 
-struct object_set {
-	struct set_index index;
+struct history_object_set {
+	struct history_set_index index;
 	struct object_history objects[WAYS];
 };
 
-struct name_set {
-	struct set_index index;
+struct history_name_set {
+	struct history_set_index index;
 	struct name_history names[WAYS];
 };
 
 struct history_header {
 	uint64_t magic, boot;
-	struct incoherence findings[HANDLE_SLOTS];
+	struct incoherence incoherence[HANDLE_SLOTS];
 };
 
 _Static_assert(sizeof(struct object_history) == 168 && sizeof(struct name_history) == 96 &&
@@ -41,17 +41,17 @@ _Static_assert(sizeof(struct object_history) == 168 && sizeof(struct name_histor
 
 struct history {
 	struct history_header *header;
-	struct object_set *object_sets;
-	struct name_set *name_sets;
+	struct history_object_set *object_sets;
+	struct history_name_set *name_sets;
 	unsigned sets;
-	pthread_mutex_t locks[LOCKS];
+	pthread_mutex_t locks[LOCK_COUNT];
 };
 
 size_t
 history_size(unsigned sets)
 {
-	return sizeof(struct history_header) + sets * sizeof(struct object_set) +
-	       sets / 2 * sizeof(struct name_set);
+	return sizeof(struct history_header) + sets * sizeof(struct history_object_set) +
+	       sets / 2 * sizeof(struct history_name_set);
 }
 
 struct history *
@@ -65,10 +65,10 @@ history_open(void *memory, unsigned sets, uint64_t boot)
 	header->magic = MAGIC;
 	header->boot = boot;
 	history->header = header;
-	history->object_sets = (struct object_set *)(header + 1);
-	history->name_sets = (struct name_set *)(history->object_sets + sets);
+	history->object_sets = (struct history_object_set *)(header + 1);
+	history->name_sets = (struct history_name_set *)(history->object_sets + sets);
 	history->sets = sets;
-	for (size_t i = 0; i < LOCKS; i++)
+	for (size_t i = 0; i < LOCK_COUNT; i++)
 		pthread_mutex_init(&history->locks[i], NULL);
 	return history;
 }
@@ -76,7 +76,7 @@ history_open(void *memory, unsigned sets, uint64_t boot)
 void
 history_close(struct history *history)
 {
-	for (size_t i = 0; i < LOCKS; i++)
+	for (size_t i = 0; i < LOCK_COUNT; i++)
 		pthread_mutex_destroy(&history->locks[i]);
 	free(history);
 }
@@ -84,7 +84,7 @@ history_close(struct history *history)
 struct incoherence *
 history_incoherence(struct history *history, uint8_t slot)
 {
-	return &history->header->findings[slot % HANDLE_SLOTS];
+	return &history->header->incoherence[slot % HANDLE_SLOTS];
 }
 
 uint64_t
@@ -104,111 +104,111 @@ history_name_key(uint32_t export, const diropargs3 *name)
 	return key != 0 ? key : 1;
 }
 
-/* A key's place in its set, which is locked until unlock_place(). */
-struct place {
+/* A key's place in its set, which is locked until unlock_set(). */
+struct history_cursor {
 	pthread_mutex_t *lock;
-	struct set_index *index;
+	struct history_set_index *index;
 	size_t set;
 	unsigned way; /* WAYS if the key is not there */
 };
 
-static struct place
-lock_place(struct history *history, uint64_t key, bool of_name)
+static struct history_cursor
+lock_set(struct history *history, uint64_t key, bool is_name)
 {
-	size_t set = key % (of_name ? history->sets / 2 : history->sets);
-	struct place place = { &history->locks[set % LOCKS],
-			       of_name ? &history->name_sets[set].index
-				       : &history->object_sets[set].index,
-			       set, 0 };
+	size_t set = key % (is_name ? history->sets / 2 : history->sets);
+	struct history_cursor cursor = { &history->locks[set % LOCK_COUNT],
+					 is_name ? &history->name_sets[set].index
+						 : &history->object_sets[set].index,
+					 set, 0 };
 
-	pthread_mutex_lock(place.lock);
-	while (place.way < WAYS && place.index->keys[place.way] != key)
-		place.way++;
-	return place;
+	pthread_mutex_lock(cursor.lock);
+	while (cursor.way < WAYS && cursor.index->keys[cursor.way] != key)
+		cursor.way++;
+	return cursor;
 }
 
 static void
-unlock_place(const struct place *place)
+unlock_set(const struct history_cursor *cursor)
 {
-	pthread_mutex_unlock(place->lock);
+	pthread_mutex_unlock(cursor->lock);
 }
 
 static struct object_history *
-object_at(const struct history *history, const struct place *place)
+object_at(const struct history *history, const struct history_cursor *cursor)
 {
-	return &history->object_sets[place->set].objects[place->way];
+	return &history->object_sets[cursor->set].objects[cursor->way];
 }
 
 static struct name_history *
-name_at(const struct history *history, const struct place *place)
+name_at(const struct history *history, const struct history_cursor *cursor)
 {
-	return &history->name_sets[place->set].names[place->way];
+	return &history->name_sets[cursor->set].names[cursor->way];
 }
 
 /* The process may die at any store, so an entry has no key while it is being written. */
 static void
-begin_writing(struct place *place)
+begin_writing(struct history_cursor *cursor)
 {
-	struct set_index *index = place->index;
+	struct history_set_index *index = cursor->index;
 
-	if (place->way == WAYS) {
-		place->way = 0;
+	if (cursor->way == WAYS) {
+		cursor->way = 0;
 		for (unsigned way = 1; way < WAYS; way++)
-			if (index->ranks[way] < index->ranks[place->way])
-				place->way = way;
-		if (index->ranks[place->way] > index->dropped_rank)
-			index->dropped_rank = index->ranks[place->way];
+			if (index->ranks[way] < index->ranks[cursor->way])
+				cursor->way = way;
+		if (index->ranks[cursor->way] > index->max_evicted_rank)
+			index->max_evicted_rank = index->ranks[cursor->way];
 	}
-	index->keys[place->way] = 0;
+	index->keys[cursor->way] = 0;
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
 static void
-end_writing(const struct place *place, uint64_t key, int64_t rank)
+end_writing(const struct history_cursor *cursor, uint64_t key, int64_t rank)
 {
-	place->index->ranks[place->way] = rank;
+	cursor->index->ranks[cursor->way] = rank;
 	atomic_signal_fence(memory_order_seq_cst);
-	place->index->keys[place->way] = key;
+	cursor->index->keys[cursor->way] = key;
 }
 
 static struct object_history
-load_object(const struct history *history, const struct place *place)
+load_object(const struct history *history, const struct history_cursor *cursor)
 {
-	return place->way < WAYS ? *object_at(history, place) : (struct object_history){ 0 };
+	return cursor->way < WAYS ? *object_at(history, cursor) : (struct object_history){ 0 };
 }
 
 /* A recent change ranks in the future, above all that has only been read. */
 static void
-store_object(struct history *history, struct place *place, const struct observation *observation,
-	     const struct object_history *object)
+store_object(struct history *history, struct history_cursor *cursor,
+	     const struct history_sample *sample, const struct object_history *object)
 {
-	int64_t rank = is_recent(object->changed_at, observation->now)
-			       ? object->changed_at + NODE_CACHE_LIFETIME
-			       : observation->now;
+	int64_t rank = history_is_recent(object->changed_at, sample->now)
+			       ? object->changed_at + NODE_CACHE_TTL
+			       : sample->now;
 
-	begin_writing(place);
-	*object_at(history, place) = *object;
-	end_writing(place, observation->key, rank);
+	begin_writing(cursor);
+	*object_at(history, cursor) = *object;
+	end_writing(cursor, sample->key, rank);
 }
 
 struct object_history
 history_find_object(struct history *history, uint64_t key)
 {
-	struct place place = lock_place(history, key, false);
-	struct object_history object = load_object(history, &place);
+	struct history_cursor cursor = lock_set(history, key, false);
+	struct object_history object = load_object(history, &cursor);
 
-	unlock_place(&place);
+	unlock_set(&cursor);
 	return object;
 }
 
 bool
-history_may_have_dropped(struct history *history, uint64_t key, int64_t now)
+history_may_have_evicted(struct history *history, uint64_t key, int64_t now)
 {
-	struct place place = lock_place(history, key, false);
-	bool dropped = place.index->dropped_rank > now;
+	struct history_cursor cursor = lock_set(history, key, false);
+	bool evicted = cursor.index->max_evicted_rank > now;
 
-	unlock_place(&place);
-	return dropped;
+	unlock_set(&cursor);
+	return evicted;
 }
 
 static uint32_t
@@ -221,13 +221,13 @@ digest_of(uint64_t size, nfstime3 mtime, nfstime3 ctime)
 }
 
 uint32_t
-version_digest(const fattr3 *attributes)
+history_version_digest(const fattr3 *attributes)
 {
 	return digest_of(attributes->size, attributes->mtime, attributes->ctime);
 }
 
 uint32_t
-wcc_digest(const wcc_attr *before)
+history_wcc_digest(const wcc_attr *before)
 {
 	return digest_of(before->size, before->mtime, before->ctime);
 }
@@ -243,7 +243,7 @@ is_comparable(const struct object_history *seen, const fattr3 *attributes)
 bool
 history_is_superseded(const struct object_history *seen, const fattr3 *attributes)
 {
-	uint32_t digest = version_digest(attributes);
+	uint32_t digest = history_version_digest(attributes);
 
 	return is_comparable(seen, attributes) && !version_equal(&seen->attributes, attributes) &&
 	       (digest == seen->superseded[0] || digest == seen->superseded[1]);
@@ -267,184 +267,187 @@ history_looks_older(const struct object_history *seen, const fattr3 *attributes)
 }
 
 bool
-history_has_lost_link(const struct object_history *seen, const fattr3 *attributes, int64_t now)
+history_counts_removed_link(const struct object_history *seen, const fattr3 *attributes,
+			    int64_t now)
 {
-	return seen->links_lost > 0 && is_recent(seen->changed_at, now) && attributes != NULL &&
-	       attributes->type == NF3REG && is_comparable(seen, attributes) &&
-	       attributes->nlink + seen->links_lost > seen->attributes.nlink;
+	return seen->links_removed > 0 && history_is_recent(seen->changed_at, now) &&
+	       attributes != NULL && attributes->type == NF3REG &&
+	       is_comparable(seen, attributes) &&
+	       attributes->nlink + seen->links_removed > seen->attributes.nlink;
 }
 
 uint64_t
 history_witness(const struct object_history *seen, const fattr3 *attributes)
 {
-	return attributes != NULL && history_looks_older(seen, attributes) ? seen->source
+	return attributes != NULL && history_looks_older(seen, attributes) ? seen->attributes_node
 									   : seen->node;
 }
 
 static void
-replace_version(struct object_history *object, const struct observation *observation)
+replace_version(struct object_history *object, const struct history_sample *sample)
 {
-	const fattr3 *attributes = observation->attributes;
+	const fattr3 *attributes = sample->attributes;
 
 	object->may_shrink = attributes->size < object->attributes.size ||
 			     (object->may_shrink &&
 			      nfstime_compare(attributes->ctime, object->attributes.ctime) == 0);
 	object->attributes = *attributes;
-	object->node = object->source = observation->node;
-	object->noted_at = observation->now;
-	object->reader = 0;
-	object->links_lost = 0;
-	object->outdated = object->unmarked = object->seen_shared = false;
+	object->node = object->attributes_node = sample->node;
+	object->updated_at = sample->now;
+	object->read_node = 0;
+	object->links_removed = 0;
+	object->outdated = object->hidden_change = object->seen_on_other_node = false;
 }
 
 /* The replies to calls that overlap come in any order, and only their attributes tell which. */
 static bool
-overlaps(const struct object_history *object, const struct observation *observation)
+sent_before_last_update(const struct object_history *object, const struct history_sample *sample)
 {
-	return object->noted_at >= observation->sent_at;
+	return object->updated_at >= sample->sent_at;
 }
 
 void
-history_note_attributes(struct history *history, const struct observation *observation)
+history_record_attributes(struct history *history, const struct history_sample *sample)
 {
-	struct place place = lock_place(history, observation->key, false);
-	struct object_history object = load_object(history, &place);
-	const fattr3 *attributes = observation->attributes;
+	struct history_cursor cursor = lock_set(history, sample->key, false);
+	struct object_history object = load_object(history, &cursor);
+	const fattr3 *attributes = sample->attributes;
 
 	if (version_equal(&object.attributes, attributes)) {
-		object.seen_shared |= observation->node != object.node;
-		if (observation->node == object.node && !overlaps(&object, observation)) {
-			object.source = object.node;
-			object.links_lost = 0;
+		object.seen_on_other_node |= sample->node != object.node;
+		if (sample->node == object.node && !sent_before_last_update(&object, sample)) {
+			object.attributes_node = object.node;
+			object.links_removed = 0;
 			object.outdated = false;
 		}
-	} else if (!overlaps(&object, observation) ||
+	} else if (!sent_before_last_update(&object, sample) ||
 		   (!object.outdated && is_later(&object, attributes))) {
-		replace_version(&object, observation);
+		replace_version(&object, sample);
 	}
-	if (observation->has_data)
-		object.reader = object.reader == 0 || object.reader == observation->node
-					? observation->node
-					: SEVERAL_NODES;
-	store_object(history, &place, observation, &object);
-	unlock_place(&place);
+	if (sample->is_read)
+		object.read_node = object.read_node == 0 || object.read_node == sample->node
+					   ? sample->node
+					   : SEVERAL_NODES;
+	store_object(history, &cursor, sample, &object);
+	unlock_set(&cursor);
 }
 
 static void
-note_replaced(struct object_history *object, const struct observation *observation,
-	      const wcc_attr *before)
+record_superseded(struct object_history *object, const struct history_sample *sample,
+		  const wcc_attr *before)
 {
-	uint32_t known = object->attributes.type != 0 ? version_digest(&object->attributes) : 0;
-	uint32_t last = before != NULL ? wcc_digest(before) : known;
-	bool same_node = object->node == observation->node;
+	uint32_t known =
+		object->attributes.type != 0 ? history_version_digest(&object->attributes) : 0;
+	uint32_t last = before != NULL ? history_wcc_digest(before) : known;
+	bool same_node = object->node == sample->node;
 
 	object->superseded[0] = last;
-	if (!same_node || object->seen_shared || object->superseded[1] == 0)
+	if (!same_node || object->seen_on_other_node || object->superseded[1] == 0)
 		object->superseded[1] = known != 0 ? known : last;
-	if ((before != NULL || same_node || object->seen_shared) &&
-	    observation->attributes != NULL && last != version_digest(observation->attributes))
+	if ((before != NULL || same_node || object->seen_on_other_node) &&
+	    sample->attributes != NULL && last != history_version_digest(sample->attributes))
 		object->predecessor = last;
 }
 
 /* Whether another node may have cached entries or data that the attributes now fail to outdate. */
 static bool
-is_unmarked(const struct object_history *object, const struct observation *observation,
-	    const struct change *change)
+is_hidden_change(const struct object_history *object, const struct history_sample *sample,
+		 const struct history_change *change)
 {
-	const fattr3 *after = observation->attributes;
+	const fattr3 *after = sample->attributes;
 	const wcc_attr *before = change->before;
 	bool same = version_equal(&object->attributes, after) ||
-		    (before != NULL && wcc_digest(before) == version_digest(after));
+		    (before != NULL && history_wcc_digest(before) == history_version_digest(after));
 
 	return same &&
-	       (object->unmarked || change->names || change->access ||
-		(change->data && object->reader != 0 && object->reader != observation->node));
+	       (object->hidden_change || change->names || change->access ||
+		(change->data && object->read_node != 0 && object->read_node != sample->node));
 }
 
 static bool
-is_overtaken(const struct object_history *object, const struct observation *observation,
-	     const struct change *change)
+is_out_of_order(const struct object_history *object, const struct history_sample *sample,
+		const struct history_change *change)
 {
-	const fattr3 *after = observation->attributes;
+	const fattr3 *after = sample->attributes;
 	int order = nfstime_compare(after->ctime, object->attributes.ctime);
 
-	return overlaps(object, observation) &&
+	return sent_before_last_update(object, sample) &&
 	       (order < 0 || (order == 0 && change->data && after->size < object->attributes.size));
 }
 
 void
-history_note_change(struct history *history, const struct observation *observation,
-		    const struct change *change)
+history_record_change(struct history *history, const struct history_sample *sample,
+		      const struct history_change *change)
 {
-	struct place place = lock_place(history, observation->key, false);
-	struct object_history object = load_object(history, &place);
+	struct history_cursor cursor = lock_set(history, sample->key, false);
+	struct object_history object = load_object(history, &cursor);
 
-	if (observation->attributes == NULL) {
-		note_replaced(&object, observation, change->before);
-		object.node = observation->node;
-		object.noted_at = observation->now;
-		object.links_lost += change->unlinks;
+	if (sample->attributes == NULL) {
+		record_superseded(&object, sample, change->before);
+		object.node = sample->node;
+		object.updated_at = sample->now;
+		object.links_removed += change->unlinks;
 		object.outdated = true;
-	} else if (!is_overtaken(&object, observation, change)) {
-		bool unmarked = is_unmarked(&object, observation, change);
-		bool outdated = object.outdated && overlaps(&object, observation);
+	} else if (!is_out_of_order(&object, sample, change)) {
+		bool hidden = is_hidden_change(&object, sample, change);
+		bool outdated = object.outdated && sent_before_last_update(&object, sample);
 
-		note_replaced(&object, observation, change->before);
-		replace_version(&object, observation);
-		object.unmarked = unmarked;
+		record_superseded(&object, sample, change->before);
+		replace_version(&object, sample);
+		object.hidden_change = hidden;
 		object.outdated = outdated;
 	}
 	object.may_shrink |= change->size;
-	object.changed_at = observation->now;
+	object.changed_at = sample->now;
 	if (change->names)
-		object.names_changed_at = observation->now;
+		object.names_changed_at = sample->now;
 	if (change->access)
-		object.access_changed_at = observation->now;
-	store_object(history, &place, observation, &object);
-	unlock_place(&place);
+		object.access_changed_at = sample->now;
+	store_object(history, &cursor, sample, &object);
+	unlock_set(&cursor);
 }
 
 void
-history_note_doubt(struct history *history, uint64_t key, int64_t now)
+history_record_stale_reply(struct history *history, uint64_t key, int64_t now)
 {
-	struct place place = lock_place(history, key, false);
+	struct history_cursor cursor = lock_set(history, key, false);
 
-	if (place.way < WAYS)
-		object_at(history, &place)->doubted_at = now;
-	unlock_place(&place);
+	if (cursor.way < WAYS)
+		object_at(history, &cursor)->stale_seen_at = now;
+	unlock_set(&cursor);
 }
 
 struct name_history
 history_find_name(struct history *history, uint64_t key)
 {
-	struct place place = lock_place(history, key, true);
+	struct history_cursor cursor = lock_set(history, key, true);
 	struct name_history name = { 0 };
 
-	if (place.way < WAYS && name_at(history, &place)->handle.size <= NFS3_FHSIZE)
-		name = *name_at(history, &place);
-	unlock_place(&place);
+	if (cursor.way < WAYS && name_at(history, &cursor)->handle.size <= NFS3_FHSIZE)
+		name = *name_at(history, &cursor);
+	unlock_set(&cursor);
 	return name;
 }
 
 void
-history_note_name(struct history *history, uint64_t key, const struct name_history *name)
+history_record_name(struct history *history, uint64_t key, const struct name_history *name)
 {
-	struct place place = lock_place(history, key, true);
+	struct history_cursor cursor = lock_set(history, key, true);
 
-	begin_writing(&place);
-	*name_at(history, &place) = *name;
-	end_writing(&place, key, name->changed_at);
-	unlock_place(&place);
+	begin_writing(&cursor);
+	*name_at(history, &cursor) = *name;
+	end_writing(&cursor, key, name->changed_at);
+	unlock_set(&cursor);
 }
 
 void
 history_forget_name(struct history *history, uint64_t key, int64_t sent_at)
 {
-	struct place place = lock_place(history, key, true);
+	struct history_cursor cursor = lock_set(history, key, true);
 
-	if (place.way < WAYS && name_at(history, &place)->changed_at < sent_at) {
-		begin_writing(&place);
-		end_writing(&place, 0, 0);
+	if (cursor.way < WAYS && name_at(history, &cursor)->changed_at < sent_at) {
+		begin_writing(&cursor);
+		end_writing(&cursor, 0, 0);
 	}
-	unlock_place(&place);
+	unlock_set(&cursor);
 }

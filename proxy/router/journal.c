@@ -12,102 +12,104 @@
 #include "proxy/base/retransmit.h"
 
 #define MAGIC UINT64_C(0x4e46532b4a524e01) /* "NFS+JRN", and the format's version */
-#define PLACES 8192
+#define PAIR_COUNT 8192
 
 /* The process may die at any store, so a copy counts only if its checksum is right. */
-struct copy {
+struct journal_record {
 	uint64_t checksum;
 	int64_t written_at; /* by the monotonic clock, which all runs of one boot share */
-	struct journal_note note;
+	struct journal_entry entry;
 };
 
 /* The answer goes beside the first note, so that one of them is whole at all times. */
-struct place {
-	struct copy begun, ended;
+struct journal_pair {
+	struct journal_record begun, ended;
 };
 
-struct memory {
+struct journal_file {
 	uint64_t magic;
 	uint64_t boot;
-	uint32_t settled;
+	uint32_t clean;
 	uint32_t next;
-	struct place places[PLACES];
+	struct journal_pair pairs[PAIR_COUNT];
 };
 
-_Static_assert(sizeof(struct place) == 304, "doc/failover.md gives the format");
+_Static_assert(sizeof(struct journal_pair) == 304, "doc/failover.md gives the format");
 
-enum recall_state {
-	RECALL_AWAITED, /* the client may yet send the call again */
-	RECALL_CACHED,  /* it has, and the note lasts as long as the call is in the duplicate cache
-			 */
-	RECALL_EXPIRED,
+enum journal_restore_state {
+	RESTORED_WAITING, /* the client may yet send the call again */
+	RESTORED_IN_DRC, /* it has, and the note lasts as long as the call is in the duplicate cache
+			  */
+	RESTORED_EXPIRED,
 };
 
 struct journal {
-	struct memory *memory;
-	bool was_settled;
+	struct journal_file *file;
+	bool was_clean;
 	int64_t opened_at;
 
-	struct copy *inherited; /* by fingerprint, and then by time */
-	size_t inherited_count;
-	_Atomic uint8_t recall_states[PLACES]; /* of `inherited` */
+	struct journal_record *restored; /* by fingerprint, and then by time */
+	size_t restored_count;
+	_Atomic uint8_t restore_states[PAIR_COUNT]; /* of `inherited` */
 
 	pthread_mutex_t lock; /* over `taken`, memory->next and the places that are not taken */
-	bool taken[PLACES];
+	bool in_use[PAIR_COUNT];
 };
 
 size_t
 journal_size(void)
 {
-	return sizeof(struct memory);
+	return sizeof(struct journal_file);
 }
 
 static uint64_t
-checksum_of(const struct copy *copy)
+checksum_of(const struct journal_record *record)
 {
-	return XXH3_64bits(&copy->written_at, sizeof(*copy) - sizeof(copy->checksum));
+	return XXH3_64bits(&record->written_at, sizeof(*record) - sizeof(record->checksum));
 }
 
 static bool
-is_whole(const struct copy *copy)
+record_is_valid(const struct journal_record *record)
 {
-	return copy->note.fingerprint != 0 && copy->checksum == checksum_of(copy) &&
-	       copy->note.precedent.before.handle.size <= NFS3_FHSIZE;
+	return record->entry.fingerprint != 0 && record->checksum == checksum_of(record) &&
+	       record->entry.pre_state.before.handle.size <= NFS3_FHSIZE;
 }
 
 static int
 compare_fingerprints(const void *a, const void *b)
 {
-	uint64_t x = ((const struct copy *)a)->note.fingerprint;
-	uint64_t y = ((const struct copy *)b)->note.fingerprint;
+	uint64_t x = ((const struct journal_record *)a)->entry.fingerprint;
+	uint64_t y = ((const struct journal_record *)b)->entry.fingerprint;
 
 	return (x > y) - (x < y);
 }
 
 static int
-compare_copies(const void *a, const void *b)
+compare_records(const void *a, const void *b)
 {
-	int64_t x = ((const struct copy *)a)->written_at, y = ((const struct copy *)b)->written_at;
+	int64_t x = ((const struct journal_record *)a)->written_at,
+		y = ((const struct journal_record *)b)->written_at;
 	int order = compare_fingerprints(a, b);
 
 	return order != 0 ? order : (x > y) - (x < y);
 }
 
 static void
-inherit(struct journal *journal)
+restore_records(struct journal *journal)
 {
-	const struct place *places = journal->memory->places;
+	const struct journal_pair *pairs = journal->file->pairs;
 
-	journal->inherited = must(calloc(PLACES, sizeof(struct copy)));
-	for (const struct place *place = places; place < places + PLACES; place++) {
-		bool ended = is_whole(&place->ended) &&
-			     place->ended.note.fingerprint == place->begun.note.fingerprint;
+	journal->restored = must(calloc(PAIR_COUNT, sizeof(struct journal_record)));
+	for (const struct journal_pair *index = pairs; index < pairs + PAIR_COUNT; index++) {
+		bool ended = record_is_valid(&index->ended) &&
+			     index->ended.entry.fingerprint == index->begun.entry.fingerprint;
 
-		if (ended || is_whole(&place->begun))
-			journal->inherited[journal->inherited_count++] =
-				ended ? place->ended : place->begun;
+		if (ended || record_is_valid(&index->begun))
+			journal->restored[journal->restored_count++] =
+				ended ? index->ended : index->begun;
 	}
-	qsort(journal->inherited, journal->inherited_count, sizeof(struct copy), compare_copies);
+	qsort(journal->restored, journal->restored_count, sizeof(struct journal_record),
+	      compare_records);
 }
 
 struct journal *
@@ -115,62 +117,63 @@ journal_open(void *memory, uint64_t boot, int64_t now)
 {
 	struct journal *journal = NEW(struct journal);
 
-	journal->memory = memory;
+	journal->file = memory;
 	journal->opened_at = now;
 	pthread_mutex_init(&journal->lock, NULL);
-	if (journal->memory->magic == MAGIC && journal->memory->boot == boot) {
-		journal->was_settled = journal->memory->settled;
-		inherit(journal);
+	if (journal->file->magic == MAGIC && journal->file->boot == boot) {
+		journal->was_clean = journal->file->clean;
+		restore_records(journal);
 	} else {
-		if (journal->memory->magic != 0)
-			memset(memory, 0, sizeof(struct memory));
-		journal->memory->boot = boot;
-		journal->memory->magic = MAGIC;
+		if (journal->file->magic != 0)
+			memset(memory, 0, sizeof(struct journal_file));
+		journal->file->boot = boot;
+		journal->file->magic = MAGIC;
 	}
-	journal->memory->settled = false;
+	journal->file->clean = false;
 	return journal;
 }
 
 void
-journal_close(struct journal *journal, bool settled)
+journal_close(struct journal *journal, bool clean)
 {
-	journal->memory->settled = settled;
+	journal->file->clean = clean;
 	pthread_mutex_destroy(&journal->lock);
-	free(journal->inherited);
+	free(journal->restored);
 	free(journal);
 }
 
 bool
-journal_was_settled(const struct journal *journal)
+journal_was_clean(const struct journal *journal)
 {
-	return journal->was_settled;
+	return journal->was_clean;
 }
 
 /* Returns the last note that an earlier run made of this call, unless it has expired. */
-static const struct copy *
-find_inherited(const struct journal *journal, uint64_t fingerprint)
+static const struct journal_record *
+find_restored(const struct journal *journal, uint64_t fingerprint)
 {
-	const struct copy key = { .note.fingerprint = fingerprint }, *found, *end;
+	const struct journal_record key = { .entry.fingerprint = fingerprint }, *found, *end;
 
-	if (journal->inherited_count == 0)
+	if (journal->restored_count == 0)
 		return NULL;
-	found = bsearch(&key, journal->inherited, journal->inherited_count, sizeof(key),
+	found = bsearch(&key, journal->restored, journal->restored_count, sizeof(key),
 			compare_fingerprints);
 	if (found == NULL)
 		return NULL;
-	end = journal->inherited + journal->inherited_count;
-	while (found + 1 < end && found[1].note.fingerprint == fingerprint)
+	end = journal->restored + journal->restored_count;
+	while (found + 1 < end && found[1].entry.fingerprint == fingerprint)
 		found++;
-	return journal->recall_states[found - journal->inherited] != RECALL_EXPIRED ? found : NULL;
+	return journal->restore_states[found - journal->restored] != RESTORED_EXPIRED ? found
+										      : NULL;
 }
 
 bool
-journal_recall(const struct journal *journal, uint64_t fingerprint, struct journal_note *note)
+journal_lookup(const struct journal *journal, uint64_t fingerprint, struct journal_entry *entry)
 {
-	const struct copy *found = find_inherited(journal, fingerprint);
+	const struct journal_record *found = find_restored(journal, fingerprint);
 
 	if (found != NULL)
-		*note = found->note;
+		*entry = found->entry;
 	return found != NULL;
 }
 
@@ -179,78 +182,78 @@ journal_recall(const struct journal *journal, uint64_t fingerprint, struct journ
  * longer Linux waits between its attempts to connect.
  */
 static int64_t
-recall_time(const struct journal *journal, const struct copy *copy)
+restored_ttl(const struct journal *journal, const struct journal_record *record)
 {
-	if (!copy->note.answered)
+	if (!record->entry.answered)
 		return RETRANSMIT_TIME_UNDELIVERED;
-	return MIN(RETRANSMIT_TIME + journal->opened_at - copy->written_at,
+	return MIN(RETRANSMIT_TIME + journal->opened_at - record->written_at,
 		   RETRANSMIT_TIME_UNDELIVERED);
 }
 
 void
-journal_expire(struct journal *journal, int64_t uptime, journal_is_cached *is_cached, void *context)
+journal_expire(struct journal *journal, int64_t uptime, journal_in_drc_fn *in_drc, void *context)
 {
 	pthread_mutex_lock(&journal->lock);
-	for (size_t i = 0; i < journal->inherited_count; i++) {
-		const struct copy *copy = &journal->inherited[i];
-		_Atomic uint8_t *state = &journal->recall_states[i];
+	for (size_t i = 0; i < journal->restored_count; i++) {
+		const struct journal_record *record = &journal->restored[i];
+		_Atomic uint8_t *state = &journal->restore_states[i];
 
-		if (*state == RECALL_EXPIRED)
+		if (*state == RESTORED_EXPIRED)
 			continue;
-		if (is_cached(context, copy->note.fingerprint))
-			*state = RECALL_CACHED;
-		else if (*state == RECALL_CACHED || uptime >= recall_time(journal, copy))
-			*state = RECALL_EXPIRED;
+		if (in_drc(context, record->entry.fingerprint))
+			*state = RESTORED_IN_DRC;
+		else if (*state == RESTORED_IN_DRC || uptime >= restored_ttl(journal, record))
+			*state = RESTORED_EXPIRED;
 	}
-	for (size_t i = 0; i < PLACES; i++) {
-		/* Without this, inherit() takes neither copy of the place. */
-		uint64_t *fingerprint = &journal->memory->places[i].begun.note.fingerprint;
+	for (size_t i = 0; i < PAIR_COUNT; i++) {
+		/* Without this, restore_records() takes neither copy of the place. */
+		uint64_t *fingerprint = &journal->file->pairs[i].begun.entry.fingerprint;
 
-		if (!journal->taken[i] && *fingerprint != 0 && !is_cached(context, *fingerprint) &&
-		    find_inherited(journal, *fingerprint) == NULL)
+		if (!journal->in_use[i] && *fingerprint != 0 && !in_drc(context, *fingerprint) &&
+		    find_restored(journal, *fingerprint) == NULL)
 			*fingerprint = 0;
 	}
 	pthread_mutex_unlock(&journal->lock);
 }
 
 static void
-write_copy(struct copy *copy, const struct journal_note *note, int64_t now)
+write_record(struct journal_record *record, const struct journal_entry *entry, int64_t now)
 {
-	copy->written_at = now;
-	copy->note = *note;
-	copy->checksum = checksum_of(copy);
+	record->written_at = now;
+	record->entry = *entry;
+	record->checksum = checksum_of(record);
 }
 
 uint32_t
-journal_begin(struct journal *journal, const struct journal_note *note, int64_t now)
+journal_begin(struct journal *journal, const struct journal_entry *entry, int64_t now)
 {
-	struct memory *memory = journal->memory;
-	uint32_t place = JOURNAL_NO_PLACE;
+	struct journal_file *memory = journal->file;
+	uint32_t index = JOURNAL_NO_INDEX;
 
 	pthread_mutex_lock(&journal->lock);
-	for (uint32_t tries = 0; tries < PLACES && place == JOURNAL_NO_PLACE; tries++) {
-		uint32_t next = memory->next++ % PLACES;
+	for (uint32_t tries = 0; tries < PAIR_COUNT && index == JOURNAL_NO_INDEX; tries++) {
+		uint32_t next = memory->next++ % PAIR_COUNT;
 
-		if (!journal->taken[next]) {
-			journal->taken[next] = true;
-			place = next;
+		if (!journal->in_use[next]) {
+			journal->in_use[next] = true;
+			index = next;
 		}
 	}
 	pthread_mutex_unlock(&journal->lock);
-	if (place != JOURNAL_NO_PLACE) {
-		memory->places[place].ended.note.fingerprint = 0;
-		write_copy(&memory->places[place].begun, note, now);
+	if (index != JOURNAL_NO_INDEX) {
+		memory->pairs[index].ended.entry.fingerprint = 0;
+		write_record(&memory->pairs[index].begun, entry, now);
 	}
-	return place;
+	return index;
 }
 
 void
-journal_end(struct journal *journal, uint32_t place, const struct journal_note *note, int64_t now)
+journal_end(struct journal *journal, uint32_t index, const struct journal_entry *entry, int64_t now)
 {
-	if (place == JOURNAL_NO_PLACE)
+	if (index == JOURNAL_NO_INDEX)
 		return;
-	write_copy(&journal->memory->places[place].ended, note, now);
+	write_record(&journal->file->pairs[index].ended, entry, now);
 	pthread_mutex_lock(&journal->lock);
-	journal->taken[place] = false;
+	journal->in_use[index] = false;
 	pthread_mutex_unlock(&journal->lock);
 }

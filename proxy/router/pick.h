@@ -5,7 +5,7 @@
 #include "proxy/config/config.h"
 
 /* A link that may take the call, as measured in the call's lane. */
-struct candidate {
+struct link_candidate {
 	unsigned link;
 	uint64_t outstanding;
 	double rate; /* 0 if unknown */
@@ -16,8 +16,9 @@ struct candidate {
  * There must be a candidate. `delays`, unless NULL, has the seconds that each takes on top. `turn`
  * grows with each call, and breaks ties.
  */
-const struct candidate *pick_link(enum config_routing routing, const struct candidate *candidates,
-				  const float *delays, unsigned count, uint32_t bytes,
-				  unsigned turn, int64_t now);
+const struct link_candidate *link_select_best(enum config_routing routing,
+					      const struct link_candidate *candidates,
+					      const float *delays, unsigned count, uint32_t bytes,
+					      unsigned rotation, int64_t now);
 
 #endif

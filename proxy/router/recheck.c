@@ -10,109 +10,112 @@
 /* A witness can change while it is being asked, if this host is changing the object. */
 #define MAX_RESENDS 4
 
-#define WAIT_POLL (500 * MILLISECOND)
-#define REFRESH_LISTING_SIZE 4096
+#define WITNESS_POLL_INTERVAL (500 * MILLISECOND)
+#define REFRESH_READDIR_COUNT 4096
 
 struct recheck_stage {
 	struct stage stage;
 	struct coherence *coherence;
-	struct chooser *chooser;
-	struct comparer comparer;
-	TAILQ_HEAD(check_queue, check) waiting;
+	struct link_selector *selector;
+	struct coherence_checker checker;
+	TAILQ_HEAD(recheck_queue, recheck_ctx) waiting;
 };
 
 /* A request's time in this stage. */
-struct check {
+struct recheck_ctx {
 	struct recheck_stage *stage;
 	struct request *request;
-	struct knowledge known;
+	struct history_snapshot known;
 
-	int64_t doubted_at; /* its first reply; 0 if none has been doubted */
-	uint32_t doubted_node;
-	bool doubted_name;
-	fattr3 doubted_attributes;
+	int64_t suspect_at; /* its first reply; 0 if none has been doubted */
+	uint32_t suspect_node;
+	bool suspect_name;
+	fattr3 suspect_attributes;
 
 	unsigned resends;
 	bool refreshed;
-	TAILQ_ENTRY(check) entry; /* while it waits */
+	TAILQ_ENTRY(recheck_ctx) entry; /* while it waits */
 	int64_t wake_at;
 };
 
 static void on_reply(struct request *request, void *context);
 
 static const nfs_fh3 *
-subject_of(struct call *call)
+subject_handle(struct call *call)
 {
 	return call_handle(call, witness_subject(call));
 }
 
 static uint64_t
-subject_key(const struct check *check)
+subject_key(const struct recheck_ctx *ctx)
 {
-	return history_object_key(check->stage->coherence->export->id,
-				  subject_of(&check->request->call));
+	return history_object_key(ctx->stage->coherence->export->id,
+				  subject_handle(&ctx->request->call));
 }
 
 /* Returns NODE_ANY unless the node can be asked now. */
 static uint32_t
 reachable_node(const struct recheck_stage *stage, uint64_t key)
 {
-	uint32_t node = key != 0 ? helm_find_node(stage->chooser->helm, key) : NODE_ANY;
+	uint32_t node =
+		key != 0 ? node_select_find_node(stage->selector->node_selector, key) : NODE_ANY;
 
-	return node != NODE_ANY && node_is_well(stage->chooser->links, node) ? node : NODE_ANY;
+	return node != NODE_ANY && link_select_node_is_healthy(stage->selector->links, node)
+		       ? node
+		       : NODE_ANY;
 }
 
 static void
-finish(struct check *check, enum request_outcome request_outcome)
+complete_request(struct recheck_ctx *ctx, enum request_outcome request_outcome)
 {
-	struct request *request = check->request;
+	struct request *request = ctx->request;
 
-	free(check);
+	free(ctx);
 	request_complete(request, request_outcome);
 }
 
 static void
-send_to(struct check *check, uint32_t node)
+send_to_node(struct recheck_ctx *ctx, uint32_t node)
 {
-	check->request->preferred_node = node;
-	request_submit(check->request, check->stage->stage.next, on_reply, check);
+	ctx->request->preferred_node = node;
+	request_submit(ctx->request, ctx->stage->stage.next, on_reply, ctx);
 }
 
 static void
-on_target_seen(struct request *lookup, void *context)
+on_target_lookup_reply(struct request *lookup, void *context)
 {
-	struct check *check = context;
-	const struct name_history *names = check->known.names;
+	struct recheck_ctx *ctx = context;
+	const struct name_history *names = ctx->known.names;
 	const nfs_fh3 *found = reply_parts(&lookup->reply, lookup->call.proc).child;
 	bool is_source = found != NULL && handle_matches(&names[0].handle, found);
 	enum request_outcome request_outcome = lookup->outcome;
 
 	request_free(lookup);
 	if (request_outcome == OUTCOME_REPLIED)
-		send_to(check, reachable_node(check->stage, names[is_source].node));
+		send_to_node(ctx, reachable_node(ctx->stage, names[is_source].node));
 	else
-		finish(check, request_outcome);
+		complete_request(ctx, request_outcome);
 }
 
 static void
-look_at_target(struct check *check, uint32_t node)
+look_up_rename_target(struct recheck_ctx *ctx, uint32_t node)
 {
-	struct request *lookup = request_new(NFS3_LOOKUP, &check->request->call.caller);
+	struct request *lookup = request_new(NFS3_LOOKUP, &ctx->request->call.caller);
 
-	lookup->call.args.name = check->request->call.args.rename.to;
+	lookup->call.args.name = ctx->request->call.args.rename.to;
 	lookup->preferred_node = node;
-	request_submit(lookup, check->stage->stage.next, on_target_seen, check);
+	request_submit(lookup, ctx->stage->stage.next, on_target_lookup_reply, ctx);
 }
 
 /* With NODE_ANY, the history says which node to ask, if it matters. */
 static void
-send_call(struct check *check, uint32_t node)
+send_call(struct recheck_ctx *ctx, uint32_t node)
 {
-	struct coherence *coherence = check->stage->coherence;
-	struct knowledge *known = &check->known;
-	struct request *request = check->request;
+	struct coherence *coherence = ctx->stage->coherence;
+	struct history_snapshot *known = &ctx->known;
+	struct request *request = ctx->request;
 
-	known->object = history_find_object(coherence->history, subject_key(check));
+	known->object = history_find_object(coherence->history, subject_key(ctx));
 	for (unsigned i = 0; i < 2; i++) {
 		const diropargs3 *name = call_name(&request->call, i);
 
@@ -124,112 +127,113 @@ send_call(struct check *check, uint32_t node)
 	known->time = clock_now();
 	request->handle_is_dir = known->object.attributes.type == NF3DIR;
 	if (node == NODE_ANY)
-		node = reachable_node(check->stage, witness_to_prefer(known, &request->call));
-	if (node != NODE_ANY && rename_needs_check(known, &request->call))
-		look_at_target(check, node);
+		node = reachable_node(ctx->stage, witness_preferred_node(known, &request->call));
+	if (node != NODE_ANY && witness_rename_needs_lookup(known, &request->call))
+		look_up_rename_target(ctx, node);
 	else
-		send_to(check, node);
+		send_to_node(ctx, node);
 }
 
 static void
-send_again(struct check *check, uint32_t node)
+resend_call(struct recheck_ctx *ctx, uint32_t node)
 {
-	reply_clear(&check->request->reply);
-	check->request->xid = 0; /* or the NAS might answer from its duplicate request cache */
-	send_call(check, node);
+	reply_clear(&ctx->request->reply);
+	ctx->request->xid = 0; /* or the NAS might answer from its duplicate request cache */
+	send_call(ctx, node);
 }
 
 static void
-note_doubt(struct check *check, bool about_name, int64_t now)
+record_suspect_reply(struct recheck_ctx *ctx, bool name_is_stale, int64_t now)
 {
-	struct request *request = check->request;
-	const fattr3 *attributes = subject_attributes(&request->call, &request->reply);
+	struct request *request = ctx->request;
+	const fattr3 *attributes = witness_subject_attributes(&request->call, &request->reply);
 
 	/* The front will not see this reply, and the export may have changed on that node. */
 	if (reply_status(&request->reply) == NFS3ERR_STALE)
-		check->stage->chooser->links->links[request->trace.link]->root_suspect = true;
-	history_note_doubt(check->stage->coherence->history, subject_key(check), now);
-	if (check->doubted_at != 0)
+		ctx->stage->selector->links->links[request->trace.link]->root_suspect = true;
+	history_record_stale_reply(ctx->stage->coherence->history, subject_key(ctx), now);
+	if (ctx->suspect_at != 0)
 		return;
-	check->stage->coherence->doubted_replies++;
-	check->doubted_at = now;
-	check->doubted_node = request->reply_node;
-	check->doubted_name = about_name;
+	ctx->stage->coherence->suspect_replies++;
+	ctx->suspect_at = now;
+	ctx->suspect_node = request->reply_node;
+	ctx->suspect_name = name_is_stale;
 	if (attributes != NULL)
-		check->doubted_attributes = *attributes;
+		ctx->suspect_attributes = *attributes;
 }
 
 /* Whether the node that was asked second has failed to bear out the first. */
 static bool
-doubt_remains(struct check *check)
+nodes_still_differ(struct recheck_ctx *ctx)
 {
-	struct request *request = check->request;
-	const fattr3 *attributes = subject_attributes(&request->call, &request->reply);
+	struct request *request = ctx->request;
+	const fattr3 *attributes = witness_subject_attributes(&request->call, &request->reply);
 
-	if (check->doubted_at == 0 || check->doubted_node == request->reply_node)
+	if (ctx->suspect_at == 0 || ctx->suspect_node == request->reply_node)
 		return false;
-	if (check->doubted_name)
-		return !reply_contradicts_name(&check->known, &request->call, &request->reply);
-	return attributes != NULL && !version_equal(attributes, &check->doubted_attributes);
+	if (ctx->suspect_name)
+		return !witness_contradicts_name(&ctx->known, &request->call, &request->reply);
+	return attributes != NULL && !version_equal(attributes, &ctx->suspect_attributes);
 }
 
 /* Returns false if there is nothing to compare. */
 static bool
-find_suspicion(struct check *check, const struct recording *recording, struct suspicion *suspicion)
+find_suspect(struct recheck_ctx *ctx, const struct history_update *update,
+	     struct coherence_suspect *suspect)
 {
-	struct request *request = check->request;
-	nfs_fh3 doubted = handle_view(&recording->doubted);
-	bool of_subject = doubt_remains(check);
+	struct request *request = ctx->request;
+	nfs_fh3 stale_handle = handle_view(&update->stale_handle);
+	bool is_subject = nodes_still_differ(ctx);
 
-	if (!of_subject && recording->witness == 0)
+	if (!is_subject && update->witness == 0)
 		return false;
-	*suspicion = (struct suspicion){
+	*suspect = (struct coherence_suspect){
 		.nodes = { request->reply_node,
-			   of_subject ? check->doubted_node
-				      : reachable_node(check->stage, recording->witness) },
-		.ctime = of_subject ? check->known.object.attributes.ctime : recording->ctime,
-		.same_clocks = recording->same_clocks,
+			   is_subject ? ctx->suspect_node
+				      : reachable_node(ctx->stage, update->witness) },
+		.ctime = is_subject ? ctx->known.object.attributes.ctime : update->ctime,
+		.same_clocks = update->same_clocks,
 	};
-	handle_set(&suspicion->object, of_subject ? subject_of(&request->call) : &doubted);
-	if (of_subject && check->doubted_name)
-		suspicion->name = call_name(&request->call, 0)->name;
-	return suspicion->nodes[1] != NODE_ANY;
+	handle_set(&suspect->object, is_subject ? subject_handle(&request->call) : &stale_handle);
+	if (is_subject && ctx->suspect_name)
+		suspect->name = call_name(&request->call, 0)->name;
+	return suspect->nodes[1] != NODE_ANY;
 }
 
 static void
-pass_on(struct check *check, uint64_t node, int64_t now)
+accept_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 {
-	struct recheck_stage *stage = check->stage;
-	struct request *request = check->request;
-	struct recording recording = { .coherence = stage->coherence,
-				       .request = request,
-				       .known = &check->known,
-				       .node = node,
-				       .now = now };
-	struct suspicion suspicion;
+	struct recheck_stage *stage = ctx->stage;
+	struct request *request = ctx->request;
+	struct history_update update = { .coherence = stage->coherence,
+					 .request = request,
+					 .known = &ctx->known,
+					 .node = node,
+					 .now = now };
+	struct coherence_suspect suspect;
 
 	if (proc_mutates(request->call.proc) && request_succeeded(request)) {
-		record_mutation(&recording);
+		history_update_from_mutation(&update);
 	} else {
-		if (reply_contradicts_name(&check->known, &request->call, &request->reply))
+		if (witness_contradicts_name(&ctx->known, &request->call, &request->reply))
 			history_forget_name(stage->coherence->history,
 					    history_name_key(stage->coherence->export->id,
 							     call_name(&request->call, 0)),
-					    check->known.time);
-		record_reply(&recording);
+					    ctx->known.time);
+		history_update_from_reply(&update);
 	}
-	stage->coherence->doubted_replies += recording.witness != 0 && check->doubted_at == 0;
-	if (!find_suspicion(check, &recording, &suspicion)) {
-		finish(check, OUTCOME_REPLIED);
+	stage->coherence->suspect_replies += update.witness != 0 && ctx->suspect_at == 0;
+	if (!find_suspect(ctx, &update, &suspect)) {
+		complete_request(ctx, OUTCOME_REPLIED);
 		return;
 	}
-	free(check);
-	comparer_start(&stage->comparer, &suspicion, request);
+	free(ctx);
+	coherence_checker_start(&stage->checker, &suspect, request);
 }
 
 /* Takes the subject's attributes out of the reply. */
 static void
-strip(struct request *request)
+strip_attributes(struct request *request)
 {
 	struct reply_parts parts = reply_parts(&request->reply, request->call.proc);
 	unsigned subject = witness_subject(&request->call);
@@ -242,14 +246,14 @@ strip(struct request *request)
 
 /* The node's reply has shown that the caller may ask. */
 static void
-answer_from_history(struct check *check)
+answer_from_history(struct recheck_ctx *ctx)
 {
-	const struct name_history *name = &check->known.names[0];
-	struct reply *reply = &check->request->reply;
+	const struct name_history *name = &ctx->known.names[0];
+	struct reply *reply = &ctx->request->reply;
 
-	if (check->request->call.proc->id == NFS3_GETATTR) {
+	if (ctx->request->call.proc->id == NFS3_GETATTR) {
 		reply->results.getattr.GETATTR3res_u.resok.obj_attributes =
-			check->known.object.attributes;
+			ctx->known.object.attributes;
 	} else if (name->state == NAME_ABSENT) {
 		reply_set_status(reply, NFS3ERR_NOENT);
 	} else {
@@ -258,21 +262,21 @@ answer_from_history(struct check *check)
 		reply->results.lookup.LOOKUP3res_u.resok.object =
 			(nfs_fh3){ { name->handle.size, reply->record->data } };
 	}
-	finish(check, OUTCOME_REPLIED);
+	complete_request(ctx, OUTCOME_REPLIED);
 }
 
 static void
-on_refreshed(struct request *refresh, void *context)
+on_refresh_reply(struct request *refresh, void *context)
 {
-	struct check *check = context;
+	struct recheck_ctx *ctx = context;
 	enum request_outcome request_outcome = refresh->outcome;
 	uint32_t node = refresh->reply_node;
 
 	request_free(refresh);
 	if (request_outcome == OUTCOME_REPLIED)
-		send_again(check, node);
+		resend_call(ctx, node);
 	else
-		finish(check, request_outcome);
+		complete_request(ctx, request_outcome);
 }
 
 /*
@@ -281,156 +285,161 @@ on_refreshed(struct request *refresh, void *context)
  * added to.
  */
 static void
-refresh_node(struct check *check)
+refresh_node(struct recheck_ctx *ctx)
 {
-	struct request *request = check->request;
-	bool is_file = check->known.object.attributes.type == NF3REG;
+	struct request *request = ctx->request;
+	bool is_file = ctx->known.object.attributes.type == NF3REG;
 	struct request *refresh =
 		request_new(is_file ? NFS3_COMMIT : NFS3_READDIR, &request->call.caller);
 
-	refresh->call.args.handle = *subject_of(&request->call);
+	refresh->call.args.handle = *subject_handle(&request->call);
 	if (!is_file)
-		refresh->call.args.readdir.count = REFRESH_LISTING_SIZE;
+		refresh->call.args.readdir.count = REFRESH_READDIR_COUNT;
 	refresh->preferred_node = request->reply_node;
-	check->refreshed = true;
-	request_submit(refresh, check->stage->stage.next, on_refreshed, check);
+	ctx->refreshed = true;
+	request_submit(refresh, ctx->stage->stage.next, on_refresh_reply, ctx);
 }
 
 static void
-do_without_witness(struct check *check, bool about_name, uint64_t node, int64_t now)
+handle_without_witness(struct recheck_ctx *ctx, bool name_is_stale, uint64_t node, int64_t now)
 {
-	struct request *request = check->request;
-	enum remedy remedy =
-		remedy_without_witness(&check->known, &request->call, &request->reply, now);
+	struct request *request = ctx->request;
+	enum stale_action action =
+		witness_fallback_action(&ctx->known, &request->call, &request->reply, now);
 
-	if (!check->refreshed && remedy != REMEDY_STRIP &&
-	    (about_name || check->known.object.attributes.type == NF3REG)) {
-		refresh_node(check);
-	} else if (remedy == REMEDY_ANSWER) {
-		answer_from_history(check);
-	} else if (remedy == REMEDY_WAIT && is_recent(check->doubted_at, now)) {
-		check->wake_at = now + WAIT_POLL;
-		TAILQ_INSERT_TAIL(&check->stage->waiting, check, entry);
+	if (!ctx->refreshed && action != STALE_STRIP &&
+	    (name_is_stale || ctx->known.object.attributes.type == NF3REG)) {
+		refresh_node(ctx);
+	} else if (action == STALE_USE_HISTORY) {
+		answer_from_history(ctx);
+	} else if (action == STALE_WAIT && history_is_recent(ctx->suspect_at, now)) {
+		ctx->wake_at = now + WITNESS_POLL_INTERVAL;
+		TAILQ_INSERT_TAIL(&ctx->stage->waiting, ctx, entry);
 	} else {
-		if (remedy != REMEDY_BELIEVE)
-			strip(request);
-		pass_on(check, node, now);
+		if (action != STALE_ACCEPT)
+			strip_attributes(request);
+		accept_reply(ctx, node, now);
 	}
 }
 
 /* The replay stage needs the very answer to a retry, and the commit stage that of its own node. */
 static bool
-may_send_again(const struct request *request)
+may_resend(const struct request *request)
 {
 	return request->only_node == NODE_ANY &&
 	       !(proc_mutates(request->call.proc) && request->in_doubt);
 }
 
 static void
-judge_reply(struct check *check, uint64_t node, int64_t now)
+check_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 {
-	struct request *request = check->request;
-	const struct knowledge *known = &check->known;
+	struct request *request = ctx->request;
+	const struct history_snapshot *known = &ctx->known;
 	uint64_t object_witness = history_witness(
-		&known->object, subject_attributes(&request->call, &request->reply));
-	bool about_name = node != known->names[0].node &&
-			  reply_contradicts_name(known, &request->call, &request->reply);
-	bool about_object = node != object_witness &&
-			    reply_contradicts_object(known, &request->call, &request->reply);
-	bool has_asked_name = check->doubted_name && node == known->names[0].node;
+		&known->object, witness_subject_attributes(&request->call, &request->reply));
+	bool name_is_stale = node != known->names[0].node &&
+			     witness_contradicts_name(known, &request->call, &request->reply);
+	bool object_is_stale = node != object_witness &&
+			       witness_contradicts_object(known, &request->call, &request->reply);
+	bool has_asked_name = ctx->suspect_name && node == known->names[0].node;
 	uint32_t witness;
 
-	if (!about_name && !about_object) {
-		pass_on(check, node, now);
+	if (!name_is_stale && !object_is_stale) {
+		accept_reply(ctx, node, now);
 		return;
 	}
-	note_doubt(check, about_name, now);
-	if (!may_send_again(request) ||
-	    (!about_name && (has_asked_name ||
-			     !result_depends_on_object(known, &request->call, &request->reply)))) {
-		if (about_object)
-			strip(request);
-		pass_on(check, node, now);
+	record_suspect_reply(ctx, name_is_stale, now);
+	if (!may_resend(request) ||
+	    (!name_is_stale &&
+	     (has_asked_name ||
+	      !witness_result_depends_on_object(known, &request->call, &request->reply)))) {
+		if (object_is_stale)
+			strip_attributes(request);
+		accept_reply(ctx, node, now);
 		return;
 	}
-	check->doubted_name |= about_name;
-	witness = reachable_node(check->stage, about_name ? known->names[0].node : object_witness);
-	if (witness != NODE_ANY && check->resends++ < MAX_RESENDS)
-		send_again(check, witness);
+	ctx->suspect_name |= name_is_stale;
+	witness = reachable_node(ctx->stage, name_is_stale ? known->names[0].node : object_witness);
+	if (witness != NODE_ANY && ctx->resends++ < MAX_RESENDS)
+		resend_call(ctx, witness);
 	else
-		do_without_witness(check, about_name, node, now);
+		handle_without_witness(ctx, name_is_stale, node, now);
 }
 
 /* If the mutation has been carried out, the node that it was sent to knows best. */
 static void
-note_lost_reply(struct check *check, int64_t now)
+record_lost_reply(struct recheck_ctx *ctx, int64_t now)
 {
-	const struct chooser *chooser = check->stage->chooser;
-	uint32_t node = chooser->links->links[check->request->trace.link]->node;
+	const struct link_selector *selector = ctx->stage->selector;
+	uint32_t node = selector->links->links[ctx->request->trace.link]->node;
 
-	record_mutation(&(struct recording){ .coherence = check->stage->coherence,
-					     .request = check->request,
-					     .known = &check->known,
-					     .node = helm_node_key(chooser->helm, node),
-					     .now = now });
+	history_update_from_mutation(&(struct history_update){
+		.coherence = ctx->stage->coherence,
+		.request = ctx->request,
+		.known = &ctx->known,
+		.node = node_select_node_key(selector->node_selector, node),
+		.now = now });
 }
 
 static bool
-needs_refresh(const struct check *check, int64_t now)
+needs_refresh(const struct recheck_ctx *ctx, int64_t now)
 {
-	struct request *request = check->request;
+	struct request *request = ctx->request;
 
-	return !check->refreshed && may_send_again(request) &&
-	       history_has_lost_link(&check->known.object,
-				     subject_attributes(&request->call, &request->reply), now);
+	return !ctx->refreshed && may_resend(request) &&
+	       history_counts_removed_link(
+		       &ctx->known.object,
+		       witness_subject_attributes(&request->call, &request->reply), now);
 }
 
 static void
 on_reply(struct request *request, void *context)
 {
-	struct check *check = context;
-	uint64_t node = helm_node_key(check->stage->chooser->helm, request->reply_node);
+	struct recheck_ctx *ctx = context;
+	uint64_t node =
+		node_select_node_key(ctx->stage->selector->node_selector, request->reply_node);
 	int64_t now = clock_now();
 
 	request->preferred_node = NODE_ANY;
 	if (request->outcome == OUTCOME_UNKNOWN)
-		note_lost_reply(check, now);
+		record_lost_reply(ctx, now);
 	if (request->outcome != OUTCOME_REPLIED || node == 0)
-		finish(check, request->outcome);
+		complete_request(ctx, request->outcome);
 	else if (proc_mutates(request->call.proc) && request_succeeded(request))
-		pass_on(check, node, now);
-	else if (needs_refresh(check, now))
-		refresh_node(check);
+		accept_reply(ctx, node, now);
+	else if (needs_refresh(ctx, now))
+		refresh_node(ctx);
 	else
-		judge_reply(check, node, now);
+		check_reply(ctx, node, now);
 }
 
 static void
 submit(struct stage *base, struct request *request)
 {
 	struct recheck_stage *stage = CONTAINER_OF(base, struct recheck_stage, stage);
-	struct check *check;
+	struct recheck_ctx *ctx;
 
-	if (!helm_has_several_nodes(stage->chooser->helm) || request->call.proc->id == NFS3_NULL) {
+	if (!node_select_is_multi_node(stage->selector->node_selector) ||
+	    request->call.proc->id == NFS3_NULL) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
-	check = must(malloc(sizeof(*check)));
-	*check = (struct check){ .stage = stage, .request = request };
-	send_call(check, NODE_ANY);
+	ctx = must(malloc(sizeof(*ctx)));
+	*ctx = (struct recheck_ctx){ .stage = stage, .request = request };
+	send_call(ctx, NODE_ANY);
 }
 
 static void
 tick(struct stage *base, int64_t now)
 {
 	struct recheck_stage *stage = CONTAINER_OF(base, struct recheck_stage, stage);
-	struct check *check;
+	struct recheck_ctx *ctx;
 
-	comparer_tick(&stage->comparer, now);
-	while ((check = TAILQ_FIRST(&stage->waiting)) != NULL && now >= check->wake_at) {
-		TAILQ_REMOVE(&stage->waiting, check, entry);
-		check->resends = 0;
-		send_again(check, NODE_ANY);
+	coherence_checker_tick(&stage->checker, now);
+	while ((ctx = TAILQ_FIRST(&stage->waiting)) != NULL && now >= ctx->wake_at) {
+		TAILQ_REMOVE(&stage->waiting, ctx, entry);
+		ctx->resends = 0;
+		resend_call(ctx, NODE_ANY);
 	}
 }
 
@@ -438,25 +447,25 @@ static void
 destroy(struct stage *base)
 {
 	struct recheck_stage *stage = CONTAINER_OF(base, struct recheck_stage, stage);
-	struct check *check, *next;
+	struct recheck_ctx *ctx, *next;
 
-	comparer_stop(&stage->comparer);
-	for (check = TAILQ_FIRST(&stage->waiting); check != NULL; check = next) {
-		next = TAILQ_NEXT(check, entry);
-		finish(check, OUTCOME_STOPPED);
+	coherence_checker_stop(&stage->checker);
+	for (ctx = TAILQ_FIRST(&stage->waiting); ctx != NULL; ctx = next) {
+		next = TAILQ_NEXT(ctx, entry);
+		complete_request(ctx, OUTCOME_STOPPED);
 	}
 	free(stage);
 }
 
 struct stage *
-recheck_stage_new(struct coherence *coherence, struct chooser *chooser, struct stage *next)
+recheck_stage_new(struct coherence *coherence, struct link_selector *selector, struct stage *next)
 {
 	struct recheck_stage *stage = NEW(struct recheck_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->coherence = coherence;
-	stage->chooser = chooser;
-	stage->comparer = (struct comparer){ .coherence = coherence, .next = next };
+	stage->selector = selector;
+	stage->checker = (struct coherence_checker){ .coherence = coherence, .next = next };
 	TAILQ_INIT(&stage->waiting);
 	return &stage->stage;
 }

@@ -10,7 +10,7 @@
 #include "proxy/router/choice.h"
 #include "proxy/router/coherence.h"
 
-struct stage *recheck_stage_new(struct coherence *coherence, struct chooser *chooser,
+struct stage *recheck_stage_new(struct coherence *coherence, struct link_selector *selector,
 				struct stage *next);
 
 #endif

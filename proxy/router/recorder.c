@@ -3,88 +3,91 @@
 #include "metacache/policy.h"
 #include "proxy/router/abandoned.h"
 
-static struct observation
-observe(const struct recording *recording, const nfs_fh3 *handle, const fattr3 *attributes)
+static struct history_sample
+make_sample(const struct history_update *update, const nfs_fh3 *handle, const fattr3 *attributes)
 {
-	return (struct observation){
-		.key = history_object_key(recording->coherence->export->id, handle),
+	return (struct history_sample){
+		.key = history_object_key(update->coherence->export->id, handle),
 		.attributes = attributes,
-		.node = recording->node,
-		.sent_at = recording->known->time,
-		.now = recording->now,
+		.node = update->node,
+		.sent_at = update->known->time,
+		.now = update->now,
 	};
 }
 
 static void
-note_doubt(struct recording *recording, const nfs_fh3 *handle, const struct object_history *seen)
+flag_stale_object(struct history_update *update, const nfs_fh3 *handle,
+		  const struct object_history *seen)
 {
-	if (recording->witness != 0)
+	if (update->witness != 0)
 		return;
-	recording->witness = seen->source;
-	recording->ctime = seen->attributes.ctime;
-	handle_set(&recording->doubted, handle);
+	update->witness = seen->attributes_node;
+	update->ctime = seen->attributes.ctime;
+	handle_set(&update->stale_handle, handle);
 }
 
 /* For an object that the call did not name, such as one that a LOOKUP has found. */
 static bool
-is_current(struct recording *recording, const nfs_fh3 *handle, const struct observation *shown)
+is_current(struct history_update *update, const nfs_fh3 *handle,
+	   const struct history_sample *sample)
 {
-	struct coherence *coherence = recording->coherence;
-	struct object_history seen = history_find_object(coherence->history, shown->key);
+	struct coherence *coherence = update->coherence;
+	struct object_history seen = history_find_object(coherence->history, sample->key);
 
 	if (seen.node == 0)
-		return !recording->known->incoherent ||
-		       !history_may_have_dropped(coherence->history, shown->key, shown->now);
-	if (history_has_lost_link(&seen, shown->attributes, shown->now))
+		return !update->known->incoherent ||
+		       !history_may_have_evicted(coherence->history, sample->key, sample->now);
+	if (history_counts_removed_link(&seen, sample->attributes, sample->now))
 		return false;
-	if (history_witness(&seen, shown->attributes) == shown->node)
+	if (history_witness(&seen, sample->attributes) == sample->node)
 		return true;
-	if (history_looks_older(&seen, shown->attributes)) {
+	if (history_looks_older(&seen, sample->attributes)) {
 		/* If the call was sent before that was seen, the node has done nothing wrong. */
-		if (seen.noted_at < shown->sent_at)
-			note_doubt(recording, handle, &seen);
+		if (seen.updated_at < sample->sent_at)
+			flag_stale_object(update, handle, &seen);
 		return false;
 	}
-	if (!seen.outdated || !is_recent(seen.changed_at, shown->now))
+	if (!seen.outdated || !history_is_recent(seen.changed_at, sample->now))
 		return true;
-	return seen.attributes.type == 0 ? !recording->known->incoherent
-					 : !version_equal(&seen.attributes, shown->attributes);
+	return seen.attributes.type == 0 ? !update->known->incoherent
+					 : !version_equal(&seen.attributes, sample->attributes);
 }
 
 /* Returns false, and notes nothing, if the attributes must not be passed on. */
 static bool
-note_other_object(struct recording *recording, const nfs_fh3 *handle, post_op_attr *optional)
+record_other_object(struct history_update *update, const nfs_fh3 *handle, post_op_attr *optional)
 {
-	struct observation shown = observe(recording, handle, reply_optional_attributes(optional));
+	struct history_sample sample =
+		make_sample(update, handle, reply_optional_attributes(optional));
 
-	if (shown.attributes == NULL)
+	if (sample.attributes == NULL)
 		return true;
-	if (!is_current(recording, handle, &shown))
+	if (!is_current(update, handle, &sample))
 		return false;
-	history_note_attributes(recording->coherence->history, &shown);
+	history_record_attributes(update->coherence->history, &sample);
 	return true;
 }
 
 static void
-filter_other_object(struct recording *recording, const nfs_fh3 *handle, post_op_attr *optional)
+filter_other_object(struct history_update *update, const nfs_fh3 *handle, post_op_attr *optional)
 {
-	if (handle != NULL && !note_other_object(recording, handle, optional))
+	if (handle != NULL && !record_other_object(update, handle, optional))
 		optional->attributes_follow = FALSE;
 }
 
 static void
-filter_entry(void *recording, struct listing_entry *entry)
+filter_entry(void *update, struct listing_entry *entry)
 {
 	if (entry->handle.handle_follows)
-		filter_other_object(recording, &entry->handle.post_op_fh3_u.handle,
+		filter_other_object(update, &entry->handle.post_op_fh3_u.handle,
 				    &entry->attributes);
 }
 
 /* The entries are copied only if one of them has to change. */
 static void
-filter_listing(struct recording *recording)
+filter_listing(struct history_update *update)
 {
-	struct request *request = recording->request;
+	struct request *request = update->request;
 	struct listing *listing = &request->reply.results.listing;
 	struct listing_cursor cursor;
 	struct listing_entry entry;
@@ -94,12 +97,12 @@ filter_listing(struct recording *recording)
 	listing_open(&cursor, listing, true);
 	while (current && listing_next(&cursor, &entry))
 		current = !entry.handle.handle_follows ||
-			  note_other_object(recording, &entry.handle.post_op_fh3_u.handle,
-					    &entry.attributes);
+			  record_other_object(update, &entry.handle.post_op_fh3_u.handle,
+					      &entry.attributes);
 	if (current)
 		return;
 	entries = listing_rewrite(listing, true, true, request->call.args.readdirplus.maxcount,
-				  filter_entry, recording);
+				  filter_entry, update);
 	if (entries != NULL)
 		reply_set_record(&request->reply, entries);
 	else
@@ -107,37 +110,38 @@ filter_listing(struct recording *recording)
 }
 
 void
-record_reply(struct recording *recording)
+history_update_from_reply(struct history_update *update)
 {
-	struct request *request = recording->request;
+	struct request *request = update->request;
 	struct call *call = &request->call;
 	struct reply_parts parts = reply_parts(&request->reply, call->proc);
 	unsigned subject = witness_subject(call);
-	struct observation shown = observe(recording, call_handle(call, subject),
-					   subject_attributes(call, &request->reply));
+	struct history_sample sample =
+		make_sample(update, call_handle(call, subject),
+			    witness_subject_attributes(call, &request->reply));
 
-	shown.has_data = call->proc->id == NFS3_READ;
-	if (shown.attributes != NULL)
-		history_note_attributes(recording->coherence->history, &shown);
-	filter_other_object(recording, call_handle(call, 1 - subject), parts.after[1 - subject]);
-	filter_other_object(recording, parts.child, parts.child_attributes);
+	sample.is_read = call->proc->id == NFS3_READ;
+	if (sample.attributes != NULL)
+		history_record_attributes(update->coherence->history, &sample);
+	filter_other_object(update, call_handle(call, 1 - subject), parts.after[1 - subject]);
+	filter_other_object(update, parts.child, parts.child_attributes);
 	if (call->proc->id == NFS3_READDIRPLUS && request_succeeded(request))
-		filter_listing(recording);
+		filter_listing(update);
 }
 
-static struct change
-change_of(struct call *call, unsigned index, const struct object_history *seen)
+static struct history_change
+describe_change(struct call *call, unsigned index, const struct object_history *seen)
 {
 	const sattr3 *wanted = &call->args.setattr.new_attributes;
 	const fattr3 *old = &seen->attributes;
 
 	if (call->proc->id != NFS3_SETATTR)
-		return (struct change){
+		return (struct history_change){
 			.names = call_name(call, 0) != NULL && index >= witness_subject(call),
 			.access = call->proc->id == PROC_SETACL,
 			.data = call->proc->id == NFS3_WRITE,
 		};
-	return (struct change){
+	return (struct history_change){
 		.access = (wanted->mode.set_it && wanted->mode.set_mode3_u.mode != old->mode) ||
 			  (wanted->uid.set_it && wanted->uid.set_uid3_u.uid != old->uid) ||
 			  (wanted->gid.set_it && wanted->gid.set_gid3_u.gid != old->gid),
@@ -155,116 +159,119 @@ began_with_older(const struct object_history *seen, const pre_op_attr *before)
 /* A change may well leave a smaller size or, by another node's clock, an earlier ctime. */
 static bool
 ended_with_older(const struct object_history *seen, const fattr3 *after,
-		 const struct change *change)
+		 const struct history_change *change)
 {
 	return after != NULL && (nfstime_compare(after->ctime, seen->attributes.ctime) < 0 ||
 				 (change->data && after->size < seen->attributes.size));
 }
 
 static void
-record_changed_object(struct recording *recording, unsigned index, struct reply_parts parts)
+record_changed_object(struct history_update *update, unsigned index, struct reply_parts parts)
 {
-	struct history *history = recording->coherence->history;
-	struct call *call = &recording->request->call;
+	struct history *history = update->coherence->history;
+	struct call *call = &update->request->call;
 	const nfs_fh3 *handle = call_handle(call, index);
-	struct observation shown =
-		observe(recording, handle, reply_optional_attributes(parts.after[index]));
+	struct history_sample sample =
+		make_sample(update, handle, reply_optional_attributes(parts.after[index]));
 	struct object_history seen = index == witness_subject(call)
-					     ? recording->known->object
-					     : history_find_object(history, shown.key);
-	struct change change = change_of(call, index, &seen);
+					     ? update->known->object
+					     : history_find_object(history, sample.key);
+	struct history_change change = describe_change(call, index, &seen);
 	pre_op_attr *before = parts.before[index];
 
-	if (seen.source != 0 && seen.source != shown.node && seen.noted_at < shown.sent_at &&
-	    !version_matches_pre_op(&seen.attributes, before)) {
+	if (seen.attributes_node != 0 && seen.attributes_node != sample.node &&
+	    seen.updated_at < sample.sent_at && !version_matches_pre_op(&seen.attributes, before)) {
 		if (began_with_older(&seen, before)) {
-			note_doubt(recording, handle, &seen);
-			recording->same_clocks |=
-				wcc_digest(&before->pre_op_attr_u.attributes) == seen.predecessor;
+			flag_stale_object(update, handle, &seen);
+			update->same_clocks |=
+				history_wcc_digest(&before->pre_op_attr_u.attributes) ==
+				seen.predecessor;
 			before->attributes_follow = FALSE;
 		}
 		if (parts.after[index] != NULL &&
-		    ended_with_older(&seen, shown.attributes, &change)) {
-			note_doubt(recording, handle, &seen);
+		    ended_with_older(&seen, sample.attributes, &change)) {
+			flag_stale_object(update, handle, &seen);
 			parts.after[index]->attributes_follow = FALSE;
-			shown.attributes = NULL;
+			sample.attributes = NULL;
 		}
 	}
 	if (before != NULL && before->attributes_follow)
 		change.before = &before->pre_op_attr_u.attributes;
-	history_note_change(history, &shown, &change);
+	history_record_change(history, &sample, &change);
 }
 
 /* An object that loses or changes its name gets a new ctime, which the reply does not show. */
 static void
-record_unseen_change(const struct recording *recording, const struct handle *object, bool unlinks)
+record_unseen_change(const struct history_update *update, const struct handle *object, bool unlinks)
 {
-	struct change change = { .unlinks = unlinks &&
-					    recording->request->outcome == OUTCOME_REPLIED };
+	struct history_change change = { .unlinks = unlinks &&
+						    update->request->outcome == OUTCOME_REPLIED };
 	nfs_fh3 handle = handle_view(object);
-	struct observation shown = observe(recording, &handle, NULL);
+	struct history_sample sample = make_sample(update, &handle, NULL);
 
 	if (object->size > 0)
-		history_note_change(recording->coherence->history, &shown, &change);
+		history_record_change(update->coherence->history, &sample, &change);
 }
 
 /* What a name led to before the call, as far as the stages above or the history know. */
 static const struct handle *
-former_object(const struct recording *recording, unsigned index)
+old_object(const struct history_update *update, unsigned index)
 {
-	const struct request *request = recording->request;
+	const struct request *request = update->request;
 
-	if (index == 0 && request->copies->named->size > 0)
-		return request->copies->named;
+	if (index == 0 && request->copies->source_handle->size > 0)
+		return request->copies->source_handle;
 	if (request->name_handles != NULL && request->name_handles[index].size > 0)
 		return &request->name_handles[index];
-	return &recording->known->names[index].handle;
+	return &update->known->names[index].handle;
 }
 
 static void
-record_name(const struct recording *recording, unsigned index, const nfs_fh3 *object)
+record_name(const struct history_update *update, unsigned index, const nfs_fh3 *object)
 {
-	struct request *request = recording->request;
-	const struct handle *former = former_object(recording, index);
-	nfs_fh3 former_view = handle_view(former);
-	struct name_history name = { .node = recording->node,
-				     .changed_at = recording->now,
-				     .former = former->size > 0
-						       ? handle_hash(&former_view)
-						       : recording->known->names[index].former,
+	struct request *request = update->request;
+	const struct handle *old = old_object(update, index);
+	nfs_fh3 old_view = handle_view(old);
+	struct name_history name = { .node = update->node,
+				     .changed_at = update->now,
+				     .old_handle_hash =
+					     old->size > 0
+						     ? handle_hash(&old_view)
+						     : update->known->names[index].old_handle_hash,
 				     .state = object != NULL ? NAME_PRESENT : NAME_ABSENT };
 
 	if (request->outcome != OUTCOME_REPLIED)
 		name.state = NAME_UNKNOWN;
 	else if (object != NULL && object->data.data_len > 0)
 		handle_set(&name.handle, object);
-	history_note_name(recording->coherence->history,
-			  history_name_key(recording->coherence->export->id,
-					   call_name(&request->call, index)),
-			  &name);
+	history_record_name(
+		update->coherence->history,
+		history_name_key(update->coherence->export->id, call_name(&request->call, index)),
+		&name);
 }
 
 /* An UNCHECKED CREATE may only have found the file, and so may show old attributes of it. */
 static void
-record_creation(struct recording *recording, struct reply_parts parts)
+record_creation(struct history_update *update, struct reply_parts parts)
 {
-	const struct call *call = &recording->request->call;
-	struct observation shown;
+	const struct call *call = &update->request->call;
+	struct history_sample sample;
 
-	record_name(recording, 0, parts.child != NULL ? parts.child : &(nfs_fh3){ 0 });
+	record_name(update, 0, parts.child != NULL ? parts.child : &(nfs_fh3){ 0 });
 	if (call->proc->id == NFS3_CREATE && call->args.create.how.mode == UNCHECKED) {
-		filter_other_object(recording, parts.child, parts.child_attributes);
+		filter_other_object(update, parts.child, parts.child_attributes);
 	} else if (parts.child != NULL) {
-		shown = observe(recording, parts.child,
-				reply_optional_attributes(parts.child_attributes));
-		history_note_change(recording->coherence->history, &shown, &(struct change){ 0 });
+		sample = make_sample(update, parts.child,
+				     reply_optional_attributes(parts.child_attributes));
+		history_record_change(update->coherence->history, &sample,
+				      &(struct history_change){ 0 });
 	}
 }
 
 void
-record_mutation(struct recording *recording)
+history_update_from_mutation(struct history_update *update)
 {
-	struct request *request = recording->request;
+	struct request *request = update->request;
 	struct call *call = &request->call;
 	const nfs_fh3 *second = call_second_handle(call);
 	struct reply_parts parts = { 0 };
@@ -272,25 +279,24 @@ record_mutation(struct recording *recording)
 
 	if (request->outcome == OUTCOME_REPLIED)
 		parts = reply_parts(&request->reply, call->proc);
-	record_changed_object(recording, 0, parts);
+	record_changed_object(update, 0, parts);
 	if (second != NULL && !handle_equal(second, &call->args.handle)) {
-		record_changed_object(recording, 1, parts);
-	} else if (parts.before[1] != NULL && recording->witness != 0) {
+		record_changed_object(update, 1, parts);
+	} else if (parts.before[1] != NULL && update->witness != 0) {
 		*parts.before[1] = *parts.before[0];
 		*parts.after[1] = *parts.after[0];
 	}
 	if (proc_creates(call->proc)) {
-		record_creation(recording, parts);
+		record_creation(update, parts);
 	} else if (call->proc->id == NFS3_LINK) {
-		record_name(recording, 0, &call->args.handle);
+		record_name(update, 0, &call->args.handle);
 	} else if (call_name(call, 0) != NULL) {
-		record_unseen_change(recording, former_object(recording, 0),
-				     call->proc->id == NFS3_REMOVE);
-		record_name(recording, 0, NULL);
+		record_unseen_change(update, old_object(update, 0), call->proc->id == NFS3_REMOVE);
+		record_name(update, 0, NULL);
 	}
 	if (call->proc->id == NFS3_RENAME) {
-		moved = handle_view(former_object(recording, 0));
-		record_unseen_change(recording, former_object(recording, 1), true);
-		record_name(recording, 1, &moved);
+		moved = handle_view(old_object(update, 0));
+		record_unseen_change(update, old_object(update, 1), true);
+		record_name(update, 1, &moved);
 	}
 }

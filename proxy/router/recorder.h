@@ -9,24 +9,24 @@
 #include "proxy/router/coherence.h"
 #include "proxy/router/witness.h"
 
-struct recording {
+struct history_update {
 	struct coherence *coherence;
 	struct request *request;
-	const struct knowledge *known;
+	const struct history_snapshot *known;
 	uint64_t node; /* that replied */
 	int64_t now;
 
 	/* Set for an object whose attributes were taken out as older than its witness's. */
 	uint64_t witness; /* else 0 */
-	struct handle doubted;
+	struct handle stale_handle;
 	nfstime3 ctime;
-	bool same_clocks; /* see struct suspicion */
+	bool same_clocks; /* see struct coherence_suspect */
 };
 
 /* For a call that has changed nothing. The caller has decided about its subject's attributes. */
-void record_reply(struct recording *recording);
+void history_update_from_reply(struct history_update *update);
 
 /* For a mutation that has succeeded, or whose outcome is unknown. */
-void record_mutation(struct recording *recording);
+void history_update_from_mutation(struct history_update *update);
 
 #endif

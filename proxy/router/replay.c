@@ -13,16 +13,16 @@
 #include "proxy/router/extra_name.h"
 
 /* While the NAS fails the LOOKUPs that would give evidence. */
-#define MAX_FAILED_LOOKS 4
-#define LOOK_AGAIN (500 * MILLISECOND)
+#define LOOKUP_MAX_TRIES 4
+#define LOOKUP_RETRY_DELAY (500 * MILLISECOND)
 
-#define FENCE_POLL (20 * MILLISECOND)
+#define FENCE_POLL_INTERVAL (20 * MILLISECOND)
 
 /* How long a REMOVE or RMDIR waits for the reply of a silent node before it is sent again. */
-#define REMOVAL_GRACE (2 * SECOND)
+#define REMOVE_RETRY_DELAY (2 * SECOND)
 
 /* WRITEs that wait for a fence may carry one part in this of `buffers`. Each is charged twice. */
-#define HELD_SHARE 16
+#define HELD_BYTES_DIVISOR 16
 
 struct replay_stage {
 	struct stage stage;
@@ -31,209 +31,207 @@ struct replay_stage {
 	struct held_calls *held;
 	struct journal *journal;
 	const struct mem_budget *budget;
-	TAILQ_HEAD(mutation_queue, mutation) sleepers;
+	TAILQ_HEAD(replay_queue, replay_ctx) sleepers;
 };
 
 /* A mutation's time in this stage, which goes on until its abandoned copies have ended too. */
-struct mutation {
+struct replay_ctx {
 	struct replay_stage *stage;
 	struct request *request; /* NULL once it has been answered */
 	struct mutation_copies copies;
 	struct held_mutation held;
 
-	TAILQ_ENTRY(mutation) entry; /* while it sleeps */
+	TAILQ_ENTRY(replay_ctx) entry; /* while it sleeps */
 	int64_t wake_at;
-	void (*wake)(struct mutation *);
+	void (*wake)(struct replay_ctx *);
 
-	struct journal_note note;
-	uint32_t place;
+	struct journal_entry journal_entry;
+	uint32_t journal_index;
 	int64_t abandoned_at; /* its last attempt */
 	bool has_reply;       /* request->reply is a retry's */
-	bool inherited;       /* the last run may have sent it */
+	bool from_last_run;   /* the last run may have sent it */
 
-	struct sighting sightings[2];
-	unsigned sighting_count, failed_looks;
+	struct name_lookup lookups[2];
+	unsigned lookup_count, failed_lookups;
 	bool was_fenced; /* a copy could still be carried out when the LOOKUPs began */
 };
 
-static void send_attempt(struct mutation *mutation);
-static void look(struct mutation *mutation);
+static void send_attempt(struct replay_ctx *ctx);
+static void look_up_names(struct replay_ctx *ctx);
 
 static void
-sleep_until(struct mutation *mutation, int64_t time, void (*wake)(struct mutation *))
+sleep_until(struct replay_ctx *ctx, int64_t time, void (*wake)(struct replay_ctx *))
 {
-	mutation->wake_at = time;
-	mutation->wake = wake;
-	TAILQ_INSERT_TAIL(&mutation->stage->sleepers, mutation, entry);
+	ctx->wake_at = time;
+	ctx->wake = wake;
+	TAILQ_INSERT_TAIL(&ctx->stage->sleepers, ctx, entry);
 }
 
 static void
-free_if_over(struct mutation *mutation)
+free_if_done(struct replay_ctx *ctx)
 {
-	if (mutation->request == NULL && mutation->copies.open == 0)
-		free(mutation);
+	if (ctx->request == NULL && ctx->copies.open_count == 0)
+		free(ctx);
 }
 
 /* Has it wait for a fence, and look again soon. */
 static void
-hold(struct mutation *mutation, void (*wake)(struct mutation *))
+wait_for_fence(struct replay_ctx *ctx, void (*wake)(struct replay_ctx *))
 {
-	held_calls_add(mutation->stage->held, &mutation->held);
-	sleep_until(mutation, clock_now() + FENCE_POLL, wake);
+	held_calls_add(ctx->stage->held, &ctx->held);
+	sleep_until(ctx, clock_now() + FENCE_POLL_INTERVAL, wake);
 }
 
 static void
-complete(struct mutation *mutation, enum request_outcome request_outcome)
+complete_request(struct replay_ctx *ctx, enum request_outcome request_outcome)
 {
-	struct request *request = mutation->request;
+	struct request *request = ctx->request;
 
-	held_calls_remove(mutation->stage->held, &mutation->held);
+	held_calls_remove(ctx->stage->held, &ctx->held);
 	request->copies = NULL;
-	mutation->request = NULL;
-	free_if_over(mutation);
+	ctx->request = NULL;
+	free_if_done(ctx);
 	request_complete(request, request_outcome);
 }
 
 static void
-stop(struct mutation *mutation)
+complete_stopped(struct replay_ctx *ctx)
 {
-	complete(mutation, OUTCOME_STOPPED);
+	complete_request(ctx, OUTCOME_STOPPED);
 }
 
 static void
 on_copy_ended(struct mutation_copies *copies)
 {
-	free_if_over(CONTAINER_OF(copies, struct mutation, copies));
+	free_if_done(CONTAINER_OF(copies, struct replay_ctx, copies));
 }
 
-static enum own_fences
-own_fences(struct mutation *mutation, bool waiting)
+static enum own_fence_state
+get_own_fences(struct replay_ctx *ctx, bool waiting)
 {
-	return fences_of_mutation(mutation->stage->fences, &mutation->copies.subject, waiting,
-				  clock_now());
+	return fences_own_state(ctx->stage->fences, &ctx->copies.subject, waiting, clock_now());
 }
 
 static void
-finish(struct mutation *mutation)
+complete_with_reply(struct replay_ctx *ctx)
 {
-	struct request *request = mutation->request;
+	struct request *request = ctx->request;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
-	struct journal_note *note = &mutation->note;
+	struct journal_entry *entry = &ctx->journal_entry;
 	int64_t now = clock_now();
 
-	note->answered = true;
-	note->status = reply_status(&request->reply);
-	note->precedent.before.handle.size = 0;
+	entry->answered = true;
+	entry->status = reply_status(&request->reply);
+	entry->pre_state.before.handle.size = 0;
 	if (child != NULL)
-		handle_set(&note->precedent.before.handle, child);
-	journal_end(mutation->stage->journal, mutation->place, note, now);
-	complete(mutation, OUTCOME_REPLIED);
+		handle_set(&entry->pre_state.before.handle, child);
+	journal_end(ctx->stage->journal, ctx->journal_index, entry, now);
+	complete_request(ctx, OUTCOME_REPLIED);
 }
 
 /* The reply has no attributes, as those from before and after the call are not known. */
 static void
-answer(struct mutation *mutation, nfsstat3 status, const struct handle *child)
+complete_with_status(struct replay_ctx *ctx, nfsstat3 status, const struct handle *child)
 {
-	struct request *request = mutation->request;
+	struct request *request = ctx->request;
 	struct reply *reply = &request->reply;
 
 	reply_set_status(reply, status);
 	if (status == NFS3_OK && proc_creates(request->call.proc) && child != NULL &&
 	    child->size > 0) {
-		post_op_fh3 *made = &reply->results.create.CREATE3res_u.resok.obj;
+		post_op_fh3 *new_handle = &reply->results.create.CREATE3res_u.resok.obj;
 
 		reply->record = must(buffer_copy(child->data, child->size));
-		*made = (post_op_fh3){ TRUE, { { { child->size, reply->record->data } } } };
+		*new_handle = (post_op_fh3){ TRUE, { { { child->size, reply->record->data } } } };
 	}
-	finish(mutation);
+	complete_with_reply(ctx);
 }
 
 /* Returns true if an abandoned copy's own reply has settled it, and the mutation is answered. */
 static bool
-answer_from_late_reply(struct mutation *mutation)
+complete_from_late_reply(struct replay_ctx *ctx)
 {
-	if (!mutation->copies.succeeded_late ||
-	    mutation->request->call.proc->resend != RESEND_CHECKED)
+	if (!ctx->copies.succeeded_late || ctx->request->call.proc->resend != RESEND_CHECKED)
 		return false;
-	answer(mutation, NFS3_OK, &mutation->copies.made_late);
+	complete_with_status(ctx, NFS3_OK, &ctx->copies.late_handle);
 	return true;
 }
 
 static void
-log_doubt(struct mutation *mutation, nfsstat3 status)
+log_unknown_outcome(struct replay_ctx *ctx, nfsstat3 status)
 {
-	struct call *call = &mutation->request->call;
+	struct call *call = &ctx->request->call;
 	const diropargs3 *where = call_name(call, 0);
 
 	log_warning("%s: the reply to %s of %s was lost, and nothing shows that it was carried "
 		    "out; the answer is %s",
-		    ESCAPED(mutation->stage->export->config->name), call->proc->name,
+		    ESCAPED(ctx->stage->export->config->name), call->proc->name,
 		    where != NULL ? ESCAPED(where->name) : "a file", nfsstat3_to_str(status));
 }
 
 static void
-pass_retry_on(struct mutation *mutation)
+complete_with_retry_reply(struct replay_ctx *ctx)
 {
-	if (answer_from_late_reply(mutation))
+	if (complete_from_late_reply(ctx))
 		return;
-	log_doubt(mutation, reply_status(&mutation->request->reply));
-	finish(mutation);
+	log_unknown_outcome(ctx, reply_status(&ctx->request->reply));
+	complete_with_reply(ctx);
 }
 
 static void
-ask(struct mutation *mutation, unsigned proc, diropargs3 what, request_callback *callback)
+send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callback *callback)
 {
-	struct request *question = request_new(proc, &mutation->request->call.caller);
+	struct request *query = request_new(proc, &ctx->request->call.caller);
 
-	question->call.args.name = what;
-	question->in_doubt = true; /* JUKEBOX would be no evidence */
-	request_submit(question, mutation->stage->stage.next, callback, mutation);
+	query->call.args.name = what;
+	query->in_doubt = true; /* JUKEBOX would be no evidence */
+	request_submit(query, ctx->stage->stage.next, callback, ctx);
 }
 
 static void
-on_target_seen(struct request *readlink, void *context)
+on_readlink_reply(struct request *readlink, void *context)
 {
-	struct mutation *mutation = context;
-	const char *wanted = mutation->request->call.args.symlink.symlink.symlink_data;
+	struct replay_ctx *ctx = context;
+	const char *wanted = ctx->request->call.args.symlink.symlink.symlink_data;
 	bool stopped = readlink->outcome != OUTCOME_REPLIED;
 	bool done = request_succeeded(readlink) &&
 		    strcmp(readlink->reply.results.readlink.READLINK3res_u.resok.data, wanted) == 0;
 
 	request_free(readlink);
 	if (stopped)
-		stop(mutation);
+		complete_stopped(ctx);
 	else if (done)
-		answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+		complete_with_status(ctx, NFS3_OK, &ctx->lookups[0].handle);
 	else
-		pass_retry_on(mutation);
+		complete_with_retry_reply(ctx);
 }
 
 /* Sent again without evidence, it could hit an object that the client never meant. */
 static void
-give_up(struct mutation *mutation, enum evidence evidence)
+fail_without_evidence(struct replay_ctx *ctx, enum evidence evidence)
 {
-	nfsstat3 status = mutation->note.precedent.before.status;
+	nfsstat3 status = ctx->journal_entry.pre_state.before.status;
 
 	if (evidence == EVIDENCE_NO_SOURCE) {
 		status = NFS3ERR_NOENT;
 	} else if (status == NFS3_OK) {
-		if (++mutation->failed_looks < MAX_FAILED_LOOKS) {
-			sleep_until(mutation, clock_now() + LOOK_AGAIN, look);
+		if (++ctx->failed_lookups < LOOKUP_MAX_TRIES) {
+			sleep_until(ctx, clock_now() + LOOKUP_RETRY_DELAY, look_up_names);
 			return;
 		}
-		status = mutation->sightings[0].status;
+		status = ctx->lookups[0].status;
 	}
-	log_doubt(mutation, status);
-	answer(mutation, status, NULL);
+	log_unknown_outcome(ctx, status);
+	complete_with_status(ctx, status, NULL);
 }
 
 /* Whether a late copy will fail as the retry has, for as long as its fence stands. */
 static bool
-is_final_error(const struct mutation *mutation)
+is_final_error(const struct replay_ctx *ctx)
 {
-	switch (reply_status(&mutation->request->reply)) {
+	switch (reply_status(&ctx->request->reply)) {
 	case NFS3ERR_EXIST:
-		return mutation->copies.subject.footprint.removed_name == 0;
+		return ctx->copies.subject.footprint.removed_name == 0;
 	case NFS3ERR_NOENT:
 	case NFS3ERR_STALE:
 	case NFS3ERR_BADHANDLE:
@@ -248,12 +246,12 @@ is_final_error(const struct mutation *mutation)
 
 /* A call that the client is told has failed must not succeed later. */
 static void
-await_own_fences(struct mutation *mutation)
+wait_for_own_fences(struct replay_ctx *ctx)
 {
-	if (own_fences(mutation, true) == OWN_FENCES_NONE)
-		look(mutation);
+	if (get_own_fences(ctx, true) == OWN_FENCES_NONE)
+		look_up_names(ctx);
 	else
-		hold(mutation, await_own_fences);
+		wait_for_fence(ctx, wait_for_own_fences);
 }
 
 /*
@@ -265,150 +263,150 @@ await_own_fences(struct mutation *mutation)
  * then move that empty object over the target.
  */
 static bool
-should_delay_retry(struct mutation *mutation, enum own_fences fences)
+should_delay_retry(struct replay_ctx *ctx, enum own_fence_state fences)
 {
-	if (fences != OWN_FENCES_STANDING)
+	if (fences != OWN_FENCES_ACTIVE)
 		return fences == OWN_FENCES_ENDING;
-	if (mutation->stage->export->config->write_fence != CONFIG_FOREVER ||
-	    fences_passed_by(mutation->stage->fences, &mutation->copies.subject))
+	if (ctx->stage->export->config->write_fence != CONFIG_FOREVER ||
+	    fences_bypassed_by(ctx->stage->fences, &ctx->copies.subject))
 		return true;
-	return mutation->request->call.proc->id != NFS3_RENAME &&
-	       clock_now() - mutation->abandoned_at < REMOVAL_GRACE;
+	return ctx->request->call.proc->id != NFS3_RENAME &&
+	       clock_now() - ctx->abandoned_at < REMOVE_RETRY_DELAY;
 }
 
 static void
-delay_retry(struct mutation *mutation)
+delay_retry(struct replay_ctx *ctx)
 {
-	if (should_delay_retry(mutation, own_fences(mutation, true)))
-		hold(mutation, delay_retry);
+	if (should_delay_retry(ctx, get_own_fences(ctx, true)))
+		wait_for_fence(ctx, delay_retry);
 	else
-		look(mutation);
+		look_up_names(ctx);
 }
 
 static void
-retry_removal(struct mutation *mutation)
+retry_removal(struct replay_ctx *ctx)
 {
-	enum own_fences fences = own_fences(mutation, false);
+	enum own_fence_state fences = get_own_fences(ctx, false);
 
-	if (should_delay_retry(mutation, fences))
-		delay_retry(mutation);
-	else if (mutation->was_fenced && fences == OWN_FENCES_NONE)
-		look(mutation);
+	if (should_delay_retry(ctx, fences))
+		delay_retry(ctx);
+	else if (ctx->was_fenced && fences == OWN_FENCES_NONE)
+		look_up_names(ctx);
 	else
-		send_attempt(mutation);
+		send_attempt(ctx);
 }
 
 /* The effect is the abandoned copy's only if no other copy can have had it. */
 static void
-answer_from_effect(struct mutation *mutation)
+complete_from_effect(struct replay_ctx *ctx)
 {
-	unsigned proc = mutation->request->call.proc->id;
-	bool leaves_trace = proc != NFS3_REMOVE && proc != NFS3_RMDIR;
+	unsigned proc = ctx->request->call.proc->id;
+	bool effect_is_unique = proc != NFS3_REMOVE && proc != NFS3_RMDIR;
 
-	if (mutation->copies.abandoned == 1 && mutation->copies.late_replies == 0 &&
-	    !mutation->inherited)
-		fences_note_effect(mutation->stage->fences, mutation->copies.subject.id,
-				   leaves_trace || !mutation->copies.node_stalled);
-	answer(mutation, NFS3_OK, &mutation->sightings[0].handle);
+	if (ctx->copies.abandoned_count == 1 && ctx->copies.late_replies == 0 &&
+	    !ctx->from_last_run)
+		fences_handle_effect(ctx->stage->fences, ctx->copies.subject.id,
+				     effect_is_unique || !ctx->copies.node_stalled);
+	complete_with_status(ctx, NFS3_OK, &ctx->lookups[0].handle);
 }
 
 static void
-weigh_names(struct mutation *mutation)
+evaluate_lookups(struct replay_ctx *ctx)
 {
-	enum evidence evidence = evidence_of_names(&mutation->request->call,
-						   &mutation->note.precedent, mutation->sightings);
+	enum evidence evidence = evidence_from_names(&ctx->request->call,
+						     &ctx->journal_entry.pre_state, ctx->lookups);
 
-	if (answer_from_late_reply(mutation))
+	if (complete_from_late_reply(ctx))
 		return;
 	if (evidence == EVIDENCE_DONE) {
-		answer_from_effect(mutation);
-	} else if (mutation->request->call.proc->id == NFS3_SYMLINK &&
-		   mutation->note.precedent.before.status == NFS3ERR_NOENT &&
-		   mutation->sightings[0].status == NFS3_OK) {
+		complete_from_effect(ctx);
+	} else if (ctx->request->call.proc->id == NFS3_SYMLINK &&
+		   ctx->journal_entry.pre_state.before.status == NFS3ERR_NOENT &&
+		   ctx->lookups[0].status == NFS3_OK) {
 		/* NFS-Ganesha keeps no mark on a symbolic link. */
-		ask(mutation, NFS3_READLINK,
-		    (diropargs3){ .dir = handle_view(&mutation->sightings[0].handle) },
-		    on_target_seen);
-	} else if (mutation->has_reply && mutation->was_fenced && !is_final_error(mutation)) {
-		await_own_fences(mutation);
-	} else if (mutation->has_reply) {
-		pass_retry_on(mutation);
+		send_query(ctx, NFS3_READLINK,
+			   (diropargs3){ .dir = handle_view(&ctx->lookups[0].handle) },
+			   on_readlink_reply);
+	} else if (ctx->has_reply && ctx->was_fenced && !is_final_error(ctx)) {
+		wait_for_own_fences(ctx);
+	} else if (ctx->has_reply) {
+		complete_with_retry_reply(ctx);
 	} else if (evidence != EVIDENCE_NOT_DONE) {
-		give_up(mutation, evidence);
+		fail_without_evidence(ctx, evidence);
 	} else {
-		retry_removal(mutation);
+		retry_removal(ctx);
 	}
 }
 
 /* Frees the LOOKUP. Returns false, and has ended the mutation, if the daemon is stopping. */
 static bool
-take_sighting(struct mutation *mutation, struct request *lookup, struct sighting *sighting)
+consume_lookup(struct replay_ctx *ctx, struct request *lookup, struct name_lookup *result)
 {
 	bool replied = lookup->outcome == OUTCOME_REPLIED;
 
 	if (replied)
-		*sighting = sighting_of(&lookup->reply);
+		*result = evidence_parse_lookup(&lookup->reply);
 	request_free(lookup);
 	if (!replied)
-		stop(mutation);
+		complete_stopped(ctx);
 	return replied;
 }
 
 /* RENAME's source is seen before its target, so that a move in between is not missed. */
 static void
-on_name_seen(struct request *lookup, void *context)
+on_lookup_reply(struct request *lookup, void *context)
 {
-	struct mutation *mutation = context;
+	struct replay_ctx *ctx = context;
 	const diropargs3 *next;
 
-	if (!take_sighting(mutation, lookup, &mutation->sightings[mutation->sighting_count++]))
+	if (!consume_lookup(ctx, lookup, &ctx->lookups[ctx->lookup_count++]))
 		return;
-	next = call_name(&mutation->request->call, mutation->sighting_count);
+	next = call_name(&ctx->request->call, ctx->lookup_count);
 	if (next != NULL)
-		ask(mutation, NFS3_LOOKUP, *next, on_name_seen);
+		send_query(ctx, NFS3_LOOKUP, *next, on_lookup_reply);
 	else
-		weigh_names(mutation);
+		evaluate_lookups(ctx);
 }
 
 static void
-look(struct mutation *mutation)
+look_up_names(struct replay_ctx *ctx)
 {
-	mutation->sighting_count = 0;
-	mutation->was_fenced = own_fences(mutation, false) != OWN_FENCES_NONE;
-	ask(mutation, NFS3_LOOKUP, *call_name(&mutation->request->call, 0), on_name_seen);
+	ctx->lookup_count = 0;
+	ctx->was_fenced = get_own_fences(ctx, false) != OWN_FENCES_NONE;
+	send_query(ctx, NFS3_LOOKUP, *call_name(&ctx->request->call, 0), on_lookup_reply);
 }
 
 static void
-on_attributes_seen(struct request *getattr, void *context)
+on_getattr_reply(struct request *getattr, void *context)
 {
-	struct mutation *mutation = context;
-	const sattr3 *wanted = &mutation->request->call.args.setattr.new_attributes;
+	struct replay_ctx *ctx = context;
+	const sattr3 *wanted = &ctx->request->call.args.setattr.new_attributes;
 	bool stopped = getattr->outcome != OUTCOME_REPLIED;
 	bool done = request_succeeded(getattr) &&
-		    evidence_of_attributes(wanted,
-					   reply_attributes(&getattr->reply, getattr->call.proc));
+		    evidence_attributes_match(
+			    wanted, reply_attributes(&getattr->reply, getattr->call.proc));
 
 	request_free(getattr);
 	if (stopped)
-		stop(mutation);
+		complete_stopped(ctx);
 	else if (done)
-		answer(mutation, NFS3_OK, NULL);
+		complete_with_status(ctx, NFS3_OK, NULL);
 	else
-		pass_retry_on(mutation);
+		complete_with_retry_reply(ctx);
 }
 
 static void
-recover(struct mutation *mutation)
+recover(struct replay_ctx *ctx)
 {
 	int64_t now = clock_now();
 
-	mutation->has_reply = false;
-	if (fences_in_way(mutation->stage->fences, &mutation->copies.subject, now))
-		hold(mutation, recover);
-	else if (evidence_comes_first(mutation->request->call.proc))
-		look(mutation);
+	ctx->has_reply = false;
+	if (fences_must_wait(ctx->stage->fences, &ctx->copies.subject, now))
+		wait_for_fence(ctx, recover);
+	else if (evidence_needed_before_retry(ctx->request->call.proc))
+		look_up_names(ctx);
 	else
-		send_attempt(mutation);
+		send_attempt(ctx);
 }
 
 /* The create stage makes sense of any answer to its calls, and wants no mark on the file. */
@@ -422,105 +420,106 @@ needs_evidence(const struct request *request)
 static void
 on_attempt_done(struct request *request, void *context)
 {
-	struct mutation *mutation = context;
+	struct replay_ctx *ctx = context;
 	struct call *call = &request->call;
 
-	mutation->has_reply = true;
+	ctx->has_reply = true;
 	if (request->outcome == OUTCOME_STOPPED) {
-		stop(mutation);
+		complete_stopped(ctx);
 	} else if (request->outcome == OUTCOME_UNKNOWN) {
 		request->in_doubt = true;
-		mutation->abandoned_at = clock_now();
-		recover(mutation);
+		ctx->abandoned_at = clock_now();
+		recover(ctx);
 	} else if (!request->in_doubt || request_succeeded(request) || !needs_evidence(request)) {
-		finish(mutation);
+		complete_with_reply(ctx);
 	} else if (call->proc->id != NFS3_SETATTR) {
-		look(mutation);
+		look_up_names(ctx);
 	} else if (reply_status(&request->reply) == NFS3ERR_NOT_SYNC) {
-		ask(mutation, NFS3_GETATTR, (diropargs3){ .dir = call->args.handle },
-		    on_attributes_seen);
+		send_query(ctx, NFS3_GETATTR, (diropargs3){ .dir = call->args.handle },
+			   on_getattr_reply);
 	} else {
-		pass_retry_on(mutation);
+		complete_with_retry_reply(ctx);
 	}
 }
 
 static void
-send_attempt(struct mutation *mutation)
+send_attempt(struct replay_ctx *ctx)
 {
-	const struct sighting *source = &mutation->note.precedent.before;
+	const struct name_lookup *source = &ctx->journal_entry.pre_state.before;
 
-	if (answer_from_late_reply(mutation))
+	if (complete_from_late_reply(ctx))
 		return;
-	if (mutation->request->call.proc->id == NFS3_RENAME)
-		fences_note_rename(mutation->stage->fences, &mutation->copies.subject,
-				   source->status == NFS3_OK ? &source->handle : NULL);
-	request_submit(mutation->request, mutation->stage->stage.next, on_attempt_done, mutation);
+	if (ctx->request->call.proc->id == NFS3_RENAME)
+		fences_record_rename(ctx->stage->fences, &ctx->copies.subject,
+				     source->status == NFS3_OK ? &source->handle : NULL);
+	request_submit(ctx->request, ctx->stage->stage.next, on_attempt_done, ctx);
 }
 
 static void
-put_on_record(struct mutation *mutation)
+mark_and_journal(struct replay_ctx *ctx)
 {
-	struct request *request = mutation->request;
-	sattr3 *attributes = evidence_markable(&request->call);
+	struct request *request = ctx->request;
+	sattr3 *attributes = evidence_markable_attributes(&request->call);
 
 	if (attributes != NULL)
-		attributes->atime =
-			(set_atime){ SET_TO_CLIENT_TIME, { mutation->note.precedent.mark } };
-	request->xid = mutation->note.xid;
+		attributes->atime = (set_atime){ SET_TO_CLIENT_TIME,
+						 { ctx->journal_entry.pre_state.atime_mark } };
+	request->xid = ctx->journal_entry.xid;
 	if (request->fingerprint != 0)
-		mutation->place =
-			journal_begin(mutation->stage->journal, &mutation->note, clock_now());
+		ctx->journal_index =
+			journal_begin(ctx->stage->journal, &ctx->journal_entry, clock_now());
 }
 
 static void
-on_target_name_seen(struct request *lookup, void *context)
+on_target_pre_lookup_reply(struct request *lookup, void *context)
 {
-	struct mutation *mutation = context;
-	struct sighting target;
+	struct replay_ctx *ctx = context;
+	struct name_lookup target;
 
-	if (!take_sighting(mutation, lookup, &target))
+	if (!consume_lookup(ctx, lookup, &target))
 		return;
-	mutation->request->name_handles[1] = target.handle;
-	put_on_record(mutation);
-	send_attempt(mutation);
+	ctx->request->name_handles[1] = target.handle;
+	mark_and_journal(ctx);
+	send_attempt(ctx);
 }
 
 static void
-on_precedent_seen(struct request *lookup, void *context)
+on_pre_lookup_reply(struct request *lookup, void *context)
 {
-	struct mutation *mutation = context;
-	struct request *request = mutation->request;
+	struct replay_ctx *ctx = context;
+	struct request *request = ctx->request;
 	const diropargs3 *target = call_name(&request->call, 1);
 
-	if (!take_sighting(mutation, lookup, &mutation->note.precedent.before))
+	if (!consume_lookup(ctx, lookup, &ctx->journal_entry.pre_state.before))
 		return;
 	if (request->name_handles != NULL) {
-		request->name_handles[0] = mutation->note.precedent.before.handle;
+		request->name_handles[0] = ctx->journal_entry.pre_state.before.handle;
 		if (target != NULL) {
-			ask(mutation, NFS3_LOOKUP, *target, on_target_name_seen);
+			send_query(ctx, NFS3_LOOKUP, *target, on_target_pre_lookup_reply);
 			return;
 		}
 	}
-	put_on_record(mutation);
-	send_attempt(mutation);
+	mark_and_journal(ctx);
+	send_attempt(ctx);
 }
 
 static void
-begin_anew(struct mutation *mutation)
+start_first_attempt(struct replay_ctx *ctx)
 {
-	struct request *request = mutation->request;
+	struct request *request = ctx->request;
 	struct call *call = &request->call;
 
-	mutation->note = (struct journal_note){ .fingerprint = request->fingerprint,
-						.xid = rpc_task_new_xid() };
-	if (evidence_markable(call) != NULL)
-		mutation->note.precedent.mark = atime_for_creation(mutation->stage->export->clock);
-	if (evidence_needs_precedent(call->proc)) {
-		ask(mutation, NFS3_LOOKUP, *call_name(call, 0), on_precedent_seen);
+	ctx->journal_entry = (struct journal_entry){ .fingerprint = request->fingerprint,
+						     .xid = rpc_task_new_xid() };
+	if (evidence_markable_attributes(call) != NULL)
+		ctx->journal_entry.pre_state.atime_mark =
+			atime_stage_make_mark(ctx->stage->export->clock);
+	if (evidence_needs_pre_state(call->proc)) {
+		send_query(ctx, NFS3_LOOKUP, *call_name(call, 0), on_pre_lookup_reply);
 		return;
 	}
-	put_on_record(mutation);
-	send_attempt(mutation);
+	mark_and_journal(ctx);
+	send_attempt(ctx);
 }
 
 /*
@@ -528,92 +527,92 @@ begin_anew(struct mutation *mutation)
  * keeps the data of a WRITE that gets JUKEBOX, and sends it again.
  */
 static bool
-may_hold(struct mutation *mutation)
+may_hold(struct replay_ctx *ctx)
 {
-	const struct request *request = mutation->request;
-	const struct replay_stage *stage = mutation->stage;
+	const struct request *request = ctx->request;
+	const struct replay_stage *stage = ctx->stage;
 
-	return request->call.proc->id != NFS3_WRITE || request->in_doubt || mutation->held.listed ||
-	       held_calls_bytes(stage->held) < stage->budget->limit / HELD_SHARE;
+	return request->call.proc->id != NFS3_WRITE || request->in_doubt || ctx->held.listed ||
+	       held_calls_bytes(stage->held) < stage->budget->limit / HELD_BYTES_DIVISOR;
 }
 
 static void
-begin(struct mutation *mutation)
+start_mutation(struct replay_ctx *ctx)
 {
-	struct replay_stage *stage = mutation->stage;
-	struct request *request = mutation->request;
-	struct journal_note *note = &mutation->note;
+	struct replay_stage *stage = ctx->stage;
+	struct request *request = ctx->request;
+	struct journal_entry *entry = &ctx->journal_entry;
 	int64_t now = clock_now();
 
 	/* The daemon's own calls, and one with fences of its own, are older than those held. */
-	if (fences_in_way(stage->fences, &mutation->copies.subject, now) ||
-	    (!mutation->copies.subject.is_own && held_calls_in_way(stage->held, &mutation->held) &&
-	     own_fences(mutation, false) == OWN_FENCES_NONE)) {
-		if (may_hold(mutation))
-			hold(mutation, begin);
+	if (fences_must_wait(stage->fences, &ctx->copies.subject, now) ||
+	    (!ctx->copies.subject.is_internal && held_calls_must_wait(stage->held, &ctx->held) &&
+	     get_own_fences(ctx, false) == OWN_FENCES_NONE)) {
+		if (may_hold(ctx))
+			wait_for_fence(ctx, start_mutation);
 		else
-			answer(mutation, NFS3ERR_JUKEBOX, NULL);
+			complete_with_status(ctx, NFS3ERR_JUKEBOX, NULL);
 		return;
 	}
 	if (!needs_evidence(request)) {
-		send_attempt(mutation);
-	} else if (!journal_recall(stage->journal, request->fingerprint, note)) {
-		begin_anew(mutation);
-	} else if (note->answered) {
-		answer(mutation, note->status, &note->precedent.before.handle);
+		send_attempt(ctx);
+	} else if (!journal_lookup(stage->journal, request->fingerprint, entry)) {
+		start_first_attempt(ctx);
+	} else if (entry->answered) {
+		complete_with_status(ctx, entry->status, &entry->pre_state.before.handle);
 	} else {
-		request->in_doubt = mutation->inherited = true;
-		mutation->abandoned_at = now;
+		request->in_doubt = ctx->from_last_run = true;
+		ctx->abandoned_at = now;
 		if (request->name_handles != NULL)
-			request->name_handles[0] = note->precedent.before.handle;
-		put_on_record(mutation);
-		recover(mutation);
+			request->name_handles[0] = entry->pre_state.before.handle;
+		mark_and_journal(ctx);
+		recover(ctx);
 	}
 }
 
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct mutation *mutation;
+	struct replay_ctx *ctx;
 
 	if (!proc_mutates(request->call.proc)) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
-	mutation = NEW(struct mutation);
-	mutation->stage = CONTAINER_OF(base, struct replay_stage, stage);
-	mutation->request = request;
-	mutation->place = JOURNAL_NO_PLACE;
-	mutation->copies =
-		(struct mutation_copies){ .subject = { request->mutation_id,
-						       footprint_of(&request->call), &request->call,
-						       .is_own = request->in_doubt },
-					  .named = &mutation->note.precedent.before.handle,
-					  .ended = on_copy_ended };
+	ctx = NEW(struct replay_ctx);
+	ctx->stage = CONTAINER_OF(base, struct replay_stage, stage);
+	ctx->request = request;
+	ctx->journal_index = JOURNAL_NO_INDEX;
+	ctx->copies = (struct mutation_copies){
+		.subject = { request->mutation_id, footprint_of(&request->call), &request->call,
+			     .is_internal = request->in_doubt },
+		.source_handle = &ctx->journal_entry.pre_state.before.handle,
+		.on_copy_ended = on_copy_ended
+	};
 	/* The fingerprint lets the next run match a call that is sent again with its own fences. */
 	if (request->mutation_id == 0)
-		mutation->copies.subject.id =
+		ctx->copies.subject.id =
 			request->fingerprint != 0 ? request->fingerprint : random_u64();
-	mutation->held.subject = &mutation->copies.subject;
-	request->copies = &mutation->copies;
-	begin(mutation);
+	ctx->held.subject = &ctx->copies.subject;
+	request->copies = &ctx->copies;
+	start_mutation(ctx);
 }
 
 static void
 tick(struct stage *base, int64_t now)
 {
 	struct replay_stage *stage = CONTAINER_OF(base, struct replay_stage, stage);
-	struct mutation_queue sleepers = TAILQ_HEAD_INITIALIZER(sleepers);
-	struct mutation *mutation;
+	struct replay_queue sleepers = TAILQ_HEAD_INITIALIZER(sleepers);
+	struct replay_ctx *ctx;
 
-	extra_names_remove(stage->fences, base, now);
+	late_create_clean_up(stage->fences, base, now);
 	TAILQ_CONCAT(&sleepers, &stage->sleepers, entry);
-	while ((mutation = TAILQ_FIRST(&sleepers)) != NULL) {
-		TAILQ_REMOVE(&sleepers, mutation, entry);
-		if (now >= mutation->wake_at)
-			mutation->wake(mutation);
+	while ((ctx = TAILQ_FIRST(&sleepers)) != NULL) {
+		TAILQ_REMOVE(&sleepers, ctx, entry);
+		if (now >= ctx->wake_at)
+			ctx->wake(ctx);
 		else
-			TAILQ_INSERT_TAIL(&stage->sleepers, mutation, entry);
+			TAILQ_INSERT_TAIL(&stage->sleepers, ctx, entry);
 	}
 }
 
@@ -621,11 +620,11 @@ static void
 destroy(struct stage *base)
 {
 	struct replay_stage *stage = CONTAINER_OF(base, struct replay_stage, stage);
-	struct mutation *mutation, *next;
+	struct replay_ctx *ctx, *next;
 
-	for (mutation = TAILQ_FIRST(&stage->sleepers); mutation != NULL; mutation = next) {
-		next = TAILQ_NEXT(mutation, entry);
-		stop(mutation);
+	for (ctx = TAILQ_FIRST(&stage->sleepers); ctx != NULL; ctx = next) {
+		next = TAILQ_NEXT(ctx, entry);
+		complete_stopped(ctx);
 	}
 	free(stage);
 }

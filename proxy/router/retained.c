@@ -20,41 +20,41 @@ compare_extents(const void *left, const void *right)
 
 /* Both halves of a split extent pay for the whole buffer, as either may be the last to hold it. */
 static size_t
-cost_of(const struct retained_extent *extent)
+extent_cost(const struct retained_extent *extent)
 {
 	return extent->buffer->size + EXTENT_OVERHEAD;
 }
 
 static void
-insert(struct retained_data *data, struct retained_extent *extent)
+insert_extent(struct retained_data *data, struct retained_extent *extent)
 {
-	struct extent_list *list = extent->list;
+	struct retained_list *list = extent->list;
 
 	must(tsearch(extent, &data->tree, compare_extents));
 	TAILQ_INSERT_TAIL(&list->extents, extent, entry);
-	list->bytes += cost_of(extent);
+	list->bytes += extent_cost(extent);
 	if (list->total != NULL)
-		*list->total += cost_of(extent);
-	mem_budget_retain(data->budget, data->export, cost_of(extent));
+		*list->total += extent_cost(extent);
+	mem_budget_retain(data->budget, data->export, extent_cost(extent));
 }
 
 static void
 remove_extent(struct retained_data *data, struct retained_extent *extent)
 {
-	struct extent_list *list = extent->list;
+	struct retained_list *list = extent->list;
 
 	tdelete(extent, &data->tree, compare_extents);
 	TAILQ_REMOVE(&list->extents, extent, entry);
-	list->bytes -= cost_of(extent);
+	list->bytes -= extent_cost(extent);
 	if (list->total != NULL)
-		*list->total -= cost_of(extent);
-	mem_budget_release_retained(data->budget, data->export, cost_of(extent));
+		*list->total -= extent_cost(extent);
+	mem_budget_release_retained(data->budget, data->export, extent_cost(extent));
 	buffer_release(extent->buffer);
 	free(extent);
 }
 
 void
-retained_add(struct retained_data *data, struct extent_list *list, const struct call *write,
+retained_add(struct retained_data *data, struct retained_list *list, const struct call *write,
 	     uint32_t count)
 {
 	const WRITE3args *args = &write->args.write;
@@ -73,7 +73,7 @@ retained_add(struct retained_data *data, struct extent_list *list, const struct 
 		extent->buffer = must(buffer_copy(args->data.data_val, count));
 		extent->data = extent->buffer->data;
 	}
-	insert(data, extent);
+	insert_extent(data, extent);
 }
 
 struct retained_extent *
@@ -91,14 +91,15 @@ retained_find(const struct retained_data *data, struct byte_range range)
 /* The search meets the extent nearest to the root first, so it recurses no deeper than the tree. */
 bool
 retained_any(const struct retained_data *data, struct byte_range range,
-	     bool (*test)(const struct retained_extent *extent))
+	     bool (*predicate)(const struct retained_extent *extent))
 {
 	const struct retained_extent *extent = retained_find(data, range);
 
 	return extent != NULL &&
-	       (test(extent) ||
-		retained_any(data, (struct byte_range){ range.first, extent->range.first }, test) ||
-		retained_any(data, (struct byte_range){ extent->range.end, range.end }, test));
+	       (predicate(extent) ||
+		retained_any(data, (struct byte_range){ range.first, extent->range.first },
+			     predicate) ||
+		retained_any(data, (struct byte_range){ extent->range.end, range.end }, predicate));
 }
 
 static void
@@ -109,7 +110,7 @@ advance_start(struct retained_extent *extent, uint64_t first)
 }
 
 void
-retained_cut(struct retained_data *data, struct retained_extent *extent, struct byte_range range)
+retained_trim(struct retained_data *data, struct retained_extent *extent, struct byte_range range)
 {
 	bool keeps_head = extent->range.first < range.first;
 	bool keeps_tail = extent->range.end > range.end;
@@ -121,7 +122,7 @@ retained_cut(struct retained_data *data, struct retained_extent *extent, struct 
 		buffer_hold(tail->buffer);
 		advance_start(tail, range.end);
 		extent->range.end = range.first;
-		insert(data, tail);
+		insert_extent(data, tail);
 	} else if (keeps_head) {
 		extent->range.end = range.first;
 	} else if (keeps_tail) {
@@ -132,7 +133,7 @@ retained_cut(struct retained_data *data, struct retained_extent *extent, struct 
 }
 
 void
-retained_drop(struct retained_data *data, struct extent_list *list)
+retained_drop(struct retained_data *data, struct retained_list *list)
 {
 	struct retained_extent *extent, *next;
 

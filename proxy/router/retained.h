@@ -11,7 +11,7 @@
 #include "proxy/router/footprint.h"
 
 /* Extents that one COMMIT will make stable. */
-struct extent_list {
+struct retained_list {
 	TAILQ_HEAD(, retained_extent) extents;
 	uint64_t bytes;          /* of memory */
 	_Atomic uint64_t *total; /* or NULL; a sum that follows `bytes` */
@@ -19,7 +19,7 @@ struct extent_list {
 
 struct retained_extent {
 	TAILQ_ENTRY(retained_extent) entry;
-	struct extent_list *list;
+	struct retained_list *list;
 	struct byte_range range;
 	struct buffer *buffer;
 	char *data; /* in `buffer`, from range.first on */
@@ -35,7 +35,7 @@ struct retained_data {
 };
 
 /* Keeps the first `count` bytes of the WRITE, whose range must be free. */
-void retained_add(struct retained_data *data, struct extent_list *list, const struct call *write,
+void retained_add(struct retained_data *data, struct retained_list *list, const struct call *write,
 		  uint32_t count);
 
 /* Returns any extent that overlaps the range, or NULL. */
@@ -43,13 +43,13 @@ struct retained_extent *retained_find(const struct retained_data *data, struct b
 
 /* Whether the test holds for an extent that overlaps the range. */
 bool retained_any(const struct retained_data *data, struct byte_range range,
-		  bool (*test)(const struct retained_extent *extent));
+		  bool (*predicate)(const struct retained_extent *extent));
 
 /* Forgets the part of the extent that lies in the range. This may free it, or split it in two. */
-void retained_cut(struct retained_data *data, struct retained_extent *extent,
-		  struct byte_range range);
+void retained_trim(struct retained_data *data, struct retained_extent *extent,
+		   struct byte_range range);
 
 /* Forgets all extents of the list but those that are being written again. */
-void retained_drop(struct retained_data *data, struct extent_list *list);
+void retained_drop(struct retained_data *data, struct retained_list *list);
 
 #endif

@@ -10,64 +10,64 @@
 #include "proxy/router/hedge.h"
 
 /* A call whose replies make no sense this many times will never get a better one. */
-#define MAX_GARBLED 3
+#define MAX_MALFORMED_REPLIES 3
 
 /* A busy NAS is asked again sooner than Linux would, for a while. Then the client takes over. */
-#define FIRST_BUSY_WAIT (50 * MILLISECOND)
-#define MAX_BUSY_WAIT (5 * SECOND)
+#define MIN_JUKEBOX_BACKOFF (50 * MILLISECOND)
+#define MAX_JUKEBOX_BACKOFF (5 * SECOND)
 
-#define MAX_ATTEMPTS 4 /* at one time */
+#define MAX_PARALLEL_ATTEMPTS 4 /* at one time */
 
 /* A request's time in the router. */
-struct route {
-	TAILQ_ENTRY(route) entry; /* in `waiting` without attempts, else in `sent` */
+struct route_ctx {
+	TAILQ_ENTRY(route_ctx) entry; /* in `waiting` without attempts, else in `sent` */
 	struct request *request;
 	struct call_cost load;
-	struct course course;
-	LIST_HEAD(, attempt) attempts; /* the latest first */
+	struct route_hint hint;
+	LIST_HEAD(, route_attempt) attempts; /* the latest first */
 	unsigned attempt_count;
-	int64_t late_at, quiet_delay;
-	int64_t not_before, busy_wait;
+	int64_t late_at, idle_delay;
+	int64_t not_before, backoff;
 	struct mutation_record *record; /* for the attempt that is about to be made */
-	bool nfs_answers;               /* see doubt_refusal() */
+	bool nfs_confirmed;             /* see confirm_nfs_is_served() */
 };
 
-struct attempt {
-	struct rpc_task exchange;
-	LIST_ENTRY(attempt) entry;
+struct route_attempt {
+	struct rpc_task task;
+	LIST_ENTRY(route_attempt) entry;
 	struct router *router;
-	struct route *route; /* NULL once another attempt has been answered */
+	struct route_ctx *route; /* NULL once another attempt has been answered */
 	unsigned link;
-	struct nas_conn *channel;
+	struct nas_conn *conn;
 	struct call_cost load;
-	int64_t begun_at;
+	int64_t sent_at;
 
 	/* Of a mutation. The record becomes a fence's if the attempt is abandoned. */
 	struct mutation_record *record;
 	struct abandoned_copy copy;
 };
 
-TAILQ_HEAD(route_queue, route);
+TAILQ_HEAD(route_queue, route_ctx);
 
 struct router {
 	struct stage stage;
-	struct chooser chooser;
+	struct link_selector selector;
 	struct route_queue waiting, sent;
 	struct hedge_budget hedges;
 	struct fences *fences;
 	struct abandoned_copies abandoned;
-	struct call ping;
+	struct call null_call;
 	bool stopping;
 };
 
 static struct link *
-link_of(const struct attempt *attempt)
+link_of(const struct route_attempt *attempt)
 {
-	return attempt->router->chooser.links->links[attempt->link];
+	return attempt->router->selector.links->links[attempt->link];
 }
 
 static void
-finish(struct route *route, enum request_outcome request_outcome)
+complete_route(struct route_ctx *route, enum request_outcome request_outcome)
 {
 	struct request *request = route->request;
 
@@ -75,45 +75,45 @@ finish(struct route *route, enum request_outcome request_outcome)
 	request_complete(request, request_outcome);
 }
 
-static void on_attempt_done(struct rpc_task *exchange, enum request_outcome request_outcome,
+static void on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome,
 			    struct reply *reply);
 
-static void on_attempt_abandoned(struct rpc_task *exchange);
+static void on_attempt_abandoned(struct rpc_task *task);
 
 /* The call is the route's own, or the ping. */
 static void
-send_on_channel(struct router *router, struct route *route, const struct call *call, unsigned link,
-		struct nas_conn *channel, int64_t now)
+send_on_conn(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
+	     struct nas_conn *conn, int64_t now)
 {
-	struct attempt *attempt = must(malloc(sizeof(*attempt)));
+	struct route_attempt *attempt = must(malloc(sizeof(*attempt)));
 	struct request *request = route->request;
-	bool extra = route->attempt_count > 0 || call == &router->ping;
+	bool needs_new_xid = route->attempt_count > 0 || call == &router->null_call;
 
 	if (request->xid == 0)
 		request->xid = rpc_task_new_xid();
-	*attempt = (struct attempt){
-		.exchange = { .call = call,
-			      .xid = extra ? rpc_task_new_xid() : request->xid,
-			      .done = on_attempt_done },
+	*attempt = (struct route_attempt){
+		.task = { .call = call,
+			  .xid = needs_new_xid ? rpc_task_new_xid() : request->xid,
+			  .done = on_attempt_done },
 		.router = router,
 		.route = route,
 		.link = link,
-		.channel = channel,
+		.conn = conn,
 		.load = route->load,
-		.begun_at = now,
+		.sent_at = now,
 	};
 	if (proc_mutates(call->proc)) {
-		attempt->exchange.abandon = on_attempt_abandoned;
+		attempt->task.abandon = on_attempt_abandoned;
 		attempt->record = route->record;
 		route->record = NULL;
 		attempt->copy = (struct abandoned_copy){ .mutation = request->copies,
-							 .exchange = &attempt->exchange,
-							 .channel = channel,
+							 .task = &attempt->task,
+							 .conn = conn,
 							 .link = link_of(attempt) };
-		fences_note_sending(router->fences, attempt->record, &request->copies->subject,
-				    nas_conn_endpoints(channel));
+		fences_publish_record(router->fences, attempt->record, &request->copies->subject,
+				      nas_conn_endpoints(conn));
 	}
-	nas_conn_send(channel, &attempt->exchange);
+	nas_conn_send(conn, &attempt->task);
 	link_begin_call(link_of(attempt), route->load, now);
 	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
 	if (route->attempt_count++ == 0)
@@ -121,26 +121,26 @@ send_on_channel(struct router *router, struct route *route, const struct call *c
 }
 
 static bool
-send_on(struct router *router, struct route *route, const struct call *call, unsigned link,
-	int64_t now)
+send_on_link(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
+	     int64_t now)
 {
-	struct nas_conn *channel = conn_pool_get(router->chooser.pool, link, route->load.io_class);
+	struct nas_conn *conn = conn_pool_get(router->selector.pool, link, route->load.io_class);
 
-	if (channel != NULL)
-		send_on_channel(router, route, call, link, channel, now);
-	return channel != NULL;
+	if (conn != NULL)
+		send_on_conn(router, route, call, link, conn, now);
+	return conn != NULL;
 }
 
 static bool
-send_as_demanded(struct router *router, struct route *route, const struct link_demand *demand,
+send_with_filter(struct router *router, struct route_ctx *route, const struct link_filter *filter,
 		 int64_t now)
 {
-	struct candidate chosen;
+	struct link_candidate chosen;
 
-	while (choose_link(&router->chooser, demand, &chosen, now)) {
-		if (send_on(router, route, &route->request->call, chosen.link, now)) {
+	while (link_select(&router->selector, filter, &chosen, now)) {
+		if (send_on_link(router, route, &route->request->call, chosen.link, now)) {
 			route->late_at = now + hedge_delay(&chosen, route->load.bytes);
-			route->quiet_delay = hedge_quiet_delay(&chosen, route->load.bytes);
+			route->idle_delay = hedge_idle_delay(&chosen, route->load.bytes);
 			return true;
 		}
 	}
@@ -148,31 +148,31 @@ send_as_demanded(struct router *router, struct route *route, const struct link_d
 }
 
 static bool
-send_somewhere(struct router *router, struct route *route, enum link_use least, unsigned except,
-	       bool loyal, int64_t now)
+select_and_send(struct router *router, struct route_ctx *route, enum link_use min_use,
+		unsigned except_link, bool owner_only, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_demand demand = { .load = route->load,
+	struct link_filter filter = { .load = route->load,
 				      .node = request->only_node,
-				      .least = least,
-				      .except = except,
-				      .course = &route->course,
-				      .loyal = loyal };
+				      .min_use = min_use,
+				      .except_link = except_link,
+				      .hint = &route->hint,
+				      .owner_only = owner_only };
 
 	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
-	    node_is_well(router->chooser.links, request->preferred_node)) {
-		struct link_demand preferred = { .load = route->load,
+	    link_select_node_is_healthy(router->selector.links, request->preferred_node)) {
+		struct link_filter preferred = { .load = route->load,
 						 .node = request->preferred_node,
-						 .least = LINK_USE_NORMAL,
-						 .except = except,
-						 .course = &(struct course){ 0 } };
+						 .min_use = LINK_USE_NORMAL,
+						 .except_link = except_link,
+						 .hint = &(struct route_hint){ 0 } };
 
-		if (send_as_demanded(router, route, &preferred, now))
+		if (send_with_filter(router, route, &preferred, now))
 			return true;
-		if (loyal)
+		if (owner_only)
 			return false;
 	}
-	return send_as_demanded(router, route, &demand, now);
+	return send_with_filter(router, route, &filter, now);
 }
 
 /*
@@ -181,36 +181,36 @@ send_somewhere(struct router *router, struct route *route, enum link_use least, 
  * another node, even if the first has a link that still looks well.
  */
 static bool
-retry_creation_elsewhere(struct router *router, struct route *route, int64_t now)
+retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_demand demand = { .load = route->load,
-				      .least = LINK_USE_NORMAL,
-				      .except = NO_LINK,
-				      .course = &route->course,
+	struct link_filter filter = { .load = route->load,
+				      .min_use = LINK_USE_NORMAL,
+				      .except_link = NO_LINK,
+				      .hint = &route->hint,
 				      .except_node = request->copies->last_node };
 
-	return proc_creates(request->call.proc) && demand.except_node != NODE_ANY &&
+	return proc_creates(request->call.proc) && filter.except_node != NODE_ANY &&
 	       request->only_node == NODE_ANY && request->preferred_node == NODE_ANY &&
-	       send_as_demanded(router, route, &demand, now);
+	       send_with_filter(router, route, &filter, now);
 }
 
 /* A retry follows a copy that is overdue on a connection that works, so one reply ends both. */
 static bool
-send_mutation(struct router *router, struct route *route, int64_t now)
+send_mutation(struct router *router, struct route_ctx *route, int64_t now)
 {
 	const struct abandoned_copy *earlier =
-		abandoned_find_in_use(&router->abandoned, route->request);
+		abandoned_find_on_live_conn(&router->abandoned, route->request);
 
-	route->record = fences_take_record(router->fences);
+	route->record = fences_alloc_record(router->fences);
 	if (route->record == NULL)
 		return false;
 	if (earlier != NULL) {
-		send_on_channel(router, route, &route->request->call,
-				CONTAINER_OF(earlier, struct attempt, copy)->link, earlier->channel,
-				now);
+		send_on_conn(router, route, &route->request->call,
+			     CONTAINER_OF(earlier, struct route_attempt, copy)->link, earlier->conn,
+			     now);
 	} else if (!retry_creation_elsewhere(router, route, now) &&
-		   !send_somewhere(router, route, LINK_USE_LAST_RESORT, NO_LINK, false, now)) {
+		   !select_and_send(router, route, LINK_USE_LAST_RESORT, NO_LINK, false, now)) {
 		fences_release_record(router->fences, route->record);
 		return false;
 	}
@@ -218,36 +218,36 @@ send_mutation(struct router *router, struct route *route, int64_t now)
 }
 
 static bool
-send_first_attempt(struct router *router, struct route *route, int64_t now)
+send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 {
 	const struct request *request = route->request;
 
 	if (proc_mutates(request->call.proc))
 		return send_mutation(router, route, now);
-	return send_somewhere(router, route,
-			      request->only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
-							     : LINK_USE_LAST_RESORT,
-			      NO_LINK, false, now);
+	return select_and_send(router, route,
+			       request->only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
+							      : LINK_USE_LAST_RESORT,
+			       NO_LINK, false, now);
 }
 
 /* For a route without attempts. */
 static void
-dispatch(struct router *router, struct route *route, int64_t now)
+dispatch(struct router *router, struct route_ctx *route, int64_t now)
 {
 	if (router->stopping)
-		finish(route, OUTCOME_STOPPED);
+		complete_route(route, OUTCOME_STOPPED);
 	else if (now >= route->not_before && send_first_attempt(router, route, now))
 		return;
-	else if (node_is_gone(router->chooser.links, route->request->only_node, now))
-		finish(route, OUTCOME_NOT_SENT);
+	else if (link_select_node_is_gone(router->selector.links, route->request->only_node, now))
+		complete_route(route, OUTCOME_NOT_SENT);
 	else
 		TAILQ_INSERT_TAIL(&router->waiting, route, entry);
 }
 
 static void
-detach(struct attempt *attempt)
+detach_attempt(struct route_attempt *attempt)
 {
-	struct route *route = attempt->route;
+	struct route_ctx *route = attempt->route;
 
 	LIST_REMOVE(attempt, entry);
 	if (--route->attempt_count == 0)
@@ -256,19 +256,19 @@ detach(struct attempt *attempt)
 }
 
 static void
-drop_attempts(struct route *route)
+detach_all_attempts(struct route_ctx *route)
 {
-	struct attempt *attempt, *next;
+	struct route_attempt *attempt, *next;
 
 	for (attempt = LIST_FIRST(&route->attempts); attempt != NULL; attempt = next) {
 		next = LIST_NEXT(attempt, entry);
-		detach(attempt);
-		attempt->exchange.call = NULL;
+		detach_attempt(attempt);
+		attempt->task.call = NULL;
 	}
 }
 
 static void
-count_data(struct link *link, const struct request *request)
+count_link_bytes(struct link *link, const struct request *request)
 {
 	const union proc_results *results = &request->reply.results;
 
@@ -282,7 +282,7 @@ count_data(struct link *link, const struct request *request)
 
 /* A NAS that is starting or stopping says this. */
 static bool
-is_unserved(const struct reply *reply)
+is_program_unavailable(const struct reply *reply)
 {
 	return reply->rpc.result == RPC_RESULT_PROG_UNAVAIL ||
 	       reply->rpc.result == RPC_RESULT_PROG_MISMATCH;
@@ -290,20 +290,20 @@ is_unserved(const struct reply *reply)
 
 /* Returns true for a reply that says "not now": the call was not carried out. */
 static bool
-must_wait(struct route *route, struct link *link, const struct proc *proc,
-	  const struct reply *reply, int64_t now)
+back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *proc,
+		 const struct reply *reply, int64_t now)
 {
-	if (proc->program == NFS_PROGRAM && is_unserved(reply)) {
+	if (proc->program == NFS_PROGRAM && is_program_unavailable(reply)) {
 		link->errors++;
 		link_report_error(link, LINK_ERROR_LOST,
 				  "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
-		   (route->busy_wait >= MAX_BUSY_WAIT && !route->request->in_doubt &&
+		   (route->backoff >= MAX_JUKEBOX_BACKOFF && !route->request->in_doubt &&
 		    proc_retried_after_jukebox(proc))) {
 		return false;
 	}
-	route->busy_wait = MIN(MAX(2 * route->busy_wait, FIRST_BUSY_WAIT), MAX_BUSY_WAIT);
-	route->not_before = now + route->busy_wait;
+	route->backoff = MIN(MAX(2 * route->backoff, MIN_JUKEBOX_BACKOFF), MAX_JUKEBOX_BACKOFF);
+	route->not_before = now + route->backoff;
 	route->request->xid = 0; /* or the NAS might answer from its duplicate cache */
 	return true;
 }
@@ -313,20 +313,21 @@ must_wait(struct route *route, struct link *link, const struct proc *proc,
  * believed only when it is said again, after the link has shown that it serves NFS.
  */
 static void
-doubt_refusal(struct router *router, struct route *route, unsigned link, int64_t now)
+confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned link, int64_t now)
 {
 	route->request->xid = 0;
-	if (!send_on(router, route, &router->ping, link, now))
+	if (!send_on_link(router, route, &router->null_call, link, now))
 		dispatch(router, route, now);
 }
 
 /* The reply is NULL if there is none. */
 static void
-take_pong(struct router *router, struct route *route, struct link *link, struct reply *reply,
-	  int64_t now)
+handle_null_reply(struct router *router, struct route_ctx *route, struct link *link,
+		  struct reply *reply, int64_t now)
 {
 	if (reply != NULL) {
-		route->nfs_answers = !must_wait(route, link, router->ping.proc, reply, now);
+		route->nfs_confirmed =
+			!back_off_if_busy(route, link, router->null_call.proc, reply, now);
 		reply_clear(reply);
 	}
 	if (route->attempt_count == 0)
@@ -334,57 +335,58 @@ take_pong(struct router *router, struct route *route, struct link *link, struct 
 }
 
 static void
-take_reply(const struct attempt *attempt, struct route *route, struct reply *reply, int64_t now)
+handle_reply(const struct route_attempt *attempt, struct route_ctx *route, struct reply *reply,
+	     int64_t now)
 {
 	struct router *router = attempt->router;
 	struct request *request = route->request;
 	struct link *link = link_of(attempt);
 
-	drop_attempts(route);
-	if (request->call.proc->program == NFSACL_PROGRAM && is_unserved(reply) &&
-	    !route->nfs_answers) {
+	detach_all_attempts(route);
+	if (request->call.proc->program == NFSACL_PROGRAM && is_program_unavailable(reply) &&
+	    !route->nfs_confirmed) {
 		reply_clear(reply);
-		doubt_refusal(router, route, attempt->link, now);
+		confirm_nfs_is_served(router, route, attempt->link, now);
 		return;
 	}
-	if (must_wait(route, link, request->call.proc, reply, now)) {
+	if (back_off_if_busy(route, link, request->call.proc, reply, now)) {
 		reply_clear(reply);
 		dispatch(router, route, now);
 		return;
 	}
 	reply_move(&request->reply, reply);
 	request->reply_node = link->node;
-	count_data(link, request);
-	helm_learn(router->chooser.helm, &route->course, &request->call, &request->reply,
-		   request->reply_node, now - attempt->begun_at, now);
-	hedge_earn(&router->hedges, route->load.bytes);
-	finish(route, OUTCOME_REPLIED);
+	count_link_bytes(link, request);
+	node_select_learn(router->selector.node_selector, &route->hint, &request->call,
+			  &request->reply, request->reply_node, now - attempt->sent_at, now);
+	hedge_add_credit(&router->hedges, route->load.bytes);
+	complete_route(route, OUTCOME_REPLIED);
 }
 
 static void
-take_failure(struct router *router, struct route *route, enum request_outcome request_outcome,
-	     bool garbled, int64_t now)
+handle_failure(struct router *router, struct route_ctx *route, enum request_outcome request_outcome,
+	       bool malformed, int64_t now)
 {
 	struct request *request = route->request;
 
-	if (garbled && ++request->garbled_replies >= MAX_GARBLED) {
+	if (malformed && ++request->garbled_replies >= MAX_MALFORMED_REPLIES) {
 		log_ratelimited("the NAS keeps sending malformed replies to %s",
 				request->call.proc->name);
-		drop_attempts(route);
+		detach_all_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
-		finish(route, OUTCOME_REPLIED);
+		complete_route(route, OUTCOME_REPLIED);
 	} else if (request_outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
 		   !router->stopping) {
-		finish(route, OUTCOME_UNKNOWN);
+		complete_route(route, OUTCOME_UNKNOWN);
 	} else if (route->attempt_count == 0) {
 		dispatch(router, route, now);
 	}
 }
 
 static void
-on_late_end(struct rpc_task *exchange, enum request_outcome request_outcome, struct reply *reply)
+on_abandoned_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
 {
-	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
+	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
 
 	abandoned_end(&attempt->router->abandoned, &attempt->copy, request_outcome, reply,
 		      clock_now());
@@ -392,24 +394,25 @@ on_late_end(struct rpc_task *exchange, enum request_outcome request_outcome, str
 }
 
 static void
-on_attempt_abandoned(struct rpc_task *exchange)
+on_attempt_abandoned(struct rpc_task *task)
 {
-	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
-	struct route *route = attempt->route;
+	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
+	struct route_ctx *route = attempt->route;
 	int64_t now = clock_now();
 
-	link_end_call(link_of(attempt), attempt->load, false, attempt->begun_at, now);
+	link_end_call(link_of(attempt), attempt->load, false, attempt->sent_at, now);
 	link_of(attempt)->errors++;
 	abandoned_add(&attempt->router->abandoned, &attempt->copy, attempt->record, now);
-	exchange->done = on_late_end;
-	detach(attempt);
+	task->done = on_abandoned_done;
+	detach_attempt(attempt);
 	request_trace_link(route->request, attempt->link);
-	take_failure(attempt->router, route, OUTCOME_UNKNOWN, false, now);
+	handle_failure(attempt->router, route, OUTCOME_UNKNOWN, false, now);
 }
 
 /* A mutation whose connection has closed under it is abandoned and ends at once. */
 static void
-settle_record(struct attempt *attempt, enum request_outcome request_outcome, int64_t now)
+release_or_fence_record(struct route_attempt *attempt, enum request_outcome request_outcome,
+			int64_t now)
 {
 	struct router *router = attempt->router;
 
@@ -422,31 +425,30 @@ settle_record(struct attempt *attempt, enum request_outcome request_outcome, int
 }
 
 static void
-on_attempt_done(struct rpc_task *exchange, enum request_outcome request_outcome,
-		struct reply *reply)
+on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
 {
-	struct attempt *attempt = CONTAINER_OF(exchange, struct attempt, exchange);
-	struct route *route = attempt->route;
+	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
+	struct route_ctx *route = attempt->route;
 	struct link *link = link_of(attempt);
-	bool is_ping = exchange->call == &attempt->router->ping;
+	bool is_null_call = task->call == &attempt->router->null_call;
 	int64_t now = clock_now();
 
-	link_end_call(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->begun_at,
+	link_end_call(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->sent_at,
 		      now);
 	if (attempt->record != NULL)
-		settle_record(attempt, request_outcome, now);
+		release_or_fence_record(attempt, request_outcome, now);
 	if (route != NULL) {
-		detach(attempt);
+		detach_attempt(attempt);
 		request_trace_link(route->request, attempt->link);
-		if (is_ping) {
-			take_pong(attempt->router, route, link,
-				  request_outcome == OUTCOME_REPLIED ? reply : NULL, now);
+		if (is_null_call) {
+			handle_null_reply(attempt->router, route, link,
+					  request_outcome == OUTCOME_REPLIED ? reply : NULL, now);
 		} else if (request_outcome == OUTCOME_REPLIED) {
-			take_reply(attempt, route, reply, now);
+			handle_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
-			take_failure(attempt->router, route, request_outcome, exchange->bad_reply,
-				     now);
+			handle_failure(attempt->router, route, request_outcome, task->bad_reply,
+				       now);
 		}
 	}
 	free(attempt);
@@ -456,13 +458,14 @@ static void
 submit(struct stage *stage, struct request *request)
 {
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
-	struct route *route = must(malloc(sizeof(*route)));
+	struct route_ctx *route = must(malloc(sizeof(*route)));
 
-	*route = (struct route){ .request = request,
-				 .load = meter_call_cost(&request->call),
-				 .course = helm_plot(router->chooser.helm, &request->call) };
+	*route = (struct route_ctx){ .request = request,
+				     .load = meter_call_cost(&request->call),
+				     .hint = node_select_hint(router->selector.node_selector,
+							      &request->call) };
 	if (request->handle_is_dir)
-		course_for_directory(&route->course);
+		node_select_mark_dir(&route->hint);
 	dispatch(router, route, clock_now());
 }
 
@@ -470,7 +473,7 @@ static void
 retry_waiting(struct router *router, int64_t now)
 {
 	struct route_queue due = TAILQ_HEAD_INITIALIZER(due);
-	struct route *route;
+	struct route_ctx *route;
 
 	TAILQ_CONCAT(&due, &router->waiting, entry);
 	while ((route = TAILQ_FIRST(&due)) != NULL) {
@@ -481,9 +484,9 @@ retry_waiting(struct router *router, int64_t now)
 
 /* Whether all its attempts are on links that have fallen out of favour since. */
 static bool
-is_stranded(const struct route *route)
+is_on_unhealthy_links(const struct route_ctx *route)
 {
-	const struct attempt *attempt;
+	const struct route_attempt *attempt;
 
 	LIST_FOREACH(attempt, &route->attempts, entry)
 		if (link_of(attempt)->use == LINK_USE_NORMAL)
@@ -492,15 +495,15 @@ is_stranded(const struct route *route)
 }
 
 static bool
-is_late(const struct route *route, int64_t now)
+is_late(const struct route_ctx *route, int64_t now)
 {
-	const struct attempt *attempt = LIST_FIRST(&route->attempts);
-	int64_t heard_at = link_of(attempt)->last_rx_at,
-		quiet = now - MAX(heard_at, attempt->begun_at);
+	const struct route_attempt *attempt = LIST_FIRST(&route->attempts);
+	int64_t last_receive_at = link_of(attempt)->last_rx_at,
+		idle_time = now - MAX(last_receive_at, attempt->sent_at);
 
-	return now >= route->late_at || quiet >= route->quiet_delay ||
-	       (quiet >= hedge_broken_off_delay(route->quiet_delay) &&
-		nas_conn_has_partial_reply(attempt->channel));
+	return now >= route->late_at || idle_time >= route->idle_delay ||
+	       (idle_time >= hedge_mid_reply_delay(route->idle_delay) &&
+		nas_conn_has_partial_reply(attempt->conn));
 }
 
 /*
@@ -508,60 +511,61 @@ is_late(const struct route *route, int64_t now)
  * link is prompt, it is the NAS that is slow, and it still has the first copy.
  */
 static void
-consider_hedge(struct router *router, struct route *route, int64_t now)
+hedge_if_needed(struct router *router, struct route_ctx *route, int64_t now)
 {
 	const struct proc *proc = route->request->call.proc;
 	unsigned link = LIST_FIRST(&route->attempts)->link;
 
-	if (proc_mutates(proc) || route->attempt_count == MAX_ATTEMPTS)
+	if (proc_mutates(proc) || route->attempt_count == MAX_PARALLEL_ATTEMPTS)
 		return;
-	if (is_stranded(route) && any_link_is_prompt(router->chooser.links))
-		send_somewhere(router, route, LINK_USE_NORMAL, link, false, now);
+	if (is_on_unhealthy_links(route) && link_select_any_responsive(router->selector.links))
+		select_and_send(router, route, LINK_USE_NORMAL, link, false, now);
 	else if (is_late(route, now) && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
-		 hedge_affordable(&router->hedges) &&
-		 send_somewhere(router, route, LINK_USE_NORMAL, link, true, now))
-		hedge_spend(&router->hedges, route->load.bytes);
+		 hedge_has_credit(&router->hedges) &&
+		 select_and_send(router, route, LINK_USE_NORMAL, link, true, now))
+		hedge_charge(&router->hedges, route->load.bytes);
 }
 
 static bool
 has_ready_link(const struct router *router, int64_t now)
 {
-	const struct linkset *links = router->chooser.links;
+	const struct linkset *links = router->selector.links;
 
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (links->links[i]->use == LINK_USE_NORMAL &&
-		    conn_pool_ready(router->chooser.pool, i, now))
+		    conn_pool_ready(router->selector.pool, i, now))
 			return true;
 	return false;
 }
 
 /* No fence rests on a timer, so a mutation may leave its link at the first suspicion. */
 static void
-move_mutations(struct router *router, int64_t now)
+abandon_on_failed_links(struct router *router, int64_t now)
 {
-	const struct linkset *links = router->chooser.links;
+	const struct linkset *links = router->selector.links;
 
 	for (unsigned i = 0, count = links->count; i < count; i++)
-		if (link_fails_alone(links, links->links[i]) && has_ready_link(router, now))
-			conn_pool_abandon_mutations(router->chooser.pool, i);
+		if (link_select_link_fails_alone(links, links->links[i]) &&
+		    has_ready_link(router, now))
+			conn_pool_abandon_mutations(router->selector.pool, i);
 }
 
 static void
 tick(struct stage *stage, int64_t now)
 {
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
-	struct linkset *links = router->chooser.links;
-	struct route *route;
+	struct linkset *links = router->selector.links;
+	struct route_ctx *route;
 
-	conn_pool_tick(router->chooser.pool, now);
+	conn_pool_tick(router->selector.pool, now);
 	if (!TAILQ_EMPTY(&router->sent))
-		move_mutations(router, now);
+		abandon_on_failed_links(router, now);
 	abandoned_tick(&router->abandoned, now);
-	if (!TAILQ_EMPTY(&router->waiting) && any_link_is_usable(links))
+	if (!TAILQ_EMPTY(&router->waiting) && link_select_any_usable(links))
 		retry_waiting(router, now);
 	if (links->count > 1 && links->up_since != 0)
 		TAILQ_FOREACH(route, &router->sent, entry)
-			consider_hedge(router, route, now);
+			hedge_if_needed(router, route, now);
 }
 
 static void
@@ -570,34 +574,34 @@ destroy(struct stage *stage)
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
 
 	router->stopping = true;
-	conn_pool_free(router->chooser.pool);
+	conn_pool_free(router->selector.pool);
 	abandoned_clear(&router->abandoned);
 	retry_waiting(router, 0);
-	helm_free(router->chooser.helm);
+	node_select_free(router->selector.node_selector);
 	free(router);
 }
 
 struct stage *
-router_new(struct export *export, struct view *view, struct conn_pool *conn_pool)
+router_new(struct export *export, struct routing_view *view, struct conn_pool *conn_pool)
 {
 	struct router *router = NEW(struct router);
 
 	router->stage = (struct stage){ submit, tick, destroy, NULL };
-	router->chooser = (struct chooser){ .export = export,
-					    .links = &export->links,
-					    .helm = helm_new(export, view),
-					    .pool = conn_pool };
+	router->selector = (struct link_selector){ .export = export,
+						   .links = &export->links,
+						   .node_selector = node_select_new(export, view),
+						   .pool = conn_pool };
 	router->fences = export->fences;
 	abandoned_init(&router->abandoned, export->fences, &export->links);
-	router->ping.proc = &procs[NFS3_NULL];
-	credential_init_root(&router->ping.caller);
+	router->null_call.proc = &procs[NFS3_NULL];
+	credential_init_root(&router->null_call.caller);
 	TAILQ_INIT(&router->waiting);
 	TAILQ_INIT(&router->sent);
 	return &router->stage;
 }
 
-struct chooser *
-router_chooser(struct stage *router)
+struct link_selector *
+router_link_selector(struct stage *router)
 {
-	return &CONTAINER_OF(router, struct router, stage)->chooser;
+	return &CONTAINER_OF(router, struct router, stage)->selector;
 }

@@ -14,8 +14,9 @@
 #include "proxy/router/choice.h"
 
 /* Takes over the pool. */
-struct stage *router_new(struct export *export, struct view *view, struct conn_pool *conn_pool);
+struct stage *router_new(struct export *export, struct routing_view *view,
+			 struct conn_pool *conn_pool);
 
-struct chooser *router_chooser(struct stage *router);
+struct link_selector *router_link_selector(struct stage *router);
 
 #endif

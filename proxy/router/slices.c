@@ -8,17 +8,17 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 
-#define MIN_SLICE 65536U
-#define SLICE_UNIT 4096U
+#define MIN_SLICE_SIZE 65536U
+#define SLICE_ALIGNMENT 4096U
 
 /* Calls that come in bursts leave the links idle between them, and still need no slices. */
-#define CROWD_MEMORY (200 * MILLISECOND)
+#define PEAK_WINDOW (200 * MILLISECOND)
 
-struct slices_stage {
+struct slice_stage {
 	struct stage stage;
 	const struct export *export;
-	struct chooser *chooser;
-	struct crowd *crowds; /* of reads and of writes */
+	struct link_selector *selector;
+	struct slice_concurrency *concurrency; /* of reads and of writes */
 
 	/* Where the last append ended. A WRITE that goes on from there needs no GETATTR. */
 	uint64_t appended_file, appended_end;
@@ -26,70 +26,70 @@ struct slices_stage {
 
 struct slice {
 	struct request request;
-	struct loaf *loaf;
+	struct sliced_io *io;
 	uint32_t start, size, done; /* within the call */
 	bool eof;
 };
 
 /* A call that has been cut. */
-struct loaf {
-	struct slices_stage *stage;
+struct sliced_io {
+	struct slice_stage *stage;
 	struct request *request;
 	unsigned count, pending;
 	bool stopped;
 
-	struct buffer *data;   /* of a READ */
-	bool torn;             /* a READ's slices are not of one version */
-	post_op_attr newest;   /* so far */
-	bool newest_is_behind; /* in its size */
+	struct buffer *data;       /* of a READ */
+	bool mixed_versions;       /* a READ's slices are not of one version */
+	post_op_attr newest;       /* so far */
+	bool newest_is_incomplete; /* in its size */
 	stable_how committed;
 	uint64_t verifier;
-	unsigned answered;
+	unsigned reply_count;
 
 	struct slice slices[];
 };
 
-static struct crowd *
-crowd_of(const struct slices_stage *stage, const struct request *request)
+static struct slice_concurrency *
+concurrency_of(const struct slice_stage *stage, const struct request *request)
 {
-	return &stage->crowds[request->call.proc->id == NFS3_WRITE];
+	return &stage->concurrency[request->call.proc->id == NFS3_WRITE];
 }
 
 static void
-on_whole(struct request *request, void *stage)
+on_request_done(struct request *request, void *stage)
 {
-	crowd_of(stage, request)->calls--;
+	concurrency_of(stage, request)->calls--;
 	request_complete(request, request->outcome);
 }
 
 /* A slice's time may be the latest though another has made the file longer since. */
 static void
-note_attributes(struct loaf *loaf, const fattr3 *attributes)
+merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 {
-	const fattr3 *newest = reply_optional_attributes(&loaf->newest);
+	const fattr3 *newest = reply_optional_attributes(&io->newest);
 	int order = attributes != NULL && newest != NULL
 			    ? nfstime_compare(attributes->ctime, newest->ctime)
 			    : 0;
 
-	loaf->torn |= loaf->answered > 0 &&
-		      (attributes == NULL || newest == NULL ? attributes != newest
-							    : !version_equal(attributes, newest));
+	io->mixed_versions |= io->reply_count > 0 && (attributes == NULL || newest == NULL
+							      ? attributes != newest
+							      : !version_equal(attributes, newest));
 	if (attributes != NULL &&
 	    (newest == NULL || (order >= 0 && attributes->size >= newest->size)))
-		loaf->newest = (post_op_attr){ TRUE, { *attributes } };
+		io->newest = (post_op_attr){ TRUE, { *attributes } };
 	else if (attributes == NULL || order > 0 || attributes->size > newest->size)
-		loaf->newest_is_behind = true;
+		io->newest_is_incomplete = true;
 }
 
 /* Returns the bytes that the slice has gained. */
 static uint32_t
-take_read(struct slice *slice)
+handle_read_reply(struct slice *slice)
 {
 	const READ3resok *ok = &slice->request.reply.results.read.READ3res_u.resok;
 	uint32_t count = ok->count;
 
 	if (count > 0)
-		memcpy(slice->loaf->data->data + slice->start + slice->done, ok->data.data_val,
+		memcpy(slice->io->data->data + slice->start + slice->done, ok->data.data_val,
 		       count);
 	slice->eof = ok->eof;
 	/* The call was charged to `buffers` for its data once, not twice. */
@@ -99,26 +99,26 @@ take_read(struct slice *slice)
 
 /* Our verifier counts up. Under the oldest, the client writes again if any slice may be lost. */
 static uint32_t
-take_write(struct slice *slice)
+handle_write_reply(struct slice *slice)
 {
 	const WRITE3resok *ok = &slice->request.reply.results.write.WRITE3res_u.resok;
-	struct loaf *loaf = slice->loaf;
+	struct sliced_io *io = slice->io;
 	uint64_t verifier;
 
 	memcpy(&verifier, ok->verf, sizeof(verifier));
-	if (loaf->answered == 0 || (int64_t)(verifier - loaf->verifier) < 0)
-		loaf->verifier = verifier;
-	loaf->committed = MIN(loaf->committed, ok->committed);
+	if (io->reply_count == 0 || (int64_t)(verifier - io->verifier) < 0)
+		io->verifier = verifier;
+	io->committed = MIN(io->committed, ok->committed);
 	return ok->count;
 }
 
 /* The bytes from the call's start up to the first gap. Sets *last to the slice that ends them. */
 static uint32_t
-unbroken(const struct loaf *loaf, const struct slice **last)
+contiguous_bytes(const struct sliced_io *io, const struct slice **last)
 {
-	const struct slice *slice = loaf->slices;
+	const struct slice *slice = io->slices;
 
-	while (slice->done == slice->size && !slice->eof && slice + 1 < loaf->slices + loaf->count)
+	while (slice->done == slice->size && !slice->eof && slice + 1 < io->slices + io->count)
 		slice++;
 	*last = slice;
 	return slice->start + slice->done;
@@ -126,27 +126,27 @@ unbroken(const struct loaf *loaf, const struct slice **last)
 
 /* Returns false if only the call itself can give the right answer. */
 static bool
-join_read(struct loaf *loaf, struct reply *reply)
+join_read(struct sliced_io *io, struct reply *reply)
 {
 	const struct slice *last;
-	uint32_t size = unbroken(loaf, &last);
+	uint32_t size = contiguous_bytes(io, &last);
 
-	if (loaf->torn || (last->done < last->size && !last->eof))
+	if (io->mixed_versions || (last->done < last->size && !last->eof))
 		return false;
 	reply_set_status(reply, NFS3_OK);
-	reply_set_record(reply, buffer_hold(loaf->data));
+	reply_set_record(reply, buffer_hold(io->data));
 	reply->results.read.READ3res_u.resok =
-		(READ3resok){ loaf->newest, size, last->eof, { size, loaf->data->data } };
+		(READ3resok){ io->newest, size, last->eof, { size, io->data->data } };
 	return true;
 }
 
 /* A short count has the client send the rest again, and so meet the error, if it lasts. */
 static void
-join_write(struct loaf *loaf, struct reply *reply)
+join_write(struct sliced_io *io, struct reply *reply)
 {
 	WRITE3resok *ok = &reply->results.write.WRITE3res_u.resok;
 	const struct slice *last;
-	uint32_t size = unbroken(loaf, &last);
+	uint32_t size = contiguous_bytes(io, &last);
 
 	if (size == 0 && !request_succeeded(&last->request)) {
 		reply_set_status(reply, last->request.reply.results.status);
@@ -154,48 +154,48 @@ join_write(struct loaf *loaf, struct reply *reply)
 		return;
 	}
 	reply_set_status(reply, NFS3_OK);
-	if (!loaf->newest_is_behind)
-		ok->file_wcc.after = loaf->newest;
+	if (!io->newest_is_incomplete)
+		ok->file_wcc.after = io->newest;
 	ok->count = size;
-	ok->committed = loaf->committed;
-	memcpy(ok->verf, &loaf->verifier, sizeof(ok->verf));
+	ok->committed = io->committed;
+	memcpy(ok->verf, &io->verifier, sizeof(ok->verf));
 }
 
 static void
-release(struct loaf *loaf)
+put_sliced_io(struct sliced_io *io)
 {
-	struct slices_stage *stage = loaf->stage;
-	struct request *request = loaf->request;
+	struct slice_stage *stage = io->stage;
+	struct request *request = io->request;
 	bool joined = true;
 
-	if (--loaf->pending > 0)
+	if (--io->pending > 0)
 		return;
-	request->outcome = loaf->stopped ? OUTCOME_STOPPED : OUTCOME_REPLIED;
-	if (!loaf->stopped && loaf->data != NULL)
-		joined = join_read(loaf, &request->reply);
-	else if (!loaf->stopped)
-		join_write(loaf, &request->reply);
-	for (unsigned i = 0; i < loaf->count; i++)
-		request_clear(&loaf->slices[i].request);
-	buffer_release(loaf->data);
-	free(loaf);
+	request->outcome = io->stopped ? OUTCOME_STOPPED : OUTCOME_REPLIED;
+	if (!io->stopped && io->data != NULL)
+		joined = join_read(io, &request->reply);
+	else if (!io->stopped)
+		join_write(io, &request->reply);
+	for (unsigned i = 0; i < io->count; i++)
+		request_clear(&io->slices[i].request);
+	buffer_release(io->data);
+	free(io);
 	if (joined)
-		on_whole(request, stage);
+		on_request_done(request, stage);
 	else
-		request_submit(request, stage->stage.next, on_whole, stage);
+		request_submit(request, stage->stage.next, on_request_done, stage);
 }
 
-static void on_slice(struct request *request, void *context);
+static void on_slice_reply(struct request *request, void *context);
 
 static void
-send_rest(struct slice *slice)
+send_slice(struct slice *slice)
 {
-	const union proc_args *whole = &slice->loaf->request->call.args;
+	const union proc_args *whole = &slice->io->request->call.args;
 	union proc_args *args = &slice->request.call.args;
 	uint32_t from = slice->start + slice->done, size = slice->size - slice->done;
 
 	*args = *whole;
-	if (slice->loaf->data != NULL) {
+	if (slice->io->data != NULL) {
 		args->read.offset += from;
 		args->read.count = size;
 	} else {
@@ -204,52 +204,53 @@ send_rest(struct slice *slice)
 		args->write.data.data_val += from;
 	}
 	slice->request.xid = 0;
-	request_submit(&slice->request, slice->loaf->stage->stage.next, on_slice, slice);
+	request_submit(&slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
 }
 
 static void
-on_slice(struct request *request, void *context)
+on_slice_reply(struct request *request, void *context)
 {
 	struct slice *slice = context;
-	struct loaf *loaf = slice->loaf;
-	uint32_t gained = 0;
+	struct sliced_io *io = slice->io;
+	uint32_t transferred = 0;
 
-	request_trace_link(loaf->request, request->trace.link);
-	loaf->stopped |= request->outcome != OUTCOME_REPLIED;
+	request_trace_link(io->request, request->trace.link);
+	io->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
-		note_attributes(loaf, reply_attributes(&request->reply, request->call.proc));
-		gained = loaf->data != NULL ? take_read(slice) : take_write(slice);
-		loaf->answered++;
-		slice->done += gained;
+		merge_attributes(io, reply_attributes(&request->reply, request->call.proc));
+		transferred =
+			io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
+		io->reply_count++;
+		slice->done += transferred;
 	}
-	if (gained > 0 && slice->done < slice->size && !slice->eof && !loaf->stopped)
-		send_rest(slice);
+	if (transferred > 0 && slice->done < slice->size && !slice->eof && !io->stopped)
+		send_slice(slice);
 	else
-		release(loaf);
+		put_sliced_io(io);
 }
 
 /* Slices end where the file's pages do. */
 static void
-cut(struct slices_stage *stage, struct request *request, uint64_t offset, unsigned count)
+send_slices(struct slice_stage *stage, struct request *request, uint64_t offset, unsigned count)
 {
-	struct loaf *loaf = must(calloc(1, sizeof(*loaf) + count * sizeof(struct slice)));
+	struct sliced_io *io = must(calloc(1, sizeof(*io) + count * sizeof(struct slice)));
 	uint32_t size = call_payload_size(&request->call), start = 0;
 
 	request->fetched_indirectly = true;
-	loaf->stage = stage;
-	loaf->request = request;
-	loaf->count = count;
-	loaf->pending = count + 1;
-	loaf->committed = FILE_SYNC;
+	io->stage = stage;
+	io->request = request;
+	io->count = count;
+	io->pending = count + 1;
+	io->committed = FILE_SYNC;
 	if (request->call.proc->id == NFS3_READ)
-		loaf->data = must(buffer_new(size));
+		io->data = must(buffer_new(size));
 	for (unsigned i = 0; i < count; i++) {
-		struct slice *slice = &loaf->slices[i];
+		struct slice *slice = &io->slices[i];
 		uint32_t end = (uint32_t)((uint64_t)size * (i + 1) / count);
 
 		if (end < size)
-			end -= (uint32_t)((offset + end) % SLICE_UNIT);
-		slice->loaf = loaf;
+			end -= (uint32_t)((offset + end) % SLICE_ALIGNMENT);
+		slice->io = io;
 		slice->start = start;
 		slice->size = end - start;
 		slice->request.call.proc = request->call.proc;
@@ -257,32 +258,32 @@ cut(struct slices_stage *stage, struct request *request, uint64_t offset, unsign
 		slice->request.purpose = request->purpose;
 		slice->request.mutation_id = request->fingerprint;
 		start = end;
-		send_rest(slice);
+		send_slice(slice);
 	}
-	release(loaf);
+	put_sliced_io(io);
 }
 
 /* A WRITE that waits to hear its file's size. */
-struct size_check {
-	struct slices_stage *stage;
+struct slice_size_check {
+	struct slice_stage *stage;
 	struct request *write;
 	unsigned slices;
 };
 
 static void
-send_append(struct slices_stage *stage, struct request *request)
+send_append(struct slice_stage *stage, struct request *request)
 {
 	const WRITE3args *write = &request->call.args.write;
 
 	stage->appended_file = handle_hash(&write->file);
 	stage->appended_end = write->offset + write->count;
-	request_submit(request, stage->stage.next, on_whole, stage);
+	request_submit(request, stage->stage.next, on_request_done, stage);
 }
 
 static void
-on_size(struct request *getattr, void *context)
+on_getattr_reply(struct request *getattr, void *context)
 {
-	struct size_check check = *(struct size_check *)context;
+	struct slice_size_check check = *(struct slice_size_check *)context;
 	const WRITE3args *write = &check.write->call.args.write;
 	enum request_outcome request_outcome = getattr->outcome;
 	bool overwrites = request_succeeded(getattr) &&
@@ -293,9 +294,9 @@ on_size(struct request *getattr, void *context)
 	free(context);
 	if (request_outcome != OUTCOME_REPLIED) {
 		check.write->outcome = request_outcome;
-		on_whole(check.write, check.stage);
+		on_request_done(check.write, check.stage);
 	} else if (overwrites) {
-		cut(check.stage, check.write, write->offset, check.slices);
+		send_slices(check.stage, check.write, write->offset, check.slices);
 	} else {
 		send_append(check.stage, check.write);
 	}
@@ -306,10 +307,10 @@ on_size(struct request *getattr, void *context)
  * find a hole where the first belongs, so such a WRITE stays whole.
  */
 static void
-cut_unless_append(struct slices_stage *stage, struct request *request, unsigned slices)
+slice_unless_append(struct slice_stage *stage, struct request *request, unsigned slices)
 {
 	const WRITE3args *write = &request->call.args.write;
-	struct size_check *check;
+	struct slice_size_check *check;
 	struct request *getattr;
 
 	if (write->offset == stage->appended_end &&
@@ -317,70 +318,71 @@ cut_unless_append(struct slices_stage *stage, struct request *request, unsigned 
 		send_append(stage, request);
 		return;
 	}
-	check = NEW(struct size_check);
-	*check = (struct size_check){ stage, request, slices };
+	check = NEW(struct slice_size_check);
+	*check = (struct slice_size_check){ stage, request, slices };
 	getattr = request_new(NFS3_GETATTR, &request->call.caller);
 	getattr->call.args.handle = write->file;
-	request_submit(getattr, stage->stage.next, on_size, check);
+	request_submit(getattr, stage->stage.next, on_getattr_reply, check);
 }
 
 /* Returns how many calls, this one too, are likely to want the links. */
 static unsigned
-join_crowd(struct crowd *crowd, int64_t now)
+count_call(struct slice_concurrency *concurrency, int64_t now)
 {
-	unsigned calls = ++crowd->calls;
+	unsigned calls = ++concurrency->calls;
 
-	if (calls >= crowd->peak || now - crowd->peak_at > CROWD_MEMORY) {
-		crowd->peak = calls;
-		crowd->peak_at = now;
+	if (calls >= concurrency->peak || now - concurrency->peak_at > PEAK_WINDOW) {
+		concurrency->peak = calls;
+		concurrency->peak_at = now;
 	}
-	calls = crowd->peak;
+	calls = concurrency->peak;
 	return MAX(calls, 1);
 }
 
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct slices_stage *stage = CONTAINER_OF(base, struct slices_stage, stage);
+	struct slice_stage *stage = CONTAINER_OF(base, struct slice_stage, stage);
 	const struct call *call = &request->call;
-	bool reads = call->proc->id == NFS3_READ;
-	uint64_t offset = reads ? call->args.read.offset : call->args.write.offset;
-	unsigned most, count = 1;
+	bool is_read = call->proc->id == NFS3_READ;
+	uint64_t offset = is_read ? call->args.read.offset : call->args.write.offset;
+	unsigned max_slices, count = 1;
 	int64_t now;
 
-	if ((!reads && call->proc->id != NFS3_WRITE) || call_payload_size(call) < 2 * MIN_SLICE ||
-	    offset > INT64_MAX || !stage->export->config->slicing) {
+	if ((!is_read && call->proc->id != NFS3_WRITE) ||
+	    call_payload_size(call) < 2 * MIN_SLICE_SIZE || offset > INT64_MAX ||
+	    !stage->export->config->slicing) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	now = clock_now();
-	most = stage->export->links.count / join_crowd(crowd_of(stage, request), now);
-	if (most > 1 && request->purpose <= PURPOSE_READ_AHEAD)
-		count = count_idle_links(stage->chooser, call, now);
-	count = MIN(MIN(count, most), call_payload_size(call) / MIN_SLICE);
-	if (count > 1 && reads)
-		cut(stage, request, offset, count);
+	max_slices = stage->export->links.count / count_call(concurrency_of(stage, request), now);
+	if (max_slices > 1 && request->purpose <= PURPOSE_READ_AHEAD)
+		count = link_select_count_idle(stage->selector, call, now);
+	count = MIN(MIN(count, max_slices), call_payload_size(call) / MIN_SLICE_SIZE);
+	if (count > 1 && is_read)
+		send_slices(stage, request, offset, count);
 	else if (count > 1)
-		cut_unless_append(stage, request, count);
+		slice_unless_append(stage, request, count);
 	else
-		request_submit(request, base->next, on_whole, stage);
+		request_submit(request, base->next, on_request_done, stage);
 }
 
 static void
 destroy(struct stage *base)
 {
-	free(CONTAINER_OF(base, struct slices_stage, stage));
+	free(CONTAINER_OF(base, struct slice_stage, stage));
 }
 
 struct stage *
-slices_stage_new(const struct export *export, struct chooser *chooser, struct crowd crowds[2],
-		 struct stage *next)
+slice_stage_new(const struct export *export, struct link_selector *selector,
+		struct slice_concurrency concurrency[2], struct stage *next)
 {
-	struct slices_stage *stage = NEW(struct slices_stage);
+	struct slice_stage *stage = NEW(struct slice_stage);
 
-	*stage = (struct slices_stage){ .stage = { submit, NULL, destroy, next },
-					.export = export,
-					.chooser = chooser,
-					.crowds = crowds };
+	*stage = (struct slice_stage){ .stage = { submit, NULL, destroy, next },
+				       .export = export,
+				       .selector = selector,
+				       .concurrency = concurrency };
 	return &stage->stage;
 }

@@ -9,13 +9,13 @@
 #include "proxy/router/choice.h"
 
 /* How many large calls an export has had in flight lately. All zeros is none. Any thread. */
-struct crowd {
+struct slice_concurrency {
 	_Atomic unsigned calls, peak;
 	_Atomic int64_t peak_at;
 };
 
 /* The chooser is that of the router below. */
-struct stage *slices_stage_new(const struct export *export, struct chooser *chooser,
-			       struct crowd crowds[2], struct stage *next);
+struct stage *slice_stage_new(const struct export *export, struct link_selector *selector,
+			      struct slice_concurrency concurrency[2], struct stage *next);
 
 #endif

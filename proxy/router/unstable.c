@@ -17,31 +17,31 @@
 #define MAX_BATCH_AGE (5 * SECOND)
 
 /* Open batches may fill one part in this of the room. The rest is for those being committed. */
-#define OPEN_SHARE 4
+#define OPEN_BYTES_DIVISOR 4
 
 /* After this long, a file that the NAS has called stale is asked about once more. */
-#define STALE_RECHECK (2 * MINUTE)
+#define STALE_RECHECK_DELAY (2 * MINUTE)
 
 #define SCAN_INTERVAL (10 * MILLISECOND)
 
 /* A number that no node has. */
 #define NO_SUCH_NODE UINT32_MAX
 
-enum batch_state {
+enum write_batch_state {
 	BATCH_OPEN,       /* further writes join it */
 	BATCH_DUE,        /* it needs a COMMIT */
 	BATCH_COMMITTING, /* that is under way */
 	BATCH_LOST,       /* its extents are being written again */
-	BATCH_INHERITED,  /* it is the last run's, and its server has no link yet */
+	BATCH_RESTORED,   /* it is the last run's, and its server has no link yet */
 	BATCH_STALE,      /* its file seems to be gone */
-	BATCH_STATES,
+	BATCH_STATE_COUNT,
 };
 
 struct write_batch {
 	TAILQ_ENTRY(write_batch) in_state;
 	LIST_ENTRY(write_batch) in_file;
 	struct unstable_file *file;
-	enum batch_state state;
+	enum write_batch_state state;
 	int64_t since; /* of BATCH_OPEN and BATCH_STALE */
 
 	uint64_t id;
@@ -55,7 +55,7 @@ struct write_batch {
 
 	bool was_stale; /* long enough ago that it will be believed the next time */
 	bool has_data;  /* `list` has all of it that is still current */
-	struct extent_list list;
+	struct retained_list list;
 };
 
 struct unstable_file {
@@ -64,8 +64,8 @@ struct unstable_file {
 	struct credential committer;
 	struct retained_data data;
 	LIST_HEAD(, write_batch) batches;
-	LIST_HEAD(, data_change) changes;
-	LIST_HEAD(, commit_waiter) waiters;
+	LIST_HEAD(, unstable_change) changes;
+	LIST_HEAD(, unstable_waiter) waiters;
 };
 
 struct unstable {
@@ -74,16 +74,17 @@ struct unstable {
 	struct mem_budget *budget;
 	struct shm_table *records;
 	_Atomic uint64_t *verifier, unrecorded_verifier;
-	_Atomic size_t counts[BATCH_STATES];
+	_Atomic size_t counts[BATCH_STATE_COUNT];
 	_Atomic int64_t scanned_at;
 
 	pthread_mutex_t lock; /* over the rest */
-	LIST_HEAD(file_bucket, unstable_file) buckets[BUCKETS];
-	TAILQ_HEAD(batch_queue, write_batch) batches[BATCH_STATES]; /* the oldest first */
+	LIST_HEAD(unstable_bucket, unstable_file) buckets[BUCKETS];
+	TAILQ_HEAD(write_batch_queue, write_batch)
+	batches[BATCH_STATE_COUNT]; /* the oldest first */
 	uint64_t last_batch;
 	_Atomic uint64_t open_bytes;
 	bool flushing;
-	struct verifier_watch watch;
+	struct node_verifiers node_verifiers;
 	uint64_t rewritten_bytes, verifier_changes;
 };
 
@@ -105,7 +106,7 @@ export_name(const struct unstable *unstable)
 static struct unstable_file *
 find_file(struct unstable *unstable, const nfs_fh3 *handle, bool create)
 {
-	struct file_bucket *bucket = &unstable->buckets[handle_hash(handle) % BUCKETS];
+	struct unstable_bucket *bucket = &unstable->buckets[handle_hash(handle) % BUCKETS];
 	struct unstable_file *file;
 
 	LIST_FOREACH(file, bucket, entry)
@@ -137,7 +138,7 @@ batch_of(const struct retained_extent *extent)
 }
 
 static void
-enter_state(struct unstable *unstable, struct write_batch *batch, enum batch_state state)
+enqueue_batch(struct unstable *unstable, struct write_batch *batch, enum write_batch_state state)
 {
 	batch->state = state;
 	unstable->counts[state]++;
@@ -148,7 +149,7 @@ enter_state(struct unstable *unstable, struct write_batch *batch, enum batch_sta
 }
 
 static void
-leave_state(struct unstable *unstable, struct write_batch *batch)
+dequeue_batch(struct unstable *unstable, struct write_batch *batch)
 {
 	TAILQ_REMOVE(&unstable->batches[batch->state], batch, in_state);
 	unstable->counts[batch->state]--;
@@ -158,14 +159,14 @@ leave_state(struct unstable *unstable, struct write_batch *batch)
 }
 
 static void
-set_state(struct unstable *unstable, struct write_batch *batch, enum batch_state state)
+set_state(struct unstable *unstable, struct write_batch *batch, enum write_batch_state state)
 {
-	leave_state(unstable, batch);
-	enter_state(unstable, batch, state);
+	dequeue_batch(unstable, batch);
+	enqueue_batch(unstable, batch, state);
 }
 
 static struct write_batch *
-add_batch(struct unstable *unstable, struct unstable_file *file, enum batch_state state)
+add_batch(struct unstable *unstable, struct unstable_file *file, enum write_batch_state state)
 {
 	struct write_batch *batch = NEW(struct write_batch);
 
@@ -173,7 +174,7 @@ add_batch(struct unstable *unstable, struct unstable_file *file, enum batch_stat
 	batch->id = batch->oldest_id = ++unstable->last_batch;
 	TAILQ_INIT(&batch->list.extents);
 	LIST_INSERT_HEAD(&file->batches, batch, in_file);
-	enter_state(unstable, batch, state);
+	enqueue_batch(unstable, batch, state);
 	return batch;
 }
 
@@ -186,7 +187,7 @@ end_batch(struct unstable *unstable, struct write_batch *batch)
 	retained_drop(&file->data, &batch->list);
 	if (!TAILQ_EMPTY(&batch->list.extents))
 		return;
-	leave_state(unstable, batch);
+	dequeue_batch(unstable, batch);
 	shm_table_release(unstable->records, batch->record);
 	LIST_REMOVE(batch, in_file);
 	free(batch);
@@ -210,7 +211,7 @@ change_verifier(struct unstable *unstable, const struct write_batch *batch, cons
 
 /* The node may no longer have the batch's data. `event` says what the node did. */
 static void
-lose_batch(struct unstable *unstable, struct write_batch *batch, const char *event)
+handle_lost_batch(struct unstable *unstable, struct write_batch *batch, const char *event)
 {
 	char server[ADDRESS_TEXT_SIZE];
 
@@ -227,13 +228,13 @@ lose_batch(struct unstable *unstable, struct write_batch *batch, const char *eve
 }
 
 static void
-inherit_batch(struct unstable *unstable, struct unstable_record *record)
+restore_batch(struct unstable *unstable, struct unstable_record *record)
 {
 	nfs_fh3 handle = handle_view(&record->object.handle);
 	struct unstable_file *file = find_file(unstable, &handle, true);
-	struct write_batch *batch = add_batch(unstable, file, BATCH_INHERITED);
+	struct write_batch *batch = add_batch(unstable, file, BATCH_RESTORED);
 
-	file->committer = object_record_caller(&record->object);
+	file->committer = write_state_object_caller(&record->object);
 	batch->server = record->server;
 	batch->node_verifier = record->node_verifier;
 	batch->our_verifier = record->our_verifier;
@@ -271,17 +272,18 @@ unstable_new(const struct export *export, size_t index, struct mem_budget *mem_b
 	unstable->records = state->unstable;
 	unstable->verifier = find_verifier(unstable, state->verifiers);
 	pthread_mutex_init(&unstable->lock, NULL);
-	for (int i = 0; i < BATCH_STATES; i++)
+	for (int i = 0; i < BATCH_STATE_COUNT; i++)
 		TAILQ_INIT(&unstable->batches[i]);
 	while ((record = shm_table_next(state->unstable, record)) != NULL)
-		if (record->object.export == export->id && object_record_is_valid(&record->object))
-			inherit_batch(unstable, record);
+		if (record->object.export == export->id &&
+		    write_state_object_is_valid(&record->object))
+			restore_batch(unstable, record);
 	return unstable;
 }
 
 /* Calls `visit`, which may move or free the batch, for each batch in the state. */
 static void
-visit_batches(struct unstable *unstable, enum batch_state state,
+visit_batches(struct unstable *unstable, enum write_batch_state state,
 	      void (*visit)(struct unstable *, struct write_batch *, const void *context),
 	      const void *context)
 {
@@ -294,7 +296,7 @@ visit_batches(struct unstable *unstable, enum batch_state state,
 }
 
 static void
-leave_to_next_run(struct unstable *unstable, struct write_batch *batch, const void *context)
+free_batch_keep_record(struct unstable *unstable, struct write_batch *batch, const void *context)
 {
 	(void)context;
 	batch->record = NULL;
@@ -304,8 +306,8 @@ leave_to_next_run(struct unstable *unstable, struct write_batch *batch, const vo
 void
 unstable_free(struct unstable *unstable)
 {
-	for (int state = 0; state < BATCH_STATES; state++)
-		visit_batches(unstable, state, leave_to_next_run, NULL);
+	for (int state = 0; state < BATCH_STATE_COUNT; state++)
+		visit_batches(unstable, state, free_batch_keep_record, NULL);
 	pthread_mutex_destroy(&unstable->lock);
 	free(unstable);
 }
@@ -319,12 +321,12 @@ unstable_verifier(const struct unstable *unstable)
 static void
 close_due_batches(struct unstable *unstable, int64_t now)
 {
-	uint64_t most_open = mem_budget_retention_limit(unstable->budget) / OPEN_SHARE;
+	uint64_t max_open = mem_budget_retention_limit(unstable->budget) / OPEN_BYTES_DIVISOR;
 	bool all = unstable->flushing || !mem_budget_can_retain(unstable->budget);
 	struct write_batch *oldest;
 
 	while ((oldest = TAILQ_FIRST(&unstable->batches[BATCH_OPEN])) != NULL &&
-	       (all || unstable->open_bytes > most_open || now - oldest->since >= MAX_BATCH_AGE))
+	       (all || unstable->open_bytes > max_open || now - oldest->since >= MAX_BATCH_AGE))
 		set_state(unstable, oldest, BATCH_DUE);
 }
 
@@ -337,7 +339,8 @@ must_become_stable(const struct retained_extent *extent)
 
 /* Returns false if the WRITE must wait for room. */
 static bool
-find_room(struct unstable *unstable, struct data_change *change, WRITE3args *write, int64_t now)
+admit_write(struct unstable *unstable, struct unstable_change *change, WRITE3args *write,
+	    int64_t now)
 {
 	bool full = !mem_budget_can_retain(unstable->budget);
 
@@ -346,7 +349,7 @@ find_room(struct unstable *unstable, struct data_change *change, WRITE3args *wri
 	/* Room that other exports hold may never come back, as their NAS may be away. */
 	if (full && mem_budget_retained_by(unstable->budget, unstable->index) > 0)
 		return false;
-	if (!full && !verifier_watch_wants_stable(&unstable->watch, now))
+	if (!full && !write_verifier_needs_sync(&unstable->node_verifiers, now))
 		change->record = shm_table_alloc(unstable->records);
 	if (change->record == NULL)
 		write->stable = FILE_SYNC;
@@ -354,26 +357,26 @@ find_room(struct unstable *unstable, struct data_change *change, WRITE3args *wri
 }
 
 bool
-unstable_begin_change(struct unstable *unstable, struct data_change *change, struct call *call,
+unstable_begin_change(struct unstable *unstable, struct unstable_change *change, struct call *call,
 		      int64_t now)
 {
 	struct unstable_file *file;
-	bool may_go;
+	bool admitted;
 
-	*change = (struct data_change){ .range = footprint_of(call).data };
+	*change = (struct unstable_change){ .range = footprint_of(call).data };
 	pthread_mutex_lock(&unstable->lock);
 	file = find_file(unstable, &call->args.handle, true);
-	may_go = !retained_any(&file->data, change->range, must_become_stable) &&
-		 (call->proc->id != NFS3_WRITE ||
-		  find_room(unstable, change, &call->args.write, now));
-	if (may_go) {
+	admitted = !retained_any(&file->data, change->range, must_become_stable) &&
+		   (call->proc->id != NFS3_WRITE ||
+		    admit_write(unstable, change, &call->args.write, now));
+	if (admitted) {
 		change->file = file;
 		LIST_INSERT_HEAD(&file->changes, change, entry);
 	} else {
 		free_file_if_unused(file);
 	}
 	pthread_mutex_unlock(&unstable->lock);
-	return may_go;
+	return admitted;
 }
 
 static void
@@ -400,19 +403,19 @@ replace_range(struct unstable *unstable, struct unstable_file *file, struct byte
 			successor->oldest_id = batch->oldest_id;
 			await_batch(unstable, successor);
 		}
-		retained_cut(&file->data, extent, range);
+		retained_trim(&file->data, extent, range);
 		if (batch->state == BATCH_LOST && TAILQ_EMPTY(&batch->list.extents))
 			end_batch(unstable, batch);
 	}
 }
 
 static void
-watch_verifier(struct unstable *unstable, uint32_t node, uint64_t verifier, int64_t now)
+check_node_verifier(struct unstable *unstable, uint32_t node, uint64_t verifier, int64_t now)
 {
 	char server[ADDRESS_TEXT_SIZE];
 	union address address;
 
-	if (!verifier_watch_note(&unstable->watch, node, verifier, now))
+	if (!write_verifier_check_node(&unstable->node_verifiers, node, verifier, now))
 		return;
 	address = linkset_address_of_node(&unstable->export->links, node);
 	log_ratelimited(
@@ -424,7 +427,7 @@ watch_verifier(struct unstable *unstable, uint32_t node, uint64_t verifier, int6
 
 /* Returns the batch for a write that `node` has just acknowledged, with its record up to date. */
 static struct write_batch *
-open_batch(struct unstable *unstable, struct data_change *change, const struct request *write,
+open_batch(struct unstable *unstable, struct unstable_change *change, const struct request *write,
 	   uint64_t node_verifier, int64_t now)
 {
 	struct unstable_file *file = change->file;
@@ -434,7 +437,7 @@ open_batch(struct unstable *unstable, struct data_change *change, const struct r
 		if (batch->state == BATCH_OPEN && batch->node == write->reply_node)
 			break;
 	if (batch != NULL && batch->node_verifier != node_verifier) {
-		lose_batch(unstable, batch, "has changed its write verifier");
+		handle_lost_batch(unstable, batch, "has changed its write verifier");
 		batch = NULL;
 	}
 	if (batch == NULL) {
@@ -455,24 +458,24 @@ open_batch(struct unstable *unstable, struct data_change *change, const struct r
 		change->record = NULL;
 		*batch->record =
 			(struct unstable_record){ node_verifier, batch->our_verifier, batch->server,
-						  object_record_of(unstable->export->id,
-								   &write->call.args.handle,
-								   &write->call.caller) };
+						  write_state_make_object(unstable->export->id,
+									  &write->call.args.handle,
+									  &write->call.caller) };
 		shm_table_publish(unstable->records, batch->record);
 	}
 	return batch;
 }
 
 static void
-take_write(struct unstable *unstable, struct data_change *change, struct request *write,
-	   int64_t now)
+handle_write_reply(struct unstable *unstable, struct unstable_change *change, struct request *write,
+		   int64_t now)
 {
 	WRITE3resok *result = &write->reply.results.write.WRITE3res_u.resok;
 	struct byte_range written = { change->range.first, change->range.first + result->count };
 	struct write_batch *batch = NULL;
 	uint64_t verifier = read_verifier(result->verf);
 
-	watch_verifier(unstable, write->reply_node, verifier, now);
+	check_node_verifier(unstable, write->reply_node, verifier, now);
 	if (result->committed != FILE_SYNC)
 		batch = open_batch(unstable, change, write, verifier, now);
 	replace_range(unstable, change->file, written, batch);
@@ -486,12 +489,12 @@ take_write(struct unstable *unstable, struct data_change *change, struct request
 }
 
 void
-unstable_end_change(struct unstable *unstable, struct data_change *change, struct request *request,
-		    int64_t now)
+unstable_end_change(struct unstable *unstable, struct unstable_change *change,
+		    struct request *request, int64_t now)
 {
 	pthread_mutex_lock(&unstable->lock);
 	if (request_succeeded(request) && request->call.proc->id == NFS3_WRITE)
-		take_write(unstable, change, request, now);
+		handle_write_reply(unstable, change, request, now);
 	else if (request_succeeded(request))
 		replace_range(unstable, change->file, change->range, NULL);
 	LIST_REMOVE(change, entry);
@@ -501,7 +504,7 @@ unstable_end_change(struct unstable *unstable, struct data_change *change, struc
 }
 
 bool
-unstable_begin_commit(struct unstable *unstable, struct commit_waiter *waiter,
+unstable_begin_commit(struct unstable *unstable, struct unstable_waiter *waiter,
 		      const struct call *commit)
 {
 	struct unstable_file *file;
@@ -512,8 +515,8 @@ unstable_begin_commit(struct unstable *unstable, struct commit_waiter *waiter,
 	file = find_file(unstable, &commit->args.handle, false);
 	waits = file != NULL && !LIST_EMPTY(&file->batches);
 	if (waits) {
-		*waiter =
-			(struct commit_waiter){ .file = file, .last_batch = unstable->last_batch };
+		*waiter = (struct unstable_waiter){ .file = file,
+						    .last_batch = unstable->last_batch };
 		LIST_INSERT_HEAD(&file->waiters, waiter, entry);
 		file->committer = commit->caller;
 		LIST_FOREACH(batch, &file->batches, in_file)
@@ -524,13 +527,13 @@ unstable_begin_commit(struct unstable *unstable, struct commit_waiter *waiter,
 }
 
 static bool
-waits_for(const struct commit_waiter *waiter, const struct write_batch *batch)
+waits_for(const struct unstable_waiter *waiter, const struct write_batch *batch)
 {
 	return batch->oldest_id <= waiter->last_batch && reply_status(&waiter->reply) == NFS3_OK;
 }
 
 bool
-unstable_end_commit(struct unstable *unstable, struct commit_waiter *waiter, bool give_up)
+unstable_end_commit(struct unstable *unstable, struct unstable_waiter *waiter, bool cancel)
 {
 	const struct write_batch *batch;
 	bool done;
@@ -539,7 +542,7 @@ unstable_end_commit(struct unstable *unstable, struct commit_waiter *waiter, boo
 	LIST_FOREACH(batch, &waiter->file->batches, in_file)
 		if (waits_for(waiter, batch))
 			break;
-	done = batch == NULL || give_up;
+	done = batch == NULL || cancel;
 	if (done) {
 		LIST_REMOVE(waiter, entry);
 		free_file_if_unused(waiter->file);
@@ -556,8 +559,8 @@ unstable_has_jobs(const struct unstable *unstable)
 
 /* JUKEBOX would settle nothing, so `in_doubt` has the router try until there is another answer. */
 static union proc_args *
-begin_job(struct unstable_job *job, const struct write_batch *batch, unsigned proc,
-	  const struct credential *caller)
+init_job(struct unstable_job *job, const struct write_batch *batch, unsigned proc,
+	 const struct credential *caller)
 {
 	job->file = batch->file->handle;
 	job->batch = batch->id;
@@ -568,15 +571,15 @@ begin_job(struct unstable_job *job, const struct write_batch *batch, unsigned pr
 }
 
 static bool
-take_commit_job(struct unstable *unstable, bool has_room, struct unstable_job *job)
+take_commit_job(struct unstable *unstable, bool background_allowed, struct unstable_job *job)
 {
 	struct write_batch *batch = TAILQ_FIRST(&unstable->batches[BATCH_DUE]);
 	union proc_args *args;
 
-	if (batch == NULL || !(has_room || batch->awaited))
+	if (batch == NULL || !(background_allowed || batch->awaited))
 		return false;
 	set_state(unstable, batch, BATCH_COMMITTING);
-	args = begin_job(job, batch, NFS3_COMMIT, &batch->file->committer);
+	args = init_job(job, batch, NFS3_COMMIT, &batch->file->committer);
 	args->commit = (COMMIT3args){ .file = handle_view(&job->file) };
 	job->request.only_node = batch->node;
 	return true;
@@ -585,7 +588,7 @@ take_commit_job(struct unstable *unstable, bool has_room, struct unstable_job *j
 static bool
 may_rewrite(const struct retained_extent *extent)
 {
-	const struct data_change *change;
+	const struct unstable_change *change;
 
 	if (extent->rewriting)
 		return false;
@@ -599,7 +602,7 @@ may_rewrite(const struct retained_extent *extent)
 static void
 begin_rewrite(struct retained_extent *extent, struct unstable_job *job)
 {
-	union proc_args *args = begin_job(job, batch_of(extent), NFS3_WRITE, &extent->writer);
+	union proc_args *args = init_job(job, batch_of(extent), NFS3_WRITE, &extent->writer);
 	uint32_t count = (uint32_t)(extent->range.end - extent->range.first);
 
 	args->write = (WRITE3args){ .file = handle_view(&job->file),
@@ -629,13 +632,14 @@ take_rewrite_job(struct unstable *unstable, struct unstable_job *job)
 }
 
 bool
-unstable_take_job(struct unstable *unstable, struct job_room room, struct unstable_job *job)
+unstable_take_job(struct unstable *unstable, struct unstable_job_mask allowed,
+		  struct unstable_job *job)
 {
 	bool taken;
 
 	pthread_mutex_lock(&unstable->lock);
-	taken = take_commit_job(unstable, room.commit, job) ||
-		(room.rewrite && take_rewrite_job(unstable, job));
+	taken = take_commit_job(unstable, allowed.commit, job) ||
+		(allowed.rewrite && take_rewrite_job(unstable, job));
 	pthread_mutex_unlock(&unstable->lock);
 	return taken;
 }
@@ -655,11 +659,11 @@ is_newer(post_op_attr *reply, post_op_attr *known)
 
 /* Gives those who wait for the batch a node's error, or its attributes if they are the latest. */
 static void
-tell_waiters(const struct write_batch *batch, struct request *job)
+update_waiters(const struct write_batch *batch, struct request *job)
 {
 	struct reply_parts parts = reply_parts(&job->reply, job->call.proc);
 	bool succeeded = request_succeeded(job);
-	struct commit_waiter *waiter;
+	struct unstable_waiter *waiter;
 
 	LIST_FOREACH(waiter, &batch->file->waiters, entry) {
 		COMMIT3res *results = &waiter->reply.results.commit;
@@ -684,9 +688,10 @@ tell_waiters(const struct write_batch *batch, struct request *job)
  * stale, so the batch stays until a client has been told, or the NAS says so again much later.
  */
 static void
-take_stale(struct unstable *unstable, struct write_batch *batch, struct request *job, int64_t now)
+handle_stale_file(struct unstable *unstable, struct write_batch *batch, struct request *job,
+		  int64_t now)
 {
-	tell_waiters(batch, job);
+	update_waiters(batch, job);
 	batch->has_data = false;
 	retained_drop(&batch->file->data, &batch->list);
 	if (!TAILQ_EMPTY(&batch->list.extents))
@@ -706,23 +711,23 @@ end_commit_job(struct unstable *unstable, struct write_batch *batch, struct requ
 	uint64_t verifier = read_verifier(commit->reply.results.commit.COMMIT3res_u.resok.verf);
 
 	if (commit->outcome == OUTCOME_NOT_SENT) {
-		lose_batch(unstable, batch, "is out of reach");
+		handle_lost_batch(unstable, batch, "is out of reach");
 		return;
 	}
 	if (reply_status(&commit->reply) == NFS3ERR_STALE) {
-		take_stale(unstable, batch, commit, now);
+		handle_stale_file(unstable, batch, commit, now);
 		return;
 	}
-	tell_waiters(batch, commit);
+	update_waiters(batch, commit);
 	if (!request_succeeded(commit)) {
-		lose_batch(unstable, batch, "has failed a COMMIT");
+		handle_lost_batch(unstable, batch, "has failed a COMMIT");
 		return;
 	}
-	watch_verifier(unstable, commit->reply_node, verifier, now);
+	check_node_verifier(unstable, commit->reply_node, verifier, now);
 	if (verifier == batch->node_verifier)
 		end_batch(unstable, batch);
 	else
-		lose_batch(unstable, batch, "has changed its write verifier");
+		handle_lost_batch(unstable, batch, "has changed its write verifier");
 }
 
 static void
@@ -734,7 +739,7 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 	struct byte_range written = extent->range;
 
 	if (reply_status(&write->reply) == NFS3ERR_STALE) {
-		take_stale(unstable, batch, write, now);
+		handle_stale_file(unstable, batch, write, now);
 		return;
 	}
 	if (!request_succeeded(write) || result->count == 0 || result->committed != FILE_SYNC) {
@@ -743,11 +748,11 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 		end_batch(unstable, batch);
 		return;
 	}
-	tell_waiters(batch, write);
-	watch_verifier(unstable, write->reply_node, read_verifier(result->verf), now);
+	update_waiters(batch, write);
+	check_node_verifier(unstable, write->reply_node, read_verifier(result->verf), now);
 	unstable->rewritten_bytes += result->count;
 	written.end = written.first + result->count;
-	retained_cut(&batch->file->data, extent, written);
+	retained_trim(&batch->file->data, extent, written);
 	/* Another of its extents was given up as stale, and yet the file is there. */
 	if (!batch->has_data)
 		change_verifier(unstable, batch, "the daemon has no copy of it");
@@ -789,7 +794,7 @@ unstable_end_job(struct unstable *unstable, struct unstable_job *job, int64_t no
 
 /* A server's address may come from a host name that has not been resolved yet. */
 static void
-find_node_of_inherited(struct unstable *unstable, struct write_batch *batch, const void *now)
+resolve_restored_batch(struct unstable *unstable, struct write_batch *batch, const void *now)
 {
 	const struct linkset *links = &unstable->export->links;
 	const struct link *link =
@@ -798,15 +803,15 @@ find_node_of_inherited(struct unstable *unstable, struct write_batch *batch, con
 	if (link != NULL) {
 		batch->node = link->node;
 		set_state(unstable, batch, BATCH_DUE);
-	} else if (node_is_gone(links, NO_SUCH_NODE, *(const int64_t *)now)) {
-		lose_batch(unstable, batch, "is out of reach");
+	} else if (link_select_node_is_gone(links, NO_SUCH_NODE, *(const int64_t *)now)) {
+		handle_lost_batch(unstable, batch, "is out of reach");
 	}
 }
 
 static void
 recheck_stale(struct unstable *unstable, struct write_batch *batch, const void *now)
 {
-	if (*(const int64_t *)now - batch->since < STALE_RECHECK)
+	if (*(const int64_t *)now - batch->since < STALE_RECHECK_DELAY)
 		return;
 	batch->was_stale = true;
 	set_state(unstable, batch, BATCH_DUE);
@@ -814,24 +819,25 @@ recheck_stale(struct unstable *unstable, struct write_batch *batch, const void *
 
 /* A batch with no data waits for the router to give its node up, as its loss costs far more. */
 static void
-lose_if_on_node(struct unstable *unstable, struct write_batch *batch, const void *node)
+mark_lost_if_on_node(struct unstable *unstable, struct write_batch *batch, const void *node)
 {
 	if (batch->has_data && batch->node == *(const uint32_t *)node)
-		lose_batch(unstable, batch, "does not answer");
+		handle_lost_batch(unstable, batch, "does not answer");
 }
 
 static void
-leave_silent_nodes(struct unstable *unstable)
+fail_over_silent_nodes(struct unstable *unstable)
 {
 	const struct linkset *links = &unstable->export->links;
 
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		uint32_t node = links->links[i]->node;
 
-		if (links->links[i]->unresponsive_since == 0 || !node_fails_alone(links, node))
+		if (links->links[i]->unresponsive_since == 0 ||
+		    !link_select_node_fails_alone(links, node))
 			continue;
 		for (int state = BATCH_OPEN; state <= BATCH_COMMITTING; state++)
-			visit_batches(unstable, state, lose_if_on_node, &node);
+			visit_batches(unstable, state, mark_lost_if_on_node, &node);
 	}
 }
 
@@ -840,16 +846,16 @@ unstable_tick(struct unstable *unstable, int64_t now)
 {
 	size_t batches = 0;
 
-	for (int state = 0; state < BATCH_STATES; state++)
+	for (int state = 0; state < BATCH_STATE_COUNT; state++)
 		batches += unstable->counts[state];
 	if (batches == 0 || now - unstable->scanned_at < SCAN_INTERVAL)
 		return;
 	unstable->scanned_at = now;
 	pthread_mutex_lock(&unstable->lock);
 	close_due_batches(unstable, now);
-	visit_batches(unstable, BATCH_INHERITED, find_node_of_inherited, &now);
+	visit_batches(unstable, BATCH_RESTORED, resolve_restored_batch, &now);
 	visit_batches(unstable, BATCH_STALE, recheck_stale, &now);
-	leave_silent_nodes(unstable);
+	fail_over_silent_nodes(unstable);
 	pthread_mutex_unlock(&unstable->lock);
 }
 
@@ -857,16 +863,16 @@ static bool
 flush_file_on_node(struct unstable *unstable, struct unstable_file *file, uint32_t node)
 {
 	struct write_batch *batch;
-	bool holds = false;
+	bool has_data = false;
 
 	LIST_FOREACH(batch, &file->batches, in_file) {
 		if (batch->node != node || batch->state == BATCH_STALE)
 			continue;
-		holds = true;
+		has_data = true;
 		if (batch->state == BATCH_OPEN)
 			set_state(unstable, batch, BATCH_DUE);
 	}
-	return holds;
+	return has_data;
 }
 
 size_t

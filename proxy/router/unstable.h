@@ -30,8 +30,8 @@ void unstable_free(struct unstable *unstable);
 uint64_t unstable_verifier(const struct unstable *unstable);
 
 /* A client's WRITE or truncation that is under way. No data is written again across its range. */
-struct data_change {
-	LIST_ENTRY(data_change) entry;
+struct unstable_change {
+	LIST_ENTRY(unstable_change) entry;
 	struct unstable_file *file;
 	struct byte_range range;
 	struct unstable_record *record; /* or NULL; in reserve for a new batch */
@@ -41,14 +41,14 @@ struct data_change {
  * Returns false if the call must wait, for room or for older data of its range to become stable.
  * It may make a WRITE stable. unstable_end_change() must follow, and sets the reply's verifier.
  */
-bool unstable_begin_change(struct unstable *unstable, struct data_change *change, struct call *call,
-			   int64_t now);
-void unstable_end_change(struct unstable *unstable, struct data_change *change,
+bool unstable_begin_change(struct unstable *unstable, struct unstable_change *change,
+			   struct call *call, int64_t now);
+void unstable_end_change(struct unstable *unstable, struct unstable_change *change,
 			 struct request *request, int64_t now);
 
 /* A client's COMMIT that waits for batches. */
-struct commit_waiter {
-	LIST_ENTRY(commit_waiter) entry;
+struct unstable_waiter {
+	LIST_ENTRY(unstable_waiter) entry;
 	struct unstable_file *file;
 	uint64_t last_batch;
 
@@ -58,11 +58,11 @@ struct commit_waiter {
 };
 
 /* Returns false if the file has no uncommitted data. */
-bool unstable_begin_commit(struct unstable *unstable, struct commit_waiter *waiter,
+bool unstable_begin_commit(struct unstable *unstable, struct unstable_waiter *waiter,
 			   const struct call *commit);
 
 /* Returns true once the waiter has its reply, or with `give_up`. The waiter is then let go. */
-bool unstable_end_commit(struct unstable *unstable, struct commit_waiter *waiter, bool give_up);
+bool unstable_end_commit(struct unstable *unstable, struct unstable_waiter *waiter, bool cancel);
 
 /* A COMMIT of a batch, or a stable WRITE of an extent. */
 struct unstable_job {
@@ -73,7 +73,7 @@ struct unstable_job {
 };
 
 /* What a worker has room for. It always has room for a COMMIT that a client waits for. */
-struct job_room {
+struct unstable_job_mask {
 	bool commit, rewrite;
 };
 
@@ -81,7 +81,8 @@ struct job_room {
 bool unstable_has_jobs(const struct unstable *unstable);
 
 /* Fills in a job that is all zeros, or returns false. unstable_end_job() must follow. */
-bool unstable_take_job(struct unstable *unstable, struct job_room room, struct unstable_job *job);
+bool unstable_take_job(struct unstable *unstable, struct unstable_job_mask allowed,
+		       struct unstable_job *job);
 void unstable_end_job(struct unstable *unstable, struct unstable_job *job, int64_t now);
 
 /* Finds batches that are due for their age, or whose node is out of reach. */

@@ -11,10 +11,10 @@
 #include "proxy/config/config.h"
 
 /* Two changes within this time have writes made stable, until this long after the last. */
-#define VERIFIER_CHURN_TIME (1500 * MILLISECOND)
+#define VERIFIER_CHANGE_WINDOW (1500 * MILLISECOND)
 
 /* Starts as zeros. */
-struct verifier_watch {
+struct node_verifiers {
 	int64_t stable_until;
 	struct {
 		uint32_t node;
@@ -24,11 +24,11 @@ struct verifier_watch {
 };
 
 /* Takes in the verifier of a reply. Returns true if writes are to be stable from now on. */
-bool verifier_watch_note(struct verifier_watch *watch, uint32_t node, uint64_t verifier,
-			 int64_t now);
+bool write_verifier_check_node(struct node_verifiers *watch, uint32_t node, uint64_t verifier,
+			       int64_t now);
 
 static inline bool
-verifier_watch_wants_stable(const struct verifier_watch *watch, int64_t now)
+write_verifier_needs_sync(const struct node_verifiers *watch, int64_t now)
 {
 	return now < watch->stable_until;
 }

@@ -9,7 +9,7 @@ witness_subject(const struct call *call)
 }
 
 const fattr3 *
-subject_attributes(const struct call *call, struct reply *reply)
+witness_subject_attributes(const struct call *call, struct reply *reply)
 {
 	return witness_subject(call) == 0
 		       ? reply_attributes(reply, call->proc)
@@ -21,52 +21,52 @@ subject_attributes(const struct call *call, struct reply *reply)
  * that has old names can even report success for a RENAME that it takes to have been done.
  */
 static bool
-mutation_needs_witness(const struct knowledge *known, const struct call *call)
+mutation_needs_witness(const struct history_snapshot *known, const struct call *call)
 {
 	const struct object_history *object = &known->object;
 
-	if (is_recent(object->access_changed_at, known->time) &&
+	if (history_is_recent(object->access_changed_at, known->time) &&
 	    (object->attributes.type == NF3DIR || call->caller.uid != object->attributes.uid))
 		return true;
 	/* After a SETATTR, NFS-Ganesha has the directory's new times and still its old entries. */
 	return (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL) &&
-	       is_recent(object->names_changed_at, known->time);
+	       history_is_recent(object->names_changed_at, known->time);
 }
 
 static bool
-asks_permissions(const struct call *call)
+reads_permissions(const struct call *call)
 {
 	return call->proc->id == NFS3_ACCESS || call->proc->id == PROC_GETACL;
 }
 
 /* These are the changes that a comparison of attributes would miss. */
 static bool
-read_needs_witness(const struct knowledge *known, const struct call *call)
+read_needs_witness(const struct history_snapshot *known, const struct call *call)
 {
 	const struct object_history *object = &known->object;
 
 	/* A NAS that gives no attributes with its data would have all READs go to one node. */
 	if (call->proc->id == NFS3_READ && object->attributes.type == 0 && !known->incoherent)
 		return false;
-	return is_recent(object->changed_at, known->time) &&
-	       (object->outdated ||
-		(object->unmarked && (proc_is_readdir(call->proc) || call->proc->id == NFS3_READ ||
-				      asks_permissions(call))));
+	return history_is_recent(object->changed_at, known->time) &&
+	       (object->outdated || (object->hidden_change &&
+				     (proc_is_readdir(call->proc) || call->proc->id == NFS3_READ ||
+				      reads_permissions(call))));
 }
 
 /* A change of a file brings the node that it is kept on up to date, so only that goes there. */
 static bool
-stays_with_witness(const struct knowledge *known, const struct call *call)
+stays_with_witness(const struct history_snapshot *known, const struct call *call)
 {
 	const struct object_history *object = &known->object;
 
-	return is_recent(object->names_changed_at, known->time) ||
-	       (is_recent(object->doubted_at, known->time) &&
+	return history_is_recent(object->names_changed_at, known->time) ||
+	       (history_is_recent(object->stale_seen_at, known->time) &&
 		(!proc_mutates(call->proc) || object->attributes.type == NF3DIR));
 }
 
 uint64_t
-witness_to_prefer(const struct knowledge *known, const struct call *call)
+witness_preferred_node(const struct history_snapshot *known, const struct call *call)
 {
 	bool mutates = proc_mutates(call->proc);
 
@@ -74,7 +74,7 @@ witness_to_prefer(const struct knowledge *known, const struct call *call)
 	for (size_t i = 0; i < 2; i++) {
 		const struct name_history *name = &known->names[i];
 
-		if (is_recent(name->changed_at, known->time) &&
+		if (history_is_recent(name->changed_at, known->time) &&
 		    (known->incoherent || mutates != (name->state == NAME_UNKNOWN)))
 			return name->node;
 	}
@@ -85,30 +85,30 @@ witness_to_prefer(const struct knowledge *known, const struct call *call)
 }
 
 bool
-rename_needs_check(const struct knowledge *known, const struct call *call)
+witness_rename_needs_lookup(const struct history_snapshot *known, const struct call *call)
 {
 	const struct name_history *source = &known->names[0], *target = &known->names[1];
 	nfs_fh3 moved = handle_view(&source->handle);
 
 	return call->proc->id == NFS3_RENAME && source->handle.size > 0 &&
-	       is_recent(target->changed_at, known->time) && target->node != source->node &&
+	       history_is_recent(target->changed_at, known->time) && target->node != source->node &&
 	       !handle_matches(&target->handle, &moved) &&
-	       (known->incoherent || target->former == handle_hash(&moved));
+	       (known->incoherent || target->old_handle_hash == handle_hash(&moved));
 }
 
 /* The errors that a node gives because of the attributes that it has. */
 static bool
-is_refusal(nfsstat3 status)
+is_attribute_error(nfsstat3 status)
 {
 	return status == NFS3ERR_ACCES || status == NFS3ERR_PERM || status == NFS3ERR_NOT_SYNC;
 }
 
 /* A READ may also have been at the end of the file by attributes that its reply does not show. */
 static bool
-ends_early(const struct object_history *object, const struct call *call, struct reply *reply)
+has_early_eof(const struct object_history *object, const struct call *call, struct reply *reply)
 {
 	const READ3resok *read = &reply->results.read.READ3res_u.resok;
-	const fattr3 *attributes = subject_attributes(call, reply);
+	const fattr3 *attributes = witness_subject_attributes(call, reply);
 	uint64_t end = call->args.read.offset + read->count;
 
 	return read->eof && end < object->attributes.size &&
@@ -116,28 +116,30 @@ ends_early(const struct object_history *object, const struct call *call, struct 
 }
 
 bool
-reply_contradicts_object(const struct knowledge *known, const struct call *call,
-			 struct reply *reply)
+witness_contradicts_object(const struct history_snapshot *known, const struct call *call,
+			   struct reply *reply)
 {
 	const struct object_history *object = &known->object;
-	const fattr3 *attributes = subject_attributes(call, reply);
+	const fattr3 *attributes = witness_subject_attributes(call, reply);
 	nfsstat3 status = reply_status(reply);
 
-	if (call->proc->id == NFS3_READ && status == NFS3_OK && ends_early(object, call, reply))
+	if (call->proc->id == NFS3_READ && status == NFS3_OK && has_early_eof(object, call, reply))
 		return true;
 	if (attributes == NULL)
 		return (status == NFS3ERR_STALE && !object->outdated &&
-			is_recent(object->changed_at, known->time)) ||
-		       ((is_refusal(status) || asks_permissions(call)) &&
-			is_recent(object->access_changed_at, known->time));
-	if (known->incoherent && object->outdated && is_recent(object->changed_at, known->time) &&
+			history_is_recent(object->changed_at, known->time)) ||
+		       ((is_attribute_error(status) || reads_permissions(call)) &&
+			history_is_recent(object->access_changed_at, known->time));
+	if (known->incoherent && object->outdated &&
+	    history_is_recent(object->changed_at, known->time) &&
 	    version_equal(&object->attributes, attributes))
 		return true;
 	return history_looks_older(object, attributes);
 }
 
 bool
-reply_contradicts_name(const struct knowledge *known, const struct call *call, struct reply *reply)
+witness_contradicts_name(const struct history_snapshot *known, const struct call *call,
+			 struct reply *reply)
 {
 	const struct name_history *name = &known->names[0];
 	const nfs_fh3 *found = reply_parts(reply, call->proc).child;
@@ -152,8 +154,8 @@ reply_contradicts_name(const struct knowledge *known, const struct call *call, s
 }
 
 bool
-result_depends_on_object(const struct knowledge *known, const struct call *call,
-			 const struct reply *reply)
+witness_result_depends_on_object(const struct history_snapshot *known, const struct call *call,
+				 const struct reply *reply)
 {
 	switch (call->proc->id) {
 	case NFS3_READLINK:
@@ -164,66 +166,67 @@ result_depends_on_object(const struct knowledge *known, const struct call *call,
 		return reply_status(reply) != NFS3_OK;
 	default:
 		/* Our own change of a name says more than the attributes of its directory. */
-		return is_refusal(reply_status(reply)) ||
-		       !is_recent(known->names[0].changed_at, known->time) ||
-		       is_recent(known->object.access_changed_at, known->time);
+		return is_attribute_error(reply_status(reply)) ||
+		       !history_is_recent(known->names[0].changed_at, known->time) ||
+		       history_is_recent(known->object.access_changed_at, known->time);
 	}
 }
 
 /* With no witness to ask, a reply that only looks older may come from a clock that stepped back. */
 static bool
-is_surely_stale(const struct knowledge *known, const struct call *call, struct reply *reply,
-		int64_t now)
+is_certainly_stale(const struct history_snapshot *known, const struct call *call,
+		   struct reply *reply, int64_t now)
 {
-	const fattr3 *attributes = subject_attributes(call, reply);
+	const fattr3 *attributes = witness_subject_attributes(call, reply);
 
-	return attributes != NULL && is_recent(known->object.noted_at, now) &&
+	return attributes != NULL && history_is_recent(known->object.updated_at, now) &&
 	       (history_is_superseded(&known->object, attributes) ||
 		(known->incoherent && history_looks_older(&known->object, attributes)));
 }
 
-static enum remedy
-remedy_for_name(const struct knowledge *known, const struct call *call, struct reply *reply,
+static enum stale_action
+action_for_name(const struct history_snapshot *known, const struct call *call, struct reply *reply,
 		int64_t now)
 {
 	const struct name_history *name = &known->names[0];
 	const nfs_fh3 *found = reply_parts(reply, call->proc).child;
-	bool has_former = known->incoherent && found != NULL && handle_hash(found) == name->former;
+	bool found_old_object =
+		known->incoherent && found != NULL && handle_hash(found) == name->old_handle_hash;
 
-	if (!is_recent(name->changed_at, now) ||
-	    (!has_former && !is_surely_stale(known, call, reply, now)))
-		return REMEDY_BELIEVE;
+	if (!history_is_recent(name->changed_at, now) ||
+	    (!found_old_object && !is_certainly_stale(known, call, reply, now)))
+		return STALE_ACCEPT;
 	return call->proc->id == NFS3_LOOKUP &&
 			       (name->state == NAME_ABSENT || name->handle.size > 0)
-		       ? REMEDY_ANSWER
-		       : REMEDY_WAIT;
+		       ? STALE_USE_HISTORY
+		       : STALE_WAIT;
 }
 
 static bool
 has_same_permissions(const struct object_history *object, const fattr3 *attributes, int64_t now)
 {
-	return !is_recent(object->access_changed_at, now) &&
+	return !history_is_recent(object->access_changed_at, now) &&
 	       object->attributes.mode == attributes->mode &&
 	       object->attributes.uid == attributes->uid &&
 	       object->attributes.gid == attributes->gid;
 }
 
-enum remedy
-remedy_without_witness(const struct knowledge *known, const struct call *call, struct reply *reply,
-		       int64_t now)
+enum stale_action
+witness_fallback_action(const struct history_snapshot *known, const struct call *call,
+			struct reply *reply, int64_t now)
 {
 	unsigned proc = call->proc->id;
 
-	if (reply_contradicts_name(known, call, reply))
-		return remedy_for_name(known, call, reply, now);
-	if (!is_surely_stale(known, call, reply, now))
-		return REMEDY_BELIEVE;
+	if (witness_contradicts_name(known, call, reply))
+		return action_for_name(known, call, reply, now);
+	if (!is_certainly_stale(known, call, reply, now))
+		return STALE_ACCEPT;
 	if (proc == NFS3_GETATTR)
-		return known->object.outdated ? REMEDY_WAIT : REMEDY_ANSWER;
+		return known->object.outdated ? STALE_WAIT : STALE_USE_HISTORY;
 	if (proc == NFS3_READ || proc_is_readdir(call->proc) ||
 	    reply_status(reply) == NFS3ERR_NOT_SYNC)
-		return REMEDY_WAIT;
-	return has_same_permissions(&known->object, subject_attributes(call, reply), now)
-		       ? REMEDY_STRIP
-		       : REMEDY_WAIT;
+		return STALE_WAIT;
+	return has_same_permissions(&known->object, witness_subject_attributes(call, reply), now)
+		       ? STALE_STRIP
+		       : STALE_WAIT;
 }

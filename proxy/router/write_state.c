@@ -3,12 +3,12 @@
 #include <string.h>
 
 /* Each magic is seven letters and the format's version. */
-static const struct shm_table_format mutations = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
-						   sizeof(struct mutation_record), 8192 };
-static const struct shm_table_format unstable = { UINT64_C(0x4e46532b554e5301), /* NFS+UNS */
-						  sizeof(struct unstable_record), 16384 };
-static const struct shm_table_format verifiers = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
-						   sizeof(struct verifier_record), 4096 };
+static const struct shm_table_format mutation_format = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
+							 sizeof(struct mutation_record), 8192 };
+static const struct shm_table_format unstable_format = { UINT64_C(0x4e46532b554e5301), /* NFS+UNS */
+							 sizeof(struct unstable_record), 16384 };
+static const struct shm_table_format verifier_format = { UINT64_C(0x4e46532b56455201), /* NFS+VER */
+							 sizeof(struct verifier_record), 4096 };
 
 _Static_assert(sizeof(struct mutation_record) == 592 && sizeof(struct unstable_record) == 200,
 	       "doc/failover.md gives the format");
@@ -16,11 +16,12 @@ _Static_assert(sizeof(struct mutation_record) == 592 && sizeof(struct unstable_r
 size_t
 write_state_size(void)
 {
-	return shm_table_size(&mutations) + shm_table_size(&unstable) + shm_table_size(&verifiers);
+	return shm_table_size(&mutation_format) + shm_table_size(&unstable_format) +
+	       shm_table_size(&verifier_format);
 }
 
 static struct shm_table *
-open_next(char **memory, const struct shm_table_format *format, uint64_t boot)
+open_next_table(char **memory, const struct shm_table_format *format, uint64_t boot)
 {
 	struct shm_table *table = shm_table_open(*memory, format, boot);
 
@@ -34,9 +35,9 @@ write_state_open(void *memory, uint64_t boot)
 	struct write_state state;
 	char *next = memory;
 
-	state.mutations = open_next(&next, &mutations, boot);
-	state.unstable = open_next(&next, &unstable, boot);
-	state.verifiers = open_next(&next, &verifiers, boot);
+	state.mutations = open_next_table(&next, &mutation_format, boot);
+	state.unstable = open_next_table(&next, &unstable_format, boot);
+	state.verifiers = open_next_table(&next, &verifier_format, boot);
 	return state;
 }
 
@@ -49,7 +50,7 @@ write_state_close(struct write_state *state)
 }
 
 struct object_record
-object_record_of(uint32_t export, const nfs_fh3 *handle, const struct credential *caller)
+write_state_make_object(uint32_t export, const nfs_fh3 *handle, const struct credential *caller)
 {
 	struct object_record object = { .export = export,
 					.anonymous = caller->anonymous,
@@ -63,13 +64,13 @@ object_record_of(uint32_t export, const nfs_fh3 *handle, const struct credential
 }
 
 bool
-object_record_is_valid(const struct object_record *object)
+write_state_object_is_valid(const struct object_record *object)
 {
 	return object->group_count <= CREDENTIAL_MAX_GROUPS && object->handle.size <= NFS3_FHSIZE;
 }
 
 struct credential
-object_record_caller(const struct object_record *object)
+write_state_object_caller(const struct object_record *object)
 {
 	struct credential caller = { .anonymous = true };
 

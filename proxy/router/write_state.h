@@ -22,7 +22,7 @@ struct object_record {
 };
 
 /* What TCP knew of a call when its connection was closed. */
-enum delivery {
+enum tcp_delivery {
 	DELIVERY_UNKNOWN,
 	DELIVERY_UNACKNOWLEDGED,
 	DELIVERY_ACKNOWLEDGED,
@@ -38,11 +38,11 @@ struct mutation_record {
 	struct endpoints connection;
 	struct object_record object; /* of the call's first handle */
 
-	/* Of a call that makes a new object or fails: see fences_note_rename(). */
-	uint64_t made_name;  /* by footprint_exact_name(); 0 for other calls */
-	uint64_t renamed_by; /* the id of the RENAME that has passed its fence; or 0 */
-	uint64_t moved;      /* the hash of the handle that this moves; or 0 */
-	nfstime3 mark;       /* the atime that the call sets; or zeros */
+	/* Of a call that makes a new object or fails: see fences_record_rename(). */
+	uint64_t created_name;      /* by footprint_hash_exact_name(); 0 for other calls */
+	uint64_t renamed_by;        /* the id of the RENAME that has passed its fence; or 0 */
+	uint64_t moved_handle_hash; /* the hash of the handle that this moves; or 0 */
+	nfstime3 atime_mark;        /* the atime that the call sets; or zeros */
 	createverf3 verifier;
 	uint32_t is_exclusive; /* it is an EXCLUSIVE CREATE, with that verifier */
 	char name[NAME_MAX + 1];
@@ -71,9 +71,9 @@ size_t write_state_size(void);
 struct write_state write_state_open(void *memory, uint64_t boot);
 void write_state_close(struct write_state *state);
 
-struct object_record object_record_of(uint32_t export, const nfs_fh3 *handle,
-				      const struct credential *caller);
-bool object_record_is_valid(const struct object_record *object);
-struct credential object_record_caller(const struct object_record *object);
+struct object_record write_state_make_object(uint32_t export, const nfs_fh3 *handle,
+					     const struct credential *caller);
+bool write_state_object_is_valid(const struct object_record *object);
+struct credential write_state_object_caller(const struct object_record *object);
 
 #endif

@@ -8,28 +8,29 @@
 #include "metacache/metacache.h"
 #include "proxy/state/export.h"
 
-struct atlas;
+struct subtree_map;
 
 /* Of a directory, or of the one that holds a file. */
-struct locus {
-	struct path_digest lineage;
-	uint64_t directory; /* its key, or 0 */
+struct subtree_id {
+	struct path_digest digest;
+	uint64_t dir_key; /* its key, or 0 */
 };
 
 /* The volume may be NULL. `size` is the number of handles to remember. */
-struct atlas *atlas_new(const struct export *export, struct meta_export *volume, size_t size);
-void atlas_free(struct atlas *atlas);
+struct subtree_map *subtree_map_new(const struct export *export, struct meta_export *cache,
+				    size_t size);
+void subtree_map_free(struct subtree_map *map);
 
 /*
  * A handle of unknown place gets a lineage of its own, made from its key and still not known, which
  * passes to what is found in it. So even such files are timed by directory.
  */
-struct locus atlas_find(struct atlas *atlas, const nfs_fh3 *handle);
+struct subtree_id subtree_map_find(struct subtree_map *map, const nfs_fh3 *handle);
 
 /* Takes in the handles of a reply, unless the metadata cache keeps their directory. */
-void atlas_learn(struct atlas *atlas, const struct call *call, struct reply *reply);
+void subtree_map_learn(struct subtree_map *map, const struct call *call, struct reply *reply);
 
 /* The path, from the export's root, of the locus or of its ancestor with that lineage. */
-bool atlas_path(struct atlas *atlas, struct locus locus, char *path, size_t size);
+bool subtree_map_path(struct subtree_map *map, struct subtree_id subtree, char *path, size_t size);
 
 #endif

@@ -7,13 +7,13 @@
 #include "proxy/base/memory.h"
 
 /* An owner is full once each of its links has this many seconds of work. */
-#define FULL_AFTER 1.0
+#define FULL_BACKLOG_SECONDS 1.0
 
 /* Small calls overlap on a link, about so many at a time. */
-#define SMALL_OVERLAP 8
+#define SMALL_CALL_CONCURRENCY 8
 
 /* Where a link leads. */
-struct berth {
+struct link_node {
 	const struct config_server *server; /* NULL once the link has gone */
 	union address address;
 	uint32_t node;
@@ -21,43 +21,43 @@ struct berth {
 };
 
 /* The links that a rule names, remembered for a few rules. */
-struct owners {
+struct rule_owners {
 	const struct config_rule *rule;
 	bool links[CONFIG_MAX_LINKS];
 };
 
-#define OWNERS_KEPT 8
+#define OWNER_CACHE_SIZE 8
 
-struct helm {
+struct node_selector {
 	const struct export *export;
-	struct view *view;
+	struct routing_view *view;
 
 	unsigned generation;
-	unsigned count;
+	unsigned link_count;
 	bool several_nodes;
-	struct berth *berths; /* by link */
-	struct owners owners[OWNERS_KEPT];
+	struct link_node *link_nodes; /* by link */
+	struct rule_owners owners[OWNER_CACHE_SIZE];
 };
 
-struct helm *
-helm_new(const struct export *export, struct view *view)
+struct node_selector *
+node_select_new(const struct export *export, struct routing_view *view)
 {
-	struct helm *helm = NEW(struct helm);
+	struct node_selector *selector = NEW(struct node_selector);
 
-	helm->export = export;
-	helm->view = view;
-	return helm;
+	selector->export = export;
+	selector->view = view;
+	return selector;
 }
 
 void
-helm_free(struct helm *helm)
+node_select_free(struct node_selector *selector)
 {
-	free(helm->berths);
-	free(helm);
+	free(selector->link_nodes);
+	free(selector);
 }
 
 static uint64_t
-key_of(const union address *address)
+address_key(const union address *address)
 {
 	if (address->any.sa_family == AF_INET)
 		return XXH3_64bits(&address->v4.sin_addr, sizeof(address->v4.sin_addr));
@@ -69,127 +69,134 @@ key_of(const union address *address)
  * what was once there plays a part.
  */
 static void
-survey(struct helm *helm)
+load_links(struct node_selector *selector)
 {
-	const struct linkset *links = &helm->export->links;
-	struct berth *berths;
+	const struct linkset *links = &selector->export->links;
+	struct link_node *link_nodes;
 
-	helm->generation = links->generation;
-	helm->count = links->count;
-	helm->several_nodes = false;
-	berths = helm->berths = must(reallocarray(helm->berths, helm->count + 1, sizeof(*berths)));
-	for (unsigned i = 0; i < helm->count; i++) {
-		berths[i].server = link_server(links->links[i], &berths[i].address);
-		berths[i].node = links->links[i]->node;
-		berths[i].node_key = key_of(&berths[i].address);
-		helm->several_nodes |= berths[i].node != berths[0].node;
+	selector->generation = links->generation;
+	selector->link_count = links->count;
+	selector->several_nodes = false;
+	link_nodes = selector->link_nodes = must(
+		reallocarray(selector->link_nodes, selector->link_count + 1, sizeof(*link_nodes)));
+	for (unsigned i = 0; i < selector->link_count; i++) {
+		link_nodes[i].server = link_server(links->links[i], &link_nodes[i].address);
+		link_nodes[i].node = links->links[i]->node;
+		link_nodes[i].node_key = address_key(&link_nodes[i].address);
+		selector->several_nodes |= link_nodes[i].node != link_nodes[0].node;
 	}
-	for (unsigned i = 0; i < helm->count; i++)
-		for (unsigned j = 0; j < helm->count; j++)
-			if (berths[j].server != NULL && berths[j].node == berths[i].node &&
-			    berths[j].node_key < berths[i].node_key)
-				berths[i].node_key = berths[j].node_key;
-	memset(helm->owners, 0, sizeof(helm->owners));
+	for (unsigned i = 0; i < selector->link_count; i++)
+		for (unsigned j = 0; j < selector->link_count; j++)
+			if (link_nodes[j].server != NULL &&
+			    link_nodes[j].node == link_nodes[i].node &&
+			    link_nodes[j].node_key < link_nodes[i].node_key)
+				link_nodes[i].node_key = link_nodes[j].node_key;
+	memset(selector->owners, 0, sizeof(selector->owners));
 }
 
 static void
-survey_if_changed(struct helm *helm)
+load_links_if_changed(struct node_selector *selector)
 {
-	if (helm->generation != helm->export->links.generation)
-		survey(helm);
+	if (selector->generation != selector->export->links.generation)
+		load_links(selector);
 }
 
 bool
-helm_has_several_nodes(struct helm *helm)
+node_select_is_multi_node(struct node_selector *selector)
 {
-	survey_if_changed(helm);
-	return helm->several_nodes;
+	load_links_if_changed(selector);
+	return selector->several_nodes;
 }
 
 uint64_t
-helm_node_key(struct helm *helm, uint32_t node)
+node_select_node_key(struct node_selector *selector, uint32_t node)
 {
-	survey_if_changed(helm);
-	for (unsigned i = 0; i < helm->count; i++)
-		if (helm->berths[i].server != NULL && helm->berths[i].node == node)
-			return helm->berths[i].node_key;
+	load_links_if_changed(selector);
+	for (unsigned i = 0; i < selector->link_count; i++)
+		if (selector->link_nodes[i].server != NULL && selector->link_nodes[i].node == node)
+			return selector->link_nodes[i].node_key;
 	return 0;
 }
 
 uint32_t
-helm_find_node(struct helm *helm, uint64_t key)
+node_select_find_node(struct node_selector *selector, uint64_t key)
 {
-	survey_if_changed(helm);
-	for (unsigned i = 0; i < helm->count; i++)
-		if (helm->berths[i].server != NULL && helm->berths[i].node_key == key)
-			return helm->berths[i].node;
+	load_links_if_changed(selector);
+	for (unsigned i = 0; i < selector->link_count; i++)
+		if (selector->link_nodes[i].server != NULL &&
+		    selector->link_nodes[i].node_key == key)
+			return selector->link_nodes[i].node;
 	return 0;
 }
 
 /* To name one address of a node is to name all its links. */
 static const bool *
-owners_of(struct helm *helm, const struct config_rule *rule)
+owners_of(struct node_selector *selector, const struct config_rule *rule)
 {
-	struct owners *owners = &helm->owners[(uintptr_t)rule / sizeof(*rule) % OWNERS_KEPT];
+	struct rule_owners *owners =
+		&selector->owners[(uintptr_t)rule / sizeof(*rule) % OWNER_CACHE_SIZE];
 
 	if (owners->rule == rule)
 		return owners->links;
-	*owners = (struct owners){ .rule = rule };
-	for (const struct berth *named = helm->berths; named < helm->berths + helm->count; named++)
+	*owners = (struct rule_owners){ .rule = rule };
+	for (const struct link_node *named = selector->link_nodes;
+	     named < selector->link_nodes + selector->link_count; named++)
 		if (config_servers_name(rule->servers, rule->server_count, named->server,
 					&named->address))
-			for (unsigned i = 0; i < helm->count; i++)
-				owners->links[i] |= helm->berths[i].node == named->node;
+			for (unsigned i = 0; i < selector->link_count; i++)
+				owners->links[i] |= selector->link_nodes[i].node == named->node;
 	return owners->links;
 }
 
 static bool
-needs_atlas(const struct helm *helm)
+needs_subtree_map(const struct node_selector *selector)
 {
-	return helm->view->subtree_count > 0 ||
-	       view_routing(helm->view, helm->export->config) == ROUTING_ADAPTIVE;
+	return selector->view->subtree_count > 0 ||
+	       routing_view_policy(selector->view, selector->export->config) == ROUTING_ADAPTIVE;
 }
 
-struct course
-helm_plot(struct helm *helm, const struct call *call)
+struct route_hint
+node_select_hint(struct node_selector *selector, const struct call *call)
 {
-	enum config_routing routing = view_routing(helm->view, helm->export->config);
-	struct course course = { 0 };
+	enum config_routing routing = routing_view_policy(selector->view, selector->export->config);
+	struct route_hint hint = { 0 };
 
-	if (!helm_has_several_nodes(helm) || call->proc->id == NFS3_NULL)
-		return course;
-	if (needs_atlas(helm)) {
-		course.locus = atlas_find(helm->view->atlas, &call->args.handle);
-		course.owned = view_rule(helm->view, course.locus.lineage) != NULL;
+	if (!node_select_is_multi_node(selector) || call->proc->id == NFS3_NULL)
+		return hint;
+	if (needs_subtree_map(selector)) {
+		hint.subtree = subtree_map_find(selector->view->subtree_map, &call->args.handle);
+		hint.by_rule = routing_view_find_rule(selector->view, hint.subtree.digest) != NULL;
 	}
-	course.affine = routing == ROUTING_AFFINITY;
-	course.strict = helm->view->incoherent;
-	course.file = course.affine ? handle_hash(&call->args.handle) : 0;
+	hint.by_affinity = routing == ROUTING_AFFINITY;
+	hint.strict = selector->view->incoherent;
+	hint.handle_hash = hint.by_affinity ? handle_hash(&call->args.handle) : 0;
 	if (proc_is_readdir(call->proc) || call_name((struct call *)call, 0) != NULL)
-		course_for_directory(&course);
-	course.learns = routing == ROUTING_ADAPTIVE && !course.owned;
-	course.timed = course.learns && !proc_mutates(call->proc) && !proc_is_readdir(call->proc) &&
-		       meter_call_cost(call).io_class == IO_CLASS_SMALL;
-	return course;
+		node_select_mark_dir(&hint);
+	hint.by_latency = routing == ROUTING_ADAPTIVE && !hint.by_rule;
+	hint.timed = hint.by_latency && !proc_mutates(call->proc) && !proc_is_readdir(call->proc) &&
+		     meter_call_cost(call).io_class == IO_CLASS_SMALL;
+	return hint;
 }
 
 static bool
-is_full(const struct candidate *candidate, struct call_cost call_cost)
+is_full(const struct link_candidate *link_candidate, struct call_cost call_cost)
 {
-	return candidate->rate > 0 && call_cost.io_class != IO_CLASS_COMMIT &&
-	       (double)candidate->outstanding >
-		       FULL_AFTER * candidate->rate *
-			       (call_cost.io_class == IO_CLASS_SMALL ? SMALL_OVERLAP : 1);
+	return link_candidate->rate > 0 && call_cost.io_class != IO_CLASS_COMMIT &&
+	       (double)link_candidate->outstanding >
+		       FULL_BACKLOG_SECONDS * link_candidate->rate *
+			       (call_cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1);
 }
 
 /* How much the call wants a link: the named owners above all others, and then by rendezvous. */
 static uint64_t
-score_of(const struct helm *helm, const struct course *course, const bool *owners, unsigned link)
+link_score(const struct node_selector *selector, const struct route_hint *hint, const bool *owners,
+	   unsigned link)
 {
 	uint64_t score = 0;
 
-	if (course->affine)
-		score = XXH3_64bits_withSeed("", 0, course->file ^ helm->berths[link].node_key) >>
+	if (hint->by_affinity)
+		score = XXH3_64bits_withSeed(
+				"", 0, hint->handle_hash ^ selector->link_nodes[link].node_key) >>
 			1;
 	if (owners != NULL && owners[link])
 		score |= UINT64_C(1) << 63;
@@ -198,99 +205,103 @@ score_of(const struct helm *helm, const struct course *course, const bool *owner
 
 /* If all are full, the call may as well wait where it belongs. */
 static unsigned
-keep_owners(struct helm *helm, const struct course *course, struct call_cost call_cost, bool loyal,
-	    struct candidate *candidates, unsigned count)
+filter_by_owner(struct node_selector *selector, const struct route_hint *hint,
+		struct call_cost call_cost, bool owner_only, struct link_candidate *candidates,
+		unsigned count)
 {
 	const struct config_rule *rule =
-		course->owned ? view_rule(helm->view, course->locus.lineage) : NULL;
-	const bool *owners = rule != NULL ? owners_of(helm, rule) : NULL;
+		hint->by_rule ? routing_view_find_rule(selector->view, hint->subtree.digest) : NULL;
+	const bool *owners = rule != NULL ? owners_of(selector, rule) : NULL;
 	uint64_t scores[CONFIG_MAX_LINKS], best = 0, best_with_room = 0;
 	bool has_room = false;
 	unsigned kept = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		scores[i] = score_of(helm, course, owners, candidates[i].link);
+		scores[i] = link_score(selector, hint, owners, candidates[i].link);
 		best = scores[i] > best ? scores[i] : best;
 		if (!is_full(&candidates[i], call_cost) && scores[i] >= best_with_room) {
 			best_with_room = scores[i];
 			has_room = true;
 		}
 	}
-	for (unsigned link = 0; loyal && link < helm->count; link++)
-		if (helm->export->links.links[link]->use == LINK_USE_NORMAL &&
-		    score_of(helm, course, owners, link) > best)
+	for (unsigned link = 0; owner_only && link < selector->link_count; link++)
+		if (selector->export->links.links[link]->use == LINK_USE_NORMAL &&
+		    link_score(selector, hint, owners, link) > best)
 			return 0;
 	for (unsigned i = 0; i < count; i++)
-		if (scores[i] == (has_room && !loyal && !course->strict ? best_with_room : best))
+		if (scores[i] == (has_room && !owner_only && !hint->strict ? best_with_room : best))
 			candidates[kept++] = candidates[i];
 	return kept;
 }
 
 static void
-list_nodes(const struct helm *helm, const struct candidate *candidates, unsigned count,
-	   struct node_list *nodes)
+list_nodes(const struct node_selector *selector, const struct link_candidate *candidates,
+	   unsigned count, struct node_list *nodes)
 {
-	uint64_t places = 0;
+	uint64_t seen = 0;
 
 	nodes->count = 0;
 	for (unsigned i = 0; i < count; i++) {
-		uint32_t node = helm->berths[candidates[i].link].node;
-		uint64_t place = UINT64_C(1) << region_place(node);
+		uint32_t node = selector->link_nodes[candidates[i].link].node;
+		uint64_t bit = UINT64_C(1) << node_latency_index(node);
 
-		if ((places & place) == 0)
+		if ((seen & bit) == 0)
 			nodes->nodes[nodes->count++] = node;
-		places |= place;
+		seen |= bit;
 	}
 }
 
 static unsigned
-follow_advice(struct helm *helm, const struct course *course, struct call_cost call_cost,
-	      bool loyal, struct candidate *candidates, float *delays, unsigned count, int64_t now)
+filter_by_latency(struct node_selector *selector, const struct route_hint *hint,
+		  struct call_cost call_cost, bool owner_only, struct link_candidate *candidates,
+		  float *delays, unsigned count, int64_t now)
 {
 	/* The link's measure has each small call wait for all before it. */
-	float overlap = call_cost.io_class == IO_CLASS_SMALL ? SMALL_OVERLAP : 1;
-	struct advice_on_nodes advice;
+	float overlap = call_cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1;
+	struct latency_estimate estimate;
 	struct node_list nodes;
 	unsigned kept = 0;
 
-	list_nodes(helm, candidates, count, &nodes);
-	regions_advise(helm->view->regions, course->locus, &nodes, course->timed && !loyal, now,
-		       &advice);
+	list_nodes(selector, candidates, count, &nodes);
+	node_latency_estimate(selector->view->latency, hint->subtree, &nodes,
+			      hint->timed && !owner_only, now, &estimate);
 	for (unsigned i = 0; i < count; i++) {
-		uint32_t node = helm->berths[candidates[i].link].node;
+		uint32_t node = selector->link_nodes[candidates[i].link].node;
 
-		if (advice.trial != 0 && node != advice.trial)
+		if (estimate.trial_node != 0 && node != estimate.trial_node)
 			continue;
-		if (advice.steers)
-			delays[kept] = advice.delays[region_place(node)] * overlap;
+		if (estimate.has_slow_node)
+			delays[kept] = estimate.delays[node_latency_index(node)] * overlap;
 		candidates[kept++] = candidates[i];
 	}
 	return kept;
 }
 
 unsigned
-helm_narrow(struct helm *helm, const struct course *course, struct call_cost call_cost, bool loyal,
-	    struct candidate *candidates, float *delays, unsigned count, int64_t now)
+node_select_filter(struct node_selector *selector, const struct route_hint *hint,
+		   struct call_cost call_cost, bool owner_only, struct link_candidate *candidates,
+		   float *delays, unsigned count, int64_t now)
 {
 	memset(delays, 0, count * sizeof(*delays));
 	/* A link may have come since the course was set. */
-	if (helm->generation != helm->export->links.generation ||
-	    candidates[count - 1].link >= helm->count)
-		survey(helm);
-	if (course->learns)
-		return follow_advice(helm, course, call_cost, loyal, candidates, delays, count,
-				     now);
-	if (course->affine || course->owned)
-		return keep_owners(helm, course, call_cost, loyal, candidates, count);
+	if (selector->generation != selector->export->links.generation ||
+	    candidates[count - 1].link >= selector->link_count)
+		load_links(selector);
+	if (hint->by_latency)
+		return filter_by_latency(selector, hint, call_cost, owner_only, candidates, delays,
+					 count, now);
+	if (hint->by_affinity || hint->by_rule)
+		return filter_by_owner(selector, hint, call_cost, owner_only, candidates, count);
 	return count;
 }
 
 void
-helm_learn(struct helm *helm, const struct course *course, const struct call *call,
-	   struct reply *reply, uint32_t node, int64_t took, int64_t now)
+node_select_learn(struct node_selector *selector, const struct route_hint *hint,
+		  const struct call *call, struct reply *reply, uint32_t node, int64_t elapsed,
+		  int64_t now)
 {
-	if (helm->several_nodes && needs_atlas(helm))
-		atlas_learn(helm->view->atlas, call, reply);
-	if (course->timed)
-		regions_note(helm->view->regions, course->locus, node, took, now);
+	if (selector->several_nodes && needs_subtree_map(selector))
+		subtree_map_learn(selector->view->subtree_map, call, reply);
+	if (hint->timed)
+		node_latency_record(selector->view->latency, hint->subtree, node, elapsed, now);
 }

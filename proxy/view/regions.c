@@ -9,13 +9,13 @@
 #include "proxy/base/memory.h"
 
 #define WAYS 2
-#define LOCKS 64
+#define LOCK_COUNT 64
 
 /* A directory that is seldom used goes by its ancestors at these depths. */
 #define LEVELS 3
 
 /* A node's time is the least of its last full window and of the one since. */
-#define WINDOW 4
+#define SAMPLE_WINDOW 4
 #define MIN_SAMPLES 3
 
 /* A smaller difference is noise. */
@@ -23,122 +23,122 @@
 #define SLOWER_BY_US 100
 
 /* One call in so many may be a trial: while nothing is known, and after that. */
-#define EAGER_TRIALS 4
-#define STEADY_TRIALS 32
+#define INITIAL_TRIAL_PERIOD 4
+#define STEADY_TRIAL_PERIOD 32
 #define TRIAL_INTERVAL_MS 250
 
 /* A region keeps its place against newcomers, and is reported, for so long after its last use. */
-#define TENURE (10 * SECOND)
-#define MEMORY (10 * MINUTE)
+#define MIN_IDLE_TO_EVICT (10 * SECOND)
+#define REPORT_WINDOW (10 * MINUTE)
 
-struct timing {
+struct node_timing {
 	uint32_t node;
-	uint32_t last_us, latest_us; /* the least of each window */
-	uint32_t at_ms;
+	uint32_t previous_min_us, current_min_us; /* the least of each window */
+	uint32_t sampled_at_ms;
 	uint32_t samples;
 };
 
-struct region {
-	struct locus locus;
+struct subtree_latency {
+	struct subtree_id subtree;
 	int64_t used_at;
 	uint64_t calls;
 	unsigned since_trial;
-	bool judged; /* when it was last asked about a timed call */
-	struct timing timings[REGIONS_MAX_NODES];
+	bool complete; /* when it was last asked about a timed call */
+	struct node_timing timings[NODE_LATENCY_MAX_NODES];
 };
 
-struct regions {
+struct node_latency {
 	size_t set_count;
-	struct region **slots; /* each NULL until it is needed */
-	pthread_mutex_t locks[LOCKS];
+	struct subtree_latency **entries; /* each NULL until it is needed */
+	pthread_mutex_t locks[LOCK_COUNT];
 };
 
-struct regions *
-regions_new(size_t size)
+struct node_latency *
+node_latency_new(size_t size)
 {
-	struct regions *regions = NEW(struct regions);
+	struct node_latency *table = NEW(struct node_latency);
 
-	regions->set_count = size / WAYS;
-	regions->slots = must(calloc(size, sizeof(struct region *)));
-	for (size_t i = 0; i < LOCKS; i++)
-		pthread_mutex_init(&regions->locks[i], NULL);
-	return regions;
+	table->set_count = size / WAYS;
+	table->entries = must(calloc(size, sizeof(struct subtree_latency *)));
+	for (size_t i = 0; i < LOCK_COUNT; i++)
+		pthread_mutex_init(&table->locks[i], NULL);
+	return table;
 }
 
 void
-regions_free(struct regions *regions)
+node_latency_free(struct node_latency *table)
 {
-	for (size_t i = 0; i < regions->set_count * WAYS; i++)
-		free(regions->slots[i]);
-	for (size_t i = 0; i < LOCKS; i++)
-		pthread_mutex_destroy(&regions->locks[i]);
-	free(regions->slots);
-	free(regions);
+	for (size_t i = 0; i < table->set_count * WAYS; i++)
+		free(table->entries[i]);
+	for (size_t i = 0; i < LOCK_COUNT; i++)
+		pthread_mutex_destroy(&table->locks[i]);
+	free(table->entries);
+	free(table);
 }
 
 /* The directory itself, and then its ancestors. Returns how many. */
 static unsigned
-levels_of(struct path_digest lineage, struct path_digest levels[LEVELS])
+levels_of(struct path_digest digest, struct path_digest levels[LEVELS])
 {
 	unsigned count = 1;
 
-	levels[0] = lineage;
-	for (unsigned depth = LEVELS - 1; depth > 0 && path_digest_is_known(lineage); depth--)
-		if (depth < path_digest_depth(lineage))
-			levels[count++] = path_digest_truncate(lineage, depth);
+	levels[0] = digest;
+	for (unsigned depth = LEVELS - 1; depth > 0 && path_digest_is_known(digest); depth--)
+		if (depth < path_digest_depth(digest))
+			levels[count++] = path_digest_truncate(digest, depth);
 	return count;
 }
 
 /* Locks the lineage's set, and returns its region or NULL. */
-static struct region *
-enter(struct regions *regions, struct path_digest lineage, size_t *set)
+static struct subtree_latency *
+lock_and_find(struct node_latency *table, struct path_digest digest, size_t *set)
 {
-	*set = XXH3_64bits(&lineage, sizeof(lineage)) % regions->set_count;
-	pthread_mutex_lock(&regions->locks[*set % LOCKS]);
+	*set = XXH3_64bits(&digest, sizeof(digest)) % table->set_count;
+	pthread_mutex_lock(&table->locks[*set % LOCK_COUNT]);
 	for (size_t way = 0; way < WAYS; way++) {
-		struct region *region = regions->slots[*set * WAYS + way];
+		struct subtree_latency *entry = table->entries[*set * WAYS + way];
 
-		if (region != NULL && path_digest_equal(region->locus.lineage, lineage))
-			return region;
+		if (entry != NULL && path_digest_equal(entry->subtree.digest, digest))
+			return entry;
 	}
 	return NULL;
 }
 
 static void
-leave(struct regions *regions, size_t set)
+unlock_set(struct node_latency *table, size_t set)
 {
-	pthread_mutex_unlock(&regions->locks[set % LOCKS]);
+	pthread_mutex_unlock(&table->locks[set % LOCK_COUNT]);
 }
 
 /* An ancestor stands for many, so it may take the place of what lies deeper. */
-static struct region *
-settle(struct regions *regions, size_t set, struct path_digest lineage, int64_t now)
+static struct subtree_latency *
+alloc_entry(struct node_latency *table, size_t set, struct path_digest digest, int64_t now)
 {
-	for (struct region **slot = &regions->slots[set * WAYS];
-	     slot < &regions->slots[(set + 1) * WAYS]; slot++) {
-		if (*slot == NULL)
-			return *slot = NEW(struct region);
-		if (now - (*slot)->used_at > TENURE ||
-		    path_digest_depth((*slot)->locus.lineage) >
-			    MAX(path_digest_depth(lineage), LEVELS - 1))
-			return memset(*slot, 0, sizeof(**slot));
+	for (struct subtree_latency **way = &table->entries[set * WAYS];
+	     way < &table->entries[(set + 1) * WAYS]; way++) {
+		if (*way == NULL)
+			return *way = NEW(struct subtree_latency);
+		if (now - (*way)->used_at > MIN_IDLE_TO_EVICT ||
+		    path_digest_depth((*way)->subtree.digest) >
+			    MAX(path_digest_depth(digest), LEVELS - 1))
+			return memset(*way, 0, sizeof(**way));
 	}
 	return NULL;
 }
 
 static void
-add_sample(struct timing *timing, uint32_t node, int64_t took, int64_t now)
+add_sample(struct node_timing *timing, uint32_t node, int64_t elapsed, int64_t now)
 {
-	uint32_t us = (uint32_t)MIN(MAX(took / MICROSECOND, 1), UINT32_MAX);
+	uint32_t us = (uint32_t)MIN(MAX(elapsed / MICROSECOND, 1), UINT32_MAX);
 
 	if (timing->node != node)
-		*timing = (struct timing){ node, UINT32_MAX, UINT32_MAX, 0, 0 };
-	timing->latest_us = MIN(timing->latest_us, us);
-	timing->at_ms = (uint32_t)(now / MILLISECOND);
-	if (++timing->samples % WINDOW == 0) {
-		timing->samples = WINDOW;
-		timing->last_us = timing->latest_us;
-		timing->latest_us = UINT32_MAX;
+		*timing = (struct node_timing){ node, UINT32_MAX, UINT32_MAX, 0, 0 };
+	timing->current_min_us = MIN(timing->current_min_us, us);
+	timing->sampled_at_ms = (uint32_t)(now / MILLISECOND);
+	if (++timing->samples % SAMPLE_WINDOW == 0) {
+		timing->samples = SAMPLE_WINDOW;
+		timing->previous_min_us = timing->current_min_us;
+		timing->current_min_us = UINT32_MAX;
 	}
 }
 
@@ -147,60 +147,64 @@ add_sample(struct timing *timing, uint32_t node, int64_t took, int64_t now)
  * owner would pass for its parent's.
  */
 void
-regions_note(struct regions *regions, struct locus locus, uint32_t node, int64_t took, int64_t now)
+node_latency_record(struct node_latency *table, struct subtree_id subtree, uint32_t node,
+		    int64_t elapsed, int64_t now)
 {
 	struct path_digest levels[LEVELS];
-	bool judged = false;
+	bool complete = false;
 
-	for (unsigned i = 0, count = levels_of(locus.lineage, levels); i < count && !judged; i++) {
+	for (unsigned i = 0, count = levels_of(subtree.digest, levels); i < count && !complete;
+	     i++) {
 		size_t set;
-		struct region *region = enter(regions, levels[i], &set);
+		struct subtree_latency *entry = lock_and_find(table, levels[i], &set);
 
-		if (region != NULL || (region = settle(regions, set, levels[i], now)) != NULL) {
-			region->locus = (struct locus){ levels[i], locus.directory };
-			region->used_at = now;
-			region->calls++;
-			add_sample(&region->timings[region_place(node)], node, took, now);
-			judged = region->judged;
+		if (entry != NULL || (entry = alloc_entry(table, set, levels[i], now)) != NULL) {
+			entry->subtree = (struct subtree_id){ levels[i], subtree.dir_key };
+			entry->used_at = now;
+			entry->calls++;
+			add_sample(&entry->timings[node_latency_index(node)], node, elapsed, now);
+			complete = entry->complete;
 		}
-		leave(regions, set);
+		unlock_set(table, set);
 	}
 }
 
 static unsigned
-samples_of(const struct region *region, uint32_t node)
+sample_count(const struct subtree_latency *entry, uint32_t node)
 {
-	const struct timing *timing = &region->timings[region_place(node)];
+	const struct node_timing *timing = &entry->timings[node_latency_index(node)];
 
 	return timing->node == node ? MIN(timing->samples, MIN_SAMPLES) : 0;
 }
 
 static uint32_t
-time_of(const struct region *region, uint32_t node)
+min_latency_us(const struct subtree_latency *entry, uint32_t node)
 {
-	const struct timing *timing = &region->timings[region_place(node)];
+	const struct node_timing *timing = &entry->timings[node_latency_index(node)];
 
-	return MIN(timing->last_us, timing->latest_us);
+	return MIN(timing->previous_min_us, timing->current_min_us);
 }
 
 /* Returns false unless all the nodes have been timed. */
 static bool
-judge(const struct region *region, const struct node_list *nodes, struct advice_on_nodes *advice)
+compute_delays(const struct subtree_latency *entry, const struct node_list *nodes,
+	       struct latency_estimate *estimate)
 {
 	uint32_t best = UINT32_MAX;
 
 	for (unsigned i = 0; i < nodes->count; i++) {
-		if (samples_of(region, nodes->nodes[i]) < MIN_SAMPLES)
+		if (sample_count(entry, nodes->nodes[i]) < MIN_SAMPLES)
 			return false;
-		best = MIN(best, time_of(region, nodes->nodes[i]));
+		best = MIN(best, min_latency_us(entry, nodes->nodes[i]));
 	}
-	memset(advice->delays, 0, sizeof(advice->delays));
+	memset(estimate->delays, 0, sizeof(estimate->delays));
 	for (unsigned i = 0; i < nodes->count; i++) {
-		uint32_t time = time_of(region, nodes->nodes[i]);
+		uint32_t time = min_latency_us(entry, nodes->nodes[i]);
 
 		if (time > SLOWER_FACTOR * best && time - best >= SLOWER_BY_US) {
-			advice->delays[region_place(nodes->nodes[i])] = (float)(time - best) / 1e6F;
-			advice->steers = true;
+			estimate->delays[node_latency_index(nodes->nodes[i])] =
+				(float)(time - best) / 1e6F;
+			estimate->has_slow_node = true;
 		}
 	}
 	return true;
@@ -208,106 +212,110 @@ judge(const struct region *region, const struct node_list *nodes, struct advice_
 
 /* The node of which least is known, or 0 if all have been timed lately. */
 static uint32_t
-find_stranger(const struct region *region, const struct node_list *nodes, int64_t now)
+least_sampled_node(const struct subtree_latency *entry, const struct node_list *nodes, int64_t now)
 {
-	uint32_t stranger = 0;
-	uint64_t most = TRIAL_INTERVAL_MS;
+	uint32_t chosen = 0;
+	uint64_t max_priority = TRIAL_INTERVAL_MS;
 
 	for (unsigned i = 0; i < nodes->count; i++) {
 		uint32_t node = nodes->nodes[i];
-		uint32_t age =
-			(uint32_t)(now / MILLISECOND) - region->timings[region_place(node)].at_ms;
-		uint64_t ignorance = (uint64_t)(MIN_SAMPLES - samples_of(region, node)) << 32 |
-				     (age < INT32_MAX ? age : 0);
+		uint32_t age = (uint32_t)(now / MILLISECOND) -
+			       entry->timings[node_latency_index(node)].sampled_at_ms;
+		uint64_t priority = (uint64_t)(MIN_SAMPLES - sample_count(entry, node)) << 32 |
+				    (age < INT32_MAX ? age : 0);
 
-		if (ignorance > most) {
-			most = ignorance;
-			stranger = node;
+		if (priority > max_priority) {
+			max_priority = priority;
+			chosen = node;
 		}
 	}
-	return stranger;
+	return chosen;
 }
 
 /* Trials are for the deepest region that there is. */
 static uint32_t
-offer_trial(struct regions *regions, struct path_digest lineage, const struct node_list *nodes,
-	    unsigned one_in, int64_t now)
+pick_trial_node(struct node_latency *table, struct path_digest digest,
+		const struct node_list *nodes, unsigned period, int64_t now)
 {
 	uint32_t trial = 0;
 	size_t set;
-	struct region *region = enter(regions, lineage, &set);
+	struct subtree_latency *entry = lock_and_find(table, digest, &set);
 
-	if (region != NULL && ++region->since_trial >= one_in) {
-		region->since_trial = 0;
-		trial = find_stranger(region, nodes, now);
+	if (entry != NULL && ++entry->since_trial >= period) {
+		entry->since_trial = 0;
+		trial = least_sampled_node(entry, nodes, now);
 	}
-	leave(regions, set);
+	unlock_set(table, set);
 	return trial;
 }
 
 void
-regions_advise(struct regions *regions, struct locus locus, const struct node_list *nodes,
-	       bool timed, int64_t now, struct advice_on_nodes *advice)
+node_latency_estimate(struct node_latency *table, struct subtree_id subtree,
+		      const struct node_list *nodes, bool timed, int64_t now,
+		      struct latency_estimate *estimate)
 {
 	struct path_digest levels[LEVELS];
-	unsigned count = levels_of(locus.lineage, levels), deepest = count;
-	bool judged = false;
+	unsigned count = levels_of(subtree.digest, levels), deepest = count;
+	bool complete = false;
 
-	advice->steers = false;
-	advice->trial = 0;
-	for (unsigned i = 0; i < count && !judged; i++) {
+	estimate->has_slow_node = false;
+	estimate->trial_node = 0;
+	for (unsigned i = 0; i < count && !complete; i++) {
 		size_t set;
-		struct region *region = enter(regions, levels[i], &set);
+		struct subtree_latency *entry = lock_and_find(table, levels[i], &set);
 
-		if (region != NULL) {
+		if (entry != NULL) {
 			deepest = MIN(deepest, i);
-			judged = judge(region, nodes, advice);
+			complete = compute_delays(entry, nodes, estimate);
 			if (timed)
-				region->judged = judged;
+				entry->complete = complete;
 		}
-		leave(regions, set);
+		unlock_set(table, set);
 	}
 	if (timed && deepest < count)
-		advice->trial =
-			offer_trial(regions, levels[deepest], nodes,
-				    judged || !path_digest_is_known(locus.lineage) ? STEADY_TRIALS
-										   : EAGER_TRIALS,
-				    now);
+		estimate->trial_node = pick_trial_node(
+			table, levels[deepest], nodes,
+			complete || !path_digest_is_known(subtree.digest) ? STEADY_TRIAL_PERIOD
+									  : INITIAL_TRIAL_PERIOD,
+			now);
 }
 
 static void
-describe(const struct region *region, const struct node_list *nodes, struct region_report *report)
+fill_report(const struct subtree_latency *entry, const struct node_list *nodes,
+	    struct latency_report *report)
 {
-	struct advice_on_nodes advice = { 0 };
+	struct latency_estimate estimate = { 0 };
 
-	report->locus = region->locus;
-	report->calls = region->calls;
-	report->complete = judge(region, nodes, &advice);
+	report->subtree = entry->subtree;
+	report->calls = entry->calls;
+	report->complete = compute_delays(entry, nodes, &estimate);
 	for (unsigned i = 0; i < nodes->count; i++) {
 		uint32_t node = nodes->nodes[i];
 
 		report->nodes[i].node = node;
-		report->nodes[i].time =
-			samples_of(region, node) > 0 ? time_of(region, node) * MICROSECOND : 0;
-		report->nodes[i].is_near = advice.steers && advice.delays[region_place(node)] == 0;
+		report->nodes[i].time = sample_count(entry, node) > 0
+						? min_latency_us(entry, node) * MICROSECOND
+						: 0;
+		report->nodes[i].is_owner =
+			estimate.has_slow_node && estimate.delays[node_latency_index(node)] == 0;
 	}
 }
 
 bool
-regions_next(struct regions *regions, size_t *cursor, const struct node_list *nodes, int64_t now,
-	     struct region_report *report)
+node_latency_next(struct node_latency *table, size_t *cursor, const struct node_list *nodes,
+		  int64_t now, struct latency_report *report)
 {
 	bool found = false;
 
-	for (; !found && *cursor < regions->set_count * WAYS; ++*cursor) {
-		const struct region *region;
+	for (; !found && *cursor < table->set_count * WAYS; ++*cursor) {
+		const struct subtree_latency *entry;
 
-		pthread_mutex_lock(&regions->locks[*cursor / WAYS % LOCKS]);
-		region = regions->slots[*cursor];
-		found = region != NULL && now - region->used_at < MEMORY;
+		pthread_mutex_lock(&table->locks[*cursor / WAYS % LOCK_COUNT]);
+		entry = table->entries[*cursor];
+		found = entry != NULL && now - entry->used_at < REPORT_WINDOW;
 		if (found)
-			describe(region, nodes, report);
-		leave(regions, *cursor / WAYS);
+			fill_report(entry, nodes, report);
+		unlock_set(table, *cursor / WAYS);
 	}
 	return found;
 }

@@ -9,51 +9,53 @@
 #include "proxy/view/atlas.h"
 
 /* Nodes whose numbers are this far apart share a place, and then neither is learned of. */
-#define REGIONS_MAX_NODES 64
+#define NODE_LATENCY_MAX_NODES 64
 
-struct regions;
+struct node_latency;
 
 struct node_list {
-	uint32_t nodes[REGIONS_MAX_NODES];
+	uint32_t nodes[NODE_LATENCY_MAX_NODES];
 	unsigned count;
 };
 
 /* What is known of a subtree. */
-struct advice_on_nodes {
-	bool steers;                     /* some node is slower than another */
-	float delays[REGIONS_MAX_NODES]; /* in seconds, beyond the fastest; see region_place() */
-	uint32_t trial;                  /* the node that this call should try, or 0 */
+struct latency_estimate {
+	bool has_slow_node;                   /* some node is slower than another */
+	float delays[NODE_LATENCY_MAX_NODES]; /* in seconds, beyond the fastest; see
+						 node_latency_index() */
+	uint32_t trial_node;                  /* the node that this call should try, or 0 */
 };
 
-struct region_report {
-	struct locus locus;
+struct latency_report {
+	struct subtree_id subtree;
 	uint64_t calls;
 	bool complete; /* all the nodes have been timed */
 	struct {
 		uint32_t node;
 		int64_t time; /* 0 if it has not */
-		bool is_near;
-	} nodes[REGIONS_MAX_NODES];
+		bool is_owner;
+	} nodes[NODE_LATENCY_MAX_NODES];
 };
 
-struct regions *regions_new(size_t size);
-void regions_free(struct regions *regions);
+struct node_latency *node_latency_new(size_t size);
+void node_latency_free(struct node_latency *table);
 
-void regions_note(struct regions *regions, struct locus locus, uint32_t node, int64_t took,
-		  int64_t now);
+void node_latency_record(struct node_latency *table, struct subtree_id subtree, uint32_t node,
+			 int64_t elapsed, int64_t now);
 
 /* The nodes are those that can be used. Only a call that will be timed can be a trial. */
-void regions_advise(struct regions *regions, struct locus locus, const struct node_list *nodes,
-		    bool timed, int64_t now, struct advice_on_nodes *advice);
+void node_latency_estimate(struct node_latency *table, struct subtree_id subtree,
+			   const struct node_list *nodes, bool timed, int64_t now,
+			   struct latency_estimate *estimate);
 
 /* Reports on the next one in use from *cursor, which starts at 0. False after the last. */
-bool regions_next(struct regions *regions, size_t *cursor, const struct node_list *nodes,
-		  int64_t now, struct region_report *report);
+bool node_latency_next(struct node_latency *table, size_t *cursor, const struct node_list *nodes,
+		       int64_t now, struct latency_report *report);
 
 static inline unsigned
-region_place(uint32_t node)
+node_latency_index(uint32_t node)
 {
-	return node % REGIONS_MAX_NODES;
+	return node % NODE_LATENCY_MAX_NODES;
 }
 
 #endif

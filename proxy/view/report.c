@@ -8,15 +8,15 @@
 #include "proxy/config/escape.h"
 
 /* Only so many are reported, the busiest. */
-#define MAX_REGIONS 256
+#define MAX_REPORTED_SUBTREES 256
 
-struct ranked {
+struct ranked_subtree {
 	uint64_t calls;
 	json_t *json;
 };
 
 static json_t *
-text(const char *string)
+escaped_json_string(const char *string)
 {
 	char escaped[ESCAPE_SIZE(PATH_MAX)];
 
@@ -24,7 +24,7 @@ text(const char *string)
 }
 
 static bool
-has_text(const json_t *list, const char *wanted)
+contains_string(const json_t *list, const char *wanted)
 {
 	const json_t *item;
 	size_t i;
@@ -36,13 +36,13 @@ has_text(const json_t *list, const char *wanted)
 }
 
 static bool
-is_first_of_node(const struct link_table *roster, unsigned place)
+is_first_of_node(const struct link_table *table, unsigned index)
 {
-	for (unsigned i = 0; i < place; i++)
-		if (roster->entries[i].server != NULL &&
-		    roster->entries[i].node == roster->entries[place].node)
+	for (unsigned i = 0; i < index; i++)
+		if (table->entries[i].server != NULL &&
+		    table->entries[i].node == table->entries[index].node)
 			return false;
-	return roster->entries[place].server != NULL;
+	return table->entries[index].server != NULL;
 }
 
 static json_t *
@@ -58,90 +58,96 @@ describe_node(const struct monitor *monitor, uint32_t node, struct node_list *us
 		if (link_entry->server == NULL || link_entry->node != node)
 			continue;
 		up |= monitor->mlinks[i]->health.state == LINK_UP;
-		if (!has_text(servers, address_format(&link_entry->endpoints.server, address)))
+		if (!contains_string(servers,
+				     address_format(&link_entry->endpoints.server, address)))
 			json_array_append_new(servers, json_string(address));
 	}
-	if (up && usable->count < REGIONS_MAX_NODES)
+	if (up && usable->count < NODE_LATENCY_MAX_NODES)
 		usable->nodes[usable->count++] = node;
 	return must(json_pack("{s:I, s:o, s:b}", "node", (json_int_t)node, "servers", servers, "up",
 			      up));
 }
 
 static json_t *
-describe_rule(const struct link_table *roster, const struct config_rule *rule)
+describe_rule(const struct link_table *table, const struct config_rule *rule)
 {
 	json_t *owners = must(json_array());
 
-	for (unsigned first = 0; first < roster->count; first++) {
-		uint32_t node = roster->entries[first].node;
+	for (unsigned first = 0; first < table->count; first++) {
+		uint32_t node = table->entries[first].node;
 		bool named = false;
 
-		for (const struct link_entry *link_entry = roster->entries;
-		     link_entry < roster->entries + roster->count; link_entry++)
+		for (const struct link_entry *link_entry = table->entries;
+		     link_entry < table->entries + table->count; link_entry++)
 			named |= link_entry->node == node &&
 				 config_servers_name(rule->servers, rule->server_count,
 						     link_entry->server,
 						     &link_entry->endpoints.server);
-		if (named && is_first_of_node(roster, first))
+		if (named && is_first_of_node(table, first))
 			json_array_append_new(owners, json_integer(node));
 	}
-	return must(json_pack("{s:o, s:o}", "path", text(rule->path), "owners", owners));
+	return must(
+		json_pack("{s:o, s:o}", "path", escaped_json_string(rule->path), "owners", owners));
 }
 
 static json_t *
-describe_region(struct view *view, const char *export, const struct region_report *region,
-		unsigned node_count, bool names)
+describe_subtree(struct routing_view *view, const char *export, const struct latency_report *report,
+		 unsigned node_count, bool with_paths)
 {
 	json_t *owners = must(json_array()), *times = must(json_array());
 	char path[PATH_MAX];
-	size_t top =
+	size_t prefix_length =
 		(size_t)snprintf(path, sizeof(path), "%s", strcmp(export, "/") != 0 ? export : "");
 
 	for (unsigned i = 0; i < node_count; i++) {
-		json_int_t node = region->nodes[i].node;
+		json_int_t node = report->nodes[i].node;
 
-		if (region->nodes[i].is_near)
+		if (report->nodes[i].is_owner)
 			json_array_append_new(owners, json_integer(node));
-		if (region->nodes[i].time > 0)
+		if (report->nodes[i].time > 0)
 			json_array_append_new(
 				times, json_pack("{s:I, s:f}", "node", node, "ms",
-						 (double)region->nodes[i].time / MILLISECOND));
+						 (double)report->nodes[i].time / MILLISECOND));
 	}
-	names = names && atlas_path(view->atlas, region->locus, path + top, sizeof(path) - top);
+	with_paths =
+		with_paths && subtree_map_path(view->subtree_map, report->subtree,
+					       path + prefix_length, sizeof(path) - prefix_length);
 	return must(json_pack("{s:o, s:I, s:b, s:o, s:o}", "path",
-			      names ? text(path[0] != '\0' ? path : "/") : json_null(), "calls",
-			      (json_int_t)region->calls, "complete", region->complete, "owners",
-			      owners, "times", times));
+			      with_paths ? escaped_json_string(path[0] != '\0' ? path : "/")
+					 : json_null(),
+			      "calls", (json_int_t)report->calls, "complete", report->complete,
+			      "owners", owners, "times", times));
 }
 
 static int
 busier_first(const void *a, const void *b)
 {
-	uint64_t first = ((const struct ranked *)a)->calls,
-		 second = ((const struct ranked *)b)->calls;
+	uint64_t first = ((const struct ranked_subtree *)a)->calls,
+		 second = ((const struct ranked_subtree *)b)->calls;
 
 	return (first < second) - (first > second);
 }
 
 static json_t *
-list_regions(struct view *view, const char *export, const struct node_list *nodes, bool names,
-	     int64_t now)
+list_subtrees(struct routing_view *view, const char *export, const struct node_list *nodes,
+	      bool with_paths, int64_t now)
 {
 	json_t *list = must(json_array());
-	struct region_report region;
-	struct ranked *all = NULL;
+	struct latency_report report;
+	struct ranked_subtree *all = NULL;
 	size_t count = 0;
 
-	for (size_t cursor = 0; regions_next(view->regions, &cursor, nodes, now, &region);) {
+	for (size_t cursor = 0; node_latency_next(view->latency, &cursor, nodes, now, &report);) {
 		all = must(reallocarray(all, count + 1, sizeof(*all)));
 		all[count++] =
-			(struct ranked){ region.calls, describe_region(view, export, &region,
-								       nodes->count, names) };
+			(struct ranked_subtree){ report.calls,
+						 describe_subtree(view, export, &report,
+								  nodes->count, with_paths) };
 	}
 	if (count > 0)
 		qsort(all, count, sizeof(*all), busier_first);
 	for (size_t i = 0; i < count; i++) {
-		if (i < MAX_REGIONS)
+		if (i < MAX_REPORTED_SUBTREES)
 			json_array_append(list, all[i].json);
 		json_decref(all[i].json);
 	}
@@ -150,7 +156,7 @@ list_regions(struct view *view, const char *export, const struct node_list *node
 }
 
 json_t *
-view_report(struct view *view, const struct monitor *monitor, bool names, int64_t now)
+view_report(struct routing_view *view, const struct monitor *monitor, bool with_paths, int64_t now)
 {
 	const struct config_export *config = monitor->export->config;
 	json_t *nodes = must(json_array()), *rules = must(json_array());
@@ -165,8 +171,8 @@ view_report(struct view *view, const struct monitor *monitor, bool names, int64_
 		if (view->subtrees[i].rule->server_count > 0)
 			json_array_append_new(
 				rules, describe_rule(&monitor->table, view->subtrees[i].rule));
-	return must(json_pack("{s:o, s:s, s:o, s:o, s:o}", "name", text(config->name), "routing",
-			      config_routing_name(view_routing(view, config)), "nodes", nodes,
-			      "rules", rules, "learned",
-			      list_regions(view, config->name, &usable, names, now)));
+	return must(json_pack(
+		"{s:o, s:s, s:o, s:o, s:o}", "name", escaped_json_string(config->name), "routing",
+		config_routing_name(routing_view_policy(view, config)), "nodes", nodes, "rules",
+		rules, "learned", list_subtrees(view, config->name, &usable, with_paths, now)));
 }

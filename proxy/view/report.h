@@ -8,6 +8,7 @@
 #include "proxy/view/view.h"
 
 /* Only with `names` does it give the paths of what it has learned. */
-json_t *view_report(struct view *view, const struct monitor *monitor, bool names, int64_t now);
+json_t *view_report(struct routing_view *view, const struct monitor *monitor, bool with_paths,
+		    int64_t now);
 
 #endif

@@ -7,8 +7,8 @@
 #include "proxy/base/memory.h"
 
 /* Over all exports: 6 MiB and 5 MiB when full. */
-#define HANDLES 262144U
-#define REGIONS 4096U
+#define TOTAL_HANDLES 262144U
+#define TOTAL_SUBTREES 4096U
 
 static int
 deeper_first(const void *a, const void *b)
@@ -18,7 +18,8 @@ deeper_first(const void *a, const void *b)
 }
 
 void
-view_update(struct view *view, const struct config *config, const struct export *export)
+routing_view_update(struct routing_view *view, const struct config *config,
+		    const struct export *export)
 {
 	bool owned = false;
 
@@ -40,37 +41,38 @@ view_update(struct view *view, const struct config *config, const struct export 
 	qsort(view->subtrees, view->subtree_count, sizeof(*view->subtrees), deeper_first);
 }
 
-struct view *
-view_new(const struct config *config, const struct export *export, struct meta_export *volume)
+struct routing_view *
+routing_view_new(const struct config *config, const struct export *export,
+		 struct meta_export *cache)
 {
-	struct view *view = NEW(struct view);
+	struct routing_view *view = NEW(struct routing_view);
 
-	view->atlas = atlas_new(export, volume, HANDLES / config->export_count);
-	view->regions = regions_new(REGIONS / config->export_count);
-	view_update(view, config, export);
+	view->subtree_map = subtree_map_new(export, cache, TOTAL_HANDLES / config->export_count);
+	view->latency = node_latency_new(TOTAL_SUBTREES / config->export_count);
+	routing_view_update(view, config, export);
 	return view;
 }
 
 void
-view_free(struct view *view)
+routing_view_free(struct routing_view *view)
 {
-	atlas_free(view->atlas);
-	regions_free(view->regions);
+	subtree_map_free(view->subtree_map);
+	node_latency_free(view->latency);
 	free(view->subtrees);
 	free(view);
 }
 
 enum config_routing
-view_routing(const struct view *view, const struct config_export *config)
+routing_view_policy(const struct routing_view *view, const struct config_export *config)
 {
 	return view->incoherent ? ROUTING_AFFINITY : config->routing;
 }
 
 const struct config_rule *
-view_rule(const struct view *view, struct path_digest lineage)
+routing_view_find_rule(const struct routing_view *view, struct path_digest digest)
 {
 	for (size_t i = 0; i < view->subtree_count; i++)
-		if (path_digest_is_within(lineage, view->subtrees[i].top))
+		if (path_digest_is_within(digest, view->subtrees[i].top))
 			return view->subtrees[i].rule->server_count > 0 ? view->subtrees[i].rule
 									: NULL;
 	return NULL;

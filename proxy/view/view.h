@@ -9,9 +9,9 @@ struct owned_subtree {
 	const struct config_rule *rule;
 };
 
-struct view {
-	struct atlas *atlas;
-	struct regions *regions;
+struct routing_view {
+	struct subtree_map *subtree_map;
+	struct node_latency *latency;
 	atomic_bool incoherent; /* its nodes disagree, so each file is kept on one of them */
 
 	/* All of the export's rules if any names servers, the deepest first; else none. */
@@ -20,17 +20,20 @@ struct view {
 };
 
 /* The volume may be NULL. */
-struct view *view_new(const struct config *config, const struct export *export,
-		      struct meta_export *volume);
-void view_free(struct view *view);
+struct routing_view *routing_view_new(const struct config *config, const struct export *export,
+				      struct meta_export *cache);
+void routing_view_free(struct routing_view *view);
 
 /* While the workers pause, and together with monitor_update(). */
-void view_update(struct view *view, const struct config *config, const struct export *export);
+void routing_view_update(struct routing_view *view, const struct config *config,
+			 const struct export *export);
 
 /* The routing that is in force. */
-enum config_routing view_routing(const struct view *view, const struct config_export *config);
+enum config_routing routing_view_policy(const struct routing_view *view,
+					const struct config_export *config);
 
 /* The rule that names a subtree's owners, or NULL. */
-const struct config_rule *view_rule(const struct view *view, struct path_digest lineage);
+const struct config_rule *routing_view_find_rule(const struct routing_view *view,
+						 struct path_digest digest);
 
 #endif

@@ -2,26 +2,26 @@
 
 #include "proxy/router/evidence.h"
 
-static struct sighting
-seen(char handle, uint64_t fileid, uint32_t atime_nanoseconds)
+static struct name_lookup
+found(char handle, uint64_t fileid, uint32_t atime_nanoseconds)
 {
-	return (struct sighting){ .has_attributes = true,
-				  .fileid = fileid,
-				  .atime = { 1, atime_nanoseconds },
-				  .handle = { 1, { handle } } };
+	return (struct name_lookup){ .has_attributes = true,
+				     .fileid = fileid,
+				     .atime = { 1, atime_nanoseconds },
+				     .handle = { 1, { handle } } };
 }
 
 static void
-names_show_what_happened(void **state)
+lookups_show_whether_a_mutation_ran(void **state)
 {
-	const struct sighting ours = seen('o', 1, 7), theirs = seen('t', 2, 8);
-	const struct sighting ours_with_new_handle = seen('n', 1, 7);
-	const struct sighting none = { .status = NFS3ERR_NOENT };
-	const struct sighting denied = { .status = NFS3ERR_ACCES };
+	const struct name_lookup ours = found('o', 1, 7), theirs = found('t', 2, 8);
+	const struct name_lookup ours_with_new_handle = found('n', 1, 7);
+	const struct name_lookup none = { .status = NFS3ERR_NOENT };
+	const struct name_lookup denied = { .status = NFS3ERR_ACCES };
 	const struct {
 		const char *why;
 		unsigned proc;
-		struct sighting before, now[2];
+		struct name_lookup before, now[2];
 		enum evidence evidence;
 	} rows[] = {
 		{ "our mark", NFS3_MKDIR, none, { ours }, EVIDENCE_DONE },
@@ -44,43 +44,44 @@ names_show_what_happened(void **state)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct call call = { .proc = &procs[rows[i].proc],
 				     .args.link.file = handle_view(&ours.handle) };
-		struct precedent precedent = { .before = rows[i].before, .mark = ours.atime };
+		struct mutation_pre_state pre_state = { .before = rows[i].before,
+							.atime_mark = ours.atime };
 
-		if (evidence_of_names(&call, &precedent, rows[i].now) != rows[i].evidence)
+		if (evidence_from_names(&call, &pre_state, rows[i].now) != rows[i].evidence)
 			fail_msg("%s", rows[i].why);
 	}
 }
 
 static void
-a_mark_never_replaces_the_callers_atime(void **state)
+the_atime_mark_never_replaces_the_callers_atime(void **state)
 {
 	struct call call = { .proc = &procs[NFS3_MKDIR] };
 
 	(void)state;
-	assert_ptr_equal(evidence_markable(&call), &call.args.mkdir.attributes);
+	assert_ptr_equal(evidence_markable_attributes(&call), &call.args.mkdir.attributes);
 	call.args.mkdir.attributes.atime.set_it = SET_TO_CLIENT_TIME;
-	assert_null(evidence_markable(&call));
+	assert_null(evidence_markable_attributes(&call));
 }
 
 static void
-attributes_must_all_be_as_asked(void **state)
+all_requested_attributes_must_match(void **state)
 {
 	const sattr3 wanted = { .mode = { TRUE, { 0640 } }, .size = { TRUE, { 5 } } };
 
 	(void)state;
-	assert_true(evidence_of_attributes(&wanted, &(fattr3){ .mode = 0100640, .size = 5 }));
-	assert_false(evidence_of_attributes(&wanted, &(fattr3){ .mode = 0640, .size = 6 }));
-	assert_false(evidence_of_attributes(&wanted, &(fattr3){ .mode = 0600, .size = 5 }));
-	assert_false(evidence_of_attributes(&(sattr3){ 0 }, &(fattr3){ 0 }));
+	assert_true(evidence_attributes_match(&wanted, &(fattr3){ .mode = 0100640, .size = 5 }));
+	assert_false(evidence_attributes_match(&wanted, &(fattr3){ .mode = 0640, .size = 6 }));
+	assert_false(evidence_attributes_match(&wanted, &(fattr3){ .mode = 0600, .size = 5 }));
+	assert_false(evidence_attributes_match(&(sattr3){ 0 }, &(fattr3){ 0 }));
 }
 
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(names_show_what_happened),
-		cmocka_unit_test(a_mark_never_replaces_the_callers_atime),
-		cmocka_unit_test(attributes_must_all_be_as_asked),
+		cmocka_unit_test(lookups_show_whether_a_mutation_ran),
+		cmocka_unit_test(the_atime_mark_never_replaces_the_callers_atime),
+		cmocka_unit_test(all_requested_attributes_must_match),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -48,7 +48,7 @@ stop_daemon(void)
 static bool
 is_executed(void)
 {
-	struct journal_note record = { .fingerprint = CALL, .answered = true };
+	struct journal_entry record = { .fingerprint = CALL, .answered = true };
 	struct buffer *reply = NULL;
 	bool in_journal;
 
@@ -56,7 +56,7 @@ is_executed(void)
 		buffer_release(reply);
 		return false;
 	}
-	in_journal = journal_recall(journal, CALL, &record);
+	in_journal = journal_lookup(journal, CALL, &record);
 	if (!in_journal)
 		journal_end(journal, journal_begin(journal, &record, now), &record, now);
 	drc_complete(drc, CALL, &(struct drc_reply){ .bytes = { "yes", 4 } }, now);

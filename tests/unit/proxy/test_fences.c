@@ -89,7 +89,7 @@ set_mtime_by(time_how how)
 }
 
 static struct call
-on_names(unsigned proc, char *dir, char *name, char *target)
+name_call(unsigned proc, char *dir, char *name, char *target)
 {
 	struct call call = { .proc = &procs[proc], .args.handle = { { 1, "f" } } };
 
@@ -109,17 +109,17 @@ static struct mutation_record *
 send_copy(const struct call *call)
 {
 	struct fence_subject subject = subject_of(call, 1);
-	struct mutation_record *record = fences_take_record(fences);
+	struct mutation_record *record = fences_alloc_record(fences);
 
 	assert_non_null(record);
-	fences_note_sending(fences, record, &subject, &connection);
+	fences_publish_record(fences, record, &subject, &connection);
 	return record;
 }
 
 static struct fence *
 abandon(const struct call *call)
 {
-	return fences_raise(fences, send_copy(call), call, NOW);
+	return fences_add(fences, send_copy(call), call, NOW);
 }
 
 static bool
@@ -127,16 +127,16 @@ is_held(const struct call *call, uint64_t id, int64_t now)
 {
 	struct fence_subject subject = subject_of(call, id);
 
-	return fences_in_way(fences, &subject, now);
+	return fences_must_wait(fences, &subject, now);
 }
 
 static void
 only_what_a_late_copy_could_undo_is_held(void **unused)
 {
 	const struct call write = write_of("f", same, 100, PAGE);
-	const struct call move = on_names(NFS3_RENAME, "d", "old", "new");
-	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
-	const struct call remove = on_names(NFS3_REMOVE, "d", "old", NULL);
+	const struct call move = name_call(NFS3_RENAME, "d", "old", "new");
+	const struct call make = name_call(NFS3_MKDIR, "d", "new", NULL);
+	const struct call remove = name_call(NFS3_REMOVE, "d", "old", NULL);
 	const struct {
 		const char *why;
 		struct call abandoned, later;
@@ -167,20 +167,20 @@ only_what_a_late_copy_could_undo_is_held(void **unused)
 		{ "another mode", set_mode(0600), set_mode(0644), true },
 		{ "a write after utimes", set_mtime_by(SET_TO_CLIENT_TIME), write, true },
 		{ "a write after a touch", set_mtime_by(SET_TO_SERVER_TIME), write, false },
-		{ "the source", move, on_names(NFS3_MKDIR, "d", "old", NULL), true },
-		{ "onto the source", move, on_names(NFS3_RENAME, "d", "new", "old"), true },
-		{ "another case", move, on_names(NFS3_LINK, "d", "OLD", NULL), true },
-		{ "the target", move, on_names(NFS3_REMOVE, "d", "new", NULL), false },
-		{ "onto the target", move, on_names(NFS3_RENAME, "d", "next", "new"), false },
-		{ "another directory", move, on_names(NFS3_MKDIR, "e", "old", NULL), false },
-		{ "a removed name", remove, on_names(NFS3_CREATE, "d", "old", NULL), true },
-		{ "names beyond ASCII", on_names(NFS3_REMOVE, "d", "模型", NULL),
-		  on_names(NFS3_CREATE, "d", "权重", NULL), false },
-		{ "a made name", make, on_names(NFS3_RMDIR, "d", "new", NULL), true },
-		{ "a made name moves", make, on_names(NFS3_RENAME, "d", "new", "final"), false },
-		{ "in another case", make, on_names(NFS3_RENAME, "d", "NEW", "final"), true },
-		{ "an opened name moves", on_names(NFS3_CREATE, "d", "old", NULL), move, true },
-		{ "a linked name moves", on_names(NFS3_LINK, "d", "old", NULL), move, true },
+		{ "the source", move, name_call(NFS3_MKDIR, "d", "old", NULL), true },
+		{ "onto the source", move, name_call(NFS3_RENAME, "d", "new", "old"), true },
+		{ "another case", move, name_call(NFS3_LINK, "d", "OLD", NULL), true },
+		{ "the target", move, name_call(NFS3_REMOVE, "d", "new", NULL), false },
+		{ "onto the target", move, name_call(NFS3_RENAME, "d", "next", "new"), false },
+		{ "another directory", move, name_call(NFS3_MKDIR, "e", "old", NULL), false },
+		{ "a removed name", remove, name_call(NFS3_CREATE, "d", "old", NULL), true },
+		{ "names beyond ASCII", name_call(NFS3_REMOVE, "d", "模型", NULL),
+		  name_call(NFS3_CREATE, "d", "权重", NULL), false },
+		{ "a made name", make, name_call(NFS3_RMDIR, "d", "new", NULL), true },
+		{ "a made name moves", make, name_call(NFS3_RENAME, "d", "new", "final"), false },
+		{ "in another case", make, name_call(NFS3_RENAME, "d", "NEW", "final"), true },
+		{ "an opened name moves", name_call(NFS3_CREATE, "d", "old", NULL), move, true },
+		{ "a linked name moves", name_call(NFS3_LINK, "d", "old", NULL), move, true },
 	};
 
 	(void)unused;
@@ -190,7 +190,7 @@ only_what_a_late_copy_could_undo_is_held(void **unused)
 		if (is_held(&rows[i].later, 2, NOW + 1000 * MINUTE) != rows[i].held ||
 		    is_held(&rows[i].later, 1, NOW))
 			fail_msg("%s", rows[i].why);
-		fences_note_reply(fences, fence, true, NULL);
+		fences_handle_reply(fences, fence, true, NULL);
 		assert_false(is_held(&rows[i].later, 2, NOW));
 	}
 }
@@ -215,15 +215,15 @@ only_a_copy_that_tcp_never_acknowledged_expires(void **unused)
 
 /* Or TCP would go on to deliver the copy. */
 static void
-a_bound_ends_a_fence_only_with_its_connection(void **unused)
+write_fence_ends_a_fence_only_when_its_connection_closes(void **unused)
 {
 	const struct call call = resize(0);
 	struct fence *fence = abandon(&call);
 
 	(void)unused;
 	config.write_fence = SECOND;
-	assert_false(fences_wants_reset(fences, fence, NOW + SECOND - 1));
-	assert_true(fences_wants_reset(fences, fence, NOW + SECOND));
+	assert_false(fences_needs_reset(fences, fence, NOW + SECOND - 1));
+	assert_true(fences_needs_reset(fences, fence, NOW + SECOND));
 	assert_true(is_held(&call, 2, NOW + SECOND));
 	fences_connection_closed(fences, fence, true, NOW + SECOND);
 	assert_false(is_held(&call, 2, NOW + SECOND));
@@ -240,7 +240,7 @@ the_next_run_fences_what_was_in_flight_in_this_export_and_boot(void **unused)
 	end_run();
 	export.id++;
 	start_run();
-	assert_false(fences_standing(fences, NOW));
+	assert_false(fences_any_active(fences, NOW));
 	end_run();
 	export.id--;
 	start_run();
@@ -249,7 +249,7 @@ the_next_run_fences_what_was_in_flight_in_this_export_and_boot(void **unused)
 	end_run();
 	state = write_state_open(memory, BOOT + 1);
 	fences = fences_new(&export, state.mutations, NULL, NOW);
-	assert_false(fences_standing(fences, NOW));
+	assert_false(fences_any_active(fences, NOW));
 }
 
 static void
@@ -260,24 +260,24 @@ copies_in_flight_leave_records_for_their_retries(void **unused)
 	size_t count = 0;
 
 	(void)unused;
-	while ((records[count] = fences_take_record(fences)) != NULL)
+	while ((records[count] = fences_alloc_record(fences)) != NULL)
 		count++;
 	assert_int_equal(count, COUNT(records) / 2);
 	for (size_t i = 0; i < count; i++) {
 		struct fence_subject subject = subject_of(&call, i + 1);
 
-		fences_note_sending(fences, records[i], &subject, &connection);
-		fences_raise(fences, records[i], &call, NOW);
+		fences_publish_record(fences, records[i], &subject, &connection);
+		fences_add(fences, records[i], &call, NOW);
 	}
-	assert_non_null(fences_take_record(fences));
+	assert_non_null(fences_alloc_record(fences));
 }
 
 static void
 a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up(void **unused)
 {
-	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
-	const struct call move = on_names(NFS3_RENAME, "d", "new", "final");
-	const struct call remove = on_names(NFS3_RMDIR, "d", "new", NULL);
+	const struct call make = name_call(NFS3_MKDIR, "d", "new", NULL);
+	const struct call move = name_call(NFS3_RENAME, "d", "new", "final");
+	const struct call remove = name_call(NFS3_RMDIR, "d", "new", NULL);
 	const nfs_fh3 real = { { 1, "r" } }, extra = { { 1, "x" } };
 	const struct fence_subject rename = subject_of(&move, 2);
 	struct fence *fence = abandon(&make);
@@ -289,14 +289,14 @@ a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up(void **unused)
 	(void)unused;
 	handle_set(&moved, &real);
 	assert_false(is_held(&make, 3, NOW));
-	fences_note_rename(fences, &rename, &moved);
+	fences_record_rename(fences, &rename, &moved);
 	assert_false(is_held(&move, 2, NOW) || fences_take_cleanup(fences, &cleanup, NOW));
 	assert_true(is_held(&make, 3, NOW) && is_held(&move, 3, NOW) && is_held(&remove, 3, NOW));
-	fences_note_reply(fences, fence, true, &extra);
+	fences_handle_reply(fences, fence, true, &extra);
 	assert_true(fences_take_cleanup(fences, &cleanup, NOW));
-	assert_int_equal(cleanup.made, handle_hash(&extra));
+	assert_int_equal(cleanup.new_handle_hash, handle_hash(&extra));
 	assert_true(is_held(&remove, 3, NOW));
-	assert_false(fences_in_way(fences, &own_removal, NOW) ||
+	assert_false(fences_must_wait(fences, &own_removal, NOW) ||
 		     fences_take_cleanup(fences, &cleanup, NOW));
 
 	end_run();
@@ -306,26 +306,26 @@ a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up(void **unused)
 	fences_end_group(fences, group.id);
 	assert_true(fences_take_cleanup(fences, &cleanup, NOW));
 	assert_string_equal(cleanup.creation.name, "new");
-	assert_int_equal(cleanup.creation.moved, handle_hash(&real));
+	assert_int_equal(cleanup.creation.moved_handle_hash, handle_hash(&real));
 	assert_true(is_held(&make, 3, NOW));
-	fences_end(fences, cleanup.fence);
-	assert_false(fences_standing(fences, NOW));
+	fences_finish_cleanup(fences, cleanup.fence);
+	assert_false(fences_any_active(fences, NOW));
 }
 
 static void
-a_name_is_cleaned_up_only_once_no_copy_can_make_it_again(void **unused)
+a_name_is_cleaned_up_only_once_no_copy_can_recreate_it(void **unused)
 {
-	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
-	const struct call move = on_names(NFS3_RENAME, "d", "new", "final");
+	const struct call make = name_call(NFS3_MKDIR, "d", "new", NULL);
+	const struct call move = name_call(NFS3_RENAME, "d", "new", "final");
 	const struct fence_subject rename = subject_of(&move, 2);
 	struct fence *first = abandon(&make), *second = abandon(&make);
 	struct fence_cleanup cleanup;
 
 	(void)unused;
-	fences_note_rename(fences, &rename, &(struct handle){ 1, "r" });
-	fences_note_reply(fences, first, true, &(nfs_fh3){ { 1, "x" } });
+	fences_record_rename(fences, &rename, &(struct handle){ 1, "r" });
+	fences_handle_reply(fences, first, true, &(nfs_fh3){ { 1, "x" } });
 	assert_false(fences_take_cleanup(fences, &cleanup, NOW));
-	fences_note_reply(fences, second, false, NULL);
+	fences_handle_reply(fences, second, false, NULL);
 	assert_true(fences_take_cleanup(fences, &cleanup, NOW));
 }
 
@@ -333,19 +333,20 @@ static void
 another_nas_with_the_same_fsid_and_handles_shares_no_fence(void **unused)
 {
 	struct export twin = { .config = &config, .id = 8, .identified = true };
-	const struct call make = on_names(NFS3_MKDIR, "d", "new", NULL);
-	const struct call move = on_names(NFS3_RENAME, "d", "new", "final");
-	const struct call remove = on_names(NFS3_RMDIR, "d", "new", NULL);
+	const struct call make = name_call(NFS3_MKDIR, "d", "new", NULL);
+	const struct call move = name_call(NFS3_RENAME, "d", "new", "final");
+	const struct call remove = name_call(NFS3_RMDIR, "d", "new", NULL);
 	const struct fence_subject rename = subject_of(&move, 2), removal = subject_of(&remove, 3);
 	struct fences *theirs = fences_new(&twin, state.mutations, fences, NOW);
 	struct fence *fence = abandon(&make);
 
 	(void)unused;
 	export.identified = true;
-	assert_false(fences_in_way(theirs, &removal, NOW) || fences_in_way(theirs, &rename, NOW));
-	fences_note_rename(theirs, &rename, &(struct handle){ 1, "r" });
-	fences_note_reply(fences, fence, true, &(nfs_fh3){ { 1, "x" } });
-	assert_false(fences_standing(fences, NOW));
+	assert_false(fences_must_wait(theirs, &removal, NOW) ||
+		     fences_must_wait(theirs, &rename, NOW));
+	fences_record_rename(theirs, &rename, &(struct handle){ 1, "r" });
+	fences_handle_reply(fences, fence, true, &(nfs_fh3){ { 1, "x" } });
+	assert_false(fences_any_active(fences, NOW));
 	fences_free(theirs);
 }
 
@@ -357,10 +358,10 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(only_what_a_late_copy_could_undo_is_held),
 		TEST(only_a_copy_that_tcp_never_acknowledged_expires),
-		TEST(a_bound_ends_a_fence_only_with_its_connection),
+		TEST(write_fence_ends_a_fence_only_when_its_connection_closes),
 		TEST(the_next_run_fences_what_was_in_flight_in_this_export_and_boot),
 		TEST(copies_in_flight_leave_records_for_their_retries),
-		TEST(a_name_is_cleaned_up_only_once_no_copy_can_make_it_again),
+		TEST(a_name_is_cleaned_up_only_once_no_copy_can_recreate_it),
 		TEST(another_nas_with_the_same_fsid_and_handles_shares_no_fence),
 		TEST(a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up),
 	};

@@ -10,8 +10,8 @@ spend_all(struct hedge_budget *budget)
 {
 	unsigned hedges = 0;
 
-	for (; hedge_affordable(budget); hedges++)
-		hedge_spend(budget, MB);
+	for (; hedge_has_credit(budget); hedges++)
+		hedge_charge(budget, MB);
 	return hedges;
 }
 
@@ -23,28 +23,28 @@ hedges_are_one_in_twenty_plus_one(void **state)
 
 	(void)state;
 	for (int i = 0; i < 1000; i++) {
-		hedge_earn(&budget, MB);
+		hedge_add_credit(&budget, MB);
 		hedges += spend_all(&budget);
 	}
 	assert_int_equal(hedges, 51);
 }
 
 static void
-calm_hours_earn_no_storm(void **state)
+saved_credit_is_capped(void **state)
 {
 	struct hedge_budget budget = { 0 };
 
 	(void)state;
 	for (int i = 0; i < 100000; i++)
-		hedge_earn(&budget, MB);
+		hedge_add_credit(&budget, MB);
 	assert_int_equal(spend_all(&budget), 17);
 }
 
 static void
-a_call_is_late_at_four_times_its_forecast(void **state)
+a_call_is_late_at_four_times_its_expected_time(void **state)
 {
 	static const struct {
-		struct candidate link;
+		struct link_candidate link;
 		int64_t delay;
 	} rows[] = {
 		{ { .rate = 0 }, 250 * MILLISECOND },
@@ -60,13 +60,13 @@ a_call_is_late_at_four_times_its_forecast(void **state)
 }
 
 static void
-a_quiet_link_is_late_whatever_its_queue(void **state)
+the_idle_delay_ignores_the_queue(void **state)
 {
-	struct candidate link = { .outstanding = 100 * MB, .rate = 8 * MB };
+	struct link_candidate link = { .outstanding = 100 * MB, .rate = 8 * MB };
 
 	(void)state;
-	assert_int_equal(hedge_quiet_delay(&link, MB), 250 * MILLISECOND);
-	assert_int_equal(hedge_quiet_delay(&link, 1), 50 * MILLISECOND);
+	assert_int_equal(hedge_idle_delay(&link, MB), 250 * MILLISECOND);
+	assert_int_equal(hedge_idle_delay(&link, 1), 50 * MILLISECOND);
 }
 
 int
@@ -74,9 +74,9 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(hedges_are_one_in_twenty_plus_one),
-		cmocka_unit_test(calm_hours_earn_no_storm),
-		cmocka_unit_test(a_quiet_link_is_late_whatever_its_queue),
-		cmocka_unit_test(a_call_is_late_at_four_times_its_forecast),
+		cmocka_unit_test(saved_credit_is_capped),
+		cmocka_unit_test(the_idle_delay_ignores_the_queue),
+		cmocka_unit_test(a_call_is_late_at_four_times_its_expected_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -41,20 +41,20 @@ version(uint32_t ctime, uint64_t size)
 
 /* For a call that was sent after all earlier replies had come. */
 static void
-see(uint64_t key, fattr3 attributes, uint64_t node)
+record_read(uint64_t key, fattr3 attributes, uint64_t node)
 {
 	now += 2;
-	history_note_attributes(
-		history, &(struct observation){ key, &attributes, node, now - 1, now, false });
+	history_record_attributes(
+		history, &(struct history_sample){ key, &attributes, node, now - 1, now, false });
 }
 
 static void
 write_at(uint64_t key, fattr3 after, uint64_t node, int64_t sent_at)
 {
 	now += 2;
-	history_note_change(history,
-			    &(struct observation){ key, &after, node, sent_at, now, false },
-			    &(struct change){ .data = true });
+	history_record_change(history,
+			      &(struct history_sample){ key, &after, node, sent_at, now, false },
+			      &(struct history_change){ .data = true });
 }
 
 static bool
@@ -69,21 +69,21 @@ static void
 within_a_tick_only_growth_is_newer(void **state)
 {
 	(void)state;
-	see(FILE_KEY, version(5, 100), FIRST_NODE);
+	record_read(FILE_KEY, version(5, 100), FIRST_NODE);
 	assert_true(looks_older(version(4, 200)));
 	assert_true(looks_older(version(5, 99)));
 	assert_false(looks_older(version(5, 100)));
 	assert_false(looks_older(version(5, 101)));
 	assert_false(looks_older(version(6, 0)));
-	see(FILE_KEY, version(5, 10), FIRST_NODE);
+	record_read(FILE_KEY, version(5, 10), FIRST_NODE);
 	assert_true(looks_older(version(5, 100)));
 }
 
 static void
-a_replaced_version_is_older_whatever_the_clocks_say(void **state)
+a_superseded_version_is_older_regardless_of_ctime(void **state)
 {
 	(void)state;
-	see(FILE_KEY, version(10, 1), FIRST_NODE);
+	record_read(FILE_KEY, version(10, 1), FIRST_NODE);
 	write_at(FILE_KEY, version(7, 2), SECOND_NODE, now + 1);
 	write_at(FILE_KEY, version(8, 3), SECOND_NODE, now + 1);
 	assert_true(looks_older(version(10, 1)));
@@ -104,28 +104,28 @@ writes_that_overlap_leave_the_latest(void **state)
 }
 
 static void
-a_full_table_drops_reads_before_changes(void **state)
+a_full_table_evicts_reads_before_changes(void **state)
 {
 	(void)state;
 	write_at(FILE_KEY, version(5, 1), FIRST_NODE, now);
 	for (uint64_t key = 1; key < 100; key++) {
-		see(key, version(1, 1), FIRST_NODE);
+		record_read(key, version(1, 1), FIRST_NODE);
 		assert_int_equal(history_find_object(history, key).node, FIRST_NODE);
 	}
 	assert_true(looks_older(version(4, 0)));
-	assert_false(history_may_have_dropped(history, FILE_KEY, now));
+	assert_false(history_may_have_evicted(history, FILE_KEY, now));
 	for (uint64_t key = 1; key < 100; key++)
 		write_at(key, version(2, 1), FIRST_NODE, now);
 	assert_int_equal(history_find_object(history, FILE_KEY).node, 0);
-	assert_true(history_may_have_dropped(history, FILE_KEY, now));
-	assert_false(history_may_have_dropped(history, FILE_KEY, now + NODE_CACHE_LIFETIME));
+	assert_true(history_may_have_evicted(history, FILE_KEY, now));
+	assert_false(history_may_have_evicted(history, FILE_KEY, now + NODE_CACHE_TTL));
 }
 
 static void
-it_outlasts_a_run_but_not_a_boot(void **state)
+the_history_survives_a_restart_but_not_a_reboot(void **state)
 {
 	(void)state;
-	see(FILE_KEY, version(5, 1), FIRST_NODE);
+	record_read(FILE_KEY, version(5, 1), FIRST_NODE);
 	history_close(history);
 	history = history_open(memory, SETS, BOOT);
 	assert_true(looks_older(version(4, 1)));
@@ -141,10 +141,10 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(within_a_tick_only_growth_is_newer),
-		TEST(a_replaced_version_is_older_whatever_the_clocks_say),
+		TEST(a_superseded_version_is_older_regardless_of_ctime),
 		TEST(writes_that_overlap_leave_the_latest),
-		TEST(a_full_table_drops_reads_before_changes),
-		TEST(it_outlasts_a_run_but_not_a_boot),
+		TEST(a_full_table_evicts_reads_before_changes),
+		TEST(the_history_survives_a_restart_but_not_a_reboot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,11 +7,11 @@
 #define MB 1000000
 
 static void
-adaptive_takes_the_soonest_finish(void **state)
+adaptive_picks_the_earliest_finish(void **state)
 {
 	static const struct {
 		const char *why;
-		struct candidate links[2];
+		struct link_candidate links[2];
 		unsigned winners[2]; /* on an even turn and an odd one */
 	} rows[] = {
 		{ "less queued", { { 7, MB, 50e6, NOW }, { 9, 0, 50e6, NOW } }, { 9, 9 } },
@@ -32,31 +32,33 @@ adaptive_takes_the_soonest_finish(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++)
-		for (unsigned turn = 0; turn < 2; turn++)
-			if (pick_link(ROUTING_ADAPTIVE, rows[i].links, NULL, 2, MB, turn, NOW)
-				    ->link != rows[i].winners[turn])
-				fail_msg("%s, turn %u", rows[i].why, turn);
+		for (unsigned rotation = 0; rotation < 2; rotation++)
+			if (link_select_best(ROUTING_ADAPTIVE, rows[i].links, NULL, 2, MB, rotation,
+					     NOW)
+				    ->link != rows[i].winners[rotation])
+				fail_msg("%s, turn %u", rows[i].why, rotation);
 }
 
 static void
 round_robin_ignores_load(void **state)
 {
-	static const struct candidate links[] = { { 4, MB, 1, NOW },
-						  { 5, 0, 50e6, NOW },
-						  { 6, 0, 0, 0 } };
+	static const struct link_candidate links[] = { { 4, MB, 1, NOW },
+						       { 5, 0, 50e6, NOW },
+						       { 6, 0, 0, 0 } };
 
 	(void)state;
-	for (unsigned turn = 0; turn < 7; turn++)
+	for (unsigned rotation = 0; rotation < 7; rotation++)
 		assert_int_equal(
-			pick_link(ROUTING_ROUND_ROBIN, links, NULL, 3, MB, turn, NOW)->link,
-			4 + turn % 3);
+			link_select_best(ROUTING_ROUND_ROBIN, links, NULL, 3, MB, rotation, NOW)
+				->link,
+			4 + rotation % 3);
 }
 
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(adaptive_takes_the_soonest_finish),
+		cmocka_unit_test(adaptive_picks_the_earliest_finish),
 		cmocka_unit_test(round_robin_ignores_load),
 	};
 

@@ -16,7 +16,7 @@ static struct unstable *unstable;
 
 struct test_write {
 	struct request request;
-	struct data_change change;
+	struct unstable_change change;
 	uint32_t file;
 };
 
@@ -75,7 +75,7 @@ static bool
 take_job(struct unstable_job *job)
 {
 	*job = (struct unstable_job){ 0 };
-	return unstable_take_job(unstable, (struct job_room){ true, true }, job);
+	return unstable_take_job(unstable, (struct unstable_job_mask){ true, true }, job);
 }
 
 static void
@@ -89,7 +89,8 @@ end_commit_job(struct unstable_job *job, uint64_t verifier)
 
 /* Leaves "old" lost by node 1, a client's COMMIT waiting for it, and `second` in flight. */
 static void
-lose_under_a_second_write(struct test_write *second, char *data, struct commit_waiter *waiter)
+lose_batch_during_second_write(struct test_write *second, char *data,
+			       struct unstable_waiter *waiter)
 {
 	struct test_write first, third;
 	struct unstable_job job;
@@ -104,14 +105,14 @@ lose_under_a_second_write(struct test_write *second, char *data, struct commit_w
 }
 
 static void
-nothing_is_written_again_across_a_write_in_flight(void **unused)
+no_rewrite_overlaps_a_write_in_flight(void **unused)
 {
-	struct commit_waiter waiter;
+	struct unstable_waiter waiter;
 	struct unstable_job job;
 	struct test_write second;
 
 	(void)unused;
-	lose_under_a_second_write(&second, "n", &waiter);
+	lose_batch_during_second_write(&second, "n", &waiter);
 	assert_false(take_job(&job));
 	second.request.call.args.write.stable = FILE_SYNC;
 	end_write(&second, 2);
@@ -129,12 +130,12 @@ nothing_is_written_again_across_a_write_in_flight(void **unused)
 static void
 a_commit_waits_for_the_bytes_that_have_replaced_its_own(void **unused)
 {
-	struct commit_waiter waiter;
+	struct unstable_waiter waiter;
 	struct unstable_job job;
 	struct test_write second;
 
 	(void)unused;
-	lose_under_a_second_write(&second, "new", &waiter);
+	lose_batch_during_second_write(&second, "new", &waiter);
 	end_write(&second, 2);
 	assert_false(unstable_end_commit(unstable, &waiter, false));
 	assert_true(take_job(&job));
@@ -144,23 +145,23 @@ a_commit_waits_for_the_bytes_that_have_replaced_its_own(void **unused)
 }
 
 static void
-a_write_that_the_next_run_could_not_learn_of_is_made_stable(void **unused)
+a_write_is_sent_file_sync_when_no_record_is_free(void **unused)
 {
-	uint32_t room = shm_table_free_count(state.unstable);
+	uint32_t free_records = shm_table_free_count(state.unstable);
 	struct test_write write;
 
 	(void)unused;
-	for (uint32_t file = 0; file <= room; file++) {
+	for (uint32_t file = 0; file <= free_records; file++) {
 		assert_true(begin_write(&write, file, "x"));
 		assert_int_equal(write.request.call.args.write.stable,
-				 file < room ? UNSTABLE : FILE_SYNC);
+				 file < free_records ? UNSTABLE : FILE_SYNC);
 		end_write(&write, 1);
 	}
-	assert_int_equal(unstable_flush_node(unstable, 1), room);
+	assert_int_equal(unstable_flush_node(unstable, 1), free_records);
 }
 
 static void
-a_stale_file_is_asked_about_again_before_it_is_forgotten(void **unused)
+a_stale_file_gets_a_second_commit_before_its_batch_is_freed(void **unused)
 {
 	struct unstable_job job;
 	struct test_write write;
@@ -192,10 +193,10 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(nothing_is_written_again_across_a_write_in_flight),
+		TEST(no_rewrite_overlaps_a_write_in_flight),
 		TEST(a_commit_waits_for_the_bytes_that_have_replaced_its_own),
-		TEST(a_stale_file_is_asked_about_again_before_it_is_forgotten),
-		TEST(a_write_that_the_next_run_could_not_learn_of_is_made_stable),
+		TEST(a_stale_file_gets_a_second_commit_before_its_batch_is_freed),
+		TEST(a_write_is_sent_file_sync_when_no_record_is_free),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
