@@ -9,17 +9,18 @@
  * Fills the lot, which ends it. The harvest says only what has come, and whether it is unread.
  * Returns whether it is more than a guest.
  */
-bool admit_harvest(struct block_parts *parts, struct lot *lot, struct harvest harvest,
-		   enum urge urge);
+bool admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
+		struct fill_data fill_data, enum evict_mode evict);
 
 /* Has a resident written to a disk, if one will take it. */
-void admit_to_disk(struct block_parts *parts, struct range range, const struct label *label,
-		   enum urge urge);
+void admit_to_disk(struct blocks_shared *shared, struct cache_range range,
+		   const struct file_label *label, enum evict_mode evict);
 
 /* Whether the label's data goes to a disk at present. */
-bool admit_uses_disk(const struct block_parts *parts, const struct label *label);
+bool admit_uses_disk(const struct blocks_shared *shared, const struct file_label *label);
 
 /* Whether so much would be kept without evicting anything. */
-bool admit_has_vacancy(const struct block_parts *parts, const struct label *label, uint32_t size);
+bool admit_has_free_space(const struct blocks_shared *shared, const struct file_label *label,
+			  uint32_t size);
 
 #endif

@@ -17,113 +17,113 @@
 /* Once so much has been freed, as by a drop, and the freeing has ended. */
 #define TRIM_AFTER (16 << 20)
 #define SHRINK_STEP (128 << 20)
-#define WORTH_FREEING 100000
+#define MAX_FILES_TO_FREE 100000
 
 struct blocks {
-	struct traffic traffic[CONFIG_MAX_EXPORTS];
-	struct block_parts parts;
+	struct blocks_nas_traffic nas_traffic[CONFIG_MAX_EXPORTS];
+	struct blocks_shared shared;
 	const struct export *exports;
-	uint64_t memory; /* toward which a lowered limit moves */
+	uint64_t target_limit; /* toward which a lowered limit moves */
 	struct meta *meta;
-	_Atomic(struct block_counters *) counters; /* one for each stage */
+	_Atomic(struct blocks_counters *) counters; /* one for each stage */
 	uint64_t freed, trimmed; /* index->freed at the last tick, and at the last trim */
 	atomic_bool cleaning, must_trim;
 };
 
 /* Kept in sight of leak checkers. */
-static struct blocks *volatile left_to_exit;
+static struct blocks *volatile leaked_at_exit;
 
 struct blocks *
 blocks_open(const struct config *config, struct export *exports, struct mem_budget *mem_budget,
 	    uint64_t memory)
 {
 	struct blocks *blocks = must(aligned_alloc(_Alignof(struct blocks), sizeof(*blocks)));
-	struct block_parts *parts = &blocks->parts;
-	const char *taken;
+	struct blocks_shared *shared = &blocks->shared;
+	const char *locked_dir;
 
-	*blocks = (struct blocks){ .exports = exports, .memory = memory };
-	parts->index = index_new(memory, mem_budget);
-	parts->labels = labels_new(config, exports, parts->index);
-	parts->streams = streams_new();
-	parts->guesses = guesses_new();
-	parts->flights = inflight_new();
-	parts->disks = disks_open(config, parts->index, parts->labels);
-	if ((taken = disks_taken(parts->disks)) == NULL)
+	*blocks = (struct blocks){ .exports = exports, .target_limit = memory };
+	shared->index = index_new(memory, mem_budget);
+	shared->labels = label_table_new(config, exports, shared->index);
+	shared->readahead = readahead_new();
+	shared->prefetch_detector = prefetch_detect_new();
+	shared->inflight = inflight_new();
+	shared->disks = disks_open(config, shared->index, shared->labels);
+	if ((locked_dir = disks_locked_elsewhere(shared->disks)) == NULL)
 		return blocks;
 	log_error("the cache folder %s is in use by another nfsplusd, or is in dirs under two "
 		  "names; give each daemon folders of its own",
-		  ESCAPED(taken));
+		  ESCAPED(locked_dir));
 	blocks_close(blocks);
 	return NULL;
 }
 
 static void
-sum_limits(struct blocks *blocks)
+update_memory_limits(struct blocks *blocks)
 {
-	blocks->parts.memory_limits = blocks->memory + blocks->parts.index->budget->limit +
-				      meta_stats(blocks->meta).limit;
+	blocks->shared.memory_limits = blocks->target_limit + blocks->shared.index->budget->limit +
+				       meta_stats(blocks->meta).limit;
 }
 
 void
 blocks_attach(struct blocks *blocks, struct meta *meta)
 {
 	blocks->meta = meta;
-	sum_limits(blocks);
+	update_memory_limits(blocks);
 }
 
 void
 blocks_update(struct blocks *blocks, const struct config *config, uint64_t memory)
 {
-	struct index *index = blocks->parts.index;
+	struct block_index *index = blocks->shared.index;
 	uint64_t held = index->bytes + index->resident;
 
-	blocks->memory = memory;
+	blocks->target_limit = memory;
 	index->memory_limit = MAX(memory, held);
-	sum_limits(blocks);
-	labels_update(blocks->parts.labels, config);
-	disks_update(blocks->parts.disks, config);
+	update_memory_limits(blocks);
+	label_table_update(blocks->shared.labels, config);
+	disks_update(blocks->shared.disks, config);
 }
 
 void
-blocks_conform(struct blocks *blocks)
+blocks_apply_rules(struct blocks *blocks)
 {
-	sweep_labels(blocks->parts.index, blocks->parts.labels);
+	sweep_apply_rules(blocks->shared.index, blocks->shared.labels);
 }
 
 /* In steps, so that no thread has to evict it all. */
 static void
-lower_limit(struct blocks *blocks)
+shrink_memory_limit(struct blocks *blocks)
 {
-	struct index *index = blocks->parts.index;
-	uint64_t excess = index->memory_limit - blocks->memory;
+	struct block_index *index = blocks->shared.index;
+	uint64_t excess = index->memory_limit - blocks->target_limit;
 
 	if (excess == 0)
 		return;
 	index->memory_limit -= MIN(excess, SHRINK_STEP);
-	evict_for_index(index, moment_now());
+	block_evict_for_index(index, msec32_now());
 }
 
 bool
 blocks_close(struct blocks *blocks)
 {
-	struct block_parts *parts = &blocks->parts;
+	struct blocks_shared *shared = &blocks->shared;
 	bool stopped;
 
 	/* So that the index files are brought up to date. */
-	index_finish_deferred(parts->index);
-	stopped = disks_stop(parts->disks);
+	index_finish_deferred(shared->index);
+	stopped = disks_stop(shared->disks);
 	/* Freeing millions of extents one by one would only put off the restart. */
-	if (!stopped || parts->index->files > WORTH_FREEING) {
-		left_to_exit = blocks;
+	if (!stopped || shared->index->files > MAX_FILES_TO_FREE) {
+		leaked_at_exit = blocks;
 		return stopped;
 	}
-	index_free(parts->index);
-	disks_free(parts->disks);
-	labels_free(parts->labels);
-	streams_free(parts->streams);
-	guesses_free(parts->guesses);
-	inflight_free(parts->flights);
-	for (struct block_counters *counters = blocks->counters, *next; counters != NULL;
+	index_free(shared->index);
+	disks_free(shared->disks);
+	label_table_free(shared->labels);
+	readahead_free(shared->readahead);
+	prefetch_detect_free(shared->prefetch_detector);
+	inflight_free(shared->inflight);
+	for (struct blocks_counters *counters = blocks->counters, *next; counters != NULL;
 	     counters = next) {
 		next = counters->next;
 		free(counters);
@@ -135,24 +135,24 @@ blocks_close(struct blocks *blocks)
 bool
 blocks_tick(struct blocks *blocks, int64_t now)
 {
-	uint64_t freed = blocks->parts.index->freed;
+	uint64_t freed = blocks->shared.index->freed;
 
-	evict_old_guests(blocks->parts.index, moment_now());
-	lower_limit(blocks);
-	disks_tick(blocks->parts.disks, now);
+	block_evict_expired(blocks->shared.index, msec32_now());
+	shrink_memory_limit(blocks);
+	disks_tick(blocks->shared.disks, now);
 	if (freed == blocks->freed && freed - blocks->trimmed >= TRIM_AFTER) {
 		blocks->trimmed = freed;
 		blocks->must_trim = true;
 	}
 	blocks->freed = freed;
-	return (blocks->must_trim || blocks->parts.index->deferred > 0) &&
+	return (blocks->must_trim || blocks->shared.index->deferred > 0) &&
 	       !atomic_exchange(&blocks->cleaning, true);
 }
 
 void
 blocks_clean(struct blocks *blocks)
 {
-	index_finish_deferred(blocks->parts.index);
+	index_finish_deferred(blocks->shared.index);
 	if (atomic_exchange(&blocks->must_trim, false))
 		memory_trim();
 	blocks->cleaning = false;
@@ -162,36 +162,37 @@ struct stage *
 blocks_add_stage(struct blocks *blocks, const struct export *export, struct event_base *base,
 		 struct prefetcher prefetcher, const struct limits *limits, struct stage *next)
 {
-	struct block_stage model = { .parts = &blocks->parts,
+	struct blocks_stage init = { .shared = &blocks->shared,
 				     .export = export,
-				     .volume = meta_find_export(blocks->meta, export),
-				     .traffic = &blocks->traffic[export - blocks->exports],
+				     .meta_cache = meta_find_export(blocks->meta, export),
+				     .nas_traffic = &blocks->nas_traffic[export - blocks->exports],
 				     .limits = limits,
 				     .prefetcher = prefetcher };
 
-	if (model.volume == NULL)
+	if (init.meta_cache == NULL)
 		return next;
-	model.counters =
-		must(aligned_alloc(_Alignof(struct block_counters), sizeof(*model.counters)));
-	*model.counters = (struct block_counters){ .next = blocks->counters };
-	blocks->counters = model.counters;
-	return block_stage_new(&model, base, next);
+	init.counters =
+		must(aligned_alloc(_Alignof(struct blocks_counters), sizeof(*init.counters)));
+	*init.counters = (struct blocks_counters){ .next = blocks->counters };
+	blocks->counters = init.counters;
+	return blocks_stage_new(&init, base, next);
 }
 
 struct blocks_stats
 blocks_stats(struct blocks *blocks)
 {
-	const struct index *index = blocks->parts.index;
+	const struct block_index *index = blocks->shared.index;
 	const char *setting;
 	struct blocks_stats stats = { .files = index->files,
 				      .memory_bytes = index->bytes + index->resident,
 				      .memory_limit = index->memory_limit,
 				      .index_bytes = index->bytes,
-				      .index_full = evict_index_is_full(index, moment_now()),
-				      .disk_bytes = disks_used(blocks->parts.disks),
-				      .disk_limit = disks_capacity(blocks->parts.disks, &setting) };
+				      .index_full = block_evict_index_is_full(index, msec32_now()),
+				      .disk_bytes = disks_used(blocks->shared.disks),
+				      .disk_limit =
+					      disks_capacity(blocks->shared.disks, &setting) };
 
-	for (const struct block_counters *counters = blocks->counters; counters != NULL;
+	for (const struct blocks_counters *counters = blocks->counters; counters != NULL;
 	     counters = counters->next) {
 		stats.hits += counters->hits;
 		stats.misses += counters->misses;
@@ -205,72 +206,73 @@ blocks_stats(struct blocks *blocks)
 struct disk_stats
 blocks_disk_stats(struct blocks *blocks, size_t index)
 {
-	return disks_stats(blocks->parts.disks, index);
+	return disks_stats(blocks->shared.disks, index);
 }
 
-struct holding
-blocks_holding(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
-	       const fattr3 *attributes)
+struct cached_file_info
+blocks_file_info(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
+		 const fattr3 *attributes)
 {
 	struct meta_export *meta_export = meta_find_export(blocks->meta, export);
-	struct index *index = blocks->parts.index;
+	struct block_index *index = blocks->shared.index;
 	struct file_view view = { 0 };
-	struct holding holding = { 0 };
-	struct stop stop;
+	struct cached_file_info info = { 0 };
+	struct locked_shard locked;
 
 	if (meta_export != NULL)
 		metacache_view(meta_export, file, NULL, meta_now(), &view);
-	holding.account = labels_of_view(blocks->parts.labels, export, &view).account;
-	stop = index_enter(index, label_file(export, file));
-	if (stop.file != NULL && stop.file->version == label_version(attributes)) {
-		stop.file->measured_at = moment_now();
-		holding.bytes = stop_kept_bytes(&stop);
-		holding.pinned = (stop.file->datasets & index->pinned) != 0;
+	info.account = label_from_view(blocks->shared.labels, export, &view).account;
+	locked = index_lock_file(index, label_file_key(export, file));
+	if (locked.file != NULL && locked.file->version == label_file_version(attributes)) {
+		locked.file->measured_at = msec32_now();
+		info.bytes = index_cached_bytes(&locked);
+		info.pinned = (locked.file->datasets & index->pinned) != 0;
 	}
-	index_leave(&stop);
-	return holding;
+	index_unlock_file(&locked);
+	return info;
 }
 
 void
 blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading)
 {
-	blocks->parts.index->pinned = pinned;
-	blocks->parts.index->protected = pinned | loading;
-	blocks->parts.index->knows_pins = true;
+	blocks->shared.index->pinned = pinned;
+	blocks->shared.index->protected = pinned | loading;
+	blocks->shared.index->pins_known = true;
 }
 
 bool
-blocks_fit(struct blocks *blocks, const struct amount *wanted, const struct census *census,
-	   struct misfit *misfit)
+blocks_check_capacity(struct blocks *blocks, const struct cache_usage *wanted,
+		      const struct dataset_usage *usage, struct capacity_error *error)
 {
 	const char *setting;
-	uint64_t capacity = disks_capacity(blocks->parts.disks, &setting);
+	uint64_t capacity = disks_capacity(blocks->shared.disks, &setting);
 
-	return fit_judge(blocks->parts.index, capacity, setting, wanted, census->pinned, misfit);
+	return capacity_check(blocks->shared.index, capacity, setting, wanted, usage->pinned,
+			      error);
 }
 
 bool
 blocks_loaded(struct blocks *blocks)
 {
-	return disks_loaded(blocks->parts.disks);
+	return disks_loaded(blocks->shared.disks);
 }
 
 uint64_t
 blocks_barrier(struct blocks *blocks)
 {
-	return blocks->parts.index->deferred > 0 ? 0 : disks_barrier(blocks->parts.disks);
+	return blocks->shared.index->deferred > 0 ? 0 : disks_barrier(blocks->shared.disks);
 }
 
 bool
-blocks_passed(struct blocks *blocks, uint64_t barrier)
+blocks_barrier_passed(struct blocks *blocks, uint64_t barrier)
 {
-	return barrier != 0 && disks_passed(blocks->parts.disks, barrier);
+	return barrier != 0 && disks_barrier_passed(blocks->shared.disks, barrier);
 }
 
 uint64_t
-blocks_spilled(struct blocks *blocks)
+blocks_spill_count(struct blocks *blocks)
 {
-	return disks_spilled(blocks->parts.disks);
+	return disks_spill_count(blocks->shared.disks);
 }
 
 struct path_digest
@@ -289,30 +291,31 @@ void
 blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
 		 uint64_t spared)
 {
-	struct stop stop = index_enter(blocks->parts.index, label_file(export, file));
+	struct locked_shard locked =
+		index_lock_file(blocks->shared.index, label_file_key(export, file));
 
-	if (stop.file != NULL && (stop.file->datasets & spared) == 0)
-		stop_empty(&stop);
-	index_leave(&stop);
+	if (locked.file != NULL && (locked.file->datasets & spared) == 0)
+		index_drop_file(&locked);
+	index_unlock_file(&locked);
 }
 
 uint64_t
 blocks_drop_tree(struct blocks *blocks, const struct export *export, struct path_digest top,
 		 uint64_t spared)
 {
-	return sweep_tree(blocks->parts.index, export->id, top, spared);
+	return sweep_drop_tree(blocks->shared.index, export->id, top, spared);
 }
 
 void
-blocks_census(struct blocks *blocks, struct census *census)
+blocks_count_datasets(struct blocks *blocks, struct dataset_usage *usage)
 {
-	sweep_census(blocks->parts.index, census);
+	sweep_count_datasets(blocks->shared.index, usage);
 }
 
 void
 blocks_unmark(struct blocks *blocks, uint64_t datasets)
 {
-	sweep_marks(blocks->parts.index, datasets);
+	sweep_unmark(blocks->shared.index, datasets);
 }
 
 void
@@ -320,11 +323,12 @@ blocks_unmark_outdated(struct blocks *blocks, uint64_t datasets, int64_t since)
 {
 	int64_t now = clock_now() / MILLISECOND;
 
-	sweep_old_marks(blocks->parts.index, datasets, now - since / MILLISECOND + 1, (moment)now);
+	sweep_unmark_outdated(blocks->shared.index, datasets, now - since / MILLISECOND + 1,
+			      (msec32_t)now);
 }
 
 void
-blocks_make_way(struct blocks *blocks, const struct amount *missing)
+blocks_make_quota_room(struct blocks *blocks, const struct cache_usage *missing)
 {
-	sweep_quotas(blocks->parts.index, missing);
+	sweep_make_quota_room(blocks->shared.index, missing);
 }

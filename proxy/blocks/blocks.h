@@ -27,12 +27,12 @@ struct blocks;
 struct limits;
 
 /* A directory whose files are being read whole. */
-struct guess;
+struct prefetch_dir;
 
 /* Is told, on the stage's thread, of a directory to prefetch. Returns false to pass it by. */
 struct prefetcher {
 	bool (*start)(void *context, const struct export *export, const struct handle *directory,
-		      const struct credential *caller, struct guess *guess);
+		      const struct credential *caller, struct prefetch_dir *prefetch_dir);
 	void *context;
 };
 
@@ -54,23 +54,23 @@ struct blocks_stats {
 };
 
 /* What is cached of one version of a file. */
-struct holding {
+struct cached_file_info {
 	unsigned account;
 	uint64_t bytes;
 	bool pinned;
 };
 
-struct amount {
+struct cache_usage {
 	uint64_t files, bytes;
 };
 
-struct census {
-	struct amount datasets[BLOCKS_MAX_DATASETS];
-	struct amount pinned[BLOCKS_MAX_ACCOUNTS];
+struct dataset_usage {
+	struct cache_usage datasets[BLOCKS_MAX_DATASETS];
+	struct cache_usage pinned[BLOCKS_MAX_ACCOUNTS];
 };
 
 /* Why something does not fit, in bytes of the cache. */
-struct misfit {
+struct capacity_error {
 	uint64_t needed, limit, pinned;
 	const char *setting; /* the key that sets the limit */
 	const char *rule;    /* whose quota it is, or NULL */
@@ -92,7 +92,7 @@ void blocks_attach(struct blocks *blocks, struct meta *meta);
  */
 bool blocks_close(struct blocks *blocks);
 
-/* Main thread, while the workers pause, after meta_update(). blocks_conform() is to follow. */
+/* Main thread, while the workers pause, after meta_update(). blocks_apply_rules() is to follow. */
 void blocks_update(struct blocks *blocks, const struct config *config, uint64_t memory);
 
 /* Main thread, a few times a second. If it returns true, blocks_clean() must follow. */
@@ -113,15 +113,15 @@ struct blocks_stats blocks_stats(struct blocks *blocks);
 /* There is a disk for each of `dirs`. */
 struct disk_stats blocks_disk_stats(struct blocks *blocks, size_t index);
 
-struct holding blocks_holding(struct blocks *blocks, const struct export *export,
-			      const nfs_fh3 *file, const fattr3 *attributes);
+struct cached_file_info blocks_file_info(struct blocks *blocks, const struct export *export,
+					 const nfs_fh3 *file, const fattr3 *attributes);
 
 /* Neither kind is evicted. Until this has been said once, the disks shed and recall nothing. */
 void blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading);
 
 /* `wanted` is by account, and is to lie beside census->pinned. */
-bool blocks_fit(struct blocks *blocks, const struct amount *wanted, const struct census *census,
-		struct misfit *misfit);
+bool blocks_check_capacity(struct blocks *blocks, const struct cache_usage *wanted,
+			   const struct dataset_usage *usage, struct capacity_error *error);
 
 /* Whether the disks' indexes have been read, as far as the disks work. */
 bool blocks_loaded(struct blocks *blocks);
@@ -131,10 +131,10 @@ bool blocks_loaded(struct blocks *blocks);
  * is 0, which is never passed, while blocks_clean() has work to do; ask again then.
  */
 uint64_t blocks_barrier(struct blocks *blocks);
-bool blocks_passed(struct blocks *blocks, uint64_t barrier);
+bool blocks_barrier_passed(struct blocks *blocks, uint64_t barrier);
 
 /* Grows whenever data that a warm-up was told is kept then finds no room on a disk. */
-uint64_t blocks_spilled(struct blocks *blocks);
+uint64_t blocks_spill_count(struct blocks *blocks);
 
 /* A directory's place by its handle if that is known, else by its path from the export's root. */
 struct path_digest blocks_locate(struct blocks *blocks, const struct export *export,
@@ -147,20 +147,20 @@ void blocks_drop_file(struct blocks *blocks, const struct export *export, const 
 /* These take as long as the cache is large, so not on an event loop. */
 
 /* Brings what is cached under the present rules, with their tiers and quotas. */
-void blocks_conform(struct blocks *blocks);
+void blocks_apply_rules(struct blocks *blocks);
 
 /* Returns the bytes that were spared. */
 uint64_t blocks_drop_tree(struct blocks *blocks, const struct export *export,
 			  struct path_digest top, uint64_t spared);
-void blocks_census(struct blocks *blocks, struct census *census);
+void blocks_count_datasets(struct blocks *blocks, struct dataset_usage *usage);
 
 /* Takes the marks off, so that the bits can stand for other datasets. */
 void blocks_unmark(struct blocks *blocks, uint64_t datasets);
 
-/* Takes them off the files that blocks_holding() has not found as they are since that time. */
+/* Takes them off the files that blocks_file_info() has not found as they are since that time. */
 void blocks_unmark_outdated(struct blocks *blocks, uint64_t datasets, int64_t since);
 
 /* Evicts unprotected data from accounts whose quotas have no room for `missing`, by account. */
-void blocks_make_way(struct blocks *blocks, const struct amount *missing);
+void blocks_make_quota_room(struct blocks *blocks, const struct cache_usage *missing);
 
 #endif

@@ -5,62 +5,68 @@
 #include "proxy/limits/limits.h"
 
 #define SERIAL_BITS 40
-#define BRAKES ((1U << (63 - SERIAL_BITS)) - 1)
+#define THROTTLE_IDS ((1U << (63 - SERIAL_BITS)) - 1)
 
 static uint64_t
-allowance(const struct block_stage *stage, const struct request *request)
+user_rate_limit(const struct blocks_stage *stage, const struct request *request)
 {
 	return limits_allowance(stage->limits, &request->call.caller, BLOCK_SIZE);
 }
 
 static uint32_t
-brake_of_uid(const struct request *request)
+throttle_id_of_uid(const struct request *request)
 {
-	return request->call.caller.uid % BRAKES + 1;
+	return request->call.caller.uid % THROTTLE_IDS + 1;
 }
 
 static uint32_t
-brake_in(uint64_t ticket)
+throttle_id_of_fill(uint64_t fill_id)
 {
-	return (uint32_t)(ticket >> SERIAL_BITS);
+	return (uint32_t)(fill_id >> SERIAL_BITS);
 }
 
 uint32_t
-brake_of(const struct block_stage *stage, const struct request *request)
+fill_throttle_id(const struct blocks_stage *stage, const struct request *request)
 {
-	return allowance(stage, request) != CONFIG_UNLIMITED ? brake_of_uid(request) : 0;
+	return user_rate_limit(stage, request) != CONFIG_UNLIMITED ? throttle_id_of_uid(request)
+								   : 0;
 }
 
 uint64_t
-brake_mark(uint64_t serial, uint32_t brake)
+fill_throttle_encode(uint64_t serial, uint32_t throttle_id)
 {
-	return (uint64_t)brake << SERIAL_BITS | (serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1);
+	return (uint64_t)throttle_id << SERIAL_BITS |
+	       (serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1);
 }
 
 bool
-brake_hinders(const struct block_stage *stage, uint64_t ticket, const struct request *request)
+fill_throttle_delays(const struct blocks_stage *stage, uint64_t fill_id,
+		     const struct request *request)
 {
-	return brake_in(ticket) != 0 && brake_in(ticket) != brake_of(stage, request);
+	return throttle_id_of_fill(fill_id) != 0 &&
+	       throttle_id_of_fill(fill_id) != fill_throttle_id(stage, request);
 }
 
 /* A quarter of a second keeps a ceiling busy. More would only delay the user's other reads. */
 bool
-brake_has_room(const struct block_stage *stage, const struct request *request)
+fill_throttle_has_room(const struct blocks_stage *stage, const struct request *request)
 {
-	const struct block_parts *parts = stage->parts;
-	uint64_t per_second = allowance(stage, request), buffers = parts->index->budget->limit;
+	const struct blocks_shared *shared = stage->shared;
+	uint64_t per_second = user_rate_limit(stage, request),
+		 buffers = shared->index->budget->limit;
 
 	return per_second == CONFIG_UNLIMITED ||
-	       (parts->braked < buffers / 16 * 3 &&
-		parts->braked_by[brake_of_uid(request) % BRAKE_SLOTS] <
+	       (shared->throttled < buffers / 16 * 3 &&
+		shared->throttled_by_user[throttle_id_of_uid(request) % THROTTLE_BUCKETS] <
 			MIN(per_second / 4, buffers / 8));
 }
 
 void
-brake_count(const struct block_stage *stage, uint64_t ticket, int64_t size)
+fill_throttle_count(const struct blocks_stage *stage, uint64_t fill_id, int64_t size)
 {
-	if (brake_in(ticket) == 0)
+	if (throttle_id_of_fill(fill_id) == 0)
 		return;
-	stage->parts->braked += (uint64_t)size;
-	stage->parts->braked_by[brake_in(ticket) % BRAKE_SLOTS] += (uint64_t)size;
+	stage->shared->throttled += (uint64_t)size;
+	stage->shared->throttled_by_user[throttle_id_of_fill(fill_id) % THROTTLE_BUCKETS] +=
+		(uint64_t)size;
 }

@@ -9,34 +9,34 @@
 /* Of one file and user. With a single one, most READs would wait for two round trips. */
 #define MAX_IN_FLIGHT 8
 
-struct check {
-	LIST_ENTRY(check) in_bucket;
-	TAILQ_ENTRY(check) in_queue; /* until it is sent */
-	struct checks *checks;
+struct access_batch {
+	LIST_ENTRY(access_batch) in_bucket;
+	TAILQ_ENTRY(access_batch) in_queue; /* until it is sent */
+	struct access_batch_stage *batcher;
 	struct request_queue reads; /* never empty */
 	bool sent;
 };
 
-TAILQ_HEAD(check_queue, check);
-LIST_HEAD(bucket, check);
+TAILQ_HEAD(access_batch_queue, access_batch);
+LIST_HEAD(access_batch_list, access_batch);
 
-struct checks {
+struct access_batch_stage {
 	struct stage stage;
-	struct event *send; /* runs once the READs that came together have all been queued */
-	struct check_queue unsent;
-	struct bucket buckets[BUCKETS];
+	struct event *send_event; /* runs once the READs that came together have all been queued */
+	struct access_batch_queue unsent;
+	struct access_batch_list buckets[BUCKETS];
 };
 
-static struct bucket *
-bucket_of(struct checks *checks, const struct call *call)
+static struct access_batch_list *
+bucket_of(struct access_batch_stage *batcher, const struct call *call)
 {
-	return &checks->buckets[handle_hash(&call->args.handle) % BUCKETS];
+	return &batcher->buckets[handle_hash(&call->args.handle) % BUCKETS];
 }
 
 static bool
-is_for(const struct check *check, const struct call *call)
+batch_matches(const struct access_batch *batch, const struct call *call)
 {
-	const struct call *own = &TAILQ_FIRST(&check->reads)->call;
+	const struct call *own = &TAILQ_FIRST(&batch->reads)->call;
 
 	return handle_equal(&own->args.handle, &call->args.handle) &&
 	       credential_hash(&own->caller) == credential_hash(&call->caller);
@@ -44,13 +44,13 @@ is_for(const struct check *check, const struct call *call)
 
 /* `access` is NULL if the daemon is stopping. */
 static void
-finish(struct check *check, const struct request *access)
+complete_batch(struct access_batch *batch, const struct request *access)
 {
 	struct request *read;
 
-	LIST_REMOVE(check, in_bucket);
-	while ((read = TAILQ_FIRST(&check->reads)) != NULL) {
-		TAILQ_REMOVE(&check->reads, read, entry);
+	LIST_REMOVE(batch, in_bucket);
+	while ((read = TAILQ_FIRST(&batch->reads)) != NULL) {
+		TAILQ_REMOVE(&batch->reads, read, entry);
 		if (access == NULL)
 			request_complete(read, OUTCOME_STOPPED);
 		else if (request_propagate_jukebox(access, read))
@@ -58,94 +58,94 @@ finish(struct check *check, const struct request *access)
 		else
 			request_complete_with_status(read, NFS3_OK);
 	}
-	free(check);
+	free(batch);
 }
 
 static void
-on_reply(struct request *access, void *context)
+on_access_reply(struct request *access, void *context)
 {
-	struct check *check = context;
+	struct access_batch *batch = context;
 
-	if (!TAILQ_EMPTY(&check->checks->unsent))
-		event_active(check->checks->send, EV_TIMEOUT, 0);
-	finish(check, access->outcome == OUTCOME_REPLIED ? access : NULL);
+	if (!TAILQ_EMPTY(&batch->batcher->unsent))
+		event_active(batch->batcher->send_event, EV_TIMEOUT, 0);
+	complete_batch(batch, access->outcome == OUTCOME_REPLIED ? access : NULL);
 	request_free(access);
 }
 
 static unsigned
-count_in_flight(struct checks *checks, const struct call *call)
+count_in_flight(struct access_batch_stage *batcher, const struct call *call)
 {
-	const struct check *check;
+	const struct access_batch *batch;
 	unsigned count = 0;
 
-	LIST_FOREACH(check, bucket_of(checks, call), in_bucket)
-		count += check->sent && is_for(check, call);
+	LIST_FOREACH(batch, bucket_of(batcher, call), in_bucket)
+		count += batch->sent && batch_matches(batch, call);
 	return count;
 }
 
 static void
-send_checks(evutil_socket_t fd, short what, void *argument)
+send_batches(evutil_socket_t fd, short what, void *argument)
 {
-	struct checks *checks = argument;
-	struct check_queue queue = TAILQ_HEAD_INITIALIZER(queue);
-	struct check *check;
+	struct access_batch_stage *batcher = argument;
+	struct access_batch_queue queue = TAILQ_HEAD_INITIALIZER(queue);
+	struct access_batch *batch;
 
 	(void)fd, (void)what;
-	TAILQ_CONCAT(&queue, &checks->unsent, in_queue);
-	while ((check = TAILQ_FIRST(&queue)) != NULL) {
-		const struct request *first = TAILQ_FIRST(&check->reads);
+	TAILQ_CONCAT(&queue, &batcher->unsent, in_queue);
+	while ((batch = TAILQ_FIRST(&queue)) != NULL) {
+		const struct request *first = TAILQ_FIRST(&batch->reads);
 
-		TAILQ_REMOVE(&queue, check, in_queue);
-		check->sent = count_in_flight(checks, &first->call) < MAX_IN_FLIGHT;
-		if (check->sent)
-			request_send_access(first, checks->stage.next, on_reply, check);
+		TAILQ_REMOVE(&queue, batch, in_queue);
+		batch->sent = count_in_flight(batcher, &first->call) < MAX_IN_FLIGHT;
+		if (batch->sent)
+			request_send_access(first, batcher->stage.next, on_access_reply, batch);
 		else
-			TAILQ_INSERT_TAIL(&checks->unsent, check, in_queue);
+			TAILQ_INSERT_TAIL(&batcher->unsent, batch, in_queue);
 	}
 }
 
 static void
 submit(struct stage *base, struct request *read)
 {
-	struct checks *checks = CONTAINER_OF(base, struct checks, stage);
-	struct bucket *bucket = bucket_of(checks, &read->call);
-	struct check *check;
+	struct access_batch_stage *batcher = CONTAINER_OF(base, struct access_batch_stage, stage);
+	struct access_batch_list *access_batch_list = bucket_of(batcher, &read->call);
+	struct access_batch *batch;
 
-	LIST_FOREACH(check, bucket, in_bucket)
-		if (!check->sent && is_for(check, &read->call))
+	LIST_FOREACH(batch, access_batch_list, in_bucket)
+		if (!batch->sent && batch_matches(batch, &read->call))
 			break;
-	if (check == NULL) {
-		check = NEW(struct check);
-		check->checks = checks;
-		TAILQ_INIT(&check->reads);
-		LIST_INSERT_HEAD(bucket, check, in_bucket);
-		TAILQ_INSERT_TAIL(&checks->unsent, check, in_queue);
-		event_active(checks->send, EV_TIMEOUT, 0);
+	if (batch == NULL) {
+		batch = NEW(struct access_batch);
+		batch->batcher = batcher;
+		TAILQ_INIT(&batch->reads);
+		LIST_INSERT_HEAD(access_batch_list, batch, in_bucket);
+		TAILQ_INSERT_TAIL(&batcher->unsent, batch, in_queue);
+		event_active(batcher->send_event, EV_TIMEOUT, 0);
 	}
-	TAILQ_INSERT_TAIL(&check->reads, read, entry);
+	TAILQ_INSERT_TAIL(&batch->reads, read, entry);
 }
 
 static void
 destroy(struct stage *base)
 {
-	struct checks *checks = CONTAINER_OF(base, struct checks, stage);
-	struct check *check, *next;
+	struct access_batch_stage *batcher = CONTAINER_OF(base, struct access_batch_stage, stage);
+	struct access_batch *batch, *next;
 
-	for (check = TAILQ_FIRST(&checks->unsent); check != NULL; check = next) {
-		next = TAILQ_NEXT(check, in_queue);
-		finish(check, NULL);
+	for (batch = TAILQ_FIRST(&batcher->unsent); batch != NULL; batch = next) {
+		next = TAILQ_NEXT(batch, in_queue);
+		complete_batch(batch, NULL);
 	}
-	event_free(checks->send);
-	free(checks);
+	event_free(batcher->send_event);
+	free(batcher);
 }
 
 struct stage *
-checks_stage_new(struct event_base *base, struct stage *below)
+access_batch_stage_new(struct event_base *base, struct stage *below)
 {
-	struct checks *checks = NEW(struct checks);
+	struct access_batch_stage *batcher = NEW(struct access_batch_stage);
 
-	checks->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = below };
-	checks->send = must(evtimer_new(base, send_checks, checks));
-	TAILQ_INIT(&checks->unsent);
-	return &checks->stage;
+	batcher->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = below };
+	batcher->send_event = must(evtimer_new(base, send_batches, batcher));
+	TAILQ_INIT(&batcher->unsent);
+	return &batcher->stage;
 }

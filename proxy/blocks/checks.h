@@ -13,6 +13,6 @@
 #include "proxy/base/request.h"
 
 /* Its calls go to `below`, and must have completed before it is destroyed. */
-struct stage *checks_stage_new(struct event_base *base, struct stage *below);
+struct stage *access_batch_stage_new(struct event_base *base, struct stage *below);
 
 #endif

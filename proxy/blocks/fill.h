@@ -6,26 +6,28 @@
 #include "proxy/blocks/stage.h"
 
 /* The status is NFS3ERR_JUKEBOX if the file has changed. */
-struct fill_result {
+struct block_fill_result {
 	enum request_outcome outcome;
 	nfsstat3 status;
 	bool kept;
 };
 
-typedef void fill_callback(void *context, struct fill_result result);
+typedef void block_fill_callback(void *context, struct block_fill_result result);
 
 /*
- * Stakes a lot out, and if that is STAKED, fetches it with the credential of the READ that caused
- * it. The callback, unless NULL, is called later.
+ * Stakes a lot out, and if that is RESERVE_OK, fetches it with the credential of the READ that
+ * caused it. The callback, unless NULL, is called later.
  */
-enum staking fill_start(struct block_stage *stage, const struct request *cause, struct wish wish,
-			struct lot *lot, fill_callback *done, void *context);
+enum reserve_status block_fill_start(struct blocks_stage *stage, const struct request *cause,
+				     struct fill_spec spec, struct fill_reservation *reservation,
+				     block_fill_callback *done, void *context);
 
 /* Fills [from, to) of a reader's file, as far as there is room. */
-void fill_ahead(struct block_stage *stage, const struct request *cause, struct range file,
-		const struct label *label, uint64_t from, uint64_t to);
+void block_fill_ahead(struct blocks_stage *stage, const struct request *cause,
+		      struct cache_range file, const struct file_label *label, uint64_t from,
+		      uint64_t to);
 
 /* For the stage's `pulse`. */
-void fill_on_pulse(evutil_socket_t fd, short what, void *argument);
+void block_fill_on_timer(evutil_socket_t fd, short what, void *argument);
 
 #endif

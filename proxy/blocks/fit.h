@@ -6,7 +6,8 @@
 #include "proxy/blocks/index.h"
 
 /* Both amounts are by account. */
-bool fit_judge(const struct index *index, uint64_t disk_capacity, const char *disk_setting,
-	       const struct amount *wanted, const struct amount *pinned, struct misfit *misfit);
+bool capacity_check(const struct block_index *index, uint64_t disk_capacity,
+		    const char *disk_setting, const struct cache_usage *wanted,
+		    const struct cache_usage *pinned, struct capacity_error *error);
 
 #endif

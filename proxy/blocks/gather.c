@@ -5,7 +5,7 @@
 #include "proxy/base/memory.h"
 
 static void
-release(struct gather *gather)
+release(struct read_gather *gather)
 {
 	if (--gather->pending > 0)
 		return;
@@ -19,7 +19,7 @@ release(struct gather *gather)
 static void
 on_piece(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, char *data)
 {
-	struct gather *gather = context;
+	struct read_gather *gather = context;
 
 	if (buffer == NULL) {
 		gather->failed = true;
@@ -33,19 +33,21 @@ on_piece(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, c
 }
 
 void
-gather_start(struct gather *gather, struct porter *porter, struct plan *plan, struct range range,
-	     void (*done)(struct gather *gather))
+read_gather_start(struct read_gather *gather, struct disk_io *io, struct read_plan *plan,
+		  struct cache_range range, void (*done)(struct read_gather *gather))
 {
-	*gather =
-		(struct gather){ .offset = range.offset, .pending = plan->count + 1, .done = done };
+	*gather = (struct read_gather){ .offset = range.offset,
+					.pending = plan->count + 1,
+					.done = done };
 	if (plan->count > 1) {
 		gather->buffer = must(buffer_new(range.size));
 		gather->data = gather->buffer->data;
 	}
-	for (const struct piece *piece = plan->pieces; piece < plan->pieces + plan->count; piece++)
-		if (piece->buffer != NULL || !porter_fetch(porter, &piece->location, piece->offset,
+	for (const struct read_piece *piece = plan->pieces; piece < plan->pieces + plan->count;
+	     piece++)
+		if (piece->buffer != NULL || !disk_io_read(io, &piece->location, piece->offset,
 							   piece->size, on_piece, gather))
 			on_piece(gather, piece->offset, piece->size, piece->buffer, piece->data);
-	plan_clear(plan);
+	read_plan_clear(plan);
 	release(gather);
 }

@@ -6,18 +6,18 @@
 #include "proxy/blocks/porter.h"
 
 /* All zeros is one that has not begun. */
-struct gather {
+struct read_gather {
 	struct buffer *buffer; /* held; NULL if a piece could not be read */
 	char *data;
 
 	uint64_t offset;
 	unsigned pending;
 	bool failed;
-	void (*done)(struct gather *gather);
+	void (*done)(struct read_gather *gather);
 };
 
 /* Clears the plan. `done` may be called before this returns. A single piece is not copied. */
-void gather_start(struct gather *gather, struct porter *porter, struct plan *plan,
-		  struct range range, void (*done)(struct gather *gather));
+void read_gather_start(struct read_gather *gather, struct disk_io *io, struct read_plan *plan,
+		       struct cache_range range, void (*done)(struct read_gather *gather));
 
 #endif

@@ -7,97 +7,96 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/memory.h"
 
-#define GUESSES 4096
+#define TABLE_SIZE 4096
 #define MISSES_TO_START 8
 
 /* For each byte that readers have read in the directory. */
 #define CREDIT_FACTOR 8
 
 /* A file that is larger than this many of the largest that was read is not waited for. */
-#define ALIKE_FACTOR 64
+#define MAX_SIZE_RATIO 64
 
 /* Readers that have read nothing there for this long have stopped. */
-#define PATIENCE (5 * SECOND)
+#define IDLE_TIMEOUT (5 * SECOND)
 
 /* So many misses count only if none is this long after the last. */
-#define MEMORY MINUTE
+#define MISS_WINDOW MINUTE
 
-struct guess {
-	struct guesses *guesses;
-	uint64_t directory;
+struct prefetch_dir {
+	struct prefetch_detector *detector;
+	uint64_t key;
 	uint64_t credit, largest;
 	int64_t read_at, not_before;
 	unsigned misses;
 	bool running;
 };
 
-struct guesses {
+struct prefetch_detector {
 	pthread_mutex_t lock;
-	struct guess slots[GUESSES];
+	struct prefetch_dir dirs[TABLE_SIZE];
 };
 
-struct guesses *
-guesses_new(void)
+struct prefetch_detector *
+prefetch_detect_new(void)
 {
-	struct guesses *guesses = NEW(struct guesses);
+	struct prefetch_detector *detector = NEW(struct prefetch_detector);
 
-	pthread_mutex_init(&guesses->lock, NULL);
-	return guesses;
+	pthread_mutex_init(&detector->lock, NULL);
+	return detector;
 }
 
 void
-guesses_free(struct guesses *guesses)
+prefetch_detect_free(struct prefetch_detector *detector)
 {
-	pthread_mutex_destroy(&guesses->lock);
-	free(guesses);
+	pthread_mutex_destroy(&detector->lock);
+	free(detector);
 }
 
-struct guess *
-guesses_note(struct guesses *guesses, uint64_t directory, uint64_t bytes, bool missed, int64_t now)
+struct prefetch_dir *
+prefetch_detect_note_read(struct prefetch_detector *detector, uint64_t dir_key, uint64_t bytes,
+			  bool missed, int64_t now)
 {
-	struct guess *guess = &guesses->slots[directory % GUESSES];
+	struct prefetch_dir *dir = &detector->dirs[dir_key % TABLE_SIZE];
 	bool starts = false;
 
-	pthread_mutex_lock(&guesses->lock);
-	if (missed && !guess->running &&
-	    (guess->directory != directory || now - guess->read_at > MEMORY))
-		*guess = (struct guess){ .guesses = guesses, .directory = directory };
-	if (guess->directory == directory && (missed || guess->running)) {
-		guess->read_at = now;
-		guess->credit += CREDIT_FACTOR * bytes;
-		guess->largest = MAX(guess->largest, bytes);
-		guess->misses += missed;
-		starts = !guess->running && guess->misses >= MISSES_TO_START &&
-			 now >= guess->not_before;
-		guess->running |= starts;
+	pthread_mutex_lock(&detector->lock);
+	if (missed && !dir->running && (dir->key != dir_key || now - dir->read_at > MISS_WINDOW))
+		*dir = (struct prefetch_dir){ .detector = detector, .key = dir_key };
+	if (dir->key == dir_key && (missed || dir->running)) {
+		dir->read_at = now;
+		dir->credit += CREDIT_FACTOR * bytes;
+		dir->largest = MAX(dir->largest, bytes);
+		dir->misses += missed;
+		starts = !dir->running && dir->misses >= MISSES_TO_START && now >= dir->not_before;
+		dir->running |= starts;
 	}
-	pthread_mutex_unlock(&guesses->lock);
-	return starts ? guess : NULL;
+	pthread_mutex_unlock(&detector->lock);
+	return starts ? dir : NULL;
 }
 
-enum guess_verdict
-guess_spend(struct guess *guess, uint64_t bytes, int64_t now)
+enum prefetch_decision
+prefetch_detect_take_credit(struct prefetch_dir *dir, uint64_t bytes, int64_t now)
 {
-	enum guess_verdict verdict = GUESS_GO_ON;
+	enum prefetch_decision decision = PREFETCH_CONTINUE;
 
-	pthread_mutex_lock(&guess->guesses->lock);
-	if (now - guess->read_at > PATIENCE)
-		verdict = GUESS_WRONG;
-	else if (bytes > guess->credit)
-		verdict = bytes / ALIKE_FACTOR > guess->largest ? GUESS_SKIP : GUESS_WAIT;
+	pthread_mutex_lock(&dir->detector->lock);
+	if (now - dir->read_at > IDLE_TIMEOUT)
+		decision = PREFETCH_STOP;
+	else if (bytes > dir->credit)
+		decision = bytes / MAX_SIZE_RATIO > dir->largest ? PREFETCH_SKIP : PREFETCH_WAIT;
 	else
-		guess->credit -= bytes;
-	pthread_mutex_unlock(&guess->guesses->lock);
-	return verdict;
+		dir->credit -= bytes;
+	pthread_mutex_unlock(&dir->detector->lock);
+	return decision;
 }
 
 void
-guess_end(struct guess *guess)
+prefetch_detect_end(struct prefetch_dir *dir)
 {
-	pthread_mutex_lock(&guess->guesses->lock);
-	guess->running = false;
-	guess->misses = 0;
-	guess->credit = 0;
-	guess->not_before = clock_now() + SECOND;
-	pthread_mutex_unlock(&guess->guesses->lock);
+	pthread_mutex_lock(&dir->detector->lock);
+	dir->running = false;
+	dir->misses = 0;
+	dir->credit = 0;
+	dir->not_before = clock_now() + SECOND;
+	pthread_mutex_unlock(&dir->detector->lock);
 }

@@ -8,29 +8,30 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct guesses;
-struct guess;
+struct prefetch_detector;
+struct prefetch_dir;
 
-enum guess_verdict {
-	GUESS_GO_ON,
-	GUESS_WAIT,  /* it is far enough ahead of the readers */
-	GUESS_SKIP,  /* they read nothing of that size */
-	GUESS_WRONG, /* they have stopped */
+enum prefetch_decision {
+	PREFETCH_CONTINUE,
+	PREFETCH_WAIT, /* it is far enough ahead of the readers */
+	PREFETCH_SKIP, /* they read nothing of that size */
+	PREFETCH_STOP, /* they have stopped */
 };
 
-struct guesses *guesses_new(void);
-void guesses_free(struct guesses *guesses);
+struct prefetch_detector *prefetch_detect_new(void);
+void prefetch_detect_free(struct prefetch_detector *detector);
 
 /*
  * Notes that a file of the directory has been read to its end. Returns a guess if it is time to
- * prefetch the directory; guess_end() must then follow.
+ * prefetch the directory; prefetch_detect_end() must then follow.
  */
-struct guess *guesses_note(struct guesses *guesses, uint64_t directory, uint64_t bytes, bool missed,
-			   int64_t now);
+struct prefetch_dir *prefetch_detect_note_read(struct prefetch_detector *detector, uint64_t dir_key,
+					       uint64_t bytes, bool missed, int64_t now);
 
 /* Asks to fetch that many bytes more, and counts them if the answer is to go on. */
-enum guess_verdict guess_spend(struct guess *guess, uint64_t bytes, int64_t now);
+enum prefetch_decision prefetch_detect_take_credit(struct prefetch_dir *dir, uint64_t bytes,
+						   int64_t now);
 
-void guess_end(struct guess *guess);
+void prefetch_detect_end(struct prefetch_dir *dir);
 
 #endif

@@ -11,22 +11,22 @@
 /* Where no rule says otherwise, /export/datasets/imagenet is taken for a dataset. */
 #define GROUP_DEPTH 2
 
-struct subtree {
+struct label_subtree {
 	struct path_digest top;
 	unsigned group_depth;
 	size_t export;
 	bool is_rule, cache, prefetch;
-	bool in_force;
+	bool active;
 };
 
-struct labels {
-	struct index *index;
+struct label_table {
+	struct block_index *index;
 	const struct export *exports;
 
 	/* An update holds it, and so do the threads that do not pause for one. */
 	pthread_mutex_t lock;
 	size_t export_count, subtree_count;
-	struct subtree subtrees[BLOCKS_MAX_ACCOUNTS]; /* by account */
+	struct label_subtree subtrees[BLOCKS_MAX_ACCOUNTS]; /* by account */
 
 	/* Each export's account, followed by those of its rules as its volume numbers them. */
 	uint16_t accounts[BLOCKS_MAX_ACCOUNTS];
@@ -34,7 +34,7 @@ struct labels {
 };
 
 /* The rules come first, and then the exports. */
-static struct subtree
+static struct label_subtree
 subtree_of(const struct config *config, size_t number)
 {
 	const struct config_export *export;
@@ -43,76 +43,78 @@ subtree_of(const struct config *config, size_t number)
 
 	if (number >= config->rule_count) {
 		export = &config->exports[number - config->rule_count];
-		return (struct subtree){ .group_depth = GROUP_DEPTH,
-					 .export = number - config->rule_count,
-					 .cache = export->cache,
-					 .prefetch = export->prefetch };
+		return (struct label_subtree){ .group_depth = GROUP_DEPTH,
+					       .export = number - config->rule_count,
+					       .cache = export->cache,
+					       .prefetch = export->prefetch };
 	}
 	rule = &config->rules[number];
 	top = path_digest_of_path(path_below(rule->path, config->exports[rule->export].name));
-	return (struct subtree){ .top = top,
-				 .group_depth = path_digest_depth(top) > 0
-							? path_digest_depth(top) + 1
-							: GROUP_DEPTH,
-				 .export = rule->export,
-				 .is_rule = true,
-				 .cache = rule->cache,
-				 .prefetch = rule->prefetch };
+	return (struct label_subtree){ .top = top,
+				       .group_depth = path_digest_depth(top) > 0
+							      ? path_digest_depth(top) + 1
+							      : GROUP_DEPTH,
+				       .export = rule->export,
+				       .is_rule = true,
+				       .cache = rule->cache,
+				       .prefetch = rule->prefetch };
 }
 
-enum kinship {
-	SAME_SUBTREE,
-	SAME_EXPORT,
-	UNUSED,
-	ANY,
-	KINSHIPS,
+enum account_match {
+	MATCH_SUBTREE,
+	MATCH_EXPORT,
+	MATCH_UNUSED,
+	MATCH_ANY,
+	MATCH_COUNT,
 };
 
 /* Files keep their account's number, so a subtree gets the one that it had, or the next best. */
 static bool
-suits(const struct labels *labels, size_t account, const struct subtree *wanted,
-      enum kinship kinship)
+account_matches(const struct label_table *labels, size_t account,
+		const struct label_subtree *wanted, enum account_match match)
 {
-	const struct subtree *held = &labels->subtrees[account];
+	const struct label_subtree *current = &labels->subtrees[account];
 
-	if (held->in_force || (account < labels->subtree_count) == (kinship == UNUSED))
+	if (current->active || (account < labels->subtree_count) == (match == MATCH_UNUSED))
 		return false;
-	if (kinship == SAME_SUBTREE &&
-	    (held->is_rule != wanted->is_rule || !path_digest_equal(held->top, wanted->top)))
+	if (match == MATCH_SUBTREE &&
+	    (current->is_rule != wanted->is_rule || !path_digest_equal(current->top, wanted->top)))
 		return false;
-	return kinship > SAME_EXPORT || held->export == wanted->export;
+	return match > MATCH_EXPORT || current->export == wanted->export;
 }
 
 static void
-open_account(struct labels *labels, size_t account, const struct config *config, size_t number)
+assign_account(struct label_table *labels, size_t account, const struct config *config,
+	       size_t number)
 {
 	const struct config_rule *rule =
 		number < config->rule_count ? &config->rules[number] : NULL;
-	struct account *terms = &labels->index->accounts[account];
-	struct subtree *subtree = &labels->subtrees[account];
+	struct quota_account *settings = &labels->index->accounts[account];
+	struct label_subtree *subtree = &labels->subtrees[account];
 
 	*subtree = subtree_of(config, number);
-	subtree->in_force = true;
+	subtree->active = true;
 	labels->subtree_count = MAX(labels->subtree_count, account + 1);
-	terms->quota = rule != NULL ? rule->quota : CONFIG_UNLIMITED;
-	terms->tier = rule != NULL ? rule->tier : TIER_ANY;
-	terms->rule = rule != NULL ? rule->name : NULL;
-	terms->export = labels->exports[subtree->export].id;
+	settings->quota = rule != NULL ? rule->quota : CONFIG_UNLIMITED;
+	settings->tier = rule != NULL ? rule->tier : TIER_ANY;
+	settings->rule = rule != NULL ? rule->name : NULL;
+	settings->export = labels->exports[subtree->export].id;
 }
 
 static void
-open_accounts(struct labels *labels, const struct config *config, uint16_t *accounts)
+assign_accounts(struct label_table *labels, const struct config *config, uint16_t *accounts)
 {
-	bool opened[BLOCKS_MAX_ACCOUNTS] = { false };
+	bool assigned[BLOCKS_MAX_ACCOUNTS] = { false };
 
-	for (enum kinship kinship = 0; kinship < KINSHIPS; kinship++) {
+	for (enum account_match match = 0; match < MATCH_COUNT; match++) {
 		for (size_t i = 0; i < config->rule_count + config->export_count; i++) {
-			struct subtree wanted = subtree_of(config, i);
+			struct label_subtree wanted = subtree_of(config, i);
 
-			for (uint16_t account = 0; account < BLOCKS_MAX_ACCOUNTS && !opened[i];
+			for (uint16_t account = 0; account < BLOCKS_MAX_ACCOUNTS && !assigned[i];
 			     account++) {
-				if ((opened[i] = suits(labels, account, &wanted, kinship))) {
-					open_account(labels, account, config, i);
+				if ((assigned[i] =
+					     account_matches(labels, account, &wanted, match))) {
+					assign_account(labels, account, config, i);
 					accounts[i] = account;
 				}
 			}
@@ -121,17 +123,17 @@ open_accounts(struct labels *labels, const struct config *config, uint16_t *acco
 }
 
 void
-labels_update(struct labels *labels, const struct config *config)
+label_table_update(struct label_table *labels, const struct config *config)
 {
 	uint16_t accounts[BLOCKS_MAX_ACCOUNTS] = { 0 };
 	size_t count = 0;
 
 	pthread_mutex_lock(&labels->lock);
 	for (size_t i = 0; i < labels->subtree_count; i++)
-		labels->subtrees[i].in_force = false;
-	open_accounts(labels, config, accounts);
+		labels->subtrees[i].active = false;
+	assign_accounts(labels, config, accounts);
 	for (size_t i = 0; i < labels->subtree_count; i++) {
-		if (!labels->subtrees[i].in_force) {
+		if (!labels->subtrees[i].active) {
 			labels->index->accounts[i].quota = CONFIG_UNLIMITED;
 			labels->index->accounts[i].rule = NULL;
 		}
@@ -147,68 +149,70 @@ labels_update(struct labels *labels, const struct config *config)
 	pthread_mutex_unlock(&labels->lock);
 }
 
-struct labels *
-labels_new(const struct config *config, const struct export *exports, struct index *index)
+struct label_table *
+label_table_new(const struct config *config, const struct export *exports,
+		struct block_index *index)
 {
-	struct labels *labels = NEW(struct labels);
+	struct label_table *labels = NEW(struct label_table);
 
 	labels->index = index;
 	labels->exports = exports;
 	pthread_mutex_init(&labels->lock, NULL);
-	labels_update(labels, config);
+	label_table_update(labels, config);
 	return labels;
 }
 
 void
-labels_free(struct labels *labels)
+label_table_free(struct label_table *labels)
 {
 	pthread_mutex_destroy(&labels->lock);
 	free(labels);
 }
 
 uint64_t
-label_file(const struct export *export, const nfs_fh3 *handle)
+label_file_key(const struct export *export, const nfs_fh3 *handle)
 {
 	return XXH3_64bits_withSeed(handle->data.data_val, handle->data.data_len, export->id);
 }
 
 static uint64_t
-time_word(nfstime3 time)
+pack_time(nfstime3 time)
 {
 	return htobe64((uint64_t)time.seconds << 32 | time.nseconds);
 }
 
 uint64_t
-label_version(const fattr3 *attributes)
+label_file_version(const fattr3 *attributes)
 {
 	uint64_t words[] = { htobe64(attributes->fileid), htobe64(attributes->size),
-			     time_word(attributes->mtime), time_word(attributes->ctime) };
+			     pack_time(attributes->mtime), pack_time(attributes->ctime) };
 
 	return XXH3_64bits(words, sizeof(words));
 }
 
-static struct label
-label_in(const struct labels *labels, uint16_t account, struct path_digest path_digest)
+static struct file_label
+make_label(const struct label_table *labels, uint16_t account, struct path_digest path_digest)
 {
 	struct path_digest tree =
 		path_digest_truncate(path_digest, labels->subtrees[account].group_depth);
 
-	return (struct label){ path_digest, account,
-			       XXH3_64bits_withSeed(&tree, sizeof(tree), account) % REUSE_GROUPS };
+	return (struct file_label){ path_digest, account,
+				    XXH3_64bits_withSeed(&tree, sizeof(tree), account) %
+					    REUSE_GROUPS };
 }
 
-struct label
-labels_of_view(const struct labels *labels, const struct export *export,
-	       const struct file_view *view)
+struct file_label
+label_from_view(const struct label_table *labels, const struct export *export,
+		const struct file_view *view)
 {
-	return label_in(labels,
-			labels->accounts[labels->first[export - labels->exports] + view->rule],
-			view->digest);
+	return make_label(labels,
+			  labels->accounts[labels->first[export - labels->exports] + view->rule],
+			  view->digest);
 }
 
 static bool
-recall(const struct labels *labels, uint32_t export_id, struct path_digest path_digest,
-       struct label *label)
+find_label(const struct label_table *labels, uint32_t export_id, struct path_digest path_digest,
+	   struct file_label *label)
 {
 	size_t export = 0;
 	uint16_t best;
@@ -224,25 +228,25 @@ recall(const struct labels *labels, uint32_t export_id, struct path_digest path_
 		    path_digest_depth(top) >= path_digest_depth(labels->subtrees[best].top))
 			best = labels->accounts[i];
 	}
-	*label = label_in(labels, best, path_digest);
+	*label = make_label(labels, best, path_digest);
 	return labels->subtrees[best].cache || !path_digest_is_known(path_digest) ||
 	       path_digest_depth(path_digest) == PATH_DIGEST_DEPTH;
 }
 
 bool
-labels_recall(struct labels *labels, uint32_t export_id, struct path_digest path_digest,
-	      struct label *label)
+label_from_path(struct label_table *labels, uint32_t export_id, struct path_digest path_digest,
+		struct file_label *label)
 {
 	bool cached;
 
 	pthread_mutex_lock(&labels->lock);
-	cached = recall(labels, export_id, path_digest, label);
+	cached = find_label(labels, export_id, path_digest, label);
 	pthread_mutex_unlock(&labels->lock);
 	return cached;
 }
 
 bool
-labels_prefetch(const struct labels *labels, const struct label *label)
+label_allows_prefetch(const struct label_table *labels, const struct file_label *label)
 {
 	return labels->subtrees[label->account].prefetch;
 }

@@ -6,26 +6,26 @@
 #include "proxy/blocks/index.h"
 #include "proxy/state/export.h"
 
-struct labels;
+struct label_table;
 
 /* Sets the index's accounts up too. */
-struct labels *labels_new(const struct config *config, const struct export *exports,
-			  struct index *index);
-void labels_free(struct labels *labels);
+struct label_table *label_table_new(const struct config *config, const struct export *exports,
+				    struct block_index *index);
+void label_table_free(struct label_table *labels);
 
 /* While the workers pause. Files are under their old labels until they are read or swept. */
-void labels_update(struct labels *labels, const struct config *config);
+void label_table_update(struct label_table *labels, const struct config *config);
 
-uint64_t label_file(const struct export *export, const nfs_fh3 *handle);
-uint64_t label_version(const fattr3 *attributes);
+uint64_t label_file_key(const struct export *export, const nfs_fh3 *handle);
+uint64_t label_file_version(const fattr3 *attributes);
 
-struct label labels_of_view(const struct labels *labels, const struct export *export,
-			    const struct file_view *view);
+struct file_label label_from_view(const struct label_table *labels, const struct export *export,
+				  const struct file_view *view);
 
 /* For a file that is known only from a disk. Returns false if it is no longer to be cached. */
-bool labels_recall(struct labels *labels, uint32_t export_id, struct path_digest path_digest,
-		   struct label *label);
+bool label_from_path(struct label_table *labels, uint32_t export_id, struct path_digest path_digest,
+		     struct file_label *label);
 
-bool labels_prefetch(const struct labels *labels, const struct label *label);
+bool label_allows_prefetch(const struct label_table *labels, const struct file_label *label);
 
 #endif

@@ -4,13 +4,13 @@
 
 #include "proxy/base/memory.h"
 
-struct disk_bytes {
-	const struct shelf *shelf;
+struct large_file_disk {
+	const struct disk_flags *shelf;
 	uint64_t bytes;
 };
 
 struct large_file *
-large_file_new(struct file *file)
+large_file_new(struct cached_file *file)
 {
 	struct large_file *large = NEW(struct large_file);
 
@@ -26,16 +26,16 @@ large_file_free(struct large_file *large)
 }
 
 void
-large_file_add_disk_only(struct large_file *large, const struct shelf *shelf, uint64_t bytes)
+large_file_add_disk_only(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
 {
 	uint32_t at = 0;
 
-	while (at < large->disk_count && large->disk_only[at].shelf != shelf)
+	while (at < large->disk_count && large->disk_only[at].shelf != flags)
 		at++;
 	if (at == large->disk_count) {
 		large->disk_only = must(reallocarray(large->disk_only, ++large->disk_count,
-						     sizeof(struct disk_bytes)));
-		large->disk_only[at] = (struct disk_bytes){ shelf, 0 };
+						     sizeof(struct large_file_disk)));
+		large->disk_only[at] = (struct large_file_disk){ flags, 0 };
 	}
 	large->disk_only[at].bytes += bytes;
 }
@@ -43,7 +43,7 @@ large_file_add_disk_only(struct large_file *large, const struct shelf *shelf, ui
 uint64_t
 large_file_readable_bytes(const struct large_file *large)
 {
-	uint64_t bytes = large->held[TIER_ANY];
+	uint64_t bytes = large->cached[TIER_ANY];
 
 	for (uint32_t i = 0; i < large->disk_count; i++)
 		if (!large->disk_only[i].shelf->readable)

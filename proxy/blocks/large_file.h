@@ -15,31 +15,32 @@
 #define LARGE_FILE_COST 192
 
 /* Walks over the file's blocks that are done a step at a time. */
-enum file_walk {
+enum large_file_walk {
 	WALK_EVICT, /* looks for data to give up for a quota */
 	WALK_DIRTY, /* has the index files rewritten, after a change of label or marks */
 	FILE_WALKS,
 };
 
-struct file;
+struct cached_file;
 
 struct large_file {
-	struct file *file;
+	struct cached_file *file;
 	TAILQ_ENTRY(large_file) entry; /* while it is `deferred` */
 	bool deferred;                 /* it has work left for index_finish_deferred() */
 	bool discarded;                /* it has left the table and all sums, and is being freed */
-	struct block *next_block[FILE_WALKS];
+	struct cached_block *next_block[FILE_WALKS];
 
-	uint64_t held[REUSE_TIERS];
-	struct disk_bytes *disk_only; /* of the extents that have no copy that is kept */
+	uint64_t cached[REUSE_TIERS];
+	struct large_file_disk *disk_only; /* of the extents that have no copy that is kept */
 	uint32_t disk_count;
 };
 
-struct large_file *large_file_new(struct file *file);
+struct large_file *large_file_new(struct cached_file *file);
 void large_file_free(struct large_file *large);
 
 /* `bytes` wraps around to subtract. */
-void large_file_add_disk_only(struct large_file *large, const struct shelf *shelf, uint64_t bytes);
+void large_file_add_disk_only(struct large_file *large, const struct disk_flags *flags,
+			      uint64_t bytes);
 
 /* Those that are kept, less what is only on a disk that cannot be read. */
 uint64_t large_file_readable_bytes(const struct large_file *large);

@@ -11,23 +11,23 @@
 #include "proxy/disks/disks.h"
 
 /* Clients count as reading for this long after their last READ to the NAS. */
-#define LIVE_MEMORY (250 * MILLISECOND)
+#define CLIENT_ACTIVE_WINDOW (250 * MILLISECOND)
 
 /* However busy the links are, a load gets one call this often. */
-#define TRICKLE (250 * MILLISECOND)
+#define MAX_FETCH_INTERVAL (250 * MILLISECOND)
 
-struct load_job {
-	TAILQ_ENTRY(load_job) entry;
-	struct block_stage *stage;
+struct preload {
+	TAILQ_ENTRY(preload) entry;
+	struct blocks_stage *stage;
 	struct request *request;
 	uint64_t version, next; /* the offset up to which that version is cached */
-	bool asked;
+	bool revalidated;
 };
 
-static void proceed(struct load_job *load);
+static void run_or_queue(struct preload *load);
 
 static void
-end(struct load_job *load, struct fill_result result)
+finish_preload(struct preload *load, struct block_fill_result result)
 {
 	struct request *request = load->request;
 
@@ -38,193 +38,203 @@ end(struct load_job *load, struct fill_result result)
 }
 
 static void
-answer(struct load_job *load, nfsstat3 status, bool kept)
+finish_with_status(struct preload *load, nfsstat3 status, bool kept)
 {
-	end(load, (struct fill_result){ OUTCOME_REPLIED, status, kept });
+	finish_preload(load, (struct block_fill_result){ OUTCOME_REPLIED, status, kept });
 }
 
 static void
-on_filled(void *context, struct fill_result result)
+on_filled(void *context, struct block_fill_result result)
 {
-	struct load_job *load = context;
-	struct block_stage *stage = load->stage;
+	struct preload *load = context;
+	struct blocks_stage *stage = load->stage;
 
 	if (result.kept)
-		proceed(load);
+		run_or_queue(load);
 	else
-		end(load, result);
+		finish_preload(load, result);
 	if (result.outcome == OUTCOME_REPLIED)
-		loads_advance(stage);
+		preload_advance(stage);
 }
 
 static void
-on_inquired(struct request *inquiry, void *context)
+on_revalidated(struct request *access, void *context)
 {
-	struct fill_result result = { inquiry->outcome, reply_status(&inquiry->reply), false };
+	struct block_fill_result result = { access->outcome, reply_status(&access->reply), false };
 
-	request_free(inquiry);
+	request_free(access);
 	if (result.outcome == OUTCOME_REPLIED && result.status == NFS3_OK)
-		proceed(context);
+		run_or_queue(context);
 	else
-		end(context, result);
+		finish_preload(context, result);
 }
 
 static void
 on_woken(struct request *request, void *load)
 {
 	if (request->outcome == OUTCOME_STOPPED)
-		end(load, (struct fill_result){ .outcome = OUTCOME_STOPPED });
+		finish_preload(load, (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
 	else
-		proceed(load);
+		run_or_queue(load);
 }
 
-static struct load_queue *
-queue_of(const struct load_job *load)
+static struct preload_queue *
+queue_of(const struct preload *load)
 {
-	return load->request->purpose == PURPOSE_WARM ? &load->stage->warm_ups
+	return load->request->purpose == PURPOSE_WARM ? &load->stage->warmups
 						      : &load->stage->prefetches;
 }
 
 static bool
-may_fetch(const struct block_stage *stage, enum request_purpose request_purpose)
+may_fetch(const struct blocks_stage *stage, enum request_purpose request_purpose)
 {
 	int64_t now = clock_now();
 
-	return !disks_congested(stage->parts->disks) &&
-	       (now - stage->loaded_at >= TRICKLE ||
-		pace_allows(&stage->export->links, request_purpose,
-			    now - stage->traffic->live_at < LIVE_MEMORY));
+	return !disks_congested(stage->shared->disks) &&
+	       (now - stage->loaded_at >= MAX_FETCH_INTERVAL ||
+		preload_has_bandwidth(&stage->export->links, request_purpose,
+				      now - stage->nas_traffic->client_read_at <
+					      CLIENT_ACTIVE_WINDOW));
 }
 
 static bool
-is_cancelled(const struct load_job *load)
+is_cancelled(const struct preload *load)
 {
 	return load->request->cancelled != NULL && *load->request->cancelled;
 }
 
 /* Returns false if it has to wait for bandwidth or room. */
 static bool
-fetch(struct load_job *load, struct wish wish, struct lot *lot, enum staking *staking)
+start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation *reservation,
+	    enum reserve_status *status)
 {
-	struct block_stage *stage = load->stage;
+	struct blocks_stage *stage = load->stage;
 
 	if (!may_fetch(stage, load->request->purpose))
 		return false;
-	*staking = fill_start(stage, load->request, wish, lot, on_filled, load);
-	if (*staking == STAKED) {
+	*status = block_fill_start(stage, load->request, spec, reservation, on_filled, load);
+	if (*status == RESERVE_OK) {
 		stage->loaded_at = clock_now();
-		load->next = range_end(lot->range);
+		load->next = range_end(reservation->range);
 	}
-	return *staking != STAKE_NO_ROOM;
+	return *status != RESERVE_NO_ROOM;
 }
 
 static bool
-load_range(struct load_job *load, struct range range, const struct label *label, bool its_turn)
+load_range(struct preload *load, struct cache_range range, const struct file_label *label,
+	   bool first_in_queue)
 {
-	struct block_stage *stage = load->stage;
+	struct blocks_stage *stage = load->stage;
 	struct request *request = load->request;
 	bool warm = request->purpose == PURPOSE_WARM;
 
 	while (load->next < range_end(range)) {
-		struct wish wish = { .range = range_in_block(range, load->next, range_end(range)),
-				     .label = *label,
-				     .errand = FOR_KEEPS,
-				     .datasets = request->dataset_mask,
-				     .on_disk = warm && admit_uses_disk(stage->parts, label) };
-		struct lot lot;
-		enum staking staking = lot_stake(stage->parts->index, &wish, moment_now(), &lot);
+		struct fill_spec spec = {
+			.range = range_in_block(range, load->next, range_end(range)),
+			.label = *label,
+			.reason = FILL_PRELOAD,
+			.datasets = request->dataset_mask,
+			.needs_disk = warm && admit_uses_disk(stage->shared, label)
+		};
+		struct fill_reservation reservation;
+		enum reserve_status status =
+			admit_reserve(stage->shared->index, &spec, msec32_now(), &reservation);
 
-		if (staking == STAKE_NO_ROOM && !warm &&
-		    !admit_has_vacancy(stage->parts, label, lot.range.size)) {
-			answer(load, NFS3_OK, false);
+		if (status == RESERVE_NO_ROOM && !warm &&
+		    !admit_has_free_space(stage->shared, label, reservation.range.size)) {
+			finish_with_status(load, NFS3_OK, false);
 			return true;
 		}
-		if (staking == STAKE_NO_ROOM && !(its_turn && fetch(load, wish, &lot, &staking)))
+		if (status == RESERVE_NO_ROOM &&
+		    !(first_in_queue && start_fetch(load, spec, &reservation, &status)))
 			return false;
-		if (staking == STAKED || (staking == STAKE_LOADING &&
-					  stage_await(stage, lot.ticket, request, on_woken, load)))
+		if (status == RESERVE_OK || (status == RESERVE_LOADING &&
+					     blocks_stage_wait_for_fill(stage, reservation.fill_id,
+									request, on_woken, load)))
 			return true;
-		if (staking == STAKE_DISKLESS)
-			admit_to_disk(stage->parts, lot.range, label, URGE_FORCE);
-		if (staking != STAKE_LOADING)
-			load->next = range_end(staking == STAKE_DISKLESS ? lot.range : wish.range);
+		if (status == RESERVE_NOT_ON_DISK)
+			admit_to_disk(stage->shared, reservation.range, label, EVICT_UNPROTECTED);
+		if (status != RESERVE_LOADING)
+			load->next = range_end(status == RESERVE_NOT_ON_DISK ? reservation.range
+									     : spec.range);
 	}
-	answer(load, NFS3_OK, true);
+	finish_with_status(load, NFS3_OK, true);
 	return true;
 }
 
 /* Returns false if the load has to wait in its queue. */
 static bool
-attempt(struct load_job *load, bool its_turn)
+try_preload(struct preload *load, bool first_in_queue)
 {
-	struct block_stage *stage = load->stage;
+	struct blocks_stage *stage = load->stage;
 	struct request *request = load->request;
 	struct file_view view;
-	struct label label;
-	struct range range;
+	struct file_label label;
+	struct cache_range range;
 
-	metacache_view(stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
-	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->asked) {
-		load->asked = true;
-		request_send_access(request, stage->stage.next, on_inquired, load);
+	metacache_view(stage->meta_cache, &request->call.args.handle, NULL, meta_now(), &view);
+	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->revalidated) {
+		load->revalidated = true;
+		request_send_access(request, stage->stage.next, on_revalidated, load);
 		return true;
 	}
-	range = stage_range(stage, request, &view);
+	range = blocks_stage_range(stage, request, &view);
 	if (!view.cacheable || !view.settled ||
 	    (load->version != 0 && load->version != range.version)) {
-		answer(load, NFS3ERR_JUKEBOX, false);
+		finish_with_status(load, NFS3ERR_JUKEBOX, false);
 		return true;
 	}
 	load->version = range.version;
-	label = labels_of_view(stage->parts->labels, stage->export, &view);
-	return load_range(load, range, &label, its_turn);
+	label = label_from_view(stage->shared->labels, stage->export, &view);
+	return load_range(load, range, &label, first_in_queue);
 }
 
 static void
-proceed(struct load_job *load)
+run_or_queue(struct preload *load)
 {
-	struct load_queue *queue = queue_of(load);
+	struct preload_queue *queue = queue_of(load);
 
-	if (!attempt(load, TAILQ_EMPTY(queue)))
+	if (!try_preload(load, TAILQ_EMPTY(queue)))
 		TAILQ_INSERT_TAIL(queue, load, entry);
 }
 
 void
-loads_start(struct block_stage *stage, struct request *request)
+preload_start(struct blocks_stage *stage, struct request *request)
 {
-	struct load_job *load = NEW(struct load_job);
+	struct preload *load = NEW(struct preload);
 
 	load->stage = stage;
 	load->request = request;
 	load->next = request->call.args.read.offset;
-	proceed(load);
+	run_or_queue(load);
 }
 
 /* Those that wait for their user's ceiling let the others pass, and keep their places. */
 static void
-advance_queue(struct block_stage *stage, struct load_queue *queue)
+advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 {
-	struct load_queue braked = TAILQ_HEAD_INITIALIZER(braked);
-	struct load_job *load;
+	struct preload_queue throttled = TAILQ_HEAD_INITIALIZER(throttled);
+	struct preload *load;
 
 	while ((load = TAILQ_FIRST(queue)) != NULL) {
 		TAILQ_REMOVE(queue, load, entry);
 		if (stage->stopping || is_cancelled(load)) {
-			end(load, (struct fill_result){ .outcome = OUTCOME_STOPPED });
-		} else if (!brake_has_room(stage, load->request)) {
-			TAILQ_INSERT_TAIL(&braked, load, entry);
-		} else if (!may_fetch(stage, load->request->purpose) || !attempt(load, true)) {
+			finish_preload(load,
+				       (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
+		} else if (!fill_throttle_has_room(stage, load->request)) {
+			TAILQ_INSERT_TAIL(&throttled, load, entry);
+		} else if (!may_fetch(stage, load->request->purpose) || !try_preload(load, true)) {
 			TAILQ_INSERT_HEAD(queue, load, entry);
 			break;
 		}
 	}
-	TAILQ_CONCAT(&braked, queue, entry);
-	TAILQ_CONCAT(queue, &braked, entry);
+	TAILQ_CONCAT(&throttled, queue, entry);
+	TAILQ_CONCAT(queue, &throttled, entry);
 }
 
 void
-loads_advance(struct block_stage *stage)
+preload_advance(struct blocks_stage *stage)
 {
 	advance_queue(stage, &stage->prefetches);
-	advance_queue(stage, &stage->warm_ups);
+	advance_queue(stage, &stage->warmups);
 }

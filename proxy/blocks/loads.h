@@ -4,9 +4,9 @@
 
 #include "proxy/blocks/stage.h"
 
-void loads_start(struct block_stage *stage, struct request *request);
+void preload_start(struct blocks_stage *stage, struct request *request);
 
 /* Starts those that have waited, as far as there is bandwidth; in a stage that stops, ends all. */
-void loads_advance(struct block_stage *stage);
+void preload_advance(struct blocks_stage *stage);
 
 #endif

@@ -9,239 +9,255 @@
 #define BUFFER_SLACK (4 * SEGMENT_PAGE + SEGMENT_CHUNK)
 
 static bool
-is_worthless(const struct extent *extent, const struct wish *wish)
+must_refetch(const struct extent *extent, const struct fill_spec *spec)
 {
 	if (extent->copy == NULL)
 		return !extent_is_on_disk(extent) &&
-		       (wish->errand == FOR_KEEPS || extent->segment->shelf->forsaken);
-	return wish->errand == FOR_KEEPS && !extent_is_loading(extent) && !extent_is_kept(extent);
+		       (spec->reason == FILL_PRELOAD || extent->segment->disk->offline);
+	return spec->reason == FILL_PRELOAD && !extent_is_loading(extent) &&
+	       !extent_is_kept(extent);
 }
 
-/* What an extent that is in the way means for the wish. STAKE_NEEDLESS is to look past it. */
-static enum staking
-meet(struct cursor cursor, const struct wish *wish, moment now, struct lot *lot)
+/* What an extent that is in the way means for the wish. RESERVE_CACHED is to look past it. */
+static enum reserve_status
+check_cached_extent(struct extent_cursor cursor, const struct fill_spec *spec, msec32_t now,
+		    struct fill_reservation *reservation)
 {
 	struct extent *extent = cursor.extent;
 
-	lot->range = cursor_range(cursor);
-	if (wish->errand == FOR_STREAM && extent->copy == NULL && extent_is_on_disk(extent)) {
-		lot->location = cursor_location(cursor);
-		return STAKED;
+	reservation->range = cursor_range(cursor);
+	if (spec->reason == FILL_READAHEAD && extent->copy == NULL && extent_is_on_disk(extent)) {
+		reservation->location = cursor_location(cursor);
+		return RESERVE_OK;
 	}
-	if (wish->errand != FOR_KEEPS)
-		return STAKE_NEEDLESS;
+	if (spec->reason != FILL_PRELOAD)
+		return RESERVE_CACHED;
 	extent->used_at = now;
 	if (extent->segment != NULL)
-		return STAKE_NEEDLESS;
+		return RESERVE_CACHED;
 	if (extent_is_loading(extent)) {
-		lot->ticket = extent->copy->ticket;
-		return STAKE_LOADING;
+		reservation->fill_id = extent->copy->fill_id;
+		return RESERVE_LOADING;
 	}
-	return wish->on_disk && !extent->copy->writing ? STAKE_DISKLESS : STAKE_NEEDLESS;
+	return spec->needs_disk && !extent->copy->writing ? RESERVE_NOT_ON_DISK : RESERVE_CACHED;
 }
 
 /* A hole goes on over small extents, which the one fetch then replaces. */
 static uint64_t
-end_of_hole(const struct stop *stop, uint64_t offset, const struct wish *wish)
+end_of_hole(const struct locked_shard *locked, uint64_t offset, const struct fill_spec *spec)
 {
-	uint64_t end = range_end(wish->range), solid_from = end, last_end = offset;
-	struct cursor cursor;
+	uint64_t end = range_end(spec->range), run_start = end, last_end = offset;
+	struct extent_cursor cursor;
 
-	while (last_end < end && stop_seek(stop, last_end, &cursor)) {
-		struct range next = cursor_range(cursor);
+	while (last_end < end && index_seek(locked, last_end, &cursor)) {
+		struct cache_range next = cursor_range(cursor);
 
 		if (next.offset >= end)
 			break;
-		if (next.offset > last_end || solid_from == end)
-			solid_from = next.offset;
-		if (is_worthless(cursor.extent, wish))
-			solid_from = end;
+		if (next.offset > last_end || run_start == end)
+			run_start = next.offset;
+		if (must_refetch(cursor.extent, spec))
+			run_start = end;
 		else if (extent_is_loading(cursor.extent) || range_end(next) > end ||
-			 next.size >= wish->range.size / 4)
-			return solid_from;
+			 next.size >= spec->range.size / 4)
+			return run_start;
 		last_end = range_end(next);
 	}
 	return end;
 }
 
-static enum staking
-find_hole(struct stop *stop, const struct wish *wish, moment now, struct lot *lot)
+static enum reserve_status
+find_hole(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+	  struct fill_reservation *reservation)
 {
-	uint64_t offset = wish->range.offset, end = range_end(wish->range);
-	struct cursor cursor;
+	uint64_t offset = spec->range.offset, end = range_end(spec->range);
+	struct extent_cursor cursor;
 
-	while (offset < end && stop_seek(stop, offset, &cursor) &&
-	       cursor_range(cursor).offset <= offset && !is_worthless(cursor.extent, wish)) {
-		enum staking staking = meet(cursor, wish, now, lot);
+	while (offset < end && index_seek(locked, offset, &cursor) &&
+	       cursor_range(cursor).offset <= offset && !must_refetch(cursor.extent, spec)) {
+		enum reserve_status status = check_cached_extent(cursor, spec, now, reservation);
 
-		if (staking != STAKE_NEEDLESS)
-			return staking;
-		offset = range_end(lot->range);
+		if (status != RESERVE_CACHED)
+			return status;
+		offset = range_end(reservation->range);
 	}
 	if (offset >= end)
-		return STAKE_NEEDLESS;
-	lot->range = range_in_block(wish->range, offset, end_of_hole(stop, offset, wish));
-	return STAKED;
+		return RESERVE_CACHED;
+	reservation->range = range_in_block(spec->range, offset, end_of_hole(locked, offset, spec));
+	return RESERVE_OK;
 }
 
 /* Whether the range is in so many pieces that a READ over two such blocks would miss. */
 static bool
-is_shattered(const struct stop *stop, const struct wish *wish)
+is_fragmented(const struct locked_shard *locked, const struct fill_spec *spec)
 {
-	uint64_t offset = wish->range.offset, end = range_end(wish->range);
-	struct cursor cursor;
+	uint64_t offset = spec->range.offset, end = range_end(spec->range);
+	struct extent_cursor cursor;
 	unsigned pieces = 0;
 
-	for (;
-	     offset < end && stop_seek(stop, offset, &cursor) && cursor_range(cursor).offset < end;
+	for (; offset < end && index_seek(locked, offset, &cursor) &&
+	       cursor_range(cursor).offset < end;
 	     pieces++) {
 		if (extent_is_loading(cursor.extent))
 			return false;
 		offset = range_end(cursor_range(cursor));
 	}
-	return wish->errand == FOR_CLIENT && pieces > PLAN_MAX_PIECES / 2;
+	return spec->reason == FILL_CLIENT && pieces > PLAN_MAX_PIECES / 2;
 }
 
 static void
-clear_ground(struct stop *stop, struct range range)
+remove_extents(struct locked_shard *locked, struct cache_range range)
 {
-	struct cursor cursor;
+	struct extent_cursor cursor;
 
-	while (stop_seek(stop, range.offset, &cursor) &&
+	while (index_seek(locked, range.offset, &cursor) &&
 	       cursor_range(cursor).offset < range_end(range))
-		stop_remove(stop, cursor);
+		index_remove_extent(locked, cursor);
 }
 
 static bool
-occupy(struct stop *stop, const struct lot *lot, moment now)
+add_placeholder(struct locked_shard *locked, const struct fill_reservation *reservation,
+		msec32_t now)
 {
-	struct cursor cursor;
+	struct extent_cursor cursor;
 
-	if (lot->location.shelf == NULL)
-		clear_ground(stop, lot->range);
-	if (!stop_find(stop, lot->range, &cursor) && !stop_insert(stop, lot->range, now, &cursor))
+	if (reservation->location.disk == NULL)
+		remove_extents(locked, reservation->range);
+	if (!index_find_extent(locked, reservation->range, &cursor) &&
+	    !index_insert_extent(locked, reservation->range, now, &cursor))
 		return false;
-	extent_add_copy(stop, cursor, (struct copy){ .ticket = lot->ticket }, now);
+	index_add_copy(locked, cursor, (struct mem_copy){ .fill_id = reservation->fill_id }, now);
 	return true;
 }
 
-static enum staking
-stake_record(struct stop *stop, const struct wish *wish, moment now, struct lot *lot)
+static enum reserve_status
+reserve_record(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+	       struct fill_reservation *reservation)
 {
-	struct cursor cursor;
+	struct extent_cursor cursor;
 
-	if (!stop_find(stop, wish->range, &cursor) || cursor.extent->copy != NULL ||
-	    !extent_has_record(cursor.extent, wish->record))
-		return STAKE_NEEDLESS;
-	lot->range = wish->range;
-	lot->location = *wish->record;
-	return occupy(stop, lot, now) ? STAKED : STAKE_NO_ROOM;
+	if (!index_find_extent(locked, spec->range, &cursor) || cursor.extent->copy != NULL ||
+	    !extent_has_record(cursor.extent, spec->record))
+		return RESERVE_CACHED;
+	reservation->range = spec->range;
+	reservation->location = *spec->record;
+	return add_placeholder(locked, reservation, now) ? RESERVE_OK : RESERVE_NO_ROOM;
 }
 
-static enum staking
-stake(struct stop *stop, const struct wish *wish, moment now, struct lot *lot)
+static enum reserve_status
+reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+	       struct fill_reservation *reservation)
 {
-	enum staking staking;
+	enum reserve_status status;
 	uint32_t room;
 
-	*lot = (struct lot){ .label = wish->label, .ticket = wish->ticket };
-	if (wish->errand == FOR_MEMORY)
-		return stake_record(stop, wish, now, lot);
-	if (wish->sent_at != 0 && wish->sent_at <= stop->shard->forgot_at)
-		return STAKE_NO_ROOM;
-	stop_adopt(stop, wish->range.version, &wish->label);
-	stop_mark(stop, stop->file->datasets | wish->datasets);
-	if (wish->ticket != 0 && is_shattered(stop, wish))
-		clear_ground(stop, wish->range);
-	if ((staking = find_hole(stop, wish, now, lot)) != STAKED)
-		return staking;
-	room = wish->errand != FOR_CLIENT ? lot->range.size + INDEX_COPY_COST + BUFFER_SLACK : 0;
-	if (wish->ticket == 0 || !mem_budget_charge_background(stop->index->budget, room))
-		return STAKE_NO_ROOM;
-	lot->borrowed = room;
-	if (occupy(stop, lot, now))
-		return STAKED;
-	mem_budget_uncharge_background(stop->index->budget, room);
-	return STAKE_NO_ROOM;
+	*reservation = (struct fill_reservation){ .label = spec->label, .fill_id = spec->fill_id };
+	if (spec->reason == FILL_PROMOTE)
+		return reserve_record(locked, spec, now, reservation);
+	if (spec->sent_at != 0 && spec->sent_at <= locked->shard->invalidated_at)
+		return RESERVE_NO_ROOM;
+	index_set_version(locked, spec->range.version, &spec->label);
+	index_set_datasets(locked, locked->file->datasets | spec->datasets);
+	if (spec->fill_id != 0 && is_fragmented(locked, spec))
+		remove_extents(locked, spec->range);
+	if ((status = find_hole(locked, spec, now, reservation)) != RESERVE_OK)
+		return status;
+	room = spec->reason != FILL_CLIENT
+		       ? reservation->range.size + INDEX_COPY_COST + BUFFER_SLACK
+		       : 0;
+	if (spec->fill_id == 0 || !mem_budget_charge_background(locked->index->budget, room))
+		return RESERVE_NO_ROOM;
+	reservation->borrowed = room;
+	if (add_placeholder(locked, reservation, now))
+		return RESERVE_OK;
+	mem_budget_uncharge_background(locked->index->budget, room);
+	return RESERVE_NO_ROOM;
 }
 
-enum staking
-lot_stake(struct index *index, const struct wish *wish, moment now, struct lot *lot)
+enum reserve_status
+admit_reserve(struct block_index *index, const struct fill_spec *spec, msec32_t now,
+	      struct fill_reservation *reservation)
 {
-	struct stop stop;
-	enum staking staking;
+	struct locked_shard locked;
+	enum reserve_status status;
 
-	if ((wish->errand == FOR_STREAM || wish->errand == FOR_KEEPS) && wish->ticket != 0)
-		evict_guests_for(index, wish->range.size + INDEX_COPY_COST + BUFFER_SLACK);
-	stop = index_enter(index, wish->range.file);
-	staking = stake(&stop, wish, now, lot);
-	index_leave(&stop);
-	return staking;
+	if ((spec->reason == FILL_READAHEAD || spec->reason == FILL_PRELOAD) && spec->fill_id != 0)
+		block_evict_transient(index, spec->range.size + INDEX_COPY_COST + BUFFER_SLACK);
+	locked = index_lock_file(index, spec->range.file);
+	status = reserve_locked(&locked, spec, now, reservation);
+	index_unlock_file(&locked);
+	return status;
 }
 
 static bool
-find_lot(const struct stop *stop, const struct lot *lot, struct cursor *cursor)
+find_placeholder(const struct locked_shard *locked, const struct fill_reservation *reservation,
+		 struct extent_cursor *cursor)
 {
-	return stop_find(stop, lot->range, cursor) && extent_is_loading(cursor->extent) &&
-	       cursor->extent->copy->ticket == lot->ticket;
+	return index_find_extent(locked, reservation->range, cursor) &&
+	       extent_is_loading(cursor->extent) &&
+	       cursor->extent->copy->fill_id == reservation->fill_id;
 }
 
 /* Has a guest's loan be what it costs. Returns false if there is no room for it. */
 static bool
-settle_loan(struct index *index, struct lot *lot, uint32_t cost)
+charge_transient(struct block_index *index, struct fill_reservation *reservation, uint32_t cost)
 {
-	if (cost > lot->borrowed &&
-	    !mem_budget_charge_background(index->budget, cost - lot->borrowed))
+	if (cost > reservation->borrowed &&
+	    !mem_budget_charge_background(index->budget, cost - reservation->borrowed))
 		return false;
-	lot->borrowed -= MIN(cost, lot->borrowed);
+	reservation->borrowed -= MIN(cost, reservation->borrowed);
 	return true;
 }
 
 static bool
-move_in(struct index *index, struct lot *lot, struct extent *extent, const struct harvest *harvest)
+attach_data(struct block_index *index, struct fill_reservation *reservation, struct extent *extent,
+	    const struct fill_data *fill_data)
 {
-	struct copy *copy = extent->copy;
+	struct mem_copy *copy = extent->copy;
 
-	if (!harvest->resident && ((!harvest->writing && !harvest->unread && !copy->awaited) ||
-				   !settle_loan(index, lot, harvest_cost(harvest))))
+	if (!fill_data->resident &&
+	    ((!fill_data->writing && !fill_data->unread && !copy->has_waiters) ||
+	     !charge_transient(index, reservation, fill_data_cost(fill_data))))
 		return false;
-	extent->size = harvest->size;
-	copy->buffer = buffer_hold(harvest->buffer);
-	copy->data = harvest->data;
-	copy->cost = harvest_cost(harvest);
-	copy->resident = harvest->resident;
-	copy->writing = harvest->writing;
-	copy->unread = harvest->unread;
-	copy->fetched = lot->location.shelf == NULL;
+	extent->size = fill_data->size;
+	copy->buffer = buffer_hold(fill_data->buffer);
+	copy->data = fill_data->data;
+	copy->cost = fill_data_cost(fill_data);
+	copy->resident = fill_data->resident;
+	copy->writing = fill_data->writing;
+	copy->unread = fill_data->unread;
+	copy->from_nas = reservation->location.disk == NULL;
 	return true;
 }
 
 bool
-lot_fill(struct index *index, struct lot *lot, const struct harvest *harvest, moment now)
+admit_insert(struct block_index *index, struct fill_reservation *reservation,
+	     const struct fill_data *fill_data, msec32_t now)
 {
-	struct stop stop = index_enter(index, lot->range.file);
-	struct cursor cursor;
+	struct locked_shard locked = index_lock_file(index, reservation->range.file);
+	struct extent_cursor cursor;
 	bool filled = false;
 
-	if (find_lot(&stop, lot, &cursor)) {
-		extent_open(&stop, cursor.extent);
-		filled = harvest != NULL && move_in(index, lot, cursor.extent, harvest);
+	if (find_placeholder(&locked, reservation, &cursor)) {
+		index_begin_update(&locked, cursor.extent);
+		filled = fill_data != NULL &&
+			 attach_data(index, reservation, cursor.extent, fill_data);
 		if (filled)
 			cursor.extent->used_at = now;
 		else
-			extent_drop_copy(&stop, cursor.extent);
-		extent_close(&stop, cursor, now);
+			index_drop_copy(&locked, cursor.extent);
+		index_end_update(&locked, cursor, now);
 	}
-	index_leave(&stop);
-	if (!filled && harvest != NULL && harvest->resident)
-		index->resident -= harvest_cost(harvest);
-	mem_budget_uncharge_background(index->budget, lot->borrowed);
-	lot->borrowed = 0;
+	index_unlock_file(&locked);
+	if (!filled && fill_data != NULL && fill_data->resident)
+		index->resident -= fill_data_cost(fill_data);
+	mem_budget_uncharge_background(index->budget, reservation->borrowed);
+	reservation->borrowed = 0;
 	return filled;
 }
 
 void
-lot_abandon(struct index *index, struct lot *lot)
+admit_cancel(struct block_index *index, struct fill_reservation *reservation)
 {
-	lot_fill(index, lot, NULL, 0);
+	admit_insert(index, reservation, NULL, 0);
 }

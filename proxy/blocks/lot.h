@@ -7,42 +7,43 @@
 
 #include "proxy/blocks/index.h"
 
-enum errand {
-	FOR_CLIENT, /* its READ has room of its own in `buffers` */
-	FOR_STREAM, /* also loads what is only on a disk */
-	FOR_KEEPS,  /* takes no guest for cached */
-	FOR_MEMORY, /* a record that a client has just read, and nothing else */
+enum fill_reason {
+	FILL_CLIENT,    /* its READ has room of its own in `buffers` */
+	FILL_READAHEAD, /* also loads what is only on a disk */
+	FILL_PRELOAD,   /* takes no guest for cached */
+	FILL_PROMOTE,   /* a record that a client has just read, and nothing else */
 };
 
-struct wish {
-	struct range range; /* within one block */
-	struct label label;
-	enum errand errand;
+struct fill_spec {
+	struct cache_range range; /* within one block */
+	struct file_label label;
+	enum fill_reason reason;
 	uint64_t datasets;
-	bool on_disk;                  /* FOR_KEEPS: memory alone will not do */
-	uint64_t ticket;               /* 0 only to look */
-	const struct location *record; /* FOR_MEMORY */
-	int64_t sent_at;               /* of a reply that is here already; else 0 */
+	bool needs_disk;                    /* FILL_PRELOAD: memory alone will not do */
+	uint64_t fill_id;                   /* 0 only to look */
+	const struct disk_location *record; /* FILL_PROMOTE */
+	int64_t sent_at;                    /* of a reply that is here already; else 0 */
 };
 
-enum staking {
-	STAKED,
-	STAKE_NEEDLESS, /* all of it is there */
-	STAKE_NO_ROOM,  /* or no ticket */
-	STAKE_LOADING,  /* FOR_KEEPS: the lot has the ticket to wait for */
-	STAKE_DISKLESS, /* FOR_KEEPS: the lot has the range of a resident without a record */
+enum reserve_status {
+	RESERVE_OK,
+	RESERVE_CACHED,      /* all of it is there */
+	RESERVE_NO_ROOM,     /* or no ticket */
+	RESERVE_LOADING,     /* FILL_PRELOAD: the lot has the ticket to wait for */
+	RESERVE_NOT_ON_DISK, /* FILL_PRELOAD: the lot has the range of a resident without a record
+			      */
 };
 
-struct lot {
-	struct range range;
-	struct label label;
-	uint64_t ticket;
+struct fill_reservation {
+	struct cache_range range;
+	struct file_label label;
+	uint64_t fill_id;
 	uint32_t borrowed;
-	struct location location; /* with no shelf unless it is on a disk */
+	struct disk_location location; /* with no shelf unless it is on a disk */
 };
 
 /* What has come for a lot, and what is to become of it. */
-struct harvest {
+struct fill_data {
 	struct buffer *buffer;
 	char *data;
 	uint32_t size; /* no more than the lot's */
@@ -51,16 +52,18 @@ struct harvest {
 };
 
 /* Stakes out the first part of the range that is missing. */
-enum staking lot_stake(struct index *index, const struct wish *wish, moment now, struct lot *lot);
+enum reserve_status admit_reserve(struct block_index *index, const struct fill_spec *spec,
+				  msec32_t now, struct fill_reservation *reservation);
 
 /* Either ends the lot. The first returns whether the data is in the index. */
-bool lot_fill(struct index *index, struct lot *lot, const struct harvest *harvest, moment now);
-void lot_abandon(struct index *index, struct lot *lot);
+bool admit_insert(struct block_index *index, struct fill_reservation *reservation,
+		  const struct fill_data *fill_data, msec32_t now);
+void admit_cancel(struct block_index *index, struct fill_reservation *reservation);
 
 static inline uint32_t
-harvest_cost(const struct harvest *harvest)
+fill_data_cost(const struct fill_data *fill_data)
 {
-	return harvest->buffer->size + INDEX_COPY_COST;
+	return fill_data->buffer->size + INDEX_COPY_COST;
 }
 
 #endif

@@ -6,6 +6,7 @@
 #include "proxy/link/link.h"
 
 /* `live` is whether clients have lately been reading from the NAS. */
-bool pace_allows(const struct linkset *links, enum request_purpose request_purpose, bool live);
+bool preload_has_bandwidth(const struct linkset *links, enum request_purpose request_purpose,
+			   bool clients_active);
 
 #endif

@@ -6,105 +6,108 @@
 #include "proxy/base/memory.h"
 #include "proxy/disks/reader.h"
 
-#define PATIENCE SECOND
+#define READ_TIMEOUT SECOND
 
-struct trip {
+struct disk_io_request {
 	struct disk_read read; /* first, as the disk frees one that is abandoned */
-	TAILQ_ENTRY(trip) entry;
-	struct porter *porter;
-	int64_t begun_at;
-	porter_callback *done;
+	TAILQ_ENTRY(disk_io_request) entry;
+	struct disk_io *io;
+	int64_t started_at;
+	disk_io_callback *done;
 	void *context;
 };
 
-TAILQ_HEAD(trip_queue, trip);
+TAILQ_HEAD(disk_io_queue, disk_io_request);
 
-struct porter {
+struct disk_io {
 	struct mailbox *mailbox;
-	struct trip_queue trips; /* the oldest first */
+	struct disk_io_queue requests; /* the oldest first */
 };
 
-struct porter *
-porter_new(struct event_base *base)
+struct disk_io *
+disk_io_new(struct event_base *base)
 {
-	struct porter *porter = NEW(struct porter);
+	struct disk_io *io = NEW(struct disk_io);
 
-	porter->mailbox = mailbox_new(base);
-	TAILQ_INIT(&porter->trips);
-	return porter;
+	io->mailbox = mailbox_new(base);
+	TAILQ_INIT(&io->requests);
+	return io;
 }
 
 static void
-on_read(void *argument)
+on_read_done(void *argument)
 {
-	struct trip *trip = argument;
-	struct disk_read *read = &trip->read;
+	struct disk_io_request *request = argument;
+	struct disk_read *read = &request->read;
 
-	if (trip->porter != NULL)
-		TAILQ_REMOVE(&trip->porter->trips, trip, entry);
-	trip->done(trip->context, read->location.range.offset + read->from, read->size,
-		   read->data != NULL ? read->buffer : NULL, read->data);
+	if (request->io != NULL)
+		TAILQ_REMOVE(&request->io->requests, request, entry);
+	request->done(request->context, read->location.range.offset + read->from, read->size,
+		      read->data != NULL ? read->buffer : NULL, read->data);
 	buffer_release(read->buffer);
-	free(trip);
+	free(request);
 }
 
 bool
-porter_fetch(struct porter *porter, const struct location *location, uint64_t offset, uint32_t size,
-	     porter_callback *done, void *context)
+disk_io_read(struct disk_io *io, const struct disk_location *location, uint64_t offset,
+	     uint32_t size, disk_io_callback *done, void *context)
 {
-	struct trip *trip = must(malloc(sizeof(*trip)));
+	struct disk_io_request *request = must(malloc(sizeof(*request)));
 	uint32_t from = (uint32_t)(offset - location->range.offset);
 
-	*trip = (struct trip){ .read = { .location = *location,
-					 .from = from,
-					 .size = size,
-					 .buffer = must(buffer_new(reader_room(from, size))),
-					 .mailbox = porter->mailbox,
-					 .done = on_read },
-			       .porter = porter,
-			       .begun_at = clock_now(),
-			       .done = done,
-			       .context = context };
-	if (!reader_submit(&trip->read)) {
-		buffer_release(trip->read.buffer);
-		free(trip);
+	*request = (struct disk_io_request){
+		.read = { .location = *location,
+			  .from = from,
+			  .size = size,
+			  .buffer = must(buffer_new(disk_read_buffer_size(from, size))),
+			  .mailbox = io->mailbox,
+			  .done = on_read_done },
+		.io = io,
+		.started_at = clock_now(),
+		.done = done,
+		.context = context
+	};
+	if (!disk_read_submit(&request->read)) {
+		buffer_release(request->read.buffer);
+		free(request);
 		return false;
 	}
-	TAILQ_INSERT_TAIL(&porter->trips, trip, entry);
+	TAILQ_INSERT_TAIL(&io->requests, request, entry);
 	return true;
 }
 
 static void
-give_up(struct porter *porter, struct trip *trip, bool stalled)
+abandon_request(struct disk_io *io, struct disk_io_request *request, bool stalled)
 {
-	const struct shelf *shelf = trip->read.location.shelf;
-	porter_callback *done = trip->done;
-	void *context = trip->context;
+	const struct disk_flags *flags = request->read.location.disk;
+	disk_io_callback *done = request->done;
+	void *context = request->context;
 
-	TAILQ_REMOVE(&porter->trips, trip, entry);
-	trip->porter = NULL;
-	if (!reader_abandon(&trip->read))
+	TAILQ_REMOVE(&io->requests, request, entry);
+	request->io = NULL;
+	if (!disk_read_abandon(&request->read))
 		return;
 	if (stalled)
-		reader_report_stall(shelf, PATIENCE);
+		disk_read_report_stall(flags, READ_TIMEOUT);
 	done(context, 0, 0, NULL, NULL);
 }
 
 void
-porter_tick(struct porter *porter, int64_t now)
+disk_io_tick(struct disk_io *io, int64_t now)
 {
-	struct trip *trip;
+	struct disk_io_request *request;
 
-	while ((trip = TAILQ_FIRST(&porter->trips)) != NULL &&
-	       (now - trip->begun_at >= PATIENCE || !trip->read.location.shelf->readable))
-		give_up(porter, trip, true);
+	while ((request = TAILQ_FIRST(&io->requests)) != NULL &&
+	       (now - request->started_at >= READ_TIMEOUT ||
+		!request->read.location.disk->readable))
+		abandon_request(io, request, true);
 }
 
 void
-porter_free(struct porter *porter)
+disk_io_free(struct disk_io *io)
 {
-	while (!TAILQ_EMPTY(&porter->trips))
-		give_up(porter, TAILQ_FIRST(&porter->trips), false);
-	mailbox_free(porter->mailbox);
-	free(porter);
+	while (!TAILQ_EMPTY(&io->requests))
+		abandon_request(io, TAILQ_FIRST(&io->requests), false);
+	mailbox_free(io->mailbox);
+	free(io);
 }

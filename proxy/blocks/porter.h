@@ -7,21 +7,21 @@
 #include "nfs/buffer.h"
 #include "proxy/blocks/segment.h"
 
-struct porter;
+struct disk_io;
 
 /* `data` lies in the buffer, of which the callee may take a hold. Both are NULL after a failure. */
-typedef void porter_callback(void *context, uint64_t offset, uint32_t size, struct buffer *buffer,
-			     char *data);
+typedef void disk_io_callback(void *context, uint64_t offset, uint32_t size, struct buffer *buffer,
+			      char *data);
 
-struct porter *porter_new(struct event_base *base);
+struct disk_io *disk_io_new(struct event_base *base);
 
 /* Those that are still out fail. */
-void porter_free(struct porter *porter);
+void disk_io_free(struct disk_io *io);
 
 /* Reads a part of a record, by its offset in the file. Returns false if the disk is too busy. */
-bool porter_fetch(struct porter *porter, const struct location *location, uint64_t offset,
-		  uint32_t size, porter_callback *done, void *context);
+bool disk_io_read(struct disk_io *io, const struct disk_location *location, uint64_t offset,
+		  uint32_t size, disk_io_callback *done, void *context);
 
-void porter_tick(struct porter *porter, int64_t now);
+void disk_io_tick(struct disk_io *io, int64_t now);
 
 #endif

@@ -11,6 +11,6 @@
 
 #include "proxy/blocks/stage.h"
 
-void reading_start(struct block_stage *stage, struct request *request);
+void cached_read_start(struct blocks_stage *stage, struct request *request);
 
 #endif

@@ -3,241 +3,246 @@
 #include "proxy/blocks/evict.h"
 
 static bool
-find_waiting(const struct stop *stop, struct range range, struct cursor *cursor)
+find_pending_write(const struct locked_shard *locked, struct cache_range range,
+		   struct extent_cursor *cursor)
 {
-	return stop_find(stop, range, cursor) && cursor->extent->copy != NULL &&
+	return index_find_extent(locked, range, cursor) && cursor->extent->copy != NULL &&
 	       cursor->extent->copy->writing;
 }
 
 static bool
-find_record(const struct stop *stop, const struct index_entry *entry, const struct segment *segment,
-	    struct cursor *cursor)
+find_record(const struct locked_shard *locked, const struct segment_entry *entry,
+	    const struct segment *segment, struct extent_cursor *cursor)
 {
-	return stop_find(stop, entry->range, cursor) && cursor->extent->segment == segment &&
-	       cursor->extent->position == entry->position;
+	return index_find_extent(locked, entry->range, cursor) &&
+	       cursor->extent->segment == segment && cursor->extent->position == entry->position;
 }
 
 static void
-describe(const struct stop *stop, struct index_entry *entry)
+copy_label_to_entry(const struct locked_shard *locked, struct segment_entry *entry)
 {
-	entry->export = stop->index->accounts[stop->file->label.account].export;
-	entry->lineage = stop->file->label.lineage;
-	entry->datasets = stop->file->datasets;
+	entry->export = locked->index->accounts[locked->file->label.account].export;
+	entry->lineage = locked->file->label.lineage;
+	entry->datasets = locked->file->datasets;
 }
 
 bool
-records_await(struct index *index, struct range range)
+index_disk_begin_write(struct block_index *index, struct cache_range range)
 {
-	struct stop stop = index_enter(index, range.file);
-	struct cursor cursor;
-	bool awaits = stop_find(&stop, range, &cursor) && cursor.extent->segment == NULL &&
-		      cursor.extent->copy->resident && !cursor.extent->copy->writing;
+	struct locked_shard locked = index_lock_file(index, range.file);
+	struct extent_cursor cursor;
+	bool begun = index_find_extent(&locked, range, &cursor) && cursor.extent->segment == NULL &&
+		     cursor.extent->copy->resident && !cursor.extent->copy->writing;
 
-	if (awaits)
+	if (begun)
 		cursor.extent->copy->writing = true;
-	index_leave(&stop);
-	return awaits;
+	index_unlock_file(&locked);
+	return begun;
 }
 
 struct buffer *
-records_borrow(struct index *index, struct index_entry *entry, const char **data,
-	       struct provenance *from)
+index_disk_get_data(struct block_index *index, struct segment_entry *entry, const char **data,
+		    struct record_source *source)
 {
-	struct stop stop = index_enter(index, entry->range.file);
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
 	struct buffer *buffer = NULL;
-	struct cursor cursor;
+	struct extent_cursor cursor;
 
-	if (find_waiting(&stop, entry->range, &cursor)) {
+	if (find_pending_write(&locked, entry->range, &cursor)) {
 		buffer = buffer_hold(cursor.extent->copy->buffer);
 		*data = cursor.extent->copy->data;
-		*from = (struct provenance){ NULL, cursor.extent->copy->ticket };
-		describe(&stop, entry);
+		*source = (struct record_source){ NULL, cursor.extent->copy->fill_id };
+		copy_label_to_entry(&locked, entry);
 	}
-	index_leave(&stop);
+	index_unlock_file(&locked);
 	return buffer;
 }
 
 /* For an open extent. A guest that was there for the disk alone goes. */
 static void
-end_wait(struct stop *stop, struct extent *extent)
+clear_pending_write(struct locked_shard *locked, struct extent *extent)
 {
-	struct copy *copy = extent->copy;
+	struct mem_copy *copy = extent->copy;
 
 	copy->writing = false;
-	if (!copy->resident && !copy->unread && !copy->awaited)
-		extent_drop_copy(stop, extent);
+	if (!copy->resident && !copy->unread && !copy->has_waiters)
+		index_drop_copy(locked, extent);
 }
 
 void
-records_decline(struct index *index, struct range range, moment now)
+index_disk_cancel_write(struct block_index *index, struct cache_range range, msec32_t now)
 {
-	struct stop stop = index_enter(index, range.file);
-	struct cursor cursor;
+	struct locked_shard locked = index_lock_file(index, range.file);
+	struct extent_cursor cursor;
 
-	if (find_waiting(&stop, range, &cursor)) {
-		extent_open(&stop, cursor.extent);
-		end_wait(&stop, cursor.extent);
-		extent_close(&stop, cursor, now);
+	if (find_pending_write(&locked, range, &cursor)) {
+		index_begin_update(&locked, cursor.extent);
+		clear_pending_write(&locked, cursor.extent);
+		index_end_update(&locked, cursor, now);
 	}
-	index_leave(&stop);
+	index_unlock_file(&locked);
 }
 
 /* For an open extent. */
 static void
-set_record(struct stop *stop, struct extent *extent, const struct index_entry *entry,
+set_record(struct locked_shard *locked, struct extent *extent, const struct segment_entry *entry,
 	   struct segment *segment)
 {
-	extent_drop_record(extent);
+	index_drop_record(extent);
 	extent->segment = segment;
 	extent->position = entry->position;
-	segment->live += record_size(extent->size) + SEGMENT_ENTRY_SIZE;
-	if (entry->datasets != stop->file->datasets ||
-	    !path_digest_equal(entry->lineage, stop->file->label.lineage))
-		segment_soil(segment);
+	segment->live += segment_record_size(extent->size) + SEGMENT_ENTRY_SIZE;
+	if (entry->datasets != locked->file->datasets ||
+	    !path_digest_equal(entry->lineage, locked->file->label.lineage))
+		segment_mark_dirty(segment);
 }
 
 void
-records_place(struct index *index, const struct index_entry *entry, struct segment *segment,
-	      struct provenance from, moment now)
+index_disk_end_write(struct block_index *index, const struct segment_entry *entry,
+		     struct segment *segment, struct record_source source, msec32_t now)
 {
-	struct stop stop = index_enter(index, entry->range.file);
-	struct cursor cursor;
-	bool wanted = from.segment != NULL ? stop_find(&stop, entry->range, &cursor) &&
-						     cursor.extent->segment == from.segment
-					   : find_waiting(&stop, entry->range, &cursor) &&
-						     cursor.extent->copy->ticket == from.ticket;
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
+	struct extent_cursor cursor;
+	bool wanted = source.segment != NULL
+			      ? index_find_extent(&locked, entry->range, &cursor) &&
+					cursor.extent->segment == source.segment
+			      : find_pending_write(&locked, entry->range, &cursor) &&
+					cursor.extent->copy->fill_id == source.fill_id;
 
 	if (wanted) {
-		extent_open(&stop, cursor.extent);
-		set_record(&stop, cursor.extent, entry, segment);
-		if (from.segment == NULL)
-			end_wait(&stop, cursor.extent);
-		extent_close(&stop, cursor, now);
+		index_begin_update(&locked, cursor.extent);
+		set_record(&locked, cursor.extent, entry, segment);
+		if (source.segment == NULL)
+			clear_pending_write(&locked, cursor.extent);
+		index_end_update(&locked, cursor, now);
 	} else {
-		segment_soil(segment);
+		segment_mark_dirty(segment);
 	}
-	index_leave(&stop);
+	index_unlock_file(&locked);
 }
 
 static bool
-make_extent(struct stop *stop, struct range range, moment now, struct cursor *cursor)
+make_extent(struct locked_shard *locked, struct cache_range range, msec32_t now,
+	    struct extent_cursor *cursor)
 {
-	const struct account *account = &stop->index->accounts[stop->file->label.account];
+	const struct quota_account *account = &locked->index->accounts[locked->file->label.account];
 
 	if (account->tier == TIER_MEMORY ||
-	    (account->quota != CONFIG_UNLIMITED && account->held + range.size > account->quota))
+	    (account->quota != CONFIG_UNLIMITED && account->cached + range.size > account->quota))
 		return false;
-	if (stop_seek(stop, range.offset, cursor) &&
+	if (index_seek(locked, range.offset, cursor) &&
 	    cursor_range(*cursor).offset < range_end(range))
 		return false;
-	return stop_insert(stop, range, now, cursor);
+	return index_insert_extent(locked, range, now, cursor);
 }
 
 void
-records_adopt(struct index *index, const struct index_entry *entry, struct segment *segment,
-	      const struct label *label, moment now)
+index_disk_load_record(struct block_index *index, const struct segment_entry *entry,
+		       struct segment *segment, const struct file_label *label, msec32_t now)
 {
-	struct stop stop = index_enter(index, entry->range.file);
-	struct cursor cursor;
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
+	struct extent_cursor cursor;
 
-	if (stop.file == NULL)
-		stop_adopt(&stop, entry->range.version, label);
-	if (!stop_may_have_changed(&stop) && stop.file->version == entry->range.version &&
-	    make_extent(&stop, entry->range, now, &cursor)) {
-		stop_mark(&stop, stop.file->datasets | entry->datasets);
-		set_record(&stop, cursor.extent, entry, segment);
-		extent_close(&stop, cursor, now);
+	if (locked.file == NULL)
+		index_set_version(&locked, entry->range.version, label);
+	if (!index_may_have_changed(&locked) && locked.file->version == entry->range.version &&
+	    make_extent(&locked, entry->range, now, &cursor)) {
+		index_set_datasets(&locked, locked.file->datasets | entry->datasets);
+		set_record(&locked, cursor.extent, entry, segment);
+		index_end_update(&locked, cursor, now);
 	} else {
-		segment_soil(segment);
+		segment_mark_dirty(segment);
 	}
-	index_leave(&stop);
+	index_unlock_file(&locked);
 }
 
 bool
-records_refresh(struct index *index, struct index_entry *entry, const struct segment *segment)
+index_disk_refresh_entry(struct block_index *index, struct segment_entry *entry,
+			 const struct segment *segment)
 {
-	struct stop stop = index_enter(index, entry->range.file);
-	struct cursor cursor;
-	bool live = find_record(&stop, entry, segment, &cursor);
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
+	struct extent_cursor cursor;
+	bool live = find_record(&locked, entry, segment, &cursor);
 
 	if (live)
-		describe(&stop, entry);
-	index_leave(&stop);
+		copy_label_to_entry(&locked, entry);
+	index_unlock_file(&locked);
 	return live;
 }
 
 static bool
-find_bare_record(const struct stop *stop, const struct index_entry *entry,
-		 const struct segment *segment, struct cursor *cursor)
+find_record_without_copy(const struct locked_shard *locked, const struct segment_entry *entry,
+			 const struct segment *segment, struct extent_cursor *cursor)
 {
-	return find_record(stop, entry, segment, cursor) && cursor->extent->copy == NULL &&
-	       stop->index->accounts[stop->file->label.account].tier != TIER_DISK;
+	return find_record(locked, entry, segment, cursor) && cursor->extent->copy == NULL &&
+	       locked->index->accounts[locked->file->label.account].tier != TIER_DISK;
 }
 
 bool
-records_lacks_copy(struct index *index, const struct index_entry *entry,
-		   const struct segment *segment)
+index_disk_wants_copy(struct block_index *index, const struct segment_entry *entry,
+		      const struct segment *segment)
 {
-	struct stop stop = index_enter(index, entry->range.file);
-	struct cursor cursor;
-	bool lacks = find_bare_record(&stop, entry, segment, &cursor);
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
+	struct extent_cursor cursor;
+	bool wanted = find_record_without_copy(&locked, entry, segment, &cursor);
 
-	index_leave(&stop);
-	return lacks;
+	index_unlock_file(&locked);
+	return wanted;
 }
 
 void
-records_add_copy(struct index *index, const struct index_entry *entry,
-		 const struct segment *segment, struct buffer *data, moment now)
+index_disk_add_copy(struct block_index *index, const struct segment_entry *entry,
+		    const struct segment *segment, struct buffer *data, msec32_t now)
 {
-	struct stop stop = index_enter(index, entry->range.file);
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
 	uint32_t cost = entry->range.size + INDEX_COPY_COST;
-	struct cursor cursor;
+	struct extent_cursor cursor;
 
-	if (find_bare_record(&stop, entry, segment, &cursor)) {
-		struct copy copy = { .buffer = buffer_hold(data),
-				     .data = data->data,
-				     .cost = cost,
-				     .resident = true };
+	if (find_record_without_copy(&locked, entry, segment, &cursor)) {
+		struct mem_copy copy = { .buffer = buffer_hold(data),
+					 .data = data->data,
+					 .cost = cost,
+					 .resident = true };
 
-		extent_add_copy(&stop, cursor, copy, now);
+		index_add_copy(&locked, cursor, copy, now);
 	} else {
 		index->resident -= cost;
 	}
-	index_leave(&stop);
+	index_unlock_file(&locked);
 }
 
-enum fate
-records_judge(struct index *index, const struct index_entry *entry, const struct segment *segment,
-	      struct claim claim, bool lenient, moment now, uint32_t *idle)
+enum record_gc_status
+index_disk_record_status(struct block_index *index, const struct segment_entry *entry,
+			 const struct segment *segment, struct space_request space, bool lenient,
+			 msec32_t now, uint32_t *idle)
 {
-	struct stop stop = index_enter(index, entry->range.file);
-	enum fate fate = FATE_DEAD;
-	struct cursor cursor;
+	struct locked_shard locked = index_lock_file(index, entry->range.file);
+	enum record_gc_status status = RECORD_DEAD;
+	struct extent_cursor cursor;
 
-	if (find_record(&stop, entry, segment, &cursor)) {
-		*idle = moment_since(cursor.extent->used_at, now);
-		fate = evict_allowed(&stop, cursor.extent, claim, TIER_DISK, lenient, now)
-			       ? FATE_REPLACEABLE
-			       : FATE_STAYS;
+	if (find_record(&locked, entry, segment, &cursor)) {
+		*idle = msec32_since(cursor.extent->used_at, now);
+		status = block_evict_allowed(&locked, cursor.extent, space, TIER_DISK, lenient, now)
+				 ? RECORD_EVICTABLE
+				 : RECORD_KEEP;
 	}
-	index_leave(&stop);
-	return fate;
+	index_unlock_file(&locked);
+	return status;
 }
 
 bool
-records_lose(struct index *index, const struct location *location)
+index_disk_drop_record(struct block_index *index, const struct disk_location *location)
 {
-	struct stop stop = index_enter(index, location->range.file);
-	struct cursor cursor;
-	bool known = stop_find(&stop, location->range, &cursor) &&
+	struct locked_shard locked = index_lock_file(index, location->range.file);
+	struct extent_cursor cursor;
+	bool known = index_find_extent(&locked, location->range, &cursor) &&
 		     extent_has_record(cursor.extent, location);
 
 	if (known) {
-		extent_open(&stop, cursor.extent);
-		extent_drop_record(cursor.extent);
-		extent_close(&stop, cursor, 0);
+		index_begin_update(&locked, cursor.extent);
+		index_drop_record(cursor.extent);
+		index_end_update(&locked, cursor, 0);
 	}
-	index_leave(&stop);
+	index_unlock_file(&locked);
 	return known;
 }

@@ -18,81 +18,82 @@
 #define BURST_FACTOR 4
 
 /* A silence of this part of a gap ends a burst. */
-#define PAUSES_A_GAP 16
+#define PAUSES_PER_GAP 16
 
 /* After these, even data that is read for the first time may replace it. */
-#define LONG_SILENCE MOMENT_HOUR
-#define LONG_IDLE (24 * MOMENT_HOUR)
+#define LONG_SILENCE MSEC32_HOUR
+#define LONG_IDLE (24 * MSEC32_HOUR)
 
 /* A warmed dataset may have to wait for its job. */
-#define WARMED_GRACE (10 * MOMENT_MINUTE)
+#define WARMED_GRACE (10 * MSEC32_MINUTE)
 
 /*
  * A sample that is not read again gives way after a time, or a scan would hide what follows it. No
  * one time suits all epochs, so the samples stand on rungs.
  */
-static const uint32_t patience[] = { 2 * MOMENT_SECOND, 10 * MOMENT_SECOND, MOMENT_MINUTE,
-				     5 * MOMENT_MINUTE, 30 * MOMENT_MINUTE, 3 * MOMENT_HOUR,
-				     24 * MOMENT_HOUR,  24 * MOMENT_HOUR };
+static const uint32_t sample_ttls[] = { 2 * MSEC32_SECOND, 10 * MSEC32_SECOND, MSEC32_MINUTE,
+					5 * MSEC32_MINUTE, 30 * MSEC32_MINUTE, 3 * MSEC32_HOUR,
+					24 * MSEC32_HOUR,  24 * MSEC32_HOUR };
 
-#define RUNGS (sizeof(patience) / sizeof(patience[0]))
-#define RUNG_SIZE (REUSE_SAMPLES / RUNGS)
+#define TTL_CLASSES (sizeof(sample_ttls) / sizeof(sample_ttls[0]))
+#define SAMPLES_PER_CLASS (REUSE_SAMPLES / TTL_CLASSES)
 
 static double
-idle_limit(const struct group *group)
+idle_limit(const struct reuse_group *group)
 {
 	return IDLE_GAPS * group->gap;
 }
 
 static bool
-comes_in_bursts(const struct group *group)
+comes_in_bursts(const struct reuse_group *group)
 {
-	return moment_since(group->resumed_at, group->read_at) < group->gap / BURST_FACTOR;
+	return msec32_since(group->resumed_at, group->read_at) < group->gap / BURST_FACTOR;
 }
 
 /* It was being read again, and no longer is. */
 static bool
-has_lapsed(const struct group *group, const struct sample *sample, moment now)
+sample_is_stale(const struct reuse_group *group, const struct reuse_sample *sample, msec32_t now)
 {
-	return sample->gap > 0 && moment_since(sample->at, now) > idle_limit(group);
+	return sample->gap > 0 && msec32_since(sample->at, now) > idle_limit(group);
 }
 
 /* Each gap counts by its length, so that a few hot files do not hide the epoch. */
 static void
-take_stock(struct group *group, moment now)
+update_estimate(struct reuse_group *group, msec32_t now)
 {
-	unsigned taken = 0, repeated = 0, by_rung[RUNGS] = { 0 }, best_rung = 0;
+	unsigned valid = 0, repeated = 0, by_class[TTL_CLASSES] = { 0 }, best_class = 0;
 	double sum = 0, squares = 0;
 
 	for (size_t i = 0; i < REUSE_SAMPLES; i++) {
-		const struct sample *sample = &group->samples[i];
+		const struct reuse_sample *sample = &group->samples[i];
 		double gap = sample->gap;
 
-		if (sample->tag == 0 || has_lapsed(group, sample, now))
+		if (sample->tag == 0 || sample_is_stale(group, sample, now))
 			continue;
-		taken++;
+		valid++;
 		if (gap == 0)
 			continue;
 		repeated++;
-		by_rung[i % RUNGS]++;
-		best_rung = MAX(best_rung, by_rung[i % RUNGS]);
+		by_class[i % TTL_CLASSES]++;
+		best_class = MAX(best_class, by_class[i % TTL_CLASSES]);
 		sum += gap;
 		squares += gap * gap;
 	}
 	if (repeated > 0)
 		group->gap = (uint32_t)(squares / sum);
-	group->reusing = repeated > 0 && (2 * repeated >= taken || 2 * best_rung >= RUNG_SIZE);
+	group->reusing =
+		repeated > 0 && (2 * repeated >= valid || 2 * best_class >= SAMPLES_PER_CLASS);
 }
 
 void
-reuse_note(struct group *group, uint64_t item, moment now)
+reuse_note_read(struct reuse_group *group, uint64_t item, msec32_t now)
 {
 	size_t slot = item % REUSE_SAMPLES;
-	struct sample *sample = &group->samples[slot];
+	struct reuse_sample *sample = &group->samples[slot];
 	uint32_t tag = (uint32_t)(item >> 32) | 1, held = sample->tag;
-	uint32_t idle = moment_since(sample->at, now), gap = sample->gap;
+	uint32_t idle = msec32_since(sample->at, now), gap = sample->gap;
 
-	if (moment_since(group->read_at, now) > group->gap / PAUSES_A_GAP)
+	if (msec32_since(group->read_at, now) > group->gap / PAUSES_PER_GAP)
 		atomic_store_explicit(&group->resumed_at, now, memory_order_relaxed);
 	if (group->read_at != now)
 		atomic_store_explicit(&group->read_at, now, memory_order_relaxed);
@@ -101,7 +102,8 @@ reuse_note(struct group *group, uint64_t item, moment now)
 			return;
 		sample->gap = MAX(idle, gap / 4);
 	} else if (held == 0 || tag < held ||
-		   (gap > 0 ? has_lapsed(group, sample, now) : idle > patience[slot % RUNGS])) {
+		   (gap > 0 ? sample_is_stale(group, sample, now)
+			    : idle > sample_ttls[slot % TTL_CLASSES])) {
 		/* The lowest tag wins, so that a sample lasts an epoch in a dataset of any size. */
 		sample->tag = tag;
 		sample->gap = 0;
@@ -109,34 +111,34 @@ reuse_note(struct group *group, uint64_t item, moment now)
 		return;
 	}
 	sample->at = now;
-	take_stock(group, now);
+	update_estimate(group, now);
 }
 
 bool
-reuse_is_idle(const struct group *newcomer, struct tenancy old, moment now)
+reuse_is_idle(const struct reuse_group *new_group, struct reuse_candidate old, msec32_t now)
 {
-	uint32_t silence = moment_since(old.group->read_at, now);
+	uint32_t silence = msec32_since(old.group->read_at, now);
 	bool reusing = old.group->reusing;
-	bool alike = comes_in_bursts(newcomer) && (!reusing || comes_in_bursts(old.group));
-	double factor = alike ? BURST_FACTOR : 1;
+	bool both_bursty = comes_in_bursts(new_group) && (!reusing || comes_in_bursts(old.group));
+	double factor = both_bursty ? BURST_FACTOR : 1;
 
 	silence = MIN(silence, old.idle);
 	if (reusing && old.idle <= factor * idle_limit(old.group))
 		return false;
 	if (old.idle > LONG_IDLE || silence > LONG_SILENCE)
 		return true;
-	if (!newcomer->reusing)
+	if (!new_group->reusing)
 		return false;
 	/* While a group that shows no reuse is being read, it may be in its first epoch. */
 	return reusing ||
-	       silence > MAX(factor * idle_limit(newcomer), old.warmed ? WARMED_GRACE : 0);
+	       silence > MAX(factor * idle_limit(new_group), old.warmed ? WARMED_GRACE : 0);
 }
 
 bool
-reuse_is_greedy(const struct group *newcomer, const struct group *old, enum config_tier tier,
-		uint64_t total)
+reuse_exceeds_share(const struct reuse_group *new_group, const struct reuse_group *old,
+		    enum config_tier tier, uint64_t total)
 {
-	uint64_t held = old->held[tier];
+	uint64_t held = old->cached[tier];
 
-	return newcomer->reusing && held > total / 4 && held / 2 > newcomer->held[tier];
+	return new_group->reusing && held > total / 4 && held / 2 > new_group->cached[tier];
 }

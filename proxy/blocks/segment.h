@@ -24,14 +24,14 @@
 #define SEGMENT_NAME_SIZE 24
 
 /* What the index sees of a disk. */
-struct shelf {
+struct disk_flags {
 	atomic_bool readable;
-	atomic_bool forsaken; /* unreadable for so long that its data may go elsewhere */
-	atomic_bool dirty;    /* one of its segments is */
+	atomic_bool offline; /* unreadable for so long that its data may go elsewhere */
+	atomic_bool dirty;   /* one of its segments is */
 };
 
 struct segment {
-	struct shelf *shelf;
+	struct disk_flags *disk;
 	uint32_t number;
 	_Atomic uint32_t live; /* bytes of the records in the index, with their entries */
 	atomic_bool dirty;     /* its index file is behind the one in memory */
@@ -39,33 +39,33 @@ struct segment {
 	/* For its disk's own thread. */
 	TAILQ_ENTRY(segment) entry;
 	uint32_t size, entries;
-	uint64_t footprint;
+	uint64_t disk_usage;
 	bool has_warmed; /* data of an earlier run, that has not been read back into memory */
 };
 
 /* Where a record lies. It may be gone by the time that it is read. */
-struct location {
-	struct shelf *shelf;
+struct disk_location {
+	struct disk_flags *disk;
 	uint32_t number, position;
-	struct range range;
+	struct cache_range range;
 };
 
-struct index_entry {
-	struct range range;
+struct segment_entry {
+	struct cache_range range;
 	uint32_t position;
 	uint32_t export; /* its id */
 	struct path_digest lineage;
 	uint64_t datasets;
 };
 
-static inline struct location
-segment_location(const struct segment *segment, uint32_t position, struct range range)
+static inline struct disk_location
+segment_location(const struct segment *segment, uint32_t position, struct cache_range range)
 {
-	return (struct location){ segment->shelf, segment->number, position, range };
+	return (struct disk_location){ segment->disk, segment->number, position, range };
 }
 
 static inline uint32_t
-record_size(uint32_t data_size)
+segment_record_size(uint32_t data_size)
 {
 	return data_size + (data_size + SEGMENT_CHUNK - 1) / SEGMENT_CHUNK * SEGMENT_SUM_SIZE;
 }
@@ -83,23 +83,23 @@ page_ceiling(uint64_t offset)
 }
 
 /* The space that files of these sizes take, with a page for the file system's own needs. */
-uint64_t segment_footprint(uint64_t data_size, uint64_t index_size);
+uint64_t segment_disk_usage(uint64_t data_size, uint64_t index_size);
 
 /* `kind` is "data" or "index". */
 const char *segment_name(char name[SEGMENT_NAME_SIZE], uint32_t number, const char *kind);
 bool segment_parse_name(const char *name, const char *kind, uint32_t *number);
 
-void record_encode(char *record, struct range range, const char *data);
+void segment_record_encode(char *record, struct cache_range range, const char *data);
 
 /* Checks `size` bytes from the start of a chunk, to the end of a chunk or of the data. */
-bool record_check(struct range record, uint32_t from, uint32_t size, const char *data,
-		  const char *sums);
+bool segment_record_check(struct cache_range record, uint32_t from, uint32_t size, const char *data,
+			  const char *sums);
 
-void index_entry_encode(char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
-			const struct index_entry *entry);
+void segment_entry_encode(char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
+			  const struct segment_entry *entry);
 
 /* Returns false for one that is erased or damaged. */
-bool index_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
-			struct index_entry *entry);
+bool segment_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
+			  struct segment_entry *entry);
 
 #endif

@@ -11,46 +11,47 @@
 #include "proxy/blocks/porter.h"
 #include "proxy/blocks/reading.h"
 
-struct change {
-	struct block_stage *stage;
+struct blocks_mutation {
+	struct blocks_stage *stage;
 	struct handle named[2];
 };
 
 uint64_t
-stage_take_ticket(struct block_stage *stage, uint32_t brake)
+blocks_stage_begin_fill(struct blocks_stage *stage, uint32_t throttle_id)
 {
-	uint64_t ticket = brake_mark(++stage->parts->tickets, brake);
+	uint64_t fill_id = fill_throttle_encode(++stage->shared->fill_serial, throttle_id);
 
-	inflight_try_begin(stage->parts->flights, ticket);
-	return ticket;
+	inflight_try_begin(stage->shared->inflight, fill_id);
+	return fill_id;
 }
 
 bool
-stage_await(struct block_stage *stage, uint64_t ticket, struct request *request,
-	    request_callback *resume, void *context)
+blocks_stage_wait_for_fill(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+			   request_callback *resume, void *context)
 {
-	if (waitq_wait_or_begin(stage->lobby, ticket, request, resume, context))
+	if (waitq_wait_or_begin(stage->waitq, fill_id, request, resume, context))
 		return true;
-	inflight_end(stage->parts->flights, ticket);
+	inflight_end(stage->shared->inflight, fill_id);
 	return false;
 }
 
-struct range
-stage_range(const struct block_stage *stage, const struct request *request,
-	    const struct file_view *view)
+struct cache_range
+blocks_stage_range(const struct blocks_stage *stage, const struct request *request,
+		   const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	uint64_t size = MIN(view->attributes.size, INT64_MAX);
 
-	return (struct range){ label_file(stage->export, &args->file),
-			       label_version(&view->attributes), args->offset,
-			       args->offset < size ? (uint32_t)MIN(args->count, size - args->offset)
-						   : 0 };
+	return (struct cache_range){ label_file_key(stage->export, &args->file),
+				     label_file_version(&view->attributes), args->offset,
+				     args->offset < size
+					     ? (uint32_t)MIN(args->count, size - args->offset)
+					     : 0 };
 }
 
 bool
-stage_trusts_reply(const struct block_stage *stage, struct request *request, int64_t sent_at,
-		   struct file_view *view, struct range *range)
+blocks_stage_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
+			 struct file_view *view, struct cache_range *range)
 {
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
 	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
@@ -58,11 +59,11 @@ stage_trusts_reply(const struct block_stage *stage, struct request *request, int
 	view->known = false;
 	if (!request_succeeded(request))
 		return false;
-	metacache_view(stage->volume, &request->call.args.handle, NULL, sent_at, view);
+	metacache_view(stage->meta_cache, &request->call.args.handle, NULL, sent_at, view);
 	if (attributes == NULL || !view->cacheable || !view->known ||
 	    !version_equal(&view->attributes, attributes))
 		return false;
-	*range = stage_range(stage, request, view);
+	*range = blocks_stage_range(stage, request, view);
 	/* If the data and the size disagree, the file was changing. */
 	if (ok->count == 0 || ok->count > range->size ||
 	    (ok->eof && range->offset + ok->count != attributes->size))
@@ -72,10 +73,11 @@ stage_trusts_reply(const struct block_stage *stage, struct request *request, int
 }
 
 static void
-forget(const struct block_stage *stage, const nfs_fh3 *file)
+invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)
 {
 	if (file->data.data_len > 0)
-		index_forget_file(stage->parts->index, label_file(stage->export, file), meta_now());
+		index_invalidate_file(stage->shared->index, label_file_key(stage->export, file),
+				      meta_now());
 }
 
 static bool
@@ -86,21 +88,21 @@ changes_object(unsigned proc)
 
 /* The new version alone would do, but for a NAS whose times lag, and for the room. */
 static void
-on_changed(struct request *request, void *context)
+on_mutation_reply(struct request *request, void *context)
 {
-	struct change *change = context;
+	struct blocks_mutation *mutation = context;
 	unsigned proc = request->call.proc->id;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
-	nfs_fh3 lost = handle_view(&change->named[proc == NFS3_RENAME]);
+	nfs_fh3 removed = handle_view(&mutation->named[proc == NFS3_RENAME]);
 
 	if (changes_object(proc))
-		forget(change->stage, &request->call.args.handle);
+		invalidate_file(mutation->stage, &request->call.args.handle);
 	else if (proc == NFS3_CREATE && request->outcome == OUTCOME_REPLIED && child != NULL)
-		forget(change->stage, child);
+		invalidate_file(mutation->stage, child);
 	else if (request_succeeded(request))
-		forget(change->stage, &lost);
+		invalidate_file(mutation->stage, &removed);
 	request->name_handles = NULL;
-	free(change);
+	free(mutation);
 	request_complete(request, request->outcome);
 }
 
@@ -116,18 +118,18 @@ touches_data(const struct call *call)
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct block_stage *stage = CONTAINER_OF(base, struct block_stage, stage);
+	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
 	if (request->call.proc->id == NFS3_READ && request->purpose == PURPOSE_CLIENT) {
-		reading_start(stage, request);
+		cached_read_start(stage, request);
 	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
-		loads_start(stage, request);
+		preload_start(stage, request);
 	} else if (touches_data(&request->call)) {
-		struct change *change = NEW(struct change);
+		struct blocks_mutation *mutation = NEW(struct blocks_mutation);
 
-		change->stage = stage;
-		request->name_handles = change->named;
-		request_submit(request, base->next, on_changed, change);
+		mutation->stage = stage;
+		request->name_handles = mutation->named;
+		request_submit(request, base->next, on_mutation_reply, mutation);
 	} else {
 		request_submit(request, base->next, NULL, NULL);
 	}
@@ -136,38 +138,38 @@ submit(struct stage *base, struct request *request)
 static void
 tick(struct stage *base, int64_t now)
 {
-	struct block_stage *stage = CONTAINER_OF(base, struct block_stage, stage);
+	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
-	porter_tick(stage->porter, now);
-	loads_advance(stage);
+	disk_io_tick(stage->disk_io, now);
+	preload_advance(stage);
 }
 
 static void
 destroy(struct stage *base)
 {
-	struct block_stage *stage = CONTAINER_OF(base, struct block_stage, stage);
+	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
 	stage->stopping = true;
-	porter_free(stage->porter);
-	waitq_free(stage->lobby);
-	stage->checks->destroy(stage->checks);
-	loads_advance(stage);
-	event_free(stage->pulse);
+	disk_io_free(stage->disk_io);
+	waitq_free(stage->waitq);
+	stage->access_batcher->destroy(stage->access_batcher);
+	preload_advance(stage);
+	event_free(stage->tick_timer);
 	free(stage);
 }
 
 struct stage *
-block_stage_new(const struct block_stage *model, struct event_base *base, struct stage *next)
+blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struct stage *next)
 {
-	struct block_stage *stage = NEW(struct block_stage);
+	struct blocks_stage *stage = NEW(struct blocks_stage);
 
-	*stage = *model;
+	*stage = *init;
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->lobby = waitq_new(base, stage->parts->flights);
-	stage->checks = checks_stage_new(base, next);
-	stage->porter = porter_new(base);
-	stage->pulse = must(evtimer_new(base, fill_on_pulse, stage));
+	stage->waitq = waitq_new(base, stage->shared->inflight);
+	stage->access_batcher = access_batch_stage_new(base, next);
+	stage->disk_io = disk_io_new(base);
+	stage->tick_timer = must(evtimer_new(base, block_fill_on_timer, stage));
 	TAILQ_INIT(&stage->prefetches);
-	TAILQ_INIT(&stage->warm_ups);
+	TAILQ_INIT(&stage->warmups);
 	return &stage->stage;
 }

@@ -4,20 +4,21 @@
 
 #include "proxy/blocks/terms.h"
 
-#define STREAMS_MAX_AHEAD (32 * BLOCK_SIZE)
+#define READAHEAD_MAX_WINDOW (32 * BLOCK_SIZE)
 
-struct streams;
+struct readahead_table;
 
-struct lookahead {
+struct readahead_range {
 	uint64_t from, to; /* to be fetched now; often nothing */
 	bool from_start;   /* the reader began at the file's start */
 };
 
-struct streams *streams_new(void);
-void streams_free(struct streams *streams);
+struct readahead_table *readahead_new(void);
+void readahead_free(struct readahead_table *table);
 
 /* After a miss, it names what it had named before too. `most` bounds how far it runs ahead. */
-struct lookahead streams_note(struct streams *streams, struct range read, uint64_t file_size,
-			      bool missed, uint64_t most, moment now);
+struct readahead_range readahead_note_read(struct readahead_table *table, struct cache_range read,
+					   uint64_t file_size, bool missed, uint64_t max_window,
+					   msec32_t now);
 
 #endif

@@ -3,220 +3,226 @@
 #include <string.h>
 
 /* One of the two is set. */
-struct pass {
-	void (*visit_file)(struct stop *stop, void *context);
-	extent_chooser *choose_extent;
+struct sweep_pass {
+	void (*visit_file)(struct locked_shard *locked, void *context);
+	extent_filter *filter_extent;
 	void *context;
 };
 
 /* A file or block only ever moves to a higher bucket, so none is missed; one may be seen twice. */
 static void
-make_pass(struct index *index, struct pass pass)
+run_pass(struct block_index *index, struct sweep_pass pass)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
 		const struct hashtable *hashtable =
 			pass.visit_file != NULL ? &shard->files : &shard->blocks;
-		struct stop stop = { .index = index, .shard = shard, .in_background = true };
+		struct locked_shard locked = { .index = index,
+					       .shard = shard,
+					       .in_background = true };
 
 		pthread_mutex_lock(&shard->lock);
 		for (size_t bucket = 0; bucket < hashtable->bucket_count; bucket++) {
 			if (pass.visit_file != NULL)
-				index_visit(stop, bucket, pass.visit_file, pass.context);
+				index_visit_bucket(locked, bucket, pass.visit_file, pass.context);
 			else
-				index_sift(stop, bucket, pass.choose_extent, pass.context);
-			index_yield(&stop);
+				index_filter_bucket(locked, bucket, pass.filter_extent,
+						    pass.context);
+			index_yield(&locked);
 		}
 		pthread_mutex_unlock(&shard->lock);
 	}
 }
 
 static void
-sweep(struct index *index, void (*visit)(struct stop *stop, void *context), void *context)
+visit_all_files(struct block_index *index,
+		void (*visit)(struct locked_shard *locked, void *context), void *context)
 {
-	make_pass(index, (struct pass){ .visit_file = visit, .context = context });
+	run_pass(index, (struct sweep_pass){ .visit_file = visit, .context = context });
 	index_finish_deferred(index);
 }
 
-struct felling {
+struct sweep_drop_args {
 	uint32_t export;
 	struct path_digest top;
 	uint64_t spared, spared_bytes;
 };
 
 static void
-fell(struct stop *stop, void *context)
+drop_if_in_tree(struct locked_shard *locked, void *context)
 {
-	struct felling *felling = context;
-	const struct file *file = stop->file;
-	bool placed = path_digest_is_known(file->label.lineage);
+	struct sweep_drop_args *args = context;
+	const struct cached_file *file = locked->file;
+	bool path_known = path_digest_is_known(file->label.lineage);
 
-	if (stop->index->accounts[file->label.account].export != felling->export ||
-	    (placed && !path_digest_is_within(file->label.lineage, felling->top)))
+	if (locked->index->accounts[file->label.account].export != args->export ||
+	    (path_known && !path_digest_is_within(file->label.lineage, args->top)))
 		return;
-	if ((file->datasets & felling->spared) != 0)
-		felling->spared_bytes += placed ? stop_kept_bytes(stop) : 0;
-	else if (placed || (file->datasets & stop->index->pinned) == 0)
-		stop_empty(stop);
+	if ((file->datasets & args->spared) != 0)
+		args->spared_bytes += path_known ? index_cached_bytes(locked) : 0;
+	else if (path_known || (file->datasets & locked->index->pinned) == 0)
+		index_drop_file(locked);
 }
 
 uint64_t
-sweep_tree(struct index *index, uint32_t export, struct path_digest top, uint64_t spared)
+sweep_drop_tree(struct block_index *index, uint32_t export, struct path_digest top, uint64_t spared)
 {
-	struct felling felling = { export, top, spared, 0 };
+	struct sweep_drop_args args = { export, top, spared, 0 };
 
-	sweep(index, fell, &felling);
-	return felling.spared_bytes;
+	visit_all_files(index, drop_if_in_tree, &args);
+	return args.spared_bytes;
 }
 
 static void
-add_file(struct amount *amount, uint64_t bytes)
+add_file(struct cache_usage *usage, uint64_t bytes)
 {
-	amount->files++;
-	amount->bytes += bytes;
+	usage->files++;
+	usage->bytes += bytes;
 }
 
 static void
-count(struct stop *stop, void *context)
+count_file(struct locked_shard *locked, void *context)
 {
-	const struct file *file = stop->file;
-	uint64_t bytes = file->datasets != 0 ? stop_kept_bytes(stop) : 0;
-	struct census *census = context;
+	const struct cached_file *file = locked->file;
+	uint64_t bytes = file->datasets != 0 ? index_cached_bytes(locked) : 0;
+	struct dataset_usage *usage = context;
 
 	if (bytes == 0)
 		return;
 	for (uint64_t left = file->datasets; left != 0; left &= left - 1)
-		add_file(&census->datasets[__builtin_ctzll(left)], bytes);
-	if ((file->datasets & stop->index->pinned) != 0)
-		add_file(&census->pinned[file->label.account], bytes);
+		add_file(&usage->datasets[__builtin_ctzll(left)], bytes);
+	if ((file->datasets & locked->index->pinned) != 0)
+		add_file(&usage->pinned[file->label.account], bytes);
 }
 
 void
-sweep_census(struct index *index, struct census *census)
+sweep_count_datasets(struct block_index *index, struct dataset_usage *usage)
 {
-	memset(census, 0, sizeof(*census));
-	sweep(index, count, census);
+	memset(usage, 0, sizeof(*usage));
+	visit_all_files(index, count_file, usage);
 }
 
-struct unmarking {
+struct sweep_unmark_args {
 	uint64_t datasets;
-	moment now;
+	msec32_t now;
 	int64_t age;
 };
 
 static void
-unmark(struct stop *stop, void *context)
+unmark_file(struct locked_shard *locked, void *context)
 {
-	const struct unmarking *unmarking = context;
+	const struct sweep_unmark_args *args = context;
 
-	if (moment_since(stop->file->measured_at, unmarking->now) >= unmarking->age)
-		stop_mark(stop, stop->file->datasets & ~unmarking->datasets);
+	if (msec32_since(locked->file->measured_at, args->now) >= args->age)
+		index_set_datasets(locked, locked->file->datasets & ~args->datasets);
 }
 
 void
-sweep_marks(struct index *index, uint64_t datasets)
+sweep_unmark(struct block_index *index, uint64_t datasets)
 {
-	sweep_old_marks(index, datasets, 0, 0);
+	sweep_unmark_outdated(index, datasets, 0, 0);
 }
 
 void
-sweep_old_marks(struct index *index, uint64_t datasets, int64_t age, moment now)
+sweep_unmark_outdated(struct block_index *index, uint64_t datasets, int64_t age, msec32_t now)
 {
-	sweep(index, unmark, &(struct unmarking){ datasets, now, age });
+	visit_all_files(index, unmark_file, &(struct sweep_unmark_args){ datasets, now, age });
 }
 
 static void
-make_way(struct stop *stop, void *context)
+drop_if_over_quota(struct locked_shard *locked, void *context)
 {
-	unsigned number = stop->file->label.account;
-	const struct account *account = &stop->index->accounts[number];
-	uint64_t missing = ((const struct amount *)context)[number].bytes;
+	unsigned number = locked->file->label.account;
+	const struct quota_account *account = &locked->index->accounts[number];
+	uint64_t missing = ((const struct cache_usage *)context)[number].bytes;
 
 	if (account->quota != CONFIG_UNLIMITED && missing > 0 &&
-	    account->held + missing > account->quota &&
-	    (stop->file->datasets & stop->index->protected) == 0)
-		stop_empty(stop);
+	    account->cached + missing > account->quota &&
+	    (locked->file->datasets & locked->index->protected) == 0)
+		index_drop_file(locked);
 }
 
 void
-sweep_quotas(struct index *index, const struct amount *missing)
+sweep_make_quota_room(struct block_index *index, const struct cache_usage *missing)
 {
-	sweep(index, make_way, (void *)missing);
+	visit_all_files(index, drop_if_over_quota, (void *)missing);
 }
 
 static bool
-is_in_wrong_tier(struct stop *stop, struct extent *extent, void *unused)
+enforce_tier(struct locked_shard *locked, struct extent *extent, void *unused)
 {
-	enum config_tier tier = stop->index->accounts[stop->file->label.account].tier;
+	enum config_tier tier = locked->index->accounts[locked->file->label.account].tier;
 	bool resident = extent->copy != NULL && extent->copy->resident && !extent->copy->writing;
 
 	(void)unused;
-	if (tier == TIER_ANY || (stop->file->datasets & stop->index->protected) != 0)
+	if (tier == TIER_ANY || (locked->file->datasets & locked->index->protected) != 0)
 		return false;
 	if (tier == TIER_MEMORY ? extent->segment == NULL : !resident)
 		return false;
 	if (extent->copy == NULL || extent->segment == NULL)
 		return true;
-	extent_open(stop, extent);
+	index_begin_update(locked, extent);
 	if (tier == TIER_MEMORY)
-		extent_drop_record(extent);
+		index_drop_record(extent);
 	else
-		extent_drop_copy(stop, extent);
-	extent_close(stop, (struct cursor){ NULL, extent }, 0);
+		index_drop_copy(locked, extent);
+	index_end_update(locked, (struct extent_cursor){ NULL, extent }, 0);
 	return false;
 }
 
 static void
-conform(struct stop *stop, void *labels)
+apply_rules(struct locked_shard *locked, void *labels)
 {
-	const struct account *accounts = stop->index->accounts, *account;
-	struct file *file = stop->file;
-	struct label label;
+	const struct quota_account *accounts = locked->index->accounts, *account;
+	struct cached_file *file = locked->file;
+	struct file_label label;
 
-	if (!labels_recall(labels, accounts[file->label.account].export, file->label.lineage,
-			   &label)) {
-		stop_empty(stop);
+	if (!label_from_path(labels, accounts[file->label.account].export, file->label.lineage,
+			     &label)) {
+		index_drop_file(locked);
 		return;
 	}
-	stop_relabel(stop, &label);
+	index_set_label(locked, &label);
 	account = &accounts[file->label.account];
-	if ((file->datasets & stop->index->protected) != 0)
+	if ((file->datasets & locked->index->protected) != 0)
 		return;
-	if (account->quota != CONFIG_UNLIMITED && account->held > account->quota)
-		stop_empty(stop);
+	if (account->quota != CONFIG_UNLIMITED && account->cached > account->quota)
+		index_drop_file(locked);
 }
 
 void
-sweep_labels(struct index *index, struct labels *labels)
+sweep_apply_rules(struct block_index *index, struct label_table *labels)
 {
-	sweep(index, conform, labels);
-	make_pass(index, (struct pass){ .choose_extent = is_in_wrong_tier });
+	visit_all_files(index, apply_rules, labels);
+	run_pass(index, (struct sweep_pass){ .filter_extent = enforce_tier });
 }
 
-struct loss {
-	const struct shelf *shelf;
+struct sweep_records_args {
+	const struct disk_flags *disk;
 	const struct segment *segment;
 };
 
 static bool
-lose_record(struct stop *stop, struct extent *extent, void *context)
+drop_record(struct locked_shard *locked, struct extent *extent, void *context)
 {
-	const struct loss *loss = context;
+	const struct sweep_records_args *args = context;
 
-	if (extent->segment == NULL || extent->segment->shelf != loss->shelf ||
-	    (loss->segment != NULL && extent->segment != loss->segment))
+	if (extent->segment == NULL || extent->segment->disk != args->disk ||
+	    (args->segment != NULL && extent->segment != args->segment))
 		return false;
 	if (extent->copy == NULL)
 		return true;
-	extent_open(stop, extent);
-	extent_drop_record(extent);
-	extent_close(stop, (struct cursor){ NULL, extent }, 0);
+	index_begin_update(locked, extent);
+	index_drop_record(extent);
+	index_end_update(locked, (struct extent_cursor){ NULL, extent }, 0);
 	return false;
 }
 
 void
-sweep_records(struct index *index, const struct shelf *shelf, const struct segment *segment)
+sweep_drop_records(struct block_index *index, const struct disk_flags *flags,
+		   const struct segment *segment)
 {
-	make_pass(index, (struct pass){ .choose_extent = lose_record,
-					.context = &(struct loss){ shelf, segment } });
+	run_pass(index,
+		 (struct sweep_pass){ .filter_extent = drop_record,
+				      .context = &(struct sweep_records_args){ flags, segment } });
 }

@@ -15,65 +15,65 @@
 #define BLOCKS_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
 
 /* A time in milliseconds. It wraps, so only differences count. */
-typedef uint32_t moment;
+typedef uint32_t msec32_t;
 
-#define MOMENT_SECOND 1000U
-#define MOMENT_MINUTE (60 * MOMENT_SECOND)
-#define MOMENT_HOUR (60 * MOMENT_MINUTE)
+#define MSEC32_SECOND 1000U
+#define MSEC32_MINUTE (60 * MSEC32_SECOND)
+#define MSEC32_HOUR (60 * MSEC32_MINUTE)
 
 /* Bytes of one version of one file. */
-struct range {
+struct cache_range {
 	uint64_t file, version;
 	uint64_t offset;
 	uint32_t size;
 };
 
 /* Where in its export a file lies, and what follows from that. */
-struct label {
+struct file_label {
 	struct path_digest lineage;
 	uint16_t account, group;
 };
 
 /* What data that wants room may do to get it. */
-enum urge {
-	URGE_SPARE, /* nothing */
-	URGE_LIVE,  /* replace what is idle, or has more than its share */
-	URGE_FORCE, /* replace all that is not protected */
+enum evict_mode {
+	EVICT_NOTHING,     /* nothing */
+	EVICT_IDLE,        /* replace what is idle, or has more than its share */
+	EVICT_UNPROTECTED, /* replace all that is not protected */
 };
 
-struct claim {
-	enum urge urge;
+struct space_request {
+	enum evict_mode evict;
 	uint16_t account, group;
 };
 
-static inline moment
-moment_of(int64_t time)
+static inline msec32_t
+msec32_from_ns(int64_t time)
 {
-	return (moment)(time / MILLISECOND);
+	return (msec32_t)(time / MILLISECOND);
 }
 
-static inline moment
-moment_now(void)
+static inline msec32_t
+msec32_now(void)
 {
-	return moment_of(clock_now());
+	return msec32_from_ns(clock_now());
 }
 
 /* Another thread's clock may be a little ahead. */
 static inline uint32_t
-moment_since(moment then, moment now)
+msec32_since(msec32_t then, msec32_t now)
 {
-	return now - then < UINT32_MAX - MOMENT_MINUTE ? now - then : 0;
+	return now - then < UINT32_MAX - MSEC32_MINUTE ? now - then : 0;
 }
 
 static inline uint64_t
-range_end(struct range range)
+range_end(struct cache_range range)
 {
 	return range.offset + range.size;
 }
 
 /* The part of [from, to) that lies in the block where it begins. */
-static inline struct range
-range_in_block(struct range file, uint64_t from, uint64_t to)
+static inline struct cache_range
+range_in_block(struct cache_range file, uint64_t from, uint64_t to)
 {
 	uint32_t left = BLOCK_SIZE - (uint32_t)(from % BLOCK_SIZE);
 

@@ -21,13 +21,13 @@ static int
 look_up(bool is_group, const char *name, char *space, size_t size, uint32_t *id)
 {
 	struct passwd user, *found_user = NULL;
-	struct group group, *found_group = NULL;
-	int error = is_group ? getgrnam_r(name, &group, space, size, &found_group)
+	struct group reuse_group, *found_group = NULL;
+	int error = is_group ? getgrnam_r(name, &reuse_group, space, size, &found_group)
 			     : getpwnam_r(name, &user, space, size, &found_user);
 
 	if (found_user == NULL && found_group == NULL)
 		return error != 0 ? error : ENOENT;
-	*id = is_group ? group.gr_gid : user.pw_uid;
+	*id = is_group ? reuse_group.gr_gid : user.pw_uid;
 	return 0;
 }
 

@@ -46,7 +46,7 @@ shrink_caches(void *argument)
 	const struct service *service = argument;
 
 	metacache_shrink(meta_cache(service->meta));
-	blocks_conform(service->blocks);
+	blocks_apply_rules(service->blocks);
 }
 
 void

@@ -22,7 +22,7 @@ struct dataset_name {
 
 struct dataset {
 	struct dataset_name name; /* with no path in a free slot */
-	struct amount size;
+	struct cache_usage size;
 	int64_t warmed_at;
 	uint32_t users[CATALOG_MAX_USERS]; /* by or for whom it was warmed */
 	size_t user_count;
@@ -52,7 +52,7 @@ struct catalog {
 /* A dataset that is to be warmed. */
 struct candidate {
 	struct dataset_name name;
-	struct amount size;
+	struct cache_usage size;
 	unsigned slot; /* set by catalog_enrol() */
 	bool is_new;   /* likewise; files may still bear the slot's mark for an earlier dataset */
 };

@@ -128,7 +128,7 @@ parse_dataset(struct catalog *catalog, json_t *json)
 	dataset = &catalog->datasets[slot];
 	if (dataset->name.path != NULL || !parse_name(&dataset->name, json))
 		return false;
-	dataset->size = (struct amount){ (uint64_t)files, (uint64_t)bytes };
+	dataset->size = (struct cache_usage){ (uint64_t)files, (uint64_t)bytes };
 	dataset->warmed_at = warmed_at;
 	json_array_foreach(users, i, element)
 		if (!parse_id(element, &dataset->users[dataset->user_count++]))

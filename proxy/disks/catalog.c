@@ -16,11 +16,11 @@
 #include "proxy/disks/writer.h"
 
 struct segment *
-catalog_add(struct disk *disk, uint32_t number)
+disk_segments_add(struct disk *disk, uint32_t number)
 {
 	struct segment *segment = NEW(struct segment);
 
-	segment->shelf = &disk->shelf;
+	segment->disk = &disk->flags;
 	segment->number = number;
 	TAILQ_INSERT_TAIL(&disk->segments, segment, entry);
 	disk->segment_count++;
@@ -28,20 +28,20 @@ catalog_add(struct disk *disk, uint32_t number)
 }
 
 void
-catalog_resize(struct disk *disk, struct segment *segment, uint64_t footprint)
+disk_segments_resize(struct disk *disk, struct segment *segment, uint64_t disk_usage)
 {
-	uint64_t growth = footprint - segment->footprint;
+	uint64_t growth = disk_usage - segment->disk_usage;
 
-	segment->footprint = footprint;
+	segment->disk_usage = disk_usage;
 	disk->bytes += growth;
 	disk->all->used += growth;
-	disk->spare -= (int64_t)growth;
+	disk->free_space -= (int64_t)growth;
 }
 
 static void
-forget(struct disk *disk, struct segment *segment)
+free_segment(struct disk *disk, struct segment *segment)
 {
-	catalog_resize(disk, segment, 0);
+	disk_segments_resize(disk, segment, 0);
 	TAILQ_REMOVE(&disk->segments, segment, entry);
 	disk->segment_count--;
 	free(segment);
@@ -52,79 +52,79 @@ remove_file(struct disk *disk, uint32_t number, const char *kind)
 {
 	char name[SEGMENT_NAME_SIZE];
 
-	return unlinkat(disk->folder, segment_name(name, number, kind), 0) == 0 ||
+	return unlinkat(disk->dir_fd, segment_name(name, number, kind), 0) == 0 ||
 	       errno == ENOENT || disk_fail(disk, "remove a file", errno);
 }
 
 bool
-catalog_remove(struct disk *disk, struct segment *segment)
+disk_segments_remove(struct disk *disk, struct segment *segment)
 {
-	disk_beat(disk);
+	disk_heartbeat(disk);
 	if (!remove_file(disk, segment->number, "index") ||
 	    !remove_file(disk, segment->number, "data"))
 		return false;
 	if (segment->live > 0)
-		sweep_records(disk->all->index, &disk->shelf, segment);
-	forget(disk, segment);
+		sweep_drop_records(disk->all->index, &disk->flags, segment);
+	free_segment(disk, segment);
 	return true;
 }
 
 void
-catalog_unload(struct disk *disk)
+disk_segments_unload(struct disk *disk)
 {
-	writer_close_segment(disk);
+	disk_writer_close_segment(disk);
 	if (disk->segment_count > 0)
-		sweep_records(disk->all->index, &disk->shelf, NULL);
+		sweep_drop_records(disk->all->index, &disk->flags, NULL);
 	for (struct segment *segment = TAILQ_FIRST(&disk->segments), *next; segment != NULL;
 	     segment = next) {
 		next = TAILQ_NEXT(segment, entry);
-		forget(disk, segment);
+		free_segment(disk, segment);
 	}
 	disk->loaded = false;
 }
 
 static void
-adopt(struct disk *disk, struct segment *segment, const char *bytes, moment now)
+load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32_t now)
 {
 	const struct disks *all = disk->all;
-	struct index_entry entry;
-	struct label label;
+	struct segment_entry entry;
+	struct file_label label;
 
-	if (!index_entry_decode(bytes, segment->number, &entry))
+	if (!segment_entry_decode(bytes, segment->number, &entry))
 		return;
 	if (entry.datasets != 0)
-		segment->has_warmed = disk->recalling = true;
-	if (entry.position + record_size(entry.range.size) <= segment->size &&
-	    labels_recall(all->labels, entry.export, entry.lineage, &label) &&
-	    evict_for_index(all->index, now))
-		records_adopt(all->index, &entry, segment, &label, now);
+		segment->has_warmed = disk->preloading = true;
+	if (entry.position + segment_record_size(entry.range.size) <= segment->size &&
+	    label_from_path(all->labels, entry.export, entry.lineage, &label) &&
+	    block_evict_for_index(all->index, now))
+		index_disk_load_record(all->index, &entry, segment, &label, now);
 	else
-		segment_soil(segment);
+		segment_mark_dirty(segment);
 }
 
 static bool
 load_segment(struct disk *disk, uint32_t number, char *entries)
 {
-	ssize_t count = files_read_index(disk, number, entries, true);
+	ssize_t count = disk_files_read_index(disk, number, entries, true);
 	char name[SEGMENT_NAME_SIZE];
 	struct stat data = { 0 };
 	struct segment *segment;
-	moment now = moment_now();
+	msec32_t now = msec32_now();
 
-	if (count < 0 || (fstatat(disk->folder, segment_name(name, number, "data"), &data,
+	if (count < 0 || (fstatat(disk->dir_fd, segment_name(name, number, "data"), &data,
 				  AT_SYMLINK_NOFOLLOW) != 0 &&
 			  errno != ENOENT))
 		return disk_fail(disk, "read its index", errno);
-	segment = catalog_add(disk, number);
+	segment = disk_segments_add(disk, number);
 	segment->size = (uint32_t)MIN(data.st_size, 2 * SEGMENT_MAX_SIZE);
 	segment->entries = (uint32_t)count;
-	catalog_resize(
+	disk_segments_resize(
 		disk, segment,
-		segment_footprint((uint64_t)data.st_size, (size_t)count * SEGMENT_ENTRY_SIZE));
+		segment_disk_usage((uint64_t)data.st_size, (size_t)count * SEGMENT_ENTRY_SIZE));
 	while (count-- > 0)
-		adopt(disk, segment, entries + count * SEGMENT_ENTRY_SIZE, now);
+		load_entry(disk, segment, entries + count * SEGMENT_ENTRY_SIZE, now);
 	if (segment->live == 0)
-		segment_soil(segment);
+		segment_mark_dirty(segment);
 	/* The oldest are searched first. */
 	TAILQ_REMOVE(&disk->segments, segment, entry);
 	TAILQ_INSERT_HEAD(&disk->segments, segment, entry);
@@ -132,17 +132,17 @@ load_segment(struct disk *disk, uint32_t number, char *entries)
 }
 
 bool
-catalog_load(struct disk *disk, char *entries)
+disk_segments_load(struct disk *disk, char *entries)
 {
 	uint32_t *numbers;
 	size_t count, done = 0;
 
-	if (!folder_list(disk, &numbers, &count))
+	if (!disk_files_list(disk, &numbers, &count))
 		return false;
 	if (count > 0)
 		disk->next_number = MAX(disk->next_number, numbers[0] + 1);
 	while (done < count && !disk->all->stopping && load_segment(disk, numbers[done], entries)) {
-		disk_beat(disk);
+		disk_heartbeat(disk);
 		done++;
 	}
 	free(numbers);
@@ -154,49 +154,49 @@ catalog_load(struct disk *disk, char *entries)
 static bool
 rewrite_index(struct disk *disk, const struct segment *segment, char *entries)
 {
-	ssize_t count = files_read_index(disk, segment->number, entries, false);
+	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
 	int fd, error;
 
 	if (count <= 0)
 		return count == 0 || disk_fail(disk, "read its index", errno);
 	for (ssize_t i = 0; i < count; i++) {
 		char *bytes = entries + i * SEGMENT_ENTRY_SIZE;
-		struct index_entry entry;
+		struct segment_entry entry;
 
-		if (index_entry_decode(bytes, segment->number, &entry) &&
-		    records_refresh(disk->all->index, &entry, segment))
-			index_entry_encode(bytes, segment->number, &entry);
+		if (segment_entry_decode(bytes, segment->number, &entry) &&
+		    index_disk_refresh_entry(disk->all->index, &entry, segment))
+			segment_entry_encode(bytes, segment->number, &entry);
 		else
 			memset(bytes, 0, SEGMENT_ENTRY_SIZE);
 	}
-	if ((fd = files_open_index(disk, segment->number, O_WRONLY)) < 0)
+	if ((fd = disk_files_open_index(disk, segment->number, O_WRONLY)) < 0)
 		return errno == ENOENT || disk_fail(disk, "write its index", errno);
-	error = files_write(fd, entries, (size_t)count * SEGMENT_ENTRY_SIZE, 0);
+	error = disk_files_write(fd, entries, (size_t)count * SEGMENT_ENTRY_SIZE, 0);
 	close(fd);
 	return error == 0 || disk_fail(disk, "write its index", error);
 }
 
 bool
-catalog_tidy(struct disk *disk, char *entries)
+disk_segments_sync(struct disk *disk, char *entries)
 {
-	if (!atomic_exchange(&disk->shelf.dirty, false))
+	if (!atomic_exchange(&disk->flags.dirty, false))
 		return true;
 	for (struct segment *segment = TAILQ_FIRST(&disk->segments), *next; segment != NULL;
 	     segment = next) {
-		bool tidied;
+		bool synced;
 
 		next = TAILQ_NEXT(segment, entry);
 		if (!atomic_exchange(&segment->dirty, false) && segment->live > 0)
 			continue;
-		disk_beat(disk);
-		if (segment->live == 0 && segment == writer_segment(disk))
-			writer_close_segment(disk);
-		if (segment->live == 0 && segment != writer_segment(disk))
-			tidied = catalog_remove(disk, segment);
+		disk_heartbeat(disk);
+		if (segment->live == 0 && segment == disk_writer_segment(disk))
+			disk_writer_close_segment(disk);
+		if (segment->live == 0 && segment != disk_writer_segment(disk))
+			synced = disk_segments_remove(disk, segment);
 		else
-			tidied = rewrite_index(disk, segment, entries);
-		if (!tidied) {
-			segment_soil(segment);
+			synced = rewrite_index(disk, segment, entries);
+		if (!synced) {
+			segment_mark_dirty(segment);
 			return false;
 		}
 	}

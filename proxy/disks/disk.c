@@ -24,20 +24,20 @@ disk_new(struct disks *all, const char *path)
 
 	disk->all = all;
 	disk->path = path;
-	disk->folder = disk->lucky_group = -1;
-	disk->shelf.readable = true;
-	all->index->disks_away++;
+	disk->dir_fd = disk->last_gc_group = -1;
+	disk->flags.readable = true;
+	all->index->disks_down++;
 	pthread_mutex_init(&disk->lock, NULL);
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&disk->ordered, &monotonic);
-	pthread_cond_init(&disk->wanted, NULL);
+	pthread_cond_init(&disk->work_cond, &monotonic);
+	pthread_cond_init(&disk->read_cond, NULL);
 	pthread_condattr_destroy(&monotonic);
-	STAILQ_INIT(&disk->orders);
+	STAILQ_INIT(&disk->writes);
 	TAILQ_INIT(&disk->reads);
 	TAILQ_INIT(&disk->segments);
 	disk->readable_at = clock_now();
-	disk_beat(disk);
+	disk_heartbeat(disk);
 	return disk;
 }
 
@@ -49,10 +49,10 @@ disk_free(struct disk *disk)
 		next = TAILQ_NEXT(segment, entry);
 		free(segment);
 	}
-	if (disk->folder >= 0)
-		close(disk->folder);
-	pthread_cond_destroy(&disk->ordered);
-	pthread_cond_destroy(&disk->wanted);
+	if (disk->dir_fd >= 0)
+		close(disk->dir_fd);
+	pthread_cond_destroy(&disk->work_cond);
+	pthread_cond_destroy(&disk->read_cond);
 	pthread_mutex_destroy(&disk->lock);
 	free(disk);
 }
@@ -70,7 +70,7 @@ disk_state_name(enum disk_state state)
 }
 
 static void
-put_off_retry(struct disk *disk)
+schedule_retry(struct disk *disk)
 {
 	int64_t now = clock_now();
 
@@ -86,7 +86,7 @@ void
 disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...)
 {
 	char reason[BLOCKS_REASON_SIZE];
-	enum disk_state was;
+	enum disk_state old_state;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -94,21 +94,21 @@ disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...
 	va_end(arguments);
 
 	pthread_mutex_lock(&disk->lock);
-	was = atomic_exchange(&disk->state, state);
-	disk->shelf.readable = state < DISK_STALLED;
+	old_state = atomic_exchange(&disk->state, state);
+	disk->flags.readable = state < DISK_STALLED;
 	memcpy(disk->reason, reason, sizeof(reason));
 	if (state > DISK_UP)
-		put_off_retry(disk);
-	if (was == DISK_UP && state != DISK_UP)
-		disk->all->index->disks_away++;
-	else if (was != DISK_UP && state == DISK_UP)
-		index_note_return(disk->all->index);
+		schedule_retry(disk);
+	if (old_state == DISK_UP && state != DISK_UP)
+		disk->all->index->disks_down++;
+	else if (old_state != DISK_UP && state == DISK_UP)
+		index_note_disk_up(disk->all->index);
 	pthread_mutex_unlock(&disk->lock);
 
-	if (state > DISK_UP && state != was)
+	if (state > DISK_UP && state != old_state)
 		log_warning("the cache disk %s is %s: %s", ESCAPED(disk->path),
 			    disk_state_name(state), reason);
-	else if (state == DISK_UP && was != DISK_UP)
+	else if (state == DISK_UP && old_state != DISK_UP)
 		log_info("the cache disk %s is up, with %lluM", ESCAPED(disk->path),
 			 (unsigned long long)(disk->bytes >> 20));
 }
@@ -137,41 +137,41 @@ disk_has_room(const struct disk *disk, uint64_t bytes)
 	const struct disks *all = disk->all;
 	uint64_t reserve = disk->reserve;
 
-	return disk->spare >= (int64_t)(bytes + reserve) &&
+	return disk->free_space >= (int64_t)(bytes + reserve) &&
 	       all->used + bytes + reserve * all->count <= all->limit;
 }
 
-struct order *
-disk_take_order(struct disk *disk)
+struct disk_write *
+disk_dequeue_write(struct disk *disk)
 {
-	struct order *order;
+	struct disk_write *write;
 
 	pthread_mutex_lock(&disk->lock);
-	if ((order = STAILQ_FIRST(&disk->orders)) != NULL) {
-		STAILQ_REMOVE_HEAD(&disk->orders, entry);
-		disk->order_count--;
+	if ((write = STAILQ_FIRST(&disk->writes)) != NULL) {
+		STAILQ_REMOVE_HEAD(&disk->writes, entry);
+		disk->write_count--;
 	}
 	pthread_mutex_unlock(&disk->lock);
-	return order;
+	return write;
 }
 
 void
-disk_end_order(struct disk *disk, struct order *order, bool written)
+disk_end_write(struct disk *disk, struct disk_write *write, bool written)
 {
 	if (!written) {
-		records_decline(disk->all->index, order->range, moment_now());
-		disk->all->spilled += order->claim.urge == URGE_FORCE;
+		index_disk_cancel_write(disk->all->index, write->range, msec32_now());
+		disk->all->spilled += write->space.evict == EVICT_UNPROTECTED;
 	}
-	disk->queued -= order->range.size;
-	disk->all->backlog -= order->guest ? order->range.size : 0;
-	free(order);
+	disk->queued -= write->range.size;
+	disk->all->transient_backlog -= write->transient ? write->range.size : 0;
+	free(write);
 }
 
 void
-disk_decline_orders(struct disk *disk)
+disk_cancel_writes(struct disk *disk)
 {
-	struct order *order;
+	struct disk_write *write;
 
-	while ((order = disk_take_order(disk)) != NULL)
-		disk_end_order(disk, order, false);
+	while ((write = disk_dequeue_write(disk)) != NULL)
+		disk_end_write(disk, write, false);
 }

@@ -21,58 +21,58 @@ enum disk_state {
 };
 
 /* An extent that waits for its record. */
-struct order {
-	STAILQ_ENTRY(order) entry;
-	struct range range;
-	struct claim claim;
-	bool guest;
+struct disk_write {
+	STAILQ_ENTRY(disk_write) entry;
+	struct cache_range range;
+	struct space_request space;
+	bool transient;
 };
 
 struct disks {
-	struct index *index;
-	struct labels *labels;
+	struct block_index *index;
+	struct label_table *labels;
 	_Atomic uint64_t limit, min_free_bytes;
 	_Atomic double min_free_share;
 	size_t count;
-	struct disk *each[CONFIG_MAX_DIRS];
+	struct disk *disk[CONFIG_MAX_DIRS];
 
-	_Atomic uint64_t used;    /* the footprints of all segments */
-	_Atomic uint64_t backlog; /* bytes of the guests that wait */
+	_Atomic uint64_t used;              /* the footprints of all segments */
+	_Atomic uint64_t transient_backlog; /* bytes of the guests that wait */
 	_Atomic uint64_t barrier, spilled;
-	_Atomic unsigned turn;
+	_Atomic unsigned round_robin;
 	atomic_bool stopping;
 };
 
 struct disk {
-	struct shelf shelf;
+	struct disk_flags flags;
 	struct disks *all;
 	const char *path;
-	pthread_t steward;
+	pthread_t thread;
 
 	_Atomic(enum disk_state) state;
-	_Atomic int folder;          /* or -1; once open, it keeps its number */
-	atomic_bool direct;          /* its file system takes O_DIRECT */
-	atomic_bool taken;           /* by another process */
-	atomic_bool tried;           /* to open it, once */
-	atomic_bool ended;           /* its steward has */
-	_Atomic int64_t beat_at;     /* the steward was last seen alive */
-	_Atomic int64_t readable_at; /* as last seen by disks_tick() */
-	_Atomic int64_t read_at;     /* for a client */
-	_Atomic int64_t spare;       /* bytes until min_free */
-	_Atomic uint64_t reserve;    /* kept free, for moving a segment's live records */
-	_Atomic uint64_t bytes, queued, passed;
+	_Atomic int dir_fd;           /* or -1; once open, it keeps its number */
+	atomic_bool direct;           /* its file system takes O_DIRECT */
+	atomic_bool locked_elsewhere; /* by another process */
+	atomic_bool open_tried;       /* to open it, once */
+	atomic_bool thread_done;      /* its steward has */
+	_Atomic int64_t heartbeat_at; /* the steward was last seen alive */
+	_Atomic int64_t readable_at;  /* as last seen by disks_tick() */
+	_Atomic int64_t read_at;      /* for a client */
+	_Atomic int64_t free_space;   /* bytes until min_free */
+	_Atomic uint64_t reserve;     /* kept free, for moving a segment's live records */
+	_Atomic uint64_t bytes, queued, barrier_passed;
 	_Atomic uint64_t read_bytes, written_bytes, errors;
 
 	/* After a search for room has failed, only the group that last found some may ask. */
-	_Atomic int64_t rest_until;
-	_Atomic int lucky_group;
+	_Atomic int64_t gc_paused_until;
+	_Atomic int last_gc_group;
 
 	pthread_mutex_t lock; /* over these */
-	pthread_cond_t ordered, wanted;
+	pthread_cond_t work_cond, read_cond;
 	char reason[BLOCKS_REASON_SIZE];
 	int64_t retry_at, retry_wait;
-	STAILQ_HEAD(, order) orders;
-	_Atomic size_t order_count; /* may be read without */
+	STAILQ_HEAD(, disk_write) writes;
+	_Atomic size_t write_count; /* may be read without */
 	TAILQ_HEAD(, disk_read) reads;
 	unsigned read_count, reader_count, idle_readers;
 	pthread_t readers[DISK_MAX_READERS];
@@ -82,21 +82,21 @@ struct disk {
 	TAILQ_HEAD(, segment) segments; /* in the order of the next search */
 	size_t segment_count;
 	uint32_t next_number, segment_size;
-	bool loaded, recalling;
-	int64_t shed_at;
-	struct writer *writer;
+	bool loaded, preloading;
+	int64_t shrunk_at;
+	struct disk_writer *writer;
 };
 
 static inline struct disk *
-disk_of(const struct shelf *shelf)
+disk_from_flags(const struct disk_flags *flags)
 {
-	return (struct disk *)shelf;
+	return (struct disk *)flags;
 }
 
 static inline void
-disk_beat(struct disk *disk)
+disk_heartbeat(struct disk *disk)
 {
-	disk->beat_at = clock_now();
+	disk->heartbeat_at = clock_now();
 }
 
 struct disk *disk_new(struct disks *all, const char *path);
@@ -116,9 +116,9 @@ const char *disk_state_name(enum disk_state state);
 /* Whether so many bytes more leave the reserve alone. */
 bool disk_has_room(const struct disk *disk, uint64_t bytes);
 
-/* The oldest order, or NULL. disk_end_order() must follow. */
-struct order *disk_take_order(struct disk *disk);
-void disk_end_order(struct disk *disk, struct order *order, bool written);
-void disk_decline_orders(struct disk *disk);
+/* The oldest order, or NULL. disk_end_write() must follow. */
+struct disk_write *disk_dequeue_write(struct disk *disk);
+void disk_end_write(struct disk *disk, struct disk_write *write, bool written);
+void disk_cancel_writes(struct disk *disk);
 
 #endif

@@ -13,19 +13,19 @@
 #include "proxy/disks/steward.h"
 #include "proxy/disks/writer.h"
 
-#define OPEN_PATIENCE SECOND
-#define STOP_PATIENCE (10 * SECOND)
-#define STALL_LIMIT (3 * SECOND)
+#define OPEN_TIMEOUT SECOND
+#define STOP_TIMEOUT (10 * SECOND)
+#define STALL_TIMEOUT (3 * SECOND)
 
 /* Until then, what a disk that is out holds is not cached a second time. */
-#define ABSENCE_PATIENCE MINUTE
+#define OFFLINE_TIMEOUT MINUTE
 
 /* Of residents too, which take no room while they wait, but for their orders. */
-#define MAX_QUEUED ((uint64_t)1 << 30)
-#define MAX_ORDERS 65536
+#define MAX_QUEUED_BYTES ((uint64_t)1 << 30)
+#define MAX_QUEUED_WRITES 65536
 
 static void
-nap(void)
+sleep_briefly(void)
 {
 	nanosleep(&(struct timespec){ 0, MILLISECOND }, NULL);
 }
@@ -39,31 +39,31 @@ disks_update(struct disks *disks, const struct config *config)
 }
 
 struct disks *
-disks_open(const struct config *config, struct index *index, struct labels *labels)
+disks_open(const struct config *config, struct block_index *index, struct label_table *labels)
 {
 	struct disks *disks = NEW(struct disks);
-	int64_t until = clock_now() + OPEN_PATIENCE;
+	int64_t until = clock_now() + OPEN_TIMEOUT;
 
 	disks->index = index;
 	disks->labels = labels;
 	disks_update(disks, config);
 	disks->count = config->dirs.count;
 	for (size_t i = 0; i < disks->count; i++)
-		disks->each[i] = disk_new(disks, config->dirs.paths[i]);
+		disks->disk[i] = disk_new(disks, config->dirs.paths[i]);
 	for (size_t i = 0; i < disks->count; i++)
-		disks->each[i]->steward = thread_start("steward", steward_run, disks->each[i]);
+		disks->disk[i]->thread = thread_start("steward", disk_thread_main, disks->disk[i]);
 	for (size_t i = 0; i < disks->count; i++)
-		while (!disks->each[i]->tried && clock_now() < until)
-			nap();
+		while (!disks->disk[i]->open_tried && clock_now() < until)
+			sleep_briefly();
 	return disks;
 }
 
 const char *
-disks_taken(const struct disks *disks)
+disks_locked_elsewhere(const struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (disks->each[i]->taken)
-			return disks->each[i]->path;
+		if (disks->disk[i]->locked_elsewhere)
+			return disks->disk[i]->path;
 	return NULL;
 }
 
@@ -71,26 +71,28 @@ static void
 wake_all(struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++) {
-		pthread_mutex_lock(&disks->each[i]->lock);
-		pthread_cond_signal(&disks->each[i]->ordered);
-		pthread_mutex_unlock(&disks->each[i]->lock);
+		pthread_mutex_lock(&disks->disk[i]->lock);
+		pthread_cond_signal(&disks->disk[i]->work_cond);
+		pthread_mutex_unlock(&disks->disk[i]->lock);
 	}
 }
 
 bool
 disks_stop(struct disks *disks)
 {
-	int64_t until = clock_now() + STOP_PATIENCE;
+	int64_t until = clock_now() + STOP_TIMEOUT;
 	bool stopped = true;
 
 	disks->stopping = true;
 	wake_all(disks);
 	for (size_t i = 0; i < disks->count; i++) {
-		struct disk *disk = disks->each[i];
+		struct disk *disk = disks->disk[i];
 
-		while (!disk->ended && clock_now() < MIN(until, disk->beat_at + STALL_LIMIT))
-			nap();
-		stopped &= disk->ended && thread_join_timeout(disk->steward) && reader_stop(disk);
+		while (!disk->thread_done &&
+		       clock_now() < MIN(until, disk->heartbeat_at + STALL_TIMEOUT))
+			sleep_briefly();
+		stopped &= disk->thread_done && thread_join_timeout(disk->thread) &&
+			   disk_read_stop_threads(disk);
 	}
 	return stopped;
 }
@@ -99,7 +101,7 @@ void
 disks_free(struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		disk_free(disks->each[i]);
+		disk_free(disks->disk[i]);
 	free(disks);
 }
 
@@ -107,17 +109,17 @@ void
 disks_tick(struct disks *disks, int64_t now)
 {
 	for (size_t i = 0; i < disks->count; i++) {
-		struct disk *disk = disks->each[i];
+		struct disk *disk = disks->disk[i];
 
-		if (disk->shelf.readable)
+		if (disk->flags.readable)
 			disk->readable_at = now;
-		disk->shelf.forsaken = now - disk->readable_at >= ABSENCE_PATIENCE;
-		if (now - disk->beat_at < STALL_LIMIT)
+		disk->flags.offline = now - disk->readable_at >= OFFLINE_TIMEOUT;
+		if (now - disk->heartbeat_at < STALL_TIMEOUT)
 			continue;
 		if (disk->state != DISK_STALLED)
 			disk_set_state(disk, DISK_STALLED, "it has not answered for %g s",
-				       clock_seconds(STALL_LIMIT));
-		disk_decline_orders(disk);
+				       clock_seconds(STALL_TIMEOUT));
+		disk_cancel_writes(disk);
 	}
 }
 
@@ -125,25 +127,26 @@ bool
 disks_writable(const struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (disks->each[i]->state <= DISK_UP)
+		if (disks->disk[i]->state <= DISK_UP)
 			return true;
 	return false;
 }
 
 static bool
-has_vacancy(const struct disk *disk, uint32_t size)
+has_free_space(const struct disk *disk, uint32_t size)
 {
-	const struct index *index = disk->all->index;
+	const struct block_index *index = disk->all->index;
 
-	return disk->state == DISK_UP && disk_has_room(disk, disk->queued + writer_growth(size)) &&
-	       !evict_index_is_full(index, moment_now());
+	return disk->state == DISK_UP &&
+	       disk_has_room(disk, disk->queued + disk_writer_max_growth(size)) &&
+	       !block_evict_index_is_full(index, msec32_now());
 }
 
 bool
-disks_have_vacancy(const struct disks *disks, uint32_t size)
+disks_have_free_space(const struct disks *disks, uint32_t size)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (has_vacancy(disks->each[i], size))
+		if (has_free_space(disks->disk[i], size))
 			return true;
 	return false;
 }
@@ -152,66 +155,68 @@ bool
 disks_congested(const struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (disks->each[i]->queued > MAX_QUEUED / 2 ||
-		    disks->each[i]->order_count > MAX_ORDERS / 2)
+		if (disks->disk[i]->queued > MAX_QUEUED_BYTES / 2 ||
+		    disks->disk[i]->write_count > MAX_QUEUED_WRITES / 2)
 			return true;
 	/* Half of what guests may have, so that a slow disk does not end read-ahead. */
-	return disks->backlog > disks->index->budget->limit / 4;
+	return disks->transient_backlog > disks->index->budget->limit / 4;
 }
 
 /* 0 for a disk that is not to be asked. */
 static int
-willingness(const struct disk *disk, struct claim claim, uint32_t size)
+write_preference(const struct disk *disk, struct space_request space, uint32_t size)
 {
-	if (disk->state > DISK_UP || disk->queued > MAX_QUEUED)
+	if (disk->state > DISK_UP || disk->queued > MAX_QUEUED_BYTES)
 		return 0;
-	if (has_vacancy(disk, size))
+	if (has_free_space(disk, size))
 		return 2;
-	if (claim.urge != URGE_LIVE)
-		return claim.urge == URGE_FORCE;
-	return clock_now() >= disk->rest_until || claim.group == disk->lucky_group;
+	if (space.evict != EVICT_IDLE)
+		return space.evict == EVICT_UNPROTECTED;
+	return clock_now() >= disk->gc_paused_until || space.group == disk->last_gc_group;
 }
 
 struct disk *
-disks_choose(struct disks *disks, struct claim claim, uint32_t size)
+disks_choose(struct disks *disks, struct space_request space, uint32_t size)
 {
-	unsigned turn = disks->count > 1 ? disks->turn++ : 0;
+	unsigned first = disks->count > 1 ? disks->round_robin++ : 0;
 	struct disk *best = NULL;
-	int keenest = 0;
+	int best_preference = 0;
 
 	for (size_t i = 0; i < disks->count; i++) {
-		struct disk *disk = disks->each[(turn + i) % disks->count];
-		int will = willingness(disk, claim, size);
+		struct disk *disk = disks->disk[(first + i) % disks->count];
+		int preference = write_preference(disk, space, size);
 
 		/* In turn, unless one has fallen behind. */
-		if (will > keenest ||
-		    (will > 0 && will == keenest && disk->queued + 8 * BLOCK_SIZE < best->queued)) {
+		if (preference > best_preference ||
+		    (preference > 0 && preference == best_preference &&
+		     disk->queued + 8 * BLOCK_SIZE < best->queued)) {
 			best = disk;
-			keenest = will;
+			best_preference = preference;
 		}
 	}
 	return best;
 }
 
 void
-disks_order(struct disk *disk, struct range range, struct claim claim, bool guest)
+disks_queue_write(struct disk *disk, struct cache_range range, struct space_request space,
+		  bool transient)
 {
-	struct order *order = must(malloc(sizeof(*order)));
-	bool taken;
+	struct disk_write *write = must(malloc(sizeof(*write)));
+	bool queued;
 
-	*order = (struct order){ .range = range, .claim = claim, .guest = guest };
+	*write = (struct disk_write){ .range = range, .space = space, .transient = transient };
 	disk->queued += range.size;
-	disk->all->backlog += guest ? range.size : 0;
+	disk->all->transient_backlog += transient ? range.size : 0;
 	pthread_mutex_lock(&disk->lock);
-	taken = disk->order_count < MAX_ORDERS;
-	if (taken) {
-		STAILQ_INSERT_TAIL(&disk->orders, order, entry);
-		if (disk->order_count++ == 0)
-			pthread_cond_signal(&disk->ordered);
+	queued = disk->write_count < MAX_QUEUED_WRITES;
+	if (queued) {
+		STAILQ_INSERT_TAIL(&disk->writes, write, entry);
+		if (disk->write_count++ == 0)
+			pthread_cond_signal(&disk->work_cond);
 	}
 	pthread_mutex_unlock(&disk->lock);
-	if (!taken)
-		disk_end_order(disk, order, false);
+	if (!queued)
+		disk_end_write(disk, write, false);
 }
 
 uint64_t
@@ -220,12 +225,12 @@ disks_capacity(const struct disks *disks, const char **setting)
 	uint64_t capacity = 0;
 
 	for (size_t i = 0; i < disks->count; i++) {
-		const struct disk *disk = disks->each[i];
-		int64_t spare = disk->state <= DISK_UP ? disk->spare : 0;
-		int64_t most = (int64_t)disk->bytes + spare;
+		const struct disk *disk = disks->disk[i];
+		int64_t free_space = disk->state <= DISK_UP ? disk->free_space : 0;
+		int64_t usable = (int64_t)disk->bytes + free_space;
 
-		if (disk->shelf.readable && most > 0)
-			capacity += (uint64_t)most;
+		if (disk->flags.readable && usable > 0)
+			capacity += (uint64_t)usable;
 	}
 	*setting = disks->limit <= capacity ? "disk_size" : "dirs";
 	return MIN(capacity, disks->limit);
@@ -240,7 +245,7 @@ disks_used(const struct disks *disks)
 struct disk_stats
 disks_stats(struct disks *disks, size_t index)
 {
-	struct disk *disk = disks->each[index];
+	struct disk *disk = disks->disk[index];
 	struct disk_stats stats = { .path = disk->path,
 				    .bytes = disk->bytes,
 				    .read_bytes = disk->read_bytes,
@@ -258,7 +263,7 @@ bool
 disks_loaded(const struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (disks->each[i]->state == DISK_LOADING)
+		if (disks->disk[i]->state == DISK_LOADING)
 			return false;
 	return true;
 }
@@ -273,16 +278,17 @@ disks_barrier(struct disks *disks)
 }
 
 bool
-disks_passed(const struct disks *disks, uint64_t barrier)
+disks_barrier_passed(const struct disks *disks, uint64_t barrier)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (disks->each[i]->passed < barrier && disks->each[i]->state != DISK_STALLED)
+		if (disks->disk[i]->barrier_passed < barrier &&
+		    disks->disk[i]->state != DISK_STALLED)
 			return false;
 	return true;
 }
 
 uint64_t
-disks_spilled(const struct disks *disks)
+disks_spill_count(const struct disks *disks)
 {
 	return disks->spilled;
 }

@@ -19,7 +19,7 @@
 #define THREAD_RETRY SECOND
 
 /* The checksums of a block, at any place on two pages. */
-#define SUMS_ROOM (2 * SEGMENT_PAGE)
+#define SUMS_BUFFER_SIZE (2 * SEGMENT_PAGE)
 
 static uint32_t
 chunk_floor(uint32_t offset)
@@ -29,7 +29,7 @@ chunk_floor(uint32_t offset)
 
 /* With a page each for the buffer's alignment, for either end, and for the checksums. */
 size_t
-reader_room(uint32_t from, uint32_t size)
+disk_read_buffer_size(uint32_t from, uint32_t size)
 {
 	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
 }
@@ -39,7 +39,7 @@ static int
 read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
 {
 	size_t size = page_ceiling(to) - page_floor(from);
-	int error = files_read_data(disk, fd, pages, &size, page_floor(from));
+	int error = disk_files_read_data(disk, fd, pages, &size, page_floor(from));
 
 	if (error != 0)
 		return error;
@@ -49,35 +49,35 @@ read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, ch
 }
 
 static int
-read_checked(int fd, const struct location *location, uint32_t first, uint32_t end, char *pages,
-	     char **data)
+read_checked(int fd, const struct disk_location *location, uint32_t first, uint32_t end,
+	     char *pages, char **data)
 {
-	_Alignas(SEGMENT_PAGE) char apart[SUMS_ROOM];
-	struct disk *disk = disk_of(location->shelf);
+	_Alignas(SEGMENT_PAGE) char sums_buffer[SUMS_BUFFER_SIZE];
+	struct disk *disk = disk_from_flags(location->disk);
 	uint64_t at = location->position, sums_at = at + location->range.size;
 	uint64_t sums_from = sums_at + first / SEGMENT_CHUNK * SEGMENT_SUM_SIZE;
-	uint64_t sums_to = sums_at + record_size(end) - end;
-	bool together = sums_to - (at + end) <= SEGMENT_PAGE;
+	uint64_t sums_to = sums_at + segment_record_size(end) - end;
+	bool one_read = sums_to - (at + end) <= SEGMENT_PAGE;
 	char *sums = NULL;
-	int error = read_span(disk, fd, pages, at + first, together ? sums_to : at + end, data);
+	int error = read_span(disk, fd, pages, at + first, one_read ? sums_to : at + end, data);
 
-	if (error == 0 && together)
+	if (error == 0 && one_read)
 		sums = *data + (sums_from - at - first);
 	else if (error == 0)
-		error = read_span(disk, fd, apart, sums_from, sums_to, &sums);
-	if (error == 0 && !record_check(location->range, first, end - first, *data, sums))
+		error = read_span(disk, fd, sums_buffer, sums_from, sums_to, &sums);
+	if (error == 0 && !segment_record_check(location->range, first, end - first, *data, sums))
 		error = EBADMSG;
 	return error;
 }
 
 static void
-report(const struct location *location, int error)
+handle_read_error(const struct disk_location *location, int error)
 {
-	struct disk *disk = disk_of(location->shelf);
+	struct disk *disk = disk_from_flags(location->disk);
 
 	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
 	if (fd_shortage_check_errno(error) || error == ENOMEM ||
-	    !records_lose(disk->all->index, location))
+	    !index_disk_drop_record(disk->all->index, location))
 		return;
 	if (error != EBADMSG) {
 		disk_fail(disk, "read from it", error);
@@ -90,13 +90,14 @@ report(const struct location *location, int error)
 }
 
 int
-reader_read(const struct location *location, uint32_t from, uint32_t size, struct buffer *buffer,
-	    char **data)
+disk_read_sync(const struct disk_location *location, uint32_t from, uint32_t size,
+	       struct buffer *buffer, char **data)
 {
 	uint32_t first = chunk_floor(from);
 	uint32_t end = MIN(chunk_floor(from + size + SEGMENT_CHUNK - 1), location->range.size);
 	char *pages = buffer->data + (-(uintptr_t)buffer->data & (SEGMENT_PAGE - 1));
-	int fd = files_open_data(disk_of(location->shelf), location->number, O_RDONLY), error;
+	int fd = disk_files_open_data(disk_from_flags(location->disk), location->number, O_RDONLY),
+	    error;
 
 	if (fd >= 0) {
 		error = read_checked(fd, location, first, end, pages, data);
@@ -108,20 +109,20 @@ reader_read(const struct location *location, uint32_t from, uint32_t size, struc
 		*data += from - first;
 		return 0;
 	}
-	report(location, error);
+	handle_read_error(location, error);
 	*data = NULL;
 	return error;
 }
 
 static void
-discard(struct disk_read *read)
+free_read(struct disk_read *read)
 {
 	buffer_release(read->buffer);
 	free(read);
 }
 
 static void *
-run(void *argument)
+reader_thread(void *argument)
 {
 	struct disk *disk = argument;
 
@@ -131,7 +132,7 @@ run(void *argument)
 
 		if (read == NULL) {
 			disk->idle_readers++;
-			pthread_cond_wait(&disk->wanted, &disk->lock);
+			pthread_cond_wait(&disk->read_cond, &disk->lock);
 			disk->idle_readers--;
 			continue;
 		}
@@ -139,12 +140,12 @@ run(void *argument)
 		disk->read_count--;
 		read->state = READ_RUNNING;
 		pthread_mutex_unlock(&disk->lock);
-		if (disk->shelf.readable)
-			reader_read(&read->location, read->from, read->size, read->buffer,
-				    &read->data);
+		if (disk->flags.readable)
+			disk_read_sync(&read->location, read->from, read->size, read->buffer,
+				       &read->data);
 		pthread_mutex_lock(&disk->lock);
 		if (read->state == READ_ABANDONED) {
-			discard(read);
+			free_read(read);
 		} else {
 			read->state = READ_POSTED;
 			mailbox_post(read->mailbox, read->done, read);
@@ -162,7 +163,7 @@ add_reader(struct disk *disk)
 
 	if (disk->reader_count == DISK_MAX_READERS || clock_now() < disk->next_reader_at)
 		return;
-	error = thread_try_start(&disk->readers[disk->reader_count], "reader", run, disk);
+	error = thread_try_start(&disk->readers[disk->reader_count], "reader", reader_thread, disk);
 	if (error == 0) {
 		disk->reader_count++;
 		return;
@@ -174,10 +175,10 @@ add_reader(struct disk *disk)
 }
 
 bool
-reader_submit(struct disk_read *read)
+disk_read_submit(struct disk_read *read)
 {
-	struct disk *disk = disk_of(read->location.shelf);
-	bool taken;
+	struct disk *disk = disk_from_flags(read->location.disk);
+	bool queued;
 
 	read->data = NULL;
 	read->state = READ_QUEUED;
@@ -186,20 +187,20 @@ reader_submit(struct disk_read *read)
 	if (disk->read_count >= disk->idle_readers)
 		add_reader(disk);
 	/* Fewer threads get a shorter queue, or the wait in it would pass for a stall. */
-	taken = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
-	if (taken) {
+	queued = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
+	if (queued) {
 		TAILQ_INSERT_TAIL(&disk->reads, read, entry);
 		disk->read_count++;
 	}
 	pthread_mutex_unlock(&disk->lock);
-	pthread_cond_signal(&disk->wanted);
-	return taken;
+	pthread_cond_signal(&disk->read_cond);
+	return queued;
 }
 
 bool
-reader_abandon(struct disk_read *read)
+disk_read_abandon(struct disk_read *read)
 {
-	struct disk *disk = disk_of(read->location.shelf);
+	struct disk *disk = disk_from_flags(read->location.disk);
 	bool posted;
 
 	pthread_mutex_lock(&disk->lock);
@@ -207,7 +208,7 @@ reader_abandon(struct disk_read *read)
 	if (read->state == READ_QUEUED) {
 		TAILQ_REMOVE(&disk->reads, read, entry);
 		disk->read_count--;
-		discard(read);
+		free_read(read);
 	} else if (!posted) {
 		read->state = READ_ABANDONED;
 	}
@@ -216,18 +217,18 @@ reader_abandon(struct disk_read *read)
 }
 
 void
-reader_report_stall(const struct shelf *shelf, int64_t waited)
+disk_read_report_stall(const struct disk_flags *flags, int64_t waited)
 {
-	if (shelf->readable)
-		disk_set_state(disk_of(shelf), DISK_STALLED, "a read has taken more than %g s",
-			       clock_seconds(waited));
+	if (flags->readable)
+		disk_set_state(disk_from_flags(flags), DISK_STALLED,
+			       "a read has taken more than %g s", clock_seconds(waited));
 }
 
 bool
-reader_stop(struct disk *disk)
+disk_read_stop_threads(struct disk *disk)
 {
 	pthread_mutex_lock(&disk->lock);
-	pthread_cond_broadcast(&disk->wanted);
+	pthread_cond_broadcast(&disk->read_cond);
 	pthread_mutex_unlock(&disk->lock);
 	while (disk->reader_count > 0)
 		if (!thread_join_timeout(disk->readers[--disk->reader_count]))

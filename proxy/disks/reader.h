@@ -10,9 +10,9 @@ struct disk;
 
 /* It is from malloc(), and may be the start of something larger. */
 struct disk_read {
-	struct location location;
+	struct disk_location location;
 	uint32_t from, size;   /* within the record's data */
-	struct buffer *buffer; /* of reader_room() */
+	struct buffer *buffer; /* of disk_read_buffer_size() */
 
 	/* It is posted with the read, whose data is NULL if that has failed. */
 	struct mailbox *mailbox;
@@ -29,22 +29,22 @@ struct disk_read {
 	} state;
 };
 
-size_t reader_room(uint32_t from, uint32_t size);
+size_t disk_read_buffer_size(uint32_t from, uint32_t size);
 
 /* Returns false if the disk has too much to do. */
-bool reader_submit(struct disk_read *read);
+bool disk_read_submit(struct disk_read *read);
 
 /* Returns false if it has been posted. Otherwise it is freed, with its buffer, now or later. */
-bool reader_abandon(struct disk_read *read);
+bool disk_read_abandon(struct disk_read *read);
 
 /* Takes a disk out that has left a read waiting for so long. */
-void reader_report_stall(const struct shelf *shelf, int64_t waited);
+void disk_read_report_stall(const struct disk_flags *flags, int64_t waited);
 
 /* Waits on the disk. Returns 0, EBADMSG for a record that is damaged or gone, or an errno. */
-int reader_read(const struct location *location, uint32_t from, uint32_t size,
-		struct buffer *buffer, char **data);
+int disk_read_sync(const struct disk_location *location, uint32_t from, uint32_t size,
+		   struct buffer *buffer, char **data);
 
 /* Returns false if one of the disk's readers is stuck. */
-bool reader_stop(struct disk *disk);
+bool disk_read_stop_threads(struct disk *disk);
 
 #endif

@@ -5,6 +5,6 @@
 #include "proxy/disks/disk.h"
 
 /* Does one segment. `entries` is room for an index file. Returns whether it could go on at once. */
-bool recall_some(struct disk *disk, char *entries);
+bool disk_preload_segment(struct disk *disk, char *entries);
 
 #endif

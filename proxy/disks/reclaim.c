@@ -13,26 +13,26 @@
 #include "proxy/disks/reader.h"
 #include "proxy/disks/writer.h"
 
-#define LOOKS_A_SEARCH 32
+#define SEGMENTS_PER_SEARCH 32
 
 /* A segment is worth the moving of the rest if one part in so many can go. */
-#define WORTH_ONE_IN 4
-#define FORCED_WORTH_ONE_IN 16
+#define MIN_FREED_DIVISOR 4
+#define FORCED_MIN_FREED_DIVISOR 16
 
 /* Searches that find nothing take at most one part in this of the time. */
-#define REST_FACTOR 25
-#define MIN_REST (20 * MILLISECOND)
-#define MAX_REST (2 * SECOND)
+#define PAUSE_FACTOR 25
+#define MIN_PAUSE (20 * MILLISECOND)
+#define MAX_PAUSE (2 * SECOND)
 
 /* Some file systems take a while to show freed space. */
-#define SHED_INTERVAL (2 * SECOND)
+#define SHRINK_INTERVAL (2 * SECOND)
 
 /* The entries of guests may take the index this far past block_memory; a lowered limit, further. */
 #define INDEX_SLACK (8 << 20)
 
-#define FORCED ((struct claim){ .urge = URGE_FORCE })
+#define FORCED ((struct space_request){ .evict = EVICT_UNPROTECTED })
 
-struct appraisal {
+struct disk_gc_score {
 	uint64_t freed;
 	double staleness; /* the mean idle time of what would be freed */
 };
@@ -52,60 +52,65 @@ dead_bytes(const struct segment *segment)
 }
 
 static bool
-is_worth(const struct segment *segment, uint64_t freed, struct claim claim)
+is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_request space)
 {
 	/* The padding of a segment that was loaded counts as dead, and is not worth a move. */
 	return freed >= capacity_of(segment) ||
 	       (freed > SEGMENT_PAGE &&
-		freed * (claim.urge == URGE_FORCE ? FORCED_WORTH_ONE_IN : WORTH_ONE_IN) >=
+		freed * (space.evict == EVICT_UNPROTECTED ? FORCED_MIN_FREED_DIVISOR
+							  : MIN_FREED_DIVISOR) >=
 			capacity_of(segment));
 }
 
-static struct appraisal
-appraise(struct disk *disk, const struct segment *segment, struct claim claim, char *entries)
+static struct disk_gc_score
+score_segment(struct disk *disk, const struct segment *segment, struct space_request space,
+	      char *entries)
 {
-	ssize_t count = files_read_index(disk, segment->number, entries, false);
-	struct appraisal appraisal = { capacity_of(segment), 0 };
+	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	struct disk_gc_score score = { capacity_of(segment), 0 };
 	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
-	moment now = moment_now();
+	msec32_t now = msec32_now();
 
 	if (count < 0 && fd_shortage_check_errno(errno))
-		return (struct appraisal){ 0 };
-	disk_beat(disk);
+		return (struct disk_gc_score){ 0 };
+	disk_heartbeat(disk);
 	/* What no entry vouches for is lost at the next start in any case. */
 	for (ssize_t i = 0; i < count; i++) {
-		struct index_entry entry;
+		struct segment_entry entry;
 		uint32_t idle = 0;
-		enum fate fate;
+		enum record_gc_status status;
 
-		if (!index_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number, &entry))
+		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
+					  &entry))
 			continue;
-		fate = records_judge(disk->all->index, &entry, segment, claim, false, now, &idle);
-		if (fate == FATE_STAYS)
-			appraisal.freed -= MIN(appraisal.freed,
-					       record_size(entry.range.size) + SEGMENT_ENTRY_SIZE);
-		else if (fate == FATE_REPLACEABLE)
+		status = index_disk_record_status(disk->all->index, &entry, segment, space, false,
+						  now, &idle);
+		if (status == RECORD_KEEP)
+			score.freed -= MIN(score.freed, segment_record_size(entry.range.size) +
+								SEGMENT_ENTRY_SIZE);
+		else if (status == RECORD_EVICTABLE)
 			idle_sum += (double)entry.range.size * idle;
 	}
-	appraisal.staleness = idle_sum / (double)MAX(appraisal.freed, 1);
-	return appraisal;
+	score.staleness = idle_sum / (double)MAX(score.freed, 1);
+	return score;
 }
 
 static struct segment *
-find_deadest(struct disk *disk)
+find_most_dead(struct disk *disk)
 {
 	struct segment *segment, *best = NULL;
 
 	TAILQ_FOREACH(segment, &disk->segments, entry)
-		if (segment != writer_segment(disk) &&
-		    is_worth(segment, dead_bytes(segment), (struct claim){ .urge = URGE_SPARE }) &&
+		if (segment != disk_writer_segment(disk) &&
+		    is_worth_collecting(segment, dead_bytes(segment),
+					(struct space_request){ .evict = EVICT_NOTHING }) &&
 		    (best == NULL || dead_bytes(segment) > dead_bytes(best)))
 			best = segment;
 	return best;
 }
 
 static struct segment *
-next_in_turn(struct disk *disk)
+rotate_segments(struct disk *disk)
 {
 	struct segment *segment = TAILQ_FIRST(&disk->segments);
 
@@ -116,119 +121,126 @@ next_in_turn(struct disk *disk)
 
 /* A forced claim can take nearly anything, so it compares a few, and looks on until it has one. */
 static struct segment *
-find_victim(struct disk *disk, struct claim claim, char *entries)
+find_victim(struct disk *disk, struct space_request space, char *entries)
 {
-	struct segment *best = find_deadest(disk);
+	struct segment *best = find_most_dead(disk);
 	double stalest = -1;
 
-	if (best != NULL || claim.urge == URGE_SPARE)
+	if (best != NULL || space.evict == EVICT_NOTHING)
 		return best;
-	for (size_t looks = 0; looks < disk->segment_count && !disk->all->stopping; looks++) {
-		struct appraisal appraisal;
+	for (size_t examined = 0; examined < disk->segment_count && !disk->all->stopping;
+	     examined++) {
+		struct disk_gc_score score;
 		struct segment *segment;
 
-		if (claim.urge == URGE_FORCE ? best != NULL && looks >= LOOKS_A_SEARCH
-					     : best != NULL || looks >= LOOKS_A_SEARCH)
+		if (space.evict == EVICT_UNPROTECTED
+			    ? best != NULL && examined >= SEGMENTS_PER_SEARCH
+			    : best != NULL || examined >= SEGMENTS_PER_SEARCH)
 			break;
-		if ((segment = next_in_turn(disk)) == writer_segment(disk))
+		if ((segment = rotate_segments(disk)) == disk_writer_segment(disk))
 			continue;
-		appraisal = appraise(disk, segment, claim, entries);
-		if (is_worth(segment, appraisal.freed, claim) && appraisal.staleness > stalest) {
+		score = score_segment(disk, segment, space, entries);
+		if (is_worth_collecting(segment, score.freed, space) && score.staleness > stalest) {
 			best = segment;
-			stalest = appraisal.staleness;
+			stalest = score.staleness;
 		}
 	}
 	return best;
 }
 
 static bool
-move_record(struct disk *disk, const struct segment *segment, struct index_entry entry,
-	    const struct location *location)
+move_record(struct disk *disk, const struct segment *segment, struct segment_entry entry,
+	    const struct disk_location *location)
 {
-	struct buffer *buffer = must(buffer_new(reader_room(0, entry.range.size)));
+	struct buffer *buffer = must(buffer_new(disk_read_buffer_size(0, entry.range.size)));
 	char *data;
-	int error = reader_read(location, 0, entry.range.size, buffer, &data);
-	bool well = error == 0 || error == EBADMSG;
+	int error = disk_read_sync(location, 0, entry.range.size, buffer, &data);
+	bool ok = error == 0 || error == EBADMSG;
 
-	disk_beat(disk);
-	if (error == 0 && records_refresh(disk->all->index, &entry, segment))
-		well = writer_append(disk, entry, data, (struct provenance){ segment, 0 }, NULL);
+	disk_heartbeat(disk);
+	if (error == 0 && index_disk_refresh_entry(disk->all->index, &entry, segment))
+		ok = disk_writer_append(disk, entry, data, (struct record_source){ segment, 0 },
+					NULL);
 	buffer_release(buffer);
-	return well;
+	return ok;
 }
 
 /* What is well on its way to being idle is not worth a move. */
 static bool
-clear_segment(struct disk *disk, struct segment *segment, struct claim claim, char *entries)
+collect_segment(struct disk *disk, struct segment *segment, struct space_request space,
+		char *entries)
 {
-	ssize_t count = files_read_index(disk, segment->number, entries, false);
-	moment now = moment_now();
-	bool well = true;
+	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	msec32_t now = msec32_now();
+	bool ok = true;
 
 	if (count < 0)
 		return disk_fail(disk, "read its index", errno);
-	for (ssize_t i = 0; i < count && well; i++) {
-		struct index_entry entry;
-		struct location location;
+	for (ssize_t i = 0; i < count && ok; i++) {
+		struct segment_entry entry;
+		struct disk_location location;
 		uint32_t idle;
 
-		if (!index_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number, &entry))
+		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
+					  &entry))
 			continue;
 		location = segment_location(segment, entry.position, entry.range);
-		if (records_judge(disk->all->index, &entry, segment, claim, true, now, &idle) !=
-		    FATE_STAYS)
-			records_lose(disk->all->index, &location);
+		if (index_disk_record_status(disk->all->index, &entry, segment, space, true, now,
+					     &idle) != RECORD_KEEP)
+			index_disk_drop_record(disk->all->index, &location);
 		else
-			well = move_record(disk, segment, entry, &location);
+			ok = move_record(disk, segment, entry, &location);
 	}
-	return writer_flush(disk) && well && catalog_remove(disk, segment);
+	return disk_writer_flush(disk) && ok && disk_segments_remove(disk, segment);
 }
 
 static void
-rest(struct disk *disk, int64_t searched_from)
+pause_searches(struct disk *disk, int64_t search_began_at)
 {
 	int64_t now = clock_now();
 
-	disk->lucky_group = -1;
-	disk->rest_until = now + MIN(MAX((now - searched_from) * REST_FACTOR, MIN_REST), MAX_REST);
+	disk->last_gc_group = -1;
+	disk->gc_paused_until =
+		now + MIN(MAX((now - search_began_at) * PAUSE_FACTOR, MIN_PAUSE), MAX_PAUSE);
 }
 
 bool
-reclaim_for(struct disk *disk, struct claim claim, uint32_t size, char *entries)
+disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, char *entries)
 {
 	/* Each turn frees something, but another disk may take the room. */
-	for (size_t turns = disk->segment_count;; turns--) {
+	for (size_t tries_left = disk->segment_count;; tries_left--) {
 		int64_t now = clock_now();
 		struct segment *victim;
 
-		if (disk_has_room(disk, writer_growth(size)) &&
-		    evict_for_index(disk->all->index, moment_now()))
+		if (disk_has_room(disk, disk_writer_max_growth(size)) &&
+		    block_evict_for_index(disk->all->index, msec32_now()))
 			return true;
-		if (turns == 0 || (claim.urge != URGE_FORCE && now < disk->rest_until &&
-				   claim.group != disk->lucky_group))
+		if (tries_left == 0 ||
+		    (space.evict != EVICT_UNPROTECTED && now < disk->gc_paused_until &&
+		     space.group != disk->last_gc_group))
 			return false;
-		if ((victim = find_victim(disk, claim, entries)) == NULL) {
+		if ((victim = find_victim(disk, space, entries)) == NULL) {
 			/* Or the open segment would stay out of every search. */
-			writer_flush(disk);
-			writer_close_segment(disk);
-			rest(disk, now);
+			disk_writer_flush(disk);
+			disk_writer_close_segment(disk);
+			pause_searches(disk, now);
 			return false;
 		}
-		if (!clear_segment(disk, victim, claim, entries))
+		if (!collect_segment(disk, victim, space, entries))
 			return false;
-		disk->lucky_group = claim.group;
+		disk->last_gc_group = space.group;
 	}
 }
 
 /* The setting that the disk holds too much for, or NULL. */
 static const char *
-find_excess(const struct disk *disk)
+exceeded_setting(const struct disk *disk)
 {
 	const struct disks *all = disk->all;
 
 	if (disk->segment_count == 0)
 		return NULL;
-	if (disk->spare < 0)
+	if (disk->free_space < 0)
 		return "min_free";
 	if (all->index->bytes > all->index->memory_limit + INDEX_SLACK)
 		return "block_memory";
@@ -239,31 +251,31 @@ find_excess(const struct disk *disk)
 static struct segment *
 find_unprotected(struct disk *disk, char *entries)
 {
-	for (size_t looks = 0; looks < disk->segment_count; looks++) {
-		struct segment *segment = next_in_turn(disk);
+	for (size_t examined = 0; examined < disk->segment_count; examined++) {
+		struct segment *segment = rotate_segments(disk);
 
-		if (appraise(disk, segment, FORCED, entries).freed == capacity_of(segment))
+		if (score_segment(disk, segment, FORCED, entries).freed == capacity_of(segment))
 			return segment;
 	}
 	return NULL;
 }
 
 static bool
-must_shed(struct disk *disk)
+prepare_to_shrink(struct disk *disk)
 {
-	if (find_excess(disk) == NULL || disk->all->stopping)
+	if (exceeded_setting(disk) == NULL || disk->all->stopping)
 		return false;
-	writer_close_segment(disk);
+	disk_writer_close_segment(disk);
 	return true;
 }
 
 static void
-shed_pinned(struct disk *disk)
+drop_pinned(struct disk *disk)
 {
-	const char *setting = find_excess(disk);
+	const char *setting = exceeded_setting(disk);
 	uint64_t before = disk->bytes;
 
-	while (must_shed(disk) && catalog_remove(disk, TAILQ_FIRST(&disk->segments)))
+	while (prepare_to_shrink(disk) && disk_segments_remove(disk, TAILQ_FIRST(&disk->segments)))
 		continue;
 	if (setting != NULL && disk->bytes < before)
 		log_warning("the cache disk %s has given up %lluM with pinned data, to keep to %s; "
@@ -273,23 +285,23 @@ shed_pinned(struct disk *disk)
 }
 
 void
-reclaim_excess(struct disk *disk, char *entries)
+disk_gc_shrink(struct disk *disk, char *entries)
 {
 	int64_t began_at = clock_now();
 	struct segment *victim;
 
-	if (!disk->all->index->knows_pins || find_excess(disk) == NULL ||
-	    clock_now() - disk->shed_at < SHED_INTERVAL)
+	if (!disk->all->index->pins_known || exceeded_setting(disk) == NULL ||
+	    clock_now() - disk->shrunk_at < SHRINK_INTERVAL)
 		return;
-	while (disk->state == DISK_UP && must_shed(disk) &&
+	while (disk->state == DISK_UP && prepare_to_shrink(disk) &&
 	       (victim = find_victim(disk, FORCED, entries)) != NULL &&
-	       clear_segment(disk, victim, FORCED, entries))
+	       collect_segment(disk, victim, FORCED, entries))
 		continue;
-	while (must_shed(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
-	       catalog_remove(disk, victim))
+	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
+	       disk_segments_remove(disk, victim))
 		continue;
 	/* Without descriptors, the searches above could not see what is not pinned. */
 	if (!fd_shortage_since(began_at))
-		shed_pinned(disk);
-	disk->shed_at = clock_now();
+		drop_pinned(disk);
+	disk->shrunk_at = clock_now();
 }

@@ -10,64 +10,64 @@
 #include "proxy/disks/reclaim.h"
 #include "proxy/disks/writer.h"
 
-#define ROUND (250 * MILLISECOND)
+#define MAINTENANCE_INTERVAL (250 * MILLISECOND)
 
 /* For more to write at once. */
-#define GATHERING (2 * MILLISECOND)
+#define WRITE_BATCH_DELAY (2 * MILLISECOND)
 
 /* A disk that answers later than this is not over its stall. */
-#define PROBE_LIMIT (500 * MILLISECOND)
+#define PROBE_TIMEOUT (500 * MILLISECOND)
 
 static void
-await_orders(struct disk *disk)
+wait_for_work(struct disk *disk)
 {
-	int64_t until = clock_now() + ROUND;
+	int64_t until = clock_now() + MAINTENANCE_INTERVAL;
 	struct timespec deadline = { until / SECOND, until % SECOND };
-	bool writes = disks_loaded(disk->all);
+	bool may_write = disks_loaded(disk->all);
 
 	pthread_mutex_lock(&disk->lock);
-	while ((disk->order_count == 0 || !writes) && !disk->all->stopping &&
-	       (disk->passed == disk->all->barrier || !writes) &&
-	       pthread_cond_timedwait(&disk->ordered, &disk->lock, &deadline) == 0)
+	while ((disk->write_count == 0 || !may_write) && !disk->all->stopping &&
+	       (disk->barrier_passed == disk->all->barrier || !may_write) &&
+	       pthread_cond_timedwait(&disk->work_cond, &disk->lock, &deadline) == 0)
 		continue;
 	pthread_mutex_unlock(&disk->lock);
 	if (disk->queued > 0 && disk->queued < BLOCK_SIZE)
-		nanosleep(&(struct timespec){ 0, GATHERING }, NULL);
+		nanosleep(&(struct timespec){ 0, WRITE_BATCH_DELAY }, NULL);
 }
 
 static void
-pass_time(struct disk *disk, char *entries)
+preload_or_wait(struct disk *disk, char *entries)
 {
-	if (!recall_some(disk, entries))
-		await_orders(disk);
+	if (!disk_preload_segment(disk, entries))
+		wait_for_work(disk);
 }
 
 static void
-recover(struct disk *disk, char *entries)
+bring_up(struct disk *disk, char *entries)
 {
 	int64_t started_at;
-	bool is_new, opened = folder_open(disk, &is_new);
+	bool is_new, opened = disk_files_open_dir(disk, &is_new);
 
-	disk->tried = true;
+	disk->open_tried = true;
 	if (!opened)
 		return;
 	if (is_new || !disk->loaded) {
-		catalog_unload(disk);
-		if (!catalog_load(disk, entries))
+		disk_segments_unload(disk);
+		if (!disk_segments_load(disk, entries))
 			return;
 	}
-	if (!folder_measure(disk))
+	if (!disk_files_measure(disk))
 		return;
-	if (disk->segment_count == 0 && disk->spare < (int64_t)(2 * disk->reserve)) {
+	if (disk->segment_count == 0 && disk->free_space < (int64_t)(2 * disk->reserve)) {
 		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
 		return;
 	}
 	if (disk->state == DISK_UP)
 		return;
 	started_at = clock_now();
-	if (!folder_probe(disk))
+	if (!disk_files_probe(disk))
 		return;
-	if (disk->state == DISK_STALLED && clock_now() - started_at > PROBE_LIMIT)
+	if (disk->state == DISK_STALLED && clock_now() - started_at > PROBE_TIMEOUT)
 		disk_set_state(disk, DISK_STALLED, "it is still slow to answer");
 	else
 		disk_set_state(disk, DISK_UP, "%s", "");
@@ -75,7 +75,7 @@ recover(struct disk *disk, char *entries)
 
 /* Looks at a disk that is up too, as its folder may have been removed or mounted over. */
 static void
-examine(struct disk *disk, char *entries)
+check_disk(struct disk *disk, char *entries)
 {
 	int64_t now = clock_now();
 	bool due;
@@ -84,73 +84,75 @@ examine(struct disk *disk, char *entries)
 	due = disk->state <= DISK_UP || now >= disk->retry_at;
 	pthread_mutex_unlock(&disk->lock);
 	if (due)
-		recover(disk, entries);
-	if (disk->shelf.forsaken && disk->state == DISK_FAILED)
-		catalog_unload(disk);
+		bring_up(disk, entries);
+	if (disk->flags.offline && disk->state == DISK_FAILED)
+		disk_segments_unload(disk);
 }
 
 static void
-write_order(struct disk *disk, struct order *order, char *entries)
+write_extent(struct disk *disk, struct disk_write *write, char *entries)
 {
-	struct index_entry entry = { .range = order->range };
-	struct provenance from;
+	struct segment_entry entry = { .range = write->range };
+	struct record_source source;
 	struct buffer *buffer;
 	const char *data;
 
 	if (disk->state != DISK_UP ||
-	    !reclaim_for(disk, order->claim, order->range.size, entries)) {
-		disk_end_order(disk, order, false);
-	} else if ((buffer = records_borrow(disk->all->index, &entry, &data, &from)) == NULL) {
-		disk_end_order(disk, order, true); /* its file has changed */
+	    !disk_gc_make_room(disk, write->space, write->range.size, entries)) {
+		disk_end_write(disk, write, false);
+	} else if ((buffer = index_disk_get_data(disk->all->index, &entry, &data, &source)) ==
+		   NULL) {
+		disk_end_write(disk, write, true); /* its file has changed */
 	} else {
-		writer_append(disk, entry, data, from, order);
+		disk_writer_append(disk, entry, data, source, write);
 		buffer_release(buffer);
 	}
 }
 
 /* Those that are there now, so that the round ends under any load. */
 static void
-write_orders(struct disk *disk, char *entries)
+write_queued(struct disk *disk, char *entries)
 {
-	size_t count = disk->order_count;
-	struct order *order;
+	size_t count = disk->write_count;
+	struct disk_write *write;
 
-	while (count-- > 0 && (order = disk_take_order(disk)) != NULL)
-		write_order(disk, order, entries);
-	writer_flush(disk);
+	while (count-- > 0 && (write = disk_dequeue_write(disk)) != NULL)
+		write_extent(disk, write, entries);
+	disk_writer_flush(disk);
 }
 
 void *
-steward_run(void *argument)
+disk_thread_main(void *argument)
 {
 	struct disk *disk = argument;
 	char *entries = must(malloc(SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE));
-	int64_t tended_at = 0;
+	int64_t maintained_at = 0;
 
-	disk->writer = writer_new();
-	for (bool last = false; !last; pass_time(disk, entries)) {
+	disk->writer = disk_writer_new();
+	for (bool last = false; !last; preload_or_wait(disk, entries)) {
 		uint64_t barrier = disk->all->barrier;
-		bool tending;
+		bool maintenance_due;
 
 		last = disk->all->stopping;
-		tending = last || barrier != disk->passed || clock_now() - tended_at >= ROUND;
-		disk_beat(disk);
-		if (tending && !last)
-			examine(disk, entries);
+		maintenance_due = last || barrier != disk->barrier_passed ||
+				  clock_now() - maintained_at >= MAINTENANCE_INTERVAL;
+		disk_heartbeat(disk);
+		if (maintenance_due && !last)
+			check_disk(disk, entries);
 		/* Until all are loaded, it is not known how much of disk_size is taken. */
 		if (!last && !disks_loaded(disk->all))
 			continue;
-		write_orders(disk, entries);
-		if (tending && (disk->state <= DISK_UP || disk->state == DISK_FULL) &&
-		    catalog_tidy(disk, entries))
-			reclaim_excess(disk, entries);
-		if (tending)
-			tended_at = clock_now();
-		disk->passed = barrier;
+		write_queued(disk, entries);
+		if (maintenance_due && (disk->state <= DISK_UP || disk->state == DISK_FULL) &&
+		    disk_segments_sync(disk, entries))
+			disk_gc_shrink(disk, entries);
+		if (maintenance_due)
+			maintained_at = clock_now();
+		disk->barrier_passed = barrier;
 	}
-	writer_close_segment(disk);
-	writer_free(disk->writer);
+	disk_writer_close_segment(disk);
+	disk_writer_free(disk->writer);
 	free(entries);
-	disk->ended = true;
+	disk->thread_done = true;
 	return NULL;
 }

@@ -4,6 +4,6 @@
 
 struct disk;
 
-void *steward_run(void *argument);
+void *disk_thread_main(void *argument);
 
 #endif

@@ -15,63 +15,63 @@
 #define STAGING_SIZE (BLOCK_SIZE + BLOCK_SIZE / 4)
 #define MAX_STAGED 256
 
-struct staged {
-	struct index_entry entry;
-	struct provenance from;
-	struct order *order;
+struct staged_record {
+	struct segment_entry entry;
+	struct record_source source;
+	struct disk_write *write;
 };
 
-struct writer {
+struct disk_writer {
 	struct segment *segment; /* or NULL */
-	int data, index;
+	int data_fd, index_fd;
 
 	/* It begins with the segment's last page, which is written again so that no gap is left. */
 	char *staging;
 	size_t filled;
-	struct staged staged[MAX_STAGED];
+	struct staged_record staged[MAX_STAGED];
 	size_t count;
 };
 
-struct writer *
-writer_new(void)
+struct disk_writer *
+disk_writer_new(void)
 {
-	struct writer *writer = NEW(struct writer);
+	struct disk_writer *writer = NEW(struct disk_writer);
 
 	writer->staging = must(aligned_alloc(SEGMENT_PAGE, STAGING_SIZE));
 	return writer;
 }
 
 void
-writer_free(struct writer *writer)
+disk_writer_free(struct disk_writer *writer)
 {
 	free(writer->staging);
 	free(writer);
 }
 
 uint64_t
-writer_growth(uint32_t data_size)
+disk_writer_max_growth(uint32_t data_size)
 {
-	return segment_footprint(record_size(data_size), SEGMENT_ENTRY_SIZE);
+	return segment_disk_usage(segment_record_size(data_size), SEGMENT_ENTRY_SIZE);
 }
 
 const struct segment *
-writer_segment(const struct disk *disk)
+disk_writer_segment(const struct disk *disk)
 {
 	return disk->writer->segment;
 }
 
 void
-writer_close_segment(struct disk *disk)
+disk_writer_close_segment(struct disk *disk)
 {
-	struct writer *writer = disk->writer;
+	struct disk_writer *writer = disk->writer;
 
 	assert(writer->count == 0);
 	if (writer->segment == NULL)
 		return;
-	close(writer->data);
-	close(writer->index);
+	close(writer->data_fd);
+	close(writer->index_fd);
 	if (writer->segment->live == 0)
-		segment_soil(writer->segment);
+		segment_mark_dirty(writer->segment);
 	writer->segment = NULL;
 	writer->filled = 0;
 }
@@ -79,19 +79,19 @@ writer_close_segment(struct disk *disk)
 static bool
 open_segment(struct disk *disk)
 {
-	struct writer *writer = disk->writer;
+	struct disk_writer *writer = disk->writer;
 	int flags = O_WRONLY | O_CREAT | O_TRUNC, error;
 	char name[SEGMENT_NAME_SIZE];
 
-	if ((writer->data = files_open_data(disk, disk->next_number, flags)) >= 0 &&
-	    (writer->index = files_open_index(disk, disk->next_number, flags)) >= 0) {
-		writer->segment = catalog_add(disk, disk->next_number++);
+	if ((writer->data_fd = disk_files_open_data(disk, disk->next_number, flags)) >= 0 &&
+	    (writer->index_fd = disk_files_open_index(disk, disk->next_number, flags)) >= 0) {
+		writer->segment = disk_segments_add(disk, disk->next_number++);
 		return true;
 	}
 	error = errno;
-	if (writer->data >= 0)
-		close(writer->data);
-	unlinkat(disk->folder, segment_name(name, disk->next_number, "data"), 0);
+	if (writer->data_fd >= 0)
+		close(writer->data_fd);
+	unlinkat(disk->dir_fd, segment_name(name, disk->next_number, "data"), 0);
 	/* A name that cannot be used is not tried again. */
 	disk->next_number += !fd_shortage_check_errno(error);
 	return disk_fail(disk, "make a file", error);
@@ -101,7 +101,7 @@ open_segment(struct disk *disk)
 static int
 write_staged(struct disk *disk)
 {
-	struct writer *writer = disk->writer;
+	struct disk_writer *writer = disk->writer;
 	const struct segment *segment = writer->segment;
 	char entries[MAX_STAGED * SEGMENT_ENTRY_SIZE];
 	size_t size = page_ceiling(writer->filled);
@@ -109,88 +109,89 @@ write_staged(struct disk *disk)
 
 	assert(segment != NULL);
 	memset(writer->staging + writer->filled, 0, size - writer->filled);
-	error = files_write_data(disk, writer->data, writer->staging, size,
-				 segment->size - writer->filled);
+	error = disk_files_write_data(disk, writer->data_fd, writer->staging, size,
+				      segment->size - writer->filled);
 	if (error != 0)
 		return error;
 	disk->written_bytes += size;
 	for (size_t i = 0; i < writer->count; i++)
-		index_entry_encode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
-				   &writer->staged[i].entry);
-	return files_write(writer->index, entries, writer->count * SEGMENT_ENTRY_SIZE,
-			   (segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
+		segment_entry_encode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
+				     &writer->staged[i].entry);
+	return disk_files_write(writer->index_fd, entries, writer->count * SEGMENT_ENTRY_SIZE,
+				(segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
 }
 
 bool
-writer_flush(struct disk *disk)
+disk_writer_flush(struct disk *disk)
 {
-	struct writer *writer = disk->writer;
+	struct disk_writer *writer = disk->writer;
 	size_t whole = page_floor(writer->filled);
-	moment now;
+	msec32_t now;
 	int error;
 
 	if (writer->count == 0)
 		return true;
-	disk_beat(disk);
+	disk_heartbeat(disk);
 	error = write_staged(disk);
-	now = moment_now();
-	for (const struct staged *staged = writer->staged; staged < writer->staged + writer->count;
-	     staged++) {
+	now = msec32_now();
+	for (const struct staged_record *staged = writer->staged;
+	     staged < writer->staged + writer->count; staged++) {
 		if (error == 0)
-			records_place(disk->all->index, &staged->entry, writer->segment,
-				      staged->from, now);
-		if (staged->order != NULL)
-			disk_end_order(disk, staged->order, error == 0);
+			index_disk_end_write(disk->all->index, &staged->entry, writer->segment,
+					     staged->source, now);
+		if (staged->write != NULL)
+			disk_end_write(disk, staged->write, error == 0);
 	}
 	writer->count = 0;
 	writer->filled -= whole;
 	memmove(writer->staging, writer->staging + whole, writer->filled);
 	if (error == 0)
 		return true;
-	writer_close_segment(disk);
+	disk_writer_close_segment(disk);
 	return disk_fail(disk, "write to it", error);
 }
 
 static bool
-make_way(struct disk *disk, uint32_t size)
+prepare_append(struct disk *disk, uint32_t size)
 {
-	struct writer *writer = disk->writer;
+	struct disk_writer *writer = disk->writer;
 	const struct segment *segment = writer->segment;
-	bool ends =
+	bool segment_full =
 		segment != NULL &&
 		(segment->entries == SEGMENT_MAX_ENTRIES ||
 		 segment->size + size + segment->entries * SEGMENT_ENTRY_SIZE > disk->segment_size);
 
-	if ((ends || writer->count == MAX_STAGED || writer->filled + size > STAGING_SIZE) &&
-	    !writer_flush(disk))
+	if ((segment_full || writer->count == MAX_STAGED || writer->filled + size > STAGING_SIZE) &&
+	    !disk_writer_flush(disk))
 		return false;
-	if (ends)
-		writer_close_segment(disk);
+	if (segment_full)
+		disk_writer_close_segment(disk);
 	return writer->segment != NULL || open_segment(disk);
 }
 
 bool
-writer_append(struct disk *disk, struct index_entry entry, const char *data, struct provenance from,
-	      struct order *order)
+disk_writer_append(struct disk *disk, struct segment_entry entry, const char *data,
+		   struct record_source from, struct disk_write *write)
 {
-	struct writer *writer = disk->writer;
-	uint32_t size = record_size(entry.range.size);
+	struct disk_writer *writer = disk->writer;
+	uint32_t size = segment_record_size(entry.range.size);
 	struct segment *segment;
 
-	if (!make_way(disk, size)) {
-		if (order != NULL)
-			disk_end_order(disk, order, false);
+	if (!prepare_append(disk, size)) {
+		if (write != NULL)
+			disk_end_write(disk, write, false);
 		return false;
 	}
 	segment = writer->segment;
 	assert(segment != NULL);
 	entry.position = segment->size;
-	record_encode(writer->staging + writer->filled, entry.range, data);
+	segment_record_encode(writer->staging + writer->filled, entry.range, data);
 	writer->filled += size;
-	writer->staged[writer->count++] = (struct staged){ entry, from, order };
+	writer->staged[writer->count++] = (struct staged_record){ entry, from, write };
 	segment->size += size;
 	segment->entries++;
-	catalog_resize(disk, segment,
-		       segment_footprint(segment->size, segment->entries * SEGMENT_ENTRY_SIZE));
+	disk_segments_resize(
+		disk, segment,
+		segment_disk_usage(segment->size, segment->entries * SEGMENT_ENTRY_SIZE));
 	return true;
 }

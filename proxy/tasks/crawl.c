@@ -143,19 +143,20 @@ static bool
 pay_for(struct crawl *crawl, struct item *item, int64_t now)
 {
 	uint64_t lack = fill_lack(item);
-	enum guess_verdict verdict =
-		lack > 0 ? guess_spend(crawl->task->guess, lack, now) : GUESS_SKIP;
+	enum prefetch_decision verdict =
+		lack > 0 ? prefetch_detect_take_credit(crawl->task->guess, lack, now)
+			 : PREFETCH_SKIP;
 
-	if (verdict == GUESS_SKIP) {
+	if (verdict == PREFETCH_SKIP) {
 		TAILQ_REMOVE(&crawl->ready, item, entry);
 		assert(TAILQ_FIRST(&crawl->ready) != item); /* for the analyzer */
 		item_free(item);
 		wake_soon(crawl);
 		return true;
 	}
-	if (verdict == GUESS_WRONG)
+	if (verdict == PREFETCH_STOP)
 		crawl->task->cancelled = crawl->halted = true;
-	if (verdict != GUESS_GO_ON)
+	if (verdict != PREFETCH_CONTINUE)
 		return false;
 	item->fill.paid = true;
 	send_call(item);

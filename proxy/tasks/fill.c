@@ -5,12 +5,12 @@
 
 #define MAX_RETRIES 3
 
-static struct holding
+static struct cached_file_info
 holding_of(const struct item *item)
 {
 	const struct service *service = item->crawl->front->service;
 	nfs_fh3 file = handle_view(&item->handle);
-	struct holding holding = blocks_holding(
+	struct cached_file_info holding = blocks_file_info(
 		service->blocks, &service->exports[item->target->export], &file, &item->attributes);
 
 	holding.bytes = MIN(holding.bytes, item->attributes.size);
@@ -27,17 +27,17 @@ void
 fill_measure(struct item *item)
 {
 	struct task *task = item->crawl->task;
-	struct holding holding = holding_of(item);
+	struct cached_file_info holding = holding_of(item);
 	uint64_t size = item->attributes.size, pinned = holding.pinned ? holding.bytes : 0;
 
-	amount_add(&item->target->size, (struct amount){ 1, size });
+	amount_add(&item->target->size, (struct cache_usage){ 1, size });
 	item->target->cached += holding.bytes;
 	if (size > pinned)
 		amount_add(&task->demand->unpinned[holding.account],
-			   (struct amount){ pinned == 0, size - pinned });
+			   (struct cache_usage){ pinned == 0, size - pinned });
 	if (size > holding.bytes)
 		amount_add(&task->demand->missing[holding.account],
-			   (struct amount){ holding.bytes == 0, size - holding.bytes });
+			   (struct cache_usage){ holding.bytes == 0, size - holding.bytes });
 	item_finish(item);
 }
 

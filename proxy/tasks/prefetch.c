@@ -27,7 +27,7 @@ end(struct prefetch *prefetch)
 	LIST_REMOVE(prefetch, entry);
 	prefetch->prefetches->count--;
 	crawl_free(prefetch->crawl);
-	guess_end(prefetch->task.guess);
+	prefetch_detect_end(prefetch->task.guess);
 	event_free(prefetch->wake);
 	event_free(prefetch->tick);
 	free(prefetch);
@@ -49,7 +49,7 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 /* The stage is in the middle of a reply, so the first call is left to the timer. */
 static bool
 start(void *context, const struct export *export, const struct handle *directory,
-      const struct credential *caller, struct guess *guess)
+      const struct credential *caller, struct prefetch_dir *guess)
 {
 	struct prefetches *prefetches = context;
 	struct front *front = prefetches->front;

@@ -43,8 +43,8 @@ struct target {
 	struct handle handle; /* the NAS's, for TARGET_FOUND */
 	ftype3 type;
 
-	struct amount size; /* of its regular files, as measured */
-	uint64_t cached;    /* bytes of those */
+	struct cache_usage size; /* of its regular files, as measured */
+	uint64_t cached;         /* bytes of those */
 
 	bool dropped;               /* its metadata is, and its data is to follow */
 	struct path_digest lineage; /* then, unless it is a file */
@@ -52,13 +52,13 @@ struct target {
 
 /* The room that the measured files need, by account. */
 struct demand {
-	struct amount unpinned[BLOCKS_MAX_ACCOUNTS];
-	struct amount missing[BLOCKS_MAX_ACCOUNTS];
+	struct cache_usage unpinned[BLOCKS_MAX_ACCOUNTS];
+	struct cache_usage missing[BLOCKS_MAX_ACCOUNTS];
 };
 
 /* The sum stays within what JSON can hold, whatever sizes sparse files claim. */
 static inline void
-amount_add(struct amount *sum, struct amount more)
+amount_add(struct cache_usage *sum, struct cache_usage more)
 {
 	sum->files += more.files;
 	sum->bytes = more.bytes < INT64_MAX - sum->bytes ? sum->bytes + more.bytes : INT64_MAX;
@@ -96,8 +96,8 @@ struct task {
 	atomic_bool cancelled;
 	struct progress progress;
 	struct shortfall shortfall;
-	struct demand *demand; /* of a measure */
-	struct guess *guess;   /* of a prefetch, which never leaves its worker */
+	struct demand *demand;      /* of a measure */
+	struct prefetch_dir *guess; /* of a prefetch, which never leaves its worker */
 
 	/* Hands it back, on the worker's thread. */
 	void (*ended)(struct task *task);

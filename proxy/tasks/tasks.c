@@ -173,13 +173,13 @@ take_census(void *argument)
 {
 	const struct ticket *ticket = argument;
 
-	blocks_census(ticket->tasks->service->blocks, ticket->census);
+	blocks_count_datasets(ticket->tasks->service->blocks, ticket->census);
 }
 
 enum step_result
 step_census(struct ticket *ticket)
 {
-	ticket->census = NEW(struct census);
+	ticket->census = NEW(struct dataset_usage);
 	return ticket_sweep(ticket, take_census);
 }
 
@@ -190,7 +190,7 @@ step_await_barrier(struct ticket *ticket)
 
 	if (ticket->barrier == 0)
 		ticket->barrier = blocks_barrier(blocks);
-	return blocks_passed(blocks, ticket->barrier) ? STEP_DONE : STEP_AGAIN;
+	return blocks_barrier_passed(blocks, ticket->barrier) ? STEP_DONE : STEP_AGAIN;
 }
 
 enum step_result

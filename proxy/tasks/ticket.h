@@ -48,7 +48,7 @@ struct ticket {
 	json_t *result;           /* to which the task's own is added */
 
 	/* What steps leave for later ones. */
-	struct census *census;
+	struct dataset_usage *census;
 	uint64_t barrier, save; /* or 0 */
 	struct warmup *warmup;
 	uint64_t renewed;              /* the datasets that it warms again */

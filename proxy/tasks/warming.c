@@ -44,7 +44,7 @@ static void
 log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *outcome)
 {
 	json_t *path = pins_path(tasks, &warmup->datasets[0].name);
-	struct amount size = { 0 };
+	struct cache_usage size = { 0 };
 
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		amount_add(&size, warmup->datasets[i].size);
@@ -159,7 +159,7 @@ add_measures(struct ticket *ticket)
 {
 	const struct task *task = &ticket->task;
 	struct warmup *warmup = ticket->warmup;
-	struct amount size = { 0 }, cached = { 0 };
+	struct cache_usage size = { 0 }, cached = { 0 };
 
 	for (size_t i = 0; i < task->target_count; i++) {
 		const struct target *target = &task->targets[i];
@@ -167,7 +167,7 @@ add_measures(struct ticket *ticket)
 		if (target->state != TARGET_FOUND)
 			continue;
 		amount_add(&size, target->size);
-		amount_add(&cached, (struct amount){ .bytes = target->cached });
+		amount_add(&cached, (struct cache_usage){ .bytes = target->cached });
 		if (warmup != NULL && !warmup_add(warmup, ticket_export(ticket, target)->id,
 						  target->path, target->size))
 			ticket->refusal = "the paths lie in more than 8 exports; warm them apart";
@@ -256,17 +256,17 @@ check_fit(struct ticket *ticket)
 {
 	const struct tasks *tasks = ticket->tasks;
 	const struct catalog *catalog = &tasks->catalog;
-	struct amount own[BLOCKS_MAX_ACCOUNTS] = { 0 };
+	struct cache_usage own[BLOCKS_MAX_ACCOUNTS] = { 0 };
 	uint64_t counted = warmup_want(ticket->warmup, catalog, ticket->census, 0, own) |
 			   ~catalog_pinned(catalog);
 	const struct warmup *other;
-	struct misfit misfit;
+	struct capacity_error misfit;
 
 	LIST_FOREACH(other, &tasks->warmups, entry)
 		if (other->slots != 0)
 			counted |= warmup_want(other, catalog, ticket->census, counted,
 					       ticket->census->pinned);
-	if (blocks_fit(tasks->service->blocks, own, ticket->census, &misfit))
+	if (blocks_check_capacity(tasks->service->blocks, own, ticket->census, &misfit))
 		return STEP_DONE;
 	/* clang-format off */
 	ticket_tell(ticket, "misfit", json_pack("{s:I, s:I, s:I, s:s, s:s*}",
@@ -294,7 +294,7 @@ enrol(struct ticket *ticket)
 		return STEP_END;
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		warmup->slots |= SLOT_BIT(warmup->datasets[i].slot);
-	warmup->spilled = blocks_spilled(tasks->service->blocks);
+	warmup->spilled = blocks_spill_count(tasks->service->blocks);
 	pins_apply(tasks);
 	ticket->save = state_file_save(tasks->store);
 	ticket_tell(ticket, "enrolled", json_true());
@@ -315,7 +315,7 @@ clear_the_ground(void *argument)
 			reused |= SLOT_BIT(warmup->datasets[i].slot);
 	if (reused != 0)
 		blocks_unmark(blocks, reused);
-	blocks_make_way(blocks, warmup->demand.missing);
+	blocks_make_quota_room(blocks, warmup->demand.missing);
 }
 
 static enum step_result
@@ -370,7 +370,7 @@ end_loading(struct ticket *ticket)
 {
 	struct shortfall *shortfall = &ticket->task.shortfall;
 
-	if (blocks_spilled(ticket->tasks->service->blocks) != ticket->warmup->spilled)
+	if (blocks_spill_count(ticket->tasks->service->blocks) != ticket->warmup->spilled)
 		shortfall->no_room = true;
 	if (shortfall->no_room && fd_shortage_since(ticket->warmup->started_at)) {
 		ticket->refusal = FD_SHORTAGE_MESSAGE;

@@ -38,7 +38,7 @@ widen_to_hold(char *folder, const char *path)
 }
 
 bool
-warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct amount size)
+warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cache_usage size)
 {
 	struct candidate *dataset = warmup_find(warmup, export, path);
 
@@ -59,10 +59,11 @@ warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct amou
 	return true;
 }
 
-static struct amount
-less(struct amount a, struct amount b)
+static struct cache_usage
+less(struct cache_usage a, struct cache_usage b)
 {
-	return (struct amount){ a.files - MIN(a.files, b.files), a.bytes - MIN(a.bytes, b.bytes) };
+	return (struct cache_usage){ a.files - MIN(a.files, b.files),
+				     a.bytes - MIN(a.bytes, b.bytes) };
 }
 
 /*
@@ -70,16 +71,16 @@ less(struct amount a, struct amount b)
  * knows how far, though not in which accounts, so what is lacking in all bounds each of them.
  */
 uint64_t
-warmup_want(const struct warmup *warmup, const struct catalog *catalog, const struct census *census,
-	    uint64_t counted, struct amount *wanted)
+warmup_want(const struct warmup *warmup, const struct catalog *catalog,
+	    const struct dataset_usage *census, uint64_t counted, struct cache_usage *wanted)
 {
 	uint64_t pinned = catalog_pinned(catalog), known = 0;
-	struct amount lack = { 0 };
+	struct cache_usage lack = { 0 };
 
 	for (size_t i = 0; i < warmup->dataset_count; i++) {
 		const struct candidate *dataset = &warmup->datasets[i];
 		uint64_t bit = catalog_named(catalog, &dataset->name);
-		struct amount held = { 0 };
+		struct cache_usage held = { 0 };
 
 		known |= bit;
 		if ((bit & pinned) != 0)
@@ -88,7 +89,7 @@ warmup_want(const struct warmup *warmup, const struct catalog *catalog, const st
 			amount_add(&lack, less(dataset->size, held));
 	}
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
-		struct amount demand = warmup->demand.unpinned[i];
+		struct cache_usage demand = warmup->demand.unpinned[i];
 
 		amount_add(&wanted[i], less(demand, less(demand, lack)));
 	}

@@ -24,14 +24,14 @@ struct warmup {
 	struct demand demand;
 
 	uint64_t slots;   /* once it is enrolled */
-	uint64_t spilled; /* blocks_spilled() at that time */
+	uint64_t spilled; /* blocks_spill_count() at that time */
 	uint64_t loaded_bytes, unreadable, changing;
 };
 
 void warmup_free(struct warmup *warmup);
 
 /* Adds a path that was measured. Returns false if that makes too many datasets. */
-bool warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct amount size);
+bool warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cache_usage size);
 
 /* The dataset that a path belongs to, or NULL. */
 struct candidate *warmup_find(struct warmup *warmup, uint32_t export, const char *path);
@@ -41,6 +41,7 @@ struct candidate *warmup_find(struct warmup *warmup, uint32_t export, const char
  * datasets in `counted` are left out. Returns those of its own that the catalog knows.
  */
 uint64_t warmup_want(const struct warmup *warmup, const struct catalog *catalog,
-		     const struct census *census, uint64_t counted, struct amount *wanted);
+		     const struct dataset_usage *census, uint64_t counted,
+		     struct cache_usage *wanted);
 
 #endif

@@ -20,8 +20,8 @@
 #include "proxy/disks/writer.h"
 
 /* The flags have the checksums made here, as no fuzzer would find them. */
-#define SEAL_ENTRIES 1
-#define SEAL_RECORDS 2
+#define CHECKSUM_ENTRIES 1
+#define CHECKSUM_RECORDS 2
 
 /* As in the seeds. */
 #define EXPORT_ID 0x81020304
@@ -32,27 +32,27 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-struct input {
+struct segment_input {
 	char *entries, *data;
 	size_t count, size;
 };
 
-static char folder[PATH_MAX];
+static char cache_dir[PATH_MAX];
 static struct disks disks;
 static struct disk *disk;
 
 static void
-remove_folder(void)
+remove_cache_dir(void)
 {
 	char name[SEGMENT_NAME_SIZE];
-	int parent = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int parent = open(cache_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	unlinkat(disk->folder, segment_name(name, NUMBER, "data"), 0);
-	unlinkat(disk->folder, segment_name(name, NUMBER, "index"), 0);
-	unlinkat(disk->folder, "format", 0);
+	unlinkat(disk->dir_fd, segment_name(name, NUMBER, "data"), 0);
+	unlinkat(disk->dir_fd, segment_name(name, NUMBER, "index"), 0);
+	unlinkat(disk->dir_fd, "format", 0);
 	unlinkat(parent, "blocks", AT_REMOVEDIR);
 	close(parent);
-	rmdir(folder);
+	rmdir(cache_dir);
 }
 
 static void
@@ -67,39 +67,40 @@ open_disk(void)
 	const char *parent = getenv("TMPDIR");
 	bool is_new;
 
-	snprintf(folder, sizeof(folder), "%s/nfsplus-fuzz.XXXXXX",
+	snprintf(cache_dir, sizeof(cache_dir), "%s/nfsplus-fuzz.XXXXXX",
 		 parent != NULL ? parent : "/tmp");
 	disks.index = index_new(MEMORY, NULL);
-	disks.labels = labels_new(&config, &export, disks.index);
-	disk = disk_new(&disks, must(mkdtemp(folder)));
-	disk->writer = writer_new();
-	if (!folder_open(disk, &is_new))
+	disks.labels = label_table_new(&config, &export, disks.index);
+	disk = disk_new(&disks, must(mkdtemp(cache_dir)));
+	disk->writer = disk_writer_new();
+	if (!disk_files_open_dir(disk, &is_new))
 		abort();
 	disk->direct = false;
-	atexit(remove_folder);
+	atexit(remove_cache_dir);
 }
 
 static bool
-decode(struct input input, size_t i, struct index_entry *entry)
+decode(struct segment_input input, size_t i, struct segment_entry *entry)
 {
-	return index_entry_decode(input.entries + i * SEGMENT_ENTRY_SIZE, NUMBER, entry);
+	return segment_entry_decode(input.entries + i * SEGMENT_ENTRY_SIZE, NUMBER, entry);
 }
 
 static void
-seal(struct input input, unsigned flags)
+add_checksums(struct segment_input input, unsigned flags)
 {
 	for (size_t i = 0; i < input.count; i++) {
-		struct index_entry entry;
+		struct segment_entry entry;
 		char *data;
 
-		if (!decode(input, i, &entry) && (flags & SEAL_ENTRIES) != 0)
-			index_entry_encode(input.entries + i * SEGMENT_ENTRY_SIZE, NUMBER, &entry);
-		if ((flags & SEAL_RECORDS) == 0 || !decode(input, i, &entry) ||
-		    entry.position + record_size(entry.range.size) > input.size)
+		if (!decode(input, i, &entry) && (flags & CHECKSUM_ENTRIES) != 0)
+			segment_entry_encode(input.entries + i * SEGMENT_ENTRY_SIZE, NUMBER,
+					     &entry);
+		if ((flags & CHECKSUM_RECORDS) == 0 || !decode(input, i, &entry) ||
+		    entry.position + segment_record_size(entry.range.size) > input.size)
 			continue;
 		data = memcpy(must(malloc(entry.range.size)), input.data + entry.position,
 			      entry.range.size);
-		record_encode(input.data + entry.position, entry.range, data);
+		segment_record_encode(input.data + entry.position, entry.range, data);
 		free(data);
 	}
 }
@@ -107,55 +108,56 @@ seal(struct input input, unsigned flags)
 static void
 save(int fd, const char *bytes, size_t size)
 {
-	if (files_write(fd, bytes, size, 0) != 0 || ftruncate(fd, (off_t)size) != 0)
+	if (disk_files_write(fd, bytes, size, 0) != 0 || ftruncate(fd, (off_t)size) != 0)
 		abort();
 	close(fd);
 }
 
 static void
-read_piece(struct input input, const struct piece *piece)
+check_piece(struct segment_input input, const struct read_piece *piece)
 {
-	struct range range = piece->location.range;
+	struct cache_range range = piece->location.range;
 	uint32_t from = (uint32_t)(piece->offset - range.offset);
-	struct buffer *buffer = must(buffer_new(reader_room(from, piece->size)));
+	struct buffer *buffer = must(buffer_new(disk_read_buffer_size(from, piece->size)));
 	const char *record = input.data + piece->location.position;
 	char *data;
-	int error = reader_read(&piece->location, from, piece->size, buffer, &data);
-	bool sound = true;
+	int error = disk_read_sync(&piece->location, from, piece->size, buffer, &data);
+	bool intact = true;
 
-	assert(piece->location.position + record_size(range.size) <= input.size);
+	assert(piece->location.position + segment_record_size(range.size) <= input.size);
 	for (size_t chunk = from / SEGMENT_CHUNK; chunk * SEGMENT_CHUNK < from + piece->size;
 	     chunk++)
-		sound &= record_check(range, (uint32_t)chunk * SEGMENT_CHUNK, 1,
-				      record + chunk * SEGMENT_CHUNK,
-				      record + range.size + chunk * SEGMENT_SUM_SIZE);
-	assert(sound ? error == 0 && memcmp(data, record + from, piece->size) == 0
-		     : error == EBADMSG);
+		intact &= segment_record_check(range, (uint32_t)chunk * SEGMENT_CHUNK, 1,
+					       record + chunk * SEGMENT_CHUNK,
+					       record + range.size + chunk * SEGMENT_SUM_SIZE);
+	assert(intact ? error == 0 && memcmp(data, record + from, piece->size) == 0
+		      : error == EBADMSG);
 	buffer_release(buffer);
 }
 
 static void
-read_range(struct input input, struct range range)
+read_range(struct segment_input input, struct cache_range range)
 {
-	struct plan plan;
+	struct read_plan plan;
 
-	plan_make(disks.index, range, &(struct label){ .lineage = PATH_DIGEST_UNKNOWN }, 0, &plan);
+	read_plan_make(disks.index, range, &(struct file_label){ .lineage = PATH_DIGEST_UNKNOWN },
+		       0, &plan);
 	for (unsigned i = 0; i < plan.count; i++)
-		read_piece(input, &plan.pieces[i]);
-	plan_clear(&plan);
+		check_piece(input, &plan.pieces[i]);
+	read_plan_clear(&plan);
 }
 
 static void
-load_and_read(struct input input)
+load_and_read(struct segment_input input)
 {
-	static char room[SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE];
+	static char entries[SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE];
 
-	if (!catalog_load(disk, room))
+	if (!disk_segments_load(disk, entries))
 		abort();
 	assert(disks.index->bytes <= MEMORY);
 	for (size_t i = 0; i < input.count; i++) {
-		struct index_entry entry;
-		struct range last;
+		struct segment_entry entry;
+		struct cache_range last;
 
 		if (!decode(input, i, &entry))
 			continue;
@@ -164,16 +166,16 @@ load_and_read(struct input input)
 		read_range(input, last);
 		read_range(input, entry.range);
 	}
-	if (!catalog_tidy(disk, room))
+	if (!disk_segments_sync(disk, entries))
 		abort();
-	catalog_unload(disk);
-	assert(disks.index->bytes == 0 && disks.index->held[TIER_ANY] == 0 && disks.used == 0);
+	disk_segments_unload(disk);
+	assert(disks.index->bytes == 0 && disks.index->cached[TIER_ANY] == 0 && disks.used == 0);
 }
 
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct input input;
+	struct segment_input input;
 
 	if (size < 2)
 		return 0;
@@ -183,10 +185,10 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	input.count = MIN(data[1], (size - 2) / SEGMENT_ENTRY_SIZE);
 	input.data = input.entries + input.count * SEGMENT_ENTRY_SIZE;
 	input.size = size - 2 - input.count * SEGMENT_ENTRY_SIZE;
-	seal(input, data[0]);
-	save(files_open_index(disk, NUMBER, O_WRONLY | O_CREAT), input.entries,
+	add_checksums(input, data[0]);
+	save(disk_files_open_index(disk, NUMBER, O_WRONLY | O_CREAT), input.entries,
 	     input.count * SEGMENT_ENTRY_SIZE);
-	save(files_open_data(disk, NUMBER, O_WRONLY | O_CREAT), input.data, input.size);
+	save(disk_files_open_data(disk, NUMBER, O_WRONLY | O_CREAT), input.data, input.size);
 	load_and_read(input);
 	free(input.entries);
 	return 0;

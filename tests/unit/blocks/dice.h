@@ -7,38 +7,38 @@
 #include "proxy/blocks/terms.h"
 
 static inline uint64_t
-scatter(uint64_t number, uint64_t seed)
+hash_number(uint64_t number, uint64_t seed)
 {
 	return XXH3_64bits_withSeed(&number, sizeof(number), seed);
 }
 
 static inline uint32_t
-roll(uint64_t *dice, uint32_t sides)
+random_below(uint64_t *rng, uint32_t limit)
 {
-	return (uint32_t)(scatter((*dice)++, 1) % sides);
+	return (uint32_t)(hash_number((*rng)++, 1) % limit);
 }
 
 /* The frozen cache folder holds these, so they must stay as they are. */
 static inline char
-byte_of(struct range range, uint32_t at)
+expected_byte(struct cache_range range, uint32_t at)
 {
-	uint64_t place = range.file + (range.version << 40) + range.offset + at;
+	uint64_t position = range.file + (range.version << 40) + range.offset + at;
 
-	return (char)(place * UINT64_C(0x9e3779b97f4a7c15) >> 56);
+	return (char)(position * UINT64_C(0x9e3779b97f4a7c15) >> 56);
 }
 
 static inline void
-write_bytes(struct range range, char *data)
+write_expected_bytes(struct cache_range range, char *data)
 {
 	for (uint32_t at = 0; at < range.size; at++)
-		data[at] = byte_of(range, at);
+		data[at] = expected_byte(range, at);
 }
 
 static inline bool
-has_bytes(struct range range, const char *data)
+has_expected_bytes(struct cache_range range, const char *data)
 {
 	for (uint32_t at = 0; at < range.size; at++)
-		if (data[at] != byte_of(range, at))
+		if (data[at] != expected_byte(range, at))
 			return false;
 	return true;
 }

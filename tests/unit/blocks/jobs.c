@@ -15,93 +15,99 @@ static const uint32_t kibibytes[] = { 128, 4, 8, 20, 32, 64, 256, 512 };
 
 static struct {
 	int64_t now;
-	uint64_t seed, dice;
+	uint64_t seed, rng;
 	struct mem_budget budget;
-	struct block_parts parts;
+	struct blocks_shared shared;
 	struct buffer *buffers[SIZES]; /* all files of a size share one */
-} world;
+} simulation;
 
 int64_t
 clock_now(void)
 {
-	return world.now;
+	return simulation.now;
 }
 
-struct index *
-jobs_open(unsigned files, uint64_t seed, int64_t now)
+struct block_index *
+training_job_open_cache(unsigned files, uint64_t seed, int64_t now)
 {
-	static const struct config diskless;
+	static const struct config no_disks;
 
-	world.now = now;
-	world.seed = seed;
-	world.dice = seed << 32;
-	mem_budget_init(&world.budget, CONFIG_MIN_BUFFERS);
-	world.parts.index = index_new(files * JOB_FILE_SIZE, &world.budget);
-	world.parts.disks = disks_open(&diskless, world.parts.index, NULL);
+	simulation.now = now;
+	simulation.seed = seed;
+	simulation.rng = seed << 32;
+	mem_budget_init(&simulation.budget, CONFIG_MIN_BUFFERS);
+	simulation.shared.index = index_new(files * JOB_FILE_SIZE, &simulation.budget);
+	simulation.shared.disks = disks_open(&no_disks, simulation.shared.index, NULL);
 	for (size_t i = 0; i < SIZES; i++)
-		world.buffers[i] = must(buffer_new(kibibytes[i] << 10));
-	return world.parts.index;
+		simulation.buffers[i] = must(buffer_new(kibibytes[i] << 10));
+	return simulation.shared.index;
 }
 
 void
-jobs_close(void)
+training_job_close_cache(void)
 {
-	index_free(world.parts.index);
-	disks_free(world.parts.disks);
+	index_free(simulation.shared.index);
+	disks_free(simulation.shared.disks);
 	for (size_t i = 0; i < SIZES; i++)
-		buffer_release(world.buffers[i]);
+		buffer_release(simulation.buffers[i]);
 }
 
 static struct buffer *
-buffer_for(const struct job *job, unsigned file)
+buffer_for(const struct training_job *job, unsigned file)
 {
-	return world.buffers[job->mixed ? file % SIZES : 0];
+	return simulation.buffers[job->mixed ? file % SIZES : 0];
 }
 
-static struct wish
-wish_for(const struct job *job, unsigned file)
+static struct fill_spec
+fill_spec_for(const struct training_job *job, unsigned file)
 {
-	return (struct wish){ .range = { scatter((uint64_t)job->dataset << 32 | file, world.seed),
-					 1, 0, buffer_for(job, file)->size },
-			      .label = { .account = job->account,
-					 .group = job->burst > 0 ? file / job->burst : job->group },
-			      .ticket = ++world.parts.tickets };
+	return (struct fill_spec){
+		.range = { hash_number((uint64_t)job->dataset << 32 | file, simulation.seed), 1, 0,
+			   buffer_for(job, file)->size },
+		.label = { .account = job->account,
+			   .group = job->burst > 0 ? file / job->burst : job->group },
+		.fill_id = ++simulation.shared.fill_serial
+	};
 }
 
 static bool
-fetch(const struct wish *wish, struct buffer *buffer, enum urge urge)
+fetch(const struct fill_spec *spec, struct buffer *buffer, enum evict_mode evict)
 {
-	struct harvest harvest = { .buffer = buffer, .data = buffer->data, .size = buffer->size };
-	struct lot lot;
+	struct fill_data fill_data = { .buffer = buffer,
+				       .data = buffer->data,
+				       .size = buffer->size };
+	struct fill_reservation reservation;
 
-	return lot_stake(world.parts.index, wish, moment_now(), &lot) == STAKED &&
-	       admit_harvest(&world.parts, &lot, harvest, urge);
+	return admit_reserve(simulation.shared.index, spec, msec32_now(), &reservation) ==
+		       RESERVE_OK &&
+	       admit_data(&simulation.shared, &reservation, fill_data, evict);
 }
 
 /* In the order of proxy/blocks/reading.c. Returns whether it hit. */
 static bool
-read_file(const struct job *job, unsigned file)
+read_file(const struct training_job *job, unsigned file)
 {
-	struct index *index = world.parts.index;
-	struct wish wish = wish_for(job, file);
-	const struct account *account = &index->accounts[job->account];
-	struct plan plan;
+	struct block_index *index = simulation.shared.index;
+	struct fill_spec spec = fill_spec_for(job, file);
+	const struct quota_account *account = &index->accounts[job->account];
+	struct read_plan plan;
 
-	plan_make(index, wish.range, &wish.label, moment_now(), &plan);
-	plan_clear(&plan);
-	if (plan.finding != FOUND)
-		fetch(&wish, buffer_for(job, file), URGE_LIVE);
-	reuse_note(&index->groups[wish.label.group], scatter(0, wish.range.file), moment_now());
+	read_plan_make(index, spec.range, &spec.label, msec32_now(), &plan);
+	read_plan_clear(&plan);
+	if (plan.status != PLAN_FOUND)
+		fetch(&spec, buffer_for(job, file), EVICT_IDLE);
+	reuse_note_read(&index->groups[spec.label.group], hash_number(0, spec.range.file),
+			msec32_now());
 	assert(index->resident + index->bytes <= index->memory_limit);
-	assert(account->quota == CONFIG_UNLIMITED || account->held <= account->quota);
-	return plan.finding == FOUND;
+	assert(account->quota == CONFIG_UNLIMITED || account->cached <= account->quota);
+	return plan.status == PLAN_FOUND;
 }
 
 static void
-shuffle(struct job *job)
+shuffle(struct training_job *job)
 {
 	for (unsigned i = 0; i < job->files / MAX(job->burst, 1); i++) {
-		unsigned other = roll(&world.dice, i + 1);
+		unsigned other = random_below(&simulation.rng, i + 1);
 
 		job->order[i] = job->order[other];
 		job->order[other] = (uint16_t)i;
@@ -109,7 +115,7 @@ shuffle(struct job *job)
 }
 
 static void
-step(struct job *job)
+read_next_file(struct training_job *job)
 {
 	unsigned burst = MAX(job->burst, 1), file;
 	bool hit;
@@ -118,53 +124,55 @@ step(struct job *job)
 		shuffle(job);
 	file = job->order[job->done / burst] * burst + job->done % burst;
 	job->done++;
-	world.now = MAX(world.now, job->due);
+	simulation.now = MAX(simulation.now, job->due);
 	hit = read_file(job, file);
-	job->due = world.now + job->epoch / job->files * (hit ? 1 : MAX(job->drag, 1));
+	job->due =
+		simulation.now + job->epoch / job->files * (hit ? 1 : MAX(job->miss_slowdown, 1));
 	job->bytes += buffer_for(job, file)->size;
 	job->hit_bytes += hit ? buffer_for(job, file)->size : 0;
 	if (job->done < job->files)
 		return;
 	assert(job->epochs < JOB_MAX_EPOCHS);
-	job->percent[job->epochs++] = (unsigned)(100 * job->hit_bytes / job->bytes);
+	job->hit_percent[job->epochs++] = (unsigned)(100 * job->hit_bytes / job->bytes);
 	job->done = 0;
 	job->bytes = job->hit_bytes = 0;
 }
 
 void
-jobs_run(struct job *job, unsigned epochs, struct job *beside)
+training_job_run(struct training_job *job, unsigned epochs, struct training_job *concurrent)
 {
 	for (epochs += job->epochs; job->epochs < epochs;)
-		step(beside != NULL && beside->due < job->due ? beside : job);
+		read_next_file(concurrent != NULL && concurrent->due < job->due ? concurrent : job);
 }
 
 void
-jobs_pause(int64_t span)
+training_job_pause(int64_t span)
 {
-	world.now += span;
+	simulation.now += span;
 }
 
 unsigned
-jobs_warm(const struct job *job, uint64_t datasets)
+training_job_warm(const struct training_job *job, uint64_t datasets)
 {
 	unsigned kept = 0;
 
 	for (unsigned file = 0; file < job->files; file++) {
-		struct wish wish = wish_for(job, file);
+		struct fill_spec spec = fill_spec_for(job, file);
 
-		wish.errand = FOR_KEEPS;
-		wish.datasets = datasets;
-		kept += fetch(&wish, buffer_for(job, file), URGE_FORCE);
+		spec.reason = FILL_PRELOAD;
+		spec.datasets = datasets;
+		kept += fetch(&spec, buffer_for(job, file), EVICT_UNPROTECTED);
 	}
 	return kept;
 }
 
 unsigned
-jobs_cached(const struct job *job)
+training_job_cached_files(const struct training_job *job)
 {
 	unsigned cached = 0;
 
 	for (unsigned file = 0; file < job->files; file++)
-		cached += index_has_file(world.parts.index, wish_for(job, file).range.file);
+		cached += index_has_file(simulation.shared.index,
+					 fill_spec_for(job, file).range.file);
 	return cached;
 }

@@ -15,16 +15,16 @@
 #define JOB_MAX_FILES 10000
 #define JOB_MAX_EPOCHS 256
 
-struct job {
+struct training_job {
 	unsigned dataset, files;
 	uint16_t account, group;
-	bool mixed;     /* sizes from 4 KiB to 512 KiB */
-	unsigned burst; /* unless 0, each run of so many is read in order, and is a group */
-	int64_t epoch;  /* how long one takes if all of it hits */
-	unsigned drag;  /* a miss takes so many times longer than a hit; 0 for no longer */
+	bool mixed;             /* sizes from 4 KiB to 512 KiB */
+	unsigned burst;         /* unless 0, each run of so many is read in order, and is a group */
+	int64_t epoch;          /* how long one takes if all of it hits */
+	unsigned miss_slowdown; /* a miss takes so many times longer than a hit; 0 for no longer */
 
-	unsigned epochs;                  /* that it has finished */
-	unsigned percent[JOB_MAX_EPOCHS]; /* of each one's bytes that hit */
+	unsigned epochs;                      /* that it has finished */
+	unsigned hit_percent[JOB_MAX_EPOCHS]; /* of each one's bytes that hit */
 
 	int64_t due;
 	unsigned done;
@@ -33,17 +33,17 @@ struct job {
 };
 
 /* The cache has the size of so many files, and pays for its index out of that. */
-struct index *jobs_open(unsigned files, uint64_t seed, int64_t now);
-void jobs_close(void);
+struct block_index *training_job_open_cache(unsigned files, uint64_t seed, int64_t now);
+void training_job_close_cache(void);
 
 /* Until `job` has finished so many more epochs. `beside` may be NULL. */
-void jobs_run(struct job *job, unsigned epochs, struct job *beside);
-void jobs_pause(int64_t span);
+void training_job_run(struct training_job *job, unsigned epochs, struct training_job *concurrent);
+void training_job_pause(int64_t span);
 
 /* Loads the dataset as a warm-up does. Returns how many of its files were kept. */
-unsigned jobs_warm(const struct job *job, uint64_t datasets);
+unsigned training_job_warm(const struct training_job *job, uint64_t datasets);
 
 /* How many of its files are cached. */
-unsigned jobs_cached(const struct job *job);
+unsigned training_job_cached_files(const struct training_job *job);
 
 #endif

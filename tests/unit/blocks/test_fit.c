@@ -13,12 +13,12 @@ enum {
 };
 
 static void
-a_misfit_names_the_setting_at_fault(void **state)
+a_capacity_error_names_the_limiting_setting(void **state)
 {
 	static const struct {
 		const char *why;
 		uint64_t disk;
-		struct amount wanted[BLOCKS_MAX_ACCOUNTS], pinned[BLOCKS_MAX_ACCOUNTS];
+		struct cache_usage wanted[BLOCKS_MAX_ACCOUNTS], pinned[BLOCKS_MAX_ACCOUNTS];
 		const char *setting; /* NULL if it fits */
 	} rows[] = {
 		{ "in memory", 0, { [PLAIN] = { 10, 99 * MIB } }, { { 0 } }, NULL },
@@ -61,7 +61,7 @@ a_misfit_names_the_setting_at_fault(void **state)
 		  "quota" },
 	};
 	static const char rule[] = "sets";
-	struct index *index = index_new(MEMORY, NULL);
+	struct block_index *index = index_new(MEMORY, NULL);
 
 	(void)state;
 	index->accounts[QUOTA].quota = 50 * MIB;
@@ -69,17 +69,17 @@ a_misfit_names_the_setting_at_fault(void **state)
 	index->accounts[IN_MEMORY].tier = TIER_MEMORY;
 	index->accounts[ON_DISK].tier = TIER_DISK;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct misfit misfit;
-		bool fits = fit_judge(index, rows[i].disk, "dirs", rows[i].wanted, rows[i].pinned,
-				      &misfit);
+		struct capacity_error error;
+		bool fits = capacity_check(index, rows[i].disk, "dirs", rows[i].wanted,
+					   rows[i].pinned, &error);
 
 		if (fits != (rows[i].setting == NULL))
 			fail_msg("%s", rows[i].why);
 		if (rows[i].setting == NULL)
 			continue;
-		assert_string_equal(misfit.setting, rows[i].setting);
-		assert_true(misfit.needed + misfit.pinned > misfit.limit);
-		assert_ptr_equal(misfit.rule, rows[i].wanted[QUOTA].files > 0 ? rule : NULL);
+		assert_string_equal(error.setting, rows[i].setting);
+		assert_true(error.needed + error.pinned > error.limit);
+		assert_ptr_equal(error.rule, rows[i].wanted[QUOTA].files > 0 ? rule : NULL);
 	}
 	index_free(index);
 }
@@ -87,7 +87,8 @@ a_misfit_names_the_setting_at_fault(void **state)
 int
 main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(a_misfit_names_the_setting_at_fault) };
+	const struct CMUnitTest tests[] = { cmocka_unit_test(
+		a_capacity_error_names_the_limiting_setting) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

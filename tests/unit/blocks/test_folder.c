@@ -19,7 +19,7 @@
 #define INDEX "0000000000.index"
 
 /* format-1/ was saved after write_items(). It is never to be saved again. */
-static const struct item {
+static const struct fixture_extent {
 	const char *handle, *directory; /* NULL if its place is not known */
 	uint64_t offset;
 	uint32_t size;
@@ -38,16 +38,16 @@ static const struct item {
 static struct config_export export_config = { .name = "/data", .cache = true };
 static const struct export export = { .config = &export_config, .id = 0x81020304 };
 
-static char folder[PATH_MAX / 2];
+static char cache_dir[PATH_MAX / 2];
 static struct mem_budget budget;
-static struct block_parts parts;
+static struct blocks_shared shared;
 
 static const char *
 path_of(const char *name)
 {
 	static char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/blocks/%s", folder, name);
+	snprintf(path, sizeof(path), "%s/blocks/%s", cache_dir, name);
 	return path;
 }
 
@@ -57,15 +57,15 @@ make_scratch(void **state)
 	const char *parent = getenv("TMPDIR");
 
 	(void)state;
-	snprintf(folder, sizeof(folder), "%s/nfsplus-test.XXXXXX",
+	snprintf(cache_dir, sizeof(cache_dir), "%s/nfsplus-test.XXXXXX",
 		 parent != NULL ? parent : "/tmp");
-	return mkdtemp(folder) == NULL;
+	return mkdtemp(cache_dir) == NULL;
 }
 
 static int
-remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+remove_one(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
-	(void)status, (void)kind, (void)place;
+	(void)status, (void)kind, (void)walk;
 	return remove(path);
 }
 
@@ -73,7 +73,7 @@ static int
 remove_scratch(void **state)
 {
 	(void)state;
-	return nftw(folder, remove_one, 4, FTW_DEPTH | FTW_PHYS);
+	return nftw(cache_dir, remove_one, 4, FTW_DEPTH | FTW_PHYS);
 }
 
 static void
@@ -104,12 +104,12 @@ copy_fixture(void)
 }
 
 static void
-await_disks(void)
+wait_for_disks(void)
 {
-	uint64_t barrier = disks_barrier(parts.disks);
+	uint64_t barrier = disks_barrier(shared.disks);
 	int64_t until = clock_now() + MINUTE;
 
-	while (!disks_passed(parts.disks, barrier)) {
+	while (!disks_barrier_passed(shared.disks, barrier)) {
 		assert_true(clock_now() < until);
 		usleep(1000);
 	}
@@ -118,32 +118,32 @@ await_disks(void)
 static void
 open_cache(const char *state)
 {
-	static char *dirs[] = { folder };
+	static char *dirs[] = { cache_dir };
 	static const struct config config = { .exports = &export_config,
 					      .export_count = 1,
 					      .dirs = { dirs, 1 },
 					      .disk_size = 16 << 20 };
 
 	mem_budget_init(&budget, CONFIG_MIN_BUFFERS);
-	parts.index = index_new(BLOCK_SIZE, &budget);
-	parts.labels = labels_new(&config, &export, parts.index);
-	parts.disks = disks_open(&config, parts.index, parts.labels);
-	await_disks();
-	assert_string_equal(disks_stats(parts.disks, 0).state, state);
+	shared.index = index_new(BLOCK_SIZE, &budget);
+	shared.labels = label_table_new(&config, &export, shared.index);
+	shared.disks = disks_open(&config, shared.index, shared.labels);
+	wait_for_disks();
+	assert_string_equal(disks_stats(shared.disks, 0).state, state);
 }
 
 static void
 close_cache(void)
 {
-	assert_true(disks_stop(parts.disks));
-	index_free(parts.index);
-	disks_free(parts.disks);
-	labels_free(parts.labels);
+	assert_true(disks_stop(shared.disks));
+	index_free(shared.index);
+	disks_free(shared.disks);
+	label_table_free(shared.labels);
 }
 
 /* By the daemon's own hashes, as those are part of the format. */
-static struct wish
-wish_for(const struct item *item)
+static struct fill_spec
+fill_spec_for(const struct fixture_extent *item)
 {
 	nfs_fh3 handle = { { (u_int)strlen(item->handle), (char *)item->handle } };
 	fattr3 attributes = { .fileid = handle.data.data_len,
@@ -154,79 +154,82 @@ wish_for(const struct item *item)
 						    ? path_digest_of_path(item->directory)
 						    : PATH_DIGEST_UNKNOWN };
 
-	return (struct wish){ .range = { label_file(&export, &handle), label_version(&attributes),
-					 item->offset, item->size },
-			      .label = labels_of_view(parts.labels, &export, &view),
-			      .datasets = item->datasets,
-			      .ticket = ++parts.tickets };
+	return (struct fill_spec){ .range = { label_file_key(&export, &handle),
+					      label_file_version(&attributes), item->offset,
+					      item->size },
+				   .label = label_from_view(shared.labels, &export, &view),
+				   .datasets = item->datasets,
+				   .fill_id = ++shared.fill_serial };
 }
 
 static void
 write_items(void)
 {
-	for (const struct item *item = items; item < items + COUNT(items); item++) {
-		struct wish wish = wish_for(item);
+	for (const struct fixture_extent *item = items; item < items + COUNT(items); item++) {
+		struct fill_spec spec = fill_spec_for(item);
 		struct buffer *buffer = must(buffer_new(item->size));
-		struct harvest harvest = { .buffer = buffer,
-					   .data = buffer->data,
-					   .size = item->size };
-		struct lot lot;
+		struct fill_data fill_data = { .buffer = buffer,
+					       .data = buffer->data,
+					       .size = item->size };
+		struct fill_reservation reservation;
 
-		write_bytes(wish.range, buffer->data);
-		assert_int_equal(lot_stake(parts.index, &wish, moment_now(), &lot), STAKED);
-		assert_true(admit_harvest(&parts, &lot, harvest, URGE_LIVE));
+		write_expected_bytes(spec.range, buffer->data);
+		assert_int_equal(admit_reserve(shared.index, &spec, msec32_now(), &reservation),
+				 RESERVE_OK);
+		assert_true(admit_data(&shared, &reservation, fill_data, EVICT_IDLE));
 		buffer_release(buffer);
-		await_disks();
+		wait_for_disks();
 		if (item->dropped)
-			index_forget_file(parts.index, wish.range.file, 1);
+			index_invalidate_file(shared.index, spec.range.file, 1);
 	}
-	await_disks();
+	wait_for_disks();
 }
 
-/* Returns ENOENT if it is not in the index, and otherwise what reader_read() does. */
+/* Returns ENOENT if it is not in the index, and otherwise what disk_read_sync() does. */
 static int
-read_part(const struct item *item, uint32_t from, uint32_t size)
+read_part(const struct fixture_extent *item, uint32_t from, uint32_t size)
 {
-	struct wish wish = wish_for(item);
-	struct range part = { wish.range.file, wish.range.version, item->offset + from, size };
+	struct fill_spec spec = fill_spec_for(item);
+	struct cache_range part = { spec.range.file, spec.range.version, item->offset + from,
+				    size };
 	struct buffer *buffer;
-	struct plan plan;
+	struct read_plan plan;
 	char *data;
 	int error;
 
 	/* An unknown place leaves the file's own label alone. */
-	plan_make(parts.index, part, &(struct label){ .lineage = PATH_DIGEST_UNKNOWN },
-		  moment_now(), &plan);
-	if (plan.finding != FOUND)
+	read_plan_make(shared.index, part, &(struct file_label){ .lineage = PATH_DIGEST_UNKNOWN },
+		       msec32_now(), &plan);
+	if (plan.status != PLAN_FOUND)
 		return ENOENT;
 	assert_true(plan.count == 1 && plan.on_disk);
-	buffer = must(buffer_new(reader_room(from, size)));
-	error = reader_read(&plan.pieces[0].location, from, size, buffer, &data);
-	assert_true(error != 0 ? data == NULL : has_bytes(part, data));
+	buffer = must(buffer_new(disk_read_buffer_size(from, size)));
+	error = disk_read_sync(&plan.pieces[0].location, from, size, buffer, &data);
+	assert_true(error != 0 ? data == NULL : has_expected_bytes(part, data));
 	buffer_release(buffer);
-	plan_clear(&plan);
+	read_plan_clear(&plan);
 	return error;
 }
 
 static void
-assert_whole(void)
+assert_all_items_cached(void)
 {
-	assert_int_equal(parts.index->files, 4);
-	for (const struct item *item = items; item < items + COUNT(items); item++) {
-		struct wish wish = wish_for(item);
-		struct stop stop;
+	assert_int_equal(shared.index->files, 4);
+	for (const struct fixture_extent *item = items; item < items + COUNT(items); item++) {
+		struct fill_spec spec = fill_spec_for(item);
+		struct locked_shard locked;
 
 		assert_int_equal(read_part(item, 0, item->size), item->dropped ? ENOENT : 0);
 		if (item->dropped)
 			continue;
 		assert_int_equal(read_part(item, 0, 1), 0);
 		assert_int_equal(read_part(item, item->size - 1, 1), 0);
-		stop = index_enter(parts.index, wish.range.file);
-		assert_int_equal(stop.file->datasets, item->datasets);
-		assert_true(path_digest_equal(stop.file->label.lineage, wish.label.lineage));
-		index_leave(&stop);
+		locked = index_lock_file(shared.index, spec.range.file);
+		assert_int_equal(locked.file->datasets, item->datasets);
+		assert_true(path_digest_equal(locked.file->label.lineage, spec.label.lineage));
+		index_unlock_file(&locked);
 	}
-	assert_int_equal(disks_stats(parts.disks, 0).errors, 0);
+	assert_int_equal(disks_stats(shared.disks, 0).errors, 0);
 }
 
 static void
@@ -237,7 +240,7 @@ what_is_written_is_there_after_a_restart(void **state)
 	write_items();
 	close_cache();
 	open_cache("up");
-	assert_whole();
+	assert_all_items_cached();
 	close_cache();
 }
 
@@ -248,7 +251,7 @@ format_1_loads_whole(void **state)
 	copy_fixture();
 	for (int run = 0; run < 2; run++) {
 		open_cache("up");
-		assert_whole();
+		assert_all_items_cached();
 		close_cache();
 	}
 }
@@ -256,7 +259,7 @@ format_1_loads_whole(void **state)
 static void
 damage_costs_only_what_it_touches(void **state)
 {
-	const struct item *large = &items[3];
+	const struct fixture_extent *large = &items[3];
 
 	(void)state;
 	copy_fixture();
@@ -268,7 +271,7 @@ damage_costs_only_what_it_touches(void **state)
 	assert_int_equal(read_part(large, 0, 1), EBADMSG);
 	assert_int_equal(read_part(large, 0, 1), ENOENT);
 	assert_int_equal(read_part(&items[2], 0, items[2].size), 0);
-	assert_int_equal(disks_stats(parts.disks, 0).errors, 1);
+	assert_int_equal(disks_stats(shared.disks, 0).errors, 1);
 	close_cache();
 }
 
@@ -281,11 +284,11 @@ a_later_format_is_left_alone(void **state)
 	copy_fixture();
 	write_at("format", "2", 1, digit);
 	open_cache("failed");
-	assert_int_equal(parts.index->files, 0);
+	assert_int_equal(shared.index->files, 0);
 	close_cache();
 	write_at("format", "1", 1, digit);
 	open_cache("up");
-	assert_whole();
+	assert_all_items_cached();
 	close_cache();
 }
 

@@ -20,7 +20,7 @@
 #define FILES 6
 #define GROUPS 3
 #define SEGMENTS 3
-#define SLOTS 6
+#define FETCHES 6
 
 /* Ranges lie about the end of a file's first block, or about where it becomes a large one. */
 #define SPAN 24576U
@@ -29,34 +29,34 @@ struct model_file {
 	uint64_t key;
 	uint64_t version;
 	uint64_t changes; /* ours, which may leave the version as it was */
-	struct label label;
+	struct file_label label;
 };
 
 /* A fetch that is under way. It has the bytes that the file had when it began. */
-struct fetch {
+struct model_fetch {
 	bool busy;
-	struct lot lot;
-	struct range content;
+	struct fill_reservation reservation;
+	struct cache_range content;
 };
 
-struct record {
-	struct index_entry entry;
+struct model_record {
+	struct segment_entry entry;
 	struct segment *segment;
-	struct range content;
-	struct provenance from;
+	struct cache_range content;
+	struct record_source source;
 };
 
 static struct {
-	uint64_t seed, dice, tickets;
-	moment now;
+	uint64_t seed, rng, fill_serial;
+	msec32_t now;
 	struct mem_budget budget;
-	struct index *index;
+	struct block_index *index;
 	struct model_file files[FILES];
-	struct fetch fetches[SLOTS];
+	struct model_fetch fetches[FETCHES];
 
-	struct shelf shelf;
+	struct disk_flags disk;
 	struct segment segments[SEGMENTS];
-	struct record records[STEPS]; /* by position */
+	struct model_record records[STEPS]; /* by position */
 	uint32_t record_count, placed_count;
 } model;
 
@@ -72,9 +72,9 @@ static struct {
 	} while (0)
 
 static uint32_t
-pick(uint32_t sides)
+pick(uint32_t limit)
 {
-	return roll(&model.dice, sides);
+	return random_below(&model.rng, limit);
 }
 
 static struct model_file *
@@ -84,19 +84,19 @@ any_file(void)
 }
 
 static struct model_file *
-file_of(struct range range)
+file_of(struct cache_range range)
 {
 	return &model.files[range.file % FILES];
 }
 
-static struct range
-content_of(struct range range)
+static struct cache_range
+content_of(struct cache_range range)
 {
 	range.version += file_of(range)->changes << 12;
 	return range;
 }
 
-static struct range
+static struct cache_range
 any_range(const struct model_file *file)
 {
 	static const uint32_t grains[] = { 1, 1, 512, 4096 };
@@ -104,17 +104,17 @@ any_range(const struct model_file *file)
 	uint32_t start = pick(SPAN / grain) * grain, most = pick(2) ? 4096 : SPAN / 2;
 	uint64_t middle = model.seed % 2 == 0 ? BLOCK_SIZE : LARGE_FILE_SIZE;
 
-	return (struct range){ file->key, file->version, middle - SPAN / 2 + start,
-			       (1 + pick(most / grain)) * grain };
+	return (struct cache_range){ file->key, file->version, middle - SPAN / 2 + start,
+				     (1 + pick(most / grain)) * grain };
 }
 
 static void
-check_record(const struct location *location, struct range wanted)
+check_record(const struct disk_location *location, struct cache_range wanted)
 {
-	const struct record *record = &model.records[location->position];
-	struct range content = content_of(location->range);
+	const struct model_record *record = &model.records[location->position];
+	struct cache_range content = content_of(location->range);
 
-	CHECK(location->shelf == &model.shelf && location->position < model.record_count);
+	CHECK(location->disk == &model.disk && location->position < model.record_count);
 	CHECK(location->number == record->segment->number);
 	CHECK(content.file == wanted.file && location->range.version == wanted.version);
 	CHECK(record->content.file == content.file && record->content.version == content.version);
@@ -123,107 +123,116 @@ check_record(const struct location *location, struct range wanted)
 }
 
 static void
-stake(void)
+begin_fetch(void)
 {
-	static const enum errand errands[] = { FOR_CLIENT, FOR_CLIENT, FOR_STREAM, FOR_KEEPS };
-	struct fetch *fetch = &model.fetches[pick(SLOTS)];
+	static const enum fill_reason reasons[] = { FILL_CLIENT, FILL_CLIENT, FILL_READAHEAD,
+						    FILL_PRELOAD };
+	struct model_fetch *fetch = &model.fetches[pick(FETCHES)];
 	const struct model_file *file = any_file();
-	struct range range = any_range(file);
-	struct wish wish = { .range = range_in_block(range, range.offset, range_end(range)),
-			     .label = file->label,
-			     .errand = errands[pick(COUNT(errands))],
-			     .datasets = pick(16) == 0 ? 1U << pick(2) : 0,
-			     .on_disk = pick(2),
-			     .ticket = pick(16) == 0 ? 0 : ++model.tickets };
+	struct cache_range range = any_range(file);
+	struct fill_spec spec = { .range = range_in_block(range, range.offset, range_end(range)),
+				  .label = file->label,
+				  .reason = reasons[pick(COUNT(reasons))],
+				  .datasets = pick(16) == 0 ? 1U << pick(2) : 0,
+				  .needs_disk = pick(2),
+				  .fill_id = pick(16) == 0 ? 0 : ++model.fill_serial };
 
-	if (fetch->busy || lot_stake(model.index, &wish, model.now, &fetch->lot) != STAKED)
+	if (fetch->busy ||
+	    admit_reserve(model.index, &spec, model.now, &fetch->reservation) != RESERVE_OK)
 		return;
 	fetch->busy = true;
-	fetch->content = content_of(fetch->lot.range);
-	if (fetch->lot.location.shelf != NULL) {
-		check_record(&fetch->lot.location, fetch->lot.range);
+	fetch->content = content_of(fetch->reservation.range);
+	if (fetch->reservation.location.disk != NULL) {
+		check_record(&fetch->reservation.location, fetch->reservation.range);
 		return;
 	}
-	CHECK(fetch->lot.range.size > 0 && fetch->lot.range.offset >= wish.range.offset &&
-	      range_end(fetch->lot.range) <= range_end(wish.range));
+	CHECK(fetch->reservation.range.size > 0 &&
+	      fetch->reservation.range.offset >= spec.range.offset &&
+	      range_end(fetch->reservation.range) <= range_end(spec.range));
 }
 
 static void
-fill(void)
+end_fetch(void)
 {
-	struct fetch *fetch = &model.fetches[pick(SLOTS)];
-	struct claim claim = { pick(3), fetch->lot.label.account, fetch->lot.label.group };
-	bool is_new = fetch->lot.location.shelf == NULL;
-	struct harvest harvest = { .unread = pick(2) };
+	struct model_fetch *fetch = &model.fetches[pick(FETCHES)];
+	struct space_request space = { pick(3), fetch->reservation.label.account,
+				       fetch->reservation.label.group };
+	bool is_new = fetch->reservation.location.disk == NULL;
+	struct fill_data fill_data = { .unread = pick(2) };
 
 	if (!fetch->busy)
 		return;
 	fetch->busy = false;
 	if (is_new && pick(8) == 0)
 		fetch->content.size = 1 + pick(fetch->content.size);
-	harvest.size = fetch->content.size;
-	if (pick(10) == 0 || !evict_take_quota(model.index, claim, harvest.size, model.now)) {
-		lot_abandon(model.index, &fetch->lot);
+	fill_data.size = fetch->content.size;
+	if (pick(10) == 0 ||
+	    !block_evict_reserve_quota(model.index, space, fill_data.size, model.now)) {
+		admit_cancel(model.index, &fetch->reservation);
 		return;
 	}
-	harvest.buffer = must(buffer_new(harvest.size));
-	harvest.data = harvest.buffer->data;
-	write_bytes(fetch->content, harvest.data);
-	harvest.resident = pick(3) > 0 &&
-			   evict_take_memory(model.index, claim, harvest_cost(&harvest), model.now);
-	harvest.writing = is_new && pick(2);
-	seen.late += content_of(fetch->lot.range).version != fetch->content.version;
-	lot_fill(model.index, &fetch->lot, &harvest, model.now);
-	evict_return_quota(model.index, claim, harvest.size);
-	buffer_release(harvest.buffer);
+	fill_data.buffer = must(buffer_new(fill_data.size));
+	fill_data.data = fill_data.buffer->data;
+	write_expected_bytes(fetch->content, fill_data.data);
+	fill_data.resident =
+		pick(3) > 0 && block_evict_reserve_memory(model.index, space,
+							  fill_data_cost(&fill_data), model.now);
+	fill_data.writing = is_new && pick(2);
+	seen.late += content_of(fetch->reservation.range).version != fetch->content.version;
+	admit_insert(model.index, &fetch->reservation, &fill_data, model.now);
+	block_evict_release_quota(model.index, space, fill_data.size);
+	buffer_release(fill_data.buffer);
 }
 
 static void
-promote(const struct location *location)
+promote(const struct disk_location *location)
 {
-	struct fetch *fetch = &model.fetches[pick(SLOTS)];
-	struct wish wish = { .range = location->range,
-			     .label = file_of(location->range)->label,
-			     .errand = FOR_MEMORY,
-			     .record = location,
-			     .ticket = ++model.tickets };
+	struct model_fetch *fetch = &model.fetches[pick(FETCHES)];
+	struct fill_spec spec = { .range = location->range,
+				  .label = file_of(location->range)->label,
+				  .reason = FILL_PROMOTE,
+				  .record = location,
+				  .fill_id = ++model.fill_serial };
 
 	if (fetch->busy)
 		return;
-	fetch->busy = lot_stake(model.index, &wish, model.now, &fetch->lot) == STAKED;
+	fetch->busy =
+		admit_reserve(model.index, &spec, model.now, &fetch->reservation) == RESERVE_OK;
 	fetch->content = model.records[location->position].content;
 }
 
 static void
-serve(void)
+read_range(void)
 {
 	const struct model_file *file = any_file();
-	struct range range = any_range(file), part = range;
-	struct plan plan;
+	struct cache_range range = any_range(file), part = range;
+	struct read_plan plan;
 
-	reuse_note(&model.index->groups[file->label.group], scatter(0, file->key), model.now);
-	plan_make(model.index, range, &file->label, model.now, &plan);
-	for (const struct piece *piece = plan.pieces; piece < plan.pieces + plan.count; piece++) {
+	reuse_note_read(&model.index->groups[file->label.group], hash_number(0, file->key),
+			model.now);
+	read_plan_make(model.index, range, &file->label, model.now, &plan);
+	for (const struct read_piece *piece = plan.pieces; piece < plan.pieces + plan.count;
+	     piece++) {
 		CHECK(piece->offset == part.offset && piece->size > 0);
 		part.size = piece->size;
 		if (piece->buffer != NULL) {
-			CHECK(has_bytes(content_of(part), piece->data));
+			CHECK(has_expected_bytes(content_of(part), piece->data));
 			seen.from_memory++;
 		} else {
-			CHECK(plan.on_disk && model.shelf.readable);
+			CHECK(plan.on_disk && model.disk.readable);
 			check_record(&piece->location, part);
 			seen.from_disk++;
 		}
 		part.offset += part.size;
 	}
-	CHECK(part.offset == (plan.finding == FOUND ? range_end(range) : range.offset));
+	CHECK(part.offset == (plan.status == PLAN_FOUND ? range_end(range) : range.offset));
 	seen.joined += plan.count > 1;
-	plan_clear(&plan);
+	read_plan_clear(&plan);
 }
 
 /* Behind our back, or by us within one tick of the NAS's clock. */
 static void
-change(void)
+change_file(void)
 {
 	struct model_file *file = any_file();
 
@@ -231,7 +240,7 @@ change(void)
 		file->version++;
 	} else {
 		file->changes++;
-		index_forget_file(model.index, file->key, model.now);
+		index_invalidate_file(model.index, file->key, model.now);
 		CHECK(!index_has_file(model.index, file->key));
 	}
 }
@@ -239,66 +248,67 @@ change(void)
 static void
 move_file(void)
 {
-	struct label *label = &any_file()->label;
+	struct file_label *label = &any_file()->label;
 
 	label->group = (uint16_t)pick(GROUPS);
 	label->account = label->group % 2;
 	label->lineage = (struct path_digest){ { (uint16_t)(1 + label->group) } };
 }
 
-static struct record *
-add_record(struct index_entry entry, struct range content, struct provenance from)
+static struct model_record *
+add_record(struct segment_entry entry, struct cache_range content, struct record_source source)
 {
-	struct record *record = &model.records[model.record_count];
+	struct model_record *record = &model.records[model.record_count];
 
 	entry.position = model.record_count++;
-	*record = (struct record){ entry, &model.segments[pick(SEGMENTS)], content, from };
+	*record = (struct model_record){ entry, &model.segments[pick(SEGMENTS)], content, source };
 	return record;
 }
 
 static void
 begin_write(void)
 {
-	struct range range = any_range(any_file());
-	struct stop stop = index_enter(model.index, range.file);
-	struct index_entry entry = { 0 };
-	struct provenance from;
+	struct cache_range range = any_range(any_file());
+	struct locked_shard locked = index_lock_file(model.index, range.file);
+	struct segment_entry entry = { 0 };
+	struct record_source source;
 	struct buffer *buffer;
-	struct cursor cursor;
+	struct extent_cursor cursor;
 	const char *data;
 
-	if (stop_seek(&stop, range.offset, &cursor))
+	if (index_seek(&locked, range.offset, &cursor))
 		range = cursor_range(cursor);
-	index_leave(&stop);
+	index_unlock_file(&locked);
 	entry.range = range;
 	if (pick(2))
-		records_await(model.index, range);
+		index_disk_begin_write(model.index, range);
 	if (pick(8) == 0)
-		records_decline(model.index, range, model.now);
-	if ((buffer = records_borrow(model.index, &entry, &data, &from)) == NULL)
+		index_disk_cancel_write(model.index, range, model.now);
+	if ((buffer = index_disk_get_data(model.index, &entry, &data, &source)) == NULL)
 		return;
-	CHECK(has_bytes(content_of(range), data));
-	add_record(entry, content_of(range), from);
+	CHECK(has_expected_bytes(content_of(range), data));
+	add_record(entry, content_of(range), source);
 	buffer_release(buffer);
 }
 
 static void
 end_write(void)
 {
-	const struct record *record = &model.records[model.placed_count];
+	const struct model_record *record = &model.records[model.placed_count];
 
 	if (model.placed_count == model.record_count)
 		return;
 	model.placed_count++;
-	records_place(model.index, &record->entry, record->segment, record->from, model.now);
+	index_disk_end_write(model.index, &record->entry, record->segment, record->source,
+			     model.now);
 }
 
 static void
-tend_record(void)
+collect_record(void)
 {
-	const struct record *record;
-	struct location location;
-	struct index_entry entry;
+	const struct model_record *record;
+	struct disk_location location;
+	struct segment_entry entry;
 	uint32_t idle;
 	bool live;
 
@@ -306,92 +316,94 @@ tend_record(void)
 		return;
 	record = &model.records[model.placed_count - 1 - pick(MIN(model.placed_count, 16))];
 	entry = record->entry;
-	location = (struct location){ &model.shelf, record->segment->number, entry.position,
-				      entry.range };
-	live = records_refresh(model.index, &entry, record->segment);
-	CHECK(live == (records_judge(model.index, &entry, record->segment, (struct claim){ 0 },
-				     false, model.now, &idle) != FATE_DEAD));
+	location = (struct disk_location){ &model.disk, record->segment->number, entry.position,
+					   entry.range };
+	live = index_disk_refresh_entry(model.index, &entry, record->segment);
+	CHECK(live == (index_disk_record_status(model.index, &entry, record->segment,
+						(struct space_request){ 0 }, false, model.now,
+						&idle) != RECORD_DEAD));
 	if (pick(8) == 0) {
-		CHECK(records_lose(model.index, &location) == live);
-		CHECK(!records_refresh(model.index, &entry, record->segment));
+		CHECK(index_disk_drop_record(model.index, &location) == live);
+		CHECK(!index_disk_refresh_entry(model.index, &entry, record->segment));
 	} else if (pick(2)) {
 		promote(&location);
 	} else if (live && model.placed_count == model.record_count) {
 		/* As a disk's steward, which has flushed before it moves any. */
-		add_record(entry, record->content, (struct provenance){ record->segment, 0 });
+		add_record(entry, record->content, (struct record_source){ record->segment, 0 });
 		seen.moved++;
 	}
 }
 
 /* A record of an earlier run. */
 static void
-adopt(void)
+load_old_record(void)
 {
 	const struct model_file *file = any_file();
-	struct range range = any_range(file);
-	struct index_entry entry = { .lineage = file->label.lineage };
-	const struct record *record;
+	struct cache_range range = any_range(file);
+	struct segment_entry entry = { .lineage = file->label.lineage };
+	const struct model_record *record;
 
 	if (model.placed_count < model.record_count)
 		return;
 	range.version -= pick(4) == 0;
 	entry.range = range_in_block(range, range.offset, range_end(range));
-	record = add_record(entry, content_of(entry.range), (struct provenance){ 0 });
+	record = add_record(entry, content_of(entry.range), (struct record_source){ 0 });
 	model.placed_count++;
-	records_adopt(model.index, &record->entry, record->segment, &file->label, model.now);
+	index_disk_load_record(model.index, &record->entry, record->segment, &file->label,
+			       model.now);
 	entry = record->entry;
-	seen.adopted += records_refresh(model.index, &entry, record->segment);
+	seen.adopted += index_disk_refresh_entry(model.index, &entry, record->segment);
 }
 
 static void
-sweep(void)
+run_sweep(void)
 {
 	struct segment *segment = &model.segments[pick(SEGMENTS)];
 	struct path_digest top = { { (uint16_t)(1 + pick(GROUPS)) } };
-	struct census census;
+	struct dataset_usage usage;
 
 	switch (pick(6)) {
 	case 0:
-		sweep_tree(model.index, 0, top, pick(4));
+		sweep_drop_tree(model.index, 0, top, pick(4));
 		break;
 	case 1:
-		sweep_marks(model.index, 1);
-		sweep_census(model.index, &census);
-		CHECK(census.datasets[0].files == 0 && census.datasets[0].bytes == 0);
+		sweep_unmark(model.index, 1);
+		sweep_count_datasets(model.index, &usage);
+		CHECK(usage.datasets[0].files == 0 && usage.datasets[0].bytes == 0);
 		break;
 	case 2:
-		sweep_quotas(model.index, (struct amount[]){ { 0, 0 }, { 1, SPAN } });
+		sweep_make_quota_room(model.index, (struct cache_usage[]){ { 0, 0 }, { 1, SPAN } });
 		break;
 	case 3:
-		sweep_records(model.index, &model.shelf, segment);
+		sweep_drop_records(model.index, &model.disk, segment);
 		CHECK(segment->live == 0);
 		break;
 	case 4:
 		model.index->pinned = model.index->protected = pick(4);
 		break;
 	default:
-		model.shelf.readable = pick(4) > 0;
+		model.disk.readable = pick(4) > 0;
 	}
 }
 
 static void
-pass_time(void)
+advance_clock(void)
 {
-	model.now += pick(pick(8) == 0 ? 20 * MOMENT_SECOND : 100);
-	evict_old_guests(model.index, model.now);
-	evict_for_index(model.index, model.now);
+	model.now += pick(pick(8) == 0 ? 20 * MSEC32_SECOND : 100);
+	block_evict_expired(model.index, model.now);
+	block_evict_for_index(model.index, model.now);
 }
 
-struct sums {
+struct model_sums {
 	uint64_t files, resident, lent, listed;
 	uint64_t groups[GROUPS][REUSE_TIERS], accounts[2], live[SEGMENTS];
 };
 
 static void
-count_extent(const struct file *file, const struct extent *extent, struct sums *sums)
+count_extent(const struct cached_file *file, const struct extent *extent, struct model_sums *sums)
 {
 	uint64_t *group = sums->groups[file->label.group];
-	const struct copy *copy = extent->copy;
+	const struct mem_copy *copy = extent->copy;
 
 	CHECK(extent->size > 0 && (copy != NULL || extent->segment != NULL));
 	if (extent_is_kept(extent)) {
@@ -401,7 +413,7 @@ count_extent(const struct file *file, const struct extent *extent, struct sums *
 	if (extent->segment != NULL) {
 		group[TIER_DISK] += extent->size;
 		sums->live[extent->segment->number] +=
-			record_size(extent->size) + SEGMENT_ENTRY_SIZE;
+			segment_record_size(extent->size) + SEGMENT_ENTRY_SIZE;
 	}
 	if (copy == NULL)
 		return;
@@ -411,9 +423,9 @@ count_extent(const struct file *file, const struct extent *extent, struct sums *
 }
 
 static void
-count_file(const struct file *file, struct sums *sums)
+count_file(const struct cached_file *file, struct model_sums *sums)
 {
-	const struct block *block;
+	const struct cached_block *block;
 
 	sums->files++;
 	LIST_FOREACH(block, &file->blocks, siblings) {
@@ -431,18 +443,18 @@ count_file(const struct file *file, struct sums *sums)
 static void
 recount(void)
 {
-	struct index *index = model.index;
-	struct sums sums = { 0 };
+	struct block_index *index = model.index;
+	struct model_sums sums = { 0 };
 
 	for (size_t i = 0; i < FILES; i++) {
-		struct stop stop = index_enter(index, model.files[i].key);
+		struct locked_shard locked = index_lock_file(index, model.files[i].key);
 
-		if (stop.file != NULL)
-			count_file(stop.file, &sums);
-		index_leave(&stop);
+		if (locked.file != NULL)
+			count_file(locked.file, &sums);
+		index_unlock_file(&locked);
 	}
-	for (size_t i = 0; i < SLOTS; i++)
-		sums.lent += model.fetches[i].busy ? model.fetches[i].lot.borrowed : 0;
+	for (size_t i = 0; i < FETCHES; i++)
+		sums.lent += model.fetches[i].busy ? model.fetches[i].reservation.borrowed : 0;
 	CHECK(index->files == sums.files && index->resident == sums.resident);
 	CHECK(model.budget.used == sums.lent);
 	CHECK(index->list_sizes[0] + index->list_sizes[1] + index->list_sizes[2] == sums.listed);
@@ -450,14 +462,14 @@ recount(void)
 		uint64_t total = 0;
 
 		for (size_t i = 0; i < GROUPS; i++) {
-			CHECK(index->groups[i].held[tier] == sums.groups[i][tier]);
+			CHECK(index->groups[i].cached[tier] == sums.groups[i][tier]);
 			total += sums.groups[i][tier];
 		}
-		CHECK(index->held[tier] == total);
+		CHECK(index->cached[tier] == total);
 	}
 	for (size_t i = 0; i < COUNT(sums.accounts); i++)
-		CHECK(index->accounts[i].held == sums.accounts[i] &&
-		      index->accounts[i].promised == 0);
+		CHECK(index->accounts[i].cached == sums.accounts[i] &&
+		      index->accounts[i].reserved == 0);
 	for (size_t i = 0; i < SEGMENTS; i++)
 		CHECK(model.segments[i].live == sums.live[i]);
 }
@@ -467,14 +479,14 @@ begin_run(uint64_t seed)
 {
 	memset(&model, 0, sizeof(model));
 	model.seed = seed;
-	model.dice = seed << 32;
-	model.now = UINT32_MAX - MOMENT_MINUTE;
+	model.rng = seed << 32;
+	model.now = UINT32_MAX - MSEC32_MINUTE;
 	mem_budget_init(&model.budget, (128U << 10) << pick(3));
 	model.index = index_new((32U << 10) << pick(4), &model.budget);
 	model.index->accounts[1].quota = UINT64_C(2) * SPAN;
-	model.shelf.readable = true;
+	model.disk.readable = true;
 	for (uint32_t i = 0; i < SEGMENTS; i++)
-		model.segments[i] = (struct segment){ .shelf = &model.shelf, .number = i };
+		model.segments[i] = (struct segment){ .disk = &model.disk, .number = i };
 	/* All in one shard, and one's second block has the hash of the next one's first. */
 	for (size_t i = 0; i < FILES; i++)
 		model.files[i] =
@@ -484,12 +496,12 @@ begin_run(uint64_t seed)
 static void
 end_run(void)
 {
-	for (size_t i = 0; i < SLOTS; i++) {
+	for (size_t i = 0; i < FETCHES; i++) {
 		if (model.fetches[i].busy)
-			lot_abandon(model.index, &model.fetches[i].lot);
+			admit_cancel(model.index, &model.fetches[i].reservation);
 		model.fetches[i].busy = false;
 	}
-	sweep_tree(model.index, 0, (struct path_digest){ 0 }, 0);
+	sweep_drop_tree(model.index, 0, (struct path_digest){ 0 }, 0);
 	recount();
 	CHECK(model.index->files == 0 && model.index->bytes == 0 && model.budget.used == 0);
 	index_free(model.index);
@@ -501,9 +513,10 @@ take_step(void)
 	static const struct {
 		void (*act)(void);
 		uint32_t percent;
-	} acts[] = { { stake, 20 },    { fill, 20 },       { serve, 25 },   { begin_write, 10 },
-		     { end_write, 7 }, { tend_record, 6 }, { adopt, 3 },    { change, 3 },
-		     { move_file, 1 }, { sweep, 1 },       { pass_time, 4 } };
+	} acts[] = { { begin_fetch, 20 },    { end_fetch, 20 },   { read_range, 25 },
+		     { begin_write, 10 },    { end_write, 7 },    { collect_record, 6 },
+		     { load_old_record, 3 }, { change_file, 3 },  { move_file, 1 },
+		     { run_sweep, 1 },       { advance_clock, 4 } };
 	size_t i = 0;
 
 	for (uint32_t left = pick(100); left >= acts[i].percent; i++)
@@ -534,46 +547,47 @@ only_right_bytes_are_served_and_the_sums_agree(void **state)
 static void
 a_reply_from_before_our_change_is_kept_out(void **state)
 {
-	struct wish wish = { .range = { 1, 1, 0, 100 }, .ticket = 1, .sent_at = 50 };
-	struct lot lot;
+	struct fill_spec spec = { .range = { 1, 1, 0, 100 }, .fill_id = 1, .sent_at = 50 };
+	struct fill_reservation reservation;
 
 	(void)state;
 	begin_run(0);
-	index_forget_file(model.index, 1, 50);
-	assert_int_equal(lot_stake(model.index, &wish, 0, &lot), STAKE_NO_ROOM);
-	wish.sent_at = 51;
-	assert_int_equal(lot_stake(model.index, &wish, 0, &lot), STAKED);
-	lot_abandon(model.index, &lot);
+	index_invalidate_file(model.index, 1, 50);
+	assert_int_equal(admit_reserve(model.index, &spec, 0, &reservation), RESERVE_NO_ROOM);
+	spec.sent_at = 51;
+	assert_int_equal(admit_reserve(model.index, &spec, 0, &reservation), RESERVE_OK);
+	admit_cancel(model.index, &reservation);
 	end_run();
 }
 
 /* The NAS's clock is coarse, so the range and version may be the same after our change. */
 static void
-late_data_does_not_pass_for_its_successor(void **state)
+late_data_does_not_fill_a_newer_reservation(void **state)
 {
-	struct wish wish = { .range = { 1, 1, 0, 100 } };
-	struct buffer *buffer = must(buffer_new(wish.range.size));
-	struct harvest harvest = { buffer, buffer->data, buffer->size, .writing = true };
-	struct index_entry entry = { .range = wish.range };
-	struct provenance from;
-	struct lot lots[3];
+	struct fill_spec spec = { .range = { 1, 1, 0, 100 } };
+	struct buffer *buffer = must(buffer_new(spec.range.size));
+	struct fill_data fill_data = { buffer, buffer->data, buffer->size, .writing = true };
+	struct segment_entry entry = { .range = spec.range };
+	struct record_source source;
+	struct fill_reservation reservations[3];
 	const char *data;
 
 	(void)state;
 	begin_run(0);
-	for (size_t i = 0; i < COUNT(lots); i++) {
-		wish.ticket++;
-		index_forget_file(model.index, 1, 1);
-		assert_int_equal(lot_stake(model.index, &wish, 0, &lots[i]), STAKED);
+	for (size_t i = 0; i < COUNT(reservations); i++) {
+		spec.fill_id++;
+		index_invalidate_file(model.index, 1, 1);
+		assert_int_equal(admit_reserve(model.index, &spec, 0, &reservations[i]),
+				 RESERVE_OK);
 		if (i > 0)
 			continue;
-		assert_true(lot_fill(model.index, &lots[i], &harvest, 0));
-		buffer_release(must(records_borrow(model.index, &entry, &data, &from)));
+		assert_true(admit_insert(model.index, &reservations[i], &fill_data, 0));
+		buffer_release(must(index_disk_get_data(model.index, &entry, &data, &source)));
 	}
-	assert_false(lot_fill(model.index, &lots[1], &harvest, 0));
-	assert_true(lot_fill(model.index, &lots[2], &harvest, 0));
-	records_place(model.index, &entry, &model.segments[0], from, 0);
-	assert_false(records_refresh(model.index, &entry, &model.segments[0]));
+	assert_false(admit_insert(model.index, &reservations[1], &fill_data, 0));
+	assert_true(admit_insert(model.index, &reservations[2], &fill_data, 0));
+	index_disk_end_write(model.index, &entry, &model.segments[0], source, 0);
+	assert_false(index_disk_refresh_entry(model.index, &entry, &model.segments[0]));
 	assert_true(model.segments[0].dirty);
 	buffer_release(buffer);
 	end_run();
@@ -585,7 +599,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_right_bytes_are_served_and_the_sums_agree),
 		cmocka_unit_test(a_reply_from_before_our_change_is_kept_out),
-		cmocka_unit_test(late_data_does_not_pass_for_its_successor),
+		cmocka_unit_test(late_data_does_not_fill_a_newer_reservation),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,21 +10,21 @@
 
 #define KEY 1
 #define BLOCKS 100000
-#define BLOCKS_A_SEGMENT 50
-#define SEGMENTS (BLOCKS / BLOCKS_A_SEGMENT)
+#define BLOCKS_PER_SEGMENT 50
+#define SEGMENTS (BLOCKS / BLOCKS_PER_SEGMENT)
 #define FILE_BYTES ((uint64_t)BLOCKS * BLOCK_SIZE)
 #define COPY_SIZE 512
 
-static const struct label first_label = { { { 1 } }, 0, 0 }, other_label = { { { 2 } }, 1, 1 };
+static const struct file_label first_label = { { { 1 } }, 0, 0 }, other_label = { { { 2 } }, 1, 1 };
 static struct mem_budget budget;
-static struct index *cache;
-static struct shelf shelves[2];
+static struct block_index *cache;
+static struct disk_flags disk_flags[2];
 static struct segment segments[SEGMENTS];
 
-static struct range
+static struct cache_range
 block_range(uint64_t version, uint64_t block, uint32_t size)
 {
-	return (struct range){ KEY, version, block * BLOCK_SIZE, size };
+	return (struct cache_range){ KEY, version, block * BLOCK_SIZE, size };
 }
 
 static int
@@ -33,9 +33,9 @@ open_index(void **state)
 	(void)state;
 	mem_budget_init(&budget, 1 << 30);
 	cache = index_new(1 << 30, &budget);
-	shelves[0].readable = shelves[1].readable = true;
+	disk_flags[0].readable = disk_flags[1].readable = true;
 	for (uint32_t i = 0; i < SEGMENTS; i++)
-		segments[i] = (struct segment){ .shelf = &shelves[i % 2], .number = i };
+		segments[i] = (struct segment){ .disk = &disk_flags[i % 2], .number = i };
 	return 0;
 }
 
@@ -52,41 +52,43 @@ static void
 fill_disks(void)
 {
 	for (uint64_t block = 0; block < BLOCKS; block++)
-		records_adopt(cache,
-			      &(struct index_entry){ .range = block_range(1, block, BLOCK_SIZE),
-						     .lineage = first_label.lineage },
-			      &segments[block / BLOCKS_A_SEGMENT], &first_label, 0);
-	assert_int_equal(cache->held[TIER_DISK], FILE_BYTES);
+		index_disk_load_record(
+			cache,
+			&(struct segment_entry){ .range = block_range(1, block, BLOCK_SIZE),
+						 .lineage = first_label.lineage },
+			&segments[block / BLOCKS_PER_SEGMENT], &first_label, 0);
+	assert_int_equal(cache->cached[TIER_DISK], FILE_BYTES);
 }
 
 static void
-add_copy(struct range range, bool resident)
+add_copy(struct cache_range range, bool resident)
 {
 	struct buffer *buffer = must(buffer_new(range.size));
-	struct harvest harvest = { buffer, buffer->data, range.size, .resident = resident,
-				   .unread = !resident };
-	struct lot lot;
+	struct fill_data fill_data = { buffer, buffer->data, range.size, .resident = resident,
+				       .unread = !resident };
+	struct fill_reservation reservation;
 
 	if (resident)
-		assert_true(evict_take_memory(cache, (struct claim){ .urge = URGE_LIVE },
-					      harvest_cost(&harvest), 0));
-	assert_int_equal(
-		lot_stake(cache,
-			  &(struct wish){ .range = range, .label = first_label, .ticket = 1 }, 0,
-			  &lot),
-		STAKED);
-	assert_true(lot_fill(cache, &lot, &harvest, 0));
+		assert_true(block_evict_reserve_memory(
+			cache, (struct space_request){ .evict = EVICT_IDLE },
+			fill_data_cost(&fill_data), 0));
+	assert_int_equal(admit_reserve(cache,
+				       &(struct fill_spec){
+					       .range = range, .label = first_label, .fill_id = 1 },
+				       0, &reservation),
+			 RESERVE_OK);
+	assert_true(admit_insert(cache, &reservation, &fill_data, 0));
 	buffer_release(buffer);
 }
 
 static bool
-is_cached(struct range range)
+is_cached(struct cache_range range)
 {
-	struct plan plan;
+	struct read_plan plan;
 
-	plan_make(cache, range, NULL, 0, &plan);
-	plan_clear(&plan);
-	return plan.finding == FOUND;
+	read_plan_make(cache, range, NULL, 0, &plan);
+	read_plan_clear(&plan);
+	return plan.status == PLAN_FOUND;
 }
 
 static size_t
@@ -112,11 +114,11 @@ a_changed_file_is_gone_at_once_and_freed_later(void **state)
 	for (int by_us = 0; by_us < 2; by_us++) {
 		fill_disks();
 		if (by_us)
-			index_forget_file(cache, KEY, 1);
+			index_invalidate_file(cache, KEY, 1);
 		/* Our own change may leave the version as it was. */
 		add_copy(block_range(by_us ? 1 : 2, 7, COPY_SIZE), true);
 		assert_true(blocks_left() >= BLOCKS - INDEX_STEP);
-		assert_int_equal(cache->accounts[0].held, COPY_SIZE);
+		assert_int_equal(cache->accounts[0].cached, COPY_SIZE);
 		for (uint64_t block = 0; block < BLOCKS; block++)
 			assert_false(is_cached(block_range(1, block, BLOCK_SIZE)));
 
@@ -125,59 +127,60 @@ a_changed_file_is_gone_at_once_and_freed_later(void **state)
 		assert_true(is_cached(block_range(by_us ? 1 : 2, 7, COPY_SIZE)));
 		for (size_t i = 0; i < SEGMENTS; i++)
 			assert_true(segments[i].dirty && segments[i].live == 0);
-		index_forget_file(cache, KEY, 1);
+		index_invalidate_file(cache, KEY, 1);
 	}
 }
 
 static void
-a_segment_that_goes_leaves_no_record_in_a_discarded_file(void **state)
+removing_a_segment_reaches_a_discarded_file(void **state)
 {
 	(void)state;
 	fill_disks();
-	index_forget_file(cache, KEY, 1);
-	sweep_records(cache, &shelves[0], &segments[0]);
+	index_invalidate_file(cache, KEY, 1);
+	sweep_drop_records(cache, &disk_flags[0], &segments[0]);
 	assert_int_equal(segments[0].live, 0);
 }
 
 static void
-the_memory_of_a_discarded_file_goes_to_whoever_needs_it(void **state)
+the_memory_of_a_discarded_file_can_be_evicted(void **state)
 {
 	size_t before;
 
 	(void)state;
 	for (uint64_t block = 0; block < 10000; block++)
 		add_copy(block_range(1, block, COPY_SIZE), block % 2 == 0);
-	index_forget_file(cache, KEY, 1);
+	index_invalidate_file(cache, KEY, 1);
 	before = blocks_left();
 	cache->memory_limit = cache->bytes + cache->resident;
 	add_copy(block_range(2, 0, COPY_SIZE), true);
 	assert_in_range(blocks_left(), before - INDEX_STEP, before);
-	evict_old_guests(cache, MOMENT_HOUR);
+	block_evict_expired(cache, MSEC32_HOUR);
 	assert_int_equal(budget.used, 0);
 }
 
 static void
 a_new_label_counts_at_once_and_reaches_the_disks_later(void **state)
 {
-	struct stop stop;
+	struct locked_shard locked;
 
 	(void)state;
 	fill_disks();
-	stop = index_enter(cache, KEY);
-	stop_relabel(&stop, &other_label);
-	stop_mark(&stop, 1);
-	index_leave(&stop);
-	assert_in_range(count_dirty(), 1, INDEX_STEP / BLOCKS_A_SEGMENT + 2);
-	assert_int_equal(cache->accounts[0].held, 0);
-	assert_int_equal(cache->accounts[1].held, FILE_BYTES);
-	assert_int_equal(cache->groups[1].held[TIER_DISK], FILE_BYTES);
+	locked = index_lock_file(cache, KEY);
+	index_set_label(&locked, &other_label);
+	index_set_datasets(&locked, 1);
+	index_unlock_file(&locked);
+	assert_in_range(count_dirty(), 1, INDEX_STEP / BLOCKS_PER_SEGMENT + 2);
+	assert_int_equal(cache->accounts[0].cached, 0);
+	assert_int_equal(cache->accounts[1].cached, FILE_BYTES);
+	assert_int_equal(cache->groups[1].cached[TIER_DISK], FILE_BYTES);
 
 	/* The walk goes on though the block at which it paused has gone. */
 	for (uint64_t block = BLOCKS - 2 * INDEX_STEP; block < BLOCKS; block++) {
-		struct location location = segment_location(&segments[block / BLOCKS_A_SEGMENT], 0,
-							    block_range(1, block, BLOCK_SIZE));
+		struct disk_location location =
+			segment_location(&segments[block / BLOCKS_PER_SEGMENT], 0,
+					 block_range(1, block, BLOCK_SIZE));
 
-		assert_true(records_lose(cache, &location));
+		assert_true(index_disk_drop_record(cache, &location));
 	}
 	index_finish_deferred(cache);
 	assert_int_equal(count_dirty(), SEGMENTS);
@@ -185,32 +188,32 @@ a_new_label_counts_at_once_and_reaches_the_disks_later(void **state)
 }
 
 static void
-what_is_on_a_disk_that_is_out_does_not_count_as_kept(void **state)
+data_on_an_unreadable_disk_does_not_count_as_cached(void **state)
 {
-	struct stop stop;
+	struct locked_shard locked;
 
 	(void)state;
 	fill_disks();
-	stop = index_enter(cache, KEY);
-	assert_int_equal(stop_kept_bytes(&stop), FILE_BYTES);
-	shelves[1].readable = false;
-	assert_int_equal(stop_kept_bytes(&stop), FILE_BYTES / 2);
-	index_leave(&stop);
+	locked = index_lock_file(cache, KEY);
+	assert_int_equal(index_cached_bytes(&locked), FILE_BYTES);
+	disk_flags[1].readable = false;
+	assert_int_equal(index_cached_bytes(&locked), FILE_BYTES / 2);
+	index_unlock_file(&locked);
 }
 
 static void
-one_claim_on_a_lowered_quota_evicts_little(void **state)
+one_request_under_a_lowered_quota_evicts_little(void **state)
 {
-	struct claim claim = { .urge = URGE_FORCE };
+	struct space_request space = { .evict = EVICT_UNPROTECTED };
 
 	(void)state;
 	fill_disks();
 	cache->accounts[0].quota = FILE_BYTES;
-	assert_true(evict_take_quota(cache, claim, BLOCK_SIZE, 0));
-	evict_return_quota(cache, claim, BLOCK_SIZE);
+	assert_true(block_evict_reserve_quota(cache, space, BLOCK_SIZE, 0));
+	block_evict_release_quota(cache, space, BLOCK_SIZE);
 	assert_int_equal(blocks_left(), BLOCKS - 1);
 	cache->accounts[0].quota = BLOCK_SIZE;
-	assert_false(evict_take_quota(cache, claim, BLOCK_SIZE, 0));
+	assert_false(block_evict_reserve_quota(cache, space, BLOCK_SIZE, 0));
 	assert_in_range(blocks_left(), BLOCKS - INDEX_STEP, BLOCKS - 2);
 }
 
@@ -221,11 +224,11 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_changed_file_is_gone_at_once_and_freed_later),
-		TEST(a_segment_that_goes_leaves_no_record_in_a_discarded_file),
-		TEST(the_memory_of_a_discarded_file_goes_to_whoever_needs_it),
+		TEST(removing_a_segment_reaches_a_discarded_file),
+		TEST(the_memory_of_a_discarded_file_can_be_evicted),
 		TEST(a_new_label_counts_at_once_and_reaches_the_disks_later),
-		TEST(what_is_on_a_disk_that_is_out_does_not_count_as_kept),
-		TEST(one_claim_on_a_lowered_quota_evicts_little),
+		TEST(data_on_an_unreadable_disk_does_not_count_as_cached),
+		TEST(one_request_under_a_lowered_quota_evicts_little),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

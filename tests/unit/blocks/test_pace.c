@@ -6,14 +6,14 @@
 #define DOWN (-1)
 
 static void
-loads_take_only_spare_bandwidth(void **state)
+preloads_take_only_spare_bandwidth(void **state)
 {
 	/* A link's round trip is 1 ms, of which two may be outstanding besides its queue. */
 	static const struct {
 		const char *why;
 		unsigned count;
 		int outstanding[4]; /* in milliseconds at its rate */
-		bool live, warm_up, prefetch;
+		bool clients_active, warm_up, prefetch;
 	} rows[] = {
 		{ "no link", 0, { 0 }, false, false, false },
 		{ "none up", 2, { DOWN, DOWN }, false, false, false },
@@ -44,8 +44,10 @@ loads_take_only_spare_bandwidth(void **state)
 			links[j].gauges[IO_CLASS_READ].outstanding =
 				outstanding == DOWN ? 0 : (uint64_t)outstanding * 1000;
 		}
-		if (pace_allows(&set, PURPOSE_WARM, rows[i].live) != rows[i].warm_up ||
-		    pace_allows(&set, PURPOSE_PREFETCH, rows[i].live) != rows[i].prefetch)
+		if (preload_has_bandwidth(&set, PURPOSE_WARM, rows[i].clients_active) !=
+			    rows[i].warm_up ||
+		    preload_has_bandwidth(&set, PURPOSE_PREFETCH, rows[i].clients_active) !=
+			    rows[i].prefetch)
 			fail_msg("%s", rows[i].why);
 	}
 }
@@ -53,7 +55,7 @@ loads_take_only_spare_bandwidth(void **state)
 int
 main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(loads_take_only_spare_bandwidth) };
+	const struct CMUnitTest tests[] = { cmocka_unit_test(preloads_take_only_spare_bandwidth) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

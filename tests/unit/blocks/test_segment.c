@@ -6,7 +6,7 @@
 
 #define NUMBER 9
 
-static const struct index_entry model = {
+static const struct segment_entry sample_entry = {
 	.range = { 0x8102030405060708, 0x9112131415161718, 0x2122232425262728, 0x13233 },
 	.position = 0x01424344,
 	.export = 0xd1525354,
@@ -21,21 +21,22 @@ flip(char *bytes, size_t bit)
 }
 
 static char *
-encode(struct range range)
+encode(struct cache_range range)
 {
-	char *data = must(malloc(range.size)), *record = must(malloc(record_size(range.size)));
+	char *data = must(malloc(range.size)),
+	     *record = must(malloc(segment_record_size(range.size)));
 
-	write_bytes(range, data);
-	record_encode(record, range, data);
+	write_expected_bytes(range, data);
+	segment_record_encode(record, range, data);
 	free(data);
-	assert_true(has_bytes(range, record));
+	assert_true(has_expected_bytes(range, record));
 	return record;
 }
 
 static bool
-is_sound(struct range range, const char *record)
+is_intact(struct cache_range range, const char *record)
 {
-	return record_check(range, 0, range.size, record, record + range.size);
+	return segment_record_check(range, 0, range.size, record, record + range.size);
 }
 
 static void
@@ -45,51 +46,51 @@ every_flipped_bit_of_a_record_is_caught(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(sizes); i++) {
-		struct range range = { 1, 2, 3, sizes[i] };
+		struct cache_range range = { 1, 2, 3, sizes[i] };
 		char *record = encode(range);
 
-		for (size_t bit = 0; bit < (size_t)8 * record_size(range.size); bit++) {
+		for (size_t bit = 0; bit < (size_t)8 * segment_record_size(range.size); bit++) {
 			flip(record, bit);
-			assert_false(is_sound(range, record));
+			assert_false(is_intact(range, record));
 			flip(record, bit);
 		}
-		assert_true(is_sound(range, record));
+		assert_true(is_intact(range, record));
 		free(record);
 	}
 }
 
 static void
-a_record_passes_for_no_other(void **state)
+a_record_is_rejected_under_another_range(void **state)
 {
-	static const struct range range = { 1, 2, 3, 100 };
-	static const struct range others[] = { { 2, 2, 3, 100 },
-					       { 1, 3, 3, 100 },
-					       { 1, 2, 4, 100 },
-					       { 2, 1, 3, 100 },
-					       { 1, 2, 3, 99 } };
+	static const struct cache_range range = { 1, 2, 3, 100 };
+	static const struct cache_range others[] = { { 2, 2, 3, 100 },
+						     { 1, 3, 3, 100 },
+						     { 1, 2, 4, 100 },
+						     { 2, 1, 3, 100 },
+						     { 1, 2, 3, 99 } };
 	char *record = encode(range);
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(others); i++)
-		assert_false(
-			record_check(others[i], 0, others[i].size, record, record + range.size));
+		assert_false(segment_record_check(others[i], 0, others[i].size, record,
+						  record + range.size));
 	free(record);
 }
 
 static void
 a_chunk_is_checked_alone_and_only_in_its_place(void **state)
 {
-	static const struct range range = { 1, 2, 0, 3 * SEGMENT_CHUNK };
+	static const struct cache_range range = { 1, 2, 0, 3 * SEGMENT_CHUNK };
 	char *record = encode(range);
 
 	(void)state;
 	for (size_t chunk = 0; chunk < 3; chunk++)
 		for (uint32_t place = 0; place < 3; place++)
-			assert_int_equal(
-				record_check(range, place * SEGMENT_CHUNK, SEGMENT_CHUNK,
-					     record + chunk * SEGMENT_CHUNK,
-					     record + range.size + chunk * SEGMENT_SUM_SIZE),
-				place == chunk);
+			assert_int_equal(segment_record_check(
+						 range, place * SEGMENT_CHUNK, SEGMENT_CHUNK,
+						 record + chunk * SEGMENT_CHUNK,
+						 record + range.size + chunk * SEGMENT_SUM_SIZE),
+					 place == chunk);
 	free(record);
 }
 
@@ -97,29 +98,29 @@ static void
 every_flipped_bit_of_an_entry_is_caught(void **state)
 {
 	char bytes[SEGMENT_ENTRY_SIZE] = "";
-	struct index_entry entry;
+	struct segment_entry entry;
 
 	(void)state;
-	assert_false(index_entry_decode(bytes, NUMBER, &entry)); /* erased */
-	index_entry_encode(bytes, NUMBER, &model);
+	assert_false(segment_entry_decode(bytes, NUMBER, &entry)); /* erased */
+	segment_entry_encode(bytes, NUMBER, &sample_entry);
 	for (size_t bit = 0; bit < 8 * sizeof(bytes); bit++) {
 		flip(bytes, bit);
-		assert_false(index_entry_decode(bytes, NUMBER, &entry));
+		assert_false(segment_entry_decode(bytes, NUMBER, &entry));
 		flip(bytes, bit);
 	}
-	assert_false(index_entry_decode(bytes, NUMBER + 1, &entry));
-	assert_true(index_entry_decode(bytes, NUMBER, &entry));
-	assert_true(entry.range.file == model.range.file &&
-		    entry.range.version == model.range.version);
-	assert_true(entry.range.offset == model.range.offset &&
-		    entry.range.size == model.range.size);
-	assert_true(entry.position == model.position && entry.export == model.export);
-	assert_true(path_digest_equal(entry.lineage, model.lineage) &&
-		    entry.datasets == model.datasets);
+	assert_false(segment_entry_decode(bytes, NUMBER + 1, &entry));
+	assert_true(segment_entry_decode(bytes, NUMBER, &entry));
+	assert_true(entry.range.file == sample_entry.range.file &&
+		    entry.range.version == sample_entry.range.version);
+	assert_true(entry.range.offset == sample_entry.range.offset &&
+		    entry.range.size == sample_entry.range.size);
+	assert_true(entry.position == sample_entry.position && entry.export == sample_entry.export);
+	assert_true(path_digest_equal(entry.lineage, sample_entry.lineage) &&
+		    entry.datasets == sample_entry.datasets);
 }
 
 static void
-a_checksum_does_not_excuse_nonsense(void **state)
+an_invalid_entry_is_rejected_despite_its_checksum(void **state)
 {
 	static const struct {
 		uint64_t offset;
@@ -137,17 +138,17 @@ a_checksum_does_not_excuse_nonsense(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct index_entry entry = { .range = { 1, 2, rows[i].offset, rows[i].size },
-					     .position = rows[i].position };
+		struct segment_entry entry = { .range = { 1, 2, rows[i].offset, rows[i].size },
+					       .position = rows[i].position };
 		char bytes[SEGMENT_ENTRY_SIZE];
 
-		index_entry_encode(bytes, NUMBER, &entry);
-		assert_int_equal(index_entry_decode(bytes, NUMBER, &entry), rows[i].valid);
+		segment_entry_encode(bytes, NUMBER, &entry);
+		assert_int_equal(segment_entry_decode(bytes, NUMBER, &entry), rows[i].valid);
 	}
 }
 
 static void
-only_our_own_names_are_taken_for_segments(void **state)
+only_canonical_segment_names_are_parsed(void **state)
 {
 	static const char *const others[] = { "",
 					      "format",
@@ -173,11 +174,11 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_flipped_bit_of_a_record_is_caught),
-		cmocka_unit_test(a_record_passes_for_no_other),
+		cmocka_unit_test(a_record_is_rejected_under_another_range),
 		cmocka_unit_test(a_chunk_is_checked_alone_and_only_in_its_place),
 		cmocka_unit_test(every_flipped_bit_of_an_entry_is_caught),
-		cmocka_unit_test(a_checksum_does_not_excuse_nonsense),
-		cmocka_unit_test(only_our_own_names_are_taken_for_segments),
+		cmocka_unit_test(an_invalid_entry_is_rejected_despite_its_checksum),
+		cmocka_unit_test(only_canonical_segment_names_are_parsed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,48 +9,48 @@
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
 #define PAGE 4096
-#define MOST (32 * MIB)
+#define MAX_WINDOW (32 * MIB)
 #define FILE_SIZE (1024 * MIB)
 
 /* One file, and a cache that keeps all that is fetched of it. */
 static struct {
-	struct streams *streams;
-	moment now;
+	struct readahead_table *readahead;
+	msec32_t now;
 	uint64_t asked, fetched, misses;
 	bool cached[FILE_SIZE / PAGE];
-} rig;
+} fixture;
 
 static void
-open_rig(void)
+reset_fixture(void)
 {
-	memset(&rig, 0, sizeof(rig));
-	rig.streams = streams_new();
+	memset(&fixture, 0, sizeof(fixture));
+	fixture.readahead = readahead_new();
 }
 
 /* Returns whether any of it was missing. */
 static bool
 fetch(uint64_t from, uint64_t to)
 {
-	uint64_t before = rig.fetched;
+	uint64_t before = fixture.fetched;
 
 	assert_true(to <= FILE_SIZE);
 	for (uint64_t page = from / PAGE; from < to && page * PAGE < to; page++) {
-		rig.fetched += rig.cached[page] ? 0 : PAGE;
-		rig.cached[page] = true;
+		fixture.fetched += fixture.cached[page] ? 0 : PAGE;
+		fixture.cached[page] = true;
 	}
-	return rig.fetched > before;
+	return fixture.fetched > before;
 }
 
 static void
 read_at(uint64_t offset, uint64_t size)
 {
 	bool missed = fetch(offset, offset + size);
-	struct lookahead ahead =
-		streams_note(rig.streams, (struct range){ 7, 1, offset, (uint32_t)size }, FILE_SIZE,
-			     missed, MOST, rig.now);
+	struct readahead_range ahead = readahead_note_read(
+		fixture.readahead, (struct cache_range){ 7, 1, offset, (uint32_t)size }, FILE_SIZE,
+		missed, MAX_WINDOW, fixture.now);
 
-	rig.asked += size;
-	rig.misses += missed;
+	fixture.asked += size;
+	fixture.misses += missed;
 	fetch(ahead.from, ahead.to);
 }
 
@@ -59,7 +59,7 @@ lead_from(uint64_t offset)
 {
 	uint64_t end = offset;
 
-	while (end < FILE_SIZE && rig.cached[end / PAGE])
+	while (end < FILE_SIZE && fixture.cached[end / PAGE])
 		end += PAGE;
 	return end - offset;
 }
@@ -78,23 +78,23 @@ scattered_reads_fetch_at_most_twice_what_they_ask(void **state)
 		{ "column chunks", 128 * KIB, FILE_SIZE, 2, 300, 200 },
 		{ "large column chunks", MIB, FILE_SIZE, 2, 30, 200 },
 	};
-	uint64_t dice = 0;
+	uint64_t rng = 0;
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		uint32_t places = (rows[i].within - rows[i].in_a_row * rows[i].size) / PAGE;
 
-		open_rig();
-		for (unsigned turn = 0; turn < rows[i].times; turn++, rig.now++) {
-			uint64_t offset = (uint64_t)(1 + roll(&dice, places)) * PAGE;
+		reset_fixture();
+		for (unsigned turn = 0; turn < rows[i].times; turn++, fixture.now++) {
+			uint64_t offset = (uint64_t)(1 + random_below(&rng, places)) * PAGE;
 
 			for (unsigned part = 0; part < rows[i].in_a_row; part++)
 				read_at(offset + part * rows[i].size, rows[i].size);
 		}
-		streams_free(rig.streams);
-		if (100 * rig.fetched > rows[i].percent * rig.asked)
-			fail_msg("%s: %" PRIu64 " for %" PRIu64, rows[i].why, rig.fetched,
-				 rig.asked);
+		readahead_free(fixture.readahead);
+		if (100 * fixture.fetched > rows[i].percent * fixture.asked)
+			fail_msg("%s: %" PRIu64 " for %" PRIu64, rows[i].why, fixture.fetched,
+				 fixture.asked);
 	}
 }
 
@@ -105,35 +105,35 @@ sequential_readers_ramp_up(void **state)
 		const char *why;
 		uint64_t start, size;
 		unsigned readers;
-		unsigned disorder; /* each run of so many comes backwards */
-		uint32_t pause;    /* between reads */
-		uint64_t misses;   /* of each, at most */
-		uint64_t lead;     /* at the end, to within a block */
+		unsigned reorder; /* each run of so many comes backwards */
+		uint32_t pause;   /* between reads */
+		uint64_t misses;  /* of each, at most */
+		uint64_t lead;    /* at the end, to within a block */
 	} rows[] = {
-		{ "from the start", 0, 128 * KIB, 1, 1, 1, 2, MOST },
-		{ "in whole blocks", 0, MIB, 1, 1, 1, 2, MOST },
-		{ "from the middle", 100 * MIB + PAGE, 128 * KIB, 1, 1, 1, 2, MOST },
-		{ "out of order", 0, 128 * KIB, 1, 8, 1, 16, MOST },
-		{ "out of order, from the middle", 100 * MIB, MIB, 1, 4, 1, 8, MOST },
-		{ "eight in one file", 0, 128 * KIB, 8, 1, 1, 2, MOST },
-		{ "eight, out of order", 0, 256 * KIB, 8, 4, 1, 8, MOST },
+		{ "from the start", 0, 128 * KIB, 1, 1, 1, 2, MAX_WINDOW },
+		{ "in whole blocks", 0, MIB, 1, 1, 1, 2, MAX_WINDOW },
+		{ "from the middle", 100 * MIB + PAGE, 128 * KIB, 1, 1, 1, 2, MAX_WINDOW },
+		{ "out of order", 0, 128 * KIB, 1, 8, 1, 16, MAX_WINDOW },
+		{ "out of order, from the middle", 100 * MIB, MIB, 1, 4, 1, 8, MAX_WINDOW },
+		{ "eight in one file", 0, 128 * KIB, 8, 1, 1, 2, MAX_WINDOW },
+		{ "eight, out of order", 0, 256 * KIB, 8, 4, 1, 8, MAX_WINDOW },
 		{ "at 2 MiB/s", 0, 128 * KIB, 1, 1, 62, 2, 4 * MIB },
 	};
 	const uint64_t length = 64 * MIB, apart = 2 * length;
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		open_rig();
+		reset_fixture();
 		for (uint64_t turn = 0; turn < length / rows[i].size; turn++) {
-			uint64_t offset = (turn ^ (rows[i].disorder - 1)) * rows[i].size;
+			uint64_t offset = (turn ^ (rows[i].reorder - 1)) * rows[i].size;
 
 			for (unsigned reader = 0; reader < rows[i].readers; reader++)
 				read_at(rows[i].start + reader * apart + offset, rows[i].size);
-			rig.now += rows[i].pause;
+			fixture.now += rows[i].pause;
 		}
-		streams_free(rig.streams);
-		if (rig.misses > rows[i].misses * rows[i].readers)
-			fail_msg("%s: %" PRIu64 " misses", rows[i].why, rig.misses);
+		readahead_free(fixture.readahead);
+		if (fixture.misses > rows[i].misses * rows[i].readers)
+			fail_msg("%s: %" PRIu64 " misses", rows[i].why, fixture.misses);
 		for (unsigned reader = 0; reader < rows[i].readers; reader++) {
 			uint64_t lead = lead_from(rows[i].start + reader * apart + length);
 
@@ -157,12 +157,12 @@ a_large_first_read_fetches_a_small_file(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct streams *streams = streams_new();
-		struct range read = { 7, 1, rows[i].offset, (uint32_t)rows[i].size };
-		struct lookahead ahead =
-			streams_note(streams, read, rows[i].file_size, true, MOST, 0);
+		struct readahead_table *table = readahead_new();
+		struct cache_range read = { 7, 1, rows[i].offset, (uint32_t)rows[i].size };
+		struct readahead_range ahead =
+			readahead_note_read(table, read, rows[i].file_size, true, MAX_WINDOW, 0);
 
-		streams_free(streams);
+		readahead_free(table);
 		assert_int_equal(ahead.to, rows[i].to);
 		assert_int_equal(ahead.from_start, rows[i].offset == 0);
 	}
@@ -171,17 +171,17 @@ a_large_first_read_fetches_a_small_file(void **state)
 static void
 random_reads_do_not_push_a_stream_out(void **state)
 {
-	uint64_t dice = 0, offset = 0;
+	uint64_t rng = 0, offset = 0;
 
 	(void)state;
-	open_rig();
+	reset_fixture();
 	for (; offset < 32 * MIB; offset += MIB) {
 		read_at(offset, MIB);
-		for (int i = 0; offset > 0 && i < 50; i++, rig.now++)
-			read_at(FILE_SIZE / 2 + (uint64_t)roll(&dice, 100000) * PAGE, PAGE);
+		for (int i = 0; offset > 0 && i < 50; i++, fixture.now++)
+			read_at(FILE_SIZE / 2 + (uint64_t)random_below(&rng, 100000) * PAGE, PAGE);
 	}
-	streams_free(rig.streams);
-	assert_int_equal(lead_from(offset), MOST);
+	readahead_free(fixture.readahead);
+	assert_int_equal(lead_from(offset), MAX_WINDOW);
 }
 
 int

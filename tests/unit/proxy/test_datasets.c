@@ -130,8 +130,8 @@ selection_of(const char *first, const char *second)
 	struct warmup *warmup = calloc(1, sizeof(*warmup));
 
 	warmup->selective = true;
-	warmup_add(warmup, 1, first, (struct amount){ 1, 60 });
-	warmup_add(warmup, 1, second, (struct amount){ 1, 40 });
+	warmup_add(warmup, 1, first, (struct cache_usage){ 1, 60 });
+	warmup_add(warmup, 1, second, (struct cache_usage){ 1, 40 });
 	warmup->demand.unpinned[3] = warmup->datasets[0].size;
 	return warmup;
 }
@@ -139,16 +139,16 @@ selection_of(const char *first, const char *second)
 static void
 two_jobs_that_load_one_list_need_its_room_once(void **state)
 {
-	static struct census census;
+	static struct dataset_usage census;
 	struct warmup *one = selection_of("sets/ab/1", "sets/a/2");
 	struct warmup *two = selection_of("sets/a/2", "sets/ab/1");
-	struct amount wanted[BLOCKS_MAX_ACCOUNTS] = { 0 };
+	struct cache_usage wanted[BLOCKS_MAX_ACCOUNTS] = { 0 };
 
 	(void)state;
 	assert_string_equal(one->datasets[0].name.path, "sets");
 	assert_null(
 		catalog_enrol(&catalog, one->datasets, 1, &(struct lease){ .pinned = true }, 0, 1));
-	census.datasets[0] = (struct amount){ 1, 60 };
+	census.datasets[0] = (struct cache_usage){ 1, 60 };
 	assert_int_equal(warmup_want(two, &catalog, &census, 0, wanted), 1);
 	assert_int_equal(wanted[3].bytes, 40);
 	warmup_want(one, &catalog, &census, 1, wanted);
