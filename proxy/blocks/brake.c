@@ -10,7 +10,7 @@
 static uint64_t
 user_rate_limit(const struct blocks_stage *stage, const struct request *request)
 {
-	return limits_allowance(stage->limits, &request->call.caller, BLOCK_SIZE);
+	return limits_max_rate(stage->limits, &request->call.caller, BLOCK_SIZE);
 }
 
 static uint32_t

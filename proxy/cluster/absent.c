@@ -25,13 +25,13 @@ cluster_update(struct cluster *cluster, const struct config_cluster *config,
 }
 
 void
-cluster_leave(struct cluster *cluster, struct event_base *base)
+cluster_stop_client(struct cluster *cluster, struct event_base *base)
 {
 	(void)cluster, (void)base;
 }
 
 uint64_t
-cluster_room(const struct cluster *cluster)
+cluster_capacity(const struct cluster *cluster)
 {
 	(void)cluster;
 	return 0;

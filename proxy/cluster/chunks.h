@@ -11,17 +11,17 @@
 
 /* Sealed, it just fits a size class of the engine's allocator. A power of two wastes a fifth. */
 #define CHUNK_SIZE 159744U
-#define CHUNKS_IN_BLOCK (BLOCK_SIZE / CHUNK_SIZE + 1)
+#define CHUNKS_PER_BLOCK (BLOCK_SIZE / CHUNK_SIZE + 1)
 
 /* Of a READ, which may begin anywhere. */
-#define CHUNKS_MAX (CHUNKS_IN_BLOCK + 1)
+#define MAX_CHUNKS_PER_READ (CHUNKS_PER_BLOCK + 1)
 
 #define CHUNK_KEY_PREFIX "nfsplus:data:"
 #define CHUNK_KEY_SIZE 64
 
 /* One version of one file, as all hosts name it. */
-struct edition {
-	const struct secret *secret;
+struct chunk_file {
+	const struct cluster_secret *secret;
 	const char *cluster_name;
 	nfs_fh3 handle; /* the NAS's */
 	const fattr3 *attributes;
@@ -30,15 +30,15 @@ struct edition {
 struct chunk {
 	uint64_t offset;
 	uint32_t size;
-	struct seal seal; /* that of its block */
+	struct aead_key aead; /* that of its block */
 	char key[CHUNK_KEY_SIZE];
 };
 
 /* Those that hold these 1 to BLOCK_SIZE bytes, which lie in the file. Returns their number. */
-unsigned chunks_of(const struct edition *edition, uint64_t offset, uint32_t size,
-		   struct chunk chunks[CHUNKS_MAX]);
+unsigned chunk_split(const struct chunk_file *file, uint64_t offset, uint32_t size,
+		     struct chunk chunks[MAX_CHUNKS_PER_READ]);
 
 /* The key under which the hosts that read it are counted. */
-void chunks_crowd_key(const struct edition *edition, char key[CHUNK_KEY_SIZE]);
+void chunk_readers_key(const struct chunk_file *file, char key[CHUNK_KEY_SIZE]);
 
 #endif

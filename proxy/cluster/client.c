@@ -12,395 +12,406 @@
 #include "proxy/config/escape.h"
 
 /* Commands are kept until their replies, for a redirect. Values leave room for small ones. */
-#define MAX_HELD ((size_t)32 << 20)
-#define MAX_HELD_LARGE ((size_t)28 << 20)
+#define MAX_QUEUED_BYTES ((size_t)32 << 20)
+#define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
 #define SMALL_COMMAND 4096
 
-#define MAX_PATIENT_LINES (4 * CONFIG_MAX_EXPORTS)
-#define SHARED_LANE 0
-#define MAX_HOPS 8
+#define MAX_DEDICATED_CONNS (4 * CONFIG_MAX_EXPORTS)
+#define NO_KEY_HASH 0
+#define MAX_REDIRECTS 8
 
-struct line {
-	LIST_ENTRY(line) entry;
-	struct engine_client *client;
-	struct engine_node *node;
-	unsigned era;
-	struct wire *wire;
-	uint64_t lane;
-	bool patient, failed;
+struct redis_client_conn {
+	LIST_ENTRY(redis_client_conn) entry;
+	struct redis_client *client;
+	struct redis_node *node;
+	unsigned generation;
+	struct redis_conn *conn;
+	uint64_t key_hash;
+	bool dedicated, failed;
 };
 
-struct command {
-	struct wire_order order;
-	struct engine_client *client;
-	struct line *line; /* while it is on one */
-	unsigned slot, hops;
-	uint64_t lane;         /* with patience, a hash of its key */
-	engine_callback *done; /* NULL once it has been called */
+struct redis_call {
+	struct redis_request request;
+	struct redis_client *client;
+	struct redis_client_conn *conn; /* while it is on one */
+	unsigned slot, redirects;
+	uint64_t key_hash;    /* with patience, a hash of its key */
+	redis_callback *done; /* NULL once it has been called */
 	void *context;
 };
 
-struct engine_client {
-	struct engine *engine;
+struct redis_client {
+	struct redis *redis;
 	struct event_base *base;
-	LIST_HEAD(, line) lines;
-	struct line *shared[ENGINE_MAX_NODES]; /* by node, for commands with no patience */
-	unsigned patient_lines;
-	TAILQ_HEAD(order_queue, wire_order) parked; /* to be sent again in a beat */
-	struct event *retry, *sweep;
-	size_t held;
+	LIST_HEAD(, redis_client_conn) conns;
+	struct redis_client_conn
+		*shared[REDIS_MAX_NODES]; /* by node, for commands with no patience */
+	unsigned dedicated_count;
+	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* to be sent again in a beat */
+	struct event *retry_timer, *cleanup_timer;
+	size_t queued_bytes;
 	bool stopped;
 };
 
 static void
-tell(struct command *command, const redisReply *reply)
+run_callback(struct redis_call *command, const redisReply *reply)
 {
-	engine_callback *done = command->done;
+	redis_callback *done = command->done;
 
 	command->done = NULL;
 	if (done == NULL)
 		return;
 	if (reply == NULL)
-		command->client->engine->unanswered++;
+		command->client->redis->unanswered++;
 	done(command->context, reply);
 }
 
 static void
-finish(struct command *command, const redisReply *reply)
+finish_call(struct redis_call *command, const redisReply *reply)
 {
-	command->client->held -= sizeof(*command) + command->order.size;
-	wire_order_clear(&command->order);
-	tell(command, reply);
+	command->client->queued_bytes -= sizeof(*command) + command->request.size;
+	redis_request_clear(&command->request);
+	run_callback(command, reply);
 	free(command);
 }
 
 static bool
-is_current(const struct line *line)
+is_current(const struct redis_client_conn *conn)
 {
-	return !line->failed && line->era == line->node->era;
+	return !conn->failed && conn->generation == conn->node->generation;
 }
 
 static void
-on_sweep(evutil_socket_t fd, short what, void *argument)
+close_stale_conns(evutil_socket_t fd, short what, void *argument)
 {
-	struct engine_client *client = argument;
+	struct redis_client *client = argument;
 
 	(void)fd, (void)what;
-	for (struct line *line = LIST_FIRST(&client->lines), *next; line != NULL; line = next) {
-		next = LIST_NEXT(line, entry);
-		if (!client->stopped && (is_current(line) || !wire_is_idle(line->wire)))
+	for (struct redis_client_conn *conn = LIST_FIRST(&client->conns), *next; conn != NULL;
+	     conn = next) {
+		next = LIST_NEXT(conn, entry);
+		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->conn)))
 			continue;
-		LIST_REMOVE(line, entry);
-		if (client->shared[line->node->index] == line)
-			client->shared[line->node->index] = NULL;
-		client->patient_lines -= line->patient;
-		wire_free(line->wire);
-		free(line);
+		LIST_REMOVE(conn, entry);
+		if (client->shared[conn->node->index] == conn)
+			client->shared[conn->node->index] = NULL;
+		client->dedicated_count -= conn->dedicated;
+		redis_conn_free(conn->conn);
+		free(conn);
 	}
 }
 
 /* A node may close a connection that is idle. */
 static void
-on_failed(void *context, enum trouble trouble, const char *reason, bool busy)
+on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
 {
-	struct line *line = context;
+	struct redis_client_conn *conn = context;
 
-	line->failed = true;
-	if (busy || trouble != TROUBLE_DOWN)
-		nodes_blame(line->client->engine, line->node, line->era, trouble, reason);
-	event_active(line->client->sweep, EV_TIMEOUT, 0);
+	conn->failed = true;
+	if (busy || state != REDIS_NODE_DOWN)
+		redis_node_report_failure(conn->client->redis, conn->node, conn->generation, state,
+					  errmsg);
+	event_active(conn->client->cleanup_timer, EV_TIMEOUT, 0);
 }
 
-static struct line *
-open_line(struct engine_client *client, struct engine_node *node, bool patient)
+static struct redis_client_conn *
+open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
 {
-	struct node_state state = nodes_state(client->engine, node);
-	struct line *line;
+	struct redis_node_info state = redis_node_info(client->redis, node);
+	struct redis_client_conn *conn;
 
-	if (state.trouble != TROUBLE_NONE)
+	if (state.state != REDIS_NODE_UP)
 		return NULL;
-	line = NEW(struct line);
-	*line = (struct line){
-		.client = client, .node = node, .era = state.era, .patient = patient
-	};
-	line->wire = wire_new(client->base, &client->engine->terms, &state.address,
-			      state.endpoint.host, on_failed, line);
-	LIST_INSERT_HEAD(&client->lines, line, entry);
-	client->patient_lines += patient;
-	return line;
+	conn = NEW(struct redis_client_conn);
+	*conn = (struct redis_client_conn){ .client = client,
+					    .node = node,
+					    .generation = state.generation,
+					    .dedicated = dedicated };
+	conn->conn = redis_conn_new(client->base, &client->redis->options, &state.address,
+				    state.endpoint.host, on_conn_failed, conn);
+	LIST_INSERT_HEAD(&client->conns, conn, entry);
+	client->dedicated_count += dedicated;
+	return conn;
 }
 
 /* A command with patience may block, so its line is its key's alone for as long as it is busy. */
-static struct line *
-pick_patient_line(struct engine_client *client, struct engine_node *node, uint64_t lane)
+static struct redis_client_conn *
+pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
-	struct line *line, *spare = NULL;
+	struct redis_client_conn *conn, *spare = NULL;
 
-	LIST_FOREACH(line, &client->lines, entry) {
-		if (!line->patient || line->node != node || !is_current(line))
+	LIST_FOREACH(conn, &client->conns, entry) {
+		if (!conn->dedicated || conn->node != node || !is_current(conn))
 			continue;
-		if (line->lane == lane)
-			return line;
-		if (wire_is_idle(line->wire))
-			spare = line;
+		if (conn->key_hash == key_hash)
+			return conn;
+		if (redis_conn_is_idle(conn->conn))
+			spare = conn;
 	}
-	if (spare == NULL && client->patient_lines < MAX_PATIENT_LINES)
-		spare = open_line(client, node, true);
+	if (spare == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
+		spare = open_conn(client, node, true);
 	if (spare != NULL)
-		spare->lane = lane;
+		spare->key_hash = key_hash;
 	return spare;
 }
 
 /* Returns NULL if the node cannot take a command now. */
-static struct line *
-pick_line(struct engine_client *client, struct engine_node *node, uint64_t lane)
+static struct redis_client_conn *
+pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
-	struct line *line;
+	struct redis_client_conn *conn;
 
 	if (client->stopped || node == NULL || !node->in_use)
 		return NULL;
-	if (lane != SHARED_LANE)
-		return pick_patient_line(client, node, lane);
-	line = client->shared[node->index];
-	if (line == NULL || !is_current(line))
-		line = client->shared[node->index] = open_line(client, node, false);
-	return line != NULL && !wire_is_behind(line->wire) ? line : NULL;
+	if (key_hash != NO_KEY_HASH)
+		return pick_dedicated_conn(client, node, key_hash);
+	conn = client->shared[node->index];
+	if (conn == NULL || !is_current(conn))
+		conn = client->shared[node->index] = open_conn(client, node, false);
+	return conn != NULL && !redis_conn_is_behind(conn->conn) ? conn : NULL;
 }
 
 static void
-put_on(struct line *line, struct command *command)
+send_call(struct redis_client_conn *conn, struct redis_call *command)
 {
-	command->line = line;
-	nodes_count_written(line->client->engine, line->node, command->order.size);
-	wire_send(line->wire, &command->order);
+	command->conn = conn;
+	redis_node_count_sent(conn->client->redis, conn->node, command->request.size);
+	redis_conn_send(conn->conn, &command->request);
 }
 
 static void
-schedule_retry(struct engine_client *client)
+schedule_retry(struct redis_client *client)
 {
-	struct timeval delay = clock_timeval(client->engine->terms.timeout / WIRE_BEATS);
+	struct timeval delay =
+		clock_timeval(client->redis->options.timeout / REDIS_TICKS_PER_TIMEOUT);
 
-	if (!evtimer_pending(client->retry, NULL))
-		evtimer_add(client->retry, &delay);
+	if (!evtimer_pending(client->retry_timer, NULL))
+		evtimer_add(client->retry_timer, &delay);
 }
 
 static void
-park(struct command *command)
+retry_later(struct redis_call *command)
 {
-	if (++command->order.age > WIRE_BEATS) {
-		finish(command, NULL);
+	if (++command->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(command, NULL);
 		return;
 	}
-	TAILQ_INSERT_TAIL(&command->client->parked, &command->order, entry);
+	TAILQ_INSERT_TAIL(&command->client->retry_queue, &command->request, entry);
 	schedule_retry(command->client);
 }
 
 /* Returns the line to send it on, unless it has been parked or ended. */
-static struct line *
-reroute(struct command *command, struct engine_node *node)
+static struct redis_client_conn *
+reroute(struct redis_call *command, struct redis_node *node)
 {
-	struct engine_client *client = command->client;
-	struct line *line = pick_line(client, node, command->lane);
+	struct redis_client *client = command->client;
+	struct redis_client_conn *conn = pick_conn(client, node, command->key_hash);
 
-	if (line != NULL)
-		return line;
+	if (conn != NULL)
+		return conn;
 	if (!client->stopped && node != NULL &&
-	    nodes_state(client->engine, node).trouble == TROUBLE_UNTRIED)
-		park(command);
+	    redis_node_info(client->redis, node).state == REDIS_NODE_CONNECTING)
+		retry_later(command);
 	else
-		finish(command, NULL);
+		finish_call(command, NULL);
 	return NULL;
 }
 
 static void
-on_retry(evutil_socket_t fd, short what, void *argument)
+retry_calls(evutil_socket_t fd, short what, void *argument)
 {
-	struct engine_client *client = argument;
-	struct order_queue due = TAILQ_HEAD_INITIALIZER(due);
+	struct redis_client *client = argument;
+	struct redis_request_queue due = TAILQ_HEAD_INITIALIZER(due);
 
 	(void)fd, (void)what;
-	TAILQ_CONCAT(&due, &client->parked, entry);
-	for (struct wire_order *order = TAILQ_FIRST(&due), *next; order != NULL; order = next) {
-		struct command *command = CONTAINER_OF(order, struct command, order);
-		struct line *line;
+	TAILQ_CONCAT(&due, &client->retry_queue, entry);
+	for (struct redis_request *request = TAILQ_FIRST(&due), *next; request != NULL;
+	     request = next) {
+		struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+		struct redis_client_conn *conn;
 
-		next = TAILQ_NEXT(order, entry);
-		if ((line = reroute(command, client->engine->owners[command->slot])) != NULL)
-			put_on(line, command);
+		next = TAILQ_NEXT(request, entry);
+		if ((conn = reroute(command, client->redis->slot_owners[command->slot])) != NULL)
+			send_call(conn, command);
 	}
 }
 
-static struct command *command_new(struct engine_client *client, const struct iovec *words,
+static struct redis_call *call_new(struct redis_client *client, const struct iovec *args,
 				   size_t count);
 
 static void
-follow(struct command *command, const redisReply *reply, bool for_good)
+follow_redirect(struct redis_call *command, const redisReply *reply, bool moved)
 {
 	static const struct iovec asking = { (char *)"ASKING", sizeof("ASKING") - 1 };
-	struct engine *engine = command->client->engine;
-	struct node_state speaker = nodes_state(engine, command->line->node);
-	struct engine_node *node = NULL;
+	struct redis *redis = command->client->redis;
+	struct redis_node_info sender = redis_node_info(redis, command->conn->node);
+	struct redis_node *node = NULL;
 	struct config_endpoint target;
-	struct line *line;
+	struct redis_client_conn *conn;
 
-	engine->redirects++;
-	if (reply_redirect(reply, &speaker.endpoint, &target))
-		node = nodes_find(engine, &target, true);
-	if (node != NULL && for_good) {
-		engine->owners[command->slot] = node;
-		engine->map_is_stale = true;
+	redis->redirects++;
+	if (redis_reply_parse_redirect(reply, &sender.endpoint, &target))
+		node = redis_node_get(redis, &target, true);
+	if (node != NULL && moved) {
+		redis->slot_owners[command->slot] = node;
+		redis->map_is_stale = true;
 	}
 	if (node != NULL && !node->in_use)
-		nodes_rouse(engine);
-	if (++command->hops > MAX_HOPS || command->order.age > 2 * WIRE_BEATS) {
-		finish(command, NULL);
-	} else if ((line = reroute(command, node)) != NULL) {
-		if (!for_good) {
-			struct command *herald = command_new(command->client, &asking, 1);
+		redis_node_wake_monitor(redis);
+	if (++command->redirects > MAX_REDIRECTS ||
+	    command->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(command, NULL);
+	} else if ((conn = reroute(command, node)) != NULL) {
+		if (!moved) {
+			struct redis_call *asking_call = call_new(command->client, &asking, 1);
 
-			herald->hops = MAX_HOPS;
-			herald->slot = command->slot;
-			put_on(line, herald);
+			asking_call->redirects = MAX_REDIRECTS;
+			asking_call->slot = command->slot;
+			send_call(conn, asking_call);
 		}
-		put_on(line, command);
+		send_call(conn, command);
 	}
 }
 
 static bool
-is_one_of(const redisReply *reply, const char *const *codes)
+is_any_error(const redisReply *reply, const char *const *codes)
 {
-	while (*codes != NULL && !reply_is_error(reply, *codes))
+	while (*codes != NULL && !redis_reply_is_error(reply, *codes))
 		codes++;
 	return *codes != NULL;
 }
 
 static void
-learn_from_error(const struct line *line, const redisReply *reply)
+handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply)
 {
 	static const char *const unfit[] = { "CLUSTERDOWN", "LOADING",  "BUSY",
 					     "MASTERDOWN",  "READONLY", NULL };
 	static const char *const forbidden[] = { "NOPERM", "MISCONF", "NOREPLICAS", NULL };
-	struct engine *engine = line->client->engine;
-	struct errmsg reason;
+	struct redis *redis = conn->client->redis;
+	struct errmsg errmsg;
 
-	engine->errors++;
-	if (reply_is_error(reply, "OOM")) {
-		line->node->refused_at = clock_now();
-	} else if (is_one_of(reply, unfit)) {
-		engine->map_is_stale = true;
-		nodes_blame(engine, line->node, line->era, TROUBLE_UNFIT,
-			    errmsg_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
-	} else if (is_one_of(reply, forbidden) || strstr(reply->str, "unknown command") != NULL) {
-		pthread_mutex_lock(&engine->lock);
-		errmsg_set(&engine->complaint, "%s", ESCAPED(reply->str));
-		engine->complained_at = clock_now();
-		pthread_mutex_unlock(&engine->lock);
+	redis->errors++;
+	if (redis_reply_is_error(reply, "OOM")) {
+		conn->node->oom_at = clock_now();
+	} else if (is_any_error(reply, unfit)) {
+		redis->map_is_stale = true;
+		redis_node_report_failure(
+			redis, conn->node, conn->generation, REDIS_NODE_UNFIT,
+			errmsg_set(&errmsg, "it says \"%s\"", ESCAPED(reply->str)));
+	} else if (is_any_error(reply, forbidden) ||
+		   strstr(reply->str, "unknown command") != NULL) {
+		pthread_mutex_lock(&redis->lock);
+		errmsg_set(&redis->command_error, "%s", ESCAPED(reply->str));
+		redis->command_error_at = clock_now();
+		pthread_mutex_unlock(&redis->lock);
 	}
 }
 
 static void
-on_answered(struct wire_order *order, const redisReply *reply)
+on_reply(struct redis_request *request, const redisReply *reply)
 {
-	struct command *command = CONTAINER_OF(order, struct command, order);
+	struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
 
 	if (reply == NULL || reply->type != REDIS_REPLY_ERROR) {
-		finish(command, reply);
-	} else if (reply_is_error(reply, "MOVED") || reply_is_error(reply, "ASK")) {
-		follow(command, reply, reply_is_error(reply, "MOVED"));
-	} else if (reply_is_error(reply, "TRYAGAIN")) {
-		park(command);
+		finish_call(command, reply);
+	} else if (redis_reply_is_error(reply, "MOVED") || redis_reply_is_error(reply, "ASK")) {
+		follow_redirect(command, reply, redis_reply_is_error(reply, "MOVED"));
+	} else if (redis_reply_is_error(reply, "TRYAGAIN")) {
+		retry_later(command);
 	} else {
-		learn_from_error(command->line, reply);
-		finish(command, reply);
+		handle_error_reply(command->conn, reply);
+		finish_call(command, reply);
 	}
 }
 
 static void
-on_overdue(struct wire_order *order)
+on_overdue(struct redis_request *request)
 {
-	tell(CONTAINER_OF(order, struct command, order), NULL);
+	run_callback(CONTAINER_OF(request, struct redis_call, request), NULL);
 }
 
-static struct command *
-command_new(struct engine_client *client, const struct iovec *words, size_t count)
+static struct redis_call *
+call_new(struct redis_client *client, const struct iovec *args, size_t count)
 {
-	struct command *command = NEW(struct command);
+	struct redis_call *command = NEW(struct redis_call);
 
 	command->client = client;
-	command->order.answered = on_answered;
-	command->order.overdue = on_overdue;
-	wire_order_format(&command->order, words, count);
-	client->held += sizeof(*command) + command->order.size;
+	command->request.on_reply = on_reply;
+	command->request.on_overdue = on_overdue;
+	redis_request_format(&command->request, args, count);
+	client->queued_bytes += sizeof(*command) + command->request.size;
 	return command;
 }
 
 static bool
-has_room(const struct engine_client *client, const struct engine_command *command)
+has_room(const struct redis_client *client, const struct redis_command *command)
 {
 	size_t size = 0;
 
-	for (size_t i = 0; i < command->count; i++)
-		size += command->words[i].iov_len;
-	return client->held + size <= (size > SMALL_COMMAND ? MAX_HELD_LARGE : MAX_HELD);
+	for (size_t i = 0; i < command->arg_count; i++)
+		size += command->args[i].iov_len;
+	return client->queued_bytes + size <=
+	       (size > SMALL_COMMAND ? MAX_QUEUED_BYTES_LARGE : MAX_QUEUED_BYTES);
 }
 
 bool
-engine_send(struct engine_client *client, const struct engine_command *command,
-	    engine_callback *done, void *context)
+redis_send(struct redis_client *client, const struct redis_command *command, redis_callback *done,
+	   void *context)
 {
-	struct engine *engine = client->engine;
-	unsigned slot = slot_of(command->key);
-	uint64_t lane = command->patience > 0 ? XXH3_64bits(command->key, strlen(command->key)) | 1
-					      : SHARED_LANE;
-	struct command *copy;
-	struct line *line;
+	struct redis *redis = client->redis;
+	unsigned slot = redis_key_slot(command->key);
+	uint64_t key_hash = command->extra_timeout > 0
+				    ? XXH3_64bits(command->key, strlen(command->key)) | 1
+				    : NO_KEY_HASH;
+	struct redis_call *call;
+	struct redis_client_conn *conn;
 
 	if (!has_room(client, command) ||
-	    (line = pick_line(client, engine->owners[slot], lane)) == NULL) {
-		engine->skipped++;
+	    (conn = pick_conn(client, redis->slot_owners[slot], key_hash)) == NULL) {
+		redis->skipped++;
 		return false;
 	}
-	copy = command_new(client, command->words, command->count);
-	copy->order.patience = command->patience;
-	copy->slot = slot;
-	copy->lane = lane;
-	copy->done = done;
-	copy->context = context;
-	engine->commands++;
-	put_on(line, copy);
+	call = call_new(client, command->args, command->arg_count);
+	call->request.extra_timeout = command->extra_timeout;
+	call->slot = slot;
+	call->key_hash = key_hash;
+	call->done = done;
+	call->context = context;
+	redis->commands++;
+	send_call(conn, call);
 	return true;
 }
 
-struct engine_client *
-engine_client_new(struct engine *engine, struct event_base *base)
+struct redis_client *
+redis_client_new(struct redis *redis, struct event_base *base)
 {
 	static const struct timeval interval = { .tv_sec = 5 };
-	struct engine_client *client = NEW(struct engine_client);
+	struct redis_client *client = NEW(struct redis_client);
 
-	client->engine = engine;
+	client->redis = redis;
 	client->base = base;
-	TAILQ_INIT(&client->parked);
-	client->retry = must(evtimer_new(base, on_retry, client));
-	client->sweep = must(event_new(base, -1, EV_PERSIST, on_sweep, client));
-	event_add(client->sweep, &interval);
+	TAILQ_INIT(&client->retry_queue);
+	client->retry_timer = must(evtimer_new(base, retry_calls, client));
+	client->cleanup_timer = must(event_new(base, -1, EV_PERSIST, close_stale_conns, client));
+	event_add(client->cleanup_timer, &interval);
 	return client;
 }
 
 void
-engine_client_stop(struct engine_client *client)
+redis_client_stop(struct redis_client *client)
 {
 	if (client->stopped)
 		return;
 	client->stopped = true;
-	on_sweep(-1, 0, client);
-	on_retry(-1, 0, client);
-	event_free(client->retry);
-	event_free(client->sweep);
+	close_stale_conns(-1, 0, client);
+	retry_calls(-1, 0, client);
+	event_free(client->retry_timer);
+	event_free(client->cleanup_timer);
 }
 
 void
-engine_client_free(struct engine_client *client)
+redis_client_free(struct redis_client *client)
 {
-	engine_client_stop(client);
+	redis_client_stop(client);
 	free(client);
 }

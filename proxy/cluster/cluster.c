@@ -20,8 +20,8 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	if (config == NULL)
 		return NULL;
 	cluster = NEW(struct cluster);
-	cluster->engine = engine_open(base, config, keys);
-	cluster->run = random_u64();
+	cluster->redis = redis_open(base, config, keys);
+	cluster->run_id = random_u64();
 	cluster->secret = keys->secret;
 	cluster->keep = config->keep;
 	cluster->timeout = config->timeout;
@@ -37,8 +37,8 @@ cluster_close(struct cluster *cluster)
 	if (cluster == NULL)
 		return true;
 	while (cluster->loop_count > 0)
-		engine_client_free(cluster->loops[--cluster->loop_count].client);
-	if (!engine_close(cluster->engine))
+		redis_client_free(cluster->loops[--cluster->loop_count].client);
+	if (!redis_close(cluster->redis))
 		return false;
 	explicit_bzero(&cluster->secret, sizeof(cluster->secret));
 	free(cluster->tier);
@@ -56,40 +56,40 @@ cluster_update(struct cluster *cluster, const struct config_cluster *config,
 	cluster->timeout = config->timeout;
 	if (keys != NULL) {
 		cluster->secret = keys->secret;
-		engine_update(cluster->engine, config, keys);
+		redis_update(cluster->redis, config, keys);
 	}
 }
 
-struct engine_client *
+struct redis_client *
 cluster_client(struct cluster *cluster, struct event_base *base)
 {
-	size_t at = 0;
+	size_t i = 0;
 
-	while (at < cluster->loop_count && cluster->loops[at].base != base)
-		at++;
-	if (at == cluster->loop_count) {
-		assert(at <= CONFIG_MAX_THREADS);
-		cluster->loops[at].base = base;
-		cluster->loops[at].client = engine_client_new(cluster->engine, base);
+	while (i < cluster->loop_count && cluster->loops[i].base != base)
+		i++;
+	if (i == cluster->loop_count) {
+		assert(i <= CONFIG_MAX_THREADS);
+		cluster->loops[i].base = base;
+		cluster->loops[i].client = redis_client_new(cluster->redis, base);
 		cluster->loop_count++;
 	}
-	return cluster->loops[at].client;
+	return cluster->loops[i].client;
 }
 
 void
-cluster_leave(struct cluster *cluster, struct event_base *base)
+cluster_stop_client(struct cluster *cluster, struct event_base *base)
 {
 	for (size_t i = 0; cluster != NULL && i < cluster->loop_count; i++)
 		if (cluster->loops[i].base == base)
-			engine_client_stop(cluster->loops[i].client);
+			redis_client_stop(cluster->loops[i].client);
 }
 
 uint64_t
-cluster_room(const struct cluster *cluster)
+cluster_capacity(const struct cluster *cluster)
 {
 	if (cluster == NULL)
 		return 0;
-	return (uint64_t)((double)engine_capacity(cluster->engine) * ROOM_TO_STAY);
+	return (uint64_t)((double)redis_capacity(cluster->redis) * TIER_FULLNESS_LONG_TTL);
 }
 
 struct stage *
@@ -119,7 +119,7 @@ cluster_report(const struct cluster *cluster, json_t *warnings)
 
 	if (cluster == NULL)
 		return NULL;
-	report = engine_report(cluster->engine, warnings);
+	report = redis_report(cluster->redis, warnings);
 	for (size_t i = 0; i < cluster->reporter_count; i++) {
 		json_t *more = cluster->reporters[i].report(cluster->reporters[i].context);
 

@@ -21,16 +21,16 @@ typedef json_t *cluster_reporter(void *context);
 
 /* Workers may read the first fields. A reload changes `secret` and `keep`, while they rest. */
 struct cluster {
-	struct engine *engine;
-	uint64_t run; /* random, and so this run's alone */
-	struct secret secret;
+	struct redis *redis;
+	uint64_t run_id; /* random, and so this run's alone */
+	struct cluster_secret secret;
 	int64_t keep, timeout;
 
 	struct tier *tier;
 	struct invalidation *invalidation;
 	struct {
 		struct event_base *base;
-		struct engine_client *client;
+		struct redis_client *client;
 	} loops[CONFIG_MAX_THREADS + 1];
 	size_t loop_count;
 	struct {
@@ -52,13 +52,13 @@ void cluster_update(struct cluster *cluster, const struct config_cluster *config
 		    const struct cluster_keys *keys);
 
 /* A worker's loop, or the main one, has one client. It lasts until cluster_close(). */
-struct engine_client *cluster_client(struct cluster *cluster, struct event_base *base);
+struct redis_client *cluster_client(struct cluster *cluster, struct event_base *base);
 
 /* Stops the client of a loop that has ended, while all of that loop's stages still stand. */
-void cluster_leave(struct cluster *cluster, struct event_base *base);
+void cluster_stop_client(struct cluster *cluster, struct event_base *base);
 
 /* The bytes that the tier may keep on the nodes in use; 0 while the engine is down. */
-uint64_t cluster_room(const struct cluster *cluster);
+uint64_t cluster_capacity(const struct cluster *cluster);
 
 /* Returns `next` for an export with no `cluster_name`, or no volume. */
 struct stage *cluster_add_stage(struct cluster *cluster, const struct export *export,

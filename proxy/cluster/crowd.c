@@ -5,54 +5,57 @@
 
 #include "proxy/cluster/words.h"
 
-#define LIFE_MS 60000
-#define LIFE_TEXT "60000"
+#define TTL_MS 60000
+#define TTL_MS_TEXT "60000"
 
 #define NO_EXPIRY (-1)
 
 static void
-count_down(struct crowd *crowd)
+finish_command(struct reader_count *readers)
 {
-	if (--crowd->pending == 0)
-		crowd->counted(crowd);
+	if (--readers->pending == 0)
+		readers->done(readers);
 }
 
 static void
-on_size(void *context, const redisReply *reply)
+on_scard_reply(void *context, const redisReply *reply)
 {
-	struct crowd *crowd = context;
+	struct reader_count *readers = context;
 
 	if (reply != NULL && reply->type == REDIS_REPLY_INTEGER && reply->integer > 0)
-		crowd->hosts = reply->integer < UINT16_MAX ? (unsigned)reply->integer : UINT16_MAX;
-	count_down(crowd);
+		readers->hosts =
+			reply->integer < UINT16_MAX ? (unsigned)reply->integer : UINT16_MAX;
+	finish_command(readers);
 }
 
 /* The engine's clock does the timing, so the hosts' need not agree. */
 static void
-on_time_left(void *context, const redisReply *reply)
+on_pttl_reply(void *context, const redisReply *reply)
 {
-	struct crowd *crowd = context;
+	struct reader_count *readers = context;
 	long long left = reply != NULL && reply->type == REDIS_REPLY_INTEGER ? reply->integer : 0;
 
 	if (left == NO_EXPIRY)
-		SEND_WORDS(crowd->client, NULL, NULL, crowd->key, "PEXPIRE", crowd->key, LIFE_TEXT);
-	else if (left > 0 && left <= LIFE_MS)
-		crowd->age = (LIFE_MS - left) * MILLISECOND;
-	count_down(crowd);
+		REDIS_SEND(readers->client, NULL, NULL, readers->key, "PEXPIRE", readers->key,
+			   TTL_MS_TEXT);
+	else if (left > 0 && left <= TTL_MS)
+		readers->age = (TTL_MS - left) * MILLISECOND;
+	finish_command(readers);
 }
 
 bool
-crowd_join(struct crowd *crowd, struct engine_client *client, const struct edition *edition,
-	   uint64_t host, void (*counted)(struct crowd *crowd))
+reader_count_start(struct reader_count *readers, struct redis_client *client,
+		   const struct chunk_file *file, uint64_t run_id,
+		   void (*done)(struct reader_count *readers))
 {
-	char member[sizeof("ffffffffffffffff")], *key = crowd->key;
+	char member[sizeof("ffffffffffffffff")], *key = readers->key;
 
-	*crowd = (struct crowd){ .client = client, .counted = counted };
-	chunks_crowd_key(edition, key);
-	snprintf(member, sizeof(member), "%016" PRIx64, host);
-	if (!SEND_WORDS(client, NULL, NULL, key, "SADD", key, member))
+	*readers = (struct reader_count){ .client = client, .done = done };
+	chunk_readers_key(file, key);
+	snprintf(member, sizeof(member), "%016" PRIx64, run_id);
+	if (!REDIS_SEND(client, NULL, NULL, key, "SADD", key, member))
 		return false;
-	crowd->pending += SEND_WORDS(client, on_size, crowd, key, "SCARD", key);
-	crowd->pending += SEND_WORDS(client, on_time_left, crowd, key, "PTTL", key);
-	return crowd->pending > 0;
+	readers->pending += REDIS_SEND(client, on_scard_reply, readers, key, "SCARD", key);
+	readers->pending += REDIS_SEND(client, on_pttl_reply, readers, key, "PTTL", key);
+	return readers->pending > 0;
 }

@@ -9,20 +9,21 @@
 #include "proxy/cluster/engine.h"
 
 /* A smaller file is not worth the three commands. */
-#define CROWD_MIN_SIZE (UINT64_C(8) << 20)
+#define READER_COUNT_MIN_FILE_SIZE (UINT64_C(8) << 20)
 
-struct crowd {
+struct reader_count {
 	unsigned hosts; /* with this one; 0 if unknown */
 	int64_t age;
 
-	struct engine_client *client;
+	struct redis_client *client;
 	char key[CHUNK_KEY_SIZE];
 	unsigned pending;
-	void (*counted)(struct crowd *crowd);
+	void (*done)(struct reader_count *readers);
 };
 
 /* Returns false if `counted` will not be called. */
-bool crowd_join(struct crowd *crowd, struct engine_client *client, const struct edition *edition,
-		uint64_t host, void (*counted)(struct crowd *crowd));
+bool reader_count_start(struct reader_count *readers, struct redis_client *client,
+			const struct chunk_file *file, uint64_t run_id,
+			void (*done)(struct reader_count *readers));
 
 #endif

@@ -26,49 +26,50 @@ parse_length(const char *text, const char *end, size_t *length, bool *nil)
 }
 
 /* Steps over a string, a number or the head of an array. */
-static enum frame_result
-scan_element(struct frame *frame, const char *bytes, size_t size, size_t *children)
+static enum redis_frame_result
+scan_element(struct redis_frame *frame, const char *bytes, size_t size, size_t *children)
 {
 	const char *line = bytes + frame->size, *end;
 	size_t rest = size - frame->size, length = 0, next;
 	bool nil = false;
 
 	if (rest == 0)
-		return FRAME_PARTIAL;
+		return REDIS_FRAME_PARTIAL;
 	if (*line == '\0' || strchr("+-:$*", *line) == NULL)
-		return FRAME_BAD;
+		return REDIS_FRAME_INVALID;
 	if ((end = memchr(line, '\r', MIN(rest - 1, MAX_LINE))) == NULL)
-		return rest > MAX_LINE ? FRAME_BAD : FRAME_PARTIAL;
+		return rest > MAX_LINE ? REDIS_FRAME_INVALID : REDIS_FRAME_PARTIAL;
 	if (end[1] != '\n' || memchr(line, '\0', (size_t)(end - line)) != NULL ||
 	    ((*line == '$' || *line == '*') && !parse_length(line + 1, end, &length, &nil)))
-		return FRAME_BAD;
+		return REDIS_FRAME_INVALID;
 	next = (size_t)(end + 2 - bytes) + (*line == '$' && !nil ? length + 2 : 0);
-	if (next > FRAME_MAX_SIZE || (*line == '*' && frame->depth == FRAME_MAX_DEPTH))
-		return FRAME_BAD;
-	frame->wanted = next;
+	if (next > REDIS_FRAME_MAX_SIZE || (*line == '*' && frame->depth == REDIS_FRAME_MAX_DEPTH))
+		return REDIS_FRAME_INVALID;
+	frame->min_size = next;
 	if (next > size)
-		return FRAME_PARTIAL;
+		return REDIS_FRAME_PARTIAL;
 	*children = *line == '*' ? length : 0;
 	frame->size = next;
-	return memcmp(bytes + next - 2, "\r\n", 2) == 0 ? FRAME_WHOLE : FRAME_BAD;
+	return memcmp(bytes + next - 2, "\r\n", 2) == 0 ? REDIS_FRAME_COMPLETE
+							: REDIS_FRAME_INVALID;
 }
 
-enum frame_result
-frame_scan(struct frame *frame, const char *bytes, size_t size)
+enum redis_frame_result
+redis_frame_scan(struct redis_frame *frame, const char *bytes, size_t size)
 {
 	do {
 		size_t children = 0;
-		enum frame_result result = scan_element(frame, bytes, size, &children);
+		enum redis_frame_result result = scan_element(frame, bytes, size, &children);
 
-		if (result != FRAME_WHOLE)
+		if (result != REDIS_FRAME_COMPLETE)
 			return result;
-		if ((frame->elements += children) > FRAME_MAX_ELEMENTS)
-			return FRAME_BAD;
+		if ((frame->elements += children) > REDIS_FRAME_MAX_ELEMENTS)
+			return REDIS_FRAME_INVALID;
 		if (children > 0)
-			frame->left[frame->depth++] = children;
+			frame->remaining[frame->depth++] = children;
 		else
-			while (frame->depth > 0 && --frame->left[frame->depth - 1] == 0)
+			while (frame->depth > 0 && --frame->remaining[frame->depth - 1] == 0)
 				frame->depth--;
 	} while (frame->depth > 0);
-	return FRAME_WHOLE;
+	return REDIS_FRAME_COMPLETE;
 }

@@ -7,26 +7,26 @@
 
 #include <stddef.h>
 
-#define FRAME_MAX_SIZE ((size_t)16 << 20)
-#define FRAME_MAX_ELEMENTS ((size_t)1 << 18)
-#define FRAME_MAX_DEPTH 7
+#define REDIS_FRAME_MAX_SIZE ((size_t)16 << 20)
+#define REDIS_FRAME_MAX_ELEMENTS ((size_t)1 << 18)
+#define REDIS_FRAME_MAX_DEPTH 7
 
 /* Zeros at the start of each reply. */
-struct frame {
-	size_t size;   /* of the elements that are whole */
-	size_t wanted; /* the reply has at least this many bytes */
+struct redis_frame {
+	size_t size;     /* of the elements that are whole */
+	size_t min_size; /* the reply has at least this many bytes */
 	size_t elements;
-	size_t left[FRAME_MAX_DEPTH]; /* of each array that is open */
+	size_t remaining[REDIS_FRAME_MAX_DEPTH]; /* of each array that is open */
 	unsigned depth;
 };
 
-enum frame_result {
-	FRAME_PARTIAL,
-	FRAME_WHOLE,
-	FRAME_BAD, /* not RESP2, or past a limit */
+enum redis_frame_result {
+	REDIS_FRAME_PARTIAL,
+	REDIS_FRAME_COMPLETE,
+	REDIS_FRAME_INVALID, /* not RESP2, or past a limit */
 };
 
 /* Takes all that has arrived, from the reply's first byte on. */
-enum frame_result frame_scan(struct frame *frame, const char *bytes, size_t size);
+enum redis_frame_result redis_frame_scan(struct redis_frame *frame, const char *bytes, size_t size);
 
 #endif

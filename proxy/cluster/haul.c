@@ -6,163 +6,163 @@
 #include "proxy/cluster/words.h"
 #include "proxy/meta/meta.h"
 
-struct haul {
-	struct quest *quest;
-	struct part *first, *end;
-	uint32_t size, got;
+struct tier_fill {
+	struct tier_read *read;
+	struct tier_part *first, *end;
+	uint32_t size, received;
 	struct request request;
 };
 
 void
-part_disclaim(struct part *part)
+release_claim(struct tier_part *part)
 {
 	if (part->claimed)
-		SEND_WORDS(part->quest->stage->client, NULL, NULL, part->chunk->key, "DEL",
+		REDIS_SEND(part->read->stage->client, NULL, NULL, part->chunk->key, "DEL",
 			   part->chunk->key);
 	part->claimed = false;
 }
 
 static void
-on_stored(void *context, const redisReply *reply)
+on_store_reply(void *context, const redisReply *reply)
 {
-	struct quest *quest = context;
+	struct tier_read *read = context;
 	bool full = reply != NULL && reply->type == REDIS_REPLY_ERROR &&
 		    strncmp(reply->str, "OOM", strlen("OOM")) == 0;
 
 	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
-		quest_fail(quest, full ? NFS3_OK : TIER_UNREACHED);
-	quest->commands--;
-	quest_advance(quest);
+		fail_read(read, full ? NFS3_OK : TIER_UNREACHABLE);
+	read->pending_commands--;
+	schedule_step(read);
 }
 
 /* Only a warm-up waits to hear that it is stored. */
 static void
-store(struct part *part)
+store_part(struct tier_part *part)
 {
-	struct quest *quest = part->quest;
+	struct tier_read *read = part->read;
 	const struct chunk *chunk = part->chunk;
-	struct engine_command command =
-		WORDS_COMMAND(chunk->key, "SET", chunk->key, "", "PX", room_life(part->lodging));
-	struct iovec *value = &command.words[2];
-	bool waits = quest->request->share_mode != SHARE_MODE_NONE;
+	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
+						     retention_ttl_ms(part->retention));
+	struct iovec *value = &command.args[2];
+	bool waits = read->request->share_mode != SHARE_MODE_NONE;
 
-	value->iov_len = chunk->size + SEAL_OVERHEAD;
+	value->iov_len = chunk->size + AEAD_OVERHEAD;
 	value->iov_base = must(malloc(value->iov_len));
-	seal_close(&chunk->seal, chunk->key, part_data(part), chunk->size, value->iov_base);
-	if (engine_send(quest->stage->client, &command, waits ? on_stored : NULL, quest)) {
-		quest->stage->tier->stored_bytes += chunk->size;
-		quest->commands += waits;
+	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value->iov_base);
+	if (redis_send(read->stage->client, &command, waits ? on_store_reply : NULL, read)) {
+		read->stage->tier->stored_bytes += chunk->size;
+		read->pending_commands += waits;
 		part->claimed = false;
 	} else if (waits) {
-		quest_fail(quest, TIER_UNREACHED);
+		fail_read(read, TIER_UNREACHABLE);
 	}
 	free(value->iov_base);
 }
 
 /* If the data and the size disagree, the file was changing. */
 static bool
-is_of_the_edition(struct haul *haul)
+is_expected_version(struct tier_fill *fill)
 {
-	const struct quest *quest = haul->quest;
-	struct request *request = &haul->request;
+	const struct tier_read *read = fill->read;
+	struct request *request = &fill->request;
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
 	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
 	struct file_view view;
 
-	quest->stage->bare_replies = attributes == NULL;
-	if (recall_count(quest->stage, &request->call.args.handle) != quest->recalls)
+	read->stage->nas_omits_attributes = attributes == NULL;
+	if (tier_write_seq(read->stage, &request->call.args.handle) != read->write_seq)
 		return false;
-	metacache_view(quest->stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
-	return attributes != NULL && version_equal(attributes, &quest->attributes) && view.known &&
+	metacache_view(read->stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
+	return attributes != NULL && version_equal(attributes, &read->attributes) && view.known &&
 	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
 	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
 }
 
-static void on_reply(struct request *request, void *context);
+static void on_fill_reply(struct request *request, void *context);
 
 static void
-ask_for_the_rest(struct haul *haul)
+send_fill_read(struct tier_fill *fill)
 {
-	struct request *request = &haul->request;
+	struct request *request = &fill->request;
 
 	request->xid = 0;
-	request->call.args.read =
-		(READ3args){ haul->quest->request->call.args.handle,
-			     haul->first->chunk->offset + haul->got, haul->size - haul->got };
-	request_submit(request, haul->quest->stage->stage.next, on_reply, haul);
+	request->call.args.read = (READ3args){ fill->read->request->call.args.handle,
+					       fill->first->chunk->offset + fill->received,
+					       fill->size - fill->received };
+	request_submit(request, fill->read->stage->stage.next, on_fill_reply, fill);
 }
 
 static void
-deliver(const struct haul *haul)
+finish_fill(const struct tier_fill *fill)
 {
-	struct request_trace *note = &haul->quest->request->trace;
+	struct request_trace *note = &fill->read->request->trace;
 
-	note->source = haul->request.trace.source;
-	note->link = haul->request.trace.link;
-	for (struct part *part = haul->first; part < haul->end; part++) {
+	note->source = fill->request.trace.source;
+	note->link = fill->request.trace.link;
+	for (struct tier_part *part = fill->first; part < fill->end; part++) {
 		part->state = PART_DONE;
-		if (part->lodging != LODGING_NONE)
-			store(part);
+		if (part->retention != RETAIN_NONE)
+			store_part(part);
 	}
 }
 
 static void
-on_reply(struct request *request, void *context)
+on_fill_reply(struct request *request, void *context)
 {
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
-	struct haul *haul = context;
-	struct quest *quest = haul->quest;
+	struct tier_fill *fill = context;
+	struct tier_read *read = fill->read;
 
 	if (!request_succeeded(request)) {
-		quest->refused |= request_propagate_jukebox(request, quest->request);
-		quest_fail(quest, reply_status(&request->reply));
-	} else if (!is_of_the_edition(haul)) {
-		quest_fail(quest, NFS3ERR_JUKEBOX);
+		read->refused |= request_propagate_jukebox(request, read->request);
+		fail_read(read, reply_status(&request->reply));
+	} else if (!is_expected_version(fill)) {
+		fail_read(read, NFS3ERR_JUKEBOX);
 	} else {
-		memcpy(part_data(haul->first) + haul->got, ok->data.data_val, ok->count);
-		haul->got += ok->count;
-		if (haul->got < haul->size) {
+		memcpy(part_data(fill->first) + fill->received, ok->data.data_val, ok->count);
+		fill->received += ok->count;
+		if (fill->received < fill->size) {
 			reply_clear(&request->reply);
-			ask_for_the_rest(haul);
+			send_fill_read(fill);
 			return;
 		}
-		deliver(haul);
+		finish_fill(fill);
 	}
 	request_clear(request);
-	free(haul);
-	quest->hauls--;
-	quest_advance(quest);
+	free(fill);
+	read->pending_fills--;
+	schedule_step(read);
 }
 
 /* Returns the part after its last. */
-static struct part *
-start_haul(struct quest *quest, struct part *first)
+static struct tier_part *
+start_fill(struct tier_read *read, struct tier_part *first)
 {
-	const struct request *cause = quest->request;
-	struct haul *haul = NEW(struct haul);
-	struct part *end = first;
+	const struct request *parent = read->request;
+	struct tier_fill *fill = NEW(struct tier_fill);
+	struct tier_part *end = first;
 
 	do {
 		end->state = PART_FETCHING;
-		haul->size += end++->chunk->size;
-	} while (end < quest->parts + quest->count && end->state == PART_TO_FETCH &&
+		fill->size += end++->chunk->size;
+	} while (end < read->parts + read->count && end->state == PART_TO_FETCH &&
 		 end->chunk->offset % BLOCK_SIZE != 0);
-	haul->quest = quest;
-	haul->first = first;
-	haul->end = end;
-	haul->request.call.proc = &procs[NFS3_READ];
-	haul->request.call.caller = cause->call.caller;
-	haul->request.purpose = cause->purpose;
-	request_inherit_limits(&haul->request, cause);
-	quest->hauls++;
-	quest->fetched = true;
-	ask_for_the_rest(haul);
+	fill->read = read;
+	fill->first = first;
+	fill->end = end;
+	fill->request.call.proc = &procs[NFS3_READ];
+	fill->request.call.caller = parent->call.caller;
+	fill->request.purpose = parent->purpose;
+	request_inherit_limits(&fill->request, parent);
+	read->pending_fills++;
+	read->fetched = true;
+	send_fill_read(fill);
 	return end;
 }
 
 void
-haul_parts(struct quest *quest)
+start_fills(struct tier_read *read)
 {
-	for (struct part *part = quest->parts; part < quest->parts + quest->count;)
-		part = part->state == PART_TO_FETCH ? start_haul(quest, part) : part + 1;
+	for (struct tier_part *part = read->parts; part < read->parts + read->count;)
+		part = part->state == PART_TO_FETCH ? start_fill(read, part) : part + 1;
 }

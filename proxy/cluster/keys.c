@@ -14,26 +14,26 @@
 #include "proxy/config/syntax.h"
 #include "proxy/tls/context.h"
 
-#define MAX_FILE 4096
-#define SPACE SYNTAX_BLANKS "\n"
+#define MAX_FILE_SIZE 4096
+#define WHITESPACE SYNTAX_BLANKS "\n"
 
 /* Returns -1 with the reason. Whoever runs the daemon can read its memory anyway. */
 static int
-open_file(const char *setting, const char *path, bool private, struct errmsg *failure)
+open_file(const char *setting, const char *path, bool private, struct errmsg *errmsg)
 {
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		errmsg_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
+		errmsg_set(errmsg, "%s: cannot read %s: %s", setting, ESCAPED(path),
 			   ERROR_TEXT(errno));
 	else if (!S_ISREG(status.st_mode))
-		errmsg_set(failure, "%s: %s is not a regular file", setting, ESCAPED(path));
+		errmsg_set(errmsg, "%s: %s is not a regular file", setting, ESCAPED(path));
 	else if (private && status.st_uid != 0 && status.st_uid != geteuid())
-		errmsg_set(failure, "%s: %s belongs to uid %u; \"chown root\" it", setting,
+		errmsg_set(errmsg, "%s: %s belongs to uid %u; \"chown root\" it", setting,
 			   ESCAPED(path), status.st_uid);
 	else if (private && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-		errmsg_set(failure,
+		errmsg_set(errmsg,
 			   "%s: %s is open to others than root (mode %03o); \"chmod 600\" it",
 			   setting, ESCAPED(path), status.st_mode & ACCESSPERMS);
 	else
@@ -43,25 +43,25 @@ open_file(const char *setting, const char *path, bool private, struct errmsg *fa
 	return -1;
 }
 
-/* Returns the text for forget(), however an editor saved it, or NULL with the reason. */
+/* Returns the text for wipe_and_free(), however an editor saved it, or NULL with the reason. */
 static char *
-read_text(const char *setting, const char *path, bool private, struct errmsg *failure)
+read_text(const char *setting, const char *path, bool private, struct errmsg *errmsg)
 {
-	int fd = open_file(setting, path, private, failure);
+	int fd = open_file(setting, path, private, errmsg);
 	struct report report = { .file = path };
-	char bytes[MAX_FILE], *text = NULL;
+	char bytes[MAX_FILE_SIZE], *text = NULL;
 	ssize_t size;
 
 	if (fd < 0)
 		return NULL;
 	if ((size = read(fd, bytes, sizeof(bytes))) < 0)
-		errmsg_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
+		errmsg_set(errmsg, "%s: cannot read %s: %s", setting, ESCAPED(path),
 			   ERROR_TEXT(errno));
 	else if (size == sizeof(bytes))
-		errmsg_set(failure, "%s: %s is too large to be the right file", setting,
+		errmsg_set(errmsg, "%s: %s is too large to be the right file", setting,
 			   ESCAPED(path));
 	else if ((text = source_decode(&report, bytes, (size_t)size)) == NULL)
-		errmsg_set(failure, "%s: %s is not text", setting, ESCAPED(path));
+		errmsg_set(errmsg, "%s: %s is not text", setting, ESCAPED(path));
 	free(report_finish(&report));
 	explicit_bzero(bytes, sizeof(bytes));
 	close(fd);
@@ -69,22 +69,22 @@ read_text(const char *setting, const char *path, bool private, struct errmsg *fa
 }
 
 static void
-forget(char *text)
+wipe_and_free(char *text)
 {
 	explicit_bzero(text, strlen(text));
 	free(text);
 }
 
 static bool
-parse_secret(struct secret *secret, const char *text)
+parse_secret(struct cluster_secret *secret, const char *text)
 {
 	size_t digits = 0;
 
-	*secret = (struct secret){ 0 };
+	*secret = (struct cluster_secret){ 0 };
 	for (; *text != '\0'; text++) {
 		int value = OPENSSL_hexchar2int((unsigned char)*text);
 
-		if (strchr(SPACE, *text) != NULL)
+		if (strchr(WHITESPACE, *text) != NULL)
 			continue;
 		if (value < 0 || digits == 2 * sizeof(secret->bytes))
 			return false;
@@ -95,60 +95,60 @@ parse_secret(struct secret *secret, const char *text)
 }
 
 static bool
-load_secret(struct secret *secret, const char *path, struct errmsg *failure)
+load_secret(struct cluster_secret *secret, const char *path, struct errmsg *errmsg)
 {
-	char *text = read_text("key_file", path, true, failure);
+	char *text = read_text("key_file", path, true, errmsg);
 	bool parsed;
 
 	if (text == NULL)
 		return false;
 	if (!(parsed = parse_secret(secret, text)))
-		errmsg_set(failure,
+		errmsg_set(errmsg,
 			   "key_file: %s must hold 64 hex digits and nothing else, as \"openssl "
 			   "rand -hex 32\" prints them",
 			   ESCAPED(path));
-	forget(text);
+	wipe_and_free(text);
 	return parsed;
 }
 
 static bool
-load_password(char password[KEYS_PASSWORD_SIZE], const char *path, struct errmsg *failure)
+load_password(char password[CLUSTER_PASSWORD_SIZE], const char *path, struct errmsg *errmsg)
 {
-	char *text = read_text("password_file", path, false, failure);
-	const char *start, *fault = NULL;
+	char *text = read_text("password_file", path, false, errmsg);
+	const char *start, *problem = NULL;
 	size_t length;
 
 	if (text == NULL)
 		return false;
-	start = text + strspn(text, SPACE);
-	for (length = strlen(start); length > 0 && strchr(SPACE, start[length - 1]) != NULL;)
+	start = text + strspn(text, WHITESPACE);
+	for (length = strlen(start); length > 0 && strchr(WHITESPACE, start[length - 1]) != NULL;)
 		length--;
 	if (length == 0)
-		fault = "is empty";
+		problem = "is empty";
 	else if (memchr(start, '\n', length) != NULL)
-		fault = "has several lines";
-	else if (length >= KEYS_PASSWORD_SIZE)
-		fault = "has a line of more than 512 bytes";
-	if (fault != NULL)
-		errmsg_set(failure, "password_file: %s %s; it must hold the password alone",
-			   ESCAPED(path), fault);
+		problem = "has several lines";
+	else if (length >= CLUSTER_PASSWORD_SIZE)
+		problem = "has a line of more than 512 bytes";
+	if (problem != NULL)
+		errmsg_set(errmsg, "password_file: %s %s; it must hold the password alone",
+			   ESCAPED(path), problem);
 	else
 		memcpy(password, start, length);
-	forget(text);
-	return fault == NULL;
+	wipe_and_free(text);
+	return problem == NULL;
 }
 
 bool
 cluster_keys_load(struct cluster_keys *keys, const struct config_cluster *config,
-		  struct errmsg *failure)
+		  struct errmsg *errmsg)
 {
 	struct tls_files files = { config->tls_ca, config->tls_cert, config->tls_key };
 
 	*keys = (struct cluster_keys){ 0 };
-	if (load_secret(&keys->secret, config->key_file, failure) &&
+	if (load_secret(&keys->secret, config->key_file, errmsg) &&
 	    (config->password_file == NULL ||
-	     load_password(keys->password, config->password_file, failure)) &&
-	    (!config->tls || (keys->tls = tls_context_load(&files, failure)) != NULL))
+	     load_password(keys->password, config->password_file, errmsg)) &&
+	    (!config->tls || (keys->tls = tls_context_load(&files, errmsg)) != NULL))
 		return true;
 	cluster_keys_clear(keys);
 	return false;

@@ -8,17 +8,17 @@
 #include "proxy/config/config.h"
 #include "proxy/link/reason.h"
 
-#define KEYS_PASSWORD_SIZE 513
+#define CLUSTER_PASSWORD_SIZE 513
 
 struct cluster_keys {
-	struct secret secret;
-	char password[KEYS_PASSWORD_SIZE]; /* empty for none */
-	SSL_CTX *tls;                      /* NULL for none */
+	struct cluster_secret secret;
+	char password[CLUSTER_PASSWORD_SIZE]; /* empty for none */
+	SSL_CTX *tls;                         /* NULL for none */
 };
 
 /* On failure it holds nothing. */
 bool cluster_keys_load(struct cluster_keys *keys, const struct config_cluster *config,
-		       struct errmsg *failure);
+		       struct errmsg *errmsg);
 void cluster_keys_clear(struct cluster_keys *keys);
 
 #endif

@@ -16,321 +16,330 @@
 #define URGENT_MAP_INTERVAL (250 * MILLISECOND)
 
 /* A node that is given its first slot is named by ASK before any map lists it. */
-#define WANTED_LASTS (30 * SECOND)
+#define REDIRECT_TTL (30 * SECOND)
 
-struct lookout {
-	struct sentry_base home;
-	struct survey survey;
-	struct sentry *primary; /* of a standalone engine */
-	int64_t map_asked_at;
-	unsigned next_speaker;
+struct redis_monitor {
+	struct redis_probe_ctx ctx;
+	struct redis_topology topology;
+	struct redis_probe *primary; /* of a standalone engine */
+	int64_t slots_requested_at;
+	unsigned next_node;
 };
 
 /* Returns NULL for a node that is vacant. */
-static struct sentry *
-sentry_of(struct lookout *lookout, struct engine_node *node)
+static struct redis_probe *
+get_probe(struct redis_monitor *monitor, struct redis_node *node)
 {
-	struct survey *survey = &lookout->survey;
-	struct node_state state;
+	struct redis_topology *topology = &monitor->topology;
+	struct redis_node_info info;
 
 	if (node == NULL)
 		return NULL;
-	if (survey->sentries[node->index] != NULL)
-		return survey->sentries[node->index];
-	state = nodes_state(lookout->home.engine, node);
-	if (state.vacant)
+	if (topology->probes[node->index] != NULL)
+		return topology->probes[node->index];
+	info = redis_node_info(monitor->ctx.redis, node);
+	if (info.unused)
 		return NULL;
-	if (survey->count <= node->index)
-		survey->count = node->index + 1;
-	return survey->sentries[node->index] = sentry_new(&lookout->home, node, &state.endpoint);
+	if (topology->count <= node->index)
+		topology->count = node->index + 1;
+	return topology->probes[node->index] = redis_probe_new(&monitor->ctx, node, &info.endpoint);
 }
 
 /* `owners` has one for each slot, or NULL. */
 static void
-publish(struct lookout *lookout, struct sentry *const *owners)
+set_slot_owners(struct redis_monitor *monitor, struct redis_probe *const *owners)
 {
-	struct survey *survey = &lookout->survey;
+	struct redis_topology *topology = &monitor->topology;
 
-	survey->owned = 0;
-	for (unsigned i = 0; i < survey->count; i++)
-		if (survey->sentries[i] != NULL)
-			survey->sentries[i]->slots = 0;
-	for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-		struct sentry *owner = owners != NULL ? owners[slot] : lookout->primary;
+	topology->assigned_slots = 0;
+	for (unsigned i = 0; i < topology->count; i++)
+		if (topology->probes[i] != NULL)
+			topology->probes[i]->slot_count = 0;
+	for (unsigned slot = 0; slot < REDIS_SLOT_COUNT; slot++) {
+		struct redis_probe *owner = owners != NULL ? owners[slot] : monitor->primary;
 
-		atomic_store_explicit(&lookout->home.engine->owners[slot],
+		atomic_store_explicit(&monitor->ctx.redis->slot_owners[slot],
 				      owner != NULL ? owner->node : NULL, memory_order_release);
 		if (owner != NULL) {
-			owner->slots++;
-			survey->owned++;
+			owner->slot_count++;
+			topology->assigned_slots++;
 		}
 	}
 }
 
 /* Returns the range's primary, or NULL. */
-static struct sentry *
-enlist(struct lookout *lookout, const struct config_endpoint *speaker, const redisReply *range,
-       size_t nodes, bool *listed)
+static struct redis_probe *
+register_range_nodes(struct redis_monitor *monitor, const struct config_endpoint *sender,
+		     const redisReply *range, size_t nodes, bool *listed)
 {
-	struct sentry *primary = NULL;
+	struct redis_probe *primary = NULL;
 
 	for (size_t i = 0; i < nodes; i++) {
 		struct config_endpoint endpoint;
-		struct sentry *sentry;
+		struct redis_probe *probe;
 
-		if (!reply_range_node(range, i, speaker, &endpoint) ||
-		    (sentry = sentry_of(
-			     lookout, nodes_find(lookout->home.engine, &endpoint, false))) == NULL)
+		if (!redis_reply_range_node(range, i, sender, &endpoint) ||
+		    (probe = get_probe(monitor, redis_node_get(monitor->ctx.redis, &endpoint,
+							       false))) == NULL)
 			continue;
-		listed[sentry->node->index] = true;
+		listed[probe->node->index] = true;
 		if (i == 0)
-			primary = sentry;
+			primary = probe;
 	}
 	return primary;
 }
 
 /* A node that has not joined the others yet knows of no slots, and is not believed. */
 static void
-on_mapped(struct sentry_base *home, const struct config_endpoint *speaker, const redisReply *slots)
+on_slot_map(struct redis_probe_ctx *ctx, const struct config_endpoint *sender,
+	    const redisReply *slots)
 {
-	struct lookout *lookout = CONTAINER_OF(home, struct lookout, home);
-	struct sentry **owners = must(calloc(SLOT_COUNT, sizeof(struct sentry *)));
-	bool listed[ENGINE_MAX_NODES] = { false };
+	struct redis_monitor *monitor = CONTAINER_OF(ctx, struct redis_monitor, ctx);
+	struct redis_probe **owners = must(calloc(REDIS_SLOT_COUNT, sizeof(struct redis_probe *)));
+	bool listed[REDIS_MAX_NODES] = { false };
 	unsigned covered = 0, first, last;
 	size_t nodes;
 
 	for (size_t i = 0;
-	     slots->type == REDIS_REPLY_ARRAY && i < slots->elements && covered < SLOT_COUNT; i++) {
-		struct sentry *primary;
+	     slots->type == REDIS_REPLY_ARRAY && i < slots->elements && covered < REDIS_SLOT_COUNT;
+	     i++) {
+		struct redis_probe *primary;
 
-		if (!reply_range(slots->element[i], &first, &last, &nodes))
+		if (!redis_reply_parse_range(slots->element[i], &first, &last, &nodes))
 			continue;
-		primary = enlist(lookout, speaker, slots->element[i], nodes, listed);
+		primary = register_range_nodes(monitor, sender, slots->element[i], nodes, listed);
 		for (; first <= last; covered++)
 			owners[first++] = primary;
 	}
 	if (covered > 0) {
-		for (unsigned i = 0; i < lookout->survey.count; i++)
-			if (lookout->survey.sentries[i] != NULL)
-				lookout->survey.sentries[i]->listed = listed[i];
-		lookout->primary = NULL;
-		publish(lookout, owners);
-		event_active(home->look, EV_TIMEOUT, 0);
+		for (unsigned i = 0; i < monitor->topology.count; i++)
+			if (monitor->topology.probes[i] != NULL)
+				monitor->topology.probes[i]->in_slot_map = listed[i];
+		monitor->primary = NULL;
+		set_slot_owners(monitor, owners);
+		event_active(ctx->monitor_timer, EV_TIMEOUT, 0);
 	}
 	free(owners);
 }
 
 /* Every host comes to the same choice: a Cluster, or else the first listed primary that is up. */
 static void
-find_mode(struct lookout *lookout)
+detect_mode(struct redis_monitor *monitor)
 {
-	struct survey *survey = &lookout->survey;
-	struct sentry *primary = NULL;
+	struct redis_topology *topology = &monitor->topology;
+	struct redis_probe *primary = NULL;
 
-	for (unsigned i = 0; i < survey->count; i++) {
-		struct sentry *sentry = survey->sentries[i];
+	for (unsigned i = 0; i < topology->count; i++) {
+		struct redis_probe *probe = topology->probes[i];
 
-		if (sentry == NULL || !sentry->answers)
+		if (probe == NULL || !probe->responsive)
 			continue;
-		if (sentry->clustered) {
-			survey->mode = MODE_CLUSTER;
+		if (probe->clustered) {
+			topology->mode = REDIS_MODE_CLUSTER;
 			return;
 		}
-		if (primary == NULL && sentry->seed && sentry->node->in_use)
-			primary = sentry;
+		if (primary == NULL && probe->is_seed && probe->node->in_use)
+			primary = probe;
 	}
 	if (primary == NULL)
 		return;
-	survey->mode = MODE_STANDALONE;
-	if (atomic_exchange(&lookout->home.engine->map_is_stale, false) ||
-	    primary != lookout->primary) {
-		lookout->primary = primary;
-		publish(lookout, NULL);
+	topology->mode = REDIS_MODE_STANDALONE;
+	if (atomic_exchange(&monitor->ctx.redis->map_is_stale, false) ||
+	    primary != monitor->primary) {
+		monitor->primary = primary;
+		set_slot_owners(monitor, NULL);
 	}
 }
 
 /* The nodes take turns, as one that is cut off from the others has an old map. */
 static void
-ask_for_map(struct lookout *lookout, bool urgent, int64_t now)
+request_slot_map(struct redis_monitor *monitor, bool urgent, int64_t now)
 {
-	const struct survey *survey = &lookout->survey;
-	struct engine *engine = lookout->home.engine;
+	const struct redis_topology *topology = &monitor->topology;
+	struct redis *redis = monitor->ctx.redis;
 
-	if (lookout->map_asked_at != 0 &&
-	    now - lookout->map_asked_at <
-		    (urgent || engine->map_is_stale ? URGENT_MAP_INTERVAL : MAP_INTERVAL))
+	if (monitor->slots_requested_at != 0 &&
+	    now - monitor->slots_requested_at <
+		    (urgent || redis->map_is_stale ? URGENT_MAP_INTERVAL : MAP_INTERVAL))
 		return;
-	for (unsigned tries = 0; tries < 2 * survey->count; tries++) {
-		struct sentry *sentry = survey->sentries[lookout->next_speaker++ % survey->count];
+	for (unsigned tries = 0; tries < 2 * topology->count; tries++) {
+		struct redis_probe *probe =
+			topology->probes[monitor->next_node++ % topology->count];
 
-		if (sentry != NULL && (sentry->node->in_use || tries >= survey->count) &&
-		    sentry_ask_map(sentry)) {
-			engine->map_is_stale = false;
-			lookout->map_asked_at = now;
+		if (probe != NULL && (probe->node->in_use || tries >= topology->count) &&
+		    redis_probe_request_slots(probe)) {
+			redis->map_is_stale = false;
+			monitor->slots_requested_at = now;
 			return;
 		}
 	}
 }
 
 static void
-log_change(const struct survey *survey, struct sentry *sentry, const struct node_state *state)
+log_state_change(const struct redis_topology *topology, struct redis_probe *probe,
+		 const struct redis_node_info *info)
 {
-	if (state->trouble == sentry->logged || state->trouble == TROUBLE_UNTRIED ||
-	    !survey_shows(survey, sentry) || (state->trouble == TROUBLE_NONE && sentry->slots == 0))
+	if (info->state == probe->logged_state || info->state == REDIS_NODE_CONNECTING ||
+	    !redis_status_shows_node(topology, probe) ||
+	    (info->state == REDIS_NODE_UP && probe->slot_count == 0))
 		return;
-	sentry->logged = state->trouble;
-	if (state->trouble == TROUBLE_NONE)
-		log_info("the cluster's engine at %s is up", sentry->name);
+	probe->logged_state = info->state;
+	if (info->state == REDIS_NODE_UP)
+		log_info("the cluster's engine at %s is up", probe->name);
 	else
-		log_warning("the cluster's engine at %s is out of use: %s", sentry->name,
-			    state->reason.text);
+		log_warning("the cluster's engine at %s is out of use: %s", probe->name,
+			    info->errmsg.text);
 }
 
 /* A Cluster's seeds and replicas are probed only while no primary can give the map. */
 static void
-tend(struct lookout *lookout, struct sentry *sentry, bool lost, int64_t now)
+update_probe(struct redis_monitor *monitor, struct redis_probe *probe, bool no_slots_served,
+	     int64_t now)
 {
-	struct survey *survey = &lookout->survey;
-	struct engine *engine = lookout->home.engine;
-	struct node_state state = nodes_state(engine, sentry->node);
-	bool known = sentry->seed || (sentry->listed && survey->mode == MODE_CLUSTER);
+	struct redis_topology *topology = &monitor->topology;
+	struct redis *redis = monitor->ctx.redis;
+	struct redis_node_info info = redis_node_info(redis, probe->node);
+	bool known = probe->is_seed || (probe->in_slot_map && topology->mode == REDIS_MODE_CLUSTER);
 
-	log_change(survey, sentry, &state);
-	if (sentry->slots > 0 || (state.wanted_at != 0 && now - state.wanted_at < WANTED_LASTS) ||
-	    (known && (lost || survey->mode != MODE_CLUSTER))) {
-		sentry_tick(sentry, now);
-	} else if (known || sentry->resolver.busy) {
-		sentry_rest(sentry);
+	log_state_change(topology, probe, &info);
+	if (probe->slot_count > 0 ||
+	    (info.redirected_at != 0 && now - info.redirected_at < REDIRECT_TTL) ||
+	    (known && (no_slots_served || topology->mode != REDIS_MODE_CLUSTER))) {
+		redis_probe_tick(probe, now);
+	} else if (known || probe->resolver.busy) {
+		redis_probe_suspend(probe);
 	} else {
-		survey->sentries[sentry->node->index] = NULL;
-		nodes_vacate(engine, sentry->node);
-		sentry_free(sentry);
+		topology->probes[probe->node->index] = NULL;
+		redis_node_release(redis, probe->node);
+		redis_probe_free(probe);
 	}
 }
 
 static void
-on_look(evutil_socket_t fd, short what, void *argument)
+on_monitor_tick(evutil_socket_t fd, short what, void *argument)
 {
-	struct lookout *lookout = argument;
-	struct engine *engine = lookout->home.engine;
+	struct redis_monitor *monitor = argument;
+	struct redis *redis = monitor->ctx.redis;
 	struct timeval delay = clock_timeval(TICK);
 	int64_t now = clock_now();
 	unsigned served;
 
 	(void)fd, (void)what;
-	evtimer_add(lookout->home.look, &delay);
-	find_mode(lookout);
-	served = survey_served(&lookout->survey);
-	for (unsigned i = 0; i < engine->node_count; i++) {
-		struct sentry *sentry = sentry_of(lookout, engine->nodes[i]);
+	evtimer_add(monitor->ctx.monitor_timer, &delay);
+	detect_mode(monitor);
+	served = redis_status_served_slots(&monitor->topology);
+	for (unsigned i = 0; i < redis->node_count; i++) {
+		struct redis_probe *probe = get_probe(monitor, redis->nodes[i]);
 
-		if (sentry != NULL)
-			tend(lookout, sentry, served == 0, now);
+		if (probe != NULL)
+			update_probe(monitor, probe, served == 0, now);
 	}
-	if (lookout->survey.mode == MODE_CLUSTER)
-		ask_for_map(lookout, served < SLOT_COUNT, now);
+	if (monitor->topology.mode == REDIS_MODE_CLUSTER)
+		request_slot_map(monitor, served < REDIS_SLOT_COUNT, now);
 }
 
 static void
-on_roused(void *argument)
+on_wakeup(void *argument)
 {
-	struct engine *engine = argument;
+	struct redis *redis = argument;
 
-	engine->roused = false;
-	event_active(engine->lookout->home.look, EV_TIMEOUT, 0);
+	redis->wakeup_pending = false;
+	event_active(redis->monitor->ctx.monitor_timer, EV_TIMEOUT, 0);
 }
 
 void
-engine_update(struct engine *engine, const struct config_cluster *config,
-	      const struct cluster_keys *keys)
+redis_update(struct redis *redis, const struct config_cluster *config,
+	     const struct cluster_keys *keys)
 {
-	const struct survey *survey = &engine->lookout->survey;
-	struct wire_terms *terms = &engine->terms;
+	const struct redis_topology *topology = &redis->monitor->topology;
+	struct redis_conn_options *options = &redis->options;
 	const char *user = config->user != NULL ? config->user : "";
 
 	/* A connection keeps the rights of the user that it has logged in as. */
-	if (strcmp(user, terms->user) != 0)
-		for (unsigned i = 0; i < engine->node_count; i++)
-			engine->nodes[i]->era++;
-	cluster_keys_clear(&terms->keys);
-	terms->keys = *keys;
+	if (strcmp(user, options->user) != 0)
+		for (unsigned i = 0; i < redis->node_count; i++)
+			redis->nodes[i]->generation++;
+	cluster_keys_clear(&options->keys);
+	options->keys = *keys;
 	if (keys->tls != NULL)
 		SSL_CTX_up_ref(keys->tls);
-	snprintf(terms->user, sizeof(terms->user), "%s", user);
-	snprintf(terms->tls_name, sizeof(terms->tls_name), "%s",
+	snprintf(options->user, sizeof(options->user), "%s", user);
+	snprintf(options->tls_name, sizeof(options->tls_name), "%s",
 		 config->tls_name != NULL ? config->tls_name : "");
-	terms->timeout = config->timeout;
-	for (unsigned i = 0; i < survey->count; i++)
-		if (survey->sentries[i] != NULL)
-			sentry_start_over(survey->sentries[i]);
-	event_active(engine->lookout->home.look, EV_TIMEOUT, 0);
+	options->timeout = config->timeout;
+	for (unsigned i = 0; i < topology->count; i++)
+		if (topology->probes[i] != NULL)
+			redis_probe_restart(topology->probes[i]);
+	event_active(redis->monitor->ctx.monitor_timer, EV_TIMEOUT, 0);
 }
 
-struct engine *
-engine_open(struct event_base *base, const struct config_cluster *config,
-	    const struct cluster_keys *keys)
+struct redis *
+redis_open(struct event_base *base, const struct config_cluster *config,
+	   const struct cluster_keys *keys)
 {
-	struct engine *engine = NEW(struct engine);
-	struct lookout *lookout = NEW(struct lookout);
+	struct redis *redis = NEW(struct redis);
+	struct redis_monitor *monitor = NEW(struct redis_monitor);
 
-	pthread_mutex_init(&engine->lock, NULL);
-	engine->lookout = lookout;
-	engine->mailbox = mailbox_new(base);
-	engine->look = on_roused;
-	lookout->home = (struct sentry_base){ .engine = engine,
-					      .base = base,
-					      .dns = workqueue_new(base, "engine-dns"),
-					      .look = must(evtimer_new(base, on_look, lookout)),
-					      .mapped = on_mapped };
-	lookout->next_speaker = (unsigned)random_u64();
+	pthread_mutex_init(&redis->lock, NULL);
+	redis->monitor = monitor;
+	redis->mailbox = mailbox_new(base);
+	redis->wake_monitor = on_wakeup;
+	monitor->ctx =
+		(struct redis_probe_ctx){ .redis = redis,
+					  .base = base,
+					  .dns = workqueue_new(base, "engine-dns"),
+					  .monitor_timer =
+						  must(evtimer_new(base, on_monitor_tick, monitor)),
+					  .on_slot_map = on_slot_map };
+	monitor->next_node = (unsigned)random_u64();
 	for (size_t i = 0; i < config->servers.count; i++) {
-		struct sentry *seed = must(
-			sentry_of(lookout, nodes_find(engine, &config->servers.items[i], false)));
+		struct redis_probe *seed = must(get_probe(
+			monitor, redis_node_get(redis, &config->servers.items[i], false)));
 
-		seed->seed = true;
+		seed->is_seed = true;
 	}
-	engine_update(engine, config, keys);
-	return engine;
+	redis_update(redis, config, keys);
+	return redis;
 }
 
 bool
-engine_close(struct engine *engine)
+redis_close(struct redis *redis)
 {
-	struct lookout *lookout = engine->lookout;
+	struct redis_monitor *monitor = redis->monitor;
 
-	if (!workqueue_free(lookout->home.dns))
+	if (!workqueue_free(monitor->ctx.dns))
 		return false;
-	mailbox_free(engine->mailbox);
-	for (unsigned i = 0; i < engine->node_count; i++) {
-		if (lookout->survey.sentries[i] != NULL)
-			sentry_free(lookout->survey.sentries[i]);
-		free(engine->nodes[i]);
+	mailbox_free(redis->mailbox);
+	for (unsigned i = 0; i < redis->node_count; i++) {
+		if (monitor->topology.probes[i] != NULL)
+			redis_probe_free(monitor->topology.probes[i]);
+		free(redis->nodes[i]);
 	}
-	event_free(lookout->home.look);
-	free(lookout);
-	cluster_keys_clear(&engine->terms.keys);
-	pthread_mutex_destroy(&engine->lock);
-	free(engine);
+	event_free(monitor->ctx.monitor_timer);
+	free(monitor);
+	cluster_keys_clear(&redis->options.keys);
+	pthread_mutex_destroy(&redis->lock);
+	free(redis);
 	return true;
 }
 
 uint64_t
-engine_capacity(const struct engine *engine)
+redis_capacity(const struct redis *redis)
 {
-	const struct survey *survey = &engine->lookout->survey;
+	const struct redis_topology *topology = &redis->monitor->topology;
 	uint64_t capacity = 0;
 
-	for (unsigned i = 0; i < survey->count; i++) {
-		const struct sentry *sentry = survey->sentries[i];
+	for (unsigned i = 0; i < topology->count; i++) {
+		const struct redis_probe *probe = topology->probes[i];
 
-		if (sentry != NULL && sentry->slots > 0 && sentry->node->in_use)
-			capacity += sentry->node->limit;
+		if (probe != NULL && probe->slot_count > 0 && probe->node->in_use)
+			capacity += probe->node->memory_limit;
 	}
 	return capacity;
 }
 
 json_t *
-engine_report(struct engine *engine, json_t *warnings)
+redis_report(struct redis *redis, json_t *warnings)
 {
-	return survey_report(&engine->lookout->survey, engine, warnings);
+	return redis_status_report(&redis->monitor->topology, redis, warnings);
 }

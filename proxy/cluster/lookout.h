@@ -7,20 +7,20 @@
 
 #include "proxy/cluster/keys.h"
 
-struct engine *engine_open(struct event_base *base, const struct config_cluster *config,
-			   const struct cluster_keys *keys);
+struct redis *redis_open(struct event_base *base, const struct config_cluster *config,
+			 const struct cluster_keys *keys);
 
 /* After its clients. Returns false, and frees nothing, if a DNS look-up is stuck. */
-bool engine_close(struct engine *engine);
+bool redis_close(struct redis *redis);
 
 /* While the workers rest. */
-void engine_update(struct engine *engine, const struct config_cluster *config,
-		   const struct cluster_keys *keys);
+void redis_update(struct redis *redis, const struct config_cluster *config,
+		  const struct cluster_keys *keys);
 
 /* The memory that the primaries in use may fill together. */
-uint64_t engine_capacity(const struct engine *engine);
+uint64_t redis_capacity(const struct redis *redis);
 
 /* Also adds to the array of warnings. */
-json_t *engine_report(struct engine *engine, json_t *warnings);
+json_t *redis_report(struct redis *redis, json_t *warnings);
 
 #endif

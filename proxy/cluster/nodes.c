@@ -9,167 +9,167 @@
 #include "proxy/cluster/engine.h"
 
 /* A node may pass each probe and yet fail under load, at the cost of a timeout each time. */
-#define FIRST_PENALTY (250 * MILLISECOND)
-#define MAX_PENALTY (16 * SECOND)
-#define PROBATION (10 * SECOND)
+#define MIN_HOLD_DOWN (250 * MILLISECOND)
+#define MAX_HOLD_DOWN (16 * SECOND)
+#define FLAP_WINDOW (10 * SECOND)
 
-#define REFUSAL_LASTS SECOND
+#define OOM_WINDOW SECOND
 
 void
-nodes_rouse(struct engine *engine)
+redis_node_wake_monitor(struct redis *redis)
 {
-	if (!atomic_exchange(&engine->roused, true))
-		mailbox_post(engine->mailbox, engine->look, engine);
+	if (!atomic_exchange(&redis->wakeup_pending, true))
+		mailbox_post(redis->mailbox, redis->wake_monitor, redis);
 }
 
-static struct engine_node *
-find(struct engine *engine, const struct config_endpoint *endpoint)
+static struct redis_node *
+find_or_add(struct redis *redis, const struct config_endpoint *endpoint)
 {
-	struct engine_node *node = NULL;
+	struct redis_node *node = NULL;
 
-	for (unsigned i = 0; i < engine->node_count; i++) {
-		if (engine->nodes[i]->vacant)
-			node = engine->nodes[i];
-		else if (endpoint_equal(&engine->nodes[i]->endpoint, endpoint))
-			return engine->nodes[i];
+	for (unsigned i = 0; i < redis->node_count; i++) {
+		if (redis->nodes[i]->unused)
+			node = redis->nodes[i];
+		else if (endpoint_equal(&redis->nodes[i]->endpoint, endpoint))
+			return redis->nodes[i];
 	}
-	if (node == NULL && engine->node_count == ENGINE_MAX_NODES)
+	if (node == NULL && redis->node_count == REDIS_MAX_NODES)
 		return NULL;
 	if (node == NULL) {
-		node = NEW(struct engine_node);
-		node->index = engine->node_count;
-		engine->nodes[node->index] = node;
-		engine->node_count++;
+		node = NEW(struct redis_node);
+		node->index = redis->node_count;
+		redis->nodes[node->index] = node;
+		redis->node_count++;
 	}
-	node->vacant = false;
+	node->unused = false;
 	node->endpoint = *endpoint;
-	node->trouble = TROUBLE_UNTRIED;
-	node->reason.text[0] = '\0';
-	node->wanted_at = node->held_until = node->penalty = 0;
-	node->used = node->limit = node->written = 0;
-	node->refused_at = 0;
+	node->state = REDIS_NODE_CONNECTING;
+	node->errmsg.text[0] = '\0';
+	node->redirected_at = node->hold_down_until = node->hold_down = 0;
+	node->memory_used = node->memory_limit = node->bytes_sent = 0;
+	node->oom_at = 0;
 	return node;
 }
 
-struct engine_node *
-nodes_find(struct engine *engine, const struct config_endpoint *endpoint, bool wanted)
+struct redis_node *
+redis_node_get(struct redis *redis, const struct config_endpoint *endpoint, bool redirected)
 {
-	struct engine_node *node;
+	struct redis_node *node;
 
-	pthread_mutex_lock(&engine->lock);
-	if ((node = find(engine, endpoint)) != NULL && wanted)
-		node->wanted_at = clock_now();
-	pthread_mutex_unlock(&engine->lock);
+	pthread_mutex_lock(&redis->lock);
+	if ((node = find_or_add(redis, endpoint)) != NULL && redirected)
+		node->redirected_at = clock_now();
+	pthread_mutex_unlock(&redis->lock);
 	return node;
 }
 
 static void
-exclude(struct engine_node *node, enum trouble trouble, const char *reason)
+set_down_locked(struct redis_node *node, enum redis_node_state state, const char *errmsg)
 {
 	if (atomic_exchange(&node->in_use, false))
-		node->era++;
-	node->trouble = trouble;
-	errmsg_set(&node->reason, "%s", reason);
+		node->generation++;
+	node->state = state;
+	errmsg_set(&node->errmsg, "%s", errmsg);
 }
 
 void
-nodes_blame(struct engine *engine, struct engine_node *node, unsigned era, enum trouble trouble,
-	    const char *reason)
+redis_node_report_failure(struct redis *redis, struct redis_node *node, unsigned generation,
+			  enum redis_node_state state, const char *errmsg)
 {
 	int64_t now = clock_now();
 
-	pthread_mutex_lock(&engine->lock);
-	if (node->in_use && node->era == era) {
-		exclude(node, trouble, reason);
-		if (node->penalty == 0 || now - node->admitted_at > PROBATION)
-			node->penalty = FIRST_PENALTY;
+	pthread_mutex_lock(&redis->lock);
+	if (node->in_use && node->generation == generation) {
+		set_down_locked(node, state, errmsg);
+		if (node->hold_down == 0 || now - node->up_at > FLAP_WINDOW)
+			node->hold_down = MIN_HOLD_DOWN;
 		else
-			node->penalty = MIN(2 * node->penalty, MAX_PENALTY);
-		node->held_until = now + node->penalty;
+			node->hold_down = MIN(2 * node->hold_down, MAX_HOLD_DOWN);
+		node->hold_down_until = now + node->hold_down;
 	}
-	pthread_mutex_unlock(&engine->lock);
-	nodes_rouse(engine);
+	pthread_mutex_unlock(&redis->lock);
+	redis_node_wake_monitor(redis);
 }
 
 void
-nodes_exclude(struct engine *engine, struct engine_node *node, enum trouble trouble,
-	      const char *reason)
+redis_node_set_down(struct redis *redis, struct redis_node *node, enum redis_node_state state,
+		    const char *errmsg)
 {
-	pthread_mutex_lock(&engine->lock);
-	exclude(node, trouble, reason);
-	pthread_mutex_unlock(&engine->lock);
+	pthread_mutex_lock(&redis->lock);
+	set_down_locked(node, state, errmsg);
+	pthread_mutex_unlock(&redis->lock);
 }
 
 void
-nodes_admit(struct engine *engine, struct engine_node *node, const union address *address)
+redis_node_set_up(struct redis *redis, struct redis_node *node, const union address *address)
 {
 	int64_t now = clock_now();
 
-	pthread_mutex_lock(&engine->lock);
+	pthread_mutex_lock(&redis->lock);
 	if (node->in_use && !address_equal(&node->address, address))
-		node->era++;
+		node->generation++;
 	node->address = *address;
-	if (!node->in_use && now >= node->held_until) {
-		node->trouble = TROUBLE_NONE;
-		node->reason.text[0] = '\0';
-		node->admitted_at = now;
+	if (!node->in_use && now >= node->hold_down_until) {
+		node->state = REDIS_NODE_UP;
+		node->errmsg.text[0] = '\0';
+		node->up_at = now;
 		node->in_use = true;
 	}
-	pthread_mutex_unlock(&engine->lock);
+	pthread_mutex_unlock(&redis->lock);
 }
 
 void
-nodes_vacate(struct engine *engine, struct engine_node *node)
+redis_node_release(struct redis *redis, struct redis_node *node)
 {
-	pthread_mutex_lock(&engine->lock);
-	exclude(node, TROUBLE_UNTRIED, "");
-	node->vacant = true;
-	pthread_mutex_unlock(&engine->lock);
+	pthread_mutex_lock(&redis->lock);
+	set_down_locked(node, REDIS_NODE_CONNECTING, "");
+	node->unused = true;
+	pthread_mutex_unlock(&redis->lock);
 }
 
-struct node_state
-nodes_state(struct engine *engine, const struct engine_node *node)
+struct redis_node_info
+redis_node_info(struct redis *redis, const struct redis_node *node)
 {
-	struct node_state state;
+	struct redis_node_info info;
 
-	pthread_mutex_lock(&engine->lock);
-	state = (struct node_state){ .vacant = node->vacant,
-				     .endpoint = node->endpoint,
-				     .address = node->address,
-				     .trouble = node->trouble,
-				     .reason = node->reason,
-				     .wanted_at = node->wanted_at,
-				     .held_until = node->held_until,
-				     .era = node->era };
-	pthread_mutex_unlock(&engine->lock);
-	return state;
+	pthread_mutex_lock(&redis->lock);
+	info = (struct redis_node_info){ .unused = node->unused,
+					 .endpoint = node->endpoint,
+					 .address = node->address,
+					 .state = node->state,
+					 .errmsg = node->errmsg,
+					 .redirected_at = node->redirected_at,
+					 .hold_down_until = node->hold_down_until,
+					 .generation = node->generation };
+	pthread_mutex_unlock(&redis->lock);
+	return info;
 }
 
 void
-nodes_count_written(struct engine *engine, struct engine_node *node, size_t size)
+redis_node_count_sent(struct redis *redis, struct redis_node *node, size_t size)
 {
-	bool was_outdated = nodes_is_outdated(node);
+	bool was_stale = redis_node_memory_is_stale(node);
 
-	node->written += size;
-	if (!was_outdated && nodes_is_outdated(node))
-		nodes_rouse(engine);
+	node->bytes_sent += size;
+	if (!was_stale && redis_node_memory_is_stale(node))
+		redis_node_wake_monitor(redis);
 }
 
 bool
-nodes_is_outdated(const struct engine_node *node)
+redis_node_memory_is_stale(const struct redis_node *node)
 {
-	return node->limit > 0 && node->written > node->limit / 100;
+	return node->memory_limit > 0 && node->bytes_sent > node->memory_limit / 100;
 }
 
 double
-engine_fullness(struct engine *engine, const char *key)
+redis_fullness(struct redis *redis, const char *key)
 {
-	const struct engine_node *node = engine->owners[slot_of(key)];
-	uint64_t limit = node != NULL ? node->limit : 0, taken;
+	const struct redis_node *node = redis->slot_owners[redis_key_slot(key)];
+	uint64_t limit = node != NULL ? node->memory_limit : 0, used;
 
-	if (limit == 0 || (node->refused_at != 0 && clock_now() - node->refused_at < REFUSAL_LASTS))
+	if (limit == 0 || (node->oom_at != 0 && clock_now() - node->oom_at < OOM_WINDOW))
 		return 1;
-	taken = node->written;
-	taken += node->used;
-	return (double)MIN(taken, limit) / (double)limit;
+	used = node->bytes_sent;
+	used += node->memory_used;
+	return (double)MIN(used, limit) / (double)limit;
 }

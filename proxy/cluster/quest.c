@@ -13,506 +13,512 @@
 #include "proxy/cluster/words.h"
 
 /* A claim soon lapses, so that a host that dies holds nobody up for long. */
-#define CLAIM "-"
-#define CLAIM_LIFE_MS "600"
-#define RENEWAL (200 * MILLISECOND)
+#define CLAIM_VALUE "-"
+#define CLAIM_TTL_MS "600"
+#define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
 
 /* For which a claim is renewed, and a client waits for one. */
-#define PATIENCE (3 * SECOND)
+#define WAIT_TIMEOUT (3 * SECOND)
 
-#define FIRST_PAUSE MILLISECOND
-#define MAX_PAUSE (32 * MILLISECOND)
-#define ROOM_PAUSE (200 * MILLISECOND)
+#define MIN_POLL_INTERVAL MILLISECOND
+#define MAX_POLL_INTERVAL (32 * MILLISECOND)
+#define EVICTION_POLL_INTERVAL (200 * MILLISECOND)
 
 /* So many hosts on a file that is too young to share wait until it is not. */
-#define HERD 3
+#define MIN_HOSTS_TO_WAIT 3
 
-static struct edition
-edition_of(const struct quest *quest)
+static struct chunk_file
+file_of(const struct tier_read *read)
 {
-	return tier_edition(quest->stage, quest->request->call.args.handle, &quest->attributes);
+	return tier_chunk_file(read->stage, read->request->call.args.handle, &read->attributes);
 }
 
 static bool
-is_sharing(const struct quest *quest)
+is_warm_up(const struct tier_read *read)
 {
-	return quest->request->share_mode != SHARE_MODE_NONE;
+	return read->request->share_mode != SHARE_MODE_NONE;
 }
 
 static unsigned
-count_parts(const struct quest *quest, enum part_state state)
+count_parts(const struct tier_read *read, enum tier_part_state state)
 {
 	unsigned count = 0;
 
-	for (unsigned i = 0; i < quest->count; i++)
-		count += quest->parts[i].state == state;
+	for (unsigned i = 0; i < read->count; i++)
+		count += read->parts[i].state == state;
 	return count;
 }
 
 char *
-part_data(const struct part *part)
+part_data(const struct tier_part *part)
 {
-	struct quest *quest = part->quest;
-	const struct chunk *first = quest->chunks, *last = &quest->chunks[quest->count - 1];
+	struct tier_read *read = part->read;
+	const struct chunk *first = read->chunks, *last = &read->chunks[read->count - 1];
 
-	if (quest->buffer == NULL)
-		quest->buffer = must(buffer_new(last->offset + last->size - first->offset));
-	return quest->buffer->data + (part->chunk->offset - first->offset);
+	if (read->buffer == NULL)
+		read->buffer = must(buffer_new(last->offset + last->size - first->offset));
+	return read->buffer->data + (part->chunk->offset - first->offset);
 }
 
 static struct request *
-dissolve(struct quest *quest)
+free_read(struct tier_read *read)
 {
-	struct request *request = quest->request;
+	struct request *request = read->request;
 
-	assert(quest->commands == 0 && quest->hauls == 0);
-	LIST_REMOVE(quest, entry);
-	window_leave(&quest->stage->window, &quest->turn);
-	event_free(quest->alarm);
-	buffer_release(quest->buffer);
-	free(quest);
+	assert(read->pending_commands == 0 && read->pending_fills == 0);
+	LIST_REMOVE(read, entry);
+	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+	event_free(read->timer);
+	buffer_release(read->buffer);
+	free(read);
 	return request;
 }
 
 void
-quest_stop(struct quest *quest)
+tier_read_stop(struct tier_read *read)
 {
-	request_complete(dissolve(quest), OUTCOME_STOPPED);
+	request_complete(free_read(read), OUTCOME_STOPPED);
 }
 
 static void
-answer(struct quest *quest)
+reply_with_data(struct tier_read *read)
 {
-	struct request *request = quest->request;
-	struct tier *tier = quest->stage->tier;
+	struct request *request = read->request;
+	struct tier *tier = read->stage->tier;
 	uint64_t offset = request->call.args.read.offset;
 
 	reply_set_status(&request->reply, NFS3_OK);
-	reply_set_record(&request->reply, buffer_hold(quest->buffer));
+	reply_set_record(&request->reply, buffer_hold(read->buffer));
 	request->reply.results.read.READ3res_u.resok = (READ3resok){
-		.file_attributes = { TRUE, { quest->attributes } },
-		.count = quest->size,
-		.eof = offset + quest->size == quest->attributes.size,
-		.data = { quest->size, quest->buffer->data + (offset - quest->chunks[0].offset) },
+		.file_attributes = { TRUE, { read->attributes } },
+		.count = read->size,
+		.eof = offset + read->size == read->attributes.size,
+		.data = { read->size, read->buffer->data + (offset - read->chunks[0].offset) },
 	};
-	if (quest->fetched) {
+	if (read->fetched) {
 		tier->misses++;
 		request->fetched_indirectly = true;
 	} else {
 		tier->hits++;
-		tier->hit_bytes += quest->size;
+		tier->hit_bytes += read->size;
 		request->trace.source = SOURCE_CLUSTER;
 	}
-	request_complete(dissolve(quest), OUTCOME_REPLIED);
+	request_complete(free_read(read), OUTCOME_REPLIED);
 }
 
 static void
-report_sharing(struct quest *quest)
+reply_to_warm_up(struct tier_read *read)
 {
-	nfsstat3 status = quest->status;
+	nfsstat3 status = read->status;
 
-	quest->request->cached = !quest->failed;
-	request_complete_with_status(dissolve(quest), status);
+	read->request->cached = !read->failed;
+	request_complete_with_status(free_read(read), status);
 }
 
 static void
-on_passed(struct request *request, void *context)
+on_bypass_reply(struct request *request, void *context)
 {
 	struct tier_stage *stage = context;
 
 	if (request_succeeded(request))
-		stage->bare_replies = reply_attributes(&request->reply, request->call.proc) == NULL;
+		stage->nas_omits_attributes =
+			reply_attributes(&request->reply, request->call.proc) == NULL;
 	request_complete(request, request->outcome);
 }
 
 static void
-conclude(struct quest *quest)
+finish_read(struct tier_read *read)
 {
-	struct tier_stage *stage = quest->stage;
+	struct tier_stage *stage = read->stage;
 
-	if (quest->refused) {
-		request_complete(dissolve(quest), OUTCOME_REPLIED);
-	} else if (is_sharing(quest)) {
-		report_sharing(quest);
-	} else if (quest->failed) {
+	if (read->refused) {
+		request_complete(free_read(read), OUTCOME_REPLIED);
+	} else if (is_warm_up(read)) {
+		reply_to_warm_up(read);
+	} else if (read->failed) {
 		stage->tier->misses++;
-		request_submit(dissolve(quest), stage->stage.next, on_passed, stage);
+		request_submit(free_read(read), stage->stage.next, on_bypass_reply, stage);
 	} else {
-		answer(quest);
+		reply_with_data(read);
 	}
 }
 
 /* A client's READ then goes to the NAS as it is. */
 void
-quest_fail(struct quest *quest, nfsstat3 status)
+fail_read(struct tier_read *read, nfsstat3 status)
 {
-	if (!quest->failed)
-		quest->status = status;
-	quest->failed = true;
-	window_leave(&quest->stage->window, &quest->turn);
+	if (!read->failed)
+		read->status = status;
+	read->failed = true;
+	tier_window_cancel_wait(&read->stage->window, &read->waiter);
 }
 
 /* Without the engine. */
 static void
-go_alone(struct part *part)
+bypass_redis(struct tier_part *part)
 {
 	part->state = PART_TO_FETCH;
-	part->lodging = LODGING_NONE;
-	if (is_sharing(part->quest))
-		quest_fail(part->quest, TIER_UNREACHED);
+	part->retention = RETAIN_NONE;
+	if (is_warm_up(part->read))
+		fail_read(part->read, TIER_UNREACHABLE);
 }
 
 static void
-end_command(struct quest *quest)
+finish_command(struct tier_read *read)
 {
-	quest->commands--;
-	quest_advance(quest);
+	read->pending_commands--;
+	schedule_step(read);
 }
 
-static enum part_state
-judge_value(const struct part *part, const redisReply *reply)
+static enum tier_part_state
+parse_value(const struct tier_part *part, const redisReply *reply)
 {
 	const struct chunk *chunk = part->chunk;
-	bool measured = reply->type == REDIS_REPLY_INTEGER;
-	size_t size = measured ? (size_t)reply->integer : reply->len;
+	bool is_length = reply->type == REDIS_REPLY_INTEGER;
+	size_t size = is_length ? (size_t)reply->integer : reply->len;
 
-	if (reply->type == REDIS_REPLY_NIL || (measured && size == 0))
+	if (reply->type == REDIS_REPLY_NIL || (is_length && size == 0))
 		return PART_MISSING;
-	if (size == strlen(CLAIM))
-		return PART_AWAITED;
-	if (size == chunk->size + SEAL_OVERHEAD &&
-	    (measured || seal_open(&chunk->seal, chunk->key, reply->str, size, part_data(part))))
+	if (size == strlen(CLAIM_VALUE))
+		return PART_CLAIMED_ELSEWHERE;
+	if (size == chunk->size + AEAD_OVERHEAD &&
+	    (is_length ||
+	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
-	part->quest->stage->tier->rejected++;
+	part->read->stage->tier->rejected++;
 	log_ratelimited(
 		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
-	return PART_SPOILT;
+	return PART_INVALID;
 }
 
 /* A warm-up asks only for sizes. */
 static uint32_t
-weight_of(const struct part *part)
+window_cost(const struct tier_part *part)
 {
-	return is_sharing(part->quest) ? 0 : part->chunk->size;
+	return is_warm_up(part->read) ? 0 : part->chunk->size;
 }
 
 static void
-on_looked_up(void *context, const redisReply *reply)
+on_lookup_reply(void *context, const redisReply *reply)
 {
-	struct part *part = context;
+	struct tier_part *part = context;
 
-	window_give_back(&part->quest->stage->window, weight_of(part));
-	if (reply != NULL && (is_sharing(part->quest) ? reply->type == REDIS_REPLY_INTEGER
-						      : reply->type == REDIS_REPLY_STRING ||
-								reply->type == REDIS_REPLY_NIL))
-		part->state = judge_value(part, reply);
+	tier_window_release(&part->read->stage->window, window_cost(part));
+	if (reply != NULL && (is_warm_up(part->read) ? reply->type == REDIS_REPLY_INTEGER
+						     : reply->type == REDIS_REPLY_STRING ||
+							       reply->type == REDIS_REPLY_NIL))
+		part->state = parse_value(part, reply);
 	else
-		go_alone(part);
-	end_command(part->quest);
+		bypass_redis(part);
+	finish_command(part->read);
 }
 
 /* A reader takes what is read ahead in order, and so feels only the line's pace, not its length. */
 static int64_t
-longest_turn(const struct quest *quest)
+max_window_wait(const struct tier_read *read)
 {
-	int64_t brief = 2 * quest->stage->tier->cluster->timeout;
+	int64_t client_wait = 2 * read->stage->tier->cluster->timeout;
 
-	return quest->request->purpose == PURPOSE_CLIENT ? brief : MAX(brief, PATIENCE);
+	return read->request->purpose == PURPOSE_CLIENT ? client_wait
+							: MAX(client_wait, WAIT_TIMEOUT);
 }
 
 /* Returns false while it waits for its turn. */
 static bool
-look_up(struct quest *quest, int64_t now)
+look_up_parts(struct tier_read *read, int64_t now)
 {
-	struct window *window = &quest->stage->window;
-	bool admitted = is_sharing(quest) || window_admits(window, &quest->turn, now);
+	struct tier_window *window = &read->stage->window;
+	bool admitted = is_warm_up(read) || tier_window_try_admit(window, &read->waiter, now);
 
-	if (!admitted && now - quest->turn.since < longest_turn(quest))
+	if (!admitted && now - read->waiter.since < max_window_wait(read))
 		return false;
-	window_leave(window, &quest->turn);
-	for (struct part *part = quest->parts; part < quest->parts + quest->count; part++) {
+	tier_window_cancel_wait(window, &read->waiter);
+	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++) {
 		const char *key = part->chunk->key;
 
 		if (part->state != PART_UNKNOWN)
 			continue;
-		if (admitted && SEND_WORDS(quest->stage->client, on_looked_up, part, key,
-					   is_sharing(quest) ? "STRLEN" : "GET", key)) {
-			quest->commands++;
-			window_take(window, weight_of(part));
+		if (admitted && REDIS_SEND(read->stage->client, on_lookup_reply, part, key,
+					   is_warm_up(read) ? "STRLEN" : "GET", key)) {
+			read->pending_commands++;
+			tier_window_charge(window, window_cost(part));
 		} else {
-			go_alone(part);
+			bypass_redis(part);
 		}
 	}
 	return true;
 }
 
 static void
-on_claimed(void *context, const redisReply *reply)
+on_claim_reply(void *context, const redisReply *reply)
 {
-	struct part *part = context;
+	struct tier_part *part = context;
 
 	if (reply != NULL && reply->type == REDIS_REPLY_STATUS) {
 		part->state = PART_TO_FETCH;
 		part->claimed = true;
 	} else if (reply != NULL && reply->type == REDIS_REPLY_NIL) {
-		part->state = PART_AWAITED;
+		part->state = PART_CLAIMED_ELSEWHERE;
 	} else {
-		go_alone(part);
+		bypass_redis(part);
 	}
-	end_command(part->quest);
+	finish_command(part->read);
 }
 
 static void
-claim(struct part *part, enum lodging lodging)
+claim_part(struct tier_part *part, enum tier_retention retention)
 {
-	struct quest *quest = part->quest;
+	struct tier_read *read = part->read;
 	const char *key = part->chunk->key;
 
-	part->lodging = lodging;
-	if (part->state == PART_SPOILT || lodging == LODGING_NONE)
+	part->retention = retention;
+	if (part->state == PART_INVALID || retention == RETAIN_NONE)
 		part->state = PART_TO_FETCH;
-	else if (SEND_WORDS(quest->stage->client, on_claimed, part, key, "SET", key, CLAIM, "NX",
-			    "PX", CLAIM_LIFE_MS))
-		quest->commands++;
+	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
+			    "NX", "PX", CLAIM_TTL_MS))
+		read->pending_commands++;
 	else
-		go_alone(part);
+		bypass_redis(part);
 }
 
 static bool
-is_lacking(const struct part *part)
+is_absent(const struct tier_part *part)
 {
-	return part->state == PART_MISSING || part->state == PART_SPOILT;
+	return part->state == PART_MISSING || part->state == PART_INVALID;
 }
 
 static void
-look_again(struct quest *quest, int64_t when)
+schedule_lookup(struct tier_read *read, int64_t when)
 {
-	for (struct part *part = quest->parts; part < quest->parts + quest->count; part++)
-		if (is_lacking(part) || part->state == PART_AWAITED)
+	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		if (is_absent(part) || part->state == PART_CLAIMED_ELSEWHERE)
 			part->state = PART_UNKNOWN;
-	quest->resume_at = when;
+	read->resume_at = when;
 }
 
 /* The version existed when the first of the crowd saw it. */
 static void
-on_counted(struct crowd *crowd)
+on_readers_counted(struct reader_count *readers)
 {
-	struct quest *quest = CONTAINER_OF(crowd, struct quest, crowd);
+	struct tier_read *read = CONTAINER_OF(readers, struct tier_read, readers);
 
-	quest->settled |= crowd->age >= quest->margin;
-	end_command(quest);
+	read->settled |= readers->age >= read->settle_age;
+	finish_command(read);
 }
 
-static enum lodging
-vacancy_for(const struct part *part)
+static enum tier_retention
+available_retention(const struct tier_part *part)
 {
-	return room_lodging(
-		engine_fullness(part->quest->stage->tier->cluster->engine, part->chunk->key));
+	return retention_for_fullness(
+		redis_fullness(part->read->stage->tier->cluster->redis, part->chunk->key));
 }
 
 /* Returns whether the crowd is being counted. */
 static bool
-count_crowd(struct quest *quest)
+count_readers(struct tier_read *read)
 {
-	struct edition edition = edition_of(quest);
-	bool matters = !quest->settled;
+	struct chunk_file file = file_of(read);
+	bool matters = !read->settled;
 
-	for (unsigned i = 0; i < quest->count; i++)
-		matters |= vacancy_for(&quest->parts[i]) == LODGING_PASSING;
-	if (quest->counted || !matters || quest->attributes.size < CROWD_MIN_SIZE)
+	for (unsigned i = 0; i < read->count; i++)
+		matters |= available_retention(&read->parts[i]) == RETAIN_SHORT;
+	if (read->readers_counted || !matters || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
 		return false;
-	quest->counted = true;
-	quest->commands = crowd_join(&quest->crowd, quest->stage->client, &edition,
-				     quest->stage->tier->cluster->run, on_counted);
-	return quest->commands > 0;
+	read->readers_counted = true;
+	read->pending_commands =
+		reader_count_start(&read->readers, read->stage->client, &file,
+				   read->stage->tier->cluster->run_id, on_readers_counted);
+	return read->pending_commands > 0;
 }
 
-static enum lodging
-lodge(const struct part *part, int64_t now)
+static enum tier_retention
+choose_retention(const struct tier_part *part, int64_t now)
 {
-	struct quest *quest = part->quest;
-	struct tier_stage *stage = quest->stage;
-	enum lodging vacancy = vacancy_for(part);
+	struct tier_read *read = part->read;
+	struct tier_stage *stage = read->stage;
+	enum tier_retention available = available_retention(part);
 
-	if (!quest->settled || stage->bare_replies)
-		return LODGING_NONE;
-	if (vacancy == LODGING_STAYING)
-		return vacancy;
-	reaper_want(&stage->reaper, part->chunk->key, part->chunk->size, stage->tier->cluster->keep,
-		    now);
-	if (quest->crowd.hosts > 1 && vacancy == LODGING_PASSING)
-		return vacancy;
+	if (!read->settled || stage->nas_omits_attributes)
+		return RETAIN_NONE;
+	if (available == RETAIN_LONG)
+		return available;
+	tier_evictor_request(&stage->evictor, part->chunk->key, part->chunk->size,
+			     stage->tier->cluster->keep, now);
+	if (read->readers.hosts > 1 && available == RETAIN_SHORT)
+		return available;
 	stage->tier->not_admitted++;
-	return LODGING_NONE;
+	return RETAIN_NONE;
 }
 
 static void
-supply_client(struct quest *quest, int64_t now)
+handle_miss(struct tier_read *read, int64_t now)
 {
-	if (count_crowd(quest))
+	if (count_readers(read))
 		return;
-	if (!quest->settled && quest->crowd.hosts >= HERD && !quest->rested &&
-	    quest->margin - quest->crowd.age <= PATIENCE) {
-		quest->rested = true;
-		quest->counted = false;
-		look_again(quest, now + quest->margin - quest->crowd.age + 10 * MILLISECOND);
-		quest->began_at = quest->resume_at;
+	if (!read->settled && read->readers.hosts >= MIN_HOSTS_TO_WAIT && !read->waited_to_settle &&
+	    read->settle_age - read->readers.age <= WAIT_TIMEOUT) {
+		read->waited_to_settle = true;
+		read->readers_counted = false;
+		schedule_lookup(read,
+				now + read->settle_age - read->readers.age + 10 * MILLISECOND);
+		read->started_at = read->resume_at;
 		return;
 	}
-	for (struct part *part = quest->parts; part < quest->parts + quest->count; part++)
-		if (is_lacking(part))
-			claim(part, lodge(part, now));
+	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		if (is_absent(part))
+			claim_part(part, choose_retention(part, now));
 }
 
 /* Its parts lie in one block, and so on one node. */
 static void
-supply_warm_up(struct quest *quest, int64_t now)
+handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
-	struct tier_stage *stage = quest->stage;
+	struct tier_stage *stage = read->stage;
 
-	if (quest->request->share_mode == SHARE_MODE_CHECK) {
-		quest_fail(quest, NFS3_OK);
-	} else if (!quest->settled) {
-		quest_fail(quest, NFS3ERR_JUKEBOX);
-	} else if (vacancy_for(quest->parts) == LODGING_STAYING) {
-		for (struct part *part = quest->parts; part < quest->parts + quest->count; part++)
-			if (is_lacking(part))
-				claim(part, LODGING_STAYING);
+	if (read->request->share_mode == SHARE_MODE_CHECK) {
+		fail_read(read, NFS3_OK);
+	} else if (!read->settled) {
+		fail_read(read, NFS3ERR_JUKEBOX);
+	} else if (available_retention(read->parts) == RETAIN_LONG) {
+		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+			if (is_absent(part))
+				claim_part(part, RETAIN_LONG);
 	} else {
-		reaper_want(&stage->reaper, quest->chunks[0].key, quest->size,
-			    stage->tier->cluster->keep, now);
-		if (reaper_is_hopeful(&stage->reaper, now) && !*quest->request->cancelled)
-			look_again(quest, now + ROOM_PAUSE);
+		tier_evictor_request(&stage->evictor, read->chunks[0].key, read->size,
+				     stage->tier->cluster->keep, now);
+		if (tier_evictor_is_making_room(&stage->evictor, now) && !*read->request->cancelled)
+			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 		else
-			quest_fail(quest, NFS3_OK);
+			fail_read(read, NFS3_OK);
 	}
 }
 
 static void
-await_others(struct quest *quest, int64_t now)
+wait_for_claims(struct tier_read *read, int64_t now)
 {
-	enum share_mode share_mode = quest->request->share_mode;
+	enum share_mode share_mode = read->request->share_mode;
 
 	if (share_mode == SHARE_MODE_CHECK) {
-		quest_fail(quest, NFS3_OK);
-	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - quest->began_at >= PATIENCE) {
-		for (struct part *part = quest->parts; part < quest->parts + quest->count; part++)
-			if (part->state == PART_AWAITED)
+		fail_read(read, NFS3_OK);
+	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - read->started_at >= WAIT_TIMEOUT) {
+		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+			if (part->state == PART_CLAIMED_ELSEWHERE)
 				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
-										  : PART_SPOILT;
+										  : PART_INVALID;
 	} else {
-		quest->stage->tier->waits += !quest->waited;
-		quest->waited = true;
-		quest->pause = MIN(MAX(2 * quest->pause, FIRST_PAUSE), MAX_PAUSE);
-		look_again(quest, now + quest->pause);
+		read->stage->tier->waits += !read->waited_for_claim;
+		read->waited_for_claim = true;
+		read->poll_interval =
+			MIN(MAX(2 * read->poll_interval, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL);
+		schedule_lookup(read, now + read->poll_interval);
 	}
 }
 
 /* Then there is no reason to fetch more than was asked. */
 static bool
-gains_nothing(const struct quest *quest)
+bypasses_all_parts(const struct tier_read *read)
 {
-	for (unsigned i = 0; i < quest->count; i++)
-		if (quest->parts[i].state != PART_TO_FETCH ||
-		    quest->parts[i].lodging != LODGING_NONE)
+	for (unsigned i = 0; i < read->count; i++)
+		if (read->parts[i].state != PART_TO_FETCH ||
+		    read->parts[i].retention != RETAIN_NONE)
 			return false;
 	return true;
 }
 
 /* With no command in flight. Returns whether there may be another step to take now. */
 static bool
-take_step(struct quest *quest, int64_t now)
+run_step(struct tier_read *read, int64_t now)
 {
-	if (count_parts(quest, PART_MISSING) + count_parts(quest, PART_SPOILT) > 0)
-		(is_sharing(quest) ? supply_warm_up : supply_client)(quest, now);
-	else if (gains_nothing(quest))
-		quest_fail(quest, NFS3_OK);
-	else if (count_parts(quest, PART_TO_FETCH) > 0)
-		haul_parts(quest);
-	else if (count_parts(quest, PART_AWAITED) > 0)
-		await_others(quest, now);
-	else if (count_parts(quest, PART_UNKNOWN) > 0 && now >= quest->resume_at)
-		return look_up(quest, now);
+	if (count_parts(read, PART_MISSING) + count_parts(read, PART_INVALID) > 0)
+		(is_warm_up(read) ? handle_warm_up_miss : handle_miss)(read, now);
+	else if (bypasses_all_parts(read))
+		fail_read(read, NFS3_OK);
+	else if (count_parts(read, PART_TO_FETCH) > 0)
+		start_fills(read);
+	else if (count_parts(read, PART_CLAIMED_ELSEWHERE) > 0)
+		wait_for_claims(read, now);
+	else if (count_parts(read, PART_UNKNOWN) > 0 && now >= read->resume_at)
+		return look_up_parts(read, now);
 	else
 		return false;
 	return true;
 }
 
 static void
-renew_claims(struct quest *quest, int64_t now)
+renew_claims(struct tier_read *read, int64_t now)
 {
-	if (now - quest->renewed_at < RENEWAL || now - quest->began_at >= PATIENCE)
+	if (now - read->renewed_at < CLAIM_RENEW_INTERVAL || now - read->started_at >= WAIT_TIMEOUT)
 		return;
-	quest->renewed_at = now;
-	for (const struct part *part = quest->parts; part < quest->parts + quest->count; part++)
+	read->renewed_at = now;
+	for (const struct tier_part *part = read->parts; part < read->parts + read->count; part++)
 		if (part->claimed)
-			SEND_WORDS(quest->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
-				   part->chunk->key, CLAIM_LIFE_MS);
+			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
+				   part->chunk->key, CLAIM_TTL_MS);
 }
 
 static void
-set_alarm(struct quest *quest, int64_t now)
+set_timer(struct tier_read *read, int64_t now)
 {
-	int64_t due = quest->renewed_at + RENEWAL;
+	int64_t due = read->renewed_at + CLAIM_RENEW_INTERVAL;
 	struct timeval delay;
 
 	if (due <= now)
-		due = now + RENEWAL;
-	if (quest->resume_at > now)
-		due = MIN(due, quest->resume_at);
+		due = now + CLAIM_RENEW_INTERVAL;
+	if (read->resume_at > now)
+		due = MIN(due, read->resume_at);
 	delay = clock_timeval(due - now);
-	evtimer_add(quest->alarm, &delay);
+	evtimer_add(read->timer, &delay);
 }
 
 static void
-on_alarm(evutil_socket_t fd, short what, void *argument)
+on_timer(evutil_socket_t fd, short what, void *argument)
 {
-	struct quest *quest = argument;
+	struct tier_read *read = argument;
 	int64_t now = clock_now();
 
 	(void)fd, (void)what;
-	renew_claims(quest, now);
-	while (quest->commands == 0 && !quest->failed && take_step(quest, now))
+	renew_claims(read, now);
+	while (read->pending_commands == 0 && !read->failed && run_step(read, now))
 		continue;
-	if (quest->commands > 0 || quest->hauls > 0 ||
-	    (!quest->failed && count_parts(quest, PART_DONE) < quest->count)) {
-		set_alarm(quest, now);
+	if (read->pending_commands > 0 || read->pending_fills > 0 ||
+	    (!read->failed && count_parts(read, PART_DONE) < read->count)) {
+		set_timer(read, now);
 		return;
 	}
-	for (unsigned i = 0; i < quest->count; i++)
-		part_disclaim(&quest->parts[i]);
-	conclude(quest);
+	for (unsigned i = 0; i < read->count; i++)
+		release_claim(&read->parts[i]);
+	finish_read(read);
 }
 
 /* From the event loop, so that no reply recurses, and nothing starts once the loop has ended. */
 void
-quest_advance(struct quest *quest)
+schedule_step(struct tier_read *read)
 {
-	if (quest->commands == 0)
-		event_active(quest->alarm, EV_TIMEOUT, 0);
+	if (read->pending_commands == 0)
+		event_active(read->timer, EV_TIMEOUT, 0);
 }
 
 void
-quest_start(struct tier_stage *stage, struct request *request, const struct file_view *view)
+tier_read_start(struct tier_stage *stage, struct request *request, const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
-	struct quest *quest = NEW(struct quest);
-	struct edition edition;
+	struct tier_read *read = NEW(struct tier_read);
+	struct chunk_file file;
 
-	quest->stage = stage;
-	quest->request = request;
-	quest->attributes = view->attributes;
-	quest->settled = view->settled;
-	quest->margin = view->margin;
-	quest->recalls = recall_count(stage, &args->file);
-	quest->size =
+	read->stage = stage;
+	read->request = request;
+	read->attributes = view->attributes;
+	read->settled = view->settled;
+	read->settle_age = view->margin;
+	read->write_seq = tier_write_seq(stage, &args->file);
+	read->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
-	edition = edition_of(quest);
-	quest->count = chunks_of(&edition, args->offset, quest->size, quest->chunks);
-	for (unsigned i = 0; i < quest->count; i++)
-		quest->parts[i] = (struct part){ .quest = quest, .chunk = &quest->chunks[i] };
-	quest->alarm = quest->turn.alarm = must(evtimer_new(stage->base, on_alarm, quest));
-	quest->began_at = quest->renewed_at = clock_now();
-	LIST_INSERT_HEAD(&stage->quests, quest, entry);
-	quest_advance(quest);
+	file = file_of(read);
+	read->count = chunk_split(&file, args->offset, read->size, read->chunks);
+	for (unsigned i = 0; i < read->count; i++)
+		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
+	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
+	read->started_at = read->renewed_at = clock_now();
+	LIST_INSERT_HEAD(&stage->reads, read, entry);
+	schedule_step(read);
 }

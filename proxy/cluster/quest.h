@@ -14,53 +14,54 @@ struct tier_stage {
 	struct tier *tier;
 	const struct export *export;
 	struct meta_export *volume;
-	struct engine_client *client;
+	struct redis_client *client;
 	struct event_base *base;
-	struct reaper reaper;
-	struct window window;
-	LIST_HEAD(, quest) quests;
-	bool bare_replies; /* the NAS last sent data with no attributes, which cannot be stored */
+	struct tier_evictor evictor;
+	struct tier_window window;
+	LIST_HEAD(, tier_read) reads;
+	bool nas_omits_attributes; /* the NAS last sent data with no attributes, which cannot be
+				      stored */
 };
 
-enum part_state {
+enum tier_part_state {
 	PART_UNKNOWN,
 	PART_MISSING,
-	PART_SPOILT,  /* what the engine has is not genuine */
-	PART_AWAITED, /* another host has claimed it */
+	PART_INVALID,           /* what the engine has is not genuine */
+	PART_CLAIMED_ELSEWHERE, /* another host has claimed it */
 	PART_TO_FETCH,
 	PART_FETCHING,
 	PART_DONE,
 };
 
-struct part {
-	struct quest *quest;
+struct tier_part {
+	struct tier_read *read;
 	const struct chunk *chunk;
-	enum part_state state;
-	enum lodging lodging; /* under which it is stored once fetched */
+	enum tier_part_state state;
+	enum tier_retention retention; /* under which it is stored once fetched */
 	bool claimed;
 };
 
-struct quest {
-	LIST_ENTRY(quest) entry;
+struct tier_read {
+	LIST_ENTRY(tier_read) entry;
 	struct tier_stage *stage;
 	struct request *request;
 	fattr3 attributes;
 	bool settled;
-	int64_t margin;   /* the age at which the version settles */
-	unsigned recalls; /* as it began */
+	int64_t settle_age; /* the age at which the version settles */
+	unsigned write_seq; /* as it began */
 
-	struct chunk chunks[CHUNKS_MAX];
-	struct part parts[CHUNKS_MAX];
+	struct chunk chunks[MAX_CHUNKS_PER_READ];
+	struct tier_part parts[MAX_CHUNKS_PER_READ];
 	unsigned count;
 	uint32_t size;         /* of what was asked, within the file */
 	struct buffer *buffer; /* for all the chunks, from the first that arrives */
 
-	struct window_turn turn;
-	struct crowd crowd;
-	bool counted, rested, waited, fetched;
-	unsigned commands, hauls; /* in flight */
-	struct event *alarm;
-	int64_t began_at, resume_at, pause, renewed_at;
+	struct tier_window_waiter waiter;
+	struct reader_count readers;
+	bool readers_counted, waited_to_settle, waited_for_claim, fetched;
+	unsigned pending_commands, pending_fills; /* in flight */
+	struct event *timer;
+	int64_t started_at, resume_at, poll_interval, renewed_at;
 
 	/* Once it has failed. */
 	bool failed, refused;
@@ -69,36 +70,38 @@ struct quest {
 
 /* tier.c */
 
-struct edition tier_edition(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes);
+struct chunk_file tier_chunk_file(const struct tier_stage *stage, nfs_fh3 file,
+				  const fattr3 *attributes);
 
 /* quest.c */
 
 /* For a READ of at least one byte, by a caller who may read the version in the view. */
-void quest_start(struct tier_stage *stage, struct request *request, const struct file_view *view);
+void tier_read_start(struct tier_stage *stage, struct request *request,
+		     const struct file_view *view);
 
 /* For one with nothing in flight. */
-void quest_stop(struct quest *quest);
+void tier_read_stop(struct tier_read *read);
 
-void quest_advance(struct quest *quest);
-void quest_fail(struct quest *quest, nfsstat3 status);
+void schedule_step(struct tier_read *read);
+void fail_read(struct tier_read *read, nfsstat3 status);
 
 /* Where the part's bytes go. */
-char *part_data(const struct part *part);
+char *part_data(const struct tier_part *part);
 
 /* haul.c */
 
 /* Fetches the parts that are to be from the NAS, and stores those that have a lodging. */
-void haul_parts(struct quest *quest);
+void start_fills(struct tier_read *read);
 
 /* Lets other hosts know that we will not store it. */
-void part_disclaim(struct part *part);
+void release_claim(struct tier_part *part);
 
 /* recall.c */
 
 /* Passes a WRITE down, and sees that the tier does not go on serving what it replaces. */
-void recall_write(struct tier_stage *stage, struct request *request);
+void handle_write(struct tier_stage *stage, struct request *request);
 
 /* It moves with each such WRITE that keeps the file's version, and now and then besides. */
-unsigned recall_count(const struct tier_stage *stage, const nfs_fh3 *file);
+unsigned tier_write_seq(const struct tier_stage *stage, const nfs_fh3 *file);
 
 #endif

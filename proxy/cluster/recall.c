@@ -11,7 +11,7 @@
 #include "proxy/cluster/words.h"
 #include "proxy/meta/meta.h"
 
-struct recall {
+struct tier_write {
 	struct tier_stage *stage;
 	struct request *request;
 	fattr3 before;
@@ -20,35 +20,35 @@ struct recall {
 };
 
 static atomic_uint *
-counter_of(const struct tier_stage *stage, const nfs_fh3 *file)
+write_seq_of(const struct tier_stage *stage, const nfs_fh3 *file)
 {
 	uint64_t hash = XXH3_64bits(file->data.data_val, file->data.data_len);
 
-	return &stage->tier->recalls[hash % TIER_RECALL_STRIPES];
+	return &stage->tier->write_seqs[hash % TIER_WRITE_SEQ_COUNT];
 }
 
 unsigned
-recall_count(const struct tier_stage *stage, const nfs_fh3 *file)
+tier_write_seq(const struct tier_stage *stage, const nfs_fh3 *file)
 {
-	return *counter_of(stage, file);
+	return *write_seq_of(stage, file);
 }
 
 static void
-count_down(struct recall *recall)
+put_write(struct tier_write *write)
 {
-	struct request *request = recall->request;
+	struct request *request = write->request;
 
-	if (--recall->pending > 0)
+	if (--write->pending > 0)
 		return;
-	free(recall);
+	free(write);
 	request_complete(request, request->outcome);
 }
 
 static void
-on_removed(void *context, const redisReply *reply)
+on_delete_reply(void *context, const redisReply *reply)
 {
 	(void)reply;
-	count_down(context);
+	put_write(context);
 }
 
 /*
@@ -56,28 +56,28 @@ on_removed(void *context, const redisReply *reply)
  * have been stored, if this host saw it as early as the others did, and do not wait for the engine.
  */
 static void
-remove_chunks(struct recall *recall, const fattr3 *attributes)
+delete_chunks(struct tier_write *write, const fattr3 *attributes)
 {
-	const WRITE3args *args = &recall->request->call.args.write;
-	struct edition edition = tier_edition(recall->stage, args->file, attributes);
-	struct chunk chunks[CHUNKS_MAX];
+	const WRITE3args *args = &write->request->call.args.write;
+	struct chunk_file file = tier_chunk_file(write->stage, args->file, attributes);
+	struct chunk chunks[MAX_CHUNKS_PER_READ];
 	uint32_t size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), attributes->size - args->offset);
-	unsigned count = chunks_of(&edition, args->offset, size, chunks);
-	bool waits = recall->settled || !recall->known;
+	unsigned count = chunk_split(&file, args->offset, size, chunks);
+	bool waits = write->settled || !write->known;
 
-	++*counter_of(recall->stage, &args->file);
+	++*write_seq_of(write->stage, &args->file);
 	for (unsigned i = 0; i < count; i++)
-		if (SEND_WORDS(recall->stage->client, waits ? on_removed : NULL, recall,
+		if (REDIS_SEND(write->stage->client, waits ? on_delete_reply : NULL, write,
 			       chunks[i].key, "DEL", chunks[i].key))
-			recall->pending += waits;
+			write->pending += waits;
 }
 
 /* The version that the file may have kept, or NULL. What this host knew may be out of date. */
 static const fattr3 *
-kept_version(struct recall *recall)
+unchanged_version(struct tier_write *write)
 {
-	struct request *request = recall->request;
+	struct request *request = write->request;
 	const fattr3 *after = NULL;
 	const pre_op_attr *before;
 
@@ -86,38 +86,39 @@ kept_version(struct recall *recall)
 	if (request->outcome == OUTCOME_REPLIED)
 		after = reply_attributes(&request->reply, request->call.proc);
 	if (after == NULL)
-		return recall->known ? &recall->before : NULL;
-	if (recall->known && version_equal(after, &recall->before))
+		return write->known ? &write->before : NULL;
+	if (write->known && version_equal(after, &write->before))
 		return after;
 	before = reply_parts(&request->reply, request->call.proc).before[0];
 	if (before != NULL && before->attributes_follow)
 		return version_matches_pre_op(after, before) ? after : NULL;
-	return recall->known ? NULL : after;
+	return write->known ? NULL : after;
 }
 
 static void
-on_written(struct request *request, void *context)
+on_write_reply(struct request *request, void *context)
 {
-	struct recall *recall = context;
-	const fattr3 *kept = kept_version(recall);
+	struct tier_write *write = context;
+	const fattr3 *unchanged = unchanged_version(write);
 
-	if (kept != NULL && kept->size <= INT64_MAX && request->call.args.write.offset < kept->size)
-		remove_chunks(recall, kept);
-	count_down(recall);
+	if (unchanged != NULL && unchanged->size <= INT64_MAX &&
+	    request->call.args.write.offset < unchanged->size)
+		delete_chunks(write, unchanged);
+	put_write(write);
 }
 
 void
-recall_write(struct tier_stage *stage, struct request *request)
+handle_write(struct tier_stage *stage, struct request *request)
 {
-	struct recall *recall = NEW(struct recall);
+	struct tier_write *write = NEW(struct tier_write);
 	struct file_view view = { 0 };
 
 	metacache_view(stage->volume, &request->call.args.write.file, NULL, meta_now(), &view);
-	*recall = (struct recall){ .stage = stage,
-				   .request = request,
-				   .before = view.attributes,
-				   .known = view.known && view.cacheable,
-				   .settled = view.settled,
-				   .pending = 1 };
-	request_submit(request, stage->stage.next, on_written, recall);
+	*write = (struct tier_write){ .stage = stage,
+				      .request = request,
+				      .before = view.attributes,
+				      .known = view.known && view.cacheable,
+				      .settled = view.settled,
+				      .pending = 1 };
+	request_submit(request, stage->stage.next, on_write_reply, write);
 }

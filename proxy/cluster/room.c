@@ -7,80 +7,80 @@
 #include "proxy/base/memory.h"
 #include "proxy/cluster/words.h"
 
-#define MAX_WANTED (UINT64_C(256) << 20)
-#define MAX_PROBES 8
+#define MAX_BYTES_TO_FREE (UINT64_C(256) << 20)
+#define MAX_SAMPLES 8
 
 /* After so many samples in a row that are in use, it rests for longer each time. */
 #define MAX_FAILURES 16
-#define FIRST_PAUSE (250 * MILLISECOND)
-#define MAX_PAUSE (30 * SECOND)
+#define MIN_BACKOFF (250 * MILLISECOND)
+#define MAX_BACKOFF (30 * SECOND)
 
 /* For what was freed to show in the engine's figures. */
-#define SETTLING (3 * SECOND)
+#define INFO_LAG (3 * SECOND)
 
-struct probe {
-	struct reaper *reaper;
+struct evictor_sample {
+	struct tier_evictor *evictor;
 	char key[CHUNK_KEY_SIZE];
 };
 
-enum lodging
-room_lodging(double fullness)
+enum tier_retention
+retention_for_fullness(double fullness)
 {
-	if (fullness < ROOM_TO_STAY)
-		return LODGING_STAYING;
-	return fullness < ROOM_TO_PASS ? LODGING_PASSING : LODGING_NONE;
+	if (fullness < TIER_FULLNESS_LONG_TTL)
+		return RETAIN_LONG;
+	return fullness < TIER_FULLNESS_SHORT_TTL ? RETAIN_SHORT : RETAIN_NONE;
 }
 
 /* Even what stays ends after a week, or a roomy tier would keep old versions for ever. */
 const char *
-room_life(enum lodging lodging)
+retention_ttl_ms(enum tier_retention retention)
 {
-	return lodging == LODGING_STAYING ? "604800000" : "10000";
+	return retention == RETAIN_LONG ? "604800000" : "10000";
 }
 
-static void start_probes(struct reaper *reaper, int64_t now);
+static void start_samples(struct tier_evictor *evictor, int64_t now);
 
 static void
-end_probe(struct probe *probe, uint64_t freed)
+finish_sample(struct evictor_sample *sample, uint64_t freed)
 {
-	struct reaper *reaper = probe->reaper;
+	struct tier_evictor *evictor = sample->evictor;
 	int64_t now = clock_now();
 
-	free(probe);
-	reaper->probes--;
+	free(sample);
+	evictor->samples--;
 	if (freed > 0) {
-		reaper->wanted -= MIN(freed, reaper->wanted);
-		reaper->failures = 0;
-		reaper->pause = 0;
-		reaper->freed_at = now;
-	} else if (++reaper->failures == MAX_FAILURES) {
-		reaper->wanted = reaper->failures = 0;
-		reaper->pause = MIN(MAX(2 * reaper->pause, FIRST_PAUSE), MAX_PAUSE);
-		reaper->due_at = now + reaper->pause;
+		evictor->bytes_to_free -= MIN(freed, evictor->bytes_to_free);
+		evictor->failures = 0;
+		evictor->backoff = 0;
+		evictor->freed_at = now;
+	} else if (++evictor->failures == MAX_FAILURES) {
+		evictor->bytes_to_free = evictor->failures = 0;
+		evictor->backoff = MIN(MAX(2 * evictor->backoff, MIN_BACKOFF), MAX_BACKOFF);
+		evictor->resume_at = now + evictor->backoff;
 	}
-	start_probes(reaper, now);
+	start_samples(evictor, now);
 }
 
 static void
-on_measured(void *context, const redisReply *reply)
+on_strlen_reply(void *context, const redisReply *reply)
 {
 	bool found = reply != NULL && reply->type == REDIS_REPLY_INTEGER && reply->integer > 0;
 
-	end_probe(context, found ? (uint64_t)reply->integer : 0);
+	finish_sample(context, found ? (uint64_t)reply->integer : 0);
 }
 
 static void
-on_idle_time(void *context, const redisReply *reply)
+on_idletime_reply(void *context, const redisReply *reply)
 {
-	struct probe *probe = context;
-	struct engine_client *client = probe->reaper->client;
+	struct evictor_sample *sample = context;
+	struct redis_client *client = sample->evictor->client;
 
 	if (reply != NULL && reply->type == REDIS_REPLY_INTEGER &&
-	    reply->integer > probe->reaper->keep / SECOND &&
-	    SEND_WORDS(client, on_measured, probe, probe->key, "STRLEN", probe->key))
-		SEND_WORDS(client, NULL, NULL, probe->key, "DEL", probe->key);
+	    reply->integer > sample->evictor->keep / SECOND &&
+	    REDIS_SEND(client, on_strlen_reply, sample, sample->key, "STRLEN", sample->key))
+		REDIS_SEND(client, NULL, NULL, sample->key, "DEL", sample->key);
 	else
-		end_probe(probe, 0);
+		finish_sample(sample, 0);
 }
 
 /* The engine may hold other programs' keys. */
@@ -93,48 +93,52 @@ is_data_key(const redisReply *reply)
 }
 
 static void
-on_sample(void *context, const redisReply *reply)
+on_randomkey_reply(void *context, const redisReply *reply)
 {
-	struct probe *probe = context;
+	struct evictor_sample *sample = context;
 
 	if (is_data_key(reply)) {
-		snprintf(probe->key, sizeof(probe->key), "%s", reply->str);
-		if (SEND_WORDS(probe->reaper->client, on_idle_time, probe, probe->key, "OBJECT",
-			       "IDLETIME", probe->key))
+		snprintf(sample->key, sizeof(sample->key), "%s", reply->str);
+		if (REDIS_SEND(sample->evictor->client, on_idletime_reply, sample, sample->key,
+			       "OBJECT", "IDLETIME", sample->key))
 			return;
 	}
-	end_probe(probe, 0);
+	finish_sample(sample, 0);
 }
 
 static void
-start_probes(struct reaper *reaper, int64_t now)
+start_samples(struct tier_evictor *evictor, int64_t now)
 {
-	while (reaper->probes < MAX_PROBES &&
-	       (uint64_t)reaper->probes * CHUNK_SIZE < reaper->wanted && now >= reaper->due_at) {
-		struct probe *probe = NEW(struct probe);
+	while (evictor->samples < MAX_SAMPLES &&
+	       (uint64_t)evictor->samples * CHUNK_SIZE < evictor->bytes_to_free &&
+	       now >= evictor->resume_at) {
+		struct evictor_sample *sample = NEW(struct evictor_sample);
 
-		probe->reaper = reaper;
-		if (!SEND_WORDS(reaper->client, on_sample, probe, reaper->key, "RANDOMKEY")) {
-			free(probe);
+		sample->evictor = evictor;
+		if (!REDIS_SEND(evictor->client, on_randomkey_reply, sample, evictor->key,
+				"RANDOMKEY")) {
+			free(sample);
 			return;
 		}
-		reaper->probes++;
+		evictor->samples++;
 	}
 }
 
 void
-reaper_want(struct reaper *reaper, const char *key, uint32_t size, int64_t keep, int64_t now)
+tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t size, int64_t keep,
+		     int64_t now)
 {
-	if (now < reaper->due_at)
+	if (now < evictor->resume_at)
 		return;
-	reaper->wanted = MIN(reaper->wanted + size, MAX_WANTED);
-	reaper->keep = keep;
-	snprintf(reaper->key, sizeof(reaper->key), "%s", key);
-	start_probes(reaper, now);
+	evictor->bytes_to_free = MIN(evictor->bytes_to_free + size, MAX_BYTES_TO_FREE);
+	evictor->keep = keep;
+	snprintf(evictor->key, sizeof(evictor->key), "%s", key);
+	start_samples(evictor, now);
 }
 
 bool
-reaper_is_hopeful(const struct reaper *reaper, int64_t now)
+tier_evictor_is_making_room(const struct tier_evictor *evictor, int64_t now)
 {
-	return reaper->probes > 0 || (reaper->freed_at != 0 && now - reaper->freed_at < SETTLING);
+	return evictor->samples > 0 ||
+	       (evictor->freed_at != 0 && now - evictor->freed_at < INFO_LAG);
 }

@@ -9,35 +9,36 @@
 #include "proxy/cluster/engine.h"
 
 /* Shares of a node's memory. What lies between is for files that several hosts read at once. */
-#define ROOM_TO_STAY 0.9
-#define ROOM_TO_PASS 0.97
+#define TIER_FULLNESS_LONG_TTL 0.9
+#define TIER_FULLNESS_SHORT_TTL 0.97
 
-enum lodging {
-	LODGING_NONE,
-	LODGING_PASSING,
-	LODGING_STAYING,
+enum tier_retention {
+	RETAIN_NONE,
+	RETAIN_SHORT,
+	RETAIN_LONG,
 };
 
-enum lodging room_lodging(double fullness);
+enum tier_retention retention_for_fullness(double fullness);
 
 /* For how many milliseconds a value is stored. */
-const char *room_life(enum lodging lodging);
+const char *retention_ttl_ms(enum tier_retention retention);
 
 /* Looks for idle data in a full tier, by random samples. */
-struct reaper {
-	struct engine_client *client; /* set by the owner; the rest starts as zeros */
+struct tier_evictor {
+	struct redis_client *client; /* set by the owner; the rest starts as zeros */
 
-	uint64_t wanted; /* bytes that were turned away */
+	uint64_t bytes_to_free; /* bytes that were turned away */
 	int64_t keep;
 	char key[CHUNK_KEY_SIZE]; /* of the last of those, for its node */
-	unsigned probes, failures;
-	int64_t pause, due_at, freed_at;
+	unsigned samples, failures;
+	int64_t backoff, resume_at, freed_at;
 };
 
 /* Notes data that found no room. Up to as much is removed, of what has been idle for `keep`. */
-void reaper_want(struct reaper *reaper, const char *key, uint32_t size, int64_t keep, int64_t now);
+void tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t size,
+			  int64_t keep, int64_t now);
 
 /* Whether room may yet come of it. */
-bool reaper_is_hopeful(const struct reaper *reaper, int64_t now);
+bool tier_evictor_is_making_room(const struct tier_evictor *evictor, int64_t now);
 
 #endif

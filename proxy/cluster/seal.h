@@ -8,30 +8,31 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define SEAL_SECRET_SIZE 32
+#define CLUSTER_SECRET_SIZE 32
 
 /* The format's number, a nonce and a tag. */
-#define SEAL_OVERHEAD (1 + 12 + 16)
+#define AEAD_OVERHEAD (1 + 12 + 16)
 
-struct secret {
-	unsigned char bytes[SEAL_SECRET_SIZE];
+struct cluster_secret {
+	unsigned char bytes[CLUSTER_SECRET_SIZE];
 };
 
-struct seal {
+struct aead_key {
 	char name[2 * 16 + 1]; /* in hex */
 	unsigned char key[32];
 };
 
 /* `purpose` keeps kinds of subjects apart. */
-void seal_derive(struct seal *seal, const struct secret *secret, const char *cluster_name,
-		 const char *purpose, const void *subject, size_t size);
+void aead_derive_key(struct aead_key *aead, const struct cluster_secret *secret,
+		     const char *cluster_name, const char *purpose, const void *subject,
+		     size_t size);
 
-/* Writes size + SEAL_OVERHEAD bytes, which open only under the same engine key. */
-void seal_close(const struct seal *seal, const char *key, const void *plain, size_t size,
-		void *sealed);
+/* Writes size + AEAD_OVERHEAD bytes, which open only under the same engine key. */
+void aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plain,
+		  size_t size, void *sealed);
 
-/* Writes size - SEAL_OVERHEAD bytes, which mean nothing if it returns false. */
-bool seal_open(const struct seal *seal, const char *key, const void *sealed, size_t size,
-	       void *plain);
+/* Writes size - AEAD_OVERHEAD bytes, which mean nothing if it returns false. */
+bool aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *sealed,
+		  size_t size, void *plain);
 
 #endif

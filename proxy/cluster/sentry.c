@@ -8,315 +8,321 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/escape.h"
 
-#define INTERVAL SECOND
+#define PROBE_INTERVAL SECOND
 #define RETRY_INTERVAL (500 * MILLISECOND)
-#define LEAST_INTERVAL (5 * MILLISECOND)
+#define MIN_PROBE_INTERVAL (5 * MILLISECOND)
 
 /* In between, a node in use is asked only for its memory, as a whole fleet is asking. */
-#define EXAMINATION_INTERVAL (5 * SECOND)
+#define FULL_INFO_INTERVAL (5 * SECOND)
 
 #define RESOLVE_AFTER_FAILURE (2 * SECOND)
 
 static void
-announce(const struct sentry *sentry)
+wake_monitor(const struct redis_probe *probe)
 {
-	event_active(sentry->home->look, EV_TIMEOUT, 0);
+	event_active(probe->ctx->monitor_timer, EV_TIMEOUT, 0);
 }
 
 static void
-exclude(struct sentry *sentry, enum trouble trouble, const char *reason)
+set_down(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
 {
-	nodes_exclude(sentry->home->engine, sentry->node, trouble, reason);
-	announce(sentry);
+	redis_node_set_down(probe->ctx->redis, probe->node, state, errmsg);
+	wake_monitor(probe);
 }
 
 /* A name may have another address that works, or may have moved. */
 static void
-give_up(struct sentry *sentry, enum trouble trouble, const char *reason)
+fail_address(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
 {
-	sentry->spent = true;
-	sentry->answers = false;
-	sentry->resolver.due_at = MIN(sentry->resolver.due_at, clock_now() + RESOLVE_AFTER_FAILURE);
-	if (++sentry->attempts < sentry->address_count && !sentry->node->in_use) {
-		sentry->probed_at = 0;
-		announce(sentry);
+	probe->must_reconnect = true;
+	probe->responsive = false;
+	probe->resolver.due_at = MIN(probe->resolver.due_at, clock_now() + RESOLVE_AFTER_FAILURE);
+	if (++probe->attempts < probe->address_count && !probe->node->in_use) {
+		probe->probed_at = 0;
+		wake_monitor(probe);
 	} else {
-		exclude(sentry, trouble, reason);
+		set_down(probe, state, errmsg);
 	}
 }
 
 static void
-on_failed(void *context, enum trouble trouble, const char *reason, bool busy)
+on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
 {
-	struct sentry *sentry = context;
+	struct redis_probe *probe = context;
 
 	/* If it has only closed an idle connection, the next probe will show. */
-	if (!busy && trouble == TROUBLE_DOWN && sentry->answers) {
-		sentry->spent = true;
-		sentry->probed_at = MIN(sentry->probed_at, clock_now() - RETRY_INTERVAL);
-	} else if (!sentry->spent) {
-		give_up(sentry, trouble, reason);
+	if (!busy && state == REDIS_NODE_DOWN && probe->responsive) {
+		probe->must_reconnect = true;
+		probe->probed_at = MIN(probe->probed_at, clock_now() - RETRY_INTERVAL);
+	} else if (!probe->must_reconnect) {
+		fail_address(probe, state, errmsg);
 	}
 }
 
 static void
-ask(struct sentry *sentry, struct wire_order *order, const char *command, const char *part,
-    void (*answered)(struct wire_order *, const redisReply *))
+send_command(struct redis_probe *probe, struct redis_request *request, const char *command,
+	     const char *subcommand, void (*on_reply)(struct redis_request *, const redisReply *))
 {
-	struct iovec words[] = { { (char *)command, strlen(command) },
-				 { (char *)part, strlen(part) } };
+	struct iovec args[] = { { (char *)command, strlen(command) },
+				{ (char *)subcommand, strlen(subcommand) } };
 
-	*order = (struct wire_order){ .answered = answered };
-	wire_order_format(order, words, 2);
-	wire_send(sentry->wire, order);
+	*request = (struct redis_request){ .on_reply = on_reply };
+	redis_request_format(request, args, 2);
+	redis_conn_send(probe->conn, request);
 }
 
 /* Ends the order, and returns whether its reply is there to be read. */
 static bool
-accept_reply(struct sentry *sentry, struct wire_order *order, const redisReply *reply)
+accept_reply(struct redis_probe *probe, struct redis_request *request, const redisReply *reply)
 {
-	struct errmsg reason;
+	struct errmsg errmsg;
 
-	wire_order_clear(order);
-	if (reply == NULL || sentry->spent)
+	redis_request_clear(request);
+	if (reply == NULL || probe->must_reconnect)
 		return false;
 	if (reply->type != REDIS_REPLY_ERROR)
 		return true;
-	give_up(sentry, reply_is_error(reply, "NOPERM") ? TROUBLE_LOGIN : TROUBLE_UNFIT,
-		errmsg_set(&reason, "it says \"%s\"", ESCAPED(reply->str)));
+	fail_address(probe,
+		     redis_reply_is_error(reply, "NOPERM") ? REDIS_NODE_REFUSED : REDIS_NODE_UNFIT,
+		     errmsg_set(&errmsg, "it says \"%s\"", ESCAPED(reply->str)));
 	return false;
 }
 
 /* What it holds for replicas and for its log does not count toward maxmemory. */
 static void
-note_memory(struct sentry *sentry, const redisReply *info)
+update_memory(struct redis_probe *probe, const redisReply *info)
 {
-	uint64_t used = reply_bytes(info, "used_memory"), limit = reply_bytes(info, "maxmemory");
-	uint64_t aside = reply_bytes(info, "mem_not_counted_for_evict");
-	struct engine_node *node = sentry->node;
+	uint64_t used = redis_reply_info_bytes(info, "used_memory"),
+		 limit = redis_reply_info_bytes(info, "maxmemory");
+	uint64_t not_counted = redis_reply_info_bytes(info, "mem_not_counted_for_evict");
+	struct redis_node *node = probe->node;
 
-	sentry->has_maxmemory = limit > 0;
-	reply_word(info, "maxmemory_policy", sentry->policy);
-	node->limit = limit > 0 ? limit : reply_bytes(info, "total_system_memory") / 2;
-	node->used = used - MIN(used, aside);
-	node->written -= sentry->written;
+	probe->has_maxmemory = limit > 0;
+	redis_reply_info_value(info, "maxmemory_policy", probe->policy);
+	node->memory_limit =
+		limit > 0 ? limit : redis_reply_info_bytes(info, "total_system_memory") / 2;
+	node->memory_used = used - MIN(used, not_counted);
+	node->bytes_sent -= probe->bytes_sent;
 }
 
 static void
-admit(struct sentry *sentry)
+set_up(struct redis_probe *probe)
 {
-	nodes_admit(sentry->home->engine, sentry->node, &sentry->address);
-	announce(sentry);
+	redis_node_set_up(probe->ctx->redis, probe->node, &probe->address);
+	wake_monitor(probe);
 }
 
 static void
-on_memory(struct wire_order *order, const redisReply *reply)
+on_info_memory(struct redis_request *request, const redisReply *reply)
 {
-	struct sentry *sentry = CONTAINER_OF(order, struct sentry, probe);
+	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
 
-	if (accept_reply(sentry, order, reply))
-		note_memory(sentry, reply);
+	if (accept_reply(probe, request, reply))
+		update_memory(probe, reply);
 }
 
 static void
-on_cluster_info(struct wire_order *order, const redisReply *reply)
+on_cluster_info(struct redis_request *request, const redisReply *reply)
 {
-	struct sentry *sentry = CONTAINER_OF(order, struct sentry, probe);
+	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
 
-	if (!accept_reply(sentry, order, reply))
+	if (!accept_reply(probe, request, reply))
 		return;
-	if (reply_says(reply, "cluster_state", "ok"))
-		admit(sentry);
+	if (redis_reply_info_equals(reply, "cluster_state", "ok"))
+		set_up(probe);
 	else
-		exclude(sentry, TROUBLE_UNFIT, "it says that the Cluster is down");
+		set_down(probe, REDIS_NODE_UNFIT, "it says that the Cluster is down");
 }
 
 static const char *
-why_unfit(const redisReply *info, bool clustered)
+unfit_reason(const redisReply *info, bool clustered)
 {
-	if (reply_says(info, "redis_mode", "sentinel") ||
-	    reply_says(info, "server_mode", "sentinel"))
+	if (redis_reply_info_equals(info, "redis_mode", "sentinel") ||
+	    redis_reply_info_equals(info, "server_mode", "sentinel"))
 		return "it is a Sentinel; list the primary and its replicas in servers";
-	if (reply_bytes(info, "used_memory") == 0)
+	if (redis_reply_info_bytes(info, "used_memory") == 0)
 		return "its INFO is not that of Valkey or Redis";
-	if (reply_says(info, "loading", "1"))
+	if (redis_reply_info_equals(info, "loading", "1"))
 		return "it is loading its data";
-	if (!clustered && !reply_says(info, "role", "master"))
+	if (!clustered && !redis_reply_info_equals(info, "role", "master"))
 		return "it is a replica; list its primary in servers";
 	return NULL;
 }
 
 static void
-on_info(struct wire_order *order, const redisReply *reply)
+on_info(struct redis_request *request, const redisReply *reply)
 {
-	struct sentry *sentry = CONTAINER_OF(order, struct sentry, probe);
-	const char *why;
+	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
+	const char *errmsg;
 
-	if (!accept_reply(sentry, order, reply))
+	if (!accept_reply(probe, request, reply))
 		return;
-	sentry->clustered = reply_says(reply, "cluster_enabled", "1");
-	if ((why = why_unfit(reply, sentry->clustered)) != NULL) {
-		give_up(sentry, TROUBLE_UNFIT, why);
-		sentry->spent = sentry->address_count > 1;
+	probe->clustered = redis_reply_info_equals(reply, "cluster_enabled", "1");
+	if ((errmsg = unfit_reason(reply, probe->clustered)) != NULL) {
+		fail_address(probe, REDIS_NODE_UNFIT, errmsg);
+		probe->must_reconnect = probe->address_count > 1;
 		return;
 	}
-	sentry->answers = true;
-	note_memory(sentry, reply);
-	if (sentry->clustered)
-		ask(sentry, order, "CLUSTER", "INFO", on_cluster_info);
+	probe->responsive = true;
+	update_memory(probe, reply);
+	if (probe->clustered)
+		send_command(probe, request, "CLUSTER", "INFO", on_cluster_info);
 	else
-		admit(sentry);
+		set_up(probe);
 }
 
 static void
-on_map(struct wire_order *order, const redisReply *reply)
+on_cluster_slots(struct redis_request *request, const redisReply *reply)
 {
-	struct sentry *sentry = CONTAINER_OF(order, struct sentry, map);
+	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, slots_request);
 
-	if (accept_reply(sentry, order, reply))
-		sentry->home->mapped(sentry->home, &sentry->endpoint, reply);
+	if (accept_reply(probe, request, reply))
+		probe->ctx->on_slot_map(probe->ctx, &probe->endpoint, reply);
 }
 
 bool
-sentry_ask_map(struct sentry *sentry)
+redis_probe_request_slots(struct redis_probe *probe)
 {
-	if (!sentry->answers || !sentry->clustered || sentry->spent || sentry->wire == NULL ||
-	    sentry->map.bytes != NULL)
+	if (!probe->responsive || !probe->clustered || probe->must_reconnect ||
+	    probe->conn == NULL || probe->slots_request.bytes != NULL)
 		return false;
-	ask(sentry, &sentry->map, "CLUSTER", "SLOTS", on_map);
+	send_command(probe, &probe->slots_request, "CLUSTER", "SLOTS", on_cluster_slots);
 	return true;
 }
 
 static void
 on_resolved(struct resolver *resolver, const struct addrinfo *addresses)
 {
-	struct sentry *sentry = CONTAINER_OF(resolver, struct sentry, resolver);
-	bool stays = false;
+	struct redis_probe *probe = CONTAINER_OF(resolver, struct redis_probe, resolver);
+	bool still_listed = false;
 
-	sentry->address_count = 0;
-	for (; addresses != NULL && sentry->address_count < SENTRY_MAX_ADDRESSES;
+	probe->address_count = 0;
+	for (; addresses != NULL && probe->address_count < REDIS_PROBE_MAX_ADDRESSES;
 	     addresses = addresses->ai_next) {
-		union address *address = &sentry->addresses[sentry->address_count];
+		union address *address = &probe->addresses[probe->address_count];
 
 		if (addresses->ai_addrlen > sizeof(*address))
 			continue;
 		memcpy(address, addresses->ai_addr, addresses->ai_addrlen);
-		stays |= address_equal(address, &sentry->address);
-		sentry->address_count++;
+		still_listed |= address_equal(address, &probe->address);
+		probe->address_count++;
 	}
-	if (!stays)
-		sentry_start_over(sentry);
-	announce(sentry);
+	if (!still_listed)
+		redis_probe_restart(probe);
+	wake_monitor(probe);
 }
 
 static void
-hang_up(struct sentry *sentry)
+disconnect(struct redis_probe *probe)
 {
-	if (sentry->wire != NULL)
-		wire_free(sentry->wire);
-	sentry->wire = NULL;
-	sentry->spent = false;
+	if (probe->conn != NULL)
+		redis_conn_free(probe->conn);
+	probe->conn = NULL;
+	probe->must_reconnect = false;
 }
 
 static bool
-is_due(const struct sentry *sentry, int64_t now)
+is_due(const struct redis_probe *probe, int64_t now)
 {
-	int64_t since = now - sentry->probed_at, held_until;
+	int64_t elapsed = now - probe->probed_at, hold_down_until;
 
-	if (sentry->probed_at == 0)
+	if (probe->probed_at == 0)
 		return true;
-	if (sentry->node->in_use)
-		return since >= (nodes_is_outdated(sentry->node) ? LEAST_INTERVAL : INTERVAL);
-	held_until = nodes_state(sentry->home->engine, sentry->node).held_until;
-	return since >= RETRY_INTERVAL || (sentry->probed_at < held_until && held_until <= now);
+	if (probe->node->in_use)
+		return elapsed >= (redis_node_memory_is_stale(probe->node) ? MIN_PROBE_INTERVAL
+									   : PROBE_INTERVAL);
+	hold_down_until = redis_node_info(probe->ctx->redis, probe->node).hold_down_until;
+	return elapsed >= RETRY_INTERVAL ||
+	       (probe->probed_at < hold_down_until && hold_down_until <= now);
 }
 
 /* An old connection outlives a change of the password or a certificate, and so proves nothing. */
 static bool
-refuses_newcomers(const struct sentry *sentry)
+refuses_new_conns(const struct redis_probe *probe)
 {
-	enum trouble trouble = nodes_state(sentry->home->engine, sentry->node).trouble;
+	enum redis_node_state state = redis_node_info(probe->ctx->redis, probe->node).state;
 
-	return trouble == TROUBLE_LOGIN || trouble == TROUBLE_TLS;
+	return state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED;
 }
 
 void
-sentry_tick(struct sentry *sentry, int64_t now)
+redis_probe_tick(struct redis_probe *probe, int64_t now)
 {
-	if (sentry->spent)
-		hang_up(sentry);
-	if (sentry->resolver.host != NULL)
-		resolver_tick(&sentry->resolver, now);
-	if (sentry->address_count == 0) {
+	if (probe->must_reconnect)
+		disconnect(probe);
+	if (probe->resolver.host != NULL)
+		resolver_tick(&probe->resolver, now);
+	if (probe->address_count == 0) {
 		/* The resolver's thread does not touch `failure`. */
-		if (sentry->resolver.errmsg.text[0] != '\0')
-			nodes_exclude(sentry->home->engine, sentry->node, TROUBLE_DOWN,
-				      sentry->resolver.errmsg.text);
+		if (probe->resolver.errmsg.text[0] != '\0')
+			redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_DOWN,
+					    probe->resolver.errmsg.text);
 		return;
 	}
-	if (sentry->probe.bytes != NULL || !is_due(sentry, now))
+	if (probe->info_request.bytes != NULL || !is_due(probe, now))
 		return;
-	if (refuses_newcomers(sentry))
-		hang_up(sentry);
-	if (sentry->wire == NULL) {
-		sentry->address = sentry->addresses[sentry->attempts % sentry->address_count];
-		address_set_port(&sentry->address, sentry->endpoint.port);
-		sentry->wire = wire_new(sentry->home->base, &sentry->home->engine->terms,
-					&sentry->address, sentry->endpoint.host, on_failed, sentry);
-		sentry->examined_at = 0;
+	if (refuses_new_conns(probe))
+		disconnect(probe);
+	if (probe->conn == NULL) {
+		probe->address = probe->addresses[probe->attempts % probe->address_count];
+		address_set_port(&probe->address, probe->endpoint.port);
+		probe->conn = redis_conn_new(probe->ctx->base, &probe->ctx->redis->options,
+					     &probe->address, probe->endpoint.host, on_conn_failed,
+					     probe);
+		probe->full_info_at = 0;
 	}
-	sentry->probed_at = now;
-	sentry->written = sentry->node->written;
-	if (sentry->node->in_use && sentry->examined_at != 0 &&
-	    now - sentry->examined_at < EXAMINATION_INTERVAL) {
-		ask(sentry, &sentry->probe, "INFO", "memory", on_memory);
+	probe->probed_at = now;
+	probe->bytes_sent = probe->node->bytes_sent;
+	if (probe->node->in_use && probe->full_info_at != 0 &&
+	    now - probe->full_info_at < FULL_INFO_INTERVAL) {
+		send_command(probe, &probe->info_request, "INFO", "memory", on_info_memory);
 	} else {
-		sentry->examined_at = now;
-		ask(sentry, &sentry->probe, "INFO", "default", on_info);
+		probe->full_info_at = now;
+		send_command(probe, &probe->info_request, "INFO", "default", on_info);
 	}
 }
 
 void
-sentry_start_over(struct sentry *sentry)
+redis_probe_restart(struct redis_probe *probe)
 {
-	sentry->spent = true;
-	sentry->probed_at = 0;
+	probe->must_reconnect = true;
+	probe->probed_at = 0;
 }
 
 void
-sentry_rest(struct sentry *sentry)
+redis_probe_suspend(struct redis_probe *probe)
 {
-	if (sentry->wire == NULL && sentry->probed_at == 0 && !sentry->node->in_use)
+	if (probe->conn == NULL && probe->probed_at == 0 && !probe->node->in_use)
 		return;
-	hang_up(sentry);
-	sentry->answers = false;
-	sentry->probed_at = 0;
-	nodes_exclude(sentry->home->engine, sentry->node, TROUBLE_UNTRIED, "");
+	disconnect(probe);
+	probe->responsive = false;
+	probe->probed_at = 0;
+	redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_CONNECTING, "");
 }
 
-struct sentry *
-sentry_new(struct sentry_base *home, struct engine_node *node,
-	   const struct config_endpoint *endpoint)
+struct redis_probe *
+redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
+		const struct config_endpoint *endpoint)
 {
-	struct sentry *sentry = NEW(struct sentry);
+	struct redis_probe *probe = NEW(struct redis_probe);
 
-	sentry->home = home;
-	sentry->node = node;
-	sentry->endpoint = *endpoint;
-	sentry->logged = TROUBLE_UNTRIED;
-	endpoint_format(endpoint, sentry->name);
-	if (address_parse(&sentry->addresses[0], endpoint->host))
-		sentry->address_count = 1;
+	probe->ctx = ctx;
+	probe->node = node;
+	probe->endpoint = *endpoint;
+	probe->logged_state = REDIS_NODE_CONNECTING;
+	endpoint_format(endpoint, probe->name);
+	if (address_parse(&probe->addresses[0], endpoint->host))
+		probe->address_count = 1;
 	else
-		sentry->resolver = (struct resolver){ .host = sentry->endpoint.host,
-						      .workqueue = home->dns,
-						      .resolved = on_resolved };
-	return sentry;
+		probe->resolver = (struct resolver){ .host = probe->endpoint.host,
+						     .workqueue = ctx->dns,
+						     .resolved = on_resolved };
+	return probe;
 }
 
 void
-sentry_free(struct sentry *sentry)
+redis_probe_free(struct redis_probe *probe)
 {
-	hang_up(sentry);
-	free(sentry);
+	disconnect(probe);
+	free(probe);
 }

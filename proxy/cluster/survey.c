@@ -4,141 +4,142 @@
 #include "proxy/base/memory.h"
 #include "proxy/base/plural.h"
 
-#define WARNING_LASTS MINUTE
+#define WARNING_TTL MINUTE
 #define MAX_NODE_WARNINGS 3
 
-static const char *const trouble_names[] = {
-	[TROUBLE_NONE] = "up",     [TROUBLE_UNTRIED] = "connecting", [TROUBLE_DOWN] = "down",
-	[TROUBLE_SLOW] = "slow",   [TROUBLE_LOGIN] = "refused",      [TROUBLE_TLS] = "untrusted",
-	[TROUBLE_UNFIT] = "unfit",
+static const char *const state_names[] = {
+	[REDIS_NODE_UP] = "up",           [REDIS_NODE_CONNECTING] = "connecting",
+	[REDIS_NODE_DOWN] = "down",       [REDIS_NODE_SLOW] = "slow",
+	[REDIS_NODE_REFUSED] = "refused", [REDIS_NODE_UNTRUSTED] = "untrusted",
+	[REDIS_NODE_UNFIT] = "unfit",
 };
 
 static const char *const mode_names[] = {
-	[MODE_UNKNOWN] = NULL,
-	[MODE_STANDALONE] = "standalone",
-	[MODE_CLUSTER] = "cluster",
+	[REDIS_MODE_UNKNOWN] = NULL,
+	[REDIS_MODE_STANDALONE] = "standalone",
+	[REDIS_MODE_CLUSTER] = "cluster",
 };
 
-struct totals {
+struct redis_totals {
 	uint64_t used, limit;
-	unsigned troubled, full, primaries;
+	unsigned failed, full, primaries;
 	const char *first_full;
 };
 
 unsigned
-survey_served(const struct survey *survey)
+redis_status_served_slots(const struct redis_topology *topology)
 {
 	unsigned served = 0;
 
-	for (unsigned i = 0; i < survey->count; i++)
-		if (survey->sentries[i] != NULL && survey->sentries[i]->node->in_use)
-			served += survey->sentries[i]->slots;
+	for (unsigned i = 0; i < topology->count; i++)
+		if (topology->probes[i] != NULL && topology->probes[i]->node->in_use)
+			served += topology->probes[i]->slot_count;
 	return served;
 }
 
 bool
-survey_shows(const struct survey *survey, const struct sentry *sentry)
+redis_status_shows_node(const struct redis_topology *topology, const struct redis_probe *probe)
 {
-	return sentry->slots > 0 || (sentry->seed && survey->owned == 0);
+	return probe->slot_count > 0 || (probe->is_seed && topology->assigned_slots == 0);
 }
 
 static bool
 is_recent(int64_t time)
 {
-	return time != 0 && clock_now() - time < WARNING_LASTS;
+	return time != 0 && clock_now() - time < WARNING_TTL;
 }
 
 static json_t *
-describe_node(struct engine *engine, const struct sentry *sentry, struct totals *totals,
+describe_node(struct redis *redis, const struct redis_probe *probe, struct redis_totals *totals,
 	      json_t *warnings)
 {
-	struct node_state state = nodes_state(engine, sentry->node);
-	uint64_t used = sentry->node->used, limit = sentry->node->limit;
-	bool troubled = state.trouble != TROUBLE_NONE && state.trouble != TROUBLE_UNTRIED;
-	bool full = !troubled && (is_recent(sentry->node->refused_at) || used > limit - limit / 50);
+	struct redis_node_info info = redis_node_info(redis, probe->node);
+	uint64_t used = probe->node->memory_used, limit = probe->node->memory_limit;
+	bool failed = info.state != REDIS_NODE_UP && info.state != REDIS_NODE_CONNECTING;
+	bool full = !failed && (is_recent(probe->node->oom_at) || used > limit - limit / 50);
 
-	if (troubled && totals->troubled++ < MAX_NODE_WARNINGS)
+	if (failed && totals->failed++ < MAX_NODE_WARNINGS)
 		json_array_append_new(
-			warnings, json_sprintf("the cluster's engine at %s is %s: %s", sentry->name,
-					       state.trouble == TROUBLE_DOWN   ? "down"
-					       : state.trouble == TROUBLE_SLOW ? "slow"
+			warnings, json_sprintf("the cluster's engine at %s is %s: %s", probe->name,
+					       info.state == REDIS_NODE_DOWN   ? "down"
+					       : info.state == REDIS_NODE_SLOW ? "slow"
 									       : "out of use",
-					       state.reason.text));
+					       info.errmsg.text));
 	if (full && totals->full++ == 0)
-		totals->first_full = sentry->name;
-	if (sentry->slots > 0) {
+		totals->first_full = probe->name;
+	if (probe->slot_count > 0) {
 		totals->used += used;
 		totals->limit += limit;
 	}
 	return must(json_pack("{s:s, s:s, s:s?, s:i, s:I, s:I, s:b, s:s?, s:b}", "server",
-			      sentry->name, "state", trouble_names[state.trouble], "reason",
-			      troubled ? state.reason.text : NULL, "slots", (int)sentry->slots,
+			      probe->name, "state", state_names[info.state], "reason",
+			      failed ? info.errmsg.text : NULL, "slots", (int)probe->slot_count,
 			      "memory_bytes", (json_int_t)used, "memory_limit", (json_int_t)limit,
-			      "has_maxmemory", sentry->has_maxmemory, "policy",
-			      sentry->policy[0] != '\0' ? sentry->policy : NULL, "full", full));
+			      "has_maxmemory", probe->has_maxmemory, "policy",
+			      probe->policy[0] != '\0' ? probe->policy : NULL, "full", full));
 }
 
 static void
-warn(const struct survey *survey, struct engine *engine, const struct totals *totals,
-     json_t *warnings)
+add_warnings(const struct redis_topology *topology, struct redis *redis,
+	     const struct redis_totals *totals, json_t *warnings)
 {
-	unsigned orphans = SLOT_COUNT - survey->owned;
+	unsigned unassigned = REDIS_SLOT_COUNT - topology->assigned_slots;
 
-	if (totals->troubled > MAX_NODE_WARNINGS)
+	if (totals->failed > MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%u nodes of the cluster's engine are out of use in all",
-				     totals->troubled));
+				     totals->failed));
 	if (totals->full > 0)
 		json_array_append_new(warnings,
 				      json_sprintf("the cluster's engine is full at %s%s; raise "
 						   "its maxmemory, or add nodes",
 						   totals->first_full,
 						   totals->full > 1 ? " and others" : ""));
-	if (survey->mode == MODE_CLUSTER && survey->owned < SLOT_COUNT)
+	if (topology->mode == REDIS_MODE_CLUSTER && topology->assigned_slots < REDIS_SLOT_COUNT)
 		json_array_append_new(warnings,
 				      json_sprintf("%u slot%s of the cluster's engine %s no node",
-						   orphans, plural(orphans),
-						   orphans == 1 ? "has" : "have"));
-	if (survey->mode == MODE_STANDALONE && totals->primaries > 1)
+						   unassigned, plural(unassigned),
+						   unassigned == 1 ? "has" : "have"));
+	if (topology->mode == REDIS_MODE_STANDALONE && totals->primaries > 1)
 		json_array_append_new(
 			warnings, json_string("servers in [cluster] lists several primaries that "
 					      "are no Cluster; only the first that is up is used"));
-	pthread_mutex_lock(&engine->lock);
-	if (is_recent(engine->complained_at))
+	pthread_mutex_lock(&redis->lock);
+	if (is_recent(redis->command_error_at))
 		json_array_append_new(warnings,
 				      json_sprintf("the cluster's engine refuses commands: %s",
-						   engine->complaint.text));
-	pthread_mutex_unlock(&engine->lock);
+						   redis->command_error.text));
+	pthread_mutex_unlock(&redis->lock);
 }
 
 json_t *
-survey_report(const struct survey *survey, struct engine *engine, json_t *warnings)
+redis_status_report(const struct redis_topology *topology, struct redis *redis, json_t *warnings)
 {
-	unsigned served = survey_served(survey);
+	unsigned served = redis_status_served_slots(topology);
 	json_t *nodes = must(json_array());
-	struct totals totals = { 0 };
+	struct redis_totals totals = { 0 };
 
-	for (unsigned i = 0; i < survey->count; i++) {
-		const struct sentry *sentry = survey->sentries[i];
+	for (unsigned i = 0; i < topology->count; i++) {
+		const struct redis_probe *probe = topology->probes[i];
 
-		if (sentry == NULL)
+		if (probe == NULL)
 			continue;
-		totals.primaries += sentry->seed && sentry->node->in_use;
-		if (survey_shows(survey, sentry))
+		totals.primaries += probe->is_seed && probe->node->in_use;
+		if (redis_status_shows_node(topology, probe))
 			json_array_append_new(nodes,
-					      describe_node(engine, sentry, &totals, warnings));
+					      describe_node(redis, probe, &totals, warnings));
 	}
-	warn(survey, engine, &totals, warnings);
+	add_warnings(topology, redis, &totals, warnings);
 	return must(json_pack("{s:s, s:s?, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "state",
-			      served == SLOT_COUNT ? "up"
-			      : served > 0         ? "degraded"
-						   : "down",
-			      "mode", mode_names[survey->mode], "tls",
-			      engine->terms.keys.tls != NULL, "memory_bytes",
+			      served == REDIS_SLOT_COUNT ? "up"
+			      : served > 0               ? "degraded"
+							 : "down",
+			      "mode", mode_names[topology->mode], "tls",
+			      redis->options.keys.tls != NULL, "memory_bytes",
 			      (json_int_t)totals.used, "memory_limit", (json_int_t)totals.limit,
-			      "commands", (json_int_t)engine->commands, "unanswered",
-			      (json_int_t)engine->unanswered, "skipped",
-			      (json_int_t)engine->skipped, "errors", (json_int_t)engine->errors,
-			      "redirects", (json_int_t)engine->redirects, "nodes", nodes));
+			      "commands", (json_int_t)redis->commands, "unanswered",
+			      (json_int_t)redis->unanswered, "skipped", (json_int_t)redis->skipped,
+			      "errors", (json_int_t)redis->errors, "redirects",
+			      (json_int_t)redis->redirects, "nodes", nodes));
 }

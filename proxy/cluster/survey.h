@@ -6,26 +6,29 @@
 
 #include "proxy/cluster/sentry.h"
 
-enum engine_mode {
-	MODE_UNKNOWN,
-	MODE_STANDALONE,
-	MODE_CLUSTER,
+enum redis_mode {
+	REDIS_MODE_UNKNOWN,
+	REDIS_MODE_STANDALONE,
+	REDIS_MODE_CLUSTER,
 };
 
-struct survey {
-	struct sentry *sentries[ENGINE_MAX_NODES]; /* by node; the seeds are first, and in order */
+struct redis_topology {
+	struct redis_probe
+		*probes[REDIS_MAX_NODES]; /* by node; the seeds are first, and in order */
 	unsigned count;
-	enum engine_mode mode;
-	unsigned owned; /* slots */
+	enum redis_mode mode;
+	unsigned assigned_slots; /* slots */
 };
 
 /* The slots whose nodes are in use. */
-unsigned survey_served(const struct survey *survey);
+unsigned redis_status_served_slots(const struct redis_topology *topology);
 
 /* Whether status and the log speak of that node: it has slots, or is a seed while none has. */
-bool survey_shows(const struct survey *survey, const struct sentry *sentry);
+bool redis_status_shows_node(const struct redis_topology *topology,
+			     const struct redis_probe *probe);
 
 /* Also adds to the array of warnings. */
-json_t *survey_report(const struct survey *survey, struct engine *engine, json_t *warnings);
+json_t *redis_status_report(const struct redis_topology *topology, struct redis *redis,
+			    json_t *warnings);
 
 #endif

@@ -7,28 +7,28 @@
 #include "proxy/meta/meta.h"
 
 /* A smaller READ in the midst of a large file would cost too many times its size. */
-#define LEAST_READ 32768U
+#define MIN_READ_SIZE 32768U
 
-struct inquiry {
+struct tier_access_check {
 	struct tier_stage *stage;
 	struct request *request;
 	int64_t sent_at;
 };
 
-struct edition
-tier_edition(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes)
+struct chunk_file
+tier_chunk_file(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes)
 {
-	return (struct edition){ &stage->tier->cluster->secret, stage->export->config->cluster_name,
-				 file, attributes };
+	return (struct chunk_file){ &stage->tier->cluster->secret,
+				    stage->export->config->cluster_name, file, attributes };
 }
 
-static void serve(struct tier_stage *stage, struct request *request, int64_t asked_at);
+static void handle_read(struct tier_stage *stage, struct request *request, int64_t access_sent_at);
 
 static void
-on_inquired(struct request *access, void *context)
+on_access_reply(struct request *access, void *context)
 {
-	struct inquiry inquiry = *(struct inquiry *)context;
-	struct request *request = inquiry.request;
+	struct tier_access_check check = *(struct tier_access_check *)context;
+	struct request *request = check.request;
 
 	free(context);
 	request->fetched_indirectly = true;
@@ -37,31 +37,31 @@ on_inquired(struct request *access, void *context)
 	else if (request->share_mode != SHARE_MODE_NONE && !request_succeeded(access))
 		request_complete_with_status(request, reply_status(&access->reply));
 	else
-		serve(inquiry.stage, request, inquiry.sent_at);
+		handle_read(check.stage, request, check.sent_at);
 	request_free(access);
 }
 
 static void
-inquire(struct tier_stage *stage, struct request *request)
+check_access(struct tier_stage *stage, struct request *request)
 {
-	struct inquiry *inquiry = NEW(struct inquiry);
+	struct tier_access_check *check = NEW(struct tier_access_check);
 
-	*inquiry = (struct inquiry){ stage, request, meta_now() };
-	request_send_access(request, stage->stage.next, on_inquired, inquiry);
+	*check = (struct tier_access_check){ stage, request, meta_now() };
+	request_send_access(request, stage->stage.next, on_access_reply, check);
 }
 
 static bool
-is_worth_a_look(const READ3args *args, const struct file_view *view)
+is_worth_lookup(const READ3args *args, const struct file_view *view)
 {
 	uint64_t size = view->known ? view->attributes.size : UINT64_MAX;
 
-	return args->count > 0 && (args->offset == 0 || args->count >= LEAST_READ ||
+	return args->count > 0 && (args->offset == 0 || args->count >= MIN_READ_SIZE ||
 				   size <= BLOCK_SIZE || args->offset >= size - args->count);
 }
 
 /* `asked_at` is 0, or when an ACCESS was sent for this READ. */
 static void
-serve(struct tier_stage *stage, struct request *request, int64_t asked_at)
+handle_read(struct tier_stage *stage, struct request *request, int64_t access_sent_at)
 {
 	const READ3args *args = &request->call.args.read;
 	bool sharing = request->share_mode != SHARE_MODE_NONE, eligible, allowed;
@@ -69,16 +69,16 @@ serve(struct tier_stage *stage, struct request *request, int64_t asked_at)
 	struct file_view view;
 
 	metacache_view(stage->volume, &args->file, &request->call.caller, now, &view);
-	eligible = view.cacheable && !view.mutating && (sharing || is_worth_a_look(args, &view));
+	eligible = view.cacheable && !view.mutating && (sharing || is_worth_lookup(args, &view));
 	/* What is read ahead is checked again by the block cache, when a client asks for it. */
-	allowed = file_view_allows_read(&view, asked_at != 0 ? asked_at : now) ||
+	allowed = file_view_allows_read(&view, access_sent_at != 0 ? access_sent_at : now) ||
 		  (request->purpose != PURPOSE_CLIENT && view.readable &&
 		   file_view_is_recent(&view, now));
-	if (eligible && !allowed && asked_at == 0)
-		inquire(stage, request);
+	if (eligible && !allowed && access_sent_at == 0)
+		check_access(stage, request);
 	else if (eligible && allowed && args->offset < view.attributes.size &&
 		 view.attributes.size <= INT64_MAX)
-		quest_start(stage, request, &view);
+		tier_read_start(stage, request, &view);
 	else if (sharing)
 		request_complete_with_status(request, NFS3ERR_JUKEBOX);
 	else
@@ -91,9 +91,9 @@ submit(struct stage *base, struct request *request)
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
 	if (request->call.proc->id == NFS3_READ)
-		serve(stage, request, 0);
+		handle_read(stage, request, 0);
 	else if (request->call.proc->id == NFS3_WRITE)
-		recall_write(stage, request);
+		handle_write(stage, request);
 	else
 		request_submit(request, base->next, NULL, NULL);
 }
@@ -103,17 +103,17 @@ destroy(struct stage *base)
 {
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
-	for (struct quest *quest = LIST_FIRST(&stage->quests), *next; quest != NULL; quest = next) {
-		next = LIST_NEXT(quest, entry);
-		quest_stop(quest);
+	for (struct tier_read *read = LIST_FIRST(&stage->reads), *next; read != NULL; read = next) {
+		next = LIST_NEXT(read, entry);
+		tier_read_stop(read);
 	}
-	assert(stage->reaper.probes == 0);
+	assert(stage->evictor.samples == 0);
 	free(stage);
 }
 
 struct stage *
 tier_stage_new(struct tier *tier, const struct export *export, struct meta_export *meta_export,
-	       struct engine_client *client, struct event_base *base, struct stage *next)
+	       struct redis_client *client, struct event_base *base, struct stage *next)
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
 
@@ -123,8 +123,8 @@ tier_stage_new(struct tier *tier, const struct export *export, struct meta_expor
 				      .volume = meta_export,
 				      .client = client,
 				      .base = base,
-				      .reaper.client = client };
-	window_init(&stage->window);
+				      .evictor.client = client };
+	tier_window_init(&stage->window);
 	return &stage->stage;
 }
 

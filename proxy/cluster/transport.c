@@ -14,104 +14,104 @@
 
 /* `error` is an errno, or 0 at the end of the stream. A socket tells its error only once. */
 static int
-lose(struct transport *transport, int error)
+fail_io(struct redis_socket *sock, int error)
 {
 	const char *advice =
-		transport->heard ? "" : " before any reply; check \"tls\" in [cluster]";
+		sock->received_data ? "" : " before any reply; check \"tls\" in [cluster]";
 
-	if (transport->failure.text[0] != '\0')
+	if (sock->errmsg.text[0] != '\0')
 		return -1;
 	if (error == 0 || error == ECONNRESET || error == EPIPE)
-		errmsg_set(&transport->failure, "it closed the connection%s", advice);
+		errmsg_set(&sock->errmsg, "it closed the connection%s", advice);
 	else
-		errmsg_set(&transport->failure, "%s: %s",
-			   transport->heard ? "connection lost" : "cannot connect",
+		errmsg_set(&sock->errmsg, "%s: %s",
+			   sock->received_data ? "connection lost" : "cannot connect",
 			   ERROR_TEXT(error));
 	return -1;
 }
 
 int
-transport_open(struct transport *transport, const union address *address, SSL_CTX *tls,
-	       const char *name)
+redis_socket_open(struct redis_socket *sock, const union address *address, SSL_CTX *tls,
+		  const char *name)
 {
 	static const int on = 1;
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	*transport = (struct transport){ .fd = fd };
+	*sock = (struct redis_socket){ .fd = fd };
 	if (fd < 0 ||
 	    (connect(fd, &address->any, address_size(address)) < 0 && errno != EINPROGRESS))
-		return lose(transport, errno);
+		return fail_io(sock, errno);
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	if (tls == NULL)
 		return 0;
-	transport->ssl = must(SSL_new(tls));
-	if (SSL_set_fd(transport->ssl, fd) != 1 ||
-	    SSL_set_min_proto_version(transport->ssl, TLS1_2_VERSION) != 1)
+	sock->ssl = must(SSL_new(tls));
+	if (SSL_set_fd(sock->ssl, fd) != 1 ||
+	    SSL_set_min_proto_version(sock->ssl, TLS1_2_VERSION) != 1)
 		must(NULL);
 	/* A reply that was cut short shows by itself. */
-	SSL_set_options(transport->ssl, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
-	SSL_set_mode(transport->ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
-	SSL_set_read_ahead(transport->ssl, 1);
-	tls_peer_set_name(transport->ssl, name);
-	SSL_set_connect_state(transport->ssl);
+	SSL_set_options(sock->ssl, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
+	SSL_set_mode(sock->ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
+	SSL_set_read_ahead(sock->ssl, 1);
+	tls_peer_set_name(sock->ssl, name);
+	SSL_set_connect_state(sock->ssl);
 	return 0;
 }
 
 /* With no lingering, a command that was given up on does not trickle out later. */
 void
-transport_close(struct transport *transport)
+redis_socket_close(struct redis_socket *sock)
 {
 	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
 
-	SSL_free(transport->ssl);
-	transport->ssl = NULL;
-	if (transport->fd < 0)
+	SSL_free(sock->ssl);
+	sock->ssl = NULL;
+	if (sock->fd < 0)
 		return;
-	if (transport->failure.text[0] != '\0')
-		setsockopt(transport->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
-	close(transport->fd);
-	transport->fd = -1;
+	if (sock->errmsg.text[0] != '\0')
+		setsockopt(sock->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	close(sock->fd);
+	sock->fd = -1;
 }
 
 static int
-refuse(struct transport *transport)
+fail_tls(struct redis_socket *sock)
 {
-	long verdict = SSL_get_verify_result(transport->ssl);
-	bool alerted = ERR_GET_REASON(ERR_peek_error()) > SSL_AD_REASON_OFFSET && !transport->heard;
-	bool misnamed = verdict == X509_V_ERR_HOSTNAME_MISMATCH ||
-			verdict == X509_V_ERR_IP_ADDRESS_MISMATCH;
+	long verify_result = SSL_get_verify_result(sock->ssl);
+	bool alerted =
+		ERR_GET_REASON(ERR_peek_error()) > SSL_AD_REASON_OFFSET && !sock->received_data;
+	bool name_mismatch = verify_result == X509_V_ERR_HOSTNAME_MISMATCH ||
+			     verify_result == X509_V_ERR_IP_ADDRESS_MISMATCH;
 	const char *cause = tls_context_take_error();
 
-	if (transport->failure.text[0] != '\0' && !alerted)
+	if (sock->errmsg.text[0] != '\0' && !alerted)
 		return -1;
-	transport->untrusted = verdict != X509_V_OK || alerted;
-	if (verdict != X509_V_OK)
-		errmsg_set(&transport->failure,
-			   "its certificate is refused: %s; check %s in [cluster]",
-			   X509_verify_cert_error_string(verdict),
-			   misnamed ? "tls_name" : "tls_ca");
+	sock->cert_rejected = verify_result != X509_V_OK || alerted;
+	if (verify_result != X509_V_OK)
+		errmsg_set(&sock->errmsg, "its certificate is refused: %s; check %s in [cluster]",
+			   X509_verify_cert_error_string(verify_result),
+			   name_mismatch ? "tls_name" : "tls_ca");
 	else if (alerted)
-		errmsg_set(&transport->failure,
+		errmsg_set(&sock->errmsg,
 			   "it refuses this host's TLS (%s); check tls_cert in [cluster]", cause);
 	else
-		errmsg_set(&transport->failure, "TLS has failed: %s%s", cause,
-			   transport->heard ? "" : "; check \"tls\" in [cluster]");
+		errmsg_set(&sock->errmsg, "TLS has failed: %s%s", cause,
+			   sock->received_data ? "" : "; check \"tls\" in [cluster]");
 	return -1;
 }
 
 static ssize_t
-judge_tls(struct transport *transport, int returned, size_t done)
+check_tls_result(struct redis_socket *sock, int rc, size_t done)
 {
-	int error = errno, kind = SSL_get_error(transport->ssl, returned);
+	int error = errno, kind = SSL_get_error(sock->ssl, rc);
 
-	transport->wants_write = kind == SSL_ERROR_WANT_WRITE;
+	sock->wants_write = kind == SSL_ERROR_WANT_WRITE;
 	if (kind == SSL_ERROR_NONE)
 		return (ssize_t)done;
 	if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
 		return 0;
 	if (kind == SSL_ERROR_ZERO_RETURN || kind == SSL_ERROR_SYSCALL)
-		return lose(transport, kind == SSL_ERROR_SYSCALL ? error : 0);
-	return refuse(transport);
+		return fail_io(sock, kind == SSL_ERROR_SYSCALL ? error : 0);
+	return fail_tls(sock);
 }
 
 static void
@@ -123,58 +123,58 @@ clear_errors(void)
 }
 
 ssize_t
-transport_write(struct transport *transport, struct iovec *parts, size_t count)
+redis_socket_write(struct redis_socket *sock, struct iovec *iov, size_t count)
 {
-	struct msghdr message = { .msg_iov = parts, .msg_iovlen = count };
+	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
 	size_t done = 0;
 	ssize_t sent;
 
-	if (transport->ssl != NULL) {
-		int returned;
+	if (sock->ssl != NULL) {
+		int rc;
 
 		clear_errors();
-		returned = SSL_write_ex(transport->ssl, parts->iov_base, parts->iov_len, &done);
-		return judge_tls(transport, returned, done);
+		rc = SSL_write_ex(sock->ssl, iov->iov_base, iov->iov_len, &done);
+		return check_tls_result(sock, rc, done);
 	}
-	sent = sendmsg(transport->fd, &message, MSG_NOSIGNAL);
-	transport->wants_write = sent < 0;
+	sent = sendmsg(sock->fd, &message, MSG_NOSIGNAL);
+	sock->wants_write = sent < 0;
 	if (sent >= 0)
 		return sent;
-	return errno == EAGAIN || errno == EINTR ? 0 : lose(transport, errno);
+	return errno == EAGAIN || errno == EINTR ? 0 : fail_io(sock, errno);
 }
 
 ssize_t
-transport_read(struct transport *transport, void *bytes, size_t size)
+redis_socket_read(struct redis_socket *sock, void *bytes, size_t size)
 {
 	size_t done = 0;
-	ssize_t got;
+	ssize_t received;
 
-	if (transport->ssl != NULL) {
-		int returned;
+	if (sock->ssl != NULL) {
+		int rc;
 
 		clear_errors();
-		returned = SSL_read_ex(transport->ssl, bytes, size, &done);
-		got = judge_tls(transport, returned, done);
-	} else if ((got = recv(transport->fd, bytes, size, 0)) == 0) {
-		got = lose(transport, 0);
-	} else if (got < 0) {
-		got = errno == EAGAIN || errno == EINTR ? 0 : lose(transport, errno);
+		rc = SSL_read_ex(sock->ssl, bytes, size, &done);
+		received = check_tls_result(sock, rc, done);
+	} else if ((received = recv(sock->fd, bytes, size, 0)) == 0) {
+		received = fail_io(sock, 0);
+	} else if (received < 0) {
+		received = errno == EAGAIN || errno == EINTR ? 0 : fail_io(sock, errno);
 	}
-	transport->heard |= got > 0;
-	return got;
+	sock->received_data |= received > 0;
+	return received;
 }
 
 bool
-transport_is_connected(const struct transport *transport)
+redis_socket_is_connected(const struct redis_socket *sock)
 {
 	union address peer;
 	socklen_t size = sizeof(peer);
 
-	return getpeername(transport->fd, &peer.any, &size) == 0;
+	return getpeername(sock->fd, &peer.any, &size) == 0;
 }
 
 bool
-transport_has_more(const struct transport *transport)
+redis_socket_has_pending(const struct redis_socket *sock)
 {
-	return transport->ssl != NULL && SSL_has_pending(transport->ssl);
+	return sock->ssl != NULL && SSL_has_pending(sock->ssl);
 }

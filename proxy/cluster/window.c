@@ -3,54 +3,54 @@
 #include <stddef.h>
 
 /* At a round trip of 1 ms, that is more than a worker can decrypt. */
-#define WINDOW (UINT64_C(3) << 20)
+#define WINDOW_BYTES (UINT64_C(3) << 20)
 
 static void
-call_next(const struct window *window)
+wake_first_waiter(const struct tier_window *window)
 {
-	if (window->asked < WINDOW && !TAILQ_EMPTY(&window->line))
-		event_active(TAILQ_FIRST(&window->line)->alarm, EV_TIMEOUT, 0);
+	if (window->inflight_bytes < WINDOW_BYTES && !TAILQ_EMPTY(&window->waiters))
+		event_active(TAILQ_FIRST(&window->waiters)->wakeup, EV_TIMEOUT, 0);
 }
 
 void
-window_init(struct window *window)
+tier_window_init(struct tier_window *window)
 {
-	TAILQ_INIT(&window->line);
-	window->asked = 0;
+	TAILQ_INIT(&window->waiters);
+	window->inflight_bytes = 0;
 }
 
 bool
-window_admits(struct window *window, struct window_turn *turn, int64_t now)
+tier_window_try_admit(struct tier_window *window, struct tier_window_waiter *waiter, int64_t now)
 {
-	if (turn->since == 0) {
-		turn->since = now;
-		TAILQ_INSERT_TAIL(&window->line, turn, entry);
+	if (waiter->since == 0) {
+		waiter->since = now;
+		TAILQ_INSERT_TAIL(&window->waiters, waiter, entry);
 	}
-	if (window->asked >= WINDOW || TAILQ_FIRST(&window->line) != turn)
+	if (window->inflight_bytes >= WINDOW_BYTES || TAILQ_FIRST(&window->waiters) != waiter)
 		return false;
-	window_leave(window, turn);
+	tier_window_cancel_wait(window, waiter);
 	return true;
 }
 
 void
-window_leave(struct window *window, struct window_turn *turn)
+tier_window_cancel_wait(struct tier_window *window, struct tier_window_waiter *waiter)
 {
-	if (turn->since == 0)
+	if (waiter->since == 0)
 		return;
-	turn->since = 0;
-	TAILQ_REMOVE(&window->line, turn, entry);
-	call_next(window);
+	waiter->since = 0;
+	TAILQ_REMOVE(&window->waiters, waiter, entry);
+	wake_first_waiter(window);
 }
 
 void
-window_take(struct window *window, uint32_t size)
+tier_window_charge(struct tier_window *window, uint32_t size)
 {
-	window->asked += size;
+	window->inflight_bytes += size;
 }
 
 void
-window_give_back(struct window *window, uint32_t size)
+tier_window_release(struct tier_window *window, uint32_t size)
 {
-	window->asked -= size;
-	call_next(window);
+	window->inflight_bytes -= size;
+	wake_first_waiter(window);
 }

@@ -11,26 +11,27 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-struct window_turn {
-	TAILQ_ENTRY(window_turn) entry;
-	struct event *alarm; /* made active when the turn has come */
-	int64_t since;       /* 0 while it does not wait */
+struct tier_window_waiter {
+	TAILQ_ENTRY(tier_window_waiter) entry;
+	struct event *wakeup; /* made active when the turn has come */
+	int64_t since;        /* 0 while it does not wait */
 };
 
-struct window {
-	TAILQ_HEAD(, window_turn) line;
-	uint64_t asked;
+struct tier_window {
+	TAILQ_HEAD(, tier_window_waiter) waiters;
+	uint64_t inflight_bytes;
 };
 
-void window_init(struct window *window);
+void tier_window_init(struct tier_window *window);
 
 /* Returns whether the turn has come. If not, it waits in line. */
-bool window_admits(struct window *window, struct window_turn *turn, int64_t now);
+bool tier_window_try_admit(struct tier_window *window, struct tier_window_waiter *waiter,
+			   int64_t now);
 
 /* Takes it out of the line, if it is there. */
-void window_leave(struct window *window, struct window_turn *turn);
+void tier_window_cancel_wait(struct tier_window *window, struct tier_window_waiter *waiter);
 
-void window_take(struct window *window, uint32_t size);
-void window_give_back(struct window *window, uint32_t size);
+void tier_window_charge(struct tier_window *window, uint32_t size);
+void tier_window_release(struct tier_window *window, uint32_t size);
 
 #endif

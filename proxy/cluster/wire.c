@@ -13,134 +13,136 @@
 #include "proxy/cluster/transport.h"
 
 #define READ_SIZE ((size_t)64 << 10)
-#define TURN_SIZE ((size_t)4 << 20) /* read or written before others have their turn */
-#define MAX_PARTS 64
+#define MAX_BYTES_PER_EVENT ((size_t)4 << 20) /* read or written before others have their turn */
+#define MAX_IOV 64
 
-struct wire {
-	const struct wire_terms *terms;
-	wire_failed *failed;
+struct redis_conn {
+	const struct redis_conn_options *options;
+	redis_conn_failed_fn *on_failed;
 	void *context;
-	struct transport transport;
-	struct event *readable, *writable, *beat;
-	bool ended;
+	struct redis_socket sock;
+	struct event *readable, *writable, *tick_timer;
+	bool closed;
 
-	struct wire_order login;
-	TAILQ_HEAD(, wire_order) orders; /* that have no reply yet */
-	struct wire_order *unsent;       /* the first such, or NULL */
-	size_t sent;                     /* of its bytes */
-	unsigned silence;                /* beats since the first order moved */
-	unsigned turn;                   /* beats since it became the first */
+	struct redis_request auth_request;
+	TAILQ_HEAD(, redis_request) requests; /* that have no reply yet */
+	struct redis_request *unsent;         /* the first such, or NULL */
+	size_t sent_bytes;                    /* of its bytes */
+	unsigned silent_ticks;                /* beats since the first order moved */
+	unsigned head_ticks;                  /* beats since it became the first */
 
-	char *inbox; /* NULL while nothing is awaited */
-	size_t start, end, room;
-	struct frame frame;
+	char *input; /* NULL while nothing is awaited */
+	size_t input_start, input_end, input_capacity;
+	struct redis_frame frame;
 	redisReader *reader;
 };
 
 void
-wire_order_format(struct wire_order *order, const struct iovec *words, size_t count)
+redis_request_format(struct redis_request *request, const struct iovec *args, size_t count)
 {
-	const char *starts[ENGINE_MAX_WORDS];
-	size_t lengths[ENGINE_MAX_WORDS];
+	const char *starts[REDIS_MAX_ARGS];
+	size_t lengths[REDIS_MAX_ARGS];
 	long long size;
 
-	assert(count > 0 && count <= ENGINE_MAX_WORDS);
+	assert(count > 0 && count <= REDIS_MAX_ARGS);
 	for (size_t i = 0; i < count; i++) {
-		starts[i] = words[i].iov_len > 0 ? words[i].iov_base : "";
-		lengths[i] = words[i].iov_len;
+		starts[i] = args[i].iov_len > 0 ? args[i].iov_base : "";
+		lengths[i] = args[i].iov_len;
 	}
-	size = redisFormatCommandArgv(&order->bytes, (int)count, starts, lengths);
-	must(size > 0 ? order->bytes : NULL);
-	order->size = (size_t)size;
+	size = redisFormatCommandArgv(&request->bytes, (int)count, starts, lengths);
+	must(size > 0 ? request->bytes : NULL);
+	request->size = (size_t)size;
 }
 
 void
-wire_order_clear(struct wire_order *order)
+redis_request_clear(struct redis_request *request)
 {
-	redisFreeCommand(order->bytes);
-	order->bytes = NULL;
+	redisFreeCommand(request->bytes);
+	request->bytes = NULL;
 }
 
 static void
-shut(struct wire *wire)
+close_conn(struct redis_conn *conn)
 {
-	wire->ended = true;
-	event_del(wire->readable);
-	event_del(wire->writable);
-	event_del(wire->beat);
-	transport_close(&wire->transport);
+	conn->closed = true;
+	event_del(conn->readable);
+	event_del(conn->writable);
+	event_del(conn->tick_timer);
+	redis_socket_close(&conn->sock);
 }
 
 static void
-return_orders(struct wire *wire)
+abort_requests(struct redis_conn *conn)
 {
-	struct wire_order *order;
+	struct redis_request *request;
 
-	wire->unsent = NULL;
-	while ((order = TAILQ_FIRST(&wire->orders)) != NULL) {
-		TAILQ_REMOVE(&wire->orders, order, entry);
-		order->answered(order, NULL);
+	conn->unsent = NULL;
+	while ((request = TAILQ_FIRST(&conn->requests)) != NULL) {
+		TAILQ_REMOVE(&conn->requests, request, entry);
+		request->on_reply(request, NULL);
 	}
 }
 
 /* With no reason, it is the transport that has one. */
 static void
-fail(struct wire *wire, enum trouble trouble, const char *reason)
+fail_conn(struct redis_conn *conn, enum redis_node_state state, const char *errmsg)
 {
-	if (reason != NULL)
-		errmsg_set(&wire->transport.failure, "%s", reason);
-	shut(wire);
-	wire->failed(wire->context, wire->transport.untrusted ? TROUBLE_TLS : trouble,
-		     wire->transport.failure.text, !wire_is_idle(wire));
-	return_orders(wire);
+	if (errmsg != NULL)
+		errmsg_set(&conn->sock.errmsg, "%s", errmsg);
+	close_conn(conn);
+	conn->on_failed(conn->context, conn->sock.cert_rejected ? REDIS_NODE_UNTRUSTED : state,
+			conn->sock.errmsg.text, !redis_conn_is_idle(conn));
+	abort_requests(conn);
 }
 
 static void
-schedule_beat(struct wire *wire, int64_t patience)
+schedule_tick(struct redis_conn *conn, int64_t extra_timeout)
 {
-	struct timeval delay = clock_timeval(patience + wire->terms->timeout / WIRE_BEATS);
+	struct timeval delay =
+		clock_timeval(extra_timeout + conn->options->timeout / REDIS_TICKS_PER_TIMEOUT);
 
-	evtimer_add(wire->beat, &delay);
+	evtimer_add(conn->tick_timer, &delay);
 }
 
 /* Fails the wire on an error that is about the connection, which may come before any command. */
 static bool
-is_turned_away(struct wire *wire, const redisReply *reply)
+handle_conn_error(struct redis_conn *conn, const redisReply *reply)
 {
-	if (reply_is_error(reply, "NOAUTH"))
-		fail(wire, TROUBLE_LOGIN, "it wants a password; set password_file in [cluster]");
-	else if (reply_is_error(reply, "WRONGPASS"))
-		fail(wire, TROUBLE_LOGIN,
-		     "it refuses the password; check user and password_file in [cluster]");
-	else if (reply_is_error(reply, "DENIED"))
-		fail(wire, TROUBLE_LOGIN, "it is in protected mode; give it a password");
-	else if (reply_is_error(reply, "ERR") &&
+	if (redis_reply_is_error(reply, "NOAUTH"))
+		fail_conn(conn, REDIS_NODE_REFUSED,
+			  "it wants a password; set password_file in [cluster]");
+	else if (redis_reply_is_error(reply, "WRONGPASS"))
+		fail_conn(conn, REDIS_NODE_REFUSED,
+			  "it refuses the password; check user and password_file in [cluster]");
+	else if (redis_reply_is_error(reply, "DENIED"))
+		fail_conn(conn, REDIS_NODE_REFUSED, "it is in protected mode; give it a password");
+	else if (redis_reply_is_error(reply, "ERR") &&
 		 strstr(reply->str, "max number of clients") != NULL)
-		fail(wire, TROUBLE_UNFIT, "it has too many clients; raise its maxclients");
-	return wire->ended;
+		fail_conn(conn, REDIS_NODE_UNFIT, "it has too many clients; raise its maxclients");
+	return conn->closed;
 }
 
 static void
-answer(struct wire *wire, const redisReply *reply)
+dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 {
-	struct wire_order *order = TAILQ_FIRST(&wire->orders);
+	struct redis_request *request = TAILQ_FIRST(&conn->requests);
 
-	if (is_turned_away(wire, reply))
+	if (handle_conn_error(conn, reply))
 		return;
-	if (order == NULL || order == wire->unsent) {
-		fail(wire, TROUBLE_DOWN, "it replies before it is asked");
+	if (request == NULL || request == conn->unsent) {
+		fail_conn(conn, REDIS_NODE_DOWN, "it replies before it is asked");
 		return;
 	}
-	TAILQ_REMOVE(&wire->orders, order, entry);
-	wire->turn = 0;
-	if (!wire_is_idle(wire) && TAILQ_FIRST(&wire->orders)->patience > 0)
-		schedule_beat(wire, TAILQ_FIRST(&wire->orders)->patience);
-	order->answered(order, reply);
+	TAILQ_REMOVE(&conn->requests, request, entry);
+	conn->head_ticks = 0;
+	if (!redis_conn_is_idle(conn) && TAILQ_FIRST(&conn->requests)->extra_timeout > 0)
+		schedule_tick(conn, TAILQ_FIRST(&conn->requests)->extra_timeout);
+	request->on_reply(request, reply);
 }
 
 /* Returns false if the wire has failed. */
 static bool
-deliver(struct wire *wire, char *bytes, size_t size)
+parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 {
 	redisReply value = { .type = REDIS_REPLY_STRING };
 	void *parsed = NULL;
@@ -150,275 +152,286 @@ deliver(struct wire *wire, char *bytes, size_t size)
 		value.str = (char *)memchr(bytes, '\n', size) + 1;
 		value.len = (size_t)(bytes + size - 2 - value.str);
 		value.str[value.len] = '\0';
-	} else if (redisReaderFeed(wire->reader, bytes, size) != REDIS_OK ||
-		   redisReaderGetReply(wire->reader, &parsed) != REDIS_OK || parsed == NULL) {
-		fail(wire, TROUBLE_DOWN, "it sends replies that make no sense");
+	} else if (redisReaderFeed(conn->reader, bytes, size) != REDIS_OK ||
+		   redisReaderGetReply(conn->reader, &parsed) != REDIS_OK || parsed == NULL) {
+		fail_conn(conn, REDIS_NODE_DOWN, "it sends replies that make no sense");
 		return false;
 	}
-	answer(wire, parsed != NULL ? parsed : &value);
+	dispatch_reply(conn, parsed != NULL ? parsed : &value);
 	if (parsed != NULL)
 		freeReplyObject(parsed);
-	return !wire->ended;
+	return !conn->closed;
 }
 
 static bool
-deliver_all(struct wire *wire)
+parse_replies(struct redis_conn *conn)
 {
 	for (;;) {
-		char *bytes = wire->inbox + wire->start;
-		enum frame_result result = frame_scan(&wire->frame, bytes, wire->end - wire->start);
-		size_t size = wire->frame.size;
+		char *bytes = conn->input + conn->input_start;
+		enum redis_frame_result result =
+			redis_frame_scan(&conn->frame, bytes, conn->input_end - conn->input_start);
+		size_t size = conn->frame.size;
 
-		if (result == FRAME_PARTIAL)
+		if (result == REDIS_FRAME_PARTIAL)
 			return true;
-		if (result == FRAME_BAD) {
-			fail(wire, TROUBLE_DOWN,
-			     "it sends what is no reply of Valkey or Redis, or one that is too "
-			     "large");
+		if (result == REDIS_FRAME_INVALID) {
+			fail_conn(
+				conn, REDIS_NODE_DOWN,
+				"it sends what is no reply of Valkey or Redis, or one that is too "
+				"large");
 			return false;
 		}
-		wire->start += size;
-		wire->frame = (struct frame){ 0 };
-		if (!deliver(wire, bytes, size))
+		conn->input_start += size;
+		conn->frame = (struct redis_frame){ 0 };
+		if (!parse_reply(conn, bytes, size))
 			return false;
 	}
 }
 
 /* Returns how much to read: little more than this reply needs, as the excess must be moved. */
 static size_t
-make_room(struct wire *wire)
+reserve_input(struct redis_conn *conn)
 {
-	size_t held = wire->end - wire->start, wanted = MAX(wire->frame.wanted, held) + READ_SIZE;
+	size_t buffered = conn->input_end - conn->input_start,
+	       wanted = MAX(conn->frame.min_size, buffered) + READ_SIZE;
 
-	if (wire->start > 0)
-		memmove(wire->inbox, wire->inbox + wire->start, held);
-	wire->start = 0;
-	wire->end = held;
-	if (wire->room < wanted) {
-		wire->room = MAX(wanted, MIN(2 * wire->room, FRAME_MAX_SIZE));
-		wire->inbox = must(realloc(wire->inbox, wire->room));
+	if (conn->input_start > 0)
+		memmove(conn->input, conn->input + conn->input_start, buffered);
+	conn->input_start = 0;
+	conn->input_end = buffered;
+	if (conn->input_capacity < wanted) {
+		conn->input_capacity =
+			MAX(wanted, MIN(2 * conn->input_capacity, REDIS_FRAME_MAX_SIZE));
+		conn->input = must(realloc(conn->input, conn->input_capacity));
 	}
-	return wanted - held;
+	return wanted - buffered;
 }
 
 static void
-receive(struct wire *wire)
+receive(struct redis_conn *conn)
 {
 	size_t total = 0, wanted;
-	ssize_t got;
+	ssize_t received;
 
 	do {
-		wanted = make_room(wire);
-		if ((got = transport_read(&wire->transport, wire->inbox + wire->end, wanted)) < 0) {
-			fail(wire, TROUBLE_DOWN, NULL);
+		wanted = reserve_input(conn);
+		if ((received = redis_socket_read(&conn->sock, conn->input + conn->input_end,
+						  wanted)) < 0) {
+			fail_conn(conn, REDIS_NODE_DOWN, NULL);
 			return;
 		}
-		if (got == 0)
+		if (received == 0)
 			break;
-		wire->silence = 0;
-		wire->end += (size_t)got;
-		total += (size_t)got;
-		if (!deliver_all(wire))
+		conn->silent_ticks = 0;
+		conn->input_end += (size_t)received;
+		total += (size_t)received;
+		if (!parse_replies(conn))
 			return;
-	} while (transport_has_more(&wire->transport) ||
-		 ((size_t)got == wanted && total < TURN_SIZE));
-	if (wire_is_idle(wire) && wire->start == wire->end) {
-		free(wire->inbox);
-		wire->inbox = NULL;
-		wire->start = wire->end = wire->room = 0;
+	} while (redis_socket_has_pending(&conn->sock) ||
+		 ((size_t)received == wanted && total < MAX_BYTES_PER_EVENT));
+	if (redis_conn_is_idle(conn) && conn->input_start == conn->input_end) {
+		free(conn->input);
+		conn->input = NULL;
+		conn->input_start = conn->input_end = conn->input_capacity = 0;
 	}
 }
 
 static void
-count_sent(struct wire *wire, size_t size)
+count_sent(struct redis_conn *conn, size_t size)
 {
 	/* That the socket takes later orders says nothing of the node. */
-	if (wire->unsent == TAILQ_FIRST(&wire->orders))
-		wire->silence = 0;
-	wire->sent += size;
-	while (wire->unsent != NULL && wire->sent >= wire->unsent->size) {
-		wire->sent -= wire->unsent->size;
-		wire->unsent = TAILQ_NEXT(wire->unsent, entry);
+	if (conn->unsent == TAILQ_FIRST(&conn->requests))
+		conn->silent_ticks = 0;
+	conn->sent_bytes += size;
+	while (conn->unsent != NULL && conn->sent_bytes >= conn->unsent->size) {
+		conn->sent_bytes -= conn->unsent->size;
+		conn->unsent = TAILQ_NEXT(conn->unsent, entry);
 	}
 }
 
 static void
-transmit(struct wire *wire)
+transmit(struct redis_conn *conn)
 {
 	size_t total = 0;
 
-	while (wire->unsent != NULL && total < TURN_SIZE) {
-		struct iovec parts[MAX_PARTS];
-		size_t count = 0, skip = wire->sent;
+	while (conn->unsent != NULL && total < MAX_BYTES_PER_EVENT) {
+		struct iovec iov[MAX_IOV];
+		size_t count = 0, skip = conn->sent_bytes;
 		ssize_t sent;
 
-		for (struct wire_order *order = wire->unsent; order != NULL && count < MAX_PARTS;
-		     order = TAILQ_NEXT(order, entry), skip = 0)
-			parts[count++] = (struct iovec){ order->bytes + skip, order->size - skip };
-		if ((sent = transport_write(&wire->transport, parts, count)) < 0) {
+		for (struct redis_request *request = conn->unsent;
+		     request != NULL && count < MAX_IOV;
+		     request = TAILQ_NEXT(request, entry), skip = 0)
+			iov[count++] =
+				(struct iovec){ request->bytes + skip, request->size - skip };
+		if ((sent = redis_socket_write(&conn->sock, iov, count)) < 0) {
 			/* It may have said why before it hung up. */
-			receive(wire);
-			if (!wire->ended)
-				fail(wire, TROUBLE_DOWN, NULL);
+			receive(conn);
+			if (!conn->closed)
+				fail_conn(conn, REDIS_NODE_DOWN, NULL);
 			return;
 		}
 		if (sent == 0)
 			break;
-		count_sent(wire, (size_t)sent);
+		count_sent(conn, (size_t)sent);
 		total += (size_t)sent;
 	}
-	if (wire->transport.wants_write || total >= TURN_SIZE)
-		event_add(wire->writable, NULL);
+	if (conn->sock.wants_write || total >= MAX_BYTES_PER_EVENT)
+		event_add(conn->writable, NULL);
 }
 
 static void
 on_ready(evutil_socket_t fd, short what, void *argument)
 {
-	struct wire *wire = argument;
+	struct redis_conn *conn = argument;
 
 	(void)fd;
-	if (wire->transport.fd < 0) {
-		fail(wire, TROUBLE_DOWN, NULL);
+	if (conn->sock.fd < 0) {
+		fail_conn(conn, REDIS_NODE_DOWN, NULL);
 		return;
 	}
-	if ((what & EV_READ) != 0 || wire->unsent == NULL)
-		receive(wire);
-	if (!wire->ended)
-		transmit(wire);
+	if ((what & EV_READ) != 0 || conn->unsent == NULL)
+		receive(conn);
+	if (!conn->closed)
+		transmit(conn);
 }
 
 /* The kernel takes connections for a node that is stuck, so one that takes none is down. */
 static void
-time_out(struct wire *wire, bool silent)
+fail_on_timeout(struct redis_conn *conn, bool silent)
 {
-	double seconds = clock_seconds(wire->terms->timeout);
-	bool connected = transport_is_connected(&wire->transport);
-	struct errmsg reason;
+	double seconds = clock_seconds(conn->options->timeout);
+	bool connected = redis_socket_is_connected(&conn->sock);
+	struct errmsg errmsg;
 
 	if (!connected)
-		errmsg_set(&reason, "cannot connect within %g s", seconds);
+		errmsg_set(&errmsg, "cannot connect within %g s", seconds);
 	else if (!silent)
-		errmsg_set(&reason, "no whole reply within %g s", 2 * seconds);
-	else if (wire->transport.ssl != NULL && !wire->transport.heard)
+		errmsg_set(&errmsg, "no whole reply within %g s", 2 * seconds);
+	else if (conn->sock.ssl != NULL && !conn->sock.received_data)
 		errmsg_set(
-			&reason,
+			&errmsg,
 			"no reply under TLS within %g s; check its load, and \"tls\" in [cluster]",
 			seconds);
 	else
-		errmsg_set(&reason, "no reply within %g s", seconds);
-	fail(wire, connected ? TROUBLE_SLOW : TROUBLE_DOWN, reason.text);
+		errmsg_set(&errmsg, "no reply within %g s", seconds);
+	fail_conn(conn, connected ? REDIS_NODE_SLOW : REDIS_NODE_DOWN, errmsg.text);
 }
 
 static void
-on_beat(evutil_socket_t fd, short what, void *argument)
+on_tick(evutil_socket_t fd, short what, void *argument)
 {
-	struct wire *wire = argument;
-	bool silent = ++wire->silence > WIRE_BEATS;
-	struct wire_order *order;
+	struct redis_conn *conn = argument;
+	bool silent = ++conn->silent_ticks > REDIS_TICKS_PER_TIMEOUT;
+	struct redis_request *request;
 
 	(void)fd, (void)what;
-	if (wire_is_idle(wire))
+	if (redis_conn_is_idle(conn))
 		return;
-	if (silent || ++wire->turn > 2 * WIRE_BEATS) {
-		time_out(wire, silent);
+	if (silent || ++conn->head_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
+		fail_on_timeout(conn, silent);
 		return;
 	}
-	schedule_beat(wire, 0);
-	TAILQ_FOREACH(order, &wire->orders, entry)
-		if (++order->age > 2 * WIRE_BEATS && order->overdue != NULL)
-			order->overdue(order);
+	schedule_tick(conn, 0);
+	TAILQ_FOREACH(request, &conn->requests, entry)
+		if (++request->age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT &&
+		    request->on_overdue != NULL)
+			request->on_overdue(request);
 }
 
 /* The error is not quoted, as it may quote the password. */
 static void
-on_login(struct wire_order *order, const redisReply *reply)
+on_auth_reply(struct redis_request *request, const redisReply *reply)
 {
-	struct wire *wire = CONTAINER_OF(order, struct wire, login);
+	struct redis_conn *conn = CONTAINER_OF(request, struct redis_conn, auth_request);
 
-	explicit_bzero(order->bytes, order->size);
-	wire_order_clear(order);
+	explicit_bzero(request->bytes, request->size);
+	redis_request_clear(request);
 	if (reply != NULL && reply->type == REDIS_REPLY_ERROR)
-		fail(wire, TROUBLE_LOGIN,
-		     "it refuses the password, and may have none; check password_file in "
-		     "[cluster]");
+		fail_conn(conn, REDIS_NODE_REFUSED,
+			  "it refuses the password, and may have none; check password_file in "
+			  "[cluster]");
 }
 
 static void
-log_in(struct wire *wire)
+send_auth(struct redis_conn *conn)
 {
-	const char *texts[] = { "AUTH", wire->terms->user, wire->terms->keys.password };
-	struct iovec words[3];
+	const char *texts[] = { "AUTH", conn->options->user, conn->options->keys.password };
+	struct iovec args[3];
 	size_t count = 0;
 
 	for (size_t i = 0; i < 3; i++)
 		if (texts[i][0] != '\0')
-			words[count++] = (struct iovec){ (char *)texts[i], strlen(texts[i]) };
-	wire_order_format(&wire->login, words, count);
-	wire->login.answered = on_login;
-	wire_send(wire, &wire->login);
+			args[count++] = (struct iovec){ (char *)texts[i], strlen(texts[i]) };
+	redis_request_format(&conn->auth_request, args, count);
+	conn->auth_request.on_reply = on_auth_reply;
+	redis_conn_send(conn, &conn->auth_request);
 }
 
-struct wire *
-wire_new(struct event_base *base, const struct wire_terms *terms, const union address *address,
-	 const char *host, wire_failed *failed, void *context)
+struct redis_conn *
+redis_conn_new(struct event_base *base, const struct redis_conn_options *options,
+	       const union address *address, const char *host, redis_conn_failed_fn *on_failed,
+	       void *context)
 {
-	struct wire *wire = NEW(struct wire);
+	struct redis_conn *conn = NEW(struct redis_conn);
 
-	*wire = (struct wire){ .terms = terms, .failed = failed, .context = context };
-	TAILQ_INIT(&wire->orders);
-	wire->reader = must(redisReaderCreate());
+	*conn = (struct redis_conn){ .options = options,
+				     .on_failed = on_failed,
+				     .context = context };
+	TAILQ_INIT(&conn->requests);
+	conn->reader = must(redisReaderCreate());
 	/* A failure is told once there is something to send. */
-	if (transport_open(&wire->transport, address, terms->keys.tls,
-			   terms->tls_name[0] != '\0' ? terms->tls_name : host) < 0)
-		transport_close(&wire->transport);
-	wire->readable =
-		must(event_new(base, wire->transport.fd, EV_READ | EV_PERSIST, on_ready, wire));
-	wire->writable = must(event_new(base, wire->transport.fd, EV_WRITE, on_ready, wire));
-	wire->beat = must(evtimer_new(base, on_beat, wire));
-	if (wire->transport.fd >= 0)
-		event_add(wire->readable, NULL);
-	if (terms->keys.password[0] != '\0')
-		log_in(wire);
-	return wire;
+	if (redis_socket_open(&conn->sock, address, options->keys.tls,
+			      options->tls_name[0] != '\0' ? options->tls_name : host) < 0)
+		redis_socket_close(&conn->sock);
+	conn->readable = must(event_new(base, conn->sock.fd, EV_READ | EV_PERSIST, on_ready, conn));
+	conn->writable = must(event_new(base, conn->sock.fd, EV_WRITE, on_ready, conn));
+	conn->tick_timer = must(evtimer_new(base, on_tick, conn));
+	if (conn->sock.fd >= 0)
+		event_add(conn->readable, NULL);
+	if (options->keys.password[0] != '\0')
+		send_auth(conn);
+	return conn;
 }
 
 void
-wire_free(struct wire *wire)
+redis_conn_free(struct redis_conn *conn)
 {
-	shut(wire);
-	return_orders(wire);
-	event_free(wire->readable);
-	event_free(wire->writable);
-	event_free(wire->beat);
-	redisReaderFree(wire->reader);
-	free(wire->inbox);
-	free(wire);
+	close_conn(conn);
+	abort_requests(conn);
+	event_free(conn->readable);
+	event_free(conn->writable);
+	event_free(conn->tick_timer);
+	redisReaderFree(conn->reader);
+	free(conn->input);
+	free(conn);
 }
 
 /* What is sent in one turn of the loop goes out together. */
 void
-wire_send(struct wire *wire, struct wire_order *order)
+redis_conn_send(struct redis_conn *conn, struct redis_request *request)
 {
-	assert(!wire->ended);
-	if (wire_is_idle(wire)) {
-		wire->silence = wire->turn = 0;
-		schedule_beat(wire, order->patience);
+	assert(!conn->closed);
+	if (redis_conn_is_idle(conn)) {
+		conn->silent_ticks = conn->head_ticks = 0;
+		schedule_tick(conn, request->extra_timeout);
 	}
-	TAILQ_INSERT_TAIL(&wire->orders, order, entry);
-	if (wire->unsent == NULL) {
-		wire->unsent = order;
-		event_active(wire->writable, EV_WRITE, 0);
+	TAILQ_INSERT_TAIL(&conn->requests, request, entry);
+	if (conn->unsent == NULL) {
+		conn->unsent = request;
+		event_active(conn->writable, EV_WRITE, 0);
 	}
 }
 
 bool
-wire_is_idle(const struct wire *wire)
+redis_conn_is_idle(const struct redis_conn *conn)
 {
-	return TAILQ_EMPTY(&wire->orders);
+	return TAILQ_EMPTY(&conn->requests);
 }
 
 bool
-wire_is_behind(const struct wire *wire)
+redis_conn_is_behind(const struct redis_conn *conn)
 {
-	return !wire_is_idle(wire) && TAILQ_FIRST(&wire->orders)->age > WIRE_BEATS;
+	return !redis_conn_is_idle(conn) &&
+	       TAILQ_FIRST(&conn->requests)->age_ticks > REDIS_TICKS_PER_TIMEOUT;
 }

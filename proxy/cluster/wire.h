@@ -13,58 +13,59 @@
 
 #include "proxy/cluster/keys.h"
 
-#define WIRE_BEATS 10 /* to a timeout */
+#define REDIS_TICKS_PER_TIMEOUT 10 /* to a timeout */
 
-enum trouble {
-	TROUBLE_NONE,
-	TROUBLE_UNTRIED,
-	TROUBLE_DOWN,
-	TROUBLE_SLOW,
-	TROUBLE_LOGIN,
-	TROUBLE_TLS,
-	TROUBLE_UNFIT, /* it answers, but cannot serve */
+enum redis_node_state {
+	REDIS_NODE_UP,
+	REDIS_NODE_CONNECTING,
+	REDIS_NODE_DOWN,
+	REDIS_NODE_SLOW,
+	REDIS_NODE_REFUSED,
+	REDIS_NODE_UNTRUSTED,
+	REDIS_NODE_UNFIT, /* it answers, but cannot serve */
 };
 
-struct wire_terms {
+struct redis_conn_options {
 	char user[CONFIG_HOST_SIZE], tls_name[CONFIG_HOST_SIZE]; /* each may be empty */
 	struct cluster_keys keys;
 	int64_t timeout;
 };
 
-struct wire_order {
-	TAILQ_ENTRY(wire_order) entry;
+struct redis_request {
+	TAILQ_ENTRY(redis_request) entry;
 	char *bytes;
 	size_t size;
-	int64_t patience; /* on top of the timeout; it begins once the order is the first */
-	unsigned age;     /* in beats, over all wires that it has been on */
+	int64_t extra_timeout; /* on top of the timeout; it begins once the order is the first */
+	unsigned age_ticks;    /* in beats, over all wires that it has been on */
 
 	/* Gives the order back. The reply is NULL if the wire has ended. */
-	void (*answered)(struct wire_order *order, const redisReply *reply);
+	void (*on_reply)(struct redis_request *request, const redisReply *reply);
 
 	/* Unless NULL, it is told of each beat from twice the timeout on, and stays queued. */
-	void (*overdue)(struct wire_order *order);
+	void (*on_overdue)(struct redis_request *request);
 };
 
 /* Called once, before the orders come back. `busy` says whether there were any. */
-typedef void wire_failed(void *context, enum trouble trouble, const char *reason, bool busy);
+typedef void redis_conn_failed_fn(void *context, enum redis_node_state state, const char *errmsg,
+				  bool busy);
 
-void wire_order_format(struct wire_order *order, const struct iovec *words, size_t count);
-void wire_order_clear(struct wire_order *order);
+void redis_request_format(struct redis_request *request, const struct iovec *args, size_t count);
+void redis_request_clear(struct redis_request *request);
 
-/* No callback runs within a call but wire_free(), which none of them may call in turn. */
+/* No callback runs within a call but redis_conn_free(), which none of them may call in turn. */
 
 /* The terms must outlast it. `host` is what the node is known as. */
-struct wire *wire_new(struct event_base *base, const struct wire_terms *terms,
-		      const union address *address, const char *host, wire_failed *failed,
-		      void *context);
-void wire_free(struct wire *wire);
+struct redis_conn *redis_conn_new(struct event_base *base, const struct redis_conn_options *options,
+				  const union address *address, const char *host,
+				  redis_conn_failed_fn *on_failed, void *context);
+void redis_conn_free(struct redis_conn *conn);
 
 /* The wire must not have failed. */
-void wire_send(struct wire *wire, struct wire_order *order);
+void redis_conn_send(struct redis_conn *conn, struct redis_request *request);
 
-bool wire_is_idle(const struct wire *wire);
+bool redis_conn_is_idle(const struct redis_conn *conn);
 
 /* Whether its first order has waited for a timeout, so that another would hardly be in time. */
-bool wire_is_behind(const struct wire *wire);
+bool redis_conn_is_behind(const struct redis_conn *conn);
 
 #endif

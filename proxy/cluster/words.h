@@ -7,27 +7,28 @@
 #include "proxy/cluster/engine.h"
 
 /* `words` ends with NULL. */
-static inline struct engine_command
-words_command(const char *key, const char *const *words)
+static inline struct redis_command
+redis_command_from_strings(const char *key, const char *const *args)
 {
-	struct engine_command command = { .key = key };
+	struct redis_command command = { .key = key };
 
-	for (; *words != NULL; words++)
-		command.words[command.count++] = (struct iovec){ (void *)*words, strlen(*words) };
+	for (; *args != NULL; args++)
+		command.args[command.arg_count++] = (struct iovec){ (void *)*args, strlen(*args) };
 	return command;
 }
 
-#define WORDS_COMMAND(key, ...) words_command(key, (const char *const[]){ __VA_ARGS__, NULL })
+#define REDIS_COMMAND(key, ...)                                                                    \
+	redis_command_from_strings(key, (const char *const[]){ __VA_ARGS__, NULL })
 
 static inline bool
-words_send(struct engine_client *client, struct engine_command command, engine_callback *done,
-	   void *context)
+redis_send_by_value(struct redis_client *client, struct redis_command command, redis_callback *done,
+		    void *context)
 {
-	return engine_send(client, &command, done, context);
+	return redis_send(client, &command, done, context);
 }
 
-/* As engine_send(). */
-#define SEND_WORDS(client, done, context, key, ...)                                                \
-	words_send(client, WORDS_COMMAND(key, __VA_ARGS__), done, context)
+/* As redis_send(). */
+#define REDIS_SEND(client, done, context, key, ...)                                                \
+	redis_send_by_value(client, REDIS_COMMAND(key, __VA_ARGS__), done, context)
 
 #endif

@@ -331,7 +331,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	schedule_tick(daemon, 0);
 	event_base_dispatch(daemon->base);
 	worker_pool_free(daemon->workers);
-	cluster_leave(service->cluster, daemon->base);
+	cluster_stop_client(service->cluster, daemon->base);
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
 	tracer_free(service->tracer);

@@ -178,7 +178,7 @@ worker_free(struct worker *worker)
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (worker->udp_events[i] != NULL)
 			event_free(worker->udp_events[i]);
-	cluster_leave(worker->front.service->cluster, base);
+	cluster_stop_client(worker->front.service->cluster, base);
 	front_clear(&worker->front);
 	runs_end(&worker->runs);
 	prefetches_end(&worker->prefetches);

@@ -41,17 +41,17 @@ probe(const struct config_cluster *config, const struct cluster_keys *keys)
 	void (*handler)(int) = signal(SIGPIPE, SIG_IGN);
 	json_t *report = NULL, *warnings = must(json_array());
 	struct timeval step = clock_timeval(STEP);
-	struct engine *engine;
+	struct redis *engine;
 
 	log_set_level(LOG_LEVEL_ERROR);
-	engine = engine_open(base, config, keys);
+	engine = redis_open(base, config, keys);
 	do {
 		event_base_loopexit(base, &step);
 		event_base_dispatch(base);
 		json_decref(report);
-		report = engine_report(engine, warnings);
+		report = redis_report(engine, warnings);
 	} while (!is_settled(report) && clock_now() < deadline);
-	if (engine_close(engine))
+	if (redis_close(engine))
 		event_base_free(base);
 	json_decref(warnings);
 	signal(SIGPIPE, handler);

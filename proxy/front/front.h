@@ -71,7 +71,7 @@ struct front {
 	unsigned pending_calls;         /* not answered yet */
 	unsigned background_calls;      /* likewise, of the daemon's own, for which no stop waits */
 	struct client_call *spare_call; /* or NULL; a hit is over before the next call begins */
-	struct company contention;      /* noted only while there are limits */
+	struct contention contention;   /* noted only while there are limits */
 	struct rpc_header_cache last_header;
 	bool draining;
 

@@ -248,11 +248,11 @@ is_in_journal(const struct front *front, uint64_t fingerprint)
 static void
 apply_limits(struct client_call *call, int64_t now)
 {
-	struct company *contention = &call->front->contention;
+	struct contention *contention = &call->front->contention;
 	const struct proc *proc = call->request.call.proc;
 
-	company_note(contention, call->request.call.caller.uid, now);
-	call->request.contended = company_is_mixed(contention, CONTENTION_WINDOW, now);
+	contention_record(contention, call->request.call.caller.uid, now);
+	call->request.contended = contention_exists(contention, CONTENTION_WINDOW, now);
 	if (proc_retried_after_jukebox(proc) || !proc_mutates(proc))
 		call->request.refusable_bytes = (uint32_t)call->charge.bytes;
 }

@@ -17,8 +17,8 @@ invalidation_add_export(struct cluster *cluster, const struct export *export)
 	(void)cluster, (void)export;
 }
 
-struct feed *
-invalidation_feed(const struct cluster *cluster, const struct export *export)
+struct inval_export *
+invalidation_find_export(const struct cluster *cluster, const struct export *export)
 {
 	(void)cluster, (void)export;
 	return NULL;
@@ -56,34 +56,34 @@ invalidation_report(const struct cluster *cluster, json_t *status)
 	(void)cluster, (void)status;
 }
 
-struct broadcast *
-broadcast_new(void)
+struct cluster_refresh *
+cluster_refresh_new(void)
 {
 	return NULL;
 }
 
 void
-broadcast_free(struct broadcast *broadcast)
+cluster_refresh_free(struct cluster_refresh *refresh)
 {
-	(void)broadcast;
+	(void)refresh;
 }
 
 void
-broadcast_cover(struct broadcast *broadcast, struct feed *feed)
+cluster_refresh_add_export(struct cluster_refresh *refresh, struct inval_export *inval)
 {
-	(void)broadcast, (void)feed;
+	(void)refresh, (void)inval;
 }
 
 void
-broadcast_add(struct feed *feed, const struct handle *object, ftype3 type)
+cluster_refresh_add_object(struct inval_export *inval, const struct handle *object, ftype3 type)
 {
-	(void)feed, (void)object, (void)type;
+	(void)inval, (void)object, (void)type;
 }
 
 bool
-broadcast_ended(struct broadcast *broadcast, const char **trouble)
+cluster_refresh_poll(struct cluster_refresh *refresh, const char **errmsg)
 {
-	(void)broadcast;
-	*trouble = NULL;
+	(void)refresh;
+	*errmsg = NULL;
 	return true;
 }

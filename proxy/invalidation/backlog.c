@@ -7,16 +7,16 @@
 #include "metacache/table.h"
 #include "proxy/base/memory.h"
 
-struct item {
+struct backlog_item {
 	struct hashtable_item link;
-	STAILQ_ENTRY(item) entry;
-	struct news news;
+	STAILQ_ENTRY(backlog_item) entry;
+	struct inval_event event;
 };
 
 struct backlog {
 	pthread_mutex_t lock;
 	struct hashtable table;
-	STAILQ_HEAD(, item) queue;
+	STAILQ_HEAD(, backlog_item) queue;
 	struct backlog_counts counts;
 };
 
@@ -33,13 +33,13 @@ backlog_new(void)
 static uint64_t
 hash_item(const struct hashtable_item *link)
 {
-	return news_hash(&((const struct item *)link)->news);
+	return inval_event_hash(&((const struct backlog_item *)link)->event);
 }
 
 static void
 remove_first(struct backlog *backlog)
 {
-	struct item *item = STAILQ_FIRST(&backlog->queue);
+	struct backlog_item *item = STAILQ_FIRST(&backlog->queue);
 
 	STAILQ_REMOVE_HEAD(&backlog->queue, entry);
 	hashtable_remove(&backlog->table, &item->link, hash_item(&item->link));
@@ -58,21 +58,22 @@ backlog_free(struct backlog *backlog)
 }
 
 void
-backlog_add(struct backlog *backlog, const struct news *news)
+backlog_add(struct backlog *backlog, const struct inval_event *event)
 {
-	uint64_t hash = news_hash(news);
+	uint64_t hash = inval_event_hash(event);
 	const struct hashtable_item *link;
 
 	pthread_mutex_lock(&backlog->lock);
 	link = hashtable_chain(&backlog->table, hash);
-	while (link != NULL && !news_equal(&((const struct item *)link)->news, news))
+	while (link != NULL &&
+	       !inval_event_equal(&((const struct backlog_item *)link)->event, event))
 		link = link->next;
 	if (link == NULL && backlog->table.count == BACKLOG_MAX) {
 		backlog->counts.dropped++;
 	} else if (link == NULL) {
-		struct item *item = NEW(struct item);
+		struct backlog_item *item = NEW(struct backlog_item);
 
-		item->news = *news;
+		item->event = *event;
 		must(hashtable_insert(&backlog->table, &item->link, hash, hash_item) ? item : NULL);
 		STAILQ_INSERT_TAIL(&backlog->queue, item, entry);
 		backlog->counts.added++;
@@ -81,13 +82,13 @@ backlog_add(struct backlog *backlog, const struct news *news)
 }
 
 void
-backlog_take(struct backlog *backlog, struct bulletin *bulletin)
+backlog_take(struct backlog *backlog, struct inval_batch *batch)
 {
-	const struct item *item;
+	const struct backlog_item *item;
 
 	pthread_mutex_lock(&backlog->lock);
 	while ((item = STAILQ_FIRST(&backlog->queue)) != NULL &&
-	       bulletin_add(bulletin, &item->news))
+	       inval_batch_add(batch, &item->event))
 		remove_first(backlog);
 	pthread_mutex_unlock(&backlog->lock);
 }

@@ -17,10 +17,10 @@ struct backlog_counts {
 struct backlog *backlog_new(void);
 void backlog_free(struct backlog *backlog);
 
-void backlog_add(struct backlog *backlog, const struct news *news);
+void backlog_add(struct backlog *backlog, const struct inval_event *event);
 
 /* Moves as much into the bulletin as fits. */
-void backlog_take(struct backlog *backlog, struct bulletin *bulletin);
+void backlog_take(struct backlog *backlog, struct inval_batch *batch);
 
 struct backlog_counts backlog_counts(struct backlog *backlog);
 

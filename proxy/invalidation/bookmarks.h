@@ -10,32 +10,32 @@
 #include "proxy/config/config.h"
 #include "proxy/invalidation/position.h"
 
-struct bookmark {
-	uint32_t export; /* its id */
+struct inval_saved_stream {
+	uint32_t export_id; /* its id */
 	char cluster_name[CONFIG_MAX_CLUSTER_NAME + 1];
-	struct position read;    /* the saved metadata has taken in all up to it */
-	struct position written; /* an entry of ours that a failover may yet lose */
-	bool owed;               /* some news has not been published */
+	struct stream_pos read;    /* the saved metadata has taken in all up to it */
+	struct stream_pos written; /* an entry of ours that a failover may yet lose */
+	bool owes_recheck;         /* some news has not been published */
 };
 
-struct bookmarks {
+struct inval_state {
 	bool unclean; /* the run has not ended, or not well */
 	size_t count;
-	struct bookmark items[CONFIG_MAX_EXPORTS];
+	struct inval_saved_stream streams[CONFIG_MAX_EXPORTS];
 };
 
 /* A file that cannot be used counts as an unclean stop, and none as a first start. */
-void bookmarks_load(struct bookmarks *bookmarks, const char *state_dir);
-void bookmarks_save(const struct bookmarks *bookmarks, const char *state_dir);
+void inval_state_load(struct inval_state *saved_state, const char *state_dir);
+void inval_state_save(const struct inval_state *saved_state, const char *state_dir);
 
 /* Returns false if the text is damaged, or of a later format. */
-bool bookmarks_parse(struct bookmarks *bookmarks, FILE *file);
+bool inval_state_parse(struct inval_state *saved_state, FILE *file);
 
 /* For the caller to free. */
-char *bookmarks_print(const struct bookmarks *bookmarks);
+char *inval_state_print(const struct inval_state *saved_state);
 
 /* For an export that has none, it is at no position, and owes only after an unclean stop. */
-struct bookmark bookmarks_find(const struct bookmarks *bookmarks, uint32_t export,
-			       const char *cluster_name);
+struct inval_saved_stream inval_state_find(const struct inval_state *saved_state,
+					   uint32_t export_id, const char *cluster_name);
 
 #endif

@@ -7,98 +7,99 @@
 #include "proxy/config/escape.h"
 #include "proxy/invalidation/feed.h"
 
-#define PATIENCE (3 * SECOND)
+#define PUBLISH_TIMEOUT (3 * SECOND)
 
-struct part {
-	struct feed *feed;
+struct refresh_export {
+	struct inval_export *inval;
 	uint64_t failures, dropped; /* before it began */
 	uint64_t added;             /* to the backlog, with the last of its news */
 };
 
-struct broadcast {
-	struct part parts[CONFIG_MAX_EXPORTS];
+struct cluster_refresh {
+	struct refresh_export exports[CONFIG_MAX_EXPORTS];
 	size_t count;
 	int64_t deadline; /* 0 until all its news is added */
-	char *trouble;
+	char *errmsg;
 };
 
-struct broadcast *
-broadcast_new(void)
+struct cluster_refresh *
+cluster_refresh_new(void)
 {
-	return NEW(struct broadcast);
+	return NEW(struct cluster_refresh);
 }
 
 void
-broadcast_free(struct broadcast *broadcast)
+cluster_refresh_free(struct cluster_refresh *refresh)
 {
-	for (size_t i = 0; i < broadcast->count; i++)
-		broadcast->parts[i].feed->newsroom.refreshes--;
-	free(broadcast->trouble);
-	free(broadcast);
+	for (size_t i = 0; i < refresh->count; i++)
+		refresh->exports[i].inval->shared.refreshes--;
+	free(refresh->errmsg);
+	free(refresh);
 }
 
 void
-broadcast_cover(struct broadcast *broadcast, struct feed *feed)
+cluster_refresh_add_export(struct cluster_refresh *refresh, struct inval_export *inval)
 {
-	for (size_t i = 0; i < broadcast->count; i++)
-		if (broadcast->parts[i].feed == feed)
+	for (size_t i = 0; i < refresh->count; i++)
+		if (refresh->exports[i].inval == inval)
 			return;
-	feed->newsroom.refreshes++;
-	broadcast->parts[broadcast->count++] =
-		(struct part){ .feed = feed,
-			       .failures = feed->publisher.failures,
-			       .dropped = backlog_counts(feed->newsroom.backlog).dropped };
+	inval->shared.refreshes++;
+	refresh->exports[refresh->count++] =
+		(struct refresh_export){ .inval = inval,
+					 .failures = inval->publisher.failures,
+					 .dropped = backlog_counts(inval->shared.backlog).dropped };
 }
 
 /* News of a tree has a node check all that it cannot place, which for a file would be a waste. */
 void
-broadcast_add(struct feed *feed, const struct handle *object, ftype3 type)
+cluster_refresh_add_object(struct inval_export *inval, const struct handle *object, ftype3 type)
 {
-	struct news news = { .kind = type == NF3DIR ? NEWS_TREE : NEWS_CHANGED, .object = *object };
+	struct inval_event event = { .kind = type == NF3DIR ? INVAL_TREE : INVAL_CHANGED,
+				     .object = *object };
 
-	backlog_add(feed->newsroom.backlog, &news);
+	backlog_add(inval->shared.backlog, &event);
 }
 
 static bool
-fail(struct broadcast *broadcast, const char *cause, const char **trouble)
+set_error(struct cluster_refresh *refresh, const char *cause, const char **errmsg)
 {
-	if (asprintf(&broadcast->trouble,
+	if (asprintf(&refresh->errmsg,
 		     "this host is refreshed, but the others could not be told: %s",
 		     ESCAPED(cause)) < 0)
 		must(NULL);
-	*trouble = broadcast->trouble;
+	*errmsg = refresh->errmsg;
 	return true;
 }
 
 bool
-broadcast_ended(struct broadcast *broadcast, const char **trouble)
+cluster_refresh_poll(struct cluster_refresh *refresh, const char **errmsg)
 {
-	struct part *end = broadcast->parts + broadcast->count;
+	struct refresh_export *end = refresh->exports + refresh->count;
 	int64_t now = clock_now();
 	bool published = true;
 
-	if (broadcast->deadline == 0) {
-		broadcast->deadline = now + PATIENCE;
-		for (struct part *part = broadcast->parts; part < end; part++)
-			part->added = backlog_counts(part->feed->newsroom.backlog).added;
+	if (refresh->deadline == 0) {
+		refresh->deadline = now + PUBLISH_TIMEOUT;
+		for (struct refresh_export *entry = refresh->exports; entry < end; entry++)
+			entry->added = backlog_counts(entry->inval->shared.backlog).added;
 	}
-	for (const struct part *part = broadcast->parts; part < end; part++) {
-		struct publisher *publisher = &part->feed->publisher;
+	for (const struct refresh_export *entry = refresh->exports; entry < end; entry++) {
+		struct publisher *publisher = &entry->inval->publisher;
 
-		if (publisher->failures != part->failures)
-			return fail(broadcast, publisher->trouble, trouble);
-		if (backlog_counts(publisher->backlog).dropped != part->dropped)
-			return fail(broadcast, "too much news is waiting", trouble);
-		if (publisher->settled >= part->added)
+		if (publisher->failures != entry->failures)
+			return set_error(refresh, publisher->errmsg, errmsg);
+		if (backlog_counts(publisher->backlog).dropped != entry->dropped)
+			return set_error(refresh, "too much news is waiting", errmsg);
+		if (publisher->events_done >= entry->added)
 			continue;
-		if (now >= broadcast->deadline)
-			return fail(broadcast,
-				    publisher->stuck_since != 0 ? publisher->trouble
-								: "the engine is slow",
-				    trouble);
-		publisher_advance(publisher, true);
+		if (now >= refresh->deadline)
+			return set_error(refresh,
+					 publisher->stuck_since != 0 ? publisher->errmsg
+								     : "the engine is slow",
+					 errmsg);
+		publisher_tick(publisher, true);
 		published = false;
 	}
-	*trouble = NULL;
+	*errmsg = NULL;
 	return published;
 }

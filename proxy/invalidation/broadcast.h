@@ -4,21 +4,22 @@
 
 #include "proxy/invalidation/invalidation.h"
 
-struct broadcast;
+struct cluster_refresh;
 
-struct broadcast *broadcast_new(void);
-void broadcast_free(struct broadcast *broadcast);
+struct cluster_refresh *cluster_refresh_new(void);
+void cluster_refresh_free(struct cluster_refresh *refresh);
 
 /* Before a path of that export is walked, as the directories on the way are part of the news. */
-void broadcast_cover(struct broadcast *broadcast, struct feed *feed);
+void cluster_refresh_add_export(struct cluster_refresh *refresh, struct inval_export *inval);
 
 /* What a path has led to. */
-void broadcast_add(struct feed *feed, const struct handle *object, ftype3 type);
+void cluster_refresh_add_object(struct inval_export *inval, const struct handle *object,
+				ftype3 type);
 
 /*
  * To be repeated, for a few seconds at most. Then *trouble is NULL, or says why not all is
  * published and lasts as long as the broadcast.
  */
-bool broadcast_ended(struct broadcast *broadcast, const char **trouble);
+bool cluster_refresh_poll(struct cluster_refresh *refresh, const char **errmsg);
 
 #endif

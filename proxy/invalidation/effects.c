@@ -2,11 +2,11 @@
 
 #include "metacache/policy.h"
 
-static struct news *
-add(struct effects *effects, enum news_kind kind, const nfs_fh3 *object)
+static struct inval_event *
+add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *object)
 {
-	effects->news[effects->count] = news_of(kind, object);
-	return &effects->news[effects->count++];
+	effects->events[effects->count] = inval_event_make(kind, object);
+	return &effects->events[effects->count++];
 }
 
 static bool
@@ -37,10 +37,10 @@ is_refusal(nfsstat3 status)
 }
 
 static bool
-was_refused(const struct mutation_facts *facts)
+was_refused(const struct inval_mutation_result *result)
 {
-	return facts->reply != NULL && !facts->in_doubt &&
-	       is_refusal(reply_reported_status(facts->reply, facts->call->proc));
+	return result->reply != NULL && !result->in_doubt &&
+	       is_refusal(reply_reported_status(result->reply, result->call->proc));
 }
 
 /*
@@ -48,101 +48,101 @@ was_refused(const struct mutation_facts *facts)
  * nothing. But a NAS may refuse a call after it has carried out a part.
  */
 static void
-list_leftovers(struct effects *effects, const struct mutation_facts *facts)
+add_partial_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
-	struct call *call = facts->call;
-	struct reply_parts parts = reply_parts(facts->reply, call->proc);
+	struct call *call = result->call;
+	struct reply_parts parts = reply_parts(result->reply, call->proc);
 	const fattr3 *after = reply_optional_attributes(parts.after[0]);
 	const pre_op_attr *before = parts.before[0];
-	nfsstat3 status = reply_reported_status(facts->reply, call->proc);
+	nfsstat3 status = reply_reported_status(result->reply, call->proc);
 
 	if (status == NFS3ERR_ROFS || status == NFS3ERR_JUKEBOX || status == NFS3ERR_NOTSUPP)
 		return;
 	if (call_may_truncate_by_name(call))
-		add(effects, NEWS_FILES, &call->args.handle);
+		add_event(effects, INVAL_FILES, &call->args.handle);
 	else if (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL ||
 		 (after != NULL && before != NULL && before->attributes_follow &&
 		  !version_matches_pre_op(after, before)))
-		add(effects, NEWS_CHECK, &call->args.handle);
+		add_event(effects, INVAL_CHECK, &call->args.handle);
 }
 
 /* Only an UNCHECKED CREATE can hit a file that another node knows. */
 static void
-list_creation(struct effects *effects, const struct mutation_facts *facts)
+add_create_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
-	struct call *call = facts->call;
+	struct call *call = result->call;
 	const nfs_fh3 *child =
-		facts->reply != NULL ? reply_parts(facts->reply, call->proc).child : NULL;
+		result->reply != NULL ? reply_parts(result->reply, call->proc).child : NULL;
 	bool truncates = call_may_truncate_by_name(call);
 
-	add(effects, NEWS_CHANGED, &call->args.handle);
+	add_event(effects, INVAL_CHANGED, &call->args.handle);
 	if (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED)
 		return;
 	if (child != NULL)
-		add(effects, truncates ? NEWS_DATA : NEWS_CHANGED, child);
-	else if (truncates || facts->reply != NULL)
-		add(effects, NEWS_FILES, &call->args.handle);
+		add_event(effects, truncates ? INVAL_DATA : INVAL_CHANGED, child);
+	else if (truncates || result->reply != NULL)
+		add_event(effects, INVAL_FILES, &call->args.handle);
 }
 
 /* A call that has not seen what its name leads to has not been sent, unless by an earlier run. */
 static bool
-hit_unknown_object(const struct mutation_facts *facts)
+hit_unknown_object(const struct inval_mutation_result *result)
 {
-	return facts->reply != NULL && (facts->contested || facts->named[0].size == 0);
+	return result->reply != NULL && (result->name_raced || result->named[0].size == 0);
 }
 
 static void
-list_removal(struct effects *effects, const struct mutation_facts *facts)
+add_remove_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
-	nfs_fh3 removed = handle_view(&facts->named[0]);
+	nfs_fh3 removed = handle_view(&result->named[0]);
 
-	add(effects, NEWS_CHANGED, &facts->call->args.handle);
+	add_event(effects, INVAL_CHANGED, &result->call->args.handle);
 	if (removed.data.data_len > 0)
-		add(effects, NEWS_DATA, &removed);
-	if (hit_unknown_object(facts))
-		add(effects, NEWS_TREE, &facts->call->args.handle);
+		add_event(effects, INVAL_DATA, &removed);
+	if (hit_unknown_object(result))
+		add_event(effects, INVAL_TREE, &result->call->args.handle);
 }
 
 static void
-list_rename(struct effects *effects, const struct mutation_facts *facts)
+add_rename_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
-	const RENAME3args *args = &facts->call->args.rename;
-	nfs_fh3 moved = handle_view(&facts->named[0]), replaced = handle_view(&facts->named[1]);
+	const RENAME3args *args = &result->call->args.rename;
+	nfs_fh3 moved = handle_view(&result->named[0]), replaced = handle_view(&result->named[1]);
 
-	add(effects, NEWS_CHANGED, &args->from.dir);
-	add(effects, NEWS_CHANGED, &args->to.dir);
+	add_event(effects, INVAL_CHANGED, &args->from.dir);
+	add_event(effects, INVAL_CHANGED, &args->to.dir);
 	if (moved.data.data_len > 0)
-		add(effects, NEWS_MOVED, &moved)->directory = handle_hash(&args->to.dir);
+		add_event(effects, INVAL_MOVED, &moved)->new_dir_hash = handle_hash(&args->to.dir);
 	if (replaced.data.data_len > 0)
-		add(effects, NEWS_DATA, &replaced);
-	if (hit_unknown_object(facts))
-		add(effects, NEWS_TREE, &args->from.dir);
+		add_event(effects, INVAL_DATA, &replaced);
+	if (hit_unknown_object(result))
+		add_event(effects, INVAL_TREE, &args->from.dir);
 	/* An earlier run has left no word of what it replaced. */
-	if (hit_unknown_object(facts) ||
-	    (facts->reply != NULL && facts->in_doubt && replaced.data.data_len == 0))
-		add(effects, NEWS_FILES, &args->to.dir);
+	if (hit_unknown_object(result) ||
+	    (result->reply != NULL && result->in_doubt && replaced.data.data_len == 0))
+		add_event(effects, INVAL_FILES, &args->to.dir);
 }
 
-struct effects
-effects_of(const struct mutation_facts *facts)
+struct inval_effects
+inval_effects_of(const struct inval_mutation_result *result)
 {
-	struct effects effects = { .count = 0 };
-	struct call *call = facts->call;
+	struct inval_effects effects = { .count = 0 };
+	struct call *call = result->call;
 	unsigned proc = call->proc->id;
 
-	if (was_refused(facts)) {
-		list_leftovers(&effects, facts);
+	if (was_refused(result)) {
+		add_partial_effects(&effects, result);
 	} else if (proc_creates(call->proc)) {
-		list_creation(&effects, facts);
+		add_create_effects(&effects, result);
 	} else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR) {
-		list_removal(&effects, facts);
+		add_remove_effects(&effects, result);
 	} else if (proc == NFS3_RENAME) {
-		list_rename(&effects, facts);
+		add_rename_effects(&effects, result);
 	} else if (proc == NFS3_LINK) {
-		add(&effects, NEWS_CHANGED, &call->args.link.file);
-		add(&effects, NEWS_CHANGED, &call->args.link.link.dir);
+		add_event(&effects, INVAL_CHANGED, &call->args.link.file);
+		add_event(&effects, INVAL_CHANGED, &call->args.link.link.dir);
 	} else {
-		add(&effects, NEWS_DATA, &call->args.handle);
+		add_event(&effects, INVAL_DATA, &call->args.handle);
 	}
 	return effects;
 }

@@ -5,19 +5,19 @@
 #include "nfs/reply.h"
 #include "proxy/invalidation/news.h"
 
-struct effects {
-	struct news news[6];
+struct inval_effects {
+	struct inval_event events[6];
 	size_t count;
 };
 
-struct mutation_facts {
+struct inval_mutation_result {
 	struct call *call;
 	struct reply *reply;        /* NULL if there is none, or none yet */
 	const struct handle *named; /* as for metacache_end_mutation() */
 	bool in_doubt;              /* an attempt without a reply may have been carried out */
-	bool contested;             /* another mutation of one of its names overlapped it */
+	bool name_raced;            /* another mutation of one of its names overlapped it */
 };
 
-struct effects effects_of(const struct mutation_facts *facts);
+struct inval_effects inval_effects_of(const struct inval_mutation_result *result);
 
 #endif

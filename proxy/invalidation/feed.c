@@ -10,100 +10,105 @@
 #include "proxy/config/escape.h"
 
 /* Longer than a change may take to show. */
-#define LATE SECOND
-#define UNREADABLE_MEMORY (10 * MINUTE)
+#define MAX_LAG SECOND
+#define UNREADABLE_WARNING_TTL (10 * MINUTE)
 
-struct feed *
-feed_new(struct cluster *cluster, struct event_base *base, struct audience audience,
-	 const struct bookmarks *bookmarks)
+struct inval_export *
+inval_export_new(struct cluster *cluster, struct event_base *base, struct subscriber_target target,
+		 const struct inval_state *saved_state)
 {
-	const struct export *export = audience.export;
+	const struct export *export = target.export;
 	const char *name = export->config->cluster_name;
-	struct bookmark bookmark = bookmarks_find(bookmarks, export->id, name);
-	struct feed *feed = NEW(struct feed);
+	struct inval_saved_stream saved = inval_state_find(saved_state, export->id, name);
+	struct inval_export *inval = NEW(struct inval_export);
 
-	stream_init(&feed->stream, cluster, base, name);
-	newsroom_init(&feed->newsroom);
-	publisher_init(&feed->publisher, &feed->stream, feed->newsroom.backlog, bookmark.written);
-	follower_init(&feed->follower, &feed->stream, &feed->publisher, audience, bookmark.read);
-	if (bookmark.owed && !bookmarks->unclean)
-		publisher_owe(&feed->publisher, "this host stopped with news unpublished");
-	else if (bookmark.owed && export->identified && !export->config->read_only)
-		publisher_owe(&feed->publisher, "this host did not stop cleanly");
-	return feed;
+	inval_stream_init(&inval->stream, cluster, base, name);
+	inval_shared_init(&inval->shared);
+	publisher_init(&inval->publisher, &inval->stream, inval->shared.backlog, saved.written);
+	subscriber_init(&inval->subscriber, &inval->stream, &inval->publisher, target, saved.read);
+	if (saved.owes_recheck && !saved_state->unclean)
+		publisher_need_recheck(&inval->publisher,
+				       "this host stopped with news unpublished");
+	else if (saved.owes_recheck && export->identified && !export->config->read_only)
+		publisher_need_recheck(&inval->publisher, "this host did not stop cleanly");
+	return inval;
 }
 
-struct bookmark
-feed_free(struct feed *feed)
+struct inval_saved_stream
+inval_export_free(struct inval_export *inval)
 {
-	struct bookmark bookmark = { .export = feed->follower.audience.export->id,
-				     .read = feed->follower.position,
-				     .written = feed->publisher.witness,
-				     .owed = !publisher_is_done(&feed->publisher) };
+	struct inval_saved_stream saved = { .export_id = inval->subscriber.target.export->id,
+					    .read = inval->subscriber.position,
+					    .written = inval->publisher.watched,
+					    .owes_recheck = !publisher_is_done(&inval->publisher) };
 
-	memcpy(bookmark.cluster_name, feed->stream.name, sizeof(bookmark.cluster_name));
-	if (bookmark.owed)
+	memcpy(saved.cluster_name, inval->stream.name, sizeof(saved.cluster_name));
+	if (saved.owes_recheck)
 		log_warning("%s: other hosts may miss some changes until this one starts again; or "
 			    "run nfsplus refresh --cluster on one of them",
-			    feed->stream.name);
-	newsroom_clear(&feed->newsroom);
-	free(feed);
-	return bookmark;
+			    inval->stream.name);
+	inval_shared_clear(&inval->shared);
+	free(inval);
+	return saved;
 }
 
 static void
-warn_of_delay(json_t *warnings, const struct feed *feed, const char *what, int64_t span,
-	      const char *trouble)
+warn_of_delay(json_t *warnings, const struct inval_export *inval, const char *what, int64_t delay,
+	      const char *errmsg)
 {
 	json_array_append_new(warnings, json_sprintf("%s: %s for %" PRId64 " s, so they show by "
 						     "their ttl alone; %s",
-						     feed->stream.name, what, span / SECOND,
-						     ESCAPED(trouble)));
+						     inval->stream.name, what, delay / SECOND,
+						     ESCAPED(errmsg)));
 }
 
 static const char *
-state_of(const struct follower *follower, int64_t now)
+state_name(const struct subscriber *subscriber, int64_t now)
 {
-	if (follower->heard_at != 0 && !follower->stopped && now - follower->heard_at > LATE)
+	if (subscriber->progress_at != 0 && !subscriber->stopped &&
+	    now - subscriber->progress_at > MAX_LAG)
 		return "out_of_touch";
-	return follower->current_at != 0 && now - follower->current_at <= LATE ? "following"
-									       : "catching_up";
+	return subscriber->caught_up_at != 0 && now - subscriber->caught_up_at <= MAX_LAG
+		       ? "following"
+		       : "catching_up";
 }
 
 json_t *
-feed_report(const struct feed *feed, json_t *warnings)
+inval_export_report(const struct inval_export *inval, json_t *warnings)
 {
-	const struct publisher *publisher = &feed->publisher;
-	const struct follower *follower = &feed->follower;
-	struct backlog_counts counts = backlog_counts(feed->newsroom.backlog);
+	const struct publisher *publisher = &inval->publisher;
+	const struct subscriber *subscriber = &inval->subscriber;
+	struct backlog_counts counts = backlog_counts(inval->shared.backlog);
 	int64_t now = clock_now();
-	const char *state = state_of(follower, now);
-	int64_t away = strcmp(state, "out_of_touch") == 0 ? now - follower->heard_at : 0;
+	const char *state = state_name(subscriber, now);
+	int64_t out_of_touch =
+		strcmp(state, "out_of_touch") == 0 ? now - subscriber->progress_at : 0;
 
-	if (away > 0)
-		warn_of_delay(warnings, feed, "this host has not heard of other hosts' changes",
-			      away, follower->trouble);
-	if (publisher->stuck_since != 0 && now - publisher->stuck_since > LATE)
-		warn_of_delay(warnings, feed, "other hosts have not heard of this host's changes",
-			      now - publisher->stuck_since, publisher->trouble);
-	if (follower->unreadable_at != 0 && now - follower->unreadable_at < UNREADABLE_MEMORY)
-		json_array_append_new(warnings,
-				      json_sprintf("%s: " FOLLOWER_UNREADABLE, feed->stream.name));
+	if (out_of_touch > 0)
+		warn_of_delay(warnings, inval, "this host has not heard of other hosts' changes",
+			      out_of_touch, subscriber->errmsg);
+	if (publisher->stuck_since != 0 && now - publisher->stuck_since > MAX_LAG)
+		warn_of_delay(warnings, inval, "other hosts have not heard of this host's changes",
+			      now - publisher->stuck_since, publisher->errmsg);
+	if (subscriber->unreadable_at != 0 &&
+	    now - subscriber->unreadable_at < UNREADABLE_WARNING_TTL)
+		json_array_append_new(warnings, json_sprintf("%s: " SUBSCRIBER_UNREADABLE_MESSAGE,
+							     inval->stream.name));
 
 	/* clang-format off */
 	return must(json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
-			      "cluster_name", feed->stream.name,
+			      "cluster_name", inval->stream.name,
 			      "state", state,
-			      "out_of_touch_s", (json_int_t)(away / SECOND),
-			      "backlog", (json_int_t)(counts.added - publisher->settled),
-			      "owes_recheck", publisher->owed_at != 0,
+			      "out_of_touch_s", (json_int_t)(out_of_touch / SECOND),
+			      "backlog", (json_int_t)(counts.added - publisher->events_done),
+			      "owes_recheck", publisher->recheck_needed_at != 0,
 			      "published", (json_int_t)publisher->entries,
 			      "publish_failures", (json_int_t)publisher->failures,
 			      "overflowed", (json_int_t)counts.dropped,
-			      "received", (json_int_t)follower->entries,
-			      "changes_received", (json_int_t)follower->news,
-			      "unreadable", (json_int_t)follower->unreadable,
-			      "gaps", (json_int_t)follower->gaps,
-			      "rechecks", (json_int_t)follower->rechecks));
+			      "received", (json_int_t)subscriber->entries,
+			      "changes_received", (json_int_t)subscriber->events,
+			      "unreadable", (json_int_t)subscriber->unreadable,
+			      "gaps", (json_int_t)subscriber->gaps,
+			      "rechecks", (json_int_t)subscriber->rechecks));
 	/* clang-format on */
 }

@@ -8,19 +8,20 @@
 #include "proxy/invalidation/follower.h"
 #include "proxy/invalidation/stage.h"
 
-struct feed {
-	struct stream stream;
-	struct newsroom newsroom;
+struct inval_export {
+	struct inval_stream stream;
+	struct inval_shared shared;
 	struct publisher publisher;
-	struct follower follower;
+	struct subscriber subscriber;
 };
 
-struct feed *feed_new(struct cluster *cluster, struct event_base *base, struct audience audience,
-		      const struct bookmarks *bookmarks);
+struct inval_export *inval_export_new(struct cluster *cluster, struct event_base *base,
+				      struct subscriber_target target,
+				      const struct inval_state *saved_state);
 
 /* Once its stages are gone and no command is in flight. Returns where the next run goes on. */
-struct bookmark feed_free(struct feed *feed);
+struct inval_saved_stream inval_export_free(struct inval_export *inval);
 
-json_t *feed_report(const struct feed *feed, json_t *warnings);
+json_t *inval_export_report(const struct inval_export *inval, json_t *warnings);
 
 #endif

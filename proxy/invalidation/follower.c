@@ -4,224 +4,229 @@
 #include "proxy/base/log.h"
 
 /* So a read goes on every second tick. */
-#define INTERVAL (150 * MILLISECOND)
+#define POLL_INTERVAL (150 * MILLISECOND)
 
 /* While it is wary, a change shows as soon as it would by the stream. */
-#define WARY_TRUST (500 * MILLISECOND)
-#define MAX_WARY (3 * SECOND)
+#define CATCH_UP_TTL (500 * MILLISECOND)
+#define CATCH_UP_TIMEOUT (3 * SECOND)
 
 void
-follower_init(struct follower *follower, struct stream *stream, struct publisher *publisher,
-	      struct audience audience, struct position position)
+subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
+		struct publisher *publisher, struct subscriber_target target,
+		struct stream_pos position)
 {
-	*follower = (struct follower){ .position = position,
-				       .stream = stream,
-				       .publisher = publisher,
-				       .audience = audience,
-				       .wary = true };
-	stream_explain(NULL, follower->trouble);
-	metacache_set_max_ttl(audience.volume, WARY_TRUST);
+	*subscriber = (struct subscriber){ .position = position,
+					   .stream = stream,
+					   .publisher = publisher,
+					   .target = target,
+					   .ttl_capped = true };
+	inval_stream_format_error(NULL, subscriber->errmsg);
+	metacache_set_max_ttl(target.volume, CATCH_UP_TTL);
 }
 
 void
-follower_stop(struct follower *follower)
+subscriber_stop(struct subscriber *subscriber)
 {
-	follower->stopped = true;
-	metacache_set_max_ttl(follower->audience.volume, WARY_TRUST);
+	subscriber->stopped = true;
+	metacache_set_max_ttl(subscriber->target.volume, CATCH_UP_TTL);
 }
 
 static void
-relax(struct follower *follower)
+lift_ttl_cap(struct subscriber *subscriber)
 {
-	follower->wary = false;
-	metacache_set_max_ttl(follower->audience.volume, META_FOREVER);
+	subscriber->ttl_capped = false;
+	metacache_set_max_ttl(subscriber->target.volume, META_FOREVER);
 }
 
 static void
-recheck(struct follower *follower)
+recheck_all(struct subscriber *subscriber)
 {
-	follower->rechecks++;
-	metacache_refresh_all(follower->audience.volume, meta_now());
+	subscriber->rechecks++;
+	metacache_refresh_all(subscriber->target.volume, meta_now());
 }
 
 static void
-apply(const struct audience *audience, const struct news *news)
+apply_event(const struct subscriber_target *target, const struct inval_event *event)
 {
-	nfs_fh3 object = handle_view(&news->object);
+	nfs_fh3 object = handle_view(&event->object);
 	int64_t now = meta_now();
 
-	switch (news->kind) {
-	case NEWS_CHECK:
-		metacache_revalidate(audience->volume, &object, now);
+	switch (event->kind) {
+	case INVAL_CHECK:
+		metacache_revalidate(target->volume, &object, now);
 		break;
-	case NEWS_CHANGED:
-		metacache_invalidate(audience->volume, &object, now);
+	case INVAL_CHANGED:
+		metacache_invalidate(target->volume, &object, now);
 		break;
-	case NEWS_DATA:
-		metacache_invalidate(audience->volume, &object, now);
-		blocks_drop_file(audience->blocks, audience->export, &object, 0);
+	case INVAL_DATA:
+		metacache_invalidate(target->volume, &object, now);
+		blocks_drop_file(target->blocks, target->export, &object, 0);
 		break;
-	case NEWS_MOVED:
-		metacache_note_rename(audience->volume, &object, news->directory, now);
+	case INVAL_MOVED:
+		metacache_note_rename(target->volume, &object, event->new_dir_hash, now);
 		break;
-	case NEWS_FILES:
-		metacache_refresh_files(audience->volume, &object, now);
+	case INVAL_FILES:
+		metacache_refresh_files(target->volume, &object, now);
 		break;
-	case NEWS_TREE:
-		metacache_refresh(audience->volume, &object, now);
+	case INVAL_TREE:
+		metacache_refresh(target->volume, &object, now);
 		break;
-	case NEWS_ALL: /* once for a whole page */
+	case INVAL_ALL: /* once for a whole page */
 		break;
 	}
 }
 
 /*
- * Returns whether everything must be checked. Our own NEWS_ALL counts too, as other nodes take it
+ * Returns whether everything must be checked. Our own INVAL_ALL counts too, as other nodes take it
  * as payment for news that we have missed.
  */
 static bool
-take_in(struct follower *follower, const struct stream_entry *entry)
+apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 {
-	unsigned char room[BULLETIN_MAX_SIZE];
-	struct bulletin_reader reader = stream_open(follower->stream, entry, room);
-	struct news news;
-	bool foreign = reader.failed || reader.sender != follower->stream->cluster->run;
+	unsigned char plain[INVAL_BATCH_MAX_SIZE];
+	struct inval_batch_reader reader = inval_stream_decrypt(subscriber->stream, entry, plain);
+	struct inval_event event;
+	bool foreign = reader.failed || reader.sender != subscriber->stream->cluster->run_id;
 	bool all = false;
 
-	follower->entries += foreign;
-	while (bulletin_next(&reader, &news)) {
-		all |= news.kind == NEWS_ALL;
-		follower->news += foreign;
+	subscriber->entries += foreign;
+	while (inval_batch_next(&reader, &event)) {
+		all |= event.kind == INVAL_ALL;
+		subscriber->events += foreign;
 		if (foreign)
-			apply(&follower->audience, &news);
+			apply_event(&subscriber->target, &event);
 	}
 	if (all)
-		publisher_forgive(follower->publisher, follower->current_at);
+		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);
 	if (reader.failed) {
-		follower->unreadable++;
-		follower->unreadable_at = clock_now();
-		log_ratelimited("%s: " FOLLOWER_UNREADABLE, follower->stream->name);
+		subscriber->unreadable++;
+		subscriber->unreadable_at = clock_now();
+		log_ratelimited("%s: " SUBSCRIBER_UNREADABLE_MESSAGE, subscriber->stream->name);
 	}
 	return all || reader.failed;
 }
 
-static void ask(struct follower *follower);
+static void send_next_command(struct subscriber *subscriber);
 
 /* Returns whether there is a page to act on. */
 static bool
-end_command(struct follower *follower, const redisReply *reply)
+finish_command(struct subscriber *subscriber, const redisReply *reply)
 {
-	follower->busy = false;
-	if (stream_is_page(reply))
-		return !follower->stopped;
-	stream_explain(reply, follower->trouble);
+	subscriber->busy = false;
+	if (inval_stream_is_page(reply))
+		return !subscriber->stopped;
+	inval_stream_format_error(reply, subscriber->errmsg);
 	return false;
 }
 
 static void
-note_current(struct follower *follower)
+mark_caught_up(struct subscriber *subscriber)
 {
-	follower->current_at = follower->asked_at;
-	follower->heard_at = clock_now();
-	relax(follower);
+	subscriber->caught_up_at = subscriber->requested_at;
+	subscriber->progress_at = clock_now();
+	lift_ttl_cap(subscriber);
 }
 
 static void
 on_page(void *context, const redisReply *reply)
 {
-	struct follower *follower = context;
+	struct subscriber *subscriber = context;
 	bool all = false;
 
-	if (!end_command(follower, reply))
+	if (!finish_command(subscriber, reply))
 		return;
-	if (stream_fate(reply, follower->position) != FATE_PRESENT) {
+	if (inval_stream_entry_status(reply, subscriber->position) != INVAL_ENTRY_PRESENT) {
 		log_warning("%s: news may have been missed, so everything is checked again",
-			    follower->stream->name);
-		follower->gaps++;
-		follower->lost = true;
-		recheck(follower);
-		ask(follower);
+			    subscriber->stream->name);
+		subscriber->gaps++;
+		subscriber->position_lost = true;
+		recheck_all(subscriber);
+		send_next_command(subscriber);
 		return;
 	}
 	for (size_t i = 1; i < reply->elements; i++) {
-		struct stream_entry entry = stream_entry(reply, i);
+		struct inval_entry entry = inval_stream_entry(reply, i);
 
-		all |= take_in(follower, &entry);
-		follower->position = entry.position;
+		all |= apply_entry(subscriber, &entry);
+		subscriber->position = entry.position;
 	}
 	if (all)
-		recheck(follower);
-	if (reply->elements < STREAM_PAGE) {
-		note_current(follower);
+		recheck_all(subscriber);
+	if (reply->elements < INVAL_PAGE_ENTRIES) {
+		mark_caught_up(subscriber);
 	} else {
-		follower->heard_at = clock_now();
-		ask(follower);
+		subscriber->progress_at = clock_now();
+		send_next_command(subscriber);
 	}
 }
 
 /* A node that had not read as far as the lost entries finds nothing amiss, so it must be told. */
 static void
-on_fate(void *context, const redisReply *reply)
+on_lost_position_reply(void *context, const redisReply *reply)
 {
-	struct follower *follower = context;
+	struct subscriber *subscriber = context;
 
-	if (!end_command(follower, reply))
+	if (!finish_command(subscriber, reply))
 		return;
-	if (stream_fate(reply, follower->position) == FATE_UNDONE)
-		publisher_owe(follower->publisher, "the engine has lost news that it had taken");
-	follower->lost = false;
-	follower->position = (struct position){ 0 };
-	ask(follower);
+	if (inval_stream_entry_status(reply, subscriber->position) == INVAL_ENTRY_ROLLED_BACK)
+		publisher_need_recheck(subscriber->publisher,
+				       "the engine has lost news that it had taken");
+	subscriber->position_lost = false;
+	subscriber->position = (struct stream_pos){ 0 };
+	send_next_command(subscriber);
 }
 
 /* With no entry to hold on to, it could not tell an empty stream from one that was emptied. */
 static void
-on_end(void *context, const redisReply *reply)
+on_last_entry(void *context, const redisReply *reply)
 {
-	struct follower *follower = context;
+	struct subscriber *subscriber = context;
 
-	if (!end_command(follower, reply))
+	if (!finish_command(subscriber, reply))
 		return;
 	if (reply->elements == 0) {
-		snprintf(follower->trouble, sizeof(follower->trouble),
+		snprintf(subscriber->errmsg, sizeof(subscriber->errmsg),
 			 "the stream is empty, and takes no entry");
-		publisher_prime(follower->publisher);
+		publisher_add_empty_entry(subscriber->publisher);
 		return;
 	}
-	follower->position = stream_entry(reply, 0).position;
-	recheck(follower);
-	note_current(follower);
+	subscriber->position = inval_stream_entry(reply, 0).position;
+	recheck_all(subscriber);
+	mark_caught_up(subscriber);
 }
 
 static void
-ask(struct follower *follower)
+send_next_command(struct subscriber *subscriber)
 {
-	struct stream *stream = follower->stream;
+	struct inval_stream *stream = subscriber->stream;
 
-	follower->asked_at = clock_now();
-	if (follower->lost)
-		follower->busy = stream_seek(stream, follower->position, on_fate, follower);
-	else if (position_is_set(follower->position))
-		follower->busy = stream_read(stream, follower->position, on_page, follower);
+	subscriber->requested_at = clock_now();
+	if (subscriber->position_lost)
+		subscriber->busy = inval_stream_seek(stream, subscriber->position,
+						     on_lost_position_reply, subscriber);
+	else if (stream_pos_is_set(subscriber->position))
+		subscriber->busy =
+			inval_stream_read(stream, subscriber->position, on_page, subscriber);
 	else
-		follower->busy = stream_seek(stream, follower->position, on_end, follower);
-	if (!follower->busy)
-		stream_explain(NULL, follower->trouble);
+		subscriber->busy =
+			inval_stream_seek(stream, subscriber->position, on_last_entry, subscriber);
+	if (!subscriber->busy)
+		inval_stream_format_error(NULL, subscriber->errmsg);
 }
 
 void
-follower_advance(struct follower *follower)
+subscriber_tick(struct subscriber *subscriber)
 {
 	int64_t now = clock_now();
 
-	if (follower->stopped)
+	if (subscriber->stopped)
 		return;
-	if (follower->began_at == 0)
-		follower->began_at = follower->heard_at = now;
-	if (follower->wary && now - follower->began_at >= MAX_WARY) {
-		recheck(follower);
-		relax(follower);
+	if (subscriber->started_at == 0)
+		subscriber->started_at = subscriber->progress_at = now;
+	if (subscriber->ttl_capped && now - subscriber->started_at >= CATCH_UP_TIMEOUT) {
+		recheck_all(subscriber);
+		lift_ttl_cap(subscriber);
 	}
-	if (!follower->busy && now - follower->asked_at >= INTERVAL)
-		ask(follower);
+	if (!subscriber->busy && now - subscriber->requested_at >= POLL_INTERVAL)
+		send_next_command(subscriber);
 }

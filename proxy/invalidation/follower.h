@@ -8,42 +8,43 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/invalidation/publisher.h"
 
-#define FOLLOWER_UNREADABLE                                                                        \
+#define SUBSCRIBER_UNREADABLE_MESSAGE                                                              \
 	"some news cannot be read, and has everything checked again each time; give all hosts "    \
 	"the same key_file and release"
 
 /* The export whose caches hear the news. */
-struct audience {
+struct subscriber_target {
 	const struct export *export;
 	struct meta_export *volume;
 	struct blocks *blocks;
 };
 
-struct follower {
+struct subscriber {
 	/* For anyone to read. */
-	struct position position; /* none while it looks for the stream's end */
-	uint64_t entries, news, unreadable, gaps, rechecks;
-	int64_t current_at;    /* it has taken in all that was appended before; or 0 */
-	int64_t heard_at;      /* when it last made headway, or began; or 0 */
+	struct stream_pos position; /* none while it looks for the stream's end */
+	uint64_t entries, events, unreadable, gaps, rechecks;
+	int64_t caught_up_at;  /* it has taken in all that was appended before; or 0 */
+	int64_t progress_at;   /* when it last made headway, or began; or 0 */
 	int64_t unreadable_at; /* or 0 */
-	char trouble[STREAM_TROUBLE_SIZE];
+	char errmsg[INVAL_ERRMSG_SIZE];
 
-	struct stream *stream;
+	struct inval_stream *stream;
 	struct publisher *publisher;
-	struct audience audience;
+	struct subscriber_target target;
 	bool busy, stopped;
-	bool lost; /* the position is gone, and it is not known yet how */
-	bool wary; /* the cache's trust is limited */
-	int64_t asked_at, began_at;
+	bool position_lost; /* the position is gone, and it is not known yet how */
+	bool ttl_capped;    /* the cache's trust is limited */
+	int64_t requested_at, started_at;
 };
 
 /* Until it has caught up from `position`, the cache trusts nothing for long. */
-void follower_init(struct follower *follower, struct stream *stream, struct publisher *publisher,
-		   struct audience audience, struct position position);
+void subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
+		     struct publisher *publisher, struct subscriber_target target,
+		     struct stream_pos position);
 
-void follower_advance(struct follower *follower);
+void subscriber_tick(struct subscriber *subscriber);
 
 /* The position stays where it is from now on, and again the cache trusts nothing for long. */
-void follower_stop(struct follower *follower);
+void subscriber_stop(struct subscriber *subscriber);
 
 #endif

@@ -7,16 +7,16 @@
 #include "proxy/invalidation/feed.h"
 
 #define TICK (100 * MILLISECOND)
-#define FLUSH_LIMIT SECOND
+#define FLUSH_TIMEOUT SECOND
 
 struct invalidation {
 	struct event_base *base;
 	struct event *tick;
 	struct meta *meta;
 	struct blocks *blocks;
-	struct bookmarks bookmarks; /* the last run's */
-	struct feed *feeds[CONFIG_MAX_EXPORTS];
-	size_t feed_count;
+	struct inval_state saved_state; /* the last run's */
+	struct inval_export *exports[CONFIG_MAX_EXPORTS];
+	size_t export_count;
 	int64_t flush_deadline; /* or 0 */
 };
 
@@ -30,10 +30,10 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	struct invalidation *invalidation = argument;
 
 	(void)fd, (void)what;
-	for (size_t i = 0; i < invalidation->feed_count; i++) {
+	for (size_t i = 0; i < invalidation->export_count; i++) {
 		if (meta_loaded(invalidation->meta))
-			follower_advance(&invalidation->feeds[i]->follower);
-		publisher_advance(&invalidation->feeds[i]->publisher, false);
+			subscriber_tick(&invalidation->exports[i]->subscriber);
+		publisher_tick(&invalidation->exports[i]->publisher, false);
 	}
 }
 
@@ -52,47 +52,47 @@ invalidation_open(struct cluster *cluster, struct event_base *base, const char *
 	invalidation->blocks = blocks;
 	invalidation->tick = must(event_new(base, -1, EV_PERSIST, on_tick, invalidation));
 	event_add(invalidation->tick, &tick);
-	bookmarks_load(&invalidation->bookmarks, state_dir);
-	bookmarks_save(&(struct bookmarks){ .unclean = true }, state_dir);
+	inval_state_load(&invalidation->saved_state, state_dir);
+	inval_state_save(&(struct inval_state){ .unclean = true }, state_dir);
 }
 
 void
 invalidation_add_export(struct cluster *cluster, const struct export *export)
 {
 	struct invalidation *invalidation;
-	struct audience audience;
+	struct subscriber_target target;
 
 	if (cluster == NULL || export->config->cluster_name == NULL)
 		return;
 	invalidation = cluster->invalidation;
-	audience = (struct audience){ export, meta_find_export(invalidation->meta, export),
-				      invalidation->blocks };
-	invalidation->feeds[invalidation->feed_count++] =
-		feed_new(cluster, invalidation->base, audience, &invalidation->bookmarks);
+	target = (struct subscriber_target){ export, meta_find_export(invalidation->meta, export),
+					     invalidation->blocks };
+	invalidation->exports[invalidation->export_count++] =
+		inval_export_new(cluster, invalidation->base, target, &invalidation->saved_state);
 }
 
-struct feed *
-invalidation_feed(const struct cluster *cluster, const struct export *export)
+struct inval_export *
+invalidation_find_export(const struct cluster *cluster, const struct export *export)
 {
-	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->feed_count; i++)
-		if (cluster->invalidation->feeds[i]->follower.audience.export == export)
-			return cluster->invalidation->feeds[i];
+	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->export_count; i++)
+		if (cluster->invalidation->exports[i]->subscriber.target.export == export)
+			return cluster->invalidation->exports[i];
 	return NULL;
 }
 
 struct stage *
 invalidation_add_stage(struct cluster *cluster, const struct export *export, struct stage *next)
 {
-	struct feed *feed = invalidation_feed(cluster, export);
+	struct inval_export *inval = invalidation_find_export(cluster, export);
 
-	return feed != NULL ? news_stage_new(&feed->newsroom, next) : next;
+	return inval != NULL ? inval_stage_new(&inval->shared, next) : next;
 }
 
 void
 invalidation_stop(struct cluster *cluster)
 {
-	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->feed_count; i++)
-		follower_stop(&cluster->invalidation->feeds[i]->follower);
+	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->export_count; i++)
+		subscriber_stop(&cluster->invalidation->exports[i]->subscriber);
 }
 
 bool
@@ -104,9 +104,9 @@ invalidation_flushed(struct cluster *cluster)
 	if (invalidation == NULL)
 		return true;
 	if (invalidation->flush_deadline == 0)
-		invalidation->flush_deadline = clock_now() + FLUSH_LIMIT;
-	for (size_t i = 0; i < invalidation->feed_count; i++)
-		done &= publisher_finish(&invalidation->feeds[i]->publisher);
+		invalidation->flush_deadline = clock_now() + FLUSH_TIMEOUT;
+	for (size_t i = 0; i < invalidation->export_count; i++)
+		done &= publisher_flush(&invalidation->exports[i]->publisher);
 	return done || clock_now() >= invalidation->flush_deadline;
 }
 
@@ -114,13 +114,14 @@ void
 invalidation_close(struct cluster *cluster, const char *state_dir)
 {
 	struct invalidation *invalidation = cluster != NULL ? cluster->invalidation : NULL;
-	struct bookmarks bookmarks = { .count = 0 };
+	struct inval_state saved_state = { .count = 0 };
 
 	if (invalidation == NULL)
 		return;
-	for (size_t i = 0; i < invalidation->feed_count; i++)
-		bookmarks.items[bookmarks.count++] = feed_free(invalidation->feeds[i]);
-	bookmarks_save(&bookmarks, state_dir);
+	for (size_t i = 0; i < invalidation->export_count; i++)
+		saved_state.streams[saved_state.count++] =
+			inval_export_free(invalidation->exports[i]);
+	inval_state_save(&saved_state, state_dir);
 	event_free(invalidation->tick);
 	free(invalidation);
 	cluster->invalidation = NULL;
@@ -129,17 +130,17 @@ invalidation_close(struct cluster *cluster, const char *state_dir)
 void
 invalidation_report(const struct cluster *cluster, json_t *status)
 {
-	json_t *feeds, *warnings = json_object_get(status, "warnings");
+	json_t *list, *warnings = json_object_get(status, "warnings");
 
 	if (cluster == NULL)
 		return;
-	feeds = must(json_array());
-	for (size_t i = 0; i < cluster->invalidation->feed_count; i++) {
-		const struct feed *feed = cluster->invalidation->feeds[i];
+	list = must(json_array());
+	for (size_t i = 0; i < cluster->invalidation->export_count; i++) {
+		const struct inval_export *inval = cluster->invalidation->exports[i];
 
 		/* A retired export goes on following, as a later reload may bring it back. */
-		if (!feed->follower.audience.export->config->retired)
-			json_array_append_new(feeds, feed_report(feed, warnings));
+		if (!inval->subscriber.target.export->config->retired)
+			json_array_append_new(list, inval_export_report(inval, warnings));
 	}
-	json_object_set_new(json_object_get(status, "cluster"), "invalidation", feeds);
+	json_object_set_new(json_object_get(status, "cluster"), "invalidation", list);
 }

@@ -23,13 +23,14 @@ void invalidation_stop(struct cluster *cluster);
 /* To be repeated once no more calls are served. Turns true after a second at the latest. */
 bool invalidation_flushed(struct cluster *cluster);
 
-/* After cluster_leave(), once no stage is left. Waits on the disk. */
+/* After cluster_stop_client(), once no stage is left. Waits on the disk. */
 void invalidation_close(struct cluster *cluster, const char *state_dir);
 
 /* Adds to the status's `cluster` and `warnings`. */
 void invalidation_report(const struct cluster *cluster, json_t *status);
 
 /* Returns NULL for an export with no `cluster_name`. */
-struct feed *invalidation_feed(const struct cluster *cluster, const struct export *export);
+struct inval_export *invalidation_find_export(const struct cluster *cluster,
+					      const struct export *export);
 
 #endif

@@ -4,118 +4,119 @@
 #include <string.h>
 
 #define FORMAT 1
-#define WORD_SIZE 8
+#define U64_SIZE 8
 
-struct news
-news_of(enum news_kind kind, const nfs_fh3 *object)
+struct inval_event
+inval_event_make(enum inval_kind kind, const nfs_fh3 *object)
 {
-	struct news news = { .kind = kind };
+	struct inval_event event = { .kind = kind };
 
-	handle_set(&news.object, object);
-	return news;
+	handle_set(&event.object, object);
+	return event;
 }
 
 bool
-news_equal(const struct news *a, const struct news *b)
+inval_event_equal(const struct inval_event *a, const struct inval_event *b)
 {
 	nfs_fh3 object = handle_view(&b->object);
 
-	return a->kind == b->kind && a->directory == b->directory &&
+	return a->kind == b->kind && a->new_dir_hash == b->new_dir_hash &&
 	       handle_matches(&a->object, &object);
 }
 
 uint64_t
-news_hash(const struct news *news)
+inval_event_hash(const struct inval_event *event)
 {
-	nfs_fh3 object = handle_view(&news->object);
+	nfs_fh3 object = handle_view(&event->object);
 
-	return handle_hash(&object) + news->kind + news->directory;
+	return handle_hash(&object) + event->kind + event->new_dir_hash;
 }
 
 static void
-put(struct bulletin *bulletin, const void *data, size_t size)
+put_bytes(struct inval_batch *batch, const void *data, size_t size)
 {
-	memcpy(bulletin->bytes + bulletin->size, data, size);
-	bulletin->size += size;
+	memcpy(batch->bytes + batch->size, data, size);
+	batch->size += size;
 }
 
 static void
-put_word(struct bulletin *bulletin, uint64_t word)
+put_u64(struct inval_batch *batch, uint64_t value)
 {
-	word = htobe64(word);
-	put(bulletin, &word, WORD_SIZE);
+	value = htobe64(value);
+	put_bytes(batch, &value, U64_SIZE);
 }
 
 void
-bulletin_begin(struct bulletin *bulletin, uint64_t sender)
+inval_batch_init(struct inval_batch *batch, uint64_t sender)
 {
-	bulletin->bytes[0] = FORMAT;
-	bulletin->size = 1;
-	bulletin->count = 0;
-	put_word(bulletin, sender);
+	batch->bytes[0] = FORMAT;
+	batch->size = 1;
+	batch->count = 0;
+	put_u64(batch, sender);
 }
 
 bool
-bulletin_add(struct bulletin *bulletin, const struct news *news)
+inval_batch_add(struct inval_batch *batch, const struct inval_event *event)
 {
-	const unsigned char head[] = { (unsigned char)news->kind, news->object.size };
-	bool moved = news->kind == NEWS_MOVED;
+	const unsigned char head[] = { (unsigned char)event->kind, event->object.size };
+	bool moved = event->kind == INVAL_MOVED;
 
-	if (sizeof(head) + news->object.size + (moved ? WORD_SIZE : 0) >
-	    sizeof(bulletin->bytes) - bulletin->size)
+	if (sizeof(head) + event->object.size + (moved ? U64_SIZE : 0) >
+	    sizeof(batch->bytes) - batch->size)
 		return false;
-	put(bulletin, head, sizeof(head));
-	put(bulletin, news->object.data, news->object.size);
+	put_bytes(batch, head, sizeof(head));
+	put_bytes(batch, event->object.data, event->object.size);
 	if (moved)
-		put_word(bulletin, news->directory);
-	bulletin->count++;
+		put_u64(batch, event->new_dir_hash);
+	batch->count++;
 	return true;
 }
 
 static void
-take(struct bulletin_reader *reader, void *data, size_t size)
+get_bytes(struct inval_batch_reader *reader, void *data, size_t size)
 {
-	reader->failed |= size > (size_t)(reader->end - reader->at);
+	reader->failed |= size > (size_t)(reader->end - reader->next);
 	if (reader->failed)
 		return;
-	memcpy(data, reader->at, size);
-	reader->at += size;
+	memcpy(data, reader->next, size);
+	reader->next += size;
 }
 
 static uint64_t
-take_word(struct bulletin_reader *reader)
+get_u64(struct inval_batch_reader *reader)
 {
-	uint64_t word = 0;
+	uint64_t value = 0;
 
-	take(reader, &word, WORD_SIZE);
-	return be64toh(word);
+	get_bytes(reader, &value, U64_SIZE);
+	return be64toh(value);
 }
 
-struct bulletin_reader
-bulletin_open(const void *bytes, size_t size)
+struct inval_batch_reader
+inval_batch_open(const void *bytes, size_t size)
 {
-	struct bulletin_reader reader = { .at = bytes, .end = (const unsigned char *)bytes + size };
+	struct inval_batch_reader reader = { .next = bytes,
+					     .end = (const unsigned char *)bytes + size };
 	unsigned char format = 0;
 
-	take(&reader, &format, 1);
+	get_bytes(&reader, &format, 1);
 	reader.failed |= format != FORMAT;
-	reader.sender = take_word(&reader);
+	reader.sender = get_u64(&reader);
 	return reader;
 }
 
 bool
-bulletin_next(struct bulletin_reader *reader, struct news *news)
+inval_batch_next(struct inval_batch_reader *reader, struct inval_event *event)
 {
 	unsigned char kind = 0, size = 0;
 
-	if (reader->at == reader->end)
+	if (reader->next == reader->end)
 		return false;
-	take(reader, &kind, 1);
-	take(reader, &size, 1);
-	reader->failed |= kind < NEWS_CHECK || kind > NEWS_ALL || size > NFS3_FHSIZE;
-	*news = (struct news){ .kind = (enum news_kind)kind, .object.size = size };
-	take(reader, news->object.data, size);
-	if (kind == NEWS_MOVED)
-		news->directory = take_word(reader);
+	get_bytes(reader, &kind, 1);
+	get_bytes(reader, &size, 1);
+	reader->failed |= kind < INVAL_CHECK || kind > INVAL_ALL || size > NFS3_FHSIZE;
+	*event = (struct inval_event){ .kind = (enum inval_kind)kind, .object.size = size };
+	get_bytes(reader, event->object.data, size);
+	if (kind == INVAL_MOVED)
+		event->new_dir_hash = get_u64(reader);
 	return !reader->failed;
 }

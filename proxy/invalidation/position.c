@@ -6,32 +6,33 @@
 #include <string.h>
 
 bool
-position_is_set(struct position position)
+stream_pos_is_set(struct stream_pos position)
 {
 	return position.time != 0 || position.sequence != 0;
 }
 
 bool
-position_equal(struct position a, struct position b)
+stream_pos_equal(struct stream_pos a, struct stream_pos b)
 {
 	return a.time == b.time && a.sequence == b.sequence && a.digest == b.digest;
 }
 
 const char *
-position_format_id(struct position position, char id[POSITION_ID_SIZE])
+stream_pos_format_id(struct stream_pos position, char id[STREAM_ID_SIZE])
 {
-	snprintf(id, POSITION_ID_SIZE, "%" PRIu64 "-%" PRIu64, position.time, position.sequence);
+	snprintf(id, STREAM_ID_SIZE, "%" PRIu64 "-%" PRIu64, position.time, position.sequence);
 	return id;
 }
 
 bool
-position_parse_id(struct position *position, const char *id)
+stream_pos_parse_id(struct stream_pos *position, const char *id)
 {
-	char again[POSITION_ID_SIZE], *end;
+	char canonical[STREAM_ID_SIZE], *end;
 
 	position->time = strtoull(id, &end, 10);
 	if (*end != '-')
 		return false;
 	position->sequence = strtoull(end + 1, NULL, 10);
-	return position_is_set(*position) && strcmp(position_format_id(*position, again), id) == 0;
+	return stream_pos_is_set(*position) &&
+	       strcmp(stream_pos_format_id(*position, canonical), id) == 0;
 }

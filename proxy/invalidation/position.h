@@ -5,19 +5,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define POSITION_ID_SIZE (2 * 20 + 2)
+#define STREAM_ID_SIZE (2 * 20 + 2)
 
 /* All zeros is none. */
-struct position {
+struct stream_pos {
 	uint64_t time, sequence; /* the engine's id */
 	uint64_t digest;         /* of the value, as after a failover an id may be given again */
 };
 
-bool position_is_set(struct position position);
-bool position_equal(struct position a, struct position b);
+bool stream_pos_is_set(struct stream_pos position);
+bool stream_pos_equal(struct stream_pos a, struct stream_pos b);
 
 /* These leave the digest alone. */
-const char *position_format_id(struct position position, char id[POSITION_ID_SIZE]);
-bool position_parse_id(struct position *position, const char *id);
+const char *stream_pos_format_id(struct stream_pos position, char id[STREAM_ID_SIZE]);
+bool stream_pos_parse_id(struct stream_pos *position, const char *id);
 
 #endif

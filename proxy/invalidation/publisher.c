@@ -4,241 +4,247 @@
 #include "proxy/base/log.h"
 
 /* Between two entries, unless so many pieces of news are waiting. */
-#define GATHERING (300 * MILLISECOND)
-#define FULL_ENTRY 128
+#define BATCH_INTERVAL (300 * MILLISECOND)
+#define BATCH_EVENTS 128
 
 /* Every node reads the last entry again and again, so a larger one is followed by a blank. */
-#define SMALL_ENTRY 256
+#define SMALL_ENTRY_SIZE 256
 
 /* The nodes that one event has put in debt have read on by then, so one payment does for all. */
-#define GRACE (500 * MILLISECOND)
-#define TURN_INTERVAL SECOND
+#define RECHECK_DELAY (500 * MILLISECOND)
+#define LOCK_RETRY_INTERVAL SECOND
 
 /* After this long, followers have read an entry, and it is they who miss it if it is lost. */
-#define WATCH (10 * SECOND)
+#define WATCH_WINDOW (10 * SECOND)
 #define WATCH_INTERVAL SECOND
 
 /* A stream cannot both lose its end and be trimmed past that point within this time. */
-#define SHORT_ABSENCE (5 * SECOND)
+#define MIN_TRIM_TIME (5 * SECOND)
 
 static void
-begin_draft(struct publisher *publisher)
+start_batch(struct publisher *publisher)
 {
-	bulletin_begin(&publisher->draft, publisher->stream->cluster->run);
-	publisher->draft_pays = false;
+	inval_batch_init(&publisher->batch, publisher->stream->cluster->run_id);
+	publisher->batch_has_recheck = false;
 }
 
 void
-publisher_init(struct publisher *publisher, struct stream *stream, struct backlog *backlog,
-	       struct position written)
+publisher_init(struct publisher *publisher, struct inval_stream *stream, struct backlog *backlog,
+	       struct stream_pos written)
 {
 	*publisher = (struct publisher){
-		.stream = stream, .backlog = backlog, .witness = written, .written_at = clock_now()
+		.stream = stream, .backlog = backlog, .watched = written, .written_at = clock_now()
 	};
-	begin_draft(publisher);
+	start_batch(publisher);
 }
 
 void
-publisher_owe(struct publisher *publisher, const char *cause)
+publisher_need_recheck(struct publisher *publisher, const char *cause)
 {
 	int64_t now = clock_now();
 
-	if (publisher->owed_at == 0) {
+	if (publisher->recheck_needed_at == 0) {
 		log_warning("%s: all hosts will check everything again, as %s",
 			    publisher->stream->name, cause);
-		publisher->turn_due = now + GRACE;
+		publisher->lock_attempt_at = now + RECHECK_DELAY;
 	}
-	publisher->owed_at = now;
+	publisher->recheck_needed_at = now;
 }
 
 void
-publisher_forgive(struct publisher *publisher, int64_t since)
+publisher_recheck_published(struct publisher *publisher, int64_t since)
 {
-	if (publisher->owed_at >= since)
+	if (publisher->recheck_needed_at >= since)
 		return;
-	publisher->owed_at = 0;
-	publisher->has_turn = false;
+	publisher->recheck_needed_at = 0;
+	publisher->has_recheck_lock = false;
 }
 
 void
-publisher_prime(struct publisher *publisher)
+publisher_add_empty_entry(struct publisher *publisher)
 {
-	publisher->wants_blank = true;
+	publisher->wants_empty_entry = true;
 }
 
 static void
-note_trouble(struct publisher *publisher, const redisReply *reply)
+record_error(struct publisher *publisher, const redisReply *reply)
 {
 	if (publisher->stuck_since == 0)
 		publisher->stuck_since = clock_now();
-	stream_explain(reply, publisher->trouble);
+	inval_stream_format_error(reply, publisher->errmsg);
 }
 
 static void
-note_sending(struct publisher *publisher, bool sent)
+record_send(struct publisher *publisher, bool sent)
 {
 	publisher->busy = sent;
 	if (!sent)
-		note_trouble(publisher, NULL);
+		record_error(publisher, NULL);
 }
 
 static void
-on_sought(void *context, const redisReply *reply)
+on_watched_entry_reply(void *context, const redisReply *reply)
 {
 	struct publisher *publisher = context;
-	enum fate fate = stream_fate(reply, publisher->witness);
+	enum inval_entry_status status = inval_stream_entry_status(reply, publisher->watched);
 	int64_t now = clock_now();
 
 	publisher->busy = false;
-	if (fate == FATE_UNKNOWN) {
-		note_trouble(publisher, reply);
+	if (status == INVAL_ENTRY_UNKNOWN) {
+		record_error(publisher, reply);
 		return;
 	}
 	/* Each node that has missed an expired entry finds that out by itself. */
-	if (fate == FATE_UNDONE ||
-	    (fate == FATE_EXPIRED &&
-	     (publisher->seen_at == 0 || now - publisher->seen_at > SHORT_ABSENCE)))
-		publisher_owe(publisher, "the engine may have lost news of this host's changes");
-	if (position_is_set(publisher->successor) || fate != FATE_PRESENT ||
-	    publisher->sought_at - publisher->written_at > WATCH)
-		publisher->witness = publisher->successor;
-	publisher->successor = (struct position){ 0 };
-	publisher->seen_at = publisher->sought_at;
-	publisher_advance(publisher, false);
+	if (status == INVAL_ENTRY_ROLLED_BACK ||
+	    (status == INVAL_ENTRY_EXPIRED &&
+	     (publisher->seen_at == 0 || now - publisher->seen_at > MIN_TRIM_TIME)))
+		publisher_need_recheck(publisher,
+				       "the engine may have lost news of this host's changes");
+	if (stream_pos_is_set(publisher->next_watched) || status != INVAL_ENTRY_PRESENT ||
+	    publisher->checked_at - publisher->written_at > WATCH_WINDOW)
+		publisher->watched = publisher->next_watched;
+	publisher->next_watched = (struct stream_pos){ 0 };
+	publisher->seen_at = publisher->checked_at;
+	publisher_tick(publisher, false);
 }
 
 static void
-note_published(struct publisher *publisher)
+record_published(struct publisher *publisher)
 {
 	publisher->entries++;
 	publisher->stuck_since = 0;
-	publisher->wants_blank = publisher->draft.size > SMALL_ENTRY;
-	if (publisher->draft_pays) {
-		publisher_forgive(publisher, publisher->appended_at);
-		publisher->has_turn = false;
+	publisher->wants_empty_entry = publisher->batch.size > SMALL_ENTRY_SIZE;
+	if (publisher->batch_has_recheck) {
+		publisher_recheck_published(publisher, publisher->appended_at);
+		publisher->has_recheck_lock = false;
 	}
-	if (publisher->draft.count == 0)
+	if (publisher->batch.count == 0)
 		return;
 	publisher->written_at = clock_now();
-	if (position_is_set(publisher->witness)) {
-		publisher->successor = publisher->appended;
+	if (stream_pos_is_set(publisher->watched)) {
+		publisher->next_watched = publisher->appended;
 	} else {
-		publisher->witness = publisher->appended;
-		publisher->seen_at = publisher->sought_at = publisher->appended_at;
+		publisher->watched = publisher->appended;
+		publisher->seen_at = publisher->checked_at = publisher->appended_at;
 	}
 }
 
 static void
-on_appended(void *context, const redisReply *reply)
+on_append_reply(void *context, const redisReply *reply)
 {
 	struct publisher *publisher = context;
-	bool published = stream_appended(reply, &publisher->appended);
+	bool published = inval_stream_parse_id(reply, &publisher->appended);
 
 	publisher->busy = false;
-	publisher->settled = backlog_counts(publisher->backlog).taken;
+	publisher->events_done = backlog_counts(publisher->backlog).taken;
 	if (published) {
-		note_published(publisher);
+		record_published(publisher);
 	} else {
-		note_trouble(publisher, reply);
+		record_error(publisher, reply);
 		publisher->failures++;
-		if (publisher->draft.count > 0)
-			publisher_owe(publisher,
-				      "news of this host's changes could not be published");
+		if (publisher->batch.count > 0)
+			publisher_need_recheck(
+				publisher, "news of this host's changes could not be published");
 	}
-	begin_draft(publisher);
+	start_batch(publisher);
 	if (published)
-		publisher_advance(publisher, false);
+		publisher_tick(publisher, false);
 }
 
 /* An engine that refuses to keep turns must not keep the fleet from hearing of a loss. */
 static void
-on_turn(void *context, const redisReply *reply)
+on_lock_reply(void *context, const redisReply *reply)
 {
 	struct publisher *publisher = context;
 
 	publisher->busy = false;
 	if (reply == NULL) {
-		note_trouble(publisher, reply);
+		record_error(publisher, reply);
 		return;
 	}
-	publisher->has_turn = reply->type != REDIS_REPLY_NIL && publisher->owed_at != 0;
-	publisher_advance(publisher, false);
+	publisher->has_recheck_lock =
+		reply->type != REDIS_REPLY_NIL && publisher->recheck_needed_at != 0;
+	publisher_tick(publisher, false);
 }
 
 static bool
-must_seek(const struct publisher *publisher, int64_t now)
+must_check_watched(const struct publisher *publisher, int64_t now)
 {
-	return position_is_set(publisher->successor) ||
-	       (position_is_set(publisher->witness) &&
-		now - publisher->sought_at >= WATCH_INTERVAL);
+	return stream_pos_is_set(publisher->next_watched) ||
+	       (stream_pos_is_set(publisher->watched) &&
+		now - publisher->checked_at >= WATCH_INTERVAL);
 }
 
 static bool
-must_ask_turn(const struct publisher *publisher, int64_t now)
+must_take_lock(const struct publisher *publisher, int64_t now)
 {
-	return publisher->owed_at != 0 && !publisher->has_turn && !publisher->stopping &&
-	       now >= publisher->turn_due;
+	return publisher->recheck_needed_at != 0 && !publisher->has_recheck_lock &&
+	       !publisher->stopping && now >= publisher->lock_attempt_at;
 }
 
 /* A draft that could not be sent is kept for the next time. */
 static void
-append(struct publisher *publisher, bool hurry, int64_t now)
+append_batch(struct publisher *publisher, bool immediate, int64_t now)
 {
-	struct bulletin *draft = &publisher->draft;
-	bool due = hurry || now - publisher->appended_at >= GATHERING;
+	struct inval_batch *batch = &publisher->batch;
+	bool due = immediate || now - publisher->appended_at >= BATCH_INTERVAL;
 	struct backlog_counts counts = backlog_counts(publisher->backlog);
 
-	if (!due && (counts.added - counts.taken < FULL_ENTRY || publisher->stuck_since != 0))
+	if (!due && (counts.added - counts.taken < BATCH_EVENTS || publisher->stuck_since != 0))
 		return;
-	if (publisher->owed_at != 0 && (publisher->has_turn || publisher->stopping) &&
-	    !publisher->draft_pays)
-		publisher->draft_pays = bulletin_add(draft, &(struct news){ .kind = NEWS_ALL });
-	backlog_take(publisher->backlog, draft);
-	if (draft->count == 0 && !publisher->wants_blank)
+	if (publisher->recheck_needed_at != 0 &&
+	    (publisher->has_recheck_lock || publisher->stopping) && !publisher->batch_has_recheck)
+		publisher->batch_has_recheck =
+			inval_batch_add(batch, &(struct inval_event){ .kind = INVAL_ALL });
+	backlog_take(publisher->backlog, batch);
+	if (batch->count == 0 && !publisher->wants_empty_entry)
 		return;
 	publisher->appended_at = now;
-	note_sending(publisher, stream_append(publisher->stream, draft, &publisher->appended,
-					      on_appended, publisher));
+	record_send(publisher, inval_stream_append(publisher->stream, batch, &publisher->appended,
+						   on_append_reply, publisher));
 }
 
 static void
-note_overflow(struct publisher *publisher)
+check_overflow(struct publisher *publisher)
 {
 	uint64_t dropped = backlog_counts(publisher->backlog).dropped;
 
 	if (dropped != publisher->dropped)
-		publisher_owe(publisher, "this host has made more changes than could wait");
+		publisher_need_recheck(publisher,
+				       "this host has made more changes than could wait");
 	publisher->dropped = dropped;
 }
 
 void
-publisher_advance(struct publisher *publisher, bool hurry)
+publisher_tick(struct publisher *publisher, bool immediate)
 {
 	int64_t now = clock_now();
 
-	note_overflow(publisher);
+	check_overflow(publisher);
 	if (publisher->busy)
 		return;
-	if (must_seek(publisher, now)) {
-		publisher->sought_at = now;
-		note_sending(publisher, stream_seek(publisher->stream, publisher->witness,
-						    on_sought, publisher));
-	} else if (must_ask_turn(publisher, now)) {
-		publisher->turn_due = now + TURN_INTERVAL;
-		note_sending(publisher, stream_take_turn(publisher->stream, on_turn, publisher));
+	if (must_check_watched(publisher, now)) {
+		publisher->checked_at = now;
+		record_send(publisher, inval_stream_seek(publisher->stream, publisher->watched,
+							 on_watched_entry_reply, publisher));
+	} else if (must_take_lock(publisher, now)) {
+		publisher->lock_attempt_at = now + LOCK_RETRY_INTERVAL;
+		record_send(publisher,
+			    inval_stream_lock_recheck(publisher->stream, on_lock_reply, publisher));
 	} else {
-		append(publisher, hurry || (publisher->stopping && publisher->stuck_since == 0),
-		       now);
+		append_batch(publisher,
+			     immediate || (publisher->stopping && publisher->stuck_since == 0),
+			     now);
 	}
 	if (publisher_is_done(publisher))
 		publisher->stuck_since = 0;
 }
 
 bool
-publisher_finish(struct publisher *publisher)
+publisher_flush(struct publisher *publisher)
 {
 	publisher->stopping = true;
-	publisher_advance(publisher, false);
+	publisher_tick(publisher, false);
 	return publisher_is_done(publisher) && !publisher->busy;
 }
 
@@ -247,6 +253,6 @@ publisher_is_done(const struct publisher *publisher)
 {
 	struct backlog_counts counts = backlog_counts(publisher->backlog);
 
-	return publisher->owed_at == 0 && counts.added == publisher->settled &&
-	       counts.dropped == publisher->dropped && !position_is_set(publisher->successor);
+	return publisher->recheck_needed_at == 0 && counts.added == publisher->events_done &&
+	       counts.dropped == publisher->dropped && !stream_pos_is_set(publisher->next_watched);
 }

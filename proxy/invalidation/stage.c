@@ -8,41 +8,41 @@
 #include "proxy/invalidation/effects.h"
 
 /* The NAS may act on a mutation long before its reply comes, so a slow one is told this often. */
-#define INTERIM (250 * MILLISECOND)
+#define INTERIM_INTERVAL (250 * MILLISECOND)
 
 /* A mutation in flight. */
-struct story {
-	struct news_stage *stage;
+struct inval_mutation {
+	struct inval_stage *stage;
 	struct request *request;
 	struct handle named[2];
 
-	TAILQ_ENTRY(story) entry;
+	TAILQ_ENTRY(inval_mutation) entry;
 	int64_t due;
 
 	/* Under the newsroom's lock. */
-	LIST_ENTRY(story) naming;
-	uint64_t names[2]; /* hashes; 0 for none */
-	bool contested;
+	LIST_ENTRY(inval_mutation) named_entry;
+	uint64_t name_hashes[2]; /* hashes; 0 for none */
+	bool name_raced;
 };
 
-struct news_stage {
+struct inval_stage {
 	struct stage stage;
-	struct newsroom *newsroom;
-	TAILQ_HEAD(, story) stories; /* by when they are due */
+	struct inval_shared *shared;
+	TAILQ_HEAD(, inval_mutation) mutations; /* by when they are due */
 };
 
 void
-newsroom_init(struct newsroom *newsroom)
+inval_shared_init(struct inval_shared *shared)
 {
-	*newsroom = (struct newsroom){ .backlog = backlog_new() };
-	pthread_mutex_init(&newsroom->lock, NULL);
+	*shared = (struct inval_shared){ .backlog = backlog_new() };
+	pthread_mutex_init(&shared->lock, NULL);
 }
 
 void
-newsroom_clear(struct newsroom *newsroom)
+inval_shared_clear(struct inval_shared *shared)
 {
-	pthread_mutex_destroy(&newsroom->lock);
-	backlog_free(newsroom->backlog);
+	pthread_mutex_destroy(&shared->lock);
+	backlog_free(shared->backlog);
 }
 
 /* Some exports ignore case. */
@@ -60,102 +60,104 @@ hash_name(const diropargs3 *where)
 }
 
 static bool
-has_name(const struct story *story, uint64_t name)
+has_name(const struct inval_mutation *mutation, uint64_t name)
 {
-	return name != 0 && (story->names[0] == name || story->names[1] == name);
+	return name != 0 && (mutation->name_hashes[0] == name || mutation->name_hashes[1] == name);
 }
 
 /* With two under way on one name, it may lead elsewhere than when either looked it up. */
 static void
-claim_names(struct newsroom *newsroom, struct story *story)
+register_names(struct inval_shared *shared, struct inval_mutation *mutation)
 {
-	struct story *other;
+	struct inval_mutation *other;
 
 	for (unsigned i = 0; i < 2; i++)
-		story->names[i] = hash_name(call_name(&story->request->call, i));
-	if (story->names[0] == 0)
+		mutation->name_hashes[i] = hash_name(call_name(&mutation->request->call, i));
+	if (mutation->name_hashes[0] == 0)
 		return;
-	pthread_mutex_lock(&newsroom->lock);
-	LIST_FOREACH(other, &newsroom->naming, naming)
-		if (has_name(other, story->names[0]) || has_name(other, story->names[1]))
-			story->contested = other->contested = true;
-	LIST_INSERT_HEAD(&newsroom->naming, story, naming);
-	pthread_mutex_unlock(&newsroom->lock);
+	pthread_mutex_lock(&shared->lock);
+	LIST_FOREACH(other, &shared->named_mutations, named_entry)
+		if (has_name(other, mutation->name_hashes[0]) ||
+		    has_name(other, mutation->name_hashes[1]))
+			mutation->name_raced = other->name_raced = true;
+	LIST_INSERT_HEAD(&shared->named_mutations, mutation, named_entry);
+	pthread_mutex_unlock(&shared->lock);
 }
 
 static void
-release_names(struct newsroom *newsroom, struct story *story)
+unregister_names(struct inval_shared *shared, struct inval_mutation *mutation)
 {
-	if (story->names[0] == 0)
+	if (mutation->name_hashes[0] == 0)
 		return;
-	pthread_mutex_lock(&newsroom->lock);
-	LIST_REMOVE(story, naming);
-	pthread_mutex_unlock(&newsroom->lock);
+	pthread_mutex_lock(&shared->lock);
+	LIST_REMOVE(mutation, named_entry);
+	pthread_mutex_unlock(&shared->lock);
 }
 
 /* There is a `reply` only once the names are released. */
 static void
-tell(const struct story *story, struct reply *reply)
+queue_events(const struct inval_mutation *mutation, struct reply *reply)
 {
-	struct request *request = story->request;
-	struct effects effects = effects_of(
-		&(struct mutation_facts){ &request->call, reply, request->name_handles,
-					  request->in_doubt, reply != NULL && story->contested });
+	struct request *request = mutation->request;
+	struct inval_effects effects = inval_effects_of(&(struct inval_mutation_result){
+		&request->call, reply, request->name_handles, request->in_doubt,
+		reply != NULL && mutation->name_raced });
 
 	for (size_t i = 0; i < effects.count; i++)
-		backlog_add(story->stage->newsroom->backlog, &effects.news[i]);
+		backlog_add(mutation->stage->shared->backlog, &effects.events[i]);
 }
 
 static void
-schedule(struct story *story, int64_t now)
+schedule_interim(struct inval_mutation *mutation, int64_t now)
 {
-	story->due = now + INTERIM;
-	TAILQ_INSERT_TAIL(&story->stage->stories, story, entry);
+	mutation->due = now + INTERIM_INTERVAL;
+	TAILQ_INSERT_TAIL(&mutation->stage->mutations, mutation, entry);
 }
 
 static void
-on_changed(struct request *request, void *context)
+on_mutation_reply(struct request *request, void *context)
 {
-	struct story *story = context;
+	struct inval_mutation *mutation = context;
 
-	TAILQ_REMOVE(&story->stage->stories, story, entry);
-	release_names(story->stage->newsroom, story);
-	tell(story, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
-	if (request->name_handles == story->named)
+	TAILQ_REMOVE(&mutation->stage->mutations, mutation, entry);
+	unregister_names(mutation->stage->shared, mutation);
+	queue_events(mutation, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
+	if (request->name_handles == mutation->named)
 		request->name_handles = NULL;
-	free(story);
+	free(mutation);
 	request_complete(request, request->outcome);
 }
 
 static void
-send_change(struct news_stage *stage, struct request *request)
+send_mutation(struct inval_stage *stage, struct request *request)
 {
-	struct story *story = NEW(struct story);
+	struct inval_mutation *mutation = NEW(struct inval_mutation);
 
-	story->stage = stage;
-	story->request = request;
+	mutation->stage = stage;
+	mutation->request = request;
 	if (request->name_handles == NULL)
-		request->name_handles = story->named;
-	claim_names(stage->newsroom, story);
-	schedule(story, clock_now());
-	request_submit(request, stage->stage.next, on_changed, story);
+		request->name_handles = mutation->named;
+	register_names(stage->shared, mutation);
+	schedule_interim(mutation, clock_now());
+	request_submit(request, stage->stage.next, on_mutation_reply, mutation);
 }
 
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct news_stage *stage = CONTAINER_OF(base, struct news_stage, stage);
+	struct inval_stage *stage = CONTAINER_OF(base, struct inval_stage, stage);
 
 	/* A NAS may show a write, at its other nodes or in the times, only once it is committed. */
 	if (proc_mutates(request->call.proc) || request->call.proc->id == NFS3_COMMIT) {
-		send_change(stage, request);
+		send_mutation(stage, request);
 		return;
 	}
 	if (request->bypass_cache && request->call.proc->id == NFS3_LOOKUP &&
-	    stage->newsroom->refreshes > 0) {
-		struct news news = news_of(NEWS_CHECK, &request->call.args.handle);
+	    stage->shared->refreshes > 0) {
+		struct inval_event event =
+			inval_event_make(INVAL_CHECK, &request->call.args.handle);
 
-		backlog_add(stage->newsroom->backlog, &news);
+		backlog_add(stage->shared->backlog, &event);
 	}
 	request_submit(request, base->next, NULL, NULL);
 }
@@ -163,29 +165,29 @@ submit(struct stage *base, struct request *request)
 static void
 tick(struct stage *base, int64_t now)
 {
-	struct news_stage *stage = CONTAINER_OF(base, struct news_stage, stage);
-	struct story *story;
+	struct inval_stage *stage = CONTAINER_OF(base, struct inval_stage, stage);
+	struct inval_mutation *mutation;
 
-	while ((story = TAILQ_FIRST(&stage->stories)) != NULL && story->due <= now) {
-		TAILQ_REMOVE(&stage->stories, story, entry);
-		tell(story, NULL);
-		schedule(story, now);
+	while ((mutation = TAILQ_FIRST(&stage->mutations)) != NULL && mutation->due <= now) {
+		TAILQ_REMOVE(&stage->mutations, mutation, entry);
+		queue_events(mutation, NULL);
+		schedule_interim(mutation, now);
 	}
 }
 
 static void
 destroy(struct stage *base)
 {
-	free(CONTAINER_OF(base, struct news_stage, stage));
+	free(CONTAINER_OF(base, struct inval_stage, stage));
 }
 
 struct stage *
-news_stage_new(struct newsroom *newsroom, struct stage *next)
+inval_stage_new(struct inval_shared *shared, struct stage *next)
 {
-	struct news_stage *stage = NEW(struct news_stage);
+	struct inval_stage *stage = NEW(struct inval_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->newsroom = newsroom;
-	TAILQ_INIT(&stage->stories);
+	stage->shared = shared;
+	TAILQ_INIT(&stage->mutations);
 	return &stage->stage;
 }

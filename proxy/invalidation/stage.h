@@ -8,19 +8,19 @@
 #include "proxy/invalidation/backlog.h"
 
 /* What the stages of one export share. */
-struct newsroom {
+struct inval_shared {
 	struct backlog *backlog;
 
 	/* While it is above 0, the directories in which a refresh looks up names are news. */
 	_Atomic unsigned refreshes;
 
 	pthread_mutex_t lock;
-	LIST_HEAD(, story) naming; /* the mutations in flight that have a name */
+	LIST_HEAD(, inval_mutation) named_mutations; /* the mutations in flight that have a name */
 };
 
-void newsroom_init(struct newsroom *newsroom);
-void newsroom_clear(struct newsroom *newsroom);
+void inval_shared_init(struct inval_shared *shared);
+void inval_shared_clear(struct inval_shared *shared);
 
-struct stage *news_stage_new(struct newsroom *newsroom, struct stage *next);
+struct stage *inval_stage_new(struct inval_shared *shared, struct stage *next);
 
 #endif

@@ -7,18 +7,18 @@
 #include "proxy/cluster/seal.h"
 #include "proxy/cluster/words.h"
 
-#define LENGTH "16384"
-#define TURN_MS "10000"
+#define MAX_ENTRIES "16384"
+#define RECHECK_LOCK_TTL_MS "10000"
 
 /* No client waits for these, and an append that is given up has the fleet check everything. */
-#define PATIENCE (2 * SECOND)
+#define EXTRA_TIMEOUT (2 * SECOND)
 
-#define QUOTED(number) #number
-#define NUMBER(macro) QUOTED(macro)
+#define STRINGIFY_TOKEN(number) #number
+#define STRINGIFY_VALUE(macro) STRINGIFY_TOKEN(macro)
 
 void
-stream_init(struct stream *stream, struct cluster *cluster, struct event_base *base,
-	    const char *name)
+inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct event_base *base,
+		  const char *name)
 {
 	stream->cluster = cluster;
 	stream->client = cluster_client(cluster, base);
@@ -26,70 +26,73 @@ stream_init(struct stream *stream, struct cluster *cluster, struct event_base *b
 
 	/* They owe nothing to the secret, so that nodes with different ones notice each other. */
 	snprintf(stream->key, sizeof(stream->key), "nfsplus:{%s}:news", name);
-	snprintf(stream->turn_key, sizeof(stream->turn_key), "nfsplus:{%s}:turn", name);
+	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);
 }
 
 /* Anew each time, as a reload may change the secret. */
-static struct seal
-seal_of(const struct stream *stream)
+static struct aead_key
+derive_key(const struct inval_stream *stream)
 {
-	struct seal seal;
+	struct aead_key aead;
 
-	seal_derive(&seal, &stream->cluster->secret, stream->name, "news", NULL, 0);
-	return seal;
+	aead_derive_key(&aead, &stream->cluster->secret, stream->name, "news", NULL, 0);
+	return aead;
 }
 
-static struct engine_command
-with_patience(struct engine_command command)
+static struct redis_command
+with_extra_timeout(struct redis_command command)
 {
-	command.patience = PATIENCE;
+	command.extra_timeout = EXTRA_TIMEOUT;
 	return command;
 }
 
-#define COMMAND(verb, key, ...) with_patience(WORDS_COMMAND(key, verb, key, __VA_ARGS__))
+#define COMMAND(verb, key, ...) with_extra_timeout(REDIS_COMMAND(key, verb, key, __VA_ARGS__))
 
 bool
-stream_append(struct stream *stream, const struct bulletin *bulletin, struct position *position,
-	      engine_callback *done, void *context)
+inval_stream_append(struct inval_stream *stream, const struct inval_batch *batch,
+		    struct stream_pos *position, redis_callback *done, void *context)
 {
-	struct engine_command command =
-		COMMAND("XADD", stream->key, "MAXLEN", "~", LENGTH, "*", "n");
-	unsigned char sealed[BULLETIN_MAX_SIZE + SEAL_OVERHEAD];
-	size_t size = bulletin->size + SEAL_OVERHEAD;
-	struct seal seal = seal_of(stream);
+	struct redis_command command =
+		COMMAND("XADD", stream->key, "MAXLEN", "~", MAX_ENTRIES, "*", "n");
+	unsigned char sealed[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
+	size_t size = batch->size + AEAD_OVERHEAD;
+	struct aead_key aead = derive_key(stream);
 
-	seal_close(&seal, stream->key, bulletin->bytes, bulletin->size, sealed);
-	*position = (struct position){ .digest = XXH3_64bits(sealed, size) };
-	command.words[command.count++] = (struct iovec){ sealed, size };
-	return engine_send(stream->client, &command, done, context);
+	aead_encrypt(&aead, stream->key, batch->bytes, batch->size, sealed);
+	*position = (struct stream_pos){ .digest = XXH3_64bits(sealed, size) };
+	command.args[command.arg_count++] = (struct iovec){ sealed, size };
+	return redis_send(stream->client, &command, done, context);
 }
 
 bool
-stream_appended(const redisReply *reply, struct position *position)
+inval_stream_parse_id(const redisReply *reply, struct stream_pos *position)
 {
 	return reply != NULL && reply->type == REDIS_REPLY_STRING &&
-	       position_parse_id(position, reply->str);
+	       stream_pos_parse_id(position, reply->str);
 }
 
 bool
-stream_read(struct stream *stream, struct position from, engine_callback *done, void *context)
+inval_stream_read(struct inval_stream *stream, struct stream_pos from, redis_callback *done,
+		  void *context)
 {
-	char id[POSITION_ID_SIZE];
-	struct engine_command command = COMMAND("XRANGE", stream->key, position_format_id(from, id),
-						"+", "COUNT", NUMBER(STREAM_PAGE));
+	char id[STREAM_ID_SIZE];
+	struct redis_command command =
+		COMMAND("XRANGE", stream->key, stream_pos_format_id(from, id), "+", "COUNT",
+			STRINGIFY_VALUE(INVAL_PAGE_ENTRIES));
 
-	return engine_send(stream->client, &command, done, context);
+	return redis_send(stream->client, &command, done, context);
 }
 
 bool
-stream_seek(struct stream *stream, struct position last, engine_callback *done, void *context)
+inval_stream_seek(struct inval_stream *stream, struct stream_pos last, redis_callback *done,
+		  void *context)
 {
-	char id[POSITION_ID_SIZE];
-	struct engine_command command = COMMAND(
+	char id[STREAM_ID_SIZE];
+	struct redis_command command = COMMAND(
 		"XREVRANGE", stream->key,
-		position_is_set(last) ? position_format_id(last, id) : "+", "-", "COUNT", "1");
+		stream_pos_is_set(last) ? stream_pos_format_id(last, id) : "+", "-", "COUNT", "1");
 
-	return engine_send(stream->client, &command, done, context);
+	return redis_send(stream->client, &command, done, context);
 }
 
 static bool
@@ -99,28 +102,28 @@ is_pair(const redisReply *reply)
 }
 
 bool
-stream_is_page(const redisReply *reply)
+inval_stream_is_page(const redisReply *reply)
 {
-	struct position position;
+	struct stream_pos position;
 
 	if (reply == NULL || reply->type != REDIS_REPLY_ARRAY)
 		return false;
 	for (size_t i = 0; i < reply->elements; i++)
 		if (!is_pair(reply->element[i]) ||
-		    !stream_appended(reply->element[i]->element[0], &position))
+		    !inval_stream_parse_id(reply->element[i]->element[0], &position))
 			return false;
 	return true;
 }
 
 /* One with other fields than ours has no value, and so fails its seal. */
-struct stream_entry
-stream_entry(const redisReply *page, size_t index)
+struct inval_entry
+inval_stream_entry(const redisReply *page, size_t index)
 {
 	const redisReply *id = page->element[index]->element[0];
 	const redisReply *fields = page->element[index]->element[1];
-	struct stream_entry entry = { .sealed = "" };
+	struct inval_entry entry = { .sealed = "" };
 
-	position_parse_id(&entry.position, id->str);
+	stream_pos_parse_id(&entry.position, id->str);
 	if (is_pair(fields) && fields->element[1]->type == REDIS_REPLY_STRING) {
 		entry.sealed = fields->element[1]->str;
 		entry.size = fields->element[1]->len;
@@ -129,44 +132,46 @@ stream_entry(const redisReply *page, size_t index)
 	return entry;
 }
 
-enum fate
-stream_fate(const redisReply *reply, struct position position)
+enum inval_entry_status
+inval_stream_entry_status(const redisReply *reply, struct stream_pos position)
 {
-	if (!stream_is_page(reply))
-		return FATE_UNKNOWN;
+	if (!inval_stream_is_page(reply))
+		return INVAL_ENTRY_UNKNOWN;
 	if (reply->elements == 0)
-		return FATE_EXPIRED;
-	return position_equal(stream_entry(reply, 0).position, position) ? FATE_PRESENT
-									 : FATE_UNDONE;
+		return INVAL_ENTRY_EXPIRED;
+	return stream_pos_equal(inval_stream_entry(reply, 0).position, position)
+		       ? INVAL_ENTRY_PRESENT
+		       : INVAL_ENTRY_ROLLED_BACK;
 }
 
-struct bulletin_reader
-stream_open(const struct stream *stream, const struct stream_entry *entry,
-	    unsigned char room[BULLETIN_MAX_SIZE])
+struct inval_batch_reader
+inval_stream_decrypt(const struct inval_stream *stream, const struct inval_entry *entry,
+		     unsigned char plain[INVAL_BATCH_MAX_SIZE])
 {
-	struct seal seal = seal_of(stream);
+	struct aead_key aead = derive_key(stream);
 
-	if (entry->size > BULLETIN_MAX_SIZE + SEAL_OVERHEAD ||
-	    !seal_open(&seal, stream->key, entry->sealed, entry->size, room))
-		return (struct bulletin_reader){ .failed = true };
-	return bulletin_open(room, entry->size - SEAL_OVERHEAD);
+	if (entry->size > INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD ||
+	    !aead_decrypt(&aead, stream->key, entry->sealed, entry->size, plain))
+		return (struct inval_batch_reader){ .failed = true };
+	return inval_batch_open(plain, entry->size - AEAD_OVERHEAD);
 }
 
 bool
-stream_take_turn(struct stream *stream, engine_callback *done, void *context)
+inval_stream_lock_recheck(struct inval_stream *stream, redis_callback *done, void *context)
 {
-	struct engine_command command = COMMAND("SET", stream->turn_key, "1", "NX", "PX", TURN_MS);
+	struct redis_command command =
+		COMMAND("SET", stream->lock_key, "1", "NX", "PX", RECHECK_LOCK_TTL_MS);
 
-	return engine_send(stream->client, &command, done, context);
+	return redis_send(stream->client, &command, done, context);
 }
 
 void
-stream_explain(const redisReply *reply, char trouble[STREAM_TROUBLE_SIZE])
+inval_stream_format_error(const redisReply *reply, char errmsg[INVAL_ERRMSG_SIZE])
 {
 	if (reply == NULL)
-		snprintf(trouble, STREAM_TROUBLE_SIZE, "the engine does not answer");
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine does not answer");
 	else if (reply->type != REDIS_REPLY_ERROR)
-		snprintf(trouble, STREAM_TROUBLE_SIZE, "the engine's answer makes no sense");
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine's answer makes no sense");
 	else
-		snprintf(trouble, STREAM_TROUBLE_SIZE, "the engine says: %s", reply->str);
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine says: %s", reply->str);
 }

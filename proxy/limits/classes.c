@@ -7,17 +7,17 @@
 
 _Static_assert(CONFIG_MAX_LIMITS <= UINT8_MAX + 1, "a match holds a limit in a byte");
 
-#define GROUP (UINT64_C(1) << 32)
+#define GID_FLAG (UINT64_C(1) << 32)
 
-struct classes {
+struct classifier {
 	unsigned limit_count;
-	unsigned rest; /* the node's limit, or else limit_count */
+	unsigned default_class; /* the node's limit, or else limit_count */
 	size_t count;
-	uint64_t members[]; /* in order: a uid, or GROUP and a gid, above a limit's byte */
+	uint64_t members[]; /* in order: a uid, or GID_FLAG and a gid, above a limit's byte */
 };
 
 static int
-compare(const void *a, const void *b)
+compare_members(const void *a, const void *b)
 {
 	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
 
@@ -25,53 +25,54 @@ compare(const void *a, const void *b)
 }
 
 static void
-enrol(struct classes *classes, const struct config_ids *list, uint64_t kind, unsigned limit)
+add_members(struct classifier *classifier, const struct config_ids *list, uint64_t kind,
+	    unsigned limit)
 {
 	for (size_t i = 0; i < list->count; i++)
-		classes->members[classes->count++] = (kind | list->ids[i]) << 8 | limit;
+		classifier->members[classifier->count++] = (kind | list->ids[i]) << 8 | limit;
 }
 
-struct classes *
-classes_new(const struct config *config)
+struct classifier *
+classifier_new(const struct config *config)
 {
-	struct classes *classes;
+	struct classifier *classifier;
 	size_t count = 0;
 
 	for (size_t i = 0; i < config->limit_count; i++)
 		count += config->limits[i].uids.count + config->limits[i].gids.count;
-	classes = must(calloc(1, sizeof(*classes) + count * sizeof(uint64_t)));
-	classes->rest = classes->limit_count = (unsigned)config->limit_count;
-	for (unsigned i = 0; i < classes->limit_count; i++) {
-		enrol(classes, &config->limits[i].uids, 0, i);
-		enrol(classes, &config->limits[i].gids, GROUP, i);
+	classifier = must(calloc(1, sizeof(*classifier) + count * sizeof(uint64_t)));
+	classifier->default_class = classifier->limit_count = (unsigned)config->limit_count;
+	for (unsigned i = 0; i < classifier->limit_count; i++) {
+		add_members(classifier, &config->limits[i].uids, 0, i);
+		add_members(classifier, &config->limits[i].gids, GID_FLAG, i);
 		if (config_limit_is_for_all(&config->limits[i]))
-			classes->rest = i;
+			classifier->default_class = i;
 	}
-	qsort(classes->members, count, sizeof(uint64_t), compare);
-	return classes;
+	qsort(classifier->members, count, sizeof(uint64_t), compare_members);
+	return classifier;
 }
 
 void
-classes_free(struct classes *classes)
+classifier_free(struct classifier *classifier)
 {
-	free(classes);
+	free(classifier);
 }
 
 static void
-add_limits_of(const struct classes *classes, uint64_t id, struct match *match)
+add_limits_of(const struct classifier *classifier, uint64_t id, struct limit_match *match)
 {
-	size_t low = 0, high = classes->count;
+	size_t low = 0, high = classifier->count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (classes->members[middle] >> 8 < id)
+		if (classifier->members[middle] >> 8 < id)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	for (; low < classes->count && classes->members[low] >> 8 == id; low++) {
-		uint8_t limit = (uint8_t)classes->members[low];
+	for (; low < classifier->count && classifier->members[low] >> 8 == id; low++) {
+		uint8_t limit = (uint8_t)classifier->members[low];
 
 		if (memchr(match->limits, limit, match->count) == NULL)
 			match->limits[match->count++] = limit;
@@ -79,23 +80,24 @@ add_limits_of(const struct classes *classes, uint64_t id, struct match *match)
 }
 
 void
-classes_match(const struct classes *classes, const struct credential *caller, struct match *match)
+classifier_match(const struct classifier *classifier, const struct credential *caller,
+		 struct limit_match *match)
 {
 	match->count = 0;
 	if (!caller->anonymous) {
-		add_limits_of(classes, caller->uid, match);
-		add_limits_of(classes, GROUP | caller->gid, match);
+		add_limits_of(classifier, caller->uid, match);
+		add_limits_of(classifier, GID_FLAG | caller->gid, match);
 		for (uint32_t i = 0; i < caller->group_count; i++)
-			add_limits_of(classes, GROUP | caller->groups[i], match);
+			add_limits_of(classifier, GID_FLAG | caller->groups[i], match);
 	}
-	match->personal = match->count;
-	match->class = match->count > 0 ? match->limits[0] : classes->rest;
-	if (classes->rest < classes->limit_count)
-		match->limits[match->count++] = (uint8_t)classes->rest;
+	match->personal_count = match->count;
+	match->class = match->count > 0 ? match->limits[0] : classifier->default_class;
+	if (classifier->default_class < classifier->limit_count)
+		match->limits[match->count++] = (uint8_t)classifier->default_class;
 }
 
 bool
-match_equal(const struct match *a, const struct match *b)
+classifier_match_equal(const struct limit_match *a, const struct limit_match *b)
 {
 	return a->count == b->count && memcmp(a->limits, b->limits, a->count) == 0;
 }

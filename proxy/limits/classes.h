@@ -6,23 +6,23 @@
 #include "proxy/config/config.h"
 
 /* A class has the index of its limit. The one after the last is for callers who have none. */
-#define CLASSES_MAX (CONFIG_MAX_LIMITS + 1)
+#define MAX_LIMIT_CLASSES (CONFIG_MAX_LIMITS + 1)
 
-struct match {
+struct limit_match {
 	unsigned class;
 	unsigned count;
-	unsigned personal; /* so many, at the start, name a user or a group */
+	unsigned personal_count; /* so many, at the start, name a user or a group */
 	uint8_t limits[CONFIG_MAX_LIMITS];
 };
 
-struct classes;
+struct classifier;
 
 /* Keeps no pointer into the config. */
-struct classes *classes_new(const struct config *config);
-void classes_free(struct classes *classes);
+struct classifier *classifier_new(const struct config *config);
+void classifier_free(struct classifier *classifier);
 
-void classes_match(const struct classes *classes, const struct credential *caller,
-		   struct match *match);
-bool match_equal(const struct match *a, const struct match *b);
+void classifier_match(const struct classifier *classifier, const struct credential *caller,
+		      struct limit_match *match);
+bool classifier_match_equal(const struct limit_match *a, const struct limit_match *b);
 
 #endif

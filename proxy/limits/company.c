@@ -1,16 +1,16 @@
 #include "proxy/limits/company.h"
 
 void
-company_note(struct company *company, unsigned who, int64_t now)
+contention_record(struct contention *contention, unsigned id, int64_t now)
 {
-	if (who != company->last)
-		company->other_at = company->last_at;
-	company->last = who;
-	company->last_at = now;
+	if (id != contention->last)
+		contention->other_at = contention->last_at;
+	contention->last = id;
+	contention->last_at = now;
 }
 
 bool
-company_is_mixed(const struct company *company, int64_t memory, int64_t now)
+contention_exists(const struct contention *contention, int64_t window, int64_t now)
 {
-	return company->other_at != 0 && now - company->other_at < memory;
+	return contention->other_at != 0 && now - contention->other_at < window;
 }

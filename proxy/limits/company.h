@@ -6,14 +6,14 @@
 #include <stdint.h>
 
 /* The last two classes, or users, that were seen somewhere. */
-struct company {
+struct contention {
 	unsigned last;
 	int64_t last_at, other_at;
 };
 
-void company_note(struct company *company, unsigned who, int64_t now);
+void contention_record(struct contention *contention, unsigned id, int64_t now);
 
 /* Whether more than one has been seen within `memory`. */
-bool company_is_mixed(const struct company *company, int64_t memory, int64_t now);
+bool contention_exists(const struct contention *contention, int64_t window, int64_t now);
 
 #endif

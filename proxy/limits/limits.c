@@ -13,7 +13,7 @@ limits_new(const struct config *config, const struct mem_budget *mem_budget)
 	pthread_mutex_init(&limits->lock, NULL);
 	limits->budget = mem_budget;
 	TAILQ_INIT(&limits->order);
-	limits->schedule = schedule_new();
+	limits->scheduler = scheduler_new();
 	limits_update(limits, config);
 	return limits;
 }
@@ -22,15 +22,15 @@ void
 limits_update(struct limits *limits, const struct config *config)
 {
 	pthread_mutex_lock(&limits->lock);
-	limits->any = config->limit_count > 0;
-	schedule_configure(limits->schedule, config);
+	limits->enabled = config->limit_count > 0;
+	scheduler_configure(limits->scheduler, config);
 	pthread_mutex_unlock(&limits->lock);
 }
 
 void
 limits_free(struct limits *limits)
 {
-	schedule_free(limits->schedule);
+	scheduler_free(limits->scheduler);
 	pthread_mutex_destroy(&limits->lock);
 	free(limits);
 }
@@ -39,37 +39,37 @@ struct stage *
 limits_add_stage(struct limits *limits, const struct linkset *links, struct event_base *base,
 		 struct stage *next)
 {
-	size_t export = 0;
+	size_t export_index = 0;
 
 	pthread_mutex_lock(&limits->lock);
-	while (limits->exports[export] != NULL && limits->exports[export] != links)
-		export ++;
-	if (limits->exports[export] == NULL)
-		limits->exports[export] = links;
+	while (limits->exports[export_index] != NULL && limits->exports[export_index] != links)
+		export_index++;
+	if (limits->exports[export_index] == NULL)
+		limits->exports[export_index] = links;
 	pthread_mutex_unlock(&limits->lock);
-	return limit_stage_new(limits, export, base, next);
+	return limits_stage_new(limits, export_index, base, next);
 }
 
 uint64_t
-limits_allowance(const struct limits *limits, const struct credential *caller, uint32_t call_size)
+limits_max_rate(const struct limits *limits, const struct credential *caller, uint32_t call_size)
 {
-	if (limits == NULL || !limits->any)
+	if (limits == NULL || !limits->enabled)
 		return CONFIG_UNLIMITED;
-	return schedule_allowance(limits->schedule, caller, call_size);
+	return scheduler_max_rate(limits->scheduler, caller, call_size);
 }
 
 static json_t *
-describe_ceiling(uint64_t per_second)
+ceiling_to_json(uint64_t per_second)
 {
 	return per_second != CONFIG_UNLIMITED ? json_integer((json_int_t)per_second) : json_null();
 }
 
 static json_t *
-describe(const struct limit_stats *stats)
+stats_to_json(const struct limit_stats *stats)
 {
 	return must(json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:I, s:I, s:f}", "name", stats->name,
-			      "rate", describe_ceiling(stats->rate), "iops",
-			      describe_ceiling(stats->iops), "weight", (int)stats->weight, "calls",
+			      "rate", ceiling_to_json(stats->rate), "iops",
+			      ceiling_to_json(stats->iops), "weight", (int)stats->weight, "calls",
 			      (json_int_t)stats->calls, "bytes", (json_int_t)stats->bytes,
 			      "waiting", (json_int_t)stats->waiting, "jukeboxes",
 			      (json_int_t)stats->jukeboxes, "delayed_s", stats->delayed));
@@ -82,8 +82,8 @@ limits_report(struct limits *limits)
 	const struct limit_stats *stats;
 
 	pthread_mutex_lock(&limits->lock);
-	for (size_t i = 0; (stats = schedule_stats(limits->schedule, i)) != NULL; i++)
-		json_array_append_new(list, describe(stats));
+	for (size_t i = 0; (stats = scheduler_stats(limits->scheduler, i)) != NULL; i++)
+		json_array_append_new(list, stats_to_json(stats));
 	pthread_mutex_unlock(&limits->lock);
 	return list;
 }

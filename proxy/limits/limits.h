@@ -22,9 +22,9 @@ void limits_free(struct limits *limits);
 struct stage *limits_add_stage(struct limits *limits, const struct linkset *links,
 			       struct event_base *base, struct stage *next);
 
-/* As schedule_allowance(). `limits` may be NULL, for none. Any worker. */
-uint64_t limits_allowance(const struct limits *limits, const struct credential *caller,
-			  uint32_t call_size);
+/* As scheduler_max_rate(). `limits` may be NULL, for none. Any worker. */
+uint64_t limits_max_rate(const struct limits *limits, const struct credential *caller,
+			 uint32_t call_size);
 
 /* The `limits` of the status. */
 json_t *limits_report(struct limits *limits);

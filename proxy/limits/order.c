@@ -5,17 +5,17 @@
 #include "nfs/handle.h"
 
 static void
-add_reach(struct step *step, size_t export, const nfs_fh3 *object)
+add_range(struct order_entry *entry, size_t export_index, const nfs_fh3 *object)
 {
-	step->reaches[step->reach_count++] =
-		(struct reach){ handle_hash(object) + export, 0, UINT64_MAX };
+	entry->ranges[entry->range_count++] =
+		(struct order_range){ handle_hash(object) + export_index, 0, UINT64_MAX };
 }
 
 static bool
-clash(const struct step *a, const struct step *b)
+conflicts(const struct order_entry *a, const struct order_entry *b)
 {
-	for (const struct reach *x = a->reaches; x < a->reaches + a->reach_count; x++)
-		for (const struct reach *y = b->reaches; y < b->reaches + b->reach_count; y++)
+	for (const struct order_range *x = a->ranges; x < a->ranges + a->range_count; x++)
+		for (const struct order_range *y = b->ranges; y < b->ranges + b->range_count; y++)
 			if (x->object == y->object && x->first <= y->last && y->first <= x->last)
 				return true;
 	return false;
@@ -23,52 +23,54 @@ clash(const struct step *a, const struct step *b)
 
 /* A change of a name takes its whole directory, as it does in the client's kernel. */
 void
-order_add(struct order *order, struct step *step, size_t export, struct call *call)
+mutation_order_add(struct mutation_order *order, struct order_entry *entry, size_t export_index,
+		   struct call *call)
 {
 	const WRITE3args *write = &call->args.write;
 	const nfs_fh3 *second = call_second_handle(call);
 
 	if (!proc_mutates(call->proc))
 		return;
-	add_reach(step, export, &call->args.handle);
+	add_range(entry, export_index, &call->args.handle);
 	if (second != NULL)
-		add_reach(step, export, second);
+		add_range(entry, export_index, second);
 	if (call->proc->id == NFS3_WRITE) {
-		step->reaches[0].first = write->offset;
-		step->reaches[0].last =
+		entry->ranges[0].first = write->offset;
+		entry->ranges[0].last =
 			write->offset + MIN(MAX(write->count, 1) - 1, UINT64_MAX - write->offset);
 	}
-	TAILQ_INSERT_TAIL(order, step, entry);
-	for (struct step *other = step; (other = order_earlier(step, other)) != NULL;)
-		step->blockers++;
+	TAILQ_INSERT_TAIL(order, entry, entry);
+	for (struct order_entry *other = entry;
+	     (other = mutation_order_prev_conflict(entry, other)) != NULL;)
+		entry->blockers++;
 }
 
 void
-order_remove(struct order *order, struct step *step)
+mutation_order_remove(struct mutation_order *order, struct order_entry *entry)
 {
-	if (step->reach_count > 0)
-		TAILQ_REMOVE(order, step, entry);
-	step->reach_count = 0;
+	if (entry->range_count > 0)
+		TAILQ_REMOVE(order, entry, entry);
+	entry->range_count = 0;
 }
 
-struct step *
-order_earlier(const struct step *step, struct step *from)
+struct order_entry *
+mutation_order_prev_conflict(const struct order_entry *entry, struct order_entry *from)
 {
-	if (step->reach_count == 0)
+	if (entry->range_count == 0)
 		return NULL;
 	do
-		from = TAILQ_PREV(from, order, entry);
-	while (from != NULL && !clash(step, from));
+		from = TAILQ_PREV(from, mutation_order, entry);
+	while (from != NULL && !conflicts(entry, from));
 	return from;
 }
 
-struct step *
-order_later(const struct step *step, struct step *from)
+struct order_entry *
+mutation_order_next_conflict(const struct order_entry *entry, struct order_entry *from)
 {
-	if (step->reach_count == 0)
+	if (entry->range_count == 0)
 		return NULL;
 	do
 		from = TAILQ_NEXT(from, entry);
-	while (from != NULL && !clash(step, from));
+	while (from != NULL && !conflicts(entry, from));
 	return from;
 }

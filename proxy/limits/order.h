@@ -10,28 +10,31 @@
 #include "nfs/call.h"
 
 /* Bytes of a file, or all of a file or directory. A collision of hashes costs only a wait. */
-struct reach {
+struct order_range {
 	uint64_t object;
 	uint64_t first, last;
 };
 
-struct step {
-	TAILQ_ENTRY(step) entry;
-	struct reach reaches[2];
-	unsigned reach_count; /* 0 unless it is in the order */
+struct order_entry {
+	TAILQ_ENTRY(order_entry) entry;
+	struct order_range ranges[2];
+	unsigned range_count; /* 0 unless it is in the order */
 	unsigned blockers;    /* earlier steps that clash with it */
 };
 
-TAILQ_HEAD(order, step);
+TAILQ_HEAD(mutation_order, order_entry);
 
 /* Puts a change last. Any other call stays out, and clashes with nothing. */
-void order_add(struct order *order, struct step *step, size_t export, struct call *call);
+void mutation_order_add(struct mutation_order *order, struct order_entry *entry,
+			size_t export_index, struct call *call);
 
 /* The caller first takes it off the blockers of the later steps that it clashes with. */
-void order_remove(struct order *order, struct step *step);
+void mutation_order_remove(struct mutation_order *order, struct order_entry *entry);
 
 /* The nearest step before or after `from` that clashes with `step`, or NULL. */
-struct step *order_earlier(const struct step *step, struct step *from);
-struct step *order_later(const struct step *step, struct step *from);
+struct order_entry *mutation_order_prev_conflict(const struct order_entry *entry,
+						 struct order_entry *from);
+struct order_entry *mutation_order_next_conflict(const struct order_entry *entry,
+						 struct order_entry *from);
 
 #endif

@@ -8,43 +8,44 @@
 #define BURST (50 * MILLISECOND)
 
 double
-turns_time(const struct turns *turns, unsigned class)
+fair_queue_start_time(const struct fair_queue *fair, unsigned class)
 {
-	return MAX(turns->times[class], turns->clock);
+	return MAX(fair->class_times[class], fair->virtual_time);
 }
 
 void
-turns_take(struct turns *turns, unsigned class, double amount)
+fair_queue_charge(struct fair_queue *fair, unsigned class, double amount)
 {
-	turns->clock = turns_time(turns, class);
-	turns->times[class] = turns->clock + amount;
+	fair->virtual_time = fair_queue_start_time(fair, class);
+	fair->class_times[class] = fair->virtual_time + amount;
 }
 
 int64_t
-ceiling_time(const struct ceiling *ceiling, uint64_t units)
+rate_limiter_duration(const struct rate_limiter *limiter, uint64_t units)
 {
-	if (ceiling->per_second == CONFIG_UNLIMITED)
+	if (limiter->per_second == CONFIG_UNLIMITED)
 		return 0;
-	return (int64_t)((double)units * (double)SECOND / (double)ceiling->per_second);
+	return (int64_t)((double)units * (double)SECOND / (double)limiter->per_second);
 }
 
 bool
-ceiling_is_open(struct ceiling *ceiling, int64_t now)
+rate_limiter_allows(struct rate_limiter *limiter, int64_t now)
 {
-	if (ceiling->paid_at <= now)
+	if (limiter->next_at <= now)
 		return true;
-	ceiling->turns.full_at = now;
+	limiter->fair.congested_at = now;
 	return false;
 }
 
 void
-ceiling_charge(struct ceiling *ceiling, uint64_t units, int64_t now)
+rate_limiter_charge(struct rate_limiter *limiter, uint64_t units, int64_t now)
 {
-	ceiling->paid_at = MAX(ceiling->paid_at, now - BURST) + ceiling_time(ceiling, units);
+	limiter->next_at =
+		MAX(limiter->next_at, now - BURST) + rate_limiter_duration(limiter, units);
 }
 
 void
-ceiling_refund(struct ceiling *ceiling, uint64_t units)
+rate_limiter_refund(struct rate_limiter *limiter, uint64_t units)
 {
-	ceiling->paid_at -= ceiling_time(ceiling, units);
+	limiter->next_at -= rate_limiter_duration(limiter, units);
 }

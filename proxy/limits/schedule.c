@@ -10,73 +10,73 @@
 #include "proxy/limits/resource.h"
 
 /* A call that is out for longer is stuck on something other than bandwidth. */
-#define ROAD_MEMORY SECOND
+#define STUCK_CALL_TIMEOUT SECOND
 
-#define COMPANY_MEMORY SECOND
+#define CONTENTION_WINDOW SECOND
 
 /* Far less than the minute after which Linux sends a call again. */
-#define MAX_BACKLOG (10 * SECOND)
+#define MAX_DRAIN_TIME (10 * SECOND)
 
 /* Retries come a little faster than calls were seen to go, or their pace could only fall. */
-#define RECALL_HASTE 1.25
-#define PACE_MEMORY 1.0 /* seconds */
+#define RETRY_SPEEDUP 1.25
+#define PACE_WINDOW 1.0 /* seconds */
 
-TAILQ_HEAD(ticket_list, ticket);
+TAILQ_HEAD(sched_call_list, sched_call);
 
 /* How fast a class's calls go in one lane while they queue, and when those refused will be back. */
-struct pace {
-	int64_t went_at, recalled_at;
+struct sched_pace {
+	int64_t sent_at, next_retry_at;
 	double bytes, seconds; /* both fade */
 };
 
-struct limit {
+struct sched_limit {
 	char *name;
 	struct limit_stats stats;
-	struct ceiling rate, iops;
-	struct pace paces[IO_CLASS_COUNT]; /* of its class */
+	struct rate_limiter rate, iops;
+	struct sched_pace paces[IO_CLASS_COUNT]; /* of its class */
 };
 
 /* One lane of one export. */
-struct road {
-	struct window window, used;
-	struct ticket_list tickets; /* in flight, oldest first */
-	struct company company;
-	struct turns turns;
+struct sched_lane {
+	struct sched_window window, used;
+	struct sched_call_list calls; /* in flight, oldest first */
+	struct contention contention;
+	struct fair_queue fair;
 };
 
 /* Calls that wait for the very same things, so that the first never holds up one that could go. */
-struct queue {
-	TAILQ_ENTRY(queue) entry;
-	struct ticket_list tickets; /* never empty */
-	struct road *road;
+struct sched_queue {
+	TAILQ_ENTRY(sched_queue) entry;
+	struct sched_call_list calls; /* never empty */
+	struct sched_lane *lane;
 	bool has_data;
 	uint64_t memory;
-	int64_t backlog; /* the time that its ceilings need for the calls that may be refused */
-	struct match match;
+	int64_t drain_time; /* the time that its ceilings need for the calls that may be refused */
+	struct limit_match match;
 };
 
-struct schedule {
-	struct classes *classes;
-	struct limit *limits; /* and one more, for the class that has none */
+struct scheduler {
+	struct classifier *classifier;
+	struct sched_limit *limits; /* and one more, for the class that has none */
 	size_t limit_count;
-	struct road *roads[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
-	TAILQ_HEAD(, queue) queues;
+	struct sched_lane *lanes[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
+	TAILQ_HEAD(, sched_queue) queues;
 	unsigned queue_count;
 	uint64_t memory;
-	struct company company;
+	struct contention contention;
 };
 
-struct schedule *
-schedule_new(void)
+struct scheduler *
+scheduler_new(void)
 {
-	struct schedule *schedule = NEW(struct schedule);
+	struct scheduler *scheduler = NEW(struct scheduler);
 
-	TAILQ_INIT(&schedule->queues);
-	return schedule;
+	TAILQ_INIT(&scheduler->queues);
+	return scheduler;
 }
 
 static void
-free_limits(struct limit *limits, size_t count)
+free_limits(struct sched_limit *limits, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		free(limits[i].name);
@@ -84,142 +84,144 @@ free_limits(struct limit *limits, size_t count)
 }
 
 void
-schedule_free(struct schedule *schedule)
+scheduler_free(struct scheduler *scheduler)
 {
-	assert(TAILQ_EMPTY(&schedule->queues));
+	assert(TAILQ_EMPTY(&scheduler->queues));
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
 		for (enum io_class io_class = 0; io_class < IO_CLASS_COUNT; io_class++)
-			free(schedule->roads[i][io_class]);
-	free_limits(schedule->limits, schedule->limit_count);
-	classes_free(schedule->classes);
-	free(schedule);
+			free(scheduler->lanes[i][io_class]);
+	free_limits(scheduler->limits, scheduler->limit_count);
+	classifier_free(scheduler->classifier);
+	free(scheduler);
 }
 
-static struct road *
-road_at(struct schedule *schedule, size_t export, enum io_class io_class)
+static struct sched_lane *
+get_lane(struct scheduler *scheduler, size_t export_index, enum io_class io_class)
 {
-	struct road **road = &schedule->roads[export][io_class];
+	struct sched_lane **sched_lane = &scheduler->lanes[export_index][io_class];
 
-	if (*road == NULL) {
-		*road = NEW(struct road);
-		TAILQ_INIT(&(*road)->tickets);
+	if (*sched_lane == NULL) {
+		*sched_lane = NEW(struct sched_lane);
+		TAILQ_INIT(&(*sched_lane)->calls);
 	}
-	return *road;
+	return *sched_lane;
 }
 
 void
-schedule_set_window(struct schedule *schedule, size_t export, enum io_class io_class,
-		    struct window window)
+scheduler_set_window(struct scheduler *scheduler, size_t export_index, enum io_class io_class,
+		     struct sched_window window)
 {
-	road_at(schedule, export, io_class)->window = window;
+	get_lane(scheduler, export_index, io_class)->window = window;
 }
 
-static struct limit *
-limit_at(const struct schedule *schedule, const struct match *match, unsigned index)
+static struct sched_limit *
+limit_at(const struct scheduler *scheduler, const struct limit_match *match, unsigned index)
 {
-	return &schedule->limits[match->limits[index]];
+	return &scheduler->limits[match->limits[index]];
 }
 
-static struct pace *
-pace_of(const struct schedule *schedule, const struct queue *queue)
+static struct sched_pace *
+pace_of(const struct scheduler *scheduler, const struct sched_queue *queue)
 {
-	return &schedule->limits[queue->match.class]
-			.paces[TAILQ_FIRST(&queue->tickets)->load.io_class];
+	return &scheduler->limits[queue->match.class]
+			.paces[TAILQ_FIRST(&queue->calls)->load.io_class];
 }
 
 /* The time that the tightest of the first `count` limits needs for the call. */
 static int64_t
-time_under(const struct schedule *schedule, const struct ticket *ticket, unsigned count)
+time_under_limits(const struct scheduler *scheduler, const struct sched_call *call, unsigned count)
 {
 	int64_t longest = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		const struct limit *limit = limit_at(schedule, &ticket->queue->match, i);
+		const struct sched_limit *limit = limit_at(scheduler, &call->queue->match, i);
 
-		longest = MAX(longest, ceiling_time(&limit->rate, ticket->data));
-		longest = MAX(longest, ceiling_time(&limit->iops, 1));
+		longest = MAX(longest, rate_limiter_duration(&limit->rate, call->data_bytes));
+		longest = MAX(longest, rate_limiter_duration(&limit->iops, 1));
 	}
 	return longest;
 }
 
 /* Adds a call to all the sums of what waits, or with a sign of -1 takes it out. */
 static void
-tally(struct schedule *schedule, const struct ticket *ticket, int64_t sign)
+account_waiting(struct scheduler *scheduler, const struct sched_call *call, int64_t sign)
 {
-	struct queue *queue = ticket->queue;
+	struct sched_queue *queue = call->queue;
 
 	assert(queue != NULL);
 	for (unsigned i = 0; i < queue->match.count; i++)
-		limit_at(schedule, &queue->match, i)->stats.waiting += (uint64_t)sign;
-	if (ticket->memory == 0)
+		limit_at(scheduler, &queue->match, i)->stats.waiting += (uint64_t)sign;
+	if (call->refusable_bytes == 0)
 		return;
-	queue->memory += (uint64_t)(sign * ticket->memory);
-	schedule->memory += (uint64_t)(sign * ticket->memory);
-	queue->backlog += sign * time_under(schedule, ticket, queue->match.count);
+	queue->memory += (uint64_t)(sign * call->refusable_bytes);
+	scheduler->memory += (uint64_t)(sign * call->refusable_bytes);
+	queue->drain_time += sign * time_under_limits(scheduler, call, queue->match.count);
 }
 
 static void
-enqueue(struct schedule *schedule, struct ticket *ticket)
+enqueue(struct scheduler *scheduler, struct sched_call *call)
 {
-	struct road *road = road_at(schedule, ticket->export, ticket->load.io_class);
-	struct queue *queue;
-	struct match match;
+	struct sched_lane *sched_lane =
+		get_lane(scheduler, call->export_index, call->load.io_class);
+	struct sched_queue *queue;
+	struct limit_match match;
 
-	classes_match(schedule->classes, ticket->caller, &match);
-	TAILQ_FOREACH(queue, &schedule->queues, entry)
-		if (queue->road == road && queue->has_data == (ticket->data > 0) &&
-		    match_equal(&queue->match, &match))
+	classifier_match(scheduler->classifier, call->caller, &match);
+	TAILQ_FOREACH(queue, &scheduler->queues, entry)
+		if (queue->lane == sched_lane && queue->has_data == (call->data_bytes > 0) &&
+		    classifier_match_equal(&queue->match, &match))
 			break;
 	if (queue == NULL) {
 		queue = must(malloc(sizeof(*queue)));
-		*queue = (struct queue){ .road = road,
-					 .has_data = ticket->data > 0,
-					 .match = match };
-		TAILQ_INIT(&queue->tickets);
-		TAILQ_INSERT_TAIL(&schedule->queues, queue, entry);
-		schedule->queue_count++;
+		*queue = (struct sched_queue){ .lane = sched_lane,
+					       .has_data = call->data_bytes > 0,
+					       .match = match };
+		TAILQ_INIT(&queue->calls);
+		TAILQ_INSERT_TAIL(&scheduler->queues, queue, entry);
+		scheduler->queue_count++;
 	}
-	TAILQ_INSERT_TAIL(&queue->tickets, ticket, entry);
-	ticket->queue = queue;
-	tally(schedule, ticket, 1);
+	TAILQ_INSERT_TAIL(&queue->calls, call, entry);
+	call->queue = queue;
+	account_waiting(scheduler, call, 1);
 }
 
 void
-schedule_add(struct schedule *schedule, struct ticket *ticket, int64_t now)
+scheduler_add(struct scheduler *scheduler, struct sched_call *call, int64_t now)
 {
-	ticket->since = now;
-	enqueue(schedule, ticket);
-	company_note(&schedule->company, ticket->queue->match.class, now);
+	call->since = now;
+	enqueue(scheduler, call);
+	contention_record(&scheduler->contention, call->queue->match.class, now);
 }
 
 void
-schedule_cancel(struct schedule *schedule, struct ticket *ticket)
+scheduler_cancel(struct scheduler *scheduler, struct sched_call *call)
 {
-	struct queue *queue = ticket->queue;
+	struct sched_queue *queue = call->queue;
 
-	tally(schedule, ticket, -1);
-	TAILQ_REMOVE(&queue->tickets, ticket, entry);
-	ticket->queue = NULL;
-	if (TAILQ_EMPTY(&queue->tickets)) {
-		TAILQ_REMOVE(&schedule->queues, queue, entry);
-		schedule->queue_count--;
+	account_waiting(scheduler, call, -1);
+	TAILQ_REMOVE(&queue->calls, call, entry);
+	call->queue = NULL;
+	if (TAILQ_EMPTY(&queue->calls)) {
+		TAILQ_REMOVE(&scheduler->queues, queue, entry);
+		scheduler->queue_count--;
 		free(queue);
 	}
 }
 
 /* A debt is carried over, or frequent reloads would lift a ceiling. */
 static void
-set_up_limit(struct limit *limit, const struct config_limit *config, const struct schedule *old)
+init_limit(struct sched_limit *limit, const struct config_limit *config,
+	   const struct scheduler *old)
 {
 	for (size_t i = 0; i < old->limit_count; i++) {
-		const struct limit *before = &old->limits[i];
+		const struct sched_limit *before = &old->limits[i];
 
 		if (strcmp(before->name, config->name) != 0)
 			continue;
 		limit->stats = before->stats;
 		if (before->stats.rate == config->rate && before->stats.iops == config->iops) {
-			limit->rate.paid_at = before->rate.paid_at;
-			limit->iops.paid_at = before->iops.paid_at;
+			limit->rate.next_at = before->rate.next_at;
+			limit->iops.next_at = before->iops.next_at;
 			memcpy(limit->paces, before->paces, sizeof(limit->paces));
 		}
 	}
@@ -230,210 +232,219 @@ set_up_limit(struct limit *limit, const struct config_limit *config, const struc
 }
 
 void
-schedule_configure(struct schedule *schedule, const struct config *config)
+scheduler_configure(struct scheduler *scheduler, const struct config *config)
 {
-	struct limit *limits = must(calloc(config->limit_count + 1, sizeof(*limits)));
-	struct ticket_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
-	struct ticket *ticket;
+	struct sched_limit *limits = must(calloc(config->limit_count + 1, sizeof(*limits)));
+	struct sched_call_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
+	struct sched_call *call;
 
-	while (!TAILQ_EMPTY(&schedule->queues)) {
-		ticket = TAILQ_FIRST(&TAILQ_FIRST(&schedule->queues)->tickets);
-		schedule_cancel(schedule, ticket);
-		TAILQ_INSERT_TAIL(&waiting, ticket, entry);
+	while (!TAILQ_EMPTY(&scheduler->queues)) {
+		call = TAILQ_FIRST(&TAILQ_FIRST(&scheduler->queues)->calls);
+		scheduler_cancel(scheduler, call);
+		TAILQ_INSERT_TAIL(&waiting, call, entry);
 	}
 	for (size_t i = 0; i < config->limit_count; i++)
-		set_up_limit(&limits[i], &config->limits[i], schedule);
+		init_limit(&limits[i], &config->limits[i], scheduler);
 	limits[config->limit_count].stats.weight = 1;
-	free_limits(schedule->limits, schedule->limit_count);
-	classes_free(schedule->classes);
-	schedule->limits = limits;
-	schedule->limit_count = config->limit_count;
-	schedule->classes = classes_new(config);
-	while ((ticket = TAILQ_FIRST(&waiting)) != NULL) {
-		TAILQ_REMOVE(&waiting, ticket, entry);
-		enqueue(schedule, ticket);
+	free_limits(scheduler->limits, scheduler->limit_count);
+	classifier_free(scheduler->classifier);
+	scheduler->limits = limits;
+	scheduler->limit_count = config->limit_count;
+	scheduler->classifier = classifier_new(config);
+	while ((call = TAILQ_FIRST(&waiting)) != NULL) {
+		TAILQ_REMOVE(&waiting, call, entry);
+		enqueue(scheduler, call);
 	}
 }
 
 static void
-leave_road(struct road *road, struct ticket *ticket)
+remove_from_window(struct sched_lane *sched_lane, struct sched_call *call)
 {
-	TAILQ_REMOVE(&road->tickets, ticket, entry);
-	road->used.calls--;
-	road->used.bytes -= ticket->load.bytes;
-	ticket->on_road = false;
+	TAILQ_REMOVE(&sched_lane->calls, call, entry);
+	sched_lane->used.calls--;
+	sched_lane->used.bytes -= call->load.bytes;
+	call->in_window = false;
 }
 
 /* Beyond the window a call would only wait in a socket's buffer, where nothing can pass it. */
 static bool
-road_is_open(struct road *road, int64_t now)
+window_has_room(struct sched_lane *sched_lane, int64_t now)
 {
-	struct ticket *oldest;
+	struct sched_call *oldest;
 
-	while ((oldest = TAILQ_FIRST(&road->tickets)) != NULL && now - oldest->since > ROAD_MEMORY)
-		leave_road(road, oldest);
-	if (road->window.calls == 0 || !company_is_mixed(&road->company, COMPANY_MEMORY, now) ||
-	    road->used.calls < road->window.calls || road->used.bytes < road->window.bytes)
+	while ((oldest = TAILQ_FIRST(&sched_lane->calls)) != NULL &&
+	       now - oldest->since > STUCK_CALL_TIMEOUT)
+		remove_from_window(sched_lane, oldest);
+	if (sched_lane->window.calls == 0 ||
+	    !contention_exists(&sched_lane->contention, CONTENTION_WINDOW, now) ||
+	    sched_lane->used.calls < sched_lane->window.calls ||
+	    sched_lane->used.bytes < sched_lane->window.bytes)
 		return true;
-	road->turns.full_at = now;
+	sched_lane->fair.congested_at = now;
 	return false;
 }
 
 static bool
-ceilings_are_open(const struct schedule *schedule, const struct queue *queue, int64_t now)
+limiters_allow(const struct scheduler *scheduler, const struct sched_queue *queue, int64_t now)
 {
 	for (unsigned i = 0; i < queue->match.count; i++) {
-		struct limit *limit = limit_at(schedule, &queue->match, i);
+		struct sched_limit *limit = limit_at(scheduler, &queue->match, i);
 
-		if ((queue->has_data && !ceiling_is_open(&limit->rate, now)) ||
-		    !ceiling_is_open(&limit->iops, now))
+		if ((queue->has_data && !rate_limiter_allows(&limit->rate, now)) ||
+		    !rate_limiter_allows(&limit->iops, now))
 			return false;
 	}
 	return true;
 }
 
 static bool
-may_go(const struct schedule *schedule, const struct queue *queue, int64_t now)
+may_dispatch(const struct scheduler *scheduler, const struct sched_queue *queue, int64_t now)
 {
-	if (!ceilings_are_open(schedule, queue, now))
+	if (!limiters_allow(scheduler, queue, now))
 		return false;
-	company_note(&queue->road->company, queue->match.class, now);
-	return road_is_open(queue->road, now);
+	contention_record(&queue->lane->contention, queue->match.class, now);
+	return window_has_room(queue->lane, now);
 }
 
-static const struct turns *
-fuller(const struct turns *a, const struct turns *b)
+static const struct fair_queue *
+last_congested(const struct fair_queue *a, const struct fair_queue *b)
 {
-	return b->full_at > (a != NULL ? a->full_at : 0) ? b : a;
+	return b->congested_at > (a != NULL ? a->congested_at : 0) ? b : a;
 }
 
 /* Of all that both queues need, what has last made a call wait; or NULL. */
-static const struct turns *
-bottleneck(const struct schedule *schedule, const struct queue *a, const struct queue *b)
+static const struct fair_queue *
+shared_bottleneck(const struct scheduler *scheduler, const struct sched_queue *a,
+		  const struct sched_queue *b)
 {
-	const struct turns *turns = a->road == b->road ? fuller(NULL, &a->road->turns) : NULL;
+	const struct fair_queue *fair =
+		a->lane == b->lane ? last_congested(NULL, &a->lane->fair) : NULL;
 
 	for (unsigned i = 0; i < a->match.count; i++) {
-		const struct limit *limit = limit_at(schedule, &a->match, i);
+		const struct sched_limit *limit = limit_at(scheduler, &a->match, i);
 
 		if (memchr(b->match.limits, a->match.limits[i], b->match.count) == NULL)
 			continue;
-		turns = fuller(turns, &limit->iops.turns);
+		fair = last_congested(fair, &limit->iops.fair);
 		if (a->has_data && b->has_data)
-			turns = fuller(turns, &limit->rate.turns);
+			fair = last_congested(fair, &limit->rate.fair);
 	}
-	return turns;
+	return fair;
 }
 
 /* Within a class the lanes take turns, so that small calls do not wait for all its bulk. */
 static bool
-precedes(const struct schedule *schedule, const struct queue *a, const struct queue *b)
+precedes(const struct scheduler *scheduler, const struct sched_queue *a,
+	 const struct sched_queue *b)
 {
-	const struct turns *turns = bottleneck(schedule, a, b);
-	int64_t a_went = pace_of(schedule, a)->went_at, b_went = pace_of(schedule, b)->went_at;
-	double lead = turns != NULL ? turns_time(turns, b->match.class) -
-					      turns_time(turns, a->match.class)
-				    : 0;
+	const struct fair_queue *fair = shared_bottleneck(scheduler, a, b);
+	int64_t a_sent_at = pace_of(scheduler, a)->sent_at,
+		b_sent_at = pace_of(scheduler, b)->sent_at;
+	double lead = fair != NULL ? fair_queue_start_time(fair, b->match.class) -
+					     fair_queue_start_time(fair, a->match.class)
+				   : 0;
 
 	if (lead != 0)
 		return lead > 0;
-	if (a_went != b_went)
-		return a_went < b_went;
-	return TAILQ_FIRST(&a->tickets)->since < TAILQ_FIRST(&b->tickets)->since;
+	if (a_sent_at != b_sent_at)
+		return a_sent_at < b_sent_at;
+	return TAILQ_FIRST(&a->calls)->since < TAILQ_FIRST(&b->calls)->since;
 }
 
 static void
-note_pace(struct pace *pace, const struct ticket *ticket, int64_t now)
+update_pace(struct sched_pace *pace, const struct sched_call *call, int64_t now)
 {
-	if (ticket->since < now) {
-		double took = clock_seconds(now - MAX(pace->went_at, ticket->since));
-		double kept = PACE_MEMORY / (PACE_MEMORY + took);
+	if (call->since < now) {
+		double elapsed = clock_seconds(now - MAX(pace->sent_at, call->since));
+		double decay = PACE_WINDOW / (PACE_WINDOW + elapsed);
 
-		pace->bytes = pace->bytes * kept + ticket->load.bytes;
-		pace->seconds = pace->seconds * kept + took;
+		pace->bytes = pace->bytes * decay + call->load.bytes;
+		pace->seconds = pace->seconds * decay + elapsed;
 	}
-	pace->went_at = now;
+	pace->sent_at = now;
 }
 
 static void
-charge(struct schedule *schedule, const struct ticket *ticket, int64_t now)
+charge_call(struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {
-	const struct queue *queue = ticket->queue;
+	const struct sched_queue *queue = call->queue;
 	unsigned class = queue->match.class;
-	double weight = schedule->limits[class].stats.weight;
+	double weight = scheduler->limits[class].stats.weight;
 
 	for (unsigned i = 0; i < queue->match.count; i++) {
-		struct limit *limit = limit_at(schedule, &queue->match, i);
+		struct sched_limit *limit = limit_at(scheduler, &queue->match, i);
 
-		ceiling_charge(&limit->iops, 1, now);
-		turns_take(&limit->iops.turns, class, 1 / weight);
+		rate_limiter_charge(&limit->iops, 1, now);
+		fair_queue_charge(&limit->iops.fair, class, 1 / weight);
 		if (queue->has_data) {
-			ceiling_charge(&limit->rate, ticket->data, now);
-			turns_take(&limit->rate.turns, class, ticket->data / weight);
+			rate_limiter_charge(&limit->rate, call->data_bytes, now);
+			fair_queue_charge(&limit->rate.fair, class, call->data_bytes / weight);
 		}
 		limit->stats.calls++;
-		limit->stats.delayed += clock_seconds(now - ticket->since);
+		limit->stats.delayed += clock_seconds(now - call->since);
 	}
-	turns_take(&queue->road->turns, class, ticket->load.bytes / weight);
-	note_pace(pace_of(schedule, queue), ticket, now);
+	fair_queue_charge(&queue->lane->fair, class, call->load.bytes / weight);
+	update_pace(pace_of(scheduler, queue), call, now);
 }
 
 void
-schedule_take(struct schedule *schedule, struct ticket *ticket, int64_t now)
+scheduler_dispatch(struct scheduler *scheduler, struct sched_call *call, int64_t now)
 {
-	struct road *road = ticket->queue->road;
+	struct sched_lane *sched_lane = call->queue->lane;
 
-	charge(schedule, ticket, now);
-	schedule_cancel(schedule, ticket);
-	TAILQ_INSERT_TAIL(&road->tickets, ticket, entry);
-	road->used.calls++;
-	road->used.bytes += ticket->load.bytes;
-	ticket->on_road = true;
-	ticket->since = now;
+	charge_call(scheduler, call, now);
+	scheduler_cancel(scheduler, call);
+	TAILQ_INSERT_TAIL(&sched_lane->calls, call, entry);
+	sched_lane->used.calls++;
+	sched_lane->used.bytes += call->load.bytes;
+	call->in_window = true;
+	call->since = now;
 }
 
-struct ticket *
-schedule_next(struct schedule *schedule, int64_t now)
+struct sched_call *
+scheduler_next(struct scheduler *scheduler, int64_t now)
 {
-	struct queue *queue, *best = NULL;
-	struct ticket *ticket;
+	struct sched_queue *queue, *best = NULL;
+	struct sched_call *call;
 
-	TAILQ_FOREACH(queue, &schedule->queues, entry)
-		if (may_go(schedule, queue, now) &&
-		    (best == NULL || precedes(schedule, queue, best)))
+	TAILQ_FOREACH(queue, &scheduler->queues, entry)
+		if (may_dispatch(scheduler, queue, now) &&
+		    (best == NULL || precedes(scheduler, queue, best)))
 			best = queue;
 	if (best == NULL)
 		return NULL;
-	ticket = TAILQ_FIRST(&best->tickets);
-	schedule_take(schedule, ticket, now);
-	return ticket;
+	call = TAILQ_FIRST(&best->calls);
+	scheduler_dispatch(scheduler, call, now);
+	return call;
 }
 
 void
-schedule_end(struct schedule *schedule, struct ticket *ticket, uint32_t data_moved)
+scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t data_moved)
 {
-	struct match match;
+	struct limit_match match;
 
-	if (ticket->on_road)
-		leave_road(road_at(schedule, ticket->export, ticket->load.io_class), ticket);
-	classes_match(schedule->classes, ticket->caller, &match);
+	if (call->in_window)
+		remove_from_window(get_lane(scheduler, call->export_index, call->load.io_class),
+				   call);
+	classifier_match(scheduler->classifier, call->caller, &match);
 	for (unsigned i = 0; i < match.count; i++) {
-		struct limit *limit = limit_at(schedule, &match, i);
+		struct sched_limit *limit = limit_at(scheduler, &match, i);
 
-		ceiling_refund(&limit->rate, ticket->data - MIN(data_moved, ticket->data));
+		rate_limiter_refund(&limit->rate,
+				    call->data_bytes - MIN(data_moved, call->data_bytes));
 		limit->stats.bytes += data_moved;
 	}
 }
 
 /* A queue always has room for one call. One that filled up while it was alone is over its part. */
 static bool
-is_overfull(const struct schedule *schedule, const struct ticket *ticket, uint64_t room)
+is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_memory)
 {
-	const struct queue *queue = ticket->queue;
+	const struct sched_queue *queue = call->queue;
 
-	return queue->memory > ticket->memory &&
-	       (queue->memory > room / schedule->queue_count || schedule->memory > room / 2 * 3 ||
-		queue->backlog > MAX_BACKLOG);
+	return queue->memory > call->refusable_bytes &&
+	       (queue->memory > max_memory / scheduler->queue_count ||
+		scheduler->memory > max_memory / 2 * 3 || queue->drain_time > MAX_DRAIN_TIME);
 }
 
 /*
@@ -441,58 +452,58 @@ is_overfull(const struct schedule *schedule, const struct ticket *ticket, uint64
  * long before a retry comes. Within a class, only a ceiling is a reason to make way.
  */
 static bool
-hinders_others(const struct schedule *schedule, const struct ticket *ticket, int64_t now)
+delays_others(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {
-	return time_under(schedule, ticket, ticket->queue->match.personal) > 0 ||
-	       company_is_mixed(&schedule->company, COMPANY_MEMORY, now) ||
-	       (ticket->in_company && !ceilings_are_open(schedule, ticket->queue, now));
+	return time_under_limits(scheduler, call, call->queue->match.personal_count) > 0 ||
+	       contention_exists(&scheduler->contention, CONTENTION_WINDOW, now) ||
+	       (call->contended && !limiters_allow(scheduler, call->queue, now));
 }
 
 /* Retries that came back all at once would be refused again, and leave the queue dry meanwhile. */
 static int64_t
-plan_retry(const struct schedule *schedule, const struct ticket *ticket, int64_t now)
+plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {
-	struct pace *pace = pace_of(schedule, ticket->queue);
-	int64_t gap = time_under(schedule, ticket, ticket->queue->match.count);
-	int64_t deferral = MAX(pace->recalled_at - now, 0);
+	struct sched_pace *pace = pace_of(scheduler, call->queue);
+	int64_t gap = time_under_limits(scheduler, call, call->queue->match.count);
+	int64_t jukebox_delay = MAX(pace->next_retry_at - now, 0);
 
-	if (deferral > SCHEDULE_MAX_DEFERRAL)
-		return SCHEDULE_MAX_DEFERRAL;
+	if (jukebox_delay > SCHEDULER_MAX_JUKEBOX_DELAY)
+		return SCHEDULER_MAX_JUKEBOX_DELAY;
 	if (pace->bytes > 0) {
-		double seconds = ticket->load.bytes * pace->seconds / pace->bytes / RECALL_HASTE;
+		double seconds = call->load.bytes * pace->seconds / pace->bytes / RETRY_SPEEDUP;
 
 		gap = MAX(gap, (int64_t)(MIN(seconds, 1) * SECOND));
 	}
-	pace->recalled_at = now + deferral + gap;
-	return deferral;
+	pace->next_retry_at = now + jukebox_delay + gap;
+	return jukebox_delay;
 }
 
 bool
-schedule_refuses(struct schedule *schedule, struct ticket *ticket, uint64_t room, int64_t now,
-		 int64_t *deferral)
+scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_memory,
+		     int64_t now, int64_t *jukebox_delay)
 {
-	const struct match *match = &ticket->queue->match;
+	const struct limit_match *match = &call->queue->match;
 
-	if (ticket->memory == 0 || !is_overfull(schedule, ticket, room) ||
-	    !hinders_others(schedule, ticket, now))
+	if (call->refusable_bytes == 0 || !is_overfull(scheduler, call, max_memory) ||
+	    !delays_others(scheduler, call, now))
 		return false;
-	*deferral = plan_retry(schedule, ticket, now);
-	for (unsigned i = 0; i < match->count && !ticket->front_retries; i++)
-		limit_at(schedule, match, i)->stats.jukeboxes++;
-	schedule_cancel(schedule, ticket);
+	*jukebox_delay = plan_retry(scheduler, call, now);
+	for (unsigned i = 0; i < match->count && !call->front_retries; i++)
+		limit_at(scheduler, match, i)->stats.jukeboxes++;
+	scheduler_cancel(scheduler, call);
 	return true;
 }
 
 uint64_t
-schedule_allowance(const struct schedule *schedule, const struct credential *caller,
+scheduler_max_rate(const struct scheduler *scheduler, const struct credential *caller,
 		   uint32_t call_size)
 {
 	uint64_t least = UINT64_MAX;
-	struct match match;
+	struct limit_match match;
 
-	classes_match(schedule->classes, caller, &match);
-	for (unsigned i = 0; i < match.personal; i++) {
-		const struct limit *limit = limit_at(schedule, &match, i);
+	classifier_match(scheduler->classifier, caller, &match);
+	for (unsigned i = 0; i < match.personal_count; i++) {
+		const struct sched_limit *limit = limit_at(scheduler, &match, i);
 
 		if (limit->rate.per_second != CONFIG_UNLIMITED)
 			least = MIN(least, limit->rate.per_second);
@@ -503,7 +514,7 @@ schedule_allowance(const struct schedule *schedule, const struct credential *cal
 }
 
 const struct limit_stats *
-schedule_stats(const struct schedule *schedule, size_t index)
+scheduler_stats(const struct scheduler *scheduler, size_t index)
 {
-	return index < schedule->limit_count ? &schedule->limits[index].stats : NULL;
+	return index < scheduler->limit_count ? &scheduler->limits[index].stats : NULL;
 }

@@ -12,27 +12,27 @@
 #include "proxy/link/meter.h"
 
 /* How long a JUKEBOX may be held back: half of Linux's usual timeout. */
-#define SCHEDULE_MAX_DEFERRAL (30 * SECOND)
+#define SCHEDULER_MAX_JUKEBOX_DELAY (30 * SECOND)
 
 /* A call, from when it comes until it has its reply. */
-struct ticket {
+struct sched_call {
 	const struct credential *caller;
-	size_t export;
+	size_t export_index;
 	struct call_cost load;
-	uint32_t data;      /* bytes that it writes or asks for */
-	uint32_t memory;    /* that refusing it would free; 0 if it must not be refused */
-	bool in_company;    /* other users would suffer if the front stopped reading */
-	bool front_retries; /* if it is refused, so that the client sees no JUKEBOX */
+	uint32_t data_bytes;      /* bytes that it writes or asks for */
+	uint32_t refusable_bytes; /* that refusing it would free; 0 if it must not be refused */
+	bool contended;           /* other users would suffer if the front stopped reading */
+	bool front_retries;       /* if it is refused, so that the client sees no JUKEBOX */
 
 	/* The schedule's. */
-	TAILQ_ENTRY(ticket) entry;
-	struct queue *queue; /* while it waits */
-	bool on_road;        /* it counts against a window */
-	int64_t since;       /* when it came, and later when it went */
+	TAILQ_ENTRY(sched_call) entry;
+	struct sched_queue *queue; /* while it waits */
+	bool in_window;            /* it counts against a window */
+	int64_t since;             /* when it came, and later when it went */
 };
 
 /* What keeps a lane of an export busy. It is full once both are in flight; with 0 calls, never. */
-struct window {
+struct sched_window {
 	unsigned calls;
 	uint64_t bytes;
 };
@@ -46,44 +46,45 @@ struct limit_stats {
 	double delayed; /* seconds, summed over calls */
 };
 
-struct schedule;
+struct scheduler;
 
-struct schedule *schedule_new(void);
-void schedule_free(struct schedule *schedule);
+struct scheduler *scheduler_new(void);
+void scheduler_free(struct scheduler *scheduler);
 
 /* Must come first. Calls that wait are classed anew, and a limit's counts go with its name. */
-void schedule_configure(struct schedule *schedule, const struct config *config);
+void scheduler_configure(struct scheduler *scheduler, const struct config *config);
 
-void schedule_set_window(struct schedule *schedule, size_t export, enum io_class io_class,
-			 struct window window);
+void scheduler_set_window(struct scheduler *scheduler, size_t export_index, enum io_class io_class,
+			  struct sched_window window);
 
-void schedule_add(struct schedule *schedule, struct ticket *ticket, int64_t now);
+void scheduler_add(struct scheduler *scheduler, struct sched_call *call, int64_t now);
 
-/* Returns a call that goes now, or NULL. schedule_end() must follow. */
-struct ticket *schedule_next(struct schedule *schedule, int64_t now);
-void schedule_end(struct schedule *schedule, struct ticket *ticket, uint32_t data_moved);
+/* Returns a call that goes now, or NULL. scheduler_complete() must follow. */
+struct sched_call *scheduler_next(struct scheduler *scheduler, int64_t now);
+void scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t data_moved);
 
-/* Lets a call that waits go out of turn, as a debt on its ceilings. schedule_end() must follow. */
-void schedule_take(struct schedule *schedule, struct ticket *ticket, int64_t now);
+/* Lets a call that waits go out of turn, as a debt on its ceilings. scheduler_complete() must
+ * follow. */
+void scheduler_dispatch(struct scheduler *scheduler, struct sched_call *call, int64_t now);
 
 /* Takes back a call that waits. */
-void schedule_cancel(struct schedule *schedule, struct ticket *ticket);
+void scheduler_cancel(struct scheduler *scheduler, struct sched_call *call);
 
 /*
  * For a call that has just come and has to wait, where all queues together have `room` bytes. If it
  * is to get JUKEBOX, this takes it back, and says how long that reply should be held.
  */
-bool schedule_refuses(struct schedule *schedule, struct ticket *ticket, uint64_t room, int64_t now,
-		      int64_t *deferral);
+bool scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_memory,
+			  int64_t now, int64_t *jukebox_delay);
 
 /*
  * The most bytes a second that the ceilings on this user and its groups let through, in calls of
- * that size, or CONFIG_UNLIMITED. It reads only what schedule_configure() has set.
+ * that size, or CONFIG_UNLIMITED. It reads only what scheduler_configure() has set.
  */
-uint64_t schedule_allowance(const struct schedule *schedule, const struct credential *caller,
+uint64_t scheduler_max_rate(const struct scheduler *scheduler, const struct credential *caller,
 			    uint32_t call_size);
 
 /* NULL past the last. */
-const struct limit_stats *schedule_stats(const struct schedule *schedule, size_t index);
+const struct limit_stats *scheduler_stats(const struct scheduler *scheduler, size_t index);
 
 #endif

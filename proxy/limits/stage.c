@@ -6,46 +6,46 @@
 
 #include "proxy/base/memory.h"
 
-#define POLL MILLISECOND
-#define WINDOW_LIFE (10 * MILLISECOND)
+#define POLL_INTERVAL MILLISECOND
+#define WINDOW_TTL (10 * MILLISECOND)
 
 /* A link's window of bulk data. The second call is there to start as the first one ends. */
 #define BULK_CALLS 2
-#define BULK_QUEUE (20 * MILLISECOND)
+#define BULK_QUEUE_TIME (20 * MILLISECOND)
 
 /* Its window of small calls, and the part of a round trip that earns one more. */
 #define SMALL_CALLS 8
 #define SMALL_CALL_TIME (25 * MICROSECOND)
 
-struct passage {
-	struct ticket ticket;
-	struct step step;
-	TAILQ_ENTRY(passage) entry;
-	SLIST_ENTRY(passage) due_entry;
-	struct limit_stage *stage;
+struct limits_call {
+	struct sched_call sched;
+	struct order_entry order;
+	TAILQ_ENTRY(limits_call) entry;
+	SLIST_ENTRY(limits_call) due_entry;
+	struct limits_stage *stage;
 	struct request *request;
 };
 
-TAILQ_HEAD(passage_list, passage);
+TAILQ_HEAD(limits_call_list, limits_call);
 
-struct limit_stage {
+struct limits_stage {
 	struct stage stage;
 	struct limits *limits;
-	size_t export;
+	size_t export_index;
 	struct event_base *base;
 	int64_t measured_at; /* the windows */
-	struct event *poll, *bell;
-	int bell_fd;
-	struct passage_list waiting, released;
+	struct event *poll_timer, *wakeup;
+	int wakeup_fd;
+	struct limits_call_list waiting, released;
 };
 
 static void
-measure_windows(struct limit_stage *stage, int64_t now)
+measure_windows(struct limits_stage *stage, int64_t now)
 {
-	const struct linkset *links = stage->limits->exports[stage->export];
-	struct window windows[IO_CLASS_COMMIT] = { 0 };
+	const struct linkset *links = stage->limits->exports[stage->export_index];
+	struct sched_window windows[IO_CLASS_COMMIT] = { 0 };
 
-	if (now - stage->measured_at < WINDOW_LIFE)
+	if (now - stage->measured_at < WINDOW_TTL)
 		return;
 	stage->measured_at = now;
 	for (unsigned i = 0, count = links->count; i < count; i++) {
@@ -61,45 +61,45 @@ measure_windows(struct limit_stage *stage, int64_t now)
 			windows[io_class].calls += BULK_CALLS;
 			windows[io_class].bytes +=
 				(uint64_t)(link->gauges[io_class].rate *
-					   clock_seconds(2 * round_trip + BULK_QUEUE));
+					   clock_seconds(2 * round_trip + BULK_QUEUE_TIME));
 		}
 	}
 	for (enum io_class io_class = 0; io_class < IO_CLASS_COMMIT; io_class++)
-		schedule_set_window(stage->limits->schedule, stage->export, io_class,
-				    windows[io_class]);
+		scheduler_set_window(stage->limits->scheduler, stage->export_index, io_class,
+				     windows[io_class]);
 }
 
 /* A bell that has no descriptor, for want of one, is not heard before the next poll. */
 static void
-ring(struct limit_stage *stage, const struct limit_stage *ringer)
+wake_stage(struct limits_stage *stage, const struct limits_stage *current)
 {
-	if (stage->base == ringer->base)
-		event_active(stage->bell, EV_READ, 0);
-	else if (stage->bell_fd >= 0)
-		eventfd_write(stage->bell_fd, 1);
+	if (stage->base == current->base)
+		event_active(stage->wakeup, EV_READ, 0);
+	else if (stage->wakeup_fd >= 0)
+		eventfd_write(stage->wakeup_fd, 1);
 }
 
 static bool
-is_queued(const struct passage *passage)
+is_queued(const struct limits_call *call)
 {
-	return passage->ticket.queue != NULL;
+	return call->sched.queue != NULL;
 }
 
 static bool
-is_free(const struct passage *passage)
+is_ready(const struct limits_call *call)
 {
-	return !is_queued(passage) && passage->step.blockers == 0;
+	return !is_queued(call) && call->order.blockers == 0;
 }
 
 static void
-hand_over(const struct limit_stage *here, struct passage *passage)
+release_call(const struct limits_stage *current, struct limits_call *call)
 {
-	struct limit_stage *stage = passage->stage;
+	struct limits_stage *stage = call->stage;
 
 	if (TAILQ_EMPTY(&stage->released))
-		ring(stage, here);
-	TAILQ_REMOVE(&stage->waiting, passage, entry);
-	TAILQ_INSERT_TAIL(&stage->released, passage, entry);
+		wake_stage(stage, current);
+	TAILQ_REMOVE(&stage->waiting, call, entry);
+	TAILQ_INSERT_TAIL(&stage->released, call, entry);
 }
 
 /*
@@ -107,25 +107,26 @@ hand_over(const struct limit_stage *here, struct passage *passage)
  * or one user's ceiling would hold up another.
  */
 static void
-grant(const struct limit_stage *here, struct passage *passage, const struct passage *own,
-      int64_t now)
+release_with_blockers(const struct limits_stage *current, struct limits_call *call,
+		      const struct limits_call *own, int64_t now)
 {
-	SLIST_HEAD(, passage) due = SLIST_HEAD_INITIALIZER(due);
+	SLIST_HEAD(, limits_call) due = SLIST_HEAD_INITIALIZER(due);
 
-	SLIST_INSERT_HEAD(&due, passage, due_entry);
-	while ((passage = SLIST_FIRST(&due)) != NULL) {
-		struct step *step = &passage->step;
+	SLIST_INSERT_HEAD(&due, call, due_entry);
+	while ((call = SLIST_FIRST(&due)) != NULL) {
+		struct order_entry *entry = &call->order;
 
 		SLIST_REMOVE_HEAD(&due, due_entry);
-		if (is_free(passage) && passage != own)
-			hand_over(here, passage);
-		for (unsigned i = 0; i < passage->step.blockers; i++) {
-			struct passage *earlier;
+		if (is_ready(call) && call != own)
+			release_call(current, call);
+		for (unsigned i = 0; i < call->order.blockers; i++) {
+			struct limits_call *earlier;
 
-			step = order_earlier(&passage->step, step);
-			earlier = CONTAINER_OF(step, struct passage, step);
+			entry = mutation_order_prev_conflict(&call->order, entry);
+			earlier = CONTAINER_OF(entry, struct limits_call, order);
 			if (is_queued(earlier)) {
-				schedule_take(here->limits->schedule, &earlier->ticket, now);
+				scheduler_dispatch(current->limits->scheduler, &earlier->sched,
+						   now);
 				SLIST_INSERT_HEAD(&due, earlier, due_entry);
 			}
 		}
@@ -134,74 +135,74 @@ grant(const struct limit_stage *here, struct passage *passage, const struct pass
 
 /* Hands the calls whose turn has come to their workers, but for `own`, which is in no list yet. */
 static void
-release(const struct limit_stage *here, const struct passage *own, int64_t now)
+release_due_calls(const struct limits_stage *current, const struct limits_call *own, int64_t now)
 {
-	struct ticket *ticket;
+	struct sched_call *call;
 
-	while ((ticket = schedule_next(here->limits->schedule, now)) != NULL)
-		grant(here, CONTAINER_OF(ticket, struct passage, ticket), own, now);
+	while ((call = scheduler_next(current->limits->scheduler, now)) != NULL)
+		release_with_blockers(current, CONTAINER_OF(call, struct limits_call, sched), own,
+				      now);
 }
 
 static void
-leave_order(struct passage *passage)
+remove_from_order(struct limits_call *call)
 {
-	struct limits *limits = passage->stage->limits;
-	struct step *step = &passage->step;
+	struct limits *limits = call->stage->limits;
+	struct order_entry *entry = &call->order;
 
-	while ((step = order_later(&passage->step, step)) != NULL) {
-		struct passage *later = CONTAINER_OF(step, struct passage, step);
+	while ((entry = mutation_order_next_conflict(&call->order, entry)) != NULL) {
+		struct limits_call *later = CONTAINER_OF(entry, struct limits_call, order);
 
-		step->blockers--;
-		if (is_free(later))
-			hand_over(passage->stage, later);
+		entry->blockers--;
+		if (is_ready(later))
+			release_call(call->stage, later);
 	}
-	order_remove(&limits->order, &passage->step);
-	if (limits->any_in_order && TAILQ_EMPTY(&limits->order))
-		limits->any_in_order = false;
+	mutation_order_remove(&limits->order, &call->order);
+	if (limits->has_ordered_calls && TAILQ_EMPTY(&limits->order))
+		limits->has_ordered_calls = false;
 }
 
 static uint32_t
-data_moved(const struct passage *passage)
+data_moved(const struct limits_call *call)
 {
-	const struct request *request = passage->request;
+	const struct request *request = call->request;
 
 	if (request->call.proc->id != NFS3_READ)
-		return passage->ticket.data;
+		return call->sched.data_bytes;
 	return request_succeeded(request) ? request->reply.results.read.READ3res_u.resok.count : 0;
 }
 
 static void
 on_reply(struct request *request, void *context)
 {
-	struct passage *passage = context;
-	struct limits *limits = passage->stage->limits;
+	struct limits_call *call = context;
+	struct limits *limits = call->stage->limits;
 
 	pthread_mutex_lock(&limits->lock);
-	schedule_end(limits->schedule, &passage->ticket, data_moved(passage));
-	leave_order(passage);
-	release(passage->stage, NULL, clock_now());
+	scheduler_complete(limits->scheduler, &call->sched, data_moved(call));
+	remove_from_order(call);
+	release_due_calls(call->stage, NULL, clock_now());
 	pthread_mutex_unlock(&limits->lock);
-	free(passage);
+	free(call);
 	request_complete(request, request->outcome);
 }
 
 static void
-send_released(struct limit_stage *stage)
+send_released(struct limits_stage *stage)
 {
-	struct passage_list released = TAILQ_HEAD_INITIALIZER(released);
+	struct limits_call_list released = TAILQ_HEAD_INITIALIZER(released);
 
 	pthread_mutex_lock(&stage->limits->lock);
 	TAILQ_CONCAT(&released, &stage->released, entry);
 	pthread_mutex_unlock(&stage->limits->lock);
-	for (struct passage *passage = TAILQ_FIRST(&released), *next; passage != NULL;
-	     passage = next) {
-		next = TAILQ_NEXT(passage, entry);
-		request_submit(passage->request, stage->stage.next, on_reply, passage);
+	for (struct limits_call *call = TAILQ_FIRST(&released), *next; call != NULL; call = next) {
+		next = TAILQ_NEXT(call, entry);
+		request_submit(call->request, stage->stage.next, on_reply, call);
 	}
 }
 
 static void
-on_bell(evutil_socket_t fd, short what, void *stage)
+on_wakeup(evutil_socket_t fd, short what, void *stage)
 {
 	eventfd_t rings;
 
@@ -212,155 +213,157 @@ on_bell(evutil_socket_t fd, short what, void *stage)
 }
 
 static void
-keep_polling(struct limit_stage *stage)
+start_poll_timer(struct limits_stage *stage)
 {
-	struct timeval delay = clock_timeval(POLL);
+	struct timeval delay = clock_timeval(POLL_INTERVAL);
 
-	if (!evtimer_pending(stage->poll, NULL))
-		evtimer_add(stage->poll, &delay);
+	if (!evtimer_pending(stage->poll_timer, NULL))
+		evtimer_add(stage->poll_timer, &delay);
 }
 
 static void
 on_poll(evutil_socket_t fd, short what, void *argument)
 {
-	struct limit_stage *stage = argument;
+	struct limits_stage *stage = argument;
 	int64_t now;
-	bool waits;
+	bool has_waiters;
 
 	(void)fd, (void)what;
 	pthread_mutex_lock(&stage->limits->lock);
 	now = clock_now();
 	measure_windows(stage, now);
-	release(stage, NULL, now);
-	waits = !TAILQ_EMPTY(&stage->waiting);
+	release_due_calls(stage, NULL, now);
+	has_waiters = !TAILQ_EMPTY(&stage->waiting);
 	pthread_mutex_unlock(&stage->limits->lock);
-	if (waits)
-		keep_polling(stage);
+	if (has_waiters)
+		start_poll_timer(stage);
 	send_released(stage);
 }
 
-static struct passage *
-new_passage(struct limit_stage *stage, struct request *request)
+static struct limits_call *
+new_call(struct limits_stage *stage, struct request *request)
 {
-	struct passage *passage = NEW(struct passage);
-	const struct call *call = &request->call;
+	struct limits_call *call = NEW(struct limits_call);
+	const struct call *nfs_call = &request->call;
 
-	passage->stage = stage;
-	passage->request = request;
-	passage->ticket.caller = &call->caller;
-	passage->ticket.export = stage->export;
-	passage->ticket.load = meter_call_cost(call);
-	passage->ticket.data = proc_is_readdir(call->proc) ? 0 : call_payload_size(call);
-	passage->ticket.memory = request->refusable_bytes;
-	passage->ticket.in_company = request->contended;
-	passage->ticket.front_retries = !proc_retried_after_jukebox(call->proc);
-	return passage;
+	call->stage = stage;
+	call->request = request;
+	call->sched.caller = &nfs_call->caller;
+	call->sched.export_index = stage->export_index;
+	call->sched.load = meter_call_cost(nfs_call);
+	call->sched.data_bytes = proc_is_readdir(nfs_call->proc) ? 0 : call_payload_size(nfs_call);
+	call->sched.refusable_bytes = request->refusable_bytes;
+	call->sched.contended = request->contended;
+	call->sched.front_retries = !proc_retried_after_jukebox(nfs_call->proc);
+	return call;
 }
 
 static void
-admit(struct limit_stage *stage, struct request *request)
+schedule_request(struct limits_stage *stage, struct request *request)
 {
-	struct passage *passage = new_passage(stage, request);
+	struct limits_call *call = new_call(stage, request);
 	struct limits *limits = stage->limits;
-	bool goes, refused;
+	bool ready, refused;
 	int64_t now;
 
 	request->jukebox_delay = 0;
 	pthread_mutex_lock(&limits->lock);
 	now = clock_now();
 	measure_windows(stage, now);
-	schedule_add(limits->schedule, &passage->ticket, now);
-	order_add(&limits->order, &passage->step, stage->export, &request->call);
-	release(stage, passage, now);
-	goes = is_free(passage);
-	refused = is_queued(passage) &&
-		  schedule_refuses(limits->schedule, &passage->ticket, limits->budget->limit / 4,
-				   now, &request->jukebox_delay);
-	if (goes || refused) {
-		leave_order(passage);
+	scheduler_add(limits->scheduler, &call->sched, now);
+	mutation_order_add(&limits->order, &call->order, stage->export_index, &request->call);
+	release_due_calls(stage, call, now);
+	ready = is_ready(call);
+	refused = is_queued(call) &&
+		  scheduler_try_refuse(limits->scheduler, &call->sched, limits->budget->limit / 4,
+				       now, &request->jukebox_delay);
+	if (ready || refused) {
+		remove_from_order(call);
 	} else {
-		TAILQ_INSERT_TAIL(&stage->waiting, passage, entry);
-		limits->any_in_order = !TAILQ_EMPTY(&limits->order);
+		TAILQ_INSERT_TAIL(&stage->waiting, call, entry);
+		limits->has_ordered_calls = !TAILQ_EMPTY(&limits->order);
 	}
 	pthread_mutex_unlock(&limits->lock);
 
-	if (goes) {
-		request_submit(request, stage->stage.next, on_reply, passage);
+	if (ready) {
+		request_submit(request, stage->stage.next, on_reply, call);
 	} else if (refused) {
-		free(passage);
+		free(call);
 		request_complete_with_status(request, NFS3ERR_JUKEBOX);
 	} else {
-		keep_polling(stage);
+		start_poll_timer(stage);
 	}
 }
 
 static void
 submit(struct stage *base, struct request *request)
 {
-	struct limit_stage *stage = CONTAINER_OF(base, struct limit_stage, stage);
+	struct limits_stage *stage = CONTAINER_OF(base, struct limits_stage, stage);
 
-	if (stage->limits->any || stage->limits->any_in_order)
-		admit(stage, request);
+	if (stage->limits->enabled || stage->limits->has_ordered_calls)
+		schedule_request(stage, request);
 	else
 		request_submit(request, base->next, NULL, NULL);
 }
 
 /* Moves a stage's calls to `stopped`. That may release others of its own, so they go one by one. */
 static void
-withdraw(struct passage_list *list, struct passage_list *stopped)
+cancel_calls(struct limits_call_list *list, struct limits_call_list *stopped)
 {
-	struct passage *passage;
+	struct limits_call *call;
 
-	while ((passage = TAILQ_FIRST(list)) != NULL) {
-		struct schedule *schedule = passage->stage->limits->schedule;
+	while ((call = TAILQ_FIRST(list)) != NULL) {
+		struct scheduler *scheduler = call->stage->limits->scheduler;
 
-		if (is_queued(passage))
-			schedule_cancel(schedule, &passage->ticket);
+		if (is_queued(call))
+			scheduler_cancel(scheduler, &call->sched);
 		else
-			schedule_end(schedule, &passage->ticket, 0);
-		leave_order(passage);
-		TAILQ_REMOVE(list, passage, entry);
-		TAILQ_INSERT_TAIL(stopped, passage, entry);
+			scheduler_complete(scheduler, &call->sched, 0);
+		remove_from_order(call);
+		TAILQ_REMOVE(list, call, entry);
+		TAILQ_INSERT_TAIL(stopped, call, entry);
 	}
 }
 
 static void
 destroy(struct stage *base)
 {
-	struct limit_stage *stage = CONTAINER_OF(base, struct limit_stage, stage);
-	struct passage_list stopped = TAILQ_HEAD_INITIALIZER(stopped);
-	struct passage *passage, *next;
+	struct limits_stage *stage = CONTAINER_OF(base, struct limits_stage, stage);
+	struct limits_call_list stopped = TAILQ_HEAD_INITIALIZER(stopped);
+	struct limits_call *call, *next;
 
 	pthread_mutex_lock(&stage->limits->lock);
-	withdraw(&stage->waiting, &stopped);
-	withdraw(&stage->released, &stopped);
+	cancel_calls(&stage->waiting, &stopped);
+	cancel_calls(&stage->released, &stopped);
 	pthread_mutex_unlock(&stage->limits->lock);
-	for (passage = TAILQ_FIRST(&stopped); passage != NULL; passage = next) {
-		next = TAILQ_NEXT(passage, entry);
-		request_complete(passage->request, OUTCOME_STOPPED);
-		free(passage);
+	for (call = TAILQ_FIRST(&stopped); call != NULL; call = next) {
+		next = TAILQ_NEXT(call, entry);
+		request_complete(call->request, OUTCOME_STOPPED);
+		free(call);
 	}
-	event_free(stage->poll);
-	event_free(stage->bell);
-	if (stage->bell_fd >= 0)
-		close(stage->bell_fd);
+	event_free(stage->poll_timer);
+	event_free(stage->wakeup);
+	if (stage->wakeup_fd >= 0)
+		close(stage->wakeup_fd);
 	free(stage);
 }
 
 struct stage *
-limit_stage_new(struct limits *limits, size_t export, struct event_base *base, struct stage *next)
+limits_stage_new(struct limits *limits, size_t export_index, struct event_base *base,
+		 struct stage *next)
 {
-	struct limit_stage *stage = NEW(struct limit_stage);
+	struct limits_stage *stage = NEW(struct limits_stage);
 
 	stage->stage = (struct stage){ submit, NULL, destroy, next };
 	stage->limits = limits;
-	stage->export = export;
+	stage->export_index = export_index;
 	stage->base = base;
-	stage->poll = must(evtimer_new(base, on_poll, stage));
-	stage->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	stage->bell = must(event_new(base, stage->bell_fd, EV_READ | EV_PERSIST, on_bell, stage));
-	if (stage->bell_fd >= 0)
-		event_add(stage->bell, NULL);
+	stage->poll_timer = must(evtimer_new(base, on_poll, stage));
+	stage->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	stage->wakeup =
+		must(event_new(base, stage->wakeup_fd, EV_READ | EV_PERSIST, on_wakeup, stage));
+	if (stage->wakeup_fd >= 0)
+		event_add(stage->wakeup, NULL);
 	TAILQ_INIT(&stage->waiting);
 	TAILQ_INIT(&stage->released);
 	return &stage->stage;

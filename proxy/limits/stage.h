@@ -11,17 +11,17 @@
 #include "proxy/limits/schedule.h"
 
 struct limits {
-	bool any;
+	bool enabled;
 	const struct mem_budget *budget;
 	const struct linkset *exports[CONFIG_MAX_EXPORTS]; /* in the schedule's order */
 
 	pthread_mutex_t lock; /* over the schedule, the order, and each stage's lists */
-	struct schedule *schedule;
-	struct order order;       /* changes that have had to wait, until their replies */
-	atomic_bool any_in_order; /* may outlast the limits, after a reload */
+	struct scheduler *scheduler;
+	struct mutation_order order;   /* changes that have had to wait, until their replies */
+	atomic_bool has_ordered_calls; /* may outlast the limits, after a reload */
 };
 
-struct stage *limit_stage_new(struct limits *limits, size_t export, struct event_base *base,
-			      struct stage *next);
+struct stage *limits_stage_new(struct limits *limits, size_t export_index, struct event_base *base,
+			       struct stage *next);
 
 #endif

@@ -82,7 +82,7 @@ static bool
 is_unreached(const struct item *item)
 {
 	return item->crawl->task->sharing != SHARE_MODE_NONE &&
-	       item->fill.failure == TIER_UNREACHED;
+	       item->fill.failure == TIER_UNREACHABLE;
 }
 
 /* It starts over, as what has been loaded may be of an earlier version. */

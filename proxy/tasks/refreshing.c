@@ -6,12 +6,12 @@
 #include "proxy/invalidation/broadcast.h"
 #include "proxy/tasks/ticket.h"
 
-static struct feed *
+static struct inval_export *
 feed_of(const struct ticket *ticket, const struct target *target)
 {
 	const struct service *service = ticket->tasks->service;
 
-	return invalidation_feed(service->cluster, &service->exports[target->export]);
+	return invalidation_find_export(service->cluster, &service->exports[target->export]);
 }
 
 static const char *
@@ -22,14 +22,14 @@ read_broadcast(struct ticket *ticket, const json_t *request)
 	(void)request;
 	if (ticket->owner != 0)
 		return "only root may refresh the whole cluster";
-	ticket->broadcast = broadcast_new();
+	ticket->broadcast = cluster_refresh_new();
 	for (size_t i = 0; i < task->target_count; i++) {
 		struct target *target = &task->targets[i];
 
 		if (target->state == TARGET_FAILED)
 			continue;
 		if (feed_of(ticket, target) != NULL) {
-			broadcast_cover(ticket->broadcast, feed_of(ticket, target));
+			cluster_refresh_add_export(ticket->broadcast, feed_of(ticket, target));
 		} else {
 			target->state = TARGET_FAILED;
 			target->cause = "its export has no cluster_name in the conf file";
@@ -45,7 +45,8 @@ step_broadcast(struct ticket *ticket)
 		const struct target *target = &ticket->task.targets[i];
 
 		if (target->handle.size > 0)
-			broadcast_add(feed_of(ticket, target), &target->handle, target->type);
+			cluster_refresh_add_object(feed_of(ticket, target), &target->handle,
+						   target->type);
 	}
 	return STEP_DONE;
 }
@@ -53,7 +54,7 @@ step_broadcast(struct ticket *ticket)
 static enum step_result
 step_await_published(struct ticket *ticket)
 {
-	return broadcast_ended(ticket->broadcast, &ticket->refusal) ? STEP_DONE : STEP_AGAIN;
+	return cluster_refresh_poll(ticket->broadcast, &ticket->refusal) ? STEP_DONE : STEP_AGAIN;
 }
 
 /* It has a name of its own, which a daemon that knows no cluster refuses. */

@@ -30,7 +30,7 @@ read_share(struct ticket *ticket, const json_t *request)
 			task->sharing = each;
 	if (task->sharing == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
-	if (cluster_room(service->cluster) == 0)
+	if (cluster_capacity(service->cluster) == 0)
 		return "the cluster's engine does not answer; see nfsplus-status";
 	ticket->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
 	for (struct target *target = task->targets; target < task->targets + task->target_count;
@@ -47,7 +47,7 @@ read_share(struct ticket *ticket, const json_t *request)
 static enum step_result
 check_fit(struct ticket *ticket)
 {
-	uint64_t room = cluster_room(ticket->tasks->service->cluster);
+	uint64_t room = cluster_capacity(ticket->tasks->service->cluster);
 
 	if (ticket->total_bytes <= room)
 		return ticket->task.sharing != SHARE_MODE_NONE ? STEP_DONE : STEP_END;

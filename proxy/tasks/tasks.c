@@ -88,7 +88,7 @@ close_ticket(struct ticket *ticket)
 	event_free(ticket->retry);
 	json_decref(ticket->result);
 	if (ticket->broadcast != NULL)
-		broadcast_free(ticket->broadcast);
+		cluster_refresh_free(ticket->broadcast);
 	free(ticket->census);
 	order_clear(&ticket->task);
 	free(ticket);

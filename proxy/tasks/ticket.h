@@ -51,12 +51,12 @@ struct ticket {
 	struct dataset_usage *census;
 	uint64_t barrier, save; /* or 0 */
 	struct warmup *warmup;
-	uint64_t renewed;              /* the datasets that it warms again */
-	bool last;                     /* of a warm-up's loads */
-	struct lease lease;            /* to be enrolled; of an unpin, the tag */
-	uint64_t spared, spared_bytes; /* by a drop */
-	uint64_t total_bytes;          /* that are to fit in the cluster's tier */
-	struct broadcast *broadcast;   /* of a refresh on all hosts */
+	uint64_t renewed;                  /* the datasets that it warms again */
+	bool last;                         /* of a warm-up's loads */
+	struct lease lease;                /* to be enrolled; of an unpin, the tag */
+	uint64_t spared, spared_bytes;     /* by a drop */
+	uint64_t total_bytes;              /* that are to fit in the cluster's tier */
+	struct cluster_refresh *broadcast; /* of a refresh on all hosts */
 };
 
 struct tasks {

@@ -9,17 +9,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct bulletin_reader reader = bulletin_open(data, size);
-	struct bulletin again;
-	struct news news;
+	struct inval_batch_reader reader = inval_batch_open(data, size);
+	struct inval_batch again;
+	struct inval_event event;
 	bool fits = true;
 
-	bulletin_begin(&again, reader.sender);
-	while (bulletin_next(&reader, &news)) {
-		assert(news.object.size <= NFS3_FHSIZE);
-		fits &= bulletin_add(&again, &news);
+	inval_batch_init(&again, reader.sender);
+	while (inval_batch_next(&reader, &event)) {
+		assert(event.object.size <= NFS3_FHSIZE);
+		fits &= inval_batch_add(&again, &event);
 	}
-	if (!reader.failed && size <= BULLETIN_MAX_SIZE)
+	if (!reader.failed && size <= INVAL_BATCH_MAX_SIZE)
 		assert(fits && again.size == size && memcmp(again.bytes, data, size) == 0);
 	return 0;
 }

@@ -7,14 +7,14 @@
 
 #define DEEPEST "*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n*1\r\n"
 
-static enum frame_result
+static enum redis_frame_result
 scan(const char *text)
 {
-	return frame_scan(&(struct frame){ 0 }, text, strlen(text));
+	return redis_frame_scan(&(struct redis_frame){ 0 }, text, strlen(text));
 }
 
 static void
-a_reply_is_whole_with_its_last_byte(void **state)
+a_reply_is_complete_at_its_last_byte(void **state)
 {
 	static const char *const replies[] = {
 		"+OK\r\n",
@@ -32,21 +32,24 @@ a_reply_is_whole_with_its_last_byte(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT(replies); i++) {
 		size_t size = strlen(replies[i]);
-		struct frame bytewise = { 0 }, at_once = { 0 };
+		struct redis_frame bytewise = { 0 }, at_once = { 0 };
 		char two[128];
 
 		for (size_t part = 0; part < size; part++)
-			assert_int_equal(frame_scan(&bytewise, replies[i], part), FRAME_PARTIAL);
-		assert_int_equal(frame_scan(&bytewise, replies[i], size), FRAME_WHOLE);
+			assert_int_equal(redis_frame_scan(&bytewise, replies[i], part),
+					 REDIS_FRAME_PARTIAL);
+		assert_int_equal(redis_frame_scan(&bytewise, replies[i], size),
+				 REDIS_FRAME_COMPLETE);
 		assert_int_equal(bytewise.size, size);
 		snprintf(two, sizeof(two), "%s+next\r\n", replies[i]);
-		assert_int_equal(frame_scan(&at_once, two, strlen(two)), FRAME_WHOLE);
+		assert_int_equal(redis_frame_scan(&at_once, two, strlen(two)),
+				 REDIS_FRAME_COMPLETE);
 		assert_int_equal(at_once.size, size);
 	}
 }
 
 static void
-what_is_not_resp2_is_bad(void **state)
+input_that_is_not_resp2_is_invalid(void **state)
 {
 	static const char *const replies[] = {
 		"H", "%1\r\n", "+OK\rx", "$\r\n", "$-2\r\n", "$1x\r\n", "$1\r\nabc", "*+1\r\n",
@@ -54,32 +57,32 @@ what_is_not_resp2_is_bad(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(replies); i++)
-		assert_int_equal(scan(replies[i]), FRAME_BAD);
+		assert_int_equal(scan(replies[i]), REDIS_FRAME_INVALID);
 }
 
 static void
-a_reply_past_a_limit_is_bad_before_it_has_arrived(void **state)
+an_oversized_reply_is_invalid_before_it_has_arrived(void **state)
 {
 	static char endless[20000];
 
 	(void)state;
-	assert_int_equal(scan("$16777203\r\n"), FRAME_PARTIAL);
-	assert_int_equal(scan("$16777204\r\n"), FRAME_BAD);
-	assert_int_equal(scan("$18446744073709551617\r\n"), FRAME_BAD);
-	assert_int_equal(scan("*262144\r\n"), FRAME_PARTIAL);
-	assert_int_equal(scan("*262144\r\n*1\r\n"), FRAME_BAD);
-	assert_int_equal(scan(DEEPEST "*1\r\n"), FRAME_BAD);
+	assert_int_equal(scan("$16777203\r\n"), REDIS_FRAME_PARTIAL);
+	assert_int_equal(scan("$16777204\r\n"), REDIS_FRAME_INVALID);
+	assert_int_equal(scan("$18446744073709551617\r\n"), REDIS_FRAME_INVALID);
+	assert_int_equal(scan("*262144\r\n"), REDIS_FRAME_PARTIAL);
+	assert_int_equal(scan("*262144\r\n*1\r\n"), REDIS_FRAME_INVALID);
+	assert_int_equal(scan(DEEPEST "*1\r\n"), REDIS_FRAME_INVALID);
 	memset(endless, '+', sizeof(endless) - 1);
-	assert_int_equal(scan(endless), FRAME_BAD);
+	assert_int_equal(scan(endless), REDIS_FRAME_INVALID);
 }
 
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_reply_is_whole_with_its_last_byte),
-		cmocka_unit_test(what_is_not_resp2_is_bad),
-		cmocka_unit_test(a_reply_past_a_limit_is_bad_before_it_has_arrived),
+		cmocka_unit_test(a_reply_is_complete_at_its_last_byte),
+		cmocka_unit_test(input_that_is_not_resp2_is_invalid),
+		cmocka_unit_test(an_oversized_reply_is_invalid_before_it_has_arrived),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,7 @@
 #define NODE(host, port) "*2\r\n" host "\r\n:" #port "\r\n"
 #define SOME_NODE NODE("$1\r\na", 1)
 
-static const struct config_endpoint speaker = { "speaker", 7000 };
+static const struct config_endpoint sender = { "speaker", 7000 };
 
 static redisReply *
 parse(const char *text)
@@ -23,7 +23,7 @@ parse(const char *text)
 }
 
 static const char *
-spell(bool valid, const struct config_endpoint *endpoint)
+format_endpoint(bool valid, const struct config_endpoint *endpoint)
 {
 	static char text[ENDPOINT_TEXT_SIZE];
 
@@ -51,18 +51,18 @@ a_slot_is_that_of_the_first_tag_or_else_of_the_key(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(cases); i++)
-		assert_int_equal(slot_of(cases[i].key), cases[i].slot);
+		assert_int_equal(redis_key_slot(cases[i].key), cases[i].slot);
 }
 
 static void
-an_error_is_known_by_its_whole_first_word(void **state)
+an_error_code_must_match_the_whole_first_word(void **state)
 {
 	redisReply *error = parse("-BUSYKEY Target key name already exists.\r\n");
 	redisReply *status = parse("+BUSY\r\n");
 
 	(void)state;
-	assert_true(reply_is_error(error, "BUSYKEY"));
-	assert_false(reply_is_error(error, "BUSY") || reply_is_error(status, "BUSY"));
+	assert_true(redis_reply_is_error(error, "BUSYKEY"));
+	assert_false(redis_reply_is_error(error, "BUSY") || redis_reply_is_error(status, "BUSY"));
 	freeReplyObject(error);
 	freeReplyObject(status);
 }
@@ -87,8 +87,9 @@ a_redirect_names_a_node(void **state)
 		redisReply *reply = parse(cases[i][0]);
 		struct config_endpoint node;
 
-		assert_string_equal(spell(reply_redirect(reply, &speaker, &node), &node),
-				    cases[i][1]);
+		assert_string_equal(
+			format_endpoint(redis_reply_parse_redirect(reply, &sender, &node), &node),
+			cases[i][1]);
 		freeReplyObject(reply);
 	}
 }
@@ -111,16 +112,17 @@ a_range_has_its_slots_and_then_its_primary_and_replicas(void **state)
 	size_t nodes;
 
 	(void)state;
-	assert_true(reply_range(range, &first, &last, &nodes));
+	assert_true(redis_reply_parse_range(range, &first, &last, &nodes));
 	assert_true(first == 5461 && last == 16383 && nodes == COUNT(expected));
 	for (size_t i = 0; i < COUNT(expected); i++)
-		assert_string_equal(spell(reply_range_node(range, i, &speaker, &node), &node),
-				    expected[i]);
+		assert_string_equal(
+			format_endpoint(redis_reply_range_node(range, i, &sender, &node), &node),
+			expected[i]);
 	freeReplyObject(range);
 }
 
 static void
-a_range_that_makes_no_sense_is_refused(void **state)
+a_malformed_range_is_refused(void **state)
 {
 	static const char *const ranges[] = {
 		RANGE(2, 1, SOME_NODE),
@@ -136,7 +138,7 @@ a_range_that_makes_no_sense_is_refused(void **state)
 		unsigned first, last;
 		size_t nodes;
 
-		assert_false(reply_range(range, &first, &last, &nodes));
+		assert_false(redis_reply_parse_range(range, &first, &last, &nodes));
 		freeReplyObject(range);
 	}
 }
@@ -148,15 +150,15 @@ a_field_of_info_is_found_by_its_whole_name(void **state)
 		"# Memory\r\nmaxmemory_policy:volatile-lru\r\nasync_loading:1\r\nloading:0\r\n"
 		"role:\033[2J\r\nused_memory:9999999999999999\r\nmaxmemory:1024";
 	redisReply info = { .type = REDIS_REPLY_STRING, .str = text, .len = strlen(text) };
-	char word[REPLY_WORD_SIZE];
+	char value[REDIS_INFO_VALUE_SIZE];
 
 	(void)state;
-	assert_true(reply_says(&info, "maxmemory_policy", "volatile-lru"));
-	assert_true(reply_says(&info, "loading", "0"));
-	assert_string_equal(reply_word(&info, "role", word), "");
-	assert_int_equal(reply_bytes(&info, "maxmemory"), 1024);
-	assert_int_equal(reply_bytes(&info, "used_memory"), UINT64_C(1) << 50);
-	assert_int_equal(reply_bytes(&info, "memory"), 0);
+	assert_true(redis_reply_info_equals(&info, "maxmemory_policy", "volatile-lru"));
+	assert_true(redis_reply_info_equals(&info, "loading", "0"));
+	assert_string_equal(redis_reply_info_value(&info, "role", value), "");
+	assert_int_equal(redis_reply_info_bytes(&info, "maxmemory"), 1024);
+	assert_int_equal(redis_reply_info_bytes(&info, "used_memory"), UINT64_C(1) << 50);
+	assert_int_equal(redis_reply_info_bytes(&info, "memory"), 0);
 }
 
 int
@@ -164,10 +166,10 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_slot_is_that_of_the_first_tag_or_else_of_the_key),
-		cmocka_unit_test(an_error_is_known_by_its_whole_first_word),
+		cmocka_unit_test(an_error_code_must_match_the_whole_first_word),
 		cmocka_unit_test(a_redirect_names_a_node),
 		cmocka_unit_test(a_range_has_its_slots_and_then_its_primary_and_replicas),
-		cmocka_unit_test(a_range_that_makes_no_sense_is_refused),
+		cmocka_unit_test(a_malformed_range_is_refused),
 		cmocka_unit_test(a_field_of_info_is_found_by_its_whole_name),
 	};
 

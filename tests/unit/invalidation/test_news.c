@@ -8,49 +8,53 @@
 #define SENDER UINT64_C(0x0102030405060708)
 #define LONGEST "dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd"
 
-static struct news
-about(enum news_kind kind, const char *handle)
+static struct inval_event
+make_event(enum inval_kind kind, const char *handle)
 {
-	struct news news = news_of(kind, &(nfs_fh3){ { (u_int)strlen(handle), (char *)handle } });
+	struct inval_event event =
+		inval_event_make(kind, &(nfs_fh3){ { (u_int)strlen(handle), (char *)handle } });
 
-	news.directory = kind == NEWS_MOVED ? UINT64_C(0x1122334455667788) : 0;
-	return news;
+	event.new_dir_hash = kind == INVAL_MOVED ? UINT64_C(0x1122334455667788) : 0;
+	return event;
 }
 
-static struct news
-numbered(unsigned number)
+static struct inval_event
+numbered_event(unsigned number)
 {
 	char handle[16];
 
 	snprintf(handle, sizeof(handle), "%u", number);
-	return about(NEWS_DATA, handle);
+	return make_event(INVAL_DATA, handle);
 }
 
 static void
 format_1_is_read_and_written(void **state)
 {
-	const struct news all[] = { about(NEWS_CHECK, "check"), about(NEWS_CHANGED, "changed"),
-				    about(NEWS_DATA, LONGEST),  about(NEWS_MOVED, "moved"),
-				    about(NEWS_FILES, "files"), about(NEWS_TREE, "tree"),
-				    about(NEWS_ALL, "") };
+	const struct inval_event all[] = {
+		make_event(INVAL_CHECK, "check"), make_event(INVAL_CHANGED, "changed"),
+		make_event(INVAL_DATA, LONGEST),  make_event(INVAL_MOVED, "moved"),
+		make_event(INVAL_FILES, "files"), make_event(INVAL_TREE, "tree"),
+		make_event(INVAL_ALL, "")
+	};
 	FILE *file = fopen(NEWS_FIXTURES "/bulletin", "r");
 	char fixture[256];
 	size_t size = fread(fixture, 1, sizeof(fixture), file);
-	struct bulletin_reader reader = bulletin_open(fixture, size);
-	struct bulletin bulletin;
-	struct news news;
+	struct inval_batch_reader reader = inval_batch_open(fixture, size);
+	struct inval_batch batch;
+	struct inval_event event;
 
 	(void)state;
 	fclose(file);
-	bulletin_begin(&bulletin, SENDER);
+	inval_batch_init(&batch, SENDER);
 	for (size_t i = 0; i < COUNT(all); i++) {
-		assert_true(bulletin_add(&bulletin, &all[i]));
-		assert_true(bulletin_next(&reader, &news) && news_equal(&news, &all[i]));
+		assert_true(inval_batch_add(&batch, &all[i]));
+		assert_true(inval_batch_next(&reader, &event) &&
+			    inval_event_equal(&event, &all[i]));
 	}
-	assert_false(bulletin_next(&reader, &news) || reader.failed);
+	assert_false(inval_batch_next(&reader, &event) || reader.failed);
 	assert_int_equal(reader.sender, SENDER);
-	assert_int_equal(bulletin.size, size);
-	assert_memory_equal(bulletin.bytes, fixture, size);
+	assert_int_equal(batch.size, size);
+	assert_memory_equal(batch.bytes, fixture, size);
 }
 
 #define BYTES(text)                                                                                \
@@ -59,7 +63,7 @@ format_1_is_read_and_written(void **state)
 	}
 
 static void
-what_is_not_understood_fails(void **state)
+a_malformed_batch_fails(void **state)
 {
 	const struct {
 		const char *bytes;
@@ -78,28 +82,29 @@ what_is_not_understood_fails(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct bulletin_reader reader = bulletin_open(rows[i].bytes, rows[i].size);
-		struct news news;
+		struct inval_batch_reader reader = inval_batch_open(rows[i].bytes, rows[i].size);
+		struct inval_event event;
 
-		assert_false(bulletin_next(&reader, &news));
+		assert_false(inval_batch_next(&reader, &event));
 		assert_true(reader.failed);
 	}
 }
 
 static void
-news_waits_once_and_again_after_it_is_taken(void **state)
+the_backlog_drops_duplicates_of_waiting_events(void **state)
 {
-	const struct news written = about(NEWS_DATA, "file"), moved = about(NEWS_MOVED, "file");
+	const struct inval_event written = make_event(INVAL_DATA, "file"),
+				 moved = make_event(INVAL_MOVED, "file");
 	struct backlog *backlog = backlog_new();
-	struct bulletin bulletin;
+	struct inval_batch batch;
 
 	(void)state;
 	for (int round = 0; round < 2; round++) {
 		for (int i = 0; i < 1000; i++)
 			backlog_add(backlog, i % 2 == 0 ? &written : &moved);
-		bulletin_begin(&bulletin, SENDER);
-		backlog_take(backlog, &bulletin);
-		assert_int_equal(bulletin.count, 2);
+		inval_batch_init(&batch, SENDER);
+		backlog_take(backlog, &batch);
+		assert_int_equal(batch.count, 2);
 	}
 	backlog_free(backlog);
 }
@@ -108,29 +113,29 @@ static void
 a_full_backlog_counts_what_it_drops_and_keeps_its_order(void **state)
 {
 	struct backlog *backlog = backlog_new();
-	struct bulletin bulletin;
+	struct inval_batch batch;
 	unsigned seen = 0;
 
 	(void)state;
 	for (unsigned i = 0; i < 2 * (BACKLOG_MAX + 3); i++) {
-		struct news news = numbered(i / 2);
+		struct inval_event event = numbered_event(i / 2);
 
-		backlog_add(backlog, &news);
+		backlog_add(backlog, &event);
 	}
 	assert_int_equal(backlog_counts(backlog).dropped, 6);
 	do {
-		struct bulletin_reader reader;
-		struct news news;
+		struct inval_batch_reader reader;
+		struct inval_event event;
 
-		bulletin_begin(&bulletin, SENDER);
-		backlog_take(backlog, &bulletin);
-		for (reader = bulletin_open(bulletin.bytes, bulletin.size);
-		     bulletin_next(&reader, &news); seen++) {
-			struct news expected = numbered(seen);
+		inval_batch_init(&batch, SENDER);
+		backlog_take(backlog, &batch);
+		for (reader = inval_batch_open(batch.bytes, batch.size);
+		     inval_batch_next(&reader, &event); seen++) {
+			struct inval_event expected = numbered_event(seen);
 
-			assert_true(news_equal(&news, &expected));
+			assert_true(inval_event_equal(&event, &expected));
 		}
-	} while (bulletin.count > 0);
+	} while (batch.count > 0);
 	assert_int_equal(seen, BACKLOG_MAX);
 	assert_int_equal(backlog_counts(backlog).taken, BACKLOG_MAX);
 	backlog_free(backlog);
@@ -141,8 +146,8 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(format_1_is_read_and_written),
-		cmocka_unit_test(what_is_not_understood_fails),
-		cmocka_unit_test(news_waits_once_and_again_after_it_is_taken),
+		cmocka_unit_test(a_malformed_batch_fails),
+		cmocka_unit_test(the_backlog_drops_duplicates_of_waiting_events),
 		cmocka_unit_test(a_full_backlog_counts_what_it_drops_and_keeps_its_order),
 	};
 

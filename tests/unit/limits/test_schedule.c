@@ -15,23 +15,23 @@
 #define USERS 3
 #define STEP (250 * MICROSECOND)
 
-struct job {
-	struct ticket ticket;
-	struct user *user;
+struct sched_test_job {
+	struct sched_call call;
+	struct sched_test_user *user;
 	bool busy;
 	int64_t done_at; /* 0 until it goes */
 };
 
-struct user {
+struct sched_test_user {
 	struct credential caller;
 	uint32_t size, short_by;
-	bool active, in_company;
+	bool active, contended;
 	double calls;
-	struct job jobs[DEPTH];
+	struct sched_test_job jobs[DEPTH];
 };
 
-static struct schedule *schedule;
-static struct user users[USERS];
+static struct scheduler *scheduler;
+static struct sched_test_user users[USERS];
 static int64_t now, link_free_at;
 
 static struct config *
@@ -50,7 +50,7 @@ configure(const char *limits)
 	struct config *config = parse(limits, &errors);
 
 	assert_non_null(config);
-	schedule_configure(schedule, config);
+	scheduler_configure(scheduler, config);
 	config_free(config);
 }
 
@@ -58,11 +58,13 @@ static int
 set_up(void **state)
 {
 	(void)state;
-	schedule = schedule_new();
-	schedule_set_window(schedule, 0, IO_CLASS_READ, (struct window){ 2, 2 * (uint64_t)MIB });
+	scheduler = scheduler_new();
+	scheduler_set_window(scheduler, 0, IO_CLASS_READ,
+			     (struct sched_window){ 2, 2 * (uint64_t)MIB });
 	now = link_free_at = MINUTE;
 	for (uint32_t i = 0; i < USERS; i++)
-		users[i] = (struct user){ .caller = { .uid = i + 1, .gid = 100 }, .size = MIB };
+		users[i] = (struct sched_test_user){ .caller = { .uid = i + 1, .gid = 100 },
+						     .size = MIB };
 	return 0;
 }
 
@@ -70,38 +72,38 @@ static int
 tear_down(void **state)
 {
 	(void)state;
-	for (struct user *user = users; user < users + USERS; user++)
-		for (struct job *job = user->jobs; job < user->jobs + DEPTH; job++)
-			if (job->ticket.queue != NULL)
-				schedule_cancel(schedule, &job->ticket);
-	schedule_free(schedule);
+	for (struct sched_test_user *user = users; user < users + USERS; user++)
+		for (struct sched_test_job *job = user->jobs; job < user->jobs + DEPTH; job++)
+			if (job->call.queue != NULL)
+				scheduler_cancel(scheduler, &job->call);
+	scheduler_free(scheduler);
 	return 0;
 }
 
-static struct ticket *
-ask(struct user *user, struct job *job)
+static struct sched_call *
+submit_call(struct sched_test_user *user, struct sched_test_job *job)
 {
-	*job = (struct job){ .user = user, .busy = true };
-	job->ticket = (struct ticket){
+	*job = (struct sched_test_job){ .user = user, .busy = true };
+	job->call = (struct sched_call){
 		.caller = &user->caller,
 		.load = { user->size > 16384 ? IO_CLASS_READ : IO_CLASS_SMALL, user->size + 512 },
-		.data = user->size,
-		.memory = user->size + 8192,
-		.in_company = user->in_company,
+		.data_bytes = user->size,
+		.refusable_bytes = user->size + 8192,
+		.contended = user->contended,
 	};
-	schedule_add(schedule, &job->ticket, now);
-	return &job->ticket;
+	scheduler_add(scheduler, &job->call, now);
+	return &job->call;
 }
 
 static void
 dispatch(void)
 {
-	struct ticket *ticket;
+	struct sched_call *call;
 
-	while ((ticket = schedule_next(schedule, now)) != NULL) {
+	while ((call = scheduler_next(scheduler, now)) != NULL) {
 		link_free_at = (link_free_at > now ? link_free_at : now) +
-			       (int64_t)(ticket->data / LINK_RATE * SECOND);
-		CONTAINER_OF(ticket, struct job, ticket)->done_at = link_free_at;
+			       (int64_t)(call->data_bytes / LINK_RATE * SECOND);
+		CONTAINER_OF(call, struct sched_test_job, call)->done_at = link_free_at;
 	}
 }
 
@@ -109,20 +111,21 @@ dispatch(void)
 static void
 run(int64_t span)
 {
-	for (struct user *user = users; user < users + USERS; user++)
+	for (struct sched_test_user *user = users; user < users + USERS; user++)
 		user->calls = 0;
 	for (int64_t end = now + span; now < end; now += STEP) {
 		for (size_t i = 0; i < (size_t)DEPTH * USERS; i++) {
-			struct user *user = &users[i % USERS];
-			struct job *job = &user->jobs[i / USERS];
+			struct sched_test_user *user = &users[i % USERS];
+			struct sched_test_job *job = &user->jobs[i / USERS];
 
 			if (job->busy && job->done_at != 0 && job->done_at <= now) {
-				schedule_end(schedule, &job->ticket, user->size - user->short_by);
+				scheduler_complete(scheduler, &job->call,
+						   user->size - user->short_by);
 				job->busy = false;
 				user->calls += 1 / clock_seconds(span);
 			}
 			if (!job->busy && user->active)
-				ask(user, job);
+				submit_call(user, job);
 		}
 		dispatch();
 	}
@@ -177,7 +180,7 @@ a_short_read_is_refunded(void **state)
 }
 
 static void
-weights_share_the_link_and_idleness_earns_nothing(void **state)
+weights_share_the_link_and_idle_time_gives_no_credit(void **state)
 {
 	(void)state;
 	configure("[limit a]\nuid = 1\nweight = 3\n[limit c]\nuid = 3\nweight = 9\nrate = 20M\n");
@@ -215,11 +218,11 @@ stuck_calls_leave_the_window(void **state)
 	(void)state;
 	configure("[limit a]\nuid = 1\n");
 	for (size_t i = 0; i < 4; i++)
-		ask(&users[0], &users[0].jobs[i]);
-	while (schedule_next(schedule, now) != NULL)
+		submit_call(&users[0], &users[0].jobs[i]);
+	while (scheduler_next(scheduler, now) != NULL)
 		continue;
-	ask(&users[1], &users[1].jobs[0]);
-	assert_null(schedule_next(schedule, now));
+	submit_call(&users[1], &users[1].jobs[0]);
+	assert_null(scheduler_next(scheduler, now));
 	users[1].active = true;
 	expect_calls(0, 100, 0);
 }
@@ -233,8 +236,8 @@ new_limits_apply_to_calls_that_wait(void **state)
 	run(SECOND);
 	configure("[limit a]\nuid = 1\nrate = 64K\n");
 	run(SECOND);
-	assert_int_equal(schedule_stats(schedule, 0)->calls, 1);
-	assert_int_equal(schedule_stats(schedule, 0)->waiting, DEPTH);
+	assert_int_equal(scheduler_stats(scheduler, 0)->calls, 1);
+	assert_int_equal(scheduler_stats(scheduler, 0)->waiting, DEPTH);
 	configure("[limit a]\nuid = 1\nrate = 30M\n");
 	expect_calls(30, 0, 0);
 	configure("");
@@ -242,74 +245,75 @@ new_limits_apply_to_calls_that_wait(void **state)
 }
 
 static bool
-is_refused(struct user *user, size_t index, int64_t *deferral)
+is_refused(struct sched_test_user *user, size_t index, int64_t *jukebox_delay)
 {
-	struct ticket *ticket = ask(user, &user->jobs[index]);
+	struct sched_call *call = submit_call(user, &user->jobs[index]);
 
 	dispatch();
-	return ticket->queue != NULL &&
-	       schedule_refuses(schedule, ticket, 3 * (uint64_t)MIB, now, deferral);
+	return call->queue != NULL &&
+	       scheduler_try_refuse(scheduler, call, 3 * (uint64_t)MIB, now, jukebox_delay);
 }
 
 static void
 refusals_are_paced_at_the_ceiling(void **state)
 {
-	int64_t deferral = -1;
+	int64_t jukebox_delay = -1;
 
 	(void)state;
 	configure("[limit a]\nuid = 1\nrate = 256K\n");
 	for (size_t i = 0; i < 3; i++)
-		assert_false(is_refused(&users[0], i, &deferral));
+		assert_false(is_refused(&users[0], i, &jukebox_delay));
 	for (int64_t i = 0; i < 12; i++) {
-		assert_true(is_refused(&users[0], 3, &deferral));
-		assert_int_equal(deferral, i < 8 ? 4 * i * SECOND : SCHEDULE_MAX_DEFERRAL);
+		assert_true(is_refused(&users[0], 3, &jukebox_delay));
+		assert_int_equal(jukebox_delay,
+				 i < 8 ? 4 * i * SECOND : SCHEDULER_MAX_JUKEBOX_DELAY);
 	}
-	assert_int_equal(schedule_stats(schedule, 0)->jukeboxes, 12);
+	assert_int_equal(scheduler_stats(scheduler, 0)->jukeboxes, 12);
 }
 
 static void
-the_hosts_ceiling_refuses_only_for_anothers_sake(void **state)
+the_host_ceiling_refuses_calls_only_under_contention(void **state)
 {
-	int64_t deferral = -1;
+	int64_t jukebox_delay = -1;
 
 	(void)state;
 	configure("[limit host]\nrate = 1M\n[limit b]\nuid = 2\n");
 	for (size_t i = 0; i < 8; i++)
-		assert_false(is_refused(&users[0], i, &deferral));
-	assert_false(is_refused(&users[1], 0, &deferral));
-	assert_true(is_refused(&users[0], 8, &deferral));
+		assert_false(is_refused(&users[0], i, &jukebox_delay));
+	assert_false(is_refused(&users[1], 0, &jukebox_delay));
+	assert_true(is_refused(&users[0], 8, &jukebox_delay));
 }
 
 static void
-within_a_class_only_a_ceiling_that_holds_refuses(void **state)
+within_a_class_calls_are_refused_only_while_throttled(void **state)
 {
-	int64_t deferral = -1;
+	int64_t jukebox_delay = -1;
 
 	(void)state;
 	configure("[limit host]\nrate = 1M\n");
 	for (size_t i = 0; i < 8; i++)
-		assert_false(is_refused(&users[0], i, &deferral));
-	users[0].in_company = true;
-	assert_true(is_refused(&users[0], 8, &deferral));
+		assert_false(is_refused(&users[0], i, &jukebox_delay));
+	users[0].contended = true;
+	assert_true(is_refused(&users[0], 8, &jukebox_delay));
 	now += 2 * SECOND;
-	assert_false(
-		schedule_refuses(schedule, ask(&users[0], &users[0].jobs[8]), MIB, now, &deferral));
+	assert_false(scheduler_try_refuse(scheduler, submit_call(&users[0], &users[0].jobs[8]), MIB,
+					  now, &jukebox_delay));
 }
 
 static void
-names_are_resolved_and_nobody_is_not_root(void **state)
+names_are_resolved_and_anonymous_is_not_root(void **state)
 {
 	(void)state;
 	configure("[limit a]\nuid = 5,\n  root\niops = 2\n[limit b]\ngid = \"root\"\nrate = 1M\n"
 		  "[limit host]\nrate = 64K\n");
-	assert_int_equal(schedule_allowance(schedule, &(struct credential){ .gid = 1 }, 10), 20);
-	assert_int_equal(schedule_allowance(schedule, &(struct credential){ .uid = 1 }, 10), MIB);
-	assert_int_equal(schedule_allowance(schedule, &(struct credential){ .anonymous = 1 }, 10),
+	assert_int_equal(scheduler_max_rate(scheduler, &(struct credential){ .gid = 1 }, 10), 20);
+	assert_int_equal(scheduler_max_rate(scheduler, &(struct credential){ .uid = 1 }, 10), MIB);
+	assert_int_equal(scheduler_max_rate(scheduler, &(struct credential){ .anonymous = 1 }, 10),
 			 CONFIG_UNLIMITED);
 }
 
 static void
-mistakes_in_a_limit_are_named(void **state)
+errors_in_a_limit_section_are_reported(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "[limit a]\nuid = 1\n  no-such-one\n",
@@ -344,16 +348,16 @@ main(void)
 		TEST(every_ceiling_that_matches_holds),
 		TEST(calls_without_data_count_only_as_iops),
 		TEST(a_short_read_is_refunded),
-		TEST(weights_share_the_link_and_idleness_earns_nothing),
+		TEST(weights_share_the_link_and_idle_time_gives_no_credit),
 		TEST(weights_share_the_hosts_ceiling_whatever_the_sizes),
 		TEST(a_throttled_member_does_not_hold_up_its_class),
 		TEST(stuck_calls_leave_the_window),
 		TEST(new_limits_apply_to_calls_that_wait),
 		TEST(refusals_are_paced_at_the_ceiling),
-		TEST(the_hosts_ceiling_refuses_only_for_anothers_sake),
-		TEST(within_a_class_only_a_ceiling_that_holds_refuses),
-		TEST(names_are_resolved_and_nobody_is_not_root),
-		cmocka_unit_test(mistakes_in_a_limit_are_named),
+		TEST(the_host_ceiling_refuses_calls_only_under_contention),
+		TEST(within_a_class_calls_are_refused_only_while_throttled),
+		TEST(names_are_resolved_and_anonymous_is_not_root),
+		cmocka_unit_test(errors_in_a_limit_section_are_reported),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
