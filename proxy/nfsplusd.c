@@ -93,7 +93,7 @@ raise_file_limit(void)
 static int
 run_daemon(struct config *config, struct keyring *keyring)
 {
-	struct guardian rpcb_cleanup = { 0 };
+	struct rpcb_cleanup rpcb_cleanup = { 0 };
 	int status;
 
 	signal(SIGPIPE, SIG_IGN);
@@ -101,10 +101,10 @@ run_daemon(struct config *config, struct keyring *keyring)
 	memory_tune();
 	memlimit_protect_process();
 	if (config->rpcbind != RPCBIND_NO)
-		guardian_start(&rpcb_cleanup);
+		rpcb_cleanup_start(&rpcb_cleanup);
 	log_start(config->log_level);
 	status = daemon_run(config, keyring, &rpcb_cleanup);
-	guardian_dismiss(&rpcb_cleanup);
+	rpcb_cleanup_stop(&rpcb_cleanup);
 	log_stop();
 	return status;
 }

@@ -131,10 +131,10 @@ command_unpin(const struct options *options)
 					"--metadata-only");
 	options_refuse_data(options);
 	for (char **operand = options->operands; *operand != NULL; operand++)
-		if (!is_path(*operand) && !tag_is_valid(*operand))
+		if (!is_path(*operand) && !pin_tag_is_valid(*operand))
 			options_refuse(options,
 				       "\"%s\" is no PATH, which has a slash, and no TAG, which "
-				       "is " TAG_RULE,
+				       "is " PIN_TAG_RULE,
 				       ESCAPED(*operand));
 	session = session_begin(options, "unpin");
 	mount_table_keep_off(session.mounts);

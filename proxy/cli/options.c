@@ -188,9 +188,9 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 			options.background = true;
 			break;
 		case OPTION_PIN:
-			if (optarg != NULL && !tag_is_valid(optarg))
+			if (optarg != NULL && !pin_tag_is_valid(optarg))
 				options_refuse(&options,
-					       "--pin: \"%s\" is not valid; a tag is " TAG_RULE,
+					       "--pin: \"%s\" is not valid; a tag is " PIN_TAG_RULE,
 					       ESCAPED(optarg));
 			options.pin = true;
 			options.tag = optarg;

@@ -4,7 +4,7 @@
 #include "proxy/config/escape.h"
 
 bool
-member_read_id(const json_t *json, uint32_t *id)
+control_args_parse_id(const json_t *json, uint32_t *id)
 {
 	json_int_t value = json_integer_value(json);
 
@@ -13,7 +13,7 @@ member_read_id(const json_t *json, uint32_t *id)
 }
 
 static bool
-read_part(const json_t *json, char path[PATH_MAX])
+parse_component(const json_t *json, char path[PATH_MAX])
 {
 	path[0] = '/';
 	return json_is_string(json) &&
@@ -22,12 +22,12 @@ read_part(const json_t *json, char path[PATH_MAX])
 }
 
 bool
-member_read_path(const json_t *json, char mount[PATH_MAX], char path[PATH_MAX])
+control_args_parse_path(const json_t *json, char mount[PATH_MAX], char path[PATH_MAX])
 {
 	char below[PATH_MAX];
 
-	return read_part(json_object_get(json, "mount"), mount) &&
-	       read_part(json_object_get(json, "below"), below) &&
+	return parse_component(json_object_get(json, "mount"), mount) &&
+	       parse_component(json_object_get(json, "below"), below) &&
 	       snprintf(path, PATH_MAX, "%s%s", mount, below) < PATH_MAX &&
 	       path_normalize(path + 1);
 }

@@ -8,13 +8,13 @@
 #include <stdint.h>
 
 /* A uid or a gid. */
-bool member_read_id(const json_t *json, uint32_t *id);
+bool control_args_parse_id(const json_t *json, uint32_t *id);
 
 /*
  * Takes {"mount": "/data", "below": "a/b"}, both escaped. Gives the mount and the whole path,
  * normal and with a leading slash. Returns false if one is absent or too long, or leads above its
  * start.
  */
-bool member_read_path(const json_t *json, char mount[PATH_MAX], char path[PATH_MAX]);
+bool control_args_parse_path(const json_t *json, char mount[PATH_MAX], char path[PATH_MAX]);
 
 #endif

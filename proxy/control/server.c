@@ -19,21 +19,21 @@
 #include "proxy/config/escape.h"
 #include "proxy/state/file.h"
 
-#define MAX_REQUEST 65536
+#define MAX_REQUEST_SIZE 65536
 
 /* Those that are kept do not count: each command sets its own limit, and none is pushed out. */
-#define MAX_LOOSE 64
+#define MAX_SHORT_CONNS 64
 
 /* For the whole of a request and its reply, so that dripping bytes buys no time. */
-#define PATIENCE_S 5
+#define REQUEST_TIMEOUT_S 5
 
-struct visitor {
-	TAILQ_ENTRY(visitor) entry;
+struct control_conn {
+	TAILQ_ENTRY(control_conn) entry;
 	struct control_server *server;
 	struct bufferevent *stream;
 	struct event *deadline;
 	uid_t uid;
-	void (*left)(void *context); /* NULL unless it is kept */
+	void (*on_disconnect)(void *context); /* NULL unless it is kept */
 	void *context;
 };
 
@@ -44,119 +44,119 @@ struct control_server {
 	struct acceptor *acceptor;
 	control_handler *handler;
 	void *context;
-	TAILQ_HEAD(, visitor) visitors;
+	TAILQ_HEAD(, control_conn) conns;
 };
 
 static void
-dismiss(struct visitor *visitor)
+close_conn(struct control_conn *conn)
 {
-	int fd = bufferevent_getfd(visitor->stream);
+	int fd = bufferevent_getfd(conn->stream);
 
-	if (visitor->left != NULL)
-		visitor->left(visitor->context);
-	TAILQ_REMOVE(&visitor->server->visitors, visitor, entry);
-	event_free(visitor->deadline);
-	bufferevent_disable(visitor->stream, EV_READ | EV_WRITE);
-	bufferevent_free(visitor->stream);
-	acceptor_close(visitor->server->acceptor, fd);
-	free(visitor);
+	if (conn->on_disconnect != NULL)
+		conn->on_disconnect(conn->context);
+	TAILQ_REMOVE(&conn->server->conns, conn, entry);
+	event_free(conn->deadline);
+	bufferevent_disable(conn->stream, EV_READ | EV_WRITE);
+	bufferevent_free(conn->stream);
+	acceptor_close(conn->server->acceptor, fd);
+	free(conn);
 }
 
 static void
-on_event(struct bufferevent *stream, short what, void *visitor)
+on_event(struct bufferevent *stream, short what, void *conn)
 {
 	(void)stream, (void)what;
-	dismiss(visitor);
+	close_conn(conn);
 }
 
 static void
-on_deadline(evutil_socket_t fd, short what, void *visitor)
+on_deadline(evutil_socket_t fd, short what, void *conn)
 {
 	(void)fd, (void)what;
-	dismiss(visitor);
+	close_conn(conn);
 }
 
 static void
-on_written(struct bufferevent *stream, void *visitor)
+on_written(struct bufferevent *stream, void *conn)
 {
 	(void)stream;
-	dismiss(visitor);
+	close_conn(conn);
 }
 
 static void
-send_line(struct visitor *visitor, const json_t *line)
+send_line(struct control_conn *conn, const json_t *line)
 {
 	char *text = must(json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(12)));
 
-	evbuffer_add_printf(bufferevent_get_output(visitor->stream), "%s\n", text);
+	evbuffer_add_printf(bufferevent_get_output(conn->stream), "%s\n", text);
 	free(text);
 }
 
 void
-visitor_reply(struct visitor *visitor, json_t *reply)
+control_conn_reply(struct control_conn *conn, json_t *reply)
 {
-	visitor->left = NULL;
-	bufferevent_disable(visitor->stream, EV_READ);
-	bufferevent_setcb(visitor->stream, NULL, on_written, on_event, visitor);
-	send_line(visitor, reply);
+	conn->on_disconnect = NULL;
+	bufferevent_disable(conn->stream, EV_READ);
+	bufferevent_setcb(conn->stream, NULL, on_written, on_event, conn);
+	send_line(conn, reply);
 	json_decref(reply);
 }
 
 void
-visitor_refuse(struct visitor *visitor, const char *cause)
+control_conn_error(struct control_conn *conn, const char *errmsg)
 {
-	json_t *text = json_string(cause);
+	json_t *text = json_string(errmsg);
 
 	/* JSON holds only UTF-8. */
 	if (text == NULL)
-		text = json_string(ESCAPED(cause));
-	visitor_reply(visitor, json_pack("{s:o}", "error", text));
+		text = json_string(ESCAPED(errmsg));
+	control_conn_reply(conn, json_pack("{s:o}", "error", text));
 }
 
 /* It is still read from, to notice when it closes. */
 static void
-discard_input(struct bufferevent *stream, void *visitor)
+discard_input(struct bufferevent *stream, void *conn)
 {
 	struct evbuffer *input = bufferevent_get_input(stream);
 
-	(void)visitor;
+	(void)conn;
 	evbuffer_drain(input, evbuffer_get_length(input));
 }
 
 void
-visitor_keep(struct visitor *visitor, void (*left)(void *context), void *context)
+control_conn_defer(struct control_conn *conn, void (*on_disconnect)(void *context), void *context)
 {
-	visitor->left = left;
-	visitor->context = context;
-	bufferevent_setcb(visitor->stream, discard_input, NULL, on_event, visitor);
-	evtimer_del(visitor->deadline);
+	conn->on_disconnect = on_disconnect;
+	conn->context = context;
+	bufferevent_setcb(conn->stream, discard_input, NULL, on_event, conn);
+	evtimer_del(conn->deadline);
 }
 
 void
-visitor_inform(struct visitor *visitor, json_t *line)
+control_conn_send_if_idle(struct control_conn *conn, json_t *line)
 {
-	if (evbuffer_get_length(bufferevent_get_output(visitor->stream)) == 0)
-		send_line(visitor, line);
+	if (evbuffer_get_length(bufferevent_get_output(conn->stream)) == 0)
+		send_line(conn, line);
 	json_decref(line);
 }
 
 void
-visitor_send(struct visitor *visitor, json_t *line)
+control_conn_send(struct control_conn *conn, json_t *line)
 {
-	send_line(visitor, line);
+	send_line(conn, line);
 	json_decref(line);
 }
 
 size_t
-visitor_backlog(const struct visitor *visitor)
+control_conn_backlog(const struct control_conn *conn)
 {
-	return evbuffer_get_length(bufferevent_get_output(visitor->stream));
+	return evbuffer_get_length(bufferevent_get_output(conn->stream));
 }
 
 bool
-visitor_credential(const struct visitor *visitor, struct credential *credential)
+control_conn_credential(const struct control_conn *conn, struct credential *credential)
 {
-	int fd = bufferevent_getfd(visitor->stream);
+	int fd = bufferevent_getfd(conn->stream);
 	struct ucred peer;
 	socklen_t peer_size = sizeof(peer), size = NGROUPS_MAX * sizeof(gid_t);
 	gid_t *groups = must(malloc(size));
@@ -176,60 +176,60 @@ visitor_credential(const struct visitor *visitor, struct credential *credential)
 }
 
 static void
-handle(struct visitor *visitor, const char *line, size_t size)
+handle_request(struct control_conn *conn, const char *line, size_t size)
 {
-	const struct control_server *server = visitor->server;
+	const struct control_server *server = conn->server;
 	json_t *request = json_loadb(line, size, 0, NULL);
 	const char *command = json_string_value(json_object_get(request, "command"));
 
 	if (command == NULL)
-		visitor_refuse(visitor, "a request is one line of JSON with a \"command\"");
-	else if (!server->handler(server->context, visitor, command, request))
-		visitor_refuse(visitor, "this nfsplusd does not know that command");
+		control_conn_error(conn, "a request is one line of JSON with a \"command\"");
+	else if (!server->handler(server->context, conn, command, request))
+		control_conn_error(conn, "this nfsplusd does not know that command");
 	json_decref(request);
 }
 
 static void
 on_input(struct bufferevent *stream, void *argument)
 {
-	struct visitor *visitor = argument;
+	struct control_conn *conn = argument;
 	struct evbuffer *input = bufferevent_get_input(stream);
 	size_t size;
 	char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
 
 	if (line != NULL)
-		handle(visitor, line, size);
-	else if (evbuffer_get_length(input) >= MAX_REQUEST)
-		visitor_refuse(visitor, "the request is longer than 64 KiB");
+		handle_request(conn, line, size);
+	else if (evbuffer_get_length(input) >= MAX_REQUEST_SIZE)
+		control_conn_error(conn, "the request is longer than 64 KiB");
 	free(line);
 }
 
 static unsigned
-count_loose(const struct control_server *server, const uid_t *uid)
+count_short_conns(const struct control_server *server, const uid_t *uid)
 {
-	const struct visitor *visitor;
+	const struct control_conn *conn;
 	unsigned count = 0;
 
-	TAILQ_FOREACH(visitor, &server->visitors, entry)
-		count += visitor->left == NULL && (uid == NULL || visitor->uid == *uid);
+	TAILQ_FOREACH(conn, &server->conns, entry)
+		count += conn->on_disconnect == NULL && (uid == NULL || conn->uid == *uid);
 	return count;
 }
 
 /* The oldest of the user who has most, but never root's for another user's sake. */
-static struct visitor *
-choose_victim(const struct control_server *server, struct visitor *newcomer)
+static struct control_conn *
+choose_victim(const struct control_server *server, struct control_conn *new_conn)
 {
-	struct visitor *visitor, *victim = newcomer;
-	unsigned most = 0;
+	struct control_conn *conn, *victim = new_conn;
+	unsigned max_count = 0;
 
-	TAILQ_FOREACH(visitor, &server->visitors, entry) {
+	TAILQ_FOREACH(conn, &server->conns, entry) {
 		unsigned count;
 
-		if (visitor->left != NULL || (visitor->uid == 0 && newcomer->uid != 0))
+		if (conn->on_disconnect != NULL || (conn->uid == 0 && new_conn->uid != 0))
 			continue;
-		if ((count = count_loose(server, &visitor->uid)) > most) {
-			most = count;
-			victim = visitor;
+		if ((count = count_short_conns(server, &conn->uid)) > max_count) {
+			max_count = count;
+			victim = conn;
 		}
 	}
 	return victim;
@@ -238,23 +238,23 @@ choose_victim(const struct control_server *server, struct visitor *newcomer)
 static void
 on_connection(void *context, int fd, const struct sockaddr *from)
 {
-	static const struct timeval patience = { PATIENCE_S, 0 };
+	static const struct timeval timeout = { REQUEST_TIMEOUT_S, 0 };
 	struct control_server *server = context;
-	struct visitor *visitor = NEW(struct visitor);
+	struct control_conn *conn = NEW(struct control_conn);
 	struct ucred peer = { .uid = (uid_t)-1 };
 
 	(void)from;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
-	visitor->uid = peer.uid;
-	visitor->server = server;
-	visitor->stream = must(bufferevent_socket_new(server->base, fd, 0));
-	visitor->deadline = must(evtimer_new(server->base, on_deadline, visitor));
-	evtimer_add(visitor->deadline, &patience);
-	bufferevent_setcb(visitor->stream, on_input, NULL, on_event, visitor);
-	bufferevent_enable(visitor->stream, EV_READ);
-	TAILQ_INSERT_TAIL(&server->visitors, visitor, entry);
-	if (count_loose(server, NULL) > MAX_LOOSE)
-		dismiss(choose_victim(server, visitor));
+	conn->uid = peer.uid;
+	conn->server = server;
+	conn->stream = must(bufferevent_socket_new(server->base, fd, 0));
+	conn->deadline = must(evtimer_new(server->base, on_deadline, conn));
+	evtimer_add(conn->deadline, &timeout);
+	bufferevent_setcb(conn->stream, on_input, NULL, on_event, conn);
+	bufferevent_enable(conn->stream, EV_READ);
+	TAILQ_INSERT_TAIL(&server->conns, conn, entry);
+	if (count_short_conns(server, NULL) > MAX_SHORT_CONNS)
+		close_conn(choose_victim(server, conn));
 }
 
 static int
@@ -284,9 +284,9 @@ remove_if_stale(const struct sockaddr_un *address)
 static bool
 listen_on(struct control_server *server)
 {
-	struct sockaddr_un folder = server->address;
+	struct sockaddr_un dir = server->address;
 
-	if (!fs_make_dir(dirname(folder.sun_path), 0755))
+	if (!fs_make_dir(dirname(dir.sun_path), 0755))
 		return false;
 	remove_if_stale(&server->address);
 	server->fd = unix_socket();
@@ -308,7 +308,7 @@ control_server_new(struct event_base *base, const char *path, control_handler *h
 					   .handler = handler,
 					   .context = context };
 	snprintf(server->address.sun_path, sizeof(server->address.sun_path), "%s", path);
-	TAILQ_INIT(&server->visitors);
+	TAILQ_INIT(&server->conns);
 	if (listen_on(server)) {
 		server->acceptor = acceptor_new(base, server->fd, on_connection, server);
 		acceptor_keep_spare(server->acceptor);
@@ -330,11 +330,11 @@ control_server_new(struct event_base *base, const char *path, control_handler *h
 void
 control_server_free(struct control_server *server)
 {
-	struct visitor *visitor, *next;
+	struct control_conn *conn, *next;
 
-	for (visitor = TAILQ_FIRST(&server->visitors); visitor != NULL; visitor = next) {
-		next = TAILQ_NEXT(visitor, entry);
-		dismiss(visitor);
+	for (conn = TAILQ_FIRST(&server->conns); conn != NULL; conn = next) {
+		next = TAILQ_NEXT(conn, entry);
+		close_conn(conn);
 	}
 	acceptor_free(server->acceptor);
 	unlink(server->address.sun_path);

@@ -13,10 +13,10 @@
 struct control_server;
 
 /* One connection. */
-struct visitor;
+struct control_conn;
 
 /* Replies to the visitor or keeps it. Returns false, doing neither, for an unknown command. */
-typedef bool control_handler(void *context, struct visitor *visitor, const char *command,
+typedef bool control_handler(void *context, struct control_conn *conn, const char *command,
 			     const json_t *request);
 
 /* Logs the cause and returns NULL on failure. */
@@ -25,20 +25,21 @@ struct control_server *control_server_new(struct event_base *base, const char *p
 void control_server_free(struct control_server *server);
 
 /* Who has connected, as this host's NFS client would put it. */
-bool visitor_credential(const struct visitor *visitor, struct credential *credential);
+bool control_conn_credential(const struct control_conn *conn, struct credential *credential);
 
 /* After either, the visitor is the caller's no longer. The reply is taken over. */
-void visitor_reply(struct visitor *visitor, json_t *reply);
-void visitor_refuse(struct visitor *visitor, const char *cause);
+void control_conn_reply(struct control_conn *conn, json_t *reply);
+void control_conn_error(struct control_conn *conn, const char *errmsg);
 
 /* Has it wait for its reply without limit. If it leaves before, left() is the last heard of it. */
-void visitor_keep(struct visitor *visitor, void (*left)(void *context), void *context);
+void control_conn_defer(struct control_conn *conn, void (*on_disconnect)(void *context),
+			void *context);
 
 /* Takes over a line for a kept visitor, and drops it if earlier ones are still unread. */
-void visitor_inform(struct visitor *visitor, json_t *line);
+void control_conn_send_if_idle(struct control_conn *conn, json_t *line);
 
 /* Takes over a line for a kept visitor, whatever is unread. The caller sets the limit. */
-void visitor_send(struct visitor *visitor, json_t *line);
-size_t visitor_backlog(const struct visitor *visitor);
+void control_conn_send(struct control_conn *conn, json_t *line);
+size_t control_conn_backlog(const struct control_conn *conn);
 
 #endif

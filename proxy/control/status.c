@@ -15,17 +15,17 @@
 
 #define FORMAT 1
 
-enum grade {
-	GRADE_OK,
-	GRADE_DEGRADED,
-	GRADE_DOWN,
+enum health_level {
+	HEALTH_LEVEL_OK,
+	HEALTH_LEVEL_DEGRADED,
+	HEALTH_LEVEL_DOWN,
 };
 
-static const char *const grade_names[] = { "ok", "degraded", "down" };
+static const char *const health_names[] = { "ok", "degraded", "down" };
 
 /* JSON holds only UTF-8. */
 static json_t *
-text(const char *string)
+utf8_string(const char *string)
 {
 	char escaped[ESCAPE_SIZE(CONFIG_MAX_PATH)];
 	json_t *json = json_string(string);
@@ -34,7 +34,7 @@ text(const char *string)
 }
 
 static void
-set(json_t *object, const char *key, json_t *value)
+set_member(json_t *object, const char *key, json_t *value)
 {
 	json_object_set_new(object, key, must(value));
 }
@@ -42,11 +42,11 @@ set(json_t *object, const char *key, json_t *value)
 static void
 set_count(json_t *object, const char *key, uint64_t count)
 {
-	set(object, key, json_integer((json_int_t)count));
+	set_member(object, key, json_integer((json_int_t)count));
 }
 
 static json_t *
-address_text(const union address *address)
+address_string(const union address *address)
 {
 	char formatted[ADDRESS_TEXT_SIZE];
 
@@ -55,81 +55,83 @@ address_text(const union address *address)
 
 /* One that has left the conf file still serves while no other link is up. */
 static bool
-is_drained(const struct monitored_link *watch)
+is_drained(const struct monitored_link *mlink)
 {
-	return watch->admin_state == LINK_ADMIN_DRAINED ||
-	       (watch->admin_state == LINK_ADMIN_LEAVING &&
-		(watch->max_use == LINK_USE_COMMIT_ONLY ||
-		 watch->monitor->export->links.up_since != 0));
+	return mlink->admin_state == LINK_ADMIN_DRAINED ||
+	       (mlink->admin_state == LINK_ADMIN_LEAVING &&
+		(mlink->max_use == LINK_USE_COMMIT_ONLY ||
+		 mlink->monitor->export->links.up_since != 0));
 }
 
 static const char *
-reason_of(const struct monitored_link *watch, struct errmsg *room)
+describe_link_reason(const struct monitored_link *mlink, struct errmsg *buffer)
 {
-	if (watch->admin_state == LINK_ADMIN_LEAVING)
+	if (mlink->admin_state == LINK_ADMIN_LEAVING)
 		return "it has left the conf file";
-	if (watch->admin_state == LINK_ADMIN_DRAINED && watch->link->in_flight > 0)
+	if (mlink->admin_state == LINK_ADMIN_DRAINED && mlink->link->in_flight > 0)
 		return "its last calls are in flight";
-	return monitor_link_reason(watch, room);
+	return monitor_link_reason(mlink, buffer);
 }
 
 static json_t *
-describe_link(const struct monitored_link *watch, int64_t now)
+describe_link(const struct monitored_link *mlink, int64_t now)
 {
-	const struct link_entry *member = watch->entry;
-	const struct link *link = watch->link;
-	const union address *local = &member->endpoints.local;
-	int64_t round_trip_us = watch->prober.rtt / MICROSECOND;
+	const struct link_entry *entry = mlink->entry;
+	const struct link *link = mlink->link;
+	const union address *local = &entry->endpoints.local;
+	int64_t round_trip_us = mlink->prober.rtt / MICROSECOND;
 	json_t *json = must(json_object());
 
-	set(json, "server", address_text(&member->endpoints.server));
-	set(json, "local",
-	    address_text(local->any.sa_family != AF_UNSPEC ? local : &watch->prober.local));
-	set(json, "host", member->server->host != NULL ? text(member->server->host) : json_null());
-	set_count(json, "node", member->node);
-	set(json, "state",
-	    json_string(is_drained(watch) ? "drained"
-					  : health_state_name(monitor_link_state(watch))));
-	set(json, "reason", text(reason_of(watch, &(struct errmsg){ 0 })));
-	set_count(json, "since_s", (uint64_t)((now - watch->health.since) / SECOND));
-	set(json, "rtt_ms",
-	    round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
+	set_member(json, "server", address_string(&entry->endpoints.server));
+	set_member(
+		json, "local",
+		address_string(local->any.sa_family != AF_UNSPEC ? local : &mlink->prober.local));
+	set_member(json, "host",
+		   entry->server->host != NULL ? utf8_string(entry->server->host) : json_null());
+	set_count(json, "node", entry->node);
+	set_member(json, "state",
+		   json_string(is_drained(mlink) ? "drained"
+						 : health_state_name(monitor_link_state(mlink))));
+	set_member(json, "reason", utf8_string(describe_link_reason(mlink, &(struct errmsg){ 0 })));
+	set_count(json, "since_s", (uint64_t)((now - mlink->health.since) / SECOND));
+	set_member(json, "rtt_ms",
+		   round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
 	set_count(json, "in_flight", link->in_flight);
 	set_count(json, "calls", link->calls);
 	set_count(json, "errors", link->errors);
 	set_count(json, "bytes_read", link->bytes_read);
 	set_count(json, "bytes_written", link->bytes_written);
-	set_count(json, "calls_per_s", (uint64_t)(watch->calls.per_second + 0.5));
-	set_count(json, "read_bytes_per_s", (uint64_t)watch->bytes_read.per_second);
-	set_count(json, "written_bytes_per_s", (uint64_t)watch->bytes_written.per_second);
-	set(json, "latency", histogram_report(&link->latency));
+	set_count(json, "calls_per_s", (uint64_t)(mlink->calls.per_second + 0.5));
+	set_count(json, "read_bytes_per_s", (uint64_t)mlink->bytes_read.per_second);
+	set_count(json, "written_bytes_per_s", (uint64_t)mlink->bytes_written.per_second);
+	set_member(json, "latency", histogram_report(&link->latency));
 	return json;
 }
 
 /* A name that has given no link is shown as one that is down, so that it is not overlooked. */
 static json_t *
-describe_barren_host(const struct hostname *host, int64_t since, int64_t now)
+describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
 {
 	const struct resolver *resolver = &host->resolver;
 	struct link link = { 0 };
-	struct monitored_link watch = { .entry = &(struct link_entry){ .server = host->server },
+	struct monitored_link mlink = { .entry = &(struct link_entry){ .server = host->server },
 					.link = &link };
 	json_t *json;
 
-	watch.health.since = since;
+	mlink.health.since = since;
 	if (resolver->has_resolved)
-		errmsg_set(&watch.health.reason, "%s has no address that can be used",
+		errmsg_set(&mlink.health.reason, "%s has no address that can be used",
 			   resolver->host);
 	else
-		errmsg_set(&watch.health.reason, "%s",
+		errmsg_set(&mlink.health.reason, "%s",
 			   resolver->due_at == 0 ? "resolving" : resolver->errmsg.text);
-	json = describe_link(&watch, now);
-	set(json, "server", text(resolver->host));
+	json = describe_link(&mlink, now);
+	set_member(json, "server", utf8_string(resolver->host));
 	return json;
 }
 
 static json_t *
-time_to_live(int64_t span)
+describe_ttl(int64_t span)
 {
 	if (span == CONFIG_FOREVER)
 		return json_string("forever");
@@ -142,10 +144,10 @@ describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
 {
 	json_t *json = must(json_object());
 
-	set(json, "path", text(path));
-	set(json, "cache", json_boolean(cache));
-	set(json, "ttl_s", time_to_live(cache ? ttl : 0));
-	set(json, "dir_ttl_s", time_to_live(cache && ttl > 0 ? dir_ttl : 0));
+	set_member(json, "path", utf8_string(path));
+	set_member(json, "cache", json_boolean(cache));
+	set_member(json, "ttl_s", describe_ttl(cache ? ttl : 0));
+	set_member(json, "dir_ttl_s", describe_ttl(cache && ttl > 0 ? dir_ttl : 0));
 	return json;
 }
 
@@ -173,9 +175,9 @@ describe_disk(const struct disk_stats *stats)
 {
 	json_t *json = must(json_object());
 
-	set(json, "path", text(stats->path));
-	set(json, "state", json_string(stats->state));
-	set(json, "reason", text(stats->reason));
+	set_member(json, "path", utf8_string(stats->path));
+	set_member(json, "state", json_string(stats->state));
+	set_member(json, "reason", utf8_string(stats->reason));
 	set_count(json, "bytes", stats->bytes);
 	set_count(json, "read_bytes", stats->read_bytes);
 	set_count(json, "written_bytes", stats->written_bytes);
@@ -205,7 +207,7 @@ describe_blocks(const struct service *service)
 	set_count(json, "index_bytes", stats.index_bytes);
 	set_count(json, "disk_bytes", stats.disk_bytes);
 	set_count(json, "disk_limit", stats.disk_limit);
-	set(json, "disks", disks);
+	set_member(json, "disks", disks);
 	return json;
 }
 
@@ -219,18 +221,18 @@ describe_cache(const struct service *service, const struct meta_stats *stats)
 	set_count(metadata, "files", stats->files);
 	set_count(metadata, "bytes", stats->bytes);
 	set_count(metadata, "limit", stats->limit);
-	set(json, "metadata", metadata);
-	set(json, "blocks", describe_blocks(service));
+	set_member(json, "metadata", metadata);
+	set_member(json, "blocks", describe_blocks(service));
 	return json;
 }
 
 static json_t *
-describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
+describe_export(const struct monitor *monitor, enum health_level *worst, int64_t now)
 {
 	const struct config_export *config = monitor->export->config;
 	json_t *json = must(json_object()), *links = must(json_array());
 	const struct hostname *host;
-	enum grade grade;
+	enum health_level health;
 	size_t up = 0, drained = 0;
 
 	for (unsigned i = 0; i < monitor->table.count; i++) {
@@ -244,21 +246,22 @@ describe_export(const struct monitor *monitor, enum grade *worst, int64_t now)
 	}
 	LIST_FOREACH(host, &monitor->hostnames.list, entry)
 		if (host->server != NULL && !host->has_links)
-			json_array_append_new(links,
-					      describe_barren_host(host, monitor->started_at, now));
+			json_array_append_new(
+				links, describe_unresolved_host(host, monitor->started_at, now));
 	if (up == 0)
-		grade = GRADE_DOWN;
+		health = HEALTH_LEVEL_DOWN;
 	else
-		grade = up + drained < json_array_size(links) ? GRADE_DEGRADED : GRADE_OK;
-	*worst = MAX(*worst, grade);
+		health = up + drained < json_array_size(links) ? HEALTH_LEVEL_DEGRADED
+							       : HEALTH_LEVEL_OK;
+	*worst = MAX(*worst, health);
 
-	set(json, "name", text(config->name));
-	set(json, "path", text(config->path));
-	set(json, "health", json_string(grade_names[grade]));
-	set(json, "routing", json_string(config_routing_name(config->routing)));
-	set(json, "read_only", json_boolean(config->read_only));
-	set(json, "tls", json_boolean(config->tls));
-	set(json, "links", links);
+	set_member(json, "name", utf8_string(config->name));
+	set_member(json, "path", utf8_string(config->path));
+	set_member(json, "health", json_string(health_names[health]));
+	set_member(json, "routing", json_string(config_routing_name(config->routing)));
+	set_member(json, "read_only", json_boolean(config->read_only));
+	set_member(json, "tls", json_boolean(config->tls));
+	set_member(json, "links", links);
 	return json;
 }
 
@@ -286,7 +289,7 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 	json_t *warnings = must(json_array());
 
 	for (size_t i = 0; i < config->warning_count; i++)
-		json_array_append_new(warnings, text(config->warnings[i]));
+		json_array_append_new(warnings, utf8_string(config->warnings[i]));
 	for (size_t i = 0; i < config->export_count; i++)
 		if (service->exports[i].bare_refused)
 			json_array_append_new(
@@ -302,14 +305,16 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 							   "nfsplus resume for one of them",
 							   ESCAPED(config->exports[i].name)));
 	if (fd_shortage_is_recent())
-		json_array_append_new(warnings, text(FD_SHORTAGE_MESSAGE));
+		json_array_append_new(warnings, utf8_string(FD_SHORTAGE_MESSAGE));
 	if (stats->recently_full)
-		json_array_append_new(warnings, text("the files in use do not fit in the metadata "
-						     "cache; raise metadata_memory in [cache]"));
-	if (blocks_stats(service->blocks).index_full)
 		json_array_append_new(warnings,
-				      text("the index of the cache disks fills its memory, so they "
-					   "take no more files; raise block_memory in [cache]"));
+				      utf8_string("the files in use do not fit in the metadata "
+						  "cache; raise metadata_memory in [cache]"));
+	if (blocks_stats(service->blocks).index_full)
+		json_array_append_new(
+			warnings,
+			utf8_string("the index of the cache disks fills its memory, so they "
+				    "take no more files; raise block_memory in [cache]"));
 	return warnings;
 }
 
@@ -320,7 +325,7 @@ status_report(const struct service *service, struct monitor *const *monitors,
 	json_t *json = must(json_object()), *exports = must(json_array()),
 	       *buffers = must(json_object());
 	struct meta_stats stats = meta_stats(service->meta);
-	enum grade worst = GRADE_OK;
+	enum health_level worst = HEALTH_LEVEL_OK;
 
 	for (size_t i = 0; i < service->config->export_count; i++) {
 		json_t *export;
@@ -328,33 +333,34 @@ status_report(const struct service *service, struct monitor *const *monitors,
 		if (service->config->exports[i].retired)
 			continue;
 		export = describe_export(monitors[i], &worst, now);
-		set(export, "staleness", list_staleness(service->config, i));
-		figures_report_export(&service->stats, i, export);
+		set_member(export, "staleness", list_staleness(service->config, i));
+		call_stats_report_export(&service->stats, i, export);
 		json_array_append_new(exports, export);
 	}
 	set_count(buffers, "used", service->budget.used);
 	set_count(buffers, "limit", service->budget.limit);
 
 	set_count(json, "format", FORMAT);
-	set(json, "health", json_string(grade_names[worst]));
-	set(json, "version", json_string(PACKAGE_VERSION));
-	set(json, "conf_digest", json_string(service->config->digest));
+	set_member(json, "health", json_string(health_names[worst]));
+	set_member(json, "version", json_string(PACKAGE_VERSION));
+	set_member(json, "conf_digest", json_string(service->config->digest));
 	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
-	set(json, "locks", json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
-	set(json, "lock_trouble",
-	    locks_trouble(locks) != NULL ? json_string(locks_trouble(locks)) : json_null());
-	set(json, "nas_locks", locks_report(locks));
-	set(json, "warnings", list_warnings(service, monitors, &stats));
+	set_member(json, "locks",
+		   json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
+	set_member(json, "lock_trouble",
+		   locks_errmsg(locks) != NULL ? json_string(locks_errmsg(locks)) : json_null());
+	set_member(json, "nas_locks", locks_report(locks));
+	set_member(json, "warnings", list_warnings(service, monitors, &stats));
 	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
-	set(json, "buffers", buffers);
-	set(json, "limits", limits_report(service->limits));
-	set(json, "exports", exports);
-	set(json, "cache", describe_cache(service, &stats));
+	set_member(json, "buffers", buffers);
+	set_member(json, "limits", limits_report(service->limits));
+	set_member(json, "exports", exports);
+	set_member(json, "cache", describe_cache(service, &stats));
 	if (service->cluster != NULL)
-		set(json, "cluster",
-		    cluster_report(service->cluster, json_object_get(json, "warnings")));
+		set_member(json, "cluster",
+			   cluster_report(service->cluster, json_object_get(json, "warnings")));
 	invalidation_report(service->cluster, json);
-	set(json, "process", process_report());
-	figures_report(&service->stats, json);
+	set_member(json, "process", process_report());
+	call_stats_report(&service->stats, json);
 	return json;
 }

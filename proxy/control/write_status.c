@@ -23,39 +23,39 @@ static const char *const wait_names[] = {
 static uint64_t
 find_fileid(const struct write_status_source *source, const nfs_fh3 *file)
 {
-	struct meta_export *volume = meta_find_export(source->meta, source->export);
+	struct meta_export *cache = meta_find_export(source->meta, source->export);
 	struct file_view view = { 0 };
 
-	if (volume != NULL)
-		metacache_view(volume, file, NULL, meta_now(), &view);
+	if (cache != NULL)
+		metacache_view(cache, file, NULL, meta_now(), &view);
 	return view.known ? view.attributes.fileid : 0;
 }
 
 static json_t *
 describe_path(const struct write_status_source *source, const struct fence_report *report)
 {
-	struct locator locator = { .meta = source->meta, .searches = 1 };
+	struct path_lookup lookup = { .meta = source->meta, .searches_left = 1 };
 	struct trace_event event = { .export = source->export,
 				     .handle = report->abandoned.object.handle };
 	nfs_fh3 handle = handle_view(&event.handle);
-	char path[SITE_TEXT_SIZE];
+	char path[PATH_LOOKUP_TEXT_SIZE];
 	struct file_name name;
-	struct site site;
+	struct path_location location;
 
 	if (source->meta == NULL)
 		return json_null();
 	event.key = handle_hash(&handle);
 	if (report->name[0] != '\0') {
-		event.name.directory = event.key;
+		event.name.dir = event.key;
 		snprintf(event.name.text, sizeof(event.name.text), "%s", report->name);
 	} else if (file_names_find(source->file_names, &handle, &name)) {
-		event.name.directory = name.dir;
+		event.name.dir = name.dir;
 		snprintf(event.name.text, sizeof(event.name.text), "%s", name.text);
 	} else {
 		event.fileid = find_fileid(source, &handle);
 	}
-	locator_find(&locator, &event, true, &site);
-	locator_show(&locator, &site, path, sizeof(path));
+	path_lookup_find(&lookup, &event, true, &location);
+	path_lookup_format(&lookup, &location, path, sizeof(path));
 	return json_string(path);
 }
 
@@ -96,7 +96,7 @@ describe_held(const struct write_status_source *source, const struct fence_repor
 }
 
 static bool
-is_long(const struct fence_report *report, int64_t now)
+is_held_long(const struct fence_report *report, int64_t now)
 {
 	return now - report->held_since >= WARN_AFTER;
 }
@@ -107,13 +107,14 @@ warn_once_per_server(const struct export *export, const struct fence_report *rep
 {
 	for (size_t i = 0; i < count; i++) {
 		const union address *address = &reports[i].abandoned.connection.server;
-		bool warns = is_long(&reports[i], now);
+		bool should_warn = is_held_long(&reports[i], now);
 		char server[ADDRESS_TEXT_SIZE];
 
-		for (size_t j = 0; j < i && warns; j++)
-			warns = !is_long(&reports[j], now) ||
+		for (size_t j = 0; j < i && should_warn; j++)
+			should_warn =
+				!is_held_long(&reports[j], now) ||
 				!address_equal(&reports[j].abandoned.connection.server, address);
-		if (!warns)
+		if (!should_warn)
 			continue;
 		address_format(address, server);
 		json_array_append_new(
@@ -133,8 +134,8 @@ write_status_add(const struct write_status_source *source, json_t *export, json_
 	struct unstable_stats stats = unstable_stats(source->unstable);
 	struct fence_report reports[MAX_SHOWN];
 	json_t *held = must(json_array());
-	size_t standing,
-		count = fences_report(source->export->fences, reports, MAX_SHOWN, &standing, now);
+	size_t fence_count, count = fences_report(source->export->fences, reports, MAX_SHOWN,
+						  &fence_count, now);
 
 	for (size_t i = 0; i < count; i++)
 		json_array_append_new(held, describe_held(source, &reports[i], now));
@@ -144,5 +145,5 @@ write_status_add(const struct write_status_source *source, json_t *export, json_
 					      (json_int_t)stats.retained_bytes, "rewritten_bytes",
 					      (json_int_t)stats.rewritten_bytes, "verifier_changes",
 					      (json_int_t)stats.verifier_changes, "fences",
-					      (json_int_t)standing, "held", held)));
+					      (json_int_t)fence_count, "held", held)));
 }

@@ -17,11 +17,11 @@
 #include "proxy/view/report.h"
 
 static bool
-is_root(const struct visitor *conn)
+is_root(const struct control_conn *conn)
 {
 	struct credential peer;
 
-	return visitor_credential(conn, &peer) && peer.uid == 0;
+	return control_conn_credential(conn, &peer) && peer.uid == 0;
 }
 
 static json_t *
@@ -56,7 +56,7 @@ daemon_commands_status(void *context)
 
 /* The folders in use are named to root alone. */
 static json_t *
-report_views(const struct daemon *daemon, const struct visitor *conn)
+report_views(const struct daemon *daemon, const struct control_conn *conn)
 {
 	json_t *exports = must(json_array());
 	bool with_names = is_root(conn);
@@ -96,7 +96,7 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 
 /* An address that has left the conf file may still have fences. */
 static void
-declare_dead(struct daemon *daemon, struct visitor *conn, const char *name)
+declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
 	struct config_server server = server_set_parse_server(name);
 	struct server_set addresses = { 0 };
@@ -112,17 +112,17 @@ declare_dead(struct daemon *daemon, struct visitor *conn, const char *name)
 	if (known || ended > 0) {
 		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,
 			    plural(ended));
-		visitor_reply(conn,
-			      must(json_pack("{s:{s:I}}", "result", "fences", (json_int_t)ended)));
+		control_conn_reply(
+			conn, must(json_pack("{s:{s:I}}", "result", "fences", (json_int_t)ended)));
 	} else {
-		visitor_refuse(conn, UNKNOWN_SERVER_MESSAGE);
+		control_conn_error(conn, UNKNOWN_SERVER_MESSAGE);
 	}
 	server_set_clear(&addresses);
 	free(server.host);
 }
 
 static void
-recheck_nodes(struct daemon *daemon, struct visitor *conn)
+recheck_nodes(struct daemon *daemon, struct control_conn *conn)
 {
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		if (coherence_is_broken(daemon->pipelines[i].coherence))
@@ -130,11 +130,11 @@ recheck_nodes(struct daemon *daemon, struct visitor *conn)
 				 ESCAPED(daemon->config->exports[i].name));
 		coherence_reset(daemon->pipelines[i].coherence);
 	}
-	visitor_reply(conn, must(json_pack("{s:{}}", "result")));
+	control_conn_reply(conn, must(json_pack("{s:{}}", "result")));
 }
 
 static bool
-dispatch_root_command(struct daemon *daemon, struct visitor *conn, const char *command,
+dispatch_root_command(struct daemon *daemon, struct control_conn *conn, const char *command,
 		      const json_t *request)
 {
 	const char *server = json_string_value(json_object_get(request, "server"));
@@ -146,13 +146,13 @@ dispatch_root_command(struct daemon *daemon, struct visitor *conn, const char *c
 	    strcmp(command, "resume") != 0)
 		return false;
 	if (!is_root(conn))
-		visitor_refuse(conn, "only root may do that");
+		control_conn_error(conn, "only root may do that");
 	else if (is_reload)
 		reload_request(daemon->reloader, conn);
 	else if (is_recheck)
 		recheck_nodes(daemon, conn);
 	else if (server == NULL)
-		visitor_refuse(conn, "the request needs a \"server\"");
+		control_conn_error(conn, "the request needs a \"server\"");
 	else if (is_declare_dead)
 		declare_dead(daemon, conn, server);
 	else if (is_drain)
@@ -163,15 +163,15 @@ dispatch_root_command(struct daemon *daemon, struct visitor *conn, const char *c
 }
 
 bool
-daemon_commands_dispatch(void *context, struct visitor *conn, const char *command,
+daemon_commands_dispatch(void *context, struct control_conn *conn, const char *command,
 			 const json_t *request)
 {
 	struct daemon *daemon = context;
 
 	if (strcmp(command, "status") == 0)
-		visitor_reply(conn, report_status(daemon, is_root(conn)));
+		control_conn_reply(conn, report_status(daemon, is_root(conn)));
 	else if (strcmp(command, "view") == 0)
-		visitor_reply(conn, report_views(daemon, conn));
+		control_conn_reply(conn, report_views(daemon, conn));
 	else
 		return dispatch_root_command(daemon, conn, command, request) ||
 		       tracer_serve(daemon->service.tracer, conn, command, request) ||

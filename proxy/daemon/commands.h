@@ -7,7 +7,7 @@
 /* The context of both is the struct daemon. */
 
 /* A control_handler. */
-bool daemon_commands_dispatch(void *context, struct visitor *conn, const char *command,
+bool daemon_commands_dispatch(void *context, struct control_conn *conn, const char *command,
 			      const json_t *request);
 
 /* The reply to "status". */

@@ -206,8 +206,9 @@ open_metrics(struct daemon *daemon)
 {
 	char *errmsg;
 
-	daemon->metrics = metrics_new(daemon->base, (struct pages_source){ daemon_commands_status,
-									   workers_alive, daemon });
+	daemon->metrics =
+		metrics_new(daemon->base, (struct metrics_source){ daemon_commands_status,
+								   workers_alive, daemon });
 	errmsg = metrics_update(daemon->metrics, daemon->service.config);
 	if (errmsg == NULL)
 		return true;
@@ -385,7 +386,7 @@ free_daemon(struct daemon *daemon)
 		registry_close(daemon->registry);
 	mount_list_remove(&service->mount_list, NULL);
 	drc_free(service->drc);
-	figures_clear(&service->stats);
+	call_stats_clear(&service->stats);
 	limits_free(service->limits);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
 		nas_clock_free(service->exports[i].clock);
@@ -398,7 +399,7 @@ free_daemon(struct daemon *daemon)
 }
 
 int
-daemon_run(struct config *config, struct keyring *keyring, const struct guardian *rpcb_cleanup)
+daemon_run(struct config *config, struct keyring *keyring, const struct rpcb_cleanup *rpcb_cleanup)
 {
 	struct daemon daemon = { .config = config,
 				 .rpcb_cleanup = rpcb_cleanup,

@@ -6,6 +6,7 @@
 #include "proxy/tls/keyring.h"
 
 /* Serves until SIGTERM or SIGINT. Takes the first two over, and returns the exit status. */
-int daemon_run(struct config *config, struct keyring *keyring, const struct guardian *rpcb_cleanup);
+int daemon_run(struct config *config, struct keyring *keyring,
+	       const struct rpcb_cleanup *rpcb_cleanup);
 
 #endif

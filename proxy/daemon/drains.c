@@ -16,7 +16,7 @@
 /* A drain or a resume that has not been answered. */
 struct drain_command {
 	LIST_ENTRY(drain_command) entry;
-	struct visitor *conn;
+	struct control_conn *conn;
 	struct config_server server;
 	bool is_resume;
 	uint64_t save_id;
@@ -127,10 +127,11 @@ is_drained(struct daemon *daemon, const struct drain_command *command)
 		worker_pool_resume(daemon->workers);
 	}
 	if (!is_unused(usage))
-		visitor_inform(command->conn, must(json_pack("{s:{s:I, s:I, s:I}}", "progress",
-							     "calls", (json_int_t)usage.calls,
-							     "files", (json_int_t)usage.files,
-							     "locks", (json_int_t)usage.locks)));
+		control_conn_send_if_idle(
+			command->conn,
+			must(json_pack("{s:{s:I, s:I, s:I}}", "progress", "calls",
+				       (json_int_t)usage.calls, "files", (json_int_t)usage.files,
+				       "locks", (json_int_t)usage.locks)));
 	return is_unused(usage);
 }
 
@@ -140,14 +141,14 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 	int error;
 
 	if (drains->daemon->draining) {
-		visitor_refuse(command->conn, "nfsplusd is stopping");
+		control_conn_error(command->conn, "nfsplusd is stopping");
 	} else if (!command->is_resume && !server_set_has(&drains->servers, &command->server)) {
-		visitor_refuse(command->conn, "it has been resumed, or has left the conf file");
+		control_conn_error(command->conn, "it has been resumed, or has left the conf file");
 	} else if (state_file_save_done(drains->saver, command->save_id, &error) &&
 		   (command->is_resume || is_drained(drains->daemon, command))) {
-		visitor_reply(command->conn,
-			      must(json_pack("{s:{s:s*}}", "result", "unsaved",
-					     error != 0 ? ERROR_TEXT(error) : NULL)));
+		control_conn_reply(command->conn,
+				   must(json_pack("{s:{s:s*}}", "result", "unsaved",
+						  error != 0 ? ERROR_TEXT(error) : NULL)));
 	} else {
 		return;
 	}
@@ -163,7 +164,7 @@ is_needed(const struct daemon *daemon, size_t export, const struct monitored_lin
 	if (monitor->export->config->retired)
 		return now - monitor->busy_at < RETIRED_IDLE_TIMEOUT ||
 		       daemon->service.budget.used_by_export[export] > 0 ||
-		       tasks_work_in(daemon->tasks, export);
+		       tasks_use_export(daemon->tasks, export);
 	return monitor->export->links.up_since == 0 &&
 	       monitored_link->max_use > LINK_USE_COMMIT_ONLY;
 }
@@ -251,7 +252,7 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 
 /* Takes the server over. */
 static void
-start_command(struct drain_state *drains, struct visitor *conn, struct config_server server,
+start_command(struct drain_state *drains, struct control_conn *conn, struct config_server server,
 	      bool is_resume)
 {
 	struct drain_command *command = NEW(struct drain_command);
@@ -263,19 +264,19 @@ start_command(struct drain_state *drains, struct visitor *conn, struct config_se
 					   .is_resume = is_resume,
 					   .save_id = state_file_save(drains->saver) };
 	LIST_INSERT_HEAD(&drains->commands, command, entry);
-	visitor_keep(conn, free_command, command);
+	control_conn_defer(conn, free_command, command);
 }
 
 static void
-refuse(struct visitor *conn, struct config_server *server, json_t *errmsg)
+refuse(struct control_conn *conn, struct config_server *server, json_t *errmsg)
 {
-	visitor_refuse(conn, json_string_value(must(errmsg)));
+	control_conn_error(conn, json_string_value(must(errmsg)));
 	json_decref(errmsg);
 	free(server->host);
 }
 
 void
-drain_server(struct drain_state *drains, struct visitor *conn, const char *name)
+drain_server(struct drain_state *drains, struct control_conn *conn, const char *name)
 {
 	struct config_server server = server_set_parse_server(name);
 	const char *dependent = find_dependent_export(drains->daemon, &server);
@@ -309,7 +310,7 @@ is_drained_under_other_name(const struct drain_state *drains, const struct confi
 }
 
 void
-drain_resume_server(struct drain_state *drains, struct visitor *conn, const char *name)
+drain_resume_server(struct drain_state *drains, struct control_conn *conn, const char *name)
 {
 	struct config_server server = server_set_parse_server(name);
 

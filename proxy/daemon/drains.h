@@ -21,8 +21,8 @@ void drain_free(struct drain_state *drains);
 const struct server_set *drain_server_set(const struct drain_state *drains);
 
 /* Both answer the visitor, a drain once nothing depends on the server any more. */
-void drain_server(struct drain_state *drains, struct visitor *conn, const char *name);
-void drain_resume_server(struct drain_state *drains, struct visitor *conn, const char *name);
+void drain_server(struct drain_state *drains, struct control_conn *conn, const char *name);
+void drain_resume_server(struct drain_state *drains, struct control_conn *conn, const char *name);
 
 /*
  * Before a reload. A server stays drained if `next` has it under another name, and is forgotten

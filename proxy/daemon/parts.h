@@ -14,7 +14,7 @@
 
 struct daemon {
 	struct config *config;
-	const struct guardian *rpcb_cleanup;
+	const struct rpcb_cleanup *rpcb_cleanup;
 	struct memory_limits memory; /* of the latest config that was read without errors */
 	struct service service;
 	struct event_base *base;

@@ -14,7 +14,7 @@
 
 struct reload_waiter {
 	LIST_ENTRY(reload_waiter) entry;
-	struct visitor *conn;
+	struct control_conn *conn;
 };
 
 LIST_HEAD(reload_waiter_list, reload_waiter);
@@ -71,7 +71,7 @@ reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
 	for (struct reload_waiter *waiter = LIST_FIRST(waiters), *next; waiter != NULL;
 	     waiter = next) {
 		next = LIST_NEXT(waiter, entry);
-		visitor_reply(waiter->conn, json_incref(reply));
+		control_conn_reply(waiter->conn, json_incref(reply));
 		free(waiter);
 	}
 	LIST_INIT(waiters);
@@ -232,10 +232,10 @@ reload_tick(struct reloader *reloader)
 }
 
 void
-reload_request(struct reloader *reloader, struct visitor *conn)
+reload_request(struct reloader *reloader, struct control_conn *conn)
 {
 	if (conn != NULL && reloader->daemon->stopping) {
-		visitor_refuse(conn, "nfsplusd is stopping");
+		control_conn_error(conn, "nfsplusd is stopping");
 		return;
 	}
 	if (conn != NULL) {
@@ -243,7 +243,7 @@ reload_request(struct reloader *reloader, struct visitor *conn)
 
 		waiter->conn = conn;
 		LIST_INSERT_HEAD(&reloader->next_waiters, waiter, entry);
-		visitor_keep(conn, free_waiter, waiter);
+		control_conn_defer(conn, free_waiter, waiter);
 	}
 	reloader->requested = true;
 	reload_tick(reloader);

@@ -13,7 +13,7 @@ struct reloader *reload_new(struct daemon *daemon);
 bool reload_free(struct reloader *reloader);
 
 /* The outcome goes to the log, and to the visitor unless that is NULL. */
-void reload_request(struct reloader *reloader, struct visitor *conn);
+void reload_request(struct reloader *reloader, struct control_conn *conn);
 
 void reload_tick(struct reloader *reloader);
 

@@ -86,7 +86,7 @@ apply_config(struct daemon *daemon, struct config *config, struct keyring *keyri
 	worker_pool_resume(daemon->workers);
 
 	drain_tick(daemon->drains, clock_now());
-	tasks_update(daemon->tasks);
+	tasks_reload(daemon->tasks);
 	tasks_sweep(daemon->tasks, shrink_caches, service);
 	config_free(old);
 }

@@ -21,8 +21,8 @@ struct worker {
 	struct mailbox *mailbox;
 	struct front front;
 	struct event *udp_events[LISTEN_FAMILIES];
-	struct run_list runs;
-	struct prefetches prefetches;
+	struct task_run_list runs;
+	struct prefetch_list prefetches;
 	struct prefetcher prefetcher;
 	struct timeval drain_timeout;
 	atomic_bool stopped;
@@ -70,7 +70,7 @@ worker_start(struct service *service, struct pipeline *pipelines,
 	struct event_base *base = must(event_base_new());
 	struct front *front = &worker->front;
 
-	worker->prefetcher = prefetches_init(&worker->prefetches, front);
+	worker->prefetcher = prefetch_list_init(&worker->prefetches, front);
 	worker->mailbox = mailbox_new(base);
 	front_init(front, service, base);
 	for (size_t i = 0; i < service->config->export_count; i++)
@@ -78,7 +78,7 @@ worker_start(struct service *service, struct pipeline *pipelines,
 	for (int i = 0; sockets != NULL && i < LISTEN_FAMILIES; i++)
 		if (sockets->udp[i] >= 0)
 			worker->udp_events[i] = dispatch_udp_socket(front, sockets->udp[i]);
-	front->trace_ring = tracer_add_tap(service->tracer);
+	front->trace_ring = tracer_add_ring(service->tracer);
 	worker->thread = thread_start("worker", worker_main, worker);
 	return worker;
 }
@@ -133,7 +133,7 @@ start_task(void *argument)
 {
 	struct task_handoff *handoff = argument;
 
-	run_start(&handoff->worker->runs, &handoff->worker->front, handoff->task);
+	task_run_start(&handoff->worker->runs, &handoff->worker->front, handoff->task);
 	free(handoff);
 }
 
@@ -180,8 +180,8 @@ worker_free(struct worker *worker)
 			event_free(worker->udp_events[i]);
 	cluster_stop_client(worker->front.service->cluster, base);
 	front_clear(&worker->front);
-	runs_end(&worker->runs);
-	prefetches_end(&worker->prefetches);
+	task_run_end_all(&worker->runs);
+	prefetch_list_clear(&worker->prefetches);
 	event_base_free(base);
 	free(worker);
 }

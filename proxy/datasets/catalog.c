@@ -6,11 +6,11 @@
 #include "proxy/base/memory.h"
 
 /* So that users cannot make a prolog fail. */
-#define SLOTS_KEPT_FOR_ROOT 16
-#define PINS_KEPT_FOR_ROOT 256
+#define DATASETS_RESERVED_FOR_ROOT 16
+#define PINS_RESERVED_FOR_ROOT 256
 
 static unsigned
-size_of(uint64_t datasets)
+count_datasets(uint64_t datasets)
 {
 	return (unsigned)__builtin_popcountll(datasets);
 }
@@ -39,7 +39,7 @@ find_related(const struct catalog *catalog, uint32_t export, const char *path, b
 
 		if (name->path != NULL && name->export == export &&
 		    (below ? path_below(name->path, path) : path_below(path, name->path)) != NULL)
-			found |= SLOT_BIT(slot);
+			found |= DATASET_BIT(slot);
 	}
 	return found;
 }
@@ -57,14 +57,14 @@ catalog_above(const struct catalog *catalog, uint32_t export, const char *path)
 }
 
 uint64_t
-catalog_named(const struct catalog *catalog, const struct dataset_name *name)
+catalog_find(const struct catalog *catalog, const struct dataset_name *name)
 {
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
 		const struct dataset_name *known = &catalog->datasets[slot].name;
 
 		if (known->path != NULL && known->export == name->export &&
 		    known->selection == name->selection && strcmp(known->path, name->path) == 0)
-			return SLOT_BIT(slot);
+			return DATASET_BIT(slot);
 	}
 	return 0;
 }
@@ -75,7 +75,7 @@ catalog_pinned(const struct catalog *catalog)
 	uint64_t found = 0;
 
 	for (size_t i = 0; i < catalog->pin_count; i++)
-		found |= SLOT_BIT(catalog->pins[i].slot);
+		found |= DATASET_BIT(catalog->pins[i].slot);
 	return found;
 }
 
@@ -85,8 +85,8 @@ catalog_pinned_by_others(const struct catalog *catalog, uint32_t owner)
 	uint64_t found = 0;
 
 	for (size_t i = 0; i < catalog->pin_count; i++)
-		if (catalog->pins[i].lease.owner != owner)
-			found |= SLOT_BIT(catalog->pins[i].slot);
+		if (catalog->pins[i].terms.owner != owner)
+			found |= DATASET_BIT(catalog->pins[i].slot);
 	return found;
 }
 
@@ -100,7 +100,7 @@ has_user(const struct dataset *dataset, uint32_t uid)
 }
 
 uint64_t
-catalog_seen_by(const struct catalog *catalog, uint32_t uid)
+catalog_visible_to(const struct catalog *catalog, uint32_t uid)
 {
 	uint64_t found = 0;
 
@@ -108,11 +108,11 @@ catalog_seen_by(const struct catalog *catalog, uint32_t uid)
 		const struct dataset *dataset = &catalog->datasets[slot];
 
 		if (dataset->name.path != NULL && (uid == 0 || has_user(dataset, uid)))
-			found |= SLOT_BIT(slot);
+			found |= DATASET_BIT(slot);
 	}
 	for (size_t i = 0; i < catalog->pin_count; i++)
-		if (catalog->pins[i].lease.user == uid)
-			found |= SLOT_BIT(catalog->pins[i].slot);
+		if (catalog->pins[i].terms.user == uid)
+			found |= DATASET_BIT(catalog->pins[i].slot);
 	return found;
 }
 
@@ -128,48 +128,50 @@ add_user(struct dataset *dataset, uint32_t uid)
 }
 
 static bool
-is_renewed_by(const struct pin *pin, const struct lease *lease)
+is_renewed_by(const struct dataset_pin *pin, const struct pin_terms *terms)
 {
-	return pin->lease.owner == lease->owner && pin->lease.user == lease->user &&
-	       strcmp(pin->lease.tag, lease->tag) == 0;
+	return pin->terms.owner == terms->owner && pin->terms.user == terms->user &&
+	       strcmp(pin->terms.tag, terms->tag) == 0;
 }
 
 static void
-add_pin(struct catalog *catalog, unsigned slot, const struct lease *lease)
+add_pin(struct catalog *catalog, unsigned slot, const struct pin_terms *terms)
 {
 	size_t i = 0;
 
 	while (i < catalog->pin_count &&
-	       (catalog->pins[i].slot != slot || !is_renewed_by(&catalog->pins[i], lease)))
+	       (catalog->pins[i].slot != slot || !is_renewed_by(&catalog->pins[i], terms)))
 		i++;
 	catalog->pin_count += i == catalog->pin_count;
-	catalog->pins[i] = (struct pin){ slot, *lease };
+	catalog->pins[i] = (struct dataset_pin){ slot, *terms };
 }
 
 /* `known` are those of the `count` datasets that have a slot. */
 static const char *
-why_no_pins(const struct catalog *catalog, uint64_t known, size_t count, const struct lease *lease)
+check_pin_limits(const struct catalog *catalog, uint64_t known, size_t count,
+		 const struct pin_terms *terms)
 {
 	uint64_t pinned = catalog_pinned(catalog);
-	size_t added = count, own = 0, newly_pinned = count - size_of(known & pinned);
-	bool root = lease->owner == 0;
+	size_t added = count, own = 0, newly_pinned = count - count_datasets(known & pinned);
+	bool root = terms->owner == 0;
 
 	for (size_t i = 0; i < catalog->pin_count; i++) {
-		const struct pin *pin = &catalog->pins[i];
+		const struct dataset_pin *pin = &catalog->pins[i];
 
-		own += pin->lease.owner == lease->owner;
-		added -= added > 0 && (known & SLOT_BIT(pin->slot)) != 0 &&
-			 is_renewed_by(pin, lease);
+		own += pin->terms.owner == terms->owner;
+		added -= added > 0 && (known & DATASET_BIT(pin->slot)) != 0 &&
+			 is_renewed_by(pin, terms);
 	}
 	if (added == 0)
 		return NULL;
-	if (!root && own + added > CATALOG_MAX_PINS_OF_A_USER)
+	if (!root && own + added > CATALOG_MAX_PINS_PER_USER)
 		return "a user may have 16 pins; see nfsplus datasets, and unpin one";
-	if (catalog->pin_count + added > CATALOG_MAX_PINS - (root ? 0 : PINS_KEPT_FOR_ROOT))
+	if (catalog->pin_count + added > CATALOG_MAX_PINS - (root ? 0 : PINS_RESERVED_FOR_ROOT))
 		return "this host has too many pins; root can list them with nfsplus datasets, and "
 		       "unpin some";
 	if (!root && newly_pinned > 0 &&
-	    size_of(pinned) + newly_pinned > BLOCKS_MAX_DATASETS - SLOTS_KEPT_FOR_ROOT)
+	    count_datasets(pinned) + newly_pinned >
+		    BLOCKS_MAX_DATASETS - DATASETS_RESERVED_FOR_ROOT)
 		return "only root may pin more than 48 datasets on a host; see nfsplus datasets, "
 		       "and unpin one";
 	return NULL;
@@ -182,7 +184,7 @@ pick_slot(const struct catalog *catalog, uint64_t taken)
 	unsigned best = (unsigned)__builtin_ctzll(~taken);
 
 	for (unsigned slot = best; slot < BLOCKS_MAX_DATASETS; slot++) {
-		if ((taken & SLOT_BIT(slot)) != 0)
+		if ((taken & DATASET_BIT(slot)) != 0)
 			continue;
 		if (catalog->datasets[slot].name.path == NULL)
 			return slot;
@@ -193,28 +195,28 @@ pick_slot(const struct catalog *catalog, uint64_t taken)
 }
 
 const char *
-catalog_enrol(struct catalog *catalog, struct candidate *candidates, size_t count,
-	      const struct lease *lease, uint64_t busy, int64_t now)
+catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
+		 const struct pin_terms *terms, uint64_t busy, int64_t now)
 {
 	uint64_t known = 0, taken;
-	const char *refusal;
+	const char *error;
 
 	for (size_t i = 0; i < count; i++)
-		known |= catalog_named(catalog, &candidates[i].name);
+		known |= catalog_find(catalog, &specs[i].name);
 	taken = known | busy | catalog_pinned(catalog);
-	if (lease->pinned && (refusal = why_no_pins(catalog, known, count, lease)) != NULL)
-		return refusal;
-	if (count - size_of(known) > size_of(~taken))
+	if (terms->pinned && (error = check_pin_limits(catalog, known, count, terms)) != NULL)
+		return error;
+	if (count - count_datasets(known) > count_datasets(~taken))
 		return "a host can have 64 datasets pinned or loading; see nfsplus datasets, and "
 		       "unpin one";
-	for (struct candidate *next = candidates; next < candidates + count; next++) {
-		uint64_t bit = catalog_named(catalog, &next->name);
+	for (struct dataset_spec *next = specs; next < specs + count; next++) {
+		uint64_t bit = catalog_find(catalog, &next->name);
 		struct dataset *dataset;
 
 		next->is_new = bit == 0;
 		next->slot =
 			next->is_new ? pick_slot(catalog, taken) : (unsigned)__builtin_ctzll(bit);
-		taken |= SLOT_BIT(next->slot);
+		taken |= DATASET_BIT(next->slot);
 		dataset = &catalog->datasets[next->slot];
 		if (next->is_new) {
 			free_slot(catalog, next->slot);
@@ -223,19 +225,19 @@ catalog_enrol(struct catalog *catalog, struct candidate *candidates, size_t coun
 		}
 		dataset->size = next->size;
 		dataset->warmed_at = now;
-		add_user(dataset, lease->user);
-		if (lease->pinned)
-			add_pin(catalog, next->slot, lease);
+		add_user(dataset, terms->user);
+		if (terms->pinned)
+			add_pin(catalog, next->slot, terms);
 	}
 	return NULL;
 }
 
 bool
-pin_matches(const struct pin *pin, const struct pin_filter *filter)
+catalog_pin_matches(const struct dataset_pin *pin, const struct pin_filter *filter)
 {
-	return (filter->datasets & SLOT_BIT(pin->slot)) != 0 &&
-	       (filter->tag == NULL || strcmp(filter->tag, pin->lease.tag) == 0) &&
-	       (filter->user == 0 || filter->user == pin->lease.user);
+	return (filter->datasets & DATASET_BIT(pin->slot)) != 0 &&
+	       (filter->tag == NULL || strcmp(filter->tag, pin->terms.tag) == 0) &&
+	       (filter->user == 0 || filter->user == pin->terms.user);
 }
 
 size_t
@@ -244,8 +246,8 @@ catalog_unpin(struct catalog *catalog, const struct pin_filter *filter, uint32_t
 	size_t count = catalog->pin_count;
 
 	catalog->pin_count = 0;
-	for (const struct pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
-		if (!pin_matches(pin, filter) || (owner != 0 && owner != pin->lease.owner))
+	for (const struct dataset_pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
+		if (!catalog_pin_matches(pin, filter) || (owner != 0 && owner != pin->terms.owner))
 			catalog->pins[catalog->pin_count++] = *pin;
 	return count - catalog->pin_count;
 }
@@ -256,8 +258,8 @@ catalog_expire(struct catalog *catalog, int64_t now)
 	size_t count = catalog->pin_count;
 
 	catalog->pin_count = 0;
-	for (const struct pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
-		if (pin->lease.expires_at == 0 || pin->lease.expires_at > now)
+	for (const struct dataset_pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
+		if (pin->terms.expires_at == 0 || pin->terms.expires_at > now)
 			catalog->pins[catalog->pin_count++] = *pin;
 	return count - catalog->pin_count;
 }
@@ -267,6 +269,6 @@ catalog_forget(struct catalog *catalog, uint64_t datasets)
 {
 	datasets &= ~catalog_pinned(catalog);
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++)
-		if ((datasets & SLOT_BIT(slot)) != 0)
+		if ((datasets & DATASET_BIT(slot)) != 0)
 			free_slot(catalog, slot);
 }

@@ -13,25 +13,25 @@
 #define DIGEST_DIGITS 16
 
 static json_t *
-print_pins(const struct catalog *catalog, unsigned slot)
+encode_pins(const struct catalog *catalog, unsigned slot)
 {
 	json_t *pins = must(json_array());
 
 	for (size_t i = 0; i < catalog->pin_count; i++) {
-		const struct lease *lease = &catalog->pins[i].lease;
+		const struct pin_terms *terms = &catalog->pins[i].terms;
 
 		if (catalog->pins[i].slot == slot)
 			json_array_append_new(
 				pins, must(json_pack("{s:I, s:I, s:s, s:I}", "owner",
-						     (json_int_t)lease->owner, "user",
-						     (json_int_t)lease->user, "tag", lease->tag,
-						     "expires_at", (json_int_t)lease->expires_at)));
+						     (json_int_t)terms->owner, "user",
+						     (json_int_t)terms->user, "tag", terms->tag,
+						     "expires_at", (json_int_t)terms->expires_at)));
 	}
 	return pins;
 }
 
 static json_t *
-print_dataset(const struct catalog *catalog, unsigned slot)
+encode_dataset(const struct catalog *catalog, unsigned slot)
 {
 	const struct dataset *dataset = &catalog->datasets[slot];
 	char path[ESCAPE_SIZE(PATH_MAX)], selection[DIGEST_DIGITS + 1];
@@ -50,19 +50,19 @@ print_dataset(const struct catalog *catalog, unsigned slot)
 			      "bytes", (json_int_t)dataset->size.bytes,
 			      "warmed_at", (json_int_t)dataset->warmed_at,
 			      "users", users,
-			      "pins", print_pins(catalog, slot)));
+			      "pins", encode_pins(catalog, slot)));
 	/* clang-format on */
 }
 
 char *
-catalog_print(const struct catalog *catalog)
+catalog_file_encode(const struct catalog *catalog)
 {
 	json_t *datasets = must(json_array()), *root;
 	char *text;
 
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++)
 		if (catalog->datasets[slot].name.path != NULL)
-			json_array_append_new(datasets, print_dataset(catalog, slot));
+			json_array_append_new(datasets, encode_dataset(catalog, slot));
 	root = must(json_pack("{s:i, s:o}", "format", FORMAT, "datasets", datasets));
 	text = must(json_dumps(root, JSON_INDENT(1)));
 	json_decref(root);
@@ -81,15 +81,15 @@ parse_pin(struct catalog *catalog, unsigned slot, const json_t *json)
 {
 	const char *tag = json_string_value(json_object_get(json, "tag"));
 	const json_t *expiry = json_object_get(json, "expires_at");
-	struct lease lease = { .pinned = true, .expires_at = json_integer_value(expiry) };
+	struct pin_terms terms = { .pinned = true, .expires_at = json_integer_value(expiry) };
 
 	if (catalog->pin_count == CATALOG_MAX_PINS || !json_is_integer(expiry) || tag == NULL ||
-	    (*tag != '\0' && !tag_is_valid(tag)) ||
-	    !parse_id(json_object_get(json, "owner"), &lease.owner) ||
-	    !parse_id(json_object_get(json, "user"), &lease.user))
+	    (*tag != '\0' && !pin_tag_is_valid(tag)) ||
+	    !parse_id(json_object_get(json, "owner"), &terms.owner) ||
+	    !parse_id(json_object_get(json, "user"), &terms.user))
 		return false;
-	snprintf(lease.tag, sizeof(lease.tag), "%s", tag);
-	catalog->pins[catalog->pin_count++] = (struct pin){ slot, lease };
+	snprintf(terms.tag, sizeof(terms.tag), "%s", tag);
+	catalog->pins[catalog->pin_count++] = (struct dataset_pin){ slot, terms };
 	return true;
 }
 
@@ -158,13 +158,13 @@ parse_root(struct catalog *catalog, const json_t *root)
 }
 
 const char *
-catalog_parse(struct catalog *catalog, FILE *file)
+catalog_file_parse(struct catalog *catalog, FILE *file)
 {
 	json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, NULL);
-	const char *fault = parse_root(catalog, root);
+	const char *error = parse_root(catalog, root);
 
-	if (fault != NULL)
+	if (error != NULL)
 		catalog_clear(catalog);
 	json_decref(root);
-	return fault;
+	return error;
 }

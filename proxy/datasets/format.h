@@ -5,9 +5,9 @@
 #include "proxy/datasets/catalog.h"
 
 /* The caller frees the text. */
-char *catalog_print(const struct catalog *catalog);
+char *catalog_file_encode(const struct catalog *catalog);
 
 /* Fills an empty catalog. Returns what is wrong with the file, leaving it empty, or NULL. */
-const char *catalog_parse(struct catalog *catalog, FILE *file);
+const char *catalog_file_parse(struct catalog *catalog, FILE *file);
 
 #endif

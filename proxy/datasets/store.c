@@ -13,43 +13,43 @@
 #define FILE_NAME "datasets.json"
 
 static char *
-print(const void *catalog)
+encode_for_saver(const void *catalog)
 {
-	return catalog_print(catalog);
+	return catalog_file_encode(catalog);
 }
 
 static void
-set_aside(const char *path, const char *fault)
+rename_damaged(const char *path, const char *error)
 {
-	char *aside;
+	char *new_path;
 
-	if (asprintf(&aside, "%s.damaged-%lld", path, (long long)time(NULL)) < 0)
-		aside = NULL;
-	if (rename(path, must(aside)) == 0)
+	if (asprintf(&new_path, "%s.damaged-%lld", path, (long long)time(NULL)) < 0)
+		new_path = NULL;
+	if (rename(path, must(new_path)) == 0)
 		log_warning("cannot use %s: %s; it is now %s, and datasets must be pinned again",
-			    ESCAPED(path), fault, ESCAPED(aside));
+			    ESCAPED(path), error, ESCAPED(new_path));
 	else
 		log_warning(
 			"cannot use %s: %s, nor set it aside: %s; datasets must be pinned again",
-			ESCAPED(path), fault, ERROR_TEXT(errno));
-	free(aside);
+			ESCAPED(path), error, ERROR_TEXT(errno));
+	free(new_path);
 }
 
 struct state_file *
-catalog_store_open(const char *state_dir, struct workqueue *disk, struct catalog *catalog)
+catalog_file_open(const char *state_dir, struct workqueue *disk, struct catalog *catalog)
 {
 	char path[PATH_MAX];
 	FILE *file;
 
 	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
 	if ((file = fopen(path, "re")) != NULL) {
-		const char *fault = catalog_parse(catalog, file);
+		const char *error = catalog_file_parse(catalog, file);
 
 		fclose(file);
-		if (fault != NULL)
-			set_aside(path, fault);
+		if (error != NULL)
+			rename_damaged(path, error);
 	} else if (errno != ENOENT) {
-		set_aside(path, ERROR_TEXT(errno));
+		rename_damaged(path, ERROR_TEXT(errno));
 	}
-	return state_file_new(state_dir, FILE_NAME, disk, print, catalog);
+	return state_file_new(state_dir, FILE_NAME, disk, encode_for_saver, catalog);
 }

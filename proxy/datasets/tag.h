@@ -5,17 +5,17 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define TAG_SIZE 65
-#define TAG_RULE "1 to 64 letters, digits and ._-+:@=, beginning with a letter or digit"
+#define PIN_TAG_SIZE 65
+#define PIN_TAG_RULE "1 to 64 letters, digits and ._-+:@=, beginning with a letter or digit"
 
-#define TAG_INITIALS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define PIN_TAG_ALNUM "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 static inline bool
-tag_is_valid(const char *tag)
+pin_tag_is_valid(const char *tag)
 {
-	size_t size = strspn(tag, TAG_INITIALS "._-+:@=");
+	size_t size = strspn(tag, PIN_TAG_ALNUM "._-+:@=");
 
-	return strspn(tag, TAG_INITIALS) > 0 && size < TAG_SIZE && tag[size] == '\0';
+	return strspn(tag, PIN_TAG_ALNUM) > 0 && size < PIN_TAG_SIZE && tag[size] == '\0';
 }
 
 #endif

@@ -75,7 +75,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 {
 	front->service = service;
 	front->base = base;
-	front->stats = figures_add_sheet(&service->stats);
+	front->stats = call_stats_add_worker(&service->stats);
 	front->ticked_at = clock_now();
 	front->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct front_export)));
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++) {

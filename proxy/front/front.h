@@ -29,7 +29,7 @@ struct service {
 	struct tracer *tracer;
 	struct limits *limits;
 	struct mount_list mount_list;
-	struct figures stats;
+	struct call_stats stats;
 };
 
 /* A worker's way into one export. */
@@ -51,8 +51,8 @@ struct front {
 	struct service *service;
 	struct event_base *base;
 	struct front_export *exports;
-	struct sheet *stats;
-	struct tap *trace_ring;
+	struct worker_stats *stats;
+	struct trace_ring *trace_ring;
 
 	struct client_conn_list conns;        /* oldest first */
 	struct client_conn_list paused_conns; /* waiting for room, in turn */

@@ -42,13 +42,13 @@ complete_drc_entry(const struct client_call *call, const struct drc_reply *reply
 static void
 count_call(const struct client_call *call, int64_t now)
 {
-	struct sheet *stats = call->front->stats;
+	struct worker_stats *stats = call->front->stats;
 
 	if (call->front_export == NULL)
-		sheet_note_stray(stats);
+		call_stats_record_stray(stats);
 	else
-		sheet_note(stats, call->front_export->share.export, &call->request,
-			   call->admitted_at, now);
+		call_stats_record(stats, call->front_export->share.export, &call->request,
+				  call->admitted_at, now);
 }
 
 static void
@@ -184,8 +184,8 @@ on_complete(struct request *request, void *context)
 		struct handle scratch;
 
 		check_root_after_reply(call);
-		tap_offer(call->front->trace_ring, call->front_export->export, request,
-			  call->admitted_at, now);
+		trace_ring_submit(call->front->trace_ring, call->front_export->export, request,
+				  call->admitted_at, now);
 		translate_reply(call->front_export->export, &request->call, &request->reply,
 				&scratch);
 		send_reply(call, now);
@@ -200,8 +200,8 @@ reply_with_error(struct client_call *call, nfsstat3 status)
 
 	reply_set_status(&call->request.reply, status);
 	if (call->front_export != NULL)
-		tap_offer(call->front->trace_ring, call->front_export->export, &call->request, now,
-			  now);
+		trace_ring_submit(call->front->trace_ring, call->front_export->export,
+				  &call->request, now, now);
 	send_reply(call, now);
 	free_call(call);
 	return DISPATCH_DONE;

@@ -165,7 +165,7 @@ link_end_call(struct link *link, struct call_cost cost, bool answered, int64_t b
 	pthread_mutex_lock(&link->lock);
 	if (answered) {
 		meter_end(&link->meters[cost.io_class], cost, begun_at, now);
-		histogram_note(&link->latency, now - begun_at);
+		histogram_record(&link->latency, now - begun_at);
 	} else {
 		meter_cancel(&link->meters[cost.io_class], cost, now);
 	}

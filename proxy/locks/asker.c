@@ -6,56 +6,58 @@
 #include "proxy/base/memory.h"
 #include "proxy/locks/peers.h"
 
-struct asker {
-	struct peer *peer;
+struct nlm_reply {
+	struct nlm_peer *peer;
 	uint32_t xid;
 	const struct proc *proc;
 	uint32_t cookie_size;
 	char cookie[];
 };
 
-struct asker *
-asker_new(struct peer *peer, uint32_t xid, const struct proc *proc, const nlm_cookie *cookie)
+struct nlm_reply *
+nlm_reply_new(struct nlm_peer *peer, uint32_t xid, const struct proc *proc,
+	      const nlm_cookie *cookie)
 {
-	struct asker *asker = must(malloc(sizeof(*asker) + cookie->data.data_len));
+	struct nlm_reply *reply = must(malloc(sizeof(*reply) + cookie->data.data_len));
 
-	*asker = (struct asker){ peer, xid, proc, cookie->data.data_len };
-	if (asker->cookie_size > 0)
-		memcpy(asker->cookie, cookie->data.data_val, asker->cookie_size);
-	peer_hold(peer);
-	return asker;
+	*reply = (struct nlm_reply){ peer, xid, proc, cookie->data.data_len };
+	if (reply->cookie_size > 0)
+		memcpy(reply->cookie, cookie->data.data_val, reply->cookie_size);
+	nlm_peer_get(peer);
+	return reply;
 }
 
 void
-asker_free(struct asker *asker)
+nlm_reply_free(struct nlm_reply *reply)
 {
-	if (asker != NULL)
-		peer_release(asker->peer);
-	free(asker);
+	if (reply != NULL)
+		nlm_peer_put(reply->peer);
+	free(reply);
 }
 
 void
-asker_answer(struct asker *asker, nlmstat4 status, const nlm4_holder *holder)
+nlm_reply_send(struct nlm_reply *reply, nlmstat4 status, const nlm4_holder *holder)
 {
 	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
-	nlm_cookie cookie = { { asker->cookie_size, asker->cookie } };
-	struct reply reply = { 0 };
+	nlm_cookie cookie = { { reply->cookie_size, reply->cookie } };
+	struct reply message = { 0 };
 	struct iovec tail;
 
-	if (asker->proc->id == PROC_NLM_TEST) {
-		reply.results.nlm_test = (NLM4_TESTres){ cookie, { .status = status } };
+	if (reply->proc->id == PROC_NLM_TEST) {
+		message.results.nlm_test = (NLM4_TESTres){ cookie, { .status = status } };
 		if (status == NLM4_DENIED)
-			reply.results.nlm_test.reply.nlm4_testreply_u.lock.holder = *holder;
+			message.results.nlm_test.reply.nlm4_testreply_u.lock.holder = *holder;
 	} else {
-		reply.results.nlm = (NLM4_LOCKres){ cookie, status };
+		message.results.nlm = (NLM4_LOCKres){ cookie, status };
 	}
-	peer_send(asker->peer, head, reply_encode(&reply, asker->proc, asker->xid, head, &tail));
-	asker_free(asker);
+	nlm_peer_send(reply->peer, head,
+		      reply_encode(&message, reply->proc, reply->xid, head, &tail));
+	nlm_reply_free(reply);
 }
 
 bool
-asker_repeats(const struct asker *asker, const struct asker *earlier)
+nlm_reply_is_retransmit(const struct nlm_reply *reply, const struct nlm_reply *earlier)
 {
-	return asker->xid == earlier->xid && asker->cookie_size == earlier->cookie_size &&
-	       memcmp(asker->cookie, earlier->cookie, asker->cookie_size) == 0;
+	return reply->xid == earlier->xid && reply->cookie_size == earlier->cookie_size &&
+	       memcmp(reply->cookie, earlier->cookie, reply->cookie_size) == 0;
 }

@@ -4,19 +4,19 @@
 
 #include "nfs/proc.h"
 
-struct asker;
-struct peer;
+struct nlm_reply;
+struct nlm_peer;
 
-struct asker *asker_new(struct peer *peer, uint32_t xid, const struct proc *proc,
-			const nlm_cookie *cookie);
+struct nlm_reply *nlm_reply_new(struct nlm_peer *peer, uint32_t xid, const struct proc *proc,
+				const nlm_cookie *cookie);
 
 /* Accepts NULL. */
-void asker_free(struct asker *asker);
+void nlm_reply_free(struct nlm_reply *reply);
 
 /* Frees it. `holder` is for a TEST that is denied. */
-void asker_answer(struct asker *asker, nlmstat4 status, const nlm4_holder *holder);
+void nlm_reply_send(struct nlm_reply *reply, nlmstat4 status, const nlm4_holder *holder);
 
 /* Whether the one is the other's call, sent again. */
-bool asker_repeats(const struct asker *asker, const struct asker *earlier);
+bool nlm_reply_is_retransmit(const struct nlm_reply *reply, const struct nlm_reply *earlier);
 
 #endif

@@ -12,120 +12,121 @@
 #include "proxy/locks/turns.h"
 
 /* Only a fatal signal ends a call, and any ends a wait. So a LOCK is told to wait after this. */
-#define PROMPT (200 * MILLISECOND)
+#define BLOCKED_REPLY_DELAY (200 * MILLISECOND)
 
 /* For a holding whose petitions cannot go on, as no link is up. */
-#define LOOK_AGAIN (100 * MILLISECOND)
+#define POLL_INTERVAL (100 * MILLISECOND)
 
-#define MAX_WAKINGS 3
+#define GRANTED_MAX_TRIES 3
 
 /* A waiter in the kernel asks again within half of this. */
-#define ERROR_MEMORY MINUTE
+#define WAITER_ERROR_TTL MINUTE
 
 static void
-conclude(struct petition *petition, nlmstat4 status, const nlm4_holder *holder)
+reply_and_free(struct lock_request *request, nlmstat4 status, const nlm4_holder *holder)
 {
-	if (petition->asker != NULL)
-		asker_answer(petition->asker, status, holder);
-	petition->asker = NULL;
-	petition_free(petition);
+	if (request->reply != NULL)
+		nlm_reply_send(request->reply, status, holder);
+	request->reply = NULL;
+	lock_request_free(request);
 }
 
 static void
-dismiss(struct petition *petition, nlmstat4 status, const nlm4_holder *holder)
+complete_request(struct lock_request *request, nlmstat4 status, const nlm4_holder *holder)
 {
-	petition_detach(petition);
-	conclude(petition, status, holder);
+	lock_request_detach(request);
+	reply_and_free(request, status, holder);
 }
 
 static void
-make_wait(struct petition *petition)
+block_request(struct lock_request *request)
 {
-	if (petition->waits)
+	if (request->blocked)
 		return;
-	asker_answer(petition->asker, NLM4_BLOCKED, NULL);
-	petition->asker = NULL;
-	petition_move_to_waits(petition);
-	petition->holding->unsaved = true;
+	nlm_reply_send(request->reply, NLM4_BLOCKED, NULL);
+	request->reply = NULL;
+	lock_request_set_blocked(request);
+	request->owner->dirty = true;
 }
 
 /* No callback can carry an error. So a wait goes on, and keeps it until the kernel asks again. */
 static void
-fail(struct petition *petition, nlmstat4 status, int64_t now)
+fail_request(struct lock_request *request, nlmstat4 status, int64_t now)
 {
-	if (petition->waits && petition->error == NLM4_GRANTED)
-		petition->failing_since = now;
-	if (!petition->waits || now - petition->failing_since >= ERROR_MEMORY) {
-		dismiss(petition, status, NULL);
+	if (request->blocked && request->error == NLM4_GRANTED)
+		request->failing_since = now;
+	if (!request->blocked || now - request->failing_since >= WAITER_ERROR_TTL) {
+		complete_request(request, status, NULL);
 		return;
 	}
 	log_ratelimited("a program waits for a lock that fails with %s; it is told within 30 s",
 			nlmstat4_to_str((int)status));
-	petition->error = status;
-	turns_defer(petition, now);
+	request->error = status;
+	schedule_retry(request, now);
 }
 
-static struct petition *
-find_lock(const struct petition_queue *queue, struct range range)
+static struct lock_request *
+find_blocking_lock(const struct lock_request_queue *queue, struct lock_range range)
 {
-	struct petition *petition;
+	struct lock_request *request;
 
-	TAILQ_FOREACH(petition, queue, entry)
-		if (petition->proc == PROC_NLM_LOCK && petition->blocking &&
-		    range_equal(petition->range, range))
+	TAILQ_FOREACH(request, queue, entry)
+		if (request->proc == PROC_NLM_LOCK && request->blocking &&
+		    lock_range_equal(request->range, range))
 			break;
-	return petition;
+	return request;
 }
 
 /* If the lock was granted first, NLM4_DENIED has the kernel unlock it. */
 static void
-cancel(struct holding *holding, struct petition *cancellation)
+handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 {
-	struct petition *lock = find_lock(&holding->waits, cancellation->range);
+	struct lock_request *lock = find_blocking_lock(&owner->blocked, cancellation->range);
 	bool too_late;
 
 	if (lock == NULL)
-		lock = find_lock(&holding->queue, cancellation->range);
-	too_late = lock == NULL && ranges_cover(&holding->held, cancellation->range);
+		lock = find_blocking_lock(&owner->queue, cancellation->range);
+	too_late = lock == NULL && range_set_covers(&owner->held, cancellation->range);
 	if (lock != NULL)
-		dismiss(lock, NLM4_BLOCKED, NULL);
-	dismiss(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
+		complete_request(lock, NLM4_BLOCKED, NULL);
+	complete_request(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
 }
 
 static void
-answer_repeat(struct petition *repeat, struct petition *wait)
+handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 {
-	nlmstat4 status = wait->error != NLM4_GRANTED ? wait->error : NLM4_BLOCKED;
+	nlmstat4 status = waiter->error != NLM4_GRANTED ? waiter->error : NLM4_BLOCKED;
 
-	dismiss(repeat, status, NULL);
+	complete_request(repeated, status, NULL);
 	if (status != NLM4_BLOCKED)
-		dismiss(wait, status, NULL);
+		complete_request(waiter, status, NULL);
 }
 
 /* While it is not known whether the NAS has a lock manager, the caller may yet need an error. */
 static bool
-is_overdue(const struct petition *petition, int64_t now)
+blocked_reply_is_due(const struct lock_request *request, int64_t now)
 {
-	const struct post *post = petition->holding->post;
+	const struct nlm_host *host = request->owner->host;
 
-	return petition->proc == PROC_NLM_LOCK && petition->blocking &&
-	       now - petition->arrived_at >= PROMPT && (post == NULL || post_is_proven(post));
+	return request->proc == PROC_NLM_LOCK && request->blocking &&
+	       now - request->arrived_at >= BLOCKED_REPLY_DELAY &&
+	       (host == NULL || nlm_host_has_answered(host));
 }
 
 /* What does not wait for its turn in the queue. Returns whether it has changed the queue. */
 static bool
-serve_urgent(struct holding *holding, int64_t now)
+serve_out_of_order(struct lock_owner *owner, int64_t now)
 {
-	struct petition *petition, *wait;
+	struct lock_request *request, *waiter;
 
-	TAILQ_FOREACH(petition, &holding->queue, entry) {
-		if (petition->proc == PROC_NLM_CANCEL)
-			cancel(holding, petition);
-		else if (petition->proc == PROC_NLM_LOCK && petition->blocking &&
-			 (wait = find_lock(&holding->waits, petition->range)) != NULL)
-			answer_repeat(petition, wait);
-		else if (is_overdue(petition, now))
-			make_wait(petition);
+	TAILQ_FOREACH(request, &owner->queue, entry) {
+		if (request->proc == PROC_NLM_CANCEL)
+			handle_cancel(owner, request);
+		else if (request->proc == PROC_NLM_LOCK && request->blocking &&
+			 (waiter = find_blocking_lock(&owner->blocked, request->range)) != NULL)
+			handle_repeated_lock(request, waiter);
+		else if (blocked_reply_is_due(request, now))
+			block_request(request);
 		else
 			continue;
 		return true;
@@ -134,176 +135,176 @@ serve_urgent(struct holding *holding, int64_t now)
 }
 
 static void
-grant(struct holding *holding, struct petition *petition, int64_t now)
+grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
-	petition_detach(petition);
-	petition->fresh = !ranges_overlap(&holding->held, petition->range);
-	turns_note_grant(holding->file, now);
-	ranges_put(&holding->held, petition->range);
-	ranges_cut(&holding->unchecked, petition->range);
-	ranges_cut(&holding->surplus, petition->range);
-	holding->check = CHECK_TEST;
-	holding->granted = petition;
-	holding->unsaved = true;
-	if (!holding_is_local(holding)) {
-		holding->desk->taken++;
-		revalidate(holding->desk->service,
-			   desk_export(holding->desk, holding->file->export),
-			   &holding->file->nas_handle);
+	lock_request_detach(request);
+	request->range_was_free = !range_set_overlaps(&owner->held, request->range);
+	record_grant_time(owner->file, now);
+	range_set_add(&owner->held, request->range);
+	range_set_remove(&owner->unchecked, request->range);
+	range_set_remove(&owner->to_unlock, request->range);
+	owner->next_check = LOCK_CHECK_TEST;
+	owner->granted = request;
+	owner->dirty = true;
+	if (!lock_owner_is_local(owner)) {
+		owner->table->taken++;
+		lock_revalidate(owner->table->service,
+				lock_table_export(owner->table, owner->file->export_id),
+				&owner->file->nas_handle);
 	}
-	if (!petition->fresh)
-		turns_call_next(holding->file);
+	if (!request->range_was_free)
+		lock_table_wake_waiters(owner->file);
 }
 
 static void
-refuse_lock(struct holding *holding, struct petition *petition, nlmstat4 status, int64_t now)
+handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmstat4 status,
+		   int64_t now)
 {
-	bool busy = status == NLM4_DENIED || status == NLM4_BLOCKED;
+	bool conflict = status == NLM4_DENIED || status == NLM4_BLOCKED;
 
-	if (petition->blocking && (busy || status == NLM4_DENIED_GRACE_PERIOD)) {
-		make_wait(petition);
-		petition->error = NLM4_GRANTED;
-		turns_defer(petition, now);
-	} else if (petition->waits && status == NLM4_STALE_FH) {
+	if (request->blocking && (conflict || status == NLM4_DENIED_GRACE_PERIOD)) {
+		block_request(request);
+		request->error = NLM4_GRANTED;
+		schedule_retry(request, now);
+	} else if (request->blocked && status == NLM4_STALE_FH) {
 		/*
 		 * The file was removed meanwhile. A direct mount's waiter gets its lock too. Should
 		 * the file come back, an audit finds that the NAS does not have the lock.
 		 */
-		grant(holding, petition, now);
+		grant_lock(owner, request, now);
 	} else {
-		fail(petition, busy ? NLM4_DENIED : status, now);
+		fail_request(request, conflict ? NLM4_DENIED : status, now);
 	}
 }
 
 static void
-on_asked(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
-	 nlmstat4 status, const nlm4_holder *holder)
+on_nas_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+	     nlmstat4 status, const nlm4_holder *holder)
 {
-	struct petition *petition = holding->asked;
+	struct lock_request *request = owner->in_flight;
 	bool granted = outcome == OUTCOME_REPLIED && status == NLM4_GRANTED;
 
-	holding->asked = NULL;
-	if (petition == NULL || outcome != OUTCOME_REPLIED) {
-		if (errand->proc == PROC_NLM_LOCK && (granted || outcome == OUTCOME_UNKNOWN))
-			holding_doubt(holding, errand->range);
-	} else if (errand->proc == PROC_NLM_TEST) {
-		dismiss(petition, status, holder);
+	owner->in_flight = NULL;
+	if (request == NULL || outcome != OUTCOME_REPLIED) {
+		if (call->proc == PROC_NLM_LOCK && (granted || outcome == OUTCOME_UNKNOWN))
+			lock_owner_mark_uncertain(owner, call->range);
+	} else if (call->proc == PROC_NLM_TEST) {
+		complete_request(request, status, holder);
 	} else if (granted) {
-		grant(holding, petition, clock_now());
+		grant_lock(owner, request, clock_now());
 	} else {
-		refuse_lock(holding, petition, status, clock_now());
+		handle_denied_lock(owner, request, status, clock_now());
 	}
 }
 
 static void
-release(struct holding *holding, struct range range, int64_t now)
+release_range(struct lock_owner *owner, struct lock_range range, int64_t now)
 {
-	holding_release(holding, range);
-	if (holding_is_local(holding))
-		turns_call_next(holding->file);
+	lock_owner_unlock(owner, range);
+	if (lock_owner_is_local(owner))
+		lock_table_wake_waiters(owner->file);
 	else
-		turns_note_release(holding->file, now);
+		record_unlock_time(owner->file, now);
 }
 
 static void
-end_grant(struct holding *holding)
+finish_grant(struct lock_owner *owner)
 {
-	conclude(holding->granted, NLM4_GRANTED, NULL);
-	holding->granted = NULL;
+	reply_and_free(owner->granted, NLM4_GRANTED, NULL);
+	owner->granted = NULL;
 }
 
 /* Only a first refusal shows that nobody waits: an earlier attempt may have woken the waiter. */
 static void
-on_woken(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
-	 nlmstat4 status, const nlm4_holder *holder)
+on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
+		 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder)
 {
-	struct petition *petition = holding->granted;
+	struct lock_request *request = owner->granted;
 
 	(void)holder;
-	if (outcome != OUTCOME_REPLIED && ++petition->failed_wakings < MAX_WAKINGS)
+	if (outcome != OUTCOME_REPLIED && ++request->failed_callbacks < GRANTED_MAX_TRIES)
 		return;
-	if (status == NLM4_DENIED && petition->failed_wakings == 0 && petition->fresh)
-		release(holding, errand->range, clock_now());
-	end_grant(holding);
+	if (status == NLM4_DENIED && request->failed_callbacks == 0 && request->range_was_free)
+		release_range(owner, call->range, clock_now());
+	finish_grant(owner);
 }
 
 static void
-tell_of_grant(struct holding *holding)
+notify_grant(struct lock_owner *owner)
 {
-	struct errand errand = { .proc = PROC_NLM_GRANTED,
-				 .range = holding->granted->range,
-				 .done = on_woken };
+	struct nlm_call call = { .proc = PROC_NLM_GRANTED,
+				 .range = owner->granted->range,
+				 .done = on_granted_reply };
 
-	if (holding->granted->asker != NULL || !errand_to_lockd(holding, &errand))
-		end_grant(holding);
+	if (owner->granted->reply != NULL || !nlm_call_lockd(owner, &call))
+		finish_grant(owner);
 }
 
 /* What the old post may still have stays there, under the old svid. */
 static bool
-leave_debt(struct holding *holding)
+orphan_pending_unlocks(struct lock_owner *owner)
 {
-	struct holding *debtor = holding_new(holding->desk, holding->file, NULL);
-	uint32_t svid = holding->svid;
+	struct lock_owner *orphan = lock_owner_new(owner->table, owner->file, NULL);
+	uint32_t svid = owner->svid;
 
-	if (debtor == NULL)
+	if (orphan == NULL)
 		return false;
-	holding_set_post(debtor, holding->post);
-	holding->svid = debtor->svid;
-	debtor->svid = svid;
-	debtor->caller = holding->caller;
-	debtor->surplus = holding->surplus;
-	debtor->lasting = true;
-	holding->surplus = (struct ranges){ 0 };
-	holding->listed = false;
-	records_save(debtor);
+	lock_owner_set_host(orphan, owner->host);
+	owner->svid = orphan->svid;
+	orphan->svid = svid;
+	orphan->caller = owner->caller;
+	orphan->to_unlock = owner->to_unlock;
+	orphan->synced = true;
+	owner->to_unlock = (struct range_set){ 0 };
+	owner->logged = false;
+	lock_log_save(orphan);
 	return true;
 }
 
 /* One that has no lock is free to go where new locks do. */
 static void
-place(struct holding *holding, int64_t now)
+assign_host(struct lock_owner *owner, int64_t now)
 {
-	struct post *post;
+	struct nlm_host *host;
 
-	if (holding->held.count > 0)
+	if (owner->held.count > 0)
 		return;
-	post = posts_choose(holding->desk, holding->file->export);
-	if (post == NULL || post == holding->post ||
-	    (holding->surplus.count > 0 && !leave_debt(holding)))
+	host = nlm_host_select(owner->table, owner->file->export_id);
+	if (host == NULL || host == owner->host ||
+	    (owner->to_unlock.count > 0 && !orphan_pending_unlocks(owner)))
 		return;
-	holding_set_post(holding, post);
-	post_connect(post, now);
+	lock_owner_set_host(owner, host);
+	nlm_host_connect(host, now);
 }
 
 static bool
-is_ready(const struct holding *holding)
+host_is_ready(const struct lock_owner *owner)
 {
-	return holding->post != NULL && holding->post->line.ready;
+	return owner->host != NULL && owner->host->conn.ready;
 }
 
 /* The kernel has let go already, so an UNLOCK that cannot reach the NAS now is only owed. */
 static void
-serve_unlock(struct holding *holding, struct petition *petition, int64_t now)
+handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
-	if (ranges_overlap(&holding->held, petition->range))
-		release(holding, petition->range, now);
+	if (range_set_overlaps(&owner->held, request->range))
+		release_range(owner, request->range, now);
 	else
-		dismiss(petition, NLM4_GRANTED, NULL);
+		complete_request(request, NLM4_GRANTED, NULL);
 }
 
 /* Returns false if the NAS need not be asked now. */
 static bool
-screen_lock(struct holding *holding, struct petition *petition, int64_t now)
+precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
-	if (holding->held.count >= HOLDING_MAX_RANGES) {
-		log_ratelimited("refusing a lock: its owner has %d on that file",
-				HOLDING_MAX_RANGES);
-		fail(petition, NLM4_DENIED_NOLOCKS, now);
-	} else if (holding_rival(holding, petition->range) != NULL) {
-		refuse_lock(holding, petition, NLM4_DENIED, now);
-	} else if (petition->blocking && now < holding->file->rest_until) {
-		make_wait(petition);
-		petition->due_at = holding->file->rest_until;
+	if (owner->held.count >= LOCK_MAX_RANGES) {
+		log_ratelimited("refusing a lock: its owner has %d on that file", LOCK_MAX_RANGES);
+		fail_request(request, NLM4_DENIED_NOLOCKS, now);
+	} else if (lock_owner_find_conflict(owner, request->range) != NULL) {
+		handle_denied_lock(owner, request, NLM4_DENIED, now);
+	} else if (request->blocking && now < owner->file->yield_until) {
+		block_request(request);
+		request->retry_at = owner->file->yield_until;
 	} else {
 		return true;
 	}
@@ -311,197 +312,198 @@ screen_lock(struct holding *holding, struct petition *petition, int64_t now)
 }
 
 static void
-test_locally(struct holding *holding, struct petition *petition)
+test_locally(struct lock_owner *owner, struct lock_request *request)
 {
-	const struct holding *rival = holding_rival(holding, petition->range);
-	struct range *range;
+	const struct lock_owner *conflicting = lock_owner_find_conflict(owner, request->range);
+	struct lock_range *range;
 
-	if (rival == NULL) {
-		dismiss(petition, NLM4_GRANTED, NULL);
+	if (conflicting == NULL) {
+		complete_request(request, NLM4_GRANTED, NULL);
 		return;
 	}
-	range = rival->held.each;
-	while (!ranges_conflict(&(struct ranges){ range, 1 }, petition->range))
+	range = conflicting->held.ranges;
+	while (!range_set_conflicts(&(struct range_set){ range, 1 }, request->range))
 		range++;
-	dismiss(petition, NLM4_DENIED,
-		&(nlm4_holder){ .exclusive = range->mode == MODE_EXCLUSIVE,
-				.svid = rival->owner.svid,
-				.oh = "",
-				.l_offset = range->first,
-				.l_len = range_length(*range) });
+	complete_request(request, NLM4_DENIED,
+			 &(nlm4_holder){ .exclusive = range->mode == RANGE_EXCLUSIVE,
+					 .svid = conflicting->kernel_owner.svid,
+					 .oh = "",
+					 .l_offset = range->first,
+					 .l_len = lock_range_length(*range) });
 }
 
 /* Nothing is saved, as the kernel checks its own list of locks before it asks us. */
 static void
-serve_locally(struct holding *holding, struct petition *petition, int64_t now)
+serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
-	if (petition->proc == PROC_NLM_TEST)
-		test_locally(holding, petition);
-	else if (screen_lock(holding, petition, now))
-		grant(holding, petition, now);
+	if (request->proc == PROC_NLM_TEST)
+		test_locally(owner, request);
+	else if (precheck_lock(owner, request, now))
+		grant_lock(owner, request, now);
 }
 
 /* Whether a lock of that range would take the place of an exclusive one on the NAS. */
 static bool
-would_downgrade(const struct holding *holding, struct range range)
+would_downgrade(const struct lock_owner *owner, struct lock_range range)
 {
-	return range.mode == MODE_SHARED && (ranges_conflict(&holding->held, range) ||
-					     ranges_conflict(&holding->surplus, range));
+	return range.mode == RANGE_SHARED && (range_set_conflicts(&owner->held, range) ||
+					      range_set_conflicts(&owner->to_unlock, range));
 }
 
 /* A TEST or a LOCK. Returns whether it got any further. */
 static bool
-ask(struct holding *holding, struct petition *petition, int64_t now)
+handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
-	bool locks = petition->proc == PROC_NLM_LOCK;
+	bool is_lock = request->proc == PROC_NLM_LOCK;
 
-	if (holding->held.count == 0) {
-		holding->caller = petition->caller;
-		holding->state = petition->state;
+	if (owner->held.count == 0) {
+		owner->caller = request->caller;
+		owner->nsm_state = request->nsm_state;
 	}
-	if (holding_is_local(holding)) {
-		serve_locally(holding, petition, now);
+	if (lock_owner_is_local(owner)) {
+		serve_locally(owner, request, now);
 		return true;
 	}
-	place(holding, now);
-	if (holding->post != NULL && holding->post->refusing && holding->held.count == 0) {
-		fail(petition, NLM4_DENIED_NOLOCKS, now);
+	assign_host(owner, now);
+	if (owner->host != NULL && owner->host->refusing && owner->held.count == 0) {
+		fail_request(request, NLM4_DENIED_NOLOCKS, now);
 		return true;
 	}
-	if (locks && !screen_lock(holding, petition, now))
+	if (is_lock && !precheck_lock(owner, request, now))
 		return true;
-	if (!is_ready(holding) || (holding->held.count == 0 && !post_takes_new(holding->post)))
+	if (!host_is_ready(owner) || (owner->held.count == 0 && !nlm_host_is_selected(owner->host)))
 		return false;
-	if (locks && would_downgrade(holding, petition->range) &&
-	    desk_file_is_fenced(holding->desk, holding->file, now))
+	if (is_lock && would_downgrade(owner, request->range) &&
+	    lock_table_file_is_fenced(owner->table, owner->file, now))
 		return false;
-	if (locks && !holding->lasting) {
-		records_save(holding);
+	if (is_lock && !owner->synced) {
+		lock_log_save(owner);
 		return true;
 	}
-	if (locks)
-		holding_set_anchor(holding, true);
-	holding->asked = petition;
-	errand_to_nas(holding,
-		      &(struct errand){
-			      .proc = petition->proc, .range = petition->range, .done = on_asked },
-		      &petition->caller);
+	if (is_lock)
+		lock_owner_set_active(owner, true);
+	owner->in_flight = request;
+	nlm_call_nas(owner,
+		     &(struct nlm_call){
+			     .proc = request->proc, .range = request->range, .done = on_nas_reply },
+		     &request->caller);
 	return true;
 }
 
-static struct petition *
-next_wait(const struct holding *holding)
+static struct lock_request *
+earliest_waiter(const struct lock_owner *owner)
 {
-	struct petition *first = TAILQ_FIRST(&holding->waits), *wait;
+	struct lock_request *first = TAILQ_FIRST(&owner->blocked), *waiter;
 
-	TAILQ_FOREACH(wait, &holding->waits, entry)
-		if (wait->due_at < first->due_at)
-			first = wait;
+	TAILQ_FOREACH(waiter, &owner->blocked, entry)
+		if (waiter->retry_at < first->retry_at)
+			first = waiter;
 	return first;
 }
 
 /* For an idle holding. Returns whether it got any further. */
 static bool
-step(struct holding *holding, int64_t now)
+run_step(struct lock_owner *owner, int64_t now)
 {
-	struct petition *first = TAILQ_FIRST(&holding->queue), *wait;
+	struct lock_request *first = TAILQ_FIRST(&owner->queue), *waiter;
 
-	if (holding->unsaved && holding->post != NULL) {
-		records_save(holding);
+	if (owner->dirty && owner->host != NULL) {
+		lock_log_save(owner);
 		return true;
 	}
-	if (holding->granted != NULL) {
-		tell_of_grant(holding);
+	if (owner->granted != NULL) {
+		notify_grant(owner);
 		return true;
 	}
-	if (is_ready(holding) && repair_step(holding, now))
+	if (host_is_ready(owner) && lock_recovery_step(owner, now))
 		return true;
 	if (first != NULL && first->proc == PROC_NLM_UNLOCK) {
-		serve_unlock(holding, first, now);
+		handle_unlock(owner, first, now);
 		return true;
 	}
 	if (first != NULL)
-		return ask(holding, first, now);
-	wait = next_wait(holding);
-	return wait != NULL && wait->due_at <= now && ask(holding, wait, now);
+		return handle_test_or_lock(owner, first, now);
+	waiter = earliest_waiter(owner);
+	return waiter != NULL && waiter->retry_at <= now && handle_test_or_lock(owner, waiter, now);
 }
 
 static bool
-is_spent(const struct holding *holding)
+is_unused(const struct lock_owner *owner)
 {
-	return holding->activity == ACTIVITY_NONE && holding->held.count == 0 &&
-	       holding->surplus.count == 0 && TAILQ_EMPTY(&holding->queue) &&
-	       TAILQ_EMPTY(&holding->waits);
+	return owner->activity == OWNER_IDLE && owner->held.count == 0 &&
+	       owner->to_unlock.count == 0 && TAILQ_EMPTY(&owner->queue) &&
+	       TAILQ_EMPTY(&owner->blocked);
 }
 
 static void
-set_alarm(struct holding *holding, int64_t now)
+arm_timer(struct lock_owner *owner, int64_t now)
 {
-	const struct petition *wait = next_wait(holding);
-	int64_t delay = LOOK_AGAIN;
+	const struct lock_request *waiter = earliest_waiter(owner);
+	int64_t delay = POLL_INTERVAL;
 	struct timeval timeout;
 
-	if (wait != NULL && wait->due_at > now)
-		delay = wait->due_at - now;
-	else if (wait == NULL && TAILQ_EMPTY(&holding->queue) &&
-		 (!is_ready(holding) || holding->unchecked.count + holding->surplus.count == 0))
+	if (waiter != NULL && waiter->retry_at > now)
+		delay = waiter->retry_at - now;
+	else if (waiter == NULL && TAILQ_EMPTY(&owner->queue) &&
+		 (!host_is_ready(owner) || owner->unchecked.count + owner->to_unlock.count == 0))
 		return;
-	timeout = clock_timeval(MIN(delay, LOOK_AGAIN));
-	evtimer_add(holding->alarm, &timeout);
+	timeout = clock_timeval(MIN(delay, POLL_INTERVAL));
+	evtimer_add(owner->timer, &timeout);
 }
 
 /* Nothing overtakes a grant, or a late call to lockd could wake the owner's next waiter. */
 void
-clerk_advance(evutil_socket_t fd, short what, void *argument)
+lock_fsm_run(evutil_socket_t fd, short what, void *argument)
 {
-	struct holding *holding = argument;
+	struct lock_owner *owner = argument;
 	int64_t now = clock_now();
 
 	(void)fd, (void)what;
-	while ((holding->granted == NULL && serve_urgent(holding, now)) ||
-	       (holding->activity == ACTIVITY_NONE && step(holding, now)))
+	while ((owner->granted == NULL && serve_out_of_order(owner, now)) ||
+	       (owner->activity == OWNER_IDLE && run_step(owner, now)))
 		continue;
-	if (holding->activity != ACTIVITY_ASKING && holding->post != NULL)
-		holding_set_anchor(holding, holding->held.count > 0);
-	if (is_spent(holding)) {
-		records_strike(holding);
-		holding_free(holding);
+	if (owner->activity != OWNER_CALLING_NAS && owner->host != NULL)
+		lock_owner_set_active(owner, owner->held.count > 0);
+	if (is_unused(owner)) {
+		lock_log_remove(owner);
+		lock_owner_free(owner);
 	} else {
-		set_alarm(holding, now);
+		arm_timer(owner, now);
 	}
 }
 
-static struct petition *
-find_copy(const struct holding *holding, const struct petition *model)
+static struct lock_request *
+find_retransmitted(const struct lock_owner *owner, const struct lock_request *init)
 {
-	struct petition *petition;
+	struct lock_request *request;
 
-	TAILQ_FOREACH(petition, &holding->queue, entry)
-		if (petition->proc == model->proc && asker_repeats(model->asker, petition->asker))
+	TAILQ_FOREACH(request, &owner->queue, entry)
+		if (request->proc == init->proc &&
+		    nlm_reply_is_retransmit(init->reply, request->reply))
 			break;
-	return petition;
+	return request;
 }
 
 void
-clerk_submit(struct desk *desk, struct locked_file *file, const struct owner *owner,
-	     const struct petition *model)
+lock_fsm_submit(struct lock_table *table, struct locked_file *file,
+		const struct kernel_owner *kernel_owner, const struct lock_request *init)
 {
-	struct holding *holding = holding_find(file, owner);
-	struct petition *copy = holding != NULL ? find_copy(holding, model) : NULL;
-	bool lets_go = petition_lets_go(model);
+	struct lock_owner *owner = lock_owner_find(file, kernel_owner);
+	struct lock_request *original = owner != NULL ? find_retransmitted(owner, init) : NULL;
+	bool is_release = lock_request_is_release(init);
 
-	if (copy != NULL) {
-		asker_free(copy->asker);
-		copy->asker = model->asker;
-	} else if (holding == NULL && lets_go) {
-		asker_answer(model->asker, NLM4_GRANTED, NULL);
-	} else if ((!lets_go && desk->petition_count >= DESK_MAX_PETITIONS) ||
-		   (holding == NULL && (holding = holding_new(desk, file, owner)) == NULL)) {
+	if (original != NULL) {
+		nlm_reply_free(original->reply);
+		original->reply = init->reply;
+	} else if (owner == NULL && is_release) {
+		nlm_reply_send(init->reply, NLM4_GRANTED, NULL);
+	} else if ((!is_release && table->request_count >= LOCK_MAX_REQUESTS) ||
+		   (owner == NULL && (owner = lock_owner_new(table, file, kernel_owner)) == NULL)) {
 		log_ratelimited("refusing a lock; held or wanted: %u, calls that wait: %u",
-				desk->holding_count, desk->petition_count);
-		asker_answer(model->asker, NLM4_DENIED_NOLOCKS, NULL);
+				table->owner_count, table->request_count);
+		nlm_reply_send(init->reply, NLM4_DENIED_NOLOCKS, NULL);
 	} else {
-		petition_add(holding, model);
-		holding_poke(holding);
+		lock_request_add(owner, init);
+		lock_owner_schedule(owner);
 	}
 }

@@ -8,10 +8,10 @@
 #include "proxy/locks/desk.h"
 
 /* Takes over the model's asker. */
-void clerk_submit(struct desk *desk, struct locked_file *file, const struct owner *owner,
-		  const struct petition *model);
+void lock_fsm_submit(struct lock_table *table, struct locked_file *file,
+		     const struct kernel_owner *kernel_owner, const struct lock_request *init);
 
 /* For desk->advance. */
-void clerk_advance(evutil_socket_t fd, short what, void *argument);
+void lock_fsm_run(evutil_socket_t fd, short what, void *argument);
 
 #endif

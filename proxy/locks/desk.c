@@ -10,32 +10,33 @@
 #include "proxy/router/fences.h"
 
 /* For the sake of its times. */
-#define FILE_MEMORY SECOND
+#define IDLE_FILE_TTL SECOND
 
 /* Linux's nfsd tells our owners from those of this host's direct mounts by their svid alone. */
-#define SVID_FLOOR 0x40000000U
+#define SVID_BASE 0x40000000U
 
 const struct export *
-desk_export(const struct desk *desk, uint32_t id)
+lock_table_export(const struct lock_table *table, uint32_t id)
 {
-	for (size_t i = 0; i < desk->service->config->export_count; i++)
-		if (desk->service->exports[i].id == id)
-			return &desk->service->exports[i];
+	for (size_t i = 0; i < table->service->config->export_count; i++)
+		if (table->service->exports[i].id == id)
+			return &table->service->exports[i];
 	return NULL;
 }
 
 const char *
-desk_export_name(const struct desk *desk, uint32_t id)
+lock_table_export_name(const struct lock_table *table, uint32_t id)
 {
-	const struct export *export = desk_export(desk, id);
+	const struct export *export = lock_table_export(table, id);
 
 	return export != NULL ? export->config->name : "a former export";
 }
 
 bool
-desk_file_is_fenced(const struct desk *desk, const struct locked_file *file, int64_t now)
+lock_table_file_is_fenced(const struct lock_table *table, const struct locked_file *file,
+			  int64_t now)
 {
-	const struct export *export = desk_export(desk, file->export);
+	const struct export *export = lock_table_export(table, file->export_id);
 	nfs_fh3 handle = handle_view(&file->nas_handle);
 
 	return export != NULL && export->fences != NULL &&
@@ -43,11 +44,11 @@ desk_file_is_fenced(const struct desk *desk, const struct locked_file *file, int
 }
 
 struct meta_export *
-desk_volume(const struct desk *desk, const struct locked_file *file)
+lock_table_file_cache(const struct lock_table *table, const struct locked_file *file)
 {
-	const struct export *export = desk_export(desk, file->export);
+	const struct export *export = lock_table_export(table, file->export_id);
 
-	return export != NULL ? meta_find_export(desk->service->meta, export) : NULL;
+	return export != NULL ? meta_find_export(table->service->meta, export) : NULL;
 }
 
 static int
@@ -60,244 +61,246 @@ compare_files(const void *first, const void *second)
 }
 
 struct locked_file *
-desk_file(struct desk *desk, const struct locked_file *make)
+lock_table_get_file(struct lock_table *table, const struct locked_file *key)
 {
-	struct locked_file **found = tfind(make, &desk->files, compare_files), *file;
+	struct locked_file **found = tfind(key, &table->files, compare_files), *file;
 
 	if (found != NULL)
 		return *found;
 	file = NEW(struct locked_file);
-	*file = *make;
-	must(tsearch(file, &desk->files, compare_files));
-	TAILQ_INSERT_TAIL(&desk->idle_files, file, in_idle);
+	*file = *key;
+	must(tsearch(file, &table->files, compare_files));
+	TAILQ_INSERT_TAIL(&table->idle_files, file, idle_entry);
 	return file;
 }
 
 bool
-desk_knows(const struct desk *desk, const struct locked_file *file)
+lock_table_has_file(const struct lock_table *table, const struct locked_file *file)
 {
-	return tfind(file, &desk->files, compare_files) != NULL;
+	return tfind(file, &table->files, compare_files) != NULL;
 }
 
 void
-desk_tick(struct desk *desk, int64_t now)
+lock_table_tick(struct lock_table *table, int64_t now)
 {
 	struct locked_file *file, *next;
 
-	for (file = TAILQ_FIRST(&desk->idle_files);
-	     file != NULL && now - file->freed_at >= FILE_MEMORY; file = next) {
-		next = TAILQ_NEXT(file, in_idle);
-		TAILQ_REMOVE(&desk->idle_files, file, in_idle);
-		tdelete(file, &desk->files, compare_files);
+	for (file = TAILQ_FIRST(&table->idle_files);
+	     file != NULL && now - file->unlocked_at >= IDLE_FILE_TTL; file = next) {
+		next = TAILQ_NEXT(file, idle_entry);
+		TAILQ_REMOVE(&table->idle_files, file, idle_entry);
+		tdelete(file, &table->files, compare_files);
 		free(file);
 	}
 }
 
 void
-desk_clear(struct desk *desk)
+lock_table_clear(struct lock_table *table)
 {
-	for (struct holding *holding = TAILQ_FIRST(&desk->holdings), *next; holding != NULL;
-	     holding = next) {
-		next = TAILQ_NEXT(holding, entry);
-		holding_free(holding);
+	for (struct lock_owner *owner = TAILQ_FIRST(&table->owners), *next; owner != NULL;
+	     owner = next) {
+		next = TAILQ_NEXT(owner, entry);
+		lock_owner_free(owner);
 	}
-	tdestroy(desk->files, free);
+	tdestroy(table->files, free);
 }
 
 static bool
-is_owner(const struct holding *holding, const struct owner *owner)
+matches_kernel_owner(const struct lock_owner *owner, const struct kernel_owner *kernel_owner)
 {
-	return !holding->ownerless && holding->owner.svid == owner->svid &&
-	       holding->owner.digest == owner->digest && holding->owner.ipv6 == owner->ipv6;
+	return !owner->orphan && owner->kernel_owner.svid == kernel_owner->svid &&
+	       owner->kernel_owner.digest == kernel_owner->digest &&
+	       owner->kernel_owner.ipv6 == kernel_owner->ipv6;
 }
 
-struct holding *
-holding_find(const struct locked_file *file, const struct owner *owner)
+struct lock_owner *
+lock_owner_find(const struct locked_file *file, const struct kernel_owner *kernel_owner)
 {
-	struct holding *holding;
+	struct lock_owner *owner;
 
-	LIST_FOREACH(holding, &file->holdings, in_file)
-		if (is_owner(holding, owner))
+	LIST_FOREACH(owner, &file->owners, file_entry)
+		if (matches_kernel_owner(owner, kernel_owner))
 			break;
-	return holding;
+	return owner;
 }
 
-struct holding *
-holding_new(struct desk *desk, struct locked_file *file, const struct owner *owner)
+struct lock_owner *
+lock_owner_new(struct lock_table *table, struct locked_file *file,
+	       const struct kernel_owner *kernel_owner)
 {
-	struct holding *holding;
+	struct lock_owner *owner;
 
-	if (desk->holding_count == DESK_MAX_HOLDINGS)
+	if (table->owner_count == LOCK_MAX_OWNERS)
 		return NULL;
-	holding = NEW(struct holding);
-	holding->desk = desk;
-	holding->file = file;
-	holding->ownerless = owner == NULL;
-	if (owner != NULL)
-		holding->owner = *owner;
-	holding->svid = SVID_FLOOR | (++desk->last_svid % SVID_FLOOR);
-	holding->alarm = must(evtimer_new(desk->base, desk->advance, holding));
-	TAILQ_INIT(&holding->queue);
-	TAILQ_INIT(&holding->waits);
-	if (LIST_EMPTY(&file->holdings))
-		TAILQ_REMOVE(&desk->idle_files, file, in_idle);
-	LIST_INSERT_HEAD(&file->holdings, holding, in_file);
-	TAILQ_INSERT_TAIL(&desk->holdings, holding, entry);
-	desk->holding_count++;
-	return holding;
+	owner = NEW(struct lock_owner);
+	owner->table = table;
+	owner->file = file;
+	owner->orphan = kernel_owner == NULL;
+	if (kernel_owner != NULL)
+		owner->kernel_owner = *kernel_owner;
+	owner->svid = SVID_BASE | (++table->last_svid % SVID_BASE);
+	owner->timer = must(evtimer_new(table->base, table->run_owner, owner));
+	TAILQ_INIT(&owner->queue);
+	TAILQ_INIT(&owner->blocked);
+	if (LIST_EMPTY(&file->owners))
+		TAILQ_REMOVE(&table->idle_files, file, idle_entry);
+	LIST_INSERT_HEAD(&file->owners, owner, file_entry);
+	TAILQ_INSERT_TAIL(&table->owners, owner, entry);
+	table->owner_count++;
+	return owner;
 }
 
 static void
-discard(struct petition *petition)
+discard_request(struct lock_request *request)
 {
-	asker_free(petition->asker);
-	petition->asker = NULL;
-	petition_free(petition);
+	nlm_reply_free(request->reply);
+	request->reply = NULL;
+	lock_request_free(request);
 }
 
 static void
-discard_all(struct petition_queue *queue)
+discard_requests(struct lock_request_queue *queue)
 {
-	for (struct petition *petition = TAILQ_FIRST(queue), *next; petition != NULL;
-	     petition = next) {
-		next = TAILQ_NEXT(petition, entry);
-		petition_detach(petition);
-		discard(petition);
+	for (struct lock_request *request = TAILQ_FIRST(queue), *next; request != NULL;
+	     request = next) {
+		next = TAILQ_NEXT(request, entry);
+		lock_request_detach(request);
+		discard_request(request);
 	}
 }
 
 void
-holding_free(struct holding *holding)
+lock_owner_free(struct lock_owner *owner)
 {
-	struct desk *desk = holding->desk;
+	struct lock_table *table = owner->table;
 
-	discard_all(&holding->queue);
-	discard_all(&holding->waits);
-	if (holding->granted != NULL)
-		discard(holding->granted);
-	holding_set_post(holding, NULL);
-	LIST_REMOVE(holding, in_file);
-	if (LIST_EMPTY(&holding->file->holdings))
-		TAILQ_INSERT_TAIL(&desk->idle_files, holding->file, in_idle);
-	TAILQ_REMOVE(&desk->holdings, holding, entry);
-	desk->holding_count--;
-	ranges_clear(&holding->held);
-	ranges_clear(&holding->unchecked);
-	ranges_clear(&holding->surplus);
-	event_free(holding->alarm);
-	free(holding);
+	discard_requests(&owner->queue);
+	discard_requests(&owner->blocked);
+	if (owner->granted != NULL)
+		discard_request(owner->granted);
+	lock_owner_set_host(owner, NULL);
+	LIST_REMOVE(owner, file_entry);
+	if (LIST_EMPTY(&owner->file->owners))
+		TAILQ_INSERT_TAIL(&table->idle_files, owner->file, idle_entry);
+	TAILQ_REMOVE(&table->owners, owner, entry);
+	table->owner_count--;
+	range_set_clear(&owner->held);
+	range_set_clear(&owner->unchecked);
+	range_set_clear(&owner->to_unlock);
+	event_free(owner->timer);
+	free(owner);
 }
 
 bool
-holding_is_local(const struct holding *holding)
+lock_owner_is_local(const struct lock_owner *owner)
 {
-	return holding->post == NULL && holding->desk->service->config->locks == LOCKS_LOCAL;
+	return owner->host == NULL && owner->table->service->config->locks == LOCKS_LOCAL;
 }
 
 void
-holding_set_post(struct holding *holding, struct post *post)
+lock_owner_set_host(struct lock_owner *owner, struct nlm_host *host)
 {
-	if (holding->post != NULL) {
-		holding_set_anchor(holding, false);
-		TAILQ_REMOVE(&holding->post->holdings, holding, at_post);
+	if (owner->host != NULL) {
+		lock_owner_set_active(owner, false);
+		TAILQ_REMOVE(&owner->host->owners, owner, host_entry);
 	}
-	holding->post = post;
-	holding->lasting = false;
-	if (post != NULL)
-		TAILQ_INSERT_TAIL(&post->holdings, holding, at_post);
+	owner->host = host;
+	owner->synced = false;
+	if (host != NULL)
+		TAILQ_INSERT_TAIL(&host->owners, owner, host_entry);
 }
 
 void
-holding_set_anchor(struct holding *holding, bool anchors)
+lock_owner_set_active(struct lock_owner *owner, bool active)
 {
-	if (holding->anchors != anchors)
-		holding->post->anchors += anchors ? 1 : -1U;
-	holding->anchors = anchors;
+	if (owner->active != active)
+		owner->host->active_owners += active ? 1 : -1U;
+	owner->active = active;
 }
 
 void
-holding_poke(struct holding *holding)
+lock_owner_schedule(struct lock_owner *owner)
 {
-	event_active(holding->alarm, EV_TIMEOUT, 0);
+	event_active(owner->timer, EV_TIMEOUT, 0);
 }
 
 void
-holding_doubt(struct holding *holding, struct range range)
+lock_owner_mark_uncertain(struct lock_owner *owner, struct lock_range range)
 {
-	ranges_put(&holding->surplus, range);
-	for (size_t i = 0; i < holding->held.count; i++) {
-		struct range held = holding->held.each[i];
+	range_set_add(&owner->to_unlock, range);
+	for (size_t i = 0; i < owner->held.count; i++) {
+		struct lock_range held = owner->held.ranges[i];
 
 		if (held.first <= range.last && range.first <= held.last) {
-			ranges_cut(&holding->surplus, held);
-			ranges_put(&holding->unchecked, held);
+			range_set_remove(&owner->to_unlock, held);
+			range_set_add(&owner->unchecked, held);
 		}
 	}
-	holding->check = CHECK_TEST;
+	owner->next_check = LOCK_CHECK_TEST;
 }
 
 void
-holding_release(struct holding *holding, struct range range)
+lock_owner_unlock(struct lock_owner *owner, struct lock_range range)
 {
-	range.mode = MODE_EXCLUSIVE;
-	ranges_cut(&holding->held, range);
-	ranges_cut(&holding->unchecked, range);
-	if (!holding_is_local(holding))
-		ranges_put(&holding->surplus, range);
-	holding->check = CHECK_TEST;
-	holding->bereft = holding->bereft && holding->held.count > 0;
-	holding->unsaved = holding->listed;
+	range.mode = RANGE_EXCLUSIVE;
+	range_set_remove(&owner->held, range);
+	range_set_remove(&owner->unchecked, range);
+	if (!lock_owner_is_local(owner))
+		range_set_add(&owner->to_unlock, range);
+	owner->next_check = LOCK_CHECK_TEST;
+	owner->loss_reported = owner->loss_reported && owner->held.count > 0;
+	owner->dirty = owner->logged;
 }
 
-const struct holding *
-holding_rival(const struct holding *holding, struct range range)
+const struct lock_owner *
+lock_owner_find_conflict(const struct lock_owner *owner, struct lock_range range)
 {
-	const struct holding *other;
+	const struct lock_owner *other;
 
-	LIST_FOREACH(other, &holding->file->holdings, in_file)
-		if (other != holding && ranges_conflict(&other->held, range))
+	LIST_FOREACH(other, &owner->file->owners, file_entry)
+		if (other != owner && range_set_conflicts(&other->held, range))
 			break;
 	return other;
 }
 
-struct petition *
-petition_add(struct holding *holding, const struct petition *model)
+struct lock_request *
+lock_request_add(struct lock_owner *owner, const struct lock_request *init)
 {
-	struct petition *petition = NEW(struct petition);
+	struct lock_request *request = NEW(struct lock_request);
 
-	*petition = *model;
-	petition->holding = holding;
-	TAILQ_INSERT_TAIL(&holding->queue, petition, entry);
-	holding->desk->petition_count++;
-	return petition;
+	*request = *init;
+	request->owner = owner;
+	TAILQ_INSERT_TAIL(&owner->queue, request, entry);
+	owner->table->request_count++;
+	return request;
 }
 
 void
-petition_move_to_waits(struct petition *petition)
+lock_request_set_blocked(struct lock_request *request)
 {
-	struct holding *holding = petition->holding;
+	struct lock_owner *owner = request->owner;
 
-	TAILQ_REMOVE(&holding->queue, petition, entry);
-	TAILQ_INSERT_TAIL(&holding->waits, petition, entry);
-	petition->waits = true;
+	TAILQ_REMOVE(&owner->queue, request, entry);
+	TAILQ_INSERT_TAIL(&owner->blocked, request, entry);
+	request->blocked = true;
 }
 
 void
-petition_detach(struct petition *petition)
+lock_request_detach(struct lock_request *request)
 {
-	struct holding *holding = petition->holding;
+	struct lock_owner *owner = request->owner;
 
-	if (holding->asked == petition)
-		holding->asked = NULL;
-	TAILQ_REMOVE(petition->waits ? &holding->waits : &holding->queue, petition, entry);
-	if (petition->waits)
-		holding->unsaved = holding->listed;
+	if (owner->in_flight == request)
+		owner->in_flight = NULL;
+	TAILQ_REMOVE(request->blocked ? &owner->blocked : &owner->queue, request, entry);
+	if (request->blocked)
+		owner->dirty = owner->logged;
 }
 
 void
-petition_free(struct petition *petition)
+lock_request_free(struct lock_request *request)
 {
-	assert(petition->asker == NULL);
-	petition->holding->desk->petition_count--;
-	free(petition);
+	assert(request->reply == NULL);
+	request->owner->table->request_count--;
+	free(request);
 }

@@ -11,16 +11,16 @@
 
 #define LOCKD_OWN_VERSION 3
 
-struct survey {
+struct rpcb_dump {
 	uint16_t nfs_port;
 	bool nfs_server;
 	uint16_t other_daemon; /* the port of an NFS server on loopback alone, or 0 */
 	struct lockd_ports lockd, version_4;
-	struct lockd_ports roots; /* those of `version_4` that root has set */
+	struct lockd_ports root_version_4; /* those of `version_4` that root has set */
 };
 
 static void
-note_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
+record_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
 {
 	bool ipv6 = strchr(mapping->netid, '6') != NULL;
 
@@ -31,36 +31,36 @@ note_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
 }
 
 static void
-note_nfs_server(struct survey *survey, const struct portmap_entry *mapping)
+record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *mapping)
 {
 	if (strcmp(mapping->host, "127.0.0.1") == 0 || strcmp(mapping->host, "::1") == 0)
-		survey->other_daemon = mapping->port;
+		dump->other_daemon = mapping->port;
 	else
-		survey->nfs_server = true;
+		dump->nfs_server = true;
 }
 
 /* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
  */
 static void
-note_entry(void *context, const struct portmap_entry *mapping)
+record_entry(void *context, const struct portmap_entry *mapping)
 {
-	struct survey *survey = context;
+	struct rpcb_dump *dump = context;
 
 	if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		note_port(&survey->version_4, mapping);
+		record_port(&dump->version_4, mapping);
 	if (!mapping->owned_by_root)
 		return;
-	if (mapping->program == NFS_PROGRAM && mapping->port != survey->nfs_port)
-		note_nfs_server(survey, mapping);
+	if (mapping->program == NFS_PROGRAM && mapping->port != dump->nfs_port)
+		record_nfs_server(dump, mapping);
 	else if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		note_port(&survey->roots, mapping);
+		record_port(&dump->root_version_4, mapping);
 	else if (mapping->program == NLM_PROGRAM && mapping->version == LOCKD_OWN_VERSION)
-		note_port(&survey->lockd, mapping);
+		record_port(&dump->lockd, mapping);
 }
 
 /* A port of 0 only removes the entry. */
 static bool
-replace(bool ipv6, uint16_t port)
+replace_entry(bool ipv6, uint16_t port)
 {
 	struct portmap_entry mapping = { .program = NLM_PROGRAM,
 					 .version = NLM_V4,
@@ -73,11 +73,11 @@ replace(bool ipv6, uint16_t port)
 }
 
 static void
-give_back(const struct survey *survey, uint16_t our_port)
+restore_entries(const struct rpcb_dump *dump, uint16_t our_port)
 {
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
-		if (our_port != 0 && survey->version_4.tcp[ipv6] == our_port)
-			replace(ipv6, survey->lockd.tcp[ipv6]);
+		if (our_port != 0 && dump->version_4.tcp[ipv6] == our_port)
+			replace_entry(ipv6, dump->lockd.tcp[ipv6]);
 }
 
 /* A program that was killed leaves its entries behind. */
@@ -97,22 +97,22 @@ is_listening(bool ipv6, uint16_t port)
 	return !refused;
 }
 
-/* Returns STANDING_HELD if nobody has a better claim to the entries. */
-static enum standing
-find_rival(const struct survey *survey, struct our_ports ours)
+/* Returns NLM_RPCB_REGISTERED if nobody has a better claim to the entries. */
+static enum nlm_rpcb_status
+find_conflict(const struct rpcb_dump *dump, struct daemon_ports ours)
 {
-	if (survey->nfs_server)
-		return STANDING_NFS_SERVER;
-	if (survey->other_daemon != 0 && is_listening(false, survey->other_daemon))
-		return STANDING_OTHER_DAEMON;
+	if (dump->nfs_server)
+		return NLM_RPCB_NFS_SERVER;
+	if (dump->other_daemon != 0 && is_listening(false, dump->other_daemon))
+		return NLM_RPCB_OTHER_DAEMON;
 	for (int ipv6 = 0; ipv6 <= ours.ipv6; ipv6++) {
-		uint16_t listed = survey->roots.tcp[ipv6];
+		uint16_t listed = dump->root_version_4.tcp[ipv6];
 
-		if (listed != 0 && listed != ours.nlm && listed != survey->lockd.tcp[ipv6] &&
+		if (listed != 0 && listed != ours.nlm && listed != dump->lockd.tcp[ipv6] &&
 		    is_listening(ipv6, listed))
-			return STANDING_LOCK_MANAGER;
+			return NLM_RPCB_OTHER_LOCK_MANAGER;
 	}
-	return STANDING_HELD;
+	return NLM_RPCB_REGISTERED;
 }
 
 /*
@@ -120,80 +120,82 @@ find_rival(const struct survey *survey, struct our_ports ours)
  * entry that has gone is left alone for one look, and after that for as long as nothing is mounted.
  */
 static bool
-take_entry(const struct survey *survey, bool ipv6, struct our_ports ours, bool *lockd_may_start)
+register_entry(const struct rpcb_dump *dump, bool ipv6, struct daemon_ports ours,
+	       bool *lockd_may_start)
 {
-	uint16_t listed = survey->version_4.tcp[ipv6];
+	uint16_t listed = dump->version_4.tcp[ipv6];
 
 	if (listed == 0 && *lockd_may_start) {
-		*lockd_may_start = volumes_of_port(ours.nfs) == VOLUMES_NONE;
+		*lockd_may_start = nfsfs_port_state(ours.nfs) == NFSFS_NOT_MOUNTED;
 		return true;
 	}
-	if (listed != ours.nlm && !replace(ipv6, ours.nlm))
+	if (listed != ours.nlm && !replace_entry(ipv6, ours.nlm))
 		return false;
 	*lockd_may_start = true;
 	return true;
 }
 
-enum standing
-entries_take(struct our_ports ours, struct entries_memory *memory)
+enum nlm_rpcb_status
+nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state)
 {
-	struct survey survey = { .nfs_port = ours.nfs };
-	enum standing standing;
+	struct rpcb_dump dump = { .nfs_port = ours.nfs };
+	enum nlm_rpcb_status status;
 
-	if (!portmap_for_each(note_entry, &survey)) {
-		memory->lockd_may_start[0] = memory->lockd_may_start[1] = true;
-		return STANDING_NO_RPCBIND;
+	if (!portmap_for_each(record_entry, &dump)) {
+		state->lockd_may_start[0] = state->lockd_may_start[1] = true;
+		return NLM_RPCB_NO_RPCBIND;
 	}
 	/* An rpcbind that has restarted may have forgotten a lockd that still runs. */
-	if (survey.lockd.tcp[0] != 0)
-		memory->lockd = survey.lockd;
-	if ((standing = find_rival(&survey, ours)) != STANDING_HELD) {
-		give_back(&survey, ours.nlm);
-		return standing;
+	if (dump.lockd.tcp[0] != 0)
+		state->lockd = dump.lockd;
+	if ((status = find_conflict(&dump, ours)) != NLM_RPCB_REGISTERED) {
+		restore_entries(&dump, ours.nlm);
+		return status;
 	}
 	if (ours.nlm == 0)
-		return STANDING_NO_PORT;
+		return NLM_RPCB_NO_PORT;
 	for (int ipv6 = 0; ipv6 <= ours.ipv6; ipv6++)
-		if (!take_entry(&survey, ipv6, ours, &memory->lockd_may_start[ipv6]) && !ipv6)
-			return STANDING_REFUSED;
-	return STANDING_HELD;
+		if (!register_entry(&dump, ipv6, ours, &state->lockd_may_start[ipv6]) && !ipv6)
+			return NLM_RPCB_REFUSED;
+	return NLM_RPCB_REGISTERED;
 }
 
 void
-entries_give_back(struct our_ports ours)
+nlm_rpcb_restore(struct daemon_ports ours)
 {
-	struct survey survey = { .nfs_port = ours.nfs };
+	struct rpcb_dump dump = { .nfs_port = ours.nfs };
 
-	if (portmap_for_each(note_entry, &survey))
-		give_back(&survey, ours.nlm);
+	if (portmap_for_each(record_entry, &dump))
+		restore_entries(&dump, ours.nlm);
 }
 
-#define OR_LOCAL                                                                                   \
+#define LOCAL_LOCKS_HINT                                                                           \
 	", or for locks on this host alone, set locks = local or use nolock, and mount again"
 
 const char *
-standing_trouble(enum standing standing)
+nlm_rpcb_errmsg(enum nlm_rpcb_status status)
 {
 	static const char *const texts[] = {
-		[STANDING_FORBIDDEN] =
+		[NLM_RPCB_DISABLED] =
 			"with rpcbind = no, the kernel cannot find our lock manager; remove that "
-			"line from [proxy] and restart nfsplusd" OR_LOCAL,
-		[STANDING_NO_RPCBIND] =
+			"line from [proxy] and restart nfsplusd" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_NO_RPCBIND] =
 			"rpcbind is not running, so the kernel cannot find our lock "
-			"manager; start rpcbind" OR_LOCAL,
-		[STANDING_NO_PORT] = "our lock manager cannot listen on lock_port or a spare port; "
-				     "set a free lock_port and run nfsplusd as root" OR_LOCAL,
-		[STANDING_REFUSED] = "rpcbind refuses to list our lock manager; run nfsplusd as "
-				     "root, with access to /run/rpcbind.sock" OR_LOCAL,
-		[STANDING_NFS_SERVER] =
+			"manager; start rpcbind" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_NO_PORT] =
+			"our lock manager cannot listen on lock_port or a spare port; "
+			"set a free lock_port and run nfsplusd as root" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_REFUSED] = "rpcbind refuses to list our lock manager; run nfsplusd as "
+				     "root, with access to /run/rpcbind.sock" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_NFS_SERVER] =
 			"this host is itself an NFS server, whose clients need the one entry that "
-			"rpcbind has for a lock manager; stop that server" OR_LOCAL,
-		[STANDING_OTHER_DAEMON] =
+			"rpcbind has for a lock manager; stop that server" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_OTHER_DAEMON] =
 			"rpcbind lists another nfsplusd, and has only one entry for a lock "
-			"manager; serve all exports from one daemon" OR_LOCAL,
-		[STANDING_LOCK_MANAGER] =
-			"rpcbind lists another program as the lock manager; stop that" OR_LOCAL,
+			"manager; serve all exports from one daemon" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_OTHER_LOCK_MANAGER] = "rpcbind lists another program as the lock "
+						"manager; stop that" LOCAL_LOCKS_HINT,
 	};
 
-	return texts[standing];
+	return texts[status];
 }

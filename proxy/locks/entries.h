@@ -14,36 +14,36 @@ struct lockd_ports {
 	uint16_t tcp[2], udp[2];
 };
 
-struct our_ports {
+struct daemon_ports {
 	uint16_t nfs, nlm; /* `nlm` is 0 while we do not listen */
 	bool ipv6;
 };
 
-enum standing {
-	STANDING_HELD,
-	STANDING_UNWANTED,  /* locks = local, and no mount sends lock calls */
-	STANDING_FORBIDDEN, /* rpcbind = no */
-	STANDING_NO_RPCBIND,
-	STANDING_NO_PORT, /* they could be had, but we do not listen */
-	STANDING_REFUSED,
-	STANDING_NFS_SERVER,   /* the host is one, and its clients need the entries */
-	STANDING_OTHER_DAEMON, /* they belong to the nfsplusd that rpcbind lists for NFS */
-	STANDING_LOCK_MANAGER, /* another program has taken them */
+enum nlm_rpcb_status {
+	NLM_RPCB_REGISTERED,
+	NLM_RPCB_NOT_NEEDED, /* locks = local, and no mount sends lock calls */
+	NLM_RPCB_DISABLED,   /* rpcbind = no */
+	NLM_RPCB_NO_RPCBIND,
+	NLM_RPCB_NO_PORT, /* they could be had, but we do not listen */
+	NLM_RPCB_REFUSED,
+	NLM_RPCB_NFS_SERVER,         /* the host is one, and its clients need the entries */
+	NLM_RPCB_OTHER_DAEMON,       /* they belong to the nfsplusd that rpcbind lists for NFS */
+	NLM_RPCB_OTHER_LOCK_MANAGER, /* another program has taken them */
 };
 
 /* What is carried from one look to the next. It starts as zeros. */
-struct entries_memory {
+struct nlm_rpcb_state {
 	struct lockd_ports lockd;
 	bool lockd_may_start[2]; /* so an entry that is missing is not taken at once */
 };
 
 /* May be repeated. Beside an NFS server it gives them back. */
-enum standing entries_take(struct our_ports ours, struct entries_memory *memory);
+enum nlm_rpcb_status nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state);
 
 /* Makes them lockd's again, or removes them if it is not running. */
-void entries_give_back(struct our_ports ours);
+void nlm_rpcb_restore(struct daemon_ports ours);
 
-/* Why locks cannot work, and the way out; NULL for STANDING_HELD and STANDING_UNWANTED. */
-const char *standing_trouble(enum standing standing);
+/* Why locks cannot work, and the way out; NULL for NLM_RPCB_REGISTERED and NLM_RPCB_NOT_NEEDED. */
+const char *nlm_rpcb_errmsg(enum nlm_rpcb_status status);
 
 #endif

@@ -8,99 +8,100 @@
 #include "proxy/locks/lockd.h"
 
 /* Below those of our holdings, and far above those that Linux counts up from 0. */
-#define STRANGER 0x3fffffffU
+#define PROBE_SVID 0x3fffffffU
 
 static nlmstat4
-status_of(const struct errand *errand, const struct reply *reply)
+reply_nlm_status(const struct nlm_call *call, const struct reply *reply)
 {
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		log_ratelimited("a lock manager does not take %s: %s", errand->call.proc->name,
+		log_ratelimited("a lock manager does not take %s: %s", call->rpc.proc->name,
 				rpc_result_text(reply->rpc.result));
 		return NLM4_FAILED;
 	}
-	return errand->proc == PROC_NLM_TEST ? reply->results.nlm_test.reply.status
-					     : reply->results.nlm.status;
+	return call->proc == PROC_NLM_TEST ? reply->results.nlm_test.reply.status
+					   : reply->results.nlm.status;
 }
 
 static void
-on_done(struct rpc_task *exchange, enum request_outcome outcome, struct reply *reply)
+on_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
-	struct errand *errand = CONTAINER_OF(exchange, struct errand, exchange);
-	struct holding *holding = errand->holding;
+	struct nlm_call *call = CONTAINER_OF(task, struct nlm_call, task);
+	struct lock_owner *owner = call->owner;
 
-	holding->activity = ACTIVITY_NONE;
+	owner->activity = OWNER_IDLE;
 	if (outcome == OUTCOME_REPLIED) {
-		errand->done(holding, errand, outcome, status_of(errand, reply),
-			     &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder);
+		call->done(owner, call, outcome, reply_nlm_status(call, reply),
+			   &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder);
 		reply_clear(reply);
-	} else if (exchange->bad_reply) {
+	} else if (task->bad_reply) {
 		/* To ask again would only get the same. */
-		if (errand->proc == PROC_NLM_LOCK)
-			holding_doubt(holding, errand->range);
-		errand->done(holding, errand, OUTCOME_REPLIED, NLM4_FAILED, NULL);
+		if (call->proc == PROC_NLM_LOCK)
+			lock_owner_mark_uncertain(owner, call->range);
+		call->done(owner, call, OUTCOME_REPLIED, NLM4_FAILED, NULL);
 	} else {
-		errand->done(holding, errand, outcome, NLM4_FAILED, NULL);
+		call->done(owner, call, outcome, NLM4_FAILED, NULL);
 	}
-	holding_poke(holding);
-	free(errand);
+	lock_owner_schedule(owner);
+	free(call);
 }
 
-static struct errand *
-prepare(struct holding *holding, const struct errand *model, const struct credential *caller,
-	struct handle *file, uint32_t svid)
+static struct nlm_call *
+new_call(struct lock_owner *owner, const struct nlm_call *init, const struct credential *caller,
+	 struct handle *file, uint32_t svid)
 {
-	struct errand *errand = NEW(struct errand);
-	union proc_args *args = &errand->call.args;
-	nlm_cookie cookie = { { sizeof(errand->exchange.xid), (char *)&errand->exchange.xid } };
-	uint32_t exclusive = model->range.mode == MODE_EXCLUSIVE;
-	nlm4_lock lock = { .caller_name = errand->name,
+	struct nlm_call *call = NEW(struct nlm_call);
+	union proc_args *args = &call->rpc.args;
+	nlm_cookie cookie = { { sizeof(call->task.xid), (char *)&call->task.xid } };
+	uint32_t exclusive = init->range.mode == RANGE_EXCLUSIVE;
+	nlm4_lock lock = { .caller_name = call->caller_name,
 			   .fh = { { file->size, file->data } },
-			   .oh = errand->owner,
+			   .oh = call->owner_handle,
 			   .svid = svid,
-			   .l_offset = model->range.first,
-			   .l_len = range_length(model->range) };
+			   .l_offset = init->range.first,
+			   .l_len = lock_range_length(init->range) };
 
-	*errand = *model;
-	errand->holding = holding;
-	errand->call.proc = &procs[model->proc];
-	errand->call.caller = *caller;
-	errand->exchange = (struct rpc_task){ .call = &errand->call,
-					      .xid = rpc_task_new_xid(),
-					      .done = on_done };
-	snprintf(errand->name, sizeof(errand->name), "%s", holding->caller.machine);
-	if (errand->name[0] == '\0')
-		gethostname(errand->name, sizeof(errand->name) - 1);
-	snprintf(errand->owner, sizeof(errand->owner), "%u@nfsplus", svid);
-	if (model->proc == PROC_NLM_LOCK)
-		args->nlm_lock = (NLM4_LOCKargs){ cookie,        0, exclusive, lock, model->reclaim,
-						  holding->state };
-	else if (model->proc == PROC_NLM_UNLOCK)
+	*call = *init;
+	call->owner = owner;
+	call->rpc.proc = &procs[init->proc];
+	call->rpc.caller = *caller;
+	call->task =
+		(struct rpc_task){ .call = &call->rpc, .xid = rpc_task_new_xid(), .done = on_done };
+	snprintf(call->caller_name, sizeof(call->caller_name), "%s", owner->caller.machine);
+	if (call->caller_name[0] == '\0')
+		gethostname(call->caller_name, sizeof(call->caller_name) - 1);
+	snprintf(call->owner_handle, sizeof(call->owner_handle), "%u@nfsplus", svid);
+	if (init->proc == PROC_NLM_LOCK)
+		args->nlm_lock = (NLM4_LOCKargs){ cookie,        0,
+						  exclusive,     lock,
+						  init->reclaim, owner->nsm_state };
+	else if (init->proc == PROC_NLM_UNLOCK)
 		args->nlm_unlock = (NLM4_UNLOCKargs){ cookie, lock };
 	else
 		args->nlm_test = (NLM4_TESTargs){ cookie, exclusive, lock };
-	return errand;
+	return call;
 }
 
 void
-errand_to_nas(struct holding *holding, const struct errand *model, const struct credential *caller)
+nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init, const struct credential *caller)
 {
-	struct errand *errand = prepare(holding, model, caller, &holding->file->nas_handle,
-					model->checks != MODE_NONE ? STRANGER : holding->svid);
+	struct nlm_call *call =
+		new_call(owner, init, caller, &owner->file->nas_handle,
+			 init->tested_mode != RANGE_UNLOCKED ? PROBE_SVID : owner->svid);
 
-	holding->activity = ACTIVITY_ASKING;
-	line_send(&holding->post->line, &errand->exchange);
+	owner->activity = OWNER_CALLING_NAS;
+	nlm_conn_send(&owner->host->conn, &call->task);
 }
 
 bool
-errand_to_lockd(struct holding *holding, const struct errand *model)
+nlm_call_lockd(struct lock_owner *owner, const struct nlm_call *init)
 {
-	struct errand *errand = prepare(holding, model, &holding->caller, &holding->file->handle,
-					holding->owner.svid);
+	struct nlm_call *call = new_call(owner, init, &owner->caller, &owner->file->handle,
+					 owner->kernel_owner.svid);
 
-	if (!lockd_send(holding->desk->lockd, holding->owner.ipv6, &errand->exchange)) {
-		free(errand);
+	if (!lockd_send(owner->table->lockd, owner->kernel_owner.ipv6, &call->task)) {
+		free(call);
 		return false;
 	}
-	holding->activity = ACTIVITY_WAKING;
+	owner->activity = OWNER_CALLING_LOCKD;
 	return true;
 }

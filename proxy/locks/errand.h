@@ -4,34 +4,36 @@
 
 #include "proxy/locks/desk.h"
 
-struct errand;
+struct nlm_call;
 
 /*
  * The status is NLM4_FAILED for an RPC error, and is valid only if there was a reply. `holder` is
  * who stands in a TEST's way. The holding is poked afterwards.
  */
-typedef void errand_done(struct holding *holding, const struct errand *errand,
-			 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder);
+typedef void nlm_call_done_fn(struct lock_owner *owner, const struct nlm_call *call,
+			      enum request_outcome outcome, nlmstat4 status,
+			      const nlm4_holder *holder);
 
-struct errand {
+struct nlm_call {
 	/* Set by the caller. */
 	unsigned proc;
-	struct range range;
+	struct lock_range range;
 	bool reclaim;
-	enum lock_mode checks; /* of a stranger's TEST: the holding's own lock that it is to see */
-	errand_done *done;
+	enum lock_mode
+		tested_mode; /* of a stranger's TEST: the holding's own lock that it is to see */
+	nlm_call_done_fn *done;
 
-	struct holding *holding;
-	struct call call;
-	struct rpc_task exchange;
-	char name[CREDENTIAL_MAX_MACHINE + 1], owner[sizeof("4294967295@nfsplus")];
+	struct lock_owner *owner;
+	struct call rpc;
+	struct rpc_task task;
+	char caller_name[CREDENTIAL_MAX_MACHINE + 1], owner_handle[sizeof("4294967295@nfsplus")];
 };
 
 /* The holding's line must be ready. No LOCK blocks there. */
-void errand_to_nas(struct holding *holding, const struct errand *model,
-		   const struct credential *caller);
+void nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init,
+		  const struct credential *caller);
 
 /* Returns false if lockd cannot be reached at all. */
-bool errand_to_lockd(struct holding *holding, const struct errand *model);
+bool nlm_call_lockd(struct lock_owner *owner, const struct nlm_call *init);
 
 #endif

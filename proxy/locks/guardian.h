@@ -6,19 +6,19 @@
 
 #include "proxy/locks/entries.h"
 
-struct guardian {
+struct rpcb_cleanup {
 	pid_t pid; /* 0 for none */
 	int fd;
 };
 
 /* Before any thread is started or any socket opened. A failure is logged. */
-void guardian_start(struct guardian *guardian);
+void rpcb_cleanup_start(struct rpcb_cleanup *cleanup);
 
 /* Until then it does nothing, as the entries may be those of a daemon that is running. Any thread.
  */
-void guardian_arm(const struct guardian *guardian, struct our_ports ours);
+void rpcb_cleanup_arm(const struct rpcb_cleanup *cleanup, struct daemon_ports ours);
 
 /* Once the daemon has given them back itself. */
-void guardian_dismiss(struct guardian *guardian);
+void rpcb_cleanup_stop(struct rpcb_cleanup *cleanup);
 
 #endif

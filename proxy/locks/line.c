@@ -6,127 +6,127 @@
 #include "proxy/base/memory.h"
 #include "proxy/config/config.h"
 
-#define FIRST_BACK_OFF (100 * MILLISECOND)
-#define MAX_BACK_OFF SECOND
+#define MIN_BACKOFF (100 * MILLISECOND)
+#define MAX_BACKOFF SECOND
 
-#define GREETING_PATIENCE (10 * SECOND)
+#define CONNECT_TIMEOUT (10 * SECOND)
 
 /* A host's first lock can wait for the NAS's statd, and that for DNS. */
-#define CALL_PATIENCE (30 * SECOND)
+#define CALL_TIMEOUT (30 * SECOND)
 
 static void
-note_failure(struct line *line, const char *reason)
+mark_failed(struct nlm_conn *conn, const char *reason)
 {
-	bool was_ready = line->ready;
+	bool was_ready = conn->ready;
 
-	errmsg_set(&line->trouble, "%s", reason);
-	line->channel = NULL;
-	line->ready = false;
-	line->next_try = clock_now() + line->back_off;
-	line->back_off = MIN(MAX(2 * line->back_off, FIRST_BACK_OFF), MAX_BACK_OFF);
+	errmsg_set(&conn->error, "%s", reason);
+	conn->rpc_conn = NULL;
+	conn->ready = false;
+	conn->retry_at = clock_now() + conn->backoff;
+	conn->backoff = MIN(MAX(2 * conn->backoff, MIN_BACKOFF), MAX_BACKOFF);
 	if (was_ready)
-		line->changed(line);
+		conn->changed(conn);
 }
 
 void
-line_hang_up(struct line *line, const char *reason)
+nlm_conn_close(struct nlm_conn *conn, const char *reason)
 {
-	struct nas_conn *channel = line->channel;
+	struct nas_conn *rpc_conn = conn->rpc_conn;
 
-	if (channel == NULL)
+	if (rpc_conn == NULL)
 		return;
-	note_failure(line, reason);
-	nas_conn_close(channel);
+	mark_failed(conn, reason);
+	nas_conn_close(rpc_conn);
 }
 
 static void
-on_broken(void *line, struct nas_conn *channel, const char *reason)
+on_broken(void *conn, struct nas_conn *rpc_conn, const char *reason)
 {
-	(void)channel;
-	note_failure(line, reason);
+	(void)rpc_conn;
+	mark_failed(conn, reason);
 }
 
-static void greet(struct line *line, unsigned proc, uint16_t port);
+static void connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port);
 
 static void
-take_port(struct line *line, uint32_t port)
+handle_getport_reply(struct nlm_conn *conn, uint32_t port)
 {
 	if (port == 0 || port > UINT16_MAX) {
-		line_hang_up(line, "the NAS's rpcbind lists no NLM version 4 over TCP");
+		nlm_conn_close(conn, "the NAS's rpcbind lists no NLM version 4 over TCP");
 		return;
 	}
-	nas_conn_close(line->channel);
-	greet(line, PROC_NLM_NULL, (uint16_t)port);
+	nas_conn_close(conn->rpc_conn);
+	connect_and_call(conn, PROC_NLM_NULL, (uint16_t)port);
 }
 
 static void
-on_greeted(struct rpc_task *exchange, enum request_outcome outcome, struct reply *reply)
+on_setup_reply(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
-	struct line *line = CONTAINER_OF(exchange, struct line, exchange);
+	struct nlm_conn *conn = CONTAINER_OF(task, struct nlm_conn, task);
 	struct errmsg reason;
 
 	if (outcome != OUTCOME_REPLIED)
 		return;
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		line_hang_up(line,
-			     errmsg_set(&reason, "the NAS does not take %s: %s",
-					line->call.proc->name, rpc_result_text(reply->rpc.result)));
-	} else if (line->call.proc->id == PROC_GETPORT) {
-		take_port(line, reply->results.port);
+		nlm_conn_close(conn, errmsg_set(&reason, "the NAS does not take %s: %s",
+						conn->call.proc->name,
+						rpc_result_text(reply->rpc.result)));
+	} else if (conn->call.proc->id == PROC_GETPORT) {
+		handle_getport_reply(conn, reply->results.port);
 	} else {
-		line->ready = true;
-		line->back_off = 0;
-		line->changed(line);
+		conn->ready = true;
+		conn->backoff = 0;
+		conn->changed(conn);
 	}
 	reply_clear(reply);
 }
 
 static void
-greet(struct line *line, unsigned proc, uint16_t port)
+connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port)
 {
-	struct nas_conn_owner owner = { on_broken, line, &line->heard_at };
-	struct endpoints endpoints = line->endpoints;
+	struct nas_conn_owner owner = { on_broken, conn, &conn->last_reply_at };
+	struct endpoints endpoints = conn->endpoints;
 	struct errmsg failure;
 
 	address_set_port(&endpoints.server, port);
-	line->channel = nas_conn_open(line->base, &endpoints, owner, &failure);
-	if (line->channel == NULL) {
-		note_failure(line, failure.text);
+	conn->rpc_conn = nas_conn_open(conn->base, &endpoints, owner, &failure);
+	if (conn->rpc_conn == NULL) {
+		mark_failed(conn, failure.text);
 		return;
 	}
-	line->begun_at = clock_now();
-	line->call.proc = &procs[proc];
-	line->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
-	credential_init_root(&line->call.caller);
-	line->exchange = (struct rpc_task){ .call = &line->call,
-					    .xid = rpc_task_new_xid(),
-					    .done = on_greeted };
-	nas_conn_send(line->channel, &line->exchange);
+	conn->connect_started_at = clock_now();
+	conn->call.proc = &procs[proc];
+	conn->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
+	credential_init_root(&conn->call.caller);
+	conn->task = (struct rpc_task){ .call = &conn->call,
+					.xid = rpc_task_new_xid(),
+					.done = on_setup_reply };
+	nas_conn_send(conn->rpc_conn, &conn->task);
 }
 
 void
-line_tend(struct line *line, unsigned port, int64_t now)
+nlm_conn_tick(struct nlm_conn *conn, unsigned port, int64_t now)
 {
-	if (line->ready) {
-		int64_t since = nas_conn_waiting_since(line->channel);
+	if (conn->ready) {
+		int64_t since = nas_conn_waiting_since(conn->rpc_conn);
 
-		if (since != 0 && now - since >= CALL_PATIENCE)
-			line_hang_up(line, "no reply from the lock manager");
-	} else if (line->channel != NULL) {
-		if (now - line->begun_at >= GREETING_PATIENCE)
-			line_hang_up(line, line->call.proc->id == PROC_GETPORT
-						   ? "no reply from rpcbind"
-						   : "no reply from the lock manager");
-	} else if (now >= line->next_try) {
+		if (since != 0 && now - since >= CALL_TIMEOUT)
+			nlm_conn_close(conn, "no reply from the lock manager");
+	} else if (conn->rpc_conn != NULL) {
+		if (now - conn->connect_started_at >= CONNECT_TIMEOUT)
+			nlm_conn_close(conn, conn->call.proc->id == PROC_GETPORT
+						     ? "no reply from rpcbind"
+						     : "no reply from the lock manager");
+	} else if (now >= conn->retry_at) {
 		if (port == CONFIG_AUTO)
-			greet(line, PROC_GETPORT, PMAP_PORT);
+			connect_and_call(conn, PROC_GETPORT, PMAP_PORT);
 		else
-			greet(line, PROC_NLM_NULL, (uint16_t)port);
+			connect_and_call(conn, PROC_NLM_NULL, (uint16_t)port);
 	}
 }
 
 void
-line_send(struct line *line, struct rpc_task *exchange)
+nlm_conn_send(struct nlm_conn *conn, struct rpc_task *task)
 {
-	nas_conn_send(line->channel, exchange);
+	nas_conn_send(conn->rpc_conn, task);
 }

@@ -7,29 +7,29 @@
 
 #include "proxy/link/channel.h"
 
-struct line {
+struct nlm_conn {
 	/* Set by the owner; the rest starts as zeros. */
 	struct event_base *base;
 	struct endpoints endpoints;
-	void (*changed)(struct line *line); /* `ready` has */
+	void (*changed)(struct nlm_conn *conn); /* `ready` has */
 
 	bool ready;
-	struct errmsg trouble; /* why it last was not */
+	struct errmsg error; /* why it last was not */
 
-	struct nas_conn *channel;
+	struct nas_conn *rpc_conn;
 	struct call call;
-	struct rpc_task exchange;
-	int64_t begun_at, next_try, back_off;
-	_Atomic int64_t heard_at;
+	struct rpc_task task;
+	int64_t connect_started_at, retry_at, backoff;
+	_Atomic int64_t last_reply_at;
 };
 
 /* Connects if it is time to, and gives up on a lock manager that is silent. `port` may be auto. */
-void line_tend(struct line *line, unsigned port, int64_t now);
+void nlm_conn_tick(struct nlm_conn *conn, unsigned port, int64_t now);
 
 /* Gives the calls in flight back. */
-void line_hang_up(struct line *line, const char *reason);
+void nlm_conn_close(struct nlm_conn *conn, const char *reason);
 
 /* Only while it is ready. */
-void line_send(struct line *line, struct rpc_task *exchange);
+void nlm_conn_send(struct nlm_conn *conn, struct rpc_task *task);
 
 #endif

@@ -7,37 +7,37 @@
 #include "proxy/base/clock.h"
 #include "proxy/base/log.h"
 
-#define PATIENCE (10 * SECOND)
+#define IDLE_TIMEOUT (10 * SECOND)
 
 static void
-on_broken(void *context, struct nas_conn *channel, const char *reason)
+on_broken(void *context, struct nas_conn *rpc_conn, const char *reason)
 {
-	struct lockd_way *way = context;
+	struct lockd_conn *conn = context;
 
-	if (nas_conn_task_count(channel) > 0)
+	if (nas_conn_task_count(rpc_conn) > 0)
 		log_ratelimited("cannot wake a program that waits for a lock: lockd: %s", reason);
-	way->channel = NULL;
+	conn->rpc_conn = NULL;
 }
 
 bool
-lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *exchange)
+lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *task)
 {
-	struct lockd_way *way = &lockd->ways[ipv6];
+	struct lockd_conn *conn = &lockd->conns[ipv6];
 	struct endpoints endpoints = { 0 };
 	struct errmsg failure;
 
-	if (way->channel == NULL && lockd->ports.tcp[ipv6] != 0) {
+	if (conn->rpc_conn == NULL && lockd->ports.tcp[ipv6] != 0) {
 		endpoints.server = address_of_loopback(ipv6, lockd->ports.tcp[ipv6]);
-		way->channel = nas_conn_open(
+		conn->rpc_conn = nas_conn_open(
 			lockd->base, &endpoints,
-			(struct nas_conn_owner){ on_broken, way, &way->heard_at }, &failure);
-		if (way->channel == NULL)
+			(struct nas_conn_owner){ on_broken, conn, &conn->last_reply_at }, &failure);
+		if (conn->rpc_conn == NULL)
 			log_ratelimited("cannot wake a program that waits for a lock: %s",
 					failure.text);
 	}
-	if (way->channel != NULL)
-		nas_conn_send(way->channel, exchange);
-	return way->channel != NULL;
+	if (conn->rpc_conn != NULL)
+		nas_conn_send(conn->rpc_conn, task);
+	return conn->rpc_conn != NULL;
 }
 
 uint16_t
@@ -45,9 +45,9 @@ lockd_source_port(const struct lockd *lockd, bool ipv6)
 {
 	union address local;
 
-	if (lockd->ways[ipv6].channel == NULL)
+	if (lockd->conns[ipv6].rpc_conn == NULL)
 		return 0;
-	local = nas_conn_endpoints(lockd->ways[ipv6].channel)->local;
+	local = nas_conn_endpoints(lockd->conns[ipv6].rpc_conn)->local;
 	return address_port(&local);
 }
 
@@ -101,29 +101,30 @@ lockd_relay(const struct lockd *lockd, const struct buffer *record, union addres
 }
 
 static void
-hang_up(struct lockd_way *way)
+close_conn(struct lockd_conn *conn)
 {
-	struct nas_conn *channel = way->channel;
+	struct nas_conn *rpc_conn = conn->rpc_conn;
 
-	way->channel = NULL;
-	if (channel != NULL)
-		nas_conn_close(channel);
+	conn->rpc_conn = NULL;
+	if (rpc_conn != NULL)
+		nas_conn_close(rpc_conn);
 }
 
 void
 lockd_tick(struct lockd *lockd, int64_t now)
 {
 	for (size_t i = 0; i < 2; i++) {
-		struct lockd_way *way = &lockd->ways[i];
+		struct lockd_conn *conn = &lockd->conns[i];
 
-		if (way->channel != NULL && now - nas_conn_active_at(way->channel) >= PATIENCE)
-			hang_up(way);
+		if (conn->rpc_conn != NULL &&
+		    now - nas_conn_active_at(conn->rpc_conn) >= IDLE_TIMEOUT)
+			close_conn(conn);
 	}
 }
 
 void
-lockd_hang_up(struct lockd *lockd)
+lockd_close(struct lockd *lockd)
 {
-	hang_up(&lockd->ways[0]);
-	hang_up(&lockd->ways[1]);
+	close_conn(&lockd->conns[0]);
+	close_conn(&lockd->conns[1]);
 }

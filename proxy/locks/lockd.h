@@ -5,19 +5,19 @@
 #include "proxy/link/channel.h"
 #include "proxy/locks/entries.h"
 
-struct lockd_way {
-	struct nas_conn *channel; /* or NULL */
-	_Atomic int64_t heard_at;
+struct lockd_conn {
+	struct nas_conn *rpc_conn; /* or NULL */
+	_Atomic int64_t last_reply_at;
 };
 
 struct lockd {
 	struct event_base *base;
-	struct lockd_ports ports; /* set by the owner */
-	struct lockd_way ways[2]; /* IPv4, IPv6 */
+	struct lockd_ports ports;   /* set by the owner */
+	struct lockd_conn conns[2]; /* IPv4, IPv6 */
 };
 
 /* It believes a call only from the address that was mounted. False if it is not running. */
-bool lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *exchange);
+bool lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *task);
 
 /*
  * Hands on another NAS's callback, for a mount that is none of ours. That too is believed only from
@@ -32,6 +32,6 @@ bool lockd_can_relay(void);
 uint16_t lockd_source_port(const struct lockd *lockd, bool ipv6);
 
 void lockd_tick(struct lockd *lockd, int64_t now);
-void lockd_hang_up(struct lockd *lockd);
+void lockd_close(struct lockd *lockd);
 
 #endif

@@ -18,9 +18,9 @@
 #include "proxy/locks/registrar.h"
 
 /* For which status tells of a lost lock. */
-#define MOURNING (24 * 60 * MINUTE)
+#define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
 
-#define SAVE_RETRY (5 * SECOND)
+#define SAVE_RETRY_INTERVAL (5 * SECOND)
 
 #define CANNOT_RELAY                                                                               \
 	"other NFS mounts of this host may take 30 s to get a lock that they wait for; give "      \
@@ -29,27 +29,27 @@
 #define CANNOT_SERVE "locks cannot be served: %s"
 
 struct locks {
-	struct desk desk;
+	struct lock_table table;
 	struct lockd lockd;
-	struct peers peers;
-	struct registrar registrar;
-	struct lookout lookout;
-	const char *logged_trouble; /* or NULL */
+	struct nlm_listener listener;
+	struct nlm_register registration;
+	struct lock_mounts mounts;
+	const char *logged_error; /* or NULL */
 	bool has_nolock_file;
 	bool relay_checked, cannot_relay;
 	int64_t retried_at;
 };
 
 static void
-on_mounts_changed(struct lookout *lookout)
+on_mounts_changed(struct lock_mounts *mounts)
 {
-	struct locks *locks = CONTAINER_OF(lookout, struct locks, lookout);
-	const struct config *config = locks->desk.service->config;
+	struct locks *locks = CONTAINER_OF(mounts, struct locks, mounts);
+	const struct config *config = locks->table.service->config;
 
 	/* The first lock may follow the mount at once, so do not wait for the next tick. */
-	if (config->locks == LOCKS_LOCAL && !locks->registrar.wanted)
-		lookout_tick(lookout, config);
-	registrar_hurry(&locks->registrar, lookout->sends_locks);
+	if (config->locks == LOCKS_LOCAL && !locks->registration.needed)
+		lock_mounts_tick(mounts, config);
+	nlm_register_check_now(&locks->registration, mounts->sends_locks);
 }
 
 struct locks *
@@ -58,41 +58,42 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 {
 	struct locks *locks = NEW(struct locks);
 
-	locks->desk = (struct desk){ .base = base,
-				     .service = service,
-				     .monitors = monitors,
-				     .lockd = &locks->lockd,
-				     .advance = clerk_advance,
-				     .last_svid = (uint32_t)random_u64() };
-	TAILQ_INIT(&locks->desk.idle_files);
-	TAILQ_INIT(&locks->desk.holdings);
+	locks->table = (struct lock_table){ .base = base,
+					    .service = service,
+					    .monitors = monitors,
+					    .lockd = &locks->lockd,
+					    .run_owner = lock_fsm_run,
+					    .last_svid = (uint32_t)random_u64() };
+	TAILQ_INIT(&locks->table.idle_files);
+	TAILQ_INIT(&locks->table.owners);
 	locks->lockd.base = base;
-	locks->peers = (struct peers){
-		.base = base, .service = service, .serve = nlm_serve, .context = &locks->desk
-	};
-	locks->registrar = (struct registrar){ .jobs = rpcbind,
-					       .lockd = &locks->lockd,
-					       .peers = &locks->peers };
-	locks->lookout.changed = on_mounts_changed;
-	lookout_start(&locks->lookout, base);
+	locks->listener = (struct nlm_listener){ .base = base,
+						 .service = service,
+						 .dispatch = nlm_server_dispatch,
+						 .context = &locks->table };
+	locks->registration = (struct nlm_register){ .workqueue = rpcbind,
+						     .lockd = &locks->lockd,
+						     .listener = &locks->listener };
+	locks->mounts.changed = on_mounts_changed;
+	lock_mounts_start(&locks->mounts, base);
 	return locks;
 }
 
 bool
-locks_start(struct locks *locks, const struct guardian *guardian)
+locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 {
-	const struct config *config = locks->desk.service->config;
+	const struct config *config = locks->table.service->config;
 
-	if (!records_open(&locks->desk, config->state_dir))
+	if (!lock_log_open(&locks->table, config->state_dir))
 		return false;
 	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
 	if (locks->has_nolock_file)
 		nolock_file_write(config->control);
 	else
 		nolock_file_remove(config->control);
-	lookout_tick(&locks->lookout, config);
-	locks->registrar.wanted = locks->lookout.sends_locks;
-	registrar_start(&locks->registrar, config, guardian);
+	lock_mounts_tick(&locks->mounts, config);
+	locks->registration.needed = locks->mounts.sends_locks;
+	nlm_register_start(&locks->registration, config, cleanup);
 	return true;
 }
 
@@ -107,24 +108,24 @@ has_writable_export(const struct config *config)
 
 /* The registrar's trouble, unless nobody is likely to miss locks. */
 static const char *
-trouble_to_warn_of(const struct locks *locks)
+error_to_report(const struct locks *locks)
 {
-	return locks->lookout.sends_locks || has_writable_export(locks->desk.service->config)
-		       ? locks->registrar.trouble
+	return locks->mounts.sends_locks || has_writable_export(locks->table.service->config)
+		       ? locks->registration.error
 		       : NULL;
 }
 
 static void
 log_changes(struct locks *locks)
 {
-	const char *trouble = trouble_to_warn_of(locks);
+	const char *errmsg = error_to_report(locks);
 
-	if (trouble != locks->logged_trouble && trouble != NULL)
-		log_warning(CANNOT_SERVE, trouble);
-	else if (trouble != locks->logged_trouble && locks->registrar.trouble == NULL)
+	if (errmsg != locks->logged_error && errmsg != NULL)
+		log_warning(CANNOT_SERVE, errmsg);
+	else if (errmsg != locks->logged_error && locks->registration.error == NULL)
 		log_info("the kernel can reach our lock manager");
-	locks->logged_trouble = trouble;
-	if (locks->registrar.serving && !locks->relay_checked) {
+	locks->logged_error = errmsg;
+	if (locks->registration.serving && !locks->relay_checked) {
 		locks->relay_checked = true;
 		locks->cannot_relay = !lockd_can_relay();
 		if (locks->cannot_relay)
@@ -135,18 +136,18 @@ log_changes(struct locks *locks)
 void
 locks_tick(struct locks *locks, int64_t now)
 {
-	struct desk *desk = &locks->desk;
-	const struct config *config = desk->service->config;
+	struct lock_table *table = &locks->table;
+	const struct config *config = table->service->config;
 
-	lookout_tick(&locks->lookout, config);
-	registrar_tick(&locks->registrar, now);
+	lock_mounts_tick(&locks->mounts, config);
+	nlm_register_tick(&locks->registration, now);
 	log_changes(locks);
 	lockd_tick(&locks->lockd, now);
-	posts_tick(desk, locks->registrar.serving && config->locks == LOCKS_NAS, now);
-	desk_tick(desk, now);
-	if (logbook_error(desk->logbook) != 0 && now - locks->retried_at >= SAVE_RETRY) {
+	nlm_host_tick_all(table, locks->registration.serving && config->locks == LOCKS_NAS, now);
+	lock_table_tick(table, now);
+	if (append_log_error(table->log) != 0 && now - locks->retried_at >= SAVE_RETRY_INTERVAL) {
 		locks->retried_at = now;
-		logbook_renew(desk->logbook);
+		append_log_rewrite(table->log);
 	}
 }
 
@@ -154,96 +155,96 @@ void
 locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
-		nolock_file_remove(locks->desk.service->config->control);
-	if (locks->peers.listening)
-		peers_close(&locks->peers);
-	registrar_stop(&locks->registrar);
-	lockd_hang_up(&locks->lockd);
-	posts_hang_up(&locks->desk);
+		nolock_file_remove(locks->table.service->config->control);
+	if (locks->listener.listening)
+		nlm_listener_stop(&locks->listener);
+	nlm_register_stop(&locks->registration);
+	lockd_close(&locks->lockd);
+	nlm_host_close_all(&locks->table);
 }
 
 bool
 locks_free(struct locks *locks)
 {
-	if (locks->desk.logbook != NULL && !logbook_free(locks->desk.logbook))
+	if (locks->table.log != NULL && !append_log_free(locks->table.log))
 		return false;
-	desk_clear(&locks->desk);
-	posts_clear(&locks->desk);
-	lookout_stop(&locks->lookout);
+	lock_table_clear(&locks->table);
+	nlm_host_free_all(&locks->table);
+	lock_mounts_stop(&locks->mounts);
 	free(locks);
 	return true;
 }
 
 unsigned
-locks_held_on(const struct locks *locks, const struct monitored_link *watch)
+locks_held_on(const struct locks *locks, const struct monitored_link *mlink)
 {
-	const struct post *post;
+	const struct nlm_host *host;
 	unsigned count = 0;
 
-	LIST_FOREACH(post, &locks->desk.posts, entry)
-		if (post_is_on(post, watch))
-			count += post->anchors;
+	LIST_FOREACH(host, &locks->table.hosts, entry)
+		if (nlm_host_uses_link(host, mlink))
+			count += host->active_owners;
 	return count;
 }
 
-struct census {
+struct lock_counts {
 	size_t held, waiting, owed;
 };
 
-static struct census
-take_census(const struct desk *desk)
+static struct lock_counts
+count_locks(const struct lock_table *table)
 {
-	struct census census = { 0 };
-	const struct holding *holding;
+	struct lock_counts counts = { 0 };
+	const struct lock_owner *owner;
 
-	TAILQ_FOREACH(holding, &desk->holdings, entry) {
-		if (holding_is_local(holding))
+	TAILQ_FOREACH(owner, &table->owners, entry) {
+		if (lock_owner_is_local(owner))
 			continue;
-		census.held += holding->held.count;
-		census.waiting += !TAILQ_EMPTY(&holding->waits);
-		census.owed += holding->surplus.count > 0 && !holding->post->line.ready;
+		counts.held += owner->held.count;
+		counts.waiting += !TAILQ_EMPTY(&owner->blocked);
+		counts.owed += owner->to_unlock.count > 0 && !owner->host->conn.ready;
 	}
-	return census;
+	return counts;
 }
 
 json_t *
 locks_report(const struct locks *locks)
 {
-	const struct desk *desk = &locks->desk;
-	struct census census = take_census(desk);
+	const struct lock_table *table = &locks->table;
+	struct lock_counts counts = count_locks(table);
 
 	/* clang-format off */
 	return must(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}",
-			      "held", (json_int_t)census.held,
-			      "waiting", (json_int_t)census.waiting,
-			      "owed", (json_int_t)census.owed,
-			      "taken", (json_int_t)desk->taken,
-			      "reclaimed", (json_int_t)desk->reclaimed,
-			      "lost", (json_int_t)desk->lost));
+			      "held", (json_int_t)counts.held,
+			      "waiting", (json_int_t)counts.waiting,
+			      "owed", (json_int_t)counts.owed,
+			      "taken", (json_int_t)table->taken,
+			      "reclaimed", (json_int_t)table->reclaimed,
+			      "lost", (json_int_t)table->lost));
 	/* clang-format on */
 }
 
 const char *
-locks_trouble(const struct locks *locks)
+locks_errmsg(const struct locks *locks)
 {
-	return locks->registrar.trouble;
+	return locks->registration.error;
 }
 
 static void
-warn_of_post(const struct post *post, json_t *warnings)
+add_host_warning(const struct nlm_host *host, json_t *warnings)
 {
-	const char *name = desk_export_name(post->desk, post->export);
+	const char *name = lock_table_export_name(host->table, host->export_id);
 	char server[ADDRESS_TEXT_SIZE];
 
-	address_format(&post->line.endpoints.server, server);
-	if (post->warned)
+	address_format(&host->conn.endpoints.server, server);
+	if (host->warned)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks %s, as there is no lock manager at %s (%s); "
 				     "turn NLM on there, and let it through firewalls",
-				     ESCAPED(name), post->refusing ? "fail" : "wait", server,
-				     post->line.trouble.text));
-	else if (post->cut_off && !TAILQ_EMPTY(&post->holdings))
+				     ESCAPED(name), host->refusing ? "fail" : "wait", server,
+				     host->conn.error.text));
+	else if (host->link_down && !TAILQ_EMPTY(&host->owners))
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks that were taken over the link to %s can be changed "
@@ -254,24 +255,24 @@ warn_of_post(const struct post *post, json_t *warnings)
 void
 locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 {
-	const struct desk *desk = &locks->desk;
-	const struct post *post;
-	int error = logbook_error(desk->logbook);
-	const char *trouble = trouble_to_warn_of(locks);
+	const struct lock_table *table = &locks->table;
+	const struct nlm_host *host;
+	int error = append_log_error(table->log);
+	const char *errmsg = error_to_report(locks);
 	size_t held;
 
-	if (desk->lost > 0 && now - desk->lost_at < MOURNING)
+	if (table->lost > 0 && now - table->lost_at < LOST_LOCK_WARNING_TTL)
 		json_array_append_new(
 			warnings,
 			json_sprintf("LOCKS LOST on the NAS: %" PRIu64 ", the last %" PRId64
 				     " s ago; see the log, and check what they guarded",
-				     desk->lost, (now - desk->lost_at) / SECOND));
-	if (trouble != NULL)
-		json_array_append_new(warnings, json_sprintf(CANNOT_SERVE, trouble));
-	if (locks->registrar.serving && locks->cannot_relay)
+				     table->lost, (now - table->lost_at) / SECOND));
+	if (errmsg != NULL)
+		json_array_append_new(warnings, json_sprintf(CANNOT_SERVE, errmsg));
+	if (locks->registration.serving && locks->cannot_relay)
 		json_array_append_new(warnings, json_string(CANNOT_RELAY));
-	if (desk->service->config->locks == LOCKS_LOCAL && !locks->registrar.serving &&
-	    (held = take_census(desk).held) > 0)
+	if (table->service->config->locks == LOCKS_LOCAL && !locks->registration.serving &&
+	    (held = count_locks(table).held) > 0)
 		json_array_append_new(
 			warnings,
 			json_sprintf(
@@ -284,7 +285,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 				      json_sprintf("locks will not outlast a restart (%s); make "
 						   "state_dir writable",
 						   ERROR_TEXT(error)));
-	LIST_FOREACH(post, &desk->posts, entry)
-		warn_of_post(post, warnings);
-	json_array_extend(warnings, locks->lookout.warnings);
+	LIST_FOREACH(host, &table->hosts, entry)
+		add_host_warning(host, warnings);
+	json_array_extend(warnings, locks->mounts.warnings);
 }

@@ -19,7 +19,7 @@ struct locks *locks_new(struct event_base *base, const struct service *service,
 			struct monitor *const *monitors, struct workqueue *rpcbind);
 
 /* Waits on the disk, and says why on failure. It adds a first job to `rpcbind`. */
-bool locks_start(struct locks *locks, const struct guardian *guardian);
+bool locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup);
 
 void locks_tick(struct locks *locks, int64_t now);
 
@@ -30,10 +30,10 @@ void locks_stop(struct locks *locks);
 bool locks_free(struct locks *locks);
 
 /* How many owners have a lock over that link. */
-unsigned locks_held_on(const struct locks *locks, const struct monitored_link *watch);
+unsigned locks_held_on(const struct locks *locks, const struct monitored_link *mlink);
 
 /* Why the kernel cannot reach the lock manager, and the way out; or NULL. */
-const char *locks_trouble(const struct locks *locks);
+const char *locks_errmsg(const struct locks *locks);
 
 /* For status. */
 json_t *locks_report(const struct locks *locks);

@@ -13,71 +13,71 @@
 #include "proxy/state/file.h"
 
 /* It is written anew at twice its first size, plus this. */
-#define SLACK ((size_t)1 << 20)
+#define REWRITE_SLACK ((size_t)1 << 20)
 
-struct listener {
-	STAILQ_ENTRY(listener) entry;
+struct append_waiter {
+	STAILQ_ENTRY(append_waiter) entry;
 	void (*done)(void *);
 	void *argument;
 };
 
-struct batch {
-	struct logbook *logbook;
+struct append_batch {
+	struct append_log *log;
 	struct evbuffer *text;
-	bool sync, anew;
-	STAILQ_HEAD(, listener) listeners;
+	bool sync, rewrite;
+	STAILQ_HEAD(, append_waiter) waiters;
 	int error;
 };
 
-struct logbook {
+struct append_log {
 	const char *state_dir, *name;
 	void (*print_all)(void *context, struct evbuffer *out);
 	void *context;
 
 	struct workqueue *jobs;
 	int fd; /* that thread's */
-	struct batch *next;
+	struct append_batch *pending;
 	bool writing, closing;
-	size_t room; /* until it is written anew */
+	size_t bytes_until_rewrite; /* until it is written anew */
 	int error;
 };
 
-struct logbook *
-logbook_new(struct event_base *base, const char *state_dir, const char *name,
-	    void (*print_all)(void *context, struct evbuffer *out), void *context)
+struct append_log *
+append_log_new(struct event_base *base, const char *state_dir, const char *name,
+	       void (*print_all)(void *context, struct evbuffer *out), void *context)
 {
-	struct logbook *logbook = NEW(struct logbook);
+	struct append_log *log = NEW(struct append_log);
 
-	*logbook = (struct logbook){ .jobs = workqueue_new(base, "locks"),
-				     .state_dir = state_dir,
-				     .name = name,
-				     .print_all = print_all,
-				     .context = context,
-				     .fd = -1 };
-	return logbook;
+	*log = (struct append_log){ .jobs = workqueue_new(base, "locks"),
+				    .state_dir = state_dir,
+				    .name = name,
+				    .print_all = print_all,
+				    .context = context,
+				    .fd = -1 };
+	return log;
 }
 
 static bool
-write_anew(struct logbook *logbook, struct evbuffer *text)
+rewrite_file(struct append_log *log, struct evbuffer *text)
 {
-	int folder = open(logbook->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), error;
+	int dir_fd = open(log->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), error;
 
-	if (logbook->fd >= 0)
-		close(logbook->fd);
-	logbook->fd = -1;
-	if (folder < 0)
+	if (log->fd >= 0)
+		close(log->fd);
+	log->fd = -1;
+	if (dir_fd < 0)
 		return false;
-	if (fs_replace_file(folder, logbook->name, must(evbuffer_pullup(text, -1)),
+	if (fs_replace_file(dir_fd, log->name, must(evbuffer_pullup(text, -1)),
 			    evbuffer_get_length(text)))
-		logbook->fd = openat(folder, logbook->name, O_WRONLY | O_APPEND | O_CLOEXEC);
+		log->fd = openat(dir_fd, log->name, O_WRONLY | O_APPEND | O_CLOEXEC);
 	error = errno;
-	close(folder);
+	close(dir_fd);
 	errno = error;
-	return logbook->fd >= 0;
+	return log->fd >= 0;
 }
 
 static bool
-append(int fd, struct evbuffer *text, bool sync)
+append_to_file(int fd, struct evbuffer *text, bool sync)
 {
 	while (evbuffer_get_length(text) > 0)
 		if (evbuffer_write(text, fd) < 0)
@@ -89,124 +89,123 @@ append(int fd, struct evbuffer *text, bool sync)
 static void
 write_batch(void *argument)
 {
-	struct batch *batch = argument;
-	struct logbook *logbook = batch->logbook;
+	struct append_batch *batch = argument;
+	struct append_log *log = batch->log;
 
-	if (batch->anew ? !write_anew(logbook, batch->text)
-			: !append(logbook->fd, batch->text, batch->sync))
+	if (batch->rewrite ? !rewrite_file(log, batch->text)
+			   : !append_to_file(log->fd, batch->text, batch->sync))
 		batch->error = errno;
 }
 
 static void
-end_batch(struct batch *batch)
+complete_batch(struct append_batch *batch)
 {
-	struct listener *listener;
+	struct append_waiter *waiter;
 
-	while ((listener = STAILQ_FIRST(&batch->listeners)) != NULL) {
-		STAILQ_REMOVE_HEAD(&batch->listeners, entry);
-		listener->done(listener->argument);
-		free(listener);
+	while ((waiter = STAILQ_FIRST(&batch->waiters)) != NULL) {
+		STAILQ_REMOVE_HEAD(&batch->waiters, entry);
+		waiter->done(waiter->argument);
+		free(waiter);
 	}
 	evbuffer_free(batch->text);
 	free(batch);
 }
 
-static void begin_write(struct logbook *logbook);
+static void start_write(struct append_log *log);
 
 static void
 on_written(void *argument)
 {
-	struct batch *batch = argument;
-	struct logbook *logbook = batch->logbook;
+	struct append_batch *batch = argument;
+	struct append_log *log = batch->log;
 
-	logbook->error = batch->error;
+	log->error = batch->error;
 	if (batch->error != 0) {
 		log_ratelimited("cannot save %s/%s: %s; locks will not outlast a restart",
-				ESCAPED(logbook->state_dir), logbook->name,
-				ERROR_TEXT(batch->error));
-		logbook->room = 0;
+				ESCAPED(log->state_dir), log->name, ERROR_TEXT(batch->error));
+		log->bytes_until_rewrite = 0;
 	}
-	end_batch(batch);
-	logbook->writing = false;
-	begin_write(logbook);
+	complete_batch(batch);
+	log->writing = false;
+	start_write(log);
 }
 
 static void
-begin_write(struct logbook *logbook)
+start_write(struct append_log *log)
 {
-	struct batch *batch = logbook->next;
+	struct append_batch *batch = log->pending;
 	size_t size;
 
-	if (batch == NULL || logbook->writing || logbook->closing)
+	if (batch == NULL || log->writing || log->closing)
 		return;
 	size = evbuffer_get_length(batch->text);
-	batch->anew = size >= logbook->room;
-	if (batch->anew) {
+	batch->rewrite = size >= log->bytes_until_rewrite;
+	if (batch->rewrite) {
 		evbuffer_drain(batch->text, size);
-		logbook->print_all(logbook->context, batch->text);
-		logbook->room = evbuffer_get_length(batch->text) + SLACK;
+		log->print_all(log->context, batch->text);
+		log->bytes_until_rewrite = evbuffer_get_length(batch->text) + REWRITE_SLACK;
 	} else {
-		logbook->room -= size;
+		log->bytes_until_rewrite -= size;
 	}
-	logbook->next = NULL;
-	logbook->writing = true;
-	workqueue_add(logbook->jobs, write_batch, on_written, batch);
+	log->pending = NULL;
+	log->writing = true;
+	workqueue_add(log->jobs, write_batch, on_written, batch);
 }
 
-static struct batch *
-next_batch(struct logbook *logbook)
+static struct append_batch *
+pending_batch(struct append_log *log)
 {
-	if (logbook->next == NULL) {
-		logbook->next = NEW(struct batch);
-		logbook->next->logbook = logbook;
-		logbook->next->text = must(evbuffer_new());
-		STAILQ_INIT(&logbook->next->listeners);
+	if (log->pending == NULL) {
+		log->pending = NEW(struct append_batch);
+		log->pending->log = log;
+		log->pending->text = must(evbuffer_new());
+		STAILQ_INIT(&log->pending->waiters);
 	}
-	return logbook->next;
+	return log->pending;
 }
 
 void
-logbook_add(struct logbook *logbook, const char *line, bool sync, void (*done)(void *),
-	    void *argument)
+append_log_add(struct append_log *log, const char *line, bool sync, void (*done)(void *),
+	       void *argument)
 {
-	struct batch *batch = next_batch(logbook);
+	struct append_batch *batch = pending_batch(log);
 
 	evbuffer_add_printf(batch->text, "%s\n", line);
 	batch->sync |= sync;
 	if (done != NULL) {
-		struct listener *listener = NEW(struct listener);
+		struct append_waiter *waiter = NEW(struct append_waiter);
 
-		*listener = (struct listener){ .done = done, .argument = argument };
-		STAILQ_INSERT_TAIL(&batch->listeners, listener, entry);
+		*waiter = (struct append_waiter){ .done = done, .argument = argument };
+		STAILQ_INSERT_TAIL(&batch->waiters, waiter, entry);
 	}
-	begin_write(logbook);
+	start_write(log);
 }
 
 void
-logbook_renew(struct logbook *logbook)
+append_log_rewrite(struct append_log *log)
 {
-	logbook->room = 0;
-	next_batch(logbook);
-	begin_write(logbook);
+	log->bytes_until_rewrite = 0;
+	pending_batch(log);
+	start_write(log);
 }
 
 int
-logbook_error(const struct logbook *logbook)
+append_log_error(const struct append_log *log)
 {
-	return logbook->error;
+	return log->error;
 }
 
 /* A batch that was not begun is as if the process had been killed: nobody has relied on it. */
 bool
-logbook_free(struct logbook *logbook)
+append_log_free(struct append_log *log)
 {
-	logbook->closing = true;
-	if (!workqueue_free(logbook->jobs))
+	log->closing = true;
+	if (!workqueue_free(log->jobs))
 		return false;
-	if (logbook->next != NULL)
-		end_batch(logbook->next);
-	if (logbook->fd >= 0)
-		close(logbook->fd);
-	free(logbook);
+	if (log->pending != NULL)
+		complete_batch(log->pending);
+	if (log->fd >= 0)
+		close(log->fd);
+	free(log);
 	return true;
 }

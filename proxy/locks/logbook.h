@@ -9,26 +9,27 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
-struct logbook;
+struct append_log;
 
-/* `print_all` gives lines that stand for all so far. The strings must last. */
-struct logbook *logbook_new(struct event_base *base, const char *state_dir, const char *name,
-			    void (*print_all)(void *context, struct evbuffer *out), void *context);
+/* `encode_table` gives lines that stand for all so far. The strings must last. */
+struct append_log *append_log_new(struct event_base *base, const char *state_dir, const char *name,
+				  void (*print_all)(void *context, struct evbuffer *out),
+				  void *context);
 
 /* Finishes its writes. Returns false, and frees nothing, if the disk is stuck. */
-bool logbook_free(struct logbook *logbook);
+bool append_log_free(struct append_log *log);
 
 /*
  * Calls `done`, unless NULL, once the line would outlast the process or, with `sync`, the host. It
  * is also called after a failure, which is logged.
  */
-void logbook_add(struct logbook *logbook, const char *line, bool sync, void (*done)(void *),
-		 void *argument);
+void append_log_add(struct append_log *log, const char *line, bool sync, void (*done)(void *),
+		    void *argument);
 
 /* Has it written anew. */
-void logbook_renew(struct logbook *logbook);
+void append_log_rewrite(struct append_log *log);
 
 /* The errno of the last write, or 0. */
-int logbook_error(const struct logbook *logbook);
+int append_log_error(const struct append_log *log);
 
 #endif

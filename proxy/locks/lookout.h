@@ -7,9 +7,9 @@
 
 #include "proxy/config/config.h"
 
-struct lookout {
+struct lock_mounts {
 	/* Set by the owner. */
-	void (*changed)(struct lookout *lookout); /* before the table has been read again */
+	void (*changed)(struct lock_mounts *mounts); /* before the table has been read again */
 
 	json_t *warnings; /* an array of strings */
 	bool sends_locks; /* a mount of ours has the kernel call a lock manager */
@@ -19,10 +19,10 @@ struct lookout {
 	bool stale;
 };
 
-void lookout_start(struct lookout *lookout, struct event_base *base);
-void lookout_stop(struct lookout *lookout);
+void lock_mounts_start(struct lock_mounts *mounts, struct event_base *base);
+void lock_mounts_stop(struct lock_mounts *mounts);
 
 /* Reads the table if it has changed, and logs the warnings that are new. */
-void lookout_tick(struct lookout *lookout, const struct config *config);
+void lock_mounts_tick(struct lock_mounts *mounts, const struct config *config);
 
 #endif

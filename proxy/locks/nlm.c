@@ -9,16 +9,16 @@
 #include "proxy/locks/lockd.h"
 
 static void
-answer_status(struct peer *peer, uint32_t xid, struct rpc_status status)
+send_rpc_status(struct nlm_peer *peer, uint32_t xid, struct rpc_status status)
 {
 	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
 
-	peer_send(peer, head, rpc_reply_format(head, xid, status));
+	nlm_peer_send(peer, head, rpc_reply_format(head, xid, status));
 }
 
 /* Anybody may call back, as anybody may call lockd. */
 static struct rpc_status
-check(const struct rpc_header *header, const struct peer *peer)
+check_header(const struct rpc_header *header, const struct nlm_peer *peer)
 {
 	if (header->status.result != RPC_RESULT_SUCCESS)
 		return header->status;
@@ -36,14 +36,14 @@ check(const struct rpc_header *header, const struct peer *peer)
 
 /* Sets what depends on the procedure, and returns the lock. */
 static const nlm4_lock *
-read_arguments(const struct call *call, struct petition *petition, bool *exclusive)
+read_arguments(const struct call *call, struct lock_request *request, bool *exclusive)
 {
 	const union proc_args *args = &call->args;
 
 	switch (call->proc->id) {
 	case PROC_NLM_LOCK:
-		petition->blocking = args->nlm_lock.block != 0;
-		petition->state = args->nlm_lock.state;
+		request->blocking = args->nlm_lock.block != 0;
+		request->nsm_state = args->nlm_lock.state;
 		*exclusive = args->nlm_lock.exclusive != 0;
 		return &args->nlm_lock.lock;
 	case PROC_NLM_CANCEL:
@@ -60,9 +60,10 @@ read_arguments(const struct call *call, struct petition *petition, bool *exclusi
 
 /* A lock on an export that has left the conf file can still be let go of. */
 static bool
-identify(const struct desk *desk, const nlm_fh4 *fh, bool lets_go, struct locked_file *file)
+resolve_file(const struct lock_table *table, const nlm_fh4 *fh, bool is_release,
+	     struct locked_file *file)
 {
-	const struct service *service = desk->service;
+	const struct service *service = table->service;
 	nfs_fh3 handle = { { fh->data.data_len, fh->data.data_val } };
 
 	handle_set(&file->handle, &handle);
@@ -71,67 +72,68 @@ identify(const struct desk *desk, const nlm_fh4 *fh, bool lets_go, struct locked
 
 		if (!export->config->retired && handle_unwrap(export_tag(export), &handle)) {
 			handle_set(&file->nas_handle, &handle);
-			file->export = export->id;
+			file->export_id = export->id;
 			return true;
 		}
 	}
-	if (!lets_go)
+	if (!is_release)
 		log_ratelimited(
 			"a lock fails with ESTALE, as its file is in none of our exports; if "
 			"another server on this host has it, mount that with nolock");
-	return lets_go && desk_knows(desk, file);
+	return is_release && lock_table_has_file(table, file);
 }
 
 static void
-submit(struct desk *desk, struct peer *peer, uint32_t xid, const struct call *call)
+submit_request(struct lock_table *table, struct nlm_peer *peer, uint32_t xid,
+	       const struct call *call)
 {
-	struct petition petition = {
+	struct lock_request request = {
 		.proc = call->proc->id,
 		.caller = call->caller,
-		.asker = asker_new(peer, xid, call->proc, &call->args.nlm_test.cookie),
+		.reply = nlm_reply_new(peer, xid, call->proc, &call->args.nlm_test.cookie),
 		.arrived_at = clock_now(),
 	};
 	bool exclusive;
-	const nlm4_lock *lock = read_arguments(call, &petition, &exclusive);
-	struct owner owner = { lock->svid, XXH32(lock->oh, strlen(lock->oh), 0),
-			       peer->remote.any.sa_family == AF_INET6 };
+	const nlm4_lock *lock = read_arguments(call, &request, &exclusive);
+	struct kernel_owner kernel_owner = { lock->svid, XXH32(lock->oh, strlen(lock->oh), 0),
+					     peer->remote.any.sa_family == AF_INET6 };
 	struct locked_file file = { 0 };
 
 	/* We cannot know whether lockd would take it. Its waiter asks again within 30 s. */
-	if (petition.proc == PROC_NLM_GRANTED)
-		asker_answer(petition.asker, NLM4_DENIED, NULL);
-	else if (!range_set(&petition.range, lock->l_offset, lock->l_len,
-			    exclusive ? MODE_EXCLUSIVE : MODE_SHARED))
-		asker_answer(petition.asker, NLM4_FBIG, NULL);
-	else if (!identify(desk, &lock->fh, petition_lets_go(&petition), &file))
-		asker_answer(petition.asker, NLM4_STALE_FH, NULL);
+	if (request.proc == PROC_NLM_GRANTED)
+		nlm_reply_send(request.reply, NLM4_DENIED, NULL);
+	else if (!lock_range_init(&request.range, lock->l_offset, lock->l_len,
+				  exclusive ? RANGE_EXCLUSIVE : RANGE_SHARED))
+		nlm_reply_send(request.reply, NLM4_FBIG, NULL);
+	else if (!resolve_file(table, &lock->fh, lock_request_is_release(&request), &file))
+		nlm_reply_send(request.reply, NLM4_STALE_FH, NULL);
 	else
-		clerk_submit(desk, desk_file(desk, &file), &owner, &petition);
+		lock_fsm_submit(table, lock_table_get_file(table, &file), &kernel_owner, &request);
 }
 
 bool
-nlm_serve(void *context, struct peer *peer, struct buffer *record)
+nlm_server_dispatch(void *context, struct nlm_peer *peer, struct buffer *record)
 {
-	struct desk *desk = context;
+	struct lock_table *table = context;
 	struct rpc_header header;
 	struct rpc_status status;
 	struct call call;
 
 	if (!rpc_call_parse(record, &header, &call.caller))
 		return false;
-	status = check(&header, peer);
+	status = check_header(&header, peer);
 	if (status.result == RPC_RESULT_SUCCESS && header.procedure == NLM4_GRANT_MSG)
-		lockd_relay(desk->lockd, record, peer->remote, peer->local);
+		lockd_relay(table->lockd, record, peer->remote, peer->local);
 	if (status.result != RPC_RESULT_SUCCESS || header.procedure == NLM4_NULL ||
 	    header.procedure == NLM4_GRANT_MSG) {
-		answer_status(peer, header.xid, status);
+		send_rpc_status(peer, header.xid, status);
 		return true;
 	}
 	if (call_decode(&call, &procs[PROC_NLM_NULL + header.procedure], record, header.size))
-		submit(desk, peer, header.xid, &call);
+		submit_request(table, peer, header.xid, &call);
 	else
-		answer_status(peer, header.xid,
-			      (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
+		send_rpc_status(peer, header.xid,
+				(struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
 	call_clear(&call);
 	return true;
 }

@@ -5,6 +5,6 @@
 #include "proxy/locks/peers.h"
 
 /* For peers->serve, with the desk as its context. */
-bool nlm_serve(void *context, struct peer *peer, struct buffer *record);
+bool nlm_server_dispatch(void *context, struct nlm_peer *peer, struct buffer *record);
 
 #endif

@@ -11,36 +11,36 @@
 /* Of each kind. The oldest makes room, so that strangers cannot lock the kernel out. */
 #define MAX_PEERS 32
 
-#define MAX_CALL 8192
+#define MAX_CALL_SIZE 8192
 
 /* A peer that reads no replies is not read either. */
-#define MAX_UNWRITTEN 65536
+#define MAX_OUTPUT_BYTES 65536
 
 void
-peer_hold(struct peer *peer)
+nlm_peer_get(struct nlm_peer *peer)
 {
-	peer->holds++;
+	peer->refcount++;
 }
 
 void
-peer_release(struct peer *peer)
+nlm_peer_put(struct nlm_peer *peer)
 {
-	if (--peer->holds == 0)
+	if (--peer->refcount == 0)
 		free(peer);
 }
 
 static void
-hang_up(struct peer *peer)
+close_peer(struct nlm_peer *peer)
 {
-	TAILQ_REMOVE(&peer->peers->open, peer, entry);
+	TAILQ_REMOVE(&peer->listener->peers, peer, entry);
 	bufferevent_free(peer->stream);
 	peer->stream = NULL;
 	record_reader_clear(&peer->reader);
-	peer_release(peer);
+	nlm_peer_put(peer);
 }
 
 void
-peer_send(struct peer *peer, const void *reply, size_t size)
+nlm_peer_send(struct nlm_peer *peer, const void *reply, size_t size)
 {
 	char mark[RECORD_MARK_SIZE];
 
@@ -49,18 +49,18 @@ peer_send(struct peer *peer, const void *reply, size_t size)
 	record_mark(mark, size);
 	bufferevent_write(peer->stream, mark, sizeof(mark));
 	bufferevent_write(peer->stream, reply, size);
-	if (evbuffer_get_length(bufferevent_get_output(peer->stream)) > MAX_UNWRITTEN)
+	if (evbuffer_get_length(bufferevent_get_output(peer->stream)) > MAX_OUTPUT_BYTES)
 		bufferevent_disable(peer->stream, EV_READ);
 }
 
 static bool
-take_bytes(struct peer *peer, struct iovec bytes)
+process_input(struct nlm_peer *peer, struct iovec bytes)
 {
 	enum record_status status;
 
-	while ((status = record_feed(&peer->reader, &bytes, MAX_CALL)) == RECORD_COMPLETE) {
+	while ((status = record_feed(&peer->reader, &bytes, MAX_CALL_SIZE)) == RECORD_COMPLETE) {
 		struct buffer *record = record_take(&peer->reader);
-		bool served = peer->peers->serve(peer->peers->context, peer, record);
+		bool served = peer->listener->dispatch(peer->listener->context, peer, record);
 
 		buffer_release(record);
 		if (!served)
@@ -75,10 +75,10 @@ on_readable(struct bufferevent *stream, void *peer)
 	struct evbuffer *input = bufferevent_get_input(stream);
 	struct iovec bytes = { evbuffer_pullup(input, -1), evbuffer_get_length(input) };
 
-	if (take_bytes(peer, bytes))
+	if (process_input(peer, bytes))
 		evbuffer_drain(input, bytes.iov_len);
 	else
-		hang_up(peer);
+		close_peer(peer);
 }
 
 static void
@@ -89,64 +89,65 @@ on_written(struct bufferevent *stream, void *peer)
 }
 
 static void
-on_ended(struct bufferevent *stream, short what, void *peer)
+on_closed(struct bufferevent *stream, short what, void *peer)
 {
 	(void)stream, (void)what;
-	hang_up(peer);
+	close_peer(peer);
 }
 
 static void
-make_room(struct peers *peers, bool trusted)
+evict_oldest_if_full(struct nlm_listener *listener, bool trusted)
 {
-	struct peer *peer, *oldest = NULL;
+	struct nlm_peer *peer, *oldest = NULL;
 	unsigned count = 0;
 
-	TAILQ_FOREACH(peer, &peers->open, entry)
+	TAILQ_FOREACH(peer, &listener->peers, entry)
 		if (peer->trusted == trusted && count++ == 0)
 			oldest = peer;
 	if (count >= MAX_PEERS)
-		hang_up(oldest);
+		close_peer(oldest);
 }
 
 static void
 on_accepted(void *context, int fd, const struct sockaddr *from)
 {
-	struct peers *peers = context;
-	struct peer *peer = NEW(struct peer);
+	struct nlm_listener *listener = context;
+	struct nlm_peer *peer = NEW(struct nlm_peer);
 	socklen_t size = sizeof(peer->local);
 
 	memcpy(&peer->remote, from,
 	       from->sa_family == AF_INET6 ? sizeof(peer->remote.v6) : sizeof(peer->remote.v4));
 	getsockname(fd, &peer->local.any, &size);
-	peer->peers = peers;
-	peer->trusted = dispatch_is_trusted(peers->service->config, &peer->remote);
-	peer->holds = 1;
-	peer->stream = must(bufferevent_socket_new(peers->base, fd, BEV_OPT_CLOSE_ON_FREE));
-	bufferevent_setcb(peer->stream, on_readable, on_written, on_ended, peer);
+	peer->listener = listener;
+	peer->trusted = dispatch_is_trusted(listener->service->config, &peer->remote);
+	peer->refcount = 1;
+	peer->stream = must(bufferevent_socket_new(listener->base, fd, BEV_OPT_CLOSE_ON_FREE));
+	bufferevent_setcb(peer->stream, on_readable, on_written, on_closed, peer);
 	bufferevent_enable(peer->stream, EV_READ);
-	make_room(peers, peer->trusted);
-	TAILQ_INSERT_TAIL(&peers->open, peer, entry);
+	evict_oldest_if_full(listener, peer->trusted);
+	TAILQ_INSERT_TAIL(&listener->peers, peer, entry);
 }
 
 void
-peers_listen(struct peers *peers, const struct listen_sockets *ports)
+nlm_listener_start(struct nlm_listener *listener, const struct listen_sockets *ports)
 {
-	TAILQ_INIT(&peers->open);
-	peers->listening = true;
+	TAILQ_INIT(&listener->peers);
+	listener->listening = true;
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (ports->tcp[i] >= 0)
-			peers->acceptors[i] =
-				acceptor_new(peers->base, ports->tcp[i], on_accepted, peers);
+			listener->acceptors[i] =
+				acceptor_new(listener->base, ports->tcp[i], on_accepted, listener);
 }
 
 void
-peers_close(struct peers *peers)
+nlm_listener_stop(struct nlm_listener *listener)
 {
-	for (struct peer *peer = TAILQ_FIRST(&peers->open), *next; peer != NULL; peer = next) {
+	for (struct nlm_peer *peer = TAILQ_FIRST(&listener->peers), *next; peer != NULL;
+	     peer = next) {
 		next = TAILQ_NEXT(peer, entry);
-		hang_up(peer);
+		close_peer(peer);
 	}
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
-		if (peers->acceptors[i] != NULL)
-			acceptor_free(peers->acceptors[i]);
+		if (listener->acceptors[i] != NULL)
+			acceptor_free(listener->acceptors[i]);
 }

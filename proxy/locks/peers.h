@@ -12,36 +12,36 @@
 #include "proxy/front/front.h"
 #include "proxy/front/ports.h"
 
-struct peer {
-	TAILQ_ENTRY(peer) entry;
-	struct peers *peers;
+struct nlm_peer {
+	TAILQ_ENTRY(nlm_peer) entry;
+	struct nlm_listener *listener;
 	struct bufferevent *stream; /* NULL once closed */
 	struct record_reader reader;
 	union address remote, local;
 	bool trusted;
-	unsigned holds;
+	unsigned refcount;
 };
 
-struct peers {
+struct nlm_listener {
 	/* Set by the owner. `serve` returns false for what is no call. */
 	struct event_base *base;
 	const struct service *service;
-	bool (*serve)(void *context, struct peer *peer, struct buffer *record);
+	bool (*dispatch)(void *context, struct nlm_peer *peer, struct buffer *record);
 	void *context;
 
 	bool listening;
 	struct acceptor *acceptors[LISTEN_FAMILIES];
-	TAILQ_HEAD(, peer) open; /* oldest first */
+	TAILQ_HEAD(, nlm_peer) peers; /* oldest first */
 };
 
-/* The sockets stay the caller's, and must be open until peers_close(). */
-void peers_listen(struct peers *peers, const struct listen_sockets *ports);
-void peers_close(struct peers *peers);
+/* The sockets stay the caller's, and must be open until nlm_listener_stop(). */
+void nlm_listener_start(struct nlm_listener *listener, const struct listen_sockets *ports);
+void nlm_listener_stop(struct nlm_listener *listener);
 
 /* One that has closed lasts until its last hold is released, and drops its replies. */
-void peer_hold(struct peer *peer);
-void peer_release(struct peer *peer);
+void nlm_peer_get(struct nlm_peer *peer);
+void nlm_peer_put(struct nlm_peer *peer);
 
-void peer_send(struct peer *peer, const void *reply, size_t size);
+void nlm_peer_send(struct nlm_peer *peer, const void *reply, size_t size);
 
 #endif

@@ -8,276 +8,279 @@
 
 /* For which a lock manager may fail on a link that works, before that is reported. A first
  * attempt to connect is always waited out. */
-#define TOLERANCE (4 * SECOND)
+#define FAILURE_REPORT_DELAY (4 * SECOND)
 
 /* One lock is checked so often, as a NAS can forget locks and keep its connections. */
 #define AUDIT_INTERVAL (2 * SECOND)
 
 static size_t
-index_of(const struct desk *desk, const struct export *export)
+index_of_export(const struct lock_table *table, const struct export *export)
 {
-	return (size_t)(export - desk->service->exports);
+	return (size_t)(export - table->service->exports);
 }
 
 static uint64_t
-bit_of(const struct post *post)
+export_bit(const struct nlm_host *host)
 {
-	const struct export *export = desk_export(post->desk, post->export);
+	const struct export *export = lock_table_export(host->table, host->export_id);
 
-	return export != NULL ? UINT64_C(1) << index_of(post->desk, export) : 0;
+	return export != NULL ? UINT64_C(1) << index_of_export(host->table, export) : 0;
 }
 
 bool
-post_is_proven(const struct post *post)
+nlm_host_has_answered(const struct nlm_host *host)
 {
-	return (post->desk->proven & bit_of(post)) != 0;
+	return (host->table->nlm_answered & export_bit(host)) != 0;
 }
 
 void
-post_check_all(struct post *post)
+nlm_host_check_locks(struct nlm_host *host)
 {
-	struct holding *holding;
+	struct lock_owner *owner;
 
-	TAILQ_FOREACH(holding, &post->holdings, at_post) {
-		for (size_t i = 0; i < holding->held.count; i++)
-			ranges_put(&holding->unchecked, holding->held.each[i]);
-		if (holding->check == CHECK_CONFIRM)
-			holding->check = CHECK_TEST;
-		holding->auditing = false;
-		holding_poke(holding);
+	TAILQ_FOREACH(owner, &host->owners, host_entry) {
+		for (size_t i = 0; i < owner->held.count; i++)
+			range_set_add(&owner->unchecked, owner->held.ranges[i]);
+		if (owner->next_check == LOCK_CHECK_CONFIRM)
+			owner->next_check = LOCK_CHECK_TEST;
+		owner->auditing = false;
+		lock_owner_schedule(owner);
 	}
 }
 
 /* A connection that broke may mean a NAS that restarted. */
 static void
-on_line_changed(struct line *line)
+on_conn_changed(struct nlm_conn *conn)
 {
-	struct post *post = CONTAINER_OF(line, struct post, line);
+	struct nlm_host *host = CONTAINER_OF(conn, struct nlm_host, conn);
 	char server[ADDRESS_TEXT_SIZE];
 
-	if (line->ready) {
-		if (post->warned)
+	if (conn->ready) {
+		if (host->warned)
 			log_info("the lock manager at %s answers",
-				 address_format(&line->endpoints.server, server));
-		post->desk->proven |= bit_of(post);
-		post->failing_since = 0;
-		post->refusing = post->warned = post->blind = false;
+				 address_format(&conn->endpoints.server, server));
+		host->table->nlm_answered |= export_bit(host);
+		host->failing_since = 0;
+		host->refusing = host->warned = host->test_ignores_shared = false;
 	}
-	post_check_all(post);
+	nlm_host_check_locks(host);
 }
 
-struct post *
-posts_get(struct desk *desk, uint32_t export, const struct endpoints *endpoints)
+struct nlm_host *
+nlm_host_get(struct lock_table *table, uint32_t export, const struct endpoints *endpoints)
 {
-	struct post *post;
+	struct nlm_host *host;
 
-	LIST_FOREACH(post, &desk->posts, entry)
-		if (post->export == export &&
-		    address_equal(&post->line.endpoints.server, &endpoints->server) &&
-		    address_equal(&post->line.endpoints.local, &endpoints->local))
-			return post;
-	post = NEW(struct post);
-	post->desk = desk;
-	post->export = export;
-	post->line.base = desk->base;
-	post->line.endpoints = *endpoints;
-	post->line.changed = on_line_changed;
-	TAILQ_INIT(&post->holdings);
-	LIST_INSERT_HEAD(&desk->posts, post, entry);
-	return post;
+	LIST_FOREACH(host, &table->hosts, entry)
+		if (host->export_id == export &&
+		    address_equal(&host->conn.endpoints.server, &endpoints->server) &&
+		    address_equal(&host->conn.endpoints.local, &endpoints->local))
+			return host;
+	host = NEW(struct nlm_host);
+	host->table = table;
+	host->export_id = export;
+	host->conn.base = table->base;
+	host->conn.endpoints = *endpoints;
+	host->conn.changed = on_conn_changed;
+	TAILQ_INIT(&host->owners);
+	LIST_INSERT_HEAD(&table->hosts, host, entry);
+	return host;
 }
 
 bool
-post_is_on(const struct post *post, const struct monitored_link *watch)
+nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mlink)
 {
-	const struct endpoints *ours = &post->line.endpoints, *its = &watch->entry->endpoints;
+	const struct endpoints *ours = &host->conn.endpoints, *theirs = &mlink->entry->endpoints;
 
-	return watch->entry->server != NULL && watch->monitor->export->id == post->export &&
-	       address_equal(&its->server, &ours->server) &&
-	       (its->local.any.sa_family == AF_UNSPEC || address_equal(&its->local, &ours->local));
+	return mlink->entry->server != NULL && mlink->monitor->export->id == host->export_id &&
+	       address_equal(&theirs->server, &ours->server) &&
+	       (theirs->local.any.sa_family == AF_UNSPEC ||
+		address_equal(&theirs->local, &ours->local));
 }
 
 /* NULL if its link has left the conf file. */
 static const struct monitored_link *
-watch_of(const struct post *post, const struct export *export)
+find_link(const struct nlm_host *host, const struct export *export)
 {
 	const struct monitor *monitor;
 
 	if (export == NULL)
 		return NULL;
-	monitor = post->desk->monitors[index_of(post->desk, export)];
-	for (unsigned place = 0; place < monitor->table.count; place++)
-		if (post_is_on(post, monitor->mlinks[place]))
-			return monitor->mlinks[place];
+	monitor = host->table->monitors[index_of_export(host->table, export)];
+	for (unsigned i = 0; i < monitor->table.count; i++)
+		if (nlm_host_uses_link(host, monitor->mlinks[i]))
+			return monitor->mlinks[i];
 	return NULL;
 }
 
-static struct post *
-find_anchored(const struct desk *desk, uint32_t export)
+static struct nlm_host *
+find_active_host(const struct lock_table *table, uint32_t export)
 {
-	struct post *post;
+	struct nlm_host *host;
 
-	LIST_FOREACH(post, &desk->posts, entry)
-		if (post->export == export && post->anchors > 0)
+	LIST_FOREACH(host, &table->hosts, entry)
+		if (host->export_id == export && host->active_owners > 0)
 			break;
-	return post;
+	return host;
 }
 
 /* The first in the conf file, so that all hosts tend to meet on one node. */
 static const struct monitored_link *
 first_link_up(const struct monitor *monitor, uint32_t node)
 {
-	const struct monitored_link *reserve = NULL, *held_out = NULL;
+	const struct monitored_link *fallback = NULL, *held_down = NULL;
 
-	for (unsigned place = 0; place < monitor->table.count; place++) {
-		const struct monitored_link *watch = monitor->mlinks[place];
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		const struct monitored_link *mlink = monitor->mlinks[i];
 
-		if (watch->entry->server == NULL ||
-		    (node != NODE_ANY && watch->entry->node != node))
+		if (mlink->entry->server == NULL ||
+		    (node != NODE_ANY && mlink->entry->node != node))
 			continue;
-		if (node != NODE_ANY && held_out == NULL && health_is_held_down(&watch->health))
-			held_out = watch;
-		if (watch->health.state != LINK_UP)
+		if (node != NODE_ANY && held_down == NULL && health_is_held_down(&mlink->health))
+			held_down = mlink;
+		if (mlink->health.state != LINK_UP)
 			continue;
-		if (watch->admin_state == LINK_ADMIN_ENABLED)
-			return watch;
-		if (reserve == NULL && (node != NODE_ANY || watch->max_use > LINK_USE_COMMIT_ONLY))
-			reserve = watch;
+		if (mlink->admin_state == LINK_ADMIN_ENABLED)
+			return mlink;
+		if (fallback == NULL && (node != NODE_ANY || mlink->max_use > LINK_USE_COMMIT_ONLY))
+			fallback = mlink;
 	}
-	return reserve != NULL ? reserve : held_out;
+	return fallback != NULL ? fallback : held_down;
 }
 
-struct post *
-posts_choose(struct desk *desk, uint32_t id)
+struct nlm_host *
+nlm_host_select(struct lock_table *table, uint32_t id)
 {
-	const struct export *export = desk_export(desk, id);
-	struct post *anchored = find_anchored(desk, id);
-	const struct monitored_link *watch = anchored != NULL ? watch_of(anchored, export) : NULL;
+	const struct export *export = lock_table_export(table, id);
+	struct nlm_host *active = find_active_host(table, id);
+	const struct monitored_link *mlink = active != NULL ? find_link(active, export) : NULL;
 
-	if (export == NULL || (anchored != NULL && watch == NULL))
-		return anchored;
-	watch = first_link_up(desk->monitors[index_of(desk, export)],
-			      watch != NULL ? watch->entry->node : NODE_ANY);
-	if (watch == NULL)
+	if (export == NULL || (active != NULL && mlink == NULL))
+		return active;
+	mlink = first_link_up(table->monitors[index_of_export(table, export)],
+			      mlink != NULL ? mlink->entry->node : NODE_ANY);
+	if (mlink == NULL)
 		return NULL;
-	return posts_get(desk, id,
-			 &(struct endpoints){ .local = watch->prober.local,
-					      .server = watch->entry->endpoints.server });
+	return nlm_host_get(table, id,
+			    &(struct endpoints){ .local = mlink->prober.local,
+						 .server = mlink->entry->endpoints.server });
 }
 
 bool
-post_takes_new(const struct post *post)
+nlm_host_is_selected(const struct nlm_host *host)
 {
-	return posts_choose(post->desk, post->export) == post;
+	return nlm_host_select(host->table, host->export_id) == host;
 }
 
 void
-post_connect(struct post *post, int64_t now)
+nlm_host_connect(struct nlm_host *host, int64_t now)
 {
-	const struct export *export = desk_export(post->desk, post->export);
+	const struct export *export = lock_table_export(host->table, host->export_id);
 
-	line_tend(&post->line, export != NULL ? export->config->lock_port : CONFIG_AUTO, now);
+	nlm_conn_tick(&host->conn, export != NULL ? export->config->lock_port : CONFIG_AUTO, now);
 }
 
 static void
-audit(struct post *post, int64_t now)
+audit_next_owner(struct nlm_host *host, int64_t now)
 {
-	struct holding *holding = TAILQ_FIRST(&post->holdings);
+	struct lock_owner *owner = TAILQ_FIRST(&host->owners);
 
-	if (holding == NULL || now - post->audited_at < AUDIT_INTERVAL)
+	if (owner == NULL || now - host->audited_at < AUDIT_INTERVAL)
 		return;
-	TAILQ_REMOVE(&post->holdings, holding, at_post);
-	TAILQ_INSERT_TAIL(&post->holdings, holding, at_post);
-	if (holding->held.count == 0 || holding->unchecked.count > 0 ||
-	    holding->activity != ACTIVITY_NONE)
+	TAILQ_REMOVE(&host->owners, owner, host_entry);
+	TAILQ_INSERT_TAIL(&host->owners, owner, host_entry);
+	if (owner->held.count == 0 || owner->unchecked.count > 0 || owner->activity != OWNER_IDLE)
 		return;
-	post->audited_at = now;
-	ranges_put(&holding->unchecked, holding->held.each[0]);
-	holding->auditing = true;
-	holding_poke(holding);
+	host->audited_at = now;
+	range_set_add(&owner->unchecked, owner->held.ranges[0]);
+	owner->auditing = true;
+	lock_owner_schedule(owner);
 }
 
 static void
-judge_failure(struct post *post, int64_t now)
+report_failure(struct nlm_host *host, int64_t now)
 {
 	char server[ADDRESS_TEXT_SIZE];
 
-	if (post->failing_since == 0)
-		post->failing_since = now;
-	if (post->warned || now - post->failing_since < TOLERANCE || post->line.back_off == 0)
+	if (host->failing_since == 0)
+		host->failing_since = now;
+	if (host->warned || now - host->failing_since < FAILURE_REPORT_DELAY ||
+	    host->conn.backoff == 0)
 		return;
-	post->warned = true;
-	post->refusing = !post_is_proven(post);
+	host->warned = true;
+	host->refusing = !nlm_host_has_answered(host);
 	log_warning("%s: no lock manager at %s (%s); locks there %s",
-		    ESCAPED(desk_export_name(post->desk, post->export)),
-		    address_format(&post->line.endpoints.server, server), post->line.trouble.text,
-		    post->refusing ? "fail with ENOLCK" : "wait");
-	post_check_all(post);
+		    ESCAPED(lock_table_export_name(host->table, host->export_id)),
+		    address_format(&host->conn.endpoints.server, server), host->conn.error.text,
+		    host->refusing ? "fail with ENOLCK" : "wait");
+	nlm_host_check_locks(host);
 }
 
 static void
-tend(struct post *post, int64_t now)
+tick_host(struct nlm_host *host, int64_t now)
 {
-	const struct monitored_link *watch = watch_of(post, desk_export(post->desk, post->export));
+	const struct monitored_link *mlink =
+		find_link(host, lock_table_export(host->table, host->export_id));
 
-	post->cut_off = watch != NULL && watch->health.state != LINK_UP &&
-			watch->health.state != LINK_SUSPECT && !health_is_held_down(&watch->health);
-	if (post->cut_off) {
-		line_hang_up(&post->line, "the link is down");
-		post->failing_since = 0;
-		post->refusing = post->warned = false;
+	host->link_down = mlink != NULL && mlink->health.state != LINK_UP &&
+			  mlink->health.state != LINK_SUSPECT &&
+			  !health_is_held_down(&mlink->health);
+	if (host->link_down) {
+		nlm_conn_close(&host->conn, "the link is down");
+		host->failing_since = 0;
+		host->refusing = host->warned = false;
 		return;
 	}
-	post_connect(post, now);
-	if (post->line.ready)
-		audit(post, now);
+	nlm_host_connect(host, now);
+	if (host->conn.ready)
+		audit_next_owner(host, now);
 	else
-		judge_failure(post, now);
+		report_failure(host, now);
 }
 
 static void
-free_post(struct post *post)
+free_host(struct nlm_host *host)
 {
-	line_hang_up(&post->line, "");
-	LIST_REMOVE(post, entry);
-	free(post);
+	nlm_conn_close(&host->conn, "");
+	LIST_REMOVE(host, entry);
+	free(host);
 }
 
 void
-posts_tick(struct desk *desk, bool eager, int64_t now)
+nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now)
 {
-	const struct config *config = desk->service->config;
-	struct post *post, *next;
+	const struct config *config = table->service->config;
+	struct nlm_host *host, *next;
 
-	LIST_FOREACH(post, &desk->posts, entry)
-		post->chosen = false;
+	LIST_FOREACH(host, &table->hosts, entry)
+		host->preferred = false;
 	for (size_t i = 0; eager && i < config->export_count; i++)
 		if (!config->exports[i].retired &&
-		    (post = posts_choose(desk, desk->service->exports[i].id)) != NULL)
-			post->chosen = true;
-	for (post = LIST_FIRST(&desk->posts); post != NULL; post = next) {
-		next = LIST_NEXT(post, entry);
-		if (post->chosen || !TAILQ_EMPTY(&post->holdings))
-			tend(post, now);
+		    (host = nlm_host_select(table, table->service->exports[i].id)) != NULL)
+			host->preferred = true;
+	for (host = LIST_FIRST(&table->hosts); host != NULL; host = next) {
+		next = LIST_NEXT(host, entry);
+		if (host->preferred || !TAILQ_EMPTY(&host->owners))
+			tick_host(host, now);
 		else
-			free_post(post);
+			free_host(host);
 	}
 }
 
 void
-posts_hang_up(struct desk *desk)
+nlm_host_close_all(struct lock_table *table)
 {
-	struct post *post;
+	struct nlm_host *host;
 
-	LIST_FOREACH(post, &desk->posts, entry)
-		line_hang_up(&post->line, "");
+	LIST_FOREACH(host, &table->hosts, entry)
+		nlm_conn_close(&host->conn, "");
 }
 
 void
-posts_clear(struct desk *desk)
+nlm_host_free_all(struct lock_table *table)
 {
-	for (struct post *post = LIST_FIRST(&desk->posts), *next; post != NULL; post = next) {
-		next = LIST_NEXT(post, entry);
-		free_post(post);
+	for (struct nlm_host *host = LIST_FIRST(&table->hosts), *next; host != NULL; host = next) {
+		next = LIST_NEXT(host, entry);
+		free_host(host);
 	}
 }

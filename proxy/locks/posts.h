@@ -5,30 +5,31 @@
 #include "proxy/locks/desk.h"
 
 /* Makes it if need be. It lasts until a tick finds it unused. */
-struct post *posts_get(struct desk *desk, uint32_t export, const struct endpoints *endpoints);
+struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export,
+			      const struct endpoints *endpoints);
 
 /* Where a new holding belongs, or NULL while there is no such link. */
-struct post *posts_choose(struct desk *desk, uint32_t id);
+struct nlm_host *nlm_host_select(struct lock_table *table, uint32_t id);
 
-/* Whether it is the one that posts_choose() gives. */
-bool post_takes_new(const struct post *post);
+/* Whether it is the one that nlm_host_select() gives. */
+bool nlm_host_is_selected(const struct nlm_host *host);
 
 /* Unless it is connected or connecting. */
-void post_connect(struct post *post, int64_t now);
+void nlm_host_connect(struct nlm_host *host, int64_t now);
 
-bool post_is_on(const struct post *post, const struct monitored_link *watch);
+bool nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mlink);
 
 /* Whether the export's lock manager has answered in this run. */
-bool post_is_proven(const struct post *post);
+bool nlm_host_has_answered(const struct nlm_host *host);
 
 /* Has every lock there made sure of. */
-void post_check_all(struct post *post);
+void nlm_host_check_locks(struct nlm_host *host);
 
 /* With `eager`, it connects before a lock is asked for, so that trouble shows early. */
-void posts_tick(struct desk *desk, bool eager, int64_t now);
+void nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now);
 
-/* First the one, then desk_clear(), then the other. */
-void posts_hang_up(struct desk *desk);
-void posts_clear(struct desk *desk);
+/* First the one, then lock_table_clear(), then the other. */
+void nlm_host_close_all(struct lock_table *table);
+void nlm_host_free_all(struct lock_table *table);
 
 #endif

@@ -5,107 +5,108 @@
 #include "proxy/base/memory.h"
 
 bool
-range_set(struct range *range, uint64_t offset, uint64_t length, enum lock_mode mode)
+lock_range_init(struct lock_range *range, uint64_t offset, uint64_t length, enum lock_mode mode)
 {
-	*range = (struct range){ offset, length == 0 ? RANGE_END : offset + (length - 1), mode };
+	*range = (struct lock_range){ offset, length == 0 ? RANGE_END : offset + (length - 1),
+				      mode };
 	return offset <= RANGE_END && (length == 0 || length - 1 <= RANGE_END - offset);
 }
 
 uint64_t
-range_length(struct range range)
+lock_range_length(struct lock_range range)
 {
 	return range.last == RANGE_END ? 0 : range.last - range.first + 1;
 }
 
 bool
-range_equal(struct range a, struct range b)
+lock_range_equal(struct lock_range a, struct lock_range b)
 {
 	return a.first == b.first && a.last == b.last && a.mode == b.mode;
 }
 
 static bool
-overlap(struct range a, struct range b)
+overlap(struct lock_range a, struct lock_range b)
 {
 	return a.first <= b.last && b.first <= a.last;
 }
 
 static void
-append(struct ranges *ranges, struct range range)
+append_range(struct range_set *set, struct lock_range range)
 {
-	struct range *last = ranges->count > 0 ? &ranges->each[ranges->count - 1] : NULL;
+	struct lock_range *last = set->count > 0 ? &set->ranges[set->count - 1] : NULL;
 
-	if (range.mode == MODE_NONE)
+	if (range.mode == RANGE_UNLOCKED)
 		return;
 	if (last != NULL && last->mode == range.mode && last->last + 1 == range.first)
 		last->last = range.last;
 	else
-		ranges->each[ranges->count++] = range;
+		set->ranges[set->count++] = range;
 }
 
 void
-ranges_put(struct ranges *ranges, struct range range)
+range_set_add(struct range_set *set, struct lock_range range)
 {
-	struct ranges next = { must(calloc(ranges->count + 2, sizeof(range))), 0 };
+	struct range_set next = { must(calloc(set->count + 2, sizeof(range))), 0 };
 
-	for (size_t i = 0; i < ranges->count && ranges->each[i].first < range.first; i++) {
-		struct range before = ranges->each[i];
+	for (size_t i = 0; i < set->count && set->ranges[i].first < range.first; i++) {
+		struct lock_range before = set->ranges[i];
 
 		if (before.last >= range.first)
 			before.last = range.first - 1;
-		append(&next, before);
+		append_range(&next, before);
 	}
-	append(&next, range);
-	for (size_t i = 0; i < ranges->count; i++) {
-		struct range after = ranges->each[i];
+	append_range(&next, range);
+	for (size_t i = 0; i < set->count; i++) {
+		struct lock_range after = set->ranges[i];
 
 		if (after.last <= range.last)
 			continue;
 		if (after.first <= range.last)
 			after.first = range.last + 1;
-		append(&next, after);
+		append_range(&next, after);
 	}
-	free(ranges->each);
-	*ranges = next;
+	free(set->ranges);
+	*set = next;
 }
 
 void
-ranges_cut(struct ranges *ranges, struct range range)
+range_set_remove(struct range_set *set, struct lock_range range)
 {
-	range.mode = MODE_NONE;
-	ranges_put(ranges, range);
+	range.mode = RANGE_UNLOCKED;
+	range_set_add(set, range);
 }
 
 void
-ranges_clear(struct ranges *ranges)
+range_set_clear(struct range_set *set)
 {
-	free(ranges->each);
-	*ranges = (struct ranges){ 0 };
+	free(set->ranges);
+	*set = (struct range_set){ 0 };
 }
 
 bool
-ranges_overlap(const struct ranges *ranges, struct range range)
+range_set_overlaps(const struct range_set *set, struct lock_range range)
 {
-	range.mode = MODE_EXCLUSIVE;
-	return ranges_conflict(ranges, range);
+	range.mode = RANGE_EXCLUSIVE;
+	return range_set_conflicts(set, range);
 }
 
 bool
-ranges_conflict(const struct ranges *ranges, struct range range)
+range_set_conflicts(const struct range_set *set, struct lock_range range)
 {
-	for (size_t i = 0; i < ranges->count; i++)
-		if (overlap(ranges->each[i], range) &&
-		    (range.mode == MODE_EXCLUSIVE || ranges->each[i].mode == MODE_EXCLUSIVE))
+	for (size_t i = 0; i < set->count; i++)
+		if (overlap(set->ranges[i], range) &&
+		    (range.mode == RANGE_EXCLUSIVE || set->ranges[i].mode == RANGE_EXCLUSIVE))
 			return true;
 	return false;
 }
 
 /* Neighbours of one mode have been merged, so a single range must do it. */
 bool
-ranges_cover(const struct ranges *ranges, struct range range)
+range_set_covers(const struct range_set *set, struct lock_range range)
 {
-	for (size_t i = 0; i < ranges->count; i++)
-		if (ranges->each[i].mode == range.mode && ranges->each[i].first <= range.first &&
-		    ranges->each[i].last >= range.last)
+	for (size_t i = 0; i < set->count; i++)
+		if (set->ranges[i].mode == range.mode && set->ranges[i].first <= range.first &&
+		    set->ranges[i].last >= range.last)
 			return true;
 	return false;
 }

@@ -10,40 +10,41 @@
 #define RANGE_END ((uint64_t)INT64_MAX)
 
 enum lock_mode {
-	MODE_NONE,
-	MODE_SHARED,
-	MODE_EXCLUSIVE,
+	RANGE_UNLOCKED,
+	RANGE_SHARED,
+	RANGE_EXCLUSIVE,
 };
 
-struct range {
+struct lock_range {
 	uint64_t first, last;
 	enum lock_mode mode;
 };
 
-#define WHOLE_FILE ((struct range){ 0, RANGE_END, MODE_EXCLUSIVE })
+#define WHOLE_FILE ((struct lock_range){ 0, RANGE_END, RANGE_EXCLUSIVE })
 
 /* In order, and apart from each other. All zeros is an empty set. */
-struct ranges {
-	struct range *each;
+struct range_set {
+	struct lock_range *ranges;
 	size_t count;
 };
 
 /* From NLM's offset and length, where 0 means to the end. False if it lies beyond RANGE_END. */
-bool range_set(struct range *range, uint64_t offset, uint64_t length, enum lock_mode mode);
-uint64_t range_length(struct range range);
-bool range_equal(struct range a, struct range b);
+bool lock_range_init(struct lock_range *range, uint64_t offset, uint64_t length,
+		     enum lock_mode mode);
+uint64_t lock_range_length(struct lock_range range);
+bool lock_range_equal(struct lock_range a, struct lock_range b);
 
 /* Gives those bytes the range's mode. */
-void ranges_put(struct ranges *ranges, struct range range);
-void ranges_cut(struct ranges *ranges, struct range range);
-void ranges_clear(struct ranges *ranges);
+void range_set_add(struct range_set *set, struct lock_range range);
+void range_set_remove(struct range_set *set, struct lock_range range);
+void range_set_clear(struct range_set *set);
 
-bool ranges_overlap(const struct ranges *ranges, struct range range);
+bool range_set_overlaps(const struct range_set *set, struct lock_range range);
 
 /* Whether another owner could not have the range. */
-bool ranges_conflict(const struct ranges *ranges, struct range range);
+bool range_set_conflicts(const struct range_set *set, struct lock_range range);
 
 /* Whether all of the range is there, in its mode. */
-bool ranges_cover(const struct ranges *ranges, struct range range);
+bool range_set_covers(const struct range_set *set, struct lock_range range);
 
 #endif

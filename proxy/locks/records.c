@@ -17,15 +17,15 @@
 #define FORMAT 1
 
 static void
-print_range(json_t *list, struct range range)
+encode_range(json_t *list, struct lock_range range)
 {
 	json_array_append_new(
 		list, must(json_pack("[I, I, b]", (json_int_t)range.first, (json_int_t)range.last,
-				     range.mode == MODE_EXCLUSIVE)));
+				     range.mode == RANGE_EXCLUSIVE)));
 }
 
 static json_t *
-print_caller(const struct credential *caller)
+encode_caller(const struct credential *caller)
 {
 	char machine[ESCAPE_SIZE(CREDENTIAL_MAX_MACHINE)];
 	json_t *groups;
@@ -41,40 +41,40 @@ print_caller(const struct credential *caller)
 }
 
 static json_t *
-print_owner(const struct holding *holding)
+encode_kernel_owner(const struct lock_owner *owner)
 {
-	if (holding->ownerless)
+	if (owner->orphan)
 		return json_null();
-	return json_pack("{s:I, s:I, s:b}", "svid", (json_int_t)holding->owner.svid, "digest",
-			 (json_int_t)holding->owner.digest, "ipv6", holding->owner.ipv6);
+	return json_pack("{s:I, s:I, s:b}", "svid", (json_int_t)owner->kernel_owner.svid, "digest",
+			 (json_int_t)owner->kernel_owner.digest, "ipv6", owner->kernel_owner.ipv6);
 }
 
 static char *
-print_holding(const struct holding *holding)
+encode_owner(const struct lock_owner *owner)
 {
-	const struct endpoints *endpoints = &holding->post->line.endpoints;
+	const struct endpoints *endpoints = &owner->host->conn.endpoints;
 	char handle[HANDLE_TEXT_SIZE], nas_handle[HANDLE_TEXT_SIZE], local[ADDRESS_TEXT_SIZE],
 		server[ADDRESS_TEXT_SIZE], *text;
-	json_t *held = must(json_array()), *waits = must(json_array()), *json;
-	const struct petition *wait;
+	json_t *held = must(json_array()), *blocked = must(json_array()), *json;
+	const struct lock_request *waiter;
 
-	for (size_t i = 0; i < holding->held.count; i++)
-		print_range(held, holding->held.each[i]);
-	TAILQ_FOREACH(wait, &holding->waits, entry)
-		print_range(waits, wait->range);
+	for (size_t i = 0; i < owner->held.count; i++)
+		encode_range(held, owner->held.ranges[i]);
+	TAILQ_FOREACH(waiter, &owner->blocked, entry)
+		encode_range(blocked, waiter->range);
 	/* clang-format off */
 	json = must(json_pack("{s:I, s:I, s:s, s:s, s:s, s:s, s:i, s:o, s:o, s:o, s:o}",
-			      "svid", (json_int_t)holding->svid,
-			      "export", (json_int_t)holding->file->export,
-			      "handle", handle_format(&holding->file->handle, handle),
-			      "nas_handle", handle_format(&holding->file->nas_handle, nas_handle),
+			      "svid", (json_int_t)owner->svid,
+			      "export", (json_int_t)owner->file->export_id,
+			      "handle", handle_format(&owner->file->handle, handle),
+			      "nas_handle", handle_format(&owner->file->nas_handle, nas_handle),
 			      "local", address_format(&endpoints->local, local),
 			      "server", address_format(&endpoints->server, server),
-			      "state", (int)holding->state,
-			      "caller", print_caller(&holding->caller),
-			      "owner", print_owner(holding),
+			      "state", (int)owner->nsm_state,
+			      "caller", encode_caller(&owner->caller),
+			      "owner", encode_kernel_owner(owner),
 			      "held", held,
-			      "waits", waits));
+			      "waits", blocked));
 	/* clang-format on */
 	text = must(json_dumps(json, JSON_COMPACT));
 	json_decref(json);
@@ -82,16 +82,16 @@ print_holding(const struct holding *holding)
 }
 
 static void
-print_all(void *context, struct evbuffer *out)
+encode_table(void *context, struct evbuffer *out)
 {
-	const struct desk *desk = context;
-	const struct holding *holding;
+	const struct lock_table *table = context;
+	const struct lock_owner *owner;
 
 	evbuffer_add_printf(out, "{\"format\":%d,\"boot\":\"%016" PRIx64 "\"}\n", FORMAT,
 			    shm_file_boot_id());
-	TAILQ_FOREACH(holding, &desk->holdings, entry) {
-		if (holding->listed) {
-			char *line = print_holding(holding);
+	TAILQ_FOREACH(owner, &table->owners, entry) {
+		if (owner->logged) {
+			char *line = encode_owner(owner);
 
 			evbuffer_add_printf(out, "%s\n", line);
 			free(line);
@@ -102,39 +102,39 @@ print_all(void *context, struct evbuffer *out)
 static void
 on_saved(void *argument)
 {
-	struct holding *holding = argument;
+	struct lock_owner *owner = argument;
 
-	holding->activity = ACTIVITY_NONE;
-	holding_poke(holding);
+	owner->activity = OWNER_IDLE;
+	lock_owner_schedule(owner);
 }
 
 void
-records_save(struct holding *holding)
+lock_log_save(struct lock_owner *owner)
 {
-	char *line = print_holding(holding);
-	bool sync = !holding->lasting;
+	char *line = encode_owner(owner);
+	bool sync = !owner->synced;
 
-	holding->listed = holding->lasting = true;
-	holding->unsaved = false;
-	holding->activity = ACTIVITY_SAVING;
-	logbook_add(holding->desk->logbook, line, sync, on_saved, holding);
+	owner->logged = owner->synced = true;
+	owner->dirty = false;
+	owner->activity = OWNER_SAVING;
+	append_log_add(owner->table->log, line, sync, on_saved, owner);
 	free(line);
 }
 
 void
-records_strike(struct holding *holding)
+lock_log_remove(struct lock_owner *owner)
 {
 	char line[sizeof("{\"svid\":4294967295}")];
 
-	if (!holding->listed)
+	if (!owner->logged)
 		return;
-	holding->listed = false;
-	snprintf(line, sizeof(line), "{\"svid\":%" PRIu32 "}", holding->svid);
-	logbook_add(holding->desk->logbook, line, false, NULL, NULL);
+	owner->logged = false;
+	snprintf(line, sizeof(line), "{\"svid\":%" PRIu32 "}", owner->svid);
+	append_log_add(owner->table->log, line, false, NULL, NULL);
 }
 
 static bool
-parse_range(struct range *range, json_t *json)
+parse_range(struct lock_range *range, json_t *json)
 {
 	json_int_t first, last;
 	int exclusive;
@@ -142,8 +142,8 @@ parse_range(struct range *range, json_t *json)
 	if (json_unpack(json, "[I, I, b]", &first, &last, &exclusive) != 0 || first < 0 ||
 	    last < first)
 		return false;
-	*range = (struct range){ (uint64_t)first, (uint64_t)last,
-				 exclusive ? MODE_EXCLUSIVE : MODE_SHARED };
+	*range = (struct lock_range){ (uint64_t)first, (uint64_t)last,
+				      exclusive ? RANGE_EXCLUSIVE : RANGE_SHARED };
 	return true;
 }
 
@@ -170,7 +170,7 @@ parse_caller(struct credential *caller, json_t *json)
 }
 
 static bool
-parse_owner(struct owner *owner, json_t *json)
+parse_kernel_owner(struct kernel_owner *kernel_owner, json_t *json)
 {
 	json_int_t svid, digest;
 	int ipv6;
@@ -178,65 +178,66 @@ parse_owner(struct owner *owner, json_t *json)
 	if (json_unpack(json, "{s:I, s:I, s:b}", "svid", &svid, "digest", &digest, "ipv6", &ipv6) !=
 	    0)
 		return false;
-	*owner = (struct owner){ (uint32_t)svid, (uint32_t)digest, ipv6 != 0 };
+	*kernel_owner = (struct kernel_owner){ (uint32_t)svid, (uint32_t)digest, ipv6 != 0 };
 	return true;
 }
 
 static void
-restore_ranges(struct holding *holding, json_t *held, json_t *waits)
+restore_ranges(struct lock_owner *owner, json_t *held, json_t *blocked)
 {
-	struct petition wait = { .proc = PROC_NLM_LOCK,
-				 .blocking = true,
-				 .state = holding->state,
-				 .caller = holding->caller };
-	struct range range;
+	struct lock_request waiter = { .proc = PROC_NLM_LOCK,
+				       .blocking = true,
+				       .nsm_state = owner->nsm_state,
+				       .caller = owner->caller };
+	struct lock_range range;
 	json_t *json;
 	size_t i;
 
 	json_array_foreach(held, i, json)
 		if (parse_range(&range, json))
-			ranges_put(&holding->held, range);
-	json_array_foreach(waits, i, json)
-		if (parse_range(&wait.range, json))
-			petition_move_to_waits(petition_add(holding, &wait));
+			range_set_add(&owner->held, range);
+	json_array_foreach(blocked, i, json)
+		if (parse_range(&waiter.range, json))
+			lock_request_set_blocked(lock_request_add(owner, &waiter));
 }
 
 static bool
-restore_holding(struct desk *desk, json_t *json, bool same_boot)
+restore_owner(struct lock_table *table, json_t *json, bool same_boot)
 {
 	const char *handle, *nas_handle, *local, *server;
-	json_t *caller_json, *owner_json, *held, *waits;
+	json_t *caller_json, *owner_json, *held, *blocked;
 	struct locked_file file = { 0 };
 	struct endpoints endpoints;
 	struct credential caller;
-	struct holding *holding;
-	struct owner owner;
+	struct lock_owner *owner;
+	struct kernel_owner kernel_owner;
 	json_int_t svid, export;
 	int state;
 
 	if (json_unpack(json, "{s:I, s:I, s:s, s:s, s:s, s:s, s:i, s:o, s:o, s:o, s:o}", "svid",
 			&svid, "export", &export, "handle", &handle, "nas_handle", &nas_handle,
 			"local", &local, "server", &server, "state", &state, "caller", &caller_json,
-			"owner", &owner_json, "held", &held, "waits", &waits) != 0 ||
+			"owner", &owner_json, "held", &held, "waits", &blocked) != 0 ||
 	    !handle_parse(&file.handle, handle) || !handle_parse(&file.nas_handle, nas_handle) ||
 	    !address_parse(&endpoints.local, local) || !address_parse(&endpoints.server, server) ||
 	    !parse_caller(&caller, caller_json))
 		return false;
-	file.export = (uint32_t) export;
-	holding = holding_new(desk, desk_file(desk, &file),
-			      same_boot && parse_owner(&owner, owner_json) ? &owner : NULL);
-	if (holding == NULL)
+	file.export_id = (uint32_t) export;
+	owner = lock_owner_new(
+		table, lock_table_get_file(table, &file),
+		same_boot && parse_kernel_owner(&kernel_owner, owner_json) ? &kernel_owner : NULL);
+	if (owner == NULL)
 		return false;
-	holding_set_post(holding, posts_get(desk, file.export, &endpoints));
-	holding->svid = (uint32_t)svid;
-	holding->state = state;
-	holding->caller = caller;
-	holding->listed = holding->lasting = true;
-	if (!holding->ownerless)
-		restore_ranges(holding, held, waits);
-	holding_set_anchor(holding, holding->held.count > 0);
-	holding_doubt(holding, WHOLE_FILE);
-	holding_poke(holding);
+	lock_owner_set_host(owner, nlm_host_get(table, file.export_id, &endpoints));
+	owner->svid = (uint32_t)svid;
+	owner->nsm_state = state;
+	owner->caller = caller;
+	owner->logged = owner->synced = true;
+	if (!owner->orphan)
+		restore_ranges(owner, held, blocked);
+	lock_owner_set_active(owner, owner->held.count > 0);
+	lock_owner_mark_uncertain(owner, WHOLE_FILE);
+	lock_owner_schedule(owner);
 	return true;
 }
 
@@ -246,10 +247,10 @@ read_lines(FILE *file, size_t *damaged)
 {
 	json_t *latest = must(json_object());
 	char *line = NULL, key[sizeof("-9223372036854775808")];
-	size_t room = 0;
+	size_t capacity = 0;
 	ssize_t size;
 
-	while ((size = getline(&line, &room, file)) > 0 && line[size - 1] == '\n') {
+	while ((size = getline(&line, &capacity, file)) > 0 && line[size - 1] == '\n') {
 		json_t *json = json_loadb(line, (size_t)size, 0, NULL);
 		const json_t *svid = json_object_get(json, "svid");
 
@@ -271,37 +272,37 @@ read_header(FILE *file, uint64_t *boot)
 {
 	char line[256];
 	json_t *json = fgets(line, sizeof(line), file) != NULL ? json_loads(line, 0, NULL) : NULL;
-	const char *text = json_string_value(json_object_get(json, "boot")), *fault = NULL;
+	const char *text = json_string_value(json_object_get(json, "boot")), *error = NULL;
 
 	if (json_integer_value(json_object_get(json, "format")) > FORMAT)
-		fault = "its format is that of a later release";
+		error = "its format is that of a later release";
 	else if (text == NULL)
-		fault = "it is damaged";
+		error = "it is damaged";
 	else
 		*boot = strtoull(text, NULL, 16);
 	json_decref(json);
-	return fault;
+	return error;
 }
 
 const char *
-records_read(struct desk *desk, FILE *file, uint64_t boot)
+lock_log_read(struct lock_table *table, FILE *file, uint64_t boot)
 {
-	uint64_t its_boot;
-	const char *fault = read_header(file, &its_boot), *key;
+	uint64_t file_boot;
+	const char *error = read_header(file, &file_boot), *key;
 	size_t damaged = 0;
 	json_t *latest, *json;
 
-	if (fault != NULL)
-		return fault;
+	if (error != NULL)
+		return error;
 	latest = read_lines(file, &damaged);
 	json_object_foreach(latest, key, json)
-		damaged += !restore_holding(desk, json, its_boot == boot);
+		damaged += !restore_owner(table, json, file_boot == boot);
 	json_decref(latest);
-	if (its_boot != boot && desk->holding_count > 0)
+	if (file_boot != boot && table->owner_count > 0)
 		log_info("releasing the locks from before this host restarted: %u",
-			 desk->holding_count);
+			 table->owner_count);
 	/* After a loss of power, that is usual for the lines that were not synced. */
-	if (its_boot == boot && damaged > 0)
+	if (file_boot == boot && damaged > 0)
 		log_error("lines of " FILE_NAME
 			  " that are damaged: %zu; the NAS may keep their locks",
 			  damaged);
@@ -309,22 +310,22 @@ records_read(struct desk *desk, FILE *file, uint64_t boot)
 }
 
 bool
-records_open(struct desk *desk, const char *state_dir)
+lock_log_open(struct lock_table *table, const char *state_dir)
 {
-	const char *fault = NULL;
+	const char *error = NULL;
 	char path[PATH_MAX];
 	FILE *file;
 
-	desk->logbook = logbook_new(desk->base, state_dir, FILE_NAME, print_all, desk);
+	table->log = append_log_new(table->base, state_dir, FILE_NAME, encode_table, table);
 	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
 	if ((file = fopen(path, "re")) != NULL) {
-		fault = records_read(desk, file, shm_file_boot_id());
+		error = lock_log_read(table, file, shm_file_boot_id());
 		fclose(file);
 	} else if (errno != ENOENT) {
-		fault = "it cannot be opened";
+		error = "it cannot be opened";
 	}
-	if (fault != NULL)
+	if (error != NULL)
 		log_error("cannot use %s: %s; if you remove it, clear this host's locks on the NAS",
-			  ESCAPED(path), fault);
-	return fault == NULL;
+			  ESCAPED(path), error);
+	return error == NULL;
 }

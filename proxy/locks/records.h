@@ -7,15 +7,15 @@
 #include "proxy/locks/desk.h"
 
 /* Loads the holdings and sets desk->logbook. Says why on failure. It waits on the disk. */
-bool records_open(struct desk *desk, const char *state_dir);
+bool lock_log_open(struct lock_table *table, const char *state_dir);
 
 /* The loading alone. Holdings of another boot are only to be released. Returns a fault or NULL. */
-const char *records_read(struct desk *desk, FILE *file, uint64_t boot);
+const char *lock_log_read(struct lock_table *table, FILE *file, uint64_t boot);
 
 /* The holding is busy until that is done, and is then poked. It must have a post. */
-void records_save(struct holding *holding);
+void lock_log_save(struct lock_owner *owner);
 
 /* For a holding that is about to be freed. */
-void records_strike(struct holding *holding);
+void lock_log_remove(struct lock_owner *owner);
 
 #endif

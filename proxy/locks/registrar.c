@@ -9,188 +9,190 @@
 #include "proxy/locks/upcalls.h"
 #include "proxy/locks/volumes.h"
 
-#define INTERVAL SECOND
+#define CHECK_INTERVAL SECOND
 
 /* For which a lock may wait at lockd. In that time mountd answers, or a passing trouble ends. */
-#define UPCALL_PATIENCE (2500 * MILLISECOND)
+#define UPCALL_TIMEOUT (2500 * MILLISECOND)
 
 /* For when lock_port is taken. IANA has assigned none, and NFS clients use those from 665 up. */
 #define FIRST_SPARE_PORT 334
 #define LAST_SPARE_PORT 343
 
 static const char *
-trouble_of(const struct registrar_job *job)
+work_errmsg(const struct nlm_register_work *work)
 {
-	if (job->stray_error == EPERM)
+	if (work->reset_error == EPERM)
 		return "the kernel is connected to its own lockd; give nfsplusd CAP_NET_ADMIN, "
 		       "with which it resets that connection";
-	if (job->stray_error != 0)
+	if (work->reset_error != 0)
 		return "the kernel is connected to its own lockd, and has no "
 		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, "
 		       "and mount them again";
-	return standing_trouble(job->standing);
+	return nlm_rpcb_errmsg(work->status);
 }
 
 /* The kernel asks rpcbind for the port, so any will do that a user cannot take over. */
 static bool
-open_port(struct registrar *registrar)
+open_port(struct nlm_register *reg)
 {
-	struct registrar_job *job = &registrar->job;
-	unsigned port = job->lock_port, spare = FIRST_SPARE_PORT;
+	struct nlm_register_work *work = &reg->work;
+	unsigned port = work->lock_port, spare = FIRST_SPARE_PORT;
 	int error;
 
-	while ((error = listen_sockets_open_for_locks(&job->ports, port)) == EADDRINUSE &&
+	while ((error = listen_sockets_open_for_locks(&work->ports, port)) == EADDRINUSE &&
 	       spare <= LAST_SPARE_PORT)
 		port = spare++;
 	if (error != 0)
 		return false;
-	if (port != job->lock_port)
+	if (port != work->lock_port)
 		log_warning("lock_port %u is in use, so locks are served on port %u; set a free "
 			    "lock_port in [proxy] if a firewall needs a fixed one",
-			    job->lock_port, port);
-	job->ours.nlm = (uint16_t)port;
-	job->ours.ipv6 = job->ports.tcp[1] >= 0;
-	guardian_arm(registrar->guardian, job->ours);
+			    work->lock_port, port);
+	work->ours.nlm = (uint16_t)port;
+	work->ours.ipv6 = work->ports.tcp[1] >= 0;
+	rpcb_cleanup_arm(reg->cleanup, work->ours);
 	return true;
 }
 
 /* Without a mount of ours, the call is that of another daemon's mount, and is left to wait. */
 static bool
-has_lock_at_lockd(const struct registrar_job *job)
+has_lock_at_lockd(const struct nlm_register_work *work)
 {
-	return upcalls_pending() && volumes_of_port(job->ours.nfs) == VOLUMES_SOME;
+	return misrouted_upcall_pending() && nfsfs_port_state(work->ours.nfs) == NFSFS_MOUNTED;
 }
 
-static enum standing
-take_entries(struct registrar *registrar)
+static enum nlm_rpcb_status
+try_register(struct nlm_register *reg)
 {
-	struct registrar_job *job = &registrar->job;
-	enum standing standing;
+	struct nlm_register_work *work = &reg->work;
+	enum nlm_rpcb_status status;
 
 	/* The mount table does not show the mounts of other mount namespaces. */
-	if (!job->wanted && !has_lock_at_lockd(job))
-		return STANDING_UNWANTED;
+	if (!work->needed && !has_lock_at_lockd(work))
+		return NLM_RPCB_NOT_NEEDED;
 	/* Until the port is open, this only reads. */
-	standing = entries_take(job->ours, &job->memory);
-	if (!job->may_register && standing != STANDING_NFS_SERVER)
-		return STANDING_FORBIDDEN;
-	if (standing == STANDING_NO_PORT && open_port(registrar))
-		standing = entries_take(job->ours, &job->memory);
-	return standing;
+	status = nlm_rpcb_register(work->ours, &work->rpcb);
+	if (!work->may_register && status != NLM_RPCB_NFS_SERVER)
+		return NLM_RPCB_DISABLED;
+	if (status == NLM_RPCB_NO_PORT && open_port(reg))
+		status = nlm_rpcb_register(work->ours, &work->rpcb);
+	return status;
 }
 
 static void
-reset_strays(struct registrar_job *job)
+reset_lockd_conns(struct nlm_register_work *work)
 {
-	job->stray_error = 0;
-	for (int ipv6 = 0; ipv6 < 2 && job->standing == STANDING_HELD; ipv6++) {
-		uint16_t port = job->memory.lockd.tcp[ipv6];
-		int error = port != 0 ? strays_reset(ipv6, port, job->spared[ipv6]) : 0;
+	work->reset_error = 0;
+	for (int ipv6 = 0; ipv6 < 2 && work->status == NLM_RPCB_REGISTERED; ipv6++) {
+		uint16_t port = work->rpcb.lockd.tcp[ipv6];
+		int error = port != 0
+				    ? misrouted_reset_conns(ipv6, port, work->own_lockd_ports[ipv6])
+				    : 0;
 
 		if (error != 0)
-			job->stray_error = error;
+			work->reset_error = error;
 	}
 }
 
 static void
-fail_waiting_locks(struct registrar_job *job, int64_t now)
+fail_waiting_locks(struct nlm_register_work *work, int64_t now)
 {
-	const char *trouble = trouble_of(job);
+	const char *errmsg = work_errmsg(work);
 
-	if (trouble == NULL || !has_lock_at_lockd(job))
-		job->pending_since = 0;
-	else if (job->pending_since == 0)
-		job->pending_since = now;
-	else if (now - job->pending_since >= UPCALL_PATIENCE && upcalls_answer())
-		log_ratelimited("locks fail with ENOLCK: %s", trouble);
+	if (errmsg == NULL || !has_lock_at_lockd(work))
+		work->pending_since = 0;
+	else if (work->pending_since == 0)
+		work->pending_since = now;
+	else if (now - work->pending_since >= UPCALL_TIMEOUT && misrouted_answer_upcalls())
+		log_ratelimited("locks fail with ENOLCK: %s", errmsg);
 }
 
 /* On the thread of the jobs. */
 static void
-look(void *argument)
+check_registration(void *argument)
 {
-	struct registrar *registrar = argument;
-	struct registrar_job *job = &registrar->job;
+	struct nlm_register *reg = argument;
+	struct nlm_register_work *work = &reg->work;
 	int64_t began_at = clock_now();
-	enum standing standing = take_entries(registrar);
+	enum nlm_rpcb_status status = try_register(reg);
 
 	/* A look that lacked a descriptor says nothing about rpcbind, and locks go on working. */
-	if (job->standing == STANDING_HELD && fd_shortage_since(began_at))
+	if (work->status == NLM_RPCB_REGISTERED && fd_shortage_since(began_at))
 		return;
-	job->standing = standing;
-	job->wanted = job->wanted || job->standing == STANDING_HELD;
-	reset_strays(job);
-	if (job->standing == STANDING_NFS_SERVER)
-		upcalls_replace_refusals(&job->memory.lockd);
-	fail_waiting_locks(job, clock_now());
+	work->status = status;
+	work->needed = work->needed || work->status == NLM_RPCB_REGISTERED;
+	reset_lockd_conns(work);
+	if (work->status == NLM_RPCB_NFS_SERVER)
+		misrouted_replace_refusals(&work->rpcb.lockd);
+	fail_waiting_locks(work, clock_now());
 }
 
 static void
-finish(void *argument)
+on_work_done(void *argument)
 {
-	struct registrar *registrar = argument;
-	struct registrar_job *job = &registrar->job;
+	struct nlm_register *reg = argument;
+	struct nlm_register_work *work = &reg->work;
 
-	if (registrar->stopped)
+	if (reg->stopped)
 		return;
-	if (job->ours.nlm != 0 && !registrar->peers->listening)
-		peers_listen(registrar->peers, &job->ports);
-	registrar->serving = job->standing == STANDING_HELD;
-	registrar->trouble = trouble_of(job);
-	registrar->lockd->ports = job->memory.lockd;
-	registrar->busy = false;
-	registrar_tick(registrar, clock_now());
+	if (work->ours.nlm != 0 && !reg->listener->listening)
+		nlm_listener_start(reg->listener, &work->ports);
+	reg->serving = work->status == NLM_RPCB_REGISTERED;
+	reg->error = work_errmsg(work);
+	reg->lockd->ports = work->rpcb.lockd;
+	reg->busy = false;
+	nlm_register_tick(reg, clock_now());
 }
 
 void
-registrar_start(struct registrar *registrar, const struct config *config,
-		const struct guardian *guardian)
+nlm_register_start(struct nlm_register *reg, const struct config *config,
+		   const struct rpcb_cleanup *cleanup)
 {
-	registrar->job = (struct registrar_job){ .lock_port = config->lock_port,
-						 .may_register = config->rpcbind != RPCBIND_NO,
-						 .wanted = config->locks == LOCKS_NAS,
-						 .ours.nfs = (uint16_t)config->port };
-	registrar->guardian = guardian;
-	registrar->started = true;
-	registrar_tick(registrar, clock_now());
+	reg->work = (struct nlm_register_work){ .lock_port = config->lock_port,
+						.may_register = config->rpcbind != RPCBIND_NO,
+						.needed = config->locks == LOCKS_NAS,
+						.ours.nfs = (uint16_t)config->port };
+	reg->cleanup = cleanup;
+	reg->started = true;
+	nlm_register_tick(reg, clock_now());
 }
 
 void
-registrar_tick(struct registrar *registrar, int64_t now)
+nlm_register_tick(struct nlm_register *reg, int64_t now)
 {
-	if (!registrar->started || registrar->busy || registrar->stopped || now < registrar->due)
+	if (!reg->started || reg->busy || reg->stopped || now < reg->next_check_at)
 		return;
-	registrar->busy = true;
-	registrar->due = now + INTERVAL;
-	registrar->job.wanted = registrar->job.wanted || registrar->wanted;
+	reg->busy = true;
+	reg->next_check_at = now + CHECK_INTERVAL;
+	reg->work.needed = reg->work.needed || reg->needed;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
-		registrar->job.spared[ipv6] = lockd_source_port(registrar->lockd, ipv6);
-	workqueue_add(registrar->jobs, look, finish, registrar);
+		reg->work.own_lockd_ports[ipv6] = lockd_source_port(reg->lockd, ipv6);
+	workqueue_add(reg->workqueue, check_registration, on_work_done, reg);
 }
 
 void
-registrar_hurry(struct registrar *registrar, bool wanted)
+nlm_register_check_now(struct nlm_register *reg, bool needed)
 {
-	registrar->wanted = registrar->wanted || wanted;
-	registrar->due = 0;
-	registrar_tick(registrar, clock_now());
+	reg->needed = reg->needed || needed;
+	reg->next_check_at = 0;
+	nlm_register_tick(reg, clock_now());
 }
 
 static void
-give_back(void *argument)
+unregister(void *argument)
 {
-	struct registrar_job *job = &((struct registrar *)argument)->job;
+	struct nlm_register_work *work = &((struct nlm_register *)argument)->work;
 
-	if (job->ours.nlm == 0)
+	if (work->ours.nlm == 0)
 		return;
-	entries_give_back(job->ours);
-	listen_sockets_close(&job->ports);
+	nlm_rpcb_restore(work->ours);
+	listen_sockets_close(&work->ports);
 }
 
 void
-registrar_stop(struct registrar *registrar)
+nlm_register_stop(struct nlm_register *reg)
 {
-	registrar->stopped = true;
-	if (registrar->started)
-		workqueue_add(registrar->jobs, give_back, finish, registrar);
+	reg->stopped = true;
+	if (reg->started)
+		workqueue_add(reg->workqueue, unregister, on_work_done, reg);
 }

@@ -12,45 +12,45 @@
 #include "proxy/locks/peers.h"
 
 /* Only the job may use this while the registrar is busy. */
-struct registrar_job {
+struct nlm_register_work {
 	unsigned lock_port;
 	bool may_register;
-	bool wanted; /* there is a use for a lock manager; it never goes back to false */
-	uint16_t spared[2];
+	bool needed; /* there is a use for a lock manager; it never goes back to false */
+	uint16_t own_lockd_ports[2];
 
-	struct our_ports ours; /* its `nlm` is 0 until `ports` are open */
+	struct daemon_ports ours; /* its `nlm` is 0 until `ports` are open */
 	struct listen_sockets ports;
-	struct entries_memory memory;
-	enum standing standing;
-	int stray_error;       /* see strays_reset() */
+	struct nlm_rpcb_state rpcb;
+	enum nlm_rpcb_status status;
+	int reset_error;       /* see misrouted_reset_conns() */
 	int64_t pending_since; /* of an upcall that we may have to answer; else 0 */
 };
 
-struct registrar {
+struct nlm_register {
 	/* Set by the owner, which must keep the registrar until the jobs have finished. */
-	struct workqueue *jobs;
-	struct lockd *lockd; /* whose ports it keeps up to date */
-	struct peers *peers; /* which get the sockets that it opens */
+	struct workqueue *workqueue;
+	struct lockd *lockd;           /* whose ports it keeps up to date */
+	struct nlm_listener *listener; /* which get the sockets that it opens */
 
-	bool serving;        /* rpcbind leads the kernel to us */
-	const char *trouble; /* why locks cannot work, and the way out; or NULL */
+	bool serving;      /* rpcbind leads the kernel to us */
+	const char *error; /* why locks cannot work, and the way out; or NULL */
 
-	const struct guardian *guardian;
-	struct registrar_job job;
-	bool started, wanted, busy, stopped;
-	int64_t due;
+	const struct rpcb_cleanup *cleanup;
+	struct nlm_register_work work;
+	bool started, needed, busy, stopped;
+	int64_t next_check_at;
 };
 
 /* Under locks = local it takes the entry only once a mount sends lock calls. */
-void registrar_start(struct registrar *registrar, const struct config *config,
-		     const struct guardian *guardian);
+void nlm_register_start(struct nlm_register *reg, const struct config *config,
+			const struct rpcb_cleanup *cleanup);
 
-void registrar_tick(struct registrar *registrar, int64_t now);
+void nlm_register_tick(struct nlm_register *reg, int64_t now);
 
 /* After a change of the mount table. `wanted` says that a mount of ours sends lock calls. */
-void registrar_hurry(struct registrar *registrar, bool wanted);
+void nlm_register_check_now(struct nlm_register *reg, bool needed);
 
 /* Adds a last job, which gives the entries back. */
-void registrar_stop(struct registrar *registrar);
+void nlm_register_stop(struct nlm_register *reg);
 
 #endif

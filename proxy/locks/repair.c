@@ -10,174 +10,175 @@
 #include "proxy/locks/turns.h"
 #include "proxy/meta/meta.h"
 
-#define RETRY SECOND
+#define GRACE_RETRY_INTERVAL SECOND
 
-#define RETAKEN "it is taken again, but another host may have had it meanwhile"
+#define RELOCKED_TEXT "it is taken again, but another host may have had it meanwhile"
 
 /* By its path, its inode number or its handle, as far as the metadata cache knows it. */
 static void
-name_file(const struct holding *holding, char *text, size_t size)
+format_file_name(const struct lock_owner *owner, char *text, size_t size)
 {
-	const char *export = desk_export_name(holding->desk, holding->file->export);
-	struct meta_export *volume = desk_volume(holding->desk, holding->file);
-	nfs_fh3 handle = handle_view(&holding->file->nas_handle);
-	char folder[PATH_MAX], name[NAME_MAX + 1];
+	const char *export = lock_table_export_name(owner->table, owner->file->export_id);
+	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
+	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
+	char dir[PATH_MAX], name[NAME_MAX + 1];
 	struct file_view view = { 0 };
 
-	if (volume != NULL)
-		metacache_view(volume, &handle, NULL, meta_now(), &view);
-	if (view.dir_key != 0 && metacache_dir_path(volume, view.dir_key, folder, sizeof(folder)) &&
-	    metacache_find_name(volume, view.dir_key, &handle, name, sizeof(name)))
-		snprintf(text, size, "%s%s/%s", ESCAPED(export), ESCAPED(folder), ESCAPED(name));
+	if (cache != NULL)
+		metacache_view(cache, &handle, NULL, meta_now(), &view);
+	if (view.dir_key != 0 && metacache_dir_path(cache, view.dir_key, dir, sizeof(dir)) &&
+	    metacache_find_name(cache, view.dir_key, &handle, name, sizeof(name)))
+		snprintf(text, size, "%s%s/%s", ESCAPED(export), ESCAPED(dir), ESCAPED(name));
 	else if (view.known)
 		snprintf(text, size, "inode %" PRIu64 " of %s", view.attributes.fileid,
 			 ESCAPED(export));
 	else
 		snprintf(text, size, "handle %s of %s",
-			 handle_format(&holding->file->nas_handle, name), ESCAPED(export));
+			 handle_format(&owner->file->nas_handle, name), ESCAPED(export));
 }
 
 static void
-report_loss(struct holding *holding, struct range range, const char *sequel)
+report_loss(struct lock_owner *owner, struct lock_range range, const char *consequence)
 {
 	char file[3 * ESCAPED_SIZE + 1], server[ADDRESS_TEXT_SIZE];
 
-	holding->desk->lost++;
-	holding->desk->lost_at = clock_now();
-	name_file(holding, file, sizeof(file));
+	owner->table->lost++;
+	owner->table->lost_at = clock_now();
+	format_file_name(owner, file, sizeof(file));
 	log_error("LOCK LOST: %s no longer had the %s lock of uid %" PRIu32
 		  " on %s, from byte %" PRIu64 "; %s",
-		  address_format(&holding->post->line.endpoints.server, server),
-		  range.mode == MODE_EXCLUSIVE ? "exclusive" : "shared", holding->caller.uid, file,
-		  range.first, sequel);
+		  address_format(&owner->host->conn.endpoints.server, server),
+		  range.mode == RANGE_EXCLUSIVE ? "exclusive" : "shared", owner->caller.uid, file,
+		  range.first, consequence);
 }
 
 /* Not every NAS names the holder truly. */
 static bool
-is_own(const struct holding *holding, const struct errand *errand, const nlm4_holder *holder)
+holder_is_owner(const struct lock_owner *owner, const struct nlm_call *call,
+		const nlm4_holder *holder)
 {
-	struct range shown;
+	struct lock_range reported;
 
-	return holder->svid == holding->svid &&
-	       range_set(&shown, holder->l_offset, holder->l_len,
-			 holder->exclusive ? MODE_EXCLUSIVE : MODE_SHARED) &&
-	       shown.first == errand->range.first && shown.last == errand->range.last &&
-	       ranges_cover(&holding->held, shown);
+	return holder->svid == owner->svid &&
+	       lock_range_init(&reported, holder->l_offset, holder->l_len,
+			       holder->exclusive ? RANGE_EXCLUSIVE : RANGE_SHARED) &&
+	       reported.first == call->range.first && reported.last == call->range.last &&
+	       range_set_covers(&owner->held, reported);
 }
 
 static void
-end_check(struct holding *holding, const struct errand *errand)
+end_check(struct lock_owner *owner, const struct nlm_call *call)
 {
-	ranges_cut(&holding->unchecked, errand->range);
-	holding->auditing = false;
+	range_set_remove(&owner->unchecked, call->range);
+	owner->auditing = false;
 }
 
 /* What an audit finds of one lock is likely true of all. */
 static void
-escalate(struct holding *holding, enum check check)
+escalate_check(struct lock_owner *owner, enum lock_check check)
 {
-	if (holding->auditing)
-		post_check_all(holding->post);
-	holding->check = check;
+	if (owner->auditing)
+		nlm_host_check_locks(owner->host);
+	owner->next_check = check;
 }
 
 /* An audit that finds a grace period which is known has nothing left to reclaim. */
 static void
-meet_grace(struct holding *holding, const struct errand *errand)
+handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
-	if (holding->auditing && holding->post->in_grace)
-		end_check(holding, errand);
+	if (owner->auditing && owner->host->in_grace)
+		end_check(owner, call);
 	else
-		escalate(holding, CHECK_RECLAIM);
-	holding->post->in_grace = true;
+		escalate_check(owner, LOCK_CHECK_RECLAIM);
+	owner->host->in_grace = true;
 }
 
 static void
-on_tested(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
-	  nlmstat4 status, const nlm4_holder *holder)
+on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+	      nlmstat4 status, const nlm4_holder *holder)
 {
 	if (outcome != OUTCOME_REPLIED)
 		return;
 	if (status == NLM4_GRANTED || status == NLM4_DENIED)
-		holding->post->in_grace = false;
+		owner->host->in_grace = false;
 	if (status == NLM4_DENIED_GRACE_PERIOD) {
-		meet_grace(holding, errand);
+		handle_test_in_grace(owner, call);
 	} else if (status == NLM4_GRANTED &&
-		   !(holding->post->blind && errand->checks == MODE_SHARED)) {
-		escalate(holding, CHECK_RETAKE);
+		   !(owner->host->test_ignores_shared && call->tested_mode == RANGE_SHARED)) {
+		escalate_check(owner, LOCK_CHECK_RELOCK);
 	} else if (status != NLM4_GRANTED &&
-		   ((holding->auditing && holding->bereft) ||
-		    (status == NLM4_DENIED && is_own(holding, errand, holder)))) {
-		end_check(holding, errand);
+		   ((owner->auditing && owner->loss_reported) ||
+		    (status == NLM4_DENIED && holder_is_owner(owner, call, holder)))) {
+		end_check(owner, call);
 	} else {
-		holding->check = CHECK_CONFIRM;
+		owner->next_check = LOCK_CHECK_CONFIRM;
 	}
 }
 
 static void
-test_as_stranger(struct holding *holding, struct range range, errand_done *done)
+send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done_fn *done)
 {
-	struct errand errand = {
-		.proc = PROC_NLM_TEST, .range = range, .checks = range.mode, .done = done
+	struct nlm_call call = {
+		.proc = PROC_NLM_TEST, .range = range, .tested_mode = range.mode, .done = done
 	};
 
-	errand.range.mode = MODE_EXCLUSIVE;
-	errand_to_nas(holding, &errand, &holding->caller);
+	call.range.mode = RANGE_EXCLUSIVE;
+	nlm_call_nas(owner, &call, &owner->caller);
 }
 
 /* Some releases of Linux's nfsd take every TEST for a shared one, and so see no shared lock. */
 static void
-on_retested(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
-	    nlmstat4 status, const nlm4_holder *holder)
+on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+		nlmstat4 status, const nlm4_holder *holder)
 {
-	struct range range = { errand->range.first, errand->range.last, errand->checks };
+	struct lock_range range = { call->range.first, call->range.last, call->tested_mode };
 
 	(void)holder;
 	if (outcome == OUTCOME_REPLIED && status == NLM4_GRANTED)
-		holding->post->blind = true;
+		owner->host->test_ignores_shared = true;
 	else
-		report_loss(holding, range, RETAKEN);
+		report_loss(owner, range, RELOCKED_TEXT);
 }
 
 /* To a reclaim, that status says that grace is over. A TEST does not always show its start. */
 static void
-follow_grace(struct holding *holding, const struct errand *errand)
+handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
-	if (errand->reclaim)
-		holding->check_at = clock_now() + RETRY / 10;
+	if (call->reclaim)
+		owner->check_at = clock_now() + GRACE_RETRY_INTERVAL / 10;
 	else
-		meet_grace(holding, errand);
+		handle_test_in_grace(owner, call);
 }
 
 static void
-on_locked(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
-	  nlmstat4 status, const nlm4_holder *holder)
+on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+	      nlmstat4 status, const nlm4_holder *holder)
 {
-	enum check check = holding->check;
+	enum lock_check check = owner->next_check;
 
 	(void)holder;
-	holding->check = CHECK_TEST;
+	owner->next_check = LOCK_CHECK_TEST;
 	if (outcome != OUTCOME_REPLIED || status == NLM4_DENIED_GRACE_PERIOD) {
 		if (outcome == OUTCOME_REPLIED)
-			follow_grace(holding, errand);
-		if (check == CHECK_RETAKE)
-			report_loss(holding, errand->range, "it is being taken again");
+			handle_lock_in_grace(owner, call);
+		if (check == LOCK_CHECK_RELOCK)
+			report_loss(owner, call->range, "it is being taken again");
 		return;
 	}
-	end_check(holding, errand);
-	if (!errand->reclaim)
-		holding->post->in_grace = false;
+	end_check(owner, call);
+	if (!call->reclaim)
+		owner->host->in_grace = false;
 	if (status == NLM4_GRANTED) {
-		holding->desk->reclaimed += check == CHECK_RECLAIM;
-		holding->bereft = false;
-		if (check == CHECK_RETAKE && errand->range.mode == MODE_SHARED)
-			test_as_stranger(holding, errand->range, on_retested);
-		else if (check == CHECK_RETAKE)
-			report_loss(holding, errand->range, RETAKEN);
-	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != CHECK_CONFIRM) {
+		owner->table->reclaimed += check == LOCK_CHECK_RECLAIM;
+		owner->loss_reported = false;
+		if (check == LOCK_CHECK_RELOCK && call->range.mode == RANGE_SHARED)
+			send_probe_test(owner, call->range, on_retest_reply);
+		else if (check == LOCK_CHECK_RELOCK)
+			report_loss(owner, call->range, RELOCKED_TEXT);
+	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != LOCK_CHECK_CONFIRM) {
 		/* It stays in `held`, as the kernel still believes in it. */
-		holding->bereft = true;
-		report_loss(holding, errand->range,
+		owner->loss_reported = true;
+		report_loss(owner, call->range,
 			    "it cannot be taken again, and its program goes on without it");
 	}
 }
@@ -188,51 +189,51 @@ on_locked(struct holding *holding, const struct errand *errand, enum request_out
  * ours.
  */
 static void
-check_next(struct holding *holding)
+check_next_range(struct lock_owner *owner)
 {
-	struct errand errand = { .proc = PROC_NLM_LOCK,
-				 .range = holding->unchecked.each[0],
-				 .reclaim = holding->check == CHECK_RECLAIM,
-				 .done = on_locked };
+	struct nlm_call call = { .proc = PROC_NLM_LOCK,
+				 .range = owner->unchecked.ranges[0],
+				 .reclaim = owner->next_check == LOCK_CHECK_RECLAIM,
+				 .done = on_lock_reply };
 
-	if (holding->check == CHECK_TEST)
-		test_as_stranger(holding, errand.range, on_tested);
+	if (owner->next_check == LOCK_CHECK_TEST)
+		send_probe_test(owner, call.range, on_test_reply);
 	else
-		errand_to_nas(holding, &errand, &holding->caller);
+		nlm_call_nas(owner, &call, &owner->caller);
 }
 
 static void
-on_released(struct holding *holding, const struct errand *errand, enum request_outcome outcome,
-	    nlmstat4 status, const nlm4_holder *holder)
+on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+		nlmstat4 status, const nlm4_holder *holder)
 {
 	(void)holder;
 	if (outcome != OUTCOME_REPLIED)
 		return;
 	if (status == NLM4_DENIED_GRACE_PERIOD) {
-		holding->release_at = clock_now() + RETRY;
+		owner->unlock_at = clock_now() + GRACE_RETRY_INTERVAL;
 		return;
 	}
 	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
 		log_ratelimited("the NAS answers %s to the release of a lock, and may keep it",
 				nlmstat4_to_str((int)status));
-	ranges_cut(&holding->surplus, errand->range);
-	turns_call_next(holding->file);
+	range_set_remove(&owner->to_unlock, call->range);
+	lock_table_wake_waiters(owner->file);
 }
 
 bool
-repair_step(struct holding *holding, int64_t now)
+lock_recovery_step(struct lock_owner *owner, int64_t now)
 {
-	if (holding->unchecked.count > 0 && now >= holding->check_at) {
-		check_next(holding);
+	if (owner->unchecked.count > 0 && now >= owner->check_at) {
+		check_next_range(owner);
 		return true;
 	}
-	if (holding->surplus.count > 0 && now >= holding->release_at &&
-	    !desk_file_is_fenced(holding->desk, holding->file, now)) {
-		errand_to_nas(holding,
-			      &(struct errand){ .proc = PROC_NLM_UNLOCK,
-						.range = holding->surplus.each[0],
-						.done = on_released },
-			      &holding->caller);
+	if (owner->to_unlock.count > 0 && now >= owner->unlock_at &&
+	    !lock_table_file_is_fenced(owner->table, owner->file, now)) {
+		nlm_call_nas(owner,
+			     &(struct nlm_call){ .proc = PROC_NLM_UNLOCK,
+						 .range = owner->to_unlock.ranges[0],
+						 .done = on_unlock_reply },
+			     &owner->caller);
 		return true;
 	}
 	return false;

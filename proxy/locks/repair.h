@@ -8,6 +8,6 @@
 #include "proxy/locks/desk.h"
 
 /* For an idle holding whose line is ready. Returns whether it has sent a call. */
-bool repair_step(struct holding *holding, int64_t now);
+bool lock_recovery_step(struct lock_owner *owner, int64_t now);
 
 #endif

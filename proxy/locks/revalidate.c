@@ -3,12 +3,12 @@
 #include "proxy/meta/meta.h"
 
 void
-revalidate(const struct service *service, const struct export *export, const struct handle *file)
+lock_revalidate(const struct service *service, const struct export *export,
+		const struct handle *file)
 {
-	struct meta_export *volume =
-		export != NULL ? meta_find_export(service->meta, export) : NULL;
+	struct meta_export *cache = export != NULL ? meta_find_export(service->meta, export) : NULL;
 	nfs_fh3 handle = handle_view(file);
 
-	if (volume != NULL)
-		metacache_invalidate(volume, &handle, meta_now());
+	if (cache != NULL)
+		metacache_invalidate(cache, &handle, meta_now());
 }

@@ -6,7 +6,7 @@
 #include "proxy/front/front.h"
 
 /* The export may be NULL. The handle is the NAS's. */
-void revalidate(const struct service *service, const struct export *export,
-		const struct handle *file);
+void lock_revalidate(const struct service *service, const struct export *export,
+		     const struct handle *file);
 
 #endif

@@ -10,45 +10,45 @@
 #include <unistd.h>
 
 /* In one go. The kernel makes one, and any others are found the next time. */
-#define MAX_STRAYS 8
+#define MAX_RESETS 8
 
-struct message {
+struct diag_request {
 	struct nlmsghdr header;
 	struct inet_diag_req_v2 body;
 };
 
-struct hunt {
-	struct message message;
-	uint16_t spared;
-	struct inet_diag_sockid found[MAX_STRAYS];
+struct diag_scan {
+	struct diag_request request;
+	uint16_t except_port;
+	struct inet_diag_sockid found[MAX_RESETS];
 	size_t count;
 };
 
 static void
-consider(struct hunt *hunt, const struct inet_diag_msg *socket)
+match_socket(struct diag_scan *scan, const struct inet_diag_msg *socket)
 {
 	uint32_t loopback[4] = { htonl(INADDR_LOOPBACK) };
 	uint16_t port = ntohs(socket->id.idiag_sport);
 
 	if (socket->idiag_family == AF_INET6)
 		memcpy(loopback, &in6addr_loopback, sizeof(loopback));
-	if (hunt->count < MAX_STRAYS && port < IPPORT_RESERVED && port != hunt->spared &&
-	    socket->id.idiag_dport == hunt->message.body.id.idiag_dport &&
+	if (scan->count < MAX_RESETS && port < IPPORT_RESERVED && port != scan->except_port &&
+	    socket->id.idiag_dport == scan->request.body.id.idiag_dport &&
 	    memcmp(socket->id.idiag_dst, loopback, sizeof(loopback)) == 0)
-		hunt->found[hunt->count++] = socket->id;
+		scan->found[scan->count++] = socket->id;
 }
 
 /* Returns 0 or an errno. */
 static int
-ask(int fd, struct hunt *hunt, uint16_t type, uint16_t flags)
+diag_call(int fd, struct diag_scan *scan, uint16_t type, uint16_t flags)
 {
 	_Alignas(struct nlmsghdr) char reply[8192];
 	ssize_t size;
 
-	hunt->message.header = (struct nlmsghdr){ .nlmsg_len = sizeof(hunt->message),
+	scan->request.header = (struct nlmsghdr){ .nlmsg_len = sizeof(scan->request),
 						  .nlmsg_type = type,
 						  .nlmsg_flags = NLM_F_REQUEST | flags };
-	if (send(fd, &hunt->message, sizeof(hunt->message), 0) < 0)
+	if (send(fd, &scan->request, sizeof(scan->request), 0) < 0)
 		return errno;
 	while ((size = recv(fd, reply, sizeof(reply), 0)) > 0) {
 		for (struct nlmsghdr *part = (struct nlmsghdr *)(void *)reply; NLMSG_OK(part, size);
@@ -57,33 +57,33 @@ ask(int fd, struct hunt *hunt, uint16_t type, uint16_t flags)
 				return 0;
 			if (part->nlmsg_type == NLMSG_ERROR)
 				return -((const struct nlmsgerr *)NLMSG_DATA(part))->error;
-			consider(hunt, NLMSG_DATA(part));
+			match_socket(scan, NLMSG_DATA(part));
 		}
 	}
 	return errno;
 }
 
 int
-strays_reset(bool ipv6, uint16_t lockd_port, uint16_t spared)
+misrouted_reset_conns(bool ipv6, uint16_t lockd_port, uint16_t except_port)
 {
-	struct hunt hunt = { .message.body = { .sdiag_family = ipv6 ? AF_INET6 : AF_INET,
-					       .sdiag_protocol = IPPROTO_TCP,
-					       .idiag_states = 1U << TCP_ESTABLISHED,
-					       .id.idiag_dport = htons(lockd_port) },
-			     .spared = spared };
-	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG), fault = 0;
+	struct diag_scan scan = { .request.body = { .sdiag_family = ipv6 ? AF_INET6 : AF_INET,
+						    .sdiag_protocol = IPPROTO_TCP,
+						    .idiag_states = 1U << TCP_ESTABLISHED,
+						    .id.idiag_dport = htons(lockd_port) },
+				  .except_port = except_port };
+	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG), result = 0;
 
 	if (fd < 0)
 		return 0;
-	ask(fd, &hunt, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP);
-	for (size_t i = 0; i < hunt.count; i++) {
+	diag_call(fd, &scan, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP);
+	for (size_t i = 0; i < scan.count; i++) {
 		int error;
 
-		hunt.message.body.id = hunt.found[i];
-		error = ask(fd, &hunt, SOCK_DESTROY, NLM_F_ACK);
+		scan.request.body.id = scan.found[i];
+		error = diag_call(fd, &scan, SOCK_DESTROY, NLM_F_ACK);
 		if (error != 0 && error != ENOENT)
-			fault = error;
+			result = error;
 	}
 	close(fd);
-	return fault;
+	return result;
 }

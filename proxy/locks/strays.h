@@ -13,6 +13,6 @@
  * Resets the connections from a reserved port on loopback to lockd's port there, but for the one
  * from `spared`. Returns 0, or the errno of one that stays. It takes CAP_NET_ADMIN.
  */
-int strays_reset(bool ipv6, uint16_t lockd_port, uint16_t spared);
+int misrouted_reset_conns(bool ipv6, uint16_t lockd_port, uint16_t except_port);
 
 #endif

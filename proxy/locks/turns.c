@@ -4,59 +4,60 @@
 
 #include "proxy/base/random.h"
 
-#define FIRST_PAUSE (4 * MILLISECOND)
-#define LONGEST_PAUSE (200 * MILLISECOND)
+#define MIN_BACKOFF (4 * MILLISECOND)
+#define MAX_BACKOFF (200 * MILLISECOND)
 
-#define LONGEST_TURN (4 * SECOND)
-#define REST (LONGEST_PAUSE + 50 * MILLISECOND)
+#define MAX_HOLD_TIME (4 * SECOND)
+#define YIELD_TIME (MAX_BACKOFF + 50 * MILLISECOND)
 
 void
-turns_defer(struct petition *wait, int64_t now)
+schedule_retry(struct lock_request *waiter, int64_t now)
 {
-	wait->pause = MIN(MAX(2 * wait->pause, FIRST_PAUSE), LONGEST_PAUSE);
-	wait->due_at = now + wait->pause - (int64_t)(random_u64() % (uint64_t)(wait->pause / 2));
+	waiter->backoff = MIN(MAX(2 * waiter->backoff, MIN_BACKOFF), MAX_BACKOFF);
+	waiter->retry_at =
+		now + waiter->backoff - (int64_t)(random_u64() % (uint64_t)(waiter->backoff / 2));
 }
 
 static bool
-is_held(const struct locked_file *file)
+file_is_locked(const struct locked_file *file)
 {
-	const struct holding *holding;
+	const struct lock_owner *owner;
 
-	LIST_FOREACH(holding, &file->holdings, in_file)
-		if (holding->held.count > 0)
+	LIST_FOREACH(owner, &file->owners, file_entry)
+		if (owner->held.count > 0)
 			return true;
 	return false;
 }
 
 void
-turns_note_grant(struct locked_file *file, int64_t now)
+record_grant_time(struct locked_file *file, int64_t now)
 {
-	if (!is_held(file) && now - file->freed_at >= REST)
-		file->busy_since = now;
+	if (!file_is_locked(file) && now - file->unlocked_at >= YIELD_TIME)
+		file->held_since = now;
 }
 
 void
-turns_note_release(struct locked_file *file, int64_t now)
+record_unlock_time(struct locked_file *file, int64_t now)
 {
-	if (is_held(file))
+	if (file_is_locked(file))
 		return;
-	file->freed_at = now;
-	if (file->busy_since != 0 && now - file->busy_since >= LONGEST_TURN) {
-		file->rest_until = now + REST;
-		file->busy_since = file->rest_until;
+	file->unlocked_at = now;
+	if (file->held_since != 0 && now - file->held_since >= MAX_HOLD_TIME) {
+		file->yield_until = now + YIELD_TIME;
+		file->held_since = file->yield_until;
 	}
 }
 
 void
-turns_call_next(struct locked_file *file)
+lock_table_wake_waiters(struct locked_file *file)
 {
-	struct holding *holding;
-	struct petition *wait;
+	struct lock_owner *owner;
+	struct lock_request *waiter;
 
-	LIST_FOREACH(holding, &file->holdings, in_file) {
-		TAILQ_FOREACH(wait, &holding->waits, entry) {
-			wait->due_at = wait->pause = 0;
-			holding_poke(holding);
+	LIST_FOREACH(owner, &file->owners, file_entry) {
+		TAILQ_FOREACH(waiter, &owner->blocked, entry) {
+			waiter->retry_at = waiter->backoff = 0;
+			lock_owner_schedule(owner);
 		}
 	}
 }

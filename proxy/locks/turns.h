@@ -8,15 +8,15 @@
 #include "proxy/locks/desk.h"
 
 /* After a refusal. */
-void turns_defer(struct petition *wait, int64_t now);
+void schedule_retry(struct lock_request *waiter, int64_t now);
 
 /* Before a lock is added to `held`. */
-void turns_note_grant(struct locked_file *file, int64_t now);
+void record_grant_time(struct locked_file *file, int64_t now);
 
 /* After one has been taken from it. */
-void turns_note_release(struct locked_file *file, int64_t now);
+void record_unlock_time(struct locked_file *file, int64_t now);
 
 /* Has this host's waiters for the file ask at once. */
-void turns_call_next(struct locked_file *file);
+void lock_table_wake_waiters(struct locked_file *file);
 
 #endif

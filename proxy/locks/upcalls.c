@@ -11,15 +11,15 @@
 #include "nfs/wire.h"
 #include "proxy/config/address.h"
 
-#define CHANNEL "/proc/net/rpc/auth.unix.ip/channel"
-#define CONTENT "/proc/net/rpc/auth.unix.ip/content"
+#define IP_MAP_CHANNEL "/proc/net/rpc/auth.unix.ip/channel"
+#define IP_MAP_CONTENT "/proc/net/rpc/auth.unix.ip/content"
 
 #define CLIENT_NAME "nfsplus-no-exports"
 
 /* Short, as lock calls should wait again for a daemon that is only restarting. */
-#define ANSWER_SECONDS 5
+#define ANSWER_TTL_S 5
 
-#define REPLY_MILLISECONDS 250
+#define REPLY_TIMEOUT_MS 250
 
 #define LINE_SIZE 128
 
@@ -34,7 +34,7 @@ static const char *const requests[] = { "nfsd 127.0.0.1",
 static unsigned
 read_pending(void)
 {
-	int fd = open(CHANNEL, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	int fd = open(IP_MAP_CHANNEL, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	unsigned pending = 0;
 	char line[LINE_SIZE];
 	ssize_t size;
@@ -52,18 +52,18 @@ read_pending(void)
 }
 
 bool
-upcalls_pending(void)
+misrouted_upcall_pending(void)
 {
 	return read_pending() != 0;
 }
 
 static bool
-answer(const char *request)
+answer_upcall(const char *request)
 {
 	char line[LINE_SIZE];
 	int size = snprintf(line, sizeof(line), "%s %lld " CLIENT_NAME "\n", request,
-			    (long long)time(NULL) + ANSWER_SECONDS);
-	int fd = open(CHANNEL, O_WRONLY | O_CLOEXEC);
+			    (long long)time(NULL) + ANSWER_TTL_S);
+	int fd = open(IP_MAP_CHANNEL, O_WRONLY | O_CLOEXEC);
 	bool done = fd >= 0 && write(fd, line, (size_t)size) == size;
 
 	if (fd >= 0)
@@ -72,46 +72,46 @@ answer(const char *request)
 }
 
 bool
-upcalls_answer(void)
+misrouted_answer_upcalls(void)
 {
 	unsigned pending = read_pending();
 	bool answered = false;
 
 	for (size_t i = 0; i < REQUEST_COUNT; i++)
-		if ((pending >> i & 1) != 0 && answer(requests[i]))
+		if ((pending >> i & 1) != 0 && answer_upcall(requests[i]))
 			answered = true;
 	return answered;
 }
 
-enum cached {
-	CACHED_NOTHING,
-	CACHED_NO_NAME, /* mountd has refused, or has yet to answer */
-	CACHED_OUR_NAME,
-	CACHED_OTHER_NAME,
+enum ip_map_state {
+	IP_MAP_ABSENT,
+	IP_MAP_NO_NAME, /* mountd has refused, or has yet to answer */
+	IP_MAP_OUR_NAME,
+	IP_MAP_OTHER_NAME,
 };
 
 /* A line is the request and the name, after "# " if the entry is not in force. */
-static enum cached
-read_cached(const char *request)
+static enum ip_map_state
+read_ip_map(const char *request)
 {
-	FILE *file = fopen(CONTENT, "re");
-	enum cached cached = CACHED_NOTHING;
-	size_t size = strlen(request), room = 0;
+	FILE *file = fopen(IP_MAP_CONTENT, "re");
+	enum ip_map_state state = IP_MAP_ABSENT;
+	size_t size = strlen(request), capacity = 0;
 	char *line = NULL;
 
 	if (file == NULL)
-		return CACHED_NOTHING;
-	while (cached == CACHED_NOTHING && getline(&line, &room, file) > 0) {
+		return IP_MAP_ABSENT;
+	while (state == IP_MAP_ABSENT && getline(&line, &capacity, file) > 0) {
 		if (strncmp(line, request, size) == 0 && line[size] == ' ')
-			cached = strcmp(line + size, " " CLIENT_NAME "\n") == 0 ? CACHED_OUR_NAME
-										: CACHED_OTHER_NAME;
+			state = strcmp(line + size, " " CLIENT_NAME "\n") == 0 ? IP_MAP_OUR_NAME
+									       : IP_MAP_OTHER_NAME;
 		else if (strncmp(line, "# ", 2) == 0 && strncmp(line + 2, request, size) == 0 &&
 			 strcmp(line + 2 + size, " -no-domain-\n") == 0)
-			cached = CACHED_NO_NAME;
+			state = IP_MAP_NO_NAME;
 	}
 	free(line);
 	fclose(file);
-	return cached;
+	return state;
 }
 
 /* Sends lockd a TEST with no arguments. It asks mountd first, so its reply follows mountd's. */
@@ -129,27 +129,27 @@ cause_upcall(bool ipv6, uint16_t port)
 		return;
 	if (connect(fd, &lockd.any, address_size(&lockd)) == 0 &&
 	    send(fd, call, sizeof(call), 0) > 0)
-		poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, REPLY_MILLISECONDS);
+		poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, REPLY_TIMEOUT_MS);
 	close(fd);
 }
 
 /* exportfs empties the cache, so mountd decides anew after each change of the exports. */
 void
-upcalls_replace_refusals(const struct lockd_ports *lockd)
+misrouted_replace_refusals(const struct lockd_ports *lockd)
 {
 	for (size_t i = 0; i < REQUEST_COUNT; i++) {
-		enum cached cached;
+		enum ip_map_state state;
 
 		if (lockd->udp[i] == 0)
 			continue;
-		if (read_cached(requests[i]) == CACHED_NOTHING)
+		if (read_ip_map(requests[i]) == IP_MAP_ABSENT)
 			cause_upcall(i == 1, lockd->udp[i]);
-		cached = read_cached(requests[i]);
+		state = read_ip_map(requests[i]);
 		/* The second read is for an answer that came between the first and read_pending().
 		 */
-		if (cached == CACHED_OUR_NAME ||
-		    (cached == CACHED_NO_NAME && (read_pending() >> i & 1) == 0 &&
-		     read_cached(requests[i]) == CACHED_NO_NAME))
-			answer(requests[i]);
+		if (state == IP_MAP_OUR_NAME ||
+		    (state == IP_MAP_NO_NAME && (read_pending() >> i & 1) == 0 &&
+		     read_ip_map(requests[i]) == IP_MAP_NO_NAME))
+			answer_upcall(requests[i]);
 	}
 }

@@ -12,15 +12,15 @@
 #include "proxy/locks/entries.h"
 
 /* Whether an upcall about loopback has no answer yet. A mountd that runs still gets it. */
-bool upcalls_pending(void);
+bool misrouted_upcall_pending(void);
 
 /* Answers those upcalls, for the next few seconds. Returns whether there was one. */
-bool upcalls_answer(void);
+bool misrouted_answer_upcalls(void);
 
 /*
  * For an NFS server, every second: has mountd asked about loopback before any lock comes, and puts
  * that name in place of a refusal. A name that mountd gives stays, so nobody gains or loses access.
  */
-void upcalls_replace_refusals(const struct lockd_ports *lockd);
+void misrouted_replace_refusals(const struct lockd_ports *lockd);
 
 #endif

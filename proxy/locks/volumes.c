@@ -10,26 +10,26 @@
 
 /* A line begins with the version, the address and the port, as in "v3 7f000001  126". */
 static bool
-is_from(const char *line, uint16_t port)
+is_loopback_mount(const char *line, uint16_t port)
 {
-	char address[sizeof(IPV6_LOOPBACK)], its_port[sizeof("ffff")];
+	char address[sizeof(IPV6_LOOPBACK)], port_text[sizeof("ffff")];
 
-	return sscanf(line, "v3 %32s %4s", address, its_port) == 2 &&
+	return sscanf(line, "v3 %32s %4s", address, port_text) == 2 &&
 	       (strcmp(address, IPV4_LOOPBACK) == 0 || strcmp(address, IPV6_LOOPBACK) == 0) &&
-	       strtoul(its_port, NULL, 16) == port;
+	       strtoul(port_text, NULL, 16) == port;
 }
 
-enum volumes
-volumes_of_port(uint16_t port)
+enum nfsfs_state
+nfsfs_port_state(uint16_t port)
 {
 	FILE *file = fopen("/proc/net/nfsfs/volumes", "re");
 	bool found = false;
 	char line[256];
 
 	if (file == NULL)
-		return VOLUMES_UNKNOWN;
+		return NFSFS_UNKNOWN;
 	while (!found && fgets(line, sizeof(line), file) != NULL)
-		found = is_from(line, port);
+		found = is_loopback_mount(line, port);
 	fclose(file);
-	return found ? VOLUMES_SOME : VOLUMES_NONE;
+	return found ? NFSFS_MOUNTED : NFSFS_NOT_MOUNTED;
 }

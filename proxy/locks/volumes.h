@@ -7,13 +7,13 @@
 
 #include <stdint.h>
 
-enum volumes {
-	VOLUMES_UNKNOWN, /* the kernel has not loaded its NFS client */
-	VOLUMES_NONE,
-	VOLUMES_SOME,
+enum nfsfs_state {
+	NFSFS_UNKNOWN, /* the kernel has not loaded its NFS client */
+	NFSFS_NOT_MOUNTED,
+	NFSFS_MOUNTED,
 };
 
 /* Whether anything is mounted from this port of loopback. A mount is listed once lockd runs. */
-enum volumes volumes_of_port(uint16_t port);
+enum nfsfs_state nfsfs_port_state(uint16_t port);
 
 #endif

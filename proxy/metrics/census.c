@@ -6,43 +6,43 @@
 
 #include "proxy/base/memory.h"
 
-struct user {
+struct user_totals {
 	uint32_t uid;
 	int64_t seen_at;
 	uint64_t calls, nas_calls, bytes_read, bytes_written;
 };
 
 static void
-hand_over(struct census_entry *entry, uint32_t uid)
+reassign_entry(struct user_stats_entry *entry, uint32_t uid)
 {
-	entry->turn++;
+	entry->seq++;
 	entry->uid = uid;
 	entry->calls = entry->nas_calls = entry->bytes_read = entry->bytes_written = 0;
-	entry->turn++;
+	entry->seq++;
 }
 
-static struct census_entry *
-find_in_row(struct census_entry *row, uint32_t uid)
+static struct user_stats_entry *
+find_in_set(struct user_stats_entry *set, uint32_t uid)
 {
-	struct census_entry *oldest = row;
+	struct user_stats_entry *oldest = set;
 
-	for (struct census_entry *entry = row; entry < row + CENSUS_COLUMNS; entry++) {
+	for (struct user_stats_entry *entry = set; entry < set + USER_STATS_WAYS; entry++) {
 		if (entry->uid == uid && entry->seen_at != 0)
 			return entry;
 		if (entry->seen_at < oldest->seen_at)
 			oldest = entry;
 	}
-	hand_over(oldest, uid);
+	reassign_entry(oldest, uid);
 	return oldest;
 }
 
-struct census_entry *
-census_find(struct census *census, uint32_t uid, int64_t now)
+struct user_stats_entry *
+user_stats_get(struct user_stats *stats, uint32_t uid, int64_t now)
 {
 	/* Fibonacci hashing spreads uids that come in steps, as those of containers do. */
 	uint32_t hash = uid * UINT32_C(2654435769);
-	struct census_entry *entry =
-		find_in_row(census->rows[(uint64_t)hash * CENSUS_ROWS >> 32], uid);
+	struct user_stats_entry *entry =
+		find_in_set(stats->sets[(uint64_t)hash * USER_STATS_SETS >> 32], uid);
 
 	atomic_store_explicit(&entry->seen_at, now, memory_order_relaxed);
 	return entry;
@@ -50,9 +50,9 @@ census_find(struct census *census, uint32_t uid, int64_t now)
 
 /* Returns false for an entry that is free, or is changing hands. */
 static bool
-copy_entry(struct user *user, const struct census_entry *entry)
+copy_entry(struct user_totals *user, const struct user_stats_entry *entry)
 {
-	uint32_t turn = entry->turn;
+	uint32_t seq = entry->seq;
 
 	user->uid = entry->uid;
 	user->seen_at = entry->seen_at;
@@ -60,34 +60,34 @@ copy_entry(struct user *user, const struct census_entry *entry)
 	user->nas_calls = entry->nas_calls;
 	user->bytes_read = entry->bytes_read;
 	user->bytes_written = entry->bytes_written;
-	return user->seen_at != 0 && turn % 2 == 0 && entry->turn == turn;
+	return user->seen_at != 0 && seq % 2 == 0 && entry->seq == seq;
 }
 
 static int
-by_uid(const void *left, const void *right)
+compare_uid(const void *left, const void *right)
 {
-	const struct user *a = left, *b = right;
+	const struct user_totals *a = left, *b = right;
 
 	return (a->uid > b->uid) - (a->uid < b->uid);
 }
 
 static int
-latest_first(const void *left, const void *right)
+compare_latest_first(const void *left, const void *right)
 {
-	const struct user *a = left, *b = right;
+	const struct user_totals *a = left, *b = right;
 
 	return (a->seen_at < b->seen_at) - (a->seen_at > b->seen_at);
 }
 
 /* Leaves one item for each uid, and returns how many. */
 static size_t
-merge(struct user *users, size_t count)
+merge_users(struct user_totals *users, size_t count)
 {
 	size_t merged = 0;
 
-	qsort(users, count, sizeof(*users), by_uid);
+	qsort(users, count, sizeof(*users), compare_uid);
 	for (size_t i = 0; i < count; i++) {
-		struct user *sum;
+		struct user_totals *sum;
 
 		if (merged == 0 || users[merged - 1].uid != users[i].uid) {
 			users[merged++] = users[i];
@@ -104,7 +104,7 @@ merge(struct user *users, size_t count)
 }
 
 static json_t *
-describe(const struct user *user)
+describe_user(const struct user_totals *user)
 {
 	return must(json_pack("{s:I, s:I, s:I, s:I, s:I}", "uid", (json_int_t)user->uid, "calls",
 			      (json_int_t)user->calls, "bytes_read", (json_int_t)user->bytes_read,
@@ -113,25 +113,25 @@ describe(const struct user *user)
 }
 
 json_t *
-census_report(const struct census *const *censuses, unsigned count)
+user_stats_report(const struct user_stats *const *tables, unsigned count)
 {
-	struct user *users =
-		must(malloc(sizeof(*users) * CENSUS_ROWS * CENSUS_COLUMNS * MAX(count, 1)));
+	struct user_totals *users =
+		must(malloc(sizeof(*users) * USER_STATS_SETS * USER_STATS_WAYS * MAX(count, 1)));
 	json_t *list = must(json_array());
 	size_t found = 0;
 
 	for (unsigned i = 0; i < count; i++)
-		for (unsigned row = 0; row < CENSUS_ROWS; row++)
-			for (unsigned column = 0; column < CENSUS_COLUMNS; column++)
-				found += copy_entry(&users[found], &censuses[i]->rows[row][column]);
-	found = merge(users, found);
-	if (found > CENSUS_REPORTED) {
-		qsort(users, found, sizeof(*users), latest_first);
-		found = CENSUS_REPORTED;
-		qsort(users, found, sizeof(*users), by_uid);
+		for (unsigned set = 0; set < USER_STATS_SETS; set++)
+			for (unsigned way = 0; way < USER_STATS_WAYS; way++)
+				found += copy_entry(&users[found], &tables[i]->sets[set][way]);
+	found = merge_users(users, found);
+	if (found > USER_STATS_REPORTED) {
+		qsort(users, found, sizeof(*users), compare_latest_first);
+		found = USER_STATS_REPORTED;
+		qsort(users, found, sizeof(*users), compare_uid);
 	}
 	for (size_t i = 0; i < found; i++)
-		json_array_append_new(list, describe(&users[i]));
+		json_array_append_new(list, describe_user(&users[i]));
 	free(users);
 	return list;
 }

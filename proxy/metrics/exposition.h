@@ -5,8 +5,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
+#define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-void exposition_write(json_t *report, FILE *out);
+void prometheus_write(json_t *report, FILE *out);
 
 #endif

@@ -2,25 +2,25 @@
 
 #include <stddef.h>
 
-#define COUNTER(name, scope, path, text) name, FAMILY_COUNTER, scope, path, .help = (text)
-#define GAUGE(name, scope, path, text) name, FAMILY_GAUGE, scope, path, .help = (text)
-#define HISTOGRAM(name, scope, path, text) name, FAMILY_HISTOGRAM, scope, path, .help = (text)
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#define COUNTER(name, scope, path, text) name, METRIC_COUNTER, scope, path, .help = (text)
+#define GAUGE(name, scope, path, text) name, METRIC_GAUGE, scope, path, .help = (text)
+#define HISTOGRAM(name, scope, path, text) name, METRIC_HISTOGRAM, scope, path, .help = (text)
+#define STATES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* The conf file or the engine bounds each. Users are left out, as nothing bounds them over time. */
-static const struct scope exports = { NULL, "exports", { { "export", "name" } } };
-static const struct scope links = { &exports,
-				    "links",
-				    { { "server", "server" }, { "local", "local" } } };
-static const struct scope disks = { NULL, "cache.blocks.disks", { { "dir", "path" } } };
-static const struct scope nodes = { NULL, "cluster.nodes", { { "server", "server" } } };
-static const struct scope streams = { NULL,
-				      "cluster.invalidation",
-				      { { "cluster_name", "cluster_name" } } };
-static const struct scope limits = { NULL, "limits", { { "limit", "name" } } };
+static const struct metric_scope exports = { NULL, "exports", { { "export", "name" } } };
+static const struct metric_scope links = { &exports,
+					   "links",
+					   { { "server", "server" }, { "local", "local" } } };
+static const struct metric_scope disks = { NULL, "cache.blocks.disks", { { "dir", "path" } } };
+static const struct metric_scope nodes = { NULL, "cluster.nodes", { { "server", "server" } } };
+static const struct metric_scope streams = { NULL,
+					     "cluster.invalidation",
+					     { { "cluster_name", "cluster_name" } } };
+static const struct metric_scope limits = { NULL, "limits", { { "limit", "name" } } };
 
 /* clang-format off */
-const struct family families[] = {
+const struct metric_family metric_families[] = {
 	{ GAUGE("nfsplus_build_info", NULL, "version",
 	  "Always 1, with the version in a label."), .label = "version" },
 	{ GAUGE("nfsplus_uptime_seconds", NULL, "uptime_s",
@@ -46,7 +46,7 @@ const struct family families[] = {
 
 	{ GAUGE("nfsplus_export_health", &exports, "health",
 	  "1 for the export's health: ok, degraded or down."),
-	  .label = "health", .words = WORDS("ok", "degraded", "down") },
+	  .label = "health", .states = STATES("ok", "degraded", "down") },
 	{ COUNTER("nfsplus_export_calls_total", &exports, "calls",
 	  "Calls of clients that have been answered."), .label = "procedure" },
 	{ COUNTER("nfsplus_export_errors_total", &exports, "errors",
@@ -74,7 +74,7 @@ const struct family families[] = {
 
 	{ GAUGE("nfsplus_link_state", &links, "state",
 	  "1 for the link's state: up, suspect, down, rejected or drained."),
-	  .label = "state", .words = WORDS("up", "suspect", "down", "rejected", "drained") },
+	  .label = "state", .states = STATES("up", "suspect", "down", "rejected", "drained") },
 	{ GAUGE("nfsplus_link_state_age_seconds", &links, "since_s",
 	  "Time for which the link has been in its state.") },
 	{ GAUGE("nfsplus_link_round_trip_seconds", &links, "rtt_ms",
@@ -129,7 +129,7 @@ const struct family families[] = {
 	{ GAUGE("nfsplus_disk_state", &disks, "state",
 	  "1 for the cache disk's state: loading, up, full, read-only, stalled or failed."),
 	  .label = "state",
-	  .words = WORDS("loading", "up", "full", "read-only", "stalled", "failed") },
+	  .states = STATES("loading", "up", "full", "read-only", "stalled", "failed") },
 	{ GAUGE("nfsplus_disk_used_bytes", &disks, "bytes",
 	  "Data cached on the disk.") },
 	{ COUNTER("nfsplus_disk_read_bytes_total", &disks, "read_bytes",
@@ -142,7 +142,7 @@ const struct family families[] = {
 	{ GAUGE("nfsplus_cluster_state", NULL, "cluster.state",
 	  "1 for the state of the cluster's engine: up, degraded or down."),
 	  .label = "state",
-	  .words = WORDS("up", "degraded", "down") },
+	  .states = STATES("up", "degraded", "down") },
 	{ GAUGE("nfsplus_cluster_memory_used_bytes", NULL, "cluster.memory_bytes",
 	  "Memory that the engine's primaries use together.") },
 	{ GAUGE("nfsplus_cluster_memory_limit_bytes", NULL, "cluster.memory_limit",
@@ -175,7 +175,7 @@ const struct family families[] = {
 	  "1 for the state of the engine's node: up, connecting, down, slow, refused, untrusted"
 	  " or unfit."),
 	  .label = "state",
-	  .words = WORDS("up", "connecting", "down", "slow", "refused", "untrusted", "unfit") },
+	  .states = STATES("up", "connecting", "down", "slow", "refused", "untrusted", "unfit") },
 	{ GAUGE("nfsplus_cluster_node_full", &nodes, "full",
 	  "1 if the node is full, or has refused a write for lack of memory within a minute.") },
 
@@ -183,7 +183,7 @@ const struct family families[] = {
 	  "1 for how this host stands in the news of changes: following, catching_up or"
 	  " out_of_touch."),
 	  .label = "state",
-	  .words = WORDS("following", "catching_up", "out_of_touch") },
+	  .states = STATES("following", "catching_up", "out_of_touch") },
 	{ GAUGE("nfsplus_invalidation_backlog", &streams, "backlog",
 	  "Changes of this host that wait to be published.") },
 	{ GAUGE("nfsplus_invalidation_owes_recheck", &streams, "owes_recheck",

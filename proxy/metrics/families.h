@@ -5,28 +5,28 @@
 #ifndef PROXY_METRICS_FAMILIES_H
 #define PROXY_METRICS_FAMILIES_H
 
-#define SCOPE_MAX_LABELS 2
+#define METRIC_SCOPE_MAX_LABELS 2
 
 /* The objects of the report for each of which a family has samples. NULL is the report itself. */
-struct scope {
-	const struct scope *parent; /* or NULL; it has none of its own */
+struct metric_scope {
+	const struct metric_scope *parent; /* or NULL; it has none of its own */
 	const char *path; /* of a list, from an object of the parent; members are joined by dots */
 	struct {
 		const char *name, *member;
-	} labels[SCOPE_MAX_LABELS];
+	} labels[METRIC_SCOPE_MAX_LABELS];
 };
 
-enum family_type {
-	FAMILY_COUNTER,
-	FAMILY_GAUGE,
-	FAMILY_HISTOGRAM,
+enum metric_type {
+	METRIC_COUNTER,
+	METRIC_GAUGE,
+	METRIC_HISTOGRAM,
 };
 
 /* A value that is null or absent gives no sample. */
-struct family {
+struct metric_family {
 	const char *name;
-	enum family_type type;
-	const struct scope *scope;
+	enum metric_type type;
+	const struct metric_scope *scope;
 	const char *path; /* of the value, from an object of the scope */
 	const char *help;
 
@@ -35,12 +35,12 @@ struct family {
 	 * is joined by one of 0 for each of the other words, so that no series comes and goes.
 	 */
 	const char *label;
-	const char *const *words;
+	const char *const *states;
 
 	double unit; /* of the value, in those of the metric; 0 if they are the same */
 };
 
 /* Up to one with no name. */
-extern const struct family families[];
+extern const struct metric_family metric_families[];
 
 #endif

@@ -10,7 +10,7 @@
 /* As whom servers take a call that has no credential. */
 #define NOBODY 65534
 
-#define NAMED(name)                                                                                \
+#define ERROR_ENTRY(name)                                                                          \
 	{                                                                                          \
 		NFS3ERR_##name, #name                                                              \
 	}
@@ -20,12 +20,16 @@ static const struct {
 	nfsstat3 status;
 	const char *name;
 } errors[] = {
-	NAMED(NOENT),       NAMED(PERM),     NAMED(IO),          NAMED(NXIO),    NAMED(ACCES),
-	NAMED(EXIST),       NAMED(XDEV),     NAMED(NODEV),       NAMED(NOTDIR),  NAMED(ISDIR),
-	NAMED(INVAL),       NAMED(FBIG),     NAMED(NOSPC),       NAMED(ROFS),    NAMED(MLINK),
-	NAMED(NAMETOOLONG), NAMED(NOTEMPTY), NAMED(DQUOT),       NAMED(STALE),   NAMED(REMOTE),
-	NAMED(BADHANDLE),   NAMED(NOT_SYNC), NAMED(BAD_COOKIE),  NAMED(NOTSUPP), NAMED(TOOSMALL),
-	NAMED(BADTYPE),     NAMED(JUKEBOX),  NAMED(SERVERFAULT),
+	ERROR_ENTRY(NOENT),       ERROR_ENTRY(PERM),       ERROR_ENTRY(IO),
+	ERROR_ENTRY(NXIO),        ERROR_ENTRY(ACCES),      ERROR_ENTRY(EXIST),
+	ERROR_ENTRY(XDEV),        ERROR_ENTRY(NODEV),      ERROR_ENTRY(NOTDIR),
+	ERROR_ENTRY(ISDIR),       ERROR_ENTRY(INVAL),      ERROR_ENTRY(FBIG),
+	ERROR_ENTRY(NOSPC),       ERROR_ENTRY(ROFS),       ERROR_ENTRY(MLINK),
+	ERROR_ENTRY(NAMETOOLONG), ERROR_ENTRY(NOTEMPTY),   ERROR_ENTRY(DQUOT),
+	ERROR_ENTRY(STALE),       ERROR_ENTRY(REMOTE),     ERROR_ENTRY(BADHANDLE),
+	ERROR_ENTRY(NOT_SYNC),    ERROR_ENTRY(BAD_COOKIE), ERROR_ENTRY(NOTSUPP),
+	ERROR_ENTRY(TOOSMALL),    ERROR_ENTRY(BADTYPE),    ERROR_ENTRY(JUKEBOX),
+	ERROR_ENTRY(SERVERFAULT),
 };
 
 #define ERROR_COUNT (sizeof(errors) / sizeof(errors[0]))
@@ -36,27 +40,28 @@ struct export_counts {
 	_Atomic uint64_t calls[PROC_FILE_COUNT], errors[ERROR_COUNT];
 };
 
-struct sheet {
+struct worker_stats {
 	_Alignas(64) struct export_counts exports[CONFIG_MAX_EXPORTS];
-	struct census census;
-	_Atomic uint64_t strays;
+	struct user_stats users;
+	_Atomic uint64_t stray_calls;
 };
 
-struct sheet *
-figures_add_sheet(struct figures *figures)
+struct worker_stats *
+call_stats_add_worker(struct call_stats *stats)
 {
-	struct sheet *sheet = must(aligned_alloc(_Alignof(struct sheet), sizeof(*sheet)));
+	struct worker_stats *worker =
+		must(aligned_alloc(_Alignof(struct worker_stats), sizeof(*worker)));
 
-	assert(figures->count < CONFIG_MAX_THREADS);
-	figures->sheets[figures->count++] = memset(sheet, 0, sizeof(*sheet));
-	return sheet;
+	assert(stats->count < CONFIG_MAX_THREADS);
+	stats->workers[stats->count++] = memset(worker, 0, sizeof(*worker));
+	return worker;
 }
 
 void
-figures_clear(struct figures *figures)
+call_stats_clear(struct call_stats *stats)
 {
-	while (figures->count > 0)
-		free(figures->sheets[--figures->count]);
+	while (stats->count > 0)
+		free(stats->workers[--stats->count]);
 }
 
 static size_t
@@ -78,14 +83,14 @@ needed_nas(const struct request *request)
 }
 
 void
-sheet_note(struct sheet *sheet, size_t export, const struct request *request, int64_t began_at,
-	   int64_t now)
+call_stats_record(struct worker_stats *worker, size_t export, const struct request *request,
+		  int64_t began_at, int64_t now)
 {
 	const struct credential *caller = &request->call.caller;
 	const union proc_results *results = &request->reply.results;
-	struct export_counts *counts = &sheet->exports[export];
-	struct census_entry *user =
-		census_find(&sheet->census, caller->anonymous ? NOBODY : caller->uid, now);
+	struct export_counts *counts = &worker->exports[export];
+	struct user_stats_entry *user =
+		user_stats_get(&worker->users, caller->anonymous ? NOBODY : caller->uid, now);
 	nfsstat3 status = reply_reported_status(&request->reply, request->call.proc);
 	unsigned proc = request->call.proc->id;
 
@@ -104,14 +109,14 @@ sheet_note(struct sheet *sheet, size_t export, const struct request *request, in
 		bool nas = needed_nas(request);
 
 		counter_add(&user->nas_calls, nas);
-		histogram_note(nas ? &counts->nas : &counts->cache, now - began_at);
+		histogram_record(nas ? &counts->nas : &counts->cache, now - began_at);
 	}
 }
 
 void
-sheet_note_stray(struct sheet *sheet)
+call_stats_record_stray(struct worker_stats *worker)
 {
-	counter_add(&sheet->strays, 1);
+	counter_add(&worker->stray_calls, 1);
 }
 
 static void
@@ -119,8 +124,8 @@ add_counts(struct export_counts *total, const struct export_counts *part)
 {
 	counter_add(&total->bytes_read, part->bytes_read);
 	counter_add(&total->bytes_written, part->bytes_written);
-	histogram_add(&total->cache, &part->cache);
-	histogram_add(&total->nas, &part->nas);
+	histogram_merge(&total->cache, &part->cache);
+	histogram_merge(&total->nas, &part->nas);
 	for (size_t i = 0; i < PROC_FILE_COUNT; i++)
 		counter_add(&total->calls[i], part->calls[i]);
 	for (size_t i = 0; i < ERROR_COUNT; i++)
@@ -135,13 +140,13 @@ set_count(json_t *object, const char *key, uint64_t count)
 
 /* Zeros are listed too, or Prometheus would not see the first error of a kind as an increase. */
 void
-figures_report_export(const struct figures *figures, size_t export, json_t *json)
+call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json)
 {
 	json_t *calls = must(json_object()), *failures = must(json_object());
 	struct export_counts total = { 0 };
 
-	for (unsigned i = 0; i < figures->count; i++)
-		add_counts(&total, &figures->sheets[i]->exports[export]);
+	for (unsigned i = 0; i < stats->count; i++)
+		add_counts(&total, &stats->workers[i]->exports[export]);
 	for (size_t i = NFS3_GETATTR; i < PROC_FILE_COUNT; i++)
 		set_count(calls, procs[i].name, total.calls[i]);
 	for (size_t i = 0; i < ERROR_COUNT; i++)
@@ -156,15 +161,15 @@ figures_report_export(const struct figures *figures, size_t export, json_t *json
 }
 
 void
-figures_report(const struct figures *figures, json_t *json)
+call_stats_report(const struct call_stats *stats, json_t *json)
 {
-	const struct census *censuses[CONFIG_MAX_THREADS] = { 0 };
+	const struct user_stats *users[CONFIG_MAX_THREADS] = { 0 };
 	uint64_t strays = 0;
 
-	for (unsigned i = 0; i < figures->count; i++) {
-		censuses[i] = &figures->sheets[i]->census;
-		strays += figures->sheets[i]->strays;
+	for (unsigned i = 0; i < stats->count; i++) {
+		users[i] = &stats->workers[i]->users;
+		strays += stats->workers[i]->stray_calls;
 	}
 	set_count(json, "stray_calls", strays);
-	json_object_set_new(json, "users", census_report(censuses, figures->count));
+	json_object_set_new(json, "users", user_stats_report(users, stats->count));
 }

@@ -10,27 +10,27 @@
 #include "proxy/base/request.h"
 #include "proxy/config/config.h"
 
-struct sheet;
+struct worker_stats;
 
 /* All zeros has no sheets. */
-struct figures {
-	struct sheet *sheets[CONFIG_MAX_THREADS];
+struct call_stats {
+	struct worker_stats *workers[CONFIG_MAX_THREADS];
 	unsigned count;
 };
 
-/* The sheet lasts until figures_clear(). */
-struct sheet *figures_add_sheet(struct figures *figures);
-void figures_clear(struct figures *figures);
+/* The sheet lasts until call_stats_clear(). */
+struct worker_stats *call_stats_add_worker(struct call_stats *stats);
+void call_stats_clear(struct call_stats *stats);
 
 /* Counts a call that has its reply. `began_at` is 0 for one that was refused, and is not timed. */
-void sheet_note(struct sheet *sheet, size_t export, const struct request *request, int64_t began_at,
-		int64_t now);
+void call_stats_record(struct worker_stats *worker, size_t export, const struct request *request,
+		       int64_t began_at, int64_t now);
 
 /* Counts a call whose handle is of no export. */
-void sheet_note_stray(struct sheet *sheet);
+void call_stats_record_stray(struct worker_stats *worker);
 
 /* These add their members to an export of the status report, and to its top level. */
-void figures_report_export(const struct figures *figures, size_t export, json_t *json);
-void figures_report(const struct figures *figures, json_t *json);
+void call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json);
+void call_stats_report(const struct call_stats *stats, json_t *json);
 
 #endif

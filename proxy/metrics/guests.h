@@ -8,10 +8,10 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
-struct guests;
+struct http_limits;
 
 /* Free them before the evhttp. */
-struct guests *guests_new(struct event_base *base, struct evhttp *http);
-void guests_free(struct guests *guests);
+struct http_limits *http_limits_new(struct event_base *base, struct evhttp *http);
+void http_limits_free(struct http_limits *limits);
 
 #endif

@@ -37,19 +37,19 @@ add_seconds(struct histogram *histogram, double seconds)
 }
 
 void
-histogram_note(struct histogram *histogram, int64_t span)
+histogram_record(struct histogram *histogram, int64_t duration)
 {
 	unsigned i = 0;
 
 	/* The calls for which this loop's time matters leave it first. */
-	while (i < HISTOGRAM_BOUNDS && span > bounds[i])
+	while (i < HISTOGRAM_BOUNDS && duration > bounds[i])
 		i++;
 	counter_add(&histogram->buckets[i], 1);
-	add_seconds(histogram, clock_seconds(span));
+	add_seconds(histogram, clock_seconds(duration));
 }
 
 void
-histogram_add(struct histogram *total, const struct histogram *part)
+histogram_merge(struct histogram *total, const struct histogram *part)
 {
 	for (unsigned i = 0; i <= HISTOGRAM_BOUNDS; i++)
 		counter_add(&total->buckets[i], part->buckets[i]);

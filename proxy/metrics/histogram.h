@@ -14,8 +14,8 @@ struct histogram {
 	_Atomic uint64_t buckets[HISTOGRAM_BOUNDS + 1]; /* not cumulative; the last has no bound */
 };
 
-void histogram_note(struct histogram *histogram, int64_t span);
-void histogram_add(struct histogram *total, const struct histogram *part);
+void histogram_record(struct histogram *histogram, int64_t duration);
+void histogram_merge(struct histogram *total, const struct histogram *part);
 void histogram_reset(struct histogram *histogram);
 
 /* As nfsplus-status(1) describes it. */

@@ -18,8 +18,8 @@
 struct metrics {
 	struct event_base *base;
 	struct evhttp *http;
-	struct guests *guests;
-	struct pages *pages;
+	struct http_limits *limits;
+	struct metrics_pages *pages;
 
 	union address address;              /* all zeros while off */
 	struct evhttp_bound_socket *socket; /* NULL while off */
@@ -114,7 +114,7 @@ move_to(struct metrics *metrics, const union address *address)
 }
 
 static const char *
-way_out(int error)
+listen_hint(int error)
 {
 	if (error == EADDRINUSE)
 		return "stop the program that has that port, or give another";
@@ -127,7 +127,7 @@ char *
 metrics_update(struct metrics *metrics, const struct config *config)
 {
 	const union address *wanted = &config->metrics;
-	char text[LISTENER_TEXT_SIZE], *cause;
+	char text[LISTENER_TEXT_SIZE], *errmsg;
 	int error;
 
 	if (address_equal(wanted, &metrics->address) &&
@@ -143,14 +143,14 @@ metrics_update(struct metrics *metrics, const struct config *config)
 		log_info("serving metrics at http://%s/metrics", text);
 		return NULL;
 	}
-	if (asprintf(&cause, "metrics in [proxy]: cannot listen at %s: %s; %s", text,
-		     ERROR_TEXT(error), way_out(error)) < 0)
-		cause = NULL;
-	return must(cause);
+	if (asprintf(&errmsg, "metrics in [proxy]: cannot listen at %s: %s; %s", text,
+		     ERROR_TEXT(error), listen_hint(error)) < 0)
+		errmsg = NULL;
+	return must(errmsg);
 }
 
 struct metrics *
-metrics_new(struct event_base *base, struct pages_source source)
+metrics_new(struct event_base *base, struct metrics_source source)
 {
 	struct metrics *metrics = NEW(struct metrics);
 
@@ -158,8 +158,8 @@ metrics_new(struct event_base *base, struct pages_source source)
 	metrics->http = must(evhttp_new(base));
 	evhttp_set_max_headers_size(metrics->http, MAX_HEADERS);
 	evhttp_set_max_body_size(metrics->http, 0);
-	metrics->guests = guests_new(base, metrics->http);
-	metrics->pages = pages_new(metrics->http, source);
+	metrics->limits = http_limits_new(base, metrics->http);
+	metrics->pages = metrics_pages_new(metrics->http, source);
 	metrics->tick = must(event_new(base, -1, EV_PERSIST, on_tick, metrics));
 	return metrics;
 }
@@ -168,8 +168,8 @@ void
 metrics_free(struct metrics *metrics)
 {
 	event_free(metrics->tick);
-	guests_free(metrics->guests);
+	http_limits_free(metrics->limits);
 	evhttp_free(metrics->http);
-	pages_free(metrics->pages);
+	metrics_pages_free(metrics->pages);
 	free(metrics);
 }

@@ -10,7 +10,7 @@
 struct metrics;
 
 /* It listens nowhere yet. The source is asked only from the event loop. */
-struct metrics *metrics_new(struct event_base *base, struct pages_source source);
+struct metrics *metrics_new(struct event_base *base, struct metrics_source source);
 void metrics_free(struct metrics *metrics);
 
 /*

@@ -16,13 +16,13 @@
  * This thread also probes the links. However often it is asked, it spends only a tenth of its time
  * on reports, as long as that leaves none older than a second.
  */
-#define REST_FACTOR 9
+#define IDLE_FACTOR 9
 #define MAX_AGE SECOND
 
-struct pages {
-	struct pages_source source;
-	char *metrics;
-	char *unready; /* a line for each export that is down */
+struct metrics_pages {
+	struct metrics_source source;
+	char *metrics_text;
+	char *unready_text; /* a line for each export that is down */
 	int64_t stale_at;
 };
 
@@ -43,7 +43,7 @@ write_unready(json_t *report, FILE *out)
 }
 
 static void
-rewrite(char **text, void (*write)(json_t *report, FILE *out), json_t *report)
+render_page(char **text, void (*write)(json_t *report, FILE *out), json_t *report)
 {
 	size_t size;
 	FILE *out;
@@ -56,7 +56,7 @@ rewrite(char **text, void (*write)(json_t *report, FILE *out), json_t *report)
 }
 
 static void
-refresh(struct pages *pages)
+refresh_pages(struct metrics_pages *pages)
 {
 	int64_t began_at = clock_now(), now;
 	json_t *report;
@@ -66,16 +66,16 @@ refresh(struct pages *pages)
 	report = pages->source.report(pages->source.context);
 	json_object_set_new(report, "workers_alive",
 			    json_boolean(pages->source.alive(pages->source.context)));
-	rewrite(&pages->metrics, exposition_write, report);
-	rewrite(&pages->unready, write_unready, report);
+	render_page(&pages->metrics_text, prometheus_write, report);
+	render_page(&pages->unready_text, write_unready, report);
 	json_decref(report);
 	now = clock_now();
-	pages->stale_at = now + MIN(REST_FACTOR * (now - began_at), MAX_AGE);
+	pages->stale_at = now + MIN(IDLE_FACTOR * (now - began_at), MAX_AGE);
 }
 
 /* A connection serves one request, so that its time can be bounded. */
 static void
-reply(struct evhttp_request *request, int code, const char *type, const char *text)
+send_page(struct evhttp_request *request, int code, const char *type, const char *text)
 {
 	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
 
@@ -89,48 +89,48 @@ reply(struct evhttp_request *request, int code, const char *type, const char *te
 static void
 on_metrics(struct evhttp_request *request, void *argument)
 {
-	struct pages *pages = argument;
+	struct metrics_pages *pages = argument;
 
-	refresh(pages);
-	reply(request, HTTP_OK, EXPOSITION_TYPE, pages->metrics);
+	refresh_pages(pages);
+	send_page(request, HTTP_OK, PROMETHEUS_CONTENT_TYPE, pages->metrics_text);
 }
 
 static void
 on_livez(struct evhttp_request *request, void *argument)
 {
-	const struct pages *pages = argument;
+	const struct metrics_pages *pages = argument;
 
 	if (pages->source.alive(pages->source.context))
-		reply(request, HTTP_OK, PLAIN_TYPE, "ok\n");
+		send_page(request, HTTP_OK, PLAIN_TYPE, "ok\n");
 	else
-		reply(request, HTTP_SERVUNAVAIL, PLAIN_TYPE,
-		      "a worker thread is stuck; restart nfsplusd\n");
+		send_page(request, HTTP_SERVUNAVAIL, PLAIN_TYPE,
+			  "a worker thread is stuck; restart nfsplusd\n");
 }
 
 static void
 on_readyz(struct evhttp_request *request, void *argument)
 {
-	struct pages *pages = argument;
+	struct metrics_pages *pages = argument;
 
-	refresh(pages);
-	if (pages->unready[0] == '\0')
-		reply(request, HTTP_OK, PLAIN_TYPE, "ok\n");
+	refresh_pages(pages);
+	if (pages->unready_text[0] == '\0')
+		send_page(request, HTTP_OK, PLAIN_TYPE, "ok\n");
 	else
-		reply(request, HTTP_SERVUNAVAIL, PLAIN_TYPE, pages->unready);
+		send_page(request, HTTP_SERVUNAVAIL, PLAIN_TYPE, pages->unready_text);
 }
 
 static void
 on_other(struct evhttp_request *request, void *argument)
 {
 	(void)argument;
-	reply(request, HTTP_NOTFOUND, PLAIN_TYPE,
-	      "no such page; there are /metrics, /livez and /readyz\n");
+	send_page(request, HTTP_NOTFOUND, PLAIN_TYPE,
+		  "no such page; there are /metrics, /livez and /readyz\n");
 }
 
-struct pages *
-pages_new(struct evhttp *http, struct pages_source source)
+struct metrics_pages *
+metrics_pages_new(struct evhttp *http, struct metrics_source source)
 {
-	struct pages *pages = NEW(struct pages);
+	struct metrics_pages *pages = NEW(struct metrics_pages);
 
 	pages->source = source;
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
@@ -142,9 +142,9 @@ pages_new(struct evhttp *http, struct pages_source source)
 }
 
 void
-pages_free(struct pages *pages)
+metrics_pages_free(struct metrics_pages *pages)
 {
-	free(pages->metrics);
-	free(pages->unready);
+	free(pages->metrics_text);
+	free(pages->unready_text);
 	free(pages);
 }

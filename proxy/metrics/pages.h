@@ -6,16 +6,16 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-struct pages_source {
+struct metrics_source {
 	json_t *(*report)(void *context); /* a new status report */
 	bool (*alive)(void *context);     /* whether all workers are */
 	void *context;
 };
 
-struct pages;
+struct metrics_pages;
 
 /* Answers all requests of the evhttp. */
-struct pages *pages_new(struct evhttp *http, struct pages_source source);
-void pages_free(struct pages *pages);
+struct metrics_pages *metrics_pages_new(struct evhttp *http, struct metrics_source source);
+void metrics_pages_free(struct metrics_pages *pages);
 
 #endif

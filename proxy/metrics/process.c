@@ -40,20 +40,20 @@ resident_bytes(void)
 static json_t *
 open_files(void)
 {
-	DIR *folder = opendir("/proc/self/fd");
+	DIR *dir = opendir("/proc/self/fd");
 	const struct dirent *entry;
 	json_int_t count = -1; /* for the folder's own */
 
-	if (folder == NULL)
+	if (dir == NULL)
 		return json_null();
-	while ((entry = readdir(folder)) != NULL)
+	while ((entry = readdir(dir)) != NULL)
 		count += entry->d_name[0] != '.';
-	closedir(folder);
+	closedir(dir);
 	return json_integer(count);
 }
 
 static json_t *
-most_files(void)
+max_open_files(void)
 {
 	struct rlimit limit;
 
@@ -67,5 +67,5 @@ process_report(void)
 {
 	return must(json_pack("{s:o, s:o, s:o, s:o}", "cpu_s", cpu_seconds(), "rss_bytes",
 			      resident_bytes(), "open_files", open_files(), "max_open_files",
-			      most_files()));
+			      max_open_files()));
 }

@@ -7,19 +7,19 @@
 #include "proxy/tasks/item.h"
 
 #define MAX_CALLS 64
-#define MAX_PAGES 8 /* of those calls */
+#define MAX_READDIRS 8 /* of those calls */
 
 /* READs for the cluster's tier are not paced by the block cache, nor charged to `buffers`. */
-#define MAX_SHARING_CALLS 16
+#define MAX_TIER_CALLS 16
 
 /* For a directory or a file to age, or a NAS that said JUKEBOX. */
-#define PAUSE (2 * SECOND + 100 * MILLISECOND)
+#define RETRY_DELAY (2 * SECOND + 100 * MILLISECOND)
 
-struct item *
-item_new(struct crawl *crawl, struct target *target, const char *path)
+struct crawl_item *
+item_new(struct crawl *crawl, struct task_target *target, const char *path)
 {
 	size_t size = strlen(path) + 1;
-	struct item *item = must(calloc(1, sizeof(*item) + size));
+	struct crawl_item *item = must(calloc(1, sizeof(*item) + size));
 
 	item->crawl = crawl;
 	item->target = target;
@@ -29,54 +29,54 @@ item_new(struct crawl *crawl, struct target *target, const char *path)
 }
 
 void
-item_free(struct item *item)
+item_free(struct crawl_item *item)
 {
 	item->crawl->bytes -= sizeof(*item) + strlen(item->path) + 1;
 	free(item);
 }
 
 void
-item_push(struct item *item, unsigned proc)
+item_push(struct crawl_item *item, unsigned proc)
 {
 	item->proc = proc;
 	TAILQ_INSERT_HEAD(&item->crawl->ready, item, entry);
 }
 
 void
-item_append(struct item *item, unsigned proc)
+item_append(struct crawl_item *item, unsigned proc)
 {
 	item->proc = proc;
 	TAILQ_INSERT_TAIL(&item->crawl->ready, item, entry);
 }
 
 void
-item_rest(struct item *item)
+item_delay(struct crawl_item *item)
 {
-	item->due = clock_now() + PAUSE;
-	TAILQ_INSERT_TAIL(&item->crawl->resting, item, entry);
+	item->retry_at = clock_now() + RETRY_DELAY;
+	TAILQ_INSERT_TAIL(&item->crawl->delayed, item, entry);
 }
 
 void
-item_finish(struct item *item)
+item_finish(struct crawl_item *item)
 {
-	struct progress *progress = &item->crawl->task->progress;
+	struct task_progress *progress = &item->crawl->task->progress;
 
 	if (!crawl_loads(item->crawl->pass))
 		progress->found++;
-	else if (!item->passage)
+	else if (!item->is_ancestor)
 		progress->done++;
 	item_free(item);
 }
 
 void
-item_give_up(struct item *item, const char *cause)
+item_fail(struct crawl_item *item, const char *error)
 {
-	struct shortfall *shortfall = &item->crawl->task->shortfall;
+	struct task_skipped *skipped = &item->crawl->task->skipped;
 
-	if (item->crawl->pass != CRAWL_COUNT && !item->passage && shortfall->unreadable++ == 0) {
-		shortfall->target = item->target;
-		shortfall->cause = cause;
-		snprintf(shortfall->path, sizeof(shortfall->path), "%s", item->path);
+	if (item->crawl->pass != CRAWL_COUNT && !item->is_ancestor && skipped->unreadable++ == 0) {
+		skipped->target = item->target;
+		skipped->error = error;
+		snprintf(skipped->path, sizeof(skipped->path), "%s", item->path);
 	}
 	item_free(item);
 }
@@ -91,38 +91,38 @@ wake_soon(struct crawl *crawl)
 static void
 on_reply(struct request *request, void *context)
 {
-	struct item *item = context;
+	struct crawl_item *item = context;
 	struct crawl *crawl = item->crawl;
 
 	crawl->front->background_calls--;
 	crawl->calls--;
-	crawl->pages -= proc_is_readdir(&procs[item->proc]);
+	crawl->readdirs -= proc_is_readdir(&procs[item->proc]);
 	if (item->proc == NFS3_READ)
-		fill_on_reply(item, request);
+		handle_read_reply(item, request);
 	else if (request->outcome != OUTCOME_REPLIED)
-		item_give_up(item, "nfsplusd is stopping");
+		item_fail(item, "nfsplusd is stopping");
 	else if (request_succeeded(request))
-		visit_on_success(item, request);
+		handle_success(item, request);
 	else
-		visit_on_failure(item, reply_status(&request->reply));
+		handle_failure(item, reply_status(&request->reply));
 	request_free(request);
 	wake_soon(crawl);
 }
 
 static void
-send_call(struct item *item)
+send_call(struct crawl_item *item)
 {
 	struct crawl *crawl = item->crawl;
 	struct request *request = request_new(item->proc, &crawl->task->caller);
 
 	if (item->proc == NFS3_READ) {
-		fill_prepare(item, request);
+		prepare_read(item, request);
 	} else {
 		TAILQ_REMOVE(&crawl->ready, item, entry);
-		visit_prepare(item, &request->call.args);
+		prepare_args(item, &request->call.args);
 	}
 	crawl->calls++;
-	crawl->pages += proc_is_readdir(request->call.proc);
+	crawl->readdirs += proc_is_readdir(request->call.proc);
 	crawl->front->background_calls++;
 	front_wake(crawl->front);
 	request_submit(request, crawl->front->exports[item->target->export].stages, on_reply, item);
@@ -130,35 +130,35 @@ send_call(struct item *item)
 
 /* Only a page makes more items. Those that rest will give their memory back. */
 static bool
-may_list(const struct crawl *crawl, const struct item *item)
+may_list(const struct crawl *crawl, const struct crawl_item *item)
 {
-	if (crawl->bytes < CRAWL_EASY_BYTES || item->relists > 0)
-		return crawl->pages < MAX_PAGES;
-	return crawl->pages == 0 &&
-	       (crawl->bytes < CRAWL_MAX_BYTES / 2 || TAILQ_EMPTY(&crawl->resting));
+	if (crawl->bytes < CRAWL_SOFT_LIMIT || item->relists > 0)
+		return crawl->readdirs < MAX_READDIRS;
+	return crawl->readdirs == 0 &&
+	       (crawl->bytes < CRAWL_HARD_LIMIT / 2 || TAILQ_EMPTY(&crawl->delayed));
 }
 
 /* Passes over a file that the readers have fetched meanwhile. Returns false to wait for them. */
 static bool
-pay_for(struct crawl *crawl, struct item *item, int64_t now)
+charge_prefetch(struct crawl *crawl, struct crawl_item *item, int64_t now)
 {
-	uint64_t lack = fill_lack(item);
-	enum prefetch_decision verdict =
-		lack > 0 ? prefetch_detect_take_credit(crawl->task->guess, lack, now)
-			 : PREFETCH_SKIP;
+	uint64_t missing = uncached_bytes(item);
+	enum prefetch_decision action =
+		missing > 0 ? prefetch_detect_take_credit(crawl->task->prefetch_dir, missing, now)
+			    : PREFETCH_SKIP;
 
-	if (verdict == PREFETCH_SKIP) {
+	if (action == PREFETCH_SKIP) {
 		TAILQ_REMOVE(&crawl->ready, item, entry);
 		assert(TAILQ_FIRST(&crawl->ready) != item); /* for the analyzer */
 		item_free(item);
 		wake_soon(crawl);
 		return true;
 	}
-	if (verdict == PREFETCH_STOP)
+	if (action == PREFETCH_STOP)
 		crawl->task->cancelled = crawl->halted = true;
-	if (verdict != PREFETCH_CONTINUE)
+	if (action != PREFETCH_CONTINUE)
 		return false;
-	item->fill.paid = true;
+	item->load.charged = true;
 	send_call(item);
 	return true;
 }
@@ -166,53 +166,55 @@ pay_for(struct crawl *crawl, struct item *item, int64_t now)
 void
 crawl_advance(struct crawl *crawl, int64_t now)
 {
-	unsigned most = crawl->task->sharing != SHARE_MODE_NONE ? MAX_SHARING_CALLS : MAX_CALLS;
-	struct item *item;
+	unsigned max_calls =
+		crawl->task->share_mode != SHARE_MODE_NONE ? MAX_TIER_CALLS : MAX_CALLS;
+	struct crawl_item *item;
 
-	while ((item = TAILQ_FIRST(&crawl->resting)) != NULL && item->due <= now) {
-		TAILQ_REMOVE(&crawl->resting, item, entry);
+	while ((item = TAILQ_FIRST(&crawl->delayed)) != NULL && item->retry_at <= now) {
+		TAILQ_REMOVE(&crawl->delayed, item, entry);
 		item_push(item, item->proc);
 	}
 	/* A hit completes at once, so turns are counted too, or clients would have to wait. */
-	for (unsigned turn = 0; turn < MAX_CALLS && crawl->calls < most;) {
-		bool lists;
+	for (unsigned sent = 0; sent < MAX_CALLS && crawl->calls < max_calls;) {
+		bool is_readdir;
 
 		if (crawl->halted || (item = TAILQ_FIRST(&crawl->ready)) == NULL)
 			break;
-		lists = proc_is_readdir(&procs[item->proc]);
-		if (lists && !may_list(crawl, item))
+		is_readdir = proc_is_readdir(&procs[item->proc]);
+		if (is_readdir && !may_list(crawl, item))
 			break;
-		turn += lists ? MAX_CALLS / MAX_PAGES : 1;
-		if (crawl->pass != CRAWL_PREFETCH || item->proc != NFS3_ACCESS || item->fill.paid)
+		sent += is_readdir ? MAX_CALLS / MAX_READDIRS : 1;
+		if (crawl->pass != CRAWL_PREFETCH || item->proc != NFS3_ACCESS ||
+		    item->load.charged)
 			send_call(item);
-		else if (!pay_for(crawl, item, now))
+		else if (!charge_prefetch(crawl, item, now))
 			break;
 	}
 }
 
 void
-crawl_add_tree(struct crawl *crawl, struct target *target)
+crawl_add_tree(struct crawl *crawl, struct task_target *target)
 {
-	struct item *item = item_new(crawl, target, "");
+	struct crawl_item *item = item_new(crawl, target, "");
 
 	item->handle = target->handle;
 	/* Where data counts, the size is needed too. */
 	if (target->type != NF3REG || crawl->pass == CRAWL_COUNT || crawl->pass == CRAWL_METADATA)
 		item->attributes.type = target->type;
-	visit(item);
+	visit_item(item);
 }
 
 void
-crawl_add_passage(struct crawl *crawl, struct target *target, const struct handle *directory)
+crawl_add_ancestor(struct crawl *crawl, struct task_target *target, const struct handle *dir)
 {
-	struct item *item;
+	struct crawl_item *item;
 
-	if (crawl->bytes >= CRAWL_EASY_BYTES)
+	if (crawl->bytes >= CRAWL_SOFT_LIMIT)
 		return;
 	item = item_new(crawl, target, "");
-	item->handle = *directory;
+	item->handle = *dir;
 	item->attributes.type = NF3DIR;
-	item->passage = true;
+	item->is_ancestor = true;
 	item_push(item, NFS3_ACCESS);
 }
 
@@ -235,17 +237,17 @@ crawl_new(struct front *front, struct task *task, enum crawl_pass pass, struct e
 
 	*crawl = (struct crawl){ .front = front, .task = task, .pass = pass, .wake = wake };
 	TAILQ_INIT(&crawl->ready);
-	TAILQ_INIT(&crawl->resting);
+	TAILQ_INIT(&crawl->delayed);
 	return crawl;
 }
 
 void
 crawl_free(struct crawl *crawl)
 {
-	struct item *item, *next;
+	struct crawl_item *item, *next;
 
 	assert(crawl->calls == 0);
-	TAILQ_CONCAT(&crawl->ready, &crawl->resting, entry);
+	TAILQ_CONCAT(&crawl->ready, &crawl->delayed, entry);
 	for (item = TAILQ_FIRST(&crawl->ready); item != NULL; item = next) {
 		next = TAILQ_NEXT(item, entry);
 		item_free(item);

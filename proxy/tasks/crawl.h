@@ -32,10 +32,10 @@ struct crawl *crawl_new(struct front *front, struct task *task, enum crawl_pass 
 void crawl_free(struct crawl *crawl);
 
 /* Adds a target that was found, and all below it. */
-void crawl_add_tree(struct crawl *crawl, struct target *target);
+void crawl_add_tree(struct crawl *crawl, struct task_target *target);
 
 /* Adds a directory on the way to a target, without what it holds. */
-void crawl_add_passage(struct crawl *crawl, struct target *target, const struct handle *directory);
+void crawl_add_ancestor(struct crawl *crawl, struct task_target *target, const struct handle *dir);
 
 /* Starts a few calls. It must also be called now and then, for what waits a while. */
 void crawl_advance(struct crawl *crawl, int64_t now);

@@ -6,43 +6,43 @@
 #define MAX_RETRIES 3
 
 static struct cached_file_info
-holding_of(const struct item *item)
+cached_part(const struct crawl_item *item)
 {
 	const struct service *service = item->crawl->front->service;
 	nfs_fh3 file = handle_view(&item->handle);
-	struct cached_file_info holding = blocks_file_info(
+	struct cached_file_info cached = blocks_file_info(
 		service->blocks, &service->exports[item->target->export], &file, &item->attributes);
 
-	holding.bytes = MIN(holding.bytes, item->attributes.size);
-	return holding;
+	cached.bytes = MIN(cached.bytes, item->attributes.size);
+	return cached;
 }
 
 uint64_t
-fill_lack(const struct item *item)
+uncached_bytes(const struct crawl_item *item)
 {
-	return item->attributes.size - holding_of(item).bytes;
+	return item->attributes.size - cached_part(item).bytes;
 }
 
 void
-fill_measure(struct item *item)
+measure_file(struct crawl_item *item)
 {
 	struct task *task = item->crawl->task;
-	struct cached_file_info holding = holding_of(item);
-	uint64_t size = item->attributes.size, pinned = holding.pinned ? holding.bytes : 0;
+	struct cached_file_info cached = cached_part(item);
+	uint64_t size = item->attributes.size, pinned = cached.pinned ? cached.bytes : 0;
 
 	amount_add(&item->target->size, (struct cache_usage){ 1, size });
-	item->target->cached += holding.bytes;
+	item->target->cached += cached.bytes;
 	if (size > pinned)
-		amount_add(&task->demand->unpinned[holding.account],
+		amount_add(&task->demand->unpinned[cached.account],
 			   (struct cache_usage){ pinned == 0, size - pinned });
-	if (size > holding.bytes)
-		amount_add(&task->demand->missing[holding.account],
-			   (struct cache_usage){ holding.bytes == 0, size - holding.bytes });
+	if (size > cached.bytes)
+		amount_add(&task->demand->missing[cached.account],
+			   (struct cache_usage){ cached.bytes == 0, size - cached.bytes });
 	item_finish(item);
 }
 
 void
-fill_begin(struct item *item)
+start_load(struct crawl_item *item)
 {
 	if (item->attributes.size == 0)
 		item_finish(item);
@@ -51,89 +51,90 @@ fill_begin(struct item *item)
 }
 
 static void
-stop_sending(struct item *item)
+stop_sending(struct crawl_item *item)
 {
-	if (item->fill.offset < item->attributes.size)
+	if (item->load.offset < item->attributes.size)
 		TAILQ_REMOVE(&item->crawl->ready, item, entry);
-	item->fill.offset = item->attributes.size;
+	item->load.offset = item->attributes.size;
 }
 
 void
-fill_prepare(struct item *item, struct request *request)
+prepare_read(struct crawl_item *item, struct request *request)
 {
-	struct fill *fill = &item->fill;
-	uint64_t left = item->attributes.size - fill->offset;
+	struct crawl_load *load = &item->load;
+	uint64_t left = item->attributes.size - load->offset;
 
 	request->purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
-	request->share_mode = item->crawl->task->sharing;
+	request->share_mode = item->crawl->task->share_mode;
 	request->cancelled = &item->crawl->task->cancelled;
 	request->dataset_mask = item->target->datasets;
 	request->call.args.read = (READ3args){ .file = handle_view(&item->handle),
-					       .offset = fill->offset,
+					       .offset = load->offset,
 					       .count = (count3)MIN(left, BLOCK_SIZE) };
-	fill->reads++;
+	load->reads++;
 	if (left > BLOCK_SIZE)
-		fill->offset += BLOCK_SIZE;
+		load->offset += BLOCK_SIZE;
 	else
 		stop_sending(item);
 }
 
 static bool
-is_unreached(const struct item *item)
+tier_is_unreachable(const struct crawl_item *item)
 {
-	return item->crawl->task->sharing != SHARE_MODE_NONE &&
-	       item->fill.failure == TIER_UNREACHABLE;
+	return item->crawl->task->share_mode != SHARE_MODE_NONE &&
+	       item->load.error == TIER_UNREACHABLE;
 }
 
 /* It starts over, as what has been loaded may be of an earlier version. */
 static void
-retry(struct item *item)
+retry_load(struct crawl_item *item)
 {
 	struct task *task = item->crawl->task;
 
-	task->progress.bytes -= item->fill.loaded;
-	if (item->fill.retries == MAX_RETRIES && is_unreached(item)) {
+	task->progress.bytes -= item->load.loaded;
+	if (item->load.retries == MAX_RETRIES && tier_is_unreachable(item)) {
 		item->crawl->halted = true;
-		item_give_up(item, "the cluster's engine does not take it; see nfsplus-status");
+		item_fail(item, "the cluster's engine does not take it; see nfsplus-status");
 		return;
 	}
-	if (item->fill.retries == MAX_RETRIES) {
-		task->shortfall.changing++;
+	if (item->load.retries == MAX_RETRIES) {
+		task->skipped.changing++;
 		item_free(item);
 		return;
 	}
-	item->fill = (struct fill){ .retries = item->fill.retries + 1, .paid = item->fill.paid };
+	item->load = (struct crawl_load){ .retries = item->load.retries + 1,
+					  .charged = item->load.charged };
 	item->proc = NFS3_GETATTR;
-	item_rest(item);
+	item_delay(item);
 }
 
 void
-fill_on_reply(struct item *item, const struct request *request)
+handle_read_reply(struct crawl_item *item, const struct request *request)
 {
 	struct crawl *crawl = item->crawl;
-	struct fill *fill = &item->fill;
+	struct crawl_load *load = &item->load;
 
 	if (request->outcome != OUTCOME_REPLIED) {
 		crawl->halted = true;
 	} else if (!request_succeeded(request)) {
-		if (fill->failure == NFS3_OK)
-			fill->failure = reply_status(&request->reply);
+		if (load->error == NFS3_OK)
+			load->error = reply_status(&request->reply);
 	} else if (request->cached) {
-		fill->loaded += request->call.args.read.count;
+		load->loaded += request->call.args.read.count;
 		crawl->task->progress.bytes += request->call.args.read.count;
 	} else if (request->share_mode != SHARE_MODE_CHECK) {
-		crawl->halted = crawl->task->shortfall.no_room = true;
+		crawl->halted = crawl->task->skipped.no_room = true;
 	}
-	if (crawl->halted || fill->failure != NFS3_OK)
+	if (crawl->halted || load->error != NFS3_OK)
 		stop_sending(item);
-	if (--fill->reads > 0 || fill->offset < item->attributes.size)
+	if (--load->reads > 0 || load->offset < item->attributes.size)
 		return;
 	if (crawl->halted)
 		item_free(item);
-	else if (fill->failure == NFS3_OK)
+	else if (load->error == NFS3_OK)
 		item_finish(item);
-	else if (fill->failure == NFS3ERR_JUKEBOX || is_unreached(item))
-		retry(item);
+	else if (load->error == NFS3ERR_JUKEBOX || tier_is_unreachable(item))
+		retry_load(item);
 	else
-		visit_on_failure(item, fill->failure);
+		handle_failure(item, load->error);
 }

@@ -9,7 +9,7 @@
 #include "proxy/control/members.h"
 
 static bool
-read_user(const json_t *user, struct credential *caller)
+parse_user(const json_t *user, struct credential *caller)
 {
 	const json_t *groups = json_object_get(user, "groups");
 
@@ -18,16 +18,16 @@ read_user(const json_t *user, struct credential *caller)
 	       caller->group_count < json_array_size(groups)) {
 		uint32_t i = caller->group_count++;
 
-		if (!member_read_id(json_array_get(groups, i), &caller->groups[i]))
+		if (!control_args_parse_id(json_array_get(groups, i), &caller->groups[i]))
 			return false;
 	}
 	return json_is_array(groups) &&
-	       member_read_id(json_object_get(user, "uid"), &caller->uid) &&
-	       member_read_id(json_object_get(user, "gid"), &caller->gid);
+	       control_args_parse_id(json_object_get(user, "uid"), &caller->uid) &&
+	       control_args_parse_id(json_object_get(user, "gid"), &caller->gid);
 }
 
 static void
-apply_rules(struct target *target, const struct config *config, const char *path)
+apply_rules(struct task_target *target, const struct config *config, const char *path)
 {
 	const struct config_export *export = &config->exports[target->export];
 	const struct config_rule *rule = config_rule_at(config, target->export, path);
@@ -43,12 +43,12 @@ apply_rules(struct target *target, const struct config *config, const char *path
 
 /* The mount decides the export, as its calls go there even if another export's name is nearer. */
 static const char *
-read_target(struct target *target, const json_t *json, const struct config *config)
+parse_target(struct task_target *target, const json_t *json, const struct config *config)
 {
 	char mount[PATH_MAX], path[PATH_MAX];
 	const struct config_export *export;
 
-	if (!member_read_path(json, mount, path))
+	if (!control_args_parse_path(json, mount, path))
 		return "the path is too long, or leads above its mount";
 	if ((export = config_export_at(config, mount)) == NULL)
 		return "the conf file has no such export";
@@ -60,34 +60,35 @@ read_target(struct target *target, const json_t *json, const struct config *conf
 }
 
 const char *
-order_read(struct task *task, const json_t *request, const struct config *config, bool needs_paths)
+task_json_parse(struct task *task, const json_t *request, const struct config *config,
+		bool needs_paths)
 {
 	const json_t *user = json_object_get(request, "user"),
 		     *paths = json_object_get(request, "paths");
 
 	if (user != NULL && task->caller.uid != 0)
 		return "only root may act for another user";
-	if (user != NULL && !read_user(user, &task->caller))
+	if (user != NULL && !parse_user(user, &task->caller))
 		return "\"user\" needs \"uid\", \"gid\" and \"groups\"";
 	if (paths == NULL && !needs_paths)
 		return NULL;
-	if (json_array_size(paths) == 0 || json_array_size(paths) > ORDER_MAX_PATHS)
+	if (json_array_size(paths) == 0 || json_array_size(paths) > TASK_MAX_PATHS)
 		return "\"paths\" must list 1 to 1024 paths";
 	task->target_count = json_array_size(paths);
-	task->targets = must(calloc(task->target_count, sizeof(struct target)));
+	task->targets = must(calloc(task->target_count, sizeof(struct task_target)));
 	for (size_t i = 0; i < task->target_count; i++) {
-		struct target *target = &task->targets[i];
+		struct task_target *target = &task->targets[i];
 
 		target->task = task;
-		target->cause = read_target(target, json_array_get(paths, i), config);
-		if (target->cause != NULL)
+		target->error = parse_target(target, json_array_get(paths, i), config);
+		if (target->error != NULL)
 			target->state = TARGET_FAILED;
 	}
 	return NULL;
 }
 
 void
-order_clear(struct task *task)
+task_json_clear(struct task *task)
 {
 	for (size_t i = 0; i < task->target_count; i++)
 		free(task->targets[i].path);
@@ -96,7 +97,7 @@ order_clear(struct task *task)
 }
 
 json_t *
-order_progress(const struct task *task)
+task_json_progress(const struct task *task)
 {
 	bool counted = task->progress.counted; /* first, so that it holds for the figures */
 
@@ -107,7 +108,7 @@ order_progress(const struct task *task)
 }
 
 static const char *
-note_of(const struct target *target)
+note_kind(const struct task_target *target)
 {
 	switch (target->state) {
 	case TARGET_FOUND:
@@ -127,12 +128,12 @@ list_notes(const struct task *task)
 	json_t *notes = must(json_array());
 
 	for (size_t i = 0; i < task->target_count; i++) {
-		const struct target *target = &task->targets[i];
+		const struct task_target *target = &task->targets[i];
 
-		if (note_of(target) != NULL)
+		if (note_kind(target) != NULL)
 			json_array_append_new(
 				notes, must(json_pack("{s:i, s:s, s:s*}", "path", (int)i, "kind",
-						      note_of(target), "cause", target->cause)));
+						      note_kind(target), "cause", target->error)));
 	}
 	return notes;
 }
@@ -141,31 +142,31 @@ list_notes(const struct task *task)
 static json_t *
 first_unreadable(const struct task *task)
 {
-	const struct shortfall *shortfall = &task->shortfall;
+	const struct task_skipped *skipped = &task->skipped;
 	char below[ESCAPE_SIZE(PATH_MAX)];
 
-	if (shortfall->target == NULL)
+	if (skipped->target == NULL)
 		return json_null();
-	return json_pack("{s:i, s:s, s:s}", "path", (int)(shortfall->target - task->targets),
-			 "below", escape_string(below, sizeof(below), shortfall->path), "cause",
-			 shortfall->cause);
+	return json_pack("{s:i, s:s, s:s}", "path", (int)(skipped->target - task->targets), "below",
+			 escape_string(below, sizeof(below), skipped->path), "cause",
+			 skipped->error);
 }
 
 json_t *
-order_result(const struct task *task)
+task_json_result(const struct task *task)
 {
-	const struct shortfall *shortfall = &task->shortfall;
+	const struct task_skipped *skipped = &task->skipped;
 
 	/* clang-format off */
 	return must(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:b, s:o, s:o}",
 			      "done", (json_int_t)task->progress.done,
 			      "bytes", (json_int_t)task->progress.bytes,
-			      "unreadable", (json_int_t)shortfall->unreadable,
-			      "uncached", (json_int_t)shortfall->uncached,
-			      "unkept", (json_int_t)shortfall->unkept,
-			      "changing", (json_int_t)shortfall->changing,
-			      "too_large", shortfall->too_large,
-			      "no_room", shortfall->no_room,
+			      "unreadable", (json_int_t)skipped->unreadable,
+			      "uncached", (json_int_t)skipped->uncached,
+			      "unkept", (json_int_t)skipped->unkept,
+			      "changing", (json_int_t)skipped->changing,
+			      "too_large", skipped->too_large,
+			      "no_room", skipped->no_room,
 			      "first_unreadable", first_unreadable(task),
 			      "notes", list_notes(task)));
 	/* clang-format on */

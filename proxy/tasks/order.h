@@ -15,19 +15,19 @@
 #include "proxy/config/config.h"
 #include "proxy/tasks/task.h"
 
-#define ORDER_MAX_PATHS 1024
+#define TASK_MAX_PATHS 1024
 
 /*
  * Fills in a task whose kind is set and whose caller is the peer. Returns why the request is
- * refused, or NULL. Either way order_clear() must follow.
+ * refused, or NULL. Either way task_json_clear() must follow.
  */
-const char *order_read(struct task *task, const json_t *request, const struct config *config,
-		       bool needs_paths);
-void order_clear(struct task *task);
+const char *task_json_parse(struct task *task, const json_t *request, const struct config *config,
+			    bool needs_paths);
+void task_json_clear(struct task *task);
 
-json_t *order_progress(const struct task *task);
+json_t *task_json_progress(const struct task *task);
 
 /* The value of "result". */
-json_t *order_result(const struct task *task);
+json_t *task_json_result(const struct task *task);
 
 #endif

@@ -10,24 +10,24 @@
 #define MAX_PREFETCHES 4
 
 /* Nothing tells it that the readers have caught up. */
-#define TICK (10 * MILLISECOND)
+#define POLL_INTERVAL (10 * MILLISECOND)
 
 struct prefetch {
 	LIST_ENTRY(prefetch) entry;
-	struct prefetches *prefetches;
+	struct prefetch_list *list;
 	struct task task;
-	struct target target;
+	struct task_target target;
 	struct crawl *crawl;
 	struct event *wake, *tick;
 };
 
 static void
-end(struct prefetch *prefetch)
+end_prefetch(struct prefetch *prefetch)
 {
 	LIST_REMOVE(prefetch, entry);
-	prefetch->prefetches->count--;
+	prefetch->list->count--;
 	crawl_free(prefetch->crawl);
-	prefetch_detect_end(prefetch->task.guess);
+	prefetch_detect_end(prefetch->task.prefetch_dir);
 	event_free(prefetch->wake);
 	event_free(prefetch->tick);
 	free(prefetch);
@@ -39,56 +39,57 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	struct prefetch *prefetch = argument;
 
 	(void)fd, (void)what;
-	if (prefetch->prefetches->front->draining)
+	if (prefetch->list->front->draining)
 		return;
 	crawl_advance(prefetch->crawl, clock_now());
 	if (crawl_finished(prefetch->crawl))
-		end(prefetch);
+		end_prefetch(prefetch);
 }
 
 /* The stage is in the middle of a reply, so the first call is left to the timer. */
 static bool
-start(void *context, const struct export *export, const struct handle *directory,
-      const struct credential *caller, struct prefetch_dir *guess)
+start_prefetch(void *context, const struct export *export, const struct handle *dir,
+	       const struct credential *caller, struct prefetch_dir *prefetch_dir)
 {
-	struct prefetches *prefetches = context;
-	struct front *front = prefetches->front;
-	struct timeval tick = clock_timeval(TICK);
+	struct prefetch_list *list = context;
+	struct front *front = list->front;
+	struct timeval tick = clock_timeval(POLL_INTERVAL);
 	struct prefetch *prefetch;
 
-	if (prefetches->count == MAX_PREFETCHES || front->draining)
+	if (list->count == MAX_PREFETCHES || front->draining)
 		return false;
 	prefetch = NEW(struct prefetch);
-	prefetch->prefetches = prefetches;
+	prefetch->list = list;
 	prefetch->task.caller = *caller;
-	prefetch->task.guess = guess;
-	prefetch->target = (struct target){ .task = &prefetch->task,
-					    .export = (size_t)(export - front->service->exports),
-					    .handle = *directory,
-					    .type = NF3DIR };
+	prefetch->task.prefetch_dir = prefetch_dir;
+	prefetch->target =
+		(struct task_target){ .task = &prefetch->task,
+				      .export = (size_t)(export - front->service->exports),
+				      .handle = *dir,
+				      .type = NF3DIR };
 	prefetch->wake = must(evtimer_new(front->base, on_timer, prefetch));
 	prefetch->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, prefetch));
 	prefetch->crawl = crawl_new(front, &prefetch->task, CRAWL_PREFETCH, prefetch->wake);
 	crawl_add_tree(prefetch->crawl, &prefetch->target);
-	LIST_INSERT_HEAD(&prefetches->running, prefetch, entry);
-	prefetches->count++;
+	LIST_INSERT_HEAD(&list->running, prefetch, entry);
+	list->count++;
 	event_add(prefetch->tick, &tick);
 	evtimer_add(prefetch->wake, &(struct timeval){ 0 });
 	return true;
 }
 
 struct prefetcher
-prefetches_init(struct prefetches *prefetches, struct front *front)
+prefetch_list_init(struct prefetch_list *list, struct front *front)
 {
-	*prefetches = (struct prefetches){ .front = front };
-	return (struct prefetcher){ start, prefetches };
+	*list = (struct prefetch_list){ .front = front };
+	return (struct prefetcher){ start_prefetch, list };
 }
 
 void
-prefetches_end(struct prefetches *prefetches)
+prefetch_list_clear(struct prefetch_list *list)
 {
-	for (struct prefetch *at = LIST_FIRST(&prefetches->running), *next; at != NULL; at = next) {
+	for (struct prefetch *at = LIST_FIRST(&list->running), *next; at != NULL; at = next) {
 		next = LIST_NEXT(at, entry);
-		end(at);
+		end_prefetch(at);
 	}
 }

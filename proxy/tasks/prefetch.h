@@ -8,16 +8,16 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/front/front.h"
 
-struct prefetches {
+struct prefetch_list {
 	struct front *front;
 	LIST_HEAD(, prefetch) running;
 	unsigned count;
 };
 
 /* Returns what the worker's stages are to be given. */
-struct prefetcher prefetches_init(struct prefetches *prefetches, struct front *front);
+struct prefetcher prefetch_list_init(struct prefetch_list *list, struct front *front);
 
 /* Ends those that are left, after front_clear() and while the event base still exists. */
-void prefetches_end(struct prefetches *prefetches);
+void prefetch_list_clear(struct prefetch_list *list);
 
 #endif

@@ -10,11 +10,11 @@
 #include "proxy/tasks/crawl.h"
 
 #define MAX_WALKS 8
-#define TICK (100 * MILLISECOND)
+#define POLL_INTERVAL (100 * MILLISECOND)
 
 /* Calls are started from the timers alone, so a reply never recurses, and a stop starts nothing. */
-struct run {
-	LIST_ENTRY(run) entry;
+struct task_run {
+	LIST_ENTRY(task_run) entry;
 	struct front *front;
 	struct task *task;
 	struct event *wake, *tick;
@@ -26,14 +26,14 @@ struct run {
 };
 
 static void
-wake(struct run *run)
+wake_soon(struct task_run *run)
 {
 	if (!evtimer_pending(run->wake, NULL))
 		evtimer_add(run->wake, &(struct timeval){ 0 });
 }
 
 static struct meta_export *
-volume_of(const struct run *run, const struct target *target)
+target_cache(const struct task_run *run, const struct task_target *target)
 {
 	const struct service *service = run->front->service;
 
@@ -41,34 +41,34 @@ volume_of(const struct run *run, const struct target *target)
 }
 
 static bool
-warms(const struct task *task)
+is_crawl(const struct task *task)
 {
 	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
 }
 
 /* Only the metadata cache knows where a directory lies, so this comes before it forgets. */
 static void
-mark_dropped(struct run *run, struct target *target, const nfs_fh3 *directory)
+mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
 {
 	const struct service *service = run->front->service;
 
 	target->dropped = true;
-	target->lineage = blocks_locate(service->blocks, &service->exports[target->export],
-					directory, target->path);
+	target->digest = blocks_locate(service->blocks, &service->exports[target->export], dir,
+				       target->path);
 }
 
 static void
-act_on(struct run *run, struct target *target)
+process_target(struct task_run *run, struct task_target *target)
 {
 	nfs_fh3 top = handle_view(&target->handle);
 
 	switch (run->task->kind) {
 	case TASK_REFRESH:
-		metacache_refresh(volume_of(run, target), &top, meta_now());
+		metacache_refresh(target_cache(run, target), &top, meta_now());
 		break;
 	case TASK_DROP:
 		mark_dropped(run, target, &top);
-		metacache_drop(volume_of(run, target), &top, meta_now());
+		metacache_drop(target_cache(run, target), &top, meta_now());
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
@@ -86,72 +86,72 @@ act_on(struct run *run, struct target *target)
 static void
 on_walked(void *context, const struct path_walk_result *result)
 {
-	struct target *target = context;
-	struct run *run = target->task->run;
+	struct task_target *target = context;
+	struct task_run *run = target->task->run;
 
 	if (result == NULL) {
 		target->state = TARGET_FAILED;
-		target->cause = "its export has no link up; see nfsplus-status";
+		target->error = "its export has no link up; see nfsplus-status";
 	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
 		target->state = TARGET_GONE;
 		if (run->task->kind == TASK_DROP)
 			mark_dropped(run, target, NULL);
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
-		target->cause = result->errmsg;
+		target->error = result->errmsg;
 	} else {
 		if (target->state == TARGET_PENDING)
 			target->state = TARGET_FOUND;
 		target->handle = result->handle;
 		target->type = result->type;
-		act_on(run, target);
+		process_target(run, target);
 	}
 	run->walks--;
-	wake(run);
+	wake_soon(run);
 }
 
 static void
-on_passing(void *context, const struct handle *directory)
+on_ancestor(void *context, const struct handle *dir)
 {
-	struct target *target = context;
+	struct task_target *target = context;
 
-	crawl_add_passage(target->task->run->load, target, directory);
+	crawl_add_ancestor(target->task->run->load, target, dir);
 }
 
 /* A folder that is not cached may hold one that is, which a refresh or a drop must reach. */
 static bool
-needs_walk(const struct run *run, const struct target *target)
+needs_walk(const struct task_run *run, const struct task_target *target)
 {
 	if (target->state == TARGET_UNCACHED)
-		return !warms(run->task) && volume_of(run, target) != NULL;
+		return !is_crawl(run->task) && target_cache(run, target) != NULL;
 	return target->state == TARGET_PENDING;
 }
 
 static const char *
-mount_of(const struct target *target, char room[CONFIG_MAX_PATH + 1])
+mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
 {
-	snprintf(room, CONFIG_MAX_PATH + 1, "%.*s", (int)target->mount_size, target->path);
-	return room;
+	snprintf(buffer, CONFIG_MAX_PATH + 1, "%.*s", (int)target->mount_size, target->path);
+	return buffer;
 }
 
 /* Returns false if no path on the way to the target's mount has been mounted. */
 static bool
-find_mounted(const struct target *target, struct mounted_path *mounted)
+find_mounted(const struct task_target *target, struct mounted_path *mounted)
 {
 	const struct export *export = &target->task->run->front->service->exports[target->export];
-	char room[CONFIG_MAX_PATH + 1];
+	char buffer[CONFIG_MAX_PATH + 1];
 
-	return mounted_paths_find(export->mounts, mount_of(target, room), mounted);
+	return mounted_paths_find(export->mounts, mount_path(target, buffer), mounted);
 }
 
-static void find_target(struct run *run, struct target *target);
+static void find_target(struct task_run *run, struct task_target *target);
 
 /* A nested export's identity can change too, and then mountd is asked for its new handle. */
 static void
 on_walked_from_mount(void *context, const struct path_walk_result *result)
 {
-	struct target *target = context;
-	struct run *run = target->task->run;
+	struct task_target *target = context;
+	struct task_run *run = target->task->run;
 	struct mounted_path mounted;
 
 	if (result == NULL || !result->stale || target->remounted ||
@@ -166,13 +166,13 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 
 /* The files of a mount are those below the handle that mountd gave for it. */
 static void
-walk_to(struct target *target)
+walk_to(struct task_target *target)
 {
 	struct task *task = target->task;
 	struct front *front = task->run->front;
 	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
-	struct path_walk_options options = { .bypass_cache = !warms(task),
-					     .visit_dir = loads ? on_passing : NULL };
+	struct path_walk_options options = { .bypass_cache = !is_crawl(task),
+					     .visit_dir = loads ? on_ancestor : NULL };
 	struct mounted_path mounted;
 
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)
@@ -194,17 +194,17 @@ on_resolved(void *target, const struct path_walk_result *result)
 static bool
 is_wanted(void *context)
 {
-	const struct target *target = context;
+	const struct task_target *target = context;
 
 	return !target->task->cancelled;
 }
 
 /* A path that was given as localhost:/PATH may lie in a nested export that is not mounted. */
 static void
-find_target(struct run *run, struct target *target)
+find_target(struct task_run *run, struct task_target *target)
 {
 	struct mount_resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
-	char room[CONFIG_MAX_PATH + 1];
+	char buffer[CONFIG_MAX_PATH + 1];
 	struct mounted_path mounted;
 
 	if (target->mount_size == 0 ||
@@ -212,22 +212,22 @@ find_target(struct run *run, struct target *target)
 		walk_to(target);
 	else
 		mount_resolve_start(run->front, &run->front->exports[target->export],
-				    mount_of(target, room), &run->task->caller, options,
+				    mount_path(target, buffer), &run->task->caller, options,
 				    on_resolved, target);
 }
 
 static void
-start_walks(struct run *run)
+start_walks(struct task_run *run)
 {
 	struct task *task = run->task;
 
-	for (unsigned room = MAX_WALKS - run->walks;
-	     room > 0 && run->next_target < task->target_count;) {
-		struct target *target = &task->targets[run->next_target++];
+	for (unsigned buffer = MAX_WALKS - run->walks;
+	     buffer > 0 && run->next_target < task->target_count;) {
+		struct task_target *target = &task->targets[run->next_target++];
 
 		if (!needs_walk(run, target))
 			continue;
-		room--;
+		buffer--;
 		run->walks++;
 		find_target(run, target);
 	}
@@ -235,31 +235,31 @@ start_walks(struct run *run)
 
 /* Returns true once there is nothing more to do. */
 static bool
-advance(struct run *run)
+advance_run(struct task_run *run)
 {
 	struct task *task = run->task;
 
 	start_walks(run);
 	if (run->walks > 0 || run->next_target < task->target_count)
 		return false;
-	if (!warms(task))
+	if (!is_crawl(task))
 		return true;
 	task->progress.counted = crawl_finished(run->count);
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
-	task->shortfall.too_large =
+	task->skipped.too_large =
 		task->kind != TASK_MEASURE &&
 		metacache_stats(meta_cache(run->front->service->meta)).full_at >= run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
 
 static bool
-in_flight(const struct run *run)
+in_flight(const struct task_run *run)
 {
 	return run->walks > 0 || crawl_in_flight(run->count) || crawl_in_flight(run->load);
 }
 
 static void
-end(struct run *run)
+end_run(struct task_run *run)
 {
 	struct task *task = run->task;
 
@@ -269,26 +269,26 @@ end(struct run *run)
 	event_free(run->wake);
 	event_free(run->tick);
 	free(run);
-	task->ended(task);
+	task->done(task);
 }
 
 static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
-	struct run *run = argument;
+	struct task_run *run = argument;
 
 	(void)fd, (void)what;
-	if (run->task->cancelled ? !in_flight(run) : advance(run))
-		end(run);
+	if (run->task->cancelled ? !in_flight(run) : advance_run(run))
+		end_run(run);
 }
 
 void
-run_start(struct run_list *runs, struct front *front, struct task *task)
+task_run_start(struct task_run_list *runs, struct front *front, struct task *task)
 {
-	struct run *run = NEW(struct run);
-	struct timeval tick = clock_timeval(TICK);
+	struct task_run *run = NEW(struct task_run);
+	struct timeval tick = clock_timeval(POLL_INTERVAL);
 
-	*run = (struct run){ .front = front, .task = task, .started_at = meta_now() };
+	*run = (struct task_run){ .front = front, .task = task, .started_at = meta_now() };
 	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
 	run->wake = must(evtimer_new(front->base, on_timer, run));
 	run->count = crawl_new(front, task,
@@ -298,14 +298,14 @@ run_start(struct run_list *runs, struct front *front, struct task *task)
 	task->run = run;
 	LIST_INSERT_HEAD(runs, run, entry);
 	event_add(run->tick, &tick);
-	wake(run);
+	wake_soon(run);
 }
 
 void
-runs_end(struct run_list *runs)
+task_run_end_all(struct task_run_list *runs)
 {
-	for (struct run *run = LIST_FIRST(runs), *next; run != NULL; run = next) {
+	for (struct task_run *run = LIST_FIRST(runs), *next; run != NULL; run = next) {
 		next = LIST_NEXT(run, entry);
-		end(run);
+		end_run(run);
 	}
 }

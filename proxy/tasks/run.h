@@ -9,12 +9,12 @@
 #include "proxy/tasks/task.h"
 
 /* All zeros is an empty one. */
-LIST_HEAD(run_list, run);
+LIST_HEAD(task_run_list, task_run);
 
 /* A task that is cancelled ends once the calls that it has in flight are answered. */
-void run_start(struct run_list *runs, struct front *front, struct task *task);
+void task_run_start(struct task_run_list *runs, struct front *front, struct task *task);
 
 /* Ends those that are left, after front_clear() and while the event base still exists. */
-void runs_end(struct run_list *runs);
+void task_run_end_all(struct task_run_list *runs);
 
 #endif

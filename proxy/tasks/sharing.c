@@ -11,56 +11,57 @@
 #include "proxy/tasks/ticket.h"
 
 static const char *
-read_share(struct ticket *ticket, const json_t *request)
+parse_share(struct task_command *cmd, const json_t *request)
 {
 	static const char *const passes[] = { [SHARE_MODE_FIRST_PASS] = "first",
 					      [SHARE_MODE_LAST_PASS] = "last",
 					      [SHARE_MODE_CHECK] = "check" };
-	const struct service *service = ticket->tasks->service;
+	const struct service *service = cmd->tasks->service;
 	const char *pass = json_string_value(json_object_get(request, "pass"));
-	struct task *task = &ticket->task;
+	struct task *task = &cmd->task;
 
-	if (ticket->owner != 0)
+	if (cmd->peer_uid != 0)
 		return "only root may use --cluster";
 	if (service->cluster == NULL)
 		return "the conf file has no [cluster]";
 	for (enum share_mode each = SHARE_MODE_FIRST_PASS; pass != NULL && each <= SHARE_MODE_CHECK;
 	     each++)
 		if (strcmp(pass, passes[each]) == 0)
-			task->sharing = each;
-	if (task->sharing == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
+			task->share_mode = each;
+	if (task->share_mode == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
 	if (cluster_capacity(service->cluster) == 0)
 		return "the cluster's engine does not answer; see nfsplus-status";
-	ticket->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
-	for (struct target *target = task->targets; target < task->targets + task->target_count;
-	     target++) {
+	cmd->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
+	for (struct task_target *target = task->targets;
+	     target < task->targets + task->target_count; target++) {
 		if (target->state == TARGET_PENDING &&
 		    service->config->exports[target->export].cluster_name == NULL) {
 			target->state = TARGET_FAILED;
-			target->cause = "its export has no cluster_name in the conf file";
+			target->error = "its export has no cluster_name in the conf file";
 		}
 	}
 	return NULL;
 }
 
 static enum step_result
-check_fit(struct ticket *ticket)
+check_tier_capacity(struct task_command *cmd)
 {
-	uint64_t room = cluster_capacity(ticket->tasks->service->cluster);
+	uint64_t capacity = cluster_capacity(cmd->tasks->service->cluster);
 
-	if (ticket->total_bytes <= room)
-		return ticket->task.sharing != SHARE_MODE_NONE ? STEP_DONE : STEP_END;
-	ticket_tell(ticket, "misfit",
-		    json_pack("{s:I, s:I}", "needed_bytes", (json_int_t)ticket->total_bytes,
-			      "limit_bytes", (json_int_t)room));
+	if (cmd->total_bytes <= capacity)
+		return cmd->task.share_mode != SHARE_MODE_NONE ? STEP_DONE : STEP_END;
+	task_command_set_result(cmd, "misfit",
+				json_pack("{s:I, s:I}", "needed_bytes",
+					  (json_int_t)cmd->total_bytes, "limit_bytes",
+					  (json_int_t)capacity));
 	return STEP_END;
 }
 
-const struct command share_command = {
+const struct command_ops share_command = {
 	.name = "share",
-	.asks_nas = true,
+	.needs_nas = true,
 	.kind = TASK_LOAD,
-	.read = read_share,
-	.steps = { check_fit, step_work },
+	.parse = parse_share,
+	.steps = { check_tier_capacity, step_run_task },
 };

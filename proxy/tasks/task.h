@@ -20,7 +20,7 @@ enum task_kind {
 	TASK_LOAD,
 };
 
-enum target_state {
+enum task_target_state {
 	TARGET_PENDING,
 	TARGET_FOUND,
 	TARGET_GONE,
@@ -29,7 +29,7 @@ enum target_state {
 };
 
 /* One PATH of the command. */
-struct target {
+struct task_target {
 	struct task *task;
 	size_t export;     /* its index */
 	char *path;        /* normal, from the export's root */
@@ -38,20 +38,20 @@ struct target {
 	bool no_ttl;
 	uint64_t datasets; /* that its data is loaded for */
 
-	enum target_state state;
-	const char *cause;    /* of TARGET_FAILED */
+	enum task_target_state state;
+	const char *error;    /* of TARGET_FAILED */
 	struct handle handle; /* the NAS's, for TARGET_FOUND */
 	ftype3 type;
 
 	struct cache_usage size; /* of its regular files, as measured */
 	uint64_t cached;         /* bytes of those */
 
-	bool dropped;               /* its metadata is, and its data is to follow */
-	struct path_digest lineage; /* then, unless it is a file */
+	bool dropped;              /* its metadata is, and its data is to follow */
+	struct path_digest digest; /* then, unless it is a file */
 };
 
 /* The room that the measured files need, by account. */
-struct demand {
+struct space_demand {
 	struct cache_usage unpinned[BLOCKS_MAX_ACCOUNTS];
 	struct cache_usage missing[BLOCKS_MAX_ACCOUNTS];
 };
@@ -65,14 +65,14 @@ amount_add(struct cache_usage *sum, struct cache_usage more)
 }
 
 /* Files of every type count, and so do directories. */
-struct progress {
+struct task_progress {
 	_Atomic uint64_t found, done;
 	_Atomic uint64_t bytes; /* of data, loaded or found cached */
 	atomic_bool counted;    /* `found` is the total */
 };
 
 /* What a warm-up has left out. */
-struct shortfall {
+struct task_skipped {
 	uint64_t unreadable;
 	uint64_t uncached; /* directories, by a rule */
 	uint64_t unkept;   /* directories whose listings the cache did not take */
@@ -81,27 +81,27 @@ struct shortfall {
 	bool no_room;      /* in the block cache */
 
 	/* The first that was unreadable. */
-	const struct target *target;
+	const struct task_target *target;
 	char path[PATH_MAX]; /* from there */
-	const char *cause;
+	const char *error;
 };
 
 struct task {
 	enum task_kind kind;
-	enum share_mode sharing; /* of a load */
+	enum share_mode share_mode; /* of a load */
 	struct credential caller;
-	struct target *targets;
+	struct task_target *targets;
 	size_t target_count;
 
 	atomic_bool cancelled;
-	struct progress progress;
-	struct shortfall shortfall;
-	struct demand *demand;      /* of a measure */
-	struct prefetch_dir *guess; /* of a prefetch, which never leaves its worker */
+	struct task_progress progress;
+	struct task_skipped skipped;
+	struct space_demand *demand;       /* of a measure */
+	struct prefetch_dir *prefetch_dir; /* of a prefetch, which never leaves its worker */
 
 	/* Hands it back, on the worker's thread. */
-	void (*ended)(struct task *task);
-	struct run *run; /* the worker's */
+	void (*done)(struct task *task);
+	struct task_run *run; /* the worker's */
 };
 
 #endif

@@ -12,135 +12,135 @@
 
 /* These count apart for the commands that ask the NAS, so that its failure holds up no other. */
 #define MAX_TASKS 16
-#define KEPT_FOR_ROOT 4
-#define MAX_TASKS_OF_A_USER 4
+#define RESERVED_FOR_ROOT 4
+#define MAX_TASKS_PER_USER 4
 
-#define REPORT_INTERVAL (200 * MILLISECOND)
+#define PROGRESS_INTERVAL (200 * MILLISECOND)
 #define RETRY_INTERVAL (10 * MILLISECOND)
-#define TICK SECOND
+#define TICK_INTERVAL SECOND
 
 #define STOPPING "nfsplusd is stopping; try again once it is back"
 
-static const struct command refresh_command = {
+static const struct command_ops refresh_command = {
 	.name = "refresh",
-	.asks_nas = true,
+	.needs_nas = true,
 	.kind = TASK_REFRESH,
-	.steps = { step_work },
+	.steps = { step_run_task },
 };
 
-static const struct command warm_command = {
+static const struct command_ops warm_command = {
 	.name = "warm",
-	.asks_nas = true,
+	.needs_nas = true,
 	.kind = TASK_WARM,
-	.steps = { step_work },
+	.steps = { step_run_task },
 };
 
-static const struct command *const commands[] = {
+static const struct command_ops *const commands[] = {
 	&refresh_command,  &refresh_cluster_command, &drop_command, &warm_command,
 	&measure_command,  &enrol_command,           &load_command, &unpin_command,
 	&datasets_command, &share_command,           NULL,
 };
 
 static void
-on_report(evutil_socket_t fd, short what, void *argument)
+on_progress_timer(evutil_socket_t fd, short what, void *argument)
 {
-	struct ticket *ticket = argument;
+	struct task_command *cmd = argument;
 
 	(void)fd, (void)what;
-	if (ticket->visitor != NULL)
-		visitor_inform(ticket->visitor, order_progress(&ticket->task));
+	if (cmd->conn != NULL)
+		control_conn_send_if_idle(cmd->conn, task_json_progress(&cmd->task));
 }
 
 static void
-on_left(void *argument)
+on_disconnect(void *argument)
 {
-	struct ticket *ticket = argument;
+	struct task_command *cmd = argument;
 
-	ticket->visitor = NULL;
-	ticket->task.cancelled = true;
+	cmd->conn = NULL;
+	cmd->task.cancelled = true;
 }
 
 static void
-reply(struct ticket *ticket)
+send_result(struct task_command *cmd)
 {
-	if (ticket->refusal != NULL) {
-		visitor_refuse(ticket->visitor, ticket->refusal);
+	if (cmd->error != NULL) {
+		control_conn_error(cmd->conn, cmd->error);
 		return;
 	}
-	if (ticket->command->asks_nas) {
-		json_t *result = order_result(&ticket->task);
+	if (cmd->ops->needs_nas) {
+		json_t *result = task_json_result(&cmd->task);
 
-		json_object_update(ticket->result, result);
+		json_object_update(cmd->result, result);
 		json_decref(result);
 	}
-	visitor_reply(ticket->visitor, must(json_pack("{s:O}", "result", ticket->result)));
+	control_conn_reply(cmd->conn, must(json_pack("{s:O}", "result", cmd->result)));
 }
 
 static void
-close_ticket(struct ticket *ticket)
+finish_command(struct task_command *cmd)
 {
-	if (ticket->command->close != NULL)
-		ticket->command->close(ticket);
-	if (ticket->visitor != NULL)
-		reply(ticket);
-	LIST_REMOVE(ticket, entry);
-	event_free(ticket->report);
-	event_free(ticket->retry);
-	json_decref(ticket->result);
-	if (ticket->broadcast != NULL)
-		cluster_refresh_free(ticket->broadcast);
-	free(ticket->census);
-	order_clear(&ticket->task);
-	free(ticket);
+	if (cmd->ops->cleanup != NULL)
+		cmd->ops->cleanup(cmd);
+	if (cmd->conn != NULL)
+		send_result(cmd);
+	LIST_REMOVE(cmd, entry);
+	event_free(cmd->progress_timer);
+	event_free(cmd->retry_timer);
+	json_decref(cmd->result);
+	if (cmd->refresh != NULL)
+		cluster_refresh_free(cmd->refresh);
+	free(cmd->usage);
+	task_json_clear(&cmd->task);
+	free(cmd);
 }
 
 static void
-take_steps(struct ticket *ticket)
+run_steps(struct task_command *cmd)
 {
 	struct timeval interval = clock_timeval(RETRY_INTERVAL);
 	enum step_result result = STEP_DONE;
 
-	while (result == STEP_DONE && *ticket->step != NULL && !ticket->tasks->stopped)
-		if ((result = (*ticket->step)(ticket)) != STEP_AGAIN)
-			ticket->step++;
-	if (result == STEP_AGAIN && !ticket->task.cancelled)
-		evtimer_add(ticket->retry, &interval);
-	else if (result != STEP_LENT)
-		close_ticket(ticket);
+	while (result == STEP_DONE && *cmd->step != NULL && !cmd->tasks->stopped)
+		if ((result = (*cmd->step)(cmd)) != STEP_AGAIN)
+			cmd->step++;
+	if (result == STEP_AGAIN && !cmd->task.cancelled)
+		evtimer_add(cmd->retry_timer, &interval);
+	else if (result != STEP_ASYNC)
+		finish_command(cmd);
 }
 
 static void
-take_back(void *ticket)
+resume_steps(void *cmd)
 {
-	take_steps(ticket);
+	run_steps(cmd);
 }
 
 static void
-on_retry(evutil_socket_t fd, short what, void *ticket)
+on_retry(evutil_socket_t fd, short what, void *cmd)
 {
 	(void)fd, (void)what;
-	take_steps(ticket);
+	run_steps(cmd);
 }
 
 static void
-on_ended(struct task *task)
+on_task_done(struct task *task)
 {
-	struct ticket *ticket = CONTAINER_OF(task, struct ticket, task);
+	struct task_command *cmd = CONTAINER_OF(task, struct task_command, task);
 
-	mailbox_post(ticket->tasks->ended, take_back, ticket);
+	mailbox_post(cmd->tasks->done_mailbox, resume_steps, cmd);
 }
 
 void
-ticket_tell(struct ticket *ticket, const char *key, json_t *value)
+task_command_set_result(struct task_command *cmd, const char *key, json_t *value)
 {
-	json_object_set_new(ticket->result, key, must(value));
+	json_object_set_new(cmd->result, key, must(value));
 }
 
 enum step_result
-ticket_sweep(struct ticket *ticket, void (*work)(void *ticket))
+task_command_sweep(struct task_command *cmd, void (*work)(void *cmd))
 {
-	workqueue_add(ticket->tasks->sweeper, work, take_back, ticket);
-	return STEP_LENT;
+	workqueue_add(cmd->tasks->sweep_queue, work, resume_steps, cmd);
+	return STEP_ASYNC;
 }
 
 static void
@@ -152,77 +152,77 @@ do_nothing(void *unused)
 void
 tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument)
 {
-	workqueue_add(tasks->sweeper, work, do_nothing, argument);
+	workqueue_add(tasks->sweep_queue, work, do_nothing, argument);
 }
 
 enum step_result
-step_work(struct ticket *ticket)
+step_run_task(struct task_command *cmd)
 {
-	ticket->tasks->assign(ticket->tasks->context, &ticket->task);
-	return STEP_LENT;
+	cmd->tasks->assign(cmd->tasks->context, &cmd->task);
+	return STEP_ASYNC;
 }
 
 enum step_result
-step_await_loaded(struct ticket *ticket)
+step_wait_disks_loaded(struct task_command *cmd)
 {
-	return blocks_loaded(ticket->tasks->service->blocks) ? STEP_DONE : STEP_AGAIN;
+	return blocks_loaded(cmd->tasks->service->blocks) ? STEP_DONE : STEP_AGAIN;
 }
 
 static void
-take_census(void *argument)
+collect_usage(void *argument)
 {
-	const struct ticket *ticket = argument;
+	const struct task_command *cmd = argument;
 
-	blocks_count_datasets(ticket->tasks->service->blocks, ticket->census);
+	blocks_count_datasets(cmd->tasks->service->blocks, cmd->usage);
 }
 
 enum step_result
-step_census(struct ticket *ticket)
+step_collect_usage(struct task_command *cmd)
 {
-	ticket->census = NEW(struct dataset_usage);
-	return ticket_sweep(ticket, take_census);
+	cmd->usage = NEW(struct dataset_usage);
+	return task_command_sweep(cmd, collect_usage);
 }
 
 enum step_result
-step_await_barrier(struct ticket *ticket)
+step_wait_barrier(struct task_command *cmd)
 {
-	struct blocks *blocks = ticket->tasks->service->blocks;
+	struct blocks *blocks = cmd->tasks->service->blocks;
 
-	if (ticket->barrier == 0)
-		ticket->barrier = blocks_barrier(blocks);
-	return blocks_barrier_passed(blocks, ticket->barrier) ? STEP_DONE : STEP_AGAIN;
+	if (cmd->barrier == 0)
+		cmd->barrier = blocks_barrier(blocks);
+	return blocks_barrier_passed(blocks, cmd->barrier) ? STEP_DONE : STEP_AGAIN;
 }
 
 enum step_result
-step_await_saved(struct ticket *ticket)
+step_wait_saved(struct task_command *cmd)
 {
 	int error = 0;
 
-	if (ticket->save != 0 && !state_file_save_done(ticket->tasks->store, ticket->save, &error))
+	if (cmd->save_id != 0 && !state_file_save_done(cmd->tasks->saver, cmd->save_id, &error))
 		return STEP_AGAIN;
 	if (error != 0)
-		ticket_tell(ticket, "unsaved", json_string(ERROR_TEXT(error)));
+		task_command_set_result(cmd, "unsaved", json_string(ERROR_TEXT(error)));
 	return STEP_DONE;
 }
 
 static const char *
-why_no_room(const struct tasks *tasks, uint32_t owner, bool asks_nas)
+check_task_limits(const struct tasks *tasks, uint32_t owner, bool asks_nas)
 {
-	const struct ticket *ticket;
+	const struct task_command *cmd;
 	unsigned all = 0, own = 0;
 
 	if (tasks->stopped)
 		return STOPPING;
-	LIST_FOREACH(ticket, &tasks->tickets, entry) {
-		if (ticket->command->asks_nas != asks_nas)
+	LIST_FOREACH(cmd, &tasks->commands, entry) {
+		if (cmd->ops->needs_nas != asks_nas)
 			continue;
 		all++;
-		own += ticket->owner == owner;
+		own += cmd->peer_uid == owner;
 	}
-	if (owner != 0 && own >= MAX_TASKS_OF_A_USER)
+	if (owner != 0 && own >= MAX_TASKS_PER_USER)
 		return "you have too many commands running, or waiting for the NAS; try again once "
 		       "one has ended";
-	if (all >= (owner == 0 ? MAX_TASKS : MAX_TASKS - KEPT_FOR_ROOT))
+	if (all >= (owner == 0 ? MAX_TASKS : MAX_TASKS - RESERVED_FOR_ROOT))
 		return "too many commands are running, or waiting for the NAS; try again once one "
 		       "has ended";
 	return NULL;
@@ -230,71 +230,69 @@ why_no_room(const struct tasks *tasks, uint32_t owner, bool asks_nas)
 
 /* Returns why not, or NULL. */
 static const char *
-admit(struct ticket *ticket, const json_t *request)
+admit_command(struct task_command *cmd, const json_t *request)
 {
-	const struct command *command = ticket->command;
-	const char *refusal;
+	const struct command_ops *name = cmd->ops;
+	const char *error;
 
-	if (!visitor_credential(ticket->visitor, &ticket->task.caller))
+	if (!control_conn_credential(cmd->conn, &cmd->task.caller))
 		return "the kernel does not say who is asking";
-	ticket->owner = ticket->task.caller.uid;
-	if ((refusal = why_no_room(ticket->tasks, ticket->owner, command->asks_nas)) != NULL)
-		return refusal;
-	refusal = order_read(&ticket->task, request, ticket->tasks->service->config,
-			     command->asks_nas);
-	return refusal == NULL && command->read != NULL ? command->read(ticket, request) : refusal;
+	cmd->peer_uid = cmd->task.caller.uid;
+	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, name->needs_nas)) != NULL)
+		return error;
+	error = task_json_parse(&cmd->task, request, cmd->tasks->service->config, name->needs_nas);
+	return error == NULL && name->parse != NULL ? name->parse(cmd, request) : error;
 }
 
 bool
-tasks_serve(struct tasks *tasks, struct visitor *visitor, const char *command,
-	    const json_t *request)
+tasks_serve(struct tasks *tasks, struct control_conn *conn, const char *name, const json_t *request)
 {
-	struct timeval interval = clock_timeval(REPORT_INTERVAL);
-	struct ticket *ticket;
-	const struct command *const *known = commands;
-	const char *refusal;
+	struct timeval interval = clock_timeval(PROGRESS_INTERVAL);
+	struct task_command *cmd;
+	const struct command_ops *const *known = commands;
+	const char *error;
 
-	while (*known != NULL && strcmp((*known)->name, command) != 0)
+	while (*known != NULL && strcmp((*known)->name, name) != 0)
 		known++;
 	if (*known == NULL)
 		return false;
-	ticket = NEW(struct ticket);
-	ticket->command = *known;
-	ticket->step = ticket->command->steps;
-	ticket->task.kind = ticket->command->kind;
-	ticket->task.ended = on_ended;
-	ticket->tasks = tasks;
-	ticket->visitor = visitor;
-	if ((refusal = admit(ticket, request)) != NULL) {
-		visitor_refuse(visitor, refusal);
-		order_clear(&ticket->task);
-		free(ticket);
+	cmd = NEW(struct task_command);
+	cmd->ops = *known;
+	cmd->step = cmd->ops->steps;
+	cmd->task.kind = cmd->ops->kind;
+	cmd->task.done = on_task_done;
+	cmd->tasks = tasks;
+	cmd->conn = conn;
+	if ((error = admit_command(cmd, request)) != NULL) {
+		control_conn_error(conn, error);
+		task_json_clear(&cmd->task);
+		free(cmd);
 		return true;
 	}
-	LIST_INSERT_HEAD(&tasks->tickets, ticket, entry);
-	ticket->report = must(event_new(tasks->base, -1, EV_PERSIST, on_report, ticket));
-	ticket->retry = must(evtimer_new(tasks->base, on_retry, ticket));
-	ticket->result = must(json_object());
-	event_add(ticket->report, &interval);
-	visitor_keep(visitor, on_left, ticket);
-	take_steps(ticket);
+	LIST_INSERT_HEAD(&tasks->commands, cmd, entry);
+	cmd->progress_timer = must(event_new(tasks->base, -1, EV_PERSIST, on_progress_timer, cmd));
+	cmd->retry_timer = must(evtimer_new(tasks->base, on_retry, cmd));
+	cmd->result = must(json_object());
+	event_add(cmd->progress_timer, &interval);
+	control_conn_defer(conn, on_disconnect, cmd);
+	run_steps(cmd);
 	return true;
 }
 
 void
-tasks_update(struct tasks *tasks)
+tasks_reload(struct tasks *tasks)
 {
-	pins_release_retired(tasks);
+	dataset_pins_release_retired(tasks);
 }
 
 bool
-tasks_work_in(const struct tasks *tasks, size_t export)
+tasks_use_export(const struct tasks *tasks, size_t export)
 {
-	const struct ticket *ticket;
+	const struct task_command *cmd;
 
-	LIST_FOREACH(ticket, &tasks->tickets, entry)
-		for (size_t i = 0; i < ticket->task.target_count; i++)
-			if (ticket->task.targets[i].export == export)
+	LIST_FOREACH(cmd, &tasks->commands, entry)
+		for (size_t i = 0; i < cmd->task.target_count; i++)
+			if (cmd->task.targets[i].export == export)
 				return true;
 	return false;
 }
@@ -302,13 +300,13 @@ tasks_work_in(const struct tasks *tasks, size_t export)
 void
 tasks_stop(struct tasks *tasks)
 {
-	struct ticket *ticket;
+	struct task_command *cmd;
 
 	tasks->stopped = true;
-	LIST_FOREACH(ticket, &tasks->tickets, entry) {
-		if (ticket->visitor != NULL)
-			visitor_refuse(ticket->visitor, STOPPING);
-		on_left(ticket);
+	LIST_FOREACH(cmd, &tasks->commands, entry) {
+		if (cmd->conn != NULL)
+			control_conn_error(cmd->conn, STOPPING);
+		on_disconnect(cmd);
 	}
 }
 
@@ -316,44 +314,44 @@ static void
 on_tick(evutil_socket_t fd, short what, void *tasks)
 {
 	(void)fd, (void)what;
-	pins_expire(tasks);
-	warmups_lapse(tasks, clock_now());
+	dataset_pins_expire(tasks);
+	task_warm_expire(tasks, clock_now());
 }
 
 struct tasks *
 tasks_new(struct event_base *base, struct service *service, struct workqueue *disk,
-	  task_assigner *assign, void *context)
+	  task_assign_fn *assign, void *context)
 {
 	struct tasks *tasks = NEW(struct tasks);
-	struct timeval tick = clock_timeval(TICK);
+	struct timeval tick = clock_timeval(TICK_INTERVAL);
 
 	tasks->base = base;
 	tasks->service = service;
 	tasks->assign = assign;
 	tasks->context = context;
-	tasks->ended = mailbox_new(base);
-	tasks->sweeper = workqueue_new(base, "sweep");
+	tasks->done_mailbox = mailbox_new(base);
+	tasks->sweep_queue = workqueue_new(base, "sweep");
 	tasks->tick = must(event_new(base, -1, EV_PERSIST, on_tick, tasks));
 	event_add(tasks->tick, &tick);
-	pins_open(tasks, disk);
+	dataset_pins_open(tasks, disk);
 	return tasks;
 }
 
 void
 tasks_free(struct tasks *tasks)
 {
-	mailbox_free(tasks->ended);
+	mailbox_free(tasks->done_mailbox);
 	/* A sweep can be long, but waits for nothing. */
-	while (!workqueue_free(tasks->sweeper))
+	while (!workqueue_free(tasks->sweep_queue))
 		continue;
 	/* Those that are left were about to try a step again. */
-	for (struct ticket *at = LIST_FIRST(&tasks->tickets), *next; at != NULL; at = next) {
+	for (struct task_command *at = LIST_FIRST(&tasks->commands), *next; at != NULL; at = next) {
 		next = LIST_NEXT(at, entry);
-		close_ticket(at);
+		finish_command(at);
 	}
-	warmups_lapse(tasks, INT64_MAX);
+	task_warm_expire(tasks, INT64_MAX);
 	event_free(tasks->tick);
-	state_file_close(tasks->store);
+	state_file_close(tasks->saver);
 	catalog_clear(&tasks->catalog);
 	free(tasks);
 }

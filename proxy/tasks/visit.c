@@ -4,7 +4,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/tasks/item.h"
 
-#define PAGE_SIZE_ASKED (64 * 1024)
+#define READDIR_SIZE (64 * 1024)
 #define MAX_RELISTS 2
 
 /* What Linux asks when it opens one. */
@@ -12,15 +12,14 @@
 	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
 
 static enum listing_state
-listing_state(const struct item *item)
+cached_listing_state(const struct crawl_item *item)
 {
 	const struct service *service = item->crawl->front->service;
-	struct meta_export *volume =
+	struct meta_export *cache =
 		meta_find_export(service->meta, &service->exports[item->target->export]);
-	nfs_fh3 directory = handle_view(&item->handle);
+	nfs_fh3 dir = handle_view(&item->handle);
 
-	return volume != NULL ? metacache_listing_state(volume, &directory, meta_now())
-			      : LISTING_UNCACHED;
+	return cache != NULL ? metacache_listing_state(cache, &dir, meta_now()) : LISTING_UNCACHED;
 }
 
 /* A measure spends an ACCESS only on a file whose mode speaks against it. Root may be squashed. */
@@ -40,7 +39,7 @@ looks_readable(const fattr3 *file, const struct credential *caller)
 
 /* Files go in the listing's order, which is that of a reader who does not shuffle. */
 static void
-visit_for_prefetch(struct item *item)
+visit_for_prefetch(struct crawl_item *item)
 {
 	if (item->attributes.type == NF3REG)
 		item_append(item, NFS3_ACCESS);
@@ -51,7 +50,7 @@ visit_for_prefetch(struct item *item)
 }
 
 void
-visit(struct item *item)
+visit_item(struct crawl_item *item)
 {
 	struct crawl *crawl = item->crawl;
 	ftype3 type = item->attributes.type;
@@ -61,8 +60,8 @@ visit(struct item *item)
 		item_push(item, NFS3_GETATTR);
 	} else if (crawl->pass == CRAWL_PREFETCH) {
 		visit_for_prefetch(item);
-	} else if (type == NF3DIR && listing_state(item) == LISTING_UNCACHED) {
-		crawl->task->shortfall.uncached += crawl->pass != CRAWL_COUNT;
+	} else if (type == NF3DIR && cached_listing_state(item) == LISTING_UNCACHED) {
+		crawl->task->skipped.uncached += crawl->pass != CRAWL_COUNT;
 		item_free(item);
 	} else if (crawl_loads(crawl->pass) && type != NF3LNK) {
 		item_push(item, PROC_GETACL); /* for `ls -l`; ACCESS comes next */
@@ -70,7 +69,7 @@ visit(struct item *item)
 		   (measured && !looks_readable(&item->attributes, &crawl->task->caller))) {
 		item_push(item, NFS3_ACCESS);
 	} else if (measured) {
-		fill_measure(item);
+		measure_file(item);
 	} else if (type == NF3DIR) {
 		item_push(item, NFS3_READDIRPLUS);
 	} else {
@@ -88,51 +87,51 @@ is_child(const struct listing_entry *entry)
 }
 
 static void
-add_child(const struct item *directory, struct listing_entry *entry)
+add_child(const struct crawl_item *dir, struct listing_entry *entry)
 {
 	const fattr3 *attributes = reply_optional_attributes(&entry->attributes);
 	char path[PATH_MAX];
-	int size = snprintf(path, sizeof(path), "%s/%.*s", directory->path, (int)entry->name_size,
+	int size = snprintf(path, sizeof(path), "%s/%.*s", dir->path, (int)entry->name_size,
 			    entry->name);
-	struct item *item = item_new(directory->crawl, directory->target, path);
+	struct crawl_item *item = item_new(dir->crawl, dir->target, path);
 
-	if (size >= (int)sizeof(path) || item->crawl->bytes > CRAWL_MAX_BYTES) {
-		item_give_up(item, "it lies too deep; name a folder nearer to it");
+	if (size >= (int)sizeof(path) || item->crawl->bytes > CRAWL_HARD_LIMIT) {
+		item_fail(item, "it lies too deep; name a folder nearer to it");
 	} else if (entry->handle.handle_follows && attributes != NULL) {
 		handle_set(&item->handle, &entry->handle.post_op_fh3_u.handle);
 		item->attributes = *attributes;
-		visit(item);
+		visit_item(item);
 	} else {
-		item->handle = directory->handle;
+		item->handle = dir->handle;
 		item_push(item, NFS3_LOOKUP);
 	}
 }
 
 static void
-end_listing(struct item *item)
+end_listing(struct crawl_item *item)
 {
 	struct crawl *crawl = item->crawl;
 	enum listing_state state =
-		crawl_loads(crawl->pass) ? listing_state(item) : LISTING_COMPLETE;
+		crawl_loads(crawl->pass) ? cached_listing_state(item) : LISTING_COMPLETE;
 
 	if (state == LISTING_TOO_YOUNG && item->relists < MAX_RELISTS) {
 		item->relists++;
 		item->cookie = 0;
 		memset(item->verifier, 0, sizeof(item->verifier));
-		item_rest(item);
+		item_delay(item);
 		return;
 	}
-	crawl->task->shortfall.unkept += state != LISTING_COMPLETE && state != LISTING_NO_TTL;
+	crawl->task->skipped.unkept += state != LISTING_COMPLETE && state != LISTING_NO_TTL;
 	item_finish(item);
 }
 
 static void
-on_page(struct item *item, const struct listing *listing)
+handle_readdir_reply(struct crawl_item *item, const struct listing *listing)
 {
 	struct crawl *crawl = item->crawl;
 	bool in_order = crawl->pass == CRAWL_PREFETCH;
-	bool roomy = crawl->bytes < CRAWL_EASY_BYTES;
-	uint64_t asked = item->cookie;
+	bool below_soft_limit = crawl->bytes < CRAWL_SOFT_LIMIT;
+	uint64_t sent_cookie = item->cookie;
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 
@@ -145,13 +144,13 @@ on_page(struct item *item, const struct listing *listing)
 			add_child(item, &entry);
 	}
 	memcpy(item->verifier, listing->verifier, sizeof(item->verifier));
-	if (!cursor.eof && item->cookie != asked && !roomy && !in_order)
+	if (!cursor.eof && item->cookie != sent_cookie && !below_soft_limit && !in_order)
 		return;
 	TAILQ_REMOVE(&crawl->ready, item, entry);
 	if (cursor.eof)
 		end_listing(item);
-	else if (item->cookie == asked)
-		item_give_up(item, "the NAS's listing does not advance");
+	else if (item->cookie == sent_cookie)
+		item_fail(item, "the NAS's listing does not advance");
 	else if (in_order)
 		item_append(item, item->proc);
 	else
@@ -160,9 +159,9 @@ on_page(struct item *item, const struct listing *listing)
 
 /* The one place that decides what else an object of each type needs. */
 static void
-on_access(struct item *item, uint32_t granted)
+handle_access_reply(struct crawl_item *item, uint32_t granted)
 {
-	if (item->passage) {
+	if (item->is_ancestor) {
 		item_finish(item);
 		return;
 	}
@@ -170,7 +169,7 @@ on_access(struct item *item, uint32_t granted)
 	case NF3DIR:
 		/* The NAS may list what ACCESS denies, but the kernel would not ask it to. */
 		if ((granted & ACCESS3_READ) == 0)
-			item_give_up(item, "permission denied");
+			item_fail(item, "permission denied");
 		else
 			item_push(item, NFS3_READDIRPLUS);
 		break;
@@ -179,13 +178,13 @@ on_access(struct item *item, uint32_t granted)
 		break;
 	case NF3REG:
 		if ((granted & ACCESS3_READ) == 0)
-			item_give_up(item, "permission denied");
+			item_fail(item, "permission denied");
 		else if (item->crawl->pass == CRAWL_MEASURE)
-			fill_measure(item);
+			measure_file(item);
 		else if (item->crawl->pass == CRAWL_METADATA)
 			item_finish(item);
 		else
-			fill_begin(item);
+			start_load(item);
 		break;
 	default:
 		item_finish(item);
@@ -193,31 +192,31 @@ on_access(struct item *item, uint32_t granted)
 }
 
 void
-visit_on_success(struct item *item, struct request *request)
+handle_success(struct crawl_item *item, struct request *request)
 {
 	struct reply *reply = &request->reply;
 
 	switch (item->proc) {
 	case NFS3_LOOKUP:
 		handle_set(&item->handle, reply_parts(reply, request->call.proc).child);
-		visit(item);
+		visit_item(item);
 		break;
 	case NFS3_GETATTR:
 		item->attributes = *reply_attributes(reply, request->call.proc);
 		if (item->attributes.type == TYPE_UNKNOWN)
-			item_give_up(item, "the NAS gives it no type");
+			item_fail(item, "the NAS gives it no type");
 		else
-			visit(item);
+			visit_item(item);
 		break;
 	case PROC_GETACL:
 		item_push(item, NFS3_ACCESS);
 		break;
 	case NFS3_ACCESS:
-		on_access(item, reply->results.access.ACCESS3res_u.resok.access);
+		handle_access_reply(item, reply->results.access.ACCESS3res_u.resok.access);
 		break;
 	case NFS3_READDIR:
 	case NFS3_READDIRPLUS:
-		on_page(item, &reply->results.listing);
+		handle_readdir_reply(item, &reply->results.listing);
 		break;
 	default:
 		item_finish(item);
@@ -225,10 +224,10 @@ visit_on_success(struct item *item, struct request *request)
 }
 
 void
-visit_on_failure(struct item *item, nfsstat3 status)
+handle_failure(struct crawl_item *item, nfsstat3 status)
 {
 	if (status == NFS3ERR_JUKEBOX)
-		item_rest(item);
+		item_delay(item);
 	else if (status == NFS3ERR_NOTSUPP && item->proc == NFS3_READDIRPLUS)
 		item_push(item, NFS3_READDIR);
 	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
@@ -236,13 +235,13 @@ visit_on_failure(struct item *item, nfsstat3 status)
 	else if (item->proc == PROC_GETACL)
 		item_push(item, NFS3_ACCESS); /* a job can do without */
 	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM)
-		item_give_up(item, "permission denied");
+		item_fail(item, "permission denied");
 	else
-		item_give_up(item, nfsstat3_to_str(status));
+		item_fail(item, nfsstat3_to_str(status));
 }
 
 void
-visit_prepare(struct item *item, union proc_args *args)
+prepare_args(struct crawl_item *item, union proc_args *args)
 {
 	args->handle = handle_view(&item->handle);
 	switch (item->proc) {
@@ -260,12 +259,12 @@ visit_prepare(struct item *item, union proc_args *args)
 	case NFS3_READDIR:
 		args->readdir.cookie = item->cookie;
 		memcpy(args->readdir.cookieverf, item->verifier, sizeof(item->verifier));
-		args->readdir.count = PAGE_SIZE_ASKED;
+		args->readdir.count = READDIR_SIZE;
 		break;
 	case NFS3_READDIRPLUS:
 		args->readdirplus.cookie = item->cookie;
 		memcpy(args->readdirplus.cookieverf, item->verifier, sizeof(item->verifier));
-		args->readdirplus.dircount = args->readdirplus.maxcount = PAGE_SIZE_ASKED;
+		args->readdirplus.dircount = args->readdirplus.maxcount = READDIR_SIZE;
 		break;
 	default:
 		break;

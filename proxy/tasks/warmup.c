@@ -15,7 +15,7 @@ warmup_free(struct warmup *warmup)
 	free(warmup);
 }
 
-struct candidate *
+struct dataset_spec *
 warmup_find(struct warmup *warmup, uint32_t export, const char *path)
 {
 	for (size_t i = 0; i < warmup->dataset_count; i++) {
@@ -28,19 +28,19 @@ warmup_find(struct warmup *warmup, uint32_t export, const char *path)
 }
 
 static void
-widen_to_hold(char *folder, const char *path)
+shorten_to_common_dir(char *dir, const char *path)
 {
-	while (*folder != '\0' && path_below(path, folder) == NULL) {
-		char *slash = strrchr(folder, '/');
+	while (*dir != '\0' && path_below(path, dir) == NULL) {
+		char *slash = strrchr(dir, '/');
 
-		*(slash != NULL ? slash : folder) = '\0';
+		*(slash != NULL ? slash : dir) = '\0';
 	}
 }
 
 bool
 warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cache_usage size)
 {
-	struct candidate *dataset = warmup_find(warmup, export, path);
+	struct dataset_spec *dataset = warmup_find(warmup, export, path);
 
 	if (dataset == NULL) {
 		if (warmup->dataset_count == WARMUP_MAX_DATASETS)
@@ -54,13 +54,13 @@ warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cach
 	}
 	/* A sum, so that a shuffled list is the same dataset. */
 	dataset->name.selection += XXH3_64bits(path, strlen(path));
-	widen_to_hold(dataset->name.path, path);
+	shorten_to_common_dir(dataset->name.path, path);
 	amount_add(&dataset->size, size);
 	return true;
 }
 
 static struct cache_usage
-less(struct cache_usage a, struct cache_usage b)
+amount_sub(struct cache_usage a, struct cache_usage b)
 {
 	return (struct cache_usage){ a.files - MIN(a.files, b.files),
 				     a.bytes - MIN(a.bytes, b.bytes) };
@@ -71,27 +71,27 @@ less(struct cache_usage a, struct cache_usage b)
  * knows how far, though not in which accounts, so what is lacking in all bounds each of them.
  */
 uint64_t
-warmup_want(const struct warmup *warmup, const struct catalog *catalog,
-	    const struct dataset_usage *census, uint64_t counted, struct cache_usage *wanted)
+warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,
+		    const struct dataset_usage *usage, uint64_t counted, struct cache_usage *wanted)
 {
 	uint64_t pinned = catalog_pinned(catalog), known = 0;
-	struct cache_usage lack = { 0 };
+	struct cache_usage missing = { 0 };
 
 	for (size_t i = 0; i < warmup->dataset_count; i++) {
-		const struct candidate *dataset = &warmup->datasets[i];
-		uint64_t bit = catalog_named(catalog, &dataset->name);
+		const struct dataset_spec *dataset = &warmup->datasets[i];
+		uint64_t bit = catalog_find(catalog, &dataset->name);
 		struct cache_usage held = { 0 };
 
 		known |= bit;
 		if ((bit & pinned) != 0)
-			held = census->datasets[__builtin_ctzll(bit)];
+			held = usage->datasets[__builtin_ctzll(bit)];
 		if ((bit & counted) == 0)
-			amount_add(&lack, less(dataset->size, held));
+			amount_add(&missing, amount_sub(dataset->size, held));
 	}
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
 		struct cache_usage demand = warmup->demand.unpinned[i];
 
-		amount_add(&wanted[i], less(demand, less(demand, lack)));
+		amount_add(&wanted[i], amount_sub(demand, amount_sub(demand, missing)));
 	}
 	return known;
 }

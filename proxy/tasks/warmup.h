@@ -14,17 +14,17 @@
 
 struct warmup {
 	LIST_ENTRY(warmup) entry;
-	uint32_t id, owner, user;
+	uint32_t id, peer_uid, user;
 	bool busy; /* with a request */
 	int64_t started_at, idle_since;
 
 	bool selective; /* its paths make one dataset in each export, and not one each */
-	struct candidate datasets[WARMUP_MAX_DATASETS];
+	struct dataset_spec datasets[WARMUP_MAX_DATASETS];
 	size_t dataset_count;
-	struct demand demand;
+	struct space_demand demand;
 
-	uint64_t slots;   /* once it is enrolled */
-	uint64_t spilled; /* blocks_spill_count() at that time */
+	uint64_t dataset_mask; /* once it is enrolled */
+	uint64_t spilled;      /* blocks_spill_count() at that time */
 	uint64_t loaded_bytes, unreadable, changing;
 };
 
@@ -34,14 +34,14 @@ void warmup_free(struct warmup *warmup);
 bool warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cache_usage size);
 
 /* The dataset that a path belongs to, or NULL. */
-struct candidate *warmup_find(struct warmup *warmup, uint32_t export, const char *path);
+struct dataset_spec *warmup_find(struct warmup *warmup, uint32_t export, const char *path);
 
 /*
  * Adds to `wanted`, by account, the room that it needs beside what the census found pinned. The
  * datasets in `counted` are left out. Returns those of its own that the catalog knows.
  */
-uint64_t warmup_want(const struct warmup *warmup, const struct catalog *catalog,
-		     const struct dataset_usage *census, uint64_t counted,
-		     struct cache_usage *wanted);
+uint64_t warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,
+			     const struct dataset_usage *usage, uint64_t counted,
+			     struct cache_usage *wanted);
 
 #endif

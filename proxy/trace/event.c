@@ -7,21 +7,21 @@
 #define NOBODY 65534
 
 static void
-set_name(struct event_name *name, uint64_t directory, const char *text, size_t size)
+set_name(struct trace_name *name, uint64_t dir, const char *text, size_t size)
 {
-	size = MIN(size, EVENT_MAX_NAME);
-	name->directory = directory;
+	size = MIN(size, TRACE_MAX_NAME);
+	name->dir = dir;
 	memcpy(name->text, text, size);
 	name->text[size] = '\0';
 }
 
 static void
-take_name(struct event_name *name, const diropargs3 *where)
+set_name_from_args(struct trace_name *name, const diropargs3 *where)
 {
 	if (where != NULL)
 		set_name(name, handle_hash(&where->dir), where->name, strlen(where->name));
 	else
-		name->directory = 0;
+		name->dir = 0;
 }
 
 static void
@@ -30,7 +30,7 @@ describe_object(struct trace_event *event, struct request *request)
 	const struct proc *proc = request->call.proc;
 	const fattr3 *attributes;
 
-	if (event->name.directory == 0 || proc->id == NFS3_LINK) {
+	if (event->name.dir == 0 || proc->id == NFS3_LINK) {
 		event->key = handle_hash(&request->call.args.handle);
 		attributes = reply_attributes(&request->reply, proc);
 	} else {
@@ -41,10 +41,10 @@ describe_object(struct trace_event *event, struct request *request)
 	}
 	if (attributes != NULL) {
 		event->fileid = attributes->fileid;
-		event->is_directory = attributes->type == NF3DIR;
-		event->is_small = !event->is_directory && attributes->size < SMALL_FILE;
+		event->is_dir = attributes->type == NF3DIR;
+		event->is_small = !event->is_dir && attributes->size < SMALL_FILE;
 	} else {
-		event->is_directory = proc_is_readdir(proc);
+		event->is_dir = proc_is_readdir(proc);
 		event->is_small = proc->id == NFS3_REMOVE ||
 				  (proc->id == NFS3_LOOKUP && event->status == NFS3ERR_NOENT);
 	}
@@ -66,22 +66,22 @@ describe_data(struct trace_event *event, const struct request *request)
 }
 
 void
-event_describe(struct trace_event *event, const struct export *export, struct request *request,
-	       int64_t began_at, int64_t now)
+trace_event_init(struct trace_event *event, const struct export *export, struct request *request,
+		 int64_t began_at, int64_t now)
 {
 	struct call *call = &request->call;
 
 	memset(event, 0, offsetof(struct trace_event, handle));
 	event->export = export;
 	event->ended_at = now;
-	event->took = now - began_at;
+	event->duration = now - began_at;
 	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
 	event->status = reply_reported_status(&request->reply, call->proc);
 	event->note = request->trace;
 	event->proc = (uint8_t)call->proc->id;
 	handle_set(&event->handle, &call->args.handle);
-	take_name(&event->name, call_name(call, 0));
-	take_name(&event->target, call_name(call, 1));
+	set_name_from_args(&event->name, call_name(call, 0));
+	set_name_from_args(&event->target, call_name(call, 1));
 	describe_object(event, request);
 	describe_data(event, request);
 
@@ -92,53 +92,53 @@ event_describe(struct trace_event *event, const struct export *export, struct re
 }
 
 void
-event_describe_entry(struct trace_event *event, const struct export *export, uint64_t directory,
-		     const struct listing_entry *entry, int64_t now)
+trace_event_init_entry(struct trace_event *event, const struct export *export, uint64_t dir,
+		       const struct listing_entry *entry, int64_t now)
 {
 	memset(event, 0, offsetof(struct trace_event, handle));
 	event->export = export;
 	event->ended_at = now;
 	event->is_entry = true;
 	event->key = handle_hash(&entry->handle.post_op_fh3_u.handle);
-	set_name(&event->name, directory, entry->name, entry->name_size);
-	event->target.directory = 0;
+	set_name(&event->name, dir, entry->name, entry->name_size);
+	event->target.dir = 0;
 }
 
-struct sums
-event_sums(const struct trace_event *event)
+struct trace_totals
+trace_event_totals(const struct trace_event *event)
 {
 	enum reply_source source = event->note.source;
 	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK ||
 		   source == SOURCE_CLUSTER;
 
-	return (struct sums){ 1, hit, event->bytes, event->took, event->took };
+	return (struct trace_totals){ 1, hit, event->bytes, event->duration, event->duration };
 }
 
 void
-sums_add(struct sums *sums, struct sums more)
+trace_totals_add(struct trace_totals *totals, struct trace_totals more)
 {
-	sums->calls += more.calls;
-	sums->hits += more.hits;
-	sums->bytes += more.bytes;
-	sums->took += more.took;
-	sums->longest = MAX(sums->longest, more.longest);
+	totals->calls += more.calls;
+	totals->hits += more.hits;
+	totals->bytes += more.bytes;
+	totals->duration += more.duration;
+	totals->max_duration = MAX(totals->max_duration, more.max_duration);
 }
 
 const char *
-event_source(const struct trace_event *event)
+trace_event_source(const struct trace_event *event)
 {
-	static const char *const words[] = {
+	static const char *const names[] = {
 		[SOURCE_PROXY] = "proxy",     [SOURCE_METADATA] = "metadata",
 		[SOURCE_MEMORY] = "memory",   [SOURCE_DISK] = "disk",
 		[SOURCE_CLUSTER] = "cluster", [SOURCE_READ_AHEAD] = "read-ahead",
 		[SOURCE_NAS] = "nas",
 	};
 
-	return words[event->note.source];
+	return names[event->note.source];
 }
 
 const char *
-event_status(const struct trace_event *event)
+trace_event_status(const struct trace_event *event)
 {
 	const char *name = nfsstat3_to_str(event->status), *word = strchr(name, '_');
 
@@ -146,9 +146,9 @@ event_status(const struct trace_event *event)
 }
 
 const char *
-miss_word(enum miss_reason miss_reason)
+trace_miss_name(enum miss_reason miss_reason)
 {
-	static const char *const words[MISS_COUNT] = {
+	static const char *const names[MISS_COUNT] = {
 		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
 		[MISS_EXPIRED] = "expired",         [MISS_UNKNOWN] = "unknown",
 		[MISS_NO_ACCESS] = "no-access-yet", [MISS_CHANGING] = "changing",
@@ -156,11 +156,11 @@ miss_word(enum miss_reason miss_reason)
 		[MISS_ABSENT] = "not-in-cache",     [MISS_DISK_FAULT] = "disk-fault",
 	};
 
-	return words[miss_reason];
+	return names[miss_reason];
 }
 
 const char *
-event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE])
+trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE])
 {
 	union address address;
 

@@ -8,66 +8,67 @@
 #include "proxy/base/memory.h"
 #include "proxy/trace/profile.h"
 
-#define CALLS_A_LINE 32
+#define CALLS_PER_LINE 32
 #define MAX_BACKLOG (1 << 20) /* bytes that a reader may be behind by, and one line */
-#define SIGN_OF_LIFE SECOND
+#define KEEPALIVE_INTERVAL SECOND
 
 static void
-on_left(void *listener)
+on_disconnect(void *consumer)
 {
-	((struct listener *)listener)->visitor = NULL;
+	((struct trace_consumer *)consumer)->conn = NULL;
 }
 
-struct listener *
-listener_new(struct visitor *visitor, json_int_t id, const struct filter *filter, bool profile,
-	     int64_t now, int64_t ends_at)
+struct trace_consumer *
+trace_consumer_new(struct control_conn *conn, json_int_t id, const struct trace_filter *filter,
+		   bool profile, int64_t now, int64_t ends_at)
 {
-	struct listener *listener = NEW(struct listener);
+	struct trace_consumer *consumer = NEW(struct trace_consumer);
 	struct timespec wall;
 
 	clock_gettime(CLOCK_REALTIME, &wall);
-	*listener = (struct listener){ .visitor = visitor,
-				       .id = id,
-				       .filter = *filter,
-				       .began_at = now,
-				       .ends_at = ends_at,
-				       .told_at = now,
-				       .epoch = wall.tv_sec * SECOND + wall.tv_nsec - clock_now(),
-				       .profile = profile ? profile_new() : NULL };
-	visitor_keep(visitor, on_left, listener);
-	visitor_send(visitor, must(json_pack("{s:{s:I}}", "progress", "id", id)));
-	return listener;
+	*consumer = (struct trace_consumer){ .conn = conn,
+					     .id = id,
+					     .filter = *filter,
+					     .began_at = now,
+					     .ends_at = ends_at,
+					     .last_sent_at = now,
+					     .unix_offset = wall.tv_sec * SECOND + wall.tv_nsec -
+							    clock_now(),
+					     .profile = profile ? trace_profile_new() : NULL };
+	control_conn_defer(conn, on_disconnect, consumer);
+	control_conn_send(conn, must(json_pack("{s:{s:I}}", "progress", "id", id)));
+	return consumer;
 }
 
 void
-listener_free(struct listener *listener)
+trace_consumer_free(struct trace_consumer *consumer)
 {
-	if (listener->profile != NULL)
-		profile_free(listener->profile);
-	json_decref(listener->calls);
-	free(listener);
+	if (consumer->profile != NULL)
+		trace_profile_free(consumer->profile);
+	json_decref(consumer->calls);
+	free(consumer);
 }
 
 static bool
-is_behind(const struct listener *listener)
+is_behind(const struct trace_consumer *consumer)
 {
-	return listener->calls == NULL && visitor_backlog(listener->visitor) >= MAX_BACKLOG;
+	return consumer->calls == NULL && control_conn_backlog(consumer->conn) >= MAX_BACKLOG;
 }
 
 bool
-listener_wants_names(const struct listener *listener)
+trace_consumer_wants_names(const struct trace_consumer *consumer)
 {
-	return listener->filter.path[0] != '\0' ||
-	       (listener->profile == NULL && !is_behind(listener));
+	return consumer->filter.path[0] != '\0' ||
+	       (consumer->profile == NULL && !is_behind(consumer));
 }
 
 static json_t *
-describe(const struct listener *listener, const struct trace_event *event, const struct site *site,
-	 struct locator *locator)
+describe_call(const struct trace_consumer *consumer, const struct trace_event *event,
+	      const struct path_location *location, struct path_lookup *lookup)
 {
-	char path[SITE_TEXT_SIZE], address[ADDRESS_TEXT_SIZE];
-	bool known = locator_show(locator, site, path, sizeof(path));
-	int64_t began_at = listener->epoch + event->ended_at - event->took;
+	char path[PATH_LOOKUP_TEXT_SIZE], address[ADDRESS_TEXT_SIZE];
+	bool known = path_lookup_format(lookup, location, path, sizeof(path));
+	int64_t began_at = consumer->unix_offset + event->ended_at - event->duration;
 	/* clang-format off */
 	json_t *call = must(json_pack("{s:I, s:s, s:I, s:s, s:b, s:s, s:s, s:s?, s:s?, s:f}",
 				      "began_us", (json_int_t)(began_at / MICROSECOND),
@@ -75,94 +76,96 @@ describe(const struct listener *listener, const struct trace_event *event, const
 				      "uid", (json_int_t)event->uid,
 				      "path", path,
 				      "path_known", known,
-				      "status", event_status(event),
-				      "source", event_source(event),
-				      "server", event_server(event, address),
-				      "miss", miss_word(event->note.miss),
-				      "took_s", clock_seconds(event->took)));
+				      "status", trace_event_status(event),
+				      "source", trace_event_source(event),
+				      "server", trace_event_server(event, address),
+				      "miss", trace_miss_name(event->note.miss),
+				      "took_s", clock_seconds(event->duration)));
 	/* clang-format on */
 
 	if (event->proc == NFS3_READ || event->proc == NFS3_WRITE) {
 		json_object_set_new(call, "offset",
 				    json_integer((json_int_t)MIN(event->offset, INT64_MAX)));
 		json_object_set_new(call, "bytes", json_integer(event->bytes));
-	} else if (event->target.directory != 0) {
-		struct site target;
+	} else if (event->target.dir != 0) {
+		struct path_location target;
 
-		site_of_name(&target, event->export, &event->target);
-		locator_show(locator, &target, path, sizeof(path));
+		path_location_from_name(&target, event->export, &event->target);
+		path_lookup_format(lookup, &target, path, sizeof(path));
 		json_object_set_new(call, "to", json_string(path));
 	}
 	return call;
 }
 
 static void
-send_progress(struct listener *listener)
+send_progress(struct trace_consumer *consumer)
 {
-	visitor_send(listener->visitor,
-		     must(json_pack("{s:{s:I, s:o*}}", "progress", "dropped",
-				    (json_int_t)listener->dropped, "calls", listener->calls)));
-	listener->calls = NULL;
-	listener->dropped_told = listener->dropped;
+	control_conn_send(consumer->conn,
+			  must(json_pack("{s:{s:I, s:o*}}", "progress", "dropped",
+					 (json_int_t)consumer->dropped, "calls", consumer->calls)));
+	consumer->calls = NULL;
+	consumer->dropped_sent = consumer->dropped;
 }
 
 void
-listener_take(struct listener *listener, const struct trace_event *event, const struct site *site,
-	      struct locator *locator)
+trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
+			 const struct path_location *location, struct path_lookup *lookup)
 {
-	enum match match;
+	enum trace_match match;
 
-	if (event->ended_at < listener->began_at || event->ended_at > listener->ends_at)
+	if (event->ended_at < consumer->began_at || event->ended_at > consumer->ends_at)
 		return;
-	match = filter_match(&listener->filter, event, site, locator);
+	match = trace_filter_match(&consumer->filter, event, location, lookup);
 	if (match != MATCH_YES) {
-		listener->unplaced += match == MATCH_UNSURE;
-	} else if (listener->profile != NULL) {
-		profile_add(listener->profile, event, site, locator);
-	} else if (is_behind(listener)) {
-		listener->dropped++;
+		consumer->unplaced += match == MATCH_UNKNOWN;
+	} else if (consumer->profile != NULL) {
+		trace_profile_add(consumer->profile, event, location, lookup);
+	} else if (is_behind(consumer)) {
+		consumer->dropped++;
 	} else {
-		if (listener->calls == NULL)
-			listener->calls = must(json_array());
-		json_array_append_new(listener->calls, describe(listener, event, site, locator));
-		if (json_array_size(listener->calls) == CALLS_A_LINE)
-			send_progress(listener);
+		if (consumer->calls == NULL)
+			consumer->calls = must(json_array());
+		json_array_append_new(consumer->calls,
+				      describe_call(consumer, event, location, lookup));
+		if (json_array_size(consumer->calls) == CALLS_PER_LINE)
+			send_progress(consumer);
 	}
 }
 
 void
-listener_take_loss(struct listener *listener, unsigned proc, struct sums sums)
+trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc, struct trace_totals totals)
 {
-	listener->dropped += sums.calls;
-	if (listener->profile != NULL && !filter_is_set(&listener->filter))
-		profile_add_dropped(listener->profile, proc, sums);
+	consumer->dropped += totals.calls;
+	if (consumer->profile != NULL && !trace_filter_is_set(&consumer->filter))
+		trace_profile_add_dropped(consumer->profile, proc, totals);
 }
 
 void
-listener_flush(struct listener *listener, int64_t now)
+trace_consumer_flush(struct trace_consumer *consumer, int64_t now)
 {
-	bool due = listener->dropped != listener->dropped_told ||
-		   now - listener->told_at >= SIGN_OF_LIFE;
+	bool due = consumer->dropped != consumer->dropped_sent ||
+		   now - consumer->last_sent_at >= KEEPALIVE_INTERVAL;
 
-	if (listener->calls != NULL || (due && visitor_backlog(listener->visitor) == 0)) {
-		send_progress(listener);
-		listener->told_at = now;
+	if (consumer->calls != NULL || (due && control_conn_backlog(consumer->conn) == 0)) {
+		send_progress(consumer);
+		consumer->last_sent_at = now;
 	}
 }
 
 void
-listener_finish(struct listener *listener, bool stopped, int64_t now)
+trace_consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now)
 {
-	json_t *result =
-		listener->profile != NULL ? profile_report(listener->profile) : must(json_object());
-	int64_t span = MIN(now, listener->ends_at) - listener->began_at;
+	json_t *result = consumer->profile != NULL ? trace_profile_report(consumer->profile)
+						   : must(json_object());
+	int64_t span = MIN(now, consumer->ends_at) - consumer->began_at;
 
-	listener_flush(listener, now);
+	trace_consumer_flush(consumer, now);
 	json_object_set_new(result, "seconds", json_real(clock_seconds(span)));
-	json_object_set_new(result, "filtered", json_boolean(filter_is_set(&listener->filter)));
-	json_object_set_new(result, "dropped", json_integer((json_int_t)listener->dropped));
-	json_object_set_new(result, "unplaced", json_integer((json_int_t)listener->unplaced));
+	json_object_set_new(result, "filtered",
+			    json_boolean(trace_filter_is_set(&consumer->filter)));
+	json_object_set_new(result, "dropped", json_integer((json_int_t)consumer->dropped));
+	json_object_set_new(result, "unplaced", json_integer((json_int_t)consumer->unplaced));
 	json_object_set_new(result, "stopped", json_boolean(stopped));
-	visitor_reply(listener->visitor, must(json_pack("{s:o}", "result", result)));
-	listener->visitor = NULL;
+	control_conn_reply(consumer->conn, must(json_pack("{s:o}", "result", result)));
+	consumer->conn = NULL;
 }

@@ -8,33 +8,35 @@
 #include "proxy/control/server.h"
 #include "proxy/trace/filter.h"
 
-struct listener {
-	struct visitor *visitor; /* NULL once it has left or has its result */
+struct trace_consumer {
+	struct control_conn *conn; /* NULL once it has left or has its result */
 	json_int_t id;
-	struct filter filter;
-	int64_t began_at, ends_at, told_at;
-	int64_t epoch;           /* what makes our clock's time Unix time */
-	struct profile *profile; /* NULL for a trace */
-	json_t *calls;           /* not sent yet; or NULL */
-	uint64_t dropped, dropped_told, unplaced;
+	struct trace_filter filter;
+	int64_t began_at, ends_at, last_sent_at;
+	int64_t unix_offset;           /* what makes our clock's time Unix time */
+	struct trace_profile *profile; /* NULL for a trace */
+	json_t *calls;                 /* not sent yet; or NULL */
+	uint64_t dropped, dropped_sent, unplaced;
 };
 
 /* Keeps the visitor. */
-struct listener *listener_new(struct visitor *visitor, json_int_t id, const struct filter *filter,
-			      bool profile, int64_t now, int64_t ends_at);
-void listener_free(struct listener *listener);
+struct trace_consumer *trace_consumer_new(struct control_conn *conn, json_int_t id,
+					  const struct trace_filter *filter, bool profile,
+					  int64_t now, int64_t ends_at);
+void trace_consumer_free(struct trace_consumer *consumer);
 
 /* Whether it has use for the names of files, and not only their directories. */
-bool listener_wants_names(const struct listener *listener);
+bool trace_consumer_wants_names(const struct trace_consumer *consumer);
 
-void listener_take(struct listener *listener, const struct trace_event *event,
-		   const struct site *site, struct locator *locator);
-void listener_take_loss(struct listener *listener, unsigned proc, struct sums sums);
+void trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
+			      const struct path_location *location, struct path_lookup *lookup);
+void trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc,
+			      struct trace_totals totals);
 
 /* Sends what it has gathered, or now and then a sign of life. */
-void listener_flush(struct listener *listener, int64_t now);
+void trace_consumer_flush(struct trace_consumer *consumer, int64_t now);
 
 /* Sends the result. `stopped` says that the daemon's stop has cut it short. */
-void listener_finish(struct listener *listener, bool stopped, int64_t now);
+void trace_consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now);
 
 #endif

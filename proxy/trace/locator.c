@@ -7,38 +7,38 @@
 #include "proxy/trace/sightings.h"
 
 /* Both spare the locks of the metadata cache, which the workers need. */
-#define RECENT_PATHS 256
-#define SEARCHES_A_ROUND 64
+#define PATH_CACHE_SIZE 256
+#define SEARCHES_PER_ROUND 64
 
-struct recent_path {
+struct path_cache_entry {
 	const struct export *export;
-	uint64_t directory, round;
+	uint64_t dir, generation;
 	bool known;
 	char path[PATH_MAX];
 };
 
 void
-locator_init(struct locator *locator, const struct meta *meta)
+path_lookup_init(struct path_lookup *lookup, const struct meta *meta)
 {
-	locator->meta = meta;
-	locator->sightings = sightings_new();
-	locator->recent = must(calloc(RECENT_PATHS, sizeof(struct recent_path)));
+	lookup->meta = meta;
+	lookup->names = trace_names_new();
+	lookup->cache = must(calloc(PATH_CACHE_SIZE, sizeof(struct path_cache_entry)));
 }
 
 void
-locator_clear(struct locator *locator)
+path_lookup_clear(struct path_lookup *lookup)
 {
-	sightings_free(locator->sightings);
-	free(locator->recent);
-	locator->sightings = NULL;
-	locator->recent = NULL;
+	trace_names_free(lookup->names);
+	free(lookup->cache);
+	lookup->names = NULL;
+	lookup->cache = NULL;
 }
 
 void
-locator_next_round(struct locator *locator)
+path_lookup_next_round(struct path_lookup *lookup)
 {
-	locator->round++;
-	locator->searches = SEARCHES_A_ROUND;
+	lookup->generation++;
+	lookup->searches_left = SEARCHES_PER_ROUND;
 }
 
 static bool
@@ -48,36 +48,35 @@ is_dot(const char *name)
 }
 
 void
-locator_learn(struct locator *locator, const struct trace_event *event)
+path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event)
 {
-	const struct event_name *name = &event->name;
+	const struct trace_name *name = &event->name;
 	uint32_t export = event->export->id;
 	uint64_t key = event->key;
-	struct recent_path *recent;
+	struct path_cache_entry *cached;
 
-	if (event->status != NFS3_OK || name->directory == 0 || is_dot(name->text))
+	if (event->status != NFS3_OK || name->dir == 0 || is_dot(name->text))
 		return;
-	if (event->target.directory != 0) {
-		const struct sighting *moved = sightings_find_name(locator->sightings, export,
-								   name->directory, name->text);
+	if (event->target.dir != 0) {
+		const struct trace_names_entry *moved =
+			trace_names_find_by_name(lookup->names, export, name->dir, name->text);
 
 		key = moved != NULL ? moved->key : 0;
 		name = &event->target;
-		locator->round++;
+		lookup->generation++;
 	}
 	if (key == 0)
 		return;
-	sightings_note(locator->sightings, export, key, name->directory, name->text);
-	recent = &locator->recent[key % RECENT_PATHS];
-	if (recent->directory == key && !recent->known)
-		locator->round++;
+	trace_names_add(lookup->names, export, key, name->dir, name->text);
+	cached = &lookup->cache[key % PATH_CACHE_SIZE];
+	if (cached->dir == key && !cached->known)
+		lookup->generation++;
 }
 
-static const struct sighting *
-sighting_of(const struct locator *locator, const struct export *export, uint64_t key)
+static const struct trace_names_entry *
+find_name(const struct path_lookup *lookup, const struct export *export, uint64_t key)
 {
-	return locator->sightings != NULL ? sightings_find(locator->sightings, export->id, key)
-					  : NULL;
+	return lookup->names != NULL ? trace_names_find(lookup->names, export->id, key) : NULL;
 }
 
 static bool
@@ -92,58 +91,60 @@ is_root(const struct export *export, uint64_t key)
 }
 
 void
-site_of_name(struct site *site, const struct export *export, const struct event_name *name)
+path_location_from_name(struct path_location *location, const struct export *export,
+			const struct trace_name *name)
 {
-	site->export = export;
-	site->directory = name->directory;
-	site->is_directory = false;
-	site->fileid = 0;
-	memcpy(site->name, name->text, strlen(name->text) + 1);
+	location->export = export;
+	location->dir = name->dir;
+	location->is_dir = false;
+	location->fileid = 0;
+	memcpy(location->name, name->text, strlen(name->text) + 1);
 }
 
 static void
-find_in_cache(struct locator *locator, const struct trace_event *event, bool named,
-	      struct site *site)
+find_in_cache(struct path_lookup *lookup, const struct trace_event *event, bool want_name,
+	      struct path_location *location)
 {
-	struct meta_export *volume = meta_find_export(locator->meta, event->export);
+	struct meta_export *cache = meta_find_export(lookup->meta, event->export);
 	nfs_fh3 handle = handle_view(&event->handle);
-	struct path_digest lineage;
+	struct path_digest digest;
 
-	if (volume == NULL)
+	if (cache == NULL)
 		return;
-	metacache_locate(volume, &handle, &lineage, &site->directory);
-	site->is_directory = site->directory == event->key;
-	if (!named || site->directory == 0 || site->is_directory || locator->searches == 0)
+	metacache_locate(cache, &handle, &digest, &location->dir);
+	location->is_dir = location->dir == event->key;
+	if (!want_name || location->dir == 0 || location->is_dir || lookup->searches_left == 0)
 		return;
-	locator->searches--;
-	if (metacache_find_name(volume, site->directory, &handle, site->name, sizeof(site->name)) &&
-	    locator->sightings != NULL)
-		sightings_note(locator->sightings, event->export->id, event->key, site->directory,
-			       site->name);
+	lookup->searches_left--;
+	if (metacache_find_name(cache, location->dir, &handle, location->name,
+				sizeof(location->name)) &&
+	    lookup->names != NULL)
+		trace_names_add(lookup->names, event->export->id, event->key, location->dir,
+				location->name);
 }
 
 void
-locator_find(struct locator *locator, const struct trace_event *event, bool named,
-	     struct site *site)
+path_lookup_find(struct path_lookup *lookup, const struct trace_event *event, bool want_name,
+		 struct path_location *location)
 {
-	const struct sighting *seen;
+	const struct trace_names_entry *entry;
 
-	site->export = event->export;
-	site->directory = 0;
-	site->is_directory = false;
-	site->name[0] = '\0';
-	if (event->name.directory != 0) {
-		site_of_name(site, event->export, &event->name);
-	} else if (event->is_directory) {
-		site->directory = event->key;
-		site->is_directory = true;
-	} else if ((seen = sighting_of(locator, event->export, event->key)) != NULL) {
-		site->directory = seen->directory;
-		memcpy(site->name, seen->name, strlen(seen->name) + 1);
+	location->export = event->export;
+	location->dir = 0;
+	location->is_dir = false;
+	location->name[0] = '\0';
+	if (event->name.dir != 0) {
+		path_location_from_name(location, event->export, &event->name);
+	} else if (event->is_dir) {
+		location->dir = event->key;
+		location->is_dir = true;
+	} else if ((entry = find_name(lookup, event->export, event->key)) != NULL) {
+		location->dir = entry->dir;
+		memcpy(location->name, entry->name, strlen(entry->name) + 1);
 	} else {
-		find_in_cache(locator, event, named, site);
+		find_in_cache(lookup, event, want_name, location);
 	}
-	site->fileid = event->fileid;
+	location->fileid = event->fileid;
 }
 
 /*
@@ -151,76 +152,77 @@ locator_find(struct locator *locator, const struct trace_event *event, bool name
  * in a circle, it ends once `below` is full.
  */
 static bool
-build_path(const struct locator *locator, const struct export *export, uint64_t key,
+build_path(const struct path_lookup *lookup, const struct export *export, uint64_t key,
 	   char path[PATH_MAX])
 {
-	struct meta_export *volume = meta_find_export(locator->meta, export);
+	struct meta_export *cache = meta_find_export(lookup->meta, export);
 	char above[PATH_MAX], below[PATH_MAX], *start = below + sizeof(below) - 1;
-	const char *top = export->config->name;
+	const char *export_name = export->config->name;
 
 	*start = '\0';
-	while (volume == NULL || !metacache_dir_path(volume, key, above, sizeof(above))) {
-		const struct sighting *seen;
+	while (cache == NULL || !metacache_dir_path(cache, key, above, sizeof(above))) {
+		const struct trace_names_entry *entry;
 		size_t size;
 
 		above[0] = '\0';
 		if (is_root(export, key))
 			break;
-		if ((seen = sighting_of(locator, export, key)) == NULL ||
-		    (size = strlen(seen->name)) >= (size_t)(start - below))
+		if ((entry = find_name(lookup, export, key)) == NULL ||
+		    (size = strlen(entry->name)) >= (size_t)(start - below))
 			return false;
 		start -= size;
-		memcpy(start, seen->name, size);
+		memcpy(start, entry->name, size);
 		*--start = '/';
-		key = seen->directory;
+		key = entry->dir;
 	}
-	if (strcmp(top, "/") == 0 && (above[0] != '\0' || *start != '\0'))
-		top = "";
-	return snprintf(path, PATH_MAX, "%s%s%s", top, above, start) < PATH_MAX;
+	if (strcmp(export_name, "/") == 0 && (above[0] != '\0' || *start != '\0'))
+		export_name = "";
+	return snprintf(path, PATH_MAX, "%s%s%s", export_name, above, start) < PATH_MAX;
 }
 
 const char *
-locator_directory(struct locator *locator, const struct site *site)
+path_lookup_dir(struct path_lookup *lookup, const struct path_location *location)
 {
-	struct recent_path *recent;
+	struct path_cache_entry *cached;
 
-	if (site->directory == 0)
+	if (location->dir == 0)
 		return NULL;
-	if (locator->recent == NULL)
-		return build_path(locator, site->export, site->directory, locator->path)
-			       ? locator->path
+	if (lookup->cache == NULL)
+		return build_path(lookup, location->export, location->dir, lookup->path)
+			       ? lookup->path
 			       : NULL;
-	recent = &locator->recent[site->directory % RECENT_PATHS];
-	if (recent->export != site->export || recent->directory != site->directory ||
-	    recent->round != locator->round) {
-		recent->export = site->export;
-		recent->directory = site->directory;
-		recent->round = locator->round;
-		recent->known = build_path(locator, site->export, site->directory, recent->path);
+	cached = &lookup->cache[location->dir % PATH_CACHE_SIZE];
+	if (cached->export != location->export || cached->dir != location->dir ||
+	    cached->generation != lookup->generation) {
+		cached->export = location->export;
+		cached->dir = location->dir;
+		cached->generation = lookup->generation;
+		cached->known = build_path(lookup, location->export, location->dir, cached->path);
 	}
-	return recent->known ? recent->path : NULL;
+	return cached->known ? cached->path : NULL;
 }
 
 bool
-locator_show(struct locator *locator, const struct site *site, char *text, size_t size)
+path_lookup_format(struct path_lookup *lookup, const struct path_location *location, char *text,
+		   size_t size)
 {
-	const char *directory = locator_directory(locator, site);
-	const char *top = directory != NULL ? directory : site->export->config->name;
-	const char *gap = directory != NULL ? "" : "/...";
-	char path[PATH_MAX + sizeof("/.../") + EVENT_MAX_NAME];
+	const char *dir = path_lookup_dir(lookup, location);
+	const char *export_name = dir != NULL ? dir : location->export->config->name;
+	const char *gap = dir != NULL ? "" : "/...";
+	char path[PATH_MAX + sizeof("/.../") + TRACE_MAX_NAME];
 
-	if (directory != NULL && site->is_directory) {
-		escape_string(text, size, directory);
+	if (dir != NULL && location->is_dir) {
+		escape_string(text, size, dir);
 		return true;
 	}
-	if (strcmp(top, "/") == 0)
-		top = "";
-	if (site->name[0] != '\0')
-		snprintf(path, sizeof(path), "%s%s/%s", top, gap, site->name);
-	else if (site->fileid != 0)
-		snprintf(path, sizeof(path), "%s%s/#%" PRIu64, top, gap, site->fileid);
+	if (strcmp(export_name, "/") == 0)
+		export_name = "";
+	if (location->name[0] != '\0')
+		snprintf(path, sizeof(path), "%s%s/%s", export_name, gap, location->name);
+	else if (location->fileid != 0)
+		snprintf(path, sizeof(path), "%s%s/#%" PRIu64, export_name, gap, location->fileid);
 	else
-		snprintf(path, sizeof(path), "%s%s/#?", top, gap);
+		snprintf(path, sizeof(path), "%s%s/#?", export_name, gap);
 	escape_string(text, size, path);
-	return directory != NULL && site->name[0] != '\0';
+	return dir != NULL && location->name[0] != '\0';
 }

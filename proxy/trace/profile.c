@@ -9,113 +9,116 @@
 
 #define REPORTED_ROWS 100
 
-struct breakdown {
-	struct sums total;
-	struct ranking users, directories;
+struct profile_breakdown {
+	struct trace_totals total;
+	struct topk users, dirs;
 };
 
-struct profile {
-	struct sums procedures[PROC_FILE_COUNT];
+struct trace_profile {
+	struct trace_totals procedures[PROC_FILE_COUNT];
 	uint64_t misses[MISS_COUNT];
-	struct breakdown all, small;
+	struct profile_breakdown all, small;
 };
 
-struct profile *
-profile_new(void)
+struct trace_profile *
+trace_profile_new(void)
 {
-	return NEW(struct profile);
+	return NEW(struct trace_profile);
 }
 
 void
-profile_free(struct profile *profile)
+trace_profile_free(struct trace_profile *profile)
 {
-	ranking_clear(&profile->all.users);
-	ranking_clear(&profile->all.directories);
-	ranking_clear(&profile->small.users);
-	ranking_clear(&profile->small.directories);
+	topk_clear(&profile->all.users);
+	topk_clear(&profile->all.dirs);
+	topk_clear(&profile->small.users);
+	topk_clear(&profile->small.dirs);
 	free(profile);
 }
 
 /* A directory's path may become known only after its first calls. */
 static void
-label(struct rank *row, const struct site *site, struct locator *locator)
+set_label(struct topk_row *row, const struct path_location *location, struct path_lookup *lookup)
 {
-	const char *path = locator_directory(locator, site), *top = site->export->config->name;
+	const char *path = path_lookup_dir(lookup, location),
+		   *export_name = location->export->config->name;
 
 	if (path != NULL) {
 		free(row->label);
 		row->label = must(strdup(path));
-		row->settled = true;
+		row->label_final = true;
 	} else if (row->label == NULL &&
-		   asprintf(&row->label, "%s/...", strcmp(top, "/") == 0 ? "" : top) < 0) {
+		   asprintf(&row->label, "%s/...",
+			    strcmp(export_name, "/") == 0 ? "" : export_name) < 0) {
 		row->label = must(NULL);
 	}
 }
 
 static void
-break_down(struct breakdown *breakdown, const struct trace_event *event, const struct site *site,
-	   struct locator *locator)
+add_to_breakdown(struct profile_breakdown *breakdown, const struct trace_event *event,
+		 const struct path_location *location, struct path_lookup *lookup)
 {
-	struct sums sums = event_sums(event);
-	struct rank *row =
-		ranking_add(&breakdown->directories, site->directory ^ event->export->id, sums);
+	struct trace_totals totals = trace_event_totals(event);
+	struct topk_row *row =
+		topk_add(&breakdown->dirs, location->dir ^ event->export->id, totals);
 
-	if (!row->settled)
-		label(row, site, locator);
-	ranking_add(&breakdown->users, event->uid, sums);
-	sums_add(&breakdown->total, sums);
+	if (!row->label_final)
+		set_label(row, location, lookup);
+	topk_add(&breakdown->users, event->uid, totals);
+	trace_totals_add(&breakdown->total, totals);
 }
 
 void
-profile_add(struct profile *profile, const struct trace_event *event, const struct site *site,
-	    struct locator *locator)
+trace_profile_add(struct trace_profile *profile, const struct trace_event *event,
+		  const struct path_location *location, struct path_lookup *lookup)
 {
-	sums_add(&profile->procedures[event->proc], event_sums(event));
+	trace_totals_add(&profile->procedures[event->proc], trace_event_totals(event));
 	profile->misses[event->note.miss]++;
-	break_down(&profile->all, event, site, locator);
+	add_to_breakdown(&profile->all, event, location, lookup);
 	if (event->is_small)
-		break_down(&profile->small, event, site, locator);
+		add_to_breakdown(&profile->small, event, location, lookup);
 }
 
 void
-profile_add_dropped(struct profile *profile, unsigned proc, struct sums sums)
+trace_profile_add_dropped(struct trace_profile *profile, unsigned proc, struct trace_totals totals)
 {
-	sums_add(&profile->procedures[proc], sums);
+	trace_totals_add(&profile->procedures[proc], totals);
 }
 
 /* Takes over the value, which says what the sums are of. */
 static json_t *
-report_sums(const char *key, json_t *value, struct sums sums)
+report_totals(const char *key, json_t *value, struct trace_totals totals)
 {
 	json_t *row = must(json_object());
 
 	if (key != NULL)
 		json_object_set_new(row, key, value);
-	json_object_set_new(row, "calls", json_integer((json_int_t)sums.calls));
-	json_object_set_new(row, "hits", json_integer((json_int_t)MIN(sums.hits, sums.calls)));
-	json_object_set_new(row, "bytes", json_integer((json_int_t)sums.bytes));
-	json_object_set_new(row, "sum_s", json_real(clock_seconds(sums.took)));
-	json_object_set_new(row, "max_s", json_real(clock_seconds(sums.longest)));
+	json_object_set_new(row, "calls", json_integer((json_int_t)totals.calls));
+	json_object_set_new(row, "hits", json_integer((json_int_t)MIN(totals.hits, totals.calls)));
+	json_object_set_new(row, "bytes", json_integer((json_int_t)totals.bytes));
+	json_object_set_new(row, "sum_s", json_real(clock_seconds(totals.duration)));
+	json_object_set_new(row, "max_s", json_real(clock_seconds(totals.max_duration)));
 	return row;
 }
 
 static json_t *
-report_ranking(struct ranking *ranking)
+report_topk(struct topk *topk)
 {
-	size_t count = ranking_sort(ranking);
+	size_t count = topk_sort(topk);
 	json_t *rows = must(json_array());
 	char text[ESCAPE_SIZE(PATH_MAX)];
 
 	for (size_t i = 0; i < MIN(count, REPORTED_ROWS); i++) {
-		const struct rank *rank = &ranking->rows[i];
+		const struct topk_row *entry = &topk->rows[i];
 		json_t *row;
 
-		if (rank->label == NULL) {
-			row = report_sums("uid", json_integer((json_int_t)rank->key), rank->sums);
+		if (entry->label == NULL) {
+			row = report_totals("uid", json_integer((json_int_t)entry->key),
+					    entry->totals);
 		} else {
-			escape_string(text, sizeof(text), rank->label);
-			row = report_sums("path", json_string(text), rank->sums);
-			json_object_set_new(row, "path_known", json_boolean(rank->settled));
+			escape_string(text, sizeof(text), entry->label);
+			row = report_totals("path", json_string(text), entry->totals);
+			json_object_set_new(row, "path_known", json_boolean(entry->label_final));
 		}
 		json_array_append_new(rows, row);
 	}
@@ -123,40 +126,41 @@ report_ranking(struct ranking *ranking)
 }
 
 static json_t *
-report_breakdown(struct breakdown *breakdown, struct sums total)
+report_breakdown(struct profile_breakdown *breakdown, struct trace_totals total)
 {
-	return must(json_pack("{s:o, s:o, s:o, s:b}", "total", report_sums(NULL, NULL, total),
-			      "users", report_ranking(&breakdown->users), "directories",
-			      report_ranking(&breakdown->directories), "overflowed",
-			      breakdown->users.overflowed || breakdown->directories.overflowed));
+	return must(json_pack("{s:o, s:o, s:o, s:b}", "total", report_totals(NULL, NULL, total),
+			      "users", report_topk(&breakdown->users), "directories",
+			      report_topk(&breakdown->dirs), "overflowed",
+			      breakdown->users.overflowed || breakdown->dirs.overflowed));
 }
 
 static json_t *
-report_misses(const struct profile *profile)
+report_misses(const struct trace_profile *profile)
 {
 	json_t *misses = must(json_object());
 
 	for (enum miss_reason miss_reason = MISS_NONE + 1; miss_reason < MISS_COUNT; miss_reason++)
 		if (profile->misses[miss_reason] > 0)
-			json_object_set_new(misses, miss_word(miss_reason),
+			json_object_set_new(misses, trace_miss_name(miss_reason),
 					    json_integer((json_int_t)profile->misses[miss_reason]));
 	return misses;
 }
 
 json_t *
-profile_report(struct profile *profile)
+trace_profile_report(struct trace_profile *profile)
 {
 	json_t *procedures = must(json_array()), *report;
-	struct sums total = { 0 };
+	struct trace_totals total = { 0 };
 
 	for (unsigned proc = 0; proc < PROC_FILE_COUNT; proc++) {
-		struct sums sums = profile->procedures[proc];
+		struct trace_totals totals = profile->procedures[proc];
 
-		if (sums.calls == 0)
+		if (totals.calls == 0)
 			continue;
-		sums_add(&total, sums);
+		trace_totals_add(&total, totals);
 		json_array_append_new(
-			procedures, report_sums("procedure", json_string(procs[proc].name), sums));
+			procedures,
+			report_totals("procedure", json_string(procs[proc].name), totals));
 	}
 	report = report_breakdown(&profile->all, total);
 	json_object_set_new(report, "procedures", procedures);

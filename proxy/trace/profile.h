@@ -6,18 +6,19 @@
 
 #include "proxy/trace/locator.h"
 
-struct profile;
+struct trace_profile;
 
-struct profile *profile_new(void);
-void profile_free(struct profile *profile);
+struct trace_profile *trace_profile_new(void);
+void trace_profile_free(struct trace_profile *profile);
 
-void profile_add(struct profile *profile, const struct trace_event *event, const struct site *site,
-		 struct locator *locator);
+void trace_profile_add(struct trace_profile *profile, const struct trace_event *event,
+		       const struct path_location *location, struct path_lookup *lookup);
 
 /* For calls of which only the procedure is known. */
-void profile_add_dropped(struct profile *profile, unsigned proc, struct sums sums);
+void trace_profile_add_dropped(struct trace_profile *profile, unsigned proc,
+			       struct trace_totals totals);
 
 /* Nothing may be added after. doc/tracing.md has the fields. */
-json_t *profile_report(struct profile *profile);
+json_t *trace_profile_report(struct trace_profile *profile);
 
 #endif

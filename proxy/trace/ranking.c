@@ -6,58 +6,58 @@
 #define WAYS 16
 
 void
-ranking_clear(struct ranking *ranking)
+topk_clear(struct topk *topk)
 {
-	for (size_t i = 0; i < RANKING_ROWS; i++)
-		free(ranking->rows[i].label);
+	for (size_t i = 0; i < TOPK_ROWS; i++)
+		free(topk->rows[i].label);
 }
 
-static struct rank *
-row_for(struct ranking *ranking, uint64_t key)
+static struct topk_row *
+find_or_replace(struct topk *topk, uint64_t key)
 {
-	size_t first = XXH3_64bits(&key, sizeof(key)) % (RANKING_ROWS / WAYS) * WAYS;
-	struct rank *set = &ranking->rows[first], *weakest = set;
+	size_t first = XXH3_64bits(&key, sizeof(key)) % (TOPK_ROWS / WAYS) * WAYS;
+	struct topk_row *set = &topk->rows[first], *lightest = set;
 
-	for (struct rank *row = set; row < set + WAYS; row++) {
-		if (row->claim == 0 || row->key == key)
+	for (struct topk_row *row = set; row < set + WAYS; row++) {
+		if (row->weight == 0 || row->key == key)
 			return row;
-		if (row->claim < weakest->claim)
-			weakest = row;
+		if (row->weight < lightest->weight)
+			lightest = row;
 	}
-	ranking->overflowed = true;
-	free(weakest->label);
-	*weakest = (struct rank){ .claim = weakest->claim };
-	return weakest;
+	topk->overflowed = true;
+	free(lightest->label);
+	*lightest = (struct topk_row){ .weight = lightest->weight };
+	return lightest;
 }
 
-struct rank *
-ranking_add(struct ranking *ranking, uint64_t key, struct sums sums)
+struct topk_row *
+topk_add(struct topk *topk, uint64_t key, struct trace_totals totals)
 {
-	struct rank *row = row_for(ranking, key);
+	struct topk_row *row = find_or_replace(topk, key);
 
 	row->key = key;
-	row->claim += sums.calls;
-	sums_add(&row->sums, sums);
+	row->weight += totals.calls;
+	trace_totals_add(&row->totals, totals);
 	return row;
 }
 
 static int
-compare(const void *a, const void *b)
+compare_rows(const void *a, const void *b)
 {
-	const struct rank *first = a, *second = b;
+	const struct topk_row *first = a, *second = b;
 
-	if (first->sums.calls != second->sums.calls)
-		return first->sums.calls > second->sums.calls ? -1 : 1;
+	if (first->totals.calls != second->totals.calls)
+		return first->totals.calls > second->totals.calls ? -1 : 1;
 	return (first->key > second->key) - (first->key < second->key);
 }
 
 size_t
-ranking_sort(struct ranking *ranking)
+topk_sort(struct topk *topk)
 {
 	size_t count = 0;
 
-	qsort(ranking->rows, RANKING_ROWS, sizeof(struct rank), compare);
-	while (count < RANKING_ROWS && ranking->rows[count].claim > 0)
+	qsort(topk->rows, TOPK_ROWS, sizeof(struct topk_row), compare_rows);
+	while (count < TOPK_ROWS && topk->rows[count].weight > 0)
 		count++;
 	return count;
 }

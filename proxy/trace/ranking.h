@@ -8,26 +8,26 @@
 
 #include "proxy/trace/event.h"
 
-#define RANKING_ROWS 8192
+#define TOPK_ROWS 8192
 
-struct rank {
+struct topk_row {
 	uint64_t key;
-	uint64_t claim; /* 0 for a free row */
-	struct sums sums;
-	char *label;  /* the caller's to set, from malloc(); NULL at first */
-	bool settled; /* likewise; false at first */
+	uint64_t weight; /* 0 for a free row */
+	struct trace_totals totals;
+	char *label;      /* the caller's to set, from malloc(); NULL at first */
+	bool label_final; /* likewise; false at first */
 };
 
 /* All zeros is empty. */
-struct ranking {
-	struct rank rows[RANKING_ROWS];
+struct topk {
+	struct topk_row rows[TOPK_ROWS];
 	bool overflowed; /* some figures may be too low */
 };
 
-void ranking_clear(struct ranking *ranking);
-struct rank *ranking_add(struct ranking *ranking, uint64_t key, struct sums sums);
+void topk_clear(struct topk *topk);
+struct topk_row *topk_add(struct topk *topk, uint64_t key, struct trace_totals totals);
 
 /* Puts the rows with the most calls first, and returns how many are in use. None may follow. */
-size_t ranking_sort(struct ranking *ranking);
+size_t topk_sort(struct topk *topk);
 
 #endif

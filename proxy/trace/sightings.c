@@ -9,91 +9,90 @@
 
 #define WAYS 8
 
-struct sightings {
-	struct sighting rows[SIGHTINGS_MAX];
-	uint32_t by_name[SIGHTINGS_MAX]; /* rows, which may have changed since */
+struct trace_names {
+	struct trace_names_entry rows[TRACE_NAMES_MAX];
+	uint32_t by_name[TRACE_NAMES_MAX]; /* rows, which may have changed since */
 	uint32_t clock;
 };
 
-struct sightings *
-sightings_new(void)
+struct trace_names *
+trace_names_new(void)
 {
-	return NEW(struct sightings);
+	return NEW(struct trace_names);
 }
 
 void
-sightings_free(struct sightings *sightings)
+trace_names_free(struct trace_names *names)
 {
-	for (size_t i = 0; i < SIGHTINGS_MAX; i++)
-		free(sightings->rows[i].name);
-	free(sightings);
+	for (size_t i = 0; i < TRACE_NAMES_MAX; i++)
+		free(names->rows[i].name);
+	free(names);
 }
 
 static bool
-is_of(const struct sighting *row, uint32_t export, uint64_t key)
+has_key(const struct trace_names_entry *row, uint32_t export, uint64_t key)
 {
-	return row->name != NULL && row->key == key && row->export == export;
+	return row->name != NULL && row->key == key && row->export_id == export;
 }
 
 static bool
-is_at(const struct sighting *row, uint64_t directory, const char *name)
+has_name(const struct trace_names_entry *row, uint64_t dir, const char *name)
 {
-	return row->name != NULL && row->directory == directory && strcmp(row->name, name) == 0;
+	return row->name != NULL && row->dir == dir && strcmp(row->name, name) == 0;
 }
 
 /* The object's row, or else the one that it would take. */
-static struct sighting *
-row_for(struct sightings *sightings, uint32_t export, uint64_t key)
+static struct trace_names_entry *
+find_or_oldest(struct trace_names *names, uint32_t export, uint64_t key)
 {
-	struct sighting *set = &sightings->rows[key % (SIGHTINGS_MAX / WAYS) * WAYS], *oldest = set;
+	struct trace_names_entry *set = &names->rows[key % (TRACE_NAMES_MAX / WAYS) * WAYS],
+				 *oldest = set;
 
-	for (struct sighting *row = set; row < set + WAYS; row++) {
-		if (row->name == NULL || is_of(row, export, key))
+	for (struct trace_names_entry *row = set; row < set + WAYS; row++) {
+		if (row->name == NULL || has_key(row, export, key))
 			return row;
-		if (sightings->clock - row->used_at > sightings->clock - oldest->used_at)
+		if (names->clock - row->used_at > names->clock - oldest->used_at)
 			oldest = row;
 	}
 	return oldest;
 }
 
 static uint32_t *
-name_slot(struct sightings *sightings, uint64_t directory, const char *name)
+name_index(struct trace_names *names, uint64_t dir, const char *name)
 {
-	return &sightings->by_name[XXH3_64bits_withSeed(name, strlen(name), directory) %
-				   SIGHTINGS_MAX];
+	return &names->by_name[XXH3_64bits_withSeed(name, strlen(name), dir) % TRACE_NAMES_MAX];
 }
 
 void
-sightings_note(struct sightings *sightings, uint32_t export, uint64_t key, uint64_t directory,
-	       const char *name)
+trace_names_add(struct trace_names *names, uint32_t export, uint64_t key, uint64_t dir,
+		const char *name)
 {
-	struct sighting *row = row_for(sightings, export, key);
+	struct trace_names_entry *row = find_or_oldest(names, export, key);
 	char *text = row->name;
 
-	if (!is_at(row, directory, name)) {
+	if (!has_name(row, dir, name)) {
 		text = must(strdup(name));
 		free(row->name);
 	}
-	*row = (struct sighting){ key, directory, text, export, ++sightings->clock };
-	*name_slot(sightings, directory, text) = (uint32_t)(row - sightings->rows);
+	*row = (struct trace_names_entry){ key, dir, text, export, ++names->clock };
+	*name_index(names, dir, text) = (uint32_t)(row - names->rows);
 }
 
-const struct sighting *
-sightings_find(struct sightings *sightings, uint32_t export, uint64_t key)
+const struct trace_names_entry *
+trace_names_find(struct trace_names *names, uint32_t export, uint64_t key)
 {
-	struct sighting *row = row_for(sightings, export, key);
+	struct trace_names_entry *row = find_or_oldest(names, export, key);
 
-	if (!is_of(row, export, key))
+	if (!has_key(row, export, key))
 		return NULL;
-	row->used_at = sightings->clock;
+	row->used_at = names->clock;
 	return row;
 }
 
-const struct sighting *
-sightings_find_name(struct sightings *sightings, uint32_t export, uint64_t directory,
-		    const char *name)
+const struct trace_names_entry *
+trace_names_find_by_name(struct trace_names *names, uint32_t export, uint64_t dir, const char *name)
 {
-	const struct sighting *row = &sightings->rows[*name_slot(sightings, directory, name)];
+	const struct trace_names_entry *row = &names->rows[*name_index(names, dir, name)];
 
-	return row->export == export && is_at(row, directory, name) ? row : NULL;
+	return row->export_id == export && has_name(row, dir, name) ? row : NULL;
 }

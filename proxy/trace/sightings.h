@@ -7,26 +7,27 @@
 
 #include <stdint.h>
 
-#define SIGHTINGS_MAX 131072
+#define TRACE_NAMES_MAX 131072
 
-struct sightings;
+struct trace_names;
 
-struct sighting {
-	uint64_t key, directory;
+struct trace_names_entry {
+	uint64_t key, dir;
 	char *name;
-	uint32_t export; /* its id */
+	uint32_t export_id; /* its id */
 	uint32_t used_at;
 };
 
-struct sightings *sightings_new(void);
-void sightings_free(struct sightings *sightings);
+struct trace_names *trace_names_new(void);
+void trace_names_free(struct trace_names *names);
 
-void sightings_note(struct sightings *sightings, uint32_t export, uint64_t key, uint64_t directory,
-		    const char *name);
+void trace_names_add(struct trace_names *names, uint32_t export, uint64_t key, uint64_t dir,
+		     const char *name);
 
 /* Both are NULL if there is none. The result lasts until the next note. */
-const struct sighting *sightings_find(struct sightings *sightings, uint32_t export, uint64_t key);
-const struct sighting *sightings_find_name(struct sightings *sightings, uint32_t export,
-					   uint64_t directory, const char *name);
+const struct trace_names_entry *trace_names_find(struct trace_names *names, uint32_t export,
+						 uint64_t key);
+const struct trace_names_entry *trace_names_find_by_name(struct trace_names *names, uint32_t export,
+							 uint64_t dir, const char *name);
 
 #endif

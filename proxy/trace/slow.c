@@ -6,44 +6,44 @@
 #include "proxy/base/log.h"
 #include "proxy/trace/locator.h"
 
-#define PAUSE (5 * SECOND)
+#define SLOW_LOG_INTERVAL (5 * SECOND)
 
 /* What is left of a line of the log. */
 #define PATH_TEXT_SIZE 1536
 
-static _Atomic int64_t logged_at;
-static _Atomic uint64_t passed_over;
+static _Atomic int64_t slow_call_logged_at;
+static _Atomic uint64_t slow_calls_suppressed;
 
 static bool
-is_due(int64_t now)
+slow_log_is_due(int64_t now)
 {
-	int64_t last = logged_at;
+	int64_t last = slow_call_logged_at;
 
-	return (last == 0 || now - last >= PAUSE) &&
-	       atomic_compare_exchange_strong(&logged_at, &last, now);
+	return (last == 0 || now - last >= SLOW_LOG_INTERVAL) &&
+	       atomic_compare_exchange_strong(&slow_call_logged_at, &last, now);
 }
 
 void
-slow_log(const struct meta *meta, const struct trace_event *event)
+log_slow_call(const struct meta *meta, const struct trace_event *event)
 {
-	struct locator locator = { .meta = meta, .searches = 1 };
+	struct path_lookup lookup = { .meta = meta, .searches_left = 1 };
 	char path[PATH_TEXT_SIZE], address[ADDRESS_TEXT_SIZE], more[64] = "";
 	const char *server;
-	struct site site;
+	struct path_location location;
 	uint64_t others;
 
-	if (!is_due(event->ended_at)) {
-		passed_over++;
+	if (!slow_log_is_due(event->ended_at)) {
+		slow_calls_suppressed++;
 		return;
 	}
-	if ((others = atomic_exchange(&passed_over, 0)) > 0)
+	if ((others = atomic_exchange(&slow_calls_suppressed, 0)) > 0)
 		snprintf(more, sizeof(more), " (and %" PRIu64 " more since the last such line)",
 			 others);
-	locator_find(&locator, event, true, &site);
-	locator_show(&locator, &site, path, sizeof(path));
-	server = event_server(event, address);
+	path_lookup_find(&lookup, event, true, &location);
+	path_lookup_format(&lookup, &location, path, sizeof(path));
+	server = trace_event_server(event, address);
 	log_warning("slow call%s: %s by uid %" PRIu32 " took %.3f s, answered by %s%s%s: %s", more,
-		    procs[event->proc].name, event->uid, clock_seconds(event->took),
-		    event_source(event), server != NULL ? " " : "", server != NULL ? server : "",
-		    path);
+		    procs[event->proc].name, event->uid, clock_seconds(event->duration),
+		    trace_event_source(event), server != NULL ? " " : "",
+		    server != NULL ? server : "", path);
 }

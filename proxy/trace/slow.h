@@ -6,6 +6,6 @@
 #include "proxy/trace/event.h"
 
 /* Logs the call, or only counts it if another has just been logged. */
-void slow_log(const struct meta *meta, const struct trace_event *event);
+void log_slow_call(const struct meta *meta, const struct trace_event *event);
 
 #endif

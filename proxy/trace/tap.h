@@ -7,53 +7,53 @@
 
 #include "proxy/trace/event.h"
 
-#define TAP_SLOTS 8192
-#define TAP_NEVER INT64_MAX
+#define TRACE_RING_SIZE 8192
+#define TRACE_NO_THRESHOLD INT64_MAX
 
 struct meta;
 
-struct tap {
+struct trace_ring {
 	/* Set by the main thread. */
 	_Alignas(64) _Atomic int64_t threshold; /* a call that took less is of no interest */
-	_Atomic int64_t slow;
-	atomic_bool open;
-	struct trace_event *slots;
+	_Atomic int64_t slow_threshold;
+	atomic_bool enabled;
+	struct trace_event *events;
 	const struct meta *meta;
 
 	_Alignas(64) _Atomic uint64_t head;
 	_Alignas(64) _Atomic uint64_t tail;
-	struct tap_loss {
+	struct trace_ring_drops {
 		_Atomic uint64_t calls, hits, bytes;
-		_Atomic int64_t took, longest;
-	} lost[PROC_FILE_COUNT];
+		_Atomic int64_t duration, max_duration;
+	} dropped[PROC_FILE_COUNT];
 };
 
 /* The worker's thread. The reply must still have the NAS's handles. */
 
-void tap_take(struct tap *tap, const struct export *export, struct request *request,
-	      int64_t began_at, int64_t now);
+void trace_ring_record(struct trace_ring *ring, const struct export *export,
+		       struct request *request, int64_t began_at, int64_t now);
 
 static inline void
-tap_offer(struct tap *tap, const struct export *export, struct request *request, int64_t began_at,
-	  int64_t now)
+trace_ring_submit(struct trace_ring *ring, const struct export *export, struct request *request,
+		  int64_t began_at, int64_t now)
 {
-	if (now - began_at >= atomic_load_explicit(&tap->threshold, memory_order_relaxed))
-		tap_take(tap, export, request, began_at, now);
+	if (now - began_at >= atomic_load_explicit(&ring->threshold, memory_order_relaxed))
+		trace_ring_record(ring, export, request, began_at, now);
 }
 
 /* The main thread, from here on. */
 
-struct tap *tap_new(const struct meta *meta);
-void tap_free(struct tap *tap);
+struct trace_ring *trace_ring_new(const struct meta *meta);
+void trace_ring_free(struct trace_ring *ring);
 
 /* Calls that take `slow` or longer are logged. The ring has memory only while it is open. */
-void tap_set(struct tap *tap, bool open, int64_t slow);
+void trace_ring_configure(struct trace_ring *ring, bool enabled, int64_t slow_threshold);
 
-/* The oldest event, which stays until tap_pop(); or NULL. */
-const struct trace_event *tap_peek(struct tap *tap);
-void tap_pop(struct tap *tap);
+/* The oldest event, which stays until trace_ring_pop(); or NULL. */
+const struct trace_event *trace_ring_peek(struct trace_ring *ring);
+void trace_ring_pop(struct trace_ring *ring);
 
 /* What was dropped since the last time. */
-struct sums tap_take_loss(struct tap *tap, unsigned proc);
+struct trace_totals trace_ring_take_drops(struct trace_ring *ring, unsigned proc);
 
 #endif

@@ -8,36 +8,37 @@
 #include "proxy/trace/listener.h"
 #include "proxy/trace/tap.h"
 
-#define MAX_LISTENERS 8
+#define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9
 
-#define PAUSE (20 * MILLISECOND)
-#define BUSY_PAUSE MILLISECOND
-#define BUSY_EVENTS (TAP_SLOTS / 32) /* in one round */
+#define POLL_INTERVAL (20 * MILLISECOND)
+#define BUSY_POLL_INTERVAL MILLISECOND
+#define BUSY_EVENTS (TRACE_RING_SIZE / 32) /* in one round */
 
 /* This thread also probes the links, so a round is short. */
-#define MAX_ROUND (5 * MILLISECOND)
-#define EVENTS_A_GLANCE 64 /* at the clock */
+#define MAX_ROUND_TIME (5 * MILLISECOND)
+#define EVENTS_PER_CLOCK_CHECK 64 /* at the clock */
 
 struct tracer {
 	const struct service *service;
 	struct event *timer;
-	int64_t slow;
+	int64_t slow_threshold;
 	int64_t round_at; /* when the last began */
-	struct tap *taps[CONFIG_MAX_THREADS];
-	unsigned tap_count;
-	struct listener *listeners[MAX_LISTENERS];
-	unsigned listener_count;
+	struct trace_ring *rings[CONFIG_MAX_THREADS];
+	unsigned ring_count;
+	struct trace_consumer *consumers[MAX_CONSUMERS];
+	unsigned consumer_count;
 	json_int_t last_id;
-	struct locator locator; /* while there are listeners */
+	struct path_lookup lookup; /* while there are listeners */
 	bool stopped;
 };
 
 static void
-set_taps(struct tracer *tracer)
+configure_rings(struct tracer *tracer)
 {
-	for (unsigned i = 0; i < tracer->tap_count; i++)
-		tap_set(tracer->taps[i], tracer->listener_count > 0, tracer->slow);
+	for (unsigned i = 0; i < tracer->ring_count; i++)
+		trace_ring_configure(tracer->rings[i], tracer->consumer_count > 0,
+				     tracer->slow_threshold);
 }
 
 static void
@@ -50,20 +51,20 @@ schedule(struct tracer *tracer, int64_t delay)
 
 /* Frees the listeners that are done, and with the last all that tracing takes. */
 static void
-sweep(struct tracer *tracer)
+free_finished_consumers(struct tracer *tracer)
 {
-	unsigned kept = 0, before = tracer->listener_count;
+	unsigned kept = 0, before = tracer->consumer_count;
 
 	for (unsigned i = 0; i < before; i++) {
-		if (tracer->listeners[i]->visitor != NULL)
-			tracer->listeners[kept++] = tracer->listeners[i];
+		if (tracer->consumers[i]->conn != NULL)
+			tracer->consumers[kept++] = tracer->consumers[i];
 		else
-			listener_free(tracer->listeners[i]);
+			trace_consumer_free(tracer->consumers[i]);
 	}
-	tracer->listener_count = kept;
+	tracer->consumer_count = kept;
 	if (kept == 0 && before > 0) {
-		set_taps(tracer);
-		locator_clear(&tracer->locator);
+		configure_rings(tracer);
+		path_lookup_clear(&tracer->lookup);
 	}
 }
 
@@ -71,16 +72,16 @@ sweep(struct tracer *tracer)
  * A READ on one worker needs the name from the LOOKUP before it on another. An event is in its ring
  * before its reply is sent, so that LOOKUP is there if the READ ended before this round began.
  */
-static struct tap *
-earliest(struct tracer *tracer, int64_t until)
+static struct trace_ring *
+earliest_ring(struct tracer *tracer, int64_t until)
 {
-	struct tap *found = NULL;
+	struct trace_ring *found = NULL;
 
-	for (unsigned i = 0; i < tracer->tap_count; i++) {
-		const struct trace_event *event = tap_peek(tracer->taps[i]);
+	for (unsigned i = 0; i < tracer->ring_count; i++) {
+		const struct trace_event *event = trace_ring_peek(tracer->rings[i]);
 
 		if (event != NULL && event->ended_at <= until) {
-			found = tracer->taps[i];
+			found = tracer->rings[i];
 			until = event->ended_at;
 		}
 	}
@@ -88,32 +89,32 @@ earliest(struct tracer *tracer, int64_t until)
 }
 
 static void
-hand_on(struct tracer *tracer, const struct trace_event *event)
+deliver_event(struct tracer *tracer, const struct trace_event *event)
 {
-	bool named = false;
-	struct site site;
+	bool want_name = false;
+	struct path_location location;
 
-	locator_learn(&tracer->locator, event);
+	path_lookup_learn(&tracer->lookup, event);
 	if (event->is_entry)
 		return;
-	for (unsigned i = 0; i < tracer->listener_count; i++)
-		named |= listener_wants_names(tracer->listeners[i]);
-	locator_find(&tracer->locator, event, named, &site);
-	for (unsigned i = 0; i < tracer->listener_count; i++)
-		listener_take(tracer->listeners[i], event, &site, &tracer->locator);
+	for (unsigned i = 0; i < tracer->consumer_count; i++)
+		want_name |= trace_consumer_wants_names(tracer->consumers[i]);
+	path_lookup_find(&tracer->lookup, event, want_name, &location);
+	for (unsigned i = 0; i < tracer->consumer_count; i++)
+		trace_consumer_add_event(tracer->consumers[i], event, &location, &tracer->lookup);
 }
 
 static void
-hand_on_losses(struct tracer *tracer, int64_t since)
+deliver_drops(struct tracer *tracer, int64_t since)
 {
 	for (unsigned proc = 0; proc < PROC_FILE_COUNT; proc++) {
-		struct sums sums = { 0 };
+		struct trace_totals totals = { 0 };
 
-		for (unsigned i = 0; i < tracer->tap_count; i++)
-			sums_add(&sums, tap_take_loss(tracer->taps[i], proc));
-		for (unsigned i = 0; i < tracer->listener_count; i++)
-			if (tracer->listeners[i]->ends_at >= since)
-				listener_take_loss(tracer->listeners[i], proc, sums);
+		for (unsigned i = 0; i < tracer->ring_count; i++)
+			trace_totals_add(&totals, trace_ring_take_drops(tracer->rings[i], proc));
+		for (unsigned i = 0; i < tracer->consumer_count; i++)
+			if (tracer->consumers[i]->ends_at >= since)
+				trace_consumer_add_drops(tracer->consumers[i], proc, totals);
 	}
 }
 
@@ -123,31 +124,31 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	struct tracer *tracer = argument;
 	int64_t now = clock_now(), reached = now;
 	unsigned events = 0;
-	struct tap *tap;
+	struct trace_ring *ring;
 
 	(void)fd, (void)what;
-	sweep(tracer);
-	if (tracer->listener_count == 0)
+	free_finished_consumers(tracer);
+	if (tracer->consumer_count == 0)
 		return;
-	locator_next_round(&tracer->locator);
-	hand_on_losses(tracer, tracer->round_at);
+	path_lookup_next_round(&tracer->lookup);
+	deliver_drops(tracer, tracer->round_at);
 	tracer->round_at = now;
-	while ((tap = earliest(tracer, now)) != NULL) {
-		if (++events % EVENTS_A_GLANCE == 0 && clock_now() - now > MAX_ROUND) {
-			reached = tap_peek(tap)->ended_at;
+	while ((ring = earliest_ring(tracer, now)) != NULL) {
+		if (++events % EVENTS_PER_CLOCK_CHECK == 0 && clock_now() - now > MAX_ROUND_TIME) {
+			reached = trace_ring_peek(ring)->ended_at;
 			break;
 		}
-		hand_on(tracer, tap_peek(tap));
-		tap_pop(tap);
+		deliver_event(tracer, trace_ring_peek(ring));
+		trace_ring_pop(ring);
 	}
-	for (unsigned i = 0; i < tracer->listener_count; i++) {
-		if (reached > tracer->listeners[i]->ends_at)
-			listener_finish(tracer->listeners[i], false, now);
+	for (unsigned i = 0; i < tracer->consumer_count; i++) {
+		if (reached > tracer->consumers[i]->ends_at)
+			trace_consumer_finish(tracer->consumers[i], false, now);
 		else
-			listener_flush(tracer->listeners[i], now);
+			trace_consumer_flush(tracer->consumers[i], now);
 	}
-	sweep(tracer);
-	schedule(tracer, tap != NULL || events > BUSY_EVENTS ? BUSY_PAUSE : PAUSE);
+	free_finished_consumers(tracer);
+	schedule(tracer, ring != NULL || events > BUSY_EVENTS ? BUSY_POLL_INTERVAL : POLL_INTERVAL);
 }
 
 struct tracer *
@@ -164,93 +165,94 @@ tracer_new(struct event_base *base, const struct service *service)
 void
 tracer_free(struct tracer *tracer)
 {
-	for (unsigned i = 0; i < tracer->tap_count; i++)
-		tap_free(tracer->taps[i]);
+	for (unsigned i = 0; i < tracer->ring_count; i++)
+		trace_ring_free(tracer->rings[i]);
 	event_free(tracer->timer);
 	free(tracer);
 }
 
-struct tap *
-tracer_add_tap(struct tracer *tracer)
+struct trace_ring *
+tracer_add_ring(struct tracer *tracer)
 {
-	struct tap *tap = tap_new(tracer->service->meta);
+	struct trace_ring *ring = trace_ring_new(tracer->service->meta);
 
-	assert(tracer->tap_count < CONFIG_MAX_THREADS);
-	tracer->taps[tracer->tap_count++] = tap;
-	set_taps(tracer);
-	return tap;
+	assert(tracer->ring_count < CONFIG_MAX_THREADS);
+	tracer->rings[tracer->ring_count++] = ring;
+	configure_rings(tracer);
+	return ring;
 }
 
 void
 tracer_update(struct tracer *tracer, const struct config *config)
 {
-	tracer->slow = config->slow_call > 0 ? config->slow_call : TAP_NEVER;
-	set_taps(tracer);
+	tracer->slow_threshold = config->slow_call > 0 ? config->slow_call : TRACE_NO_THRESHOLD;
+	configure_rings(tracer);
 }
 
 /* Returns why not, or NULL. */
 static const char *
-begin(struct tracer *tracer, struct visitor *visitor, const json_t *request, bool profile)
+start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *request,
+	       bool profile)
 {
 	const json_t *limit = json_object_get(request, "seconds");
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
-	struct filter filter;
-	const char *cause =
-		filter_read(&filter, request, tracer->service->config, tracer->service->exports);
+	struct trace_filter filter;
+	const char *error = trace_filter_parse(&filter, request, tracer->service->config,
+					       tracer->service->exports);
 
-	sweep(tracer);
-	if (cause != NULL)
-		return cause;
+	free_finished_consumers(tracer);
+	if (error != NULL)
+		return error;
 	if (limit != NULL && seconds <= 0)
 		return "\"seconds\" must be a number above 0";
 	if (tracer->stopped)
 		return "nfsplusd is stopping";
-	if (tracer->listener_count == MAX_LISTENERS)
+	if (tracer->consumer_count == MAX_CONSUMERS)
 		return "8 traces and profiles are running already; end one of them";
-	if (tracer->listener_count == 0)
-		locator_init(&tracer->locator, tracer->service->meta);
+	if (tracer->consumer_count == 0)
+		path_lookup_init(&tracer->lookup, tracer->service->meta);
 	else
-		hand_on_losses(tracer, tracer->round_at); /* which are not the newcomer's */
-	tracer->listeners[tracer->listener_count++] = listener_new(
-		visitor, ++tracer->last_id, &filter, profile, now,
+		deliver_drops(tracer, tracer->round_at); /* which are not the newcomer's */
+	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(
+		conn, ++tracer->last_id, &filter, profile, now,
 		limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND) : INT64_MAX);
-	set_taps(tracer);
-	schedule(tracer, BUSY_PAUSE);
+	configure_rings(tracer);
+	schedule(tracer, BUSY_POLL_INTERVAL);
 	return NULL;
 }
 
 /* The result follows once the calls up to now have been seen. */
 static void
-end(struct tracer *tracer, const json_t *request)
+end_consumer(struct tracer *tracer, const json_t *request)
 {
 	json_int_t id = json_integer_value(json_object_get(request, "id"));
 	int64_t now = clock_now();
 
-	for (unsigned i = 0; i < tracer->listener_count; i++)
-		if (tracer->listeners[i]->id == id)
-			tracer->listeners[i]->ends_at = MIN(tracer->listeners[i]->ends_at, now);
+	for (unsigned i = 0; i < tracer->consumer_count; i++)
+		if (tracer->consumers[i]->id == id)
+			tracer->consumers[i]->ends_at = MIN(tracer->consumers[i]->ends_at, now);
 }
 
 bool
-tracer_serve(struct tracer *tracer, struct visitor *visitor, const char *command,
+tracer_serve(struct tracer *tracer, struct control_conn *conn, const char *command,
 	     const json_t *request)
 {
 	bool profile = strcmp(command, "profile") == 0, ending = strcmp(command, "trace-end") == 0;
-	struct credential asker;
-	const char *cause;
+	struct credential peer;
+	const char *error;
 
 	if (!profile && !ending && strcmp(command, "trace") != 0)
 		return false;
-	if (!visitor_credential(visitor, &asker) || asker.uid != 0) {
-		visitor_refuse(visitor,
-			       "only root may trace or profile, as that shows the names of "
-			       "all users' files");
+	if (!control_conn_credential(conn, &peer) || peer.uid != 0) {
+		control_conn_error(conn,
+				   "only root may trace or profile, as that shows the names of "
+				   "all users' files");
 	} else if (ending) {
-		end(tracer, request);
-		visitor_reply(visitor, must(json_object()));
-	} else if ((cause = begin(tracer, visitor, request, profile)) != NULL) {
-		visitor_refuse(visitor, cause);
+		end_consumer(tracer, request);
+		control_conn_reply(conn, must(json_object()));
+	} else if ((error = start_consumer(tracer, conn, request, profile)) != NULL) {
+		control_conn_error(conn, error);
 	}
 	return true;
 }
@@ -260,7 +262,7 @@ tracer_stop(struct tracer *tracer)
 {
 	tracer->stopped = true;
 	on_timer(-1, 0, tracer);
-	for (unsigned i = 0; i < tracer->listener_count; i++)
-		listener_finish(tracer->listeners[i], true, clock_now());
-	sweep(tracer);
+	for (unsigned i = 0; i < tracer->consumer_count; i++)
+		trace_consumer_finish(tracer->consumers[i], true, clock_now());
+	free_finished_consumers(tracer);
 }

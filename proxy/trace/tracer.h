@@ -17,13 +17,13 @@ struct tracer *tracer_new(struct event_base *base, const struct service *service
 void tracer_free(struct tracer *tracer);
 
 /* For a new worker. It stays the tracer's. */
-struct tap *tracer_add_tap(struct tracer *tracer);
+struct trace_ring *tracer_add_ring(struct tracer *tracer);
 
 /* Applies slow_call. */
 void tracer_update(struct tracer *tracer, const struct config *config);
 
 /* Returns false for a command that is none of these. */
-bool tracer_serve(struct tracer *tracer, struct visitor *visitor, const char *command,
+bool tracer_serve(struct tracer *tracer, struct control_conn *conn, const char *command,
 		  const json_t *request);
 
 /* Gives all listeners their results, and takes no more. */

@@ -11,7 +11,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static inline void
-open_desk(struct desk *desk)
+open_lock_table(struct lock_table *table)
 {
 	static struct config_export settings = { .name = "/data" };
 	static struct config config = { .exports = &settings,
@@ -24,56 +24,57 @@ open_desk(struct desk *desk)
 
 	if (lockd.base == NULL)
 		lockd.base = event_base_new();
-	*desk = (struct desk){ .base = lockd.base,
-			       .service = &service,
-			       .monitors = monitors,
-			       .lockd = &lockd,
-			       .advance = clerk_advance };
-	TAILQ_INIT(&desk->idle_files);
-	TAILQ_INIT(&desk->holdings);
+	*table = (struct lock_table){ .base = lockd.base,
+				      .service = &service,
+				      .monitors = monitors,
+				      .lockd = &lockd,
+				      .run_owner = lock_fsm_run };
+	TAILQ_INIT(&table->idle_files);
+	TAILQ_INIT(&table->owners);
 }
 
 static inline void
-check_range(struct range range)
+check_range(struct lock_range range)
 {
-	assert(range.first <= range.last && range.last <= RANGE_END && range.mode != MODE_NONE);
+	assert(range.first <= range.last && range.last <= RANGE_END &&
+	       range.mode != RANGE_UNLOCKED);
 }
 
 static inline void
-check_ranges(const struct ranges *ranges)
+check_ranges(const struct range_set *set)
 {
-	for (size_t i = 0; i < ranges->count; i++) {
-		check_range(ranges->each[i]);
-		assert(i == 0 || ranges->each[i - 1].last < ranges->each[i].first);
+	for (size_t i = 0; i < set->count; i++) {
+		check_range(set->ranges[i]);
+		assert(i == 0 || set->ranges[i - 1].last < set->ranges[i].first);
 	}
 }
 
 static inline void
-check_holding(const struct holding *holding)
+check_owner(const struct lock_owner *owner)
 {
-	const struct petition *petition;
+	const struct lock_request *request;
 
-	check_ranges(&holding->held);
-	check_ranges(&holding->unchecked);
-	check_ranges(&holding->surplus);
-	for (size_t i = 0; i < holding->held.count; i++)
-		assert(!ranges_overlap(&holding->surplus, holding->held.each[i]));
-	TAILQ_FOREACH(petition, &holding->queue, entry)
-		check_range(petition->range);
-	TAILQ_FOREACH(petition, &holding->waits, entry)
-		check_range(petition->range);
+	check_ranges(&owner->held);
+	check_ranges(&owner->unchecked);
+	check_ranges(&owner->to_unlock);
+	for (size_t i = 0; i < owner->held.count; i++)
+		assert(!range_set_overlaps(&owner->to_unlock, owner->held.ranges[i]));
+	TAILQ_FOREACH(request, &owner->queue, entry)
+		check_range(request->range);
+	TAILQ_FOREACH(request, &owner->blocked, entry)
+		check_range(request->range);
 }
 
 static inline void
-close_desk(struct desk *desk)
+close_lock_table(struct lock_table *table)
 {
-	const struct holding *holding;
+	const struct lock_owner *owner;
 
-	TAILQ_FOREACH(holding, &desk->holdings, entry)
-		check_holding(holding);
-	desk_clear(desk);
-	posts_clear(desk);
-	assert(desk->holding_count == 0 && desk->petition_count == 0);
+	TAILQ_FOREACH(owner, &table->owners, entry)
+		check_owner(owner);
+	lock_table_clear(table);
+	nlm_host_free_all(table);
+	assert(table->owner_count == 0 && table->request_count == 0);
 }
 
 #endif

@@ -16,19 +16,19 @@ int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	FILE *file = size > 0 ? fmemopen((void *)data, size, "r") : NULL;
-	const struct holding *holding;
-	struct desk desk;
+	const struct lock_owner *owner;
+	struct lock_table table;
 
 	if (file == NULL)
 		return 0;
-	open_desk(&desk);
-	records_read(&desk, file, 1);
+	open_lock_table(&table);
+	lock_log_read(&table, file, 1);
 	fclose(file);
-	TAILQ_FOREACH(holding, &desk.holdings, entry) {
-		assert(holding->post != NULL);
-		assert(holding->caller.group_count <= CREDENTIAL_MAX_GROUPS);
-		assert(!holding->ownerless || holding->held.count == 0);
+	TAILQ_FOREACH(owner, &table.owners, entry) {
+		assert(owner->host != NULL);
+		assert(owner->caller.group_count <= CREDENTIAL_MAX_GROUPS);
+		assert(!owner->orphan || owner->held.count == 0);
 	}
-	close_desk(&desk);
+	close_lock_table(&table);
 	return 0;
 }

@@ -17,15 +17,15 @@ bool __wrap_portmap_unset(const struct portmap_entry *mapping);
 static XDR dump;
 
 static enum clnt_stat
-answer(CLIENT *client, rpcproc_t procedure, xdrproc_t encode, void *arguments, xdrproc_t decode,
-       void *results, struct timeval patience)
+fake_call(CLIENT *client, rpcproc_t procedure, xdrproc_t encode, void *arguments, xdrproc_t decode,
+	  void *results, struct timeval timeout)
 {
-	(void)client, (void)procedure, (void)encode, (void)arguments, (void)patience;
+	(void)client, (void)procedure, (void)encode, (void)arguments, (void)timeout;
 	return decode(&dump, results) ? RPC_SUCCESS : RPC_CANTDECODERES;
 }
 
 static void
-destroy(CLIENT *client)
+fake_destroy(CLIENT *client)
 {
 	(void)client;
 }
@@ -34,7 +34,7 @@ CLIENT *
 __wrap_clnt_vc_create(int fd, const struct netbuf *address, rpcprog_t program, rpcvers_t version,
 		      u_int send_size, u_int receive_size)
 {
-	static struct clnt_ops operations = { .cl_call = answer, .cl_destroy = destroy };
+	static struct clnt_ops operations = { .cl_call = fake_call, .cl_destroy = fake_destroy };
 	static CLIENT client = { .cl_ops = &operations };
 
 	(void)fd, (void)address, (void)program, (void)version, (void)send_size, (void)receive_size;
@@ -58,12 +58,12 @@ __wrap_portmap_set(const struct portmap_entry *mapping)
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct our_ports ours = { .nfs = 295, .nlm = 296, .ipv6 = true };
-	struct entries_memory memory = { 0 };
+	struct daemon_ports ours = { .nfs = 295, .nlm = 296, .ipv6 = true };
+	struct nlm_rpcb_state state = { 0 };
 
 	xdrmem_create(&dump, (char *)data, (u_int)size, XDR_DECODE);
-	entries_take(ours, &memory);
+	nlm_rpcb_register(ours, &state);
 	xdrmem_create(&dump, (char *)data, (u_int)size, XDR_DECODE);
-	entries_give_back(ours);
+	nlm_rpcb_restore(ours);
 	return 0;
 }

@@ -23,7 +23,7 @@ load_config(void)
 }
 
 static void
-check_target(const struct target *target)
+check_target(const struct task_target *target)
 {
 	char normal[PATH_MAX];
 
@@ -39,8 +39,8 @@ read_as(uint32_t uid, const json_t *request)
 {
 	struct task task = { .caller = { .uid = uid, .gid = uid } };
 
-	if (order_read(&task, request, load_config(), false) == NULL) {
-		json_t *result = order_result(&task);
+	if (task_json_parse(&task, request, load_config(), false) == NULL) {
+		json_t *result = task_json_result(&task);
 
 		assert(uid == 0 || (task.caller.uid == uid && task.caller.gid == uid &&
 				    task.caller.group_count == 0));
@@ -48,7 +48,7 @@ read_as(uint32_t uid, const json_t *request)
 			check_target(&task.targets[i]);
 		json_decref(result);
 	}
-	order_clear(&task);
+	task_json_clear(&task);
 }
 
 int

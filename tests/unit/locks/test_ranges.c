@@ -11,39 +11,40 @@
 #define RUNS 100
 #define STEPS 100
 
-struct model {
+struct range_model {
 	uint64_t base; /* the offset of its first byte */
 	enum lock_mode modes[BYTES];
 	unsigned seed;
 };
 
-static struct range
-draw_range(struct model *model)
+static struct lock_range
+random_range(struct range_model *model)
 {
 	unsigned first = (unsigned)rand_r(&model->seed) % BYTES;
 	unsigned last = first + (unsigned)rand_r(&model->seed) % (BYTES - first);
 
-	return (struct range){ model->base + first, model->base + last,
-			       rand_r(&model->seed) % 2 == 0 ? MODE_SHARED : MODE_EXCLUSIVE };
+	return (struct lock_range){ model->base + first, model->base + last,
+				    rand_r(&model->seed) % 2 == 0 ? RANGE_SHARED
+								  : RANGE_EXCLUSIVE };
 }
 
 static void
-change(struct ranges *ranges, struct model *model)
+apply_random_change(struct range_set *set, struct range_model *model)
 {
-	struct range range = draw_range(model);
-	bool cuts = rand_r(&model->seed) % 3 == 0;
+	struct lock_range range = random_range(model);
+	bool removes = rand_r(&model->seed) % 3 == 0;
 
-	if (cuts)
-		ranges_cut(ranges, range);
+	if (removes)
+		range_set_remove(set, range);
 	else
-		ranges_put(ranges, range);
+		range_set_add(set, range);
 	for (uint64_t at = range.first; at <= range.last; at++)
-		model->modes[at - model->base] = cuts ? MODE_NONE : range.mode;
+		model->modes[at - model->base] = removes ? RANGE_UNLOCKED : range.mode;
 }
 
 /* Each run of bytes with one mode must be one range, and in order. */
 static void
-compare(const struct ranges *ranges, const struct model *model)
+assert_matches_model(const struct range_set *set, const struct range_model *model)
 {
 	size_t count = 0;
 
@@ -52,32 +53,33 @@ compare(const struct ranges *ranges, const struct model *model)
 
 		while (end < BYTES && model->modes[end] == mode)
 			end++;
-		if (mode == MODE_NONE)
+		if (mode == RANGE_UNLOCKED)
 			continue;
-		assert_true(count < ranges->count);
-		assert_true(range_equal(
-			ranges->each[count++],
-			(struct range){ model->base + first, model->base + end - 1, mode }));
+		assert_true(count < set->count);
+		assert_true(lock_range_equal(
+			set->ranges[count++],
+			(struct lock_range){ model->base + first, model->base + end - 1, mode }));
 	}
-	assert_int_equal(ranges->count, count);
+	assert_int_equal(set->count, count);
 }
 
 static void
-question(const struct ranges *ranges, struct model *model)
+assert_random_query(const struct range_set *set, struct range_model *model)
 {
-	struct range range = draw_range(model);
+	struct lock_range range = random_range(model);
 	bool overlaps = false, conflicts = false, covers = true;
 
 	for (uint64_t at = range.first; at <= range.last; at++) {
 		enum lock_mode mode = model->modes[at - model->base];
 
-		overlaps |= mode != MODE_NONE;
-		conflicts |= mode == MODE_EXCLUSIVE || (mode == MODE_SHARED && range.mode != mode);
+		overlaps |= mode != RANGE_UNLOCKED;
+		conflicts |=
+			mode == RANGE_EXCLUSIVE || (mode == RANGE_SHARED && range.mode != mode);
 		covers &= mode == range.mode;
 	}
-	assert_int_equal(ranges_overlap(ranges, range), overlaps);
-	assert_int_equal(ranges_conflict(ranges, range), conflicts);
-	assert_int_equal(ranges_cover(ranges, range), covers);
+	assert_int_equal(range_set_overlaps(set, range), overlaps);
+	assert_int_equal(range_set_conflicts(set, range), conflicts);
+	assert_int_equal(range_set_covers(set, range), covers);
 }
 
 static void
@@ -85,16 +87,16 @@ test_random_changes_match_the_model(void **state)
 {
 	(void)state;
 	for (unsigned run = 0; run < RUNS; run++) {
-		struct model model = { .base = run % 2 == 0 ? 0 : RANGE_END - (BYTES - 1),
-				       .seed = run };
-		struct ranges ranges = { 0 };
+		struct range_model model = { .base = run % 2 == 0 ? 0 : RANGE_END - (BYTES - 1),
+					     .seed = run };
+		struct range_set set = { 0 };
 
 		for (unsigned step = 0; step < STEPS; step++) {
-			change(&ranges, &model);
-			compare(&ranges, &model);
-			question(&ranges, &model);
+			apply_random_change(&set, &model);
+			assert_matches_model(&set, &model);
+			assert_random_query(&set, &model);
 		}
-		ranges_clear(&ranges);
+		range_set_clear(&set);
 	}
 }
 
@@ -110,17 +112,18 @@ test_offsets_and_lengths_stay_within_a_file(void **state)
 		{ 1, RANGE_END, RANGE_END, 0 },
 		{ RANGE_END, 1, RANGE_END, 0 },
 	};
-	struct range range;
+	struct lock_range range;
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(valid) / sizeof(valid[0]); i++) {
-		assert_true(range_set(&range, valid[i].offset, valid[i].length, MODE_SHARED));
+		assert_true(
+			lock_range_init(&range, valid[i].offset, valid[i].length, RANGE_SHARED));
 		assert_int_equal(range.last, valid[i].last);
-		assert_int_equal(range_length(range), valid[i].sent_length);
+		assert_int_equal(lock_range_length(range), valid[i].sent_length);
 	}
-	assert_false(range_set(&range, RANGE_END, 2, MODE_SHARED));
-	assert_false(range_set(&range, RANGE_END + 1, 0, MODE_SHARED));
-	assert_false(range_set(&range, 2, UINT64_MAX, MODE_SHARED));
+	assert_false(lock_range_init(&range, RANGE_END, 2, RANGE_SHARED));
+	assert_false(lock_range_init(&range, RANGE_END + 1, 0, RANGE_SHARED));
+	assert_false(lock_range_init(&range, 2, UINT64_MAX, RANGE_SHARED));
 }
 
 int

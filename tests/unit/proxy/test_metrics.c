@@ -10,15 +10,15 @@
 #include "proxy/metrics/exposition.h"
 #include "proxy/metrics/metrics.h"
 
-struct rig {
+struct metrics_fixture {
 	struct event_base *base;
 	struct metrics *metrics;
-	int holders[2];
+	int reserving_fds[2];
 	uint16_t ports[2];
 };
 
 static union address
-at(const char *host, uint16_t port)
+make_address(const char *host, uint16_t port)
 {
 	union address address;
 
@@ -29,7 +29,7 @@ at(const char *host, uint16_t port)
 
 /* Until it listens, this keeps the port from other tests but not from the listener. */
 static int
-hold(union address address)
+reserve_port(union address address)
 {
 	int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
 
@@ -41,7 +41,7 @@ hold(union address address)
 static bool
 listens(const char *host, uint16_t port)
 {
-	union address address = at(host, port);
+	union address address = make_address(host, port);
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 	bool connected = connect(fd, &address.any, address_size(&address)) == 0;
 
@@ -50,94 +50,94 @@ listens(const char *host, uint16_t port)
 }
 
 static void
-expect_moved(const struct rig *rig, union address address)
+expect_moved(const struct metrics_fixture *fixture, union address address)
 {
-	assert_null(metrics_update(rig->metrics, &(struct config){ .metrics = address }));
+	assert_null(metrics_update(fixture->metrics, &(struct config){ .metrics = address }));
 }
 
 static void
-expect_in_use(const struct rig *rig, union address address)
+expect_in_use(const struct metrics_fixture *fixture, union address address)
 {
-	char *cause = metrics_update(rig->metrics, &(struct config){ .metrics = address });
+	char *errmsg = metrics_update(fixture->metrics, &(struct config){ .metrics = address });
 
-	assert_true(cause != NULL && strstr(cause, "already in use") != NULL);
-	free(cause);
+	assert_true(errmsg != NULL && strstr(errmsg, "already in use") != NULL);
+	free(errmsg);
 }
 
 static int
 set_up(void **state)
 {
-	static struct rig rig;
+	static struct metrics_fixture fixture;
 
-	rig.base = event_base_new();
-	rig.metrics = metrics_new(rig.base, (struct pages_source){ 0 });
+	fixture.base = event_base_new();
+	fixture.metrics = metrics_new(fixture.base, (struct metrics_source){ 0 });
 	for (int i = 0; i < 2; i++) {
-		union address address = at("0.0.0.0", 0);
+		union address address = make_address("0.0.0.0", 0);
 		socklen_t size = sizeof(address);
 
-		rig.holders[i] = hold(address);
-		assert_int_equal(getsockname(rig.holders[i], &address.any, &size), 0);
-		rig.ports[i] = address_port(&address);
+		fixture.reserving_fds[i] = reserve_port(address);
+		assert_int_equal(getsockname(fixture.reserving_fds[i], &address.any, &size), 0);
+		fixture.ports[i] = address_port(&address);
 	}
-	expect_moved(&rig, at("127.0.0.1", rig.ports[0]));
-	*state = &rig;
+	expect_moved(&fixture, make_address("127.0.0.1", fixture.ports[0]));
+	*state = &fixture;
 	return 0;
 }
 
 static int
 tear_down(void **state)
 {
-	struct rig *rig = *state;
+	struct metrics_fixture *fixture = *state;
 
-	close(rig->holders[0]);
-	close(rig->holders[1]);
-	metrics_free(rig->metrics);
-	event_base_free(rig->base);
+	close(fixture->reserving_fds[0]);
+	close(fixture->reserving_fds[1]);
+	metrics_free(fixture->metrics);
+	event_base_free(fixture->base);
 	return 0;
 }
 
 static void
-it_stays_moves_and_closes(void **state)
+the_listener_stays_moves_and_closes(void **state)
 {
-	const struct rig *rig = *state;
+	const struct metrics_fixture *fixture = *state;
 
-	expect_moved(rig, at("127.0.0.1", rig->ports[0]));
-	assert_true(listens("127.0.0.1", rig->ports[0]));
-	expect_moved(rig, at("127.0.0.1", rig->ports[1]));
-	assert_false(listens("127.0.0.1", rig->ports[0]));
-	assert_true(listens("127.0.0.1", rig->ports[1]));
-	expect_moved(rig, (union address){ 0 });
-	assert_false(listens("127.0.0.1", rig->ports[1]));
+	expect_moved(fixture, make_address("127.0.0.1", fixture->ports[0]));
+	assert_true(listens("127.0.0.1", fixture->ports[0]));
+	expect_moved(fixture, make_address("127.0.0.1", fixture->ports[1]));
+	assert_false(listens("127.0.0.1", fixture->ports[0]));
+	assert_true(listens("127.0.0.1", fixture->ports[1]));
+	expect_moved(fixture, (union address){ 0 });
+	assert_false(listens("127.0.0.1", fixture->ports[1]));
 }
 
 static void
-it_is_not_in_its_own_way(void **state)
+the_listener_changes_address_on_the_same_port(void **state)
 {
-	const struct rig *rig = *state;
+	const struct metrics_fixture *fixture = *state;
 
-	expect_moved(rig, at("0.0.0.0", rig->ports[0]));
-	assert_true(listens("127.0.0.2", rig->ports[0]));
-	expect_moved(rig, at("127.0.0.1", rig->ports[0]));
-	assert_false(listens("127.0.0.2", rig->ports[0]));
+	expect_moved(fixture, make_address("0.0.0.0", fixture->ports[0]));
+	assert_true(listens("127.0.0.2", fixture->ports[0]));
+	expect_moved(fixture, make_address("127.0.0.1", fixture->ports[0]));
+	assert_false(listens("127.0.0.2", fixture->ports[0]));
 }
 
 static void
-a_failure_leaves_it_where_it_was(void **state)
+a_failed_move_keeps_the_old_address(void **state)
 {
-	const struct rig *rig = *state;
+	const struct metrics_fixture *fixture = *state;
 
 	for (int i = 0; i < 2; i++) {
-		int rival = hold(at("127.0.0.2", rig->ports[i]));
+		int other = reserve_port(make_address("127.0.0.2", fixture->ports[i]));
 
-		assert_int_equal(listen(rival, 1), 0);
-		expect_in_use(rig, at("0.0.0.0", rig->ports[i]));
-		assert_true(listens("127.0.0.1", rig->ports[0]));
-		close(rival);
+		assert_int_equal(listen(other, 1), 0);
+		expect_in_use(fixture, make_address("0.0.0.0", fixture->ports[i]));
+		assert_true(listens("127.0.0.1", fixture->ports[0]));
+		close(other);
 	}
 }
 
 static void
-odd_text_is_escaped_and_null_is_left_out(void **state)
+labels_are_escaped_and_null_values_are_skipped(void **state)
 {
 	json_t *report = json_pack("{s:[{s:s, s:i, s:n}]}", "limits", "name", "a\"b\nc\\", "weight",
 				   3, "rate");
@@ -146,7 +146,7 @@ odd_text_is_escaped_and_null_is_left_out(void **state)
 	FILE *out = open_memstream(&text, &size);
 
 	(void)state;
-	exposition_write(report, out);
+	prometheus_write(report, out);
 	fclose(out);
 	assert_non_null(strstr(text, "\nnfsplus_limit_weight{limit=\"a\\\"b\\nc\\\\\"} 3\n"));
 	assert_null(strstr(text, "\nnfsplus_limit_ceiling"));
@@ -158,11 +158,13 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(it_stays_moves_and_closes, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(it_is_not_in_its_own_way, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(a_failure_leaves_it_where_it_was, set_up,
+		cmocka_unit_test_setup_teardown(the_listener_stays_moves_and_closes, set_up,
 						tear_down),
-		cmocka_unit_test(odd_text_is_escaped_and_null_is_left_out),
+		cmocka_unit_test_setup_teardown(the_listener_changes_address_on_the_same_port,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_failed_move_keeps_the_old_address, set_up,
+						tear_down),
+		cmocka_unit_test(labels_are_escaped_and_null_values_are_skipped),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
