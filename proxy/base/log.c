@@ -17,7 +17,7 @@ static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
 	pthread_t writer;
-	_Atomic(enum config_log_level) level;
+	_Atomic(enum log_level) level;
 	bool running;
 	char backlog[BACKLOG_SIZE];
 	size_t size;
@@ -55,7 +55,7 @@ writer_main(void *unused)
 }
 
 void
-log_start(enum config_log_level level)
+log_start(enum log_level level)
 {
 	logger.level = level;
 	logger.running = true;
@@ -63,7 +63,7 @@ log_start(enum config_log_level level)
 }
 
 void
-log_set_level(enum config_log_level level)
+log_set_level(enum log_level level)
 {
 	logger.level = level;
 }
@@ -95,7 +95,7 @@ enqueue_line(const char *line, size_t size)
 }
 
 void
-log_at(enum config_log_level level, const char *format, ...)
+log_at(enum log_level level, const char *format, ...)
 {
 	static const char *const labels[] = { "error: ", "warning: ", "", "debug: " };
 	char line[LINE_SIZE];

@@ -10,14 +10,13 @@
 
 #include "proxy/config/config.h"
 
-void log_start(enum config_log_level level);
-void log_set_level(enum config_log_level level);
+void log_start(enum log_level level);
+void log_set_level(enum log_level level);
 
 /* Waits a moment at most for what is still unwritten. */
 void log_stop(void);
 
-void log_at(enum config_log_level level, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+void log_at(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #define log_error(...) log_at(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_at(LOG_LEVEL_WARNING, __VA_ARGS__)

@@ -5,16 +5,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define BAR_SIZE 128
+#define PROGRESS_BAR_SIZE 128
 
-struct bar {
-	uint64_t done, found;
-	bool counted;   /* `found` is the total */
-	double seconds; /* that `done` took */
-	bool in_bytes;  /* and not in items, which are files and folders */
+struct progress_bar {
+	uint64_t done, total;
+	bool total_known; /* `found` is the total */
+	double seconds;   /* that `done` took */
+	bool in_bytes;    /* and not in items, which are files and folders */
 };
 
 /* Returns the line, which is shorter than `columns`. */
-const char *bar_format(const struct bar *bar, unsigned columns, char line[BAR_SIZE]);
+const char *progress_bar_format(const struct progress_bar *bar, unsigned columns,
+				char line[PROGRESS_BAR_SIZE]);
 
 #endif

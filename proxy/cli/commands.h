@@ -16,22 +16,22 @@ command_print_json(const json_t *value)
 	putchar('\n');
 }
 
-int command_status(const struct options *options);
-int command_watch(const struct options *options, const char *socket);
-int command_doctor(const struct options *options);
-int command_mount_config(const struct options *options);
-int command_warm(const struct options *options);
-int command_warm_metadata(const struct options *options);
-int command_trace(const struct options *options);
-int command_profile(const struct options *options);
-int command_unpin(const struct options *options);
-int command_datasets(const struct options *options);
-int command_refresh(const struct options *options);
-int command_drop(const struct options *options);
-int command_reload(const struct options *options);
-int command_drain(const struct options *options);
-int command_resume(const struct options *options);
-int command_declare_dead(const struct options *options);
-int command_recheck_nodes(const struct options *options);
+int command_status(const struct cmdline *cmdline);
+int command_watch(const struct cmdline *cmdline, const char *socket);
+int command_doctor(const struct cmdline *cmdline);
+int command_mount_config(const struct cmdline *cmdline);
+int command_warm(const struct cmdline *cmdline);
+int command_warm_metadata(const struct cmdline *cmdline);
+int command_trace(const struct cmdline *cmdline);
+int command_profile(const struct cmdline *cmdline);
+int command_unpin(const struct cmdline *cmdline);
+int command_datasets(const struct cmdline *cmdline);
+int command_refresh(const struct cmdline *cmdline);
+int command_drop(const struct cmdline *cmdline);
+int command_reload(const struct cmdline *cmdline);
+int command_drain(const struct cmdline *cmdline);
+int command_resume(const struct cmdline *cmdline);
+int command_declare_dead(const struct cmdline *cmdline);
+int command_recheck_nodes(const struct cmdline *cmdline);
 
 #endif

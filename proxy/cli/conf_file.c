@@ -5,25 +5,25 @@
 #include <unistd.h>
 
 static const char *
-choose_file(const struct options *options)
+config_file_name(const struct cmdline *cmdline)
 {
-	if (options->file != NULL)
-		return options->file;
+	if (cmdline->config_file != NULL)
+		return cmdline->config_file;
 	if (access(CONFIG_DEFAULT_FILE, R_OK) == 0)
 		return CONFIG_DEFAULT_FILE;
 	if (errno != ENOENT)
 		fprintf(stderr, "%s: cannot read %s: %m; assuming the default settings\n",
-			options->program, CONFIG_DEFAULT_FILE);
+			cmdline->program, CONFIG_DEFAULT_FILE);
 	return NULL;
 }
 
 struct config *
-conf_file_read(const struct options *options, bool *sound)
+cmdline_load_config(const struct cmdline *cmdline, bool *valid)
 {
 	char *errors;
-	struct config *config = config_salvage(choose_file(options), &errors);
+	struct config *config = config_salvage(config_file_name(cmdline), &errors);
 
-	*sound = config != NULL && errors == NULL;
+	*valid = config != NULL && errors == NULL;
 	if (errors != NULL)
 		fputs(errors, stderr);
 	free(errors);
@@ -31,10 +31,10 @@ conf_file_read(const struct options *options, bool *sound)
 }
 
 struct config *
-conf_file_for_socket(const struct options *options)
+cmdline_load_config_quietly(const struct cmdline *cmdline)
 {
 	char *errors;
-	struct config *config = config_salvage(choose_file(options), &errors);
+	struct config *config = config_salvage(config_file_name(cmdline), &errors);
 
 	if (config == NULL || config->control == NULL) {
 		fputs(errors != NULL ? errors : "", stderr);

@@ -9,9 +9,9 @@
  * As config_salvage(), once it has printed the file's errors. The defaults stand in for the default
  * file if that is absent or unreadable, but never for one named with -c.
  */
-struct config *conf_file_read(const struct options *options, bool *sound);
+struct config *cmdline_load_config(const struct cmdline *cmdline, bool *valid);
 
 /* Prints the errors, and returns NULL, only if they leave the control socket unknown. */
-struct config *conf_file_for_socket(const struct options *options);
+struct config *cmdline_load_config_quietly(const struct cmdline *cmdline);
 
 #endif

@@ -15,16 +15,16 @@
 #include "proxy/config/escape.h"
 
 /* Several times the status of the most links that a conf file can have. */
-#define MAX_REPLY ((size_t)32 << 20)
+#define MAX_REPLY_SIZE ((size_t)32 << 20)
 
 /* The daemon sends several lines a second. */
 #define FOLLOW_TIMEOUT_MS 30000
 
-struct call {
+struct control_exchange {
 	int fd;
 	int64_t deadline_ms;
 	size_t received;
-	bool whole; /* the line's end has come */
+	bool line_complete; /* the line's end has come */
 	int error;
 };
 
@@ -35,59 +35,59 @@ now_ms(void)
 }
 
 static bool
-fail(struct call *call, int error)
+set_error(struct control_exchange *exchange, int error)
 {
-	call->error = error;
+	exchange->error = error;
 	return false;
 }
 
 /* Socket timeouts, since poll() cannot wait for room in a unix socket's backlog. */
 static bool
-limit_wait(struct call *call, int direction)
+set_socket_timeout(struct control_exchange *exchange, int option)
 {
-	int64_t left = call->deadline_ms - now_ms();
-	struct timeval limit = { .tv_sec = left / 1000, .tv_usec = left % 1000 * 1000 };
+	int64_t left = exchange->deadline_ms - now_ms();
+	struct timeval timeout = { .tv_sec = left / 1000, .tv_usec = left % 1000 * 1000 };
 
 	if (left <= 0)
-		return fail(call, EAGAIN);
-	if (setsockopt(call->fd, SOL_SOCKET, direction, &limit, sizeof(limit)) < 0)
-		return fail(call, errno);
+		return set_error(exchange, EAGAIN);
+	if (setsockopt(exchange->fd, SOL_SOCKET, option, &timeout, sizeof(timeout)) < 0)
+		return set_error(exchange, errno);
 	return true;
 }
 
 static bool
-dial(struct call *call, const char *path)
+connect_socket(struct control_exchange *exchange, const char *path)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	if (strlen(path) >= sizeof(address.sun_path))
-		return fail(call, ENAMETOOLONG);
+		return set_error(exchange, ENAMETOOLONG);
 	memcpy(address.sun_path, path, strlen(path) + 1);
-	if ((call->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
-		return fail(call, errno);
-	if (!limit_wait(call, SO_SNDTIMEO))
+	if ((exchange->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
+		return set_error(exchange, errno);
+	if (!set_socket_timeout(exchange, SO_SNDTIMEO))
 		return false;
-	return connect(call->fd, (struct sockaddr *)&address, sizeof(address)) == 0 ||
-	       fail(call, errno);
+	return connect(exchange->fd, (struct sockaddr *)&address, sizeof(address)) == 0 ||
+	       set_error(exchange, errno);
 }
 
 static bool
-send_request(struct call *call, const json_t *request)
+send_request(struct control_exchange *exchange, const json_t *request)
 {
 	size_t size = json_dumpb(request, NULL, 0, JSON_COMPACT), sent = 0;
 	char *line = size > 0 ? malloc(size + 1) : NULL;
 
 	if (line == NULL)
-		return fail(call, ENOMEM);
+		return set_error(exchange, ENOMEM);
 	json_dumpb(request, line, size, JSON_COMPACT);
 	line[size++] = '\n';
-	while (sent < size && call->error == 0 && limit_wait(call, SO_SNDTIMEO)) {
-		ssize_t taken = send(call->fd, line + sent, size - sent, MSG_NOSIGNAL);
+	while (sent < size && exchange->error == 0 && set_socket_timeout(exchange, SO_SNDTIMEO)) {
+		ssize_t written = send(exchange->fd, line + sent, size - sent, MSG_NOSIGNAL);
 
-		if (taken >= 0)
-			sent += (size_t)taken;
+		if (written >= 0)
+			sent += (size_t)written;
 		else if (errno != EINTR)
-			call->error = errno;
+			exchange->error = errno;
 	}
 	free(line);
 	return sent == size;
@@ -95,54 +95,58 @@ send_request(struct call *call, const json_t *request)
 
 /* Feeds Jansson up to the line's end, and leaves the next line in the socket. */
 static size_t
-receive(void *buffer, size_t size, void *context)
+read_line_part(void *buffer, size_t size, void *context)
 {
-	struct call *call = context;
+	struct control_exchange *exchange = context;
 
-	while (!call->whole && call->error == 0 && limit_wait(call, SO_RCVTIMEO)) {
-		ssize_t got = recv(call->fd, buffer, size, MSG_PEEK);
-		const char *end = got > 0 ? memchr(buffer, '\n', (size_t)got) : NULL;
+	while (!exchange->line_complete && exchange->error == 0 &&
+	       set_socket_timeout(exchange, SO_RCVTIMEO)) {
+		ssize_t received = recv(exchange->fd, buffer, size, MSG_PEEK);
+		const char *end = received > 0 ? memchr(buffer, '\n', (size_t)received) : NULL;
 
-		if (got > 0)
-			got = recv(call->fd, buffer,
-				   end != NULL ? (size_t)(end + 1 - (char *)buffer) : (size_t)got,
-				   0);
-		if (got < 0) {
-			call->error = errno == EINTR ? 0 : errno;
-		} else if (got == 0) {
-			call->error = ECONNRESET;
-		} else if ((call->received += (size_t)got) > MAX_REPLY) {
-			call->error = EMSGSIZE;
+		if (received > 0)
+			received = recv(exchange->fd, buffer,
+					end != NULL ? (size_t)(end + 1 - (char *)buffer)
+						    : (size_t)received,
+					0);
+		if (received < 0) {
+			exchange->error = errno == EINTR ? 0 : errno;
+		} else if (received == 0) {
+			exchange->error = ECONNRESET;
+		} else if ((exchange->received += (size_t)received) > MAX_REPLY_SIZE) {
+			exchange->error = EMSGSIZE;
 		} else {
-			call->whole = end != NULL;
-			return (size_t)got;
+			exchange->line_complete = end != NULL;
+			return (size_t)received;
 		}
 	}
 	return 0;
 }
 
 static void
-explain(int error, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
+format_error(int error, int timeout_ms, char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
 	if (error == EAGAIN)
-		snprintf(cause, CONTROL_CAUSE_SIZE, "no reply for %g s", timeout_ms / 1000.0);
+		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "no reply for %g s",
+			 timeout_ms / 1000.0);
 	else if (error == ENOENT || error == ECONNREFUSED)
-		snprintf(cause, CONTROL_CAUSE_SIZE, "%s; is nfsplusd running, with this conf file?",
-			 strerror(error));
+		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE,
+			 "%s; is nfsplusd running, with this conf file?", strerror(error));
 	else
-		snprintf(cause, CONTROL_CAUSE_SIZE, "%s", strerror(error));
+		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "%s", strerror(error));
 }
 
 /* Returns the reply if it is an object, and otherwise releases it. */
 static json_t *
-hang_up(const struct call *call, json_t *reply, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
+finish_exchange(const struct control_exchange *exchange, json_t *reply, int timeout_ms,
+		char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
-	if (call->fd >= 0)
-		close(call->fd);
-	if (call->error != 0)
-		explain(call->error, timeout_ms, cause);
+	if (exchange->fd >= 0)
+		close(exchange->fd);
+	if (exchange->error != 0)
+		format_error(exchange->error, timeout_ms, errmsg);
 	else if (!json_is_object(reply))
-		snprintf(cause, CONTROL_CAUSE_SIZE, "the reply is not a JSON object");
+		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "the reply is not a JSON object");
 	else
 		return reply;
 	json_decref(reply);
@@ -150,28 +154,29 @@ hang_up(const struct call *call, json_t *reply, int timeout_ms, char cause[CONTR
 }
 
 json_t *
-control_call(const char *path, const json_t *request, int timeout_ms,
-	     char cause[CONTROL_CAUSE_SIZE])
+control_client_call(const char *path, const json_t *request, int timeout_ms,
+		    char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
-	struct call call = { .fd = -1, .deadline_ms = now_ms() + timeout_ms };
+	struct control_exchange exchange = { .fd = -1, .deadline_ms = now_ms() + timeout_ms };
 	json_t *reply = NULL;
-	const char *refusal;
+	const char *error_text;
 
-	if (dial(&call, path) && send_request(&call, request))
-		reply = json_load_callback(receive, &call, 0, NULL);
-	reply = hang_up(&call, reply, timeout_ms, cause);
-	if ((refusal = json_string_value(json_object_get(reply, "error"))) == NULL)
+	if (connect_socket(&exchange, path) && send_request(&exchange, request))
+		reply = json_load_callback(read_line_part, &exchange, 0, NULL);
+	reply = finish_exchange(&exchange, reply, timeout_ms, errmsg);
+	if ((error_text = json_string_value(json_object_get(reply, "error"))) == NULL)
 		return reply;
-	snprintf(cause, CONTROL_CAUSE_SIZE, "the daemon says: %s", ESCAPED(refusal));
+	snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "the daemon says: %s", ESCAPED(error_text));
 	json_decref(reply);
 	return NULL;
 }
 
 json_t *
-control_ask(const char *path, const char *command, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
+control_client_query(const char *path, const char *command, int timeout_ms,
+		     char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
 	json_t *request = json_pack("{s:s}", "command", command);
-	json_t *reply = control_call(path, request, timeout_ms, cause);
+	json_t *reply = control_client_call(path, request, timeout_ms, errmsg);
 
 	json_decref(request);
 	return reply;
@@ -179,34 +184,36 @@ control_ask(const char *path, const char *command, int timeout_ms, char cause[CO
 
 /* Time that we spent suspended must not count against a daemon that has written meanwhile. */
 static json_t *
-next_line(struct call *call)
+read_next_line(struct control_exchange *exchange)
 {
-	struct pollfd input = { .fd = call->fd, .events = POLLIN };
+	struct pollfd input = { .fd = exchange->fd, .events = POLLIN };
 	int ready;
 
 	while ((ready = poll(&input, 1, FOLLOW_TIMEOUT_MS)) < 0 && errno == EINTR)
 		continue;
 	if (ready <= 0) {
-		fail(call, ready == 0 ? EAGAIN : errno);
+		set_error(exchange, ready == 0 ? EAGAIN : errno);
 		return NULL;
 	}
-	*call = (struct call){ .fd = call->fd, .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
-	return json_load_callback(receive, call, 0, NULL);
+	*exchange = (struct control_exchange){ .fd = exchange->fd,
+					       .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
+	return json_load_callback(read_line_part, exchange, 0, NULL);
 }
 
 json_t *
-control_follow(const char *path, const json_t *request,
-	       void (*progress)(void *context, const json_t *progress), void *context,
-	       char cause[CONTROL_CAUSE_SIZE])
+control_client_follow(const char *path, const json_t *request,
+		      void (*progress)(void *context, const json_t *progress), void *context,
+		      char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
-	struct call call = { .fd = -1, .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
+	struct control_exchange exchange = { .fd = -1,
+					     .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
 	json_t *line = NULL;
 
-	if (dial(&call, path) && send_request(&call, request)) {
-		while (json_object_get(line = next_line(&call), "progress") != NULL) {
+	if (connect_socket(&exchange, path) && send_request(&exchange, request)) {
+		while (json_object_get(line = read_next_line(&exchange), "progress") != NULL) {
 			progress(context, json_object_get(line, "progress"));
 			json_decref(line);
 		}
 	}
-	return hang_up(&call, line, FOLLOW_TIMEOUT_MS, cause);
+	return finish_exchange(&exchange, line, FOLLOW_TIMEOUT_MS, errmsg);
 }

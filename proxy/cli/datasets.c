@@ -11,29 +11,29 @@
 #include "proxy/datasets/tag.h"
 
 static void
-print_user(const char *lead, json_int_t uid)
+print_user(const char *preposition, json_int_t uid)
 {
 	const struct passwd *user = getpwuid((uid_t)uid);
 
 	if (user != NULL)
-		printf(" %s %s", lead, ESCAPED(user->pw_name));
+		printf(" %s %s", preposition, ESCAPED(user->pw_name));
 	else
-		printf(" %s uid %lld", lead, (long long)uid);
+		printf(" %s uid %lld", preposition, (long long)uid);
 }
 
 static void
 print_pin(const json_t *pin)
 {
-	time_t expiry = (time_t)integer_of(pin, "expires_at");
+	time_t expiry = (time_t)field_integer(pin, "expires_at");
 	char text[64];
 	struct tm local;
 
 	printf("%36spinned", "");
-	if (*printable_of(pin, "tag") != '\0')
-		printf(" as %s", printable_of(pin, "tag"));
-	print_user("by", integer_of(pin, "owner"));
-	if (integer_of(pin, "user") != integer_of(pin, "owner"))
-		print_user("for", integer_of(pin, "user"));
+	if (*field_printable(pin, "tag") != '\0')
+		printf(" as %s", field_printable(pin, "tag"));
+	print_user("by", field_integer(pin, "owner"));
+	if (field_integer(pin, "user") != field_integer(pin, "owner"))
+		print_user("for", field_integer(pin, "user"));
 	if (expiry != 0 && localtime_r(&expiry, &local) != NULL &&
 	    strftime(text, sizeof(text), "%F %T", &local) > 0)
 		printf(" until %s", text);
@@ -43,45 +43,45 @@ print_pin(const json_t *pin)
 static void
 print_dataset(const json_t *dataset)
 {
-	uint64_t bytes = count_of(dataset, "bytes");
+	uint64_t bytes = field_count(dataset, "bytes");
 	const char *state = json_is_true(json_object_get(dataset, "pinned")) ? "pinned" : "warmed";
 	const json_t *pin;
 	size_t i;
 
 	if (json_is_true(json_object_get(dataset, "loading")))
 		state = "loading";
-	printf("%9lld %6s  %5.1f%%  %-7s  %s", (long long)integer_of(dataset, "files"),
-	       SIZE_TEXT(bytes), size_percent(count_of(dataset, "cached_bytes"), bytes), state,
-	       printable_of(dataset, "path"));
-	if (*printable_of(dataset, "selection") != '\0')
-		printf(" (selection %.8s)", printable_of(dataset, "selection"));
+	printf("%9lld %6s  %5.1f%%  %-7s  %s", (long long)field_integer(dataset, "files"),
+	       SIZE_TEXT(bytes), units_percent(field_count(dataset, "cached_bytes"), bytes), state,
+	       field_printable(dataset, "path"));
+	if (*field_printable(dataset, "selection") != '\0')
+		printf(" (selection %.8s)", field_printable(dataset, "selection"));
 	putchar('\n');
 	json_array_foreach(json_object_get(dataset, "pins"), i, pin)
 		print_pin(pin);
 }
 
 int
-command_datasets(const struct options *options)
+command_datasets(const struct cmdline *cmdline)
 {
-	struct session session;
+	struct task_client client;
 	json_t *result, *datasets, *dataset;
 	size_t i;
 
-	if (options->operands[0] != NULL || options->list != NULL || options->metadata_only)
-		options_refuse(options, "datasets takes no PATH, --list or --metadata-only");
-	options_refuse_data(options);
-	session = session_begin(options, "datasets");
-	result = session_ask(&session, json_pack("{s:s}", "command", "datasets"), false);
+	if (cmdline->operands[0] != NULL || cmdline->list_file != NULL || cmdline->metadata_only)
+		cmdline_usage_error(cmdline, "datasets takes no PATH, --list or --metadata-only");
+	cmdline_reject_warm_options(cmdline);
+	client = task_client_begin(cmdline, "datasets");
+	result = task_client_call(&client, json_pack("{s:s}", "command", "datasets"), false);
 	datasets = json_object_get(result, "datasets");
-	tally_report("datasets", json_incref(datasets));
-	if (!options->json) {
+	summary_set_field("datasets", json_incref(datasets));
+	if (!cmdline->json) {
 		puts(json_array_size(datasets) > 0 ? "    FILES   SIZE  CACHED  STATE    PATH"
 						   : "no datasets; nfsplus warm PATH loads one");
 		json_array_foreach(datasets, i, dataset)
 			print_dataset(dataset);
 	}
 	json_decref(result);
-	session_end(&session);
+	task_client_end(&client);
 }
 
 static bool
@@ -93,53 +93,57 @@ is_path(const char *operand)
 
 /* Returns how many pins went. An epilog may run twice, or after the expiry, so none is no error. */
 static json_int_t
-unpin(const struct session *session, const char *operand)
+unpin_operand(const struct task_client *client, const char *operand)
 {
-	struct place place, unfollowed;
+	struct mapped_path mapped, unfollowed;
 	json_t *request, *result;
 	json_int_t released;
-	const char *cause;
+	const char *errmsg;
 
 	if (!is_path(operand)) {
 		request = json_pack("{s:s, s:s}", "command", "unpin", "tag", operand);
-	} else if ((cause = place_find(session->mounts, operand, &place, &unfollowed)) == NULL) {
+	} else if ((errmsg = path_mapper_map(client->mapper, operand, &mapped, &unfollowed)) ==
+		   NULL) {
 		request = json_pack("{s:s, s:[o]}", "command", "unpin", "paths",
-				    session_path(&place));
+				    task_client_path_json(&mapped));
 	} else {
-		tally_fail(TALLY_FAILED, operand, cause);
+		summary_add_message_about(CLI_EXIT_FAILED, operand, errmsg);
 		return 0;
 	}
-	result = session_ask(session, request, false);
-	released = integer_of(result, "released");
+	result = task_client_call(client, request, false);
+	released = field_integer(result, "released");
 	if (json_array_size(json_object_get(result, "remaining")) > 0)
-		tally_fail(released > 0 ? TALLY_OK : TALLY_FAILED, operand,
-			   "a pin that root made for you stays, as only root may release it");
+		summary_add_message_about(
+			released > 0 ? CLI_EXIT_OK : CLI_EXIT_FAILED, operand,
+			"a pin that root made for you stays, as only root may release it");
 	else if (released == 0)
-		tally_fail(TALLY_OK, operand, "no such pin; nfsplus datasets lists them");
+		summary_add_message_about(CLI_EXIT_OK, operand,
+					  "no such pin; nfsplus datasets lists them");
 	json_decref(result);
 	return released;
 }
 
 int
-command_unpin(const struct options *options)
+command_unpin(const struct cmdline *cmdline)
 {
-	struct session session;
+	struct task_client client;
 	json_int_t released = 0;
 
-	if (options->operands[0] == NULL || options->list != NULL || options->metadata_only)
-		options_refuse(options, "unpin needs a PATH or a TAG, and takes no --list or "
-					"--metadata-only");
-	options_refuse_data(options);
-	for (char **operand = options->operands; *operand != NULL; operand++)
+	if (cmdline->operands[0] == NULL || cmdline->list_file != NULL || cmdline->metadata_only)
+		cmdline_usage_error(cmdline, "unpin needs a PATH or a TAG, and takes no --list or "
+					     "--metadata-only");
+	cmdline_reject_warm_options(cmdline);
+	for (char **operand = cmdline->operands; *operand != NULL; operand++)
 		if (!is_path(*operand) && !pin_tag_is_valid(*operand))
-			options_refuse(options,
-				       "\"%s\" is no PATH, which has a slash, and no TAG, which "
-				       "is " PIN_TAG_RULE,
-				       ESCAPED(*operand));
-	session = session_begin(options, "unpin");
-	mount_table_keep_off(session.mounts);
-	for (char **operand = options->operands; *operand != NULL; operand++)
-		released += unpin(&session, *operand);
-	tally_report("released", json_integer(released));
-	session_end(&session);
+			cmdline_usage_error(
+				cmdline,
+				"\"%s\" is no PATH, which has a slash, and no TAG, which "
+				"is " PIN_TAG_RULE,
+				ESCAPED(*operand));
+	client = task_client_begin(cmdline, "unpin");
+	path_mapper_skip_own_mounts(client.mapper);
+	for (char **operand = cmdline->operands; *operand != NULL; operand++)
+		released += unpin_operand(&client, *operand);
+	summary_set_field("released", json_integer(released));
+	task_client_end(&client);
 }

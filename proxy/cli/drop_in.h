@@ -9,7 +9,7 @@
 
 /* Without Proto and mountvers, mount.nfs asks rpcbind after all. After "-", a file may be absent.
  */
-#define DROP_IN_FORMAT                                                                             \
+#define DROP_IN_TEMPLATE                                                                           \
 	"# Sends every NFS mount of \"localhost\" to NFS+.\n"                                      \
 	"# \"nfsplus mount-config\" prints the version that fits the conf file.\n"                 \
 	"[ Server \"localhost\" ]\n"                                                               \
@@ -24,12 +24,12 @@
 	"include=\"-%s.mount\"\n"                                                                  \
 	"nconnect=4\n"
 
-#define DROP_IN_SIZE (sizeof(DROP_IN_FORMAT) + 256)
+#define DROP_IN_SIZE (sizeof(DROP_IN_TEMPLATE) + 256)
 
 static inline const char *
-drop_in_text(const struct config *config, char text[DROP_IN_SIZE])
+drop_in_format(const struct config *config, char text[DROP_IN_SIZE])
 {
-	snprintf(text, DROP_IN_SIZE, DROP_IN_FORMAT, config->port, config->port,
+	snprintf(text, DROP_IN_SIZE, DROP_IN_TEMPLATE, config->port, config->port,
 		 config->locks == LOCKS_NAS ? "True" : "False",
 		 config->control != NULL ? config->control : CONFIG_DEFAULT_CONTROL);
 	return text;

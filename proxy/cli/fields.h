@@ -9,7 +9,7 @@
 
 /* It may hold any characters. */
 static inline const char *
-text_of(const json_t *object, const char *key)
+field_text(const json_t *object, const char *key)
 {
 	const char *text = json_string_value(json_object_get(object, key));
 
@@ -18,35 +18,35 @@ text_of(const json_t *object, const char *key)
 
 /* For text that the daemon has escaped. What is not safe to print counts as absent. */
 static inline const char *
-printable_or(const json_t *object, const char *key, const char *otherwise)
+field_printable_or(const json_t *object, const char *key, const char *fallback)
 {
 	const char *text = json_string_value(json_object_get(object, key));
 
-	return text != NULL && escape_is_printable(text) ? text : otherwise;
+	return text != NULL && escape_is_printable(text) ? text : fallback;
 }
 
 static inline const char *
-printable_of(const json_t *object, const char *key)
+field_printable(const json_t *object, const char *key)
 {
-	return printable_or(object, key, "");
+	return field_printable_or(object, key, "");
 }
 
 static inline double
-number_of(const json_t *object, const char *key)
+field_number(const json_t *object, const char *key)
 {
 	return json_number_value(json_object_get(object, key));
 }
 
 static inline json_int_t
-integer_of(const json_t *object, const char *key)
+field_integer(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
 }
 
 static inline uint64_t
-count_of(const json_t *object, const char *key)
+field_count(const json_t *object, const char *key)
 {
-	return (uint64_t)integer_of(object, key);
+	return (uint64_t)field_integer(object, key);
 }
 
 #endif

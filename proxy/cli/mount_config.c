@@ -10,7 +10,7 @@ print_drop_in(const struct config *config, bool json)
 {
 	char text[DROP_IN_SIZE];
 
-	drop_in_text(config, text);
+	drop_in_format(config, text);
 	if (json) {
 		json_t *object = json_pack("{s:i, s:s}", "port", (int)config->port, "text", text);
 
@@ -22,16 +22,16 @@ print_drop_in(const struct config *config, bool json)
 }
 
 int
-command_mount_config(const struct options *options)
+command_mount_config(const struct cmdline *cmdline)
 {
 	struct config *config;
-	bool sound;
+	bool valid;
 
-	options_refuse_operands(options);
-	config = conf_file_read(options, &sound);
+	cmdline_reject_path_args(cmdline);
+	config = cmdline_load_config(cmdline, &valid);
 	/* Any error counts: it may be a misspelt "port". */
-	if (sound)
-		print_drop_in(config, options->json);
+	if (valid)
+		print_drop_in(config, cmdline->json);
 	config_free(config);
-	return sound ? EX_OK : EX_CONFIG;
+	return valid ? EX_OK : EX_CONFIG;
 }

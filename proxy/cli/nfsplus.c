@@ -6,9 +6,9 @@
 #include "proxy/config/escape.h"
 #include "proxy/config/spelling.h"
 
-static const struct command {
+static const struct cli_command {
 	const char *name;
-	int (*run)(const struct options *options);
+	int (*run)(const struct cmdline *cmdline);
 	const char *help;
 } commands[] = {
 	{ "status", command_status, "show the links of each export, as nfsplus-status does" },
@@ -34,10 +34,10 @@ static const struct command {
 };
 
 static void
-describe(void)
+print_usage(void)
 {
 	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
-	for (const struct command *command = commands; command->name != NULL; command++)
+	for (const struct cli_command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
 	puts("\nWith status go:\n"
 	     "  --view           which node owns which folder\n"
@@ -65,28 +65,28 @@ describe(void)
 int
 main(int argc, char **argv)
 {
-	struct options options = options_parse("nfsplus", describe, argc, argv);
-	const char *name = *options.operands++;
+	struct cmdline cmdline = cmdline_parse("nfsplus", print_usage, argc, argv);
+	const char *name = *cmdline.operands++;
 	struct spelling spelling = { .typed = name != NULL ? name : "" };
 
-	for (const struct command *command = commands; command->name != NULL; command++) {
+	for (const struct cli_command *command = commands; command->name != NULL; command++) {
 		if (strcmp(spelling.typed, command->name) == 0) {
-			if (options.view && command->run != command_status)
-				options_refuse(&options, "--view is for status");
-			if (options.watch && command->run != command_status)
-				options_refuse(&options, "--watch is for status");
-			if (options.path != NULL && command->run != command_trace &&
+			if (cmdline.view && command->run != command_status)
+				cmdline_usage_error(&cmdline, "--view is for status");
+			if (cmdline.watch && command->run != command_status)
+				cmdline_usage_error(&cmdline, "--watch is for status");
+			if (cmdline.path != NULL && command->run != command_trace &&
 			    command->run != command_profile)
-				options_refuse(&options, "--path is for trace and profile");
-			if (options.cluster && command->run != command_refresh &&
+				cmdline_usage_error(&cmdline, "--path is for trace and profile");
+			if (cmdline.cluster && command->run != command_refresh &&
 			    command->run != command_warm)
-				options_refuse(&options, "--cluster is for refresh and warm");
-			options_exit(&options, command->run(&options));
+				cmdline_usage_error(&cmdline, "--cluster is for refresh and warm");
+			cmdline_exit(&cmdline, command->run(&cmdline));
 		}
-		spelling_offer(&spelling, command->name);
+		spelling_add_candidate(&spelling, command->name);
 	}
 	if (name == NULL)
-		options_refuse(&options, "no command given; %s", spelling_advice(&spelling));
-	options_refuse(&options, "unknown command \"%s\"; %s", ESCAPED(name),
-		       spelling_advice(&spelling));
+		cmdline_usage_error(&cmdline, "no command given; %s", spelling_hint(&spelling));
+	cmdline_usage_error(&cmdline, "unknown command \"%s\"; %s", ESCAPED(name),
+			    spelling_hint(&spelling));
 }

@@ -4,7 +4,7 @@
 #include "proxy/cli/commands.h"
 
 static void
-describe(void)
+print_usage(void)
 {
 	puts("Usage: nfsplus-status [-c FILE] [--json] [--view | --watch]\n"
 	     "\n"
@@ -18,7 +18,7 @@ describe(void)
 int
 main(int argc, char **argv)
 {
-	struct options options = options_parse("nfsplus-status", describe, argc, argv);
+	struct cmdline cmdline = cmdline_parse("nfsplus-status", print_usage, argc, argv);
 
-	options_exit(&options, command_status(&options));
+	cmdline_exit(&cmdline, command_status(&cmdline));
 }

@@ -32,62 +32,64 @@ enum {
 };
 
 void
-options_refuse(const struct options *options, const char *format, ...)
+cmdline_usage_error(const struct cmdline *cmdline, const char *format, ...)
 {
 	va_list arguments;
 
-	fprintf(stderr, "%s: ", options->program);
+	fprintf(stderr, "%s: ", cmdline->program);
 	va_start(arguments, format);
 	vfprintf(stderr, format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "\nTry \"%s --help\".\n", options->program);
+	fprintf(stderr, "\nTry \"%s --help\".\n", cmdline->program);
 	exit(EX_USAGE);
 }
 
 void
-options_refuse_operands(const struct options *options)
+cmdline_reject_path_args(const struct cmdline *cmdline)
 {
-	if (options->operands[0] != NULL)
-		options_refuse(options, "unexpected argument \"%s\"",
-			       ESCAPED(options->operands[0]));
-	if (options->path != NULL)
-		options_refuse(options, "--path is for nfsplus trace and profile");
-	if (options->cluster)
-		options_refuse(options, "--cluster is for nfsplus refresh and warm");
-	if (options->list != NULL || options->user != NULL || options->timeout != 0 ||
-	    options->metadata_only)
-		options_refuse(options, "this command takes none of --list, --user, --timeout and "
-					"--metadata-only");
-	options_refuse_data(options);
+	if (cmdline->operands[0] != NULL)
+		cmdline_usage_error(cmdline, "unexpected argument \"%s\"",
+				    ESCAPED(cmdline->operands[0]));
+	if (cmdline->path != NULL)
+		cmdline_usage_error(cmdline, "--path is for nfsplus trace and profile");
+	if (cmdline->cluster)
+		cmdline_usage_error(cmdline, "--cluster is for nfsplus refresh and warm");
+	if (cmdline->list_file != NULL || cmdline->user != NULL || cmdline->timeout != 0 ||
+	    cmdline->metadata_only)
+		cmdline_usage_error(cmdline,
+				    "this command takes none of --list, --user, --timeout and "
+				    "--metadata-only");
+	cmdline_reject_warm_options(cmdline);
 }
 
 void
-options_refuse_data(const struct options *options)
+cmdline_reject_warm_options(const struct cmdline *cmdline)
 {
-	if (options->check || options->has_min || options->background || options->pin)
-		options_refuse(options, "--check, --min, --background, --pin and --pin-for are for "
-					"warm, without --metadata-only");
+	if (cmdline->check || cmdline->has_min || cmdline->background || cmdline->pin)
+		cmdline_usage_error(cmdline,
+				    "--check, --min, --background, --pin and --pin-for are for "
+				    "warm, without --metadata-only");
 }
 
 void
-options_need_paths(const struct options *options, const char *command)
+cmdline_require_paths(const struct cmdline *cmdline, const char *command)
 {
-	if (options->operands[0] == NULL && options->list == NULL)
-		options_refuse(options, "%s needs a PATH, or --list FILE", command);
+	if (cmdline->operands[0] == NULL && cmdline->list_file == NULL)
+		cmdline_usage_error(cmdline, "%s needs a PATH, or --list FILE", command);
 }
 
 void
-options_exit(const struct options *options, int status)
+cmdline_exit(const struct cmdline *cmdline, int status)
 {
 	if (fflush(stdout) != 0 || ferror(stdout)) {
-		fprintf(stderr, "%s: cannot write the output: %m\n", options->program);
+		fprintf(stderr, "%s: cannot write the output: %m\n", cmdline->program);
 		exit(EX_IOERR);
 	}
 	exit(status);
 }
 
 static void
-print_options(void)
+print_common_options(void)
 {
 	fputs("\nOptions:\n"
 	      "  -c FILE       the conf file, in place of " CONFIG_DEFAULT_FILE "\n"
@@ -98,32 +100,33 @@ print_options(void)
 }
 
 static uint64_t
-parse_time(const struct options *options, const char *name, const char *text)
+parse_time(const struct cmdline *cmdline, const char *name, const char *text)
 {
 	uint64_t time;
 
 	if (!quantity_parse(QUANTITY_TIME, text, &time) || time == 0)
-		options_refuse(options,
-			       "%s: \"%s\" is not valid; give a time above 0, such as 90s or 10m",
-			       name, ESCAPED(text));
+		cmdline_usage_error(
+			cmdline, "%s: \"%s\" is not valid; give a time above 0, such as 90s or 10m",
+			name, ESCAPED(text));
 	return time;
 }
 
 static uint64_t
-parse_min(const struct options *options, const char *text)
+parse_min(const struct cmdline *cmdline, const char *text)
 {
 	uint64_t share;
 
 	if (!quantity_parse(QUANTITY_SHARE, text, &share) || share > QUANTITY_WHOLE)
-		options_refuse(options, "--min: \"%s\" is not valid; give a share such as 95%%",
-			       ESCAPED(text));
+		cmdline_usage_error(cmdline,
+				    "--min: \"%s\" is not valid; give a share such as 95%%",
+				    ESCAPED(text));
 	return share;
 }
 
-struct options
-options_parse(const char *program, void (*describe)(void), int argc, char **argv)
+struct cmdline
+cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **argv)
 {
-	static const struct option known[] = {
+	static const struct option long_options[] = {
 		{ "json", no_argument, NULL, OPTION_JSON },
 		{ "view", no_argument, NULL, OPTION_VIEW },
 		{ "watch", no_argument, NULL, OPTION_WATCH },
@@ -142,87 +145,89 @@ options_parse(const char *program, void (*describe)(void), int argc, char **argv
 		{ "version", no_argument, NULL, OPTION_VERSION },
 		{ 0 },
 	};
-	struct options options = { .program = program };
+	struct cmdline cmdline = { .program = program };
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":c:h", known, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":c:h", long_options, NULL)) != -1) {
 		const char letter[] = { '-', (char)optopt, '\0' };
 
 		switch (option) {
 		case 'c':
-			options.file = optarg;
+			cmdline.config_file = optarg;
 			break;
 		case OPTION_JSON:
-			options.json = true;
+			cmdline.json = true;
 			break;
 		case OPTION_VIEW:
-			options.view = true;
+			cmdline.view = true;
 			break;
 		case OPTION_WATCH:
-			options.watch = true;
+			cmdline.watch = true;
 			break;
 		case OPTION_LIST:
-			if (options.list != NULL)
-				options_refuse(&options, "--list is given twice; join the lists");
-			options.list = optarg;
+			if (cmdline.list_file != NULL)
+				cmdline_usage_error(&cmdline,
+						    "--list is given twice; join the lists");
+			cmdline.list_file = optarg;
 			break;
 		case OPTION_USER:
-			options.user = optarg;
+			cmdline.user = optarg;
 			break;
 		case OPTION_PATH:
-			if (options.path != NULL)
-				options_refuse(&options, "--path is given twice; give one");
-			options.path = optarg;
+			if (cmdline.path != NULL)
+				cmdline_usage_error(&cmdline, "--path is given twice; give one");
+			cmdline.path = optarg;
 			break;
 		case OPTION_TIMEOUT:
-			options.timeout = parse_time(&options, "--timeout", optarg);
+			cmdline.timeout = parse_time(&cmdline, "--timeout", optarg);
 			break;
 		case OPTION_CHECK:
-			options.check = true;
+			cmdline.check = true;
 			break;
 		case OPTION_MIN:
-			options.has_min = true;
-			options.min = parse_min(&options, optarg);
+			cmdline.has_min = true;
+			cmdline.min_share = parse_min(&cmdline, optarg);
 			break;
 		case OPTION_BACKGROUND:
-			options.background = true;
+			cmdline.background = true;
 			break;
 		case OPTION_PIN:
 			if (optarg != NULL && !pin_tag_is_valid(optarg))
-				options_refuse(&options,
-					       "--pin: \"%s\" is not valid; a tag is " PIN_TAG_RULE,
-					       ESCAPED(optarg));
-			options.pin = true;
-			options.tag = optarg;
+				cmdline_usage_error(
+					&cmdline,
+					"--pin: \"%s\" is not valid; a tag is " PIN_TAG_RULE,
+					ESCAPED(optarg));
+			cmdline.pin = true;
+			cmdline.pin_tag = optarg;
 			break;
 		case OPTION_PIN_FOR:
-			options.pin = true;
-			options.pin_for = parse_time(&options, "--pin-for", optarg);
+			cmdline.pin = true;
+			cmdline.pin_for = parse_time(&cmdline, "--pin-for", optarg);
 			break;
 		case OPTION_METADATA_ONLY:
-			options.metadata_only = true;
+			cmdline.metadata_only = true;
 			break;
 		case OPTION_CLUSTER:
-			options.cluster = true;
+			cmdline.cluster = true;
 			break;
 		case 'h':
 		case OPTION_HELP:
-			describe();
-			print_options();
-			options_exit(&options, EX_OK);
+			print_usage();
+			print_common_options();
+			cmdline_exit(&cmdline, EX_OK);
 		case OPTION_VERSION:
 			printf("%s %s\n", program, PACKAGE_VERSION);
-			options_exit(&options, EX_OK);
+			cmdline_exit(&cmdline, EX_OK);
 		case ':':
-			options_refuse(&options, "%s needs a value",
-				       optopt < OPTION_JSON ? letter : argv[optind - 1]);
+			cmdline_usage_error(&cmdline, "%s needs a value",
+					    optopt < OPTION_JSON ? letter : argv[optind - 1]);
 		default:
-			options_refuse(&options, "unknown option \"%s\"",
-				       ESCAPED(optopt != 0 && optopt < OPTION_JSON
-						       ? letter
-						       : argv[optind - 1]));
+			cmdline_usage_error(&cmdline, "unknown option \"%s\"",
+					    ESCAPED(optopt != 0 && optopt < OPTION_JSON
+							    ? letter
+							    : argv[optind - 1]));
 		}
 	}
-	options.operands = argv + optind;
-	return options;
+	cmdline.operands = argv + optind;
+	return cmdline;
 }

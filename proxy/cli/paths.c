@@ -4,46 +4,46 @@
 #include "proxy/cli/tally.h"
 
 static void
-send_batch(void *context, const struct batch *batch)
+send_batch(void *context, const struct path_batch *batch)
 {
-	const struct session *session = context;
-	const char *command = session->options->cluster ? "refresh-cluster" : session->command;
+	const struct task_client *client = context;
+	const char *command = client->cmdline->cluster ? "refresh-cluster" : client->command;
 	json_t *request = json_pack("{s:s, s:O}", "command", command, "paths", batch->paths);
-	json_t *result = session_ask(session, request, batch->last);
+	json_t *result = task_client_call(client, request, batch->last);
 
-	tally_result(result, batch->typed);
+	summary_add_result(result, batch->typed);
 	json_decref(result);
 }
 
 static int
-run(const struct options *options, const char *command)
+run_path_command(const struct cmdline *cmdline, const char *command)
 {
-	struct session session;
+	struct task_client client;
 
-	options_need_paths(options, command);
-	options_refuse_data(options);
-	session = session_begin(options, command);
-	session_gather(&session, send_batch, &session);
-	session_end(&session);
+	cmdline_require_paths(cmdline, command);
+	cmdline_reject_warm_options(cmdline);
+	client = task_client_begin(cmdline, command);
+	task_client_for_each_batch(&client, send_batch, &client);
+	task_client_end(&client);
 }
 
 int
-command_warm_metadata(const struct options *options)
+command_warm_metadata(const struct cmdline *cmdline)
 {
-	if (options->cluster)
-		options_refuse(options,
-			       "--cluster shares file data, so it takes no --metadata-only");
-	return run(options, "warm");
+	if (cmdline->cluster)
+		cmdline_usage_error(cmdline,
+				    "--cluster shares file data, so it takes no --metadata-only");
+	return run_path_command(cmdline, "warm");
 }
 
 int
-command_refresh(const struct options *options)
+command_refresh(const struct cmdline *cmdline)
 {
-	return run(options, "refresh");
+	return run_path_command(cmdline, "refresh");
 }
 
 int
-command_drop(const struct options *options)
+command_drop(const struct cmdline *cmdline)
 {
-	return run(options, "drop");
+	return run_path_command(cmdline, "drop");
 }

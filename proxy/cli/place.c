@@ -11,83 +11,85 @@
 
 #define LOCALHOST "localhost:"
 
-struct mount {
-	struct mount *earlier;
+struct mapper_mount {
+	struct mapper_mount *previous;
 	char *point;  /* "" for the root */
 	char *source; /* NULL unless it is ours */
 };
 
-struct mount_table {
-	struct mount *last;
+struct path_mapper {
+	struct mapper_mount *last_mount;
 	ssize_t (*read_link)(const char *path, char *target, size_t size); /* or NULL */
-	bool keep_off;
+	bool skip_own_mounts;
 };
 
 static bool
-add_mount(struct mount_table *table, const char *point, const char *source)
+add_mount(struct path_mapper *mapper, const char *point, const char *source)
 {
-	struct mount *mount = calloc(1, sizeof(*mount));
+	struct mapper_mount *mount = calloc(1, sizeof(*mount));
 
 	if (mount == NULL)
 		return false;
-	mount->earlier = table->last;
-	table->last = mount;
+	mount->previous = mapper->last_mount;
+	mapper->last_mount = mount;
 	return (mount->point = strdup(strcmp(point, "/") == 0 ? "" : point)) != NULL &&
 	       (source == NULL || (mount->source = strdup(source)) != NULL);
 }
 
-struct mount_table *
-mount_table_read(const char *file, const struct config *config)
+struct path_mapper *
+path_mapper_new(const char *file, const struct config *config)
 {
-	struct mount_table *table = calloc(1, sizeof(*table));
+	struct path_mapper *mapper = calloc(1, sizeof(*mapper));
 	char line[8 * PATH_MAX];
 	struct mntent mount;
 	FILE *in;
 
-	if (table == NULL || (in = setmntent(file, "re")) == NULL)
-		return table;
-	while (table != NULL && getmntent_r(in, &mount, line, sizeof(line)) != NULL) {
-		if (!add_mount(table, mount.mnt_dir, mount_source_if_ours(&mount, config))) {
-			mount_table_free(table);
-			table = NULL;
+	if (mapper == NULL || (in = setmntent(file, "re")) == NULL)
+		return mapper;
+	while (mapper != NULL && getmntent_r(in, &mount, line, sizeof(line)) != NULL) {
+		if (!add_mount(mapper, mount.mnt_dir, mount_entry_source_if_ours(&mount, config))) {
+			path_mapper_free(mapper);
+			mapper = NULL;
 		}
 	}
 	endmntent(in);
-	return table;
+	return mapper;
 }
 
 void
-mount_table_free(struct mount_table *table)
+path_mapper_free(struct path_mapper *mapper)
 {
-	for (struct mount *mount = table->last, *earlier; mount != NULL; mount = earlier) {
-		earlier = mount->earlier;
+	for (struct mapper_mount *mount = mapper->last_mount, *previous; mount != NULL;
+	     mount = previous) {
+		previous = mount->previous;
 		free(mount->point);
 		free(mount->source);
 		free(mount);
 	}
-	free(table);
+	free(mapper);
 }
 
 void
-mount_table_read_links_with(struct mount_table *table,
-			    ssize_t (*read_link)(const char *path, char *target, size_t size))
+path_mapper_set_readlink(struct path_mapper *mapper,
+			 ssize_t (*read_link)(const char *path, char *target, size_t size))
 {
-	table->read_link = read_link;
+	mapper->read_link = read_link;
 }
 
 void
-mount_table_keep_off(struct mount_table *table)
+path_mapper_skip_own_mounts(struct path_mapper *mapper)
 {
-	table->keep_off = true;
+	mapper->skip_own_mounts = true;
 }
 
 /* A later mount hides earlier ones, but the root may be listed after those that lie on it. */
-static const struct mount *
-mount_of(const struct mount_table *table, const char *path)
+static const struct mapper_mount *
+find_mount(const struct path_mapper *mapper, const char *path)
 {
-	const struct mount *root = NULL;
+	const struct mapper_mount *root = NULL;
 
-	for (const struct mount *mount = table->last; mount != NULL; mount = mount->earlier) {
+	for (const struct mapper_mount *mount = mapper->last_mount; mount != NULL;
+	     mount = mount->previous) {
 		bool is_root = mount->point[0] == '\0';
 
 		if (is_root && root == NULL)
@@ -99,61 +101,64 @@ mount_of(const struct mount_table *table, const char *path)
 }
 
 static bool
-set_place(const struct mount_table *table, const char *path, const char *rest, struct place *place)
+set_mapped_path(const struct path_mapper *mapper, const char *path, const char *rest,
+		struct mapped_path *mapped)
 {
-	const struct mount *mount = mount_of(table, path);
+	const struct mapper_mount *mount = find_mount(mapper, path);
 
 	return mount != NULL && mount->source != NULL &&
-	       snprintf(place->below, PATH_MAX, "%s%s", path + strlen(mount->point), rest) <
+	       snprintf(mapped->below, PATH_MAX, "%s%s", path + strlen(mount->point), rest) <
 		       PATH_MAX &&
-	       snprintf(place->mount, PATH_MAX, "%s", mount->source) < PATH_MAX;
+	       snprintf(mapped->mount, PATH_MAX, "%s", mount->source) < PATH_MAX;
 }
 
-struct search {
-	const struct mount_table *table;
-	struct place *unfollowed;
+struct symlink_context {
+	const struct path_mapper *mapper;
+	struct mapped_path *unfollowed;
 };
 
 static ssize_t
-target_of(void *context, const char *path, const char *rest, char target[PATH_MAX])
+read_symlink(void *context, const char *path, const char *rest, char target[PATH_MAX])
 {
-	const struct search *search = context;
-	const struct mount_table *table = search->table;
-	const struct mount *mount = table->keep_off ? mount_of(table, path) : NULL;
+	const struct symlink_context *lookup = context;
+	const struct path_mapper *mapper = lookup->mapper;
+	const struct mapper_mount *mount =
+		mapper->skip_own_mounts ? find_mount(mapper, path) : NULL;
 	ssize_t size;
 
 	if (mount != NULL && mount->source != NULL)
 		return -1;
-	size = (table->read_link != NULL ? table->read_link : readlink)(path, target, PATH_MAX);
-	if (size > 0 && search->unfollowed->mount[0] == '\0')
-		set_place(table, path, rest, search->unfollowed);
+	size = (mapper->read_link != NULL ? mapper->read_link : readlink)(path, target, PATH_MAX);
+	if (size > 0 && lookup->unfollowed->mount[0] == '\0')
+		set_mapped_path(mapper, path, rest, lookup->unfollowed);
 	return size;
 }
 
 const char *
-place_find(const struct mount_table *table, const char *typed, struct place *place,
-	   struct place *unfollowed)
+path_mapper_map(const struct path_mapper *mapper, const char *typed, struct mapped_path *mapped,
+		struct mapped_path *unfollowed)
 {
-	char way[PATH_MAX], path[PATH_MAX] = "";
+	char remaining[PATH_MAX], path[PATH_MAX] = "";
 	int error;
 
-	place->mount[0] = place->below[0] = unfollowed->mount[0] = '\0';
+	mapped->mount[0] = mapped->below[0] = unfollowed->mount[0] = '\0';
 	if (typed[0] == '\0')
 		return "the path is empty";
-	if (snprintf(way, sizeof(way), "%s", typed) >= (int)sizeof(way))
+	if (snprintf(remaining, sizeof(remaining), "%s", typed) >= (int)sizeof(remaining))
 		return strerror(ENAMETOOLONG);
 	if (strncmp(typed, LOCALHOST "/", strlen(LOCALHOST "/")) == 0) {
-		snprintf(place->mount, PATH_MAX, "%s", typed + strlen(LOCALHOST));
+		snprintf(mapped->mount, PATH_MAX, "%s", typed + strlen(LOCALHOST));
 		return NULL;
 	}
 	if (typed[0] != '/' && getcwd(path, sizeof(path)) == NULL)
 		return "the current folder is gone; give the whole path";
 	if (strcmp(path, "/") == 0)
 		path[0] = '\0';
-	error = path_resolve(path, way, target_of, &(struct search){ table, unfollowed });
+	error = path_resolve(path, remaining, read_symlink,
+			     &(struct symlink_context){ mapper, unfollowed });
 	if (error != 0)
 		return strerror(error);
-	if (!set_place(table, path, "", place))
+	if (!set_mapped_path(mapper, path, "", mapped))
 		return "not under a mount of nfsplusd; give such a path, or localhost:/EXPORT/PATH";
 	return NULL;
 }

@@ -7,23 +7,23 @@
 
 #include "proxy/config/config.h"
 
-struct place {
+struct mapped_path {
 	char mount[PATH_MAX]; /* what was mounted, without "localhost:"; empty for no place */
 	char below[PATH_MAX];
 };
 
-struct mount_table;
+struct path_mapper;
 
 /* `file` is in the format of /proc/self/mounts. One that cannot be read lists nothing. */
-struct mount_table *mount_table_read(const char *file, const struct config *config);
-void mount_table_free(struct mount_table *table);
+struct path_mapper *path_mapper_new(const char *file, const struct config *config);
+void path_mapper_free(struct path_mapper *mapper);
 
-/* Has place_find() use this in place of readlink(). */
-void mount_table_read_links_with(struct mount_table *table,
-				 ssize_t (*read_link)(const char *path, char *target, size_t size));
+/* Has path_mapper_map() use this in place of readlink(). */
+void path_mapper_set_readlink(struct path_mapper *mapper,
+			      ssize_t (*read_link)(const char *path, char *target, size_t size));
 
 /* Has it take names on our mounts as written, so that it never waits for the NAS. */
-void mount_table_keep_off(struct mount_table *table);
+void path_mapper_skip_own_mounts(struct path_mapper *mapper);
 
 /*
  * Follows symbolic links, and so may wait on a mount. Where the way cannot be followed, the rest is
@@ -32,7 +32,7 @@ void mount_table_keep_off(struct mount_table *table);
  * The kernel may remember a link on our mount wrongly. If there is one, *unfollowed is the same
  * path with that link left for the daemon to read. Returns why there is no place, or NULL.
  */
-const char *place_find(const struct mount_table *table, const char *typed, struct place *place,
-		       struct place *unfollowed);
+const char *path_mapper_map(const struct path_mapper *mapper, const char *typed,
+			    struct mapped_path *mapped, struct mapped_path *unfollowed);
 
 #endif

@@ -13,215 +13,219 @@
 #include "proxy/config/escape.h"
 
 /* Within the daemon's limits on a request. */
-#define BATCH_PATHS 1024
-#define BATCH_BYTES 60000
+#define MAX_BATCH_PATHS 1024
+#define MAX_BATCH_BYTES 60000
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-struct gathering {
-	const struct session *session;
-	void (*take)(void *context, const struct batch *batch);
+struct path_batcher {
+	const struct task_client *client;
+	void (*handle_batch)(void *context, const struct path_batch *batch);
 	void *context;
-	struct batch batch;
+	struct path_batch batch;
 	size_t bytes;
 };
 
 static _Noreturn void
-give_up(enum tally_code code, const char *subject, const char *cause)
+fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
 {
-	tally_fail(code, subject, cause);
-	tally_end();
+	summary_add_message_about(code, subject, errmsg);
+	summary_exit();
 }
 
 void *
 needed(void *allocated)
 {
 	if (allocated == NULL)
-		give_up(TALLY_FAILED, "cannot go on", strerror(ENOMEM));
+		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", strerror(ENOMEM));
 	return allocated;
 }
 
 static void
-on_progress(void *last, const json_t *progress)
+handle_progress(void *last, const json_t *progress)
 {
-	tally_progress(progress, *(bool *)last);
+	summary_show_progress(progress, *(bool *)last);
 }
 
 json_t *
-session_ask(const struct session *session, json_t *request, bool last)
+task_client_call(const struct task_client *client, json_t *request, bool last)
 {
-	const char *socket = session->config->control, *refusal, *unsaved;
-	char cause[CONTROL_CAUSE_SIZE];
+	const char *socket = client->config->control, *error_text, *save_error;
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
 	json_t *reply, *result;
 
-	if (session->user != NULL)
-		json_object_set(request, "user", session->user);
-	reply = control_follow(socket, needed(request), on_progress, &last, cause);
+	if (client->user != NULL)
+		json_object_set(request, "user", client->user);
+	reply = control_client_follow(socket, needed(request), handle_progress, &last, errmsg);
 	json_decref(request);
 	if (reply == NULL)
-		give_up(TALLY_NO_DAEMON, socket, cause);
-	if ((refusal = json_string_value(json_object_get(reply, "error"))) != NULL) {
-		tally_fail(TALLY_FAILED, session->command, ESCAPED(refusal));
+		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
+	if ((error_text = json_string_value(json_object_get(reply, "error"))) != NULL) {
+		summary_add_message_about(CLI_EXIT_FAILED, client->command, ESCAPED(error_text));
 		json_decref(reply);
-		tally_end();
+		summary_exit();
 	}
 	result = json_incref(json_object_get(reply, "result"));
 	json_decref(reply);
 	if (!json_is_object(result))
-		give_up(TALLY_NO_DAEMON, socket, CONTROL_UNKNOWN_FORMAT);
-	if ((unsaved = json_string_value(json_object_get(result, "unsaved"))) != NULL)
-		tally_fail(
-			strcmp(session->command, "warm") == 0 && !session->options->pin
-				? TALLY_OK
-				: TALLY_FAILED,
+		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, CONTROL_CLIENT_UNKNOWN_FORMAT);
+	if ((save_error = json_string_value(json_object_get(result, "unsaved"))) != NULL)
+		summary_add_message_about(
+			strcmp(client->command, "warm") == 0 && !client->cmdline->pin
+				? CLI_EXIT_OK
+				: CLI_EXIT_FAILED,
 			"a restart will undo this, as datasets.json in state_dir cannot be saved",
-			ESCAPED(unsaved));
+			ESCAPED(save_error));
 	return result;
 }
 
 json_t *
-session_path(const struct place *place)
+task_client_path_json(const struct mapped_path *mapped)
 {
 	char mount[ESCAPE_SIZE(PATH_MAX)], below[ESCAPE_SIZE(PATH_MAX)];
 
 	return needed(json_pack("{s:s, s:s}", "mount",
-				escape_string(mount, sizeof(mount), place->mount), "below",
-				escape_string(below, sizeof(below), place->below)));
+				escape_string(mount, sizeof(mount), mapped->mount), "below",
+				escape_string(below, sizeof(below), mapped->below)));
 }
 
 static void
-hand_on(struct gathering *gathering)
+flush_batch(struct path_batcher *batcher)
 {
-	gathering->take(gathering->context, &gathering->batch);
-	json_array_clear(gathering->batch.paths);
-	json_array_clear(gathering->batch.typed);
-	gathering->bytes = 0;
+	batcher->handle_batch(batcher->context, &batcher->batch);
+	json_array_clear(batcher->batch.paths);
+	json_array_clear(batcher->batch.typed);
+	batcher->bytes = 0;
 }
 
 static void
-add_place(struct gathering *gathering, const struct place *place, const char *typed)
+add_mapped_path(struct path_batcher *batcher, const struct mapped_path *mapped, const char *typed)
 {
-	struct batch *batch = &gathering->batch;
-	char shown[ESCAPE_SIZE(PATH_MAX)];
-	json_t *path = session_path(place);
+	struct path_batch *batch = &batcher->batch;
+	char escaped[ESCAPE_SIZE(PATH_MAX)];
+	json_t *path = task_client_path_json(mapped);
 	size_t bytes = json_dumpb(path, NULL, 0, JSON_COMPACT) + 1;
 	size_t count = json_array_size(batch->paths);
 
-	if (count == BATCH_PATHS || (count > 0 && gathering->bytes + bytes > BATCH_BYTES))
-		hand_on(gathering);
+	if (count == MAX_BATCH_PATHS || (count > 0 && batcher->bytes + bytes > MAX_BATCH_BYTES))
+		flush_batch(batcher);
 	json_array_append_new(batch->paths, path);
 	json_array_append_new(
 		batch->typed,
-		typed != NULL ? needed(json_string(escape_string(shown, sizeof(shown), typed)))
+		typed != NULL ? needed(json_string(escape_string(escaped, sizeof(escaped), typed)))
 			      : json_null());
-	gathering->bytes += bytes;
+	batcher->bytes += bytes;
 }
 
 static void
-add_path(struct gathering *gathering, const char *typed)
+add_path(struct path_batcher *batcher, const char *typed)
 {
-	struct place place, unfollowed;
-	const char *cause = place_find(gathering->session->mounts, typed, &place, &unfollowed);
+	struct mapped_path mapped, unfollowed;
+	const char *errmsg = path_mapper_map(batcher->client->mapper, typed, &mapped, &unfollowed);
 
 	/* The link itself may be what has changed. */
-	if (unfollowed.mount[0] != '\0' && strcmp(gathering->session->command, "warm") != 0)
-		add_place(gathering, &unfollowed, NULL);
-	if (cause == NULL)
-		add_place(gathering, &place, typed);
+	if (unfollowed.mount[0] != '\0' && strcmp(batcher->client->command, "warm") != 0)
+		add_mapped_path(batcher, &unfollowed, NULL);
+	if (errmsg == NULL)
+		add_mapped_path(batcher, &mapped, typed);
 	else
-		tally_fail(TALLY_FAILED, typed, cause);
+		summary_add_message_about(CLI_EXIT_FAILED, typed, errmsg);
 }
 
 /* A path a line, however the lines end. */
 static void
-add_list(struct gathering *gathering, const char *file)
+add_list_file(struct path_batcher *batcher, const char *file)
 {
 	FILE *in = strcmp(file, "-") == 0 ? stdin : fopen(file, "re");
 	char *line = NULL;
-	size_t room = 0;
+	size_t capacity = 0;
 	ssize_t size;
 
 	if (in == NULL)
-		give_up(TALLY_FAILED, file, strerror(errno));
-	for (bool first = true; (size = getline(&line, &room, in)) > 0; first = false) {
-		bool marked = first && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
-		const char *path = marked ? line + strlen(BYTE_ORDER_MARK) : line;
+		fail_and_exit(CLI_EXIT_FAILED, file, strerror(errno));
+	for (bool first = true; (size = getline(&line, &capacity, in)) > 0; first = false) {
+		bool has_bom =
+			first && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
+		const char *path = has_bom ? line + strlen(BYTE_ORDER_MARK) : line;
 
 		if (strlen(line) != (size_t)size)
-			give_up(TALLY_FAILED, file,
-				"it has a NUL; list one path a line, and not in UTF-16");
+			fail_and_exit(CLI_EXIT_FAILED, file,
+				      "it has a NUL; list one path a line, and not in UTF-16");
 		if (line[size - 1] == '\n')
 			line[--size] = '\0';
 		if (size > 0 && line[size - 1] == '\r')
 			line[--size] = '\0';
 		if (*path != '\0')
-			add_path(gathering, path);
+			add_path(batcher, path);
 	}
 	if (ferror(in))
-		give_up(TALLY_FAILED, file, strerror(errno));
+		fail_and_exit(CLI_EXIT_FAILED, file, strerror(errno));
 	free(line);
 	fclose(in);
 }
 
 void
-session_gather(const struct session *session,
-	       void (*take)(void *context, const struct batch *batch), void *context)
+task_client_for_each_batch(const struct task_client *client,
+			   void (*handle_batch)(void *context, const struct path_batch *batch),
+			   void *context)
 {
-	struct gathering gathering = { .session = session, .take = take, .context = context };
-	struct batch *batch = &gathering.batch;
+	struct path_batcher batcher = { .client = client,
+					.handle_batch = handle_batch,
+					.context = context };
+	struct path_batch *batch = &batcher.batch;
 
 	batch->paths = needed(json_array());
 	batch->typed = needed(json_array());
-	for (char **typed = session->options->operands; *typed != NULL; typed++)
-		add_path(&gathering, *typed);
-	if (session->options->list != NULL)
-		add_list(&gathering, session->options->list);
+	for (char **typed = client->cmdline->operands; *typed != NULL; typed++)
+		add_path(&batcher, *typed);
+	if (client->cmdline->list_file != NULL)
+		add_list_file(&batcher, client->cmdline->list_file);
 	batch->last = true;
 	if (json_array_size(batch->paths) > 0)
-		hand_on(&gathering);
+		flush_batch(&batcher);
 	json_decref(batch->paths);
 	json_decref(batch->typed);
 }
 
 /* Without the daemon, looking at a path under its mount would hang. */
 static void
-expect_daemon(const char *socket)
+require_daemon(const char *socket)
 {
-	char cause[CONTROL_CAUSE_SIZE];
-	json_t *status = control_ask(socket, "status", CONTROL_TIMEOUT_MS, cause);
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	json_t *status = control_client_query(socket, "status", CONTROL_CLIENT_TIMEOUT_MS, errmsg);
 
 	if (status == NULL)
-		give_up(TALLY_NO_DAEMON, socket, cause);
+		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
 	json_decref(status);
 }
 
-struct session
-session_begin(const struct options *options, const char *command)
+struct task_client
+task_client_begin(const struct cmdline *cmdline, const char *command)
 {
-	struct session session = { .options = options, .command = command };
-	bool sound;
+	struct task_client client = { .cmdline = cmdline, .command = command };
+	bool valid;
 
-	session.config = conf_file_read(options, &sound);
-	if (session.config == NULL || session.config->control == NULL) {
-		config_free(session.config);
-		options_exit(options, EX_CONFIG);
+	client.config = cmdline_load_config(cmdline, &valid);
+	if (client.config == NULL || client.config->control == NULL) {
+		config_free(client.config);
+		cmdline_exit(cmdline, EX_CONFIG);
 	}
-	tally_begin(options, command);
-	tally_keep_time();
-	if (options->user != NULL && (session.user = user_describe(options->user)) == NULL)
-		give_up(TALLY_FAILED, options->user, "no such user");
-	expect_daemon(session.config->control);
-	session.mounts = needed(mount_table_read("/proc/self/mounts", session.config));
-	if (session.user != NULL && user_stand_by(session.user))
-		mount_table_read_links_with(session.mounts, user_read_link);
-	return session;
+	summary_begin(cmdline, command);
+	summary_start_timer();
+	if (cmdline->user != NULL && (client.user = user_option_lookup(cmdline->user)) == NULL)
+		fail_and_exit(CLI_EXIT_FAILED, cmdline->user, "no such user");
+	require_daemon(client.config->control);
+	client.mapper = needed(path_mapper_new("/proc/self/mounts", client.config));
+	if (client.user != NULL && user_option_adopt(client.user))
+		path_mapper_set_readlink(client.mapper, user_option_readlink);
+	return client;
 }
 
 void
-session_end(struct session *session)
+task_client_end(struct task_client *client)
 {
-	json_decref(session->user);
-	mount_table_free(session->mounts);
-	config_free(session->config);
-	tally_end();
+	json_decref(client->user);
+	path_mapper_free(client->mapper);
+	config_free(client->config);
+	summary_exit();
 }

@@ -10,33 +10,34 @@
 #include "proxy/cli/options.h"
 #include "proxy/cli/place.h"
 
-struct session {
-	const struct options *options;
+struct task_client {
+	const struct cmdline *cmdline;
 	const char *command;
 	struct config *config;
-	struct mount_table *mounts;
+	struct path_mapper *mapper;
 	json_t *user; /* or NULL */
 };
 
-struct batch {
+struct path_batch {
 	json_t *paths;
-	json_t *typed; /* see tally_result() */
+	json_t *typed; /* see summary_add_result() */
 	bool last;
 };
 
 /* Begins the tally too. */
-struct session session_begin(const struct options *options, const char *command);
-_Noreturn void session_end(struct session *session);
+struct task_client task_client_begin(const struct cmdline *cmdline, const char *command);
+_Noreturn void task_client_end(struct task_client *client);
 
-/* Takes over a request. Returns its result. `last` is as for tally_progress(). */
-json_t *session_ask(const struct session *session, json_t *request, bool last);
+/* Takes over a request. Returns its result. `last` is as for summary_show_progress(). */
+json_t *task_client_call(const struct task_client *client, json_t *request, bool last);
 
 /* One of a request's "paths". */
-json_t *session_path(const struct place *place);
+json_t *task_client_path_json(const struct mapped_path *mapped);
 
 /* Finds the operands and the paths of --list, and hands them on a batch at a time. */
-void session_gather(const struct session *session,
-		    void (*take)(void *context, const struct batch *batch), void *context);
+void task_client_for_each_batch(const struct task_client *client,
+				void (*handle_batch)(void *context, const struct path_batch *batch),
+				void *context);
 
 /* Returns the result of an allocation, unless it is NULL. */
 void *needed(void *allocated) __attribute__((returns_nonnull));

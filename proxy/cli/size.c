@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 const char *
-size_format(uint64_t bytes, char text[SIZE_TEXT_SIZE])
+units_format_size(uint64_t bytes, char text[SIZE_TEXT_SIZE])
 {
 	static const char units[] = "BKMGT";
 	double size = (double)bytes;
@@ -18,7 +18,7 @@ size_format(uint64_t bytes, char text[SIZE_TEXT_SIZE])
 }
 
 double
-size_percent(uint64_t part, uint64_t whole)
+units_percent(uint64_t part, uint64_t whole)
 {
 	if (part >= whole)
 		return 100;

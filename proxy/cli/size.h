@@ -7,12 +7,12 @@
 #define SIZE_TEXT_SIZE 16
 
 /* In the conf file's units, as "1.5G". Returns text. */
-const char *size_format(uint64_t bytes, char text[SIZE_TEXT_SIZE]);
+const char *units_format_size(uint64_t bytes, char text[SIZE_TEXT_SIZE]);
 
 /* For an argument of a message. The result lasts until the end of the enclosing block. */
-#define SIZE_TEXT(bytes) size_format((bytes), (char[SIZE_TEXT_SIZE]){ 0 })
+#define SIZE_TEXT(bytes) units_format_size((bytes), (char[SIZE_TEXT_SIZE]){ 0 })
 
 /* Rounded down to a tenth, so that 100 means all. All of nothing is 100 too. */
-double size_percent(uint64_t part, uint64_t whole);
+double units_percent(uint64_t part, uint64_t whole);
 
 #endif

@@ -10,11 +10,11 @@
 #include "proxy/config/escape.h"
 
 static void
-print_failure(const struct options *options, const char *path, const char *cause)
+print_failure(const struct cmdline *cmdline, const char *path, const char *errmsg)
 {
-	fprintf(stderr, "%s: no status from %s: %s\n", options->program, ESCAPED(path), cause);
-	if (options->json) {
-		json_t *failure = json_pack("{s:s}", "error", cause);
+	fprintf(stderr, "%s: no status from %s: %s\n", cmdline->program, ESCAPED(path), errmsg);
+	if (cmdline->json) {
+		json_t *failure = json_pack("{s:s}", "error", errmsg);
 
 		command_print_json(failure);
 		json_decref(failure);
@@ -22,52 +22,53 @@ print_failure(const struct options *options, const char *path, const char *cause
 }
 
 /* A view passes no judgement on the links. */
-static enum verdict
-verdict_of_view(const json_t *view)
+static enum status_code
+view_status_code(const json_t *view)
 {
-	return json_integer_value(json_object_get(view, "format")) == STATUS_FORMAT &&
+	return json_integer_value(json_object_get(view, "format")) == STATUS_REPLY_FORMAT &&
 			       json_is_array(json_object_get(view, "exports"))
-		       ? VERDICT_OK
-		       : VERDICT_NO_ANSWER;
+		       ? STATUS_CODE_OK
+		       : STATUS_CODE_NO_ANSWER;
 }
 
-static enum verdict
-show_status(const struct options *options, const char *path)
+static enum status_code
+show_status(const struct cmdline *cmdline, const char *path)
 {
-	char cause[CONTROL_CAUSE_SIZE];
-	json_t *status =
-		control_ask(path, options->view ? "view" : "status", CONTROL_TIMEOUT_MS, cause);
-	enum verdict verdict = options->view ? verdict_of_view(status) : verdict_of_status(status);
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	json_t *status = control_client_query(path, cmdline->view ? "view" : "status",
+					      CONTROL_CLIENT_TIMEOUT_MS, errmsg);
+	enum status_code code =
+		cmdline->view ? view_status_code(status) : status_reply_code(status);
 
 	if (status == NULL)
-		print_failure(options, path, cause);
-	else if (verdict == VERDICT_NO_ANSWER)
-		print_failure(options, path, CONTROL_UNKNOWN_FORMAT);
-	else if (options->json)
+		print_failure(cmdline, path, errmsg);
+	else if (code == STATUS_CODE_NO_ANSWER)
+		print_failure(cmdline, path, CONTROL_CLIENT_UNKNOWN_FORMAT);
+	else if (cmdline->json)
 		command_print_json(status);
-	else if (options->view)
+	else if (cmdline->view)
 		view_table_print(status, stdout);
 	else
-		table_print(status, stdout);
+		status_table_print(status, stdout);
 	json_decref(status);
-	return verdict;
+	return code;
 }
 
 int
-command_status(const struct options *options)
+command_status(const struct cmdline *cmdline)
 {
 	struct config *config;
 	int code = EX_CONFIG;
-	bool sound;
+	bool valid;
 
-	options_refuse_operands(options);
-	if (options->watch && options->view)
-		options_refuse(options, "give --watch or --view, not both");
+	cmdline_reject_path_args(cmdline);
+	if (cmdline->watch && cmdline->view)
+		cmdline_usage_error(cmdline, "give --watch or --view, not both");
 	/* A half-edited conf file must not hide a daemon that still runs on the old one. */
-	config = conf_file_read(options, &sound);
+	config = cmdline_load_config(cmdline, &valid);
 	if (config != NULL && config->control != NULL)
-		code = options->watch ? command_watch(options, config->control)
-				      : (int)show_status(options, config->control);
+		code = cmdline->watch ? command_watch(cmdline, config->control)
+				      : (int)show_status(cmdline, config->control);
 	config_free(config);
 	return code;
 }

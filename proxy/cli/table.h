@@ -5,6 +5,6 @@
 #include <jansson.h>
 #include <stdio.h>
 
-void table_print(const json_t *status, FILE *out);
+void status_table_print(const json_t *status, FILE *out);
 
 #endif

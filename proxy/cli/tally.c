@@ -21,151 +21,155 @@
 
 #define MAX_MESSAGES 100 /* in the JSON */
 
-#define CUT_SHORT (1U << TALLY_NO_DAEMON | 1U << TALLY_TIMED_OUT)
+#define ENDED_EARLY (1U << CLI_EXIT_NO_DAEMON | 1U << CLI_EXIT_TIMED_OUT)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
-	const struct options *options;
+	const struct cmdline *cmdline;
 	const char *command;
-	bool warm, timed, terminal, drawn, told_no_ttl;
+	bool is_warm, timed, on_terminal, bar_drawn, no_ttl_reported;
 	double started_at, loading_since;
 	unsigned codes; /* a bit for each that applies */
-	json_t *messages, *report;
+	json_t *messages, *fields;
 
 	uint64_t done, unreadable, uncached, unkept; /* by the requests that have ended */
 	uint64_t bytes, changing;
-	uint64_t under_way, bytes_under_way; /* done by the present one */
+	uint64_t in_progress, bytes_in_progress; /* done by the present one */
 
 	/* Of a warm-up of data. */
 	uint64_t found, total_bytes, cached_bytes;
-	bool data, loading, detached;
-	bool crowded, no_room; /* the metadata cache, and the block cache */
-} tally;
+	bool is_data_warm, loading, detached;
+	bool metadata_full, blocks_full; /* the metadata cache, and the block cache */
+} summary;
 
 static void
 erase_bar(void)
 {
-	if (tally.drawn)
+	if (summary.bar_drawn)
 		fputs("\r\033[K", stderr);
-	tally.drawn = false;
+	summary.bar_drawn = false;
 }
 
 /* Takes the message over. */
 static void
-say(enum tally_code code, json_t *message)
+add_message(enum cli_exit_code code, json_t *message)
 {
-	tally.codes |= 1U << code;
+	summary.codes |= 1U << code;
 	erase_bar();
 	if (message != NULL)
-		fprintf(stderr, "%s: %s\n", tally.options->program, json_string_value(message));
-	if (json_array_size(tally.messages) < MAX_MESSAGES)
-		json_array_append(tally.messages, message);
+		fprintf(stderr, "%s: %s\n", summary.cmdline->program, json_string_value(message));
+	if (json_array_size(summary.messages) < MAX_MESSAGES)
+		json_array_append(summary.messages, message);
 	json_decref(message);
 }
 
 static void
-say_of(enum tally_code code, const char *subject, const char *cause)
+add_message_about(enum cli_exit_code code, const char *subject, const char *errmsg)
 {
-	say(code, json_sprintf("%s: %s", subject, cause));
+	add_message(code, json_sprintf("%s: %s", subject, errmsg));
 }
 
 void
-tally_say(enum tally_code code, const char *text)
+summary_add_message(enum cli_exit_code code, const char *text)
 {
 	pthread_mutex_lock(&lock);
-	say(code, json_string(text));
+	add_message(code, json_string(text));
 	pthread_mutex_unlock(&lock);
 }
 
 void
-tally_fail(enum tally_code code, const char *subject, const char *cause)
+summary_add_message_about(enum cli_exit_code code, const char *subject, const char *errmsg)
 {
-	char safe[ESCAPE_SIZE(PATH_MAX)];
+	char escaped[ESCAPE_SIZE(PATH_MAX)];
 
 	pthread_mutex_lock(&lock);
-	say_of(code, escape_string(safe, sizeof(safe), subject), cause);
+	add_message_about(code, escape_string(escaped, sizeof(escaped), subject), errmsg);
 	pthread_mutex_unlock(&lock);
 }
 
 static void
-draw_bar(const struct bar *bar)
+draw_bar(const struct progress_bar *bar)
 {
 	struct winsize window = { 0 };
-	char line[BAR_SIZE];
+	char line[PROGRESS_BAR_SIZE];
 
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
 	fprintf(stderr, "\r%s\033[K",
-		bar_format(bar, window.ws_col > 0 ? window.ws_col : 80, line));
-	tally.drawn = true;
+		progress_bar_format(bar, window.ws_col > 0 ? window.ws_col : 80, line));
+	summary.bar_drawn = true;
 }
 
 void
-tally_progress(const json_t *progress, bool last)
+summary_show_progress(const json_t *progress, bool last)
 {
-	struct bar bar = { .in_bytes = tally.loading };
+	struct progress_bar bar = { .in_bytes = summary.loading };
 
 	pthread_mutex_lock(&lock);
-	tally.under_way = count_of(progress, "done");
-	tally.bytes_under_way = count_of(progress, "bytes");
-	if (tally.loading) {
-		bar.done = tally.bytes + tally.bytes_under_way;
-		bar.found = tally.total_bytes;
-		bar.counted = true;
+	summary.in_progress = field_count(progress, "done");
+	summary.bytes_in_progress = field_count(progress, "bytes");
+	if (summary.loading) {
+		bar.done = summary.bytes + summary.bytes_in_progress;
+		bar.total = summary.total_bytes;
+		bar.total_known = true;
 	} else {
-		bar.done = tally.done + tally.under_way;
-		bar.found = tally.found + tally.done + count_of(progress, "found");
-		bar.counted = last && json_is_true(json_object_get(progress, "counted"));
+		bar.done = summary.done + summary.in_progress;
+		bar.total = summary.found + summary.done + field_count(progress, "found");
+		bar.total_known = last && json_is_true(json_object_get(progress, "counted"));
 	}
-	bar.seconds = clock_seconds(clock_now()) - tally.loading_since;
+	bar.seconds = clock_seconds(clock_now()) - summary.loading_since;
 	if (bar.done == 0)
-		tally.loading_since = clock_seconds(clock_now());
-	if (tally.terminal && tally.warm)
+		summary.loading_since = clock_seconds(clock_now());
+	if (summary.on_terminal && summary.is_warm)
 		draw_bar(&bar);
 	pthread_mutex_unlock(&lock);
 }
 
 static void
-tell_note(const json_t *note, const char *path)
+report_note(const json_t *note, const char *path)
 {
-	const char *kind = printable_of(note, "kind");
-	enum tally_code code = tally.warm ? TALLY_FAILED : TALLY_OK;
+	const char *kind = field_printable(note, "kind");
+	enum cli_exit_code code = summary.is_warm ? CLI_EXIT_FAILED : CLI_EXIT_OK;
 
 	if (strcmp(kind, "gone") == 0) {
-		say_of(code, path,
-		       tally.warm ? "no such file or folder"
-				  : "it is not on the NAS, and the cache now knows that");
+		add_message_about(code, path,
+				  summary.is_warm
+					  ? "no such file or folder"
+					  : "it is not on the NAS, and the cache now knows that");
 	} else if (strcmp(kind, "uncached") == 0) {
-		say_of(code, path, "it is not cached, as the conf file has \"cache = no\" for it");
+		add_message_about(code, path,
+				  "it is not cached, as the conf file has \"cache = no\" for it");
 	} else if (strcmp(kind, "no_ttl") != 0) {
-		say_of(TALLY_FAILED, path, printable_of(note, "cause"));
-	} else if (!tally.told_no_ttl && strcmp(tally.command, "drop") != 0) {
-		tally.told_no_ttl = true;
-		say_of(TALLY_OK, path,
-		       tally.warm ? "its ttl is 0, so every open still asks the NAS; give it a ttl "
-				    "in a [rule]"
-				  : "its ttl is 0, so it is checked with the NAS in any case");
+		add_message_about(CLI_EXIT_FAILED, path, field_printable(note, "cause"));
+	} else if (!summary.no_ttl_reported && strcmp(summary.command, "drop") != 0) {
+		summary.no_ttl_reported = true;
+		add_message_about(
+			CLI_EXIT_OK, path,
+			summary.is_warm
+				? "its ttl is 0, so every open still asks the NAS; give it a ttl "
+				  "in a [rule]"
+				: "its ttl is 0, so it is checked with the NAS in any case");
 	}
 }
 
 static const char *
-path_of(const json_t *note, const json_t *typed)
+typed_path_of_note(const json_t *note, const json_t *typed)
 {
 	return json_is_object(note)
-		       ? json_string_value(json_array_get(typed, count_of(note, "path")))
+		       ? json_string_value(json_array_get(typed, field_count(note, "path")))
 		       : NULL;
 }
 
 static void
-tell_notes(const json_t *result, const json_t *typed)
+report_notes(const json_t *result, const json_t *typed)
 {
 	const json_t *note;
 	const char *path;
 	size_t i;
 
 	json_array_foreach(json_object_get(result, "notes"), i, note)
-		if ((path = path_of(note, typed)) != NULL)
-			tell_note(note, path);
+		if ((path = typed_path_of_note(note, typed)) != NULL)
+			report_note(note, path);
 }
 
 static void
@@ -174,278 +178,292 @@ add_result(const json_t *result, const json_t *typed)
 	const json_t *first = json_object_get(result, "first_unreadable");
 	const char *path;
 
-	if (tally.unreadable == 0 && (path = path_of(first, typed)) != NULL)
-		say(TALLY_UNREADABLE, json_sprintf("%s%s: %s", path, printable_of(first, "below"),
-						   printable_of(first, "cause")));
+	if (summary.unreadable == 0 && (path = typed_path_of_note(first, typed)) != NULL)
+		add_message(CLI_EXIT_UNREADABLE,
+			    json_sprintf("%s%s: %s", path, field_printable(first, "below"),
+					 field_printable(first, "cause")));
 	if (json_is_true(json_object_get(result, "spared")))
-		say(TALLY_OK, json_string("data that others have pinned stays cached; only they or "
-					  "root may drop it"));
-	tally.crowded |= json_is_true(json_object_get(result, "too_large"));
-	tally.no_room |= json_is_true(json_object_get(result, "no_room"));
-	tally.under_way = tally.bytes_under_way = 0;
-	tally.done += count_of(result, "done");
-	tally.bytes += count_of(result, "bytes");
-	tally.unreadable += count_of(result, "unreadable");
-	tally.uncached += count_of(result, "uncached");
-	tally.unkept += count_of(result, "unkept");
-	tally.changing += count_of(result, "changing");
+		add_message(CLI_EXIT_OK,
+			    json_string("data that others have pinned stays cached; only they or "
+					"root may drop it"));
+	summary.metadata_full |= json_is_true(json_object_get(result, "too_large"));
+	summary.blocks_full |= json_is_true(json_object_get(result, "no_room"));
+	summary.in_progress = summary.bytes_in_progress = 0;
+	summary.done += field_count(result, "done");
+	summary.bytes += field_count(result, "bytes");
+	summary.unreadable += field_count(result, "unreadable");
+	summary.uncached += field_count(result, "uncached");
+	summary.unkept += field_count(result, "unkept");
+	summary.changing += field_count(result, "changing");
 }
 
 void
-tally_result(const json_t *result, const json_t *typed)
+summary_add_result(const json_t *result, const json_t *typed)
 {
 	pthread_mutex_lock(&lock);
-	tell_notes(result, typed);
+	report_notes(result, typed);
 	add_result(result, typed);
 	pthread_mutex_unlock(&lock);
 }
 
 static void
-add_bytes(uint64_t *sum, uint64_t more)
+add_saturating(uint64_t *sum, uint64_t more)
 {
 	*sum = MIN(*sum + more, INT64_MAX);
 }
 
 void
-tally_measured(const json_t *result, json_t *typed)
+summary_add_measurement(const json_t *result, json_t *typed)
 {
 	const json_t *note;
 	size_t i;
 
 	pthread_mutex_lock(&lock);
-	tell_notes(result, typed);
+	report_notes(result, typed);
 	/* Otherwise the loading will meet what is unreadable, and count it. */
-	if ((tally.options->check && !tally.options->cluster) || tally.options->background)
+	if ((summary.cmdline->check && !summary.cmdline->cluster) || summary.cmdline->background)
 		add_result(result, typed);
 	json_array_foreach(json_object_get(result, "notes"), i, note) {
-		if (strcmp(printable_of(note, "kind"), "no_ttl") != 0)
-			json_array_set_new(typed, count_of(note, "path"), json_null());
+		if (strcmp(field_printable(note, "kind"), "no_ttl") != 0)
+			json_array_set_new(typed, field_count(note, "path"), json_null());
 	}
-	tally.found += count_of(result, "found");
-	add_bytes(&tally.total_bytes, count_of(result, "total_bytes"));
-	add_bytes(&tally.cached_bytes, count_of(result, "cached_bytes"));
+	summary.found += field_count(result, "found");
+	add_saturating(&summary.total_bytes, field_count(result, "total_bytes"));
+	add_saturating(&summary.cached_bytes, field_count(result, "cached_bytes"));
 	pthread_mutex_unlock(&lock);
 }
 
 static void
-tell_misfit(const json_t *misfit)
+report_too_large(const json_t *too_large)
 {
-	const char *rule = json_string_value(json_object_get(misfit, "rule"));
+	const char *rule = json_string_value(json_object_get(too_large, "rule"));
 
-	say(TALLY_TOO_LARGE,
-	    json_sprintf("it does not fit: it needs %s of the cache, %s%s%s%s allows %s, and %s of "
-			 "that is pinned; raise the limit, or unpin a dataset",
-			 SIZE_TEXT(count_of(misfit, "needed_bytes")),
-			 printable_of(misfit, "setting"), rule != NULL ? " in [rule " : "",
-			 rule != NULL ? ESCAPED(rule) : "", rule != NULL ? "]" : "",
-			 SIZE_TEXT(count_of(misfit, "limit_bytes")),
-			 SIZE_TEXT(count_of(misfit, "pinned_bytes"))));
+	add_message(
+		CLI_EXIT_TOO_LARGE,
+		json_sprintf(
+			"it does not fit: it needs %s of the cache, %s%s%s%s allows %s, and %s of "
+			"that is pinned; raise the limit, or unpin a dataset",
+			SIZE_TEXT(field_count(too_large, "needed_bytes")),
+			field_printable(too_large, "setting"), rule != NULL ? " in [rule " : "",
+			rule != NULL ? ESCAPED(rule) : "", rule != NULL ? "]" : "",
+			SIZE_TEXT(field_count(too_large, "limit_bytes")),
+			SIZE_TEXT(field_count(too_large, "pinned_bytes"))));
 }
 
 void
-tally_enrolled(const json_t *result)
+summary_add_registration(const json_t *result)
 {
-	json_t *misfit = json_object_get(result, "misfit");
+	json_t *too_large = json_object_get(result, "misfit");
 
 	pthread_mutex_lock(&lock);
-	tally.loading = json_is_true(json_object_get(result, "enrolled"));
-	tally.loading_since = clock_seconds(clock_now());
-	if (misfit != NULL) {
-		tell_misfit(misfit);
-		json_object_set(tally.report, "misfit", misfit);
+	summary.loading = json_is_true(json_object_get(result, "enrolled"));
+	summary.loading_since = clock_seconds(clock_now());
+	if (too_large != NULL) {
+		report_too_large(too_large);
+		json_object_set(summary.fields, "misfit", too_large);
 	}
 	pthread_mutex_unlock(&lock);
 }
 
 uint64_t
-tally_begin_sharing(void)
+summary_begin_sharing(void)
 {
 	pthread_mutex_lock(&lock);
-	tally.loading = true;
-	tally.loading_since = clock_seconds(clock_now());
-	tally.cached_bytes = 0;
+	summary.loading = true;
+	summary.loading_since = clock_seconds(clock_now());
+	summary.cached_bytes = 0;
 	pthread_mutex_unlock(&lock);
-	return tally.total_bytes;
+	return summary.total_bytes;
 }
 
 bool
-tally_shared(const json_t *result, const json_t *typed, bool last_pass)
+summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass)
 {
-	json_t *misfit = json_object_get(result, "misfit");
-	bool go_on = misfit == NULL && !json_is_true(json_object_get(result, "no_room"));
+	json_t *too_large = json_object_get(result, "misfit");
+	bool proceed = too_large == NULL && !json_is_true(json_object_get(result, "no_room"));
 
 	pthread_mutex_lock(&lock);
-	if (misfit != NULL) {
-		say(TALLY_TOO_LARGE,
-		    json_sprintf("it does not fit: it needs %s, and the cluster's tier has room "
-				 "for %s; raise the engine's maxmemory, or add nodes to it",
-				 SIZE_TEXT(count_of(misfit, "needed_bytes")),
-				 SIZE_TEXT(count_of(misfit, "limit_bytes"))));
-		json_object_set(tally.report, "misfit", misfit);
-	} else if (last_pass || !go_on) {
-		tell_notes(result, typed);
+	if (too_large != NULL) {
+		add_message(CLI_EXIT_TOO_LARGE,
+			    json_sprintf(
+				    "it does not fit: it needs %s, and the cluster's tier has room "
+				    "for %s; raise the engine's maxmemory, or add nodes to it",
+				    SIZE_TEXT(field_count(too_large, "needed_bytes")),
+				    SIZE_TEXT(field_count(too_large, "limit_bytes"))));
+		json_object_set(summary.fields, "misfit", too_large);
+	} else if (last_pass || !proceed) {
+		report_notes(result, typed);
 		add_result(result, typed);
-		tally.cached_bytes = tally.bytes;
+		summary.cached_bytes = summary.bytes;
 	}
 	pthread_mutex_unlock(&lock);
-	return go_on;
+	return proceed;
 }
 
 void
-tally_report(const char *key, json_t *value)
+summary_set_field(const char *key, json_t *value)
 {
 	pthread_mutex_lock(&lock);
-	json_object_set_new(tally.report, key, value);
+	json_object_set_new(summary.fields, key, value);
 	pthread_mutex_unlock(&lock);
 }
 
 static void
-tell_share(void)
+report_cached_share(void)
 {
-	uint64_t cached = tally.cached_bytes, total = tally.total_bytes;
+	uint64_t cached = summary.cached_bytes, total = summary.total_bytes;
 	char min[QUANTITY_TEXT_SIZE];
 
-	if (!tally.options->json)
-		printf("%g%% cached: %s of %s\n", size_percent(cached, total), SIZE_TEXT(cached),
+	if (!summary.cmdline->json)
+		printf("%g%% cached: %s of %s\n", units_percent(cached, total), SIZE_TEXT(cached),
 		       SIZE_TEXT(total));
-	if ((long double)cached * QUANTITY_WHOLE < (long double)total * tally.options->min)
-		say(TALLY_BELOW_MIN,
-		    json_sprintf("less than %s is cached",
-				 quantity_format(QUANTITY_SHARE, tally.options->min, min)));
+	if ((long double)cached * QUANTITY_WHOLE < (long double)total * summary.cmdline->min_share)
+		add_message(CLI_EXIT_BELOW_MIN,
+			    json_sprintf("less than %s is cached",
+					 quantity_format(QUANTITY_SHARE, summary.cmdline->min_share,
+							 min)));
 }
 
 static void
-tell_shortfall(void)
+report_incomplete(void)
 {
-	if (tally.unreadable > 0)
-		say(TALLY_UNREADABLE,
-		    json_sprintf("files and folders that could not be read: %" PRIu64,
-				 tally.unreadable));
-	if (tally.uncached > 0)
-		say(TALLY_OK,
-		    json_sprintf("folders left out for \"cache = no\": %" PRIu64, tally.uncached));
-	if (tally.changing > 0)
-		say(TALLY_OK,
-		    json_sprintf("files whose data was not kept, as they are changing: %" PRIu64,
-				 tally.changing));
-	if (tally.no_room && tally.options->cluster)
-		say(TALLY_TOO_LARGE,
-		    json_sprintf("the cluster's tier ran out of room while loading %s; raise the "
-				 "engine's maxmemory, or lower keep in [cluster]",
-				 SIZE_TEXT(tally.total_bytes)));
-	else if (tally.no_room)
-		say(TALLY_TOO_LARGE,
-		    json_sprintf("the cache ran out of room while loading %s; see nfsplus-status "
-				 "for its disks, and nfsplus datasets for what is pinned",
-				 SIZE_TEXT(tally.total_bytes)));
-	if (tally.crowded)
-		say(TALLY_TOO_LARGE,
-		    json_string("the tree did not fit in the cache; raise metadata_memory in "
-				"[cache], or drop another tree"));
-	else if (tally.unkept > 0)
-		say(TALLY_OK,
-		    json_sprintf(
-			    "folders whose listings were not kept, as they are changing: %" PRIu64,
-			    tally.unkept));
+	if (summary.unreadable > 0)
+		add_message(CLI_EXIT_UNREADABLE,
+			    json_sprintf("files and folders that could not be read: %" PRIu64,
+					 summary.unreadable));
+	if (summary.uncached > 0)
+		add_message(CLI_EXIT_OK,
+			    json_sprintf("folders left out for \"cache = no\": %" PRIu64,
+					 summary.uncached));
+	if (summary.changing > 0)
+		add_message(CLI_EXIT_OK,
+			    json_sprintf(
+				    "files whose data was not kept, as they are changing: %" PRIu64,
+				    summary.changing));
+	if (summary.blocks_full && summary.cmdline->cluster)
+		add_message(
+			CLI_EXIT_TOO_LARGE,
+			json_sprintf(
+				"the cluster's tier ran out of room while loading %s; raise the "
+				"engine's maxmemory, or lower keep in [cluster]",
+				SIZE_TEXT(summary.total_bytes)));
+	else if (summary.blocks_full)
+		add_message(
+			CLI_EXIT_TOO_LARGE,
+			json_sprintf(
+				"the cache ran out of room while loading %s; see nfsplus-status "
+				"for its disks, and nfsplus datasets for what is pinned",
+				SIZE_TEXT(summary.total_bytes)));
+	if (summary.metadata_full)
+		add_message(
+			CLI_EXIT_TOO_LARGE,
+			json_string("the tree did not fit in the cache; raise metadata_memory in "
+				    "[cache], or drop another tree"));
+	else if (summary.unkept > 0)
+		add_message(CLI_EXIT_OK, json_sprintf("folders whose listings were not kept, as "
+						      "they are changing: %" PRIu64,
+						      summary.unkept));
 }
 
 static void
-report_count(const char *key, uint64_t count)
+set_count_field(const char *key, uint64_t count)
 {
-	json_object_set_new(tally.report, key, json_integer((json_int_t)count));
+	json_object_set_new(summary.fields, key, json_integer((json_int_t)count));
 }
 
 static void
-report_data(void)
+set_data_fields(void)
 {
-	double share =
-		tally.total_bytes > 0 ? (double)tally.cached_bytes / (double)tally.total_bytes : 1;
+	double share = summary.total_bytes > 0
+			       ? (double)summary.cached_bytes / (double)summary.total_bytes
+			       : 1;
 
-	report_count("bytes", tally.total_bytes);
-	if (tally.options->check) {
-		report_count("cached_bytes", tally.cached_bytes);
-		json_object_set_new(tally.report, "cached_share", json_real(share));
+	set_count_field("bytes", summary.total_bytes);
+	if (summary.cmdline->check) {
+		set_count_field("cached_bytes", summary.cached_bytes);
+		json_object_set_new(summary.fields, "cached_share", json_real(share));
 	} else {
-		report_count("loaded_bytes", tally.bytes + tally.bytes_under_way);
-		report_count("changing", tally.changing);
-		json_object_set_new(tally.report, "background", json_boolean(tally.detached));
+		set_count_field("loaded_bytes", summary.bytes + summary.bytes_in_progress);
+		set_count_field("changing", summary.changing);
+		json_object_set_new(summary.fields, "background", json_boolean(summary.detached));
 	}
 }
 
 static void
 print_summary(const char *outcome)
 {
-	bool only_measured = tally.options->check || tally.detached;
-	uint64_t files = only_measured ? tally.found : tally.done + tally.under_way;
+	bool only_measured = summary.cmdline->check || summary.detached;
+	uint64_t files = only_measured ? summary.found : summary.done + summary.in_progress;
 	double seconds =
-		(double)(int64_t)((clock_seconds(clock_now()) - tally.started_at) * 1000) / 1000;
-	json_t *summary;
+		(double)(int64_t)((clock_seconds(clock_now()) - summary.started_at) * 1000) / 1000;
+	json_t *json;
 
-	if (!tally.options->json) {
-		if (tally.terminal && tally.detached)
+	if (!summary.cmdline->json) {
+		if (summary.on_terminal && summary.detached)
 			fprintf(stderr, "loading %s in the background; see nfsplus %s\n",
-				SIZE_TEXT(tally.total_bytes),
-				tally.options->cluster ? "warm --cluster --check" : "datasets");
-		else if (tally.terminal && files > 0 && !only_measured)
+				SIZE_TEXT(summary.total_bytes),
+				summary.cmdline->cluster ? "warm --cluster --check" : "datasets");
+		else if (summary.on_terminal && files > 0 && !only_measured)
 			fprintf(stderr, "warmed %s of %" PRIu64 " item%s in %.1f s\n",
-				tally.data ? SIZE_TEXT(tally.bytes + tally.bytes_under_way)
-					   : "the metadata",
+				summary.is_data_warm
+					? SIZE_TEXT(summary.bytes + summary.bytes_in_progress)
+					: "the metadata",
 				files, plural(files), seconds);
 		return;
 	}
-	summary = json_pack("{s:s, s:s, s:o*, s:O}", "command", tally.command, "outcome", outcome,
-			    "seconds", tally.timed ? json_real(seconds) : NULL, "messages",
-			    tally.messages);
-	if (tally.warm) {
-		report_count("files", files);
-		report_count("unreadable", tally.unreadable);
+	json = json_pack("{s:s, s:s, s:o*, s:O}", "command", summary.command, "outcome", outcome,
+			 "seconds", summary.timed ? json_real(seconds) : NULL, "messages",
+			 summary.messages);
+	if (summary.is_warm) {
+		set_count_field("files", files);
+		set_count_field("unreadable", summary.unreadable);
 	}
-	if (tally.data)
-		report_data();
-	json_object_update(summary, tally.report);
-	command_print_json(summary);
-	json_decref(summary);
+	if (summary.is_data_warm)
+		set_data_fields();
+	json_object_update(json, summary.fields);
+	command_print_json(json);
+	json_decref(json);
 }
 
 static _Noreturn void
-end_locked(void)
+exit_locked(void)
 {
 	/* The first that applies counts. */
 	static const struct {
-		enum tally_code code;
+		enum cli_exit_code code;
 		const char *name;
 	} outcomes[] = {
-		{ TALLY_NO_DAEMON, "no_daemon" },
-		{ TALLY_TIMED_OUT, "timed_out" },
-		{ TALLY_FAILED, "failed" },
-		{ TALLY_TOO_LARGE, "too_large" },
-		{ TALLY_BELOW_MIN, "below_min" },
-		{ TALLY_UNREADABLE, "unreadable" },
-		{ TALLY_OK, "ok" },
+		{ CLI_EXIT_NO_DAEMON, "no_daemon" },
+		{ CLI_EXIT_TIMED_OUT, "timed_out" },
+		{ CLI_EXIT_FAILED, "failed" },
+		{ CLI_EXIT_TOO_LARGE, "too_large" },
+		{ CLI_EXIT_BELOW_MIN, "below_min" },
+		{ CLI_EXIT_UNREADABLE, "unreadable" },
+		{ CLI_EXIT_OK, "ok" },
 	};
 	size_t i = 0;
 
 	erase_bar();
-	if (tally.options->check && tally.found > 0 && (tally.codes & CUT_SHORT) == 0)
-		tell_share();
-	tell_shortfall();
-	while (outcomes[i].code != TALLY_OK && (tally.codes & 1U << outcomes[i].code) == 0)
+	if (summary.cmdline->check && summary.found > 0 && (summary.codes & ENDED_EARLY) == 0)
+		report_cached_share();
+	report_incomplete();
+	while (outcomes[i].code != CLI_EXIT_OK && (summary.codes & 1U << outcomes[i].code) == 0)
 		i++;
 	print_summary(outcomes[i].name);
-	options_exit(tally.options, (int)outcomes[i].code);
+	cmdline_exit(summary.cmdline, (int)outcomes[i].code);
 }
 
 void
-tally_end(void)
+summary_exit(void)
 {
 	pthread_mutex_lock(&lock);
-	end_locked();
+	exit_locked();
 }
 
 static void *
-watch_clock(void *unused)
+timeout_thread(void *unused)
 {
-	uint64_t timeout = tally.options->timeout;
+	uint64_t timeout = summary.cmdline->timeout;
 	struct timespec left = { (time_t)(timeout / QUANTITY_SECOND),
 				 (long)(timeout % QUANTITY_SECOND) };
 	char text[QUANTITY_TEXT_SIZE];
@@ -454,25 +472,26 @@ watch_clock(void *unused)
 	while (nanosleep(&left, &left) != 0)
 		continue;
 	pthread_mutex_lock(&lock);
-	say(TALLY_TIMED_OUT,
-	    json_sprintf("timed out after %s%s", quantity_format(QUANTITY_TIME, timeout, text),
-			 tally.warm ? "; what was loaded stays cached" : ""));
-	end_locked();
+	add_message(CLI_EXIT_TIMED_OUT,
+		    json_sprintf("timed out after %s%s",
+				 quantity_format(QUANTITY_TIME, timeout, text),
+				 summary.is_warm ? "; what was loaded stays cached" : ""));
+	exit_locked();
 }
 
 /* The child has no thread to watch the clock, but it looks at no mount, so a signal will do. */
 pid_t
-tally_fork(void)
+summary_fork(void)
 {
 	double left;
 	pid_t child;
 
 	pthread_mutex_lock(&lock);
-	left = tally.started_at + (double)tally.options->timeout / QUANTITY_SECOND -
+	left = summary.started_at + (double)summary.cmdline->timeout / QUANTITY_SECOND -
 	       clock_seconds(clock_now());
 	child = fork();
-	tally.detached = child > 0;
-	if (child == 0 && tally.options->timeout != 0) {
+	summary.detached = child > 0;
+	if (child == 0 && summary.cmdline->timeout != 0) {
 		signal(SIGALRM, SIG_DFL);
 		alarm((unsigned)MIN(MAX(left, 0) + 1, INT_MAX));
 	}
@@ -481,31 +500,31 @@ tally_fork(void)
 }
 
 void
-tally_begin(const struct options *options, const char *command)
+summary_begin(const struct cmdline *cmdline, const char *command)
 {
 	const char *term = getenv("TERM");
 
-	tally.options = options;
-	tally.command = command;
-	tally.warm = strcmp(command, "warm") == 0;
-	tally.data = tally.warm && !options->metadata_only;
-	tally.terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
-	tally.messages = json_array();
-	tally.report = json_object();
+	summary.cmdline = cmdline;
+	summary.command = command;
+	summary.is_warm = strcmp(command, "warm") == 0;
+	summary.is_data_warm = summary.is_warm && !cmdline->metadata_only;
+	summary.on_terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
+	summary.messages = json_array();
+	summary.fields = json_object();
 }
 
 void
-tally_keep_time(void)
+summary_start_timer(void)
 {
 	pthread_t thread;
 
-	tally.timed = true;
-	tally.started_at = tally.loading_since = clock_seconds(clock_now());
-	if (tally.options->timeout == 0)
+	summary.timed = true;
+	summary.started_at = summary.loading_since = clock_seconds(clock_now());
+	if (summary.cmdline->timeout == 0)
 		return;
-	if (pthread_create(&thread, NULL, watch_clock, NULL) != 0) {
-		tally_fail(TALLY_FAILED, "--timeout", "cannot start a thread");
-		tally_end();
+	if (pthread_create(&thread, NULL, timeout_thread, NULL) != 0) {
+		summary_add_message_about(CLI_EXIT_FAILED, "--timeout", "cannot start a thread");
+		summary_exit();
 	}
 	pthread_detach(thread);
 }

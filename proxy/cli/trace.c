@@ -17,8 +17,8 @@
 #include "proxy/config/escape.h"
 #include "proxy/config/quantity.h"
 
-struct follower {
-	const struct options *options;
+struct trace_command {
+	const struct cmdline *cmdline;
 	struct config *config;
 	bool profile;
 	json_int_t id, dropped;
@@ -26,26 +26,26 @@ struct follower {
 };
 
 /* The thread that waits for signals uses it until the exit. */
-static struct follower follower;
+static struct trace_command trace;
 
 static void
-print_line(const json_t *value)
+print_json_line(const json_t *value)
 {
 	json_dumpf(value, stdout, JSON_COMPACT | COMMAND_JSON_STYLE);
 	putchar('\n');
 }
 
 static _Noreturn void
-give_up(enum tally_code code, const char *subject, const char *cause)
+fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
 {
-	fprintf(stderr, "%s: %s: %s\n", follower.options->program, ESCAPED(subject), cause);
-	if (follower.options->json) {
-		json_t *failure = json_pack("{s:s}", "error", cause);
+	fprintf(stderr, "%s: %s: %s\n", trace.cmdline->program, ESCAPED(subject), errmsg);
+	if (trace.cmdline->json) {
+		json_t *failure = json_pack("{s:s}", "error", errmsg);
 
-		print_line(failure);
+		print_json_line(failure);
 		json_decref(failure);
 	}
-	options_exit(follower.options, (int)code);
+	cmdline_exit(trace.cmdline, (int)code);
 }
 
 /* A uid needs no account here. */
@@ -58,15 +58,16 @@ find_uid(const char *name)
 	if (user != NULL)
 		return user->pw_uid;
 	if (!quantity_parse(QUANTITY_COUNT, name, &uid) || uid > UINT32_MAX)
-		give_up(TALLY_FAILED, name, "no such user");
+		fail_and_exit(CLI_EXIT_FAILED, name, "no such user");
 	return (json_int_t)uid;
 }
 
 /* Takes over the request. */
 static bool
-tell_daemon(json_t *request, char cause[CONTROL_CAUSE_SIZE])
+call_daemon(json_t *request, char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
-	json_t *reply = control_call(follower.config->control, request, CONTROL_TIMEOUT_MS, cause);
+	json_t *reply = control_client_call(trace.config->control, request,
+					    CONTROL_CLIENT_TIMEOUT_MS, errmsg);
 
 	json_decref(request);
 	json_decref(reply);
@@ -76,47 +77,47 @@ tell_daemon(json_t *request, char cause[CONTROL_CAUSE_SIZE])
 static json_t *
 find_path(const char *typed)
 {
-	char silence[CONTROL_CAUSE_SIZE];
-	struct place place, unfollowed;
-	struct mount_table *mounts;
-	const char *cause;
+	char daemon_errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	struct mapped_path mapped, unfollowed;
+	struct path_mapper *mapper;
+	const char *errmsg;
 
 	/* Without the daemon, looking at a path under its mount would hang. */
-	if (!tell_daemon(needed(json_pack("{s:s}", "command", "status")), silence))
-		give_up(TALLY_NO_DAEMON, follower.config->control, silence);
-	mounts = needed(mount_table_read("/proc/self/mounts", follower.config));
-	cause = place_find(mounts, typed, &place, &unfollowed);
-	mount_table_free(mounts);
-	if (cause != NULL)
-		give_up(TALLY_FAILED, typed, cause);
-	return session_path(&place);
+	if (!call_daemon(needed(json_pack("{s:s}", "command", "status")), daemon_errmsg))
+		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, daemon_errmsg);
+	mapper = needed(path_mapper_new("/proc/self/mounts", trace.config));
+	errmsg = path_mapper_map(mapper, typed, &mapped, &unfollowed);
+	path_mapper_free(mapper);
+	if (errmsg != NULL)
+		fail_and_exit(CLI_EXIT_FAILED, typed, errmsg);
+	return task_client_path_json(&mapped);
 }
 
 static json_t *
-make_request(const struct options *options, const char *command)
+make_request(const struct cmdline *cmdline, const char *command)
 {
-	json_int_t uid = options->user != NULL ? find_uid(options->user) : 0;
-	json_t *path = options->path != NULL ? find_path(options->path) : NULL;
+	json_int_t uid = cmdline->user != NULL ? find_uid(cmdline->user) : 0;
+	json_t *path = cmdline->path != NULL ? find_path(cmdline->path) : NULL;
 	json_t *request = needed(json_pack("{s:s, s:o*}", "command", command, "path", path));
 
-	if (options->user != NULL)
+	if (cmdline->user != NULL)
 		json_object_set_new(request, "uid", json_integer(uid));
-	if (options->timeout != 0)
+	if (cmdline->timeout != 0)
 		json_object_set_new(request, "seconds",
-				    json_real((double)options->timeout / QUANTITY_SECOND));
+				    json_real((double)cmdline->timeout / QUANTITY_SECOND));
 	return request;
 }
 
 /* The first signal asks for the result. A second one ends us, as it would have. */
 static void *
-await_signal(void *unused)
+signal_thread(void *unused)
 {
-	char cause[CONTROL_CAUSE_SIZE];
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
 	int number;
 
-	sigwait(&follower.signals, &number);
-	pthread_sigmask(SIG_UNBLOCK, &follower.signals, NULL);
-	if (!tell_daemon(json_pack("{s:s, s:I}", "command", "trace-end", "id", follower.id), cause))
+	sigwait(&trace.signals, &number);
+	pthread_sigmask(SIG_UNBLOCK, &trace.signals, NULL);
+	if (!call_daemon(json_pack("{s:s, s:I}", "command", "trace-end", "id", trace.id), errmsg))
 		raise(number);
 	for (;;)
 		pause();
@@ -124,117 +125,119 @@ await_signal(void *unused)
 }
 
 static void
-begin(json_int_t id)
+handle_trace_started(json_int_t id)
 {
-	const struct options *options = follower.options;
+	const struct cmdline *cmdline = trace.cmdline;
 	pthread_t thread;
 
-	follower.id = id;
-	sigemptyset(&follower.signals);
-	sigaddset(&follower.signals, SIGINT);
-	sigaddset(&follower.signals, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &follower.signals, NULL);
-	if (pthread_create(&thread, NULL, await_signal, NULL) != 0)
-		give_up(TALLY_FAILED, "cannot go on", "no thread can be started");
-	fprintf(stderr, "%s: %s; Ctrl-C ends it\n", options->program,
-		follower.profile ? "profiling" : "tracing");
-	if (!follower.profile && !options->json)
+	trace.id = id;
+	sigemptyset(&trace.signals);
+	sigaddset(&trace.signals, SIGINT);
+	sigaddset(&trace.signals, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &trace.signals, NULL);
+	if (pthread_create(&thread, NULL, signal_thread, NULL) != 0)
+		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", "no thread can be started");
+	fprintf(stderr, "%s: %s; Ctrl-C ends it\n", cmdline->program,
+		trace.profile ? "profiling" : "tracing");
+	if (!trace.profile && !cmdline->json)
 		trace_print_heading(stdout);
 }
 
 /* In the stream, so that a reader of it cannot miss the gap. */
 static void
-print_gap(const json_t *report)
+print_dropped(const json_t *report)
 {
-	json_int_t gap = integer_of(report, "dropped") - follower.dropped;
+	json_int_t dropped = field_integer(report, "dropped") - trace.dropped;
 
-	if (gap <= 0)
+	if (dropped <= 0)
 		return;
-	if (follower.options->json)
-		printf("{\"dropped\":%lld}\n", gap);
+	if (trace.cmdline->json)
+		printf("{\"dropped\":%lld}\n", dropped);
 	else
-		printf("-- %lld call%s dropped\n", gap, plural((uint64_t)gap));
-	follower.dropped += gap;
+		printf("-- %lld call%s dropped\n", dropped, plural((uint64_t)dropped));
+	trace.dropped += dropped;
 }
 
 static void
-on_progress(void *unused, const json_t *progress)
+handle_progress(void *unused, const json_t *progress)
 {
 	const json_t *id = json_object_get(progress, "id"), *call;
 	size_t i;
 
 	(void)unused;
-	if (id != NULL && follower.id == 0)
-		begin(json_integer_value(id));
-	if (follower.profile)
+	if (id != NULL && trace.id == 0)
+		handle_trace_started(json_integer_value(id));
+	if (trace.profile)
 		return;
-	print_gap(progress);
+	print_dropped(progress);
 	json_array_foreach(json_object_get(progress, "calls"), i, call) {
-		if (follower.options->json)
-			print_line(call);
+		if (trace.cmdline->json)
+			print_json_line(call);
 		else
 			trace_print_call(call, stdout);
 	}
 	if (fflush(stdout) != 0)
-		options_exit(follower.options, EX_IOERR);
+		cmdline_exit(trace.cmdline, EX_IOERR);
 }
 
 static int
 print_result(const json_t *result)
 {
-	const struct options *options = follower.options;
-	json_int_t unplaced = integer_of(result, "unplaced");
+	const struct cmdline *cmdline = trace.cmdline;
+	json_int_t unplaced = field_integer(result, "unplaced");
 
-	if (!follower.profile)
-		print_gap(result);
-	else if (options->json)
+	if (!trace.profile)
+		print_dropped(result);
+	else if (cmdline->json)
 		command_print_json(result);
 	else
 		trace_print_profile(result, stdout);
 	if (unplaced > 0)
 		fprintf(stderr, "%s: --path left out %lld call%s whose path is not known\n",
-			options->program, unplaced, plural((uint64_t)unplaced));
+			cmdline->program, unplaced, plural((uint64_t)unplaced));
 	if (!json_is_true(json_object_get(result, "stopped")))
-		return TALLY_OK;
-	fprintf(stderr, "%s: ended early, as nfsplusd is stopping\n", options->program);
-	return TALLY_NO_DAEMON;
+		return CLI_EXIT_OK;
+	fprintf(stderr, "%s: ended early, as nfsplusd is stopping\n", cmdline->program);
+	return CLI_EXIT_NO_DAEMON;
 }
 
 static void
-check_options(const struct options *options)
+check_options(const struct cmdline *cmdline)
 {
-	if (options->operands[0] != NULL)
-		options_refuse(options, "unexpected argument \"%s\"; a path goes after --path",
-			       ESCAPED(options->operands[0]));
-	if (options->list != NULL || options->metadata_only)
-		options_refuse(options, "--list and --metadata-only are not for trace or profile");
-	options_refuse_data(options);
+	if (cmdline->operands[0] != NULL)
+		cmdline_usage_error(cmdline, "unexpected argument \"%s\"; a path goes after --path",
+				    ESCAPED(cmdline->operands[0]));
+	if (cmdline->list_file != NULL || cmdline->metadata_only)
+		cmdline_usage_error(cmdline,
+				    "--list and --metadata-only are not for trace or profile");
+	cmdline_reject_warm_options(cmdline);
 }
 
 static int
-run(const struct options *options, const char *command)
+run_trace(const struct cmdline *cmdline, const char *command)
 {
-	char cause[CONTROL_CAUSE_SIZE];
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
 	json_t *request, *reply;
-	const char *refusal;
-	bool sound;
+	const char *error_text;
+	bool valid;
 	int code;
 
-	check_options(options);
-	follower.options = options;
-	follower.profile = strcmp(command, "profile") == 0;
-	follower.config = conf_file_read(options, &sound);
-	if (follower.config == NULL || follower.config->control == NULL)
+	check_options(cmdline);
+	trace.cmdline = cmdline;
+	trace.profile = strcmp(command, "profile") == 0;
+	trace.config = cmdline_load_config(cmdline, &valid);
+	if (trace.config == NULL || trace.config->control == NULL)
 		return EX_CONFIG;
-	request = make_request(options, command);
-	reply = control_follow(follower.config->control, request, on_progress, NULL, cause);
+	request = make_request(cmdline, command);
+	reply = control_client_follow(trace.config->control, request, handle_progress, NULL,
+				      errmsg);
 	json_decref(request);
 	if (reply == NULL)
-		give_up(TALLY_NO_DAEMON, follower.config->control, cause);
-	if ((refusal = json_string_value(json_object_get(reply, "error"))) != NULL) {
-		escape_string(cause, sizeof(cause), refusal);
+		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, errmsg);
+	if ((error_text = json_string_value(json_object_get(reply, "error"))) != NULL) {
+		escape_string(errmsg, sizeof(errmsg), error_text);
 		json_decref(reply);
-		give_up(TALLY_FAILED, command, cause);
+		fail_and_exit(CLI_EXIT_FAILED, command, errmsg);
 	}
 	code = print_result(json_object_get(reply, "result"));
 	json_decref(reply);
@@ -242,13 +245,13 @@ run(const struct options *options, const char *command)
 }
 
 int
-command_trace(const struct options *options)
+command_trace(const struct cmdline *cmdline)
 {
-	return run(options, "trace");
+	return run_trace(cmdline, "trace");
 }
 
 int
-command_profile(const struct options *options)
+command_profile(const struct cmdline *cmdline)
 {
-	return run(options, "profile");
+	return run_trace(cmdline, "profile");
 }

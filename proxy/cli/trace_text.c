@@ -9,43 +9,43 @@
 #include "proxy/config/escape.h"
 
 #define TOP_ROWS 10
-#define KNOWN_USERS 256
-#define USER_SIZE 64
-#define SPAN_SIZE 24
-#define SPAN_TEXT(seconds) format_span((seconds), (char[SPAN_SIZE]){ 0 })
+#define USER_CACHE_SIZE 256
+#define USER_NAME_SIZE 64
+#define DURATION_SIZE 24
+#define DURATION_TEXT(seconds) format_duration((seconds), (char[DURATION_SIZE]){ 0 })
 
 #define CALL_FORMAT "%-15s %-8s %-11s %7s %-15s %-13s %s"
 
 static const char *
-user_of(const json_t *object)
+user_name(const json_t *object)
 {
-	static struct known_user {
+	static struct cached_user {
 		uid_t uid;
-		char name[USER_SIZE];
-	} known[KNOWN_USERS];
-	uid_t uid = (uid_t)integer_of(object, "uid");
-	struct known_user *user = &known[uid % KNOWN_USERS];
+		char name[USER_NAME_SIZE];
+	} cache[USER_CACHE_SIZE];
+	uid_t uid = (uid_t)field_integer(object, "uid");
+	struct cached_user *user = &cache[uid % USER_CACHE_SIZE];
 	const struct passwd *account;
 
 	if (user->name[0] != '\0' && user->uid == uid)
 		return user->name;
 	user->uid = uid;
 	if ((account = getpwuid(uid)) != NULL)
-		escape_string(user->name, USER_SIZE, account->pw_name);
+		escape_string(user->name, USER_NAME_SIZE, account->pw_name);
 	else
-		snprintf(user->name, USER_SIZE, "%u", uid);
+		snprintf(user->name, USER_NAME_SIZE, "%u", uid);
 	return user->name;
 }
 
 static const char *
-format_span(double seconds, char text[SPAN_SIZE])
+format_duration(double seconds, char text[DURATION_SIZE])
 {
 	if (seconds < 0.9995e-3)
-		snprintf(text, SPAN_SIZE, "%.0fus", seconds * 1e6);
+		snprintf(text, DURATION_SIZE, "%.0fus", seconds * 1e6);
 	else if (seconds < 0.99995)
-		snprintf(text, SPAN_SIZE, "%.1fms", seconds * 1e3);
+		snprintf(text, DURATION_SIZE, "%.1fms", seconds * 1e3);
 	else
-		snprintf(text, SPAN_SIZE, "%.*fs", seconds < 100 ? 2 : 0, seconds);
+		snprintf(text, DURATION_SIZE, "%.*fs", seconds < 100 ? 2 : 0, seconds);
 	return text;
 }
 
@@ -59,9 +59,9 @@ trace_print_heading(FILE *out)
 void
 trace_print_call(const json_t *call, FILE *out)
 {
-	json_int_t began = integer_of(call, "began_us");
-	const char *status = printable_or(call, "status", "?"),
-		   *to = printable_or(call, "to", NULL);
+	json_int_t began = field_integer(call, "began_us");
+	const char *status = field_printable_or(call, "status", "?"),
+		   *to = field_printable_or(call, "to", NULL);
 	time_t second = (time_t)(began / 1000000);
 	struct tm local = { 0 };
 	char clock[64];
@@ -69,69 +69,71 @@ trace_print_call(const json_t *call, FILE *out)
 	localtime_r(&second, &local);
 	snprintf(clock, sizeof(clock), "%02d:%02d:%02d.%06lld", local.tm_hour, local.tm_min,
 		 local.tm_sec, began % 1000000);
-	fprintf(out, CALL_FORMAT, clock, user_of(call), printable_or(call, "procedure", "?"),
-		SPAN_TEXT(number_of(call, "took_s")),
-		printable_or(call, "server", printable_or(call, "source", "?")),
-		printable_or(call, "miss", "-"), printable_or(call, "path", "?"));
+	fprintf(out, CALL_FORMAT, clock, user_name(call),
+		field_printable_or(call, "procedure", "?"),
+		DURATION_TEXT(field_number(call, "took_s")),
+		field_printable_or(call, "server", field_printable_or(call, "source", "?")),
+		field_printable_or(call, "miss", "-"), field_printable_or(call, "path", "?"));
 	if (to != NULL)
 		fprintf(out, " -> %s", to);
 	if (strcmp(status, "OK") != 0)
 		fprintf(out, "  [%s]", status);
 	else if (json_object_get(call, "bytes") != NULL)
-		fprintf(out, "  [%lld at %lld]", integer_of(call, "bytes"),
-			integer_of(call, "offset"));
+		fprintf(out, "  [%lld at %lld]", field_integer(call, "bytes"),
+			field_integer(call, "offset"));
 	fputc('\n', out);
 }
 
 static void
-print_row(const json_t *row, const char *name, json_int_t whole, FILE *out)
+print_row(const json_t *row, const char *name, json_int_t total, FILE *out)
 {
-	json_int_t calls = integer_of(row, "calls");
+	json_int_t calls = field_integer(row, "calls");
 
 	fprintf(out, "%9lld %5.1f%% %5.1f%% %7s %7s %7s %7s  %s\n", calls,
-		size_percent((uint64_t)calls, (uint64_t)whole),
-		size_percent(count_of(row, "hits"), (uint64_t)calls),
-		SIZE_TEXT(count_of(row, "bytes")), SPAN_TEXT(number_of(row, "sum_s")),
-		SPAN_TEXT(number_of(row, "sum_s") / (double)calls),
-		SPAN_TEXT(number_of(row, "max_s")), name);
+		units_percent((uint64_t)calls, (uint64_t)total),
+		units_percent(field_count(row, "hits"), (uint64_t)calls),
+		SIZE_TEXT(field_count(row, "bytes")), DURATION_TEXT(field_number(row, "sum_s")),
+		DURATION_TEXT(field_number(row, "sum_s") / (double)calls),
+		DURATION_TEXT(field_number(row, "max_s")), name);
 }
 
 /* Its rows add up to the whole. */
 static void
-print_table(const char *title, const json_t *rows, size_t most, json_int_t whole, FILE *out)
+print_table(const char *title, const json_t *rows, size_t max_rows, json_int_t total, FILE *out)
 {
-	json_int_t rest = whole;
+	json_int_t rest = total;
 
 	fprintf(out, "\n%9s %6s %6s %7s %7s %7s %7s  %s\n", "CALLS", "SHARE", "HITS", "DATA",
 		"TIME", "MEAN", "MAX", title);
-	for (size_t i = 0; i < json_array_size(rows) && i < most; i++) {
+	for (size_t i = 0; i < json_array_size(rows) && i < max_rows; i++) {
 		const json_t *row = json_array_get(rows, i);
 
 		print_row(row,
 			  json_object_get(row, "uid") != NULL
-				  ? user_of(row)
-				  : printable_or(row, "procedure", printable_or(row, "path", "?")),
-			  whole, out);
-		rest -= integer_of(row, "calls");
+				  ? user_name(row)
+				  : field_printable_or(row, "procedure",
+						       field_printable_or(row, "path", "?")),
+			  total, out);
+		rest -= field_integer(row, "calls");
 	}
 	if (rest > 0)
 		fprintf(out, "%9lld %5.1f%% %38s  (the rest)\n", rest,
-			size_percent((uint64_t)rest, (uint64_t)whole), "");
+			units_percent((uint64_t)rest, (uint64_t)total), "");
 }
 
 static json_int_t
-calls_of(const json_t *breakdown)
+total_calls(const json_t *breakdown)
 {
-	return integer_of(json_object_get(breakdown, "total"), "calls");
+	return field_integer(json_object_get(breakdown, "total"), "calls");
 }
 
 static void
 print_breakdown(const json_t *breakdown, FILE *out)
 {
-	print_table("USER", json_object_get(breakdown, "users"), TOP_ROWS, calls_of(breakdown),
+	print_table("USER", json_object_get(breakdown, "users"), TOP_ROWS, total_calls(breakdown),
 		    out);
 	print_table("DIRECTORY", json_object_get(breakdown, "directories"), TOP_ROWS,
-		    calls_of(breakdown), out);
+		    total_calls(breakdown), out);
 	if (json_is_true(json_object_get(breakdown, "overflowed")))
 		fputs("There were too many to count each, so these figures may be too low.\n", out);
 }
@@ -153,14 +155,14 @@ void
 trace_print_profile(const json_t *profile, FILE *out)
 {
 	const json_t *small = json_object_get(profile, "small_files");
-	json_int_t calls = calls_of(profile), dropped = integer_of(profile, "dropped");
-	json_int_t hits = integer_of(json_object_get(profile, "total"), "hits");
+	json_int_t calls = total_calls(profile), dropped = field_integer(profile, "dropped");
+	json_int_t hits = field_integer(json_object_get(profile, "total"), "hits");
 
 	fprintf(out, "%lld call%s in %s", calls, plural((uint64_t)calls),
-		SPAN_TEXT(number_of(profile, "seconds")));
+		DURATION_TEXT(field_number(profile, "seconds")));
 	if (calls > 0)
 		fprintf(out, ", %.1f%% from the cache",
-			size_percent((uint64_t)hits, (uint64_t)calls));
+			units_percent((uint64_t)hits, (uint64_t)calls));
 	fputs(".\n", out);
 	if (dropped > 0)
 		fprintf(out, "%lld call%s came too fast to be looked at; such calls count %s.\n",
@@ -173,10 +175,10 @@ trace_print_profile(const json_t *profile, FILE *out)
 	print_table("PROCEDURE", json_object_get(profile, "procedures"), SIZE_MAX, calls, out);
 	print_misses(json_object_get(profile, "misses"), out);
 	print_breakdown(profile, out);
-	if (calls_of(small) == 0)
+	if (total_calls(small) == 0)
 		return;
-	fprintf(out, "\nSmall-file traffic: %lld call%s, %.1f%% of all.\n", calls_of(small),
-		plural((uint64_t)calls_of(small)),
-		size_percent((uint64_t)calls_of(small), (uint64_t)calls));
+	fprintf(out, "\nSmall-file traffic: %lld call%s, %.1f%% of all.\n", total_calls(small),
+		plural((uint64_t)total_calls(small)),
+		units_percent((uint64_t)total_calls(small), (uint64_t)calls));
 	print_breakdown(small, out);
 }

@@ -4,19 +4,19 @@
 #include <stdio.h>
 
 void
-units_rate(double rate, char cell[UNITS_TEXT_SIZE])
+units_format_rate(double rate, char text[UNITS_TEXT_SIZE])
 {
 	static const char *const units[] = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" };
 	size_t unit = 0;
 
 	for (; rate >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
 		rate /= 1000;
-	snprintf(cell, UNITS_TEXT_SIZE, "%.*f %s", unit > 0 && rate < 9.95 ? 1 : 0, rate,
+	snprintf(text, UNITS_TEXT_SIZE, "%.*f %s", unit > 0 && rate < 9.95 ? 1 : 0, rate,
 		 units[unit]);
 }
 
 void
-units_age(double seconds, char cell[UNITS_TEXT_SIZE])
+units_format_age(double seconds, char text[UNITS_TEXT_SIZE])
 {
 	static const struct {
 		unsigned seconds;
@@ -27,18 +27,18 @@ units_age(double seconds, char cell[UNITS_TEXT_SIZE])
 
 	while (age < units[unit].seconds && units[unit].seconds > 1)
 		unit++;
-	snprintf(cell, UNITS_TEXT_SIZE, "%u%c", age / units[unit].seconds, units[unit].letter);
+	snprintf(text, UNITS_TEXT_SIZE, "%u%c", age / units[unit].seconds, units[unit].letter);
 }
 
 const char *
-units_scaled(double value, double base, char cell[UNITS_TEXT_SIZE])
+units_format_scaled(double value, double base, char text[UNITS_TEXT_SIZE])
 {
 	static const char *const units[] = { "", "K", "M", "G", "T" };
 	size_t unit = 0;
 
 	for (; value >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
 		value /= base;
-	snprintf(cell, UNITS_TEXT_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value,
+	snprintf(text, UNITS_TEXT_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value,
 		 units[unit]);
-	return cell;
+	return text;
 }

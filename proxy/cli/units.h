@@ -5,11 +5,11 @@
 #define UNITS_TEXT_SIZE 32
 
 /* Bytes a second, in powers of 1000, as the speeds of links are. */
-void units_rate(double rate, char cell[UNITS_TEXT_SIZE]);
+void units_format_rate(double rate, char text[UNITS_TEXT_SIZE]);
 
-void units_age(double seconds, char cell[UNITS_TEXT_SIZE]);
+void units_format_age(double seconds, char text[UNITS_TEXT_SIZE]);
 
 /* In powers of `base`, with a decimal while there is only one digit. Returns cell. */
-const char *units_scaled(double value, double base, char cell[UNITS_TEXT_SIZE]);
+const char *units_format_scaled(double value, double base, char text[UNITS_TEXT_SIZE]);
 
 #endif

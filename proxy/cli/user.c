@@ -11,12 +11,12 @@
 #include "proxy/cli/fields.h"
 #include "proxy/config/quantity.h"
 
-#define GROUPS_SENT 16 /* by AUTH_SYS */
+#define AUTH_SYS_MAX_GROUPS 16 /* by AUTH_SYS */
 
 static struct {
 	uid_t uid;
 	gid_t gid;
-} standing_by;
+} adopted_user;
 
 static int
 compare_groups(const void *a, const void *b)
@@ -27,7 +27,7 @@ compare_groups(const void *a, const void *b)
 }
 
 json_t *
-user_describe(const char *name)
+user_option_lookup(const char *name)
 {
 	static gid_t groups[NGROUPS_MAX];
 	const struct passwd *user = getpwnam(name);
@@ -43,37 +43,37 @@ user_describe(const char *name)
 	/* The kernel sorts a process's groups, and sends the first. */
 	qsort(groups, (size_t)count, sizeof(gid_t), compare_groups);
 	list = json_array();
-	for (int i = 0; i < count && i < GROUPS_SENT; i++)
+	for (int i = 0; i < count && i < AUTH_SYS_MAX_GROUPS; i++)
 		json_array_append_new(list, json_integer(groups[i]));
 	return json_pack("{s:I, s:I, s:o}", "uid", (json_int_t)user->pw_uid, "gid",
 			 (json_int_t)user->pw_gid, "groups", list);
 }
 
 bool
-user_stand_by(const json_t *user)
+user_option_adopt(const json_t *user)
 {
 	const json_t *list = json_object_get(user, "groups");
-	gid_t groups[GROUPS_SENT];
+	gid_t groups[AUTH_SYS_MAX_GROUPS];
 	size_t count;
 
-	for (count = 0; count < json_array_size(list) && count < GROUPS_SENT; count++)
+	for (count = 0; count < json_array_size(list) && count < AUTH_SYS_MAX_GROUPS; count++)
 		groups[count] = (gid_t)json_integer_value(json_array_get(list, count));
-	standing_by.uid = (uid_t)integer_of(user, "uid");
-	standing_by.gid = (gid_t)integer_of(user, "gid");
+	adopted_user.uid = (uid_t)field_integer(user, "uid");
+	adopted_user.gid = (gid_t)field_integer(user, "gid");
 	return geteuid() == 0 && setgroups(count, groups) == 0;
 }
 
 ssize_t
-user_read_link(const char *path, char *target, size_t size)
+user_option_readlink(const char *path, char *target, size_t size)
 {
-	ssize_t got = readlink(path, target, size);
+	ssize_t length = readlink(path, target, size);
 
-	if (got >= 0 || errno != EACCES)
-		return got;
-	setfsgid(standing_by.gid);
-	setfsuid(standing_by.uid);
-	got = readlink(path, target, size);
+	if (length >= 0 || errno != EACCES)
+		return length;
+	setfsgid(adopted_user.gid);
+	setfsuid(adopted_user.uid);
+	length = readlink(path, target, size);
 	setfsuid(geteuid());
 	setfsgid(getegid());
-	return got;
+	return length;
 }

@@ -5,45 +5,45 @@
 #include "proxy/cli/fields.h"
 
 size_t
-verdict_count_links(const json_t *export, const char *state)
+status_reply_count_links(const json_t *export, const char *state)
 {
 	const json_t *links = json_object_get(export, "links"), *link;
 	size_t i, count = 0;
 
 	json_array_foreach(links, i, link)
-		count += strcmp(text_of(link, "state"), state) == 0;
+		count += strcmp(field_text(link, "state"), state) == 0;
 	return count;
 }
 
-enum verdict
-verdict_of_export(const json_t *export)
+enum status_code
+status_reply_export_code(const json_t *export)
 {
 	const json_t *links = json_object_get(export, "links");
-	size_t up = verdict_count_links(export, "up");
+	size_t up = status_reply_count_links(export, "up");
 
 	if (!json_is_array(links))
-		return VERDICT_NO_ANSWER;
+		return STATUS_CODE_NO_ANSWER;
 	if (up == 0)
-		return VERDICT_DOWN;
-	if (up + verdict_count_links(export, "drained") < json_array_size(links))
-		return VERDICT_DEGRADED;
-	return VERDICT_OK;
+		return STATUS_CODE_DOWN;
+	if (up + status_reply_count_links(export, "drained") < json_array_size(links))
+		return STATUS_CODE_DEGRADED;
+	return STATUS_CODE_OK;
 }
 
-enum verdict
-verdict_of_status(const json_t *status)
+enum status_code
+status_reply_code(const json_t *status)
 {
 	const json_t *exports = json_object_get(status, "exports"), *export;
-	enum verdict worst = VERDICT_OK;
+	enum status_code worst = STATUS_CODE_OK;
 	size_t i;
 
-	if (integer_of(status, "format") != STATUS_FORMAT || !json_is_array(exports))
-		return VERDICT_NO_ANSWER;
+	if (field_integer(status, "format") != STATUS_REPLY_FORMAT || !json_is_array(exports))
+		return STATUS_CODE_NO_ANSWER;
 	json_array_foreach(exports, i, export) {
-		enum verdict verdict = verdict_of_export(export);
+		enum status_code code = status_reply_export_code(export);
 
-		if (verdict > worst)
-			worst = verdict;
+		if (code > worst)
+			worst = code;
 	}
 	return worst;
 }

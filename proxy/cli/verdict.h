@@ -4,18 +4,18 @@
 
 #include <jansson.h>
 
-#define STATUS_FORMAT 1
+#define STATUS_REPLY_FORMAT 1
 
 /* From best to worst. */
-enum verdict {
-	VERDICT_OK = 0,        /* every link is up or drained */
-	VERDICT_DEGRADED = 1,  /* some are not */
-	VERDICT_DOWN = 2,      /* an export has no link up */
-	VERDICT_NO_ANSWER = 3, /* or none that we understand */
+enum status_code {
+	STATUS_CODE_OK = 0,        /* every link is up or drained */
+	STATUS_CODE_DEGRADED = 1,  /* some are not */
+	STATUS_CODE_DOWN = 2,      /* an export has no link up */
+	STATUS_CODE_NO_ANSWER = 3, /* or none that we understand */
 };
 
-size_t verdict_count_links(const json_t *export, const char *state);
-enum verdict verdict_of_export(const json_t *export);
-enum verdict verdict_of_status(const json_t *status);
+size_t status_reply_count_links(const json_t *export, const char *state);
+enum status_code status_reply_export_code(const json_t *export);
+enum status_code status_reply_code(const json_t *status);
 
 #endif

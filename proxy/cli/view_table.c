@@ -20,9 +20,10 @@
 static void
 print_text(const char *text, FILE *out)
 {
-	char safe[ESCAPE_SIZE(PATH_MAX)];
+	char escaped[ESCAPE_SIZE(PATH_MAX)];
 
-	fputs(escape_is_printable(text) ? text : escape_string(safe, sizeof(safe), text), out);
+	fputs(escape_is_printable(text) ? text : escape_string(escaped, sizeof(escaped), text),
+	      out);
 }
 
 static const char *
@@ -64,11 +65,11 @@ format_owners(const json_t *owners, const char *none, char cell[CELL_SIZE])
 	size_t count = json_array_size(owners), used = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		size_t room = OWNERS_WIDTH - (i + 1 < count ? strlen(" +255") : 0);
+		size_t width = OWNERS_WIDTH - (i + 1 < count ? strlen(" +255") : 0);
 		char number[CELL_SIZE];
 
 		format_integer(json_array_get(owners, i), number);
-		if (used + (i > 0) + strlen(number) > room) {
+		if (used + (i > 0) + strlen(number) > width) {
 			snprintf(cell + used, CELL_SIZE - used, " +%zu", count - i);
 			break;
 		}
@@ -85,14 +86,14 @@ print_rule(const json_t *rule, FILE *out)
 
 	fprintf(out, RULE_ROW, OWNERS_WIDTH,
 		format_owners(json_object_get(rule, "owners"), "none", cell));
-	print_text(text_of(rule, "path"), out);
+	print_text(field_text(rule, "path"), out);
 	fputc('\n', out);
 }
 
 static bool
-owns(const json_t *folder, const json_t *node)
+is_owner(const json_t *dir, const json_t *node)
 {
-	const json_t *owners = json_object_get(folder, "owners"), *owner;
+	const json_t *owners = json_object_get(dir, "owners"), *owner;
 	size_t i;
 
 	json_array_foreach(owners, i, owner)
@@ -103,36 +104,36 @@ owns(const json_t *folder, const json_t *node)
 
 /* The least time of all nodes, or of those that are not owners where some are. */
 static const char *
-format_time(const json_t *folder, bool of_others, char cell[CELL_SIZE])
+format_time(const json_t *dir, bool of_others, char cell[CELL_SIZE])
 {
-	const json_t *times = json_object_get(folder, "times"), *time;
-	double least = 0;
+	const json_t *times = json_object_get(dir, "times"), *time;
+	double fastest = 0;
 	size_t i;
 
 	json_array_foreach(times, i, time) {
 		double ms = json_number_value(json_object_get(time, "ms"));
 
-		if (!(of_others && owns(folder, json_object_get(time, "node"))) &&
-		    (least <= 0 || ms < least))
-			least = ms;
+		if (!(of_others && is_owner(dir, json_object_get(time, "node"))) &&
+		    (fastest <= 0 || ms < fastest))
+			fastest = ms;
 	}
-	if (least <= 0 || (of_others && json_array_size(json_object_get(folder, "owners")) == 0))
+	if (fastest <= 0 || (of_others && json_array_size(json_object_get(dir, "owners")) == 0))
 		return "-";
-	snprintf(cell, CELL_SIZE, "%.*f ms", least < 0.995 ? 2 : least < 9.95 ? 1 : 0, least);
+	snprintf(cell, CELL_SIZE, "%.*f ms", fastest < 0.995 ? 2 : fastest < 9.95 ? 1 : 0, fastest);
 	return cell;
 }
 
 static void
-print_learned(const json_t *folder, FILE *out)
+print_learned(const json_t *dir, FILE *out)
 {
 	char owners[CELL_SIZE], fastest[CELL_SIZE], others[CELL_SIZE], calls[CELL_SIZE];
-	const char *none = json_is_true(json_object_get(folder, "complete")) ? "any" : "learning";
-	const char *path = text_of(folder, "path");
+	const char *none = json_is_true(json_object_get(dir, "complete")) ? "any" : "learning";
+	const char *path = field_text(dir, "path");
 
 	fprintf(out, LEARNED_ROW, OWNERS_WIDTH,
-		format_owners(json_object_get(folder, "owners"), none, owners),
-		format_time(folder, false, fastest), format_time(folder, true, others),
-		format_integer(json_object_get(folder, "calls"), calls));
+		format_owners(json_object_get(dir, "owners"), none, owners),
+		format_time(dir, false, fastest), format_time(dir, true, others),
+		format_integer(json_object_get(dir, "calls"), calls));
 	print_text(*path != '\0' ? path : "(not named)", out);
 	fputc('\n', out);
 }
@@ -145,9 +146,9 @@ print_export(const json_t *export, FILE *out)
 	const json_t *learned = json_object_get(export, "learned"), *item;
 	size_t i;
 
-	print_text(text_of(export, "name"), out);
+	print_text(field_text(export, "name"), out);
 	fputs("  routing: ", out);
-	print_text(text_of(export, "routing"), out);
+	print_text(field_text(export, "routing"), out);
 	fprintf(out, "\n" NODE_ROW "SERVERS\n", "NODE", "STATE");
 	json_array_foreach(nodes, i, item)
 		print_node(item, out);

@@ -48,7 +48,7 @@ static char *
 read_text(const char *setting, const char *path, bool private, struct errmsg *errmsg)
 {
 	int fd = open_file(setting, path, private, errmsg);
-	struct report report = { .file = path };
+	struct config_errors config_errors = { .file = path };
 	char bytes[MAX_FILE_SIZE], *text = NULL;
 	ssize_t size;
 
@@ -60,9 +60,9 @@ read_text(const char *setting, const char *path, bool private, struct errmsg *er
 	else if (size == sizeof(bytes))
 		errmsg_set(errmsg, "%s: %s is too large to be the right file", setting,
 			   ESCAPED(path));
-	else if ((text = source_decode(&report, bytes, (size_t)size)) == NULL)
+	else if ((text = config_text_decode(&config_errors, bytes, (size_t)size)) == NULL)
 		errmsg_set(errmsg, "%s: %s is not text", setting, ESCAPED(path));
-	free(report_finish(&report));
+	free(config_errors_finish(&config_errors));
 	explicit_bzero(bytes, sizeof(bytes));
 	close(fd);
 	return text;

@@ -8,7 +8,7 @@
 
 /* A zone is an interface's name or number: RFC 4007 section 11.2. */
 static uint32_t
-zone_index(const char *zone)
+parse_zone(const char *zone)
 {
 	size_t digits = strspn(zone, "0123456789");
 
@@ -21,7 +21,7 @@ bool
 address_parse(union address *address, const char *text)
 {
 	size_t length = strcspn(text, "%");
-	char bare[INET6_ADDRSTRLEN];
+	char without_zone[INET6_ADDRSTRLEN];
 	struct in6_addr v6;
 	uint32_t zone = 0;
 
@@ -30,13 +30,13 @@ address_parse(union address *address, const char *text)
 		address->v4.sin_family = AF_INET;
 		return true;
 	}
-	if (length >= sizeof(bare))
+	if (length >= sizeof(without_zone))
 		return false;
-	memcpy(bare, text, length);
-	bare[length] = '\0';
-	if (inet_pton(AF_INET6, bare, &v6) != 1)
+	memcpy(without_zone, text, length);
+	without_zone[length] = '\0';
+	if (inet_pton(AF_INET6, without_zone, &v6) != 1)
 		return false;
-	if (text[length] == '%' && (zone = zone_index(text + length + 1)) == 0)
+	if (text[length] == '%' && (zone = parse_zone(text + length + 1)) == 0)
 		return false;
 
 	/* One spelling for one peer, so that it compares equal and pairs with IPv4 addresses. */
@@ -127,7 +127,7 @@ address_set_port(union address *address, uint16_t port)
 }
 
 union address
-address_of_loopback(bool ipv6, uint16_t port)
+address_loopback(bool ipv6, uint16_t port)
 {
 	union address address;
 

@@ -30,6 +30,6 @@ bool address_is_loopback(const union address *address);
 socklen_t address_size(const union address *address);
 uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);
-union address address_of_loopback(bool ipv6, uint16_t port);
+union address address_loopback(bool ipv6, uint16_t port);
 
 #endif

@@ -4,16 +4,21 @@
 
 #include "proxy/config/settings.h"
 
-void check_export(const struct section *section, struct config *config, struct report *report);
+void validate_export(const struct parsed_section *section, struct config *config,
+		     struct config_errors *errors);
 
 /* Also finds the rule's export, and fills in what it inherits. */
-void check_rule(const struct section *section, struct config *config, struct report *report);
+void validate_rule(const struct parsed_section *section, struct config *config,
+		   struct config_errors *errors);
 
-void check_limit(const struct section *section, struct config *config, struct report *report);
-void check_cache(const struct section *section, struct config *config, struct report *report);
-void check_cluster(const struct section *section, struct config *config, struct report *report);
+void validate_limit(const struct parsed_section *section, struct config *config,
+		    struct config_errors *errors);
+void validate_cache(const struct parsed_section *section, struct config *config,
+		    struct config_errors *errors);
+void validate_cluster(const struct parsed_section *section, struct config *config,
+		      struct config_errors *errors);
 
 /* After all those, for a file with no error. */
-void check_whole(struct config *config, struct report *report);
+void validate_config(struct config *config, struct config_errors *errors);
 
 #endif

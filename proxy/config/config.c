@@ -12,87 +12,88 @@
 
 /* Returns whatever could be made of the bytes, errors or not. */
 static struct config *
-build(struct report *report, const char *bytes, size_t size)
+parse_bytes(struct config_errors *errors, const char *bytes, size_t size)
 {
-	char *text = source_decode(report, bytes, size);
+	char *text = config_text_decode(errors, bytes, size);
 	struct config *config;
 
 	if (text == NULL)
 		return NULL;
 	if ((config = calloc(1, sizeof(*config))) == NULL ||
-	    (config->file = strdup(report->file)) == NULL) {
-		report_no_memory(report);
+	    (config->file = strdup(errors->file)) == NULL) {
+		config_errors_no_memory(errors);
 		free(config);
 		config = NULL;
 	} else {
 		snprintf(config->digest, sizeof(config->digest), "%016" PRIx64,
 			 XXH3_64bits(bytes, size));
-		parser_run(config, text, report);
+		config_parser_run(config, text, errors);
 	}
 	free(text);
 	return config;
 }
 
 static struct config *
-build_from_file(struct report *report)
+parse_file(struct config_errors *errors)
 {
 	size_t size;
-	char *bytes = source_read(report, &size);
-	struct config *config = bytes != NULL ? build(report, bytes, size) : NULL;
+	char *bytes = config_text_read(errors, &size);
+	struct config *config = bytes != NULL ? parse_bytes(errors, bytes, size) : NULL;
 
 	free(bytes);
 	return config;
 }
 
 static struct config *
-accept_if_sound(struct config *config, struct report *report, char **errors)
+finish_load(struct config *config, struct config_errors *errors, char **error_text)
 {
-	if (config != NULL && report->count == 0 && config->export_count == 0)
-		report_error(report, 1,
-			     "there is no export; add [export /NAME], and \"servers = ADDRESS\" "
-			     "below it");
-	if (report->count > 0) {
+	if (config != NULL && errors->count == 0 && config->export_count == 0)
+		config_errors_add(
+			errors, 1,
+			"there is no export; add [export /NAME], and \"servers = ADDRESS\" "
+			"below it");
+	if (errors->count > 0) {
 		config_free(config);
 		config = NULL;
 	}
-	*errors = report_finish(report);
+	*error_text = config_errors_finish(errors);
 	return config;
 }
 
 struct config *
-config_load(const char *file, char **errors)
+config_load(const char *file, char **error_text)
 {
-	struct report report = { .file = file };
+	struct config_errors errors = { .file = file };
 
-	return accept_if_sound(build_from_file(&report), &report, errors);
+	return finish_load(parse_file(&errors), &errors, error_text);
 }
 
 struct config *
-config_parse(const char *file, const char *text, size_t size, char **errors)
+config_parse(const char *file, const char *text, size_t size, char **error_text)
 {
-	struct report report = { .file = file };
+	struct config_errors errors = { .file = file };
 
-	return accept_if_sound(build(&report, text, size), &report, errors);
+	return finish_load(parse_bytes(&errors, text, size), &errors, error_text);
 }
 
 struct config *
-config_salvage(const char *file, char **errors)
+config_salvage(const char *file, char **error_text)
 {
-	struct report report = { .file = file != NULL ? file : "defaults" };
-	struct config *config = file != NULL ? build_from_file(&report) : build(&report, "", 0);
+	struct config_errors errors = { .file = file != NULL ? file : "defaults" };
+	struct config *config = file != NULL ? parse_file(&errors) : parse_bytes(&errors, "", 0);
 
-	*errors = report_finish(&report);
+	*error_text = config_errors_finish(&errors);
 	return config;
 }
 
 static void
-release_section(const struct section_kind *kind, char *object)
+free_section(const struct section_kind *kind, char *object)
 {
 	if (kind->name_type != NULL)
-		kind->name_type->release(object + kind->name_offset);
-	for (const struct setting *setting = kind->settings; setting->key != NULL; setting++)
-		if (setting->type->release != NULL)
-			setting->type->release(object + setting->offset);
+		kind->name_type->destroy(object + kind->name_offset);
+	for (const struct config_setting *setting = kind->settings; setting->key != NULL; setting++)
+		if (setting->type->destroy != NULL)
+			setting->type->destroy(object + setting->offset);
 }
 
 void
@@ -102,9 +103,9 @@ config_free(struct config *config)
 
 	if (config == NULL)
 		return;
-	for (const struct section_kind *kind = section_kinds; kind->kind != NULL; kind++)
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
 		for (size_t i = 0; (object = kind->get(config, i)) != NULL; i++)
-			release_section(kind, (char *)object);
+			free_section(kind, (char *)object);
 	for (size_t i = 0; i < config->warning_count; i++)
 		free(config->warnings[i]);
 	free(config->warnings);
@@ -118,25 +119,25 @@ config_free(struct config *config)
 
 /* 0 unless the folder holds the path. It is NULL in a section that has an error. */
 static size_t
-match_length(const char *folder, const char *path)
+prefix_match_length(const char *dir, const char *path)
 {
-	size_t length = folder != NULL ? strlen(folder) : 0;
+	size_t length = dir != NULL ? strlen(dir) : 0;
 
 	if (length <= 1)
 		return length;
-	if (strncmp(path, folder, length) != 0 || (path[length] != '\0' && path[length] != '/'))
+	if (strncmp(path, dir, length) != 0 || (path[length] != '\0' && path[length] != '/'))
 		return 0;
 	return length;
 }
 
 const struct config_export *
-config_export_at(const struct config *config, const char *path)
+config_find_export(const struct config *config, const char *path)
 {
 	const struct config_export *best = NULL;
 	size_t longest = 0;
 
 	for (size_t i = 0; i < config->export_count; i++) {
-		size_t length = match_length(config->exports[i].name, path);
+		size_t length = prefix_match_length(config->exports[i].name, path);
 
 		if (length > longest && !config->exports[i].retired) {
 			longest = length;
@@ -147,13 +148,13 @@ config_export_at(const struct config *config, const char *path)
 }
 
 const struct config_rule *
-config_rule_at(const struct config *config, size_t export, const char *path)
+config_find_rule(const struct config *config, size_t export, const char *path)
 {
 	const struct config_rule *best = NULL;
 	size_t longest = 0;
 
 	for (size_t i = 0; i < config->rule_count; i++) {
-		size_t length = match_length(config->rules[i].path, path);
+		size_t length = prefix_match_length(config->rules[i].path, path);
 
 		if (length > longest && config->rules[i].export == export) {
 			longest = length;
@@ -164,8 +165,8 @@ config_rule_at(const struct config *config, size_t export, const char *path)
 }
 
 bool
-config_servers_name(const struct config_server *servers, size_t count,
-		    const struct config_server *server, const union address *address)
+config_servers_contain(const struct config_server *servers, size_t count,
+		       const struct config_server *server, const union address *address)
 {
 	for (size_t i = 0; server != NULL && i < count; i++)
 		if (servers[i].host == NULL ? address_equal(&servers[i].address, address)
@@ -178,13 +179,14 @@ config_servers_name(const struct config_server *servers, size_t count,
 static void
 print_section(const struct section_kind *kind, const char *object, FILE *out)
 {
-	fprintf(out, "[%s", kind->kind);
+	fprintf(out, "[%s", kind->name);
 	if (kind->name_type != NULL) {
 		fputc(' ', out);
 		kind->name_type->print(kind->name_type, object + kind->name_offset, out);
 	}
 	fputs("]\n", out);
-	for (const struct setting *setting = kind->settings; setting->key != NULL; setting++) {
+	for (const struct config_setting *setting = kind->settings; setting->key != NULL;
+	     setting++) {
 		fprintf(out, "%s = ", setting->key);
 		setting->type->print(setting->type, object + setting->offset, out);
 		fputc('\n', out);
@@ -194,14 +196,14 @@ print_section(const struct section_kind *kind, const char *object, FILE *out)
 void
 config_print(const struct config *config, FILE *out)
 {
-	const char *gap = "";
+	const char *separator = "";
 	const void *object;
 
-	for (const struct section_kind *kind = section_kinds; kind->kind != NULL; kind++) {
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++) {
 		for (size_t i = 0; (object = kind->get(config, i)) != NULL; i++) {
-			fputs(gap, out);
+			fputs(separator, out);
 			print_section(kind, object, out);
-			gap = "\n";
+			separator = "\n";
 		}
 	}
 }

@@ -63,7 +63,7 @@ enum config_locks {
 	LOCKS_NAS,
 };
 
-enum config_log_level {
+enum log_level {
 	LOG_LEVEL_ERROR,
 	LOG_LEVEL_WARNING,
 	LOG_LEVEL_INFO,
@@ -194,7 +194,7 @@ struct config {
 	char *control;
 	char *state_dir;
 	union address metrics; /* with its port; all zeros for off */
-	enum config_log_level log_level;
+	enum log_level log_level;
 	int64_t slow_call; /* or 0 */
 
 	/* What is valid but deserves a word, each a whole message. */
@@ -207,15 +207,15 @@ struct config {
  * form "FILE:LINE: cause\n". Neither touches the network, unless the names of users and groups
  * in a [limit] come from there.
  */
-struct config *config_load(const char *file, char **errors);
-struct config *config_parse(const char *file, const char *text, size_t size, char **errors);
+struct config *config_load(const char *file, char **error_text);
+struct config *config_parse(const char *file, const char *text, size_t size, char **error_text);
 
 /*
  * For programs that need only a setting of [proxy]. Returns what could be made of the file, with
  * each setting at fault left zero, or NULL if it cannot be read at all. *errors is NULL for none.
  * With no file, it returns the defaults.
  */
-struct config *config_salvage(const char *file, char **errors);
+struct config *config_salvage(const char *file, char **error_text);
 
 void config_free(struct config *config);
 
@@ -223,13 +223,13 @@ void config_free(struct config *config);
 void config_print(const struct config *config, FILE *out);
 
 /* Both take a normal path, as it is mounted, and return the longest match or NULL. */
-const struct config_export *config_export_at(const struct config *config, const char *path);
-const struct config_rule *config_rule_at(const struct config *config, size_t export,
-					 const char *path);
+const struct config_export *config_find_export(const struct config *config, const char *path);
+const struct config_rule *config_find_rule(const struct config *config, size_t export,
+					   const char *path);
 
 /* Whether one of the servers is that address, or the host name of `server`, which may be NULL. */
-bool config_servers_name(const struct config_server *servers, size_t count,
-			 const struct config_server *server, const union address *address);
+bool config_servers_contain(const struct config_server *servers, size_t count,
+			    const struct config_server *server, const union address *address);
 
 /* The word that the conf file uses. */
 const char *config_routing_name(enum config_routing routing);

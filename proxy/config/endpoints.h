@@ -8,7 +8,7 @@
 #define ENDPOINT_TEXT_SIZE (CONFIG_HOST_SIZE + sizeof("[]:65535"))
 
 /* For a struct config_endpoints. */
-extern const struct value_type endpoints_list;
+extern const struct value_type endpoint_list_type;
 
 /* Returns false unless the host is an address or a host name, and the port is one. */
 bool endpoint_set(struct config_endpoint *endpoint, const char *host, size_t length, uint64_t port);

@@ -33,9 +33,9 @@ is_visible(uint32_t code)
 
 /* The size of the printable character that starts here, or 0. RFC 3629 section 3. */
 static size_t
-printable_size(const uint8_t *bytes, size_t length)
+printable_char_size(const uint8_t *bytes, size_t length)
 {
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	static const uint32_t min_code[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
 	uint32_t code = bytes[0];
 	size_t size = code >= 0xf0 ? 4 : code >= 0xe0 ? 3 : 2;
 
@@ -49,7 +49,7 @@ printable_size(const uint8_t *bytes, size_t length)
 			return 0;
 		code = code << 6 | (bytes[i] & 0x3f);
 	}
-	return code >= least[size] && is_visible(code) ? size : 0;
+	return code >= min_code[size] && is_visible(code) ? size : 0;
 }
 
 const char *
@@ -60,24 +60,24 @@ escape_bytes(char *out, size_t size, const void *bytes, size_t length)
 
 	assert(size >= sizeof(ELLIPSIS));
 	while (length > 0) {
-		size_t taken = printable_size(in, length);
+		size_t consumed = printable_char_size(in, length);
 		char piece[sizeof("\\xff")] = "";
 
 		if (*in == '\\') {
 			memset(piece, '\\', 2);
-		} else if (taken > 0) {
-			memcpy(piece, in, taken);
+		} else if (consumed > 0) {
+			memcpy(piece, in, consumed);
 		} else {
 			snprintf(piece, sizeof(piece), "\\x%02x", *in);
-			taken = 1;
+			consumed = 1;
 		}
 		if (used + strlen(piece) + sizeof(ELLIPSIS) > size) {
 			memcpy(out + used, ELLIPSIS, sizeof(ELLIPSIS));
 			return out;
 		}
 		used = (size_t)(stpcpy(out + used, piece) - out);
-		in += taken;
-		length -= taken;
+		in += consumed;
+		length -= consumed;
 	}
 	out[used] = '\0';
 	return out;
@@ -115,8 +115,9 @@ escape_undo(char *out, size_t size, const char *escaped)
 bool
 escape_is_printable(const char *string)
 {
-	for (size_t length = strlen(string), taken; length > 0; string += taken, length -= taken)
-		if ((taken = printable_size((const uint8_t *)string, length)) == 0)
+	for (size_t length = strlen(string), consumed; length > 0;
+	     string += consumed, length -= consumed)
+		if ((consumed = printable_char_size((const uint8_t *)string, length)) == 0)
 			return false;
 	return true;
 }

@@ -11,7 +11,7 @@
 
 #define SEPARATORS ",~\n" SYNTAX_BLANKS
 
-static const struct value_type folder = { VALUE_PATH(CONFIG_MAX_PATH) };
+static const struct value_type dir_type = { VALUE_PATH(CONFIG_MAX_PATH) };
 
 static bool
 is_quote(char c)
@@ -32,14 +32,14 @@ item_length(const char *text)
 
 /* Taken for a separator, this "~" would turn a home folder into one at the top. */
 static bool
-is_home(const char *text)
+starts_with_home_dir(const char *text)
 {
 	return text[0] == '~' && strcspn(text + 1, SEPARATORS) > 0;
 }
 
 /* Such as "/a:/b", or a whole list in one pair of quotes. */
 static bool
-is_several(const char *text)
+looks_like_several_paths(const char *text)
 {
 	for (; (text = strpbrk(text, ":;" SEPARATORS)) != NULL; text++)
 		if (text[1] == '/')
@@ -48,14 +48,14 @@ is_several(const char *text)
 }
 
 static const char *
-why_not_an_item(const char *text, bool last)
+dir_syntax_error(const char *text, bool last)
 {
 	if (text[0] == '~')
 		return "starts with \"~\", which is not expanded; give the whole path";
 	if (text[0] != '/' && !is_quote(text[0]))
 		return "must start with \"/\"; put quotes around a path with a space, a comma or "
 		       "\"~\" in it";
-	if (is_several(text))
+	if (looks_like_several_paths(text))
 		return "looks like several paths; separate them with commas, outside any quotes";
 	if (!last && strchr("#;", text[strlen(text) - 1]) != NULL)
 		return "may end in a comment; separate paths with commas, and put a space before a "
@@ -64,38 +64,38 @@ why_not_an_item(const char *text, bool last)
 }
 
 static bool
-lies_in(const char *path, const char *top)
+is_inside(const char *path, const char *parent)
 {
-	return path_below(path, top) != NULL;
+	return path_below(path, parent) != NULL;
 }
 
 static bool
-stands_apart(const struct config_paths *list, const struct value_input *item)
+check_no_overlap(const struct config_paths *list, const struct value_input *item)
 {
 	for (size_t i = 0; i < list->count; i++) {
 		const char *other = list->paths[i];
 
 		if (strcmp(item->text, other) == 0)
-			return value_refuse(item, "is listed twice; remove one");
-		if (lies_in(item->text, other) || lies_in(other, item->text))
-			return value_refuse(item, "%s \"%s\"; give one folder for each disk",
-					    lies_in(other, item->text) ? "holds" : "is inside",
-					    ESCAPED(other));
+			return value_error(item, "is listed twice; remove one");
+		if (is_inside(item->text, other) || is_inside(other, item->text))
+			return value_error(item, "%s \"%s\"; give one folder for each disk",
+					   is_inside(other, item->text) ? "holds" : "is inside",
+					   ESCAPED(other));
 	}
 	return true;
 }
 
 static bool
-add_item(struct config_paths *list, struct value_input *item, bool last)
+add_dir(struct config_paths *list, struct value_input *item, bool last)
 {
-	const char *why = why_not_an_item(item->text, last);
+	const char *errmsg = dir_syntax_error(item->text, last);
 	char *path = NULL;
 
-	if (why != NULL)
-		return value_refuse(item, "%s", why);
-	if (!folder.parse(&folder, item, &path))
+	if (errmsg != NULL)
+		return value_error(item, "%s", errmsg);
+	if (!dir_type.parse(&dir_type, item, &path))
 		return false;
-	if (!stands_apart(list, item)) {
+	if (!check_no_overlap(list, item)) {
 		free(path);
 		return false;
 	}
@@ -104,7 +104,7 @@ add_item(struct config_paths *list, struct value_input *item, bool last)
 }
 
 static bool
-add_items(struct config_paths *list, const struct value_input *input)
+add_dirs(struct config_paths *list, const struct value_input *input)
 {
 	struct value_input item = *input;
 	bool ok = true;
@@ -112,7 +112,7 @@ add_items(struct config_paths *list, const struct value_input *input)
 	for (char *next = input->text; *next != '\0';) {
 		char separator;
 
-		if (strchr(SEPARATORS, *next) != NULL && !is_home(next)) {
+		if (strchr(SEPARATORS, *next) != NULL && !starts_with_home_dir(next)) {
 			item.line += *next++ == '\n';
 			continue;
 		}
@@ -122,14 +122,15 @@ add_items(struct config_paths *list, const struct value_input *input)
 		if (separator != '\0')
 			*next++ = '\0';
 		if (list->count == CONFIG_MAX_DIRS)
-			return value_refuse(&item, "goes past the limit of %d folders",
-					    CONFIG_MAX_DIRS);
-		ok = add_item(list, &item, separator == '\0') && ok;
+			return value_error(&item, "goes past the limit of %d folders",
+					   CONFIG_MAX_DIRS);
+		ok = add_dir(list, &item, separator == '\0') && ok;
 		item.line += separator == '\n';
 	}
 	if (ok && list->count == 0)
-		return report_error(input->report, input->line,
-				    "\"%s\" lists no folder; give one, or " VALUE_NONE, input->key);
+		return config_errors_add(input->errors, input->line,
+					 "\"%s\" lists no folder; give one, or " VALUE_NONE,
+					 input->key);
 	return ok;
 }
 
@@ -146,7 +147,7 @@ is_none(const char *text)
 }
 
 static bool
-parse_folders(const struct value_type *type, struct value_input *input, void *field)
+parse_dirs(const struct value_type *type, struct value_input *input, void *field)
 {
 	struct config_paths *list = field;
 
@@ -155,12 +156,12 @@ parse_folders(const struct value_type *type, struct value_input *input, void *fi
 		return true;
 	list->count = 0;
 	if ((list->paths = calloc(CONFIG_MAX_DIRS, sizeof(char *))) == NULL)
-		return report_no_memory(input->report);
-	return add_items(list, input);
+		return config_errors_no_memory(input->errors);
+	return add_dirs(list, input);
 }
 
 static void
-print_folders(const struct value_type *type, const void *field, FILE *out)
+print_dirs(const struct value_type *type, const void *field, FILE *out)
 {
 	const struct config_paths *list = field;
 
@@ -169,12 +170,12 @@ print_folders(const struct value_type *type, const void *field, FILE *out)
 		fputs(VALUE_NONE, out);
 	for (size_t i = 0; i < list->count; i++) {
 		fputs(i > 0 ? ", " : "", out);
-		folder.print(&folder, &list->paths[i], out);
+		dir_type.print(&dir_type, &list->paths[i], out);
 	}
 }
 
 static void
-release_folders(void *field)
+free_dirs(void *field)
 {
 	struct config_paths *list = field;
 
@@ -183,9 +184,9 @@ release_folders(void *field)
 	free(list->paths);
 }
 
-const struct value_type folders_list = {
-	.parse = parse_folders,
-	.print = print_folders,
-	.release = release_folders,
-	.list = true,
+const struct value_type dir_list_type = {
+	.parse = parse_dirs,
+	.print = print_dirs,
+	.destroy = free_dirs,
+	.is_list = true,
 };

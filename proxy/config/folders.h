@@ -5,6 +5,6 @@
 #include "proxy/config/value.h"
 
 /* For a struct config_paths. Its `paths` is NULL only for "none", not for a faulty list. */
-extern const struct value_type folders_list;
+extern const struct value_type dir_list_type;
 
 #endif

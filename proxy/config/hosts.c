@@ -9,15 +9,15 @@
 #include "proxy/config/syntax.h"
 
 #define SEPARATORS ",~\"'" SYNTAX_BLANKS
-#define ALL "all"
+#define VALUE_ALL "all"
 #define DIGITS "0123456789"
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_" DIGITS
 
 /* RFC 1035 section 2.3.4 */
-#define MAX_NAME 253
-#define MAX_LABEL 63
+#define MAX_NAME_LENGTH 253
+#define MAX_LABEL_LENGTH 63
 
-struct list {
+struct host_list {
 	struct value_input input; /* its text and line follow the item being read */
 	bool addresses_only;
 	struct config_server *items; /* with room for CONFIG_MAX_LINKS */
@@ -45,7 +45,7 @@ compare_addresses(union address a, union address b)
 }
 
 static void
-step_address(union address *address)
+increment_address(union address *address)
 {
 	size_t size;
 	uint8_t *bytes = address_bytes(address, &size);
@@ -55,7 +55,7 @@ step_address(union address *address)
 }
 
 static const char *
-why_unusable(const union address *address)
+unusable_address_error(const union address *address)
 {
 	const struct in6_addr *v6 = &address->v6.sin6_addr;
 	const char *not_unicast = "is not the address of one host";
@@ -74,7 +74,7 @@ why_unusable(const union address *address)
 }
 
 static bool
-is_same(const struct config_server *a, const struct config_server *b)
+is_same_server(const struct config_server *a, const struct config_server *b)
 {
 	if (a->host != NULL && b->host != NULL)
 		return strcasecmp(a->host, b->host) == 0;
@@ -82,51 +82,51 @@ is_same(const struct config_server *a, const struct config_server *b)
 }
 
 const char *
-hosts_format(const struct config_server *server, char text[ADDRESS_TEXT_SIZE])
+host_list_format_server(const struct config_server *server, char text[ADDRESS_TEXT_SIZE])
 {
 	return server->host != NULL ? server->host : address_format(&server->address, text);
 }
 
 /* The item's host is borrowed. */
 static bool
-add_item(struct list *list, struct config_server item)
+add_server(struct host_list *list, struct config_server item)
 {
 	char text[ADDRESS_TEXT_SIZE];
 
 	for (size_t i = 0; i < list->count; i++)
-		if (is_same(&list->items[i], &item))
-			return value_refuse(&list->input, "lists %s a second time",
-					    hosts_format(&item, text));
+		if (is_same_server(&list->items[i], &item))
+			return value_error(&list->input, "lists %s a second time",
+					   host_list_format_server(&item, text));
 	if (list->count == CONFIG_MAX_LINKS) {
 		list->full = true;
-		return value_refuse(&list->input, "goes past the limit of %d links an export",
-				    CONFIG_MAX_LINKS);
+		return value_error(&list->input, "goes past the limit of %d links an export",
+				   CONFIG_MAX_LINKS);
 	}
 	if (item.host != NULL && (item.host = strdup(item.host)) == NULL)
-		return report_no_memory(list->input.report);
+		return config_errors_no_memory(list->input.errors);
 	list->items[list->count++] = item;
 	return true;
 }
 
 static bool
-add_address(struct list *list, union address address, unsigned group)
+add_address(struct host_list *list, union address address, unsigned group)
 {
-	const char *why = why_unusable(&address);
+	const char *errmsg = unusable_address_error(&address);
 
-	if (why != NULL)
-		return value_refuse(&list->input, "%s", why);
-	return add_item(list, (struct config_server){ .address = address, .group = group });
+	if (errmsg != NULL)
+		return value_error(&list->input, "%s", errmsg);
+	return add_server(list, (struct config_server){ .address = address, .group = group });
 }
 
 /* However long the range is, this stops at the first address past the limit. */
 static bool
-add_range(struct list *list, union address first, union address last)
+add_range(struct host_list *list, union address first, union address last)
 {
 	if (first.any.sa_family != last.any.sa_family)
-		return value_refuse(&list->input, "mixes IPv4 and IPv6 in one range");
+		return value_error(&list->input, "mixes IPv4 and IPv6 in one range");
 	if (compare_addresses(first, last) > 0)
-		return value_refuse(&list->input, "runs backwards; put the lower address first");
-	for (; add_address(list, first, 0); step_address(&first))
+		return value_error(&list->input, "runs backwards; put the lower address first");
+	for (; add_address(list, first, 0); increment_address(&first))
 		if (compare_addresses(first, last) == 0)
 			return true;
 	return false;
@@ -180,17 +180,17 @@ parse_range(const char *text, union address *first, union address *last)
 
 /* A mistyped address must not pass for a name, which would merely never resolve. */
 bool
-hosts_is_name(const char *text)
+host_list_is_valid_name(const char *text)
 {
 	size_t labels = 0, numbers = 0;
 	const char *last = text;
 
-	if (strlen(text) > MAX_NAME)
+	if (strlen(text) > MAX_NAME_LENGTH)
 		return false;
 	for (const char *label = text; *label != '\0'; labels++) {
 		size_t length = strspn(label, LABEL_CHARACTERS);
 
-		if (length == 0 || length > MAX_LABEL || label[0] == '-' ||
+		if (length == 0 || length > MAX_LABEL_LENGTH || label[0] == '-' ||
 		    label[length - 1] == '-')
 			return false;
 		numbers += strspn(label, DIGITS "-") == length;
@@ -205,7 +205,7 @@ hosts_is_name(const char *text)
 }
 
 static const char *
-likely_mistake(const char *text)
+syntax_hint(const char *text)
 {
 	const char *colon = strchr(text, ':');
 
@@ -223,7 +223,7 @@ likely_mistake(const char *text)
 }
 
 static bool
-add_member(struct list *list, char *text, unsigned group)
+add_member(struct host_list *list, char *text, unsigned group)
 {
 	union address first, last;
 
@@ -232,21 +232,21 @@ add_member(struct list *list, char *text, unsigned group)
 		return add_address(list, first, group);
 	if (parse_range(text, &first, &last)) {
 		if (group != 0)
-			return value_refuse(&list->input, "is a range, which \"+\" cannot join; "
-							  "name each address of the node");
+			return value_error(&list->input, "is a range, which \"+\" cannot join; "
+							 "name each address of the node");
 		return add_range(list, first, last);
 	}
 	if (list->addresses_only)
-		return value_refuse(&list->input, "is not an address or a range; %s",
-				    likely_mistake(text));
-	if (!hosts_is_name(text))
-		return value_refuse(&list->input, "is not an address, a range or a host name; %s",
-				    likely_mistake(text));
-	return add_item(list, (struct config_server){ .host = text, .group = group });
+		return value_error(&list->input, "is not an address or a range; %s",
+				   syntax_hint(text));
+	if (!host_list_is_valid_name(text))
+		return value_error(&list->input, "is not an address, a range or a host name; %s",
+				   syntax_hint(text));
+	return add_server(list, (struct config_server){ .host = text, .group = group });
 }
 
 static bool
-add_word(struct list *list, char *word)
+add_word(struct host_list *list, char *word)
 {
 	size_t length = strlen(word);
 	unsigned group = strchr(word, '+') != NULL ? ++list->groups : 0;
@@ -254,9 +254,9 @@ add_word(struct list *list, char *word)
 
 	list->input.text = word;
 	if (group != 0 && list->addresses_only)
-		return value_refuse(&list->input, "has a \"+\", which joins only servers");
+		return value_error(&list->input, "has a \"+\", which joins only servers");
 	if (word[0] == '+' || word[length - 1] == '+' || strstr(word, "++") != NULL)
-		return value_refuse(&list->input, "needs an address on each side of \"+\"");
+		return value_error(&list->input, "needs an address on each side of \"+\"");
 	if (length > 1 && word[length - 1] == '/')
 		word[length - 1] = '\0';
 	while (word != NULL && !list->full)
@@ -266,7 +266,7 @@ add_word(struct list *list, char *word)
 
 /* Lets "a + b" and "a - b" be one word each. */
 static void
-close_up_operators(char *line)
+strip_blanks_around_operators(char *line)
 {
 	char *out = line;
 
@@ -284,7 +284,7 @@ close_up_operators(char *line)
 }
 
 static bool
-add_line(struct list *list, char *line)
+add_line(struct host_list *list, char *line)
 {
 	char *end = strchrnul(line, '#');
 	bool ok = true;
@@ -292,7 +292,7 @@ add_line(struct list *list, char *line)
 	if (end > line && end[-1] == ';')
 		end--;
 	*end = '\0';
-	close_up_operators(line);
+	strip_blanks_around_operators(line);
 	while (line != NULL && !list->full) {
 		char *word = strsep(&line, SEPARATORS);
 
@@ -304,19 +304,19 @@ add_line(struct list *list, char *line)
 
 /* The caller frees the items, after a failure too. */
 static bool
-parse_list(struct list *list)
+parse_list(struct host_list *list)
 {
 	char *text = list->input.text;
 	unsigned first_line = list->input.line;
 	bool ok = true;
 
 	if ((list->items = calloc(CONFIG_MAX_LINKS, sizeof(*list->items))) == NULL)
-		return report_no_memory(list->input.report);
+		return config_errors_no_memory(list->input.errors);
 	for (; text != NULL; list->input.line++)
 		ok = add_line(list, strsep(&text, "\n")) && ok;
 	if (ok && list->count == 0)
-		return report_error(list->input.report, first_line, "\"%s\" lists no address",
-				    list->input.key);
+		return config_errors_add(list->input.errors, first_line, "\"%s\" lists no address",
+					 list->input.key);
 	return ok;
 }
 
@@ -324,7 +324,7 @@ static bool
 parse_servers(const struct value_type *type, struct value_input *input, void *field)
 {
 	struct config_export *export = field;
-	struct list list = { .input = *input };
+	struct host_list list = { .input = *input };
 	bool ok = parse_list(&list);
 
 	(void)type;
@@ -338,13 +338,13 @@ print_list(const struct config_server *servers, size_t count, FILE *out)
 {
 	char text[ADDRESS_TEXT_SIZE];
 
-	for (size_t at = 0; at < count; at++) {
-		const struct config_server *server = &servers[at];
+	for (size_t i = 0; i < count; i++) {
+		const struct config_server *server = &servers[i];
 
 		if (server > servers)
 			fputs(server->group != 0 && server->group == server[-1].group ? "+" : ", ",
 			      out);
-		fputs(hosts_format(server, text), out);
+		fputs(host_list_format_server(server, text), out);
 	}
 }
 
@@ -358,7 +358,7 @@ print_servers(const struct value_type *type, const void *field, FILE *out)
 }
 
 static void
-release_list(struct config_server *servers, size_t count)
+free_server_list(struct config_server *servers, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		free(servers[i].host);
@@ -366,19 +366,19 @@ release_list(struct config_server *servers, size_t count)
 }
 
 static void
-release_servers(void *field)
+free_servers(void *field)
 {
 	struct config_export *export = field;
 
-	release_list(export->servers, export->server_count);
+	free_server_list(export->servers, export->server_count);
 }
 
 static bool
 parse_owners(const struct value_type *type, struct value_input *input, void *field)
 {
 	struct config_rule *rule = field;
-	struct list list = { .input = *input };
-	bool ok = strcasecmp(input->text, ALL) == 0 || parse_list(&list);
+	struct host_list list = { .input = *input };
+	bool ok = strcasecmp(input->text, VALUE_ALL) == 0 || parse_list(&list);
 
 	(void)type;
 	rule->servers = list.items;
@@ -393,23 +393,23 @@ print_owners(const struct value_type *type, const void *field, FILE *out)
 
 	(void)type;
 	if (rule->server_count == 0)
-		fputs(ALL, out);
+		fputs(VALUE_ALL, out);
 	print_list(rule->servers, rule->server_count, out);
 }
 
 static void
-release_owners(void *field)
+free_owners(void *field)
 {
 	struct config_rule *rule = field;
 
-	release_list(rule->servers, rule->server_count);
+	free_server_list(rule->servers, rule->server_count);
 }
 
 static bool
 parse_locals(const struct value_type *type, struct value_input *input, void *field)
 {
 	struct config_export *export = field;
-	struct list list = { .input = *input, .addresses_only = true };
+	struct host_list list = { .input = *input, .addresses_only = true };
 	bool ok;
 
 	(void)type;
@@ -417,7 +417,7 @@ parse_locals(const struct value_type *type, struct value_input *input, void *fie
 		return true;
 	ok = parse_list(&list);
 	if (ok && (export->locals = calloc(CONFIG_MAX_LINKS, sizeof(*export->locals))) == NULL) {
-		report_no_memory(input->report);
+		config_errors_no_memory(input->errors);
 		ok = false;
 	}
 	for (size_t i = 0; ok && i < list.count; i++)
@@ -440,32 +440,32 @@ print_locals(const struct value_type *type, const void *field, FILE *out)
 }
 
 static void
-release_locals(void *field)
+free_locals(void *field)
 {
 	struct config_export *export = field;
 
 	free(export->locals);
 }
 
-const struct value_type hosts_servers = {
+const struct value_type host_list_servers_type = {
 	.parse = parse_servers,
 	.print = print_servers,
-	.release = release_servers,
-	.list = true,
+	.destroy = free_servers,
+	.is_list = true,
 };
 
-const struct value_type hosts_owners = {
+const struct value_type host_list_owners_type = {
 	.parse = parse_owners,
 	.print = print_owners,
-	.release = release_owners,
-	.list = true,
+	.destroy = free_owners,
+	.is_list = true,
 };
 
-const struct value_type hosts_locals = {
+const struct value_type host_list_locals_type = {
 	.parse = parse_locals,
 	.print = print_locals,
-	.release = release_locals,
-	.list = true,
+	.destroy = free_locals,
+	.is_list = true,
 };
 
 static bool
@@ -475,16 +475,17 @@ parse_name(const struct value_type *type, struct value_input *input, void *field
 	bool quoted;
 
 	input->text = strip_brackets(syntax_unquote(input->text, &quoted));
-	if (value_is_absent(type, input))
+	if (value_is_null_word(type, input))
 		return true;
 	if (input->text[0] == '\0' ||
-	    (!address_parse(&address, input->text) && !hosts_is_name(input->text)))
-		return value_refuse(input, "is not valid; give one host name or address, with no "
-					   "wildcard or port, or " VALUE_AUTO);
-	return (*(char **)field = strdup(input->text)) != NULL || report_no_memory(input->report);
+	    (!address_parse(&address, input->text) && !host_list_is_valid_name(input->text)))
+		return value_error(input, "is not valid; give one host name or address, with no "
+					  "wildcard or port, or " VALUE_AUTO);
+	return (*(char **)field = strdup(input->text)) != NULL ||
+	       config_errors_no_memory(input->errors);
 }
 
-const struct value_type hosts_name = { .parse = parse_name,
-				       .print = value_print_path,
-				       .release = value_release_path,
-				       .absent = VALUE_AUTO };
+const struct value_type host_list_name_type = { .parse = parse_name,
+						.print = value_print_text,
+						.destroy = value_free_text,
+						.null_word = VALUE_AUTO };

@@ -6,18 +6,19 @@
 #include "proxy/config/value.h"
 
 /* The field of both is a whole struct config_export, as they set an array and its count. */
-extern const struct value_type hosts_servers;
-extern const struct value_type hosts_locals;
+extern const struct value_type host_list_servers_type;
+extern const struct value_type host_list_locals_type;
 
 /* For a whole struct config_rule. */
-extern const struct value_type hosts_owners;
+extern const struct value_type host_list_owners_type;
 
 /* char *: one host name or address, or NULL for "auto". */
-extern const struct value_type hosts_name;
+extern const struct value_type host_list_name_type;
 
-bool hosts_is_name(const char *text);
+bool host_list_is_valid_name(const char *text);
 
 /* Its host name, or its address as written into text. */
-const char *hosts_format(const struct config_server *server, char text[ADDRESS_TEXT_SIZE]);
+const char *host_list_format_server(const struct config_server *server,
+				    char text[ADDRESS_TEXT_SIZE]);
 
 #endif

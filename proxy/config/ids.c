@@ -18,12 +18,12 @@
 
 /* Returns an errno, which is ENOENT for an unknown name. */
 static int
-look_up(bool is_group, const char *name, char *space, size_t size, uint32_t *id)
+lookup_id(bool is_group, const char *name, char *buffer, size_t size, uint32_t *id)
 {
 	struct passwd user, *found_user = NULL;
 	struct group reuse_group, *found_group = NULL;
-	int error = is_group ? getgrnam_r(name, &reuse_group, space, size, &found_group)
-			     : getpwnam_r(name, &user, space, size, &found_user);
+	int error = is_group ? getgrnam_r(name, &reuse_group, buffer, size, &found_group)
+			     : getpwnam_r(name, &user, buffer, size, &found_user);
 
 	if (found_user == NULL && found_group == NULL)
 		return error != 0 ? error : ENOENT;
@@ -32,36 +32,36 @@ look_up(bool is_group, const char *name, char *space, size_t size, uint32_t *id)
 }
 
 static bool
-resolve(bool is_group, const struct value_input *item, uint32_t *id)
+resolve_name(bool is_group, const struct value_input *item, uint32_t *id)
 {
 	int error = ERANGE;
 
 	for (size_t size = 4096; error == ERANGE && size <= MAX_ENTRY_SIZE; size *= 4) {
-		char *space = malloc(size);
+		char *buffer = malloc(size);
 
-		if (space == NULL)
-			return report_no_memory(item->report);
-		error = look_up(is_group, item->text, space, size, id);
-		free(space);
+		if (buffer == NULL)
+			return config_errors_no_memory(item->errors);
+		error = lookup_id(is_group, item->text, buffer, size, id);
+		free(buffer);
 	}
 	if (error == ENOENT)
-		return value_refuse(item, "is no %s on this host; give a name or a number",
-				    is_group ? "group" : "user");
+		return value_error(item, "is no %s on this host; give a name or a number",
+				   is_group ? "group" : "user");
 	return error == 0 ||
-	       value_refuse(item, "cannot be looked up: %s; give its number", strerror(error));
+	       value_error(item, "cannot be looked up: %s; give its number", strerror(error));
 }
 
 static bool
-add_item(bool is_group, const struct value_input *item, struct config_ids *list)
+add_id(bool is_group, const struct value_input *item, struct config_ids *list)
 {
 	uint32_t *id = &list->ids[list->count];
 	uint64_t number;
 
 	if (item->text[strspn(item->text, "0123456789")] != '\0') {
-		if (!resolve(is_group, item, id))
+		if (!resolve_name(is_group, item, id))
 			return false;
 	} else if ((number = strtoull(item->text, NULL, 10)) > UINT32_MAX) {
-		return value_refuse(item, "is out of range; give 0 to %" PRIu32, UINT32_MAX);
+		return value_error(item, "is out of range; give 0 to %" PRIu32, UINT32_MAX);
 	} else {
 		*id = (uint32_t)number;
 	}
@@ -71,7 +71,7 @@ add_item(bool is_group, const struct value_input *item, struct config_ids *list)
 
 /* Cuts the next item out of *rest, which is not at a separator. Quotes keep spaces in a name. */
 static char *
-cut_item(char **rest, unsigned *line)
+next_item(char **rest, unsigned *line)
 {
 	char *item = *rest, *end = item + 1;
 	bool quoted;
@@ -94,26 +94,26 @@ parse_ids(const struct value_type *type, struct value_input *input, void *field)
 	bool ok = true, none = false;
 
 	if ((list->ids = calloc(strlen(input->text) / 2 + 1, sizeof(*list->ids))) == NULL)
-		return report_no_memory(input->report);
+		return config_errors_no_memory(input->errors);
 	for (char *rest = input->text; *rest != '\0';) {
 		if (strchr(SEPARATORS, *rest) != NULL) {
 			line += *rest++ == '\n';
 			continue;
 		}
 		item.line = line;
-		item.text = cut_item(&rest, &line);
+		item.text = next_item(&rest, &line);
 		items++;
 		if (*item.text == '\0')
-			ok = value_refuse(&item, "is empty; give a name or a number");
+			ok = value_error(&item, "is empty; give a name or a number");
 		else if (spelling_equal(item.text, VALUE_NONE))
 			none = true;
 		else
-			ok = add_item(type == &ids_groups, &item, list) && ok;
+			ok = add_id(type == &id_list_groups_type, &item, list) && ok;
 	}
 	if (items == 0 || (none && items > 1))
-		return report_error(input->report, input->line,
-				    "\"%s\" takes names and numbers, or " VALUE_NONE " alone",
-				    input->key);
+		return config_errors_add(input->errors, input->line,
+					 "\"%s\" takes names and numbers, or " VALUE_NONE " alone",
+					 input->key);
 	return ok;
 }
 
@@ -130,21 +130,21 @@ print_ids(const struct value_type *type, const void *field, FILE *out)
 }
 
 static void
-release_ids(void *field)
+free_ids(void *field)
 {
 	free(((struct config_ids *)field)->ids);
 }
 
-const struct value_type ids_users = {
+const struct value_type id_list_users_type = {
 	.parse = parse_ids,
 	.print = print_ids,
-	.release = release_ids,
-	.list = true,
+	.destroy = free_ids,
+	.is_list = true,
 };
 
-const struct value_type ids_groups = {
+const struct value_type id_list_groups_type = {
 	.parse = parse_ids,
 	.print = print_ids,
-	.release = release_ids,
-	.list = true,
+	.destroy = free_ids,
+	.is_list = true,
 };

@@ -7,6 +7,6 @@
 
 #include "proxy/config/value.h"
 
-extern const struct value_type ids_users, ids_groups;
+extern const struct value_type id_list_users_type, id_list_groups_type;
 
 #endif

@@ -24,7 +24,7 @@ parse_host(union address *address, const char *text, size_t length)
 }
 
 static bool
-parse(const struct value_type *type, struct value_input *input, void *field)
+parse_listen_address(const struct value_type *type, struct value_input *input, void *field)
 {
 	union address address;
 	const char *colon;
@@ -33,42 +33,43 @@ parse(const struct value_type *type, struct value_input *input, void *field)
 
 	(void)type;
 	input->text = syntax_unquote(input->text, &quoted);
-	if (spelling_equal(input->text, LISTENER_OFF))
+	if (spelling_equal(input->text, LISTEN_ADDRESS_OFF))
 		return true;
 	colon = strrchr(input->text, ':');
 	if (colon == NULL || !parse_host(&address, input->text, (size_t)(colon - input->text)) ||
 	    !quantity_parse(QUANTITY_COUNT, colon + 1, &port))
-		return value_refuse(input,
-				    "is not valid; give a numeric address and a port, such as "
-				    "127.0.0.1:9294 or [::]:9294, or " LISTENER_OFF);
+		return value_error(input,
+				   "is not valid; give a numeric address and a port, such as "
+				   "127.0.0.1:9294 or [::]:9294, or " LISTEN_ADDRESS_OFF);
 	if (port < 1 || port > UINT16_MAX)
-		return value_refuse(input, "has a port that is out of range; give 1 to 65535");
+		return value_error(input, "has a port that is out of range; give 1 to 65535");
 	address_set_port(&address, (uint16_t)port);
 	*(union address *)field = address;
 	return true;
 }
 
 const char *
-listener_format(const union address *address, char text[LISTENER_TEXT_SIZE])
+listen_address_format(const union address *address, char text[LISTEN_ADDRESS_TEXT_SIZE])
 {
 	char host[ADDRESS_TEXT_SIZE];
 
 	if (address->any.sa_family == AF_UNSPEC)
-		snprintf(text, LISTENER_TEXT_SIZE, LISTENER_OFF);
+		snprintf(text, LISTEN_ADDRESS_TEXT_SIZE, LISTEN_ADDRESS_OFF);
 	else
-		snprintf(text, LISTENER_TEXT_SIZE,
+		snprintf(text, LISTEN_ADDRESS_TEXT_SIZE,
 			 address->any.sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u",
 			 address_format(address, host), address_port(address));
 	return text;
 }
 
 static void
-print(const struct value_type *type, const void *field, FILE *out)
+print_listen_address(const struct value_type *type, const void *field, FILE *out)
 {
-	char text[LISTENER_TEXT_SIZE];
+	char text[LISTEN_ADDRESS_TEXT_SIZE];
 
 	(void)type;
-	fputs(listener_format(field, text), out);
+	fputs(listen_address_format(field, text), out);
 }
 
-const struct value_type listener_type = { .parse = parse, .print = print };
+const struct value_type listen_address_type = { .parse = parse_listen_address,
+						.print = print_listen_address };

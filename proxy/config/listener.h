@@ -5,13 +5,14 @@
 #include "proxy/config/address.h"
 #include "proxy/config/value.h"
 
-#define LISTENER_OFF "off"
-#define LISTENER_TEXT_SIZE (ADDRESS_TEXT_SIZE + sizeof("[]:65535"))
+#define LISTEN_ADDRESS_OFF "off"
+#define LISTEN_ADDRESS_TEXT_SIZE (ADDRESS_TEXT_SIZE + sizeof("[]:65535"))
 
 /* For a union address, which is all zeros when off. */
-extern const struct value_type listener_type;
+extern const struct value_type listen_address_type;
 
 /* Writes it as a conf file would, and returns text. */
-const char *listener_format(const union address *address, char text[LISTENER_TEXT_SIZE]);
+const char *listen_address_format(const union address *address,
+				  char text[LISTEN_ADDRESS_TEXT_SIZE]);
 
 #endif

@@ -11,7 +11,7 @@ has_option(const struct mntent *mount, const char *option)
 }
 
 bool
-mount_is_ours(const struct mntent *mount, const struct config *config)
+mount_entry_is_ours(const struct mntent *mount, const struct config *config)
 {
 	char port[sizeof("port=4294967295")];
 
@@ -26,15 +26,15 @@ mount_is_ours(const struct mntent *mount, const struct config *config)
 }
 
 const char *
-mount_source_if_ours(const struct mntent *mount, const struct config *config)
+mount_entry_source_if_ours(const struct mntent *mount, const struct config *config)
 {
 	const char *colon = strstr(mount->mnt_fsname, ":/");
 
-	return colon != NULL && mount_is_ours(mount, config) ? colon + 1 : NULL;
+	return colon != NULL && mount_entry_is_ours(mount, config) ? colon + 1 : NULL;
 }
 
 bool
-mount_sends_locks(const char *options)
+mount_entry_sends_locks(const char *options)
 {
 	const struct mntent mount = { .mnt_opts = (char *)options };
 
@@ -42,12 +42,12 @@ mount_sends_locks(const char *options)
 }
 
 const char *
-mount_lock_fault(const char *options, enum config_locks locks)
+mount_entry_lock_error(const char *options, enum config_locks locks)
 {
 	const struct mntent mount = { .mnt_opts = (char *)options };
 
 	if (locks == LOCKS_NAS && !has_option(&mount, "ro") &&
-	    (!mount_sends_locks(options) || has_option(&mount, "local_lock=flock") ||
+	    (!mount_entry_sends_locks(options) || has_option(&mount, "local_lock=flock") ||
 	     has_option(&mount, "local_lock=posix")))
 		return "it keeps locks on this host, where they exclude no other";
 	return NULL;

@@ -6,19 +6,19 @@
 
 #include "proxy/config/config.h"
 
-bool mount_is_ours(const struct mntent *mount, const struct config *config);
+bool mount_entry_is_ours(const struct mntent *mount, const struct config *config);
 
 /* The path that was mounted, or NULL for a mount of another's. A bind mount has its own folder. */
-const char *mount_source_if_ours(const struct mntent *mount, const struct config *config);
+const char *mount_entry_source_if_ours(const struct mntent *mount, const struct config *config);
 
 /* Each takes the kernel's list of options. Whether any kind of lock goes to a lock manager. */
-bool mount_sends_locks(const char *options);
+bool mount_entry_sends_locks(const char *options);
 
 /* What is wrong with the locks of a mount of ours; or NULL. */
-const char *mount_lock_fault(const char *options, enum config_locks locks);
+const char *mount_entry_lock_error(const char *options, enum config_locks locks);
 
 /* How to mount it instead. */
-#define MOUNT_LOCK_CURE                                                                            \
+#define MOUNT_ENTRY_LOCK_FIX                                                                       \
 	"without nolock and local_lock, with the drop-in that nfsplus mount-config prints, or "    \
 	"set locks = local"
 

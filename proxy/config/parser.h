@@ -6,6 +6,6 @@
 #include "proxy/config/report.h"
 
 /* Goes on after an error, and leaves the setting at fault zero. The text is overwritten. */
-void parser_run(struct config *config, char *text, struct report *report);
+void config_parser_run(struct config *config, char *text, struct config_errors *errors);
 
 #endif

@@ -6,18 +6,18 @@
 #include <strings.h>
 
 #define DIGITS "0123456789"
-#define MAX_NAMES 6
+#define MAX_UNIT_NAMES 6
 
 /* Each kind's units run from the largest to the smallest. The first name is the one printed. */
-struct unit {
+struct quantity_unit {
 	uint64_t scale;
-	const char *names[MAX_NAMES];
+	const char *names[MAX_UNIT_NAMES];
 };
 
-static const struct unit *const units[] = {
-	[QUANTITY_COUNT] = (const struct unit[]){ { 1, { "" } }, { 0 } },
+static const struct quantity_unit *const units[] = {
+	[QUANTITY_COUNT] = (const struct quantity_unit[]){ { 1, { "" } }, { 0 } },
 	[QUANTITY_SIZE] =
-		(const struct unit[]){
+		(const struct quantity_unit[]){
 			{ UINT64_C(1) << 40, { "T", "TB", "TiB", "Ti" } },
 			{ UINT64_C(1) << 30, { "G", "GB", "GiB", "Gi" } },
 			{ UINT64_C(1) << 20, { "M", "MB", "MiB", "Mi" } },
@@ -26,7 +26,7 @@ static const struct unit *const units[] = {
 			{ 0 },
 		},
 	[QUANTITY_TIME] =
-		(const struct unit[]){
+		(const struct quantity_unit[]){
 			{ 86400 * QUANTITY_SECOND, { "d", "day", "days" } },
 			{ 3600 * QUANTITY_SECOND, { "h", "hour", "hours" } },
 			{ 60 * QUANTITY_SECOND, { "m", "min", "minute", "minutes" } },
@@ -34,21 +34,21 @@ static const struct unit *const units[] = {
 			{ QUANTITY_MILLISECOND, { "ms", "msec" } },
 			{ 0 },
 		},
-	[QUANTITY_SHARE] = (const struct unit[]){ { QUANTITY_PERCENT, { "%" } }, { 0 } },
+	[QUANTITY_SHARE] = (const struct quantity_unit[]){ { QUANTITY_PERCENT, { "%" } }, { 0 } },
 };
 
-static const struct unit *
+static const struct quantity_unit *
 find_unit(enum quantity_kind kind, const char *name)
 {
-	for (const struct unit *unit = units[kind]; unit->scale != 0; unit++)
-		for (size_t i = 0; i < MAX_NAMES && unit->names[i] != NULL; i++)
+	for (const struct quantity_unit *unit = units[kind]; unit->scale != 0; unit++)
+		for (size_t i = 0; i < MAX_UNIT_NAMES && unit->names[i] != NULL; i++)
 			if (strcasecmp(name, unit->names[i]) == 0)
 				return unit;
 	return NULL;
 }
 
 static uint64_t
-multiply_add(uint64_t a, uint64_t b, uint64_t addend)
+saturating_multiply_add(uint64_t a, uint64_t b, uint64_t addend)
 {
 	return a > (UINT64_MAX - addend) / b ? UINT64_MAX : a * b + addend;
 }
@@ -59,7 +59,7 @@ quantity_parse(enum quantity_kind kind, const char *text, uint64_t *value)
 	size_t digits = strspn(text, DIGITS), decimals = 0;
 	const char *fraction = text + digits, *suffix;
 	uint64_t whole = 0, part = 0;
-	const struct unit *unit;
+	const struct quantity_unit *unit;
 
 	if (*fraction == '.' && kind != QUANTITY_COUNT)
 		decimals = strspn(++fraction, DIGITS);
@@ -69,17 +69,17 @@ quantity_parse(enum quantity_kind kind, const char *text, uint64_t *value)
 		return false;
 
 	for (size_t i = 0; i < digits; i++)
-		whole = multiply_add(whole, 10, (uint64_t)(text[i] - '0'));
+		whole = saturating_multiply_add(whole, 10, (uint64_t)(text[i] - '0'));
 	while (decimals > 0)
 		part = (part + (uint64_t)(fraction[--decimals] - '0') * unit->scale) / 10;
-	*value = multiply_add(whole, unit->scale, part);
+	*value = saturating_multiply_add(whole, unit->scale, part);
 	return true;
 }
 
 const char *
 quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT_SIZE])
 {
-	const struct unit *unit;
+	const struct quantity_unit *unit;
 
 	for (unit = units[kind]; unit->scale != 0; unit++) {
 		/* "0s" reads better than "0d", and "0" than "0T". */

@@ -8,13 +8,13 @@
 #include "proxy/config/escape.h"
 
 bool
-report_error(struct report *report, unsigned line, const char *format, ...)
+config_errors_add(struct config_errors *errors, unsigned line, const char *format, ...)
 {
-	size_t at = report->count++;
+	size_t index = errors->count++;
 	va_list arguments;
 	char *message;
 
-	if (at >= REPORT_MAX_ERRORS)
+	if (index >= CONFIG_ERRORS_MAX)
 		return false;
 	va_start(arguments, format);
 	if (vasprintf(&message, format, arguments) < 0)
@@ -22,48 +22,48 @@ report_error(struct report *report, unsigned line, const char *format, ...)
 	va_end(arguments);
 
 	/* What a section lacks is known only at its end, but is told at its header. */
-	for (; at > 0 && report->errors[at - 1].line > line; at--)
-		report->errors[at] = report->errors[at - 1];
-	report->errors[at] = (struct report_error){ line, message };
+	for (; index > 0 && errors->items[index - 1].line > line; index--)
+		errors->items[index] = errors->items[index - 1];
+	errors->items[index] = (struct config_error){ line, message };
 	return false;
 }
 
 bool
-report_no_memory(struct report *report)
+config_errors_no_memory(struct config_errors *errors)
 {
-	return report_error(report, 0, "out of memory");
+	return config_errors_add(errors, 0, "out of memory");
 }
 
 static void
-print_errors(const struct report *report, FILE *out)
+print_errors(const struct config_errors *errors, FILE *out)
 {
-	for (size_t i = 0; i < report->count && i < REPORT_MAX_ERRORS; i++) {
-		const struct report_error *error = &report->errors[i];
+	for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_MAX; i++) {
+		const struct config_error *error = &errors->items[i];
 
-		fputs(ESCAPED(report->file), out);
+		fputs(ESCAPED(errors->file), out);
 		if (error->line != 0)
 			fprintf(out, ":%u", error->line);
 		fprintf(out, ": %s\n", error->message != NULL ? error->message : "out of memory");
 	}
-	if (report->count > REPORT_MAX_ERRORS)
-		fprintf(out, "%s: and %zu more error%s\n", ESCAPED(report->file),
-			report->count - REPORT_MAX_ERRORS,
-			plural(report->count - REPORT_MAX_ERRORS));
+	if (errors->count > CONFIG_ERRORS_MAX)
+		fprintf(out, "%s: and %zu more error%s\n", ESCAPED(errors->file),
+			errors->count - CONFIG_ERRORS_MAX,
+			plural(errors->count - CONFIG_ERRORS_MAX));
 }
 
 char *
-report_finish(struct report *report)
+config_errors_finish(struct config_errors *errors)
 {
 	char *text = NULL;
 	size_t size;
 	FILE *out;
 
-	if (report->count > 0 && (out = open_memstream(&text, &size)) != NULL) {
-		print_errors(report, out);
+	if (errors->count > 0 && (out = open_memstream(&text, &size)) != NULL) {
+		print_errors(errors, out);
 		fclose(out);
 	}
-	for (size_t i = 0; i < report->count && i < REPORT_MAX_ERRORS; i++)
-		free(report->errors[i].message);
-	report->count = 0;
+	for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_MAX; i++)
+		free(errors->items[i].message);
+	errors->count = 0;
 	return text;
 }

@@ -6,23 +6,23 @@
 #include <stddef.h>
 
 /* More than this, and it is some other kind of file. */
-#define REPORT_MAX_ERRORS 100
+#define CONFIG_ERRORS_MAX 100
 
-struct report {
+struct config_errors {
 	const char *file;
 	size_t count;
-	struct report_error {
+	struct config_error {
 		unsigned line;
 		char *message;
-	} errors[REPORT_MAX_ERRORS];
+	} items[CONFIG_ERRORS_MAX];
 };
 
 /* Line 0 stands for the whole file. Returns false, for a parser to return in turn. */
-bool report_error(struct report *report, unsigned line, const char *format, ...)
+bool config_errors_add(struct config_errors *errors, unsigned line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-bool report_no_memory(struct report *report);
+bool config_errors_no_memory(struct config_errors *errors);
 
 /* Returns the errors in the order of their lines, for the caller to free, or NULL for none. */
-char *report_finish(struct report *report);
+char *config_errors_finish(struct config_errors *errors);
 
 #endif

@@ -16,14 +16,15 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TYPE(...) (&(const struct value_type){ __VA_ARGS__ })
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-#define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .automatic = true
+#define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .accepts_auto = true
 #define TIME_TO_LIVE                                                                               \
-	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650), .endless = VALUE_FOREVER
+	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650),                          \
+		.forever_word = VALUE_FOREVER
 #define NONE_OR_SIZE_FROM(least)                                                                   \
-	VALUE_QUANTITY(QUANTITY_SIZE, least, MAX_DISK_SPACE), .optional = true
-#define PATH_OR(word) VALUE_PATH(CONFIG_MAX_PATH), .absent = (word)
-#define SPELL(number) #number
-#define TEXT(macro) SPELL(macro)
+	VALUE_QUANTITY(QUANTITY_SIZE, least, MAX_DISK_SPACE), .accepts_none = true
+#define PATH_OR(word) VALUE_PATH(CONFIG_MAX_PATH), .null_word = (word)
+#define STRINGIFY_TOKEN(number) #number
+#define STRINGIFY(macro) STRINGIFY_TOKEN(macro)
 
 #define EXPORT(field) offsetof(struct config_export, field)
 #define RULE(field) offsetof(struct config_rule, field)
@@ -45,12 +46,12 @@ static const char *const routing_words[] = {
 };
 
 /* clang-format off */
-static const struct setting export_settings[] = {
-	{ "servers", 0, &hosts_servers, SETTING_REQUIRED,
+static const struct config_setting export_settings[] = {
+	{ "servers", 0, &host_list_servers_type, SETTING_REQUIRED,
 	  "The NAS's addresses, ranges of addresses and host names." },
 	{ "path", EXPORT(path), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_SECTION_NAME,
 	  "The export's path on the NAS." },
-	{ "local", 0, &hosts_locals, VALUE_AUTO,
+	{ "local", 0, &host_list_locals_type, VALUE_AUTO,
 	  "Local addresses and ranges to connect from; auto leaves it to the routing table." },
 	{ "port", EXPORT(port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,
 	  "The NAS's NFS port; auto asks its rpcbind." },
@@ -60,7 +61,7 @@ static const struct setting export_settings[] = {
 	  "The NAS's NLM port, for locks = nas; auto asks its rpcbind." },
 	{ "connections", EXPORT(connections),
 	  TYPE(AUTO_OR_UP_TO(CONFIG_MAX_CONNECTIONS)), VALUE_AUTO,
-	  "TCP connections per link, from 1 to " TEXT(CONFIG_MAX_CONNECTIONS) "." },
+	  "TCP connections per link, from 1 to " STRINGIFY(CONFIG_MAX_CONNECTIONS) "." },
 	{ "routing", EXPORT(routing), TYPE(VALUE_CHOICE(routing_words)), "adaptive",
 	  "adaptive picks the link that will finish a call first, and learns which node owns "
 	  "each folder; round-robin takes the links in turn; affinity keeps each file on one "
@@ -72,7 +73,7 @@ static const struct setting export_settings[] = {
 	  "2s",
 	  "The silence after which a link is down, from 10ms to 1h." },
 	{ "write_fence", EXPORT(write_fence),
-	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND), .endless = VALUE_AUTO),
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND), .forever_word = VALUE_AUTO),
 	  VALUE_AUTO,
 	  "The longest that calls wait behind a change that was abandoned on a link, from 0 to 1h; "
 	  "auto waits until the NAS can no longer carry it out." },
@@ -92,7 +93,7 @@ static const struct setting export_settings[] = {
 	  "Sends NFS calls only under TLS 1.3, to a NAS whose certificate is verified." },
 	{ "tls_ca", EXPORT(tls_ca), TYPE(PATH_OR("system")), "system",
 	  "A PEM file of the certificates to trust; system is the host's own bundle." },
-	{ "tls_name", EXPORT(tls_name), &hosts_name, VALUE_AUTO,
+	{ "tls_name", EXPORT(tls_name), &host_list_name_type, VALUE_AUTO,
 	  "The host name or address that the NAS's certificate must be for; auto is each server "
 	  "as servers has it." },
 	{ "tls_cert", EXPORT(tls_cert), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
@@ -106,13 +107,13 @@ static const struct setting export_settings[] = {
 	  "With strict, the NAS must confirm the ALPN name sunrpc, as RFC 9289 has it; optional "
 	  "also takes one that confirms none, such as Linux's nfsd." },
 	{ "cluster_name", EXPORT(cluster_name),
-	  TYPE(VALUE_LABEL(CONFIG_MAX_CLUSTER_NAME), .absent = VALUE_NONE), VALUE_NONE,
+	  TYPE(VALUE_LABEL(CONFIG_MAX_CLUSTER_NAME), .null_word = VALUE_NONE), VALUE_NONE,
 	  "Shares cached data and news of changes with the hosts that give this export the same "
 	  "name: up to 64 letters, digits, dots, dashes and underscores." },
 	{ 0 },
 };
 
-static const struct setting rule_settings[] = {
+static const struct config_setting rule_settings[] = {
 	{ "path", RULE(path), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
 	  "A folder, as it is mounted: the name of an export, and the way down from there." },
 	{ "cache", RULE(cache), TYPE(VALUE_BOOLEAN), SETTING_INHERITED,
@@ -130,13 +131,13 @@ static const struct setting rule_settings[] = {
 	  TYPE(VALUE_CHOICE(WORDS([TIER_ANY] = "any", [TIER_MEMORY] = "memory",
 				  [TIER_DISK] = "disk"))), "any",
 	  "Where file data is cached: any, only in memory, or only on disk, which needs dirs." },
-	{ "servers", 0, &hosts_owners, "all",
+	{ "servers", 0, &host_list_owners_type, "all",
 	  "The nodes that own this folder, as the export's servers has them. Its calls go "
 	  "elsewhere only while those are down or full." },
 	{ 0 },
 };
 
-static const struct setting cache_settings[] = {
+static const struct config_setting cache_settings[] = {
 	{ "metadata_memory", PROXY(metadata_memory),
 	  TYPE(VALUE_AMOUNT(CONFIG_MIN_METADATA_MEMORY, UINT64_C(1) << 44)), "5%",
 	  "Memory for attributes, names, listings and access: a size from 1M, or a percentage "
@@ -145,43 +146,43 @@ static const struct setting cache_settings[] = {
 	  TYPE(VALUE_AMOUNT(MEBIBYTE, UINT64_C(1) << 44)), "10%",
 	  "Memory for file data, given as metadata_memory is. It includes the index of the "
 	  "cache disks." },
-	{ "dirs", PROXY(dirs), &folders_list, VALUE_NONE,
+	{ "dirs", PROXY(dirs), &dir_list_type, VALUE_NONE,
 	  "Folders on local disks in which to cache file data, one for each disk." },
 	{ "disk_size", PROXY(disk_size), TYPE(NONE_OR_SIZE_FROM(4 * MEBIBYTE)), VALUE_NONE,
 	  "The most space to take over all dirs: a size from 4M, or none for no limit." },
 	{ "min_free", PROXY(min_free),
-	  TYPE(VALUE_AMOUNT(MEBIBYTE, MAX_DISK_SPACE), .reserve = true), "10%",
+	  TYPE(VALUE_AMOUNT(MEBIBYTE, MAX_DISK_SPACE), .is_reserve = true), "10%",
 	  "Space to leave free on the file system of each of dirs: a size from 1M, a percentage "
 	  "under 100%, or 0." },
 	{ 0 },
 };
 
-static const struct setting limit_settings[] = {
-	{ "uid", LIMIT(uids), &ids_users, VALUE_NONE,
+static const struct config_setting limit_settings[] = {
+	{ "uid", LIMIT(uids), &id_list_users_type, VALUE_NONE,
 	  "The users that share this limit, as names or numbers." },
-	{ "gid", LIMIT(gids), &ids_groups, VALUE_NONE,
+	{ "gid", LIMIT(gids), &id_list_groups_type, VALUE_NONE,
 	  "The groups whose members share it. With neither uid nor gid, it is for everyone "
 	  "together." },
 	{ "rate", LIMIT(rate),
-	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, 65536, UINT64_C(1) << 40), .optional = true),
+	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, 65536, UINT64_C(1) << 40), .accepts_none = true),
 	  VALUE_NONE,
 	  "The most bytes a second to read from and write to the NAS: a size from 64K, or none." },
 	{ "iops", LIMIT(iops),
-	  TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 10000000), .optional = true), VALUE_NONE,
+	  TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 10000000), .accepts_none = true), VALUE_NONE,
 	  "The most calls a second to send to the NAS, or none." },
 	{ "weight", LIMIT(weight), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, 1000)), "1",
 	  "Its share while the links or a wider limit are full, from 1 to 1000." },
 	{ 0 },
 };
 
-static const struct setting cluster_settings[] = {
-	{ "servers", CLUSTER(servers), &endpoints_list, SETTING_REQUIRED,
+static const struct config_setting cluster_settings[] = {
+	{ "servers", CLUSTER(servers), &endpoint_list_type, SETTING_REQUIRED,
 	  "Valkey or Redis, as HOST or HOST:PORT, with IPv6 in brackets; the port is 6379 unless "
 	  "given. Of a Cluster, a few nodes will do." },
 	{ "key_file", CLUSTER(key_file), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
 	  "A file that only root can read, with the same 64 hex digits on all hosts. They seal "
 	  "all that goes to the engine." },
-	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .absent = "default"), "default",
+	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .null_word = "default"), "default",
 	  "The engine's user to log in as." },
 	{ "password_file", CLUSTER(password_file), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
 	  "A file with that user's password." },
@@ -190,7 +191,7 @@ static const struct setting cluster_settings[] = {
 	  "tls key makes yes the default." },
 	{ "tls_ca", CLUSTER(tls_ca), TYPE(PATH_OR("system")), "system",
 	  "A PEM file of the certificates to trust; system is the host's own bundle." },
-	{ "tls_name", CLUSTER(tls_name), &hosts_name, VALUE_AUTO,
+	{ "tls_name", CLUSTER(tls_name), &host_list_name_type, VALUE_AUTO,
 	  "The host name or address that each node's certificate must be for; auto is the node "
 	  "as servers or the Cluster names it." },
 	{ "tls_cert", CLUSTER(tls_cert), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
@@ -210,9 +211,9 @@ static const struct setting cluster_settings[] = {
 	{ 0 },
 };
 
-static const struct setting proxy_settings[] = {
+static const struct config_setting proxy_settings[] = {
 	{ "port", PROXY(port), TYPE(VALUE_QUANTITY(QUANTITY_COUNT, 1, UINT16_MAX)),
-	  TEXT(CONFIG_DEFAULT_PORT),
+	  STRINGIFY(CONFIG_DEFAULT_PORT),
 	  "The port for NFS and MOUNT, on 127.0.0.1 and ::1." },
 	{ "rpcbind", PROXY(rpcbind),
 	  TYPE(VALUE_CHOICE(WORDS([RPCBIND_AUTO] = "auto", [RPCBIND_YES] = "yes",
@@ -231,7 +232,7 @@ static const struct setting proxy_settings[] = {
 	  "The port for NLM, on all addresses, from 1 to 1023; if it is in use, a spare one "
 	  "is taken." },
 	{ "threads", PROXY(threads), TYPE(AUTO_OR_UP_TO(CONFIG_MAX_THREADS)), VALUE_AUTO,
-	  "Worker threads, from 1 to " TEXT(CONFIG_MAX_THREADS) "; "
+	  "Worker threads, from 1 to " STRINGIFY(CONFIG_MAX_THREADS) "; "
 	  "auto is the number of CPUs, at most 8." },
 	{ "buffers", PROXY(buffers),
 	  TYPE(VALUE_QUANTITY(QUANTITY_SIZE, (uint64_t)CONFIG_MIN_BUFFERS, UINT64_C(1) << 40)),
@@ -241,7 +242,7 @@ static const struct setting proxy_settings[] = {
 	  "The socket through which commands reach the daemon, a path of at most 107 bytes." },
 	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",
 	  "The folder for what must outlast a restart, such as the identity of each export." },
-	{ "metrics", PROXY(metrics), &listener_type, LISTENER_OFF,
+	{ "metrics", PROXY(metrics), &listen_address_type, LISTEN_ADDRESS_OFF,
 	  "Where to serve /metrics, /livez and /readyz over HTTP: an address and a port, such as "
 	  "127.0.0.1:9294 or [::]:9294, or off." },
 	{ "log_level", PROXY(log_level),
@@ -328,68 +329,68 @@ get_cluster(const struct config *config, size_t index)
 
 /* The settings of [cache] and [proxy] lie in the config itself. */
 static void *
-add_proxy(struct config *config)
+add_global(struct config *config)
 {
 	return config;
 }
 
 static const void *
-get_proxy(const struct config *config, size_t index)
+get_global(const struct config *config, size_t index)
 {
 	return index == 0 ? config : NULL;
 }
 
-const struct section_kind section_kinds[] = {
+const struct section_kind settings_section_kinds[] = {
 	{
-		.kind = "export",
+		.name = "export",
 		.settings = export_settings,
 		.name_type = TYPE(VALUE_PATH(CONFIG_MAX_PATH)),
 		.name_offset = EXPORT(name),
 		.max_count = CONFIG_MAX_EXPORTS,
 		.add = add_export,
 		.get = get_export,
-		.check = check_export,
+		.validate = validate_export,
 	},
 	{
-		.kind = "rule",
+		.name = "rule",
 		.settings = rule_settings,
 		.name_type = TYPE(VALUE_LABEL(MAX_RULE_NAME)),
 		.name_offset = RULE(name),
 		.max_count = CONFIG_MAX_RULES,
 		.add = add_rule,
 		.get = get_rule,
-		.check = check_rule,
+		.validate = validate_rule,
 	},
 	{
-		.kind = "cache",
+		.name = "cache",
 		.settings = cache_settings,
-		.add = add_proxy,
-		.get = get_proxy,
-		.check = check_cache,
+		.add = add_global,
+		.get = get_global,
+		.validate = validate_cache,
 	},
 	{
-		.kind = "limit",
+		.name = "limit",
 		.settings = limit_settings,
 		.name_type = TYPE(VALUE_LABEL(MAX_RULE_NAME)),
 		.name_offset = LIMIT(name),
 		.max_count = CONFIG_MAX_LIMITS,
 		.add = add_limit,
 		.get = get_limit,
-		.check = check_limit,
+		.validate = validate_limit,
 	},
 	{
-		.kind = "cluster",
+		.name = "cluster",
 		.settings = cluster_settings,
 		.optional = true,
 		.add = add_cluster,
 		.get = get_cluster,
-		.check = check_cluster,
+		.validate = validate_cluster,
 	},
 	{
-		.kind = "proxy",
+		.name = "proxy",
 		.settings = proxy_settings,
-		.add = add_proxy,
-		.get = get_proxy,
+		.add = add_global,
+		.get = get_global,
 	},
 	{ 0 },
 };
@@ -397,28 +398,29 @@ const struct section_kind section_kinds[] = {
 const struct section_kind *
 settings_find_kind(const char *kind)
 {
-	for (const struct section_kind *found = section_kinds; found->kind != NULL; found++)
-		if (spelling_equal(kind, found->kind))
+	for (const struct section_kind *found = settings_section_kinds; found->name != NULL;
+	     found++)
+		if (spelling_equal(kind, found->name))
 			return found;
 	return NULL;
 }
 
-const struct setting *
+const struct config_setting *
 settings_find(const struct section_kind *kind, const char *key)
 {
-	for (const struct setting *setting = kind->settings; setting->key != NULL; setting++)
+	for (const struct config_setting *setting = kind->settings; setting->key != NULL; setting++)
 		if (spelling_equal(key, setting->key))
 			return setting;
 	return NULL;
 }
 
 unsigned
-settings_line(const struct section *section, const char *key)
+settings_key_line(const struct parsed_section *section, const char *key)
 {
-	const struct setting *setting = settings_find(section->kind, key);
+	const struct config_setting *setting = settings_find(section->kind, key);
 
 	assert(setting != NULL);
-	return section->lines[setting - section->kind->settings];
+	return section->key_lines[setting - section->kind->settings];
 }
 
 const char *

@@ -13,24 +13,24 @@
 #define UTF8_BOM "\xef\xbb\xbf"
 
 static void
-report_errno(struct report *report)
+report_errno(struct config_errors *errors)
 {
-	report_error(report, 0, "cannot read the conf file: %m");
+	config_errors_add(errors, 0, "cannot read the conf file: %m");
 }
 
 static char *
-read_bounded(struct report *report, int fd, size_t *size)
+read_bounded(struct config_errors *errors, int fd, size_t *size)
 {
-	const size_t room = CONFIG_MAX_BYTES + 1;
-	char *bytes = malloc(room);
-	ssize_t got = bytes != NULL ? 1 : -1;
+	const size_t capacity = CONFIG_MAX_BYTES + 1;
+	char *bytes = malloc(capacity);
+	ssize_t received = bytes != NULL ? 1 : -1;
 
 	*size = 0;
-	while (got > 0 && *size < room)
-		if ((got = read(fd, bytes + *size, room - *size)) > 0)
-			*size += (size_t)got;
-	if (got < 0) {
-		report_errno(report);
+	while (received > 0 && *size < capacity)
+		if ((received = read(fd, bytes + *size, capacity - *size)) > 0)
+			*size += (size_t)received;
+	if (received < 0) {
+		report_errno(errors);
 		free(bytes);
 		return NULL;
 	}
@@ -38,19 +38,19 @@ read_bounded(struct report *report, int fd, size_t *size)
 }
 
 char *
-source_read(struct report *report, size_t *size)
+config_text_read(struct config_errors *errors, size_t *size)
 {
 	/* Without O_NONBLOCK, opening a FIFO waits for a writer. */
-	int fd = open(report->file, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	int fd = open(errors->file, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	char *bytes = NULL;
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		report_errno(report);
+		report_errno(errors);
 	else if (!S_ISREG(status.st_mode))
-		report_error(report, 0, "cannot read the conf file: it is not a regular file");
+		config_errors_add(errors, 0, "cannot read the conf file: it is not a regular file");
 	else
-		bytes = read_bounded(report, fd, size);
+		bytes = read_bounded(errors, fd, size);
 	if (fd >= 0)
 		close(fd);
 	return bytes;
@@ -58,7 +58,7 @@ source_read(struct report *report, size_t *size)
 
 /* With no byte order mark, the first character tells, as it can only be ASCII. */
 static const char *
-utf16_kind(const char *bytes, size_t size)
+utf16_encoding(const char *bytes, size_t size)
 {
 	if (size < 2)
 		return NULL;
@@ -71,14 +71,14 @@ utf16_kind(const char *bytes, size_t size)
 
 /* Returns whether all was converted. *size becomes that of the output either way. */
 static bool
-convert(const char *encoding, const char *bytes, size_t *size, char *text, size_t room)
+convert_to_utf8(const char *encoding, const char *bytes, size_t *size, char *text, size_t capacity)
 {
 	iconv_t converter = iconv_open("UTF-8", encoding);
 	char *in = (char *)bytes, *out = text;
 	size_t left = *size;
 
 	if ((intptr_t)converter != -1) {
-		iconv(converter, &in, &left, &out, &room);
+		iconv(converter, &in, &left, &out, &capacity);
 		iconv_close(converter);
 	}
 	*size = (size_t)(out - text);
@@ -87,7 +87,7 @@ convert(const char *encoding, const char *bytes, size_t *size, char *text, size_
 
 /* Returns the number of the last line. Marks past the first come from joining files with cat. */
 static unsigned
-normalize(char *text)
+normalize_newlines(char *text)
 {
 	const char *in = text;
 	unsigned line = 1;
@@ -108,31 +108,31 @@ normalize(char *text)
 }
 
 char *
-source_decode(struct report *report, const char *bytes, size_t size)
+config_text_decode(struct config_errors *errors, const char *bytes, size_t size)
 {
-	const char *encoding = utf16_kind(bytes, size);
-	size_t room = size + size / 2; /* two bytes of UTF-16 make at most three of UTF-8 */
-	bool whole = true;
+	const char *encoding = utf16_encoding(bytes, size);
+	size_t capacity = size + size / 2; /* two bytes of UTF-16 make at most three of UTF-8 */
+	bool complete = true;
 	unsigned line;
 	char *text;
 
 	if (size > (size_t)CONFIG_MAX_BYTES) {
-		report_error(report, 0, "the file is larger than the limit of %d MiB",
-			     CONFIG_MAX_BYTES >> 20);
+		config_errors_add(errors, 0, "the file is larger than the limit of %d MiB",
+				  CONFIG_MAX_BYTES >> 20);
 		return NULL;
 	}
-	if ((text = calloc(room + 1, 1)) == NULL) {
-		report_no_memory(report);
+	if ((text = calloc(capacity + 1, 1)) == NULL) {
+		config_errors_no_memory(errors);
 		return NULL;
 	}
 	if (encoding != NULL)
-		whole = convert(encoding, bytes, &size, text, room);
+		complete = convert_to_utf8(encoding, bytes, &size, text, capacity);
 	else if (size > 0)
 		memcpy(text, bytes, size);
-	whole = whole && strlen(text) == size;
-	line = normalize(text);
-	if (!whole) {
-		report_error(report, line, "this is not text; save the file as UTF-8");
+	complete = complete && strlen(text) == size;
+	line = normalize_newlines(text);
+	if (!complete) {
+		config_errors_add(errors, line, "this is not text; save the file as UTF-8");
 		free(text);
 		return NULL;
 	}

@@ -9,9 +9,9 @@
 /* Both return what the caller frees, or NULL once they have reported why not. */
 
 /* The bytes of report->file, of which it reads at most one more than CONFIG_MAX_BYTES. */
-char *source_read(struct report *report, size_t *size);
+char *config_text_read(struct config_errors *errors, size_t *size);
 
 /* Those bytes as a UTF-8 string with no byte order mark, whose lines end in "\n". */
-char *source_decode(struct report *report, const char *bytes, size_t size);
+char *config_text_decode(struct config_errors *errors, const char *bytes, size_t size);
 
 #endif

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define LONGEST_WORD 32
+#define MAX_WORD_LENGTH 32
 
 static int
-fold(char c)
+fold_char(char c)
 {
 	if (c == '-' || c == ' ')
 		return '_';
@@ -17,7 +17,7 @@ fold(char c)
 bool
 spelling_equal(const char *a, const char *b)
 {
-	for (; fold(*a) == fold(*b); a++, b++)
+	for (; fold_char(*a) == fold_char(*b); a++, b++)
 		if (*a == '\0')
 			return true;
 	return false;
@@ -27,18 +27,19 @@ spelling_equal(const char *a, const char *b)
 static size_t
 edit_distance(const char *a, const char *b)
 {
-	size_t rows = strnlen(a, LONGEST_WORD), columns = strnlen(b, LONGEST_WORD);
-	size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = { 0 };
+	size_t rows = strnlen(a, MAX_WORD_LENGTH), columns = strnlen(b, MAX_WORD_LENGTH);
+	size_t cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1] = { 0 };
 
-	for (size_t i = 0; i <= LONGEST_WORD; i++)
+	for (size_t i = 0; i <= MAX_WORD_LENGTH; i++)
 		cost[i][0] = cost[0][i] = i;
 	for (size_t i = 1; i <= rows; i++) {
 		for (size_t j = 1; j <= columns; j++) {
-			size_t best = cost[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1]));
+			size_t best =
+				cost[i - 1][j - 1] + (fold_char(a[i - 1]) != fold_char(b[j - 1]));
 
 			best = MIN(best, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
-			if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) &&
-			    fold(a[i - 2]) == fold(b[j - 1]))
+			if (i > 1 && j > 1 && fold_char(a[i - 1]) == fold_char(b[j - 2]) &&
+			    fold_char(a[i - 2]) == fold_char(b[j - 1]))
 				best = MIN(best, cost[i - 2][j - 2] + 1);
 			cost[i][j] = best;
 		}
@@ -47,10 +48,10 @@ edit_distance(const char *a, const char *b)
 }
 
 void
-spelling_offer(struct spelling *spelling, const char *word)
+spelling_add_candidate(struct spelling *spelling, const char *word)
 {
 	size_t distance = edit_distance(spelling->typed, word);
-	size_t used = strlen(spelling->words);
+	size_t used = strlen(spelling->candidates);
 	bool likely =
 		distance <= (strlen(word) + 1) / 3 ||
 		(strnlen(spelling->typed, 4) == 4 && strcasestr(word, spelling->typed) != NULL);
@@ -59,18 +60,18 @@ spelling_offer(struct spelling *spelling, const char *word)
 		spelling->nearest = word;
 		spelling->distance = distance;
 	}
-	snprintf(spelling->words + used, sizeof(spelling->words) - used, "%s%s",
+	snprintf(spelling->candidates + used, sizeof(spelling->candidates) - used, "%s%s",
 		 used > 0 ? ", " : "", word);
 }
 
 const char *
-spelling_advice(struct spelling *spelling)
+spelling_hint(struct spelling *spelling)
 {
 	if (spelling->nearest != NULL)
-		snprintf(spelling->advice, sizeof(spelling->advice), "did you mean \"%s\"?",
+		snprintf(spelling->hint, sizeof(spelling->hint), "did you mean \"%s\"?",
 			 spelling->nearest);
 	else
-		snprintf(spelling->advice, sizeof(spelling->advice), "choose from: %s",
-			 spelling->words);
-	return spelling->advice;
+		snprintf(spelling->hint, sizeof(spelling->hint), "choose from: %s",
+			 spelling->candidates);
+	return spelling->hint;
 }

@@ -13,13 +13,13 @@ struct spelling {
 	const char *typed;
 	const char *nearest; /* NULL while no word is a likely meaning */
 	size_t distance;
-	char words[256];
-	char advice[288];
+	char candidates[256];
+	char hint[288];
 };
 
-void spelling_offer(struct spelling *spelling, const char *word);
+void spelling_add_candidate(struct spelling *spelling, const char *word);
 
 /* The way out, to end a message with: the nearest word, or else all of them. */
-const char *spelling_advice(struct spelling *spelling);
+const char *spelling_hint(struct spelling *spelling);
 
 #endif

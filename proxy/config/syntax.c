@@ -16,10 +16,10 @@
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct scanner {
+struct syntax_scanner {
 	const struct syntax_handler *handler;
 	void *context;
-	struct report *report;
+	struct config_errors *errors;
 	unsigned line;
 
 	/* The assignment that later lines may still add to, if value is not NULL. */
@@ -64,7 +64,7 @@ syntax_unquote(char *value, bool *quoted)
 
 /* Drops the comment, and mends the no-break spaces that come with text copied from a web page. */
 static void
-clean_line(char *line)
+strip_comment(char *line)
 {
 	char previous = ' ', quote = '\0';
 	char *out = line;
@@ -89,7 +89,7 @@ clean_line(char *line)
 }
 
 static void
-end_assignment(struct scanner *scanner)
+end_assignment(struct syntax_scanner *scanner)
 {
 	if (scanner->value != NULL)
 		scanner->handler->key(scanner->context, scanner->first_line, scanner->key,
@@ -112,14 +112,14 @@ find_header_end(char *text)
 }
 
 static void
-scan_header(struct scanner *scanner, char *text)
+scan_header(struct syntax_scanner *scanner, char *text)
 {
 	char *end = find_header_end(text), *kind, *name;
 
 	/* Its keys are checked all the same, as part of the section that was meant. */
 	if (end == NULL) {
-		report_error(scanner->report, scanner->line,
-			     "the section header \"%s\" must end with \"]\"", ESCAPED(text));
+		config_errors_add(scanner->errors, scanner->line,
+				  "the section header \"%s\" must end with \"]\"", ESCAPED(text));
 		end = strchrnul(text, ']');
 	}
 	*end = '\0';
@@ -133,7 +133,7 @@ scan_header(struct scanner *scanner, char *text)
 static int
 take_key(void *user, const char *section, const char *name, const char *value)
 {
-	struct scanner *scanner = user;
+	struct syntax_scanner *scanner = user;
 
 	(void)section;
 	(void)value;
@@ -154,7 +154,7 @@ is_assignment(const char *text)
 }
 
 static void
-scan_assignment(struct scanner *scanner, char *text)
+scan_assignment(struct syntax_scanner *scanner, char *text)
 {
 	char *separator = strpbrk(text, "=:");
 	char head[HEAD_SIZE];
@@ -163,10 +163,11 @@ scan_assignment(struct scanner *scanner, char *text)
 	snprintf(head, sizeof(head), "%s", text);
 	if (!is_assignment(text) || ini_parse_string(head, take_key, scanner) != 0 ||
 	    scanner->key[0] == '\0') {
-		report_error(scanner->report, scanner->line,
-			     "\"%s\" is neither \"key = value\" nor a [section]; "
-			     "indent a line to go on with a list, or start it with # for a comment",
-			     ESCAPED(text));
+		config_errors_add(
+			scanner->errors, scanner->line,
+			"\"%s\" is neither \"key = value\" nor a [section]; "
+			"indent a line to go on with a list, or start it with # for a comment",
+			ESCAPED(text));
 		return;
 	}
 	scanner->value = trim(separator + 1);
@@ -181,7 +182,7 @@ is_header(const char *text)
 }
 
 static bool
-is_continuation(const struct scanner *scanner, const char *text)
+is_continuation(const struct syntax_scanner *scanner, const char *text)
 {
 	size_t length = strcspn(text, SYNTAX_BLANKS);
 	char word[HEAD_SIZE];
@@ -194,7 +195,7 @@ is_continuation(const struct scanner *scanner, const char *text)
 
 /* The value grows over text that has been scanned, which held at least as many line ends. */
 static void
-continue_value(struct scanner *scanner, const char *text)
+continue_value(struct syntax_scanner *scanner, const char *text)
 {
 	size_t length = strlen(text);
 
@@ -205,11 +206,11 @@ continue_value(struct scanner *scanner, const char *text)
 }
 
 static void
-scan_line(struct scanner *scanner, char *line)
+scan_line(struct syntax_scanner *scanner, char *line)
 {
 	char *text;
 
-	clean_line(line);
+	strip_comment(line);
 	text = trim(line);
 	if (*text == '\0')
 		return;
@@ -225,9 +226,12 @@ scan_line(struct scanner *scanner, char *line)
 }
 
 void
-syntax_parse(char *text, const struct syntax_handler *handler, void *context, struct report *report)
+syntax_parse(char *text, const struct syntax_handler *handler, void *context,
+	     struct config_errors *errors)
 {
-	struct scanner scanner = { .handler = handler, .context = context, .report = report };
+	struct syntax_scanner scanner = { .handler = handler,
+					  .context = context,
+					  .errors = errors };
 
 	while (text != NULL) {
 		scanner.line++;

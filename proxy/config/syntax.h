@@ -22,7 +22,7 @@ struct syntax_handler {
 };
 
 void syntax_parse(char *text, const struct syntax_handler *handler, void *context,
-		  struct report *report);
+		  struct config_errors *errors);
 
 /* Takes off a pair of quotes, or else trailing commas and semicolons, in place. */
 char *syntax_unquote(char *value, bool *quoted);

@@ -12,21 +12,21 @@
 #include "proxy/config/syntax.h"
 
 bool
-value_refuse(const struct value_input *input, const char *format, ...)
+value_error(const struct value_input *input, const char *format, ...)
 {
 	va_list arguments;
-	char cause[512];
+	char message[512];
 
 	va_start(arguments, format);
-	vsnprintf(cause, sizeof(cause), format, arguments);
+	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	return report_error(input->report, input->line, "%s: \"%s\" %s", input->key,
-			    ESCAPED(input->text), cause);
+	return config_errors_add(input->errors, input->line, "%s: \"%s\" %s", input->key,
+				 ESCAPED(input->text), message);
 }
 
 /* No word or number holds "#" or ";", so here a comment needs no space before it. */
 static const char *
-bare_word(struct value_input *input)
+strip_to_word(struct value_input *input)
 {
 	bool quoted;
 
@@ -38,16 +38,16 @@ bare_word(struct value_input *input)
 static bool
 parse_word(const char *const *words, struct value_input *input, unsigned *index)
 {
-	struct spelling spelling = { .typed = bare_word(input) };
+	struct spelling spelling = { .typed = strip_to_word(input) };
 
 	for (unsigned i = 0; words[i] != NULL; i++) {
 		if (spelling_equal(spelling.typed, words[i])) {
 			*index = i;
 			return true;
 		}
-		spelling_offer(&spelling, words[i]);
+		spelling_add_candidate(&spelling, words[i]);
 	}
-	return value_refuse(input, "is not a valid value; %s", spelling_advice(&spelling));
+	return value_error(input, "is not a valid value; %s", spelling_hint(&spelling));
 }
 
 bool
@@ -85,16 +85,16 @@ value_print_choice(const struct value_type *type, const void *field, FILE *out)
 
 /* To follow the numbers that a message offers. */
 static const char *
-or_word(const struct value_type *type)
+alternatives_hint(const struct value_type *type)
 {
-	if (type->automatic)
+	if (type->accepts_auto)
 		return ", or " VALUE_AUTO;
-	if (type->endless != NULL)
-		return strcmp(type->endless, VALUE_AUTO) == 0 ? ", or " VALUE_AUTO
-							      : ", or " VALUE_FOREVER;
-	if (type->optional)
+	if (type->forever_word != NULL)
+		return strcmp(type->forever_word, VALUE_AUTO) == 0 ? ", or " VALUE_AUTO
+								   : ", or " VALUE_FOREVER;
+	if (type->accepts_none)
 		return ", or " VALUE_NONE;
-	if (type->reserve)
+	if (type->is_reserve)
 		return ", a percentage, or 0";
 	return type->parse == value_parse_amount ? ", or a percentage" : "";
 }
@@ -108,23 +108,24 @@ value_parse_quantity(const struct value_type *type, struct value_input *input, v
 		[QUANTITY_TIME] = "a time, such as 500ms or 1.5s",
 		[QUANTITY_SHARE] = "a percentage, such as 5% or 0.5%",
 	};
-	const char *text = bare_word(input);
+	const char *text = strip_to_word(input);
 	char min[QUANTITY_TEXT_SIZE], max[QUANTITY_TEXT_SIZE];
 	uint64_t value;
 
-	if (type->automatic && spelling_equal(text, VALUE_AUTO))
+	if (type->accepts_auto && spelling_equal(text, VALUE_AUTO))
 		value = CONFIG_AUTO;
-	else if (type->optional && spelling_equal(text, VALUE_NONE))
+	else if (type->accepts_none && spelling_equal(text, VALUE_NONE))
 		value = (uint64_t)CONFIG_UNLIMITED;
-	else if (type->endless != NULL && spelling_equal(text, type->endless))
+	else if (type->forever_word != NULL && spelling_equal(text, type->forever_word))
 		value = CONFIG_FOREVER;
 	else if (!quantity_parse(type->quantity, text, &value))
-		return value_refuse(input, "is not valid; give %s%s", forms[type->quantity],
-				    or_word(type));
-	else if ((value < type->min && !(type->reserve && value == 0)) || value > type->max)
-		return value_refuse(input, "is out of range; give %s to %s%s",
-				    quantity_format(type->quantity, type->min, min),
-				    quantity_format(type->quantity, type->max, max), or_word(type));
+		return value_error(input, "is not valid; give %s%s", forms[type->quantity],
+				   alternatives_hint(type));
+	else if ((value < type->min && !(type->is_reserve && value == 0)) || value > type->max)
+		return value_error(input, "is out of range; give %s to %s%s",
+				   quantity_format(type->quantity, type->min, min),
+				   quantity_format(type->quantity, type->max, max),
+				   alternatives_hint(type));
 
 	if (type->quantity == QUANTITY_COUNT)
 		*(unsigned *)field = (unsigned)value;
@@ -140,11 +141,11 @@ value_print_quantity(const struct value_type *type, const void *field, FILE *out
 							  : *(const uint64_t *)field;
 	char text[QUANTITY_TEXT_SIZE];
 
-	if (type->automatic && value == CONFIG_AUTO)
+	if (type->accepts_auto && value == CONFIG_AUTO)
 		fputs(VALUE_AUTO, out);
-	else if (type->endless != NULL && value == CONFIG_FOREVER)
-		fputs(type->endless, out);
-	else if (type->optional && value == CONFIG_UNLIMITED)
+	else if (type->forever_word != NULL && value == CONFIG_FOREVER)
+		fputs(type->forever_word, out);
+	else if (type->accepts_none && value == CONFIG_UNLIMITED)
 		fputs(VALUE_NONE, out);
 	else
 		fputs(quantity_format(type->quantity, value, text), out);
@@ -163,7 +164,7 @@ value_parse_amount(const struct value_type *type, struct value_input *input, voi
 
 	if (input->text[strcspn(input->text, "%#;")] != '%')
 		return value_parse_quantity(type, input, &amount->bytes);
-	if (!value_parse_quantity(type->reserve ? &reserved_percentage : &percentage, input,
+	if (!value_parse_quantity(type->is_reserve ? &reserved_percentage : &percentage, input,
 				  &share))
 		return false;
 	amount->share = (double)share / (double)QUANTITY_WHOLE;
@@ -183,19 +184,19 @@ value_print_amount(const struct value_type *type, const void *field, FILE *out)
 }
 
 bool
-value_is_absent(const struct value_type *type, const struct value_input *input)
+value_is_null_word(const struct value_type *type, const struct value_input *input)
 {
-	return type->absent != NULL && spelling_equal(input->text, type->absent);
+	return type->null_word != NULL && spelling_equal(input->text, type->null_word);
 }
 
 static bool
-keep_text(const struct value_type *type, const struct value_input *input, char **field)
+store_text(const struct value_type *type, const struct value_input *input, char **field)
 {
 	if (strlen(input->text) > type->max)
-		return value_refuse(input, "is too long: %zu bytes, where the limit is %" PRIu64,
-				    strlen(input->text), type->max);
+		return value_error(input, "is too long: %zu bytes, where the limit is %" PRIu64,
+				   strlen(input->text), type->max);
 	if ((*field = strdup(input->text)) == NULL)
-		return report_no_memory(input->report);
+		return config_errors_no_memory(input->errors);
 	return true;
 }
 
@@ -205,19 +206,19 @@ value_parse_label(const struct value_type *type, struct value_input *input, void
 	bool quoted;
 
 	input->text = syntax_unquote(input->text, &quoted);
-	if (value_is_absent(type, input))
+	if (value_is_null_word(type, input))
 		return true;
 	if (input->text[0] == '\0')
-		return value_refuse(input, "is empty; give it a name");
+		return value_error(input, "is empty; give it a name");
 	if (strchr(input->text, '"') != NULL || input->text[0] == '\'')
-		return value_refuse(input, "has a stray quote");
+		return value_error(input, "has a stray quote");
 	if (!escape_is_printable(input->text))
-		return value_refuse(input, "has a control character, or is not UTF-8");
-	return keep_text(type, input, field);
+		return value_error(input, "has a control character, or is not UTF-8");
+	return store_text(type, input, field);
 }
 
 static const char *
-why_not_a_path(const char *text, bool quoted)
+path_syntax_error(const char *text, bool quoted)
 {
 	const char *end = strchr(text, '\0');
 
@@ -238,29 +239,29 @@ why_not_a_path(const char *text, bool quoted)
 bool
 value_parse_path(const struct value_type *type, struct value_input *input, void *field)
 {
-	const char *why;
+	const char *errmsg;
 	bool quoted;
 
 	input->text = syntax_unquote(input->text, &quoted);
-	if (value_is_absent(type, input))
+	if (value_is_null_word(type, input))
 		return true;
-	if ((why = why_not_a_path(input->text, quoted)) != NULL)
-		return value_refuse(input, "%s", why);
+	if ((errmsg = path_syntax_error(input->text, quoted)) != NULL)
+		return value_error(input, "%s", errmsg);
 	path_normalize(input->text + 1);
-	return keep_text(type, input, field);
+	return store_text(type, input, field);
 }
 
 void
-value_print_path(const struct value_type *type, const void *field, FILE *out)
+value_print_text(const struct value_type *type, const void *field, FILE *out)
 {
-	const char *path = *(char *const *)field != NULL ? *(char *const *)field : type->absent;
+	const char *path = *(char *const *)field != NULL ? *(char *const *)field : type->null_word;
 	const char *quote = strpbrk(path, " #;,~'[]") != NULL ? "\"" : "";
 
 	fprintf(out, "%s%s%s", quote, path, quote);
 }
 
 void
-value_release_path(void *field)
+value_free_text(void *field)
 {
 	free(*(char **)field);
 }

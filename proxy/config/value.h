@@ -14,7 +14,7 @@
 #define VALUE_NONE "none"
 
 struct value_input {
-	struct report *report;
+	struct config_errors *errors;
 	unsigned line;
 	const char *key;
 	char *text; /* a parser may change it */
@@ -24,21 +24,21 @@ struct value_type {
 	/* The field starts as zeros. Reports why when it returns false. */
 	bool (*parse)(const struct value_type *type, struct value_input *input, void *field);
 	void (*print)(const struct value_type *type, const void *field, FILE *out);
-	void (*release)(void *field); /* or NULL */
-	bool list;                    /* may go on over indented lines */
+	void (*destroy)(void *field); /* or NULL */
+	bool is_list;                 /* may go on over indented lines */
 
 	enum quantity_kind quantity;
 	uint64_t min, max;
-	bool automatic;      /* takes "auto", as CONFIG_AUTO */
-	const char *endless; /* or NULL; the word that it takes as CONFIG_FOREVER */
-	bool optional;       /* takes "none", as CONFIG_UNLIMITED */
-	bool reserve;        /* an amount to set aside, which may be nothing but not the whole */
+	bool accepts_auto;        /* takes "auto", as CONFIG_AUTO */
+	const char *forever_word; /* or NULL; the word that it takes as CONFIG_FOREVER */
+	bool accepts_none;        /* takes "none", as CONFIG_UNLIMITED */
+	bool is_reserve; /* an amount to set aside, which may be nothing but not the whole */
 	const char *const *words;
-	const char *absent; /* for text: a word that it takes as NULL, if any */
+	const char *null_word; /* for text: a word that it takes as NULL, if any */
 };
 
 /* Reports the key and the text, followed by what is wrong with it, and returns false. */
-bool value_refuse(const struct value_input *input, const char *format, ...)
+bool value_error(const struct value_input *input, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* Each of these initializes a struct value_type, for a field of the C type named. */
@@ -57,15 +57,15 @@ bool value_refuse(const struct value_input *input, const char *format, ...)
 	.min = (least), .max = (most)
 /* char *: any printable text */
 #define VALUE_LABEL(longest)                                                                       \
-	.parse = value_parse_label, .print = value_print_path, .release = value_release_path,      \
+	.parse = value_parse_label, .print = value_print_text, .destroy = value_free_text,         \
 	.max = (longest)
 /* char *: absolute, with no ".", "..", doubled or trailing slash */
 #define VALUE_PATH(longest)                                                                        \
-	.parse = value_parse_path, .print = value_print_path, .release = value_release_path,       \
+	.parse = value_parse_path, .print = value_print_text, .destroy = value_free_text,          \
 	.max = (longest)
 
 /* Whether the text is the type's word for NULL. */
-bool value_is_absent(const struct value_type *type, const struct value_input *input);
+bool value_is_null_word(const struct value_type *type, const struct value_input *input);
 
 bool value_parse_boolean(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_choice(const struct value_type *type, struct value_input *input, void *field);
@@ -77,7 +77,7 @@ void value_print_boolean(const struct value_type *type, const void *field, FILE 
 void value_print_choice(const struct value_type *type, const void *field, FILE *out);
 void value_print_quantity(const struct value_type *type, const void *field, FILE *out);
 void value_print_amount(const struct value_type *type, const void *field, FILE *out);
-void value_print_path(const struct value_type *type, const void *field, FILE *out);
-void value_release_path(void *field);
+void value_print_text(const struct value_type *type, const void *field, FILE *out);
+void value_free_text(void *field);
 
 #endif

@@ -157,7 +157,7 @@ list_staleness(const struct config *config, size_t index)
 	const struct config_export *export = &config->exports[index];
 	json_t *list = must(json_array());
 
-	if (config_rule_at(config, index, export->name) == NULL)
+	if (config_find_rule(config, index, export->name) == NULL)
 		json_array_append_new(list, describe_staleness(export->name, export->cache,
 							       export->ttl, export->dir_ttl));
 	for (size_t i = 0; i < config->rule_count; i++) {

@@ -82,8 +82,8 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 		for (unsigned index = 0; index < monitor->table.count; index++) {
 			const struct link_entry *link_entry = &monitor->table.entries[index];
 
-			if (!config_servers_name(server, 1, link_entry->server,
-						 &link_entry->endpoints.server))
+			if (!config_servers_contain(server, 1, link_entry->server,
+						    &link_entry->endpoints.server))
 				continue;
 			found = true;
 			server_set_add(

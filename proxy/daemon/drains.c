@@ -63,8 +63,8 @@ drain_server_set(const struct drain_state *drains)
 static bool
 link_matches(const struct monitored_link *monitored_link, const struct config_server *server)
 {
-	return config_servers_name(server, 1, monitored_link->entry->server,
-				   &monitored_link->entry->endpoints.server);
+	return config_servers_contain(server, 1, monitored_link->entry->server,
+				      &monitored_link->entry->endpoints.server);
 }
 
 /* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
@@ -203,8 +203,9 @@ is_listed(const struct config *config, const struct config_server *server)
 	for (size_t i = 0; i < config->export_count; i++) {
 		const struct config_export *export = &config->exports[i];
 
-		if (!export->retired && config_servers_name(export->servers, export->server_count,
-							    server, &server->address))
+		if (!export->retired &&
+		    config_servers_contain(export->servers, export->server_count, server,
+					   &server->address))
 			return true;
 	}
 	return false;

@@ -28,7 +28,8 @@ is_on_own_mount(const char *path, const struct config *config)
 	if (mounts == NULL)
 		return false;
 	while (!below && (mount = getmntent(mounts)) != NULL)
-		below = mount_is_ours(mount, config) && path_below(path, mount->mnt_dir) != NULL;
+		below = mount_entry_is_ours(mount, config) &&
+			path_below(path, mount->mnt_dir) != NULL;
 	endmntent(mounts);
 	return below;
 }

@@ -95,18 +95,18 @@ report_failure(char *errors)
 }
 
 static bool
-keeps_its_name(const struct config *old, const struct config *new, const struct succession *plan,
+keeps_its_name(const struct config *old, const struct config *new, const struct reload_plan *plan,
 	       const struct config_export *export)
 {
 	for (size_t i = 0; i < new->export_count; i++)
-		if (plan->places[i] == (size_t)(export - old->exports))
+		if (plan->indexes[i] == (size_t)(export - old->exports))
 			return strcmp(new->exports[i].name, export->name) == 0;
 	return false;
 }
 
 /* Programs would get ESTALE, or commands not find the export that the mount names. */
 static void
-check_mounts(const struct config *old, const struct config *new, const struct succession *plan,
+check_mounts(const struct config *old, const struct config *new, const struct reload_plan *plan,
 	     FILE *errors)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
@@ -115,9 +115,9 @@ check_mounts(const struct config *old, const struct config *new, const struct su
 	if (mounts == NULL && fd_shortage_check_errno(errno))
 		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
 	while (mounts != NULL && (mount = getmntent(mounts)) != NULL) {
-		const char *path = mount_source_if_ours(mount, old);
+		const char *path = mount_entry_source_if_ours(mount, old);
 		const struct config_export *export =
-			path != NULL ? config_export_at(old, path) : NULL;
+			path != NULL ? config_find_export(old, path) : NULL;
 
 		if (export != NULL && !keeps_its_name(old, new, plan, export))
 			fprintf(errors,
@@ -131,14 +131,14 @@ check_mounts(const struct config *old, const struct config *new, const struct su
 
 /* Returns what stands in the way, for the caller to free, or NULL. */
 static char *
-check_new_config(struct daemon *daemon, const struct config *new, struct succession *plan)
+check_new_config(struct daemon *daemon, const struct config *new, struct reload_plan *plan)
 {
 	const struct config *old = daemon->config;
 	char *text = NULL;
 	size_t size;
 	FILE *errors = must(open_memstream(&text, &size));
 
-	if (!succession_plan(plan, old, new))
+	if (!reload_plan_make(plan, old, new))
 		fprintf(errors,
 			"one run of nfsplusd has room for %d exports, past and present; restart "
 			"it\n",
@@ -154,7 +154,7 @@ check_new_config(struct daemon *daemon, const struct config *new, struct success
 }
 
 static json_t *
-report_success(const struct config *config, const struct succession *plan)
+report_success(const struct config *config, const struct reload_plan *plan)
 {
 	json_t *needs_restart = must(json_array()), *warnings = must(json_array());
 
@@ -162,8 +162,8 @@ report_success(const struct config *config, const struct succession *plan)
 		log_warning("%s", config->warnings[i]);
 		json_array_append_new(warnings, json_string(config->warnings[i]));
 	}
-	for (size_t i = 0; i < plan->held_count; i++)
-		json_array_append_new(needs_restart, json_string(plan->held[i]));
+	for (size_t i = 0; i < plan->needs_restart_count; i++)
+		json_array_append_new(needs_restart, json_string(plan->needs_restart[i]));
 	log_info("reloaded %s", ESCAPED(config->file));
 	return must(json_pack("{s:{s:b, s:o, s:o}}", "result", "reloaded", true, "needs_restart",
 			      needs_restart, "warnings", warnings));
@@ -187,7 +187,7 @@ load_done(void *argument)
 {
 	struct reloader *reloader = argument;
 	struct daemon *daemon = reloader->daemon;
-	struct succession plan;
+	struct reload_plan plan;
 	json_t *reply;
 
 	reloader->reading = false;

@@ -12,14 +12,15 @@
 
 /* So that status shows it until the restart. */
 static void
-add_restart_warnings(struct config *config, const struct succession *plan)
+add_restart_warnings(struct config *config, const struct reload_plan *plan)
 {
-	config->warnings = must(reallocarray(
-		config->warnings, config->warning_count + plan->held_count + 1, sizeof(char *)));
-	for (size_t i = 0; i < plan->held_count; i++)
+	config->warnings = must(reallocarray(config->warnings,
+					     config->warning_count + plan->needs_restart_count + 1,
+					     sizeof(char *)));
+	for (size_t i = 0; i < plan->needs_restart_count; i++)
 		if (asprintf(&config->warnings[config->warning_count++],
 			     "%s has changed, and takes effect only when nfsplusd is restarted",
-			     plan->held[i]) < 0)
+			     plan->needs_restart[i]) < 0)
 			must(NULL);
 }
 
@@ -51,7 +52,7 @@ shrink_caches(void *argument)
 
 void
 apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
-	     struct succession *plan)
+	     struct reload_plan *plan)
 {
 	struct service *service = &daemon->service;
 	struct config *old = daemon->config;
@@ -64,8 +65,8 @@ apply_config(struct daemon *daemon, struct config *config, struct keyring *keyri
 
 	worker_pool_pause(daemon->workers);
 	for (size_t i = 0; i < config->export_count; i++)
-		keyring_move_context(keyring, i, &service->exports[plan->places[i]].links.tls);
-	if (!succession_apply(plan, old, config, cached))
+		keyring_move_context(keyring, i, &service->exports[plan->indexes[i]].links.tls);
+	if (!reload_plan_apply(plan, old, config, cached))
 		must(NULL);
 	add_restart_warnings(config, plan);
 	service->config = daemon->config = config;
@@ -79,7 +80,7 @@ apply_config(struct daemon *daemon, struct config *config, struct keyring *keyri
 	meta_update(service->meta, config, daemon->memory.metadata);
 	blocks_update(service->blocks, config, daemon->memory.blocks);
 	cluster_update(service->cluster, config->cluster,
-		       plan->keeps_keys ? NULL : &keyring->cluster);
+		       plan->keeps_cluster_keys ? NULL : &keyring->cluster);
 	limits_update(service->limits, config);
 	tracer_update(service->tracer, config);
 	update_exports(daemon, old_count);

@@ -8,6 +8,6 @@
 
 /* Takes the config and its keyring over, and frees the old ones. It cannot fail. */
 void apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
-		  struct succession *plan);
+		  struct reload_plan *plan);
 
 #endif

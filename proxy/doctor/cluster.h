@@ -7,17 +7,17 @@
 #include "proxy/link/reason.h"
 
 struct cluster_facts {
-	bool root;
-	struct errmsg failure; /* to read the files; or empty */
+	bool is_root;
+	struct errmsg load_error; /* to read the files; or empty */
 	bool password_is_public;
-	json_t *engine; /* as in the status; NULL if neither we nor the daemon can tell */
+	json_t *redis; /* as in the status; NULL if neither we nor the daemon can tell */
 };
 
 /* It logs in as the daemon would, or else takes the status's word. `engine` is to be released. */
-void cluster_look(struct cluster_facts *facts, const struct config_cluster *config,
-		  const json_t *status);
+void check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *config,
+			  const json_t *status);
 
-void cluster_judge(const struct cluster_facts *facts, const struct config_cluster *config,
-		   struct findings *findings);
+void check_cluster_evaluate(const struct cluster_facts *facts, const struct config_cluster *config,
+			    struct findings *findings);
 
 #endif

@@ -12,12 +12,12 @@
 
 #ifdef HAVE_HIREDIS
 
-#define PATIENCE (3 * SECOND)
-#define STEP (10 * MILLISECOND)
+#define PROBE_TIMEOUT (3 * SECOND)
+#define POLL_INTERVAL (10 * MILLISECOND)
 
 /* A node that is up and has no slots has yet to give the map. */
 static bool
-is_settled(const json_t *report)
+is_probe_done(const json_t *report)
 {
 	const json_t *node;
 	size_t i;
@@ -34,24 +34,24 @@ is_settled(const json_t *report)
 }
 
 static json_t *
-probe(const struct config_cluster *config, const struct cluster_keys *keys)
+probe_redis(const struct config_cluster *config, const struct cluster_keys *keys)
 {
 	struct event_base *base = must(event_base_new());
-	int64_t deadline = clock_now() + PATIENCE + 2 * config->timeout;
+	int64_t deadline = clock_now() + PROBE_TIMEOUT + 2 * config->timeout;
 	void (*handler)(int) = signal(SIGPIPE, SIG_IGN);
 	json_t *report = NULL, *warnings = must(json_array());
-	struct timeval step = clock_timeval(STEP);
-	struct redis *engine;
+	struct timeval step = clock_timeval(POLL_INTERVAL);
+	struct redis *redis;
 
 	log_set_level(LOG_LEVEL_ERROR);
-	engine = redis_open(base, config, keys);
+	redis = redis_open(base, config, keys);
 	do {
 		event_base_loopexit(base, &step);
 		event_base_dispatch(base);
 		json_decref(report);
-		report = redis_report(engine, warnings);
-	} while (!is_settled(report) && clock_now() < deadline);
-	if (redis_close(engine))
+		report = redis_report(redis, warnings);
+	} while (!is_probe_done(report) && clock_now() < deadline);
+	if (redis_close(redis))
 		event_base_free(base);
 	json_decref(warnings);
 	signal(SIGPIPE, handler);
@@ -61,21 +61,22 @@ probe(const struct config_cluster *config, const struct cluster_keys *keys)
 #endif
 
 void
-cluster_look(struct cluster_facts *facts, const struct config_cluster *config, const json_t *status)
+check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *config,
+		     const json_t *status)
 {
 	struct cluster_keys keys;
 	struct stat file;
 
-	*facts = (struct cluster_facts){ .root = geteuid() == 0 };
+	*facts = (struct cluster_facts){ .is_root = geteuid() == 0 };
 	facts->password_is_public = config->password_file != NULL &&
 				    stat(config->password_file, &file) == 0 &&
 				    (file.st_mode & S_IROTH) != 0;
-	if (!cluster_keys_load(&keys, config, &facts->failure)) {
-		facts->engine = json_incref(json_object_get(status, "cluster"));
+	if (!cluster_keys_load(&keys, config, &facts->load_error)) {
+		facts->redis = json_incref(json_object_get(status, "cluster"));
 		return;
 	}
 #ifdef HAVE_HIREDIS
-	facts->engine = probe(config, &keys);
+	facts->redis = probe_redis(config, &keys);
 #endif
 	cluster_keys_clear(&keys);
 }

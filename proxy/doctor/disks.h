@@ -8,7 +8,7 @@
 #include "proxy/config/config.h"
 #include "proxy/doctor/findings.h"
 
-enum medium {
+enum disk_medium {
 	MEDIUM_DISK,
 	MEDIUM_MEMORY,
 	MEDIUM_NETWORK,
@@ -19,11 +19,11 @@ struct disk_facts {
 
 	/* By the daemon's word. The strings are NULL without it. */
 	const char *state, *reason;
-	uint64_t cached;
+	uint64_t cached_bytes;
 
 	bool answered; /* in time; nothing below is known otherwise */
 	int error;
-	enum medium medium;
+	enum disk_medium medium;
 	bool read_only, rotational;
 	uint64_t size, available;
 	dev_t file_system;
@@ -31,9 +31,10 @@ struct disk_facts {
 };
 
 /* Fills in one for each of `dirs`. They point into the config and the status, which may be NULL. */
-void disks_look(struct disk_facts *disks, const struct config *config, const json_t *status);
+void check_disks_gather(struct disk_facts *disks, const struct config *config,
+			const json_t *status);
 
-void disks_judge(const struct disk_facts *disks, size_t count, struct config_amount min_free,
-		 struct findings *findings);
+void check_disks_evaluate(const struct disk_facts *disks, size_t count,
+			  struct config_amount min_free, struct findings *findings);
 
 #endif

@@ -7,10 +7,10 @@
 #include "proxy/config/escape.h"
 #include "proxy/doctor/scout.h"
 
-#define REPAIR "see the kernel's log; repair or replace the disk, or take it out of dirs"
+#define REPAIR_FIX "see the kernel's log; repair or replace the disk, or take it out of dirs"
 
 static void
-judge_state(const struct disk_facts *disk, struct findings *findings)
+evaluate_state(const struct disk_facts *disk, struct findings *findings)
 {
 	const char *reason = disk->reason != NULL ? disk->reason : "";
 
@@ -18,26 +18,26 @@ judge_state(const struct disk_facts *disk, struct findings *findings)
 	    strcmp(disk->state, "loading") == 0)
 		return;
 	if (strcmp(disk->state, "full") == 0)
-		findings_add(findings, LEVEL_WARNING,
+		findings_add(findings, FINDING_WARNING,
 			     "the daemon finds it full: %s\nremove other files from it",
 			     ESCAPED(reason));
 	else
-		findings_add(findings, LEVEL_PROBLEM, "the daemon has it as %s: %s\n" REPAIR,
+		findings_add(findings, FINDING_PROBLEM, "the daemon has it as %s: %s\n" REPAIR_FIX,
 			     ESCAPED(disk->state), ESCAPED(reason));
 }
 
 static bool
-judge_answer(const struct disk_facts *disk, struct findings *findings)
+evaluate_access(const struct disk_facts *disk, struct findings *findings)
 {
 	if (!disk->answered)
-		findings_add(findings, LEVEL_PROBLEM, "it has not answered for %d s\n" REPAIR,
-			     SCOUT_PATIENCE_S);
+		findings_add(findings, FINDING_PROBLEM, "it has not answered for %d s\n" REPAIR_FIX,
+			     SUBPROCESS_TIMEOUT_S);
 	else if (disk->error == EACCES)
-		findings_add(findings, LEVEL_SKIPPED, "it is closed to you\nrun this as root");
+		findings_add(findings, FINDING_SKIPPED, "it is closed to you\nrun this as root");
 	else if (disk->error != 0)
-		findings_add(findings, LEVEL_PROBLEM, "it cannot be used: %s\n%s",
+		findings_add(findings, FINDING_PROBLEM, "it cannot be used: %s\n%s",
 			     strerror(disk->error),
-			     disk->error == ENOTDIR ? "name a folder in dirs" : REPAIR);
+			     disk->error == ENOTDIR ? "name a folder in dirs" : REPAIR_FIX);
 	return disk->answered && disk->error == 0;
 }
 
@@ -49,22 +49,22 @@ is_virtual(const char *device)
 }
 
 static void
-judge_medium(const struct disk_facts *disk, struct findings *findings)
+evaluate_medium(const struct disk_facts *disk, struct findings *findings)
 {
 	if (disk->read_only)
-		findings_add(findings, LEVEL_PROBLEM,
+		findings_add(findings, FINDING_PROBLEM,
 			     "its file system is read-only\nmount it writable; if the kernel made "
-			     "it so, " REPAIR);
+			     "it so, " REPAIR_FIX);
 	if (disk->medium == MEDIUM_MEMORY)
-		findings_add(findings, LEVEL_WARNING,
+		findings_add(findings, FINDING_WARNING,
 			     "it is in memory, which the daemon cannot give back under "
 			     "pressure\ntake it out of dirs, and raise block_memory");
 	else if (disk->medium == MEDIUM_NETWORK)
-		findings_add(findings, LEVEL_PROBLEM,
+		findings_add(findings, FINDING_PROBLEM,
 			     "it is on a network file system, so hits cross the network "
 			     "too\nchoose a local disk");
 	else if (disk->rotational)
-		findings_add(findings, is_virtual(disk->device) ? LEVEL_NOTE : LEVEL_WARNING,
+		findings_add(findings, is_virtual(disk->device) ? FINDING_NOTE : FINDING_WARNING,
 			     "%s says that it rotates, and may be slower than the NAS\nif it does, "
 			     "choose an SSD",
 			     ESCAPED(disk->device));
@@ -72,20 +72,21 @@ judge_medium(const struct disk_facts *disk, struct findings *findings)
 
 /* Without the daemon's word, what fills the disk may be the cache itself. */
 static void
-judge_space(const struct disk_facts *disk, struct config_amount min_free, struct findings *findings)
+evaluate_space(const struct disk_facts *disk, struct config_amount min_free,
+	       struct findings *findings)
 {
 	uint64_t reserve = min_free.bytes + (uint64_t)(min_free.share * (double)disk->size);
 
-	if (disk->size > 0 && disk->available + disk->cached <= reserve)
-		findings_add(findings, disk->state != NULL ? LEVEL_WARNING : LEVEL_NOTE,
+	if (disk->size > 0 && disk->available + disk->cached_bytes <= reserve)
+		findings_add(findings, disk->state != NULL ? FINDING_WARNING : FINDING_NOTE,
 			     "%s is free and min_free is %s, which leaves the cache no room to "
 			     "grow\nremove other files from it, or lower min_free",
 			     SIZE_TEXT(disk->available), SIZE_TEXT(reserve));
 }
 
 static void
-judge_sharing(const struct disk_facts *disks, const struct disk_facts *disk,
-	      struct findings *findings)
+evaluate_sharing(const struct disk_facts *disks, const struct disk_facts *disk,
+		 struct findings *findings)
 {
 	for (const struct disk_facts *other = disks; other < disk; other++) {
 		if (!other->answered || other->error != 0)
@@ -93,7 +94,7 @@ judge_sharing(const struct disk_facts *disks, const struct disk_facts *disk,
 		if (other->file_system == disk->file_system ||
 		    (disk->device[0] != '\0' && strcmp(other->device, disk->device) == 0)) {
 			findings_add(
-				findings, LEVEL_WARNING,
+				findings, FINDING_WARNING,
 				"it is on the same device as %s, so it adds no speed\nkeep one "
 				"folder for each device, and see that each disk is mounted",
 				ESCAPED(other->path));
@@ -103,22 +104,22 @@ judge_sharing(const struct disk_facts *disks, const struct disk_facts *disk,
 }
 
 void
-disks_judge(const struct disk_facts *disks, size_t count, struct config_amount min_free,
-	    struct findings *findings)
+check_disks_evaluate(const struct disk_facts *disks, size_t count, struct config_amount min_free,
+		     struct findings *findings)
 {
-	for (size_t at = 0; at < count; at++) {
-		const struct disk_facts *disk = &disks[at];
-		unsigned remarks = findings_remarks(findings);
+	for (size_t i = 0; i < count; i++) {
+		const struct disk_facts *disk = &disks[i];
+		unsigned not_ok_before = findings_count_not_ok(findings);
 
-		findings_about(findings, "disk", disk->path);
-		judge_state(disk, findings);
-		if (!judge_answer(disk, findings))
+		findings_set_subject(findings, "disk", disk->path);
+		evaluate_state(disk, findings);
+		if (!evaluate_access(disk, findings))
 			continue;
-		judge_medium(disk, findings);
-		judge_space(disk, min_free, findings);
-		judge_sharing(disks, disk, findings);
-		if (findings_remarks(findings) == remarks)
-			findings_add(findings, LEVEL_OK, "%s of %s is free",
+		evaluate_medium(disk, findings);
+		evaluate_space(disk, min_free, findings);
+		evaluate_sharing(disks, disk, findings);
+		if (findings_count_not_ok(findings) == not_ok_before)
+			findings_add(findings, FINDING_OK, "%s of %s is free",
 				     SIZE_TEXT(disk->available), SIZE_TEXT(disk->size));
 	}
 }

@@ -14,7 +14,7 @@
 #include "proxy/doctor/knob.h"
 #include "proxy/doctor/scout.h"
 
-#define MAX_LAYERS 8
+#define MAX_DEVICE_LAYERS 8
 
 /* Not in every <linux/magic.h>. */
 #define CEPH_MAGIC 0x00c36400
@@ -22,8 +22,8 @@
 #define SMB2_MAGIC 0xfe534d42
 #define LUSTRE_MAGIC 0x0bd00bd0
 
-static enum medium
-medium_of(uint32_t magic)
+static enum disk_medium
+medium_from_magic(uint32_t magic)
 {
 	switch (magic) {
 	case TMPFS_MAGIC:
@@ -42,7 +42,7 @@ medium_of(uint32_t magic)
 
 /* From a partition to its disk, or from a volume to the only device under it. */
 static bool
-step_down(char device[PATH_MAX])
+find_underlying_device(char device[PATH_MAX])
 {
 	char path[PATH_MAX + sizeof("/partition")];
 	glob_t lower;
@@ -70,23 +70,23 @@ find_device(struct disk_facts *disk)
 		 minor(disk->file_system));
 	if (realpath(link, device) == NULL)
 		return;
-	for (int layer = 0; layer < MAX_LAYERS && step_down(device); layer++)
+	for (int layer = 0; layer < MAX_DEVICE_LAYERS && find_underlying_device(device); layer++)
 		continue;
 	snprintf(disk->device, sizeof(disk->device), "%s", strrchr(device, '/') + 1);
-	disk->rotational = knob_read("%s/queue/rotational", device) == 1;
+	disk->rotational = sysctl_read_int("%s/queue/rotational", device) == 1;
 }
 
 /* A folder that the daemon has yet to make goes by the one above. */
 static void
-look(void *facts)
+inspect_disk(void *facts)
 {
 	struct disk_facts *disk = facts;
 	char path[PATH_MAX], *slash;
-	struct statfs system;
-	struct stat folder;
+	struct statfs file_system;
+	struct stat dir;
 
 	snprintf(path, sizeof(path), "%s/", disk->path);
-	while (stat(path, &folder) != 0 || statfs(path, &system) != 0) {
+	while (stat(path, &dir) != 0 || statfs(path, &file_system) != 0) {
 		path[strlen(path) - 1] = '\0';
 		if (errno != ENOENT || (slash = strrchr(path, '/')) == NULL) {
 			disk->error = errno;
@@ -94,42 +94,44 @@ look(void *facts)
 		}
 		slash[1] = '\0';
 	}
-	disk->medium = medium_of((uint32_t)system.f_type);
-	disk->read_only = (system.f_flags & ST_RDONLY) != 0;
-	disk->size = (uint64_t)system.f_blocks * (uint64_t)system.f_frsize;
-	disk->available = (uint64_t)system.f_bavail * (uint64_t)system.f_frsize;
-	disk->file_system = folder.st_dev;
+	disk->medium = medium_from_magic((uint32_t)file_system.f_type);
+	disk->read_only = (file_system.f_flags & ST_RDONLY) != 0;
+	disk->size = (uint64_t)file_system.f_blocks * (uint64_t)file_system.f_frsize;
+	disk->available = (uint64_t)file_system.f_bavail * (uint64_t)file_system.f_frsize;
+	disk->file_system = dir.st_dev;
 	find_device(disk);
 }
 
 static void
-hear_daemon(struct disk_facts *disk, const json_t *status)
+copy_daemon_state(struct disk_facts *disk, const json_t *status)
 {
-	const json_t *blocks = json_object_get(json_object_get(status, "cache"), "blocks"), *each;
+	const json_t *blocks = json_object_get(json_object_get(status, "cache"), "blocks"),
+		     *reported;
 	size_t i;
 
-	json_array_foreach(json_object_get(blocks, "disks"), i, each) {
-		const char *path = json_string_value(json_object_get(each, "path"));
+	json_array_foreach(json_object_get(blocks, "disks"), i, reported) {
+		const char *path = json_string_value(json_object_get(reported, "path"));
 
 		if (path == NULL || strcmp(path, disk->path) != 0)
 			continue;
-		disk->state = json_string_value(json_object_get(each, "state"));
-		disk->reason = json_string_value(json_object_get(each, "reason"));
-		disk->cached = (uint64_t)json_integer_value(json_object_get(each, "bytes"));
+		disk->state = json_string_value(json_object_get(reported, "state"));
+		disk->reason = json_string_value(json_object_get(reported, "reason"));
+		disk->cached_bytes =
+			(uint64_t)json_integer_value(json_object_get(reported, "bytes"));
 	}
 }
 
 void
-disks_look(struct disk_facts *disks, const struct config *config, const json_t *status)
+check_disks_gather(struct disk_facts *disks, const struct config *config, const json_t *status)
 {
-	struct scout scouts[CONFIG_MAX_DIRS];
+	struct subprocess children[CONFIG_MAX_DIRS];
 	size_t count = config->dirs.count;
 
 	for (size_t i = 0; i < count; i++) {
 		disks[i] = (struct disk_facts){ .path = config->dirs.paths[i] };
-		hear_daemon(&disks[i], status);
-		scouts[i] = scout_send(look, &disks[i], sizeof(disks[i]));
+		copy_daemon_state(&disks[i], status);
+		children[i] = subprocess_start(inspect_disk, &disks[i], sizeof(disks[i]));
 	}
 	for (size_t i = 0; i < count; i++)
-		disks[i].answered = scout_await(&scouts[i]);
+		disks[i].answered = subprocess_wait(&children[i]);
 }

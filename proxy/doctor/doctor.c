@@ -15,46 +15,46 @@
 #define EXIT_PROBLEM 2
 
 static void
-examine(const struct config *config, struct findings *findings)
+run_checks(const struct config *config, struct findings *findings)
 {
 	struct disk_facts disks[CONFIG_MAX_DIRS];
 	struct cluster_facts cluster;
 	struct host_facts host;
-	struct presets presets;
-	struct mounts mounts;
-	struct links links;
+	struct nfsmount_conf nfsmount;
+	struct mount_facts_list mounts;
+	struct link_facts_list links;
 
-	host_look(&host, config);
-	host_judge(&host, config, findings);
+	check_host_gather(&host, config);
+	check_host_evaluate(&host, config, findings);
 
-	presets_look(&presets, NFSMOUNT_DIR);
-	presets_judge(&presets, config, findings);
-	presets_clear(&presets);
+	check_drop_in_gather(&nfsmount, NFSMOUNT_DIR);
+	check_drop_in_evaluate(&nfsmount, config, findings);
+	check_drop_in_clear(&nfsmount);
 
-	mounts_look(&mounts, "/proc/self/mountinfo", config);
+	check_mounts_gather(&mounts, "/proc/self/mountinfo", config);
 	mounts.locks_fail = json_is_string(json_object_get(host.status, "lock_trouble"));
-	mounts_judge(&mounts, config, findings);
-	mounts_clear(&mounts);
+	check_mounts_evaluate(&mounts, config, findings);
+	check_mounts_clear(&mounts);
 
-	links_look(&links, config, host.status);
-	links_judge(&links, findings);
-	free(links.each);
+	check_links_gather(&links, config, host.status);
+	check_links_evaluate(&links, findings);
+	free(links.items);
 
-	disks_look(disks, config, host.status);
-	disks_judge(disks, config->dirs.count, config->min_free, findings);
+	check_disks_gather(disks, config, host.status);
+	check_disks_evaluate(disks, config->dirs.count, config->min_free, findings);
 
 	/* Last, as it starts a thread, and the others fork. */
 	if (config->cluster != NULL) {
-		cluster_look(&cluster, config->cluster, host.status);
-		cluster_judge(&cluster, config->cluster, findings);
-		json_decref(cluster.engine);
+		check_cluster_gather(&cluster, config->cluster, host.status);
+		check_cluster_evaluate(&cluster, config->cluster, findings);
+		json_decref(cluster.redis);
 	}
 
 	json_decref(host.status);
 }
 
 static int
-report(const struct findings *findings, bool as_json)
+print_findings(const struct findings *findings, bool as_json)
 {
 	if (as_json) {
 		json_t *json = findings_json(findings);
@@ -64,24 +64,24 @@ report(const struct findings *findings, bool as_json)
 	} else {
 		findings_print(findings, stdout);
 	}
-	if (findings->counts[LEVEL_PROBLEM] > 0)
+	if (findings->counts[FINDING_PROBLEM] > 0)
 		return EXIT_PROBLEM;
-	return findings->counts[LEVEL_WARNING] > 0 ? EXIT_WARNING : EX_OK;
+	return findings->counts[FINDING_WARNING] > 0 ? EXIT_WARNING : EX_OK;
 }
 
 int
-command_doctor(const struct options *options)
+command_doctor(const struct cmdline *cmdline)
 {
 	struct findings findings = { 0 };
 	struct config *config;
 	int code = EX_CONFIG;
-	bool sound;
+	bool valid;
 
-	options_refuse_operands(options);
-	config = conf_file_read(options, &sound);
-	if (sound) {
-		examine(config, &findings);
-		code = report(&findings, options->json);
+	cmdline_reject_path_args(cmdline);
+	config = cmdline_load_config(cmdline, &valid);
+	if (valid) {
+		run_checks(config, &findings);
+		code = print_findings(&findings, cmdline->json);
 	}
 	findings_clear(&findings);
 	config_free(config);

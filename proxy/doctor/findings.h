@@ -9,35 +9,35 @@
 #include <stdio.h>
 
 /* From best to worst. */
-enum level {
-	LEVEL_OK,
-	LEVEL_SKIPPED, /* it could not be looked at */
-	LEVEL_NOTE,    /* it may be intended */
-	LEVEL_WARNING, /* it costs speed or safety */
-	LEVEL_PROBLEM, /* something fails, hangs or is open to abuse */
-	LEVEL_COUNT,
+enum finding_level {
+	FINDING_OK,
+	FINDING_SKIPPED, /* it could not be looked at */
+	FINDING_NOTE,    /* it may be intended */
+	FINDING_WARNING, /* it costs speed or safety */
+	FINDING_PROBLEM, /* something fails, hangs or is open to abuse */
+	FINDING_LEVEL_COUNT,
 };
 
 /* All zeros is empty. */
 struct findings {
 	json_t *list; /* as the JSON output has them */
 	json_t *seen;
-	unsigned counts[LEVEL_COUNT];
+	unsigned counts[FINDING_LEVEL_COUNT];
 	const char *check, *subject; /* of the findings to come */
 };
 
 /* Both must last until the next call. The subject may hold any bytes. */
-void findings_about(struct findings *findings, const char *check, const char *subject);
+void findings_set_subject(struct findings *findings, const char *check, const char *subject);
 
 /*
- * The text is what was found, and for any level but LEVEL_OK a newline and how to mend it. Names in
- * it must be escaped. A repeat is left out.
+ * The text is what was found, and for any level but FINDING_OK a newline and how to mend it. Names
+ * in it must be escaped. A repeat is left out.
  */
-void findings_add(struct findings *findings, enum level level, const char *format, ...)
+void findings_add(struct findings *findings, enum finding_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* How many are not LEVEL_OK, for a judge that says "ok" only if it has said nothing else. */
-unsigned findings_remarks(const struct findings *findings);
+/* How many are not FINDING_OK, for a judge that says "ok" only if it has said nothing else. */
+unsigned findings_count_not_ok(const struct findings *findings);
 
 void findings_print(const struct findings *findings, FILE *out);
 json_t *findings_json(const struct findings *findings);

@@ -7,18 +7,18 @@
 #include "proxy/doctor/findings.h"
 
 struct host_facts {
-	json_t *status;                 /* the daemon's, or NULL */
-	char cause[CONTROL_CAUSE_SIZE]; /* if there is none */
-	bool forbidden;                 /* the control socket is closed to us */
+	json_t *status;                          /* the daemon's, or NULL */
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE]; /* if there is none */
+	bool forbidden;                          /* the control socket is closed to us */
 	bool capabilities_known;
-	uint64_t capabilities; /* the daemon's effective set */
-	int first_open_port;   /* the lowest that anyone may bind, or KNOB_UNKNOWN */
+	uint64_t capabilities;       /* the daemon's effective set */
+	int unprivileged_port_start; /* the lowest that anyone may bind, or SYSCTL_UNKNOWN */
 };
 
 /* The status is the caller's to release. */
-void host_look(struct host_facts *host, const struct config *config);
+void check_host_gather(struct host_facts *host, const struct config *config);
 
-void host_judge(const struct host_facts *host, const struct config *config,
-		struct findings *findings);
+void check_host_evaluate(const struct host_facts *host, const struct config *config,
+			 struct findings *findings);
 
 #endif

@@ -11,7 +11,7 @@
 
 /* 0 if it is not known, as from another PID namespace. */
 static pid_t
-find_listener(const char *path, bool *forbidden)
+find_daemon_pid(const char *path, bool *forbidden)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -48,16 +48,18 @@ read_capabilities(pid_t pid, uint64_t *capabilities)
 }
 
 void
-host_look(struct host_facts *host, const struct config *config)
+check_host_gather(struct host_facts *host, const struct config *config)
 {
 	*host = (struct host_facts){ 0 };
-	host->status = control_ask(config->control, "status", CONTROL_TIMEOUT_MS, host->cause);
-	if (host->status != NULL && verdict_of_status(host->status) == VERDICT_NO_ANSWER) {
+	host->status = control_client_query(config->control, "status", CONTROL_CLIENT_TIMEOUT_MS,
+					    host->errmsg);
+	if (host->status != NULL && status_reply_code(host->status) == STATUS_CODE_NO_ANSWER) {
 		json_decref(host->status);
 		host->status = NULL;
-		snprintf(host->cause, sizeof(host->cause), "its reply has an unknown format");
+		snprintf(host->errmsg, sizeof(host->errmsg), "its reply has an unknown format");
 	}
 	host->capabilities_known = read_capabilities(
-		find_listener(config->control, &host->forbidden), &host->capabilities);
-	host->first_open_port = knob_read("/proc/sys/net/ipv4/ip_unprivileged_port_start");
+		find_daemon_pid(config->control, &host->forbidden), &host->capabilities);
+	host->unprivileged_port_start =
+		sysctl_read_int("/proc/sys/net/ipv4/ip_unprivileged_port_start");
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 int
-knob_read(const char *format, ...)
+sysctl_read_int(const char *format, ...)
 {
 	char path[PATH_MAX], text[32] = "", *end;
 	va_list arguments;
@@ -17,10 +17,10 @@ knob_read(const char *format, ...)
 	vsnprintf(path, sizeof(path), format, arguments);
 	va_end(arguments);
 	if ((file = fopen(path, "re")) == NULL)
-		return KNOB_UNKNOWN;
+		return SYSCTL_UNKNOWN;
 	if (fgets(text, sizeof(text), file) == NULL)
 		text[0] = '\0';
 	fclose(file);
 	value = strtol(text, &end, 10);
-	return end != text && value >= 0 && value <= INT_MAX ? (int)value : KNOB_UNKNOWN;
+	return end != text && value >= 0 && value <= INT_MAX ? (int)value : SYSCTL_UNKNOWN;
 }

@@ -2,9 +2,9 @@
 #ifndef PROXY_DOCTOR_KNOB_H
 #define PROXY_DOCTOR_KNOB_H
 
-#define KNOB_UNKNOWN (-1)
+#define SYSCTL_UNKNOWN (-1)
 
 /* The format makes the path. */
-int knob_read(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int sysctl_read_int(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

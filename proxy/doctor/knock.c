@@ -12,48 +12,48 @@
 
 #include "proxy/base/clock.h"
 
-#define BATCH 512 /* within the usual limit on open files */
-#define PAUSE_MS 5
+#define MAX_OPEN_PROBES 512 /* within the usual limit on open files */
+#define POLL_INTERVAL_MS 5
 
 #define CALL_WORDS 11
 #define CALL_SIZE (CALL_WORDS * sizeof(uint32_t))
 #define MAX_CALLS 210 /* fill a jumbo frame */
 
-#define TCP_HEADER 20
-#define TCP_TIMESTAMPS 12
+#define TCP_HEADER_SIZE 20
+#define TCP_TIMESTAMPS_SIZE 12
 
-struct attempt {
-	struct knock *knock;
+struct probe_socket {
+	struct tcp_probe *probe;
 	int fd; /* -1 once it is over */
 	int64_t deadline;
 };
 
 static void
-end(struct attempt *attempt, int error)
+finish_probe(struct probe_socket *sock, int error)
 {
-	attempt->knock->error = error;
-	if (attempt->fd >= 0)
-		close(attempt->fd);
-	attempt->fd = -1;
+	sock->probe->error = error;
+	if (sock->fd >= 0)
+		close(sock->fd);
+	sock->fd = -1;
 }
 
 static void
-begin(struct attempt *attempt, struct knock *knock)
+start_probe(struct probe_socket *sock, struct tcp_probe *probe)
 {
 	static const struct linger reset = { .l_onoff = 1 };
-	int fd = socket(knock->server.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = socket(probe->server.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	*attempt = (struct attempt){ knock, fd, clock_now() + KNOCK_PATIENCE_S * SECOND };
+	*sock = (struct probe_socket){ probe, fd, clock_now() + TCP_PROBE_TIMEOUT_S * SECOND };
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) != 0 ||
-	    (knock->local.any.sa_family != AF_UNSPEC &&
-	     bind(fd, &knock->local.any, address_size(&knock->local)) != 0) ||
-	    (connect(fd, &knock->server.any, address_size(&knock->server)) != 0 &&
+	    (probe->local.any.sa_family != AF_UNSPEC &&
+	     bind(fd, &probe->local.any, address_size(&probe->local)) != 0) ||
+	    (connect(fd, &probe->server.any, address_size(&probe->server)) != 0 &&
 	     errno != EINPROGRESS))
-		end(attempt, errno);
+		finish_probe(sock, errno);
 }
 
 static struct tcp_info
-inspect(int fd)
+get_tcp_info(int fd)
 {
 	struct tcp_info info = { 0 };
 
@@ -63,16 +63,16 @@ inspect(int fd)
 
 /* RFC 5531, sections 9 and 11: procedure 0 of rpcbind 2 or NFS 3, with no credential. */
 static void
-send_packet(const struct attempt *attempt)
+send_packet(const struct probe_socket *sock)
 {
-	bool rpcbind = address_port(&attempt->knock->server) == KNOCK_RPCBIND_PORT;
-	size_t count = MIN(inspect(attempt->fd).tcpi_snd_mss / CALL_SIZE + 1, MAX_CALLS);
+	bool rpcbind = address_port(&sock->probe->server) == TCP_PROBE_RPCBIND_PORT;
+	size_t count = MIN(get_tcp_info(sock->fd).tcpi_snd_mss / CALL_SIZE + 1, MAX_CALLS);
 	uint32_t calls[MAX_CALLS][CALL_WORDS] = { 0 };
 
 	/* In place of calls, the start of a record that never ends. */
-	if (attempt->knock->tls && !rpcbind) {
+	if (sock->probe->tls && !rpcbind) {
 		calls[0][0] = htonl(0x80000000 | sizeof(calls));
-		send(attempt->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
+		send(sock->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
 		return;
 	}
 	for (uint32_t i = 0; i < count; i++) {
@@ -82,77 +82,78 @@ send_packet(const struct attempt *attempt)
 		calls[i][4] = htonl(rpcbind ? 100000 : 100003);
 		calls[i][5] = htonl(rpcbind ? 2 : 3);
 	}
-	send(attempt->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
+	send(sock->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
 }
 
 static void
-await_connection(struct attempt *attempt, bool late)
+check_connected(struct probe_socket *sock, bool timed_out)
 {
-	struct pollfd output = { .fd = attempt->fd, .events = POLLOUT };
+	struct pollfd output = { .fd = sock->fd, .events = POLLOUT };
 	int error = 0;
 
 	if (poll(&output, 1, 0) <= 0) {
-		if (late)
-			end(attempt, ETIMEDOUT);
+		if (timed_out)
+			finish_probe(sock, ETIMEDOUT);
 		return;
 	}
-	getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
+	getsockopt(sock->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	if (error != 0) {
-		end(attempt, error);
+		finish_probe(sock, error);
 		return;
 	}
-	attempt->knock->connected = true;
-	attempt->deadline = clock_now() + KNOCK_PATIENCE_S * SECOND;
-	send_packet(attempt);
+	sock->probe->connected = true;
+	sock->deadline = clock_now() + TCP_PROBE_TIMEOUT_S * SECOND;
+	send_packet(sock);
 }
 
 /* TCP's acknowledgement will do, so that a busy server is not taken for a narrow path. */
 static void
-await_receipt(struct attempt *attempt, bool late)
+check_acknowledged(struct probe_socket *sock, bool timed_out)
 {
-	struct knock *knock = attempt->knock;
-	struct tcp_info info = inspect(attempt->fd);
-	unsigned headers = (knock->server.any.sa_family == AF_INET ? 20 : 40) + TCP_HEADER +
-			   ((info.tcpi_options & TCPI_OPT_TIMESTAMPS) != 0 ? TCP_TIMESTAMPS : 0);
+	struct tcp_probe *probe = sock->probe;
+	struct tcp_info info = get_tcp_info(sock->fd);
+	unsigned headers =
+		(probe->server.any.sa_family == AF_INET ? 20 : 40) + TCP_HEADER_SIZE +
+		((info.tcpi_options & TCPI_OPT_TIMESTAMPS) != 0 ? TCP_TIMESTAMPS_SIZE : 0);
 	int queued = 0;
 
-	ioctl(attempt->fd, SIOCOUTQ, &queued);
-	knock->swallowed = queued > 0 && info.tcpi_state == TCP_ESTABLISHED;
-	if (knock->swallowed && !late)
+	ioctl(sock->fd, SIOCOUTQ, &queued);
+	probe->packet_lost = queued > 0 && info.tcpi_state == TCP_ESTABLISHED;
+	if (probe->packet_lost && !timed_out)
 		return;
-	knock->path_mtu = MIN(info.tcpi_pmtu, info.tcpi_snd_mss + headers);
-	end(attempt, 0);
+	probe->path_mtu = MIN(info.tcpi_pmtu, info.tcpi_snd_mss + headers);
+	finish_probe(sock, 0);
 }
 
 /* Returns whether it goes on. */
 static bool
-advance(struct attempt *attempt)
+poll_probe(struct probe_socket *sock)
 {
-	bool late = clock_now() >= attempt->deadline;
+	bool timed_out = clock_now() >= sock->deadline;
 
-	if (attempt->fd >= 0 && attempt->knock->connected)
-		await_receipt(attempt, late);
-	else if (attempt->fd >= 0)
-		await_connection(attempt, late);
-	return attempt->fd >= 0;
+	if (sock->fd >= 0 && sock->probe->connected)
+		check_acknowledged(sock, timed_out);
+	else if (sock->fd >= 0)
+		check_connected(sock, timed_out);
+	return sock->fd >= 0;
 }
 
 void
-knock_all(struct knock *const *knocks, size_t count)
+tcp_probe_run(struct tcp_probe *const *probes, size_t count)
 {
-	for (size_t first = 0; first < count; first += BATCH) {
-		size_t size = MIN(count - first, BATCH);
-		struct attempt attempts[BATCH];
+	for (size_t first = 0; first < count; first += MAX_OPEN_PROBES) {
+		size_t size = MIN(count - first, MAX_OPEN_PROBES);
+		struct probe_socket socks[MAX_OPEN_PROBES];
 		bool busy = true;
 
 		for (size_t i = 0; i < size; i++)
-			begin(&attempts[i], knocks[first + i]);
+			start_probe(&socks[i], probes[first + i]);
 		/* No event tells of an acknowledgement. */
 		while (busy) {
-			poll(NULL, 0, PAUSE_MS);
+			poll(NULL, 0, POLL_INTERVAL_MS);
 			busy = false;
 			for (size_t i = 0; i < size; i++)
-				busy |= advance(&attempts[i]);
+				busy |= poll_probe(&socks[i]);
 		}
 	}
 }

@@ -10,22 +10,22 @@
 #include "proxy/config/address.h"
 
 /* For the connection, and again for the packet. */
-#define KNOCK_PATIENCE_S 2
+#define TCP_PROBE_TIMEOUT_S 2
 
-#define KNOCK_RPCBIND_PORT 111
+#define TCP_PROBE_RPCBIND_PORT 111
 
-struct knock {
+struct tcp_probe {
 	union address server; /* with its port */
 	union address local;  /* or no address */
 	bool tls;             /* the server must get no NFS call in plain text */
 
 	bool connected;
 	int error;         /* if not */
-	bool swallowed;    /* the packet was never acknowledged */
+	bool packet_lost;  /* the packet was never acknowledged */
 	unsigned path_mtu; /* by the routers' and the server's word, or 0 */
 };
 
 /* Tries them side by side. */
-void knock_all(struct knock *const *knocks, size_t count);
+void tcp_probe_run(struct tcp_probe *const *probes, size_t count);
 
 #endif

@@ -9,22 +9,23 @@
 
 struct link_facts {
 	const char *export;
-	const char *host;           /* a name that gave no address, as `reason` says; or NULL */
-	const char *state, *reason; /* the daemon's; NULL without its word */
-	bool tried;                 /* the knock has its results */
-	bool guessed;               /* its port, as the conf file names none */
-	struct knock knock;
-	struct route route;
+	const char *unresolved_host; /* a name that gave no address, as `reason` says; or NULL */
+	const char *state, *reason;  /* the daemon's; NULL without its word */
+	bool probed;                 /* the knock has its results */
+	bool port_guessed;           /* its port, as the conf file names none */
+	struct tcp_probe probe;
+	struct ip_route route;
 };
 
-struct links {
-	struct link_facts *each; /* those of an export together */
+struct link_facts_list {
+	struct link_facts *items; /* those of an export together */
 	size_t count;
 };
 
 /* They point into the config and the status. Without a status, they are the conf file's. */
-void links_look(struct links *links, const struct config *config, const json_t *status);
+void check_links_gather(struct link_facts_list *links, const struct config *config,
+			const json_t *status);
 
-void links_judge(const struct links *links, struct findings *findings);
+void check_links_evaluate(const struct link_facts_list *links, struct findings *findings);
 
 #endif

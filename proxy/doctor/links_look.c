@@ -9,9 +9,9 @@
 #include "proxy/cli/fields.h"
 #include "proxy/doctor/scout.h"
 
-#define USUAL_PORT 2049
+#define DEFAULT_NFS_PORT 2049
 
-struct lookup {
+struct host_lookup {
 	const char *host;
 	int error;
 	size_t count;
@@ -19,25 +19,26 @@ struct lookup {
 };
 
 static struct link_facts *
-add(struct links *links, const char *export)
+add_link(struct link_facts_list *links, const char *export)
 {
-	links->each = must(reallocarray(links->each, links->count + 1, sizeof(*links->each)));
-	links->each[links->count] = (struct link_facts){ .export = export };
-	return &links->each[links->count++];
+	links->items = must(reallocarray(links->items, links->count + 1, sizeof(*links->items)));
+	links->items[links->count] = (struct link_facts){ .export = export };
+	return &links->items[links->count++];
 }
 
 static void
-aim(struct link_facts *link, const struct config_export *export)
+prepare_probe(struct link_facts *link, const struct config_export *export)
 {
-	link->tried = true;
-	link->knock.tls = export->tls;
-	link->guessed = export->port == CONFIG_AUTO;
-	address_set_port(&link->knock.server,
-			 (uint16_t)(link->guessed ? USUAL_PORT : export->port));
+	link->probed = true;
+	link->probe.tls = export->tls;
+	link->port_guessed = export->port == CONFIG_AUTO;
+	address_set_port(&link->probe.server,
+			 (uint16_t)(link->port_guessed ? DEFAULT_NFS_PORT : export->port));
 }
 
 static void
-add_pairs(struct links *links, const struct config_export *export, const union address *server)
+add_links_to_server(struct link_facts_list *links, const struct config_export *export,
+		    const union address *server)
 {
 	for (size_t i = 0; i == 0 || i < export->local_count; i++) {
 		union address local =
@@ -46,40 +47,42 @@ add_pairs(struct links *links, const struct config_export *export, const union a
 
 		if (export->local_count > 0 && local.any.sa_family != server->any.sa_family)
 			continue;
-		link = add(links, export->name);
-		link->knock = (struct knock){ .server = *server, .local = local };
-		aim(link, export);
+		link = add_link(links, export->name);
+		link->probe = (struct tcp_probe){ .server = *server, .local = local };
+		prepare_probe(link, export);
 	}
 }
 
 static void
-resolve(void *facts)
+resolve_host(void *facts)
 {
-	struct lookup *lookup = facts;
+	struct host_lookup *lookup = facts;
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
 
 	if ((lookup->error = getaddrinfo(lookup->host, NULL, &hints, &found)) != 0)
 		return;
-	for (const struct addrinfo *at = found; at != NULL; at = at->ai_next)
-		if (lookup->count < CONFIG_MAX_LINKS && at->ai_addrlen <= sizeof(union address))
-			memcpy(&lookup->addresses[lookup->count++], at->ai_addr, at->ai_addrlen);
+	for (const struct addrinfo *info = found; info != NULL; info = info->ai_next)
+		if (lookup->count < CONFIG_MAX_LINKS && info->ai_addrlen <= sizeof(union address))
+			memcpy(&lookup->addresses[lookup->count++], info->ai_addr,
+			       info->ai_addrlen);
 	freeaddrinfo(found);
 }
 
 static void
-add_resolved(struct links *links, const struct config_export *export, const struct scout *scout)
+add_resolved_links(struct link_facts_list *links, const struct config_export *export,
+		   const struct subprocess *child)
 {
-	const struct lookup *lookup = scout->facts;
-	bool answered = scout_await(scout);
+	const struct host_lookup *lookup = child->data;
+	bool answered = subprocess_wait(child);
 	size_t before = links->count;
 	struct link_facts *link;
 
 	for (size_t i = 0; i < lookup->count; i++)
-		add_pairs(links, export, &lookup->addresses[i]);
+		add_links_to_server(links, export, &lookup->addresses[i]);
 	if (links->count > before)
 		return;
-	link = add(links, export->name);
-	link->host = lookup->host;
+	link = add_link(links, export->name);
+	link->unresolved_host = lookup->host;
 	if (!answered)
 		link->reason = "the resolver does not answer";
 	else if (lookup->error != 0)
@@ -89,101 +92,101 @@ add_resolved(struct links *links, const struct config_export *export, const stru
 }
 
 static void
-add_configured(struct links *links, const struct config_export *export)
+add_configured_links(struct link_facts_list *links, const struct config_export *export)
 {
-	struct lookup *lookups = must(calloc(export->server_count, sizeof(*lookups)));
-	struct scout *scouts = must(calloc(export->server_count, sizeof(*scouts)));
+	struct host_lookup *lookups = must(calloc(export->server_count, sizeof(*lookups)));
+	struct subprocess *children = must(calloc(export->server_count, sizeof(*children)));
 	size_t names = 0;
 
 	for (size_t i = 0; i < export->server_count; i++) {
 		if ((lookups[names].host = export->servers[i].host) == NULL) {
-			add_pairs(links, export, &export->servers[i].address);
+			add_links_to_server(links, export, &export->servers[i].address);
 			continue;
 		}
-		scouts[names] = scout_send(resolve, &lookups[names], sizeof(*lookups));
+		children[names] = subprocess_start(resolve_host, &lookups[names], sizeof(*lookups));
 		names++;
 	}
 	for (size_t i = 0; i < names; i++)
-		add_resolved(links, export, &scouts[i]);
-	free(scouts);
+		add_resolved_links(links, export, &children[i]);
+	free(children);
 	free(lookups);
 }
 
 /* Without its export's settings, the port is not known. A drained server is left in peace. */
 static void
-add_reported(struct links *links, const char *name, const json_t *report,
-	     const struct config *config)
+add_reported_link(struct link_facts_list *links, const char *name, const json_t *report,
+		  const struct config *config)
 {
-	const struct config_export *export = config_export_at(config, name);
-	struct link_facts *link = add(links, name);
+	const struct config_export *export = config_find_export(config, name);
+	struct link_facts *link = add_link(links, name);
 
 	if (export != NULL && strcmp(export->name, name) != 0)
 		export = NULL;
-	link->state = text_of(report, "state");
-	link->reason = text_of(report, "reason");
-	if (!address_parse(&link->knock.server, text_of(report, "server"))) {
-		link->host = text_of(report, "server");
+	link->state = field_text(report, "state");
+	link->reason = field_text(report, "reason");
+	if (!address_parse(&link->probe.server, field_text(report, "server"))) {
+		link->unresolved_host = field_text(report, "server");
 		return;
 	}
 	if ((export == NULL || export->local_count > 0) &&
-	    !address_parse(&link->knock.local, text_of(report, "local")))
-		link->knock.local = (union address){ 0 };
+	    !address_parse(&link->probe.local, field_text(report, "local")))
+		link->probe.local = (union address){ 0 };
 	if (export != NULL && strcmp(link->state, "drained") != 0)
-		aim(link, export);
+		prepare_probe(link, export);
 }
 
 /* NFS may be on another port, which the daemon would learn there. */
 static void
-try_rpcbind(struct links *links, struct knock **knocks)
+probe_rpcbind(struct link_facts_list *links, struct tcp_probe **probes)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < links->count; i++) {
-		struct link_facts *link = &links->each[i];
+		struct link_facts *link = &links->items[i];
 
-		if (link->guessed && link->knock.error == ECONNREFUSED) {
-			address_set_port(&link->knock.server, KNOCK_RPCBIND_PORT);
-			knocks[count++] = &link->knock;
+		if (link->port_guessed && link->probe.error == ECONNREFUSED) {
+			address_set_port(&link->probe.server, TCP_PROBE_RPCBIND_PORT);
+			probes[count++] = &link->probe;
 		}
 	}
-	knock_all(knocks, count);
+	tcp_probe_run(probes, count);
 }
 
 static void
-examine(struct links *links)
+probe_links(struct link_facts_list *links)
 {
-	struct knock **knocks = must(calloc(links->count + 1, sizeof(struct knock *)));
+	struct tcp_probe **probes = must(calloc(links->count + 1, sizeof(struct tcp_probe *)));
 	struct ifaddrs *interfaces = NULL;
 	size_t count = 0;
 
 	if (getifaddrs(&interfaces) != 0)
 		interfaces = NULL;
 	for (size_t i = 0; i < links->count; i++) {
-		struct link_facts *link = &links->each[i];
+		struct link_facts *link = &links->items[i];
 
-		if (link->host == NULL)
-			route_look(&link->route, &link->knock.server, &link->knock.local,
-				   interfaces);
-		if (link->tried)
-			knocks[count++] = &link->knock;
+		if (link->unresolved_host == NULL)
+			ip_route_lookup(&link->route, &link->probe.server, &link->probe.local,
+					interfaces);
+		if (link->probed)
+			probes[count++] = &link->probe;
 	}
-	knock_all(knocks, count);
-	try_rpcbind(links, knocks);
+	tcp_probe_run(probes, count);
+	probe_rpcbind(links, probes);
 	freeifaddrs(interfaces);
-	free(knocks);
+	free(probes);
 }
 
 void
-links_look(struct links *links, const struct config *config, const json_t *status)
+check_links_gather(struct link_facts_list *links, const struct config *config, const json_t *status)
 {
 	const json_t *export, *report;
 	size_t i, j;
 
-	*links = (struct links){ 0 };
+	*links = (struct link_facts_list){ 0 };
 	json_array_foreach(json_object_get(status, "exports"), i, export)
 		json_array_foreach(json_object_get(export, "links"), j, report)
-			add_reported(links, text_of(export, "name"), report, config);
+			add_reported_link(links, field_text(export, "name"), report, config);
 	for (i = 0; status == NULL && i < config->export_count; i++)
-		add_configured(links, &config->exports[i]);
-	examine(links);
+		add_configured_links(links, &config->exports[i]);
+	probe_links(links);
 }

@@ -12,21 +12,22 @@ struct mount_facts {
 	char *device;  /* "0:52"; mounts of one device share their caches and locks */
 	bool ours;
 	bool uncached;     /* the daemon does not read ahead for it */
-	int read_ahead_kb; /* or KNOB_UNKNOWN */
+	int read_ahead_kb; /* or SYSCTL_UNKNOWN */
 };
 
-struct mounts {
-	struct mount_facts *each;
+struct mount_facts_list {
+	struct mount_facts *items;
 	size_t count;
 	bool unknown;    /* the table cannot be read */
 	bool locks_fail; /* the daemon says that the kernel cannot reach its lock manager */
 };
 
 /* `file` is in the format of /proc/self/mountinfo. */
-void mounts_look(struct mounts *mounts, const char *file, const struct config *config);
+void check_mounts_gather(struct mount_facts_list *mounts, const char *file,
+			 const struct config *config);
 
-void mounts_judge(const struct mounts *mounts, const struct config *config,
-		  struct findings *findings);
-void mounts_clear(struct mounts *mounts);
+void check_mounts_evaluate(const struct mount_facts_list *mounts, const struct config *config,
+			   struct findings *findings);
+void check_mounts_clear(struct mount_facts_list *mounts);
 
 #endif

@@ -8,19 +8,19 @@
 #include "proxy/config/mounts.h"
 #include "proxy/doctor/knob.h"
 
-#define AGAIN "unmount it, and mount it again "
+#define REMOUNT "unmount it, and mount it again "
 
-#define LEAST_TRANSFER (128 * 1024)
-#define LEAST_READ_AHEAD_KB 1024
-#define GOOD_READ_AHEAD_KB 4096
+#define MIN_TRANSFER_SIZE (128 * 1024)
+#define MIN_READ_AHEAD_KB 1024
+#define SUGGESTED_READ_AHEAD_KB 4096
 
 /* nfs(5). The kernel lists only what differs from these. */
-#define USUAL_ACREGMAX 60
-#define USUAL_ACDIRMAX 60
+#define DEFAULT_ACREGMAX 60
+#define DEFAULT_ACDIRMAX 60
 
 /* Returns what follows the name, which is a whole option or one's part before "=", or NULL. */
 static const char *
-find(const struct mount_facts *mount, const char *name)
+find_option(const struct mount_facts *mount, const char *name)
 {
 	const char *found = hasmntopt(&(struct mntent){ .mnt_opts = mount->options }, name);
 
@@ -28,95 +28,95 @@ find(const struct mount_facts *mount, const char *name)
 }
 
 static bool
-has(const struct mount_facts *mount, const char *name)
+has_option(const struct mount_facts *mount, const char *name)
 {
-	return find(mount, name) != NULL;
+	return find_option(mount, name) != NULL;
 }
 
 static long
-number(const struct mount_facts *mount, const char *name, long otherwise)
+option_number(const struct mount_facts *mount, const char *name, long fallback)
 {
-	const char *rest = find(mount, name);
+	const char *rest = find_option(mount, name);
 
-	return rest != NULL && *rest == '=' ? strtol(rest + 1, NULL, 10) : otherwise;
+	return rest != NULL && *rest == '=' ? strtol(rest + 1, NULL, 10) : fallback;
 }
 
 static void
-judge_attribute_cache(const struct mount_facts *mount, struct findings *findings)
+evaluate_attribute_cache(const struct mount_facts *mount, struct findings *findings)
 {
-	long files = number(mount, "acregmax", USUAL_ACREGMAX);
-	long folders = number(mount, "acdirmax", USUAL_ACDIRMAX);
+	long acregmax = option_number(mount, "acregmax", DEFAULT_ACREGMAX);
+	long acdirmax = option_number(mount, "acdirmax", DEFAULT_ACDIRMAX);
 
-	if (has(mount, "noac"))
+	if (has_option(mount, "noac"))
 		findings_add(
-			findings, LEVEL_WARNING,
-			"with noac, every write is synchronous and every stat is a call\n" AGAIN
+			findings, FINDING_WARNING,
+			"with noac, every write is synchronous and every stat is a call\n" REMOUNT
 			"without noac");
-	else if (files == 0 || folders == 0)
-		findings_add(findings, LEVEL_WARNING,
-			     "with actimeo=0, every stat is a call\n" AGAIN
+	else if (acregmax == 0 || acdirmax == 0)
+		findings_add(findings, FINDING_WARNING,
+			     "with actimeo=0, every stat is a call\n" REMOUNT
 			     "without actimeo, acregmax and acdirmax");
-	else if (files > USUAL_ACREGMAX || folders > USUAL_ACDIRMAX)
+	else if (acregmax > DEFAULT_ACREGMAX || acdirmax > DEFAULT_ACDIRMAX)
 		findings_add(
-			findings, LEVEL_NOTE,
+			findings, FINDING_NOTE,
 			"the kernel keeps attributes for up to %ld s on top of any ttl, and "
-			"nfsplus refresh cannot end that\nunless the files never change, " AGAIN
+			"nfsplus refresh cannot end that\nunless the files never change, " REMOUNT
 			"without actimeo",
-			files > folders ? files : folders);
-	if (has(mount, "sync") && !has(mount, "noac"))
-		findings_add(findings, LEVEL_WARNING,
-			     "with sync, every write waits for the NAS's disks\n" AGAIN
+			acregmax > acdirmax ? acregmax : acdirmax);
+	if (has_option(mount, "sync") && !has_option(mount, "noac"))
+		findings_add(findings, FINDING_WARNING,
+			     "with sync, every write waits for the NAS's disks\n" REMOUNT
 			     "without sync");
 }
 
 static void
-judge_transfer(const struct mount_facts *mount, const char *name, struct findings *findings)
+evaluate_transfer(const struct mount_facts *mount, const char *name, struct findings *findings)
 {
-	long size = number(mount, name, LEAST_TRANSFER);
+	long size = option_number(mount, name, MIN_TRANSFER_SIZE);
 
-	if (size < LEAST_TRANSFER)
-		findings_add(findings, LEVEL_WARNING,
-			     "%s=%ld takes many calls for a large file\n" AGAIN
+	if (size < MIN_TRANSFER_SIZE)
+		findings_add(findings, FINDING_WARNING,
+			     "%s=%ld takes many calls for a large file\n" REMOUNT
 			     "without %s; if it stays, raise the NAS's largest transfer size",
 			     name, size, name);
 }
 
 static void
-judge_options(const struct mount_facts *mount, struct findings *findings)
+evaluate_options(const struct mount_facts *mount, struct findings *findings)
 {
-	unsigned remarks = findings_remarks(findings);
+	unsigned not_ok_before = findings_count_not_ok(findings);
 
-	findings_about(findings, "mount", mount->point);
-	if (has(mount, "soft") || has(mount, "softerr"))
-		findings_add(findings, has(mount, "ro") ? LEVEL_WARNING : LEVEL_PROBLEM,
+	findings_set_subject(findings, "mount", mount->point);
+	if (has_option(mount, "soft") || has_option(mount, "softerr"))
+		findings_add(findings, has_option(mount, "ro") ? FINDING_WARNING : FINDING_PROBLEM,
 			     "it is soft, so an outage of the NAS or the daemon can fail reads and "
-			     "lose writes\n" AGAIN "with -o hard");
-	if (has(mount, "noresvport"))
+			     "lose writes\n" REMOUNT "with -o hard");
+	if (has_option(mount, "noresvport"))
 		findings_add(
-			findings, LEVEL_WARNING,
-			"with noresvport, the daemon cannot tell the kernel from a user\n" AGAIN
+			findings, FINDING_WARNING,
+			"with noresvport, the daemon cannot tell the kernel from a user\n" REMOUNT
 			"without noresvport");
-	judge_attribute_cache(mount, findings);
-	if (number(mount, "nconnect", 1) < 2)
+	evaluate_attribute_cache(mount, findings);
+	if (option_number(mount, "nconnect", 1) < 2)
 		findings_add(
-			findings, LEVEL_WARNING,
+			findings, FINDING_WARNING,
 			"it has one connection, and so one of the daemon's threads\nunmount all "
 			"mounts of localhost, which share their connections, and mount them "
 			"again with -o nconnect=4");
-	judge_transfer(mount, "rsize", findings);
-	if (!has(mount, "ro"))
-		judge_transfer(mount, "wsize", findings);
-	if (findings_remarks(findings) == remarks)
-		findings_add(findings, LEVEL_OK, "its options are sound");
+	evaluate_transfer(mount, "rsize", findings);
+	if (!has_option(mount, "ro"))
+		evaluate_transfer(mount, "wsize", findings);
+	if (findings_count_not_ok(findings) == not_ok_before)
+		findings_add(findings, FINDING_OK, "its options are sound");
 }
 
 /* An earlier mount that shows the same files as other inodes, with locks of their own. */
 static const struct mount_facts *
-find_double(const struct mounts *mounts, const struct mount_facts *mount)
+find_overlapping_mount(const struct mount_facts_list *mounts, const struct mount_facts *mount)
 {
-	for (const struct mount_facts *other = mounts->each; other < mount; other++)
+	for (const struct mount_facts *other = mounts->items; other < mount; other++)
 		if (other->ours && strcmp(other->device, mount->device) != 0 &&
-		    !(has(other, "ro") && has(mount, "ro")) &&
+		    !(has_option(other, "ro") && has_option(mount, "ro")) &&
 		    (path_below(mount->path, other->path) != NULL ||
 		     path_below(other->path, mount->path) != NULL))
 			return other;
@@ -124,78 +124,80 @@ find_double(const struct mounts *mounts, const struct mount_facts *mount)
 }
 
 static void
-judge_locks(const struct mounts *mounts, const struct mount_facts *mount, enum config_locks locks,
-	    struct findings *findings)
+evaluate_locks(const struct mount_facts_list *mounts, const struct mount_facts *mount,
+	       enum config_locks locks, struct findings *findings)
 {
-	const char *fault = mount_lock_fault(mount->options, locks);
-	const struct mount_facts *other = find_double(mounts, mount);
+	const char *errmsg = mount_entry_lock_error(mount->options, locks);
+	const struct mount_facts *other = find_overlapping_mount(mounts, mount);
 
-	findings_about(findings, "locks", mount->point);
-	if (fault != NULL)
-		findings_add(findings, LEVEL_PROBLEM, "%s\n" AGAIN MOUNT_LOCK_CURE, fault);
-	else if (mounts->locks_fail && mount_sends_locks(mount->options))
-		findings_add(findings, LEVEL_PROBLEM,
+	findings_set_subject(findings, "locks", mount->point);
+	if (errmsg != NULL)
+		findings_add(findings, FINDING_PROBLEM, "%s\n" REMOUNT MOUNT_ENTRY_LOCK_FIX,
+			     errmsg);
+	else if (mounts->locks_fail && mount_entry_sends_locks(mount->options))
+		findings_add(findings, FINDING_PROBLEM,
 			     "its locks fail, as the daemon cannot serve them\nfollow the daemon's "
-			     "warning, or " AGAIN "with -o nolock");
-	else if (locks == LOCKS_NAS && has(mount, "local_lock=none"))
-		findings_add(findings, LEVEL_OK, "they are taken on the NAS");
+			     "warning, or " REMOUNT "with -o nolock");
+	else if (locks == LOCKS_NAS && has_option(mount, "local_lock=none"))
+		findings_add(findings, FINDING_OK, "they are taken on the NAS");
 	else if (other != NULL)
-		findings_add(findings, LEVEL_NOTE,
+		findings_add(findings, FINDING_NOTE,
 			     "its locks do not exclude those taken under %s\nif programs lock the "
 			     "same files through both, give both the same options, without "
 			     "nosharecache",
 			     ESCAPED(other->point));
 	else
-		findings_add(findings, LEVEL_OK,
+		findings_add(findings, FINDING_OK,
 			     "they exclude programs on this host, and no others");
 }
 
 /* The kernel's default is only a note where the daemon makes up for it. */
 static void
-judge_read_ahead(const struct mount_facts *mount, struct findings *findings)
+evaluate_read_ahead(const struct mount_facts *mount, struct findings *findings)
 {
 	int size = mount->read_ahead_kb;
 
-	findings_about(findings, "read-ahead", mount->point);
-	if (size == KNOB_UNKNOWN)
-		findings_add(findings, LEVEL_SKIPPED,
+	findings_set_subject(findings, "read-ahead", mount->point);
+	if (size == SYSCTL_UNKNOWN)
+		findings_add(findings, FINDING_SKIPPED,
 			     "/sys/class/bdi does not list it\nrun this where /sys is mounted");
-	else if (size >= LEAST_READ_AHEAD_KB)
-		findings_add(findings, LEVEL_OK, "the kernel reads ahead %d KiB", size);
+	else if (size >= MIN_READ_AHEAD_KB)
+		findings_add(findings, FINDING_OK, "the kernel reads ahead %d KiB", size);
 	else
-		findings_add(findings, size == 0 || mount->uncached ? LEVEL_WARNING : LEVEL_NOTE,
-			     "the kernel reads ahead only %d KiB%s, which holds back a lone "
-			     "sequential reader\nafter each mount, run: echo %d > "
-			     "/sys/class/bdi/%s/read_ahead_kb",
-			     size,
-			     mount->uncached ? ", and with cache = no the daemon does not" : "",
-			     GOOD_READ_AHEAD_KB, ESCAPED(mount->device));
+		findings_add(
+			findings, size == 0 || mount->uncached ? FINDING_WARNING : FINDING_NOTE,
+			"the kernel reads ahead only %d KiB%s, which holds back a lone "
+			"sequential reader\nafter each mount, run: echo %d > "
+			"/sys/class/bdi/%s/read_ahead_kb",
+			size, mount->uncached ? ", and with cache = no the daemon does not" : "",
+			SUGGESTED_READ_AHEAD_KB, ESCAPED(mount->device));
 }
 
 void
-mounts_judge(const struct mounts *mounts, const struct config *config, struct findings *findings)
+check_mounts_evaluate(const struct mount_facts_list *mounts, const struct config *config,
+		      struct findings *findings)
 {
-	findings_about(findings, "mount", "localhost");
+	findings_set_subject(findings, "mount", "localhost");
 	if (mounts->unknown)
-		findings_add(findings, LEVEL_SKIPPED,
+		findings_add(findings, FINDING_SKIPPED,
 			     "the mount table cannot be read\nrun this where /proc is mounted");
 	else if (mounts->count == 0)
-		findings_add(findings, LEVEL_NOTE,
+		findings_add(findings, FINDING_NOTE,
 			     "nothing is mounted\nrun: mount -t nfs localhost:EXPORT FOLDER");
 	for (size_t i = 0; i < mounts->count; i++) {
-		const struct mount_facts *mount = &mounts->each[i];
+		const struct mount_facts *mount = &mounts->items[i];
 
 		if (mount->ours) {
-			judge_options(mount, findings);
-			judge_locks(mounts, mount, config->locks, findings);
-			judge_read_ahead(mount, findings);
+			evaluate_options(mount, findings);
+			evaluate_locks(mounts, mount, config->locks, findings);
+			evaluate_read_ahead(mount, findings);
 			continue;
 		}
-		findings_about(findings, "mount", mount->point);
+		findings_set_subject(findings, "mount", mount->point);
 		findings_add(
-			findings, LEVEL_WARNING,
+			findings, FINDING_WARNING,
 			"it is not an NFSv3 mount of port %u, where the daemon listens\nunless "
-			"it is meant for another server on this host, " AGAIN "with the drop-in",
+			"it is meant for another server on this host, " REMOUNT "with the drop-in",
 			config->port);
 	}
 }

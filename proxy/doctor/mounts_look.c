@@ -29,7 +29,7 @@ next_field(char **rest)
 
 /* proc(5) has the format. */
 static bool
-split(char *line, struct mntent *mount, char **device)
+parse_mountinfo_line(char *line, struct mntent *mount, char **device)
 {
 	char *tail = strstr(line, " - ");
 
@@ -51,65 +51,67 @@ split(char *line, struct mntent *mount, char **device)
 static bool
 is_uncached(const struct config *config, const char *path)
 {
-	const struct config_export *export = config_export_at(config, path);
+	const struct config_export *export = config_find_export(config, path);
 	const struct config_rule *rule;
 
 	if (export == NULL)
 		return false;
-	rule = config_rule_at(config, (size_t)(export - config->exports), path);
+	rule = config_find_rule(config, (size_t)(export - config->exports), path);
 	return !(rule != NULL ? rule->cache : export->cache);
 }
 
 static void
-add(struct mounts *mounts, char *line, const struct config *config)
+add_mount(struct mount_facts_list *mounts, char *line, const struct config *config)
 {
 	struct mntent mount = { 0 };
 	const char *colon;
 	char *device;
 	bool ours;
 
-	if (!split(line, &mount, &device) || (colon = strstr(mount.mnt_fsname, ":/")) == NULL)
+	if (!parse_mountinfo_line(line, &mount, &device) ||
+	    (colon = strstr(mount.mnt_fsname, ":/")) == NULL)
 		return;
-	ours = mount_is_ours(&mount, config);
+	ours = mount_entry_is_ours(&mount, config);
 	if (!ours && strncmp(mount.mnt_fsname, "localhost:", strlen("localhost:")) != 0)
 		return;
-	mounts->each = must(reallocarray(mounts->each, mounts->count + 1, sizeof(*mounts->each)));
-	mounts->each[mounts->count++] = (struct mount_facts){
+	mounts->items =
+		must(reallocarray(mounts->items, mounts->count + 1, sizeof(*mounts->items)));
+	mounts->items[mounts->count++] = (struct mount_facts){
 		.point = must(strdup(mount.mnt_dir)),
 		.path = must(strdup(colon + 1)),
 		.options = must(strdup(mount.mnt_opts)),
 		.device = must(strdup(device)),
 		.ours = ours,
 		.uncached = is_uncached(config, colon + 1),
-		.read_ahead_kb = knob_read("/sys/class/bdi/%s/read_ahead_kb", device),
+		.read_ahead_kb = sysctl_read_int("/sys/class/bdi/%s/read_ahead_kb", device),
 	};
 }
 
 void
-mounts_look(struct mounts *mounts, const char *file, const struct config *config)
+check_mounts_gather(struct mount_facts_list *mounts, const char *file, const struct config *config)
 {
 	FILE *table = fopen(file, "re");
 	char *line = NULL;
 	size_t size = 0;
 
-	*mounts = (struct mounts){ .unknown = table == NULL };
+	*mounts = (struct mount_facts_list){ .unknown = table == NULL };
 	if (table == NULL)
 		return;
 	while (getline(&line, &size, table) > 0)
-		add(mounts, line, config);
+		add_mount(mounts, line, config);
 	free(line);
 	fclose(table);
 }
 
 void
-mounts_clear(struct mounts *mounts)
+check_mounts_clear(struct mount_facts_list *mounts)
 {
 	for (size_t i = 0; i < mounts->count; i++) {
-		free(mounts->each[i].point);
-		free(mounts->each[i].path);
-		free(mounts->each[i].options);
-		free(mounts->each[i].device);
+		free(mounts->items[i].point);
+		free(mounts->items[i].path);
+		free(mounts->items[i].options);
+		free(mounts->items[i].device);
 	}
-	free(mounts->each);
-	*mounts = (struct mounts){ 0 };
+	free(mounts->items);
+	*mounts = (struct mount_facts_list){ 0 };
 }

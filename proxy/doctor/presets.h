@@ -11,29 +11,29 @@
 #include "proxy/config/config.h"
 #include "proxy/doctor/findings.h"
 
-#define PRESET_WORD_SIZE 128
+#define NFSMOUNT_WORD_SIZE 128
 
-struct preset {
-	char key[PRESET_WORD_SIZE], value[PRESET_WORD_SIZE]; /* in lower case */
-	bool global;                                         /* for every server */
+struct nfsmount_option {
+	char key[NFSMOUNT_WORD_SIZE], value[NFSMOUNT_WORD_SIZE]; /* in lower case */
+	bool global;                                             /* for every server */
 	char file[PATH_MAX];
 };
 
-struct presets {
-	const char *folder;
-	struct preset *each; /* in the order in which they are read */
+struct nfsmount_conf {
+	const char *dir;
+	struct nfsmount_option *options; /* in the order in which they are read */
 	size_t count;
 	char unreadable[PATH_MAX]; /* the first file that is, or "" */
 };
 
 /* Reads the files of a folder such as /etc/nfsmount.conf.d, after /etc/nfsmount.conf. */
-void presets_look(struct presets *presets, const char *folder);
+void check_drop_in_gather(struct nfsmount_conf *nfsmount, const char *dir);
 
 /* Adds what this text, in the format of nfsmount.conf(5), sets. */
-void presets_parse(struct presets *presets, const char *file, const char *text);
+void check_drop_in_parse(struct nfsmount_conf *nfsmount, const char *file, const char *text);
 
-void presets_judge(const struct presets *presets, const struct config *config,
-		   struct findings *findings);
-void presets_clear(struct presets *presets);
+void check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config *config,
+			    struct findings *findings);
+void check_drop_in_clear(struct nfsmount_conf *nfsmount);
 
 #endif

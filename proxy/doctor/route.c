@@ -10,26 +10,27 @@
 
 #include "proxy/doctor/knob.h"
 
-union message {
+union netlink_message {
 	struct nlmsghdr header;
 	char bytes[4096];
 };
 
 static size_t
-raw_size(const union address *address)
+raw_address_size(const union address *address)
 {
 	return address->any.sa_family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 }
 
 static void *
-raw(union address *address)
+raw_address(union address *address)
 {
 	return address->any.sa_family == AF_INET ? (void *)&address->v4.sin_addr
 						 : (void *)&address->v6.sin6_addr;
 }
 
 static void
-append(union message *message, unsigned short type, const void *value, size_t size)
+append_attribute(union netlink_message *message, unsigned short type, const void *value,
+		 size_t size)
 {
 	struct rtattr *attribute = (struct rtattr *)(message->bytes + message->header.nlmsg_len);
 
@@ -40,62 +41,64 @@ append(union message *message, unsigned short type, const void *value, size_t si
 }
 
 static void
-compose(union message *message, union address server, union address local)
+build_request(union netlink_message *message, union address server, union address local)
 {
 	struct rtmsg *query = NLMSG_DATA(&message->header);
-	size_t size = raw_size(&server);
+	size_t size = raw_address_size(&server);
 
 	message->header.nlmsg_len = NLMSG_SPACE(sizeof(*query));
 	message->header.nlmsg_type = RTM_GETROUTE;
 	message->header.nlmsg_flags = NLM_F_REQUEST;
 	query->rtm_family = (unsigned char)server.any.sa_family;
 	query->rtm_dst_len = (unsigned char)(8 * size);
-	append(message, RTA_DST, raw(&server), size);
+	append_attribute(message, RTA_DST, raw_address(&server), size);
 	if (local.any.sa_family == server.any.sa_family) {
 		query->rtm_src_len = query->rtm_dst_len;
-		append(message, RTA_SRC, raw(&local), size);
+		append_attribute(message, RTA_SRC, raw_address(&local), size);
 	}
 	if (server.any.sa_family == AF_INET6 && server.v6.sin6_scope_id != 0)
-		append(message, RTA_OIF, &server.v6.sin6_scope_id, sizeof(uint32_t));
+		append_attribute(message, RTA_OIF, &server.v6.sin6_scope_id, sizeof(uint32_t));
 }
 
 static void
-take_address(union address *address, sa_family_t family, const struct rtattr *attribute)
+read_address_attribute(union address *address, sa_family_t family, const struct rtattr *attribute)
 {
 	address->any.sa_family = family;
-	memcpy(raw(address), RTA_DATA(attribute), MIN(raw_size(address), RTA_PAYLOAD(attribute)));
+	memcpy(raw_address(address), RTA_DATA(attribute),
+	       MIN(raw_address_size(address), RTA_PAYLOAD(attribute)));
 }
 
 static void
-read_answer(struct route *route, const struct nlmsghdr *header)
+parse_reply(struct ip_route *route, const struct nlmsghdr *header)
 {
-	const struct rtmsg *answer = NLMSG_DATA(header);
+	const struct rtmsg *reply = NLMSG_DATA(header);
 	int left = (int)RTM_PAYLOAD(header);
 
 	if (header->nlmsg_type == NLMSG_ERROR) {
 		route->error = -((const struct nlmsgerr *)NLMSG_DATA(header))->error;
 		return;
 	}
-	for (const struct rtattr *at = RTM_RTA(answer); RTA_OK(at, left); at = RTA_NEXT(at, left)) {
-		if (at->rta_type == RTA_OIF)
-			memcpy(&route->out_index, RTA_DATA(at), sizeof(route->out_index));
-		else if (at->rta_type == RTA_GATEWAY)
-			take_address(&route->gateway, answer->rtm_family, at);
-		else if (at->rta_type == RTA_PREFSRC && route->source.any.sa_family == AF_UNSPEC)
-			take_address(&route->source, answer->rtm_family, at);
+	for (const struct rtattr *entry = RTM_RTA(reply); RTA_OK(entry, left);
+	     entry = RTA_NEXT(entry, left)) {
+		if (entry->rta_type == RTA_OIF)
+			memcpy(&route->out_index, RTA_DATA(entry), sizeof(route->out_index));
+		else if (entry->rta_type == RTA_GATEWAY)
+			read_address_attribute(&route->gateway, reply->rtm_family, entry);
+		else if (entry->rta_type == RTA_PREFSRC && route->source.any.sa_family == AF_UNSPEC)
+			read_address_attribute(&route->source, reply->rtm_family, entry);
 	}
 }
 
 static void
-describe_way_out(struct route *route, int fd)
+describe_out_device(struct ip_route *route, int fd)
 {
 	struct ifreq interface = { 0 };
 
-	if (if_indextoname(route->out_index, route->out) == NULL) {
+	if (if_indextoname(route->out_index, route->out_device) == NULL) {
 		route->unknown = true;
 		return;
 	}
-	memcpy(interface.ifr_name, route->out, IF_NAMESIZE);
+	memcpy(interface.ifr_name, route->out_device, IF_NAMESIZE);
 	if (ioctl(fd, SIOCGIFMTU, &interface) == 0)
 		route->mtu = (unsigned)interface.ifr_mtu;
 	if (ioctl(fd, SIOCGIFFLAGS, &interface) == 0)
@@ -103,27 +106,27 @@ describe_way_out(struct route *route, int fd)
 }
 
 static void
-ask_kernel(struct route *route, const union address *server, const union address *local)
+query_kernel(struct ip_route *route, const union address *server, const union address *local)
 {
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-	union message message = { .bytes = { 0 } };
+	union netlink_message message = { .bytes = { 0 } };
 
-	compose(&message, *server, *local);
+	build_request(&message, *server, *local);
 	route->unknown = fd < 0 || send(fd, &message, message.header.nlmsg_len, 0) < 0 ||
 			 recv(fd, &message, sizeof(message), MSG_DONTWAIT) <= 0;
 	if (!route->unknown)
-		read_answer(route, &message.header);
+		parse_reply(route, &message.header);
 	if (!route->unknown && route->error == 0)
-		describe_way_out(route, fd);
+		describe_out_device(route, fd);
 	if (fd >= 0)
 		close(fd);
 }
 
 static int
-setting(const char *interface, const char *name)
+interface_sysctl(const char *interface, const char *name)
 {
-	int all = knob_read("/proc/sys/net/ipv4/conf/all/%s", name);
-	int own = knob_read("/proc/sys/net/ipv4/conf/%s/%s", interface, name);
+	int all = sysctl_read_int("/proc/sys/net/ipv4/conf/all/%s", name);
+	int own = sysctl_read_int("/proc/sys/net/ipv4/conf/%s/%s", interface, name);
 
 	return MAX(all, own);
 }
@@ -137,14 +140,14 @@ copy_name(char name[IF_NAMESIZE], const struct ifaddrs *interface)
 }
 
 static bool
-is_wired(const struct ifaddrs *interface, sa_family_t family)
+is_network_interface(const struct ifaddrs *interface, sa_family_t family)
 {
 	return interface->ifa_addr != NULL && interface->ifa_addr->sa_family == family &&
 	       (interface->ifa_flags & (IFF_UP | IFF_LOOPBACK | IFF_NOARP)) == IFF_UP;
 }
 
 static union address
-address_of(const struct sockaddr *from, sa_family_t family)
+copy_address(const struct sockaddr *from, sa_family_t family)
 {
 	union address address = { .any.sa_family = family };
 
@@ -156,72 +159,76 @@ address_of(const struct sockaddr *from, sa_family_t family)
 static bool
 on_subnet(union address address, const struct ifaddrs *interface)
 {
-	union address own = address_of(interface->ifa_addr, address.any.sa_family);
-	union address mask = address_of(interface->ifa_netmask, address.any.sa_family);
-	const unsigned char *a = raw(&address), *b = raw(&own), *bits = raw(&mask);
+	union address own = copy_address(interface->ifa_addr, address.any.sa_family);
+	union address mask = copy_address(interface->ifa_netmask, address.any.sa_family);
+	const unsigned char *a = raw_address(&address), *b = raw_address(&own),
+			    *bits = raw_address(&mask);
 
-	for (size_t i = 0; i < raw_size(&address); i++)
+	for (size_t i = 0; i < raw_address_size(&address); i++)
 		if (((a[i] ^ b[i]) & bits[i]) != 0)
 			return false;
 	return true;
 }
 
 static void
-find_home(struct route *route, const struct ifaddrs *interfaces)
+find_source_device(struct ip_route *route, const struct ifaddrs *interfaces)
 {
 	sa_family_t family = route->source.any.sa_family;
 
-	for (const struct ifaddrs *at = interfaces; at != NULL; at = at->ifa_next) {
+	for (const struct ifaddrs *entry = interfaces; entry != NULL; entry = entry->ifa_next) {
 		union address own;
 
-		if (!is_wired(at, family))
+		if (!is_network_interface(entry, family))
 			continue;
-		own = address_of(at->ifa_addr, family);
-		if (address_equal(&own, &route->source) && strcmp(route->home, route->out) != 0)
-			copy_name(route->home, at);
+		own = copy_address(entry->ifa_addr, family);
+		if (address_equal(&own, &route->source) &&
+		    strcmp(route->source_device, route->out_device) != 0)
+			copy_name(route->source_device, entry);
 	}
-	route->home_index = if_nametoindex(route->home);
-	route->strict = family == AF_INET && setting(route->home, "rp_filter") == 1;
+	route->source_index = if_nametoindex(route->source_device);
+	route->strict_rp_filter =
+		family == AF_INET && interface_sysctl(route->source_device, "rp_filter") == 1;
 }
 
 /* The kernel's ip-sysctl.rst has the values. IPv6 answers only on an address's own interface. */
 static bool
-answers_for_others(const char *interface)
+answers_arp_for_others(const char *interface)
 {
-	int ignore = setting(interface, "arp_ignore");
+	int ignore = interface_sysctl(interface, "arp_ignore");
 
-	return ignore != 1 && ignore != 2 && ignore != 8 && setting(interface, "arp_filter") == 0;
+	return ignore != 1 && ignore != 2 && ignore != 8 &&
+	       interface_sysctl(interface, "arp_filter") == 0;
 }
 
 static void
-find_sibling(struct route *route, const struct ifaddrs *interfaces)
+find_sibling_device(struct ip_route *route, const struct ifaddrs *interfaces)
 {
 	sa_family_t family = route->source.any.sa_family;
 
 	/* Every interface has that subnet, each on its own wire. */
 	if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&route->source.v6.sin6_addr))
 		return;
-	for (const struct ifaddrs *at = interfaces; at != NULL; at = at->ifa_next) {
+	for (const struct ifaddrs *entry = interfaces; entry != NULL; entry = entry->ifa_next) {
 		char name[IF_NAMESIZE];
 
-		copy_name(name, at);
-		if (route->sibling_answers || !is_wired(at, family) ||
-		    strcmp(name, route->home) == 0 || !on_subnet(route->source, at))
+		copy_name(name, entry);
+		if (route->sibling_answers_arp || !is_network_interface(entry, family) ||
+		    strcmp(name, route->source_device) == 0 || !on_subnet(route->source, entry))
 			continue;
-		copy_name(route->sibling, at);
-		route->sibling_answers = family == AF_INET && answers_for_others(name);
+		copy_name(route->sibling_device, entry);
+		route->sibling_answers_arp = family == AF_INET && answers_arp_for_others(name);
 	}
 }
 
 void
-route_look(struct route *route, const union address *server, const union address *local,
-	   const struct ifaddrs *interfaces)
+ip_route_lookup(struct ip_route *route, const union address *server, const union address *local,
+		const struct ifaddrs *interfaces)
 {
-	*route = (struct route){ .source = *local };
-	ask_kernel(route, server, local);
+	*route = (struct ip_route){ .source = *local };
+	query_kernel(route, server, local);
 	if (route->unknown || route->error != 0 || route->loopback)
 		return;
-	find_home(route, interfaces);
-	if (route->home[0] != '\0')
-		find_sibling(route, interfaces);
+	find_source_device(route, interfaces);
+	if (route->source_device[0] != '\0')
+		find_sibling_device(route, interfaces);
 }

@@ -11,37 +11,38 @@
 
 #include "proxy/base/clock.h"
 
-struct scout
-scout_send(void (*look)(void *facts), void *facts, size_t size)
+struct subprocess
+subprocess_start(void (*function)(void *data), void *data, size_t size)
 {
-	int ends[2];
+	int fds[2];
 	pid_t pid;
 
 	/* A packet comes whole or not at all. */
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 || (pid = fork()) < 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) != 0 || (pid = fork()) < 0)
 		err(EX_OSERR, "cannot start a process");
 	if (pid == 0) {
 		/* Whoever reads our output must not wait for a child that is stuck. */
 		close(STDOUT_FILENO);
 		close(STDERR_FILENO);
-		look(facts);
-		_exit(send(ends[1], facts, size, MSG_NOSIGNAL) < 0);
+		function(data);
+		_exit(send(fds[1], data, size, MSG_NOSIGNAL) < 0);
 	}
-	close(ends[1]);
-	return (struct scout){ pid, ends[0], clock_now() + SCOUT_PATIENCE_S * SECOND, facts, size };
+	close(fds[1]);
+	return (struct subprocess){ pid, fds[0], clock_now() + SUBPROCESS_TIMEOUT_S * SECOND, data,
+				    size };
 }
 
 bool
-scout_await(const struct scout *scout)
+subprocess_wait(const struct subprocess *child)
 {
-	struct pollfd input = { .fd = scout->fd, .events = POLLIN };
-	int64_t left = MAX(scout->deadline - clock_now(), 0);
-	bool back = poll(&input, 1, (int)(left / MILLISECOND)) > 0 &&
-		    recv(scout->fd, scout->facts, scout->size, 0) == (ssize_t)scout->size;
+	struct pollfd input = { .fd = child->fd, .events = POLLIN };
+	int64_t left = MAX(child->deadline - clock_now(), 0);
+	bool finished = poll(&input, 1, (int)(left / MILLISECOND)) > 0 &&
+			recv(child->fd, child->data, child->size, 0) == (ssize_t)child->size;
 
-	close(scout->fd);
-	if (!back)
-		kill(scout->pid, SIGKILL);
-	waitpid(scout->pid, NULL, back ? 0 : WNOHANG);
-	return back;
+	close(child->fd);
+	if (!finished)
+		kill(child->pid, SIGKILL);
+	waitpid(child->pid, NULL, finished ? 0 : WNOHANG);
+	return finished;
 }

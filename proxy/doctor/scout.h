@@ -10,20 +10,20 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define SCOUT_PATIENCE_S 3
+#define SUBPROCESS_TIMEOUT_S 3
 
-struct scout {
+struct subprocess {
 	pid_t pid;
 	int fd;
 	int64_t deadline;
-	void *facts;
+	void *data;
 	size_t size;
 };
 
 /* The child calls look() on its own copy of the facts. Many may be under way at once. */
-struct scout scout_send(void (*look)(void *facts), void *facts, size_t size);
+struct subprocess subprocess_start(void (*function)(void *data), void *data, size_t size);
 
 /* Takes over the child's facts, or returns false and leaves ours as they were. */
-bool scout_await(const struct scout *scout);
+bool subprocess_wait(const struct subprocess *child);
 
 #endif

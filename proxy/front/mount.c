@@ -103,7 +103,7 @@ handle_mnt(const struct incoming_call *incoming, const char *requested)
 	mnt->peer = *incoming->peer;
 	rpc_peer_hold(&mnt->peer);
 	if (failure.status == MNT3_OK)
-		export = config_export_at(config, mnt->path);
+		export = config_find_export(config, mnt->path);
 	if (export != NULL) {
 		char buffer[CONFIG_MAX_PATH + 1];
 

@@ -700,8 +700,8 @@ ttl_at(const struct mount_resolution *resolution, const char *path)
 
 	snprintf(full_path, sizeof(full_path), "/%s/%s", export->name, path);
 	path_normalize(full_path + 1);
-	rule = config_rule_at(service->config, (size_t)(resolution->export - service->exports),
-			      full_path);
+	rule = config_find_rule(service->config, (size_t)(resolution->export - service->exports),
+				full_path);
 	if (rule != NULL)
 		return rule->cache ? rule->ttl : 0;
 	return export->cache ? export->ttl : 0;

@@ -86,8 +86,8 @@ is_drained(const struct monitored_link *mlink)
 	const struct link_entry *entry = mlink->entry;
 
 	return entry->server != NULL && drained != NULL &&
-	       config_servers_name(drained->servers, drained->count, entry->server,
-				   &entry->endpoints.server);
+	       config_servers_contain(drained->servers, drained->count, entry->server,
+				      &entry->endpoints.server);
 }
 
 static void

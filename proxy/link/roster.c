@@ -135,8 +135,8 @@ find_in_config(const struct config_export *config, const struct link_entry *entr
 	for (size_t i = 0; i < config->local_count; i++)
 		has_local |= address_equal(&config->locals[i], &entry->endpoints.local);
 	for (size_t i = 0; has_local && !config->retired && i < config->server_count; i++)
-		if (config_servers_name(&config->servers[i], 1, entry->server,
-					&entry->endpoints.server))
+		if (config_servers_contain(&config->servers[i], 1, entry->server,
+					   &entry->endpoints.server))
 			return &config->servers[i];
 	return NULL;
 }

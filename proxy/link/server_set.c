@@ -21,7 +21,7 @@ index_of(const struct server_set *set, const struct config_server *server)
 	size_t index = 0;
 
 	while (index < set->count &&
-	       !config_servers_name(&set->servers[index], 1, server, &server->address))
+	       !config_servers_contain(&set->servers[index], 1, server, &server->address))
 		index++;
 	return index;
 }

@@ -84,7 +84,7 @@ restore_entries(const struct rpcb_dump *dump, uint16_t our_port)
 static bool
 is_listening(bool ipv6, uint16_t port)
 {
-	union address address = address_of_loopback(ipv6, port);
+	union address address = address_loopback(ipv6, port);
 	bool refused;
 	int fd;
 

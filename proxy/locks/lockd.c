@@ -27,7 +27,7 @@ lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *task)
 	struct errmsg failure;
 
 	if (conn->rpc_conn == NULL && lockd->ports.tcp[ipv6] != 0) {
-		endpoints.server = address_of_loopback(ipv6, lockd->ports.tcp[ipv6]);
+		endpoints.server = address_loopback(ipv6, lockd->ports.tcp[ipv6]);
 		conn->rpc_conn = nas_conn_open(
 			lockd->base, &endpoints,
 			(struct nas_conn_owner){ on_broken, conn, &conn->last_reply_at }, &failure);

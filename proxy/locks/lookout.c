@@ -73,13 +73,14 @@ lock_mounts_tick(struct lock_mounts *mounts, const struct config *config)
 		const char *problem;
 		json_t *warning;
 
-		if (!mount_is_ours(mount, config))
+		if (!mount_entry_is_ours(mount, config))
 			continue;
-		mounts->sends_locks = mounts->sends_locks || mount_sends_locks(mount->mnt_opts);
+		mounts->sends_locks =
+			mounts->sends_locks || mount_entry_sends_locks(mount->mnt_opts);
 		if (json_array_size(warnings) == MAX_WARNINGS ||
-		    (problem = mount_lock_fault(mount->mnt_opts, config->locks)) == NULL)
+		    (problem = mount_entry_lock_error(mount->mnt_opts, config->locks)) == NULL)
 			continue;
-		warning = must(json_sprintf("%s: %s; mount it again " MOUNT_LOCK_CURE,
+		warning = must(json_sprintf("%s: %s; mount it again " MOUNT_ENTRY_LOCK_FIX,
 					    ESCAPED(mount->mnt_dir), problem));
 		if (!contains_warning(mounts->warnings, warning))
 			log_warning("%s", json_string_value(warning));

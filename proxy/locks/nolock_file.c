@@ -9,7 +9,7 @@
 #include "proxy/base/log.h"
 #include "proxy/config/escape.h"
 
-/* DROP_IN_FORMAT has the same path. */
+/* DROP_IN_TEMPLATE has the same path. */
 #define PATH_FORMAT "%s.mount"
 
 void

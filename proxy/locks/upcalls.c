@@ -121,7 +121,7 @@ cause_upcall(bool ipv6, uint16_t port)
 	const uint32_t call[10] = {
 		[2] = htonl(2), htonl(NLM_PROGRAM), htonl(NLM_V4), htonl(NLM4_TEST)
 	};
-	union address lockd = address_of_loopback(ipv6, port);
+	union address lockd = address_loopback(ipv6, port);
 	int fd;
 
 	fd = socket(lockd.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -127,7 +127,7 @@ char *
 metrics_update(struct metrics *metrics, const struct config *config)
 {
 	const union address *wanted = &config->metrics;
-	char text[LISTENER_TEXT_SIZE], *errmsg;
+	char text[LISTEN_ADDRESS_TEXT_SIZE], *errmsg;
 	int error;
 
 	if (address_equal(wanted, &metrics->address) &&
@@ -137,7 +137,7 @@ metrics_update(struct metrics *metrics, const struct config *config)
 		stop_listening(metrics);
 		return NULL;
 	}
-	listener_format(wanted, text);
+	listen_address_format(wanted, text);
 	error = move_to(metrics, wanted);
 	if (error == 0) {
 		log_info("serving metrics at http://%s/metrics", text);

@@ -22,8 +22,8 @@ format_servers(const void *context)
 	char address[ADDRESS_TEXT_SIZE], *text;
 
 	for (size_t i = 0; i < set->count; i++)
-		json_array_append_new(servers,
-				      json_string(hosts_format(&set->servers[i], address)));
+		json_array_append_new(
+			servers, json_string(host_list_format_server(&set->servers[i], address)));
 	json = must(json_pack("{s:i, s:o}", "format", FORMAT, "servers", servers));
 	text = must(json_dumps(json, JSON_INDENT(2)));
 	json_decref(json);

@@ -153,8 +153,8 @@ export_record_set_names(struct export_record *record, const struct config_export
 	char text[ADDRESS_TEXT_SIZE];
 
 	for (size_t i = 0; i < config->server_count; i++)
-		json_array_append_new(servers,
-				      json_string(hosts_format(&config->servers[i], text)));
+		json_array_append_new(
+			servers, json_string(host_list_format_server(&config->servers[i], text)));
 	json_decref(record->names);
 	record->names = must(json_pack("{s:s, s:s, s:o}", "name", config->name, "path",
 				       config->path, "servers", servers));
@@ -264,7 +264,7 @@ export_record_matches_renamed(const struct export_record *record,
 	if (!string_equals(json_object_get(record->names, "path"), config->path))
 		return false;
 	for (size_t i = 0; i < config->server_count; i++)
-		if (lists_server(record, hosts_format(&config->servers[i], text)))
+		if (lists_server(record, host_list_format_server(&config->servers[i], text)))
 			return true;
 	return false;
 }

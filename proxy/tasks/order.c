@@ -30,7 +30,7 @@ static void
 apply_rules(struct task_target *target, const struct config *config, const char *path)
 {
 	const struct config_export *export = &config->exports[target->export];
-	const struct config_rule *rule = config_rule_at(config, target->export, path);
+	const struct config_rule *rule = config_find_rule(config, target->export, path);
 
 	target->no_ttl = (rule != NULL ? rule->ttl : export->ttl) == 0;
 	for (size_t i = 0; i < config->rule_count; i++)
@@ -50,7 +50,7 @@ parse_target(struct task_target *target, const json_t *json, const struct config
 
 	if (!control_args_parse_path(json, mount, path))
 		return "the path is too long, or leads above its mount";
-	if ((export = config_export_at(config, mount)) == NULL)
+	if ((export = config_find_export(config, mount)) == NULL)
 		return "the conf file has no such export";
 	target->export = (size_t)(export - config->exports);
 	target->path = must(strdup(path_below(path, export->name)));

@@ -9,7 +9,7 @@
 bool
 keyring_load(struct keyring *keyring, const struct config *config, char **errors)
 {
-	struct report report = { .file = config->file };
+	struct config_errors config_errors = { .file = config->file };
 	struct errmsg failure;
 
 	*keyring = (struct keyring){ 0 };
@@ -19,16 +19,16 @@ keyring_load(struct keyring *keyring, const struct config *config, char **errors
 
 		if (export->tls &&
 		    (keyring->contexts[i] = tls_context_load(&files, &failure)) == NULL)
-			report_error(&report, 0, "[export %s]: %s", ESCAPED(export->name),
-				     failure.text);
+			config_errors_add(&config_errors, 0, "[export %s]: %s",
+					  ESCAPED(export->name), failure.text);
 	}
 	if (config->cluster != NULL &&
 	    !cluster_keys_load(&keyring->cluster, config->cluster, &failure))
-		report_error(&report, 0, "[cluster]: %s", failure.text);
-	if (report.count == 0)
+		config_errors_add(&config_errors, 0, "[cluster]: %s", failure.text);
+	if (config_errors.count == 0)
 		return true;
 	keyring_clear(keyring);
-	*errors = report_finish(&report);
+	*errors = config_errors_finish(&config_errors);
 	return false;
 }
 

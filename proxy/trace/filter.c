@@ -18,7 +18,7 @@ parse_path(struct trace_filter *filter, const json_t *json, const struct config 
 		return "\"path\" needs \"mount\" and \"below\"";
 	if (!control_args_parse_path(json, mount, filter->path))
 		return "the path is too long, or leads above its mount";
-	if ((export = config_export_at(config, mount)) == NULL)
+	if ((export = config_find_export(config, mount)) == NULL)
 		return "the conf file has no export with that path";
 	filter->export = &exports[export - config->exports];
 	if (strcmp(filter->path, export->name) == 0)

@@ -141,8 +141,8 @@ owners_of(struct node_selector *selector, const struct config_rule *rule)
 	*owners = (struct rule_owners){ .rule = rule };
 	for (const struct link_node *named = selector->link_nodes;
 	     named < selector->link_nodes + selector->link_count; named++)
-		if (config_servers_name(rule->servers, rule->server_count, named->server,
-					&named->address))
+		if (config_servers_contain(rule->servers, rule->server_count, named->server,
+					   &named->address))
 			for (unsigned i = 0; i < selector->link_count; i++)
 				owners->links[i] |= selector->link_nodes[i].node == named->node;
 	return owners->links;

@@ -80,9 +80,9 @@ describe_rule(const struct link_table *table, const struct config_rule *rule)
 		for (const struct link_entry *link_entry = table->entries;
 		     link_entry < table->entries + table->count; link_entry++)
 			named |= link_entry->node == node &&
-				 config_servers_name(rule->servers, rule->server_count,
-						     link_entry->server,
-						     &link_entry->endpoints.server);
+				 config_servers_contain(rule->servers, rule->server_count,
+							link_entry->server,
+							&link_entry->endpoints.server);
 		if (named && is_first_of_node(table, first))
 			json_array_append_new(owners, json_integer(node));
 	}

@@ -8,85 +8,85 @@
 
 #include "proxy/base/memory.h"
 
-#define PLAIN "\033[m"
+#define RESET_STYLE "\033[m"
 
 /* There is always room left to put the ink back. */
 static bool
-append(struct canvas *canvas, const char *bytes, size_t size, unsigned width)
+append(struct screen *screen, const char *bytes, size_t size, unsigned width)
 {
-	if (canvas->column + width > canvas->columns ||
-	    canvas->size + size + sizeof(PLAIN) > sizeof(canvas->open))
+	if (screen->column + width > screen->columns ||
+	    screen->line_size + size + sizeof(RESET_STYLE) > sizeof(screen->line))
 		return false;
-	memcpy(canvas->open + canvas->size, bytes, size);
-	canvas->size += size;
-	canvas->column += width;
+	memcpy(screen->line + screen->line_size, bytes, size);
+	screen->line_size += size;
+	screen->column += width;
 	return true;
 }
 
 /* Returns how many bytes it took, or 0 if the line is full. */
 static size_t
-append_character(struct canvas *canvas, const char *text)
+append_character(struct screen *screen, const char *text)
 {
 	char code[sizeof("\\xff")];
 	wchar_t character = (unsigned char)*text;
 	size_t size = 1;
 	int width = character >= ' ' && character <= '~' ? 1 : -1;
 
-	if (width < 0 && canvas->utf8) {
+	if (width < 0 && screen->utf8) {
 		size = mbrtowc(&character, text, strlen(text), &(mbstate_t){ 0 });
 		width = size <= MB_CUR_MAX ? wcwidth(character) : -1;
 	}
 	if (width >= 0)
-		return append(canvas, text, size, (unsigned)width) ? size : 0;
+		return append(screen, text, size, (unsigned)width) ? size : 0;
 	snprintf(code, sizeof(code), "\\x%02x", (unsigned char)*text);
-	return append(canvas, code, strlen(code), (unsigned)strlen(code)) ? 1 : 0;
+	return append(screen, code, strlen(code), (unsigned)strlen(code)) ? 1 : 0;
 }
 
 void
-canvas_put(struct canvas *canvas, enum ink ink, const char *format, ...)
+screen_printf(struct screen *screen, enum screen_style style, const char *format, ...)
 {
-	char text[4 * CANVAS_MAX_COLUMNS + 1], code[16];
-	bool inked = canvas->colour && ink != INK_PLAIN;
+	char text[4 * SCREEN_MAX_COLUMNS + 1], code[16];
+	bool styled = screen->colour && style != STYLE_PLAIN;
 	va_list arguments;
-	size_t taken = 1;
+	size_t consumed = 1;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	snprintf(code, sizeof(code), "\033[%dm", (int)ink);
-	inked = inked && append(canvas, code, strlen(code), 0);
-	for (const char *at = text; *at != '\0' && taken > 0; at += taken)
-		taken = append_character(canvas, at);
-	if (taken == 0)
-		canvas->column = canvas->columns;
-	if (inked) {
-		memcpy(canvas->open + canvas->size, PLAIN, sizeof(PLAIN));
-		canvas->size += strlen(PLAIN);
+	snprintf(code, sizeof(code), "\033[%dm", (int)style);
+	styled = styled && append(screen, code, strlen(code), 0);
+	for (const char *next = text; *next != '\0' && consumed > 0; next += consumed)
+		consumed = append_character(screen, next);
+	if (consumed == 0)
+		screen->column = screen->columns;
+	if (styled) {
+		memcpy(screen->line + screen->line_size, RESET_STYLE, sizeof(RESET_STYLE));
+		screen->line_size += strlen(RESET_STYLE);
 	}
 }
 
 void
-canvas_tab(struct canvas *canvas, unsigned column)
+screen_pad_to(struct screen *screen, unsigned column)
 {
-	while (canvas->column < column && append(canvas, " ", 1, 1))
+	while (screen->column < column && append(screen, " ", 1, 1))
 		continue;
 }
 
 void
-canvas_end_line(struct canvas *canvas)
+screen_end_line(struct screen *screen)
 {
-	while (canvas->size > 0 && canvas->open[canvas->size - 1] == ' ')
-		canvas->size--;
-	canvas->lines = must(reallocarray(canvas->lines, canvas->count + 1, sizeof(char *)));
-	canvas->lines[canvas->count++] = must(strndup(canvas->open, canvas->size));
-	canvas->size = canvas->column = 0;
+	while (screen->line_size > 0 && screen->line[screen->line_size - 1] == ' ')
+		screen->line_size--;
+	screen->lines = must(reallocarray(screen->lines, screen->line_count + 1, sizeof(char *)));
+	screen->lines[screen->line_count++] = must(strndup(screen->line, screen->line_size));
+	screen->line_size = screen->column = 0;
 }
 
 void
-canvas_clear(struct canvas *canvas)
+screen_clear(struct screen *screen)
 {
-	while (canvas->count > 0)
-		free(canvas->lines[--canvas->count]);
-	free(canvas->lines);
-	canvas->lines = NULL;
+	while (screen->line_count > 0)
+		free(screen->lines[--screen->line_count]);
+	free(screen->lines);
+	screen->lines = NULL;
 }

@@ -5,40 +5,40 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define CANVAS_MAX_COLUMNS 200
+#define SCREEN_MAX_COLUMNS 200
 
 /* ECMA-48's numbers. */
-enum ink {
-	INK_PLAIN = 0,
-	INK_BOLD = 1,
-	INK_RED = 31,
-	INK_GREEN = 32,
-	INK_YELLOW = 33,
-	INK_CYAN = 36,
+enum screen_style {
+	STYLE_PLAIN = 0,
+	STYLE_BOLD = 1,
+	STYLE_RED = 31,
+	STYLE_GREEN = 32,
+	STYLE_YELLOW = 33,
+	STYLE_CYAN = 36,
 };
 
 /* Set the first three, and leave the rest zero. */
-struct canvas {
+struct screen {
 	unsigned columns;
 	bool colour;
 	bool utf8; /* LC_CTYPE must agree; without it, all is ASCII */
 
 	char **lines;
-	size_t count;
+	size_t line_count;
 
-	char open[16 * CANVAS_MAX_COLUMNS];
-	size_t size;
+	char line[16 * SCREEN_MAX_COLUMNS];
+	size_t line_size;
 	unsigned column;
 };
 
 /* Adds to the open line. Names must be escaped. */
-void canvas_put(struct canvas *canvas, enum ink ink, const char *format, ...)
+void screen_printf(struct screen *screen, enum screen_style style, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
 /* Pads the open line up to a column. */
-void canvas_tab(struct canvas *canvas, unsigned column);
+void screen_pad_to(struct screen *screen, unsigned column);
 
-void canvas_end_line(struct canvas *canvas);
-void canvas_clear(struct canvas *canvas);
+void screen_end_line(struct screen *screen);
+void screen_clear(struct screen *screen);
 
 #endif

@@ -12,19 +12,19 @@
 #include "proxy/cli/verdict.h"
 #include "proxy/config/escape.h"
 
-#define LINK_FIGURES "%9s %9s %7s %6s %6s "
+#define LINK_STATS_FORMAT "%9s %9s %7s %6s %6s "
 #define STATE_WIDTH 8
-#define FIGURES_WIDTH 42
-#define LEAST_HISTORY 10
+#define STATS_WIDTH 42
+#define MIN_HISTORY_WIDTH 10
 #define NAME_WIDTH 14 /* of a user, a limit or a tier */
 #define MAX_LISTED 4  /* users, and limits */
 
 /* The result lasts until the end of the enclosing block. */
-#define SHOW(format, value) show(format, (value), (char[UNITS_TEXT_SIZE]){ 0 })
+#define FORMAT_VALUE(format, value) format_value(format, (value), (char[UNITS_TEXT_SIZE]){ 0 })
 
 static const char *
-show(void (*format)(double value, char text[UNITS_TEXT_SIZE]), double value,
-     char text[UNITS_TEXT_SIZE])
+format_value(void (*format)(double value, char text[UNITS_TEXT_SIZE]), double value,
+	     char text[UNITS_TEXT_SIZE])
 {
 	if (isnan(value))
 		return "-";
@@ -33,29 +33,29 @@ show(void (*format)(double value, char text[UNITS_TEXT_SIZE]), double value,
 }
 
 static void
-as_count(double count, char text[UNITS_TEXT_SIZE])
+format_count(double count, char text[UNITS_TEXT_SIZE])
 {
 	if (count < 99999.5)
 		snprintf(text, UNITS_TEXT_SIZE, "%.0f", count);
 	else
-		units_scaled(count, 1000, text);
+		units_format_scaled(count, 1000, text);
 }
 
 static void
-as_size(double bytes, char text[UNITS_TEXT_SIZE])
+format_size(double bytes, char text[UNITS_TEXT_SIZE])
 {
-	units_scaled(bytes, 1024, text);
+	units_format_scaled(bytes, 1024, text);
 }
 
 /* Rounded down, so that 100% means all. */
 static void
-as_share(double share, char text[UNITS_TEXT_SIZE])
+format_share(double share, char text[UNITS_TEXT_SIZE])
 {
 	snprintf(text, UNITS_TEXT_SIZE, "%u%%", (unsigned)MIN(MAX(100 * share, 0), 1e6));
 }
 
 static void
-as_delay(double seconds, char text[UNITS_TEXT_SIZE])
+format_latency(double seconds, char text[UNITS_TEXT_SIZE])
 {
 	static const char *const units[] = { "us", "ms", "s" };
 	double value = seconds * 1e6;
@@ -66,9 +66,9 @@ as_delay(double seconds, char text[UNITS_TEXT_SIZE])
 	snprintf(text, UNITS_TEXT_SIZE, "%.*f%s", value < 9.95 ? 1 : 0, value, units[unit]);
 }
 
-/* Unlike number_of(), it tells what is absent from 0. */
+/* Unlike field_number(), it tells what is absent from 0. */
 static double
-number(const json_t *object, const char *key)
+number_or_nan(const json_t *object, const char *key)
 {
 	const json_t *value = json_object_get(object, key);
 
@@ -76,371 +76,387 @@ number(const json_t *object, const char *key)
 }
 
 static double
-lately(const json_t *object, const char *key)
+recent_number(const json_t *object, const char *key)
 {
-	return number(json_object_get(object, "recent"), key);
+	return number_or_nan(json_object_get(object, "recent"), key);
 }
 
 static bool
-is(const json_t *object, const char *state)
+has_state(const json_t *object, const char *state)
 {
-	return strcmp(text_of(object, "state"), state) == 0;
+	return strcmp(field_text(object, "state"), state) == 0;
 }
 
 static void
-put_verdict(struct canvas *canvas, enum verdict verdict)
+put_status_code(struct screen *screen, enum status_code code)
 {
-	if (verdict == VERDICT_OK)
-		canvas_put(canvas, INK_GREEN, "ok");
-	else if (verdict == VERDICT_DEGRADED)
-		canvas_put(canvas, INK_YELLOW, "degraded");
+	if (code == STATUS_CODE_OK)
+		screen_printf(screen, STYLE_GREEN, "ok");
+	else if (code == STATUS_CODE_DEGRADED)
+		screen_printf(screen, STYLE_YELLOW, "degraded");
 	else
-		canvas_put(canvas, INK_RED, "down");
+		screen_printf(screen, STYLE_RED, "down");
 }
 
 static void
-put_use(struct canvas *canvas, const json_t *object, const char *used, const char *limit)
+put_usage_and_limit(struct screen *screen, const json_t *object, const char *used,
+		    const char *limit)
 {
-	canvas_put(canvas, INK_PLAIN, "%s", SHOW(as_size, number(object, used)));
-	if (number(object, limit) > 0)
-		canvas_put(canvas, INK_PLAIN, " of %s", SHOW(as_size, number(object, limit)));
+	screen_printf(screen, STYLE_PLAIN, "%s",
+		      FORMAT_VALUE(format_size, number_or_nan(object, used)));
+	if (number_or_nan(object, limit) > 0)
+		screen_printf(screen, STYLE_PLAIN, " of %s",
+			      FORMAT_VALUE(format_size, number_or_nan(object, limit)));
 }
 
 static void
-draw_daemon(struct canvas *canvas, const json_t *status)
+draw_daemon(struct screen *screen, const json_t *status)
 {
 	const json_t *process = json_object_get(status, "process");
 
-	canvas_put(canvas, INK_BOLD, "nfsplusd  ");
-	put_verdict(canvas, verdict_of_status(status));
-	canvas_put(canvas, INK_PLAIN, "   up %s   CPU %s   memory %s   buffers ",
-		   SHOW(units_age, number(status, "uptime_s")),
-		   SHOW(as_share, lately(process, "cpu_share")),
-		   SHOW(as_size, number(process, "rss_bytes")));
-	put_use(canvas, json_object_get(status, "buffers"), "used", "limit");
-	canvas_end_line(canvas);
+	screen_printf(screen, STYLE_BOLD, "nfsplusd  ");
+	put_status_code(screen, status_reply_code(status));
+	screen_printf(screen, STYLE_PLAIN, "   up %s   CPU %s   memory %s   buffers ",
+		      FORMAT_VALUE(units_format_age, number_or_nan(status, "uptime_s")),
+		      FORMAT_VALUE(format_share, recent_number(process, "cpu_share")),
+		      FORMAT_VALUE(format_size, number_or_nan(process, "rss_bytes")));
+	put_usage_and_limit(screen, json_object_get(status, "buffers"), "used", "limit");
+	screen_end_line(screen);
 }
 
 /* How the links of one export are laid out. */
-struct plan {
-	bool locals;      /* a server has several links */
-	unsigned name;    /* a longer name gets a line of its own */
-	unsigned history; /* how many rates are shown */
-	double peak;      /* the highest of them, so that the links can be compared */
+struct link_layout {
+	bool show_local;        /* a server has several links */
+	unsigned name_width;    /* a longer name gets a line of its own */
+	unsigned history_width; /* how many rates are shown */
+	double peak_rate;       /* the highest of them, so that the links can be compared */
 };
 
 static const json_t *
-history_of(const json_t *link)
+link_history(const json_t *link)
 {
 	return json_object_get(json_object_get(link, "recent"), "history");
 }
 
 static size_t
-first_shown(const json_t *history, const struct plan *plan)
+first_shown(const json_t *history, const struct link_layout *layout)
 {
-	return json_array_size(history) - MIN(json_array_size(history), plan->history);
+	return json_array_size(history) - MIN(json_array_size(history), layout->history_width);
 }
 
-static struct plan
-plan_links(const json_t *links, unsigned columns)
+static struct link_layout
+layout_links(const json_t *links, unsigned columns)
 {
-	unsigned fixed = 1 + STATE_WIDTH + FIGURES_WIDTH;
-	unsigned room = columns > fixed + LEAST_HISTORY ? columns - fixed - LEAST_HISTORY : 0;
-	struct plan plan = { 0 };
+	unsigned fixed = 1 + STATE_WIDTH + STATS_WIDTH;
+	unsigned max_name_width =
+		columns > fixed + MIN_HISTORY_WIDTH ? columns - fixed - MIN_HISTORY_WIDTH : 0;
+	struct link_layout layout = { 0 };
 	const json_t *link;
 	size_t i;
 
 	json_array_foreach(links, i, link)
-		for (size_t j = 0; j < i && !plan.locals; j++)
-			plan.locals = strcmp(text_of(link, "server"),
-					     text_of(json_array_get(links, j), "server")) == 0;
-	plan.name = (unsigned)strlen(plan.locals ? "SERVER LOCAL" : "SERVER");
+		for (size_t j = 0; j < i && !layout.show_local; j++)
+			layout.show_local =
+				strcmp(field_text(link, "server"),
+				       field_text(json_array_get(links, j), "server")) == 0;
+	layout.name_width = (unsigned)strlen(layout.show_local ? "SERVER LOCAL" : "SERVER");
 	json_array_foreach(links, i, link) {
-		size_t size = strlen(text_of(link, "server")) +
-			      (plan.locals ? 1 + strlen(text_of(link, "local")) : 0);
+		size_t size = strlen(field_text(link, "server")) +
+			      (layout.show_local ? 1 + strlen(field_text(link, "local")) : 0);
 
-		if (size <= MAX(room, strlen("255.255.255.255")))
-			plan.name = MAX(plan.name, (unsigned)size);
+		if (size <= MAX(max_name_width, strlen("255.255.255.255")))
+			layout.name_width = MAX(layout.name_width, (unsigned)size);
 	}
-	plan.history = columns > fixed + plan.name ? columns - fixed - plan.name : 0;
+	layout.history_width =
+		columns > fixed + layout.name_width ? columns - fixed - layout.name_width : 0;
 	json_array_foreach(links, i, link) {
-		const json_t *history = history_of(link);
+		const json_t *history = link_history(link);
 
-		for (size_t j = first_shown(history, &plan); j < json_array_size(history); j++)
-			plan.peak = MAX(plan.peak, json_number_value(json_array_get(history, j)));
+		for (size_t j = first_shown(history, &layout); j < json_array_size(history); j++)
+			layout.peak_rate = MAX(layout.peak_rate,
+					       json_number_value(json_array_get(history, j)));
 	}
-	return plan;
+	return layout;
 }
 
 /* The lowest mark is for no traffic at all, and a blank for no answer. */
 static void
-put_history(struct canvas *canvas, const json_t *history, const struct plan *plan)
+put_history(struct screen *screen, const json_t *history, const struct link_layout *layout)
 {
 	static const char *const bars[] = { u8"\u2581", u8"\u2582", u8"\u2583", u8"\u2584",
 					    u8"\u2585", u8"\u2586", u8"\u2587", u8"\u2588" };
 	static const char *const marks[] = { "_", ".", ":", "-", "=", "+", "*", "#" };
-	char line[3 * CANVAS_MAX_COLUMNS + 1] = "", *end = line;
+	char line[3 * SCREEN_MAX_COLUMNS + 1] = "", *end = line;
 
-	for (size_t i = first_shown(history, plan); i < json_array_size(history); i++) {
+	for (size_t i = first_shown(history, layout); i < json_array_size(history); i++) {
 		const json_t *rate = json_array_get(history, i);
 		double value = json_number_value(rate);
-		size_t level = value > 0 ? 1 + (size_t)(6.5 * value / plan->peak) : 0;
+		size_t level = value > 0 ? 1 + (size_t)(6.5 * value / layout->peak_rate) : 0;
 
-		end = stpcpy(end, json_is_null(rate) ? " " : (canvas->utf8 ? bars : marks)[level]);
+		end = stpcpy(end, json_is_null(rate) ? " " : (screen->utf8 ? bars : marks)[level]);
 	}
-	canvas_put(canvas, INK_CYAN, "%s", line);
+	screen_printf(screen, STYLE_CYAN, "%s", line);
 }
 
 static void
-draw_link(struct canvas *canvas, const json_t *link, const struct plan *plan)
+draw_link(struct screen *screen, const json_t *link, const struct link_layout *layout)
 {
 	const json_t *latency = json_object_get(link, "latency");
-	bool dead = is(link, "down") || is(link, "rejected");
+	bool dead = has_state(link, "down") || has_state(link, "rejected");
 
-	canvas_put(canvas, INK_PLAIN, "%s", ESCAPED(text_of(link, "server")));
-	if (plan->locals)
-		canvas_put(canvas, INK_PLAIN, " %s", ESCAPED(text_of(link, "local")));
-	if (canvas->column > plan->name)
-		canvas_end_line(canvas);
-	canvas_tab(canvas, plan->name + 1);
-	canvas_put(canvas,
-		   dead             ? INK_RED
-		   : is(link, "up") ? INK_GREEN
-				    : INK_YELLOW,
-		   "%-*s", STATE_WIDTH, ESCAPED(text_of(link, "state")));
+	screen_printf(screen, STYLE_PLAIN, "%s", ESCAPED(field_text(link, "server")));
+	if (layout->show_local)
+		screen_printf(screen, STYLE_PLAIN, " %s", ESCAPED(field_text(link, "local")));
+	if (screen->column > layout->name_width)
+		screen_end_line(screen);
+	screen_pad_to(screen, layout->name_width + 1);
+	screen_printf(screen,
+		      dead                    ? STYLE_RED
+		      : has_state(link, "up") ? STYLE_GREEN
+					      : STYLE_YELLOW,
+		      "%-*s", STATE_WIDTH, ESCAPED(field_text(link, "state")));
 	if (dead) {
-		canvas_put(canvas, INK_PLAIN, " for %s: %s",
-			   SHOW(units_age, number(link, "since_s")),
-			   ESCAPED(text_of(link, "reason")));
+		screen_printf(screen, STYLE_PLAIN, " for %s: %s",
+			      FORMAT_VALUE(units_format_age, number_or_nan(link, "since_s")),
+			      ESCAPED(field_text(link, "reason")));
 	} else {
-		canvas_put(canvas, INK_PLAIN, LINK_FIGURES,
-			   SHOW(units_rate, lately(link, "read_bytes_per_s")),
-			   SHOW(units_rate, lately(link, "written_bytes_per_s")),
-			   SHOW(as_count, lately(link, "calls_per_s")),
-			   SHOW(as_delay, lately(latency, "p50_s")),
-			   SHOW(as_delay, lately(latency, "p99_s")));
-		put_history(canvas, history_of(link), plan);
+		screen_printf(
+			screen, STYLE_PLAIN, LINK_STATS_FORMAT,
+			FORMAT_VALUE(units_format_rate, recent_number(link, "read_bytes_per_s")),
+			FORMAT_VALUE(units_format_rate, recent_number(link, "written_bytes_per_s")),
+			FORMAT_VALUE(format_count, recent_number(link, "calls_per_s")),
+			FORMAT_VALUE(format_latency, recent_number(latency, "p50_s")),
+			FORMAT_VALUE(format_latency, recent_number(latency, "p99_s")));
+		put_history(screen, link_history(link), layout);
 	}
-	canvas_end_line(canvas);
+	screen_end_line(screen);
 }
 
 static void
-draw_answers(struct canvas *canvas, const char *source, const json_t *latency)
+draw_latency(struct screen *screen, const char *source, const json_t *latency)
 {
-	canvas_put(canvas, INK_PLAIN, "%-*s %6s calls/s   p50 %5s   p90 %5s   p99 %5s", NAME_WIDTH,
-		   source, SHOW(as_count, lately(latency, "calls_per_s")),
-		   SHOW(as_delay, lately(latency, "p50_s")),
-		   SHOW(as_delay, lately(latency, "p90_s")),
-		   SHOW(as_delay, lately(latency, "p99_s")));
-	canvas_end_line(canvas);
+	screen_printf(screen, STYLE_PLAIN, "%-*s %6s calls/s   p50 %5s   p90 %5s   p99 %5s",
+		      NAME_WIDTH, source,
+		      FORMAT_VALUE(format_count, recent_number(latency, "calls_per_s")),
+		      FORMAT_VALUE(format_latency, recent_number(latency, "p50_s")),
+		      FORMAT_VALUE(format_latency, recent_number(latency, "p90_s")),
+		      FORMAT_VALUE(format_latency, recent_number(latency, "p99_s")));
+	screen_end_line(screen);
 }
 
 static void
-draw_export(struct canvas *canvas, const json_t *export)
+draw_export(struct screen *screen, const json_t *export)
 {
 	const json_t *links = json_object_get(export, "links"), *link;
 	const json_t *latency = json_object_get(export, "latency");
-	struct plan plan = plan_links(links, canvas->columns);
+	struct link_layout layout = layout_links(links, screen->columns);
 	size_t i;
 
-	canvas_end_line(canvas);
-	canvas_put(canvas, INK_BOLD, "%s  ", ESCAPED(text_of(export, "name")));
-	put_verdict(canvas, verdict_of_export(export));
-	canvas_put(canvas, INK_PLAIN, ": %zu of %zu link%s up", verdict_count_links(export, "up"),
-		   json_array_size(links), plural(json_array_size(links)));
+	screen_end_line(screen);
+	screen_printf(screen, STYLE_BOLD, "%s  ", ESCAPED(field_text(export, "name")));
+	put_status_code(screen, status_reply_export_code(export));
+	screen_printf(screen, STYLE_PLAIN, ": %zu of %zu link%s up",
+		      status_reply_count_links(export, "up"), json_array_size(links),
+		      plural(json_array_size(links)));
 	if (json_is_true(json_object_get(export, "tls")))
-		canvas_put(canvas, INK_PLAIN, "   TLS");
-	canvas_end_line(canvas);
-	draw_answers(canvas, "from the cache", json_object_get(latency, "cache"));
-	draw_answers(canvas, "from the NAS", json_object_get(latency, "nas"));
-	canvas_put(canvas, INK_BOLD, "%-*s %-*s" LINK_FIGURES "HISTORY", (int)plan.name,
-		   plan.locals ? "SERVER LOCAL" : "SERVER", STATE_WIDTH, "STATE", "READ", "WRITE",
-		   "CALLS/S", "P50", "P99");
-	canvas_end_line(canvas);
+		screen_printf(screen, STYLE_PLAIN, "   TLS");
+	screen_end_line(screen);
+	draw_latency(screen, "from the cache", json_object_get(latency, "cache"));
+	draw_latency(screen, "from the NAS", json_object_get(latency, "nas"));
+	screen_printf(screen, STYLE_BOLD, "%-*s %-*s" LINK_STATS_FORMAT "HISTORY",
+		      (int)layout.name_width, layout.show_local ? "SERVER LOCAL" : "SERVER",
+		      STATE_WIDTH, "STATE", "READ", "WRITE", "CALLS/S", "P50", "P99");
+	screen_end_line(screen);
 	/* Those in trouble come first, as the last may be off the screen. */
 	json_array_foreach(links, i, link)
-		if (!is(link, "up"))
-			draw_link(canvas, link, &plan);
+		if (!has_state(link, "up"))
+			draw_link(screen, link, &layout);
 	json_array_foreach(links, i, link)
-		if (is(link, "up"))
-			draw_link(canvas, link, &plan);
+		if (has_state(link, "up"))
+			draw_link(screen, link, &layout);
 }
 
 static void
-put_hits(struct canvas *canvas, const char *name, const json_t *cache)
+put_hits(struct screen *screen, const char *name, const json_t *cache)
 {
-	canvas_put(canvas, INK_PLAIN, "%-*s %4s hits %6s/s   ", NAME_WIDTH, name,
-		   SHOW(as_share, lately(cache, "hit_share")),
-		   SHOW(as_count, lately(cache, "hits_per_s")));
+	screen_printf(screen, STYLE_PLAIN, "%-*s %4s hits %6s/s   ", NAME_WIDTH, name,
+		      FORMAT_VALUE(format_share, recent_number(cache, "hit_share")),
+		      FORMAT_VALUE(format_count, recent_number(cache, "hits_per_s")));
 }
 
 static void
-draw_disks(struct canvas *canvas, const json_t *blocks)
+draw_disks(struct screen *screen, const json_t *blocks)
 {
 	const json_t *disks = json_object_get(blocks, "disks"), *disk;
 	double read = 0, written = 0;
 	size_t i, up = 0;
 
 	json_array_foreach(disks, i, disk) {
-		read += lately(disk, "read_bytes_per_s");
-		written += lately(disk, "written_bytes_per_s");
-		up += is(disk, "up");
+		read += recent_number(disk, "read_bytes_per_s");
+		written += recent_number(disk, "written_bytes_per_s");
+		up += has_state(disk, "up");
 	}
-	canvas_put(canvas, INK_PLAIN, "%-*s ", NAME_WIDTH, "cache disks");
-	canvas_put(canvas, up < json_array_size(disks) ? INK_YELLOW : INK_PLAIN, "%zu of %zu up",
-		   up, json_array_size(disks));
-	canvas_put(canvas, INK_PLAIN, "   read %s   write %s   ", SHOW(units_rate, read),
-		   SHOW(units_rate, written));
-	put_use(canvas, blocks, "disk_bytes", "disk_limit");
-	canvas_end_line(canvas);
+	screen_printf(screen, STYLE_PLAIN, "%-*s ", NAME_WIDTH, "cache disks");
+	screen_printf(screen, up < json_array_size(disks) ? STYLE_YELLOW : STYLE_PLAIN,
+		      "%zu of %zu up", up, json_array_size(disks));
+	screen_printf(screen, STYLE_PLAIN, "   read %s   write %s   ",
+		      FORMAT_VALUE(units_format_rate, read),
+		      FORMAT_VALUE(units_format_rate, written));
+	put_usage_and_limit(screen, blocks, "disk_bytes", "disk_limit");
+	screen_end_line(screen);
 }
 
 static void
-draw_cache(struct canvas *canvas, const json_t *cache)
+draw_cache(struct screen *screen, const json_t *cache)
 {
 	const json_t *metadata = json_object_get(cache, "metadata");
 	const json_t *blocks = json_object_get(cache, "blocks");
-	double files = number(metadata, "files");
+	double files = number_or_nan(metadata, "files");
 
-	canvas_end_line(canvas);
-	put_hits(canvas, "metadata cache", metadata);
-	put_use(canvas, metadata, "bytes", "limit");
-	canvas_put(canvas, INK_PLAIN, " in memory, %s file%s", SHOW(as_count, files),
-		   plural((uint64_t)files));
-	canvas_end_line(canvas);
-	put_hits(canvas, "block cache", blocks);
-	put_use(canvas, blocks, "memory_bytes", "memory_limit");
-	canvas_put(canvas, INK_PLAIN, " in memory, serving %s",
-		   SHOW(units_rate, lately(blocks, "hit_bytes_per_s")));
-	canvas_end_line(canvas);
+	screen_end_line(screen);
+	put_hits(screen, "metadata cache", metadata);
+	put_usage_and_limit(screen, metadata, "bytes", "limit");
+	screen_printf(screen, STYLE_PLAIN, " in memory, %s file%s",
+		      FORMAT_VALUE(format_count, files), plural((uint64_t)files));
+	screen_end_line(screen);
+	put_hits(screen, "block cache", blocks);
+	put_usage_and_limit(screen, blocks, "memory_bytes", "memory_limit");
+	screen_printf(screen, STYLE_PLAIN, " in memory, serving %s",
+		      FORMAT_VALUE(units_format_rate, recent_number(blocks, "hit_bytes_per_s")));
+	screen_end_line(screen);
 	if (json_array_size(json_object_get(blocks, "disks")) > 0)
-		draw_disks(canvas, blocks);
+		draw_disks(screen, blocks);
 }
 
 static void
-draw_cluster(struct canvas *canvas, const json_t *cluster)
+draw_cluster(struct screen *screen, const json_t *cluster)
 {
 	if (!json_is_object(cluster))
 		return;
-	put_hits(canvas, "cluster", cluster);
-	put_verdict(canvas, is(cluster, "up")         ? VERDICT_OK
-			    : is(cluster, "degraded") ? VERDICT_DEGRADED
-						      : VERDICT_DOWN);
-	canvas_put(canvas, INK_PLAIN, ", ");
-	put_use(canvas, cluster, "memory_bytes", "memory_limit");
-	canvas_put(canvas, INK_PLAIN, ", serving %s",
-		   SHOW(units_rate, lately(cluster, "hit_bytes_per_s")));
-	canvas_end_line(canvas);
+	put_hits(screen, "cluster", cluster);
+	put_status_code(screen, has_state(cluster, "up")         ? STATUS_CODE_OK
+				: has_state(cluster, "degraded") ? STATUS_CODE_DEGRADED
+								 : STATUS_CODE_DOWN);
+	screen_printf(screen, STYLE_PLAIN, ", ");
+	put_usage_and_limit(screen, cluster, "memory_bytes", "memory_limit");
+	screen_printf(screen, STYLE_PLAIN, ", serving %s",
+		      FORMAT_VALUE(units_format_rate, recent_number(cluster, "hit_bytes_per_s")));
+	screen_end_line(screen);
 }
 
 /* A call counts as much as a small transfer, so that both kinds of load show. */
 static double
-load_of(const json_t *consumer)
+consumer_load(const json_t *consumer)
 {
 	const json_t *recent = json_object_get(consumer, "recent");
 
-	return 32768 * number_of(recent, "calls_per_s") + number_of(recent, "bytes_per_s") +
-	       number_of(recent, "read_bytes_per_s") + number_of(recent, "written_bytes_per_s");
+	return 32768 * field_number(recent, "calls_per_s") + field_number(recent, "bytes_per_s") +
+	       field_number(recent, "read_bytes_per_s") +
+	       field_number(recent, "written_bytes_per_s");
 }
 
 /* Returns how many it has put in `top`, the busiest first. */
 static size_t
 find_busiest(const json_t *list, const json_t *top[MAX_LISTED + 1])
 {
-	const json_t *each;
+	const json_t *consumer;
 	size_t i, count = 0;
 
-	json_array_foreach(list, i, each) {
-		size_t place = count;
+	json_array_foreach(list, i, consumer) {
+		size_t position = count;
 
-		for (; place > 0 && load_of(top[place - 1]) < load_of(each); place--)
-			top[place] = top[place - 1];
-		top[place] = each;
+		for (; position > 0 && consumer_load(top[position - 1]) < consumer_load(consumer);
+		     position--)
+			top[position] = top[position - 1];
+		top[position] = consumer;
 		count = MIN(count + 1, MAX_LISTED);
 	}
 	return count;
 }
 
 static void
-draw_users(struct canvas *canvas, const json_t *users)
+draw_users(struct screen *screen, const json_t *users)
 {
 	const json_t *top[MAX_LISTED + 1];
 	size_t count = find_busiest(users, top);
 
-	for (size_t i = 0; i < count && load_of(top[i]) > 0; i++) {
+	for (size_t i = 0; i < count && consumer_load(top[i]) > 0; i++) {
 		uid_t uid = (uid_t)json_integer_value(json_object_get(top[i], "uid"));
 		const struct passwd *account = getpwuid(uid);
 
 		if (i == 0) {
-			canvas_end_line(canvas);
-			canvas_put(canvas, INK_BOLD, "%-*s %9s %9s %9s %9s", NAME_WIDTH, "USER",
-				   "READ", "WRITE", "CALLS/S", "TO NAS/S");
-			canvas_end_line(canvas);
+			screen_end_line(screen);
+			screen_printf(screen, STYLE_BOLD, "%-*s %9s %9s %9s %9s", NAME_WIDTH,
+				      "USER", "READ", "WRITE", "CALLS/S", "TO NAS/S");
+			screen_end_line(screen);
 		}
 		if (account != NULL && strlen(account->pw_name) <= NAME_WIDTH)
-			canvas_put(canvas, INK_PLAIN, "%s", ESCAPED(account->pw_name));
+			screen_printf(screen, STYLE_PLAIN, "%s", ESCAPED(account->pw_name));
 		else
-			canvas_put(canvas, INK_PLAIN, "%u", uid);
-		canvas_tab(canvas, NAME_WIDTH);
-		canvas_put(canvas, INK_PLAIN, " %9s %9s %9s %9s",
-			   SHOW(units_rate, lately(top[i], "read_bytes_per_s")),
-			   SHOW(units_rate, lately(top[i], "written_bytes_per_s")),
-			   SHOW(as_count, lately(top[i], "calls_per_s")),
-			   SHOW(as_count, lately(top[i], "nas_calls_per_s")));
-		canvas_end_line(canvas);
+			screen_printf(screen, STYLE_PLAIN, "%u", uid);
+		screen_pad_to(screen, NAME_WIDTH);
+		screen_printf(
+			screen, STYLE_PLAIN, " %9s %9s %9s %9s",
+			FORMAT_VALUE(units_format_rate, recent_number(top[i], "read_bytes_per_s")),
+			FORMAT_VALUE(units_format_rate,
+				     recent_number(top[i], "written_bytes_per_s")),
+			FORMAT_VALUE(format_count, recent_number(top[i], "calls_per_s")),
+			FORMAT_VALUE(format_count, recent_number(top[i], "nas_calls_per_s")));
+		screen_end_line(screen);
 	}
 }
 
 static void
-draw_limits(struct canvas *canvas, const json_t *limits)
+draw_limits(struct screen *screen, const json_t *limits)
 {
 	const json_t *top[MAX_LISTED + 1];
 	size_t count = find_busiest(limits, top);
 
 	if (count == 0)
 		return;
-	canvas_end_line(canvas);
-	canvas_put(canvas, INK_BOLD, "%-*s %9s %9s %9s %9s %7s %8s", NAME_WIDTH, "LIMIT", "RATE",
-		   "OF", "CALLS/S", "OF", "WEIGHT", "WAITING");
-	canvas_end_line(canvas);
+	screen_end_line(screen);
+	screen_printf(screen, STYLE_BOLD, "%-*s %9s %9s %9s %9s %7s %8s", NAME_WIDTH, "LIMIT",
+		      "RATE", "OF", "CALLS/S", "OF", "WEIGHT", "WAITING");
+	screen_end_line(screen);
 	for (size_t i = 0; i < count; i++) {
 		char name[NAME_WIDTH + 1];
 
-		canvas_put(canvas, INK_PLAIN, "%s",
-			   escape_string(name, sizeof(name), text_of(top[i], "name")));
-		canvas_tab(canvas, NAME_WIDTH);
-		canvas_put(canvas, INK_PLAIN, " %9s %9s %9s %9s %7s",
-			   SHOW(units_rate, lately(top[i], "bytes_per_s")),
-			   SHOW(units_rate, number(top[i], "rate")),
-			   SHOW(as_count, lately(top[i], "calls_per_s")),
-			   SHOW(as_count, number(top[i], "iops")),
-			   SHOW(as_count, number(top[i], "weight")));
-		canvas_put(canvas, number(top[i], "waiting") > 0 ? INK_YELLOW : INK_PLAIN, " %8s",
-			   SHOW(as_count, number(top[i], "waiting")));
-		canvas_end_line(canvas);
+		screen_printf(screen, STYLE_PLAIN, "%s",
+			      escape_string(name, sizeof(name), field_text(top[i], "name")));
+		screen_pad_to(screen, NAME_WIDTH);
+		screen_printf(screen, STYLE_PLAIN, " %9s %9s %9s %9s %7s",
+			      FORMAT_VALUE(units_format_rate, recent_number(top[i], "bytes_per_s")),
+			      FORMAT_VALUE(units_format_rate, number_or_nan(top[i], "rate")),
+			      FORMAT_VALUE(format_count, recent_number(top[i], "calls_per_s")),
+			      FORMAT_VALUE(format_count, number_or_nan(top[i], "iops")),
+			      FORMAT_VALUE(format_count, number_or_nan(top[i], "weight")));
+		screen_printf(screen,
+			      number_or_nan(top[i], "waiting") > 0 ? STYLE_YELLOW : STYLE_PLAIN,
+			      " %8s", FORMAT_VALUE(format_count, number_or_nan(top[i], "waiting")));
+		screen_end_line(screen);
 	}
 }
 
 struct dashboard_body
-dashboard_draw(struct canvas *canvas, const json_t *status)
+dashboard_draw(struct screen *screen, const json_t *status)
 {
 	size_t i, warnings = json_array_size(json_object_get(status, "warnings"));
 	struct dashboard_body body;
 	const json_t *export;
 
-	draw_daemon(canvas, status);
+	draw_daemon(screen, status);
 	if (warnings > 0) {
-		canvas_put(canvas, INK_YELLOW, "%zu warning%s; see nfsplus-status", warnings,
-			   plural(warnings));
-		canvas_end_line(canvas);
+		screen_printf(screen, STYLE_YELLOW, "%zu warning%s; see nfsplus-status", warnings,
+			      plural(warnings));
+		screen_end_line(screen);
 	}
-	body.first = canvas->count;
+	body.first = screen->line_count;
 	json_array_foreach(json_object_get(status, "exports"), i, export)
-		draw_export(canvas, export);
-	body.count = canvas->count - body.first;
-	draw_cache(canvas, json_object_get(status, "cache"));
-	draw_cluster(canvas, json_object_get(status, "cluster"));
-	draw_users(canvas, json_object_get(status, "users"));
-	draw_limits(canvas, json_object_get(status, "limits"));
+		draw_export(screen, export);
+	body.count = screen->line_count - body.first;
+	draw_cache(screen, json_object_get(status, "cache"));
+	draw_cluster(screen, json_object_get(status, "cluster"));
+	draw_users(screen, json_object_get(status, "users"));
+	draw_limits(screen, json_object_get(status, "limits"));
 	return body;
 }

@@ -1,4 +1,4 @@
-/* Lays out a status that recent_add() has been through. The main thread. */
+/* Lays out a status that recent_stats_add() has been through. The main thread. */
 #ifndef PROXY_WATCH_DASHBOARD_H
 #define PROXY_WATCH_DASHBOARD_H
 
@@ -11,6 +11,6 @@ struct dashboard_body {
 	size_t first, count;
 };
 
-struct dashboard_body dashboard_draw(struct canvas *canvas, const json_t *status);
+struct dashboard_body dashboard_draw(struct screen *screen, const json_t *status);
 
 #endif

@@ -10,79 +10,80 @@
 #define UPTIME_SLACK 3
 
 /* One object of the status, now and in an earlier sample. */
-struct change {
-	json_t *now;
-	const json_t *then; /* NULL counts as zeros */
-	double seconds;     /* NAN without an earlier sample, and so is all that follows from it */
+struct stats_delta {
+	json_t *current;
+	const json_t *previous; /* NULL counts as zeros */
+	double seconds; /* NAN without an earlier sample, and so is all that follows from it */
 };
 
-static struct change
-member(struct change change, const char *key)
+static struct stats_delta
+delta_member(struct stats_delta delta, const char *key)
 {
-	return (struct change){ json_object_get(change.now, key), json_object_get(change.then, key),
-				change.seconds };
+	return (struct stats_delta){ json_object_get(delta.current, key),
+				     json_object_get(delta.previous, key), delta.seconds };
 }
 
 static bool
-agree(const json_t *a, const json_t *b, const char *key)
+same_key_value(const json_t *a, const json_t *b, const char *key)
 {
 	return key == NULL || json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
 /* Lists change with a reload, so an item is known by one or two keys. */
-static struct change
-item(struct change list, size_t index, const char *key, const char *other_key)
+static struct stats_delta
+delta_item(struct stats_delta list, size_t index, const char *key, const char *other_key)
 {
-	struct change change = { json_array_get(list.now, index), NULL, list.seconds };
-	size_t count = json_array_size(list.then);
+	struct stats_delta delta = { json_array_get(list.current, index), NULL, list.seconds };
+	size_t count = json_array_size(list.previous);
 
-	for (size_t i = 0; i < count && change.then == NULL; i++) {
-		const json_t *then = json_array_get(list.then, (index + i) % count);
+	for (size_t i = 0; i < count && delta.previous == NULL; i++) {
+		const json_t *previous = json_array_get(list.previous, (index + i) % count);
 
-		if (agree(change.now, then, key) && agree(change.now, then, other_key))
-			change.then = then;
+		if (same_key_value(delta.current, previous, key) &&
+		    same_key_value(delta.current, previous, other_key))
+			delta.previous = previous;
 	}
-	return change;
+	return delta;
 }
 
 static double
-rate(struct change change, const char *key)
+rate(struct stats_delta delta, const char *key)
 {
-	double growth = number_of(change.now, key) - number_of(change.then, key);
+	double growth = field_number(delta.current, key) - field_number(delta.previous, key);
 
-	return (growth > 0 ? growth : 0) / change.seconds;
+	return (growth > 0 ? growth : 0) / delta.seconds;
 }
 
 static json_t *
-real(double value)
+real_or_null(double value)
 {
 	return isfinite(value) ? json_real(value) : json_null();
 }
 
 static void
-note_json(struct change change, const char *key, json_t *value)
+set_recent_json(struct stats_delta delta, const char *key, json_t *value)
 {
-	if (json_object_get(change.now, "recent") == NULL)
-		json_object_set_new(change.now, "recent", json_object());
-	json_object_set_new(json_object_get(change.now, "recent"), key, value);
+	if (json_object_get(delta.current, "recent") == NULL)
+		json_object_set_new(delta.current, "recent", json_object());
+	json_object_set_new(json_object_get(delta.current, "recent"), key, value);
 }
 
 static void
-note(struct change change, const char *key, double value)
+set_recent(struct stats_delta delta, const char *key, double value)
 {
-	note_json(change, key, real(value));
+	set_recent_json(delta, key, real_or_null(value));
 }
 
 static void
-note_traffic(struct change change)
+add_recent_traffic(struct stats_delta delta)
 {
-	note(change, "calls_per_s", rate(change, "calls"));
-	note(change, "read_bytes_per_s", rate(change, "bytes_read"));
-	note(change, "written_bytes_per_s", rate(change, "bytes_written"));
+	set_recent(delta, "calls_per_s", rate(delta, "calls"));
+	set_recent(delta, "read_bytes_per_s", rate(delta, "bytes_read"));
+	set_recent(delta, "written_bytes_per_s", rate(delta, "bytes_written"));
 }
 
 static double
-bucket(const json_t *histogram, size_t index, size_t field)
+bucket_field(const json_t *histogram, size_t index, size_t field)
 {
 	const json_t *buckets = json_object_get(histogram, "buckets");
 
@@ -91,17 +92,19 @@ bucket(const json_t *histogram, size_t index, size_t field)
 
 /* Takes the calls of a bucket as spread evenly over it. Beyond the last, gives its bound. */
 static double
-percentile(struct change histogram, double share)
+percentile(struct stats_delta histogram, double share)
 {
-	double rank =
-		share * (number_of(histogram.now, "count") - number_of(histogram.then, "count"));
+	double rank = share * (field_number(histogram.current, "count") -
+			       field_number(histogram.previous, "count"));
 	double low = 0, below = 0;
 
 	if (rank <= 0 || isnan(histogram.seconds))
 		return NAN;
-	for (size_t i = 0; i < json_array_size(json_object_get(histogram.now, "buckets")); i++) {
-		double high = bucket(histogram.now, i, 0);
-		double within = bucket(histogram.now, i, 1) - bucket(histogram.then, i, 1);
+	for (size_t i = 0; i < json_array_size(json_object_get(histogram.current, "buckets"));
+	     i++) {
+		double high = bucket_field(histogram.current, i, 0);
+		double within = bucket_field(histogram.current, i, 1) -
+				bucket_field(histogram.previous, i, 1);
 
 		if (within >= rank)
 			return low + (high - low) * (rank - below) / (within - below);
@@ -112,148 +115,153 @@ percentile(struct change histogram, double share)
 }
 
 static void
-note_latency(struct change histogram)
+add_recent_latency(struct stats_delta histogram)
 {
-	note(histogram, "calls_per_s", rate(histogram, "count"));
-	note(histogram, "p50_s", percentile(histogram, 0.5));
-	note(histogram, "p90_s", percentile(histogram, 0.9));
-	note(histogram, "p99_s", percentile(histogram, 0.99));
+	set_recent(histogram, "calls_per_s", rate(histogram, "count"));
+	set_recent(histogram, "p50_s", percentile(histogram, 0.5));
+	set_recent(histogram, "p90_s", percentile(histogram, 0.9));
+	set_recent(histogram, "p99_s", percentile(histogram, 0.99));
 }
 
 static void
-note_history(struct change link)
+add_recent_history(struct stats_delta link)
 {
 	json_t *history = json_array();
 
 	json_array_extend(history,
-			  json_object_get(json_object_get(link.then, "recent"), "history"));
+			  json_object_get(json_object_get(link.previous, "recent"), "history"));
 	json_array_append_new(history,
-			      real(rate(link, "bytes_read") + rate(link, "bytes_written")));
-	if (json_array_size(history) > RECENT_HISTORY)
+			      real_or_null(rate(link, "bytes_read") + rate(link, "bytes_written")));
+	if (json_array_size(history) > RECENT_STATS_HISTORY)
 		json_array_remove(history, 0);
-	note_json(link, "history", history);
+	set_recent_json(link, "history", history);
 }
 
 static void
-note_export(struct change step, struct change window)
+add_recent_export(struct stats_delta step, struct stats_delta window)
 {
-	struct change links = member(step, "links");
+	struct stats_delta links = delta_member(step, "links");
 
-	note_latency(member(member(window, "latency"), "cache"));
-	note_latency(member(member(window, "latency"), "nas"));
-	for (size_t i = 0; i < json_array_size(links.now); i++) {
-		struct change link = item(links, i, "server", "local");
+	add_recent_latency(delta_member(delta_member(window, "latency"), "cache"));
+	add_recent_latency(delta_member(delta_member(window, "latency"), "nas"));
+	for (size_t i = 0; i < json_array_size(links.current); i++) {
+		struct stats_delta link = delta_item(links, i, "server", "local");
 
 		/* It may be an old one whose local address has changed. */
-		if (link.then == NULL)
+		if (link.previous == NULL)
 			link.seconds = NAN;
-		note_traffic(link);
-		note_history(link);
-		note_latency(
-			member(item(member(window, "links"), i, "server", "local"), "latency"));
+		add_recent_traffic(link);
+		add_recent_history(link);
+		add_recent_latency(delta_member(
+			delta_item(delta_member(window, "links"), i, "server", "local"),
+			"latency"));
 	}
 }
 
 static void
-note_hits(struct change cache)
+add_recent_hits(struct stats_delta cache)
 {
 	double hits = rate(cache, "hits"), calls = hits + rate(cache, "misses");
 
-	note(cache, "hits_per_s", hits);
-	note(cache, "hit_share", calls > 0 ? hits / calls : NAN);
+	set_recent(cache, "hits_per_s", hits);
+	set_recent(cache, "hit_share", calls > 0 ? hits / calls : NAN);
 }
 
 static void
-note_cache(struct change cache)
+add_recent_cache(struct stats_delta cache)
 {
-	struct change blocks = member(cache, "blocks"), disks = member(blocks, "disks");
+	struct stats_delta blocks = delta_member(cache, "blocks"),
+			   disks = delta_member(blocks, "disks");
 
-	note_hits(member(cache, "metadata"));
-	note_hits(blocks);
-	note(blocks, "hit_bytes_per_s", rate(blocks, "hit_bytes"));
-	for (size_t i = 0; i < json_array_size(disks.now); i++) {
-		struct change disk = item(disks, i, "path", NULL);
+	add_recent_hits(delta_member(cache, "metadata"));
+	add_recent_hits(blocks);
+	set_recent(blocks, "hit_bytes_per_s", rate(blocks, "hit_bytes"));
+	for (size_t i = 0; i < json_array_size(disks.current); i++) {
+		struct stats_delta disk = delta_item(disks, i, "path", NULL);
 
-		note(disk, "read_bytes_per_s", rate(disk, "read_bytes"));
-		note(disk, "written_bytes_per_s", rate(disk, "written_bytes"));
+		set_recent(disk, "read_bytes_per_s", rate(disk, "read_bytes"));
+		set_recent(disk, "written_bytes_per_s", rate(disk, "written_bytes"));
 	}
 }
 
 static void
-note_cluster(struct change cluster)
+add_recent_cluster(struct stats_delta cluster)
 {
-	note_hits(cluster);
-	note(cluster, "hit_bytes_per_s", rate(cluster, "hit_bytes"));
+	add_recent_hits(cluster);
+	set_recent(cluster, "hit_bytes_per_s", rate(cluster, "hit_bytes"));
 }
 
 static void
-note_consumers(struct change users, struct change limits)
+add_recent_consumers(struct stats_delta users, struct stats_delta limits)
 {
-	for (size_t i = 0; i < json_array_size(users.now); i++) {
-		struct change user = item(users, i, "uid", NULL);
+	for (size_t i = 0; i < json_array_size(users.current); i++) {
+		struct stats_delta user = delta_item(users, i, "uid", NULL);
 
-		note_traffic(user);
-		note(user, "nas_calls_per_s", rate(user, "nas_calls"));
+		add_recent_traffic(user);
+		set_recent(user, "nas_calls_per_s", rate(user, "nas_calls"));
 	}
-	for (size_t i = 0; i < json_array_size(limits.now); i++) {
-		struct change limit = item(limits, i, "name", NULL);
+	for (size_t i = 0; i < json_array_size(limits.current); i++) {
+		struct stats_delta limit = delta_item(limits, i, "name", NULL);
 
-		note(limit, "calls_per_s", rate(limit, "calls"));
-		note(limit, "bytes_per_s", rate(limit, "bytes"));
+		set_recent(limit, "calls_per_s", rate(limit, "calls"));
+		set_recent(limit, "bytes_per_s", rate(limit, "bytes"));
 	}
 }
 
 static bool
-has_restarted(struct change step)
+has_restarted(struct stats_delta step)
 {
-	struct change process = member(step, "process");
-	double aged = number_of(step.now, "uptime_s") - number_of(step.then, "uptime_s");
+	struct stats_delta process = delta_member(step, "process");
+	double uptime_growth =
+		field_number(step.current, "uptime_s") - field_number(step.previous, "uptime_s");
 
-	return aged < 0 || aged < step.seconds - UPTIME_SLACK ||
-	       number_of(process.now, "cpu_s") < number_of(process.then, "cpu_s");
+	return uptime_growth < 0 || uptime_growth < step.seconds - UPTIME_SLACK ||
+	       field_number(process.current, "cpu_s") < field_number(process.previous, "cpu_s");
 }
 
-static struct change
-since(const struct sample *sample, json_t *status, double now)
+static struct stats_delta
+delta_since(const struct status_sample *status_sample, json_t *status, double now)
 {
-	return (struct change){ status, sample->status,
-				sample->status != NULL ? now - sample->at : NAN };
+	return (struct stats_delta){ status, status_sample->status,
+				     status_sample->status != NULL ? now - status_sample->time
+								   : NAN };
 }
 
 void
-recent_add(struct recent *recent, json_t *status, double now)
+recent_stats_add(struct recent_stats *recent, json_t *status, double now)
 {
-	struct sample *samples = recent->samples;
-	struct change step =
-		since(&samples[recent->count > 0 ? recent->count - 1 : 0], status, now);
-	struct change window = since(&samples[0], status, now);
+	struct status_sample *samples = recent->samples;
+	struct stats_delta step =
+		delta_since(&samples[recent->count > 0 ? recent->count - 1 : 0], status, now);
+	struct stats_delta window = delta_since(&samples[0], status, now);
 	bool restarted = has_restarted(step);
 
 	/* The links' histories go on, with a gap. */
 	if (restarted)
 		step.seconds = window.seconds = NAN;
-	note(window, "seconds", window.seconds);
-	note(member(step, "process"), "cpu_share", rate(member(step, "process"), "cpu_s"));
+	set_recent(window, "seconds", window.seconds);
+	set_recent(delta_member(step, "process"), "cpu_share",
+		   rate(delta_member(step, "process"), "cpu_s"));
 	for (size_t i = 0; i < json_array_size(json_object_get(status, "exports")); i++)
-		note_export(item(member(step, "exports"), i, "name", NULL),
-			    item(member(window, "exports"), i, "name", NULL));
-	note_cache(member(window, "cache"));
-	note_cluster(member(window, "cluster"));
-	note_consumers(member(window, "users"), member(window, "limits"));
+		add_recent_export(delta_item(delta_member(step, "exports"), i, "name", NULL),
+				  delta_item(delta_member(window, "exports"), i, "name", NULL));
+	add_recent_cache(delta_member(window, "cache"));
+	add_recent_cluster(delta_member(window, "cluster"));
+	add_recent_consumers(delta_member(window, "users"), delta_member(window, "limits"));
 
 	if (restarted)
-		recent_clear(recent);
-	if (recent->count == RECENT_WINDOW) {
+		recent_stats_clear(recent);
+	if (recent->count == RECENT_STATS_WINDOW) {
 		json_decref(samples[0].status);
 		memmove(samples, samples + 1, --recent->count * sizeof(*samples));
 	}
-	samples[recent->count++] = (struct sample){ json_incref(status), now };
+	samples[recent->count++] = (struct status_sample){ json_incref(status), now };
 }
 
 void
-recent_clear(struct recent *recent)
+recent_stats_clear(struct recent_stats *recent)
 {
 	for (size_t i = 0; i < recent->count; i++)
 		json_decref(recent->samples[i].status);
-	*recent = (struct recent){ 0 };
+	*recent = (struct recent_stats){ 0 };
 }

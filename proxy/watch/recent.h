@@ -7,20 +7,20 @@
 
 #include <jansson.h>
 
-#define RECENT_WINDOW 10  /* samples, for all but a link's rates and the CPU */
-#define RECENT_HISTORY 60 /* rates of a link */
+#define RECENT_STATS_WINDOW 10  /* samples, for all but a link's rates and the CPU */
+#define RECENT_STATS_HISTORY 60 /* rates of a link */
 
 /* All zeros is empty. */
-struct recent {
-	struct sample {
+struct recent_stats {
+	struct status_sample {
 		json_t *status;
-		double at;
-	} samples[RECENT_WINDOW]; /* the oldest first */
+		double time;
+	} samples[RECENT_STATS_WINDOW]; /* the oldest first */
 	size_t count;
 };
 
 /* Keeps a reference. The time is in seconds, and must grow. */
-void recent_add(struct recent *recent, json_t *status, double now);
-void recent_clear(struct recent *recent);
+void recent_stats_add(struct recent_stats *recent, json_t *status, double now);
+void recent_stats_clear(struct recent_stats *recent);
 
 #endif

@@ -11,62 +11,62 @@
 #include <unistd.h>
 
 /* The alternate screen, no cursor and no wrapping; and back. */
-#define ENTER "\033[?1049h\033[?25l\033[?7l"
-#define LEAVE "\033[m\033[?7h\033[?25h\033[?1049l"
+#define ENTER_FULL_SCREEN "\033[?1049h\033[?25l\033[?7l"
+#define LEAVE_FULL_SCREEN "\033[m\033[?7h\033[?25h\033[?1049l"
 
 static const int signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP };
 
-static struct termios original;
-static volatile sig_atomic_t has_keys, taken;
+static struct termios saved_termios;
+static volatile sig_atomic_t stdin_is_terminal, full_screen;
 
 static void
-say(const char *codes)
+write_codes(const char *codes)
 {
 	if (write(STDOUT_FILENO, codes, strlen(codes)) < 0)
 		return; /* the terminal is gone */
 }
 
 static void
-enter(void)
+enter_full_screen(void)
 {
-	struct termios keys = original;
+	struct termios raw_mode = saved_termios;
 
-	keys.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
-	keys.c_cc[VMIN] = 1;
-	keys.c_cc[VTIME] = 0;
-	if (has_keys)
-		tcsetattr(STDIN_FILENO, TCSANOW, &keys);
-	say(ENTER);
+	raw_mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+	raw_mode.c_cc[VMIN] = 1;
+	raw_mode.c_cc[VTIME] = 0;
+	if (stdin_is_terminal)
+		tcsetattr(STDIN_FILENO, TCSANOW, &raw_mode);
+	write_codes(ENTER_FULL_SCREEN);
 }
 
 static void
-leave(void)
+leave_full_screen(void)
 {
-	say(LEAVE);
-	if (has_keys)
-		tcsetattr(STDIN_FILENO, TCSANOW, &original);
+	write_codes(LEAVE_FULL_SCREEN);
+	if (stdin_is_terminal)
+		tcsetattr(STDIN_FILENO, TCSANOW, &saved_termios);
 }
 
 /* All is done here, as the program may be waiting for the daemon or for a user's name. */
 static void
-on_signal(int number)
+handle_signal(int number)
 {
 	struct sigaction ours;
 	int error = errno;
 
-	if (taken)
-		leave();
+	if (full_screen)
+		leave_full_screen();
 	sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, &ours);
 	raise(number);
 	sigaction(number, &ours, NULL);
-	if (taken)
-		enter();
+	if (full_screen)
+		enter_full_screen();
 	errno = error;
 }
 
 /* It only has to end the wait. */
 static void
-on_resize(int number)
+handle_resize(int number)
 {
 	(void)number;
 }
@@ -74,32 +74,33 @@ on_resize(int number)
 bool
 terminal_open(void)
 {
-	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_NODEFER | SA_RESTART };
-	const char *kind = getenv("TERM");
+	struct sigaction action = { .sa_handler = handle_signal,
+				    .sa_flags = SA_NODEFER | SA_RESTART };
+	const char *term = getenv("TERM");
 
-	if (!isatty(STDOUT_FILENO) || kind == NULL || *kind == '\0' || strcmp(kind, "dumb") == 0)
+	if (!isatty(STDOUT_FILENO) || term == NULL || *term == '\0' || strcmp(term, "dumb") == 0)
 		return false;
 	/* So that a frame goes out in one piece. */
 	setvbuf(stdout, NULL, _IOFBF, 0);
-	has_keys = tcgetattr(STDIN_FILENO, &original) == 0;
+	stdin_is_terminal = tcgetattr(STDIN_FILENO, &saved_termios) == 0;
 	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
 		struct sigaction inherited;
 
 		if (sigaction(signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
 			sigaction(signals[i], &action, NULL);
 	}
-	action.sa_handler = on_resize;
+	action.sa_handler = handle_resize;
 	sigaction(SIGWINCH, &action, NULL);
-	taken = true;
-	enter();
+	full_screen = true;
+	enter_full_screen();
 	return true;
 }
 
 void
 terminal_close(void)
 {
-	leave();
-	taken = false;
+	leave_full_screen();
+	full_screen = false;
 }
 
 void
@@ -113,38 +114,38 @@ terminal_size(unsigned *columns, unsigned *rows)
 }
 
 /* Of the sequences of the arrows and the page keys, one byte is enough to tell them apart. */
-static enum key
-key_of(char byte)
+static enum terminal_key
+decode_key(char byte)
 {
 	switch (byte) {
 	case 'q':
-		return KEY_QUIT;
+		return TERMINAL_KEY_QUIT;
 	case 'k':
 	case 'A':
-		return KEY_UP;
+		return TERMINAL_KEY_UP;
 	case 'j':
 	case 'B':
-		return KEY_DOWN;
+		return TERMINAL_KEY_DOWN;
 	case 'b':
 	case '5':
-		return KEY_PAGE_UP;
+		return TERMINAL_KEY_PAGE_UP;
 	case ' ':
 	case '6':
-		return KEY_PAGE_DOWN;
+		return TERMINAL_KEY_PAGE_DOWN;
 	default:
-		return KEY_NONE;
+		return TERMINAL_KEY_NONE;
 	}
 }
 
-enum key
-terminal_wait(int timeout_ms)
+enum terminal_key
+terminal_wait_for_key(int timeout_ms)
 {
-	struct pollfd input = { .fd = has_keys ? STDIN_FILENO : -1, .events = POLLIN };
+	struct pollfd input = { .fd = stdin_is_terminal ? STDIN_FILENO : -1, .events = POLLIN };
 	char byte;
 
 	if (poll(&input, 1, timeout_ms) <= 0)
-		return KEY_NONE;
-	return read(STDIN_FILENO, &byte, 1) == 1 ? key_of(byte) : KEY_QUIT;
+		return TERMINAL_KEY_NONE;
+	return read(STDIN_FILENO, &byte, 1) == 1 ? decode_key(byte) : TERMINAL_KEY_QUIT;
 }
 
 void

@@ -7,13 +7,13 @@
 
 #include <stdbool.h>
 
-enum key {
-	KEY_NONE, /* the time is up, or the screen needs drawing again */
-	KEY_QUIT,
-	KEY_UP,
-	KEY_DOWN,
-	KEY_PAGE_UP,
-	KEY_PAGE_DOWN,
+enum terminal_key {
+	TERMINAL_KEY_NONE, /* the time is up, or the screen needs drawing again */
+	TERMINAL_KEY_QUIT,
+	TERMINAL_KEY_UP,
+	TERMINAL_KEY_DOWN,
+	TERMINAL_KEY_PAGE_UP,
+	TERMINAL_KEY_PAGE_DOWN,
 };
 
 /* Returns false, having done nothing, unless there is a terminal that can move its cursor. */
@@ -21,7 +21,7 @@ bool terminal_open(void);
 void terminal_close(void);
 
 void terminal_size(unsigned *columns, unsigned *rows);
-enum key terminal_wait(int timeout_ms);
+enum terminal_key terminal_wait_for_key(int timeout_ms);
 
 /* Replaces a row, from 0. It shows once standard output is flushed. */
 void terminal_put_line(unsigned row, const char *line);

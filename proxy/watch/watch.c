@@ -20,101 +20,102 @@
 #define INTERVAL SECOND
 #define TIMEOUT_MS 2000 /* no key is read for this long */
 #define PLAIN_COLUMNS 80
-#define LEAST_BODY_ROWS 6
+#define MIN_BODY_ROWS 6
 
-struct watch {
+struct watch_state {
 	const char *socket;
 	bool json, on_terminal, colour, utf8;
-	struct recent recent;
+	struct recent_stats recent;
 	json_t *status; /* NULL if the daemon has not answered, and then there is a cause */
-	char cause[CONTROL_CAUSE_SIZE];
-	size_t scrolled, page; /* in lines */
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	size_t scroll_offset, page_lines; /* in lines */
 };
 
 static void
-ask(struct watch *watch)
+fetch_status(struct watch_state *watch)
 {
 	json_decref(watch->status);
-	watch->status = control_ask(watch->socket, "status", TIMEOUT_MS, watch->cause);
+	watch->status = control_client_query(watch->socket, "status", TIMEOUT_MS, watch->errmsg);
 	if (watch->status == NULL)
 		return;
-	if (verdict_of_status(watch->status) != VERDICT_NO_ANSWER) {
-		recent_add(&watch->recent, watch->status, clock_seconds(clock_now()));
+	if (status_reply_code(watch->status) != STATUS_CODE_NO_ANSWER) {
+		recent_stats_add(&watch->recent, watch->status, clock_seconds(clock_now()));
 		return;
 	}
 	json_decref(watch->status);
 	watch->status = NULL;
-	snprintf(watch->cause, sizeof(watch->cause), CONTROL_UNKNOWN_FORMAT);
+	snprintf(watch->errmsg, sizeof(watch->errmsg), CONTROL_CLIENT_UNKNOWN_FORMAT);
 }
 
 static struct dashboard_body
-draw(const struct watch *watch, struct canvas *canvas, unsigned columns)
+draw_frame(const struct watch_state *watch, struct screen *screen, unsigned columns)
 {
-	*canvas = (struct canvas){ .columns = MIN(columns, CANVAS_MAX_COLUMNS),
+	*screen = (struct screen){ .columns = MIN(columns, SCREEN_MAX_COLUMNS),
 				   .colour = watch->colour,
 				   .utf8 = watch->utf8 };
 	if (watch->status != NULL)
-		return dashboard_draw(canvas, watch->status);
-	canvas_put(canvas, INK_RED, "no status from %s; still trying", ESCAPED(watch->socket));
-	canvas_end_line(canvas);
-	canvas_put(canvas, INK_PLAIN, "%s", watch->cause);
-	canvas_end_line(canvas);
-	return (struct dashboard_body){ 0, canvas->count };
+		return dashboard_draw(screen, watch->status);
+	screen_printf(screen, STYLE_RED, "no status from %s; still trying", ESCAPED(watch->socket));
+	screen_end_line(screen);
+	screen_printf(screen, STYLE_PLAIN, "%s", watch->errmsg);
+	screen_end_line(screen);
+	return (struct dashboard_body){ 0, screen->line_count };
 }
 
 /* The body scrolls between the lines that stay, or if they leave it too few rows, all does. */
 static void
-show_on_terminal(struct watch *watch)
+show_on_terminal(struct watch_state *watch)
 {
 	unsigned columns, rows, row = 0;
 	struct dashboard_body body;
-	struct canvas canvas;
+	struct screen screen;
 	size_t lines, top;
 
 	terminal_size(&columns, &rows);
-	body = draw(watch, &canvas, columns);
-	lines = canvas.count;
-	if (lines > rows && lines - body.count + LEAST_BODY_ROWS >= rows)
+	body = draw_frame(watch, &screen, columns);
+	lines = screen.line_count;
+	if (lines > rows && lines - body.count + MIN_BODY_ROWS >= rows)
 		body = (struct dashboard_body){ 0, lines };
-	watch->page = lines <= rows ? body.count : rows - 1 - (lines - body.count);
-	watch->scrolled = MIN(watch->scrolled, body.count - watch->page);
-	top = body.first + watch->scrolled;
+	watch->page_lines = lines <= rows ? body.count : rows - 1 - (lines - body.count);
+	watch->scroll_offset = MIN(watch->scroll_offset, body.count - watch->page_lines);
+	top = body.first + watch->scroll_offset;
 
 	for (size_t i = 0; i < body.first; i++)
-		terminal_put_line(row++, canvas.lines[i]);
-	for (size_t i = top; i < top + watch->page; i++)
-		terminal_put_line(row++, canvas.lines[i]);
+		terminal_put_line(row++, screen.lines[i]);
+	for (size_t i = top; i < top + watch->page_lines; i++)
+		terminal_put_line(row++, screen.lines[i]);
 	if (lines > rows) {
-		canvas_put(&canvas, INK_CYAN, "-- %zu line%s above, %zu below; j and k scroll --",
-			   watch->scrolled, plural(watch->scrolled),
-			   body.count - watch->page - watch->scrolled);
-		canvas_end_line(&canvas);
-		terminal_put_line(row++, canvas.lines[lines]);
+		screen_printf(&screen, STYLE_CYAN,
+			      "-- %zu line%s above, %zu below; j and k scroll --",
+			      watch->scroll_offset, plural(watch->scroll_offset),
+			      body.count - watch->page_lines - watch->scroll_offset);
+		screen_end_line(&screen);
+		terminal_put_line(row++, screen.lines[lines]);
 	}
 	for (size_t i = body.first + body.count; i < lines; i++)
-		terminal_put_line(row++, canvas.lines[i]);
+		terminal_put_line(row++, screen.lines[i]);
 	while (row < rows)
 		terminal_put_line(row++, "");
-	canvas_clear(&canvas);
+	screen_clear(&screen);
 }
 
 static void
-show_plainly(const struct watch *watch)
+show_plain_text(const struct watch_state *watch)
 {
-	struct canvas canvas;
+	struct screen screen;
 
-	draw(watch, &canvas, PLAIN_COLUMNS);
-	for (size_t i = 0; i < canvas.count; i++)
-		puts(canvas.lines[i]);
+	draw_frame(watch, &screen, PLAIN_COLUMNS);
+	for (size_t i = 0; i < screen.line_count; i++)
+		puts(screen.lines[i]);
 	puts("--");
-	canvas_clear(&canvas);
+	screen_clear(&screen);
 }
 
 static void
-show_json(const struct watch *watch)
+show_json(const struct watch_state *watch)
 {
 	json_t *line = watch->status != NULL ? json_incref(watch->status)
-					     : json_pack("{s:s}", "error", watch->cause);
+					     : json_pack("{s:s}", "error", watch->errmsg);
 
 	json_dumpf(line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
 	putchar('\n');
@@ -122,14 +123,14 @@ show_json(const struct watch *watch)
 }
 
 static bool
-show(struct watch *watch)
+show_frame(struct watch_state *watch)
 {
 	if (watch->json)
 		show_json(watch);
 	else if (watch->on_terminal)
 		show_on_terminal(watch);
 	else
-		show_plainly(watch);
+		show_plain_text(watch);
 	return fflush(stdout) == 0;
 }
 
@@ -143,47 +144,49 @@ ms_until(int64_t time)
 
 /* Returns false to quit. Keys that are waiting are read even if the time is up already. */
 static bool
-obey_keys(struct watch *watch, int64_t until)
+handle_keys(struct watch_state *watch, int64_t deadline)
 {
-	enum key key;
+	enum terminal_key key;
 
-	while ((key = terminal_wait(ms_until(until))) != KEY_NONE || ms_until(until) > 0) {
-		size_t lines = key == KEY_UP || key == KEY_DOWN ? 1 : watch->page;
+	while ((key = terminal_wait_for_key(ms_until(deadline))) != TERMINAL_KEY_NONE ||
+	       ms_until(deadline) > 0) {
+		size_t lines =
+			key == TERMINAL_KEY_UP || key == TERMINAL_KEY_DOWN ? 1 : watch->page_lines;
 
-		if (key == KEY_UP || key == KEY_PAGE_UP)
-			watch->scrolled -= MIN(watch->scrolled, lines);
-		else if (key == KEY_DOWN || key == KEY_PAGE_DOWN)
-			watch->scrolled += lines;
-		if (key == KEY_QUIT || !show(watch))
+		if (key == TERMINAL_KEY_UP || key == TERMINAL_KEY_PAGE_UP)
+			watch->scroll_offset -= MIN(watch->scroll_offset, lines);
+		else if (key == TERMINAL_KEY_DOWN || key == TERMINAL_KEY_PAGE_DOWN)
+			watch->scroll_offset += lines;
+		if (key == TERMINAL_KEY_QUIT || !show_frame(watch))
 			return false;
 	}
 	return true;
 }
 
 int
-command_watch(const struct options *options, const char *socket)
+command_watch(const struct cmdline *cmdline, const char *socket)
 {
-	struct watch watch = { .socket = socket, .json = options->json };
+	struct watch_state watch = { .socket = socket, .json = cmdline->json };
 	const char *no_colour = getenv("NO_COLOR");
-	bool going = true;
+	bool running = true;
 
 	setlocale(LC_CTYPE, "");
 	watch.utf8 = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 	watch.on_terminal = !watch.json && terminal_open();
 	watch.colour = watch.on_terminal && (no_colour == NULL || *no_colour == '\0');
-	while (going) {
+	while (running) {
 		int64_t next = clock_now() + INTERVAL;
 
-		ask(&watch);
-		going = show(&watch);
-		if (going && watch.on_terminal)
-			going = obey_keys(&watch, next);
-		else if (going)
+		fetch_status(&watch);
+		running = show_frame(&watch);
+		if (running && watch.on_terminal)
+			running = handle_keys(&watch, next);
+		else if (running)
 			poll(NULL, 0, ms_until(next));
 	}
 	if (watch.on_terminal)
 		terminal_close();
 	json_decref(watch.status);
-	recent_clear(&watch.recent);
+	recent_stats_clear(&watch.recent);
 	return EX_OK;
 }

@@ -3,11 +3,11 @@
 #include "proxy/locks/records.h"
 #include "tests/fuzz/desk.h"
 
-void __wrap_log_at(enum config_log_level level, const char *format, ...);
+void __wrap_log_at(enum log_level level, const char *format, ...);
 
 /* Nearly every input would log its damaged lines. */
 void
-__wrap_log_at(enum config_log_level level, const char *format, ...)
+__wrap_log_at(enum log_level level, const char *format, ...)
 {
 	(void)level, (void)format;
 }

@@ -79,7 +79,7 @@ sim_trace(const char *format, ...)
 }
 
 void
-log_at(enum config_log_level level, const char *format, ...)
+log_at(enum log_level level, const char *format, ...)
 {
 	va_list arguments;
 

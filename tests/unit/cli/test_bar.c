@@ -8,10 +8,10 @@
 #include "proxy/cli/bar.h"
 
 static void
-the_line_says_what_is_known_and_fits(void **state)
+line_shows_progress_and_fits_the_terminal(void **state)
 {
 	static const struct {
-		struct bar bar;
+		struct progress_bar bar;
 		unsigned columns;
 		const char *line;
 	} examples[] = {
@@ -26,19 +26,20 @@ the_line_says_what_is_known_and_fits(void **state)
 		{ { 0, 3 << 29, true, 1, true }, 80, "loading 1.5G" },
 		{ { 3 << 27, 3 << 29, true, 4, true }, 60, " 25%  384M of 1.5G  96M/s  0:12 left" },
 	};
-	char line[BAR_SIZE];
+	char line[PROGRESS_BAR_SIZE];
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(examples) / sizeof(examples[0]); i++)
-		assert_string_equal(bar_format(&examples[i].bar, examples[i].columns, line),
-				    examples[i].line);
+		assert_string_equal(
+			progress_bar_format(&examples[i].bar, examples[i].columns, line),
+			examples[i].line);
 }
 
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(
-		the_line_says_what_is_known_and_fits) };
+		line_shows_progress_and_fits_the_terminal) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,9 +12,9 @@
 
 #include "proxy/cli/control.h"
 
-struct daemon {
+struct fake_daemon {
 	const char *reply;
-	bool hangs_up;
+	bool closes_early;
 	int listener;
 	char request[64];
 };
@@ -22,21 +22,22 @@ struct daemon {
 static void *
 serve(void *context)
 {
-	struct daemon *daemon = context;
+	struct fake_daemon *daemon = context;
 	int fd = accept(daemon->listener, NULL, NULL);
 	char byte;
 
 	recv(fd, daemon->request, sizeof(daemon->request) - 1, 0);
 	for (const char *next = daemon->reply; *next != '\0'; next++)
 		send(fd, next, 1, MSG_NOSIGNAL);
-	if (!daemon->hangs_up)
+	if (!daemon->closes_early)
 		recv(fd, &byte, 1, 0);
 	close(fd);
 	return NULL;
 }
 
 static json_t *
-call(struct daemon *daemon, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
+call_fake_daemon(struct fake_daemon *daemon, int timeout_ms,
+		 char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	json_t *request = json_pack("{s:s}", "command", "status"), *reply;
@@ -47,7 +48,7 @@ call(struct daemon *daemon, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
 	assert_int_equal(bind(daemon->listener, (struct sockaddr *)&address, sizeof(address)), 0);
 	assert_int_equal(listen(daemon->listener, 1), 0);
 	assert_int_equal(pthread_create(&thread, NULL, serve, daemon), 0);
-	reply = control_call(address.sun_path, request, timeout_ms, cause);
+	reply = control_client_call(address.sun_path, request, timeout_ms, errmsg);
 	pthread_join(thread, NULL);
 	close(daemon->listener);
 	unlink(address.sun_path);
@@ -56,11 +57,11 @@ call(struct daemon *daemon, int timeout_ms, char cause[CONTROL_CAUSE_SIZE])
 }
 
 static void
-a_line_in_pieces_is_a_reply(void **state)
+reply_is_reassembled_from_single_bytes(void **state)
 {
-	struct daemon daemon = { .reply = "{\"format\":1}\n" };
-	char cause[CONTROL_CAUSE_SIZE];
-	json_t *reply = call(&daemon, CONTROL_TIMEOUT_MS, cause);
+	struct fake_daemon daemon = { .reply = "{\"format\":1}\n" };
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	json_t *reply = call_fake_daemon(&daemon, CONTROL_CLIENT_TIMEOUT_MS, errmsg);
 
 	(void)state;
 	assert_string_equal(daemon.request, "{\"command\":\"status\"}\n");
@@ -69,29 +70,30 @@ a_line_in_pieces_is_a_reply(void **state)
 }
 
 static void
-anything_else_has_a_cause(void **state)
+bad_replies_give_an_error_message(void **state)
 {
-	char cause[CONTROL_CAUSE_SIZE];
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
 
 	(void)state;
-	assert_null(call(&(struct daemon){ .reply = "{\"error\":\"a\\tb\"}\n" }, CONTROL_TIMEOUT_MS,
-			 cause));
-	assert_string_equal(cause, "the daemon says: a\\x09b");
-	assert_null(call(&(struct daemon){ .reply = "[]\n" }, CONTROL_TIMEOUT_MS, cause));
-	assert_string_equal(cause, "the reply is not a JSON object");
-	assert_null(call(&(struct daemon){ .reply = "{", .hangs_up = true }, CONTROL_TIMEOUT_MS,
-			 cause));
-	assert_string_equal(cause, "Connection reset by peer");
-	assert_null(call(&(struct daemon){ .reply = "{" }, 500, cause));
-	assert_string_equal(cause, "no reply for 0.5 s");
+	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{\"error\":\"a\\tb\"}\n" },
+				     CONTROL_CLIENT_TIMEOUT_MS, errmsg));
+	assert_string_equal(errmsg, "the daemon says: a\\x09b");
+	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "[]\n" },
+				     CONTROL_CLIENT_TIMEOUT_MS, errmsg));
+	assert_string_equal(errmsg, "the reply is not a JSON object");
+	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{", .closes_early = true },
+				     CONTROL_CLIENT_TIMEOUT_MS, errmsg));
+	assert_string_equal(errmsg, "Connection reset by peer");
+	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{" }, 500, errmsg));
+	assert_string_equal(errmsg, "no reply for 0.5 s");
 }
 
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_line_in_pieces_is_a_reply),
-		cmocka_unit_test(anything_else_has_a_cause),
+		cmocka_unit_test(reply_is_reassembled_from_single_bytes),
+		cmocka_unit_test(bad_replies_give_an_error_message),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

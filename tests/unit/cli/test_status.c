@@ -36,7 +36,7 @@ expect_table(const char *reply, const char *expected)
 	size_t size;
 	FILE *out = open_memstream(&table, &size);
 
-	table_print(status, out);
+	status_table_print(status, out);
 	fclose(out);
 	assert_string_equal(table, expected);
 	free(table);
@@ -66,7 +66,7 @@ the_worst_export_decides_the_exit_code(void **state)
 	for (size_t i = 0; i < sizeof(examples) / sizeof(examples[0]); i++) {
 		json_t *status = parse(examples[i].reply);
 
-		assert_int_equal(verdict_of_status(status), examples[i].code);
+		assert_int_equal(status_reply_code(status), examples[i].code);
 		json_decref(status);
 	}
 }
@@ -90,7 +90,7 @@ a_dead_link_shows_its_reason_and_no_speed(void **state)
 }
 
 static void
-columns_fit_ipv6_and_text_stays_text(void **state)
+columns_fit_ipv6_and_text_is_escaped(void **state)
 {
 	(void)state;
 	expect_table(
@@ -125,7 +125,7 @@ the_cache_and_its_staleness_follow_the_links(void **state)
 #define METADATA_LINE "cache  metadata 0 files, 0 of 1.0M"
 
 static void
-blocks_show_each_tier_that_there_is(void **state)
+blocks_show_only_configured_tiers(void **state)
 {
 	(void)state;
 	expect_table(
@@ -159,9 +159,9 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_worst_export_decides_the_exit_code),
 		cmocka_unit_test(a_dead_link_shows_its_reason_and_no_speed),
-		cmocka_unit_test(columns_fit_ipv6_and_text_stays_text),
+		cmocka_unit_test(columns_fit_ipv6_and_text_is_escaped),
 		cmocka_unit_test(the_cache_and_its_staleness_follow_the_links),
-		cmocka_unit_test(blocks_show_each_tier_that_there_is),
+		cmocka_unit_test(blocks_show_only_configured_tiers),
 		cmocka_unit_test(a_disk_that_is_not_up_gets_a_line),
 	};
 

@@ -30,7 +30,7 @@ equality_ignores_ports_but_not_zones(void **state)
 }
 
 static void
-loopback_is_127_and_one(void **state)
+only_loopback_addresses_are_loopback(void **state)
 {
 	union address yes[] = { parsed("127.9.9.9", 0), parsed("::1", 0) };
 	union address no[] = { parsed("128.0.0.1", 0), parsed("::7f00:1", 0) };
@@ -41,7 +41,7 @@ loopback_is_127_and_one(void **state)
 }
 
 static void
-names_and_short_forms_are_no_address(void **state)
+names_and_short_forms_do_not_parse(void **state)
 {
 	char text[ADDRESS_TEXT_SIZE];
 	union address address;
@@ -58,8 +58,8 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(equality_ignores_ports_but_not_zones),
-		cmocka_unit_test(loopback_is_127_and_one),
-		cmocka_unit_test(names_and_short_forms_are_no_address),
+		cmocka_unit_test(only_loopback_addresses_are_loopback),
+		cmocka_unit_test(names_and_short_forms_do_not_parse),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

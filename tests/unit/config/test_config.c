@@ -19,7 +19,7 @@
 #define CLUSTER SHARED "[cluster]\nkey_file = /k\n"
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-struct example {
+struct config_example {
 	const char *text, *expected;
 };
 
@@ -35,7 +35,7 @@ load(const char *text, size_t size)
 }
 
 static char *
-settings_of(const char *text, size_t size)
+load_and_print(const char *text, size_t size)
 {
 	struct config *config = load(text, size);
 	char *printed;
@@ -50,7 +50,8 @@ settings_of(const char *text, size_t size)
 static void
 expect_loaded(const char *text, size_t size, const char *expected)
 {
-	char *printed = settings_of(text, size), *again = settings_of(printed, strlen(printed));
+	char *printed = load_and_print(text, size),
+	     *again = load_and_print(printed, strlen(printed));
 
 	if (strstr(printed, expected) == NULL)
 		fail_msg("%s\nloaded without %s:\n%s", text, expected, printed);
@@ -101,7 +102,7 @@ two_lines_get_the_defaults(void **state)
 static void
 every_form_loads_and_prints_back(void **state)
 {
-	static const struct example examples[] = {
+	static const struct config_example examples[] = {
 		{ EXPORT "servers = 192.0.2.255-192.0.3.0", "= 192.0.2.255, 192.0.3.0\n" },
 		{ EXPORT "servers = 192.0.2.9 - 10", "= 192.0.2.9, 192.0.2.10\n" },
 		{ EXPORT "servers = 2001:DB8::f-10", "= 2001:db8::f, 2001:db8::10\n" },
@@ -172,9 +173,9 @@ every_form_loads_and_prints_back(void **state)
 }
 
 static void
-mistakes_get_line_cause_and_way_out(void **state)
+errors_give_line_cause_and_fix(void **state)
 {
-	static const struct example examples[] = {
+	static const struct config_example examples[] = {
 		{ "", "conf:1: there is no export" },
 		{ "servers = a", "conf:1: \"servers\" comes before any section" },
 		{ "[exprot /a]", "conf:1: unknown section [exprot /a]; did you mean \"export\"?" },
@@ -332,7 +333,7 @@ utf16_loads_and_binary_does_not(void **state)
 }
 
 static void
-limits_hold_to_the_byte(void **state)
+limits_are_exact(void **state)
 {
 	const size_t limit = (size_t)CONFIG_MAX_BYTES;
 	char *text = calloc(limit + 2, 1);
@@ -387,9 +388,9 @@ a_rule_inherits_from_the_nearest_export(void **state)
 	assert_true(deep->cache && deep->ttl == CONFIG_FOREVER && deep->dir_ttl == 1000000000);
 	assert_int_equal(beside->export, 1);
 	assert_true(!beside->cache && beside->ttl == 0);
-	assert_ptr_equal(config_export_at(config, "/other"), &config->exports[0]);
-	assert_ptr_equal(config_rule_at(config, 2, "/data/x/y/z"), deep);
-	assert_null(config_rule_at(config, 1, "/data/x/y/z"));
+	assert_ptr_equal(config_find_export(config, "/other"), &config->exports[0]);
+	assert_ptr_equal(config_find_rule(config, 2, "/data/x/y/z"), deep);
+	assert_null(config_find_rule(config, 1, "/data/x/y/z"));
 	config_free(config);
 }
 
@@ -424,7 +425,7 @@ a_ttl_on_a_whole_writable_export_warns(void **state)
 static void
 cache_keys_with_no_effect_warn(void **state)
 {
-	static const struct example examples[] = {
+	static const struct config_example examples[] = {
 		{ "[cache]\ndisk_size = 1G", "disk_size has no effect" },
 		{ "[cache]\ndisk_size = 1G\ndirs = /a", NULL },
 		{ "cache = no\nprefetch = yes", "prefetch in [export /data] has no effect" },
@@ -453,7 +454,7 @@ cache_keys_with_no_effect_warn(void **state)
 }
 
 static void
-a_faulty_dirs_is_not_also_called_missing(void **state)
+invalid_dirs_is_not_also_reported_missing(void **state)
 {
 	static const char text[] = RULE "path = /data\ntier = disk\n[cache]\ndirs = nvme";
 	char *errors;
@@ -468,15 +469,15 @@ a_faulty_dirs_is_not_also_called_missing(void **state)
 #ifdef HAVE_HIREDIS
 
 static void
-cluster_loads_or_is_told_why_not(void **state)
+cluster_section_loads_or_reports_why_not(void **state)
 {
-	static const struct example good[] = {
+	static const struct config_example good[] = {
 		{ CLUSTER "servers = a, b:7000 A:7000", "servers = a:6379, b:7000, A:7000\n" },
 		{ CLUSTER "servers = [FD00:0::7]:1,\n  [::1]", "= [fd00::7]:1, [::1]:6379\n" },
 		{ CLUSTER "servers = a\ntls_ca = /ca", "tls = yes\n" },
 		{ CLUSTER "servers = a\ntls_ca = /ca\ntls = no", "tls = no\ntls_ca = /ca\n" },
 	};
-	static const struct example bad[] = {
+	static const struct config_example bad[] = {
 		{ CLUSTER, "conf:4: [cluster] needs \"servers\"" },
 		{ SHARED "[cluster]\nservers = a", "[cluster] needs \"key_file\"" },
 		{ CLUSTER "servers = ,", "lists no server" },
@@ -506,7 +507,7 @@ cluster_loads_or_is_told_why_not(void **state)
 #else
 
 static void
-cluster_loads_or_is_told_why_not(void **state)
+cluster_section_loads_or_reports_why_not(void **state)
 {
 	static const char text[] = CLUSTER "servers = a";
 
@@ -534,7 +535,7 @@ only_regular_files_are_read(void **state)
 }
 
 static void
-salvage_finds_the_socket_past_errors(void **state)
+salvage_finds_the_socket_despite_errors(void **state)
 {
 	char file[] = "test_config.XXXXXX", *errors;
 	int fd = mkstemp(file);
@@ -558,19 +559,19 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(two_lines_get_the_defaults),
 		cmocka_unit_test(every_form_loads_and_prints_back),
-		cmocka_unit_test(mistakes_get_line_cause_and_way_out),
+		cmocka_unit_test(errors_give_line_cause_and_fix),
 		cmocka_unit_test(errors_come_together_in_order_and_once),
 		cmocka_unit_test(long_lines_and_names_stay_whole),
 		cmocka_unit_test(utf16_loads_and_binary_does_not),
-		cmocka_unit_test(limits_hold_to_the_byte),
+		cmocka_unit_test(limits_are_exact),
 		cmocka_unit_test(locks_are_on_the_nas_unless_set_to_local),
 		cmocka_unit_test(a_rule_inherits_from_the_nearest_export),
 		cmocka_unit_test(a_ttl_on_a_whole_writable_export_warns),
 		cmocka_unit_test(cache_keys_with_no_effect_warn),
-		cmocka_unit_test(a_faulty_dirs_is_not_also_called_missing),
-		cmocka_unit_test(cluster_loads_or_is_told_why_not),
+		cmocka_unit_test(invalid_dirs_is_not_also_reported_missing),
+		cmocka_unit_test(cluster_section_loads_or_reports_why_not),
 		cmocka_unit_test(only_regular_files_are_read),
-		cmocka_unit_test(salvage_finds_the_socket_past_errors),
+		cmocka_unit_test(salvage_finds_the_socket_despite_errors),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

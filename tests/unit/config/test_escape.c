@@ -21,7 +21,7 @@ only_printable_text_passes(void **state)
 }
 
 static void
-a_cut_is_marked_and_splits_no_character(void **state)
+truncation_is_marked_and_splits_no_character(void **state)
 {
 	char out[9];
 
@@ -51,7 +51,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(escaping_can_be_undone),
 		cmocka_unit_test(only_printable_text_passes),
-		cmocka_unit_test(a_cut_is_marked_and_splits_no_character),
+		cmocka_unit_test(truncation_is_marked_and_splits_no_character),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
