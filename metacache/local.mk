@@ -1,26 +1,26 @@
 noinst_LIBRARIES += libmetacache.a
 libmetacache_a_SOURCES = \
-	metacache/acls.c metacache/acls.h \
-	metacache/answer.c \
-	metacache/change.c \
-	metacache/evict.c metacache/evict.h \
-	metacache/format.h \
-	metacache/learn.c \
-	metacache/lineage.c metacache/lineage.h \
+	metacache/acl_cache.c metacache/acl_cache.h \
+	metacache/dirtree.c metacache/dirtree.h \
+	metacache/hashtable.c metacache/hashtable.h \
+	metacache/icache.c metacache/icache.h \
+	metacache/icache_evict.c metacache/icache_evict.h \
+	metacache/inode.c metacache/inode.h \
+	metacache/insert.c \
+	metacache/lookup.c \
+	metacache/mem_account.c metacache/mem_account.h \
 	metacache/metacache.c metacache/metacache.h \
+	metacache/metacache_query.c \
 	metacache/miss.h \
+	metacache/mutation.c \
 	metacache/names.c metacache/names.h \
 	metacache/nas_clock.c metacache/nas_clock.h \
-	metacache/node.c metacache/node.h \
 	metacache/pack.c metacache/pack.h \
-	metacache/page.c metacache/page.h \
-	metacache/places.c metacache/places.h \
+	metacache/path_digest.c metacache/path_digest.h \
 	metacache/policy.c metacache/policy.h \
-	metacache/restore.c \
-	metacache/room.c metacache/room.h \
-	metacache/save.c \
+	metacache/readdir_page.c metacache/readdir_page.h \
 	metacache/snapshot.h \
-	metacache/store.c metacache/store.h \
-	metacache/table.c metacache/table.h \
-	metacache/users.c metacache/users.h \
-	metacache/view.c
+	metacache/snapshot_format.h \
+	metacache/snapshot_read.c \
+	metacache/snapshot_write.c \
+	metacache/users.c metacache/users.h

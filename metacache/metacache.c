@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "metacache/store.h"
+#include "metacache/icache.h"
 
 struct metacache *
 metacache_new(uint64_t limit)

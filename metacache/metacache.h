@@ -6,9 +6,9 @@
 #ifndef METACACHE_METACACHE_H
 #define METACACHE_METACACHE_H
 
-#include "metacache/lineage.h"
 #include "metacache/miss.h"
 #include "metacache/nas_clock.h"
+#include "metacache/path_digest.h"
 #include "metacache/policy.h"
 #include "nfs/handle.h"
 #include "nfs/reply.h"

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "metacache/table.h"
+#include "metacache/hashtable.h"
 
 /* A reference is a chunk's number and an offset in it, plus one so that 0 means none. */
 #define ALIGNMENT 8

@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-#include "metacache/room.h"
+#include "metacache/mem_account.h"
 #include "nfs/wire.h"
 
 #define NAMES_MAX_SIZE 255

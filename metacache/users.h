@@ -12,7 +12,7 @@
 
 #include <pthread.h>
 
-#include "metacache/room.h"
+#include "metacache/mem_account.h"
 #include "nfs/credential.h"
 
 #define USERS_MAX 16384

@@ -6,12 +6,12 @@
 #include <sys/resource.h>
 #include <sysexits.h>
 
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
 #include "proxy/daemon/daemon.h"
+#include "proxy/daemon/memlimit.h"
 #include "proxy/daemon/own_mounts.h"
-#include "proxy/daemon/pressure.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 struct daemon_options {
 	const char *file;

@@ -1,9 +1,9 @@
 #include "proxy/blocks/admit.h"
 
-#include "proxy/base/memory.h"
-#include "proxy/blocks/evict.h"
-#include "proxy/blocks/records.h"
-#include "proxy/disks/disks.h"
+#include "proxy/blocks/block_evict.h"
+#include "proxy/blocks/disks.h"
+#include "proxy/blocks/index_disk.h"
+#include "proxy/lib/memory.h"
 
 /* A reply's own header is not worth a copy of the data. */
 #define HEADER_ALLOWANCE 256

@@ -2,8 +2,8 @@
 #ifndef PROXY_BLOCKS_ADMIT_H
 #define PROXY_BLOCKS_ADMIT_H
 
-#include "proxy/blocks/lot.h"
-#include "proxy/blocks/stage.h"
+#include "proxy/blocks/blocks_stage.h"
+#include "proxy/blocks/reserve.h"
 
 /*
  * Fills the lot, which ends it. The harvest says only what has come, and whether it is unread.

@@ -3,16 +3,16 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/blocks/evict.h"
-#include "proxy/blocks/fit.h"
-#include "proxy/blocks/guess.h"
-#include "proxy/blocks/stage.h"
-#include "proxy/blocks/streams.h"
+#include "proxy/blocks/block_evict.h"
+#include "proxy/blocks/blocks_stage.h"
+#include "proxy/blocks/capacity.h"
+#include "proxy/blocks/disks.h"
+#include "proxy/blocks/prefetch_detect.h"
+#include "proxy/blocks/readahead.h"
 #include "proxy/blocks/sweep.h"
-#include "proxy/config/escape.h"
-#include "proxy/disks/disks.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 /* Once so much has been freed, as by a drop, and the freeing has ended. */
 #define TRIM_AFTER (16 << 20)

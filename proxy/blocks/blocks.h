@@ -12,10 +12,10 @@
 
 #include <event2/event.h>
 
-#include "metacache/lineage.h"
-#include "proxy/base/request.h"
-#include "proxy/blocks/terms.h"
-#include "proxy/front/budget.h"
+#include "metacache/path_digest.h"
+#include "proxy/blocks/block_types.h"
+#include "proxy/core/mem_budget.h"
+#include "proxy/core/request.h"
 #include "proxy/meta/meta.h"
 
 /* Files are marked with a bit for each dataset that they were loaded for. */

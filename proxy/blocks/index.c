@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 #define FILE_COST (INDEX_FILE_COST - INDEX_BLOCK_COST)
 #define BLOCK_COST (INDEX_BLOCK_COST - sizeof(struct extent))

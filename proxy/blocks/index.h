@@ -11,10 +11,10 @@
 
 #include <pthread.h>
 
-#include "metacache/table.h"
+#include "metacache/hashtable.h"
 #include "nfs/buffer.h"
 #include "proxy/blocks/large_file.h"
-#include "proxy/front/budget.h"
+#include "proxy/core/mem_budget.h"
 
 #define INDEX_SHARDS 256
 #define INDEX_CHANGED_BITS 4096 /* of a shard */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 struct large_file_disk {
 	const struct disk_flags *shelf;

@@ -1,26 +1,36 @@
-libproxy_a_SOURCES += \
+noinst_LIBRARIES += libblocks.a
+libblocks_a_SOURCES = \
+	proxy/blocks/access_batch.c proxy/blocks/access_batch.h \
 	proxy/blocks/admit.c proxy/blocks/admit.h \
+	proxy/blocks/block_evict.c proxy/blocks/block_evict.h \
+	proxy/blocks/block_fill.c proxy/blocks/block_fill.h \
+	proxy/blocks/block_types.h \
 	proxy/blocks/blocks.c proxy/blocks/blocks.h \
-	proxy/blocks/brake.c proxy/blocks/brake.h \
-	proxy/blocks/checks.c proxy/blocks/checks.h \
-	proxy/blocks/evict.c proxy/blocks/evict.h \
-	proxy/blocks/fill.c proxy/blocks/fill.h \
-	proxy/blocks/fit.c proxy/blocks/fit.h \
-	proxy/blocks/gather.c proxy/blocks/gather.h \
-	proxy/blocks/guess.c proxy/blocks/guess.h \
+	proxy/blocks/blocks_stage.c proxy/blocks/blocks_stage.h \
+	proxy/blocks/cached_read.c proxy/blocks/cached_read.h \
+	proxy/blocks/capacity.c proxy/blocks/capacity.h \
+	proxy/blocks/disk.c proxy/blocks/disk.h \
+	proxy/blocks/disk_files.c proxy/blocks/disk_files.h \
+	proxy/blocks/disk_gc.c proxy/blocks/disk_gc.h \
+	proxy/blocks/disk_io.c proxy/blocks/disk_io.h \
+	proxy/blocks/disk_preload.c proxy/blocks/disk_preload.h \
+	proxy/blocks/disk_read.c proxy/blocks/disk_read.h \
+	proxy/blocks/disk_segments.c proxy/blocks/disk_segments.h \
+	proxy/blocks/disk_thread.c proxy/blocks/disk_thread.h \
+	proxy/blocks/disk_writer.c proxy/blocks/disk_writer.h \
+	proxy/blocks/disks.c proxy/blocks/disks.h \
+	proxy/blocks/fill_throttle.c proxy/blocks/fill_throttle.h \
 	proxy/blocks/index.c proxy/blocks/index.h \
-	proxy/blocks/labels.c proxy/blocks/labels.h \
+	proxy/blocks/index_disk.c proxy/blocks/index_disk.h \
+	proxy/blocks/label.c proxy/blocks/label.h \
 	proxy/blocks/large_file.c proxy/blocks/large_file.h \
-	proxy/blocks/loads.c proxy/blocks/loads.h \
-	proxy/blocks/lot.c proxy/blocks/lot.h \
-	proxy/blocks/pace.c proxy/blocks/pace.h \
-	proxy/blocks/plan.c proxy/blocks/plan.h \
-	proxy/blocks/porter.c proxy/blocks/porter.h \
-	proxy/blocks/reading.c proxy/blocks/reading.h \
-	proxy/blocks/records.c proxy/blocks/records.h \
+	proxy/blocks/prefetch_detect.c proxy/blocks/prefetch_detect.h \
+	proxy/blocks/preload.c proxy/blocks/preload.h \
+	proxy/blocks/preload_pace.c proxy/blocks/preload_pace.h \
+	proxy/blocks/read_gather.c proxy/blocks/read_gather.h \
+	proxy/blocks/read_plan.c proxy/blocks/read_plan.h \
+	proxy/blocks/readahead.c proxy/blocks/readahead.h \
+	proxy/blocks/reserve.c proxy/blocks/reserve.h \
 	proxy/blocks/reuse.c proxy/blocks/reuse.h \
 	proxy/blocks/segment.c proxy/blocks/segment.h \
-	proxy/blocks/stage.c proxy/blocks/stage.h \
-	proxy/blocks/streams.c proxy/blocks/streams.h \
-	proxy/blocks/sweep.c proxy/blocks/sweep.h \
-	proxy/blocks/terms.h
+	proxy/blocks/sweep.c proxy/blocks/sweep.h

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "proxy/blocks/terms.h"
+#include "proxy/blocks/block_types.h"
 #include "proxy/config/config.h"
 
 #define REUSE_GROUPS 1024

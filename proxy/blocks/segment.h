@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <sys/queue.h>
 
-#include "proxy/blocks/terms.h"
+#include "proxy/blocks/block_types.h"
 
 /* What O_DIRECT asks of offsets, sizes and addresses, at most. */
 #define SEGMENT_PAGE 4096U

@@ -3,7 +3,7 @@
 #define PROXY_BLOCKS_SWEEP_H
 
 #include "proxy/blocks/blocks.h"
-#include "proxy/blocks/labels.h"
+#include "proxy/blocks/label.h"
 
 /* A file whose place is not known goes with any tree of its export. Returns the bytes spared. */
 uint64_t sweep_drop_tree(struct block_index *index, uint32_t export, struct path_digest top,

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "proxy/cli/options.h"
+#include "proxy/cli/cmdline.h"
 
 /* ASCII is safe on any terminal, and 15 digits keep 0.2 from becoming 0.20000000000000001. */
 #define COMMAND_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))

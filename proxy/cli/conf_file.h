@@ -2,7 +2,7 @@
 #ifndef PROXY_CLI_CONF_FILE_H
 #define PROXY_CLI_CONF_FILE_H
 
-#include "proxy/cli/options.h"
+#include "proxy/cli/cmdline.h"
 #include "proxy/config/config.h"
 
 /*

@@ -1,30 +1,34 @@
 noinst_LIBRARIES += libcli.a
 libcli_a_SOURCES = \
-	proxy/cli/commands.h proxy/cli/mount_config.c proxy/cli/paths.c proxy/cli/status.c \
-	proxy/cli/datasets.c proxy/cli/live.c proxy/cli/warm.c \
-	proxy/cli/bar.c proxy/cli/bar.h \
+	proxy/cli/cmdline.c proxy/cli/cmdline.h \
+	proxy/cli/command_admin.c \
+	proxy/cli/command_cache.c \
+	proxy/cli/command_datasets.c \
+	proxy/cli/command_mount_config.c \
+	proxy/cli/command_status.c \
+	proxy/cli/command_trace.c \
+	proxy/cli/command_warm.c \
+	proxy/cli/command_watch.c \
+	proxy/cli/commands.h \
 	proxy/cli/conf_file.c proxy/cli/conf_file.h \
-	proxy/cli/control.c proxy/cli/control.h \
-	proxy/cli/drop_in.h proxy/cli/fields.h \
-	proxy/cli/options.c proxy/cli/options.h \
-	proxy/cli/place.c proxy/cli/place.h \
-	proxy/cli/session.c proxy/cli/session.h \
+	proxy/cli/control_client.c proxy/cli/control_client.h \
+	proxy/cli/dashboard.c proxy/cli/dashboard.h \
+	proxy/cli/drop_in.h \
+	proxy/cli/field.h \
+	proxy/cli/path_mapper.c proxy/cli/path_mapper.h \
+	proxy/cli/progress_bar.c proxy/cli/progress_bar.h \
+	proxy/cli/recent_stats.c proxy/cli/recent_stats.h \
+	proxy/cli/screen.c proxy/cli/screen.h \
 	proxy/cli/size.c proxy/cli/size.h \
-	proxy/cli/table.c proxy/cli/table.h \
-	proxy/cli/tally.c proxy/cli/tally.h \
-	proxy/cli/trace.c proxy/cli/trace_text.c proxy/cli/trace_text.h \
+	proxy/cli/status_reply.c proxy/cli/status_reply.h \
+	proxy/cli/status_table.c proxy/cli/status_table.h \
+	proxy/cli/summary.c proxy/cli/summary.h \
+	proxy/cli/task_client.c proxy/cli/task_client.h \
+	proxy/cli/terminal.c proxy/cli/terminal.h \
+	proxy/cli/trace_text.c proxy/cli/trace_text.h \
 	proxy/cli/units.c proxy/cli/units.h \
-	proxy/cli/user.c proxy/cli/user.h \
-	proxy/cli/verdict.c proxy/cli/verdict.h \
+	proxy/cli/user_option.c proxy/cli/user_option.h \
 	proxy/cli/view_table.c proxy/cli/view_table.h
-# Of the daemon's code, the clients take only the clock, must() and paths.
-CLI_LIBS = libcli.a libproxy.a libprotocol.a $(CONFIG_LIBS) $(JANSSON_LIBS)
-
-bin_PROGRAMS += nfsplus nfsplus-status
-nfsplus_SOURCES = proxy/cli/nfsplus.c
-nfsplus_LDADD = $(DOCTOR_LIBS)
-nfsplus_status_SOURCES = proxy/cli/nfsplus_status.c
-nfsplus_status_LDADD = $(CLI_LIBS)
 
 # The drop-in is cut from the sources: nfsplus would read this host's conf file, and cannot be run
 # at all in a cross build.

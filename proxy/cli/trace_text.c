@@ -3,10 +3,10 @@
 #include <pwd.h>
 #include <time.h>
 
-#include "proxy/base/plural.h"
-#include "proxy/cli/fields.h"
+#include "proxy/cli/field.h"
 #include "proxy/cli/size.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/plural.h"
 
 #define TOP_ROWS 10
 #define USER_CACHE_SIZE 256

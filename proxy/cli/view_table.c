@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proxy/cli/fields.h"
-#include "proxy/config/escape.h"
+#include "proxy/cli/field.h"
+#include "proxy/lib/escape.h"
 
 #define LINE_WIDTH 80
 #define OWNERS_WIDTH 16

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/base/random.h"
-#include "proxy/cluster/engine.h"
-#include "proxy/cluster/lookout.h"
-#include "proxy/cluster/room.h"
 #include "proxy/cluster/tier.h"
+#include "proxy/cluster/tier_evictor.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/random.h"
+#include "proxy/redis/redis.h"
+#include "proxy/redis/redis_client.h"
 
 struct cluster *
 cluster_open(struct event_base *base, const struct config_cluster *config,

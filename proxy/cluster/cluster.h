@@ -8,9 +8,9 @@
 #include <event2/event.h>
 #include <jansson.h>
 
-#include "proxy/base/request.h"
-#include "proxy/cluster/keys.h"
-#include "proxy/state/export.h"
+#include "proxy/core/request.h"
+#include "proxy/export/export.h"
+#include "proxy/tls/cluster_keys.h"
 
 struct meta_export;
 

@@ -1,31 +1,20 @@
-libproxy_a_SOURCES += \
+noinst_LIBRARIES += libcluster.a
+libcluster_a_SOURCES = \
+	proxy/cluster/aead.c proxy/cluster/aead.h \
 	proxy/cluster/cluster.h \
-	proxy/cluster/tier.h \
-	proxy/cluster/keys.c proxy/cluster/keys.h \
-	proxy/cluster/seal.c proxy/cluster/seal.h
+	proxy/cluster/tier.h
 
 if HAVE_HIREDIS
-libproxy_a_SOURCES += \
-	proxy/cluster/chunks.c proxy/cluster/chunks.h \
-	proxy/cluster/crowd.c proxy/cluster/crowd.h \
-	proxy/cluster/haul.c \
-	proxy/cluster/quest.c proxy/cluster/quest.h \
-	proxy/cluster/recall.c \
-	proxy/cluster/room.c proxy/cluster/room.h \
-	proxy/cluster/tier.c \
-	proxy/cluster/window.c proxy/cluster/window.h \
-	proxy/cluster/words.h \
-	proxy/cluster/client.c \
+libcluster_a_SOURCES += \
+	proxy/cluster/chunk.c proxy/cluster/chunk.h \
 	proxy/cluster/cluster.c \
-	proxy/cluster/engine.h \
-	proxy/cluster/frame.c proxy/cluster/frame.h \
-	proxy/cluster/lookout.c proxy/cluster/lookout.h \
-	proxy/cluster/nodes.c proxy/cluster/nodes.h \
-	proxy/cluster/replies.c proxy/cluster/replies.h \
-	proxy/cluster/sentry.c proxy/cluster/sentry.h \
-	proxy/cluster/transport.c proxy/cluster/transport.h \
-	proxy/cluster/survey.c proxy/cluster/survey.h \
-	proxy/cluster/wire.c proxy/cluster/wire.h
+	proxy/cluster/reader_count.c proxy/cluster/reader_count.h \
+	proxy/cluster/tier.c \
+	proxy/cluster/tier_evictor.c proxy/cluster/tier_evictor.h \
+	proxy/cluster/tier_fill.c \
+	proxy/cluster/tier_read.c proxy/cluster/tier_read.h \
+	proxy/cluster/tier_window.c proxy/cluster/tier_window.h \
+	proxy/cluster/tier_write.c
 else
-libproxy_a_SOURCES += proxy/cluster/absent.c
+libcluster_a_SOURCES += proxy/cluster/cluster_stub.c
 endif

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/cluster/quest.h"
+#include "proxy/cluster/tier_read.h"
+#include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
 
 /* A smaller READ in the midst of a large file would cost too many times its size. */

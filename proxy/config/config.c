@@ -6,9 +6,9 @@
 #include <strings.h>
 #include <xxhash.h>
 
-#include "proxy/config/parser.h"
+#include "proxy/config/config_parser.h"
+#include "proxy/config/config_text.h"
 #include "proxy/config/settings.h"
-#include "proxy/config/source.h"
 
 /* Returns whatever could be made of the bytes, errors or not. */
 static struct config *

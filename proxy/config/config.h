@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "proxy/config/address.h"
+#include "proxy/lib/address.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/nfsplus.conf"
 #define CONFIG_DEFAULT_CONTROL "/run/nfsplus/control.sock"

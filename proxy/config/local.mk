@@ -1,21 +1,17 @@
 noinst_LIBRARIES += libconfig.a
 libconfig_a_SOURCES = \
-	proxy/config/address.c proxy/config/address.h \
-	proxy/config/checks.c proxy/config/checks.h \
 	proxy/config/config.c proxy/config/config.h \
-	proxy/config/endpoints.c proxy/config/endpoints.h \
-	proxy/config/escape.c proxy/config/escape.h \
-	proxy/config/folders.c proxy/config/folders.h \
-	proxy/config/hosts.c proxy/config/hosts.h \
-	proxy/config/ids.c proxy/config/ids.h \
-	proxy/config/listener.c proxy/config/listener.h \
-	proxy/config/mounts.c proxy/config/mounts.h \
-	proxy/config/parser.c proxy/config/parser.h \
-	proxy/config/quantity.c proxy/config/quantity.h \
-	proxy/config/report.c proxy/config/report.h \
+	proxy/config/config_errors.c proxy/config/config_errors.h \
+	proxy/config/config_parser.c proxy/config/config_parser.h \
+	proxy/config/config_text.c proxy/config/config_text.h \
+	proxy/config/dir_list.c proxy/config/dir_list.h \
+	proxy/config/endpoint.c proxy/config/endpoint.h \
+	proxy/config/host_list.c proxy/config/host_list.h \
+	proxy/config/id_list.c proxy/config/id_list.h \
+	proxy/config/listen_address.c proxy/config/listen_address.h \
+	proxy/config/mount_entry.c proxy/config/mount_entry.h \
+	proxy/config/reload_plan.c proxy/config/reload_plan.h \
 	proxy/config/settings.c proxy/config/settings.h \
-	proxy/config/source.c proxy/config/source.h \
-	proxy/config/spelling.c proxy/config/spelling.h \
-	proxy/config/succession.c proxy/config/succession.h \
 	proxy/config/syntax.c proxy/config/syntax.h \
+	proxy/config/validate.c proxy/config/validate.h \
 	proxy/config/value.c proxy/config/value.h

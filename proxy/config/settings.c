@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/un.h>
 
-#include "proxy/config/checks.h"
-#include "proxy/config/endpoints.h"
-#include "proxy/config/folders.h"
-#include "proxy/config/hosts.h"
-#include "proxy/config/ids.h"
-#include "proxy/config/listener.h"
-#include "proxy/config/spelling.h"
+#include "proxy/config/dir_list.h"
+#include "proxy/config/endpoint.h"
+#include "proxy/config/host_list.h"
+#include "proxy/config/id_list.h"
+#include "proxy/config/listen_address.h"
+#include "proxy/config/validate.h"
+#include "proxy/lib/spelling.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TYPE(...) (&(const struct value_type){ __VA_ARGS__ })

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "proxy/config/report.h"
+#include "proxy/config/config_errors.h"
 
 #define SYNTAX_BLANKS " \t\f\v"
 

@@ -7,9 +7,9 @@
 
 #include "nfs/path.h"
 #include "proxy/config/config.h"
-#include "proxy/config/escape.h"
-#include "proxy/config/spelling.h"
 #include "proxy/config/syntax.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/spelling.h"
 
 bool
 value_error(const struct value_input *input, const char *format, ...)

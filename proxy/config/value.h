@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "proxy/config/quantity.h"
-#include "proxy/config/report.h"
+#include "proxy/config/config_errors.h"
+#include "proxy/lib/quantity.h"
 
 #define VALUE_AUTO "auto"
 #define VALUE_FOREVER "forever"

@@ -2,8 +2,8 @@
 #ifndef PROXY_DAEMON_DAEMON_H
 #define PROXY_DAEMON_DAEMON_H
 
-#include "proxy/locks/guardian.h"
-#include "proxy/tls/keyring.h"
+#include "proxy/daemon/keyring.h"
+#include "proxy/locks/rpcb_cleanup.h"
 
 /* Serves until SIGTERM or SIGINT. Takes the first two over, and returns the exit status. */
 int daemon_run(struct config *config, struct keyring *keyring,

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "nfs/path.h"
-#include "proxy/base/log.h"
-#include "proxy/config/escape.h"
-#include "proxy/config/mounts.h"
+#include "proxy/config/mount_entry.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
 
 struct own_mount_search {
 	const struct config *config;

@@ -2,12 +2,12 @@
 #ifndef PROXY_DAEMON_PARTS_H
 #define PROXY_DAEMON_PARTS_H
 
-#include "proxy/control/server.h"
-#include "proxy/daemon/crew.h"
-#include "proxy/daemon/pressure.h"
-#include "proxy/daemon/supervisor.h"
-#include "proxy/front/advertiser.h"
-#include "proxy/link/monitor.h"
+#include "proxy/control/control_server.h"
+#include "proxy/daemon/memlimit.h"
+#include "proxy/daemon/systemd.h"
+#include "proxy/daemon/worker_pool.h"
+#include "proxy/export/monitor.h"
+#include "proxy/front/rpcbind_registration.h"
 #include "proxy/locks/locks.h"
 
 #define SIGNAL_COUNT 3

@@ -2,15 +2,15 @@
 
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
-#include "proxy/router/atime.h"
-#include "proxy/router/commit.h"
-#include "proxy/router/create.h"
-#include "proxy/router/recheck.h"
-#include "proxy/router/replay.h"
+#include "proxy/lib/clock.h"
+#include "proxy/router/recheck_stage.h"
 #include "proxy/router/router.h"
+#include "proxy/writes/atime_stage.h"
+#include "proxy/writes/commit_stage.h"
+#include "proxy/writes/create_stage.h"
+#include "proxy/writes/replay_stage.h"
 
 void
 pipeline_init(struct pipeline *pipeline, const struct config *config,

@@ -4,18 +4,18 @@
 
 #include <event2/event.h>
 
-#include "proxy/base/request.h"
 #include "proxy/blocks/blocks.h"
+#include "proxy/core/request.h"
+#include "proxy/export/export.h"
+#include "proxy/fence/fence_checker.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/coherence.h"
-#include "proxy/router/fence_checker.h"
-#include "proxy/router/file_names.h"
-#include "proxy/router/held_calls.h"
-#include "proxy/router/journal.h"
-#include "proxy/router/slices.h"
-#include "proxy/router/unstable.h"
-#include "proxy/state/export.h"
+#include "proxy/router/slice_stage.h"
+#include "proxy/writes/file_names.h"
+#include "proxy/writes/held_calls.h"
+#include "proxy/writes/journal.h"
+#include "proxy/writes/unstable.h"
 
 struct pipeline {
 	/* Set before pipeline_init(). */

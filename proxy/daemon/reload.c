@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/descriptors.h"
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
-#include "proxy/config/mounts.h"
+#include "proxy/config/mount_entry.h"
 #include "proxy/daemon/retune.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 #include "proxy/metrics/metrics.h"
 
 struct reload_waiter {

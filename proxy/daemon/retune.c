@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
 #include "proxy/cluster/cluster.h"
-#include "proxy/daemon/drains.h"
+#include "proxy/daemon/drain.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 #include "proxy/limits/limits.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"

@@ -2,9 +2,9 @@
 #ifndef PROXY_DAEMON_RETUNE_H
 #define PROXY_DAEMON_RETUNE_H
 
-#include "proxy/config/succession.h"
+#include "proxy/config/reload_plan.h"
+#include "proxy/daemon/keyring.h"
 #include "proxy/daemon/parts.h"
-#include "proxy/tls/keyring.h"
 
 /* Takes the config and its keyring over, and frees the old ones. It cannot fail. */
 void apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,

@@ -2,15 +2,15 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/mailbox.h"
-#include "proxy/base/memory.h"
-#include "proxy/base/thread.h"
 #include "proxy/cluster/cluster.h"
-#include "proxy/front/client.h"
-#include "proxy/front/datagrams.h"
+#include "proxy/front/client_conn.h"
+#include "proxy/front/udp.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/mailbox.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/thread.h"
 #include "proxy/tasks/prefetch.h"
-#include "proxy/tasks/run.h"
+#include "proxy/tasks/task_run.h"
 #include "proxy/trace/tracer.h"
 
 /* An idle worker ticks once a second. */

@@ -7,7 +7,7 @@
 
 #include "proxy/daemon/pipeline.h"
 #include "proxy/front/front.h"
-#include "proxy/front/ports.h"
+#include "proxy/front/listen_sockets.h"
 #include "proxy/tasks/task.h"
 
 struct worker;

@@ -1,14 +1,14 @@
-#include "proxy/doctor/cluster.h"
+#include "proxy/doctor/check_cluster.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/cluster/lookout.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/redis/redis.h"
 
 #ifdef HAVE_HIREDIS
 

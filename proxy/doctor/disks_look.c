@@ -1,4 +1,4 @@
-#include "proxy/doctor/disks.h"
+#include "proxy/doctor/check_disks.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -11,8 +11,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "proxy/doctor/knob.h"
-#include "proxy/doctor/scout.h"
+#include "proxy/doctor/subprocess.h"
+#include "proxy/doctor/sysctl.h"
 
 #define MAX_DEVICE_LAYERS 8
 

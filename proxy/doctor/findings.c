@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/base/plural.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/plural.h"
 
 #define TEXT_SIZE 4096
 

@@ -1,4 +1,4 @@
-#include "proxy/doctor/host.h"
+#include "proxy/doctor/check_host.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -6,8 +6,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "proxy/cli/verdict.h"
-#include "proxy/doctor/knob.h"
+#include "proxy/cli/status_reply.h"
+#include "proxy/doctor/sysctl.h"
 
 /* 0 if it is not known, as from another PID namespace. */
 static pid_t

@@ -1,13 +1,13 @@
-#include "proxy/doctor/links.h"
+#include "proxy/doctor/check_links.h"
 
 #include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/cli/fields.h"
-#include "proxy/doctor/scout.h"
+#include "proxy/cli/field.h"
+#include "proxy/doctor/subprocess.h"
+#include "proxy/lib/memory.h"
 
 #define DEFAULT_NFS_PORT 2049
 

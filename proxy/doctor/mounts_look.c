@@ -1,11 +1,11 @@
-#include "proxy/doctor/mounts.h"
+#include "proxy/doctor/check_mounts.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/config/mounts.h"
-#include "proxy/doctor/knob.h"
+#include "proxy/config/mount_entry.h"
+#include "proxy/doctor/sysctl.h"
+#include "proxy/lib/memory.h"
 
 /* Cuts the next field off a line, and turns each \ooo in it back into its byte. */
 static char *

@@ -1,4 +1,4 @@
-#include "proxy/doctor/presets.h"
+#include "proxy/doctor/check_drop_in.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 #define MAX_FILE_SIZE 65536
 #define MAX_LINE_SIZE 256

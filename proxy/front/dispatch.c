@@ -1,8 +1,8 @@
 #include "proxy/front/dispatch.h"
 
-#include "proxy/base/log.h"
-#include "proxy/front/mount.h"
-#include "proxy/front/nfs.h"
+#include "proxy/front/mount_server.h"
+#include "proxy/front/nfs_server.h"
+#include "proxy/lib/log.h"
 
 #define SERVED_VERSION 3
 #define MOUNT_PROCEDURES 6

@@ -3,7 +3,7 @@
 #define PROXY_FRONT_DISPATCH_H
 
 #include "proxy/front/front.h"
-#include "proxy/front/origin.h"
+#include "proxy/front/rpc_peer.h"
 
 enum dispatch_result {
 	DISPATCH_DONE,

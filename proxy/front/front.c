@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/front/client.h"
-#include "proxy/front/deferrals.h"
-#include "proxy/front/echoes.h"
-#include "proxy/front/nfs.h"
-#include "proxy/front/resolve.h"
+#include "proxy/front/client_conn.h"
+#include "proxy/front/delayed_reply.h"
+#include "proxy/front/drc_waiter.h"
+#include "proxy/front/mount_resolve.h"
+#include "proxy/front/nfs_server.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
 
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK SECOND

@@ -4,16 +4,16 @@
 
 #include <event2/event.h>
 
-#include "proxy/base/request.h"
-#include "proxy/front/budget.h"
-#include "proxy/front/duplicates.h"
-#include "proxy/front/expiry.h"
+#include "proxy/core/call_stats.h"
+#include "proxy/core/contention.h"
+#include "proxy/core/mem_budget.h"
+#include "proxy/core/request.h"
+#include "proxy/export/export.h"
+#include "proxy/front/admit_queue.h"
+#include "proxy/front/drc.h"
+#include "proxy/front/drc_expiry.h"
 #include "proxy/front/mount_list.h"
-#include "proxy/front/wait_queue.h"
-#include "proxy/limits/company.h"
-#include "proxy/metrics/figures.h"
-#include "proxy/router/journal.h"
-#include "proxy/state/export.h"
+#include "proxy/writes/journal.h"
 
 /* What the fronts of all workers share. */
 struct service {

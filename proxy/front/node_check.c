@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 struct node_check_reply {
 	nfsstat3 status;

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proxy/base/descriptors.h"
+#include "proxy/lib/fd_shortage.h"
 
 /* A universal address is the host and the two bytes of the port (RFC 5665 section 5.2.3). */
 #define UADDR_SIZE (INET6_ADDRSTRLEN + sizeof(".255.255"))

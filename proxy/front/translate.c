@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 /* Each listing in flight is charged twice this, and a larger one saves little. */
 #define MAX_LISTING 131072U

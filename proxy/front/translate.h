@@ -6,7 +6,7 @@
 #define PROXY_FRONT_TRANSLATE_H
 
 #include "nfs/reply.h"
-#include "proxy/state/export.h"
+#include "proxy/export/export.h"
 
 /* For a call whose first handle is already the NAS's. Any status but NFS3_OK is its answer. */
 nfsstat3 translate_call(const struct export *export, struct call *call);

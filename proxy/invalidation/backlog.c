@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "metacache/table.h"
-#include "proxy/base/memory.h"
+#include "metacache/hashtable.h"
+#include "proxy/lib/memory.h"
 
 struct backlog_item {
 	struct hashtable_item link;

@@ -2,7 +2,7 @@
 #ifndef PROXY_INVALIDATION_BACKLOG_H
 #define PROXY_INVALIDATION_BACKLOG_H
 
-#include "proxy/invalidation/news.h"
+#include "proxy/invalidation/inval_event.h"
 
 #define BACKLOG_MAX 16384
 

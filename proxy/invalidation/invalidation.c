@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/invalidation/feed.h"
+#include "proxy/invalidation/inval_export.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
 
 #define TICK (100 * MILLISECOND)
 #define FLUSH_TIMEOUT SECOND

@@ -1,21 +1,22 @@
-libproxy_a_SOURCES += \
+noinst_LIBRARIES += libinvalidation.a
+libinvalidation_a_SOURCES = \
 	proxy/invalidation/backlog.c proxy/invalidation/backlog.h \
-	proxy/invalidation/bookmarks.c proxy/invalidation/bookmarks.h \
-	proxy/invalidation/broadcast.h \
-	proxy/invalidation/effects.c proxy/invalidation/effects.h \
+	proxy/invalidation/cluster_refresh.h \
+	proxy/invalidation/inval_effects.c proxy/invalidation/inval_effects.h \
+	proxy/invalidation/inval_event.c proxy/invalidation/inval_event.h \
+	proxy/invalidation/inval_stage.c proxy/invalidation/inval_stage.h \
+	proxy/invalidation/inval_state.c proxy/invalidation/inval_state.h \
 	proxy/invalidation/invalidation.h \
-	proxy/invalidation/news.c proxy/invalidation/news.h \
-	proxy/invalidation/position.c proxy/invalidation/position.h \
-	proxy/invalidation/stage.c proxy/invalidation/stage.h
+	proxy/invalidation/stream_pos.c proxy/invalidation/stream_pos.h
 
 if HAVE_HIREDIS
-libproxy_a_SOURCES += \
-	proxy/invalidation/broadcast.c \
-	proxy/invalidation/feed.c proxy/invalidation/feed.h \
-	proxy/invalidation/follower.c proxy/invalidation/follower.h \
+libinvalidation_a_SOURCES += \
+	proxy/invalidation/cluster_refresh.c \
+	proxy/invalidation/inval_export.c proxy/invalidation/inval_export.h \
+	proxy/invalidation/inval_stream.c proxy/invalidation/inval_stream.h \
 	proxy/invalidation/invalidation.c \
 	proxy/invalidation/publisher.c proxy/invalidation/publisher.h \
-	proxy/invalidation/stream.c proxy/invalidation/stream.h
+	proxy/invalidation/subscriber.c proxy/invalidation/subscriber.h
 else
-libproxy_a_SOURCES += proxy/invalidation/absent.c
+libinvalidation_a_SOURCES += proxy/invalidation/invalidation_stub.c
 endif

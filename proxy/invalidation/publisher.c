@@ -1,7 +1,7 @@
 #include "proxy/invalidation/publisher.h"
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
 
 /* Between two entries, unless so many pieces of news are waiting. */
 #define BATCH_INTERVAL (300 * MILLISECOND)

@@ -6,7 +6,7 @@
 #define PROXY_INVALIDATION_PUBLISHER_H
 
 #include "proxy/invalidation/backlog.h"
-#include "proxy/invalidation/stream.h"
+#include "proxy/invalidation/inval_stream.h"
 
 struct publisher {
 	/* For anyone to read. */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/limits/stage.h"
+#include "proxy/lib/memory.h"
+#include "proxy/limits/limits_stage.h"
 
 struct limits *
 limits_new(const struct config *config, const struct mem_budget *mem_budget)

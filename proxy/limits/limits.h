@@ -5,8 +5,8 @@
 #include <event2/event.h>
 #include <jansson.h>
 
-#include "proxy/base/request.h"
-#include "proxy/front/budget.h"
+#include "proxy/core/mem_budget.h"
+#include "proxy/core/request.h"
 #include "proxy/link/link.h"
 
 struct limits;

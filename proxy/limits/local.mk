@@ -1,8 +1,8 @@
-libproxy_a_SOURCES += \
-	proxy/limits/classes.c proxy/limits/classes.h \
-	proxy/limits/company.c proxy/limits/company.h \
+noinst_LIBRARIES += liblimits.a
+liblimits_a_SOURCES = \
+	proxy/limits/classifier.c proxy/limits/classifier.h \
 	proxy/limits/limits.c proxy/limits/limits.h \
-	proxy/limits/order.c proxy/limits/order.h \
-	proxy/limits/resource.c proxy/limits/resource.h \
-	proxy/limits/schedule.c proxy/limits/schedule.h \
-	proxy/limits/stage.c proxy/limits/stage.h
+	proxy/limits/limits_stage.c proxy/limits/limits_stage.h \
+	proxy/limits/mutation_order.c proxy/limits/mutation_order.h \
+	proxy/limits/rate_limiter.c proxy/limits/rate_limiter.h \
+	proxy/limits/scheduler.c proxy/limits/scheduler.h

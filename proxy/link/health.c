@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
+#include "proxy/lib/clock.h"
 
 /* Linux delays an acknowledgement for 40 ms while it hopes to send it along with the reply. */
 #define ACK_DELAY (50 * MILLISECOND)

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proxy/link/reason.h"
+#include "proxy/lib/errmsg.h"
 
 enum link_state {
 	LINK_DOWN,

@@ -5,10 +5,10 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 static void
 on_resolved(struct resolver *resolver, const struct addrinfo *found)

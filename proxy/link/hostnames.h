@@ -4,8 +4,8 @@
 
 #include <sys/queue.h>
 
-#include "proxy/link/resolver.h"
-#include "proxy/link/roster.h"
+#include "proxy/lib/resolver.h"
+#include "proxy/link/link_table.h"
 
 struct hostname {
 	LIST_ENTRY(hostname) entry;

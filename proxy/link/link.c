@@ -3,7 +3,7 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 unsigned
 linkset_add(struct linkset *set)

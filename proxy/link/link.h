@@ -9,11 +9,11 @@
 #include <stdatomic.h>
 
 #include "proxy/config/config.h"
-#include "proxy/link/dial.h"
+#include "proxy/lib/histogram.h"
+#include "proxy/link/connect.h"
 #include "proxy/link/health.h"
 #include "proxy/link/meter.h"
-#include "proxy/metrics/histogram.h"
-#include "proxy/tls/peer.h"
+#include "proxy/tls/tls_peer.h"
 
 enum link_error {
 	LINK_ERROR_NONE,

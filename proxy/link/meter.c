@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
+#include "proxy/lib/clock.h"
 
 #define SMALL_PAYLOAD 16384
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
 
 struct mountd {
 	struct event_base *base;

@@ -6,8 +6,8 @@
 #ifndef PROXY_LINK_MOUNTD_H
 #define PROXY_LINK_MOUNTD_H
 
-#include "proxy/link/channel.h"
 #include "proxy/link/link.h"
+#include "proxy/link/nas_conn.h"
 
 struct mountd;
 

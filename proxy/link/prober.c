@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
 #include "proxy/link/mountd.h"
 
 #define MIN_BACKOFF (100 * MILLISECOND)

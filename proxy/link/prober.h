@@ -6,9 +6,9 @@
 #define PROXY_LINK_PROBER_H
 
 #include "proxy/config/config.h"
-#include "proxy/link/channel.h"
+#include "proxy/core/identity.h"
 #include "proxy/link/health.h"
-#include "proxy/link/identity.h"
+#include "proxy/link/nas_conn.h"
 
 enum probe_result {
 	PROBE_EXPORT_FOUND, /* see prober->identity; probing has begun */

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proxy/link/patience.h"
+#include "proxy/link/conn_health.h"
 
 #define MAX_TCP_RETRANSMITS 3
 

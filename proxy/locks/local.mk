@@ -1,25 +1,26 @@
-libproxy_a_SOURCES += \
-	proxy/locks/asker.c proxy/locks/asker.h \
-	proxy/locks/clerk.c proxy/locks/clerk.h \
-	proxy/locks/desk.c proxy/locks/desk.h \
-	proxy/locks/entries.c proxy/locks/entries.h \
-	proxy/locks/errand.c proxy/locks/errand.h \
-	proxy/locks/guardian.c proxy/locks/guardian.h \
-	proxy/locks/line.c proxy/locks/line.h \
+noinst_LIBRARIES += liblocks.a
+liblocks_a_SOURCES = \
+	proxy/locks/append_log.c proxy/locks/append_log.h \
+	proxy/locks/lock_fsm.c proxy/locks/lock_fsm.h \
+	proxy/locks/lock_log.c proxy/locks/lock_log.h \
+	proxy/locks/lock_mounts.c proxy/locks/lock_mounts.h \
+	proxy/locks/lock_recovery.c proxy/locks/lock_recovery.h \
+	proxy/locks/lock_retry.c proxy/locks/lock_retry.h \
+	proxy/locks/lock_revalidate.c proxy/locks/lock_revalidate.h \
+	proxy/locks/lock_table.c proxy/locks/lock_table.h \
 	proxy/locks/lockd.c proxy/locks/lockd.h \
 	proxy/locks/locks.c proxy/locks/locks.h \
-	proxy/locks/logbook.c proxy/locks/logbook.h \
-	proxy/locks/lookout.c proxy/locks/lookout.h \
-	proxy/locks/nlm.c proxy/locks/nlm.h \
+	proxy/locks/misrouted.c proxy/locks/misrouted.h \
+	proxy/locks/nfsfs.c proxy/locks/nfsfs.h \
+	proxy/locks/nlm_call.c proxy/locks/nlm_call.h \
+	proxy/locks/nlm_conn.c proxy/locks/nlm_conn.h \
+	proxy/locks/nlm_host.c proxy/locks/nlm_host.h \
+	proxy/locks/nlm_peer.c proxy/locks/nlm_peer.h \
+	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \
+	proxy/locks/nlm_reply.c proxy/locks/nlm_reply.h \
+	proxy/locks/nlm_rpcb.c proxy/locks/nlm_rpcb.h \
+	proxy/locks/nlm_server.c proxy/locks/nlm_server.h \
 	proxy/locks/nolock_file.c proxy/locks/nolock_file.h \
-	proxy/locks/peers.c proxy/locks/peers.h \
-	proxy/locks/posts.c proxy/locks/posts.h \
-	proxy/locks/ranges.c proxy/locks/ranges.h \
-	proxy/locks/records.c proxy/locks/records.h \
-	proxy/locks/registrar.c proxy/locks/registrar.h \
-	proxy/locks/repair.c proxy/locks/repair.h \
-	proxy/locks/revalidate.c proxy/locks/revalidate.h \
-	proxy/locks/strays.c proxy/locks/strays.h \
-	proxy/locks/turns.c proxy/locks/turns.h \
-	proxy/locks/upcalls.c proxy/locks/upcalls.h \
-	proxy/locks/volumes.c proxy/locks/volumes.h
+	proxy/locks/range_set.c proxy/locks/range_set.h \
+	proxy/locks/rpcb_cleanup.c proxy/locks/rpcb_cleanup.h \
+	proxy/locks/sock_destroy.c proxy/locks/sock_destroy.h

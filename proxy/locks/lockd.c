@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
 
 #define IDLE_TIMEOUT (10 * SECOND)
 

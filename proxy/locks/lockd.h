@@ -2,8 +2,8 @@
 #ifndef PROXY_LOCKS_LOCKD_H
 #define PROXY_LOCKS_LOCKD_H
 
-#include "proxy/link/channel.h"
-#include "proxy/locks/entries.h"
+#include "proxy/link/nas_conn.h"
+#include "proxy/locks/nlm_rpcb.h"
 
 struct lockd_conn {
 	struct nas_conn *rpc_conn; /* or NULL */

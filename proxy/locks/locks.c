@@ -3,19 +3,19 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/base/random.h"
-#include "proxy/config/escape.h"
-#include "proxy/locks/clerk.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/random.h"
+#include "proxy/locks/append_log.h"
+#include "proxy/locks/lock_fsm.h"
+#include "proxy/locks/lock_log.h"
+#include "proxy/locks/lock_mounts.h"
 #include "proxy/locks/lockd.h"
-#include "proxy/locks/logbook.h"
-#include "proxy/locks/lookout.h"
-#include "proxy/locks/nlm.h"
+#include "proxy/locks/nlm_host.h"
+#include "proxy/locks/nlm_register.h"
+#include "proxy/locks/nlm_server.h"
 #include "proxy/locks/nolock_file.h"
-#include "proxy/locks/posts.h"
-#include "proxy/locks/records.h"
-#include "proxy/locks/registrar.h"
 
 /* For which status tells of a lost lock. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)

@@ -8,9 +8,9 @@
 
 #include <jansson.h>
 
+#include "proxy/export/monitor.h"
 #include "proxy/front/front.h"
-#include "proxy/link/monitor.h"
-#include "proxy/locks/guardian.h"
+#include "proxy/locks/rpcb_cleanup.h"
 
 struct locks;
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proxy/base/log.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
 
 /* DROP_IN_TEMPLATE has the same path. */
 #define PATH_FORMAT "%s.mount"

@@ -5,10 +5,10 @@
 #include <time.h>
 
 #include "nfs/path.h"
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/meta/keeper.h"
-#include "proxy/meta/stage.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+#include "proxy/meta/meta_persist.h"
+#include "proxy/meta/meta_stage.h"
 
 #define FULL_WINDOW (10 * MINUTE)
 #define MAX_FILES_TO_FREE 100000

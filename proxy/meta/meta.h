@@ -5,8 +5,8 @@
 #include <event2/event.h>
 
 #include "metacache/metacache.h"
-#include "proxy/base/request.h"
-#include "proxy/state/export.h"
+#include "proxy/core/request.h"
+#include "proxy/export/export.h"
 
 struct meta;
 

@@ -1,11 +1,7 @@
-libproxy_a_SOURCES += \
-	proxy/metrics/census.c proxy/metrics/census.h \
-	proxy/metrics/counter.h \
-	proxy/metrics/exposition.c proxy/metrics/exposition.h \
-	proxy/metrics/families.c proxy/metrics/families.h \
-	proxy/metrics/figures.c proxy/metrics/figures.h \
-	proxy/metrics/guests.c proxy/metrics/guests.h \
-	proxy/metrics/histogram.c proxy/metrics/histogram.h \
+noinst_LIBRARIES += libmetrics.a
+libmetrics_a_SOURCES = \
+	proxy/metrics/http_limits.c proxy/metrics/http_limits.h \
+	proxy/metrics/metric_families.c proxy/metrics/metric_families.h \
 	proxy/metrics/metrics.c proxy/metrics/metrics.h \
-	proxy/metrics/pages.c proxy/metrics/pages.h \
-	proxy/metrics/process.c proxy/metrics/process.h
+	proxy/metrics/metrics_pages.c proxy/metrics/metrics_pages.h \
+	proxy/metrics/prometheus.c proxy/metrics/prometheus.h

@@ -6,11 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/listener.h"
-#include "proxy/metrics/guests.h"
+#include "proxy/config/listen_address.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/metrics/http_limits.h"
 
 #define MAX_HEADERS 8192
 #define BACKLOG 64

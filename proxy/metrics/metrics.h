@@ -5,7 +5,7 @@
 #include <event2/event.h>
 
 #include "proxy/config/config.h"
-#include "proxy/metrics/pages.h"
+#include "proxy/metrics/metrics_pages.h"
 
 struct metrics;
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 /* Each comparison that finds nothing doubles the time to the next. */
 #define MIN_COMPARISON_INTERVAL (5 * MILLISECOND)

@@ -6,7 +6,7 @@
 #define PROXY_ROUTER_COHERENCE_H
 
 #include "proxy/router/history.h"
-#include "proxy/view/view.h"
+#include "proxy/router/routing_view.h"
 
 struct coherence {
 	const struct export *export;

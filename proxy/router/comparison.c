@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "metacache/policy.h"
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 /* Longer than a tick of the NAS's clock, for times with and without fractions of a second. */
 #define FINE_CLOCK_TICK (20 * MILLISECOND)

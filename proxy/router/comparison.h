@@ -6,7 +6,7 @@
 #ifndef PROXY_ROUTER_COMPARISON_H
 #define PROXY_ROUTER_COMPARISON_H
 
-#include "proxy/base/request.h"
+#include "proxy/core/request.h"
 #include "proxy/router/coherence.h"
 
 /* What two nodes are suspected to disagree about. */

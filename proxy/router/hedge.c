@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
+#include "proxy/lib/clock.h"
 
 #define CREDIT_DIVISOR 20
 

@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "metacache/policy.h"
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 #define MAGIC UINT64_C(0x4e46532b48495301) /* NFS+HIS, and the format's version */
 #define WAYS 8

@@ -10,8 +10,8 @@
 #define PROXY_ROUTER_HISTORY_H
 
 #include "nfs/handle.h"
-#include "proxy/base/clock.h"
-#include "proxy/config/address.h"
+#include "proxy/lib/address.h"
+#include "proxy/lib/clock.h"
 
 /* How long a node is expected to serve from its cache. NFS-Ganesha's default is a minute. */
 #define NODE_CACHE_TTL (75 * SECOND)

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/router/choice.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 #include "proxy/router/hedge.h"
+#include "proxy/router/link_select.h"
 
 /* A call whose replies make no sense this many times will never get a better one. */
 #define MAX_MALFORMED_REPLIES 3

@@ -9,9 +9,9 @@
 #ifndef PROXY_ROUTER_ROUTER_H
 #define PROXY_ROUTER_ROUTER_H
 
-#include "proxy/base/request.h"
-#include "proxy/router/abandoned.h"
-#include "proxy/router/choice.h"
+#include "proxy/core/request.h"
+#include "proxy/fence/abandoned.h"
+#include "proxy/router/link_select.h"
 
 /* Takes over the pool. */
 struct stage *router_new(struct export *export, struct routing_view *view,

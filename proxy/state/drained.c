@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/log.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
-#include "proxy/config/hosts.h"
+#include "proxy/config/host_list.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 #define FILE_NAME "drained.json"
 #define FORMAT 1

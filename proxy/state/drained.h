@@ -2,8 +2,8 @@
 #ifndef PROXY_STATE_DRAINED_H
 #define PROXY_STATE_DRAINED_H
 
-#include "proxy/link/server_set.h"
-#include "proxy/state/saver.h"
+#include "proxy/lib/state_file.h"
+#include "proxy/state/server_set.h"
 
 /* Fills an empty set, waiting on the disk. A file that cannot be used leaves it empty. */
 struct state_file *drained_open(const char *state_dir, struct workqueue *workqueue,

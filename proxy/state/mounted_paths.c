@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "nfs/path.h"
-#include "proxy/base/memory.h"
-#include "proxy/config/escape.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
 
 struct mounted_paths {
 	pthread_mutex_t lock;

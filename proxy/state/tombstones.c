@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 static int
 is_tombstone(const struct dirent *file)

@@ -1,10 +1,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/blocks/guess.h"
-#include "proxy/tasks/item.h"
+#include "proxy/blocks/prefetch_detect.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+#include "proxy/tasks/crawl_item.h"
 
 #define MAX_CALLS 64
 #define MAX_READDIRS 8 /* of those calls */

@@ -1,13 +1,21 @@
-libproxy_a_SOURCES += \
+noinst_LIBRARIES += libtasks.a
+libtasks_a_SOURCES = \
+	proxy/tasks/catalog.c proxy/tasks/catalog.h \
+	proxy/tasks/catalog_file.c proxy/tasks/catalog_file.h \
+	proxy/tasks/catalog_store.c proxy/tasks/catalog_store.h \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
-	proxy/tasks/drop.c \
-	proxy/tasks/fill.c proxy/tasks/item.h proxy/tasks/visit.c \
-	proxy/tasks/order.c proxy/tasks/order.h \
-	proxy/tasks/pins.c proxy/tasks/ticket.h proxy/tasks/warming.c \
+	proxy/tasks/crawl_data.c \
+	proxy/tasks/crawl_item.h \
+	proxy/tasks/crawl_visit.c \
+	proxy/tasks/dataset_pins.c \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
-	proxy/tasks/refreshing.c \
-	proxy/tasks/run.c proxy/tasks/run.h \
-	proxy/tasks/sharing.c \
 	proxy/tasks/task.h \
+	proxy/tasks/task_cluster.c \
+	proxy/tasks/task_command.h \
+	proxy/tasks/task_drop.c \
+	proxy/tasks/task_json.c proxy/tasks/task_json.h \
+	proxy/tasks/task_refresh.c \
+	proxy/tasks/task_run.c proxy/tasks/task_run.h \
+	proxy/tasks/task_warm.c \
 	proxy/tasks/tasks.c proxy/tasks/tasks.h \
 	proxy/tasks/warmup.c proxy/tasks/warmup.h

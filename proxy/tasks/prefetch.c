@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/blocks/guess.h"
+#include "proxy/blocks/prefetch_detect.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
 #include "proxy/tasks/crawl.h"
 
 #define MAX_PREFETCHES 4

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/log.h"
-#include "proxy/base/mailbox.h"
-#include "proxy/base/memory.h"
-#include "proxy/invalidation/broadcast.h"
-#include "proxy/tasks/order.h"
-#include "proxy/tasks/ticket.h"
+#include "proxy/invalidation/cluster_refresh.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/mailbox.h"
+#include "proxy/lib/memory.h"
+#include "proxy/tasks/task_command.h"
+#include "proxy/tasks/task_json.h"
 
 /* These count apart for the commands that ask the NAS, so that its failure holds up no other. */
 #define MAX_TASKS 16

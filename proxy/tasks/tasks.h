@@ -5,9 +5,9 @@
 #ifndef PROXY_TASKS_TASKS_H
 #define PROXY_TASKS_TASKS_H
 
-#include "proxy/base/jobs.h"
-#include "proxy/control/server.h"
+#include "proxy/control/control_server.h"
 #include "proxy/front/front.h"
+#include "proxy/lib/workqueue.h"
 #include "proxy/tasks/task.h"
 
 struct tasks;

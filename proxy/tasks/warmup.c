@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "nfs/path.h"
-#include "proxy/base/memory.h"
+#include "proxy/lib/memory.h"
 
 void
 warmup_free(struct warmup *warmup)

@@ -7,7 +7,7 @@
 
 #include <sys/queue.h>
 
-#include "proxy/datasets/catalog.h"
+#include "proxy/tasks/catalog.h"
 #include "proxy/tasks/task.h"
 
 #define WARMUP_MAX_DATASETS 8

@@ -1,7 +1,8 @@
-libproxy_a_SOURCES += \
-	proxy/tls/context.c proxy/tls/context.h \
-	proxy/tls/keyring.c proxy/tls/keyring.h \
-	proxy/tls/peer.c proxy/tls/peer.h \
-	proxy/tls/sender.c proxy/tls/sender.h \
-	proxy/tls/session.c proxy/tls/session.h \
-	proxy/tls/starttls.c proxy/tls/starttls.h
+noinst_LIBRARIES += libtls.a
+libtls_a_SOURCES = \
+	proxy/tls/cluster_keys.c proxy/tls/cluster_keys.h \
+	proxy/tls/starttls.c proxy/tls/starttls.h \
+	proxy/tls/tls_context.c proxy/tls/tls_context.h \
+	proxy/tls/tls_peer.c proxy/tls/tls_peer.h \
+	proxy/tls/tls_sender.c proxy/tls/tls_sender.h \
+	proxy/tls/tls_session.c proxy/tls/tls_session.h

@@ -1,11 +1,10 @@
-libproxy_a_SOURCES += \
-	proxy/trace/event.c proxy/trace/event.h \
-	proxy/trace/filter.c proxy/trace/filter.h \
-	proxy/trace/listener.c proxy/trace/listener.h \
-	proxy/trace/locator.c proxy/trace/locator.h \
-	proxy/trace/profile.c proxy/trace/profile.h \
-	proxy/trace/ranking.c proxy/trace/ranking.h \
-	proxy/trace/sightings.c proxy/trace/sightings.h \
-	proxy/trace/slow.c proxy/trace/slow.h \
-	proxy/trace/tap.c proxy/trace/tap.h \
+noinst_LIBRARIES += libtrace.a
+libtrace_a_SOURCES = \
+	proxy/trace/path_lookup.c proxy/trace/path_lookup.h \
+	proxy/trace/slow_call.c proxy/trace/slow_call.h \
+	proxy/trace/topk.c proxy/trace/topk.h \
+	proxy/trace/trace_consumer.c proxy/trace/trace_consumer.h \
+	proxy/trace/trace_filter.c proxy/trace/trace_filter.h \
+	proxy/trace/trace_names.c proxy/trace/trace_names.h \
+	proxy/trace/trace_profile.c proxy/trace/trace_profile.h \
 	proxy/trace/tracer.c proxy/trace/tracer.h

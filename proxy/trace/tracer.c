@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/base/clock.h"
-#include "proxy/base/memory.h"
-#include "proxy/trace/listener.h"
-#include "proxy/trace/tap.h"
+#include "proxy/core/trace_ring.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+#include "proxy/trace/trace_consumer.h"
 
 #define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9

@@ -5,7 +5,7 @@
 #ifndef PROXY_TRACE_TRACER_H
 #define PROXY_TRACE_TRACER_H
 
-#include "proxy/control/server.h"
+#include "proxy/control/control_server.h"
 #include "proxy/front/front.h"
 
 struct tracer;

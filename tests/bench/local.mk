@@ -59,6 +59,7 @@ tests_bench_delay_SOURCES = \
 	tests/bench/load/connection.h \
 	tests/bench/load/operand.h \
 	tests/bench/load/xdr.h
+tests_bench_delay_LDADD =
 
 noinst_PROGRAMS += tests/bench/clusternas
 tests_bench_clusternas_SOURCES = \
@@ -77,7 +78,7 @@ tests_bench_clusternas_LDADD = $(XXHASH_LIBS)
 noinst_PROGRAMS += tests/bench/workers
 tests_bench_workers_SOURCES = \
 	tests/bench/load/operand.h \
-	tests/bench/threads/main.c \
-	tests/bench/threads/nas.c \
-	tests/bench/threads/nas.h
-tests_bench_workers_LDADD = $(PROXY_LIBS)
+	tests/bench/threads/workers.c \
+	tests/bench/threads/fake_nas_stage.c \
+	tests/bench/threads/fake_nas_stage.h
+tests_bench_workers_LDADD = $(DAEMON_LIBS)

@@ -1,7 +1,7 @@
 /* A stream to our lock manager's port. The first byte of the input says whether it is trusted. */
-#include "proxy/locks/nlm.h"
+#include "proxy/locks/nlm_server.h"
 
-#include "tests/fuzz/desk.h"
+#include "tests/fuzz/lock_fixture.h"
 
 #define MAX_RECORD 8192
 

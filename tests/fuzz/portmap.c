@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <rpc/rpc.h>
 
-#include "proxy/locks/entries.h"
+#include "proxy/locks/nlm_rpcb.h"
 
 #define NLM_PROGRAM 100021
 

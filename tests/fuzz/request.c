@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "nfs/path.h"
-#include "proxy/tasks/order.h"
+#include "proxy/tasks/task_json.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -7,15 +7,15 @@
 #include <inttypes.h>
 
 #include "proxy/config/config.h"
-#include "proxy/link/exchange.h"
-#include "proxy/link/patience.h"
-#include "tests/sim/client.h"
-#include "tests/sim/faults.h"
-#include "tests/sim/files.h"
-#include "tests/sim/host.h"
-#include "tests/sim/names.h"
-#include "tests/sim/nas.h"
-#include "tests/sim/network.h"
+#include "proxy/link/conn_health.h"
+#include "proxy/link/rpc_task.h"
+#include "tests/sim/sim_client.h"
+#include "tests/sim/sim_faults.h"
+#include "tests/sim/sim_files.h"
+#include "tests/sim/sim_host.h"
+#include "tests/sim/sim_names.h"
+#include "tests/sim/sim_nas.h"
+#include "tests/sim/sim_network.h"
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SCHEDULES 400

@@ -8,13 +8,13 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "proxy/base/memory.h"
-#include "proxy/blocks/evict.h"
-#include "proxy/blocks/lot.h"
-#include "proxy/blocks/plan.h"
-#include "proxy/blocks/records.h"
+#include "proxy/blocks/block_evict.h"
+#include "proxy/blocks/index_disk.h"
+#include "proxy/blocks/read_plan.h"
+#include "proxy/blocks/reserve.h"
 #include "proxy/blocks/sweep.h"
-#include "tests/unit/blocks/dice.h"
+#include "proxy/lib/memory.h"
+#include "tests/unit/blocks/test_data.h"
 
 #define STEPS 4000
 #define FILES 6

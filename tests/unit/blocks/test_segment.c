@@ -1,8 +1,8 @@
 #include "tests/unit/nfs/check.h"
 
-#include "proxy/base/memory.h"
 #include "proxy/blocks/segment.h"
-#include "tests/unit/blocks/dice.h"
+#include "proxy/lib/memory.h"
+#include "tests/unit/blocks/test_data.h"
 
 #define NUMBER 9
 

@@ -1,26 +1,20 @@
-CLI_UNIT_TESTS = \
-	tests/unit/cli/test_bar \
-	tests/unit/cli/test_control \
-	tests/unit/cli/test_place \
-	tests/unit/cli/test_status \
-	tests/unit/cli/test_watch
-check_PROGRAMS += $(CLI_UNIT_TESTS)
-TESTS += $(CLI_UNIT_TESTS)
-
-tests_unit_cli_test_control_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_cli_test_control_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
-
-tests_unit_cli_test_bar_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_cli_test_bar_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
-
-tests_unit_cli_test_place_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_cli_test_place_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
-
-tests_unit_cli_test_status_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_cli_test_status_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
-
-tests_unit_cli_test_watch_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_cli_test_watch_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
-
+C_TESTS += \
+	tests/unit/cli/test_control_client \
+	tests/unit/cli/test_dashboard \
+	tests/unit/cli/test_path_mapper \
+	tests/unit/cli/test_progress_bar \
+	tests/unit/cli/test_status_table
 TESTS += tests/unit/cli/test_programs.sh
-EXTRA_DIST += tests/unit/cli/test_programs.sh tests/unit/cli/0.1.0
+EXTRA_DIST += \
+	tests/unit/cli/0.1.0 \
+	tests/unit/cli/test_programs.sh
+
+tests_unit_cli_test_control_client_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_dashboard_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_path_mapper_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_progress_bar_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)
+
+tests_unit_cli_test_status_table_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)

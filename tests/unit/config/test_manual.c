@@ -8,6 +8,8 @@
 
 #include "proxy/config/settings.h"
 
+#define DOC_DIR SOURCE_DIR "/doc"
+
 struct manual_page {
 	const char *file;
 	const char *before, *after; /* around a whole list, so that it can hold no other key */

@@ -1,4 +1,4 @@
-check_PROGRAMS += tests/unit/doctor/test_judges
-TESTS += tests/unit/doctor/test_judges
-tests_unit_doctor_test_judges_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
-tests_unit_doctor_test_judges_LDADD = $(DOCTOR_LIBS) $(CMOCKA_LIBS)
+C_TESTS += \
+	tests/unit/doctor/test_checks
+
+tests_unit_doctor_test_checks_LDADD = $(DOCTOR_LIBS) $(CMOCKA_LIBS)

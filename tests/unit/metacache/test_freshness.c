@@ -1,6 +1,6 @@
 /* For how long, and for whom, the cache answers; and which replies it believes. */
 
-#include "tests/unit/metacache/rig.h"
+#include "tests/unit/metacache/meta_fixture.h"
 
 #define A_DAY ((struct meta_policy){ true, DAY, SECONDS(60) })
 

@@ -1,5 +1,7 @@
 #include "metacache/snapshot.h"
-#include "tests/unit/metacache/rig.h"
+#include "tests/unit/metacache/meta_fixture.h"
+
+#define FIXTURES SOURCE_DIR "/tests/unit/metacache"
 
 struct test_saved_file {
 	char *data;

@@ -1,6 +1,6 @@
 /* The table of credentials, and the answers of one object, when they are full. */
 #include "metacache/users.h"
-#include "tests/unit/metacache/rig.h"
+#include "tests/unit/metacache/meta_fixture.h"
 
 #define FIRST_UID 1000
 #define MANY (3 * USERS_MAX)

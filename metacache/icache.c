@@ -1,0 +1,475 @@
+#include "metacache/icache.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Fewer names than this are soon listed again. */
+#define SMALL_DIR_NAMES 256
+
+uint64_t
+icache_key(const nfs_fh3 *handle)
+{
+	return handle_hash(handle);
+}
+
+static uint64_t
+hash_inode(const struct hashtable_item *item)
+{
+	nfs_fh3 handle = inode_handle((const struct meta_inode *)item);
+
+	return icache_key(&handle);
+}
+
+bool
+inode_was_dropped(const struct meta_inode *inode)
+{
+	return inode->checked_at < inode->dir->dropped_at;
+}
+
+void
+icache_remove(struct metacache *cache, struct icache_shard *shard, struct meta_inode *inode)
+{
+	hashtable_remove(&shard->inodes, &inode->hash_item, hash_inode(&inode->hash_item));
+	acl_cache_release(&cache->acls, inode_acl(inode, &cache->acls));
+	inode_free_extras(inode, &cache->account);
+	dirtree_release(&cache->exports[inode->export_index]->tree, inode->dir);
+	mem_account_uncharge(inode_owner(inode, &cache->account), inode_cost(inode->handle_size));
+	cache->files--;
+	free(inode);
+}
+
+/* The table takes the key's low bits, so the shard and guard take the high ones. */
+static struct locked_inode
+lock_shard(struct meta_export *export, uint64_t key)
+{
+	struct icache_shard *shard = &export->cache->shards[(key >> 56) % ICACHE_SHARDS];
+
+	pthread_mutex_lock(&shard->lock);
+	return (struct locked_inode){ .export = export,
+				      .account = &export->cache->account,
+				      .key = key,
+				      .shard = shard,
+				      .tracker = &shard->trackers[(key >> 48) % ICACHE_TRACKERS] };
+}
+
+static void
+remove_inode(struct locked_inode *locked)
+{
+	if (locked->inode != NULL)
+		icache_remove(locked->export->cache, locked->shard, locked->inode);
+	locked->inode = NULL;
+}
+
+struct locked_inode
+icache_lock(struct meta_export *export, const nfs_fh3 *handle)
+{
+	struct locked_inode locked = lock_shard(export, icache_key(handle));
+
+	locked.handle = *handle;
+	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, locked.key);
+	     item != NULL && locked.inode == NULL; item = item->next) {
+		struct meta_inode *inode = (struct meta_inode *)item;
+		nfs_fh3 candidate = inode_handle(inode);
+
+		if (inode->export_index == export->index && handle_equal(&candidate, handle))
+			locked.inode = inode;
+	}
+	if (locked.inode != NULL && inode_was_dropped(locked.inode))
+		remove_inode(&locked);
+	return locked;
+}
+
+struct locked_inode
+icache_lock_dir(struct meta_export *export, uint64_t key)
+{
+	struct locked_inode locked = lock_shard(export, key);
+
+	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, key);
+	     item != NULL; item = item->next)
+		if (((struct meta_inode *)item)->export_index == export->index &&
+		    hash_inode(item) == key)
+			locked.inode = (struct meta_inode *)item;
+	return locked;
+}
+
+void
+icache_unlock(struct locked_inode *locked)
+{
+	pthread_mutex_unlock(&locked->shard->lock);
+}
+
+bool
+icache_unchanged_since(const struct locked_inode *locked, int64_t sent_at)
+{
+	return locked->tracker->mutations == 0 && locked->tracker->changed_at < sent_at;
+}
+
+/* Returns a hold, or NULL. */
+static struct meta_dir *
+initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location *where,
+	    int64_t found_at)
+{
+	struct dirtree *tree = &locked->export->tree;
+	struct meta_dir *dir = where != NULL ? where->parent : &tree->disconnected;
+
+	/* An uncached directory is kept for its place, as a rule may begin below it. */
+	if (type != NF3DIR)
+		return dir->policy->cache ? dirtree_hold(dir) : NULL;
+	if (where == NULL)
+		return dirtree_attach(tree, locked->key, NULL, NULL, 0, found_at);
+	return dirtree_attach(tree, locked->key, where->parent, where->name, where->size, found_at);
+}
+
+static struct meta_inode *
+alloc_inode(struct locked_inode *locked)
+{
+	size_t size = locked->handle.data.data_len;
+	struct mem_owner owner = { locked->account, !mem_account_can_protect(locked->account) };
+	struct meta_inode *inode;
+
+	if (!mem_account_charge(owner, inode_cost(size)))
+		return NULL;
+	inode = calloc(1, offsetof(struct meta_inode, handle) + size);
+	if (inode != NULL) {
+		inode->export_index = locked->export->index;
+		inode->probationary = owner.probationary;
+		inode->handle_size = (uint8_t)size;
+		memcpy(inode->handle, locked->handle.data.data_val, size);
+		if (hashtable_insert(&locked->shard->inodes, &inode->hash_item, locked->key,
+				     hash_inode))
+			return inode;
+	}
+	free(inode);
+	mem_account_uncharge(owner, inode_cost(size));
+	return NULL;
+}
+
+static bool
+fits_in_inode(const fattr3 *attributes)
+{
+	return attributes->type >= NF3REG && attributes->type <= NF3FIFO &&
+	       (!ftype_is_device(attributes->type) || attributes->size == 0);
+}
+
+bool
+icache_create(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, int64_t sent_at, int64_t now)
+{
+	struct metacache *cache = locked->export->cache;
+	struct meta_dir *dir = fits_in_inode(attributes)
+				       ? initial_dir(locked, attributes->type, where, sent_at)
+				       : NULL;
+	struct meta_inode *inode;
+
+	if (dir == NULL)
+		return false;
+	inode = alloc_inode(locked);
+	if (inode == NULL) {
+		dirtree_release(&locked->export->tree, dir);
+		cache->full_at = now;
+		return false;
+	}
+	inode->dir = dir;
+	inode_set_attributes(inode, attributes);
+	inode->checked_at = sent_at;
+	inode->seen_at = inode->ctime_reached_at = now;
+	inode->used_at = (uint32_t)(now / META_SECOND);
+	cache->files++;
+	locked->inode = inode;
+	return true;
+}
+
+void
+icache_set_acl(struct locked_inode *locked, struct cached_acl *cached)
+{
+	struct acl_cache *acls = &locked->export->cache->acls;
+	struct meta_inode *inode = locked->inode;
+
+	acl_cache_release(acls, inode_acl(inode, acls));
+	inode->acl = NO_ACL;
+	if (cached == NULL)
+		return;
+	if (cached->number == ACL_UNNUMBERED) {
+		if (inode_get_extras(inode, locked->account) == NULL) {
+			acl_cache_release(acls, cached);
+			return;
+		}
+		inode->extras->acl = cached;
+	}
+	inode->acl = cached->number;
+}
+
+const struct acl_value *
+icache_acl(const struct locked_inode *locked)
+{
+	const struct cached_acl *cached = inode_acl(locked->inode, &locked->export->cache->acls);
+
+	return cached != NULL ? &cached->value : NULL;
+}
+
+void
+icache_forget_access(struct locked_inode *locked)
+{
+	inode_forget_access(locked->inode, locked->account);
+	icache_set_acl(locked, NULL);
+}
+
+void
+icache_forget_contents(struct locked_inode *locked, int64_t now)
+{
+	inode_forget_contents(locked->inode, locked->account, now);
+	icache_set_acl(locked, NULL);
+}
+
+static bool
+was_refreshed(const struct meta_inode *inode)
+{
+	return inode->checked_at < inode->dir->refreshed_at;
+}
+
+void
+icache_set_location(struct locked_inode *locked, const struct dir_location *where,
+		    bool keeps_other_names, int64_t found_at)
+{
+	struct dirtree *tree = &locked->export->tree;
+	struct meta_inode *inode = locked->inode;
+	struct meta_dir *old = inode->dir, *dir = where->parent;
+
+	if (inode->type == NF3DIR) {
+		dirtree_release(tree, dirtree_attach(tree, locked->key, dir, where->name,
+						     where->size, found_at));
+		return;
+	}
+	if (old == dir || (keeps_other_names && inode->multi_rule))
+		return;
+	/* In limbo for want of any name, it has no other place that we know of. */
+	if (keeps_other_names && old != &tree->disconnected)
+		dir = dirtree_hardlink_dir(tree, old, dir);
+	inode->multi_rule = dir == &tree->disconnected;
+	if (was_refreshed(inode)) {
+		inode->needs_revalidation = true;
+		icache_forget_access(locked);
+	}
+	inode->dir = dirtree_hold(dir);
+	dirtree_release(tree, old);
+}
+
+/* Gives up what can change while the version does not. On some NASes a directory's names can. */
+static void
+apply_refresh(struct locked_inode *locked, int64_t now)
+{
+	icache_forget_access(locked);
+	inode_forget_names(locked->inode, locked->account, now);
+}
+
+void
+icache_set_attributes(struct locked_inode *locked, const fattr3 *attributes, int64_t sent_at,
+		      int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+
+	if (nfstime_compare(attributes->ctime, inode->ctime) != 0) {
+		nas_clock_note_change(locked->export->clock, attributes, inode->checked_at, now);
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->mtime, inode->mtime) != 0) {
+		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
+			nas_clock_note_lagging_ctime(locked->export->clock);
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->atime, inode->atime) > 0) {
+		nas_clock_note_access(locked->export->clock, attributes, now);
+	}
+	inode_set_attributes(inode, attributes);
+	inode->checked_at = sent_at;
+	inode_update_age(inode, locked->export->clock, now);
+}
+
+/*
+ * Any name in a directory that is new to us, or has changed, may lead to another file by now, or
+ * come to do so unseen until this version has settled.
+ */
+static void
+note_dir_change(const struct locked_inode *locked, int64_t sent_at)
+{
+	const struct meta_inode *inode = locked->inode;
+
+	if (inode->type == NF3DIR)
+		inode->dir->changed_at = MAX(
+			sent_at, inode->ctime_reached_at + nas_clock_margin(locked->export->clock,
+									    inode->ctime, sent_at));
+}
+
+/* Two calls that overlap may be carried out in either order. */
+static bool
+is_outdated(const struct meta_inode *inode, const fattr3 *attributes, int64_t sent_at)
+{
+	return sent_at <= MAX(inode->checked_at, inode->seen_at) &&
+	       nfstime_compare(attributes->ctime, inode->ctime) <= 0;
+}
+
+bool
+icache_update(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, int64_t sent_at, int64_t now)
+{
+	bool unchanged = icache_unchanged_since(locked, sent_at);
+	struct meta_inode *inode = locked->inode;
+	fattr3 known;
+
+	nas_clock_sample(locked->export->clock, attributes, now);
+	if (inode != NULL && unchanged && inode->type != attributes->type)
+		remove_inode(locked);
+	if (locked->inode == NULL) {
+		if (!unchanged || !icache_create(locked, attributes, where, sent_at, now))
+			return false;
+		inode_update_age(locked->inode, locked->export->clock, now);
+		note_dir_change(locked, sent_at);
+		return true;
+	}
+
+	known = inode_attributes(inode);
+	if (!version_equal(&known, attributes)) {
+		if (!unchanged || is_outdated(inode, attributes, sent_at)) {
+			/* The client may have been shown a later state than ours. */
+			inode->needs_revalidation |=
+				nfstime_compare(attributes->ctime, inode->ctime) >= 0;
+			return false;
+		}
+		icache_invalidate(locked, now);
+	} else if (!unchanged || sent_at < inode->dir->refreshed_at) {
+		return false;
+	} else if (was_refreshed(inode)) {
+		apply_refresh(locked, now);
+	}
+	if (inode->needs_revalidation || sent_at > inode->checked_at) {
+		icache_set_attributes(locked, attributes, sent_at, now);
+		inode->needs_revalidation = false;
+	}
+	if (!version_equal(&known, attributes))
+		note_dir_change(locked, sent_at);
+	if (where != NULL)
+		icache_set_location(locked, where, inode->nlink > 1, sent_at);
+	return true;
+}
+
+void
+icache_mark_for_revalidation(struct locked_inode *locked, int64_t now)
+{
+	locked->tracker->changed_at = now;
+	if (locked->inode == NULL)
+		return;
+	icache_forget_access(locked);
+	locked->inode->needs_revalidation = true;
+}
+
+void
+icache_invalidate(struct locked_inode *locked, int64_t now)
+{
+	locked->tracker->changed_at = now;
+	if (locked->inode == NULL)
+		return;
+	icache_forget_contents(locked, now);
+	locked->inode->needs_revalidation = true;
+	locked->inode->seen_at = now;
+}
+
+void
+icache_forget(struct locked_inode *locked, int64_t now)
+{
+	locked->tracker->changed_at = now;
+	remove_inode(locked);
+}
+
+void
+inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t now)
+{
+	fattr3 attributes = inode_attributes(inode);
+	int64_t age = nas_clock_age(clock, &attributes, now);
+
+	if (age > 0)
+		inode->ctime_reached_at = MIN(inode->ctime_reached_at, MAX(now - age, 1));
+}
+
+int64_t
+icache_checked_at(const struct locked_inode *locked)
+{
+	const struct meta_inode *inode = locked->inode;
+
+	if (inode == NULL || inode->needs_revalidation || locked->tracker->mutations > 0 ||
+	    was_refreshed(inode))
+		return 0;
+	return inode->checked_at;
+}
+
+static bool
+within_attr_timeout(const struct meta_inode *inode, int64_t since_check)
+{
+	return since_check < policy_attr_timeout(inode->dir->policy, inode->type,
+						 inode->checked_at - inode->ctime_reached_at);
+}
+
+bool
+icache_attrs_valid(const struct locked_inode *locked, int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+	int64_t since_check;
+
+	if (icache_checked_at(locked) == 0 || !inode->dir->policy->cache)
+		return false;
+	/* Another thread's clock may be a moment ahead. */
+	since_check = MAX(now - inode->checked_at, 0);
+	if (since_check >= MIN(locked->export->max_ttl, inode->dir->policy->ttl))
+		return false;
+	if (within_attr_timeout(inode, since_check))
+		return true;
+	inode_update_age(inode, locked->export->clock, now);
+	return within_attr_timeout(inode, since_check);
+}
+
+static bool
+names_have_expired(const struct names *names, const struct meta_policy *policy, int64_t now)
+{
+	/* On some NASes a directory's times do not move when its names change. */
+	if (MAX(now - names->read_at, 0) >= policy->ttl)
+		return true;
+	return names->unverified_since != 0 && names->listed_count < SMALL_DIR_NAMES &&
+	       MAX(now - names->unverified_since, 0) >= policy_dir_timeout(policy);
+}
+
+struct names *
+icache_names(struct locked_inode *locked, int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+	struct names *names = inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
+
+	if (names == NULL || !names_have_expired(names, inode->dir->policy, now))
+		return names;
+	inode_forget_names(inode, locked->account, now);
+	return NULL;
+}
+
+bool
+icache_is_settled(const struct locked_inode *locked, int64_t read_at)
+{
+	struct meta_inode *inode = locked->inode;
+	int64_t margin = nas_clock_margin(locked->export->clock, inode->ctime, read_at);
+
+	if (read_at - inode->ctime_reached_at < margin)
+		inode_update_age(inode, locked->export->clock, read_at);
+	return read_at - inode->ctime_reached_at >= margin;
+}
+
+bool
+icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
+{
+	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
+	return icache_is_settled(locked, read_at) ||
+	       policy_dir_timeout(locked->inode->dir->policy) == META_FOREVER;
+}
+
+bool
+icache_may_cache_acl(const struct locked_inode *locked, int64_t read_at)
+{
+	/* As for names. Where `ttl` is forever, no answer about permissions expires either. */
+	return icache_is_settled(locked, read_at) ||
+	       locked->inode->dir->policy->ttl == META_FOREVER;
+}

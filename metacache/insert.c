@@ -1,0 +1,508 @@
+/* Fills the cache from the replies to calls that change nothing. */
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "metacache/icache_evict.h"
+
+#define ACCESS_BITS 0x3fU
+
+/* So many LOOKUPs at the NAS ask for a listing; for a known directory, one for so many names. */
+#define MIN_LOOKUP_MISSES 4
+#define NAMES_PER_MISS 32
+
+struct meta_insert {
+	struct locked_inode locked; /* of the call's handle */
+	const struct call *call;
+	struct reply *reply;
+	uint16_t user;
+	bool has_children;
+	int64_t sent_at, now;
+	enum meta_insert_result result;
+};
+
+static bool
+is_dot(const char *text, size_t size)
+{
+	return size > 0 && size <= 2 && strncmp(text, "..", size) == 0;
+}
+
+static struct access_entry
+caller_access(const struct meta_insert *ctx)
+{
+	const struct meta_inode *inode = ctx->locked.inode;
+
+	return inode_get_access(inode, &ctx->locked.export->users, ctx->user,
+				policy_access_ttl(inode->dir->policy), ctx->sent_at);
+}
+
+static void
+add_perms(struct meta_insert *ctx, unsigned perms)
+{
+	struct access_entry access = caller_access(ctx);
+
+	access.perms |= perms;
+	inode_set_access(ctx->locked.inode, ctx->locked.account, access);
+}
+
+static void
+insert_access(struct meta_insert *ctx)
+{
+	uint32_t asked = ctx->call->args.access.access & ACCESS_BITS;
+	uint32_t allowed = ctx->reply->results.access.ACCESS3res_u.resok.access & asked;
+	uint32_t perm_bits =
+		ACCESS3_READ | (ctx->locked.inode->type == NF3DIR ? ACCESS3_LOOKUP : 0);
+	uint32_t refused = asked & ~allowed;
+	struct access_entry access = caller_access(ctx);
+
+	/* Servers let a program be read by those who may only execute it, as that is how it runs.
+	 */
+	if (ctx->locked.inode->type == NF3REG && (allowed & ACCESS3_EXECUTE) != 0)
+		perm_bits = 0;
+	/* A no overrules every earlier yes, also one that is still on its way. */
+	if ((refused & perm_bits) != 0)
+		access.perms = 0;
+	if ((refused & (access.allowed | (perm_bits & ~(uint32_t)access.asked))) != 0)
+		ctx->locked.tracker->changed_at = ctx->now;
+	access.asked |= asked;
+	access.allowed = (access.allowed & ~asked) | allowed;
+	inode_set_access(ctx->locked.inode, ctx->locked.account, access);
+}
+
+static void
+revoke_access(struct meta_insert *ctx)
+{
+	struct access_entry access;
+
+	if (ctx->locked.inode == NULL)
+		return;
+	access = caller_access(ctx);
+	if (access.perms != 0 || access.allowed != 0) {
+		inode_set_access(ctx->locked.inode, ctx->locked.account,
+				 (struct access_entry){ .user = ctx->user });
+		ctx->locked.tracker->changed_at = ctx->now;
+	}
+}
+
+static void
+insert_fs_info(struct meta_insert *ctx, enum fs_info_kind kind)
+{
+	const union proc_results *results = &ctx->reply->results;
+	struct fs_info info = { .at = ctx->sent_at };
+
+	if (kind == FS_INFO_FSINFO)
+		info.fsinfo = results->fsinfo.FSINFO3res_u.resok;
+	else
+		info.pathconf = results->pathconf.PATHCONF3res_u.resok;
+	inode_set_fs_info(ctx->locked.inode, ctx->locked.account, kind, &info);
+}
+
+static void
+set_acl(struct meta_insert *ctx, const struct acl_value *acl)
+{
+	struct locked_inode *locked = &ctx->locked;
+	const struct acl_value *known = icache_acl(locked);
+
+	if (known != NULL && !acl_values_consistent(known, acl)) {
+		/* It has changed behind the same times, and with it who may do what. */
+		icache_forget_access(locked);
+		locked->tracker->changed_at = ctx->now;
+		return;
+	}
+	if (!icache_may_cache_acl(locked, ctx->sent_at))
+		return;
+	if (known == NULL || (acl->mask & ~known->mask) != 0)
+		icache_set_acl(locked, acl_cache_add(&locked->export->cache->acls, acl));
+	if (locked->inode->acl != NO_ACL)
+		add_perms(ctx, META_PERM_GET_ACL);
+}
+
+static void
+insert_acl(struct meta_insert *ctx)
+{
+	const struct acl_results *results = &ctx->reply->results.acl;
+	struct acl_value acl = { .status = NFS3_OK, .mask = ctx->call->args.getacl.mask };
+	char *buffer;
+
+	if ((acl.mask & ~results->mask) != 0 || (buffer = malloc(results->lists.size)) == NULL)
+		return;
+	acl.lists = acl_select(results->lists, acl.mask, buffer);
+	acl_xor_owners(acl.lists, ctx->locked.inode->uid, ctx->locked.inode->gid);
+	set_acl(ctx, &acl);
+	free(buffer);
+}
+
+/* Such a reply may come without attributes, but a file system's lack of ACLs needs none. */
+static void
+insert_acl_notsupp(struct meta_insert *ctx)
+{
+	const struct meta_inode *inode = ctx->locked.inode;
+	char empty[2 * ACL_LIST_SIZE(0)] = { 0 };
+
+	if (inode != NULL && inode->dir->policy->cache &&
+	    icache_unchanged_since(&ctx->locked, ctx->sent_at))
+		set_acl(ctx, &(struct acl_value){ NFS3ERR_NOTSUPP,
+						  ctx->call->args.getacl.mask,
+						  { empty, sizeof(empty) } });
+}
+
+/* The names to which this reply may be added, or NULL. */
+static struct names *
+names_for_insert(struct meta_insert *ctx)
+{
+	struct locked_inode *locked = &ctx->locked;
+	struct names *names = icache_names(locked, ctx->now);
+	struct inode_extras *extras = locked->inode->type == NF3DIR
+					      ? inode_get_extras(locked->inode, locked->account)
+					      : NULL;
+
+	if (extras == NULL)
+		return NULL;
+	if (!icache_may_cache_names(locked, ctx->sent_at)) {
+		extras->listed_too_early = true;
+		return NULL;
+	}
+	if (names == NULL) {
+		names = extras->names = names_new(inode_owner(locked->inode, locked->account));
+		if (names != NULL)
+			names->read_at = ctx->sent_at;
+	}
+	if (names != NULL && names->unverified_since == 0 &&
+	    !icache_is_settled(locked, ctx->sent_at))
+		names->unverified_since = ctx->now;
+	return names;
+}
+
+static bool
+add_name(struct meta_insert *ctx, struct names *names, const struct name_entry *name)
+{
+	if (names_add(names, inode_owner(ctx->locked.inode, ctx->locked.account), name))
+		return true;
+	if (name->size <= NAMES_MAX_SIZE)
+		ctx->locked.export->cache->full_at = ctx->now;
+	return false;
+}
+
+/* Returns false if what is known of the name is otherwise. */
+static bool
+add_or_verify_name(struct meta_insert *ctx, struct names *names, const struct name_entry *name)
+{
+	struct name_entry known;
+
+	if (!names_find(names, name->text, name->size, &known)) {
+		add_name(ctx, names, name);
+		return true;
+	}
+	if (known.kind == NAME_ABSENT || name->kind == NAME_ABSENT)
+		return known.kind == name->kind;
+	return known.handle.data.data_len == 0 || handle_equal(&known.handle, &name->handle);
+}
+
+/* The directory has changed behind the same times. */
+static void
+drop_inconsistent_names(struct meta_insert *ctx)
+{
+	inode_forget_names(ctx->locked.inode, ctx->locked.account, ctx->now);
+	ctx->locked.tracker->changed_at = ctx->now;
+}
+
+static void
+count_lookup_miss(struct meta_insert *ctx, const struct names *names)
+{
+	struct inode_extras *extras = ctx->locked.inode->extras;
+
+	if (!names->full && ++extras->lookup_misses >=
+				    MAX(MIN_LOOKUP_MISSES, names->listed_count / NAMES_PER_MISS)) {
+		extras->lookup_misses = 0;
+		ctx->result = META_INSERT_WANTS_LISTING;
+	}
+}
+
+static void
+insert_lookup(struct meta_insert *ctx)
+{
+	const nfs_fh3 *child = reply_parts(ctx->reply, ctx->call->proc).child;
+	const char *text = ctx->call->args.name.name;
+	struct name_entry name = { .kind = child != NULL ? NAME_FOUND : NAME_ABSENT,
+				   .text = text,
+				   .size = strlen(text) };
+	struct names *names;
+
+	if (is_dot(name.text, name.size))
+		return; /* some servers answer these for anyone */
+	add_perms(ctx, META_PERM_SEARCH);
+	if ((names = names_for_insert(ctx)) == NULL)
+		return;
+	if (child != NULL)
+		name.handle = *child;
+	if (!add_or_verify_name(ctx, names, &name))
+		drop_inconsistent_names(ctx);
+	else if (child != NULL)
+		count_lookup_miss(ctx, names);
+}
+
+/*
+ * Linux's nfsd gives handles only to those who may search. A listing without them is of no use to
+ * other users.
+ */
+static bool
+page_has_handles(const struct listing *listing, bool *has_names)
+{
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+
+	listing_open(&cursor, listing, true);
+	while (listing_next(&cursor, &entry)) {
+		if (is_dot(entry.name, entry.name_size))
+			continue;
+		*has_names = true;
+		if (entry.handle.handle_follows)
+			return true;
+	}
+	return !*has_names;
+}
+
+/* Adds a page to the listing from the point where that ends, if the page reaches it. */
+static bool
+add_page(struct meta_insert *ctx, struct names *names)
+{
+	const struct listing *listing = &ctx->reply->results.listing;
+	uint64_t cookie = ctx->call->args.readdirplus.cookie;
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+	struct name_entry known;
+
+	listing_open(&cursor, listing, true);
+	for (; listing_next(&cursor, &entry); cookie = entry.cookie) {
+		struct name_entry name = { NAME_FOUND,      entry.name,
+					   entry.name_size, entry.handle.post_op_fh3_u.handle,
+					   entry.fileid,    entry.cookie };
+		bool is_known = names_find(names, name.text, name.size, &known);
+
+		if (names->complete || names->full || cookie != names->last_cookie) {
+			if (names->complete && !(is_known && name_entry_in_listing(&known)))
+				return false;
+			if (!names->full && entry.handle.handle_follows &&
+			    !add_or_verify_name(ctx, names, &name))
+				return false;
+			continue;
+		}
+		/* A listing that has a name twice or cannot be taken up again is not kept. */
+		name.kind = NAME_LISTED;
+		names->full = (is_known && name_entry_in_listing(&known)) ||
+			      names_nas_cookie(name.cookie) == 0 || !add_name(ctx, names, &name);
+	}
+	memcpy(names->verifier, listing->verifier, sizeof(names->verifier));
+	names->complete |= cursor.eof && !names->full && cookie == names->last_cookie;
+	return true;
+}
+
+static void
+insert_readdir(struct meta_insert *ctx)
+{
+	bool has_names = false;
+	bool plus = ctx->call->proc->id == NFS3_READDIRPLUS &&
+		    page_has_handles(&ctx->reply->results.listing, &has_names);
+	struct names *names;
+
+	add_perms(ctx, META_PERM_LIST | (plus && has_names ? META_PERM_LIST_PLUS : 0));
+	if (!plus || (names = names_for_insert(ctx)) == NULL)
+		return;
+	if (!add_page(ctx, names))
+		drop_inconsistent_names(ctx);
+	else if (!names->full)
+		ctx->result = META_INSERT_DONE;
+}
+
+/* A reader that begins at the NAS finds our added names in their true places, or not at all. */
+static void
+prepare_new_listing(struct meta_insert *ctx)
+{
+	struct locked_inode *locked = &ctx->locked;
+	const struct names *names = icache_names(locked, ctx->now);
+
+	if (ctx->call->args.readdir.cookie != 0 || locked->inode == NULL ||
+	    locked->inode->extras == NULL)
+		return;
+	locked->inode->extras->listed_too_early = false;
+	if (names != NULL &&
+	    (names->added_count > 0 || (names->full && mem_account_can_protect(locked->account) &&
+					names->bytes < locked->account->limit / 16)))
+		inode_forget_names(locked->inode, locked->account, ctx->now);
+	inode_forget_old_names(locked->inode, locked->account);
+}
+
+static void
+insert_results(struct meta_insert *ctx)
+{
+	struct locked_inode *locked = &ctx->locked;
+	unsigned proc = ctx->call->proc->id;
+
+	/* Without a ttl only data is served, and these two say who may read it. */
+	if (locked->inode->dir->policy->ttl == 0 && proc != NFS3_ACCESS && proc != NFS3_READ)
+		return;
+	switch (proc) {
+	case NFS3_ACCESS:
+		insert_access(ctx);
+		break;
+	case NFS3_READLINK:
+		inode_set_symlink_target(locked->inode, locked->account,
+					 ctx->reply->results.readlink.READLINK3res_u.resok.data);
+		add_perms(ctx, META_PERM_READ);
+		break;
+	case NFS3_READ:
+		add_perms(ctx, META_PERM_READ);
+		break;
+	case NFS3_LOOKUP:
+		insert_lookup(ctx);
+		break;
+	case NFS3_READDIR:
+	case NFS3_READDIRPLUS:
+		insert_readdir(ctx);
+		break;
+	case PROC_GETACL:
+		insert_acl(ctx);
+		break;
+	case NFS3_FSINFO:
+		insert_fs_info(ctx, FS_INFO_FSINFO);
+		break;
+	case NFS3_PATHCONF:
+		insert_fs_info(ctx, FS_INFO_PATHCONF);
+		break;
+	default:
+		break;
+	}
+}
+
+static void
+insert_child(const struct meta_insert *ctx, const nfs_fh3 *handle, post_op_attr *optional,
+	     const struct dir_location *where)
+{
+	struct meta_export *export = ctx->locked.export;
+	const fattr3 *attributes = reply_optional_attributes(optional);
+	struct locked_inode locked;
+
+	if (attributes == NULL || handle->data.data_len == 0 || is_dot(where->name, where->size))
+		return;
+	icache_evict(export->cache, ctx->now);
+	locked = icache_lock(export, handle);
+	icache_update(&locked, attributes, where->parent != NULL ? where : NULL, ctx->sent_at,
+		      ctx->now);
+	if (ctx->call->proc->id == NFS3_LOOKUP)
+		icache_touch(&locked, ctx->now);
+	icache_unlock(&locked);
+}
+
+/* `parent` is NULL if the directory's place is not known. */
+static void
+insert_children(const struct meta_insert *ctx, struct meta_dir *parent)
+{
+	struct reply_parts parts = reply_parts(ctx->reply, ctx->call->proc);
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+
+	if (ctx->call->proc->id == NFS3_LOOKUP) {
+		const char *name = ctx->call->args.name.name;
+
+		insert_child(ctx, parts.child, parts.child_attributes,
+			     &(struct dir_location){ parent, name, strlen(name) });
+		return;
+	}
+	listing_open(&cursor, &ctx->reply->results.listing, true);
+	while (listing_next(&cursor, &entry))
+		insert_child(ctx, &entry.handle.post_op_fh3_u.handle, &entry.attributes,
+			     &(struct dir_location){ parent, entry.name, entry.name_size });
+}
+
+void
+metacache_purge_stale(struct meta_export *export, const nfs_fh3 *stale, int64_t now)
+{
+	struct locked_inode locked = icache_lock(export, stale);
+	uint64_t parent = 0;
+
+	if (locked.inode != NULL)
+		parent = locked.inode->type == NF3DIR
+				 ? dirtree_parent_key(&export->tree, locked.inode->dir)
+				 : locked.inode->dir->key;
+	icache_forget(&locked, now);
+	icache_unlock(&locked);
+	if (parent == 0)
+		return;
+	locked = icache_lock_dir(export, parent);
+	icache_invalidate(&locked, now);
+	icache_unlock(&locked);
+}
+
+/* Returns whether a reply to GETACL has more to tell than whether the NAS has that program. */
+static bool
+update_acl_support(struct meta_export *export, const struct call *call, const struct reply *reply,
+		   int64_t sent_at)
+{
+	if (reply_lacks_acls(reply, call->proc)) {
+		acl_unsupported_set(&export->acl_unsupported, reply->rpc, sent_at);
+		return false;
+	}
+	if (reply->rpc.result == RPC_RESULT_SUCCESS && export->acl_unsupported.at != 0)
+		acl_unsupported_set(&export->acl_unsupported, reply->rpc, 0);
+	/* To a mask that it does not know, NFS-Ganesha answers with half of the attributes. */
+	return acl_mask_is_whole(call->args.getacl.mask);
+}
+
+enum meta_insert_result
+metacache_insert(struct meta_export *export, const struct call *call, struct reply *reply,
+		 int64_t sent_at, int64_t now)
+{
+	const fattr3 *attributes = reply_attributes(reply, call->proc);
+	nfsstat3 status = reply_status(reply);
+	unsigned proc = call->proc->id;
+	bool served = status == NFS3_OK || (status == NFS3ERR_NOENT && proc == NFS3_LOOKUP);
+	struct meta_user caller = users_key(&call->caller);
+	struct meta_insert ctx = { .call = call, .reply = reply, .sent_at = sent_at, .now = now };
+	struct meta_dir *parent = NULL;
+
+	ctx.result = proc_is_readdir(call->proc) ? META_INSERT_NOT_CACHED : META_INSERT_DONE;
+	if (proc == PROC_GETACL && !update_acl_support(export, call, reply, sent_at))
+		return ctx.result;
+	if (status == NFS3ERR_STALE) {
+		metacache_purge_stale(export, &call->args.handle, now);
+		return ctx.result;
+	}
+	if (status == NFS3_OK && proc == NFS3_FSINFO)
+		nas_clock_note_time_delta(export->clock,
+					  reply->results.fsinfo.FSINFO3res_u.resok.time_delta);
+	ctx.has_children = status == NFS3_OK && (proc == NFS3_LOOKUP || proc == NFS3_READDIRPLUS);
+	icache_evict(export->cache, now);
+	ctx.locked = icache_lock(export, &call->args.handle);
+	/* Under the lock; see users.h. */
+	ctx.user = served ? users_add(&export->users, &caller, now)
+			  : users_find(&export->users, &caller);
+	if (proc_is_readdir(call->proc) && served)
+		prepare_new_listing(&ctx);
+	if (status == NFS3ERR_BAD_COOKIE && ctx.locked.inode != NULL) {
+		/* The reader starts again, and must not get the same cookies from us. */
+		drop_inconsistent_names(&ctx);
+		inode_forget_old_names(ctx.locked.inode, ctx.locked.account);
+	}
+	if (attributes != NULL && icache_update(&ctx.locked, attributes, NULL, sent_at, now) &&
+	    served && ctx.locked.inode->dir->policy->cache)
+		insert_results(&ctx);
+	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM ||
+		 reply->rpc.result == RPC_RESULT_AUTH_ERROR)
+		revoke_access(&ctx);
+	else if (status == NFS3ERR_NOTSUPP && proc == PROC_GETACL)
+		insert_acl_notsupp(&ctx);
+	if (ctx.has_children && ctx.locked.inode != NULL && ctx.locked.inode->type == NF3DIR)
+		parent = dirtree_hold(ctx.locked.inode->dir);
+	icache_unlock(&ctx.locked);
+
+	if (ctx.has_children) {
+		/* The place may outlive the node, and the root's always does. */
+		if (parent == NULL)
+			parent = dirtree_find(&export->tree, ctx.locked.key);
+		insert_children(&ctx, parent);
+	}
+	if (parent != NULL)
+		dirtree_release(&export->tree, parent);
+	return ctx.result;
+}

@@ -1,0 +1,418 @@
+/* Brings the cache up to date with our own mutations, from the NAS's replies. */
+
+#include <string.h>
+
+#include "metacache/icache_evict.h"
+
+/* What a mutation did to one name. */
+struct name_edit {
+	const char *text;
+	bool existed;   /* as far as is known */
+	nfs_fh3 handle; /* to which it now leads; of size 0 if that is not known */
+	uint64_t fileid;
+	bool removed;
+};
+
+struct meta_mutation {
+	struct meta_export *export;
+	struct call *call;
+	struct reply_parts parts;
+	nfsstat3 status;
+	int64_t sent_at, now;
+};
+
+/* The second handle, unless it is the first again. */
+static const nfs_fh3 *
+other_handle(const struct call *call)
+{
+	const nfs_fh3 *second = call_second_handle((struct call *)call);
+
+	return second != NULL && !handle_equal(second, &call->args.handle) ? second : NULL;
+}
+
+static void
+begin_on_handle(struct meta_export *export, const nfs_fh3 *handle)
+{
+	struct locked_inode locked = icache_lock(export, handle);
+
+	locked.tracker->mutations++;
+	icache_unlock(&locked);
+}
+
+void
+metacache_begin_mutation(struct meta_export *export, const struct call *call)
+{
+	begin_on_handle(export, &call->args.handle);
+	if (other_handle(call) != NULL)
+		begin_on_handle(export, other_handle(call));
+}
+
+/* Takes the attributes from after the change, if nothing else can have come between. */
+static void
+apply_post_op_attributes(const struct meta_mutation *mutation, struct locked_inode *locked,
+			 const fattr3 *after, const struct dir_location *where)
+{
+	if (after != NULL && icache_unchanged_since(locked, mutation->sent_at)) {
+		if (locked->inode != NULL) {
+			icache_forget_contents(locked, mutation->now);
+			locked->inode->needs_revalidation = true;
+		}
+		if (icache_update(locked, after, where, mutation->sent_at, mutation->now))
+			locked->inode->seen_at = mutation->now;
+		locked->tracker->changed_at = mutation->now;
+	} else {
+		icache_invalidate(locked, mutation->now);
+	}
+}
+
+static bool
+is_listed(const struct names *names, const char *text, struct name_entry *name)
+{
+	return names_find(names, text, strlen(text), name) && name_entry_in_listing(name);
+}
+
+/* Returns false if the listing cannot be kept. */
+static bool
+apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *edit)
+{
+	struct name_entry old, name = { names->complete ? NAME_ADDED : NAME_FOUND,
+					edit->text,
+					strlen(edit->text),
+					edit->handle,
+					edit->fileid,
+					0 };
+	bool listed = is_listed(names, edit->text, &old);
+
+	/* On an export that ignores case, the listing has it in another spelling. */
+	if (edit->existed && !listed && names->listed_count > 0)
+		return false;
+	if (edit->removed) {
+		names_remove(names, name.text, name.size);
+		return true;
+	}
+	if (edit->handle.data.data_len == 0 || (!names->complete && names->last_cookie != 0))
+		return false;
+	/* Moved to the front, a name would be missed by a reader who is past that. */
+	return listed ? names_set_handle(names, &name) : names_add(names, owner, &name);
+}
+
+/* Whether the NAS's refusal agrees with the listing. */
+static bool
+failure_matches_names(const struct names *names, const struct name_edit *edit, nfsstat3 status)
+{
+	struct name_entry name;
+	bool listed = is_listed(names, edit->text, &name);
+
+	if (status == NFS3ERR_EXIST)
+		return listed || !names->complete;
+	return status != NFS3ERR_NOENT || !listed;
+}
+
+static bool
+edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
+	   const struct name_edit *edits, size_t count)
+{
+	struct names *names = icache_names(locked, mutation->now);
+
+	if (names == NULL)
+		return true;
+	/* The rest of the listing would be asked for with a verifier from before the change. */
+	if (mutation->status == NFS3_OK && !names->complete && names_have_verifier(names))
+		return false;
+	/* Any of those may be this name in another case. */
+	if (mutation->status != NFS3ERR_ACCES && mutation->status != NFS3ERR_ROFS)
+		names_forget_unlisted(names);
+	for (size_t i = 0; i < count; i++)
+		if (mutation->status == NFS3_OK
+			    ? !apply_edit(names, inode_owner(locked->inode, locked->account),
+					  &edits[i])
+			    : !failure_matches_names(names, &edits[i], mutation->status))
+			return false;
+	/* Another host's change within the same tick of the NAS's clock would never show. */
+	if (mutation->status == NFS3_OK && names->unverified_since == 0)
+		names->unverified_since = mutation->now;
+	return !names_mostly_dead(names);
+}
+
+static bool
+may_have_removed_name(const struct meta_mutation *mutation)
+{
+	unsigned proc = mutation->call->proc->id;
+
+	return (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME) &&
+	       (mutation->status == NFS3_OK || mutation->status == NFS3ERR_SERVERFAULT);
+}
+
+/* Returns a hold of the directory's place, or NULL. */
+static struct meta_dir *
+end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned part,
+	   const struct name_edit *edits, size_t count)
+{
+	struct locked_inode locked = icache_lock(mutation->export, handle);
+	const fattr3 *after = reply_optional_attributes(mutation->parts.after[part]);
+	struct meta_inode *inode = locked.inode;
+	fattr3 known = inode != NULL ? inode_attributes(inode) : (fattr3){ 0 };
+
+	locked.tracker->mutations--;
+	/* After another change, the name may not lead where it did when it was looked up. */
+	if (may_have_removed_name(mutation) && !icache_unchanged_since(&locked, mutation->sent_at))
+		dirtree_mark(&mutation->export->tree, locked.key, false, mutation->now);
+	if (inode != NULL && after != NULL && icache_unchanged_since(&locked, mutation->sent_at) &&
+	    inode->checked_at >= inode->dir->refreshed_at && known.type == after->type &&
+	    known.mode == after->mode && known.uid == after->uid && known.gid == after->gid &&
+	    (mutation->status == NFS3_OK
+		     ? version_matches_pre_op(&known, mutation->parts.before[part])
+		     : version_equal(&known, after))) {
+		/* The change is all that has happened, so the rest of what is known holds. */
+		if (!edit_names(mutation, &locked, edits, count))
+			inode_forget_names(inode, locked.account, mutation->now);
+		icache_set_attributes(&locked, after, mutation->sent_at, mutation->now);
+		if (mutation->status == NFS3_OK)
+			inode->seen_at = mutation->now;
+		locked.tracker->changed_at = mutation->now;
+	} else {
+		apply_post_op_attributes(mutation, &locked, after, NULL);
+	}
+	icache_unlock(&locked);
+	return dirtree_find(&mutation->export->tree, locked.key);
+}
+
+static void
+release_dir(const struct meta_mutation *mutation, struct meta_dir *dir)
+{
+	if (dir != NULL)
+		dirtree_release(&mutation->export->tree, dir);
+}
+
+static void
+end_on_object(const struct meta_mutation *mutation)
+{
+	struct locked_inode locked = icache_lock(mutation->export, &mutation->call->args.handle);
+	/* NFS-Ganesha's reply to SETACL has attributes without their fsid. */
+	const fattr3 *after = mutation->call->proc->id != PROC_SETACL
+				      ? reply_optional_attributes(mutation->parts.after[0])
+				      : NULL;
+
+	locked.tracker->mutations--;
+	apply_post_op_attributes(mutation, &locked, after, NULL);
+	icache_unlock(&locked);
+}
+
+/* Returns false if it is not known what a name leads to. Nothing is a handle of size 0. */
+static bool
+find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
+		 struct handle *object)
+{
+	struct locked_inode locked = icache_lock(mutation->export, &where->dir);
+	const struct names *names = icache_names(&locked, mutation->now);
+	struct name_entry name;
+	bool known = names != NULL && names->complete;
+
+	if (names != NULL && names_find(names, where->name, strlen(where->name), &name)) {
+		known = name.kind == NAME_ABSENT || name.handle.data.data_len > 0;
+		handle_set(object, &name.handle);
+	}
+	icache_unlock(&locked);
+	return known;
+}
+
+/*
+ * A CREATE may have truncated a file without saying which. So may one that failed: Ganesha
+ * truncates first, and then refuses to set the mode.
+ */
+static void
+invalidate_truncated(const struct meta_mutation *mutation, const struct handle *object)
+{
+	if (object == NULL) {
+		dirtree_mark_files(&mutation->export->tree,
+				   icache_key(&mutation->call->args.handle), mutation->now);
+	} else if (object->size > 0) {
+		nfs_fh3 handle = handle_view(object);
+		struct locked_inode locked = icache_lock(mutation->export, &handle);
+
+		icache_invalidate(&locked, mutation->now);
+		icache_unlock(&locked);
+	}
+}
+
+static void
+end_create(const struct meta_mutation *mutation)
+{
+	const diropargs3 *where = &mutation->call->args.name;
+	const fattr3 *attributes = reply_optional_attributes(mutation->parts.child_attributes);
+	const fattr3 *dir_attributes = reply_optional_attributes(mutation->parts.after[0]);
+	const nfs_fh3 *child = mutation->parts.child;
+	bool truncates = child == NULL && call_may_truncate_by_name(mutation->call) &&
+			 mutation->status != NFS3ERR_ROFS;
+	bool refused = mutation->status != NFS3_OK && mutation->status != NFS3ERR_SERVERFAULT;
+	struct handle object = { 0 };
+	bool name_known = truncates && refused && find_cached_name(mutation, where, &object);
+	struct name_edit edit = { .text = where->name };
+	struct meta_dir *parent;
+
+	/* An UNCHECKED CREATE that leaves the directory as it was has found the file there. */
+	edit.existed = mutation->call->proc->id == NFS3_CREATE &&
+		       mutation->call->args.create.how.mode == UNCHECKED &&
+		       dir_attributes != NULL &&
+		       version_matches_pre_op(dir_attributes, mutation->parts.before[0]);
+	if (child != NULL && attributes != NULL) {
+		edit.handle = *child;
+		edit.fileid = attributes->fileid;
+	}
+	parent = end_on_dir(mutation, &where->dir, 0, &edit, 1);
+	if (child != NULL) {
+		struct dir_location found = { parent, where->name, strlen(where->name) };
+		struct locked_inode locked = icache_lock(mutation->export, child);
+
+		apply_post_op_attributes(mutation, &locked, attributes,
+					 parent != NULL ? &found : NULL);
+		icache_unlock(&locked);
+	} else if (truncates) {
+		invalidate_truncated(mutation, name_known ? &object : NULL);
+	}
+	release_dir(mutation, parent);
+}
+
+/* An object has lost a name, and with it a link or its life. */
+static void
+forget_object(const struct meta_mutation *mutation, const struct handle *named)
+{
+	nfs_fh3 handle = handle_view(named);
+	struct locked_inode locked;
+
+	if (named->size == 0)
+		return;
+	locked = icache_lock(mutation->export, &handle);
+	if (mutation->status == NFS3_OK &&
+	    (locked.inode == NULL || locked.inode->type == NF3DIR || locked.inode->nlink <= 1))
+		icache_forget(&locked, mutation->now);
+	else
+		icache_invalidate(&locked, mutation->now);
+	icache_unlock(&locked);
+}
+
+static void
+end_remove(const struct meta_mutation *mutation, const struct handle *named)
+{
+	const diropargs3 *where = &mutation->call->args.name;
+	struct name_edit edit = { .text = where->name, .existed = true, .removed = true };
+
+	forget_object(mutation, named);
+	release_dir(mutation, end_on_dir(mutation, &where->dir, 0, &edit, 1));
+}
+
+/* The edit that gives a known object a name. */
+static struct name_edit
+make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs_fh3 *object)
+{
+	struct locked_inode locked = icache_lock(mutation->export, object);
+	struct name_edit edit = { .text = text };
+
+	if (locked.inode != NULL) {
+		edit.handle = *object;
+		edit.fileid = locked.inode->fileid;
+	}
+	icache_unlock(&locked);
+	return edit;
+}
+
+/* With no known parent, the object goes to limbo. */
+static void
+relocate(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
+	 const char *name, bool linked)
+{
+	struct dirtree *tree = &mutation->export->tree;
+	struct dir_location where = { parent != NULL ? parent : &tree->disconnected, name,
+				      strlen(name) };
+	struct locked_inode locked = icache_lock(mutation->export, object);
+	struct meta_dir *own_dir = locked.inode == NULL ? dirtree_find(tree, locked.key) : NULL;
+
+	if (locked.inode != NULL)
+		icache_set_location(&locked, &where, linked || locked.inode->nlink > 1,
+				    mutation->now);
+	else if (own_dir != NULL) /* a directory whose node has gone before the nodes in it */
+		release_dir(mutation, dirtree_attach(tree, locked.key, where.parent, where.name,
+						     where.size, mutation->now));
+	if (!linked)
+		icache_invalidate(&locked, mutation->now);
+	icache_unlock(&locked);
+	release_dir(mutation, own_dir);
+}
+
+static void
+end_link(const struct meta_mutation *mutation)
+{
+	const LINK3args *args = &mutation->call->args.link;
+	struct name_edit edit = make_name_edit(mutation, args->link.name, &args->file);
+	struct meta_dir *parent;
+
+	end_on_object(mutation);
+	if (other_handle(mutation->call) == NULL)
+		return;
+	parent = end_on_dir(mutation, &args->link.dir, 1, &edit, 1);
+	if (mutation->status == NFS3_OK)
+		relocate(mutation, &args->file, parent, args->link.name, true);
+	release_dir(mutation, parent);
+}
+
+static void
+end_rename(const struct meta_mutation *mutation, const struct handle named[2])
+{
+	const RENAME3args *args = &mutation->call->args.rename;
+	nfs_fh3 source = handle_view(&named[0]);
+	struct name_edit edits[] = { { .text = args->from.name, .existed = true, .removed = true },
+				     { .text = args->to.name } };
+	bool same_object = named[0].size > 0 && handle_matches(&named[1], &source);
+	struct meta_dir *parent;
+
+	/*
+	 * Between two names of one object, a RENAME may do nothing or change the case. No edit can
+	 * say that, so these make the listing go.
+	 */
+	if (same_object)
+		edits[0].removed = false;
+	else if (named[0].size > 0)
+		edits[1] = make_name_edit(mutation, args->to.name, &source);
+	edits[1].existed = named[1].size > 0;
+	if (!same_object)
+		forget_object(mutation, &named[1]);
+	if (other_handle(mutation->call) == NULL) {
+		parent = end_on_dir(mutation, &args->to.dir, 0, edits, 2);
+	} else {
+		release_dir(mutation, end_on_dir(mutation, &args->from.dir, 0, &edits[0], 1));
+		parent = end_on_dir(mutation, &args->to.dir, 1, &edits[1], 1);
+	}
+	if (named[0].size > 0 && mutation->status == NFS3_OK)
+		relocate(mutation, &source, parent, args->to.name, false);
+	else if (named[0].size > 0 && mutation->status == NFS3ERR_SERVERFAULT)
+		relocate(mutation, &source, NULL, args->to.name, false);
+	release_dir(mutation, parent);
+}
+
+void
+metacache_end_mutation(struct meta_export *export, const struct call *call, struct reply *reply,
+		       const struct handle named[2], int64_t sent_at, int64_t now)
+{
+	struct meta_mutation mutation = {
+		export, (struct call *)call, { .child = NULL }, NFS3ERR_SERVERFAULT, sent_at, now
+	};
+	unsigned proc = call->proc->id;
+
+	if (reply != NULL) {
+		mutation.parts = reply_parts(reply, call->proc);
+		mutation.status = reply_status(reply);
+	}
+	icache_evict(export->cache, now);
+	if (proc_creates(call->proc))
+		end_create(&mutation);
+	else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR)
+		end_remove(&mutation, &named[0]);
+	else if (proc == NFS3_RENAME)
+		end_rename(&mutation, named);
+	else if (proc == NFS3_LINK)
+		end_link(&mutation);
+	else
+		end_on_object(&mutation);
+	if (mutation.status == NFS3ERR_STALE)
+		metacache_purge_stale(export, &call->args.handle, now);
+}

@@ -1,0 +1,31 @@
+/* What the writer and the reader of snapshots and seals share. For metacache/ only. */
+#ifndef METACACHE_SNAPSHOT_FORMAT_H
+#define METACACHE_SNAPSHOT_FORMAT_H
+
+#define SNAPSHOT_MAGIC 0x4e46532b4d455441      /* "NFS+META" */
+#define SNAPSHOT_SEAL_MAGIC 0x4e46532b5345414c /* "NFS+SEAL" */
+
+/*
+ * Format 2 lacks the time by which an object was stamped, and the time that names were read. Format
+ * 1 also lacks everything about ACLs.
+ */
+#define SNAPSHOT_FORMAT 3
+
+enum snapshot_record_type {
+	SAVED_EXPORT = 1,
+	SAVED_INODE,
+	SAVED_NAMES,
+	SAVED_NAME,
+	SAVED_NAMES_END,
+	SAVED_CHANGED,
+	SAVED_USER,
+	SAVED_DIR,
+	SAVED_ACL,
+	SAVED_ACL_UNSUPPORTED,
+};
+
+#define SAVED_FLAG_NEEDS_REVALIDATION 1
+#define SAVED_FLAG_HAS_ACL 2
+#define SAVED_FLAG_DIR_CHANGED 4
+
+#endif

@@ -1,0 +1,366 @@
+#include "proxy/admin/status_report.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "proxy/admin/process_status.h"
+#include "proxy/blocks/blocks.h"
+#include "proxy/cluster/cluster.h"
+#include "proxy/invalidation/invalidation.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/memory.h"
+#include "proxy/limits/limits.h"
+#include "proxy/meta/meta.h"
+
+#define FORMAT 1
+
+enum health_level {
+	HEALTH_LEVEL_OK,
+	HEALTH_LEVEL_DEGRADED,
+	HEALTH_LEVEL_DOWN,
+};
+
+static const char *const health_names[] = { "ok", "degraded", "down" };
+
+/* JSON holds only UTF-8. */
+static json_t *
+utf8_string(const char *string)
+{
+	char escaped[ESCAPE_SIZE(CONFIG_MAX_PATH)];
+	json_t *json = json_string(string);
+
+	return json != NULL ? json : json_string(escape_string(escaped, sizeof(escaped), string));
+}
+
+static void
+set_member(json_t *object, const char *key, json_t *value)
+{
+	json_object_set_new(object, key, must(value));
+}
+
+static void
+set_count(json_t *object, const char *key, uint64_t count)
+{
+	set_member(object, key, json_integer((json_int_t)count));
+}
+
+static json_t *
+address_string(const union address *address)
+{
+	char formatted[ADDRESS_TEXT_SIZE];
+
+	return json_string(address_format(address, formatted));
+}
+
+/* One that has left the conf file still serves while no other link is up. */
+static bool
+is_drained(const struct monitored_link *mlink)
+{
+	return mlink->admin_state == LINK_ADMIN_DRAINED ||
+	       (mlink->admin_state == LINK_ADMIN_LEAVING &&
+		(mlink->max_use == LINK_USE_COMMIT_ONLY ||
+		 mlink->monitor->export->links.up_since != 0));
+}
+
+static const char *
+describe_link_reason(const struct monitored_link *mlink, struct errmsg *buffer)
+{
+	if (mlink->admin_state == LINK_ADMIN_LEAVING)
+		return "it has left the conf file";
+	if (mlink->admin_state == LINK_ADMIN_DRAINED && mlink->link->in_flight > 0)
+		return "its last calls are in flight";
+	return monitor_link_reason(mlink, buffer);
+}
+
+static json_t *
+describe_link(const struct monitored_link *mlink, int64_t now)
+{
+	const struct link_entry *entry = mlink->entry;
+	const struct link *link = mlink->link;
+	const union address *local = &entry->endpoints.local;
+	int64_t round_trip_us = mlink->prober.rtt / MICROSECOND;
+	json_t *json = must(json_object());
+
+	set_member(json, "server", address_string(&entry->endpoints.server));
+	set_member(
+		json, "local",
+		address_string(local->any.sa_family != AF_UNSPEC ? local : &mlink->prober.local));
+	set_member(json, "host",
+		   entry->server->host != NULL ? utf8_string(entry->server->host) : json_null());
+	set_count(json, "node", entry->node);
+	set_member(json, "state",
+		   json_string(is_drained(mlink) ? "drained"
+						 : health_state_name(monitor_link_state(mlink))));
+	set_member(json, "reason", utf8_string(describe_link_reason(mlink, &(struct errmsg){ 0 })));
+	set_count(json, "since_s", (uint64_t)((now - mlink->health.since) / SECOND));
+	set_member(json, "rtt_ms",
+		   round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
+	set_count(json, "in_flight", link->in_flight);
+	set_count(json, "calls", link->calls);
+	set_count(json, "errors", link->errors);
+	set_count(json, "bytes_read", link->bytes_read);
+	set_count(json, "bytes_written", link->bytes_written);
+	set_count(json, "calls_per_s", (uint64_t)(mlink->calls.per_second + 0.5));
+	set_count(json, "read_bytes_per_s", (uint64_t)mlink->bytes_read.per_second);
+	set_count(json, "written_bytes_per_s", (uint64_t)mlink->bytes_written.per_second);
+	set_member(json, "latency", histogram_report(&link->latency));
+	return json;
+}
+
+/* A name that has given no link is shown as one that is down, so that it is not overlooked. */
+static json_t *
+describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
+{
+	const struct resolver *resolver = &host->resolver;
+	struct link link = { 0 };
+	struct monitored_link mlink = { .entry = &(struct link_entry){ .server = host->server },
+					.link = &link };
+	json_t *json;
+
+	mlink.health.since = since;
+	if (resolver->has_resolved)
+		errmsg_set(&mlink.health.reason, "%s has no address that can be used",
+			   resolver->host);
+	else
+		errmsg_set(&mlink.health.reason, "%s",
+			   resolver->due_at == 0 ? "resolving" : resolver->errmsg.text);
+	json = describe_link(&mlink, now);
+	set_member(json, "server", utf8_string(resolver->host));
+	return json;
+}
+
+static json_t *
+describe_ttl(int64_t span)
+{
+	if (span == CONFIG_FOREVER)
+		return json_string("forever");
+	return span % SECOND == 0 ? json_integer(span / SECOND) : json_real(clock_seconds(span));
+}
+
+/* dir_ttl plays no part without a ttl. */
+static json_t *
+describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
+{
+	json_t *json = must(json_object());
+
+	set_member(json, "path", utf8_string(path));
+	set_member(json, "cache", json_boolean(cache));
+	set_member(json, "ttl_s", describe_ttl(cache ? ttl : 0));
+	set_member(json, "dir_ttl_s", describe_ttl(cache && ttl > 0 ? dir_ttl : 0));
+	return json;
+}
+
+static json_t *
+list_staleness(const struct config *config, size_t index)
+{
+	const struct config_export *export = &config->exports[index];
+	json_t *list = must(json_array());
+
+	if (config_find_rule(config, index, export->name) == NULL)
+		json_array_append_new(list, describe_staleness(export->name, export->cache,
+							       export->ttl, export->dir_ttl));
+	for (size_t i = 0; i < config->rule_count; i++) {
+		const struct config_rule *rule = &config->rules[i];
+
+		if (rule->export == index)
+			json_array_append_new(list, describe_staleness(rule->path, rule->cache,
+								       rule->ttl, rule->dir_ttl));
+	}
+	return list;
+}
+
+static json_t *
+describe_disk(const struct disk_stats *stats)
+{
+	json_t *json = must(json_object());
+
+	set_member(json, "path", utf8_string(stats->path));
+	set_member(json, "state", json_string(stats->state));
+	set_member(json, "reason", utf8_string(stats->reason));
+	set_count(json, "bytes", stats->bytes);
+	set_count(json, "read_bytes", stats->read_bytes);
+	set_count(json, "written_bytes", stats->written_bytes);
+	set_count(json, "errors", stats->errors);
+	return json;
+}
+
+static json_t *
+describe_blocks(const struct service *service)
+{
+	struct blocks_stats stats = blocks_stats(service->blocks);
+	json_t *json = must(json_object()), *disks = must(json_array());
+
+	for (size_t i = 0; i < service->config->dirs.count; i++) {
+		struct disk_stats disk = blocks_disk_stats(service->blocks, i);
+
+		json_array_append_new(disks, describe_disk(&disk));
+	}
+	set_count(json, "hits", stats.hits);
+	set_count(json, "misses", stats.misses);
+	set_count(json, "hit_bytes", stats.hit_bytes);
+	set_count(json, "miss_bytes", stats.miss_bytes);
+	set_count(json, "prefetched_bytes", stats.prefetched_bytes);
+	set_count(json, "files", stats.files);
+	set_count(json, "memory_bytes", stats.memory_bytes);
+	set_count(json, "memory_limit", stats.memory_limit);
+	set_count(json, "index_bytes", stats.index_bytes);
+	set_count(json, "disk_bytes", stats.disk_bytes);
+	set_count(json, "disk_limit", stats.disk_limit);
+	set_member(json, "disks", disks);
+	return json;
+}
+
+static json_t *
+describe_cache(const struct service *service, const struct meta_stats *stats)
+{
+	json_t *json = must(json_object()), *metadata = must(json_object());
+
+	set_count(metadata, "hits", stats->hits);
+	set_count(metadata, "misses", stats->misses);
+	set_count(metadata, "files", stats->files);
+	set_count(metadata, "bytes", stats->bytes);
+	set_count(metadata, "limit", stats->limit);
+	set_member(json, "metadata", metadata);
+	set_member(json, "blocks", describe_blocks(service));
+	return json;
+}
+
+static json_t *
+describe_export(const struct monitor *monitor, enum health_level *worst, int64_t now)
+{
+	const struct config_export *config = monitor->export->config;
+	json_t *json = must(json_object()), *links = must(json_array());
+	const struct hostname *host;
+	enum health_level health;
+	size_t up = 0, drained = 0;
+
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		if (monitor->table.entries[i].server == NULL)
+			continue;
+		json_array_append_new(links, describe_link(monitor->mlinks[i], now));
+		if (is_drained(monitor->mlinks[i]))
+			drained++;
+		else
+			up += monitor_link_state(monitor->mlinks[i]) == LINK_UP;
+	}
+	LIST_FOREACH(host, &monitor->hostnames.list, entry)
+		if (host->server != NULL && !host->has_links)
+			json_array_append_new(
+				links, describe_unresolved_host(host, monitor->started_at, now));
+	if (up == 0)
+		health = HEALTH_LEVEL_DOWN;
+	else
+		health = up + drained < json_array_size(links) ? HEALTH_LEVEL_DEGRADED
+							       : HEALTH_LEVEL_OK;
+	*worst = MAX(*worst, health);
+
+	set_member(json, "name", utf8_string(config->name));
+	set_member(json, "path", utf8_string(config->path));
+	set_member(json, "health", json_string(health_names[health]));
+	set_member(json, "routing", json_string(config_routing_name(config->routing)));
+	set_member(json, "read_only", json_boolean(config->read_only));
+	set_member(json, "tls", json_boolean(config->tls));
+	set_member(json, "links", links);
+	return json;
+}
+
+/* A drain spares the last link, but the others may have left the conf file since. */
+static bool
+is_all_drained(const struct monitor *monitor)
+{
+	bool any = false;
+
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		if (monitor->table.entries[i].server == NULL)
+			continue;
+		if (monitor->mlinks[i]->admin_state == LINK_ADMIN_ENABLED)
+			return false;
+		any |= monitor->mlinks[i]->admin_state == LINK_ADMIN_DRAINED;
+	}
+	return any;
+}
+
+static json_t *
+list_warnings(const struct service *service, struct monitor *const *monitors,
+	      const struct meta_stats *stats)
+{
+	const struct config *config = service->config;
+	json_t *warnings = must(json_array());
+
+	for (size_t i = 0; i < config->warning_count; i++)
+		json_array_append_new(warnings, utf8_string(config->warnings[i]));
+	for (size_t i = 0; i < config->export_count; i++)
+		if (service->exports[i].bare_refused)
+			json_array_append_new(
+				warnings,
+				json_sprintf(
+					"%s: some files have handles that leave no room to name "
+					"the export; see the log",
+					ESCAPED(config->exports[i].name)));
+	for (size_t i = 0; i < config->export_count; i++)
+		if (is_all_drained(monitors[i]))
+			json_array_append_new(warnings,
+					      json_sprintf("%s: all its servers are drained; run "
+							   "nfsplus resume for one of them",
+							   ESCAPED(config->exports[i].name)));
+	if (fd_shortage_is_recent())
+		json_array_append_new(warnings, utf8_string(FD_SHORTAGE_MESSAGE));
+	if (stats->recently_full)
+		json_array_append_new(warnings,
+				      utf8_string("the files in use do not fit in the metadata "
+						  "cache; raise metadata_memory in [cache]"));
+	if (blocks_stats(service->blocks).index_full)
+		json_array_append_new(
+			warnings,
+			utf8_string("the index of the cache disks fills its memory, so they "
+				    "take no more files; raise block_memory in [cache]"));
+	return warnings;
+}
+
+json_t *
+status_report(const struct service *service, struct monitor *const *monitors,
+	      const struct locks *locks, int64_t started_at, int64_t now)
+{
+	json_t *json = must(json_object()), *exports = must(json_array()),
+	       *buffers = must(json_object());
+	struct meta_stats stats = meta_stats(service->meta);
+	enum health_level worst = HEALTH_LEVEL_OK;
+
+	for (size_t i = 0; i < service->config->export_count; i++) {
+		json_t *export;
+
+		if (service->config->exports[i].retired)
+			continue;
+		export = describe_export(monitors[i], &worst, now);
+		set_member(export, "staleness", list_staleness(service->config, i));
+		call_stats_report_export(&service->stats, i, export);
+		json_array_append_new(exports, export);
+	}
+	set_count(buffers, "used", service->budget.used);
+	set_count(buffers, "limit", service->budget.limit);
+
+	set_count(json, "format", FORMAT);
+	set_member(json, "health", json_string(health_names[worst]));
+	set_member(json, "version", json_string(PACKAGE_VERSION));
+	set_member(json, "conf_digest", json_string(service->config->digest));
+	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
+	set_member(json, "locks",
+		   json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
+	set_member(json, "lock_trouble",
+		   locks_errmsg(locks) != NULL ? json_string(locks_errmsg(locks)) : json_null());
+	set_member(json, "nas_locks", locks_report(locks));
+	set_member(json, "warnings", list_warnings(service, monitors, &stats));
+	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
+	set_member(json, "buffers", buffers);
+	set_member(json, "limits", limits_report(service->limits));
+	set_member(json, "exports", exports);
+	set_member(json, "cache", describe_cache(service, &stats));
+	if (service->cluster != NULL)
+		set_member(json, "cluster",
+			   cluster_report(service->cluster, json_object_get(json, "warnings")));
+	invalidation_report(service->cluster, json);
+	set_member(json, "process", process_report());
+	call_stats_report(&service->stats, json);
+	return json;
+}

@@ -1,9 +1,0 @@
-/* Numbers that differ between runs and hosts. Any thread. */
-#ifndef PROXY_BASE_RANDOM_H
-#define PROXY_BASE_RANDOM_H
-
-#include <stdint.h>
-
-uint64_t random_u64(void);
-
-#endif

@@ -1,0 +1,151 @@
+#include "proxy/blocks/access_batch.h"
+
+#include <stdlib.h>
+
+#include "proxy/lib/memory.h"
+
+#define BUCKETS 256
+
+/* Of one file and user. With a single one, most READs would wait for two round trips. */
+#define MAX_IN_FLIGHT 8
+
+struct access_batch {
+	LIST_ENTRY(access_batch) in_bucket;
+	TAILQ_ENTRY(access_batch) in_queue; /* until it is sent */
+	struct access_batch_stage *batcher;
+	struct request_queue reads; /* never empty */
+	bool sent;
+};
+
+TAILQ_HEAD(access_batch_queue, access_batch);
+LIST_HEAD(access_batch_list, access_batch);
+
+struct access_batch_stage {
+	struct stage stage;
+	struct event *send_event; /* runs once the READs that came together have all been queued */
+	struct access_batch_queue unsent;
+	struct access_batch_list buckets[BUCKETS];
+};
+
+static struct access_batch_list *
+bucket_of(struct access_batch_stage *batcher, const struct call *call)
+{
+	return &batcher->buckets[handle_hash(&call->args.handle) % BUCKETS];
+}
+
+static bool
+batch_matches(const struct access_batch *batch, const struct call *call)
+{
+	const struct call *own = &TAILQ_FIRST(&batch->reads)->call;
+
+	return handle_equal(&own->args.handle, &call->args.handle) &&
+	       credential_hash(&own->caller) == credential_hash(&call->caller);
+}
+
+/* `access` is NULL if the daemon is stopping. */
+static void
+complete_batch(struct access_batch *batch, const struct request *access)
+{
+	struct request *read;
+
+	LIST_REMOVE(batch, in_bucket);
+	while ((read = TAILQ_FIRST(&batch->reads)) != NULL) {
+		TAILQ_REMOVE(&batch->reads, read, entry);
+		if (access == NULL)
+			request_complete(read, OUTCOME_STOPPED);
+		else if (request_propagate_jukebox(access, read))
+			request_complete(read, OUTCOME_REPLIED);
+		else
+			request_complete_with_status(read, NFS3_OK);
+	}
+	free(batch);
+}
+
+static void
+on_access_reply(struct request *access, void *context)
+{
+	struct access_batch *batch = context;
+
+	if (!TAILQ_EMPTY(&batch->batcher->unsent))
+		event_active(batch->batcher->send_event, EV_TIMEOUT, 0);
+	complete_batch(batch, access->outcome == OUTCOME_REPLIED ? access : NULL);
+	request_free(access);
+}
+
+static unsigned
+count_in_flight(struct access_batch_stage *batcher, const struct call *call)
+{
+	const struct access_batch *batch;
+	unsigned count = 0;
+
+	LIST_FOREACH(batch, bucket_of(batcher, call), in_bucket)
+		count += batch->sent && batch_matches(batch, call);
+	return count;
+}
+
+static void
+send_batches(evutil_socket_t fd, short what, void *argument)
+{
+	struct access_batch_stage *batcher = argument;
+	struct access_batch_queue queue = TAILQ_HEAD_INITIALIZER(queue);
+	struct access_batch *batch;
+
+	(void)fd, (void)what;
+	TAILQ_CONCAT(&queue, &batcher->unsent, in_queue);
+	while ((batch = TAILQ_FIRST(&queue)) != NULL) {
+		const struct request *first = TAILQ_FIRST(&batch->reads);
+
+		TAILQ_REMOVE(&queue, batch, in_queue);
+		batch->sent = count_in_flight(batcher, &first->call) < MAX_IN_FLIGHT;
+		if (batch->sent)
+			request_send_access(first, batcher->stage.next, on_access_reply, batch);
+		else
+			TAILQ_INSERT_TAIL(&batcher->unsent, batch, in_queue);
+	}
+}
+
+static void
+submit(struct stage *base, struct request *read)
+{
+	struct access_batch_stage *batcher = CONTAINER_OF(base, struct access_batch_stage, stage);
+	struct access_batch_list *access_batch_list = bucket_of(batcher, &read->call);
+	struct access_batch *batch;
+
+	LIST_FOREACH(batch, access_batch_list, in_bucket)
+		if (!batch->sent && batch_matches(batch, &read->call))
+			break;
+	if (batch == NULL) {
+		batch = NEW(struct access_batch);
+		batch->batcher = batcher;
+		TAILQ_INIT(&batch->reads);
+		LIST_INSERT_HEAD(access_batch_list, batch, in_bucket);
+		TAILQ_INSERT_TAIL(&batcher->unsent, batch, in_queue);
+		event_active(batcher->send_event, EV_TIMEOUT, 0);
+	}
+	TAILQ_INSERT_TAIL(&batch->reads, read, entry);
+}
+
+static void
+destroy(struct stage *base)
+{
+	struct access_batch_stage *batcher = CONTAINER_OF(base, struct access_batch_stage, stage);
+	struct access_batch *batch, *next;
+
+	for (batch = TAILQ_FIRST(&batcher->unsent); batch != NULL; batch = next) {
+		next = TAILQ_NEXT(batch, in_queue);
+		complete_batch(batch, NULL);
+	}
+	event_free(batcher->send_event);
+	free(batcher);
+}
+
+struct stage *
+access_batch_stage_new(struct event_base *base, struct stage *below)
+{
+	struct access_batch_stage *batcher = NEW(struct access_batch_stage);
+
+	batcher->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = below };
+	batcher->send_event = must(evtimer_new(base, send_batches, batcher));
+	TAILQ_INIT(&batcher->unsent);
+	return &batcher->stage;
+}

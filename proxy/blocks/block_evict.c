@@ -1,0 +1,289 @@
+#include "proxy/blocks/block_evict.h"
+
+#include <sys/param.h>
+
+/* So many looks in a row that find nothing end a search. */
+#define IDLE_MAX_TRIES 8
+#define FORCED_MAX_TRIES 16384
+#define QUOTA_MAX_TRIES 64
+
+/* One claim frees so much more than it needs. What a lowered quota leaves is for
+ * sweep_apply_rules(). */
+#define QUOTA_EXCESS (16 * BLOCK_SIZE)
+
+/* Between searches for room for the index, while all residents are pinned. */
+#define INDEX_FULL_RETRY MSEC32_SECOND
+
+#define CONSUMED_TTL (2 * MSEC32_SECOND)
+#define MAX_EXPIRED_PER_TICK 8192
+
+bool
+block_evict_allowed(const struct locked_shard *locked, const struct extent *extent,
+		    struct space_request space, enum config_tier tier, bool lenient, msec32_t now)
+{
+	const struct block_index *index = locked->index;
+	const struct cached_file *file = locked->file;
+	const struct reuse_group *new_group = &index->groups[space.group];
+	struct reuse_candidate candidate = { &index->groups[file->label.group],
+					     msec32_since(extent->used_at, now),
+					     file->datasets != 0 };
+
+	if (file_is_discarded(file))
+		return true;
+	if ((file->datasets & index->protected) != 0 &&
+	    (tier != TIER_MEMORY || !extent_is_on_disk(extent)))
+		return false;
+	if (space.evict != EVICT_IDLE)
+		return space.evict == EVICT_UNPROTECTED;
+	if (lenient && candidate.group->reusing)
+		candidate.idle = MIN(candidate.idle, UINT32_MAX / 2) * 2;
+	return reuse_is_idle(new_group, candidate, now) ||
+	       reuse_exceeds_share(new_group, candidate.group, tier,
+				   tier == TIER_ANY ? index->accounts[space.account].cached
+						    : index->cached[tier]);
+}
+
+/*
+ * Goes to the stop of the first copy in a list, unless that has been there for less than `age`. The
+ * copy may have gone meanwhile, and the cursor is then NULL.
+ */
+static bool
+lock_first_copy(struct block_index *index, enum copy_state state, uint32_t age, msec32_t now,
+		struct locked_shard *locked, struct extent_cursor *cursor)
+{
+	struct mem_copy_queue *list = &index->lists[state];
+	uint64_t file = 0, offset = 0;
+	struct mem_copy *copy;
+	bool due;
+
+	pthread_mutex_lock(&index->lists_lock);
+	copy = TAILQ_FIRST(list);
+	due = copy != NULL && msec32_since(copy->since, now) >= age;
+	if (due) {
+		file = copy->file;
+		offset = copy->offset;
+		TAILQ_REMOVE(list, copy, entry);
+		TAILQ_INSERT_TAIL(list, copy, entry);
+	}
+	pthread_mutex_unlock(&index->lists_lock);
+	if (!due)
+		return false;
+	*locked = index_lock_file(index, file);
+	if (!index_seek_copy(locked, offset, copy, cursor) || copy->state != state)
+		cursor->extent = NULL;
+	return true;
+}
+
+static void
+drop_copy(struct locked_shard *locked, struct extent_cursor cursor)
+{
+	index_begin_update(locked, cursor.extent);
+	index_drop_copy(locked, cursor.extent);
+	index_end_update(locked, cursor, 0);
+}
+
+static size_t
+count_residents(struct block_index *index)
+{
+	size_t count;
+
+	pthread_mutex_lock(&index->lists_lock);
+	count = index->list_sizes[COPY_RESIDENT];
+	pthread_mutex_unlock(&index->lists_lock);
+	return count;
+}
+
+/* A hand goes round the residents, so that a hit has no list to keep in order. */
+static bool
+shrink_to(struct block_index *index, struct space_request space, uint64_t limit, msec32_t now)
+{
+	size_t max_tries = space.evict == EVICT_IDLE ? IDLE_MAX_TRIES : 0, failures = 0;
+	struct extent_cursor cursor;
+	struct locked_shard locked;
+
+	if (index->bytes + index->resident <= limit)
+		return true;
+	if (space.evict == EVICT_UNPROTECTED) {
+		max_tries = count_residents(index);
+		max_tries = MIN(max_tries, FORCED_MAX_TRIES);
+	}
+	while (index->bytes + index->resident > limit) {
+		if (failures++ == max_tries ||
+		    !lock_first_copy(index, COPY_RESIDENT, 0, now, &locked, &cursor))
+			return false;
+		if (cursor.extent != NULL && !cursor.extent->copy->writing &&
+		    block_evict_allowed(&locked, cursor.extent, space, TIER_MEMORY, false, now)) {
+			drop_copy(&locked, cursor);
+			failures = 0;
+		}
+		index_unlock_file(&locked);
+	}
+	return true;
+}
+
+/* The margin is for the entries of guests, which would otherwise push residents out. */
+uint64_t
+block_evict_resident_limit(const struct block_index *index)
+{
+	return index->memory_limit - index->memory_limit / 128;
+}
+
+uint64_t
+block_evict_index_limit(const struct block_index *index)
+{
+	return index->memory_limit - index->memory_limit / 8;
+}
+
+bool
+block_evict_reserve_memory(struct block_index *index, struct space_request space, uint32_t cost,
+			   msec32_t now)
+{
+	uint64_t limit = block_evict_resident_limit(index);
+
+	if (index->bytes + cost > limit)
+		return false;
+	/* Another thread may take the room that this one has made. */
+	while (shrink_to(index, space, limit - cost, now)) {
+		if ((index->resident += cost) + index->bytes <= limit)
+			return true;
+		index->resident -= cost;
+	}
+	return false;
+}
+
+static bool
+index_was_just_full(const struct block_index *index, msec32_t now)
+{
+	msec32_t full_at = index->full_at;
+
+	return index->bytes + index->resident > index->memory_limit && full_at != 0 &&
+	       msec32_since(full_at, now) < INDEX_FULL_RETRY;
+}
+
+bool
+block_evict_for_index(struct block_index *index, msec32_t now)
+{
+	if (index_was_just_full(index, now))
+		return false;
+	if (shrink_to(index, (struct space_request){ .evict = EVICT_UNPROTECTED },
+		      index->memory_limit, now))
+		return index->bytes < block_evict_index_limit(index);
+	index->full_at = now;
+	return false;
+}
+
+bool
+block_evict_index_is_full(const struct block_index *index, msec32_t now)
+{
+	msec32_t full_at = index->full_at;
+
+	return index->bytes >= block_evict_index_limit(index) ||
+	       (full_at != 0 && msec32_since(full_at, now) < MSEC32_MINUTE);
+}
+
+struct quota_search {
+	struct space_request space;
+	msec32_t now;
+	bool found;
+	uint64_t allowance; /* the bytes that it may still free */
+};
+
+static bool
+is_over_quota(const struct quota_account *account)
+{
+	return account->cached + account->reserved > account->quota;
+}
+
+static bool
+should_evict_for_quota(struct locked_shard *locked, struct extent *extent, void *context)
+{
+	struct quota_search *search = context;
+	bool evict =
+		search->allowance > 0 &&
+		is_over_quota(&locked->index->accounts[search->space.account]) &&
+		extent_is_kept(extent) &&
+		block_evict_allowed(locked, extent, search->space, TIER_ANY, false, search->now);
+
+	search->found |= evict;
+	search->allowance -= evict ? MIN(search->allowance, extent->size) : 0;
+	return evict;
+}
+
+static void
+search_file(struct locked_shard *locked, void *context)
+{
+	const struct quota_search *search = context;
+
+	if (locked->file->label.account == search->space.account)
+		index_filter_file(locked, should_evict_for_quota, context);
+}
+
+bool
+block_evict_reserve_quota(struct block_index *index, struct space_request space, uint32_t bytes,
+			  msec32_t now)
+{
+	struct quota_account *account = &index->accounts[space.account];
+	unsigned max_tries = space.evict == EVICT_UNPROTECTED ? FORCED_MAX_TRIES : QUOTA_MAX_TRIES;
+	struct quota_search search = { space, now, false, bytes + QUOTA_EXCESS };
+
+	if (account->quota == CONFIG_UNLIMITED)
+		return true;
+	account->reserved += bytes;
+	for (unsigned failures = 0; is_over_quota(account); failures++) {
+		struct index_shard *shard = &index->shards[index->clock_hand++ % INDEX_SHARDS];
+
+		if (failures >= max_tries || search.allowance == 0 ||
+		    space.evict == EVICT_NOTHING) {
+			account->reserved -= bytes;
+			return false;
+		}
+		search.found = false;
+		index_lock_shard(shard);
+		if (shard->files.bucket_count > 0)
+			index_visit_bucket((struct locked_shard){ .index = index, .shard = shard },
+					   shard->clock_hand++ % shard->files.bucket_count,
+					   search_file, &search);
+		pthread_mutex_unlock(&shard->lock);
+		if (search.found)
+			failures = 0;
+	}
+	return true;
+}
+
+void
+block_evict_release_quota(struct block_index *index, struct space_request space, uint32_t bytes)
+{
+	if (index->accounts[space.account].quota != CONFIG_UNLIMITED)
+		index->accounts[space.account].reserved -= bytes;
+}
+
+static bool
+drop_first_copy(struct block_index *index, enum copy_state state, uint32_t age, msec32_t now)
+{
+	struct extent_cursor cursor;
+	struct locked_shard locked;
+
+	if (!lock_first_copy(index, state, age, now, &locked, &cursor))
+		return false;
+	if (cursor.extent != NULL)
+		drop_copy(&locked, cursor);
+	index_unlock_file(&locked);
+	return true;
+}
+
+void
+block_evict_transient(struct block_index *index, uint32_t bytes)
+{
+	while (!mem_budget_can_charge_background(index->budget, bytes) &&
+	       drop_first_copy(index, COPY_CONSUMED, 0, 0))
+		continue;
+}
+
+void
+block_evict_expired(struct block_index *index, msec32_t now)
+{
+	for (unsigned i = 0; i < MAX_EXPIRED_PER_TICK; i++)
+		if (!drop_first_copy(index, COPY_CONSUMED, CONSUMED_TTL, now) &&
+		    !drop_first_copy(index, COPY_UNREAD, UNREAD_TTL, now))
+			break;
+}

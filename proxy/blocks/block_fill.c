@@ -1,0 +1,213 @@
+#include "proxy/blocks/block_fill.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/blocks/admit.h"
+#include "proxy/blocks/disk_io.h"
+#include "proxy/blocks/fill_throttle.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+
+#define TICK_INTERVAL (10 * MILLISECOND)
+
+struct block_fill {
+	struct blocks_stage *stage;
+	struct fill_reservation reservation;
+	block_fill_callback *done;
+	void *context;
+
+	struct request request;
+	struct handle file;
+	int64_t sent_at;       /* of the first READ */
+	struct buffer *joined; /* once a reply has been short */
+	uint32_t received;
+};
+
+static void
+arm_tick_timer(struct blocks_stage *stage)
+{
+	struct timeval delay = clock_timeval(TICK_INTERVAL);
+
+	if (stage->fills > 0 && !evtimer_pending(stage->tick_timer, NULL))
+		evtimer_add(stage->tick_timer, &delay);
+}
+
+void
+block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct blocks_stage *stage = argument;
+
+	(void)fd, (void)what;
+	stages_tick(&stage->stage, clock_now());
+	arm_tick_timer(stage);
+}
+
+static enum evict_mode
+evict_mode_for(enum request_purpose request_purpose)
+{
+	if (request_purpose == PURPOSE_WARM)
+		return EVICT_UNPROTECTED;
+	return request_purpose == PURPOSE_PREFETCH ? EVICT_NOTHING : EVICT_IDLE;
+}
+
+static void
+finish_fill(struct block_fill *fill, struct block_fill_result result)
+{
+	struct blocks_stage *stage = fill->stage;
+
+	inflight_end(stage->shared->inflight, fill->reservation.fill_id);
+	stage->fills--;
+	if (fill->reservation.location.disk == NULL) {
+		stage->nas_traffic->filling -= fill->reservation.range.size;
+		fill_throttle_count(stage, fill->reservation.fill_id,
+				    -(int64_t)fill->reservation.range.size);
+	}
+	if (fill->done != NULL)
+		fill->done(fill->context, result);
+	buffer_release(fill->joined);
+	request_clear(&fill->request);
+	free(fill);
+}
+
+static void
+fail_fill(struct block_fill *fill, enum request_outcome request_outcome, nfsstat3 status)
+{
+	admit_cancel(fill->stage->shared->index, &fill->reservation);
+	finish_fill(fill, (struct block_fill_result){ request_outcome, status, false });
+}
+
+static void
+store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
+{
+	enum request_purpose request_purpose = fill->request.purpose;
+	struct fill_data fill_data = { .buffer = buffer,
+				       .data = data,
+				       .size = fill->reservation.range.size,
+				       .unread = request_purpose == PURPOSE_READ_AHEAD };
+	bool kept = admit_data(fill->stage->shared, &fill->reservation, fill_data,
+			       evict_mode_for(request_purpose));
+
+	if (kept && request_purpose == PURPOSE_PREFETCH)
+		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
+	finish_fill(fill, (struct block_fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
+}
+
+static void on_read_reply(struct request *request, void *context);
+
+static void
+send_read(struct block_fill *fill)
+{
+	struct request *request = &fill->request;
+
+	request->xid = 0;
+	request->call.args.read = (READ3args){ handle_view(&fill->file),
+					       fill->reservation.range.offset + fill->received,
+					       fill->reservation.range.size - fill->received };
+	request_submit(request, fill->stage->stage.next, on_read_reply, fill);
+}
+
+static void
+on_read_reply(struct request *request, void *context)
+{
+	struct block_fill *fill = context;
+	char *data = request->reply.results.read.READ3res_u.resok.data.data_val;
+	struct file_view view;
+	struct cache_range range;
+
+	if (!request_succeeded(request)) {
+		fail_fill(fill, request->outcome, reply_status(&request->reply));
+	} else if (!blocks_stage_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
+		   !view.settled || range.version != fill->reservation.range.version) {
+		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
+	} else if (range.size == fill->reservation.range.size) {
+		store_fill(fill, request->reply.record, data);
+	} else {
+		if (fill->joined == NULL)
+			fill->joined = must(buffer_new(fill->reservation.range.size));
+		memcpy(fill->joined->data + fill->received, data, range.size);
+		fill->received += range.size;
+		reply_clear(&request->reply);
+		if (fill->received < fill->reservation.range.size)
+			send_read(fill);
+		else
+			store_fill(fill, fill->joined, fill->joined->data);
+	}
+}
+
+static void
+on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, char *data)
+{
+	(void)offset, (void)size;
+	if (buffer != NULL)
+		store_fill(context, buffer, data);
+	else
+		fail_fill(context, OUTCOME_REPLIED, NFS3ERR_IO);
+}
+
+/* An export whose NAS has died holds its fills, and must leave the others some room. */
+static bool
+export_has_room(const struct blocks_stage *stage)
+{
+	return stage->nas_traffic->filling < stage->shared->index->budget->limit / 8 * 3;
+}
+
+enum reserve_status
+block_fill_start(struct blocks_stage *stage, const struct request *cause, struct fill_spec spec,
+		 struct fill_reservation *reservation, block_fill_callback *done, void *context)
+{
+	enum reserve_status status;
+	struct block_fill *fill;
+
+	if (!export_has_room(stage) || !fill_throttle_has_room(stage, cause))
+		return RESERVE_NO_ROOM;
+	spec.fill_id = blocks_stage_begin_fill(stage, fill_throttle_id(stage, cause));
+	status = admit_reserve(stage->shared->index, &spec, msec32_now(), reservation);
+	if (status != RESERVE_OK) {
+		inflight_end(stage->shared->inflight, spec.fill_id);
+		return status;
+	}
+	fill = NEW(struct block_fill);
+	fill->stage = stage;
+	fill->reservation = *reservation;
+	fill->done = done;
+	fill->context = context;
+	fill->request.purpose =
+		cause->purpose == PURPOSE_CLIENT ? PURPOSE_READ_AHEAD : cause->purpose;
+	stage->fills++;
+	arm_tick_timer(stage);
+	if (reservation->location.disk != NULL) {
+		if (!disk_io_read(stage->disk_io, &reservation->location, reservation->range.offset,
+				  reservation->range.size, on_disk_read, fill))
+			fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_IO);
+		return RESERVE_OK;
+	}
+	if (cause->purpose == PURPOSE_CLIENT)
+		stage->nas_traffic->client_read_at = clock_now();
+	stage->nas_traffic->filling += reservation->range.size;
+	fill_throttle_count(stage, reservation->fill_id, reservation->range.size);
+	handle_set(&fill->file, &cause->call.args.handle);
+	fill->request.call.proc = &procs[NFS3_READ];
+	fill->request.call.caller = cause->call.caller;
+	fill->sent_at = meta_now();
+	send_read(fill);
+	return RESERVE_OK;
+}
+
+void
+block_fill_ahead(struct blocks_stage *stage, const struct request *cause, struct cache_range file,
+		 const struct file_label *label, uint64_t from, uint64_t to)
+{
+	while (from < to) {
+		struct fill_spec spec = { .range = range_in_block(file, from, to),
+					  .label = *label,
+					  .reason = FILL_READAHEAD };
+		struct fill_reservation reservation;
+		enum reserve_status status =
+			block_fill_start(stage, cause, spec, &reservation, NULL, NULL);
+
+		if (status == RESERVE_NO_ROOM)
+			return;
+		from = range_end(status == RESERVE_OK ? reservation.range : spec.range);
+	}
+}

@@ -1,0 +1,175 @@
+#include "proxy/blocks/blocks_stage.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proxy/blocks/access_batch.h"
+#include "proxy/blocks/block_fill.h"
+#include "proxy/blocks/cached_read.h"
+#include "proxy/blocks/disk_io.h"
+#include "proxy/blocks/fill_throttle.h"
+#include "proxy/blocks/preload.h"
+#include "proxy/lib/memory.h"
+
+struct blocks_mutation {
+	struct blocks_stage *stage;
+	struct handle named[2];
+};
+
+uint64_t
+blocks_stage_begin_fill(struct blocks_stage *stage, uint32_t throttle_id)
+{
+	uint64_t fill_id = fill_throttle_encode(++stage->shared->fill_serial, throttle_id);
+
+	inflight_try_begin(stage->shared->inflight, fill_id);
+	return fill_id;
+}
+
+bool
+blocks_stage_wait_for_fill(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+			   request_callback *resume, void *context)
+{
+	if (waitq_wait_or_begin(stage->waitq, fill_id, request, resume, context))
+		return true;
+	inflight_end(stage->shared->inflight, fill_id);
+	return false;
+}
+
+struct cache_range
+blocks_stage_range(const struct blocks_stage *stage, const struct request *request,
+		   const struct file_view *view)
+{
+	const READ3args *args = &request->call.args.read;
+	uint64_t size = MIN(view->attributes.size, INT64_MAX);
+
+	return (struct cache_range){ label_file_key(stage->export, &args->file),
+				     label_file_version(&view->attributes), args->offset,
+				     args->offset < size
+					     ? (uint32_t)MIN(args->count, size - args->offset)
+					     : 0 };
+}
+
+bool
+blocks_stage_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
+			 struct file_view *view, struct cache_range *range)
+{
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
+
+	view->known = false;
+	if (!request_succeeded(request))
+		return false;
+	metacache_view(stage->meta_cache, &request->call.args.handle, NULL, sent_at, view);
+	if (attributes == NULL || !view->cacheable || !view->known ||
+	    !version_equal(&view->attributes, attributes))
+		return false;
+	*range = blocks_stage_range(stage, request, view);
+	/* If the data and the size disagree, the file was changing. */
+	if (ok->count == 0 || ok->count > range->size ||
+	    (ok->eof && range->offset + ok->count != attributes->size))
+		return false;
+	range->size = ok->count;
+	return true;
+}
+
+static void
+invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)
+{
+	if (file->data.data_len > 0)
+		index_invalidate_file(stage->shared->index, label_file_key(stage->export, file),
+				      meta_now());
+}
+
+static bool
+changes_object(unsigned proc)
+{
+	return proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL;
+}
+
+/* The new version alone would do, but for a NAS whose times lag, and for the room. */
+static void
+on_mutation_reply(struct request *request, void *context)
+{
+	struct blocks_mutation *mutation = context;
+	unsigned proc = request->call.proc->id;
+	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
+	nfs_fh3 removed = handle_view(&mutation->named[proc == NFS3_RENAME]);
+
+	if (changes_object(proc))
+		invalidate_file(mutation->stage, &request->call.args.handle);
+	else if (proc == NFS3_CREATE && request->outcome == OUTCOME_REPLIED && child != NULL)
+		invalidate_file(mutation->stage, child);
+	else if (request_succeeded(request))
+		invalidate_file(mutation->stage, &removed);
+	request->name_handles = NULL;
+	free(mutation);
+	request_complete(request, request->outcome);
+}
+
+static bool
+touches_data(const struct call *call)
+{
+	unsigned proc = call->proc->id;
+
+	return changes_object(proc) || proc == NFS3_REMOVE || proc == NFS3_RENAME ||
+	       call_may_truncate_by_name(call);
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
+
+	if (request->call.proc->id == NFS3_READ && request->purpose == PURPOSE_CLIENT) {
+		cached_read_start(stage, request);
+	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
+		preload_start(stage, request);
+	} else if (touches_data(&request->call)) {
+		struct blocks_mutation *mutation = NEW(struct blocks_mutation);
+
+		mutation->stage = stage;
+		request->name_handles = mutation->named;
+		request_submit(request, base->next, on_mutation_reply, mutation);
+	} else {
+		request_submit(request, base->next, NULL, NULL);
+	}
+}
+
+static void
+tick(struct stage *base, int64_t now)
+{
+	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
+
+	disk_io_tick(stage->disk_io, now);
+	preload_advance(stage);
+}
+
+static void
+destroy(struct stage *base)
+{
+	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
+
+	stage->stopping = true;
+	disk_io_free(stage->disk_io);
+	waitq_free(stage->waitq);
+	stage->access_batcher->destroy(stage->access_batcher);
+	preload_advance(stage);
+	event_free(stage->tick_timer);
+	free(stage);
+}
+
+struct stage *
+blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struct stage *next)
+{
+	struct blocks_stage *stage = NEW(struct blocks_stage);
+
+	*stage = *init;
+	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->waitq = waitq_new(base, stage->shared->inflight);
+	stage->access_batcher = access_batch_stage_new(base, next);
+	stage->disk_io = disk_io_new(base);
+	stage->tick_timer = must(evtimer_new(base, block_fill_on_timer, stage));
+	TAILQ_INIT(&stage->prefetches);
+	TAILQ_INIT(&stage->warmups);
+	return &stage->stage;
+}

@@ -1,0 +1,91 @@
+/*
+ * The stage that answers READs from the block cache. It lies above the metadata stage, which says
+ * what version a file has and who may read it, and which learns from all that this one sends. For
+ * proxy/blocks/ only. Its worker's thread.
+ */
+#ifndef PROXY_BLOCKS_BLOCKS_STAGE_H
+#define PROXY_BLOCKS_BLOCKS_STAGE_H
+
+#include "proxy/blocks/blocks.h"
+#include "proxy/blocks/label.h"
+#include "proxy/core/waitq.h"
+#include "proxy/lib/counter.h"
+
+/* Written by one stage, and read by anyone. */
+struct blocks_counters {
+	_Alignas(64) _Atomic uint64_t hits, misses, hit_bytes, miss_bytes, prefetched_bytes;
+	struct blocks_counters *next;
+};
+
+/* An export's traffic to the NAS, over all workers. */
+struct blocks_nas_traffic {
+	_Alignas(64) _Atomic int64_t client_read_at; /* of the last READ that a client waits for */
+	_Atomic uint64_t filling;                    /* bytes of ours in flight */
+};
+
+/* Users under a ceiling share these, which costs them only some read-ahead. */
+#define THROTTLE_BUCKETS 251
+
+/* What all stages share. */
+struct blocks_shared {
+	struct block_index *index;
+	struct label_table *labels;
+	struct disks *disks;
+	struct readahead_table *readahead;
+	struct prefetch_detector *prefetch_detector;
+	struct inflight_table *inflight;
+	_Atomic uint64_t fill_serial;
+	_Atomic uint64_t admitted_bytes; /* bytes, ever */
+	_Atomic uint64_t throttled,
+		throttled_by_user[THROTTLE_BUCKETS]; /* bytes of such users' fills */
+	uint64_t memory_limits;                      /* the sum of the daemon's */
+};
+
+TAILQ_HEAD(preload_queue, preload);
+
+struct blocks_stage {
+	struct stage stage;
+	struct blocks_shared *shared;
+	const struct export *export;
+	struct meta_export *meta_cache;
+	struct blocks_nas_traffic *nas_traffic;
+	struct blocks_counters *counters;
+	const struct limits *limits; /* or NULL */
+	struct prefetcher prefetcher;
+
+	struct waitq *waitq;
+	struct stage *access_batcher;
+	struct disk_io *disk_io;
+	bool stopping;
+
+	unsigned fills;
+	struct event *tick_timer; /* ticks the stages while no client has them ticking */
+
+	struct preload_queue prefetches, warmups; /* that wait for bandwidth or room */
+	int64_t loaded_at;
+};
+
+/* The caller has set the fields from `parts` to `prefetcher`. */
+struct stage *blocks_stage_new(const struct blocks_stage *init, struct event_base *base,
+			       struct stage *next);
+
+/* Leads a new flight, which inflight_end() must end. Its ticket holds the brake; see brake.h. */
+uint64_t blocks_stage_begin_fill(struct blocks_stage *stage, uint32_t throttle_id);
+
+/* Returns false if that flight has landed. Otherwise `resume` is called, as by
+ * waitq_wait_or_begin(). */
+bool blocks_stage_wait_for_fill(struct blocks_stage *stage, uint64_t fill_id,
+				struct request *request, request_callback *resume, void *context);
+
+/* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
+struct cache_range blocks_stage_range(const struct blocks_stage *stage,
+				      const struct request *request, const struct file_view *view);
+
+/*
+ * Returns whether the data in a READ's reply is of the version that the file now has, and then
+ * gives its range. The view says whether it had settled.
+ */
+bool blocks_stage_check_reply(const struct blocks_stage *stage, struct request *request,
+			      int64_t sent_at, struct file_view *view, struct cache_range *range);
+
+#endif

@@ -1,0 +1,307 @@
+#include "proxy/blocks/disk_gc.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "proxy/blocks/block_evict.h"
+#include "proxy/blocks/disk_files.h"
+#include "proxy/blocks/disk_read.h"
+#include "proxy/blocks/disk_segments.h"
+#include "proxy/blocks/disk_writer.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+
+#define SEGMENTS_PER_SEARCH 32
+
+/* A segment is worth the moving of the rest if one part in so many can go. */
+#define MIN_FREED_DIVISOR 4
+#define FORCED_MIN_FREED_DIVISOR 16
+
+/* Searches that find nothing take at most one part in this of the time. */
+#define PAUSE_FACTOR 25
+#define MIN_PAUSE (20 * MILLISECOND)
+#define MAX_PAUSE (2 * SECOND)
+
+/* Some file systems take a while to show freed space. */
+#define SHRINK_INTERVAL (2 * SECOND)
+
+/* The entries of guests may take the index this far past block_memory; a lowered limit, further. */
+#define INDEX_SLACK (8 << 20)
+
+#define FORCED ((struct space_request){ .evict = EVICT_UNPROTECTED })
+
+struct disk_gc_score {
+	uint64_t freed;
+	double staleness; /* the mean idle time of what would be freed */
+};
+
+static uint64_t
+capacity_of(const struct segment *segment)
+{
+	return segment->size + (uint64_t)segment->entries * SEGMENT_ENTRY_SIZE;
+}
+
+static uint64_t
+dead_bytes(const struct segment *segment)
+{
+	uint64_t capacity = capacity_of(segment), live = segment->live;
+
+	return capacity - MIN(capacity, live);
+}
+
+static bool
+is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_request space)
+{
+	/* The padding of a segment that was loaded counts as dead, and is not worth a move. */
+	return freed >= capacity_of(segment) ||
+	       (freed > SEGMENT_PAGE &&
+		freed * (space.evict == EVICT_UNPROTECTED ? FORCED_MIN_FREED_DIVISOR
+							  : MIN_FREED_DIVISOR) >=
+			capacity_of(segment));
+}
+
+static struct disk_gc_score
+score_segment(struct disk *disk, const struct segment *segment, struct space_request space,
+	      char *entries)
+{
+	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	struct disk_gc_score score = { capacity_of(segment), 0 };
+	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
+	msec32_t now = msec32_now();
+
+	if (count < 0 && fd_shortage_check_errno(errno))
+		return (struct disk_gc_score){ 0 };
+	disk_heartbeat(disk);
+	/* What no entry vouches for is lost at the next start in any case. */
+	for (ssize_t i = 0; i < count; i++) {
+		struct segment_entry entry;
+		uint32_t idle = 0;
+		enum record_gc_status status;
+
+		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
+					  &entry))
+			continue;
+		status = index_disk_record_status(disk->all->index, &entry, segment, space, false,
+						  now, &idle);
+		if (status == RECORD_KEEP)
+			score.freed -= MIN(score.freed, segment_record_size(entry.range.size) +
+								SEGMENT_ENTRY_SIZE);
+		else if (status == RECORD_EVICTABLE)
+			idle_sum += (double)entry.range.size * idle;
+	}
+	score.staleness = idle_sum / (double)MAX(score.freed, 1);
+	return score;
+}
+
+static struct segment *
+find_most_dead(struct disk *disk)
+{
+	struct segment *segment, *best = NULL;
+
+	TAILQ_FOREACH(segment, &disk->segments, entry)
+		if (segment != disk_writer_segment(disk) &&
+		    is_worth_collecting(segment, dead_bytes(segment),
+					(struct space_request){ .evict = EVICT_NOTHING }) &&
+		    (best == NULL || dead_bytes(segment) > dead_bytes(best)))
+			best = segment;
+	return best;
+}
+
+static struct segment *
+rotate_segments(struct disk *disk)
+{
+	struct segment *segment = TAILQ_FIRST(&disk->segments);
+
+	TAILQ_REMOVE(&disk->segments, segment, entry);
+	TAILQ_INSERT_TAIL(&disk->segments, segment, entry);
+	return segment;
+}
+
+/* A forced claim can take nearly anything, so it compares a few, and looks on until it has one. */
+static struct segment *
+find_victim(struct disk *disk, struct space_request space, char *entries)
+{
+	struct segment *best = find_most_dead(disk);
+	double stalest = -1;
+
+	if (best != NULL || space.evict == EVICT_NOTHING)
+		return best;
+	for (size_t examined = 0; examined < disk->segment_count && !disk->all->stopping;
+	     examined++) {
+		struct disk_gc_score score;
+		struct segment *segment;
+
+		if (space.evict == EVICT_UNPROTECTED
+			    ? best != NULL && examined >= SEGMENTS_PER_SEARCH
+			    : best != NULL || examined >= SEGMENTS_PER_SEARCH)
+			break;
+		if ((segment = rotate_segments(disk)) == disk_writer_segment(disk))
+			continue;
+		score = score_segment(disk, segment, space, entries);
+		if (is_worth_collecting(segment, score.freed, space) && score.staleness > stalest) {
+			best = segment;
+			stalest = score.staleness;
+		}
+	}
+	return best;
+}
+
+static bool
+move_record(struct disk *disk, const struct segment *segment, struct segment_entry entry,
+	    const struct disk_location *location)
+{
+	struct buffer *buffer = must(buffer_new(disk_read_buffer_size(0, entry.range.size)));
+	char *data;
+	int error = disk_read_sync(location, 0, entry.range.size, buffer, &data);
+	bool ok = error == 0 || error == EBADMSG;
+
+	disk_heartbeat(disk);
+	if (error == 0 && index_disk_refresh_entry(disk->all->index, &entry, segment))
+		ok = disk_writer_append(disk, entry, data, (struct record_source){ segment, 0 },
+					NULL);
+	buffer_release(buffer);
+	return ok;
+}
+
+/* What is well on its way to being idle is not worth a move. */
+static bool
+collect_segment(struct disk *disk, struct segment *segment, struct space_request space,
+		char *entries)
+{
+	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	msec32_t now = msec32_now();
+	bool ok = true;
+
+	if (count < 0)
+		return disk_fail(disk, "read its index", errno);
+	for (ssize_t i = 0; i < count && ok; i++) {
+		struct segment_entry entry;
+		struct disk_location location;
+		uint32_t idle;
+
+		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
+					  &entry))
+			continue;
+		location = segment_location(segment, entry.position, entry.range);
+		if (index_disk_record_status(disk->all->index, &entry, segment, space, true, now,
+					     &idle) != RECORD_KEEP)
+			index_disk_drop_record(disk->all->index, &location);
+		else
+			ok = move_record(disk, segment, entry, &location);
+	}
+	return disk_writer_flush(disk) && ok && disk_segments_remove(disk, segment);
+}
+
+static void
+pause_searches(struct disk *disk, int64_t search_began_at)
+{
+	int64_t now = clock_now();
+
+	disk->last_gc_group = -1;
+	disk->gc_paused_until =
+		now + MIN(MAX((now - search_began_at) * PAUSE_FACTOR, MIN_PAUSE), MAX_PAUSE);
+}
+
+bool
+disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, char *entries)
+{
+	/* Each turn frees something, but another disk may take the room. */
+	for (size_t tries_left = disk->segment_count;; tries_left--) {
+		int64_t now = clock_now();
+		struct segment *victim;
+
+		if (disk_has_room(disk, disk_writer_max_growth(size)) &&
+		    block_evict_for_index(disk->all->index, msec32_now()))
+			return true;
+		if (tries_left == 0 ||
+		    (space.evict != EVICT_UNPROTECTED && now < disk->gc_paused_until &&
+		     space.group != disk->last_gc_group))
+			return false;
+		if ((victim = find_victim(disk, space, entries)) == NULL) {
+			/* Or the open segment would stay out of every search. */
+			disk_writer_flush(disk);
+			disk_writer_close_segment(disk);
+			pause_searches(disk, now);
+			return false;
+		}
+		if (!collect_segment(disk, victim, space, entries))
+			return false;
+		disk->last_gc_group = space.group;
+	}
+}
+
+/* The setting that the disk holds too much for, or NULL. */
+static const char *
+exceeded_setting(const struct disk *disk)
+{
+	const struct disks *all = disk->all;
+
+	if (disk->segment_count == 0)
+		return NULL;
+	if (disk->free_space < 0)
+		return "min_free";
+	if (all->index->bytes > all->index->memory_limit + INDEX_SLACK)
+		return "block_memory";
+	return all->used > all->limit && disk->bytes > all->limit / all->count ? "disk_size" : NULL;
+}
+
+/* One that can go whole, which needs no write. */
+static struct segment *
+find_unprotected(struct disk *disk, char *entries)
+{
+	for (size_t examined = 0; examined < disk->segment_count; examined++) {
+		struct segment *segment = rotate_segments(disk);
+
+		if (score_segment(disk, segment, FORCED, entries).freed == capacity_of(segment))
+			return segment;
+	}
+	return NULL;
+}
+
+static bool
+prepare_to_shrink(struct disk *disk)
+{
+	if (exceeded_setting(disk) == NULL || disk->all->stopping)
+		return false;
+	disk_writer_close_segment(disk);
+	return true;
+}
+
+static void
+drop_pinned(struct disk *disk)
+{
+	const char *setting = exceeded_setting(disk);
+	uint64_t before = disk->bytes;
+
+	while (prepare_to_shrink(disk) && disk_segments_remove(disk, TAILQ_FIRST(&disk->segments)))
+		continue;
+	if (setting != NULL && disk->bytes < before)
+		log_warning("the cache disk %s has given up %lluM with pinned data, to keep to %s; "
+			    "see nfsplus datasets, make room, and warm them again",
+			    ESCAPED(disk->path),
+			    (unsigned long long)howmany(before - disk->bytes, 1 << 20), setting);
+}
+
+void
+disk_gc_shrink(struct disk *disk, char *entries)
+{
+	int64_t began_at = clock_now();
+	struct segment *victim;
+
+	if (!disk->all->index->pins_known || exceeded_setting(disk) == NULL ||
+	    clock_now() - disk->shrunk_at < SHRINK_INTERVAL)
+		return;
+	while (disk->state == DISK_UP && prepare_to_shrink(disk) &&
+	       (victim = find_victim(disk, FORCED, entries)) != NULL &&
+	       collect_segment(disk, victim, FORCED, entries))
+		continue;
+	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
+	       disk_segments_remove(disk, victim))
+		continue;
+	/* Without descriptors, the searches above could not see what is not pinned. */
+	if (!fd_shortage_since(began_at))
+		drop_pinned(disk);
+	disk->shrunk_at = clock_now();
+}

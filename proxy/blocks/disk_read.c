@@ -1,0 +1,237 @@
+#include "proxy/blocks/disk_read.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "proxy/blocks/disk_files.h"
+#include "proxy/blocks/index_disk.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/thread.h"
+
+/* Past it, the NAS is the quicker way. */
+#define MAX_QUEUED 1024
+
+#define THREAD_RETRY SECOND
+
+/* The checksums of a block, at any place on two pages. */
+#define SUMS_BUFFER_SIZE (2 * SEGMENT_PAGE)
+
+static uint32_t
+chunk_floor(uint32_t offset)
+{
+	return offset / SEGMENT_CHUNK * SEGMENT_CHUNK;
+}
+
+/* With a page each for the buffer's alignment, for either end, and for the checksums. */
+size_t
+disk_read_buffer_size(uint32_t from, uint32_t size)
+{
+	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
+}
+
+/* Reads the pages that hold those bytes, and sets *found to where the bytes are. */
+static int
+read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
+{
+	size_t size = page_ceiling(to) - page_floor(from);
+	int error = disk_files_read_data(disk, fd, pages, &size, page_floor(from));
+
+	if (error != 0)
+		return error;
+	disk->read_bytes += size;
+	*found = pages + from % SEGMENT_PAGE;
+	return page_floor(from) + size >= to ? 0 : EBADMSG;
+}
+
+static int
+read_checked(int fd, const struct disk_location *location, uint32_t first, uint32_t end,
+	     char *pages, char **data)
+{
+	_Alignas(SEGMENT_PAGE) char sums_buffer[SUMS_BUFFER_SIZE];
+	struct disk *disk = disk_from_flags(location->disk);
+	uint64_t at = location->position, sums_at = at + location->range.size;
+	uint64_t sums_from = sums_at + first / SEGMENT_CHUNK * SEGMENT_SUM_SIZE;
+	uint64_t sums_to = sums_at + segment_record_size(end) - end;
+	bool one_read = sums_to - (at + end) <= SEGMENT_PAGE;
+	char *sums = NULL;
+	int error = read_span(disk, fd, pages, at + first, one_read ? sums_to : at + end, data);
+
+	if (error == 0 && one_read)
+		sums = *data + (sums_from - at - first);
+	else if (error == 0)
+		error = read_span(disk, fd, sums_buffer, sums_from, sums_to, &sums);
+	if (error == 0 && !segment_record_check(location->range, first, end - first, *data, sums))
+		error = EBADMSG;
+	return error;
+}
+
+static void
+handle_read_error(const struct disk_location *location, int error)
+{
+	struct disk *disk = disk_from_flags(location->disk);
+
+	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
+	if (fd_shortage_check_errno(error) || error == ENOMEM ||
+	    !index_disk_drop_record(disk->all->index, location))
+		return;
+	if (error != EBADMSG) {
+		disk_fail(disk, "read from it", error);
+		return;
+	}
+	disk->errors++;
+	log_ratelimited(
+		"the cache disk %s has lost or damaged some data; reading that from the NAS",
+		ESCAPED(disk->path));
+}
+
+int
+disk_read_sync(const struct disk_location *location, uint32_t from, uint32_t size,
+	       struct buffer *buffer, char **data)
+{
+	uint32_t first = chunk_floor(from);
+	uint32_t end = MIN(chunk_floor(from + size + SEGMENT_CHUNK - 1), location->range.size);
+	char *pages = buffer->data + (-(uintptr_t)buffer->data & (SEGMENT_PAGE - 1));
+	int fd = disk_files_open_data(disk_from_flags(location->disk), location->number, O_RDONLY),
+	    error;
+
+	if (fd >= 0) {
+		error = read_checked(fd, location, first, end, pages, data);
+		close(fd);
+	} else {
+		error = errno == ENOENT ? EBADMSG : errno;
+	}
+	if (error == 0) {
+		*data += from - first;
+		return 0;
+	}
+	handle_read_error(location, error);
+	*data = NULL;
+	return error;
+}
+
+static void
+free_read(struct disk_read *read)
+{
+	buffer_release(read->buffer);
+	free(read);
+}
+
+static void *
+reader_thread(void *argument)
+{
+	struct disk *disk = argument;
+
+	pthread_mutex_lock(&disk->lock);
+	while (!disk->all->stopping) {
+		struct disk_read *read = TAILQ_FIRST(&disk->reads);
+
+		if (read == NULL) {
+			disk->idle_readers++;
+			pthread_cond_wait(&disk->read_cond, &disk->lock);
+			disk->idle_readers--;
+			continue;
+		}
+		TAILQ_REMOVE(&disk->reads, read, entry);
+		disk->read_count--;
+		read->state = READ_RUNNING;
+		pthread_mutex_unlock(&disk->lock);
+		if (disk->flags.readable)
+			disk_read_sync(&read->location, read->from, read->size, read->buffer,
+				       &read->data);
+		pthread_mutex_lock(&disk->lock);
+		if (read->state == READ_ABANDONED) {
+			free_read(read);
+		} else {
+			read->state = READ_POSTED;
+			mailbox_post(read->mailbox, read->done, read);
+		}
+	}
+	pthread_mutex_unlock(&disk->lock);
+	return NULL;
+}
+
+/* Under the disk's lock. */
+static void
+add_reader(struct disk *disk)
+{
+	int error;
+
+	if (disk->reader_count == DISK_MAX_READERS || clock_now() < disk->next_reader_at)
+		return;
+	error = thread_try_start(&disk->readers[disk->reader_count], "reader", reader_thread, disk);
+	if (error == 0) {
+		disk->reader_count++;
+		return;
+	}
+	disk->next_reader_at = clock_now() + THREAD_RETRY;
+	log_ratelimited(
+		"cannot start a thread to read the cache disk %s: %s; raise TasksMax or LimitNPROC",
+		ESCAPED(disk->path), ERROR_TEXT(error));
+}
+
+bool
+disk_read_submit(struct disk_read *read)
+{
+	struct disk *disk = disk_from_flags(read->location.disk);
+	bool queued;
+
+	read->data = NULL;
+	read->state = READ_QUEUED;
+	atomic_store_explicit(&disk->read_at, clock_now(), memory_order_relaxed);
+	pthread_mutex_lock(&disk->lock);
+	if (disk->read_count >= disk->idle_readers)
+		add_reader(disk);
+	/* Fewer threads get a shorter queue, or the wait in it would pass for a stall. */
+	queued = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
+	if (queued) {
+		TAILQ_INSERT_TAIL(&disk->reads, read, entry);
+		disk->read_count++;
+	}
+	pthread_mutex_unlock(&disk->lock);
+	pthread_cond_signal(&disk->read_cond);
+	return queued;
+}
+
+bool
+disk_read_abandon(struct disk_read *read)
+{
+	struct disk *disk = disk_from_flags(read->location.disk);
+	bool posted;
+
+	pthread_mutex_lock(&disk->lock);
+	posted = read->state == READ_POSTED;
+	if (read->state == READ_QUEUED) {
+		TAILQ_REMOVE(&disk->reads, read, entry);
+		disk->read_count--;
+		free_read(read);
+	} else if (!posted) {
+		read->state = READ_ABANDONED;
+	}
+	pthread_mutex_unlock(&disk->lock);
+	return !posted;
+}
+
+void
+disk_read_report_stall(const struct disk_flags *flags, int64_t waited)
+{
+	if (flags->readable)
+		disk_set_state(disk_from_flags(flags), DISK_STALLED,
+			       "a read has taken more than %g s", clock_seconds(waited));
+}
+
+bool
+disk_read_stop_threads(struct disk *disk)
+{
+	pthread_mutex_lock(&disk->lock);
+	pthread_cond_broadcast(&disk->read_cond);
+	pthread_mutex_unlock(&disk->lock);
+	while (disk->reader_count > 0)
+		if (!thread_join_timeout(disk->readers[--disk->reader_count]))
+			return false;
+	return true;
+}

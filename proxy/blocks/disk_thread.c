@@ -1,0 +1,158 @@
+#include "proxy/blocks/disk_thread.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "proxy/blocks/disk_files.h"
+#include "proxy/blocks/disk_gc.h"
+#include "proxy/blocks/disk_preload.h"
+#include "proxy/blocks/disk_segments.h"
+#include "proxy/blocks/disk_writer.h"
+#include "proxy/lib/memory.h"
+
+#define MAINTENANCE_INTERVAL (250 * MILLISECOND)
+
+/* For more to write at once. */
+#define WRITE_BATCH_DELAY (2 * MILLISECOND)
+
+/* A disk that answers later than this is not over its stall. */
+#define PROBE_TIMEOUT (500 * MILLISECOND)
+
+static void
+wait_for_work(struct disk *disk)
+{
+	int64_t until = clock_now() + MAINTENANCE_INTERVAL;
+	struct timespec deadline = { until / SECOND, until % SECOND };
+	bool may_write = disks_loaded(disk->all);
+
+	pthread_mutex_lock(&disk->lock);
+	while ((disk->write_count == 0 || !may_write) && !disk->all->stopping &&
+	       (disk->barrier_passed == disk->all->barrier || !may_write) &&
+	       pthread_cond_timedwait(&disk->work_cond, &disk->lock, &deadline) == 0)
+		continue;
+	pthread_mutex_unlock(&disk->lock);
+	if (disk->queued > 0 && disk->queued < BLOCK_SIZE)
+		nanosleep(&(struct timespec){ 0, WRITE_BATCH_DELAY }, NULL);
+}
+
+static void
+preload_or_wait(struct disk *disk, char *entries)
+{
+	if (!disk_preload_segment(disk, entries))
+		wait_for_work(disk);
+}
+
+static void
+bring_up(struct disk *disk, char *entries)
+{
+	int64_t started_at;
+	bool is_new, opened = disk_files_open_dir(disk, &is_new);
+
+	disk->open_tried = true;
+	if (!opened)
+		return;
+	if (is_new || !disk->loaded) {
+		disk_segments_unload(disk);
+		if (!disk_segments_load(disk, entries))
+			return;
+	}
+	if (!disk_files_measure(disk))
+		return;
+	if (disk->segment_count == 0 && disk->free_space < (int64_t)(2 * disk->reserve)) {
+		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
+		return;
+	}
+	if (disk->state == DISK_UP)
+		return;
+	started_at = clock_now();
+	if (!disk_files_probe(disk))
+		return;
+	if (disk->state == DISK_STALLED && clock_now() - started_at > PROBE_TIMEOUT)
+		disk_set_state(disk, DISK_STALLED, "it is still slow to answer");
+	else
+		disk_set_state(disk, DISK_UP, "%s", "");
+}
+
+/* Looks at a disk that is up too, as its folder may have been removed or mounted over. */
+static void
+check_disk(struct disk *disk, char *entries)
+{
+	int64_t now = clock_now();
+	bool due;
+
+	pthread_mutex_lock(&disk->lock);
+	due = disk->state <= DISK_UP || now >= disk->retry_at;
+	pthread_mutex_unlock(&disk->lock);
+	if (due)
+		bring_up(disk, entries);
+	if (disk->flags.offline && disk->state == DISK_FAILED)
+		disk_segments_unload(disk);
+}
+
+static void
+write_extent(struct disk *disk, struct disk_write *write, char *entries)
+{
+	struct segment_entry entry = { .range = write->range };
+	struct record_source source;
+	struct buffer *buffer;
+	const char *data;
+
+	if (disk->state != DISK_UP ||
+	    !disk_gc_make_room(disk, write->space, write->range.size, entries)) {
+		disk_end_write(disk, write, false);
+	} else if ((buffer = index_disk_get_data(disk->all->index, &entry, &data, &source)) ==
+		   NULL) {
+		disk_end_write(disk, write, true); /* its file has changed */
+	} else {
+		disk_writer_append(disk, entry, data, source, write);
+		buffer_release(buffer);
+	}
+}
+
+/* Those that are there now, so that the round ends under any load. */
+static void
+write_queued(struct disk *disk, char *entries)
+{
+	size_t count = disk->write_count;
+	struct disk_write *write;
+
+	while (count-- > 0 && (write = disk_dequeue_write(disk)) != NULL)
+		write_extent(disk, write, entries);
+	disk_writer_flush(disk);
+}
+
+void *
+disk_thread_main(void *argument)
+{
+	struct disk *disk = argument;
+	char *entries = must(malloc(SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE));
+	int64_t maintained_at = 0;
+
+	disk->writer = disk_writer_new();
+	for (bool last = false; !last; preload_or_wait(disk, entries)) {
+		uint64_t barrier = disk->all->barrier;
+		bool maintenance_due;
+
+		last = disk->all->stopping;
+		maintenance_due = last || barrier != disk->barrier_passed ||
+				  clock_now() - maintained_at >= MAINTENANCE_INTERVAL;
+		disk_heartbeat(disk);
+		if (maintenance_due && !last)
+			check_disk(disk, entries);
+		/* Until all are loaded, it is not known how much of disk_size is taken. */
+		if (!last && !disks_loaded(disk->all))
+			continue;
+		write_queued(disk, entries);
+		if (maintenance_due && (disk->state <= DISK_UP || disk->state == DISK_FULL) &&
+		    disk_segments_sync(disk, entries))
+			disk_gc_shrink(disk, entries);
+		if (maintenance_due)
+			maintained_at = clock_now();
+		disk->barrier_passed = barrier;
+	}
+	disk_writer_close_segment(disk);
+	disk_writer_free(disk->writer);
+	free(entries);
+	disk->thread_done = true;
+	return NULL;
+}

@@ -1,0 +1,105 @@
+#include "proxy/blocks/read_plan.h"
+
+#include <sys/param.h>
+
+#include "proxy/blocks/block_evict.h"
+
+static enum read_plan_status
+check_extent(struct extent *extent, struct read_plan *plan)
+{
+	struct mem_copy *copy = extent->copy;
+
+	if (copy == NULL)
+		return extent_is_on_disk(extent) ? PLAN_FOUND : PLAN_MISSING;
+	if (copy->buffer == NULL) {
+		copy->has_waiters = true;
+		plan->fill_id = copy->fill_id;
+		plan->loading_from_disk = extent->segment != NULL;
+		return PLAN_LOADING;
+	}
+	return PLAN_FOUND;
+}
+
+static enum read_plan_status
+find_pieces(struct locked_shard *locked, struct cache_range range, struct extent_cursor *cursors,
+	    struct read_plan *plan)
+{
+	if (locked->file != NULL && locked->file->version != range.version)
+		return PLAN_OTHER_VERSION;
+	for (uint64_t offset = range.offset; offset < range_end(range);) {
+		struct extent_cursor *cursor = &cursors[plan->count];
+		struct read_piece *piece = &plan->pieces[plan->count];
+		enum read_plan_status status;
+
+		if (plan->count == PLAN_MAX_PIECES || !index_seek(locked, offset, cursor) ||
+		    cursor_range(*cursor).offset > offset)
+			return PLAN_MISSING;
+		*piece = (struct read_piece){ .offset = offset,
+					      .location.range = cursor_range(*cursor) };
+		offset = MIN(range_end(piece->location.range), range_end(range));
+		piece->size = (uint32_t)(offset - piece->offset);
+		if ((status = check_extent(cursor->extent, plan)) != PLAN_FOUND)
+			return status;
+		plan->count++;
+	}
+	return PLAN_FOUND;
+}
+
+static void
+take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read_piece *piece,
+	   msec32_t now, struct read_plan *plan)
+{
+	struct extent *extent = cursor.extent;
+	struct mem_copy *copy = extent->copy;
+	bool expired;
+
+	if (extent->used_at != now)
+		extent->used_at = now;
+	if (copy == NULL) {
+		piece->location = cursor_location(cursor);
+		plan->on_disk = true;
+		return;
+	}
+	piece->buffer = buffer_hold(copy->buffer);
+	if (copy->resident && !copy->buffer->immutable)
+		copy->buffer->immutable = true;
+	piece->data = copy->data + (piece->offset - copy->offset);
+	plan->needs_record |= copy->resident && !copy->writing && extent->segment == NULL;
+	if (!copy->unread)
+		return;
+	/* A resident whose reader stopped short of its end is by now cached like any other. */
+	expired = copy->resident && msec32_since(copy->since, now) > UNREAD_TTL;
+	plan->read_ahead |= !expired;
+	plan->from_nas |= !expired && copy->from_nas;
+	if (expired || piece->offset + piece->size == copy->offset + extent->size) {
+		index_begin_update(locked, extent);
+		copy->unread = false;
+		index_end_update(locked, cursor, now);
+	}
+}
+
+void
+read_plan_make(struct block_index *index, struct cache_range range, const struct file_label *label,
+	       msec32_t now, struct read_plan *plan)
+{
+	struct locked_shard locked = index_lock_file(index, range.file);
+	struct extent_cursor cursors[PLAN_MAX_PIECES];
+
+	plan->count = 0;
+	plan->on_disk = plan->read_ahead = plan->from_nas = plan->needs_record = false;
+	plan->status = find_pieces(&locked, range, cursors, plan);
+	if (plan->status != PLAN_FOUND || label == NULL)
+		plan->count = 0;
+	if (plan->count > 0)
+		index_set_label(&locked, label);
+	for (unsigned i = 0; i < plan->count; i++)
+		take_piece(&locked, cursors[i], &plan->pieces[i], now, plan);
+	index_unlock_file(&locked);
+}
+
+void
+read_plan_clear(struct read_plan *plan)
+{
+	while (plan->count > 0)
+		buffer_release(plan->pieces[--plan->count].buffer);
+}

@@ -1,0 +1,233 @@
+#include "proxy/cli/cmdline.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "proxy/config/config.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/pin_tag.h"
+#include "proxy/lib/quantity.h"
+
+/* Beyond any letter, so that optopt tells a short option from a long one. */
+enum {
+	OPTION_JSON = 256,
+	OPTION_VIEW,
+	OPTION_WATCH,
+	OPTION_LIST,
+	OPTION_USER,
+	OPTION_PATH,
+	OPTION_TIMEOUT,
+	OPTION_METADATA_ONLY,
+	OPTION_CLUSTER,
+	OPTION_CHECK,
+	OPTION_MIN,
+	OPTION_BACKGROUND,
+	OPTION_PIN,
+	OPTION_PIN_FOR,
+	OPTION_HELP,
+	OPTION_VERSION
+};
+
+void
+cmdline_usage_error(const struct cmdline *cmdline, const char *format, ...)
+{
+	va_list arguments;
+
+	fprintf(stderr, "%s: ", cmdline->program);
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "\nTry \"%s --help\".\n", cmdline->program);
+	exit(EX_USAGE);
+}
+
+void
+cmdline_reject_path_args(const struct cmdline *cmdline)
+{
+	if (cmdline->operands[0] != NULL)
+		cmdline_usage_error(cmdline, "unexpected argument \"%s\"",
+				    ESCAPED(cmdline->operands[0]));
+	if (cmdline->path != NULL)
+		cmdline_usage_error(cmdline, "--path is for nfsplus trace and profile");
+	if (cmdline->cluster)
+		cmdline_usage_error(cmdline, "--cluster is for nfsplus refresh and warm");
+	if (cmdline->list_file != NULL || cmdline->user != NULL || cmdline->timeout != 0 ||
+	    cmdline->metadata_only)
+		cmdline_usage_error(cmdline,
+				    "this command takes none of --list, --user, --timeout and "
+				    "--metadata-only");
+	cmdline_reject_warm_options(cmdline);
+}
+
+void
+cmdline_reject_warm_options(const struct cmdline *cmdline)
+{
+	if (cmdline->check || cmdline->has_min || cmdline->background || cmdline->pin)
+		cmdline_usage_error(cmdline,
+				    "--check, --min, --background, --pin and --pin-for are for "
+				    "warm, without --metadata-only");
+}
+
+void
+cmdline_require_paths(const struct cmdline *cmdline, const char *command)
+{
+	if (cmdline->operands[0] == NULL && cmdline->list_file == NULL)
+		cmdline_usage_error(cmdline, "%s needs a PATH, or --list FILE", command);
+}
+
+void
+cmdline_exit(const struct cmdline *cmdline, int status)
+{
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		fprintf(stderr, "%s: cannot write the output: %m\n", cmdline->program);
+		exit(EX_IOERR);
+	}
+	exit(status);
+}
+
+static void
+print_common_options(void)
+{
+	fputs("\nOptions:\n"
+	      "  -c FILE       the conf file, in place of " CONFIG_DEFAULT_FILE "\n"
+	      "  --json        print JSON\n"
+	      "  -h, --help    print this help\n"
+	      "  --version     print the version\n",
+	      stdout);
+}
+
+static uint64_t
+parse_time(const struct cmdline *cmdline, const char *name, const char *text)
+{
+	uint64_t time;
+
+	if (!quantity_parse(QUANTITY_TIME, text, &time) || time == 0)
+		cmdline_usage_error(
+			cmdline, "%s: \"%s\" is not valid; give a time above 0, such as 90s or 10m",
+			name, ESCAPED(text));
+	return time;
+}
+
+static uint64_t
+parse_min(const struct cmdline *cmdline, const char *text)
+{
+	uint64_t share;
+
+	if (!quantity_parse(QUANTITY_SHARE, text, &share) || share > QUANTITY_WHOLE)
+		cmdline_usage_error(cmdline,
+				    "--min: \"%s\" is not valid; give a share such as 95%%",
+				    ESCAPED(text));
+	return share;
+}
+
+struct cmdline
+cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **argv)
+{
+	static const struct option long_options[] = {
+		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "view", no_argument, NULL, OPTION_VIEW },
+		{ "watch", no_argument, NULL, OPTION_WATCH },
+		{ "list", required_argument, NULL, OPTION_LIST },
+		{ "user", required_argument, NULL, OPTION_USER },
+		{ "path", required_argument, NULL, OPTION_PATH },
+		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
+		{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
+		{ "cluster", no_argument, NULL, OPTION_CLUSTER },
+		{ "check", no_argument, NULL, OPTION_CHECK },
+		{ "min", required_argument, NULL, OPTION_MIN },
+		{ "background", no_argument, NULL, OPTION_BACKGROUND },
+		{ "pin", optional_argument, NULL, OPTION_PIN },
+		{ "pin-for", required_argument, NULL, OPTION_PIN_FOR },
+		{ "help", no_argument, NULL, OPTION_HELP },
+		{ "version", no_argument, NULL, OPTION_VERSION },
+		{ 0 },
+	};
+	struct cmdline cmdline = { .program = program };
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":c:h", long_options, NULL)) != -1) {
+		const char letter[] = { '-', (char)optopt, '\0' };
+
+		switch (option) {
+		case 'c':
+			cmdline.config_file = optarg;
+			break;
+		case OPTION_JSON:
+			cmdline.json = true;
+			break;
+		case OPTION_VIEW:
+			cmdline.view = true;
+			break;
+		case OPTION_WATCH:
+			cmdline.watch = true;
+			break;
+		case OPTION_LIST:
+			if (cmdline.list_file != NULL)
+				cmdline_usage_error(&cmdline,
+						    "--list is given twice; join the lists");
+			cmdline.list_file = optarg;
+			break;
+		case OPTION_USER:
+			cmdline.user = optarg;
+			break;
+		case OPTION_PATH:
+			if (cmdline.path != NULL)
+				cmdline_usage_error(&cmdline, "--path is given twice; give one");
+			cmdline.path = optarg;
+			break;
+		case OPTION_TIMEOUT:
+			cmdline.timeout = parse_time(&cmdline, "--timeout", optarg);
+			break;
+		case OPTION_CHECK:
+			cmdline.check = true;
+			break;
+		case OPTION_MIN:
+			cmdline.has_min = true;
+			cmdline.min_share = parse_min(&cmdline, optarg);
+			break;
+		case OPTION_BACKGROUND:
+			cmdline.background = true;
+			break;
+		case OPTION_PIN:
+			if (optarg != NULL && !pin_tag_is_valid(optarg))
+				cmdline_usage_error(
+					&cmdline,
+					"--pin: \"%s\" is not valid; a tag is " PIN_TAG_RULE,
+					ESCAPED(optarg));
+			cmdline.pin = true;
+			cmdline.pin_tag = optarg;
+			break;
+		case OPTION_PIN_FOR:
+			cmdline.pin = true;
+			cmdline.pin_for = parse_time(&cmdline, "--pin-for", optarg);
+			break;
+		case OPTION_METADATA_ONLY:
+			cmdline.metadata_only = true;
+			break;
+		case OPTION_CLUSTER:
+			cmdline.cluster = true;
+			break;
+		case 'h':
+		case OPTION_HELP:
+			print_usage();
+			print_common_options();
+			cmdline_exit(&cmdline, EX_OK);
+		case OPTION_VERSION:
+			printf("%s %s\n", program, PACKAGE_VERSION);
+			cmdline_exit(&cmdline, EX_OK);
+		case ':':
+			cmdline_usage_error(&cmdline, "%s needs a value",
+					    optopt < OPTION_JSON ? letter : argv[optind - 1]);
+		default:
+			cmdline_usage_error(&cmdline, "unknown option \"%s\"",
+					    ESCAPED(optopt != 0 && optopt < OPTION_JSON
+							    ? letter
+							    : argv[optind - 1]));
+		}
+	}
+	cmdline.operands = argv + optind;
+	return cmdline;
+}

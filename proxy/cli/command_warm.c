@@ -1,0 +1,215 @@
+/* nfsplus warm: has all its paths measured, then the dataset enrolled, then the paths loaded. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proxy/cli/commands.h"
+#include "proxy/cli/field.h"
+#include "proxy/cli/summary.h"
+#include "proxy/cli/task_client.h"
+#include "proxy/lib/quantity.h"
+
+/* More than these make one dataset together, as a list does. */
+#define MAX_DATASETS 8
+
+struct warm_command {
+	struct task_client client;
+	json_t *batches;      /* each as text, which takes a fraction of the memory */
+	json_int_t warmup_id; /* the daemon's, or 0 */
+};
+
+static json_t *
+pack_batch(const struct path_batch *batch)
+{
+	json_t *pair = needed(json_pack("[O, O]", batch->paths, batch->typed));
+	char *text = needed(json_dumps(pair, JSON_COMPACT));
+	json_t *packed = needed(json_string(text));
+
+	free(text);
+	json_decref(pair);
+	return packed;
+}
+
+static struct path_batch
+unpack_batch(const struct warm_command *warm, size_t index)
+{
+	const char *text = json_string_value(json_array_get(warm->batches, index));
+	json_t *pair = needed(json_loads(text, 0, NULL));
+	struct path_batch batch = { json_incref(json_array_get(pair, 0)),
+				    json_incref(json_array_get(pair, 1)),
+				    index + 1 == json_array_size(warm->batches) };
+
+	json_decref(pair);
+	return batch;
+}
+
+static void
+free_batch(struct path_batch *batch)
+{
+	json_decref(batch->paths);
+	json_decref(batch->typed);
+}
+
+static void
+store_batch(void *context, const struct path_batch *batch)
+{
+	const struct warm_command *warm = context;
+
+	json_array_append_new(warm->batches, pack_batch(batch));
+}
+
+static void
+measure_batch(struct warm_command *warm, size_t index)
+{
+	const struct cmdline *cmdline = warm->client.cmdline;
+	struct path_batch batch = unpack_batch(warm, index);
+	bool selective = cmdline->list_file != NULL || json_array_size(warm->batches) > 1 ||
+			 json_array_size(batch.paths) > MAX_DATASETS;
+	json_t *request = json_pack(
+		"{s:s, s:O, s:o*, s:b}", "command", "measure", "paths", batch.paths, "warmup",
+		cmdline->check || cmdline->cluster ? NULL : json_integer(warm->warmup_id),
+		"selective", selective);
+	json_t *result = task_client_call(&warm->client, request, false);
+
+	warm->warmup_id = field_integer(result, "warmup");
+	summary_add_measurement(result, batch.typed);
+	json_array_set_new(warm->batches, index, pack_batch(&batch));
+	json_decref(result);
+	free_batch(&batch);
+}
+
+/* Returns whether there is something to load, and room for it. */
+static bool
+register_dataset(const struct warm_command *warm)
+{
+	const struct cmdline *cmdline = warm->client.cmdline;
+	uint64_t seconds =
+		cmdline->pin_for / QUANTITY_SECOND + (cmdline->pin_for % QUANTITY_SECOND > 0);
+	json_t *request = json_pack("{s:s, s:I}", "command", "enrol", "warmup", warm->warmup_id),
+	       *result;
+	bool registered;
+
+	if (cmdline->pin)
+		json_object_set_new(request, "pin",
+				    needed(json_pack("{s:s*, s:I}", "tag", cmdline->pin_tag,
+						     "seconds", (json_int_t)seconds)));
+	result = task_client_call(&warm->client, request, false);
+	registered = json_is_true(json_object_get(result, "enrolled"));
+	summary_add_registration(result);
+	json_decref(result);
+	return registered;
+}
+
+/* Returns whether there is room to go on. */
+static bool
+load_batch(const struct warm_command *warm, size_t index)
+{
+	struct path_batch batch = unpack_batch(warm, index);
+	json_t *request = json_pack("{s:s, s:O, s:I, s:b}", "command", "load", "paths", batch.paths,
+				    "warmup", warm->warmup_id, "last", batch.last);
+	json_t *result = task_client_call(&warm->client, request, batch.last);
+	bool has_room = !json_is_true(json_object_get(result, "no_room"));
+
+	summary_add_result(result, batch.typed);
+	json_decref(result);
+	free_batch(&batch);
+	return has_room;
+}
+
+/* Returns true in the child, which holds no pipe that its caller could wait on, and no mount. */
+static bool
+fork_to_background(void)
+{
+	int null_fd = open("/dev/null", O_RDWR);
+	pid_t child = null_fd >= 0 ? summary_fork() : -1;
+
+	if (child < 0)
+		summary_add_message_about(CLI_EXIT_FAILED, "--background", strerror(errno));
+	if (child != 0)
+		return false;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(null_fd, fd);
+	if (null_fd > STDERR_FILENO)
+		close(null_fd);
+	return setsid() >= 0 && chdir("/") == 0;
+}
+
+/* Returns whether to go on. */
+static bool
+share_batch(const struct warm_command *warm, const struct path_batch *batch, const char *pass,
+	    uint64_t bytes)
+{
+	json_t *request = json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths",
+				    batch->paths, "pass", pass, "total_bytes", (json_int_t)bytes);
+	json_t *result = task_client_call(&warm->client, request, batch->last);
+	bool proceed = summary_add_share_result(
+		result, batch->typed, strcmp(pass, "last") == 0 || strcmp(pass, "check") == 0);
+
+	json_decref(result);
+	return proceed;
+}
+
+static bool
+share_all_batches(const struct warm_command *warm, const char *pass, uint64_t bytes)
+{
+	bool proceed = true;
+
+	for (size_t i = 0; proceed && i < json_array_size(warm->batches); i++) {
+		struct path_batch batch = unpack_batch(warm, i);
+
+		proceed = share_batch(warm, &batch, pass, bytes);
+		free_batch(&batch);
+	}
+	return proceed;
+}
+
+static void
+warm_cluster(const struct warm_command *warm)
+{
+	const struct cmdline *cmdline = warm->client.cmdline;
+	uint64_t bytes = summary_begin_sharing();
+
+	if (cmdline->check)
+		share_all_batches(warm, "check", 0);
+	else if ((!cmdline->background ||
+		  (share_all_batches(warm, "fit", bytes) && fork_to_background())) &&
+		 share_all_batches(warm, "first", bytes))
+		share_all_batches(warm, "last", bytes);
+}
+
+int
+command_warm(const struct cmdline *cmdline)
+{
+	struct warm_command warm = { 0 };
+	size_t count;
+
+	if (cmdline->cluster && (cmdline->metadata_only || cmdline->pin))
+		cmdline_usage_error(cmdline,
+				    "the cluster's tier has no metadata and no pins, so "
+				    "--cluster takes no --metadata-only, --pin or --pin-for");
+	if (cmdline->metadata_only)
+		return command_warm_metadata(cmdline);
+	cmdline_require_paths(cmdline, "warm");
+	if (cmdline->check && (cmdline->pin || cmdline->background))
+		cmdline_usage_error(cmdline,
+				    "--check loads nothing, so it takes no --pin, --pin-for or "
+				    "--background");
+	if (cmdline->has_min && !cmdline->check)
+		cmdline_usage_error(cmdline, "--min goes with --check");
+	warm.client = task_client_begin(cmdline, "warm");
+	warm.batches = needed(json_array());
+	task_client_for_each_batch(&warm.client, store_batch, &warm);
+	count = json_array_size(warm.batches);
+	for (size_t i = 0; i < count; i++)
+		measure_batch(&warm, i);
+	if (cmdline->cluster)
+		warm_cluster(&warm);
+	else if (count > 0 && !cmdline->check && register_dataset(&warm) &&
+		 (!cmdline->background || fork_to_background()))
+		for (size_t i = 0; i < count && load_batch(&warm, i); i++)
+			continue;
+	json_decref(warm.batches);
+	task_client_end(&warm.client);
+}

@@ -1,0 +1,164 @@
+#include "proxy/cli/path_mapper.h"
+
+#include <errno.h>
+#include <mntent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nfs/path.h"
+#include "proxy/config/mount_entry.h"
+
+#define LOCALHOST "localhost:"
+
+struct mapper_mount {
+	struct mapper_mount *previous;
+	char *point;  /* "" for the root */
+	char *source; /* NULL unless it is ours */
+};
+
+struct path_mapper {
+	struct mapper_mount *last_mount;
+	ssize_t (*read_link)(const char *path, char *target, size_t size); /* or NULL */
+	bool skip_own_mounts;
+};
+
+static bool
+add_mount(struct path_mapper *mapper, const char *point, const char *source)
+{
+	struct mapper_mount *mount = calloc(1, sizeof(*mount));
+
+	if (mount == NULL)
+		return false;
+	mount->previous = mapper->last_mount;
+	mapper->last_mount = mount;
+	return (mount->point = strdup(strcmp(point, "/") == 0 ? "" : point)) != NULL &&
+	       (source == NULL || (mount->source = strdup(source)) != NULL);
+}
+
+struct path_mapper *
+path_mapper_new(const char *file, const struct config *config)
+{
+	struct path_mapper *mapper = calloc(1, sizeof(*mapper));
+	char line[8 * PATH_MAX];
+	struct mntent mount;
+	FILE *in;
+
+	if (mapper == NULL || (in = setmntent(file, "re")) == NULL)
+		return mapper;
+	while (mapper != NULL && getmntent_r(in, &mount, line, sizeof(line)) != NULL) {
+		if (!add_mount(mapper, mount.mnt_dir, mount_entry_source_if_ours(&mount, config))) {
+			path_mapper_free(mapper);
+			mapper = NULL;
+		}
+	}
+	endmntent(in);
+	return mapper;
+}
+
+void
+path_mapper_free(struct path_mapper *mapper)
+{
+	for (struct mapper_mount *mount = mapper->last_mount, *previous; mount != NULL;
+	     mount = previous) {
+		previous = mount->previous;
+		free(mount->point);
+		free(mount->source);
+		free(mount);
+	}
+	free(mapper);
+}
+
+void
+path_mapper_set_readlink(struct path_mapper *mapper,
+			 ssize_t (*read_link)(const char *path, char *target, size_t size))
+{
+	mapper->read_link = read_link;
+}
+
+void
+path_mapper_skip_own_mounts(struct path_mapper *mapper)
+{
+	mapper->skip_own_mounts = true;
+}
+
+/* A later mount hides earlier ones, but the root may be listed after those that lie on it. */
+static const struct mapper_mount *
+find_mount(const struct path_mapper *mapper, const char *path)
+{
+	const struct mapper_mount *root = NULL;
+
+	for (const struct mapper_mount *mount = mapper->last_mount; mount != NULL;
+	     mount = mount->previous) {
+		bool is_root = mount->point[0] == '\0';
+
+		if (is_root && root == NULL)
+			root = mount;
+		if (!is_root && path_below(path, mount->point) != NULL)
+			return mount;
+	}
+	return root;
+}
+
+static bool
+set_mapped_path(const struct path_mapper *mapper, const char *path, const char *rest,
+		struct mapped_path *mapped)
+{
+	const struct mapper_mount *mount = find_mount(mapper, path);
+
+	return mount != NULL && mount->source != NULL &&
+	       snprintf(mapped->below, PATH_MAX, "%s%s", path + strlen(mount->point), rest) <
+		       PATH_MAX &&
+	       snprintf(mapped->mount, PATH_MAX, "%s", mount->source) < PATH_MAX;
+}
+
+struct symlink_context {
+	const struct path_mapper *mapper;
+	struct mapped_path *unfollowed;
+};
+
+static ssize_t
+read_symlink(void *context, const char *path, const char *rest, char target[PATH_MAX])
+{
+	const struct symlink_context *lookup = context;
+	const struct path_mapper *mapper = lookup->mapper;
+	const struct mapper_mount *mount =
+		mapper->skip_own_mounts ? find_mount(mapper, path) : NULL;
+	ssize_t size;
+
+	if (mount != NULL && mount->source != NULL)
+		return -1;
+	size = (mapper->read_link != NULL ? mapper->read_link : readlink)(path, target, PATH_MAX);
+	if (size > 0 && lookup->unfollowed->mount[0] == '\0')
+		set_mapped_path(mapper, path, rest, lookup->unfollowed);
+	return size;
+}
+
+const char *
+path_mapper_map(const struct path_mapper *mapper, const char *typed, struct mapped_path *mapped,
+		struct mapped_path *unfollowed)
+{
+	char remaining[PATH_MAX], path[PATH_MAX] = "";
+	int error;
+
+	mapped->mount[0] = mapped->below[0] = unfollowed->mount[0] = '\0';
+	if (typed[0] == '\0')
+		return "the path is empty";
+	if (snprintf(remaining, sizeof(remaining), "%s", typed) >= (int)sizeof(remaining))
+		return strerror(ENAMETOOLONG);
+	if (strncmp(typed, LOCALHOST "/", strlen(LOCALHOST "/")) == 0) {
+		snprintf(mapped->mount, PATH_MAX, "%s", typed + strlen(LOCALHOST));
+		return NULL;
+	}
+	if (typed[0] != '/' && getcwd(path, sizeof(path)) == NULL)
+		return "the current folder is gone; give the whole path";
+	if (strcmp(path, "/") == 0)
+		path[0] = '\0';
+	error = path_resolve(path, remaining, read_symlink,
+			     &(struct symlink_context){ mapper, unfollowed });
+	if (error != 0)
+		return strerror(error);
+	if (!set_mapped_path(mapper, path, "", mapped))
+		return "not under a mount of nfsplusd; give such a path, or localhost:/EXPORT/PATH";
+	return NULL;
+}

@@ -1,0 +1,231 @@
+#include "proxy/cli/task_client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "proxy/cli/conf_file.h"
+#include "proxy/cli/control_client.h"
+#include "proxy/cli/summary.h"
+#include "proxy/cli/user_option.h"
+#include "proxy/lib/escape.h"
+
+/* Within the daemon's limits on a request. */
+#define MAX_BATCH_PATHS 1024
+#define MAX_BATCH_BYTES 60000
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct path_batcher {
+	const struct task_client *client;
+	void (*handle_batch)(void *context, const struct path_batch *batch);
+	void *context;
+	struct path_batch batch;
+	size_t bytes;
+};
+
+static _Noreturn void
+fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
+{
+	summary_add_message_about(code, subject, errmsg);
+	summary_exit();
+}
+
+void *
+needed(void *allocated)
+{
+	if (allocated == NULL)
+		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", strerror(ENOMEM));
+	return allocated;
+}
+
+static void
+handle_progress(void *last, const json_t *progress)
+{
+	summary_show_progress(progress, *(bool *)last);
+}
+
+json_t *
+task_client_call(const struct task_client *client, json_t *request, bool last)
+{
+	const char *socket = client->config->control, *error_text, *save_error;
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	json_t *reply, *result;
+
+	if (client->user != NULL)
+		json_object_set(request, "user", client->user);
+	reply = control_client_follow(socket, needed(request), handle_progress, &last, errmsg);
+	json_decref(request);
+	if (reply == NULL)
+		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
+	if ((error_text = json_string_value(json_object_get(reply, "error"))) != NULL) {
+		summary_add_message_about(CLI_EXIT_FAILED, client->command, ESCAPED(error_text));
+		json_decref(reply);
+		summary_exit();
+	}
+	result = json_incref(json_object_get(reply, "result"));
+	json_decref(reply);
+	if (!json_is_object(result))
+		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, CONTROL_CLIENT_UNKNOWN_FORMAT);
+	if ((save_error = json_string_value(json_object_get(result, "unsaved"))) != NULL)
+		summary_add_message_about(
+			strcmp(client->command, "warm") == 0 && !client->cmdline->pin
+				? CLI_EXIT_OK
+				: CLI_EXIT_FAILED,
+			"a restart will undo this, as datasets.json in state_dir cannot be saved",
+			ESCAPED(save_error));
+	return result;
+}
+
+json_t *
+task_client_path_json(const struct mapped_path *mapped)
+{
+	char mount[ESCAPE_SIZE(PATH_MAX)], below[ESCAPE_SIZE(PATH_MAX)];
+
+	return needed(json_pack("{s:s, s:s}", "mount",
+				escape_string(mount, sizeof(mount), mapped->mount), "below",
+				escape_string(below, sizeof(below), mapped->below)));
+}
+
+static void
+flush_batch(struct path_batcher *batcher)
+{
+	batcher->handle_batch(batcher->context, &batcher->batch);
+	json_array_clear(batcher->batch.paths);
+	json_array_clear(batcher->batch.typed);
+	batcher->bytes = 0;
+}
+
+static void
+add_mapped_path(struct path_batcher *batcher, const struct mapped_path *mapped, const char *typed)
+{
+	struct path_batch *batch = &batcher->batch;
+	char escaped[ESCAPE_SIZE(PATH_MAX)];
+	json_t *path = task_client_path_json(mapped);
+	size_t bytes = json_dumpb(path, NULL, 0, JSON_COMPACT) + 1;
+	size_t count = json_array_size(batch->paths);
+
+	if (count == MAX_BATCH_PATHS || (count > 0 && batcher->bytes + bytes > MAX_BATCH_BYTES))
+		flush_batch(batcher);
+	json_array_append_new(batch->paths, path);
+	json_array_append_new(
+		batch->typed,
+		typed != NULL ? needed(json_string(escape_string(escaped, sizeof(escaped), typed)))
+			      : json_null());
+	batcher->bytes += bytes;
+}
+
+static void
+add_path(struct path_batcher *batcher, const char *typed)
+{
+	struct mapped_path mapped, unfollowed;
+	const char *errmsg = path_mapper_map(batcher->client->mapper, typed, &mapped, &unfollowed);
+
+	/* The link itself may be what has changed. */
+	if (unfollowed.mount[0] != '\0' && strcmp(batcher->client->command, "warm") != 0)
+		add_mapped_path(batcher, &unfollowed, NULL);
+	if (errmsg == NULL)
+		add_mapped_path(batcher, &mapped, typed);
+	else
+		summary_add_message_about(CLI_EXIT_FAILED, typed, errmsg);
+}
+
+/* A path a line, however the lines end. */
+static void
+add_list_file(struct path_batcher *batcher, const char *file)
+{
+	FILE *in = strcmp(file, "-") == 0 ? stdin : fopen(file, "re");
+	char *line = NULL;
+	size_t capacity = 0;
+	ssize_t size;
+
+	if (in == NULL)
+		fail_and_exit(CLI_EXIT_FAILED, file, strerror(errno));
+	for (bool first = true; (size = getline(&line, &capacity, in)) > 0; first = false) {
+		bool has_bom =
+			first && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
+		const char *path = has_bom ? line + strlen(BYTE_ORDER_MARK) : line;
+
+		if (strlen(line) != (size_t)size)
+			fail_and_exit(CLI_EXIT_FAILED, file,
+				      "it has a NUL; list one path a line, and not in UTF-16");
+		if (line[size - 1] == '\n')
+			line[--size] = '\0';
+		if (size > 0 && line[size - 1] == '\r')
+			line[--size] = '\0';
+		if (*path != '\0')
+			add_path(batcher, path);
+	}
+	if (ferror(in))
+		fail_and_exit(CLI_EXIT_FAILED, file, strerror(errno));
+	free(line);
+	fclose(in);
+}
+
+void
+task_client_for_each_batch(const struct task_client *client,
+			   void (*handle_batch)(void *context, const struct path_batch *batch),
+			   void *context)
+{
+	struct path_batcher batcher = { .client = client,
+					.handle_batch = handle_batch,
+					.context = context };
+	struct path_batch *batch = &batcher.batch;
+
+	batch->paths = needed(json_array());
+	batch->typed = needed(json_array());
+	for (char **typed = client->cmdline->operands; *typed != NULL; typed++)
+		add_path(&batcher, *typed);
+	if (client->cmdline->list_file != NULL)
+		add_list_file(&batcher, client->cmdline->list_file);
+	batch->last = true;
+	if (json_array_size(batch->paths) > 0)
+		flush_batch(&batcher);
+	json_decref(batch->paths);
+	json_decref(batch->typed);
+}
+
+/* Without the daemon, looking at a path under its mount would hang. */
+static void
+require_daemon(const char *socket)
+{
+	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	json_t *status = control_client_query(socket, "status", CONTROL_CLIENT_TIMEOUT_MS, errmsg);
+
+	if (status == NULL)
+		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
+	json_decref(status);
+}
+
+struct task_client
+task_client_begin(const struct cmdline *cmdline, const char *command)
+{
+	struct task_client client = { .cmdline = cmdline, .command = command };
+	bool valid;
+
+	client.config = cmdline_load_config(cmdline, &valid);
+	if (client.config == NULL || client.config->control == NULL) {
+		config_free(client.config);
+		cmdline_exit(cmdline, EX_CONFIG);
+	}
+	summary_begin(cmdline, command);
+	summary_start_timer();
+	if (cmdline->user != NULL && (client.user = user_option_lookup(cmdline->user)) == NULL)
+		fail_and_exit(CLI_EXIT_FAILED, cmdline->user, "no such user");
+	require_daemon(client.config->control);
+	client.mapper = needed(path_mapper_new("/proc/self/mounts", client.config));
+	if (client.user != NULL && user_option_adopt(client.user))
+		path_mapper_set_readlink(client.mapper, user_option_readlink);
+	return client;
+}
+
+void
+task_client_end(struct task_client *client)
+{
+	json_decref(client->user);
+	path_mapper_free(client->mapper);
+	config_free(client->config);
+	summary_exit();
+}

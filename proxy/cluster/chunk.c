@@ -1,0 +1,67 @@
+#include "proxy/cluster/chunk.h"
+
+#include <assert.h>
+#include <endian.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+static uint64_t
+time_word(nfstime3 time)
+{
+	return (uint64_t)time.seconds << 32 | time.nseconds;
+}
+
+static void
+derive_key(struct aead_key *aead, const struct chunk_file *file, const char *purpose,
+	   uint64_t block)
+{
+	const fattr3 *attributes = file->attributes;
+	struct {
+		uint64_t words[5];
+		char handle[NFS3_FHSIZE];
+	} subject = { .words = { htobe64(block), htobe64(attributes->fileid),
+				 htobe64(attributes->size), htobe64(time_word(attributes->mtime)),
+				 htobe64(time_word(attributes->ctime)) } };
+	size_t size = file->handle.data.data_len;
+
+	memcpy(subject.handle, file->handle.data.data_val, size);
+	aead_derive_key(aead, file->secret, file->cluster_name, purpose, &subject,
+			sizeof(subject.words) + size);
+}
+
+/* The braces put the chunks of a block on one node, where a host's claims on them stay together. */
+unsigned
+chunk_split(const struct chunk_file *file, uint64_t offset, uint32_t size,
+	    struct chunk chunks[MAX_CHUNKS_PER_READ])
+{
+	unsigned count = 0;
+
+	for (uint64_t end = offset + size; offset < end; count++) {
+		struct chunk *chunk = &chunks[count];
+		uint32_t number = (uint32_t)(offset % BLOCK_SIZE / CHUNK_SIZE);
+		uint32_t start = number * CHUNK_SIZE;
+
+		assert(count < MAX_CHUNKS_PER_READ);
+		chunk->offset = offset - offset % BLOCK_SIZE + start;
+		chunk->size = (uint32_t)MIN(MIN(CHUNK_SIZE, BLOCK_SIZE - start),
+					    file->attributes->size - chunk->offset);
+		if (count == 0 || number == 0)
+			derive_key(&chunk->aead, file, "data", offset / BLOCK_SIZE);
+		else
+			chunk->aead = chunks[count - 1].aead;
+		snprintf(chunk->key, sizeof(chunk->key), CHUNK_KEY_PREFIX "{%s}:%u",
+			 chunk->aead.name, number);
+		offset = chunk->offset + chunk->size;
+	}
+	return count;
+}
+
+void
+chunk_readers_key(const struct chunk_file *file, char key[CHUNK_KEY_SIZE])
+{
+	struct aead_key aead;
+
+	derive_key(&aead, file, "crowd", 0);
+	snprintf(key, CHUNK_KEY_SIZE, "nfsplus:crowd:%s", aead.name);
+}

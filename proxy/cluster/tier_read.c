@@ -1,0 +1,524 @@
+/*
+ * A quest goes in rounds. It looks its parts up, claims those that are missing, has the ones that
+ * it has won fetched, and looks again for those that other hosts have claimed. A claim is a short
+ * value in the data's own place.
+ */
+#include "proxy/cluster/tier_read.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/redis/redis_command.h"
+
+/* A claim soon lapses, so that a host that dies holds nobody up for long. */
+#define CLAIM_VALUE "-"
+#define CLAIM_TTL_MS "600"
+#define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
+
+/* For which a claim is renewed, and a client waits for one. */
+#define WAIT_TIMEOUT (3 * SECOND)
+
+#define MIN_POLL_INTERVAL MILLISECOND
+#define MAX_POLL_INTERVAL (32 * MILLISECOND)
+#define EVICTION_POLL_INTERVAL (200 * MILLISECOND)
+
+/* So many hosts on a file that is too young to share wait until it is not. */
+#define MIN_HOSTS_TO_WAIT 3
+
+static struct chunk_file
+file_of(const struct tier_read *read)
+{
+	return tier_chunk_file(read->stage, read->request->call.args.handle, &read->attributes);
+}
+
+static bool
+is_warm_up(const struct tier_read *read)
+{
+	return read->request->share_mode != SHARE_MODE_NONE;
+}
+
+static unsigned
+count_parts(const struct tier_read *read, enum tier_part_state state)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < read->count; i++)
+		count += read->parts[i].state == state;
+	return count;
+}
+
+char *
+part_data(const struct tier_part *part)
+{
+	struct tier_read *read = part->read;
+	const struct chunk *first = read->chunks, *last = &read->chunks[read->count - 1];
+
+	if (read->buffer == NULL)
+		read->buffer = must(buffer_new(last->offset + last->size - first->offset));
+	return read->buffer->data + (part->chunk->offset - first->offset);
+}
+
+static struct request *
+free_read(struct tier_read *read)
+{
+	struct request *request = read->request;
+
+	assert(read->pending_commands == 0 && read->pending_fills == 0);
+	LIST_REMOVE(read, entry);
+	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+	event_free(read->timer);
+	buffer_release(read->buffer);
+	free(read);
+	return request;
+}
+
+void
+tier_read_stop(struct tier_read *read)
+{
+	request_complete(free_read(read), OUTCOME_STOPPED);
+}
+
+static void
+reply_with_data(struct tier_read *read)
+{
+	struct request *request = read->request;
+	struct tier *tier = read->stage->tier;
+	uint64_t offset = request->call.args.read.offset;
+
+	reply_set_status(&request->reply, NFS3_OK);
+	reply_set_record(&request->reply, buffer_hold(read->buffer));
+	request->reply.results.read.READ3res_u.resok = (READ3resok){
+		.file_attributes = { TRUE, { read->attributes } },
+		.count = read->size,
+		.eof = offset + read->size == read->attributes.size,
+		.data = { read->size, read->buffer->data + (offset - read->chunks[0].offset) },
+	};
+	if (read->fetched) {
+		tier->misses++;
+		request->fetched_indirectly = true;
+	} else {
+		tier->hits++;
+		tier->hit_bytes += read->size;
+		request->trace.source = SOURCE_CLUSTER;
+	}
+	request_complete(free_read(read), OUTCOME_REPLIED);
+}
+
+static void
+reply_to_warm_up(struct tier_read *read)
+{
+	nfsstat3 status = read->status;
+
+	read->request->cached = !read->failed;
+	request_complete_with_status(free_read(read), status);
+}
+
+static void
+on_bypass_reply(struct request *request, void *context)
+{
+	struct tier_stage *stage = context;
+
+	if (request_succeeded(request))
+		stage->nas_omits_attributes =
+			reply_attributes(&request->reply, request->call.proc) == NULL;
+	request_complete(request, request->outcome);
+}
+
+static void
+finish_read(struct tier_read *read)
+{
+	struct tier_stage *stage = read->stage;
+
+	if (read->refused) {
+		request_complete(free_read(read), OUTCOME_REPLIED);
+	} else if (is_warm_up(read)) {
+		reply_to_warm_up(read);
+	} else if (read->failed) {
+		stage->tier->misses++;
+		request_submit(free_read(read), stage->stage.next, on_bypass_reply, stage);
+	} else {
+		reply_with_data(read);
+	}
+}
+
+/* A client's READ then goes to the NAS as it is. */
+void
+fail_read(struct tier_read *read, nfsstat3 status)
+{
+	if (!read->failed)
+		read->status = status;
+	read->failed = true;
+	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+}
+
+/* Without the engine. */
+static void
+bypass_redis(struct tier_part *part)
+{
+	part->state = PART_TO_FETCH;
+	part->retention = RETAIN_NONE;
+	if (is_warm_up(part->read))
+		fail_read(part->read, TIER_UNREACHABLE);
+}
+
+static void
+finish_command(struct tier_read *read)
+{
+	read->pending_commands--;
+	schedule_step(read);
+}
+
+static enum tier_part_state
+parse_value(const struct tier_part *part, const redisReply *reply)
+{
+	const struct chunk *chunk = part->chunk;
+	bool is_length = reply->type == REDIS_REPLY_INTEGER;
+	size_t size = is_length ? (size_t)reply->integer : reply->len;
+
+	if (reply->type == REDIS_REPLY_NIL || (is_length && size == 0))
+		return PART_MISSING;
+	if (size == strlen(CLAIM_VALUE))
+		return PART_CLAIMED_ELSEWHERE;
+	if (size == chunk->size + AEAD_OVERHEAD &&
+	    (is_length ||
+	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
+		return PART_DONE;
+	part->read->stage->tier->rejected++;
+	log_ratelimited(
+		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
+	return PART_INVALID;
+}
+
+/* A warm-up asks only for sizes. */
+static uint32_t
+window_cost(const struct tier_part *part)
+{
+	return is_warm_up(part->read) ? 0 : part->chunk->size;
+}
+
+static void
+on_lookup_reply(void *context, const redisReply *reply)
+{
+	struct tier_part *part = context;
+
+	tier_window_release(&part->read->stage->window, window_cost(part));
+	if (reply != NULL && (is_warm_up(part->read) ? reply->type == REDIS_REPLY_INTEGER
+						     : reply->type == REDIS_REPLY_STRING ||
+							       reply->type == REDIS_REPLY_NIL))
+		part->state = parse_value(part, reply);
+	else
+		bypass_redis(part);
+	finish_command(part->read);
+}
+
+/* A reader takes what is read ahead in order, and so feels only the line's pace, not its length. */
+static int64_t
+max_window_wait(const struct tier_read *read)
+{
+	int64_t client_wait = 2 * read->stage->tier->cluster->timeout;
+
+	return read->request->purpose == PURPOSE_CLIENT ? client_wait
+							: MAX(client_wait, WAIT_TIMEOUT);
+}
+
+/* Returns false while it waits for its turn. */
+static bool
+look_up_parts(struct tier_read *read, int64_t now)
+{
+	struct tier_window *window = &read->stage->window;
+	bool admitted = is_warm_up(read) || tier_window_try_admit(window, &read->waiter, now);
+
+	if (!admitted && now - read->waiter.since < max_window_wait(read))
+		return false;
+	tier_window_cancel_wait(window, &read->waiter);
+	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++) {
+		const char *key = part->chunk->key;
+
+		if (part->state != PART_UNKNOWN)
+			continue;
+		if (admitted && REDIS_SEND(read->stage->client, on_lookup_reply, part, key,
+					   is_warm_up(read) ? "STRLEN" : "GET", key)) {
+			read->pending_commands++;
+			tier_window_charge(window, window_cost(part));
+		} else {
+			bypass_redis(part);
+		}
+	}
+	return true;
+}
+
+static void
+on_claim_reply(void *context, const redisReply *reply)
+{
+	struct tier_part *part = context;
+
+	if (reply != NULL && reply->type == REDIS_REPLY_STATUS) {
+		part->state = PART_TO_FETCH;
+		part->claimed = true;
+	} else if (reply != NULL && reply->type == REDIS_REPLY_NIL) {
+		part->state = PART_CLAIMED_ELSEWHERE;
+	} else {
+		bypass_redis(part);
+	}
+	finish_command(part->read);
+}
+
+static void
+claim_part(struct tier_part *part, enum tier_retention retention)
+{
+	struct tier_read *read = part->read;
+	const char *key = part->chunk->key;
+
+	part->retention = retention;
+	if (part->state == PART_INVALID || retention == RETAIN_NONE)
+		part->state = PART_TO_FETCH;
+	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
+			    "NX", "PX", CLAIM_TTL_MS))
+		read->pending_commands++;
+	else
+		bypass_redis(part);
+}
+
+static bool
+is_absent(const struct tier_part *part)
+{
+	return part->state == PART_MISSING || part->state == PART_INVALID;
+}
+
+static void
+schedule_lookup(struct tier_read *read, int64_t when)
+{
+	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		if (is_absent(part) || part->state == PART_CLAIMED_ELSEWHERE)
+			part->state = PART_UNKNOWN;
+	read->resume_at = when;
+}
+
+/* The version existed when the first of the crowd saw it. */
+static void
+on_readers_counted(struct reader_count *readers)
+{
+	struct tier_read *read = CONTAINER_OF(readers, struct tier_read, readers);
+
+	read->settled |= readers->age >= read->settle_age;
+	finish_command(read);
+}
+
+static enum tier_retention
+available_retention(const struct tier_part *part)
+{
+	return retention_for_fullness(
+		redis_fullness(part->read->stage->tier->cluster->redis, part->chunk->key));
+}
+
+/* Returns whether the crowd is being counted. */
+static bool
+count_readers(struct tier_read *read)
+{
+	struct chunk_file file = file_of(read);
+	bool matters = !read->settled;
+
+	for (unsigned i = 0; i < read->count; i++)
+		matters |= available_retention(&read->parts[i]) == RETAIN_SHORT;
+	if (read->readers_counted || !matters || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
+		return false;
+	read->readers_counted = true;
+	read->pending_commands =
+		reader_count_start(&read->readers, read->stage->client, &file,
+				   read->stage->tier->cluster->run_id, on_readers_counted);
+	return read->pending_commands > 0;
+}
+
+static enum tier_retention
+choose_retention(const struct tier_part *part, int64_t now)
+{
+	struct tier_read *read = part->read;
+	struct tier_stage *stage = read->stage;
+	enum tier_retention available = available_retention(part);
+
+	if (!read->settled || stage->nas_omits_attributes)
+		return RETAIN_NONE;
+	if (available == RETAIN_LONG)
+		return available;
+	tier_evictor_request(&stage->evictor, part->chunk->key, part->chunk->size,
+			     stage->tier->cluster->keep, now);
+	if (read->readers.hosts > 1 && available == RETAIN_SHORT)
+		return available;
+	stage->tier->not_admitted++;
+	return RETAIN_NONE;
+}
+
+static void
+handle_miss(struct tier_read *read, int64_t now)
+{
+	if (count_readers(read))
+		return;
+	if (!read->settled && read->readers.hosts >= MIN_HOSTS_TO_WAIT && !read->waited_to_settle &&
+	    read->settle_age - read->readers.age <= WAIT_TIMEOUT) {
+		read->waited_to_settle = true;
+		read->readers_counted = false;
+		schedule_lookup(read,
+				now + read->settle_age - read->readers.age + 10 * MILLISECOND);
+		read->started_at = read->resume_at;
+		return;
+	}
+	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		if (is_absent(part))
+			claim_part(part, choose_retention(part, now));
+}
+
+/* Its parts lie in one block, and so on one node. */
+static void
+handle_warm_up_miss(struct tier_read *read, int64_t now)
+{
+	struct tier_stage *stage = read->stage;
+
+	if (read->request->share_mode == SHARE_MODE_CHECK) {
+		fail_read(read, NFS3_OK);
+	} else if (!read->settled) {
+		fail_read(read, NFS3ERR_JUKEBOX);
+	} else if (available_retention(read->parts) == RETAIN_LONG) {
+		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+			if (is_absent(part))
+				claim_part(part, RETAIN_LONG);
+	} else {
+		tier_evictor_request(&stage->evictor, read->chunks[0].key, read->size,
+				     stage->tier->cluster->keep, now);
+		if (tier_evictor_is_making_room(&stage->evictor, now) && !*read->request->cancelled)
+			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
+		else
+			fail_read(read, NFS3_OK);
+	}
+}
+
+static void
+wait_for_claims(struct tier_read *read, int64_t now)
+{
+	enum share_mode share_mode = read->request->share_mode;
+
+	if (share_mode == SHARE_MODE_CHECK) {
+		fail_read(read, NFS3_OK);
+	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - read->started_at >= WAIT_TIMEOUT) {
+		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+			if (part->state == PART_CLAIMED_ELSEWHERE)
+				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
+										  : PART_INVALID;
+	} else {
+		read->stage->tier->waits += !read->waited_for_claim;
+		read->waited_for_claim = true;
+		read->poll_interval =
+			MIN(MAX(2 * read->poll_interval, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL);
+		schedule_lookup(read, now + read->poll_interval);
+	}
+}
+
+/* Then there is no reason to fetch more than was asked. */
+static bool
+bypasses_all_parts(const struct tier_read *read)
+{
+	for (unsigned i = 0; i < read->count; i++)
+		if (read->parts[i].state != PART_TO_FETCH ||
+		    read->parts[i].retention != RETAIN_NONE)
+			return false;
+	return true;
+}
+
+/* With no command in flight. Returns whether there may be another step to take now. */
+static bool
+run_step(struct tier_read *read, int64_t now)
+{
+	if (count_parts(read, PART_MISSING) + count_parts(read, PART_INVALID) > 0)
+		(is_warm_up(read) ? handle_warm_up_miss : handle_miss)(read, now);
+	else if (bypasses_all_parts(read))
+		fail_read(read, NFS3_OK);
+	else if (count_parts(read, PART_TO_FETCH) > 0)
+		start_fills(read);
+	else if (count_parts(read, PART_CLAIMED_ELSEWHERE) > 0)
+		wait_for_claims(read, now);
+	else if (count_parts(read, PART_UNKNOWN) > 0 && now >= read->resume_at)
+		return look_up_parts(read, now);
+	else
+		return false;
+	return true;
+}
+
+static void
+renew_claims(struct tier_read *read, int64_t now)
+{
+	if (now - read->renewed_at < CLAIM_RENEW_INTERVAL || now - read->started_at >= WAIT_TIMEOUT)
+		return;
+	read->renewed_at = now;
+	for (const struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		if (part->claimed)
+			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
+				   part->chunk->key, CLAIM_TTL_MS);
+}
+
+static void
+set_timer(struct tier_read *read, int64_t now)
+{
+	int64_t due = read->renewed_at + CLAIM_RENEW_INTERVAL;
+	struct timeval delay;
+
+	if (due <= now)
+		due = now + CLAIM_RENEW_INTERVAL;
+	if (read->resume_at > now)
+		due = MIN(due, read->resume_at);
+	delay = clock_timeval(due - now);
+	evtimer_add(read->timer, &delay);
+}
+
+static void
+on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct tier_read *read = argument;
+	int64_t now = clock_now();
+
+	(void)fd, (void)what;
+	renew_claims(read, now);
+	while (read->pending_commands == 0 && !read->failed && run_step(read, now))
+		continue;
+	if (read->pending_commands > 0 || read->pending_fills > 0 ||
+	    (!read->failed && count_parts(read, PART_DONE) < read->count)) {
+		set_timer(read, now);
+		return;
+	}
+	for (unsigned i = 0; i < read->count; i++)
+		release_claim(&read->parts[i]);
+	finish_read(read);
+}
+
+/* From the event loop, so that no reply recurses, and nothing starts once the loop has ended. */
+void
+schedule_step(struct tier_read *read)
+{
+	if (read->pending_commands == 0)
+		event_active(read->timer, EV_TIMEOUT, 0);
+}
+
+void
+tier_read_start(struct tier_stage *stage, struct request *request, const struct file_view *view)
+{
+	const READ3args *args = &request->call.args.read;
+	struct tier_read *read = NEW(struct tier_read);
+	struct chunk_file file;
+
+	read->stage = stage;
+	read->request = request;
+	read->attributes = view->attributes;
+	read->settled = view->settled;
+	read->settle_age = view->margin;
+	read->write_seq = tier_write_seq(stage, &args->file);
+	read->size =
+		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
+	file = file_of(read);
+	read->count = chunk_split(&file, args->offset, read->size, read->chunks);
+	for (unsigned i = 0; i < read->count; i++)
+		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
+	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
+	read->started_at = read->renewed_at = clock_now();
+	LIST_INSERT_HEAD(&stage->reads, read, entry);
+	schedule_step(read);
+}

@@ -1,0 +1,69 @@
+#include "proxy/config/config_errors.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "proxy/lib/escape.h"
+#include "proxy/lib/plural.h"
+
+bool
+config_errors_add(struct config_errors *errors, unsigned line, const char *format, ...)
+{
+	size_t index = errors->count++;
+	va_list arguments;
+	char *message;
+
+	if (index >= CONFIG_ERRORS_MAX)
+		return false;
+	va_start(arguments, format);
+	if (vasprintf(&message, format, arguments) < 0)
+		message = NULL;
+	va_end(arguments);
+
+	/* What a section lacks is known only at its end, but is told at its header. */
+	for (; index > 0 && errors->items[index - 1].line > line; index--)
+		errors->items[index] = errors->items[index - 1];
+	errors->items[index] = (struct config_error){ line, message };
+	return false;
+}
+
+bool
+config_errors_no_memory(struct config_errors *errors)
+{
+	return config_errors_add(errors, 0, "out of memory");
+}
+
+static void
+print_errors(const struct config_errors *errors, FILE *out)
+{
+	for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_MAX; i++) {
+		const struct config_error *error = &errors->items[i];
+
+		fputs(ESCAPED(errors->file), out);
+		if (error->line != 0)
+			fprintf(out, ":%u", error->line);
+		fprintf(out, ": %s\n", error->message != NULL ? error->message : "out of memory");
+	}
+	if (errors->count > CONFIG_ERRORS_MAX)
+		fprintf(out, "%s: and %zu more error%s\n", ESCAPED(errors->file),
+			errors->count - CONFIG_ERRORS_MAX,
+			plural(errors->count - CONFIG_ERRORS_MAX));
+}
+
+char *
+config_errors_finish(struct config_errors *errors)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out;
+
+	if (errors->count > 0 && (out = open_memstream(&text, &size)) != NULL) {
+		print_errors(errors, out);
+		fclose(out);
+	}
+	for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_MAX; i++)
+		free(errors->items[i].message);
+	errors->count = 0;
+	return text;
+}

@@ -1,0 +1,121 @@
+#include "proxy/core/request.h"
+
+#include <stdlib.h>
+
+#include "proxy/lib/memory.h"
+
+struct request *
+request_new(unsigned proc, const struct credential *caller)
+{
+	struct request *request = NEW(struct request);
+
+	request->call.proc = &procs[proc];
+	request->call.caller = *caller;
+	return request;
+}
+
+void
+request_clear(struct request *request)
+{
+	assert(request->depth == 0);
+	call_clear(&request->call);
+	reply_clear(&request->reply);
+}
+
+void
+request_free(struct request *request)
+{
+	request_clear(request);
+	free(request);
+}
+
+void
+request_submit(struct request *request, struct stage *stage, request_callback *callback,
+	       void *context)
+{
+	if (callback != NULL) {
+		assert(request->depth < REQUEST_MAX_DEPTH);
+		request->callbacks[request->depth].callback = callback;
+		request->callbacks[request->depth].context = context;
+		request->depth++;
+	}
+	stage->submit(stage, request);
+}
+
+void
+request_complete(struct request *request, enum request_outcome outcome)
+{
+	assert(request->depth > 0);
+	request->outcome = outcome;
+	request->depth--;
+	request->callbacks[request->depth].callback(request,
+						    request->callbacks[request->depth].context);
+}
+
+void
+request_complete_with_status(struct request *request, nfsstat3 status)
+{
+	reply_set_status(&request->reply, status);
+	request_complete(request, OUTCOME_REPLIED);
+}
+
+void
+request_inherit_limits(struct request *request, const struct request *parent)
+{
+	request->refusable_bytes = parent->refusable_bytes;
+	request->contended = parent->contended;
+}
+
+void
+request_send_access(const struct request *parent, struct stage *next, request_callback *done,
+		    void *context)
+{
+	struct request *child = request_new(NFS3_ACCESS, &parent->call.caller);
+
+	child->call.args.access = (ACCESS3args){ parent->call.args.handle, FILE_ACCESS };
+	child->purpose = parent->purpose;
+	child->bypass_cache = true;
+	request_inherit_limits(child, parent);
+	request_submit(child, next, done, context);
+}
+
+bool
+request_propagate_jukebox(const struct request *request, struct request *parent)
+{
+	if (request->refusable_bytes == 0 || request->outcome != OUTCOME_REPLIED ||
+	    reply_status(&request->reply) != NFS3ERR_JUKEBOX)
+		return false;
+	reply_set_status(&parent->reply, NFS3ERR_JUKEBOX);
+	parent->jukebox_delay = request->jukebox_delay;
+	parent->trace.source = request->trace.source;
+	parent->trace.link = request->trace.link;
+	return true;
+}
+
+bool
+request_succeeded(const struct request *request)
+{
+	return request->outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK;
+}
+
+void
+stages_tick(struct stage *first, int64_t now)
+{
+	for (struct stage *stage = first; stage != NULL; stage = stage->next)
+		if (stage->tick != NULL)
+			stage->tick(stage, now);
+}
+
+void
+stages_destroy(struct stage *first)
+{
+	while (first != NULL) {
+		struct stage **last = &first, *stage;
+
+		while ((*last)->next != NULL)
+			last = &(*last)->next;
+		stage = *last;
+		*last = NULL;
+		stage->destroy(stage);
+	}
+}

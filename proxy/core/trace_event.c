@@ -1,0 +1,171 @@
+#include "proxy/core/trace_event.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define SMALL_FILE (1 << 20)
+#define NOBODY 65534
+
+static void
+set_name(struct trace_name *name, uint64_t dir, const char *text, size_t size)
+{
+	size = MIN(size, TRACE_MAX_NAME);
+	name->dir = dir;
+	memcpy(name->text, text, size);
+	name->text[size] = '\0';
+}
+
+static void
+set_name_from_args(struct trace_name *name, const diropargs3 *where)
+{
+	if (where != NULL)
+		set_name(name, handle_hash(&where->dir), where->name, strlen(where->name));
+	else
+		name->dir = 0;
+}
+
+static void
+describe_object(struct trace_event *event, struct request *request)
+{
+	const struct proc *proc = request->call.proc;
+	const fattr3 *attributes;
+
+	if (event->name.dir == 0 || proc->id == NFS3_LINK) {
+		event->key = handle_hash(&request->call.args.handle);
+		attributes = reply_attributes(&request->reply, proc);
+	} else {
+		struct reply_parts parts = reply_parts(&request->reply, proc);
+
+		event->key = parts.child != NULL ? handle_hash(parts.child) : 0;
+		attributes = reply_optional_attributes(parts.child_attributes);
+	}
+	if (attributes != NULL) {
+		event->fileid = attributes->fileid;
+		event->is_dir = attributes->type == NF3DIR;
+		event->is_small = !event->is_dir && attributes->size < SMALL_FILE;
+	} else {
+		event->is_dir = proc_is_readdir(proc);
+		event->is_small = proc->id == NFS3_REMOVE ||
+				  (proc->id == NFS3_LOOKUP && event->status == NFS3ERR_NOENT);
+	}
+}
+
+static void
+describe_data(struct trace_event *event, const struct request *request)
+{
+	const union proc_results *results = &request->reply.results;
+	bool ok = event->status == NFS3_OK;
+
+	if (event->proc == NFS3_READ) {
+		event->offset = request->call.args.read.offset;
+		event->bytes = ok ? results->read.READ3res_u.resok.count : 0;
+	} else if (event->proc == NFS3_WRITE) {
+		event->offset = request->call.args.write.offset;
+		event->bytes = ok ? results->write.WRITE3res_u.resok.count : 0;
+	}
+}
+
+void
+trace_event_init(struct trace_event *event, const struct export *export, struct request *request,
+		 int64_t began_at, int64_t now)
+{
+	struct call *call = &request->call;
+
+	memset(event, 0, offsetof(struct trace_event, handle));
+	event->export = export;
+	event->ended_at = now;
+	event->duration = now - began_at;
+	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
+	event->status = reply_reported_status(&request->reply, call->proc);
+	event->note = request->trace;
+	event->proc = (uint8_t)call->proc->id;
+	handle_set(&event->handle, &call->args.handle);
+	set_name_from_args(&event->name, call_name(call, 0));
+	set_name_from_args(&event->target, call_name(call, 1));
+	describe_object(event, request);
+	describe_data(event, request);
+
+	/* What is not cached passes the stages by, or has none. */
+	if (event->note.source == SOURCE_NAS && event->note.miss == MISS_NONE &&
+	    !proc_mutates(call->proc) && event->proc != NFS3_COMMIT && event->proc != NFS3_FSSTAT)
+		event->note.miss = MISS_UNCACHED;
+}
+
+void
+trace_event_init_entry(struct trace_event *event, const struct export *export, uint64_t dir,
+		       const struct listing_entry *entry, int64_t now)
+{
+	memset(event, 0, offsetof(struct trace_event, handle));
+	event->export = export;
+	event->ended_at = now;
+	event->is_entry = true;
+	event->key = handle_hash(&entry->handle.post_op_fh3_u.handle);
+	set_name(&event->name, dir, entry->name, entry->name_size);
+	event->target.dir = 0;
+}
+
+struct trace_totals
+trace_event_totals(const struct trace_event *event)
+{
+	enum reply_source source = event->note.source;
+	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK ||
+		   source == SOURCE_CLUSTER;
+
+	return (struct trace_totals){ 1, hit, event->bytes, event->duration, event->duration };
+}
+
+void
+trace_totals_add(struct trace_totals *totals, struct trace_totals more)
+{
+	totals->calls += more.calls;
+	totals->hits += more.hits;
+	totals->bytes += more.bytes;
+	totals->duration += more.duration;
+	totals->max_duration = MAX(totals->max_duration, more.max_duration);
+}
+
+const char *
+trace_event_source(const struct trace_event *event)
+{
+	static const char *const names[] = {
+		[SOURCE_PROXY] = "proxy",     [SOURCE_METADATA] = "metadata",
+		[SOURCE_MEMORY] = "memory",   [SOURCE_DISK] = "disk",
+		[SOURCE_CLUSTER] = "cluster", [SOURCE_READ_AHEAD] = "read-ahead",
+		[SOURCE_NAS] = "nas",
+	};
+
+	return names[event->note.source];
+}
+
+const char *
+trace_event_status(const struct trace_event *event)
+{
+	const char *name = nfsstat3_to_str(event->status), *word = strchr(name, '_');
+
+	return word != NULL ? word + 1 : name;
+}
+
+const char *
+trace_miss_name(enum miss_reason miss_reason)
+{
+	static const char *const names[MISS_COUNT] = {
+		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
+		[MISS_EXPIRED] = "expired",         [MISS_UNKNOWN] = "unknown",
+		[MISS_NO_ACCESS] = "no-access-yet", [MISS_CHANGING] = "changing",
+		[MISS_TOO_YOUNG] = "too-young",     [MISS_OTHER_VERSION] = "other-version",
+		[MISS_ABSENT] = "not-in-cache",     [MISS_DISK_FAULT] = "disk-fault",
+	};
+
+	return names[miss_reason];
+}
+
+const char *
+trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE])
+{
+	union address address;
+
+	if (event->note.source != SOURCE_NAS)
+		return NULL;
+	link_server(event->export->links.links[event->note.link], &address);
+	return address_format(&address, text);
+}

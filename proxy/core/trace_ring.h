@@ -1,0 +1,59 @@
+/*
+ * Where one worker's answered calls leave it: a ring that it fills and the main thread empties. The
+ * worker never waits. Of a call that finds the ring full, only the sums are kept.
+ */
+#ifndef PROXY_CORE_TRACE_RING_H
+#define PROXY_CORE_TRACE_RING_H
+
+#include "proxy/core/trace_event.h"
+
+#define TRACE_RING_SIZE 8192
+#define TRACE_NO_THRESHOLD INT64_MAX
+
+struct meta;
+
+struct trace_ring {
+	/* Set by the main thread. */
+	_Alignas(64) _Atomic int64_t threshold; /* a call that took less is of no interest */
+	_Atomic int64_t slow_threshold;
+	atomic_bool enabled;
+	struct trace_event *events;
+	const struct meta *meta;
+
+	_Alignas(64) _Atomic uint64_t head;
+	_Alignas(64) _Atomic uint64_t tail;
+	struct trace_ring_drops {
+		_Atomic uint64_t calls, hits, bytes;
+		_Atomic int64_t duration, max_duration;
+	} dropped[PROC_FILE_COUNT];
+};
+
+/* The worker's thread. The reply must still have the NAS's handles. */
+
+void trace_ring_record(struct trace_ring *ring, const struct export *export,
+		       struct request *request, int64_t began_at, int64_t now);
+
+static inline void
+trace_ring_submit(struct trace_ring *ring, const struct export *export, struct request *request,
+		  int64_t began_at, int64_t now)
+{
+	if (now - began_at >= atomic_load_explicit(&ring->threshold, memory_order_relaxed))
+		trace_ring_record(ring, export, request, began_at, now);
+}
+
+/* The main thread, from here on. */
+
+struct trace_ring *trace_ring_new(const struct meta *meta);
+void trace_ring_free(struct trace_ring *ring);
+
+/* Calls that take `slow` or longer are logged. The ring has memory only while it is open. */
+void trace_ring_configure(struct trace_ring *ring, bool enabled, int64_t slow_threshold);
+
+/* The oldest event, which stays until trace_ring_pop(); or NULL. */
+const struct trace_event *trace_ring_peek(struct trace_ring *ring);
+void trace_ring_pop(struct trace_ring *ring);
+
+/* What was dropped since the last time. */
+struct trace_totals trace_ring_take_drops(struct trace_ring *ring, unsigned proc);
+
+#endif

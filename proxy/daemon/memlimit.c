@@ -1,0 +1,203 @@
+#include "proxy/daemon/memlimit.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
+
+#ifndef PR_SET_IO_FLUSHER
+#define PR_SET_IO_FLUSHER 57 /* Linux 5.6 */
+#endif
+
+/* Sockets take memory too, and so does the kernel as it writes. */
+#define BUFFERS_DIVISOR 4
+
+/* With less beside the dirty pages, even the kernel's buffers for our sockets may not be had. */
+#define MIN_CLEAN (64 << 20)
+
+static bool
+disable_oom_kill(void)
+{
+	FILE *file = fopen("/proc/self/oom_score_adj", "we");
+
+	if (file == NULL)
+		return false;
+	fputs("-1000", file);
+	return fclose(file) == 0;
+}
+
+void
+memlimit_protect_process(void)
+{
+	/* Without it, our allocations may wait for the writeback that only we can do. */
+	bool flusher = prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) == 0;
+	bool oom_exempt = disable_oom_kill();
+	/* The code that has run stays in memory. What is allocated later is not locked. */
+	bool locked = mlockall(MCL_CURRENT | MCL_ONFAULT) == 0;
+
+	if (!flusher || !oom_exempt || !locked)
+		log_warning("running on without this protection from memory pressure:%s%s%s",
+			    flusher ? ""
+				    : " PR_SET_IO_FLUSHER (needs CAP_SYS_RESOURCE and Linux 5.6)",
+			    oom_exempt ? "" : " oom_score_adj (needs CAP_SYS_RESOURCE)",
+			    locked ? "" : " mlockall (needs CAP_IPC_LOCK)");
+}
+
+/* Whether a file could not be opened for lack of descriptors, during memlimit_compute(). */
+static bool hit_fd_shortage;
+
+static FILE *
+open_file(const char *path)
+{
+	FILE *file = fopen(path, "re");
+
+	hit_fd_shortage |= file == NULL && fd_shortage_check_errno(errno);
+	return file;
+}
+
+/* UINT64_MAX for a file without a number above 0, such as one that says "max". */
+static uint64_t
+read_number(const char *path)
+{
+	FILE *file = open_file(path);
+	char text[32];
+	uint64_t number;
+
+	if (file == NULL)
+		return UINT64_MAX;
+	number = strtoull(fgets(text, sizeof(text), file) != NULL ? text : "", NULL, 10);
+	fclose(file);
+	return number > 0 ? number : UINT64_MAX;
+}
+
+static uint64_t
+read_limit(const char *root, const char *group, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%s/%s", root, group, name);
+	return read_number(path);
+}
+
+/* The lowest limit of a group and those above it. */
+static uint64_t
+lowest_limit(const char *root, char *group, const char *name)
+{
+	uint64_t limit = read_limit(root, group, name);
+	char *slash;
+
+	while ((slash = strrchr(group, '/')) != NULL) {
+		*slash = '\0';
+		limit = MIN(limit, read_limit(root, group, name));
+	}
+	return limit;
+}
+
+/* A line of /proc/self/cgroup is ID:CONTROLLERS:GROUP, with no controllers in version 2. */
+static uint64_t
+cgroup_line_limit(char *line)
+{
+	char *controllers, *group = line;
+
+	line[strcspn(line, "\n")] = '\0';
+	strsep(&group, ":");
+	controllers = strsep(&group, ":");
+	if (group == NULL)
+		return UINT64_MAX;
+	if (controllers[0] == '\0')
+		return lowest_limit("/sys/fs/cgroup", group, "memory.max");
+	if (strstr(controllers, "memory") != NULL)
+		return lowest_limit("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
+	return UINT64_MAX;
+}
+
+static uint64_t
+ram_size(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The RAM, or the limit of our cgroup if that is lower. */
+static uint64_t
+usable_memory(void)
+{
+	uint64_t memory = ram_size();
+	FILE *groups = open_file("/proc/self/cgroup");
+	char line[PATH_MAX];
+
+	if (groups == NULL)
+		return memory;
+	while (fgets(line, sizeof(line), groups) != NULL) {
+		uint64_t limit = cgroup_line_limit(line);
+
+		memory = MIN(memory, limit);
+	}
+	fclose(groups);
+	return memory;
+}
+
+/* The RAM that dirty pages may not fill. Only we can free those, so we must fit beside them. */
+static uint64_t
+non_dirtyable_memory(void)
+{
+	uint64_t ram = ram_size(), percent = read_number("/proc/sys/vm/dirty_ratio");
+
+	if (percent != UINT64_MAX)
+		return ram / 100 * (100 - MIN(percent, 100));
+	return ram - MIN(read_number("/proc/sys/vm/dirty_bytes"), ram / 2);
+}
+
+static uint64_t
+clamp_buffers(uint64_t buffers)
+{
+	uint64_t limit = usable_memory(), clean = non_dirtyable_memory(),
+		 memory = MIN(limit, clean);
+	uint64_t maximum = MAX(memory / BUFFERS_DIVISOR, (uint64_t)CONFIG_MIN_BUFFERS);
+
+	if (clean < MIN_CLEAN)
+		log_warning("dirty pages may fill all but %" PRIu64
+			    "M of the RAM, and heavy writing can then end in the OOM killer; "
+			    "lower vm.dirty_ratio",
+			    clean >> 20);
+	if (buffers <= maximum)
+		return buffers;
+	log_warning("buffers is lowered to %" PRIu64 "M, as this host or cgroup has only %" PRIu64
+		    "M of memory%s",
+		    maximum >> 20, memory >> 20,
+		    clean < limit ? " beside dirty pages (vm.dirty_ratio)" : "");
+	return maximum;
+}
+
+static uint64_t
+clamp_cache(const char *key, const struct config_amount *amount)
+{
+	uint64_t memory = usable_memory();
+	uint64_t limit = amount->bytes + (uint64_t)(amount->share * (double)memory);
+
+	if (limit > memory / 2) {
+		limit = memory / 2;
+		log_warning("%s is lowered to %" PRIu64
+			    "M, as this host or cgroup has only %" PRIu64 "M of memory",
+			    key, limit >> 20, memory >> 20);
+	}
+	return MAX(limit, CONFIG_MIN_METADATA_MEMORY);
+}
+
+bool
+memlimit_compute(const struct config *config, struct memory_limits *limits)
+{
+	hit_fd_shortage = false;
+	limits->buffers = clamp_buffers(config->buffers);
+	limits->blocks = clamp_cache("block_memory", &config->block_memory);
+	limits->metadata = clamp_cache("metadata_memory", &config->metadata_memory);
+	return !hit_fd_shortage;
+}

@@ -1,9 +1,0 @@
-/* A disk's own thread: it opens the disk, writes to it, keeps it tidy and tries it again. */
-#ifndef PROXY_DISKS_STEWARD_H
-#define PROXY_DISKS_STEWARD_H
-
-struct disk;
-
-void *disk_thread_main(void *argument);
-
-#endif

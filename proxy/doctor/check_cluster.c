@@ -1,0 +1,134 @@
+#include "proxy/doctor/check_cluster.h"
+
+#include <string.h>
+
+#include "proxy/cli/units.h"
+#include "proxy/lib/escape.h"
+
+static const char *
+string_field(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text != NULL ? text : "";
+}
+
+static bool
+has_state(const json_t *object, const char *state)
+{
+	return strcmp(string_field(object, "state"), state) == 0;
+}
+
+/* A reason has its names escaped already, and may end in its way out. */
+static void
+add_error_with_fix(enum finding_level level, const char *reason, const char *default_fix,
+		   struct findings *findings)
+{
+	const char *escaped = escape_is_printable(reason) ? reason : ESCAPED(reason);
+	const char *fix = strrchr(escaped, ';');
+
+	if (fix != NULL && fix[1] == ' ')
+		findings_add(findings, level, "%.*s\n%s", (int)(fix - escaped), escaped, fix + 2);
+	else
+		findings_add(findings, level, "%s\n%s", escaped, default_fix);
+}
+
+static void
+evaluate_files(const struct cluster_facts *facts, const struct config_cluster *config,
+	       struct findings *findings)
+{
+	findings_set_subject(findings, "cluster-keys", "[cluster]");
+	if (facts->load_error.text[0] != '\0' && !facts->is_root)
+		findings_add(findings, FINDING_SKIPPED, "%s\nrun this as root",
+			     facts->load_error.text);
+	else if (facts->load_error.text[0] != '\0')
+		add_error_with_fix(FINDING_PROBLEM, facts->load_error.text,
+				   "mend that file, as the daemon does not start without it",
+				   findings);
+	else if (!facts->password_is_public)
+		findings_add(findings, FINDING_OK, "its files are in order");
+	if (facts->password_is_public)
+		findings_add(findings, FINDING_WARNING, "any user can read %s\n\"chmod 600\" it",
+			     ESCAPED(config->password_file));
+}
+
+static void
+evaluate_memory(const json_t *node, struct findings *findings)
+{
+	const char *policy = string_field(node, "policy");
+	char limit[UNITS_TEXT_SIZE];
+
+	units_format_scaled(json_number_value(json_object_get(node, "memory_limit")), 1024, limit);
+	findings_set_subject(findings, "engine-memory", string_field(node, "server"));
+	if (!json_is_true(json_object_get(node, "has_maxmemory")))
+		findings_add(
+			findings, FINDING_WARNING,
+			"it has no maxmemory, so half of its machine's memory is counted on: %s\n"
+			"set maxmemory on it, all the more in a container",
+			limit);
+	else if (json_is_true(json_object_get(node, "full")))
+		findings_add(findings, FINDING_WARNING,
+			     "its %s are full\nraise its maxmemory, or add nodes", limit);
+	else
+		findings_add(findings, FINDING_OK, "it may use %s", limit);
+	if (strstr(policy, "lfu") != NULL)
+		findings_add(findings, FINDING_WARNING,
+			     "under %s it keeps no idle times, so old data never makes way\n"
+			     "set its maxmemory-policy to volatile-lru",
+			     ESCAPED(policy));
+	else if (strncmp(policy, "allkeys", strlen("allkeys")) == 0)
+		findings_add(findings, FINDING_NOTE,
+			     "under %s it may evict news of changes, and all hosts then check "
+			     "everything again\n"
+			     "set its maxmemory-policy to volatile-lru",
+			     ESCAPED(policy));
+	else if (strcmp(policy, "noeviction") == 0)
+		findings_add(findings, FINDING_NOTE,
+			     "under noeviction it refuses news of changes if it ever fills up\n"
+			     "set its maxmemory-policy to volatile-lru");
+}
+
+static void
+evaluate_node(const json_t *node, struct findings *findings)
+{
+	findings_set_subject(findings, "engine", string_field(node, "server"));
+	if (has_state(node, "up")) {
+		findings_add(findings, FINDING_OK, "it answers, and lets this host in");
+		evaluate_memory(node, findings);
+	} else if (has_state(node, "connecting")) {
+		findings_add(findings, FINDING_PROBLEM,
+			     "it has not been reached yet\ncheck that its name resolves");
+	} else {
+		add_error_with_fix(has_state(node, "slow") ? FINDING_WARNING : FINDING_PROBLEM,
+				   string_field(node, "reason"),
+				   has_state(node, "down")
+					   ? "start it, or check servers and tls in [cluster], and "
+					     "the firewalls on the way"
+				   : has_state(node, "slow")
+					   ? "look at its load, or raise timeout in [cluster]"
+					   : "see its log, and the rights of its user",
+				   findings);
+	}
+}
+
+void
+check_cluster_evaluate(const struct cluster_facts *facts, const struct config_cluster *config,
+		       struct findings *findings)
+{
+	const json_t *node;
+	bool all_up = true;
+	size_t i;
+
+	evaluate_files(facts, config, findings);
+	json_array_foreach(json_object_get(facts->redis, "nodes"), i, node) {
+		evaluate_node(node, findings);
+		all_up = all_up && has_state(node, "up");
+	}
+	findings_set_subject(findings, "engine", "[cluster]");
+	if (facts->redis == NULL)
+		findings_add(findings, FINDING_SKIPPED,
+			     "it is not tried without its files\nsee cluster-keys");
+	else if (all_up && !has_state(facts->redis, "up"))
+		findings_add(findings, FINDING_PROBLEM,
+			     "some of its slots have no node\nrun: valkey-cli --cluster fix");
+}

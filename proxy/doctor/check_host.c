@@ -1,0 +1,188 @@
+#include "proxy/doctor/check_host.h"
+
+#include <linux/capability.h>
+#include <string.h>
+
+#include "proxy/cli/field.h"
+#include "proxy/doctor/sysctl.h"
+#include "proxy/lib/escape.h"
+
+static const struct {
+	unsigned bit;
+	const char *name;
+	enum finding_level level;
+	const char *without;
+} needed_capabilities[] = {
+	{ CAP_NET_BIND_SERVICE, "CAP_NET_BIND_SERVICE", FINDING_PROBLEM,
+	  "it cannot reach the NAS from a reserved port" },
+	{ CAP_SYS_RESOURCE, "CAP_SYS_RESOURCE", FINDING_WARNING,
+	  "a lack of memory can have it killed, or have it wait for its own writeback" },
+	{ CAP_IPC_LOCK, "CAP_IPC_LOCK", FINDING_WARNING,
+	  "a lack of memory can push its code out while it is needed to free some" },
+};
+
+/* A warning of the conf file or the daemon ends in its way out. */
+static void
+add_warning_with_fix(const char *warning, struct findings *findings)
+{
+	char text[ESCAPE_SIZE(ESCAPED_SIZE)], *fix;
+
+	/* It has its names escaped already. */
+	if (escape_is_printable(warning) && strlen(warning) < sizeof(text))
+		memcpy(text, warning, strlen(warning) + 1);
+	else
+		escape_string(text, sizeof(text), warning);
+	if ((fix = strrchr(text, ';')) != NULL)
+		*fix++ = '\0';
+	findings_add(findings, FINDING_WARNING, "%s\n%s", text,
+		     fix != NULL ? fix + strspn(fix, " ") : "see nfsplus.conf(5)");
+}
+
+/* A warning of the conf file begins with that file's name, as it was typed. */
+static const char *
+skip_file_name(const char *warning)
+{
+	const char *colon = strstr(warning, ": ");
+
+	return colon != NULL ? colon + strlen(": ") : warning;
+}
+
+/* An older daemon does not say what it has read. */
+static bool
+needs_reload(const struct host_facts *host, const struct config *config)
+{
+	const char *digest = field_text(host->status, "conf_digest");
+
+	return *digest != '\0' && strcmp(digest, config->digest) != 0;
+}
+
+static void
+evaluate_conf(const struct host_facts *host, const struct config *config, struct findings *findings)
+{
+	findings_set_subject(findings, "conf",
+			     config->export_count > 0 ? config->file : CONFIG_DEFAULT_FILE);
+	if (config->export_count == 0)
+		findings_add(findings, FINDING_SKIPPED,
+			     "it is absent or unreadable, so the defaults stand in\nwrite it, "
+			     "name it with -c, or run this as root");
+	else if (needs_reload(host, config))
+		findings_add(findings, FINDING_WARNING,
+			     "it differs from what the daemon has read\nrun: nfsplus reload");
+	else if (config->warning_count == 0)
+		findings_add(findings, FINDING_OK, "it is valid");
+	for (size_t i = 0; i < config->warning_count; i++)
+		add_warning_with_fix(skip_file_name(config->warnings[i]), findings);
+}
+
+static bool
+is_conf_warning(const char *warning, const struct config *config)
+{
+	for (size_t i = 0; i < config->warning_count; i++)
+		if (strcmp(skip_file_name(config->warnings[i]), skip_file_name(warning)) == 0)
+			return true;
+	return false;
+}
+
+static bool
+is_lock_error(const char *warning, const struct host_facts *host)
+{
+	const char *lock_error = field_text(host->status, "lock_trouble");
+
+	return *lock_error != '\0' && strstr(warning, lock_error) != NULL;
+}
+
+static void
+evaluate_daemon(const struct host_facts *host, const struct config *config,
+		struct findings *findings)
+{
+	const char *version = json_string_value(json_object_get(host->status, "version"));
+	const json_t *warning;
+	size_t i;
+
+	findings_set_subject(findings, "daemon", "nfsplusd");
+	if (host->forbidden)
+		findings_add(findings, FINDING_SKIPPED, "%s is closed to you\nrun this as root",
+			     ESCAPED(config->control));
+	else if (host->status == NULL)
+		findings_add(findings, FINDING_PROBLEM,
+			     "no status from %s: %s\nstart it, or see in its log why it has "
+			     "stopped; its mounts wait until then",
+			     ESCAPED(config->control), host->errmsg);
+	else if (version != NULL && strcmp(version, PACKAGE_VERSION) != 0)
+		findings_add(findings, FINDING_NOTE,
+			     "version %s runs, but this program is " PACKAGE_VERSION
+			     "\nrestart it; its mounts may stay",
+			     ESCAPED(version));
+	else
+		findings_add(findings, FINDING_OK, "it answers");
+	json_array_foreach(json_object_get(host->status, "warnings"), i, warning) {
+		const char *text = json_string_value(warning);
+
+		if (text == NULL || is_conf_warning(text, config))
+			continue;
+		findings_set_subject(findings, is_lock_error(text, host) ? "locks" : "daemon",
+				     "nfsplusd");
+		add_warning_with_fix(text, findings);
+	}
+}
+
+static void
+evaluate_capabilities(const struct host_facts *host, struct findings *findings)
+{
+	unsigned not_ok_before = findings_count_not_ok(findings);
+
+	findings_set_subject(findings, "capabilities", "nfsplusd");
+	if (!host->capabilities_known) {
+		findings_add(findings, FINDING_SKIPPED, "its process is not to be seen\n%s",
+			     host->status != NULL ? "run this as root, outside any container"
+						  : "run this again once it answers");
+		return;
+	}
+	for (size_t i = 0; i < sizeof(needed_capabilities) / sizeof(needed_capabilities[0]); i++)
+		if ((host->capabilities >> needed_capabilities[i].bit & 1) == 0)
+			findings_add(findings, needed_capabilities[i].level,
+				     "without %s, %s\ngrant it in the daemon's unit or container, "
+				     "and restart the daemon",
+				     needed_capabilities[i].name, needed_capabilities[i].without);
+	if (findings_count_not_ok(findings) == not_ok_before)
+		findings_add(findings, FINDING_OK, "it has all that it needs");
+}
+
+static void
+evaluate_ports(const struct host_facts *host, const struct config *config,
+	       struct findings *findings)
+{
+	findings_set_subject(findings, "low-ports", "this host");
+	if (host->unprivileged_port_start == SYSCTL_UNKNOWN)
+		findings_add(findings, FINDING_SKIPPED,
+			     "net.ipv4.ip_unprivileged_port_start cannot be read\nrun this where "
+			     "/proc/sys is mounted");
+	else if (host->unprivileged_port_start < IPPORT_RESERVED)
+		findings_add(findings, FINDING_PROBLEM,
+			     "any user may bind ports from %d, and so claim any uid to the daemon "
+			     "and the NAS\nrun, and keep in /etc/sysctl.d: sysctl "
+			     "net.ipv4.ip_unprivileged_port_start=%d",
+			     host->unprivileged_port_start, IPPORT_RESERVED);
+	else
+		findings_add(findings, FINDING_OK, "ordinary users cannot bind them");
+	if (config->unprivileged_clients)
+		findings_add(findings, FINDING_WARNING,
+			     "the daemon believes callers on high ports, so any user may claim any "
+			     "uid\nremove unprivileged_clients from [proxy]");
+	if (config->port >= IPPORT_RESERVED)
+		findings_add(
+			findings, FINDING_WARNING,
+			"any user may listen on port %u while the daemon is away, and serve its "
+			"mounts\nset a port below %d in [proxy]",
+			config->port, IPPORT_RESERVED);
+}
+
+void
+check_host_evaluate(const struct host_facts *host, const struct config *config,
+		    struct findings *findings)
+{
+	evaluate_conf(host, config, findings);
+	evaluate_daemon(host, config, findings);
+	evaluate_capabilities(host, findings);
+	evaluate_ports(host, config, findings);
+}

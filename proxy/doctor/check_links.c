@@ -1,0 +1,229 @@
+#include "proxy/doctor/check_links.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <string.h>
+
+#include "proxy/lib/escape.h"
+
+#define ADDRESS_TEXT(address) address_format((address), (char[ADDRESS_TEXT_SIZE]){ 0 })
+
+#define CHECK_NETWORK_FIX "check the cable, the firewalls on the way, and that this node serves NFS"
+
+/* So that the advice for each interface names a routing table of its own. */
+#define FIRST_ROUTING_TABLE 1000
+
+/* A server may take TCP's options, of up to 40 bytes, off the segment size that it announces. */
+#define MTU_SLACK 40
+
+static bool
+is_bound(const struct link_facts *link)
+{
+	return link->probe.local.any.sa_family != AF_UNSPEC;
+}
+
+static bool
+has_state(const struct link_facts *link, const char *state)
+{
+	return link->state != NULL && strcmp(link->state, state) == 0;
+}
+
+static const char *
+connect_fix(const struct link_facts *link)
+{
+	if (link->probe.error == EADDRNOTAVAIL)
+		return "give this host that address, or take it out of local";
+	if (link->route.error != 0)
+		return "bring the interface up, or add a route to the server";
+	if (link->probe.error == ECONNREFUSED)
+		return "start NFS and rpcbind on that node, or set port and mount_port";
+	return CHECK_NETWORK_FIX;
+}
+
+static void
+evaluate_daemon_state(const struct link_facts *link, struct findings *findings)
+{
+	if (has_state(link, "up"))
+		findings_add(findings, FINDING_OK, "it is up");
+	else if (has_state(link, "drained"))
+		findings_add(findings, FINDING_NOTE,
+			     "it is drained\nonce the work on it is over, run: nfsplus resume %s",
+			     ADDRESS_TEXT(&link->probe.server));
+	else if (has_state(link, "rejected") && strncmp(link->reason, "TLS:", 4) == 0)
+		findings_add(findings, FINDING_PROBLEM,
+			     "it is rejected: %s\nmend TLS on that node, or mend the export's tls "
+			     "settings and run: nfsplus reload",
+			     ESCAPED(link->reason));
+	else if (has_state(link, "rejected"))
+		findings_add(findings, FINDING_PROBLEM,
+			     "it is rejected: %s\nhave that node export the same files to this "
+			     "host, or take it out of servers",
+			     ESCAPED(link->reason));
+	else
+		findings_add(findings,
+			     has_state(link, "suspect") ? FINDING_WARNING : FINDING_PROBLEM,
+			     "it is %s: %s\n%s", ESCAPED(link->state), ESCAPED(link->reason),
+			     connect_fix(link));
+}
+
+static void
+evaluate_reachability(const struct link_facts *link, struct findings *findings)
+{
+	unsigned port = address_port(&link->probe.server);
+
+	if (link->state != NULL)
+		evaluate_daemon_state(link, findings);
+	else if (link->probe.connected)
+		findings_add(findings, FINDING_OK, "port %u takes connections", port);
+	else
+		findings_add(findings, FINDING_PROBLEM, "no connection to port %u: %s\n%s", port,
+			     strerror(link->probe.error), connect_fix(link));
+}
+
+static bool
+has_network_route(const struct link_facts *link)
+{
+	return link->unresolved_host == NULL && !link->route.unknown && link->route.error == 0 &&
+	       !link->route.loopback;
+}
+
+/* The link of the same export whose interface has the largest MTU. */
+static const struct link_facts *
+find_largest_mtu(const struct link_facts_list *links, const struct link_facts *link)
+{
+	const struct link_facts *largest = link;
+
+	for (size_t i = 0; i < links->count; i++) {
+		const struct link_facts *other = &links->items[i];
+
+		if (other->route.mtu > largest->route.mtu && has_network_route(other) &&
+		    strcmp(other->export, link->export) == 0)
+			largest = other;
+	}
+	return largest;
+}
+
+static void
+evaluate_mtu(const struct link_facts_list *links, const struct link_facts *link,
+	     struct findings *findings)
+{
+	const struct ip_route *route = &link->route,
+			      *largest = &find_largest_mtu(links, link)->route;
+	const struct tcp_probe *probe = &link->probe;
+
+	if (probe->packet_lost)
+		findings_add(findings, FINDING_PROBLEM,
+			     "small packets pass, but one of %u bytes does not\ngive every switch "
+			     "port on the way that MTU, or lower it on %s",
+			     probe->path_mtu, ESCAPED(route->out_device));
+	else if (probe->connected && probe->path_mtu + MTU_SLACK < route->mtu)
+		findings_add(findings, FINDING_WARNING,
+			     "%s has an MTU of %u, but the path takes only %u\ngive the NAS and "
+			     "every router on the way the same MTU",
+			     ESCAPED(route->out_device), route->mtu, probe->path_mtu);
+	else if (largest->mtu > route->mtu)
+		findings_add(findings, FINDING_WARNING,
+			     "%s has an MTU of %u, but %s has %u\nif its switch and the NAS allow, "
+			     "run: ip link set dev %s mtu %u",
+			     ESCAPED(route->out_device), route->mtu, ESCAPED(largest->out_device),
+			     largest->mtu, ESCAPED(route->out_device), largest->mtu);
+	else if (probe->connected)
+		findings_add(findings, FINDING_OK, "packets of %u bytes reach the server",
+			     route->mtu);
+	else
+		findings_add(findings, FINDING_SKIPPED,
+			     "%s has an MTU of %u, and the path was not tried\nrun this again, "
+			     "with the conf file, once the link is up",
+			     ESCAPED(route->out_device), route->mtu);
+}
+
+static void
+evaluate_asymmetric_route(const struct link_facts *link, struct findings *findings)
+{
+	const struct ip_route *route = &link->route;
+	const char *ip = route->source.any.sa_family == AF_INET ? "ip" : "ip -6";
+	unsigned table = FIRST_ROUTING_TABLE + route->source_index;
+
+	findings_add(
+		findings, route->strict_rp_filter ? FINDING_PROBLEM : FINDING_WARNING,
+		"calls leave by %s, though %s is on %s%s\nroute by source: %s rule add from %s "
+		"table %u; %s route add %s%s dev %s table %u",
+		ESCAPED(route->out_device), ADDRESS_TEXT(&route->source),
+		ESCAPED(route->source_device),
+		route->strict_rp_filter ? ", where rp_filter=1 drops the replies" : "", ip,
+		ADDRESS_TEXT(&route->source), table, ip, ADDRESS_TEXT(&link->probe.server),
+		route->gateway.any.sa_family != AF_UNSPEC ? " via GATEWAY" : "",
+		ESCAPED(route->source_device), table);
+}
+
+static void
+evaluate_return_path(const struct link_facts *link, struct findings *findings)
+{
+	const struct ip_route *route = &link->route;
+	bool asymmetric = route->source_device[0] != '\0' &&
+			  strcmp(route->source_device, route->out_device) != 0;
+
+	if (asymmetric)
+		evaluate_asymmetric_route(link, findings);
+	if (route->sibling_answers_arp)
+		findings_add(
+			findings, FINDING_WARNING,
+			"%s is on the same subnet as %s and answers ARP for %s, so replies may "
+			"come by either\nrun, and keep in /etc/sysctl.d: sysctl "
+			"net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2",
+			ESCAPED(route->sibling_device), ESCAPED(route->source_device),
+			ADDRESS_TEXT(&route->source));
+	if (route->sibling_device[0] != '\0' && !is_bound(link))
+		findings_add(findings, FINDING_NOTE,
+			     "%s is on the same subnet as %s, and carries none of this\nto use "
+			     "both, list their addresses in local",
+			     ESCAPED(route->sibling_device), ESCAPED(route->source_device));
+	else if (!asymmetric && !route->sibling_answers_arp)
+		findings_add(findings, FINDING_OK, "calls and replies go by %s",
+			     ESCAPED(route->out_device));
+}
+
+static void
+evaluate_link(const struct link_facts_list *links, const struct link_facts *link,
+	      struct findings *findings)
+{
+	char path[NI_MAXHOST], name[CONFIG_MAX_PATH + sizeof(" at ") + sizeof(path)];
+
+	snprintf(path, sizeof(path), "%s%s%s",
+		 link->unresolved_host != NULL ? link->unresolved_host
+					       : ADDRESS_TEXT(&link->probe.server),
+		 is_bound(link) ? " from " : "", ADDRESS_TEXT(&link->probe.local));
+	snprintf(name, sizeof(name), "%s at %s", link->export, path);
+	findings_set_subject(findings, "link", name);
+	if (link->unresolved_host != NULL) {
+		findings_add(findings, FINDING_PROBLEM,
+			     "it has no address: %s\nmend the name in servers, or the name service",
+			     ESCAPED(link->reason));
+		return;
+	}
+	evaluate_reachability(link, findings);
+	/* The way is the same for every export, so it is told once. */
+	findings_set_subject(findings, "return-path", path);
+	if (link->route.unknown)
+		findings_add(
+			findings, FINDING_SKIPPED,
+			"the kernel does not tell its route\nrun this where netlink is allowed");
+	if (!has_network_route(link))
+		return;
+	evaluate_return_path(link, findings);
+	findings_set_subject(findings, "mtu", path);
+	evaluate_mtu(links, link, findings);
+}
+
+void
+check_links_evaluate(const struct link_facts_list *links, struct findings *findings)
+{
+	for (size_t i = 0; i < links->count; i++)
+		evaluate_link(links, &links->items[i], findings);
+	findings_set_subject(findings, "link", "any export");
+	if (links->count == 0)
+		findings_add(
+			findings, FINDING_SKIPPED,
+			"neither the daemon nor a conf file names a server\nname the conf file "
+			"with -c");
+}

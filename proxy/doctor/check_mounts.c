@@ -1,0 +1,203 @@
+#include "proxy/doctor/check_mounts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nfs/path.h"
+#include "proxy/config/mount_entry.h"
+#include "proxy/doctor/sysctl.h"
+#include "proxy/lib/escape.h"
+
+#define REMOUNT "unmount it, and mount it again "
+
+#define MIN_TRANSFER_SIZE (128 * 1024)
+#define MIN_READ_AHEAD_KB 1024
+#define SUGGESTED_READ_AHEAD_KB 4096
+
+/* nfs(5). The kernel lists only what differs from these. */
+#define DEFAULT_ACREGMAX 60
+#define DEFAULT_ACDIRMAX 60
+
+/* Returns what follows the name, which is a whole option or one's part before "=", or NULL. */
+static const char *
+find_option(const struct mount_facts *mount, const char *name)
+{
+	const char *found = hasmntopt(&(struct mntent){ .mnt_opts = mount->options }, name);
+
+	return found != NULL ? found + strlen(name) : NULL;
+}
+
+static bool
+has_option(const struct mount_facts *mount, const char *name)
+{
+	return find_option(mount, name) != NULL;
+}
+
+static long
+option_number(const struct mount_facts *mount, const char *name, long fallback)
+{
+	const char *rest = find_option(mount, name);
+
+	return rest != NULL && *rest == '=' ? strtol(rest + 1, NULL, 10) : fallback;
+}
+
+static void
+evaluate_attribute_cache(const struct mount_facts *mount, struct findings *findings)
+{
+	long acregmax = option_number(mount, "acregmax", DEFAULT_ACREGMAX);
+	long acdirmax = option_number(mount, "acdirmax", DEFAULT_ACDIRMAX);
+
+	if (has_option(mount, "noac"))
+		findings_add(
+			findings, FINDING_WARNING,
+			"with noac, every write is synchronous and every stat is a call\n" REMOUNT
+			"without noac");
+	else if (acregmax == 0 || acdirmax == 0)
+		findings_add(findings, FINDING_WARNING,
+			     "with actimeo=0, every stat is a call\n" REMOUNT
+			     "without actimeo, acregmax and acdirmax");
+	else if (acregmax > DEFAULT_ACREGMAX || acdirmax > DEFAULT_ACDIRMAX)
+		findings_add(
+			findings, FINDING_NOTE,
+			"the kernel keeps attributes for up to %ld s on top of any ttl, and "
+			"nfsplus refresh cannot end that\nunless the files never change, " REMOUNT
+			"without actimeo",
+			acregmax > acdirmax ? acregmax : acdirmax);
+	if (has_option(mount, "sync") && !has_option(mount, "noac"))
+		findings_add(findings, FINDING_WARNING,
+			     "with sync, every write waits for the NAS's disks\n" REMOUNT
+			     "without sync");
+}
+
+static void
+evaluate_transfer(const struct mount_facts *mount, const char *name, struct findings *findings)
+{
+	long size = option_number(mount, name, MIN_TRANSFER_SIZE);
+
+	if (size < MIN_TRANSFER_SIZE)
+		findings_add(findings, FINDING_WARNING,
+			     "%s=%ld takes many calls for a large file\n" REMOUNT
+			     "without %s; if it stays, raise the NAS's largest transfer size",
+			     name, size, name);
+}
+
+static void
+evaluate_options(const struct mount_facts *mount, struct findings *findings)
+{
+	unsigned not_ok_before = findings_count_not_ok(findings);
+
+	findings_set_subject(findings, "mount", mount->point);
+	if (has_option(mount, "soft") || has_option(mount, "softerr"))
+		findings_add(findings, has_option(mount, "ro") ? FINDING_WARNING : FINDING_PROBLEM,
+			     "it is soft, so an outage of the NAS or the daemon can fail reads and "
+			     "lose writes\n" REMOUNT "with -o hard");
+	if (has_option(mount, "noresvport"))
+		findings_add(
+			findings, FINDING_WARNING,
+			"with noresvport, the daemon cannot tell the kernel from a user\n" REMOUNT
+			"without noresvport");
+	evaluate_attribute_cache(mount, findings);
+	if (option_number(mount, "nconnect", 1) < 2)
+		findings_add(
+			findings, FINDING_WARNING,
+			"it has one connection, and so one of the daemon's threads\nunmount all "
+			"mounts of localhost, which share their connections, and mount them "
+			"again with -o nconnect=4");
+	evaluate_transfer(mount, "rsize", findings);
+	if (!has_option(mount, "ro"))
+		evaluate_transfer(mount, "wsize", findings);
+	if (findings_count_not_ok(findings) == not_ok_before)
+		findings_add(findings, FINDING_OK, "its options are sound");
+}
+
+/* An earlier mount that shows the same files as other inodes, with locks of their own. */
+static const struct mount_facts *
+find_overlapping_mount(const struct mount_facts_list *mounts, const struct mount_facts *mount)
+{
+	for (const struct mount_facts *other = mounts->items; other < mount; other++)
+		if (other->ours && strcmp(other->device, mount->device) != 0 &&
+		    !(has_option(other, "ro") && has_option(mount, "ro")) &&
+		    (path_below(mount->path, other->path) != NULL ||
+		     path_below(other->path, mount->path) != NULL))
+			return other;
+	return NULL;
+}
+
+static void
+evaluate_locks(const struct mount_facts_list *mounts, const struct mount_facts *mount,
+	       enum config_locks locks, struct findings *findings)
+{
+	const char *errmsg = mount_entry_lock_error(mount->options, locks);
+	const struct mount_facts *other = find_overlapping_mount(mounts, mount);
+
+	findings_set_subject(findings, "locks", mount->point);
+	if (errmsg != NULL)
+		findings_add(findings, FINDING_PROBLEM, "%s\n" REMOUNT MOUNT_ENTRY_LOCK_FIX,
+			     errmsg);
+	else if (mounts->locks_fail && mount_entry_sends_locks(mount->options))
+		findings_add(findings, FINDING_PROBLEM,
+			     "its locks fail, as the daemon cannot serve them\nfollow the daemon's "
+			     "warning, or " REMOUNT "with -o nolock");
+	else if (locks == LOCKS_NAS && has_option(mount, "local_lock=none"))
+		findings_add(findings, FINDING_OK, "they are taken on the NAS");
+	else if (other != NULL)
+		findings_add(findings, FINDING_NOTE,
+			     "its locks do not exclude those taken under %s\nif programs lock the "
+			     "same files through both, give both the same options, without "
+			     "nosharecache",
+			     ESCAPED(other->point));
+	else
+		findings_add(findings, FINDING_OK,
+			     "they exclude programs on this host, and no others");
+}
+
+/* The kernel's default is only a note where the daemon makes up for it. */
+static void
+evaluate_read_ahead(const struct mount_facts *mount, struct findings *findings)
+{
+	int size = mount->read_ahead_kb;
+
+	findings_set_subject(findings, "read-ahead", mount->point);
+	if (size == SYSCTL_UNKNOWN)
+		findings_add(findings, FINDING_SKIPPED,
+			     "/sys/class/bdi does not list it\nrun this where /sys is mounted");
+	else if (size >= MIN_READ_AHEAD_KB)
+		findings_add(findings, FINDING_OK, "the kernel reads ahead %d KiB", size);
+	else
+		findings_add(
+			findings, size == 0 || mount->uncached ? FINDING_WARNING : FINDING_NOTE,
+			"the kernel reads ahead only %d KiB%s, which holds back a lone "
+			"sequential reader\nafter each mount, run: echo %d > "
+			"/sys/class/bdi/%s/read_ahead_kb",
+			size, mount->uncached ? ", and with cache = no the daemon does not" : "",
+			SUGGESTED_READ_AHEAD_KB, ESCAPED(mount->device));
+}
+
+void
+check_mounts_evaluate(const struct mount_facts_list *mounts, const struct config *config,
+		      struct findings *findings)
+{
+	findings_set_subject(findings, "mount", "localhost");
+	if (mounts->unknown)
+		findings_add(findings, FINDING_SKIPPED,
+			     "the mount table cannot be read\nrun this where /proc is mounted");
+	else if (mounts->count == 0)
+		findings_add(findings, FINDING_NOTE,
+			     "nothing is mounted\nrun: mount -t nfs localhost:EXPORT FOLDER");
+	for (size_t i = 0; i < mounts->count; i++) {
+		const struct mount_facts *mount = &mounts->items[i];
+
+		if (mount->ours) {
+			evaluate_options(mount, findings);
+			evaluate_locks(mounts, mount, config->locks, findings);
+			evaluate_read_ahead(mount, findings);
+			continue;
+		}
+		findings_set_subject(findings, "mount", mount->point);
+		findings_add(
+			findings, FINDING_WARNING,
+			"it is not an NFSv3 mount of port %u, where the daemon listens\nunless "
+			"it is meant for another server on this host, " REMOUNT "with the drop-in",
+			config->port);
+	}
+}

@@ -1,0 +1,588 @@
+#include "proxy/export/registry.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/fs.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/state/export_record.h"
+#include "proxy/state/mounted_paths.h"
+#include "proxy/state/tombstones.h"
+
+#define RETRY_DELAY (5 * SECOND)
+#define FILE_NAME_SIZE sizeof("12345678.json")
+
+struct registry_slot {
+	struct registry *registry;
+	struct export_record record; /* in use if it has names */
+	struct export *export;       /* NULL if it has left the conf file */
+	struct mounted_paths *mounts;
+	struct export_record
+		previous; /* the root and standings before the last change in this run */
+
+	/* While `text` is set, the disk thread has it and `error`. */
+	char *text;
+	int error;
+	char file_name[FILE_NAME_SIZE];
+	char evicted_name[FILE_NAME_SIZE];        /* of the file to move away first; or empty */
+	char tombstone_name[TOMBSTONE_NAME_SIZE]; /* for that file; if empty, it is removed */
+	time_t saved_at;                          /* as of the start */
+	int64_t retry_at;
+	bool dirty; /* its file differs from `entry` */
+};
+
+struct registry {
+	char *path;
+	int dir_fd;
+	struct workqueue *workqueue;
+	size_t bound_count; /* exports */
+	struct tombstones tombstones;
+	struct registry_slot slots[HANDLE_SLOTS];
+};
+
+#define FOR_EACH_SLOT(slot, registry)                                                              \
+	for (struct registry_slot * (slot) = (registry)->slots;                                    \
+	     (slot) < (registry)->slots + HANDLE_SLOTS; (slot)++)
+
+static void
+init_slot(struct registry_slot *slot, const struct export_record *record)
+{
+	slot->record = *record;
+	slot->mounts = mounted_paths_new();
+	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", record->tag.id);
+}
+
+static const char *
+load_file(struct registry *registry, const char *name, json_error_t *error)
+{
+	int fd = openat(registry->dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	const char *problem;
+	struct export_record record;
+	struct registry_slot *slot;
+	struct stat file = { 0 };
+	json_t *json;
+
+	if (fd < 0)
+		return strerror_r(errno, error->text, sizeof(error->text));
+	json = json_loadfd(fd, 0, error);
+	fstat(fd, &file);
+	close(fd);
+	if (json == NULL)
+		return "it is not JSON";
+	problem = export_record_parse(&record, json);
+	json_decref(json);
+	if (problem != NULL)
+		return problem;
+	slot = &registry->slots[record.tag.slot];
+	slot->saved_at = file.st_mtime;
+	if (slot->record.names != NULL) {
+		export_record_clear(&record);
+		return "another file has the same slot";
+	}
+	export_record_presume_servers(&record);
+	init_slot(slot, &record);
+	if (record.mounts != NULL && !mounted_paths_parse(slot->mounts, record.mounts))
+		return "its mounts are damaged";
+	return strcmp(slot->file_name, name) == 0 ? NULL : "its name is not its id";
+}
+
+static int
+is_record_file(const struct dirent *file)
+{
+	return strlen(file->d_name) == FILE_NAME_SIZE - 1 && strcmp(file->d_name + 8, ".json") == 0;
+}
+
+static bool
+load_records(struct registry *registry)
+{
+	struct dirent **files;
+	int count = tombstones_load(&registry->tombstones, registry->dir_fd)
+			    ? scandirat(registry->dir_fd, ".", &files, is_record_file, alphasort)
+			    : -1;
+	bool loaded = true;
+
+	if (count < 0) {
+		log_error("cannot list %s: %s", ESCAPED(registry->path), ERROR_TEXT(errno));
+		return false;
+	}
+	for (int i = 0; i < count; i++) {
+		json_error_t error;
+		const char *problem = load_file(registry, files[i]->d_name, &error);
+
+		if (problem != NULL) {
+			log_error("cannot use %s/%s: %s; restore it, or remove it and mount that "
+				  "export anew",
+				  ESCAPED(registry->path), ESCAPED(files[i]->d_name), problem);
+			loaded = false;
+		}
+		free(files[i]);
+	}
+	free(files);
+	return loaded;
+}
+
+static struct registry_slot *
+slot_of(struct registry *registry, const struct export *export)
+{
+	FOR_EACH_SLOT(slot, registry)
+		if (slot->export == export)
+			return slot;
+	return NULL;
+}
+
+static void
+bind_matching_slot(struct registry *registry, struct export *export,
+		   bool (*matches)(const struct export_record *, const struct config_export *))
+{
+	if (slot_of(registry, export) != NULL)
+		return;
+	FOR_EACH_SLOT(slot, registry) {
+		if (slot->record.names != NULL && slot->export == NULL &&
+		    matches(&slot->record, export->config)) {
+			slot->export = export;
+			return;
+		}
+	}
+}
+
+static bool
+id_is_taken(struct registry *registry, uint32_t id)
+{
+	FOR_EACH_SLOT(slot, registry)
+		if (slot->record.names != NULL && slot->record.tag.id == id)
+			return true;
+	return tombstones_contain_id(&registry->tombstones, id);
+}
+
+/*
+ * Lower is sooner. An export that was never identified has given out no handle, and leaves its slot
+ * as good as new. The claim to untagged handles is kept for good.
+ */
+static int64_t
+eviction_rank(const struct registry_slot *slot)
+{
+	if (slot->export != NULL || slot->record.tag.bare_size != 0)
+		return INT64_MAX;
+	return slot->record.identified ? slot->saved_at : INT64_MIN;
+}
+
+_Static_assert(CONFIG_MAX_EXPORTS + 1 < HANDLE_SLOTS, "a full registry has an entry to evict");
+
+static struct registry_slot *
+evict_slot(struct registry *registry)
+{
+	struct registry_slot *victim = registry->slots;
+	struct registry_slot emptied = { .registry = registry };
+
+	FOR_EACH_SLOT(slot, registry)
+		if (eviction_rank(slot) < eviction_rank(victim))
+			victim = slot;
+	log_info("forgetting the export %s, which has left the conf file, to make room in %s",
+		 ESCAPED(export_record_name(&victim->record)), ESCAPED(registry->path));
+	memcpy(emptied.evicted_name, victim->file_name, FILE_NAME_SIZE);
+	if (victim->record.identified)
+		tombstones_add(&registry->tombstones, victim->record.tag, emptied.tombstone_name);
+	export_record_clear(&victim->record);
+	export_record_clear(&victim->previous);
+	mounted_paths_free(victim->mounts);
+	*victim = emptied;
+	return victim;
+}
+
+static struct registry_slot *
+find_free_slot(struct registry *registry, uint32_t id)
+{
+	for (uint32_t i = 0; i < HANDLE_SLOTS; i++) {
+		struct registry_slot *slot = &registry->slots[(id + i) % HANDLE_SLOTS];
+
+		if (slot->record.names == NULL)
+			return slot;
+	}
+	return evict_slot(registry);
+}
+
+/* The id comes from the names, so that most handles outlive even the loss of state_dir. */
+static void
+register_export(struct registry *registry, struct export *export)
+{
+	const struct config_export *config = export->config;
+	uint32_t id = XXH32(config->path, strlen(config->path),
+			    XXH32(config->name, strlen(config->name), 0)) &
+		      HANDLE_ID_MASK;
+	struct registry_slot *slot;
+
+	while (id_is_taken(registry, id))
+		id = (id + 1) & HANDLE_ID_MASK;
+	slot = find_free_slot(registry, id);
+	init_slot(slot,
+		  &(struct export_record){ .tag = { id, (uint8_t)(slot - registry->slots), 0 } });
+	export_record_set_names(&slot->record, config);
+	slot->export = export;
+}
+
+/* Before its successor is written, as two files with one slot would stop the next start. */
+static bool
+move_evicted_file(struct registry_slot *slot)
+{
+	int dir_fd = slot->registry->dir_fd;
+
+	if (slot->evicted_name[0] == '\0')
+		return true;
+	if ((slot->tombstone_name[0] != '\0'
+		     ? renameat(dir_fd, slot->evicted_name, dir_fd, slot->tombstone_name)
+		     : unlinkat(dir_fd, slot->evicted_name, 0)) != 0 &&
+	    errno != ENOENT)
+		return false;
+	slot->evicted_name[0] = '\0';
+	return fsync(dir_fd) == 0;
+}
+
+static void
+write_slot(void *argument)
+{
+	struct registry_slot *slot = argument;
+
+	slot->error = 0;
+	if (!move_evicted_file(slot) || !fs_replace_file(slot->registry->dir_fd, slot->file_name,
+							 slot->text, strlen(slot->text)))
+		slot->error = errno;
+}
+
+static void
+publish_to_export(const struct registry_slot *slot)
+{
+	struct export *export = slot->export;
+
+	export->bare_size = slot->record.tag.bare_size;
+	if (slot->record.identified && !export->identified) {
+		export->root = slot->record.root;
+		export->former = slot->record.former;
+		export->identified = true;
+	}
+}
+
+static void save_if_needed(struct registry_slot *slot);
+
+static void
+on_slot_written(void *argument)
+{
+	struct registry_slot *slot = argument;
+
+	free(slot->text);
+	slot->text = NULL;
+	if (slot->error == 0) {
+		publish_to_export(slot);
+		save_if_needed(slot);
+		return;
+	}
+	log_error("cannot save %s/%s: %s", ESCAPED(slot->registry->path), slot->file_name,
+		  ERROR_TEXT(slot->error));
+	slot->dirty = true;
+	slot->retry_at = clock_now() + RETRY_DELAY;
+}
+
+static void
+format_slot(struct registry_slot *slot)
+{
+	slot->dirty = false;
+	json_decref(slot->record.mounts);
+	slot->record.mounts = mounted_paths_format(slot->mounts);
+	slot->text = export_record_format(&slot->record);
+}
+
+static bool
+needs_saving(const struct registry_slot *slot)
+{
+	return slot->export != NULL && (slot->dirty || mounted_paths_changed(slot->mounts));
+}
+
+static void
+start_save(struct registry_slot *slot)
+{
+	format_slot(slot);
+	workqueue_add(slot->registry->workqueue, write_slot, on_slot_written, slot);
+}
+
+static bool
+can_save(const struct registry_slot *slot)
+{
+	return slot->text == NULL && clock_now() >= slot->retry_at;
+}
+
+static void
+save_if_needed(struct registry_slot *slot)
+{
+	if (needs_saving(slot) && can_save(slot))
+		start_save(slot);
+}
+
+static void
+bind_export(struct registry *registry, struct export *export)
+{
+	struct registry_slot *slot = slot_of(registry, export);
+	json_t *old_names = slot != NULL ? json_incref(slot->record.names) : NULL;
+
+	if (slot == NULL)
+		register_export(registry, export);
+	slot = slot_of(registry, export);
+	export_record_set_names(&slot->record, export->config);
+	slot->dirty |= !json_equal(old_names, slot->record.names);
+	json_decref(old_names);
+}
+
+static void
+bind_exports(struct registry *registry, struct export *exports, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		bind_matching_slot(registry, &exports[i], export_record_matches);
+	for (size_t i = 0; i < count; i++)
+		bind_matching_slot(registry, &exports[i], export_record_matches_renamed);
+	for (size_t i = 0; i < count; i++) {
+		const struct registry_slot *slot;
+
+		bind_export(registry, &exports[i]);
+		if (i < registry->bound_count)
+			continue;
+		slot = slot_of(registry, &exports[i]);
+		exports[i].slot_inherited = registry->tombstones.slots[slot->record.tag.slot];
+		exports[i].id = slot->record.tag.id;
+		exports[i].slot = slot->record.tag.slot;
+		exports[i].mounts = slot->mounts;
+		publish_to_export(slot);
+	}
+	registry->bound_count = count;
+}
+
+/* An entry that is as it was is not written, so that a full disk does not stop a restart. */
+static bool
+write_dirty_slots(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry) {
+		if (!needs_saving(slot))
+			continue;
+		format_slot(slot);
+		write_slot(slot);
+		on_slot_written(slot);
+		if (slot->error != 0)
+			return false;
+	}
+	return true;
+}
+
+/* No handle of a new export is given out before its identity is saved, and the rest with that. */
+void
+registry_update(struct registry *registry, struct export *exports, size_t count)
+{
+	bind_exports(registry, exports, count);
+}
+
+static bool
+open_dir(struct registry *registry, const char *state_dir)
+{
+	if (asprintf(&registry->path, "%s/exports", state_dir) < 0)
+		must(NULL);
+	if (fs_make_dir(state_dir, 0700) && fs_make_dir(registry->path, 0700))
+		registry->dir_fd = fs_lock_dir(registry->path);
+	if (registry->dir_fd >= 0)
+		return true;
+	if (errno == EWOULDBLOCK)
+		log_error("state_dir %s is in use by another nfsplusd", ESCAPED(state_dir));
+	else
+		log_error("cannot use state_dir %s: %s", ESCAPED(state_dir), ERROR_TEXT(errno));
+	return false;
+}
+
+struct registry *
+registry_open(const char *state_dir, struct export *exports, size_t count,
+	      struct workqueue *workqueue)
+{
+	struct registry *registry = NEW(struct registry);
+
+	registry->dir_fd = -1;
+	registry->workqueue = workqueue;
+	FOR_EACH_SLOT(slot, registry)
+		slot->registry = registry;
+	if (open_dir(registry, state_dir) && load_records(registry)) {
+		bind_exports(registry, exports, count);
+		if (write_dirty_slots(registry))
+			return registry;
+	}
+	registry_close(registry);
+	return NULL;
+}
+
+void
+registry_close(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry) {
+		export_record_clear(&slot->record);
+		export_record_clear(&slot->previous);
+		if (slot->mounts != NULL)
+			mounted_paths_free(slot->mounts);
+	}
+	if (registry->dir_fd >= 0)
+		close(registry->dir_fd);
+	tombstones_clear(&registry->tombstones);
+	free(registry->path);
+	free(registry);
+}
+
+static bool
+claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *refusal)
+{
+	struct registry *registry = claimant->registry;
+
+	if (size < HANDLE_BARE_MIN) {
+		errmsg_set(refusal,
+			   "its %u-byte handles could be taken for those of a removed export; once "
+			   "that is unmounted, remove %s/*-%02x.gone and restart",
+			   size, ESCAPED(registry->path), claimant->record.tag.slot);
+		return false;
+	}
+	FOR_EACH_SLOT(slot, registry) {
+		if (slot->record.tag.bare_size == 0 ||
+		    (slot == claimant && slot->record.tag.bare_size == size))
+			continue;
+		errmsg_set(
+			refusal,
+			"its %u-byte handles leave no room to tell them from those of %s (%s/%s)",
+			size, ESCAPED(export_record_name(&slot->record)), ESCAPED(registry->path),
+			slot->file_name);
+		return false;
+	}
+	claimant->record.tag.bare_size = size;
+	return true;
+}
+
+bool
+registry_identify(struct registry *registry, struct export *export, const struct identity *root,
+		  struct errmsg *refusal)
+{
+	struct registry_slot *slot = slot_of(registry, export);
+
+	if (!can_save(slot))
+		return true;
+	if (root->handle.size >= (export->slot_inherited ? HANDLE_LONG_MIN : HANDLE_BARE_MIN) &&
+	    !claim_bare_handles(slot, root->handle.size, refusal))
+		return false;
+	slot->record.root = *root;
+	slot->record.identified = true;
+	start_save(slot);
+	return true;
+}
+
+/*
+ * Handles name the export and not its root, so the change need not wait for the disk. If it is
+ * never saved, the next run finds it again.
+ */
+void
+registry_change_identity(struct registry *registry, struct export *export,
+			 const struct identity *root)
+{
+	struct registry_slot *slot = slot_of(registry, export);
+	struct export_record *record = &slot->record;
+	bool is_revert = slot->previous.identified &&
+			 identity_difference(&slot->previous.root, root) == NULL;
+
+	/* A change that undoes another is not undone in turn, or two servers would take turns. */
+	export_record_clear(&slot->previous);
+	slot->previous = (struct export_record){ .identified = !is_revert,
+						 .root = record->root,
+						 .trust = record->trust };
+	record->trust = must(json_object());
+	former_roots_add(&record->former, &record->root.handle);
+	export->former = record->former;
+	export->root = record->root = *root;
+	export->mounted = false;
+	mounted_paths_remove_by_lookup(slot->mounts);
+	slot->dirty = true;
+}
+
+static enum server_trust
+trust_of(const struct export_record *record, const struct link_entry *link)
+{
+	char text[ADDRESS_TEXT_SIZE];
+	enum server_trust trust =
+		export_record_trust(record, address_format(&link->endpoints.server, text));
+
+	if (trust == TRUST_NONE && link->server->host != NULL)
+		return export_record_trust(record, link->server->host);
+	return trust;
+}
+
+bool
+registry_had_identity(const struct registry *registry, const struct export *export,
+		      const struct link_entry *link, const struct identity *root)
+{
+	const struct export_record *previous = &registry->slots[export->slot].previous;
+
+	return previous->identified && identity_difference(&previous->root, root) == NULL &&
+	       trust_of(previous, link) == TRUST_CONFIRMED;
+}
+
+enum server_trust
+registry_trust(const struct registry *registry, const struct export *export,
+	       const struct link_entry *link)
+{
+	return trust_of(&registry->slots[export->slot].record, link);
+}
+
+void
+registry_set_trust(struct registry *registry, const struct export *export,
+		   const struct link_entry *link, enum server_trust trust)
+{
+	struct registry_slot *slot = slot_of(registry, export);
+	char text[ADDRESS_TEXT_SIZE];
+
+	address_format(&link->endpoints.server, text);
+	slot->dirty |= export_record_set_trust(&slot->record, text, trust);
+	save_if_needed(slot);
+}
+
+bool
+registry_has_unlisted_presumed(const struct registry *registry, const struct export *export)
+{
+	return export_record_has_unlisted_presumed(&registry->slots[export->slot].record);
+}
+
+void
+registry_tick(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry) {
+		struct export *export = slot->export;
+		struct errmsg refusal;
+		uint8_t wanted = export != NULL ? export->bare_wanted : 0;
+
+		save_if_needed(slot);
+		if (wanted == 0 || wanted == export->bare_size || export->bare_refused ||
+		    !can_save(slot))
+			continue;
+		if (claim_bare_handles(slot, wanted, &refusal)) {
+			start_save(slot);
+		} else {
+			log_error("%s: some files cannot be served: %s",
+				  ESCAPED(export->config->name), refusal.text);
+			export->bare_refused = true;
+		}
+	}
+}
+
+const char *
+registry_describe_difference(const struct registry *registry, const struct export *export,
+			     const char *difference, struct errmsg *errmsg)
+{
+	return errmsg_set(
+		errmsg,
+		"another NAS or export: its %s differs from the identity saved in %s/%s; "
+		"to move the export to another NAS, unmount, remove that file and restart",
+		difference, ESCAPED(registry->path), registry->slots[export->slot].file_name);
+}

@@ -1,0 +1,698 @@
+#include "proxy/fence/fences.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include "proxy/fence/evidence.h"
+#include "proxy/lib/memory.h"
+
+/* Calls that wait ask again far more often than this. */
+#define HELD_REPORT_WINDOW (500 * MILLISECOND)
+
+struct fence {
+	TAILQ_ENTRY(fence) entry;
+	struct mutation_record *record; /* NULL once it has ended, while its worker still has it */
+	uint64_t *page_hashes;          /* of a WRITE of this run; else NULL */
+	enum {
+		CLEANUP_NONE,
+		CLEANUP_DUE,
+		CLEANUP_TAKEN,
+	} cleanup;
+	uint64_t new_handle_hash; /* see struct fence_cleanup */
+	bool ends_on_close;
+	bool declared_dead;
+	uint64_t group; /* 0 until fences_next_group() has returned it */
+
+	/* The last call that it held back. */
+	unsigned held_proc;
+	int64_t held_since, held_at;
+	char *held_name;
+};
+
+struct fences {
+	const struct export *export;
+	struct fences *next; /* in the ring of all exports */
+	struct shm_table *records;
+	_Atomic uint32_t in_flight; /* records that are not a fence's */
+	_Atomic int64_t hold_all_until;
+	_Atomic size_t count; /* of `list`; spares the lock while all is well */
+
+	pthread_mutex_t lock; /* over the rest */
+	TAILQ_HEAD(, fence) list;
+	uint64_t last_group;
+};
+
+static bool
+is_closed(const struct fence *fence)
+{
+	return fence->record->closed_at != 0;
+}
+
+static struct fence *
+add_fence(struct fences *fences, struct mutation_record *record)
+{
+	struct fence *fence = NEW(struct fence);
+
+	fence->record = record;
+	TAILQ_INSERT_TAIL(&fences->list, fence, entry);
+	fences->count++;
+	return fence;
+}
+
+static void
+free_fence(struct fence *fence)
+{
+	free(fence->page_hashes);
+	free(fence->held_name);
+	free(fence);
+}
+
+/* Stops it from holding anything back. */
+static void
+deactivate_fence(struct fences *fences, struct fence *fence)
+{
+	if (fence->record == NULL)
+		return;
+	shm_table_release(fences->records, fence->record);
+	fence->record = NULL;
+	TAILQ_REMOVE(&fences->list, fence, entry);
+	assert(TAILQ_FIRST(&fences->list) != fence); /* which the static analyzer cannot tell */
+	fences->count--;
+}
+
+static void
+remove_fence(struct fences *fences, struct fence *fence)
+{
+	deactivate_fence(fences, fence);
+	free_fence(fence);
+}
+
+/* The copy can no longer be carried out. */
+static void
+retire_fence(struct fences *fences, struct fence *fence)
+{
+	if (fence->record == NULL || fence->record->moved_handle_hash == 0)
+		remove_fence(fences, fence);
+	else if (fence->cleanup == CLEANUP_NONE)
+		fence->cleanup = CLEANUP_DUE;
+}
+
+static bool
+record_is_valid(const struct mutation_record *record)
+{
+	return record->proc < PROC_FILE_COUNT && write_state_object_is_valid(&record->object) &&
+	       record->name[NAME_MAX] == '\0';
+}
+
+/* The last run's connections were reset as it died. Nothing says what TCP had seen by then. */
+static void
+restore_fence(struct fences *fences, struct mutation_record *record, int64_t now)
+{
+	if (record->abandoned_at == 0)
+		record->abandoned_at = now;
+	if (record->closed_at == 0)
+		record->closed_at = now;
+	add_fence(fences, record);
+}
+
+struct fences *
+fences_new(const struct export *export, struct shm_table *records, struct fences *other,
+	   int64_t now)
+{
+	struct fences *fences = NEW(struct fences);
+	struct mutation_record *record = NULL;
+
+	fences->export = export;
+	fences->next = other != NULL ? other->next : fences;
+	if (other != NULL)
+		other->next = fences;
+	fences->records = records;
+	pthread_mutex_init(&fences->lock, NULL);
+	TAILQ_INIT(&fences->list);
+	while ((record = shm_table_next(records, record)) != NULL)
+		if (record->object.export == export->id && record_is_valid(record))
+			restore_fence(fences, record, now);
+	return fences;
+}
+
+void
+fences_free(struct fences *fences)
+{
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		free_fence(fence);
+	}
+	pthread_mutex_destroy(&fences->lock);
+	free(fences);
+}
+
+void
+fences_hold_all(struct fences *fences, int64_t until)
+{
+	fences->hold_all_until = until;
+}
+
+/* An export leaves as many records free as it has in flight, for their retries and for others. */
+struct mutation_record *
+fences_alloc_record(struct fences *fences)
+{
+	struct mutation_record *record = NULL;
+
+	if (fences->in_flight < shm_table_free_count(fences->records))
+		record = shm_table_alloc(fences->records);
+	fences->in_flight += record != NULL;
+	return record;
+}
+
+/* Whether the call makes a new object or fails, so that its reply tells what a late copy did. */
+static bool
+is_exclusive_creation(const struct call *call)
+{
+	return proc_creates(call->proc) &&
+	       (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED);
+}
+
+static void
+record_creation(struct mutation_record *record, const struct call *call)
+{
+	const createhow3 *how = &call->args.create.how;
+	const sattr3 *attributes = evidence_create_attributes((struct call *)call);
+
+	record->created_name = footprint_hash_exact_name(call);
+	snprintf(record->name, sizeof(record->name), "%s", call->args.name.name);
+	if (attributes != NULL && attributes->atime.set_it == SET_TO_CLIENT_TIME)
+		record->atime_mark = attributes->atime.set_atime_u.atime;
+	record->is_exclusive = call->proc->id == NFS3_CREATE && how->mode == EXCLUSIVE;
+	if (record->is_exclusive)
+		memcpy(record->verifier, how->createhow3_u.verf, sizeof(record->verifier));
+}
+
+void
+fences_publish_record(struct fences *fences, struct mutation_record *record,
+		      const struct fence_subject *subject, const struct endpoints *connection)
+{
+	const struct call *call = subject->call;
+
+	*record = (struct mutation_record){
+		.id = subject->id,
+		.footprint = subject->footprint,
+		.proc = call->proc->id,
+		.connection = *connection,
+		.object = write_state_make_object(fences->export->id, &call->args.handle,
+						  &call->caller),
+	};
+	/* The first handle of LINK is the file's, and it is the directory that changes. */
+	if (call->proc->id == NFS3_LINK)
+		handle_set(&record->object.handle, &call->args.link.link.dir);
+	if (is_exclusive_creation(call))
+		record_creation(record, call);
+	shm_table_publish(fences->records, record);
+}
+
+void
+fences_release_record(struct fences *fences, struct mutation_record *record)
+{
+	if (record == NULL)
+		return;
+	shm_table_release(fences->records, record);
+	fences->in_flight--;
+}
+
+struct fence *
+fences_add(struct fences *fences, struct mutation_record *record, const struct call *call,
+	   int64_t now)
+{
+	uint64_t *page_hashes =
+		call->proc->id == NFS3_WRITE ? footprint_hash_pages(&call->args.write) : NULL;
+	struct fence *fence;
+
+	fences->in_flight--;
+	record->abandoned_at = now;
+	pthread_mutex_lock(&fences->lock);
+	fence = add_fence(fences, record);
+	fence->page_hashes = page_hashes;
+	pthread_mutex_unlock(&fences->lock);
+	return fence;
+}
+
+void
+fences_handle_reply(struct fences *fences, struct fence *fence, bool succeeded,
+		    const nfs_fh3 *new_handle)
+{
+	pthread_mutex_lock(&fences->lock);
+	if (new_handle != NULL)
+		fence->new_handle_hash = handle_hash(new_handle);
+	if (succeeded)
+		retire_fence(fences, fence);
+	else
+		remove_fence(fences, fence);
+	pthread_mutex_unlock(&fences->lock);
+}
+
+void
+fences_finish_cleanup(struct fences *fences, struct fence *fence)
+{
+	pthread_mutex_lock(&fences->lock);
+	remove_fence(fences, fence);
+	pthread_mutex_unlock(&fences->lock);
+}
+
+void
+fences_connection_closed(struct fences *fences, struct fence *fence, bool acknowledged, int64_t now)
+{
+	pthread_mutex_lock(&fences->lock);
+	if (fence->record == NULL || fence->ends_on_close || fence->declared_dead) {
+		retire_fence(fences, fence);
+	} else {
+		fence->record->closed_at = now;
+		fence->record->delivery =
+			acknowledged ? DELIVERY_ACKNOWLEDGED : DELIVERY_UNACKNOWLEDGED;
+	}
+	pthread_mutex_unlock(&fences->lock);
+}
+
+static int64_t
+expiry_time(const struct fences *fences, const struct mutation_record *record)
+{
+	int64_t timeout = fences->export->config->write_fence;
+	int64_t end = timeout != CONFIG_FOREVER ? record->abandoned_at + timeout : CONFIG_FOREVER;
+
+	return record->delivery == DELIVERY_UNACKNOWLEDGED
+		       ? MIN(end, record->closed_at + MAX_SEGMENT_LIFETIME)
+		       : end;
+}
+
+bool
+fences_needs_reset(struct fences *fences, const struct fence *fence, int64_t now)
+{
+	bool needed;
+
+	pthread_mutex_lock(&fences->lock);
+	needed = fence->record != NULL &&
+		 (fence->declared_dead || now >= expiry_time(fences, fence->record));
+	pthread_mutex_unlock(&fences->lock);
+	return needed;
+}
+
+/* Takes the lock, and removes the fences whose time is over. */
+static void
+lock_and_expire(struct fences *fences, int64_t now)
+{
+	pthread_mutex_lock(&fences->lock);
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		if (is_closed(fence) && now >= expiry_time(fences, fence->record))
+			retire_fence(fences, fence);
+	}
+}
+
+void
+fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours)
+{
+	struct fence *fence;
+
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->record->id == id && fence->record->moved_handle_hash == 0)
+			break;
+	if (fence != NULL && is_closed(fence))
+		remove_fence(fences, fence);
+	else if (fence != NULL && certainly_ours)
+		deactivate_fence(fences, fence);
+	else if (fence != NULL)
+		fence->ends_on_close = true;
+	pthread_mutex_unlock(&fences->lock);
+}
+
+static bool
+is_being_checked(const struct fences *fences, const struct fence *fence)
+{
+	const struct link *link = linkset_find(&fences->export->links, &fence->record->connection);
+
+	return is_closed(fence) && link != NULL && link->unresponsive_since == 0;
+}
+
+static bool
+renames_created_name(const struct fence *fence, const struct call *call)
+{
+	return call->proc->id == NFS3_RENAME &&
+	       fence->record->created_name == footprint_hash_exact_name(call);
+}
+
+/* Only the first may, in the fence's own export, and only if the fence is not about to end anyway.
+ */
+static bool
+rename_may_bypass(const struct fences *fences, const struct fence *fence,
+		  const struct fence_subject *subject)
+{
+	if (fence->record->renamed_by != 0)
+		return fence->record->renamed_by == subject->id;
+	return fence->record->object.export == fences->export->id &&
+	       renames_created_name(fence, subject->call) && !is_being_checked(fences, fence);
+}
+
+static bool
+could_undo(const struct fences *fences, const struct fence *fence,
+	   const struct fence_subject *subject)
+{
+	const struct footprint *late = &fence->record->footprint, *next = &subject->footprint;
+	const struct call *call = subject->call;
+
+	if (fence->cleanup != CLEANUP_NONE && subject->is_internal)
+		return false;
+	if (footprint_name_conflict(late, next))
+		return !rename_may_bypass(fences, fence, subject);
+	if (fence->record->renamed_by != 0 && late->added_name == next->added_name)
+		return true;
+	if (footprint_attribute_conflict(late, next))
+		return true;
+	return footprint_data_conflict(late, next) &&
+	       (fence->page_hashes == NULL || call->proc->id != NFS3_WRITE ||
+		!footprint_same_bytes(late->data, fence->page_hashes, &call->args.write));
+}
+
+static void
+record_wait(struct fence *fence, unsigned proc, int64_t now)
+{
+	if (now - fence->held_at >= HELD_REPORT_WINDOW)
+		fence->held_since = now;
+	fence->held_at = now;
+	fence->held_proc = proc;
+}
+
+static void
+record_held_call(struct fence *fence, const struct fence_subject *subject, int64_t now)
+{
+	struct call *call = (struct call *)subject->call;
+	const struct footprint *late = &fence->record->footprint;
+	uint64_t fenced_name = late->removed_name != 0 ? late->removed_name : late->added_name;
+	bool is_target =
+		call->proc->id == NFS3_RENAME && subject->footprint.added_name == fenced_name;
+	const diropargs3 *name = call_name(call, is_target);
+
+	record_wait(fence, call->proc->id, now);
+	if (name != NULL && fence->held_name == NULL)
+		fence->held_name = must(strdup(name->name));
+}
+
+/* Returns the next export in the ring that has fences and the fsid of `own`, or NULL. */
+static struct fences *
+next_with_fences(struct fences *own, struct fences *current)
+{
+	if (current == NULL && own->count > 0)
+		return own;
+	for (current = current != NULL ? current->next : own->next; current != own;
+	     current = current->next)
+		if (current->count > 0 && current->export->identified && own->export->identified &&
+		    current->export->root.fsid == own->export->root.fsid)
+			return current;
+	return NULL;
+}
+
+/* Two NASes can have equal fsids and handles, so another export's fence must be on our server. */
+static bool
+applies_to(const struct fences *own, const struct fence *fence)
+{
+	return fence->record->object.export == own->export->id ||
+	       linkset_find(&own->export->links, &fence->record->connection) != NULL;
+}
+
+static bool
+export_blocks_mutation(const struct fences *own, struct fences *fences,
+		       const struct fence_subject *subject, int64_t now)
+{
+	struct fence *fence;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->record->id != subject->id && could_undo(own, fence, subject) &&
+		    applies_to(own, fence))
+			break;
+	if (fence != NULL)
+		record_held_call(fence, subject, now);
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+bool
+fences_must_wait(struct fences *fences, const struct fence_subject *subject, int64_t now)
+{
+	for (struct fences *current = NULL; (current = next_with_fences(fences, current)) != NULL;)
+		if (export_blocks_mutation(fences, current, subject, now))
+			return true;
+	return now < fences->hold_all_until;
+}
+
+enum own_fence_state
+fences_own_state(struct fences *fences, const struct fence_subject *subject, bool waiting,
+		 int64_t now)
+{
+	enum own_fence_state state = OWN_FENCES_NONE;
+	struct fence *fence;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (fence->record->id != subject->id)
+			continue;
+		if (state != OWN_FENCES_ACTIVE)
+			state = is_being_checked(fences, fence) ? OWN_FENCES_ENDING
+								: OWN_FENCES_ACTIVE;
+		if (waiting)
+			record_held_call(fence, subject, now);
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return state;
+}
+
+void
+fences_record_rename(struct fences *fences, const struct fence_subject *rename,
+		     const struct handle *moved)
+{
+	struct fence *fence;
+
+	if (fences->count == 0)
+		return;
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (fence->record->renamed_by != 0 || !renames_created_name(fence, rename->call))
+			continue;
+		fence->record->renamed_by = rename->id;
+		if (moved != NULL) {
+			nfs_fh3 handle = handle_view(moved);
+
+			fence->record->moved_handle_hash = handle_hash(&handle);
+		}
+	}
+	pthread_mutex_unlock(&fences->lock);
+}
+
+bool
+fences_bypassed_by(struct fences *fences, const struct fence_subject *rename)
+{
+	struct fence *fence;
+
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->record->renamed_by == rename->id)
+			break;
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+/* Its removal would have to wait for that fence, and the name could change hands meanwhile. */
+static bool
+name_may_be_recreated(const struct fences *fences, const struct fence *fence)
+{
+	const struct fence *other;
+
+	TAILQ_FOREACH(other, &fences->list, entry)
+		if (other->cleanup == CLEANUP_NONE &&
+		    other->record->footprint.added_name == fence->record->footprint.added_name)
+			return true;
+	return false;
+}
+
+bool
+fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now)
+{
+	struct fence *fence;
+
+	if (fences->count == 0)
+		return false;
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->cleanup == CLEANUP_DUE && !name_may_be_recreated(fences, fence))
+			break;
+	if (fence != NULL) {
+		fence->cleanup = CLEANUP_TAKEN;
+		*cleanup = (struct fence_cleanup){ fence, *fence->record, fence->new_handle_hash };
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+bool
+fences_any_active(const struct fences *fences, int64_t now)
+{
+	return fences->count > 0 || now < fences->hold_all_until;
+}
+
+static bool
+export_covers_file(const struct fences *own, struct fences *fences, const nfs_fh3 *file,
+		   int64_t now)
+{
+	struct fence *fence;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		const struct mutation_record *record = fence->record;
+
+		if (record->footprint.data.first < record->footprint.data.end &&
+		    handle_matches(&record->object.handle, file) && applies_to(own, fence))
+			break;
+	}
+	if (fence != NULL)
+		record_wait(fence, PROC_NLM_UNLOCK, now);
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+bool
+fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now)
+{
+	for (struct fences *current = NULL; (current = next_with_fences(fences, current)) != NULL;)
+		if (export_covers_file(fences, current, file, now))
+			return true;
+	return false;
+}
+
+size_t
+fences_declare_dead(struct fences *fences, const union address *server)
+{
+	size_t count = 0;
+
+	pthread_mutex_lock(&fences->lock);
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		if (fence->declared_dead || fence->cleanup != CLEANUP_NONE ||
+		    !address_equal(&fence->record->connection.server, server))
+			continue;
+		count++;
+		if (is_closed(fence))
+			retire_fence(fences, fence);
+		else
+			fence->declared_dead = true;
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return count;
+}
+
+static bool
+is_same_connection(const struct endpoints *a, const struct endpoints *b)
+{
+	return address_equal(&a->local, &b->local) && address_equal(&a->server, &b->server) &&
+	       address_port(&a->local) == address_port(&b->local);
+}
+
+static void
+add_to_group(struct fence_group *group, struct fence *fence)
+{
+	const struct mutation_record *record = fence->record;
+	nfs_fh3 handle = handle_view(&record->object.handle);
+
+	fence->group = group->id;
+	if (record->delivery != DELIVERY_ACKNOWLEDGED)
+		group->packets_expire_at =
+			MAX(group->packets_expire_at, record->closed_at + MAX_SEGMENT_LIFETIME);
+	for (size_t i = 0; i < group->object_count; i++)
+		if (handle_matches(&group->objects[i].record.handle, &handle))
+			return;
+	group->objects = must(
+		reallocarray(group->objects, group->object_count + 1, sizeof(*group->objects)));
+	group->objects[group->object_count++] =
+		(struct fenced_object){ record->object, record->footprint.file == 0 };
+}
+
+bool
+fences_next_group(struct fences *fences, struct fence_group *group, int64_t now)
+{
+	struct fence *fence;
+
+	*group = (struct fence_group){ 0 };
+	if (fences->count == 0)
+		return false;
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (!is_closed(fence) || fence->group != 0 || fence->cleanup != CLEANUP_NONE)
+			continue;
+		if (group->id == 0) {
+			group->id = ++fences->last_group;
+			group->connection = fence->record->connection;
+		}
+		if (is_same_connection(&group->connection, &fence->record->connection))
+			add_to_group(group, fence);
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return group->id != 0;
+}
+
+bool
+fences_group_is_active(struct fences *fences, uint64_t group, int64_t now)
+{
+	struct fence *fence;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (fence->group == group && fence->cleanup == CLEANUP_NONE)
+			break;
+	pthread_mutex_unlock(&fences->lock);
+	return fence != NULL;
+}
+
+void
+fences_end_group(struct fences *fences, uint64_t group)
+{
+	pthread_mutex_lock(&fences->lock);
+	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
+		next = TAILQ_NEXT(fence, entry);
+		if (fence->group == group)
+			retire_fence(fences, fence);
+	}
+	pthread_mutex_unlock(&fences->lock);
+}
+
+static void
+fill_report(const struct fences *fences, const struct fence *fence, struct fence_report *report)
+{
+	*report = (struct fence_report){ .abandoned = *fence->record,
+					 .waits_for = FENCE_WAITS_FOR_REPLY,
+					 .ends_at = expiry_time(fences, fence->record),
+					 .held_proc = fence->held_proc,
+					 .held_since = fence->held_since };
+	if (is_closed(fence))
+		report->waits_for = fence->record->delivery == DELIVERY_UNACKNOWLEDGED
+					    ? FENCE_WAITS_FOR_PACKETS
+					    : FENCE_WAITS_FOR_NODE;
+	if (fence->held_name != NULL)
+		snprintf(report->name, sizeof(report->name), "%s", fence->held_name);
+}
+
+size_t
+fences_report(struct fences *fences, struct fence_report *reports, size_t max_reports,
+	      size_t *active_count, int64_t now)
+{
+	const struct fence *fence;
+	size_t count = 0;
+
+	lock_and_expire(fences, now);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		if (count < max_reports && fence->held_at != 0 &&
+		    now - fence->held_at < HELD_REPORT_WINDOW)
+			fill_report(fences, fence, &reports[count++]);
+	*active_count = fences->count;
+	pthread_mutex_unlock(&fences->lock);
+	return count;
+}

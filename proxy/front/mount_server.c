@@ -1,0 +1,207 @@
+#include "proxy/front/mount_server.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "nfs/path.h"
+#include "proxy/front/client_conn.h"
+#include "proxy/front/mount_resolve.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+
+/* Room for 64 paths, each with a host's name. */
+#define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
+_Static_assert(CONFIG_MAX_EXPORTS <= MOUNT_LIST_MAX, "the exports fit in a list");
+
+static char client_name[] = "localhost";
+
+/* A MNT call on its way. */
+struct mnt_call {
+	struct front *front;
+	struct rpc_peer peer;
+	char path[CONFIG_MAX_PATH + 2];
+};
+
+static void
+send_mnt_reply(const struct rpc_peer *peer, mountstat3 status, const struct handle *root)
+{
+	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
+	struct reply reply = { .results.mnt.fhs_status = status };
+	mountres3_ok *ok = &reply.results.mnt.mountres3_u.mountinfo;
+	struct encoded_reply encoded = { .head.iov_base = head };
+	int flavor = AUTH_UNIX;
+
+	if (status == MNT3_OK)
+		*ok = (mountres3_ok){ { root->size, (char *)root->data }, { 1, &flavor } };
+	encoded.head.iov_len =
+		reply_encode(&reply, &procs[PROC_MNT], peer->xid, head, &encoded.tail);
+	rpc_peer_send_reply(peer, &encoded);
+}
+
+static void
+on_resolved(void *context, const struct path_walk_result *result)
+{
+	struct mnt_call *mnt = context;
+
+	if (result != NULL) {
+		if (result->status == MNT3_OK)
+			mount_list_add(&mnt->front->service->mount_list, mnt->path);
+		else
+			log_ratelimited("cannot mount %s: %s", ESCAPED(mnt->path), result->errmsg);
+		send_mnt_reply(&mnt->peer, result->status, &result->handle);
+	}
+	rpc_peer_release(&mnt->peer);
+	free(mnt);
+}
+
+/* Makes the path normal, with a leading slash. */
+static mountstat3
+normalize_mount_path(char path[CONFIG_MAX_PATH + 2], const char *requested)
+{
+	if (snprintf(path, CONFIG_MAX_PATH + 2, "/%s", requested) > CONFIG_MAX_PATH + 1)
+		return MNT3ERR_NAMETOOLONG;
+	return path_normalize(path + 1) ? MNT3_OK : MNT3ERR_ACCES;
+}
+
+/* Keeps each ".." below the export's name, as the name before it may be a symbolic link. */
+static const char *
+path_in_export(const struct mnt_call *mnt, const char *requested,
+	       const struct config_export *export, char buffer[CONFIG_MAX_PATH + 1])
+{
+	char normal[CONFIG_MAX_PATH + 1];
+	const char *rest;
+
+	snprintf(buffer, CONFIG_MAX_PATH + 1, "%s", requested);
+	rest = path_normalize_partial(buffer, 0) ? path_below(buffer, export->name) : NULL;
+	if (rest != NULL) {
+		/* What climbs above the export's root would be another path on the NAS. */
+		snprintf(normal, sizeof(normal), "%s", rest);
+		if (path_normalize(normal))
+			return rest;
+	}
+	return path_below(mnt->path, export->name);
+}
+
+static bool
+is_wanted(void *context)
+{
+	const struct mnt_call *mnt = context;
+
+	return mnt->peer.conn == NULL || !client_conn_is_closed(mnt->peer.conn);
+}
+
+static void
+handle_mnt(const struct incoming_call *incoming, const char *requested)
+{
+	struct mnt_call *mnt = NEW(struct mnt_call);
+	struct path_walk_result failure = { .status = normalize_mount_path(mnt->path, requested) };
+	const struct config *config = incoming->front->service->config;
+	const struct config_export *export = NULL;
+
+	mnt->front = incoming->front;
+	mnt->peer = *incoming->peer;
+	rpc_peer_hold(&mnt->peer);
+	if (failure.status == MNT3_OK)
+		export = config_find_export(config, mnt->path);
+	if (export != NULL) {
+		char buffer[CONFIG_MAX_PATH + 1];
+
+		mount_resolve_start(
+			incoming->front, &incoming->front->exports[export - config->exports],
+			path_in_export(mnt, requested, export, buffer), incoming->caller,
+			(struct mount_resolve_options){ .is_wanted = is_wanted }, on_resolved, mnt);
+		return;
+	}
+	snprintf(mnt->path, sizeof(mnt->path), "%s", requested);
+	failure.errmsg = "the conf file has no such export";
+	if (failure.status == MNT3_OK)
+		failure.status = MNT3ERR_NOENT;
+	on_resolved(mnt, &failure);
+}
+
+static void
+handle_mnt_or_umnt(const struct incoming_call *incoming)
+{
+	char path[CONFIG_MAX_PATH + 2];
+	struct call call;
+
+	if (!call_decode(&call, &procs[PROC_MNT], incoming->record, incoming->header.size)) {
+		rpc_peer_send_status(incoming->peer,
+				     (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
+	} else if (incoming->header.procedure == MOUNT3_MNT) {
+		handle_mnt(incoming, call.args.mnt);
+	} else {
+		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
+			mount_list_remove(&incoming->front->service->mount_list, path);
+		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
+	}
+	call_clear(&call);
+}
+
+static void
+encode_more(ZDR *zdr, bool_t more)
+{
+	zdr_bool(zdr, &more);
+}
+
+static void
+encode_mount_entry(void *zdr, char *path)
+{
+	encode_more(zdr, TRUE);
+	zdr_name(zdr, &(char *){ client_name });
+	zdr_dirpath(zdr, &path);
+}
+
+static void
+encode_export_entry(ZDR *zdr, char *name)
+{
+	struct groupnode *clients = &(struct groupnode){ client_name, NULL };
+
+	encode_more(zdr, TRUE);
+	zdr_dirpath(zdr, &name);
+	zdr_groups(zdr, &clients);
+}
+
+static void
+handle_dump_or_export(const struct incoming_call *incoming)
+{
+	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
+	struct service *service = incoming->front->service;
+	struct buffer *list = must(buffer_new(LIST_SIZE));
+	struct encoded_reply encoded = { 0 };
+	ZDR zdr;
+
+	zdrmem_create(&zdr, list->data, list->size, ZDR_ENCODE);
+	if (incoming->header.procedure == MOUNT3_DUMP)
+		mount_list_visit(&service->mount_list, encode_mount_entry, &zdr);
+	else
+		for (size_t i = 0; i < service->config->export_count; i++)
+			if (!service->config->exports[i].retired)
+				encode_export_entry(&zdr, service->config->exports[i].name);
+	encode_more(&zdr, FALSE);
+
+	encoded.record = must(buffer_resize(list, zdr_getpos(&zdr)));
+	encoded.head = (struct iovec){ head, rpc_reply_format(head, incoming->peer->xid,
+							      (struct rpc_status){ 0 }) };
+	encoded.tail = (struct iovec){ encoded.record->data, encoded.record->size };
+	rpc_peer_send_reply(incoming->peer, &encoded);
+	buffer_release(encoded.record);
+}
+
+void
+mount_server_dispatch(const struct incoming_call *incoming)
+{
+	switch (incoming->header.procedure) {
+	case MOUNT3_MNT:
+	case MOUNT3_UMNT:
+		handle_mnt_or_umnt(incoming);
+		break;
+	case MOUNT3_UMNTALL:
+		mount_list_remove(&incoming->front->service->mount_list, NULL);
+		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
+		break;
+	default:
+		handle_dump_or_export(incoming);
+	}
+}

@@ -1,0 +1,411 @@
+#include "proxy/front/nfs_server.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/core/trace_ring.h"
+#include "proxy/front/client_conn.h"
+#include "proxy/front/delayed_reply.h"
+#include "proxy/front/drc_waiter.h"
+#include "proxy/front/translate.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+
+/* What the stages and libnfs allocate for any call, and the head of its reply. */
+#define CALL_OVERHEAD 8192
+
+/* Long, as a user who comes back after it waits behind all that the front has left unread. */
+#define CONTENTION_WINDOW (10 * SECOND)
+
+/* The least time before we retry a call that a limit has refused. */
+#define RETRY_DELAY (100 * MILLISECOND)
+
+struct client_call {
+	struct request request;
+	struct front *front;
+	struct rpc_peer peer;
+	struct front_export *front_export;
+	struct mem_charge charge;
+	int64_t admitted_at; /* 0 for one that was not */
+	struct waiting_call waiting;
+};
+
+static void
+complete_drc_entry(const struct client_call *call, const struct drc_reply *reply, int64_t now)
+{
+	const struct request *request = &call->request;
+
+	if (request->fingerprint != 0)
+		drc_complete(call->front->service->drc, request->fingerprint, reply, now);
+}
+
+static void
+count_call(const struct client_call *call, int64_t now)
+{
+	struct worker_stats *stats = call->front->stats;
+
+	if (call->front_export == NULL)
+		call_stats_record_stray(stats);
+	else
+		call_stats_record(stats, call->front_export->share.export, &call->request,
+				  call->admitted_at, now);
+}
+
+static void
+send_reply(struct client_call *call, int64_t now)
+{
+	_Alignas(uint32_t) char head[REPLY_HEAD_MAX];
+	struct request *request = &call->request;
+	struct encoded_reply encoded = { .record = request->reply.record, .charge = call->charge };
+
+	encoded.head.iov_base = head;
+	encoded.head.iov_len = reply_encode(&request->reply, request->call.proc, call->peer.xid,
+					    head, &encoded.tail);
+	complete_drc_entry(
+		call,
+		&(struct drc_reply){ .bytes = encoded.head,
+				     .is_write = request->call.proc->id == NFS3_WRITE,
+				     .undelivered = client_conn_is_closed(call->peer.conn) },
+		now);
+	count_call(call, now);
+	/* A copy that comes meanwhile gets the same JUKEBOX, so neither is carried out. */
+	if (request->jukebox_delay > 0 &&
+	    delayed_reply_add(call->front, &call->peer, &encoded.head, request->jukebox_delay))
+		mem_budget_cancel(call->charge);
+	else
+		rpc_peer_send_reply(&call->peer, &encoded);
+}
+
+static void
+free_call(struct client_call *call)
+{
+	request_clear(&call->request);
+	if (call->front->spare_call == NULL)
+		call->front->spare_call = call;
+	else
+		free(call);
+}
+
+/* From here until end_call(), the call counts as unanswered and holds its connection. */
+static void
+begin_call(struct client_call *call)
+{
+	call->front->pending_calls++;
+	rpc_peer_hold(&call->peer);
+	front_wake(call->front);
+}
+
+static void
+end_call(struct client_call *call)
+{
+	call->front->pending_calls--;
+	rpc_peer_release(&call->peer);
+	free_call(call);
+}
+
+/* Fills in call->waiting. A call that cannot wait is dropped, and its client will retransmit it. */
+static bool
+prepare_to_wait(struct client_call *call, int64_t retry_at)
+{
+	call->waiting = (struct waiting_call){
+		.conn_serial = client_conn_serial(call->peer.conn),
+		.xid = call->peer.xid,
+		.bytes = sizeof(*call) + call->request.call.record->size,
+		.retry_at = retry_at,
+	};
+	return admit_queue_accepts(&call->front_export->admit_queue, &call->waiting);
+}
+
+/* Does for a GETACL that a limit has refused what Linux does for other calls. */
+static void
+retry_later(struct client_call *call, int64_t now)
+{
+	struct request *request = &call->request;
+
+	assert(!proc_mutates(request->call.proc));
+	mem_budget_cancel(call->charge);
+	if (!prepare_to_wait(call, now + request->jukebox_delay + RETRY_DELAY)) {
+		end_call(call);
+		return;
+	}
+	reply_clear(&request->reply);
+	request->jukebox_delay = 0;
+	admit_queue_add(&call->front_export->admit_queue, &call->waiting);
+}
+
+static bool
+root_may_have_changed(const struct export *export, struct request *request)
+{
+	nfsstat3 status = reply_status(&request->reply);
+	const fattr3 *root;
+
+	if (status == NFS3ERR_STALE || request->reply.rpc.result == RPC_RESULT_AUTH_ERROR)
+		return true;
+	if (request->call.proc->id != NFS3_GETATTR && request->call.proc->id != NFS3_FSINFO)
+		return false;
+	if (status != NFS3_OK)
+		return status == NFS3ERR_ACCES;
+	if (!export->identified ||
+	    !handle_matches(&export->root.handle, &request->call.args.handle))
+		return false;
+	root = reply_attributes(&request->reply, request->call.proc);
+	return root != NULL && !identity_has_attributes(&export->root, root);
+}
+
+/* An export can change or go while its connections last, and the probes would not show it. */
+static void
+check_root_after_reply(struct client_call *call)
+{
+	struct request *request = &call->request;
+	const struct linkset *links = &call->front_export->export->links;
+
+	if (!root_may_have_changed(call->front_export->export, request))
+		return;
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (request->trace.source != SOURCE_NAS || request->trace.link == i)
+			links->links[i]->root_suspect = true;
+}
+
+static void
+on_complete(struct request *request, void *context)
+{
+	struct client_call *call = context;
+	int64_t now = clock_now();
+
+	if (request->outcome != OUTCOME_REPLIED) {
+		assert(request->outcome == OUTCOME_STOPPED);
+		complete_drc_entry(call, NULL, now);
+		mem_budget_uncharge(call->charge, now);
+	} else if (reply_status(&request->reply) == NFS3ERR_JUKEBOX &&
+		   !proc_retried_after_jukebox(request->call.proc)) {
+		retry_later(call, now);
+		return;
+	} else {
+		struct handle scratch;
+
+		check_root_after_reply(call);
+		trace_ring_submit(call->front->trace_ring, call->front_export->export, request,
+				  call->admitted_at, now);
+		translate_reply(call->front_export->export, &request->call, &request->reply,
+				&scratch);
+		send_reply(call, now);
+	}
+	end_call(call);
+}
+
+static enum dispatch_result
+reply_with_error(struct client_call *call, nfsstat3 status)
+{
+	int64_t now = clock_now();
+
+	reply_set_status(&call->request.reply, status);
+	if (call->front_export != NULL)
+		trace_ring_submit(call->front->trace_ring, call->front_export->export,
+				  &call->request, now, now);
+	send_reply(call, now);
+	free_call(call);
+	return DISPATCH_DONE;
+}
+
+/* Finds the export of the call's first handle, and makes that handle the NAS's. */
+static struct front_export *
+find_export(struct front *front, struct call *call)
+{
+	for (size_t i = 0; i < front->service->config->export_count; i++)
+		if (!front->exports[i].export->config->retired &&
+		    handle_unwrap(export_tag(front->exports[i].export), &call->args.handle))
+			return &front->exports[i];
+	return NULL;
+}
+
+/*
+ * A WRITE's data counts twice, for the copy that libnfs keeps, and so do entries and a SETACL's
+ * lists, for ours.
+ */
+static size_t
+memory_cost(const struct call *call)
+{
+	size_t payload = call_payload_size(call);
+
+	if (call->proc->id == PROC_GETACL)
+		payload = ACL_LISTS_MAX;
+	else if (call->proc->id == PROC_SETACL)
+		payload = call->args.setacl.lists.size;
+	return CALL_OVERHEAD + call->record->size +
+	       (proc_is_readdir(call->proc) ? 2 * payload : payload);
+}
+
+/* Whether the last run may have carried it out. Such calls are few, so the budget lets them in. */
+static bool
+is_in_journal(const struct front *front, uint64_t fingerprint)
+{
+	struct journal_entry record;
+
+	return fingerprint != 0 && journal_lookup(front->service->journal, fingerprint, &record);
+}
+
+/* A SETACL is not refused, as it would lose its place in the order of changes while we held it. */
+static void
+apply_limits(struct client_call *call, int64_t now)
+{
+	struct contention *contention = &call->front->contention;
+	const struct proc *proc = call->request.call.proc;
+
+	contention_record(contention, call->request.call.caller.uid, now);
+	call->request.contended = contention_exists(contention, CONTENTION_WINDOW, now);
+	if (proc_retried_after_jukebox(proc) || !proc_mutates(proc))
+		call->request.refusable_bytes = (uint32_t)call->charge.bytes;
+}
+
+/* For a call that has been retained, and whose charge has been taken. */
+static void
+submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
+{
+	call->charge = charge;
+	if (call->front->service->config->limit_count > 0 &&
+	    !is_in_journal(call->front, call->request.fingerprint))
+		apply_limits(call, now);
+	if (call->admitted_at == 0)
+		call->admitted_at = now;
+	request_submit(&call->request, call->front_export->stages, on_complete, call);
+}
+
+static struct mem_charge
+charge_for(struct client_call *call)
+{
+	return (struct mem_charge){ &call->front_export->share, memory_cost(&call->request.call) };
+}
+
+/* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
+static enum dispatch_result
+admit_call(struct client_call *call, const struct incoming_call *incoming)
+{
+	const struct proc *proc = call->request.call.proc;
+	struct mem_charge charge = charge_for(call);
+	int64_t now = clock_now();
+	enum mem_admission admission = admit_queue_has_ready(&call->front_export->admit_queue)
+					       ? mem_budget_admission_when_full(charge.share, now)
+					       : mem_budget_admit(charge, now);
+	uint64_t fingerprint = 0;
+	bool accepted;
+
+	if (admission == ADMIT_LATER) {
+		free_call(call);
+		return DISPATCH_LATER;
+	}
+	if (proc_mutates(proc))
+		fingerprint =
+			drc_fingerprint(&incoming->header, incoming->caller, incoming->record);
+	if (admission == ADMIT_REFUSED && is_in_journal(call->front, fingerprint)) {
+		mem_budget_charge(charge);
+		admission = ADMIT_NOW;
+	}
+	accepted = admission == ADMIT_NOW ||
+		   (!proc_retried_after_jukebox(proc) && prepare_to_wait(call, 0));
+	if (fingerprint != 0 &&
+	    drc_handle_retransmission(call->front, &call->peer, fingerprint, accepted)) {
+		if (admission == ADMIT_NOW)
+			mem_budget_cancel(charge);
+		free_call(call);
+		return DISPATCH_DONE;
+	}
+	if (!accepted) {
+		if (proc_retried_after_jukebox(proc))
+			return reply_with_error(call, NFS3ERR_JUKEBOX);
+		free_call(call);
+		return DISPATCH_DONE;
+	}
+	call->request.fingerprint = fingerprint;
+	begin_call(call);
+	if (admission == ADMIT_NOW)
+		submit_call(call, charge, now);
+	else
+		admit_queue_add(&call->front_export->admit_queue, &call->waiting);
+	return DISPATCH_DONE;
+}
+
+static struct client_call *
+first_waiting(struct front_export *front_export, int64_t now)
+{
+	struct waiting_call *first = admit_queue_first(&front_export->admit_queue, now);
+
+	return first != NULL ? CONTAINER_OF(first, struct client_call, waiting) : NULL;
+}
+
+/* A SETACL goes on though its connection has closed, as a copy on another may be waiting for it. */
+static void
+resume_waiting(struct front_export *front_export, int64_t now)
+{
+	struct client_call *call;
+
+	while ((call = first_waiting(front_export, now)) != NULL) {
+		struct mem_charge charge = charge_for(call);
+		bool wanted =
+			call->request.fingerprint != 0 || !client_conn_is_closed(call->peer.conn);
+
+		if (wanted && mem_budget_admit(charge, now) != ADMIT_NOW)
+			return;
+		admit_queue_remove_first(&front_export->admit_queue);
+		if (wanted)
+			submit_call(call, charge, now);
+		else
+			end_call(call);
+	}
+}
+
+void
+nfs_server_resume_waiting(struct front *front)
+{
+	int64_t now = clock_now();
+
+	for (size_t i = 0; i < front->service->config->export_count; i++)
+		resume_waiting(&front->exports[i], now);
+}
+
+void
+nfs_server_cancel_waiting(struct front *front)
+{
+	for (size_t i = 0; i < front->service->config->export_count; i++) {
+		struct client_call *call;
+
+		while ((call = first_waiting(&front->exports[i], INT64_MAX)) != NULL) {
+			admit_queue_remove_first(&front->exports[i].admit_queue);
+			complete_drc_entry(call, NULL, clock_now());
+			end_call(call);
+		}
+	}
+}
+
+static struct client_call *
+new_call(struct front *front)
+{
+	struct client_call *call = front->spare_call;
+
+	front->spare_call = NULL;
+	return call != NULL ? memset(call, 0, sizeof(*call)) : NEW(struct client_call);
+}
+
+enum dispatch_result
+nfs_server_dispatch(const struct incoming_call *incoming)
+{
+	const struct rpc_header *header = &incoming->header;
+	struct client_call *call = new_call(incoming->front);
+	struct call *decoded = &call->request.call;
+	nfsstat3 status;
+
+	call->front = incoming->front;
+	call->peer = *incoming->peer;
+	decoded->caller = *incoming->caller;
+	if (!call_decode(decoded, proc_find_file_proc(header->program, header->procedure),
+			 incoming->record, header->size)) {
+		rpc_peer_send_status(&call->peer,
+				     (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
+		free_call(call);
+		return DISPATCH_DONE;
+	}
+	call->front_export = find_export(call->front, decoded);
+	if (call->front_export == NULL)
+		return reply_with_error(call, NFS3ERR_STALE);
+	status = translate_call(call->front_export->export, decoded);
+	return status == NFS3_OK ? admit_call(call, incoming) : reply_with_error(call, status);
+}

@@ -1,0 +1,148 @@
+#include "proxy/invalidation/inval_effects.h"
+
+#include "metacache/policy.h"
+
+static struct inval_event *
+add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *object)
+{
+	effects->events[effects->count] = inval_event_make(kind, object);
+	return &effects->events[effects->count++];
+}
+
+static bool
+is_refusal(nfsstat3 status)
+{
+	switch (status) {
+	case NFS3ERR_PERM:
+	case NFS3ERR_NOENT:
+	case NFS3ERR_ACCES:
+	case NFS3ERR_EXIST:
+	case NFS3ERR_XDEV:
+	case NFS3ERR_NOTDIR:
+	case NFS3ERR_ISDIR:
+	case NFS3ERR_INVAL:
+	case NFS3ERR_ROFS:
+	case NFS3ERR_MLINK:
+	case NFS3ERR_NAMETOOLONG:
+	case NFS3ERR_NOTEMPTY:
+	case NFS3ERR_STALE:
+	case NFS3ERR_BADHANDLE:
+	case NFS3ERR_NOT_SYNC:
+	case NFS3ERR_NOTSUPP:
+	case NFS3ERR_JUKEBOX:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool
+was_refused(const struct inval_mutation_result *result)
+{
+	return result->reply != NULL && !result->in_doubt &&
+	       is_refusal(reply_reported_status(result->reply, result->call->proc));
+}
+
+/*
+ * Every rank of a job makes the same folder, and all but one are refused: that must cost the fleet
+ * nothing. But a NAS may refuse a call after it has carried out a part.
+ */
+static void
+add_partial_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
+{
+	struct call *call = result->call;
+	struct reply_parts parts = reply_parts(result->reply, call->proc);
+	const fattr3 *after = reply_optional_attributes(parts.after[0]);
+	const pre_op_attr *before = parts.before[0];
+	nfsstat3 status = reply_reported_status(result->reply, call->proc);
+
+	if (status == NFS3ERR_ROFS || status == NFS3ERR_JUKEBOX || status == NFS3ERR_NOTSUPP)
+		return;
+	if (call_may_truncate_by_name(call))
+		add_event(effects, INVAL_FILES, &call->args.handle);
+	else if (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL ||
+		 (after != NULL && before != NULL && before->attributes_follow &&
+		  !version_matches_pre_op(after, before)))
+		add_event(effects, INVAL_CHECK, &call->args.handle);
+}
+
+/* Only an UNCHECKED CREATE can hit a file that another node knows. */
+static void
+add_create_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
+{
+	struct call *call = result->call;
+	const nfs_fh3 *child =
+		result->reply != NULL ? reply_parts(result->reply, call->proc).child : NULL;
+	bool truncates = call_may_truncate_by_name(call);
+
+	add_event(effects, INVAL_CHANGED, &call->args.handle);
+	if (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED)
+		return;
+	if (child != NULL)
+		add_event(effects, truncates ? INVAL_DATA : INVAL_CHANGED, child);
+	else if (truncates || result->reply != NULL)
+		add_event(effects, INVAL_FILES, &call->args.handle);
+}
+
+/* A call that has not seen what its name leads to has not been sent, unless by an earlier run. */
+static bool
+hit_unknown_object(const struct inval_mutation_result *result)
+{
+	return result->reply != NULL && (result->name_raced || result->named[0].size == 0);
+}
+
+static void
+add_remove_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
+{
+	nfs_fh3 removed = handle_view(&result->named[0]);
+
+	add_event(effects, INVAL_CHANGED, &result->call->args.handle);
+	if (removed.data.data_len > 0)
+		add_event(effects, INVAL_DATA, &removed);
+	if (hit_unknown_object(result))
+		add_event(effects, INVAL_TREE, &result->call->args.handle);
+}
+
+static void
+add_rename_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
+{
+	const RENAME3args *args = &result->call->args.rename;
+	nfs_fh3 moved = handle_view(&result->named[0]), replaced = handle_view(&result->named[1]);
+
+	add_event(effects, INVAL_CHANGED, &args->from.dir);
+	add_event(effects, INVAL_CHANGED, &args->to.dir);
+	if (moved.data.data_len > 0)
+		add_event(effects, INVAL_MOVED, &moved)->new_dir_hash = handle_hash(&args->to.dir);
+	if (replaced.data.data_len > 0)
+		add_event(effects, INVAL_DATA, &replaced);
+	if (hit_unknown_object(result))
+		add_event(effects, INVAL_TREE, &args->from.dir);
+	/* An earlier run has left no word of what it replaced. */
+	if (hit_unknown_object(result) ||
+	    (result->reply != NULL && result->in_doubt && replaced.data.data_len == 0))
+		add_event(effects, INVAL_FILES, &args->to.dir);
+}
+
+struct inval_effects
+inval_effects_of(const struct inval_mutation_result *result)
+{
+	struct inval_effects effects = { .count = 0 };
+	struct call *call = result->call;
+	unsigned proc = call->proc->id;
+
+	if (was_refused(result)) {
+		add_partial_effects(&effects, result);
+	} else if (proc_creates(call->proc)) {
+		add_create_effects(&effects, result);
+	} else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR) {
+		add_remove_effects(&effects, result);
+	} else if (proc == NFS3_RENAME) {
+		add_rename_effects(&effects, result);
+	} else if (proc == NFS3_LINK) {
+		add_event(&effects, INVAL_CHANGED, &call->args.link.file);
+		add_event(&effects, INVAL_CHANGED, &call->args.link.link.dir);
+	} else {
+		add_event(&effects, INVAL_DATA, &call->args.handle);
+	}
+	return effects;
+}

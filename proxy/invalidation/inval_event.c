@@ -1,0 +1,122 @@
+#include "proxy/invalidation/inval_event.h"
+
+#include <endian.h>
+#include <string.h>
+
+#define FORMAT 1
+#define U64_SIZE 8
+
+struct inval_event
+inval_event_make(enum inval_kind kind, const nfs_fh3 *object)
+{
+	struct inval_event event = { .kind = kind };
+
+	handle_set(&event.object, object);
+	return event;
+}
+
+bool
+inval_event_equal(const struct inval_event *a, const struct inval_event *b)
+{
+	nfs_fh3 object = handle_view(&b->object);
+
+	return a->kind == b->kind && a->new_dir_hash == b->new_dir_hash &&
+	       handle_matches(&a->object, &object);
+}
+
+uint64_t
+inval_event_hash(const struct inval_event *event)
+{
+	nfs_fh3 object = handle_view(&event->object);
+
+	return handle_hash(&object) + event->kind + event->new_dir_hash;
+}
+
+static void
+put_bytes(struct inval_batch *batch, const void *data, size_t size)
+{
+	memcpy(batch->bytes + batch->size, data, size);
+	batch->size += size;
+}
+
+static void
+put_u64(struct inval_batch *batch, uint64_t value)
+{
+	value = htobe64(value);
+	put_bytes(batch, &value, U64_SIZE);
+}
+
+void
+inval_batch_init(struct inval_batch *batch, uint64_t sender)
+{
+	batch->bytes[0] = FORMAT;
+	batch->size = 1;
+	batch->count = 0;
+	put_u64(batch, sender);
+}
+
+bool
+inval_batch_add(struct inval_batch *batch, const struct inval_event *event)
+{
+	const unsigned char head[] = { (unsigned char)event->kind, event->object.size };
+	bool moved = event->kind == INVAL_MOVED;
+
+	if (sizeof(head) + event->object.size + (moved ? U64_SIZE : 0) >
+	    sizeof(batch->bytes) - batch->size)
+		return false;
+	put_bytes(batch, head, sizeof(head));
+	put_bytes(batch, event->object.data, event->object.size);
+	if (moved)
+		put_u64(batch, event->new_dir_hash);
+	batch->count++;
+	return true;
+}
+
+static void
+get_bytes(struct inval_batch_reader *reader, void *data, size_t size)
+{
+	reader->failed |= size > (size_t)(reader->end - reader->next);
+	if (reader->failed)
+		return;
+	memcpy(data, reader->next, size);
+	reader->next += size;
+}
+
+static uint64_t
+get_u64(struct inval_batch_reader *reader)
+{
+	uint64_t value = 0;
+
+	get_bytes(reader, &value, U64_SIZE);
+	return be64toh(value);
+}
+
+struct inval_batch_reader
+inval_batch_open(const void *bytes, size_t size)
+{
+	struct inval_batch_reader reader = { .next = bytes,
+					     .end = (const unsigned char *)bytes + size };
+	unsigned char format = 0;
+
+	get_bytes(&reader, &format, 1);
+	reader.failed |= format != FORMAT;
+	reader.sender = get_u64(&reader);
+	return reader;
+}
+
+bool
+inval_batch_next(struct inval_batch_reader *reader, struct inval_event *event)
+{
+	unsigned char kind = 0, size = 0;
+
+	if (reader->next == reader->end)
+		return false;
+	get_bytes(reader, &kind, 1);
+	get_bytes(reader, &size, 1);
+	reader->failed |= kind < INVAL_CHECK || kind > INVAL_ALL || size > NFS3_FHSIZE;
+	*event = (struct inval_event){ .kind = (enum inval_kind)kind, .object.size = size };
+	get_bytes(reader, event->object.data, size);
+	if (kind == INVAL_MOVED)
+		event->new_dir_hash = get_u64(reader);
+	return !reader->failed;
+}

@@ -1,0 +1,193 @@
+#include "proxy/invalidation/inval_stage.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "proxy/invalidation/inval_effects.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+
+/* The NAS may act on a mutation long before its reply comes, so a slow one is told this often. */
+#define INTERIM_INTERVAL (250 * MILLISECOND)
+
+/* A mutation in flight. */
+struct inval_mutation {
+	struct inval_stage *stage;
+	struct request *request;
+	struct handle named[2];
+
+	TAILQ_ENTRY(inval_mutation) entry;
+	int64_t due;
+
+	/* Under the newsroom's lock. */
+	LIST_ENTRY(inval_mutation) named_entry;
+	uint64_t name_hashes[2]; /* hashes; 0 for none */
+	bool name_raced;
+};
+
+struct inval_stage {
+	struct stage stage;
+	struct inval_shared *shared;
+	TAILQ_HEAD(, inval_mutation) mutations; /* by when they are due */
+};
+
+void
+inval_shared_init(struct inval_shared *shared)
+{
+	*shared = (struct inval_shared){ .backlog = backlog_new() };
+	pthread_mutex_init(&shared->lock, NULL);
+}
+
+void
+inval_shared_clear(struct inval_shared *shared)
+{
+	pthread_mutex_destroy(&shared->lock);
+	backlog_free(shared->backlog);
+}
+
+/* Some exports ignore case. */
+static uint64_t
+hash_name(const diropargs3 *where)
+{
+	uint64_t hash;
+
+	if (where == NULL)
+		return 0;
+	hash = handle_hash(&where->dir);
+	for (const char *at = where->name; *at != '\0'; at++)
+		hash = hash * 257 + (uint64_t)tolower((unsigned char)*at);
+	return hash | UINT64_C(1) << 63;
+}
+
+static bool
+has_name(const struct inval_mutation *mutation, uint64_t name)
+{
+	return name != 0 && (mutation->name_hashes[0] == name || mutation->name_hashes[1] == name);
+}
+
+/* With two under way on one name, it may lead elsewhere than when either looked it up. */
+static void
+register_names(struct inval_shared *shared, struct inval_mutation *mutation)
+{
+	struct inval_mutation *other;
+
+	for (unsigned i = 0; i < 2; i++)
+		mutation->name_hashes[i] = hash_name(call_name(&mutation->request->call, i));
+	if (mutation->name_hashes[0] == 0)
+		return;
+	pthread_mutex_lock(&shared->lock);
+	LIST_FOREACH(other, &shared->named_mutations, named_entry)
+		if (has_name(other, mutation->name_hashes[0]) ||
+		    has_name(other, mutation->name_hashes[1]))
+			mutation->name_raced = other->name_raced = true;
+	LIST_INSERT_HEAD(&shared->named_mutations, mutation, named_entry);
+	pthread_mutex_unlock(&shared->lock);
+}
+
+static void
+unregister_names(struct inval_shared *shared, struct inval_mutation *mutation)
+{
+	if (mutation->name_hashes[0] == 0)
+		return;
+	pthread_mutex_lock(&shared->lock);
+	LIST_REMOVE(mutation, named_entry);
+	pthread_mutex_unlock(&shared->lock);
+}
+
+/* There is a `reply` only once the names are released. */
+static void
+queue_events(const struct inval_mutation *mutation, struct reply *reply)
+{
+	struct request *request = mutation->request;
+	struct inval_effects effects = inval_effects_of(&(struct inval_mutation_result){
+		&request->call, reply, request->name_handles, request->in_doubt,
+		reply != NULL && mutation->name_raced });
+
+	for (size_t i = 0; i < effects.count; i++)
+		backlog_add(mutation->stage->shared->backlog, &effects.events[i]);
+}
+
+static void
+schedule_interim(struct inval_mutation *mutation, int64_t now)
+{
+	mutation->due = now + INTERIM_INTERVAL;
+	TAILQ_INSERT_TAIL(&mutation->stage->mutations, mutation, entry);
+}
+
+static void
+on_mutation_reply(struct request *request, void *context)
+{
+	struct inval_mutation *mutation = context;
+
+	TAILQ_REMOVE(&mutation->stage->mutations, mutation, entry);
+	unregister_names(mutation->stage->shared, mutation);
+	queue_events(mutation, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
+	if (request->name_handles == mutation->named)
+		request->name_handles = NULL;
+	free(mutation);
+	request_complete(request, request->outcome);
+}
+
+static void
+send_mutation(struct inval_stage *stage, struct request *request)
+{
+	struct inval_mutation *mutation = NEW(struct inval_mutation);
+
+	mutation->stage = stage;
+	mutation->request = request;
+	if (request->name_handles == NULL)
+		request->name_handles = mutation->named;
+	register_names(stage->shared, mutation);
+	schedule_interim(mutation, clock_now());
+	request_submit(request, stage->stage.next, on_mutation_reply, mutation);
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	struct inval_stage *stage = CONTAINER_OF(base, struct inval_stage, stage);
+
+	/* A NAS may show a write, at its other nodes or in the times, only once it is committed. */
+	if (proc_mutates(request->call.proc) || request->call.proc->id == NFS3_COMMIT) {
+		send_mutation(stage, request);
+		return;
+	}
+	if (request->bypass_cache && request->call.proc->id == NFS3_LOOKUP &&
+	    stage->shared->refreshes > 0) {
+		struct inval_event event =
+			inval_event_make(INVAL_CHECK, &request->call.args.handle);
+
+		backlog_add(stage->shared->backlog, &event);
+	}
+	request_submit(request, base->next, NULL, NULL);
+}
+
+static void
+tick(struct stage *base, int64_t now)
+{
+	struct inval_stage *stage = CONTAINER_OF(base, struct inval_stage, stage);
+	struct inval_mutation *mutation;
+
+	while ((mutation = TAILQ_FIRST(&stage->mutations)) != NULL && mutation->due <= now) {
+		TAILQ_REMOVE(&stage->mutations, mutation, entry);
+		queue_events(mutation, NULL);
+		schedule_interim(mutation, now);
+	}
+}
+
+static void
+destroy(struct stage *base)
+{
+	free(CONTAINER_OF(base, struct inval_stage, stage));
+}
+
+struct stage *
+inval_stage_new(struct inval_shared *shared, struct stage *next)
+{
+	struct inval_stage *stage = NEW(struct inval_stage);
+
+	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->shared = shared;
+	TAILQ_INIT(&stage->mutations);
+	return &stage->stage;
+}

@@ -1,0 +1,232 @@
+#include "proxy/invalidation/subscriber.h"
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
+
+/* So a read goes on every second tick. */
+#define POLL_INTERVAL (150 * MILLISECOND)
+
+/* While it is wary, a change shows as soon as it would by the stream. */
+#define CATCH_UP_TTL (500 * MILLISECOND)
+#define CATCH_UP_TIMEOUT (3 * SECOND)
+
+void
+subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
+		struct publisher *publisher, struct subscriber_target target,
+		struct stream_pos position)
+{
+	*subscriber = (struct subscriber){ .position = position,
+					   .stream = stream,
+					   .publisher = publisher,
+					   .target = target,
+					   .ttl_capped = true };
+	inval_stream_format_error(NULL, subscriber->errmsg);
+	metacache_set_max_ttl(target.volume, CATCH_UP_TTL);
+}
+
+void
+subscriber_stop(struct subscriber *subscriber)
+{
+	subscriber->stopped = true;
+	metacache_set_max_ttl(subscriber->target.volume, CATCH_UP_TTL);
+}
+
+static void
+lift_ttl_cap(struct subscriber *subscriber)
+{
+	subscriber->ttl_capped = false;
+	metacache_set_max_ttl(subscriber->target.volume, META_FOREVER);
+}
+
+static void
+recheck_all(struct subscriber *subscriber)
+{
+	subscriber->rechecks++;
+	metacache_refresh_all(subscriber->target.volume, meta_now());
+}
+
+static void
+apply_event(const struct subscriber_target *target, const struct inval_event *event)
+{
+	nfs_fh3 object = handle_view(&event->object);
+	int64_t now = meta_now();
+
+	switch (event->kind) {
+	case INVAL_CHECK:
+		metacache_revalidate(target->volume, &object, now);
+		break;
+	case INVAL_CHANGED:
+		metacache_invalidate(target->volume, &object, now);
+		break;
+	case INVAL_DATA:
+		metacache_invalidate(target->volume, &object, now);
+		blocks_drop_file(target->blocks, target->export, &object, 0);
+		break;
+	case INVAL_MOVED:
+		metacache_note_rename(target->volume, &object, event->new_dir_hash, now);
+		break;
+	case INVAL_FILES:
+		metacache_refresh_files(target->volume, &object, now);
+		break;
+	case INVAL_TREE:
+		metacache_refresh(target->volume, &object, now);
+		break;
+	case INVAL_ALL: /* once for a whole page */
+		break;
+	}
+}
+
+/*
+ * Returns whether everything must be checked. Our own INVAL_ALL counts too, as other nodes take it
+ * as payment for news that we have missed.
+ */
+static bool
+apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
+{
+	unsigned char plain[INVAL_BATCH_MAX_SIZE];
+	struct inval_batch_reader reader = inval_stream_decrypt(subscriber->stream, entry, plain);
+	struct inval_event event;
+	bool foreign = reader.failed || reader.sender != subscriber->stream->cluster->run_id;
+	bool all = false;
+
+	subscriber->entries += foreign;
+	while (inval_batch_next(&reader, &event)) {
+		all |= event.kind == INVAL_ALL;
+		subscriber->events += foreign;
+		if (foreign)
+			apply_event(&subscriber->target, &event);
+	}
+	if (all)
+		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);
+	if (reader.failed) {
+		subscriber->unreadable++;
+		subscriber->unreadable_at = clock_now();
+		log_ratelimited("%s: " SUBSCRIBER_UNREADABLE_MESSAGE, subscriber->stream->name);
+	}
+	return all || reader.failed;
+}
+
+static void send_next_command(struct subscriber *subscriber);
+
+/* Returns whether there is a page to act on. */
+static bool
+finish_command(struct subscriber *subscriber, const redisReply *reply)
+{
+	subscriber->busy = false;
+	if (inval_stream_is_page(reply))
+		return !subscriber->stopped;
+	inval_stream_format_error(reply, subscriber->errmsg);
+	return false;
+}
+
+static void
+mark_caught_up(struct subscriber *subscriber)
+{
+	subscriber->caught_up_at = subscriber->requested_at;
+	subscriber->progress_at = clock_now();
+	lift_ttl_cap(subscriber);
+}
+
+static void
+on_page(void *context, const redisReply *reply)
+{
+	struct subscriber *subscriber = context;
+	bool all = false;
+
+	if (!finish_command(subscriber, reply))
+		return;
+	if (inval_stream_entry_status(reply, subscriber->position) != INVAL_ENTRY_PRESENT) {
+		log_warning("%s: news may have been missed, so everything is checked again",
+			    subscriber->stream->name);
+		subscriber->gaps++;
+		subscriber->position_lost = true;
+		recheck_all(subscriber);
+		send_next_command(subscriber);
+		return;
+	}
+	for (size_t i = 1; i < reply->elements; i++) {
+		struct inval_entry entry = inval_stream_entry(reply, i);
+
+		all |= apply_entry(subscriber, &entry);
+		subscriber->position = entry.position;
+	}
+	if (all)
+		recheck_all(subscriber);
+	if (reply->elements < INVAL_PAGE_ENTRIES) {
+		mark_caught_up(subscriber);
+	} else {
+		subscriber->progress_at = clock_now();
+		send_next_command(subscriber);
+	}
+}
+
+/* A node that had not read as far as the lost entries finds nothing amiss, so it must be told. */
+static void
+on_lost_position_reply(void *context, const redisReply *reply)
+{
+	struct subscriber *subscriber = context;
+
+	if (!finish_command(subscriber, reply))
+		return;
+	if (inval_stream_entry_status(reply, subscriber->position) == INVAL_ENTRY_ROLLED_BACK)
+		publisher_need_recheck(subscriber->publisher,
+				       "the engine has lost news that it had taken");
+	subscriber->position_lost = false;
+	subscriber->position = (struct stream_pos){ 0 };
+	send_next_command(subscriber);
+}
+
+/* With no entry to hold on to, it could not tell an empty stream from one that was emptied. */
+static void
+on_last_entry(void *context, const redisReply *reply)
+{
+	struct subscriber *subscriber = context;
+
+	if (!finish_command(subscriber, reply))
+		return;
+	if (reply->elements == 0) {
+		snprintf(subscriber->errmsg, sizeof(subscriber->errmsg),
+			 "the stream is empty, and takes no entry");
+		publisher_add_empty_entry(subscriber->publisher);
+		return;
+	}
+	subscriber->position = inval_stream_entry(reply, 0).position;
+	recheck_all(subscriber);
+	mark_caught_up(subscriber);
+}
+
+static void
+send_next_command(struct subscriber *subscriber)
+{
+	struct inval_stream *stream = subscriber->stream;
+
+	subscriber->requested_at = clock_now();
+	if (subscriber->position_lost)
+		subscriber->busy = inval_stream_seek(stream, subscriber->position,
+						     on_lost_position_reply, subscriber);
+	else if (stream_pos_is_set(subscriber->position))
+		subscriber->busy =
+			inval_stream_read(stream, subscriber->position, on_page, subscriber);
+	else
+		subscriber->busy =
+			inval_stream_seek(stream, subscriber->position, on_last_entry, subscriber);
+	if (!subscriber->busy)
+		inval_stream_format_error(NULL, subscriber->errmsg);
+}
+
+void
+subscriber_tick(struct subscriber *subscriber)
+{
+	int64_t now = clock_now();
+
+	if (subscriber->stopped)
+		return;
+	if (subscriber->started_at == 0)
+		subscriber->started_at = subscriber->progress_at = now;
+	if (subscriber->ttl_capped && now - subscriber->started_at >= CATCH_UP_TIMEOUT) {
+		recheck_all(subscriber);
+		lift_ttl_cap(subscriber);
+	}
+	if (!subscriber->busy && now - subscriber->requested_at >= POLL_INTERVAL)
+		send_next_command(subscriber);
+}

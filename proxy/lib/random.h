@@ -1,0 +1,9 @@
+/* Numbers that differ between runs and hosts. Any thread. */
+#ifndef PROXY_LIB_RANDOM_H
+#define PROXY_LIB_RANDOM_H
+
+#include <stdint.h>
+
+uint64_t random_u64(void);
+
+#endif

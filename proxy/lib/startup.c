@@ -1,0 +1,16 @@
+#include "proxy/lib/startup.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proxy/lib/log.h"
+
+/* It writes past the log, whose thread may be the one that is lacking. */
+void
+startup_fail(const char *action, int error)
+{
+	fprintf(stderr, "nfsplusd: error: cannot %s: %s\n", action, ERROR_TEXT(error));
+	_exit(EXIT_FAILURE);
+}

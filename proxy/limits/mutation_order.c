@@ -1,0 +1,76 @@
+#include "proxy/limits/mutation_order.h"
+
+#include <sys/param.h>
+
+#include "nfs/handle.h"
+
+static void
+add_range(struct order_entry *entry, size_t export_index, const nfs_fh3 *object)
+{
+	entry->ranges[entry->range_count++] =
+		(struct order_range){ handle_hash(object) + export_index, 0, UINT64_MAX };
+}
+
+static bool
+conflicts(const struct order_entry *a, const struct order_entry *b)
+{
+	for (const struct order_range *x = a->ranges; x < a->ranges + a->range_count; x++)
+		for (const struct order_range *y = b->ranges; y < b->ranges + b->range_count; y++)
+			if (x->object == y->object && x->first <= y->last && y->first <= x->last)
+				return true;
+	return false;
+}
+
+/* A change of a name takes its whole directory, as it does in the client's kernel. */
+void
+mutation_order_add(struct mutation_order *order, struct order_entry *entry, size_t export_index,
+		   struct call *call)
+{
+	const WRITE3args *write = &call->args.write;
+	const nfs_fh3 *second = call_second_handle(call);
+
+	if (!proc_mutates(call->proc))
+		return;
+	add_range(entry, export_index, &call->args.handle);
+	if (second != NULL)
+		add_range(entry, export_index, second);
+	if (call->proc->id == NFS3_WRITE) {
+		entry->ranges[0].first = write->offset;
+		entry->ranges[0].last =
+			write->offset + MIN(MAX(write->count, 1) - 1, UINT64_MAX - write->offset);
+	}
+	TAILQ_INSERT_TAIL(order, entry, entry);
+	for (struct order_entry *other = entry;
+	     (other = mutation_order_prev_conflict(entry, other)) != NULL;)
+		entry->blockers++;
+}
+
+void
+mutation_order_remove(struct mutation_order *order, struct order_entry *entry)
+{
+	if (entry->range_count > 0)
+		TAILQ_REMOVE(order, entry, entry);
+	entry->range_count = 0;
+}
+
+struct order_entry *
+mutation_order_prev_conflict(const struct order_entry *entry, struct order_entry *from)
+{
+	if (entry->range_count == 0)
+		return NULL;
+	do
+		from = TAILQ_PREV(from, mutation_order, entry);
+	while (from != NULL && !conflicts(entry, from));
+	return from;
+}
+
+struct order_entry *
+mutation_order_next_conflict(const struct order_entry *entry, struct order_entry *from)
+{
+	if (entry->range_count == 0)
+		return NULL;
+	do
+		from = TAILQ_NEXT(from, entry);
+	while (from != NULL && !conflicts(entry, from));
+	return from;
+}

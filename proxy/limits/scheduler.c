@@ -1,0 +1,520 @@
+#include "proxy/limits/scheduler.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "proxy/core/contention.h"
+#include "proxy/lib/memory.h"
+#include "proxy/limits/rate_limiter.h"
+
+/* A call that is out for longer is stuck on something other than bandwidth. */
+#define STUCK_CALL_TIMEOUT SECOND
+
+#define CONTENTION_WINDOW SECOND
+
+/* Far less than the minute after which Linux sends a call again. */
+#define MAX_DRAIN_TIME (10 * SECOND)
+
+/* Retries come a little faster than calls were seen to go, or their pace could only fall. */
+#define RETRY_SPEEDUP 1.25
+#define PACE_WINDOW 1.0 /* seconds */
+
+TAILQ_HEAD(sched_call_list, sched_call);
+
+/* How fast a class's calls go in one lane while they queue, and when those refused will be back. */
+struct sched_pace {
+	int64_t sent_at, next_retry_at;
+	double bytes, seconds; /* both fade */
+};
+
+struct sched_limit {
+	char *name;
+	struct limit_stats stats;
+	struct rate_limiter rate, iops;
+	struct sched_pace paces[IO_CLASS_COUNT]; /* of its class */
+};
+
+/* One lane of one export. */
+struct sched_lane {
+	struct sched_window window, used;
+	struct sched_call_list calls; /* in flight, oldest first */
+	struct contention contention;
+	struct fair_queue fair;
+};
+
+/* Calls that wait for the very same things, so that the first never holds up one that could go. */
+struct sched_queue {
+	TAILQ_ENTRY(sched_queue) entry;
+	struct sched_call_list calls; /* never empty */
+	struct sched_lane *lane;
+	bool has_data;
+	uint64_t memory;
+	int64_t drain_time; /* the time that its ceilings need for the calls that may be refused */
+	struct limit_match match;
+};
+
+struct scheduler {
+	struct classifier *classifier;
+	struct sched_limit *limits; /* and one more, for the class that has none */
+	size_t limit_count;
+	struct sched_lane *lanes[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
+	TAILQ_HEAD(, sched_queue) queues;
+	unsigned queue_count;
+	uint64_t memory;
+	struct contention contention;
+};
+
+struct scheduler *
+scheduler_new(void)
+{
+	struct scheduler *scheduler = NEW(struct scheduler);
+
+	TAILQ_INIT(&scheduler->queues);
+	return scheduler;
+}
+
+static void
+free_limits(struct sched_limit *limits, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(limits[i].name);
+	free(limits);
+}
+
+void
+scheduler_free(struct scheduler *scheduler)
+{
+	assert(TAILQ_EMPTY(&scheduler->queues));
+	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
+		for (enum io_class io_class = 0; io_class < IO_CLASS_COUNT; io_class++)
+			free(scheduler->lanes[i][io_class]);
+	free_limits(scheduler->limits, scheduler->limit_count);
+	classifier_free(scheduler->classifier);
+	free(scheduler);
+}
+
+static struct sched_lane *
+get_lane(struct scheduler *scheduler, size_t export_index, enum io_class io_class)
+{
+	struct sched_lane **sched_lane = &scheduler->lanes[export_index][io_class];
+
+	if (*sched_lane == NULL) {
+		*sched_lane = NEW(struct sched_lane);
+		TAILQ_INIT(&(*sched_lane)->calls);
+	}
+	return *sched_lane;
+}
+
+void
+scheduler_set_window(struct scheduler *scheduler, size_t export_index, enum io_class io_class,
+		     struct sched_window window)
+{
+	get_lane(scheduler, export_index, io_class)->window = window;
+}
+
+static struct sched_limit *
+limit_at(const struct scheduler *scheduler, const struct limit_match *match, unsigned index)
+{
+	return &scheduler->limits[match->limits[index]];
+}
+
+static struct sched_pace *
+pace_of(const struct scheduler *scheduler, const struct sched_queue *queue)
+{
+	return &scheduler->limits[queue->match.class]
+			.paces[TAILQ_FIRST(&queue->calls)->load.io_class];
+}
+
+/* The time that the tightest of the first `count` limits needs for the call. */
+static int64_t
+time_under_limits(const struct scheduler *scheduler, const struct sched_call *call, unsigned count)
+{
+	int64_t longest = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct sched_limit *limit = limit_at(scheduler, &call->queue->match, i);
+
+		longest = MAX(longest, rate_limiter_duration(&limit->rate, call->data_bytes));
+		longest = MAX(longest, rate_limiter_duration(&limit->iops, 1));
+	}
+	return longest;
+}
+
+/* Adds a call to all the sums of what waits, or with a sign of -1 takes it out. */
+static void
+account_waiting(struct scheduler *scheduler, const struct sched_call *call, int64_t sign)
+{
+	struct sched_queue *queue = call->queue;
+
+	assert(queue != NULL);
+	for (unsigned i = 0; i < queue->match.count; i++)
+		limit_at(scheduler, &queue->match, i)->stats.waiting += (uint64_t)sign;
+	if (call->refusable_bytes == 0)
+		return;
+	queue->memory += (uint64_t)(sign * call->refusable_bytes);
+	scheduler->memory += (uint64_t)(sign * call->refusable_bytes);
+	queue->drain_time += sign * time_under_limits(scheduler, call, queue->match.count);
+}
+
+static void
+enqueue(struct scheduler *scheduler, struct sched_call *call)
+{
+	struct sched_lane *sched_lane =
+		get_lane(scheduler, call->export_index, call->load.io_class);
+	struct sched_queue *queue;
+	struct limit_match match;
+
+	classifier_match(scheduler->classifier, call->caller, &match);
+	TAILQ_FOREACH(queue, &scheduler->queues, entry)
+		if (queue->lane == sched_lane && queue->has_data == (call->data_bytes > 0) &&
+		    classifier_match_equal(&queue->match, &match))
+			break;
+	if (queue == NULL) {
+		queue = must(malloc(sizeof(*queue)));
+		*queue = (struct sched_queue){ .lane = sched_lane,
+					       .has_data = call->data_bytes > 0,
+					       .match = match };
+		TAILQ_INIT(&queue->calls);
+		TAILQ_INSERT_TAIL(&scheduler->queues, queue, entry);
+		scheduler->queue_count++;
+	}
+	TAILQ_INSERT_TAIL(&queue->calls, call, entry);
+	call->queue = queue;
+	account_waiting(scheduler, call, 1);
+}
+
+void
+scheduler_add(struct scheduler *scheduler, struct sched_call *call, int64_t now)
+{
+	call->since = now;
+	enqueue(scheduler, call);
+	contention_record(&scheduler->contention, call->queue->match.class, now);
+}
+
+void
+scheduler_cancel(struct scheduler *scheduler, struct sched_call *call)
+{
+	struct sched_queue *queue = call->queue;
+
+	account_waiting(scheduler, call, -1);
+	TAILQ_REMOVE(&queue->calls, call, entry);
+	call->queue = NULL;
+	if (TAILQ_EMPTY(&queue->calls)) {
+		TAILQ_REMOVE(&scheduler->queues, queue, entry);
+		scheduler->queue_count--;
+		free(queue);
+	}
+}
+
+/* A debt is carried over, or frequent reloads would lift a ceiling. */
+static void
+init_limit(struct sched_limit *limit, const struct config_limit *config,
+	   const struct scheduler *old)
+{
+	for (size_t i = 0; i < old->limit_count; i++) {
+		const struct sched_limit *before = &old->limits[i];
+
+		if (strcmp(before->name, config->name) != 0)
+			continue;
+		limit->stats = before->stats;
+		if (before->stats.rate == config->rate && before->stats.iops == config->iops) {
+			limit->rate.next_at = before->rate.next_at;
+			limit->iops.next_at = before->iops.next_at;
+			memcpy(limit->paces, before->paces, sizeof(limit->paces));
+		}
+	}
+	limit->stats.name = limit->name = must(strdup(config->name));
+	limit->stats.rate = limit->rate.per_second = config->rate;
+	limit->stats.iops = limit->iops.per_second = config->iops;
+	limit->stats.weight = config->weight;
+}
+
+void
+scheduler_configure(struct scheduler *scheduler, const struct config *config)
+{
+	struct sched_limit *limits = must(calloc(config->limit_count + 1, sizeof(*limits)));
+	struct sched_call_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
+	struct sched_call *call;
+
+	while (!TAILQ_EMPTY(&scheduler->queues)) {
+		call = TAILQ_FIRST(&TAILQ_FIRST(&scheduler->queues)->calls);
+		scheduler_cancel(scheduler, call);
+		TAILQ_INSERT_TAIL(&waiting, call, entry);
+	}
+	for (size_t i = 0; i < config->limit_count; i++)
+		init_limit(&limits[i], &config->limits[i], scheduler);
+	limits[config->limit_count].stats.weight = 1;
+	free_limits(scheduler->limits, scheduler->limit_count);
+	classifier_free(scheduler->classifier);
+	scheduler->limits = limits;
+	scheduler->limit_count = config->limit_count;
+	scheduler->classifier = classifier_new(config);
+	while ((call = TAILQ_FIRST(&waiting)) != NULL) {
+		TAILQ_REMOVE(&waiting, call, entry);
+		enqueue(scheduler, call);
+	}
+}
+
+static void
+remove_from_window(struct sched_lane *sched_lane, struct sched_call *call)
+{
+	TAILQ_REMOVE(&sched_lane->calls, call, entry);
+	sched_lane->used.calls--;
+	sched_lane->used.bytes -= call->load.bytes;
+	call->in_window = false;
+}
+
+/* Beyond the window a call would only wait in a socket's buffer, where nothing can pass it. */
+static bool
+window_has_room(struct sched_lane *sched_lane, int64_t now)
+{
+	struct sched_call *oldest;
+
+	while ((oldest = TAILQ_FIRST(&sched_lane->calls)) != NULL &&
+	       now - oldest->since > STUCK_CALL_TIMEOUT)
+		remove_from_window(sched_lane, oldest);
+	if (sched_lane->window.calls == 0 ||
+	    !contention_exists(&sched_lane->contention, CONTENTION_WINDOW, now) ||
+	    sched_lane->used.calls < sched_lane->window.calls ||
+	    sched_lane->used.bytes < sched_lane->window.bytes)
+		return true;
+	sched_lane->fair.congested_at = now;
+	return false;
+}
+
+static bool
+limiters_allow(const struct scheduler *scheduler, const struct sched_queue *queue, int64_t now)
+{
+	for (unsigned i = 0; i < queue->match.count; i++) {
+		struct sched_limit *limit = limit_at(scheduler, &queue->match, i);
+
+		if ((queue->has_data && !rate_limiter_allows(&limit->rate, now)) ||
+		    !rate_limiter_allows(&limit->iops, now))
+			return false;
+	}
+	return true;
+}
+
+static bool
+may_dispatch(const struct scheduler *scheduler, const struct sched_queue *queue, int64_t now)
+{
+	if (!limiters_allow(scheduler, queue, now))
+		return false;
+	contention_record(&queue->lane->contention, queue->match.class, now);
+	return window_has_room(queue->lane, now);
+}
+
+static const struct fair_queue *
+last_congested(const struct fair_queue *a, const struct fair_queue *b)
+{
+	return b->congested_at > (a != NULL ? a->congested_at : 0) ? b : a;
+}
+
+/* Of all that both queues need, what has last made a call wait; or NULL. */
+static const struct fair_queue *
+shared_bottleneck(const struct scheduler *scheduler, const struct sched_queue *a,
+		  const struct sched_queue *b)
+{
+	const struct fair_queue *fair =
+		a->lane == b->lane ? last_congested(NULL, &a->lane->fair) : NULL;
+
+	for (unsigned i = 0; i < a->match.count; i++) {
+		const struct sched_limit *limit = limit_at(scheduler, &a->match, i);
+
+		if (memchr(b->match.limits, a->match.limits[i], b->match.count) == NULL)
+			continue;
+		fair = last_congested(fair, &limit->iops.fair);
+		if (a->has_data && b->has_data)
+			fair = last_congested(fair, &limit->rate.fair);
+	}
+	return fair;
+}
+
+/* Within a class the lanes take turns, so that small calls do not wait for all its bulk. */
+static bool
+precedes(const struct scheduler *scheduler, const struct sched_queue *a,
+	 const struct sched_queue *b)
+{
+	const struct fair_queue *fair = shared_bottleneck(scheduler, a, b);
+	int64_t a_sent_at = pace_of(scheduler, a)->sent_at,
+		b_sent_at = pace_of(scheduler, b)->sent_at;
+	double lead = fair != NULL ? fair_queue_start_time(fair, b->match.class) -
+					     fair_queue_start_time(fair, a->match.class)
+				   : 0;
+
+	if (lead != 0)
+		return lead > 0;
+	if (a_sent_at != b_sent_at)
+		return a_sent_at < b_sent_at;
+	return TAILQ_FIRST(&a->calls)->since < TAILQ_FIRST(&b->calls)->since;
+}
+
+static void
+update_pace(struct sched_pace *pace, const struct sched_call *call, int64_t now)
+{
+	if (call->since < now) {
+		double elapsed = clock_seconds(now - MAX(pace->sent_at, call->since));
+		double decay = PACE_WINDOW / (PACE_WINDOW + elapsed);
+
+		pace->bytes = pace->bytes * decay + call->load.bytes;
+		pace->seconds = pace->seconds * decay + elapsed;
+	}
+	pace->sent_at = now;
+}
+
+static void
+charge_call(struct scheduler *scheduler, const struct sched_call *call, int64_t now)
+{
+	const struct sched_queue *queue = call->queue;
+	unsigned class = queue->match.class;
+	double weight = scheduler->limits[class].stats.weight;
+
+	for (unsigned i = 0; i < queue->match.count; i++) {
+		struct sched_limit *limit = limit_at(scheduler, &queue->match, i);
+
+		rate_limiter_charge(&limit->iops, 1, now);
+		fair_queue_charge(&limit->iops.fair, class, 1 / weight);
+		if (queue->has_data) {
+			rate_limiter_charge(&limit->rate, call->data_bytes, now);
+			fair_queue_charge(&limit->rate.fair, class, call->data_bytes / weight);
+		}
+		limit->stats.calls++;
+		limit->stats.delayed += clock_seconds(now - call->since);
+	}
+	fair_queue_charge(&queue->lane->fair, class, call->load.bytes / weight);
+	update_pace(pace_of(scheduler, queue), call, now);
+}
+
+void
+scheduler_dispatch(struct scheduler *scheduler, struct sched_call *call, int64_t now)
+{
+	struct sched_lane *sched_lane = call->queue->lane;
+
+	charge_call(scheduler, call, now);
+	scheduler_cancel(scheduler, call);
+	TAILQ_INSERT_TAIL(&sched_lane->calls, call, entry);
+	sched_lane->used.calls++;
+	sched_lane->used.bytes += call->load.bytes;
+	call->in_window = true;
+	call->since = now;
+}
+
+struct sched_call *
+scheduler_next(struct scheduler *scheduler, int64_t now)
+{
+	struct sched_queue *queue, *best = NULL;
+	struct sched_call *call;
+
+	TAILQ_FOREACH(queue, &scheduler->queues, entry)
+		if (may_dispatch(scheduler, queue, now) &&
+		    (best == NULL || precedes(scheduler, queue, best)))
+			best = queue;
+	if (best == NULL)
+		return NULL;
+	call = TAILQ_FIRST(&best->calls);
+	scheduler_dispatch(scheduler, call, now);
+	return call;
+}
+
+void
+scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t data_moved)
+{
+	struct limit_match match;
+
+	if (call->in_window)
+		remove_from_window(get_lane(scheduler, call->export_index, call->load.io_class),
+				   call);
+	classifier_match(scheduler->classifier, call->caller, &match);
+	for (unsigned i = 0; i < match.count; i++) {
+		struct sched_limit *limit = limit_at(scheduler, &match, i);
+
+		rate_limiter_refund(&limit->rate,
+				    call->data_bytes - MIN(data_moved, call->data_bytes));
+		limit->stats.bytes += data_moved;
+	}
+}
+
+/* A queue always has room for one call. One that filled up while it was alone is over its part. */
+static bool
+is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_memory)
+{
+	const struct sched_queue *queue = call->queue;
+
+	return queue->memory > call->refusable_bytes &&
+	       (queue->memory > max_memory / scheduler->queue_count ||
+		scheduler->memory > max_memory / 2 * 3 || queue->drain_time > MAX_DRAIN_TIME);
+}
+
+/*
+ * With nobody to make way for, it is better to have the front stop reading: a queue may run dry
+ * long before a retry comes. Within a class, only a ceiling is a reason to make way.
+ */
+static bool
+delays_others(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
+{
+	return time_under_limits(scheduler, call, call->queue->match.personal_count) > 0 ||
+	       contention_exists(&scheduler->contention, CONTENTION_WINDOW, now) ||
+	       (call->contended && !limiters_allow(scheduler, call->queue, now));
+}
+
+/* Retries that came back all at once would be refused again, and leave the queue dry meanwhile. */
+static int64_t
+plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
+{
+	struct sched_pace *pace = pace_of(scheduler, call->queue);
+	int64_t gap = time_under_limits(scheduler, call, call->queue->match.count);
+	int64_t jukebox_delay = MAX(pace->next_retry_at - now, 0);
+
+	if (jukebox_delay > SCHEDULER_MAX_JUKEBOX_DELAY)
+		return SCHEDULER_MAX_JUKEBOX_DELAY;
+	if (pace->bytes > 0) {
+		double seconds = call->load.bytes * pace->seconds / pace->bytes / RETRY_SPEEDUP;
+
+		gap = MAX(gap, (int64_t)(MIN(seconds, 1) * SECOND));
+	}
+	pace->next_retry_at = now + jukebox_delay + gap;
+	return jukebox_delay;
+}
+
+bool
+scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_memory,
+		     int64_t now, int64_t *jukebox_delay)
+{
+	const struct limit_match *match = &call->queue->match;
+
+	if (call->refusable_bytes == 0 || !is_overfull(scheduler, call, max_memory) ||
+	    !delays_others(scheduler, call, now))
+		return false;
+	*jukebox_delay = plan_retry(scheduler, call, now);
+	for (unsigned i = 0; i < match->count && !call->front_retries; i++)
+		limit_at(scheduler, match, i)->stats.jukeboxes++;
+	scheduler_cancel(scheduler, call);
+	return true;
+}
+
+uint64_t
+scheduler_max_rate(const struct scheduler *scheduler, const struct credential *caller,
+		   uint32_t call_size)
+{
+	uint64_t least = UINT64_MAX;
+	struct limit_match match;
+
+	classifier_match(scheduler->classifier, caller, &match);
+	for (unsigned i = 0; i < match.personal_count; i++) {
+		const struct sched_limit *limit = limit_at(scheduler, &match, i);
+
+		if (limit->rate.per_second != CONFIG_UNLIMITED)
+			least = MIN(least, limit->rate.per_second);
+		if (limit->iops.per_second != CONFIG_UNLIMITED)
+			least = MIN(least, limit->iops.per_second * call_size);
+	}
+	return least != UINT64_MAX ? least : CONFIG_UNLIMITED;
+}
+
+const struct limit_stats *
+scheduler_stats(const struct scheduler *scheduler, size_t index)
+{
+	return index < scheduler->limit_count ? &scheduler->limits[index].stats : NULL;
+}

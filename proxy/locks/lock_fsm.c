@@ -1,0 +1,509 @@
+#include "proxy/locks/lock_fsm.h"
+
+#include <sys/param.h>
+
+#include "proxy/lib/log.h"
+#include "proxy/locks/lock_log.h"
+#include "proxy/locks/lock_recovery.h"
+#include "proxy/locks/lock_retry.h"
+#include "proxy/locks/lock_revalidate.h"
+#include "proxy/locks/nlm_call.h"
+#include "proxy/locks/nlm_host.h"
+#include "proxy/locks/nlm_reply.h"
+
+/* Only a fatal signal ends a call, and any ends a wait. So a LOCK is told to wait after this. */
+#define BLOCKED_REPLY_DELAY (200 * MILLISECOND)
+
+/* For a holding whose petitions cannot go on, as no link is up. */
+#define POLL_INTERVAL (100 * MILLISECOND)
+
+#define GRANTED_MAX_TRIES 3
+
+/* A waiter in the kernel asks again within half of this. */
+#define WAITER_ERROR_TTL MINUTE
+
+static void
+reply_and_free(struct lock_request *request, nlmstat4 status, const nlm4_holder *holder)
+{
+	if (request->reply != NULL)
+		nlm_reply_send(request->reply, status, holder);
+	request->reply = NULL;
+	lock_request_free(request);
+}
+
+static void
+complete_request(struct lock_request *request, nlmstat4 status, const nlm4_holder *holder)
+{
+	lock_request_detach(request);
+	reply_and_free(request, status, holder);
+}
+
+static void
+block_request(struct lock_request *request)
+{
+	if (request->blocked)
+		return;
+	nlm_reply_send(request->reply, NLM4_BLOCKED, NULL);
+	request->reply = NULL;
+	lock_request_set_blocked(request);
+	request->owner->dirty = true;
+}
+
+/* No callback can carry an error. So a wait goes on, and keeps it until the kernel asks again. */
+static void
+fail_request(struct lock_request *request, nlmstat4 status, int64_t now)
+{
+	if (request->blocked && request->error == NLM4_GRANTED)
+		request->failing_since = now;
+	if (!request->blocked || now - request->failing_since >= WAITER_ERROR_TTL) {
+		complete_request(request, status, NULL);
+		return;
+	}
+	log_ratelimited("a program waits for a lock that fails with %s; it is told within 30 s",
+			nlmstat4_to_str((int)status));
+	request->error = status;
+	schedule_retry(request, now);
+}
+
+static struct lock_request *
+find_blocking_lock(const struct lock_request_queue *queue, struct lock_range range)
+{
+	struct lock_request *request;
+
+	TAILQ_FOREACH(request, queue, entry)
+		if (request->proc == PROC_NLM_LOCK && request->blocking &&
+		    lock_range_equal(request->range, range))
+			break;
+	return request;
+}
+
+/* If the lock was granted first, NLM4_DENIED has the kernel unlock it. */
+static void
+handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
+{
+	struct lock_request *lock = find_blocking_lock(&owner->blocked, cancellation->range);
+	bool too_late;
+
+	if (lock == NULL)
+		lock = find_blocking_lock(&owner->queue, cancellation->range);
+	too_late = lock == NULL && range_set_covers(&owner->held, cancellation->range);
+	if (lock != NULL)
+		complete_request(lock, NLM4_BLOCKED, NULL);
+	complete_request(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
+}
+
+static void
+handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
+{
+	nlmstat4 status = waiter->error != NLM4_GRANTED ? waiter->error : NLM4_BLOCKED;
+
+	complete_request(repeated, status, NULL);
+	if (status != NLM4_BLOCKED)
+		complete_request(waiter, status, NULL);
+}
+
+/* While it is not known whether the NAS has a lock manager, the caller may yet need an error. */
+static bool
+blocked_reply_is_due(const struct lock_request *request, int64_t now)
+{
+	const struct nlm_host *host = request->owner->host;
+
+	return request->proc == PROC_NLM_LOCK && request->blocking &&
+	       now - request->arrived_at >= BLOCKED_REPLY_DELAY &&
+	       (host == NULL || nlm_host_has_answered(host));
+}
+
+/* What does not wait for its turn in the queue. Returns whether it has changed the queue. */
+static bool
+serve_out_of_order(struct lock_owner *owner, int64_t now)
+{
+	struct lock_request *request, *waiter;
+
+	TAILQ_FOREACH(request, &owner->queue, entry) {
+		if (request->proc == PROC_NLM_CANCEL)
+			handle_cancel(owner, request);
+		else if (request->proc == PROC_NLM_LOCK && request->blocking &&
+			 (waiter = find_blocking_lock(&owner->blocked, request->range)) != NULL)
+			handle_repeated_lock(request, waiter);
+		else if (blocked_reply_is_due(request, now))
+			block_request(request);
+		else
+			continue;
+		return true;
+	}
+	return false;
+}
+
+static void
+grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
+{
+	lock_request_detach(request);
+	request->range_was_free = !range_set_overlaps(&owner->held, request->range);
+	record_grant_time(owner->file, now);
+	range_set_add(&owner->held, request->range);
+	range_set_remove(&owner->unchecked, request->range);
+	range_set_remove(&owner->to_unlock, request->range);
+	owner->next_check = LOCK_CHECK_TEST;
+	owner->granted = request;
+	owner->dirty = true;
+	if (!lock_owner_is_local(owner)) {
+		owner->table->taken++;
+		lock_revalidate(owner->table->service,
+				lock_table_export(owner->table, owner->file->export_id),
+				&owner->file->nas_handle);
+	}
+	if (!request->range_was_free)
+		lock_table_wake_waiters(owner->file);
+}
+
+static void
+handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmstat4 status,
+		   int64_t now)
+{
+	bool conflict = status == NLM4_DENIED || status == NLM4_BLOCKED;
+
+	if (request->blocking && (conflict || status == NLM4_DENIED_GRACE_PERIOD)) {
+		block_request(request);
+		request->error = NLM4_GRANTED;
+		schedule_retry(request, now);
+	} else if (request->blocked && status == NLM4_STALE_FH) {
+		/*
+		 * The file was removed meanwhile. A direct mount's waiter gets its lock too. Should
+		 * the file come back, an audit finds that the NAS does not have the lock.
+		 */
+		grant_lock(owner, request, now);
+	} else {
+		fail_request(request, conflict ? NLM4_DENIED : status, now);
+	}
+}
+
+static void
+on_nas_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+	     nlmstat4 status, const nlm4_holder *holder)
+{
+	struct lock_request *request = owner->in_flight;
+	bool granted = outcome == OUTCOME_REPLIED && status == NLM4_GRANTED;
+
+	owner->in_flight = NULL;
+	if (request == NULL || outcome != OUTCOME_REPLIED) {
+		if (call->proc == PROC_NLM_LOCK && (granted || outcome == OUTCOME_UNKNOWN))
+			lock_owner_mark_uncertain(owner, call->range);
+	} else if (call->proc == PROC_NLM_TEST) {
+		complete_request(request, status, holder);
+	} else if (granted) {
+		grant_lock(owner, request, clock_now());
+	} else {
+		handle_denied_lock(owner, request, status, clock_now());
+	}
+}
+
+static void
+release_range(struct lock_owner *owner, struct lock_range range, int64_t now)
+{
+	lock_owner_unlock(owner, range);
+	if (lock_owner_is_local(owner))
+		lock_table_wake_waiters(owner->file);
+	else
+		record_unlock_time(owner->file, now);
+}
+
+static void
+finish_grant(struct lock_owner *owner)
+{
+	reply_and_free(owner->granted, NLM4_GRANTED, NULL);
+	owner->granted = NULL;
+}
+
+/* Only a first refusal shows that nobody waits: an earlier attempt may have woken the waiter. */
+static void
+on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
+		 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder)
+{
+	struct lock_request *request = owner->granted;
+
+	(void)holder;
+	if (outcome != OUTCOME_REPLIED && ++request->failed_callbacks < GRANTED_MAX_TRIES)
+		return;
+	if (status == NLM4_DENIED && request->failed_callbacks == 0 && request->range_was_free)
+		release_range(owner, call->range, clock_now());
+	finish_grant(owner);
+}
+
+static void
+notify_grant(struct lock_owner *owner)
+{
+	struct nlm_call call = { .proc = PROC_NLM_GRANTED,
+				 .range = owner->granted->range,
+				 .done = on_granted_reply };
+
+	if (owner->granted->reply != NULL || !nlm_call_lockd(owner, &call))
+		finish_grant(owner);
+}
+
+/* What the old post may still have stays there, under the old svid. */
+static bool
+orphan_pending_unlocks(struct lock_owner *owner)
+{
+	struct lock_owner *orphan = lock_owner_new(owner->table, owner->file, NULL);
+	uint32_t svid = owner->svid;
+
+	if (orphan == NULL)
+		return false;
+	lock_owner_set_host(orphan, owner->host);
+	owner->svid = orphan->svid;
+	orphan->svid = svid;
+	orphan->caller = owner->caller;
+	orphan->to_unlock = owner->to_unlock;
+	orphan->synced = true;
+	owner->to_unlock = (struct range_set){ 0 };
+	owner->logged = false;
+	lock_log_save(orphan);
+	return true;
+}
+
+/* One that has no lock is free to go where new locks do. */
+static void
+assign_host(struct lock_owner *owner, int64_t now)
+{
+	struct nlm_host *host;
+
+	if (owner->held.count > 0)
+		return;
+	host = nlm_host_select(owner->table, owner->file->export_id);
+	if (host == NULL || host == owner->host ||
+	    (owner->to_unlock.count > 0 && !orphan_pending_unlocks(owner)))
+		return;
+	lock_owner_set_host(owner, host);
+	nlm_host_connect(host, now);
+}
+
+static bool
+host_is_ready(const struct lock_owner *owner)
+{
+	return owner->host != NULL && owner->host->conn.ready;
+}
+
+/* The kernel has let go already, so an UNLOCK that cannot reach the NAS now is only owed. */
+static void
+handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t now)
+{
+	if (range_set_overlaps(&owner->held, request->range))
+		release_range(owner, request->range, now);
+	else
+		complete_request(request, NLM4_GRANTED, NULL);
+}
+
+/* Returns false if the NAS need not be asked now. */
+static bool
+precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
+{
+	if (owner->held.count >= LOCK_MAX_RANGES) {
+		log_ratelimited("refusing a lock: its owner has %d on that file", LOCK_MAX_RANGES);
+		fail_request(request, NLM4_DENIED_NOLOCKS, now);
+	} else if (lock_owner_find_conflict(owner, request->range) != NULL) {
+		handle_denied_lock(owner, request, NLM4_DENIED, now);
+	} else if (request->blocking && now < owner->file->yield_until) {
+		block_request(request);
+		request->retry_at = owner->file->yield_until;
+	} else {
+		return true;
+	}
+	return false;
+}
+
+static void
+test_locally(struct lock_owner *owner, struct lock_request *request)
+{
+	const struct lock_owner *conflicting = lock_owner_find_conflict(owner, request->range);
+	struct lock_range *range;
+
+	if (conflicting == NULL) {
+		complete_request(request, NLM4_GRANTED, NULL);
+		return;
+	}
+	range = conflicting->held.ranges;
+	while (!range_set_conflicts(&(struct range_set){ range, 1 }, request->range))
+		range++;
+	complete_request(request, NLM4_DENIED,
+			 &(nlm4_holder){ .exclusive = range->mode == RANGE_EXCLUSIVE,
+					 .svid = conflicting->kernel_owner.svid,
+					 .oh = "",
+					 .l_offset = range->first,
+					 .l_len = lock_range_length(*range) });
+}
+
+/* Nothing is saved, as the kernel checks its own list of locks before it asks us. */
+static void
+serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t now)
+{
+	if (request->proc == PROC_NLM_TEST)
+		test_locally(owner, request);
+	else if (precheck_lock(owner, request, now))
+		grant_lock(owner, request, now);
+}
+
+/* Whether a lock of that range would take the place of an exclusive one on the NAS. */
+static bool
+would_downgrade(const struct lock_owner *owner, struct lock_range range)
+{
+	return range.mode == RANGE_SHARED && (range_set_conflicts(&owner->held, range) ||
+					      range_set_conflicts(&owner->to_unlock, range));
+}
+
+/* A TEST or a LOCK. Returns whether it got any further. */
+static bool
+handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
+{
+	bool is_lock = request->proc == PROC_NLM_LOCK;
+
+	if (owner->held.count == 0) {
+		owner->caller = request->caller;
+		owner->nsm_state = request->nsm_state;
+	}
+	if (lock_owner_is_local(owner)) {
+		serve_locally(owner, request, now);
+		return true;
+	}
+	assign_host(owner, now);
+	if (owner->host != NULL && owner->host->refusing && owner->held.count == 0) {
+		fail_request(request, NLM4_DENIED_NOLOCKS, now);
+		return true;
+	}
+	if (is_lock && !precheck_lock(owner, request, now))
+		return true;
+	if (!host_is_ready(owner) || (owner->held.count == 0 && !nlm_host_is_selected(owner->host)))
+		return false;
+	if (is_lock && would_downgrade(owner, request->range) &&
+	    lock_table_file_is_fenced(owner->table, owner->file, now))
+		return false;
+	if (is_lock && !owner->synced) {
+		lock_log_save(owner);
+		return true;
+	}
+	if (is_lock)
+		lock_owner_set_active(owner, true);
+	owner->in_flight = request;
+	nlm_call_nas(owner,
+		     &(struct nlm_call){
+			     .proc = request->proc, .range = request->range, .done = on_nas_reply },
+		     &request->caller);
+	return true;
+}
+
+static struct lock_request *
+earliest_waiter(const struct lock_owner *owner)
+{
+	struct lock_request *first = TAILQ_FIRST(&owner->blocked), *waiter;
+
+	TAILQ_FOREACH(waiter, &owner->blocked, entry)
+		if (waiter->retry_at < first->retry_at)
+			first = waiter;
+	return first;
+}
+
+/* For an idle holding. Returns whether it got any further. */
+static bool
+run_step(struct lock_owner *owner, int64_t now)
+{
+	struct lock_request *first = TAILQ_FIRST(&owner->queue), *waiter;
+
+	if (owner->dirty && owner->host != NULL) {
+		lock_log_save(owner);
+		return true;
+	}
+	if (owner->granted != NULL) {
+		notify_grant(owner);
+		return true;
+	}
+	if (host_is_ready(owner) && lock_recovery_step(owner, now))
+		return true;
+	if (first != NULL && first->proc == PROC_NLM_UNLOCK) {
+		handle_unlock(owner, first, now);
+		return true;
+	}
+	if (first != NULL)
+		return handle_test_or_lock(owner, first, now);
+	waiter = earliest_waiter(owner);
+	return waiter != NULL && waiter->retry_at <= now && handle_test_or_lock(owner, waiter, now);
+}
+
+static bool
+is_unused(const struct lock_owner *owner)
+{
+	return owner->activity == OWNER_IDLE && owner->held.count == 0 &&
+	       owner->to_unlock.count == 0 && TAILQ_EMPTY(&owner->queue) &&
+	       TAILQ_EMPTY(&owner->blocked);
+}
+
+static void
+arm_timer(struct lock_owner *owner, int64_t now)
+{
+	const struct lock_request *waiter = earliest_waiter(owner);
+	int64_t delay = POLL_INTERVAL;
+	struct timeval timeout;
+
+	if (waiter != NULL && waiter->retry_at > now)
+		delay = waiter->retry_at - now;
+	else if (waiter == NULL && TAILQ_EMPTY(&owner->queue) &&
+		 (!host_is_ready(owner) || owner->unchecked.count + owner->to_unlock.count == 0))
+		return;
+	timeout = clock_timeval(MIN(delay, POLL_INTERVAL));
+	evtimer_add(owner->timer, &timeout);
+}
+
+/* Nothing overtakes a grant, or a late call to lockd could wake the owner's next waiter. */
+void
+lock_fsm_run(evutil_socket_t fd, short what, void *argument)
+{
+	struct lock_owner *owner = argument;
+	int64_t now = clock_now();
+
+	(void)fd, (void)what;
+	while ((owner->granted == NULL && serve_out_of_order(owner, now)) ||
+	       (owner->activity == OWNER_IDLE && run_step(owner, now)))
+		continue;
+	if (owner->activity != OWNER_CALLING_NAS && owner->host != NULL)
+		lock_owner_set_active(owner, owner->held.count > 0);
+	if (is_unused(owner)) {
+		lock_log_remove(owner);
+		lock_owner_free(owner);
+	} else {
+		arm_timer(owner, now);
+	}
+}
+
+static struct lock_request *
+find_retransmitted(const struct lock_owner *owner, const struct lock_request *init)
+{
+	struct lock_request *request;
+
+	TAILQ_FOREACH(request, &owner->queue, entry)
+		if (request->proc == init->proc &&
+		    nlm_reply_is_retransmit(init->reply, request->reply))
+			break;
+	return request;
+}
+
+void
+lock_fsm_submit(struct lock_table *table, struct locked_file *file,
+		const struct kernel_owner *kernel_owner, const struct lock_request *init)
+{
+	struct lock_owner *owner = lock_owner_find(file, kernel_owner);
+	struct lock_request *original = owner != NULL ? find_retransmitted(owner, init) : NULL;
+	bool is_release = lock_request_is_release(init);
+
+	if (original != NULL) {
+		nlm_reply_free(original->reply);
+		original->reply = init->reply;
+	} else if (owner == NULL && is_release) {
+		nlm_reply_send(init->reply, NLM4_GRANTED, NULL);
+	} else if ((!is_release && table->request_count >= LOCK_MAX_REQUESTS) ||
+		   (owner == NULL && (owner = lock_owner_new(table, file, kernel_owner)) == NULL)) {
+		log_ratelimited("refusing a lock; held or wanted: %u, calls that wait: %u",
+				table->owner_count, table->request_count);
+		nlm_reply_send(init->reply, NLM4_DENIED_NOLOCKS, NULL);
+	} else {
+		lock_request_add(owner, init);
+		lock_owner_schedule(owner);
+	}
+}

@@ -1,0 +1,331 @@
+#include "proxy/locks/lock_log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/shm_file.h"
+#include "proxy/locks/append_log.h"
+#include "proxy/locks/nlm_host.h"
+
+#define FILE_NAME "locks.jsonl"
+#define FORMAT 1
+
+static void
+encode_range(json_t *list, struct lock_range range)
+{
+	json_array_append_new(
+		list, must(json_pack("[I, I, b]", (json_int_t)range.first, (json_int_t)range.last,
+				     range.mode == RANGE_EXCLUSIVE)));
+}
+
+static json_t *
+encode_caller(const struct credential *caller)
+{
+	char machine[ESCAPE_SIZE(CREDENTIAL_MAX_MACHINE)];
+	json_t *groups;
+
+	if (caller->anonymous)
+		return json_null();
+	groups = must(json_array());
+	for (uint32_t i = 0; i < caller->group_count; i++)
+		json_array_append_new(groups, json_integer(caller->groups[i]));
+	return json_pack("{s:I, s:I, s:o, s:s}", "uid", (json_int_t)caller->uid, "gid",
+			 (json_int_t)caller->gid, "groups", groups, "machine",
+			 escape_string(machine, sizeof(machine), caller->machine));
+}
+
+static json_t *
+encode_kernel_owner(const struct lock_owner *owner)
+{
+	if (owner->orphan)
+		return json_null();
+	return json_pack("{s:I, s:I, s:b}", "svid", (json_int_t)owner->kernel_owner.svid, "digest",
+			 (json_int_t)owner->kernel_owner.digest, "ipv6", owner->kernel_owner.ipv6);
+}
+
+static char *
+encode_owner(const struct lock_owner *owner)
+{
+	const struct endpoints *endpoints = &owner->host->conn.endpoints;
+	char handle[HANDLE_TEXT_SIZE], nas_handle[HANDLE_TEXT_SIZE], local[ADDRESS_TEXT_SIZE],
+		server[ADDRESS_TEXT_SIZE], *text;
+	json_t *held = must(json_array()), *blocked = must(json_array()), *json;
+	const struct lock_request *waiter;
+
+	for (size_t i = 0; i < owner->held.count; i++)
+		encode_range(held, owner->held.ranges[i]);
+	TAILQ_FOREACH(waiter, &owner->blocked, entry)
+		encode_range(blocked, waiter->range);
+	/* clang-format off */
+	json = must(json_pack("{s:I, s:I, s:s, s:s, s:s, s:s, s:i, s:o, s:o, s:o, s:o}",
+			      "svid", (json_int_t)owner->svid,
+			      "export", (json_int_t)owner->file->export_id,
+			      "handle", handle_format(&owner->file->handle, handle),
+			      "nas_handle", handle_format(&owner->file->nas_handle, nas_handle),
+			      "local", address_format(&endpoints->local, local),
+			      "server", address_format(&endpoints->server, server),
+			      "state", (int)owner->nsm_state,
+			      "caller", encode_caller(&owner->caller),
+			      "owner", encode_kernel_owner(owner),
+			      "held", held,
+			      "waits", blocked));
+	/* clang-format on */
+	text = must(json_dumps(json, JSON_COMPACT));
+	json_decref(json);
+	return text;
+}
+
+static void
+encode_table(void *context, struct evbuffer *out)
+{
+	const struct lock_table *table = context;
+	const struct lock_owner *owner;
+
+	evbuffer_add_printf(out, "{\"format\":%d,\"boot\":\"%016" PRIx64 "\"}\n", FORMAT,
+			    shm_file_boot_id());
+	TAILQ_FOREACH(owner, &table->owners, entry) {
+		if (owner->logged) {
+			char *line = encode_owner(owner);
+
+			evbuffer_add_printf(out, "%s\n", line);
+			free(line);
+		}
+	}
+}
+
+static void
+on_saved(void *argument)
+{
+	struct lock_owner *owner = argument;
+
+	owner->activity = OWNER_IDLE;
+	lock_owner_schedule(owner);
+}
+
+void
+lock_log_save(struct lock_owner *owner)
+{
+	char *line = encode_owner(owner);
+	bool sync = !owner->synced;
+
+	owner->logged = owner->synced = true;
+	owner->dirty = false;
+	owner->activity = OWNER_SAVING;
+	append_log_add(owner->table->log, line, sync, on_saved, owner);
+	free(line);
+}
+
+void
+lock_log_remove(struct lock_owner *owner)
+{
+	char line[sizeof("{\"svid\":4294967295}")];
+
+	if (!owner->logged)
+		return;
+	owner->logged = false;
+	snprintf(line, sizeof(line), "{\"svid\":%" PRIu32 "}", owner->svid);
+	append_log_add(owner->table->log, line, false, NULL, NULL);
+}
+
+static bool
+parse_range(struct lock_range *range, json_t *json)
+{
+	json_int_t first, last;
+	int exclusive;
+
+	if (json_unpack(json, "[I, I, b]", &first, &last, &exclusive) != 0 || first < 0 ||
+	    last < first)
+		return false;
+	*range = (struct lock_range){ (uint64_t)first, (uint64_t)last,
+				      exclusive ? RANGE_EXCLUSIVE : RANGE_SHARED };
+	return true;
+}
+
+static bool
+parse_caller(struct credential *caller, json_t *json)
+{
+	json_int_t uid, gid;
+	const char *machine;
+	json_t *groups;
+
+	*caller = (struct credential){ .anonymous = json_is_null(json) };
+	if (caller->anonymous)
+		return true;
+	if (json_unpack(json, "{s:I, s:I, s:o, s:s}", "uid", &uid, "gid", &gid, "groups", &groups,
+			"machine", &machine) != 0 ||
+	    json_array_size(groups) > CREDENTIAL_MAX_GROUPS)
+		return false;
+	caller->uid = (uint32_t)uid;
+	caller->gid = (uint32_t)gid;
+	for (; caller->group_count < json_array_size(groups); caller->group_count++)
+		caller->groups[caller->group_count] =
+			(uint32_t)json_integer_value(json_array_get(groups, caller->group_count));
+	return escape_undo(caller->machine, sizeof(caller->machine), machine);
+}
+
+static bool
+parse_kernel_owner(struct kernel_owner *kernel_owner, json_t *json)
+{
+	json_int_t svid, digest;
+	int ipv6;
+
+	if (json_unpack(json, "{s:I, s:I, s:b}", "svid", &svid, "digest", &digest, "ipv6", &ipv6) !=
+	    0)
+		return false;
+	*kernel_owner = (struct kernel_owner){ (uint32_t)svid, (uint32_t)digest, ipv6 != 0 };
+	return true;
+}
+
+static void
+restore_ranges(struct lock_owner *owner, json_t *held, json_t *blocked)
+{
+	struct lock_request waiter = { .proc = PROC_NLM_LOCK,
+				       .blocking = true,
+				       .nsm_state = owner->nsm_state,
+				       .caller = owner->caller };
+	struct lock_range range;
+	json_t *json;
+	size_t i;
+
+	json_array_foreach(held, i, json)
+		if (parse_range(&range, json))
+			range_set_add(&owner->held, range);
+	json_array_foreach(blocked, i, json)
+		if (parse_range(&waiter.range, json))
+			lock_request_set_blocked(lock_request_add(owner, &waiter));
+}
+
+static bool
+restore_owner(struct lock_table *table, json_t *json, bool same_boot)
+{
+	const char *handle, *nas_handle, *local, *server;
+	json_t *caller_json, *owner_json, *held, *blocked;
+	struct locked_file file = { 0 };
+	struct endpoints endpoints;
+	struct credential caller;
+	struct lock_owner *owner;
+	struct kernel_owner kernel_owner;
+	json_int_t svid, export;
+	int state;
+
+	if (json_unpack(json, "{s:I, s:I, s:s, s:s, s:s, s:s, s:i, s:o, s:o, s:o, s:o}", "svid",
+			&svid, "export", &export, "handle", &handle, "nas_handle", &nas_handle,
+			"local", &local, "server", &server, "state", &state, "caller", &caller_json,
+			"owner", &owner_json, "held", &held, "waits", &blocked) != 0 ||
+	    !handle_parse(&file.handle, handle) || !handle_parse(&file.nas_handle, nas_handle) ||
+	    !address_parse(&endpoints.local, local) || !address_parse(&endpoints.server, server) ||
+	    !parse_caller(&caller, caller_json))
+		return false;
+	file.export_id = (uint32_t) export;
+	owner = lock_owner_new(
+		table, lock_table_get_file(table, &file),
+		same_boot && parse_kernel_owner(&kernel_owner, owner_json) ? &kernel_owner : NULL);
+	if (owner == NULL)
+		return false;
+	lock_owner_set_host(owner, nlm_host_get(table, file.export_id, &endpoints));
+	owner->svid = (uint32_t)svid;
+	owner->nsm_state = state;
+	owner->caller = caller;
+	owner->logged = owner->synced = true;
+	if (!owner->orphan)
+		restore_ranges(owner, held, blocked);
+	lock_owner_set_active(owner, owner->held.count > 0);
+	lock_owner_mark_uncertain(owner, WHOLE_FILE);
+	lock_owner_schedule(owner);
+	return true;
+}
+
+/* Returns the last line of each svid that is not struck. A crash may have cut off the very last. */
+static json_t *
+read_lines(FILE *file, size_t *damaged)
+{
+	json_t *latest = must(json_object());
+	char *line = NULL, key[sizeof("-9223372036854775808")];
+	size_t capacity = 0;
+	ssize_t size;
+
+	while ((size = getline(&line, &capacity, file)) > 0 && line[size - 1] == '\n') {
+		json_t *json = json_loadb(line, (size_t)size, 0, NULL);
+		const json_t *svid = json_object_get(json, "svid");
+
+		snprintf(key, sizeof(key), "%lld", json_integer_value(svid));
+		if (!json_is_integer(svid))
+			++*damaged;
+		else if (json_object_size(json) == 1)
+			json_object_del(latest, key);
+		else
+			json_object_set(latest, key, json);
+		json_decref(json);
+	}
+	free(line);
+	return latest;
+}
+
+static const char *
+read_header(FILE *file, uint64_t *boot)
+{
+	char line[256];
+	json_t *json = fgets(line, sizeof(line), file) != NULL ? json_loads(line, 0, NULL) : NULL;
+	const char *text = json_string_value(json_object_get(json, "boot")), *error = NULL;
+
+	if (json_integer_value(json_object_get(json, "format")) > FORMAT)
+		error = "its format is that of a later release";
+	else if (text == NULL)
+		error = "it is damaged";
+	else
+		*boot = strtoull(text, NULL, 16);
+	json_decref(json);
+	return error;
+}
+
+const char *
+lock_log_read(struct lock_table *table, FILE *file, uint64_t boot)
+{
+	uint64_t file_boot;
+	const char *error = read_header(file, &file_boot), *key;
+	size_t damaged = 0;
+	json_t *latest, *json;
+
+	if (error != NULL)
+		return error;
+	latest = read_lines(file, &damaged);
+	json_object_foreach(latest, key, json)
+		damaged += !restore_owner(table, json, file_boot == boot);
+	json_decref(latest);
+	if (file_boot != boot && table->owner_count > 0)
+		log_info("releasing the locks from before this host restarted: %u",
+			 table->owner_count);
+	/* After a loss of power, that is usual for the lines that were not synced. */
+	if (file_boot == boot && damaged > 0)
+		log_error("lines of " FILE_NAME
+			  " that are damaged: %zu; the NAS may keep their locks",
+			  damaged);
+	return ferror(file) ? "it cannot be read" : NULL;
+}
+
+bool
+lock_log_open(struct lock_table *table, const char *state_dir)
+{
+	const char *error = NULL;
+	char path[PATH_MAX];
+	FILE *file;
+
+	table->log = append_log_new(table->base, state_dir, FILE_NAME, encode_table, table);
+	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
+	if ((file = fopen(path, "re")) != NULL) {
+		error = lock_log_read(table, file, shm_file_boot_id());
+		fclose(file);
+	} else if (errno != ENOENT) {
+		error = "it cannot be opened";
+	}
+	if (error != NULL)
+		log_error("cannot use %s: %s; if you remove it, clear this host's locks on the NAS",
+			  ESCAPED(path), error);
+	return error == NULL;
+}

@@ -1,0 +1,240 @@
+#include "proxy/locks/lock_recovery.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/locks/lock_retry.h"
+#include "proxy/locks/nlm_call.h"
+#include "proxy/locks/nlm_host.h"
+#include "proxy/meta/meta.h"
+
+#define GRACE_RETRY_INTERVAL SECOND
+
+#define RELOCKED_TEXT "it is taken again, but another host may have had it meanwhile"
+
+/* By its path, its inode number or its handle, as far as the metadata cache knows it. */
+static void
+format_file_name(const struct lock_owner *owner, char *text, size_t size)
+{
+	const char *export = lock_table_export_name(owner->table, owner->file->export_id);
+	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
+	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
+	char dir[PATH_MAX], name[NAME_MAX + 1];
+	struct file_view view = { 0 };
+
+	if (cache != NULL)
+		metacache_view(cache, &handle, NULL, meta_now(), &view);
+	if (view.dir_key != 0 && metacache_dir_path(cache, view.dir_key, dir, sizeof(dir)) &&
+	    metacache_find_name(cache, view.dir_key, &handle, name, sizeof(name)))
+		snprintf(text, size, "%s%s/%s", ESCAPED(export), ESCAPED(dir), ESCAPED(name));
+	else if (view.known)
+		snprintf(text, size, "inode %" PRIu64 " of %s", view.attributes.fileid,
+			 ESCAPED(export));
+	else
+		snprintf(text, size, "handle %s of %s",
+			 handle_format(&owner->file->nas_handle, name), ESCAPED(export));
+}
+
+static void
+report_loss(struct lock_owner *owner, struct lock_range range, const char *consequence)
+{
+	char file[3 * ESCAPED_SIZE + 1], server[ADDRESS_TEXT_SIZE];
+
+	owner->table->lost++;
+	owner->table->lost_at = clock_now();
+	format_file_name(owner, file, sizeof(file));
+	log_error("LOCK LOST: %s no longer had the %s lock of uid %" PRIu32
+		  " on %s, from byte %" PRIu64 "; %s",
+		  address_format(&owner->host->conn.endpoints.server, server),
+		  range.mode == RANGE_EXCLUSIVE ? "exclusive" : "shared", owner->caller.uid, file,
+		  range.first, consequence);
+}
+
+/* Not every NAS names the holder truly. */
+static bool
+holder_is_owner(const struct lock_owner *owner, const struct nlm_call *call,
+		const nlm4_holder *holder)
+{
+	struct lock_range reported;
+
+	return holder->svid == owner->svid &&
+	       lock_range_init(&reported, holder->l_offset, holder->l_len,
+			       holder->exclusive ? RANGE_EXCLUSIVE : RANGE_SHARED) &&
+	       reported.first == call->range.first && reported.last == call->range.last &&
+	       range_set_covers(&owner->held, reported);
+}
+
+static void
+end_check(struct lock_owner *owner, const struct nlm_call *call)
+{
+	range_set_remove(&owner->unchecked, call->range);
+	owner->auditing = false;
+}
+
+/* What an audit finds of one lock is likely true of all. */
+static void
+escalate_check(struct lock_owner *owner, enum lock_check check)
+{
+	if (owner->auditing)
+		nlm_host_check_locks(owner->host);
+	owner->next_check = check;
+}
+
+/* An audit that finds a grace period which is known has nothing left to reclaim. */
+static void
+handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
+{
+	if (owner->auditing && owner->host->in_grace)
+		end_check(owner, call);
+	else
+		escalate_check(owner, LOCK_CHECK_RECLAIM);
+	owner->host->in_grace = true;
+}
+
+static void
+on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+	      nlmstat4 status, const nlm4_holder *holder)
+{
+	if (outcome != OUTCOME_REPLIED)
+		return;
+	if (status == NLM4_GRANTED || status == NLM4_DENIED)
+		owner->host->in_grace = false;
+	if (status == NLM4_DENIED_GRACE_PERIOD) {
+		handle_test_in_grace(owner, call);
+	} else if (status == NLM4_GRANTED &&
+		   !(owner->host->test_ignores_shared && call->tested_mode == RANGE_SHARED)) {
+		escalate_check(owner, LOCK_CHECK_RELOCK);
+	} else if (status != NLM4_GRANTED &&
+		   ((owner->auditing && owner->loss_reported) ||
+		    (status == NLM4_DENIED && holder_is_owner(owner, call, holder)))) {
+		end_check(owner, call);
+	} else {
+		owner->next_check = LOCK_CHECK_CONFIRM;
+	}
+}
+
+static void
+send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done_fn *done)
+{
+	struct nlm_call call = {
+		.proc = PROC_NLM_TEST, .range = range, .tested_mode = range.mode, .done = done
+	};
+
+	call.range.mode = RANGE_EXCLUSIVE;
+	nlm_call_nas(owner, &call, &owner->caller);
+}
+
+/* Some releases of Linux's nfsd take every TEST for a shared one, and so see no shared lock. */
+static void
+on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+		nlmstat4 status, const nlm4_holder *holder)
+{
+	struct lock_range range = { call->range.first, call->range.last, call->tested_mode };
+
+	(void)holder;
+	if (outcome == OUTCOME_REPLIED && status == NLM4_GRANTED)
+		owner->host->test_ignores_shared = true;
+	else
+		report_loss(owner, range, RELOCKED_TEXT);
+}
+
+/* To a reclaim, that status says that grace is over. A TEST does not always show its start. */
+static void
+handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
+{
+	if (call->reclaim)
+		owner->check_at = clock_now() + GRACE_RETRY_INTERVAL / 10;
+	else
+		handle_test_in_grace(owner, call);
+}
+
+static void
+on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+	      nlmstat4 status, const nlm4_holder *holder)
+{
+	enum lock_check check = owner->next_check;
+
+	(void)holder;
+	owner->next_check = LOCK_CHECK_TEST;
+	if (outcome != OUTCOME_REPLIED || status == NLM4_DENIED_GRACE_PERIOD) {
+		if (outcome == OUTCOME_REPLIED)
+			handle_lock_in_grace(owner, call);
+		if (check == LOCK_CHECK_RELOCK)
+			report_loss(owner, call->range, "it is being taken again");
+		return;
+	}
+	end_check(owner, call);
+	if (!call->reclaim)
+		owner->host->in_grace = false;
+	if (status == NLM4_GRANTED) {
+		owner->table->reclaimed += check == LOCK_CHECK_RECLAIM;
+		owner->loss_reported = false;
+		if (check == LOCK_CHECK_RELOCK && call->range.mode == RANGE_SHARED)
+			send_probe_test(owner, call->range, on_retest_reply);
+		else if (check == LOCK_CHECK_RELOCK)
+			report_loss(owner, call->range, RELOCKED_TEXT);
+	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != LOCK_CHECK_CONFIRM) {
+		/* It stays in `held`, as the kernel still believes in it. */
+		owner->loss_reported = true;
+		report_loss(owner, call->range,
+			    "it cannot be taken again, and its program goes on without it");
+	}
+}
+
+/*
+ * A LOCK alone would not tell a lock that was kept from one that was lost and is free. So a TEST by
+ * another owner goes first: if that is denied and the LOCK is granted, the lock in its way was
+ * ours.
+ */
+static void
+check_next_range(struct lock_owner *owner)
+{
+	struct nlm_call call = { .proc = PROC_NLM_LOCK,
+				 .range = owner->unchecked.ranges[0],
+				 .reclaim = owner->next_check == LOCK_CHECK_RECLAIM,
+				 .done = on_lock_reply };
+
+	if (owner->next_check == LOCK_CHECK_TEST)
+		send_probe_test(owner, call.range, on_test_reply);
+	else
+		nlm_call_nas(owner, &call, &owner->caller);
+}
+
+static void
+on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
+		nlmstat4 status, const nlm4_holder *holder)
+{
+	(void)holder;
+	if (outcome != OUTCOME_REPLIED)
+		return;
+	if (status == NLM4_DENIED_GRACE_PERIOD) {
+		owner->unlock_at = clock_now() + GRACE_RETRY_INTERVAL;
+		return;
+	}
+	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
+		log_ratelimited("the NAS answers %s to the release of a lock, and may keep it",
+				nlmstat4_to_str((int)status));
+	range_set_remove(&owner->to_unlock, call->range);
+	lock_table_wake_waiters(owner->file);
+}
+
+bool
+lock_recovery_step(struct lock_owner *owner, int64_t now)
+{
+	if (owner->unchecked.count > 0 && now >= owner->check_at) {
+		check_next_range(owner);
+		return true;
+	}
+	if (owner->to_unlock.count > 0 && now >= owner->unlock_at &&
+	    !lock_table_file_is_fenced(owner->table, owner->file, now)) {
+		nlm_call_nas(owner,
+			     &(struct nlm_call){ .proc = PROC_NLM_UNLOCK,
+						 .range = owner->to_unlock.ranges[0],
+						 .done = on_unlock_reply },
+			     &owner->caller);
+		return true;
+	}
+	return false;
+}

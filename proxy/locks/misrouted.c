@@ -1,0 +1,155 @@
+#include "proxy/locks/misrouted.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "nfs/wire.h"
+#include "proxy/lib/address.h"
+
+#define IP_MAP_CHANNEL "/proc/net/rpc/auth.unix.ip/channel"
+#define IP_MAP_CONTENT "/proc/net/rpc/auth.unix.ip/content"
+
+#define CLIENT_NAME "nfsplus-no-exports"
+
+/* Short, as lock calls should wait again for a daemon that is only restarting. */
+#define ANSWER_TTL_S 5
+
+#define REPLY_TIMEOUT_MS 250
+
+#define LINE_SIZE 128
+
+/* IPv4, and then IPv6. */
+static const char *const requests[] = { "nfsd 127.0.0.1",
+					"nfsd 0000:0000:0000:0000:0000:0000:0000:0001" };
+
+#define REQUEST_COUNT (sizeof(requests) / sizeof(requests[0]))
+
+/* Returns a bit for each of `requests`. A read gives one line, and takes it from no other reader.
+ */
+static unsigned
+read_pending(void)
+{
+	int fd = open(IP_MAP_CHANNEL, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	unsigned pending = 0;
+	char line[LINE_SIZE];
+	ssize_t size;
+
+	if (fd < 0)
+		return 0;
+	while ((size = read(fd, line, sizeof(line))) > 0) {
+		line[size - 1] = '\0';
+		for (size_t i = 0; i < REQUEST_COUNT; i++)
+			if (strcmp(line, requests[i]) == 0)
+				pending |= 1U << i;
+	}
+	close(fd);
+	return pending;
+}
+
+bool
+misrouted_upcall_pending(void)
+{
+	return read_pending() != 0;
+}
+
+static bool
+answer_upcall(const char *request)
+{
+	char line[LINE_SIZE];
+	int size = snprintf(line, sizeof(line), "%s %lld " CLIENT_NAME "\n", request,
+			    (long long)time(NULL) + ANSWER_TTL_S);
+	int fd = open(IP_MAP_CHANNEL, O_WRONLY | O_CLOEXEC);
+	bool done = fd >= 0 && write(fd, line, (size_t)size) == size;
+
+	if (fd >= 0)
+		close(fd);
+	return done;
+}
+
+bool
+misrouted_answer_upcalls(void)
+{
+	unsigned pending = read_pending();
+	bool answered = false;
+
+	for (size_t i = 0; i < REQUEST_COUNT; i++)
+		if ((pending >> i & 1) != 0 && answer_upcall(requests[i]))
+			answered = true;
+	return answered;
+}
+
+enum ip_map_state {
+	IP_MAP_ABSENT,
+	IP_MAP_NO_NAME, /* mountd has refused, or has yet to answer */
+	IP_MAP_OUR_NAME,
+	IP_MAP_OTHER_NAME,
+};
+
+/* A line is the request and the name, after "# " if the entry is not in force. */
+static enum ip_map_state
+read_ip_map(const char *request)
+{
+	FILE *file = fopen(IP_MAP_CONTENT, "re");
+	enum ip_map_state state = IP_MAP_ABSENT;
+	size_t size = strlen(request), capacity = 0;
+	char *line = NULL;
+
+	if (file == NULL)
+		return IP_MAP_ABSENT;
+	while (state == IP_MAP_ABSENT && getline(&line, &capacity, file) > 0) {
+		if (strncmp(line, request, size) == 0 && line[size] == ' ')
+			state = strcmp(line + size, " " CLIENT_NAME "\n") == 0 ? IP_MAP_OUR_NAME
+									       : IP_MAP_OTHER_NAME;
+		else if (strncmp(line, "# ", 2) == 0 && strncmp(line + 2, request, size) == 0 &&
+			 strcmp(line + 2 + size, " -no-domain-\n") == 0)
+			state = IP_MAP_NO_NAME;
+	}
+	free(line);
+	fclose(file);
+	return state;
+}
+
+/* Sends lockd a TEST with no arguments. It asks mountd first, so its reply follows mountd's. */
+static void
+cause_upcall(bool ipv6, uint16_t port)
+{
+	const uint32_t call[10] = {
+		[2] = htonl(2), htonl(NLM_PROGRAM), htonl(NLM_V4), htonl(NLM4_TEST)
+	};
+	union address lockd = address_loopback(ipv6, port);
+	int fd;
+
+	fd = socket(lockd.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return;
+	if (connect(fd, &lockd.any, address_size(&lockd)) == 0 &&
+	    send(fd, call, sizeof(call), 0) > 0)
+		poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, REPLY_TIMEOUT_MS);
+	close(fd);
+}
+
+/* exportfs empties the cache, so mountd decides anew after each change of the exports. */
+void
+misrouted_replace_refusals(const struct lockd_ports *lockd)
+{
+	for (size_t i = 0; i < REQUEST_COUNT; i++) {
+		enum ip_map_state state;
+
+		if (lockd->udp[i] == 0)
+			continue;
+		if (read_ip_map(requests[i]) == IP_MAP_ABSENT)
+			cause_upcall(i == 1, lockd->udp[i]);
+		state = read_ip_map(requests[i]);
+		/* The second read is for an answer that came between the first and read_pending().
+		 */
+		if (state == IP_MAP_OUR_NAME ||
+		    (state == IP_MAP_NO_NAME && (read_pending() >> i & 1) == 0 &&
+		     read_ip_map(requests[i]) == IP_MAP_NO_NAME))
+			answer_upcall(requests[i]);
+	}
+}

@@ -1,0 +1,198 @@
+#include "proxy/locks/nlm_register.h"
+
+#include <errno.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
+#include "proxy/locks/misrouted.h"
+#include "proxy/locks/nfsfs.h"
+#include "proxy/locks/sock_destroy.h"
+
+#define CHECK_INTERVAL SECOND
+
+/* For which a lock may wait at lockd. In that time mountd answers, or a passing trouble ends. */
+#define UPCALL_TIMEOUT (2500 * MILLISECOND)
+
+/* For when lock_port is taken. IANA has assigned none, and NFS clients use those from 665 up. */
+#define FIRST_SPARE_PORT 334
+#define LAST_SPARE_PORT 343
+
+static const char *
+work_errmsg(const struct nlm_register_work *work)
+{
+	if (work->reset_error == EPERM)
+		return "the kernel is connected to its own lockd; give nfsplusd CAP_NET_ADMIN, "
+		       "with which it resets that connection";
+	if (work->reset_error != 0)
+		return "the kernel is connected to its own lockd, and has no "
+		       "CONFIG_INET_DIAG_DESTROY to reset that; unmount all mounts of localhost, "
+		       "and mount them again";
+	return nlm_rpcb_errmsg(work->status);
+}
+
+/* The kernel asks rpcbind for the port, so any will do that a user cannot take over. */
+static bool
+open_port(struct nlm_register *reg)
+{
+	struct nlm_register_work *work = &reg->work;
+	unsigned port = work->lock_port, spare = FIRST_SPARE_PORT;
+	int error;
+
+	while ((error = listen_sockets_open_for_locks(&work->ports, port)) == EADDRINUSE &&
+	       spare <= LAST_SPARE_PORT)
+		port = spare++;
+	if (error != 0)
+		return false;
+	if (port != work->lock_port)
+		log_warning("lock_port %u is in use, so locks are served on port %u; set a free "
+			    "lock_port in [proxy] if a firewall needs a fixed one",
+			    work->lock_port, port);
+	work->ours.nlm = (uint16_t)port;
+	work->ours.ipv6 = work->ports.tcp[1] >= 0;
+	rpcb_cleanup_arm(reg->cleanup, work->ours);
+	return true;
+}
+
+/* Without a mount of ours, the call is that of another daemon's mount, and is left to wait. */
+static bool
+has_lock_at_lockd(const struct nlm_register_work *work)
+{
+	return misrouted_upcall_pending() && nfsfs_port_state(work->ours.nfs) == NFSFS_MOUNTED;
+}
+
+static enum nlm_rpcb_status
+try_register(struct nlm_register *reg)
+{
+	struct nlm_register_work *work = &reg->work;
+	enum nlm_rpcb_status status;
+
+	/* The mount table does not show the mounts of other mount namespaces. */
+	if (!work->needed && !has_lock_at_lockd(work))
+		return NLM_RPCB_NOT_NEEDED;
+	/* Until the port is open, this only reads. */
+	status = nlm_rpcb_register(work->ours, &work->rpcb);
+	if (!work->may_register && status != NLM_RPCB_NFS_SERVER)
+		return NLM_RPCB_DISABLED;
+	if (status == NLM_RPCB_NO_PORT && open_port(reg))
+		status = nlm_rpcb_register(work->ours, &work->rpcb);
+	return status;
+}
+
+static void
+reset_lockd_conns(struct nlm_register_work *work)
+{
+	work->reset_error = 0;
+	for (int ipv6 = 0; ipv6 < 2 && work->status == NLM_RPCB_REGISTERED; ipv6++) {
+		uint16_t port = work->rpcb.lockd.tcp[ipv6];
+		int error = port != 0
+				    ? misrouted_reset_conns(ipv6, port, work->own_lockd_ports[ipv6])
+				    : 0;
+
+		if (error != 0)
+			work->reset_error = error;
+	}
+}
+
+static void
+fail_waiting_locks(struct nlm_register_work *work, int64_t now)
+{
+	const char *errmsg = work_errmsg(work);
+
+	if (errmsg == NULL || !has_lock_at_lockd(work))
+		work->pending_since = 0;
+	else if (work->pending_since == 0)
+		work->pending_since = now;
+	else if (now - work->pending_since >= UPCALL_TIMEOUT && misrouted_answer_upcalls())
+		log_ratelimited("locks fail with ENOLCK: %s", errmsg);
+}
+
+/* On the thread of the jobs. */
+static void
+check_registration(void *argument)
+{
+	struct nlm_register *reg = argument;
+	struct nlm_register_work *work = &reg->work;
+	int64_t began_at = clock_now();
+	enum nlm_rpcb_status status = try_register(reg);
+
+	/* A look that lacked a descriptor says nothing about rpcbind, and locks go on working. */
+	if (work->status == NLM_RPCB_REGISTERED && fd_shortage_since(began_at))
+		return;
+	work->status = status;
+	work->needed = work->needed || work->status == NLM_RPCB_REGISTERED;
+	reset_lockd_conns(work);
+	if (work->status == NLM_RPCB_NFS_SERVER)
+		misrouted_replace_refusals(&work->rpcb.lockd);
+	fail_waiting_locks(work, clock_now());
+}
+
+static void
+on_work_done(void *argument)
+{
+	struct nlm_register *reg = argument;
+	struct nlm_register_work *work = &reg->work;
+
+	if (reg->stopped)
+		return;
+	if (work->ours.nlm != 0 && !reg->listener->listening)
+		nlm_listener_start(reg->listener, &work->ports);
+	reg->serving = work->status == NLM_RPCB_REGISTERED;
+	reg->error = work_errmsg(work);
+	reg->lockd->ports = work->rpcb.lockd;
+	reg->busy = false;
+	nlm_register_tick(reg, clock_now());
+}
+
+void
+nlm_register_start(struct nlm_register *reg, const struct config *config,
+		   const struct rpcb_cleanup *cleanup)
+{
+	reg->work = (struct nlm_register_work){ .lock_port = config->lock_port,
+						.may_register = config->rpcbind != RPCBIND_NO,
+						.needed = config->locks == LOCKS_NAS,
+						.ours.nfs = (uint16_t)config->port };
+	reg->cleanup = cleanup;
+	reg->started = true;
+	nlm_register_tick(reg, clock_now());
+}
+
+void
+nlm_register_tick(struct nlm_register *reg, int64_t now)
+{
+	if (!reg->started || reg->busy || reg->stopped || now < reg->next_check_at)
+		return;
+	reg->busy = true;
+	reg->next_check_at = now + CHECK_INTERVAL;
+	reg->work.needed = reg->work.needed || reg->needed;
+	for (int ipv6 = 0; ipv6 < 2; ipv6++)
+		reg->work.own_lockd_ports[ipv6] = lockd_source_port(reg->lockd, ipv6);
+	workqueue_add(reg->workqueue, check_registration, on_work_done, reg);
+}
+
+void
+nlm_register_check_now(struct nlm_register *reg, bool needed)
+{
+	reg->needed = reg->needed || needed;
+	reg->next_check_at = 0;
+	nlm_register_tick(reg, clock_now());
+}
+
+static void
+unregister(void *argument)
+{
+	struct nlm_register_work *work = &((struct nlm_register *)argument)->work;
+
+	if (work->ours.nlm == 0)
+		return;
+	nlm_rpcb_restore(work->ours);
+	listen_sockets_close(&work->ports);
+}
+
+void
+nlm_register_stop(struct nlm_register *reg)
+{
+	reg->stopped = true;
+	if (reg->started)
+		workqueue_add(reg->workqueue, unregister, on_work_done, reg);
+}

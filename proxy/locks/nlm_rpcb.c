@@ -1,0 +1,201 @@
+#include "proxy/locks/nlm_rpcb.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nfs/wire.h"
+#include "proxy/front/portmap.h"
+#include "proxy/lib/address.h"
+#include "proxy/locks/nfsfs.h"
+
+#define LOCKD_OWN_VERSION 3
+
+struct rpcb_dump {
+	uint16_t nfs_port;
+	bool nfs_server;
+	uint16_t other_daemon; /* the port of an NFS server on loopback alone, or 0 */
+	struct lockd_ports lockd, version_4;
+	struct lockd_ports root_version_4; /* those of `version_4` that root has set */
+};
+
+static void
+record_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
+{
+	bool ipv6 = strchr(mapping->netid, '6') != NULL;
+
+	if (strncmp(mapping->netid, "tcp", 3) == 0)
+		ports->tcp[ipv6] = mapping->port;
+	else if (strncmp(mapping->netid, "udp", 3) == 0)
+		ports->udp[ipv6] = mapping->port;
+}
+
+static void
+record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *mapping)
+{
+	if (strcmp(mapping->host, "127.0.0.1") == 0 || strcmp(mapping->host, "::1") == 0)
+		dump->other_daemon = mapping->port;
+	else
+		dump->nfs_server = true;
+}
+
+/* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
+ */
+static void
+record_entry(void *context, const struct portmap_entry *mapping)
+{
+	struct rpcb_dump *dump = context;
+
+	if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
+		record_port(&dump->version_4, mapping);
+	if (!mapping->owned_by_root)
+		return;
+	if (mapping->program == NFS_PROGRAM && mapping->port != dump->nfs_port)
+		record_nfs_server(dump, mapping);
+	else if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
+		record_port(&dump->root_version_4, mapping);
+	else if (mapping->program == NLM_PROGRAM && mapping->version == LOCKD_OWN_VERSION)
+		record_port(&dump->lockd, mapping);
+}
+
+/* A port of 0 only removes the entry. */
+static bool
+replace_entry(bool ipv6, uint16_t port)
+{
+	struct portmap_entry mapping = { .program = NLM_PROGRAM,
+					 .version = NLM_V4,
+					 .netid = ipv6 ? "tcp6" : "tcp",
+					 .host = ipv6 ? "::" : "0.0.0.0",
+					 .port = port };
+
+	portmap_unset(&mapping);
+	return port == 0 || portmap_set(&mapping);
+}
+
+static void
+restore_entries(const struct rpcb_dump *dump, uint16_t our_port)
+{
+	for (int ipv6 = 0; ipv6 < 2; ipv6++)
+		if (our_port != 0 && dump->version_4.tcp[ipv6] == our_port)
+			replace_entry(ipv6, dump->lockd.tcp[ipv6]);
+}
+
+/* A program that was killed leaves its entries behind. */
+static bool
+is_listening(bool ipv6, uint16_t port)
+{
+	union address address = address_loopback(ipv6, port);
+	bool refused;
+	int fd;
+
+	fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return true;
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ 1, 0 }, sizeof(struct timeval));
+	refused = connect(fd, &address.any, address_size(&address)) != 0 && errno == ECONNREFUSED;
+	close(fd);
+	return !refused;
+}
+
+/* Returns NLM_RPCB_REGISTERED if nobody has a better claim to the entries. */
+static enum nlm_rpcb_status
+find_conflict(const struct rpcb_dump *dump, struct daemon_ports ours)
+{
+	if (dump->nfs_server)
+		return NLM_RPCB_NFS_SERVER;
+	if (dump->other_daemon != 0 && is_listening(false, dump->other_daemon))
+		return NLM_RPCB_OTHER_DAEMON;
+	for (int ipv6 = 0; ipv6 <= ours.ipv6; ipv6++) {
+		uint16_t listed = dump->root_version_4.tcp[ipv6];
+
+		if (listed != 0 && listed != ours.nlm && listed != dump->lockd.tcp[ipv6] &&
+		    is_listening(ipv6, listed))
+			return NLM_RPCB_OTHER_LOCK_MANAGER;
+	}
+	return NLM_RPCB_REGISTERED;
+}
+
+/*
+ * lockd clears its entries as it starts, and its mount fails if we set one before it does. So an
+ * entry that has gone is left alone for one look, and after that for as long as nothing is mounted.
+ */
+static bool
+register_entry(const struct rpcb_dump *dump, bool ipv6, struct daemon_ports ours,
+	       bool *lockd_may_start)
+{
+	uint16_t listed = dump->version_4.tcp[ipv6];
+
+	if (listed == 0 && *lockd_may_start) {
+		*lockd_may_start = nfsfs_port_state(ours.nfs) == NFSFS_NOT_MOUNTED;
+		return true;
+	}
+	if (listed != ours.nlm && !replace_entry(ipv6, ours.nlm))
+		return false;
+	*lockd_may_start = true;
+	return true;
+}
+
+enum nlm_rpcb_status
+nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state)
+{
+	struct rpcb_dump dump = { .nfs_port = ours.nfs };
+	enum nlm_rpcb_status status;
+
+	if (!portmap_for_each(record_entry, &dump)) {
+		state->lockd_may_start[0] = state->lockd_may_start[1] = true;
+		return NLM_RPCB_NO_RPCBIND;
+	}
+	/* An rpcbind that has restarted may have forgotten a lockd that still runs. */
+	if (dump.lockd.tcp[0] != 0)
+		state->lockd = dump.lockd;
+	if ((status = find_conflict(&dump, ours)) != NLM_RPCB_REGISTERED) {
+		restore_entries(&dump, ours.nlm);
+		return status;
+	}
+	if (ours.nlm == 0)
+		return NLM_RPCB_NO_PORT;
+	for (int ipv6 = 0; ipv6 <= ours.ipv6; ipv6++)
+		if (!register_entry(&dump, ipv6, ours, &state->lockd_may_start[ipv6]) && !ipv6)
+			return NLM_RPCB_REFUSED;
+	return NLM_RPCB_REGISTERED;
+}
+
+void
+nlm_rpcb_restore(struct daemon_ports ours)
+{
+	struct rpcb_dump dump = { .nfs_port = ours.nfs };
+
+	if (portmap_for_each(record_entry, &dump))
+		restore_entries(&dump, ours.nlm);
+}
+
+#define LOCAL_LOCKS_HINT                                                                           \
+	", or for locks on this host alone, set locks = local or use nolock, and mount again"
+
+const char *
+nlm_rpcb_errmsg(enum nlm_rpcb_status status)
+{
+	static const char *const texts[] = {
+		[NLM_RPCB_DISABLED] =
+			"with rpcbind = no, the kernel cannot find our lock manager; remove that "
+			"line from [proxy] and restart nfsplusd" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_NO_RPCBIND] =
+			"rpcbind is not running, so the kernel cannot find our lock "
+			"manager; start rpcbind" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_NO_PORT] =
+			"our lock manager cannot listen on lock_port or a spare port; "
+			"set a free lock_port and run nfsplusd as root" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_REFUSED] = "rpcbind refuses to list our lock manager; run nfsplusd as "
+				     "root, with access to /run/rpcbind.sock" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_NFS_SERVER] =
+			"this host is itself an NFS server, whose clients need the one entry that "
+			"rpcbind has for a lock manager; stop that server" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_OTHER_DAEMON] =
+			"rpcbind lists another nfsplusd, and has only one entry for a lock "
+			"manager; serve all exports from one daemon" LOCAL_LOCKS_HINT,
+		[NLM_RPCB_OTHER_LOCK_MANAGER] = "rpcbind lists another program as the lock "
+						"manager; stop that" LOCAL_LOCKS_HINT,
+	};
+
+	return texts[status];
+}

@@ -1,0 +1,139 @@
+#include "proxy/locks/nlm_server.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "proxy/lib/log.h"
+#include "proxy/locks/lock_fsm.h"
+#include "proxy/locks/lockd.h"
+#include "proxy/locks/nlm_reply.h"
+
+static void
+send_rpc_status(struct nlm_peer *peer, uint32_t xid, struct rpc_status status)
+{
+	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
+
+	nlm_peer_send(peer, head, rpc_reply_format(head, xid, status));
+}
+
+/* Anybody may call back, as anybody may call lockd. */
+static struct rpc_status
+check_header(const struct rpc_header *header, const struct nlm_peer *peer)
+{
+	if (header->status.result != RPC_RESULT_SUCCESS)
+		return header->status;
+	if (header->program != NLM_PROGRAM)
+		return (struct rpc_status){ .result = RPC_RESULT_PROG_UNAVAIL };
+	if (header->version != NLM_V4)
+		return (struct rpc_status){ RPC_RESULT_PROG_MISMATCH, NLM_V4, NLM_V4, 0 };
+	if (header->procedure > NLM4_GRANT && header->procedure != NLM4_GRANT_MSG)
+		return (struct rpc_status){ .result = RPC_RESULT_PROC_UNAVAIL };
+	if (!peer->trusted && header->procedure >= NLM4_TEST && header->procedure <= NLM4_UNLOCK)
+		return (struct rpc_status){ .result = RPC_RESULT_AUTH_ERROR,
+					    .auth_stat = RPC_AUTH_TOOWEAK };
+	return (struct rpc_status){ .result = RPC_RESULT_SUCCESS };
+}
+
+/* Sets what depends on the procedure, and returns the lock. */
+static const nlm4_lock *
+read_arguments(const struct call *call, struct lock_request *request, bool *exclusive)
+{
+	const union proc_args *args = &call->args;
+
+	switch (call->proc->id) {
+	case PROC_NLM_LOCK:
+		request->blocking = args->nlm_lock.block != 0;
+		request->nsm_state = args->nlm_lock.state;
+		*exclusive = args->nlm_lock.exclusive != 0;
+		return &args->nlm_lock.lock;
+	case PROC_NLM_CANCEL:
+		*exclusive = args->nlm_cancel.exclusive != 0;
+		return &args->nlm_cancel.lock;
+	case PROC_NLM_UNLOCK:
+		*exclusive = true;
+		return &args->nlm_unlock.lock;
+	default:
+		*exclusive = args->nlm_test.exclusive != 0;
+		return &args->nlm_test.lock;
+	}
+}
+
+/* A lock on an export that has left the conf file can still be let go of. */
+static bool
+resolve_file(const struct lock_table *table, const nlm_fh4 *fh, bool is_release,
+	     struct locked_file *file)
+{
+	const struct service *service = table->service;
+	nfs_fh3 handle = { { fh->data.data_len, fh->data.data_val } };
+
+	handle_set(&file->handle, &handle);
+	for (size_t i = 0; i < service->config->export_count; i++) {
+		const struct export *export = &service->exports[i];
+
+		if (!export->config->retired && handle_unwrap(export_tag(export), &handle)) {
+			handle_set(&file->nas_handle, &handle);
+			file->export_id = export->id;
+			return true;
+		}
+	}
+	if (!is_release)
+		log_ratelimited(
+			"a lock fails with ESTALE, as its file is in none of our exports; if "
+			"another server on this host has it, mount that with nolock");
+	return is_release && lock_table_has_file(table, file);
+}
+
+static void
+submit_request(struct lock_table *table, struct nlm_peer *peer, uint32_t xid,
+	       const struct call *call)
+{
+	struct lock_request request = {
+		.proc = call->proc->id,
+		.caller = call->caller,
+		.reply = nlm_reply_new(peer, xid, call->proc, &call->args.nlm_test.cookie),
+		.arrived_at = clock_now(),
+	};
+	bool exclusive;
+	const nlm4_lock *lock = read_arguments(call, &request, &exclusive);
+	struct kernel_owner kernel_owner = { lock->svid, XXH32(lock->oh, strlen(lock->oh), 0),
+					     peer->remote.any.sa_family == AF_INET6 };
+	struct locked_file file = { 0 };
+
+	/* We cannot know whether lockd would take it. Its waiter asks again within 30 s. */
+	if (request.proc == PROC_NLM_GRANTED)
+		nlm_reply_send(request.reply, NLM4_DENIED, NULL);
+	else if (!lock_range_init(&request.range, lock->l_offset, lock->l_len,
+				  exclusive ? RANGE_EXCLUSIVE : RANGE_SHARED))
+		nlm_reply_send(request.reply, NLM4_FBIG, NULL);
+	else if (!resolve_file(table, &lock->fh, lock_request_is_release(&request), &file))
+		nlm_reply_send(request.reply, NLM4_STALE_FH, NULL);
+	else
+		lock_fsm_submit(table, lock_table_get_file(table, &file), &kernel_owner, &request);
+}
+
+bool
+nlm_server_dispatch(void *context, struct nlm_peer *peer, struct buffer *record)
+{
+	struct lock_table *table = context;
+	struct rpc_header header;
+	struct rpc_status status;
+	struct call call;
+
+	if (!rpc_call_parse(record, &header, &call.caller))
+		return false;
+	status = check_header(&header, peer);
+	if (status.result == RPC_RESULT_SUCCESS && header.procedure == NLM4_GRANT_MSG)
+		lockd_relay(table->lockd, record, peer->remote, peer->local);
+	if (status.result != RPC_RESULT_SUCCESS || header.procedure == NLM4_NULL ||
+	    header.procedure == NLM4_GRANT_MSG) {
+		send_rpc_status(peer, header.xid, status);
+		return true;
+	}
+	if (call_decode(&call, &procs[PROC_NLM_NULL + header.procedure], record, header.size))
+		submit_request(table, peer, header.xid, &call);
+	else
+		send_rpc_status(peer, header.xid,
+				(struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
+	call_clear(&call);
+	return true;
+}

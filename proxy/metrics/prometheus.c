@@ -1,0 +1,194 @@
+#include "proxy/metrics/prometheus.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "proxy/metrics/metric_families.h"
+
+/* Those of an export and a link, the family's own, and "le". */
+#define MAX_LABELS (2 * METRIC_SCOPE_MAX_LABELS + 2)
+
+struct sample_writer {
+	FILE *out;
+	const struct metric_family *family;
+	struct {
+		const char *name, *value;
+	} labels[MAX_LABELS];
+	unsigned label_count;
+};
+
+static json_t *
+json_at_path(json_t *json, const char *path)
+{
+	while (json != NULL && *path != '\0') {
+		size_t length = strcspn(path, ".");
+		char member[32];
+
+		snprintf(member, sizeof(member), "%.*s", (int)length, path);
+		json = json_object_get(json, member);
+		path += length + (path[length] == '.');
+	}
+	return json;
+}
+
+/* The pen is passed by value, so a label lasts as long as the caller needs it. */
+static struct sample_writer
+with_label(struct sample_writer writer, const char *name, const char *value)
+{
+	assert(writer.label_count < MAX_LABELS);
+	writer.labels[writer.label_count].name = name;
+	writer.labels[writer.label_count++].value = value != NULL ? value : "";
+	return writer;
+}
+
+static void
+write_label_value(FILE *out, const char *value)
+{
+	for (;;) {
+		size_t plain = strcspn(value, "\\\"\n");
+
+		fwrite(value, 1, plain, out);
+		value += plain;
+		if (*value == '\0')
+			return;
+		fprintf(out, "\\%c", *value == '\n' ? 'n' : *value);
+		value++;
+	}
+}
+
+static void
+write_series(struct sample_writer writer, const char *suffix)
+{
+	fprintf(writer.out, "%s%s", writer.family->name, suffix);
+	for (unsigned i = 0; i < writer.label_count; i++) {
+		fprintf(writer.out, "%c%s=\"", i == 0 ? '{' : ',', writer.labels[i].name);
+		write_label_value(writer.out, writer.labels[i].value);
+		fputc('"', writer.out);
+	}
+	fputs(writer.label_count > 0 ? "} " : " ", writer.out);
+}
+
+/* A list stands for its length. */
+static void
+write_sample(struct sample_writer writer, const char *suffix, const json_t *value)
+{
+	double unit = writer.family->unit != 0 ? writer.family->unit : 1;
+
+	if (value == NULL || json_is_null(value))
+		return;
+	write_series(writer, suffix);
+	if (json_is_array(value))
+		fprintf(writer.out, "%zu\n", json_array_size(value));
+	else if (json_is_boolean(value))
+		fprintf(writer.out, "%d\n", json_is_true(value));
+	else if (json_is_integer(value) && unit == 1)
+		fprintf(writer.out, "%" JSON_INTEGER_FORMAT "\n", json_integer_value(value));
+	else
+		fprintf(writer.out, "%.15g\n", json_number_value(value) * unit);
+}
+
+static void
+write_histogram(struct sample_writer writer, const json_t *histogram)
+{
+	const json_t *buckets = json_object_get(histogram, "buckets");
+	const json_t *count = json_object_get(histogram, "count");
+
+	for (size_t i = 0; i < json_array_size(buckets); i++) {
+		const json_t *bucket = json_array_get(buckets, i);
+		char bound[32];
+
+		snprintf(bound, sizeof(bound), "%g", json_number_value(json_array_get(bucket, 0)));
+		write_sample(with_label(writer, "le", bound), "_bucket", json_array_get(bucket, 1));
+	}
+	write_sample(with_label(writer, "le", "+Inf"), "_bucket", count);
+	write_sample(writer, "_sum", json_object_get(histogram, "sum_s"));
+	write_sample(writer, "_count", count);
+}
+
+static void
+write_plain(struct sample_writer writer, const json_t *value)
+{
+	if (writer.family->type == METRIC_HISTOGRAM)
+		write_histogram(writer, value);
+	else
+		write_sample(writer, "", value);
+}
+
+static void
+write_state_set(struct sample_writer writer, const char *state)
+{
+	const struct metric_family *family = writer.family;
+
+	write_sample(with_label(writer, family->label, state), "", json_true());
+	for (size_t i = 0; family->states != NULL && family->states[i] != NULL; i++)
+		if (strcmp(family->states[i], state) != 0)
+			write_sample(with_label(writer, family->label, family->states[i]), "",
+				     json_false());
+}
+
+static void
+write_object(struct sample_writer writer, json_t *object)
+{
+	json_t *value = json_at_path(object, writer.family->path);
+
+	if (writer.family->label == NULL)
+		write_plain(writer, value);
+	else if (json_is_string(value))
+		write_state_set(writer, json_string_value(value));
+	else
+		for (void *at = json_object_iter(value); at != NULL;
+		     at = json_object_iter_next(value, at))
+			write_plain(
+				with_label(writer, writer.family->label, json_object_iter_key(at)),
+				json_object_iter_value(at));
+}
+
+typedef void write_object_fn(struct sample_writer writer, json_t *object);
+
+static void
+write_each(struct sample_writer writer, const struct metric_scope *scope, json_t *parent,
+	   write_object_fn *write)
+{
+	const json_t *list = json_at_path(parent, scope->path);
+
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		json_t *object = json_array_get(list, i);
+		struct sample_writer inner = writer;
+
+		for (size_t j = 0; j < METRIC_SCOPE_MAX_LABELS && scope->labels[j].name != NULL;
+		     j++)
+			inner = with_label(
+				inner, scope->labels[j].name,
+				json_string_value(json_at_path(object, scope->labels[j].member)));
+		write(inner, object);
+	}
+}
+
+static void
+write_scope(struct sample_writer writer, json_t *parent)
+{
+	write_each(writer, writer.family->scope, parent, write_object);
+}
+
+void
+prometheus_write(json_t *report, FILE *out)
+{
+	static const char *const types[] = {
+		[METRIC_COUNTER] = "counter",
+		[METRIC_GAUGE] = "gauge",
+		[METRIC_HISTOGRAM] = "histogram",
+	};
+
+	for (const struct metric_family *family = metric_families; family->name != NULL; family++) {
+		struct sample_writer writer = { .out = out, .family = family };
+
+		fprintf(out, "# HELP %s %s\n", family->name, family->help);
+		fprintf(out, "# TYPE %s %s\n", family->name, types[family->type]);
+		if (family->scope == NULL)
+			write_object(writer, report);
+		else if (family->scope->parent == NULL)
+			write_scope(writer, report);
+		else
+			write_each(writer, family->scope->parent, report, write_scope);
+	}
+}

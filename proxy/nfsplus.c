@@ -1,0 +1,92 @@
+/* The program nfsplus: picks a command and runs it. */
+#include <stdio.h>
+#include <string.h>
+
+#include "proxy/cli/commands.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/spelling.h"
+
+static const struct cli_command {
+	const char *name;
+	int (*run)(const struct cmdline *cmdline);
+	const char *help;
+} commands[] = {
+	{ "status", command_status, "show the links of each export, as nfsplus-status does" },
+	{ "warm", command_warm, "load all below each PATH into the cache" },
+	{ "datasets", command_datasets, "list what is warmed or pinned, and how much is cached" },
+	{ "unpin", command_unpin, "release the pins at or below each PATH, or with each TAG" },
+	{ "trace", command_trace, "show each call as it is answered; only root may" },
+	{ "profile", command_profile, "sum up the calls by procedure, user and directory" },
+	{ "refresh", command_refresh,
+	  "have all below each PATH checked again, keeping what is unchanged" },
+	{ "drop", command_drop, "forget all below each PATH" },
+	{ "reload", command_reload, "check the conf file, and put it in force" },
+	{ "drain", command_drain, "stop using a SERVER, and wait until nothing depends on it" },
+	{ "resume", command_resume, "use a drained SERVER again" },
+	{ "declare-dead", command_declare_dead,
+	  "stop waiting for the calls that a SERVER may still carry out" },
+	{ "recheck-nodes", command_recheck_nodes,
+	  "forget that the nodes of a NAS were not coherent" },
+	{ "doctor", command_doctor, "check the set-up, and say how to mend what it finds" },
+	{ "mount-config", command_mount_config,
+	  "print the drop-in for mount.nfs that fits the conf file" },
+	{ 0 },
+};
+
+static void
+print_usage(void)
+{
+	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
+	for (const struct cli_command *command = commands; command->name != NULL; command++)
+		printf("  %-12s  %s\n", command->name, command->help);
+	puts("\nWith status go:\n"
+	     "  --view           which node owns which folder\n"
+	     "  --watch          keep it on screen, with recent rates, latency and users\n"
+	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
+	     "  --list FILE      more paths, one a line; - is standard input\n"
+	     "  --user NAME      act for this user; only root may\n"
+	     "  --timeout TIME   give up after this long, such as 10m\n"
+	     "\nWith trace and profile go:\n"
+	     "  --user NAME      only the calls of this user\n"
+	     "  --path PATH      only the calls at or below it\n"
+	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
+	     "\nWith refresh goes:\n"
+	     "  --cluster        on every host of the cluster; only root may\n"
+	     "\nWith warm go:\n"
+	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
+	     "  --pin-for TIME   pin it, for this long at most\n"
+	     "  --background     return once it is known to fit, and go on loading\n"
+	     "  --check          load nothing, and say how much is cached\n"
+	     "  --min SHARE      with --check, exit with 7 below this, such as 95%\n"
+	     "  --cluster        load it into the shared tier; only root may\n"
+	     "  --metadata-only  names, attributes and access, and no file data");
+}
+
+int
+main(int argc, char **argv)
+{
+	struct cmdline cmdline = cmdline_parse("nfsplus", print_usage, argc, argv);
+	const char *name = *cmdline.operands++;
+	struct spelling spelling = { .typed = name != NULL ? name : "" };
+
+	for (const struct cli_command *command = commands; command->name != NULL; command++) {
+		if (strcmp(spelling.typed, command->name) == 0) {
+			if (cmdline.view && command->run != command_status)
+				cmdline_usage_error(&cmdline, "--view is for status");
+			if (cmdline.watch && command->run != command_status)
+				cmdline_usage_error(&cmdline, "--watch is for status");
+			if (cmdline.path != NULL && command->run != command_trace &&
+			    command->run != command_profile)
+				cmdline_usage_error(&cmdline, "--path is for trace and profile");
+			if (cmdline.cluster && command->run != command_refresh &&
+			    command->run != command_warm)
+				cmdline_usage_error(&cmdline, "--cluster is for refresh and warm");
+			cmdline_exit(&cmdline, command->run(&cmdline));
+		}
+		spelling_add_candidate(&spelling, command->name);
+	}
+	if (name == NULL)
+		cmdline_usage_error(&cmdline, "no command given; %s", spelling_hint(&spelling));
+	cmdline_usage_error(&cmdline, "unknown command \"%s\"; %s", ESCAPED(name),
+			    spelling_hint(&spelling));
+}

@@ -1,0 +1,417 @@
+/* One event loop's way to the engine: it picks a command's node, and follows redirects. */
+
+#include "proxy/redis/redis_client.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
+#include "proxy/redis/redis_node.h"
+
+/* Commands are kept until their replies, for a redirect. Values leave room for small ones. */
+#define MAX_QUEUED_BYTES ((size_t)32 << 20)
+#define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
+#define SMALL_COMMAND 4096
+
+#define MAX_DEDICATED_CONNS (4 * CONFIG_MAX_EXPORTS)
+#define NO_KEY_HASH 0
+#define MAX_REDIRECTS 8
+
+struct redis_client_conn {
+	LIST_ENTRY(redis_client_conn) entry;
+	struct redis_client *client;
+	struct redis_node *node;
+	unsigned generation;
+	struct redis_conn *conn;
+	uint64_t key_hash;
+	bool dedicated, failed;
+};
+
+struct redis_call {
+	struct redis_request request;
+	struct redis_client *client;
+	struct redis_client_conn *conn; /* while it is on one */
+	unsigned slot, redirects;
+	uint64_t key_hash;    /* with patience, a hash of its key */
+	redis_callback *done; /* NULL once it has been called */
+	void *context;
+};
+
+struct redis_client {
+	struct redis *redis;
+	struct event_base *base;
+	LIST_HEAD(, redis_client_conn) conns;
+	struct redis_client_conn
+		*shared[REDIS_MAX_NODES]; /* by node, for commands with no patience */
+	unsigned dedicated_count;
+	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* to be sent again in a beat */
+	struct event *retry_timer, *cleanup_timer;
+	size_t queued_bytes;
+	bool stopped;
+};
+
+static void
+run_callback(struct redis_call *command, const redisReply *reply)
+{
+	redis_callback *done = command->done;
+
+	command->done = NULL;
+	if (done == NULL)
+		return;
+	if (reply == NULL)
+		command->client->redis->unanswered++;
+	done(command->context, reply);
+}
+
+static void
+finish_call(struct redis_call *command, const redisReply *reply)
+{
+	command->client->queued_bytes -= sizeof(*command) + command->request.size;
+	redis_request_clear(&command->request);
+	run_callback(command, reply);
+	free(command);
+}
+
+static bool
+is_current(const struct redis_client_conn *conn)
+{
+	return !conn->failed && conn->generation == conn->node->generation;
+}
+
+static void
+close_stale_conns(evutil_socket_t fd, short what, void *argument)
+{
+	struct redis_client *client = argument;
+
+	(void)fd, (void)what;
+	for (struct redis_client_conn *conn = LIST_FIRST(&client->conns), *next; conn != NULL;
+	     conn = next) {
+		next = LIST_NEXT(conn, entry);
+		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->conn)))
+			continue;
+		LIST_REMOVE(conn, entry);
+		if (client->shared[conn->node->index] == conn)
+			client->shared[conn->node->index] = NULL;
+		client->dedicated_count -= conn->dedicated;
+		redis_conn_free(conn->conn);
+		free(conn);
+	}
+}
+
+/* A node may close a connection that is idle. */
+static void
+on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
+{
+	struct redis_client_conn *conn = context;
+
+	conn->failed = true;
+	if (busy || state != REDIS_NODE_DOWN)
+		redis_node_report_failure(conn->client->redis, conn->node, conn->generation, state,
+					  errmsg);
+	event_active(conn->client->cleanup_timer, EV_TIMEOUT, 0);
+}
+
+static struct redis_client_conn *
+open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
+{
+	struct redis_node_info state = redis_node_info(client->redis, node);
+	struct redis_client_conn *conn;
+
+	if (state.state != REDIS_NODE_UP)
+		return NULL;
+	conn = NEW(struct redis_client_conn);
+	*conn = (struct redis_client_conn){ .client = client,
+					    .node = node,
+					    .generation = state.generation,
+					    .dedicated = dedicated };
+	conn->conn = redis_conn_new(client->base, &client->redis->options, &state.address,
+				    state.endpoint.host, on_conn_failed, conn);
+	LIST_INSERT_HEAD(&client->conns, conn, entry);
+	client->dedicated_count += dedicated;
+	return conn;
+}
+
+/* A command with patience may block, so its line is its key's alone for as long as it is busy. */
+static struct redis_client_conn *
+pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
+{
+	struct redis_client_conn *conn, *spare = NULL;
+
+	LIST_FOREACH(conn, &client->conns, entry) {
+		if (!conn->dedicated || conn->node != node || !is_current(conn))
+			continue;
+		if (conn->key_hash == key_hash)
+			return conn;
+		if (redis_conn_is_idle(conn->conn))
+			spare = conn;
+	}
+	if (spare == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
+		spare = open_conn(client, node, true);
+	if (spare != NULL)
+		spare->key_hash = key_hash;
+	return spare;
+}
+
+/* Returns NULL if the node cannot take a command now. */
+static struct redis_client_conn *
+pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
+{
+	struct redis_client_conn *conn;
+
+	if (client->stopped || node == NULL || !node->in_use)
+		return NULL;
+	if (key_hash != NO_KEY_HASH)
+		return pick_dedicated_conn(client, node, key_hash);
+	conn = client->shared[node->index];
+	if (conn == NULL || !is_current(conn))
+		conn = client->shared[node->index] = open_conn(client, node, false);
+	return conn != NULL && !redis_conn_is_behind(conn->conn) ? conn : NULL;
+}
+
+static void
+send_call(struct redis_client_conn *conn, struct redis_call *command)
+{
+	command->conn = conn;
+	redis_node_count_sent(conn->client->redis, conn->node, command->request.size);
+	redis_conn_send(conn->conn, &command->request);
+}
+
+static void
+schedule_retry(struct redis_client *client)
+{
+	struct timeval delay =
+		clock_timeval(client->redis->options.timeout / REDIS_TICKS_PER_TIMEOUT);
+
+	if (!evtimer_pending(client->retry_timer, NULL))
+		evtimer_add(client->retry_timer, &delay);
+}
+
+static void
+retry_later(struct redis_call *command)
+{
+	if (++command->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(command, NULL);
+		return;
+	}
+	TAILQ_INSERT_TAIL(&command->client->retry_queue, &command->request, entry);
+	schedule_retry(command->client);
+}
+
+/* Returns the line to send it on, unless it has been parked or ended. */
+static struct redis_client_conn *
+reroute(struct redis_call *command, struct redis_node *node)
+{
+	struct redis_client *client = command->client;
+	struct redis_client_conn *conn = pick_conn(client, node, command->key_hash);
+
+	if (conn != NULL)
+		return conn;
+	if (!client->stopped && node != NULL &&
+	    redis_node_info(client->redis, node).state == REDIS_NODE_CONNECTING)
+		retry_later(command);
+	else
+		finish_call(command, NULL);
+	return NULL;
+}
+
+static void
+retry_calls(evutil_socket_t fd, short what, void *argument)
+{
+	struct redis_client *client = argument;
+	struct redis_request_queue due = TAILQ_HEAD_INITIALIZER(due);
+
+	(void)fd, (void)what;
+	TAILQ_CONCAT(&due, &client->retry_queue, entry);
+	for (struct redis_request *request = TAILQ_FIRST(&due), *next; request != NULL;
+	     request = next) {
+		struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+		struct redis_client_conn *conn;
+
+		next = TAILQ_NEXT(request, entry);
+		if ((conn = reroute(command, client->redis->slot_owners[command->slot])) != NULL)
+			send_call(conn, command);
+	}
+}
+
+static struct redis_call *call_new(struct redis_client *client, const struct iovec *args,
+				   size_t count);
+
+static void
+follow_redirect(struct redis_call *command, const redisReply *reply, bool moved)
+{
+	static const struct iovec asking = { (char *)"ASKING", sizeof("ASKING") - 1 };
+	struct redis *redis = command->client->redis;
+	struct redis_node_info sender = redis_node_info(redis, command->conn->node);
+	struct redis_node *node = NULL;
+	struct config_endpoint target;
+	struct redis_client_conn *conn;
+
+	redis->redirects++;
+	if (redis_reply_parse_redirect(reply, &sender.endpoint, &target))
+		node = redis_node_get(redis, &target, true);
+	if (node != NULL && moved) {
+		redis->slot_owners[command->slot] = node;
+		redis->map_is_stale = true;
+	}
+	if (node != NULL && !node->in_use)
+		redis_node_wake_monitor(redis);
+	if (++command->redirects > MAX_REDIRECTS ||
+	    command->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(command, NULL);
+	} else if ((conn = reroute(command, node)) != NULL) {
+		if (!moved) {
+			struct redis_call *asking_call = call_new(command->client, &asking, 1);
+
+			asking_call->redirects = MAX_REDIRECTS;
+			asking_call->slot = command->slot;
+			send_call(conn, asking_call);
+		}
+		send_call(conn, command);
+	}
+}
+
+static bool
+is_any_error(const redisReply *reply, const char *const *codes)
+{
+	while (*codes != NULL && !redis_reply_is_error(reply, *codes))
+		codes++;
+	return *codes != NULL;
+}
+
+static void
+handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply)
+{
+	static const char *const unfit[] = { "CLUSTERDOWN", "LOADING",  "BUSY",
+					     "MASTERDOWN",  "READONLY", NULL };
+	static const char *const forbidden[] = { "NOPERM", "MISCONF", "NOREPLICAS", NULL };
+	struct redis *redis = conn->client->redis;
+	struct errmsg errmsg;
+
+	redis->errors++;
+	if (redis_reply_is_error(reply, "OOM")) {
+		conn->node->oom_at = clock_now();
+	} else if (is_any_error(reply, unfit)) {
+		redis->map_is_stale = true;
+		redis_node_report_failure(
+			redis, conn->node, conn->generation, REDIS_NODE_UNFIT,
+			errmsg_set(&errmsg, "it says \"%s\"", ESCAPED(reply->str)));
+	} else if (is_any_error(reply, forbidden) ||
+		   strstr(reply->str, "unknown command") != NULL) {
+		pthread_mutex_lock(&redis->lock);
+		errmsg_set(&redis->command_error, "%s", ESCAPED(reply->str));
+		redis->command_error_at = clock_now();
+		pthread_mutex_unlock(&redis->lock);
+	}
+}
+
+static void
+on_reply(struct redis_request *request, const redisReply *reply)
+{
+	struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+
+	if (reply == NULL || reply->type != REDIS_REPLY_ERROR) {
+		finish_call(command, reply);
+	} else if (redis_reply_is_error(reply, "MOVED") || redis_reply_is_error(reply, "ASK")) {
+		follow_redirect(command, reply, redis_reply_is_error(reply, "MOVED"));
+	} else if (redis_reply_is_error(reply, "TRYAGAIN")) {
+		retry_later(command);
+	} else {
+		handle_error_reply(command->conn, reply);
+		finish_call(command, reply);
+	}
+}
+
+static void
+on_overdue(struct redis_request *request)
+{
+	run_callback(CONTAINER_OF(request, struct redis_call, request), NULL);
+}
+
+static struct redis_call *
+call_new(struct redis_client *client, const struct iovec *args, size_t count)
+{
+	struct redis_call *command = NEW(struct redis_call);
+
+	command->client = client;
+	command->request.on_reply = on_reply;
+	command->request.on_overdue = on_overdue;
+	redis_request_format(&command->request, args, count);
+	client->queued_bytes += sizeof(*command) + command->request.size;
+	return command;
+}
+
+static bool
+has_room(const struct redis_client *client, const struct redis_command *command)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < command->arg_count; i++)
+		size += command->args[i].iov_len;
+	return client->queued_bytes + size <=
+	       (size > SMALL_COMMAND ? MAX_QUEUED_BYTES_LARGE : MAX_QUEUED_BYTES);
+}
+
+bool
+redis_send(struct redis_client *client, const struct redis_command *command, redis_callback *done,
+	   void *context)
+{
+	struct redis *redis = client->redis;
+	unsigned slot = redis_key_slot(command->key);
+	uint64_t key_hash = command->extra_timeout > 0
+				    ? XXH3_64bits(command->key, strlen(command->key)) | 1
+				    : NO_KEY_HASH;
+	struct redis_call *call;
+	struct redis_client_conn *conn;
+
+	if (!has_room(client, command) ||
+	    (conn = pick_conn(client, redis->slot_owners[slot], key_hash)) == NULL) {
+		redis->skipped++;
+		return false;
+	}
+	call = call_new(client, command->args, command->arg_count);
+	call->request.extra_timeout = command->extra_timeout;
+	call->slot = slot;
+	call->key_hash = key_hash;
+	call->done = done;
+	call->context = context;
+	redis->commands++;
+	send_call(conn, call);
+	return true;
+}
+
+struct redis_client *
+redis_client_new(struct redis *redis, struct event_base *base)
+{
+	static const struct timeval interval = { .tv_sec = 5 };
+	struct redis_client *client = NEW(struct redis_client);
+
+	client->redis = redis;
+	client->base = base;
+	TAILQ_INIT(&client->retry_queue);
+	client->retry_timer = must(evtimer_new(base, retry_calls, client));
+	client->cleanup_timer = must(event_new(base, -1, EV_PERSIST, close_stale_conns, client));
+	event_add(client->cleanup_timer, &interval);
+	return client;
+}
+
+void
+redis_client_stop(struct redis_client *client)
+{
+	if (client->stopped)
+		return;
+	client->stopped = true;
+	close_stale_conns(-1, 0, client);
+	retry_calls(-1, 0, client);
+	event_free(client->retry_timer);
+	event_free(client->cleanup_timer);
+}
+
+void
+redis_client_free(struct redis_client *client)
+{
+	redis_client_stop(client);
+	free(client);
+}

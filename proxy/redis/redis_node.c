@@ -1,0 +1,175 @@
+#include "proxy/redis/redis_node.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/mailbox.h"
+#include "proxy/lib/memory.h"
+#include "proxy/redis/redis_client.h"
+
+/* A node may pass each probe and yet fail under load, at the cost of a timeout each time. */
+#define MIN_HOLD_DOWN (250 * MILLISECOND)
+#define MAX_HOLD_DOWN (16 * SECOND)
+#define FLAP_WINDOW (10 * SECOND)
+
+#define OOM_WINDOW SECOND
+
+void
+redis_node_wake_monitor(struct redis *redis)
+{
+	if (!atomic_exchange(&redis->wakeup_pending, true))
+		mailbox_post(redis->mailbox, redis->wake_monitor, redis);
+}
+
+static struct redis_node *
+find_or_add(struct redis *redis, const struct config_endpoint *endpoint)
+{
+	struct redis_node *node = NULL;
+
+	for (unsigned i = 0; i < redis->node_count; i++) {
+		if (redis->nodes[i]->unused)
+			node = redis->nodes[i];
+		else if (endpoint_equal(&redis->nodes[i]->endpoint, endpoint))
+			return redis->nodes[i];
+	}
+	if (node == NULL && redis->node_count == REDIS_MAX_NODES)
+		return NULL;
+	if (node == NULL) {
+		node = NEW(struct redis_node);
+		node->index = redis->node_count;
+		redis->nodes[node->index] = node;
+		redis->node_count++;
+	}
+	node->unused = false;
+	node->endpoint = *endpoint;
+	node->state = REDIS_NODE_CONNECTING;
+	node->errmsg.text[0] = '\0';
+	node->redirected_at = node->hold_down_until = node->hold_down = 0;
+	node->memory_used = node->memory_limit = node->bytes_sent = 0;
+	node->oom_at = 0;
+	return node;
+}
+
+struct redis_node *
+redis_node_get(struct redis *redis, const struct config_endpoint *endpoint, bool redirected)
+{
+	struct redis_node *node;
+
+	pthread_mutex_lock(&redis->lock);
+	if ((node = find_or_add(redis, endpoint)) != NULL && redirected)
+		node->redirected_at = clock_now();
+	pthread_mutex_unlock(&redis->lock);
+	return node;
+}
+
+static void
+set_down_locked(struct redis_node *node, enum redis_node_state state, const char *errmsg)
+{
+	if (atomic_exchange(&node->in_use, false))
+		node->generation++;
+	node->state = state;
+	errmsg_set(&node->errmsg, "%s", errmsg);
+}
+
+void
+redis_node_report_failure(struct redis *redis, struct redis_node *node, unsigned generation,
+			  enum redis_node_state state, const char *errmsg)
+{
+	int64_t now = clock_now();
+
+	pthread_mutex_lock(&redis->lock);
+	if (node->in_use && node->generation == generation) {
+		set_down_locked(node, state, errmsg);
+		if (node->hold_down == 0 || now - node->up_at > FLAP_WINDOW)
+			node->hold_down = MIN_HOLD_DOWN;
+		else
+			node->hold_down = MIN(2 * node->hold_down, MAX_HOLD_DOWN);
+		node->hold_down_until = now + node->hold_down;
+	}
+	pthread_mutex_unlock(&redis->lock);
+	redis_node_wake_monitor(redis);
+}
+
+void
+redis_node_set_down(struct redis *redis, struct redis_node *node, enum redis_node_state state,
+		    const char *errmsg)
+{
+	pthread_mutex_lock(&redis->lock);
+	set_down_locked(node, state, errmsg);
+	pthread_mutex_unlock(&redis->lock);
+}
+
+void
+redis_node_set_up(struct redis *redis, struct redis_node *node, const union address *address)
+{
+	int64_t now = clock_now();
+
+	pthread_mutex_lock(&redis->lock);
+	if (node->in_use && !address_equal(&node->address, address))
+		node->generation++;
+	node->address = *address;
+	if (!node->in_use && now >= node->hold_down_until) {
+		node->state = REDIS_NODE_UP;
+		node->errmsg.text[0] = '\0';
+		node->up_at = now;
+		node->in_use = true;
+	}
+	pthread_mutex_unlock(&redis->lock);
+}
+
+void
+redis_node_release(struct redis *redis, struct redis_node *node)
+{
+	pthread_mutex_lock(&redis->lock);
+	set_down_locked(node, REDIS_NODE_CONNECTING, "");
+	node->unused = true;
+	pthread_mutex_unlock(&redis->lock);
+}
+
+struct redis_node_info
+redis_node_info(struct redis *redis, const struct redis_node *node)
+{
+	struct redis_node_info info;
+
+	pthread_mutex_lock(&redis->lock);
+	info = (struct redis_node_info){ .unused = node->unused,
+					 .endpoint = node->endpoint,
+					 .address = node->address,
+					 .state = node->state,
+					 .errmsg = node->errmsg,
+					 .redirected_at = node->redirected_at,
+					 .hold_down_until = node->hold_down_until,
+					 .generation = node->generation };
+	pthread_mutex_unlock(&redis->lock);
+	return info;
+}
+
+void
+redis_node_count_sent(struct redis *redis, struct redis_node *node, size_t size)
+{
+	bool was_stale = redis_node_memory_is_stale(node);
+
+	node->bytes_sent += size;
+	if (!was_stale && redis_node_memory_is_stale(node))
+		redis_node_wake_monitor(redis);
+}
+
+bool
+redis_node_memory_is_stale(const struct redis_node *node)
+{
+	return node->memory_limit > 0 && node->bytes_sent > node->memory_limit / 100;
+}
+
+double
+redis_fullness(struct redis *redis, const char *key)
+{
+	const struct redis_node *node = redis->slot_owners[redis_key_slot(key)];
+	uint64_t limit = node != NULL ? node->memory_limit : 0, used;
+
+	if (limit == 0 || (node->oom_at != 0 && clock_now() - node->oom_at < OOM_WINDOW))
+		return 1;
+	used = node->bytes_sent;
+	used += node->memory_used;
+	return (double)MIN(used, limit) / (double)limit;
+}

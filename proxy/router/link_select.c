@@ -1,0 +1,150 @@
+#include "proxy/router/link_select.h"
+
+#include <sys/param.h>
+
+#include "proxy/lib/clock.h"
+
+/* After an outage of all links, how long the first one back waits for the other nodes. */
+#define NODE_RETURN_TIMEOUT (3 * SECOND)
+
+#define MAX_IDLE_SLOWDOWN 3
+
+/* Orders links by health. One that is being eased in and has its fill ranks below its peers. */
+static unsigned
+health_rank(const struct link *link, enum link_use use)
+{
+	return 2 * use + (link->in_flight < link->max_in_flight);
+}
+
+static unsigned
+find_candidates(struct link_selector *selector, const struct link_filter *filter,
+		struct link_candidate *candidates, float *delays, int64_t now)
+{
+	unsigned count = 0, best = 0;
+
+	for (unsigned i = 0, links = selector->links->count; i < links; i++) {
+		const struct link *link = selector->links->links[i];
+		const struct link_gauge *gauge = &link->gauges[filter->load.io_class];
+		enum link_use use = link->use;
+		unsigned rank = health_rank(link, use);
+
+		if (use < filter->min_use || rank < best || i == filter->except_link ||
+		    (filter->node != NODE_ANY && link->node != filter->node) ||
+		    (filter->except_node != NODE_ANY && link->node == filter->except_node) ||
+		    !conn_pool_ready(selector->pool, i, now))
+			continue;
+		if (rank > best) {
+			best = rank;
+			count = 0;
+		}
+		candidates[count++] = (struct link_candidate){ i, gauge->outstanding, gauge->rate,
+							       gauge->measured_at };
+	}
+	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->load,
+					      filter->owner_only, candidates, delays, count, now)
+			 : 0;
+}
+
+bool
+link_select(struct link_selector *selector, const struct link_filter *filter,
+	    struct link_candidate *chosen, int64_t now)
+{
+	struct link_candidate candidates[CONFIG_MAX_LINKS];
+	float delays[CONFIG_MAX_LINKS];
+	unsigned count = find_candidates(selector, filter, candidates, delays, now);
+	unsigned *rotation = filter->node != NODE_ANY ? &selector->node_rotation
+						      : &selector->rotation[filter->load.io_class];
+
+	if (count > 0)
+		*chosen = *link_select_best(selector->export->config->routing, candidates, delays,
+					    count, filter->load.bytes, (*rotation)++, now);
+	return count > 0;
+}
+
+unsigned
+link_select_count_idle(struct link_selector *selector, const struct call *call, int64_t now)
+{
+	struct route_hint hint = node_select_hint(selector->node_selector, call);
+	struct link_filter filter = { .load = meter_call_cost(call),
+				      .min_use = LINK_USE_NORMAL,
+				      .except_link = NO_LINK,
+				      .hint = &hint };
+	struct link_candidate candidates[CONFIG_MAX_LINKS];
+	float delays[CONFIG_MAX_LINKS];
+	unsigned count = find_candidates(selector, &filter, candidates, delays, now), idle = 0;
+	double best = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		best = MAX(best, candidates[i].rate);
+	/* A node that does not own the file is of use if its detour is under half the call. */
+	for (unsigned i = 0; i < count; i++)
+		idle += candidates[i].outstanding == 0 &&
+			delays[i] * best < filter.load.bytes / 2.0 &&
+			(candidates[i].rate == 0 || candidates[i].rate >= best / MAX_IDLE_SLOWDOWN);
+	return idle;
+}
+
+bool
+link_select_node_is_healthy(const struct linkset *links, uint32_t node)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->node == node && links->links[i]->use == LINK_USE_NORMAL)
+			return true;
+	return false;
+}
+
+bool
+link_select_any_usable(const struct linkset *links)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->use >= LINK_USE_COMMIT_ONLY)
+			return true;
+	return false;
+}
+
+bool
+link_select_any_responsive(const struct linkset *links)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->use == LINK_USE_NORMAL && links->links[i]->prompt)
+			return true;
+	return false;
+}
+
+bool
+link_select_link_fails_alone(const struct linkset *links, const struct link *link)
+{
+	int64_t since = link->unresponsive_since;
+
+	for (unsigned i = 0, count = links->count; since != 0 && i < count; i++) {
+		const struct link *other = links->links[i];
+
+		if (other->use == LINK_USE_NORMAL && other->prompt && other->recovered_at < since &&
+		    other->prompt_probe_at >= since)
+			return true;
+	}
+	return false;
+}
+
+bool
+link_select_node_fails_alone(const struct linkset *links, uint32_t node)
+{
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->node == node &&
+		    !link_select_link_fails_alone(links, links->links[i]))
+			return false;
+	return true;
+}
+
+bool
+link_select_node_is_gone(const struct linkset *links, uint32_t node, int64_t now)
+{
+	int64_t up_since = links->up_since;
+
+	if (node == NODE_ANY || up_since == 0 || now - up_since < NODE_RETURN_TIMEOUT)
+		return false;
+	for (unsigned i = 0, count = links->count; i < count; i++)
+		if (links->links[i]->node == node && links->links[i]->use != LINK_USE_NONE)
+			return false;
+	return true;
+}

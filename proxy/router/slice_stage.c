@@ -1,0 +1,388 @@
+#include "proxy/router/slice_stage.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "metacache/policy.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+
+#define MIN_SLICE_SIZE 65536U
+#define SLICE_ALIGNMENT 4096U
+
+/* Calls that come in bursts leave the links idle between them, and still need no slices. */
+#define PEAK_WINDOW (200 * MILLISECOND)
+
+struct slice_stage {
+	struct stage stage;
+	const struct export *export;
+	struct link_selector *selector;
+	struct slice_concurrency *concurrency; /* of reads and of writes */
+
+	/* Where the last append ended. A WRITE that goes on from there needs no GETATTR. */
+	uint64_t appended_file, appended_end;
+};
+
+struct slice {
+	struct request request;
+	struct sliced_io *io;
+	uint32_t start, size, done; /* within the call */
+	bool eof;
+};
+
+/* A call that has been cut. */
+struct sliced_io {
+	struct slice_stage *stage;
+	struct request *request;
+	unsigned count, pending;
+	bool stopped;
+
+	struct buffer *data;       /* of a READ */
+	bool mixed_versions;       /* a READ's slices are not of one version */
+	post_op_attr newest;       /* so far */
+	bool newest_is_incomplete; /* in its size */
+	stable_how committed;
+	uint64_t verifier;
+	unsigned reply_count;
+
+	struct slice slices[];
+};
+
+static struct slice_concurrency *
+concurrency_of(const struct slice_stage *stage, const struct request *request)
+{
+	return &stage->concurrency[request->call.proc->id == NFS3_WRITE];
+}
+
+static void
+on_request_done(struct request *request, void *stage)
+{
+	concurrency_of(stage, request)->calls--;
+	request_complete(request, request->outcome);
+}
+
+/* A slice's time may be the latest though another has made the file longer since. */
+static void
+merge_attributes(struct sliced_io *io, const fattr3 *attributes)
+{
+	const fattr3 *newest = reply_optional_attributes(&io->newest);
+	int order = attributes != NULL && newest != NULL
+			    ? nfstime_compare(attributes->ctime, newest->ctime)
+			    : 0;
+
+	io->mixed_versions |= io->reply_count > 0 && (attributes == NULL || newest == NULL
+							      ? attributes != newest
+							      : !version_equal(attributes, newest));
+	if (attributes != NULL &&
+	    (newest == NULL || (order >= 0 && attributes->size >= newest->size)))
+		io->newest = (post_op_attr){ TRUE, { *attributes } };
+	else if (attributes == NULL || order > 0 || attributes->size > newest->size)
+		io->newest_is_incomplete = true;
+}
+
+/* Returns the bytes that the slice has gained. */
+static uint32_t
+handle_read_reply(struct slice *slice)
+{
+	const READ3resok *ok = &slice->request.reply.results.read.READ3res_u.resok;
+	uint32_t count = ok->count;
+
+	if (count > 0)
+		memcpy(slice->io->data->data + slice->start + slice->done, ok->data.data_val,
+		       count);
+	slice->eof = ok->eof;
+	/* The call was charged to `buffers` for its data once, not twice. */
+	reply_clear(&slice->request.reply);
+	return count;
+}
+
+/* Our verifier counts up. Under the oldest, the client writes again if any slice may be lost. */
+static uint32_t
+handle_write_reply(struct slice *slice)
+{
+	const WRITE3resok *ok = &slice->request.reply.results.write.WRITE3res_u.resok;
+	struct sliced_io *io = slice->io;
+	uint64_t verifier;
+
+	memcpy(&verifier, ok->verf, sizeof(verifier));
+	if (io->reply_count == 0 || (int64_t)(verifier - io->verifier) < 0)
+		io->verifier = verifier;
+	io->committed = MIN(io->committed, ok->committed);
+	return ok->count;
+}
+
+/* The bytes from the call's start up to the first gap. Sets *last to the slice that ends them. */
+static uint32_t
+contiguous_bytes(const struct sliced_io *io, const struct slice **last)
+{
+	const struct slice *slice = io->slices;
+
+	while (slice->done == slice->size && !slice->eof && slice + 1 < io->slices + io->count)
+		slice++;
+	*last = slice;
+	return slice->start + slice->done;
+}
+
+/* Returns false if only the call itself can give the right answer. */
+static bool
+join_read(struct sliced_io *io, struct reply *reply)
+{
+	const struct slice *last;
+	uint32_t size = contiguous_bytes(io, &last);
+
+	if (io->mixed_versions || (last->done < last->size && !last->eof))
+		return false;
+	reply_set_status(reply, NFS3_OK);
+	reply_set_record(reply, buffer_hold(io->data));
+	reply->results.read.READ3res_u.resok =
+		(READ3resok){ io->newest, size, last->eof, { size, io->data->data } };
+	return true;
+}
+
+/* A short count has the client send the rest again, and so meet the error, if it lasts. */
+static void
+join_write(struct sliced_io *io, struct reply *reply)
+{
+	WRITE3resok *ok = &reply->results.write.WRITE3res_u.resok;
+	const struct slice *last;
+	uint32_t size = contiguous_bytes(io, &last);
+
+	if (size == 0 && !request_succeeded(&last->request)) {
+		reply_set_status(reply, last->request.reply.results.status);
+		reply->rpc = last->request.reply.rpc;
+		return;
+	}
+	reply_set_status(reply, NFS3_OK);
+	if (!io->newest_is_incomplete)
+		ok->file_wcc.after = io->newest;
+	ok->count = size;
+	ok->committed = io->committed;
+	memcpy(ok->verf, &io->verifier, sizeof(ok->verf));
+}
+
+static void
+put_sliced_io(struct sliced_io *io)
+{
+	struct slice_stage *stage = io->stage;
+	struct request *request = io->request;
+	bool joined = true;
+
+	if (--io->pending > 0)
+		return;
+	request->outcome = io->stopped ? OUTCOME_STOPPED : OUTCOME_REPLIED;
+	if (!io->stopped && io->data != NULL)
+		joined = join_read(io, &request->reply);
+	else if (!io->stopped)
+		join_write(io, &request->reply);
+	for (unsigned i = 0; i < io->count; i++)
+		request_clear(&io->slices[i].request);
+	buffer_release(io->data);
+	free(io);
+	if (joined)
+		on_request_done(request, stage);
+	else
+		request_submit(request, stage->stage.next, on_request_done, stage);
+}
+
+static void on_slice_reply(struct request *request, void *context);
+
+static void
+send_slice(struct slice *slice)
+{
+	const union proc_args *whole = &slice->io->request->call.args;
+	union proc_args *args = &slice->request.call.args;
+	uint32_t from = slice->start + slice->done, size = slice->size - slice->done;
+
+	*args = *whole;
+	if (slice->io->data != NULL) {
+		args->read.offset += from;
+		args->read.count = size;
+	} else {
+		args->write.offset += from;
+		args->write.count = args->write.data.data_len = size;
+		args->write.data.data_val += from;
+	}
+	slice->request.xid = 0;
+	request_submit(&slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
+}
+
+static void
+on_slice_reply(struct request *request, void *context)
+{
+	struct slice *slice = context;
+	struct sliced_io *io = slice->io;
+	uint32_t transferred = 0;
+
+	request_trace_link(io->request, request->trace.link);
+	io->stopped |= request->outcome != OUTCOME_REPLIED;
+	if (request_succeeded(request)) {
+		merge_attributes(io, reply_attributes(&request->reply, request->call.proc));
+		transferred =
+			io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
+		io->reply_count++;
+		slice->done += transferred;
+	}
+	if (transferred > 0 && slice->done < slice->size && !slice->eof && !io->stopped)
+		send_slice(slice);
+	else
+		put_sliced_io(io);
+}
+
+/* Slices end where the file's pages do. */
+static void
+send_slices(struct slice_stage *stage, struct request *request, uint64_t offset, unsigned count)
+{
+	struct sliced_io *io = must(calloc(1, sizeof(*io) + count * sizeof(struct slice)));
+	uint32_t size = call_payload_size(&request->call), start = 0;
+
+	request->fetched_indirectly = true;
+	io->stage = stage;
+	io->request = request;
+	io->count = count;
+	io->pending = count + 1;
+	io->committed = FILE_SYNC;
+	if (request->call.proc->id == NFS3_READ)
+		io->data = must(buffer_new(size));
+	for (unsigned i = 0; i < count; i++) {
+		struct slice *slice = &io->slices[i];
+		uint32_t end = (uint32_t)((uint64_t)size * (i + 1) / count);
+
+		if (end < size)
+			end -= (uint32_t)((offset + end) % SLICE_ALIGNMENT);
+		slice->io = io;
+		slice->start = start;
+		slice->size = end - start;
+		slice->request.call.proc = request->call.proc;
+		slice->request.call.caller = request->call.caller;
+		slice->request.purpose = request->purpose;
+		slice->request.mutation_id = request->fingerprint;
+		start = end;
+		send_slice(slice);
+	}
+	put_sliced_io(io);
+}
+
+/* A WRITE that waits to hear its file's size. */
+struct slice_size_check {
+	struct slice_stage *stage;
+	struct request *write;
+	unsigned slices;
+};
+
+static void
+send_append(struct slice_stage *stage, struct request *request)
+{
+	const WRITE3args *write = &request->call.args.write;
+
+	stage->appended_file = handle_hash(&write->file);
+	stage->appended_end = write->offset + write->count;
+	request_submit(request, stage->stage.next, on_request_done, stage);
+}
+
+static void
+on_getattr_reply(struct request *getattr, void *context)
+{
+	struct slice_size_check check = *(struct slice_size_check *)context;
+	const WRITE3args *write = &check.write->call.args.write;
+	enum request_outcome request_outcome = getattr->outcome;
+	bool overwrites = request_succeeded(getattr) &&
+			  reply_attributes(&getattr->reply, getattr->call.proc)->size >=
+				  write->offset + write->count;
+
+	request_free(getattr);
+	free(context);
+	if (request_outcome != OUTCOME_REPLIED) {
+		check.write->outcome = request_outcome;
+		on_request_done(check.write, check.stage);
+	} else if (overwrites) {
+		send_slices(check.stage, check.write, write->offset, check.slices);
+	} else {
+		send_append(check.stage, check.write);
+	}
+}
+
+/*
+ * Slices reach the NAS in any order. If they made the file longer, a reader on another host could
+ * find a hole where the first belongs, so such a WRITE stays whole.
+ */
+static void
+slice_unless_append(struct slice_stage *stage, struct request *request, unsigned slices)
+{
+	const WRITE3args *write = &request->call.args.write;
+	struct slice_size_check *check;
+	struct request *getattr;
+
+	if (write->offset == stage->appended_end &&
+	    handle_hash(&write->file) == stage->appended_file) {
+		send_append(stage, request);
+		return;
+	}
+	check = NEW(struct slice_size_check);
+	*check = (struct slice_size_check){ stage, request, slices };
+	getattr = request_new(NFS3_GETATTR, &request->call.caller);
+	getattr->call.args.handle = write->file;
+	request_submit(getattr, stage->stage.next, on_getattr_reply, check);
+}
+
+/* Returns how many calls, this one too, are likely to want the links. */
+static unsigned
+count_call(struct slice_concurrency *concurrency, int64_t now)
+{
+	unsigned calls = ++concurrency->calls;
+
+	if (calls >= concurrency->peak || now - concurrency->peak_at > PEAK_WINDOW) {
+		concurrency->peak = calls;
+		concurrency->peak_at = now;
+	}
+	calls = concurrency->peak;
+	return MAX(calls, 1);
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	struct slice_stage *stage = CONTAINER_OF(base, struct slice_stage, stage);
+	const struct call *call = &request->call;
+	bool is_read = call->proc->id == NFS3_READ;
+	uint64_t offset = is_read ? call->args.read.offset : call->args.write.offset;
+	unsigned max_slices, count = 1;
+	int64_t now;
+
+	if ((!is_read && call->proc->id != NFS3_WRITE) ||
+	    call_payload_size(call) < 2 * MIN_SLICE_SIZE || offset > INT64_MAX ||
+	    !stage->export->config->slicing) {
+		request_submit(request, base->next, NULL, NULL);
+		return;
+	}
+	now = clock_now();
+	max_slices = stage->export->links.count / count_call(concurrency_of(stage, request), now);
+	if (max_slices > 1 && request->purpose <= PURPOSE_READ_AHEAD)
+		count = link_select_count_idle(stage->selector, call, now);
+	count = MIN(MIN(count, max_slices), call_payload_size(call) / MIN_SLICE_SIZE);
+	if (count > 1 && is_read)
+		send_slices(stage, request, offset, count);
+	else if (count > 1)
+		slice_unless_append(stage, request, count);
+	else
+		request_submit(request, base->next, on_request_done, stage);
+}
+
+static void
+destroy(struct stage *base)
+{
+	free(CONTAINER_OF(base, struct slice_stage, stage));
+}
+
+struct stage *
+slice_stage_new(const struct export *export, struct link_selector *selector,
+		struct slice_concurrency concurrency[2], struct stage *next)
+{
+	struct slice_stage *stage = NEW(struct slice_stage);
+
+	*stage = (struct slice_stage){ .stage = { submit, NULL, destroy, next },
+				       .export = export,
+				       .selector = selector,
+				       .concurrency = concurrency };
+	return &stage->stage;
+}

@@ -1,0 +1,270 @@
+#include "proxy/state/export_record.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/config/host_list.h"
+#include "proxy/lib/memory.h"
+
+#define FORMAT 1
+
+/* A host name can have ever new addresses. Past this, the oldest is forgotten. */
+#define MAX_TRUST_ENTRIES 1024
+
+static const char *const trust_names[] = {
+	[TRUST_PRESUMED] = "presumed",
+	[TRUST_CONFIRMED] = "confirmed",
+	[TRUST_WITHDREW] = "withdrew",
+	[TRUST_DIFFERED] = "differed",
+};
+
+static bool
+is_hex(const char *text, size_t max_digits)
+{
+	size_t digits = strlen(text);
+
+	return digits % 2 == 0 && digits <= max_digits &&
+	       strspn(text, "0123456789abcdef") == digits;
+}
+
+static bool
+parse_root(struct identity *root, json_t *json)
+{
+	const char *handle, *fsid, *fileid;
+
+	if (json_unpack(json, "{s:s, s:s, s:s}", "handle", &handle, "fsid", &fsid, "fileid",
+			&fileid) != 0 ||
+	    !handle_parse(&root->handle, handle) || !is_hex(fsid, 16) || !is_hex(fileid, 16))
+		return false;
+	root->fsid = strtoull(fsid, NULL, 16);
+	root->fileid = strtoull(fileid, NULL, 16);
+	return true;
+}
+
+static bool
+parse_former_roots(struct former_roots *former, json_t *json)
+{
+	size_t index;
+	json_t *text;
+
+	former->count = json_array_size(json);
+	if (!json_is_array(json) || former->count > FORMER_ROOTS_MAX)
+		return false;
+	json_array_foreach(json, index, text)
+		if (!json_is_string(text) ||
+		    !handle_parse(&former->handles[index], json_string_value(text)))
+			return false;
+	return true;
+}
+
+const char *
+export_record_parse(struct export_record *record, json_t *json)
+{
+	json_int_t format, id, slot, bare_size;
+	json_t *root = NULL, *servers, *former = json_object_get(json, "former_roots");
+	json_t *trust = json_object_get(json, "standings");
+	const char *name, *path;
+
+	*record = (struct export_record){ 0 };
+	if (json_unpack(json, "{s:I}", "format", &format) != 0)
+		return "it has no format number";
+	if (format != FORMAT)
+		return "its format is that of a later release";
+	if (json_unpack(json, "{s:s, s:s, s:o, s:I, s:I, s:I, s?o}", "name", &name, "path", &path,
+			"servers", &servers, "id", &id, "slot", &slot, "bare_size", &bare_size,
+			"root", &root) != 0)
+		return "a field is missing";
+	if (id < 0 || id > HANDLE_ID_MASK || slot < 0 || slot >= HANDLE_SLOTS ||
+	    (bare_size != 0 && (bare_size < HANDLE_BARE_MIN || bare_size > NFS3_FHSIZE)))
+		return "a number is out of range";
+	record->tag = (struct handle_tag){ (uint32_t)id, (uint8_t)slot, (uint8_t)bare_size };
+	record->identified = root != NULL;
+	if (root != NULL && !parse_root(&record->root, root))
+		return "its root is damaged";
+	if (former != NULL && !parse_former_roots(&record->former, former))
+		return "its former roots are damaged";
+	if (trust != NULL && !json_is_object(trust))
+		return "its standings are damaged";
+	record->trust = json_incref(trust);
+	record->mounts = json_incref(json_object_get(json, "mounts"));
+	record->names =
+		must(json_pack("{s:s, s:s, s:O}", "name", name, "path", path, "servers", servers));
+	return NULL;
+}
+
+void
+export_record_clear(struct export_record *record)
+{
+	json_decref(record->names);
+	json_decref(record->trust);
+	json_decref(record->mounts);
+}
+
+static json_t *
+format_former_roots(const struct former_roots *former)
+{
+	json_t *json = must(json_array());
+	char text[HANDLE_TEXT_SIZE];
+
+	for (size_t i = 0; i < former->count; i++)
+		json_array_append_new(json, json_string(handle_format(&former->handles[i], text)));
+	return json;
+}
+
+static json_t *
+format_root(const struct identity *root)
+{
+	char handle[HANDLE_TEXT_SIZE], fsid[17], fileid[17];
+
+	handle_format(&root->handle, handle);
+	snprintf(fsid, sizeof(fsid), "%016" PRIx64, root->fsid);
+	snprintf(fileid, sizeof(fileid), "%016" PRIx64, root->fileid);
+	return json_pack("{s:s, s:s, s:s}", "handle", handle, "fsid", fsid, "fileid", fileid);
+}
+
+char *
+export_record_format(const struct export_record *record)
+{
+	json_t *json = must(json_pack("{s:i, s:I, s:i, s:i}", "format", FORMAT, "id",
+				      (json_int_t)record->tag.id, "slot", record->tag.slot,
+				      "bare_size", record->tag.bare_size));
+	char *text;
+
+	json_object_update(json, record->names);
+	if (record->identified)
+		json_object_set_new(json, "root", must(format_root(&record->root)));
+	if (record->former.count > 0)
+		json_object_set_new(json, "former_roots", format_former_roots(&record->former));
+	if (record->trust != NULL)
+		json_object_set(json, "standings", record->trust);
+	if (json_array_size(record->mounts) > 0)
+		json_object_set(json, "mounts", record->mounts);
+	text = must(json_dumps(json, JSON_INDENT(2)));
+	json_decref(json);
+	return text;
+}
+
+void
+export_record_set_names(struct export_record *record, const struct config_export *config)
+{
+	json_t *servers = must(json_array());
+	char text[ADDRESS_TEXT_SIZE];
+
+	for (size_t i = 0; i < config->server_count; i++)
+		json_array_append_new(
+			servers, json_string(host_list_format_server(&config->servers[i], text)));
+	json_decref(record->names);
+	record->names = must(json_pack("{s:s, s:s, s:o}", "name", config->name, "path",
+				       config->path, "servers", servers));
+}
+
+static bool
+string_equals(const json_t *json, const char *text)
+{
+	return json_is_string(json) && strcmp(json_string_value(json), text) == 0;
+}
+
+const char *
+export_record_name(const struct export_record *record)
+{
+	return json_string_value(json_object_get(record->names, "name"));
+}
+
+static enum server_trust
+parse_trust(const json_t *word)
+{
+	for (enum server_trust trust = TRUST_PRESUMED; trust <= TRUST_DIFFERED; trust++)
+		if (string_equals(word, trust_names[trust]))
+			return trust;
+	return TRUST_NONE;
+}
+
+enum server_trust
+export_record_trust(const struct export_record *record, const char *server)
+{
+	return parse_trust(json_object_get(record->trust, server));
+}
+
+static const char *
+oldest_server(const struct export_record *record)
+{
+	return json_object_iter_key(json_object_iter(record->trust));
+}
+
+bool
+export_record_set_trust(struct export_record *record, const char *server, enum server_trust trust)
+{
+	assert(trust != TRUST_NONE);
+	if (export_record_trust(record, server) == trust)
+		return false;
+	if (record->trust == NULL)
+		record->trust = must(json_object());
+	/* Either all are presumed, or none is. */
+	if (trust != TRUST_PRESUMED && json_object_size(record->trust) > 0 &&
+	    export_record_trust(record, oldest_server(record)) == TRUST_PRESUMED)
+		json_object_clear(record->trust);
+	json_object_set_new(record->trust, server, json_string(trust_names[trust]));
+	if (json_object_size(record->trust) > MAX_TRUST_ENTRIES)
+		json_object_del(record->trust, oldest_server(record));
+	return true;
+}
+
+void
+export_record_presume_servers(struct export_record *record)
+{
+	json_t *server;
+	size_t index;
+
+	if (!record->identified || record->trust != NULL)
+		return;
+	json_array_foreach(json_object_get(record->names, "servers"), index, server)
+		if (json_is_string(server))
+			export_record_set_trust(record, json_string_value(server), TRUST_PRESUMED);
+}
+
+static bool
+lists_server(const struct export_record *record, const char *text)
+{
+	json_t *server;
+	size_t index;
+
+	json_array_foreach(json_object_get(record->names, "servers"), index, server)
+		if (string_equals(server, text))
+			return true;
+	return false;
+}
+
+bool
+export_record_has_unlisted_presumed(const struct export_record *record)
+{
+	const char *server;
+	json_t *word;
+
+	json_object_foreach(record->trust, server, word)
+		if (parse_trust(word) == TRUST_PRESUMED && !lists_server(record, server))
+			return true;
+	return false;
+}
+
+bool
+export_record_matches(const struct export_record *record, const struct config_export *config)
+{
+	return strcmp(export_record_name(record), config->name) == 0 &&
+	       string_equals(json_object_get(record->names, "path"), config->path);
+}
+
+bool
+export_record_matches_renamed(const struct export_record *record,
+			      const struct config_export *config)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	if (!string_equals(json_object_get(record->names, "path"), config->path))
+		return false;
+	for (size_t i = 0; i < config->server_count; i++)
+		if (lists_server(record, host_list_format_server(&config->servers[i], text)))
+			return true;
+	return false;
+}

@@ -1,0 +1,274 @@
+#include "proxy/tasks/catalog.h"
+
+#include <stdlib.h>
+
+#include "nfs/path.h"
+#include "proxy/lib/memory.h"
+
+/* So that users cannot make a prolog fail. */
+#define DATASETS_RESERVED_FOR_ROOT 16
+#define PINS_RESERVED_FOR_ROOT 256
+
+static unsigned
+count_datasets(uint64_t datasets)
+{
+	return (unsigned)__builtin_popcountll(datasets);
+}
+
+static void
+free_slot(struct catalog *catalog, unsigned slot)
+{
+	free(catalog->datasets[slot].name.path);
+	catalog->datasets[slot] = (struct dataset){ 0 };
+}
+
+void
+catalog_clear(struct catalog *catalog)
+{
+	catalog->pin_count = 0;
+	catalog_forget(catalog, UINT64_MAX);
+}
+
+static uint64_t
+find_related(const struct catalog *catalog, uint32_t export, const char *path, bool below)
+{
+	uint64_t found = 0;
+
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
+		const struct dataset_name *name = &catalog->datasets[slot].name;
+
+		if (name->path != NULL && name->export == export &&
+		    (below ? path_below(name->path, path) : path_below(path, name->path)) != NULL)
+			found |= DATASET_BIT(slot);
+	}
+	return found;
+}
+
+uint64_t
+catalog_below(const struct catalog *catalog, uint32_t export, const char *path)
+{
+	return find_related(catalog, export, path, true);
+}
+
+uint64_t
+catalog_above(const struct catalog *catalog, uint32_t export, const char *path)
+{
+	return find_related(catalog, export, path, false);
+}
+
+uint64_t
+catalog_find(const struct catalog *catalog, const struct dataset_name *name)
+{
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
+		const struct dataset_name *known = &catalog->datasets[slot].name;
+
+		if (known->path != NULL && known->export == name->export &&
+		    known->selection == name->selection && strcmp(known->path, name->path) == 0)
+			return DATASET_BIT(slot);
+	}
+	return 0;
+}
+
+uint64_t
+catalog_pinned(const struct catalog *catalog)
+{
+	uint64_t found = 0;
+
+	for (size_t i = 0; i < catalog->pin_count; i++)
+		found |= DATASET_BIT(catalog->pins[i].slot);
+	return found;
+}
+
+uint64_t
+catalog_pinned_by_others(const struct catalog *catalog, uint32_t owner)
+{
+	uint64_t found = 0;
+
+	for (size_t i = 0; i < catalog->pin_count; i++)
+		if (catalog->pins[i].terms.owner != owner)
+			found |= DATASET_BIT(catalog->pins[i].slot);
+	return found;
+}
+
+static bool
+has_user(const struct dataset *dataset, uint32_t uid)
+{
+	for (size_t i = 0; i < dataset->user_count; i++)
+		if (dataset->users[i] == uid)
+			return true;
+	return false;
+}
+
+uint64_t
+catalog_visible_to(const struct catalog *catalog, uint32_t uid)
+{
+	uint64_t found = 0;
+
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
+		const struct dataset *dataset = &catalog->datasets[slot];
+
+		if (dataset->name.path != NULL && (uid == 0 || has_user(dataset, uid)))
+			found |= DATASET_BIT(slot);
+	}
+	for (size_t i = 0; i < catalog->pin_count; i++)
+		if (catalog->pins[i].terms.user == uid)
+			found |= DATASET_BIT(catalog->pins[i].slot);
+	return found;
+}
+
+static void
+add_user(struct dataset *dataset, uint32_t uid)
+{
+	if (has_user(dataset, uid))
+		return;
+	if (dataset->user_count == CATALOG_MAX_USERS)
+		memmove(dataset->users, dataset->users + 1,
+			--dataset->user_count * sizeof(dataset->users[0]));
+	dataset->users[dataset->user_count++] = uid;
+}
+
+static bool
+is_renewed_by(const struct dataset_pin *pin, const struct pin_terms *terms)
+{
+	return pin->terms.owner == terms->owner && pin->terms.user == terms->user &&
+	       strcmp(pin->terms.tag, terms->tag) == 0;
+}
+
+static void
+add_pin(struct catalog *catalog, unsigned slot, const struct pin_terms *terms)
+{
+	size_t i = 0;
+
+	while (i < catalog->pin_count &&
+	       (catalog->pins[i].slot != slot || !is_renewed_by(&catalog->pins[i], terms)))
+		i++;
+	catalog->pin_count += i == catalog->pin_count;
+	catalog->pins[i] = (struct dataset_pin){ slot, *terms };
+}
+
+/* `known` are those of the `count` datasets that have a slot. */
+static const char *
+check_pin_limits(const struct catalog *catalog, uint64_t known, size_t count,
+		 const struct pin_terms *terms)
+{
+	uint64_t pinned = catalog_pinned(catalog);
+	size_t added = count, own = 0, newly_pinned = count - count_datasets(known & pinned);
+	bool root = terms->owner == 0;
+
+	for (size_t i = 0; i < catalog->pin_count; i++) {
+		const struct dataset_pin *pin = &catalog->pins[i];
+
+		own += pin->terms.owner == terms->owner;
+		added -= added > 0 && (known & DATASET_BIT(pin->slot)) != 0 &&
+			 is_renewed_by(pin, terms);
+	}
+	if (added == 0)
+		return NULL;
+	if (!root && own + added > CATALOG_MAX_PINS_PER_USER)
+		return "a user may have 16 pins; see nfsplus datasets, and unpin one";
+	if (catalog->pin_count + added > CATALOG_MAX_PINS - (root ? 0 : PINS_RESERVED_FOR_ROOT))
+		return "this host has too many pins; root can list them with nfsplus datasets, and "
+		       "unpin some";
+	if (!root && newly_pinned > 0 &&
+	    count_datasets(pinned) + newly_pinned >
+		    BLOCKS_MAX_DATASETS - DATASETS_RESERVED_FOR_ROOT)
+		return "only root may pin more than 48 datasets on a host; see nfsplus datasets, "
+		       "and unpin one";
+	return NULL;
+}
+
+/* A free slot if there is one, else the oldest. */
+static unsigned
+pick_slot(const struct catalog *catalog, uint64_t taken)
+{
+	unsigned best = (unsigned)__builtin_ctzll(~taken);
+
+	for (unsigned slot = best; slot < BLOCKS_MAX_DATASETS; slot++) {
+		if ((taken & DATASET_BIT(slot)) != 0)
+			continue;
+		if (catalog->datasets[slot].name.path == NULL)
+			return slot;
+		if (catalog->datasets[slot].warmed_at < catalog->datasets[best].warmed_at)
+			best = slot;
+	}
+	return best;
+}
+
+const char *
+catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
+		 const struct pin_terms *terms, uint64_t busy, int64_t now)
+{
+	uint64_t known = 0, taken;
+	const char *error;
+
+	for (size_t i = 0; i < count; i++)
+		known |= catalog_find(catalog, &specs[i].name);
+	taken = known | busy | catalog_pinned(catalog);
+	if (terms->pinned && (error = check_pin_limits(catalog, known, count, terms)) != NULL)
+		return error;
+	if (count - count_datasets(known) > count_datasets(~taken))
+		return "a host can have 64 datasets pinned or loading; see nfsplus datasets, and "
+		       "unpin one";
+	for (struct dataset_spec *next = specs; next < specs + count; next++) {
+		uint64_t bit = catalog_find(catalog, &next->name);
+		struct dataset *dataset;
+
+		next->is_new = bit == 0;
+		next->slot =
+			next->is_new ? pick_slot(catalog, taken) : (unsigned)__builtin_ctzll(bit);
+		taken |= DATASET_BIT(next->slot);
+		dataset = &catalog->datasets[next->slot];
+		if (next->is_new) {
+			free_slot(catalog, next->slot);
+			dataset->name = next->name;
+			dataset->name.path = must(strdup(next->name.path));
+		}
+		dataset->size = next->size;
+		dataset->warmed_at = now;
+		add_user(dataset, terms->user);
+		if (terms->pinned)
+			add_pin(catalog, next->slot, terms);
+	}
+	return NULL;
+}
+
+bool
+catalog_pin_matches(const struct dataset_pin *pin, const struct pin_filter *filter)
+{
+	return (filter->datasets & DATASET_BIT(pin->slot)) != 0 &&
+	       (filter->tag == NULL || strcmp(filter->tag, pin->terms.tag) == 0) &&
+	       (filter->user == 0 || filter->user == pin->terms.user);
+}
+
+size_t
+catalog_unpin(struct catalog *catalog, const struct pin_filter *filter, uint32_t owner)
+{
+	size_t count = catalog->pin_count;
+
+	catalog->pin_count = 0;
+	for (const struct dataset_pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
+		if (!catalog_pin_matches(pin, filter) || (owner != 0 && owner != pin->terms.owner))
+			catalog->pins[catalog->pin_count++] = *pin;
+	return count - catalog->pin_count;
+}
+
+size_t
+catalog_expire(struct catalog *catalog, int64_t now)
+{
+	size_t count = catalog->pin_count;
+
+	catalog->pin_count = 0;
+	for (const struct dataset_pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
+		if (pin->terms.expires_at == 0 || pin->terms.expires_at > now)
+			catalog->pins[catalog->pin_count++] = *pin;
+	return count - catalog->pin_count;
+}
+
+void
+catalog_forget(struct catalog *catalog, uint64_t datasets)
+{
+	datasets &= ~catalog_pinned(catalog);
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++)
+		if ((datasets & DATASET_BIT(slot)) != 0)
+			free_slot(catalog, slot);
+}

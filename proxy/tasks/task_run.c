@@ -1,0 +1,311 @@
+#include "proxy/tasks/task_run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/front/mount_resolve.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
+#include "proxy/meta/meta.h"
+#include "proxy/tasks/crawl.h"
+
+#define MAX_WALKS 8
+#define POLL_INTERVAL (100 * MILLISECOND)
+
+/* Calls are started from the timers alone, so a reply never recurses, and a stop starts nothing. */
+struct task_run {
+	LIST_ENTRY(task_run) entry;
+	struct front *front;
+	struct task *task;
+	struct event *wake, *tick;
+	int64_t started_at; /* by the cache's clock */
+
+	size_t next_target;
+	unsigned walks;
+	struct crawl *count, *load; /* of a warm-up, which may leave either empty */
+};
+
+static void
+wake_soon(struct task_run *run)
+{
+	if (!evtimer_pending(run->wake, NULL))
+		evtimer_add(run->wake, &(struct timeval){ 0 });
+}
+
+static struct meta_export *
+target_cache(const struct task_run *run, const struct task_target *target)
+{
+	const struct service *service = run->front->service;
+
+	return meta_find_export(service->meta, &service->exports[target->export]);
+}
+
+static bool
+is_crawl(const struct task *task)
+{
+	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
+}
+
+/* Only the metadata cache knows where a directory lies, so this comes before it forgets. */
+static void
+mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
+{
+	const struct service *service = run->front->service;
+
+	target->dropped = true;
+	target->digest = blocks_locate(service->blocks, &service->exports[target->export], dir,
+				       target->path);
+}
+
+static void
+process_target(struct task_run *run, struct task_target *target)
+{
+	nfs_fh3 top = handle_view(&target->handle);
+
+	switch (run->task->kind) {
+	case TASK_REFRESH:
+		metacache_refresh(target_cache(run, target), &top, meta_now());
+		break;
+	case TASK_DROP:
+		mark_dropped(run, target, &top);
+		metacache_drop(target_cache(run, target), &top, meta_now());
+		break;
+	case TASK_WARM:
+		crawl_add_tree(run->count, target);
+		crawl_add_tree(run->load, target);
+		break;
+	case TASK_MEASURE:
+		crawl_add_tree(run->count, target);
+		break;
+	case TASK_LOAD:
+		crawl_add_tree(run->load, target);
+		break;
+	}
+}
+
+static void
+on_walked(void *context, const struct path_walk_result *result)
+{
+	struct task_target *target = context;
+	struct task_run *run = target->task->run;
+
+	if (result == NULL) {
+		target->state = TARGET_FAILED;
+		target->error = "its export has no link up; see nfsplus-status";
+	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
+		target->state = TARGET_GONE;
+		if (run->task->kind == TASK_DROP)
+			mark_dropped(run, target, NULL);
+	} else if (result->status != MNT3_OK) {
+		target->state = TARGET_FAILED;
+		target->error = result->errmsg;
+	} else {
+		if (target->state == TARGET_PENDING)
+			target->state = TARGET_FOUND;
+		target->handle = result->handle;
+		target->type = result->type;
+		process_target(run, target);
+	}
+	run->walks--;
+	wake_soon(run);
+}
+
+static void
+on_ancestor(void *context, const struct handle *dir)
+{
+	struct task_target *target = context;
+
+	crawl_add_ancestor(target->task->run->load, target, dir);
+}
+
+/* A folder that is not cached may hold one that is, which a refresh or a drop must reach. */
+static bool
+needs_walk(const struct task_run *run, const struct task_target *target)
+{
+	if (target->state == TARGET_UNCACHED)
+		return !is_crawl(run->task) && target_cache(run, target) != NULL;
+	return target->state == TARGET_PENDING;
+}
+
+static const char *
+mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
+{
+	snprintf(buffer, CONFIG_MAX_PATH + 1, "%.*s", (int)target->mount_size, target->path);
+	return buffer;
+}
+
+/* Returns false if no path on the way to the target's mount has been mounted. */
+static bool
+find_mounted(const struct task_target *target, struct mounted_path *mounted)
+{
+	const struct export *export = &target->task->run->front->service->exports[target->export];
+	char buffer[CONFIG_MAX_PATH + 1];
+
+	return mounted_paths_find(export->mounts, mount_path(target, buffer), mounted);
+}
+
+static void find_target(struct task_run *run, struct task_target *target);
+
+/* A nested export's identity can change too, and then mountd is asked for its new handle. */
+static void
+on_walked_from_mount(void *context, const struct path_walk_result *result)
+{
+	struct task_target *target = context;
+	struct task_run *run = target->task->run;
+	struct mounted_path mounted;
+
+	if (result == NULL || !result->stale || target->remounted ||
+	    !find_mounted(target, &mounted)) {
+		on_walked(target, result);
+		return;
+	}
+	target->remounted = true;
+	mounted_paths_remove(run->front->service->exports[target->export].mounts, mounted.path);
+	find_target(run, target);
+}
+
+/* The files of a mount are those below the handle that mountd gave for it. */
+static void
+walk_to(struct task_target *target)
+{
+	struct task *task = target->task;
+	struct front *front = task->run->front;
+	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
+	struct path_walk_options options = { .bypass_cache = !is_crawl(task),
+					     .visit_dir = loads ? on_ancestor : NULL };
+	struct mounted_path mounted;
+
+	if (find_mounted(target, &mounted) && !mounted.by_lookup)
+		options.mounted = &mounted;
+	path_walk_start(front, &front->exports[target->export], target->path, &task->caller,
+			options, options.mounted != NULL ? on_walked_from_mount : on_walked,
+			target);
+}
+
+static void
+on_resolved(void *target, const struct path_walk_result *result)
+{
+	if (result != NULL && result->status == MNT3_OK)
+		walk_to(target);
+	else
+		on_walked(target, result);
+}
+
+static bool
+is_wanted(void *context)
+{
+	const struct task_target *target = context;
+
+	return !target->task->cancelled;
+}
+
+/* A path that was given as localhost:/PATH may lie in a nested export that is not mounted. */
+static void
+find_target(struct task_run *run, struct task_target *target)
+{
+	struct mount_resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
+	char buffer[CONFIG_MAX_PATH + 1];
+	struct mounted_path mounted;
+
+	if (target->mount_size == 0 ||
+	    (find_mounted(target, &mounted) && strlen(mounted.path) == target->mount_size))
+		walk_to(target);
+	else
+		mount_resolve_start(run->front, &run->front->exports[target->export],
+				    mount_path(target, buffer), &run->task->caller, options,
+				    on_resolved, target);
+}
+
+static void
+start_walks(struct task_run *run)
+{
+	struct task *task = run->task;
+
+	for (unsigned buffer = MAX_WALKS - run->walks;
+	     buffer > 0 && run->next_target < task->target_count;) {
+		struct task_target *target = &task->targets[run->next_target++];
+
+		if (!needs_walk(run, target))
+			continue;
+		buffer--;
+		run->walks++;
+		find_target(run, target);
+	}
+}
+
+/* Returns true once there is nothing more to do. */
+static bool
+advance_run(struct task_run *run)
+{
+	struct task *task = run->task;
+
+	start_walks(run);
+	if (run->walks > 0 || run->next_target < task->target_count)
+		return false;
+	if (!is_crawl(task))
+		return true;
+	task->progress.counted = crawl_finished(run->count);
+	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
+	task->skipped.too_large =
+		task->kind != TASK_MEASURE &&
+		metacache_stats(meta_cache(run->front->service->meta)).full_at >= run->started_at;
+	return task->progress.counted && crawl_finished(run->load);
+}
+
+static bool
+in_flight(const struct task_run *run)
+{
+	return run->walks > 0 || crawl_in_flight(run->count) || crawl_in_flight(run->load);
+}
+
+static void
+end_run(struct task_run *run)
+{
+	struct task *task = run->task;
+
+	LIST_REMOVE(run, entry);
+	crawl_free(run->count);
+	crawl_free(run->load);
+	event_free(run->wake);
+	event_free(run->tick);
+	free(run);
+	task->done(task);
+}
+
+static void
+on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct task_run *run = argument;
+
+	(void)fd, (void)what;
+	if (run->task->cancelled ? !in_flight(run) : advance_run(run))
+		end_run(run);
+}
+
+void
+task_run_start(struct task_run_list *runs, struct front *front, struct task *task)
+{
+	struct task_run *run = NEW(struct task_run);
+	struct timeval tick = clock_timeval(POLL_INTERVAL);
+
+	*run = (struct task_run){ .front = front, .task = task, .started_at = meta_now() };
+	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
+	run->wake = must(evtimer_new(front->base, on_timer, run));
+	run->count = crawl_new(front, task,
+			       task->kind == TASK_MEASURE ? CRAWL_MEASURE : CRAWL_COUNT, run->wake);
+	run->load = crawl_new(front, task, task->kind == TASK_LOAD ? CRAWL_DATA : CRAWL_METADATA,
+			      run->wake);
+	task->run = run;
+	LIST_INSERT_HEAD(runs, run, entry);
+	event_add(run->tick, &tick);
+	wake_soon(run);
+}
+
+void
+task_run_end_all(struct task_run_list *runs)
+{
+	for (struct task_run *run = LIST_FIRST(runs), *next; run != NULL; run = next) {
+		next = LIST_NEXT(run, entry);
+		end_run(run);
+	}
+}

@@ -1,0 +1,391 @@
+/*
+ * The commands of a warm-up of data. The client drives it, as a list of paths takes many requests:
+ *
+ *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
+ *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
+ *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
+ *
+ * The first measure's result gives the number for the others. Without "warmup" it only measures.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/plural.h"
+#include "proxy/lib/random.h"
+#include "proxy/tasks/task_command.h"
+#include "proxy/tasks/warmup.h"
+
+#define MAX_WARMUPS 32
+#define RESERVED_FOR_ROOT 16
+#define MAX_WARMUPS_PER_USER 4
+
+/* A client has its next request ready, so one that is silent for this long is gone. */
+#define IDLE_TIMEOUT (30 * SECOND)
+
+#define MAX_PIN_SECONDS (INT64_C(1) << 40)
+
+uint64_t
+dataset_pins_loading(const struct tasks *tasks)
+{
+	const struct warmup *warmup;
+	uint64_t slots = 0;
+
+	LIST_FOREACH(warmup, &tasks->warmups, entry)
+		slots |= warmup->dataset_mask;
+	return slots;
+}
+
+static void
+log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *outcome)
+{
+	json_t *path = dataset_pins_path(tasks, &warmup->datasets[0].name);
+	struct cache_usage size = { 0 };
+
+	for (size_t i = 0; i < warmup->dataset_count; i++)
+		amount_add(&size, warmup->datasets[i].size);
+	log_info("warm-up of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
+		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
+		 json_string_value(path), warmup->dataset_count > 1 ? " and more" : "",
+		 warmup->user, outcome, warmup->loaded_bytes, size.bytes, plural(size.bytes),
+		 clock_seconds(clock_now() - warmup->started_at), warmup->unreadable,
+		 plural(warmup->unreadable), warmup->changing);
+	json_decref(path);
+}
+
+static void
+end_warmup(struct tasks *tasks, struct warmup *warmup, const char *outcome)
+{
+	if (warmup->dataset_count > 0)
+		log_outcome(tasks, warmup, outcome);
+	LIST_REMOVE(warmup, entry);
+	warmup_free(warmup);
+	dataset_pins_apply(tasks);
+}
+
+void
+task_warm_expire(struct tasks *tasks, int64_t now)
+{
+	for (struct warmup *at = LIST_FIRST(&tasks->warmups), *next; at != NULL; at = next) {
+		next = LIST_NEXT(at, entry);
+		if (!at->busy && now - at->idle_since >= IDLE_TIMEOUT)
+			end_warmup(tasks, at, "was interrupted");
+	}
+}
+
+static void
+finish_warmup(struct task_command *cmd, const char *outcome)
+{
+	end_warmup(cmd->tasks, cmd->warmup, outcome);
+	cmd->warmup = NULL;
+}
+
+static void
+detach_warmup(struct task_command *cmd)
+{
+	if (cmd->tasks->registering == cmd)
+		cmd->tasks->registering = NULL;
+	if (cmd->warmup == NULL)
+		return;
+	cmd->warmup->busy = false;
+	cmd->warmup->idle_since = clock_now();
+	if (cmd->task.cancelled)
+		finish_warmup(cmd, "was interrupted");
+	else if (cmd->error != NULL)
+		finish_warmup(cmd, "was refused");
+}
+
+static const char *
+attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
+{
+	json_int_t id = json_integer_value(json_object_get(request, "warmup"));
+	struct warmup *warmup;
+
+	LIST_FOREACH(warmup, &cmd->tasks->warmups, entry) {
+		if (warmup->id == id && warmup->peer_uid == cmd->peer_uid && !warmup->busy &&
+		    warmup->user == cmd->task.caller.uid &&
+		    (warmup->dataset_mask != 0) == registered) {
+			warmup->busy = true;
+			cmd->warmup = warmup;
+			return NULL;
+		}
+	}
+	return "the warm-up was paused for too long, or nfsplusd has restarted; run it again to go "
+	       "on";
+}
+
+static const char *
+begin_warmup(struct task_command *cmd, bool selective)
+{
+	struct warmup *warmup;
+	unsigned all = 0, own = 0;
+
+	LIST_FOREACH(warmup, &cmd->tasks->warmups, entry) {
+		all++;
+		own += warmup->peer_uid == cmd->peer_uid;
+	}
+	if (cmd->peer_uid == 0
+		    ? all >= MAX_WARMUPS
+		    : all >= MAX_WARMUPS - RESERVED_FOR_ROOT || own >= MAX_WARMUPS_PER_USER)
+		return "too many warm-ups are running; try again once one has ended";
+	cmd->warmup = warmup = NEW(struct warmup);
+	warmup->id = (uint32_t)random_u64() | 1;
+	warmup->peer_uid = cmd->peer_uid;
+	warmup->user = cmd->task.caller.uid;
+	warmup->busy = true;
+	warmup->started_at = clock_now();
+	warmup->selective = selective;
+	LIST_INSERT_HEAD(&cmd->tasks->warmups, warmup, entry);
+	return NULL;
+}
+
+static const char *
+parse_measure(struct task_command *cmd, const json_t *request)
+{
+	const json_t *id = json_object_get(request, "warmup");
+
+	cmd->task.demand = NEW(struct space_demand);
+	if (id == NULL)
+		return NULL;
+	if (json_integer_value(id) != 0)
+		return attach_warmup(cmd, request, false);
+	return begin_warmup(cmd, json_is_true(json_object_get(request, "selective")));
+}
+
+static enum step_result
+record_sizes(struct task_command *cmd)
+{
+	const struct task *task = &cmd->task;
+	struct warmup *warmup = cmd->warmup;
+	struct cache_usage size = { 0 }, cached = { 0 };
+
+	for (size_t i = 0; i < task->target_count; i++) {
+		const struct task_target *target = &task->targets[i];
+
+		if (target->state != TARGET_FOUND)
+			continue;
+		amount_add(&size, target->size);
+		amount_add(&cached, (struct cache_usage){ .bytes = target->cached });
+		if (warmup != NULL && !warmup_add(warmup, task_command_export(cmd, target)->id,
+						  target->path, target->size))
+			cmd->error = "the paths lie in more than 8 exports; warm them apart";
+	}
+	task_command_set_result(cmd, "found", json_integer((json_int_t)task->progress.found));
+	task_command_set_result(cmd, "total_bytes", json_integer((json_int_t)size.bytes));
+	task_command_set_result(cmd, "cached_bytes", json_integer((json_int_t)cached.bytes));
+	if (warmup == NULL)
+		return STEP_DONE;
+	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
+		amount_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
+		amount_add(&warmup->demand.missing[i], task->demand->missing[i]);
+	}
+	task_command_set_result(cmd, "warmup", json_integer(warmup->id));
+	return STEP_DONE;
+}
+
+const struct command_ops measure_command = {
+	.name = "measure",
+	.needs_nas = true,
+	.kind = TASK_MEASURE,
+	.parse = parse_measure,
+	.steps = { step_wait_disks_loaded, step_run_task, record_sizes },
+	.cleanup = detach_warmup,
+};
+
+static const char *
+parse_enrol(struct task_command *cmd, const json_t *request)
+{
+	const json_t *pin = json_object_get(request, "pin");
+	const char *tag = json_string_value(json_object_get(pin, "tag"));
+	json_int_t seconds = json_integer_value(json_object_get(pin, "seconds"));
+	struct pin_terms *terms = &cmd->terms;
+
+	if (tag != NULL && !pin_tag_is_valid(tag))
+		return "a tag is " PIN_TAG_RULE;
+	if (seconds < 0 || seconds > MAX_PIN_SECONDS)
+		return "the time of the pin is out of range";
+	terms->owner = cmd->peer_uid;
+	terms->user = cmd->task.caller.uid;
+	terms->pinned = pin != NULL;
+	terms->expires_at = seconds > 0 ? time(NULL) + 1 + seconds : 0; /* rounded up */
+	snprintf(terms->tag, sizeof(terms->tag), "%s", tag != NULL ? tag : "");
+	return attach_warmup(cmd, request, false);
+}
+
+static enum step_result
+wait_to_register(struct task_command *cmd)
+{
+	if (cmd->warmup->dataset_count == 0) {
+		finish_warmup(cmd, "found nothing");
+		return STEP_END;
+	}
+	if (cmd->tasks->registering != NULL)
+		return STEP_AGAIN;
+	cmd->tasks->registering = cmd;
+	return STEP_DONE;
+}
+
+static void
+unmark_outdated(void *argument)
+{
+	const struct task_command *cmd = argument;
+
+	blocks_unmark_outdated(cmd->tasks->service->blocks, cmd->renewed, cmd->warmup->started_at);
+}
+
+/* Files that have left a dataset since it was last warmed no longer take its room. */
+static enum step_result
+release_outdated(struct task_command *cmd)
+{
+	const struct catalog *catalog = &cmd->tasks->catalog;
+
+	for (size_t i = 0; i < cmd->warmup->dataset_count; i++)
+		cmd->renewed |= catalog_find(catalog, &cmd->warmup->datasets[i].name);
+	cmd->renewed &= ~dataset_pins_loading(cmd->tasks);
+	if (cmd->peer_uid != 0)
+		cmd->renewed &= ~catalog_pinned_by_others(catalog, cmd->peer_uid);
+	return cmd->renewed != 0 ? task_command_sweep(cmd, unmark_outdated) : STEP_DONE;
+}
+
+/* Pinned datasets that are still loading have been promised their room. */
+static enum step_result
+check_capacity(struct task_command *cmd)
+{
+	const struct tasks *tasks = cmd->tasks;
+	const struct catalog *catalog = &tasks->catalog;
+	struct cache_usage own[BLOCKS_MAX_ACCOUNTS] = { 0 };
+	uint64_t counted = warmup_space_needed(cmd->warmup, catalog, cmd->usage, 0, own) |
+			   ~catalog_pinned(catalog);
+	const struct warmup *other;
+	struct capacity_error too_large;
+
+	LIST_FOREACH(other, &tasks->warmups, entry)
+		if (other->dataset_mask != 0)
+			counted |= warmup_space_needed(other, catalog, cmd->usage, counted,
+						       cmd->usage->pinned);
+	if (blocks_check_capacity(tasks->service->blocks, own, cmd->usage, &too_large))
+		return STEP_DONE;
+	/* clang-format off */
+	task_command_set_result(cmd, "misfit", json_pack("{s:I, s:I, s:I, s:s, s:s*}",
+						"needed_bytes", (json_int_t)(too_large.needed & INT64_MAX),
+						"limit_bytes", (json_int_t)too_large.limit,
+						"pinned_bytes", (json_int_t)too_large.pinned,
+						"setting", too_large.setting,
+						"rule", too_large.rule));
+	/* clang-format on */
+	finish_warmup(cmd, "was refused as too large");
+	return STEP_END;
+}
+
+static enum step_result
+register_datasets(struct task_command *cmd)
+{
+	struct tasks *tasks = cmd->tasks;
+	struct warmup *warmup = cmd->warmup;
+
+	if (cmd->task.cancelled)
+		return STEP_END;
+	cmd->error = catalog_register(&tasks->catalog, warmup->datasets, warmup->dataset_count,
+				      &cmd->terms, dataset_pins_loading(tasks), time(NULL));
+	if (cmd->error != NULL)
+		return STEP_END;
+	for (size_t i = 0; i < warmup->dataset_count; i++)
+		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
+	warmup->spilled = blocks_spill_count(tasks->service->blocks);
+	dataset_pins_apply(tasks);
+	cmd->save_id = state_file_save(tasks->saver);
+	task_command_set_result(cmd, "enrolled", json_true());
+	return STEP_DONE;
+}
+
+/* Marks come off when a slot is taken, not when it is freed, so a crash between leaves none. */
+static void
+sweep_for_space(void *argument)
+{
+	const struct task_command *cmd = argument;
+	const struct warmup *warmup = cmd->warmup;
+	struct blocks *blocks = cmd->tasks->service->blocks;
+	uint64_t reused = 0;
+
+	for (size_t i = 0; i < warmup->dataset_count; i++)
+		if (warmup->datasets[i].is_new)
+			reused |= DATASET_BIT(warmup->datasets[i].slot);
+	if (reused != 0)
+		blocks_unmark(blocks, reused);
+	blocks_make_quota_room(blocks, warmup->demand.missing);
+}
+
+static enum step_result
+free_space(struct task_command *cmd)
+{
+	return task_command_sweep(cmd, sweep_for_space);
+}
+
+const struct command_ops enrol_command = {
+	.name = "enrol",
+	.parse = parse_enrol,
+	.steps = { wait_to_register, release_outdated, step_collect_usage, check_capacity,
+		   register_datasets, free_space, step_wait_saved },
+	.cleanup = detach_warmup,
+};
+
+static const char *
+parse_load(struct task_command *cmd, const json_t *request)
+{
+	const char *error = attach_warmup(cmd, request, true);
+
+	cmd->last_load = json_is_true(json_object_get(request, "last"));
+	for (size_t i = 0; error == NULL && i < cmd->task.target_count; i++) {
+		struct task_target *target = &cmd->task.targets[i];
+		const struct dataset_spec *dataset;
+
+		if (target->state != TARGET_PENDING)
+			continue;
+		dataset = warmup_find(cmd->warmup, task_command_export(cmd, target)->id,
+				      target->path);
+		if (dataset != NULL)
+			target->datasets = DATASET_BIT(dataset->slot);
+		else
+			target->state = TARGET_GONE; /* as it was when measured */
+	}
+	return error;
+}
+
+static enum step_result
+record_load(struct task_command *cmd)
+{
+	const struct task *task = &cmd->task;
+
+	cmd->warmup->loaded_bytes += task->progress.bytes;
+	cmd->warmup->unreadable += task->skipped.unreadable;
+	cmd->warmup->changing += task->skipped.changing;
+	return !task->cancelled && (cmd->last_load || task->skipped.no_room) ? STEP_DONE : STEP_END;
+}
+
+static enum step_result
+end_loading(struct task_command *cmd)
+{
+	struct task_skipped *skipped = &cmd->task.skipped;
+
+	if (blocks_spill_count(cmd->tasks->service->blocks) != cmd->warmup->spilled)
+		skipped->no_room = true;
+	if (skipped->no_room && fd_shortage_since(cmd->warmup->started_at)) {
+		cmd->error = FD_SHORTAGE_MESSAGE;
+		return STEP_END;
+	}
+	finish_warmup(cmd, skipped->no_room ? "ran out of room" : "is done");
+	return STEP_DONE;
+}
+
+const struct command_ops load_command = {
+	.name = "load",
+	.needs_nas = true,
+	.kind = TASK_LOAD,
+	.parse = parse_load,
+	.steps = { step_run_task, record_load, step_wait_barrier, end_loading },
+	.cleanup = detach_warmup,
+};

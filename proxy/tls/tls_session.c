@@ -1,0 +1,382 @@
+#include "proxy/tls/tls_session.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "nfs/record.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/tls/starttls.h"
+#include "proxy/tls/tls_context.h"
+
+/* Records are gathered, as a send and a packet for each would cost more than the copy. */
+#define SEND_BUFFER_SIZE 131072
+
+/* In the form of RFC 7301: its length, then the name. */
+static const unsigned char alpn[] = { 6, 's', 'u', 'n', 'r', 'p', 'c' };
+
+enum tls_phase {
+	PHASE_SEND_STARTTLS,
+	PHASE_RECV_STARTTLS,
+	PHASE_HANDSHAKE,
+	PHASE_UNCONFIRMED, /* the NAS has yet to show that it accepts us */
+	PHASE_ESTABLISHED,
+	PHASE_FAILED,
+};
+
+struct tls_session {
+	SSL *ssl;
+	BIO *send_buffer; /* ciphertext; OpenSSL itself never writes to the socket */
+	int fd;
+	enum tls_phase phase;
+	bool alpn_optional;
+	uint32_t xid;
+	size_t starttls_sent; /* bytes of STARTTLS */
+	struct record_reader starttls_reader;
+	bool writing;
+	struct errmsg errmsg;
+};
+
+/* No session is ever resumed, so there is no 0-RTT data, which section 6 of the RFC forbids. */
+struct tls_session *
+tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
+{
+	struct tls_session *session = NEW(struct tls_session);
+	SSL *ssl = must(SSL_new(peer->context));
+	BIO *write_end = NULL;
+
+	*session = (struct tls_session){
+		.ssl = ssl, .fd = fd, .alpn_optional = peer->alpn_optional, .xid = xid
+	};
+	if (BIO_new_bio_pair(&write_end, SEND_BUFFER_SIZE, &session->send_buffer, 1) != 1 ||
+	    SSL_set_rfd(ssl, fd) != 1 || SSL_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
+	    SSL_set_alpn_protos(ssl, alpn, sizeof(alpn)) != 0)
+		must(NULL);
+	SSL_set0_wbio(ssl, write_end);
+	/* An RPC record that was cut short shows by itself. */
+	SSL_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
+	SSL_set_read_ahead(ssl, 1);
+	tls_peer_set_verify(ssl, peer->name, &session->errmsg);
+	return session;
+}
+
+static bool
+is_open(const struct tls_session *session)
+{
+	return session->phase == PHASE_UNCONFIRMED || session->phase == PHASE_ESTABLISHED;
+}
+
+/* Returns 0 once the outbox is empty, or else an errno. */
+static int
+send_buffered(struct tls_session *session)
+{
+	char *bytes;
+	int size;
+
+	while ((size = BIO_nread0(session->send_buffer, &bytes)) > 0) {
+		ssize_t sent = send(session->fd, bytes, (size_t)size, MSG_NOSIGNAL);
+
+		if (sent < 0)
+			return errno == EINTR ? EAGAIN : errno;
+		BIO_nread(session->send_buffer, &bytes, (int)sent);
+		if (sent < size)
+			return EAGAIN;
+	}
+	return 0;
+}
+
+/* In the middle of a write, the alert would push out the rest of a call that counts as unsent. */
+void
+tls_session_free(struct tls_session *session)
+{
+	if (is_open(session) && !session->writing) {
+		SSL_shutdown(session->ssl);
+		send_buffered(session);
+	}
+	ERR_clear_error();
+	SSL_free(session->ssl);
+	BIO_free(session->send_buffer);
+	record_reader_clear(&session->starttls_reader);
+	free(session);
+}
+
+static enum tls_result
+fail_session(struct tls_session *session, enum tls_result result, const char *reason)
+{
+	session->phase = PHASE_FAILED;
+	errmsg_set(&session->errmsg, "%s", reason);
+	return result;
+}
+
+/* `error` is an errno, or 0 at the end of the stream. */
+static enum tls_result
+fail_lost(struct tls_session *session, int error)
+{
+	static const char *const when[] = {
+		[PHASE_SEND_STARTTLS] = " on asking for TLS",
+		[PHASE_RECV_STARTTLS] = " on asking for TLS",
+		[PHASE_HANDSHAKE] = " in the TLS handshake",
+		[PHASE_UNCONFIRMED] = " right after the TLS handshake",
+		[PHASE_ESTABLISHED] = "",
+	};
+	struct errmsg errmsg;
+
+	if (error == 0)
+		errmsg_set(&errmsg, "connection closed by the NAS%s", when[session->phase]);
+	else
+		errmsg_set(&errmsg, "connection lost%s: %s", when[session->phase],
+			   ERROR_TEXT(error));
+	return fail_session(session, TLS_LOST, errmsg.text);
+}
+
+static const char *
+describe_refusal(const struct tls_session *session, struct errmsg *errmsg)
+{
+	int code = ERR_GET_REASON(ERR_peek_error());
+	const char *cause = tls_context_take_error();
+
+	switch (code) {
+	case SSL_R_CERTIFICATE_VERIFY_FAILED:
+		return errmsg_set(errmsg, "%s", session->errmsg.text);
+	case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+	case SSL_R_UNSUPPORTED_PROTOCOL:
+		return "TLS: the NAS does not speak TLS 1.3";
+	case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+		return "TLS: the NAS wants a client certificate; check tls_cert";
+	default:
+		break;
+	}
+	if (session->phase == PHASE_UNCONFIRMED && code > SSL_AD_REASON_OFFSET)
+		return errmsg_set(errmsg, "TLS: the NAS refuses this host (%s); check tls_cert",
+				  cause);
+	return errmsg_set(errmsg, "TLS: the handshake has failed: %s", cause);
+}
+
+/* For a call of OpenSSL's that has returned `returned`, and begun with no error on record. */
+static enum tls_result
+map_ssl_result(struct tls_session *session, int returned)
+{
+	int error = errno;
+	struct errmsg errmsg;
+
+	switch (SSL_get_error(session->ssl, returned)) {
+	case SSL_ERROR_NONE:
+		return TLS_DONE;
+	case SSL_ERROR_WANT_READ:
+		return TLS_WANTS_READ;
+	case SSL_ERROR_WANT_WRITE:
+		return TLS_WANTS_WRITE;
+	case SSL_ERROR_ZERO_RETURN:
+		return fail_lost(session, 0);
+	case SSL_ERROR_SYSCALL:
+		return fail_lost(session, error);
+	default:
+		if (session->phase < PHASE_ESTABLISHED)
+			return fail_session(session, TLS_REFUSED,
+					    describe_refusal(session, &errmsg));
+		return fail_session(
+			session, TLS_LOST,
+			errmsg_set(&errmsg, "TLS connection lost: %s", tls_context_take_error()));
+	}
+}
+
+static void
+clear_errors(void)
+{
+	if (ERR_peek_error() != 0)
+		ERR_clear_error();
+	errno = 0;
+}
+
+static enum tls_result
+send_starttls(struct tls_session *session)
+{
+	uint32_t call[STARTTLS_CALL_WORDS];
+	ssize_t sent;
+
+	starttls_encode_call(call, session->xid);
+	sent = send(session->fd, (char *)call + session->starttls_sent,
+		    sizeof(call) - session->starttls_sent, MSG_NOSIGNAL);
+	if (sent < 0)
+		return errno == EAGAIN || errno == EINTR ? TLS_WANTS_WRITE
+							 : fail_lost(session, errno);
+	session->starttls_sent += (size_t)sent;
+	return session->starttls_sent == sizeof(call) ? TLS_DONE : TLS_WANTS_WRITE;
+}
+
+static enum tls_result
+handle_starttls_result(struct tls_session *session, enum starttls_result result)
+{
+	switch (result) {
+	case STARTTLS_ACCEPTED:
+		return TLS_DONE;
+	case STARTTLS_REFUSED:
+		return fail_session(session, TLS_REFUSED,
+				    "TLS: the NAS does not offer it; turn RPC-with-TLS on there");
+	case STARTTLS_NO_NFS:
+		return fail_session(session, TLS_LOST,
+				    "the NAS says that it does not serve NFS version 3");
+	default:
+		return fail_session(session, TLS_REFUSED, "TLS: malformed reply to STARTTLS");
+	}
+}
+
+/* Section 5.1.1: anything after the reply is spurious, and ends the connection. */
+static enum tls_result
+recv_starttls_reply(struct tls_session *session)
+{
+	char bytes[STARTTLS_MAX_REPLY];
+	ssize_t size = recv(session->fd, bytes, sizeof(bytes), 0);
+	struct iovec input = { bytes, size > 0 ? (size_t)size : 0 };
+	enum starttls_result result = STARTTLS_MALFORMED;
+	enum record_status status;
+
+	if (size < 0 && (errno == EAGAIN || errno == EINTR))
+		return TLS_WANTS_READ;
+	if (size <= 0)
+		return fail_lost(session, size < 0 ? errno : 0);
+	status = record_feed(&session->starttls_reader, &input, STARTTLS_MAX_REPLY);
+	if (status == RECORD_PARTIAL)
+		return TLS_WANTS_READ;
+	if (status == RECORD_COMPLETE && input.iov_len == 0) {
+		struct buffer *record = record_take(&session->starttls_reader);
+
+		result = starttls_parse_reply(record, session->xid);
+		buffer_release(record);
+	}
+	return handle_starttls_result(session, result);
+}
+
+/* Section 5: a server that does not name the protocol may be speaking any other. */
+static enum tls_result
+check_alpn(struct tls_session *session)
+{
+	const unsigned char *agreed;
+	unsigned size;
+
+	SSL_get0_alpn_selected(session->ssl, &agreed, &size);
+	if (size == 0 && !session->alpn_optional)
+		return fail_session(
+			session, TLS_REFUSED,
+			"TLS: the NAS does not agree to ALPN \"sunrpc\"; if it has no ALPN, as "
+			"Linux's nfsd, set tls_alpn = optional");
+	if (size != 0 && (size != alpn[0] || memcmp(agreed, alpn + 1, size) != 0))
+		return fail_session(session, TLS_REFUSED,
+				    "TLS: the NAS names another protocol by ALPN");
+	return TLS_DONE;
+}
+
+static enum tls_result
+do_handshake(struct tls_session *session)
+{
+	enum tls_result result;
+	int error;
+
+	clear_errors();
+	result = map_ssl_result(session, SSL_connect(session->ssl));
+	error = send_buffered(session); /* after a refusal, our alert */
+	if (error != 0 && session->phase != PHASE_FAILED)
+		return error == EAGAIN ? TLS_WANTS_WRITE : fail_lost(session, error);
+	return result == TLS_DONE ? check_alpn(session) : result;
+}
+
+enum tls_result
+tls_session_handshake(struct tls_session *session)
+{
+	static enum tls_result (*const steps[])(struct tls_session *) = {
+		[PHASE_SEND_STARTTLS] = send_starttls,
+		[PHASE_RECV_STARTTLS] = recv_starttls_reply,
+		[PHASE_HANDSHAKE] = do_handshake,
+	};
+
+	assert(session->phase < PHASE_UNCONFIRMED);
+	for (; session->phase < PHASE_UNCONFIRMED; session->phase++) {
+		enum tls_result result = steps[session->phase](session);
+
+		if (result != TLS_DONE)
+			return result;
+	}
+	return TLS_DONE;
+}
+
+enum tls_result
+tls_session_read(struct tls_session *session, struct iovec space, size_t *size)
+{
+	enum tls_result result;
+
+	assert(is_open(session));
+	clear_errors();
+	result = map_ssl_result(session,
+				SSL_read_ex(session->ssl, space.iov_base, space.iov_len, size));
+	if (result == TLS_DONE)
+		session->phase = PHASE_ESTABLISHED;
+	return result;
+}
+
+bool
+tls_session_has_pending(const struct tls_session *session)
+{
+	return SSL_has_pending(session->ssl) == 1;
+}
+
+/* A NAS that refuses us hangs up, and our write may fail before we have read its alert. */
+static enum tls_result
+handle_send_error(struct tls_session *session, int error)
+{
+	enum tls_phase tls_phase = session->phase;
+	size_t size;
+	char byte;
+
+	if (tls_phase == PHASE_UNCONFIRMED &&
+	    tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
+		return TLS_REFUSED;
+	session->phase = tls_phase;
+	return fail_lost(session, error);
+}
+
+static enum tls_result
+flush_send_buffer(struct tls_session *session)
+{
+	int error = send_buffered(session);
+
+	if (error == 0)
+		return TLS_DONE;
+	return error == EAGAIN ? TLS_WANTS_WRITE : handle_send_error(session, error);
+}
+
+enum tls_result
+tls_session_write(struct tls_session *session, struct iovec bytes)
+{
+	enum tls_result result;
+	size_t size;
+
+	assert(is_open(session));
+	session->writing = true;
+	do {
+		clear_errors();
+		result = map_ssl_result(
+			session, SSL_write_ex(session->ssl, bytes.iov_base, bytes.iov_len, &size));
+	} while (result == TLS_WANTS_WRITE && (result = flush_send_buffer(session)) == TLS_DONE);
+	return result;
+}
+
+enum tls_result
+tls_session_flush(struct tls_session *session)
+{
+	enum tls_result result;
+
+	assert(is_open(session));
+	result = flush_send_buffer(session);
+	session->writing = result != TLS_DONE;
+	return result;
+}
+
+const char *
+tls_session_errmsg(const struct tls_session *session)
+{
+	return session->errmsg.text;
+}

@@ -1,0 +1,49 @@
+#include "proxy/trace/slow_call.h"
+
+#include <inttypes.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
+#include "proxy/trace/path_lookup.h"
+
+#define SLOW_LOG_INTERVAL (5 * SECOND)
+
+/* What is left of a line of the log. */
+#define PATH_TEXT_SIZE 1536
+
+static _Atomic int64_t slow_call_logged_at;
+static _Atomic uint64_t slow_calls_suppressed;
+
+static bool
+slow_log_is_due(int64_t now)
+{
+	int64_t last = slow_call_logged_at;
+
+	return (last == 0 || now - last >= SLOW_LOG_INTERVAL) &&
+	       atomic_compare_exchange_strong(&slow_call_logged_at, &last, now);
+}
+
+void
+log_slow_call(const struct meta *meta, const struct trace_event *event)
+{
+	struct path_lookup lookup = { .meta = meta, .searches_left = 1 };
+	char path[PATH_TEXT_SIZE], address[ADDRESS_TEXT_SIZE], more[64] = "";
+	const char *server;
+	struct path_location location;
+	uint64_t others;
+
+	if (!slow_log_is_due(event->ended_at)) {
+		slow_calls_suppressed++;
+		return;
+	}
+	if ((others = atomic_exchange(&slow_calls_suppressed, 0)) > 0)
+		snprintf(more, sizeof(more), " (and %" PRIu64 " more since the last such line)",
+			 others);
+	path_lookup_find(&lookup, event, true, &location);
+	path_lookup_format(&lookup, &location, path, sizeof(path));
+	server = trace_event_server(event, address);
+	log_warning("slow call%s: %s by uid %" PRIu32 " took %.3f s, answered by %s%s%s: %s", more,
+		    procs[event->proc].name, event->uid, clock_seconds(event->duration),
+		    trace_event_source(event), server != NULL ? " " : "",
+		    server != NULL ? server : "", path);
+}

@@ -1,0 +1,42 @@
+/*
+ * One visitor's trace or profile. It gets lines of "progress": the first has its "id", and others
+ * may have "calls" and the number "dropped" so far. The last line has the "result". Main thread.
+ */
+#ifndef PROXY_TRACE_TRACE_CONSUMER_H
+#define PROXY_TRACE_TRACE_CONSUMER_H
+
+#include "proxy/control/control_server.h"
+#include "proxy/trace/trace_filter.h"
+
+struct trace_consumer {
+	struct control_conn *conn; /* NULL once it has left or has its result */
+	json_int_t id;
+	struct trace_filter filter;
+	int64_t began_at, ends_at, last_sent_at;
+	int64_t unix_offset;           /* what makes our clock's time Unix time */
+	struct trace_profile *profile; /* NULL for a trace */
+	json_t *calls;                 /* not sent yet; or NULL */
+	uint64_t dropped, dropped_sent, unplaced;
+};
+
+/* Keeps the visitor. */
+struct trace_consumer *trace_consumer_new(struct control_conn *conn, json_int_t id,
+					  const struct trace_filter *filter, bool profile,
+					  int64_t now, int64_t ends_at);
+void trace_consumer_free(struct trace_consumer *consumer);
+
+/* Whether it has use for the names of files, and not only their directories. */
+bool trace_consumer_wants_names(const struct trace_consumer *consumer);
+
+void trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
+			      const struct path_location *location, struct path_lookup *lookup);
+void trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc,
+			      struct trace_totals totals);
+
+/* Sends what it has gathered, or now and then a sign of life. */
+void trace_consumer_flush(struct trace_consumer *consumer, int64_t now);
+
+/* Sends the result. `stopped` says that the daemon's stop has cut it short. */
+void trace_consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * The names under which objects have lately been seen, in bounded memory: the least recently used
+ * make room. Objects go by their keys. One thread at a time.
+ */
+#ifndef PROXY_TRACE_TRACE_NAMES_H
+#define PROXY_TRACE_TRACE_NAMES_H
+
+#include <stdint.h>
+
+#define TRACE_NAMES_MAX 131072
+
+struct trace_names;
+
+struct trace_names_entry {
+	uint64_t key, dir;
+	char *name;
+	uint32_t export_id; /* its id */
+	uint32_t used_at;
+};
+
+struct trace_names *trace_names_new(void);
+void trace_names_free(struct trace_names *names);
+
+void trace_names_add(struct trace_names *names, uint32_t export, uint64_t key, uint64_t dir,
+		     const char *name);
+
+/* Both are NULL if there is none. The result lasts until the next note. */
+const struct trace_names_entry *trace_names_find(struct trace_names *names, uint32_t export,
+						 uint64_t key);
+const struct trace_names_entry *trace_names_find_by_name(struct trace_names *names, uint32_t export,
+							 uint64_t dir, const char *name);
+
+#endif

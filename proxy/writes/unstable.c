@@ -1,0 +1,910 @@
+#include "proxy/writes/unstable.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/random.h"
+#include "proxy/router/link_select.h"
+#include "proxy/writes/write_verifier.h"
+
+#define BUCKETS 1024
+
+/* A client commits sooner as a rule, and then we send no COMMIT of our own. */
+#define MAX_BATCH_AGE (5 * SECOND)
+
+/* Open batches may fill one part in this of the room. The rest is for those being committed. */
+#define OPEN_BYTES_DIVISOR 4
+
+/* After this long, a file that the NAS has called stale is asked about once more. */
+#define STALE_RECHECK_DELAY (2 * MINUTE)
+
+#define SCAN_INTERVAL (10 * MILLISECOND)
+
+/* A number that no node has. */
+#define NO_SUCH_NODE UINT32_MAX
+
+enum write_batch_state {
+	BATCH_OPEN,       /* further writes join it */
+	BATCH_DUE,        /* it needs a COMMIT */
+	BATCH_COMMITTING, /* that is under way */
+	BATCH_LOST,       /* its extents are being written again */
+	BATCH_RESTORED,   /* it is the last run's, and its server has no link yet */
+	BATCH_STALE,      /* its file seems to be gone */
+	BATCH_STATE_COUNT,
+};
+
+struct write_batch {
+	TAILQ_ENTRY(write_batch) in_state;
+	LIST_ENTRY(write_batch) in_file;
+	struct unstable_file *file;
+	enum write_batch_state state;
+	int64_t since; /* of BATCH_OPEN and BATCH_STALE */
+
+	uint64_t id;
+	uint64_t oldest_id; /* its id, or that of an older batch whose bytes it has replaced */
+	bool awaited;       /* by a client's COMMIT */
+
+	uint32_t node;
+	union address server;
+	uint64_t node_verifier, our_verifier;
+	struct unstable_record *record; /* NULL only if the NAS ignored FILE_SYNC */
+
+	bool was_stale; /* long enough ago that it will be believed the next time */
+	bool has_data;  /* `list` has all of it that is still current */
+	struct retained_list list;
+};
+
+struct unstable_file {
+	LIST_ENTRY(unstable_file) entry;
+	struct handle handle;
+	struct credential committer;
+	struct retained_data data;
+	LIST_HEAD(, write_batch) batches;
+	LIST_HEAD(, unstable_change) changes;
+	LIST_HEAD(, unstable_waiter) waiters;
+};
+
+struct unstable {
+	const struct export *export;
+	size_t index;
+	struct mem_budget *budget;
+	struct shm_table *records;
+	_Atomic uint64_t *verifier, unrecorded_verifier;
+	_Atomic size_t counts[BATCH_STATE_COUNT];
+	_Atomic int64_t scanned_at;
+
+	pthread_mutex_t lock; /* over the rest */
+	LIST_HEAD(unstable_bucket, unstable_file) buckets[BUCKETS];
+	TAILQ_HEAD(write_batch_queue, write_batch)
+	batches[BATCH_STATE_COUNT]; /* the oldest first */
+	uint64_t last_batch;
+	_Atomic uint64_t open_bytes;
+	bool flushing;
+	struct node_verifiers node_verifiers;
+	uint64_t rewritten_bytes, verifier_changes;
+};
+
+static uint64_t
+read_verifier(const writeverf3 verf)
+{
+	uint64_t verifier;
+
+	memcpy(&verifier, verf, sizeof(verifier));
+	return verifier;
+}
+
+static const char *
+export_name(const struct unstable *unstable)
+{
+	return unstable->export->config->name;
+}
+
+static struct unstable_file *
+find_file(struct unstable *unstable, const nfs_fh3 *handle, bool create)
+{
+	struct unstable_bucket *bucket = &unstable->buckets[handle_hash(handle) % BUCKETS];
+	struct unstable_file *file;
+
+	LIST_FOREACH(file, bucket, entry)
+		if (handle_matches(&file->handle, handle))
+			return file;
+	if (!create)
+		return NULL;
+	file = NEW(struct unstable_file);
+	handle_set(&file->handle, handle);
+	file->data = (struct retained_data){ unstable->budget, unstable->index, NULL };
+	LIST_INSERT_HEAD(bucket, file, entry);
+	return file;
+}
+
+static void
+free_file_if_unused(struct unstable_file *file)
+{
+	if (LIST_EMPTY(&file->batches) && LIST_EMPTY(&file->changes) &&
+	    LIST_EMPTY(&file->waiters)) {
+		LIST_REMOVE(file, entry);
+		free(file);
+	}
+}
+
+static struct write_batch *
+batch_of(const struct retained_extent *extent)
+{
+	return CONTAINER_OF(extent->list, struct write_batch, list);
+}
+
+static void
+enqueue_batch(struct unstable *unstable, struct write_batch *batch, enum write_batch_state state)
+{
+	batch->state = state;
+	unstable->counts[state]++;
+	if (batch->awaited)
+		TAILQ_INSERT_HEAD(&unstable->batches[state], batch, in_state);
+	else
+		TAILQ_INSERT_TAIL(&unstable->batches[state], batch, in_state);
+}
+
+static void
+dequeue_batch(struct unstable *unstable, struct write_batch *batch)
+{
+	TAILQ_REMOVE(&unstable->batches[batch->state], batch, in_state);
+	unstable->counts[batch->state]--;
+	if (batch->list.total != NULL)
+		unstable->open_bytes -= batch->list.bytes;
+	batch->list.total = NULL;
+}
+
+static void
+set_state(struct unstable *unstable, struct write_batch *batch, enum write_batch_state state)
+{
+	dequeue_batch(unstable, batch);
+	enqueue_batch(unstable, batch, state);
+}
+
+static struct write_batch *
+add_batch(struct unstable *unstable, struct unstable_file *file, enum write_batch_state state)
+{
+	struct write_batch *batch = NEW(struct write_batch);
+
+	batch->file = file;
+	batch->id = batch->oldest_id = ++unstable->last_batch;
+	TAILQ_INIT(&batch->list.extents);
+	LIST_INSERT_HEAD(&file->batches, batch, in_file);
+	enqueue_batch(unstable, batch, state);
+	return batch;
+}
+
+/* Drops its data. The batch itself goes once none of its extents is being written again. */
+static void
+end_batch(struct unstable *unstable, struct write_batch *batch)
+{
+	struct unstable_file *file = batch->file;
+
+	retained_drop(&file->data, &batch->list);
+	if (!TAILQ_EMPTY(&batch->list.extents))
+		return;
+	dequeue_batch(unstable, batch);
+	shm_table_release(unstable->records, batch->record);
+	LIST_REMOVE(batch, in_file);
+	free(batch);
+	free_file_if_unused(file);
+}
+
+/* If our verifier has changed since, the client will write that data again as it is. */
+static void
+change_verifier(struct unstable *unstable, const struct write_batch *batch, const char *cause)
+{
+	char server[ADDRESS_TEXT_SIZE];
+
+	if (*unstable->verifier != batch->our_verifier)
+		return;
+	++*unstable->verifier;
+	unstable->verifier_changes++;
+	log_ratelimited(
+		"%s: uncommitted data on %s may be lost, and %s; the client will send it again",
+		ESCAPED(export_name(unstable)), address_format(&batch->server, server), cause);
+}
+
+/* The node may no longer have the batch's data. `event` says what the node did. */
+static void
+handle_lost_batch(struct unstable *unstable, struct write_batch *batch, const char *event)
+{
+	char server[ADDRESS_TEXT_SIZE];
+
+	if (!batch->has_data)
+		change_verifier(unstable, batch, "the daemon has no copy of it");
+	if (!batch->has_data || TAILQ_EMPTY(&batch->list.extents)) {
+		end_batch(unstable, batch);
+	} else if (batch->state != BATCH_LOST) {
+		log_ratelimited("%s: %s %s, so its uncommitted data is written again",
+				ESCAPED(export_name(unstable)),
+				address_format(&batch->server, server), event);
+		set_state(unstable, batch, BATCH_LOST);
+	}
+}
+
+static void
+restore_batch(struct unstable *unstable, struct unstable_record *record)
+{
+	nfs_fh3 handle = handle_view(&record->object.handle);
+	struct unstable_file *file = find_file(unstable, &handle, true);
+	struct write_batch *batch = add_batch(unstable, file, BATCH_RESTORED);
+
+	file->committer = write_state_object_caller(&record->object);
+	batch->server = record->server;
+	batch->node_verifier = record->node_verifier;
+	batch->our_verifier = record->our_verifier;
+	batch->record = record;
+}
+
+/* A new one is random, as it must differ from those of earlier runs. */
+static _Atomic uint64_t *
+find_verifier(struct unstable *unstable, struct shm_table *verifiers)
+{
+	struct verifier_record *record = NULL;
+
+	while ((record = shm_table_next(verifiers, record)) != NULL)
+		if (record->export == unstable->export->id)
+			return &record->verifier;
+	unstable->unrecorded_verifier = random_u64();
+	if ((record = shm_table_alloc(verifiers)) == NULL)
+		return &unstable->unrecorded_verifier;
+	record->export = unstable->export->id;
+	record->verifier = unstable->unrecorded_verifier;
+	shm_table_publish(verifiers, record);
+	return &record->verifier;
+}
+
+struct unstable *
+unstable_new(const struct export *export, size_t index, struct mem_budget *mem_budget,
+	     const struct write_state *state)
+{
+	struct unstable *unstable = NEW(struct unstable);
+	struct unstable_record *record = NULL;
+
+	unstable->export = export;
+	unstable->index = index;
+	unstable->budget = mem_budget;
+	unstable->records = state->unstable;
+	unstable->verifier = find_verifier(unstable, state->verifiers);
+	pthread_mutex_init(&unstable->lock, NULL);
+	for (int i = 0; i < BATCH_STATE_COUNT; i++)
+		TAILQ_INIT(&unstable->batches[i]);
+	while ((record = shm_table_next(state->unstable, record)) != NULL)
+		if (record->object.export == export->id &&
+		    write_state_object_is_valid(&record->object))
+			restore_batch(unstable, record);
+	return unstable;
+}
+
+/* Calls `visit`, which may move or free the batch, for each batch in the state. */
+static void
+visit_batches(struct unstable *unstable, enum write_batch_state state,
+	      void (*visit)(struct unstable *, struct write_batch *, const void *context),
+	      const void *context)
+{
+	struct write_batch *batch, *next;
+
+	for (batch = TAILQ_FIRST(&unstable->batches[state]); batch != NULL; batch = next) {
+		next = TAILQ_NEXT(batch, in_state);
+		visit(unstable, batch, context);
+	}
+}
+
+static void
+free_batch_keep_record(struct unstable *unstable, struct write_batch *batch, const void *context)
+{
+	(void)context;
+	batch->record = NULL;
+	end_batch(unstable, batch);
+}
+
+void
+unstable_free(struct unstable *unstable)
+{
+	for (int state = 0; state < BATCH_STATE_COUNT; state++)
+		visit_batches(unstable, state, free_batch_keep_record, NULL);
+	pthread_mutex_destroy(&unstable->lock);
+	free(unstable);
+}
+
+uint64_t
+unstable_verifier(const struct unstable *unstable)
+{
+	return *unstable->verifier;
+}
+
+static void
+close_due_batches(struct unstable *unstable, int64_t now)
+{
+	uint64_t max_open = mem_budget_retention_limit(unstable->budget) / OPEN_BYTES_DIVISOR;
+	bool all = unstable->flushing || !mem_budget_can_retain(unstable->budget);
+	struct write_batch *oldest;
+
+	while ((oldest = TAILQ_FIRST(&unstable->batches[BATCH_OPEN])) != NULL &&
+	       (all || unstable->open_bytes > max_open || now - oldest->since >= MAX_BATCH_AGE))
+		set_state(unstable, oldest, BATCH_DUE);
+}
+
+/* Replacing such bytes with unstable ones could keep a client's COMMIT waiting for ever. */
+static bool
+must_become_stable(const struct retained_extent *extent)
+{
+	return batch_of(extent)->awaited || batch_of(extent)->state == BATCH_LOST;
+}
+
+/* Returns false if the WRITE must wait for room. */
+static bool
+admit_write(struct unstable *unstable, struct unstable_change *change, WRITE3args *write,
+	    int64_t now)
+{
+	bool full = !mem_budget_can_retain(unstable->budget);
+
+	if (write->stable == FILE_SYNC)
+		return true;
+	/* Room that other exports hold may never come back, as their NAS may be away. */
+	if (full && mem_budget_retained_by(unstable->budget, unstable->index) > 0)
+		return false;
+	if (!full && !write_verifier_needs_sync(&unstable->node_verifiers, now))
+		change->record = shm_table_alloc(unstable->records);
+	if (change->record == NULL)
+		write->stable = FILE_SYNC;
+	return true;
+}
+
+bool
+unstable_begin_change(struct unstable *unstable, struct unstable_change *change, struct call *call,
+		      int64_t now)
+{
+	struct unstable_file *file;
+	bool admitted;
+
+	*change = (struct unstable_change){ .range = footprint_of(call).data };
+	pthread_mutex_lock(&unstable->lock);
+	file = find_file(unstable, &call->args.handle, true);
+	admitted = !retained_any(&file->data, change->range, must_become_stable) &&
+		   (call->proc->id != NFS3_WRITE ||
+		    admit_write(unstable, change, &call->args.write, now));
+	if (admitted) {
+		change->file = file;
+		LIST_INSERT_HEAD(&file->changes, change, entry);
+	} else {
+		free_file_if_unused(file);
+	}
+	pthread_mutex_unlock(&unstable->lock);
+	return admitted;
+}
+
+static void
+await_batch(struct unstable *unstable, struct write_batch *batch)
+{
+	batch->awaited = true;
+	if (batch->state == BATCH_OPEN || batch->state == BATCH_DUE || batch->state == BATCH_STALE)
+		set_state(unstable, batch, BATCH_DUE);
+}
+
+/* Forgets the older bytes of a range. The new ones are in `successor`, or stable if it is NULL. */
+static void
+replace_range(struct unstable *unstable, struct unstable_file *file, struct byte_range range,
+	      struct write_batch *successor)
+{
+	struct retained_extent *extent;
+
+	while ((extent = retained_find(&file->data, range)) != NULL) {
+		struct write_batch *batch = batch_of(extent);
+
+		assert(!extent->rewriting);
+		if (successor != NULL && batch->awaited &&
+		    batch->oldest_id < successor->oldest_id) {
+			successor->oldest_id = batch->oldest_id;
+			await_batch(unstable, successor);
+		}
+		retained_trim(&file->data, extent, range);
+		if (batch->state == BATCH_LOST && TAILQ_EMPTY(&batch->list.extents))
+			end_batch(unstable, batch);
+	}
+}
+
+static void
+check_node_verifier(struct unstable *unstable, uint32_t node, uint64_t verifier, int64_t now)
+{
+	char server[ADDRESS_TEXT_SIZE];
+	union address address;
+
+	if (!write_verifier_check_node(&unstable->node_verifiers, node, verifier, now))
+		return;
+	address = linkset_address_of_node(&unstable->export->links, node);
+	log_ratelimited(
+		"%s: the write verifier of %s keeps changing, so writes are sent stable until it "
+		"stops; either it is failing some client's writes, as on a full disk, or two "
+		"nodes are joined with \"+\" in servers or share an address",
+		ESCAPED(export_name(unstable)), address_format(&address, server));
+}
+
+/* Returns the batch for a write that `node` has just acknowledged, with its record up to date. */
+static struct write_batch *
+open_batch(struct unstable *unstable, struct unstable_change *change, const struct request *write,
+	   uint64_t node_verifier, int64_t now)
+{
+	struct unstable_file *file = change->file;
+	struct write_batch *batch;
+
+	LIST_FOREACH(batch, &file->batches, in_file)
+		if (batch->state == BATCH_OPEN && batch->node == write->reply_node)
+			break;
+	if (batch != NULL && batch->node_verifier != node_verifier) {
+		handle_lost_batch(unstable, batch, "has changed its write verifier");
+		batch = NULL;
+	}
+	if (batch == NULL) {
+		batch = add_batch(unstable, file, BATCH_OPEN);
+		batch->since = now;
+		batch->node = write->reply_node;
+		batch->server =
+			linkset_address_of_node(&unstable->export->links, write->reply_node);
+		batch->node_verifier = node_verifier;
+		batch->has_data = true;
+		batch->list.total = &unstable->open_bytes;
+	}
+	batch->our_verifier = *unstable->verifier;
+	if (batch->record != NULL) {
+		batch->record->our_verifier = batch->our_verifier;
+	} else if (change->record != NULL) {
+		batch->record = change->record;
+		change->record = NULL;
+		*batch->record =
+			(struct unstable_record){ node_verifier, batch->our_verifier, batch->server,
+						  write_state_make_object(unstable->export->id,
+									  &write->call.args.handle,
+									  &write->call.caller) };
+		shm_table_publish(unstable->records, batch->record);
+	}
+	return batch;
+}
+
+static void
+handle_write_reply(struct unstable *unstable, struct unstable_change *change, struct request *write,
+		   int64_t now)
+{
+	WRITE3resok *result = &write->reply.results.write.WRITE3res_u.resok;
+	struct byte_range written = { change->range.first, change->range.first + result->count };
+	struct write_batch *batch = NULL;
+	uint64_t verifier = read_verifier(result->verf);
+
+	check_node_verifier(unstable, write->reply_node, verifier, now);
+	if (result->committed != FILE_SYNC)
+		batch = open_batch(unstable, change, write, verifier, now);
+	replace_range(unstable, change->file, written, batch);
+	if (batch != NULL) {
+		retained_add(&change->file->data, &batch->list, &write->call, result->count);
+		change->file->committer = write->call.caller;
+		close_due_batches(unstable, now);
+	}
+	verifier = *unstable->verifier;
+	memcpy(result->verf, &verifier, sizeof(verifier));
+}
+
+void
+unstable_end_change(struct unstable *unstable, struct unstable_change *change,
+		    struct request *request, int64_t now)
+{
+	pthread_mutex_lock(&unstable->lock);
+	if (request_succeeded(request) && request->call.proc->id == NFS3_WRITE)
+		handle_write_reply(unstable, change, request, now);
+	else if (request_succeeded(request))
+		replace_range(unstable, change->file, change->range, NULL);
+	LIST_REMOVE(change, entry);
+	free_file_if_unused(change->file);
+	pthread_mutex_unlock(&unstable->lock);
+	shm_table_release(unstable->records, change->record);
+}
+
+bool
+unstable_begin_commit(struct unstable *unstable, struct unstable_waiter *waiter,
+		      const struct call *commit)
+{
+	struct unstable_file *file;
+	struct write_batch *batch;
+	bool waits;
+
+	pthread_mutex_lock(&unstable->lock);
+	file = find_file(unstable, &commit->args.handle, false);
+	waits = file != NULL && !LIST_EMPTY(&file->batches);
+	if (waits) {
+		*waiter = (struct unstable_waiter){ .file = file,
+						    .last_batch = unstable->last_batch };
+		LIST_INSERT_HEAD(&file->waiters, waiter, entry);
+		file->committer = commit->caller;
+		LIST_FOREACH(batch, &file->batches, in_file)
+			await_batch(unstable, batch);
+	}
+	pthread_mutex_unlock(&unstable->lock);
+	return waits;
+}
+
+static bool
+waits_for(const struct unstable_waiter *waiter, const struct write_batch *batch)
+{
+	return batch->oldest_id <= waiter->last_batch && reply_status(&waiter->reply) == NFS3_OK;
+}
+
+bool
+unstable_end_commit(struct unstable *unstable, struct unstable_waiter *waiter, bool cancel)
+{
+	const struct write_batch *batch;
+	bool done;
+
+	pthread_mutex_lock(&unstable->lock);
+	LIST_FOREACH(batch, &waiter->file->batches, in_file)
+		if (waits_for(waiter, batch))
+			break;
+	done = batch == NULL || cancel;
+	if (done) {
+		LIST_REMOVE(waiter, entry);
+		free_file_if_unused(waiter->file);
+	}
+	pthread_mutex_unlock(&unstable->lock);
+	return done;
+}
+
+bool
+unstable_has_jobs(const struct unstable *unstable)
+{
+	return unstable->counts[BATCH_DUE] > 0 || unstable->counts[BATCH_LOST] > 0;
+}
+
+/* JUKEBOX would settle nothing, so `in_doubt` has the router try until there is another answer. */
+static union proc_args *
+init_job(struct unstable_job *job, const struct write_batch *batch, unsigned proc,
+	 const struct credential *caller)
+{
+	job->file = batch->file->handle;
+	job->batch = batch->id;
+	job->request.call.proc = &procs[proc];
+	job->request.call.caller = *caller;
+	job->request.in_doubt = true;
+	return &job->request.call.args;
+}
+
+static bool
+take_commit_job(struct unstable *unstable, bool background_allowed, struct unstable_job *job)
+{
+	struct write_batch *batch = TAILQ_FIRST(&unstable->batches[BATCH_DUE]);
+	union proc_args *args;
+
+	if (batch == NULL || !(background_allowed || batch->awaited))
+		return false;
+	set_state(unstable, batch, BATCH_COMMITTING);
+	args = init_job(job, batch, NFS3_COMMIT, &batch->file->committer);
+	args->commit = (COMMIT3args){ .file = handle_view(&job->file) };
+	job->request.only_node = batch->node;
+	return true;
+}
+
+static bool
+may_rewrite(const struct retained_extent *extent)
+{
+	const struct unstable_change *change;
+
+	if (extent->rewriting)
+		return false;
+	LIST_FOREACH(change, &batch_of(extent)->file->changes, entry)
+		if (byte_ranges_overlap(change->range, extent->range))
+			return false;
+	return true;
+}
+
+/* The data goes stable, so that no byte is sent a third time however often a node loses it. */
+static void
+begin_rewrite(struct retained_extent *extent, struct unstable_job *job)
+{
+	union proc_args *args = init_job(job, batch_of(extent), NFS3_WRITE, &extent->writer);
+	uint32_t count = (uint32_t)(extent->range.end - extent->range.first);
+
+	args->write = (WRITE3args){ .file = handle_view(&job->file),
+				    .offset = extent->range.first,
+				    .count = count,
+				    .stable = FILE_SYNC,
+				    .data = { count, extent->data } };
+	extent->rewriting = true;
+	job->extent = extent;
+}
+
+static bool
+take_rewrite_job(struct unstable *unstable, struct unstable_job *job)
+{
+	struct write_batch *batch;
+	struct retained_extent *extent;
+
+	TAILQ_FOREACH(batch, &unstable->batches[BATCH_LOST], in_state) {
+		TAILQ_FOREACH(extent, &batch->list.extents, entry) {
+			if (may_rewrite(extent)) {
+				begin_rewrite(extent, job);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+bool
+unstable_take_job(struct unstable *unstable, struct unstable_job_mask allowed,
+		  struct unstable_job *job)
+{
+	bool taken;
+
+	pthread_mutex_lock(&unstable->lock);
+	taken = take_commit_job(unstable, allowed.commit, job) ||
+		(allowed.rewrite && take_rewrite_job(unstable, job));
+	pthread_mutex_unlock(&unstable->lock);
+	return taken;
+}
+
+/* Writes within one tick of the NAS's clock have the same ctime, and never shorten the file. */
+static bool
+is_newer(post_op_attr *reply, post_op_attr *known)
+{
+	const fattr3 *a = reply_optional_attributes(reply), *b = reply_optional_attributes(known);
+	int order;
+
+	if (a == NULL || b == NULL)
+		return a != NULL;
+	order = nfstime_compare(a->ctime, b->ctime);
+	return order > 0 || (order == 0 && a->size > b->size);
+}
+
+/* Gives those who wait for the batch a node's error, or its attributes if they are the latest. */
+static void
+update_waiters(const struct write_batch *batch, struct request *job)
+{
+	struct reply_parts parts = reply_parts(&job->reply, job->call.proc);
+	bool succeeded = request_succeeded(job);
+	struct unstable_waiter *waiter;
+
+	LIST_FOREACH(waiter, &batch->file->waiters, entry) {
+		COMMIT3res *results = &waiter->reply.results.commit;
+		wcc_data *wcc = &results->COMMIT3res_u.resok.file_wcc;
+
+		if (!waits_for(waiter, batch))
+			continue;
+		waiter->note = job->trace;
+		if (!succeeded) {
+			waiter->reply.rpc = job->reply.rpc;
+			*results = (COMMIT3res){ .status = job->reply.results.status };
+		} else if (is_newer(parts.after[0], &wcc->after) ||
+			   (job->call.proc->id == NFS3_WRITE &&
+			    !parts.after[0]->attributes_follow)) {
+			*wcc = (wcc_data){ *parts.before[0], *parts.after[0] };
+		}
+	}
+}
+
+/*
+ * A file that has been removed needs no data. But a NAS that is starting may call a good handle
+ * stale, so the batch stays until a client has been told, or the NAS says so again much later.
+ */
+static void
+handle_stale_file(struct unstable *unstable, struct write_batch *batch, struct request *job,
+		  int64_t now)
+{
+	update_waiters(batch, job);
+	batch->has_data = false;
+	retained_drop(&batch->file->data, &batch->list);
+	if (!TAILQ_EMPTY(&batch->list.extents))
+		return;
+	if (batch->awaited || batch->was_stale) {
+		end_batch(unstable, batch);
+	} else {
+		batch->since = now;
+		set_state(unstable, batch, BATCH_STALE);
+	}
+}
+
+static void
+end_commit_job(struct unstable *unstable, struct write_batch *batch, struct request *commit,
+	       int64_t now)
+{
+	uint64_t verifier = read_verifier(commit->reply.results.commit.COMMIT3res_u.resok.verf);
+
+	if (commit->outcome == OUTCOME_NOT_SENT) {
+		handle_lost_batch(unstable, batch, "is out of reach");
+		return;
+	}
+	if (reply_status(&commit->reply) == NFS3ERR_STALE) {
+		handle_stale_file(unstable, batch, commit, now);
+		return;
+	}
+	update_waiters(batch, commit);
+	if (!request_succeeded(commit)) {
+		handle_lost_batch(unstable, batch, "has failed a COMMIT");
+		return;
+	}
+	check_node_verifier(unstable, commit->reply_node, verifier, now);
+	if (verifier == batch->node_verifier)
+		end_batch(unstable, batch);
+	else
+		handle_lost_batch(unstable, batch, "has changed its write verifier");
+}
+
+static void
+end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struct request *write,
+		int64_t now)
+{
+	const WRITE3resok *result = &write->reply.results.write.WRITE3res_u.resok;
+	struct write_batch *batch = batch_of(extent);
+	struct byte_range written = extent->range;
+
+	if (reply_status(&write->reply) == NFS3ERR_STALE) {
+		handle_stale_file(unstable, batch, write, now);
+		return;
+	}
+	if (!request_succeeded(write) || result->count == 0 || result->committed != FILE_SYNC) {
+		/* The client meets the error as it writes the data itself. */
+		change_verifier(unstable, batch, "writing it again has failed");
+		end_batch(unstable, batch);
+		return;
+	}
+	update_waiters(batch, write);
+	check_node_verifier(unstable, write->reply_node, read_verifier(result->verf), now);
+	unstable->rewritten_bytes += result->count;
+	written.end = written.first + result->count;
+	retained_trim(&batch->file->data, extent, written);
+	/* Another of its extents was given up as stale, and yet the file is there. */
+	if (!batch->has_data)
+		change_verifier(unstable, batch, "the daemon has no copy of it");
+	if (!batch->has_data || TAILQ_EMPTY(&batch->list.extents))
+		end_batch(unstable, batch);
+}
+
+/* Returns NULL if the batch has ended while its COMMIT was under way. */
+static struct write_batch *
+find_batch(struct unstable *unstable, const struct unstable_job *job)
+{
+	struct unstable_file *file = find_file(unstable, &job->request.call.args.handle, false);
+	struct write_batch *batch = NULL;
+
+	if (file != NULL)
+		LIST_FOREACH(batch, &file->batches, in_file)
+			if (batch->id == job->batch)
+				break;
+	return batch;
+}
+
+void
+unstable_end_job(struct unstable *unstable, struct unstable_job *job, int64_t now)
+{
+	bool stopped = job->request.outcome == OUTCOME_STOPPED;
+	struct write_batch *batch;
+
+	pthread_mutex_lock(&unstable->lock);
+	if (job->extent != NULL) {
+		job->extent->rewriting = false;
+		if (!stopped)
+			end_rewrite_job(unstable, job->extent, &job->request, now);
+	} else if (!stopped && (batch = find_batch(unstable, job)) != NULL &&
+		   batch->state == BATCH_COMMITTING) {
+		end_commit_job(unstable, batch, &job->request, now);
+	}
+	pthread_mutex_unlock(&unstable->lock);
+}
+
+/* A server's address may come from a host name that has not been resolved yet. */
+static void
+resolve_restored_batch(struct unstable *unstable, struct write_batch *batch, const void *now)
+{
+	const struct linkset *links = &unstable->export->links;
+	const struct link *link =
+		linkset_find(links, &(struct endpoints){ .server = batch->server });
+
+	if (link != NULL) {
+		batch->node = link->node;
+		set_state(unstable, batch, BATCH_DUE);
+	} else if (link_select_node_is_gone(links, NO_SUCH_NODE, *(const int64_t *)now)) {
+		handle_lost_batch(unstable, batch, "is out of reach");
+	}
+}
+
+static void
+recheck_stale(struct unstable *unstable, struct write_batch *batch, const void *now)
+{
+	if (*(const int64_t *)now - batch->since < STALE_RECHECK_DELAY)
+		return;
+	batch->was_stale = true;
+	set_state(unstable, batch, BATCH_DUE);
+}
+
+/* A batch with no data waits for the router to give its node up, as its loss costs far more. */
+static void
+mark_lost_if_on_node(struct unstable *unstable, struct write_batch *batch, const void *node)
+{
+	if (batch->has_data && batch->node == *(const uint32_t *)node)
+		handle_lost_batch(unstable, batch, "does not answer");
+}
+
+static void
+fail_over_silent_nodes(struct unstable *unstable)
+{
+	const struct linkset *links = &unstable->export->links;
+
+	for (unsigned i = 0, count = links->count; i < count; i++) {
+		uint32_t node = links->links[i]->node;
+
+		if (links->links[i]->unresponsive_since == 0 ||
+		    !link_select_node_fails_alone(links, node))
+			continue;
+		for (int state = BATCH_OPEN; state <= BATCH_COMMITTING; state++)
+			visit_batches(unstable, state, mark_lost_if_on_node, &node);
+	}
+}
+
+void
+unstable_tick(struct unstable *unstable, int64_t now)
+{
+	size_t batches = 0;
+
+	for (int state = 0; state < BATCH_STATE_COUNT; state++)
+		batches += unstable->counts[state];
+	if (batches == 0 || now - unstable->scanned_at < SCAN_INTERVAL)
+		return;
+	unstable->scanned_at = now;
+	pthread_mutex_lock(&unstable->lock);
+	close_due_batches(unstable, now);
+	visit_batches(unstable, BATCH_RESTORED, resolve_restored_batch, &now);
+	visit_batches(unstable, BATCH_STALE, recheck_stale, &now);
+	fail_over_silent_nodes(unstable);
+	pthread_mutex_unlock(&unstable->lock);
+}
+
+static bool
+flush_file_on_node(struct unstable *unstable, struct unstable_file *file, uint32_t node)
+{
+	struct write_batch *batch;
+	bool has_data = false;
+
+	LIST_FOREACH(batch, &file->batches, in_file) {
+		if (batch->node != node || batch->state == BATCH_STALE)
+			continue;
+		has_data = true;
+		if (batch->state == BATCH_OPEN)
+			set_state(unstable, batch, BATCH_DUE);
+	}
+	return has_data;
+}
+
+size_t
+unstable_flush_node(struct unstable *unstable, uint32_t node)
+{
+	struct unstable_file *file;
+	size_t files = 0;
+
+	pthread_mutex_lock(&unstable->lock);
+	for (size_t i = 0; i < BUCKETS; i++)
+		LIST_FOREACH(file, &unstable->buckets[i], entry)
+			files += flush_file_on_node(unstable, file, node);
+	pthread_mutex_unlock(&unstable->lock);
+	return files;
+}
+
+void
+unstable_flush_all(struct unstable *unstable)
+{
+	pthread_mutex_lock(&unstable->lock);
+	unstable->flushing = true;
+	pthread_mutex_unlock(&unstable->lock);
+}
+
+struct unstable_stats
+unstable_stats(struct unstable *unstable)
+{
+	struct unstable_stats stats;
+
+	pthread_mutex_lock(&unstable->lock);
+	stats = (struct unstable_stats){ mem_budget_retained_by(unstable->budget, unstable->index),
+					 unstable->rewritten_bytes, unstable->verifier_changes };
+	pthread_mutex_unlock(&unstable->lock);
+	return stats;
+}

@@ -1,0 +1,50 @@
+/* Any bytes either load, and then print as a file that loads the same, or get printable errors. */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/config/config.h"
+#include "proxy/lib/escape.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Returns the settings in effect, or NULL if the text is refused. */
+static char *
+reprint(const char *text, size_t size)
+{
+	char *errors, *printed = NULL;
+	struct config *config = config_parse("conf", text, size, &errors);
+
+	assert((config == NULL) == (errors != NULL));
+	if (config != NULL) {
+		FILE *out = open_memstream(&printed, &size);
+
+		config_print(config, out);
+		fclose(out);
+	}
+	for (char *rest = errors; rest != NULL;) {
+		const char *line = strsep(&rest, "\n");
+
+		assert(rest == NULL ||
+		       (strncmp(line, "conf:", 5) == 0 && escape_is_printable(line)));
+	}
+	config_free(config);
+	free(errors);
+	return printed;
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *first = reprint((const char *)data, size);
+
+	/* Expanded ranges can take the printed form past the limit. */
+	if (first != NULL && strlen(first) <= (size_t)CONFIG_MAX_BYTES) {
+		char *second = reprint(first, strlen(first));
+
+		assert(second != NULL && strcmp(first, second) == 0);
+		free(second);
+	}
+	free(first);
+	return 0;
+}

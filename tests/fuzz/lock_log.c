@@ -1,0 +1,34 @@
+/* A locks.jsonl, read in boot 1. The event loop never turns, so nothing is sent or saved. */
+#include "proxy/locks/lock_log.h"
+#include "proxy/lib/log.h"
+#include "tests/fuzz/lock_fixture.h"
+
+void __wrap_log_at(enum log_level level, const char *format, ...);
+
+/* Nearly every input would log its damaged lines. */
+void
+__wrap_log_at(enum log_level level, const char *format, ...)
+{
+	(void)level, (void)format;
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	FILE *file = size > 0 ? fmemopen((void *)data, size, "r") : NULL;
+	const struct lock_owner *owner;
+	struct lock_table table;
+
+	if (file == NULL)
+		return 0;
+	open_lock_table(&table);
+	lock_log_read(&table, file, 1);
+	fclose(file);
+	TAILQ_FOREACH(owner, &table.owners, entry) {
+		assert(owner->host != NULL);
+		assert(owner->caller.group_count <= CREDENTIAL_MAX_GROUPS);
+		assert(!owner->orphan || owner->held.count == 0);
+	}
+	close_lock_table(&table);
+	return 0;
+}

@@ -1,0 +1,75 @@
+/* Any bytes from the engine end at one place however they arrive, and are safe to look into. */
+#include <assert.h>
+
+#include "proxy/redis/redis_frame.h"
+#include "proxy/redis/redis_reply.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const struct config_endpoint sender = { "speaker", 7000 };
+
+static void
+check_range(const redisReply *range)
+{
+	struct config_endpoint node;
+	unsigned first, last;
+	size_t nodes;
+
+	if (!redis_reply_parse_range(range, &first, &last, &nodes))
+		return;
+	assert(first <= last && last < REDIS_SLOT_COUNT);
+	for (size_t i = 0; i < nodes; i++)
+		if (redis_reply_range_node(range, i, &sender, &node))
+			assert(node.host[0] != '\0' && node.port != 0);
+}
+
+static void
+check_reply(const redisReply *reply)
+{
+	struct config_endpoint node;
+	char value[REDIS_INFO_VALUE_SIZE];
+
+	if (redis_reply_is_error(reply, "MOVED") &&
+	    redis_reply_parse_redirect(reply, &sender, &node))
+		assert(node.host[0] != '\0' && node.port != 0);
+	redis_reply_info_value(reply, "maxmemory_policy", value);
+	assert(redis_reply_info_bytes(reply, "maxmemory") <= INT64_MAX);
+	for (size_t i = 0; reply->type == REDIS_REPLY_ARRAY && i < reply->elements; i++)
+		check_range(reply->element[i]);
+}
+
+/* hiredis must take exactly the frame's bytes, or the next reply would go to another command. */
+static void
+parse(const char *bytes, size_t size)
+{
+	redisReader *reader = redisReaderCreate();
+	void *reply = NULL;
+
+	redisReaderFeed(reader, bytes, size);
+	if (redisReaderGetReply(reader, &reply) == REDIS_OK && reply != NULL) {
+		assert(reader->pos == reader->len);
+		check_reply(reply);
+		freeReplyObject(reply);
+	}
+	redisReaderFree(reader);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const char *bytes = (const char *)data;
+	struct redis_frame at_once = { 0 }, piecewise = { 0 };
+	enum redis_frame_result whole = redis_frame_scan(&at_once, bytes, size),
+				result = REDIS_FRAME_PARTIAL;
+
+	for (size_t part = 0; part < size && result == REDIS_FRAME_PARTIAL; part += 1 + part / 64)
+		result = redis_frame_scan(&piecewise, bytes, part);
+	if (result == REDIS_FRAME_PARTIAL)
+		result = redis_frame_scan(&piecewise, bytes, size);
+	assert(result == whole && at_once.min_size <= REDIS_FRAME_MAX_SIZE);
+	if (whole == REDIS_FRAME_COMPLETE) {
+		assert(at_once.size == piecewise.size && at_once.size <= size);
+		parse(bytes, at_once.size);
+	}
+	return 0;
+}

@@ -1,0 +1,38 @@
+/*
+ * The RPC side of a client on a hard mount. It sends a call again after JUKEBOX and after a restart
+ * of the daemon, and checks that each time is answered once.
+ */
+#ifndef TESTS_SIM_SIM_CLIENT_H
+#define TESTS_SIM_SIM_CLIENT_H
+
+#include "proxy/core/request.h"
+#include "tests/sim/sim.h"
+
+struct sim_call {
+	/* Set by the owner. */
+	struct call call;
+	void (*done)(struct sim_call *sim_call, struct reply *reply);
+
+	enum {
+		SIM_CALL_IDLE,
+		SIM_CALL_DUE,
+		SIM_CALL_SENT,
+		SIM_CALL_ANSWERED, /* but a crash can still lose the reply */
+	} phase;
+	int64_t begun_at, due_at;
+	unsigned run;
+	uint64_t fingerprint;
+	struct request request;
+	TAILQ_ENTRY(sim_call) entry;
+};
+
+void sim_client_submit(struct sim_call *sim_call);
+void sim_client_step(void);
+
+/* The call that has waited longest, or NULL. */
+const struct sim_call *sim_client_oldest(void);
+
+/* The daemon must have stopped. */
+void sim_client_end(void);
+
+#endif

@@ -1,0 +1,730 @@
+#include "tests/sim/sim_network.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proxy/fence/fences.h"
+#include "proxy/lib/memory.h"
+#include "proxy/link/meter.h"
+#include "proxy/link/nas_conn.h"
+#include "tests/sim/sim_nas.h"
+
+#define INITIAL_RTO (200 * MILLISECOND)
+#define MAX_DELAY (30 * SECOND)
+#define HIGHEST_PORT 1023
+
+struct sim_rpc {
+	TAILQ_ENTRY(sim_rpc) entry;
+	struct rpc_task *task;
+	enum {
+		RPC_OUTBOUND,
+		RPC_AT_NODE,
+		RPC_EXECUTED,
+		RPC_INBOUND,
+		RPC_REPLY_DROPPED,
+	} phase;
+	int64_t since;
+	bool delays_reply; /* a slow node does the work at once, and is late with the reply */
+	int64_t delay;     /* at a node that is slow */
+	bool acknowledged;
+	unsigned node;
+
+	/* Once its connection is closed. */
+	unsigned wire;
+	uint16_t port;
+	int64_t work_left; /* that the node has to do before it gets to this */
+	int64_t arrives_at, expires_at;
+
+	struct sim_nas_op op;
+	struct reply reply;
+};
+
+TAILQ_HEAD(sim_rpc_queue, sim_rpc);
+
+struct nas_conn {
+	TAILQ_ENTRY(nas_conn) entry;
+	struct nas_conn_owner owner;
+	unsigned wire;
+	struct endpoints endpoints;
+	struct sim_rpc_queue rpcs;
+	unsigned task_count;
+	int64_t active_at;
+	int64_t unacknowledged_since; /* or 0 */
+	bool connected, broken, closed, retired;
+};
+
+struct sim_wire wires[MAX_LINKS];
+struct sim_traffic traffic;
+
+static int64_t min_delay, max_delay;
+static TAILQ_HEAD(, nas_conn) conns = TAILQ_HEAD_INITIALIZER(conns);
+static struct sim_rpc_queue orphans = TAILQ_HEAD_INITIALIZER(orphans);
+static struct sim_rpc_queue late_packets = TAILQ_HEAD_INITIALIZER(late_packets);
+static struct sim_rpc_queue delivered = TAILQ_HEAD_INITIALIZER(delivered);
+
+union address
+sim_network_address(unsigned wire)
+{
+	return (union address){ .v4 = { .sin_family = AF_INET,
+					.sin_addr.s_addr = htonl(INADDR_LOOPBACK + wire) } };
+}
+
+static bool
+wire_has(unsigned wire, enum wire_condition condition)
+{
+	return clock_now() < wires[wire].condition_until[condition];
+}
+
+static bool
+conn_has(const struct nas_conn *conn, enum wire_condition condition)
+{
+	return wire_has(conn->wire, condition);
+}
+
+static bool
+is_cut(const struct nas_conn *conn)
+{
+	return conn_has(conn, WIRE_CUT) || conn_has(conn, WIRE_PAUSED);
+}
+
+static uint16_t
+port_of(const struct nas_conn *conn)
+{
+	return address_port(&conn->endpoints.local);
+}
+
+static bool
+is_probe(const struct sim_rpc *rpc)
+{
+	unsigned proc = rpc->op.proc->id;
+
+	return proc == NFS3_NULL || proc == NFS3_GETATTR || proc == PROC_MNT;
+}
+
+static void
+enter_phase(struct sim_rpc *rpc, unsigned phase)
+{
+	rpc->phase = phase;
+	rpc->since = clock_now();
+}
+
+static void
+free_rpc(struct sim_rpc *rpc)
+{
+	reply_clear(&rpc->reply);
+	free(rpc);
+}
+
+static void
+free_rpcs(struct sim_rpc_queue *queue)
+{
+	struct sim_rpc *rpc, *next;
+
+	for (rpc = TAILQ_FIRST(queue); rpc != NULL; rpc = next) {
+		next = TAILQ_NEXT(rpc, entry);
+		free_rpc(rpc);
+	}
+	TAILQ_INIT(queue);
+}
+
+static void
+execute(struct sim_rpc *rpc)
+{
+	const struct sim_nas_op *op = &rpc->op;
+
+	sim_nas_execute(rpc->node, op, &rpc->reply);
+	if (!is_probe(rpc))
+		sim_trace("  node %u: %s of %u.%u or %c, version %u: %d", rpc->node, op->proc->name,
+			  op->object, op->block, FIRST_NAME + op->name, op->version,
+			  reply_status(&rpc->reply));
+}
+
+static bool
+is_port_taken(unsigned wire, uint16_t port)
+{
+	const struct nas_conn *conn;
+
+	TAILQ_FOREACH(conn, &conns, entry)
+		if (!conn->closed && conn->wire == wire && port_of(conn) == port)
+			return true;
+	return false;
+}
+
+/* Other programs have ports too, so one is seldom used again unless it is asked for. */
+static uint16_t
+choose_port(unsigned wire, uint16_t wanted)
+{
+	uint16_t port = wanted;
+
+	while (port == 0 || is_port_taken(wire, port))
+		port = (uint16_t)(HIGHEST_PORT - random_below(300));
+	return port;
+}
+
+struct nas_conn *
+nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
+	      struct nas_conn_owner owner, struct errmsg *failure)
+{
+	struct nas_conn *conn = NEW(struct nas_conn);
+
+	(void)base, (void)failure;
+	conn->owner = owner;
+	conn->wire = ntohl(endpoints->server.v4.sin_addr.s_addr) - INADDR_LOOPBACK;
+	conn->endpoints = (struct endpoints){ sim_network_address(0), endpoints->server };
+	address_set_port(&conn->endpoints.local,
+			 choose_port(conn->wire, address_port(&endpoints->local)));
+	TAILQ_INIT(&conn->rpcs);
+	TAILQ_INSERT_TAIL(&conns, conn, entry);
+	return conn;
+}
+
+static void
+queue_orphan(struct sim_rpc *rpc)
+{
+	rpc->work_left = one_in(4) ? QUEUE_TIME : random_span(0, QUEUE_TIME);
+	TAILQ_INSERT_TAIL(&orphans, rpc, entry);
+}
+
+/*
+ * A mutation outlives its connection in the node's queue, for however long the node stalls, or on
+ * a paused wire. One that TCP has not acknowledged is gone after two minutes: for it to wait at a
+ * node any longer takes both a faulty wire and a stall.
+ */
+static void
+orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
+{
+	bool survives = proc_mutates(rpc->op.proc) && !one_in(4);
+
+	rpc->wire = conn->wire;
+	rpc->port = port_of(conn);
+	rpc->expires_at = rpc->acknowledged ? INT64_MAX : clock_now() + MAX_SEGMENT_LIFETIME;
+	if (survives && rpc->phase == RPC_AT_NODE) {
+		queue_orphan(rpc);
+	} else if (survives && rpc->phase == RPC_OUTBOUND && conn->connected &&
+		   conn_has(conn, WIRE_PAUSED)) {
+		rpc->arrives_at = clock_now() +
+				  random_span(0, one_in(2) ? 10 * SECOND : MAX_SEGMENT_LIFETIME);
+		TAILQ_INSERT_TAIL(&late_packets, rpc, entry);
+	} else {
+		free_rpc(rpc);
+	}
+}
+
+void
+nas_conn_close(struct nas_conn *conn)
+{
+	struct sim_rpc *rpc, *next = TAILQ_FIRST(&conn->rpcs);
+
+	conn->closed = true;
+	TAILQ_INIT(&conn->rpcs);
+	while ((rpc = next) != NULL) {
+		struct rpc_task *task = rpc->task;
+
+		next = TAILQ_NEXT(rpc, entry);
+		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
+		task->tcp_acked = rpc->acknowledged;
+		orphan_rpc(conn, rpc);
+		task->done(task, conn->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT, NULL);
+	}
+}
+
+void
+nas_conn_abort(struct nas_conn *conn, const char *reason)
+{
+	if (!conn->retired)
+		conn->owner.on_error(conn->owner.context, conn, reason);
+	nas_conn_close(conn);
+}
+
+void
+nas_conn_abandon_sent(struct nas_conn *conn)
+{
+	struct sim_rpc *rpc = TAILQ_FIRST(&conn->rpcs), *next;
+
+	for (unsigned left = conn->task_count; left > 0; left--, rpc = next) {
+		struct rpc_task *task = rpc->task;
+
+		next = TAILQ_NEXT(rpc, entry);
+		task->sent_at = clock_now();
+		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
+		if (task->abandon == NULL) {
+			TAILQ_REMOVE(&conn->rpcs, rpc, entry);
+			conn->task_count--;
+			free_rpc(rpc);
+			task->done(task, OUTCOME_UNKNOWN, NULL);
+		} else if (!task->abandoned) {
+			task->abandoned = true;
+			task->abandon(task);
+		}
+	}
+}
+
+static bool
+has_mutation(const struct nas_conn *conn, bool include_abandoned)
+{
+	const struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->task->abandon != NULL && (include_abandoned || !rpc->task->abandoned))
+			return true;
+	return false;
+}
+
+bool
+nas_conn_has_partial_reply(const struct nas_conn *conn)
+{
+	(void)conn;
+	return false;
+}
+
+bool
+nas_conn_has_mutation(const struct nas_conn *conn)
+{
+	return has_mutation(conn, false);
+}
+
+void
+nas_conn_retire(struct nas_conn *conn)
+{
+	conn->retired = conn->connected && has_mutation(conn, true);
+	if (conn->retired)
+		nas_conn_abandon_sent(conn);
+	else
+		nas_conn_close(conn);
+}
+
+bool
+nas_conn_retired(const struct nas_conn *conn)
+{
+	return conn->retired;
+}
+
+static bool
+is_in_flight(const struct call *call)
+{
+	const struct nas_conn *conn;
+	const struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(conn, &conns, entry)
+		TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+			if (rpc->task->call == call)
+				return true;
+	return false;
+}
+
+void
+nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
+{
+	struct sim_rpc *rpc = NEW(struct sim_rpc);
+
+	assert(!conn->closed && !conn->retired);
+	rpc->task = task;
+	rpc->op = sim_nas_op_of(task->call);
+	enter_phase(rpc, RPC_OUTBOUND);
+	if (!is_probe(rpc))
+		*(is_in_flight(task->call) ? &traffic.hedged_bytes : &traffic.bytes) +=
+			meter_call_cost(task->call).bytes;
+	task->bad_reply = task->abandoned = false;
+	task->sent_at = clock_now();
+	if (conn->task_count++ == 0)
+		conn->active_at = clock_now();
+	if (conn->unacknowledged_since == 0)
+		conn->unacknowledged_since = clock_now();
+	TAILQ_INSERT_TAIL(&conn->rpcs, rpc, entry);
+}
+
+bool
+nas_conn_connected(const struct nas_conn *conn)
+{
+	return conn->connected;
+}
+
+void
+nas_conn_enable_tls(struct nas_conn *conn, const struct tls_peer *peer)
+{
+	(void)conn, (void)peer;
+	abort(); /* the simulation has no TLS */
+}
+
+bool
+nas_conn_in_handshake(const struct nas_conn *conn)
+{
+	(void)conn;
+	return false;
+}
+
+bool
+nas_conn_tls_refused(const struct nas_conn *conn)
+{
+	(void)conn;
+	return false;
+}
+
+unsigned
+nas_conn_task_count(const struct nas_conn *conn)
+{
+	return conn->task_count;
+}
+
+bool
+nas_conn_has_cancelled_call(const struct nas_conn *conn)
+{
+	const struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->task->call == NULL && !rpc->task->abandoned)
+			return conn->connected;
+	return false;
+}
+
+int64_t
+nas_conn_waiting_since(const struct nas_conn *conn)
+{
+	const struct sim_rpc *oldest = TAILQ_FIRST(&conn->rpcs);
+
+	return conn->connected && oldest != NULL ? oldest->task->sent_at : 0;
+}
+
+int64_t
+nas_conn_active_at(const struct nas_conn *conn)
+{
+	return conn->active_at;
+}
+
+struct tcp_stats
+nas_conn_tcp_stats(const struct nas_conn *conn)
+{
+	struct tcp_stats inputs = { .unacknowledged = conn->unacknowledged_since != 0,
+				    .rtt = STEP };
+
+	if (inputs.unacknowledged)
+		for (int64_t waits = (clock_now() - conn->unacknowledged_since) / INITIAL_RTO + 1;
+		     waits > 1; waits /= 2)
+			inputs.retransmits++;
+	return inputs;
+}
+
+const struct endpoints *
+nas_conn_endpoints(const struct nas_conn *conn)
+{
+	return &conn->endpoints;
+}
+
+static bool
+can_pass(const struct nas_conn *conn, const struct sim_rpc *rpc, unsigned bulky_proc)
+{
+	return !is_cut(conn) &&
+	       !(rpc->op.proc->id == bulky_proc && conn_has(conn, WIRE_SMALL_ONLY));
+}
+
+static int64_t
+random_delay(void)
+{
+	if (max_delay != 0)
+		return random_span(min_delay, max_delay);
+	return random_span(0, one_in(4) ? MAX_DELAY : 2 * LINK_TIMEOUT);
+}
+
+static void
+transmit_calls(struct nas_conn *conn)
+{
+	struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry) {
+		if (rpc->phase != RPC_OUTBOUND)
+			continue;
+		if (!can_pass(conn, rpc, NFS3_WRITE))
+			return;
+		enter_phase(rpc, RPC_AT_NODE);
+		rpc->node = wires[conn->wire].node;
+		rpc->delay = random_delay();
+		rpc->delays_reply = one_in(2);
+	}
+	if (!conn_has(conn, WIRE_ONE_WAY))
+		conn->unacknowledged_since = 0;
+}
+
+static void
+transmit_acks(struct nas_conn *conn)
+{
+	struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		rpc->acknowledged |= rpc->phase != RPC_OUTBOUND;
+}
+
+static bool
+is_delayed(unsigned wire, const struct sim_rpc *rpc)
+{
+	bool slow =
+		wire_has(wire, WIRE_SLOW) || (wire_has(wire, WIRE_SLOW_DISKS) && !is_probe(rpc));
+
+	return slow && clock_now() < rpc->since + rpc->delay;
+}
+
+/* Disks that are slow keep their order, so a COMMIT or a listing waits for older calls. */
+static bool
+is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
+{
+	const struct sim_rpc *orphan;
+
+	TAILQ_FOREACH(orphan, &orphans, entry)
+		if ((orphan->wire == conn->wire ||
+		     (wires[orphan->wire].joined && wires[conn->wire].joined)) &&
+		    is_delayed(orphan->wire, orphan) &&
+		    (rpc->op.proc->id == NFS3_COMMIT || proc_is_readdir(rpc->op.proc)))
+			return true;
+	return false;
+}
+
+static bool
+is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
+{
+	/* Even a prompt node finishes calls out of order. */
+	return conn_has(conn, WIRE_SILENT) || (!rpc->delays_reply && is_delayed(conn->wire, rpc)) ||
+	       is_behind_orphan(conn, rpc) || (clock_now() < rpc->since + 2 * STEP && one_in(4));
+}
+
+static void
+process_rpc(struct nas_conn *conn, struct sim_rpc *rpc)
+{
+	bool may_reset = proc_mutates(rpc->op.proc) && conn_has(conn, WIRE_RESETS_ON_MUTATION);
+
+	conn->broken |= may_reset && one_in(2);
+	if (conn->broken && one_in(2))
+		return;
+	if (conn_has(conn, WIRE_JUKEBOX) && !is_probe(rpc))
+		reply_set_status(&rpc->reply, NFS3ERR_JUKEBOX);
+	else
+		execute(rpc);
+	rpc->phase =
+		conn_has(conn, WIRE_DROPS_REPLIES) && one_in(50) ? RPC_REPLY_DROPPED : RPC_EXECUTED;
+}
+
+static void
+process_rpcs(struct nas_conn *conn)
+{
+	struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry) {
+		if (rpc->phase == RPC_AT_NODE && !is_held(conn, rpc))
+			process_rpc(conn, rpc);
+		if (rpc->phase == RPC_EXECUTED && !is_delayed(conn->wire, rpc))
+			enter_phase(rpc, RPC_INBOUND);
+	}
+}
+
+static struct sim_rpc *
+next_reply(const struct nas_conn *conn)
+{
+	struct sim_rpc *rpc, *first = NULL;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->phase == RPC_INBOUND && (first == NULL || rpc->since < first->since))
+			first = rpc;
+	return first;
+}
+
+static void
+deliver(struct nas_conn *conn, struct sim_rpc *rpc, const struct reply *source)
+{
+	struct rpc_task *task = rpc->task;
+	struct reply reply = *source;
+
+	TAILQ_REMOVE(&conn->rpcs, rpc, entry);
+	conn->task_count--;
+	*conn->owner.last_rx_at = conn->active_at = clock_now();
+	traffic.answered[conn->wire] += !is_probe(rpc);
+	TAILQ_INSERT_TAIL(&delivered, rpc, entry);
+	if (task->call != NULL)
+		buffer_hold(reply.record);
+	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
+}
+
+static struct sim_rpc *
+find_xid(const struct nas_conn *conn, uint32_t xid)
+{
+	struct sim_rpc *rpc;
+
+	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+		if (rpc->task->xid == xid)
+			break;
+	return rpc;
+}
+
+/*
+ * A reply answers a retry on the same connection too. The other copy is not carried out after it,
+ * which on a real NAS is the work of the duplicate request cache.
+ */
+static void
+transmit_replies(struct nas_conn *conn)
+{
+	struct sim_rpc *rpc, *copy;
+
+	while ((rpc = next_reply(conn)) != NULL && can_pass(conn, rpc, NFS3_READ)) {
+		uint32_t xid = rpc->task->xid;
+		bool more = true;
+
+		while (more && (copy = find_xid(conn, xid)) != NULL) {
+			more = copy->task->abandoned;
+			deliver(conn, copy, &rpc->reply);
+		}
+	}
+}
+
+/* The node drops an older connection from the same port, and will take no packet of that. */
+static void
+finish_connecting(struct nas_conn *conn)
+{
+	struct sim_rpc *packet, *next;
+
+	conn->connected = true;
+	for (packet = TAILQ_FIRST(&late_packets); packet != NULL; packet = next) {
+		next = TAILQ_NEXT(packet, entry);
+		if (packet->wire == conn->wire && packet->port == port_of(conn)) {
+			TAILQ_REMOVE(&late_packets, packet, entry);
+			free_rpc(packet);
+		}
+	}
+}
+
+static void
+step_conn(struct nas_conn *conn)
+{
+	bool can_receive = !is_cut(conn) && !conn_has(conn, WIRE_ONE_WAY);
+
+	/* Nor does a reset pass a wire that is cut. */
+	if (conn->broken || conn_has(conn, WIRE_REFUSING)) {
+		conn->broken = true;
+		if (can_receive) {
+			nas_conn_abort(conn, "connection reset");
+		}
+		return;
+	}
+	if (can_receive && !conn->connected)
+		finish_connecting(conn);
+	if (can_receive) {
+		transmit_acks(conn);
+		transmit_replies(conn);
+	}
+	if (conn->retired && !conn->closed && conn->task_count == 0)
+		nas_conn_close(conn);
+	if (conn->connected && !conn->closed && conn->task_count > 0) {
+		transmit_calls(conn);
+		process_rpcs(conn);
+	}
+}
+
+static void
+deliver_late_packets(void)
+{
+	struct sim_rpc *packet, *next;
+
+	for (packet = TAILQ_FIRST(&late_packets); packet != NULL; packet = next) {
+		next = TAILQ_NEXT(packet, entry);
+		if (clock_now() < packet->arrives_at)
+			continue;
+		TAILQ_REMOVE(&late_packets, packet, entry);
+		packet->node = wires[packet->wire].node;
+		queue_orphan(packet);
+	}
+}
+
+/* A node that is at work behind one wire is so behind its other one too. */
+static bool
+is_stalled(unsigned wire)
+{
+	if (wires[wire].joined)
+		return wire_has(0, WIRE_SILENT) && wire_has(1, WIRE_SILENT);
+	return wire_has(wire, WIRE_SILENT);
+}
+
+static void
+execute_orphans(void)
+{
+	struct sim_rpc *rpc, *next;
+
+	for (rpc = TAILQ_FIRST(&orphans); rpc != NULL; rpc = next) {
+		bool expired = clock_now() >= rpc->expires_at;
+
+		next = TAILQ_NEXT(rpc, entry);
+		if (!is_stalled(rpc->wire))
+			rpc->work_left -= STEP;
+		if (!expired && (rpc->work_left > 0 || is_delayed(rpc->wire, rpc)))
+			continue;
+		if (!expired) {
+			sim_trace("  an abandoned call lands:");
+			execute(rpc);
+		}
+		TAILQ_REMOVE(&orphans, rpc, entry);
+		free_rpc(rpc);
+	}
+}
+
+static void
+free_closed(void)
+{
+	struct nas_conn *conn, *next;
+
+	for (conn = TAILQ_FIRST(&conns); conn != NULL; conn = next) {
+		next = TAILQ_NEXT(conn, entry);
+		if (conn->closed) {
+			TAILQ_REMOVE(&conns, conn, entry);
+			free(conn);
+		}
+	}
+}
+
+void
+sim_network_set_delay(int64_t min, int64_t max)
+{
+	min_delay = min;
+	max_delay = max;
+}
+
+void
+sim_network_begin(void)
+{
+	sim_network_set_delay(0, 0);
+	traffic = (struct sim_traffic){ 0 };
+	for (unsigned i = 0; i < MAX_LINKS; i++)
+		wires[i] = (struct sim_wire){ .node = i };
+}
+
+void
+sim_network_step(void)
+{
+	struct nas_conn *conn;
+
+	deliver_late_packets();
+	execute_orphans();
+	TAILQ_FOREACH(conn, &conns, entry)
+		if (!conn->closed && (conn->task_count > 0 || conn->broken))
+			step_conn(conn);
+	free_rpcs(&delivered);
+	free_closed();
+}
+
+bool
+sim_network_is_quiet(void)
+{
+	return TAILQ_EMPTY(&orphans) && TAILQ_EMPTY(&late_packets);
+}
+
+void
+sim_network_reset(unsigned wire)
+{
+	struct nas_conn *conn;
+
+	TAILQ_FOREACH(conn, &conns, entry)
+		conn->broken |= conn->wire == wire;
+}
+
+void
+sim_network_end(void)
+{
+	free_rpcs(&orphans);
+	free_rpcs(&late_packets);
+	free_closed();
+	assert(TAILQ_EMPTY(&conns));
+}

@@ -1,0 +1,4 @@
+C_TESTS += \
+	tests/unit/core/test_identity \
+	tests/unit/core/test_identity_review \
+	tests/unit/core/test_mem_budget

@@ -1,0 +1,3 @@
+C_TESTS += \
+	tests/unit/fence/test_evidence \
+	tests/unit/fence/test_fences

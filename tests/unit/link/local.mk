@@ -1,0 +1,14 @@
+C_TESTS += \
+	tests/unit/link/test_conn_health \
+	tests/unit/link/test_health \
+	tests/unit/link/test_libnfs_adapter \
+	tests/unit/link/test_link_table \
+	tests/unit/link/test_loss \
+	tests/unit/link/test_meter \
+	tests/unit/link/test_nas_conn \
+	tests/unit/link/test_stall
+EXTRA_DIST += \
+	tests/unit/link/tls_server.h
+
+tests_unit_link_test_nas_conn_LDFLAGS = \
+	$(AM_LDFLAGS) -Wl,--wrap=connect_reserved_port

@@ -1,0 +1,79 @@
+#include "tests/unit/nfs/check.h"
+
+#include "proxy/link/conn_health.h"
+
+#define START (5 * SECOND)
+
+/* Lets a call that was sent at `sent_at` run out of time, and returns how long that took. */
+static int64_t
+time_out_call(struct retrans_timeout *timeout, int64_t sent_at)
+{
+	int64_t now = sent_at;
+
+	while (now - sent_at < conn_health_timeout(timeout, sent_at, now))
+		now += SECOND;
+	conn_health_double_timeout(timeout, sent_at, now);
+	return now - sent_at;
+}
+
+static void
+a_call_that_needs_more_gets_twice_the_time_up_to_a_limit(void **state)
+{
+	static const int64_t minutes[] = { 1, 2, 4, 8, 16, 16, 16, 16 };
+	struct retrans_timeout timeout = { 0 };
+	int64_t now = START;
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(minutes); i++) {
+		assert_int_equal(time_out_call(&timeout, now), minutes[i] * MINUTE);
+		now += minutes[i] * MINUTE;
+	}
+}
+
+static void
+calls_that_are_dropped_together_each_wait_one_minute(void **state)
+{
+	struct retrans_timeout timeout = { 0 };
+
+	(void)state;
+	for (int64_t sent_at = START; sent_at < START + MINUTE; sent_at += 10 * SECOND)
+		assert_int_equal(time_out_call(&timeout, sent_at), MINUTE);
+	assert_int_equal(time_out_call(&timeout, START + 2 * MINUTE), 2 * MINUTE);
+}
+
+/* Or two slow calls would cut each other short for ever. */
+static void
+an_older_call_takes_no_time_from_one_that_was_sent_again(void **state)
+{
+	struct retrans_timeout timeout = { 0 };
+
+	(void)state;
+	time_out_call(&timeout, START);
+	time_out_call(&timeout, START + 30 * SECOND);
+	assert_int_equal(time_out_call(&timeout, START + MINUTE), 2 * MINUTE);
+	assert_int_equal(time_out_call(&timeout, START + 90 * SECOND), 2 * MINUTE);
+}
+
+static void
+the_time_is_a_minute_again_after_a_quiet_while(void **state)
+{
+	struct retrans_timeout timeout = { 0 };
+
+	(void)state;
+	time_out_call(&timeout, START);
+	assert_int_equal(time_out_call(&timeout, START + 5 * MINUTE), MINUTE);
+	assert_int_equal(time_out_call(&timeout, START + 6 * MINUTE), 2 * MINUTE);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_call_that_needs_more_gets_twice_the_time_up_to_a_limit),
+		cmocka_unit_test(calls_that_are_dropped_together_each_wait_one_minute),
+		cmocka_unit_test(an_older_call_takes_no_time_from_one_that_was_sent_again),
+		cmocka_unit_test(the_time_is_a_minute_again_after_a_quiet_while),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

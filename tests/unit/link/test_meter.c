@@ -1,0 +1,83 @@
+#include "tests/unit/nfs/check.h"
+
+#include "proxy/lib/clock.h"
+#include "proxy/link/meter.h"
+
+static void
+calls_fall_into_io_classes(void **state)
+{
+	static const struct {
+		unsigned proc;
+		union proc_args args;
+		struct call_cost load;
+	} rows[] = {
+		{ NFS3_GETATTR, { .read.count = 0 }, { IO_CLASS_SMALL, 512 } },
+		{ NFS3_READ, { .read.count = 16384 }, { IO_CLASS_SMALL, 16896 } },
+		{ NFS3_READ, { .read.count = 16385 }, { IO_CLASS_READ, 16897 } },
+		{ NFS3_WRITE, { .write.count = 65536 }, { IO_CLASS_WRITE, 66048 } },
+		{ NFS3_READDIR, { .readdir.count = 65536 }, { IO_CLASS_SMALL, 16896 } },
+		{ NFS3_COMMIT, { .commit.count = 65536 }, { IO_CLASS_COMMIT, 512 } },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		struct call_cost cost = meter_call_cost(
+			&(struct call){ .proc = &procs[rows[i].proc], .args = rows[i].args });
+
+		assert_int_equal(cost.io_class, rows[i].load.io_class);
+		assert_int_equal(cost.bytes, rows[i].load.bytes);
+	}
+}
+
+static void
+bulk_counts_busy_time_and_small_calls_their_own(void **state)
+{
+	static const struct {
+		enum io_class lane;
+		int64_t first_end;
+	} rows[] = { { IO_CLASS_READ, 500 * MILLISECOND }, { IO_CLASS_SMALL, SECOND } };
+	static const unsigned rates[] = { [IO_CLASS_READ] = 2000, [IO_CLASS_SMALL] = 1000 };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		struct call_cost cost = { rows[i].lane, 1000 };
+		struct meter meter = { 0 };
+
+		meter_begin(&meter, cost, MINUTE);
+		meter_begin(&meter, cost, MINUTE);
+		assert_int_equal(meter.outstanding, 2000);
+		meter_end(&meter, cost, MINUTE, MINUTE + rows[i].first_end);
+		meter_end(&meter, cost, MINUTE, MINUTE + SECOND);
+		assert_int_equal(meter.outstanding, 0);
+		assert_float_equal(meter_rate(&meter), rates[cost.io_class], 0.01);
+	}
+}
+
+static void
+old_samples_decay_and_cancelled_calls_do_not_count(void **state)
+{
+	struct call_cost cost = { IO_CLASS_READ, 1000 };
+	struct meter meter = { 0 };
+
+	(void)state;
+	meter_begin(&meter, cost, SECOND);
+	meter_cancel(&meter, cost, 2 * SECOND);
+	assert_true(meter.outstanding == 0 && meter_rate(&meter) == 0);
+	meter_begin(&meter, cost, 2 * SECOND);
+	meter_end(&meter, cost, 2 * SECOND, 3 * SECOND);
+	meter_begin(&meter, cost, 3400 * MILLISECOND);
+	meter_end(&meter, cost, 3400 * MILLISECOND, 3500 * MILLISECOND);
+	assert_float_equal(meter_rate(&meter), 2500, 0.01); /* (500 + 1000) / (0.5 + 0.1) */
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(calls_fall_into_io_classes),
+		cmocka_unit_test(bulk_counts_busy_time_and_small_calls_their_own),
+		cmocka_unit_test(old_samples_decay_and_cancelled_calls_do_not_count),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

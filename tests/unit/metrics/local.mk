@@ -1,0 +1,2 @@
+C_TESTS += \
+	tests/unit/metrics/test_metrics

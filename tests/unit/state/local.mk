@@ -1,0 +1,3 @@
+C_TESTS += \
+	tests/unit/state/test_export_record \
+	tests/unit/state/test_mounted_paths

@@ -1,0 +1,2 @@
+C_TESTS += \
+	tests/unit/trace/test_trace

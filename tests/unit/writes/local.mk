@@ -1,0 +1,3 @@
+C_TESTS += \
+	tests/unit/writes/test_journal \
+	tests/unit/writes/test_unstable
