@@ -168,11 +168,11 @@ release_locked(struct dirtree *tree, struct meta_dir *dir)
 void
 dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 {
-	uint32_t holds = dir->refcount;
+	uint32_t refcount = dir->refcount;
 
 	/* The last hold goes under the lock, or another thread could find the place as it dies. */
-	while (holds > 1)
-		if (atomic_compare_exchange_weak(&dir->refcount, &holds, holds - 1))
+	while (refcount > 1)
+		if (atomic_compare_exchange_weak(&dir->refcount, &refcount, refcount - 1))
 			return;
 	pthread_mutex_lock(&tree->lock);
 	release_locked(tree, dir);
@@ -300,9 +300,9 @@ dirtree_find(struct dirtree *tree, uint64_t key)
 	return dir;
 }
 
-/* It takes its neighbour's times, as a reply from before a refresh may be what brings it. */
+/* It takes its parent's times, as a reply from before a refresh may be what brings it. */
 static struct meta_dir *
-find_or_create(struct dirtree *tree, uint64_t key, const struct meta_dir *neighbour)
+find_or_create(struct dirtree *tree, uint64_t key, const struct meta_dir *parent)
 {
 	struct meta_dir *dir = find_locked(tree, key);
 
@@ -316,8 +316,8 @@ find_or_create(struct dirtree *tree, uint64_t key, const struct meta_dir *neighb
 	}
 	dir->key = key;
 	dir->refcount = 1;
-	dir->refreshed_at = neighbour->refreshed_at;
-	dir->dropped_at = neighbour->dropped_at;
+	dir->refreshed_at = parent->refreshed_at;
+	dir->dropped_at = parent->dropped_at;
 	move_dir(tree, dir, &tree->disconnected, NULL, 0, 0);
 	return dir;
 }

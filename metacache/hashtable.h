@@ -27,18 +27,18 @@ typedef uint64_t hashtable_hash_fn(const struct hashtable_item *item);
 
 /* The bucket of a hash among `size`, which is not 0. */
 static inline size_t
-hashtable_bucket(uint64_t hash, size_t size)
+hashtable_bucket(uint64_t hash, size_t bucket_count)
 {
-	size_t mask = SIZE_MAX >> __builtin_clzl(size), bucket = hash & mask;
+	size_t mask = SIZE_MAX >> __builtin_clzl(bucket_count), bucket = hash & mask;
 
-	return bucket < size ? bucket : bucket & (mask >> 1);
+	return bucket < bucket_count ? bucket : bucket & (mask >> 1);
 }
 
 /* The bucket that gives up items when bucket `size` is added. */
 static inline size_t
-hashtable_parent_bucket(size_t size)
+hashtable_parent_bucket(size_t bucket_count)
 {
-	return size & (SIZE_MAX >> __builtin_clzl(size) >> 1);
+	return bucket_count & (SIZE_MAX >> __builtin_clzl(bucket_count) >> 1);
 }
 
 /* The first of the items that may have this hash. */

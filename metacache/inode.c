@@ -5,7 +5,7 @@
 /* Past it, the oldest makes way. */
 #define MAX_ACCESS_ENTRIES 64
 
-_Static_assert(USERS_MAX < 1 << 15, "a grant has room for the number of any user");
+_Static_assert(USERS_MAX < 1 << 15, "access_entry.user must fit every user number");
 
 /* A reader that has asked for no page in this time has gone. */
 #define READER_TIMEOUT (600 * META_SECOND)

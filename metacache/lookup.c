@@ -182,10 +182,10 @@ answer_readdir(struct meta_lookup *ctx)
 	enum meta_perm perm =
 		call->proc->id == NFS3_READDIRPLUS ? META_PERM_LIST_PLUS : META_PERM_LIST;
 	bool continuing = call->args.readdir.cookie != 0;
-	bool retired = continuing && locked->inode->extras != NULL &&
-		       locked->inode->extras->old_names != NULL;
+	bool from_old_names = continuing && locked->inode->extras != NULL &&
+			      locked->inode->extras->old_names != NULL;
 
-	if (retired)
+	if (from_old_names)
 		names = locked->inode->extras->old_names;
 	ctx->hints->use_large_page =
 		names != NULL ? !names->full && (!continuing || names->complete ||
@@ -203,7 +203,7 @@ answer_readdir(struct meta_lookup *ctx)
 	names->listed_at = ctx->now;
 	ctx->reply->results.listing.dir_attributes = post_op_attributes(locked->inode);
 	/* Its names may be listed late, but may have come to lead elsewhere. */
-	return readdir_page_copy(names, call, ctx->reply, !retired);
+	return readdir_page_copy(names, call, ctx->reply, !from_old_names);
 }
 
 /*

@@ -153,14 +153,15 @@ metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t 
 
 /* What has left its directory waits in limbo, where a refresh of its new one finds it. */
 void
-metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir, int64_t now)
+metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir_key,
+		      int64_t now)
 {
 	struct dirtree *tree = &export->tree;
 	struct locked_inode locked = icache_lock(export, object);
 
 	if (locked.inode == NULL || locked.inode->type == NF3DIR)
-		dirtree_note_rename(tree, locked.key, dir, now);
-	else if (locked.inode->dir->key != 0 && locked.inode->dir->key != dir)
+		dirtree_note_rename(tree, locked.key, dir_key, now);
+	else if (locked.inode->dir->key != 0 && locked.inode->dir->key != dir_key)
 		icache_set_location(&locked,
 				    &(struct dir_location){ .parent = &tree->disconnected }, false,
 				    now);
@@ -169,9 +170,9 @@ metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_
 }
 
 void
-metacache_set_max_ttl(struct meta_export *export, int64_t limit)
+metacache_set_max_ttl(struct meta_export *export, int64_t max_ttl)
 {
-	export->max_ttl = limit;
+	export->max_ttl = max_ttl;
 }
 
 void

@@ -105,8 +105,8 @@ void metacache_begin_mutation(struct meta_export *export, const struct call *cal
  * matters and is known; else handles of size 0.
  */
 void metacache_end_mutation(struct meta_export *export, const struct call *call,
-			    struct reply *reply, const struct handle named[2], int64_t sent_at,
-			    int64_t now);
+			    struct reply *reply, const struct handle name_handles[2],
+			    int64_t sent_at, int64_t now);
 
 /* Has a file, or a directory and all below it, checked and listed again. */
 void metacache_refresh(struct meta_export *export, const nfs_fh3 *top, int64_t now);
@@ -124,11 +124,11 @@ void metacache_revalidate(struct meta_export *export, const nfs_fh3 *object, int
 void metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now);
 
 /* Another host has renamed it into the directory of that key. All below it is checked again. */
-void metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir,
+void metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir_key,
 			   int64_t now);
 
 /* Whatever the rules, no check counts for longer than this. META_FOREVER undoes it. */
-void metacache_set_max_ttl(struct meta_export *export, int64_t limit);
+void metacache_set_max_ttl(struct meta_export *export, int64_t max_ttl);
 
 /* Forgets it, with effect at once. The memory comes back by metacache_sweep(). */
 void metacache_drop(struct meta_export *export, const nfs_fh3 *top, int64_t now);
@@ -191,13 +191,13 @@ struct path_digest metacache_dir_digest(struct meta_export *export, const nfs_fh
  * Returns whether it has, and keeps the files there too.
  */
 bool metacache_locate(struct meta_export *export, const nfs_fh3 *handle, struct path_digest *digest,
-		      uint64_t *dir);
+		      uint64_t *dir_key);
 
 /* From the export's root, with a slash before each name. */
-bool metacache_dir_path(struct meta_export *export, uint64_t dir, char *path, size_t size);
+bool metacache_dir_path(struct meta_export *export, uint64_t dir_key, char *path, size_t size);
 
 /* Searches a directory's cached names for a file's, but only the first two thousand. */
-bool metacache_find_name(struct meta_export *export, uint64_t dir, const nfs_fh3 *file, char *name,
-			 size_t size);
+bool metacache_find_name(struct meta_export *export, uint64_t dir_key, const nfs_fh3 *file,
+			 char *name, size_t size);
 
 #endif

@@ -78,30 +78,30 @@ metacache_dir_digest(struct meta_export *export, const nfs_fh3 *dir)
 
 bool
 metacache_locate(struct meta_export *export, const nfs_fh3 *handle, struct path_digest *digest,
-		 uint64_t *dir)
+		 uint64_t *dir_key)
 {
 	struct locked_inode locked = icache_lock(export, handle);
 	bool cached = locked.inode != NULL && locked.inode->dir->policy->cache;
 
 	if (locked.inode != NULL) {
 		*digest = dirtree_digest(locked.inode->dir);
-		*dir = locked.inode->dir->key;
+		*dir_key = locked.inode->dir->key;
 	}
 	icache_unlock(&locked);
 	return cached;
 }
 
 bool
-metacache_dir_path(struct meta_export *export, uint64_t dir, char *path, size_t size)
+metacache_dir_path(struct meta_export *export, uint64_t dir_key, char *path, size_t size)
 {
-	return dirtree_path(&export->tree, dir, path, size);
+	return dirtree_path(&export->tree, dir_key, path, size);
 }
 
 bool
-metacache_find_name(struct meta_export *export, uint64_t dir, const nfs_fh3 *file, char *name,
+metacache_find_name(struct meta_export *export, uint64_t dir_key, const nfs_fh3 *file, char *name,
 		    size_t size)
 {
-	struct locked_inode locked = icache_lock_dir(export, dir);
+	struct locked_inode locked = icache_lock_dir(export, dir_key);
 	const struct names *names = locked.inode != NULL && locked.inode->extras != NULL
 					    ? locked.inode->extras->names
 					    : NULL;

@@ -275,12 +275,12 @@ end_create(const struct meta_mutation *mutation)
 
 /* An object has lost a name, and with it a link or its life. */
 static void
-forget_object(const struct meta_mutation *mutation, const struct handle *named)
+forget_object(const struct meta_mutation *mutation, const struct handle *object)
 {
-	nfs_fh3 handle = handle_view(named);
+	nfs_fh3 handle = handle_view(object);
 	struct locked_inode locked;
 
-	if (named->size == 0)
+	if (object->size == 0)
 		return;
 	locked = icache_lock(mutation->export, &handle);
 	if (mutation->status == NFS3_OK &&
@@ -292,12 +292,12 @@ forget_object(const struct meta_mutation *mutation, const struct handle *named)
 }
 
 static void
-end_remove(const struct meta_mutation *mutation, const struct handle *named)
+end_remove(const struct meta_mutation *mutation, const struct handle *object)
 {
 	const diropargs3 *where = &mutation->call->args.name;
 	struct name_edit edit = { .text = where->name, .existed = true, .removed = true };
 
-	forget_object(mutation, named);
+	forget_object(mutation, object);
 	release_dir(mutation, end_on_dir(mutation, &where->dir, 0, &edit, 1));
 }
 
@@ -318,8 +318,8 @@ make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs
 
 /* With no known parent, the object goes to limbo. */
 static void
-relocate(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
-	 const char *name, bool linked)
+move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
+	    const char *name, bool is_link)
 {
 	struct dirtree *tree = &mutation->export->tree;
 	struct dir_location where = { parent != NULL ? parent : &tree->disconnected, name,
@@ -328,12 +328,12 @@ relocate(const struct meta_mutation *mutation, const nfs_fh3 *object, struct met
 	struct meta_dir *own_dir = locked.inode == NULL ? dirtree_find(tree, locked.key) : NULL;
 
 	if (locked.inode != NULL)
-		icache_set_location(&locked, &where, linked || locked.inode->nlink > 1,
+		icache_set_location(&locked, &where, is_link || locked.inode->nlink > 1,
 				    mutation->now);
 	else if (own_dir != NULL) /* a directory whose node has gone before the nodes in it */
 		release_dir(mutation, dirtree_attach(tree, locked.key, where.parent, where.name,
 						     where.size, mutation->now));
-	if (!linked)
+	if (!is_link)
 		icache_invalidate(&locked, mutation->now);
 	icache_unlock(&locked);
 	release_dir(mutation, own_dir);
@@ -351,18 +351,18 @@ end_link(const struct meta_mutation *mutation)
 		return;
 	parent = end_on_dir(mutation, &args->link.dir, 1, &edit, 1);
 	if (mutation->status == NFS3_OK)
-		relocate(mutation, &args->file, parent, args->link.name, true);
+		move_object(mutation, &args->file, parent, args->link.name, true);
 	release_dir(mutation, parent);
 }
 
 static void
-end_rename(const struct meta_mutation *mutation, const struct handle named[2])
+end_rename(const struct meta_mutation *mutation, const struct handle name_handles[2])
 {
 	const RENAME3args *args = &mutation->call->args.rename;
-	nfs_fh3 source = handle_view(&named[0]);
+	nfs_fh3 source = handle_view(&name_handles[0]);
 	struct name_edit edits[] = { { .text = args->from.name, .existed = true, .removed = true },
 				     { .text = args->to.name } };
-	bool same_object = named[0].size > 0 && handle_matches(&named[1], &source);
+	bool same_object = name_handles[0].size > 0 && handle_matches(&name_handles[1], &source);
 	struct meta_dir *parent;
 
 	/*
@@ -371,27 +371,27 @@ end_rename(const struct meta_mutation *mutation, const struct handle named[2])
 	 */
 	if (same_object)
 		edits[0].removed = false;
-	else if (named[0].size > 0)
+	else if (name_handles[0].size > 0)
 		edits[1] = make_name_edit(mutation, args->to.name, &source);
-	edits[1].existed = named[1].size > 0;
+	edits[1].existed = name_handles[1].size > 0;
 	if (!same_object)
-		forget_object(mutation, &named[1]);
+		forget_object(mutation, &name_handles[1]);
 	if (other_handle(mutation->call) == NULL) {
 		parent = end_on_dir(mutation, &args->to.dir, 0, edits, 2);
 	} else {
 		release_dir(mutation, end_on_dir(mutation, &args->from.dir, 0, &edits[0], 1));
 		parent = end_on_dir(mutation, &args->to.dir, 1, &edits[1], 1);
 	}
-	if (named[0].size > 0 && mutation->status == NFS3_OK)
-		relocate(mutation, &source, parent, args->to.name, false);
-	else if (named[0].size > 0 && mutation->status == NFS3ERR_SERVERFAULT)
-		relocate(mutation, &source, NULL, args->to.name, false);
+	if (name_handles[0].size > 0 && mutation->status == NFS3_OK)
+		move_object(mutation, &source, parent, args->to.name, false);
+	else if (name_handles[0].size > 0 && mutation->status == NFS3ERR_SERVERFAULT)
+		move_object(mutation, &source, NULL, args->to.name, false);
 	release_dir(mutation, parent);
 }
 
 void
 metacache_end_mutation(struct meta_export *export, const struct call *call, struct reply *reply,
-		       const struct handle named[2], int64_t sent_at, int64_t now)
+		       const struct handle name_handles[2], int64_t sent_at, int64_t now)
 {
 	struct meta_mutation mutation = {
 		export, (struct call *)call, { .child = NULL }, NFS3ERR_SERVERFAULT, sent_at, now
@@ -406,9 +406,9 @@ metacache_end_mutation(struct meta_export *export, const struct call *call, stru
 	if (proc_creates(call->proc))
 		end_create(&mutation);
 	else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR)
-		end_remove(&mutation, &named[0]);
+		end_remove(&mutation, &name_handles[0]);
 	else if (proc == NFS3_RENAME)
-		end_rename(&mutation, named);
+		end_rename(&mutation, name_handles);
 	else if (proc == NFS3_LINK)
 		end_link(&mutation);
 	else

@@ -51,10 +51,10 @@ entry_in(const struct names_chunk *chunk, uint32_t offset)
 }
 
 static struct packed_name *
-entry_at(const struct names *names, uint32_t reference)
+entry_at(const struct names *names, uint32_t ref)
 {
-	return entry_in(&names->chunks[(reference - 1) / OFFSETS_PER_CHUNK],
-			(reference - 1) % OFFSETS_PER_CHUNK * ALIGNMENT);
+	return entry_in(&names->chunks[(ref - 1) / OFFSETS_PER_CHUNK],
+			(ref - 1) % OFFSETS_PER_CHUNK * ALIGNMENT);
 }
 
 static bool
@@ -142,13 +142,13 @@ find_reference(const struct names *names, const char *text, size_t size)
 {
 	if (names->bucket_count == 0)
 		return NULL;
-	for (uint32_t *reference = bucket_of(names, text, size); *reference != 0;) {
-		struct packed_name *entry = entry_at(names, *reference);
+	for (uint32_t *ref = bucket_of(names, text, size); *ref != 0;) {
+		struct packed_name *entry = entry_at(names, *ref);
 
 		if (entry->text_size == size &&
 		    memcmp(entry->bytes + entry->handle_size, text, size) == 0)
-			return reference;
-		reference = &entry->next;
+			return ref;
+		ref = &entry->next;
 	}
 	return NULL;
 }
@@ -156,24 +156,24 @@ find_reference(const struct names *names, const char *text, size_t size)
 bool
 names_find(const struct names *names, const char *text, size_t size, struct name_entry *found)
 {
-	const uint32_t *reference = find_reference(names, text, size);
+	const uint32_t *ref = find_reference(names, text, size);
 
-	if (reference == NULL || !is_live(names, entry_at(names, *reference)))
+	if (ref == NULL || !is_live(names, entry_at(names, *ref)))
 		return false;
-	*found = unpack_name(entry_at(names, *reference));
+	*found = unpack_name(entry_at(names, *ref));
 	return true;
 }
 
 void
 names_remove(struct names *names, const char *text, size_t size)
 {
-	uint32_t *reference = find_reference(names, text, size);
+	uint32_t *ref = find_reference(names, text, size);
 	struct packed_name *entry;
 
-	if (reference == NULL)
+	if (ref == NULL)
 		return;
-	entry = entry_at(names, *reference);
-	*reference = entry->next;
+	entry = entry_at(names, *ref);
+	*ref = entry->next;
 	names->entry_count--;
 	if (is_live(names, entry)) {
 		*(is_in_listing(entry) ? &names->listed_bytes : &names->unlisted_bytes) -=
@@ -187,8 +187,8 @@ names_remove(struct names *names, const char *text, size_t size)
 bool
 names_set_handle(struct names *names, const struct name_entry *name)
 {
-	const uint32_t *reference = find_reference(names, name->text, name->size);
-	struct packed_name *entry = reference != NULL ? entry_at(names, *reference) : NULL;
+	const uint32_t *ref = find_reference(names, name->text, name->size);
+	struct packed_name *entry = ref != NULL ? entry_at(names, *ref) : NULL;
 
 	if (entry == NULL || entry->handle_size != name->handle.data.data_len)
 		return false;
@@ -212,13 +212,13 @@ names_mostly_dead(const struct names *names)
 }
 
 static void
-add_to_bucket(struct names *names, uint32_t reference)
+add_to_bucket(struct names *names, uint32_t ref)
 {
-	struct packed_name *entry = entry_at(names, reference);
+	struct packed_name *entry = entry_at(names, ref);
 	uint32_t *bucket = bucket_of(names, entry->bytes + entry->handle_size, entry->text_size);
 
 	entry->next = *bucket;
-	*bucket = reference;
+	*bucket = ref;
 }
 
 /* As table.c does, but with references of half the size. Without room, the chains get longer. */
@@ -227,7 +227,7 @@ add_bucket(struct names *names, struct mem_owner owner)
 {
 	uint32_t *buckets = grow_array(names, owner, names->buckets, sizeof(*buckets),
 				       names->bucket_count, &names->bucket_capacity);
-	uint32_t reference = 0, next;
+	uint32_t ref = 0, next;
 
 	if (buckets == NULL)
 		return;
@@ -235,13 +235,13 @@ add_bucket(struct names *names, struct mem_owner owner)
 	if (names->bucket_count > 0) {
 		size_t parent = hashtable_parent_bucket(names->bucket_count);
 
-		reference = buckets[parent];
+		ref = buckets[parent];
 		buckets[parent] = 0;
 	}
 	buckets[names->bucket_count++] = 0;
-	for (; reference != 0; reference = next) {
-		next = entry_at(names, reference)->next;
-		add_to_bucket(names, reference);
+	for (; ref != 0; ref = next) {
+		next = entry_at(names, ref)->next;
+		add_to_bucket(names, ref);
 	}
 }
 
@@ -320,7 +320,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 	size_t handle_size = name->handle.data.data_len, size = entry_size(handle_size, name->size);
 	struct names_chunk *chunk;
 	struct packed_name *entry;
-	uint32_t reference;
+	uint32_t ref;
 
 	names_remove(names, name->text, name->size);
 	if (names->entry_count >= names->bucket_count)
@@ -330,7 +330,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 	    (chunk = reserve_chunk_space(names, owner, size)) == NULL)
 		return false;
 
-	reference = (names->chunk_count - 1) * OFFSETS_PER_CHUNK + chunk->size / ALIGNMENT + 1;
+	ref = (names->chunk_count - 1) * OFFSETS_PER_CHUNK + chunk->size / ALIGNMENT + 1;
 	entry = entry_in(chunk, chunk->size);
 	*entry = (struct packed_name){ .cookie = names->generation,
 				       .fileid = name->fileid,
@@ -341,7 +341,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 		memcpy(entry->bytes, name->handle.data.data_val, handle_size);
 	memcpy(entry->bytes + handle_size, name->text, name->size);
 	chunk->size += (uint32_t)size;
-	add_to_bucket(names, reference);
+	add_to_bucket(names, ref);
 	names->entry_count++;
 	names->listed_count += is_in_listing(entry);
 	*(is_in_listing(entry) ? &names->listed_bytes : &names->unlisted_bytes) += size;
@@ -351,7 +351,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 		chunk->min_cookie = MIN(chunk->min_cookie, name->cookie);
 		chunk->max_cookie = MAX(chunk->max_cookie, name->cookie);
 	} else if (name->kind == NAME_ADDED) {
-		names->added[names->added_count++] = reference;
+		names->added[names->added_count++] = ref;
 		entry->cookie = LOCAL_COOKIE_BASE + names->added_count;
 	}
 	return true;
@@ -404,9 +404,9 @@ names_next(const struct names *names, struct names_cursor *cursor, struct name_e
 	struct packed_name *entry;
 
 	while (cursor->added < names->added_count) {
-		uint32_t reference = names->added[cursor->added++];
+		uint32_t ref = names->added[cursor->added++];
 
-		if (reference != 0 && !(entry = entry_at(names, reference))->dead) {
+		if (ref != 0 && !(entry = entry_at(names, ref))->dead) {
 			*name = unpack_name(entry);
 			return true;
 		}

@@ -171,14 +171,14 @@ nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 	int64_t time = atime <= upper_bound(fs, now) ? MAX(ctime, atime) : ctime;
 	uint64_t fileid =
 		attributes->type == NF3DIR && time == ctime ? DIR_FILEID : attributes->fileid;
-	size_t slot = earliest_sample(fs, now);
+	size_t index = earliest_sample(fs, now);
 
 	for (size_t i = 0; i < SAMPLE_COUNT; i++)
 		if (fs->samples[i].fileid == fileid)
-			slot = i;
-	if (time > extrapolate(fs->samples[slot].reading, now) && time <= upper_bound(fs, now)) {
-		fs->samples[slot].fileid = fileid;
-		fs->samples[slot].reading = (struct clock_reading){ time, now };
+			index = i;
+	if (time > extrapolate(fs->samples[index].reading, now) && time <= upper_bound(fs, now)) {
+		fs->samples[index].fileid = fileid;
+		fs->samples[index].reading = (struct clock_reading){ time, now };
 	}
 	pthread_mutex_unlock(&clock->lock);
 	if (attributes->ctime.nseconds == 0)

@@ -9,7 +9,7 @@
 #define BLOCK_SIZE 65536
 
 /* The checksum is seeded with the block's number, so that one out of place is noticed. */
-struct block_head {
+struct pack_block_header {
 	uint64_t size, checksum;
 };
 
@@ -59,14 +59,14 @@ pack_bytes(struct packer *packer, const void *data, size_t size)
 static void
 write_block(struct packer *packer)
 {
-	struct block_head head = { htobe64(packer->size),
-				   htobe64(XXH3_64bits_withSeed(packer->data, packer->size,
-								packer->blocks++)) };
+	struct pack_block_header header = { htobe64(packer->size),
+					    htobe64(XXH3_64bits_withSeed(packer->data, packer->size,
+									 packer->blocks++)) };
 
 	if (packer->size > PACK_MAX_BLOCK)
 		fail(packer, EFBIG);
 	if (!packer->failed &&
-	    (fwrite(&head, sizeof(head), 1, packer->file) != 1 ||
+	    (fwrite(&header, sizeof(header), 1, packer->file) != 1 ||
 	     (packer->size > 0 && fwrite(packer->data, packer->size, 1, packer->file) != 1)))
 		fail(packer, errno);
 	packer->size = 0;
@@ -93,14 +93,14 @@ pack_finish(struct packer *packer)
 static bool
 read_block(struct unpacker *unpacker)
 {
-	struct block_head head;
+	struct pack_block_header header;
 	unsigned char *data;
 	size_t size;
 
-	if (fread(&head, sizeof(head), 1, unpacker->file) != 1 ||
-	    be64toh(head.size) > PACK_MAX_BLOCK)
+	if (fread(&header, sizeof(header), 1, unpacker->file) != 1 ||
+	    be64toh(header.size) > PACK_MAX_BLOCK)
 		return false;
-	size = be64toh(head.size);
+	size = be64toh(header.size);
 	data = realloc(unpacker->data, size + 1);
 	if (data == NULL)
 		return false;
@@ -108,7 +108,7 @@ read_block(struct unpacker *unpacker)
 	unpacker->size = size;
 	unpacker->at = 0;
 	return fread(data, 1, size, unpacker->file) == size &&
-	       XXH3_64bits_withSeed(data, size, unpacker->blocks++) == be64toh(head.checksum);
+	       XXH3_64bits_withSeed(data, size, unpacker->blocks++) == be64toh(header.checksum);
 }
 
 bool
@@ -120,7 +120,7 @@ unpack_more(struct unpacker *unpacker)
 }
 
 static unsigned char *
-take(struct unpacker *unpacker, size_t size)
+consume(struct unpacker *unpacker, size_t size)
 {
 	unpacker->failed |= size > unpacker->size - unpacker->at;
 	if (unpacker->failed)
@@ -132,7 +132,7 @@ take(struct unpacker *unpacker, size_t size)
 uint64_t
 unpack_number(struct unpacker *unpacker, size_t bytes)
 {
-	const unsigned char *data = take(unpacker, bytes);
+	const unsigned char *data = consume(unpacker, bytes);
 	uint64_t word = 0;
 
 	if (data != NULL)
@@ -143,16 +143,16 @@ unpack_number(struct unpacker *unpacker, size_t bytes)
 char *
 unpack_bytes(struct unpacker *unpacker, size_t max, size_t *size)
 {
-	static char nothing[1];
+	static char empty[1];
 	unsigned char *data;
 
 	*size = unpack_number(unpacker, 2);
 	unpacker->failed |= *size > max;
-	data = take(unpacker, *size);
+	data = consume(unpacker, *size);
 	if (data != NULL)
 		return (char *)data;
 	*size = 0;
-	return nothing;
+	return empty;
 }
 
 void

@@ -28,7 +28,7 @@ struct snapshot_reader {
 	struct unpacker unpacker;
 	uint32_t format;
 	int64_t started_at;
-	int64_t sealed_snapshot; /* when the snapshot that the seal is for was begun; or 0 */
+	int64_t sealed_begun_at; /* when the snapshot that the seal is for was begun; or 0 */
 	bool changed[ICACHE_SHARDS * ICACHE_TRACKERS];
 	struct saved_export exports[UINT8_MAX + 1];
 	struct held_dir *dirs; /* kept for their nodes */
@@ -256,7 +256,7 @@ snapshot_read_seal(struct snapshot_reader *reader, FILE *file)
 	unpack_finish(unpacker);
 	if (errmsg == NULL && unpacker->failed)
 		errmsg = DAMAGED;
-	reader->sealed_snapshot = errmsg == NULL ? begun_at : 0;
+	reader->sealed_begun_at = errmsg == NULL ? begun_at : 0;
 	return errmsg;
 }
 
@@ -324,7 +324,7 @@ read_acl_ref(struct snapshot_reader *reader)
 static void
 read_acl(struct snapshot_reader *reader)
 {
-	struct acl_cache *acl_cache = &reader->cache->acls;
+	struct acl_cache *acls = &reader->cache->acls;
 	struct cached_acl **held = read_acl_ref(reader);
 	struct acl_value acl = { .status = (nfsstat3)read_word(reader) };
 	size_t size, covered;
@@ -335,8 +335,8 @@ read_acl(struct snapshot_reader *reader)
 	reader->unpacker.failed |= (acl.status != NFS3_OK && acl.status != NFS3ERR_NOTSUPP) ||
 				   !acl_mask_is_whole(acl.mask) ||
 				   !shape_check("LL", acl.lists.data, &covered) || covered != size;
-	acl_cache_release(acl_cache, *held);
-	*held = reader->unpacker.failed ? NULL : acl_cache_add(acl_cache, &acl);
+	acl_cache_release(acls, *held);
+	*held = reader->unpacker.failed ? NULL : acl_cache_add(acls, &acl);
 }
 
 static void
@@ -347,7 +347,7 @@ read_inode(struct snapshot_reader *reader)
 	uint64_t dir_key = read_number(reader, 8), flags = read_number(reader, 1);
 	struct cached_acl *acl = (flags & SAVED_FLAG_HAS_ACL) != 0 ? *read_acl_ref(reader) : NULL;
 	int64_t checked_at = read_time(reader), seen_at = read_time(reader);
-	int64_t stamped_by = reader->format >= 3 ? read_time(reader) : 0;
+	int64_t reached_at = reader->format >= 3 ? read_time(reader) : 0;
 	fattr3 attributes = read_attributes(reader);
 	size_t size;
 	const char *target = unpack_bytes(&reader->unpacker, WIRE_MAX_STRING + 1, &size);
@@ -361,7 +361,7 @@ read_inode(struct snapshot_reader *reader)
 		read_access_entries(reader, saved, NULL);
 		return;
 	}
-	if (reader->sealed_snapshot != 0)
+	if (reader->sealed_begun_at != 0)
 		where.parent = dirtree_find(&saved->export->tree, dir_key);
 	locked = icache_lock(saved->export, &handle);
 	if (locked.inode == NULL && is_unchanged(reader, &locked) &&
@@ -370,9 +370,9 @@ read_inode(struct snapshot_reader *reader)
 			  checked_at, reader->started_at)) {
 		locked.inode->seen_at = seen_at;
 		/* The writers of the earlier formats took the ctime for a time of this host. */
-		if (stamped_by == 0)
-			stamped_by = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
-		locked.inode->ctime_reached_at = MIN(stamped_by, reader->started_at);
+		if (reached_at == 0)
+			reached_at = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
+		locked.inode->ctime_reached_at = MIN(reached_at, reader->started_at);
 		if ((flags & SAVED_FLAG_DIR_CHANGED) != 0 &&
 		    checked_at >= locked.inode->dir->changed_at)
 			locked.inode->dir->changed_at = checked_at + 1;
@@ -430,8 +430,8 @@ end_names(struct snapshot_reader *reader)
 {
 	nfs_fh3 handle = handle_view(&reader->names_handle);
 	struct names *names = reader->names;
-	bool whole = read_number(reader, 1) != 0;
-	int64_t doubted_at = read_time(reader);
+	bool complete = read_number(reader, 1) != 0;
+	int64_t unverified_since = read_time(reader);
 	int64_t read_at = reader->format >= 3 ? read_time(reader) : 0;
 	size_t size;
 	const char *verifier = unpack_bytes(&reader->unpacker, NFS3_COOKIEVERFSIZE, &size);
@@ -440,12 +440,12 @@ end_names(struct snapshot_reader *reader)
 
 	/* A doubted version may hide a change, and only the seal knows of later refreshes. */
 	if (names == NULL || reader->unpacker.failed ||
-	    (doubted_at != 0 && reader->sealed_snapshot == 0)) {
+	    (unverified_since != 0 && reader->sealed_begun_at == 0)) {
 		drop_names(reader);
 		return;
 	}
-	names->complete = whole;
-	names->unverified_since = doubted_at;
+	names->complete = complete;
+	names->unverified_since = unverified_since;
 	memcpy(names->verifier, verifier, size);
 	locked = icache_lock(reader->names_export, &handle);
 	if (locked.inode != NULL && locked.inode->seen_at == reader->names_seen_at &&
@@ -484,8 +484,8 @@ snapshot_read(struct snapshot_reader *reader, FILE *file, const atomic_bool *sto
 	int64_t begun_at = 0;
 	const char *errmsg = read_header(reader, file, SNAPSHOT_MAGIC, &begun_at);
 
-	if (begun_at != reader->sealed_snapshot)
-		reader->sealed_snapshot = 0;
+	if (begun_at != reader->sealed_begun_at)
+		reader->sealed_begun_at = 0;
 	while (errmsg == NULL && !*stop && unpack_more(unpacker)) {
 		uint64_t kind = read_number(reader, 1);
 

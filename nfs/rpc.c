@@ -8,7 +8,7 @@ _Static_assert(CREDENTIAL_MAX_GROUPS == NGRPS && CREDENTIAL_MAX_MACHINE == MAX_M
 	       "libtirpc decodes straight into a credential");
 _Static_assert((int)RPC_RESULT_SUCCESS == (int)SUCCESS &&
 		       (int)RPC_RESULT_SYSTEM_ERR == (int)SYSTEM_ERR,
-	       "the first verdicts are accept_stat");
+	       "the first values of rpc_result must equal accept_stat");
 
 #define PROCEDURE_OFFSET 20
 

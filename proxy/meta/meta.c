@@ -13,7 +13,8 @@
 #define FULL_WINDOW (10 * MINUTE)
 #define MAX_FILES_TO_FREE 100000
 
-_Static_assert(CONFIG_FOREVER == META_FOREVER && SECOND == META_SECOND, "times pass as they are");
+_Static_assert(CONFIG_FOREVER == META_FOREVER && SECOND == META_SECOND,
+	       "the conf file and the cache must use the same time unit");
 
 struct meta_counters_entry {
 	struct meta_counters counters;
@@ -52,7 +53,7 @@ configure_export(struct meta *meta, const struct config *config, size_t index)
 {
 	const struct config_export *export = &config->exports[index];
 	struct subtree_rule *rules = must(calloc(config->rule_count + 1, sizeof(*rules)));
-	struct meta_policy meta_policy = { export->cache, export->ttl, export->dir_ttl };
+	struct meta_policy policy = { export->cache, export->ttl, export->dir_ttl };
 	struct meta_export **meta_export = &meta->meta_exports[index];
 	bool cached = export->cache;
 	size_t count = 0;
@@ -67,12 +68,12 @@ configure_export(struct meta *meta, const struct config *config, size_t index)
 		cached |= rule->cache;
 	}
 	if (*meta_export != NULL) {
-		if (!metacache_set_rules(*meta_export, meta_policy, rules, count, meta_now()))
+		if (!metacache_set_rules(*meta_export, policy, rules, count, meta_now()))
 			must(NULL);
 	} else if (cached) {
 		*meta_export = must(metacache_add_export(meta->cache, meta->exports[index].id,
-							 meta->exports[index].clock, meta_policy,
-							 rules, count));
+							 meta->exports[index].clock, policy, rules,
+							 count));
 		meta_note_root(&meta->exports[index], *meta_export);
 	}
 	free(rules);

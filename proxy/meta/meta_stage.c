@@ -30,7 +30,7 @@ struct meta_call {
 	int64_t sent_at;
 	uint64_t inflight_key; /* that it leads; or 0 */
 	union {
-		struct handle named[2];
+		struct handle name_handles[2];
 		struct {
 			const struct proc *proc;
 			READDIRPLUS3args args; /* READDIR's fit in them */
@@ -92,7 +92,7 @@ on_mutation_reply(struct request *request, void *context)
 	metacache_end_mutation(params->meta_export, &request->call,
 			       request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
 			       request->name_handles, ctx->sent_at, meta_now());
-	if (request->name_handles == ctx->named)
+	if (request->name_handles == ctx->name_handles)
 		request->name_handles = NULL;
 	finish_call(ctx, request);
 }
@@ -104,7 +104,7 @@ send_mutation(struct meta_stage *stage, struct request *request)
 
 	metacache_begin_mutation(stage->params.meta_export, &request->call);
 	if (request->name_handles == NULL)
-		request->name_handles = ctx->named;
+		request->name_handles = ctx->name_handles;
 	request_submit(request, stage->stage.next, on_mutation_reply, ctx);
 }
 
@@ -205,18 +205,18 @@ static uint64_t
 inflight_key(const struct meta_stage *stage, const struct call *call)
 {
 	unsigned proc = call->proc->id;
-	uint64_t params[] = { (uintptr_t)stage->params.meta_export, proc,
-			      handle_hash(&call->args.handle), credential_hash(&call->caller), 0 };
+	uint64_t words[] = { (uintptr_t)stage->params.meta_export, proc,
+			     handle_hash(&call->args.handle), credential_hash(&call->caller), 0 };
 
 	if (proc == NFS3_LOOKUP)
-		params[4] = XXH3_64bits(call->args.name.name, strlen(call->args.name.name));
+		words[4] = XXH3_64bits(call->args.name.name, strlen(call->args.name.name));
 	else if (proc == NFS3_ACCESS)
-		params[4] = call->args.access.access;
+		words[4] = call->args.access.access;
 	else if (proc == PROC_GETACL)
-		params[4] = call->args.getacl.mask;
+		words[4] = call->args.getacl.mask;
 	else if (proc_is_readdir(call->proc))
-		params[4] = call->args.readdir.cookie;
-	return XXH3_64bits(params, sizeof(params)) | UINT64_C(1) << 63;
+		words[4] = call->args.readdir.cookie;
+	return XXH3_64bits(words, sizeof(words)) | UINT64_C(1) << 63;
 }
 
 static void serve(struct meta_stage *stage, struct request *request, enum meta_miss_state state);

@@ -131,7 +131,7 @@ insert_readlink(const char *handle, const char *target)
 
 /* The caller releases it. */
 static struct buffer *
-make_lists(uint32_t mask, uint32_t named)
+make_lists(uint32_t mask, uint32_t named_uid)
 {
 	uint32_t words[16];
 	size_t count = 0;
@@ -145,7 +145,7 @@ make_lists(uint32_t mask, uint32_t named)
 					  fixture.owner,
 					  6,
 					  NFSACL_TYPE_USER | flag,
-					  named,
+					  named_uid,
 					  4 };
 
 		for (size_t i = 0; i < (asked ? COUNT(list) : 2); i++)
@@ -155,10 +155,10 @@ make_lists(uint32_t mask, uint32_t named)
 }
 
 void
-insert_acl(const char *handle, uint32_t mask, uint32_t named)
+insert_acl(const char *handle, uint32_t mask, uint32_t named_uid)
 {
 	struct call call = call_on(PROC_GETACL, handle, NULL);
-	struct reply reply = { .record = make_lists(mask, named) };
+	struct reply reply = { .record = make_lists(mask, named_uid) };
 
 	reply.results.acl.mask = call.args.getacl.mask = mask;
 	reply.results.acl.lists = (struct acl_lists){ reply.record->data, reply.record->size };
@@ -199,11 +199,11 @@ insert_listing(const char *dir, const char *const *names, size_t count)
 
 /* The NAS's clock stands still, which is the hardest case. */
 static void
-run_mutation(struct call *call, struct reply *reply, const char *named)
+run_mutation(struct call *call, struct reply *reply, const char *name_handle)
 {
 	const nfs_fh3 *handles[] = { &call->args.handle, call_second_handle(call) };
 	struct reply_parts parts = reply_parts(reply, call->proc);
-	nfs_fh3 object = fh(named);
+	nfs_fh3 object = fh(name_handle);
 	struct handle objects[2] = { 0 };
 	int64_t sent_at = ++fixture.now;
 

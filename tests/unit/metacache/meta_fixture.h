@@ -51,7 +51,7 @@ void insert_listing(const char *dir, const char *const *names, size_t count);
 
 /* Each list names the owner and one other user. insert_acl_error() gives only a status or a
  * verdict. */
-void insert_acl(const char *handle, uint32_t mask, uint32_t named);
+void insert_acl(const char *handle, uint32_t mask, uint32_t named_uid);
 void insert_acl_error(const char *handle, nfsstat3 status, enum rpc_result result);
 
 /* Our own changes, from beginning to end. */

@@ -14,7 +14,7 @@ fill(void **state)
 	insert_lookup("/a", "other", "other");
 	insert_lookup("/a", "absent", NULL);
 	insert_lookup("/sub", "file", "file");
-	insert_getattr("stray");
+	insert_getattr("disconnected");
 	return 0;
 }
 
@@ -43,7 +43,7 @@ invalidating_an_uncached_object_only_blocks_late_replies(void **state)
 	apply(metacache_revalidate, "one");
 	apply(metacache_invalidate, "two");
 	apply_rename("/three", "/b");
-	assert_int_not_equal(cached_size("stray"), MISS);
+	assert_int_not_equal(cached_size("disconnected"), MISS);
 	assert_int_not_equal(cached_lookup("/sub", "file"), MISS);
 
 	fixture.sent_at = before;
