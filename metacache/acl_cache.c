@@ -31,7 +31,7 @@ hash_item(const struct hashtable_item *item)
 	return hash_value(&((const struct cached_acl *)item)->value);
 }
 
-/* Residents and guests share it, and it goes with the last of them. */
+/* Protected and probationary inodes share ACLs, so no ACL counts as protected memory. */
 static struct mem_owner
 acl_owner(const struct acl_cache *cache)
 {

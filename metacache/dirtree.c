@@ -8,13 +8,16 @@
 
 #define DIR_COST (mem_account_cost(sizeof(struct meta_dir)) + HASHTABLE_ITEM_COST)
 
+/* A hardlink_set holds the `hardlink_dirs` of one set of rules. */
 struct hardlink_set {
 	struct hardlink_set *next;
 	size_t count;
 	struct meta_dir dirs[];
 };
 
-/* A place lasts as long as anything in it does, resident or not. */
+/*
+ * Protected and probationary inodes share directories, so no meta_dir counts as protected memory.
+ */
 static struct mem_owner
 tree_owner(const struct dirtree *tree)
 {
@@ -79,7 +82,7 @@ copy_rules(const struct subtree_rule *rules, size_t count)
 	return copy;
 }
 
-/* The old rules are the caller's to free. */
+/* The caller must free the old rules. */
 static bool
 install_rules(struct dirtree *tree, struct meta_policy policy, const struct subtree_rule *rules,
 	      size_t count)
@@ -170,7 +173,10 @@ dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 {
 	uint32_t refcount = dir->refcount;
 
-	/* The last hold goes under the lock, or another thread could find the place as it dies. */
+	/*
+	 * Drop the last reference under the lock, so that no other thread finds `dir` while it is
+	 * freed.
+	 */
 	while (refcount > 1)
 		if (atomic_compare_exchange_weak(&dir->refcount, &refcount, refcount - 1))
 			return;
@@ -179,7 +185,9 @@ dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 	pthread_mutex_unlock(&tree->lock);
 }
 
-/* The next in a walk of `top` and all below it, parents first. */
+/*
+ * Returns the directory after `dir` in a pre-order walk of the subtree `top`, or NULL at the end.
+ */
 static struct meta_dir *
 next_in_subtree(struct meta_dir *dir, const struct meta_dir *top)
 {
@@ -191,7 +199,10 @@ next_in_subtree(struct meta_dir *dir, const struct meta_dir *top)
 	return NULL;
 }
 
-/* If the path goes on from the parent's with this name, returns its size so far; else 0. */
+/*
+ * If `path` begins with the path of `parent` followed by `name`, returns the size of that prefix.
+ * Otherwise returns 0.
+ */
 static size_t
 match_component(const char *path, const struct meta_dir *parent, const char *name)
 {
@@ -204,6 +215,7 @@ match_component(const char *path, const struct meta_dir *parent, const char *nam
 	return path[size] == '\0' || path[size] == '/' ? size : 0;
 }
 
+/* Gives `dir` the policy of the rule at its own path, or else that of its parent. */
 static void
 assign_rule(struct dirtree *tree, struct meta_dir *dir)
 {
@@ -239,7 +251,10 @@ compute_digest(const struct meta_dir *dir)
 	return path_digest_of_child(dirtree_digest(dir->parent), dir->name, strlen(dir->name));
 }
 
-/* The root has no parent. A place whose name finds no room goes to limbo. */
+/*
+ * Gives `dir` a new parent and name, and updates the policies and digests of its subtree. `parent`
+ * is NULL for the root. If there is no memory for the name, `dir` becomes disconnected.
+ */
 static void
 move_dir(struct dirtree *tree, struct meta_dir *dir, struct meta_dir *parent, const char *name,
 	 size_t size, int64_t found_at)
@@ -269,8 +284,9 @@ move_dir(struct dirtree *tree, struct meta_dir *dir, struct meta_dir *parent, co
 		assign_rule(tree, descendant);
 		set_digest(descendant, compute_digest(descendant));
 		/*
-		 * What was left to age under one rule must not gain the trust of another. And it
-		 * may have been here already when its new parent was refreshed or dropped.
+		 * Attributes that aged under one rule must not gain the TTL of another. Also, the
+		 * subtree may already have been under its new parent when that was last refreshed
+		 * or dropped.
 		 */
 		if (old != NULL && old != &tree->strictest &&
 		    (old != descendant->policy || parent != old_parent))
@@ -300,7 +316,10 @@ dirtree_find(struct dirtree *tree, uint64_t key)
 	return dir;
 }
 
-/* It takes its parent's times, as a reply from before a refresh may be what brings it. */
+/*
+ * Returns a reference, or NULL. A new directory starts disconnected. It inherits the refresh and
+ * drop times of `parent`, because the reply that names it may be older than those.
+ */
 static struct meta_dir *
 find_or_create(struct dirtree *tree, uint64_t key, const struct meta_dir *parent)
 {
@@ -409,7 +428,10 @@ dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent, cons
 	dir = find_or_create(tree, key, parent != NULL ? parent : &tree->disconnected);
 	if (dir != NULL && parent != NULL && dir != parent && dir != tree->root &&
 	    !has_parent_and_name(dir, parent, name, name_size)) {
-		/* Another host has turned the two around, so the parent is not where we thought. */
+		/*
+		 * Another host has swapped the two directories. Disconnect `parent` to avoid a
+		 * cycle.
+		 */
 		if (is_in_subtree(parent, dir))
 			move_dir(tree, parent, &tree->disconnected, NULL, 0, found_at);
 		move_dir(tree, dir, parent, name, name_size, found_at);
@@ -418,7 +440,7 @@ dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent, cons
 	return dir;
 }
 
-/* Returns a hold, or NULL for lack of room. */
+/* Returns a reference, or NULL if memory is short. */
 static struct meta_dir *
 attach_mount_point(struct dirtree *tree, const struct mount_point *point, int64_t now)
 {
@@ -489,7 +511,10 @@ mark_disconnected(struct dirtree *tree, bool drop, int64_t now)
 			mark_subtree(&set->dirs[i], drop, now);
 }
 
-/* Marks every place at a path that has a slash before each name, and all below those. */
+/*
+ * Marks the subtree of every meta_dir at `path`, which has a slash before each name. With mount
+ * points there can be several.
+ */
 static void
 mark_path(struct dirtree *tree, const char *path, bool drop, int64_t now)
 {
@@ -589,7 +614,9 @@ has_rules(const struct dirtree *tree, struct meta_policy policy, const struct su
 	return same;
 }
 
-/* Files with several names stay in the places of earlier rules, under the strictest of the new. */
+/*
+ * Frees the unused sets of earlier rules. Files that are still in one get the strictest new policy.
+ */
 static void
 retire_hardlink_sets(struct dirtree *tree)
 {
@@ -628,7 +655,10 @@ dirtree_set_rules(struct dirtree *tree, struct meta_policy policy, const struct 
 				dir->policy == &tree->policy ? old_policy : *dir->policy;
 
 			assign_rule(tree, dir);
-			/* What aged under one rule must not gain the trust of another. */
+			/*
+			 * Attributes that aged under one rule must not gain the longer TTL of
+			 * another.
+			 */
 			if (!policy_equal(policy_strictest(previous, *dir->policy), *dir->policy))
 				dir->refreshed_at = MAX(dir->refreshed_at, now);
 		}

@@ -1,7 +1,13 @@
 /*
- * Where directories are in an export's tree. A place says which rule holds for a directory and the
- * files in it, and when they were last refreshed or dropped. So a rename, refresh or drop costs a
- * step for each directory below it, and none for the files. Any thread.
+ * The tree of an export's known directories. Any thread may call these functions.
+ *
+ * Every inode points to a struct meta_dir: a directory to its own, and a file to its parent's. The
+ * meta_dir holds the policy that applies there, and the times of the last refresh and drop. An
+ * inode compares its `checked_at` with those times when it is used. So a rename, refresh or drop
+ * costs one step for each directory in the subtree, and nothing for the files.
+ *
+ * A directory is named by its key, which is handle_hash() of its handle. Each inode and each child
+ * holds a reference, so a meta_dir can outlive the directory's own inode.
  */
 #ifndef METACACHE_DIRTREE_H
 #define METACACHE_DIRTREE_H
@@ -15,21 +21,24 @@
 
 struct meta_dir {
 	struct hashtable_item hash_item;
-	uint64_t key; /* of its directory; 0 for those that have none */
+	uint64_t key; /* 0 for `disconnected` and `hardlink_dirs` */
 
 	_Atomic(const struct meta_policy *) policy;
 	_Atomic int64_t refreshed_at, dropped_at;
-	_Atomic int64_t changed_at; /* until when others may have changed its directory unseen */
+	_Atomic int64_t changed_at; /* until then, other hosts may have changed names unseen */
 	_Atomic uint32_t refcount;
 	_Atomic uint64_t digest[sizeof(struct path_digest) / sizeof(uint64_t)];
 
-	/* Under the tree's lock. */
+	/* The tree's lock protects the fields below. */
 	struct meta_dir *parent;
-	char *name; /* NULL for the root, and in limbo */
+	char *name; /* NULL for the root and for children of `disconnected` */
 	LIST_HEAD(, meta_dir) children;
 	LIST_ENTRY(meta_dir) siblings;
-	const char *rule_path; /* a rule's path, if this is on the way to one: its first way_size
-				  bytes */
+	/*
+	 * If this directory is on the path of a rule, its own path is the first `rule_prefix_size`
+	 * bytes of `rule_path`. Otherwise `rule_path` is NULL.
+	 */
+	const char *rule_path;
 	size_t rule_prefix_size;
 };
 
@@ -37,8 +46,8 @@ struct dirtree {
 	pthread_mutex_t lock;
 	struct mem_account *account;
 	struct hashtable dirs;
-	struct meta_dir *root;          /* or NULL */
-	struct meta_dir **mount_points; /* holds */
+	struct meta_dir *root;          /* NULL until dirtree_set_root() */
+	struct meta_dir **mount_points; /* each holds a reference */
 	size_t mount_point_count;
 
 	struct meta_policy policy, strictest;
@@ -46,13 +55,15 @@ struct dirtree {
 	size_t rule_count;
 
 	/*
-	 * Limbo is for whatever has no known place. It has the strictest rule, and any refresh or
-	 * drop covers it. So it is with `linked`, but for the rule: these hold the files that have
-	 * names in several directories, for each rule and then for the export.
+	 * `disconnected` is the parent of every object whose location is unknown. It has the
+	 * strictest policy, and every refresh or drop covers it.
+	 *
+	 * `hardlink_dirs` hold the files that have names in several directories. There is one for
+	 * each rule and a last one for the export. Each has the policy of its rule, and every
+	 * refresh or drop covers these too.
 	 */
 	struct meta_dir disconnected, *hardlink_dirs;
-	struct hardlink_set
-		*hardlink_sets; /* the present one first; files may still be in the others */
+	struct hardlink_set *hardlink_sets; /* the current set, then those of earlier rules */
 };
 
 /* Returns false if memory is short. */
@@ -60,45 +71,56 @@ bool dirtree_init(struct dirtree *tree, struct mem_account *account, struct meta
 		  const struct subtree_rule *rules, size_t rule_count);
 void dirtree_clear(struct dirtree *tree);
 
-/* While no other thread reads a policy. Returns false, and changes nothing, if memory is short. */
+/*
+ * Replaces the rules. No other thread may read a policy meanwhile. Returns false, and changes
+ * nothing, if memory is short.
+ */
 bool dirtree_set_rules(struct dirtree *tree, struct meta_policy policy,
 		       const struct subtree_rule *rules, size_t rule_count, int64_t now);
 
-/* Returns false for lack of room. */
+/* Does nothing if the root is already set. Returns false if memory is short. */
 bool dirtree_set_root(struct dirtree *tree, uint64_t key);
 
-/* Puts the root, and so all below it, in limbo. */
+/* Moves the root, with its subtree, under `disconnected`. */
 void dirtree_unset_root(struct dirtree *tree, int64_t now);
 
 /*
- * Gives each a place at its path, unless it has one below the root. The directories on the way get
- * places with made-up keys, as their handles may be unknown. So a path can have several places.
+ * Attaches each mount point at its path, unless it is already below the root. The handles of its
+ * ancestors may be unknown, so those get synthetic keys. One path can therefore have several
+ * meta_dirs.
  */
 void dirtree_set_mount_points(struct dirtree *tree, const struct mount_point *points, size_t count,
 			      int64_t now);
 
 /*
- * Returns a hold of a directory's place, or NULL for lack of room. With a parent, it is now known
- * to be there, under that name; without, it stays where it was, or goes to limbo. What thereby
- * comes under another rule counts as refreshed at `found_at`.
+ * Finds or creates the directory `key`, and returns a reference, or NULL if memory is short. With a
+ * `parent`, the directory moves there under `name`. Without one it stays where it is, or starts
+ * under `disconnected`. A subtree that changes its rule or parent counts as refreshed at
+ * `found_at`.
  */
 struct meta_dir *dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent,
 				const char *name, size_t name_size, int64_t found_at);
 
-/* Returns a hold, or NULL. */
+/* Returns a reference, or NULL if the directory is unknown. */
 struct meta_dir *dirtree_find(struct dirtree *tree, uint64_t key);
 
-/* Returns false if it is in limbo, or the path does not fit. */
+/*
+ * Writes the path from the root, with a slash before each name. Returns false if the directory is
+ * unknown or disconnected, or if the path does not fit.
+ */
 bool dirtree_path(struct dirtree *tree, uint64_t key, char *path, size_t size);
 
-/* 0 if it has no parent that is a directory. */
+/* Returns 0 if `dir` is the root or a child of `disconnected`. */
 uint64_t dirtree_parent_key(struct dirtree *tree, const struct meta_dir *dir);
 
-/* The place, not held, of a file that was in one and has been found in another too. */
+/*
+ * Returns the meta_dir for a file with names in both `a` and `b`, without taking a reference. That
+ * is `disconnected` if their rules differ.
+ */
 struct meta_dir *dirtree_hardlink_dir(struct dirtree *tree, const struct meta_dir *a,
 				      const struct meta_dir *b);
 
-/* Of the rule that has this policy, from 1; or 0. */
+/* Returns the number, from 1, of the rule that `policy` points into, or 0 if it is not a rule's. */
 size_t dirtree_rule_number(const struct dirtree *tree, const struct meta_policy *policy);
 
 struct path_digest dirtree_digest(const struct meta_dir *dir);
@@ -106,19 +128,28 @@ struct path_digest dirtree_digest(const struct meta_dir *dir);
 struct meta_dir *dirtree_hold(struct meta_dir *dir);
 void dirtree_release(struct dirtree *tree, struct meta_dir *dir);
 
-/* Marks all places at a directory's path and below it, and limbo, as refreshed or dropped. */
+/*
+ * Marks a subtree as refreshed, and with `drop` as dropped too. This covers every meta_dir that has
+ * the same path, and all objects whose location is unknown.
+ */
 void dirtree_mark(struct dirtree *tree, uint64_t key, bool drop, int64_t now);
 
-/* Marks a directory and its files, and limbo, as refreshed; but not the directories below it. */
+/*
+ * Marks a directory, its files and all objects of unknown location as refreshed, but no
+ * subdirectory.
+ */
 void dirtree_mark_files(struct dirtree *tree, uint64_t key, int64_t now);
 
 /*
- * A directory has been renamed into the one of `parent_key`. Marks it and all below it as
- * refreshed, and puts it in limbo unless it had that parent already.
+ * Records that another host renamed the directory `key` into `parent_key`. The subtree counts as
+ * refreshed. If the parent is a new one, the subtree becomes disconnected.
  */
 void dirtree_note_rename(struct dirtree *tree, uint64_t key, uint64_t parent_key, int64_t now);
 
-/* Visits the places below the root, parents first, under the lock. */
+/*
+ * Calls `visit` for the root and all directories below it, parents first, with the tree's lock
+ * held.
+ */
 void dirtree_visit(struct dirtree *tree, void (*visit)(void *context, const struct meta_dir *),
 		   void *context);
 

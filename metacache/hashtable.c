@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/*
+ * The array doubles whenever `bucket_count` reaches a power of two, so its capacity is not stored.
+ */
 static bool
 add_bucket(struct hashtable *table)
 {
@@ -29,6 +32,7 @@ add_to_bucket(struct hashtable *table, struct hashtable_item *item, uint64_t has
 	*bucket = item;
 }
 
+/* Adds a bucket, and redistributes the items of its parent bucket between the two. */
 static void
 grow(struct hashtable *table, hashtable_hash_fn *hash_fn)
 {

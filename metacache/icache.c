@@ -4,7 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Fewer names than this are soon listed again. */
+/*
+ * After one of our mutations, another host's change in the same clock tick could be hidden. A
+ * directory with fewer names than this is cheap to list, so its names then expire after `dir_ttl`.
+ */
 #define SMALL_DIR_NAMES 256
 
 uint64_t
@@ -39,7 +42,10 @@ icache_remove(struct metacache *cache, struct icache_shard *shard, struct meta_i
 	free(inode);
 }
 
-/* The table takes the key's low bits, so the shard and guard take the high ones. */
+/*
+ * The hash table uses the low bits of `key`, so the shard and the tracker use the high bits. The
+ * seal stores this mapping; see formats.md.
+ */
 static struct locked_inode
 lock_shard(struct meta_export *export, uint64_t key)
 {
@@ -105,7 +111,9 @@ icache_unchanged_since(const struct locked_inode *locked, int64_t sent_at)
 	return locked->tracker->mutations == 0 && locked->tracker->changed_at < sent_at;
 }
 
-/* Returns a hold, or NULL. */
+/*
+ * Returns a reference to the meta_dir for a new inode, or NULL if the object is not to be cached.
+ */
 static struct meta_dir *
 initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location *where,
 	    int64_t found_at)
@@ -113,7 +121,10 @@ initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location 
 	struct dirtree *tree = &locked->export->tree;
 	struct meta_dir *dir = where != NULL ? where->parent : &tree->disconnected;
 
-	/* An uncached directory is kept for its place, as a rule may begin below it. */
+	/*
+	 * A directory gets an inode even where nothing is cached, because a rule may begin below
+	 * it.
+	 */
 	if (type != NF3DIR)
 		return dir->policy->cache ? dirtree_hold(dir) : NULL;
 	if (where == NULL)
@@ -145,6 +156,7 @@ alloc_inode(struct locked_inode *locked)
 	return NULL;
 }
 
+/* An inode has three bits for the type, and stores `rdev` in place of a device's size. */
 static bool
 fits_in_inode(const fattr3 *attributes)
 {
@@ -243,7 +255,9 @@ icache_set_location(struct locked_inode *locked, const struct dir_location *wher
 	}
 	if (old == dir || (keeps_other_names && inode->multi_rule))
 		return;
-	/* In limbo for want of any name, it has no other place that we know of. */
+	/*
+	 * A file that was disconnected only because it had no known name has no second directory.
+	 */
 	if (keeps_other_names && old != &tree->disconnected)
 		dir = dirtree_hardlink_dir(tree, old, dir);
 	inode->multi_rule = dir == &tree->disconnected;
@@ -255,7 +269,7 @@ icache_set_location(struct locked_inode *locked, const struct dir_location *wher
 	dirtree_release(tree, old);
 }
 
-/* Gives up what can change while the version does not. On some NASes a directory's names can. */
+/* Drops what can change without a new version. On some NASes that includes a directory's names. */
 static void
 apply_refresh(struct locked_inode *locked, int64_t now)
 {
@@ -285,8 +299,8 @@ icache_set_attributes(struct locked_inode *locked, const fattr3 *attributes, int
 }
 
 /*
- * Any name in a directory that is new to us, or has changed, may lead to another file by now, or
- * come to do so unseen until this version has settled.
+ * If a directory is new to us or has changed, any name in it may now lead to another file. More
+ * such changes can stay hidden until its version has settled. answer_getattr() uses this time.
  */
 static void
 note_dir_change(const struct locked_inode *locked, int64_t sent_at)
@@ -299,7 +313,10 @@ note_dir_change(const struct locked_inode *locked, int64_t sent_at)
 									    inode->ctime, sent_at));
 }
 
-/* Two calls that overlap may be carried out in either order. */
+/*
+ * The NAS may execute overlapping calls in either order, so only a later ctime proves that such a
+ * reply is the newer one.
+ */
 static bool
 is_outdated(const struct meta_inode *inode, const fattr3 *attributes, int64_t sent_at)
 {
@@ -329,7 +346,7 @@ icache_update(struct locked_inode *locked, const fattr3 *attributes,
 	known = inode_attributes(inode);
 	if (!version_equal(&known, attributes)) {
 		if (!unchanged || is_outdated(inode, attributes, sent_at)) {
-			/* The client may have been shown a later state than ours. */
+			/* The client may now have seen a later version than the cached one. */
 			inode->needs_revalidation |=
 				nfstime_compare(attributes->ctime, inode->ctime) >= 0;
 			return false;
@@ -415,7 +432,7 @@ icache_attrs_valid(const struct locked_inode *locked, int64_t now)
 
 	if (icache_checked_at(locked) == 0 || !inode->dir->policy->cache)
 		return false;
-	/* Another thread's clock may be a moment ahead. */
+	/* `checked_at` may come from another thread that read the clock slightly later. */
 	since_check = MAX(now - inode->checked_at, 0);
 	if (since_check >= MIN(locked->export->max_ttl, inode->dir->policy->ttl))
 		return false;
@@ -428,7 +445,10 @@ icache_attrs_valid(const struct locked_inode *locked, int64_t now)
 static bool
 names_have_expired(const struct names *names, const struct meta_policy *policy, int64_t now)
 {
-	/* On some NASes a directory's times do not move when its names change. */
+	/*
+	 * On some NASes a directory's times do not change with its names, so names expire on their
+	 * own.
+	 */
 	if (MAX(now - names->read_at, 0) >= policy->ttl)
 		return true;
 	return names->unverified_since != 0 && names->listed_count < SMALL_DIR_NAMES &&
@@ -461,7 +481,7 @@ icache_is_settled(const struct locked_inode *locked, int64_t read_at)
 bool
 icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
 {
-	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
+	/* If directories never expire, other hosts' changes show only after a refresh anyway. */
 	return icache_is_settled(locked, read_at) ||
 	       policy_dir_timeout(locked->inode->dir->policy) == META_FOREVER;
 }
@@ -469,7 +489,10 @@ icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
 bool
 icache_may_cache_acl(const struct locked_inode *locked, int64_t read_at)
 {
-	/* As for names. Where `ttl` is forever, no answer about permissions expires either. */
+	/*
+	 * If `ttl` is forever, cached permissions never expire, so a hidden change makes no
+	 * difference.
+	 */
 	return icache_is_settled(locked, read_at) ||
 	       locked->inode->dir->policy->ttl == META_FOREVER;
 }

@@ -2,18 +2,21 @@
 
 #include <sys/param.h>
 
-/*
- * A resident may go once it has been idle for 2.5 times the gap at which things are used again,
- * which for a dataset is an epoch. These bounds are in seconds.
- */
+/* These bound, in seconds, the idle time after which a protected inode may be evicted. */
 #define MIN_IDLE 300
 #define MAX_IDLE (6 * 3600)
 
+/* These bound the work that icache_evict() adds to one reply. */
 #define SHARDS_PER_CALL 8
 #define BUCKETS_PER_SHARD 16
+
+/* A sweep unlocks the shard after this many buckets, to let the workers in. */
 #define BUCKETS_PER_LOCK 1024
 
-/* The longer gaps count: the short ones are a stat followed by an open. They fade by the clock. */
+/*
+ * Returns the estimate, which decays by a second every 8 s. icache_touch() only ever raises it, by
+ * a sixteenth of the difference, because short gaps are mostly a stat followed by an open.
+ */
 static uint32_t
 reuse_gap(const struct metacache *cache, uint32_t now)
 {
@@ -44,7 +47,10 @@ icache_touch(struct locked_inode *locked, int64_t now)
 		inode->probationary = false;
 }
 
-/* Removes what was dropped or is idle since before `idle_before`, and with `guests`, those. */
+/*
+ * Frees the inodes that were dropped or last used before `idle_before`, and optionally all
+ * probationary ones. Returns true if it evicted one only for being probationary.
+ */
 static bool
 evict_from_bucket(struct metacache *cache, struct icache_shard *shard, size_t bucket,
 		  uint32_t idle_before, bool evict_probationary)
@@ -83,7 +89,10 @@ icache_evict(struct metacache *cache, int64_t now)
 	}
 }
 
-/* With `shrinking`, everything goes until the rest fits. */
+/*
+ * Frees all dropped inodes. With `shrinking`, it also frees any others until the cache fits its
+ * limit.
+ */
 static void
 sweep(struct metacache *cache, bool shrinking)
 {

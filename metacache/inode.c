@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-/* Past it, the oldest makes way. */
+/* This bounds the linear search of an inode's access entries. */
 #define MAX_ACCESS_ENTRIES 64
 
 _Static_assert(USERS_MAX < 1 << 15, "access_entry.user must fit every user number");
 
-/* A reader that has asked for no page in this time has gone. */
+/* A client that has asked for no page for this long is assumed to have abandoned the listing. */
 #define READER_TIMEOUT (600 * META_SECOND)
 
 fattr3

@@ -1,4 +1,7 @@
-/* Fills the cache from the replies to calls that change nothing. */
+/*
+ * Implements metacache_insert(), which fills the cache from the replies to calls that change
+ * nothing. Any thread may call it.
+ */
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,12 +11,17 @@
 
 #define ACCESS_BITS 0x3fU
 
-/* So many LOOKUPs at the NAS ask for a listing; for a known directory, one for so many names. */
+/*
+ * A directory is listed in the background once MIN_LOOKUP_MISSES LOOKUPs in it have gone to the
+ * NAS. A large one costs more to list, so it needs a miss for every NAMES_PER_MISS names already
+ * listed.
+ */
 #define MIN_LOOKUP_MISSES 4
 #define NAMES_PER_MISS 32
 
+/* A meta_insert is the state of one call of metacache_insert(). */
 struct meta_insert {
-	struct locked_inode locked; /* of the call's handle */
+	struct locked_inode locked; /* for the call's handle */
 	const struct call *call;
 	struct reply *reply;
 	uint16_t user;
@@ -56,11 +64,13 @@ insert_access(struct meta_insert *ctx)
 	uint32_t refused = asked & ~allowed;
 	struct access_entry access = caller_access(ctx);
 
-	/* Servers let a program be read by those who may only execute it, as that is how it runs.
+	/*
+	 * Servers allow READ to a user who may only execute a file, because that is how programs
+	 * are loaded.
 	 */
 	if (ctx->locked.inode->type == NF3REG && (allowed & ACCESS3_EXECUTE) != 0)
 		perm_bits = 0;
-	/* A no overrules every earlier yes, also one that is still on its way. */
+	/* A denial overrides every earlier success, including replies that are still in flight. */
 	if ((refused & perm_bits) != 0)
 		access.perms = 0;
 	if ((refused & (access.allowed | (perm_bits & ~(uint32_t)access.asked))) != 0)
@@ -70,6 +80,7 @@ insert_access(struct meta_insert *ctx)
 	inode_set_access(ctx->locked.inode, ctx->locked.account, access);
 }
 
+/* Handles a permission error, which cancels all that the caller was allowed on this object. */
 static void
 revoke_access(struct meta_insert *ctx)
 {
@@ -105,7 +116,7 @@ set_acl(struct meta_insert *ctx, const struct acl_value *acl)
 	const struct acl_value *known = icache_acl(locked);
 
 	if (known != NULL && !acl_values_consistent(known, acl)) {
-		/* It has changed behind the same times, and with it who may do what. */
+		/* The ACL has changed without a new ctime, so the cached access is wrong too. */
 		icache_forget_access(locked);
 		locked->tracker->changed_at = ctx->now;
 		return;
@@ -133,7 +144,10 @@ insert_acl(struct meta_insert *ctx)
 	free(buffer);
 }
 
-/* Such a reply may come without attributes, but a file system's lack of ACLs needs none. */
+/*
+ * Caches NFS3ERR_NOTSUPP. That reply may lack attributes, but it holds for any version of the
+ * object.
+ */
 static void
 insert_acl_notsupp(struct meta_insert *ctx)
 {
@@ -147,7 +161,9 @@ insert_acl_notsupp(struct meta_insert *ctx)
 						  { empty, sizeof(empty) } });
 }
 
-/* The names to which this reply may be added, or NULL. */
+/*
+ * Returns the directory's names, creating them if needed, or NULL if this reply may not be cached.
+ */
 static struct names *
 names_for_insert(struct meta_insert *ctx)
 {
@@ -184,7 +200,7 @@ add_name(struct meta_insert *ctx, struct names *names, const struct name_entry *
 	return false;
 }
 
-/* Returns false if what is known of the name is otherwise. */
+/* Adds `name` if it is new. Returns false if it contradicts the cached entry. */
 static bool
 add_or_verify_name(struct meta_insert *ctx, struct names *names, const struct name_entry *name)
 {
@@ -199,7 +215,7 @@ add_or_verify_name(struct meta_insert *ctx, struct names *names, const struct na
 	return known.handle.data.data_len == 0 || handle_equal(&known.handle, &name->handle);
 }
 
-/* The directory has changed behind the same times. */
+/* Handles a directory whose names have changed although its times have not. */
 static void
 drop_inconsistent_names(struct meta_insert *ctx)
 {
@@ -230,7 +246,7 @@ insert_lookup(struct meta_insert *ctx)
 	struct names *names;
 
 	if (is_dot(name.text, name.size))
-		return; /* some servers answer these for anyone */
+		return; /* some servers answer these without a permission check */
 	add_perms(ctx, META_PERM_SEARCH);
 	if ((names = names_for_insert(ctx)) == NULL)
 		return;
@@ -243,8 +259,8 @@ insert_lookup(struct meta_insert *ctx)
 }
 
 /*
- * Linux's nfsd gives handles only to those who may search. A listing without them is of no use to
- * other users.
+ * Returns false if the page has names but no handles. Linux's nfsd gives handles only to users who
+ * may search the directory, and a listing without them is useless to other users.
  */
 static bool
 page_has_handles(const struct listing *listing, bool *has_names)
@@ -263,7 +279,10 @@ page_has_handles(const struct listing *listing, bool *has_names)
 	return !*has_names;
 }
 
-/* Adds a page to the listing from the point where that ends, if the page reaches it. */
+/*
+ * Appends the entries that continue the cached listing, and checks all others against the cached
+ * names. Returns false if the page contradicts them.
+ */
 static bool
 add_page(struct meta_insert *ctx, struct names *names)
 {
@@ -288,7 +307,10 @@ add_page(struct meta_insert *ctx, struct names *names)
 				return false;
 			continue;
 		}
-		/* A listing that has a name twice or cannot be taken up again is not kept. */
+		/*
+		 * Stop extending a listing that repeats a name, or has a cookie that we could not
+		 * resume from.
+		 */
 		name.kind = NAME_LISTED;
 		names->full = (is_known && name_entry_in_listing(&known)) ||
 			      names_nas_cookie(name.cookie) == 0 || !add_name(ctx, names, &name);
@@ -315,7 +337,11 @@ insert_readdir(struct meta_insert *ctx)
 		ctx->result = META_INSERT_DONE;
 }
 
-/* A reader that begins at the NAS finds our added names in their true places, or not at all. */
+/*
+ * Runs when a client starts a listing at the NAS. That client gets our NAME_ADDED entries in their
+ * true positions, so its cookies would not fit a listing that has them. A listing that ran out of
+ * memory is also dropped for another try, if it is small and memory is free again.
+ */
 static void
 prepare_new_listing(struct meta_insert *ctx)
 {
@@ -333,13 +359,16 @@ prepare_new_listing(struct meta_insert *ctx)
 	inode_forget_old_names(locked->inode, locked->account);
 }
 
+/* Caches what the reply has besides attributes. The inode has the reply's version. */
 static void
 insert_results(struct meta_insert *ctx)
 {
 	struct locked_inode *locked = &ctx->locked;
 	unsigned proc = ctx->call->proc->id;
 
-	/* Without a ttl only data is served, and these two say who may read it. */
+	/*
+	 * With `ttl = 0` only file data is served, and only ACCESS and READ show who may read it.
+	 */
 	if (locked->inode->dir->policy->ttl == 0 && proc != NFS3_ACCESS && proc != NFS3_READ)
 		return;
 	switch (proc) {
@@ -394,7 +423,10 @@ insert_child(const struct meta_insert *ctx, const nfs_fh3 *handle, post_op_attr 
 	icache_unlock(&locked);
 }
 
-/* `parent` is NULL if the directory's place is not known. */
+/*
+ * Caches the attributes of the objects that a LOOKUP or READDIRPLUS returned. `parent` is NULL if
+ * the directory is not in the tree.
+ */
 static void
 insert_children(const struct meta_insert *ctx, struct meta_dir *parent)
 {
@@ -434,7 +466,7 @@ metacache_purge_stale(struct meta_export *export, const nfs_fh3 *stale, int64_t 
 	icache_unlock(&locked);
 }
 
-/* Returns whether a reply to GETACL has more to tell than whether the NAS has that program. */
+/* Records whether the NAS serves NFSACL. Returns true if the rest of the reply may be cached. */
 static bool
 update_acl_support(struct meta_export *export, const struct call *call, const struct reply *reply,
 		   int64_t sent_at)
@@ -445,7 +477,7 @@ update_acl_support(struct meta_export *export, const struct call *call, const st
 	}
 	if (reply->rpc.result == RPC_RESULT_SUCCESS && export->acl_unsupported.at != 0)
 		acl_unsupported_set(&export->acl_unsupported, reply->rpc, 0);
-	/* To a mask that it does not know, NFS-Ganesha answers with half of the attributes. */
+	/* NFS-Ganesha returns incomplete attributes for a mask that it does not know. */
 	return acl_mask_is_whole(call->args.getacl.mask);
 }
 
@@ -474,13 +506,16 @@ metacache_insert(struct meta_export *export, const struct call *call, struct rep
 	ctx.has_children = status == NFS3_OK && (proc == NFS3_LOOKUP || proc == NFS3_READDIRPLUS);
 	icache_evict(export->cache, now);
 	ctx.locked = icache_lock(export, &call->args.handle);
-	/* Under the lock; see users.h. */
+	/* The user's number must be looked up under the shard's lock; see users.h. */
 	ctx.user = served ? users_add(&export->users, &caller, now)
 			  : users_find(&export->users, &caller);
 	if (proc_is_readdir(call->proc) && served)
 		prepare_new_listing(&ctx);
 	if (status == NFS3ERR_BAD_COOKIE && ctx.locked.inode != NULL) {
-		/* The reader starts again, and must not get the same cookies from us. */
+		/*
+		 * The client will restart the listing, and must not get the same cookies from us
+		 * again.
+		 */
 		drop_inconsistent_names(&ctx);
 		inode_forget_old_names(ctx.locked.inode, ctx.locked.account);
 	}
@@ -497,7 +532,7 @@ metacache_insert(struct meta_export *export, const struct call *call, struct rep
 	icache_unlock(&ctx.locked);
 
 	if (ctx.has_children) {
-		/* The place may outlive the node, and the root's always does. */
+		/* A meta_dir may exist without the directory's inode, as the root's does. */
 		if (parent == NULL)
 			parent = dirtree_find(&export->tree, ctx.locked.key);
 		insert_children(&ctx, parent);

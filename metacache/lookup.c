@@ -1,4 +1,8 @@
-/* Answers calls from the cache. When it cannot say yes, the call goes to the NAS. */
+/*
+ * Implements metacache_lookup(), which answers calls from the cache. Any thread may call it. Each
+ * answer_*() function fills in the reply and returns true, or returns false for a miss. Permission
+ * errors are never served from the cache.
+ */
 
 #include <string.h>
 #include <sys/stat.h>
@@ -6,11 +10,15 @@
 #include "metacache/icache_evict.h"
 #include "metacache/readdir_page.h"
 
-/* A directory in use is checked this far into its time of trust, in quarters. */
+/*
+ * A directory in use is revalidated after this many quarters of its timeout, so that it never
+ * expires.
+ */
 #define REVALIDATE_AT_QUARTER 3
 
+/* A meta_lookup is the state of one call of metacache_lookup(). */
 struct meta_lookup {
-	struct locked_inode locked; /* of the call's handle, which has a node */
+	struct locked_inode locked; /* for the call's handle */
 	const struct call *call;
 	struct reply *reply;
 	struct meta_hints *hints;
@@ -18,10 +26,12 @@ struct meta_lookup {
 	struct access_entry access;
 	int64_t now;
 
-	/* For what is done after the spot has been left. */
+	/*
+	 * These are for the work that needs other inodes, which follows after `locked` is unlocked.
+	 */
 	struct handle child;
 	bool must_serve;
-	bool needs_dir_check; /* a file's attributes hold only if its directory is unchanged */
+	bool needs_dir_check; /* the GETATTR is a hit only if the directory is valid too */
 	uint64_t dir_key;
 };
 
@@ -31,7 +41,10 @@ post_op_attributes(const struct meta_inode *inode)
 	return (post_op_attr){ TRUE, { inode_attributes(inode) } };
 }
 
-/* The ACCESS bits that the mode denies this uid, whatever its groups. A uid mapping can undo it. */
+/*
+ * Returns the ACCESS bits that the mode denies the caller's uid, whatever its groups. Only a new
+ * uid mapping or an ACL could lift such a denial, so it may be served from the cache.
+ */
 static uint32_t
 denied_by_mode(const struct meta_inode *inode, const struct credential *caller)
 {
@@ -47,6 +60,10 @@ denied_by_mode(const struct meta_inode *inode, const struct credential *caller)
 	return denied;
 }
 
+/*
+ * A denial that the mode does not explain may have been lifted since. If it denies reading or
+ * searching, the call is a miss. Otherwise the reply is only for use while the NAS is unreachable.
+ */
 static bool
 answer_access(struct meta_lookup *ctx)
 {
@@ -97,7 +114,7 @@ answer_acl(struct meta_lookup *ctx)
 	return true;
 }
 
-/* That the NAS has no NFSACL holds for every object, whatever its version. */
+/* If the NAS does not serve NFSACL, that error holds for every object and version. */
 static bool
 answer_acl_unsupported(struct meta_lookup *ctx)
 {
@@ -129,7 +146,7 @@ answer_fs_info(struct meta_lookup *ctx, enum fs_info_kind kind)
 	return true;
 }
 
-/* All but the child's attributes. */
+/* Fills in all but the child's handle and attributes, which add_child_attributes() adds later. */
 static bool
 answer_lookup(struct meta_lookup *ctx)
 {
@@ -197,18 +214,22 @@ answer_readdir(struct meta_lookup *ctx)
 		ctx->hints->send_access = true;
 		return false;
 	}
-	/* The NAS would show this reader our added names a second time, or refuse its cookie. */
+	/*
+	 * If this client continued at the NAS, it would see our added names twice, or have its
+	 * cookie rejected.
+	 */
 	ctx->must_serve = continuing && (names->added_count > 0 || (names->unverified_since != 0 &&
 								    names_have_verifier(names)));
 	names->listed_at = ctx->now;
 	ctx->reply->results.listing.dir_attributes = post_op_attributes(locked->inode);
-	/* Its names may be listed late, but may have come to lead elsewhere. */
+	/* Outdated names may still be listed, but their handles may be wrong by now. */
 	return readdir_page_copy(names, call, ctx->reply, !from_old_names);
 }
 
 /*
- * A program that opens a file has the kernel check the handle that the name last led to. If another
- * host has replaced the file, only its directory shows that.
+ * When a program opens a file, the kernel sends a GETATTR for the handle that the name last had. If
+ * another host has replaced the file, only the directory shows that. So after `dir_ttl`, a hit also
+ * needs a directory that is valid and has not changed since the file was checked.
  */
 static bool
 answer_getattr(struct meta_lookup *ctx)
@@ -255,7 +276,7 @@ answer_locked(struct meta_lookup *ctx)
 	}
 }
 
-/* Asks for one check in each period of trust that sees a hit. */
+/* Asks for one background GETATTR of a directory in each timeout period that has a hit. */
 static void
 suggest_revalidation(struct locked_inode *locked, struct meta_hints *hints)
 {
@@ -364,7 +385,9 @@ metacache_lookup(struct meta_export *export, const struct call *call, struct rep
 	if (inode != NULL && has_ttl) {
 		ctx.access = inode_get_access(inode, &export->users, user,
 					      policy_access_ttl(ctx.policy), now);
-		/* A credential that the NAS has never served gets nothing, not even attributes. */
+		/*
+		 * A credential that the NAS has never served gets no hits, not even for attributes.
+		 */
 		hit = answer_locked(&ctx) && user != NO_USER;
 	}
 	if (hit)
@@ -381,7 +404,7 @@ metacache_lookup(struct meta_export *export, const struct call *call, struct rep
 		hit = readdir_page_add_attributes(export, call, reply, ctx.must_serve, now);
 	if (hit)
 		return true;
-	if (hints->miss == MISS_NONE) /* it is the attributes of a child or the directory */
+	if (hints->miss == MISS_NONE) /* a child's or the directory's attributes were invalid */
 		hints->miss = MISS_EXPIRED;
 	reply_clear(reply);
 	return false;

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/*
+ * An eighth of the memory is always left to probationary inodes, so that new files can be cached.
+ */
 static uint64_t
 protected_limit(const struct mem_account *account)
 {
@@ -73,7 +76,7 @@ mem_account_realloc(struct mem_owner owner, void *memory, size_t size, size_t ne
 bool
 mem_account_can_protect(const struct mem_account *account)
 {
-	/* Those who are in still need room to grow: for names, and for more users. */
+	/* Leave space for the protected inodes to grow, with names and access entries. */
 	return account->protected_bytes < protected_limit(account) - account->limit / 32;
 }
 

@@ -1,9 +1,10 @@
 /*
- * The cache's bytes, and who may have them. Memory is counted before it is taken, so the limit is
- * hard. Any thread.
+ * Accounts for the memory of the metadata cache. Memory is charged before it is allocated, so the
+ * limit is hard. Any thread may call these functions.
  *
- * What comes while there is room is a resident, and stays for as long as it is in use. What comes
- * later is a guest, and makes way for the next. So a scan displaces only other guests.
+ * An inode that is created while the cache is less than about 85% full is protected, and stays for
+ * as long as it is used. Later ones are probationary, and share the remaining memory. So a scan of
+ * many files displaces only probationary inodes; see icache_evict.h.
  */
 #ifndef METACACHE_MEM_ACCOUNT_H
 #define METACACHE_MEM_ACCOUNT_H
@@ -18,31 +19,35 @@ struct mem_account {
 	_Atomic uint64_t used, protected_bytes;
 };
 
-/* On whose account memory is taken. */
+/* A mem_owner says which account to charge, and whether the bytes count as protected. */
 struct mem_owner {
 	struct mem_account *account;
 	bool probationary;
 };
 
-/* What an allocation of this size really takes. */
+/* Returns the memory that malloc() really uses for `size` bytes. */
 size_t mem_account_cost(size_t size);
 
+/* Returns false, and charges nothing, if `bytes` would exceed the limit or the protected share. */
 bool mem_account_charge(struct mem_owner owner, size_t bytes);
 void mem_account_uncharge(struct mem_owner owner, size_t bytes);
 
-/* Like realloc(), within the limit. The new size is larger, or 0 to free. */
+/*
+ * Works like realloc() and charges the difference. `new_size` must be larger than `size`, or 0 to
+ * free. Returns NULL, and keeps `memory`, if the limit would be exceeded.
+ */
 void *mem_account_realloc(struct mem_owner owner, void *memory, size_t size, size_t new_size);
 
-/* Moves a guest's bytes to the residents' account, if they fit there. */
+/* Counts probationary bytes as protected. Returns false if they do not fit the protected share. */
 bool mem_account_promote(struct mem_account *account, size_t bytes);
 
-/* Whether a newcomer may be a resident. */
+/* Returns true if a new inode may be protected. */
 bool mem_account_can_protect(const struct mem_account *account);
 
-/* Whether something should be evicted. */
+/* Returns true if eviction should run. */
 bool mem_account_is_nearly_full(const struct mem_account *account);
 
-/* Whether it holds more than its limit would have let in. */
+/* Returns true if the limit was lowered below what is charged. */
 bool mem_account_is_over_limit(const struct mem_account *account);
 
 #endif

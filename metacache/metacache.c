@@ -1,4 +1,4 @@
-/* The cache as a whole, and the commands on it. */
+/* Sets up the cache, and implements its commands (refresh, drop, invalidate) and its queries. */
 
 #include "metacache/metacache.h"
 
@@ -116,6 +116,7 @@ metacache_set_mount_points(struct meta_export *export, const struct mount_point 
 	dirtree_set_mount_points(&export->tree, points, count, now);
 }
 
+/* An object without an inode may be a directory, so it is treated as one. */
 static void
 refresh_or_drop(struct meta_export *export, const nfs_fh3 *top, bool drop, int64_t now)
 {
@@ -151,7 +152,10 @@ metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t 
 	icache_unlock(&locked);
 }
 
-/* What has left its directory waits in limbo, where a refresh of its new one finds it. */
+/*
+ * An object that has left its directory becomes disconnected, so a refresh of the new one covers
+ * it.
+ */
 void
 metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir_key,
 		      int64_t now)

@@ -1,7 +1,14 @@
 /*
- * The metadata cache: attributes, names, absent names, listings, symbolic links' targets, ACLs,
- * FSINFO, PATHCONF and who may do what. It answers calls and learns from replies, in the NAS's
- * handles. It has no sockets and reads no clock. Any thread, but where it says otherwise.
+ * The metadata cache. It holds attributes, names, absent names, listings, link targets, ACLs,
+ * FSINFO, PATHCONF and what each user may do. caching.md describes the behaviour.
+ *
+ * The caller offers each call to metacache_lookup(), and gives the NAS's reply to
+ * metacache_insert(). It brackets each mutation with metacache_begin_mutation() and
+ * metacache_end_mutation(). What is cached belongs to one version of an object (see
+ * version_equal()), and is dropped when a reply shows another.
+ *
+ * All handles are the NAS's own. The cache does no I/O and reads no clock; the caller passes the
+ * time. Any thread may call these functions, except where noted.
  */
 #ifndef METACACHE_METACACHE_H
 #define METACACHE_METACACHE_H
@@ -15,17 +22,17 @@
 
 struct metacache;
 
-/* One export's part of the cache. */
+/* A meta_export is one export's part of the cache. */
 struct meta_export;
 
 struct subtree_rule {
-	const char *path; /* normal, from the export's root, with no leading slash */
+	const char *path; /* normalized, relative to the export's root */
 	struct meta_policy policy;
 };
 
 struct metacache_stats {
 	uint64_t files, bytes, limit;
-	int64_t full_at; /* when something in use last had to go or stay out; or 0 */
+	int64_t full_at; /* when something in use last did not fit; or 0 */
 };
 
 struct metacache *metacache_new(uint64_t limit);
@@ -33,170 +40,205 @@ void metacache_free(struct metacache *cache);
 struct metacache_stats metacache_stats(const struct metacache *cache);
 
 /*
- * While no other thread uses the cache, but to sweep it. `id` names the export in saved files. The
- * cache tells the clock what it sees.
+ * Adds an export, or returns NULL if memory is short. `id` identifies it in snapshots, and the
+ * cache feeds `clock` with the times that it sees. Other threads may only sweep the cache
+ * meanwhile.
  */
 struct meta_export *metacache_add_export(struct metacache *cache, uint32_t id,
 					 struct nas_clock *clock, struct meta_policy policy,
 					 const struct subtree_rule *rules, size_t rule_count);
 
-/* Likewise. What comes under a laxer rule is checked again. Returns false if memory is short. */
+/*
+ * Replaces the rules, and revalidates whatever gets a longer TTL. Other threads may only sweep the
+ * cache meanwhile. Returns false if memory is short.
+ */
 bool metacache_set_rules(struct meta_export *export, struct meta_policy policy,
 			 const struct subtree_rule *rules, size_t rule_count, int64_t now);
 
-/* What is over a lower limit goes by metacache_shrink(), which is not for an event loop. */
+/*
+ * After the limit is lowered, metacache_shrink() frees the excess. It is too slow for an event
+ * loop.
+ */
 void metacache_set_limit(struct metacache *cache, uint64_t limit);
 void metacache_shrink(struct metacache *cache);
 
-/* May be repeated. Until it has been said, no handle's place in the tree is known. */
+/* Sets the root handle; later calls do nothing. Until then, every object is disconnected. */
 void metacache_set_root(struct meta_export *export, const nfs_fh3 *root);
 
-/* The export has another identity. Drops all that is cached. While no call uses the volume. */
+/*
+ * Drops all that is cached for an export whose identity has changed. No call may use it meanwhile.
+ */
 void metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t now);
 
-/* A mounted directory whose handle no LOOKUP from the root gives, such as a nested export's. */
+/*
+ * A mount_point is a mounted directory whose handle no LOOKUP from the root returns, such as a
+ * nested export.
+ */
 struct mount_point {
-	uint64_t key;     /* handle_hash() */
+	uint64_t key;     /* handle_hash() of its handle */
 	const char *path; /* as in struct subtree_rule */
 };
 
-/* Replaces the volume's mount points. Each comes under the rules and refreshes of its path. */
+/* Replaces the export's mount points. The rules and refreshes of its path then apply to each. */
 void metacache_set_mount_points(struct meta_export *export, const struct mount_point *points,
 				size_t count, int64_t now);
 
-/* What the cache would like done, besides or instead of an answer. */
+/*
+ * With meta_hints, metacache_lookup() tells the caller how best to proceed after a hit or a miss.
+ */
 struct meta_hints {
-	bool coalesce;    /* an equal call that is in flight may well fill the cache for this one */
-	bool send_access; /* an ACCESS of the directory would probably make this a hit */
-	bool send_dir_getattr; /* so would a GETATTR of `directory` */
-	bool only_if_offline;  /* the answer refuses something for a cause that may have passed */
-	bool use_large_page;   /* a listing will be kept, so a larger page is not wasted */
+	bool coalesce;         /* waiting for an identical call may make this a hit */
+	bool send_access;      /* an ACCESS of the directory would probably make this a hit */
+	bool send_dir_getattr; /* a GETATTR of `dir` would probably make this a hit */
+	bool only_if_offline;  /* the reply has a denial that may be outdated */
+	bool use_large_page;   /* the listing will be cached, so fetch more of it */
 	bool uncached;         /* the subtree is not cached */
-	int64_t revalidate_at; /* unless 0: `directory` is in use, and wants a GETATTR then */
+	int64_t revalidate_at; /* when to send a GETATTR of `dir`; or 0 */
 	struct handle dir;
 	enum miss_reason miss;
 };
 
-/* Returns true with the reply filled in. */
+/* Returns true on a hit, with `reply` filled in. It sets `hints` for both hits and misses. */
 bool metacache_lookup(struct meta_export *export, const struct call *call, struct reply *reply,
 		      struct meta_hints *hints, int64_t now);
 
 enum meta_insert_result {
 	META_INSERT_DONE,
-	META_INSERT_WANTS_LISTING, /* it keeps missing LOOKUPs, and a listing would end that */
-	META_INSERT_NOT_CACHED,    /* a page of a listing found no room, or is too young */
+	META_INSERT_WANTS_LISTING, /* LOOKUPs keep missing in this directory, so list it */
+	META_INSERT_NOT_CACHED,    /* a page of a listing did not fit, or has not settled */
 };
 
-/* Takes in the NAS's reply to a call that changes nothing. */
+/* Caches the NAS's reply to a call that changes nothing and was sent at `sent_at`. */
 enum meta_insert_result metacache_insert(struct meta_export *export, const struct call *call,
 					 struct reply *reply, int64_t sent_at, int64_t now);
 
-/* The NAS has called a handle stale. Its directory's names go with it. */
+/* Drops an object for which the NAS returned NFS3ERR_STALE, and invalidates its directory. */
 void metacache_purge_stale(struct meta_export *export, const nfs_fh3 *stale, int64_t now);
 
-/* A listing's cookie may be one of the cache's own. This is where the NAS would go on. */
+/* Returns the cookie to send to the NAS: 0 for one that the cache made up, else `cookie` itself. */
 uint64_t metacache_nas_cookie(uint64_t cookie);
 
-/* Every mutation is begun before it is sent, and ended before its reply goes on. */
+/* Must be called before a mutation is sent. Its objects miss until metacache_end_mutation(). */
 void metacache_begin_mutation(struct meta_export *export, const struct call *call);
 
 /*
- * `reply` is NULL if there is none. `named` has what the call's names led to beforehand, where that
- * matters and is known; else handles of size 0.
+ * Must be called before the mutation's reply is passed on. `reply` is NULL if none came.
+ * `name_handles` are the objects that the names in a REMOVE, RMDIR or RENAME had beforehand, with
+ * size 0 where there was none or it is unknown.
  */
 void metacache_end_mutation(struct meta_export *export, const struct call *call,
 			    struct reply *reply, const struct handle name_handles[2],
 			    int64_t sent_at, int64_t now);
 
-/* Has a file, or a directory and all below it, checked and listed again. */
+/* Forces a file, or a directory and its subtree, to be revalidated and listed again. */
 void metacache_refresh(struct meta_export *export, const nfs_fh3 *top, int64_t now);
 
-/* The same for a directory and its files but not the directories below, and for everything. */
+/* These refresh a directory and its files without its subdirectories, and the whole export. */
 void metacache_refresh_files(struct meta_export *export, const nfs_fh3 *dir, int64_t now);
 void metacache_refresh_all(struct meta_export *export, int64_t now);
 
-/* These three touch no other object, even if the cache lacks this one. */
+/*
+ * The next three functions apply another host's invalidations. Unlike a refresh, they leave
+ * unrelated objects alone even if `object` is not cached.
+ */
 
-/* Has it checked again. What is unchanged is kept. */
+/*
+ * Forces `object` to be revalidated. Its names and link target survive if its version is the same.
+ */
 void metacache_revalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now);
 
-/* It has changed, whatever its times say. */
+/* Drops what is cached with `object`, which has changed even if its times have not. */
 void metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now);
 
-/* Another host has renamed it into the directory of that key. All below it is checked again. */
+/* Records that `object` was renamed into the directory `dir_key`, and refreshes its subtree. */
 void metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir_key,
 			   int64_t now);
 
-/* Whatever the rules, no check counts for longer than this. META_FOREVER undoes it. */
+/* Caps the TTL of attributes, whatever the rules say. META_FOREVER removes the cap. */
 void metacache_set_max_ttl(struct meta_export *export, int64_t max_ttl);
 
-/* Forgets it, with effect at once. The memory comes back by metacache_sweep(). */
+/* Drops a file or a subtree, with immediate effect. metacache_sweep() frees the memory. */
 void metacache_drop(struct meta_export *export, const nfs_fh3 *top, int64_t now);
 
-/* Frees what was dropped. It takes as long as the cache is large, so not on an event loop. */
+/* Frees all dropped inodes. It visits the whole cache, so it is too slow for an event loop. */
 void metacache_sweep(struct metacache *cache);
 
 enum listing_state {
 	LISTING_COMPLETE,
-	LISTING_PARTIAL,   /* not read to its end, changed since, or without room */
-	LISTING_TOO_YOUNG, /* it has just changed, and can be kept once it has settled */
-	LISTING_NO_TTL,    /* it is never kept */
-	LISTING_UNCACHED,  /* by a rule */
+	LISTING_PARTIAL,   /* not read to its end, changed since, or out of memory */
+	LISTING_TOO_YOUNG, /* can be cached once its version has settled */
+	LISTING_NO_TTL,    /* never cached, as `ttl` is 0 */
+	LISTING_UNCACHED,  /* never cached, as `cache` is off */
 };
 
 enum listing_state metacache_listing_state(struct meta_export *export, const nfs_fh3 *dir,
 					   int64_t now);
 
-/* What the block cache needs to know of a file. */
+/* A file_view is a copy of what the data caches need to know about a file. */
 struct file_view {
-	bool cacheable; /* its data may be */
-	bool mutating;  /* a mutation of ours may be in flight */
+	bool cacheable; /* its data may be cached */
+	bool mutating;  /* one of our mutations may be in flight */
 	bool no_ttl;
-	bool known; /* the rest is set */
+	bool known; /* an inode is cached; if also `cacheable`, the fields below are set */
 
 	fattr3 attributes;
-	bool attrs_valid;   /* they may be used without asking */
-	int64_t checked_at; /* when they were asked for; 0 if there is cause to doubt them */
-	bool readable;      /* the NAS has let this caller read this version */
+	bool attrs_valid;   /* `attributes` may be used without asking the NAS */
+	int64_t checked_at; /* when they were requested; 0 if they need revalidation */
+	bool readable;      /* the NAS has let the caller read this version */
 	bool settled;       /* no further change can get the same times */
 	int64_t margin;     /* the age at which it settles */
-	size_t rule;        /* among the volume's, from 1; or 0 */
-	uint64_t dir_key;   /* its key; or 0 */
+	size_t rule;        /* the rule's number, from 1; or 0 */
+	uint64_t dir_key;   /* of the file's directory; or 0 */
 	struct path_digest digest;
 };
 
-/* As it is for a read at that time. With a caller, it counts as a use. */
+/*
+ * Fills in `view` for a read at the time `at`. If `caller` is not NULL, this counts as a use of the
+ * file.
+ */
 void metacache_view(struct meta_export *export, const nfs_fh3 *file,
 		    const struct credential *caller, int64_t at, struct file_view *view);
 
-/* Whether the attributes hold for a READ that came at that time, and the caller may read. */
+/*
+ * Returns true if the caller may read, and the attributes are valid or were requested after the
+ * READ arrived.
+ */
 static inline bool
 file_view_allows_read(const struct file_view *view, int64_t arrived_at)
 {
 	return view->readable && (view->attrs_valid || view->checked_at >= arrived_at);
 }
 
-/* Whether they are recent enough to fetch data by. That data is checked again when it is served. */
+/*
+ * Returns true if the attributes are recent enough to fetch data ahead with. The data's version is
+ * checked again when it is served.
+ */
 static inline bool
 file_view_is_recent(const struct file_view *view, int64_t now)
 {
 	return view->attrs_valid || view->checked_at >= now - 3 * META_SECOND;
 }
 
+/* Finds the handle of a cached directory by its key, which is handle_hash() of that handle. */
 bool metacache_find_dir(struct meta_export *export, uint64_t key, struct handle *dir);
+
+/* Returns PATH_DIGEST_UNKNOWN if the directory's path is unknown. */
 struct path_digest metacache_dir_digest(struct meta_export *export, const nfs_fh3 *dir);
 
 /*
- * Sets the lineage and key of a directory, or of the one that holds a file, if it has the object.
- * Returns whether it has, and keeps the files there too.
+ * If the object is cached, sets the digest and key of its directory (its own, if it is one).
+ * Returns true if it is cached and its rule allows caching.
  */
 bool metacache_locate(struct meta_export *export, const nfs_fh3 *handle, struct path_digest *digest,
 		      uint64_t *dir_key);
 
-/* From the export's root, with a slash before each name. */
+/*
+ * Writes the path from the export's root, with a slash before each name. Returns false if the path
+ * is unknown or does not fit.
+ */
 bool metacache_dir_path(struct meta_export *export, uint64_t dir_key, char *path, size_t size);
 
-/* Searches a directory's cached names for a file's, but only the first two thousand. */
+/* Finds the name of `file` among the first two thousand cached names of a directory. */
 bool metacache_find_name(struct meta_export *export, uint64_t dir_key, const nfs_fh3 *file,
 			 char *name, size_t size);
 

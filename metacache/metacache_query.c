@@ -1,10 +1,10 @@
-/* Tells the other stages what is known of a file or a directory. */
+/* Implements the queries by which other stages read the cache. */
 
 #include <string.h>
 
 #include "metacache/icache_evict.h"
 
-/* Calls on the same shard wait meanwhile. */
+/* The search holds the shard's lock, so it must be short. */
 #define MAX_NAMES_SEARCHED 2048
 
 void

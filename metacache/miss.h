@@ -1,18 +1,18 @@
-/* Why a cache could not answer a call by itself. doc/tracing.md says what to do about each. */
+/* The reasons why a cache could not answer a call. tracing.md says what to do about each. */
 #ifndef METACACHE_MISS_H
 #define METACACHE_MISS_H
 
 enum miss_reason {
 	MISS_NONE,
-	MISS_UNCACHED, /* cache = no */
+	MISS_UNCACHED, /* `cache = no` */
 	MISS_NO_TTL,
 	MISS_EXPIRED,
-	MISS_UNKNOWN,   /* nothing is known of the object */
-	MISS_NO_ACCESS, /* the NAS has not yet said what this caller may do */
+	MISS_UNKNOWN,   /* the object is not cached */
+	MISS_NO_ACCESS, /* the NAS has not yet allowed this caller */
 	MISS_CHANGING,
 	MISS_TOO_YOUNG,
 	MISS_OTHER_VERSION,
-	MISS_ABSENT, /* the object is known, but not this name, page, ACL or data */
+	MISS_ABSENT, /* the object is cached, but not this name, page, ACL or data */
 	MISS_DISK_FAULT,
 	MISS_COUNT,
 };

@@ -1,18 +1,26 @@
-/* Brings the cache up to date with our own mutations, from the NAS's replies. */
+/*
+ * Updates the cache from the replies to our own mutations. Any thread may call these functions.
+ *
+ * A reply is applied only if no other mutation of the object overlapped it. A directory also keeps
+ * its names, with the mutation's edits, if the pre-operation attributes match the cached ones. In
+ * all other cases the object is invalidated. A mutation without a reply has the status
+ * NFS3ERR_SERVERFAULT here, and may or may not have been executed.
+ */
 
 #include <string.h>
 
 #include "metacache/icache_evict.h"
 
-/* What a mutation did to one name. */
+/* A name_edit is what a mutation did to one name. */
 struct name_edit {
 	const char *text;
-	bool existed;   /* as far as is known */
-	nfs_fh3 handle; /* to which it now leads; of size 0 if that is not known */
+	bool existed;   /* the name is known to have existed before */
+	nfs_fh3 handle; /* its new object; size 0 if unknown */
 	uint64_t fileid;
 	bool removed;
 };
 
+/* A meta_mutation is the state of one call of metacache_end_mutation(). */
 struct meta_mutation {
 	struct meta_export *export;
 	struct call *call;
@@ -21,7 +29,7 @@ struct meta_mutation {
 	int64_t sent_at, now;
 };
 
-/* The second handle, unless it is the first again. */
+/* Returns the call's second handle, or NULL if it has none or that equals the first. */
 static const nfs_fh3 *
 other_handle(const struct call *call)
 {
@@ -47,7 +55,10 @@ metacache_begin_mutation(struct meta_export *export, const struct call *call)
 		begin_on_handle(export, other_handle(call));
 }
 
-/* Takes the attributes from after the change, if nothing else can have come between. */
+/*
+ * Replaces the inode's version with `after`, or invalidates it if another change may have
+ * intervened.
+ */
 static void
 apply_post_op_attributes(const struct meta_mutation *mutation, struct locked_inode *locked,
 			 const fattr3 *after, const struct dir_location *where)
@@ -71,7 +82,7 @@ is_listed(const struct names *names, const char *text, struct name_entry *name)
 	return names_find(names, text, strlen(text), name) && name_entry_in_listing(name);
 }
 
-/* Returns false if the listing cannot be kept. */
+/* Applies one edit. Returns false if the names must be dropped. */
 static bool
 apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *edit)
 {
@@ -83,7 +94,10 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 					0 };
 	bool listed = is_listed(names, edit->text, &old);
 
-	/* On an export that ignores case, the listing has it in another spelling. */
+	/*
+	 * The name existed but is not listed, so the export ignores case and lists another
+	 * spelling.
+	 */
 	if (edit->existed && !listed && names->listed_count > 0)
 		return false;
 	if (edit->removed) {
@@ -92,11 +106,14 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 	}
 	if (edit->handle.data.data_len == 0 || (!names->complete && names->last_cookie != 0))
 		return false;
-	/* Moved to the front, a name would be missed by a reader who is past that. */
+	/*
+	 * A listed name keeps its position. If it moved to the front, a client past there would
+	 * miss it.
+	 */
 	return listed ? names_set_handle(names, &name) : names_add(names, owner, &name);
 }
 
-/* Whether the NAS's refusal agrees with the listing. */
+/* Returns true if the error `status` is consistent with the cached listing. */
 static bool
 failure_matches_names(const struct names *names, const struct name_edit *edit, nfsstat3 status)
 {
@@ -108,6 +125,9 @@ failure_matches_names(const struct names *names, const struct name_edit *edit, n
 	return status != NFS3ERR_NOENT || !listed;
 }
 
+/*
+ * Applies the edits, or checks them against an error. Returns false if the names must be dropped.
+ */
 static bool
 edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 	   const struct name_edit *edits, size_t count)
@@ -116,10 +136,12 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 
 	if (names == NULL)
 		return true;
-	/* The rest of the listing would be asked for with a verifier from before the change. */
+	/*
+	 * The rest of the listing would be requested with a cookie verifier from before the change.
+	 */
 	if (mutation->status == NFS3_OK && !names->complete && names_have_verifier(names))
 		return false;
-	/* Any of those may be this name in another case. */
+	/* If the export ignores case, any unlisted name may be another spelling of this one. */
 	if (mutation->status != NFS3ERR_ACCES && mutation->status != NFS3ERR_ROFS)
 		names_forget_unlisted(names);
 	for (size_t i = 0; i < count; i++)
@@ -128,7 +150,10 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 					  &edits[i])
 			    : !failure_matches_names(names, &edits[i], mutation->status))
 			return false;
-	/* Another host's change within the same tick of the NAS's clock would never show. */
+	/*
+	 * Another host's change within the same tick of the NAS's clock would not show in the
+	 * times.
+	 */
 	if (mutation->status == NFS3_OK && names->unverified_since == 0)
 		names->unverified_since = mutation->now;
 	return !names_mostly_dead(names);
@@ -143,7 +168,10 @@ may_have_removed_name(const struct meta_mutation *mutation)
 	       (mutation->status == NFS3_OK || mutation->status == NFS3ERR_SERVERFAULT);
 }
 
-/* Returns a hold of the directory's place, or NULL. */
+/*
+ * Ends the mutation on a directory, whose attributes are at index `part` of the reply's parts.
+ * Returns a reference to its meta_dir, or NULL.
+ */
 static struct meta_dir *
 end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned part,
 	   const struct name_edit *edits, size_t count)
@@ -154,7 +182,10 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 	fattr3 known = inode != NULL ? inode_attributes(inode) : (fattr3){ 0 };
 
 	locked.tracker->mutations--;
-	/* After another change, the name may not lead where it did when it was looked up. */
+	/*
+	 * After an overlapping change, the name may have had another object than `name_handles`
+	 * says. So revalidate the whole subtree.
+	 */
 	if (may_have_removed_name(mutation) && !icache_unchanged_since(&locked, mutation->sent_at))
 		dirtree_mark(&mutation->export->tree, locked.key, false, mutation->now);
 	if (inode != NULL && after != NULL && icache_unchanged_since(&locked, mutation->sent_at) &&
@@ -163,7 +194,10 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 	    (mutation->status == NFS3_OK
 		     ? version_matches_pre_op(&known, mutation->parts.before[part])
 		     : version_equal(&known, after))) {
-		/* The change is all that has happened, so the rest of what is known holds. */
+		/*
+		 * Only this mutation has changed the directory, so the other cached names are still
+		 * right.
+		 */
 		if (!edit_names(mutation, &locked, edits, count))
 			inode_forget_names(inode, locked.account, mutation->now);
 		icache_set_attributes(&locked, after, mutation->sent_at, mutation->now);
@@ -188,7 +222,7 @@ static void
 end_on_object(const struct meta_mutation *mutation)
 {
 	struct locked_inode locked = icache_lock(mutation->export, &mutation->call->args.handle);
-	/* NFS-Ganesha's reply to SETACL has attributes without their fsid. */
+	/* NFS-Ganesha's reply to SETACL has attributes that lack the fsid, so ignore them. */
 	const fattr3 *after = mutation->call->proc->id != PROC_SETACL
 				      ? reply_optional_attributes(mutation->parts.after[0])
 				      : NULL;
@@ -198,7 +232,10 @@ end_on_object(const struct meta_mutation *mutation)
 	icache_unlock(&locked);
 }
 
-/* Returns false if it is not known what a name leads to. Nothing is a handle of size 0. */
+/*
+ * Returns true if the cache knows what the name refers to. `object` keeps size 0 if the name is
+ * absent.
+ */
 static bool
 find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 		 struct handle *object)
@@ -217,8 +254,9 @@ find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 }
 
 /*
- * A CREATE may have truncated a file without saying which. So may one that failed: Ganesha
- * truncates first, and then refuses to set the mode.
+ * A CREATE may have truncated a file without returning its handle. That includes a failed CREATE:
+ * NFS-Ganesha truncates first, and then refuses to set the mode. If `object` is NULL the file is
+ * unknown, so all files in the directory are refreshed.
  */
 static void
 invalidate_truncated(const struct meta_mutation *mutation, const struct handle *object)
@@ -250,7 +288,7 @@ end_create(const struct meta_mutation *mutation)
 	struct name_edit edit = { .text = where->name };
 	struct meta_dir *parent;
 
-	/* An UNCHECKED CREATE that leaves the directory as it was has found the file there. */
+	/* An UNCHECKED CREATE that left the directory unchanged has found an existing file. */
 	edit.existed = mutation->call->proc->id == NFS3_CREATE &&
 		       mutation->call->args.create.how.mode == UNCHECKED &&
 		       dir_attributes != NULL &&
@@ -273,7 +311,7 @@ end_create(const struct meta_mutation *mutation)
 	release_dir(mutation, parent);
 }
 
-/* An object has lost a name, and with it a link or its life. */
+/* Handles an object that may have lost a name. If that was its last, the inode is freed. */
 static void
 forget_object(const struct meta_mutation *mutation, const struct handle *object)
 {
@@ -301,7 +339,10 @@ end_remove(const struct meta_mutation *mutation, const struct handle *object)
 	release_dir(mutation, end_on_dir(mutation, &where->dir, 0, &edit, 1));
 }
 
-/* The edit that gives a known object a name. */
+/*
+ * Returns the edit that gives `object` the name `text`. It has no handle if the object is not
+ * cached.
+ */
 static struct name_edit
 make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs_fh3 *object)
 {
@@ -316,7 +357,10 @@ make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs
 	return edit;
 }
 
-/* With no known parent, the object goes to limbo. */
+/*
+ * Records an object's new name after a LINK or RENAME. If `parent` is NULL, it becomes
+ * disconnected.
+ */
 static void
 move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
 	    const char *name, bool is_link)
@@ -330,7 +374,7 @@ move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct 
 	if (locked.inode != NULL)
 		icache_set_location(&locked, &where, is_link || locked.inode->nlink > 1,
 				    mutation->now);
-	else if (own_dir != NULL) /* a directory whose node has gone before the nodes in it */
+	else if (own_dir != NULL) /* a directory whose inode was evicted before its children */
 		release_dir(mutation, dirtree_attach(tree, locked.key, where.parent, where.name,
 						     where.size, mutation->now));
 	if (!is_link)
@@ -366,8 +410,8 @@ end_rename(const struct meta_mutation *mutation, const struct handle name_handle
 	struct meta_dir *parent;
 
 	/*
-	 * Between two names of one object, a RENAME may do nothing or change the case. No edit can
-	 * say that, so these make the listing go.
+	 * A RENAME between two names of one object may do nothing, or change the case. No edit can
+	 * express that, so leave the edits without a handle, which drops the names.
 	 */
 	if (same_object)
 		edits[0].removed = false;

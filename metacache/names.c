@@ -6,22 +6,29 @@
 
 #include "metacache/hashtable.h"
 
-/* A reference is a chunk's number and an offset in it, plus one so that 0 means none. */
+/*
+ * Entries are appended to chunks, in listing order. A `ref` is 32 bits that encode a chunk's index
+ * and an offset in it, plus one so that 0 means none.
+ */
 #define ALIGNMENT 8
 #define CHUNK_SIZE 16384
 #define OFFSETS_PER_CHUNK (CHUNK_SIZE / ALIGNMENT)
 #define MAX_CHUNKS (UINT32_MAX / OFFSETS_PER_CHUNK)
 
-/* Our cookies are this plus a number. One of the NAS's hits the range once in 2^39. */
+/*
+ * A local cookie is this base plus a number. A random cookie of the NAS falls into that range once
+ * in 2^39.
+ */
 #define LOCAL_COOKIE_BASE UINT64_C(0x7e5f9c3a1d000000)
 #define MAX_ADDED 0xffffffU
 
+/* This allowance keeps a few removals from dropping the names of a small directory. */
 #define MAX_DEAD_SLACK 4096
 
 struct packed_name {
-	uint64_t cookie; /* or the epoch, outside the listing */
+	uint64_t cookie; /* for an unlisted name, its generation */
 	uint64_t fileid;
-	uint32_t next; /* in its bucket */
+	uint32_t next; /* ref of the next entry in the bucket */
 	uint8_t kind, dead, handle_size, text_size;
 	char bytes[]; /* the handle, then the text */
 };
@@ -29,7 +36,7 @@ struct packed_name {
 struct names_chunk {
 	char *data;
 	uint32_t size, capacity;
-	uint64_t min_cookie, max_cookie; /* of the NAS's cookies in it */
+	uint64_t min_cookie, max_cookie; /* of the NAME_LISTED entries */
 };
 
 static size_t
@@ -89,7 +96,7 @@ resize(struct names *names, struct mem_owner owner, void *memory, size_t size, s
 	return memory;
 }
 
-/* Returns the array with room for one more than `count`, or NULL. */
+/* Returns `array`, grown if needed to hold more than `count` items, or NULL if memory is short. */
 static void *
 grow_array(struct names *names, struct mem_owner owner, void *array, size_t item_size,
 	   uint32_t count, uint32_t *capacity)
@@ -136,7 +143,7 @@ bucket_of(const struct names *names, const char *text, size_t size)
 	return &names->buckets[hashtable_bucket(XXH3_64bits(text, size), names->bucket_count)];
 }
 
-/* Returns what refers to the entry with this text, or NULL. */
+/* Returns a pointer to the ref of the entry with this text, or NULL. */
 static uint32_t *
 find_reference(const struct names *names, const char *text, size_t size)
 {
@@ -221,7 +228,10 @@ add_to_bucket(struct names *names, uint32_t ref)
 	*bucket = ref;
 }
 
-/* As table.c does, but with references of half the size. Without room, the chains get longer. */
+/*
+ * Grows by linear hashing like hashtable.c, but with refs, which are half the size of pointers. If
+ * memory is short, the chains just get longer.
+ */
 static void
 add_bucket(struct names *names, struct mem_owner owner)
 {
@@ -261,7 +271,7 @@ add_chunk(struct names *names, struct mem_owner owner)
 	return true;
 }
 
-/* Returns the last chunk, with room for `size` more bytes; or NULL. */
+/* Returns the last chunk, with space for `size` more bytes, or NULL if memory is short. */
 static struct names_chunk *
 reserve_chunk_space(struct names *names, struct mem_owner owner, size_t size)
 {
@@ -276,7 +286,7 @@ reserve_chunk_space(struct names *names, struct mem_owner owner, size_t size)
 	chunk = &names->chunks[names->chunk_count - 1];
 	if (chunk->size + size <= chunk->capacity)
 		return chunk;
-	/* Most directories are small. */
+	/* Most directories are small, so the first chunks grow in small steps. */
 	capacity = names->chunk_count > 4
 			   ? CHUNK_SIZE
 			   : (uint32_t)MIN(chunk->size + chunk->size / 4 + size, CHUNK_SIZE);
@@ -378,7 +388,10 @@ seek_in_chunk(const struct names_chunk *chunk, uint64_t cookie, uint32_t *offset
 	return false;
 }
 
-/* Most servers' cookies rise, which rules out all chunks but one. Else the last one is a guide. */
+/*
+ * Most servers' cookies ascend, so the cookie ranges rule out all chunks but one. For other
+ * servers, the search starts at the chunk of the previous seek.
+ */
 bool
 names_seek(struct names *names, uint64_t cookie, struct names_cursor *cursor)
 {

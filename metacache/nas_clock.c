@@ -9,33 +9,42 @@
 
 #define MILLISECOND (META_SECOND / 1000)
 
-/* Making one file stamps all the directories that are made for it, so they count as one object. */
+/*
+ * Creating one file stamps all the directories that are made for it. So all directories count as
+ * one object, with this fileid.
+ */
 #define DIR_FILEID UINT64_MAX
 
-/* Two clocks differ in pace by less than one part in so many. NTP slews by half of that. */
+/*
+ * The rates of two clocks are assumed to differ by less than one part in this many. NTP slews by at
+ * most half of that.
+ */
 #define DRIFT_DIVISOR 1000
 
-/* Times with a fraction of a second still lag the clock by a timer interrupt. */
+/* Even a time with a fraction of a second lags the clock by up to one timer interrupt. */
 #define FINE_TICK (20 * MILLISECOND)
 
-/* A write is stamped before its data is in place, and small skews go unnoticed. */
+/*
+ * Every margin includes this, because a write is stamped before its data is in place, and because
+ * small skews go unnoticed.
+ */
 #define MARGIN_SLACK META_SECOND
 
-/* Assumed for times in whole seconds until FSINFO has answered. */
+/* This tick is assumed for times in whole seconds, until FSINFO has given the `time_delta`. */
 #define UNKNOWN_TICK (60 * META_SECOND)
 
-/* A clock that goes back further was stepped. It does not alternate between two nodes' times. */
+/* A clock that goes back further than this was stepped; it is not alternating between two nodes. */
 #define MAX_NODE_SKEW (60 * META_SECOND)
 
-/* An upper bound or a skew can be a false alarm, as a NAS may show a change late. */
+/* An upper bound or a skew expires, because it can be wrong if the NAS showed a change late. */
 #define EVIDENCE_TTL (3600 * META_SECOND)
 
 #define MAX_FILE_SYSTEMS 32
 
-/* So many objects must show a time before it is believed, unless `confirmed` has it. */
+/* This many objects must show a time before it counts as a lower bound. */
 #define SAMPLE_COUNT 3
 
-/* A time of the NAS, and when it held. All zeros if there is none. */
+/* A clock_reading pairs a time of the NAS with our own time `at`. It is zeroed if there is none. */
 struct clock_reading {
 	int64_t nas_time, at;
 };
@@ -43,25 +52,24 @@ struct clock_reading {
 struct fs_clock {
 	uint64_t fsid;
 	int64_t used_at;
-	struct clock_reading from_change; /* the best lower bound from a change */
-	uint64_t changed_fileid;          /* of the last change */
-	struct clock_reading
-		confirmed; /* the best from two changes that agree, or an atime that moved */
-	struct clock_reading upper; /* the least upper bound */
+	struct clock_reading from_change; /* the best lower bound from one change */
+	uint64_t changed_fileid;          /* the object that changed last */
+	struct clock_reading confirmed;   /* a lower bound from two changes, or a moved atime */
+	struct clock_reading upper;       /* the least upper bound */
 	struct {
 		uint64_t fileid;
 		struct clock_reading reading;
-	} samples[SAMPLE_COUNT]; /* the latest times of that many objects */
+	} samples[SAMPLE_COUNT]; /* the latest times of different objects */
 };
 
 struct nas_clock {
 	pthread_mutex_t lock;
 	struct fs_clock file_systems[MAX_FILE_SYSTEMS];
-	struct clock_reading last_change; /* of the file system that changed last */
+	struct clock_reading last_change; /* `from_change` of the file system that changed last */
 
-	_Atomic int64_t time_delta;         /* the largest that FSINFO has given; 0 before that */
-	_Atomic int64_t skew, skew_ends_at; /* how far the clock has been seen to go back */
-	atomic_bool ctime_lags;             /* an mtime has moved on without it */
+	_Atomic int64_t time_delta;         /* the largest from FSINFO; or 0 */
+	_Atomic int64_t skew, skew_ends_at; /* how far the clock was seen to go back */
+	atomic_bool ctime_lags;             /* an mtime has advanced without its ctime */
 	atomic_bool coarse;                 /* some ctime had no fraction of a second */
 };
 
@@ -83,7 +91,7 @@ nas_clock_free(struct nas_clock *clock)
 	free(clock);
 }
 
-/* The least that the NAS's clock shows now, if it showed at least the reading then. */
+/* Advances a lower bound to `now`, allowing for a slower clock on the NAS. */
 static int64_t
 extrapolate(struct clock_reading reading, int64_t now)
 {
@@ -122,7 +130,10 @@ lower_bound(const struct fs_clock *fs, int64_t now)
 	return MAX(sampled, extrapolate(fs->confirmed, now));
 }
 
-/* Takes the lock. A file system that is new replaces the one that was used least recently. */
+/*
+ * Locks `clock` and returns the state for `fsid`. A new file system replaces the least recently
+ * used.
+ */
 static struct fs_clock *
 lock_file_system(struct nas_clock *clock, uint64_t fsid, int64_t now)
 {
@@ -149,9 +160,9 @@ raise_reading(struct clock_reading *reading, int64_t nas_time, int64_t now)
 }
 
 /*
- * Programs can set an atime, and a gateway may stamp it with a clock of its own. It is believed
- * only where ticks are short, so that a wrong one can hardly hide a change, and not where it looks
- * set.
+ * Returns the atime, or 0 if it is no evidence. Programs can set an atime, and a gateway may stamp
+ * it from its own clock. So it is ignored if it looks set, and where ticks are so long that a wrong
+ * one could hide a change.
  */
 static int64_t
 usable_atime(const fattr3 *attributes)
@@ -185,7 +196,10 @@ nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 		clock->coarse = true;
 }
 
-/* Linux's nfsd and NFS-Ganesha give a `time_delta` of one second whatever their times are like. */
+/*
+ * Returns 0 for fine-grained times. Linux's nfsd and NFS-Ganesha report a `time_delta` of one
+ * second whatever their resolution, so that value alone does not make times coarse.
+ */
 static int64_t
 tick_length(const struct nas_clock *clock, nfstime3 ctime)
 {
@@ -209,7 +223,10 @@ forget_if_above(struct clock_reading *reading, int64_t limit, int64_t now)
 		*reading = (struct clock_reading){ 0 };
 }
 
-/* The NAS's clock shows no more than `limit` now. */
+/*
+ * Records that the NAS's clock is at most `limit` now, and drops the lower bounds that contradict
+ * it.
+ */
 static void
 set_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, int64_t now)
 {
@@ -235,7 +252,10 @@ nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t
 			elapsed / DRIFT_DIVISOR;
 	int64_t upper = upper_bound(fs, now);
 
-	/* A ctime above the bound means that the clock has jumped ahead, or that it is a stray. */
+	/*
+	 * A ctime above the bound means that the clock has jumped ahead, or that this ctime is an
+	 * outlier.
+	 */
 	if (limit < upper || ctime > upper)
 		set_upper_bound(clock, fs, limit, now);
 	if (upper != INT64_MAX && ctime <= upper && attributes->fileid != fs->changed_fileid)
@@ -288,7 +308,7 @@ nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 
 	if (clock->ctime_lags)
 		stamp = MAX(stamp, nfstime_nanoseconds(attributes->mtime));
-	/* An object's own atime needs no others to bear it out, as it misleads about no other. */
+	/* The object's own atime needs no support, because a wrong one affects no other object. */
 	if (atime <= upper_bound(fs, now))
 		bound = MAX(bound, atime);
 	pthread_mutex_unlock(&clock->lock);
@@ -300,8 +320,10 @@ nas_clock_margin(const struct nas_clock *clock, nfstime3 ctime, int64_t now)
 {
 	int64_t tick = tick_length(clock, ctime), skew = current_skew(clock, now);
 
-	/* A node whose clock is behind comes to the same tick later. That matters if ticks are
-	 * long. */
+	/*
+	 * A node whose clock is behind reaches the same tick later, which matters only if ticks are
+	 * long.
+	 */
 	return tick + MARGIN_SLACK + (tick > 0 && skew <= MAX_NODE_SKEW ? skew : 0);
 }
 

@@ -1,11 +1,21 @@
 /*
- * What an export's replies say about the time on the NAS, for each of its file systems. The host's
- * wall clock plays no part: `now` need only count nanoseconds steadily. doc/caching.md has the
- * rules. Any thread.
+ * Estimates the time on the NAS, for each file system of an export. Any thread may call these
+ * functions.
  *
- * Every ctime is a lower bound of the NAS's time, unless it was stamped by a clock that was ahead.
- * So a time counts only once several objects or two changes show it. A change that is seen to
- * happen gives an upper bound as well, and that overrules times from the future.
+ * Two changes within one tick of the NAS's clock get the same times. So a version's contents may be
+ * cached only once it has settled, when that clock is a margin past its ctime. NFSv3 has no call
+ * that returns the time, and the host's wall clock may differ by any amount, so `now` only has to
+ * count nanoseconds steadily. We keep a lower bound of the NAS's time, which advances slightly
+ * slower than `now`.
+ *
+ * Every ctime is such a bound, unless it came from a clock that was ahead. So a time needs support:
+ * - The latest ctimes of three objects show that the clock is past the earliest of them.
+ * - A ctime that is seen to change gives an upper bound, and times above that are ignored for an
+ *   hour. Once a second object's change agrees, it also gives a lower bound.
+ * - If a change shows that the clock went back, by a step or between nodes, ages are reduced by
+ *   that skew for an hour.
+ * - Where times are finer than a millisecond, an atime counts like a ctime. It needs no support for
+ *   the age of its own file, or if it is seen to advance.
  */
 #ifndef METACACHE_NAS_CLOCK_H
 #define METACACHE_NAS_CLOCK_H
@@ -21,31 +31,38 @@ struct nas_clock;
 struct nas_clock *nas_clock_new(void);
 void nas_clock_free(struct nas_clock *clock);
 
-/* Takes in attributes that a reply has just brought. */
+/* Records the times in attributes that the NAS has just returned. */
 void nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
-/* The object got this ctime at some moment between `since` and now. */
+/* Records that the object got its ctime at some moment between `since` and `now`. */
 void nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t since,
 			   int64_t now);
 
-/* A read has given the object this atime. */
+/* Records that the object's atime was seen to advance. */
 void nas_clock_note_access(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
-/* On this NAS a write can move the mtime alone, so that counts as the time of a change too. */
+/*
+ * Records that this NAS can change an mtime without the ctime. Ages then count from the later of
+ * them.
+ */
 void nas_clock_note_lagging_ctime(struct nas_clock *clock);
 
 void nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta);
 
-/* Whether the margin of some ctime depends on a `time_delta` that is not known yet. */
+/*
+ * Returns true if some ctime was in whole seconds, and FSINFO has not yet given the `time_delta`.
+ */
 bool nas_clock_needs_time_delta(const struct nas_clock *clock);
 
-/* For how long the NAS's clock has at least been past their ctime; 0 if that is not known. */
+/*
+ * Returns a lower bound of how long ago the NAS's clock passed the ctime, or 0 if that is unknown.
+ */
 int64_t nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
-/* The age from which no further change can get this same ctime. */
+/* Returns the age from which no further change can get this same ctime. It takes no lock. */
 int64_t nas_clock_margin(const struct nas_clock *clock, nfstime3 ctime, int64_t now);
 
-/* The NAS's time, a little early. Returns 0 if no change has been seen to happen. */
+/* Returns a slightly early estimate of the NAS's time, or 0 if no change has been seen yet. */
 int64_t nas_clock_now(struct nas_clock *clock, int64_t now);
 
 #endif

@@ -8,7 +8,7 @@
 
 #define BLOCK_SIZE 65536
 
-/* The checksum is seeded with the block's number, so that one out of place is noticed. */
+/* The checksum is seeded with the block's number, so that a misplaced block is detected. */
 struct pack_block_header {
 	uint64_t size, checksum;
 };

@@ -1,7 +1,8 @@
 /*
- * A directory's path in 16 bytes: a short digest of each of its first names. It lets what outlives
- * the cache of names, as data on a disk does, still be found by subtree. Two paths may share one,
- * so nothing but the choice of what to keep may rest on it. Pure.
+ * A path digest is a directory's path in 16 bytes: a 16-bit hash of each of its first components.
+ * It lets data that outlives the metadata cache, as on a cache disk, still be selected by subtree.
+ * Two paths may collide, so a digest may guide choices such as what to keep, but never what is
+ * served. These are pure functions.
  */
 #ifndef METACACHE_PATH_DIGEST_H
 #define METACACHE_PATH_DIGEST_H
@@ -12,7 +13,7 @@
 
 #define PATH_DIGEST_DEPTH 8
 
-/* All zeros is an export's root. */
+/* A zeroed path_digest is the export's root. */
 struct path_digest {
 	uint16_t names[PATH_DIGEST_DEPTH];
 };
@@ -23,15 +24,16 @@ bool path_digest_is_known(struct path_digest digest);
 bool path_digest_equal(struct path_digest a, struct path_digest b);
 unsigned path_digest_depth(struct path_digest digest);
 
+/* A component hashes to neither 0, which ends the path, nor UINT16_MAX, which means unknown. */
 struct path_digest path_digest_of_child(struct path_digest parent, const char *name, size_t size);
 
-/* The path is normal, from the export's root. */
+/* `path` must be normalized, and relative to the export's root. */
 struct path_digest path_digest_of_path(const char *path);
 
-/* The ancestor at that depth, or the directory itself if it is not so deep. */
+/* Returns the ancestor at `depth`, or `digest` itself if it is not that deep. */
 struct path_digest path_digest_truncate(struct path_digest digest, unsigned depth);
 
-/* Whether it is `top` or lies below it. */
+/* Returns true if `digest` is `top` or lies below it. */
 bool path_digest_is_within(struct path_digest digest, struct path_digest top);
 
 #endif

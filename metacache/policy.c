@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+/* Even with `ttl = 0`, the NAS's permission to read a version of a file is reused for this long. */
 #define MIN_ACCESS_TTL (60 * META_SECOND)
 
 bool
@@ -30,7 +31,7 @@ policy_attr_timeout(const struct meta_policy *policy, ftype3 type, int64_t uncha
 		return policy_dir_timeout(policy);
 	if (policy->ttl == META_FOREVER)
 		return META_FOREVER;
-	/* What has just changed may well change again. */
+	/* A file that changed recently is likely to change again. */
 	return MIN(policy->ttl, MAX(unchanged_for, 0));
 }
 

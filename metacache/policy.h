@@ -1,4 +1,7 @@
-/* For how long what is cached may be trusted without asking. doc/caching.md has the rules. Pure. */
+/*
+ * Decides how long cached metadata is valid, and whether two sets of attributes are the same
+ * version. caching.md describes the rules. These are pure functions.
+ */
 #ifndef METACACHE_POLICY_H
 #define METACACHE_POLICY_H
 
@@ -7,10 +10,11 @@
 
 #include "nfs/wire.h"
 
-/* Times in the cache are nanoseconds, and instants count from 1970. */
+/* All times in the cache are in nanoseconds, and instants count from 1970. */
 #define META_SECOND INT64_C(1000000000)
 #define META_FOREVER INT64_MAX
 
+/* A meta_policy holds the conf keys of the same names, for an export or a rule. */
 struct meta_policy {
 	bool cache;
 	int64_t ttl, dir_ttl;
@@ -18,17 +22,25 @@ struct meta_policy {
 
 bool policy_equal(struct meta_policy a, struct meta_policy b);
 
-/* One that allows only what both do. */
+/* Returns the policy that allows only what both `a` and `b` allow. */
 struct meta_policy policy_strictest(struct meta_policy a, struct meta_policy b);
 
-/* For how long attributes are used without asking, if they were so old when they were checked. */
+/*
+ * Returns how long attributes stay valid, for an object that had been unchanged for `unchanged_for`
+ * when they were checked.
+ */
 int64_t policy_attr_timeout(const struct meta_policy *policy, ftype3 type, int64_t unchanged_for);
 int64_t policy_dir_timeout(const struct meta_policy *policy);
 
-/* For what can change while ctime does not, such as who may read. */
+/* Returns the TTL of what can change without a new ctime, such as who may read. */
 int64_t policy_access_ttl(const struct meta_policy *policy);
 
+/*
+ * Compares all attributes that make up a version. The atime and the space used are not among them.
+ */
 bool version_equal(const fattr3 *a, const fattr3 *b);
+
+/* Returns true if `before` is present and has the size, mtime and ctime of `attributes`. */
 bool version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before);
 
 #endif

@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-/* The client would ask for each missing one by itself. */
+/*
+ * A page is a miss if more than about one in this many entries lacks attributes, because the client
+ * would fetch each of those with a call of its own.
+ */
 #define MISSING_ATTRS_DIVISOR 16
 
 bool
@@ -22,7 +25,7 @@ readdir_page_copy(struct names *names, const struct call *call, struct reply *re
 		return false;
 	listing_create(&out, page, plus);
 	while (fits && names_next(names, &cursor, &name)) {
-		/* The attributes are blank as yet, and keep their room. */
+		/* Blank attributes reserve the space for readdir_page_add_attributes(). */
 		struct listing_entry entry = {
 			.fileid = name.fileid,
 			.name = (char *)name.text,

@@ -1,14 +1,14 @@
-/* What the writer and the reader of snapshots and seals share. For metacache/ only. */
+/*
+ * The constants that the snapshot's writer and reader share. This header is private to metacache/.
+ * The values are stored on disk, so they must not change.
+ */
 #ifndef METACACHE_SNAPSHOT_FORMAT_H
 #define METACACHE_SNAPSHOT_FORMAT_H
 
 #define SNAPSHOT_MAGIC 0x4e46532b4d455441      /* "NFS+META" */
 #define SNAPSHOT_SEAL_MAGIC 0x4e46532b5345414c /* "NFS+SEAL" */
 
-/*
- * Format 2 lacks the time by which an object was stamped, and the time that names were read. Format
- * 1 also lacks everything about ACLs.
- */
+/* Format 2 lacks meta_inode.ctime_reached_at and names.read_at. Format 1 also lacks ACLs. */
 #define SNAPSHOT_FORMAT 3
 
 enum snapshot_record_type {

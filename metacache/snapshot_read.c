@@ -1,4 +1,7 @@
-/* Reads the seal and the snapshot. What the cache has learnt in the meantime comes first. */
+/*
+ * Loads the seal and the snapshot. Workers use the cache meanwhile, and what they have cached or
+ * changed takes precedence over the saved state. One thread at a time may use a reader.
+ */
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +15,10 @@
 
 #define DAMAGED "it is damaged"
 
-/* A volume of the saved run. */
+/* A saved_export maps an export of the saved run to this run. */
 struct saved_export {
-	struct meta_export *export; /* NULL if it has gone, or is another NAS now */
-	uint16_t *user_numbers;     /* the new numbers, by the old */
+	struct meta_export *export; /* NULL if it is gone, or has another root now */
+	uint16_t *user_numbers;     /* indexed by the saved number */
 };
 
 struct held_dir {
@@ -28,14 +31,17 @@ struct snapshot_reader {
 	struct unpacker unpacker;
 	uint32_t format;
 	int64_t started_at;
-	int64_t sealed_begun_at; /* when the snapshot that the seal is for was begun; or 0 */
+	int64_t sealed_begun_at; /* `begun_at` of the seal; 0 if there is no matching seal */
 	bool changed[ICACHE_SHARDS * ICACHE_TRACKERS];
 	struct saved_export exports[UINT8_MAX + 1];
-	struct held_dir *dirs; /* kept for their nodes */
+	struct held_dir *dirs; /* references that keep the tree until its inodes are loaded */
 	size_t dir_count, dir_capacity;
-	struct cached_acl *acls[ACL_NUMBERS]; /* holds, by the saved run's numbers */
+	struct cached_acl *acls[ACL_NUMBERS]; /* references, by the saved numbers */
 
-	/* The directory whose names are being read. Until whole, they count as a guest's. */
+	/*
+	 * These describe the directory whose names are being read. The names are charged as
+	 * probationary until end_names() attaches them.
+	 */
 	struct names *names;
 	struct meta_export *names_export;
 	struct handle names_handle;
@@ -93,6 +99,7 @@ read_word(struct snapshot_reader *reader)
 	return (uint32_t)read_number(reader, 4);
 }
 
+/* Rejects times so large that arithmetic on them could overflow. */
 static int64_t
 read_time(struct snapshot_reader *reader)
 {
@@ -205,7 +212,10 @@ read_dir(struct snapshot_reader *reader)
 	if (parent != NULL)
 		dirtree_release(&export->tree, parent);
 	if (dir != NULL) {
-		/* What aged under the old settings must not gain the trust of the new. */
+		/*
+		 * Attributes that aged under the old settings must not gain the longer TTL of the
+		 * new ones.
+		 */
 		bool laxer = dir->policy->ttl > ttl || dir->policy->dir_ttl > dir_ttl;
 
 		dir->refreshed_at = laxer ? reader->started_at : refreshed_at;
@@ -285,7 +295,7 @@ read_attributes(struct snapshot_reader *reader)
 	return found;
 }
 
-/* Gives them to the node, if there is one that may have them. */
+/* Reads an inode's access entries, and discards them if `inode` is NULL. */
 static void
 read_access_entries(struct snapshot_reader *reader, const struct saved_export *saved,
 		    struct meta_inode *inode)
@@ -304,7 +314,7 @@ read_access_entries(struct snapshot_reader *reader, const struct saved_export *s
 	}
 }
 
-/* Whether the object has been left alone since the snapshot was begun, as far as is known. */
+/* Returns true if neither the seal nor this run knows of a change since the snapshot was begun. */
 static bool
 is_unchanged(const struct snapshot_reader *reader, const struct locked_inode *locked)
 {
@@ -369,14 +379,20 @@ read_inode(struct snapshot_reader *reader)
 			  where.parent != NULL && attributes.type != NF3DIR ? &where : NULL,
 			  checked_at, reader->started_at)) {
 		locked.inode->seen_at = seen_at;
-		/* The writers of the earlier formats took the ctime for a time of this host. */
+		/*
+		 * Format 2 has no such field. Its writer took the ctime for a time on this host's
+		 * clock.
+		 */
 		if (reached_at == 0)
 			reached_at = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
 		locked.inode->ctime_reached_at = MIN(reached_at, reader->started_at);
 		if ((flags & SAVED_FLAG_DIR_CHANGED) != 0 &&
 		    checked_at >= locked.inode->dir->changed_at)
 			locked.inode->dir->changed_at = checked_at + 1;
-		/* Without its place, it is not known whether a refresh has covered it. */
+		/*
+		 * Without the inode's directory from the seal, we cannot tell whether a refresh
+		 * covered it.
+		 */
 		locked.inode->needs_revalidation =
 			(flags & SAVED_FLAG_NEEDS_REVALIDATION) != 0 || where.parent == NULL;
 		sealed_inode = where.parent != NULL ? locked.inode : NULL;
@@ -416,7 +432,9 @@ read_name(struct snapshot_reader *reader)
 	name.fileid = read_number(reader, 8);
 	name.cookie = read_number(reader, 8);
 	reader->unpacker.failed |= kind > NAME_ABSENT;
-	/* A reader may hold one of our cookies across the restart. */
+	/*
+	 * A client may hold a local cookie across the restart, so added names keep their cookies.
+	 */
 	if (reader->names != NULL &&
 	    (reader->unpacker.failed ||
 	     (kind == NAME_ADDED &&
@@ -438,7 +456,10 @@ end_names(struct snapshot_reader *reader)
 	struct inode_extras *extras;
 	struct locked_inode locked;
 
-	/* A doubted version may hide a change, and only the seal knows of later refreshes. */
+	/*
+	 * Unverified names may hide a change, and only the seal knows whether they were refreshed
+	 * since.
+	 */
 	if (names == NULL || reader->unpacker.failed ||
 	    (unverified_since != 0 && reader->sealed_begun_at == 0)) {
 		drop_names(reader);

@@ -1,4 +1,7 @@
-/* Writes the snapshot and the seal. A lock is held only to copy a little into memory. */
+/*
+ * Writes the snapshot and the seal. Workers use the cache while the snapshot is written, so a shard
+ * is locked only to copy a few records into memory, and never during I/O.
+ */
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +15,7 @@
 #define BUCKETS_PER_LOCK 64
 #define NAMES_PER_LOCK 512
 
-/* A directory whose names are yet to be written. */
+/* A pending_dir is a directory whose names have yet to be written. */
 struct pending_dir {
 	struct meta_export *export;
 	struct handle handle;
@@ -25,7 +28,7 @@ struct snapshot_writer {
 	int64_t begun_at;
 	struct pending_dir *pending;
 	size_t pending_count, pending_capacity;
-	uint64_t acl_serials[ACL_NUMBERS]; /* of what each number was last written for */
+	uint64_t acl_serials[ACL_NUMBERS]; /* the ACL last written under each number */
 };
 
 static void
@@ -72,7 +75,10 @@ pack_attributes(struct packer *packer, const fattr3 *attributes)
 		pack_number(packer, hypers[i], 8);
 }
 
-/* The seal names only the present owner of a number, so an earlier owner's grant is left out. */
+/*
+ * The seal has only the current user of each number, so an earlier user's entry is written as
+ * empty.
+ */
 static void
 pack_access_entry(struct packer *packer, const struct users *users, struct access_entry access)
 {
@@ -85,7 +91,10 @@ pack_access_entry(struct packer *packer, const struct users *users, struct acces
 	pack_number(packer, access.perms, 1);
 }
 
-/* Ahead of a node that has it, unless its number was last written for the same ACL. */
+/*
+ * Writes the inode's ACL, which must precede the inode, unless its number still stands for that
+ * ACL.
+ */
 static void
 pack_acl(struct snapshot_writer *writer, const struct meta_inode *inode)
 {
@@ -134,7 +143,7 @@ pack_inode(struct packer *packer, const struct users *users, const struct meta_i
 		pack_access_entry(packer, users, extras->access[i]);
 }
 
-/* Without the memory, those names are left out. */
+/* Queues a directory for save_names(). If memory is short, its names are not saved. */
 static void
 queue_dir(struct snapshot_writer *writer, const struct meta_inode *inode)
 {
@@ -174,7 +183,7 @@ pack_name(struct packer *packer, const struct name_entry *name)
 	pack_number(packer, name->cookie, 8);
 }
 
-/* Returns whether there are more. */
+/* Writes the next names, and the end record after the last. Returns true if more remain. */
 static bool
 pack_some_names(struct packer *packer, const struct names *names, struct names_cursor *cursor)
 {
@@ -194,7 +203,7 @@ pack_some_names(struct packer *packer, const struct names *names, struct names_c
 	return true;
 }
 
-/* Names that change on the way get no end record, and the reader leaves them out. */
+/* If the names change between two steps, they get no end record, and the reader discards them. */
 static void
 save_names(struct snapshot_writer *writer, const struct pending_dir *dir)
 {
@@ -228,7 +237,10 @@ pack_bucket(struct snapshot_writer *writer, struct hashtable_item *item)
 
 		if (inode_was_dropped(inode))
 			continue;
-		/* The next run knows nothing of the NAS's clock. */
+		/*
+		 * The next run starts with no estimate of the NAS's clock, so save the best age
+		 * known now.
+		 */
 		inode_update_age(inode, writer->cache->exports[inode->export_index]->clock,
 				 writer->begun_at);
 		pack_acl(writer, inode);

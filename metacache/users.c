@@ -6,18 +6,23 @@
 
 #include "metacache/metacache.h"
 
-/* A user lies in one of so many slots from its hash on, and replaces the least recently used. */
+/*
+ * The table uses open addressing. A user is within this many entries of its hash, and replaces the
+ * least recently used of them if all are taken.
+ */
 #define PROBE_WINDOW 64
 
 #define MEMORY_DIVISOR 16
 #define USER_WORDS (sizeof(struct meta_user) / sizeof(uint32_t))
 
 struct user_entry {
-	/* The value of users->additions when the owner came, or 0 while the owner is changing. */
+	/*
+	 * This is users->additions when the entry was assigned, or 0 while it is being rewritten.
+	 */
 	_Atomic uint64_t serial;
-	_Atomic uint64_t used_at;   /* the value of users->additions at the last use */
+	_Atomic uint64_t used_at;   /* users->additions at the last use */
 	_Atomic uint32_t since;     /* see users_since() */
-	_Atomic uint32_t served_at; /* no grant under this number is from a later second */
+	_Atomic uint32_t served_at; /* no access entry of this number is from a later second */
 	_Atomic uint32_t words[USER_WORDS];
 };
 
@@ -79,7 +84,7 @@ next_index(const struct users *users, size_t index)
 	return index + 1 < users->capacity ? index + 1 : 0;
 }
 
-/* The second look at the serial shows that all that was read belongs to one owner. */
+/* Works like the reader of a seqlock: an unchanged `serial` proves that no writer interfered. */
 static bool
 entry_matches(const struct user_entry *entry, const uint32_t *words, uint32_t served_at)
 {
@@ -91,7 +96,7 @@ entry_matches(const struct user_entry *entry, const uint32_t *words, uint32_t se
 	return serial != 0 && entry->served_at >= served_at && entry->serial == serial;
 }
 
-/* Finds the user only if it has been served in that second or later. */
+/* Finds the user without the lock, but only if it was served in the second `served_at` or later. */
 static uint16_t
 find(const struct users *users, const struct meta_user *user, uint32_t served_at)
 {
@@ -127,7 +132,7 @@ alloc_entry(struct users *users, size_t index)
 	return entry != NULL;
 }
 
-/* Returns a new number if there is room for one, or else the least recently used, if any. */
+/* Returns an unused number if there is one, else the least recently used, else NO_USER. */
 static uint16_t
 choose_number(struct users *users, const struct meta_user *user)
 {

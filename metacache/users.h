@@ -1,11 +1,12 @@
 /*
- * Small numbers for the credentials that the NAS has served in an export. The machine's name plays
- * no part, nor does the order of the groups. Any thread.
+ * Gives a small number to each credential that the NAS has served in an export, so that access
+ * entries stay small. The machine name and the order of the groups are ignored. Any thread may call
+ * these functions.
  *
- * When the table is full, a new credential takes the number of one that has not been used lately.
- * Nodes may still hold grants of the earlier owner under that number. Those are told apart by their
- * time, which is before users_since(). For that to hold, a number that is used to read or write a
- * node's grants must be looked up while the lock of that node's shard is held.
+ * When the table is full, a new credential takes over the number of one that was not used lately.
+ * Inodes may still have access entries of the earlier user under that number. Those are recognized
+ * by their time, which is before users_since(). This works only if the caller looks up a number
+ * while it holds the shard lock of the inode whose entries it will read or write.
  */
 #ifndef METACACHE_USERS_H
 #define METACACHE_USERS_H
@@ -21,10 +22,13 @@
 
 struct meta_user {
 	uint32_t anonymous, uid, gid, group_count;
-	uint32_t groups[CREDENTIAL_MAX_GROUPS]; /* sorted, and then zeros */
+	uint32_t groups[CREDENTIAL_MAX_GROUPS]; /* sorted, and padded with zeros */
 };
 
-/* A user's number is its slot plus one. Slots are read without the lock, and never emptied. */
+/*
+ * A user's number is its index in `entries` plus one. Lookups take no lock, so an entry is reused
+ * but never freed.
+ */
 struct users {
 	pthread_mutex_t lock;
 	struct mem_account *account;
@@ -34,25 +38,31 @@ struct users {
 	_Atomic(struct user_entry *) entries[USERS_MAX];
 };
 
-/* The rest must be zeros. The table takes at most a sixteenth of the room's present limit. */
+/* `users` must be zeroed. The table is sized for a sixteenth of the account's current limit. */
 void users_init(struct users *users, struct mem_account *account);
 void users_clear(struct users *users);
 
 struct meta_user users_key(const struct credential *credential);
 
-/* May return NO_USER. */
+/* Returns the user's number, or NO_USER. */
 uint16_t users_find(const struct users *users, const struct meta_user *user);
 
-/* The number may be used for grants dated `now` or earlier. Returns NO_USER for lack of room. */
+/*
+ * Finds or adds the user. The number may be used for access entries dated `now` or earlier. Returns
+ * NO_USER if memory is short.
+ */
 uint16_t users_add(struct users *users, const struct meta_user *user, int64_t now);
 
-/* A grant under this number that is from an earlier second belongs to an earlier owner. */
+/* Returns the second from which access entries with this number belong to its current user. */
 uint32_t users_since(const struct users *users, uint16_t number);
 
-/* To be called before any grant is saved. */
+/* Must be called before any access entry is saved. */
 void users_begin_saving(struct users *users);
 
-/* Returns false if the number has no owner, or has changed owners since users_begin_saving(). */
+/*
+ * Gets the user of `number` for the seal. Returns false if there is none, or if the number was
+ * reassigned after users_begin_saving().
+ */
 bool users_get_saved(struct users *users, uint16_t number, struct meta_user *user);
 
 #endif

@@ -7,7 +7,10 @@
 
 static const uint32_t list_masks[LIST_COUNT] = { ACL_MASK_ACCESS, ACL_MASK_DEFAULT };
 
-/* The shape has been checked, and the message cut down to it. */
+/*
+ * The lists fill the rest of the message, because shape_check() has trimmed the message to its
+ * shape.
+ */
 static void
 point_at_lists(const ZDR *zdr, struct acl_lists *lists)
 {
@@ -23,7 +26,7 @@ zdr_setacl_args(ZDR *zdr, struct setacl_args *args)
 		point_at_lists(zdr, &args->lists);
 		return TRUE;
 	}
-	/* zdr_opaque() checks no bounds. */
+	/* zdr_opaque() does not check bounds. */
 	return args->lists.size <= (uint32_t)(zdr->size - zdr->pos) &&
 	       zdr_opaque(zdr, args->lists.data, args->lists.size);
 }
@@ -62,6 +65,7 @@ word_at(const char *at)
 	return ntohl(word);
 }
 
+/* Returns the access ACL for index 0 and the default ACL for index 1. */
 static struct iovec
 get_list(struct acl_lists lists, unsigned index)
 {

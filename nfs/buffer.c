@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* A smaller buffer does not free enough memory to be worth a system call. */
 #define MIN_DISCARD_SIZE 32768
 
 struct buffer *
@@ -44,6 +45,7 @@ buffer_hold(struct buffer *buffer)
 	return buffer;
 }
 
+/* Returns the page-aligned part of `bytes`, which may be empty. */
 static struct iovec
 whole_pages(struct iovec bytes)
 {
@@ -65,7 +67,10 @@ buffer_pages_for_splice(struct buffer *buffer, struct iovec part)
 	return whole_pages(part);
 }
 
-/* Has fresh pages take the place of those that were lent. */
+/*
+ * Unmaps the buffer's whole pages, so that whoever reuses the memory gets new ones. MADV_DONTNEED
+ * fails on locked pages, hence the retry after munlock().
+ */
 static bool
 discard_pages(struct buffer *buffer)
 {
@@ -76,7 +81,10 @@ discard_pages(struct buffer *buffer)
 		madvise(pages.iov_base, pages.iov_len, MADV_DONTNEED) == 0);
 }
 
-/* A leak is better than a reader getting another file's bytes. */
+/*
+ * If spliced pages cannot be discarded, the buffer is leaked. Reusing them could send a client the
+ * bytes of another file.
+ */
 void
 buffer_release(struct buffer *buffer)
 {

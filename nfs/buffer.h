@@ -1,4 +1,7 @@
-/* Bytes with a reference count, so that data passes between stages uncopied. Any thread. */
+/*
+ * Reference-counted byte buffers, which let data pass between stages without a copy. Any thread may
+ * hold and release a buffer.
+ */
 #ifndef NFS_BUFFER_H
 #define NFS_BUFFER_H
 
@@ -11,29 +14,32 @@
 struct buffer {
 	atomic_uint refcount;
 	uint32_t size;
-	atomic_bool immutable; /* its owner means to keep it, and never changes it */
+	atomic_bool immutable; /* set by an owner that will keep the data and never change it */
 	atomic_bool spliced;
 	_Alignas(uint64_t) char data[];
 };
 
-/* These return NULL when memory is short. */
+/* These return a buffer with one reference, or NULL if memory is short. */
 struct buffer *buffer_new(size_t size);
 struct buffer *buffer_copy(const void *data, size_t size);
 
-/* Only for a buffer with one reference, or NULL. On failure the buffer is as it was. */
+/*
+ * Works like realloc(). `buffer` must be NULL or have one reference. On failure this returns NULL
+ * and leaves the buffer unchanged.
+ */
 struct buffer *buffer_resize(struct buffer *buffer, size_t size);
 
-/* Both accept NULL. */
+/* These take and drop a reference. Both accept NULL. */
 struct buffer *buffer_hold(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);
 
-/* Likewise, but if it frees the buffer, its pages go back to the system at once. */
+/* Works like buffer_release(), but returns the pages of a freed buffer to the system at once. */
 void buffer_release_pages(struct buffer *buffer);
 
 /*
- * Returns the whole pages within a part of a lasting buffer, or nothing. The kernel may refer to
- * them for any time: they are never written again, as they leave the process when the buffer is
- * freed.
+ * Returns the whole pages within `part` for vmsplice(), or nothing if the buffer is not
+ * `immutable`. The kernel may refer to those pages indefinitely. That is safe because they are
+ * never written again: buffer_release() unmaps them before it frees the buffer.
  */
 struct iovec buffer_pages_for_splice(struct buffer *buffer, struct iovec part);
 

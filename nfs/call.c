@@ -50,7 +50,7 @@ put_no_auth(ZDR *zdr)
 	return put_word(zdr, AUTH_NONE) && put_word(zdr, size);
 }
 
-/* RFC 5531 appendix A. */
+/* Encodes AUTH_SYS as in RFC 5531 appendix A, or AUTH_NONE. */
 static bool
 put_credential(ZDR *zdr, const struct credential *caller)
 {
@@ -68,7 +68,7 @@ put_credential(ZDR *zdr, const struct credential *caller)
 	return fits;
 }
 
-/* RFC 5531 section 9. zdr_callmsg() would need a context of libnfs's. */
+/* Encodes the header of RFC 5531 section 9. zdr_callmsg() would need a libnfs context. */
 static bool
 put_header(ZDR *zdr, const struct call *call, uint32_t xid)
 {
@@ -81,7 +81,7 @@ put_header(ZDR *zdr, const struct call *call, uint32_t xid)
 size_t
 call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec out)
 {
-	union proc_args args = call->args; /* libnfs knows no const */
+	union proc_args args = call->args; /* a copy, as libnfs's codecs take no const */
 	uint32_t data_size = 0;
 	ZDR zdr;
 
@@ -95,7 +95,7 @@ call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iov
 	if (!put_header(&zdr, call, xid) || !call->proc->args_codec(&zdr, &args))
 		return 0;
 	if (data_follows) {
-		/* The last word is the data's length. */
+		/* The last word is the data's length, which was encoded as 0. */
 		zdr_setpos(&zdr, zdr_getpos(&zdr) - sizeof(uint32_t));
 		put_word(&zdr, data_size);
 	}

@@ -1,4 +1,7 @@
-/* A decoded call. One thread at a time. */
+/*
+ * A decoded RPC call, and accessors for the arguments that several procedures share. One thread at
+ * a time may use a call.
+ */
 #ifndef NFS_CALL_H
 #define NFS_CALL_H
 
@@ -14,38 +17,44 @@ struct call {
 	union proc_args args;
 	struct credential caller;
 
-	/* What args points into, for a call that was decoded. */
+	/* After call_decode(), `args` points into these two. */
 	struct buffer *record;
 	struct zdr_mem *strings;
 };
 
-/* Decodes call->args from `start` on, and keeps a hold of the record. False means garbage. */
+/*
+ * Decodes call->args from offset `start` of `record`, and takes a reference to `record`. Returns
+ * false if the arguments are malformed. In both cases the caller must use call_clear().
+ */
 bool call_decode(struct call *call, const struct proc *proc, struct buffer *record, size_t start);
 void call_clear(struct call *call);
 
 /*
- * Writes the call's record, with its mark, and returns the size written, or 0 on failure. The room
- * must be aligned and enough, as libnfs may write past its end. With `data_follows`, a WRITE's data
- * and its padding are left for the caller to send.
+ * Encodes the call with its record mark into `out`. Returns the size written, or 0 on failure.
+ * `out` must be word-aligned and large enough, because libnfs may write past its end. With
+ * `data_follows`, the caller sends a WRITE's data and padding itself.
  */
 size_t call_encode(const struct call *call, uint32_t xid, bool data_follows, struct iovec out);
 
-/* The directory and name that a call is about; the second is RENAME's target. NULL if none. */
+/* Returns the call's directory and name, or NULL if it has none. Index 1 is RENAME's target. */
 diropargs3 *call_name(struct call *call, unsigned index);
 
-/* The second handle of RENAME and LINK, or NULL. */
+/* Returns the target directory of RENAME or LINK, and NULL for other procedures. */
 nfs_fh3 *call_second_handle(struct call *call);
 
-/* The first handle for index 0, and call_second_handle() for 1. */
+/* Returns the first handle for index 0, and call_second_handle() for index 1. */
 nfs_fh3 *call_handle(struct call *call, unsigned index);
 
-/* The most bytes of data or entries that the reply may carry, or NULL for a reply without. */
+/*
+ * Returns a pointer to the count that limits the reply to READ, READDIR or READDIRPLUS, and NULL
+ * for other procedures.
+ */
 uint32_t *call_reply_limit(struct call *call);
 
-/* An UNCHECKED CREATE that sets a size. */
+/* Returns true for an UNCHECKED CREATE that sets a size, which truncates an existing file. */
 bool call_may_truncate_by_name(const struct call *call);
 
-/* The bytes of data or entries that the call sends or asks for. */
+/* Returns how many bytes of data or directory entries the call sends or asks for. */
 uint32_t call_payload_size(const struct call *call);
 
 #endif

@@ -14,7 +14,7 @@ zdr_export_list(ZDR *zdr, struct export_list *list)
 	return TRUE;
 }
 
-/* Reads the next string of a list, whether of exports or of an export's clients. */
+/* Reads the next string of an XDR list, either of exports or of one export's clients. */
 static bool
 next_string(ZDR *zdr, char text[WIRE_MAX_STRING + 1])
 {

@@ -1,6 +1,6 @@
 /*
- * The results of MOUNT's EXPORT (RFC 1813 section 5.2.5). They stay in wire form, as libnfs's codec
- * recurses once for each entry. Any thread.
+ * The results of MOUNT's EXPORT procedure (RFC 1813 section 5.2.5). The list stays in wire form,
+ * because libnfs's codec recurses once for each entry. Any thread may call these functions.
  */
 #ifndef NFS_EXPORT_LIST_H
 #define NFS_EXPORT_LIST_H
@@ -10,16 +10,16 @@
 #include "nfs/wire.h"
 
 struct export_list {
-	char *entries; /* of checked shape; NULL for an empty list */
+	char *entries; /* accepted by shape_check(); NULL for an empty list */
 	uint32_t size;
 };
 
-/* Encoding gives an empty list. */
+/* When encoding, this always writes an empty list. */
 uint32_t zdr_export_list(ZDR *zdr, struct export_list *list);
 
 /*
- * Finds the longest export that is `path` or lies above it, and writes it in normal form with no
- * leading slash. `path` must be normal.
+ * Finds the longest export that is `path` or an ancestor of it, and writes it to `found` in the
+ * form of path_normalize(). `path` must be normalized. Returns false if there is none.
  */
 bool export_list_find(const struct export_list *list, const char *path,
 		      char found[WIRE_MAX_STRING + 1]);

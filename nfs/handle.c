@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* The first byte tells the two tags apart: an id has this bit clear. */
+/* This bit is set in the first byte of a one-byte tag. HANDLE_ID_MASK keeps it clear in an id. */
 #define SLOT_BIT 0x80U
 
 void

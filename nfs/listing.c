@@ -54,7 +54,7 @@ listing_next(struct listing_cursor *cursor, struct listing_entry *entry)
 size_t
 listing_capacity(const struct listing *listing, uint32_t count)
 {
-	/* RFC 1813 leaves the status out of the count, and some clients do not. */
+	/* RFC 1813 does not count the status word, but some clients do, so we count it. */
 	size_t head = 4 + 4 + NFS3_COOKIEVERFSIZE;
 
 	if (listing->dir_attributes.attributes_follow)

@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-/* With no `real`, all names count as folders. */
+/*
+ * A ".." cancels the component before it only if that ends by `walked_end`. If `walked_end` is
+ * NULL, every component counts as a directory.
+ */
 static bool
 normalize(char *path, const char *walked_end)
 {
@@ -60,7 +63,9 @@ path_below(const char *path, const char *dir)
 	return path + size + (path[size] == '/');
 }
 
-/* Goes one name down or up. */
+/*
+ * Appends a component to `path`, or removes one for "..". Returns false if the result is too long.
+ */
 static bool
 apply_component(char path[PATH_MAX], const char *name, size_t size)
 {

@@ -1,4 +1,4 @@
-/* Paths, taken apart by their text. It touches no file system. Any thread. */
+/* Text operations on paths. They touch no file system, and any thread may call them. */
 #ifndef NFS_PATH_H
 #define NFS_PATH_H
 
@@ -6,35 +6,39 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* As many as Linux follows. */
+/* This is the number of symbolic links that Linux follows. */
 #define PATH_MAX_LINKS 40
 
 /*
- * Rewrites a path in place with no ".", "..", or leading, doubled or trailing slash; the top
- * becomes "". Returns false if it leads above the top.
+ * Normalizes `path` in place: removes ".", ".." and leading, doubled and trailing slashes. The root
+ * becomes "". Returns false if the path leads above the root.
  */
 bool path_normalize(char *path);
 
 /*
- * The same for a path whose first `walked` bytes are normal and known to be folders. A ".." after
- * any other name stays, as that name may be a link.
+ * Works like path_normalize() on a path whose first `walked` bytes are normalized and known to be
+ * directories. A ".." after any later component stays, because that component may be a symbolic
+ * link.
  */
 bool path_normalize_partial(char *path, size_t walked);
 
 /*
- * If `path` is `folder` or lies below it, returns the rest of it, else NULL. Both must be normal,
- * but for leading slashes.
+ * If `path` is `dir` or lies below it, returns the rest of `path`; else returns NULL. Both must be
+ * normalized, except that they may have leading slashes.
  */
 const char *path_below(const char *path, const char *dir);
 
-/* Like readlink(). `rest` is what is left of the way after `path`. */
+/*
+ * A path_link_reader works like readlink() on `path`. `rest` is the input that is still unresolved.
+ */
 typedef ssize_t path_link_reader(void *context, const char *path, const char *rest,
 				 char target[PATH_MAX]);
 
 /*
- * Follows `way` from the folder in `path`, which has a slash before each name and so is "" for the
- * top. Unlike realpath(), it lets the caller look before each step, and takes a name that cannot be
- * read as it is written. Leaves the end in `path`, uses `way` up, and returns an errno or 0.
+ * Resolves `input` from the directory in `path`, and leaves the result in `path`. `path` has a
+ * slash before each component, so the root is "". Unlike realpath(), this lets `read_link` inspect
+ * each step, and keeps a component that cannot be read as it is. It overwrites `input`. Returns 0
+ * or an errno.
  */
 int path_resolve(char path[PATH_MAX], char input[PATH_MAX], path_link_reader *read_link,
 		 void *context);

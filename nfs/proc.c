@@ -55,7 +55,10 @@ CODECS(LOCK, nlm_lock, zdr_NLM4_LOCKargs, nlm, zdr_NLM4_LOCKres)
 CODECS(CANCEL, nlm_cancel, zdr_NLM4_CANCargs, nlm, zdr_NLM4_LOCKres)
 CODECS(UNLOCK, nlm_unlock, zdr_NLM4_UNLOCKargs, nlm, zdr_NLM4_LOCKres)
 
-/* RFC 1813 section 6. A cookie comes before the status, so one shape serves for all results. */
+/*
+ * NLM is in RFC 1813 section 6. Its results begin with a cookie and not a status, so one shape
+ * serves for success and failure.
+ */
 #define NLM_LOCK_SHAPE "shn488"
 #define NLM_ROW(name, args, results, args_shape, shape) \
 	[PROC_NLM_##name] = { PROC_NLM_##name, "NLM " #name, NLM_PROGRAM, NLM_V4, \

@@ -1,4 +1,8 @@
-/* The table of procedures: NFSv3, NFSACL, those that lead to an export, and NLM. Any thread. */
+/*
+ * The table of all procedures that the daemon sends or serves: NFSv3, NFSACL, MOUNT, the portmapper
+ * and NLM. Each row has the procedure's codecs, its shapes and its rule for resending. The table is
+ * constant, so any thread may use it.
+ */
 #ifndef NFS_PROC_H
 #define NFS_PROC_H
 
@@ -9,14 +13,14 @@
 #include "nfs/listing.h"
 #include "nfs/wire.h"
 
-/* An NFS procedure's id is its number, NFS3_NULL to NFS3_COMMIT. */
+/* A procedure's id is its index in procs[]. For NFS3_NULL to NFS3_COMMIT, that is its number. */
 #define PROC_NFS_COUNT 22
 #define PROC_GETACL 22
 #define PROC_SETACL 23
-#define PROC_FILE_COUNT 24 /* those so far pass through the stages */
+#define PROC_FILE_COUNT 24 /* lower ids pass through the stages */
 #define PROC_MNT 24
 #define PROC_GETPORT 25
-#define PROC_NLM_NULL 26 /* and so on, in the order of their numbers */
+#define PROC_NLM_NULL 26 /* NLM's ids are in the order of its numbers */
 #define PROC_NLM_TEST 27
 #define PROC_NLM_LOCK 28
 #define PROC_NLM_CANCEL 29
@@ -25,16 +29,16 @@
 #define PROC_EXPORT 32
 #define PROC_COUNT 33
 
-/* What may be done with a call whose outcome is unknown. */
+/* A resend_policy says what may be done with a call whose outcome is unknown. */
 enum resend_policy {
-	RESEND_FREELY,  /* it changes nothing */
-	RESEND_FENCED,  /* a second copy does no harm unless it overtakes a later call */
-	RESEND_CHECKED, /* a second copy can fail, or hit the wrong object, because of the first */
+	RESEND_FREELY,  /* the call changes nothing */
+	RESEND_FENCED,  /* a second copy is harmless unless it overtakes a later call */
+	RESEND_CHECKED, /* the first copy can make a second fail, or hit the wrong object */
 };
 
 union proc_args {
-	nfs_fh3 handle;  /* every NFS call but NULL begins with one */
-	diropargs3 name; /* and many with these */
+	nfs_fh3 handle;  /* the start of every NFS call but NULL */
+	diropargs3 name; /* the start of every call that has a name, but LINK */
 	GETATTR3args getattr;
 	SETATTR3args setattr;
 	LOOKUP3args lookup;
@@ -60,14 +64,14 @@ union proc_args {
 	struct setacl_args setacl;
 	dirpath mnt;
 	pmap2_mapping getport;
-	NLM4_TESTargs nlm_test; /* and of GRANTED */
+	NLM4_TESTargs nlm_test; /* also for GRANTED */
 	NLM4_LOCKargs nlm_lock;
 	NLM4_CANCargs nlm_cancel;
 	NLM4_UNLOCKargs nlm_unlock;
 };
 
 union proc_results {
-	nfsstat3 status; /* all NFS results but NULL's begin with one */
+	nfsstat3 status; /* the start of every NFS result but NULL's */
 	GETATTR3res getattr;
 	SETATTR3res setattr;
 	LOOKUP3res lookup;
@@ -75,8 +79,8 @@ union proc_results {
 	READLINK3res readlink;
 	READ3res read;
 	WRITE3res write;
-	CREATE3res create; /* and of MKDIR, SYMLINK and MKNOD, which are the same on the wire */
-	REMOVE3res remove; /* and of RMDIR */
+	CREATE3res create; /* also for MKDIR, SYMLINK and MKNOD, which are the same on the wire */
+	REMOVE3res remove; /* also for RMDIR */
 	RENAME3res rename;
 	LINK3res link;
 	struct listing listing;
@@ -89,7 +93,7 @@ union proc_results {
 	struct export_list exports;
 	uint32_t port;
 	NLM4_TESTres nlm_test;
-	NLM4_LOCKres nlm; /* of all others */
+	NLM4_LOCKres nlm; /* for all other NLM procedures */
 };
 
 struct proc {
@@ -100,13 +104,16 @@ struct proc {
 	uint32_t (*args_codec)(ZDR *, union proc_args *);
 	uint32_t (*results_codec)(ZDR *, union proc_results *);
 
-	/* See shape.h. The results' shapes begin with the status, where there is one. */
+	/* shape.h explains these strings. A result's shape includes its status word. */
 	const char *args_shape, *ok_shape, *failed_shape;
 };
 
 extern const struct proc procs[PROC_COUNT];
 
-/* A procedure of NFS or NFSACL that acts on a handle; else NULL. */
+/*
+ * Returns the NFS or NFSACL procedure with this number, or NULL if there is none that takes a
+ * handle.
+ */
 const struct proc *proc_find_file_proc(uint32_t program, uint32_t number);
 
 static inline bool
@@ -115,7 +122,7 @@ proc_mutates(const struct proc *proc)
 	return proc->resend != RESEND_FREELY;
 }
 
-/* CREATE, MKDIR, SYMLINK or MKNOD. */
+/* Returns true for CREATE, MKDIR, SYMLINK and MKNOD. */
 static inline bool
 proc_creates(const struct proc *proc)
 {
@@ -129,8 +136,9 @@ proc_is_readdir(const struct proc *proc)
 }
 
 /*
- * Whether Linux sends the call again after NFS3ERR_JUKEBOX. It does for all of NFS, in
- * fs/nfs/nfs3proc.c. For NFSACL, fs/nfs/nfs3acl.c gives the program errno 528 instead.
+ * Returns true if the Linux client resends the call after NFS3ERR_JUKEBOX. It does so for every NFS
+ * procedure (fs/nfs/nfs3proc.c). For NFSACL, it fails the system call with errno 528
+ * (fs/nfs/nfs3acl.c).
  */
 static inline bool
 proc_retried_after_jukebox(const struct proc *proc)

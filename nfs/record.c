@@ -46,7 +46,7 @@ has_capacity(const struct record_reader *reader)
 static bool
 grow_record(struct record_reader *reader, size_t limit)
 {
-	/* Doubling keeps a record of many small fragments linear. */
+	/* Doubling the size keeps the cost linear for a record of many small fragments. */
 	size_t size = reader->last ? reader->wanted : MIN(2 * reader->wanted, limit);
 	struct buffer *record = buffer_resize(reader->record, size);
 

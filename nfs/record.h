@@ -1,8 +1,10 @@
 /*
- * Turns a byte stream into whole RPC records (RFC 5531 section 11). One thread to a reader.
+ * Reassembles RPC records from a byte stream (RFC 5531 section 11). One thread at a time may use a
+ * reader.
  *
- * The owner reads into the gap that record_gap() names, with a scratch buffer behind it, so that
- * bulk data lands in place and small records come many to a system call.
+ * The caller does a readv() into record_gap() followed by a scratch buffer. It reports the size to
+ * record_fill(), and gives what landed in the scratch buffer to record_feed(). So bulk data is read
+ * in place, while one system call can still fetch many small records.
  */
 #ifndef NFS_RECORD_H
 #define NFS_RECORD_H
@@ -16,7 +18,7 @@
 
 #define RECORD_MARK_SIZE 4
 
-/* All zeros is a reader at the start of a stream. */
+/* A zeroed record_reader is at the start of a stream. */
 struct record_reader {
 	struct buffer *record;
 	size_t filled;
@@ -27,26 +29,29 @@ struct record_reader {
 };
 
 enum record_status {
-	RECORD_PARTIAL,   /* all input is used up */
+	RECORD_PARTIAL,   /* all input was consumed */
 	RECORD_COMPLETE,  /* call record_take() */
-	RECORD_TOO_LARGE, /* reader->wanted is past the limit; a higher one may be tried */
+	RECORD_TOO_LARGE, /* reader->wanted exceeds the limit; a higher limit may be tried */
 	RECORD_NO_MEMORY,
 };
 
-/* Takes bytes from the front of input, up to the end of one record. */
+/* Consumes bytes from the front of `input`, up to the end of one record. */
 enum record_status record_feed(struct record_reader *reader, struct iovec *input, size_t limit);
 
+/* Passes the complete record and its reference to the caller, and resets the reader. */
 struct buffer *record_take(struct record_reader *reader);
 
-/* The unread rest of the current fragment, which may be empty. */
+/* Returns the space for the unread rest of the current fragment, which may be empty. */
 struct iovec record_gap(const struct record_reader *reader);
 
-/* Of `size` bytes read into the gap and what follows it, returns those that went past the gap. */
+/*
+ * Accounts for `size` bytes that were read into the gap and beyond. Returns how many went beyond.
+ */
 size_t record_fill(struct record_reader *reader, size_t size);
 
 void record_reader_clear(struct record_reader *reader);
 
-/* Writes the mark of a record in one fragment. */
+/* Writes the record mark for a record of `size` bytes in one fragment. */
 void record_mark(char mark[RECORD_MARK_SIZE], size_t size);
 
 #endif

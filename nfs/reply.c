@@ -11,7 +11,10 @@ status_is_ok(const char *data, size_t size)
 	return size >= 4 && memcmp(data, "\0\0\0\0", 4) == 0;
 }
 
-/* A count that exceeds what was asked would have the client take bytes that are not the file's. */
+/*
+ * Checks what a shape cannot. For example, a READ count above the call's would give the client
+ * bytes that are not the file's.
+ */
 static bool
 results_are_valid(struct reply *reply, const struct call *call)
 {
@@ -158,7 +161,7 @@ reply_parts(struct reply *reply, const struct proc *proc)
 	if (reply->rpc.result != RPC_RESULT_SUCCESS)
 		return parts;
 
-	/* Where only resok is named, resfail begins with the same fields. */
+	/* Where a case uses only resok, resfail begins with the same fields. */
 	switch (proc->id) {
 	case NFS3_LOOKUP:
 		set_lookup_parts(&parts, &results->lookup);
@@ -257,7 +260,7 @@ put_hyper(uint32_t *at, uint64_t value)
 	return put_pair(at, (uint32_t)(value >> 32), (uint32_t)value);
 }
 
-/* RFC 1813 section 2.6 */
+/* Encodes an fattr3 (RFC 1813 section 2.6). */
 static uint32_t *
 put_attributes(uint32_t *at, const fattr3 *attributes)
 {
@@ -284,7 +287,10 @@ put_read_head(uint32_t *at, READ3resok *ok, struct iovec *tail)
 	return put_word(put_pair(at, ok->count, ok->eof != 0), ok->data.data_len);
 }
 
-/* The two commonest replies, on which libnfs's codecs would spend a tenth of a hit's time. */
+/*
+ * Encodes a successful READ or GETATTR. These are the most common replies, and libnfs's codecs
+ * would take a tenth of the time of a cache hit.
+ */
 static size_t
 encode_success(union proc_results *results, unsigned proc, uint32_t *words, struct iovec *tail)
 {

@@ -10,6 +10,7 @@ _Static_assert((int)RPC_RESULT_SUCCESS == (int)SUCCESS &&
 		       (int)RPC_RESULT_SYSTEM_ERR == (int)SYSTEM_ERR,
 	       "the first values of rpc_result must equal accept_stat");
 
+/* In a call, the procedure follows the XID, direction, RPC version, program and version. */
 #define PROCEDURE_OFFSET 20
 
 static bool
@@ -108,6 +109,7 @@ rpc_call_parse_cached(struct buffer *record, struct rpc_header_cache *cache)
 	return true;
 }
 
+/* xdr_replymsg() needs a codec for the results, but libnfs handles those. */
 static bool_t
 skip_results(XDR *xdr, ...)
 {

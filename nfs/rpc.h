@@ -1,4 +1,7 @@
-/* The headers of RPC calls and replies (RFC 5531 section 9), through libtirpc. Any thread. */
+/*
+ * Parses and formats the headers of RPC calls and replies (RFC 5531 section 9) with libtirpc. Any
+ * thread may call these functions.
+ */
 #ifndef NFS_RPC_H
 #define NFS_RPC_H
 
@@ -12,7 +15,10 @@
 #define RPC_REPLY_HEADER_MAX 32
 #define RPC_HEADER_CACHE_SIZE 256
 
-/* What the RPC layer says of a call. Only RPC_RESULT_SUCCESS has results. */
+/*
+ * An rpc_result combines accept_stat and reject_stat. Only a reply with RPC_RESULT_SUCCESS carries
+ * results.
+ */
 enum rpc_result {
 	RPC_RESULT_SUCCESS,
 	RPC_RESULT_PROG_UNAVAIL,
@@ -24,13 +30,13 @@ enum rpc_result {
 	RPC_RESULT_AUTH_ERROR,
 };
 
-/* Values of auth_stat. */
+/* These are values of auth_stat. */
 #define RPC_AUTH_BADCRED 1
 #define RPC_AUTH_TOOWEAK 5
 
 struct rpc_status {
 	enum rpc_result result;
-	uint32_t low, high; /* the versions on offer, after a mismatch */
+	uint32_t low, high; /* the supported versions, after a mismatch */
 	uint32_t auth_stat; /* after RPC_RESULT_AUTH_ERROR */
 };
 
@@ -39,30 +45,36 @@ struct rpc_header {
 	uint32_t program;
 	uint32_t version;
 	uint32_t procedure;
-	size_t size; /* where the arguments begin */
+	size_t size; /* the offset of the arguments */
 	struct rpc_status status;
 };
 
-/* Returns false for what is no RPC call. A call that must be refused has that in header->status. */
+/*
+ * Returns false if `record` is not an RPC call. If the call must be rejected, header->status says
+ * why.
+ */
 bool rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credential *caller);
 
-/* The last header that was parsed. Most differ from it only in their XID and procedure. */
+/*
+ * An rpc_header_cache holds the last header that was parsed. Most headers on a connection differ
+ * from the previous one only in XID and procedure, and need no parsing.
+ */
 struct rpc_header_cache {
 	struct rpc_header header;
-	size_t size; /* of the bytes; 0 for none */
+	size_t size; /* of `bytes`; 0 if nothing is cached */
 	struct credential caller;
 	char bytes[RPC_HEADER_CACHE_SIZE];
 };
 
-/* The same, leaving both in the memo. */
+/* Works like rpc_call_parse(), and leaves the results in cache->header and cache->caller. */
 bool rpc_call_parse_cached(struct buffer *record, struct rpc_header_cache *cache);
 
 bool rpc_peek_xid(const struct buffer *record, uint32_t *xid);
 
-/* Returns where the results begin, or 0 for what is no RPC reply. */
+/* Returns the offset of the results, or 0 if `record` is not an RPC reply. */
 size_t rpc_reply_parse(struct buffer *record, struct rpc_status *status);
 
-/* Returns the header's size. */
+/* Writes a reply header and returns its size. */
 size_t rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status);
 
 const char *rpc_result_text(enum rpc_result result);

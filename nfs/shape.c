@@ -24,6 +24,7 @@ skip(struct shape_cursor *cursor, size_t size)
 	return true;
 }
 
+/* Reads a word into *value. Returns false if it is missing or above `max`. */
 static bool
 read_word(struct shape_cursor *cursor, uint32_t max, uint32_t *value)
 {
@@ -58,7 +59,7 @@ check_optional_handle(struct shape_cursor *cursor)
 	return read_word(cursor, TRUE, &present) && (!present || check_opaque(cursor, NFS3_FHSIZE));
 }
 
-/* The codecs hold strings as C strings, where a NUL would turn one name into another. */
+/* The codecs return C strings, so an embedded NUL would turn one name into another. */
 static bool
 check_string(struct shape_cursor *cursor)
 {
@@ -122,6 +123,7 @@ check_dirlist(struct shape_cursor *cursor, bool plus)
 	return false;
 }
 
+/* Each export in the list is followed by a nested list of the groups that may mount it. */
 static bool
 check_exports(struct shape_cursor *cursor)
 {
@@ -138,7 +140,10 @@ check_exports(struct shape_cursor *cursor)
 	return false;
 }
 
-/* NFS-Ganesha makes room for the count, and then reads the array whatever its length. */
+/*
+ * The array must not be longer than the count. NFS-Ganesha allocates for the count, and then reads
+ * the array whatever its length.
+ */
 static bool
 check_acl_list(struct shape_cursor *cursor)
 {

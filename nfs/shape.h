@@ -1,6 +1,6 @@
 /*
- * Checks that XDR bytes have a given shape. libnfs's codecs trust every length that they read, so
- * nothing reaches them unchecked. Any thread.
+ * Validates XDR bytes before they are decoded. libnfs's codecs trust every length that they read,
+ * so every message must pass shape_check() first. Any thread may call it.
  *
  * A shape is a string with a letter for each field, named here as in RFC 1813:
  *
@@ -17,7 +17,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* On success, cuts *size down to the bytes that the shape covers. */
+/*
+ * Returns true if `data` begins with `shape`, and then reduces *size to the bytes that it covers.
+ */
 bool shape_check(const char *shape, const char *data, size_t *size);
 
 #endif

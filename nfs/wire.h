@@ -1,6 +1,6 @@
 /*
- * The structures and codecs of NFSv3 and MOUNT, as libnfs declares them. Its headers clash with
- * libtirpc's, so no file includes both.
+ * Includes libnfs's structures and codecs for NFSv3, MOUNT, NLM and the portmapper, and defines the
+ * size limits of messages. libnfs's headers clash with libtirpc's, so no file may include both.
  */
 #ifndef NFS_WIRE_H
 #define NFS_WIRE_H
@@ -19,23 +19,23 @@
 #include <nfsc/libnfs-raw-nlm.h>
 #include <nfsc/libnfs-raw-portmap.h>
 
-/* The most data in one READ or WRITE, which is all that Linux's client and libnfs 4 can take. */
+/* The Linux client and libnfs 4 accept no more data than this in one READ or WRITE. */
 #define WIRE_MAX_DATA 1048576U
 
-/* The most that goes with the data: RPC header, credential, handle and attributes. */
+/* This bounds what accompanies the data: RPC header, credential, handle and attributes. */
 #define WIRE_MAX_HEADERS 4096U
 #define WIRE_MAX_RECORD (WIRE_MAX_DATA + WIRE_MAX_HEADERS)
 
-/* A name or the target of a symbolic link. */
+/* This bounds a name or the target of a symbolic link. */
 #define WIRE_MAX_STRING 4096U
 
-/* NLM's cookies and owners. */
+/* This bounds an NLM cookie or lock owner. */
 #define WIRE_MAX_NETOBJ 1024U
 
-/* An encoded fattr3, RFC 1813 section 2.6. */
+/* This is the size of an encoded fattr3 (RFC 1813 section 2.6). */
 #define FATTR_SIZE 84
 
-/* All that Linux's client asks about a file, in an ACCESS. */
+/* The Linux client asks for all these bits in an ACCESS of a regular file. */
 #define FILE_ACCESS (ACCESS3_READ | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_EXECUTE)
 
 #define WIRE_PADDED(size) (((size) + 3U) & ~3U)

@@ -1,7 +1,10 @@
 /*
- * Calls in flight that equal calls may wait for, across workers. A waiter gets no share of the
- * reply: it is woken to look in the cache again, so it sees only what the cache would show it. Any
- * thread.
+ * The table of calls that are in flight, shared by all workers. It lets identical cache misses wait
+ * for one call to the NAS. Any thread may call these functions.
+ *
+ * The first caller with a key begins the call, and later callers wait until it ends. A waiter never
+ * gets the reply itself. It is woken to look in the cache again, so the cache's permission checks
+ * apply to it. Stages wait through waitq.h.
  */
 #ifndef PROXY_CORE_INFLIGHT_H
 #define PROXY_CORE_INFLIGHT_H
@@ -14,7 +17,10 @@
 struct inflight_table;
 
 struct inflight_waiter {
-	/* Called under a lock, on the leader's thread, once `woken` is set. */
+	/*
+	 * inflight_end() calls `wake` on its own thread with a shard's lock held, after it sets
+	 * `woken`. So `wake` must not call into the table.
+	 */
 	void (*wake)(void *context);
 	void *context;
 
@@ -26,16 +32,23 @@ struct inflight_waiter {
 struct inflight_table *inflight_new(void);
 void inflight_free(struct inflight_table *table);
 
-/* Returns true if it now waits. Otherwise the caller leads, and must call inflight_end(). */
+/*
+ * If a call with `key` is in flight, adds `waiter` to it and returns true. Otherwise begins such a
+ * call, which the caller must end with inflight_end(), and returns false.
+ */
 bool inflight_wait_or_begin(struct inflight_table *table, uint64_t key,
 			    struct inflight_waiter *waiter);
 
-/* The same for one that will not wait. Returns true if the caller leads. */
+/* Begins a call and returns true, unless one with `key` is already in flight. */
 bool inflight_try_begin(struct inflight_table *table, uint64_t key);
 
+/* Ends the call with `key`, and wakes its waiters. */
 void inflight_end(struct inflight_table *table, uint64_t key);
 
-/* For a waiter that is about to be freed, woken or not. */
+/*
+ * The owner must call this before it frees a waiter, even a woken one, because inflight_end() may
+ * still be using the waiter.
+ */
 void inflight_remove_waiter(struct inflight_table *table, struct inflight_waiter *waiter);
 
 #endif

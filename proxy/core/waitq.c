@@ -33,6 +33,10 @@ waitq_new(struct event_base *base, struct inflight_table *inflight)
 	return waitq;
 }
 
+/*
+ * Resumes the woken requests, or all if `stopping`. It works on a detached list, because a resumed
+ * request may wait again.
+ */
 static void
 resume_waiters(struct waitq *waitq, bool stopping)
 {
@@ -70,6 +74,10 @@ on_wake(void *argument)
 	resume_waiters(waitq, false);
 }
 
+/*
+ * Runs on the thread that ends the call. One message serves all waiters that are woken before
+ * on_wake() runs.
+ */
 static void
 post_wake(void *argument)
 {

@@ -1,4 +1,7 @@
-/* Where one stage's requests wait for calls that others have in flight. Its worker's thread. */
+/*
+ * A wait queue parks the requests of one stage until a call in the in-flight table ends, and then
+ * resumes them on their own worker. Only that worker's thread may use the queue.
+ */
 #ifndef PROXY_CORE_WAITQ_H
 #define PROXY_CORE_WAITQ_H
 
@@ -11,12 +14,13 @@ struct waitq;
 
 struct waitq *waitq_new(struct event_base *base, struct inflight_table *inflight);
 
-/* Resumes those who wait, with OUTCOME_STOPPED set. */
+/* Resumes all waiting requests with OUTCOME_STOPPED, and frees the queue. */
 void waitq_free(struct waitq *waitq);
 
 /*
- * Returns true if the request now waits, and will be given to `resume` when the call with this key
- * has landed. Otherwise the caller leads that call, and must call inflight_end().
+ * If a call with `key` is in flight, parks `request` and returns true; `resume` runs after that
+ * call has ended. Otherwise begins such a call, which the caller must end with inflight_end(), and
+ * returns false.
  */
 bool waitq_wait_or_begin(struct waitq *waitq, uint64_t key, struct request *request,
 			 request_callback *resume, void *context);

@@ -7,12 +7,16 @@
 struct access_stage {
 	struct stage stage;
 	const struct linkset *links;
-	LIST_HEAD(, access_call) calls; /* that have a client */
+	LIST_HEAD(, access_call) calls; /* those whose client still waits */
 };
 
+/*
+ * An access_call tracks an ACCESS sent for a client. It has its own request and a copy of the
+ * handle, because it may outlive the client's request.
+ */
 struct access_call {
 	LIST_ENTRY(access_call) entry;
-	struct request *client; /* NULL once it has had the cached answer */
+	struct request *client; /* NULL once it got the cached reply */
 	struct handle object;
 };
 
@@ -61,6 +65,7 @@ submit(struct stage *base, struct request *client)
 	request_submit(access, base->next, on_reply, call);
 }
 
+/* While no link is up, completes the waiting clients with their cached replies. */
 static void
 tick(struct stage *base, int64_t now)
 {

@@ -1,7 +1,8 @@
 /*
- * A stage beside the pipeline, for an ACCESS whose cached answer allows reading but refuses
- * something else. The NAS is asked again. If all links go down before it has answered, the cached
- * answer is given, so that what is cached can still be opened. Its worker's thread.
+ * A side stage of the metadata stage. It takes an ACCESS whose cached reply allows reading but
+ * denies something else, and asks the NAS again. If all links go down before the NAS replies, the
+ * client gets the cached reply, so that it can still open cached files. Only the stage's worker may
+ * call it.
  */
 #ifndef PROXY_META_ACCESS_STAGE_H
 #define PROXY_META_ACCESS_STAGE_H
@@ -10,8 +11,8 @@
 #include "proxy/link/link.h"
 
 /*
- * A request comes with the cached answer as its reply. The stage's own calls go to `cache`, and
- * must have completed before it is destroyed.
+ * Each request that is submitted must already hold the cached reply. The stage sends its own calls
+ * to `cache`, and they must have completed before it is destroyed.
  */
 struct stage *access_stage_new(const struct linkset *links, struct stage *cache);
 

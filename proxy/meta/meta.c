@@ -10,6 +10,7 @@
 #include "proxy/meta/meta_persist.h"
 #include "proxy/meta/meta_stage.h"
 
+/* Status warns for this long after something did not fit in the cache. */
 #define FULL_WINDOW (10 * MINUTE)
 #define MAX_FILES_TO_FREE 100000
 
@@ -30,10 +31,15 @@ struct meta {
 	_Atomic(struct meta_counters_entry *) counters; /* one for each stage */
 };
 
-/* The wall clock at the start, moved on by the monotonic one. Set before any worker starts. */
+/*
+ * This is the wall clock at start-up minus the monotonic clock. It is set before any worker starts.
+ */
 static int64_t clock_offset;
 
-/* Kept in sight of leak checkers. */
+/*
+ * A cache that meta_close() does not free stays reachable from here, so that leak checkers accept
+ * it.
+ */
 static struct metacache *volatile unfreed_cache;
 
 int64_t
@@ -48,6 +54,7 @@ meta_time(int64_t clock)
 	return clock + clock_offset;
 }
 
+/* Gives the cache the rules of one export, and adds the export if any part of it is cached. */
 static void
 configure_export(struct meta *meta, const struct config *config, size_t index)
 {
@@ -126,7 +133,7 @@ meta_close(struct meta *meta)
 {
 	struct meta_counters_entry *entry, *next;
 
-	/* Freeing millions of nodes one by one would only put off the restart. */
+	/* Freeing millions of inodes one by one would only delay the restart. */
 	if (!meta_persist_close(meta->persist) ||
 	    metacache_stats(meta->cache).files > MAX_FILES_TO_FREE)
 		unfreed_cache = meta->cache;

@@ -1,4 +1,8 @@
-/* The daemon's metadata cache: one for all exports, with its counters and files. Main thread. */
+/*
+ * The daemon's side of the metadata cache. It owns the one cache that all exports share, configures
+ * it, saves and loads it, and creates the metadata stages. Only the main thread may call these
+ * functions, except where noted.
+ */
 #ifndef PROXY_META_META_H
 #define PROXY_META_META_H
 
@@ -13,36 +17,49 @@ struct meta;
 struct meta_stats {
 	uint64_t hits, misses;
 	uint64_t files, bytes, limit;
-	bool recently_full; /* lately, what is in use has not fitted */
+	bool recently_full; /* something in use did not fit lately */
 };
 
-/* Begins to load what the last run saved, and waits a moment for that. `limit` is in bytes. */
+/*
+ * Creates the cache with a limit in bytes, and starts to load what the last run saved. It waits
+ * briefly for the load, which may continue in the background.
+ */
 struct meta *meta_open(const struct config *config, struct export *exports, uint64_t limit);
 
-/* Once it is loaded, and while the workers pause. An export that had no caches still has none. */
+/*
+ * meta_update() applies a new conf file. Call it only while the workers are paused, and once
+ * meta_loaded() is true. An export that had no metadata stage does not get one.
+ */
 bool meta_loaded(const struct meta *meta);
 void meta_update(struct meta *meta, const struct config *config, uint64_t limit);
 
-/* Saves the cache while it is still in use. meta_saving() says when that is over. */
+/*
+ * Starts to save the cache while it is still in use. meta_saving() returns false when that is over.
+ */
 void meta_begin_saving(struct meta *meta);
 bool meta_saving(const struct meta *meta);
 
-/* Once no stage is left. Vouches for what was saved. */
+/*
+ * Writes the seal that makes the saved cache valid, and frees `meta`. All stages must be destroyed.
+ */
 void meta_close(struct meta *meta);
 
-/* Puts a stage in front of `next`, unless the export is not cached at all. */
+/* Returns a new metadata stage in front of `next`, or `next` itself if the export is not cached. */
 struct stage *meta_add_stage(struct meta *meta, const struct export *export,
 			     struct event_base *base, struct stage *next);
 
-/* Any thread, from here on. */
+/* Any thread may call the functions below. */
 
 struct meta_stats meta_stats(const struct meta *meta);
 
-/* NULL for an export that is not cached at all. */
+/* Returns NULL if no part of the export is cached. */
 struct meta_export *meta_find_export(const struct meta *meta, const struct export *export);
 struct metacache *meta_cache(const struct meta *meta);
 
-/* The time as the cache counts it. */
+/*
+ * The cache's clock starts at the wall clock and then advances with the monotonic one, so saved
+ * times stay meaningful across a restart. meta_time() converts a value of clock_now().
+ */
 int64_t meta_now(void);
 int64_t meta_time(int64_t clock);
 

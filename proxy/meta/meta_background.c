@@ -7,8 +7,14 @@
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
 
+/*
+ * These bound the background work of one stage. Work beyond them is skipped, which only costs
+ * misses.
+ */
 #define MAX_LISTINGS 16
 #define MAX_REVALIDATIONS 4096
+
+/* The queue of revalidations is unsorted, so it is scanned less often than the stage ticks. */
 #define SCAN_INTERVAL (50 * MILLISECOND)
 #define FSINFO_INTERVAL SECOND
 
@@ -18,6 +24,7 @@ struct meta_background_call {
 	struct request request;
 };
 
+/* A meta_revalidation is a GETATTR of a directory, to be sent at `due`. */
 struct meta_revalidation {
 	TAILQ_ENTRY(meta_revalidation) entry;
 	int64_t due;
@@ -31,9 +38,9 @@ struct meta_background {
 	struct inflight_table *inflight;
 	unsigned listing_count;
 	TAILQ_HEAD(, meta_revalidation) revalidations;
-	unsigned revalidation_count; /* waiting or in flight */
+	unsigned revalidation_count; /* queued or in flight */
 	int64_t scanned_at;
-	int64_t next_fsinfo_at; /* INT64_MAX while one is in flight */
+	int64_t next_fsinfo_at; /* INT64_MAX while an FSINFO is in flight */
 };
 
 struct meta_background *
@@ -84,14 +91,17 @@ free_call(struct meta_background_call *bg_call)
 	free(bg_call);
 }
 
-/* Marks a directory as being listed, for all workers. */
+/* Returns the in-flight key that keeps two workers from listing the same directory. */
 static uint64_t
 listing_key(const struct meta_background *background, const nfs_fh3 *dir)
 {
 	return handle_hash(dir) ^ (uintptr_t)background->export;
 }
 
-/* Sets the arguments for the next page. Returns false after the last. */
+/*
+ * Sets the arguments for the next page. Returns false after the last page, or if the cookie is
+ * stuck.
+ */
 static bool
 advance_cookie(struct request *request)
 {

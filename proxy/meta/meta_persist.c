@@ -20,7 +20,10 @@
 #define SNAPSHOT_FILE "metadata"
 #define SEAL_FILE "metadata.seal"
 
+/* Start-up waits this long for the load, so that a small cache is warm for the first call. */
 #define LOAD_WAIT_SECONDS 1
+
+/* Saving may delay the daemon's stop by this much. */
 #define SAVE_TIMEOUT (30 * SECOND)
 
 struct meta_persist {
@@ -36,7 +39,7 @@ struct meta_persist {
 	atomic_bool stop_loading, stop_saving, ended;
 	int64_t save_deadline;
 
-	/* The thread's, until it has ended. */
+	/* These belong to the thread until it has ended. */
 	int64_t begun_at;
 	bool saved;
 };
@@ -56,7 +59,10 @@ warn_unusable(const struct meta_persist *persist, const char *name, const char *
 		    ESCAPED(persist->state_dir), name, errmsg);
 }
 
-/* The seal is gone for good before any call is served, so a run that crashes leaves none. */
+/*
+ * Removes the seal durably before any call is served, so that a run that crashes leaves no seal.
+ * Then reads it. Returns false if there is a seal that cannot be used.
+ */
 static bool
 consume_seal(struct meta_persist *persist)
 {
@@ -127,6 +133,7 @@ save(struct meta_persist *persist, const char *name, bool (*write)(FILE *, void 
 	return false;
 }
 
+/* The thread loads the cache, sleeps until the daemon stops, and then saves the snapshot. */
 static void *
 run(void *argument)
 {
@@ -216,7 +223,10 @@ meta_persist_saving(struct meta_persist *persist)
 {
 	int64_t left = persist->save_deadline - clock_now();
 
-	/* A loading that is not over gets the first third, and the last is for the disk. */
+	/*
+	 * An unfinished load may use the first third of SAVE_TIMEOUT. The last third is for syncing
+	 * the file.
+	 */
 	if (left < SAVE_TIMEOUT / 3 * 2)
 		persist->stop_loading = true;
 	if (left < SAVE_TIMEOUT / 3)

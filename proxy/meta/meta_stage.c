@@ -11,7 +11,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/meta/meta_background.h"
 
-/* All that Linux's client asks about a directory. */
+/* The Linux client asks for all these bits in an ACCESS of a directory. */
 #define DIR_ACCESS                                                                                 \
 	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
 
@@ -21,24 +21,27 @@ struct meta_stage {
 	struct waitq *waitq;
 	struct meta_background *background;
 	struct stage *access_stage;
-	bool no_readdirplus; /* the NAS does not do READDIRPLUS */
+	bool no_readdirplus; /* the NAS has rejected READDIRPLUS */
 };
 
-/* A request's trip to the NAS. */
+/* A meta_call is the stage's state for a request that it has passed on to the NAS. */
 struct meta_call {
 	struct meta_stage *stage;
 	int64_t sent_at;
-	uint64_t inflight_key; /* that it leads; or 0 */
+	uint64_t inflight_key; /* to end on completion; or 0 */
 	union {
 		struct handle name_handles[2];
 		struct {
 			const struct proc *proc;
-			READDIRPLUS3args args; /* READDIR's fit in them */
-		} original;                    /* by the client, for a listing */
+			READDIRPLUS3args args; /* READDIR's arguments fit too */
+		} original; /* the client's call, if send_readdir() replaced it */
 	};
 };
 
-/* What has been done for a miss so far. */
+/*
+ * A meta_miss_state says what was already tried for a request, so that serve() tries each step
+ * once.
+ */
 enum meta_miss_state {
 	META_FIRST_TRY,
 	META_AFTER_WAIT,
@@ -55,6 +58,7 @@ meta_note_root(const struct export *export, struct meta_export *meta_export)
 	}
 }
 
+/* Only one thread writes a counter, so this needs no locked instruction. */
 static void
 increment(_Atomic uint64_t *counter)
 {
@@ -150,7 +154,7 @@ on_readdir_reply(struct request *request, void *context)
 	insert_reply(ctx, request);
 	restore_call(ctx, request);
 	if (request->outcome == OUTCOME_REPLIED && plain && status != NFS3_OK) {
-		/* The client gets the NAS's answer to what it asked. */
+		/* Resend the READDIR, so that the client gets the NAS's reply to its own call. */
 		ctx->stage->no_readdirplus |= status == NFS3ERR_NOTSUPP ||
 					      request->reply.rpc.result == RPC_RESULT_PROC_UNAVAIL;
 		request->xid = 0;
@@ -165,7 +169,11 @@ on_readdir_reply(struct request *request, void *context)
 	finish_call(ctx, request);
 }
 
-/* A listing is fetched with its attributes and handles, and in large pages if it will be kept. */
+/*
+ * Sends a READDIR or READDIRPLUS. If the listing will be cached, the call becomes a large
+ * READDIRPLUS, and on_readdir_reply() cuts the reply down to what the client asked for. The NAS
+ * does not know our local cookies, so such a cookie restarts the listing.
+ */
 static void
 send_readdir(struct meta_call *ctx, struct request *request, const struct meta_hints *hints)
 {
@@ -201,6 +209,7 @@ forward(struct meta_stage *stage, struct request *request, const struct meta_hin
 		request_submit(request, stage->stage.next, on_reply, ctx);
 }
 
+/* Returns a hash that is equal for identical calls from the same credential. It is never 0. */
 static uint64_t
 inflight_key(const struct meta_stage *stage, const struct call *call)
 {
@@ -230,6 +239,7 @@ on_woken(struct request *request, void *stage)
 		serve(stage, request, META_AFTER_WAIT);
 }
 
+/* A meta_dir_check is the call that check_dir() sends for the request `parent`. */
 struct meta_dir_check {
 	struct meta_stage *stage;
 	struct request *parent;
@@ -252,8 +262,9 @@ on_dir_checked(struct request *request, void *context)
 }
 
 /*
- * One ACCESS renews both a directory's version and the caller's right to its listing. One GETATTR
- * of a directory renews all the files in it, and equal ones wait for the first.
+ * Sends the small call that `hints` asks for, and then retries `parent` in the cache. One ACCESS
+ * revalidates both a directory and the caller's right to list it. One GETATTR of a directory
+ * revalidates all files in it, and it passes through serve() so that identical ones are coalesced.
  */
 static void
 check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hints *hints)
@@ -277,6 +288,7 @@ check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hi
 	request_submit(&check->request, &stage->stage, on_dir_checked, check);
 }
 
+/* Answers `request` from the cache, or else takes the next step for a miss. */
 static void
 serve(struct meta_stage *stage, struct request *request, enum meta_miss_state state)
 {

@@ -1,4 +1,8 @@
-/* The stage that answers from the metadata cache, and shows it every reply. Its worker's thread. */
+/*
+ * The metadata stage. It answers calls from the metadata cache, and gives the cache every reply and
+ * every mutation that passes. On a miss it may wait for an identical call, or revalidate the
+ * directory and retry, before it passes the call on. Only the stage's worker may call it.
+ */
 #ifndef PROXY_META_META_STAGE_H
 #define PROXY_META_META_STAGE_H
 
@@ -9,7 +13,7 @@
 #include "proxy/core/request.h"
 #include "proxy/export/export.h"
 
-/* Written by one stage, and read by anyone. */
+/* One stage writes these counters, and any thread may read them. */
 struct meta_counters {
 	_Alignas(64) _Atomic uint64_t hits, misses;
 };
@@ -24,7 +28,7 @@ struct meta_stage_params {
 struct stage *meta_stage_new(struct meta_stage_params params, struct event_base *base,
 			     struct stage *next);
 
-/* Tells the cache of the export's root, once that is known. Any thread. */
+/* Gives the cache the export's root handle, if that is known yet. Any thread may call this. */
 void meta_note_root(const struct export *export, struct meta_export *meta_export);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * A client's stream, up to the arguments that would go to the NAS. The first byte of the input
- * chooses the export, and the second the size of the pieces in which the rest arrives.
+ * Fuzzes a client's byte stream, through to the arguments that would be sent to the NAS. The first
+ * input byte chooses the export, and the second the size of the pieces in which the rest arrives.
  */
 #include <sys/param.h>
 

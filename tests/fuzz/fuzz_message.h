@@ -1,4 +1,4 @@
-/* What the targets for calls and replies share. */
+/* Helpers that the fuzz targets for calls and replies share. */
 #ifndef TESTS_FUZZ_FUZZ_MESSAGE_H
 #define TESTS_FUZZ_FUZZ_MESSAGE_H
 
@@ -9,7 +9,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* One of the states that an export can be in. Its id is 1, and its root's handle "root". */
+/*
+ * Returns an export in the state that `choice` selects. Its id is 1, and its root handle is "root".
+ */
 static inline struct export *
 choose_export(uint8_t choice)
 {
@@ -25,7 +27,10 @@ choose_export(uint8_t choice)
 	return &export;
 }
 
-/* libnfs is not instrumented, so the sanitizer sees only the bytes that we read ourselves. */
+/*
+ * Reads every byte. libnfs is not instrumented, so ASan checks only the bytes that we read
+ * ourselves.
+ */
 static inline void
 touch(const void *data, size_t size)
 {

@@ -1,6 +1,6 @@
 /*
- * A NAS's reply, up to what the client gets, which must decode again. The input begins with a byte
- * for the export, one for the procedure, and two for the count that the call asked for.
+ * Fuzzes a reply from the NAS, through to the reply for the client, which must decode again. The
+ * input begins with one byte for the export, one for the procedure, and two for the call's count.
  */
 #include "tests/fuzz/fuzz_message.h"
 

@@ -1,7 +1,9 @@
 /*
- * Any seal and snapshot are refused or loaded, within the limit, and what is loaded can be saved as
- * files that load. An input is two bytes for the size of the seal's records, those, and then the
- * snapshot's. The blocks and checksums around them are made here.
+ * Fuzzes the snapshot reader. It must reject a seal and snapshot or load them within the memory
+ * limit, and what it loads must survive another save and load.
+ *
+ * The input is two bytes for the size of the seal's records, then those records, then the
+ * snapshot's. frame() adds the blocks and checksums.
  */
 #include <assert.h>
 #include <stdlib.h>
@@ -10,7 +12,7 @@
 #include "metacache/pack.h"
 #include "metacache/snapshot.h"
 
-/* As in the seeds. */
+/* These match the seed corpus. */
 #define EXPORT_ID 7
 #define NOW (1800000000 * META_SECOND)
 
@@ -63,7 +65,7 @@ look_up_all(struct meta_export *export)
 	}
 }
 
-/* Saved files tell it nothing, so one will do for all inputs. */
+/* Loading does not change the clock's estimate, so all inputs can share one clock. */
 static struct nas_clock *
 shared_clock(void)
 {
@@ -74,7 +76,7 @@ shared_clock(void)
 	return clock;
 }
 
-/* Frees the files' bytes. */
+/* Loads both files into a new cache, and frees their data. */
 static struct metacache *
 load(struct fuzz_saved_file seal, struct fuzz_saved_file snapshot, bool must_load)
 {

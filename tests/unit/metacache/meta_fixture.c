@@ -129,7 +129,7 @@ insert_readlink(const char *handle, const char *target)
 	insert_reply(&call, &reply);
 }
 
-/* The caller releases it. */
+/* Builds the lists that `mask` selects, in wire form. The caller releases the buffer. */
 static struct buffer *
 make_lists(uint32_t mask, uint32_t named_uid)
 {
@@ -197,7 +197,7 @@ insert_listing(const char *dir, const char *const *names, size_t count)
 	insert_reply(&call, &reply);
 }
 
-/* The NAS's clock stands still, which is the hardest case. */
+/* The reply shows the same times before and after, which is the hardest case for the cache. */
 static void
 run_mutation(struct call *call, struct reply *reply, const char *name_handle)
 {

@@ -1,6 +1,7 @@
 /*
- * A cache with one export, and a NAS played by hand. A handle is a string, and a directory's begins
- * with a slash. One thread.
+ * A test fixture: a metadata cache with one export, and functions that stand in for the NAS and the
+ * client. A handle is a string, and a directory's handle begins with a slash. Only one thread may
+ * use the fixture.
  */
 #ifndef TESTS_UNIT_METACACHE_META_FIXTURE_H
 #define TESTS_UNIT_METACACHE_META_FIXTURE_H
@@ -20,11 +21,11 @@ struct meta_fixture {
 	struct metacache *cache;
 	struct meta_export *export;
 	struct nas_clock *clock;
-	int64_t now; /* every call moves it on by a little */
+	int64_t now; /* each call advances it slightly */
 	uint32_t uid;
 
-	/* Of the replies to come. */
-	int64_t sent_at; /* unless 0 */
+	/* The next replies use these values. */
+	int64_t sent_at; /* 0 means `now` */
 	int64_t ctime;
 	uint64_t size;
 	uint32_t owner, mode;
@@ -33,8 +34,8 @@ struct meta_fixture {
 extern struct meta_fixture fixture;
 
 /*
- * Frees any earlier cache, and leaves the clock running. The new one knows that the NAS's clock
- * agrees with ours, and objects are a week old.
+ * Replaces any earlier cache with a new one, without resetting fixture.now. The new cache already
+ * knows that the NAS's clock agrees with ours. Objects have a ctime of a week ago.
  */
 void fixture_open(uint64_t limit, struct meta_policy policy, const struct subtree_rule *rules,
 		  size_t count);
@@ -42,19 +43,24 @@ int fixture_close(void **state);
 
 nfs_fh3 fh(const char *handle);
 
-/* The NAS replies. A `child` of NULL is absent. Listed names are their own handles. */
+/*
+ * These insert a reply from the NAS. A `child` of NULL gives NFS3ERR_NOENT. In a listing, each name
+ * is also its own handle.
+ */
 void insert_getattr(const char *handle);
 void insert_lookup(const char *dir, const char *name, const char *child);
 void insert_access(const char *handle, uint32_t allowed);
 void insert_readlink(const char *handle, const char *target);
 void insert_listing(const char *dir, const char *const *names, size_t count);
 
-/* Each list names the owner and one other user. insert_acl_error() gives only a status or a
- * verdict. */
+/*
+ * insert_acl() gives lists with entries for the owner and for `named_uid`. insert_acl_error() gives
+ * only an NFS status or an RPC result.
+ */
 void insert_acl(const char *handle, uint32_t mask, uint32_t named_uid);
 void insert_acl_error(const char *handle, nfsstat3 status, enum rpc_result result);
 
-/* Our own changes, from beginning to end. */
+/* Each of these begins and ends one local mutation. */
 void do_write(const char *handle);
 void do_setacl(const char *handle);
 void do_create(const char *dir, const char *name);
@@ -62,18 +68,24 @@ void do_refused_truncation(const char *dir, const char *name);
 void do_remove(const char *dir, const char *name);
 void do_rename(const char *from, const char *to, const char *name, const char *object);
 
-/* What the cache answers, or MISS. */
+/* These return what the cache answers, or MISS. */
 int64_t cached_size(const char *handle);
 int64_t cached_lookup(const char *dir, const char *name);
 int64_t cached_access(const char *handle);
 
-/* After the NAS has allowed just that of all bits: whether the cache gives the answer again. */
+/*
+ * Inserts a reply to an ACCESS of all bits that allows only `allowed`. Returns true if the cache
+ * then serves that reply while the NAS is reachable.
+ */
 bool access_reply_is_cached(const char *handle, uint32_t allowed);
 
-/* The user that it names, or a status as the figures count it. The lists must be insert_acl()'s. */
+/* Returns the `named_uid` of lists from insert_acl(), or else reply_reported_status(), or MISS. */
 int64_t cached_acl_user(const char *handle, uint32_t mask);
 
-/* Or "miss". These last until the next call. The cookie moves on by `most` names. */
+/*
+ * These return text that is valid until the next call, or "miss". cached_names() reads up to `max`
+ * names and advances *cookie past them.
+ */
 const char *cached_readlink(const char *handle);
 const char *cached_names(const char *dir, uint64_t *cookie, size_t max);
 

@@ -1,3 +1,4 @@
+/* Tests when GETACL is served from the cache, and how ACLs share memory. */
 #include <stdio.h>
 
 #include "metacache/acl_cache.h"

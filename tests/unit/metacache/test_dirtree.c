@@ -1,3 +1,4 @@
+/* Tests how directories get their rules, and what a rename, refresh or drop covers. */
 #include "metacache/dirtree.h"
 #include "tests/unit/nfs/check.h"
 

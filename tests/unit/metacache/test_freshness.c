@@ -1,4 +1,4 @@
-/* For how long, and for whom, the cache answers; and which replies it believes. */
+/* Tests for how long and for whom the cache answers, and which replies it accepts. */
 
 #include "tests/unit/metacache/meta_fixture.h"
 
@@ -31,7 +31,7 @@ attr_timeout_uses_the_age_by_the_nas_clock(void **state)
 {
 	(void)state;
 	fixture_open(MIB, A_DAY, NULL, 0);
-	/* A change shows that the NAS is a week behind. */
+	/* This change shows that the NAS's clock is a week behind ours. */
 	insert_lookup("/", "a", "a");
 	fixture.ctime += SECONDS(1);
 	insert_getattr("a");
@@ -147,14 +147,14 @@ a_denial_is_served_only_if_the_mode_explains_it(void **state)
 		{ "a", 5, 0444, read, true },
 		{ "a", 0, 0644, read | write, true },
 		{ "/d", 1, 0755, list, true },
-		/* A new group would help these. */
+		/* Joining a group could lift these denials. */
 		{ "a", 1, 0640, 0, false },
 		{ "a", 1, 0600, 0, false },
 		{ "a", 1, 0664, read, false },
 		{ "a", 1, 0754, read, false },
 		{ "/d", 1, 0754, read, false },
 		{ "/d", 1, 0775, list, false },
-		/* Other options of the export would help these. */
+		/* Other export options could lift these denials. */
 		{ "a", 5, 0644, read, false },
 		{ "a", 0, 0444, read, false },
 	};
@@ -311,7 +311,7 @@ a_removal_that_overlaps_a_creation_may_have_hit_the_new_file(void **state)
 	assert_int_equal(cached_size("new"), MISS);
 }
 
-/* Other hosts may have written to it since we looked, as its old rule allowed them to. */
+/* Under the old rule, other hosts may have written to the files since they were last checked. */
 static void
 a_dir_that_moves_under_a_longer_ttl_is_revalidated(void **state)
 {

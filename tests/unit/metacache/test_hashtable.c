@@ -1,3 +1,4 @@
+/* Tests the hash table as it grows. */
 #include "metacache/hashtable.h"
 #include "tests/unit/nfs/check.h"
 
@@ -45,7 +46,7 @@ items_are_found_at_every_size(void **state)
 	hashtable_clear(&table);
 }
 
-/* A walk that lets go of the lock between buckets relies on it. */
+/* A scan that drops its lock between buckets relies on this, so as to miss no item. */
 static void
 growth_moves_items_only_from_the_parent_to_the_new_bucket(void **state)
 {

@@ -1,10 +1,11 @@
+/* Tests which inodes stay cached when datasets and scans compete for memory. */
 #include <stdio.h>
 
 #include "tests/unit/metacache/meta_fixture.h"
 
-#define DATASET 3500 /* files, which take well over half of a MiB */
+#define DATASET 3500 /* files; they take well over half a MiB */
 
-/* Opens every file once, over a minute. Returns the hits in percent. */
+/* Opens every file once, spread over a minute. Returns the hit rate in percent. */
 static unsigned
 run_epoch(const char *prefix, unsigned files)
 {

@@ -1,3 +1,4 @@
+/* Tests the packed names of a directory against a simple model. */
 #include <stdio.h>
 
 #include "metacache/names.h"
@@ -5,7 +6,7 @@
 
 #define TEXTS 700
 
-/* What is known of each text. Its fileid says when it was added. */
+/* A names_model is the expected state of one name. `fileid` is the step that added the name. */
 struct names_model {
 	bool live;
 	enum name_kind kind;
@@ -18,13 +19,13 @@ name_for(unsigned number, enum name_kind kind, uint64_t serial)
 	static char text[NAMES_MAX_SIZE];
 	int size = snprintf(text, sizeof(text), "%0*u", (int)(number % 200), number);
 
-	/* The cookies are in no order, as those of a hashed directory. */
+	/* The cookies are unordered, like those of a hashed directory. */
 	return (struct name_entry){ kind,         text,
 				    (size_t)size, { { number % 2 * (size > 1), text } },
 				    serial,       serial * UINT64_C(0x9e3779b97f4a7c15) };
 }
 
-/* Reads one name at a time, each from the cookie of the last. */
+/* Reads the listing one name at a time, seeking to the previous name's cookie for each. */
 static void
 assert_listing(struct names *names, const struct names_model *model)
 {

@@ -1,4 +1,7 @@
-/* The estimate of the NAS's time never runs ahead of that clock, and is close where it can be. */
+/*
+ * Tests that the estimate of the NAS's time never runs ahead, and is close when the evidence
+ * allows.
+ */
 
 #include "metacache/nas_clock.h"
 #include "metacache/policy.h"
@@ -10,7 +13,7 @@
 
 static struct nas_clock *nas;
 
-/* Our time has nothing to do with the NAS's. */
+/* Our clock and the NAS's have unrelated origins. */
 static int64_t now, nas_time;
 
 static int
@@ -72,7 +75,7 @@ change_one(uint64_t fileid, int64_t ctime)
 	nas_clock_note_change(nas, &file, now - 1000, now);
 }
 
-/* Two objects, as one alone is not believed. */
+/* Changes two objects, because the change of a single object gives no lower bound. */
 static void
 change_at(int64_t ctime)
 {
@@ -89,7 +92,7 @@ age_in(uint64_t fsid, int64_t ctime)
 	return nas_clock_age(nas, &file, now);
 }
 
-/* In whole seconds, rounded to the nearest. */
+/* Returns the age in seconds, rounded to the nearest. */
 static int64_t
 age_of(int64_t ctime)
 {

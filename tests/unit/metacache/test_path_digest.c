@@ -1,3 +1,4 @@
+/* Tests that path digests keep the ancestry of their paths. */
 #include "tests/unit/nfs/check.h"
 
 #include "metacache/path_digest.h"
@@ -19,7 +20,8 @@ a_path_lies_within_its_ancestors(void **state)
 		{ "a/bc", "a/b", 2, false },
 		{ "b/a", "a", 2, false },
 		{ "1/2/3/4/5/6/7/8", "1/2/3/4/5/6/7/x", 8, false },
-		{ "1/2/3/4/5/6/7/8/9", "1/2/3/4/5/6/7/8/x", 8, true }, /* too deep to tell */
+		/* differ only past PATH_DIGEST_DEPTH */
+		{ "1/2/3/4/5/6/7/8/9", "1/2/3/4/5/6/7/8/x", 8, true },
 	};
 
 	(void)state;

@@ -1,8 +1,8 @@
-/* What the cache makes of another host's word that something has changed. */
+/* Tests the calls that apply another host's invalidations to the cache. */
 
 #include "tests/unit/metacache/meta_fixture.h"
 
-/* /a/sub/file, /a/other, /b, and a file whose place is not known. */
+/* Caches /a/sub/file, /a/other, /b, and a file whose directory is unknown. */
 static int
 fill(void **state)
 {

@@ -1,3 +1,4 @@
+/* Tests saving and loading the cache, including older formats and damaged files. */
 #include "metacache/snapshot.h"
 #include "tests/unit/metacache/meta_fixture.h"
 
@@ -22,7 +23,7 @@ open_cache(void)
 	fixture_open(limit, NO_TTL, &rule, 1);
 }
 
-/* The files in format-1/ were saved after this. They are never to be saved again. */
+/* Caches a directory with each kind of name, a symbolic link, and the access of two users. */
 static void
 fill(void)
 {
@@ -54,7 +55,7 @@ assert_restored(void)
 	assert_int_equal(cached_lookup("/sets", "a"), MISS);
 }
 
-/* And those in format-2/ and format-3/ after this. */
+/* The files in format-2/ and format-3/ hold this state. They must never be regenerated. */
 static void
 fill_acls(void)
 {
@@ -113,7 +114,7 @@ save_seal(void)
 	fclose(file);
 }
 
-/* Starts a new cache, and closes the files. Returns how many were refused. */
+/* Loads the files into a new cache, and closes them. Returns how many were rejected. */
 static int
 load(FILE *seal_file, FILE *snapshot_file)
 {
@@ -145,7 +146,7 @@ restart(void)
 	return load(reread(&seal), reread(&snapshot));
 }
 
-/* Each is served once, and none is told anything about "a". */
+/* Has the NAS serve each uid once, without giving any of them access to "a". */
 static void
 add_users(uint32_t first, uint32_t end)
 {
@@ -170,7 +171,7 @@ saved_access_does_not_pass_to_the_next_user_of_a_number(void **state)
 		assert_int_equal(restart(), 0);
 		for (fixture.uid = 100; fixture.uid < 3000; fixture.uid++)
 			assert_int_equal(cached_access("a"), MISS);
-		/* The table may have come back full. */
+		/* The table of users may be full after the restart. */
 		fixture.now += SECONDS(2);
 		insert_access("a", ACCESS3_READ);
 		assert_int_equal(cached_access("a"), ACCESS3_READ);

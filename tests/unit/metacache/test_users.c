@@ -1,11 +1,13 @@
-/* The table of credentials, and the answers of one object, when they are full. */
+/*
+ * Tests that no access passes between users when the table of users or an inode's entries are full.
+ */
 #include "metacache/users.h"
 #include "tests/unit/metacache/meta_fixture.h"
 
 #define FIRST_UID 1000
 #define MANY (3 * USERS_MAX)
 
-/* So many new users come in a second. */
+/* This many new users arrive each second. */
 #define RATE 100
 
 static void

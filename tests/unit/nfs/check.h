@@ -1,4 +1,4 @@
-/* cmocka, and a way to write XDR by hand. */
+/* Includes cmocka for the unit tests, and helps them write XDR as a list of words. */
 #ifndef TESTS_UNIT_NFS_CHECK_H
 #define TESTS_UNIT_NFS_CHECK_H
 

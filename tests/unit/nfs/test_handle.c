@@ -1,8 +1,9 @@
+/* Tests the tags that handle_wrap() puts on file handles of every size. */
 #include "tests/unit/nfs/check.h"
 
 #include "nfs/handle.h"
 
-/* Clients hold these bytes across upgrades: the table must never change. */
+/* Clients keep these bytes across upgrades, so this table must never change. */
 static const struct {
 	uint32_t from, to;
 	const char *tag;

@@ -1,3 +1,4 @@
+/* Tests writing and reading the entries of READDIR and READDIRPLUS replies. */
 #include "tests/unit/nfs/check.h"
 
 #include "nfs/listing.h"
@@ -21,7 +22,8 @@ fill_and_read(bool plus, size_t capacity)
 	listing_finish(&cursor, count % 2, &listing);
 	assert_int_equal(count, (capacity - LISTING_END_SIZE) / each);
 	assert_int_equal(listing.size, count * each + LISTING_END_SIZE);
-	assert_null(memchr(listing.entries, 0xff, listing.size)); /* padding leaks nothing */
+	/* padding must not leak old bytes */
+	assert_null(memchr(listing.entries, 0xff, listing.size));
 	size = listing.size;
 	assert_true(shape_check(plus ? "E" : "e", listing.entries, &size));
 

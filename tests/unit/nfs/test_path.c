@@ -1,3 +1,4 @@
+/* Tests path normalization and the resolution of symbolic links. */
 #include "tests/unit/nfs/check.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Tests the reassembly of RPC records from a byte stream. */
 #include "tests/unit/nfs/check.h"
 
 #include <sys/param.h>

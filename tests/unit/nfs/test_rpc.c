@@ -1,3 +1,4 @@
+/* Tests RPC call and reply headers against the words of RFC 5531. */
 #include "tests/unit/nfs/check.h"
 
 #include "nfs/rpc.h"

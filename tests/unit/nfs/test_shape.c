@@ -1,3 +1,4 @@
+/* Tests that each shape in procs[] covers exactly the bytes that libnfs's codec writes. */
 #include "tests/unit/nfs/check.h"
 
 #include "nfs/proc.h"
@@ -29,7 +30,7 @@
 
 static _Alignas(uint64_t) char wire[1024];
 
-/* An access ACL of one entry, and the count of a default ACL without its entries. */
+/* LISTS is an access ACL of one entry, and the count of a default ACL without its entries. */
 #define LISTS                                                                                      \
 	{                                                                                          \
 		"\0\0\0\1\0\0\0\1twelve bytes\0\0\0\4\0\0\0\0", 28                                 \
@@ -155,7 +156,7 @@ results_have_their_shape(void **state)
 	(void)state;
 	for (unsigned id = 0; id < PROC_COUNT; id++) {
 		check_results(id, results[id]);
-		if (procs[id].program != NLM_PROGRAM) /* whose results begin with a cookie */
+		if (procs[id].program != NLM_PROGRAM) /* NLM's results begin with a cookie */
 			check_results(id, failure);
 	}
 }
