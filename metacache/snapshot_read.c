@@ -246,7 +246,7 @@ snapshot_read_seal(struct snapshot_reader *reader, FILE *file)
 	const char *errmsg = read_header(reader, file, SNAPSHOT_SEAL_MAGIC, &begun_at);
 
 	if (errmsg == NULL && read_time(reader) > reader->started_at)
-		errmsg = "it was written at a later time than the clock now shows";
+		errmsg = "its timestamp is in the future; the system clock has gone back";
 	while (errmsg == NULL && unpack_more(unpacker)) {
 		uint64_t kind = read_number(reader, 1);
 

@@ -186,7 +186,7 @@ meta_persist_open(const char *state_dir, struct metacache *cache)
 	persist->stop_loading = !consume_seal(persist);
 	pthread_mutex_init(&persist->lock, NULL);
 	pthread_cond_init(&persist->changed, NULL);
-	persist->thread = thread_start("keeper", run, persist);
+	persist->thread = thread_start("metadata", run, persist);
 	wait_for_load(persist);
 	return persist;
 }
@@ -240,7 +240,7 @@ meta_persist_close(struct meta_persist *persist)
 	persist->stop_loading = persist->stop_saving = true;
 	set_flag(persist, &persist->must_end);
 	if (!thread_join_timeout(persist->thread)) {
-		log_warning("the metadata cache is not saved, as %s is slow",
+		log_warning("cannot save the metadata cache: I/O on %s timed out",
 			    ESCAPED(persist->state_dir));
 		return false;
 	}
