@@ -8,8 +8,10 @@
 #define SNAPSHOT_MAGIC 0x4e46532b4d455441      /* "NFS+META" */
 #define SNAPSHOT_SEAL_MAGIC 0x4e46532b5345414c /* "NFS+SEAL" */
 
-/* Format 2 lacks meta_inode.ctime_reached_at and names.read_at. Format 1 also lacks ACLs. */
 #define SNAPSHOT_FORMAT 3
+
+/* Format 2 is still read. It lacks meta_inode.ctime_reached_at and names.read_at. */
+#define SNAPSHOT_OLDEST_FORMAT 2
 
 enum snapshot_record_type {
 	SAVED_EXPORT = 1,

@@ -133,6 +133,8 @@ read_header(struct snapshot_reader *reader, FILE *file, uint64_t magic, int64_t 
 	reader->format = read_word(reader);
 	if (reader->format > SNAPSHOT_FORMAT)
 		return "its format is that of a later release";
+	if (reader->format < SNAPSHOT_OLDEST_FORMAT)
+		return "its format is too old";
 	*begun_at = read_time(reader);
 	return NULL;
 }

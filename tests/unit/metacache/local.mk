@@ -11,7 +11,6 @@ C_TESTS += \
 	tests/unit/metacache/test_snapshot \
 	tests/unit/metacache/test_users
 EXTRA_DIST += \
-	tests/unit/metacache/format-1 \
 	tests/unit/metacache/format-2 \
 	tests/unit/metacache/format-3
 

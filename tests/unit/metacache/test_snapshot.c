@@ -223,14 +223,6 @@ load_fixture(const char *seal_path, const char *snapshot_path)
 }
 
 static void
-the_first_format_opens_whole(void **state)
-{
-	(void)state;
-	load_fixture(FIXTURES "/format-1/metadata.seal", FIXTURES "/format-1/metadata");
-	assert_restored();
-}
-
-static void
 format_2_loads(void **state)
 {
 	(void)state;
@@ -382,7 +374,6 @@ main(void)
 		cmocka_unit_test_teardown(saved_access_does_not_pass_to_the_next_user_of_a_number,
 					  fixture_close),
 		cmocka_unit_test_teardown(ten_thousand_different_acls_are_restored, fixture_close),
-		cmocka_unit_test_teardown(the_first_format_opens_whole, fixture_close),
 		cmocka_unit_test_teardown(format_2_loads, fixture_close),
 		cmocka_unit_test_teardown(format_3_loads, fixture_close),
 		cmocka_unit_test_teardown(acls_are_restored_only_with_the_seal, fixture_close),
