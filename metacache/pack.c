@@ -1,17 +1,20 @@
 #include "metacache/pack.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
+#include "nfs/byteorder.h"
+
+/* A block is written once it holds this many bytes. */
 #define BLOCK_SIZE 65536
 
-/* The checksum is seeded with the block's number, so that a misplaced block is detected. */
-struct pack_block_header {
-	uint64_t size, checksum;
-};
+/*
+ * A block's header is its size and its checksum, in 8 bytes each. The checksum is seeded with the
+ * block's number, so that a misplaced block is detected.
+ */
+#define HEADER_SIZE 16
 
 static void
 fail(struct packer *packer, int error)
@@ -44,9 +47,10 @@ append(struct packer *packer, const void *data, size_t size)
 void
 pack_number(struct packer *packer, uint64_t value, size_t bytes)
 {
-	uint64_t word = htobe64(value);
+	char field[sizeof(value)];
 
-	append(packer, (const char *)&word + sizeof(word) - bytes, bytes);
+	put_be(field, value, bytes);
+	append(packer, field, bytes);
 }
 
 void
@@ -59,14 +63,14 @@ pack_bytes(struct packer *packer, const void *data, size_t size)
 static void
 write_block(struct packer *packer)
 {
-	struct pack_block_header header = { htobe64(packer->size),
-					    htobe64(XXH3_64bits_withSeed(packer->data, packer->size,
-									 packer->blocks++)) };
+	uint64_t checksum = XXH3_64bits_withSeed(packer->data, packer->size, packer->blocks++);
+	char header[HEADER_SIZE];
 
+	put_be64(put_be64(header, packer->size), checksum);
 	if (packer->size > PACK_MAX_BLOCK)
 		fail(packer, EFBIG);
 	if (!packer->failed &&
-	    (fwrite(&header, sizeof(header), 1, packer->file) != 1 ||
+	    (fwrite(header, sizeof(header), 1, packer->file) != 1 ||
 	     (packer->size > 0 && fwrite(packer->data, packer->size, 1, packer->file) != 1)))
 		fail(packer, errno);
 	packer->size = 0;
@@ -93,14 +97,14 @@ pack_finish(struct packer *packer)
 static bool
 read_block(struct unpacker *unpacker)
 {
-	struct pack_block_header header;
+	char header[HEADER_SIZE];
 	unsigned char *data;
 	size_t size;
 
-	if (fread(&header, sizeof(header), 1, unpacker->file) != 1 ||
-	    be64toh(header.size) > PACK_MAX_BLOCK)
+	if (fread(header, sizeof(header), 1, unpacker->file) != 1 ||
+	    get_be64(header) > PACK_MAX_BLOCK)
 		return false;
-	size = be64toh(header.size);
+	size = get_be64(header);
 	data = realloc(unpacker->data, size + 1);
 	if (data == NULL)
 		return false;
@@ -108,7 +112,7 @@ read_block(struct unpacker *unpacker)
 	unpacker->size = size;
 	unpacker->at = 0;
 	return fread(data, 1, size, unpacker->file) == size &&
-	       XXH3_64bits_withSeed(data, size, unpacker->blocks++) == be64toh(header.checksum);
+	       XXH3_64bits_withSeed(data, size, unpacker->blocks++) == get_be64(header + 8);
 }
 
 bool
@@ -133,11 +137,8 @@ uint64_t
 unpack_number(struct unpacker *unpacker, size_t bytes)
 {
 	const unsigned char *data = consume(unpacker, bytes);
-	uint64_t word = 0;
 
-	if (data != NULL)
-		memcpy((char *)&word + sizeof(word) - bytes, data, bytes);
-	return be64toh(word);
+	return data != NULL ? get_be(data, bytes) : 0;
 }
 
 char *

@@ -1,7 +1,8 @@
 #include "nfs/acl.h"
 
-#include <arpa/inet.h>
 #include <string.h>
+
+#include "nfs/byteorder.h"
 
 #define LIST_COUNT 2
 
@@ -56,20 +57,11 @@ zdr_getacl_results(ZDR *zdr, struct acl_results *results)
 	return TRUE;
 }
 
-static uint32_t
-word_at(const char *at)
-{
-	uint32_t word;
-
-	memcpy(&word, at, sizeof(word));
-	return ntohl(word);
-}
-
 /* Returns the access ACL for index 0 and the default ACL for index 1. */
 static struct iovec
 get_list(struct acl_lists lists, unsigned index)
 {
-	size_t first = ACL_LIST_SIZE(word_at(lists.data + 4));
+	size_t first = ACL_LIST_SIZE(get_be32(lists.data + 4));
 
 	return index == 0 ? (struct iovec){ lists.data, first }
 			  : (struct iovec){ lists.data + first, lists.size - first };
@@ -108,11 +100,13 @@ acl_equal(struct acl_lists a, struct acl_lists b, uint32_t mask)
 static void
 xor_owner(char *entry, uint32_t uid, uint32_t gid)
 {
-	uint32_t type = word_at(entry) & ~(uint32_t)NFSACL_TYPE_DEFAULT;
-	uint32_t id = htonl(word_at(entry + 4) ^ (type == NFSACL_TYPE_USER_OBJ ? uid : gid));
+	uint32_t type = get_be32(entry) & ~(uint32_t)NFSACL_TYPE_DEFAULT;
+	char *id = entry + 4;
 
-	if (type == NFSACL_TYPE_USER_OBJ || type == NFSACL_TYPE_GROUP_OBJ)
-		memcpy(entry + 4, &id, sizeof(id));
+	if (type == NFSACL_TYPE_USER_OBJ)
+		put_be32(id, get_be32(id) ^ uid);
+	else if (type == NFSACL_TYPE_GROUP_OBJ)
+		put_be32(id, get_be32(id) ^ gid);
 }
 
 void

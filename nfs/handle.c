@@ -1,10 +1,11 @@
 #include "nfs/handle.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
+
+#include "nfs/byteorder.h"
 
 /* This bit is set in the first byte of a one-byte tag. HANDLE_ID_MASK keeps it clear in an id. */
 #define SLOT_BIT 0x80U
@@ -72,7 +73,6 @@ bool
 handle_wrap(struct handle_tag tag, const nfs_fh3 *nas, struct handle *ours)
 {
 	size_t size = nas->data.data_len, tag_size;
-	uint32_t id = htonl(tag.id);
 
 	if (size >= HANDLE_BARE_MIN) {
 		if (size != tag.bare_size)
@@ -82,9 +82,9 @@ handle_wrap(struct handle_tag tag, const nfs_fh3 *nas, struct handle *ours)
 		memcpy(ours->data, nas->data.data_val, size);
 		return true;
 	}
-	if (sizeof(id) + size < NFS3_FHSIZE) {
-		tag_size = sizeof(id);
-		memcpy(ours->data, &id, sizeof(id));
+	if (sizeof(tag.id) + size < NFS3_FHSIZE) {
+		tag_size = sizeof(tag.id);
+		put_be32(ours->data, tag.id);
 	} else if (tag.slot == HANDLE_NO_SLOT) {
 		return false;
 	} else {
@@ -100,16 +100,16 @@ bool
 handle_unwrap(struct handle_tag tag, nfs_fh3 *handle)
 {
 	const char *data = handle->data.data_val;
-	uint32_t size = handle->data.data_len, id = htonl(tag.id), tag_size;
+	uint32_t size = handle->data.data_len, tag_size;
 
 	if (size == NFS3_FHSIZE) {
 		if (tag.bare_size != 0)
 			handle->data.data_len = tag.bare_size;
 		return tag.bare_size != 0;
 	}
-	if (size >= sizeof(id) && memcmp(data, &id, sizeof(id)) == 0)
-		tag_size = sizeof(id);
-	else if (size > NFS3_FHSIZE - sizeof(id) && tag.slot != HANDLE_NO_SLOT &&
+	if (size >= sizeof(tag.id) && get_be32(data) == tag.id)
+		tag_size = sizeof(tag.id);
+	else if (size > NFS3_FHSIZE - sizeof(tag.id) && tag.slot != HANDLE_NO_SLOT &&
 		 (uint8_t)data[0] == (SLOT_BIT | tag.slot))
 		tag_size = 1;
 	else

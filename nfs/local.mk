@@ -2,6 +2,7 @@ noinst_LIBRARIES += libprotocol.a
 libprotocol_a_SOURCES = \
 	nfs/acl.c nfs/acl.h \
 	nfs/buffer.c nfs/buffer.h \
+	nfs/byteorder.h \
 	nfs/call.c nfs/call.h \
 	nfs/credential.c nfs/credential.h \
 	nfs/export_list.c nfs/export_list.h \

@@ -1,8 +1,9 @@
 #include "nfs/record.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "nfs/byteorder.h"
 
 #define LAST_FRAGMENT 0x80000000U
 
@@ -30,8 +31,7 @@ read_mark(struct record_reader *reader, struct iovec *input)
 					       RECORD_MARK_SIZE - reader->mark_size);
 	if (reader->mark_size < RECORD_MARK_SIZE)
 		return false;
-	memcpy(&mark, reader->mark, sizeof(mark));
-	mark = ntohl(mark);
+	mark = get_be32(reader->mark);
 	reader->last = (mark & LAST_FRAGMENT) != 0;
 	reader->wanted = reader->filled + (mark & ~LAST_FRAGMENT);
 	return true;
@@ -113,7 +113,5 @@ record_reader_clear(struct record_reader *reader)
 void
 record_mark(char mark[RECORD_MARK_SIZE], size_t size)
 {
-	uint32_t word = htonl(LAST_FRAGMENT | (uint32_t)size);
-
-	memcpy(mark, &word, sizeof(word));
+	put_be32(mark, LAST_FRAGMENT | (uint32_t)size);
 }

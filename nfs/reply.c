@@ -1,14 +1,14 @@
 #include "nfs/reply.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 
+#include "nfs/byteorder.h"
 #include "nfs/shape.h"
 
 static bool
 status_is_ok(const char *data, size_t size)
 {
-	return size >= 4 && memcmp(data, "\0\0\0\0", 4) == 0;
+	return size >= 4 && get_be32(data) == NFS3_OK;
 }
 
 /*
@@ -241,50 +241,37 @@ reply_attributes(struct reply *reply, const struct proc *proc)
 	return reply_optional_attributes(reply_parts(reply, proc).after[0]);
 }
 
-static uint32_t *
-put_word(uint32_t *at, uint32_t value)
+static char *
+put_pair(char *at, uint32_t first, uint32_t second)
 {
-	*at = htonl(value);
-	return at + 1;
-}
-
-static uint32_t *
-put_pair(uint32_t *at, uint32_t first, uint32_t second)
-{
-	return put_word(put_word(at, first), second);
-}
-
-static uint32_t *
-put_hyper(uint32_t *at, uint64_t value)
-{
-	return put_pair(at, (uint32_t)(value >> 32), (uint32_t)value);
+	return put_be32(put_be32(at, first), second);
 }
 
 /* Encodes an fattr3 (RFC 1813 section 2.6). */
-static uint32_t *
-put_attributes(uint32_t *at, const fattr3 *attributes)
+static char *
+put_attributes(char *at, const fattr3 *attributes)
 {
 	at = put_pair(at, attributes->type, attributes->mode);
-	at = put_word(at, attributes->nlink);
+	at = put_be32(at, attributes->nlink);
 	at = put_pair(at, attributes->uid, attributes->gid);
-	at = put_hyper(put_hyper(at, attributes->size), attributes->used);
+	at = put_be64(put_be64(at, attributes->size), attributes->used);
 	at = put_pair(at, attributes->rdev.specdata1, attributes->rdev.specdata2);
-	at = put_hyper(put_hyper(at, attributes->fsid), attributes->fileid);
+	at = put_be64(put_be64(at, attributes->fsid), attributes->fileid);
 	at = put_pair(at, attributes->atime.seconds, attributes->atime.nseconds);
 	at = put_pair(at, attributes->mtime.seconds, attributes->mtime.nseconds);
 	return put_pair(at, attributes->ctime.seconds, attributes->ctime.nseconds);
 }
 
-static uint32_t *
-put_read_head(uint32_t *at, READ3resok *ok, struct iovec *tail)
+static char *
+put_read_head(char *at, READ3resok *ok, struct iovec *tail)
 {
 	const fattr3 *attributes = reply_optional_attributes(&ok->file_attributes);
 
 	*tail = (struct iovec){ ok->data.data_val, ok->data.data_len };
-	at = put_word(at, attributes != NULL);
+	at = put_be32(at, attributes != NULL);
 	if (attributes != NULL)
 		at = put_attributes(at, attributes);
-	return put_word(put_pair(at, ok->count, ok->eof != 0), ok->data.data_len);
+	return put_be32(put_pair(at, ok->count, ok->eof != 0), ok->data.data_len);
 }
 
 /*
@@ -292,15 +279,15 @@ put_read_head(uint32_t *at, READ3resok *ok, struct iovec *tail)
  * would take a tenth of the time of a cache hit.
  */
 static size_t
-encode_success(union proc_results *results, unsigned proc, uint32_t *words, struct iovec *tail)
+encode_success(union proc_results *results, unsigned proc, char *out, struct iovec *tail)
 {
-	uint32_t *at = put_word(words, NFS3_OK);
+	char *at = put_be32(out, NFS3_OK);
 
 	if (proc == NFS3_READ)
 		at = put_read_head(at, &results->read.READ3res_u.resok, tail);
 	else
 		at = put_attributes(at, &results->getattr.GETATTR3res_u.resok.obj_attributes);
-	return (size_t)(at - words) * sizeof(*at);
+	return (size_t)(at - out);
 }
 
 size_t
@@ -316,8 +303,7 @@ reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char he
 	if (reply->rpc.result != RPC_RESULT_SUCCESS)
 		return size;
 	if ((proc->id == NFS3_READ || proc->id == NFS3_GETATTR) && results->status == NFS3_OK)
-		return size +
-		       encode_success(results, proc->id, (uint32_t *)(void *)(head + size), tail);
+		return size + encode_success(results, proc->id, head + size, tail);
 	zdrmem_create(&zdr, head + size, (uint32_t)(REPLY_HEAD_MAX - size), ZDR_ENCODE);
 	encoded = proc->results_codec(&zdr, results);
 	assert(encoded);

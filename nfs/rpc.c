@@ -4,6 +4,8 @@
 #include <rpc/rpc.h>
 #include <string.h>
 
+#include "nfs/byteorder.h"
+
 _Static_assert(CREDENTIAL_MAX_GROUPS == NGRPS && CREDENTIAL_MAX_MACHINE == MAX_MACHINE_NAME,
 	       "libtirpc decodes straight into a credential");
 _Static_assert((int)RPC_RESULT_SUCCESS == (int)SUCCESS &&
@@ -18,8 +20,7 @@ word_at(const struct buffer *record, size_t index, uint32_t *word)
 {
 	if (record->size < (index + 1) * sizeof(*word))
 		return false;
-	memcpy(word, record->data + index * sizeof(*word), sizeof(*word));
-	*word = ntohl(*word);
+	*word = get_be32(record->data + index * sizeof(*word));
 	return true;
 }
 

@@ -1,9 +1,9 @@
 #include "nfs/shape.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 
 #include "nfs/acl.h"
+#include "nfs/byteorder.h"
 #include "nfs/wire.h"
 
 #define WCC_ATTR_SIZE 24
@@ -30,8 +30,7 @@ read_word(struct shape_cursor *cursor, uint32_t max, uint32_t *value)
 {
 	if (!skip(cursor, sizeof(*value)))
 		return false;
-	memcpy(value, cursor->at - sizeof(*value), sizeof(*value));
-	*value = ntohl(*value);
+	*value = get_be32(cursor->at - sizeof(*value));
 	return *value <= max;
 }
 
