@@ -277,25 +277,49 @@ apply_refresh(struct locked_inode *locked, int64_t now)
 	inode_forget_names(locked->inode, locked->account, now);
 }
 
+static void
+set_age(struct meta_inode *inode, int64_t age, int64_t now)
+{
+	if (age > 0)
+		inode->ctime_reached_at = MIN(inode->ctime_reached_at, MAX(now - age, 1));
+}
+
+void
+inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t now)
+{
+	fattr3 attributes = inode_attributes(inode);
+
+	set_age(inode, nas_clock_age(clock, &attributes, now), now);
+}
+
+/* Gives the NAS clock `evidence`, plus whatever the difference from the old attributes shows. */
+static void
+store_attributes(struct locked_inode *locked, const fattr3 *attributes, unsigned evidence,
+		 int64_t sent_at, int64_t now)
+{
+	struct nas_clock *clock = locked->export->clock;
+	struct meta_inode *inode = locked->inode;
+
+	if (nfstime_compare(attributes->ctime, inode->ctime) != 0) {
+		evidence |= NAS_CLOCK_CHANGED;
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->mtime, inode->mtime) != 0) {
+		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
+			nas_clock_note_lagging_ctime(clock);
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->atime, inode->atime) > 0) {
+		evidence |= NAS_CLOCK_ACCESSED;
+	}
+	set_age(inode, nas_clock_observe(clock, attributes, evidence, inode->checked_at, now), now);
+	inode_set_attributes(inode, attributes);
+	inode->checked_at = sent_at;
+}
+
 void
 icache_set_attributes(struct locked_inode *locked, const fattr3 *attributes, int64_t sent_at,
 		      int64_t now)
 {
-	struct meta_inode *inode = locked->inode;
-
-	if (nfstime_compare(attributes->ctime, inode->ctime) != 0) {
-		nas_clock_note_change(locked->export->clock, attributes, inode->checked_at, now);
-		inode->ctime_reached_at = now;
-	} else if (nfstime_compare(attributes->mtime, inode->mtime) != 0) {
-		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
-			nas_clock_note_lagging_ctime(locked->export->clock);
-		inode->ctime_reached_at = now;
-	} else if (nfstime_compare(attributes->atime, inode->atime) > 0) {
-		nas_clock_note_access(locked->export->clock, attributes, now);
-	}
-	inode_set_attributes(inode, attributes);
-	inode->checked_at = sent_at;
-	inode_update_age(inode, locked->export->clock, now);
+	store_attributes(locked, attributes, 0, sent_at, now);
 }
 
 /*
@@ -324,27 +348,31 @@ is_outdated(const struct meta_inode *inode, const fattr3 *attributes, int64_t se
 	       nfstime_compare(attributes->ctime, inode->ctime) <= 0;
 }
 
-bool
-icache_update(struct locked_inode *locked, const fattr3 *attributes,
-	      const struct dir_location *where, int64_t sent_at, int64_t now)
+/* Handles attributes for a handle that has no inode. */
+static bool
+add_inode(struct locked_inode *locked, const fattr3 *attributes, const struct dir_location *where,
+	  int64_t sent_at, int64_t now)
+{
+	int64_t age =
+		nas_clock_observe(locked->export->clock, attributes, NAS_CLOCK_SAMPLE, 0, now);
+
+	if (!icache_unchanged_since(locked, sent_at) ||
+	    !icache_create(locked, attributes, where, sent_at, now))
+		return false;
+	set_age(locked->inode, age, now);
+	note_dir_change(locked, sent_at);
+	return true;
+}
+
+/* Returns false if the reply may be outdated. Otherwise drops what its attributes supersede. */
+static bool
+accept_version(struct locked_inode *locked, const fattr3 *attributes, bool same_version,
+	       int64_t sent_at, int64_t now)
 {
 	bool unchanged = icache_unchanged_since(locked, sent_at);
 	struct meta_inode *inode = locked->inode;
-	fattr3 known;
 
-	nas_clock_sample(locked->export->clock, attributes, now);
-	if (inode != NULL && unchanged && inode->type != attributes->type)
-		remove_inode(locked);
-	if (locked->inode == NULL) {
-		if (!unchanged || !icache_create(locked, attributes, where, sent_at, now))
-			return false;
-		inode_update_age(locked->inode, locked->export->clock, now);
-		note_dir_change(locked, sent_at);
-		return true;
-	}
-
-	known = inode_attributes(inode);
-	if (!version_equal(&known, attributes)) {
+	if (!same_version) {
 		if (!unchanged || is_outdated(inode, attributes, sent_at)) {
 			/* The client may now have seen a later version than the cached one. */
 			inode->needs_revalidation |=
@@ -357,11 +385,35 @@ icache_update(struct locked_inode *locked, const fattr3 *attributes,
 	} else if (was_refreshed(inode)) {
 		apply_refresh(locked, now);
 	}
-	if (inode->needs_revalidation || sent_at > inode->checked_at) {
-		icache_set_attributes(locked, attributes, sent_at, now);
+	return true;
+}
+
+bool
+icache_update(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, int64_t sent_at, int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+	bool same_version, accepted;
+	fattr3 known;
+
+	if (inode != NULL && inode->type != attributes->type &&
+	    icache_unchanged_since(locked, sent_at))
+		remove_inode(locked);
+	if (locked->inode == NULL)
+		return add_inode(locked, attributes, where, sent_at, now);
+
+	known = inode_attributes(inode);
+	same_version = version_equal(&known, attributes);
+	accepted = accept_version(locked, attributes, same_version, sent_at, now);
+	if (accepted && (inode->needs_revalidation || sent_at > inode->checked_at)) {
+		store_attributes(locked, attributes, NAS_CLOCK_SAMPLE, sent_at, now);
 		inode->needs_revalidation = false;
+	} else {
+		nas_clock_sample(locked->export->clock, attributes, now);
 	}
-	if (!version_equal(&known, attributes))
+	if (!accepted)
+		return false;
+	if (!same_version)
 		note_dir_change(locked, sent_at);
 	if (where != NULL)
 		icache_set_location(locked, where, inode->nlink > 1, sent_at);
@@ -394,16 +446,6 @@ icache_forget(struct locked_inode *locked, int64_t now)
 {
 	locked->tracker->changed_at = now;
 	remove_inode(locked);
-}
-
-void
-inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t now)
-{
-	fattr3 attributes = inode_attributes(inode);
-	int64_t age = nas_clock_age(clock, &attributes, now);
-
-	if (age > 0)
-		inode->ctime_reached_at = MIN(inode->ctime_reached_at, MAX(now - age, 1));
 }
 
 int64_t
@@ -468,14 +510,21 @@ icache_names(struct locked_inode *locked, int64_t now)
 }
 
 bool
-icache_is_settled(const struct locked_inode *locked, int64_t read_at)
+icache_has_age(const struct locked_inode *locked, int64_t age, int64_t at)
 {
 	struct meta_inode *inode = locked->inode;
-	int64_t margin = nas_clock_margin(locked->export->clock, inode->ctime, read_at);
 
-	if (read_at - inode->ctime_reached_at < margin)
-		inode_update_age(inode, locked->export->clock, read_at);
-	return read_at - inode->ctime_reached_at >= margin;
+	if (at - inode->ctime_reached_at < age)
+		inode_update_age(inode, locked->export->clock, at);
+	return at - inode->ctime_reached_at >= age;
+}
+
+bool
+icache_is_settled(const struct locked_inode *locked, int64_t read_at)
+{
+	int64_t margin = nas_clock_margin(locked->export->clock, locked->inode->ctime, read_at);
+
+	return icache_has_age(locked, margin, read_at);
 }
 
 bool

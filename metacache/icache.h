@@ -165,6 +165,10 @@ int64_t icache_checked_at(const struct locked_inode *locked);
  */
 bool icache_attrs_valid(const struct locked_inode *locked, int64_t now);
 
+/* Returns true if the inode's version was at least `age` old at the time `at`, by the NAS's clock.
+ */
+bool icache_has_age(const struct locked_inode *locked, int64_t age, int64_t at);
+
 /*
  * A version has settled once no further change can get the same times. Only then is what was read
  * at `read_at` certain to belong to that version alone. The other two functions say whether names

@@ -37,8 +37,8 @@ metacache_view(struct meta_export *export, const nfs_fh3 *file, const struct cre
 			access_entry_allows(inode_get_access(inode, &export->users, user,
 							     policy_access_ttl(policy), at),
 					    META_PERM_READ);
-		view->settled = icache_is_settled(&locked, at);
 		view->margin = nas_clock_margin(export->clock, inode->ctime, at);
+		view->settled = icache_has_age(&locked, view->margin, at);
 		view->rule = dirtree_rule_number(&export->tree, policy);
 		view->dir_key = inode->dir->key;
 		view->digest = dirtree_digest(inode->dir);

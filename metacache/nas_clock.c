@@ -173,10 +173,9 @@ usable_atime(const fattr3 *attributes)
 	return nfstime_nanoseconds(attributes->atime);
 }
 
-void
-nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
+static void
+add_sample(struct nas_clock *clock, struct fs_clock *fs, const fattr3 *attributes, int64_t now)
 {
-	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t ctime = nfstime_nanoseconds(attributes->ctime);
 	int64_t atime = usable_atime(attributes);
 	int64_t time = atime <= upper_bound(fs, now) ? MAX(ctime, atime) : ctime;
@@ -191,7 +190,6 @@ nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
 		fs->samples[index].fileid = fileid;
 		fs->samples[index].reading = (struct clock_reading){ time, now };
 	}
-	pthread_mutex_unlock(&clock->lock);
 	if (attributes->ctime.nseconds == 0)
 		clock->coarse = true;
 }
@@ -243,10 +241,10 @@ set_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, int
 		forget_if_above(&fs->samples[i].reading, limit, now);
 }
 
-void
-nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t since, int64_t now)
+static void
+add_change(struct nas_clock *clock, struct fs_clock *fs, const fattr3 *attributes, int64_t since,
+	   int64_t now)
 {
-	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t ctime = nfstime_nanoseconds(attributes->ctime), elapsed = MAX(now - since, 0);
 	int64_t limit = ctime + tick_length(clock, attributes->ctime) + FINE_TICK + elapsed +
 			elapsed / DRIFT_DIVISOR;
@@ -263,18 +261,66 @@ nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t
 	raise_reading(&fs->from_change, ctime, now);
 	fs->changed_fileid = attributes->fileid;
 	clock->last_change = fs->from_change;
-	pthread_mutex_unlock(&clock->lock);
 }
 
-void
-nas_clock_note_access(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
+static void
+add_access(struct fs_clock *fs, const fattr3 *attributes, int64_t now)
 {
-	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
 	int64_t atime = usable_atime(attributes);
 
 	if (atime <= upper_bound(fs, now))
 		raise_reading(&fs->confirmed, atime, now);
+}
+
+static int64_t
+compute_age(const struct nas_clock *clock, const struct fs_clock *fs, const fattr3 *attributes,
+	    int64_t now)
+{
+	int64_t bound = lower_bound(fs, now), atime = usable_atime(attributes);
+	int64_t stamp = nfstime_nanoseconds(attributes->ctime);
+
+	if (clock->ctime_lags)
+		stamp = MAX(stamp, nfstime_nanoseconds(attributes->mtime));
+	/* The object's own atime needs no support, because a wrong one affects no other object. */
+	if (atime <= upper_bound(fs, now))
+		bound = MAX(bound, atime);
+	return MAX(bound - current_skew(clock, now) - stamp, 0);
+}
+
+int64_t
+nas_clock_observe(struct nas_clock *clock, const fattr3 *attributes, unsigned evidence,
+		  int64_t since, int64_t now)
+{
+	struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
+	int64_t age;
+
+	if ((evidence & NAS_CLOCK_SAMPLE) != 0)
+		add_sample(clock, fs, attributes, now);
+	if ((evidence & NAS_CLOCK_CHANGED) != 0)
+		add_change(clock, fs, attributes, since, now);
+	if ((evidence & NAS_CLOCK_ACCESSED) != 0)
+		add_access(fs, attributes, now);
+	age = compute_age(clock, fs, attributes, now);
 	pthread_mutex_unlock(&clock->lock);
+	return age;
+}
+
+void
+nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
+{
+	nas_clock_observe(clock, attributes, NAS_CLOCK_SAMPLE, 0, now);
+}
+
+void
+nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t since, int64_t now)
+{
+	nas_clock_observe(clock, attributes, NAS_CLOCK_CHANGED, since, now);
+}
+
+int64_t
+nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
+{
+	return nas_clock_observe(clock, attributes, 0, 0, now);
 }
 
 void
@@ -297,22 +343,6 @@ bool
 nas_clock_needs_time_delta(const struct nas_clock *clock)
 {
 	return clock->coarse && clock->time_delta == 0;
-}
-
-int64_t
-nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now)
-{
-	const struct fs_clock *fs = lock_file_system(clock, attributes->fsid, now);
-	int64_t bound = lower_bound(fs, now), atime = usable_atime(attributes);
-	int64_t stamp = nfstime_nanoseconds(attributes->ctime);
-
-	if (clock->ctime_lags)
-		stamp = MAX(stamp, nfstime_nanoseconds(attributes->mtime));
-	/* The object's own atime needs no support, because a wrong one affects no other object. */
-	if (atime <= upper_bound(fs, now))
-		bound = MAX(bound, atime);
-	pthread_mutex_unlock(&clock->lock);
-	return MAX(bound - current_skew(clock, now) - stamp, 0);
 }
 
 int64_t

@@ -31,15 +31,24 @@ struct nas_clock;
 struct nas_clock *nas_clock_new(void);
 void nas_clock_free(struct nas_clock *clock);
 
-/* Records the times in attributes that the NAS has just returned. */
-void nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
+/* These flags tell nas_clock_observe() what a set of attributes shows. */
+#define NAS_CLOCK_SAMPLE 1U   /* the NAS has just returned them */
+#define NAS_CLOCK_CHANGED 2U  /* the object got its ctime between `since` and `now` */
+#define NAS_CLOCK_ACCESSED 4U /* its atime was seen to advance */
 
-/* Records that the object got its ctime at some moment between `since` and `now`. */
+/*
+ * Records the `evidence` in `attributes`. Returns their age: a lower bound of how long ago the
+ * NAS's clock passed the ctime, or 0 if that is unknown. All workers share the clock's lock, so
+ * this does everything for one object in one call.
+ */
+int64_t nas_clock_observe(struct nas_clock *clock, const fattr3 *attributes, unsigned evidence,
+			  int64_t since, int64_t now);
+
+/* These are shorthands for nas_clock_observe() with one kind of evidence, or none. */
+void nas_clock_sample(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 void nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, int64_t since,
 			   int64_t now);
-
-/* Records that the object's atime was seen to advance. */
-void nas_clock_note_access(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
+int64_t nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
 /*
  * Records that this NAS can change an mtime without the ctime. Ages then count from the later of
@@ -53,11 +62,6 @@ void nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta);
  * Returns true if some ctime was in whole seconds, and FSINFO has not yet given the `time_delta`.
  */
 bool nas_clock_needs_time_delta(const struct nas_clock *clock);
-
-/*
- * Returns a lower bound of how long ago the NAS's clock passed the ctime, or 0 if that is unknown.
- */
-int64_t nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
 /* Returns the age from which no further change can get this same ctime. It takes no lock. */
 int64_t nas_clock_margin(const struct nas_clock *clock, nfstime3 ctime, int64_t now);

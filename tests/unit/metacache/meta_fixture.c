@@ -26,9 +26,9 @@ fixture_open(uint64_t limit, struct meta_policy policy, const struct subtree_rul
 		metacache_new(limit),         .now = now,   .uid = 1,
 		.ctime = START - 7 * DAY + 1, .mode = 0755, .clock = nas_clock_new()
 	};
-	nas_clock_note_access(fixture.clock,
-			      &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } },
-			      now);
+	nas_clock_observe(fixture.clock,
+			  &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } },
+			  NAS_CLOCK_ACCESSED, 0, now);
 	fixture.export =
 		metacache_add_export(fixture.cache, EXPORT_ID, fixture.clock, policy, rules, count);
 	metacache_set_root(fixture.export, &root);

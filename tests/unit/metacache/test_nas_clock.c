@@ -224,12 +224,12 @@ an_atime_counts_only_where_ticks_are_short(void **state)
 
 	(void)state;
 	file.atime = to_nfstime(nas_time);
-	nas_clock_note_access(nas, &file, now);
+	nas_clock_observe(nas, &file, NAS_CLOCK_ACCESSED, 0, now);
 	assert_int_equal(nas_clock_age(nas, &file, now), 0);
 	file.ctime = to_nfstime(written);
 	assert_int_equal(nas_clock_age(nas, &file, now), HOUR);
 	assert_int_equal(age_of(written), 0);
-	nas_clock_note_access(nas, &file, now);
+	nas_clock_observe(nas, &file, NAS_CLOCK_ACCESSED, 0, now);
 	assert_int_equal(age_of(written), 3600);
 }
 
