@@ -447,25 +447,6 @@ insert_children(const struct meta_insert *ctx, struct meta_dir *parent)
 			     &(struct dir_location){ parent, entry.name, entry.name_size });
 }
 
-void
-metacache_purge_stale(struct meta_export *export, const nfs_fh3 *stale, int64_t now)
-{
-	struct locked_inode locked = icache_lock(export, stale);
-	uint64_t parent = 0;
-
-	if (locked.inode != NULL)
-		parent = locked.inode->type == NF3DIR
-				 ? dirtree_parent_key(&export->tree, locked.inode->dir)
-				 : locked.inode->dir->key;
-	icache_forget(&locked, now);
-	icache_unlock(&locked);
-	if (parent == 0)
-		return;
-	locked = icache_lock_dir(export, parent);
-	icache_invalidate(&locked, now);
-	icache_unlock(&locked);
-}
-
 /* Records whether the NAS serves NFSACL. Returns true if the rest of the reply may be cached. */
 static bool
 update_acl_support(struct meta_export *export, const struct call *call, const struct reply *reply,

@@ -10,7 +10,6 @@ libmetacache_a_SOURCES = \
 	metacache/lookup.c \
 	metacache/mem_account.c metacache/mem_account.h \
 	metacache/metacache.c metacache/metacache.h \
-	metacache/metacache_query.c \
 	metacache/miss.h \
 	metacache/mutation.c \
 	metacache/names.c metacache/names.h \
@@ -18,7 +17,6 @@ libmetacache_a_SOURCES = \
 	metacache/pack.c metacache/pack.h \
 	metacache/path_digest.c metacache/path_digest.h \
 	metacache/policy.c metacache/policy.h \
-	metacache/readdir_page.c metacache/readdir_page.h \
 	metacache/snapshot.h \
 	metacache/snapshot_format.h \
 	metacache/snapshot_read.c \

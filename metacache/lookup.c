@@ -8,13 +8,18 @@
 #include <sys/stat.h>
 
 #include "metacache/icache_evict.h"
-#include "metacache/readdir_page.h"
 
 /*
  * A directory in use is revalidated after this many quarters of its timeout, so that it never
  * expires.
  */
 #define REVALIDATE_AT_QUARTER 3
+
+/*
+ * A page is a miss if more than about one in this many entries lacks attributes, because the client
+ * would fetch each of those with a call of its own.
+ */
+#define MISSING_ATTRS_DIVISOR 16
 
 /* A meta_lookup is the state of one call of metacache_lookup(). */
 struct meta_lookup {
@@ -190,6 +195,88 @@ add_child_attributes(struct meta_export *export, struct meta_lookup *ctx)
 	return true;
 }
 
+/*
+ * Sets the verifier and entries of a reply that already has the directory's attributes. Returns
+ * false for a miss. A thread may lock only one shard at a time, so add_page_attributes() adds the
+ * entries' attributes later.
+ */
+static bool
+copy_page(struct names *names, const struct call *call, struct reply *reply, bool with_handles)
+{
+	bool plus = call->proc->id == NFS3_READDIRPLUS, fits = true;
+	struct names_cursor cursor;
+	struct listing_cursor out;
+	struct buffer *page;
+	struct name_entry name;
+	size_t count = 0,
+	       capacity = listing_capacity(&reply->results.listing, call_payload_size(call));
+
+	if (!names_seek(names, call->args.readdir.cookie, &cursor) || capacity < LISTING_END_SIZE ||
+	    (page = buffer_new(capacity)) == NULL)
+		return false;
+	listing_create(&out, page, plus);
+	while (fits && names_next(names, &cursor, &name)) {
+		/* Blank attributes reserve the space for add_page_attributes(). */
+		struct listing_entry entry = {
+			.fileid = name.fileid,
+			.name = (char *)name.text,
+			.name_size = (uint32_t)name.size,
+			.cookie = name.cookie,
+			.attributes.attributes_follow = TRUE,
+			.handle = { with_handles && name.handle.data.data_len > 0, { name.handle } }
+		};
+
+		fits = listing_add(&out, &entry);
+		count += fits;
+	}
+	memcpy(reply->results.listing.verifier, names->verifier, sizeof(names->verifier));
+	listing_finish(&out, fits && names->complete, &reply->results.listing);
+	reply_set_record(reply, page);
+	return count > 0 || (fits && names->complete);
+}
+
+struct readdir_fill {
+	struct meta_export *export;
+	int64_t now;
+	size_t count, missing;
+};
+
+static void
+add_entry_attributes(void *context, struct listing_entry *entry)
+{
+	struct readdir_fill *fill = context;
+	struct locked_inode locked;
+
+	fill->count++;
+	entry->attributes.attributes_follow = FALSE;
+	if (!entry->handle.handle_follows || listing_entry_is(entry, ".."))
+		return;
+	locked = icache_lock(fill->export, &entry->handle.post_op_fh3_u.handle);
+	if (icache_attrs_valid(&locked, fill->now))
+		entry->attributes = post_op_attributes(locked.inode);
+	else
+		fill->missing++;
+	icache_unlock(&locked);
+}
+
+/*
+ * Adds the entries' attributes to a READDIRPLUS reply. The caller must hold no shard lock. Unless
+ * `must_serve` is set, this returns false if so many are missing that asking the NAS is cheaper.
+ */
+static bool
+add_page_attributes(struct meta_export *export, const struct call *call, struct reply *reply,
+		    bool must_serve, int64_t now)
+{
+	struct readdir_fill fill = { .export = export, .now = now };
+	struct buffer *page = listing_rewrite(&reply->results.listing, true, true,
+					      call_payload_size(call), add_entry_attributes, &fill);
+
+	if (page == NULL)
+		return false;
+	reply_set_record(reply, page);
+	return must_serve || fill.missing <= 1 + fill.count / MISSING_ATTRS_DIVISOR;
+}
+
 static bool
 answer_readdir(struct meta_lookup *ctx)
 {
@@ -223,7 +310,7 @@ answer_readdir(struct meta_lookup *ctx)
 	names->listed_at = ctx->now;
 	ctx->reply->results.listing.dir_attributes = post_op_attributes(locked->inode);
 	/* Outdated names may still be listed, but their handles may be wrong by now. */
-	return readdir_page_copy(names, call, ctx->reply, !from_old_names);
+	return copy_page(names, call, ctx->reply, !from_old_names);
 }
 
 /*
@@ -401,7 +488,7 @@ metacache_lookup(struct meta_export *export, const struct call *call, struct rep
 	else if (hit && ctx.needs_dir_check)
 		hit = dir_attrs_valid(export, &ctx);
 	else if (hit && call->proc->id == NFS3_READDIRPLUS)
-		hit = readdir_page_add_attributes(export, call, reply, ctx.must_serve, now);
+		hit = add_page_attributes(export, call, reply, ctx.must_serve, now);
 	if (hit)
 		return true;
 	if (hints->miss == MISS_NONE) /* a child's or the directory's attributes were invalid */
