@@ -126,8 +126,7 @@ void
 dirtree_clear(struct dirtree *tree)
 {
 	dirtree_set_mount_points(tree, NULL, 0, 0);
-	if (tree->root != NULL)
-		dirtree_release(tree, tree->root);
+	dirtree_release(tree, tree->root);
 	hashtable_clear(&tree->dirs);
 	free_rules(tree->rules, tree->rule_count);
 	for (struct hardlink_set *set = tree->hardlink_sets, *next; set != NULL; set = next) {
@@ -148,8 +147,8 @@ static void
 forget_name(struct dirtree *tree, struct meta_dir *dir)
 {
 	if (dir->name != NULL)
-		dir->name =
-			mem_account_realloc(tree_owner(tree), dir->name, strlen(dir->name) + 1, 0);
+		mem_account_free(tree_owner(tree), dir->name, strlen(dir->name) + 1);
+	dir->name = NULL;
 }
 
 static void
@@ -171,7 +170,11 @@ release_locked(struct dirtree *tree, struct meta_dir *dir)
 void
 dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 {
-	uint32_t refcount = dir->refcount;
+	uint32_t refcount;
+
+	if (dir == NULL)
+		return;
+	refcount = dir->refcount;
 
 	/*
 	 * Drop the last reference under the lock, so that no other thread finds `dir` while it is
@@ -264,7 +267,7 @@ move_dir(struct dirtree *tree, struct meta_dir *dir, struct meta_dir *parent, co
 	forget_name(tree, dir);
 	if (name != NULL) {
 		size = strnlen(name, size);
-		dir->name = mem_account_realloc(tree_owner(tree), NULL, 0, size + 1);
+		dir->name = mem_account_alloc(tree_owner(tree), size + 1);
 		if (dir->name != NULL)
 			*(char *)mempcpy(dir->name, name, size) = '\0';
 		else

@@ -125,6 +125,7 @@ size_t dirtree_rule_number(const struct dirtree *tree, const struct meta_policy 
 
 struct path_digest dirtree_digest(const struct meta_dir *dir);
 
+/* These take and drop a reference. dirtree_release() accepts NULL. */
 struct meta_dir *dirtree_hold(struct meta_dir *dir);
 void dirtree_release(struct dirtree *tree, struct meta_dir *dir);
 

@@ -10,18 +10,12 @@
  */
 #define SMALL_DIR_NAMES 256
 
-uint64_t
-icache_key(const nfs_fh3 *handle)
-{
-	return handle_hash(handle);
-}
-
 static uint64_t
 hash_inode(const struct hashtable_item *item)
 {
 	nfs_fh3 handle = inode_handle((const struct meta_inode *)item);
 
-	return icache_key(&handle);
+	return handle_hash(&handle);
 }
 
 bool
@@ -70,7 +64,7 @@ remove_inode(struct locked_inode *locked)
 struct locked_inode
 icache_lock(struct meta_export *export, const nfs_fh3 *handle)
 {
-	struct locked_inode locked = lock_shard(export, icache_key(handle));
+	struct locked_inode locked = lock_shard(export, handle_hash(handle));
 
 	locked.handle = *handle;
 	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, locked.key);
@@ -501,7 +495,7 @@ struct names *
 icache_names(struct locked_inode *locked, int64_t now)
 {
 	struct meta_inode *inode = locked->inode;
-	struct names *names = inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
+	struct names *names = inode_names(inode);
 
 	if (names == NULL || !names_have_expired(names, inode->dir->policy, now))
 		return names;

@@ -78,8 +78,6 @@ struct dir_location {
 	size_t size;
 };
 
-uint64_t icache_key(const nfs_fh3 *handle);
-
 struct locked_inode icache_lock(struct meta_export *export, const nfs_fh3 *handle);
 
 /*

@@ -96,8 +96,8 @@ struct inode_extras *
 inode_get_extras(struct meta_inode *inode, struct mem_account *account)
 {
 	if (inode->extras == NULL) {
-		inode->extras = mem_account_realloc(inode_owner(inode, account), NULL, 0,
-						    sizeof(struct inode_extras));
+		inode->extras =
+			mem_account_alloc(inode_owner(inode, account), sizeof(struct inode_extras));
 		if (inode->extras != NULL)
 			*inode->extras = (struct inode_extras){ 0 };
 	}
@@ -182,8 +182,8 @@ forget_target(struct meta_inode *inode, struct mem_account *account)
 {
 	struct inode_extras *extras = inode->extras;
 
-	extras->symlink_target = mem_account_realloc(
-		inode_owner(inode, account), extras->symlink_target, target_size(extras), 0);
+	mem_account_free(inode_owner(inode, account), extras->symlink_target, target_size(extras));
+	extras->symlink_target = NULL;
 }
 
 void
@@ -195,7 +195,7 @@ inode_set_symlink_target(struct meta_inode *inode, struct mem_account *account, 
 	if (extras == NULL)
 		return;
 	forget_target(inode, account);
-	extras->symlink_target = mem_account_realloc(inode_owner(inode, account), NULL, 0, size);
+	extras->symlink_target = mem_account_alloc(inode_owner(inode, account), size);
 	if (extras->symlink_target != NULL)
 		memcpy(extras->symlink_target, target, size);
 }
@@ -208,7 +208,7 @@ inode_set_fs_info(struct meta_inode *inode, struct mem_account *account, enum fs
 
 	if (extras != NULL && extras->fs_info[kind] == NULL)
 		extras->fs_info[kind] =
-			mem_account_realloc(inode_owner(inode, account), NULL, 0, sizeof(*info));
+			mem_account_alloc(inode_owner(inode, account), sizeof(*info));
 	if (extras != NULL && extras->fs_info[kind] != NULL)
 		*extras->fs_info[kind] = *info;
 }
@@ -222,12 +222,13 @@ inode_forget_access(struct meta_inode *inode, struct mem_account *account)
 	inode->access = (struct access_entry){ 0 };
 	if (extras == NULL)
 		return;
-	extras->access = mem_account_realloc(owner, extras->access,
-					     extras->access_count * sizeof(struct access_entry), 0);
+	mem_account_free(owner, extras->access, extras->access_count * sizeof(struct access_entry));
+	extras->access = NULL;
 	extras->access_count = 0;
-	for (int kind = 0; kind < FS_INFO_KINDS; kind++)
-		extras->fs_info[kind] = mem_account_realloc(owner, extras->fs_info[kind],
-							    fs_info_size(extras->fs_info[kind]), 0);
+	for (int kind = 0; kind < FS_INFO_KINDS; kind++) {
+		mem_account_free(owner, extras->fs_info[kind], fs_info_size(extras->fs_info[kind]));
+		extras->fs_info[kind] = NULL;
+	}
 }
 
 void
@@ -242,7 +243,7 @@ inode_forget_old_names(struct meta_inode *inode, struct mem_account *account)
 void
 inode_forget_names(struct meta_inode *inode, struct mem_account *account, int64_t now)
 {
-	struct names *names = inode->extras != NULL ? inode->extras->names : NULL;
+	struct names *names = inode_names(inode);
 
 	if (names == NULL)
 		return;
@@ -271,6 +272,6 @@ inode_free_extras(struct meta_inode *inode, struct mem_account *account)
 		return;
 	inode_forget_contents(inode, account, 0);
 	inode_forget_old_names(inode, account);
-	inode->extras = mem_account_realloc(inode_owner(inode, account), inode->extras,
-					    sizeof(struct inode_extras), 0);
+	mem_account_free(inode_owner(inode, account), inode->extras, sizeof(struct inode_extras));
+	inode->extras = NULL;
 }

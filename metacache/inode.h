@@ -98,6 +98,13 @@ inode_owner(const struct meta_inode *inode, struct mem_account *account)
 	return (struct mem_owner){ account, inode->probationary };
 }
 
+/* Returns a directory's names, even expired ones, or NULL. `inode` may be NULL. */
+static inline struct names *
+inode_names(const struct meta_inode *inode)
+{
+	return inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
+}
+
 static inline bool
 ftype_is_device(ftype3 type)
 {

@@ -518,7 +518,6 @@ metacache_insert(struct meta_export *export, const struct call *call, struct rep
 			parent = dirtree_find(&export->tree, ctx.locked.key);
 		insert_children(&ctx, parent);
 	}
-	if (parent != NULL)
-		dirtree_release(&export->tree, parent);
+	dirtree_release(&export->tree, parent);
 	return ctx.result;
 }

@@ -56,21 +56,29 @@ mem_account_uncharge(struct mem_owner owner, size_t bytes)
 }
 
 void *
+mem_account_alloc(struct mem_owner owner, size_t size)
+{
+	return mem_account_realloc(owner, NULL, 0, size);
+}
+
+void *
 mem_account_realloc(struct mem_owner owner, void *memory, size_t size, size_t new_size)
 {
-	size_t cost = mem_account_cost(size), new_cost = mem_account_cost(new_size);
+	size_t growth = mem_account_cost(new_size) - mem_account_cost(size);
 
-	if (new_size == 0) {
-		free(memory);
-		mem_account_uncharge(owner, cost);
-		return NULL;
-	}
-	if (!mem_account_charge(owner, new_cost - cost))
+	if (!mem_account_charge(owner, growth))
 		return NULL;
 	memory = realloc(memory, new_size);
 	if (memory == NULL)
-		mem_account_uncharge(owner, new_cost - cost);
+		mem_account_uncharge(owner, growth);
 	return memory;
+}
+
+void
+mem_account_free(struct mem_owner owner, void *memory, size_t size)
+{
+	free(memory);
+	mem_account_uncharge(owner, mem_account_cost(size));
 }
 
 bool

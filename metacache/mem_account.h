@@ -33,10 +33,12 @@ bool mem_account_charge(struct mem_owner owner, size_t bytes);
 void mem_account_uncharge(struct mem_owner owner, size_t bytes);
 
 /*
- * Works like realloc() and charges the difference. `new_size` must be larger than `size`, or 0 to
- * free. Returns NULL, and keeps `memory`, if the limit would be exceeded.
+ * These work like malloc(), realloc() and free(), and keep the account. The first two return NULL
+ * if the limit would be exceeded. `size` is the current size, and `new_size` must be larger.
  */
+void *mem_account_alloc(struct mem_owner owner, size_t size);
 void *mem_account_realloc(struct mem_owner owner, void *memory, size_t size, size_t new_size);
+void mem_account_free(struct mem_owner owner, void *memory, size_t size);
 
 /* Counts probationary bytes as protected. Returns false if they do not fit the protected share. */
 bool mem_account_promote(struct mem_account *account, size_t bytes);

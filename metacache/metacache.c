@@ -99,8 +99,8 @@ metacache_set_limit(struct metacache *cache, uint64_t limit)
 void
 metacache_set_root(struct meta_export *export, const nfs_fh3 *root)
 {
-	if (export->root_key == 0 && dirtree_set_root(&export->tree, icache_key(root)))
-		export->root_key = icache_key(root);
+	if (export->root_key == 0 && dirtree_set_root(&export->tree, handle_hash(root)))
+		export->root_key = handle_hash(root);
 }
 
 void
@@ -191,7 +191,7 @@ metacache_refresh(struct meta_export *export, const nfs_fh3 *top, int64_t now)
 void
 metacache_refresh_files(struct meta_export *export, const nfs_fh3 *dir, int64_t now)
 {
-	dirtree_mark_files(&export->tree, icache_key(dir), now);
+	dirtree_mark_files(&export->tree, handle_hash(dir), now);
 }
 
 void
@@ -314,7 +314,7 @@ metacache_find_dir(struct meta_export *export, uint64_t key, struct handle *dir)
 struct path_digest
 metacache_dir_digest(struct meta_export *export, const nfs_fh3 *dir)
 {
-	struct meta_dir *tree_dir = dirtree_find(&export->tree, icache_key(dir));
+	struct meta_dir *tree_dir = dirtree_find(&export->tree, handle_hash(dir));
 	struct path_digest digest = PATH_DIGEST_UNKNOWN;
 
 	if (tree_dir != NULL) {
@@ -350,9 +350,7 @@ metacache_find_name(struct meta_export *export, uint64_t dir_key, const nfs_fh3 
 		    size_t size)
 {
 	struct locked_inode locked = icache_lock_dir(export, dir_key);
-	const struct names *names = locked.inode != NULL && locked.inode->extras != NULL
-					    ? locked.inode->extras->names
-					    : NULL;
+	const struct names *names = inode_names(locked.inode);
 	struct names_cursor cursor = { .include_unlisted = true };
 	struct name_entry entry;
 	bool found = false;

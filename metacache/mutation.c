@@ -169,6 +169,29 @@ may_have_removed_name(const struct meta_mutation *mutation)
 }
 
 /*
+ * Returns true if nothing but this mutation has changed the directory since it was cached. Its
+ * other names and its access entries are then still right.
+ */
+static bool
+is_only_change(const struct meta_mutation *mutation, const struct locked_inode *locked,
+	       unsigned part)
+{
+	const fattr3 *after = reply_optional_attributes(mutation->parts.after[part]);
+	const struct meta_inode *inode = locked->inode;
+	fattr3 known;
+
+	if (inode == NULL || after == NULL || !icache_unchanged_since(locked, mutation->sent_at) ||
+	    inode->checked_at < inode->dir->refreshed_at)
+		return false;
+	known = inode_attributes(inode);
+	if (mutation->status != NFS3_OK)
+		return version_equal(&known, after);
+	return version_matches_pre_op(&known, mutation->parts.before[part]) &&
+	       known.type == after->type && known.mode == after->mode && known.uid == after->uid &&
+	       known.gid == after->gid;
+}
+
+/*
  * Ends the mutation on a directory, whose attributes are at index `part` of the reply's parts.
  * Returns a reference to its meta_dir, or NULL.
  */
@@ -179,7 +202,6 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 	struct locked_inode locked = icache_lock(mutation->export, handle);
 	const fattr3 *after = reply_optional_attributes(mutation->parts.after[part]);
 	struct meta_inode *inode = locked.inode;
-	fattr3 known = inode != NULL ? inode_attributes(inode) : (fattr3){ 0 };
 
 	locked.tracker->mutations--;
 	/*
@@ -188,16 +210,7 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 	 */
 	if (may_have_removed_name(mutation) && !icache_unchanged_since(&locked, mutation->sent_at))
 		dirtree_mark(&mutation->export->tree, locked.key, false, mutation->now);
-	if (inode != NULL && after != NULL && icache_unchanged_since(&locked, mutation->sent_at) &&
-	    inode->checked_at >= inode->dir->refreshed_at && known.type == after->type &&
-	    known.mode == after->mode && known.uid == after->uid && known.gid == after->gid &&
-	    (mutation->status == NFS3_OK
-		     ? version_matches_pre_op(&known, mutation->parts.before[part])
-		     : version_equal(&known, after))) {
-		/*
-		 * Only this mutation has changed the directory, so the other cached names are still
-		 * right.
-		 */
+	if (is_only_change(mutation, &locked, part)) {
 		if (!edit_names(mutation, &locked, edits, count))
 			inode_forget_names(inode, locked.account, mutation->now);
 		icache_set_attributes(&locked, after, mutation->sent_at, mutation->now);
@@ -209,13 +222,6 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 	}
 	icache_unlock(&locked);
 	return dirtree_find(&mutation->export->tree, locked.key);
-}
-
-static void
-release_dir(const struct meta_mutation *mutation, struct meta_dir *dir)
-{
-	if (dir != NULL)
-		dirtree_release(&mutation->export->tree, dir);
 }
 
 static void
@@ -263,7 +269,7 @@ invalidate_truncated(const struct meta_mutation *mutation, const struct handle *
 {
 	if (object == NULL) {
 		dirtree_mark_files(&mutation->export->tree,
-				   icache_key(&mutation->call->args.handle), mutation->now);
+				   handle_hash(&mutation->call->args.handle), mutation->now);
 	} else if (object->size > 0) {
 		nfs_fh3 handle = handle_view(object);
 		struct locked_inode locked = icache_lock(mutation->export, &handle);
@@ -308,7 +314,7 @@ end_create(const struct meta_mutation *mutation)
 	} else if (truncates) {
 		invalidate_truncated(mutation, name_known ? &object : NULL);
 	}
-	release_dir(mutation, parent);
+	dirtree_release(&mutation->export->tree, parent);
 }
 
 /* Handles an object that may have lost a name. If that was its last, the inode is freed. */
@@ -336,7 +342,7 @@ end_remove(const struct meta_mutation *mutation, const struct handle *object)
 	struct name_edit edit = { .text = where->name, .existed = true, .removed = true };
 
 	forget_object(mutation, object);
-	release_dir(mutation, end_on_dir(mutation, &where->dir, 0, &edit, 1));
+	dirtree_release(&mutation->export->tree, end_on_dir(mutation, &where->dir, 0, &edit, 1));
 }
 
 /*
@@ -375,12 +381,12 @@ move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct 
 		icache_set_location(&locked, &where, is_link || locked.inode->nlink > 1,
 				    mutation->now);
 	else if (own_dir != NULL) /* a directory whose inode was evicted before its children */
-		release_dir(mutation, dirtree_attach(tree, locked.key, where.parent, where.name,
+		dirtree_release(tree, dirtree_attach(tree, locked.key, where.parent, where.name,
 						     where.size, mutation->now));
 	if (!is_link)
 		icache_invalidate(&locked, mutation->now);
 	icache_unlock(&locked);
-	release_dir(mutation, own_dir);
+	dirtree_release(tree, own_dir);
 }
 
 static void
@@ -396,7 +402,7 @@ end_link(const struct meta_mutation *mutation)
 	parent = end_on_dir(mutation, &args->link.dir, 1, &edit, 1);
 	if (mutation->status == NFS3_OK)
 		move_object(mutation, &args->file, parent, args->link.name, true);
-	release_dir(mutation, parent);
+	dirtree_release(&mutation->export->tree, parent);
 }
 
 static void
@@ -423,14 +429,15 @@ end_rename(const struct meta_mutation *mutation, const struct handle name_handle
 	if (other_handle(mutation->call) == NULL) {
 		parent = end_on_dir(mutation, &args->to.dir, 0, edits, 2);
 	} else {
-		release_dir(mutation, end_on_dir(mutation, &args->from.dir, 0, &edits[0], 1));
+		dirtree_release(&mutation->export->tree,
+				end_on_dir(mutation, &args->from.dir, 0, &edits[0], 1));
 		parent = end_on_dir(mutation, &args->to.dir, 1, &edits[1], 1);
 	}
 	if (name_handles[0].size > 0 && mutation->status == NFS3_OK)
 		move_object(mutation, &source, parent, args->to.name, false);
 	else if (name_handles[0].size > 0 && mutation->status == NFS3ERR_SERVERFAULT)
 		move_object(mutation, &source, NULL, args->to.name, false);
-	release_dir(mutation, parent);
+	dirtree_release(&mutation->export->tree, parent);
 }
 
 void

@@ -115,7 +115,7 @@ struct names *
 names_new(struct mem_owner owner)
 {
 	static _Atomic uint64_t serial;
-	struct names *names = mem_account_realloc(owner, NULL, 0, sizeof(*names));
+	struct names *names = mem_account_alloc(owner, sizeof(*names));
 
 	if (names != NULL)
 		*names = (struct names){ .serial = ++serial,
@@ -129,12 +129,11 @@ names_free(struct names *names, struct mem_owner owner)
 	if (names == NULL)
 		return;
 	for (uint32_t i = 0; i < names->chunk_count; i++)
-		mem_account_realloc(owner, names->chunks[i].data, names->chunks[i].capacity, 0);
-	mem_account_realloc(owner, names->chunks,
-			    names->chunk_capacity * sizeof(struct names_chunk), 0);
-	mem_account_realloc(owner, names->buckets, names->bucket_capacity * sizeof(uint32_t), 0);
-	mem_account_realloc(owner, names->added, names->added_capacity * sizeof(uint32_t), 0);
-	mem_account_realloc(owner, names, sizeof(*names), 0);
+		mem_account_free(owner, names->chunks[i].data, names->chunks[i].capacity);
+	mem_account_free(owner, names->chunks, names->chunk_capacity * sizeof(struct names_chunk));
+	mem_account_free(owner, names->buckets, names->bucket_capacity * sizeof(uint32_t));
+	mem_account_free(owner, names->added, names->added_capacity * sizeof(uint32_t));
+	mem_account_free(owner, names, sizeof(*names));
 }
 
 static uint32_t *

@@ -211,8 +211,7 @@ read_dir(struct snapshot_reader *reader)
 	parent = dirtree_find(&export->tree, parent_key);
 	dir = parent != NULL ? dirtree_attach(&export->tree, key, parent, name, size, 0)
 			     : dirtree_find(&export->tree, key);
-	if (parent != NULL)
-		dirtree_release(&export->tree, parent);
+	dirtree_release(&export->tree, parent);
 	if (dir != NULL) {
 		/*
 		 * Attributes that aged under the old settings must not gain the longer TTL of the
@@ -405,8 +404,7 @@ read_inode(struct snapshot_reader *reader)
 	}
 	read_access_entries(reader, saved, sealed_inode);
 	icache_unlock(&locked);
-	if (where.parent != NULL)
-		dirtree_release(&saved->export->tree, where.parent);
+	dirtree_release(&saved->export->tree, where.parent);
 }
 
 static void

@@ -215,8 +215,7 @@ save_names(struct snapshot_writer *writer, const struct pending_dir *dir)
 	for (bool more = true; more && !*writer->stop; pack_flush_if_full(&writer->packer)) {
 		struct locked_inode locked = icache_lock(dir->export, &handle);
 		const struct meta_inode *inode = locked.inode;
-		const struct names *names =
-			inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
+		const struct names *names = inode_names(inode);
 
 		if (names != NULL && serial == 0) {
 			serial = names->serial;
@@ -246,7 +245,7 @@ pack_bucket(struct snapshot_writer *writer, struct hashtable_item *item)
 		pack_acl(writer, inode);
 		pack_inode(&writer->packer, &writer->cache->exports[inode->export_index]->users,
 			   inode);
-		if (inode->extras != NULL && inode->extras->names != NULL)
+		if (inode_names(inode) != NULL)
 			queue_dir(writer, inode);
 	}
 }

@@ -48,8 +48,8 @@ users_clear(struct users *users)
 {
 	for (size_t i = 0; i < users->capacity; i++)
 		if (users->entries[i] != NULL)
-			mem_account_realloc(users_owner(users), users->entries[i],
-					    sizeof(struct user_entry), 0);
+			mem_account_free(users_owner(users), users->entries[i],
+					 sizeof(struct user_entry));
 	pthread_mutex_destroy(&users->lock);
 }
 
@@ -125,7 +125,7 @@ users_find(const struct users *users, const struct meta_user *user)
 static bool
 alloc_entry(struct users *users, size_t index)
 {
-	struct user_entry *entry = mem_account_realloc(users_owner(users), NULL, 0, sizeof(*entry));
+	struct user_entry *entry = mem_account_alloc(users_owner(users), sizeof(*entry));
 
 	if (entry != NULL)
 		users->entries[index] = memset(entry, 0, sizeof(*entry));
