@@ -1,5 +1,7 @@
 /* Tests saving and loading the cache, including older formats and damaged files. */
+#include "metacache/pack.h"
 #include "metacache/snapshot.h"
+#include "metacache/snapshot_format.h"
 #include "tests/unit/metacache/meta_fixture.h"
 
 #define FIXTURES SOURCE_DIR "/tests/unit/metacache"
@@ -239,6 +241,23 @@ format_3_loads(void **state)
 }
 
 static void
+only_the_supported_formats_load(void **state)
+{
+	(void)state;
+	for (uint32_t format = 0; format <= SNAPSHOT_FORMAT + 1; format++) {
+		struct packer packer = { .file = rewrite(&snapshot) };
+
+		pack_number(&packer, SNAPSHOT_MAGIC, 8);
+		pack_number(&packer, format, 4);
+		pack_number(&packer, START, 8);
+		assert_true(pack_finish(&packer));
+		fclose(packer.file);
+		assert_int_equal(load(NULL, reread(&snapshot)),
+				 format < 2 || format > SNAPSHOT_FORMAT);
+	}
+}
+
+static void
 acls_are_restored_only_with_the_seal(void **state)
 {
 	(void)state;
@@ -376,6 +395,7 @@ main(void)
 		cmocka_unit_test_teardown(ten_thousand_different_acls_are_restored, fixture_close),
 		cmocka_unit_test_teardown(format_2_loads, fixture_close),
 		cmocka_unit_test_teardown(format_3_loads, fixture_close),
+		cmocka_unit_test_teardown(only_the_supported_formats_load, fixture_close),
 		cmocka_unit_test_teardown(acls_are_restored_only_with_the_seal, fixture_close),
 		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, fixture_close),
 		cmocka_unit_test_teardown(without_its_own_seal_a_snapshot_needs_revalidation,
