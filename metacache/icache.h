@@ -163,8 +163,7 @@ int64_t icache_checked_at(const struct locked_inode *locked);
  */
 bool icache_attrs_valid(const struct locked_inode *locked, int64_t now);
 
-/* Returns true if the inode's version was at least `age` old at the time `at`, by the NAS's clock.
- */
+/* Returns true if, by the NAS's clock, the inode's version was at least `age` old at `at`. */
 bool icache_has_age(const struct locked_inode *locked, int64_t age, int64_t at);
 
 /*

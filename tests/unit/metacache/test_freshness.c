@@ -12,7 +12,7 @@ attr_timeout_follows_the_policy_and_the_age(void **state)
 	const struct {
 		struct meta_policy policy;
 		ftype3 type;
-		int64_t age, trust;
+		int64_t age, timeout;
 	} rows[] = {
 		{ NO_TTL, NF3REG, DAY, 0 },           { NO_TTL, NF3DIR, DAY, 0 },
 		{ A_DAY, NF3REG, 2 * DAY, DAY },      { A_DAY, NF3REG, SECONDS(5), SECONDS(5) },
@@ -23,7 +23,7 @@ attr_timeout_follows_the_policy_and_the_age(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++)
 		assert_int_equal(policy_attr_timeout(&rows[i].policy, rows[i].type, rows[i].age),
-				 rows[i].trust);
+				 rows[i].timeout);
 }
 
 static void

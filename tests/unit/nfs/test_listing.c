@@ -54,7 +54,7 @@ static void
 capacity_excludes_the_header(void **state)
 {
 	static const struct {
-		uint32_t attributes, count, room;
+		uint32_t attributes, count, capacity;
 	} rows[] = {
 		{ 0, 0, 0 }, { 0, 16, 0 }, { 0, 103, 84 }, { 1, 100, 0 }, { 1, 4096, 3996 },
 	};
@@ -63,7 +63,7 @@ capacity_excludes_the_header(void **state)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct listing listing = { .dir_attributes.attributes_follow = rows[i].attributes };
 
-		assert_int_equal(listing_capacity(&listing, rows[i].count), rows[i].room);
+		assert_int_equal(listing_capacity(&listing, rows[i].count), rows[i].capacity);
 	}
 }
 

@@ -10,7 +10,7 @@ call_headers_are_parsed_or_rejected(void **state)
 {
 	static const struct {
 		struct words call;
-		enum rpc_result verdict;
+		enum rpc_result result;
 		uint32_t uid, groups;
 	} rows[] = {
 		{ WORDS(GETATTR, 0, 0, 0, 0), RPC_RESULT_SUCCESS, 0, 0 },
@@ -29,8 +29,8 @@ call_headers_are_parsed_or_rejected(void **state)
 
 		assert_true(rpc_call_parse(record, &header, &caller));
 		assert_int_equal(header.xid, 7);
-		assert_int_equal(header.status.result, rows[i].verdict);
-		if (rows[i].verdict == RPC_RESULT_SUCCESS) {
+		assert_int_equal(header.status.result, rows[i].result);
+		if (rows[i].result == RPC_RESULT_SUCCESS) {
 			assert_int_equal(header.size, record->size);
 			assert_int_equal(header.program, 100003);
 			assert_int_equal(caller.uid, rows[i].uid);
