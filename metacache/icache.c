@@ -4,21 +4,18 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Fewer names than this are soon listed again. */
+/*
+ * After one of our mutations, another host's change in the same clock tick could be hidden. A
+ * directory with fewer names than this is cheap to list, so its names then expire after `dir_ttl`.
+ */
 #define SMALL_DIR_NAMES 256
-
-uint64_t
-icache_key(const nfs_fh3 *handle)
-{
-	return handle_hash(handle);
-}
 
 static uint64_t
 hash_inode(const struct hashtable_item *item)
 {
 	nfs_fh3 handle = inode_handle((const struct meta_inode *)item);
 
-	return icache_key(&handle);
+	return handle_hash(&handle);
 }
 
 bool
@@ -39,7 +36,10 @@ icache_remove(struct metacache *cache, struct icache_shard *shard, struct meta_i
 	free(inode);
 }
 
-/* The table takes the key's low bits, so the shard and guard take the high ones. */
+/*
+ * The hash table uses the low bits of `key`, so the shard and the tracker use the high bits. The
+ * seal stores this mapping; see formats.md.
+ */
 static struct locked_inode
 lock_shard(struct meta_export *export, uint64_t key)
 {
@@ -64,7 +64,7 @@ remove_inode(struct locked_inode *locked)
 struct locked_inode
 icache_lock(struct meta_export *export, const nfs_fh3 *handle)
 {
-	struct locked_inode locked = lock_shard(export, icache_key(handle));
+	struct locked_inode locked = lock_shard(export, handle_hash(handle));
 
 	locked.handle = *handle;
 	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, locked.key);
@@ -105,7 +105,9 @@ icache_unchanged_since(const struct locked_inode *locked, int64_t sent_at)
 	return locked->tracker->mutations == 0 && locked->tracker->changed_at < sent_at;
 }
 
-/* Returns a hold, or NULL. */
+/*
+ * Returns a reference to the meta_dir for a new inode, or NULL if the object is not to be cached.
+ */
 static struct meta_dir *
 initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location *where,
 	    int64_t found_at)
@@ -113,7 +115,10 @@ initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location 
 	struct dirtree *tree = &locked->export->tree;
 	struct meta_dir *dir = where != NULL ? where->parent : &tree->disconnected;
 
-	/* An uncached directory is kept for its place, as a rule may begin below it. */
+	/*
+	 * A directory gets an inode even where nothing is cached, because a rule may begin below
+	 * it.
+	 */
 	if (type != NF3DIR)
 		return dir->policy->cache ? dirtree_hold(dir) : NULL;
 	if (where == NULL)
@@ -145,6 +150,7 @@ alloc_inode(struct locked_inode *locked)
 	return NULL;
 }
 
+/* An inode has three bits for the type, and stores `rdev` in place of a device's size. */
 static bool
 fits_in_inode(const fattr3 *attributes)
 {
@@ -243,7 +249,9 @@ icache_set_location(struct locked_inode *locked, const struct dir_location *wher
 	}
 	if (old == dir || (keeps_other_names && inode->multi_rule))
 		return;
-	/* In limbo for want of any name, it has no other place that we know of. */
+	/*
+	 * A file that was disconnected only because it had no known name has no second directory.
+	 */
 	if (keeps_other_names && old != &tree->disconnected)
 		dir = dirtree_hardlink_dir(tree, old, dir);
 	inode->multi_rule = dir == &tree->disconnected;
@@ -255,7 +263,7 @@ icache_set_location(struct locked_inode *locked, const struct dir_location *wher
 	dirtree_release(tree, old);
 }
 
-/* Gives up what can change while the version does not. On some NASes a directory's names can. */
+/* Drops what can change without a new version. On some NASes that includes a directory's names. */
 static void
 apply_refresh(struct locked_inode *locked, int64_t now)
 {
@@ -263,30 +271,54 @@ apply_refresh(struct locked_inode *locked, int64_t now)
 	inode_forget_names(locked->inode, locked->account, now);
 }
 
+static void
+set_age(struct meta_inode *inode, int64_t age, int64_t now)
+{
+	if (age > 0)
+		inode->ctime_reached_at = MIN(inode->ctime_reached_at, MAX(now - age, 1));
+}
+
+void
+inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t now)
+{
+	fattr3 attributes = inode_attributes(inode);
+
+	set_age(inode, nas_clock_age(clock, &attributes, now), now);
+}
+
+/* Gives the NAS clock `evidence`, plus whatever the difference from the old attributes shows. */
+static void
+store_attributes(struct locked_inode *locked, const fattr3 *attributes, unsigned evidence,
+		 int64_t sent_at, int64_t now)
+{
+	struct nas_clock *clock = locked->export->clock;
+	struct meta_inode *inode = locked->inode;
+
+	if (nfstime_compare(attributes->ctime, inode->ctime) != 0) {
+		evidence |= NAS_CLOCK_CHANGED;
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->mtime, inode->mtime) != 0) {
+		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
+			nas_clock_note_lagging_ctime(clock);
+		inode->ctime_reached_at = now;
+	} else if (nfstime_compare(attributes->atime, inode->atime) > 0) {
+		evidence |= NAS_CLOCK_ACCESSED;
+	}
+	set_age(inode, nas_clock_observe(clock, attributes, evidence, inode->checked_at, now), now);
+	inode_set_attributes(inode, attributes);
+	inode->checked_at = sent_at;
+}
+
 void
 icache_set_attributes(struct locked_inode *locked, const fattr3 *attributes, int64_t sent_at,
 		      int64_t now)
 {
-	struct meta_inode *inode = locked->inode;
-
-	if (nfstime_compare(attributes->ctime, inode->ctime) != 0) {
-		nas_clock_note_change(locked->export->clock, attributes, inode->checked_at, now);
-		inode->ctime_reached_at = now;
-	} else if (nfstime_compare(attributes->mtime, inode->mtime) != 0) {
-		if (attributes->mtime.seconds > attributes->ctime.seconds + 2)
-			nas_clock_note_lagging_ctime(locked->export->clock);
-		inode->ctime_reached_at = now;
-	} else if (nfstime_compare(attributes->atime, inode->atime) > 0) {
-		nas_clock_note_access(locked->export->clock, attributes, now);
-	}
-	inode_set_attributes(inode, attributes);
-	inode->checked_at = sent_at;
-	inode_update_age(inode, locked->export->clock, now);
+	store_attributes(locked, attributes, 0, sent_at, now);
 }
 
 /*
- * Any name in a directory that is new to us, or has changed, may lead to another file by now, or
- * come to do so unseen until this version has settled.
+ * If a directory is new to us or has changed, any name in it may now lead to another file. More
+ * such changes can stay hidden until its version has settled. answer_getattr() uses this time.
  */
 static void
 note_dir_change(const struct locked_inode *locked, int64_t sent_at)
@@ -299,7 +331,10 @@ note_dir_change(const struct locked_inode *locked, int64_t sent_at)
 									    inode->ctime, sent_at));
 }
 
-/* Two calls that overlap may be carried out in either order. */
+/*
+ * The NAS may execute overlapping calls in either order, so only a later ctime proves that such a
+ * reply is the newer one.
+ */
 static bool
 is_outdated(const struct meta_inode *inode, const fattr3 *attributes, int64_t sent_at)
 {
@@ -307,29 +342,33 @@ is_outdated(const struct meta_inode *inode, const fattr3 *attributes, int64_t se
 	       nfstime_compare(attributes->ctime, inode->ctime) <= 0;
 }
 
-bool
-icache_update(struct locked_inode *locked, const fattr3 *attributes,
-	      const struct dir_location *where, int64_t sent_at, int64_t now)
+/* Handles attributes for a handle that has no inode. */
+static bool
+add_inode(struct locked_inode *locked, const fattr3 *attributes, const struct dir_location *where,
+	  int64_t sent_at, int64_t now)
+{
+	int64_t age =
+		nas_clock_observe(locked->export->clock, attributes, NAS_CLOCK_SAMPLE, 0, now);
+
+	if (!icache_unchanged_since(locked, sent_at) ||
+	    !icache_create(locked, attributes, where, sent_at, now))
+		return false;
+	set_age(locked->inode, age, now);
+	note_dir_change(locked, sent_at);
+	return true;
+}
+
+/* Returns false if the reply may be outdated. Otherwise drops what its attributes supersede. */
+static bool
+accept_version(struct locked_inode *locked, const fattr3 *attributes, bool same_version,
+	       int64_t sent_at, int64_t now)
 {
 	bool unchanged = icache_unchanged_since(locked, sent_at);
 	struct meta_inode *inode = locked->inode;
-	fattr3 known;
 
-	nas_clock_sample(locked->export->clock, attributes, now);
-	if (inode != NULL && unchanged && inode->type != attributes->type)
-		remove_inode(locked);
-	if (locked->inode == NULL) {
-		if (!unchanged || !icache_create(locked, attributes, where, sent_at, now))
-			return false;
-		inode_update_age(locked->inode, locked->export->clock, now);
-		note_dir_change(locked, sent_at);
-		return true;
-	}
-
-	known = inode_attributes(inode);
-	if (!version_equal(&known, attributes)) {
+	if (!same_version) {
 		if (!unchanged || is_outdated(inode, attributes, sent_at)) {
-			/* The client may have been shown a later state than ours. */
+			/* The client may now have seen a later version than the cached one. */
 			inode->needs_revalidation |=
 				nfstime_compare(attributes->ctime, inode->ctime) >= 0;
 			return false;
@@ -340,11 +379,35 @@ icache_update(struct locked_inode *locked, const fattr3 *attributes,
 	} else if (was_refreshed(inode)) {
 		apply_refresh(locked, now);
 	}
-	if (inode->needs_revalidation || sent_at > inode->checked_at) {
-		icache_set_attributes(locked, attributes, sent_at, now);
+	return true;
+}
+
+bool
+icache_update(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, int64_t sent_at, int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+	bool same_version, accepted;
+	fattr3 known;
+
+	if (inode != NULL && inode->type != attributes->type &&
+	    icache_unchanged_since(locked, sent_at))
+		remove_inode(locked);
+	if (locked->inode == NULL)
+		return add_inode(locked, attributes, where, sent_at, now);
+
+	known = inode_attributes(inode);
+	same_version = version_equal(&known, attributes);
+	accepted = accept_version(locked, attributes, same_version, sent_at, now);
+	if (accepted && (inode->needs_revalidation || sent_at > inode->checked_at)) {
+		store_attributes(locked, attributes, NAS_CLOCK_SAMPLE, sent_at, now);
 		inode->needs_revalidation = false;
+	} else {
+		nas_clock_sample(locked->export->clock, attributes, now);
 	}
-	if (!version_equal(&known, attributes))
+	if (!accepted)
+		return false;
+	if (!same_version)
 		note_dir_change(locked, sent_at);
 	if (where != NULL)
 		icache_set_location(locked, where, inode->nlink > 1, sent_at);
@@ -379,16 +442,6 @@ icache_forget(struct locked_inode *locked, int64_t now)
 	remove_inode(locked);
 }
 
-void
-inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t now)
-{
-	fattr3 attributes = inode_attributes(inode);
-	int64_t age = nas_clock_age(clock, &attributes, now);
-
-	if (age > 0)
-		inode->ctime_reached_at = MIN(inode->ctime_reached_at, MAX(now - age, 1));
-}
-
 int64_t
 icache_checked_at(const struct locked_inode *locked)
 {
@@ -415,7 +468,7 @@ icache_attrs_valid(const struct locked_inode *locked, int64_t now)
 
 	if (icache_checked_at(locked) == 0 || !inode->dir->policy->cache)
 		return false;
-	/* Another thread's clock may be a moment ahead. */
+	/* `checked_at` may come from another thread that read the clock slightly later. */
 	since_check = MAX(now - inode->checked_at, 0);
 	if (since_check >= MIN(locked->export->max_ttl, inode->dir->policy->ttl))
 		return false;
@@ -428,7 +481,10 @@ icache_attrs_valid(const struct locked_inode *locked, int64_t now)
 static bool
 names_have_expired(const struct names *names, const struct meta_policy *policy, int64_t now)
 {
-	/* On some NASes a directory's times do not move when its names change. */
+	/*
+	 * On some NASes a directory's times do not change with its names, so names expire on their
+	 * own.
+	 */
 	if (MAX(now - names->read_at, 0) >= policy->ttl)
 		return true;
 	return names->unverified_since != 0 && names->listed_count < SMALL_DIR_NAMES &&
@@ -439,7 +495,7 @@ struct names *
 icache_names(struct locked_inode *locked, int64_t now)
 {
 	struct meta_inode *inode = locked->inode;
-	struct names *names = inode != NULL && inode->extras != NULL ? inode->extras->names : NULL;
+	struct names *names = inode_names(inode);
 
 	if (names == NULL || !names_have_expired(names, inode->dir->policy, now))
 		return names;
@@ -448,20 +504,27 @@ icache_names(struct locked_inode *locked, int64_t now)
 }
 
 bool
-icache_is_settled(const struct locked_inode *locked, int64_t read_at)
+icache_has_age(const struct locked_inode *locked, int64_t age, int64_t at)
 {
 	struct meta_inode *inode = locked->inode;
-	int64_t margin = nas_clock_margin(locked->export->clock, inode->ctime, read_at);
 
-	if (read_at - inode->ctime_reached_at < margin)
-		inode_update_age(inode, locked->export->clock, read_at);
-	return read_at - inode->ctime_reached_at >= margin;
+	if (at - inode->ctime_reached_at < age)
+		inode_update_age(inode, locked->export->clock, at);
+	return at - inode->ctime_reached_at >= age;
+}
+
+bool
+icache_is_settled(const struct locked_inode *locked, int64_t read_at)
+{
+	int64_t margin = nas_clock_margin(locked->export->clock, locked->inode->ctime, read_at);
+
+	return icache_has_age(locked, margin, read_at);
 }
 
 bool
 icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
 {
-	/* Where no change is ever to show, a hidden one does no harm until a refresh. */
+	/* If directories never expire, other hosts' changes show only after a refresh anyway. */
 	return icache_is_settled(locked, read_at) ||
 	       policy_dir_timeout(locked->inode->dir->policy) == META_FOREVER;
 }
@@ -469,7 +532,10 @@ icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
 bool
 icache_may_cache_acl(const struct locked_inode *locked, int64_t read_at)
 {
-	/* As for names. Where `ttl` is forever, no answer about permissions expires either. */
+	/*
+	 * If `ttl` is forever, cached permissions never expire, so a hidden change makes no
+	 * difference.
+	 */
 	return icache_is_settled(locked, read_at) ||
 	       locked->inode->dir->policy->ttl == META_FOREVER;
 }

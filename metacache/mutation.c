@@ -1,18 +1,26 @@
-/* Brings the cache up to date with our own mutations, from the NAS's replies. */
+/*
+ * Updates the cache from the replies to our own mutations. Any thread may call these functions.
+ *
+ * A reply is applied only if no other mutation of the object overlapped it. A directory also keeps
+ * its names, with the mutation's edits, if the pre-operation attributes match the cached ones. In
+ * all other cases the object is invalidated. A mutation without a reply has the status
+ * NFS3ERR_SERVERFAULT here, and may or may not have been executed.
+ */
 
 #include <string.h>
 
 #include "metacache/icache_evict.h"
 
-/* What a mutation did to one name. */
+/* A name_edit is what a mutation did to one name. */
 struct name_edit {
 	const char *text;
-	bool existed;   /* as far as is known */
-	nfs_fh3 handle; /* to which it now leads; of size 0 if that is not known */
+	bool existed;   /* the name is known to have existed before */
+	nfs_fh3 handle; /* its new object; size 0 if unknown */
 	uint64_t fileid;
 	bool removed;
 };
 
+/* A meta_mutation is the state of one call of metacache_end_mutation(). */
 struct meta_mutation {
 	struct meta_export *export;
 	struct call *call;
@@ -21,7 +29,7 @@ struct meta_mutation {
 	int64_t sent_at, now;
 };
 
-/* The second handle, unless it is the first again. */
+/* Returns the call's second handle, or NULL if it has none or that equals the first. */
 static const nfs_fh3 *
 other_handle(const struct call *call)
 {
@@ -47,7 +55,10 @@ metacache_begin_mutation(struct meta_export *export, const struct call *call)
 		begin_on_handle(export, other_handle(call));
 }
 
-/* Takes the attributes from after the change, if nothing else can have come between. */
+/*
+ * Replaces the inode's version with `after`, or invalidates it if another change may have
+ * intervened.
+ */
 static void
 apply_post_op_attributes(const struct meta_mutation *mutation, struct locked_inode *locked,
 			 const fattr3 *after, const struct dir_location *where)
@@ -71,7 +82,7 @@ is_listed(const struct names *names, const char *text, struct name_entry *name)
 	return names_find(names, text, strlen(text), name) && name_entry_in_listing(name);
 }
 
-/* Returns false if the listing cannot be kept. */
+/* Applies one edit. Returns false if the names must be dropped. */
 static bool
 apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *edit)
 {
@@ -83,7 +94,10 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 					0 };
 	bool listed = is_listed(names, edit->text, &old);
 
-	/* On an export that ignores case, the listing has it in another spelling. */
+	/*
+	 * The name existed but is not listed, so the export ignores case and lists another
+	 * spelling.
+	 */
 	if (edit->existed && !listed && names->listed_count > 0)
 		return false;
 	if (edit->removed) {
@@ -92,11 +106,14 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 	}
 	if (edit->handle.data.data_len == 0 || (!names->complete && names->last_cookie != 0))
 		return false;
-	/* Moved to the front, a name would be missed by a reader who is past that. */
+	/*
+	 * A listed name keeps its position. If it moved to the front, a client past there would
+	 * miss it.
+	 */
 	return listed ? names_set_handle(names, &name) : names_add(names, owner, &name);
 }
 
-/* Whether the NAS's refusal agrees with the listing. */
+/* Returns true if the error `status` is consistent with the cached listing. */
 static bool
 failure_matches_names(const struct names *names, const struct name_edit *edit, nfsstat3 status)
 {
@@ -108,6 +125,9 @@ failure_matches_names(const struct names *names, const struct name_edit *edit, n
 	return status != NFS3ERR_NOENT || !listed;
 }
 
+/*
+ * Applies the edits, or checks them against an error. Returns false if the names must be dropped.
+ */
 static bool
 edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 	   const struct name_edit *edits, size_t count)
@@ -116,10 +136,12 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 
 	if (names == NULL)
 		return true;
-	/* The rest of the listing would be asked for with a verifier from before the change. */
+	/*
+	 * The rest of the listing would be requested with a cookie verifier from before the change.
+	 */
 	if (mutation->status == NFS3_OK && !names->complete && names_have_verifier(names))
 		return false;
-	/* Any of those may be this name in another case. */
+	/* If the export ignores case, any unlisted name may be another spelling of this one. */
 	if (mutation->status != NFS3ERR_ACCES && mutation->status != NFS3ERR_ROFS)
 		names_forget_unlisted(names);
 	for (size_t i = 0; i < count; i++)
@@ -128,7 +150,10 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 					  &edits[i])
 			    : !failure_matches_names(names, &edits[i], mutation->status))
 			return false;
-	/* Another host's change within the same tick of the NAS's clock would never show. */
+	/*
+	 * Another host's change within the same tick of the NAS's clock would not show in the
+	 * times.
+	 */
 	if (mutation->status == NFS3_OK && names->unverified_since == 0)
 		names->unverified_since = mutation->now;
 	return !names_mostly_dead(names);
@@ -143,7 +168,33 @@ may_have_removed_name(const struct meta_mutation *mutation)
 	       (mutation->status == NFS3_OK || mutation->status == NFS3ERR_SERVERFAULT);
 }
 
-/* Returns a hold of the directory's place, or NULL. */
+/*
+ * Returns true if nothing but this mutation has changed the directory since it was cached. Its
+ * other names and its access entries are then still right.
+ */
+static bool
+is_only_change(const struct meta_mutation *mutation, const struct locked_inode *locked,
+	       unsigned part)
+{
+	const fattr3 *after = reply_optional_attributes(mutation->parts.after[part]);
+	const struct meta_inode *inode = locked->inode;
+	fattr3 known;
+
+	if (inode == NULL || after == NULL || !icache_unchanged_since(locked, mutation->sent_at) ||
+	    inode->checked_at < inode->dir->refreshed_at)
+		return false;
+	known = inode_attributes(inode);
+	if (mutation->status != NFS3_OK)
+		return version_equal(&known, after);
+	return version_matches_pre_op(&known, mutation->parts.before[part]) &&
+	       known.type == after->type && known.mode == after->mode && known.uid == after->uid &&
+	       known.gid == after->gid;
+}
+
+/*
+ * Ends the mutation on a directory, whose attributes are at index `part` of the reply's parts.
+ * Returns a reference to its meta_dir, or NULL.
+ */
 static struct meta_dir *
 end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned part,
 	   const struct name_edit *edits, size_t count)
@@ -151,19 +202,15 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 	struct locked_inode locked = icache_lock(mutation->export, handle);
 	const fattr3 *after = reply_optional_attributes(mutation->parts.after[part]);
 	struct meta_inode *inode = locked.inode;
-	fattr3 known = inode != NULL ? inode_attributes(inode) : (fattr3){ 0 };
 
 	locked.tracker->mutations--;
-	/* After another change, the name may not lead where it did when it was looked up. */
+	/*
+	 * After an overlapping change, the name may have had another object than `name_handles`
+	 * says. So revalidate the whole subtree.
+	 */
 	if (may_have_removed_name(mutation) && !icache_unchanged_since(&locked, mutation->sent_at))
 		dirtree_mark(&mutation->export->tree, locked.key, false, mutation->now);
-	if (inode != NULL && after != NULL && icache_unchanged_since(&locked, mutation->sent_at) &&
-	    inode->checked_at >= inode->dir->refreshed_at && known.type == after->type &&
-	    known.mode == after->mode && known.uid == after->uid && known.gid == after->gid &&
-	    (mutation->status == NFS3_OK
-		     ? version_matches_pre_op(&known, mutation->parts.before[part])
-		     : version_equal(&known, after))) {
-		/* The change is all that has happened, so the rest of what is known holds. */
+	if (is_only_change(mutation, &locked, part)) {
 		if (!edit_names(mutation, &locked, edits, count))
 			inode_forget_names(inode, locked.account, mutation->now);
 		icache_set_attributes(&locked, after, mutation->sent_at, mutation->now);
@@ -178,17 +225,10 @@ end_on_dir(const struct meta_mutation *mutation, const nfs_fh3 *handle, unsigned
 }
 
 static void
-release_dir(const struct meta_mutation *mutation, struct meta_dir *dir)
-{
-	if (dir != NULL)
-		dirtree_release(&mutation->export->tree, dir);
-}
-
-static void
 end_on_object(const struct meta_mutation *mutation)
 {
 	struct locked_inode locked = icache_lock(mutation->export, &mutation->call->args.handle);
-	/* NFS-Ganesha's reply to SETACL has attributes without their fsid. */
+	/* NFS-Ganesha's reply to SETACL has attributes that lack the fsid, so ignore them. */
 	const fattr3 *after = mutation->call->proc->id != PROC_SETACL
 				      ? reply_optional_attributes(mutation->parts.after[0])
 				      : NULL;
@@ -198,7 +238,10 @@ end_on_object(const struct meta_mutation *mutation)
 	icache_unlock(&locked);
 }
 
-/* Returns false if it is not known what a name leads to. Nothing is a handle of size 0. */
+/*
+ * Returns true if the cache knows what the name refers to. `object` keeps size 0 if the name is
+ * absent.
+ */
 static bool
 find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 		 struct handle *object)
@@ -217,15 +260,16 @@ find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 }
 
 /*
- * A CREATE may have truncated a file without saying which. So may one that failed: Ganesha
- * truncates first, and then refuses to set the mode.
+ * A CREATE may have truncated a file without returning its handle. That includes a failed CREATE:
+ * NFS-Ganesha truncates first, and then refuses to set the mode. If `object` is NULL the file is
+ * unknown, so all files in the directory are refreshed.
  */
 static void
 invalidate_truncated(const struct meta_mutation *mutation, const struct handle *object)
 {
 	if (object == NULL) {
 		dirtree_mark_files(&mutation->export->tree,
-				   icache_key(&mutation->call->args.handle), mutation->now);
+				   handle_hash(&mutation->call->args.handle), mutation->now);
 	} else if (object->size > 0) {
 		nfs_fh3 handle = handle_view(object);
 		struct locked_inode locked = icache_lock(mutation->export, &handle);
@@ -250,7 +294,7 @@ end_create(const struct meta_mutation *mutation)
 	struct name_edit edit = { .text = where->name };
 	struct meta_dir *parent;
 
-	/* An UNCHECKED CREATE that leaves the directory as it was has found the file there. */
+	/* An UNCHECKED CREATE that left the directory unchanged has found an existing file. */
 	edit.existed = mutation->call->proc->id == NFS3_CREATE &&
 		       mutation->call->args.create.how.mode == UNCHECKED &&
 		       dir_attributes != NULL &&
@@ -270,17 +314,17 @@ end_create(const struct meta_mutation *mutation)
 	} else if (truncates) {
 		invalidate_truncated(mutation, name_known ? &object : NULL);
 	}
-	release_dir(mutation, parent);
+	dirtree_release(&mutation->export->tree, parent);
 }
 
-/* An object has lost a name, and with it a link or its life. */
+/* Handles an object that may have lost a name. If that was its last, the inode is freed. */
 static void
-forget_object(const struct meta_mutation *mutation, const struct handle *named)
+forget_object(const struct meta_mutation *mutation, const struct handle *object)
 {
-	nfs_fh3 handle = handle_view(named);
+	nfs_fh3 handle = handle_view(object);
 	struct locked_inode locked;
 
-	if (named->size == 0)
+	if (object->size == 0)
 		return;
 	locked = icache_lock(mutation->export, &handle);
 	if (mutation->status == NFS3_OK &&
@@ -292,16 +336,19 @@ forget_object(const struct meta_mutation *mutation, const struct handle *named)
 }
 
 static void
-end_remove(const struct meta_mutation *mutation, const struct handle *named)
+end_remove(const struct meta_mutation *mutation, const struct handle *object)
 {
 	const diropargs3 *where = &mutation->call->args.name;
 	struct name_edit edit = { .text = where->name, .existed = true, .removed = true };
 
-	forget_object(mutation, named);
-	release_dir(mutation, end_on_dir(mutation, &where->dir, 0, &edit, 1));
+	forget_object(mutation, object);
+	dirtree_release(&mutation->export->tree, end_on_dir(mutation, &where->dir, 0, &edit, 1));
 }
 
-/* The edit that gives a known object a name. */
+/*
+ * Returns the edit that gives `object` the name `text`. It has no handle if the object is not
+ * cached.
+ */
 static struct name_edit
 make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs_fh3 *object)
 {
@@ -316,10 +363,13 @@ make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs
 	return edit;
 }
 
-/* With no known parent, the object goes to limbo. */
+/*
+ * Records an object's new name after a LINK or RENAME. If `parent` is NULL, it becomes
+ * disconnected.
+ */
 static void
-relocate(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
-	 const char *name, bool linked)
+move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
+	    const char *name, bool is_link)
 {
 	struct dirtree *tree = &mutation->export->tree;
 	struct dir_location where = { parent != NULL ? parent : &tree->disconnected, name,
@@ -328,15 +378,15 @@ relocate(const struct meta_mutation *mutation, const nfs_fh3 *object, struct met
 	struct meta_dir *own_dir = locked.inode == NULL ? dirtree_find(tree, locked.key) : NULL;
 
 	if (locked.inode != NULL)
-		icache_set_location(&locked, &where, linked || locked.inode->nlink > 1,
+		icache_set_location(&locked, &where, is_link || locked.inode->nlink > 1,
 				    mutation->now);
-	else if (own_dir != NULL) /* a directory whose node has gone before the nodes in it */
-		release_dir(mutation, dirtree_attach(tree, locked.key, where.parent, where.name,
+	else if (own_dir != NULL) /* a directory whose inode was evicted before its children */
+		dirtree_release(tree, dirtree_attach(tree, locked.key, where.parent, where.name,
 						     where.size, mutation->now));
-	if (!linked)
+	if (!is_link)
 		icache_invalidate(&locked, mutation->now);
 	icache_unlock(&locked);
-	release_dir(mutation, own_dir);
+	dirtree_release(tree, own_dir);
 }
 
 static void
@@ -351,47 +401,48 @@ end_link(const struct meta_mutation *mutation)
 		return;
 	parent = end_on_dir(mutation, &args->link.dir, 1, &edit, 1);
 	if (mutation->status == NFS3_OK)
-		relocate(mutation, &args->file, parent, args->link.name, true);
-	release_dir(mutation, parent);
+		move_object(mutation, &args->file, parent, args->link.name, true);
+	dirtree_release(&mutation->export->tree, parent);
 }
 
 static void
-end_rename(const struct meta_mutation *mutation, const struct handle named[2])
+end_rename(const struct meta_mutation *mutation, const struct handle name_handles[2])
 {
 	const RENAME3args *args = &mutation->call->args.rename;
-	nfs_fh3 source = handle_view(&named[0]);
+	nfs_fh3 source = handle_view(&name_handles[0]);
 	struct name_edit edits[] = { { .text = args->from.name, .existed = true, .removed = true },
 				     { .text = args->to.name } };
-	bool same_object = named[0].size > 0 && handle_matches(&named[1], &source);
+	bool same_object = name_handles[0].size > 0 && handle_matches(&name_handles[1], &source);
 	struct meta_dir *parent;
 
 	/*
-	 * Between two names of one object, a RENAME may do nothing or change the case. No edit can
-	 * say that, so these make the listing go.
+	 * A RENAME between two names of one object may do nothing, or change the case. No edit can
+	 * express that, so leave the edits without a handle, which drops the names.
 	 */
 	if (same_object)
 		edits[0].removed = false;
-	else if (named[0].size > 0)
+	else if (name_handles[0].size > 0)
 		edits[1] = make_name_edit(mutation, args->to.name, &source);
-	edits[1].existed = named[1].size > 0;
+	edits[1].existed = name_handles[1].size > 0;
 	if (!same_object)
-		forget_object(mutation, &named[1]);
+		forget_object(mutation, &name_handles[1]);
 	if (other_handle(mutation->call) == NULL) {
 		parent = end_on_dir(mutation, &args->to.dir, 0, edits, 2);
 	} else {
-		release_dir(mutation, end_on_dir(mutation, &args->from.dir, 0, &edits[0], 1));
+		dirtree_release(&mutation->export->tree,
+				end_on_dir(mutation, &args->from.dir, 0, &edits[0], 1));
 		parent = end_on_dir(mutation, &args->to.dir, 1, &edits[1], 1);
 	}
-	if (named[0].size > 0 && mutation->status == NFS3_OK)
-		relocate(mutation, &source, parent, args->to.name, false);
-	else if (named[0].size > 0 && mutation->status == NFS3ERR_SERVERFAULT)
-		relocate(mutation, &source, NULL, args->to.name, false);
-	release_dir(mutation, parent);
+	if (name_handles[0].size > 0 && mutation->status == NFS3_OK)
+		move_object(mutation, &source, parent, args->to.name, false);
+	else if (name_handles[0].size > 0 && mutation->status == NFS3ERR_SERVERFAULT)
+		move_object(mutation, &source, NULL, args->to.name, false);
+	dirtree_release(&mutation->export->tree, parent);
 }
 
 void
 metacache_end_mutation(struct meta_export *export, const struct call *call, struct reply *reply,
-		       const struct handle named[2], int64_t sent_at, int64_t now)
+		       const struct handle name_handles[2], int64_t sent_at, int64_t now)
 {
 	struct meta_mutation mutation = {
 		export, (struct call *)call, { .child = NULL }, NFS3ERR_SERVERFAULT, sent_at, now
@@ -406,9 +457,9 @@ metacache_end_mutation(struct meta_export *export, const struct call *call, stru
 	if (proc_creates(call->proc))
 		end_create(&mutation);
 	else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR)
-		end_remove(&mutation, &named[0]);
+		end_remove(&mutation, &name_handles[0]);
 	else if (proc == NFS3_RENAME)
-		end_rename(&mutation, named);
+		end_rename(&mutation, name_handles);
 	else if (proc == NFS3_LINK)
 		end_link(&mutation);
 	else

@@ -6,22 +6,29 @@
 
 #include "metacache/hashtable.h"
 
-/* A reference is a chunk's number and an offset in it, plus one so that 0 means none. */
+/*
+ * Entries are appended to chunks, in listing order. A `ref` is 32 bits that encode a chunk's index
+ * and an offset in it, plus one so that 0 means none.
+ */
 #define ALIGNMENT 8
 #define CHUNK_SIZE 16384
 #define OFFSETS_PER_CHUNK (CHUNK_SIZE / ALIGNMENT)
 #define MAX_CHUNKS (UINT32_MAX / OFFSETS_PER_CHUNK)
 
-/* Our cookies are this plus a number. One of the NAS's hits the range once in 2^39. */
+/*
+ * A local cookie is this base plus a number. A random cookie of the NAS falls into that range once
+ * in 2^39.
+ */
 #define LOCAL_COOKIE_BASE UINT64_C(0x7e5f9c3a1d000000)
 #define MAX_ADDED 0xffffffU
 
+/* This allowance keeps a few removals from dropping the names of a small directory. */
 #define MAX_DEAD_SLACK 4096
 
 struct packed_name {
-	uint64_t cookie; /* or the epoch, outside the listing */
+	uint64_t cookie; /* for an unlisted name, its generation */
 	uint64_t fileid;
-	uint32_t next; /* in its bucket */
+	uint32_t next; /* ref of the next entry in the bucket */
 	uint8_t kind, dead, handle_size, text_size;
 	char bytes[]; /* the handle, then the text */
 };
@@ -29,7 +36,7 @@ struct packed_name {
 struct names_chunk {
 	char *data;
 	uint32_t size, capacity;
-	uint64_t min_cookie, max_cookie; /* of the NAS's cookies in it */
+	uint64_t min_cookie, max_cookie; /* of the NAME_LISTED entries */
 };
 
 static size_t
@@ -51,10 +58,10 @@ entry_in(const struct names_chunk *chunk, uint32_t offset)
 }
 
 static struct packed_name *
-entry_at(const struct names *names, uint32_t reference)
+entry_at(const struct names *names, uint32_t ref)
 {
-	return entry_in(&names->chunks[(reference - 1) / OFFSETS_PER_CHUNK],
-			(reference - 1) % OFFSETS_PER_CHUNK * ALIGNMENT);
+	return entry_in(&names->chunks[(ref - 1) / OFFSETS_PER_CHUNK],
+			(ref - 1) % OFFSETS_PER_CHUNK * ALIGNMENT);
 }
 
 static bool
@@ -89,7 +96,7 @@ resize(struct names *names, struct mem_owner owner, void *memory, size_t size, s
 	return memory;
 }
 
-/* Returns the array with room for one more than `count`, or NULL. */
+/* Returns `array`, grown if needed to hold more than `count` items, or NULL if memory is short. */
 static void *
 grow_array(struct names *names, struct mem_owner owner, void *array, size_t item_size,
 	   uint32_t count, uint32_t *capacity)
@@ -108,7 +115,7 @@ struct names *
 names_new(struct mem_owner owner)
 {
 	static _Atomic uint64_t serial;
-	struct names *names = mem_account_realloc(owner, NULL, 0, sizeof(*names));
+	struct names *names = mem_account_alloc(owner, sizeof(*names));
 
 	if (names != NULL)
 		*names = (struct names){ .serial = ++serial,
@@ -122,12 +129,11 @@ names_free(struct names *names, struct mem_owner owner)
 	if (names == NULL)
 		return;
 	for (uint32_t i = 0; i < names->chunk_count; i++)
-		mem_account_realloc(owner, names->chunks[i].data, names->chunks[i].capacity, 0);
-	mem_account_realloc(owner, names->chunks,
-			    names->chunk_capacity * sizeof(struct names_chunk), 0);
-	mem_account_realloc(owner, names->buckets, names->bucket_capacity * sizeof(uint32_t), 0);
-	mem_account_realloc(owner, names->added, names->added_capacity * sizeof(uint32_t), 0);
-	mem_account_realloc(owner, names, sizeof(*names), 0);
+		mem_account_free(owner, names->chunks[i].data, names->chunks[i].capacity);
+	mem_account_free(owner, names->chunks, names->chunk_capacity * sizeof(struct names_chunk));
+	mem_account_free(owner, names->buckets, names->bucket_capacity * sizeof(uint32_t));
+	mem_account_free(owner, names->added, names->added_capacity * sizeof(uint32_t));
+	mem_account_free(owner, names, sizeof(*names));
 }
 
 static uint32_t *
@@ -136,19 +142,19 @@ bucket_of(const struct names *names, const char *text, size_t size)
 	return &names->buckets[hashtable_bucket(XXH3_64bits(text, size), names->bucket_count)];
 }
 
-/* Returns what refers to the entry with this text, or NULL. */
+/* Returns a pointer to the ref of the entry with this text, or NULL. */
 static uint32_t *
 find_reference(const struct names *names, const char *text, size_t size)
 {
 	if (names->bucket_count == 0)
 		return NULL;
-	for (uint32_t *reference = bucket_of(names, text, size); *reference != 0;) {
-		struct packed_name *entry = entry_at(names, *reference);
+	for (uint32_t *ref = bucket_of(names, text, size); *ref != 0;) {
+		struct packed_name *entry = entry_at(names, *ref);
 
 		if (entry->text_size == size &&
 		    memcmp(entry->bytes + entry->handle_size, text, size) == 0)
-			return reference;
-		reference = &entry->next;
+			return ref;
+		ref = &entry->next;
 	}
 	return NULL;
 }
@@ -156,24 +162,24 @@ find_reference(const struct names *names, const char *text, size_t size)
 bool
 names_find(const struct names *names, const char *text, size_t size, struct name_entry *found)
 {
-	const uint32_t *reference = find_reference(names, text, size);
+	const uint32_t *ref = find_reference(names, text, size);
 
-	if (reference == NULL || !is_live(names, entry_at(names, *reference)))
+	if (ref == NULL || !is_live(names, entry_at(names, *ref)))
 		return false;
-	*found = unpack_name(entry_at(names, *reference));
+	*found = unpack_name(entry_at(names, *ref));
 	return true;
 }
 
 void
 names_remove(struct names *names, const char *text, size_t size)
 {
-	uint32_t *reference = find_reference(names, text, size);
+	uint32_t *ref = find_reference(names, text, size);
 	struct packed_name *entry;
 
-	if (reference == NULL)
+	if (ref == NULL)
 		return;
-	entry = entry_at(names, *reference);
-	*reference = entry->next;
+	entry = entry_at(names, *ref);
+	*ref = entry->next;
 	names->entry_count--;
 	if (is_live(names, entry)) {
 		*(is_in_listing(entry) ? &names->listed_bytes : &names->unlisted_bytes) -=
@@ -187,8 +193,8 @@ names_remove(struct names *names, const char *text, size_t size)
 bool
 names_set_handle(struct names *names, const struct name_entry *name)
 {
-	const uint32_t *reference = find_reference(names, name->text, name->size);
-	struct packed_name *entry = reference != NULL ? entry_at(names, *reference) : NULL;
+	const uint32_t *ref = find_reference(names, name->text, name->size);
+	struct packed_name *entry = ref != NULL ? entry_at(names, *ref) : NULL;
 
 	if (entry == NULL || entry->handle_size != name->handle.data.data_len)
 		return false;
@@ -212,22 +218,25 @@ names_mostly_dead(const struct names *names)
 }
 
 static void
-add_to_bucket(struct names *names, uint32_t reference)
+add_to_bucket(struct names *names, uint32_t ref)
 {
-	struct packed_name *entry = entry_at(names, reference);
+	struct packed_name *entry = entry_at(names, ref);
 	uint32_t *bucket = bucket_of(names, entry->bytes + entry->handle_size, entry->text_size);
 
 	entry->next = *bucket;
-	*bucket = reference;
+	*bucket = ref;
 }
 
-/* As table.c does, but with references of half the size. Without room, the chains get longer. */
+/*
+ * Grows by linear hashing like hashtable.c, but with refs, which are half the size of pointers. If
+ * memory is short, the chains just get longer.
+ */
 static void
 add_bucket(struct names *names, struct mem_owner owner)
 {
 	uint32_t *buckets = grow_array(names, owner, names->buckets, sizeof(*buckets),
 				       names->bucket_count, &names->bucket_capacity);
-	uint32_t reference = 0, next;
+	uint32_t ref = 0, next;
 
 	if (buckets == NULL)
 		return;
@@ -235,13 +244,13 @@ add_bucket(struct names *names, struct mem_owner owner)
 	if (names->bucket_count > 0) {
 		size_t parent = hashtable_parent_bucket(names->bucket_count);
 
-		reference = buckets[parent];
+		ref = buckets[parent];
 		buckets[parent] = 0;
 	}
 	buckets[names->bucket_count++] = 0;
-	for (; reference != 0; reference = next) {
-		next = entry_at(names, reference)->next;
-		add_to_bucket(names, reference);
+	for (; ref != 0; ref = next) {
+		next = entry_at(names, ref)->next;
+		add_to_bucket(names, ref);
 	}
 }
 
@@ -261,7 +270,7 @@ add_chunk(struct names *names, struct mem_owner owner)
 	return true;
 }
 
-/* Returns the last chunk, with room for `size` more bytes; or NULL. */
+/* Returns the last chunk, with space for `size` more bytes, or NULL if memory is short. */
 static struct names_chunk *
 reserve_chunk_space(struct names *names, struct mem_owner owner, size_t size)
 {
@@ -276,7 +285,7 @@ reserve_chunk_space(struct names *names, struct mem_owner owner, size_t size)
 	chunk = &names->chunks[names->chunk_count - 1];
 	if (chunk->size + size <= chunk->capacity)
 		return chunk;
-	/* Most directories are small. */
+	/* Most directories are small, so the first chunks grow in small steps. */
 	capacity = names->chunk_count > 4
 			   ? CHUNK_SIZE
 			   : (uint32_t)MIN(chunk->size + chunk->size / 4 + size, CHUNK_SIZE);
@@ -320,7 +329,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 	size_t handle_size = name->handle.data.data_len, size = entry_size(handle_size, name->size);
 	struct names_chunk *chunk;
 	struct packed_name *entry;
-	uint32_t reference;
+	uint32_t ref;
 
 	names_remove(names, name->text, name->size);
 	if (names->entry_count >= names->bucket_count)
@@ -330,7 +339,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 	    (chunk = reserve_chunk_space(names, owner, size)) == NULL)
 		return false;
 
-	reference = (names->chunk_count - 1) * OFFSETS_PER_CHUNK + chunk->size / ALIGNMENT + 1;
+	ref = (names->chunk_count - 1) * OFFSETS_PER_CHUNK + chunk->size / ALIGNMENT + 1;
 	entry = entry_in(chunk, chunk->size);
 	*entry = (struct packed_name){ .cookie = names->generation,
 				       .fileid = name->fileid,
@@ -341,7 +350,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 		memcpy(entry->bytes, name->handle.data.data_val, handle_size);
 	memcpy(entry->bytes + handle_size, name->text, name->size);
 	chunk->size += (uint32_t)size;
-	add_to_bucket(names, reference);
+	add_to_bucket(names, ref);
 	names->entry_count++;
 	names->listed_count += is_in_listing(entry);
 	*(is_in_listing(entry) ? &names->listed_bytes : &names->unlisted_bytes) += size;
@@ -351,7 +360,7 @@ names_add(struct names *names, struct mem_owner owner, const struct name_entry *
 		chunk->min_cookie = MIN(chunk->min_cookie, name->cookie);
 		chunk->max_cookie = MAX(chunk->max_cookie, name->cookie);
 	} else if (name->kind == NAME_ADDED) {
-		names->added[names->added_count++] = reference;
+		names->added[names->added_count++] = ref;
 		entry->cookie = LOCAL_COOKIE_BASE + names->added_count;
 	}
 	return true;
@@ -378,7 +387,10 @@ seek_in_chunk(const struct names_chunk *chunk, uint64_t cookie, uint32_t *offset
 	return false;
 }
 
-/* Most servers' cookies rise, which rules out all chunks but one. Else the last one is a guide. */
+/*
+ * Most servers' cookies ascend, so the cookie ranges rule out all chunks but one. For other
+ * servers, the search starts at the chunk of the previous seek.
+ */
 bool
 names_seek(struct names *names, uint64_t cookie, struct names_cursor *cursor)
 {
@@ -404,9 +416,9 @@ names_next(const struct names *names, struct names_cursor *cursor, struct name_e
 	struct packed_name *entry;
 
 	while (cursor->added < names->added_count) {
-		uint32_t reference = names->added[cursor->added++];
+		uint32_t ref = names->added[cursor->added++];
 
-		if (reference != 0 && !(entry = entry_at(names, reference))->dead) {
+		if (ref != 0 && !(entry = entry_at(names, ref))->dead) {
 			*name = unpack_name(entry);
 			return true;
 		}

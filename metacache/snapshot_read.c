@@ -1,4 +1,7 @@
-/* Reads the seal and the snapshot. What the cache has learnt in the meantime comes first. */
+/*
+ * Loads the seal and the snapshot. Workers use the cache meanwhile, and what they have cached or
+ * changed takes precedence over the saved state. One thread at a time may use a reader.
+ */
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +15,10 @@
 
 #define DAMAGED "it is damaged"
 
-/* A volume of the saved run. */
+/* A saved_export maps an export of the saved run to this run. */
 struct saved_export {
-	struct meta_export *export; /* NULL if it has gone, or is another NAS now */
-	uint16_t *user_numbers;     /* the new numbers, by the old */
+	struct meta_export *export; /* NULL if it is gone, or has another root now */
+	uint16_t *user_numbers;     /* indexed by the saved number */
 };
 
 struct held_dir {
@@ -28,14 +31,17 @@ struct snapshot_reader {
 	struct unpacker unpacker;
 	uint32_t format;
 	int64_t started_at;
-	int64_t sealed_snapshot; /* when the snapshot that the seal is for was begun; or 0 */
+	int64_t sealed_begun_at; /* `begun_at` of the seal; 0 if there is no matching seal */
 	bool changed[ICACHE_SHARDS * ICACHE_TRACKERS];
 	struct saved_export exports[UINT8_MAX + 1];
-	struct held_dir *dirs; /* kept for their nodes */
+	struct held_dir *dirs; /* references that keep the tree until its inodes are loaded */
 	size_t dir_count, dir_capacity;
-	struct cached_acl *acls[ACL_NUMBERS]; /* holds, by the saved run's numbers */
+	struct cached_acl *acls[ACL_NUMBERS]; /* references, by the saved numbers */
 
-	/* The directory whose names are being read. Until whole, they count as a guest's. */
+	/*
+	 * These describe the directory whose names are being read. The names are charged as
+	 * probationary until end_names() attaches them.
+	 */
 	struct names *names;
 	struct meta_export *names_export;
 	struct handle names_handle;
@@ -93,6 +99,7 @@ read_word(struct snapshot_reader *reader)
 	return (uint32_t)read_number(reader, 4);
 }
 
+/* Rejects times so large that arithmetic on them could overflow. */
 static int64_t
 read_time(struct snapshot_reader *reader)
 {
@@ -126,6 +133,8 @@ read_header(struct snapshot_reader *reader, FILE *file, uint64_t magic, int64_t 
 	reader->format = read_word(reader);
 	if (reader->format > SNAPSHOT_FORMAT)
 		return "its format is that of a later release";
+	if (reader->format < SNAPSHOT_OLDEST_FORMAT)
+		return "its format is too old";
 	*begun_at = read_time(reader);
 	return NULL;
 }
@@ -202,10 +211,12 @@ read_dir(struct snapshot_reader *reader)
 	parent = dirtree_find(&export->tree, parent_key);
 	dir = parent != NULL ? dirtree_attach(&export->tree, key, parent, name, size, 0)
 			     : dirtree_find(&export->tree, key);
-	if (parent != NULL)
-		dirtree_release(&export->tree, parent);
+	dirtree_release(&export->tree, parent);
 	if (dir != NULL) {
-		/* What aged under the old settings must not gain the trust of the new. */
+		/*
+		 * Attributes that aged under the old settings must not gain the longer TTL of the
+		 * new ones.
+		 */
 		bool laxer = dir->policy->ttl > ttl || dir->policy->dir_ttl > dir_ttl;
 
 		dir->refreshed_at = laxer ? reader->started_at : refreshed_at;
@@ -236,7 +247,7 @@ snapshot_read_seal(struct snapshot_reader *reader, FILE *file)
 	const char *errmsg = read_header(reader, file, SNAPSHOT_SEAL_MAGIC, &begun_at);
 
 	if (errmsg == NULL && read_time(reader) > reader->started_at)
-		errmsg = "it was written at a later time than the clock now shows";
+		errmsg = "its timestamp is in the future; the system clock has gone back";
 	while (errmsg == NULL && unpack_more(unpacker)) {
 		uint64_t kind = read_number(reader, 1);
 
@@ -256,7 +267,7 @@ snapshot_read_seal(struct snapshot_reader *reader, FILE *file)
 	unpack_finish(unpacker);
 	if (errmsg == NULL && unpacker->failed)
 		errmsg = DAMAGED;
-	reader->sealed_snapshot = errmsg == NULL ? begun_at : 0;
+	reader->sealed_begun_at = errmsg == NULL ? begun_at : 0;
 	return errmsg;
 }
 
@@ -285,7 +296,7 @@ read_attributes(struct snapshot_reader *reader)
 	return found;
 }
 
-/* Gives them to the node, if there is one that may have them. */
+/* Reads an inode's access entries, and discards them if `inode` is NULL. */
 static void
 read_access_entries(struct snapshot_reader *reader, const struct saved_export *saved,
 		    struct meta_inode *inode)
@@ -304,7 +315,7 @@ read_access_entries(struct snapshot_reader *reader, const struct saved_export *s
 	}
 }
 
-/* Whether the object has been left alone since the snapshot was begun, as far as is known. */
+/* Returns true if neither the seal nor this run knows of a change since the snapshot was begun. */
 static bool
 is_unchanged(const struct snapshot_reader *reader, const struct locked_inode *locked)
 {
@@ -324,7 +335,7 @@ read_acl_ref(struct snapshot_reader *reader)
 static void
 read_acl(struct snapshot_reader *reader)
 {
-	struct acl_cache *acl_cache = &reader->cache->acls;
+	struct acl_cache *acls = &reader->cache->acls;
 	struct cached_acl **held = read_acl_ref(reader);
 	struct acl_value acl = { .status = (nfsstat3)read_word(reader) };
 	size_t size, covered;
@@ -335,8 +346,8 @@ read_acl(struct snapshot_reader *reader)
 	reader->unpacker.failed |= (acl.status != NFS3_OK && acl.status != NFS3ERR_NOTSUPP) ||
 				   !acl_mask_is_whole(acl.mask) ||
 				   !shape_check("LL", acl.lists.data, &covered) || covered != size;
-	acl_cache_release(acl_cache, *held);
-	*held = reader->unpacker.failed ? NULL : acl_cache_add(acl_cache, &acl);
+	acl_cache_release(acls, *held);
+	*held = reader->unpacker.failed ? NULL : acl_cache_add(acls, &acl);
 }
 
 static void
@@ -347,7 +358,7 @@ read_inode(struct snapshot_reader *reader)
 	uint64_t dir_key = read_number(reader, 8), flags = read_number(reader, 1);
 	struct cached_acl *acl = (flags & SAVED_FLAG_HAS_ACL) != 0 ? *read_acl_ref(reader) : NULL;
 	int64_t checked_at = read_time(reader), seen_at = read_time(reader);
-	int64_t stamped_by = reader->format >= 3 ? read_time(reader) : 0;
+	int64_t reached_at = reader->format >= 3 ? read_time(reader) : 0;
 	fattr3 attributes = read_attributes(reader);
 	size_t size;
 	const char *target = unpack_bytes(&reader->unpacker, WIRE_MAX_STRING + 1, &size);
@@ -361,7 +372,7 @@ read_inode(struct snapshot_reader *reader)
 		read_access_entries(reader, saved, NULL);
 		return;
 	}
-	if (reader->sealed_snapshot != 0)
+	if (reader->sealed_begun_at != 0)
 		where.parent = dirtree_find(&saved->export->tree, dir_key);
 	locked = icache_lock(saved->export, &handle);
 	if (locked.inode == NULL && is_unchanged(reader, &locked) &&
@@ -369,14 +380,20 @@ read_inode(struct snapshot_reader *reader)
 			  where.parent != NULL && attributes.type != NF3DIR ? &where : NULL,
 			  checked_at, reader->started_at)) {
 		locked.inode->seen_at = seen_at;
-		/* The writers of the earlier formats took the ctime for a time of this host. */
-		if (stamped_by == 0)
-			stamped_by = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
-		locked.inode->ctime_reached_at = MIN(stamped_by, reader->started_at);
+		/*
+		 * Format 2 has no such field. Its writer took the ctime for a time on this host's
+		 * clock.
+		 */
+		if (reached_at == 0)
+			reached_at = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
+		locked.inode->ctime_reached_at = MIN(reached_at, reader->started_at);
 		if ((flags & SAVED_FLAG_DIR_CHANGED) != 0 &&
 		    checked_at >= locked.inode->dir->changed_at)
 			locked.inode->dir->changed_at = checked_at + 1;
-		/* Without its place, it is not known whether a refresh has covered it. */
+		/*
+		 * Without the inode's directory from the seal, we cannot tell whether a refresh
+		 * covered it.
+		 */
 		locked.inode->needs_revalidation =
 			(flags & SAVED_FLAG_NEEDS_REVALIDATION) != 0 || where.parent == NULL;
 		sealed_inode = where.parent != NULL ? locked.inode : NULL;
@@ -387,8 +404,7 @@ read_inode(struct snapshot_reader *reader)
 	}
 	read_access_entries(reader, saved, sealed_inode);
 	icache_unlock(&locked);
-	if (where.parent != NULL)
-		dirtree_release(&saved->export->tree, where.parent);
+	dirtree_release(&saved->export->tree, where.parent);
 }
 
 static void
@@ -416,7 +432,9 @@ read_name(struct snapshot_reader *reader)
 	name.fileid = read_number(reader, 8);
 	name.cookie = read_number(reader, 8);
 	reader->unpacker.failed |= kind > NAME_ABSENT;
-	/* A reader may hold one of our cookies across the restart. */
+	/*
+	 * A client may hold a local cookie across the restart, so added names keep their cookies.
+	 */
 	if (reader->names != NULL &&
 	    (reader->unpacker.failed ||
 	     (kind == NAME_ADDED &&
@@ -430,22 +448,25 @@ end_names(struct snapshot_reader *reader)
 {
 	nfs_fh3 handle = handle_view(&reader->names_handle);
 	struct names *names = reader->names;
-	bool whole = read_number(reader, 1) != 0;
-	int64_t doubted_at = read_time(reader);
+	bool complete = read_number(reader, 1) != 0;
+	int64_t unverified_since = read_time(reader);
 	int64_t read_at = reader->format >= 3 ? read_time(reader) : 0;
 	size_t size;
 	const char *verifier = unpack_bytes(&reader->unpacker, NFS3_COOKIEVERFSIZE, &size);
 	struct inode_extras *extras;
 	struct locked_inode locked;
 
-	/* A doubted version may hide a change, and only the seal knows of later refreshes. */
+	/*
+	 * Unverified names may hide a change, and only the seal knows whether they were refreshed
+	 * since.
+	 */
 	if (names == NULL || reader->unpacker.failed ||
-	    (doubted_at != 0 && reader->sealed_snapshot == 0)) {
+	    (unverified_since != 0 && reader->sealed_begun_at == 0)) {
 		drop_names(reader);
 		return;
 	}
-	names->complete = whole;
-	names->unverified_since = doubted_at;
+	names->complete = complete;
+	names->unverified_since = unverified_since;
 	memcpy(names->verifier, verifier, size);
 	locked = icache_lock(reader->names_export, &handle);
 	if (locked.inode != NULL && locked.inode->seen_at == reader->names_seen_at &&
@@ -484,8 +505,8 @@ snapshot_read(struct snapshot_reader *reader, FILE *file, const atomic_bool *sto
 	int64_t begun_at = 0;
 	const char *errmsg = read_header(reader, file, SNAPSHOT_MAGIC, &begun_at);
 
-	if (begun_at != reader->sealed_snapshot)
-		reader->sealed_snapshot = 0;
+	if (begun_at != reader->sealed_begun_at)
+		reader->sealed_begun_at = 0;
 	while (errmsg == NULL && !*stop && unpack_more(unpacker)) {
 		uint64_t kind = read_number(reader, 1);
 

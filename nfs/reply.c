@@ -1,17 +1,20 @@
 #include "nfs/reply.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 
+#include "nfs/byteorder.h"
 #include "nfs/shape.h"
 
 static bool
 status_is_ok(const char *data, size_t size)
 {
-	return size >= 4 && memcmp(data, "\0\0\0\0", 4) == 0;
+	return size >= 4 && get_be32(data) == NFS3_OK;
 }
 
-/* A count that exceeds what was asked would have the client take bytes that are not the file's. */
+/*
+ * Checks what a shape cannot. For example, a READ count above the call's would give the client
+ * bytes that are not the file's.
+ */
 static bool
 results_are_valid(struct reply *reply, const struct call *call)
 {
@@ -158,7 +161,7 @@ reply_parts(struct reply *reply, const struct proc *proc)
 	if (reply->rpc.result != RPC_RESULT_SUCCESS)
 		return parts;
 
-	/* Where only resok is named, resfail begins with the same fields. */
+	/* Where a case uses only resok, resfail begins with the same fields. */
 	switch (proc->id) {
 	case NFS3_LOOKUP:
 		set_lookup_parts(&parts, &results->lookup);
@@ -238,63 +241,53 @@ reply_attributes(struct reply *reply, const struct proc *proc)
 	return reply_optional_attributes(reply_parts(reply, proc).after[0]);
 }
 
-static uint32_t *
-put_word(uint32_t *at, uint32_t value)
+static char *
+put_pair(char *at, uint32_t first, uint32_t second)
 {
-	*at = htonl(value);
-	return at + 1;
+	return put_be32(put_be32(at, first), second);
 }
 
-static uint32_t *
-put_pair(uint32_t *at, uint32_t first, uint32_t second)
-{
-	return put_word(put_word(at, first), second);
-}
-
-static uint32_t *
-put_hyper(uint32_t *at, uint64_t value)
-{
-	return put_pair(at, (uint32_t)(value >> 32), (uint32_t)value);
-}
-
-/* RFC 1813 section 2.6 */
-static uint32_t *
-put_attributes(uint32_t *at, const fattr3 *attributes)
+/* Encodes an fattr3 (RFC 1813 section 2.6). */
+static char *
+put_attributes(char *at, const fattr3 *attributes)
 {
 	at = put_pair(at, attributes->type, attributes->mode);
-	at = put_word(at, attributes->nlink);
+	at = put_be32(at, attributes->nlink);
 	at = put_pair(at, attributes->uid, attributes->gid);
-	at = put_hyper(put_hyper(at, attributes->size), attributes->used);
+	at = put_be64(put_be64(at, attributes->size), attributes->used);
 	at = put_pair(at, attributes->rdev.specdata1, attributes->rdev.specdata2);
-	at = put_hyper(put_hyper(at, attributes->fsid), attributes->fileid);
+	at = put_be64(put_be64(at, attributes->fsid), attributes->fileid);
 	at = put_pair(at, attributes->atime.seconds, attributes->atime.nseconds);
 	at = put_pair(at, attributes->mtime.seconds, attributes->mtime.nseconds);
 	return put_pair(at, attributes->ctime.seconds, attributes->ctime.nseconds);
 }
 
-static uint32_t *
-put_read_head(uint32_t *at, READ3resok *ok, struct iovec *tail)
+static char *
+put_read_head(char *at, READ3resok *ok, struct iovec *tail)
 {
 	const fattr3 *attributes = reply_optional_attributes(&ok->file_attributes);
 
 	*tail = (struct iovec){ ok->data.data_val, ok->data.data_len };
-	at = put_word(at, attributes != NULL);
+	at = put_be32(at, attributes != NULL);
 	if (attributes != NULL)
 		at = put_attributes(at, attributes);
-	return put_word(put_pair(at, ok->count, ok->eof != 0), ok->data.data_len);
+	return put_be32(put_pair(at, ok->count, ok->eof != 0), ok->data.data_len);
 }
 
-/* The two commonest replies, on which libnfs's codecs would spend a tenth of a hit's time. */
+/*
+ * Encodes a successful READ or GETATTR. These are the most common replies, and libnfs's codecs
+ * would take a tenth of the time of a cache hit.
+ */
 static size_t
-encode_success(union proc_results *results, unsigned proc, uint32_t *words, struct iovec *tail)
+encode_success(union proc_results *results, unsigned proc, char *out, struct iovec *tail)
 {
-	uint32_t *at = put_word(words, NFS3_OK);
+	char *at = put_be32(out, NFS3_OK);
 
 	if (proc == NFS3_READ)
 		at = put_read_head(at, &results->read.READ3res_u.resok, tail);
 	else
 		at = put_attributes(at, &results->getattr.GETATTR3res_u.resok.obj_attributes);
-	return (size_t)(at - words) * sizeof(*at);
+	return (size_t)(at - out);
 }
 
 size_t
@@ -310,8 +303,7 @@ reply_encode(struct reply *reply, const struct proc *proc, uint32_t xid, char he
 	if (reply->rpc.result != RPC_RESULT_SUCCESS)
 		return size;
 	if ((proc->id == NFS3_READ || proc->id == NFS3_GETATTR) && results->status == NFS3_OK)
-		return size +
-		       encode_success(results, proc->id, (uint32_t *)(void *)(head + size), tail);
+		return size + encode_success(results, proc->id, head + size, tail);
 	zdrmem_create(&zdr, head + size, (uint32_t)(REPLY_HEAD_MAX - size), ZDR_ENCODE);
 	encoded = proc->results_codec(&zdr, results);
 	assert(encoded);

@@ -4,12 +4,15 @@
 #include <rpc/rpc.h>
 #include <string.h>
 
+#include "nfs/byteorder.h"
+
 _Static_assert(CREDENTIAL_MAX_GROUPS == NGRPS && CREDENTIAL_MAX_MACHINE == MAX_MACHINE_NAME,
 	       "libtirpc decodes straight into a credential");
 _Static_assert((int)RPC_RESULT_SUCCESS == (int)SUCCESS &&
 		       (int)RPC_RESULT_SYSTEM_ERR == (int)SYSTEM_ERR,
-	       "the first verdicts are accept_stat");
+	       "the first values of rpc_result must equal accept_stat");
 
+/* In a call, the procedure follows the XID, direction, RPC version, program and version. */
 #define PROCEDURE_OFFSET 20
 
 static bool
@@ -17,8 +20,7 @@ word_at(const struct buffer *record, size_t index, uint32_t *word)
 {
 	if (record->size < (index + 1) * sizeof(*word))
 		return false;
-	memcpy(word, record->data + index * sizeof(*word), sizeof(*word));
-	*word = ntohl(*word);
+	*word = get_be32(record->data + index * sizeof(*word));
 	return true;
 }
 
@@ -108,6 +110,7 @@ rpc_call_parse_cached(struct buffer *record, struct rpc_header_cache *cache)
 	return true;
 }
 
+/* xdr_replymsg() needs a codec for the results, but libnfs handles those. */
 static bool_t
 skip_results(XDR *xdr, ...)
 {

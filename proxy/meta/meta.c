@@ -10,10 +10,12 @@
 #include "proxy/meta/meta_persist.h"
 #include "proxy/meta/meta_stage.h"
 
+/* Status warns for this long after something did not fit in the cache. */
 #define FULL_WINDOW (10 * MINUTE)
 #define MAX_FILES_TO_FREE 100000
 
-_Static_assert(CONFIG_FOREVER == META_FOREVER && SECOND == META_SECOND, "times pass as they are");
+_Static_assert(CONFIG_FOREVER == META_FOREVER && SECOND == META_SECOND,
+	       "the conf file and the cache must use the same time unit");
 
 struct meta_counters_entry {
 	struct meta_counters counters;
@@ -29,10 +31,15 @@ struct meta {
 	_Atomic(struct meta_counters_entry *) counters; /* one for each stage */
 };
 
-/* The wall clock at the start, moved on by the monotonic one. Set before any worker starts. */
+/*
+ * This is the wall clock at start-up minus the monotonic clock. It is set before any worker starts.
+ */
 static int64_t clock_offset;
 
-/* Kept in sight of leak checkers. */
+/*
+ * A cache that meta_close() does not free stays reachable from here, so that leak checkers accept
+ * it.
+ */
 static struct metacache *volatile unfreed_cache;
 
 int64_t
@@ -47,12 +54,13 @@ meta_time(int64_t clock)
 	return clock + clock_offset;
 }
 
+/* Gives the cache the rules of one export, and adds the export if any part of it is cached. */
 static void
 configure_export(struct meta *meta, const struct config *config, size_t index)
 {
 	const struct config_export *export = &config->exports[index];
 	struct subtree_rule *rules = must(calloc(config->rule_count + 1, sizeof(*rules)));
-	struct meta_policy meta_policy = { export->cache, export->ttl, export->dir_ttl };
+	struct meta_policy policy = { export->cache, export->ttl, export->dir_ttl };
 	struct meta_export **meta_export = &meta->meta_exports[index];
 	bool cached = export->cache;
 	size_t count = 0;
@@ -67,12 +75,12 @@ configure_export(struct meta *meta, const struct config *config, size_t index)
 		cached |= rule->cache;
 	}
 	if (*meta_export != NULL) {
-		if (!metacache_set_rules(*meta_export, meta_policy, rules, count, meta_now()))
+		if (!metacache_set_rules(*meta_export, policy, rules, count, meta_now()))
 			must(NULL);
 	} else if (cached) {
 		*meta_export = must(metacache_add_export(meta->cache, meta->exports[index].id,
-							 meta->exports[index].clock, meta_policy,
-							 rules, count));
+							 meta->exports[index].clock, policy, rules,
+							 count));
 		meta_note_root(&meta->exports[index], *meta_export);
 	}
 	free(rules);
@@ -125,7 +133,7 @@ meta_close(struct meta *meta)
 {
 	struct meta_counters_entry *entry, *next;
 
-	/* Freeing millions of nodes one by one would only put off the restart. */
+	/* Freeing millions of inodes one by one would only delay the restart. */
 	if (!meta_persist_close(meta->persist) ||
 	    metacache_stats(meta->cache).files > MAX_FILES_TO_FREE)
 		unfreed_cache = meta->cache;

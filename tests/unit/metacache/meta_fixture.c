@@ -26,9 +26,9 @@ fixture_open(uint64_t limit, struct meta_policy policy, const struct subtree_rul
 		metacache_new(limit),         .now = now,   .uid = 1,
 		.ctime = START - 7 * DAY + 1, .mode = 0755, .clock = nas_clock_new()
 	};
-	nas_clock_note_access(fixture.clock,
-			      &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } },
-			      now);
+	nas_clock_observe(fixture.clock,
+			  &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } },
+			  NAS_CLOCK_ACCESSED, 0, now);
 	fixture.export =
 		metacache_add_export(fixture.cache, EXPORT_ID, fixture.clock, policy, rules, count);
 	metacache_set_root(fixture.export, &root);
@@ -129,9 +129,9 @@ insert_readlink(const char *handle, const char *target)
 	insert_reply(&call, &reply);
 }
 
-/* The caller releases it. */
+/* Builds the lists that `mask` selects, in wire form. The caller releases the buffer. */
 static struct buffer *
-make_lists(uint32_t mask, uint32_t named)
+make_lists(uint32_t mask, uint32_t named_uid)
 {
 	uint32_t words[16];
 	size_t count = 0;
@@ -145,7 +145,7 @@ make_lists(uint32_t mask, uint32_t named)
 					  fixture.owner,
 					  6,
 					  NFSACL_TYPE_USER | flag,
-					  named,
+					  named_uid,
 					  4 };
 
 		for (size_t i = 0; i < (asked ? COUNT(list) : 2); i++)
@@ -155,10 +155,10 @@ make_lists(uint32_t mask, uint32_t named)
 }
 
 void
-insert_acl(const char *handle, uint32_t mask, uint32_t named)
+insert_acl(const char *handle, uint32_t mask, uint32_t named_uid)
 {
 	struct call call = call_on(PROC_GETACL, handle, NULL);
-	struct reply reply = { .record = make_lists(mask, named) };
+	struct reply reply = { .record = make_lists(mask, named_uid) };
 
 	reply.results.acl.mask = call.args.getacl.mask = mask;
 	reply.results.acl.lists = (struct acl_lists){ reply.record->data, reply.record->size };
@@ -197,13 +197,13 @@ insert_listing(const char *dir, const char *const *names, size_t count)
 	insert_reply(&call, &reply);
 }
 
-/* The NAS's clock stands still, which is the hardest case. */
+/* The reply shows the same times before and after, which is the hardest case for the cache. */
 static void
-run_mutation(struct call *call, struct reply *reply, const char *named)
+run_mutation(struct call *call, struct reply *reply, const char *name_handle)
 {
 	const nfs_fh3 *handles[] = { &call->args.handle, call_second_handle(call) };
 	struct reply_parts parts = reply_parts(reply, call->proc);
-	nfs_fh3 object = fh(named);
+	nfs_fh3 object = fh(name_handle);
 	struct handle objects[2] = { 0 };
 	int64_t sent_at = ++fixture.now;
 

@@ -1,8 +1,8 @@
-/* What the cache makes of another host's word that something has changed. */
+/* Tests the calls that apply another host's invalidations to the cache. */
 
 #include "tests/unit/metacache/meta_fixture.h"
 
-/* /a/sub/file, /a/other, /b, and a file whose place is not known. */
+/* Caches /a/sub/file, /a/other, /b, and a file whose directory is unknown. */
 static int
 fill(void **state)
 {
@@ -14,7 +14,7 @@ fill(void **state)
 	insert_lookup("/a", "other", "other");
 	insert_lookup("/a", "absent", NULL);
 	insert_lookup("/sub", "file", "file");
-	insert_getattr("stray");
+	insert_getattr("disconnected");
 	return 0;
 }
 
@@ -43,7 +43,7 @@ invalidating_an_uncached_object_only_blocks_late_replies(void **state)
 	apply(metacache_revalidate, "one");
 	apply(metacache_invalidate, "two");
 	apply_rename("/three", "/b");
-	assert_int_not_equal(cached_size("stray"), MISS);
+	assert_int_not_equal(cached_size("disconnected"), MISS);
 	assert_int_not_equal(cached_lookup("/sub", "file"), MISS);
 
 	fixture.sent_at = before;

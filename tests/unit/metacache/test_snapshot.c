@@ -1,4 +1,7 @@
+/* Tests saving and loading the cache, including older formats and damaged files. */
+#include "metacache/pack.h"
 #include "metacache/snapshot.h"
+#include "metacache/snapshot_format.h"
 #include "tests/unit/metacache/meta_fixture.h"
 
 #define FIXTURES SOURCE_DIR "/tests/unit/metacache"
@@ -22,7 +25,7 @@ open_cache(void)
 	fixture_open(limit, NO_TTL, &rule, 1);
 }
 
-/* The files in format-1/ were saved after this. They are never to be saved again. */
+/* Caches a directory with each kind of name, a symbolic link, and the access of two users. */
 static void
 fill(void)
 {
@@ -54,7 +57,7 @@ assert_restored(void)
 	assert_int_equal(cached_lookup("/sets", "a"), MISS);
 }
 
-/* And those in format-2/ and format-3/ after this. */
+/* The files in format-2/ and format-3/ hold this state. They must never be regenerated. */
 static void
 fill_acls(void)
 {
@@ -113,7 +116,7 @@ save_seal(void)
 	fclose(file);
 }
 
-/* Starts a new cache, and closes the files. Returns how many were refused. */
+/* Loads the files into a new cache, and closes them. Returns how many were rejected. */
 static int
 load(FILE *seal_file, FILE *snapshot_file)
 {
@@ -145,7 +148,7 @@ restart(void)
 	return load(reread(&seal), reread(&snapshot));
 }
 
-/* Each is served once, and none is told anything about "a". */
+/* Has the NAS serve each uid once, without giving any of them access to "a". */
 static void
 add_users(uint32_t first, uint32_t end)
 {
@@ -170,7 +173,7 @@ saved_access_does_not_pass_to_the_next_user_of_a_number(void **state)
 		assert_int_equal(restart(), 0);
 		for (fixture.uid = 100; fixture.uid < 3000; fixture.uid++)
 			assert_int_equal(cached_access("a"), MISS);
-		/* The table may have come back full. */
+		/* The table of users may be full after the restart. */
 		fixture.now += SECONDS(2);
 		insert_access("a", ACCESS3_READ);
 		assert_int_equal(cached_access("a"), ACCESS3_READ);
@@ -222,14 +225,6 @@ load_fixture(const char *seal_path, const char *snapshot_path)
 }
 
 static void
-the_first_format_opens_whole(void **state)
-{
-	(void)state;
-	load_fixture(FIXTURES "/format-1/metadata.seal", FIXTURES "/format-1/metadata");
-	assert_restored();
-}
-
-static void
 format_2_loads(void **state)
 {
 	(void)state;
@@ -243,6 +238,23 @@ format_3_loads(void **state)
 	(void)state;
 	load_fixture(FIXTURES "/format-3/metadata.seal", FIXTURES "/format-3/metadata");
 	assert_acls_restored();
+}
+
+static void
+only_the_supported_formats_load(void **state)
+{
+	(void)state;
+	for (uint32_t format = 0; format <= SNAPSHOT_FORMAT + 1; format++) {
+		struct packer packer = { .file = rewrite(&snapshot) };
+
+		pack_number(&packer, SNAPSHOT_MAGIC, 8);
+		pack_number(&packer, format, 4);
+		pack_number(&packer, START, 8);
+		assert_true(pack_finish(&packer));
+		fclose(packer.file);
+		assert_int_equal(load(NULL, reread(&snapshot)),
+				 format < 2 || format > SNAPSHOT_FORMAT);
+	}
 }
 
 static void
@@ -381,9 +393,9 @@ main(void)
 		cmocka_unit_test_teardown(saved_access_does_not_pass_to_the_next_user_of_a_number,
 					  fixture_close),
 		cmocka_unit_test_teardown(ten_thousand_different_acls_are_restored, fixture_close),
-		cmocka_unit_test_teardown(the_first_format_opens_whole, fixture_close),
 		cmocka_unit_test_teardown(format_2_loads, fixture_close),
 		cmocka_unit_test_teardown(format_3_loads, fixture_close),
+		cmocka_unit_test_teardown(only_the_supported_formats_load, fixture_close),
 		cmocka_unit_test_teardown(acls_are_restored_only_with_the_seal, fixture_close),
 		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, fixture_close),
 		cmocka_unit_test_teardown(without_its_own_seal_a_snapshot_needs_revalidation,

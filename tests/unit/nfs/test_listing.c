@@ -1,3 +1,4 @@
+/* Tests writing and reading the entries of READDIR and READDIRPLUS replies. */
 #include "tests/unit/nfs/check.h"
 
 #include "nfs/listing.h"
@@ -21,7 +22,8 @@ fill_and_read(bool plus, size_t capacity)
 	listing_finish(&cursor, count % 2, &listing);
 	assert_int_equal(count, (capacity - LISTING_END_SIZE) / each);
 	assert_int_equal(listing.size, count * each + LISTING_END_SIZE);
-	assert_null(memchr(listing.entries, 0xff, listing.size)); /* padding leaks nothing */
+	/* padding must not leak old bytes */
+	assert_null(memchr(listing.entries, 0xff, listing.size));
 	size = listing.size;
 	assert_true(shape_check(plus ? "E" : "e", listing.entries, &size));
 
@@ -52,7 +54,7 @@ static void
 capacity_excludes_the_header(void **state)
 {
 	static const struct {
-		uint32_t attributes, count, room;
+		uint32_t attributes, count, capacity;
 	} rows[] = {
 		{ 0, 0, 0 }, { 0, 16, 0 }, { 0, 103, 84 }, { 1, 100, 0 }, { 1, 4096, 3996 },
 	};
@@ -61,7 +63,7 @@ capacity_excludes_the_header(void **state)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct listing listing = { .dir_attributes.attributes_follow = rows[i].attributes };
 
-		assert_int_equal(listing_capacity(&listing, rows[i].count), rows[i].room);
+		assert_int_equal(listing_capacity(&listing, rows[i].count), rows[i].capacity);
 	}
 }
 
