@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proxy/router/link_pick.h"
+#include "proxy/router/node_select.h"
 
 /* Hedges cost at most 5% of the bytes of all calls, plus one call. All zeros is a fresh start. */
 struct hedge_budget {

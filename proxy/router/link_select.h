@@ -3,7 +3,6 @@
 #define PROXY_ROUTER_LINK_SELECT_H
 
 #include "proxy/link/conn_pool.h"
-#include "proxy/router/link_pick.h"
 #include "proxy/router/node_select.h"
 
 #define NO_LINK CONFIG_MAX_LINKS
@@ -31,6 +30,15 @@ struct link_filter {
 /* Picks among the healthiest links that meet the demand. Returns false if none does. */
 bool link_select(struct link_selector *selector, const struct link_filter *filter,
 		 struct link_candidate *chosen, int64_t now);
+
+/*
+ * There must be a candidate. `delays`, unless NULL, has the seconds that each takes on top. `turn`
+ * grows with each call, and breaks ties.
+ */
+const struct link_candidate *link_select_best(enum config_routing routing,
+					      const struct link_candidate *candidates,
+					      const float *delays, unsigned count, uint32_t bytes,
+					      unsigned rotation, int64_t now);
 
 /* Of the links that a call should take, those that are idle and not much slower than the best. */
 unsigned link_select_count_idle(struct link_selector *selector, const struct call *call,

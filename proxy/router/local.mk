@@ -1,11 +1,9 @@
 noinst_LIBRARIES += librouter.a
 librouter_a_SOURCES = \
 	proxy/router/coherence.c proxy/router/coherence.h \
-	proxy/router/comparison.c proxy/router/comparison.h \
 	proxy/router/hedge.c proxy/router/hedge.h \
 	proxy/router/history.c proxy/router/history.h \
 	proxy/router/history_update.c proxy/router/history_update.h \
-	proxy/router/link_pick.c proxy/router/link_pick.h \
 	proxy/router/link_select.c proxy/router/link_select.h \
 	proxy/router/node_latency.c proxy/router/node_latency.h \
 	proxy/router/node_select.c proxy/router/node_select.h \

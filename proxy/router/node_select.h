@@ -3,10 +3,17 @@
 #define PROXY_ROUTER_NODE_SELECT_H
 
 #include "proxy/link/link.h"
-#include "proxy/router/link_pick.h"
 #include "proxy/router/routing_view.h"
 
 struct node_selector;
+
+/* A link that may take the call, as measured in the call's lane. */
+struct link_candidate {
+	unsigned link;
+	uint64_t outstanding;
+	double rate; /* 0 if unknown */
+	int64_t measured_at;
+};
 
 /* Where one call should go. All zeros is anywhere. */
 struct route_hint {

@@ -4,7 +4,6 @@
 
 #include "metacache/policy.h"
 #include "proxy/lib/memory.h"
-#include "proxy/router/comparison.h"
 #include "proxy/router/history_update.h"
 
 /* A witness can change while it is being asked, if this host is changing the object. */

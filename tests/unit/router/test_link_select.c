@@ -1,7 +1,7 @@
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
-#include "proxy/router/link_pick.h"
+#include "proxy/router/link_select.h"
 
 #define NOW (100 * SECOND)
 #define MB 1000000
