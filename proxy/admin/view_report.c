@@ -52,14 +52,13 @@ describe_node(const struct monitor *monitor, uint32_t node, struct node_list *us
 	bool up = false;
 
 	for (unsigned i = 0; i < monitor->table.count; i++) {
-		const struct link_entry *link_entry = &monitor->table.entries[i];
+		const struct link_entry *entry = &monitor->table.entries[i];
 		char address[ADDRESS_TEXT_SIZE];
 
-		if (link_entry->server == NULL || link_entry->node != node)
+		if (entry->server == NULL || entry->node != node)
 			continue;
 		up |= monitor->mlinks[i]->health.state == LINK_UP;
-		if (!contains_string(servers,
-				     address_format(&link_entry->endpoints.server, address)))
+		if (!contains_string(servers, address_format(&entry->endpoints.server, address)))
 			json_array_append_new(servers, json_string(address));
 	}
 	if (up && usable->count < NODE_LATENCY_MAX_NODES)
@@ -77,12 +76,11 @@ describe_rule(const struct link_table *table, const struct config_rule *rule)
 		uint32_t node = table->entries[first].node;
 		bool named = false;
 
-		for (const struct link_entry *link_entry = table->entries;
-		     link_entry < table->entries + table->count; link_entry++)
-			named |= link_entry->node == node &&
+		for (const struct link_entry *entry = table->entries;
+		     entry < table->entries + table->count; entry++)
+			named |= entry->node == node &&
 				 config_servers_contain(rule->servers, rule->server_count,
-							link_entry->server,
-							&link_entry->endpoints.server);
+							entry->server, &entry->endpoints.server);
 		if (named && is_first_of_node(table, first))
 			json_array_append_new(owners, json_integer(node));
 	}

@@ -53,9 +53,9 @@ handle_late_reply(struct abandoned_copies *copies, struct abandoned_copy *copy, 
 
 void
 abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
-	      enum request_outcome request_outcome, struct reply *reply, int64_t now)
+	      enum request_outcome outcome, struct reply *reply, int64_t now)
 {
-	if (request_outcome != OUTCOME_REPLIED)
+	if (outcome != OUTCOME_REPLIED)
 		fences_connection_closed(copies->fences, copy->fence, copy->task->tcp_acked, now);
 	else if (reply != NULL)
 		handle_late_reply(copies, copy, reply);

@@ -55,7 +55,7 @@ void abandoned_add(struct abandoned_copies *copies, struct abandoned_copy *copy,
 
 /* Its exchange is done. Takes over the reply, which may be NULL. */
 void abandoned_end(struct abandoned_copies *copies, struct abandoned_copy *copy,
-		   enum request_outcome request_outcome, struct reply *reply, int64_t now);
+		   enum request_outcome outcome, struct reply *reply, int64_t now);
 
 /* Returns an earlier copy of the request on a connection that is still in use, or NULL. */
 const struct abandoned_copy *abandoned_find_on_live_conn(const struct abandoned_copies *copies,

@@ -24,7 +24,7 @@ struct fence_check {
 	LIST_ENTRY(fence_check) entry;
 	struct fence_group group;
 	struct nas_conn *conn; /* or NULL */
-	_Atomic int64_t last_receive_at;
+	_Atomic int64_t last_rx_at;
 	int64_t next_connect_at, backoff;
 
 	struct call call;
@@ -82,7 +82,7 @@ fence_checker_free(struct fence_checker *checker)
 	free(checker);
 }
 
-static void on_query_reply(struct rpc_task *task, enum request_outcome request_outcome,
+static void on_query_reply(struct rpc_task *task, enum request_outcome outcome,
 			   struct reply *reply);
 
 /* Neither call changes anything, and both need the object's own disks and locks. */
@@ -118,10 +118,10 @@ shows_node_is_serving(const struct reply *reply)
 }
 
 static void
-on_query_reply(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_query_reply(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct fence_check *check = CONTAINER_OF(task, struct fence_check, task);
-	bool serving = request_outcome == OUTCOME_REPLIED && shows_node_is_serving(reply);
+	bool serving = outcome == OUTCOME_REPLIED && shows_node_is_serving(reply);
 	int64_t now = clock_now();
 
 	if (reply != NULL)
@@ -197,7 +197,7 @@ choose_endpoints(const struct fence_checker *checker, const struct fence_group *
 static void
 connect_to_node(struct fence_checker *checker, struct fence_check *check, int64_t now)
 {
-	struct nas_conn_owner owner = { on_conn_error, check, &check->last_receive_at };
+	struct nas_conn_owner owner = { on_conn_error, check, &check->last_rx_at };
 	struct endpoints endpoints;
 	struct tls_peer tls;
 	struct errmsg errmsg;

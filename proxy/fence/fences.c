@@ -46,7 +46,7 @@ struct fences {
 };
 
 static bool
-is_closed(const struct fence *fence)
+conn_is_closed(const struct fence *fence)
 {
 	return fence->record->closed_at != 0;
 }
@@ -169,7 +169,7 @@ fences_alloc_record(struct fences *fences)
 
 /* Whether the call makes a new object or fails, so that its reply tells what a late copy did. */
 static bool
-is_exclusive_creation(const struct call *call)
+creates_or_fails(const struct call *call)
 {
 	return proc_creates(call->proc) &&
 	       (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED);
@@ -207,7 +207,7 @@ fences_publish_record(struct fences *fences, struct mutation_record *record,
 	/* The first handle of LINK is the file's, and it is the directory that changes. */
 	if (call->proc->id == NFS3_LINK)
 		handle_set(&record->object.handle, &call->args.link.link.dir);
-	if (is_exclusive_creation(call))
+	if (creates_or_fails(call))
 		record_creation(record, call);
 	shm_table_publish(fences->records, record);
 }
@@ -304,7 +304,7 @@ lock_and_expire(struct fences *fences, int64_t now)
 	pthread_mutex_lock(&fences->lock);
 	for (struct fence *fence = TAILQ_FIRST(&fences->list), *next; fence != NULL; fence = next) {
 		next = TAILQ_NEXT(fence, entry);
-		if (is_closed(fence) && now >= expiry_time(fences, fence->record))
+		if (conn_is_closed(fence) && now >= expiry_time(fences, fence->record))
 			retire_fence(fences, fence);
 	}
 }
@@ -318,7 +318,7 @@ fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours)
 	TAILQ_FOREACH(fence, &fences->list, entry)
 		if (fence->record->id == id && fence->record->moved_handle_hash == 0)
 			break;
-	if (fence != NULL && is_closed(fence))
+	if (fence != NULL && conn_is_closed(fence))
 		remove_fence(fences, fence);
 	else if (fence != NULL && certainly_ours)
 		deactivate_fence(fences, fence);
@@ -332,7 +332,7 @@ is_being_checked(const struct fences *fences, const struct fence *fence)
 {
 	const struct link *link = linkset_find(&fences->export->links, &fence->record->connection);
 
-	return is_closed(fence) && link != NULL && link->unresponsive_since == 0;
+	return conn_is_closed(fence) && link != NULL && link->unresponsive_since == 0;
 }
 
 static bool
@@ -581,7 +581,7 @@ fences_declare_dead(struct fences *fences, const union address *server)
 		    !address_equal(&fence->record->connection.server, server))
 			continue;
 		count++;
-		if (is_closed(fence))
+		if (conn_is_closed(fence))
 			retire_fence(fences, fence);
 		else
 			fence->declared_dead = true;
@@ -626,7 +626,7 @@ fences_next_group(struct fences *fences, struct fence_group *group, int64_t now)
 		return false;
 	lock_and_expire(fences, now);
 	TAILQ_FOREACH(fence, &fences->list, entry) {
-		if (!is_closed(fence) || fence->group != 0 || fence->cleanup != CLEANUP_NONE)
+		if (!conn_is_closed(fence) || fence->group != 0 || fence->cleanup != CLEANUP_NONE)
 			continue;
 		if (group->id == 0) {
 			group->id = ++fences->last_group;
@@ -672,7 +672,7 @@ fill_report(const struct fences *fences, const struct fence *fence, struct fence
 					 .ends_at = expiry_time(fences, fence->record),
 					 .held_proc = fence->held_proc,
 					 .held_since = fence->held_since };
-	if (is_closed(fence))
+	if (conn_is_closed(fence))
 		report->waits_for = fence->record->delivery == DELIVERY_UNACKNOWLEDGED
 					    ? FENCE_WAITS_FOR_PACKETS
 					    : FENCE_WAITS_FOR_NODE;

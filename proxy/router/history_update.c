@@ -150,7 +150,7 @@ describe_change(struct call *call, unsigned index, const struct object_history *
 }
 
 static bool
-began_with_older(const struct object_history *seen, const pre_op_attr *before)
+pre_op_is_older(const struct object_history *seen, const pre_op_attr *before)
 {
 	return before != NULL && before->attributes_follow && seen->attributes.type != 0 &&
 	       nfstime_compare(before->pre_op_attr_u.attributes.ctime, seen->attributes.ctime) < 0;
@@ -158,7 +158,7 @@ began_with_older(const struct object_history *seen, const pre_op_attr *before)
 
 /* A change may well leave a smaller size or, by another node's clock, an earlier ctime. */
 static bool
-ended_with_older(const struct object_history *seen, const fattr3 *after,
+post_op_is_older(const struct object_history *seen, const fattr3 *after,
 		 const struct history_change *change)
 {
 	return after != NULL && (nfstime_compare(after->ctime, seen->attributes.ctime) < 0 ||
@@ -181,7 +181,7 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 
 	if (seen.attributes_node != 0 && seen.attributes_node != sample.node &&
 	    seen.updated_at < sample.sent_at && !version_matches_pre_op(&seen.attributes, before)) {
-		if (began_with_older(&seen, before)) {
+		if (pre_op_is_older(&seen, before)) {
 			flag_stale_object(update, handle, &seen);
 			update->same_clocks |=
 				history_wcc_digest(&before->pre_op_attr_u.attributes) ==
@@ -189,7 +189,7 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 			before->attributes_follow = FALSE;
 		}
 		if (parts.after[index] != NULL &&
-		    ended_with_older(&seen, sample.attributes, &change)) {
+		    post_op_is_older(&seen, sample.attributes, &change)) {
 			flag_stale_object(update, handle, &seen);
 			parts.after[index]->attributes_follow = FALSE;
 			sample.attributes = NULL;
@@ -202,7 +202,8 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 
 /* An object that loses or changes its name gets a new ctime, which the reply does not show. */
 static void
-record_unseen_change(const struct history_update *update, const struct handle *object, bool unlinks)
+record_implied_change(const struct history_update *update, const struct handle *object,
+		      bool unlinks)
 {
 	struct history_change change = { .unlinks = unlinks &&
 						    update->request->outcome == OUTCOME_REPLIED };
@@ -291,12 +292,12 @@ history_update_from_mutation(struct history_update *update)
 	} else if (call->proc->id == NFS3_LINK) {
 		record_name(update, 0, &call->args.handle);
 	} else if (call_name(call, 0) != NULL) {
-		record_unseen_change(update, old_object(update, 0), call->proc->id == NFS3_REMOVE);
+		record_implied_change(update, old_object(update, 0), call->proc->id == NFS3_REMOVE);
 		record_name(update, 0, NULL);
 	}
 	if (call->proc->id == NFS3_RENAME) {
 		moved = handle_view(old_object(update, 0));
-		record_unseen_change(update, old_object(update, 1), true);
+		record_implied_change(update, old_object(update, 1), true);
 		record_name(update, 1, &moved);
 	}
 }

@@ -71,7 +71,7 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 
 	for (unsigned i = 0, links = selector->links->count; i < links; i++) {
 		const struct link *link = selector->links->links[i];
-		const struct link_gauge *gauge = &link->gauges[filter->load.io_class];
+		const struct link_gauge *gauge = &link->gauges[filter->cost.io_class];
 		enum link_use use = link->use;
 		unsigned rank = health_rank(link, use);
 
@@ -87,7 +87,7 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 		candidates[count++] = (struct link_candidate){ i, gauge->outstanding, gauge->rate,
 							       gauge->measured_at };
 	}
-	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->load,
+	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->cost,
 					      filter->owner_only, candidates, delays, count, now)
 			 : 0;
 }
@@ -100,11 +100,11 @@ link_select(struct link_selector *selector, const struct link_filter *filter,
 	float delays[CONFIG_MAX_LINKS];
 	unsigned count = find_candidates(selector, filter, candidates, delays, now);
 	unsigned *rotation = filter->node != NODE_ANY ? &selector->node_rotation
-						      : &selector->rotation[filter->load.io_class];
+						      : &selector->rotation[filter->cost.io_class];
 
 	if (count > 0)
 		*chosen = *link_select_best(selector->export->config->routing, candidates, delays,
-					    count, filter->load.bytes, (*rotation)++, now);
+					    count, filter->cost.bytes, (*rotation)++, now);
 	return count > 0;
 }
 
@@ -112,7 +112,7 @@ unsigned
 link_select_count_idle(struct link_selector *selector, const struct call *call, int64_t now)
 {
 	struct route_hint hint = node_select_hint(selector->node_selector, call);
-	struct link_filter filter = { .load = meter_call_cost(call),
+	struct link_filter filter = { .cost = meter_call_cost(call),
 				      .min_use = LINK_USE_NORMAL,
 				      .except_link = NO_LINK,
 				      .hint = &hint };
@@ -126,7 +126,7 @@ link_select_count_idle(struct link_selector *selector, const struct call *call, 
 	/* A node that does not own the file is of use if its detour is under half the call. */
 	for (unsigned i = 0; i < count; i++)
 		idle += candidates[i].outstanding == 0 &&
-			delays[i] * best < filter.load.bytes / 2.0 &&
+			delays[i] * best < filter.cost.bytes / 2.0 &&
 			(candidates[i].rate == 0 || candidates[i].rate >= best / MAX_IDLE_SLOWDOWN);
 	return idle;
 }

@@ -18,7 +18,7 @@ struct link_selector {
 };
 
 struct link_filter {
-	struct call_cost load;
+	struct call_cost cost;
 	uint32_t node;         /* or NODE_ANY */
 	enum link_use min_use; /* the worst health that will do */
 	unsigned except_link;  /* or NO_LINK */

@@ -34,7 +34,7 @@ struct node_selector {
 
 	unsigned generation;
 	unsigned link_count;
-	bool several_nodes;
+	bool multi_node;
 	struct link_node *link_nodes; /* by link */
 	struct rule_owners owners[OWNER_CACHE_SIZE];
 };
@@ -76,14 +76,14 @@ load_links(struct node_selector *selector)
 
 	selector->generation = links->generation;
 	selector->link_count = links->count;
-	selector->several_nodes = false;
+	selector->multi_node = false;
 	link_nodes = selector->link_nodes = must(
 		reallocarray(selector->link_nodes, selector->link_count + 1, sizeof(*link_nodes)));
 	for (unsigned i = 0; i < selector->link_count; i++) {
 		link_nodes[i].server = link_server(links->links[i], &link_nodes[i].address);
 		link_nodes[i].node = links->links[i]->node;
 		link_nodes[i].node_key = address_key(&link_nodes[i].address);
-		selector->several_nodes |= link_nodes[i].node != link_nodes[0].node;
+		selector->multi_node |= link_nodes[i].node != link_nodes[0].node;
 	}
 	for (unsigned i = 0; i < selector->link_count; i++)
 		for (unsigned j = 0; j < selector->link_count; j++)
@@ -105,7 +105,7 @@ bool
 node_select_is_multi_node(struct node_selector *selector)
 {
 	load_links_if_changed(selector);
-	return selector->several_nodes;
+	return selector->multi_node;
 }
 
 uint64_t
@@ -179,12 +179,12 @@ node_select_hint(struct node_selector *selector, const struct call *call)
 }
 
 static bool
-is_full(const struct link_candidate *link_candidate, struct call_cost call_cost)
+is_full(const struct link_candidate *candidate, struct call_cost cost)
 {
-	return link_candidate->rate > 0 && call_cost.io_class != IO_CLASS_COMMIT &&
-	       (double)link_candidate->outstanding >
-		       FULL_BACKLOG_SECONDS * link_candidate->rate *
-			       (call_cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1);
+	return candidate->rate > 0 && cost.io_class != IO_CLASS_COMMIT &&
+	       (double)candidate->outstanding >
+		       FULL_BACKLOG_SECONDS * candidate->rate *
+			       (cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1);
 }
 
 /* How much the call wants a link: the named owners above all others, and then by rendezvous. */
@@ -206,7 +206,7 @@ link_score(const struct node_selector *selector, const struct route_hint *hint, 
 /* If all are full, the call may as well wait where it belongs. */
 static unsigned
 filter_by_owner(struct node_selector *selector, const struct route_hint *hint,
-		struct call_cost call_cost, bool owner_only, struct link_candidate *candidates,
+		struct call_cost cost, bool owner_only, struct link_candidate *candidates,
 		unsigned count)
 {
 	const struct config_rule *rule =
@@ -219,7 +219,7 @@ filter_by_owner(struct node_selector *selector, const struct route_hint *hint,
 	for (unsigned i = 0; i < count; i++) {
 		scores[i] = link_score(selector, hint, owners, candidates[i].link);
 		best = scores[i] > best ? scores[i] : best;
-		if (!is_full(&candidates[i], call_cost) && scores[i] >= best_with_room) {
+		if (!is_full(&candidates[i], cost) && scores[i] >= best_with_room) {
 			best_with_room = scores[i];
 			has_room = true;
 		}
@@ -253,11 +253,11 @@ list_nodes(const struct node_selector *selector, const struct link_candidate *ca
 
 static unsigned
 filter_by_latency(struct node_selector *selector, const struct route_hint *hint,
-		  struct call_cost call_cost, bool owner_only, struct link_candidate *candidates,
+		  struct call_cost cost, bool owner_only, struct link_candidate *candidates,
 		  float *delays, unsigned count, int64_t now)
 {
 	/* The link's measure has each small call wait for all before it. */
-	float overlap = call_cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1;
+	float overlap = cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1;
 	struct latency_estimate estimate;
 	struct node_list nodes;
 	unsigned kept = 0;
@@ -279,7 +279,7 @@ filter_by_latency(struct node_selector *selector, const struct route_hint *hint,
 
 unsigned
 node_select_filter(struct node_selector *selector, const struct route_hint *hint,
-		   struct call_cost call_cost, bool owner_only, struct link_candidate *candidates,
+		   struct call_cost cost, bool owner_only, struct link_candidate *candidates,
 		   float *delays, unsigned count, int64_t now)
 {
 	memset(delays, 0, count * sizeof(*delays));
@@ -288,10 +288,10 @@ node_select_filter(struct node_selector *selector, const struct route_hint *hint
 	    candidates[count - 1].link >= selector->link_count)
 		load_links(selector);
 	if (hint->by_latency)
-		return filter_by_latency(selector, hint, call_cost, owner_only, candidates, delays,
+		return filter_by_latency(selector, hint, cost, owner_only, candidates, delays,
 					 count, now);
 	if (hint->by_affinity || hint->by_rule)
-		return filter_by_owner(selector, hint, call_cost, owner_only, candidates, count);
+		return filter_by_owner(selector, hint, cost, owner_only, candidates, count);
 	return count;
 }
 
@@ -300,7 +300,7 @@ node_select_learn(struct node_selector *selector, const struct route_hint *hint,
 		  const struct call *call, struct reply *reply, uint32_t node, int64_t elapsed,
 		  int64_t now)
 {
-	if (selector->several_nodes && needs_subtree_map(selector))
+	if (selector->multi_node && needs_subtree_map(selector))
 		subtree_map_learn(selector->view->subtree_map, call, reply);
 	if (hint->timed)
 		node_latency_record(selector->view->latency, hint->subtree, node, elapsed, now);

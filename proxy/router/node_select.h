@@ -53,7 +53,7 @@ struct route_hint node_select_hint(struct node_selector *selector, const struct 
  * With `loyal` it keeps none rather than leave an owner that is well. Sets the delay of each.
  */
 unsigned node_select_filter(struct node_selector *selector, const struct route_hint *hint,
-			    struct call_cost call_cost, bool owner_only,
+			    struct call_cost cost, bool owner_only,
 			    struct link_candidate *candidates, float *delays, unsigned count,
 			    int64_t now);
 

@@ -65,12 +65,12 @@ reachable_node(const struct recheck_stage *stage, uint64_t key)
 }
 
 static void
-complete_request(struct recheck_ctx *ctx, enum request_outcome request_outcome)
+complete_request(struct recheck_ctx *ctx, enum request_outcome outcome)
 {
 	struct request *request = ctx->request;
 
 	free(ctx);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
 static void
@@ -87,13 +87,13 @@ on_target_lookup_reply(struct request *lookup, void *context)
 	const struct name_history *names = ctx->known.names;
 	const nfs_fh3 *found = reply_parts(&lookup->reply, lookup->call.proc).child;
 	bool is_source = found != NULL && handle_matches(&names[0].handle, found);
-	enum request_outcome request_outcome = lookup->outcome;
+	enum request_outcome outcome = lookup->outcome;
 
 	request_free(lookup);
-	if (request_outcome == OUTCOME_REPLIED)
+	if (outcome == OUTCOME_REPLIED)
 		send_to_node(ctx, reachable_node(ctx->stage, names[is_source].node));
 	else
-		complete_request(ctx, request_outcome);
+		complete_request(ctx, outcome);
 }
 
 static void
@@ -268,14 +268,14 @@ static void
 on_refresh_reply(struct request *refresh, void *context)
 {
 	struct recheck_ctx *ctx = context;
-	enum request_outcome request_outcome = refresh->outcome;
+	enum request_outcome outcome = refresh->outcome;
 	uint32_t node = refresh->reply_node;
 
 	request_free(refresh);
-	if (request_outcome == OUTCOME_REPLIED)
+	if (outcome == OUTCOME_REPLIED)
 		resend_call(ctx, node);
 	else
-		complete_request(ctx, request_outcome);
+		complete_request(ctx, outcome);
 }
 
 /*
@@ -340,7 +340,7 @@ check_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 			     witness_contradicts_name(known, &request->call, &request->reply);
 	bool object_is_stale = node != object_witness &&
 			       witness_contradicts_object(known, &request->call, &request->reply);
-	bool has_asked_name = ctx->suspect_name && node == known->names[0].node;
+	bool from_name_witness = ctx->suspect_name && node == known->names[0].node;
 	uint32_t witness;
 
 	if (!name_is_stale && !object_is_stale) {
@@ -350,7 +350,7 @@ check_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 	record_suspect_reply(ctx, name_is_stale, now);
 	if (!may_resend(request) ||
 	    (!name_is_stale &&
-	     (has_asked_name ||
+	     (from_name_witness ||
 	      !witness_result_depends_on_object(known, &request->call, &request->reply)))) {
 		if (object_is_stale)
 			strip_attributes(request);

@@ -22,7 +22,7 @@
 struct route_ctx {
 	TAILQ_ENTRY(route_ctx) entry; /* in `waiting` without attempts, else in `sent` */
 	struct request *request;
-	struct call_cost load;
+	struct call_cost cost;
 	struct route_hint hint;
 	LIST_HEAD(, route_attempt) attempts; /* the latest first */
 	unsigned attempt_count;
@@ -39,7 +39,7 @@ struct route_attempt {
 	struct route_ctx *route; /* NULL once another attempt has been answered */
 	unsigned link;
 	struct nas_conn *conn;
-	struct call_cost load;
+	struct call_cost cost;
 	int64_t sent_at;
 
 	/* Of a mutation. The record becomes a fence's if the attempt is abandoned. */
@@ -67,15 +67,15 @@ link_of(const struct route_attempt *attempt)
 }
 
 static void
-complete_route(struct route_ctx *route, enum request_outcome request_outcome)
+complete_route(struct route_ctx *route, enum request_outcome outcome)
 {
 	struct request *request = route->request;
 
 	free(route);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
-static void on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome,
+static void on_attempt_done(struct rpc_task *task, enum request_outcome outcome,
 			    struct reply *reply);
 
 static void on_attempt_abandoned(struct rpc_task *task);
@@ -99,7 +99,7 @@ send_on_conn(struct router *router, struct route_ctx *route, const struct call *
 		.route = route,
 		.link = link,
 		.conn = conn,
-		.load = route->load,
+		.cost = route->cost,
 		.sent_at = now,
 	};
 	if (proc_mutates(call->proc)) {
@@ -114,7 +114,7 @@ send_on_conn(struct router *router, struct route_ctx *route, const struct call *
 				      nas_conn_endpoints(conn));
 	}
 	nas_conn_send(conn, &attempt->task);
-	link_begin_call(link_of(attempt), route->load, now);
+	link_begin_call(link_of(attempt), route->cost, now);
 	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
 	if (route->attempt_count++ == 0)
 		TAILQ_INSERT_TAIL(&router->sent, route, entry);
@@ -124,7 +124,7 @@ static bool
 send_on_link(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
 	     int64_t now)
 {
-	struct nas_conn *conn = conn_pool_get(router->selector.pool, link, route->load.io_class);
+	struct nas_conn *conn = conn_pool_get(router->selector.pool, link, route->cost.io_class);
 
 	if (conn != NULL)
 		send_on_conn(router, route, call, link, conn, now);
@@ -139,8 +139,8 @@ send_with_filter(struct router *router, struct route_ctx *route, const struct li
 
 	while (link_select(&router->selector, filter, &chosen, now)) {
 		if (send_on_link(router, route, &route->request->call, chosen.link, now)) {
-			route->late_at = now + hedge_delay(&chosen, route->load.bytes);
-			route->idle_delay = hedge_idle_delay(&chosen, route->load.bytes);
+			route->late_at = now + hedge_delay(&chosen, route->cost.bytes);
+			route->idle_delay = hedge_idle_delay(&chosen, route->cost.bytes);
 			return true;
 		}
 	}
@@ -152,7 +152,7 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 		unsigned except_link, bool owner_only, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_filter filter = { .load = route->load,
+	struct link_filter filter = { .cost = route->cost,
 				      .node = request->only_node,
 				      .min_use = min_use,
 				      .except_link = except_link,
@@ -161,7 +161,7 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 
 	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
 	    link_select_node_is_healthy(router->selector.links, request->preferred_node)) {
-		struct link_filter preferred = { .load = route->load,
+		struct link_filter preferred = { .cost = route->cost,
 						 .node = request->preferred_node,
 						 .min_use = LINK_USE_NORMAL,
 						 .except_link = except_link,
@@ -184,7 +184,7 @@ static bool
 retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_filter filter = { .load = route->load,
+	struct link_filter filter = { .cost = route->cost,
 				      .min_use = LINK_USE_NORMAL,
 				      .except_link = NO_LINK,
 				      .hint = &route->hint,
@@ -359,12 +359,12 @@ handle_reply(const struct route_attempt *attempt, struct route_ctx *route, struc
 	count_link_bytes(link, request);
 	node_select_learn(router->selector.node_selector, &route->hint, &request->call,
 			  &request->reply, request->reply_node, now - attempt->sent_at, now);
-	hedge_add_credit(&router->hedges, route->load.bytes);
+	hedge_add_credit(&router->hedges, route->cost.bytes);
 	complete_route(route, OUTCOME_REPLIED);
 }
 
 static void
-handle_failure(struct router *router, struct route_ctx *route, enum request_outcome request_outcome,
+handle_failure(struct router *router, struct route_ctx *route, enum request_outcome outcome,
 	       bool malformed, int64_t now)
 {
 	struct request *request = route->request;
@@ -375,7 +375,7 @@ handle_failure(struct router *router, struct route_ctx *route, enum request_outc
 		detach_all_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
 		complete_route(route, OUTCOME_REPLIED);
-	} else if (request_outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
+	} else if (outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
 		   !router->stopping) {
 		complete_route(route, OUTCOME_UNKNOWN);
 	} else if (route->attempt_count == 0) {
@@ -384,12 +384,11 @@ handle_failure(struct router *router, struct route_ctx *route, enum request_outc
 }
 
 static void
-on_abandoned_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_abandoned_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
 
-	abandoned_end(&attempt->router->abandoned, &attempt->copy, request_outcome, reply,
-		      clock_now());
+	abandoned_end(&attempt->router->abandoned, &attempt->copy, outcome, reply, clock_now());
 	free(attempt);
 }
 
@@ -400,7 +399,7 @@ on_attempt_abandoned(struct rpc_task *task)
 	struct route_ctx *route = attempt->route;
 	int64_t now = clock_now();
 
-	link_end_call(link_of(attempt), attempt->load, false, attempt->sent_at, now);
+	link_end_call(link_of(attempt), attempt->cost, false, attempt->sent_at, now);
 	link_of(attempt)->errors++;
 	abandoned_add(&attempt->router->abandoned, &attempt->copy, attempt->record, now);
 	task->done = on_abandoned_done;
@@ -411,21 +410,20 @@ on_attempt_abandoned(struct rpc_task *task)
 
 /* A mutation whose connection has closed under it is abandoned and ends at once. */
 static void
-release_or_fence_record(struct route_attempt *attempt, enum request_outcome request_outcome,
-			int64_t now)
+release_or_fence_record(struct route_attempt *attempt, enum request_outcome outcome, int64_t now)
 {
 	struct router *router = attempt->router;
 
-	if (request_outcome == OUTCOME_UNKNOWN) {
+	if (outcome == OUTCOME_UNKNOWN) {
 		abandoned_add(&router->abandoned, &attempt->copy, attempt->record, now);
-		abandoned_end(&router->abandoned, &attempt->copy, request_outcome, NULL, now);
+		abandoned_end(&router->abandoned, &attempt->copy, outcome, NULL, now);
 	} else {
 		fences_release_record(router->fences, attempt->record);
 	}
 }
 
 static void
-on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_attempt_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
 	struct route_ctx *route = attempt->route;
@@ -433,22 +431,20 @@ on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome, str
 	bool is_null_call = task->call == &attempt->router->null_call;
 	int64_t now = clock_now();
 
-	link_end_call(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->sent_at,
-		      now);
+	link_end_call(link, attempt->cost, outcome == OUTCOME_REPLIED, attempt->sent_at, now);
 	if (attempt->record != NULL)
-		release_or_fence_record(attempt, request_outcome, now);
+		release_or_fence_record(attempt, outcome, now);
 	if (route != NULL) {
 		detach_attempt(attempt);
 		request_trace_link(route->request, attempt->link);
 		if (is_null_call) {
 			handle_null_reply(attempt->router, route, link,
-					  request_outcome == OUTCOME_REPLIED ? reply : NULL, now);
-		} else if (request_outcome == OUTCOME_REPLIED) {
+					  outcome == OUTCOME_REPLIED ? reply : NULL, now);
+		} else if (outcome == OUTCOME_REPLIED) {
 			handle_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
-			handle_failure(attempt->router, route, request_outcome, task->bad_reply,
-				       now);
+			handle_failure(attempt->router, route, outcome, task->bad_reply, now);
 		}
 	}
 	free(attempt);
@@ -461,7 +457,7 @@ submit(struct stage *stage, struct request *request)
 	struct route_ctx *route = must(malloc(sizeof(*route)));
 
 	*route = (struct route_ctx){ .request = request,
-				     .load = meter_call_cost(&request->call),
+				     .cost = meter_call_cost(&request->call),
 				     .hint = node_select_hint(router->selector.node_selector,
 							      &request->call) };
 	if (request->handle_is_dir)
@@ -498,8 +494,8 @@ static bool
 is_late(const struct route_ctx *route, int64_t now)
 {
 	const struct route_attempt *attempt = LIST_FIRST(&route->attempts);
-	int64_t last_receive_at = link_of(attempt)->last_rx_at,
-		idle_time = now - MAX(last_receive_at, attempt->sent_at);
+	int64_t last_rx_at = link_of(attempt)->last_rx_at,
+		idle_time = now - MAX(last_rx_at, attempt->sent_at);
 
 	return now >= route->late_at || idle_time >= route->idle_delay ||
 	       (idle_time >= hedge_mid_reply_delay(route->idle_delay) &&
@@ -523,7 +519,7 @@ hedge_if_needed(struct router *router, struct route_ctx *route, int64_t now)
 	else if (is_late(route, now) && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
 		 hedge_has_credit(&router->hedges) &&
 		 select_and_send(router, route, LINK_USE_NORMAL, link, true, now))
-		hedge_charge(&router->hedges, route->load.bytes);
+		hedge_charge(&router->hedges, route->cost.bytes);
 }
 
 static bool
@@ -582,7 +578,7 @@ destroy(struct stage *stage)
 }
 
 struct stage *
-router_new(struct export *export, struct routing_view *view, struct conn_pool *conn_pool)
+router_new(struct export *export, struct routing_view *view, struct conn_pool *pool)
 {
 	struct router *router = NEW(struct router);
 
@@ -590,7 +586,7 @@ router_new(struct export *export, struct routing_view *view, struct conn_pool *c
 	router->selector = (struct link_selector){ .export = export,
 						   .links = &export->links,
 						   .node_selector = node_select_new(export, view),
-						   .pool = conn_pool };
+						   .pool = pool };
 	router->fences = export->fences;
 	abandoned_init(&router->abandoned, export->fences, &export->links);
 	router->null_call.proc = &procs[NFS3_NULL];

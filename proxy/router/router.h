@@ -14,8 +14,7 @@
 #include "proxy/router/link_select.h"
 
 /* Takes over the pool. */
-struct stage *router_new(struct export *export, struct routing_view *view,
-			 struct conn_pool *conn_pool);
+struct stage *router_new(struct export *export, struct routing_view *view, struct conn_pool *pool);
 
 struct link_selector *router_link_selector(struct stage *router);
 

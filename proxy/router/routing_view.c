@@ -21,22 +21,22 @@ void
 routing_view_update(struct routing_view *view, const struct config *config,
 		    const struct export *export)
 {
-	bool owned = false;
+	bool has_owners = false;
 
 	free(view->subtrees);
 	view->subtree_count = 0;
 	view->subtrees = must(calloc(config->rule_count + 1, sizeof(*view->subtrees)));
-	for (size_t at = 0; at < config->rule_count; at++) {
-		const struct config_rule *rule = &config->rules[at];
+	for (size_t i = 0; i < config->rule_count; i++) {
+		const struct config_rule *rule = &config->rules[i];
 
 		if (&config->exports[rule->export] != export->config)
 			continue;
 		view->subtrees[view->subtree_count++] = (struct owned_subtree){
 			path_digest_of_path(path_below(rule->path, export->config->name)), rule
 		};
-		owned |= rule->server_count > 0;
+		has_owners |= rule->server_count > 0;
 	}
-	if (!owned)
+	if (!has_owners)
 		view->subtree_count = 0;
 	qsort(view->subtrees, view->subtree_count, sizeof(*view->subtrees), deeper_first);
 }

@@ -285,15 +285,15 @@ on_getattr_reply(struct request *getattr, void *context)
 {
 	struct slice_size_check check = *(struct slice_size_check *)context;
 	const WRITE3args *write = &check.write->call.args.write;
-	enum request_outcome request_outcome = getattr->outcome;
+	enum request_outcome outcome = getattr->outcome;
 	bool overwrites = request_succeeded(getattr) &&
 			  reply_attributes(&getattr->reply, getattr->call.proc)->size >=
 				  write->offset + write->count;
 
 	request_free(getattr);
 	free(context);
-	if (request_outcome != OUTCOME_REPLIED) {
-		check.write->outcome = request_outcome;
+	if (outcome != OUTCOME_REPLIED) {
+		check.write->outcome = outcome;
 		on_request_done(check.write, check.stage);
 	} else if (overwrites) {
 		send_slices(check.stage, check.write, write->offset, check.slices);

@@ -32,12 +32,12 @@ struct commit_ctx {
 static void run_queues(struct commit_stage *stage);
 
 static void
-complete_request(struct commit_ctx *ctx, enum request_outcome request_outcome)
+complete_request(struct commit_ctx *ctx, enum request_outcome outcome)
 {
 	struct request *request = ctx->request;
 
 	free(ctx);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
 static void
@@ -83,11 +83,11 @@ on_change_reply(struct request *request, void *context)
 {
 	struct commit_ctx *ctx = context;
 	struct commit_stage *stage = ctx->stage;
-	enum request_outcome request_outcome = request->outcome;
+	enum request_outcome outcome = request->outcome;
 
 	unstable_end_change(stage->unstable, &ctx->change, request, clock_now());
-	complete_request(ctx, request_outcome);
-	if (request_outcome != OUTCOME_STOPPED && unstable_has_jobs(stage->unstable))
+	complete_request(ctx, outcome);
+	if (outcome != OUTCOME_STOPPED && unstable_has_jobs(stage->unstable))
 		run_queues(stage);
 }
 
@@ -122,7 +122,7 @@ complete_or_queue_commit(struct commit_ctx *ctx)
 	}
 	reply_move(&ctx->request->reply, &ctx->waiter.reply);
 	set_verifier(stage, &ctx->request->reply);
-	ctx->request->trace = ctx->waiter.note;
+	ctx->request->trace = ctx->waiter.trace;
 	complete_request(ctx, OUTCOME_REPLIED);
 }
 

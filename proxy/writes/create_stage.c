@@ -17,12 +17,12 @@ static void
 complete_create(struct create_ctx *ctx)
 {
 	struct request *request = ctx->request;
-	enum request_outcome request_outcome = ctx->step.outcome;
+	enum request_outcome outcome = ctx->step.outcome;
 
 	request->trace = ctx->step.trace;
 	request_clear(&ctx->step);
 	free(ctx);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
 static void

@@ -100,13 +100,13 @@ restore_records(struct journal *journal)
 	const struct journal_pair *pairs = journal->file->pairs;
 
 	journal->restored = must(calloc(PAIR_COUNT, sizeof(struct journal_record)));
-	for (const struct journal_pair *index = pairs; index < pairs + PAIR_COUNT; index++) {
-		bool ended = record_is_valid(&index->ended) &&
-			     index->ended.entry.fingerprint == index->begun.entry.fingerprint;
+	for (const struct journal_pair *pair = pairs; pair < pairs + PAIR_COUNT; pair++) {
+		bool ended = record_is_valid(&pair->ended) &&
+			     pair->ended.entry.fingerprint == pair->begun.entry.fingerprint;
 
-		if (ended || record_is_valid(&index->begun))
+		if (ended || record_is_valid(&pair->begun))
 			journal->restored[journal->restored_count++] =
-				ended ? index->ended : index->begun;
+				ended ? pair->ended : pair->begun;
 	}
 	qsort(journal->restored, journal->restored_count, sizeof(struct journal_record),
 	      compare_records);
@@ -227,12 +227,12 @@ write_record(struct journal_record *record, const struct journal_entry *entry, i
 uint32_t
 journal_begin(struct journal *journal, const struct journal_entry *entry, int64_t now)
 {
-	struct journal_file *memory = journal->file;
+	struct journal_file *file = journal->file;
 	uint32_t index = JOURNAL_NO_INDEX;
 
 	pthread_mutex_lock(&journal->lock);
 	for (uint32_t tries = 0; tries < PAIR_COUNT && index == JOURNAL_NO_INDEX; tries++) {
-		uint32_t next = memory->next++ % PAIR_COUNT;
+		uint32_t next = file->next++ % PAIR_COUNT;
 
 		if (!journal->in_use[next]) {
 			journal->in_use[next] = true;
@@ -241,8 +241,8 @@ journal_begin(struct journal *journal, const struct journal_entry *entry, int64_
 	}
 	pthread_mutex_unlock(&journal->lock);
 	if (index != JOURNAL_NO_INDEX) {
-		memory->pairs[index].ended.entry.fingerprint = 0;
-		write_record(&memory->pairs[index].begun, entry, now);
+		file->pairs[index].ended.entry.fingerprint = 0;
+		write_record(&file->pairs[index].begun, entry, now);
 	}
 	return index;
 }

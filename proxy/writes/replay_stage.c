@@ -83,7 +83,7 @@ wait_for_fence(struct replay_ctx *ctx, void (*wake)(struct replay_ctx *))
 }
 
 static void
-complete_request(struct replay_ctx *ctx, enum request_outcome request_outcome)
+complete_request(struct replay_ctx *ctx, enum request_outcome outcome)
 {
 	struct request *request = ctx->request;
 
@@ -91,7 +91,7 @@ complete_request(struct replay_ctx *ctx, enum request_outcome request_outcome)
 	request->copies = NULL;
 	ctx->request = NULL;
 	free_if_done(ctx);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
 static void
@@ -631,7 +631,7 @@ destroy(struct stage *base)
 
 struct stage *
 replay_stage_new(const struct export *export, struct held_calls *held, struct journal *journal,
-		 const struct mem_budget *mem_budget, struct stage *next)
+		 const struct mem_budget *budget, struct stage *next)
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
@@ -640,7 +640,7 @@ replay_stage_new(const struct export *export, struct held_calls *held, struct jo
 	stage->fences = export->fences;
 	stage->held = held;
 	stage->journal = journal;
-	stage->budget = mem_budget;
+	stage->budget = budget;
 	TAILQ_INIT(&stage->sleepers);
 	return &stage->stage;
 }

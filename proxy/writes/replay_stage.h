@@ -15,7 +15,7 @@
 #include "proxy/writes/journal.h"
 
 struct stage *replay_stage_new(const struct export *export, struct held_calls *held,
-			       struct journal *journal, const struct mem_budget *mem_budget,
+			       struct journal *journal, const struct mem_budget *budget,
 			       struct stage *next);
 
 #endif

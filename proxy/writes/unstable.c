@@ -260,7 +260,7 @@ find_verifier(struct unstable *unstable, struct shm_table *verifiers)
 }
 
 struct unstable *
-unstable_new(const struct export *export, size_t index, struct mem_budget *mem_budget,
+unstable_new(const struct export *export, size_t index, struct mem_budget *budget,
 	     const struct write_state *state)
 {
 	struct unstable *unstable = NEW(struct unstable);
@@ -268,7 +268,7 @@ unstable_new(const struct export *export, size_t index, struct mem_budget *mem_b
 
 	unstable->export = export;
 	unstable->index = index;
-	unstable->budget = mem_budget;
+	unstable->budget = budget;
 	unstable->records = state->unstable;
 	unstable->verifier = find_verifier(unstable, state->verifiers);
 	pthread_mutex_init(&unstable->lock, NULL);
@@ -671,7 +671,7 @@ update_waiters(const struct write_batch *batch, struct request *job)
 
 		if (!waits_for(waiter, batch))
 			continue;
-		waiter->note = job->trace;
+		waiter->trace = job->trace;
 		if (!succeeded) {
 			waiter->reply.rpc = job->reply.rpc;
 			*results = (COMMIT3res){ .status = job->reply.results.status };

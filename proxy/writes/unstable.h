@@ -20,8 +20,8 @@ struct unstable;
 struct unstable_file;
 
 /* Takes up the last run's verifier and batches, if `state` has them. `index` is the export's. */
-struct unstable *unstable_new(const struct export *export, size_t index,
-			      struct mem_budget *mem_budget, const struct write_state *state);
+struct unstable *unstable_new(const struct export *export, size_t index, struct mem_budget *budget,
+			      const struct write_state *state);
 
 /* The records of batches that are still uncommitted are left for the next run. */
 void unstable_free(struct unstable *unstable);
@@ -54,7 +54,7 @@ struct unstable_waiter {
 
 	/* A node's error if there is one, else the latest attributes. It points to nothing. */
 	struct reply reply;
-	struct request_trace note;
+	struct request_trace trace;
 };
 
 /* Returns false if the file has no uncommitted data. */
