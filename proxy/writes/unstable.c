@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-#include "proxy/lib/random.h"
 #include "proxy/router/link_select.h"
 #include "proxy/writes/write_verifier.h"
 
@@ -73,19 +73,17 @@ struct unstable {
 	size_t index;
 	struct mem_budget *budget;
 	struct shm_table *records;
-	_Atomic uint64_t *verifier, unrecorded_verifier;
 	_Atomic size_t counts[BATCH_STATE_COUNT];
 	_Atomic int64_t scanned_at;
 
 	pthread_mutex_t lock; /* over the rest */
 	LIST_HEAD(unstable_bucket, unstable_file) buckets[BUCKETS];
-	TAILQ_HEAD(write_batch_queue, write_batch)
-	batches[BATCH_STATE_COUNT]; /* the oldest first */
+	TAILQ_HEAD(, write_batch) batches[BATCH_STATE_COUNT]; /* the oldest first */
 	uint64_t last_batch;
 	_Atomic uint64_t open_bytes;
 	bool flushing;
-	struct node_verifiers node_verifiers;
-	uint64_t rewritten_bytes, verifier_changes;
+	struct write_verifier verifier;
+	uint64_t rewritten_bytes;
 };
 
 static uint64_t
@@ -95,12 +93,6 @@ read_verifier(const writeverf3 verf)
 
 	memcpy(&verifier, verf, sizeof(verifier));
 	return verifier;
-}
-
-static const char *
-export_name(const struct unstable *unstable)
-{
-	return unstable->export->config->name;
 }
 
 static struct unstable_file *
@@ -194,19 +186,10 @@ end_batch(struct unstable *unstable, struct write_batch *batch)
 	free_file_if_unused(file);
 }
 
-/* If our verifier has changed since, the client will write that data again as it is. */
 static void
 change_verifier(struct unstable *unstable, const struct write_batch *batch, const char *cause)
 {
-	char server[ADDRESS_TEXT_SIZE];
-
-	if (*unstable->verifier != batch->our_verifier)
-		return;
-	++*unstable->verifier;
-	unstable->verifier_changes++;
-	log_ratelimited(
-		"%s: uncommitted data on %s may be lost, and %s; the client will send it again",
-		ESCAPED(export_name(unstable)), address_format(&batch->server, server), cause);
+	write_verifier_change(&unstable->verifier, batch->our_verifier, &batch->server, cause);
 }
 
 /* The node may no longer have the batch's data. `event` says what the node did. */
@@ -221,7 +204,7 @@ handle_lost_batch(struct unstable *unstable, struct write_batch *batch, const ch
 		end_batch(unstable, batch);
 	} else if (batch->state != BATCH_LOST) {
 		log_ratelimited("%s: %s %s, so its uncommitted data is written again",
-				ESCAPED(export_name(unstable)),
+				ESCAPED(unstable->export->config->name),
 				address_format(&batch->server, server), event);
 		set_state(unstable, batch, BATCH_LOST);
 	}
@@ -241,24 +224,6 @@ restore_batch(struct unstable *unstable, struct unstable_record *record)
 	batch->record = record;
 }
 
-/* A new one is random, as it must differ from those of earlier runs. */
-static _Atomic uint64_t *
-find_verifier(struct unstable *unstable, struct shm_table *verifiers)
-{
-	struct verifier_record *record = NULL;
-
-	while ((record = shm_table_next(verifiers, record)) != NULL)
-		if (record->export == unstable->export->id)
-			return &record->verifier;
-	unstable->unrecorded_verifier = random_u64();
-	if ((record = shm_table_alloc(verifiers)) == NULL)
-		return &unstable->unrecorded_verifier;
-	record->export = unstable->export->id;
-	record->verifier = unstable->unrecorded_verifier;
-	shm_table_publish(verifiers, record);
-	return &record->verifier;
-}
-
 struct unstable *
 unstable_new(const struct export *export, size_t index, struct mem_budget *budget,
 	     const struct write_state *state)
@@ -270,7 +235,7 @@ unstable_new(const struct export *export, size_t index, struct mem_budget *budge
 	unstable->index = index;
 	unstable->budget = budget;
 	unstable->records = state->unstable;
-	unstable->verifier = find_verifier(unstable, state->verifiers);
+	write_verifier_init(&unstable->verifier, export, state->verifiers);
 	pthread_mutex_init(&unstable->lock, NULL);
 	for (int i = 0; i < BATCH_STATE_COUNT; i++)
 		TAILQ_INIT(&unstable->batches[i]);
@@ -315,7 +280,7 @@ unstable_free(struct unstable *unstable)
 uint64_t
 unstable_verifier(const struct unstable *unstable)
 {
-	return *unstable->verifier;
+	return write_verifier_get(&unstable->verifier);
 }
 
 static void
@@ -349,7 +314,7 @@ admit_write(struct unstable *unstable, struct unstable_change *change, WRITE3arg
 	/* Room that other exports hold may never come back, as their NAS may be away. */
 	if (full && mem_budget_retained_by(unstable->budget, unstable->index) > 0)
 		return false;
-	if (!full && !write_verifier_needs_sync(&unstable->node_verifiers, now))
+	if (!full && !write_verifier_needs_sync(&unstable->verifier, now))
 		change->record = shm_table_alloc(unstable->records);
 	if (change->record == NULL)
 		write->stable = FILE_SYNC;
@@ -409,22 +374,6 @@ replace_range(struct unstable *unstable, struct unstable_file *file, struct byte
 	}
 }
 
-static void
-check_node_verifier(struct unstable *unstable, uint32_t node, uint64_t verifier, int64_t now)
-{
-	char server[ADDRESS_TEXT_SIZE];
-	union address address;
-
-	if (!write_verifier_check_node(&unstable->node_verifiers, node, verifier, now))
-		return;
-	address = linkset_address_of_node(&unstable->export->links, node);
-	log_ratelimited(
-		"%s: the write verifier of %s keeps changing, so writes are sent stable until it "
-		"stops; either it is failing some client's writes, as on a full disk, or two "
-		"nodes are joined with \"+\" in servers or share an address",
-		ESCAPED(export_name(unstable)), address_format(&address, server));
-}
-
 /* Returns the batch for a write that `node` has just acknowledged, with its record up to date. */
 static struct write_batch *
 open_batch(struct unstable *unstable, struct unstable_change *change, const struct request *write,
@@ -450,7 +399,7 @@ open_batch(struct unstable *unstable, struct unstable_change *change, const stru
 		batch->has_data = true;
 		batch->list.total = &unstable->open_bytes;
 	}
-	batch->our_verifier = *unstable->verifier;
+	batch->our_verifier = unstable_verifier(unstable);
 	if (batch->record != NULL) {
 		batch->record->our_verifier = batch->our_verifier;
 	} else if (change->record != NULL) {
@@ -475,7 +424,7 @@ handle_write_reply(struct unstable *unstable, struct unstable_change *change, st
 	struct write_batch *batch = NULL;
 	uint64_t verifier = read_verifier(result->verf);
 
-	check_node_verifier(unstable, write->reply_node, verifier, now);
+	write_verifier_check_node(&unstable->verifier, write->reply_node, verifier, now);
 	if (result->committed != FILE_SYNC)
 		batch = open_batch(unstable, change, write, verifier, now);
 	replace_range(unstable, change->file, written, batch);
@@ -484,7 +433,7 @@ handle_write_reply(struct unstable *unstable, struct unstable_change *change, st
 		change->file->committer = write->call.caller;
 		close_due_batches(unstable, now);
 	}
-	verifier = *unstable->verifier;
+	verifier = unstable_verifier(unstable);
 	memcpy(result->verf, &verifier, sizeof(verifier));
 }
 
@@ -723,7 +672,7 @@ end_commit_job(struct unstable *unstable, struct write_batch *batch, struct requ
 		handle_lost_batch(unstable, batch, "has failed a COMMIT");
 		return;
 	}
-	check_node_verifier(unstable, commit->reply_node, verifier, now);
+	write_verifier_check_node(&unstable->verifier, commit->reply_node, verifier, now);
 	if (verifier == batch->node_verifier)
 		end_batch(unstable, batch);
 	else
@@ -749,7 +698,8 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 		return;
 	}
 	update_waiters(batch, write);
-	check_node_verifier(unstable, write->reply_node, read_verifier(result->verf), now);
+	write_verifier_check_node(&unstable->verifier, write->reply_node,
+				  read_verifier(result->verf), now);
 	unstable->rewritten_bytes += result->count;
 	written.end = written.first + result->count;
 	retained_trim(&batch->file->data, extent, written);
@@ -904,7 +854,8 @@ unstable_stats(struct unstable *unstable)
 
 	pthread_mutex_lock(&unstable->lock);
 	stats = (struct unstable_stats){ mem_budget_retained_by(unstable->budget, unstable->index),
-					 unstable->rewritten_bytes, unstable->verifier_changes };
+					 unstable->rewritten_bytes,
+					 unstable->verifier.change_count };
 	pthread_mutex_unlock(&unstable->lock);
 	return stats;
 }

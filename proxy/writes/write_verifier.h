@@ -1,36 +1,65 @@
 /*
- * Notices a node whose write verifier keeps changing. Linux's nfsd changes it whenever a write of
- * any client fails. All unstable data would then be sent twice, so it is better sent stable. Pure.
+ * The write verifier that the client sees for an export, and the verifiers of the export's nodes.
+ *
+ * The client sees one verifier however many nodes there are. It is kept in CONTROL.writes, so it
+ * survives a restart of the daemon. It changes only if uncommitted data may be lost that the daemon
+ * cannot write again, and the client then resends that data (RFC 1813 section 3.3.7).
+ *
+ * Linux's nfsd changes its verifier whenever a write of any client fails. While a node's verifier
+ * keeps changing, all UNSTABLE data would be sent twice, so WRITEs are sent FILE_SYNC instead.
+ *
+ * write_verifier_get() may be called from any thread. The caller serializes the other functions.
  */
 #ifndef PROXY_WRITES_WRITE_VERIFIER_H
 #define PROXY_WRITES_WRITE_VERIFIER_H
 
-#include <stdbool.h>
+#include "proxy/export/export.h"
+#include "proxy/fence/write_state.h"
 
-#include "proxy/config/config.h"
-#include "proxy/lib/clock.h"
-
-/* Two changes within this time have writes made stable, until this long after the last. */
-#define VERIFIER_CHANGE_WINDOW (1500 * MILLISECOND)
-
-/* Starts as zeros. */
-struct node_verifiers {
-	int64_t stable_until;
-	struct {
-		uint32_t node;
-		uint64_t verifier;
-		int64_t changed_at;
-	} nodes[CONFIG_MAX_LINKS];
+struct node_verifier {
+	uint32_t node;
+	uint64_t value;
+	int64_t changed_at; /* 0 if it has never been seen to change */
 };
 
-/* Takes in the verifier of a reply. Returns true if writes are to be stable from now on. */
-bool write_verifier_check_node(struct node_verifiers *watch, uint32_t node, uint64_t verifier,
+struct write_verifier {
+	const struct export *export;
+	_Atomic uint64_t *value;     /* in the export's verifier_record, or else `unrecorded` */
+	_Atomic uint64_t unrecorded; /* used if the table of records is full */
+	uint64_t change_count;
+	int64_t sync_until;                           /* see write_verifier_needs_sync() */
+	struct node_verifier nodes[CONFIG_MAX_LINKS]; /* by node number, modulo the size */
+};
+
+/* Continues with the last run's verifier if `records` has it. `verifier` must not move afterwards.
+ */
+void write_verifier_init(struct write_verifier *verifier, const struct export *export,
+			 struct shm_table *records);
+
+/* Returns the verifier for replies to the client. Each change adds 1 to it. */
+static inline uint64_t
+write_verifier_get(const struct write_verifier *verifier)
+{
+	return *verifier->value;
+}
+
+/*
+ * Makes the client resend the data that was acknowledged under the verifier `acknowledged`. If the
+ * verifier has changed since, the client will do so anyway, and nothing happens. `server` and
+ * `cause` are for the log.
+ */
+void write_verifier_change(struct write_verifier *verifier, uint64_t acknowledged,
+			   const union address *server, const char *cause);
+
+/* Records the verifier in a reply from `node`, and logs if it has begun to change repeatedly. */
+void write_verifier_check_node(struct write_verifier *verifier, uint32_t node, uint64_t value,
 			       int64_t now);
 
+/* Returns whether WRITEs must be sent FILE_SYNC because a node's verifier keeps changing. */
 static inline bool
-write_verifier_needs_sync(const struct node_verifiers *watch, int64_t now)
+write_verifier_needs_sync(const struct write_verifier *verifier, int64_t now)
 {
-	return now < watch->stable_until;
+	return now < verifier->sync_until;
 }
 
 #endif
