@@ -153,7 +153,7 @@ abandoned_tick(struct abandoned_copies *copies, int64_t now)
 		copies->scanned_at = now;
 	}
 	while ((conn = find_connection_to_reset(copies, scanning, now)) != NULL)
-		nas_conn_abort(conn, "it holds a call that is no longer waited for");
+		nas_conn_abort(conn, "reset a connection that held an abandoned mutation");
 }
 
 void

@@ -11,7 +11,7 @@ static const struct shm_table_format verifier_format = { UINT64_C(0x4e46532b5645
 							 sizeof(struct verifier_record), 4096 };
 
 _Static_assert(sizeof(struct mutation_record) == 592 && sizeof(struct unstable_record) == 200,
-	       "doc/failover.md gives the format");
+	       "doc/formats.md gives the format");
 
 size_t
 write_state_size(void)

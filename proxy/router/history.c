@@ -37,7 +37,7 @@ struct history_header {
 
 _Static_assert(sizeof(struct object_history) == 168 && sizeof(struct name_history) == 96 &&
 		       sizeof(struct incoherence) == 72,
-	       "doc/routing.md gives the format");
+	       "doc/formats.md gives the format");
 
 struct history {
 	struct history_header *header;

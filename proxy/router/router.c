@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/router/hedge.h"
@@ -364,14 +365,27 @@ handle_reply(const struct route_attempt *attempt, struct route_ctx *route, struc
 }
 
 static void
-handle_failure(struct router *router, struct route_ctx *route, enum request_outcome outcome,
-	       bool malformed, int64_t now)
+log_malformed_replies(const struct route_attempt *attempt, const struct proc *proc)
 {
+	char text[ADDRESS_TEXT_SIZE];
+	union address server;
+
+	link_server(link_of(attempt), &server);
+	log_ratelimited(
+		"%s: %s keeps sending malformed replies to %s; the client gets NFS3ERR_SERVERFAULT",
+		ESCAPED(attempt->router->selector.export->config->name),
+		address_format(&server, text), proc->name);
+}
+
+static void
+handle_failure(const struct route_attempt *attempt, struct route_ctx *route,
+	       enum request_outcome outcome, bool malformed, int64_t now)
+{
+	struct router *router = attempt->router;
 	struct request *request = route->request;
 
 	if (malformed && ++request->garbled_replies >= MAX_MALFORMED_REPLIES) {
-		log_ratelimited("the NAS keeps sending malformed replies to %s",
-				request->call.proc->name);
+		log_malformed_replies(attempt, request->call.proc);
 		detach_all_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
 		complete_route(route, OUTCOME_REPLIED);
@@ -405,7 +419,7 @@ on_attempt_abandoned(struct rpc_task *task)
 	task->done = on_abandoned_done;
 	detach_attempt(attempt);
 	request_trace_link(route->request, attempt->link);
-	handle_failure(attempt->router, route, OUTCOME_UNKNOWN, false, now);
+	handle_failure(attempt, route, OUTCOME_UNKNOWN, false, now);
 }
 
 /* A mutation whose connection has closed under it is abandoned and ends at once. */
@@ -444,7 +458,7 @@ on_attempt_done(struct rpc_task *task, enum request_outcome outcome, struct repl
 			handle_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
-			handle_failure(attempt->router, route, outcome, task->bad_reply, now);
+			handle_failure(attempt, route, outcome, task->bad_reply, now);
 		}
 	}
 	free(attempt);

@@ -34,7 +34,7 @@ struct journal_file {
 	struct journal_pair pairs[PAIR_COUNT];
 };
 
-_Static_assert(sizeof(struct journal_pair) == 304, "doc/failover.md gives the format");
+_Static_assert(sizeof(struct journal_pair) == 304, "doc/formats.md gives the format");
 
 enum journal_restore_state {
 	RESTORED_WAITING, /* the client may yet send the call again */

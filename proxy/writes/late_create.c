@@ -9,7 +9,7 @@
 
 struct late_create_ctx {
 	struct fence_cleanup cleanup;
-	struct fences *fences;
+	const struct export *export;
 	struct stage *stage;
 };
 
@@ -32,7 +32,7 @@ static void
 finish_cleanup(struct late_create_ctx *ctx, struct request *previous)
 {
 	if (previous->outcome != OUTCOME_STOPPED)
-		fences_finish_cleanup(ctx->fences, ctx->cleanup.fence);
+		fences_finish_cleanup(ctx->export->fences, ctx->cleanup.fence);
 	request_free(previous);
 	free(ctx);
 }
@@ -41,10 +41,14 @@ static void
 on_remove_reply(struct request *request, void *context)
 {
 	struct late_create_ctx *ctx = context;
+	const struct mutation_record *creation = &ctx->cleanup.creation;
 	nfsstat3 status = reply_status(&request->reply);
+	char server[ADDRESS_TEXT_SIZE];
 
 	if (request->outcome == OUTCOME_REPLIED && status != NFS3_OK && status != NFS3ERR_NOENT)
-		log_warning("cannot remove \"%s\": %s", ESCAPED(ctx->cleanup.creation.name),
+		log_warning("%s: cannot remove \"%s\", which %s created a second time: %s",
+			    ESCAPED(ctx->export->config->name), ESCAPED(creation->name),
+			    address_format(&creation->connection.server, server),
 			    nfsstat3_to_str(status));
 	finish_cleanup(ctx, request);
 }
@@ -52,10 +56,13 @@ on_remove_reply(struct request *request, void *context)
 static void
 send_remove(struct late_create_ctx *ctx, struct request *previous)
 {
-	unsigned proc = ctx->cleanup.creation.proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
+	const struct mutation_record *creation = &ctx->cleanup.creation;
+	unsigned proc = creation->proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
+	char server[ADDRESS_TEXT_SIZE];
 
-	log_info("removing \"%s\", which a node has made a second time after a stall",
-		 ESCAPED(ctx->cleanup.creation.name));
+	log_info("%s: removing \"%s\", which %s created a second time after a stall",
+		 ESCAPED(ctx->export->config->name), ESCAPED(creation->name),
+		 address_format(&creation->connection.server, server));
 	request_free(previous);
 	request_submit(new_request(ctx, proc), ctx->stage, on_remove_reply, ctx);
 }
@@ -132,14 +139,14 @@ on_lookup_reply(struct request *lookup, void *context)
 }
 
 void
-late_create_clean_up(struct fences *fences, struct stage *stage, int64_t now)
+late_create_clean_up(const struct export *export, struct stage *stage, int64_t now)
 {
 	struct fence_cleanup cleanup;
 
-	while (fences_take_cleanup(fences, &cleanup, now)) {
+	while (fences_take_cleanup(export->fences, &cleanup, now)) {
 		struct late_create_ctx *ctx = NEW(struct late_create_ctx);
 
-		*ctx = (struct late_create_ctx){ cleanup, fences, stage };
+		*ctx = (struct late_create_ctx){ cleanup, export, stage };
 		request_submit(new_request(ctx, NFS3_LOOKUP), stage, on_lookup_reply, ctx);
 	}
 }

@@ -9,6 +9,6 @@
 #include "proxy/fence/fences.h"
 
 /* Looks after every fence of fences_take_cleanup(), by calls to `stage`, and then ends it. */
-void late_create_clean_up(struct fences *fences, struct stage *stage, int64_t now);
+void late_create_clean_up(const struct export *export, struct stage *stage, int64_t now);
 
 #endif

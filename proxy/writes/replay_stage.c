@@ -160,12 +160,21 @@ complete_from_late_reply(struct replay_ctx *ctx)
 static void
 log_unknown_outcome(struct replay_ctx *ctx, nfsstat3 status)
 {
+	const struct export *export = ctx->stage->export;
 	struct call *call = &ctx->request->call;
 	const diropargs3 *where = call_name(call, 0);
+	char server[ADDRESS_TEXT_SIZE] = "the NAS";
 
-	log_warning("%s: the reply to %s of %s was lost, and nothing shows that it was carried "
-		    "out; the answer is %s",
-		    ESCAPED(ctx->stage->export->config->name), call->proc->name,
+	if (ctx->copies.last_node != NODE_ANY) {
+		union address address =
+			linkset_address_of_node(&export->links, ctx->copies.last_node);
+
+		if (address.any.sa_family != AF_UNSPEC)
+			address_format(&address, server);
+	}
+	log_warning("%s: the reply from %s to %s of %s was lost, and nothing shows that it was "
+		    "carried out; the client gets %s",
+		    ESCAPED(export->config->name), server, call->proc->name,
 		    where != NULL ? ESCAPED(where->name) : "a file", nfsstat3_to_str(status));
 }
 
@@ -605,7 +614,7 @@ tick(struct stage *base, int64_t now)
 	struct replay_queue sleepers = TAILQ_HEAD_INITIALIZER(sleepers);
 	struct replay_ctx *ctx;
 
-	late_create_clean_up(stage->fences, base, now);
+	late_create_clean_up(stage->export, base, now);
 	TAILQ_CONCAT(&sleepers, &stage->sleepers, entry);
 	while ((ctx = TAILQ_FIRST(&sleepers)) != NULL) {
 		TAILQ_REMOVE(&sleepers, ctx, entry);

@@ -660,7 +660,7 @@ end_commit_job(struct unstable *unstable, struct write_batch *batch, struct requ
 	uint64_t verifier = read_verifier(commit->reply.results.commit.COMMIT3res_u.resok.verf);
 
 	if (commit->outcome == OUTCOME_NOT_SENT) {
-		handle_lost_batch(unstable, batch, "is out of reach");
+		handle_lost_batch(unstable, batch, "is unreachable");
 		return;
 	}
 	if (reply_status(&commit->reply) == NFS3ERR_STALE) {
@@ -754,7 +754,7 @@ resolve_restored_batch(struct unstable *unstable, struct write_batch *batch, con
 		batch->node = link->node;
 		set_state(unstable, batch, BATCH_DUE);
 	} else if (link_select_node_is_gone(links, NO_SUCH_NODE, *(const int64_t *)now)) {
-		handle_lost_batch(unstable, batch, "is out of reach");
+		handle_lost_batch(unstable, batch, "is unreachable");
 	}
 }
 

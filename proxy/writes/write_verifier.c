@@ -44,9 +44,10 @@ write_verifier_change(struct write_verifier *verifier, uint64_t acknowledged,
 		return;
 	++*verifier->value;
 	verifier->change_count++;
-	log_ratelimited(
-		"%s: uncommitted data on %s may be lost, and %s; the client will send it again",
-		ESCAPED(verifier->export->config->name), address_format(server, text), cause);
+	log_ratelimited("%s: uncommitted data on %s may be lost, and %s; changing the write "
+			"verifier, so that the client sends it again",
+			ESCAPED(verifier->export->config->name), address_format(server, text),
+			cause);
 }
 
 static void
@@ -56,7 +57,8 @@ log_repeated_changes(const struct export *export, uint32_t node)
 	char text[ADDRESS_TEXT_SIZE];
 
 	log_ratelimited(
-		"%s: the write verifier of %s keeps changing, so writes are sent stable until it "
+		"%s: the write verifier of %s keeps changing, so WRITEs are sent FILE_SYNC until "
+		"it "
 		"stops; either it is failing some client's writes, as on a full disk, or two "
 		"nodes are joined with \"+\" in servers or share an address",
 		ESCAPED(export->config->name), address_format(&server, text));
