@@ -7,7 +7,7 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 
-/* Only so many are reported, the busiest. */
+/* Only this many subtrees are reported, the busiest first. */
 #define MAX_REPORTED_SUBTREES 256
 
 struct ranked_subtree {
@@ -45,6 +45,7 @@ is_first_of_node(const struct link_table *table, unsigned index)
 	return table->entries[index].server != NULL;
 }
 
+/* Also adds `node` to `usable` if one of its links is up. */
 static json_t *
 describe_node(const struct monitor *monitor, uint32_t node, struct node_list *usable)
 {

@@ -1,4 +1,7 @@
-/* The reply to "view". nfsplus-status(1) describes its fields. Main thread. */
+/*
+ * Builds the reply to the "view" command from an export's routing view. nfsplus-status(1) describes
+ * the fields. Only the main thread may call it.
+ */
 #ifndef PROXY_ADMIN_VIEW_REPORT_H
 #define PROXY_ADMIN_VIEW_REPORT_H
 
@@ -7,7 +10,10 @@
 #include "proxy/export/monitor.h"
 #include "proxy/router/routing_view.h"
 
-/* Only with `names` does it give the paths of what it has learned. */
+/*
+ * The paths of learned subtrees are included only if `with_paths` is set, as they are for root
+ * alone.
+ */
 json_t *view_report(struct routing_view *view, const struct monitor *monitor, bool with_paths,
 		    int64_t now);
 

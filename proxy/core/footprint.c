@@ -23,7 +23,7 @@ write_range(const WRITE3args *write)
 				    write->offset + MIN(write->count, UINT64_MAX - write->offset) };
 }
 
-/* Some exports ignore case, so names that differ only in the case of ASCII letters are one. */
+/* Some exports ignore case, so names that differ only in the case of ASCII letters get one hash. */
 static uint64_t
 hash_folded_name(const diropargs3 *where)
 {
@@ -118,8 +118,8 @@ footprint_attribute_conflict(const struct footprint *late, const struct footprin
 }
 
 /*
- * A late REMOVE, RMDIR or RENAME fails for as long as the name that it removed stays free. A late
- * call that only adds a name changes nothing for as long as that name stays taken.
+ * A late REMOVE, RMDIR or RENAME fails harmlessly as long as the name that it removed stays free. A
+ * late call that only adds a name changes nothing as long as that name exists.
  */
 bool
 footprint_name_conflict(const struct footprint *late, const struct footprint *next)
@@ -129,7 +129,7 @@ footprint_name_conflict(const struct footprint *late, const struct footprint *ne
 	return late->added_name != 0 && late->added_name == next->removed_name;
 }
 
-/* Returns the part of `range` that lies in the page of `offset`. */
+/* Returns the part of `range` that lies in the same page as `offset`. */
 static struct byte_range
 part_in_page(struct byte_range range, uint64_t offset)
 {

@@ -6,6 +6,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/link/conn_health.h"
 
+/* Reading TCP's state takes a system call, so it is not done on every tick. */
 #define SCAN_INTERVAL (100 * MILLISECOND)
 
 void
@@ -99,10 +100,13 @@ holds_creation_but_no_removal(const struct abandoned_copies *copies, const struc
 }
 
 /*
- * Over a link that is cut, TCP would deliver the copies whenever it is mended, and they could then
- * undo what another host has done. So that connection is reset. One with a creation is kept for as
- * long as packets live, as only its reply can tell if it has made a name anew after a RENAME.
- * That is not worth the risk of a late removal.
+ * Returns whether `conn` must be reset because TCP gets no acknowledgements. Otherwise TCP would
+ * deliver the abandoned copies whenever the link is repaired, and they could undo what another host
+ * has done since.
+ *
+ * A connection with a creation is kept for another MAX_SEGMENT_LIFETIME, because only the reply can
+ * show for certain that the creation made its name again after a RENAME. If the connection also
+ * holds a removal, that is not worth the risk.
  */
 static bool
 is_link_cut(const struct abandoned_copies *copies, const struct nas_conn *conn, int64_t now)
@@ -116,9 +120,9 @@ is_link_cut(const struct abandoned_copies *copies, const struct nas_conn *conn, 
 }
 
 /*
- * Returns a connection to reset, or NULL. A node that has answered its probes for as long as any
- * call may take, and not the copy, has dropped it. The copies of a connection are mostly
- * neighbours.
+ * Returns a connection to reset, or NULL. A node that has answered probes for MAX_RETRANS_TIMEOUT,
+ * but not the copy, is assumed to have dropped the copy. Copies on one connection are usually
+ * adjacent in the list, so `last_scanned` avoids most repeated checks.
  */
 static struct nas_conn *
 find_connection_to_reset(struct abandoned_copies *copies, bool scanning, int64_t now)

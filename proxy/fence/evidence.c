@@ -49,7 +49,7 @@ evidence_create_attributes(struct call *call)
 	union proc_args *args = &call->args;
 	sattr3 *attributes = NULL;
 
-	/* The NAS itself recognises a second EXCLUSIVE, and a second UNCHECKED succeeds. */
+	/* The NAS recognizes a repeated EXCLUSIVE CREATE, and a repeated UNCHECKED one succeeds. */
 	if (call->proc->id == NFS3_CREATE && args->create.how.mode == GUARDED)
 		attributes = &args->create.how.createhow3_u.g_obj_attributes;
 	else if (call->proc->id == NFS3_MKDIR)
@@ -82,7 +82,10 @@ is_conclusive(const struct name_lookup *result)
 	return result->status == NFS3_OK || result->status == NFS3ERR_NOENT;
 }
 
-/* With subtree_check, Linux gives a file that has moved to another directory another handle. */
+/*
+ * With subtree_check, Linux's nfsd changes a file's handle when the file moves to another
+ * directory, so this compares the fileid and mtime instead.
+ */
 static bool
 found_moved_file(const struct name_lookup *after, const struct name_lookup *before)
 {
@@ -100,7 +103,7 @@ removal_evidence(const struct name_lookup *before, const struct name_lookup *aft
 	return found_handle(after, &object) ? EVIDENCE_NOT_DONE : EVIDENCE_DONE;
 }
 
-/* A source that is gone proves nothing by itself: two hosts may race to claim it by renaming. */
+/* A missing source is no proof, as two hosts may race to claim a file by renaming it. */
 static enum evidence
 rename_evidence(const struct name_lookup *before, const struct name_lookup *from,
 		const struct name_lookup *to)

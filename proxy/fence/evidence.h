@@ -1,6 +1,11 @@
 /*
- * What the NAS's state says about a mutation whose reply was lost. doc/failover.md has the same as
- * a table. Pure.
+ * Decides from the NAS's state whether a mutation ran although its reply was lost.
+ *
+ * Before the first attempt, the replay stage looks up the name that the mutation acts on, or gives
+ * the new object a unique atime, the *atime mark*. After a lost reply it looks the names up again,
+ * and this module compares the two. doc/failover.md has the rules as a table.
+ *
+ * These functions keep no state, so any thread may call them.
  */
 #ifndef PROXY_FENCE_EVIDENCE_H
 #define PROXY_FENCE_EVIDENCE_H
@@ -8,7 +13,7 @@
 #include "nfs/handle.h"
 #include "nfs/reply.h"
 
-/* What a LOOKUP found under a name. Part of the journal's format. */
+/* This is the result of a LOOKUP. It is part of the journal's format. */
 struct name_lookup {
 	uint32_t status;
 	uint32_t has_attributes;
@@ -17,38 +22,51 @@ struct name_lookup {
 	struct handle handle;
 };
 
-/* What is known from before the first attempt. Part of the journal's format. */
+/* This is recorded before a mutation's first attempt. It is part of the journal's format. */
 struct mutation_pre_state {
-	struct name_lookup before; /* under the call's first name, if evidence_needs_pre_state() */
-	nfstime3 atime_mark;       /* given to the new object as its atime; else zero */
+	struct name_lookup before; /* of the first name, if evidence_needs_pre_state() */
+	nfstime3 atime_mark;       /* the atime given to the new object, or zero */
 };
 
 enum evidence {
 	EVIDENCE_DONE,
 	EVIDENCE_NOT_DONE,
-	EVIDENCE_NO_SOURCE, /* there is nothing to act on that the call can have meant */
+	EVIDENCE_NO_SOURCE, /* the object that the call meant to remove or rename is not there */
 	EVIDENCE_UNCLEAR,
 };
 
 struct name_lookup evidence_parse_lookup(struct reply *lookup);
 
-/* REMOVE, RMDIR and RENAME: sent again blindly, they could hit what has taken the name since. */
+/*
+ * Returns true for REMOVE, RMDIR and RENAME. Without a check, their retry could hit another object
+ * that has taken the name since.
+ */
 bool evidence_needed_before_retry(const struct proc *proc);
 
+/* Returns whether the first name must be looked up before the first attempt. */
 bool evidence_needs_pre_state(const struct proc *proc);
 
-/* The attributes that a creation gives its object, unless it is EXCLUSIVE or UNCHECKED; or NULL. */
+/*
+ * Returns the attributes that `call` gives to a new object. Returns NULL if it creates nothing, or
+ * is an EXCLUSIVE or UNCHECKED CREATE.
+ */
 sattr3 *evidence_create_attributes(struct call *call);
 
-/* The same, if the creation can be marked through them. */
+/*
+ * Like evidence_create_attributes(), but also returns NULL if the caller has chosen an atime, which
+ * the atime mark must not replace.
+ */
 sattr3 *evidence_markable_attributes(struct call *call);
 
-/* `now` has what is under the call's names: both for RENAME, else one. */
+/* `after` holds fresh LOOKUPs of the call's names: source and target for RENAME, otherwise one. */
 enum evidence evidence_from_names(const struct call *call,
 				  const struct mutation_pre_state *pre_state,
 				  const struct name_lookup after[2]);
 
-/* For a guarded SETATTR whose retry was refused: whether the file is as it asked. */
+/*
+ * Returns whether the file has all the attributes in `wanted`, and at least one could be compared.
+ * This is the evidence for a guarded SETATTR whose retry got NFS3ERR_NOT_SYNC.
+ */
 bool evidence_attributes_match(const sattr3 *wanted, const fattr3 *found);
 
 #endif

@@ -6,33 +6,36 @@
 #include "proxy/lib/memory.h"
 #include "proxy/link/nas_conn.h"
 
-/* A round that took longer may have spanned a stall, so it counts only for a moment. */
+/*
+ * A round that ends more than MAX_FAST_ROUND after the previous one may have spanned a stall, so it
+ * counts only as SLOW_ROUND_CREDIT.
+ */
 #define MAX_FAST_ROUND (400 * MILLISECOND)
 #define SLOW_ROUND_CREDIT (100 * MILLISECOND)
 
-/* After this long, the node is taken to have dropped the question. */
+/* After this long without a reply, the node is assumed to have dropped the query. */
 #define REPLY_TIMEOUT MINUTE
 
-/* Between tries to connect. */
+/* The delay between attempts to connect doubles from MIN_BACKOFF to MAX_BACKOFF. */
 #define MIN_BACKOFF (100 * MILLISECOND)
 #define MAX_BACKOFF (5 * SECOND)
 
 #define READDIR_COUNT 1024
 
-/* The check of one closed connection. A round asks about each of its objects in turn. */
+/* There is one check for each closed connection. A round queries each object of `group`. */
 struct fence_check {
 	LIST_ENTRY(fence_check) entry;
 	struct fence_group group;
-	struct nas_conn *conn; /* or NULL */
+	struct nas_conn *conn; /* NULL while disconnected */
 	_Atomic int64_t last_rx_at;
 	int64_t next_connect_at, backoff;
 
 	struct call call;
 	struct rpc_task task;
 	size_t object_index;
-	int64_t sent_at;         /* 0 between rounds */
-	int64_t round_ended_at;  /* 0 before the first round on this connection has */
-	int64_t responsive_time; /* the time for which the node has been seen at work */
+	int64_t sent_at;         /* of the query in flight; 0 between rounds */
+	int64_t round_ended_at;  /* 0 until a round has ended, and again after a failure */
+	int64_t responsive_time; /* total time for which the node has been answering */
 };
 
 struct fence_checker {
@@ -85,7 +88,7 @@ fence_checker_free(struct fence_checker *checker)
 static void on_query_reply(struct rpc_task *task, enum request_outcome outcome,
 			   struct reply *reply);
 
-/* Neither call changes anything, and both need the object's own disks and locks. */
+/* COMMIT and READDIR change nothing, but need the same disks and locks as the abandoned call. */
 static void
 send_query(struct fence_check *check, size_t index, int64_t now)
 {
@@ -108,7 +111,7 @@ send_query(struct fence_check *check, size_t index, int64_t now)
 	nas_conn_send(check->conn, &check->task);
 }
 
-/* An error will do, unless it says that the node is not at work. */
+/* An error counts as an answer too, unless it means that the node is not serving yet. */
 static bool
 shows_node_is_serving(const struct reply *reply)
 {
@@ -150,7 +153,7 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	check->conn = NULL;
 }
 
-/* Returns a link that answers and leads to the same node as `link`, or NULL. */
+/* Returns `link` if it is responsive, else a responsive link to the same node, or NULL. */
 static struct link *
 find_responsive_link(const struct linkset *links, struct link *link)
 {
@@ -163,9 +166,11 @@ find_responsive_link(const struct linkset *links, struct link *link)
 }
 
 /*
- * Chooses where to connect, and returns false if nothing is worth trying. The old addresses and
- * port are needed only while packets of the old connection may live. A server that has left the
- * conf file has no link, and is tried blindly.
+ * Chooses where to connect. Returns false if no suitable link is responsive.
+ *
+ * The old addresses and port are needed only while packets of the old connection may still arrive.
+ * After that, any link to the node will do. A server that has been removed from the conf file has
+ * no link, so it is tried without knowing its state.
  */
 static bool
 choose_endpoints(const struct fence_checker *checker, const struct fence_group *group,

@@ -1,11 +1,13 @@
 /*
- * Gathers evidence for the fences whose connection is closed, so that no reply can end them.
+ * Ends the fences whose connection is closed, and which therefore can get no reply.
  *
- * It connects to the node from the old connection's port. The node must drop the old connection to
- * accept that, and so takes no late packet of it. Then it asks the node about every file and
- * directory that the abandoned calls would change. Once the node has gone on answering for
- * FENCE_CHECK_TIME, it has worked through what it had queued before. A node that stalls answers
- * nothing, and that time does not pass for it. Main thread.
+ * The checker connects to the node from the old connection's address and port. To accept that, the
+ * node must drop the old connection, so it will take no late packet from it. The checker then
+ * queries each file and directory that the abandoned calls would change, in rounds. Once the node
+ * has answered for FENCE_CHECK_TIME, it is assumed to have finished whatever it had queued before.
+ * Time in which the node does not answer is not counted, so a stalled node ends no fence.
+ *
+ * Only the main thread may call these functions.
  */
 #ifndef PROXY_FENCE_FENCE_CHECKER_H
 #define PROXY_FENCE_FENCE_CHECKER_H
@@ -21,7 +23,7 @@ struct fence_checker;
 struct fence_checker *fence_checker_new(struct event_base *base, const struct export *export);
 void fence_checker_free(struct fence_checker *checker);
 
-/* Is due about four times a second. */
+/* The caller runs this about four times a second. Each tick can start one round. */
 void fence_checker_tick(struct fence_checker *checker, int64_t now);
 
 #endif

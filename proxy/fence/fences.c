@@ -9,13 +9,16 @@
 #include "proxy/fence/evidence.h"
 #include "proxy/lib/memory.h"
 
-/* Calls that wait ask again far more often than this. */
+/*
+ * A fence counts as holding a call back for this long after fences_must_wait() last said so.
+ * Waiting calls poll much more often than that.
+ */
 #define HELD_REPORT_WINDOW (500 * MILLISECOND)
 
 struct fence {
 	TAILQ_ENTRY(fence) entry;
-	struct mutation_record *record; /* NULL once it has ended, while its worker still has it */
-	uint64_t *page_hashes;          /* of a WRITE of this run; else NULL */
+	struct mutation_record *record; /* NULL if it has ended but its worker still has it */
+	uint64_t *page_hashes;          /* for a WRITE sent by this run; else NULL */
 	enum {
 		CLEANUP_NONE,
 		CLEANUP_DUE,
@@ -24,9 +27,9 @@ struct fence {
 	uint64_t new_handle_hash; /* see struct fence_cleanup */
 	bool ends_on_close;
 	bool declared_dead;
-	uint64_t group; /* 0 until fences_next_group() has returned it */
+	uint64_t group; /* 0 until fences_next_group() has claimed it */
 
-	/* The last call that it held back. */
+	/* These describe the call that the fence last held back, for fences_report(). */
 	unsigned held_proc;
 	int64_t held_since, held_at;
 	char *held_name;
@@ -36,11 +39,11 @@ struct fences {
 	const struct export *export;
 	struct fences *next; /* in the ring of all exports */
 	struct shm_table *records;
-	_Atomic uint32_t in_flight; /* records that are not a fence's */
+	_Atomic uint32_t in_flight; /* allocated records that belong to no fence */
 	_Atomic int64_t hold_all_until;
-	_Atomic size_t count; /* of `list`; spares the lock while all is well */
+	_Atomic size_t count; /* length of `list`; when it is 0, callers skip the lock */
 
-	pthread_mutex_t lock; /* over the rest */
+	pthread_mutex_t lock; /* protects the fields below, and the fences */
 	TAILQ_HEAD(, fence) list;
 	uint64_t last_group;
 };
@@ -70,7 +73,7 @@ free_fence(struct fence *fence)
 	free(fence);
 }
 
-/* Stops it from holding anything back. */
+/* Takes `fence` off the list and frees its record, so that it holds nothing back any more. */
 static void
 deactivate_fence(struct fences *fences, struct fence *fence)
 {
@@ -79,7 +82,7 @@ deactivate_fence(struct fences *fences, struct fence *fence)
 	shm_table_release(fences->records, fence->record);
 	fence->record = NULL;
 	TAILQ_REMOVE(&fences->list, fence, entry);
-	assert(TAILQ_FIRST(&fences->list) != fence); /* which the static analyzer cannot tell */
+	assert(TAILQ_FIRST(&fences->list) != fence); /* a hint for the static analyzer */
 	fences->count--;
 }
 
@@ -90,7 +93,9 @@ remove_fence(struct fences *fences, struct fence *fence)
 	free_fence(fence);
 }
 
-/* The copy can no longer be carried out. */
+/*
+ * Ends a fence whose copy can no longer run. If a RENAME has bypassed it, it stays for its cleanup.
+ */
 static void
 retire_fence(struct fences *fences, struct fence *fence)
 {
@@ -107,7 +112,10 @@ record_is_valid(const struct mutation_record *record)
 	       record->name[NAME_MAX] == '\0';
 }
 
-/* The last run's connections were reset as it died. Nothing says what TCP had seen by then. */
+/*
+ * The last run's connections were reset when it exited. For a copy that was still open then,
+ * `delivery` stays DELIVERY_UNKNOWN.
+ */
 static void
 restore_fence(struct fences *fences, struct mutation_record *record, int64_t now)
 {
@@ -155,7 +163,10 @@ fences_hold_all(struct fences *fences, int64_t until)
 	fences->hold_all_until = until;
 }
 
-/* An export leaves as many records free as it has in flight, for their retries and for others. */
+/*
+ * An export leaves at least as many records free as it has in flight, so that its retries and other
+ * exports can get one.
+ */
 struct mutation_record *
 fences_alloc_record(struct fences *fences)
 {
@@ -167,7 +178,7 @@ fences_alloc_record(struct fences *fences)
 	return record;
 }
 
-/* Whether the call makes a new object or fails, so that its reply tells what a late copy did. */
+/* Returns whether `call` either creates an object or fails, so that its reply shows what it did. */
 static bool
 creates_or_fails(const struct call *call)
 {
@@ -204,7 +215,7 @@ fences_publish_record(struct fences *fences, struct mutation_record *record,
 		.object = write_state_make_object(fences->export->id, &call->args.handle,
 						  &call->caller),
 	};
-	/* The first handle of LINK is the file's, and it is the directory that changes. */
+	/* LINK's first handle is the file's, but it is the directory that changes. */
 	if (call->proc->id == NFS3_LINK)
 		handle_set(&record->object.handle, &call->args.link.link.dir);
 	if (creates_or_fails(call))
@@ -274,6 +285,7 @@ fences_connection_closed(struct fences *fences, struct fence *fence, bool acknow
 	pthread_mutex_unlock(&fences->lock);
 }
 
+/* Returns when the fence of `record` ends without other evidence, or CONFIG_FOREVER. */
 static int64_t
 expiry_time(const struct fences *fences, const struct mutation_record *record)
 {
@@ -297,7 +309,7 @@ fences_needs_reset(struct fences *fences, const struct fence *fence, int64_t now
 	return needed;
 }
 
-/* Takes the lock, and removes the fences whose time is over. */
+/* Takes the lock, and ends the expired fences whose connection is closed. */
 static void
 lock_and_expire(struct fences *fences, int64_t now)
 {
@@ -327,6 +339,7 @@ fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours)
 	pthread_mutex_unlock(&fences->lock);
 }
 
+/* Returns whether the fence checker can be expected to end `fence` soon. */
 static bool
 is_being_checked(const struct fences *fences, const struct fence *fence)
 {
@@ -342,7 +355,9 @@ renames_created_name(const struct fence *fence, const struct call *call)
 	       fence->record->created_name == footprint_hash_exact_name(call);
 }
 
-/* Only the first may, in the fence's own export, and only if the fence is not about to end anyway.
+/*
+ * Only the first RENAME of the created name may bypass a fence, only in the fence's own export, and
+ * only if the fence is not about to end anyway. See fences_record_rename().
  */
 static bool
 rename_may_bypass(const struct fences *fences, const struct fence *fence,
@@ -354,6 +369,11 @@ rename_may_bypass(const struct fences *fences, const struct fence *fence,
 	       renames_created_name(fence, subject->call) && !is_being_checked(fences, fence);
 }
 
+/*
+ * Returns whether the copy behind `fence` could undo `subject`. The calls of a cleanup are
+ * internal, and must get past the fence that they clean up. A WRITE of the same bytes cannot be
+ * undone.
+ */
 static bool
 could_undo(const struct fences *fences, const struct fence *fence,
 	   const struct fence_subject *subject)
@@ -398,7 +418,11 @@ record_held_call(struct fence *fence, const struct fence_subject *subject, int64
 		fence->held_name = must(strdup(name->name));
 }
 
-/* Returns the next export in the ring that has fences and the fsid of `own`, or NULL. */
+/*
+ * Iterates over the exports whose fences may apply to `own`: `own` itself, and then those with the
+ * same fsid. It skips exports without fences. `current` is NULL at first, and the result is NULL at
+ * the end.
+ */
 static struct fences *
 next_with_fences(struct fences *own, struct fences *current)
 {
@@ -412,7 +436,10 @@ next_with_fences(struct fences *own, struct fences *current)
 	return NULL;
 }
 
-/* Two NASes can have equal fsids and handles, so another export's fence must be on our server. */
+/*
+ * Two NASes can have equal fsids and handles, so another export's fence applies only if its server
+ * is also a server of `own`.
+ */
 static bool
 applies_to(const struct fences *own, const struct fence *fence)
 {
@@ -502,7 +529,10 @@ fences_bypassed_by(struct fences *fences, const struct fence_subject *rename)
 	return fence != NULL;
 }
 
-/* Its removal would have to wait for that fence, and the name could change hands meanwhile. */
+/*
+ * Returns whether another abandoned copy can still create the name of `fence`. The cleanup's REMOVE
+ * would have to wait for that copy's fence, and the name could lead to a different object by then.
+ */
 static bool
 name_may_be_recreated(const struct fences *fences, const struct fence *fence)
 {

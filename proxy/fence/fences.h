@@ -1,10 +1,22 @@
 /*
- * The fences of one export. A copy of a mutation is *abandoned* when we go on without its reply.
- * The NAS may still carry it out, so it gets a fence, which holds back every call that it could
- * undo until there is evidence that it no longer can. doc/failover.md lists that evidence.
+ * The fences of one export.
  *
- * While a fence's connection is open, the fence belongs to that connection's worker, which lets it
- * go with fences_handle_reply() or fences_connection_closed(). Any thread.
+ * Each transmission of a mutation is a *copy*. A copy is *abandoned* when the daemon goes on
+ * without its reply. The NAS may still run that copy, even long after its retry, so the copy gets a
+ * *fence*. The fence holds back every mutation that the copy could undo (see footprint.h) until one
+ * of these ends it:
+ * - The copy's reply arrives (abandoned.h).
+ * - The copy's effect on a name shows that it has run (evidence.h).
+ * - Its connection is closed, and the node has since been answering (fence_checker.h).
+ * - Its connection is closed, TCP never acknowledged it, and MAX_SEGMENT_LIFETIME has passed.
+ * - The operator runs `nfsplus declare-dead`, or a `write_fence` timeout expires.
+ *
+ * doc/failover.md explains why each is enough. Fences are recorded in CONTROL.writes, so they
+ * survive a restart of the daemon.
+ *
+ * Any thread may call these functions. While a fence's connection is open, the fence belongs to
+ * that connection's worker, which releases it with fences_handle_reply() or
+ * fences_connection_closed().
  */
 #ifndef PROXY_FENCE_FENCES_H
 #define PROXY_FENCE_FENCES_H
@@ -15,122 +27,148 @@
 #include "proxy/fence/write_state.h"
 #include "proxy/lib/clock.h"
 
-/* TCP assumes that no packet lives longer (RFC 9293 section 3.4.2). */
+/* TCP assumes that no packet stays in the network longer (RFC 9293 section 3.4.2). */
 #define MAX_SEGMENT_LIFETIME (2 * MINUTE)
 
 struct fences;
 struct fence;
 
-/* What a fence needs to know of a mutation. */
+/* This describes a mutation to the fences. */
 struct fence_subject {
-	uint64_t id; /* a mutation never waits for the fences with its own id */
+	uint64_t id; /* a mutation never waits for fences with its own id */
 	struct footprint footprint;
 	const struct call *call;
-	bool is_internal; /* it is the daemon's, and no client's */
+	bool is_internal; /* sent by the daemon itself, not by a client */
 };
 
 /*
- * Takes up the export's fences from the last run, and makes fences of what that had in flight.
- * Two exports may reach the same file, so all those that `other` joins heed each other's fences.
- * No worker may run meanwhile.
+ * Restores the export's fences from `records`, and adds a fence for each copy that the last run had
+ * in flight. Two exports may reach the same file, so all exports form a ring and respect each
+ * other's fences. `other` is any member of the ring, or NULL for the first. No worker may be
+ * running.
  */
 struct fences *fences_new(const struct export *export, struct shm_table *records,
 			  struct fences *other, int64_t now);
 
-/* The records of fences that still stand are left for the next run. */
+/* The records of active fences are kept for the next run. */
 void fences_free(struct fences *fences);
 
-/* Holds every mutation back until then, for a start with no record of the last run. */
+/* Holds back all mutations until `until`. This is for a start with no record of the last run. */
 void fences_hold_all(struct fences *fences, int64_t until);
 
-/* Every copy has a record while it is in flight. Returns NULL if the copy must wait for one. */
+/*
+ * Every copy needs a record while it is in flight, in case the daemon dies. The router allocates
+ * one, and publishes it just before sending. If fences_alloc_record() returns NULL, the copy must
+ * wait.
+ */
 struct mutation_record *fences_alloc_record(struct fences *fences);
 void fences_publish_record(struct fences *fences, struct mutation_record *record,
 			   const struct fence_subject *subject, const struct endpoints *connection);
 
-/* For a copy that was answered, or never sent. Accepts NULL. */
+/* Frees the record of a copy that was answered or never sent. `record` may be NULL. */
 void fences_release_record(struct fences *fences, struct mutation_record *record);
 
-/* Takes over the record of a copy that is being abandoned. */
+/* Creates the fence for a copy that is being abandoned. The fence takes over `record`. */
 struct fence *fences_add(struct fences *fences, struct mutation_record *record,
 			 const struct call *call, int64_t now);
 
-/* The copy has had its reply, which may have the handle of an object that it has made. */
+/* Reports the copy's own reply. `new_handle` is the object that the copy created, or NULL. */
 void fences_handle_reply(struct fences *fences, struct fence *fence, bool succeeded,
 			 const nfs_fh3 *new_handle);
 
-/* For one of fences_take_cleanup(). */
+/* Frees a fence that fences_take_cleanup() returned. */
 void fences_finish_cleanup(struct fences *fences, struct fence *fence);
 
-/* It will have none. `acknowledged` says whether the NAS's TCP has confirmed all of it. */
+/*
+ * Reports that the copy can get no reply. `acknowledged` says whether the NAS's TCP acknowledged
+ * the whole call.
+ */
 void fences_connection_closed(struct fences *fences, struct fence *fence, bool acknowledged,
 			      int64_t now);
 
-/* Whether the fence would end if its connection were reset, by `write_fence` or by command. */
+/*
+ * Returns whether `write_fence` or fences_declare_dead() would end the fence, but its connection is
+ * still open. The worker must then reset the connection, or TCP could still deliver the copy.
+ */
 bool fences_needs_reset(struct fences *fences, const struct fence *fence, int64_t now);
 
 /*
- * The only abandoned copy of mutation `id` has had its effect. If that effect may as well be
- * another host's, it ends the fence only once the copy's own reply can no longer come.
+ * Reports that the effect of mutation `id` is visible on the NAS, and that it has only one
+ * abandoned copy. Unless `certainly_ours`, another host may have caused that effect, and the fence
+ * stays until the copy's reply arrives or its connection closes.
  */
 void fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours);
 
-/* Whether the mutation must wait. The fence in its way shows in fences_report() for a moment. */
+/*
+ * Returns whether a fence holds back `subject`. That fence then appears briefly in fences_report().
+ */
 bool fences_must_wait(struct fences *fences, const struct fence_subject *subject, int64_t now);
 
 enum own_fence_state {
 	OWN_FENCES_NONE,
 	OWN_FENCES_ACTIVE,
-	OWN_FENCES_ENDING, /* each copy's node answers, and fence_checker.h is at work on it */
+	OWN_FENCES_ENDING, /* each copy's node is responsive, and the fence checker is at work */
 };
 
-/* The state of the mutation's own fences. With `waiting`, they show in fences_report(). */
+/*
+ * Returns the state of the fences of the mutation's own abandoned copies. If `waiting`, they appear
+ * briefly in fences_report().
+ */
 enum own_fence_state fences_own_state(struct fences *fences, const struct fence_subject *subject,
 				      bool waiting, int64_t now);
 
 /*
- * A RENAME does not wait for the abandoned call that made its source, or a checkpoint would wait
- * for a dead node. That call may then make the name a second time. This notes which object the
- * RENAME moves, or NULL if that is unknown, and has the fence hold back new uses of the name.
+ * A RENAME bypasses the fence of the call that created its source, because a checkpoint would
+ * otherwise wait for a dead node. The abandoned copy may then create the source name a second time.
+ * This function records the bypass, after which the fence holds back new uses of that name. `moved`
+ * is the object that the RENAME moves, or NULL if that is unknown.
  */
 void fences_record_rename(struct fences *fences, const struct fence_subject *rename,
 			  const struct handle *moved);
 
-/* Whether a fence that this RENAME has passed still stands. */
+/* Returns whether a fence that `rename` has bypassed is still active. */
 bool fences_bypassed_by(struct fences *fences, const struct fence_subject *rename);
 
-/* A fence that a RENAME has passed, and whose copy can no longer run. It waits for its cleanup. */
+/*
+ * This describes a fence that a RENAME has bypassed and whose copy can no longer run. The fence
+ * stays until late_create.h has removed whatever the copy created.
+ */
 struct fence_cleanup {
 	struct fence *fence; /* for fences_finish_cleanup() */
 	struct mutation_record creation;
-	uint64_t new_handle_hash; /* the hash of the handle in the copy's own reply; 0 if there was
-				     none */
+	uint64_t new_handle_hash; /* of the handle in the copy's reply; 0 if there was none */
 };
 
-/* Finds one that no worker has taken yet. */
+/* Claims a cleanup that is due and that no other worker has claimed. Returns false if none is. */
 bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now);
 
+/* Returns whether the export has a fence, or fences_hold_all() is in effect. */
 bool fences_any_active(const struct fences *fences, int64_t now);
 
-/* Whether an abandoned copy may still change this file's data, so that an unlock must wait. */
+/*
+ * Returns whether an abandoned copy may still change the data of `file`. An unlock must then wait.
+ */
 bool fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now);
 
-/* Ends the fences of calls that were sent to this address. Returns how many they were. */
+/* Ends the fences of the copies that were sent to `server`, and returns their number. */
 size_t fences_declare_dead(struct fences *fences, const union address *server);
 
-/* The fences of one closed connection, for fence_checker.h. */
+/* A group is the fences of one closed connection. The fence checker ends them together. */
 struct fence_group {
 	uint64_t id;
 	struct endpoints connection;
-	int64_t packets_expire_at; /* 0 if the node has had all the copies already */
+	int64_t packets_expire_at; /* 0 if TCP acknowledged all the copies */
 	size_t object_count;
 	struct fenced_object {
 		struct object_record record;
 		bool is_dir;
-	} * objects; /* that the copies would change, each once; the caller frees them */
+	} * objects; /* what the copies would change, without duplicates; the caller frees it */
 };
 
-/* Finds a closed connection that has not been returned before. */
+/*
+ * Claims the fences of a closed connection that are in no group yet. Returns false if none are
+ * left.
+ */
 bool fences_next_group(struct fences *fences, struct fence_group *group, int64_t now);
 bool fences_group_is_active(struct fences *fences, uint64_t group, int64_t now);
 void fences_end_group(struct fences *fences, uint64_t group);
@@ -138,19 +176,22 @@ void fences_end_group(struct fences *fences, uint64_t group);
 enum fence_wait {
 	FENCE_WAITS_FOR_REPLY,
 	FENCE_WAITS_FOR_NODE,
-	FENCE_WAITS_FOR_PACKETS, /* or for the node, whichever comes first */
+	FENCE_WAITS_FOR_PACKETS, /* for MAX_SEGMENT_LIFETIME or the node, whichever is first */
 };
 
 struct fence_report {
 	struct mutation_record abandoned;
 	enum fence_wait waits_for;
-	int64_t ends_at; /* at the latest; CONFIG_FOREVER if only evidence ends it */
+	int64_t ends_at; /* at the latest; CONFIG_FOREVER if only evidence can end it */
 	unsigned held_proc;
 	int64_t held_since;
 	char name[NAME_MAX + 1]; /* in the directory `abandoned.object`; empty for a file's fence */
 };
 
-/* Lists up to `most` of the fences that hold a call back. Sets *standing to the number of all. */
+/*
+ * Fills in a report for each fence that is holding back a call, up to `max_reports`, and returns
+ * their number. Sets *active_count to the number of all fences.
+ */
 size_t fences_report(struct fences *fences, struct fence_report *reports, size_t max_reports,
 		     size_t *active_count, int64_t now);
 

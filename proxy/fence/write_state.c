@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Each magic is seven letters and the format's version. */
+/* Each magic number is seven ASCII characters and the format's version. */
 static const struct shm_table_format mutation_format = { UINT64_C(0x4e46532b4d555401), /* NFS+MUT */
 							 sizeof(struct mutation_record), 8192 };
 static const struct shm_table_format unstable_format = { UINT64_C(0x4e46532b554e5301), /* NFS+UNS */

@@ -10,27 +10,31 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Each comparison that finds nothing doubles the time to the next. */
+/* The interval between comparisons doubles with each one that finds nothing. */
 #define MIN_COMPARISON_INTERVAL (5 * MILLISECOND)
 #define MAX_COMPARISON_INTERVAL (5 * SECOND)
 
-/* Longer than a tick of the NAS's clock, for times with and without fractions of a second. */
+/*
+ * These exceed one tick of the NAS's clock, for timestamps with and without fractions of a second.
+ */
 #define FINE_CLOCK_TICK (20 * MILLISECOND)
 #define COARSE_CLOCK_TICK (2100 * MILLISECOND)
 
+/* The request that caused a comparison waits for it at most this long. */
 #define MAX_HOLD_TIME (200 * MILLISECOND)
 
 /*
- * The first node is asked first and last. If the two show the same ctime, it may be that the NAS's
- * times do not move and another host changes the object back and forth, so that takes many more.
+ * The counts are odd, so the first node is queried first and last. If both nodes show the same
+ * ctime, the NAS's times may not be moving while another host changes the object back and forth.
+ * Ruling that out takes many more queries.
  */
 #define QUERY_COUNT 5
 #define QUERY_COUNT_EQUAL_CTIME 33
 
 struct node_answer {
 	nfsstat3 status;
-	fattr3 attributes; /* zeros if it has none */
-	uint64_t child;    /* the hash of the handle that a LOOKUP found */
+	fattr3 attributes; /* zeros if the reply had none */
+	uint64_t child;    /* hash of the handle that a LOOKUP found */
 };
 
 struct node_comparison {
@@ -38,8 +42,8 @@ struct node_comparison {
 	struct credential caller;
 	struct node_answer answers[2];
 	unsigned answer_count;
-	int64_t clock_tick, resume_at; /* the latter is 0 while a question is out */
-	struct request *held_request;  /* or NULL */
+	int64_t clock_tick, resume_at; /* `resume_at` is 0 while a query is in flight */
+	struct request *held_request;  /* NULL once it has been completed */
 	int64_t release_at;
 	char name[];
 };
@@ -125,7 +129,9 @@ coherence_format_warning(const struct coherence *coherence, const struct incoher
 	return must(size >= 0 ? text : NULL);
 }
 
-/* Returns false if the nodes are being compared, were a moment ago, or are known to disagree. */
+/*
+ * Returns false if a comparison is running or not due yet, or if the nodes are known to disagree.
+ */
 static bool
 claim_comparison(struct coherence *coherence, int64_t now)
 {
@@ -139,7 +145,9 @@ claim_comparison(struct coherence *coherence, int64_t now)
 	return may_begin;
 }
 
-/* Unless `kind` is DISAGREEMENT_NONE, the export keeps each file on one node from now on. */
+/*
+ * Ends the claim. Unless `kind` is DISAGREEMENT_NONE, it switches the export to affinity routing.
+ */
 static void
 record_comparison_result(struct coherence *coherence, enum disagreement kind,
 			 const uint32_t nodes[2], int64_t now)
@@ -167,8 +175,9 @@ record_comparison_result(struct coherence *coherence, enum disagreement kind,
 }
 
 /*
- * Notes by how much the first node's ctime of an object is ahead of the second's, and returns
- * whether it was another amount the last time. A constant offset only shows that clocks differ.
+ * Records how far the first node's ctime is ahead of the second's, and returns whether the last
+ * comparison of this pair had another offset. A constant offset shows only that their clocks
+ * differ.
  */
 static bool
 ctime_offset_has_changed(struct coherence *coherence, const uint32_t nodes[2], int64_t offset)
@@ -216,7 +225,10 @@ answers_equal(const struct node_answer *a, const struct node_answer *b)
 	       version_equal(&a->attributes, &b->attributes);
 }
 
-/* Nodes that each report times by their own clock differ in nothing else, and always by as much. */
+/*
+ * Coherent nodes that report times by their own clocks differ only in those times, and always by
+ * the same offset.
+ */
 static bool
 differs_beyond_clock_skew(const struct coherence_checker *checker)
 {
@@ -256,8 +268,8 @@ classify_disagreement(const struct coherence_checker *checker)
 }
 
 /*
- * Returns false if the reply says nothing of what the node that was asked has cached. A stale
- * handle may come of an export that has changed on that node.
+ * Returns false if the reply says nothing about the cache of the intended node. NFS3ERR_STALE is
+ * such a reply, because the export may have changed on that node.
  */
 static bool
 parse_answer(struct request *query, struct node_answer *answer)

@@ -4,14 +4,20 @@
 
 #include "proxy/lib/clock.h"
 
+/* A call earns 1/20 of its bytes as credit. */
 #define CREDIT_DIVISOR 20
 
-/* What calm hours have earned must not all be spent on a NAS that has just turned slow. */
+/* The cap keeps hours of credit from being spent at once on a NAS that has become slow. */
 #define MAX_CREDIT (16 << 20)
 
+/* A call is late after this multiple of its expected time, with and without the link's queue. */
 #define LATE_FACTOR 4
 #define IDLE_FACTOR 2
+
+/* A shorter delay is ordinary jitter. */
 #define MIN_DELAY (50 * MILLISECOND)
+
+/* This delay is for a link whose rate is not known yet. */
 #define UNMEASURED_DELAY (250 * MILLISECOND)
 
 void

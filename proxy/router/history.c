@@ -9,14 +9,14 @@
 #include "metacache/policy.h"
 #include "proxy/lib/memory.h"
 
-#define MAGIC UINT64_C(0x4e46532b48495301) /* NFS+HIS, and the format's version */
+#define MAGIC UINT64_C(0x4e46532b48495301) /* "NFS+HIS", and the format's version */
 #define WAYS 8
 #define LOCK_COUNT 256
 
-/* The keys of a set lie together, so that a search reads one cache line. A key of 0 is vacant. */
+/* The keys of a set are adjacent, so that a search reads one cache line. A key of 0 is unused. */
 struct history_set_index {
 	uint64_t keys[WAYS];
-	int64_t ranks[WAYS]; /* the lowest is dropped first */
+	int64_t ranks[WAYS]; /* the lowest is evicted first */
 	int64_t max_evicted_rank;
 };
 
@@ -104,12 +104,12 @@ history_name_key(uint32_t export, const diropargs3 *name)
 	return key != 0 ? key : 1;
 }
 
-/* A key's place in its set, which is locked until unlock_set(). */
+/* A cursor is the position of a key in its set. The set stays locked until unlock_set(). */
 struct history_cursor {
 	pthread_mutex_t *lock;
 	struct history_set_index *index;
 	size_t set;
-	unsigned way; /* WAYS if the key is not there */
+	unsigned way; /* WAYS if the key is not in the set */
 };
 
 static struct history_cursor
@@ -145,7 +145,10 @@ name_at(const struct history *history, const struct history_cursor *cursor)
 	return &history->name_sets[cursor->set].names[cursor->way];
 }
 
-/* The process may die at any store, so an entry has no key while it is being written. */
+/*
+ * Picks the entry to write, evicting one if the key is new. The process may die between any two
+ * stores, so the entry has no key until end_writing().
+ */
 static void
 begin_writing(struct history_cursor *cursor)
 {
@@ -177,7 +180,9 @@ load_object(const struct history *history, const struct history_cursor *cursor)
 	return cursor->way < WAYS ? *object_at(history, cursor) : (struct object_history){ 0 };
 }
 
-/* A recent change ranks in the future, above all that has only been read. */
+/*
+ * A recently changed object gets a rank in the future, above all objects that have only been read.
+ */
 static void
 store_object(struct history *history, struct history_cursor *cursor,
 	     const struct history_sample *sample, const struct object_history *object)
@@ -232,7 +237,7 @@ history_wcc_digest(const wcc_attr *before)
 	return digest_of(before->size, before->mtime, before->ctime);
 }
 
-/* A handle that has come to name another object has no history. */
+/* The history does not apply if the handle now belongs to another object. */
 static bool
 is_comparable(const struct object_history *seen, const fattr3 *attributes)
 {
@@ -249,7 +254,7 @@ history_is_superseded(const struct object_history *seen, const fattr3 *attribute
 	       (digest == seen->superseded[0] || digest == seen->superseded[1]);
 }
 
-/* Within one tick of the NAS's clock, only a file that grows shows which version is the later. */
+/* Within one tick of the NAS's clock, only a growing size shows which version is later. */
 static bool
 is_later(const struct object_history *seen, const fattr3 *attributes)
 {
@@ -299,7 +304,9 @@ replace_version(struct object_history *object, const struct history_sample *samp
 	object->outdated = object->hidden_change = object->seen_on_other_node = false;
 }
 
-/* The replies to calls that overlap come in any order, and only their attributes tell which. */
+/*
+ * Replies to overlapping calls arrive in any order, so only their attributes show which is newer.
+ */
 static bool
 sent_before_last_update(const struct object_history *object, const struct history_sample *sample)
 {
@@ -349,7 +356,10 @@ record_superseded(struct object_history *object, const struct history_sample *sa
 		object->predecessor = last;
 }
 
-/* Whether another node may have cached entries or data that the attributes now fail to outdate. */
+/*
+ * Returns whether the change left the attributes the same, although another node may have cached
+ * names, permissions or data that it has made stale.
+ */
 static bool
 is_hidden_change(const struct object_history *object, const struct history_sample *sample,
 		 const struct history_change *change)

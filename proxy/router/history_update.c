@@ -26,7 +26,10 @@ flag_stale_object(struct history_update *update, const nfs_fh3 *handle,
 	handle_set(&update->stale_handle, handle);
 }
 
-/* For an object that the call did not name, such as one that a LOOKUP has found. */
+/*
+ * Returns whether the attributes in `sample` may be passed on. This is for an object other than the
+ * call's subject, such as one that a LOOKUP found.
+ */
 static bool
 is_current(struct history_update *update, const nfs_fh3 *handle,
 	   const struct history_sample *sample)
@@ -42,7 +45,9 @@ is_current(struct history_update *update, const nfs_fh3 *handle,
 	if (history_witness(&seen, sample->attributes) == sample->node)
 		return true;
 	if (history_looks_older(&seen, sample->attributes)) {
-		/* If the call was sent before that was seen, the node has done nothing wrong. */
+		/*
+		 * The node is not suspect if the call was sent before the newer version was seen.
+		 */
 		if (seen.updated_at < sample->sent_at)
 			flag_stale_object(update, handle, &seen);
 		return false;
@@ -53,7 +58,7 @@ is_current(struct history_update *update, const nfs_fh3 *handle,
 					 : !version_equal(&seen.attributes, sample->attributes);
 }
 
-/* Returns false, and notes nothing, if the attributes must not be passed on. */
+/* Records the attributes. Returns false instead if they must not be passed on. */
 static bool
 record_other_object(struct history_update *update, const nfs_fh3 *handle, post_op_attr *optional)
 {
@@ -83,7 +88,10 @@ filter_entry(void *update, struct listing_entry *entry)
 				    &entry->attributes);
 }
 
-/* The entries are copied only if one of them has to change. */
+/*
+ * Removes stale attributes from a READDIRPLUS reply. The entries are copied only if one must
+ * change.
+ */
 static void
 filter_listing(struct history_update *update)
 {
@@ -156,7 +164,10 @@ pre_op_is_older(const struct object_history *seen, const pre_op_attr *before)
 	       nfstime_compare(before->pre_op_attr_u.attributes.ctime, seen->attributes.ctime) < 0;
 }
 
-/* A change may well leave a smaller size or, by another node's clock, an earlier ctime. */
+/*
+ * A valid change can also give a smaller size, or an earlier ctime by another node's clock. So the
+ * caller trusts this only if the pre-op attributes do not match the history.
+ */
 static bool
 post_op_is_older(const struct object_history *seen, const fattr3 *after,
 		 const struct history_change *change)
@@ -200,7 +211,7 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 	history_record_change(history, &sample, &change);
 }
 
-/* An object that loses or changes its name gets a new ctime, which the reply does not show. */
+/* An object that is unlinked or renamed gets a new ctime, which the reply does not show. */
 static void
 record_implied_change(const struct history_update *update, const struct handle *object,
 		      bool unlinks)
@@ -214,7 +225,9 @@ record_implied_change(const struct history_update *update, const struct handle *
 		history_record_change(update->coherence->history, &sample, &change);
 }
 
-/* What a name led to before the call, as far as the stages above or the history know. */
+/*
+ * Returns what name `index` led to before the call, as far as the stages above or the history know.
+ */
 static const struct handle *
 old_object(const struct history_update *update, unsigned index)
 {
@@ -251,7 +264,7 @@ record_name(const struct history_update *update, unsigned index, const nfs_fh3 *
 		&name);
 }
 
-/* An UNCHECKED CREATE may only have found the file, and so may show old attributes of it. */
+/* An UNCHECKED CREATE may have found an existing file, so its attributes may be stale. */
 static void
 record_creation(struct history_update *update, struct reply_parts parts)
 {

@@ -4,15 +4,22 @@
 
 #include "proxy/lib/clock.h"
 
-/* After an outage of all links, how long the first one back waits for the other nodes. */
+/* After an outage of all links, the other nodes get this long to follow the first one back. */
 #define NODE_RETURN_TIMEOUT (3 * SECOND)
 
+/*
+ * A link with less than 1/3 of the best rate would delay a sliced call, so it does not count as
+ * idle.
+ */
 #define MAX_IDLE_SLOWDOWN 3
 
-/* A rate this close to the best is the same rate and some noise. */
+/* A rate this close to the best counts as equal to it, since the difference is mostly noise. */
 #define EQUAL_RATE_RATIO 0.8
 
-/* A link left idle for being slow gets a trial call, for at most one part in this of the time. */
+/*
+ * A link that is idle because it was slow gets a trial call now and then, to measure it again. Such
+ * calls take at most 1/20 of its time.
+ */
 #define TRIAL_TIME_DIVISOR 20
 #define MIN_TRIAL_INTERVAL (250 * MILLISECOND)
 
@@ -56,7 +63,9 @@ link_select_best(enum config_routing routing, const struct link_candidate *candi
 	return chosen;
 }
 
-/* Orders links by health. One that is being eased in and has its fill ranks below its peers. */
+/*
+ * Orders links by health. A link in slow start that is at its limit of calls ranks below its peers.
+ */
 static unsigned
 health_rank(const struct link *link, enum link_use use)
 {
@@ -123,7 +132,9 @@ link_select_count_idle(struct link_selector *selector, const struct call *call, 
 
 	for (unsigned i = 0; i < count; i++)
 		best = MAX(best, candidates[i].rate);
-	/* A node that does not own the file is of use if its detour is under half the call. */
+	/*
+	 * A node that does not own the file is useful if its delay is under half the call's time.
+	 */
 	for (unsigned i = 0; i < count; i++)
 		idle += candidates[i].outstanding == 0 &&
 			delays[i] * best < filter.cost.bytes / 2.0 &&

@@ -11,29 +11,38 @@
 #define WAYS 2
 #define LOCK_COUNT 64
 
-/* A directory that is seldom used goes by its ancestors at these depths. */
+/* A sample counts for up to three subtrees: its directory, and the ancestors at depths 2 and 1. */
 #define LEVELS 3
 
-/* A node's time is the least of its last full window and of the one since. */
+/*
+ * A node's latency is the minimum over its last full window of samples and the current one. It is
+ * used once the node has MIN_SAMPLES.
+ */
 #define SAMPLE_WINDOW 4
 #define MIN_SAMPLES 3
 
-/* A smaller difference is noise. */
+/* A node is slow only if it exceeds the fastest by both margins. Smaller differences are noise. */
 #define SLOWER_FACTOR 1.5
 #define SLOWER_BY_US 100
 
-/* One call in so many may be a trial: while nothing is known, and after that. */
+/*
+ * One timed call in this many may be a trial, before and after all nodes have enough samples. A
+ * node with enough samples gets no trial within TRIAL_INTERVAL_MS of its last sample.
+ */
 #define INITIAL_TRIAL_PERIOD 4
 #define STEADY_TRIAL_PERIOD 32
 #define TRIAL_INTERVAL_MS 250
 
-/* A region keeps its place against newcomers, and is reported, for so long after its last use. */
+/*
+ * After its last use, an entry is safe from eviction by its peers for MIN_IDLE_TO_EVICT, and is
+ * reported for REPORT_WINDOW.
+ */
 #define MIN_IDLE_TO_EVICT (10 * SECOND)
 #define REPORT_WINDOW (10 * MINUTE)
 
 struct node_timing {
 	uint32_t node;
-	uint32_t previous_min_us, current_min_us; /* the least of each window */
+	uint32_t previous_min_us, current_min_us; /* the minimum of each window */
 	uint32_t sampled_at_ms;
 	uint32_t samples;
 };
@@ -43,13 +52,13 @@ struct subtree_latency {
 	int64_t used_at;
 	uint64_t calls;
 	unsigned since_trial;
-	bool complete; /* when it was last asked about a timed call */
+	bool complete; /* all nodes had enough samples at the last timed call */
 	struct node_timing timings[NODE_LATENCY_MAX_NODES];
 };
 
 struct node_latency {
 	size_t set_count;
-	struct subtree_latency **entries; /* each NULL until it is needed */
+	struct subtree_latency **entries; /* WAYS for each set, allocated on first use */
 	pthread_mutex_t locks[LOCK_COUNT];
 };
 
@@ -76,7 +85,7 @@ node_latency_free(struct node_latency *table)
 	free(table);
 }
 
-/* The directory itself, and then its ancestors. Returns how many. */
+/* Lists the directory itself and then its ancestors, and returns their number. */
 static unsigned
 levels_of(struct path_digest digest, struct path_digest levels[LEVELS])
 {
@@ -89,7 +98,7 @@ levels_of(struct path_digest digest, struct path_digest levels[LEVELS])
 	return count;
 }
 
-/* Locks the lineage's set, and returns its region or NULL. */
+/* Locks the set of `digest`, and returns its entry or NULL. The set stays locked in both cases. */
 static struct subtree_latency *
 lock_and_find(struct node_latency *table, struct path_digest digest, size_t *set)
 {
@@ -110,7 +119,10 @@ unlock_set(struct node_latency *table, size_t set)
 	pthread_mutex_unlock(&table->locks[set % LOCK_COUNT]);
 }
 
-/* An ancestor stands for many, so it may take the place of what lies deeper. */
+/*
+ * Returns a zeroed entry in `set`, or NULL if all are in use. An ancestor serves many directories,
+ * so it may evict a deep directory that is still in use.
+ */
 static struct subtree_latency *
 alloc_entry(struct node_latency *table, size_t set, struct path_digest digest, int64_t now)
 {
@@ -143,8 +155,8 @@ add_sample(struct node_timing *timing, uint32_t node, int64_t elapsed, int64_t n
 }
 
 /*
- * A sample goes up to the first region that is judged by itself, and no further, or that region's
- * owner would pass for its parent's.
+ * A sample goes up only as far as the first subtree that is `complete`. Otherwise that subtree's
+ * owner would be mistaken for the owner of its parent.
  */
 void
 node_latency_record(struct node_latency *table, struct subtree_id subtree, uint32_t node,
@@ -185,7 +197,7 @@ min_latency_us(const struct subtree_latency *entry, uint32_t node)
 	return MIN(timing->previous_min_us, timing->current_min_us);
 }
 
-/* Returns false unless all the nodes have been timed. */
+/* Fills in `estimate`. Returns false instead if some node has too few samples. */
 static bool
 compute_delays(const struct subtree_latency *entry, const struct node_list *nodes,
 	       struct latency_estimate *estimate)
@@ -210,7 +222,9 @@ compute_delays(const struct subtree_latency *entry, const struct node_list *node
 	return true;
 }
 
-/* The node of which least is known, or 0 if all have been timed lately. */
+/*
+ * Returns the node with the fewest samples, or else the oldest. Returns 0 if all are well sampled.
+ */
 static uint32_t
 least_sampled_node(const struct subtree_latency *entry, const struct node_list *nodes, int64_t now)
 {
@@ -232,7 +246,10 @@ least_sampled_node(const struct subtree_latency *entry, const struct node_list *
 	return chosen;
 }
 
-/* Trials are for the deepest region that there is. */
+/*
+ * Returns a node for a trial on every `period`th call, and otherwise 0. `digest` is the call's
+ * deepest subtree that has an entry.
+ */
 static uint32_t
 pick_trial_node(struct node_latency *table, struct path_digest digest,
 		const struct node_list *nodes, unsigned period, int64_t now)

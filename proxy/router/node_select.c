@@ -6,21 +6,21 @@
 
 #include "proxy/lib/memory.h"
 
-/* An owner is full once each of its links has this many seconds of work. */
+/* An owner is full once each of its links has this many seconds of work queued. */
 #define FULL_BACKLOG_SECONDS 1.0
 
-/* Small calls overlap on a link, about so many at a time. */
+/* A link serves about this many small calls at the same time. */
 #define SMALL_CALL_CONCURRENCY 8
 
-/* Where a link leads. */
+/* This is the worker's copy of where a link leads, so that it need not take the link's lock. */
 struct link_node {
-	const struct config_server *server; /* NULL once the link has gone */
+	const struct config_server *server; /* NULL if the link has been removed */
 	union address address;
 	uint32_t node;
-	uint64_t node_key; /* the same on every client */
+	uint64_t node_key; /* the same on every host */
 };
 
-/* The links that a rule names, remembered for a few rules. */
+/* This caches which links a rule names. */
 struct rule_owners {
 	const struct config_rule *rule;
 	bool links[CONFIG_MAX_LINKS];
@@ -35,7 +35,7 @@ struct node_selector {
 	unsigned generation;
 	unsigned link_count;
 	bool multi_node;
-	struct link_node *link_nodes; /* by link */
+	struct link_node *link_nodes; /* indexed by link */
 	struct rule_owners owners[OWNER_CACHE_SIZE];
 };
 
@@ -65,8 +65,8 @@ address_key(const union address *address)
 }
 
 /*
- * A node goes by the lowest key of its present addresses, so neither the order in the conf file nor
- * what was once there plays a part.
+ * A node's key is the lowest key of its current addresses, so it depends neither on their order in
+ * the conf file nor on addresses that have been removed.
  */
 static void
 load_links(struct node_selector *selector)
@@ -129,7 +129,9 @@ node_select_find_node(struct node_selector *selector, uint64_t key)
 	return 0;
 }
 
-/* To name one address of a node is to name all its links. */
+/*
+ * Returns a flag for each link. A rule that names one address of a node names all the node's links.
+ */
 static const bool *
 owners_of(struct node_selector *selector, const struct config_rule *rule)
 {
@@ -187,7 +189,10 @@ is_full(const struct link_candidate *candidate, struct call_cost cost)
 			       (cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1);
 }
 
-/* How much the call wants a link: the named owners above all others, and then by rendezvous. */
+/*
+ * A higher score is better. The owners that a rule names come first, and the rendezvous hash
+ * decides among equals.
+ */
 static uint64_t
 link_score(const struct node_selector *selector, const struct route_hint *hint, const bool *owners,
 	   unsigned link)
@@ -203,7 +208,7 @@ link_score(const struct node_selector *selector, const struct route_hint *hint, 
 	return score;
 }
 
-/* If all are full, the call may as well wait where it belongs. */
+/* Keeps the best candidates that are not full. If all are full, the call waits at its owner. */
 static unsigned
 filter_by_owner(struct node_selector *selector, const struct route_hint *hint,
 		struct call_cost cost, bool owner_only, struct link_candidate *candidates,
@@ -256,7 +261,10 @@ filter_by_latency(struct node_selector *selector, const struct route_hint *hint,
 		  struct call_cost cost, bool owner_only, struct link_candidate *candidates,
 		  float *delays, unsigned count, int64_t now)
 {
-	/* The link's measure has each small call wait for all before it. */
+	/*
+	 * link_select_best() assumes that small calls run one after another, which overstates their
+	 * queue. The delay is scaled to match.
+	 */
 	float overlap = cost.io_class == IO_CLASS_SMALL ? SMALL_CALL_CONCURRENCY : 1;
 	struct latency_estimate estimate;
 	struct node_list nodes;
@@ -283,7 +291,7 @@ node_select_filter(struct node_selector *selector, const struct route_hint *hint
 		   float *delays, unsigned count, int64_t now)
 {
 	memset(delays, 0, count * sizeof(*delays));
-	/* A link may have come since the course was set. */
+	/* A link may have been added since the hint was computed. */
 	if (selector->generation != selector->export->links.generation ||
 	    candidates[count - 1].link >= selector->link_count)
 		load_links(selector);

@@ -1,4 +1,15 @@
-/* Steers one worker's calls toward the nodes that own their files. Its worker's thread. */
+/*
+ * Directs calls to the nodes that own their files. A call's owner comes from one of these:
+ * - A `[rule]` with `servers` names the owners of a subtree.
+ * - `routing = affinity` uses rendezvous hashing of the file's handle and the nodes' addresses. All
+ *   hosts thus agree, and losing a node moves only that node's files.
+ * - `routing = adaptive` adds a delay to the nodes that are slow for the subtree (see
+ *   node_latency.h).
+ *
+ * Every node can serve every file, so a call goes elsewhere while its owner is down or full.
+ *
+ * A selector belongs to one worker's thread.
+ */
 #ifndef PROXY_ROUTER_NODE_SELECT_H
 #define PROXY_ROUTER_NODE_SELECT_H
 
@@ -7,26 +18,29 @@
 
 struct node_selector;
 
-/* A link that may take the call, as measured in the call's lane. */
+/* This is a link that may take a call, with its measurements for the call's I/O class. */
 struct link_candidate {
 	unsigned link;
 	uint64_t outstanding;
-	double rate; /* 0 if unknown */
+	double rate; /* bytes per second; 0 if unknown */
 	int64_t measured_at;
 };
 
-/* Where one call should go. All zeros is anywhere. */
+/* A hint says where one call should go. All zeros means anywhere. */
 struct route_hint {
-	bool by_rule;     /* a rule names its owners */
-	bool by_affinity; /* `routing = affinity`: its owner follows from `file` */
-	bool strict;      /* it waits for an owner that is full, as the nodes are not coherent */
-	bool by_latency;  /* `routing = adaptive`: it goes by the times of its region */
-	bool timed;       /* its time says how near the node is to the file */
-	uint64_t handle_hash; /* the hash of its handle */
+	bool by_rule;     /* a rule names the owners */
+	bool by_affinity; /* `routing = affinity`: the owner follows from `handle_hash` */
+	bool strict;      /* wait for a full owner, as the nodes are not coherent */
+	bool by_latency;  /* `routing = adaptive`: use the latencies of `subtree` */
+	bool timed;       /* the call's latency is a sample for node_latency.h */
+	uint64_t handle_hash;
 	struct subtree_id subtree;
 };
 
-/* Nodes that are not coherent must not share directories, as a RENAME can change any two. */
+/*
+ * Marks the call as one on a directory. If the nodes are not coherent, all directories get the same
+ * owner, because a RENAME can change any two.
+ */
 static inline void
 node_select_mark_dir(struct route_hint *hint)
 {
@@ -39,25 +53,28 @@ void node_select_free(struct node_selector *selector);
 
 bool node_select_is_multi_node(struct node_selector *selector);
 
-/* A name for the node that is the same in every run and on every host; 0 if it has no link. */
+/*
+ * Returns a key for `node` that is the same in every run and on every host, or 0 if it has no link.
+ */
 uint64_t node_select_node_key(struct node_selector *selector, uint32_t node);
 
-/* Returns 0 if no node has that key. */
+/* Returns the node with `key`, or 0 if there is none. */
 uint32_t node_select_find_node(struct node_selector *selector, uint64_t key);
 
-/* Once for a call. The course may be kept across a reload. */
+/* Computes the hint for `call`. A hint holds no pointers, so it may be kept across a reload. */
 struct route_hint node_select_hint(struct node_selector *selector, const struct call *call);
 
 /*
- * Keeps the candidates that the call should take, unless those are all full, and returns how many.
- * With `loyal` it keeps none rather than leave an owner that is well. Sets the delay of each.
+ * Reduces `candidates` to those that the call should use, fills in `delays`, and returns the new
+ * count. `count` must be at least 1. A full owner is passed over if another candidate has room.
+ * With `owner_only`, which is for hedges, it returns 0 rather than leave an owner that is healthy.
  */
 unsigned node_select_filter(struct node_selector *selector, const struct route_hint *hint,
 			    struct call_cost cost, bool owner_only,
 			    struct link_candidate *candidates, float *delays, unsigned count,
 			    int64_t now);
 
-/* For each reply, which that node took so long to give. */
+/* Learns from a reply that `node` gave after `elapsed`. */
 void node_select_learn(struct node_selector *selector, const struct route_hint *hint,
 		       const struct call *call, struct reply *reply, uint32_t node, int64_t elapsed,
 		       int64_t now);

@@ -6,9 +6,12 @@
 #include "proxy/lib/memory.h"
 #include "proxy/router/history_update.h"
 
-/* A witness can change while it is being asked, if this host is changing the object. */
+/*
+ * One resend may not be enough, as the witness can change while this host is changing the object.
+ */
 #define MAX_RESENDS 4
 
+/* A call that waits for its witness is sent again at this interval, for NODE_CACHE_TTL at most. */
 #define WITNESS_POLL_INTERVAL (500 * MILLISECOND)
 #define REFRESH_READDIR_COUNT 4096
 
@@ -20,20 +23,22 @@ struct recheck_stage {
 	TAILQ_HEAD(recheck_queue, recheck_ctx) waiting;
 };
 
-/* A request's time in this stage. */
+/*
+ * This is the stage's state for one request. The `suspect_` fields describe its first stale reply.
+ */
 struct recheck_ctx {
 	struct recheck_stage *stage;
 	struct request *request;
 	struct history_snapshot known;
 
-	int64_t suspect_at; /* its first reply; 0 if none has been doubted */
+	int64_t suspect_at; /* 0 if no reply has looked stale */
 	uint32_t suspect_node;
 	bool suspect_name;
 	fattr3 suspect_attributes;
 
 	unsigned resends;
 	bool refreshed;
-	TAILQ_ENTRY(recheck_ctx) entry; /* while it waits */
+	TAILQ_ENTRY(recheck_ctx) entry; /* in `waiting`, until `wake_at` */
 	int64_t wake_at;
 };
 
@@ -52,7 +57,7 @@ subject_key(const struct recheck_ctx *ctx)
 				  subject_handle(&ctx->request->call));
 }
 
-/* Returns NODE_ANY unless the node can be asked now. */
+/* Returns the node with `key` if it is healthy, and otherwise NODE_ANY. */
 static uint32_t
 reachable_node(const struct recheck_stage *stage, uint64_t key)
 {
@@ -80,6 +85,10 @@ send_to_node(struct recheck_ctx *ctx, uint32_t node)
 	request_submit(ctx->request, ctx->stage->stage.next, on_reply, ctx);
 }
 
+/*
+ * If the source's witness still shows the source under the target name, the RENAME goes to the
+ * target's witness instead. See witness_rename_needs_lookup().
+ */
 static void
 on_target_lookup_reply(struct request *lookup, void *context)
 {
@@ -106,7 +115,10 @@ look_up_rename_target(struct recheck_ctx *ctx, uint32_t node)
 	request_submit(lookup, ctx->stage->stage.next, on_target_lookup_reply, ctx);
 }
 
-/* With NODE_ANY, the history says which node to ask, if it matters. */
+/*
+ * Takes a snapshot of the history, and sends the call to `node`. With NODE_ANY, the history chooses
+ * the node if it matters.
+ */
 static void
 send_call(struct recheck_ctx *ctx, uint32_t node)
 {
@@ -137,7 +149,7 @@ static void
 resend_call(struct recheck_ctx *ctx, uint32_t node)
 {
 	reply_clear(&ctx->request->reply);
-	ctx->request->xid = 0; /* or the NAS might answer from its duplicate request cache */
+	ctx->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
 	send_call(ctx, node);
 }
 
@@ -147,7 +159,10 @@ record_suspect_reply(struct recheck_ctx *ctx, bool name_is_stale, int64_t now)
 	struct request *request = ctx->request;
 	const fattr3 *attributes = witness_subject_attributes(&request->call, &request->reply);
 
-	/* The front will not see this reply, and the export may have changed on that node. */
+	/*
+	 * The export may have changed on that node. The front would report that, but will not see
+	 * this reply.
+	 */
 	if (reply_status(&request->reply) == NFS3ERR_STALE)
 		ctx->stage->selector->links->links[request->trace.link]->root_suspect = true;
 	history_record_stale_reply(ctx->stage->coherence->history, subject_key(ctx), now);
@@ -161,7 +176,9 @@ record_suspect_reply(struct recheck_ctx *ctx, bool name_is_stale, int64_t now)
 		ctx->suspect_attributes = *attributes;
 }
 
-/* Whether the node that was asked second has failed to bear out the first. */
+/*
+ * Returns whether the current reply is from another node than the suspect one, and differs from it.
+ */
 static bool
 nodes_still_differ(struct recheck_ctx *ctx)
 {
@@ -175,7 +192,7 @@ nodes_still_differ(struct recheck_ctx *ctx)
 	return attributes != NULL && !version_equal(attributes, &ctx->suspect_attributes);
 }
 
-/* Returns false if there is nothing to compare. */
+/* Fills in `suspect`. Returns false if there is nothing to compare, or no second node to ask. */
 static bool
 find_suspect(struct recheck_ctx *ctx, const struct history_update *update,
 	     struct coherence_suspect *suspect)
@@ -199,6 +216,9 @@ find_suspect(struct recheck_ctx *ctx, const struct history_update *update,
 	return suspect->nodes[1] != NODE_ANY;
 }
 
+/*
+ * Records the reply in the history and passes it up, after a comparison of the nodes if one is due.
+ */
 static void
 accept_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 {
@@ -230,7 +250,7 @@ accept_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 	coherence_checker_start(&stage->checker, &suspect, request);
 }
 
-/* Takes the subject's attributes out of the reply. */
+/* Removes the subject's attributes from the reply. */
 static void
 strip_attributes(struct request *request)
 {
@@ -243,7 +263,10 @@ strip_attributes(struct request *request)
 		parts.after[subject]->attributes_follow = FALSE;
 }
 
-/* The node's reply has shown that the caller may ask. */
+/*
+ * Replaces the result of a GETATTR or LOOKUP. The node's reply has shown that the caller has
+ * access.
+ */
 static void
 answer_from_history(struct recheck_ctx *ctx)
 {
@@ -279,9 +302,9 @@ on_refresh_reply(struct request *refresh, void *context)
 }
 
 /*
- * Gives the node a reason to look at the object again, by a call that changes nothing. NFS-Ganesha
- * drops a file's attributes at a COMMIT, and at a READDIR the names of a directory that it has
- * added to.
+ * Sends a call that changes nothing but makes the node revalidate the object. NFS-Ganesha drops a
+ * file's cached attributes on a COMMIT. On a READDIR it drops the cached names of a directory that
+ * it has added to.
  */
 static void
 refresh_node(struct recheck_ctx *ctx)
@@ -321,7 +344,10 @@ handle_without_witness(struct recheck_ctx *ctx, bool name_is_stale, uint64_t nod
 	}
 }
 
-/* The replay stage needs the very answer to a retry, and the commit stage that of its own node. */
+/*
+ * The commit stage needs the reply of the node that it chose, and the replay stage needs the actual
+ * reply to a retry.
+ */
 static bool
 may_resend(const struct request *request)
 {
@@ -365,7 +391,7 @@ check_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 		handle_without_witness(ctx, name_is_stale, node, now);
 }
 
-/* If the mutation has been carried out, the node that it was sent to knows best. */
+/* If the mutation did run, the node that it was sent to has the newest state. */
 static void
 record_lost_reply(struct recheck_ctx *ctx, int64_t now)
 {

@@ -10,26 +10,30 @@
 #include "proxy/router/hedge.h"
 #include "proxy/router/link_select.h"
 
-/* A call whose replies make no sense this many times will never get a better one. */
+/* After this many malformed replies, a call fails with NFS3ERR_SERVERFAULT. */
 #define MAX_MALFORMED_REPLIES 3
 
-/* A busy NAS is asked again sooner than Linux would, for a while. Then the client takes over. */
+/*
+ * After JUKEBOX the router retries sooner than Linux would, doubling the delay each time. Once the
+ * delay has reached the maximum, after about 11 s in all, the client gets the JUKEBOX and retries
+ * by itself.
+ */
 #define MIN_JUKEBOX_BACKOFF (50 * MILLISECOND)
 #define MAX_JUKEBOX_BACKOFF (5 * SECOND)
 
-#define MAX_PARALLEL_ATTEMPTS 4 /* at one time */
+#define MAX_PARALLEL_ATTEMPTS 4 /* for one request */
 
-/* A request's time in the router. */
+/* This is the router's state for one request. */
 struct route_ctx {
-	TAILQ_ENTRY(route_ctx) entry; /* in `waiting` without attempts, else in `sent` */
+	TAILQ_ENTRY(route_ctx) entry; /* in `sent` if it has attempts, else in `waiting` */
 	struct request *request;
 	struct call_cost cost;
 	struct route_hint hint;
-	LIST_HEAD(, route_attempt) attempts; /* the latest first */
+	LIST_HEAD(, route_attempt) attempts; /* newest first */
 	unsigned attempt_count;
 	int64_t late_at, idle_delay;
 	int64_t not_before, backoff;
-	struct mutation_record *record; /* for the attempt that is about to be made */
+	struct mutation_record *record; /* for the mutation's next attempt */
 	bool nfs_confirmed;             /* see confirm_nfs_is_served() */
 };
 
@@ -37,13 +41,15 @@ struct route_attempt {
 	struct rpc_task task;
 	LIST_ENTRY(route_attempt) entry;
 	struct router *router;
-	struct route_ctx *route; /* NULL once another attempt has been answered */
+	struct route_ctx *route; /* NULL once the request no longer waits for this attempt */
 	unsigned link;
 	struct nas_conn *conn;
 	struct call_cost cost;
 	int64_t sent_at;
 
-	/* Of a mutation. The record becomes a fence's if the attempt is abandoned. */
+	/*
+	 * These are set for a mutation. If the attempt is abandoned, its fence takes over `record`.
+	 */
 	struct mutation_record *record;
 	struct abandoned_copy copy;
 };
@@ -81,7 +87,7 @@ static void on_attempt_done(struct rpc_task *task, enum request_outcome outcome,
 
 static void on_attempt_abandoned(struct rpc_task *task);
 
-/* The call is the route's own, or the ping. */
+/* `call` is the request's own call, or router->null_call. */
 static void
 send_on_conn(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
 	     struct nas_conn *conn, int64_t now)
@@ -148,6 +154,7 @@ send_with_filter(struct router *router, struct route_ctx *route, const struct li
 	return false;
 }
 
+/* Tries the request's `preferred_node` first if that is healthy, and then the other links. */
 static bool
 select_and_send(struct router *router, struct route_ctx *route, enum link_use min_use,
 		unsigned except_link, bool owner_only, int64_t now)
@@ -177,9 +184,9 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 }
 
 /*
- * A RENAME goes to the node that made its source. If that node also had an abandoned copy of the
+ * A RENAME goes to the node that created its source. If that node also had an abandoned copy of the
  * creation and then died, the RENAME would have to wait for it. So the retry of a creation goes to
- * another node, even if the first has a link that still looks well.
+ * another node, even if the first node has a link that still looks healthy.
  */
 static bool
 retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t now)
@@ -196,7 +203,10 @@ retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t
 	       send_with_filter(router, route, &filter, now);
 }
 
-/* A retry follows a copy that is overdue on a connection that works, so one reply ends both. */
+/*
+ * If an earlier copy is overdue on a connection that still works, the retry goes on that connection
+ * with the same XID, so that one reply ends both.
+ */
 static bool
 send_mutation(struct router *router, struct route_ctx *route, int64_t now)
 {
@@ -231,7 +241,7 @@ send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 			       NO_LINK, false, now);
 }
 
-/* For a route without attempts. */
+/* Sends, queues or completes a route that has no attempt in flight. */
 static void
 dispatch(struct router *router, struct route_ctx *route, int64_t now)
 {
@@ -281,7 +291,7 @@ count_link_bytes(struct link *link, const struct request *request)
 		link->bytes_written += results->write.WRITE3res_u.resok.count;
 }
 
-/* A NAS that is starting or stopping says this. */
+/* A NAS gives these replies while it is starting or stopping. */
 static bool
 is_program_unavailable(const struct reply *reply)
 {
@@ -289,7 +299,11 @@ is_program_unavailable(const struct reply *reply)
 	       reply->rpc.result == RPC_RESULT_PROG_MISMATCH;
 }
 
-/* Returns true for a reply that says "not now": the call was not carried out. */
+/*
+ * Returns true, and schedules a retry, if `reply` means that the NAS did not run the call and may
+ * do so later. JUKEBOX is retried without limit for a request that is `in_doubt`, and for a
+ * procedure that Linux would not retry.
+ */
 static bool
 back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *proc,
 		 const struct reply *reply, int64_t now)
@@ -305,13 +319,14 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 	}
 	route->backoff = MIN(MAX(2 * route->backoff, MIN_JUKEBOX_BACKOFF), MAX_JUKEBOX_BACKOFF);
 	route->not_before = now + route->backoff;
-	route->request->xid = 0; /* or the NAS might answer from its duplicate cache */
+	route->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
 	return true;
 }
 
 /*
- * Linux gives up ACLs until the next mount once it hears that there is no such program. So that is
- * believed only when it is said again, after the link has shown that it serves NFS.
+ * If Linux is told that the NFSACL program is unavailable, it stops using ACLs until the next
+ * mount. A NAS that is only restarting says the same. So the router sends an NFS NULL call on that
+ * link, and passes the error on only if it recurs after that has succeeded.
  */
 static void
 confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned link, int64_t now)
@@ -321,7 +336,7 @@ confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned l
 		dispatch(router, route, now);
 }
 
-/* The reply is NULL if there is none. */
+/* `reply` is NULL if the NULL call got none. */
 static void
 handle_null_reply(struct router *router, struct route_ctx *route, struct link *link,
 		  struct reply *reply, int64_t now)
@@ -422,7 +437,10 @@ on_attempt_abandoned(struct rpc_task *task)
 	handle_failure(attempt, route, OUTCOME_UNKNOWN, false, now);
 }
 
-/* A mutation whose connection has closed under it is abandoned and ends at once. */
+/*
+ * If a mutation's outcome is unknown here, its connection has closed. The copy is abandoned and
+ * ended in one step, which leaves its fence to the fence checker.
+ */
 static void
 release_or_fence_record(struct route_attempt *attempt, enum request_outcome outcome, int64_t now)
 {
@@ -492,7 +510,7 @@ retry_waiting(struct router *router, int64_t now)
 	}
 }
 
-/* Whether all its attempts are on links that have fallen out of favour since. */
+/* Returns whether none of the route's attempts is on a healthy link. */
 static bool
 is_on_unhealthy_links(const struct route_ctx *route)
 {
@@ -517,8 +535,9 @@ is_late(const struct route_ctx *route, int64_t now)
 }
 
 /*
- * A stranded call is no extra traffic, as its link carries none, so it needs no budget. But if no
- * link is prompt, it is the NAS that is slow, and it still has the first copy.
+ * A call on an unhealthy link is sent again without charging the hedge budget, since that link
+ * carries no traffic. But if no link is responsive, the NAS itself is slow and still has the first
+ * attempt, so the budget applies.
  */
 static void
 hedge_if_needed(struct router *router, struct route_ctx *route, int64_t now)
@@ -548,7 +567,10 @@ has_ready_link(const struct router *router, int64_t now)
 	return false;
 }
 
-/* No fence rests on a timer, so a mutation may leave its link at the first suspicion. */
+/*
+ * Fences make it safe to abandon a mutation at any time, so this is done as soon as its link is
+ * suspect and another link can take it.
+ */
 static void
 abandon_on_failed_links(struct router *router, int64_t now)
 {

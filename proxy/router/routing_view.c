@@ -6,7 +6,7 @@
 #include "nfs/path.h"
 #include "proxy/lib/memory.h"
 
-/* Over all exports: 6 MiB and 5 MiB when full. */
+/* The exports share these numbers of entries equally. When full, they take 6 MiB and 5 MiB. */
 #define TOTAL_HANDLES 262144U
 #define TOTAL_SUBTREES 4096U
 

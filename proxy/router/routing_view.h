@@ -1,4 +1,9 @@
-/* What an export's workers share about which node owns what. Any thread, once it is made. */
+/*
+ * The routing view is what an export's workers share about which node owns what. `nfsplus-status
+ * --view` prints it.
+ *
+ * The main thread creates and updates the view. Any thread may read it.
+ */
 #ifndef PROXY_ROUTER_ROUTING_VIEW_H
 #define PROXY_ROUTER_ROUTING_VIEW_H
 
@@ -12,27 +17,32 @@ struct owned_subtree {
 struct routing_view {
 	struct subtree_map *subtree_map;
 	struct node_latency *latency;
-	atomic_bool incoherent; /* its nodes disagree, so each file is kept on one of them */
+	atomic_bool incoherent; /* the nodes disagree, so each file is kept on one node */
 
-	/* All of the export's rules if any names servers, the deepest first; else none. */
+	/*
+	 * If any rule names servers, this has all of the export's rules, deepest first. Else it is
+	 * empty.
+	 */
 	struct owned_subtree *subtrees;
 	size_t subtree_count;
 };
 
-/* The volume may be NULL. */
+/* `cache` is NULL for an export that is not cached. */
 struct routing_view *routing_view_new(const struct config *config, const struct export *export,
 				      struct meta_export *cache);
 void routing_view_free(struct routing_view *view);
 
-/* While the workers pause, and together with monitor_update(). */
+/* This must be called while the workers are paused, in the same pause as monitor_update(). */
 void routing_view_update(struct routing_view *view, const struct config *config,
 			 const struct export *export);
 
-/* The routing that is in force. */
+/* Returns the configured routing, or ROUTING_AFFINITY if the nodes are not coherent. */
 enum config_routing routing_view_policy(const struct routing_view *view,
 					const struct config_export *config);
 
-/* The rule that names a subtree's owners, or NULL. */
+/*
+ * Returns the innermost rule that covers `digest` if that rule names servers, and otherwise NULL.
+ */
 const struct config_rule *routing_view_find_rule(const struct routing_view *view,
 						 struct path_digest digest);
 

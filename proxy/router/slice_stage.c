@@ -8,40 +8,50 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/* A slice has about this size or more, so only a call of twice this size is cut. */
 #define MIN_SLICE_SIZE 65536U
 #define SLICE_ALIGNMENT 4096U
 
-/* Calls that come in bursts leave the links idle between them, and still need no slices. */
+/*
+ * The peak number of calls is remembered for this long. Calls that come in bursts leave the links
+ * idle in between, but fill them without slices.
+ */
 #define PEAK_WINDOW (200 * MILLISECOND)
 
 struct slice_stage {
 	struct stage stage;
 	const struct export *export;
 	struct link_selector *selector;
-	struct slice_concurrency *concurrency; /* of reads and of writes */
+	struct slice_concurrency *concurrency; /* for READs and for WRITEs */
 
-	/* Where the last append ended. A WRITE that goes on from there needs no GETATTR. */
+	/*
+	 * These say where the last append ended. A WRITE that continues from there needs no
+	 * GETATTR.
+	 */
 	uint64_t appended_file, appended_end;
 };
 
 struct slice {
 	struct request request;
 	struct sliced_io *io;
-	uint32_t start, size, done; /* within the call */
+	uint32_t start, size, done; /* in bytes; `start` is relative to the call's offset */
 	bool eof;
 };
 
-/* A call that has been cut. */
+/*
+ * This is a call that has been cut. `pending` counts its unfinished slices, plus one while they are
+ * being sent.
+ */
 struct sliced_io {
 	struct slice_stage *stage;
 	struct request *request;
 	unsigned count, pending;
 	bool stopped;
 
-	struct buffer *data;       /* of a READ */
-	bool mixed_versions;       /* a READ's slices are not of one version */
-	post_op_attr newest;       /* so far */
-	bool newest_is_incomplete; /* in its size */
+	struct buffer *data;       /* collects a READ's data; NULL for a WRITE */
+	bool mixed_versions;       /* the file changed between slices */
+	post_op_attr newest;       /* the newest attributes so far */
+	bool newest_is_incomplete; /* `newest` may not reflect all slices */
 	stable_how committed;
 	uint64_t verifier;
 	unsigned reply_count;
@@ -62,7 +72,10 @@ on_request_done(struct request *request, void *stage)
 	request_complete(request, request->outcome);
 }
 
-/* A slice's time may be the latest though another has made the file longer since. */
+/*
+ * The reply with the latest ctime need not have the largest size. If no reply has both, or one has
+ * no attributes, the joined WRITE reply gets none.
+ */
 static void
 merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 {
@@ -81,7 +94,7 @@ merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 		io->newest_is_incomplete = true;
 }
 
-/* Returns the bytes that the slice has gained. */
+/* Copies the slice's data into the joined buffer, and returns its size. */
 static uint32_t
 handle_read_reply(struct slice *slice)
 {
@@ -92,12 +105,17 @@ handle_read_reply(struct slice *slice)
 		memcpy(slice->io->data->data + slice->start + slice->done, ok->data.data_val,
 		       count);
 	slice->eof = ok->eof;
-	/* The call was charged to `buffers` for its data once, not twice. */
+	/*
+	 * The reply is freed at once, because `buffers` was charged for only one copy of the data.
+	 */
 	reply_clear(&slice->request.reply);
 	return count;
 }
 
-/* Our verifier counts up. Under the oldest, the client writes again if any slice may be lost. */
+/*
+ * The export's verifier counts up, and the joined reply gets the oldest. The client then resends
+ * the data if any slice may have been lost.
+ */
 static uint32_t
 handle_write_reply(struct slice *slice)
 {
@@ -112,7 +130,9 @@ handle_write_reply(struct slice *slice)
 	return ok->count;
 }
 
-/* The bytes from the call's start up to the first gap. Sets *last to the slice that ends them. */
+/*
+ * Returns the number of bytes before the first gap, and sets *last to the slice in which they end.
+ */
 static uint32_t
 contiguous_bytes(const struct sliced_io *io, const struct slice **last)
 {
@@ -124,7 +144,7 @@ contiguous_bytes(const struct sliced_io *io, const struct slice **last)
 	return slice->start + slice->done;
 }
 
-/* Returns false if only the call itself can give the right answer. */
+/* Returns false if a slice failed or the file changed. The READ must then be sent again whole. */
 static bool
 join_read(struct sliced_io *io, struct reply *reply)
 {
@@ -140,7 +160,10 @@ join_read(struct sliced_io *io, struct reply *reply)
 	return true;
 }
 
-/* A short count has the client send the rest again, and so meet the error, if it lasts. */
+/*
+ * If a later slice failed, the reply has a short count. The client then sends the rest again, and
+ * gets the error if it persists.
+ */
 static void
 join_write(struct sliced_io *io, struct reply *reply)
 {
@@ -161,6 +184,7 @@ join_write(struct sliced_io *io, struct reply *reply)
 	memcpy(ok->verf, &io->verifier, sizeof(ok->verf));
 }
 
+/* Decrements `pending`. At 0, it joins the replies and frees `io`. */
 static void
 put_sliced_io(struct sliced_io *io)
 {
@@ -187,6 +211,7 @@ put_sliced_io(struct sliced_io *io)
 
 static void on_slice_reply(struct request *request, void *context);
 
+/* Sends the part of `slice` that is not done yet, which after a short reply is its remainder. */
 static void
 send_slice(struct slice *slice)
 {
@@ -229,7 +254,7 @@ on_slice_reply(struct request *request, void *context)
 		put_sliced_io(io);
 }
 
-/* Slices end where the file's pages do. */
+/* Slices are cut at page boundaries of the file. */
 static void
 send_slices(struct slice_stage *stage, struct request *request, uint64_t offset, unsigned count)
 {
@@ -263,7 +288,7 @@ send_slices(struct slice_stage *stage, struct request *request, uint64_t offset,
 	put_sliced_io(io);
 }
 
-/* A WRITE that waits to hear its file's size. */
+/* This is a WRITE that waits for the GETATTR of its file's size. */
 struct slice_size_check {
 	struct slice_stage *stage;
 	struct request *write;
@@ -303,8 +328,8 @@ on_getattr_reply(struct request *getattr, void *context)
 }
 
 /*
- * Slices reach the NAS in any order. If they made the file longer, a reader on another host could
- * find a hole where the first belongs, so such a WRITE stays whole.
+ * Slices reach the NAS in any order. If they extended the file, a reader on another host could see
+ * a hole where the first slice belongs. So a WRITE that extends the file stays whole.
  */
 static void
 slice_unless_append(struct slice_stage *stage, struct request *request, unsigned slices)
@@ -325,7 +350,7 @@ slice_unless_append(struct slice_stage *stage, struct request *request, unsigned
 	request_submit(getattr, stage->stage.next, on_getattr_reply, check);
 }
 
-/* Returns how many calls, this one too, are likely to want the links. */
+/* Counts a new call, and returns the recent peak of calls in flight, including this one. */
 static unsigned
 count_call(struct slice_concurrency *concurrency, int64_t now)
 {

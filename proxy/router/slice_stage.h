@@ -1,6 +1,11 @@
 /*
- * The stage that cuts a large READ or WRITE across links that are idle, and answers it as one. It
- * lies above the commit stage, to which each slice is a write of its own. Its worker's thread.
+ * This stage cuts a large READ or WRITE into slices, sends them over idle links in parallel, and
+ * joins the replies. A program with only one call in flight thus gets the speed of all links. Calls
+ * stay whole when there are enough of them to fill the links, and so do those of warm-ups and
+ * prefetches.
+ *
+ * The stage lies above the commit stage, which treats each slice as a WRITE of its own. A stage
+ * runs on its worker's thread.
  */
 #ifndef PROXY_ROUTER_SLICE_STAGE_H
 #define PROXY_ROUTER_SLICE_STAGE_H
@@ -8,13 +13,19 @@
 #include "proxy/core/request.h"
 #include "proxy/router/link_select.h"
 
-/* How many large calls an export has had in flight lately. All zeros is none. Any thread. */
+/*
+ * This counts an export's large calls in flight, and their recent peak. All workers share it. It
+ * starts as zeros.
+ */
 struct slice_concurrency {
 	_Atomic unsigned calls, peak;
 	_Atomic int64_t peak_at;
 };
 
-/* The chooser is that of the router below. */
+/*
+ * `selector` is that of the router below. `concurrency` has one element for READs and one for
+ * WRITEs.
+ */
 struct stage *slice_stage_new(const struct export *export, struct link_selector *selector,
 			      struct slice_concurrency concurrency[2], struct stage *next);
 

@@ -18,7 +18,7 @@ struct subtree_entry {
 	struct path_digest digest;
 };
 
-/* The last name of a directory's path. */
+/* This holds the last component of a directory's path, for subtree_map_path(). */
 struct subtree_name {
 	struct path_digest digest;
 	char text[];
@@ -28,7 +28,7 @@ struct subtree_map {
 	const struct export *export;
 	struct meta_export *cache;
 	size_t set_count;
-	struct subtree_entry (*sets)[WAYS]; /* each with the latest first */
+	struct subtree_entry (*sets)[WAYS]; /* each set is in LRU order, newest first */
 	struct subtree_name *names[NAME_TABLE_SIZE];
 	pthread_mutex_t locks[LOCK_COUNT], names_lock;
 };
@@ -60,7 +60,10 @@ subtree_map_free(struct subtree_map *map)
 	free(map);
 }
 
-/* Looks an entry up, or with `put` stores it. Either way it comes first in its set. */
+/*
+ * Looks `entry` up by its key, or stores it if `store` is set. Either way it moves to the front of
+ * its set. Returns whether the key was there.
+ */
 static bool
 lookup_or_store(struct subtree_map *map, struct subtree_entry *entry, bool store)
 {
@@ -111,6 +114,7 @@ name_bucket(struct subtree_map *map, struct path_digest digest)
 	return &map->names[XXH3_64bits(&digest, sizeof(digest)) % NAME_TABLE_SIZE];
 }
 
+/* On a collision the shallower directory wins, because more paths need its name. */
 static void
 store_name(struct subtree_map *map, struct path_digest digest, const char *text, size_t size)
 {

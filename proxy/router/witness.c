@@ -17,8 +17,8 @@ witness_subject_attributes(const struct call *call, struct reply *reply)
 }
 
 /*
- * A mutation cannot be taken back, so it goes where its names and permissions are known. A node
- * that has old names can even report success for a RENAME that it takes to have been done.
+ * A mutation cannot be undone, so it must go to a node that has the current names and permissions.
+ * A node with stale names can even report success for a RENAME that it believes is done already.
  */
 static bool
 mutation_needs_witness(const struct history_snapshot *known, const struct call *call)
@@ -28,7 +28,7 @@ mutation_needs_witness(const struct history_snapshot *known, const struct call *
 	if (history_is_recent(object->access_changed_at, known->time) &&
 	    (object->attributes.type == NF3DIR || call->caller.uid != object->attributes.uid))
 		return true;
-	/* After a SETATTR, NFS-Ganesha has the directory's new times and still its old entries. */
+	/* After a SETATTR, NFS-Ganesha has the directory's new times but still its old entries. */
 	return (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL) &&
 	       history_is_recent(object->names_changed_at, known->time);
 }
@@ -39,13 +39,15 @@ reads_permissions(const struct call *call)
 	return call->proc->id == NFS3_ACCESS || call->proc->id == PROC_GETACL;
 }
 
-/* These are the changes that a comparison of attributes would miss. */
+/* A read goes to the witness after a change that comparing attributes would not reveal. */
 static bool
 read_needs_witness(const struct history_snapshot *known, const struct call *call)
 {
 	const struct object_history *object = &known->object;
 
-	/* A NAS that gives no attributes with its data would have all READs go to one node. */
+	/*
+	 * Otherwise a NAS that returns no attributes with its data would get all READs on one node.
+	 */
 	if (call->proc->id == NFS3_READ && object->attributes.type == 0 && !known->incoherent)
 		return false;
 	return history_is_recent(object->changed_at, known->time) &&
@@ -54,7 +56,10 @@ read_needs_witness(const struct history_snapshot *known, const struct call *call
 				      reads_permissions(call))));
 }
 
-/* A change of a file brings the node that it is kept on up to date, so only that goes there. */
+/*
+ * Returns whether a call should go to the witness rather than to its affinity node. A mutation of a
+ * file does go to the affinity node, because it brings that node up to date.
+ */
 static bool
 stays_with_witness(const struct history_snapshot *known, const struct call *call)
 {
@@ -70,7 +75,10 @@ witness_preferred_node(const struct history_snapshot *known, const struct call *
 {
 	bool mutates = proc_mutates(call->proc);
 
-	/* After a lost reply, the node is asked what happened, and the retry may go anywhere. */
+	/*
+	 * A mutation of a recently changed name goes to the name's witness. After a lost reply it
+	 * is the reverse: the LOOKUPs for evidence go there, and the retry may go anywhere.
+	 */
 	for (size_t i = 0; i < 2; i++) {
 		const struct name_history *name = &known->names[i];
 
@@ -96,14 +104,14 @@ witness_rename_needs_lookup(const struct history_snapshot *known, const struct c
 	       (known->incoherent || target->old_handle_hash == handle_hash(&moved));
 }
 
-/* The errors that a node gives because of the attributes that it has. */
+/* A node decides these errors from its cached attributes. */
 static bool
 is_attribute_error(nfsstat3 status)
 {
 	return status == NFS3ERR_ACCES || status == NFS3ERR_PERM || status == NFS3ERR_NOT_SYNC;
 }
 
-/* A READ may also have been at the end of the file by attributes that its reply does not show. */
+/* A node may report end of file from a stale size that the attributes in its reply do not show. */
 static bool
 has_early_eof(const struct object_history *object, const struct call *call, struct reply *reply)
 {
@@ -165,14 +173,20 @@ witness_result_depends_on_object(const struct history_snapshot *known, const str
 	case NFS3_COMMIT:
 		return reply_status(reply) != NFS3_OK;
 	default:
-		/* Our own change of a name says more than the attributes of its directory. */
+		/*
+		 * Our own recent change of the name is better evidence than its directory's
+		 * attributes.
+		 */
 		return is_attribute_error(reply_status(reply)) ||
 		       !history_is_recent(known->names[0].changed_at, known->time) ||
 		       history_is_recent(known->object.access_changed_at, known->time);
 	}
 }
 
-/* With no witness to ask, a reply that only looks older may come from a clock that stepped back. */
+/*
+ * A reply that only looks older may come from a clock that stepped back. So unless the nodes are
+ * known to disagree, only a version that we replaced counts as stale.
+ */
 static bool
 is_certainly_stale(const struct history_snapshot *known, const struct call *call,
 		   struct reply *reply, int64_t now)

@@ -9,7 +9,7 @@
 #include "proxy/lib/random.h"
 #include "proxy/meta/meta.h"
 
-/* An atime that is further from its object's ctime is corrected. */
+/* An atime that differs from the object's ctime by more than this is corrected. */
 #define MAX_ATIME_ERROR SECOND
 
 struct atime_stage {
@@ -22,7 +22,7 @@ struct atime_ctx {
 	int64_t sent_at;
 };
 
-/* Before the NAS has stamped anything, this host's clock is the guess that is most often right. */
+/* Until the NAS's time is known, this host's clock is the best estimate. */
 nfstime3
 atime_stage_make_mark(struct nas_clock *clock)
 {
@@ -37,6 +37,7 @@ atime_stage_make_mark(struct nas_clock *clock)
 	return (nfstime3){ (uint32_t)(time / SECOND), (uint32_t)(time % SECOND) };
 }
 
+/* An atime is also wrong if it is earlier than the previous change of the parent directory. */
 static bool
 atime_is_wrong(const fattr3 *object, const pre_op_attr *parent)
 {
@@ -47,7 +48,7 @@ atime_is_wrong(const fattr3 *object, const pre_op_attr *parent)
 	       MAX_ATIME_ERROR;
 }
 
-/* The object has been made, so a failure here changes nothing for the client. */
+/* The object exists already, so the client is not told if this SETATTR fails. */
 static void
 on_atime_fixed(struct request *setattr, void *context)
 {
@@ -83,7 +84,7 @@ on_create_reply(struct request *request, void *context)
 	if (request_succeeded(request)) {
 		parts = reply_parts(&request->reply, request->call.proc);
 		object = reply_optional_attributes(parts.child_attributes);
-		/* A call in doubt may have been carried out long before. */
+		/* A call that is in doubt may have run long before this reply. */
 		if (object != NULL && !request->in_doubt)
 			nas_clock_note_change(ctx.stage->clock, object, ctx.sent_at, meta_now());
 		if (parts.child != NULL &&

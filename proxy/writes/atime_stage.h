@@ -1,7 +1,11 @@
 /*
- * The stage that sees to the atime of a new directory, symbolic link or device. The replay stage
- * gives each an atime by which it can recognise it, from an estimate of the NAS's clock. This stage
- * corrects the estimate from the reply, and the atime too if it was off. Its worker's thread.
+ * This stage corrects the atime of a new directory, symbolic link or special file.
+ *
+ * The replay stage gives each such object an atime mark (see evidence.h), taken from an estimate of
+ * the NAS's clock. This stage improves that estimate from the reply. If the mark turns out to be
+ * far from the NAS's time, it sends a SETATTR that sets the atime to the server's time.
+ *
+ * A stage runs on its worker's thread.
  */
 #ifndef PROXY_WRITES_ATIME_STAGE_H
 #define PROXY_WRITES_ATIME_STAGE_H
@@ -11,8 +15,7 @@
 
 struct stage *atime_stage_new(struct nas_clock *clock, struct stage *next);
 
-/* An atime for a new object, which is close to the NAS's time and which no other is likely to have.
- */
+/* Returns an atime for a new object that is close to the NAS's time and very likely unique. */
 nfstime3 atime_stage_make_mark(struct nas_clock *clock);
 
 #endif

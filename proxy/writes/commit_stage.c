@@ -6,19 +6,22 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* In flight from one worker, not counting the COMMITs that clients wait for. */
+/*
+ * These limit the jobs that one worker has in flight. A COMMIT that a client waits for is sent even
+ * beyond the limit.
+ */
 #define MAX_BACKGROUND_COMMITS 256
 #define MAX_REWRITES 8
 
 struct commit_stage {
 	struct stage stage;
 	struct unstable *unstable;
-	TAILQ_HEAD(commit_ctx_queue, commit_ctx) waiting_changes, waiting_commits; /* that wait */
+	TAILQ_HEAD(commit_ctx_queue, commit_ctx) waiting_changes, waiting_commits;
 	unsigned commit_jobs, rewrite_jobs;
 	bool running, run_again;
 };
 
-/* A client's WRITE, truncation or COMMIT. */
+/* This is the stage's state for a client's WRITE, truncation or COMMIT. */
 struct commit_ctx {
 	TAILQ_ENTRY(commit_ctx) entry;
 	struct commit_stage *stage;
@@ -139,7 +142,10 @@ retry_each(struct commit_ctx_queue *queue, void (*retry)(struct commit_ctx *))
 	}
 }
 
-/* Does all that can be done now. A job may end at once, which calls this from within. */
+/*
+ * Starts the jobs that are due, and retries the waiting calls. A job may complete at once and call
+ * this function again, which then only sets `run_again`.
+ */
 static void
 run_queues(struct commit_stage *stage)
 {
@@ -205,7 +211,10 @@ submit(struct stage *base, struct request *request)
 		send_or_queue_change(ctx);
 }
 
-/* Other workers' jobs may have made room, or have ended what a COMMIT here waits for. */
+/*
+ * Jobs on other workers may have freed memory, or committed the batches that a COMMIT here waits
+ * for.
+ */
 static void
 tick(struct stage *base, int64_t now)
 {

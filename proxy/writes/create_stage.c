@@ -7,10 +7,10 @@
 
 struct create_ctx {
 	struct stage *stage;
-	struct request *request; /* the client's */
-	struct request step;     /* the call that is under way for it */
+	struct request *request; /* the client's CREATE */
+	struct request step;     /* the call in flight on its behalf */
 	struct handle file;
-	bool may_have_created; /* the reply to a GUARDED copy was lost */
+	bool may_have_created; /* the reply to a GUARDED copy was lost, and the retry got EXIST */
 };
 
 static void
@@ -32,7 +32,7 @@ complete_with_step_reply(struct create_ctx *ctx)
 	complete_create(ctx);
 }
 
-/* Readies the step for another call, and returns its arguments. */
+/* Resets `step` for a call of `proc`, and returns its arguments for the caller to fill in. */
 static union proc_args *
 prepare_step(struct create_ctx *ctx, unsigned proc)
 {
@@ -48,7 +48,10 @@ send_step(struct create_ctx *ctx, request_callback *callback)
 	request_submit(&ctx->step, ctx->stage->next, callback, ctx);
 }
 
-/* A later step has failed. Its results are not those of a CREATE, so only its status is kept. */
+/*
+ * Fails the CREATE after a failed LOOKUP or SETATTR. Only the status is copied, because their
+ * results have another type.
+ */
 static void
 complete_with_step_error(struct create_ctx *ctx)
 {
@@ -75,7 +78,9 @@ on_truncate_reply(struct request *step, void *context)
 	complete_create(ctx);
 }
 
-/* `found` is the reply that has the file's handle, and is not used after the next step begins. */
+/*
+ * `found` has the file's handle. It may point into `step`, so it is invalid after prepare_step().
+ */
 static void
 truncate_file(struct create_ctx *ctx, struct reply_parts found)
 {
@@ -102,7 +107,10 @@ on_lookup_reply(struct request *step, void *ctx)
 		complete_with_step_error(ctx);
 }
 
-/* The caller may not open a file for writing that it has just made read-only, but it has made it.
+/*
+ * If the GUARDED copy created a read-only file, the UNCHECKED CREATE of that file gets
+ * NFS3ERR_ACCES. The client's CREATE has still succeeded, so an empty file under the name is
+ * returned to it.
  */
 static void
 on_lookup_after_eacces(struct request *step, void *context)

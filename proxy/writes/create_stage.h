@@ -1,10 +1,12 @@
 /*
- * The stage that makes an UNCHECKED CREATE safe to abandon. A late copy of that call could truncate
- * whichever file has the name by then, and its reply would not say whether it had made one.
+ * This stage makes an UNCHECKED CREATE safe to abandon. A late copy of such a call could truncate
+ * whichever file has the name by then, and its reply would not say whether it created the file.
  *
- * So the call is first sent as GUARDED, which for a new name is all that it takes. If that fails,
- * it is sent as UNCHECKED without its size, and the size is set by a SETATTR of the file's handle.
- * No CREATE that truncates goes below this stage. Its worker's thread.
+ * The call is therefore first sent as GUARDED, which is enough if the name is new. If that fails,
+ * it is sent as UNCHECKED without a size, and a SETATTR on the file's handle then sets the size. No
+ * CREATE that truncates gets below this stage.
+ *
+ * A stage runs on its worker's thread.
  */
 #ifndef PROXY_WRITES_CREATE_STAGE_H
 #define PROXY_WRITES_CREATE_STAGE_H

@@ -8,7 +8,11 @@
 
 #define TABLE_SIZE 1024
 
-/* A file has one slot in each table. Readers of many files push names out of `seen` alone. */
+/*
+ * Both tables are direct-mapped by the hash of the file's handle. Every name goes into `seen`, and
+ * is copied to `written` when the file is created or changed. Looking up many files therefore
+ * evicts nothing from `written`.
+ */
 struct file_names {
 	pthread_mutex_t lock;
 	struct file_name seen[TABLE_SIZE], written[TABLE_SIZE];

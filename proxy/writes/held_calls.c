@@ -6,9 +6,9 @@
 #include "proxy/lib/memory.h"
 
 struct held_calls {
-	_Atomic size_t count; /* spares the lock while all is well */
+	_Atomic size_t count; /* length of `list`; when it is 0, callers skip the lock */
 	_Atomic uint64_t bytes;
-	pthread_mutex_t lock; /* over `list` */
+	pthread_mutex_t lock; /* protects `list` */
 	TAILQ_HEAD(, held_mutation) list;
 };
 
@@ -35,7 +35,7 @@ uses_name(const struct footprint *footprint, uint64_t name)
 	return name != 0 && (footprint->added_name == name || footprint->removed_name == name);
 }
 
-/* The slices of one WRITE have the same id. */
+/* Calls with the same id are slices of one WRITE, and need no order among themselves. */
 static bool
 must_keep_order(const struct fence_subject *earlier, const struct fence_subject *later)
 {

@@ -1,7 +1,11 @@
 /*
- * The mutations of one export that have had to wait for a fence, in the order of their arrival. A
- * later call that conflicts with one waits behind it. Its program may have been killed meanwhile,
- * of which we hear nothing, and it would otherwise undo what has been done since. Any thread.
+ * Lists the mutations of one export that have had to wait for a fence, in order of arrival.
+ *
+ * A later mutation that conflicts with a listed one waits behind it. The program that sent the
+ * earlier call may have been killed meanwhile, and NFS does not tell us. Without this order, its
+ * call could run late and undo newer work.
+ *
+ * Any thread may call these functions.
  */
 #ifndef PROXY_WRITES_HELD_CALLS_H
 #define PROXY_WRITES_HELD_CALLS_H
@@ -12,7 +16,7 @@
 
 struct held_calls;
 
-/* Starts as zeros, but for `subject`. */
+/* The caller sets `subject`, and zeroes the rest. */
 struct held_mutation {
 	TAILQ_ENTRY(held_mutation) entry;
 	const struct fence_subject *subject;
@@ -22,14 +26,14 @@ struct held_mutation {
 struct held_calls *held_calls_new(void);
 void held_calls_free(struct held_calls *calls);
 
-/* Whether an earlier mutation that has not been answered conflicts with this one. */
+/* Returns whether `mutation` conflicts with an earlier one in the list. */
 bool held_calls_must_wait(struct held_calls *calls, const struct held_mutation *mutation);
 
-/* Both do nothing the second time. A mutation stays listed until it is answered. */
+/* Both are idempotent. A mutation stays in the list until it is answered. */
 void held_calls_add(struct held_calls *calls, struct held_mutation *mutation);
 void held_calls_remove(struct held_calls *calls, struct held_mutation *mutation);
 
-/* The data of the WRITEs among them. */
+/* Returns the total size of the data of the listed WRITEs. */
 uint64_t held_calls_bytes(const struct held_calls *calls);
 
 #endif

@@ -14,14 +14,14 @@
 #define MAGIC UINT64_C(0x4e46532b4a524e01) /* "NFS+JRN", and the format's version */
 #define PAIR_COUNT 8192
 
-/* The process may die at any store, so a copy counts only if its checksum is right. */
+/* The process may die between any two stores, so a record counts only if its checksum is right. */
 struct journal_record {
 	uint64_t checksum;
-	int64_t written_at; /* by the monotonic clock, which all runs of one boot share */
+	int64_t written_at; /* monotonic clock, which all runs of one boot share */
 	struct journal_entry entry;
 };
 
-/* The answer goes beside the first note, so that one of them is whole at all times. */
+/* The answer is written to a second record, so that one of the two is always intact. */
 struct journal_pair {
 	struct journal_record begun, ended;
 };
@@ -37,9 +37,8 @@ struct journal_file {
 _Static_assert(sizeof(struct journal_pair) == 304, "doc/formats.md gives the format");
 
 enum journal_restore_state {
-	RESTORED_WAITING, /* the client may yet send the call again */
-	RESTORED_IN_DRC, /* it has, and the note lasts as long as the call is in the duplicate cache
-			  */
+	RESTORED_WAITING, /* the client may still retransmit the call */
+	RESTORED_IN_DRC,  /* it has, and the call is in the duplicate request cache */
 	RESTORED_EXPIRED,
 };
 
@@ -48,11 +47,11 @@ struct journal {
 	bool was_clean;
 	int64_t opened_at;
 
-	struct journal_record *restored; /* by fingerprint, and then by time */
+	struct journal_record *restored; /* sorted by fingerprint, then by time */
 	size_t restored_count;
-	_Atomic uint8_t restore_states[PAIR_COUNT]; /* of `inherited` */
+	_Atomic uint8_t restore_states[PAIR_COUNT]; /* parallel to `restored` */
 
-	pthread_mutex_t lock; /* over `taken`, memory->next and the places that are not taken */
+	pthread_mutex_t lock; /* protects `in_use`, file->next and the pairs that are not in use */
 	bool in_use[PAIR_COUNT];
 };
 
@@ -148,7 +147,10 @@ journal_was_clean(const struct journal *journal)
 	return journal->was_clean;
 }
 
-/* Returns the last note that an earlier run made of this call, unless it has expired. */
+/*
+ * Returns the latest restored record with `fingerprint`, or NULL if there is none or it has
+ * expired.
+ */
 static const struct journal_record *
 find_restored(const struct journal *journal, uint64_t fingerprint)
 {
@@ -178,8 +180,9 @@ journal_lookup(const struct journal *journal, uint64_t fingerprint, struct journ
 }
 
 /*
- * An answer may have been lost with the last run. The longer the daemon has been away since, the
- * longer Linux waits between its attempts to connect.
+ * Returns how long a restored record waits for a retransmission. Even an answered call may be
+ * retransmitted, as its reply may have been lost with the last run. The record's age is added,
+ * because Linux waits longer between attempts to connect the longer the daemon has been down.
  */
 static int64_t
 restored_ttl(const struct journal *journal, const struct journal_record *record)
@@ -206,7 +209,7 @@ journal_expire(struct journal *journal, int64_t uptime, journal_in_drc_fn *in_dr
 			*state = RESTORED_EXPIRED;
 	}
 	for (size_t i = 0; i < PAIR_COUNT; i++) {
-		/* Without this, restore_records() takes neither copy of the place. */
+		/* With this field cleared, restore_records() ignores both records of the pair. */
 		uint64_t *fingerprint = &journal->file->pairs[i].begun.entry.fingerprint;
 
 		if (!journal->in_use[i] && *fingerprint != 0 && !in_drc(context, *fingerprint) &&

@@ -13,7 +13,10 @@ struct late_create_ctx {
 	struct stage *stage;
 };
 
-/* With `in_doubt` it gets no JUKEBOX, and does not wait behind the calls that wait for it. */
+/*
+ * With `in_doubt` set, the request never gets JUKEBOX, and does not queue behind the held calls
+ * that are waiting for this very cleanup.
+ */
 static struct request *
 new_request(struct late_create_ctx *ctx, unsigned proc)
 {
@@ -27,7 +30,7 @@ new_request(struct late_create_ctx *ctx, unsigned proc)
 	return request;
 }
 
-/* If the daemon is stopping, the fence stays for the next run. */
+/* If the daemon is stopping, the fence is kept so that the next run repeats the cleanup. */
 static void
 finish_cleanup(struct late_create_ctx *ctx, struct request *previous)
 {
@@ -86,7 +89,7 @@ on_exclusive_create_reply(struct request *create, void *ctx)
 		finish_cleanup(ctx, create);
 }
 
-/* The same EXCLUSIVE CREATE succeeds only on a file that it has made itself. */
+/* Repeating the EXCLUSIVE CREATE succeeds only if the file was created with the same verifier. */
 static void
 send_exclusive_create(struct late_create_ctx *ctx, struct request *lookup)
 {
@@ -100,9 +103,12 @@ send_exclusive_create(struct late_create_ctx *ctx, struct request *lookup)
 }
 
 /*
- * Without the copy's own reply, only the object can tell. The create stage sets no mark, as every
- * new file would then have a wrong atime. A file of the caller's is taken for the copy's, unless
- * that was EXCLUSIVE. Root's files may have been given to another user.
+ * Returns whether `object` seems to be what `creation` created. This is for a copy whose reply
+ * never arrived.
+ *
+ * The create stage's files have no atime mark, because every new file would then have an inexact
+ * atime. So any file that the caller owns matches, and send_exclusive_create() checks further where
+ * it can. Root's files match with any owner, as the NAS may squash root.
  */
 static bool
 matches_creation(const struct mutation_record *creation, const fattr3 *object)
@@ -124,7 +130,7 @@ on_lookup_reply(struct request *lookup, void *context)
 			? reply_optional_attributes(
 				  &lookup->reply.results.lookup.LOOKUP3res_u.resok.obj_attributes)
 			: NULL;
-	/* Another host may have begun to use a file. RMDIR fails by itself in that case. */
+	/* Another host may have written to the file. For a directory in use, RMDIR fails anyway. */
 	bool unused = object != NULL && found != cleanup->creation.moved_handle_hash &&
 		      (object->type != NF3REG || object->size == 0);
 

@@ -12,16 +12,16 @@
 #include "proxy/writes/atime_stage.h"
 #include "proxy/writes/late_create.h"
 
-/* While the NAS fails the LOOKUPs that would give evidence. */
+/* If the LOOKUPs for evidence fail, they are repeated this often, at this interval. */
 #define LOOKUP_MAX_TRIES 4
 #define LOOKUP_RETRY_DELAY (500 * MILLISECOND)
 
 #define FENCE_POLL_INTERVAL (20 * MILLISECOND)
 
-/* How long a REMOVE or RMDIR waits for the reply of a silent node before it is sent again. */
+/* A REMOVE or RMDIR waits this long for the reply of a silent node before it is sent again. */
 #define REMOVE_RETRY_DELAY (2 * SECOND)
 
-/* WRITEs that wait for a fence may carry one part in this of `buffers`. Each is charged twice. */
+/* The data of held WRITEs may be 1/16 of `buffers`. Each is charged twice, so they take 1/8. */
 #define HELD_BYTES_DIVISOR 16
 
 struct replay_stage {
@@ -34,26 +34,29 @@ struct replay_stage {
 	TAILQ_HEAD(replay_queue, replay_ctx) sleepers;
 };
 
-/* A mutation's time in this stage, which goes on until its abandoned copies have ended too. */
+/*
+ * This is the stage's state for one mutation. It lives until the request has completed and all
+ * abandoned copies have ended.
+ */
 struct replay_ctx {
 	struct replay_stage *stage;
-	struct request *request; /* NULL once it has been answered */
+	struct request *request; /* NULL once it has completed */
 	struct mutation_copies copies;
 	struct held_mutation held;
 
-	TAILQ_ENTRY(replay_ctx) entry; /* while it sleeps */
+	TAILQ_ENTRY(replay_ctx) entry; /* in `sleepers`, until `wake_at` */
 	int64_t wake_at;
 	void (*wake)(struct replay_ctx *);
 
 	struct journal_entry journal_entry;
 	uint32_t journal_index;
-	int64_t abandoned_at; /* its last attempt */
-	bool has_reply;       /* request->reply is a retry's */
+	int64_t abandoned_at; /* when the last attempt was abandoned */
+	bool has_reply;       /* request->reply holds the reply to a retry */
 	bool from_last_run;   /* the last run may have sent it */
 
 	struct name_lookup lookups[2];
 	unsigned lookup_count, failed_lookups;
-	bool was_fenced; /* a copy could still be carried out when the LOOKUPs began */
+	bool was_fenced; /* an abandoned copy could still run when the LOOKUPs began */
 };
 
 static void send_attempt(struct replay_ctx *ctx);
@@ -74,7 +77,7 @@ free_if_done(struct replay_ctx *ctx)
 		free(ctx);
 }
 
-/* Has it wait for a fence, and look again soon. */
+/* Lists the mutation as held, and calls `wake` after FENCE_POLL_INTERVAL to check again. */
 static void
 wait_for_fence(struct replay_ctx *ctx, void (*wake)(struct replay_ctx *))
 {
@@ -112,6 +115,7 @@ get_own_fences(struct replay_ctx *ctx, bool waiting)
 	return fences_own_state(ctx->stage->fences, &ctx->copies.subject, waiting, clock_now());
 }
 
+/* Records request->reply in the journal, and completes the request with it. */
 static void
 complete_with_reply(struct replay_ctx *ctx)
 {
@@ -129,7 +133,10 @@ complete_with_reply(struct replay_ctx *ctx)
 	complete_request(ctx, OUTCOME_REPLIED);
 }
 
-/* The reply has no attributes, as those from before and after the call are not known. */
+/*
+ * Builds a reply with `status`, and with `child` as the handle of a new object. The reply has no
+ * attributes, because those from before and after the call are unknown.
+ */
 static void
 complete_with_status(struct replay_ctx *ctx, nfsstat3 status, const struct handle *child)
 {
@@ -147,7 +154,7 @@ complete_with_status(struct replay_ctx *ctx, nfsstat3 status, const struct handl
 	complete_with_reply(ctx);
 }
 
-/* Returns true if an abandoned copy's own reply has settled it, and the mutation is answered. */
+/* If an abandoned copy's reply has reported success, completes the request and returns true. */
 static bool
 complete_from_late_reply(struct replay_ctx *ctx)
 {
@@ -178,6 +185,7 @@ log_unknown_outcome(struct replay_ctx *ctx, nfsstat3 status)
 		    where != NULL ? ESCAPED(where->name) : "a file", nfsstat3_to_str(status));
 }
 
+/* Passes on the retry's error, as there is no evidence that an earlier copy ran. */
 static void
 complete_with_retry_reply(struct replay_ctx *ctx)
 {
@@ -193,7 +201,7 @@ send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callb
 	struct request *query = request_new(proc, &ctx->request->call.caller);
 
 	query->call.args.name = what;
-	query->in_doubt = true; /* JUKEBOX would be no evidence */
+	query->in_doubt = true; /* JUKEBOX would be no evidence, so the router must retry */
 	request_submit(query, ctx->stage->stage.next, callback, ctx);
 }
 
@@ -215,7 +223,10 @@ on_readlink_reply(struct request *readlink, void *context)
 		complete_with_retry_reply(ctx);
 }
 
-/* Sent again without evidence, it could hit an object that the client never meant. */
+/*
+ * Fails a REMOVE, RMDIR or RENAME for which the LOOKUPs showed neither that it ran nor that it did
+ * not. A retry could hit an object that the client never meant.
+ */
 static void
 fail_without_evidence(struct replay_ctx *ctx, enum evidence evidence)
 {
@@ -234,7 +245,7 @@ fail_without_evidence(struct replay_ctx *ctx, enum evidence evidence)
 	complete_with_status(ctx, status, NULL);
 }
 
-/* Whether a late copy will fail as the retry has, for as long as its fence stands. */
+/* Returns whether a late copy is sure to fail like the retry, as long as its fence is active. */
 static bool
 is_final_error(const struct replay_ctx *ctx)
 {
@@ -253,7 +264,10 @@ is_final_error(const struct replay_ctx *ctx)
 	}
 }
 
-/* A call that the client is told has failed must not succeed later. */
+/*
+ * An error that a late copy might not get is held back until that copy's fence has ended, because a
+ * call must not succeed after the client was told that it failed.
+ */
 static void
 wait_for_own_fences(struct replay_ctx *ctx)
 {
@@ -264,12 +278,14 @@ wait_for_own_fences(struct replay_ctx *ctx)
 }
 
 /*
- * Of two copies of a REMOVE, RMDIR or RENAME, the later could hit what another host has put under
- * that name since. So the retry waits for the first copy's fence, unless that would mean waiting
- * for a node that does not answer, or for a reply that only the retry will bring.
+ * If two copies of a REMOVE, RMDIR or RENAME run, the later one could hit an object that another
+ * host has put under the name in between. So the retry waits for the first copy's fence, unless
+ * that means waiting for a node that does not answer, or for a reply that only the retry will
+ * bring. In those cases REMOVE and RMDIR still wait for REMOVE_RETRY_DELAY. A `write_fence` timeout
+ * bounds the wait, so with one the retry always waits.
  *
- * A RENAME always waits while a late creation can make its source again, as the first copy would
- * then move that empty object over the target.
+ * A RENAME also always waits while an abandoned creation can create its source again, because the
+ * RENAME's first copy would then move that empty object over the target.
  */
 static bool
 should_delay_retry(struct replay_ctx *ctx, enum own_fence_state fences)
@@ -292,6 +308,10 @@ delay_retry(struct replay_ctx *ctx)
 		look_up_names(ctx);
 }
 
+/*
+ * The LOOKUPs showed that no copy has run. If the fences have ended since the LOOKUPs began, a copy
+ * may have run in between, so they are repeated.
+ */
 static void
 retry_removal(struct replay_ctx *ctx)
 {
@@ -305,7 +325,10 @@ retry_removal(struct replay_ctx *ctx)
 		send_attempt(ctx);
 }
 
-/* The effect is the abandoned copy's only if no other copy can have had it. */
+/*
+ * Reports success, as the mutation's effect is visible. That also ends the abandoned copy's fence,
+ * but only if no other copy can have caused the effect.
+ */
 static void
 complete_from_effect(struct replay_ctx *ctx)
 {
@@ -332,7 +355,7 @@ evaluate_lookups(struct replay_ctx *ctx)
 	} else if (ctx->request->call.proc->id == NFS3_SYMLINK &&
 		   ctx->journal_entry.pre_state.before.status == NFS3ERR_NOENT &&
 		   ctx->lookups[0].status == NFS3_OK) {
-		/* NFS-Ganesha keeps no mark on a symbolic link. */
+		/* NFS-Ganesha keeps no atime mark on a symbolic link, so its target is compared. */
 		send_query(ctx, NFS3_READLINK,
 			   (diropargs3){ .dir = handle_view(&ctx->lookups[0].handle) },
 			   on_readlink_reply);
@@ -347,7 +370,10 @@ evaluate_lookups(struct replay_ctx *ctx)
 	}
 }
 
-/* Frees the LOOKUP. Returns false, and has ended the mutation, if the daemon is stopping. */
+/*
+ * Stores the result of `lookup`, and frees it. If the daemon is stopping, completes the mutation
+ * and returns false.
+ */
 static bool
 consume_lookup(struct replay_ctx *ctx, struct request *lookup, struct name_lookup *result)
 {
@@ -361,7 +387,7 @@ consume_lookup(struct replay_ctx *ctx, struct request *lookup, struct name_looku
 	return replied;
 }
 
-/* RENAME's source is seen before its target, so that a move in between is not missed. */
+/* A RENAME's source is looked up before its target, so that a move in between is not missed. */
 static void
 on_lookup_reply(struct request *lookup, void *context)
 {
@@ -404,6 +430,7 @@ on_getattr_reply(struct request *getattr, void *context)
 		complete_with_retry_reply(ctx);
 }
 
+/* Continues a mutation whose last attempt, in this run or the previous one, had no reply. */
 static void
 recover(struct replay_ctx *ctx)
 {
@@ -418,7 +445,10 @@ recover(struct replay_ctx *ctx)
 		send_attempt(ctx);
 }
 
-/* The create stage makes sense of any answer to its calls, and wants no mark on the file. */
+/*
+ * A CREATE without a fingerprint comes from the create stage, which handles any reply itself and
+ * wants no atime mark on the file.
+ */
 static bool
 needs_evidence(const struct request *request)
 {
@@ -464,6 +494,7 @@ send_attempt(struct replay_ctx *ctx)
 	request_submit(ctx->request, ctx->stage->stage.next, on_attempt_done, ctx);
 }
 
+/* Applies the atime mark and the XID in `journal_entry` to the request, and writes the entry. */
 static void
 mark_and_journal(struct replay_ctx *ctx)
 {
@@ -553,7 +584,10 @@ start_mutation(struct replay_ctx *ctx)
 	struct journal_entry *entry = &ctx->journal_entry;
 	int64_t now = clock_now();
 
-	/* The daemon's own calls, and one with fences of its own, are older than those held. */
+	/*
+	 * An internal call, or a call that has fences of its own, is older than the held calls, so
+	 * it does not queue behind them.
+	 */
 	if (fences_must_wait(stage->fences, &ctx->copies.subject, now) ||
 	    (!ctx->copies.subject.is_internal && held_calls_must_wait(stage->held, &ctx->held) &&
 	     get_own_fences(ctx, false) == OWN_FENCES_NONE)) {
@@ -598,7 +632,10 @@ submit(struct stage *base, struct request *request)
 		.source_handle = &ctx->journal_entry.pre_state.before.handle,
 		.on_copy_ended = on_copy_ended
 	};
-	/* The fingerprint lets the next run match a call that is sent again with its own fences. */
+	/*
+	 * With the fingerprint as its id, a retransmitted call finds its own fences after a
+	 * restart.
+	 */
 	if (request->mutation_id == 0)
 		ctx->copies.subject.id =
 			request->fingerprint != 0 ? request->fingerprint : random_u64();

@@ -1,8 +1,18 @@
 /*
- * The stage that makes a mutation happen once, though a link or the daemon dies under it. It keeps
- * later mutations behind the fences of abandoned ones, sends those again, and where a retry may
- * have met its own first attempt, asks the NAS what happened. No OUTCOME_UNKNOWN goes above it.
- * Its worker's thread.
+ * This stage makes each mutation take effect once, even if a link or the daemon fails under it.
+ *
+ * 1. The mutation waits while a fence (fences.h) or an earlier held call (held_calls.h) conflicts
+ *    with it.
+ * 2. If it is not idempotent, the stage looks for it in the journal of the last run. For a new
+ *    call, it records the state that evidence.h needs, and writes a journal entry.
+ * 3. The mutation is sent. If it comes back as OUTCOME_UNKNOWN, it is sent again with the same XID.
+ *    REMOVE, RMDIR and RENAME are sent again only if a LOOKUP shows that they have not run.
+ * 4. If a retry fails, the first copy may be the cause, as with NFS3ERR_EXIST. The stage then
+ *    queries the NAS, and reports success if the evidence shows that the mutation ran.
+ *
+ * OUTCOME_UNKNOWN never gets above this stage. doc/failover.md has the rules for each procedure.
+ *
+ * A stage runs on its worker's thread.
  */
 #ifndef PROXY_WRITES_REPLAY_STAGE_H
 #define PROXY_WRITES_REPLAY_STAGE_H

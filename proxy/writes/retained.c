@@ -5,7 +5,7 @@
 
 #include "proxy/lib/memory.h"
 
-/* For the extent itself, its place in the tree, and the allocator. */
+/* This estimates the memory of the extent itself, its tree node and malloc's headers. */
 #define EXTENT_OVERHEAD 512
 
 /* Ranges that overlap compare as equal. */
@@ -18,7 +18,9 @@ compare_extents(const void *left, const void *right)
 	return (a.first >= b.end) - (a.end <= b.first);
 }
 
-/* Both halves of a split extent pay for the whole buffer, as either may be the last to hold it. */
+/*
+ * Both halves of a split extent are charged for the whole buffer, as either may be its last holder.
+ */
 static size_t
 extent_cost(const struct retained_extent *extent)
 {
@@ -68,7 +70,7 @@ retained_add(struct retained_data *data, struct retained_list *list, const struc
 					    .buffer = buffer_hold(write->record),
 					    .data = args->data.data_val,
 					    .writer = write->caller };
-	/* A slice has no record of its own. */
+	/* A slice of a WRITE has no buffer of its own, so its data is copied. */
 	if (extent->buffer == NULL) {
 		extent->buffer = must(buffer_copy(args->data.data_val, count));
 		extent->data = extent->buffer->data;
@@ -88,7 +90,10 @@ retained_find(const struct retained_data *data, struct byte_range range)
 	return found != NULL ? *found : NULL;
 }
 
-/* The search meets the extent nearest to the root first, so it recurses no deeper than the tree. */
+/*
+ * retained_find() returns the match nearest to the root, so the recursion is no deeper than the
+ * tree.
+ */
 bool
 retained_any(const struct retained_data *data, struct byte_range range,
 	     bool (*predicate)(const struct retained_extent *extent))

@@ -13,27 +13,35 @@
 
 #define BUCKETS 1024
 
-/* A client commits sooner as a rule, and then we send no COMMIT of our own. */
+/* A batch is committed at this age. A client usually commits sooner, which saves our own COMMIT. */
 #define MAX_BATCH_AGE (5 * SECOND)
 
-/* Open batches may fill one part in this of the room. The rest is for those being committed. */
+/*
+ * Open batches may use 1/4 of the memory for retained data. The rest is for batches that are being
+ * committed.
+ */
 #define OPEN_BYTES_DIVISOR 4
 
-/* After this long, a file that the NAS has called stale is asked about once more. */
+/* A file that the NAS has reported as stale gets a second COMMIT after this long. */
 #define STALE_RECHECK_DELAY (2 * MINUTE)
 
+/* Every worker calls unstable_tick(), but one scan in this time is enough. */
 #define SCAN_INTERVAL (10 * MILLISECOND)
 
-/* A number that no node has. */
+/* No node has this number. */
 #define NO_SUCH_NODE UINT32_MAX
 
+/*
+ * A batch normally goes from OPEN through DUE to COMMITTING, and is then freed. If its node may
+ * have lost the data, it becomes LOST, and is freed when all its extents have been rewritten.
+ */
 enum write_batch_state {
 	BATCH_OPEN,       /* further writes join it */
-	BATCH_DUE,        /* it needs a COMMIT */
-	BATCH_COMMITTING, /* that is under way */
-	BATCH_LOST,       /* its extents are being written again */
-	BATCH_RESTORED,   /* it is the last run's, and its server has no link yet */
-	BATCH_STALE,      /* its file seems to be gone */
+	BATCH_DUE,        /* waits for a worker to send its COMMIT */
+	BATCH_COMMITTING, /* its COMMIT is in flight */
+	BATCH_LOST,       /* its extents are being rewritten */
+	BATCH_RESTORED,   /* from the last run; waits for its server to have a link */
+	BATCH_STALE,      /* the NAS has reported its file as stale */
 	BATCH_STATE_COUNT,
 };
 
@@ -42,22 +50,26 @@ struct write_batch {
 	LIST_ENTRY(write_batch) in_file;
 	struct unstable_file *file;
 	enum write_batch_state state;
-	int64_t since; /* of BATCH_OPEN and BATCH_STALE */
+	int64_t since; /* when it became BATCH_OPEN or BATCH_STALE */
 
 	uint64_t id;
-	uint64_t oldest_id; /* its id, or that of an older batch whose bytes it has replaced */
-	bool awaited;       /* by a client's COMMIT */
+	uint64_t oldest_id; /* `id`, or that of an awaited batch whose bytes it has replaced */
+	bool awaited;       /* a client's COMMIT waits for it */
 
 	uint32_t node;
 	union address server;
 	uint64_t node_verifier, our_verifier;
 	struct unstable_record *record; /* NULL only if the NAS ignored FILE_SYNC */
 
-	bool was_stale; /* long enough ago that it will be believed the next time */
-	bool has_data;  /* `list` has all of it that is still current */
+	bool was_stale; /* its second COMMIT is due, so NFS3ERR_STALE is now final */
+	bool has_data;  /* `list` has all of its data that has not been overwritten */
 	struct retained_list list;
 };
 
+/*
+ * A file has an entry while it has a batch, a change in flight or a waiting COMMIT. Its batches are
+ * committed with the credential `committer`, which is that of the last WRITE or COMMIT.
+ */
 struct unstable_file {
 	LIST_ENTRY(unstable_file) entry;
 	struct handle handle;
@@ -76,9 +88,10 @@ struct unstable {
 	_Atomic size_t counts[BATCH_STATE_COUNT];
 	_Atomic int64_t scanned_at;
 
-	pthread_mutex_t lock; /* over the rest */
+	pthread_mutex_t lock; /* protects the fields below, and all files and batches */
 	LIST_HEAD(unstable_bucket, unstable_file) buckets[BUCKETS];
-	TAILQ_HEAD(, write_batch) batches[BATCH_STATE_COUNT]; /* the oldest first */
+	/* Each queue has the awaited batches first, and then the others from the oldest on. */
+	TAILQ_HEAD(, write_batch) batches[BATCH_STATE_COUNT];
 	uint64_t last_batch;
 	_Atomic uint64_t open_bytes;
 	bool flushing;
@@ -170,7 +183,10 @@ add_batch(struct unstable *unstable, struct unstable_file *file, enum write_batc
 	return batch;
 }
 
-/* Drops its data. The batch itself goes once none of its extents is being written again. */
+/*
+ * Frees the batch's data, and the batch too unless an extent is still being rewritten. It may also
+ * free the file.
+ */
 static void
 end_batch(struct unstable *unstable, struct write_batch *batch)
 {
@@ -192,7 +208,10 @@ change_verifier(struct unstable *unstable, const struct write_batch *batch, cons
 	write_verifier_change(&unstable->verifier, batch->our_verifier, &batch->server, cause);
 }
 
-/* The node may no longer have the batch's data. `event` says what the node did. */
+/*
+ * Handles a batch whose node may have lost the data, by a rewrite if there is a copy, and otherwise
+ * by changing our verifier. `event` says what the node did, for the log.
+ */
 static void
 handle_lost_batch(struct unstable *unstable, struct write_batch *batch, const char *event)
 {
@@ -246,7 +265,7 @@ unstable_new(const struct export *export, size_t index, struct mem_budget *budge
 	return unstable;
 }
 
-/* Calls `visit`, which may move or free the batch, for each batch in the state. */
+/* Calls `visit` for each batch in `state`. `visit` may move or free that batch. */
 static void
 visit_batches(struct unstable *unstable, enum write_batch_state state,
 	      void (*visit)(struct unstable *, struct write_batch *, const void *context),
@@ -295,14 +314,20 @@ close_due_batches(struct unstable *unstable, int64_t now)
 		set_state(unstable, oldest, BATCH_DUE);
 }
 
-/* Replacing such bytes with unstable ones could keep a client's COMMIT waiting for ever. */
+/*
+ * If such an extent could be overwritten by more unstable data, a client's COMMIT might never
+ * finish.
+ */
 static bool
 must_become_stable(const struct retained_extent *extent)
 {
 	return batch_of(extent)->awaited || batch_of(extent)->state == BATCH_LOST;
 }
 
-/* Returns false if the WRITE must wait for room. */
+/*
+ * Returns false if the WRITE must wait for memory. Otherwise it reserves a record for the WRITE, or
+ * changes it to FILE_SYNC so that nothing has to be retained.
+ */
 static bool
 admit_write(struct unstable *unstable, struct unstable_change *change, WRITE3args *write,
 	    int64_t now)
@@ -311,7 +336,10 @@ admit_write(struct unstable *unstable, struct unstable_change *change, WRITE3arg
 
 	if (write->stable == FILE_SYNC)
 		return true;
-	/* Room that other exports hold may never come back, as their NAS may be away. */
+	/*
+	 * The WRITE waits only for this export's own data. Memory that other exports hold may never
+	 * be freed, as their NAS may be down.
+	 */
 	if (full && mem_budget_retained_by(unstable->budget, unstable->index) > 0)
 		return false;
 	if (!full && !write_verifier_needs_sync(&unstable->verifier, now))
@@ -352,7 +380,11 @@ await_batch(struct unstable *unstable, struct write_batch *batch)
 		set_state(unstable, batch, BATCH_DUE);
 }
 
-/* Forgets the older bytes of a range. The new ones are in `successor`, or stable if it is NULL. */
+/*
+ * Frees the retained data in `range`, which has been overwritten. The new data goes into
+ * `successor`, or is stable if that is NULL. A COMMIT that waited for the old data now waits for
+ * `successor` too.
+ */
 static void
 replace_range(struct unstable *unstable, struct unstable_file *file, struct byte_range range,
 	      struct write_batch *successor)
@@ -374,7 +406,10 @@ replace_range(struct unstable *unstable, struct unstable_file *file, struct byte
 	}
 }
 
-/* Returns the batch for a write that `node` has just acknowledged, with its record up to date. */
+/*
+ * Finds or creates the open batch for the node that has acknowledged `write`, and updates its
+ * record.
+ */
 static struct write_batch *
 open_batch(struct unstable *unstable, struct unstable_change *change, const struct request *write,
 	   uint64_t node_verifier, int64_t now)
@@ -506,7 +541,10 @@ unstable_has_jobs(const struct unstable *unstable)
 	return unstable->counts[BATCH_DUE] > 0 || unstable->counts[BATCH_LOST] > 0;
 }
 
-/* JUKEBOX would settle nothing, so `in_doubt` has the router try until there is another answer. */
+/*
+ * JUKEBOX would leave the batch undecided, so `in_doubt` makes the router retry until it gets
+ * another reply.
+ */
 static union proc_args *
 init_job(struct unstable_job *job, const struct write_batch *batch, unsigned proc,
 	 const struct credential *caller)
@@ -534,6 +572,7 @@ take_commit_job(struct unstable *unstable, bool background_allowed, struct unsta
 	return true;
 }
 
+/* A rewrite must not race with a client's change of the same bytes, which it could undo. */
 static bool
 may_rewrite(const struct retained_extent *extent)
 {
@@ -547,7 +586,7 @@ may_rewrite(const struct retained_extent *extent)
 	return true;
 }
 
-/* The data goes stable, so that no byte is sent a third time however often a node loses it. */
+/* A rewrite is FILE_SYNC, so that no byte is sent a third time however often a node loses data. */
 static void
 begin_rewrite(struct retained_extent *extent, struct unstable_job *job)
 {
@@ -593,7 +632,9 @@ unstable_take_job(struct unstable *unstable, struct unstable_job_mask allowed,
 	return taken;
 }
 
-/* Writes within one tick of the NAS's clock have the same ctime, and never shorten the file. */
+/*
+ * WRITEs within one tick of the NAS's clock give the same ctime, so the larger size is the newer.
+ */
 static bool
 is_newer(post_op_attr *reply, post_op_attr *known)
 {
@@ -606,7 +647,10 @@ is_newer(post_op_attr *reply, post_op_attr *known)
 	return order > 0 || (order == 0 && a->size > b->size);
 }
 
-/* Gives those who wait for the batch a node's error, or its attributes if they are the latest. */
+/*
+ * Gives the COMMITs that wait for `batch` the job's error, or its attributes if they are the
+ * newest.
+ */
 static void
 update_waiters(const struct write_batch *batch, struct request *job)
 {
@@ -633,8 +677,9 @@ update_waiters(const struct write_batch *batch, struct request *job)
 }
 
 /*
- * A file that has been removed needs no data. But a NAS that is starting may call a good handle
- * stale, so the batch stays until a client has been told, or the NAS says so again much later.
+ * A removed file needs no data, so the copy is freed. But a NAS that is starting may report a valid
+ * handle as stale. The batch therefore stays until a client's COMMIT has got the error, or the NAS
+ * repeats it after STALE_RECHECK_DELAY.
  */
 static void
 handle_stale_file(struct unstable *unstable, struct write_batch *batch, struct request *job,
@@ -692,7 +737,7 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 		return;
 	}
 	if (!request_succeeded(write) || result->count == 0 || result->committed != FILE_SYNC) {
-		/* The client meets the error as it writes the data itself. */
+		/* The client will get the error itself when it resends the data. */
 		change_verifier(unstable, batch, "writing it again has failed");
 		end_batch(unstable, batch);
 		return;
@@ -703,14 +748,14 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 	unstable->rewritten_bytes += result->count;
 	written.end = written.first + result->count;
 	retained_trim(&batch->file->data, extent, written);
-	/* Another of its extents was given up as stale, and yet the file is there. */
+	/* The batch's other extents were freed after NFS3ERR_STALE, but the file still exists. */
 	if (!batch->has_data)
 		change_verifier(unstable, batch, "the daemon has no copy of it");
 	if (!batch->has_data || TAILQ_EMPTY(&batch->list.extents))
 		end_batch(unstable, batch);
 }
 
-/* Returns NULL if the batch has ended while its COMMIT was under way. */
+/* Returns NULL if the batch was freed while its COMMIT was in flight. */
 static struct write_batch *
 find_batch(struct unstable *unstable, const struct unstable_job *job)
 {
@@ -742,7 +787,11 @@ unstable_end_job(struct unstable *unstable, struct unstable_job *job, int64_t no
 	pthread_mutex_unlock(&unstable->lock);
 }
 
-/* A server's address may come from a host name that has not been resolved yet. */
+/*
+ * Finds the node of a restored batch. Its server may have no link yet, if the address comes from a
+ * host name that is still being resolved. The batch is lost once other links have been up for a
+ * while without one.
+ */
 static void
 resolve_restored_batch(struct unstable *unstable, struct write_batch *batch, const void *now)
 {
@@ -767,7 +816,10 @@ recheck_stale(struct unstable *unstable, struct write_batch *batch, const void *
 	set_state(unstable, batch, BATCH_DUE);
 }
 
-/* A batch with no data waits for the router to give its node up, as its loss costs far more. */
+/*
+ * A batch without data cannot be rewritten, and losing it changes our verifier. So it stays until
+ * the router gives up on its node.
+ */
 static void
 mark_lost_if_on_node(struct unstable *unstable, struct write_batch *batch, const void *node)
 {

@@ -1,12 +1,17 @@
 /*
- * The uncommitted data of one export, and the one write verifier that the client sees for it.
+ * Tracks the uncommitted data of one export.
  *
- * Data that a node has acknowledged as UNSTABLE is kept until that node has committed it. If the
- * node loses it or goes out of reach, we write it again ourselves. Our verifier changes, which has
- * the client write again (RFC 1813 section 3.3.7), only if data may be lost that we do not have.
+ * Data that a node has acknowledged as UNSTABLE is retained until that node has committed it. If
+ * the node changes its verifier, fails the COMMIT or becomes unreachable, the daemon *rewrites* the
+ * data as FILE_SYNC over any link. Only if that is impossible does the export's verifier change,
+ * which makes the client resend the data (see write_verifier.h).
  *
- * A *batch* is the data of one file on one node that one COMMIT will cover. This module decides
- * what is to be sent, and the commit stage of any worker sends it. Any thread.
+ * A *batch* is the data of one file on one node that one COMMIT will cover. A batch is committed
+ * when a client's COMMIT waits for it, when it gets old, or when memory is short. Each batch has a
+ * record in CONTROL.writes, so that the next run can commit it too.
+ *
+ * This module only decides what to send, as *jobs*. The commit stage of any worker sends them. Any
+ * thread may call these functions.
  */
 #ifndef PROXY_WRITES_UNSTABLE_H
 #define PROXY_WRITES_UNSTABLE_H
@@ -19,79 +24,80 @@
 struct unstable;
 struct unstable_file;
 
-/* Takes up the last run's verifier and batches, if `state` has them. `index` is the export's. */
+/* Restores the last run's verifier and batches from `state`. `index` is the export's index. */
 struct unstable *unstable_new(const struct export *export, size_t index, struct mem_budget *budget,
 			      const struct write_state *state);
 
-/* The records of batches that are still uncommitted are left for the next run. */
+/* The records of uncommitted batches are kept for the next run. */
 void unstable_free(struct unstable *unstable);
 
-/* It goes up by one with each change. */
+/* Returns the write verifier that the client sees. It takes no lock. */
 uint64_t unstable_verifier(const struct unstable *unstable);
 
-/* A client's WRITE or truncation that is under way. No data is written again across its range. */
+/* This is a client's WRITE or truncation in flight. No rewrite may overlap its `range`. */
 struct unstable_change {
 	LIST_ENTRY(unstable_change) entry;
 	struct unstable_file *file;
 	struct byte_range range;
-	struct unstable_record *record; /* or NULL; in reserve for a new batch */
+	struct unstable_record *record; /* reserved in case the WRITE starts a batch, or NULL */
 };
 
 /*
- * Returns false if the call must wait, for room or for older data of its range to become stable.
- * It may make a WRITE stable. unstable_end_change() must follow, and sets the reply's verifier.
+ * unstable_begin_change() returns false if `call` must wait, for memory or for older data in its
+ * range to become stable. It may change a WRITE to FILE_SYNC. If it returns true,
+ * unstable_end_change() must follow, which retains the data and sets the reply's verifier.
  */
 bool unstable_begin_change(struct unstable *unstable, struct unstable_change *change,
 			   struct call *call, int64_t now);
 void unstable_end_change(struct unstable *unstable, struct unstable_change *change,
 			 struct request *request, int64_t now);
 
-/* A client's COMMIT that waits for batches. */
+/* This is a client's COMMIT that waits for the file's batches up to `last_batch`. */
 struct unstable_waiter {
 	LIST_ENTRY(unstable_waiter) entry;
 	struct unstable_file *file;
 	uint64_t last_batch;
 
-	/* A node's error if there is one, else the latest attributes. It points to nothing. */
+	/* This holds a node's error, or else the latest attributes. It references no buffer. */
 	struct reply reply;
 	struct request_trace trace;
 };
 
-/* Returns false if the file has no uncommitted data. */
+/* Registers `waiter`. Returns false instead if the file has no uncommitted data. */
 bool unstable_begin_commit(struct unstable *unstable, struct unstable_waiter *waiter,
 			   const struct call *commit);
 
-/* Returns true once the waiter has its reply, or with `give_up`. The waiter is then let go. */
+/* Returns true, and unregisters `waiter`, if its reply is ready or `cancel` is set. */
 bool unstable_end_commit(struct unstable *unstable, struct unstable_waiter *waiter, bool cancel);
 
-/* A COMMIT of a batch, or a stable WRITE of an extent. */
+/* A job is a COMMIT of a batch, or a rewrite of an extent. */
 struct unstable_job {
 	struct request request;
 	struct handle file;
 	uint64_t batch;
-	struct retained_extent *extent; /* of a WRITE */
+	struct retained_extent *extent; /* NULL for a COMMIT */
 };
 
-/* What a worker has room for. It always has room for a COMMIT that a client waits for. */
+/* This says which jobs a worker can take. It always takes a COMMIT that a client waits for. */
 struct unstable_job_mask {
 	bool commit, rewrite;
 };
 
-/* Whether unstable_take_job() may have one. It takes no lock. */
+/* Returns whether unstable_take_job() may find a job. It takes no lock. */
 bool unstable_has_jobs(const struct unstable *unstable);
 
-/* Fills in a job that is all zeros, or returns false. unstable_end_job() must follow. */
+/* Fills in `job`, which must be zeroed, or returns false. unstable_end_job() must follow. */
 bool unstable_take_job(struct unstable *unstable, struct unstable_job_mask allowed,
 		       struct unstable_job *job);
 void unstable_end_job(struct unstable *unstable, struct unstable_job *job, int64_t now);
 
-/* Finds batches that are due for their age, or whose node is out of reach. */
+/* Makes old batches due, and starts rewriting the batches of nodes that have gone silent. */
 void unstable_tick(struct unstable *unstable, int64_t now);
 
-/* Has a node's batches committed now. Returns how many files it still holds data of. */
+/* Makes the batches on `node` due. Returns how many files still have uncommitted data there. */
 size_t unstable_flush_node(struct unstable *unstable, uint32_t node);
 
-/* From now on, has every batch committed at once. */
+/* From now on, each batch becomes due at once. This is for shutdown. */
 void unstable_flush_all(struct unstable *unstable);
 
 struct unstable_stats {

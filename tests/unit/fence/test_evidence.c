@@ -1,3 +1,4 @@
+/* Tests the rules that decide whether a mutation ran although its reply was lost. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/fence/evidence.h"

@@ -1,3 +1,4 @@
+/* Tests which calls a fence holds back, when it ends, and what a restart keeps of it. */
 #include "tests/unit/nfs/check.h"
 
 #include <sys/stat.h>
@@ -51,7 +52,7 @@ tear_down(void **unused)
 	return 0;
 }
 
-/* The data is what `bytes` has at that offset. */
+/* Returns a WRITE whose data is what `bytes` has at `offset`. */
 static struct call
 write_of(char *file, char *bytes, uint64_t offset, uint32_t count)
 {
@@ -213,7 +214,7 @@ only_a_copy_that_tcp_never_acknowledged_expires(void **unused)
 	assert_true(is_held(&second, 2, closed + 1000 * MINUTE));
 }
 
-/* Or TCP would go on to deliver the copy. */
+/* While the connection is open, TCP could still deliver the copy. */
 static void
 write_fence_ends_a_fence_only_when_its_connection_closes(void **unused)
 {

@@ -1,3 +1,4 @@
+/* Tests the hedge budget, and the delays after which a call is late. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"

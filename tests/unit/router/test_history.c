@@ -1,3 +1,6 @@
+/*
+ * Tests which attributes the history takes as older, what it evicts, and what survives a restart.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include <stdlib.h>
@@ -39,7 +42,7 @@ version(uint32_t ctime, uint64_t size)
 	return (fattr3){ .type = NF3REG, .size = size, .ctime.seconds = ctime };
 }
 
-/* For a call that was sent after all earlier replies had come. */
+/* Records the reply to a call that was sent after all earlier replies had arrived. */
 static void
 record_read(uint64_t key, fattr3 attributes, uint64_t node)
 {

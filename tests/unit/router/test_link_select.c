@@ -1,3 +1,4 @@
+/* Tests which of several candidate links gets a call. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
@@ -12,7 +13,7 @@ adaptive_picks_the_earliest_finish(void **state)
 	static const struct {
 		const char *why;
 		struct link_candidate links[2];
-		unsigned winners[2]; /* on an even turn and an odd one */
+		unsigned winners[2]; /* for an even `rotation`, and for an odd one */
 	} rows[] = {
 		{ "less queued", { { 7, MB, 50e6, NOW }, { 9, 0, 50e6, NOW } }, { 9, 9 } },
 		{ "a tie", { { 7, 0, 50e6, NOW }, { 9, 0, 50e6, NOW } }, { 7, 9 } },

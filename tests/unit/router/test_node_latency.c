@@ -1,3 +1,4 @@
+/* Tests how the owner of a subtree is learned from latencies. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
@@ -34,7 +35,7 @@ subtree_at(const char *path)
 	return (struct subtree_id){ path_digest_of_path(path), 0 };
 }
 
-/* The nodes that are charged nothing, a bit each. */
+/* Returns a bit for each node that gets no delay. */
 static unsigned
 preferred_nodes(const char *path)
 {
@@ -52,7 +53,7 @@ preferred_nodes(const char *path)
 #define ONLY(node) (1U << (node))
 #define ALL (ONLY(1) | ONLY(2) | ONLY(3) | ONLY(4))
 
-/* Makes calls as a router would, one a millisecond. Returns how many reached the owner. */
+/* Routes one call a millisecond, as the router would. Returns how many reached `owner`. */
 static unsigned
 run_calls(const char *path, uint32_t owner, unsigned calls)
 {

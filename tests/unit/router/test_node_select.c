@@ -1,3 +1,4 @@
+/* Tests the rendezvous hashing of `routing = affinity`. */
 #include "tests/unit/nfs/check.h"
 
 #include <arpa/inet.h>
@@ -8,7 +9,7 @@
 #define FILES 8000
 #define NONE NODES
 
-/* An export with affinity over consecutive addresses, each a node. */
+/* This is one host's export with affinity routing. Each of its consecutive addresses is a node. */
 struct affinity_host {
 	struct config_export config;
 	struct config_server servers[NODES];
@@ -46,7 +47,7 @@ close_host(struct affinity_host *host)
 	linkset_clear(&host->export.links);
 }
 
-/* `full` has a bit for each link. */
+/* Returns the link for `file`. `down` is a link or NONE, and `full` has a bit for each link. */
 static unsigned
 link_for(struct affinity_host *host, uint32_t file, unsigned down, unsigned full)
 {

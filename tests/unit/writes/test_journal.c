@@ -1,3 +1,4 @@
+/* Tests the journal's format, its behaviour after a crash, and when its entries expire. */
 #include "tests/unit/nfs/check.h"
 
 #include <xxhash.h>
@@ -10,7 +11,7 @@
 #define CALL 0xca11
 #define NOW (5 * SECOND)
 
-/* Of format 1. */
+/* These sizes are those of format 1. */
 #define HEADER 24
 #define RECORD 152
 #define PAIR_COUNT 8192
@@ -28,7 +29,7 @@ static const struct journal_entry begun = {
 		       .atime_mark = { 11, 12 } },
 };
 
-/* The memory of a run that answered one call. */
+/* Returns the journal's memory after a run that answered one call. */
 static char *
 memory_after_one_call(bool clean)
 {
@@ -156,7 +157,7 @@ entries_expire_with_time_and_at_a_reboot(void **state)
 	assert_int_equal(reopen_and_look_up(memory, BOOT, 5 * MINUTE - 1), ENDED);
 	assert_int_equal(reopen_and_look_up(memory, BOOT, 5 * MINUTE), NOTHING);
 	assert_int_equal(reopen_and_look_up(memory, BOOT, 0),
-			 NOTHING); /* a further start does not revive it */
+			 NOTHING); /* another restart does not bring it back */
 	free(memory);
 	memory = memory_after_one_call(false);
 	assert_int_equal(reopen_and_look_up(memory, BOOT + 1, 0), NOTHING);
@@ -171,7 +172,7 @@ an_unanswered_entry_lasts_longer(void **state)
 
 	(void)state;
 	journal_begin(journal, &begun, NOW);
-	survives(journal, 60 * MINUTE, false); /* an open note does not expire */
+	survives(journal, 60 * MINUTE, false); /* an entry in use does not expire */
 	journal_close(journal, false);
 	assert_int_equal(reopen_and_look_up(memory, BOOT, 15 * MINUTE - 1), BEGUN);
 	assert_int_equal(reopen_and_look_up(memory, BOOT, 15 * MINUTE), NOTHING);
@@ -197,7 +198,7 @@ an_entry_lasts_longer_after_an_outage(void **state)
 	}
 }
 
-/* The call may wait behind a fence or a limit for any time before it is recalled. */
+/* A retransmitted call may wait behind a fence or a limit for any time before it is looked up. */
 static void
 the_entry_of_a_retransmitted_call_lasts_while_it_is_in_the_drc(void **state)
 {

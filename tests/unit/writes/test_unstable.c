@@ -1,4 +1,7 @@
-/* The orders of events that scenarios cannot arrange. They and the simulation have the rest. */
+/*
+ * Tests the orders of events in unstable.c that a scenario cannot arrange. The scenarios and the
+ * simulation cover the rest.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
@@ -87,7 +90,9 @@ end_commit_job(struct unstable_job *job, uint64_t verifier)
 	unstable_end_job(unstable, job, NOW);
 }
 
-/* Leaves "old" lost by node 1, a client's COMMIT waiting for it, and `second` in flight. */
+/*
+ * Leaves the data "old" lost by node 1, a client's COMMIT waiting for it, and `second` in flight.
+ */
 static void
 lose_batch_during_second_write(struct test_write *second, char *data,
 			       struct unstable_waiter *waiter)
