@@ -26,7 +26,10 @@ flag_stale_object(struct history_update *update, const nfs_fh3 *handle,
 	handle_set(&update->stale_handle, handle);
 }
 
-/* For an object that the call did not name, such as one that a LOOKUP has found. */
+/*
+ * Returns whether the attributes in `sample` may be passed on. This is for an object other than the
+ * call's subject, such as one that a LOOKUP found.
+ */
 static bool
 is_current(struct history_update *update, const nfs_fh3 *handle,
 	   const struct history_sample *sample)
@@ -42,7 +45,9 @@ is_current(struct history_update *update, const nfs_fh3 *handle,
 	if (history_witness(&seen, sample->attributes) == sample->node)
 		return true;
 	if (history_looks_older(&seen, sample->attributes)) {
-		/* If the call was sent before that was seen, the node has done nothing wrong. */
+		/*
+		 * The node is not suspect if the call was sent before the newer version was seen.
+		 */
 		if (seen.updated_at < sample->sent_at)
 			flag_stale_object(update, handle, &seen);
 		return false;
@@ -53,7 +58,7 @@ is_current(struct history_update *update, const nfs_fh3 *handle,
 					 : !version_equal(&seen.attributes, sample->attributes);
 }
 
-/* Returns false, and notes nothing, if the attributes must not be passed on. */
+/* Records the attributes. Returns false instead if they must not be passed on. */
 static bool
 record_other_object(struct history_update *update, const nfs_fh3 *handle, post_op_attr *optional)
 {
@@ -83,7 +88,10 @@ filter_entry(void *update, struct listing_entry *entry)
 				    &entry->attributes);
 }
 
-/* The entries are copied only if one of them has to change. */
+/*
+ * Removes stale attributes from a READDIRPLUS reply. The entries are copied only if one must
+ * change.
+ */
 static void
 filter_listing(struct history_update *update)
 {
@@ -150,15 +158,18 @@ describe_change(struct call *call, unsigned index, const struct object_history *
 }
 
 static bool
-began_with_older(const struct object_history *seen, const pre_op_attr *before)
+pre_op_is_older(const struct object_history *seen, const pre_op_attr *before)
 {
 	return before != NULL && before->attributes_follow && seen->attributes.type != 0 &&
 	       nfstime_compare(before->pre_op_attr_u.attributes.ctime, seen->attributes.ctime) < 0;
 }
 
-/* A change may well leave a smaller size or, by another node's clock, an earlier ctime. */
+/*
+ * A valid change can also give a smaller size, or an earlier ctime by another node's clock. So the
+ * caller trusts this only if the pre-op attributes do not match the history.
+ */
 static bool
-ended_with_older(const struct object_history *seen, const fattr3 *after,
+post_op_is_older(const struct object_history *seen, const fattr3 *after,
 		 const struct history_change *change)
 {
 	return after != NULL && (nfstime_compare(after->ctime, seen->attributes.ctime) < 0 ||
@@ -181,7 +192,7 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 
 	if (seen.attributes_node != 0 && seen.attributes_node != sample.node &&
 	    seen.updated_at < sample.sent_at && !version_matches_pre_op(&seen.attributes, before)) {
-		if (began_with_older(&seen, before)) {
+		if (pre_op_is_older(&seen, before)) {
 			flag_stale_object(update, handle, &seen);
 			update->same_clocks |=
 				history_wcc_digest(&before->pre_op_attr_u.attributes) ==
@@ -189,7 +200,7 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 			before->attributes_follow = FALSE;
 		}
 		if (parts.after[index] != NULL &&
-		    ended_with_older(&seen, sample.attributes, &change)) {
+		    post_op_is_older(&seen, sample.attributes, &change)) {
 			flag_stale_object(update, handle, &seen);
 			parts.after[index]->attributes_follow = FALSE;
 			sample.attributes = NULL;
@@ -200,9 +211,10 @@ record_changed_object(struct history_update *update, unsigned index, struct repl
 	history_record_change(history, &sample, &change);
 }
 
-/* An object that loses or changes its name gets a new ctime, which the reply does not show. */
+/* An object that is unlinked or renamed gets a new ctime, which the reply does not show. */
 static void
-record_unseen_change(const struct history_update *update, const struct handle *object, bool unlinks)
+record_implied_change(const struct history_update *update, const struct handle *object,
+		      bool unlinks)
 {
 	struct history_change change = { .unlinks = unlinks &&
 						    update->request->outcome == OUTCOME_REPLIED };
@@ -213,7 +225,9 @@ record_unseen_change(const struct history_update *update, const struct handle *o
 		history_record_change(update->coherence->history, &sample, &change);
 }
 
-/* What a name led to before the call, as far as the stages above or the history know. */
+/*
+ * Returns what name `index` led to before the call, as far as the stages above or the history know.
+ */
 static const struct handle *
 old_object(const struct history_update *update, unsigned index)
 {
@@ -250,7 +264,7 @@ record_name(const struct history_update *update, unsigned index, const nfs_fh3 *
 		&name);
 }
 
-/* An UNCHECKED CREATE may only have found the file, and so may show old attributes of it. */
+/* An UNCHECKED CREATE may have found an existing file, so its attributes may be stale. */
 static void
 record_creation(struct history_update *update, struct reply_parts parts)
 {
@@ -291,12 +305,12 @@ history_update_from_mutation(struct history_update *update)
 	} else if (call->proc->id == NFS3_LINK) {
 		record_name(update, 0, &call->args.handle);
 	} else if (call_name(call, 0) != NULL) {
-		record_unseen_change(update, old_object(update, 0), call->proc->id == NFS3_REMOVE);
+		record_implied_change(update, old_object(update, 0), call->proc->id == NFS3_REMOVE);
 		record_name(update, 0, NULL);
 	}
 	if (call->proc->id == NFS3_RENAME) {
 		moved = handle_view(old_object(update, 0));
-		record_unseen_change(update, old_object(update, 1), true);
+		record_implied_change(update, old_object(update, 1), true);
 		record_name(update, 1, &moved);
 	}
 }

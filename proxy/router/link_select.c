@@ -4,12 +4,68 @@
 
 #include "proxy/lib/clock.h"
 
-/* After an outage of all links, how long the first one back waits for the other nodes. */
+/* After an outage of all links, the other nodes get this long to follow the first one back. */
 #define NODE_RETURN_TIMEOUT (3 * SECOND)
 
+/*
+ * A link with less than 1/3 of the best rate would delay a sliced call, so it does not count as
+ * idle.
+ */
 #define MAX_IDLE_SLOWDOWN 3
 
-/* Orders links by health. One that is being eased in and has its fill ranks below its peers. */
+/* A rate this close to the best counts as equal to it, since the difference is mostly noise. */
+#define EQUAL_RATE_RATIO 0.8
+
+/*
+ * A link that is idle because it was slow gets a trial call now and then, to measure it again. Such
+ * calls take at most 1/20 of its time.
+ */
+#define TRIAL_TIME_DIVISOR 20
+#define MIN_TRIAL_INTERVAL (250 * MILLISECOND)
+
+static double
+expected_rate(const struct link_candidate *candidate, double best, uint32_t bytes, int64_t now)
+{
+	int64_t idle = now - candidate->measured_at;
+
+	if (candidate->rate == 0 || candidate->rate >= EQUAL_RATE_RATIO * best)
+		return best;
+	if (candidate->outstanding == 0 && idle >= MIN_TRIAL_INTERVAL &&
+	    clock_seconds(idle) >= TRIAL_TIME_DIVISOR * (bytes / candidate->rate))
+		return best;
+	return candidate->rate;
+}
+
+const struct link_candidate *
+link_select_best(enum config_routing routing, const struct link_candidate *candidates,
+		 const float *delays, unsigned count, uint32_t bytes, unsigned rotation,
+		 int64_t now)
+{
+	const struct link_candidate *chosen = &candidates[rotation % count];
+	double best_rate = 1, earliest = 0;
+
+	if (routing == ROUTING_ROUND_ROBIN)
+		return chosen;
+	for (unsigned i = 0; i < count; i++)
+		best_rate = MAX(best_rate, candidates[i].rate);
+	for (unsigned i = 0; i < count; i++) {
+		unsigned index = (rotation % count + i) % count;
+		const struct link_candidate *candidate = &candidates[index];
+		double finish = (double)(candidate->outstanding + bytes) /
+					expected_rate(candidate, best_rate, bytes, now) +
+				(delays != NULL ? delays[index] : 0);
+
+		if (i == 0 || finish < earliest) {
+			chosen = candidate;
+			earliest = finish;
+		}
+	}
+	return chosen;
+}
+
+/*
+ * Orders links by health. A link in slow start that is at its limit of calls ranks below its peers.
+ */
 static unsigned
 health_rank(const struct link *link, enum link_use use)
 {
@@ -24,7 +80,7 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 
 	for (unsigned i = 0, links = selector->links->count; i < links; i++) {
 		const struct link *link = selector->links->links[i];
-		const struct link_gauge *gauge = &link->gauges[filter->load.io_class];
+		const struct link_gauge *gauge = &link->gauges[filter->cost.io_class];
 		enum link_use use = link->use;
 		unsigned rank = health_rank(link, use);
 
@@ -40,7 +96,7 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 		candidates[count++] = (struct link_candidate){ i, gauge->outstanding, gauge->rate,
 							       gauge->measured_at };
 	}
-	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->load,
+	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->cost,
 					      filter->owner_only, candidates, delays, count, now)
 			 : 0;
 }
@@ -53,11 +109,11 @@ link_select(struct link_selector *selector, const struct link_filter *filter,
 	float delays[CONFIG_MAX_LINKS];
 	unsigned count = find_candidates(selector, filter, candidates, delays, now);
 	unsigned *rotation = filter->node != NODE_ANY ? &selector->node_rotation
-						      : &selector->rotation[filter->load.io_class];
+						      : &selector->rotation[filter->cost.io_class];
 
 	if (count > 0)
 		*chosen = *link_select_best(selector->export->config->routing, candidates, delays,
-					    count, filter->load.bytes, (*rotation)++, now);
+					    count, filter->cost.bytes, (*rotation)++, now);
 	return count > 0;
 }
 
@@ -65,7 +121,7 @@ unsigned
 link_select_count_idle(struct link_selector *selector, const struct call *call, int64_t now)
 {
 	struct route_hint hint = node_select_hint(selector->node_selector, call);
-	struct link_filter filter = { .load = meter_call_cost(call),
+	struct link_filter filter = { .cost = meter_call_cost(call),
 				      .min_use = LINK_USE_NORMAL,
 				      .except_link = NO_LINK,
 				      .hint = &hint };
@@ -76,10 +132,12 @@ link_select_count_idle(struct link_selector *selector, const struct call *call, 
 
 	for (unsigned i = 0; i < count; i++)
 		best = MAX(best, candidates[i].rate);
-	/* A node that does not own the file is of use if its detour is under half the call. */
+	/*
+	 * A node that does not own the file is useful if its delay is under half the call's time.
+	 */
 	for (unsigned i = 0; i < count; i++)
 		idle += candidates[i].outstanding == 0 &&
-			delays[i] * best < filter.load.bytes / 2.0 &&
+			delays[i] * best < filter.cost.bytes / 2.0 &&
 			(candidates[i].rate == 0 || candidates[i].rate >= best / MAX_IDLE_SLOWDOWN);
 	return idle;
 }

@@ -4,31 +4,36 @@
 #include <sys/param.h>
 
 #include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/router/hedge.h"
 #include "proxy/router/link_select.h"
 
-/* A call whose replies make no sense this many times will never get a better one. */
+/* After this many malformed replies, a call fails with NFS3ERR_SERVERFAULT. */
 #define MAX_MALFORMED_REPLIES 3
 
-/* A busy NAS is asked again sooner than Linux would, for a while. Then the client takes over. */
+/*
+ * After JUKEBOX the router retries sooner than Linux would, doubling the delay each time. Once the
+ * delay has reached the maximum, after about 11 s in all, the client gets the JUKEBOX and retries
+ * by itself.
+ */
 #define MIN_JUKEBOX_BACKOFF (50 * MILLISECOND)
 #define MAX_JUKEBOX_BACKOFF (5 * SECOND)
 
-#define MAX_PARALLEL_ATTEMPTS 4 /* at one time */
+#define MAX_PARALLEL_ATTEMPTS 4 /* for one request */
 
-/* A request's time in the router. */
+/* This is the router's state for one request. */
 struct route_ctx {
-	TAILQ_ENTRY(route_ctx) entry; /* in `waiting` without attempts, else in `sent` */
+	TAILQ_ENTRY(route_ctx) entry; /* in `sent` if it has attempts, else in `waiting` */
 	struct request *request;
-	struct call_cost load;
+	struct call_cost cost;
 	struct route_hint hint;
-	LIST_HEAD(, route_attempt) attempts; /* the latest first */
+	LIST_HEAD(, route_attempt) attempts; /* newest first */
 	unsigned attempt_count;
 	int64_t late_at, idle_delay;
 	int64_t not_before, backoff;
-	struct mutation_record *record; /* for the attempt that is about to be made */
+	struct mutation_record *record; /* for the mutation's next attempt */
 	bool nfs_confirmed;             /* see confirm_nfs_is_served() */
 };
 
@@ -36,13 +41,15 @@ struct route_attempt {
 	struct rpc_task task;
 	LIST_ENTRY(route_attempt) entry;
 	struct router *router;
-	struct route_ctx *route; /* NULL once another attempt has been answered */
+	struct route_ctx *route; /* NULL once the request no longer waits for this attempt */
 	unsigned link;
 	struct nas_conn *conn;
-	struct call_cost load;
+	struct call_cost cost;
 	int64_t sent_at;
 
-	/* Of a mutation. The record becomes a fence's if the attempt is abandoned. */
+	/*
+	 * These are set for a mutation. If the attempt is abandoned, its fence takes over `record`.
+	 */
 	struct mutation_record *record;
 	struct abandoned_copy copy;
 };
@@ -67,20 +74,20 @@ link_of(const struct route_attempt *attempt)
 }
 
 static void
-complete_route(struct route_ctx *route, enum request_outcome request_outcome)
+complete_route(struct route_ctx *route, enum request_outcome outcome)
 {
 	struct request *request = route->request;
 
 	free(route);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
-static void on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome,
+static void on_attempt_done(struct rpc_task *task, enum request_outcome outcome,
 			    struct reply *reply);
 
 static void on_attempt_abandoned(struct rpc_task *task);
 
-/* The call is the route's own, or the ping. */
+/* `call` is the request's own call, or router->null_call. */
 static void
 send_on_conn(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
 	     struct nas_conn *conn, int64_t now)
@@ -99,7 +106,7 @@ send_on_conn(struct router *router, struct route_ctx *route, const struct call *
 		.route = route,
 		.link = link,
 		.conn = conn,
-		.load = route->load,
+		.cost = route->cost,
 		.sent_at = now,
 	};
 	if (proc_mutates(call->proc)) {
@@ -114,7 +121,7 @@ send_on_conn(struct router *router, struct route_ctx *route, const struct call *
 				      nas_conn_endpoints(conn));
 	}
 	nas_conn_send(conn, &attempt->task);
-	link_begin_call(link_of(attempt), route->load, now);
+	link_begin_call(link_of(attempt), route->cost, now);
 	LIST_INSERT_HEAD(&route->attempts, attempt, entry);
 	if (route->attempt_count++ == 0)
 		TAILQ_INSERT_TAIL(&router->sent, route, entry);
@@ -124,7 +131,7 @@ static bool
 send_on_link(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
 	     int64_t now)
 {
-	struct nas_conn *conn = conn_pool_get(router->selector.pool, link, route->load.io_class);
+	struct nas_conn *conn = conn_pool_get(router->selector.pool, link, route->cost.io_class);
 
 	if (conn != NULL)
 		send_on_conn(router, route, call, link, conn, now);
@@ -139,20 +146,21 @@ send_with_filter(struct router *router, struct route_ctx *route, const struct li
 
 	while (link_select(&router->selector, filter, &chosen, now)) {
 		if (send_on_link(router, route, &route->request->call, chosen.link, now)) {
-			route->late_at = now + hedge_delay(&chosen, route->load.bytes);
-			route->idle_delay = hedge_idle_delay(&chosen, route->load.bytes);
+			route->late_at = now + hedge_delay(&chosen, route->cost.bytes);
+			route->idle_delay = hedge_idle_delay(&chosen, route->cost.bytes);
 			return true;
 		}
 	}
 	return false;
 }
 
+/* Tries the request's `preferred_node` first if that is healthy, and then the other links. */
 static bool
 select_and_send(struct router *router, struct route_ctx *route, enum link_use min_use,
 		unsigned except_link, bool owner_only, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_filter filter = { .load = route->load,
+	struct link_filter filter = { .cost = route->cost,
 				      .node = request->only_node,
 				      .min_use = min_use,
 				      .except_link = except_link,
@@ -161,7 +169,7 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 
 	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
 	    link_select_node_is_healthy(router->selector.links, request->preferred_node)) {
-		struct link_filter preferred = { .load = route->load,
+		struct link_filter preferred = { .cost = route->cost,
 						 .node = request->preferred_node,
 						 .min_use = LINK_USE_NORMAL,
 						 .except_link = except_link,
@@ -176,15 +184,15 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 }
 
 /*
- * A RENAME goes to the node that made its source. If that node also had an abandoned copy of the
+ * A RENAME goes to the node that created its source. If that node also had an abandoned copy of the
  * creation and then died, the RENAME would have to wait for it. So the retry of a creation goes to
- * another node, even if the first has a link that still looks well.
+ * another node, even if the first node has a link that still looks healthy.
  */
 static bool
 retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t now)
 {
 	const struct request *request = route->request;
-	struct link_filter filter = { .load = route->load,
+	struct link_filter filter = { .cost = route->cost,
 				      .min_use = LINK_USE_NORMAL,
 				      .except_link = NO_LINK,
 				      .hint = &route->hint,
@@ -195,7 +203,10 @@ retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t
 	       send_with_filter(router, route, &filter, now);
 }
 
-/* A retry follows a copy that is overdue on a connection that works, so one reply ends both. */
+/*
+ * If an earlier copy is overdue on a connection that still works, the retry goes on that connection
+ * with the same XID, so that one reply ends both.
+ */
 static bool
 send_mutation(struct router *router, struct route_ctx *route, int64_t now)
 {
@@ -230,7 +241,7 @@ send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 			       NO_LINK, false, now);
 }
 
-/* For a route without attempts. */
+/* Sends, queues or completes a route that has no attempt in flight. */
 static void
 dispatch(struct router *router, struct route_ctx *route, int64_t now)
 {
@@ -280,7 +291,7 @@ count_link_bytes(struct link *link, const struct request *request)
 		link->bytes_written += results->write.WRITE3res_u.resok.count;
 }
 
-/* A NAS that is starting or stopping says this. */
+/* A NAS gives these replies while it is starting or stopping. */
 static bool
 is_program_unavailable(const struct reply *reply)
 {
@@ -288,7 +299,11 @@ is_program_unavailable(const struct reply *reply)
 	       reply->rpc.result == RPC_RESULT_PROG_MISMATCH;
 }
 
-/* Returns true for a reply that says "not now": the call was not carried out. */
+/*
+ * Returns true, and schedules a retry, if `reply` means that the NAS did not run the call and may
+ * do so later. JUKEBOX is retried without limit for a request that is `in_doubt`, and for a
+ * procedure that Linux would not retry.
+ */
 static bool
 back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *proc,
 		 const struct reply *reply, int64_t now)
@@ -304,13 +319,14 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 	}
 	route->backoff = MIN(MAX(2 * route->backoff, MIN_JUKEBOX_BACKOFF), MAX_JUKEBOX_BACKOFF);
 	route->not_before = now + route->backoff;
-	route->request->xid = 0; /* or the NAS might answer from its duplicate cache */
+	route->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
 	return true;
 }
 
 /*
- * Linux gives up ACLs until the next mount once it hears that there is no such program. So that is
- * believed only when it is said again, after the link has shown that it serves NFS.
+ * If Linux is told that the NFSACL program is unavailable, it stops using ACLs until the next
+ * mount. A NAS that is only restarting says the same. So the router sends an NFS NULL call on that
+ * link, and passes the error on only if it recurs after that has succeeded.
  */
 static void
 confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned link, int64_t now)
@@ -320,7 +336,7 @@ confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned l
 		dispatch(router, route, now);
 }
 
-/* The reply is NULL if there is none. */
+/* `reply` is NULL if the NULL call got none. */
 static void
 handle_null_reply(struct router *router, struct route_ctx *route, struct link *link,
 		  struct reply *reply, int64_t now)
@@ -359,23 +375,36 @@ handle_reply(const struct route_attempt *attempt, struct route_ctx *route, struc
 	count_link_bytes(link, request);
 	node_select_learn(router->selector.node_selector, &route->hint, &request->call,
 			  &request->reply, request->reply_node, now - attempt->sent_at, now);
-	hedge_add_credit(&router->hedges, route->load.bytes);
+	hedge_add_credit(&router->hedges, route->cost.bytes);
 	complete_route(route, OUTCOME_REPLIED);
 }
 
 static void
-handle_failure(struct router *router, struct route_ctx *route, enum request_outcome request_outcome,
-	       bool malformed, int64_t now)
+log_malformed_replies(const struct route_attempt *attempt, const struct proc *proc)
 {
+	char text[ADDRESS_TEXT_SIZE];
+	union address server;
+
+	link_server(link_of(attempt), &server);
+	log_ratelimited(
+		"%s: %s keeps sending malformed replies to %s; the client gets NFS3ERR_SERVERFAULT",
+		ESCAPED(attempt->router->selector.export->config->name),
+		address_format(&server, text), proc->name);
+}
+
+static void
+handle_failure(const struct route_attempt *attempt, struct route_ctx *route,
+	       enum request_outcome outcome, bool malformed, int64_t now)
+{
+	struct router *router = attempt->router;
 	struct request *request = route->request;
 
 	if (malformed && ++request->garbled_replies >= MAX_MALFORMED_REPLIES) {
-		log_ratelimited("the NAS keeps sending malformed replies to %s",
-				request->call.proc->name);
+		log_malformed_replies(attempt, request->call.proc);
 		detach_all_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
 		complete_route(route, OUTCOME_REPLIED);
-	} else if (request_outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
+	} else if (outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
 		   !router->stopping) {
 		complete_route(route, OUTCOME_UNKNOWN);
 	} else if (route->attempt_count == 0) {
@@ -384,12 +413,11 @@ handle_failure(struct router *router, struct route_ctx *route, enum request_outc
 }
 
 static void
-on_abandoned_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_abandoned_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
 
-	abandoned_end(&attempt->router->abandoned, &attempt->copy, request_outcome, reply,
-		      clock_now());
+	abandoned_end(&attempt->router->abandoned, &attempt->copy, outcome, reply, clock_now());
 	free(attempt);
 }
 
@@ -400,32 +428,34 @@ on_attempt_abandoned(struct rpc_task *task)
 	struct route_ctx *route = attempt->route;
 	int64_t now = clock_now();
 
-	link_end_call(link_of(attempt), attempt->load, false, attempt->sent_at, now);
+	link_end_call(link_of(attempt), attempt->cost, false, attempt->sent_at, now);
 	link_of(attempt)->errors++;
 	abandoned_add(&attempt->router->abandoned, &attempt->copy, attempt->record, now);
 	task->done = on_abandoned_done;
 	detach_attempt(attempt);
 	request_trace_link(route->request, attempt->link);
-	handle_failure(attempt->router, route, OUTCOME_UNKNOWN, false, now);
+	handle_failure(attempt, route, OUTCOME_UNKNOWN, false, now);
 }
 
-/* A mutation whose connection has closed under it is abandoned and ends at once. */
+/*
+ * If a mutation's outcome is unknown here, its connection has closed. The copy is abandoned and
+ * ended in one step, which leaves its fence to the fence checker.
+ */
 static void
-release_or_fence_record(struct route_attempt *attempt, enum request_outcome request_outcome,
-			int64_t now)
+release_or_fence_record(struct route_attempt *attempt, enum request_outcome outcome, int64_t now)
 {
 	struct router *router = attempt->router;
 
-	if (request_outcome == OUTCOME_UNKNOWN) {
+	if (outcome == OUTCOME_UNKNOWN) {
 		abandoned_add(&router->abandoned, &attempt->copy, attempt->record, now);
-		abandoned_end(&router->abandoned, &attempt->copy, request_outcome, NULL, now);
+		abandoned_end(&router->abandoned, &attempt->copy, outcome, NULL, now);
 	} else {
 		fences_release_record(router->fences, attempt->record);
 	}
 }
 
 static void
-on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_attempt_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct route_attempt *attempt = CONTAINER_OF(task, struct route_attempt, task);
 	struct route_ctx *route = attempt->route;
@@ -433,22 +463,20 @@ on_attempt_done(struct rpc_task *task, enum request_outcome request_outcome, str
 	bool is_null_call = task->call == &attempt->router->null_call;
 	int64_t now = clock_now();
 
-	link_end_call(link, attempt->load, request_outcome == OUTCOME_REPLIED, attempt->sent_at,
-		      now);
+	link_end_call(link, attempt->cost, outcome == OUTCOME_REPLIED, attempt->sent_at, now);
 	if (attempt->record != NULL)
-		release_or_fence_record(attempt, request_outcome, now);
+		release_or_fence_record(attempt, outcome, now);
 	if (route != NULL) {
 		detach_attempt(attempt);
 		request_trace_link(route->request, attempt->link);
 		if (is_null_call) {
 			handle_null_reply(attempt->router, route, link,
-					  request_outcome == OUTCOME_REPLIED ? reply : NULL, now);
-		} else if (request_outcome == OUTCOME_REPLIED) {
+					  outcome == OUTCOME_REPLIED ? reply : NULL, now);
+		} else if (outcome == OUTCOME_REPLIED) {
 			handle_reply(attempt, route, reply, now);
 		} else {
 			link->errors++;
-			handle_failure(attempt->router, route, request_outcome, task->bad_reply,
-				       now);
+			handle_failure(attempt, route, outcome, task->bad_reply, now);
 		}
 	}
 	free(attempt);
@@ -461,7 +489,7 @@ submit(struct stage *stage, struct request *request)
 	struct route_ctx *route = must(malloc(sizeof(*route)));
 
 	*route = (struct route_ctx){ .request = request,
-				     .load = meter_call_cost(&request->call),
+				     .cost = meter_call_cost(&request->call),
 				     .hint = node_select_hint(router->selector.node_selector,
 							      &request->call) };
 	if (request->handle_is_dir)
@@ -482,7 +510,7 @@ retry_waiting(struct router *router, int64_t now)
 	}
 }
 
-/* Whether all its attempts are on links that have fallen out of favour since. */
+/* Returns whether none of the route's attempts is on a healthy link. */
 static bool
 is_on_unhealthy_links(const struct route_ctx *route)
 {
@@ -498,8 +526,8 @@ static bool
 is_late(const struct route_ctx *route, int64_t now)
 {
 	const struct route_attempt *attempt = LIST_FIRST(&route->attempts);
-	int64_t last_receive_at = link_of(attempt)->last_rx_at,
-		idle_time = now - MAX(last_receive_at, attempt->sent_at);
+	int64_t last_rx_at = link_of(attempt)->last_rx_at,
+		idle_time = now - MAX(last_rx_at, attempt->sent_at);
 
 	return now >= route->late_at || idle_time >= route->idle_delay ||
 	       (idle_time >= hedge_mid_reply_delay(route->idle_delay) &&
@@ -507,8 +535,9 @@ is_late(const struct route_ctx *route, int64_t now)
 }
 
 /*
- * A stranded call is no extra traffic, as its link carries none, so it needs no budget. But if no
- * link is prompt, it is the NAS that is slow, and it still has the first copy.
+ * A call on an unhealthy link is sent again without charging the hedge budget, since that link
+ * carries no traffic. But if no link is responsive, the NAS itself is slow and still has the first
+ * attempt, so the budget applies.
  */
 static void
 hedge_if_needed(struct router *router, struct route_ctx *route, int64_t now)
@@ -523,7 +552,7 @@ hedge_if_needed(struct router *router, struct route_ctx *route, int64_t now)
 	else if (is_late(route, now) && route->attempt_count == 1 && proc->id != NFS3_COMMIT &&
 		 hedge_has_credit(&router->hedges) &&
 		 select_and_send(router, route, LINK_USE_NORMAL, link, true, now))
-		hedge_charge(&router->hedges, route->load.bytes);
+		hedge_charge(&router->hedges, route->cost.bytes);
 }
 
 static bool
@@ -538,7 +567,10 @@ has_ready_link(const struct router *router, int64_t now)
 	return false;
 }
 
-/* No fence rests on a timer, so a mutation may leave its link at the first suspicion. */
+/*
+ * Fences make it safe to abandon a mutation at any time, so this is done as soon as its link is
+ * suspect and another link can take it.
+ */
 static void
 abandon_on_failed_links(struct router *router, int64_t now)
 {
@@ -582,7 +614,7 @@ destroy(struct stage *stage)
 }
 
 struct stage *
-router_new(struct export *export, struct routing_view *view, struct conn_pool *conn_pool)
+router_new(struct export *export, struct routing_view *view, struct conn_pool *pool)
 {
 	struct router *router = NEW(struct router);
 
@@ -590,7 +622,7 @@ router_new(struct export *export, struct routing_view *view, struct conn_pool *c
 	router->selector = (struct link_selector){ .export = export,
 						   .links = &export->links,
 						   .node_selector = node_select_new(export, view),
-						   .pool = conn_pool };
+						   .pool = pool };
 	router->fences = export->fences;
 	abandoned_init(&router->abandoned, export->fences, &export->links);
 	router->null_call.proc = &procs[NFS3_NULL];

@@ -9,11 +9,14 @@
 
 struct late_create_ctx {
 	struct fence_cleanup cleanup;
-	struct fences *fences;
+	const struct export *export;
 	struct stage *stage;
 };
 
-/* With `in_doubt` it gets no JUKEBOX, and does not wait behind the calls that wait for it. */
+/*
+ * With `in_doubt` set, the request never gets JUKEBOX, and does not queue behind the held calls
+ * that are waiting for this very cleanup.
+ */
 static struct request *
 new_request(struct late_create_ctx *ctx, unsigned proc)
 {
@@ -27,12 +30,12 @@ new_request(struct late_create_ctx *ctx, unsigned proc)
 	return request;
 }
 
-/* If the daemon is stopping, the fence stays for the next run. */
+/* If the daemon is stopping, the fence is kept so that the next run repeats the cleanup. */
 static void
 finish_cleanup(struct late_create_ctx *ctx, struct request *previous)
 {
 	if (previous->outcome != OUTCOME_STOPPED)
-		fences_finish_cleanup(ctx->fences, ctx->cleanup.fence);
+		fences_finish_cleanup(ctx->export->fences, ctx->cleanup.fence);
 	request_free(previous);
 	free(ctx);
 }
@@ -41,10 +44,14 @@ static void
 on_remove_reply(struct request *request, void *context)
 {
 	struct late_create_ctx *ctx = context;
+	const struct mutation_record *creation = &ctx->cleanup.creation;
 	nfsstat3 status = reply_status(&request->reply);
+	char server[ADDRESS_TEXT_SIZE];
 
 	if (request->outcome == OUTCOME_REPLIED && status != NFS3_OK && status != NFS3ERR_NOENT)
-		log_warning("cannot remove \"%s\": %s", ESCAPED(ctx->cleanup.creation.name),
+		log_warning("%s: cannot remove \"%s\", which %s created a second time: %s",
+			    ESCAPED(ctx->export->config->name), ESCAPED(creation->name),
+			    address_format(&creation->connection.server, server),
 			    nfsstat3_to_str(status));
 	finish_cleanup(ctx, request);
 }
@@ -52,10 +59,13 @@ on_remove_reply(struct request *request, void *context)
 static void
 send_remove(struct late_create_ctx *ctx, struct request *previous)
 {
-	unsigned proc = ctx->cleanup.creation.proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
+	const struct mutation_record *creation = &ctx->cleanup.creation;
+	unsigned proc = creation->proc == NFS3_MKDIR ? NFS3_RMDIR : NFS3_REMOVE;
+	char server[ADDRESS_TEXT_SIZE];
 
-	log_info("removing \"%s\", which a node has made a second time after a stall",
-		 ESCAPED(ctx->cleanup.creation.name));
+	log_info("%s: removing \"%s\", which %s created a second time after a stall",
+		 ESCAPED(ctx->export->config->name), ESCAPED(creation->name),
+		 address_format(&creation->connection.server, server));
 	request_free(previous);
 	request_submit(new_request(ctx, proc), ctx->stage, on_remove_reply, ctx);
 }
@@ -79,7 +89,7 @@ on_exclusive_create_reply(struct request *create, void *ctx)
 		finish_cleanup(ctx, create);
 }
 
-/* The same EXCLUSIVE CREATE succeeds only on a file that it has made itself. */
+/* Repeating the EXCLUSIVE CREATE succeeds only if the file was created with the same verifier. */
 static void
 send_exclusive_create(struct late_create_ctx *ctx, struct request *lookup)
 {
@@ -93,9 +103,12 @@ send_exclusive_create(struct late_create_ctx *ctx, struct request *lookup)
 }
 
 /*
- * Without the copy's own reply, only the object can tell. The create stage sets no mark, as every
- * new file would then have a wrong atime. A file of the caller's is taken for the copy's, unless
- * that was EXCLUSIVE. Root's files may have been given to another user.
+ * Returns whether `object` seems to be what `creation` created. This is for a copy whose reply
+ * never arrived.
+ *
+ * The create stage's files have no atime mark, because every new file would then have an inexact
+ * atime. So any file that the caller owns matches, and send_exclusive_create() checks further where
+ * it can. Root's files match with any owner, as the NAS may squash root.
  */
 static bool
 matches_creation(const struct mutation_record *creation, const fattr3 *object)
@@ -117,7 +130,7 @@ on_lookup_reply(struct request *lookup, void *context)
 			? reply_optional_attributes(
 				  &lookup->reply.results.lookup.LOOKUP3res_u.resok.obj_attributes)
 			: NULL;
-	/* Another host may have begun to use a file. RMDIR fails by itself in that case. */
+	/* Another host may have written to the file. For a directory in use, RMDIR fails anyway. */
 	bool unused = object != NULL && found != cleanup->creation.moved_handle_hash &&
 		      (object->type != NF3REG || object->size == 0);
 
@@ -132,14 +145,14 @@ on_lookup_reply(struct request *lookup, void *context)
 }
 
 void
-late_create_clean_up(struct fences *fences, struct stage *stage, int64_t now)
+late_create_clean_up(const struct export *export, struct stage *stage, int64_t now)
 {
 	struct fence_cleanup cleanup;
 
-	while (fences_take_cleanup(fences, &cleanup, now)) {
+	while (fences_take_cleanup(export->fences, &cleanup, now)) {
 		struct late_create_ctx *ctx = NEW(struct late_create_ctx);
 
-		*ctx = (struct late_create_ctx){ cleanup, fences, stage };
+		*ctx = (struct late_create_ctx){ cleanup, export, stage };
 		request_submit(new_request(ctx, NFS3_LOOKUP), stage, on_lookup_reply, ctx);
 	}
 }
