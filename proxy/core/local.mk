@@ -7,6 +7,7 @@ libcore_a_SOURCES = \
 	proxy/core/identity_review.c proxy/core/identity_review.h \
 	proxy/core/inflight.c proxy/core/inflight.h \
 	proxy/core/mem_budget.c proxy/core/mem_budget.h \
+	proxy/core/meta_clock.c proxy/core/meta_clock.h \
 	proxy/core/request.c proxy/core/request.h \
 	proxy/core/retransmit.h \
 	proxy/core/trace_event.c proxy/core/trace_event.h \

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "nfs/path.h"
 #include "proxy/lib/clock.h"
@@ -32,27 +31,10 @@ struct meta {
 };
 
 /*
- * This is the wall clock at start-up minus the monotonic clock. It is set before any worker starts.
- */
-static int64_t clock_offset;
-
-/*
  * A cache that meta_close() does not free stays reachable from here, so that leak checkers accept
  * it.
  */
 static struct metacache *volatile unfreed_cache;
-
-int64_t
-meta_now(void)
-{
-	return meta_time(clock_now());
-}
-
-int64_t
-meta_time(int64_t clock)
-{
-	return clock + clock_offset;
-}
 
 /* Gives the cache the rules of one export, and adds the export if any part of it is cached. */
 static void
@@ -104,10 +86,8 @@ struct meta *
 meta_open(const struct config *config, struct export *exports, uint64_t limit)
 {
 	struct meta *meta = NEW(struct meta);
-	struct timespec wall;
 
-	clock_gettime(CLOCK_REALTIME, &wall);
-	clock_offset = wall.tv_sec * SECOND + wall.tv_nsec - clock_now();
+	meta_clock_init();
 	meta->cache = must(metacache_new(limit));
 	meta->inflight = inflight_new();
 	meta->exports = exports;

@@ -9,6 +9,7 @@
 #include <event2/event.h>
 
 #include "metacache/metacache.h"
+#include "proxy/core/meta_clock.h"
 #include "proxy/core/request.h"
 #include "proxy/export/export.h"
 
@@ -55,12 +56,5 @@ struct meta_stats meta_stats(const struct meta *meta);
 /* Returns NULL if no part of the export is cached. */
 struct meta_export *meta_find_export(const struct meta *meta, const struct export *export);
 struct metacache *meta_cache(const struct meta *meta);
-
-/*
- * The cache's clock starts at the wall clock and then advances with the monotonic one, so saved
- * times stay meaningful across a restart. meta_time() converts a value of clock_now().
- */
-int64_t meta_now(void);
-int64_t meta_time(int64_t clock);
 
 #endif

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "proxy/core/meta_clock.h"
 #include "proxy/fence/evidence.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
-#include "proxy/meta/meta.h"
 
 /* An atime that differs from the object's ctime by more than this is corrected. */
 #define MAX_ATIME_ERROR SECOND
