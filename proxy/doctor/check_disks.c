@@ -1,13 +1,144 @@
 #include "proxy/doctor/check_disks.h"
 
 #include <errno.h>
+#include <glob.h>
+#include <linux/magic.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include "proxy/cli/size.h"
 #include "proxy/doctor/subprocess.h"
+#include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
 
+#define MAX_DEVICE_LAYERS 8
+
+/* Not in every <linux/magic.h>. */
+#define CEPH_MAGIC 0x00c36400
+#define CIFS_MAGIC 0xff534d42
+#define SMB2_MAGIC 0xfe534d42
+#define LUSTRE_MAGIC 0x0bd00bd0
+
 #define REPAIR_FIX "see the kernel's log; repair or replace the disk, or take it out of dirs"
+
+static enum disk_medium
+medium_from_magic(uint32_t magic)
+{
+	switch (magic) {
+	case TMPFS_MAGIC:
+	case RAMFS_MAGIC:
+		return MEDIUM_MEMORY;
+	case NFS_SUPER_MAGIC:
+	case CEPH_MAGIC:
+	case CIFS_MAGIC:
+	case SMB2_MAGIC:
+	case LUSTRE_MAGIC:
+		return MEDIUM_NETWORK;
+	default:
+		return MEDIUM_DISK;
+	}
+}
+
+/* From a partition to its disk, or from a volume to the only device under it. */
+static bool
+find_underlying_device(char device[PATH_MAX])
+{
+	char path[PATH_MAX + sizeof("/partition")];
+	glob_t lower;
+	bool single;
+
+	snprintf(path, sizeof(path), "%s/partition", device);
+	if (access(path, F_OK) == 0) {
+		*strrchr(device, '/') = '\0';
+		return true;
+	}
+	snprintf(path, sizeof(path), "%s/slaves/*", device);
+	if (glob(path, 0, NULL, &lower) != 0)
+		return false;
+	single = lower.gl_pathc == 1 && realpath(lower.gl_pathv[0], device) != NULL;
+	globfree(&lower);
+	return single;
+}
+
+static void
+find_device(struct disk_facts *disk)
+{
+	char link[64], device[PATH_MAX];
+
+	snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(disk->file_system),
+		 minor(disk->file_system));
+	if (realpath(link, device) == NULL)
+		return;
+	for (int layer = 0; layer < MAX_DEVICE_LAYERS && find_underlying_device(device); layer++)
+		continue;
+	snprintf(disk->device, sizeof(disk->device), "%s", strrchr(device, '/') + 1);
+	disk->rotational = sysctl_read_int("%s/queue/rotational", device) == 1;
+}
+
+/* A folder that the daemon has yet to make goes by the one above. */
+static void
+inspect_disk(void *facts)
+{
+	struct disk_facts *disk = facts;
+	char path[PATH_MAX], *slash;
+	struct statfs file_system;
+	struct stat dir;
+
+	snprintf(path, sizeof(path), "%s/", disk->path);
+	while (stat(path, &dir) != 0 || statfs(path, &file_system) != 0) {
+		path[strlen(path) - 1] = '\0';
+		if (errno != ENOENT || (slash = strrchr(path, '/')) == NULL) {
+			disk->error = errno;
+			return;
+		}
+		slash[1] = '\0';
+	}
+	disk->medium = medium_from_magic((uint32_t)file_system.f_type);
+	disk->read_only = (file_system.f_flags & ST_RDONLY) != 0;
+	disk->size = (uint64_t)file_system.f_blocks * (uint64_t)file_system.f_frsize;
+	disk->available = (uint64_t)file_system.f_bavail * (uint64_t)file_system.f_frsize;
+	disk->file_system = dir.st_dev;
+	find_device(disk);
+}
+
+static void
+copy_daemon_state(struct disk_facts *disk, const json_t *status)
+{
+	const json_t *blocks = json_object_get(json_object_get(status, "cache"), "blocks"),
+		     *reported;
+	size_t i;
+
+	json_array_foreach(json_object_get(blocks, "disks"), i, reported) {
+		const char *path = json_string_value(json_object_get(reported, "path"));
+
+		if (path == NULL || strcmp(path, disk->path) != 0)
+			continue;
+		disk->state = json_string_value(json_object_get(reported, "state"));
+		disk->reason = json_string_value(json_object_get(reported, "reason"));
+		disk->cached_bytes =
+			(uint64_t)json_integer_value(json_object_get(reported, "bytes"));
+	}
+}
+
+void
+check_disks_gather(struct disk_facts *disks, const struct config *config, const json_t *status)
+{
+	struct subprocess children[CONFIG_MAX_DIRS];
+	size_t count = config->dirs.count;
+
+	for (size_t i = 0; i < count; i++) {
+		disks[i] = (struct disk_facts){ .path = config->dirs.paths[i] };
+		copy_daemon_state(&disks[i], status);
+		children[i] = subprocess_start(inspect_disk, &disks[i], sizeof(disks[i]));
+	}
+	for (size_t i = 0; i < count; i++)
+		disks[i].answered = subprocess_wait(&children[i]);
+}
 
 static void
 evaluate_state(const struct disk_facts *disk, struct findings *findings)

@@ -6,15 +6,9 @@ libdoctor_a_SOURCES = \
 	proxy/doctor/check_host.c proxy/doctor/check_host.h \
 	proxy/doctor/check_links.c proxy/doctor/check_links.h \
 	proxy/doctor/check_mounts.c proxy/doctor/check_mounts.h \
-	proxy/doctor/cluster_look.c \
 	proxy/doctor/command_doctor.c \
-	proxy/doctor/disks_look.c \
 	proxy/doctor/findings.c proxy/doctor/findings.h \
-	proxy/doctor/host_look.c \
 	proxy/doctor/ip_route.c proxy/doctor/ip_route.h \
-	proxy/doctor/links_look.c \
-	proxy/doctor/mounts_look.c \
-	proxy/doctor/presets_look.c \
 	proxy/doctor/subprocess.c proxy/doctor/subprocess.h \
 	proxy/doctor/sysctl.c proxy/doctor/sysctl.h \
 	proxy/doctor/tcp_probe.c proxy/doctor/tcp_probe.h
