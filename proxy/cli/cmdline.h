@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proxy/config/config.h"
+
 struct cmdline {
 	const char *program;
 	const char *config_file; /* NULL unless -c was given */
@@ -44,5 +46,14 @@ void cmdline_require_paths(const struct cmdline *cmdline, const char *command);
 
 /* Exits with this status, or with EX_IOERR if the output was lost. */
 _Noreturn void cmdline_exit(const struct cmdline *cmdline, int status);
+
+/*
+ * As config_salvage(), once it has printed the file's errors. The defaults stand in for the default
+ * file if that is absent or unreadable, but never for one named with -c.
+ */
+struct config *cmdline_load_config(const struct cmdline *cmdline, bool *valid);
+
+/* Prints the errors, and returns NULL, only if they leave the control socket unknown. */
+struct config *cmdline_load_config_quietly(const struct cmdline *cmdline);
 
 #endif

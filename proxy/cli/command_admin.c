@@ -5,7 +5,6 @@
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"

@@ -2,7 +2,6 @@
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/drop_in.h"
 
 static void

@@ -2,7 +2,6 @@
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/status_reply.h"
 #include "proxy/cli/status_table.h"

@@ -4,18 +4,26 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sysexits.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"
 #include "proxy/cli/task_client.h"
-#include "proxy/cli/trace_text.h"
+#include "proxy/cli/units.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
+
+#define TOP_ROWS 10
+#define USER_CACHE_SIZE 256
+#define USER_NAME_SIZE 64
+#define DURATION_SIZE 24
+#define DURATION_TEXT(seconds) format_duration((seconds), (char[DURATION_SIZE]){ 0 })
+
+#define CALL_FORMAT "%-15s %-8s %-11s %7s %-15s %-13s %s"
 
 struct trace_command {
 	const struct cmdline *cmdline;
@@ -27,6 +35,173 @@ struct trace_command {
 
 /* The thread that waits for signals uses it until the exit. */
 static struct trace_command trace;
+
+static const char *
+user_name(const json_t *object)
+{
+	static struct cached_user {
+		uid_t uid;
+		char name[USER_NAME_SIZE];
+	} cache[USER_CACHE_SIZE];
+	uid_t uid = (uid_t)field_integer(object, "uid");
+	struct cached_user *user = &cache[uid % USER_CACHE_SIZE];
+	const struct passwd *account;
+
+	if (user->name[0] != '\0' && user->uid == uid)
+		return user->name;
+	user->uid = uid;
+	if ((account = getpwuid(uid)) != NULL)
+		escape_string(user->name, USER_NAME_SIZE, account->pw_name);
+	else
+		snprintf(user->name, USER_NAME_SIZE, "%u", uid);
+	return user->name;
+}
+
+static const char *
+format_duration(double seconds, char text[DURATION_SIZE])
+{
+	if (seconds < 0.9995e-3)
+		snprintf(text, DURATION_SIZE, "%.0fus", seconds * 1e6);
+	else if (seconds < 0.99995)
+		snprintf(text, DURATION_SIZE, "%.1fms", seconds * 1e3);
+	else
+		snprintf(text, DURATION_SIZE, "%.*fs", seconds < 100 ? 2 : 0, seconds);
+	return text;
+}
+
+static void
+print_heading(FILE *out)
+{
+	fprintf(out, CALL_FORMAT "\n", "BEGAN", "USER", "PROCEDURE", "TOOK", "ANSWERED BY", "MISS",
+		"PATH");
+}
+
+static void
+print_call(const json_t *call, FILE *out)
+{
+	json_int_t began = field_integer(call, "began_us");
+	const char *status = field_printable_or(call, "status", "?"),
+		   *to = field_printable_or(call, "to", NULL);
+	time_t second = (time_t)(began / 1000000);
+	struct tm local = { 0 };
+	char clock[64];
+
+	localtime_r(&second, &local);
+	snprintf(clock, sizeof(clock), "%02d:%02d:%02d.%06lld", local.tm_hour, local.tm_min,
+		 local.tm_sec, began % 1000000);
+	fprintf(out, CALL_FORMAT, clock, user_name(call),
+		field_printable_or(call, "procedure", "?"),
+		DURATION_TEXT(field_number(call, "took_s")),
+		field_printable_or(call, "server", field_printable_or(call, "source", "?")),
+		field_printable_or(call, "miss", "-"), field_printable_or(call, "path", "?"));
+	if (to != NULL)
+		fprintf(out, " -> %s", to);
+	if (strcmp(status, "OK") != 0)
+		fprintf(out, "  [%s]", status);
+	else if (json_object_get(call, "bytes") != NULL)
+		fprintf(out, "  [%lld at %lld]", field_integer(call, "bytes"),
+			field_integer(call, "offset"));
+	fputc('\n', out);
+}
+
+static void
+print_row(const json_t *row, const char *name, json_int_t total, FILE *out)
+{
+	json_int_t calls = field_integer(row, "calls");
+
+	fprintf(out, "%9lld %5.1f%% %5.1f%% %7s %7s %7s %7s  %s\n", calls,
+		units_percent((uint64_t)calls, (uint64_t)total),
+		units_percent(field_count(row, "hits"), (uint64_t)calls),
+		SIZE_TEXT(field_count(row, "bytes")), DURATION_TEXT(field_number(row, "sum_s")),
+		DURATION_TEXT(field_number(row, "sum_s") / (double)calls),
+		DURATION_TEXT(field_number(row, "max_s")), name);
+}
+
+/* Its rows add up to the whole. */
+static void
+print_table(const char *title, const json_t *rows, size_t max_rows, json_int_t total, FILE *out)
+{
+	json_int_t rest = total;
+
+	fprintf(out, "\n%9s %6s %6s %7s %7s %7s %7s  %s\n", "CALLS", "SHARE", "HITS", "DATA",
+		"TIME", "MEAN", "MAX", title);
+	for (size_t i = 0; i < json_array_size(rows) && i < max_rows; i++) {
+		const json_t *row = json_array_get(rows, i);
+
+		print_row(row,
+			  json_object_get(row, "uid") != NULL
+				  ? user_name(row)
+				  : field_printable_or(row, "procedure",
+						       field_printable_or(row, "path", "?")),
+			  total, out);
+		rest -= field_integer(row, "calls");
+	}
+	if (rest > 0)
+		fprintf(out, "%9lld %5.1f%% %38s  (the rest)\n", rest,
+			units_percent((uint64_t)rest, (uint64_t)total), "");
+}
+
+static json_int_t
+total_calls(const json_t *breakdown)
+{
+	return field_integer(json_object_get(breakdown, "total"), "calls");
+}
+
+static void
+print_breakdown(const json_t *breakdown, FILE *out)
+{
+	print_table("USER", json_object_get(breakdown, "users"), TOP_ROWS, total_calls(breakdown),
+		    out);
+	print_table("DIRECTORY", json_object_get(breakdown, "directories"), TOP_ROWS,
+		    total_calls(breakdown), out);
+	if (json_is_true(json_object_get(breakdown, "overflowed")))
+		fputs("There were too many to count each, so these figures may be too low.\n", out);
+}
+
+static void
+print_misses(json_t *misses, FILE *out)
+{
+	const char *reason;
+	json_t *count;
+
+	if (json_object_size(misses) > 0)
+		fprintf(out, "\n%9s  %s\n", "CALLS", "MISS");
+	json_object_foreach(misses, reason, count) {
+		fprintf(out, "%9lld  %s\n", json_integer_value(count), ESCAPED(reason));
+	}
+}
+
+static void
+print_profile(const json_t *profile, FILE *out)
+{
+	const json_t *small = json_object_get(profile, "small_files");
+	json_int_t calls = total_calls(profile), dropped = field_integer(profile, "dropped");
+	json_int_t hits = field_integer(json_object_get(profile, "total"), "hits");
+
+	fprintf(out, "%lld call%s in %s", calls, plural((uint64_t)calls),
+		DURATION_TEXT(field_number(profile, "seconds")));
+	if (calls > 0)
+		fprintf(out, ", %.1f%% from the cache",
+			units_percent((uint64_t)hits, (uint64_t)calls));
+	fputs(".\n", out);
+	if (dropped > 0)
+		fprintf(out, "%lld call%s came too fast to be looked at; such calls count %s.\n",
+			dropped, plural((uint64_t)dropped),
+			json_is_true(json_object_get(profile, "filtered"))
+				? "nowhere, though some may match"
+				: "only by procedure");
+	if (calls == 0)
+		return;
+	print_table("PROCEDURE", json_object_get(profile, "procedures"), SIZE_MAX, calls, out);
+	print_misses(json_object_get(profile, "misses"), out);
+	print_breakdown(profile, out);
+	if (total_calls(small) == 0)
+		return;
+	fprintf(out, "\nSmall-file traffic: %lld call%s, %.1f%% of all.\n", total_calls(small),
+		plural((uint64_t)total_calls(small)),
+		units_percent((uint64_t)total_calls(small), (uint64_t)calls));
+	print_breakdown(small, out);
+}
 
 static void
 print_json_line(const json_t *value)
@@ -140,7 +315,7 @@ handle_trace_started(json_int_t id)
 	fprintf(stderr, "%s: %s; Ctrl-C ends it\n", cmdline->program,
 		trace.profile ? "profiling" : "tracing");
 	if (!trace.profile && !cmdline->json)
-		trace_print_heading(stdout);
+		print_heading(stdout);
 }
 
 /* In the stream, so that a reader of it cannot miss the gap. */
@@ -174,7 +349,7 @@ handle_progress(void *unused, const json_t *progress)
 		if (trace.cmdline->json)
 			print_json_line(call);
 		else
-			trace_print_call(call, stdout);
+			print_call(call, stdout);
 	}
 	if (fflush(stdout) != 0)
 		cmdline_exit(trace.cmdline, EX_IOERR);
@@ -191,7 +366,7 @@ print_result(const json_t *result)
 	else if (cmdline->json)
 		command_print_json(result);
 	else
-		trace_print_profile(result, stdout);
+		print_profile(result, stdout);
 	if (unplaced > 0)
 		fprintf(stderr, "%s: --path left out %lld call%s whose path is not known\n",
 			cmdline->program, unplaced, plural((uint64_t)unplaced));

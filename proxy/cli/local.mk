@@ -3,14 +3,12 @@ libcli_a_SOURCES = \
 	proxy/cli/cmdline.c proxy/cli/cmdline.h \
 	proxy/cli/command_admin.c \
 	proxy/cli/command_cache.c \
-	proxy/cli/command_datasets.c \
 	proxy/cli/command_mount_config.c \
 	proxy/cli/command_status.c \
 	proxy/cli/command_trace.c \
 	proxy/cli/command_warm.c \
 	proxy/cli/command_watch.c \
 	proxy/cli/commands.h \
-	proxy/cli/conf_file.c proxy/cli/conf_file.h \
 	proxy/cli/control_client.c proxy/cli/control_client.h \
 	proxy/cli/dashboard.c proxy/cli/dashboard.h \
 	proxy/cli/drop_in.h \
@@ -19,15 +17,12 @@ libcli_a_SOURCES = \
 	proxy/cli/progress_bar.c proxy/cli/progress_bar.h \
 	proxy/cli/recent_stats.c proxy/cli/recent_stats.h \
 	proxy/cli/screen.c proxy/cli/screen.h \
-	proxy/cli/size.c proxy/cli/size.h \
 	proxy/cli/status_reply.c proxy/cli/status_reply.h \
 	proxy/cli/status_table.c proxy/cli/status_table.h \
 	proxy/cli/summary.c proxy/cli/summary.h \
 	proxy/cli/task_client.c proxy/cli/task_client.h \
 	proxy/cli/terminal.c proxy/cli/terminal.h \
-	proxy/cli/trace_text.c proxy/cli/trace_text.h \
 	proxy/cli/units.c proxy/cli/units.h \
-	proxy/cli/user_option.c proxy/cli/user_option.h \
 	proxy/cli/view_table.c proxy/cli/view_table.h
 
 # The drop-in is cut from the sources: nfsplus would read this host's conf file, and cannot be run

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proxy/cli/size.h"
+#include "proxy/cli/units.h"
 #include "proxy/lib/plural.h"
 
 #define MIN_CELLS 10

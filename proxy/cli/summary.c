@@ -13,7 +13,7 @@
 #include "proxy/cli/commands.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/progress_bar.h"
-#include "proxy/cli/size.h"
+#include "proxy/cli/units.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/plural.h"

@@ -6,9 +6,312 @@
 #include <strings.h>
 #include <xxhash.h>
 
-#include "proxy/config/config_parser.h"
 #include "proxy/config/config_text.h"
 #include "proxy/config/settings.h"
+#include "proxy/config/syntax.h"
+#include "proxy/config/validate.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/spelling.h"
+
+#define TITLE_SIZE (2 * ESCAPED_SIZE + sizeof("[ ]"))
+
+struct config_parser {
+	struct config *config;
+	struct config_errors *errors;
+	struct parsed_section *sections;
+	size_t section_count;
+	bool seen_header;
+
+	/* The section being read: NULL under a header that was refused. */
+	struct parsed_section *section;
+	char *object;
+	char title[TITLE_SIZE];
+	bool suggested[SECTION_MAX_SETTINGS]; /* offered for a misspelt key */
+};
+
+static const char *
+section_name(const struct section_kind *kind, const void *object)
+{
+	return kind->name_type != NULL ? *(char *const *)((const char *)object + kind->name_offset)
+				       : NULL;
+}
+
+static void
+assign_value(struct config_parser *parser, const struct config_setting *setting, unsigned line,
+	     char *text)
+{
+	struct value_input input = { parser->errors, line, setting->key, text };
+	const char *continuation = strchr(text, '\n');
+	bool ok;
+
+	if (*text == '\0')
+		ok = config_errors_add(parser->errors, line, "\"%s\" has no value. %s",
+				       setting->key, setting->help);
+	else if (continuation != NULL && !setting->type->is_list)
+		ok = config_errors_add(
+			parser->errors, line + (unsigned)strspn(continuation, "\n"),
+			"\"%s\" is not \"key = value\", and \"%s\" above it takes no list",
+			ESCAPED(continuation + strspn(continuation, "\n")), setting->key);
+	else
+		ok = setting->type->parse(setting->type, &input, parser->object + setting->offset);
+	if (!ok)
+		parser->section->has_error = true;
+}
+
+static void
+assign_default(struct config_parser *parser, const struct config_setting *setting)
+{
+	struct parsed_section *section = parser->section;
+	const char *name = section_name(section->kind, parser->object);
+	char *text;
+
+	if (strcmp(setting->default_value, SETTING_INHERITED) == 0)
+		return;
+	if (strcmp(setting->default_value, SETTING_REQUIRED) == 0) {
+		section->has_error = true;
+		if (!parser->suggested[setting - section->kind->settings])
+			config_errors_add(parser->errors, section->line, "%s needs \"%s\". %s",
+					  parser->title, setting->key, setting->help);
+	} else if (strcmp(setting->default_value, SETTING_SECTION_NAME) == 0) {
+		if (name != NULL &&
+		    (*(char **)(parser->object + setting->offset) = strdup(name)) == NULL)
+			config_errors_no_memory(parser->errors);
+	} else if ((text = strdup(setting->default_value)) == NULL) {
+		config_errors_no_memory(parser->errors);
+	} else {
+		assign_value(parser, setting, section->line, text);
+		free(text);
+	}
+}
+
+static void
+close_section(struct config_parser *parser)
+{
+	const struct parsed_section *section = parser->section;
+
+	for (size_t i = 0; section != NULL && section->kind->settings[i].key != NULL; i++)
+		if (section->key_lines[i] == 0)
+			assign_default(parser, &section->kind->settings[i]);
+	parser->section = NULL;
+}
+
+static size_t
+count_sections(const struct config_parser *parser, const struct section_kind *kind)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < parser->section_count; i++)
+		count += parser->sections[i].kind == kind;
+	return count;
+}
+
+static bool
+open_section(struct config_parser *parser, const struct section_kind *kind, unsigned line)
+{
+	size_t index = count_sections(parser, kind);
+	struct parsed_section *sections =
+		reallocarray(parser->sections, parser->section_count + 1, sizeof(*sections));
+
+	if (sections != NULL)
+		parser->sections = sections;
+	if (sections == NULL || (parser->object = kind->add(parser->config)) == NULL)
+		return config_errors_no_memory(parser->errors);
+	parser->section = &sections[parser->section_count++];
+	*parser->section = (struct parsed_section){ .kind = kind, .index = index, .line = line };
+	memset(parser->suggested, 0, sizeof(parser->suggested));
+	return true;
+}
+
+/* Looks among the first `count` sections. The name is NULL for a kind that has none. */
+static bool
+report_if_duplicate(struct config_parser *parser, const struct section_kind *kind, const char *name,
+		    size_t count, unsigned line)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct parsed_section *earlier = &parser->sections[i];
+		const char *other;
+
+		if (earlier->kind != kind)
+			continue;
+		other = section_name(kind, kind->get(parser->config, earlier->index));
+		if (name == NULL || (other != NULL && strcmp(name, other) == 0)) {
+			config_errors_add(parser->errors, line,
+					  "duplicate section %s, first on line %u; merge the two",
+					  parser->title, earlier->line);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+open_named_section(struct config_parser *parser, const struct section_kind *kind, unsigned line,
+		   char *name)
+{
+	struct value_input input = { parser->errors, line, kind->name, name };
+
+	if (count_sections(parser, kind) == kind->max_count) {
+		config_errors_add(parser->errors, line, "%s goes past the limit of %zu %ss",
+				  parser->title, kind->max_count, kind->name);
+		return;
+	}
+	if (!open_section(parser, kind, line))
+		return;
+	if (*name == '\0')
+		config_errors_add(parser->errors, line, "%s needs a name: [%s NAME]", parser->title,
+				  kind->name);
+	else if (kind->name_type->parse(kind->name_type, &input,
+					parser->object + kind->name_offset))
+		report_if_duplicate(parser, kind, section_name(kind, parser->object),
+				    parser->section_count - 1, line);
+}
+
+static void
+report_unknown_section(struct config_parser *parser, unsigned line, const char *word)
+{
+	struct spelling spelling = { .typed = word };
+
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
+		spelling_add_candidate(&spelling, kind->name);
+	if (strchr(word, '/') != NULL)
+		config_errors_add(parser->errors, line,
+				  "unknown section %s; did you mean [export %s]?", parser->title,
+				  ESCAPED(strchr(word, '/')));
+	else
+		config_errors_add(parser->errors, line, "unknown section %s; %s", parser->title,
+				  spelling_hint(&spelling));
+}
+
+static void
+handle_section(void *context, unsigned line, const char *word, char *name)
+{
+	const struct section_kind *kind = settings_find_kind(word);
+	struct config_parser *parser = context;
+
+	close_section(parser);
+	parser->seen_header = true;
+	snprintf(parser->title, sizeof(parser->title), "[%s%s%s]", ESCAPED(word),
+		 *name != '\0' ? " " : "", ESCAPED(name));
+	if (kind == NULL) {
+		report_unknown_section(parser, line, word);
+	} else if (kind->name_type != NULL) {
+		open_named_section(parser, kind, line, name);
+	} else if (!report_if_duplicate(parser, kind, NULL, parser->section_count, line)) {
+		if (*name != '\0')
+			config_errors_add(parser->errors, line, "%s takes no name; write [%s]",
+					  parser->title, kind->name);
+		open_section(parser, kind, line);
+	}
+}
+
+static const struct section_kind *
+find_kind_with_key(const char *key)
+{
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
+		if (settings_find(kind, key) != NULL)
+			return kind;
+	return NULL;
+}
+
+/* Such as "timeout" for "link_timeout", which is likelier than that it is in the wrong section. */
+static bool
+is_key_suffix(const struct section_kind *kind, const char *key)
+{
+	for (const struct config_setting *setting = kind->settings; setting->key != NULL;
+	     setting++) {
+		const char *last = strrchr(setting->key, '_');
+
+		if (last != NULL && strcmp(last + 1, key) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+report_unknown_key(struct config_parser *parser, unsigned line, const char *key)
+{
+	const struct section_kind *kind = parser->section->kind,
+				  *right_kind = find_kind_with_key(key);
+	struct spelling spelling = { .typed = key };
+
+	if (right_kind != NULL && !is_key_suffix(kind, key)) {
+		config_errors_add(parser->errors, line,
+				  "unknown key \"%s\" in %s; it belongs in [%s%s]", ESCAPED(key),
+				  parser->title, right_kind->name,
+				  right_kind->name_type != NULL ? " NAME" : "");
+		return;
+	}
+	for (const struct config_setting *setting = kind->settings; setting->key != NULL; setting++)
+		spelling_add_candidate(&spelling, setting->key);
+	config_errors_add(parser->errors, line, "unknown key \"%s\" in %s; %s", ESCAPED(key),
+			  parser->title, spelling_hint(&spelling));
+
+	/* One slip gets one message: the key that was meant is not also called missing. */
+	if (spelling.nearest != NULL)
+		parser->suggested[settings_find(kind, spelling.nearest) - kind->settings] = true;
+}
+
+static void
+handle_key(void *context, unsigned line, const char *key, char *value)
+{
+	struct config_parser *parser = context;
+	struct parsed_section *section = parser->section;
+	const struct config_setting *setting;
+	unsigned *key_line;
+
+	if (!parser->seen_header)
+		config_errors_add(
+			parser->errors, line,
+			"\"%s\" comes before any section; put [export NAME] or [proxy] above it",
+			ESCAPED(key));
+	if (section == NULL)
+		return;
+	if ((setting = settings_find(section->kind, key)) == NULL) {
+		report_unknown_key(parser, line, key);
+		return;
+	}
+	key_line = &section->key_lines[setting - section->kind->settings];
+	if (*key_line != 0) {
+		config_errors_add(parser->errors, line,
+				  "duplicate key \"%s\" in %s, first on line %u; %s", setting->key,
+				  parser->title, *key_line,
+				  setting->type->is_list ? "make them one list" : "remove one");
+		return;
+	}
+	*key_line = line;
+	assign_value(parser, setting, line, value);
+}
+
+static bool
+is_key(void *context, const char *word)
+{
+	const struct config_parser *parser = context;
+
+	return parser->section != NULL && settings_find(parser->section->kind, word) != NULL;
+}
+
+static void
+parse_text(struct config *config, char *text, struct config_errors *errors)
+{
+	static const struct syntax_handler handler = { handle_section, handle_key, is_key };
+	struct config_parser parser = { .config = config, .errors = errors };
+
+	syntax_parse(text, &handler, &parser, errors);
+	close_section(&parser);
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
+		if (kind->name_type == NULL && !kind->optional &&
+		    count_sections(&parser, kind) == 0 && open_section(&parser, kind, 0))
+			close_section(&parser);
+	for (size_t i = 0; i < parser.section_count; i++) {
+		const struct parsed_section *section = &parser.sections[i];
+
+		if (!section->has_error && section->kind->validate != NULL)
+			section->kind->validate(section, config, errors);
+	}
+	if (errors->count == 0)
+		validate_config(config, errors);
+	free(parser.sections);
+}
 
 /* Returns whatever could be made of the bytes, errors or not. */
 static struct config *
@@ -27,7 +330,7 @@ parse_bytes(struct config_errors *errors, const char *bytes, size_t size)
 	} else {
 		snprintf(config->digest, sizeof(config->digest), "%016" PRIx64,
 			 XXH3_64bits(bytes, size));
-		config_parser_run(config, text, errors);
+		parse_text(config, text, errors);
 	}
 	free(text);
 	return config;

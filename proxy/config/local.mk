@@ -2,7 +2,6 @@ noinst_LIBRARIES += libconfig.a
 libconfig_a_SOURCES = \
 	proxy/config/config.c proxy/config/config.h \
 	proxy/config/config_errors.c proxy/config/config_errors.h \
-	proxy/config/config_parser.c proxy/config/config_parser.h \
 	proxy/config/config_text.c proxy/config/config_text.h \
 	proxy/config/dir_list.c proxy/config/dir_list.h \
 	proxy/config/endpoint.c proxy/config/endpoint.h \

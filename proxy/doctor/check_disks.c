@@ -11,7 +11,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "proxy/cli/size.h"
+#include "proxy/cli/units.h"
 #include "proxy/doctor/subprocess.h"
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"

@@ -3,7 +3,6 @@
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/doctor/check_cluster.h"
 #include "proxy/doctor/check_disks.h"
 #include "proxy/doctor/check_drop_in.h"
