@@ -1,18 +1,11 @@
-/*
- * inih cuts lines at 200 bytes and section names at 50, tells of neither an empty section nor any
- * error but the first, and takes an indented key for more of the value above. Only Debian's build
- * can be told otherwise at run time. So it is given the head of one assignment at a time, and
- * headers, continuations and the value's tail are taken from the text itself.
- */
 #include "proxy/config/syntax.h"
 
-#include <ini.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "proxy/lib/escape.h"
 
-#define HEAD_SIZE 128
+#define MAX_KEY_SIZE 128
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -23,8 +16,7 @@ struct syntax_scanner {
 	unsigned line;
 
 	/* The assignment that later lines may still add to, if value is not NULL. */
-	char key[HEAD_SIZE];
-	char *value, *value_end;
+	char *key, *value, *value_end;
 	unsigned first_line, last_line;
 };
 
@@ -130,18 +122,7 @@ scan_header(struct syntax_scanner *scanner, char *text)
 	scanner->handler->section(scanner->context, scanner->line, kind, trim(name));
 }
 
-static int
-take_key(void *user, const char *section, const char *name, const char *value)
-{
-	struct syntax_scanner *scanner = user;
-
-	(void)section;
-	(void)value;
-	snprintf(scanner->key, sizeof(scanner->key), "%s", name);
-	return 1;
-}
-
-/* inih takes "key: value" too, which must not be mistaken for an IPv6 address. */
+/* "key: value" needs a blank after the colon, which tells it from an IPv6 address. */
 static bool
 is_assignment(const char *text)
 {
@@ -157,12 +138,8 @@ static void
 scan_assignment(struct syntax_scanner *scanner, char *text)
 {
 	char *separator = strpbrk(text, "=:");
-	char head[HEAD_SIZE];
 
-	scanner->key[0] = '\0';
-	snprintf(head, sizeof(head), "%s", text);
-	if (!is_assignment(text) || ini_parse_string(head, take_key, scanner) != 0 ||
-	    scanner->key[0] == '\0') {
+	if (!is_assignment(text) || separator == text) {
 		config_errors_add(
 			scanner->errors, scanner->line,
 			"\"%s\" is neither \"key = value\" nor a [section]; "
@@ -170,6 +147,8 @@ scan_assignment(struct syntax_scanner *scanner, char *text)
 			ESCAPED(text));
 		return;
 	}
+	*separator = '\0';
+	scanner->key = trim(text);
 	scanner->value = trim(separator + 1);
 	scanner->value_end = strchr(scanner->value, '\0');
 	scanner->first_line = scanner->last_line = scanner->line;
@@ -185,7 +164,7 @@ static bool
 is_continuation(const struct syntax_scanner *scanner, const char *text)
 {
 	size_t length = strcspn(text, SYNTAX_BLANKS);
-	char word[HEAD_SIZE];
+	char word[MAX_KEY_SIZE];
 
 	if (scanner->value == NULL || is_header(text) || is_assignment(text))
 		return false;
