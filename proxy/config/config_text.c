@@ -11,6 +11,8 @@
 #include "proxy/config/config.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define UTF16LE_BOM "\xff\xfe"
+#define UTF16BE_BOM "\xfe\xff"
 
 static void
 report_errno(struct config_errors *errors)
@@ -56,24 +58,17 @@ config_text_read(struct config_errors *errors, size_t *size)
 	return bytes;
 }
 
-/* With no byte order mark, the first character tells, as it can only be ASCII. */
-static const char *
-utf16_encoding(const char *bytes, size_t size)
+static bool
+starts_with(const char *bytes, size_t size, const char *mark)
 {
-	if (size < 2)
-		return NULL;
-	if (memcmp(bytes, "\xff\xfe", 2) == 0 || (bytes[0] != '\0' && bytes[1] == '\0'))
-		return "UTF-16LE";
-	if (memcmp(bytes, "\xfe\xff", 2) == 0 || (bytes[0] == '\0' && bytes[1] != '\0'))
-		return "UTF-16BE";
-	return NULL;
+	return size >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;
 }
 
 /* Returns whether all was converted. *size becomes that of the output either way. */
 static bool
-convert_to_utf8(const char *encoding, const char *bytes, size_t *size, char *text, size_t capacity)
+convert_from_utf16(const char *bytes, size_t *size, char *text, size_t capacity)
 {
-	iconv_t converter = iconv_open("UTF-8", encoding);
+	iconv_t converter = iconv_open("UTF-8", "UTF-16");
 	char *in = (char *)bytes, *out = text;
 	size_t left = *size;
 
@@ -85,7 +80,7 @@ convert_to_utf8(const char *encoding, const char *bytes, size_t *size, char *tex
 	return left == 0;
 }
 
-/* Returns the number of the last line. Marks past the first come from joining files with cat. */
+/* Returns the number of the last line. */
 static unsigned
 normalize_newlines(char *text)
 {
@@ -93,9 +88,7 @@ normalize_newlines(char *text)
 	unsigned line = 1;
 
 	while (*in != '\0') {
-		if (strncmp(in, UTF8_BOM, strlen(UTF8_BOM)) == 0) {
-			in += strlen(UTF8_BOM);
-		} else if (*in == '\r' || *in == '\n') {
+		if (*in == '\r' || *in == '\n') {
 			in += in[0] == '\r' && in[1] == '\n' ? 2 : 1;
 			*text++ = '\n';
 			line++;
@@ -110,7 +103,6 @@ normalize_newlines(char *text)
 char *
 config_text_decode(struct config_errors *errors, const char *bytes, size_t size)
 {
-	const char *encoding = utf16_encoding(bytes, size);
 	size_t capacity = size + size / 2; /* two bytes of UTF-16 make at most three of UTF-8 */
 	bool complete = true;
 	unsigned line;
@@ -125,14 +117,21 @@ config_text_decode(struct config_errors *errors, const char *bytes, size_t size)
 		config_errors_no_memory(errors);
 		return NULL;
 	}
-	if (encoding != NULL)
-		complete = convert_to_utf8(encoding, bytes, &size, text, capacity);
-	else if (size > 0)
-		memcpy(text, bytes, size);
+	if (starts_with(bytes, size, UTF16LE_BOM) || starts_with(bytes, size, UTF16BE_BOM)) {
+		complete = convert_from_utf16(bytes, &size, text, capacity);
+	} else if (size > 0) {
+		size_t mark = starts_with(bytes, size, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
+
+		size -= mark;
+		memcpy(text, bytes + mark, size);
+	}
 	complete = complete && strlen(text) == size;
 	line = normalize_newlines(text);
 	if (!complete) {
-		config_errors_add(errors, line, "this is not text; save the file as UTF-8");
+		config_errors_add(
+			errors, line,
+			"this is not text in UTF-8, or in UTF-16 with a byte order mark; save "
+			"the file as UTF-8, or convert it: iconv -f UTF-16LE -t UTF-8 FILE");
 		free(text);
 		return NULL;
 	}

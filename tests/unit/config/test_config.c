@@ -235,6 +235,8 @@ errors_give_line_cause_and_fix(void **state)
 		{ CACHE "dirs = /a /a/b", "\"/a/b\" is inside \"/a\"" },
 		{ CACHE "dirs = /a/b /", "\"/\" holds \"/a/b\"" },
 		{ MINIMAL "\x1b[2J = 1", "\"\\x1b[2J\"" },
+		{ MINIMAL "\xef\xbb\xbf[proxy]", "conf:3: \"\\xef\\xbb\\xbf[proxy]\" is neither" },
+		{ MINIMAL "= 1", "conf:3: \"= 1\" is neither" },
 		{ MINIMAL "fd00::1", "conf:3: \"fd00::1\" is neither" },
 		{ MINIMAL "  read_only yes", "conf:3: \"read_only yes\" is neither" },
 		{ MINIMAL "port = 1\n 2", "conf:4: \"2\" is not \"key = value\"" },
@@ -317,7 +319,7 @@ long_lines_and_names_stay_whole(void **state)
 }
 
 static void
-utf16_loads_and_binary_does_not(void **state)
+utf16_needs_a_byte_order_mark_and_binary_is_refused(void **state)
 {
 	static const char narrow[] = "[export /caf\xe9]\r\nservers = a\r\n";
 	char little[2 * sizeof(narrow)] = "\xff\xfe", big[2 * sizeof(narrow)] = "\xfe\xff";
@@ -327,7 +329,7 @@ utf16_loads_and_binary_does_not(void **state)
 		little[2 * i + 2] = big[2 * i + 3] = narrow[i];
 	expect_loaded(little, sizeof(little), "[export /caf\xc3\xa9]\n");
 	expect_loaded(big, sizeof(big), "[export /caf\xc3\xa9]\n");
-	expect_loaded(little + 2, sizeof(little) - 2, "[export /caf\xc3\xa9]\n");
+	expect_refused(little + 2, sizeof(little) - 2, "iconv -f UTF-16LE -t UTF-8");
 	expect_refused(little, sizeof(little) - 1, "not text");
 	expect_refused(MINIMAL "\0port = 1", sizeof(MINIMAL) + 8, "conf:3: this is not text");
 }
@@ -562,7 +564,7 @@ main(void)
 		cmocka_unit_test(errors_give_line_cause_and_fix),
 		cmocka_unit_test(errors_come_together_in_order_and_once),
 		cmocka_unit_test(long_lines_and_names_stay_whole),
-		cmocka_unit_test(utf16_loads_and_binary_does_not),
+		cmocka_unit_test(utf16_needs_a_byte_order_mark_and_binary_is_refused),
 		cmocka_unit_test(limits_are_exact),
 		cmocka_unit_test(locks_are_on_the_nas_unless_set_to_local),
 		cmocka_unit_test(a_rule_inherits_from_the_nearest_export),
