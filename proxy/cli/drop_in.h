@@ -1,7 +1,4 @@
-/*
- * The drop-in for mount.nfs. local.mk cuts the file that is installed out of the format, so keep to
- * one string a line, with no escape but \" and \n.
- */
+/* The drop-in for mount.nfs. Keep it in step with nfsplus.conf.in. */
 #ifndef PROXY_CLI_DROP_IN_H
 #define PROXY_CLI_DROP_IN_H
 

@@ -25,20 +25,20 @@ libcli_a_SOURCES = \
 	proxy/cli/units.c proxy/cli/units.h \
 	proxy/cli/view_table.c proxy/cli/view_table.h
 
-# The drop-in is cut from the sources: nfsplus would read this host's conf file, and cannot be run
-# at all in a cross build.
+# The installed drop-in is what "nfsplus mount-config" prints for the default settings, which
+# tests/unit/cli/test_programs.sh checks. The build cannot run that command itself: it would read
+# this host's conf file, and a cross build cannot run it at all.
 DROP_IN = proxy/cli/nfsplus.conf
+DROP_IN_PORT = 294
+DROP_IN_CONTROL = /run/nfsplus/control.sock
 noinst_DATA = $(DROP_IN)
 CLEANFILES += $(DROP_IN)
+EXTRA_DIST += proxy/cli/nfsplus.conf.in
 
-$(DROP_IN): $(srcdir)/proxy/cli/drop_in.h $(srcdir)/proxy/config/config.h
+$(DROP_IN): $(srcdir)/proxy/cli/nfsplus.conf.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
-	port=$$($(SED) -n 's/^.define CONFIG_DEFAULT_PORT //p' $(srcdir)/proxy/config/config.h) && \
-	control=$$($(SED) -n 's/^.define CONFIG_DEFAULT_CONTROL "\(.*\)"/\1/p' \
-		$(srcdir)/proxy/config/config.h) && \
-	$(SED) -n -e "s/%u/$$port/" -e "s|-%s|-$$control|" -e 's/=%s/=True/' \
-		-e 's/\\"/"/g' -e 's/^[[:space:]]*"\(.*\)\\n".*/\1/p' \
-		$(srcdir)/proxy/cli/drop_in.h >$@.tmp && mv $@.tmp $@
+	$(SED) -e 's|@port[@]|$(DROP_IN_PORT)|' -e 's|@control[@]|$(DROP_IN_CONTROL)|' \
+		$(srcdir)/proxy/cli/nfsplus.conf.in >$@.tmp && mv $@.tmp $@
 
 install-data-hook: $(DROP_IN)
 	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \
