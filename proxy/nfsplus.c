@@ -6,29 +6,43 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/spelling.h"
 
+#define TASK_OPTIONS (OPTION_USER | OPTION_TIMEOUT)
+#define PATH_OPTIONS (TASK_OPTIONS | OPTION_LIST | OPTION_METADATA_ONLY)
+#define TRACE_OPTIONS (OPTION_USER | OPTION_TIMEOUT | OPTION_PATH)
+#define WARM_OPTIONS                                                                               \
+	(PATH_OPTIONS | OPTION_CLUSTER | OPTION_CHECK | OPTION_MIN | OPTION_BACKGROUND |           \
+	 OPTION_PIN | OPTION_PIN_FOR)
+
 static const struct cli_command {
 	const char *name;
 	int (*run)(const struct cmdline *cmdline);
+	unsigned options; /* the set of enum cmdline_option that it accepts */
 	const char *help;
 } commands[] = {
-	{ "status", command_status, "show the links of each export, as nfsplus-status does" },
-	{ "warm", command_warm, "load all below each PATH into the cache" },
-	{ "datasets", command_datasets, "list what is warmed or pinned, and how much is cached" },
-	{ "unpin", command_unpin, "release the pins at or below each PATH, or with each TAG" },
-	{ "trace", command_trace, "show each call as it is answered; only root may" },
-	{ "profile", command_profile, "sum up the calls by procedure, user and directory" },
-	{ "refresh", command_refresh,
+	{ "status", command_status, COMMAND_STATUS_OPTIONS,
+	  "show the links of each export, as nfsplus-status does" },
+	{ "warm", command_warm, WARM_OPTIONS, "load all below each PATH into the cache" },
+	{ "datasets", command_datasets, TASK_OPTIONS,
+	  "list what is warmed or pinned, and how much is cached" },
+	{ "unpin", command_unpin, TASK_OPTIONS,
+	  "release the pins at or below each PATH, or with each TAG" },
+	{ "trace", command_trace, TRACE_OPTIONS,
+	  "show each call as it is answered; only root may" },
+	{ "profile", command_profile, TRACE_OPTIONS,
+	  "sum up the calls by procedure, user and directory" },
+	{ "refresh", command_refresh, PATH_OPTIONS | OPTION_CLUSTER,
 	  "have all below each PATH checked again, keeping what is unchanged" },
-	{ "drop", command_drop, "forget all below each PATH" },
-	{ "reload", command_reload, "check the conf file, and put it in force" },
-	{ "drain", command_drain, "stop using a SERVER, and wait until nothing depends on it" },
-	{ "resume", command_resume, "use a drained SERVER again" },
-	{ "declare-dead", command_declare_dead,
+	{ "drop", command_drop, PATH_OPTIONS, "forget all below each PATH" },
+	{ "reload", command_reload, 0, "check the conf file, and put it in force" },
+	{ "drain", command_drain, OPTION_TIMEOUT,
+	  "stop using a SERVER, and wait until nothing depends on it" },
+	{ "resume", command_resume, 0, "use a drained SERVER again" },
+	{ "declare-dead", command_declare_dead, 0,
 	  "stop waiting for the calls that a SERVER may still carry out" },
-	{ "recheck-nodes", command_recheck_nodes,
+	{ "recheck-nodes", command_recheck_nodes, 0,
 	  "forget that the nodes of a NAS were not coherent" },
-	{ "doctor", command_doctor, "check the set-up, and say how to mend what it finds" },
-	{ "mount-config", command_mount_config,
+	{ "doctor", command_doctor, 0, "check the set-up, and say how to mend what it finds" },
+	{ "mount-config", command_mount_config, 0,
 	  "print the drop-in for mount.nfs that fits the conf file" },
 	{ 0 },
 };
@@ -62,6 +76,26 @@ print_usage(void)
 	     "  --metadata-only  names, attributes and access, and no file data");
 }
 
+/* Exits if an option is not one of this command's, and names the commands that do accept it. */
+static void
+check_options(const struct cmdline *cmdline, const struct cli_command *command)
+{
+	const struct option *option = cmdline_unexpected_option(cmdline, command->options);
+	char names[256] = "";
+
+	if (option == NULL)
+		return;
+	for (const struct cli_command *other = commands; other->name != NULL; other++) {
+		size_t used = strlen(names);
+
+		if ((other->options & (unsigned)option->val) != 0)
+			snprintf(names + used, sizeof(names) - used, "%s%s", used > 0 ? ", " : "",
+				 other->name);
+	}
+	cmdline_usage_error(cmdline, "--%s is for %s; %s does not take it", option->name, names,
+			    command->name);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -71,16 +105,7 @@ main(int argc, char **argv)
 
 	for (const struct cli_command *command = commands; command->name != NULL; command++) {
 		if (strcmp(spelling.typed, command->name) == 0) {
-			if (cmdline.view && command->run != command_status)
-				cmdline_usage_error(&cmdline, "--view is for status");
-			if (cmdline.watch && command->run != command_status)
-				cmdline_usage_error(&cmdline, "--watch is for status");
-			if (cmdline.path != NULL && command->run != command_trace &&
-			    command->run != command_profile)
-				cmdline_usage_error(&cmdline, "--path is for trace and profile");
-			if (cmdline.cluster && command->run != command_refresh &&
-			    command->run != command_warm)
-				cmdline_usage_error(&cmdline, "--cluster is for refresh and warm");
+			check_options(&cmdline, command);
 			cmdline_exit(&cmdline, command->run(&cmdline));
 		}
 		spelling_add_candidate(&spelling, command->name);

@@ -1,7 +1,6 @@
 #include "proxy/cli/cmdline.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,24 +11,24 @@
 #include "proxy/lib/pin_tag.h"
 #include "proxy/lib/quantity.h"
 
-/* Beyond any letter, so that optopt tells a short option from a long one. */
-enum {
-	OPTION_JSON = 256,
-	OPTION_VIEW,
-	OPTION_WATCH,
-	OPTION_LIST,
-	OPTION_USER,
-	OPTION_PATH,
-	OPTION_TIMEOUT,
-	OPTION_METADATA_ONLY,
-	OPTION_CLUSTER,
-	OPTION_CHECK,
-	OPTION_MIN,
-	OPTION_BACKGROUND,
-	OPTION_PIN,
-	OPTION_PIN_FOR,
-	OPTION_HELP,
-	OPTION_VERSION
+static const struct option long_options[] = {
+	{ "json", no_argument, NULL, OPTION_JSON },
+	{ "view", no_argument, NULL, OPTION_VIEW },
+	{ "watch", no_argument, NULL, OPTION_WATCH },
+	{ "list", required_argument, NULL, OPTION_LIST },
+	{ "user", required_argument, NULL, OPTION_USER },
+	{ "path", required_argument, NULL, OPTION_PATH },
+	{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
+	{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
+	{ "cluster", no_argument, NULL, OPTION_CLUSTER },
+	{ "check", no_argument, NULL, OPTION_CHECK },
+	{ "min", required_argument, NULL, OPTION_MIN },
+	{ "background", no_argument, NULL, OPTION_BACKGROUND },
+	{ "pin", optional_argument, NULL, OPTION_PIN },
+	{ "pin-for", required_argument, NULL, OPTION_PIN_FOR },
+	{ "help", no_argument, NULL, OPTION_HELP },
+	{ "version", no_argument, NULL, OPTION_VERSION },
+	{ 0 },
 };
 
 void
@@ -46,30 +45,23 @@ cmdline_usage_error(const struct cmdline *cmdline, const char *format, ...)
 }
 
 void
-cmdline_reject_path_args(const struct cmdline *cmdline)
+cmdline_limit_operands(const struct cmdline *cmdline, size_t max_count)
 {
-	if (cmdline->operands[0] != NULL)
-		cmdline_usage_error(cmdline, "unexpected argument \"%s\"",
-				    ESCAPED(cmdline->operands[0]));
-	if (cmdline->path != NULL)
-		cmdline_usage_error(cmdline, "--path is for nfsplus trace and profile");
-	if (cmdline->cluster)
-		cmdline_usage_error(cmdline, "--cluster is for nfsplus refresh and warm");
-	if (cmdline->list_file != NULL || cmdline->user != NULL || cmdline->timeout != 0 ||
-	    cmdline->metadata_only)
-		cmdline_usage_error(cmdline,
-				    "this command takes none of --list, --user, --timeout and "
-				    "--metadata-only");
-	cmdline_reject_warm_options(cmdline);
+	for (size_t i = 0; cmdline->operands[i] != NULL; i++)
+		if (i == max_count)
+			cmdline_usage_error(cmdline, "unexpected argument \"%s\"",
+					    ESCAPED(cmdline->operands[i]));
 }
 
-void
-cmdline_reject_warm_options(const struct cmdline *cmdline)
+const struct option *
+cmdline_unexpected_option(const struct cmdline *cmdline, unsigned accepted)
 {
-	if (cmdline->check || cmdline->has_min || cmdline->background || cmdline->pin)
-		cmdline_usage_error(cmdline,
-				    "--check, --min, --background, --pin and --pin-for are for "
-				    "warm, without --metadata-only");
+	unsigned unexpected = cmdline->given & ~(accepted | OPTION_JSON);
+
+	for (const struct option *option = long_options; option->name != NULL; option++)
+		if ((unexpected & (unsigned)option->val) != 0)
+			return option;
+	return NULL;
 }
 
 void
@@ -127,31 +119,14 @@ parse_min(const struct cmdline *cmdline, const char *text)
 struct cmdline
 cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **argv)
 {
-	static const struct option long_options[] = {
-		{ "json", no_argument, NULL, OPTION_JSON },
-		{ "view", no_argument, NULL, OPTION_VIEW },
-		{ "watch", no_argument, NULL, OPTION_WATCH },
-		{ "list", required_argument, NULL, OPTION_LIST },
-		{ "user", required_argument, NULL, OPTION_USER },
-		{ "path", required_argument, NULL, OPTION_PATH },
-		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
-		{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
-		{ "cluster", no_argument, NULL, OPTION_CLUSTER },
-		{ "check", no_argument, NULL, OPTION_CHECK },
-		{ "min", required_argument, NULL, OPTION_MIN },
-		{ "background", no_argument, NULL, OPTION_BACKGROUND },
-		{ "pin", optional_argument, NULL, OPTION_PIN },
-		{ "pin-for", required_argument, NULL, OPTION_PIN_FOR },
-		{ "help", no_argument, NULL, OPTION_HELP },
-		{ "version", no_argument, NULL, OPTION_VERSION },
-		{ 0 },
-	};
 	struct cmdline cmdline = { .program = program };
 	int option;
 
 	while ((option = getopt_long(argc, argv, ":c:h", long_options, NULL)) != -1) {
 		const char letter[] = { '-', (char)optopt, '\0' };
 
+		if (option >= OPTION_JSON)
+			cmdline.given |= (unsigned)option;
 		switch (option) {
 		case 'c':
 			cmdline.config_file = optarg;
@@ -186,7 +161,6 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 			cmdline.check = true;
 			break;
 		case OPTION_MIN:
-			cmdline.has_min = true;
 			cmdline.min_share = parse_min(&cmdline, optarg);
 			break;
 		case OPTION_BACKGROUND:

@@ -2,13 +2,38 @@
 #ifndef PROXY_CLI_CMDLINE_H
 #define PROXY_CLI_CMDLINE_H
 
+#include <getopt.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "proxy/config/config.h"
 
+/*
+ * Each long option is one bit, so that a command can declare the set that it accepts. The bits lie
+ * above all characters, so that the result of getopt_long() tells a long option from a short one.
+ */
+enum cmdline_option {
+	OPTION_JSON = 1 << 8,
+	OPTION_VIEW = 1 << 9,
+	OPTION_WATCH = 1 << 10,
+	OPTION_LIST = 1 << 11,
+	OPTION_USER = 1 << 12,
+	OPTION_PATH = 1 << 13,
+	OPTION_TIMEOUT = 1 << 14,
+	OPTION_METADATA_ONLY = 1 << 15,
+	OPTION_CLUSTER = 1 << 16,
+	OPTION_CHECK = 1 << 17,
+	OPTION_MIN = 1 << 18,
+	OPTION_BACKGROUND = 1 << 19,
+	OPTION_PIN = 1 << 20,
+	OPTION_PIN_FOR = 1 << 21,
+	OPTION_HELP = 1 << 22,
+	OPTION_VERSION = 1 << 23,
+};
+
 struct cmdline {
 	const char *program;
+	unsigned given;          /* a set of enum cmdline_option */
 	const char *config_file; /* NULL unless -c was given */
 	bool json;
 	bool view, watch; /* for status */
@@ -23,7 +48,7 @@ struct cmdline {
 	const char *path; /* for trace and profile; or NULL */
 
 	/* For a warm-up of data. */
-	bool check, has_min, background, pin;
+	bool check, background, pin;
 	uint64_t min_share;  /* as QUANTITY_SHARE */
 	const char *pin_tag; /* or NULL */
 	uint64_t pin_for;    /* in nanoseconds, or 0 */
@@ -36,11 +61,11 @@ struct cmdline cmdline_parse(const char *program, void (*print_usage)(void), int
 _Noreturn void cmdline_usage_error(const struct cmdline *cmdline, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* For a command that takes no paths, and so none of their options. */
-void cmdline_reject_path_args(const struct cmdline *cmdline);
+/* Exits with a usage error if there are more than max_count operands. */
+void cmdline_limit_operands(const struct cmdline *cmdline, size_t max_count);
 
-/* For any command but a warm-up of data. */
-void cmdline_reject_warm_options(const struct cmdline *cmdline);
+/* Returns an option that was given and is not in `accepted`, or NULL. --json is always accepted. */
+const struct option *cmdline_unexpected_option(const struct cmdline *cmdline, unsigned accepted);
 
 void cmdline_require_paths(const struct cmdline *cmdline, const char *command);
 

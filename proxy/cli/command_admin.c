@@ -133,45 +133,41 @@ run_admin_command(const struct cmdline *cmdline, const char *command, const char
 int
 command_reload(const struct cmdline *cmdline)
 {
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	return run_admin_command(cmdline, "reload", NULL, 0);
 }
 
 int
 command_recheck_nodes(const struct cmdline *cmdline)
 {
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	return run_admin_command(cmdline, "recheck-nodes", NULL, 0);
 }
 
 static int
-run_on_server(const struct cmdline *cmdline, const char *command, bool accepts_timeout)
+run_on_server(const struct cmdline *cmdline, const char *command)
 {
-	struct cmdline rest = *cmdline;
-
 	if (cmdline->operands[0] == NULL)
 		cmdline_usage_error(cmdline, "%s needs a SERVER: an address or a host name",
 				    command);
-	rest.operands++;
-	rest.timeout = accepts_timeout ? 0 : cmdline->timeout;
-	cmdline_reject_path_args(&rest);
+	cmdline_limit_operands(cmdline, 1);
 	return run_admin_command(cmdline, command, cmdline->operands[0], cmdline->timeout);
 }
 
 int
 command_drain(const struct cmdline *cmdline)
 {
-	return run_on_server(cmdline, "drain", true);
+	return run_on_server(cmdline, "drain");
 }
 
 int
 command_resume(const struct cmdline *cmdline)
 {
-	return run_on_server(cmdline, "resume", false);
+	return run_on_server(cmdline, "resume");
 }
 
 int
 command_declare_dead(const struct cmdline *cmdline)
 {
-	return run_on_server(cmdline, "declare-dead", false);
+	return run_on_server(cmdline, "declare-dead");
 }

@@ -28,7 +28,6 @@ run_path_command(const struct cmdline *cmdline, const char *command)
 	struct task_client client;
 
 	cmdline_require_paths(cmdline, command);
-	cmdline_reject_warm_options(cmdline);
 	client = task_client_begin(cmdline, command);
 	task_client_for_each_batch(&client, send_batch, &client);
 	task_client_end(&client);
@@ -37,9 +36,10 @@ run_path_command(const struct cmdline *cmdline, const char *command)
 int
 command_warm_metadata(const struct cmdline *cmdline)
 {
-	if (cmdline->cluster)
-		cmdline_usage_error(cmdline,
-				    "--cluster shares file data, so it takes no --metadata-only");
+	if (cmdline->check || cmdline->background || cmdline->pin ||
+	    (cmdline->given & OPTION_MIN) != 0)
+		cmdline_usage_error(cmdline, "--metadata-only takes no --check, --min, "
+					     "--background, --pin or --pin-for");
 	return run_path_command(cmdline, "warm");
 }
 
@@ -112,9 +112,7 @@ command_datasets(const struct cmdline *cmdline)
 	json_t *result, *datasets, *dataset;
 	size_t i;
 
-	if (cmdline->operands[0] != NULL || cmdline->list_file != NULL || cmdline->metadata_only)
-		cmdline_usage_error(cmdline, "datasets takes no PATH, --list or --metadata-only");
-	cmdline_reject_warm_options(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	client = task_client_begin(cmdline, "datasets");
 	result = task_client_call(&client, json_pack("{s:s}", "command", "datasets"), false);
 	datasets = json_object_get(result, "datasets");
@@ -174,10 +172,8 @@ command_unpin(const struct cmdline *cmdline)
 	struct task_client client;
 	json_int_t released = 0;
 
-	if (cmdline->operands[0] == NULL || cmdline->list_file != NULL || cmdline->metadata_only)
-		cmdline_usage_error(cmdline, "unpin needs a PATH or a TAG, and takes no --list or "
-					     "--metadata-only");
-	cmdline_reject_warm_options(cmdline);
+	if (cmdline->operands[0] == NULL)
+		cmdline_usage_error(cmdline, "unpin needs a PATH or a TAG");
 	for (char **operand = cmdline->operands; *operand != NULL; operand++)
 		if (!is_path(*operand) && !pin_tag_is_valid(*operand))
 			cmdline_usage_error(

@@ -26,7 +26,7 @@ command_mount_config(const struct cmdline *cmdline)
 	struct config *config;
 	bool valid;
 
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	config = cmdline_load_config(cmdline, &valid);
 	/* Any error counts: it may be a misspelt "port". */
 	if (valid)

@@ -60,7 +60,7 @@ command_status(const struct cmdline *cmdline)
 	int code = EX_CONFIG;
 	bool valid;
 
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	if (cmdline->watch && cmdline->view)
 		cmdline_usage_error(cmdline, "give --watch or --view, not both");
 	/* A half-edited conf file must not hide a daemon that still runs on the old one. */

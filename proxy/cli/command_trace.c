@@ -376,18 +376,6 @@ print_result(const json_t *result)
 	return CLI_EXIT_NO_DAEMON;
 }
 
-static void
-check_options(const struct cmdline *cmdline)
-{
-	if (cmdline->operands[0] != NULL)
-		cmdline_usage_error(cmdline, "unexpected argument \"%s\"; a path goes after --path",
-				    ESCAPED(cmdline->operands[0]));
-	if (cmdline->list_file != NULL || cmdline->metadata_only)
-		cmdline_usage_error(cmdline,
-				    "--list and --metadata-only are not for trace or profile");
-	cmdline_reject_warm_options(cmdline);
-}
-
 static int
 run_trace(const struct cmdline *cmdline, const char *command)
 {
@@ -397,7 +385,9 @@ run_trace(const struct cmdline *cmdline, const char *command)
 	bool valid;
 	int code;
 
-	check_options(cmdline);
+	if (cmdline->operands[0] != NULL)
+		cmdline_usage_error(cmdline, "unexpected argument \"%s\"; a path goes after --path",
+				    ESCAPED(cmdline->operands[0]));
 	trace.cmdline = cmdline;
 	trace.profile = strcmp(command, "profile") == 0;
 	trace.config = cmdline_load_config(cmdline, &valid);

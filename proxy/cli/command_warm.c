@@ -196,7 +196,7 @@ command_warm(const struct cmdline *cmdline)
 		cmdline_usage_error(cmdline,
 				    "--check loads nothing, so it takes no --pin, --pin-for or "
 				    "--background");
-	if (cmdline->has_min && !cmdline->check)
+	if ((cmdline->given & OPTION_MIN) != 0 && !cmdline->check)
 		cmdline_usage_error(cmdline, "--min goes with --check");
 	warm.client = task_client_begin(cmdline, "warm");
 	warm.batches = needed(json_array());

@@ -9,6 +9,8 @@
 /* ASCII is safe on any terminal, and 15 digits keep 0.2 from becoming 0.20000000000000001. */
 #define COMMAND_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
+#define COMMAND_STATUS_OPTIONS (OPTION_VIEW | OPTION_WATCH)
+
 static inline void
 command_print_json(const json_t *value)
 {

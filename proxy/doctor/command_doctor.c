@@ -76,7 +76,7 @@ command_doctor(const struct cmdline *cmdline)
 	int code = EX_CONFIG;
 	bool valid;
 
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	config = cmdline_load_config(cmdline, &valid);
 	if (valid) {
 		run_checks(config, &findings);

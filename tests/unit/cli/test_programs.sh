@@ -45,6 +45,9 @@ expect 64 ./nfsplus drop -c "$conf" --pin localhost:/a
 expect 64 ./nfsplus unpin -c "$conf" "two words"
 expect 64 ./nfsplus drop -c "$conf" localhost:/a --timeout soon
 expect 64 ./nfsplus status -c "$conf" --user root
+expect 64 ./nfsplus-status -c "$conf" --user root
+expect 64 ./nfsplus resume -c "$conf" --path /a 192.0.2.11
+said "--path is for trace, profile; resume does not take it"
 expect 78 ./nfsplus mount-config -c "$conf"
 expect 78 ./nfsplus-status -c "$scratch/absent"
 expect 64 ./nfsplus-status --jsno
