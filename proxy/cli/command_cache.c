@@ -89,11 +89,11 @@ static void
 print_dataset(const json_t *dataset)
 {
 	uint64_t bytes = field_count(dataset, "bytes");
-	const char *state = json_is_true(json_object_get(dataset, "pinned")) ? "pinned" : "warmed";
+	const char *state = field_is_true(dataset, "pinned") ? "pinned" : "warmed";
 	const json_t *pin;
 	size_t i;
 
-	if (json_is_true(json_object_get(dataset, "loading")))
+	if (field_is_true(dataset, "loading"))
 		state = "loading";
 	printf("%9lld %6s  %5.1f%%  %-7s  %s", (long long)field_integer(dataset, "files"),
 	       SIZE_TEXT(bytes), units_percent(field_count(dataset, "cached_bytes"), bytes), state,

@@ -14,6 +14,7 @@
 #include "proxy/cli/task_client.h"
 #include "proxy/cli/units.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
@@ -154,7 +155,7 @@ print_breakdown(const json_t *breakdown, FILE *out)
 		    out);
 	print_table("DIRECTORY", json_object_get(breakdown, "directories"), TOP_ROWS,
 		    total_calls(breakdown), out);
-	if (json_is_true(json_object_get(breakdown, "overflowed")))
+	if (field_is_true(breakdown, "overflowed"))
 		fputs("There were too many to count each, so these figures may be too low.\n", out);
 }
 
@@ -187,9 +188,8 @@ print_profile(const json_t *profile, FILE *out)
 	if (dropped > 0)
 		fprintf(out, "%lld call%s came too fast to be looked at; such calls count %s.\n",
 			dropped, plural((uint64_t)dropped),
-			json_is_true(json_object_get(profile, "filtered"))
-				? "nowhere, though some may match"
-				: "only by procedure");
+			field_is_true(profile, "filtered") ? "nowhere, though some may match"
+							   : "only by procedure");
 	if (calls == 0)
 		return;
 	print_table("PROCEDURE", json_object_get(profile, "procedures"), SIZE_MAX, calls, out);
@@ -258,9 +258,9 @@ find_path(const char *typed)
 	const char *errmsg;
 
 	/* Without the daemon, looking at a path under its mount would hang. */
-	if (!call_daemon(needed(json_pack("{s:s}", "command", "status")), daemon_errmsg))
+	if (!call_daemon(must(json_pack("{s:s}", "command", "status")), daemon_errmsg))
 		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, daemon_errmsg);
-	mapper = needed(path_mapper_new("/proc/self/mounts", trace.config));
+	mapper = must(path_mapper_new("/proc/self/mounts", trace.config));
 	errmsg = path_mapper_map(mapper, typed, &mapped, &unfollowed);
 	path_mapper_free(mapper);
 	if (errmsg != NULL)
@@ -273,7 +273,7 @@ make_request(const struct cmdline *cmdline, const char *command)
 {
 	json_int_t uid = cmdline->user != NULL ? find_uid(cmdline->user) : 0;
 	json_t *path = cmdline->path != NULL ? find_path(cmdline->path) : NULL;
-	json_t *request = needed(json_pack("{s:s, s:o*}", "command", command, "path", path));
+	json_t *request = must(json_pack("{s:s, s:o*}", "command", command, "path", path));
 
 	if (cmdline->user != NULL)
 		json_object_set_new(request, "uid", json_integer(uid));
@@ -370,7 +370,7 @@ print_result(const json_t *result)
 	if (unplaced > 0)
 		fprintf(stderr, "%s: --path left out %lld call%s whose path is not known\n",
 			cmdline->program, unplaced, plural((uint64_t)unplaced));
-	if (!json_is_true(json_object_get(result, "stopped")))
+	if (!field_is_true(result, "stopped"))
 		return CLI_EXIT_OK;
 	fprintf(stderr, "%s: ended early, as nfsplusd is stopping\n", cmdline->program);
 	return CLI_EXIT_NO_DAEMON;

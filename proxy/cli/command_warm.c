@@ -9,6 +9,7 @@
 #include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"
 #include "proxy/cli/task_client.h"
+#include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
 /* More than these make one dataset together, as a list does. */
@@ -23,9 +24,9 @@ struct warm_command {
 static json_t *
 pack_batch(const struct path_batch *batch)
 {
-	json_t *pair = needed(json_pack("[O, O]", batch->paths, batch->typed));
-	char *text = needed(json_dumps(pair, JSON_COMPACT));
-	json_t *packed = needed(json_string(text));
+	json_t *pair = must(json_pack("[O, O]", batch->paths, batch->typed));
+	char *text = must(json_dumps(pair, JSON_COMPACT));
+	json_t *packed = must(json_string(text));
 
 	free(text);
 	json_decref(pair);
@@ -36,7 +37,7 @@ static struct path_batch
 unpack_batch(const struct warm_command *warm, size_t index)
 {
 	const char *text = json_string_value(json_array_get(warm->batches, index));
-	json_t *pair = needed(json_loads(text, 0, NULL));
+	json_t *pair = must(json_loads(text, 0, NULL));
 	struct path_batch batch = { json_incref(json_array_get(pair, 0)),
 				    json_incref(json_array_get(pair, 1)),
 				    index + 1 == json_array_size(warm->batches) };
@@ -93,10 +94,10 @@ register_dataset(const struct warm_command *warm)
 
 	if (cmdline->pin)
 		json_object_set_new(request, "pin",
-				    needed(json_pack("{s:s*, s:I}", "tag", cmdline->pin_tag,
-						     "seconds", (json_int_t)seconds)));
+				    must(json_pack("{s:s*, s:I}", "tag", cmdline->pin_tag,
+						   "seconds", (json_int_t)seconds)));
 	result = task_client_call(&warm->client, request, false);
-	registered = json_is_true(json_object_get(result, "enrolled"));
+	registered = field_is_true(result, "enrolled");
 	summary_add_registration(result);
 	json_decref(result);
 	return registered;
@@ -110,7 +111,7 @@ load_batch(const struct warm_command *warm, size_t index)
 	json_t *request = json_pack("{s:s, s:O, s:I, s:b}", "command", "load", "paths", batch.paths,
 				    "warmup", warm->warmup_id, "last", batch.last);
 	json_t *result = task_client_call(&warm->client, request, batch.last);
-	bool has_room = !json_is_true(json_object_get(result, "no_room"));
+	bool has_room = !field_is_true(result, "no_room");
 
 	summary_add_result(result, batch.typed);
 	json_decref(result);
@@ -199,7 +200,7 @@ command_warm(const struct cmdline *cmdline)
 	if ((cmdline->given & OPTION_MIN) != 0 && !cmdline->check)
 		cmdline_usage_error(cmdline, "--min goes with --check");
 	warm.client = task_client_begin(cmdline, "warm");
-	warm.batches = needed(json_array());
+	warm.batches = must(json_array());
 	task_client_for_each_batch(&warm.client, store_batch, &warm);
 	count = json_array_size(warm.batches);
 	for (size_t i = 0; i < count; i++)

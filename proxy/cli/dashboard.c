@@ -81,12 +81,6 @@ recent_number(const json_t *object, const char *key)
 	return number_or_nan(json_object_get(object, "recent"), key);
 }
 
-static bool
-has_state(const json_t *object, const char *state)
-{
-	return strcmp(field_text(object, "state"), state) == 0;
-}
-
 static void
 put_status_code(struct screen *screen, enum status_code code)
 {
@@ -202,7 +196,7 @@ static void
 draw_link(struct screen *screen, const json_t *link, const struct link_layout *layout)
 {
 	const json_t *latency = json_object_get(link, "latency");
-	bool dead = has_state(link, "down") || has_state(link, "rejected");
+	bool dead = field_state_is(link, "down") || field_state_is(link, "rejected");
 
 	screen_printf(screen, STYLE_PLAIN, "%s", ESCAPED(field_text(link, "server")));
 	if (layout->show_local)
@@ -211,9 +205,9 @@ draw_link(struct screen *screen, const json_t *link, const struct link_layout *l
 		screen_end_line(screen);
 	screen_pad_to(screen, layout->name_width + 1);
 	screen_printf(screen,
-		      dead                    ? STYLE_RED
-		      : has_state(link, "up") ? STYLE_GREEN
-					      : STYLE_YELLOW,
+		      dead                         ? STYLE_RED
+		      : field_state_is(link, "up") ? STYLE_GREEN
+						   : STYLE_YELLOW,
 		      "%-*s", STATE_WIDTH, ESCAPED(field_text(link, "state")));
 	if (dead) {
 		screen_printf(screen, STYLE_PLAIN, " for %s: %s",
@@ -258,7 +252,7 @@ draw_export(struct screen *screen, const json_t *export)
 	screen_printf(screen, STYLE_PLAIN, ": %zu of %zu link%s up",
 		      status_reply_count_links(export, "up"), json_array_size(links),
 		      plural(json_array_size(links)));
-	if (json_is_true(json_object_get(export, "tls")))
+	if (field_is_true(export, "tls"))
 		screen_printf(screen, STYLE_PLAIN, "   TLS");
 	screen_end_line(screen);
 	draw_latency(screen, "from the cache", json_object_get(latency, "cache"));
@@ -269,10 +263,10 @@ draw_export(struct screen *screen, const json_t *export)
 	screen_end_line(screen);
 	/* Those in trouble come first, as the last may be off the screen. */
 	json_array_foreach(links, i, link)
-		if (!has_state(link, "up"))
+		if (!field_state_is(link, "up"))
 			draw_link(screen, link, &layout);
 	json_array_foreach(links, i, link)
-		if (has_state(link, "up"))
+		if (field_state_is(link, "up"))
 			draw_link(screen, link, &layout);
 }
 
@@ -294,7 +288,7 @@ draw_disks(struct screen *screen, const json_t *blocks)
 	json_array_foreach(disks, i, disk) {
 		read += recent_number(disk, "read_bytes_per_s");
 		written += recent_number(disk, "written_bytes_per_s");
-		up += has_state(disk, "up");
+		up += field_state_is(disk, "up");
 	}
 	screen_printf(screen, STYLE_PLAIN, "%-*s ", NAME_WIDTH, "cache disks");
 	screen_printf(screen, up < json_array_size(disks) ? STYLE_YELLOW : STYLE_PLAIN,
@@ -334,9 +328,9 @@ draw_cluster(struct screen *screen, const json_t *cluster)
 	if (!json_is_object(cluster))
 		return;
 	put_hits(screen, "cluster", cluster);
-	put_status_code(screen, has_state(cluster, "up")         ? STATUS_CODE_OK
-				: has_state(cluster, "degraded") ? STATUS_CODE_DEGRADED
-								 : STATUS_CODE_DOWN);
+	put_status_code(screen, field_state_is(cluster, "up")         ? STATUS_CODE_OK
+				: field_state_is(cluster, "degraded") ? STATUS_CODE_DEGRADED
+								      : STATUS_CODE_DOWN);
 	screen_printf(screen, STYLE_PLAIN, ", ");
 	put_usage_and_limit(screen, cluster, "memory_bytes", "memory_limit");
 	screen_printf(screen, STYLE_PLAIN, ", serving %s",
@@ -381,7 +375,7 @@ draw_users(struct screen *screen, const json_t *users)
 	size_t count = find_busiest(users, top);
 
 	for (size_t i = 0; i < count && consumer_load(top[i]) > 0; i++) {
-		uid_t uid = (uid_t)json_integer_value(json_object_get(top[i], "uid"));
+		uid_t uid = (uid_t)field_integer(top[i], "uid");
 		const struct passwd *account = getpwuid(uid);
 
 		if (i == 0) {

@@ -49,4 +49,16 @@ field_count(const json_t *object, const char *key)
 	return (uint64_t)field_integer(object, key);
 }
 
+static inline bool
+field_is_true(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+static inline bool
+field_state_is(const json_t *object, const char *state)
+{
+	return strcmp(field_text(object, "state"), state) == 0;
+}
+
 #endif

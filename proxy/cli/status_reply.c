@@ -11,7 +11,7 @@ status_reply_count_links(const json_t *export, const char *state)
 	size_t i, count = 0;
 
 	json_array_foreach(links, i, link)
-		count += strcmp(field_text(link, "state"), state) == 0;
+		count += field_state_is(link, state);
 	return count;
 }
 

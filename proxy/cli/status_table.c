@@ -139,9 +139,9 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 	print_text(out, "", field_text(export, "name"), GAP);
 	fprintf(out, "%s: %zu of %zu link%s up", words[status_reply_export_code(export)],
 		status_reply_count_links(export, "up"), links, plural(links));
-	if (json_is_true(json_object_get(export, "read_only")))
+	if (field_is_true(export, "read_only"))
 		fputs("   read-only", out);
-	if (json_is_true(json_object_get(export, "tls")))
+	if (field_is_true(export, "tls"))
 		fputs("   TLS", out);
 	if (strcmp(field_text(status, "locks"), "local") == 0)
 		fputs("   locks: this host only", out);
@@ -223,7 +223,7 @@ print_cache(const json_t *cache, FILE *out)
 	}
 	fputc('\n', out);
 	json_array_foreach(json_object_get(blocks, "disks"), i, disk)
-		if (strcmp(field_text(disk, "state"), "up") != 0)
+		if (!field_state_is(disk, "up"))
 			print_disk(disk, out);
 }
 
@@ -236,13 +236,13 @@ print_cluster(const json_t *cluster, FILE *out)
 	if (!json_is_object(cluster))
 		return;
 	json_array_foreach(nodes, i, node)
-		up += strcmp(field_text(node, "state"), "up") == 0;
+		up += field_state_is(node, "up");
 	print_text(out, "cluster  ", field_text(cluster, "state"), ": ");
 	fprintf(out, "%zu of %zu node%s up   ", up, json_array_size(nodes),
 		plural(json_array_size(nodes)));
 	print_hits(cluster, out);
 	print_usage_and_limit(cluster, "memory_bytes", "memory_limit", out);
-	fputs(json_is_true(json_object_get(cluster, "tls")) ? "   TLS\n" : "\n", out);
+	fputs(field_is_true(cluster, "tls") ? "   TLS\n" : "\n", out);
 }
 
 /* A number of seconds, or "forever". */

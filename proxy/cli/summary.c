@@ -115,7 +115,7 @@ summary_show_progress(const json_t *progress, bool last)
 	} else {
 		bar.done = summary.done + summary.in_progress;
 		bar.total = summary.found + summary.done + field_count(progress, "found");
-		bar.total_known = last && json_is_true(json_object_get(progress, "counted"));
+		bar.total_known = last && field_is_true(progress, "counted");
 	}
 	bar.seconds = clock_seconds(clock_now()) - summary.loading_since;
 	if (bar.done == 0)
@@ -182,12 +182,12 @@ add_result(const json_t *result, const json_t *typed)
 		add_message(CLI_EXIT_UNREADABLE,
 			    json_sprintf("%s%s: %s", path, field_printable(first, "below"),
 					 field_printable(first, "cause")));
-	if (json_is_true(json_object_get(result, "spared")))
+	if (field_is_true(result, "spared"))
 		add_message(CLI_EXIT_OK,
 			    json_string("data that others have pinned stays cached; only they or "
 					"root may drop it"));
-	summary.metadata_full |= json_is_true(json_object_get(result, "too_large"));
-	summary.blocks_full |= json_is_true(json_object_get(result, "no_room"));
+	summary.metadata_full |= field_is_true(result, "too_large");
+	summary.blocks_full |= field_is_true(result, "no_room");
 	summary.in_progress = summary.bytes_in_progress = 0;
 	summary.done += field_count(result, "done");
 	summary.bytes += field_count(result, "bytes");
@@ -256,7 +256,7 @@ summary_add_registration(const json_t *result)
 	json_t *too_large = json_object_get(result, "misfit");
 
 	pthread_mutex_lock(&lock);
-	summary.loading = json_is_true(json_object_get(result, "enrolled"));
+	summary.loading = field_is_true(result, "enrolled");
 	summary.loading_since = clock_seconds(clock_now());
 	if (too_large != NULL) {
 		report_too_large(too_large);
@@ -280,7 +280,7 @@ bool
 summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass)
 {
 	json_t *too_large = json_object_get(result, "misfit");
-	bool proceed = too_large == NULL && !json_is_true(json_object_get(result, "no_room"));
+	bool proceed = too_large == NULL && !field_is_true(result, "no_room");
 
 	pthread_mutex_lock(&lock);
 	if (too_large != NULL) {

@@ -14,6 +14,7 @@
 #include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
 #define AUTH_SYS_MAX_GROUPS 16 /* by AUTH_SYS */
@@ -104,14 +105,6 @@ fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
 	summary_exit();
 }
 
-void *
-needed(void *allocated)
-{
-	if (allocated == NULL)
-		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", strerror(ENOMEM));
-	return allocated;
-}
-
 static void
 handle_progress(void *last, const json_t *progress)
 {
@@ -127,7 +120,7 @@ task_client_call(const struct task_client *client, json_t *request, bool last)
 
 	if (client->user != NULL)
 		json_object_set(request, "user", client->user);
-	reply = control_client_follow(socket, needed(request), handle_progress, &last, errmsg);
+	reply = control_client_follow(socket, must(request), handle_progress, &last, errmsg);
 	json_decref(request);
 	if (reply == NULL)
 		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
@@ -155,9 +148,9 @@ task_client_path_json(const struct mapped_path *mapped)
 {
 	char mount[ESCAPE_SIZE(PATH_MAX)], below[ESCAPE_SIZE(PATH_MAX)];
 
-	return needed(json_pack("{s:s, s:s}", "mount",
-				escape_string(mount, sizeof(mount), mapped->mount), "below",
-				escape_string(below, sizeof(below), mapped->below)));
+	return must(json_pack("{s:s, s:s}", "mount",
+			      escape_string(mount, sizeof(mount), mapped->mount), "below",
+			      escape_string(below, sizeof(below), mapped->below)));
 }
 
 static void
@@ -183,7 +176,7 @@ add_mapped_path(struct path_batcher *batcher, const struct mapped_path *mapped, 
 	json_array_append_new(batch->paths, path);
 	json_array_append_new(
 		batch->typed,
-		typed != NULL ? needed(json_string(escape_string(escaped, sizeof(escaped), typed)))
+		typed != NULL ? must(json_string(escape_string(escaped, sizeof(escaped), typed)))
 			      : json_null());
 	batcher->bytes += bytes;
 }
@@ -245,8 +238,8 @@ task_client_for_each_batch(const struct task_client *client,
 					.context = context };
 	struct path_batch *batch = &batcher.batch;
 
-	batch->paths = needed(json_array());
-	batch->typed = needed(json_array());
+	batch->paths = must(json_array());
+	batch->typed = must(json_array());
 	for (char **typed = client->cmdline->operands; *typed != NULL; typed++)
 		add_path(&batcher, *typed);
 	if (client->cmdline->list_file != NULL)
@@ -286,7 +279,7 @@ task_client_begin(const struct cmdline *cmdline, const char *command)
 	if (cmdline->user != NULL && (client.user = lookup_user(cmdline->user)) == NULL)
 		fail_and_exit(CLI_EXIT_FAILED, cmdline->user, "no such user");
 	require_daemon(client.config->control);
-	client.mapper = needed(path_mapper_new("/proc/self/mounts", client.config));
+	client.mapper = must(path_mapper_new("/proc/self/mounts", client.config));
 	if (client.user != NULL && adopt_user(client.user))
 		path_mapper_set_readlink(client.mapper, readlink_as_user);
 	return client;

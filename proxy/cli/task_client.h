@@ -39,7 +39,4 @@ void task_client_for_each_batch(const struct task_client *client,
 				void (*handle_batch)(void *context, const struct path_batch *batch),
 				void *context);
 
-/* Returns the result of an allocation, unless it is NULL. */
-void *needed(void *allocated) __attribute__((returns_nonnull));
-
 #endif

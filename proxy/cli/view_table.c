@@ -39,7 +39,7 @@ print_node(const json_t *node, FILE *out)
 	const json_t *servers = json_object_get(node, "servers"), *server;
 	char cell[CELL_SIZE];
 	int indent = fprintf(out, NODE_ROW, format_integer(json_object_get(node, "node"), cell),
-			     json_is_true(json_object_get(node, "up")) ? "up" : "down");
+			     field_is_true(node, "up") ? "up" : "down");
 	size_t i, column = (size_t)indent;
 
 	json_array_foreach(servers, i, server) {
@@ -111,7 +111,7 @@ format_time(const json_t *dir, bool of_others, char cell[CELL_SIZE])
 	size_t i;
 
 	json_array_foreach(times, i, time) {
-		double ms = json_number_value(json_object_get(time, "ms"));
+		double ms = field_number(time, "ms");
 
 		if (!(of_others && is_owner(dir, json_object_get(time, "node"))) &&
 		    (fastest <= 0 || ms < fastest))
@@ -127,7 +127,7 @@ static void
 print_learned(const json_t *dir, FILE *out)
 {
 	char owners[CELL_SIZE], fastest[CELL_SIZE], others[CELL_SIZE], calls[CELL_SIZE];
-	const char *none = json_is_true(json_object_get(dir, "complete")) ? "any" : "learning";
+	const char *none = field_is_true(dir, "complete") ? "any" : "learning";
 	const char *path = field_text(dir, "path");
 
 	fprintf(out, LEARNED_ROW, OWNERS_WIDTH,

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proxy/cli/field.h"
 #include "proxy/cli/units.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
@@ -17,21 +18,17 @@
 #define PROBE_TIMEOUT (3 * SECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
 
-/* A node that is up and has no slots has yet to give the map. */
+/* A node that is up and has no slots has not sent the slot map yet. */
 static bool
 is_probe_done(const json_t *report)
 {
 	const json_t *node;
 	size_t i;
 
-	json_array_foreach(json_object_get(report, "nodes"), i, node) {
-		const char *state = json_string_value(json_object_get(node, "state"));
-
-		if (strcmp(state, "connecting") == 0 ||
-		    (strcmp(state, "up") == 0 &&
-		     json_integer_value(json_object_get(node, "slots")) == 0))
+	json_array_foreach(json_object_get(report, "nodes"), i, node)
+		if (field_state_is(node, "connecting") ||
+		    (field_state_is(node, "up") && field_integer(node, "slots") == 0))
 			return false;
-	}
 	return true;
 }
 
@@ -83,34 +80,6 @@ check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *c
 	cluster_keys_clear(&keys);
 }
 
-static const char *
-string_field(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text != NULL ? text : "";
-}
-
-static bool
-has_state(const json_t *object, const char *state)
-{
-	return strcmp(string_field(object, "state"), state) == 0;
-}
-
-/* A reason has its names escaped already, and may end in its way out. */
-static void
-add_error_with_fix(enum finding_level level, const char *reason, const char *default_fix,
-		   struct findings *findings)
-{
-	const char *escaped = escape_is_printable(reason) ? reason : ESCAPED(reason);
-	const char *fix = strrchr(escaped, ';');
-
-	if (fix != NULL && fix[1] == ' ')
-		findings_add(findings, level, "%.*s\n%s", (int)(fix - escaped), escaped, fix + 2);
-	else
-		findings_add(findings, level, "%s\n%s", escaped, default_fix);
-}
-
 static void
 evaluate_files(const struct cluster_facts *facts, const struct config_cluster *config,
 	       struct findings *findings)
@@ -120,9 +89,8 @@ evaluate_files(const struct cluster_facts *facts, const struct config_cluster *c
 		findings_add(findings, FINDING_SKIPPED, "%s\nrun this as root",
 			     facts->load_error.text);
 	else if (facts->load_error.text[0] != '\0')
-		add_error_with_fix(FINDING_PROBLEM, facts->load_error.text,
-				   "mend that file, as the daemon does not start without it",
-				   findings);
+		findings_add_message(findings, FINDING_PROBLEM, facts->load_error.text,
+				     "mend that file, as the daemon does not start without it");
 	else if (!facts->password_is_public)
 		findings_add(findings, FINDING_OK, "its files are in order");
 	if (facts->password_is_public)
@@ -133,18 +101,18 @@ evaluate_files(const struct cluster_facts *facts, const struct config_cluster *c
 static void
 evaluate_memory(const json_t *node, struct findings *findings)
 {
-	const char *policy = string_field(node, "policy");
+	const char *policy = field_text(node, "policy");
 	char limit[UNITS_TEXT_SIZE];
 
-	units_format_scaled(json_number_value(json_object_get(node, "memory_limit")), 1024, limit);
-	findings_set_subject(findings, "engine-memory", string_field(node, "server"));
-	if (!json_is_true(json_object_get(node, "has_maxmemory")))
+	units_format_scaled(field_number(node, "memory_limit"), 1024, limit);
+	findings_set_subject(findings, "engine-memory", field_text(node, "server"));
+	if (!field_is_true(node, "has_maxmemory"))
 		findings_add(
 			findings, FINDING_WARNING,
 			"it has no maxmemory, so half of its machine's memory is counted on: %s\n"
 			"set maxmemory on it, all the more in a container",
 			limit);
-	else if (json_is_true(json_object_get(node, "full")))
+	else if (field_is_true(node, "full"))
 		findings_add(findings, FINDING_WARNING,
 			     "its %s are full\nraise its maxmemory, or add nodes", limit);
 	else
@@ -169,23 +137,23 @@ evaluate_memory(const json_t *node, struct findings *findings)
 static void
 evaluate_node(const json_t *node, struct findings *findings)
 {
-	findings_set_subject(findings, "engine", string_field(node, "server"));
-	if (has_state(node, "up")) {
+	findings_set_subject(findings, "engine", field_text(node, "server"));
+	if (field_state_is(node, "up")) {
 		findings_add(findings, FINDING_OK, "it answers, and lets this host in");
 		evaluate_memory(node, findings);
-	} else if (has_state(node, "connecting")) {
+	} else if (field_state_is(node, "connecting")) {
 		findings_add(findings, FINDING_PROBLEM,
 			     "it has not been reached yet\ncheck that its name resolves");
 	} else {
-		add_error_with_fix(has_state(node, "slow") ? FINDING_WARNING : FINDING_PROBLEM,
-				   string_field(node, "reason"),
-				   has_state(node, "down")
-					   ? "start it, or check servers and tls in [cluster], and "
-					     "the firewalls on the way"
-				   : has_state(node, "slow")
-					   ? "look at its load, or raise timeout in [cluster]"
-					   : "see its log, and the rights of its user",
-				   findings);
+		findings_add_message(
+			findings, field_state_is(node, "slow") ? FINDING_WARNING : FINDING_PROBLEM,
+			field_text(node, "reason"),
+			field_state_is(node, "down")
+				? "start it, or check servers and tls in [cluster], and "
+				  "the firewalls on the way"
+			: field_state_is(node, "slow")
+				? "look at its load, or raise timeout in [cluster]"
+				: "see its log, and the rights of its user");
 	}
 }
 
@@ -200,13 +168,13 @@ check_cluster_evaluate(const struct cluster_facts *facts, const struct config_cl
 	evaluate_files(facts, config, findings);
 	json_array_foreach(json_object_get(facts->redis, "nodes"), i, node) {
 		evaluate_node(node, findings);
-		all_up = all_up && has_state(node, "up");
+		all_up = all_up && field_state_is(node, "up");
 	}
 	findings_set_subject(findings, "engine", "[cluster]");
 	if (facts->redis == NULL)
 		findings_add(findings, FINDING_SKIPPED,
 			     "it is not tried without its files\nsee cluster-keys");
-	else if (all_up && !has_state(facts->redis, "up"))
+	else if (all_up && !field_state_is(facts->redis, "up"))
 		findings_add(findings, FINDING_PROBLEM,
 			     "some of its slots have no node\nrun: valkey-cli --cluster fix");
 }

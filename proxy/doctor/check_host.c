@@ -12,6 +12,8 @@
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
 
+#define SEE_MANUAL_FIX "see nfsplus.conf(5)"
+
 static const struct {
 	unsigned bit;
 	const char *name;
@@ -81,23 +83,6 @@ check_host_gather(struct host_facts *host, const struct config *config)
 		sysctl_read_int("/proc/sys/net/ipv4/ip_unprivileged_port_start");
 }
 
-/* A warning of the conf file or the daemon ends in its way out. */
-static void
-add_warning_with_fix(const char *warning, struct findings *findings)
-{
-	char text[ESCAPE_SIZE(ESCAPED_SIZE)], *fix;
-
-	/* It has its names escaped already. */
-	if (escape_is_printable(warning) && strlen(warning) < sizeof(text))
-		memcpy(text, warning, strlen(warning) + 1);
-	else
-		escape_string(text, sizeof(text), warning);
-	if ((fix = strrchr(text, ';')) != NULL)
-		*fix++ = '\0';
-	findings_add(findings, FINDING_WARNING, "%s\n%s", text,
-		     fix != NULL ? fix + strspn(fix, " ") : "see nfsplus.conf(5)");
-}
-
 /* A warning of the conf file begins with that file's name, as it was typed. */
 static const char *
 skip_file_name(const char *warning)
@@ -131,7 +116,8 @@ evaluate_conf(const struct host_facts *host, const struct config *config, struct
 	else if (config->warning_count == 0)
 		findings_add(findings, FINDING_OK, "it is valid");
 	for (size_t i = 0; i < config->warning_count; i++)
-		add_warning_with_fix(skip_file_name(config->warnings[i]), findings);
+		findings_add_message(findings, FINDING_WARNING, skip_file_name(config->warnings[i]),
+				     SEE_MANUAL_FIX);
 }
 
 static bool
@@ -182,7 +168,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 			continue;
 		findings_set_subject(findings, is_lock_error(text, host) ? "locks" : "daemon",
 				     "nfsplusd");
-		add_warning_with_fix(text, findings);
+		findings_add_message(findings, FINDING_WARNING, text, SEE_MANUAL_FIX);
 	}
 }
 

@@ -61,6 +61,19 @@ findings_add(struct findings *findings, enum finding_level level, const char *fo
 	json_decref(finding);
 }
 
+void
+findings_add_message(struct findings *findings, enum finding_level level, const char *message,
+		     const char *default_fix)
+{
+	const char *text = escape_is_printable(message) ? message : ESCAPED(message);
+	const char *fix = strrchr(text, ';');
+
+	if (fix != NULL && fix[1] == ' ')
+		findings_add(findings, level, "%.*s\n%s", (int)(fix - text), text, fix + 2);
+	else
+		findings_add(findings, level, "%s\n%s", text, default_fix);
+}
+
 unsigned
 findings_count_not_ok(const struct findings *findings)
 {

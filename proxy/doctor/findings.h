@@ -36,6 +36,13 @@ void findings_set_subject(struct findings *findings, const char *check, const ch
 void findings_add(struct findings *findings, enum finding_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/*
+ * Adds a message of the daemon or the conf parser, in which names are escaped already. Such a
+ * message may end in "; FIX". If it does not, default_fix is used.
+ */
+void findings_add_message(struct findings *findings, enum finding_level level, const char *message,
+			  const char *default_fix);
+
 /* How many are not FINDING_OK, for a judge that says "ok" only if it has said nothing else. */
 unsigned findings_count_not_ok(const struct findings *findings);
 
