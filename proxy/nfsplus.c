@@ -21,7 +21,7 @@ static const struct cli_command {
 } commands[] = {
 	{ "status", command_status, COMMAND_STATUS_OPTIONS,
 	  "show the links of each export, as nfsplus-status does" },
-	{ "warm", command_warm, WARM_OPTIONS, "load all below each PATH into the cache" },
+	{ "warm", command_warm, WARM_OPTIONS, "load everything below each PATH into the cache" },
 	{ "datasets", command_datasets, TASK_OPTIONS,
 	  "list what is warmed or pinned, and how much is cached" },
 	{ "unpin", command_unpin, TASK_OPTIONS,
@@ -29,11 +29,11 @@ static const struct cli_command {
 	{ "trace", command_trace, TRACE_OPTIONS,
 	  "show each call as it is answered; only root may" },
 	{ "profile", command_profile, TRACE_OPTIONS,
-	  "sum up the calls by procedure, user and directory" },
+	  "summarize the calls by procedure, user and directory" },
 	{ "refresh", command_refresh, PATH_OPTIONS | OPTION_CLUSTER,
-	  "have all below each PATH checked again, keeping what is unchanged" },
-	{ "drop", command_drop, PATH_OPTIONS, "forget all below each PATH" },
-	{ "reload", command_reload, 0, "check the conf file, and put it in force" },
+	  "revalidate everything below each PATH, keeping what is unchanged" },
+	{ "drop", command_drop, PATH_OPTIONS, "remove everything below each PATH from the cache" },
+	{ "reload", command_reload, 0, "check the conf file, and apply it" },
 	{ "drain", command_drain, OPTION_TIMEOUT,
 	  "stop using a SERVER, and wait until nothing depends on it" },
 	{ "resume", command_resume, 0, "use a drained SERVER again" },
@@ -41,7 +41,7 @@ static const struct cli_command {
 	  "stop waiting for the calls that a SERVER may still carry out" },
 	{ "recheck-nodes", command_recheck_nodes, 0,
 	  "forget that the nodes of a NAS were not coherent" },
-	{ "doctor", command_doctor, 0, "check the set-up, and say how to mend what it finds" },
+	{ "doctor", command_doctor, 0, "check the set-up, and say how to fix what it finds" },
 	{ "mount-config", command_mount_config, 0,
 	  "print the drop-in for mount.nfs that fits the conf file" },
 	{ 0 },
@@ -53,20 +53,21 @@ print_usage(void)
 	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
 	for (const struct cli_command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
-	puts("\nWith status go:\n"
-	     "  --view           which node owns which folder\n"
+	puts("\nOptions of status:\n"
+	     "  --view           which node owns which directory\n"
 	     "  --watch          keep it on screen, with recent rates, latency and users\n"
-	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
+	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. Options for "
+	     "paths:\n"
 	     "  --list FILE      more paths, one a line; - is standard input\n"
 	     "  --user NAME      act for this user; only root may\n"
 	     "  --timeout TIME   give up after this long, such as 10m\n"
-	     "\nWith trace and profile go:\n"
+	     "\nOptions of trace and profile:\n"
 	     "  --user NAME      only the calls of this user\n"
 	     "  --path PATH      only the calls at or below it\n"
 	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
-	     "\nWith refresh goes:\n"
+	     "\nOptions of refresh:\n"
 	     "  --cluster        on every host of the cluster; only root may\n"
-	     "\nWith warm go:\n"
+	     "\nOptions of warm:\n"
 	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
 	     "  --pin-for TIME   pin it, for this long at most\n"
 	     "  --background     return once it is known to fit, and go on loading\n"

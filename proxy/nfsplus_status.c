@@ -11,7 +11,7 @@ print_usage(void)
 	     "Shows the links of each export. Exits 0 when all are up or drained, 1 when some\n"
 	     "are not, 2 when an export has none up, and 3 when nfsplusd does not answer.\n"
 	     "\n"
-	     "With --view, shows which node owns which folder, and exits 0 or 3.\n"
+	     "With --view, shows which node owns which directory, and exits 0 or 3.\n"
 	     "With --watch, shows recent rates, latency and users each second; q ends it.");
 }
 

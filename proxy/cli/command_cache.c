@@ -178,7 +178,7 @@ command_unpin(const struct cmdline *cmdline)
 		if (!is_path(*operand) && !pin_tag_is_valid(*operand))
 			cmdline_usage_error(
 				cmdline,
-				"\"%s\" is no PATH, which has a slash, and no TAG, which "
+				"\"%s\" is neither a PATH, which has a slash, nor a TAG, which "
 				"is " PIN_TAG_RULE,
 				ESCAPED(*operand));
 	client = task_client_begin(cmdline, "unpin");

@@ -156,7 +156,7 @@ print_breakdown(const json_t *breakdown, FILE *out)
 	print_table("DIRECTORY", json_object_get(breakdown, "directories"), TOP_ROWS,
 		    total_calls(breakdown), out);
 	if (field_is_true(breakdown, "overflowed"))
-		fputs("There were too many to count each, so these figures may be too low.\n", out);
+		fputs("There were too many to count each, so these counts may be too low.\n", out);
 }
 
 static void
@@ -311,7 +311,7 @@ handle_trace_started(json_int_t id)
 	sigaddset(&trace.signals, SIGTERM);
 	pthread_sigmask(SIG_BLOCK, &trace.signals, NULL);
 	if (pthread_create(&thread, NULL, signal_thread, NULL) != 0)
-		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", "no thread can be started");
+		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", "cannot start a thread");
 	fprintf(stderr, "%s: %s; Ctrl-C ends it\n", cmdline->program,
 		trace.profile ? "profiling" : "tracing");
 	if (!trace.profile && !cmdline->json)

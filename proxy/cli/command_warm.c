@@ -188,7 +188,7 @@ command_warm(const struct cmdline *cmdline)
 
 	if (cmdline->cluster && (cmdline->metadata_only || cmdline->pin))
 		cmdline_usage_error(cmdline,
-				    "the cluster's tier has no metadata and no pins, so "
+				    "the shared tier has no metadata and no pins, so "
 				    "--cluster takes no --metadata-only, --pin or --pin-for");
 	if (cmdline->metadata_only)
 		return command_warm_metadata(cmdline);

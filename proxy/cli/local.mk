@@ -53,7 +53,7 @@ install-data-hook: $(DROP_IN)
 		$(INSTALL_DATA) $(DROP_IN) "$$target"; \
 	else \
 		echo "Not installed: $$target, as you may not write there."; \
-		echo "mount.nfs reads that folder whatever the prefix. Before you mount, run:"; \
+		echo "mount.nfs reads that directory whatever the prefix. Before you mount, run:"; \
 		echo "  sudo mkdir -p '$$dir'"; \
 		echo "  $(bindir)/nfsplus mount-config | sudo tee '$$target'"; \
 	fi >&2

@@ -151,7 +151,7 @@ path_mapper_map(const struct path_mapper *mapper, const char *typed, struct mapp
 		return NULL;
 	}
 	if (typed[0] != '/' && getcwd(path, sizeof(path)) == NULL)
-		return "the current folder is gone; give the whole path";
+		return "the current directory is gone; give the whole path";
 	if (strcmp(path, "/") == 0)
 		path[0] = '\0';
 	error = path_resolve(path, remaining, read_symlink,

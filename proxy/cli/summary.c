@@ -134,7 +134,7 @@ report_note(const json_t *note, const char *path)
 	if (strcmp(kind, "gone") == 0) {
 		add_message_about(code, path,
 				  summary.is_warm
-					  ? "no such file or folder"
+					  ? "no such file or directory"
 					  : "it is not on the NAS, and the cache now knows that");
 	} else if (strcmp(kind, "uncached") == 0) {
 		add_message_about(code, path,
@@ -284,12 +284,12 @@ summary_add_share_result(const json_t *result, const json_t *typed, bool last_pa
 
 	pthread_mutex_lock(&lock);
 	if (too_large != NULL) {
-		add_message(CLI_EXIT_TOO_LARGE,
-			    json_sprintf(
-				    "it does not fit: it needs %s, and the cluster's tier has room "
-				    "for %s; raise the engine's maxmemory, or add nodes to it",
-				    SIZE_TEXT(field_count(too_large, "needed_bytes")),
-				    SIZE_TEXT(field_count(too_large, "limit_bytes"))));
+		add_message(
+			CLI_EXIT_TOO_LARGE,
+			json_sprintf("it does not fit: it needs %s, and the shared tier has room "
+				     "for %s; raise Redis's maxmemory, or add nodes to it",
+				     SIZE_TEXT(field_count(too_large, "needed_bytes")),
+				     SIZE_TEXT(field_count(too_large, "limit_bytes"))));
 		json_object_set(summary.fields, "misfit", too_large);
 	} else if (last_pass || !proceed) {
 		report_notes(result, typed);
@@ -329,11 +329,11 @@ report_incomplete(void)
 {
 	if (summary.unreadable > 0)
 		add_message(CLI_EXIT_UNREADABLE,
-			    json_sprintf("files and folders that could not be read: %" PRIu64,
+			    json_sprintf("files and directories that could not be read: %" PRIu64,
 					 summary.unreadable));
 	if (summary.uncached > 0)
 		add_message(CLI_EXIT_OK,
-			    json_sprintf("folders left out for \"cache = no\": %" PRIu64,
+			    json_sprintf("directories left out for \"cache = no\": %" PRIu64,
 					 summary.uncached));
 	if (summary.changing > 0)
 		add_message(CLI_EXIT_OK,
@@ -341,12 +341,10 @@ report_incomplete(void)
 				    "files whose data was not kept, as they are changing: %" PRIu64,
 				    summary.changing));
 	if (summary.blocks_full && summary.cmdline->cluster)
-		add_message(
-			CLI_EXIT_TOO_LARGE,
-			json_sprintf(
-				"the cluster's tier ran out of room while loading %s; raise the "
-				"engine's maxmemory, or lower keep in [cluster]",
-				SIZE_TEXT(summary.total_bytes)));
+		add_message(CLI_EXIT_TOO_LARGE,
+			    json_sprintf("the shared tier ran out of room while loading %s; raise "
+					 "Redis's maxmemory, or lower keep in [cluster]",
+					 SIZE_TEXT(summary.total_bytes)));
 	else if (summary.blocks_full)
 		add_message(
 			CLI_EXIT_TOO_LARGE,
@@ -360,9 +358,10 @@ report_incomplete(void)
 			json_string("the tree did not fit in the cache; raise metadata_memory in "
 				    "[cache], or drop another tree"));
 	else if (summary.unkept > 0)
-		add_message(CLI_EXIT_OK, json_sprintf("folders whose listings were not kept, as "
-						      "they are changing: %" PRIu64,
-						      summary.unkept));
+		add_message(CLI_EXIT_OK,
+			    json_sprintf("directories whose listings were not kept, as "
+					 "they are changing: %" PRIu64,
+					 summary.unkept));
 }
 
 static void

@@ -213,8 +213,9 @@ add_list_file(struct path_batcher *batcher, const char *file)
 		const char *path = has_bom ? line + strlen(BYTE_ORDER_MARK) : line;
 
 		if (strlen(line) != (size_t)size)
-			fail_and_exit(CLI_EXIT_FAILED, file,
-				      "it has a NUL; list one path a line, and not in UTF-16");
+			fail_and_exit(
+				CLI_EXIT_FAILED, file,
+				"it has NUL bytes; list one path a line, in UTF-8 and not UTF-16");
 		if (line[size - 1] == '\n')
 			line[--size] = '\0';
 		if (size > 0 && line[size - 1] == '\r')

@@ -153,11 +153,11 @@ print_export(const json_t *export, FILE *out)
 	json_array_foreach(nodes, i, item)
 		print_node(item, out);
 	if (json_array_size(rules) > 0)
-		fprintf(out, "\n" RULE_ROW "FOLDER\n", OWNERS_WIDTH, "OWNERS BY RULE");
+		fprintf(out, "\n" RULE_ROW "DIRECTORY\n", OWNERS_WIDTH, "OWNERS BY RULE");
 	json_array_foreach(rules, i, item)
 		print_rule(item, out);
 	if (json_array_size(learned) > 0)
-		fprintf(out, "\n" LEARNED_ROW "FOLDER\n", OWNERS_WIDTH, "OWNERS INFERRED",
+		fprintf(out, "\n" LEARNED_ROW "DIRECTORY\n", OWNERS_WIDTH, "OWNERS INFERRED",
 			"FASTEST", "OTHERS", "CALLS");
 	json_array_foreach(learned, i, item)
 		print_learned(item, out);

@@ -78,7 +78,7 @@ check_no_overlap(const struct config_paths *list, const struct value_input *item
 		if (strcmp(item->text, other) == 0)
 			return value_error(item, "is listed twice; remove one");
 		if (is_inside(item->text, other) || is_inside(other, item->text))
-			return value_error(item, "%s \"%s\"; give one folder for each disk",
+			return value_error(item, "%s \"%s\"; give one directory for each disk",
 					   is_inside(other, item->text) ? "holds" : "is inside",
 					   ESCAPED(other));
 	}
@@ -122,14 +122,14 @@ add_dirs(struct config_paths *list, const struct value_input *input)
 		if (separator != '\0')
 			*next++ = '\0';
 		if (list->count == CONFIG_MAX_DIRS)
-			return value_error(&item, "goes past the limit of %d folders",
+			return value_error(&item, "goes past the limit of %d directories",
 					   CONFIG_MAX_DIRS);
 		ok = add_dir(list, &item, separator == '\0') && ok;
 		item.line += separator == '\n';
 	}
 	if (ok && list->count == 0)
 		return config_errors_add(input->errors, input->line,
-					 "\"%s\" lists no folder; give one, or " VALUE_NONE,
+					 "\"%s\" lists no directory; give one, or " VALUE_NONE,
 					 input->key);
 	return ok;
 }

@@ -45,7 +45,7 @@ resolve_name(bool is_group, const struct value_input *item, uint32_t *id)
 		free(buffer);
 	}
 	if (error == ENOENT)
-		return value_error(item, "is no %s on this host; give a name or a number",
+		return value_error(item, "is not a %s on this host; give a name or a number",
 				   is_group ? "group" : "user");
 	return error == 0 ||
 	       value_error(item, "cannot be looked up: %s; give its number", strerror(error));

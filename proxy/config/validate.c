@@ -87,10 +87,9 @@ check_cluster_name(const struct config *config, const struct config_export *expo
 			"\"_\"",
 			ESCAPED(name));
 	if (config->cluster == NULL)
-		config_errors_add(
-			errors, line,
-			"cluster_name: it needs an engine; add [cluster], with \"servers\" "
-			"and \"key_file\"");
+		config_errors_add(errors, line,
+				  "cluster_name: it needs Redis; add [cluster], with \"servers\" "
+				  "and \"key_file\"");
 	if (!export_has_cache(config, export))
 		config_errors_add(errors, line,
 				  "cluster_name: it needs a cache; remove it, or \"cache = no\"");

@@ -90,7 +90,7 @@ evaluate_files(const struct cluster_facts *facts, const struct config_cluster *c
 			     facts->load_error.text);
 	else if (facts->load_error.text[0] != '\0')
 		findings_add_message(findings, FINDING_PROBLEM, facts->load_error.text,
-				     "mend that file, as the daemon does not start without it");
+				     "fix that file, as the daemon does not start without it");
 	else if (!facts->password_is_public)
 		findings_add(findings, FINDING_OK, "its files are in order");
 	if (facts->password_is_public)
@@ -107,11 +107,10 @@ evaluate_memory(const json_t *node, struct findings *findings)
 	units_format_scaled(field_number(node, "memory_limit"), 1024, limit);
 	findings_set_subject(findings, "engine-memory", field_text(node, "server"));
 	if (!field_is_true(node, "has_maxmemory"))
-		findings_add(
-			findings, FINDING_WARNING,
-			"it has no maxmemory, so half of its machine's memory is counted on: %s\n"
-			"set maxmemory on it, all the more in a container",
-			limit);
+		findings_add(findings, FINDING_WARNING,
+			     "it has no maxmemory, so half of its machine's memory is assumed: %s\n"
+			     "set maxmemory on it, above all in a container",
+			     limit);
 	else if (field_is_true(node, "full"))
 		findings_add(findings, FINDING_WARNING,
 			     "its %s are full\nraise its maxmemory, or add nodes", limit);
@@ -119,18 +118,18 @@ evaluate_memory(const json_t *node, struct findings *findings)
 		findings_add(findings, FINDING_OK, "it may use %s", limit);
 	if (strstr(policy, "lfu") != NULL)
 		findings_add(findings, FINDING_WARNING,
-			     "under %s it keeps no idle times, so old data never makes way\n"
+			     "under %s it keeps no idle times, so old data is never replaced\n"
 			     "set its maxmemory-policy to volatile-lru",
 			     ESCAPED(policy));
 	else if (strncmp(policy, "allkeys", strlen("allkeys")) == 0)
 		findings_add(findings, FINDING_NOTE,
-			     "under %s it may evict news of changes, and all hosts then check "
+			     "under %s it may evict invalidations, and all hosts then check "
 			     "everything again\n"
 			     "set its maxmemory-policy to volatile-lru",
 			     ESCAPED(policy));
 	else if (strcmp(policy, "noeviction") == 0)
 		findings_add(findings, FINDING_NOTE,
-			     "under noeviction it refuses news of changes if it ever fills up\n"
+			     "under noeviction it refuses invalidations if it ever fills up\n"
 			     "set its maxmemory-policy to volatile-lru");
 }
 
@@ -153,7 +152,7 @@ evaluate_node(const json_t *node, struct findings *findings)
 				  "the firewalls on the way"
 			: field_state_is(node, "slow")
 				? "look at its load, or raise timeout in [cluster]"
-				: "see its log, and the rights of its user");
+				: "see its log, and the ACL of its user");
 	}
 }
 
@@ -173,7 +172,8 @@ check_cluster_evaluate(const struct cluster_facts *facts, const struct config_cl
 	findings_set_subject(findings, "engine", "[cluster]");
 	if (facts->redis == NULL)
 		findings_add(findings, FINDING_SKIPPED,
-			     "it is not tried without its files\nsee cluster-keys");
+			     "Redis was not contacted, as the files of [cluster] cannot be "
+			     "read\nsee cluster-keys");
 	else if (all_up && !field_state_is(facts->redis, "up"))
 		findings_add(findings, FINDING_PROBLEM,
 			     "some of its slots have no node\nrun: valkey-cli --cluster fix");

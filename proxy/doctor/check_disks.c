@@ -153,8 +153,9 @@ evaluate_state(const struct disk_facts *disk, struct findings *findings)
 			     "the daemon finds it full: %s\nremove other files from it",
 			     ESCAPED(reason));
 	else
-		findings_add(findings, FINDING_PROBLEM, "the daemon has it as %s: %s\n" REPAIR_FIX,
-			     ESCAPED(disk->state), ESCAPED(reason));
+		findings_add(findings, FINDING_PROBLEM,
+			     "the daemon reports it as %s: %s\n" REPAIR_FIX, ESCAPED(disk->state),
+			     ESCAPED(reason));
 }
 
 static bool
@@ -164,11 +165,11 @@ evaluate_access(const struct disk_facts *disk, struct findings *findings)
 		findings_add(findings, FINDING_PROBLEM, "it has not answered for %d s\n" REPAIR_FIX,
 			     SUBPROCESS_TIMEOUT_S);
 	else if (disk->error == EACCES)
-		findings_add(findings, FINDING_SKIPPED, "it is closed to you\nrun this as root");
+		findings_add(findings, FINDING_SKIPPED, "permission denied\nrun this as root");
 	else if (disk->error != 0)
 		findings_add(findings, FINDING_PROBLEM, "it cannot be used: %s\n%s",
 			     strerror(disk->error),
-			     disk->error == ENOTDIR ? "name a folder in dirs" : REPAIR_FIX);
+			     disk->error == ENOTDIR ? "name a directory in dirs" : REPAIR_FIX);
 	return disk->answered && disk->error == 0;
 }
 
@@ -196,8 +197,8 @@ evaluate_medium(const struct disk_facts *disk, struct findings *findings)
 			     "too\nchoose a local disk");
 	else if (disk->rotational)
 		findings_add(findings, is_virtual(disk->device) ? FINDING_NOTE : FINDING_WARNING,
-			     "%s says that it rotates, and may be slower than the NAS\nif it does, "
-			     "choose an SSD",
+			     "%s is a rotational disk by sysfs, and may be slower than the NAS\nif "
+			     "it is one, choose an SSD",
 			     ESCAPED(disk->device));
 }
 
@@ -227,7 +228,7 @@ evaluate_sharing(const struct disk_facts *disks, const struct disk_facts *disk,
 			findings_add(
 				findings, FINDING_WARNING,
 				"it is on the same device as %s, so it adds no speed\nkeep one "
-				"folder for each device, and see that each disk is mounted",
+				"directory for each device, and see that each disk is mounted",
 				ESCAPED(other->path));
 			return;
 		}

@@ -25,7 +25,7 @@ static const struct {
 	{ CAP_SYS_RESOURCE, "CAP_SYS_RESOURCE", FINDING_WARNING,
 	  "a lack of memory can have it killed, or have it wait for its own writeback" },
 	{ CAP_IPC_LOCK, "CAP_IPC_LOCK", FINDING_WARNING,
-	  "a lack of memory can push its code out while it is needed to free some" },
+	  "a lack of memory can page its code out while it is needed to free memory" },
 };
 
 /* 0 if it is not known, as from another PID namespace. */
@@ -108,7 +108,7 @@ evaluate_conf(const struct host_facts *host, const struct config *config, struct
 			     config->export_count > 0 ? config->file : CONFIG_DEFAULT_FILE);
 	if (config->export_count == 0)
 		findings_add(findings, FINDING_SKIPPED,
-			     "it is absent or unreadable, so the defaults stand in\nwrite it, "
+			     "it is absent or unreadable, so the defaults are assumed\nwrite it, "
 			     "name it with -c, or run this as root");
 	else if (needs_reload(host, config))
 		findings_add(findings, FINDING_WARNING,
@@ -147,7 +147,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 
 	findings_set_subject(findings, "daemon", "nfsplusd");
 	if (host->forbidden)
-		findings_add(findings, FINDING_SKIPPED, "%s is closed to you\nrun this as root",
+		findings_add(findings, FINDING_SKIPPED, "%s: permission denied\nrun this as root",
 			     ESCAPED(config->control));
 	else if (host->status == NULL)
 		findings_add(findings, FINDING_PROBLEM,
@@ -179,7 +179,8 @@ evaluate_capabilities(const struct host_facts *host, struct findings *findings)
 
 	findings_set_subject(findings, "capabilities", "nfsplusd");
 	if (!host->capabilities_known) {
-		findings_add(findings, FINDING_SKIPPED, "its process is not to be seen\n%s",
+		findings_add(findings, FINDING_SKIPPED,
+			     "cannot read /proc/PID/status of the daemon\n%s",
 			     host->status != NULL ? "run this as root, outside any container"
 						  : "run this again once it answers");
 		return;
@@ -213,12 +214,12 @@ evaluate_ports(const struct host_facts *host, const struct config *config,
 		findings_add(findings, FINDING_OK, "ordinary users cannot bind them");
 	if (config->unprivileged_clients)
 		findings_add(findings, FINDING_WARNING,
-			     "the daemon believes callers on high ports, so any user may claim any "
+			     "the daemon trusts callers on high ports, so any user may claim any "
 			     "uid\nremove unprivileged_clients from [proxy]");
 	if (config->port >= IPPORT_RESERVED)
 		findings_add(
 			findings, FINDING_WARNING,
-			"any user may listen on port %u while the daemon is away, and serve its "
+			"any user may listen on port %u while the daemon is stopped, and serve its "
 			"mounts\nset a port below %d in [proxy]",
 			config->port, IPPORT_RESERVED);
 }

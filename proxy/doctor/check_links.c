@@ -237,7 +237,7 @@ evaluate_daemon_state(const struct link_facts *link, struct findings *findings)
 			     ADDRESS_TEXT(&link->probe.server));
 	else if (has_state(link, "rejected") && strncmp(link->reason, "TLS:", 4) == 0)
 		findings_add(findings, FINDING_PROBLEM,
-			     "it is rejected: %s\nmend TLS on that node, or mend the export's tls "
+			     "it is rejected: %s\nfix TLS on that node, or fix the export's tls "
 			     "settings and run: nfsplus reload",
 			     ESCAPED(link->reason));
 	else if (has_state(link, "rejected"))
@@ -383,7 +383,7 @@ evaluate_link(const struct link_facts_list *links, const struct link_facts *link
 	findings_set_subject(findings, "link", name);
 	if (link->unresolved_host != NULL) {
 		findings_add(findings, FINDING_PROBLEM,
-			     "it has no address: %s\nmend the name in servers, or the name service",
+			     "it has no address: %s\nfix the name in servers, or the name service",
 			     ESCAPED(link->reason));
 		return;
 	}
@@ -393,7 +393,7 @@ evaluate_link(const struct link_facts_list *links, const struct link_facts *link
 	if (link->route.unknown)
 		findings_add(
 			findings, FINDING_SKIPPED,
-			"the kernel does not tell its route\nrun this where netlink is allowed");
+			"cannot ask the kernel for its route\nrun this where netlink is allowed");
 	if (!has_network_route(link))
 		return;
 	evaluate_return_path(link, findings);

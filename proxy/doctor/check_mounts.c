@@ -293,7 +293,7 @@ check_mounts_evaluate(const struct mount_facts_list *mounts, const struct config
 			     "the mount table cannot be read\nrun this where /proc is mounted");
 	else if (mounts->count == 0)
 		findings_add(findings, FINDING_NOTE,
-			     "nothing is mounted\nrun: mount -t nfs localhost:EXPORT FOLDER");
+			     "nothing is mounted\nrun: mount -t nfs localhost:EXPORT DIRECTORY");
 	for (size_t i = 0; i < mounts->count; i++) {
 		const struct mount_facts *mount = &mounts->items[i];
 

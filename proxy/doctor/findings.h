@@ -30,7 +30,7 @@ struct findings {
 void findings_set_subject(struct findings *findings, const char *check, const char *subject);
 
 /*
- * The text is what was found, and for any level but FINDING_OK a newline and how to mend it. Names
+ * The text is what was found, and for any level but FINDING_OK a newline and how to fix it. Names
  * in it must be escaped. A repeat is left out.
  */
 void findings_add(struct findings *findings, enum finding_level level, const char *format, ...)

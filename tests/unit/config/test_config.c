@@ -219,7 +219,7 @@ errors_give_line_cause_and_fix(void **state)
 		{ CACHE "disk_size = 4095K", "give 4M to" },
 		{ CACHE "min_free = 100%", "out of range" },
 		{ CACHE "min_free = 10", "a percentage, or 0" },
-		{ CACHE "dirs = ,", "conf:4: \"dirs\" lists no folder" },
+		{ CACHE "dirs = ,", "conf:4: \"dirs\" lists no directory" },
 		{ CACHE "dirs = /a\n\n /my disk",
 		  "conf:6: dirs: \"disk\" must start with \"/\"; put quotes" },
 		{ CACHE "dirs = /a~1", "put quotes" },
@@ -355,7 +355,7 @@ limits_are_exact(void **state)
 	for (int i = 0; i < CONFIG_MAX_DIRS; i++)
 		size += (size_t)sprintf(text + size, " /%d", i);
 	expect_loaded(text, size, ", /31\n");
-	expect_refused(text, size + (size_t)sprintf(text + size, " /x"), "limit of 32 folders");
+	expect_refused(text, size + (size_t)sprintf(text + size, " /x"), "limit of 32 directories");
 	free(text);
 }
 
@@ -492,7 +492,7 @@ cluster_section_loads_or_reports_why_not(void **state)
 		{ CLUSTER "servers = a\nuser = u", "set \"password_file\"" },
 		{ CLUSTER "servers = a\ntls_key = /k", "set \"tls_cert\"" },
 		{ CLUSTER "servers = a\ntimeout = 1ms", "10ms" },
-		{ SHARED, "conf:3: cluster_name: it needs an engine" },
+		{ SHARED, "conf:3: cluster_name: it needs Redis" },
 		{ SHARED "cache = no", "cluster_name: it needs a cache" },
 		{ MINIMAL "cluster_name = a{b}", "may have only letters" },
 		{ SHARED "[export /b]\nservers = b\ncluster_name = d",
