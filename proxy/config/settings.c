@@ -64,7 +64,7 @@ static const struct config_setting export_settings[] = {
 	  "TCP connections per link, from 1 to " STRINGIFY(CONFIG_MAX_CONNECTIONS) "." },
 	{ "routing", EXPORT(routing), TYPE(VALUE_CHOICE(routing_words)), "adaptive",
 	  "adaptive picks the link that will finish a call first, and learns which node owns "
-	  "each folder; round-robin takes the links in turn; affinity keeps each file on one "
+	  "each directory; round-robin takes the links in turn; affinity keeps each file on one "
 	  "node." },
 	{ "slicing", EXPORT(slicing), TYPE(VALUE_BOOLEAN), "yes",
 	  "Cuts a READ or WRITE of 128K or more across links that are idle; appends stay whole." },
@@ -88,7 +88,7 @@ static const struct config_setting export_settings[] = {
 	  "How long a file that another host adds, removes or replaces may go unseen: a time, "
 	  "or forever. It counts only where ttl is above 0." },
 	{ "prefetch", EXPORT(prefetch), TYPE(VALUE_BOOLEAN), "no",
-	  "Fetches the rest of a folder whose files are being read whole." },
+	  "Fetches the rest of a directory whose files are being read whole." },
 	{ "tls", EXPORT(tls), TYPE(VALUE_BOOLEAN), "no",
 	  "Sends NFS calls only under TLS 1.3, to a NAS whose certificate is verified." },
 	{ "tls_ca", EXPORT(tls_ca), TYPE(PATH_OR("system")), "system",
@@ -108,22 +108,22 @@ static const struct config_setting export_settings[] = {
 	  "also takes one that confirms none, such as Linux's nfsd." },
 	{ "cluster_name", EXPORT(cluster_name),
 	  TYPE(VALUE_LABEL(CONFIG_MAX_CLUSTER_NAME), .null_word = VALUE_NONE), VALUE_NONE,
-	  "Shares cached data and news of changes with the hosts that give this export the same "
+	  "Shares cached data and invalidations with the hosts that give this export the same "
 	  "name: up to 64 letters, digits, dots, dashes and underscores." },
 	{ 0 },
 };
 
 static const struct config_setting rule_settings[] = {
 	{ "path", RULE(path), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
-	  "A folder, as it is mounted: the name of an export, and the way down from there." },
+	  "A directory, as it is mounted: the name of an export, then the path below it." },
 	{ "cache", RULE(cache), TYPE(VALUE_BOOLEAN), SETTING_INHERITED,
-	  "As cache in the export, for this folder and all below it." },
+	  "As cache in the export, for this directory and everything below it." },
 	{ "ttl", RULE(ttl), TYPE(TIME_TO_LIVE), SETTING_INHERITED,
-	  "As ttl in the export, for this folder and all below it." },
+	  "As ttl in the export, for this directory and everything below it." },
 	{ "dir_ttl", RULE(dir_ttl), TYPE(TIME_TO_LIVE), SETTING_INHERITED,
-	  "As dir_ttl in the export, for this folder and all below it." },
+	  "As dir_ttl in the export, for this directory and everything below it." },
 	{ "prefetch", RULE(prefetch), TYPE(VALUE_BOOLEAN), SETTING_INHERITED,
-	  "As prefetch in the export, for this folder and all below it." },
+	  "As prefetch in the export, for this directory and everything below it." },
 	{ "quota", RULE(quota), TYPE(NONE_OR_SIZE_FROM(MEBIBYTE)), VALUE_NONE,
 	  "The most file data to cache: a size from 1M, or none for no limit. It covers the "
 	  "files for which this rule is the longest match." },
@@ -132,7 +132,7 @@ static const struct config_setting rule_settings[] = {
 				  [TIER_DISK] = "disk"))), "any",
 	  "Where file data is cached: any, only in memory, or only on disk, which needs dirs." },
 	{ "servers", 0, &host_list_owners_type, "all",
-	  "The nodes that own this folder, as the export's servers has them. Its calls go "
+	  "The nodes that own this directory, as the export's servers has them. Its calls go "
 	  "elsewhere only while those are down or full." },
 	{ 0 },
 };
@@ -147,7 +147,7 @@ static const struct config_setting cache_settings[] = {
 	  "Memory for file data, given as metadata_memory is. It includes the index of the "
 	  "cache disks." },
 	{ "dirs", PROXY(dirs), &dir_list_type, VALUE_NONE,
-	  "Folders on local disks in which to cache file data, one for each disk." },
+	  "Directories on local disks in which to cache file data, one for each disk." },
 	{ "disk_size", PROXY(disk_size), TYPE(NONE_OR_SIZE_FROM(4 * MEBIBYTE)), VALUE_NONE,
 	  "The most space to take over all dirs: a size from 4M, or none for no limit." },
 	{ "min_free", PROXY(min_free),
@@ -180,14 +180,14 @@ static const struct config_setting cluster_settings[] = {
 	  "Valkey or Redis, as HOST or HOST:PORT, with IPv6 in brackets; the port is 6379 unless "
 	  "given. Of a Cluster, a few nodes will do." },
 	{ "key_file", CLUSTER(key_file), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
-	  "A file that only root can read, with the same 64 hex digits on all hosts. They seal "
-	  "all that goes to the engine." },
+	  "A file that only root can read, with the same 64 hex digits on all hosts. This key "
+	  "encrypts and authenticates everything that goes to Redis." },
 	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .null_word = "default"), "default",
-	  "The engine's user to log in as." },
+	  "The Redis user to log in as." },
 	{ "password_file", CLUSTER(password_file), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
 	  "A file with that user's password." },
 	{ "tls", CLUSTER(tls), TYPE(VALUE_BOOLEAN), "no",
-	  "Talks to the engine only under TLS, and verifies its certificate. Setting another "
+	  "Talks to Redis only under TLS, and verifies its certificate. Setting another "
 	  "tls key makes yes the default." },
 	{ "tls_ca", CLUSTER(tls_ca), TYPE(PATH_OR("system")), "system",
 	  "A PEM file of the certificates to trust; system is the host's own bundle." },
@@ -223,8 +223,8 @@ static const struct config_setting proxy_settings[] = {
 	  "yes does not start unless it can register; no never registers, and so "
 	  "serves no locks." },
 	{ "unprivileged_clients", PROXY(unprivileged_clients), TYPE(VALUE_BOOLEAN), "no",
-	  "Believes callers on ports above 1023, which lets any local user claim any uid." },
-	{ "locks", PROXY(locks), 
+	  "Trusts callers on ports above 1023, which lets any local user claim any uid." },
+	{ "locks", PROXY(locks),
 	  TYPE(VALUE_CHOICE(WORDS([LOCKS_LOCAL] = "local", [LOCKS_NAS] = "nas"))), "nas",
 	  "With nas, locks are taken on the NAS and exclude other hosts; with local, they "
 	  "exclude programs on this host alone." },
@@ -241,7 +241,7 @@ static const struct config_setting proxy_settings[] = {
 	{ "control", PROXY(control), TYPE(VALUE_PATH(MAX_SOCKET_PATH)), CONFIG_DEFAULT_CONTROL,
 	  "The socket through which commands reach the daemon, a path of at most 107 bytes." },
 	{ "state_dir", PROXY(state_dir), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), "/var/lib/nfsplus",
-	  "The folder for what must outlast a restart, such as the identity of each export." },
+	  "The directory for what must outlast a restart, such as the identity of each export." },
 	{ "metrics", PROXY(metrics), &listen_address_type, LISTEN_ADDRESS_OFF,
 	  "Where to serve /metrics, /livez and /readyz over HTTP: an address and a port, such as "
 	  "127.0.0.1:9294 or [::]:9294, or off." },
@@ -257,8 +257,8 @@ static const struct config_setting proxy_settings[] = {
 };
 /* clang-format on */
 
-static_assert(COUNT(export_settings) <= SECTION_MAX_SETTINGS, "struct section is too small");
-static_assert(COUNT(proxy_settings) <= SECTION_MAX_SETTINGS, "struct section is too small");
+static_assert(COUNT(export_settings) <= SECTION_MAX_SETTINGS, "raise SECTION_MAX_SETTINGS");
+static_assert(COUNT(proxy_settings) <= SECTION_MAX_SETTINGS, "raise SECTION_MAX_SETTINGS");
 static_assert(sizeof(enum config_routing) == sizeof(unsigned), "a choice is stored as unsigned");
 
 static void *
