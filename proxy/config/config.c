@@ -22,11 +22,11 @@ struct config_parser {
 	size_t section_count;
 	bool seen_header;
 
-	/* The section being read: NULL under a header that was refused. */
+	/* The section that is being read. It is NULL after a header that was refused. */
 	struct parsed_section *section;
 	char *object;
 	char title[TITLE_SIZE];
-	bool suggested[SECTION_MAX_SETTINGS]; /* offered for a misspelt key */
+	bool suggested[SECTION_MAX_SETTINGS]; /* the key was suggested for a misspelt one */
 };
 
 static const char *
@@ -58,6 +58,7 @@ assign_value(struct config_parser *parser, const struct config_setting *setting,
 		parser->section->has_error = true;
 }
 
+/* Gives a key that the section omits its default value, or reports it if it is required. */
 static void
 assign_default(struct config_parser *parser, const struct config_setting *setting)
 {
@@ -84,6 +85,7 @@ assign_default(struct config_parser *parser, const struct config_setting *settin
 	}
 }
 
+/* Ends the current section, if there is one, and fills in its defaults. */
 static void
 close_section(struct config_parser *parser)
 {
@@ -122,7 +124,10 @@ open_section(struct config_parser *parser, const struct section_kind *kind, unsi
 	return true;
 }
 
-/* Looks among the first `count` sections. The name is NULL for a kind that has none. */
+/*
+ * Reports an error and returns true if one of the first `count` sections has this kind and name.
+ * `name` is NULL for a kind without names.
+ */
 static bool
 report_if_duplicate(struct config_parser *parser, const struct section_kind *kind, const char *name,
 		    size_t count, unsigned line)
@@ -213,7 +218,10 @@ find_kind_with_key(const char *key)
 	return NULL;
 }
 
-/* Such as "timeout" for "link_timeout", which is likelier than that it is in the wrong section. */
+/*
+ * Returns whether `key` is the last word of a key of this section, as "timeout" is of
+ * "link_timeout". The user then more likely shortened that key than chose the wrong section.
+ */
 static bool
 is_key_suffix(const struct section_kind *kind, const char *key)
 {
@@ -246,7 +254,7 @@ report_unknown_key(struct config_parser *parser, unsigned line, const char *key)
 	config_errors_add(parser->errors, line, "unknown key \"%s\" in %s; %s", ESCAPED(key),
 			  parser->title, spelling_hint(&spelling));
 
-	/* One slip gets one message: the key that was meant is not also called missing. */
+	/* Give one message for one mistake: do not report the suggested key as missing too. */
 	if (spelling.nearest != NULL)
 		parser->suggested[settings_find(kind, spelling.nearest) - kind->settings] = true;
 }
@@ -290,6 +298,10 @@ is_key(void *context, const char *word)
 	return parser->section != NULL && settings_find(parser->section->kind, word) != NULL;
 }
 
+/*
+ * Fills `config` from `text`, which it overwrites. Parsing continues after an error, so that all
+ * errors are reported together. A setting with an error stays zero.
+ */
 static void
 parse_text(struct config *config, char *text, struct config_errors *errors)
 {
@@ -313,7 +325,7 @@ parse_text(struct config *config, char *text, struct config_errors *errors)
 	free(parser.sections);
 }
 
-/* Returns whatever could be made of the bytes, errors or not. */
+/* Returns the config even if it has errors, or NULL if the bytes cannot be parsed at all. */
 static struct config *
 parse_bytes(struct config_errors *errors, const char *bytes, size_t size)
 {
@@ -347,6 +359,7 @@ parse_file(struct config_errors *errors)
 	return config;
 }
 
+/* Returns `config` if it is valid. Otherwise frees it and returns NULL. */
 static struct config *
 finish_load(struct config *config, struct config_errors *errors, char **error_text)
 {
@@ -420,7 +433,10 @@ config_free(struct config *config)
 	free(config);
 }
 
-/* 0 unless the folder holds the path. It is NULL in a section that has an error. */
+/*
+ * Returns the length of `dir` if it contains `path`, and otherwise 0. `dir` is NULL in a section
+ * that has an error.
+ */
 static size_t
 prefix_match_length(const char *dir, const char *path)
 {

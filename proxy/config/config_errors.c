@@ -21,7 +21,10 @@ config_errors_add(struct config_errors *errors, unsigned line, const char *forma
 		message = NULL;
 	va_end(arguments);
 
-	/* What a section lacks is known only at its end, but is told at its header. */
+	/*
+	 * Keep the list sorted by line. Errors can arrive out of order: a missing key is detected
+	 * at the end of its section, but is reported at the header.
+	 */
 	for (; index > 0 && errors->items[index - 1].line > line; index--)
 		errors->items[index] = errors->items[index - 1];
 	errors->items[index] = (struct config_error){ line, message };

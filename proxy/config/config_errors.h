@@ -1,13 +1,17 @@
-/* Gathers what is wrong with a conf file, to be told all at once. One thread for each report. */
+/*
+ * Collects the errors in a conf file, so that they can all be reported at once. Only one thread at
+ * a time may use a struct config_errors.
+ */
 #ifndef PROXY_CONFIG_CONFIG_ERRORS_H
 #define PROXY_CONFIG_CONFIG_ERRORS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* More than this, and it is some other kind of file. */
+/* Further errors are only counted. With this many, the file is probably not a conf file at all. */
 #define CONFIG_ERRORS_MAX 100
 
+/* To start a list, set `file` and zero the other fields. */
 struct config_errors {
 	const char *file;
 	size_t count;
@@ -17,12 +21,18 @@ struct config_errors {
 	} items[CONFIG_ERRORS_MAX];
 };
 
-/* Line 0 stands for the whole file. Returns false, for a parser to return in turn. */
+/*
+ * Records an error. Line 0 stands for the whole file. Always returns false, so that a parser can
+ * return the result.
+ */
 bool config_errors_add(struct config_errors *errors, unsigned line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 bool config_errors_no_memory(struct config_errors *errors);
 
-/* Returns the errors in the order of their lines, for the caller to free, or NULL for none. */
+/*
+ * Returns the errors as text, ordered by line, and empties the list. The caller frees the text.
+ * Returns NULL if there are no errors.
+ */
 char *config_errors_finish(struct config_errors *errors);
 
 #endif

@@ -42,7 +42,7 @@ read_bounded(struct config_errors *errors, int fd, size_t *size)
 char *
 config_text_read(struct config_errors *errors, size_t *size)
 {
-	/* Without O_NONBLOCK, opening a FIFO waits for a writer. */
+	/* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
 	int fd = open(errors->file, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	char *bytes = NULL;
 	struct stat status;
@@ -64,7 +64,10 @@ starts_with(const char *bytes, size_t size, const char *mark)
 	return size >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;
 }
 
-/* Returns whether all was converted. *size becomes that of the output either way. */
+/*
+ * Converts UTF-16 to UTF-8. iconv takes the byte order from the mark, and drops the mark. Returns
+ * whether all the input was converted. *size becomes the size of the output in either case.
+ */
 static bool
 convert_from_utf16(const char *bytes, size_t *size, char *text, size_t capacity)
 {
@@ -80,7 +83,7 @@ convert_from_utf16(const char *bytes, size_t *size, char *text, size_t capacity)
 	return left == 0;
 }
 
-/* Returns the number of the last line. */
+/* Turns each CRLF and CR into LF, in place. Returns the number of the last line. */
 static unsigned
 normalize_newlines(char *text)
 {
@@ -103,7 +106,7 @@ normalize_newlines(char *text)
 char *
 config_text_decode(struct config_errors *errors, const char *bytes, size_t size)
 {
-	size_t capacity = size + size / 2; /* two bytes of UTF-16 make at most three of UTF-8 */
+	size_t capacity = size + size / 2; /* 2 bytes of UTF-16 give at most 3 of UTF-8 */
 	bool complete = true;
 	unsigned line;
 	char *text;

@@ -1,4 +1,7 @@
-/* Gets a conf file's text, however an editor saved it. Any thread; reading may wait on a disk. */
+/*
+ * Reads a conf file and converts it to UTF-8 text. Any thread may call these functions, but
+ * config_text_read() can block on a disk.
+ */
 #ifndef PROXY_CONFIG_CONFIG_TEXT_H
 #define PROXY_CONFIG_CONFIG_TEXT_H
 
@@ -6,12 +9,18 @@
 
 #include "proxy/config/config_errors.h"
 
-/* Both return what the caller frees, or NULL once they have reported why not. */
+/* Both functions return a buffer that the caller frees, or NULL after adding to `errors`. */
 
-/* The bytes of report->file, of which it reads at most one more than CONFIG_MAX_BYTES. */
+/*
+ * Reads errors->file. It stops after CONFIG_MAX_BYTES + 1 bytes, which is enough for
+ * config_text_decode() to see that the file is too large.
+ */
 char *config_text_read(struct config_errors *errors, size_t *size);
 
-/* Those bytes as a UTF-8 string with no byte order mark, whose lines end in "\n". */
+/*
+ * Converts the bytes to a UTF-8 string whose lines end in "\n". A byte order mark at the start
+ * declares the encoding, UTF-8 or UTF-16, and is removed. Without a mark, the bytes are UTF-8.
+ */
 char *config_text_decode(struct config_errors *errors, const char *bytes, size_t size);
 
 #endif

@@ -19,7 +19,10 @@ is_quote(char c)
 	return c == '"' || c == '\'';
 }
 
-/* An item's first character never splits it, so that "~/cache" is seen whole. */
+/*
+ * Returns the length of the item at the start of `text`. The first character never counts as a
+ * separator, so that "~/cache" stays one item.
+ */
 static size_t
 item_length(const char *text)
 {
@@ -30,14 +33,16 @@ item_length(const char *text)
 	return length + strcspn(text + length, SEPARATORS);
 }
 
-/* Taken for a separator, this "~" would turn a home folder into one at the top. */
+/*
+ * "~" is also a list separator. If it were skipped here, "~/cache" would silently become "/cache".
+ */
 static bool
 starts_with_home_dir(const char *text)
 {
 	return text[0] == '~' && strcspn(text + 1, SEPARATORS) > 0;
 }
 
-/* Such as "/a:/b", or a whole list in one pair of quotes. */
+/* Detects an item such as "/a:/b", or a whole list inside one pair of quotes. */
 static bool
 looks_like_several_paths(const char *text)
 {
@@ -47,6 +52,9 @@ looks_like_several_paths(const char *text)
 	return false;
 }
 
+/*
+ * Returns the rest of an error message for value_error(), or NULL if the item looks like one path.
+ */
 static const char *
 dir_syntax_error(const char *text, bool last)
 {

@@ -41,7 +41,10 @@ endpoint_format(const struct config_endpoint *endpoint, char text[ENDPOINT_TEXT_
 	return text;
 }
 
-/* Without brackets, the last group of an IPv6 address could be taken for the port. */
+/*
+ * Parses HOST or HOST:PORT. An IPv6 address must be in brackets, because its last group could
+ * otherwise be mistaken for the port.
+ */
 static bool
 parse_endpoint(struct config_endpoint *endpoint, const char *text)
 {
@@ -63,7 +66,7 @@ add_endpoint(struct config_endpoints *list, const struct value_input *item)
 {
 	struct config_endpoint endpoint;
 
-	/* It is not quoted, as it may hold a password. */
+	/* This message does not quote the item, because a URL may contain a password. */
 	if (strstr(item->text, "://") != NULL || strchr(item->text, '@') != NULL)
 		return config_errors_add(
 			item->errors, item->line,

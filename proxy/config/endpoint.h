@@ -1,4 +1,7 @@
-/* The type of `servers` in [cluster]: hosts, each with a port. It asks no resolver. Any thread. */
+/*
+ * Endpoints, which are a host with a port, and the value type of `servers` in [cluster]. Nothing
+ * here calls the resolver. Any thread may call these functions.
+ */
 #ifndef PROXY_CONFIG_ENDPOINT_H
 #define PROXY_CONFIG_ENDPOINT_H
 
@@ -7,15 +10,18 @@
 
 #define ENDPOINT_TEXT_SIZE (CONFIG_HOST_SIZE + sizeof("[]:65535"))
 
-/* For a struct config_endpoints. */
+/* The field is a struct config_endpoints. */
 extern const struct value_type endpoint_list_type;
 
-/* Returns false unless the host is an address or a host name, and the port is one. */
+/*
+ * Fills in an endpoint. Returns false unless `host` is an address or a valid host name, and `port`
+ * is from 1 to 65535.
+ */
 bool endpoint_set(struct config_endpoint *endpoint, const char *host, size_t length, uint64_t port);
 
 bool endpoint_equal(const struct config_endpoint *a, const struct config_endpoint *b);
 
-/* Returns text. */
+/* Writes HOST:PORT into text, with an IPv6 address in brackets, and returns text. */
 const char *endpoint_format(const struct config_endpoint *endpoint, char text[ENDPOINT_TEXT_SIZE]);
 
 #endif

@@ -13,14 +13,15 @@
 #define DIGITS "0123456789"
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_" DIGITS
 
-/* RFC 1035 section 2.3.4 */
+/* RFC 1035 section 2.3.4 sets these limits. */
 #define MAX_NAME_LENGTH 253
 #define MAX_LABEL_LENGTH 63
 
+/* The state of parsing one list. */
 struct host_list {
-	struct value_input input; /* its text and line follow the item being read */
+	struct value_input input; /* its text and line are those of the current item */
 	bool addresses_only;
-	struct config_server *items; /* with room for CONFIG_MAX_LINKS */
+	struct config_server *items; /* an array of CONFIG_MAX_LINKS */
 	size_t count;
 	unsigned groups;
 	bool full;
@@ -87,7 +88,7 @@ host_list_format_server(const struct config_server *server, char text[ADDRESS_TE
 	return server->host != NULL ? server->host : address_format(&server->address, text);
 }
 
-/* The item's host is borrowed. */
+/* Appends a server to the list. It copies item.host. */
 static bool
 add_server(struct host_list *list, struct config_server item)
 {
@@ -118,7 +119,10 @@ add_address(struct host_list *list, union address address, unsigned group)
 	return add_server(list, (struct config_server){ .address = address, .group = group });
 }
 
-/* However long the range is, this stops at the first address past the limit. */
+/*
+ * Adds each address from first to last. A huge range is harmless, as the loop stops at the first
+ * address beyond CONFIG_MAX_LINKS.
+ */
 static bool
 add_range(struct host_list *list, union address first, union address last)
 {
@@ -143,7 +147,10 @@ strip_brackets(char *text)
 	return text + 1;
 }
 
-/* The end of a range is an address, or only its last number: decimal for IPv4, hex for IPv6. */
+/*
+ * The end of a range is either a whole address or only its last number, which is decimal for IPv4
+ * and hex for IPv6.
+ */
 static bool
 parse_range_end(union address *last, const union address *first, const char *text)
 {
@@ -178,7 +185,10 @@ parse_range(const char *text, union address *first, union address *last)
 	       parse_range_end(last, first, strip_brackets(dash + 1));
 }
 
-/* A mistyped address must not pass for a name, which would merely never resolve. */
+/*
+ * This is stricter than DNS. A mistyped address such as 192.0.2.l1 must be refused here, because as
+ * a host name it would just never resolve.
+ */
 bool
 host_list_is_valid_name(const char *text)
 {
@@ -222,6 +232,7 @@ syntax_hint(const char *text)
 	return "write 192.0.2.11, 192.0.2.11-14 or 2001:db8::11, with no leading zeros";
 }
 
+/* Adds one address, range or host name. `group` is the number of its "+" group, or 0. */
 static bool
 add_member(struct host_list *list, char *text, unsigned group)
 {
@@ -245,6 +256,7 @@ add_member(struct host_list *list, char *text, unsigned group)
 	return add_server(list, (struct config_server){ .host = text, .group = group });
 }
 
+/* Adds one item of the list, which may join several addresses or names with "+". */
 static bool
 add_word(struct host_list *list, char *word)
 {
@@ -264,7 +276,7 @@ add_word(struct host_list *list, char *word)
 	return ok;
 }
 
-/* Lets "a + b" and "a - b" be one word each. */
+/* Removes the blanks around "+" and "-", so that "a + b" and "a - b" are one word each. */
 static void
 strip_blanks_around_operators(char *line)
 {
@@ -302,7 +314,7 @@ add_line(struct host_list *list, char *line)
 	return ok;
 }
 
-/* The caller frees the items, after a failure too. */
+/* The caller frees list->items, also after a failure. */
 static bool
 parse_list(struct host_list *list)
 {

@@ -13,10 +13,12 @@
 
 #define SEPARATORS ",~\n" SYNTAX_BLANKS
 
-/* A group's entry lists all its members. */
+/*
+ * The buffer for getgrnam_r() may have to be this large, as a group's entry lists all its members.
+ */
 #define MAX_ENTRY_SIZE (16 << 20)
 
-/* Returns an errno, which is ENOENT for an unknown name. */
+/* Returns 0 or an errno, which is ENOENT for an unknown name. */
 static int
 lookup_id(bool is_group, const char *name, char *buffer, size_t size, uint32_t *id)
 {
@@ -69,7 +71,10 @@ add_id(bool is_group, const struct value_input *item, struct config_ids *list)
 	return true;
 }
 
-/* Cuts the next item out of *rest, which is not at a separator. Quotes keep spaces in a name. */
+/*
+ * Cuts the next item out of *rest, which must not start with a separator. A quoted name may contain
+ * spaces. Advances *line if the item ends a line.
+ */
 static char *
 next_item(char **rest, unsigned *line)
 {

@@ -1,6 +1,6 @@
 /*
- * Lists of users and of groups, as struct config_ids. A name is looked up as it is read, which may
- * wait for a directory service. Any thread.
+ * The value types of `uid` and `gid` in [limit]. Their field is a struct config_ids. Any thread may
+ * use them, but parsing looks names up with NSS, and so can block on LDAP or NIS.
  */
 #ifndef PROXY_CONFIG_ID_LIST_H
 #define PROXY_CONFIG_ID_LIST_H

@@ -5,7 +5,10 @@
 #include "proxy/config/syntax.h"
 #include "proxy/lib/spelling.h"
 
-/* Without brackets, the last group of an IPv6 address could be taken for the port. */
+/*
+ * An IPv6 address must be in brackets, because its last group could otherwise be mistaken for the
+ * port.
+ */
 static bool
 parse_host(union address *address, const char *text, size_t length)
 {

@@ -1,4 +1,4 @@
-/* The value of `metrics`: an address with a port, or off. Any thread. */
+/* The value type of `metrics`: a numeric address with a port, or "off". Any thread may use it. */
 #ifndef PROXY_CONFIG_LISTEN_ADDRESS_H
 #define PROXY_CONFIG_LISTEN_ADDRESS_H
 
@@ -8,10 +8,10 @@
 #define LISTEN_ADDRESS_OFF "off"
 #define LISTEN_ADDRESS_TEXT_SIZE (ADDRESS_TEXT_SIZE + sizeof("[]:65535"))
 
-/* For a union address, which is all zeros when off. */
+/* The field is a union address, which is all zeros for "off". */
 extern const struct value_type listen_address_type;
 
-/* Writes it as a conf file would, and returns text. */
+/* Writes the address into text in the conf file's syntax, and returns text. */
 const char *listen_address_format(const union address *address,
 				  char text[LISTEN_ADDRESS_TEXT_SIZE]);
 

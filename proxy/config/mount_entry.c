@@ -18,7 +18,7 @@ mount_entry_is_ours(const struct mntent *mount, const struct config *config)
 	if (strcmp(mount->mnt_type, "nfs") != 0 ||
 	    !(has_option(mount, "addr=127.0.0.1") || has_option(mount, "addr=::1")))
 		return false;
-	/* One without a port found its server through rpcbind. */
+	/* A mount without a port option found its server through rpcbind. */
 	if (hasmntopt(mount, "port") == NULL)
 		return config->rpcbind != RPCBIND_NO;
 	snprintf(port, sizeof(port), "port=%u", config->port);

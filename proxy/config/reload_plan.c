@@ -17,7 +17,7 @@ struct restart_setting {
 		kind, #key, #key " in [" kind "]", sizeof(((struct type *)NULL)->key)              \
 	}
 
-/* What a running daemon cannot change. */
+/* A running daemon cannot change these settings. */
 static const struct restart_setting restart_settings[] = {
 	RESTART_SETTING("export", config_export, port),
 	RESTART_SETTING("export", config_export, mount_port),
@@ -47,7 +47,10 @@ is_same_export(const struct config_export *old, const struct config_export *new)
 	return strcmp(old->name, new->name) == 0 && strcmp(old->path, new->path) == 0;
 }
 
-/* As the registry of exports judges it at a start. */
+/*
+ * An export counts as renamed if it keeps its path and one of its servers. The registry of exports
+ * applies the same rule when the daemon starts.
+ */
 static bool
 is_renamed(const struct config_export *old, const struct config_export *new)
 {
@@ -58,6 +61,10 @@ is_renamed(const struct config_export *old, const struct config_export *new)
 	return false;
 }
 
+/*
+ * Gives each export of `new` that has no index yet the index of the first free export of `old` that
+ * `matches` accepts.
+ */
 static void
 match_exports(struct reload_plan *plan, const struct config *old, const struct config *new,
 	      bool (*matches)(const struct config_export *, const struct config_export *))
@@ -116,7 +123,11 @@ format_setting(const struct config_setting *setting, const char *object)
 	return text;
 }
 
-/* By a swap, so that a string stays where the daemon's threads have it. */
+/*
+ * Gives `new` the values that `old` has for the restart-only settings of one section, and notes
+ * those that differ. The fields are swapped and not copied, so that strings stay at the addresses
+ * that other threads hold.
+ */
 static void
 keep_restart_settings(struct reload_plan *plan, const char *kind, void *old, void *new)
 {
@@ -143,7 +154,10 @@ keep_restart_settings(struct reload_plan *plan, const char *kind, void *old, voi
 	}
 }
 
-/* Caches that began in the middle of its writes would not know of those. */
+/*
+ * An export that started without caches stays uncached until a restart. Caches that were created
+ * now would not know about the writes that are in flight.
+ */
 static void
 keep_uncached(struct reload_plan *plan, struct config *new, size_t index)
 {
@@ -162,7 +176,7 @@ keep_uncached(struct reload_plan *plan, struct config *new, size_t index)
 	}
 }
 
-/* Whether an export before it, past or present, has its cluster_name. */
+/* Returns whether an export with a lower index, active or retired, has the same cluster_name. */
 static bool
 is_cluster_name_taken(const struct config *config, size_t index)
 {
@@ -174,6 +188,10 @@ is_cluster_name_taken(const struct config *config, size_t index)
 	return false;
 }
 
+/*
+ * Adding or removing [cluster] needs a restart. A new export may use a cluster_name at once only if
+ * the daemon has a cluster, and no other export has had that name.
+ */
 static void
 keep_cluster(struct reload_plan *plan, struct config *old, struct config *new)
 {

@@ -1,6 +1,12 @@
 /*
- * How a conf file that has been read again takes over from the one in force. Each export keeps its
- * index, which all of the daemon goes by, and settings that need a restart keep their values. Pure.
+ * Merges a reloaded conf file with the current config.
+ *
+ * The whole daemon refers to exports by index, so each export keeps its index. An export that has
+ * left the file stays in the array and is marked `retired`. Settings that only a restart can change
+ * keep their current values.
+ *
+ * These functions do no I/O. reload_plan_apply() modifies the current config, so no other thread
+ * may be reading it.
  */
 #ifndef PROXY_CONFIG_RELOAD_PLAN_H
 #define PROXY_CONFIG_RELOAD_PLAN_H
@@ -10,24 +16,31 @@
 #define RELOAD_PLAN_MAX_NEEDS_RESTART 24
 
 struct reload_plan {
-	size_t indexes[CONFIG_MAX_EXPORTS]; /* the index that each of the new exports gets */
-	size_t export_count;                /* of exports, with those that are retired */
-	bool active[CONFIG_MAX_EXPORTS];    /* by index */
+	size_t indexes[CONFIG_MAX_EXPORTS]; /* the final index of each export in the new file */
+	size_t export_count;                /* including retired exports */
+	bool active[CONFIG_MAX_EXPORTS];    /* by final index; false if retired */
 
-	/* Those that differ, and wait for a restart, each as "key in [section]". */
+	/*
+	 * These name the changed settings that take effect only after a restart, most of them as
+	 * "key in [section]".
+	 */
 	const char *needs_restart[RELOAD_PLAN_MAX_NEEDS_RESTART];
 	size_t needs_restart_count;
 
-	bool keeps_cluster_keys; /* [cluster] stays as it was, so the new keys are not for it */
+	/* [cluster] stays as it was, so the newly loaded keys do not fit it */
+	bool keeps_cluster_keys;
 };
 
-/* Changes neither. Returns false if there are too many exports, past and present. */
+/*
+ * Assigns an index to each export of `new`, and changes neither config. Returns false if the active
+ * and retired exports together exceed CONFIG_MAX_EXPORTS.
+ */
 bool reload_plan_make(struct reload_plan *plan, const struct config *old, const struct config *new);
 
 /*
- * Makes `new` ready to be put in force, with parts of `old`, which is then fit only to be freed.
- * `cached` says, by index, which of the old exports have caches. Returns false, having changed
- * nothing, if memory is short.
+ * Moves parts of `old` into `new`, which can then become the current config. Afterwards, `old` may
+ * only be freed. cached[i] says whether export i of `old` has caches. Returns false, with nothing
+ * changed, if memory runs out.
  */
 bool reload_plan_apply(struct reload_plan *plan, struct config *old, struct config *new,
 		       const bool *cached);

@@ -327,7 +327,7 @@ get_cluster(const struct config *config, size_t index)
 	return index == 0 ? config->cluster : NULL;
 }
 
-/* The settings of [cache] and [proxy] lie in the config itself. */
+/* The settings of [cache] and [proxy] are fields of struct config itself. */
 static void *
 add_global(struct config *config)
 {

@@ -1,6 +1,9 @@
 /*
- * Every kind of section and every key, declared once. Parsing, defaults, printing and freeing all
- * follow these tables, and a unit test holds the manual to them. Any thread.
+ * The tables that declare every kind of section and every key. Parsing, defaults, printing, freeing
+ * and the conf reference all follow these tables. Any thread may read them.
+ *
+ * To add a key, add a field to its struct in config.h and a row to its table in settings.c. If only
+ * a restart can change the key, list it in restart_settings in reload_plan.c too.
  */
 #ifndef PROXY_CONFIG_SETTINGS_H
 #define PROXY_CONFIG_SETTINGS_H
@@ -12,59 +15,68 @@
 
 #define SECTION_MAX_SETTINGS 32
 
+/* One key of the conf file. */
 struct config_setting {
 	const char *key;
-	size_t offset; /* in the section's object */
+	size_t offset; /* of the field within the section's struct */
 	const struct value_type *type;
-	const char *default_value; /* the default, as a conf file would give it, or one of these: */
+	const char *default_value; /* in the conf file's syntax, or a SETTING_ marker */
 	const char *help;
 };
 
+/* These markers take the place of a default value. */
 #define SETTING_REQUIRED "required"
 #define SETTING_SECTION_NAME "NAME"
-#define SETTING_INHERITED "inherited" /* the section's check fills it in */
+#define SETTING_INHERITED "inherited" /* filled in by the section's validate() */
 
 struct parsed_section;
 
+/* One kind of section, such as [export NAME] or [proxy]. */
 struct section_kind {
 	const char *name;
-	const struct config_setting *settings; /* up to one with no key */
+	const struct config_setting *settings; /* ends with a NULL key */
 
 	/*
-	 * A kind with no name type has one object. Unless it is optional, that exists even if the
-	 * file has no such section.
+	 * A kind without a name_type has at most one section. Unless the kind is optional, its
+	 * defaults apply when the file has no such section.
 	 */
 	bool optional;
 	const struct value_type *name_type;
-	size_t name_offset; /* of a char * */
+	size_t name_offset; /* of the char * that holds the section's name */
 	size_t max_count;
 
-	/* Returns a new object of zeros, or NULL for lack of memory. Earlier ones may move. */
+	/*
+	 * Adds a zeroed struct for a new section and returns it, or NULL if memory runs out. The
+	 * structs of earlier sections may move.
+	 */
 	void *(*add)(struct config *config);
-	/* Returns NULL past the last. */
+	/* Returns the struct of a section, or NULL if `index` is past the last one. */
 	const void *(*get)(const struct config *config, size_t index);
-	/* Rules that span keys, applied once the file is read and if the section has no error. */
+	/*
+	 * Checks the rules that involve several keys. It is called after the whole file has been
+	 * parsed, for each section that has no error. It may be NULL.
+	 */
 	void (*validate)(const struct parsed_section *section, struct config *config,
 			 struct config_errors *errors);
 };
 
-/* One section of a file that is being read. */
+/* Records where a section and its keys are in the file, for error messages. */
 struct parsed_section {
 	const struct section_kind *kind;
-	size_t index;                             /* among those of its kind */
-	unsigned line;                            /* 0 if the file leaves it out */
-	unsigned key_lines[SECTION_MAX_SETTINGS]; /* of each setting, or 0 */
+	size_t index;  /* among the sections of its kind */
+	unsigned line; /* of the header; 0 if the file omits the section */
+	unsigned key_lines[SECTION_MAX_SETTINGS]; /* the line of each key, or 0 */
 	bool has_error;
 };
 
-/* Up to one with no kind. */
+/* The array ends with a NULL name. */
 extern const struct section_kind settings_section_kinds[];
 
-/* Both return NULL for an unknown word. */
+/* These two compare as spelling_equal() does, and return NULL for an unknown word. */
 const struct section_kind *settings_find_kind(const char *kind);
 const struct config_setting *settings_find(const struct section_kind *kind, const char *key);
 
-/* The line that set this key of the section, or 0. */
+/* Returns the line on which the section sets `key`, or 0 if it does not. `key` must be valid. */
 unsigned settings_key_line(const struct parsed_section *section, const char *key);
 
 #endif

@@ -15,7 +15,7 @@ struct syntax_scanner {
 	struct config_errors *errors;
 	unsigned line;
 
-	/* The assignment that later lines may still add to, if value is not NULL. */
+	/* While `value` is not NULL, these hold an assignment that later lines may continue. */
 	char *key, *value, *value_end;
 	unsigned first_line, last_line;
 };
@@ -54,7 +54,10 @@ syntax_unquote(char *value, bool *quoted)
 	return value + 1;
 }
 
-/* Drops the comment, and mends the no-break spaces that come with text copied from a web page. */
+/*
+ * Cuts off the line's comment, in place. Outside quotes, it also turns no-break spaces into plain
+ * ones, as text that is copied from a web page often has them.
+ */
 static void
 strip_comment(char *line)
 {
@@ -89,7 +92,7 @@ end_assignment(struct syntax_scanner *scanner)
 	scanner->value = NULL;
 }
 
-/* The last "]" that only a comment follows: a name may hold others. */
+/* Returns the "]" that ends the header, or NULL. A section's name may itself contain "]". */
 static char *
 find_header_end(char *text)
 {
@@ -108,7 +111,7 @@ scan_header(struct syntax_scanner *scanner, char *text)
 {
 	char *end = find_header_end(text), *kind, *name;
 
-	/* Its keys are checked all the same, as part of the section that was meant. */
+	/* Report the missing bracket and open the section anyway, so that its keys are checked. */
 	if (end == NULL) {
 		config_errors_add(scanner->errors, scanner->line,
 				  "the section header \"%s\" must end with \"]\"", ESCAPED(text));
@@ -122,7 +125,10 @@ scan_header(struct syntax_scanner *scanner, char *text)
 	scanner->handler->section(scanner->context, scanner->line, kind, trim(name));
 }
 
-/* "key: value" needs a blank after the colon, which tells it from an IPv6 address. */
+/*
+ * Accepts "key = value" and "key: value". The colon needs a blank after it, which distinguishes it
+ * from an IPv6 address.
+ */
 static bool
 is_assignment(const char *text)
 {
@@ -154,6 +160,7 @@ scan_assignment(struct syntax_scanner *scanner, char *text)
 	scanner->first_line = scanner->last_line = scanner->line;
 }
 
+/* A line that starts with a bracketed IPv6 address, such as [fd00::1], is not a header. */
 static bool
 is_header(const char *text)
 {
@@ -172,7 +179,10 @@ is_continuation(const struct syntax_scanner *scanner, const char *text)
 	return !scanner->handler->is_key(scanner->context, word);
 }
 
-/* The value grows over text that has been scanned, which held at least as many line ends. */
+/*
+ * Appends a continuation line to the value, in place. This only overwrites text that has been
+ * scanned already, which had at least as many line ends as are written here.
+ */
 static void
 continue_value(struct syntax_scanner *scanner, const char *text)
 {

@@ -22,7 +22,7 @@ add_warning(struct config *config, struct config_errors *errors, const char *mes
 		config->warning_count++;
 }
 
-/* What a name stands for is not known yet, so it counts as the least it can: one link. */
+/* Host names are not resolved yet, so each counts as one link, which is the minimum. */
 static size_t
 count_links(const struct config_export *export, const struct config_server *server)
 {
@@ -42,7 +42,10 @@ is_own_address(const struct config *config, const struct config_export *export, 
 	       (strcmp(server, "127.0.0.1") == 0 || strcmp(server, "::1") == 0);
 }
 
-/* Returns a key that only TLS has a use for, if the section sets one and leaves out "tls". */
+/*
+ * Checks that tls_key comes with tls_cert. If the section sets a tls_* key but not "tls" itself,
+ * returns that key, and otherwise NULL.
+ */
 static const char *
 check_tls(const struct parsed_section *section, const char *cert, const char *key,
 	  struct config_errors *errors)
@@ -59,7 +62,10 @@ check_tls(const struct parsed_section *section, const char *cert, const char *ke
 	return NULL;
 }
 
-/* Its rules may not have been checked yet. */
+/*
+ * Returns whether the export or any of its rules has a cache. Rules are matched by path, because
+ * validate_rule() may not have set rule->export yet.
+ */
 static bool
 export_has_cache(const struct config *config, const struct config_export *export)
 {
@@ -71,7 +77,7 @@ export_has_cache(const struct config *config, const struct config_export *export
 	return export->cache;
 }
 
-/* The name becomes a part of keys in the engine, where braces and colons have a meaning. */
+/* The name becomes part of Redis keys, in which braces and colons have a special meaning. */
 static void
 check_cluster_name(const struct config *config, const struct config_export *export, unsigned line,
 		   struct config_errors *errors)
@@ -113,7 +119,7 @@ validate_export(const struct parsed_section *section, struct config *config,
 	char text[ADDRESS_TEXT_SIZE];
 	size_t total = 0;
 
-	/* Who names a certificate and leaves out "tls" must not get plain text unawares. */
+	/* A user who sets a certificate but forgets "tls" must not silently get plain text. */
 	if (unused_key != NULL)
 		config_errors_add(
 			errors, settings_key_line(section, unused_key),
@@ -157,7 +163,8 @@ report_path_outside_exports(const struct config *config, const char *path, unsig
 
 	for (size_t i = 0; i < config->export_count; i++) {
 		if (config->exports[i].name == NULL)
-			return; /* it may be the one, and has its own message */
+			/* The path may be in this export, whose invalid name has been reported. */
+			return;
 		spelling_add_candidate(&spelling, config->exports[i].name);
 	}
 	if (config->export_count == 0)
@@ -205,7 +212,10 @@ check_rule_caching(const struct parsed_section *section, struct config *config,
 		warn_unused_rule_key(config, rule, "tier", errors);
 }
 
-/* An address may be one that a host name of the export stands for. */
+/*
+ * Returns whether `owner` can be a server of the export. If the export lists a host name, any
+ * address is accepted, since the name may resolve to it.
+ */
 static bool
 may_be_export_server(const struct config_export *export, const struct config_server *owner)
 {
@@ -218,7 +228,7 @@ may_be_export_server(const struct config_export *export, const struct config_ser
 				      address_equal(&owner->address, &server->address))
 			return true;
 	}
-	return export->server_count == 0; /* which has its own message */
+	return export->server_count == 0; /* a missing list has been reported */
 }
 
 static void
@@ -275,7 +285,10 @@ validate_rule(const struct parsed_section *section, struct config *config,
 	check_rule_caching(section, config, errors);
 }
 
-/* A rule for the export's top takes the export's place. */
+/*
+ * Warns if a ttl covers the whole of a writable export. A rule for the export's root overrides the
+ * export's own settings.
+ */
 static void
 warn_ttl_on_whole_export(struct config *config, size_t index, struct config_errors *errors)
 {
@@ -294,7 +307,7 @@ warn_ttl_on_whole_export(struct config *config, size_t index, struct config_erro
 	add_warning(config, errors, message);
 }
 
-/* An uncached export may still hand prefetch down to a rule that is cached. */
+/* prefetch in an uncached export still has an effect if a cached rule inherits it. */
 static void
 warn_unused_prefetch(struct config *config, size_t index, struct config_errors *errors)
 {
@@ -334,7 +347,7 @@ validate_limit(const struct parsed_section *section, struct config *config,
 		config_errors_add(
 			errors, settings_key_line(section, "gid"),
 			"\"uid\" and \"gid\" do not go together; give each a [limit] of its own");
-	/* After an error, an earlier section may be empty for that reason alone. */
+	/* After an error, an earlier [limit] may lack its uid or gid only because of that error. */
 	if (!config_limit_is_for_all(limit) || errors->count > 0)
 		return;
 	for (const struct config_limit *other = config->limits; other < limit; other++) {

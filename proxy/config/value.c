@@ -24,7 +24,10 @@ value_error(const struct value_input *input, const char *format, ...)
 				 ESCAPED(input->text), message);
 }
 
-/* No word or number holds "#" or ";", so here a comment needs no space before it. */
+/*
+ * Removes any comment and quotes from a word or a number. These never contain "#" or ";", so here a
+ * comment needs no blank before it.
+ */
 static const char *
 strip_to_word(struct value_input *input)
 {
@@ -83,7 +86,7 @@ value_print_choice(const struct value_type *type, const void *field, FILE *out)
 	fputs(type->words[*(const unsigned *)field], out);
 }
 
-/* To follow the numbers that a message offers. */
+/* Returns the text that follows the numeric range in an error message, such as ", or auto". */
 static const char *
 alternatives_hint(const struct value_type *type)
 {
@@ -217,6 +220,7 @@ value_parse_label(const struct value_type *type, struct value_input *input, void
 	return store_text(type, input, field);
 }
 
+/* Returns the rest of an error message for value_error(), or NULL if the path is valid. */
 static const char *
 path_syntax_error(const char *text, bool quoted)
 {

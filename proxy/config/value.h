@@ -1,4 +1,7 @@
-/* The types that a setting's value can have: how each is read, printed and freed. Any thread. */
+/*
+ * The types of conf values. A type says how a value is parsed, printed and freed. The scalar types
+ * are here, and lists and addresses have files of their own. Any thread may call these functions.
+ */
 #ifndef PROXY_CONFIG_VALUE_H
 #define PROXY_CONFIG_VALUE_H
 
@@ -13,60 +16,67 @@
 #define VALUE_FOREVER "forever"
 #define VALUE_NONE "none"
 
+/* The text of one value, and its place in the file for error messages. */
 struct value_input {
 	struct config_errors *errors;
 	unsigned line;
 	const char *key;
-	char *text; /* a parser may change it */
+	char *text; /* a parser may modify it */
 };
 
 struct value_type {
-	/* The field starts as zeros. Reports why when it returns false. */
+	/*
+	 * Parses input->text into `field`, which starts out zeroed. On failure, it adds an error to
+	 * input->errors and returns false.
+	 */
 	bool (*parse)(const struct value_type *type, struct value_input *input, void *field);
 	void (*print)(const struct value_type *type, const void *field, FILE *out);
 	void (*destroy)(void *field); /* or NULL */
-	bool is_list;                 /* may go on over indented lines */
+	bool is_list;                 /* the value may continue on indented lines */
 
 	enum quantity_kind quantity;
 	uint64_t min, max;
-	bool accepts_auto;        /* takes "auto", as CONFIG_AUTO */
-	const char *forever_word; /* or NULL; the word that it takes as CONFIG_FOREVER */
-	bool accepts_none;        /* takes "none", as CONFIG_UNLIMITED */
-	bool is_reserve; /* an amount to set aside, which may be nothing but not the whole */
+	bool accepts_auto;        /* "auto" is stored as CONFIG_AUTO */
+	const char *forever_word; /* the word that is stored as CONFIG_FOREVER, or NULL */
+	bool accepts_none;        /* "none" is stored as CONFIG_UNLIMITED */
+	bool is_reserve;          /* an amount to leave free, which may be 0 but not 100% */
 	const char *const *words;
-	const char *null_word; /* for text: a word that it takes as NULL, if any */
+	const char *null_word; /* for text, the word that is stored as NULL, if any */
 };
 
-/* Reports the key and the text, followed by what is wrong with it, and returns false. */
+/* Reports an error of the form 'KEY: "TEXT" MESSAGE', and returns false. */
 bool value_error(const struct value_input *input, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* Each of these initializes a struct value_type, for a field of the C type named. */
+/* Each of the following macros initializes a struct value_type. */
 
-/* bool */
+/* The field is a bool. */
 #define VALUE_BOOLEAN .parse = value_parse_boolean, .print = value_print_boolean
-/* an enum; the words are in its order, and end with NULL */
+/* The field is an enum. `list` has the word of each enumerator in order, and ends with NULL. */
 #define VALUE_CHOICE(list) .parse = value_parse_choice, .print = value_print_choice, .words = (list)
-/* unsigned for a count, a 64-bit integer for a size or a time */
+/* The field is an unsigned for a count, and a 64-bit integer for a size or a time. */
 #define VALUE_QUANTITY(kind, least, most)                                                          \
 	.parse = value_parse_quantity, .print = value_print_quantity, .quantity = (kind),          \
 	.min = (least), .max = (most)
-/* struct config_amount; the range is that of a size */
+/* The field is a struct config_amount: a percentage, or a size within the given range. */
 #define VALUE_AMOUNT(least, most)                                                                  \
 	.parse = value_parse_amount, .print = value_print_amount, .quantity = QUANTITY_SIZE,       \
 	.min = (least), .max = (most)
-/* char *: any printable text */
+/* The field is a char * with any printable text. */
 #define VALUE_LABEL(longest)                                                                       \
 	.parse = value_parse_label, .print = value_print_text, .destroy = value_free_text,         \
 	.max = (longest)
-/* char *: absolute, with no ".", "..", doubled or trailing slash */
+/*
+ * The field is a char * with an absolute path that has no ".", "..", or doubled or trailing slash.
+ */
 #define VALUE_PATH(longest)                                                                        \
 	.parse = value_parse_path, .print = value_print_text, .destroy = value_free_text,          \
 	.max = (longest)
 
-/* Whether the text is the type's word for NULL. */
+/* Returns whether input->text is the type's null_word. */
 bool value_is_null_word(const struct value_type *type, const struct value_input *input);
 
+/* These are public only because the macros above name them, and for types that build on them. */
 bool value_parse_boolean(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_choice(const struct value_type *type, struct value_input *input, void *field);
 bool value_parse_quantity(const struct value_type *type, struct value_input *input, void *field);

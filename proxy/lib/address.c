@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A zone is an interface's name or number: RFC 4007 section 11.2. */
+/* Returns the index of the interface that `zone` names or numbers (RFC 4007 section 11.2), or 0. */
 static uint32_t
 parse_zone(const char *zone)
 {
@@ -39,7 +39,10 @@ address_parse(union address *address, const char *text)
 	if (text[length] == '%' && (zone = parse_zone(text + length + 1)) == 0)
 		return false;
 
-	/* One spelling for one peer, so that it compares equal and pairs with IPv4 addresses. */
+	/*
+	 * Store an IPv4-mapped address as IPv4, so that it compares equal to its plain form and can
+	 * be paired with local IPv4 addresses.
+	 */
 	if (IN6_IS_ADDR_V4MAPPED(&v6)) {
 		address->v4.sin_family = AF_INET;
 		memcpy(&address->v4.sin_addr, &v6.s6_addr[12], sizeof(address->v4.sin_addr));

@@ -15,7 +15,7 @@ is_visible(uint32_t code)
 		uint32_t first, last;
 	} hidden[] = {
 		{ 0x0000, 0x001f },       /* C0 controls */
-		{ 0x007f, 0x00a0 },       /* C1 controls, and a space that is none */
+		{ 0x007f, 0x00a0 },       /* DEL, C1 controls, no-break space */
 		{ 0x200b, 0x200b },       /* zero-width space */
 		{ 0x200e, 0x200f },       /* direction marks */
 		{ 0x2028, 0x202e },       /* line separators, direction overrides */
@@ -31,7 +31,10 @@ is_visible(uint32_t code)
 	return true;
 }
 
-/* The size of the printable character that starts here, or 0. RFC 3629 section 3. */
+/*
+ * Returns the size of the printable UTF-8 character (RFC 3629 section 3) at the start of `bytes`,
+ * or 0 if there is none.
+ */
 static size_t
 printable_char_size(const uint8_t *bytes, size_t length)
 {

@@ -1,6 +1,6 @@
 /*
- * Makes arbitrary bytes safe to show on a terminal or in a log. Printable UTF-8 stays as it is; a
- * backslash is doubled, and any other byte becomes \xNN. Any thread.
+ * Makes arbitrary bytes safe to show on a terminal or in a log. Printable UTF-8 stays as it is, a
+ * backslash is doubled, and any other byte becomes \xNN. Any thread may call these functions.
  */
 #ifndef PROXY_LIB_ESCAPE_H
 #define PROXY_LIB_ESCAPE_H
@@ -9,21 +9,30 @@
 #include <stddef.h>
 #include <string.h>
 
-/* Room for this many bytes, whatever they are. */
+/* A buffer of this size holds the escaped form of any `length` bytes. */
 #define ESCAPE_SIZE(length) (4 * (length) + sizeof("..."))
 
-/* Returns out, which ends in "..." if it was too small. Its size is at least ESCAPE_SIZE(0). */
+/*
+ * These two write the escaped text to `out`, and return `out`. Text that does not fit is cut short
+ * and ends in "...". `size` must be at least ESCAPE_SIZE(0).
+ */
 const char *escape_bytes(char *out, size_t size, const void *bytes, size_t length);
 const char *escape_string(char *out, size_t size, const char *string);
 
-/* For an argument of a message. The result lasts until the end of the enclosing block. */
+/*
+ * Escapes a string for use as a printf argument. The result is valid until the end of the enclosing
+ * block.
+ */
 #define ESCAPED(string) escape_string((char[ESCAPED_SIZE]){ 0 }, ESCAPED_SIZE, (string))
 #define ESCAPED_SIZE ((size_t)256)
 
-/* Gives the string back. Returns false if it does not fit, holds a NUL or is not ours. */
+/*
+ * Reverses escape_string(). Returns false if the result does not fit or would hold a NUL, or if
+ * `escaped` has a malformed escape sequence.
+ */
 bool escape_undo(char *out, size_t size, const char *escaped);
 
-/* Whether the string is valid UTF-8 with no control or invisible character. */
+/* Returns whether the string is valid UTF-8 with no control or invisible character. */
 bool escape_is_printable(const char *string);
 
 #endif

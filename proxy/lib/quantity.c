@@ -8,7 +8,10 @@
 #define DIGITS "0123456789"
 #define MAX_UNIT_NAMES 6
 
-/* Each kind's units run from the largest to the smallest. The first name is the one printed. */
+/*
+ * A unit and its spellings. names[0] is the one that is printed. In units[], the units of each kind
+ * are ordered from the largest to the smallest, and end with a scale of 0.
+ */
 struct quantity_unit {
 	uint64_t scale;
 	const char *names[MAX_UNIT_NAMES];
@@ -82,7 +85,7 @@ quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT
 	const struct quantity_unit *unit;
 
 	for (unit = units[kind]; unit->scale != 0; unit++) {
-		/* "0s" reads better than "0d", and "0" than "0T". */
+		/* Print zero as "0s" and not "0d", and as "0" and not "0T". */
 		if (value == 0 && kind == QUANTITY_TIME && unit->scale > QUANTITY_SECOND)
 			continue;
 		if (value == 0 && kind == QUANTITY_SIZE && unit->scale > 1)
@@ -93,7 +96,10 @@ quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT
 			return text;
 		}
 	}
-	/* A time or a share can be finer than its smallest unit, which is a million of it. */
+	/*
+	 * A time or a share can be a fraction of its smallest unit. That unit has a scale of one
+	 * million, so six decimals are exact.
+	 */
 	unit--;
 	snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 ".%06" PRIu64 "%s", value / unit->scale,
 		 value % unit->scale, unit->names[0]);

@@ -1,4 +1,7 @@
-/* Numbers with units, such as "1.5G" and "200 ms", whatever the locale. Any thread. */
+/*
+ * Parses and prints numbers with units, such as "1.5G" and "200 ms", independently of the locale.
+ * Any thread may call these functions.
+ */
 #ifndef PROXY_LIB_QUANTITY_H
 #define PROXY_LIB_QUANTITY_H
 
@@ -19,10 +22,16 @@ enum quantity_kind {
 	QUANTITY_SHARE, /* in millionths of a percent */
 };
 
-/* One too large to hold becomes UINT64_MAX, for the caller's range check to refuse. */
+/*
+ * Returns false if `text` is not a quantity of this kind. A value that overflows becomes
+ * UINT64_MAX, so that the caller's range check refuses it.
+ */
 bool quantity_parse(enum quantity_kind kind, const char *text, uint64_t *value);
 
-/* Writes what parses to exactly this value, in the largest unit that fits, and returns text. */
+/*
+ * Writes `value` exactly, in the largest unit that divides it, and returns text. quantity_parse()
+ * reads the same value back.
+ */
 const char *quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT_SIZE]);
 
 #endif

@@ -23,7 +23,10 @@ spelling_equal(const char *a, const char *b)
 	return false;
 }
 
-/* Insertions, deletions, changes and swaps of neighbours: the optimal string alignment distance. */
+/*
+ * Counts the insertions, deletions, substitutions and swaps of adjacent letters that turn a into b.
+ * This is the optimal string alignment distance.
+ */
 static size_t
 edit_distance(const char *a, const char *b)
 {

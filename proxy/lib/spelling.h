@@ -1,17 +1,23 @@
-/* Matches what a user typed with the words that are valid. Any thread. */
+/*
+ * Matches a word that a user typed against the valid words, and makes the "did you mean" part of an
+ * error message. Any thread may call these functions.
+ */
 #ifndef PROXY_LIB_SPELLING_H
 #define PROXY_LIB_SPELLING_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Letter case is ignored, and "-", "_" and a space are alike. */
+/* Compares two words. Letter case is ignored, and "-", "_" and a space count as equal. */
 bool spelling_equal(const char *a, const char *b);
 
-/* Set typed, zero the rest, and offer each valid word. */
+/*
+ * A search for the word that the user meant. Set `typed`, zero the other fields, and call
+ * spelling_add_candidate() for each valid word.
+ */
 struct spelling {
 	const char *typed;
-	const char *nearest; /* NULL while no word is a likely meaning */
+	const char *nearest; /* the closest candidate, or NULL if none is close */
 	size_t distance;
 	char candidates[256];
 	char hint[288];
@@ -19,7 +25,10 @@ struct spelling {
 
 void spelling_add_candidate(struct spelling *spelling, const char *word);
 
-/* The way out, to end a message with: the nearest word, or else all of them. */
+/*
+ * Returns the end of an error message, which suggests the nearest candidate or else lists them all.
+ * The text is stored in *spelling.
+ */
 const char *spelling_hint(struct spelling *spelling);
 
 #endif

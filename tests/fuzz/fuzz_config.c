@@ -1,4 +1,7 @@
-/* Any bytes either load, and then print as a file that loads the same, or get printable errors. */
+/*
+ * Fuzzes the conf parser. Any input must either load, and then print as a file that loads to the
+ * same settings, or give errors that are safe to print.
+ */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +11,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Returns the settings in effect, or NULL if the text is refused. */
+/* Loads the text and returns its printed settings, or NULL if the text is refused. */
 static char *
 reprint(const char *text, size_t size)
 {
@@ -38,7 +41,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *first = reprint((const char *)data, size);
 
-	/* Expanded ranges can take the printed form past the limit. */
+	/* Expanding address ranges can make the printed form larger than CONFIG_MAX_BYTES. */
 	if (first != NULL && strlen(first) <= (size_t)CONFIG_MAX_BYTES) {
 		char *second = reprint(first, strlen(first));
 

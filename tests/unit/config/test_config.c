@@ -1,4 +1,7 @@
-/* Conf files as people write them, and what each must load to or be told. */
+/*
+ * Tests conf files as people write them: the settings that each loads to, or the errors that it
+ * gets.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -47,6 +50,10 @@ load_and_print(const char *text, size_t size)
 	return printed;
 }
 
+/*
+ * Checks that the printed settings contain `expected`, and that they load to the same settings
+ * again.
+ */
 static void
 expect_loaded(const char *text, size_t size, const char *expected)
 {

@@ -1,3 +1,4 @@
+/* Tests the parsing and comparison of socket addresses. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* Tests the escaping of arbitrary bytes for terminals and logs. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
