@@ -1,4 +1,4 @@
-/* The program nfsplus: picks a command and runs it. */
+/* The program nfsplus. It looks the command up, checks its options, and runs it. */
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +16,7 @@
 static const struct cli_command {
 	const char *name;
 	int (*run)(const struct cmdline *cmdline);
-	unsigned options; /* the set of enum cmdline_option that it accepts */
+	unsigned options; /* the set of enum cmdline_option that the command accepts */
 	const char *help;
 } commands[] = {
 	{ "status", command_status, COMMAND_STATUS_OPTIONS,

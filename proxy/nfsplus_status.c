@@ -1,4 +1,4 @@
-/* The program nfsplus-status. */
+/* The program nfsplus-status, which does the same as "nfsplus status". */
 #include <stdio.h>
 
 #include "proxy/cli/commands.h"

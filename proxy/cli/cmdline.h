@@ -1,4 +1,7 @@
-/* The command line that nfsplus and nfsplus-status share. The main thread. */
+/*
+ * Parses the command line of nfsplus and nfsplus-status, and loads the conf file that it names.
+ * Only the main thread calls these functions.
+ */
 #ifndef PROXY_CLI_CMDLINE_H
 #define PROXY_CLI_CMDLINE_H
 
@@ -37,27 +40,33 @@ struct cmdline {
 	const char *config_file; /* NULL unless -c was given */
 	bool json;
 	bool view, watch; /* for status */
-	char **operands;  /* up to a NULL */
+	char **operands;  /* ends with NULL */
 
-	/* For the commands that take paths. */
-	const char *list_file, *user; /* or NULL */
+	/* These are for the commands that take paths. */
+	const char *list_file, *user; /* NULL if not given */
 	uint64_t timeout;             /* in nanoseconds, or 0 */
 	bool metadata_only;
 	bool cluster; /* for refresh and warm */
 
-	const char *path; /* for trace and profile; or NULL */
+	const char *path; /* for trace and profile; NULL if not given */
 
-	/* For a warm-up of data. */
+	/* These are for a warm-up of file data. */
 	bool check, background, pin;
-	uint64_t min_share;  /* as QUANTITY_SHARE */
+	uint64_t min_share;  /* in the unit of QUANTITY_SHARE */
 	const char *pin_tag; /* or NULL */
 	uint64_t pin_for;    /* in nanoseconds, or 0 */
 };
 
-/* Exits after --help, --version or a mistake. `describe` prints the first part of --help. */
+/*
+ * Parses the options of all commands. Exits after --help, --version or a usage error. print_usage()
+ * prints the program's own part of --help.
+ */
 struct cmdline cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **argv);
 
-/* Exits with EX_USAGE, which no script can take for a verdict on the links. */
+/*
+ * Prints the message and exits with EX_USAGE, which a script cannot mistake for a state of the
+ * links.
+ */
 _Noreturn void cmdline_usage_error(const struct cmdline *cmdline, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
@@ -67,18 +76,23 @@ void cmdline_limit_operands(const struct cmdline *cmdline, size_t max_count);
 /* Returns an option that was given and is not in `accepted`, or NULL. --json is always accepted. */
 const struct option *cmdline_unexpected_option(const struct cmdline *cmdline, unsigned accepted);
 
+/* Exits with a usage error unless there is an operand or --list. */
 void cmdline_require_paths(const struct cmdline *cmdline, const char *command);
 
-/* Exits with this status, or with EX_IOERR if the output was lost. */
+/* Flushes standard output and exits with `status`, or with EX_IOERR if output was lost. */
 _Noreturn void cmdline_exit(const struct cmdline *cmdline, int status);
 
 /*
- * As config_salvage(), once it has printed the file's errors. The defaults stand in for the default
- * file if that is absent or unreadable, but never for one named with -c.
+ * Loads the conf file with config_salvage(), prints its errors, and sets *valid if there are none.
+ * If the default file is absent or unreadable, the default settings are used. A file that was named
+ * with -c must be readable.
  */
 struct config *cmdline_load_config(const struct cmdline *cmdline, bool *valid);
 
-/* Prints the errors, and returns NULL, only if they leave the control socket unknown. */
+/*
+ * Loads the conf file only to find the control socket. Prints the file's errors, and returns NULL,
+ * only if they leave the socket unknown.
+ */
 struct config *cmdline_load_config_quietly(const struct cmdline *cmdline);
 
 #endif

@@ -1,4 +1,6 @@
-/* The commands that change a running daemon: reload, drain, resume, declare-dead and recheck-nodes.
+/*
+ * The commands that change a running daemon: reload, drain, resume, declare-dead and recheck-nodes.
+ * They run on the main thread.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +17,10 @@
 
 struct admin_command {
 	const char *name;
-	const char *server; /* or NULL */
+	const char *server; /* NULL if the command takes none */
 	struct config *config;
 	json_t *request, *reply;
-	double deadline; /* or 0 */
+	double deadline; /* of --timeout, in seconds of clock_now(); or 0 */
 	bool locks_reported;
 };
 
@@ -42,6 +44,7 @@ finish_command(struct admin_command *admin)
 	summary_exit();
 }
 
+/* Tells the user once that locks delay the drain, and exits when --timeout has passed. */
 static void
 handle_drain_progress(void *context, const json_t *progress)
 {

@@ -1,4 +1,8 @@
-/* The commands that send each batch of paths once: refresh, drop and warm --metadata-only. */
+/*
+ * The commands refresh, drop, warm --metadata-only, datasets and unpin. The first three send each
+ * batch of paths to the daemon once. datasets and unpin never wait for the NAS. They all run on the
+ * main thread.
+ */
 #include <pwd.h>
 #include <time.h>
 
@@ -127,6 +131,7 @@ command_datasets(const struct cmdline *cmdline)
 	task_client_end(&client);
 }
 
+/* An operand of unpin that is not a path is a tag. */
 static bool
 is_path(const char *operand)
 {
@@ -134,7 +139,10 @@ is_path(const char *operand)
 	       strcmp(operand, "..") == 0;
 }
 
-/* Returns how many pins went. An epilog may run twice, or after the expiry, so none is no error. */
+/*
+ * Returns the number of pins that were released. Finding none is not an error, because a job's
+ * epilog may run twice, or after the pin has expired.
+ */
 static json_int_t
 unpin_operand(const struct task_client *client, const char *operand)
 {

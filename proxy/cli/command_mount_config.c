@@ -1,4 +1,7 @@
-/* Prints the drop-in for mount.nfs that fits the conf file. */
+/*
+ * The command mount-config, which prints the drop-in for mount.nfs that fits the conf file. It runs
+ * on the main thread.
+ */
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
@@ -28,7 +31,7 @@ command_mount_config(const struct cmdline *cmdline)
 
 	cmdline_limit_operands(cmdline, 0);
 	config = cmdline_load_config(cmdline, &valid);
-	/* Any error counts: it may be a misspelt "port". */
+	/* Print nothing if the file has any error, since the error may be a misspelt "port". */
 	if (valid)
 		print_drop_in(config, cmdline->json);
 	config_free(config);

@@ -1,4 +1,7 @@
-/* Asks the daemon how its links are, or which node owns what. */
+/*
+ * The command status, which shows the state of the links or, with --view, which node owns which
+ * directory. It runs on the main thread.
+ */
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
@@ -20,7 +23,7 @@ print_failure(const struct cmdline *cmdline, const char *path, const char *errms
 	}
 }
 
-/* A view passes no judgement on the links. */
+/* With --view, the exit code says only whether the reply was understood. */
 static enum status_code
 view_status_code(const json_t *view)
 {
@@ -63,7 +66,10 @@ command_status(const struct cmdline *cmdline)
 	cmdline_limit_operands(cmdline, 0);
 	if (cmdline->watch && cmdline->view)
 		cmdline_usage_error(cmdline, "give --watch or --view, not both");
-	/* A half-edited conf file must not hide a daemon that still runs on the old one. */
+	/*
+	 * Continue despite errors in the conf file. It may be half edited, while the daemon still
+	 * runs with the old settings.
+	 */
 	config = cmdline_load_config(cmdline, &valid);
 	if (config != NULL && config->control != NULL)
 		code = cmdline->watch ? command_watch(cmdline, config->control)

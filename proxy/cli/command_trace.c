@@ -1,4 +1,8 @@
-/* The commands trace and profile: follows the daemon until the time is up, or a signal comes. */
+/*
+ * The commands trace and profile. Both read the daemon's progress lines until --timeout has passed
+ * or a signal arrives. trace prints each call as it comes, and profile prints tables at the end.
+ * They run on the main thread, with a second thread that waits for SIGINT and SIGTERM.
+ */
 #include <pthread.h>
 #include <pwd.h>
 #include <signal.h>
@@ -34,9 +38,13 @@ struct trace_command {
 	sigset_t signals;
 };
 
-/* The thread that waits for signals uses it until the exit. */
+/* This is global because signal_thread() uses it until the process exits. */
 static struct trace_command trace;
 
+/*
+ * Returns the name for the object's "uid". Names are cached, as a trace prints one for every call
+ * and getpwuid() can be slow.
+ */
 static const char *
 user_name(const json_t *object)
 {
@@ -118,7 +126,10 @@ print_row(const json_t *row, const char *name, json_int_t total, FILE *out)
 		DURATION_TEXT(field_number(row, "max_s")), name);
 }
 
-/* Its rows add up to the whole. */
+/*
+ * Prints at most max_rows rows, and then one row for the remaining calls, so that the rows add up
+ * to `total`.
+ */
 static void
 print_table(const char *title, const json_t *rows, size_t max_rows, json_int_t total, FILE *out)
 {
@@ -223,7 +234,7 @@ fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
 	cmdline_exit(trace.cmdline, (int)code);
 }
 
-/* A uid needs no account here. */
+/* Accepts a user name or a number. A number does not need an account on this host. */
 static json_int_t
 find_uid(const char *name)
 {
@@ -237,7 +248,7 @@ find_uid(const char *name)
 	return (json_int_t)uid;
 }
 
-/* Takes over the request. */
+/* Sends `request`, of which it takes ownership, and returns whether the daemon accepted it. */
 static bool
 call_daemon(json_t *request, char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 {
@@ -257,7 +268,9 @@ find_path(const char *typed)
 	struct path_mapper *mapper;
 	const char *errmsg;
 
-	/* Without the daemon, looking at a path under its mount would hang. */
+	/*
+	 * Check that the daemon runs, because otherwise resolving a path on its mount would hang.
+	 */
 	if (!call_daemon(must(json_pack("{s:s}", "command", "status")), daemon_errmsg))
 		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, daemon_errmsg);
 	mapper = must(path_mapper_new("/proc/self/mounts", trace.config));
@@ -283,7 +296,10 @@ make_request(const struct cmdline *cmdline, const char *command)
 	return request;
 }
 
-/* The first signal asks for the result. A second one ends us, as it would have. */
+/*
+ * The first signal asks the daemon to end the trace and send the result. A second signal has its
+ * default action, and kills the process.
+ */
 static void *
 signal_thread(void *unused)
 {
@@ -318,7 +334,10 @@ handle_trace_started(json_int_t id)
 		print_heading(stdout);
 }
 
-/* In the stream, so that a reader of it cannot miss the gap. */
+/*
+ * Reports dropped calls on standard output, so that a program that reads the trace cannot miss the
+ * gap.
+ */
 static void
 print_dropped(const json_t *report)
 {

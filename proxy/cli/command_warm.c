@@ -1,4 +1,11 @@
-/* nfsplus warm: has all its paths measured, then the dataset enrolled, then the paths loaded. */
+/*
+ * The command warm. It runs on the main thread, and drives the daemon through three phases:
+ * 1. "measure" walks each batch of paths, and adds up the sizes.
+ * 2. "enrol" registers the dataset and its pin, if it fits in the cache.
+ * 3. "load" reads the data of each batch.
+ *
+ * --check stops after the first phase. With --cluster, passes of "share" replace the other two.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,13 +19,16 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
-/* More than these make one dataset together, as a list does. */
+/*
+ * Up to this many paths each become a dataset. More paths, or those of --list, become one dataset
+ * together.
+ */
 #define MAX_DATASETS 8
 
 struct warm_command {
 	struct task_client client;
-	json_t *batches;      /* each as text, which takes a fraction of the memory */
-	json_int_t warmup_id; /* the daemon's, or 0 */
+	json_t *batches;      /* serialized, which takes far less memory than JSON objects */
+	json_int_t warmup_id; /* assigned by the daemon; 0 until then */
 };
 
 static json_t *
@@ -81,7 +91,7 @@ measure_batch(struct warm_command *warm, size_t index)
 	free_batch(&batch);
 }
 
-/* Returns whether there is something to load, and room for it. */
+/* Returns whether there is something to load, and the cache has room for it. */
 static bool
 register_dataset(const struct warm_command *warm)
 {
@@ -103,7 +113,7 @@ register_dataset(const struct warm_command *warm)
 	return registered;
 }
 
-/* Returns whether there is room to go on. */
+/* Returns false if the cache has run out of room. */
 static bool
 load_batch(const struct warm_command *warm, size_t index)
 {
@@ -119,7 +129,10 @@ load_batch(const struct warm_command *warm, size_t index)
 	return has_room;
 }
 
-/* Returns true in the child, which holds no pipe that its caller could wait on, and no mount. */
+/*
+ * Forks, and returns true in the child. The child redirects its standard streams and leaves its
+ * working directory, so that it blocks neither a pipe's reader nor an unmount.
+ */
 static bool
 fork_to_background(void)
 {
@@ -137,7 +150,7 @@ fork_to_background(void)
 	return setsid() >= 0 && chdir("/") == 0;
 }
 
-/* Returns whether to go on. */
+/* Returns false if the shared tier has no room. */
 static bool
 share_batch(const struct warm_command *warm, const struct path_batch *batch, const char *pass,
 	    uint64_t bytes)
@@ -166,6 +179,11 @@ share_all_batches(const struct warm_command *warm, const char *pass, uint64_t by
 	return proceed;
 }
 
+/*
+ * Loads the data into the shared tier. The "first" pass skips what other hosts have claimed, so
+ * that all hosts fetch in parallel. The "last" pass waits for those hosts, and fetches what they
+ * left. "fit" only asks whether there is room, and "check" only counts what is cached.
+ */
 static void
 warm_cluster(const struct warm_command *warm)
 {

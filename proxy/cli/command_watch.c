@@ -1,4 +1,7 @@
-/* status --watch: asks the daemon once a second, and shows a frame for each answer. */
+/*
+ * The command status --watch, which asks the daemon for its status once a second and shows a frame
+ * for each reply. It runs on the main thread.
+ */
 #include <langinfo.h>
 #include <locale.h>
 #include <poll.h>
@@ -18,7 +21,7 @@
 #include "proxy/lib/plural.h"
 
 #define INTERVAL SECOND
-#define TIMEOUT_MS 2000 /* no key is read for this long */
+#define TIMEOUT_MS 2000 /* This is short because no key is read while waiting for the daemon. */
 #define PLAIN_COLUMNS 80
 #define MIN_BODY_ROWS 6
 
@@ -26,9 +29,9 @@ struct watch_state {
 	const char *socket;
 	bool json, on_terminal, colour, utf8;
 	struct recent_stats recent;
-	json_t *status; /* NULL if the daemon has not answered, and then there is a cause */
+	json_t *status; /* NULL if the last query failed; see errmsg */
 	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
-	size_t scroll_offset, page_lines; /* in lines */
+	size_t scroll_offset, page_lines;
 };
 
 static void
@@ -62,7 +65,10 @@ draw_frame(const struct watch_state *watch, struct screen *screen, unsigned colu
 	return (struct dashboard_body){ 0, screen->line_count };
 }
 
-/* The body scrolls between the lines that stay, or if they leave it too few rows, all does. */
+/*
+ * If the frame is taller than the terminal, its body scrolls and the other lines stay in place. If
+ * that would leave fewer than MIN_BODY_ROWS for the body, the whole frame scrolls.
+ */
 static void
 show_on_terminal(struct watch_state *watch)
 {
@@ -142,7 +148,10 @@ ms_until(int64_t time)
 	return left > 0 ? (int)(left / MILLISECOND) : 0;
 }
 
-/* Returns false to quit. Keys that are waiting are read even if the time is up already. */
+/*
+ * Handles keys until `deadline`, and returns false to quit. Pending keys are read even if the
+ * deadline has already passed.
+ */
 static bool
 handle_keys(struct watch_state *watch, int64_t deadline)
 {

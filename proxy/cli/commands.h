@@ -1,4 +1,7 @@
-/* The commands of nfsplus. They return an exit code, or exit. The main thread. */
+/*
+ * The commands of nfsplus. Each returns an exit code, or exits itself. The main thread calls them,
+ * after main() has checked that the command accepts the options that were given.
+ */
 #ifndef PROXY_CLI_COMMANDS_H
 #define PROXY_CLI_COMMANDS_H
 
@@ -6,7 +9,9 @@
 
 #include "proxy/cli/cmdline.h"
 
-/* ASCII is safe on any terminal, and 15 digits keep 0.2 from becoming 0.20000000000000001. */
+/*
+ * ASCII is safe on any terminal, and 15 digits keep 0.2 from being printed as 0.20000000000000001.
+ */
 #define COMMAND_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 #define COMMAND_STATUS_OPTIONS (OPTION_VIEW | OPTION_WATCH)

@@ -14,17 +14,20 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 
-/* Several times the status of the most links that a conf file can have. */
+/* This is several times the size of the status of the most links that a conf file allows. */
 #define MAX_REPLY_SIZE ((size_t)32 << 20)
 
-/* The daemon sends several lines a second. */
+/*
+ * During a long command the daemon sends several lines a second, so this much silence means that it
+ * hangs.
+ */
 #define FOLLOW_TIMEOUT_MS 30000
 
 struct control_exchange {
 	int fd;
 	int64_t deadline_ms;
 	size_t received;
-	bool line_complete; /* the line's end has come */
+	bool line_complete; /* the newline has been read */
 	int error;
 };
 
@@ -41,7 +44,10 @@ set_error(struct control_exchange *exchange, int error)
 	return false;
 }
 
-/* Socket timeouts, since poll() cannot wait for room in a unix socket's backlog. */
+/*
+ * Sets SO_SNDTIMEO or SO_RCVTIMEO to the time that is left. poll() would not do, because it cannot
+ * wait for room in the backlog of a unix socket.
+ */
 static bool
 set_socket_timeout(struct control_exchange *exchange, int option)
 {
@@ -93,7 +99,10 @@ send_request(struct control_exchange *exchange, const json_t *request)
 	return sent == size;
 }
 
-/* Feeds Jansson up to the line's end, and leaves the next line in the socket. */
+/*
+ * This is the read callback for json_load_callback(). It reads no further than the newline, so that
+ * the next line stays in the socket.
+ */
 static size_t
 read_line_part(void *buffer, size_t size, void *context)
 {
@@ -136,7 +145,10 @@ format_error(int error, int timeout_ms, char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
 		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "%s", strerror(error));
 }
 
-/* Returns the reply if it is an object, and otherwise releases it. */
+/*
+ * Closes the connection, and returns `reply` if it is an object. Otherwise releases it, sets errmsg
+ * and returns NULL.
+ */
 static json_t *
 finish_exchange(const struct control_exchange *exchange, json_t *reply, int timeout_ms,
 		char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
@@ -182,7 +194,10 @@ control_client_query(const char *path, const char *command, int timeout_ms,
 	return reply;
 }
 
-/* Time that we spent suspended must not count against a daemon that has written meanwhile. */
+/*
+ * Waits with poll() before it sets a deadline. Otherwise, time during which this process was
+ * suspended would count against a daemon that has written in the meantime.
+ */
 static json_t *
 read_next_line(struct control_exchange *exchange)
 {

@@ -1,4 +1,7 @@
-/* The client's end of the control socket: lines of JSON each way. It blocks; any thread. */
+/*
+ * The client side of the daemon's control socket. Requests and replies are JSON objects, one per
+ * line, and each request uses its own connection. Any thread may call these functions, which block.
+ */
 #ifndef PROXY_CLI_CONTROL_CLIENT_H
 #define PROXY_CLI_CONTROL_CLIENT_H
 
@@ -11,19 +14,21 @@
 	"the reply has an unknown format; is nfsplusd of another version?"
 
 /*
- * Returns the daemon's reply, an object. Returns NULL, with a cause that is safe to print, if the
- * daemon refuses or has not answered in whole by the end of the timeout.
+ * Sends a request and returns the reply, which the caller releases. Returns NULL if the daemon
+ * refuses the request or the whole reply has not arrived within timeout_ms. errmsg then has the
+ * cause, which is safe to print.
  */
 json_t *control_client_call(const char *path, const json_t *request, int timeout_ms,
 			    char errmsg[CONTROL_CLIENT_ERRMSG_SIZE]);
 
-/* Likewise, for a request that is nothing but its command. */
+/* Does the same for a request that consists only of a command name. */
 json_t *control_client_query(const char *path, const char *command, int timeout_ms,
 			     char errmsg[CONTROL_CLIENT_ERRMSG_SIZE]);
 
 /*
- * For a command that takes a while. Hands on the "progress" of each line that has one, and returns
- * the first other line, which may be a refusal. The timeout is for each line.
+ * Runs a long command. Calls progress() for each reply line that has a "progress" member, and
+ * returns the first line that has none. That line may have an "error" member. Returns NULL and sets
+ * errmsg if the connection fails or the daemon stops sending lines.
  */
 json_t *control_client_follow(const char *path, const json_t *request,
 			      void (*progress)(void *context, const json_t *progress),

@@ -16,10 +16,10 @@
 #define STATE_WIDTH 8
 #define STATS_WIDTH 42
 #define MIN_HISTORY_WIDTH 10
-#define NAME_WIDTH 14 /* of a user, a limit or a tier */
-#define MAX_LISTED 4  /* users, and limits */
+#define NAME_WIDTH 14 /* for the name of a user, a limit or a tier */
+#define MAX_LISTED 4  /* the most users, and the most limits, that are shown */
 
-/* The result lasts until the end of the enclosing block. */
+/* Formats a value, or "-" for NAN. The result is valid until the end of the enclosing block. */
 #define FORMAT_VALUE(format, value) format_value(format, (value), (char[UNITS_TEXT_SIZE]){ 0 })
 
 static const char *
@@ -47,7 +47,7 @@ format_size(double bytes, char text[UNITS_TEXT_SIZE])
 	units_format_scaled(bytes, 1024, text);
 }
 
-/* Rounded down, so that 100% means all. */
+/* Rounds down, so that 100% means all. */
 static void
 format_share(double share, char text[UNITS_TEXT_SIZE])
 {
@@ -66,7 +66,7 @@ format_latency(double seconds, char text[UNITS_TEXT_SIZE])
 	snprintf(text, UNITS_TEXT_SIZE, "%.*f%s", value < 9.95 ? 1 : 0, value, units[unit]);
 }
 
-/* Unlike field_number(), it tells what is absent from 0. */
+/* Unlike field_number(), this distinguishes an absent member from 0. */
 static double
 number_or_nan(const json_t *object, const char *key)
 {
@@ -118,12 +118,12 @@ draw_daemon(struct screen *screen, const json_t *status)
 	screen_end_line(screen);
 }
 
-/* How the links of one export are laid out. */
+/* The column layout for the links of one export. */
 struct link_layout {
-	bool show_local;        /* a server has several links */
+	bool show_local;        /* set if some server has several links */
 	unsigned name_width;    /* a longer name gets a line of its own */
-	unsigned history_width; /* how many rates are shown */
-	double peak_rate;       /* the highest of them, so that the links can be compared */
+	unsigned history_width; /* the number of rates that are shown */
+	double peak_rate;       /* the highest rate shown; all links share this scale */
 };
 
 static const json_t *
@@ -173,7 +173,10 @@ layout_links(const json_t *links, unsigned columns)
 	return layout;
 }
 
-/* The lowest mark is for no traffic at all, and a blank for no answer. */
+/*
+ * Draws a link's rates as a sparkline. The lowest bar means no traffic at all, and a blank means
+ * that the rate is unknown.
+ */
 static void
 put_history(struct screen *screen, const json_t *history, const struct link_layout *layout)
 {
@@ -261,7 +264,7 @@ draw_export(struct screen *screen, const json_t *export)
 		      (int)layout.name_width, layout.show_local ? "SERVER LOCAL" : "SERVER",
 		      STATE_WIDTH, "STATE", "READ", "WRITE", "CALLS/S", "P50", "P99");
 	screen_end_line(screen);
-	/* Those in trouble come first, as the last may be off the screen. */
+	/* Draw the links that are not up first, because the last lines may be off the screen. */
 	json_array_foreach(links, i, link)
 		if (!field_state_is(link, "up"))
 			draw_link(screen, link, &layout);
@@ -338,7 +341,10 @@ draw_cluster(struct screen *screen, const json_t *cluster)
 	screen_end_line(screen);
 }
 
-/* A call counts as much as a small transfer, so that both kinds of load show. */
+/*
+ * Ranks a user or a limit by its traffic. A call counts as 32 KiB, so that both heavy metadata
+ * traffic and heavy data traffic rank high.
+ */
 static double
 consumer_load(const json_t *consumer)
 {
@@ -349,7 +355,7 @@ consumer_load(const json_t *consumer)
 	       field_number(recent, "written_bytes_per_s");
 }
 
-/* Returns how many it has put in `top`, the busiest first. */
+/* Fills `top` with up to MAX_LISTED entries of `list`, busiest first, and returns their number. */
 static size_t
 find_busiest(const json_t *list, const json_t *top[MAX_LISTED + 1])
 {

@@ -1,4 +1,7 @@
-/* Lays out a status that recent_stats_add() has been through. The main thread. */
+/*
+ * Lays out one frame of status --watch, from a status reply that recent_stats_add() has extended.
+ * Only the main thread calls it.
+ */
 #ifndef PROXY_CLI_DASHBOARD_H
 #define PROXY_CLI_DASHBOARD_H
 
@@ -6,7 +9,10 @@
 
 #include "proxy/cli/screen.h"
 
-/* The exports' lines, between the daemon's above and the cache's below. There may be many. */
+/*
+ * The range of screen lines that show the exports. There can be many, so this part scrolls, while
+ * the lines above and below it stay in place.
+ */
 struct dashboard_body {
 	size_t first, count;
 };

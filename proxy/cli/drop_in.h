@@ -1,10 +1,16 @@
-/* The drop-in for mount.nfs. Keep it in step with nfsplus.conf.in. */
+/*
+ * The text of the drop-in, the file in /etc/nfsmount.conf.d that points mount.nfs at the daemon.
+ * The installed copy is made from nfsplus.conf.in, so change the two together. Any thread may call
+ * drop_in_format().
+ */
 #ifndef PROXY_CLI_DROP_IN_H
 #define PROXY_CLI_DROP_IN_H
 
 #include "proxy/config/config.h"
 
-/* Without Proto and mountvers, mount.nfs asks rpcbind after all. After "-", a file may be absent.
+/*
+ * Without Proto and mountvers, mount.nfs would ask rpcbind despite the ports. The "-" before the
+ * included path tells mount.nfs that the file may be absent.
  */
 #define DROP_IN_TEMPLATE                                                                           \
 	"# Sends every NFS mount of \"localhost\" to NFS+.\n"                                      \

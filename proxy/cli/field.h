@@ -1,4 +1,7 @@
-/* Members of the daemon's replies. One that is absent or of another type is empty, or 0. Pure. */
+/*
+ * Reads members of the daemon's JSON replies. A member that is absent or has the wrong type reads
+ * as "", 0 or false, and `object` may be NULL. Any thread may call these functions.
+ */
 #ifndef PROXY_CLI_FIELD_H
 #define PROXY_CLI_FIELD_H
 
@@ -7,7 +10,7 @@
 
 #include "proxy/lib/escape.h"
 
-/* It may hold any characters. */
+/* The result may contain any characters, so escape it before printing it. */
 static inline const char *
 field_text(const json_t *object, const char *key)
 {
@@ -16,7 +19,10 @@ field_text(const json_t *object, const char *key)
 	return text != NULL ? text : "";
 }
 
-/* For text that the daemon has escaped. What is not safe to print counts as absent. */
+/*
+ * Reads text that the daemon has escaped already. Returns `fallback` if the text is absent or not
+ * safe to print.
+ */
 static inline const char *
 field_printable_or(const json_t *object, const char *key, const char *fallback)
 {

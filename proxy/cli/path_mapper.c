@@ -14,12 +14,12 @@
 struct mapper_mount {
 	struct mapper_mount *previous;
 	char *point;  /* "" for the root */
-	char *source; /* NULL unless it is ours */
+	char *source; /* NULL unless the mount is ours */
 };
 
 struct path_mapper {
 	struct mapper_mount *last_mount;
-	ssize_t (*read_link)(const char *path, char *target, size_t size); /* or NULL */
+	ssize_t (*read_link)(const char *path, char *target, size_t size); /* NULL for readlink() */
 	bool skip_own_mounts;
 };
 
@@ -82,7 +82,10 @@ path_mapper_skip_own_mounts(struct path_mapper *mapper)
 	mapper->skip_own_mounts = true;
 }
 
-/* A later mount hides earlier ones, but the root may be listed after those that lie on it. */
+/*
+ * Returns the mount that contains `path`. A later mount hides earlier ones, except that the root
+ * may be listed after the mounts on top of it.
+ */
 static const struct mapper_mount *
 find_mount(const struct path_mapper *mapper, const char *path)
 {
@@ -117,6 +120,10 @@ struct symlink_context {
 	struct mapped_path *unfollowed;
 };
 
+/*
+ * This is the callback for path_resolve(). It also records the first link on one of our mounts in
+ * `unfollowed`.
+ */
 static ssize_t
 read_symlink(void *context, const char *path, const char *rest, char target[PATH_MAX])
 {

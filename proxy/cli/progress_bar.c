@@ -11,7 +11,10 @@
 #define MIN_CELLS 10
 #define MAX_CELLS 30
 
-/* Room for the figures of a million files, so that the bar keeps its length as they grow. */
+/*
+ * This is wide enough for the counts of a million files, so that the bar keeps its length as the
+ * counts grow.
+ */
 #define STATS_WIDTH 60
 #define STATS_SIZE 72
 
@@ -19,7 +22,8 @@ static void
 format_with_total(const struct progress_bar *bar, double rate, unsigned columns,
 		  char line[PROGRESS_BAR_SIZE])
 {
-	uint64_t total = MAX(bar->total, bar->done); /* the tree may have grown since */
+	/* the tree may have grown since it was counted */
+	uint64_t total = MAX(bar->total, bar->done);
 	double share = (double)bar->done / (double)total;
 	unsigned seconds_left = (unsigned)MIN((double)(total - bar->done) / rate + 0.5, 359999);
 	unsigned cells =

@@ -6,14 +6,17 @@
 
 #include "proxy/cli/field.h"
 
-/* The uptime is in whole seconds, and a reply takes a while. */
+/*
+ * "uptime_s" may lag our clock by this many seconds without a restart, as it is in whole seconds
+ * and a reply takes time.
+ */
 #define UPTIME_SLACK 3
 
-/* One object of the status, now and in an earlier sample. */
+/* One object of the status, together with the same object in an earlier sample. */
 struct stats_delta {
 	json_t *current;
-	const json_t *previous; /* NULL counts as zeros */
-	double seconds; /* NAN without an earlier sample, and so is all that follows from it */
+	const json_t *previous; /* NULL counts as all zeros */
+	double seconds;         /* NAN without an earlier sample, which makes every rate NAN */
 };
 
 static struct stats_delta
@@ -29,7 +32,10 @@ same_key_value(const json_t *a, const json_t *b, const char *key)
 	return key == NULL || json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
-/* Lists change with a reload, so an item is known by one or two keys. */
+/*
+ * Pairs an element of a list with its earlier version. A reload can reorder the list, so elements
+ * are matched by `key` and `other_key`, which may be NULL.
+ */
 static struct stats_delta
 delta_item(struct stats_delta list, size_t index, const char *key, const char *other_key)
 {
@@ -90,7 +96,11 @@ bucket_field(const json_t *histogram, size_t index, size_t field)
 	return json_number_value(json_array_get(json_array_get(buckets, index), field));
 }
 
-/* Takes the calls of a bucket as spread evenly over it. Beyond the last, gives its bound. */
+/*
+ * Estimates a percentile of the calls between two samples of a cumulative histogram. It assumes
+ * that calls are spread evenly within a bucket. Beyond the last bucket, it returns that bucket's
+ * bound.
+ */
 static double
 percentile(struct stats_delta histogram, double share)
 {
@@ -147,7 +157,10 @@ add_recent_export(struct stats_delta step, struct stats_delta window)
 	for (size_t i = 0; i < json_array_size(links.current); i++) {
 		struct stats_delta link = delta_item(links, i, "server", "local");
 
-		/* It may be an old one whose local address has changed. */
+		/*
+		 * A link without an earlier sample may be an old link whose local address has
+		 * changed, so its counters need not have started at 0.
+		 */
 		if (link.previous == NULL)
 			link.seconds = NAN;
 		add_recent_traffic(link);
@@ -236,7 +249,10 @@ recent_stats_add(struct recent_stats *recent, json_t *status, double now)
 	struct stats_delta window = delta_since(&samples[0], status, now);
 	bool restarted = has_restarted(step);
 
-	/* The links' histories go on, with a gap. */
+	/*
+	 * After a restart no rate is known for this sample. The links' histories continue, with a
+	 * gap.
+	 */
 	if (restarted)
 		step.seconds = window.seconds = NAN;
 	set_recent(window, "seconds", window.seconds);

@@ -1,25 +1,33 @@
 /*
- * Turns the daemon's counters, which run from its start, into what has happened lately. It adds
- * that to a status as objects named "recent"; nfsplus-status(1) has their fields. Any one thread.
+ * Computes recent rates and percentiles from successive status replies, whose counters run from the
+ * daemon's start. The results are added to each reply as objects named "recent", whose fields
+ * nfsplus-status(1) lists. Only one thread at a time may use a struct recent_stats.
  */
 #ifndef PROXY_CLI_RECENT_STATS_H
 #define PROXY_CLI_RECENT_STATS_H
 
 #include <jansson.h>
 
-#define RECENT_STATS_WINDOW 10  /* samples, for all but a link's rates and the CPU */
-#define RECENT_STATS_HISTORY 60 /* rates of a link */
+/*
+ * The results cover this many samples. A link's rates and the CPU share cover only the last
+ * interval.
+ */
+#define RECENT_STATS_WINDOW 10
+#define RECENT_STATS_HISTORY 60 /* A link's history has this many rates. */
 
-/* All zeros is empty. */
+/* The latest status replies. A zeroed struct is empty. */
 struct recent_stats {
 	struct status_sample {
 		json_t *status;
 		double time;
-	} samples[RECENT_STATS_WINDOW]; /* the oldest first */
+	} samples[RECENT_STATS_WINDOW]; /* oldest first */
 	size_t count;
 };
 
-/* Keeps a reference. The time is in seconds, and must grow. */
+/*
+ * Adds the "recent" objects to `status`, and keeps a reference to it. `now` is in seconds, and must
+ * increase from call to call.
+ */
 void recent_stats_add(struct recent_stats *recent, json_t *status, double now);
 void recent_stats_clear(struct recent_stats *recent);
 

@@ -10,7 +10,10 @@
 
 #define RESET_STYLE "\033[m"
 
-/* There is always room left to put the ink back. */
+/*
+ * Appends bytes that take `width` columns, or returns false if they do not fit. It always leaves
+ * room for RESET_STYLE.
+ */
 static bool
 append(struct screen *screen, const char *bytes, size_t size, unsigned width)
 {
@@ -23,7 +26,10 @@ append(struct screen *screen, const char *bytes, size_t size, unsigned width)
 	return true;
 }
 
-/* Returns how many bytes it took, or 0 if the line is full. */
+/*
+ * Appends the first character of `text`, as \xNN if it cannot be shown. Returns the number of bytes
+ * consumed, or 0 if the line is full.
+ */
 static size_t
 append_character(struct screen *screen, const char *text)
 {

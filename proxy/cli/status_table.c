@@ -11,17 +11,20 @@
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
-#define CELL_SIZE 260 /* the longest host name */
+#define CELL_SIZE 260 /* enough for the longest host name */
 #define GAP "  "
 #define COLUMN_COUNT (sizeof(columns) / sizeof(columns[0]))
 
 struct status_column {
 	const char *title;
 	const char *key;
-	/* For a number, which goes to the right unless it is the last. NULL for text. */
+	/*
+	 * This formats a number, and is NULL for text. Numbers are right-aligned, except in the
+	 * last column.
+	 */
 	void (*format)(double value, char cell[CELL_SIZE]);
-	int min_width;        /* so that columns stay put as figures change */
-	bool live_links_only; /* means nothing on a link that carries no calls */
+	int min_width;        /* keeps the columns in place as the numbers change */
+	bool live_links_only; /* shown as "-" for a link that is down or rejected */
 };
 
 static void
@@ -71,7 +74,7 @@ format_cell(const struct status_column *column, const json_t *link, char cell[CE
 	return cell;
 }
 
-/* Over all exports, so that their tables line up. */
+/* Measures the column over all exports, so that their tables line up. */
 static int
 column_width(const struct status_column *column, const json_t *exports)
 {
@@ -91,7 +94,10 @@ column_width(const struct status_column *column, const json_t *exports)
 	return width > column->min_width ? width : column->min_width;
 }
 
-/* With no link, prints the titles. Leaves the line open, and returns its last cell's length. */
+/*
+ * Prints the cells of a link, or the titles if `link` is NULL, without a newline. Returns the
+ * length of the last cell.
+ */
 static int
 print_cells(const json_t *link, const int widths[COLUMN_COUNT], FILE *out)
 {
@@ -182,7 +188,7 @@ print_metadata(const json_t *metadata, FILE *out)
 	print_usage_and_limit(metadata, "bytes", "limit", out);
 }
 
-/* A block may be in both tiers, so their sizes do not add up. */
+/* Disk and memory are shown separately. A block may be in both, so their sum would mislead. */
 static void
 print_blocks(const json_t *blocks, FILE *out)
 {
@@ -245,7 +251,7 @@ print_cluster(const json_t *cluster, FILE *out)
 	fputs(field_is_true(cluster, "tls") ? "   TLS\n" : "\n", out);
 }
 
-/* A number of seconds, or "forever". */
+/* `seconds` is a number or the string "forever". */
 static void
 print_delay(FILE *out, const char *what, const json_t *seconds)
 {
@@ -268,7 +274,7 @@ has_ttl(const json_t *subtree)
 	       field_number(subtree, "ttl_s") > 0;
 }
 
-/* Says nothing of an export that is as fresh throughout as a direct mount. */
+/* Prints nothing for an export that has no ttl anywhere. */
 static void
 print_staleness(const json_t *subtrees, FILE *out)
 {

@@ -1,4 +1,4 @@
-/* Lays out a status reply for people to read. It depends on nothing but the reply; any thread. */
+/* Prints a status reply as the tables of nfsplus-status. Any thread may call it. */
 #ifndef PROXY_CLI_STATUS_TABLE_H
 #define PROXY_CLI_STATUS_TABLE_H
 

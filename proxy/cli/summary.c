@@ -19,7 +19,7 @@
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
-#define MAX_MESSAGES 100 /* in the JSON */
+#define MAX_MESSAGES 100 /* The JSON summary lists at most this many messages. */
 
 #define ENDED_EARLY (1U << CLI_EXIT_NO_DAEMON | 1U << CLI_EXIT_TIMED_OUT)
 
@@ -30,17 +30,17 @@ static struct {
 	const char *command;
 	bool is_warm, timed, on_terminal, bar_drawn, no_ttl_reported;
 	double started_at, loading_since;
-	unsigned codes; /* a bit for each that applies */
+	unsigned codes; /* bit n is set if a message had exit code n */
 	json_t *messages, *fields;
 
-	uint64_t done, unreadable, uncached, unkept; /* by the requests that have ended */
+	uint64_t done, unreadable, uncached, unkept; /* totals of the finished requests */
 	uint64_t bytes, changing;
-	uint64_t in_progress, bytes_in_progress; /* done by the present one */
+	uint64_t in_progress, bytes_in_progress; /* done by the current request */
 
-	/* Of a warm-up of data. */
+	/* These are used only by a warm-up of file data. */
 	uint64_t found, total_bytes, cached_bytes;
 	bool is_data_warm, loading, detached;
-	bool metadata_full, blocks_full; /* the metadata cache, and the block cache */
+	bool metadata_full, blocks_full; /* that cache ran out of room */
 } summary;
 
 static void
@@ -51,7 +51,10 @@ erase_bar(void)
 	summary.bar_drawn = false;
 }
 
-/* Takes the message over. */
+/*
+ * Takes ownership of `message`. The caller holds the lock, as for all static functions here that
+ * use `summary`.
+ */
 static void
 add_message(enum cli_exit_code code, json_t *message)
 {
@@ -125,6 +128,10 @@ summary_show_progress(const json_t *progress, bool last)
 	pthread_mutex_unlock(&lock);
 }
 
+/*
+ * Prints one of the daemon's notes about a path. A path that is missing or uncached is an error
+ * only for warm.
+ */
 static void
 report_note(const json_t *note, const char *path)
 {
@@ -220,7 +227,10 @@ summary_add_measurement(const json_t *result, json_t *typed)
 
 	pthread_mutex_lock(&lock);
 	report_notes(result, typed);
-	/* Otherwise the loading will meet what is unreadable, and count it. */
+	/*
+	 * Add the counts only if this process will not load the data. Loading meets the same
+	 * unreadable files, and would count them again.
+	 */
 	if ((summary.cmdline->check && !summary.cmdline->cluster) || summary.cmdline->background)
 		add_result(result, typed);
 	json_array_foreach(json_object_get(result, "notes"), i, note) {
@@ -427,7 +437,10 @@ print_summary(const char *outcome)
 static _Noreturn void
 exit_locked(void)
 {
-	/* The first that applies counts. */
+	/*
+	 * These are ordered by precedence: the first code that any message had becomes the exit
+	 * code.
+	 */
 	static const struct {
 		enum cli_exit_code code;
 		const char *name;
@@ -478,7 +491,10 @@ timeout_thread(void *unused)
 	exit_locked();
 }
 
-/* The child has no thread to watch the clock, but it looks at no mount, so a signal will do. */
+/*
+ * timeout_thread() does not exist in the child. alarm() is enough there, because the child never
+ * touches a mount.
+ */
 pid_t
 summary_fork(void)
 {

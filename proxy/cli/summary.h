@@ -1,6 +1,9 @@
 /*
- * What a command has done so far, and the telling of it: progress, messages, the summary and the
- * exit code. The main thread.
+ * Accumulates the results of a command, and reports them as a progress bar, messages, a final
+ * summary and the exit code.
+ *
+ * There is one summary per process. Only the main thread calls these functions. An internal mutex
+ * protects the summary from the thread that implements --timeout, which prints it and exits.
  */
 #ifndef PROXY_CLI_SUMMARY_H
 #define PROXY_CLI_SUMMARY_H
@@ -20,42 +23,62 @@ enum cli_exit_code {
 	CLI_EXIT_BELOW_MIN = 7,
 };
 
-/* There is one for the process, which exits by summary_exit() or at the timeout. */
+/*
+ * Call summary_begin() before the other functions. summary_exit() prints the summary, as JSON under
+ * --json, and exits with the most serious code that any message had.
+ */
 void summary_begin(const struct cmdline *cmdline, const char *command);
 _Noreturn void summary_exit(void);
 
 /*
- * Has the summary say how long the command took, and keeps --timeout. That takes a thread, as no
- * signal that can be caught ends a wait on a mount.
+ * Starts timing the command for the summary, and enforces --timeout. The timeout needs a thread,
+ * because no catchable signal interrupts a wait on an NFS mount.
  */
 void summary_start_timer(void);
 
-/* The text is safe to print. */
+/* Prints a message, and records it and its code for the summary. `text` must be safe to print. */
 void summary_add_message(enum cli_exit_code code, const char *text);
 
-/* Says what went wrong with something, which is as it was typed. */
+/* Does the same for the message "SUBJECT: ERRMSG". It escapes `subject`, but not `errmsg`. */
 void summary_add_message_about(enum cli_exit_code code, const char *subject, const char *errmsg);
 
-/* `last` is whether no request follows this one. */
+/*
+ * Takes a "progress" object from the daemon, and redraws the bar. `last` is true if no request
+ * follows the current one, so that the total can be known.
+ */
 void summary_show_progress(const json_t *progress, bool last);
 
-/* `typed` has the request's paths, escaped, with null for one of which nothing is to be said. */
+/*
+ * Adds the result of a request. `typed` has the request's paths as the user typed them, escaped,
+ * for use in messages. A null entry suppresses the messages about that path.
+ */
 void summary_add_result(const json_t *result, const json_t *typed);
 
-/* Likewise for a measure. A path that it has complained of becomes null. */
+/*
+ * Adds the result of a "measure" request. A path that gets an error message is set to null in
+ * `typed`, so that loading does not repeat the message.
+ */
 void summary_add_measurement(const json_t *result, json_t *typed);
+
+/* Adds the result of an "enrol" request, which says whether the dataset fits. */
 void summary_add_registration(const json_t *result);
 
-/* For --cluster, once all is measured. Returns the bytes. */
+/*
+ * Starts the loading phase of warm --cluster, after all paths are measured. Returns their total
+ * size in bytes.
+ */
 uint64_t summary_begin_sharing(void);
 
-/* Takes in the result of a pass over some paths. Returns whether to go on. */
+/*
+ * Adds the result of a "share" request. Returns false if the shared tier has no room, so that the
+ * command should stop.
+ */
 bool summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass);
 
-/* Adds to what --json prints, taking the value over. */
+/* Adds a member to the output of --json. It takes ownership of `value`. */
 void summary_set_field(const char *key, json_t *value);
 
-/* As fork(). The child keeps what is left of --timeout. */
+/* Works like fork(). The child gets the remaining time of --timeout. */
 pid_t summary_fork(void);
 
 #endif

@@ -17,14 +17,14 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
-#define AUTH_SYS_MAX_GROUPS 16 /* by AUTH_SYS */
+#define AUTH_SYS_MAX_GROUPS 16 /* AUTH_SYS carries at most this many groups. */
 
 static struct {
 	uid_t uid;
 	gid_t gid;
 } adopted_user;
 
-/* Within the daemon's limits on a request. */
+/* These keep a request within the daemon's limits. */
 #define MAX_BATCH_PATHS 1024
 #define MAX_BATCH_BYTES 60000
 
@@ -46,6 +46,10 @@ compare_groups(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
+/*
+ * Takes a name or a uid. Returns the "user" member for a request, or NULL if there is no such user.
+ * It can block on NSS.
+ */
 static json_t *
 lookup_user(const char *name)
 {
@@ -60,7 +64,7 @@ lookup_user(const char *name)
 	if (user == NULL || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
 		return NULL;
 
-	/* The kernel sorts a process's groups, and sends the first. */
+	/* The kernel sorts a process's groups and sends the first ones, so do the same. */
 	qsort(groups, (size_t)count, sizeof(gid_t), compare_groups);
 	list = json_array();
 	for (int i = 0; i < count && i < AUTH_SYS_MAX_GROUPS; i++)
@@ -69,6 +73,10 @@ lookup_user(const char *name)
 			 (json_int_t)user->pw_gid, "groups", list);
 }
 
+/*
+ * Takes on the groups of a user from lookup_user(), for readlink_as_user(). It fails unless we are
+ * root.
+ */
 static bool
 adopt_user(const json_t *user)
 {
@@ -83,6 +91,10 @@ adopt_user(const json_t *user)
 	return geteuid() == 0 && setgroups(count, groups) == 0;
 }
 
+/*
+ * Works like readlink(), but retries as the adopted user after EACCES, which root gets on a
+ * root_squash export.
+ */
 static ssize_t
 readlink_as_user(const char *path, char *target, size_t size)
 {
@@ -187,7 +199,7 @@ add_path(struct path_batcher *batcher, const char *typed)
 	struct mapped_path mapped, unfollowed;
 	const char *errmsg = path_mapper_map(batcher->client->mapper, typed, &mapped, &unfollowed);
 
-	/* The link itself may be what has changed. */
+	/* For refresh and drop, the symbolic link itself may be what has changed. */
 	if (unfollowed.mount[0] != '\0' && strcmp(batcher->client->command, "warm") != 0)
 		add_mapped_path(batcher, &unfollowed, NULL);
 	if (errmsg == NULL)
@@ -196,7 +208,10 @@ add_path(struct path_batcher *batcher, const char *typed)
 		summary_add_message_about(CLI_EXIT_FAILED, typed, errmsg);
 }
 
-/* A path a line, however the lines end. */
+/*
+ * Reads one path per line. Lines may end in LF or CRLF, and the file may start with a UTF-8 byte
+ * order mark.
+ */
 static void
 add_list_file(struct path_batcher *batcher, const char *file)
 {
@@ -252,7 +267,7 @@ task_client_for_each_batch(const struct task_client *client,
 	json_decref(batch->typed);
 }
 
-/* Without the daemon, looking at a path under its mount would hang. */
+/* Exits unless the daemon answers. Without the daemon, resolving a path on its mount would hang. */
 static void
 require_daemon(const char *socket)
 {

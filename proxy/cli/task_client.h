@@ -1,6 +1,7 @@
 /*
- * A command's dealings with the daemon, and its paths, which go in batches. Whatever goes wrong is
- * told to the tally, and ends the program if the command cannot go on. The main thread.
+ * Sends the requests of the commands that work on paths and datasets: warm, refresh, drop, datasets
+ * and unpin. It maps their paths and groups them into batches. Errors go to the summary
+ * (summary.h), and fatal ones exit the program. Only the main thread calls these functions.
  */
 #ifndef PROXY_CLI_TASK_CLIENT_H
 #define PROXY_CLI_TASK_CLIENT_H
@@ -15,26 +16,36 @@ struct task_client {
 	const char *command;
 	struct config *config;
 	struct path_mapper *mapper;
-	json_t *user; /* or NULL */
+	json_t *user; /* the credential of --user, or NULL */
 };
 
+/* As many paths as fit into one request. */
 struct path_batch {
 	json_t *paths;
 	json_t *typed; /* see summary_add_result() */
 	bool last;
 };
 
-/* Begins the tally too. */
+/*
+ * task_client_begin() loads the conf file, begins the summary, and checks that the daemon answers.
+ * task_client_end() exits through summary_exit().
+ */
 struct task_client task_client_begin(const struct cmdline *cmdline, const char *command);
 _Noreturn void task_client_end(struct task_client *client);
 
-/* Takes over a request. Returns its result. `last` is as for summary_show_progress(). */
+/*
+ * Sends `request`, of which it takes ownership, and returns the "result" of the reply, which the
+ * caller releases. `last` is as for summary_show_progress().
+ */
 json_t *task_client_call(const struct task_client *client, json_t *request, bool last);
 
-/* One of a request's "paths". */
+/* Returns a new element for the "paths" array of a request. */
 json_t *task_client_path_json(const struct mapped_path *mapped);
 
-/* Finds the operands and the paths of --list, and hands them on a batch at a time. */
+/*
+ * Maps the operands and the paths in --list, and calls handle_batch() for each batch of them. A
+ * batch is valid only during that call.
+ */
 void task_client_for_each_batch(const struct task_client *client,
 				void (*handle_batch)(void *context, const struct path_batch *batch),
 				void *context);

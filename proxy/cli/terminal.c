@@ -10,7 +10,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* The alternate screen, no cursor and no wrapping; and back. */
+/* These switch to the alternate screen with no cursor and no line wrapping, and back again. */
 #define ENTER_FULL_SCREEN "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE_FULL_SCREEN "\033[m\033[?7h\033[?25h\033[?1049l"
 
@@ -23,7 +23,7 @@ static void
 write_codes(const char *codes)
 {
 	if (write(STDOUT_FILENO, codes, strlen(codes)) < 0)
-		return; /* the terminal is gone */
+		return; /* The terminal is gone. */
 }
 
 static void
@@ -47,7 +47,11 @@ leave_full_screen(void)
 		tcsetattr(STDIN_FILENO, TCSANOW, &saved_termios);
 }
 
-/* All is done here, as the program may be waiting for the daemon or for a user's name. */
+/*
+ * Restores the terminal, and lets the signal take its default action. If that was a stop, it enters
+ * full-screen mode again afterwards. This cannot be left to the main loop, which may be blocked on
+ * the daemon or on a user name.
+ */
 static void
 handle_signal(int number)
 {
@@ -64,7 +68,7 @@ handle_signal(int number)
 	errno = error;
 }
 
-/* It only has to end the wait. */
+/* This handler exists only to interrupt poll(), so that the frame is redrawn. */
 static void
 handle_resize(int number)
 {
@@ -80,7 +84,7 @@ terminal_open(void)
 
 	if (!isatty(STDOUT_FILENO) || term == NULL || *term == '\0' || strcmp(term, "dumb") == 0)
 		return false;
-	/* So that a frame goes out in one piece. */
+	/* Buffer fully, so that a frame is written in one piece. */
 	setvbuf(stdout, NULL, _IOFBF, 0);
 	stdin_is_terminal = tcgetattr(STDIN_FILENO, &saved_termios) == 0;
 	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
@@ -113,7 +117,10 @@ terminal_size(unsigned *columns, unsigned *rows)
 	*rows = size.ws_row > 0 ? size.ws_row : 24;
 }
 
-/* Of the sequences of the arrows and the page keys, one byte is enough to tell them apart. */
+/*
+ * Decodes single bytes. The escape sequences of the arrow and page keys each contain one byte that
+ * identifies them: A, B, 5 or 6.
+ */
 static enum terminal_key
 decode_key(char byte)
 {

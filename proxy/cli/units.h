@@ -1,4 +1,6 @@
-/* Rates, ages and amounts as the status shows them. Pure. */
+/*
+ * Formats rates, ages and sizes, rounded for people to read. Any thread may call these functions.
+ */
 #ifndef PROXY_CLI_UNITS_H
 #define PROXY_CLI_UNITS_H
 
@@ -6,21 +8,29 @@
 
 #define UNITS_TEXT_SIZE 32
 
-/* Bytes a second, in powers of 1000, as the speeds of links are. */
+/* Formats bytes per second in powers of 1000, as network speeds are given. */
 void units_format_rate(double rate, char text[UNITS_TEXT_SIZE]);
 
 void units_format_age(double seconds, char text[UNITS_TEXT_SIZE]);
 
-/* In powers of `base`, with a decimal while there is only one digit. Returns cell. */
+/*
+ * Formats `value` in powers of `base`, and returns text. A scaled value below 10 gets one decimal.
+ */
 const char *units_format_scaled(double value, double base, char text[UNITS_TEXT_SIZE]);
 
-/* In the conf file's units, as "1.5G". Returns text. */
+/* Formats a size in the conf file's units, such as "1.5G", and returns text. */
 const char *units_format_size(uint64_t bytes, char text[UNITS_TEXT_SIZE]);
 
-/* For an argument of a message. The result lasts until the end of the enclosing block. */
+/*
+ * Formats a size for use as a printf argument. The result is valid until the end of the enclosing
+ * block.
+ */
 #define SIZE_TEXT(bytes) units_format_size((bytes), (char[UNITS_TEXT_SIZE]){ 0 })
 
-/* Rounded down to a tenth, so that 100 means all. All of nothing is 100 too. */
+/*
+ * Returns part / whole as a percentage. It is rounded down to a tenth, so that 100 means all. If
+ * `whole` is 0, the result is 100.
+ */
 double units_percent(uint64_t part, uint64_t whole);
 
 #endif

@@ -11,12 +11,14 @@
 #define OWNERS_WIDTH 16
 #define CELL_SIZE 64
 
-/* A folder comes last, so that a long name moves no other column. */
+/* The directory is the last column, so that a long name shifts no other column. */
 #define NODE_ROW "%-4s  %-5s  "
 #define RULE_ROW "%-*s  "
 #define LEARNED_ROW "%-*s  %8s  %8s  %9s  "
 
-/* The daemon has escaped its names, and doing so again would double their backslashes. */
+/*
+ * The daemon has escaped the names already, and escaping them again would double their backslashes.
+ */
 static void
 print_text(const char *text, FILE *out)
 {
@@ -58,7 +60,7 @@ print_node(const json_t *node, FILE *out)
 	fputc('\n', out);
 }
 
-/* Those that do not fit are counted. */
+/* Lists the owners' node numbers. Those that do not fit are summarized as "+N". */
 static const char *
 format_owners(const json_t *owners, const char *none, char cell[CELL_SIZE])
 {
@@ -102,7 +104,10 @@ is_owner(const json_t *dir, const json_t *node)
 	return false;
 }
 
-/* The least time of all nodes, or of those that are not owners where some are. */
+/*
+ * Formats the time of the fastest node. With of_others, it considers only the nodes that are not
+ * owners, and gives "-" if there are no owners.
+ */
 static const char *
 format_time(const json_t *dir, bool of_others, char cell[CELL_SIZE])
 {

@@ -1,4 +1,7 @@
-/* Lays out a view reply for people to read. It depends on nothing but the reply; any thread. */
+/*
+ * Prints the reply to "view", which says which node owns which directory, as the tables of
+ * nfsplus-status --view. Any thread may call it.
+ */
 #ifndef PROXY_CLI_VIEW_TABLE_H
 #define PROXY_CLI_VIEW_TABLE_H
 

@@ -1,4 +1,4 @@
-/* The control client, against a daemon that says what the test tells it to. */
+/* Tests the control client against a fake daemon that sends a given reply. */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>

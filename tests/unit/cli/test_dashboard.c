@@ -1,4 +1,4 @@
-/* The figures and the layout of status --watch. */
+/* Tests the recent rates and the layout of status --watch. */
 #include <locale.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -15,7 +15,7 @@
 
 #define LONG_ADDRESS "2001:db8f:1111:2222:3333:4444:5555:666"
 
-/* Of the calls, `quick` took up to 1 ms, and the rest up to 11 ms. */
+/* Makes a link's status. `quick` of its calls took up to 1 ms, and the others up to 11 ms. */
 static json_t *
 make_link(const char *server, const char *local, int bytes, int quick, int calls)
 {
@@ -31,7 +31,7 @@ make_status(int uptime, json_t *links)
 			 "name", u8"/d\u4e2d\033[2J", "links", links);
 }
 
-/* Returns the link, which `recent` keeps. */
+/* Adds a status with this one link, and returns the link, which `recent` now owns. */
 static json_t *
 add_sample(struct recent_stats *recent, int now, int uptime, json_t *link)
 {
@@ -157,7 +157,7 @@ the_busiest_users_come_first(void **state)
 	for (int second = 0; second < 2; second++) {
 		json_t *status = make_status(second, json_array()), *users = json_array();
 
-		/* Those who did most before do least now. */
+		/* The users with the highest totals have the lowest recent rates. */
 		for (int i = 0; i < 9; i++)
 			json_array_append_new(users,
 					      json_pack("{s:i, s:i}", "uid", 900000 + i, "calls",

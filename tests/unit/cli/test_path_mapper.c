@@ -1,4 +1,7 @@
-/* From a path as typed to the daemon's, with local folders that a table lists as mounts. */
+/*
+ * Tests the mapping of typed paths, with local directories that a made-up mount table lists as
+ * mounts.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>

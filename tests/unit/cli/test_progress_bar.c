@@ -1,4 +1,4 @@
-/* The progress bar, in each phase and on narrow terminals. */
+/* Tests the progress bar in each phase, and on narrow terminals. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* The table and the exit code that a status reply leads to. */
+/* Tests the table and the exit code that result from a status reply. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@
 #define EXPORT(links) "{'name':'/data','links':[" links "]}"
 #define LINK(state) "{'state':'" state "'}"
 
-/* Single quotes stand for double ones. */
+/* Parses JSON in which single quotes stand for double quotes. */
 static json_t *
 parse(const char *text)
 {
