@@ -1,4 +1,7 @@
-/* The files that [cluster] names, and its engine. The main thread. */
+/*
+ * Checks the files that [cluster] names, and the Redis nodes. Only the main thread calls these
+ * functions.
+ */
 #ifndef PROXY_DOCTOR_CHECK_CLUSTER_H
 #define PROXY_DOCTOR_CHECK_CLUSTER_H
 
@@ -8,12 +11,15 @@
 
 struct cluster_facts {
 	bool is_root;
-	struct errmsg load_error; /* to read the files; or empty */
+	struct errmsg load_error; /* why the files cannot be loaded, or empty */
 	bool password_is_public;
-	json_t *redis; /* as in the status; NULL if neither we nor the daemon can tell */
+	json_t *redis; /* like "cluster" in the status; NULL if unknown */
 };
 
-/* It logs in as the daemon would, or else takes the status's word. `engine` is to be released. */
+/*
+ * Logs in to Redis as the daemon would. If the key files cannot be loaded, it uses the daemon's
+ * `status` instead, which may be NULL. The caller releases facts->redis.
+ */
 void check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *config,
 			  const json_t *status);
 

@@ -18,7 +18,7 @@
 
 #define MAX_DEVICE_LAYERS 8
 
-/* Not in every <linux/magic.h>. */
+/* Some versions of <linux/magic.h> lack these. */
 #define CEPH_MAGIC 0x00c36400
 #define CIFS_MAGIC 0xff534d42
 #define SMB2_MAGIC 0xfe534d42
@@ -44,7 +44,10 @@ medium_from_magic(uint32_t magic)
 	}
 }
 
-/* From a partition to its disk, or from a volume to the only device under it. */
+/*
+ * Replaces the sysfs path of a partition with that of its disk, or the path of a stacked device
+ * with that of the only device under it. Returns false if neither applies.
+ */
 static bool
 find_underlying_device(char device[PATH_MAX])
 {
@@ -80,7 +83,10 @@ find_device(struct disk_facts *disk)
 	disk->rotational = sysctl_read_int("%s/queue/rotational", device) == 1;
 }
 
-/* A folder that the daemon has yet to make goes by the one above. */
+/*
+ * Runs in a child process. If the daemon has not created the directory yet, the nearest existing
+ * parent is inspected.
+ */
 static void
 inspect_disk(void *facts)
 {
@@ -173,7 +179,7 @@ evaluate_access(const struct disk_facts *disk, struct findings *findings)
 	return disk->answered && disk->error == 0;
 }
 
-/* Virtual disks say that they rotate unless they are told otherwise. */
+/* Virtual disks claim to be rotational unless they are configured otherwise. */
 static bool
 is_virtual(const char *device)
 {
@@ -202,7 +208,10 @@ evaluate_medium(const struct disk_facts *disk, struct findings *findings)
 			     ESCAPED(disk->device));
 }
 
-/* Without the daemon's word, what fills the disk may be the cache itself. */
+/*
+ * Without the daemon's status this is only a note, because the cache itself may be what fills the
+ * disk.
+ */
 static void
 evaluate_space(const struct disk_facts *disk, struct config_amount min_free,
 	       struct findings *findings)

@@ -1,4 +1,4 @@
-/* The cache disks. The main thread. */
+/* Checks the cache disks. Only the main thread calls these functions. */
 #ifndef PROXY_DOCTOR_CHECK_DISKS_H
 #define PROXY_DOCTOR_CHECK_DISKS_H
 
@@ -17,11 +17,13 @@ enum disk_medium {
 struct disk_facts {
 	const char *path;
 
-	/* By the daemon's word. The strings are NULL without it. */
+	/*
+	 * These come from the daemon's status. The strings are NULL if it does not list the disk.
+	 */
 	const char *state, *reason;
 	uint64_t cached_bytes;
 
-	bool answered; /* in time; nothing below is known otherwise */
+	bool answered; /* false after a timeout; the fields below are then unknown */
 	int error;
 	enum disk_medium medium;
 	bool read_only, rotational;
@@ -30,7 +32,10 @@ struct disk_facts {
 	char device[NAME_MAX + 1]; /* the whole disk, such as "nvme0n1", or "" */
 };
 
-/* Fills in one for each of `dirs`. They point into the config and the status, which may be NULL. */
+/*
+ * Fills in one element of `disks` for each of config->dirs. The strings point into `config` and
+ * `status`. `status` may be NULL.
+ */
 void check_disks_gather(struct disk_facts *disks, const struct config *config,
 			const json_t *status);
 

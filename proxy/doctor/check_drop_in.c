@@ -16,7 +16,7 @@
 
 #define REGENERATE_FIX "run: nfsplus mount-config > %s/nfsplus.conf"
 
-/* Leaves out the comment, blanks and quotes, and case, none of which matter here. */
+/* Copies a line in lower case, without its comment, blanks and quotes. */
 static void
 normalize_line(const char *line, char out[MAX_LINE_SIZE])
 {
@@ -116,7 +116,10 @@ check_drop_in_clear(struct nfsmount_conf *nfsmount)
 	*nfsmount = (struct nfsmount_conf){ 0 };
 }
 
-/* A server's section beats the global one, and then the later setting the earlier. */
+/*
+ * Returns the option that mount.nfs uses. A server's section overrides the global section, and
+ * otherwise a later line overrides an earlier one.
+ */
 static const struct nfsmount_option *
 effective_option(const struct nfsmount_conf *nfsmount, const char *key)
 {
@@ -129,6 +132,10 @@ effective_option(const struct nfsmount_conf *nfsmount, const char *key)
 	return found;
 }
 
+/*
+ * Returns an option in a section for localhost with the key and value of `match`, or any such
+ * option if `match` is NULL.
+ */
 static const struct nfsmount_option *
 find_for_localhost(const struct nfsmount_conf *nfsmount, const struct nfsmount_option *match)
 {
@@ -149,7 +156,7 @@ evaluate_option(const struct nfsmount_conf *nfsmount, const struct nfsmount_opti
 {
 	const struct nfsmount_option *found = effective_option(nfsmount, wanted->key);
 	const struct nfsmount_option *overridden = find_for_localhost(nfsmount, wanted);
-	/* Any number of connections works. */
+	/* A different nconnect still works, so it is only a note. */
 	enum finding_level level =
 		strcmp(wanted->key, "nconnect") == 0 ? FINDING_NOTE : FINDING_PROBLEM;
 
@@ -170,7 +177,10 @@ evaluate_option(const struct nfsmount_conf *nfsmount, const struct nfsmount_opti
 			     wanted->value, ESCAPED(nfsmount->dir));
 }
 
-/* Under locks = local, either Lock=False or the daemon's file, if it is included, gives nolock. */
+/*
+ * Returns whether the installed drop-in must have this option. Under locks = local, Lock=False is
+ * not needed if the daemon's file is included, as that file also gives nolock.
+ */
 static bool
 is_needed(const struct nfsmount_conf *nfsmount, const struct nfsmount_conf *wanted,
 	  const struct nfsmount_option *option)

@@ -28,7 +28,10 @@ static const struct {
 	  "a lack of memory can page its code out while it is needed to free memory" },
 };
 
-/* 0 if it is not known, as from another PID namespace. */
+/*
+ * Returns the pid of the process that listens on the control socket, or 0 if it is unknown, as it
+ * is from another PID namespace.
+ */
 static pid_t
 find_daemon_pid(const char *path, bool *forbidden)
 {
@@ -83,7 +86,10 @@ check_host_gather(struct host_facts *host, const struct config *config)
 		sysctl_read_int("/proc/sys/net/ipv4/ip_unprivileged_port_start");
 }
 
-/* A warning of the conf file begins with that file's name, as it was typed. */
+/*
+ * A conf warning starts with the file's name as it was typed, which can differ between the daemon
+ * and us.
+ */
 static const char *
 skip_file_name(const char *warning)
 {
@@ -92,7 +98,7 @@ skip_file_name(const char *warning)
 	return colon != NULL ? colon + strlen(": ") : warning;
 }
 
-/* An older daemon does not say what it has read. */
+/* An older daemon does not report "conf_digest". */
 static bool
 needs_reload(const struct host_facts *host, const struct config *config)
 {

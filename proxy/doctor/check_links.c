@@ -23,10 +23,13 @@ struct host_lookup {
 
 #define CHECK_NETWORK_FIX "check the cable, the firewalls on the way, and that this node serves NFS"
 
-/* So that the advice for each interface names a routing table of its own. */
+/*
+ * The suggested routing table is this plus the interface's index, so that each interface gets its
+ * own.
+ */
 #define FIRST_ROUTING_TABLE 1000
 
-/* A server may take TCP's options, of up to 40 bytes, off the segment size that it announces. */
+/* A server may subtract up to 40 bytes of TCP options from the MSS that it announces. */
 #define MTU_SLACK 40
 
 static struct link_facts *
@@ -123,7 +126,10 @@ add_configured_links(struct link_facts_list *links, const struct config_export *
 	free(lookups);
 }
 
-/* Without its export's settings, the port is not known. A drained server is left in peace. */
+/*
+ * Adds a link from the daemon's status. It is not probed if the server is drained, or if our conf
+ * file lacks the export, whose port is then unknown.
+ */
 static void
 add_reported_link(struct link_facts_list *links, const char *name, const json_t *report,
 		  const struct config *config)
@@ -146,7 +152,10 @@ add_reported_link(struct link_facts_list *links, const char *name, const json_t 
 		prepare_probe(link, export);
 }
 
-/* NFS may be on another port, which the daemon would learn there. */
+/*
+ * If the guessed port was refused, NFS may be on another port. Probe rpcbind instead, where the
+ * daemon would look that port up.
+ */
 static void
 probe_rpcbind(struct link_facts_list *links, struct tcp_probe **probes)
 {
@@ -273,7 +282,7 @@ has_network_route(const struct link_facts *link)
 	       !link->route.loopback;
 }
 
-/* The link of the same export whose interface has the largest MTU. */
+/* Returns the link of the same export whose interface has the largest MTU. */
 static const struct link_facts *
 find_largest_mtu(const struct link_facts_list *links, const struct link_facts *link)
 {
@@ -388,7 +397,10 @@ evaluate_link(const struct link_facts_list *links, const struct link_facts *link
 		return;
 	}
 	evaluate_reachability(link, findings);
-	/* The way is the same for every export, so it is told once. */
+	/*
+	 * These subjects omit the export, so that findings_add() reports a path that exports share
+	 * only once.
+	 */
 	findings_set_subject(findings, "return-path", path);
 	if (link->route.unknown)
 		findings_add(

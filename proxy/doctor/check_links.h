@@ -1,4 +1,7 @@
-/* The links to the NAS: whether each gets there, its MTU, and the way back. The main thread. */
+/*
+ * Checks the links to the NAS: whether each reaches its server, its MTU, and its return path. Only
+ * the main thread calls these functions.
+ */
 #ifndef PROXY_DOCTOR_CHECK_LINKS_H
 #define PROXY_DOCTOR_CHECK_LINKS_H
 
@@ -9,20 +12,23 @@
 
 struct link_facts {
 	const char *export;
-	const char *unresolved_host; /* a name that gave no address, as `reason` says; or NULL */
-	const char *state, *reason;  /* the daemon's; NULL without its word */
-	bool probed;                 /* the knock has its results */
-	bool port_guessed;           /* its port, as the conf file names none */
+	const char *unresolved_host; /* a name without an address, or NULL; see `reason` */
+	const char *state, *reason;  /* from the daemon; `state` is NULL without it */
+	bool probed;                 /* `probe` is to be run */
+	bool port_guessed;           /* the conf file sets no port, so 2049 is tried */
 	struct tcp_probe probe;
 	struct ip_route route;
 };
 
 struct link_facts_list {
-	struct link_facts *items; /* those of an export together */
+	struct link_facts *items; /* grouped by export */
 	size_t count;
 };
 
-/* They point into the config and the status. Without a status, they are the conf file's. */
+/*
+ * Probes the links in `status`, or those of the conf file if `status` is NULL. The strings point
+ * into `config` and `status`. The caller frees links->items.
+ */
 void check_links_gather(struct link_facts_list *links, const struct config *config,
 			const json_t *status);
 

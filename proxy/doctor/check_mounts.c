@@ -15,11 +15,14 @@
 #define MIN_READ_AHEAD_KB 1024
 #define SUGGESTED_READ_AHEAD_KB 4096
 
-/* nfs(5). The kernel lists only what differs from these. */
+/*
+ * These are the defaults from nfs(5). The kernel lists an option only if it differs from its
+ * default.
+ */
 #define DEFAULT_ACREGMAX 60
 #define DEFAULT_ACDIRMAX 60
 
-/* Cuts the next field off a line, and turns each \ooo in it back into its byte. */
+/* Cuts the next field off a line, and decodes the \ooo escapes in it. */
 static char *
 next_field(char **rest)
 {
@@ -39,7 +42,7 @@ next_field(char **rest)
 	return field;
 }
 
-/* proc(5) has the format. */
+/* proc(5) describes the format. */
 static bool
 parse_mountinfo_line(char *line, struct mntent *mount, char **device)
 {
@@ -128,7 +131,10 @@ check_mounts_clear(struct mount_facts_list *mounts)
 	*mounts = (struct mount_facts_list){ 0 };
 }
 
-/* Returns what follows the name, which is a whole option or one's part before "=", or NULL. */
+/*
+ * Returns the text after the option's name, which starts with "=" if the option has a value.
+ * Returns NULL if the mount lacks the option.
+ */
 static const char *
 find_option(const struct mount_facts *mount, const char *name)
 {
@@ -220,7 +226,10 @@ evaluate_options(const struct mount_facts *mount, struct findings *findings)
 		findings_add(findings, FINDING_OK, "its options are sound");
 }
 
-/* An earlier mount that shows the same files as other inodes, with locks of their own. */
+/*
+ * Returns an earlier mount that shows some of the same files through another superblock, and
+ * therefore has separate local locks.
+ */
 static const struct mount_facts *
 find_overlapping_mount(const struct mount_facts_list *mounts, const struct mount_facts *mount)
 {
@@ -261,7 +270,9 @@ evaluate_locks(const struct mount_facts_list *mounts, const struct mount_facts *
 			     "they exclude programs on this host, and no others");
 }
 
-/* The kernel's default is only a note where the daemon makes up for it. */
+/*
+ * A small read-ahead in the kernel is only a note if the daemon's own read-ahead makes up for it.
+ */
 static void
 evaluate_read_ahead(const struct mount_facts *mount, struct findings *findings)
 {

@@ -1,4 +1,7 @@
-/* The NFS mounts of this host's loopback address. It never touches one. The main thread. */
+/*
+ * Checks the options of this host's NFS mounts of localhost. It reads only the mount table and
+ * /sys, and never accesses a mount, which could hang. Only the main thread calls these functions.
+ */
 #ifndef PROXY_DOCTOR_CHECK_MOUNTS_H
 #define PROXY_DOCTOR_CHECK_MOUNTS_H
 
@@ -7,22 +10,22 @@
 
 struct mount_facts {
 	char *point;
-	char *path;    /* what was mounted, without "localhost:" */
+	char *path;    /* the path that was mounted, without "localhost:" */
 	char *options; /* as the kernel lists them */
-	char *device;  /* "0:52"; mounts of one device share their caches and locks */
+	char *device;  /* such as "0:52"; mounts of one device share caches and locks */
 	bool ours;
-	bool uncached;     /* the daemon does not read ahead for it */
+	bool uncached;     /* cache = no, so the daemon does not read ahead */
 	int read_ahead_kb; /* or SYSCTL_UNKNOWN */
 };
 
 struct mount_facts_list {
 	struct mount_facts *items;
 	size_t count;
-	bool unknown;    /* the table cannot be read */
-	bool locks_fail; /* the daemon says that the kernel cannot reach its lock manager */
+	bool unknown;    /* the mount table cannot be read */
+	bool locks_fail; /* the daemon reports that it cannot serve locks */
 };
 
-/* `file` is in the format of /proc/self/mountinfo. */
+/* Reads the mount table from `file`, which has the format of /proc/self/mountinfo. */
 void check_mounts_gather(struct mount_facts_list *mounts, const char *file,
 			 const struct config *config);
 

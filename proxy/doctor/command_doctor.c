@@ -1,4 +1,7 @@
-/* The command doctor: looks at each topic, has it judged, and reports. */
+/*
+ * The command doctor, which runs each check and prints the findings. It runs on the main thread.
+ * findings.h describes how a check is built.
+ */
 #include <stdlib.h>
 #include <sysexits.h>
 
@@ -42,7 +45,7 @@ run_checks(const struct config *config, struct findings *findings)
 	check_disks_gather(disks, config, host.status);
 	check_disks_evaluate(disks, config->dirs.count, config->min_free, findings);
 
-	/* Last, as it starts a thread, and the others fork. */
+	/* This check is last because it starts a thread, and other checks fork. */
 	if (config->cluster != NULL) {
 		check_cluster_gather(&cluster, config->cluster, host.status);
 		check_cluster_evaluate(&cluster, config->cluster, findings);

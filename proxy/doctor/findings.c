@@ -86,7 +86,7 @@ finding_field(const json_t *finding, const char *key)
 	return json_string_value(json_object_get(finding, key));
 }
 
-/* The worst come last, where they stay on the screen. */
+/* The worst findings are printed last, so that they stay on the screen. */
 void
 findings_print(const struct findings *findings, FILE *out)
 {

@@ -1,6 +1,9 @@
 /*
- * What the doctor has found. Each of its topics has a look, which gathers facts and changes
- * nothing, and a judge, which turns facts into findings and touches nothing else. The main thread.
+ * The list of what nfsplus doctor has found.
+ *
+ * Each check_*.c has two halves. Its gather function collects facts about the host, and changes
+ * nothing. Its evaluate function turns those facts into findings without any I/O, so that tests can
+ * give it made-up facts. Only the main thread calls these functions.
  */
 #ifndef PROXY_DOCTOR_FINDINGS_H
 #define PROXY_DOCTOR_FINDINGS_H
@@ -8,30 +11,33 @@
 #include <jansson.h>
 #include <stdio.h>
 
-/* From best to worst. */
+/* The levels are ordered from best to worst. */
 enum finding_level {
 	FINDING_OK,
-	FINDING_SKIPPED, /* it could not be looked at */
-	FINDING_NOTE,    /* it may be intended */
-	FINDING_WARNING, /* it costs speed or safety */
+	FINDING_SKIPPED, /* the check could not be made */
+	FINDING_NOTE,    /* unusual, but it may be intended */
+	FINDING_WARNING, /* costs speed or safety */
 	FINDING_PROBLEM, /* something fails, hangs or is open to abuse */
 	FINDING_LEVEL_COUNT,
 };
 
-/* All zeros is empty. */
+/* A zeroed struct is an empty list. */
 struct findings {
-	json_t *list; /* as the JSON output has them */
+	json_t *list; /* in the format of the JSON output */
 	json_t *seen;
 	unsigned counts[FINDING_LEVEL_COUNT];
-	const char *check, *subject; /* of the findings to come */
+	const char *check, *subject; /* for the next findings */
 };
 
-/* Both must last until the next call. The subject may hold any bytes. */
+/*
+ * Sets the check's name and the subject for the findings that follow. Both strings must stay valid
+ * while those are added. `subject` may contain any bytes.
+ */
 void findings_set_subject(struct findings *findings, const char *check, const char *subject);
 
 /*
- * The text is what was found, and for any level but FINDING_OK a newline and how to fix it. Names
- * in it must be escaped. A repeat is left out.
+ * Adds a finding, unless an identical one exists. The text says what was found. For every level but
+ * FINDING_OK, it continues with a newline and the fix. The caller must escape any names.
  */
 void findings_add(struct findings *findings, enum finding_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
@@ -43,7 +49,10 @@ void findings_add(struct findings *findings, enum finding_level level, const cha
 void findings_add_message(struct findings *findings, enum finding_level level, const char *message,
 			  const char *default_fix);
 
-/* How many are not FINDING_OK, for a judge that says "ok" only if it has said nothing else. */
+/*
+ * Returns the number of findings other than FINDING_OK. A check compares it before and after, to
+ * report "ok" only if it found nothing else.
+ */
 unsigned findings_count_not_ok(const struct findings *findings);
 
 void findings_print(const struct findings *findings, FILE *out);

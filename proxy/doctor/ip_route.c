@@ -122,6 +122,10 @@ query_kernel(struct ip_route *route, const union address *server, const union ad
 		close(fd);
 }
 
+/*
+ * For the settings that are read here, the kernel uses the larger of the interface's value and that
+ * of "all".
+ */
 static int
 interface_sysctl(const char *interface, const char *name)
 {
@@ -131,7 +135,7 @@ interface_sysctl(const char *interface, const char *name)
 	return MAX(all, own);
 }
 
-/* An address may have a label, as "eth0:1". */
+/* Copies the interface's name without an address label, so that "eth0:1" becomes "eth0". */
 static void
 copy_name(char name[IF_NAMESIZE], const struct ifaddrs *interface)
 {
@@ -190,7 +194,10 @@ find_source_device(struct ip_route *route, const struct ifaddrs *interfaces)
 		family == AF_INET && interface_sysctl(route->source_device, "rp_filter") == 1;
 }
 
-/* The kernel's ip-sysctl.rst has the values. IPv6 answers only on an address's own interface. */
+/*
+ * The kernel's ip-sysctl.rst explains these values. This matters only for IPv4, since IPv6 answers
+ * only on the interface that has the address.
+ */
 static bool
 answers_arp_for_others(const char *interface)
 {
@@ -205,7 +212,7 @@ find_sibling_device(struct ip_route *route, const struct ifaddrs *interfaces)
 {
 	sa_family_t family = route->source.any.sa_family;
 
-	/* Every interface has that subnet, each on its own wire. */
+	/* Every interface has the link-local subnet, but each on a separate network. */
 	if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&route->source.v6.sin6_addr))
 		return;
 	for (const struct ifaddrs *entry = interfaces; entry != NULL; entry = entry->ifa_next) {

@@ -1,4 +1,7 @@
-/* Asks the kernel which way a link's packets go, and sends none. The main thread. */
+/*
+ * Asks the kernel which interfaces a link's packets use, as "ip route get" does. It sends no
+ * packet. Only the main thread calls it.
+ */
 #ifndef PROXY_DOCTOR_IP_ROUTE_H
 #define PROXY_DOCTOR_IP_ROUTE_H
 
@@ -6,27 +9,36 @@
 
 #include "proxy/lib/address.h"
 
-/* The settings are those in effect, with "all" taken into account. */
+/* A link's route. The sysctl values are the effective ones, which take conf/all into account. */
 struct ip_route {
-	int error;    /* why there is no route */
+	int error;    /* an errno if there is no route */
 	bool unknown; /* the kernel could not be asked */
 
-	char out_device[IF_NAMESIZE]; /* the interface that packets leave by */
+	char out_device[IF_NAMESIZE]; /* the interface by which packets leave */
 	unsigned out_index, mtu;
 	bool loopback;
 	union address source, gateway;
 
-	/* The interface that has the source address, and so gets the replies. "" for a dummy. */
+	/*
+	 * This interface has the source address, and so receives the replies. It is "" if the
+	 * address is on a loopback or dummy interface.
+	 */
 	char source_device[IF_NAMESIZE];
 	unsigned source_index;
-	bool strict_rp_filter; /* its rp_filter */
+	bool strict_rp_filter; /* source_device has rp_filter=1 */
 
-	/* Another interface on the source's subnet, or "". One that answers ARP comes first. */
+	/*
+	 * This is another interface on the source's subnet, or "". If there are several, one that
+	 * answers ARP for the source address is preferred.
+	 */
 	char sibling_device[IF_NAMESIZE];
 	bool sibling_answers_arp;
 };
 
-/* `local` may be no address. */
+/*
+ * Looks up the route from `local` to `server`. `local` may be AF_UNSPEC. `interfaces` is the result
+ * of getifaddrs().
+ */
 void ip_route_lookup(struct ip_route *route, const union address *server,
 		     const union address *local, const struct ifaddrs *interfaces);
 

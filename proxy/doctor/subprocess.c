@@ -17,11 +17,11 @@ subprocess_start(void (*function)(void *data), void *data, size_t size)
 	int fds[2];
 	pid_t pid;
 
-	/* A packet comes whole or not at all. */
+	/* With SOCK_SEQPACKET, the result arrives whole or not at all. */
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) != 0 || (pid = fork()) < 0)
 		err(EX_OSERR, "cannot start a process");
 	if (pid == 0) {
-		/* Whoever reads our output must not wait for a child that is stuck. */
+		/* A program that reads our output must not have to wait for a stuck child. */
 		close(STDOUT_FILENO);
 		close(STDERR_FILENO);
 		function(data);

@@ -1,6 +1,7 @@
 /*
- * Has a child process do what may never return, such as stat() on a dead disk. A thread would not
- * do: one that is stuck in the kernel keeps its process from ending. The main thread.
+ * Runs a function that may never return, such as stat() on a dead disk, in a child process with a
+ * timeout. A thread would not do, because one that is stuck in the kernel keeps its process from
+ * exiting. Only the main thread calls these functions, and only while it is the sole thread.
  */
 #ifndef PROXY_DOCTOR_SUBPROCESS_H
 #define PROXY_DOCTOR_SUBPROCESS_H
@@ -20,10 +21,16 @@ struct subprocess {
 	size_t size;
 };
 
-/* The child calls look() on its own copy of the facts. Many may be under way at once. */
+/*
+ * Forks a child that calls function() on its own copy of `data`, and sends that copy back. Many
+ * children may run at once.
+ */
 struct subprocess subprocess_start(void (*function)(void *data), void *data, size_t size);
 
-/* Takes over the child's facts, or returns false and leaves ours as they were. */
+/*
+ * Waits for the child, and overwrites `data` with its result. After a timeout, it kills the child,
+ * leaves `data` unchanged and returns false.
+ */
 bool subprocess_wait(const struct subprocess *child);
 
 #endif

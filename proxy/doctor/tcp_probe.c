@@ -12,19 +12,19 @@
 
 #include "proxy/lib/clock.h"
 
-#define MAX_OPEN_PROBES 512 /* within the usual limit on open files */
+#define MAX_OPEN_PROBES 512 /* within the usual limit of 1024 open files */
 #define POLL_INTERVAL_MS 5
 
 #define CALL_WORDS 11
 #define CALL_SIZE (CALL_WORDS * sizeof(uint32_t))
-#define MAX_CALLS 210 /* fill a jumbo frame */
+#define MAX_CALLS 210 /* enough to fill a jumbo frame */
 
 #define TCP_HEADER_SIZE 20
 #define TCP_TIMESTAMPS_SIZE 12
 
 struct probe_socket {
 	struct tcp_probe *probe;
-	int fd; /* -1 once it is over */
+	int fd; /* -1 once the probe has finished */
 	int64_t deadline;
 };
 
@@ -61,7 +61,10 @@ get_tcp_info(int fd)
 	return info;
 }
 
-/* RFC 5531, sections 9 and 11: procedure 0 of rpcbind 2 or NFS 3, with no credential. */
+/*
+ * Sends just over one MSS of NULL calls to rpcbind version 2 or NFS version 3, with AUTH_NONE (RFC
+ * 5531 sections 9 and 11).
+ */
 static void
 send_packet(const struct probe_socket *sock)
 {
@@ -69,7 +72,10 @@ send_packet(const struct probe_socket *sock)
 	size_t count = MIN(get_tcp_info(sock->fd).tcpi_snd_mss / CALL_SIZE + 1, MAX_CALLS);
 	uint32_t calls[MAX_CALLS][CALL_WORDS] = { 0 };
 
-	/* In place of calls, the start of a record that never ends. */
+	/*
+	 * A TLS server must get no calls in plain text, so send the start of a record that is never
+	 * completed.
+	 */
 	if (sock->probe->tls && !rpcbind) {
 		calls[0][0] = htonl(0x80000000 | sizeof(calls));
 		send(sock->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
@@ -106,7 +112,10 @@ check_connected(struct probe_socket *sock, bool timed_out)
 	send_packet(sock);
 }
 
-/* TCP's acknowledgement will do, so that a busy server is not taken for a narrow path. */
+/*
+ * Waits only for TCP's acknowledgement and not for replies, so that a busy server is not mistaken
+ * for an MTU problem.
+ */
 static void
 check_acknowledged(struct probe_socket *sock, bool timed_out)
 {
@@ -125,7 +134,7 @@ check_acknowledged(struct probe_socket *sock, bool timed_out)
 	finish_probe(sock, 0);
 }
 
-/* Returns whether it goes on. */
+/* Returns whether the probe is still running. */
 static bool
 poll_probe(struct probe_socket *sock)
 {
@@ -148,7 +157,7 @@ tcp_probe_run(struct tcp_probe *const *probes, size_t count)
 
 		for (size_t i = 0; i < size; i++)
 			start_probe(&socks[i], probes[first + i]);
-		/* No event tells of an acknowledgement. */
+		/* No poll event reports an acknowledgement, so check at short intervals. */
 		while (busy) {
 			poll(NULL, 0, POLL_INTERVAL_MS);
 			busy = false;

@@ -1,4 +1,4 @@
-/* The doctor's judgements, from tables of facts. */
+/* Tests the evaluation half of doctor's checks, with tables of made-up facts. */
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -22,7 +22,10 @@
 #define COUNT(table) (sizeof(table) / sizeof((table)[0]))
 #define GIB (UINT64_C(1) << 30)
 
-/* All that is not "ok", as "level check, ...", and some words that the report must have. */
+/*
+ * `not_ok` lists all findings other than "ok", as "level check, ...". `text` must appear in the
+ * printed report.
+ */
 struct expected_findings {
 	const char *not_ok, *text;
 };
