@@ -23,13 +23,13 @@ static int
 lookup_id(bool is_group, const char *name, char *buffer, size_t size, uint32_t *id)
 {
 	struct passwd user, *found_user = NULL;
-	struct group reuse_group, *found_group = NULL;
-	int error = is_group ? getgrnam_r(name, &reuse_group, buffer, size, &found_group)
+	struct group group, *found_group = NULL;
+	int error = is_group ? getgrnam_r(name, &group, buffer, size, &found_group)
 			     : getpwnam_r(name, &user, buffer, size, &found_user);
 
 	if (found_user == NULL && found_group == NULL)
 		return error != 0 ? error : ENOENT;
-	*id = is_group ? reuse_group.gr_gid : user.pw_uid;
+	*id = is_group ? group.gr_gid : user.pw_uid;
 	return 0;
 }
 

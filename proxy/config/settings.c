@@ -16,12 +16,12 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TYPE(...) (&(const struct value_type){ __VA_ARGS__ })
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-#define AUTO_OR_UP_TO(most) VALUE_QUANTITY(QUANTITY_COUNT, 1, most), .accepts_auto = true
+#define AUTO_OR_UP_TO(high) VALUE_QUANTITY(QUANTITY_COUNT, 1, high), .accepts_auto = true
 #define TIME_TO_LIVE                                                                               \
 	VALUE_QUANTITY(QUANTITY_TIME, 0, 86400 * QUANTITY_SECOND * 3650),                          \
 		.forever_word = VALUE_FOREVER
-#define NONE_OR_SIZE_FROM(least)                                                                   \
-	VALUE_QUANTITY(QUANTITY_SIZE, least, MAX_DISK_SPACE), .accepts_none = true
+#define NONE_OR_SIZE_FROM(low)                                                                     \
+	VALUE_QUANTITY(QUANTITY_SIZE, low, MAX_DISK_SPACE), .accepts_none = true
 #define PATH_OR(word) VALUE_PATH(CONFIG_MAX_PATH), .null_word = (word)
 #define STRINGIFY_TOKEN(number) #number
 #define STRINGIFY(macro) STRINGIFY_TOKEN(macro)
@@ -73,8 +73,8 @@ static const struct config_setting export_settings[] = {
 	  "2s",
 	  "The silence after which a link is down, from 10ms to 1h." },
 	{ "write_fence", EXPORT(write_fence),
-	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND), .forever_word = VALUE_AUTO),
-	  VALUE_AUTO,
+	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND),
+	       .forever_word = VALUE_AUTO), VALUE_AUTO,
 	  "The longest that calls wait behind a change that was abandoned on a link, from 0 to 1h; "
 	  "auto waits until the NAS can no longer carry it out." },
 	{ "read_only", EXPORT(read_only), TYPE(VALUE_BOOLEAN), "no",
@@ -182,7 +182,8 @@ static const struct config_setting cluster_settings[] = {
 	{ "key_file", CLUSTER(key_file), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
 	  "A file that only root can read, with the same 64 hex digits on all hosts. This key "
 	  "encrypts and authenticates everything that goes to Redis." },
-	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .null_word = "default"), "default",
+	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .null_word = "default"),
+	  "default",
 	  "The Redis user to log in as." },
 	{ "password_file", CLUSTER(password_file), TYPE(PATH_OR(VALUE_NONE)), VALUE_NONE,
 	  "A file with that user's password." },

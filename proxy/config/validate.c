@@ -82,11 +82,11 @@ static void
 check_cluster_name(const struct config *config, const struct config_export *export, unsigned line,
 		   struct config_errors *errors)
 {
-	static const char safe[] =
+	static const char allowed[] =
 		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
 	const char *name = export->cluster_name;
 
-	if (name[strspn(name, safe)] != '\0')
+	if (name[strspn(name, allowed)] != '\0')
 		config_errors_add(
 			errors, line,
 			"cluster_name: \"%s\" may have only letters, digits, \".\", \"-\" and "

@@ -55,23 +55,23 @@ bool value_error(const struct value_input *input, const char *format, ...)
 /* The field is an enum. `list` has the word of each enumerator in order, and ends with NULL. */
 #define VALUE_CHOICE(list) .parse = value_parse_choice, .print = value_print_choice, .words = (list)
 /* The field is an unsigned for a count, and a 64-bit integer for a size or a time. */
-#define VALUE_QUANTITY(kind, least, most)                                                          \
+#define VALUE_QUANTITY(kind, low, high)                                                            \
 	.parse = value_parse_quantity, .print = value_print_quantity, .quantity = (kind),          \
-	.min = (least), .max = (most)
+	.min = (low), .max = (high)
 /* The field is a struct config_amount: a percentage, or a size within the given range. */
-#define VALUE_AMOUNT(least, most)                                                                  \
+#define VALUE_AMOUNT(low, high)                                                                    \
 	.parse = value_parse_amount, .print = value_print_amount, .quantity = QUANTITY_SIZE,       \
-	.min = (least), .max = (most)
+	.min = (low), .max = (high)
 /* The field is a char * with any printable text. */
-#define VALUE_LABEL(longest)                                                                       \
+#define VALUE_LABEL(max_length)                                                                    \
 	.parse = value_parse_label, .print = value_print_text, .destroy = value_free_text,         \
-	.max = (longest)
+	.max = (max_length)
 /*
  * The field is a char * with an absolute path that has no ".", "..", or doubled or trailing slash.
  */
-#define VALUE_PATH(longest)                                                                        \
+#define VALUE_PATH(max_length)                                                                     \
 	.parse = value_parse_path, .print = value_print_text, .destroy = value_free_text,          \
-	.max = (longest)
+	.max = (max_length)
 
 /* Returns whether input->text is the type's null_word. */
 bool value_is_null_word(const struct value_type *type, const struct value_input *input);

@@ -383,7 +383,7 @@ host_faults_are_reported(void **state)
 	static const struct {
 		const char *settings, *status;
 		uint64_t capabilities;
-		int first_open_port;
+		int unprivileged_port_start;
 		struct expected_findings outcome;
 	} cases[] = {
 		{ LOCAL_LOCKS, "{}", ALL_CAPABILITIES, 1024, { "", "all that it needs" } },
@@ -446,7 +446,8 @@ host_faults_are_reported(void **state)
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct host_facts host = { .status = json_loads(cases[i].status, 0, NULL),
 					   .capabilities = cases[i].capabilities,
-					   .unprivileged_port_start = cases[i].first_open_port };
+					   .unprivileged_port_start =
+						   cases[i].unprivileged_port_start };
 		struct findings findings = { 0 };
 		struct config *config;
 		char text[256], *errors;
@@ -473,7 +474,7 @@ redis_faults_are_reported(void **state)
 	static const struct config_cluster config = { .password_file = (char *)"/p" };
 	static const struct {
 		struct cluster_facts facts;
-		const char *engine;
+		const char *redis;
 		struct expected_findings outcome;
 	} cases[] = {
 		{ { .is_root = true }, LIMITED("volatile-lru"), { "", "lets this host in" } },
@@ -508,7 +509,7 @@ redis_faults_are_reported(void **state)
 		struct cluster_facts facts = cases[i].facts;
 		struct findings findings = { 0 };
 
-		facts.redis = json_loads(cases[i].engine, 0, NULL);
+		facts.redis = json_loads(cases[i].redis, 0, NULL);
 		check_cluster_evaluate(&facts, &config, &findings);
 		expect_findings(&findings, cases[i].outcome);
 		json_decref(facts.redis);
