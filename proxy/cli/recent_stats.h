@@ -13,7 +13,9 @@
  * interval.
  */
 #define RECENT_STATS_WINDOW 10
-#define RECENT_STATS_HISTORY 60 /* A link's history has this many rates. */
+
+/* A link's history has this many rates. */
+#define RECENT_STATS_HISTORY 60
 
 /* The latest status replies. A zeroed struct is empty. */
 struct recent_stats {

@@ -19,7 +19,8 @@
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
-#define MAX_MESSAGES 100 /* The JSON summary lists at most this many messages. */
+/* The JSON summary lists at most this many messages. */
+#define MAX_MESSAGES 100
 
 #define ENDED_EARLY (1U << CLI_EXIT_NO_DAEMON | 1U << CLI_EXIT_TIMED_OUT)
 
@@ -33,8 +34,11 @@ static struct {
 	unsigned codes; /* bit n is set if a message had exit code n */
 	json_t *messages, *fields;
 
-	uint64_t done, unreadable, uncached, unkept; /* totals of the finished requests */
-	uint64_t bytes, changing;
+	/* These add up the members of the same names in the results of finished requests. */
+	uint64_t done, bytes, unreadable;
+	uint64_t uncached;         /* directories skipped for "cache = no" */
+	uint64_t unkept, changing; /* listings, and files, not cached as they are changing */
+
 	uint64_t in_progress, bytes_in_progress; /* done by the current request */
 
 	/* These are used only by a warm-up of file data. */

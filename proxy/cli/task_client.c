@@ -17,12 +17,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
-#define AUTH_SYS_MAX_GROUPS 16 /* AUTH_SYS carries at most this many groups. */
-
-static struct {
-	uid_t uid;
-	gid_t gid;
-} adopted_user;
+#define AUTH_SYS_MAX_GROUPS 16
 
 /* These keep a request within the daemon's limits. */
 #define MAX_BATCH_PATHS 1024
@@ -37,6 +32,12 @@ struct path_batcher {
 	struct path_batch batch;
 	size_t bytes;
 };
+
+/* adopt_user() sets this for readlink_as_user(). */
+static struct {
+	uid_t uid;
+	gid_t gid;
+} adopted_user;
 
 static int
 compare_groups(const void *a, const void *b)

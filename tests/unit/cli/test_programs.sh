@@ -1,6 +1,6 @@
 #!/bin/sh
-# The clients' exit codes, and the drop-in from its source to its installed place.
-# Runs in the build folder.
+# Tests the exit codes of nfsplus and nfsplus-status, and the installation and upgrade of the
+# drop-in. It runs in the build directory.
 set -eu
 
 scratch=$(mktemp -d)
@@ -73,7 +73,8 @@ said "Kept $drop_in"
 staged uninstall-local
 test "$(cat "$drop_in")" = mine
 
-# upgraded OLD-EDIT NEW-EDIT: the drop-in of 0.1.0, edited by sed, becomes today's with that edit.
+# upgraded OLD-EDIT NEW-EDIT: checks that the drop-in of 0.1.0 with the sed edit OLD-EDIT is
+# upgraded to the current drop-in with NEW-EDIT.
 upgraded() {
 	sed "$1" "$(dirname "$0")/0.1.0/drop-in.conf" >"$drop_in"
 	for _ in once again; do
