@@ -1,4 +1,4 @@
-/* The program nfsplus: picks a command and runs it. */
+/* The program nfsplus. It looks the command up, checks its options, and runs it. */
 #include <stdio.h>
 #include <string.h>
 
@@ -6,29 +6,43 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/spelling.h"
 
+#define TASK_OPTIONS (OPTION_USER | OPTION_TIMEOUT)
+#define PATH_OPTIONS (TASK_OPTIONS | OPTION_LIST | OPTION_METADATA_ONLY)
+#define TRACE_OPTIONS (OPTION_USER | OPTION_TIMEOUT | OPTION_PATH)
+#define WARM_OPTIONS                                                                               \
+	(PATH_OPTIONS | OPTION_CLUSTER | OPTION_CHECK | OPTION_MIN | OPTION_BACKGROUND |           \
+	 OPTION_PIN | OPTION_PIN_FOR)
+
 static const struct cli_command {
 	const char *name;
 	int (*run)(const struct cmdline *cmdline);
+	unsigned options; /* the set of enum cmdline_option that the command accepts */
 	const char *help;
 } commands[] = {
-	{ "status", command_status, "show the links of each export, as nfsplus-status does" },
-	{ "warm", command_warm, "load all below each PATH into the cache" },
-	{ "datasets", command_datasets, "list what is warmed or pinned, and how much is cached" },
-	{ "unpin", command_unpin, "release the pins at or below each PATH, or with each TAG" },
-	{ "trace", command_trace, "show each call as it is answered; only root may" },
-	{ "profile", command_profile, "sum up the calls by procedure, user and directory" },
-	{ "refresh", command_refresh,
-	  "have all below each PATH checked again, keeping what is unchanged" },
-	{ "drop", command_drop, "forget all below each PATH" },
-	{ "reload", command_reload, "check the conf file, and put it in force" },
-	{ "drain", command_drain, "stop using a SERVER, and wait until nothing depends on it" },
-	{ "resume", command_resume, "use a drained SERVER again" },
-	{ "declare-dead", command_declare_dead,
+	{ "status", command_status, COMMAND_STATUS_OPTIONS,
+	  "show the links of each export, as nfsplus-status does" },
+	{ "warm", command_warm, WARM_OPTIONS, "load everything below each PATH into the cache" },
+	{ "datasets", command_datasets, TASK_OPTIONS,
+	  "list what is warmed or pinned, and how much is cached" },
+	{ "unpin", command_unpin, TASK_OPTIONS,
+	  "release the pins at or below each PATH, or with each TAG" },
+	{ "trace", command_trace, TRACE_OPTIONS,
+	  "show each call as it is answered; only root may" },
+	{ "profile", command_profile, TRACE_OPTIONS,
+	  "summarize the calls by procedure, user and directory" },
+	{ "refresh", command_refresh, PATH_OPTIONS | OPTION_CLUSTER,
+	  "revalidate everything below each PATH, keeping what is unchanged" },
+	{ "drop", command_drop, PATH_OPTIONS, "remove everything below each PATH from the cache" },
+	{ "reload", command_reload, 0, "check the conf file, and apply it" },
+	{ "drain", command_drain, OPTION_TIMEOUT,
+	  "stop using a SERVER, and wait until nothing depends on it" },
+	{ "resume", command_resume, 0, "use a drained SERVER again" },
+	{ "declare-dead", command_declare_dead, 0,
 	  "stop waiting for the calls that a SERVER may still carry out" },
-	{ "recheck-nodes", command_recheck_nodes,
+	{ "recheck-nodes", command_recheck_nodes, 0,
 	  "forget that the nodes of a NAS were not coherent" },
-	{ "doctor", command_doctor, "check the set-up, and say how to mend what it finds" },
-	{ "mount-config", command_mount_config,
+	{ "doctor", command_doctor, 0, "check the set-up, and say how to fix what it finds" },
+	{ "mount-config", command_mount_config, 0,
 	  "print the drop-in for mount.nfs that fits the conf file" },
 	{ 0 },
 };
@@ -39,20 +53,21 @@ print_usage(void)
 	puts("Usage: nfsplus [-c FILE] [--json] COMMAND [PATH...]\n\nCommands:");
 	for (const struct cli_command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
-	puts("\nWith status go:\n"
-	     "  --view           which node owns which folder\n"
+	puts("\nOptions of status:\n"
+	     "  --view           which node owns which directory\n"
 	     "  --watch          keep it on screen, with recent rates, latency and users\n"
-	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. With it go:\n"
+	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. Options for "
+	     "paths:\n"
 	     "  --list FILE      more paths, one a line; - is standard input\n"
 	     "  --user NAME      act for this user; only root may\n"
 	     "  --timeout TIME   give up after this long, such as 10m\n"
-	     "\nWith trace and profile go:\n"
+	     "\nOptions of trace and profile:\n"
 	     "  --user NAME      only the calls of this user\n"
 	     "  --path PATH      only the calls at or below it\n"
 	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
-	     "\nWith refresh goes:\n"
+	     "\nOptions of refresh:\n"
 	     "  --cluster        on every host of the cluster; only root may\n"
-	     "\nWith warm go:\n"
+	     "\nOptions of warm:\n"
 	     "  --pin[=TAG]      keep it cached until it is unpinned\n"
 	     "  --pin-for TIME   pin it, for this long at most\n"
 	     "  --background     return once it is known to fit, and go on loading\n"
@@ -60,6 +75,26 @@ print_usage(void)
 	     "  --min SHARE      with --check, exit with 7 below this, such as 95%\n"
 	     "  --cluster        load it into the shared tier; only root may\n"
 	     "  --metadata-only  names, attributes and access, and no file data");
+}
+
+/* Exits if an option is not one of this command's, and names the commands that do accept it. */
+static void
+check_options(const struct cmdline *cmdline, const struct cli_command *command)
+{
+	const struct option *option = cmdline_unexpected_option(cmdline, command->options);
+	char names[256] = "";
+
+	if (option == NULL)
+		return;
+	for (const struct cli_command *other = commands; other->name != NULL; other++) {
+		size_t used = strlen(names);
+
+		if ((other->options & (unsigned)option->val) != 0)
+			snprintf(names + used, sizeof(names) - used, "%s%s", used > 0 ? ", " : "",
+				 other->name);
+	}
+	cmdline_usage_error(cmdline, "--%s is for %s; %s does not take it", option->name, names,
+			    command->name);
 }
 
 int
@@ -71,16 +106,7 @@ main(int argc, char **argv)
 
 	for (const struct cli_command *command = commands; command->name != NULL; command++) {
 		if (strcmp(spelling.typed, command->name) == 0) {
-			if (cmdline.view && command->run != command_status)
-				cmdline_usage_error(&cmdline, "--view is for status");
-			if (cmdline.watch && command->run != command_status)
-				cmdline_usage_error(&cmdline, "--watch is for status");
-			if (cmdline.path != NULL && command->run != command_trace &&
-			    command->run != command_profile)
-				cmdline_usage_error(&cmdline, "--path is for trace and profile");
-			if (cmdline.cluster && command->run != command_refresh &&
-			    command->run != command_warm)
-				cmdline_usage_error(&cmdline, "--cluster is for refresh and warm");
+			check_options(&cmdline, command);
 			cmdline_exit(&cmdline, command->run(&cmdline));
 		}
 		spelling_add_candidate(&spelling, command->name);

@@ -1,4 +1,11 @@
-/* nfsplus warm: has all its paths measured, then the dataset enrolled, then the paths loaded. */
+/*
+ * The command warm. It runs on the main thread, and drives the daemon through three phases:
+ * 1. "measure" walks each batch of paths, and adds up the sizes.
+ * 2. "enrol" registers the dataset and its pin, if it fits in the cache.
+ * 3. "load" reads the data of each batch.
+ *
+ * --check stops after the first phase. With --cluster, passes of "share" replace the other two.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,23 +16,27 @@
 #include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"
 #include "proxy/cli/task_client.h"
+#include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
-/* More than these make one dataset together, as a list does. */
+/*
+ * Up to this many paths each become a dataset. More paths, or those of --list, become one dataset
+ * together.
+ */
 #define MAX_DATASETS 8
 
 struct warm_command {
 	struct task_client client;
-	json_t *batches;      /* each as text, which takes a fraction of the memory */
-	json_int_t warmup_id; /* the daemon's, or 0 */
+	json_t *batches;      /* serialized, which takes far less memory than JSON objects */
+	json_int_t warmup_id; /* assigned by the daemon; 0 until then */
 };
 
 static json_t *
 pack_batch(const struct path_batch *batch)
 {
-	json_t *pair = needed(json_pack("[O, O]", batch->paths, batch->typed));
-	char *text = needed(json_dumps(pair, JSON_COMPACT));
-	json_t *packed = needed(json_string(text));
+	json_t *pair = must(json_pack("[O, O]", batch->paths, batch->typed));
+	char *text = must(json_dumps(pair, JSON_COMPACT));
+	json_t *packed = must(json_string(text));
 
 	free(text);
 	json_decref(pair);
@@ -36,7 +47,7 @@ static struct path_batch
 unpack_batch(const struct warm_command *warm, size_t index)
 {
 	const char *text = json_string_value(json_array_get(warm->batches, index));
-	json_t *pair = needed(json_loads(text, 0, NULL));
+	json_t *pair = must(json_loads(text, 0, NULL));
 	struct path_batch batch = { json_incref(json_array_get(pair, 0)),
 				    json_incref(json_array_get(pair, 1)),
 				    index + 1 == json_array_size(warm->batches) };
@@ -80,7 +91,7 @@ measure_batch(struct warm_command *warm, size_t index)
 	free_batch(&batch);
 }
 
-/* Returns whether there is something to load, and room for it. */
+/* Returns whether there is something to load, and the cache has room for it. */
 static bool
 register_dataset(const struct warm_command *warm)
 {
@@ -93,16 +104,16 @@ register_dataset(const struct warm_command *warm)
 
 	if (cmdline->pin)
 		json_object_set_new(request, "pin",
-				    needed(json_pack("{s:s*, s:I}", "tag", cmdline->pin_tag,
-						     "seconds", (json_int_t)seconds)));
+				    must(json_pack("{s:s*, s:I}", "tag", cmdline->pin_tag,
+						   "seconds", (json_int_t)seconds)));
 	result = task_client_call(&warm->client, request, false);
-	registered = json_is_true(json_object_get(result, "enrolled"));
+	registered = field_is_true(result, "enrolled");
 	summary_add_registration(result);
 	json_decref(result);
 	return registered;
 }
 
-/* Returns whether there is room to go on. */
+/* Returns false if the cache has run out of room. */
 static bool
 load_batch(const struct warm_command *warm, size_t index)
 {
@@ -110,7 +121,7 @@ load_batch(const struct warm_command *warm, size_t index)
 	json_t *request = json_pack("{s:s, s:O, s:I, s:b}", "command", "load", "paths", batch.paths,
 				    "warmup", warm->warmup_id, "last", batch.last);
 	json_t *result = task_client_call(&warm->client, request, batch.last);
-	bool has_room = !json_is_true(json_object_get(result, "no_room"));
+	bool has_room = !field_is_true(result, "no_room");
 
 	summary_add_result(result, batch.typed);
 	json_decref(result);
@@ -118,7 +129,10 @@ load_batch(const struct warm_command *warm, size_t index)
 	return has_room;
 }
 
-/* Returns true in the child, which holds no pipe that its caller could wait on, and no mount. */
+/*
+ * Forks, and returns true in the child. The child redirects its standard streams and leaves its
+ * working directory, so that it blocks neither a pipe's reader nor an unmount.
+ */
 static bool
 fork_to_background(void)
 {
@@ -136,7 +150,7 @@ fork_to_background(void)
 	return setsid() >= 0 && chdir("/") == 0;
 }
 
-/* Returns whether to go on. */
+/* Returns false if the shared tier has no room. */
 static bool
 share_batch(const struct warm_command *warm, const struct path_batch *batch, const char *pass,
 	    uint64_t bytes)
@@ -165,6 +179,11 @@ share_all_batches(const struct warm_command *warm, const char *pass, uint64_t by
 	return proceed;
 }
 
+/*
+ * Loads the data into the shared tier. The "first" pass skips what other hosts have claimed, so
+ * that all hosts fetch in parallel. The "last" pass waits for those hosts, and fetches what they
+ * left. "fit" only asks whether there is room, and "check" only counts what is cached.
+ */
 static void
 warm_cluster(const struct warm_command *warm)
 {
@@ -187,7 +206,7 @@ command_warm(const struct cmdline *cmdline)
 
 	if (cmdline->cluster && (cmdline->metadata_only || cmdline->pin))
 		cmdline_usage_error(cmdline,
-				    "the cluster's tier has no metadata and no pins, so "
+				    "the shared tier has no metadata and no pins, so "
 				    "--cluster takes no --metadata-only, --pin or --pin-for");
 	if (cmdline->metadata_only)
 		return command_warm_metadata(cmdline);
@@ -196,10 +215,10 @@ command_warm(const struct cmdline *cmdline)
 		cmdline_usage_error(cmdline,
 				    "--check loads nothing, so it takes no --pin, --pin-for or "
 				    "--background");
-	if (cmdline->has_min && !cmdline->check)
+	if ((cmdline->given & OPTION_MIN) != 0 && !cmdline->check)
 		cmdline_usage_error(cmdline, "--min goes with --check");
 	warm.client = task_client_begin(cmdline, "warm");
-	warm.batches = needed(json_array());
+	warm.batches = must(json_array());
 	task_client_for_each_batch(&warm.client, store_batch, &warm);
 	count = json_array_size(warm.batches);
 	for (size_t i = 0; i < count; i++)

@@ -13,13 +13,14 @@
 #include "proxy/cli/commands.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/progress_bar.h"
-#include "proxy/cli/size.h"
+#include "proxy/cli/units.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
-#define MAX_MESSAGES 100 /* in the JSON */
+/* The JSON summary lists at most this many messages. */
+#define MAX_MESSAGES 100
 
 #define ENDED_EARLY (1U << CLI_EXIT_NO_DAEMON | 1U << CLI_EXIT_TIMED_OUT)
 
@@ -30,17 +31,20 @@ static struct {
 	const char *command;
 	bool is_warm, timed, on_terminal, bar_drawn, no_ttl_reported;
 	double started_at, loading_since;
-	unsigned codes; /* a bit for each that applies */
+	unsigned codes; /* bit n is set if a message had exit code n */
 	json_t *messages, *fields;
 
-	uint64_t done, unreadable, uncached, unkept; /* by the requests that have ended */
-	uint64_t bytes, changing;
-	uint64_t in_progress, bytes_in_progress; /* done by the present one */
+	/* These add up the members of the same names in the results of finished requests. */
+	uint64_t done, bytes, unreadable;
+	uint64_t uncached;         /* directories skipped for "cache = no" */
+	uint64_t unkept, changing; /* listings, and files, not cached as they are changing */
 
-	/* Of a warm-up of data. */
+	uint64_t in_progress, bytes_in_progress; /* done by the current request */
+
+	/* These are used only by a warm-up of file data. */
 	uint64_t found, total_bytes, cached_bytes;
 	bool is_data_warm, loading, detached;
-	bool metadata_full, blocks_full; /* the metadata cache, and the block cache */
+	bool metadata_full, blocks_full; /* that cache ran out of room */
 } summary;
 
 static void
@@ -51,7 +55,10 @@ erase_bar(void)
 	summary.bar_drawn = false;
 }
 
-/* Takes the message over. */
+/*
+ * Takes ownership of `message`. The caller holds the lock, as for all static functions here that
+ * use `summary`.
+ */
 static void
 add_message(enum cli_exit_code code, json_t *message)
 {
@@ -115,7 +122,7 @@ summary_show_progress(const json_t *progress, bool last)
 	} else {
 		bar.done = summary.done + summary.in_progress;
 		bar.total = summary.found + summary.done + field_count(progress, "found");
-		bar.total_known = last && json_is_true(json_object_get(progress, "counted"));
+		bar.total_known = last && field_is_true(progress, "counted");
 	}
 	bar.seconds = clock_seconds(clock_now()) - summary.loading_since;
 	if (bar.done == 0)
@@ -125,6 +132,10 @@ summary_show_progress(const json_t *progress, bool last)
 	pthread_mutex_unlock(&lock);
 }
 
+/*
+ * Prints one of the daemon's notes about a path. A path that is missing or uncached is an error
+ * only for warm.
+ */
 static void
 report_note(const json_t *note, const char *path)
 {
@@ -134,7 +145,7 @@ report_note(const json_t *note, const char *path)
 	if (strcmp(kind, "gone") == 0) {
 		add_message_about(code, path,
 				  summary.is_warm
-					  ? "no such file or folder"
+					  ? "no such file or directory"
 					  : "it is not on the NAS, and the cache now knows that");
 	} else if (strcmp(kind, "uncached") == 0) {
 		add_message_about(code, path,
@@ -182,12 +193,12 @@ add_result(const json_t *result, const json_t *typed)
 		add_message(CLI_EXIT_UNREADABLE,
 			    json_sprintf("%s%s: %s", path, field_printable(first, "below"),
 					 field_printable(first, "cause")));
-	if (json_is_true(json_object_get(result, "spared")))
+	if (field_is_true(result, "spared"))
 		add_message(CLI_EXIT_OK,
 			    json_string("data that others have pinned stays cached; only they or "
 					"root may drop it"));
-	summary.metadata_full |= json_is_true(json_object_get(result, "too_large"));
-	summary.blocks_full |= json_is_true(json_object_get(result, "no_room"));
+	summary.metadata_full |= field_is_true(result, "too_large");
+	summary.blocks_full |= field_is_true(result, "no_room");
 	summary.in_progress = summary.bytes_in_progress = 0;
 	summary.done += field_count(result, "done");
 	summary.bytes += field_count(result, "bytes");
@@ -220,7 +231,10 @@ summary_add_measurement(const json_t *result, json_t *typed)
 
 	pthread_mutex_lock(&lock);
 	report_notes(result, typed);
-	/* Otherwise the loading will meet what is unreadable, and count it. */
+	/*
+	 * Add the counts only if this process will not load the data. Loading meets the same
+	 * unreadable files, and would count them again.
+	 */
 	if ((summary.cmdline->check && !summary.cmdline->cluster) || summary.cmdline->background)
 		add_result(result, typed);
 	json_array_foreach(json_object_get(result, "notes"), i, note) {
@@ -256,7 +270,7 @@ summary_add_registration(const json_t *result)
 	json_t *too_large = json_object_get(result, "misfit");
 
 	pthread_mutex_lock(&lock);
-	summary.loading = json_is_true(json_object_get(result, "enrolled"));
+	summary.loading = field_is_true(result, "enrolled");
 	summary.loading_since = clock_seconds(clock_now());
 	if (too_large != NULL) {
 		report_too_large(too_large);
@@ -280,16 +294,16 @@ bool
 summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass)
 {
 	json_t *too_large = json_object_get(result, "misfit");
-	bool proceed = too_large == NULL && !json_is_true(json_object_get(result, "no_room"));
+	bool proceed = too_large == NULL && !field_is_true(result, "no_room");
 
 	pthread_mutex_lock(&lock);
 	if (too_large != NULL) {
-		add_message(CLI_EXIT_TOO_LARGE,
-			    json_sprintf(
-				    "it does not fit: it needs %s, and the cluster's tier has room "
-				    "for %s; raise the engine's maxmemory, or add nodes to it",
-				    SIZE_TEXT(field_count(too_large, "needed_bytes")),
-				    SIZE_TEXT(field_count(too_large, "limit_bytes"))));
+		add_message(
+			CLI_EXIT_TOO_LARGE,
+			json_sprintf("it does not fit: it needs %s, and the shared tier has room "
+				     "for %s; raise Redis's maxmemory, or add nodes to it",
+				     SIZE_TEXT(field_count(too_large, "needed_bytes")),
+				     SIZE_TEXT(field_count(too_large, "limit_bytes"))));
 		json_object_set(summary.fields, "misfit", too_large);
 	} else if (last_pass || !proceed) {
 		report_notes(result, typed);
@@ -329,11 +343,11 @@ report_incomplete(void)
 {
 	if (summary.unreadable > 0)
 		add_message(CLI_EXIT_UNREADABLE,
-			    json_sprintf("files and folders that could not be read: %" PRIu64,
+			    json_sprintf("files and directories that could not be read: %" PRIu64,
 					 summary.unreadable));
 	if (summary.uncached > 0)
 		add_message(CLI_EXIT_OK,
-			    json_sprintf("folders left out for \"cache = no\": %" PRIu64,
+			    json_sprintf("directories left out for \"cache = no\": %" PRIu64,
 					 summary.uncached));
 	if (summary.changing > 0)
 		add_message(CLI_EXIT_OK,
@@ -341,12 +355,10 @@ report_incomplete(void)
 				    "files whose data was not kept, as they are changing: %" PRIu64,
 				    summary.changing));
 	if (summary.blocks_full && summary.cmdline->cluster)
-		add_message(
-			CLI_EXIT_TOO_LARGE,
-			json_sprintf(
-				"the cluster's tier ran out of room while loading %s; raise the "
-				"engine's maxmemory, or lower keep in [cluster]",
-				SIZE_TEXT(summary.total_bytes)));
+		add_message(CLI_EXIT_TOO_LARGE,
+			    json_sprintf("the shared tier ran out of room while loading %s; raise "
+					 "Redis's maxmemory, or lower keep in [cluster]",
+					 SIZE_TEXT(summary.total_bytes)));
 	else if (summary.blocks_full)
 		add_message(
 			CLI_EXIT_TOO_LARGE,
@@ -360,9 +372,10 @@ report_incomplete(void)
 			json_string("the tree did not fit in the cache; raise metadata_memory in "
 				    "[cache], or drop another tree"));
 	else if (summary.unkept > 0)
-		add_message(CLI_EXIT_OK, json_sprintf("folders whose listings were not kept, as "
-						      "they are changing: %" PRIu64,
-						      summary.unkept));
+		add_message(CLI_EXIT_OK,
+			    json_sprintf("directories whose listings were not kept, as "
+					 "they are changing: %" PRIu64,
+					 summary.unkept));
 }
 
 static void
@@ -428,7 +441,10 @@ print_summary(const char *outcome)
 static _Noreturn void
 exit_locked(void)
 {
-	/* The first that applies counts. */
+	/*
+	 * These are ordered by precedence: the first code that any message had becomes the exit
+	 * code.
+	 */
 	static const struct {
 		enum cli_exit_code code;
 		const char *name;
@@ -479,7 +495,10 @@ timeout_thread(void *unused)
 	exit_locked();
 }
 
-/* The child has no thread to watch the clock, but it looks at no mount, so a signal will do. */
+/*
+ * timeout_thread() does not exist in the child. alarm() is enough there, because the child never
+ * touches a mount.
+ */
 pid_t
 summary_fork(void)
 {

@@ -11,12 +11,14 @@
 #define OWNERS_WIDTH 16
 #define CELL_SIZE 64
 
-/* A folder comes last, so that a long name moves no other column. */
+/* The directory is the last column, so that a long name shifts no other column. */
 #define NODE_ROW "%-4s  %-5s  "
 #define RULE_ROW "%-*s  "
 #define LEARNED_ROW "%-*s  %8s  %8s  %9s  "
 
-/* The daemon has escaped its names, and doing so again would double their backslashes. */
+/*
+ * The daemon has escaped the names already, and escaping them again would double their backslashes.
+ */
 static void
 print_text(const char *text, FILE *out)
 {
@@ -39,7 +41,7 @@ print_node(const json_t *node, FILE *out)
 	const json_t *servers = json_object_get(node, "servers"), *server;
 	char cell[CELL_SIZE];
 	int indent = fprintf(out, NODE_ROW, format_integer(json_object_get(node, "node"), cell),
-			     json_is_true(json_object_get(node, "up")) ? "up" : "down");
+			     field_is_true(node, "up") ? "up" : "down");
 	size_t i, column = (size_t)indent;
 
 	json_array_foreach(servers, i, server) {
@@ -58,7 +60,7 @@ print_node(const json_t *node, FILE *out)
 	fputc('\n', out);
 }
 
-/* Those that do not fit are counted. */
+/* Lists the owners' node numbers. Those that do not fit are summarized as "+N". */
 static const char *
 format_owners(const json_t *owners, const char *none, char cell[CELL_SIZE])
 {
@@ -102,7 +104,10 @@ is_owner(const json_t *dir, const json_t *node)
 	return false;
 }
 
-/* The least time of all nodes, or of those that are not owners where some are. */
+/*
+ * Formats the time of the fastest node. With of_others, it considers only the nodes that are not
+ * owners, and gives "-" if there are no owners.
+ */
 static const char *
 format_time(const json_t *dir, bool of_others, char cell[CELL_SIZE])
 {
@@ -111,7 +116,7 @@ format_time(const json_t *dir, bool of_others, char cell[CELL_SIZE])
 	size_t i;
 
 	json_array_foreach(times, i, time) {
-		double ms = json_number_value(json_object_get(time, "ms"));
+		double ms = field_number(time, "ms");
 
 		if (!(of_others && is_owner(dir, json_object_get(time, "node"))) &&
 		    (fastest <= 0 || ms < fastest))
@@ -127,7 +132,7 @@ static void
 print_learned(const json_t *dir, FILE *out)
 {
 	char owners[CELL_SIZE], fastest[CELL_SIZE], others[CELL_SIZE], calls[CELL_SIZE];
-	const char *none = json_is_true(json_object_get(dir, "complete")) ? "any" : "learning";
+	const char *none = field_is_true(dir, "complete") ? "any" : "learning";
 	const char *path = field_text(dir, "path");
 
 	fprintf(out, LEARNED_ROW, OWNERS_WIDTH,
@@ -153,11 +158,11 @@ print_export(const json_t *export, FILE *out)
 	json_array_foreach(nodes, i, item)
 		print_node(item, out);
 	if (json_array_size(rules) > 0)
-		fprintf(out, "\n" RULE_ROW "FOLDER\n", OWNERS_WIDTH, "OWNERS BY RULE");
+		fprintf(out, "\n" RULE_ROW "DIRECTORY\n", OWNERS_WIDTH, "OWNERS BY RULE");
 	json_array_foreach(rules, i, item)
 		print_rule(item, out);
 	if (json_array_size(learned) > 0)
-		fprintf(out, "\n" LEARNED_ROW "FOLDER\n", OWNERS_WIDTH, "OWNERS INFERRED",
+		fprintf(out, "\n" LEARNED_ROW "DIRECTORY\n", OWNERS_WIDTH, "OWNERS INFERRED",
 			"FASTEST", "OTHERS", "CALLS");
 	json_array_foreach(learned, i, item)
 		print_learned(item, out);

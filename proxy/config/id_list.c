@@ -13,21 +13,23 @@
 
 #define SEPARATORS ",~\n" SYNTAX_BLANKS
 
-/* A group's entry lists all its members. */
+/*
+ * The buffer for getgrnam_r() may have to be this large, as a group's entry lists all its members.
+ */
 #define MAX_ENTRY_SIZE (16 << 20)
 
-/* Returns an errno, which is ENOENT for an unknown name. */
+/* Returns 0 or an errno, which is ENOENT for an unknown name. */
 static int
 lookup_id(bool is_group, const char *name, char *buffer, size_t size, uint32_t *id)
 {
 	struct passwd user, *found_user = NULL;
-	struct group reuse_group, *found_group = NULL;
-	int error = is_group ? getgrnam_r(name, &reuse_group, buffer, size, &found_group)
+	struct group group, *found_group = NULL;
+	int error = is_group ? getgrnam_r(name, &group, buffer, size, &found_group)
 			     : getpwnam_r(name, &user, buffer, size, &found_user);
 
 	if (found_user == NULL && found_group == NULL)
 		return error != 0 ? error : ENOENT;
-	*id = is_group ? reuse_group.gr_gid : user.pw_uid;
+	*id = is_group ? group.gr_gid : user.pw_uid;
 	return 0;
 }
 
@@ -45,7 +47,7 @@ resolve_name(bool is_group, const struct value_input *item, uint32_t *id)
 		free(buffer);
 	}
 	if (error == ENOENT)
-		return value_error(item, "is no %s on this host; give a name or a number",
+		return value_error(item, "is not a %s on this host; give a name or a number",
 				   is_group ? "group" : "user");
 	return error == 0 ||
 	       value_error(item, "cannot be looked up: %s; give its number", strerror(error));
@@ -69,7 +71,10 @@ add_id(bool is_group, const struct value_input *item, struct config_ids *list)
 	return true;
 }
 
-/* Cuts the next item out of *rest, which is not at a separator. Quotes keep spaces in a name. */
+/*
+ * Cuts the next item out of *rest, which must not start with a separator. A quoted name may contain
+ * spaces. Advances *line if the item ends a line.
+ */
 static char *
 next_item(char **rest, unsigned *line)
 {

@@ -1,11 +1,18 @@
 #include "proxy/doctor/check_host.h"
 
+#include <errno.h>
 #include <linux/capability.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "proxy/cli/field.h"
+#include "proxy/cli/status_reply.h"
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
+
+#define SEE_MANUAL_FIX "see nfsplus.conf(5)"
 
 static const struct {
 	unsigned bit;
@@ -18,27 +25,71 @@ static const struct {
 	{ CAP_SYS_RESOURCE, "CAP_SYS_RESOURCE", FINDING_WARNING,
 	  "a lack of memory can have it killed, or have it wait for its own writeback" },
 	{ CAP_IPC_LOCK, "CAP_IPC_LOCK", FINDING_WARNING,
-	  "a lack of memory can push its code out while it is needed to free some" },
+	  "a lack of memory can page its code out while it is needed to free memory" },
 };
 
-/* A warning of the conf file or the daemon ends in its way out. */
-static void
-add_warning_with_fix(const char *warning, struct findings *findings)
+/*
+ * Returns the pid of the process that listens on the control socket, or 0 if it is unknown, as it
+ * is from another PID namespace.
+ */
+static pid_t
+find_daemon_pid(const char *path, bool *forbidden)
 {
-	char text[ESCAPE_SIZE(ESCAPED_SIZE)], *fix;
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct ucred peer = { 0 };
 
-	/* It has its names escaped already. */
-	if (escape_is_printable(warning) && strlen(warning) < sizeof(text))
-		memcpy(text, warning, strlen(warning) + 1);
+	if (fd < 0)
+		return 0;
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	else
-		escape_string(text, sizeof(text), warning);
-	if ((fix = strrchr(text, ';')) != NULL)
-		*fix++ = '\0';
-	findings_add(findings, FINDING_WARNING, "%s\n%s", text,
-		     fix != NULL ? fix + strspn(fix, " ") : "see nfsplus.conf(5)");
+		*forbidden = errno == EACCES;
+	close(fd);
+	return peer.pid;
 }
 
-/* A warning of the conf file begins with that file's name, as it was typed. */
+static bool
+read_capabilities(pid_t pid, uint64_t *capabilities)
+{
+	static const char label[] = "CapEff:";
+	char line[256];
+	bool found = false;
+	FILE *file;
+
+	snprintf(line, sizeof(line), "/proc/%d/status", (int)pid);
+	if ((file = fopen(line, "re")) == NULL)
+		return false;
+	while (!found && fgets(line, sizeof(line), file) != NULL)
+		found = strncmp(line, label, strlen(label)) == 0;
+	fclose(file);
+	if (found)
+		*capabilities = strtoull(line + strlen(label), NULL, 16);
+	return found;
+}
+
+void
+check_host_gather(struct host_facts *host, const struct config *config)
+{
+	*host = (struct host_facts){ 0 };
+	host->status = control_client_query(config->control, "status", CONTROL_CLIENT_TIMEOUT_MS,
+					    host->errmsg);
+	if (host->status != NULL && status_reply_code(host->status) == STATUS_CODE_NO_ANSWER) {
+		json_decref(host->status);
+		host->status = NULL;
+		snprintf(host->errmsg, sizeof(host->errmsg), "its reply has an unknown format");
+	}
+	host->capabilities_known = read_capabilities(
+		find_daemon_pid(config->control, &host->forbidden), &host->capabilities);
+	host->unprivileged_port_start =
+		sysctl_read_int("/proc/sys/net/ipv4/ip_unprivileged_port_start");
+}
+
+/*
+ * A conf warning starts with the file's name as it was typed, which can differ between the daemon
+ * and us.
+ */
 static const char *
 skip_file_name(const char *warning)
 {
@@ -47,7 +98,7 @@ skip_file_name(const char *warning)
 	return colon != NULL ? colon + strlen(": ") : warning;
 }
 
-/* An older daemon does not say what it has read. */
+/* An older daemon does not report "conf_digest". */
 static bool
 needs_reload(const struct host_facts *host, const struct config *config)
 {
@@ -63,7 +114,7 @@ evaluate_conf(const struct host_facts *host, const struct config *config, struct
 			     config->export_count > 0 ? config->file : CONFIG_DEFAULT_FILE);
 	if (config->export_count == 0)
 		findings_add(findings, FINDING_SKIPPED,
-			     "it is absent or unreadable, so the defaults stand in\nwrite it, "
+			     "it is absent or unreadable, so the defaults are assumed\nwrite it, "
 			     "name it with -c, or run this as root");
 	else if (needs_reload(host, config))
 		findings_add(findings, FINDING_WARNING,
@@ -71,7 +122,8 @@ evaluate_conf(const struct host_facts *host, const struct config *config, struct
 	else if (config->warning_count == 0)
 		findings_add(findings, FINDING_OK, "it is valid");
 	for (size_t i = 0; i < config->warning_count; i++)
-		add_warning_with_fix(skip_file_name(config->warnings[i]), findings);
+		findings_add_message(findings, FINDING_WARNING, skip_file_name(config->warnings[i]),
+				     SEE_MANUAL_FIX);
 }
 
 static bool
@@ -101,7 +153,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 
 	findings_set_subject(findings, "daemon", "nfsplusd");
 	if (host->forbidden)
-		findings_add(findings, FINDING_SKIPPED, "%s is closed to you\nrun this as root",
+		findings_add(findings, FINDING_SKIPPED, "%s: permission denied\nrun this as root",
 			     ESCAPED(config->control));
 	else if (host->status == NULL)
 		findings_add(findings, FINDING_PROBLEM,
@@ -122,7 +174,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 			continue;
 		findings_set_subject(findings, is_lock_error(text, host) ? "locks" : "daemon",
 				     "nfsplusd");
-		add_warning_with_fix(text, findings);
+		findings_add_message(findings, FINDING_WARNING, text, SEE_MANUAL_FIX);
 	}
 }
 
@@ -133,7 +185,8 @@ evaluate_capabilities(const struct host_facts *host, struct findings *findings)
 
 	findings_set_subject(findings, "capabilities", "nfsplusd");
 	if (!host->capabilities_known) {
-		findings_add(findings, FINDING_SKIPPED, "its process is not to be seen\n%s",
+		findings_add(findings, FINDING_SKIPPED,
+			     "cannot read /proc/PID/status of the daemon\n%s",
 			     host->status != NULL ? "run this as root, outside any container"
 						  : "run this again once it answers");
 		return;
@@ -167,12 +220,12 @@ evaluate_ports(const struct host_facts *host, const struct config *config,
 		findings_add(findings, FINDING_OK, "ordinary users cannot bind them");
 	if (config->unprivileged_clients)
 		findings_add(findings, FINDING_WARNING,
-			     "the daemon believes callers on high ports, so any user may claim any "
+			     "the daemon trusts callers on high ports, so any user may claim any "
 			     "uid\nremove unprivileged_clients from [proxy]");
 	if (config->port >= IPPORT_RESERVED)
 		findings_add(
 			findings, FINDING_WARNING,
-			"any user may listen on port %u while the daemon is away, and serve its "
+			"any user may listen on port %u while the daemon is stopped, and serve its "
 			"mounts\nset a port below %d in [proxy]",
 			config->port, IPPORT_RESERVED);
 }

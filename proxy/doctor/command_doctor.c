@@ -1,9 +1,11 @@
-/* The command doctor: looks at each topic, has it judged, and reports. */
+/*
+ * The command doctor, which runs each check and prints the findings. It runs on the main thread.
+ * findings.h describes how a check is built.
+ */
 #include <stdlib.h>
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/doctor/check_cluster.h"
 #include "proxy/doctor/check_disks.h"
 #include "proxy/doctor/check_drop_in.h"
@@ -43,7 +45,7 @@ run_checks(const struct config *config, struct findings *findings)
 	check_disks_gather(disks, config, host.status);
 	check_disks_evaluate(disks, config->dirs.count, config->min_free, findings);
 
-	/* Last, as it starts a thread, and the others fork. */
+	/* This check is last because it starts a thread, and other checks fork. */
 	if (config->cluster != NULL) {
 		check_cluster_gather(&cluster, config->cluster, host.status);
 		check_cluster_evaluate(&cluster, config->cluster, findings);
@@ -77,7 +79,7 @@ command_doctor(const struct cmdline *cmdline)
 	int code = EX_CONFIG;
 	bool valid;
 
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	config = cmdline_load_config(cmdline, &valid);
 	if (valid) {
 		run_checks(config, &findings);

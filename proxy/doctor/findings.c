@@ -61,6 +61,19 @@ findings_add(struct findings *findings, enum finding_level level, const char *fo
 	json_decref(finding);
 }
 
+void
+findings_add_message(struct findings *findings, enum finding_level level, const char *message,
+		     const char *default_fix)
+{
+	const char *text = escape_is_printable(message) ? message : ESCAPED(message);
+	const char *fix = strrchr(text, ';');
+
+	if (fix != NULL && fix[1] == ' ')
+		findings_add(findings, level, "%.*s\n%s", (int)(fix - text), text, fix + 2);
+	else
+		findings_add(findings, level, "%s\n%s", text, default_fix);
+}
+
 unsigned
 findings_count_not_ok(const struct findings *findings)
 {
@@ -73,7 +86,7 @@ finding_field(const json_t *finding, const char *key)
 	return json_string_value(json_object_get(finding, key));
 }
 
-/* The worst come last, where they stay on the screen. */
+/* The worst findings are printed last, so that they stay on the screen. */
 void
 findings_print(const struct findings *findings, FILE *out)
 {

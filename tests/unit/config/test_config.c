@@ -1,4 +1,7 @@
-/* Conf files as people write them, and what each must load to or be told. */
+/*
+ * Tests conf files as people write them: the settings that each loads to, or the errors that it
+ * gets.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -47,6 +50,10 @@ load_and_print(const char *text, size_t size)
 	return printed;
 }
 
+/*
+ * Checks that the printed settings contain `expected`, and that they load to the same settings
+ * again.
+ */
 static void
 expect_loaded(const char *text, size_t size, const char *expected)
 {
@@ -219,7 +226,7 @@ errors_give_line_cause_and_fix(void **state)
 		{ CACHE "disk_size = 4095K", "give 4M to" },
 		{ CACHE "min_free = 100%", "out of range" },
 		{ CACHE "min_free = 10", "a percentage, or 0" },
-		{ CACHE "dirs = ,", "conf:4: \"dirs\" lists no folder" },
+		{ CACHE "dirs = ,", "conf:4: \"dirs\" lists no directory" },
 		{ CACHE "dirs = /a\n\n /my disk",
 		  "conf:6: dirs: \"disk\" must start with \"/\"; put quotes" },
 		{ CACHE "dirs = /a~1", "put quotes" },
@@ -235,6 +242,8 @@ errors_give_line_cause_and_fix(void **state)
 		{ CACHE "dirs = /a /a/b", "\"/a/b\" is inside \"/a\"" },
 		{ CACHE "dirs = /a/b /", "\"/\" holds \"/a/b\"" },
 		{ MINIMAL "\x1b[2J = 1", "\"\\x1b[2J\"" },
+		{ MINIMAL "\xef\xbb\xbf[proxy]", "conf:3: \"\\xef\\xbb\\xbf[proxy]\" is neither" },
+		{ MINIMAL "= 1", "conf:3: \"= 1\" is neither" },
 		{ MINIMAL "fd00::1", "conf:3: \"fd00::1\" is neither" },
 		{ MINIMAL "  read_only yes", "conf:3: \"read_only yes\" is neither" },
 		{ MINIMAL "port = 1\n 2", "conf:4: \"2\" is not \"key = value\"" },
@@ -317,7 +326,7 @@ long_lines_and_names_stay_whole(void **state)
 }
 
 static void
-utf16_loads_and_binary_does_not(void **state)
+utf16_needs_a_byte_order_mark_and_binary_is_refused(void **state)
 {
 	static const char narrow[] = "[export /caf\xe9]\r\nservers = a\r\n";
 	char little[2 * sizeof(narrow)] = "\xff\xfe", big[2 * sizeof(narrow)] = "\xfe\xff";
@@ -327,7 +336,7 @@ utf16_loads_and_binary_does_not(void **state)
 		little[2 * i + 2] = big[2 * i + 3] = narrow[i];
 	expect_loaded(little, sizeof(little), "[export /caf\xc3\xa9]\n");
 	expect_loaded(big, sizeof(big), "[export /caf\xc3\xa9]\n");
-	expect_loaded(little + 2, sizeof(little) - 2, "[export /caf\xc3\xa9]\n");
+	expect_refused(little + 2, sizeof(little) - 2, "iconv -f UTF-16LE -t UTF-8");
 	expect_refused(little, sizeof(little) - 1, "not text");
 	expect_refused(MINIMAL "\0port = 1", sizeof(MINIMAL) + 8, "conf:3: this is not text");
 }
@@ -353,7 +362,7 @@ limits_are_exact(void **state)
 	for (int i = 0; i < CONFIG_MAX_DIRS; i++)
 		size += (size_t)sprintf(text + size, " /%d", i);
 	expect_loaded(text, size, ", /31\n");
-	expect_refused(text, size + (size_t)sprintf(text + size, " /x"), "limit of 32 folders");
+	expect_refused(text, size + (size_t)sprintf(text + size, " /x"), "limit of 32 directories");
 	free(text);
 }
 
@@ -490,7 +499,7 @@ cluster_section_loads_or_reports_why_not(void **state)
 		{ CLUSTER "servers = a\nuser = u", "set \"password_file\"" },
 		{ CLUSTER "servers = a\ntls_key = /k", "set \"tls_cert\"" },
 		{ CLUSTER "servers = a\ntimeout = 1ms", "10ms" },
-		{ SHARED, "conf:3: cluster_name: it needs an engine" },
+		{ SHARED, "conf:3: cluster_name: it needs Redis" },
 		{ SHARED "cache = no", "cluster_name: it needs a cache" },
 		{ MINIMAL "cluster_name = a{b}", "may have only letters" },
 		{ SHARED "[export /b]\nservers = b\ncluster_name = d",
@@ -562,7 +571,7 @@ main(void)
 		cmocka_unit_test(errors_give_line_cause_and_fix),
 		cmocka_unit_test(errors_come_together_in_order_and_once),
 		cmocka_unit_test(long_lines_and_names_stay_whole),
-		cmocka_unit_test(utf16_loads_and_binary_does_not),
+		cmocka_unit_test(utf16_needs_a_byte_order_mark_and_binary_is_refused),
 		cmocka_unit_test(limits_are_exact),
 		cmocka_unit_test(locks_are_on_the_nas_unless_set_to_local),
 		cmocka_unit_test(a_rule_inherits_from_the_nearest_export),
