@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -I$(top_srcdir) $(LIBNFS_CFLAGS) $(TIRPC_CFLAGS) $(EVENT_CFLAGS) $(INIH_CFLAGS) \
+AM_CPPFLAGS = -I$(top_srcdir) $(LIBNFS_CFLAGS) $(TIRPC_CFLAGS) $(EVENT_CFLAGS) \
 	$(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(OPENSSL_CFLAGS) $(HIREDIS_CFLAGS) $(SYSTEMD_CFLAGS) \
 	$(CMOCKA_CFLAGS) -DSOURCE_DIR='"$(top_srcdir)"' -include config.h
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
@@ -9,9 +9,9 @@ DAEMON_LIBS = libdaemon.a libadmin.a libmetrics.a libtasks.a libtrace.a liblocks
 	libfront.a libcontrol.a libinvalidation.a libcluster.a libblocks.a libmeta.a liblimits.a \
 	libwrites.a librouter.a libfence.a libexport.a liblink.a libstate.a libredis.a libtls.a \
 	libcore.a libtrace.a libmeta.a liblink.a libcore.a libconfig.a liblib.a libmetacache.a \
-	libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS) $(INIH_LIBS) $(EVENT_LIBS) \
+	libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(OPENSSL_LIBS) $(HIREDIS_LIBS) $(SYSTEMD_LIBS)
-CLI_LIBS = libcli.a libconfig.a liblib.a libprotocol.a $(XXHASH_LIBS) $(INIH_LIBS) \
+CLI_LIBS = libcli.a libconfig.a liblib.a libprotocol.a $(XXHASH_LIBS) \
 	$(JANSSON_LIBS)
 DOCTOR_LIBS = libdoctor.a libredis.a libtls.a $(CLI_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
 	$(HIREDIS_LIBS)

@@ -8,7 +8,7 @@ ARG BASE=debian:12-slim
 FROM $BASE AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
         gcc libc6-dev make autoconf automake pkgconf dpkg-dev libnfs-dev libtirpc-dev \
-        libevent-dev libinih-dev libjansson-dev libxxhash-dev libssl-dev libhiredis-dev
+        libevent-dev libjansson-dev libxxhash-dev libssl-dev libhiredis-dev
 COPY . /src
 WORKDIR /src
 RUN eval "$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --export=sh)" && \
@@ -20,7 +20,7 @@ RUN eval "$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --export=sh)"
 
 FROM $BASE
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        libnfs13 libtirpc3 libevent-core-2.1-7 libevent-extra-2.1-7 libinih1 libjansson4 \
+        libnfs13 libtirpc3 libevent-core-2.1-7 libevent-extra-2.1-7 libjansson4 \
         libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq socat && \
     rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/bin /usr/local/bin

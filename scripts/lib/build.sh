@@ -7,7 +7,7 @@ top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 need_build_packages() {
 	need_packages gcc libc6-dev make autoconf automake pkgconf libnfs-dev libtirpc-dev \
-		libevent-dev libinih-dev libjansson-dev libxxhash-dev libssl-dev libsystemd-dev libhiredis-dev \
+		libevent-dev libjansson-dev libxxhash-dev libssl-dev libsystemd-dev libhiredis-dev \
 		libcmocka-dev
 }
 

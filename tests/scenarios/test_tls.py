@@ -368,7 +368,7 @@ def test_pem_files_may_come_from_windows(lab, ca, other_ca, link, tmp_path, enco
 def test_the_doctor_explains_a_refusal(lab, ca, other_ca, link):
     proxy = started(lab, conf(other_ca, *secure(ca, link)))
     proxy.wait_for(link, "rejected")
-    assert "mend the export's tls settings" in proxy.run("nfsplus", "doctor", "--json").stdout
+    assert "fix the export's tls settings" in proxy.run("nfsplus", "doctor", "--json").stdout
 
 
 def test_the_doctor_sends_no_call_in_plain_text(lab, ca):

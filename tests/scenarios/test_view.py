@@ -136,10 +136,10 @@ def test_the_table_and_the_json_keep_names_as_text(lab, cache):
             "2     up     127.0.0.12",
             "3     up     127.0.0.13",
             "",
-            "OWNERS BY RULE    FOLDER",
+            "OWNERS BY RULE    DIRECTORY",
             "2,3               /data/r",
             "",
-            "OWNERS INFERRED    FASTEST    OTHERS      CALLS  FOLDER",
+            "OWNERS INFERRED    FASTEST    OTHERS      CALLS  DIRECTORY",
         ]
         owner, fastest, _, others, _, calls, path = lines[10].split()
         assert (owner, path) == ("1", name) and int(calls) >= 20
