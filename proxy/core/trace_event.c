@@ -77,7 +77,7 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	event->duration = now - began_at;
 	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
 	event->status = reply_reported_status(&request->reply, call->proc);
-	event->note = request->trace;
+	event->trace = request->trace;
 	event->proc = (uint8_t)call->proc->id;
 	handle_set(&event->handle, &call->args.handle);
 	set_name_from_args(&event->name, call_name(call, 0));
@@ -86,9 +86,9 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	describe_data(event, request);
 
 	/* What is not cached passes the stages by, or has none. */
-	if (event->note.source == SOURCE_NAS && event->note.miss == MISS_NONE &&
+	if (event->trace.source == SOURCE_NAS && event->trace.miss == MISS_NONE &&
 	    !proc_mutates(call->proc) && event->proc != NFS3_COMMIT && event->proc != NFS3_FSSTAT)
-		event->note.miss = MISS_UNCACHED;
+		event->trace.miss = MISS_UNCACHED;
 }
 
 void
@@ -107,7 +107,7 @@ trace_event_init_entry(struct trace_event *event, const struct export *export, u
 struct trace_totals
 trace_event_totals(const struct trace_event *event)
 {
-	enum reply_source source = event->note.source;
+	enum reply_source source = event->trace.source;
 	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK ||
 		   source == SOURCE_CLUSTER;
 
@@ -134,7 +134,7 @@ trace_event_source(const struct trace_event *event)
 		[SOURCE_NAS] = "nas",
 	};
 
-	return names[event->note.source];
+	return names[event->trace.source];
 }
 
 const char *
@@ -146,7 +146,7 @@ trace_event_status(const struct trace_event *event)
 }
 
 const char *
-trace_miss_name(enum miss_reason miss_reason)
+trace_miss_name(enum miss_reason reason)
 {
 	static const char *const names[MISS_COUNT] = {
 		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
@@ -156,7 +156,7 @@ trace_miss_name(enum miss_reason miss_reason)
 		[MISS_ABSENT] = "not-in-cache",     [MISS_DISK_FAULT] = "disk-fault",
 	};
 
-	return names[miss_reason];
+	return names[reason];
 }
 
 const char *
@@ -164,8 +164,8 @@ trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE]
 {
 	union address address;
 
-	if (event->note.source != SOURCE_NAS)
+	if (event->trace.source != SOURCE_NAS)
 		return NULL;
-	link_server(event->export->links.links[event->note.link], &address);
+	link_server(event->export->links.links[event->trace.link], &address);
 	return address_format(&address, text);
 }

@@ -22,7 +22,7 @@ struct trace_event {
 	uint32_t bytes;  /* likewise */
 	uint32_t uid;
 	nfsstat3 status;
-	struct request_trace note;
+	struct request_trace trace;
 	uint8_t proc;
 	bool is_entry; /* no call: a name of a listing, with only `key` and the time */
 	bool is_dir;   /* what `key` stands for */
@@ -50,7 +50,7 @@ const char *trace_event_source(const struct trace_event *event);
 const char *trace_event_status(const struct trace_event *event);
 
 /* These are NULL if there is none. */
-const char *trace_miss_name(enum miss_reason miss_reason);
+const char *trace_miss_name(enum miss_reason reason);
 const char *trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE]);
 
 #endif

@@ -34,7 +34,7 @@ struct append_log {
 	void (*print_all)(void *context, struct evbuffer *out);
 	void *context;
 
-	struct workqueue *jobs;
+	struct workqueue *workqueue;
 	int fd; /* that thread's */
 	struct append_batch *pending;
 	bool writing, closing;
@@ -48,7 +48,7 @@ append_log_new(struct event_base *base, const char *state_dir, const char *name,
 {
 	struct append_log *log = NEW(struct append_log);
 
-	*log = (struct append_log){ .jobs = workqueue_new(base, "locks"),
+	*log = (struct append_log){ .workqueue = workqueue_new(base, "locks"),
 				    .state_dir = state_dir,
 				    .name = name,
 				    .print_all = print_all,
@@ -149,7 +149,7 @@ start_write(struct append_log *log)
 	}
 	log->pending = NULL;
 	log->writing = true;
-	workqueue_add(log->jobs, write_batch, on_written, batch);
+	workqueue_add(log->workqueue, write_batch, on_written, batch);
 }
 
 static struct append_batch *
@@ -200,7 +200,7 @@ bool
 append_log_free(struct append_log *log)
 {
 	log->closing = true;
-	if (!workqueue_free(log->jobs))
+	if (!workqueue_free(log->workqueue))
 		return false;
 	if (log->pending != NULL)
 		complete_batch(log->pending);

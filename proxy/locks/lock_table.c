@@ -16,18 +16,18 @@
 #define SVID_BASE 0x40000000U
 
 const struct export *
-lock_table_export(const struct lock_table *table, uint32_t id)
+lock_table_export(const struct lock_table *table, uint32_t export_id)
 {
 	for (size_t i = 0; i < table->service->config->export_count; i++)
-		if (table->service->exports[i].id == id)
+		if (table->service->exports[i].id == export_id)
 			return &table->service->exports[i];
 	return NULL;
 }
 
 const char *
-lock_table_export_name(const struct lock_table *table, uint32_t id)
+lock_table_export_name(const struct lock_table *table, uint32_t export_id)
 {
-	const struct export *export = lock_table_export(table, id);
+	const struct export *export = lock_table_export(table, export_id);
 
 	return export != NULL ? export->config->name : "a former export";
 }

@@ -150,8 +150,8 @@ struct lock_table {
 };
 
 /* The export with that id, or NULL if the conf file no longer has it. */
-const struct export *lock_table_export(const struct lock_table *table, uint32_t id);
-const char *lock_table_export_name(const struct lock_table *table, uint32_t id);
+const struct export *lock_table_export(const struct lock_table *table, uint32_t export_id);
+const char *lock_table_export_name(const struct lock_table *table, uint32_t export_id);
 
 /* The file's part of the metadata cache, or NULL. */
 struct meta_export *lock_table_file_cache(const struct lock_table *table,

@@ -24,16 +24,16 @@ lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *task)
 {
 	struct lockd_conn *conn = &lockd->conns[ipv6];
 	struct endpoints endpoints = { 0 };
-	struct errmsg failure;
+	struct errmsg errmsg;
 
 	if (conn->rpc_conn == NULL && lockd->ports.tcp[ipv6] != 0) {
 		endpoints.server = address_loopback(ipv6, lockd->ports.tcp[ipv6]);
 		conn->rpc_conn = nas_conn_open(
 			lockd->base, &endpoints,
-			(struct nas_conn_owner){ on_broken, conn, &conn->last_reply_at }, &failure);
+			(struct nas_conn_owner){ on_broken, conn, &conn->last_reply_at }, &errmsg);
 		if (conn->rpc_conn == NULL)
 			log_ratelimited("cannot wake a program that waits for a lock: %s",
-					failure.text);
+					errmsg.text);
 	}
 	if (conn->rpc_conn != NULL)
 		nas_conn_send(conn->rpc_conn, task);

@@ -86,12 +86,12 @@ connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port)
 {
 	struct nas_conn_owner owner = { on_broken, conn, &conn->last_reply_at };
 	struct endpoints endpoints = conn->endpoints;
-	struct errmsg failure;
+	struct errmsg errmsg;
 
 	address_set_port(&endpoints.server, port);
-	conn->rpc_conn = nas_conn_open(conn->base, &endpoints, owner, &failure);
+	conn->rpc_conn = nas_conn_open(conn->base, &endpoints, owner, &errmsg);
 	if (conn->rpc_conn == NULL) {
-		mark_failed(conn, failure.text);
+		mark_failed(conn, errmsg.text);
 		return;
 	}
 	conn->connect_started_at = clock_now();

@@ -67,18 +67,18 @@ on_conn_changed(struct nlm_conn *conn)
 }
 
 struct nlm_host *
-nlm_host_get(struct lock_table *table, uint32_t export, const struct endpoints *endpoints)
+nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoints *endpoints)
 {
 	struct nlm_host *host;
 
 	LIST_FOREACH(host, &table->hosts, entry)
-		if (host->export_id == export &&
+		if (host->export_id == export_id &&
 		    address_equal(&host->conn.endpoints.server, &endpoints->server) &&
 		    address_equal(&host->conn.endpoints.local, &endpoints->local))
 			return host;
 	host = NEW(struct nlm_host);
 	host->table = table;
-	host->export_id = export;
+	host->export_id = export_id;
 	host->conn.base = table->base;
 	host->conn.endpoints = *endpoints;
 	host->conn.changed = on_conn_changed;
@@ -114,12 +114,12 @@ find_link(const struct nlm_host *host, const struct export *export)
 }
 
 static struct nlm_host *
-find_active_host(const struct lock_table *table, uint32_t export)
+find_active_host(const struct lock_table *table, uint32_t export_id)
 {
 	struct nlm_host *host;
 
 	LIST_FOREACH(host, &table->hosts, entry)
-		if (host->export_id == export && host->active_owners > 0)
+		if (host->export_id == export_id && host->active_owners > 0)
 			break;
 	return host;
 }
@@ -149,10 +149,10 @@ first_link_up(const struct monitor *monitor, uint32_t node)
 }
 
 struct nlm_host *
-nlm_host_select(struct lock_table *table, uint32_t id)
+nlm_host_select(struct lock_table *table, uint32_t export_id)
 {
-	const struct export *export = lock_table_export(table, id);
-	struct nlm_host *active = find_active_host(table, id);
+	const struct export *export = lock_table_export(table, export_id);
+	struct nlm_host *active = find_active_host(table, export_id);
 	const struct monitored_link *mlink = active != NULL ? find_link(active, export) : NULL;
 
 	if (export == NULL || (active != NULL && mlink == NULL))
@@ -161,7 +161,7 @@ nlm_host_select(struct lock_table *table, uint32_t id)
 			      mlink != NULL ? mlink->entry->node : NODE_ANY);
 	if (mlink == NULL)
 		return NULL;
-	return nlm_host_get(table, id,
+	return nlm_host_get(table, export_id,
 			    &(struct endpoints){ .local = mlink->prober.local,
 						 .server = mlink->entry->endpoints.server });
 }

@@ -5,11 +5,11 @@
 #include "proxy/locks/lock_table.h"
 
 /* Makes it if need be. It lasts until a tick finds it unused. */
-struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export,
+struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export_id,
 			      const struct endpoints *endpoints);
 
 /* Where a new holding belongs, or NULL while there is no such link. */
-struct nlm_host *nlm_host_select(struct lock_table *table, uint32_t id);
+struct nlm_host *nlm_host_select(struct lock_table *table, uint32_t export_id);
 
 /* Whether it is the one that nlm_host_select() gives. */
 bool nlm_host_is_selected(const struct nlm_host *host);

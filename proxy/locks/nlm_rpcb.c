@@ -20,21 +20,21 @@ struct rpcb_dump {
 };
 
 static void
-record_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
+record_port(struct lockd_ports *ports, const struct portmap_entry *entry)
 {
-	bool ipv6 = strchr(mapping->netid, '6') != NULL;
+	bool ipv6 = strchr(entry->netid, '6') != NULL;
 
-	if (strncmp(mapping->netid, "tcp", 3) == 0)
-		ports->tcp[ipv6] = mapping->port;
-	else if (strncmp(mapping->netid, "udp", 3) == 0)
-		ports->udp[ipv6] = mapping->port;
+	if (strncmp(entry->netid, "tcp", 3) == 0)
+		ports->tcp[ipv6] = entry->port;
+	else if (strncmp(entry->netid, "udp", 3) == 0)
+		ports->udp[ipv6] = entry->port;
 }
 
 static void
-record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *mapping)
+record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *entry)
 {
-	if (strcmp(mapping->host, "127.0.0.1") == 0 || strcmp(mapping->host, "::1") == 0)
-		dump->other_daemon = mapping->port;
+	if (strcmp(entry->host, "127.0.0.1") == 0 || strcmp(entry->host, "::1") == 0)
+		dump->other_daemon = entry->port;
 	else
 		dump->nfs_server = true;
 }
@@ -42,34 +42,34 @@ record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *mapping)
 /* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
  */
 static void
-record_entry(void *context, const struct portmap_entry *mapping)
+record_entry(void *context, const struct portmap_entry *entry)
 {
 	struct rpcb_dump *dump = context;
 
-	if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		record_port(&dump->version_4, mapping);
-	if (!mapping->owned_by_root)
+	if (entry->program == NLM_PROGRAM && entry->version == NLM_V4)
+		record_port(&dump->version_4, entry);
+	if (!entry->owned_by_root)
 		return;
-	if (mapping->program == NFS_PROGRAM && mapping->port != dump->nfs_port)
-		record_nfs_server(dump, mapping);
-	else if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		record_port(&dump->root_version_4, mapping);
-	else if (mapping->program == NLM_PROGRAM && mapping->version == LOCKD_OWN_VERSION)
-		record_port(&dump->lockd, mapping);
+	if (entry->program == NFS_PROGRAM && entry->port != dump->nfs_port)
+		record_nfs_server(dump, entry);
+	else if (entry->program == NLM_PROGRAM && entry->version == NLM_V4)
+		record_port(&dump->root_version_4, entry);
+	else if (entry->program == NLM_PROGRAM && entry->version == LOCKD_OWN_VERSION)
+		record_port(&dump->lockd, entry);
 }
 
 /* A port of 0 only removes the entry. */
 static bool
 replace_entry(bool ipv6, uint16_t port)
 {
-	struct portmap_entry mapping = { .program = NLM_PROGRAM,
-					 .version = NLM_V4,
-					 .netid = ipv6 ? "tcp6" : "tcp",
-					 .host = ipv6 ? "::" : "0.0.0.0",
-					 .port = port };
+	struct portmap_entry entry = { .program = NLM_PROGRAM,
+				       .version = NLM_V4,
+				       .netid = ipv6 ? "tcp6" : "tcp",
+				       .host = ipv6 ? "::" : "0.0.0.0",
+				       .port = port };
 
-	portmap_unset(&mapping);
-	return port == 0 || portmap_set(&mapping);
+	portmap_unset(&entry);
+	return port == 0 || portmap_set(&entry);
 }
 
 static void

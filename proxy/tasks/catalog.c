@@ -30,14 +30,14 @@ catalog_clear(struct catalog *catalog)
 }
 
 static uint64_t
-find_related(const struct catalog *catalog, uint32_t export, const char *path, bool below)
+find_related(const struct catalog *catalog, uint32_t export_id, const char *path, bool below)
 {
 	uint64_t found = 0;
 
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
 		const struct dataset_name *name = &catalog->datasets[slot].name;
 
-		if (name->path != NULL && name->export == export &&
+		if (name->path != NULL && name->export_id == export_id &&
 		    (below ? path_below(name->path, path) : path_below(path, name->path)) != NULL)
 			found |= DATASET_BIT(slot);
 	}
@@ -45,15 +45,15 @@ find_related(const struct catalog *catalog, uint32_t export, const char *path, b
 }
 
 uint64_t
-catalog_below(const struct catalog *catalog, uint32_t export, const char *path)
+catalog_below(const struct catalog *catalog, uint32_t export_id, const char *path)
 {
-	return find_related(catalog, export, path, true);
+	return find_related(catalog, export_id, path, true);
 }
 
 uint64_t
-catalog_above(const struct catalog *catalog, uint32_t export, const char *path)
+catalog_above(const struct catalog *catalog, uint32_t export_id, const char *path)
 {
-	return find_related(catalog, export, path, false);
+	return find_related(catalog, export_id, path, false);
 }
 
 uint64_t
@@ -62,7 +62,7 @@ catalog_find(const struct catalog *catalog, const struct dataset_name *name)
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
 		const struct dataset_name *known = &catalog->datasets[slot].name;
 
-		if (known->path != NULL && known->export == name->export &&
+		if (known->path != NULL && known->export_id == name->export_id &&
 		    known->selection == name->selection && strcmp(known->path, name->path) == 0)
 			return DATASET_BIT(slot);
 	}
@@ -209,25 +209,25 @@ catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t cou
 	if (count - count_datasets(known) > count_datasets(~taken))
 		return "a host can have 64 datasets pinned or loading; see nfsplus datasets, and "
 		       "unpin one";
-	for (struct dataset_spec *next = specs; next < specs + count; next++) {
-		uint64_t bit = catalog_find(catalog, &next->name);
+	for (struct dataset_spec *spec = specs; spec < specs + count; spec++) {
+		uint64_t bit = catalog_find(catalog, &spec->name);
 		struct dataset *dataset;
 
-		next->is_new = bit == 0;
-		next->slot =
-			next->is_new ? pick_slot(catalog, taken) : (unsigned)__builtin_ctzll(bit);
-		taken |= DATASET_BIT(next->slot);
-		dataset = &catalog->datasets[next->slot];
-		if (next->is_new) {
-			free_slot(catalog, next->slot);
-			dataset->name = next->name;
-			dataset->name.path = must(strdup(next->name.path));
+		spec->is_new = bit == 0;
+		spec->slot =
+			spec->is_new ? pick_slot(catalog, taken) : (unsigned)__builtin_ctzll(bit);
+		taken |= DATASET_BIT(spec->slot);
+		dataset = &catalog->datasets[spec->slot];
+		if (spec->is_new) {
+			free_slot(catalog, spec->slot);
+			dataset->name = spec->name;
+			dataset->name.path = must(strdup(spec->name.path));
 		}
-		dataset->size = next->size;
+		dataset->size = spec->size;
 		dataset->warmed_at = now;
 		add_user(dataset, terms->user);
 		if (terms->pinned)
-			add_pin(catalog, next->slot, terms);
+			add_pin(catalog, spec->slot, terms);
 	}
 	return NULL;
 }

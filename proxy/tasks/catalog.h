@@ -15,7 +15,7 @@
 #define DATASET_BIT(slot) (UINT64_C(1) << (slot))
 
 struct dataset_name {
-	uint32_t export;    /* its id */
+	uint32_t export_id; /* its id */
 	char *path;         /* normal, from the export's root */
 	uint64_t selection; /* a digest of the paths below that it consists of; 0 for all */
 };
@@ -61,8 +61,8 @@ void catalog_clear(struct catalog *catalog);
 
 /* Each returns a set of datasets. */
 uint64_t catalog_find(const struct catalog *catalog, const struct dataset_name *name);
-uint64_t catalog_below(const struct catalog *catalog, uint32_t export, const char *path);
-uint64_t catalog_above(const struct catalog *catalog, uint32_t export, const char *path);
+uint64_t catalog_below(const struct catalog *catalog, uint32_t export_id, const char *path);
+uint64_t catalog_above(const struct catalog *catalog, uint32_t export_id, const char *path);
 uint64_t catalog_pinned(const struct catalog *catalog);
 uint64_t catalog_pinned_by_others(const struct catalog *catalog, uint32_t owner);
 uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);

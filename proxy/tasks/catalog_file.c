@@ -43,7 +43,7 @@ encode_dataset(const struct catalog *catalog, unsigned slot)
 	/* clang-format off */
 	return must(json_pack("{s:i, s:I, s:s, s:s, s:I, s:I, s:I, s:o, s:o}",
 			      "slot", (int)slot,
-			      "export", (json_int_t)dataset->name.export,
+			      "export", (json_int_t)dataset->name.export_id,
 			      "path", escape_string(path, sizeof(path), dataset->name.path),
 			      "selection", selection,
 			      "files", (json_int_t)dataset->size.files,
@@ -100,7 +100,7 @@ parse_name(struct dataset_name *name, const json_t *json)
 	const char *selection = json_string_value(json_object_get(json, "selection"));
 	char path[PATH_MAX];
 
-	if (!parse_id(json_object_get(json, "export"), &name->export) || escaped == NULL ||
+	if (!parse_id(json_object_get(json, "export"), &name->export_id) || escaped == NULL ||
 	    !escape_undo(path, sizeof(path), escaped) || !path_normalize(path) ||
 	    selection == NULL || strspn(selection, "0123456789abcdef") != DIGEST_DIGITS ||
 	    selection[DIGEST_DIGITS] != '\0')

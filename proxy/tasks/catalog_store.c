@@ -13,7 +13,7 @@
 #define FILE_NAME "datasets.json"
 
 static char *
-encode_for_saver(const void *catalog)
+encode_catalog(const void *catalog)
 {
 	return catalog_file_encode(catalog);
 }
@@ -36,7 +36,7 @@ rename_damaged(const char *path, const char *error)
 }
 
 struct state_file *
-catalog_file_open(const char *state_dir, struct workqueue *disk, struct catalog *catalog)
+catalog_file_open(const char *state_dir, struct workqueue *workqueue, struct catalog *catalog)
 {
 	char path[PATH_MAX];
 	FILE *file;
@@ -51,5 +51,5 @@ catalog_file_open(const char *state_dir, struct workqueue *disk, struct catalog 
 	} else if (errno != ENOENT) {
 		rename_damaged(path, ERROR_TEXT(errno));
 	}
-	return state_file_new(state_dir, FILE_NAME, disk, encode_for_saver, catalog);
+	return state_file_new(state_dir, FILE_NAME, workqueue, encode_catalog, catalog);
 }

@@ -6,7 +6,7 @@
 #include "proxy/tasks/catalog.h"
 
 /* Fills an empty catalog, waiting on the disk. A file that cannot be used is set aside. */
-struct state_file *catalog_file_open(const char *state_dir, struct workqueue *disk,
+struct state_file *catalog_file_open(const char *state_dir, struct workqueue *workqueue,
 				     struct catalog *catalog);
 
 #endif

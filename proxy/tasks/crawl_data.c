@@ -30,14 +30,14 @@ measure_file(struct crawl_item *item)
 	struct cached_file_info cached = cached_part(item);
 	uint64_t size = item->attributes.size, pinned = cached.pinned ? cached.bytes : 0;
 
-	amount_add(&item->target->size, (struct cache_usage){ 1, size });
+	usage_add(&item->target->size, (struct cache_usage){ 1, size });
 	item->target->cached += cached.bytes;
 	if (size > pinned)
-		amount_add(&task->demand->unpinned[cached.account],
-			   (struct cache_usage){ pinned == 0, size - pinned });
+		usage_add(&task->demand->unpinned[cached.account],
+			  (struct cache_usage){ pinned == 0, size - pinned });
 	if (size > cached.bytes)
-		amount_add(&task->demand->missing[cached.account],
-			   (struct cache_usage){ cached.bytes == 0, size - cached.bytes });
+		usage_add(&task->demand->missing[cached.account],
+			  (struct cache_usage){ cached.bytes == 0, size - cached.bytes });
 	item_finish(item);
 }
 

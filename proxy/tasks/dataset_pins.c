@@ -20,7 +20,7 @@ find_export(const struct tasks *tasks, const struct dataset_name *name)
 	const struct service *service = tasks->service;
 
 	for (size_t i = 0; i < service->config->export_count; i++)
-		if (service->exports[i].id == name->export)
+		if (service->exports[i].id == name->export_id)
 			return &service->exports[i];
 	return NULL;
 }
@@ -52,7 +52,7 @@ dataset_pins_expire(struct tasks *tasks)
 		return;
 	log_info("pins that have expired: %zu", count);
 	dataset_pins_apply(tasks);
-	state_file_save(tasks->saver);
+	state_file_save(tasks->catalog_file);
 }
 
 /* Of the datasets whose exports have left the conf file. Returns their slots. */
@@ -77,7 +77,8 @@ release_orphans(struct tasks *tasks)
 void
 dataset_pins_open(struct tasks *tasks, struct workqueue *disk)
 {
-	tasks->saver = catalog_file_open(tasks->service->config->state_dir, disk, &tasks->catalog);
+	tasks->catalog_file =
+		catalog_file_open(tasks->service->config->state_dir, disk, &tasks->catalog);
 	catalog_forget(&tasks->catalog, release_orphans(tasks));
 	dataset_pins_expire(tasks);
 	dataset_pins_apply(tasks);
@@ -89,7 +90,7 @@ dataset_pins_release_retired(struct tasks *tasks)
 	if (release_orphans(tasks) == 0)
 		return;
 	dataset_pins_apply(tasks);
-	state_file_save(tasks->saver);
+	state_file_save(tasks->catalog_file);
 }
 
 static json_t *
@@ -188,7 +189,7 @@ unpin(struct task_command *cmd)
 	task_command_set_result(cmd, "remaining", list_pins(catalog, &filter));
 	if (released > 0) {
 		dataset_pins_apply(cmd->tasks);
-		cmd->save_id = state_file_save(cmd->tasks->saver);
+		cmd->save_id = state_file_save(cmd->tasks->catalog_file);
 	}
 	return STEP_DONE;
 }

@@ -88,8 +88,9 @@ prefetch_list_init(struct prefetch_list *list, struct front *front)
 void
 prefetch_list_clear(struct prefetch_list *list)
 {
-	for (struct prefetch *at = LIST_FIRST(&list->running), *next; at != NULL; at = next) {
-		next = LIST_NEXT(at, entry);
-		end_prefetch(at);
+	for (struct prefetch *prefetch = LIST_FIRST(&list->running), *next; prefetch != NULL;
+	     prefetch = next) {
+		next = LIST_NEXT(prefetch, entry);
+		end_prefetch(prefetch);
 	}
 }

@@ -58,7 +58,7 @@ struct space_demand {
 
 /* The sum stays within what JSON can hold, whatever sizes sparse files claim. */
 static inline void
-amount_add(struct cache_usage *sum, struct cache_usage more)
+usage_add(struct cache_usage *sum, struct cache_usage more)
 {
 	sum->files += more.files;
 	sum->bytes = more.bytes < INT64_MAX - sum->bytes ? sum->bytes + more.bytes : INT64_MAX;

@@ -24,10 +24,10 @@ parse_share(struct task_command *cmd, const json_t *request)
 		return "only root may use --cluster";
 	if (service->cluster == NULL)
 		return "the conf file has no [cluster]";
-	for (enum share_mode each = SHARE_MODE_FIRST_PASS; pass != NULL && each <= SHARE_MODE_CHECK;
-	     each++)
-		if (strcmp(pass, passes[each]) == 0)
-			task->share_mode = each;
+	for (enum share_mode mode = SHARE_MODE_FIRST_PASS; pass != NULL && mode <= SHARE_MODE_CHECK;
+	     mode++)
+		if (strcmp(pass, passes[mode]) == 0)
+			task->share_mode = mode;
 	if (task->share_mode == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
 	if (cluster_capacity(service->cluster) == 0)

@@ -70,7 +70,7 @@ struct tasks {
 	bool stopped;
 
 	struct catalog catalog;
-	struct state_file *saver;
+	struct state_file *catalog_file;
 	LIST_HEAD(, warmup) warmups;
 	const struct task_command
 		*registering; /* one at a time, so that each sees the room that is left */

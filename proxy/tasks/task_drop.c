@@ -54,7 +54,7 @@ unpin_dropped(struct task_command *cmd)
 		catalog_unpin(catalog, &below, cmd->peer_uid);
 		catalog_forget(catalog, below.datasets & ~dataset_pins_loading(tasks));
 		dataset_pins_apply(tasks);
-		cmd->save_id = state_file_save(tasks->saver);
+		cmd->save_id = state_file_save(tasks->catalog_file);
 	}
 	return STEP_DONE;
 }

@@ -7,7 +7,7 @@
 #include "proxy/tasks/task_command.h"
 
 static struct inval_export *
-export_invalidation(const struct task_command *cmd, const struct task_target *target)
+find_inval_export(const struct task_command *cmd, const struct task_target *target)
 {
 	const struct service *service = cmd->tasks->service;
 
@@ -28,8 +28,8 @@ parse_refresh_cluster(struct task_command *cmd, const json_t *request)
 
 		if (target->state == TARGET_FAILED)
 			continue;
-		if (export_invalidation(cmd, target) != NULL) {
-			cluster_refresh_add_export(cmd->refresh, export_invalidation(cmd, target));
+		if (find_inval_export(cmd, target) != NULL) {
+			cluster_refresh_add_export(cmd->refresh, find_inval_export(cmd, target));
 		} else {
 			target->state = TARGET_FAILED;
 			target->error = "its export has no cluster_name in the conf file";
@@ -45,8 +45,8 @@ publish_refresh(struct task_command *cmd)
 		const struct task_target *target = &cmd->task.targets[i];
 
 		if (target->handle.size > 0)
-			cluster_refresh_add_object(export_invalidation(cmd, target),
-						   &target->handle, target->type);
+			cluster_refresh_add_object(find_inval_export(cmd, target), &target->handle,
+						   target->type);
 	}
 	return STEP_DONE;
 }

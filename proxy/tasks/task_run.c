@@ -60,15 +60,15 @@ mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *di
 static void
 process_target(struct task_run *run, struct task_target *target)
 {
-	nfs_fh3 top = handle_view(&target->handle);
+	nfs_fh3 handle = handle_view(&target->handle);
 
 	switch (run->task->kind) {
 	case TASK_REFRESH:
-		metacache_refresh(target_cache(run, target), &top, meta_now());
+		metacache_refresh(target_cache(run, target), &handle, meta_now());
 		break;
 	case TASK_DROP:
-		mark_dropped(run, target, &top);
-		metacache_drop(target_cache(run, target), &top, meta_now());
+		mark_dropped(run, target, &handle);
+		metacache_drop(target_cache(run, target), &handle, meta_now());
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
@@ -221,13 +221,13 @@ start_walks(struct task_run *run)
 {
 	struct task *task = run->task;
 
-	for (unsigned buffer = MAX_WALKS - run->walks;
-	     buffer > 0 && run->next_target < task->target_count;) {
+	for (unsigned available = MAX_WALKS - run->walks;
+	     available > 0 && run->next_target < task->target_count;) {
 		struct task_target *target = &task->targets[run->next_target++];
 
 		if (!needs_walk(run, target))
 			continue;
-		buffer--;
+		available--;
 		run->walks++;
 		find_target(run, target);
 	}

@@ -33,11 +33,11 @@ uint64_t
 dataset_pins_loading(const struct tasks *tasks)
 {
 	const struct warmup *warmup;
-	uint64_t slots = 0;
+	uint64_t mask = 0;
 
 	LIST_FOREACH(warmup, &tasks->warmups, entry)
-		slots |= warmup->dataset_mask;
-	return slots;
+		mask |= warmup->dataset_mask;
+	return mask;
 }
 
 static void
@@ -47,7 +47,7 @@ log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *
 	struct cache_usage size = { 0 };
 
 	for (size_t i = 0; i < warmup->dataset_count; i++)
-		amount_add(&size, warmup->datasets[i].size);
+		usage_add(&size, warmup->datasets[i].size);
 	log_info("warm-up of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
 		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
 		 json_string_value(path), warmup->dataset_count > 1 ? " and more" : "",
@@ -70,10 +70,11 @@ end_warmup(struct tasks *tasks, struct warmup *warmup, const char *outcome)
 void
 task_warm_expire(struct tasks *tasks, int64_t now)
 {
-	for (struct warmup *at = LIST_FIRST(&tasks->warmups), *next; at != NULL; at = next) {
-		next = LIST_NEXT(at, entry);
-		if (!at->busy && now - at->idle_since >= IDLE_TIMEOUT)
-			end_warmup(tasks, at, "was interrupted");
+	for (struct warmup *warmup = LIST_FIRST(&tasks->warmups), *next; warmup != NULL;
+	     warmup = next) {
+		next = LIST_NEXT(warmup, entry);
+		if (!warmup->busy && now - warmup->idle_since >= IDLE_TIMEOUT)
+			end_warmup(tasks, warmup, "was interrupted");
 	}
 }
 
@@ -168,8 +169,8 @@ record_sizes(struct task_command *cmd)
 
 		if (target->state != TARGET_FOUND)
 			continue;
-		amount_add(&size, target->size);
-		amount_add(&cached, (struct cache_usage){ .bytes = target->cached });
+		usage_add(&size, target->size);
+		usage_add(&cached, (struct cache_usage){ .bytes = target->cached });
 		if (warmup != NULL && !warmup_add(warmup, task_command_export(cmd, target)->id,
 						  target->path, target->size))
 			cmd->error = "the paths lie in more than 8 exports; warm them apart";
@@ -180,8 +181,8 @@ record_sizes(struct task_command *cmd)
 	if (warmup == NULL)
 		return STEP_DONE;
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
-		amount_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
-		amount_add(&warmup->demand.missing[i], task->demand->missing[i]);
+		usage_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
+		usage_add(&warmup->demand.missing[i], task->demand->missing[i]);
 	}
 	task_command_set_result(cmd, "warmup", json_integer(warmup->id));
 	return STEP_DONE;
@@ -297,7 +298,7 @@ register_datasets(struct task_command *cmd)
 		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
 	warmup->spilled = blocks_spill_count(tasks->service->blocks);
 	dataset_pins_apply(tasks);
-	cmd->save_id = state_file_save(tasks->saver);
+	cmd->save_id = state_file_save(tasks->catalog_file);
 	task_command_set_result(cmd, "enrolled", json_true());
 	return STEP_DONE;
 }

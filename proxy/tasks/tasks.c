@@ -198,7 +198,8 @@ step_wait_saved(struct task_command *cmd)
 {
 	int error = 0;
 
-	if (cmd->save_id != 0 && !state_file_save_done(cmd->tasks->saver, cmd->save_id, &error))
+	if (cmd->save_id != 0 &&
+	    !state_file_save_done(cmd->tasks->catalog_file, cmd->save_id, &error))
 		return STEP_AGAIN;
 	if (error != 0)
 		task_command_set_result(cmd, "unsaved", json_string(ERROR_TEXT(error)));
@@ -206,7 +207,7 @@ step_wait_saved(struct task_command *cmd)
 }
 
 static const char *
-check_task_limits(const struct tasks *tasks, uint32_t owner, bool asks_nas)
+check_task_limits(const struct tasks *tasks, uint32_t peer_uid, bool needs_nas)
 {
 	const struct task_command *cmd;
 	unsigned all = 0, own = 0;
@@ -214,15 +215,15 @@ check_task_limits(const struct tasks *tasks, uint32_t owner, bool asks_nas)
 	if (tasks->stopped)
 		return STOPPING;
 	LIST_FOREACH(cmd, &tasks->commands, entry) {
-		if (cmd->ops->needs_nas != asks_nas)
+		if (cmd->ops->needs_nas != needs_nas)
 			continue;
 		all++;
-		own += cmd->peer_uid == owner;
+		own += cmd->peer_uid == peer_uid;
 	}
-	if (owner != 0 && own >= MAX_TASKS_PER_USER)
+	if (peer_uid != 0 && own >= MAX_TASKS_PER_USER)
 		return "you have too many commands running, or waiting for the NAS; try again once "
 		       "one has ended";
-	if (all >= (owner == 0 ? MAX_TASKS : MAX_TASKS - RESERVED_FOR_ROOT))
+	if (all >= (peer_uid == 0 ? MAX_TASKS : MAX_TASKS - RESERVED_FOR_ROOT))
 		return "too many commands are running, or waiting for the NAS; try again once one "
 		       "has ended";
 	return NULL;
@@ -232,16 +233,16 @@ check_task_limits(const struct tasks *tasks, uint32_t owner, bool asks_nas)
 static const char *
 admit_command(struct task_command *cmd, const json_t *request)
 {
-	const struct command_ops *name = cmd->ops;
+	const struct command_ops *ops = cmd->ops;
 	const char *error;
 
 	if (!control_conn_credential(cmd->conn, &cmd->task.caller))
 		return "the kernel does not say who is asking";
 	cmd->peer_uid = cmd->task.caller.uid;
-	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, name->needs_nas)) != NULL)
+	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, ops->needs_nas)) != NULL)
 		return error;
-	error = task_json_parse(&cmd->task, request, cmd->tasks->service->config, name->needs_nas);
-	return error == NULL && name->parse != NULL ? name->parse(cmd, request) : error;
+	error = task_json_parse(&cmd->task, request, cmd->tasks->service->config, ops->needs_nas);
+	return error == NULL && ops->parse != NULL ? ops->parse(cmd, request) : error;
 }
 
 bool
@@ -249,15 +250,15 @@ tasks_serve(struct tasks *tasks, struct control_conn *conn, const char *name, co
 {
 	struct timeval interval = clock_timeval(PROGRESS_INTERVAL);
 	struct task_command *cmd;
-	const struct command_ops *const *known = commands;
+	const struct command_ops *const *ops = commands;
 	const char *error;
 
-	while (*known != NULL && strcmp((*known)->name, name) != 0)
-		known++;
-	if (*known == NULL)
+	while (*ops != NULL && strcmp((*ops)->name, name) != 0)
+		ops++;
+	if (*ops == NULL)
 		return false;
 	cmd = NEW(struct task_command);
-	cmd->ops = *known;
+	cmd->ops = *ops;
 	cmd->step = cmd->ops->steps;
 	cmd->task.kind = cmd->ops->kind;
 	cmd->task.done = on_task_done;
@@ -319,7 +320,7 @@ on_tick(evutil_socket_t fd, short what, void *tasks)
 }
 
 struct tasks *
-tasks_new(struct event_base *base, struct service *service, struct workqueue *disk,
+tasks_new(struct event_base *base, struct service *service, struct workqueue *state_queue,
 	  task_assign_fn *assign, void *context)
 {
 	struct tasks *tasks = NEW(struct tasks);
@@ -333,7 +334,7 @@ tasks_new(struct event_base *base, struct service *service, struct workqueue *di
 	tasks->sweep_queue = workqueue_new(base, "sweep");
 	tasks->tick = must(event_new(base, -1, EV_PERSIST, on_tick, tasks));
 	event_add(tasks->tick, &tick);
-	dataset_pins_open(tasks, disk);
+	dataset_pins_open(tasks, state_queue);
 	return tasks;
 }
 
@@ -345,13 +346,14 @@ tasks_free(struct tasks *tasks)
 	while (!workqueue_free(tasks->sweep_queue))
 		continue;
 	/* Those that are left were about to try a step again. */
-	for (struct task_command *at = LIST_FIRST(&tasks->commands), *next; at != NULL; at = next) {
-		next = LIST_NEXT(at, entry);
-		finish_command(at);
+	for (struct task_command *cmd = LIST_FIRST(&tasks->commands), *next; cmd != NULL;
+	     cmd = next) {
+		next = LIST_NEXT(cmd, entry);
+		finish_command(cmd);
 	}
 	task_warm_expire(tasks, INT64_MAX);
 	event_free(tasks->tick);
-	state_file_close(tasks->saver);
+	state_file_close(tasks->catalog_file);
 	catalog_clear(&tasks->catalog);
 	free(tasks);
 }

@@ -16,8 +16,8 @@ struct tasks;
 typedef void task_assign_fn(void *context, struct task *task);
 
 /* Reads the datasets from state_dir and has the pinned ones protected. `disk` must outlast it. */
-struct tasks *tasks_new(struct event_base *base, struct service *service, struct workqueue *disk,
-			task_assign_fn *assign, void *context);
+struct tasks *tasks_new(struct event_base *base, struct service *service,
+			struct workqueue *state_queue, task_assign_fn *assign, void *context);
 
 /* After tasks_stop(), once the workers are freed and while the cache is still open. */
 void tasks_free(struct tasks *tasks);

@@ -16,12 +16,13 @@ warmup_free(struct warmup *warmup)
 }
 
 struct dataset_spec *
-warmup_find(struct warmup *warmup, uint32_t export, const char *path)
+warmup_find(struct warmup *warmup, uint32_t export_id, const char *path)
 {
 	for (size_t i = 0; i < warmup->dataset_count; i++) {
 		const struct dataset_name *name = &warmup->datasets[i].name;
 
-		if (name->export == export && (warmup->selective || strcmp(name->path, path) == 0))
+		if (name->export_id == export_id &&
+		    (warmup->selective || strcmp(name->path, path) == 0))
 			return &warmup->datasets[i];
 	}
 	return NULL;
@@ -38,15 +39,15 @@ shorten_to_common_dir(char *dir, const char *path)
 }
 
 bool
-warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cache_usage size)
+warmup_add(struct warmup *warmup, uint32_t export_id, const char *path, struct cache_usage size)
 {
-	struct dataset_spec *dataset = warmup_find(warmup, export, path);
+	struct dataset_spec *dataset = warmup_find(warmup, export_id, path);
 
 	if (dataset == NULL) {
 		if (warmup->dataset_count == WARMUP_MAX_DATASETS)
 			return false;
 		dataset = &warmup->datasets[warmup->dataset_count++];
-		dataset->name = (struct dataset_name){ export, must(strdup(path)), 0 };
+		dataset->name = (struct dataset_name){ export_id, must(strdup(path)), 0 };
 	}
 	if (!warmup->selective) {
 		dataset->size = size;
@@ -55,12 +56,12 @@ warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cach
 	/* A sum, so that a shuffled list is the same dataset. */
 	dataset->name.selection += XXH3_64bits(path, strlen(path));
 	shorten_to_common_dir(dataset->name.path, path);
-	amount_add(&dataset->size, size);
+	usage_add(&dataset->size, size);
 	return true;
 }
 
 static struct cache_usage
-amount_sub(struct cache_usage a, struct cache_usage b)
+usage_sub(struct cache_usage a, struct cache_usage b)
 {
 	return (struct cache_usage){ a.files - MIN(a.files, b.files),
 				     a.bytes - MIN(a.bytes, b.bytes) };
@@ -72,7 +73,7 @@ amount_sub(struct cache_usage a, struct cache_usage b)
  */
 uint64_t
 warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,
-		    const struct dataset_usage *usage, uint64_t counted, struct cache_usage *wanted)
+		    const struct dataset_usage *usage, uint64_t counted, struct cache_usage *needed)
 {
 	uint64_t pinned = catalog_pinned(catalog), known = 0;
 	struct cache_usage missing = { 0 };
@@ -86,12 +87,12 @@ warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,
 		if ((bit & pinned) != 0)
 			held = usage->datasets[__builtin_ctzll(bit)];
 		if ((bit & counted) == 0)
-			amount_add(&missing, amount_sub(dataset->size, held));
+			usage_add(&missing, usage_sub(dataset->size, held));
 	}
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
 		struct cache_usage demand = warmup->demand.unpinned[i];
 
-		amount_add(&wanted[i], amount_sub(demand, amount_sub(demand, missing)));
+		usage_add(&needed[i], usage_sub(demand, usage_sub(demand, missing)));
 	}
 	return known;
 }

@@ -31,10 +31,11 @@ struct warmup {
 void warmup_free(struct warmup *warmup);
 
 /* Adds a path that was measured. Returns false if that makes too many datasets. */
-bool warmup_add(struct warmup *warmup, uint32_t export, const char *path, struct cache_usage size);
+bool warmup_add(struct warmup *warmup, uint32_t export_id, const char *path,
+		struct cache_usage size);
 
 /* The dataset that a path belongs to, or NULL. */
-struct dataset_spec *warmup_find(struct warmup *warmup, uint32_t export, const char *path);
+struct dataset_spec *warmup_find(struct warmup *warmup, uint32_t export_id, const char *path);
 
 /*
  * Adds to `wanted`, by account, the room that it needs beside what the census found pinned. The
@@ -42,6 +43,6 @@ struct dataset_spec *warmup_find(struct warmup *warmup, uint32_t export, const c
  */
 uint64_t warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,
 			     const struct dataset_usage *usage, uint64_t counted,
-			     struct cache_usage *wanted);
+			     struct cache_usage *needed);
 
 #endif

@@ -207,7 +207,7 @@ path_lookup_format(struct path_lookup *lookup, const struct path_location *locat
 		   size_t size)
 {
 	const char *dir = path_lookup_dir(lookup, location);
-	const char *export_name = dir != NULL ? dir : location->export->config->name;
+	const char *prefix = dir != NULL ? dir : location->export->config->name;
 	const char *gap = dir != NULL ? "" : "/...";
 	char path[PATH_MAX + sizeof("/.../") + TRACE_MAX_NAME];
 
@@ -215,14 +215,14 @@ path_lookup_format(struct path_lookup *lookup, const struct path_location *locat
 		escape_string(text, size, dir);
 		return true;
 	}
-	if (strcmp(export_name, "/") == 0)
-		export_name = "";
+	if (strcmp(prefix, "/") == 0)
+		prefix = "";
 	if (location->name[0] != '\0')
-		snprintf(path, sizeof(path), "%s%s/%s", export_name, gap, location->name);
+		snprintf(path, sizeof(path), "%s%s/%s", prefix, gap, location->name);
 	else if (location->fileid != 0)
-		snprintf(path, sizeof(path), "%s%s/#%" PRIu64, export_name, gap, location->fileid);
+		snprintf(path, sizeof(path), "%s%s/#%" PRIu64, prefix, gap, location->fileid);
 	else
-		snprintf(path, sizeof(path), "%s%s/#?", export_name, gap);
+		snprintf(path, sizeof(path), "%s%s/#?", prefix, gap);
 	escape_string(text, size, path);
 	return dir != NULL && location->name[0] != '\0';
 }

@@ -79,7 +79,7 @@ describe_call(const struct trace_consumer *consumer, const struct trace_event *e
 				      "status", trace_event_status(event),
 				      "source", trace_event_source(event),
 				      "server", trace_event_server(event, address),
-				      "miss", trace_miss_name(event->note.miss),
+				      "miss", trace_miss_name(event->trace.miss),
 				      "took_s", clock_seconds(event->duration)));
 	/* clang-format on */
 

@@ -30,9 +30,9 @@ trace_names_free(struct trace_names *names)
 }
 
 static bool
-has_key(const struct trace_names_entry *row, uint32_t export, uint64_t key)
+has_key(const struct trace_names_entry *row, uint32_t export_id, uint64_t key)
 {
-	return row->name != NULL && row->key == key && row->export_id == export;
+	return row->name != NULL && row->key == key && row->export_id == export_id;
 }
 
 static bool
@@ -43,13 +43,13 @@ has_name(const struct trace_names_entry *row, uint64_t dir, const char *name)
 
 /* The object's row, or else the one that it would take. */
 static struct trace_names_entry *
-find_or_oldest(struct trace_names *names, uint32_t export, uint64_t key)
+find_or_oldest(struct trace_names *names, uint32_t export_id, uint64_t key)
 {
 	struct trace_names_entry *set = &names->rows[key % (TRACE_NAMES_MAX / WAYS) * WAYS],
 				 *oldest = set;
 
 	for (struct trace_names_entry *row = set; row < set + WAYS; row++) {
-		if (row->name == NULL || has_key(row, export, key))
+		if (row->name == NULL || has_key(row, export_id, key))
 			return row;
 		if (names->clock - row->used_at > names->clock - oldest->used_at)
 			oldest = row;
@@ -64,35 +64,36 @@ name_index(struct trace_names *names, uint64_t dir, const char *name)
 }
 
 void
-trace_names_add(struct trace_names *names, uint32_t export, uint64_t key, uint64_t dir,
+trace_names_add(struct trace_names *names, uint32_t export_id, uint64_t key, uint64_t dir,
 		const char *name)
 {
-	struct trace_names_entry *row = find_or_oldest(names, export, key);
+	struct trace_names_entry *row = find_or_oldest(names, export_id, key);
 	char *text = row->name;
 
 	if (!has_name(row, dir, name)) {
 		text = must(strdup(name));
 		free(row->name);
 	}
-	*row = (struct trace_names_entry){ key, dir, text, export, ++names->clock };
+	*row = (struct trace_names_entry){ key, dir, text, export_id, ++names->clock };
 	*name_index(names, dir, text) = (uint32_t)(row - names->rows);
 }
 
 const struct trace_names_entry *
-trace_names_find(struct trace_names *names, uint32_t export, uint64_t key)
+trace_names_find(struct trace_names *names, uint32_t export_id, uint64_t key)
 {
-	struct trace_names_entry *row = find_or_oldest(names, export, key);
+	struct trace_names_entry *row = find_or_oldest(names, export_id, key);
 
-	if (!has_key(row, export, key))
+	if (!has_key(row, export_id, key))
 		return NULL;
 	row->used_at = names->clock;
 	return row;
 }
 
 const struct trace_names_entry *
-trace_names_find_by_name(struct trace_names *names, uint32_t export, uint64_t dir, const char *name)
+trace_names_find_by_name(struct trace_names *names, uint32_t export_id, uint64_t dir,
+			 const char *name)
 {
 	const struct trace_names_entry *row = &names->rows[*name_index(names, dir, name)];
 
-	return row->export_id == export && has_name(row, dir, name) ? row : NULL;
+	return row->export_id == export_id && has_name(row, dir, name) ? row : NULL;
 }

@@ -21,13 +21,14 @@ struct trace_names_entry {
 struct trace_names *trace_names_new(void);
 void trace_names_free(struct trace_names *names);
 
-void trace_names_add(struct trace_names *names, uint32_t export, uint64_t key, uint64_t dir,
+void trace_names_add(struct trace_names *names, uint32_t export_id, uint64_t key, uint64_t dir,
 		     const char *name);
 
 /* Both are NULL if there is none. The result lasts until the next note. */
-const struct trace_names_entry *trace_names_find(struct trace_names *names, uint32_t export,
+const struct trace_names_entry *trace_names_find(struct trace_names *names, uint32_t export_id,
 						 uint64_t key);
-const struct trace_names_entry *trace_names_find_by_name(struct trace_names *names, uint32_t export,
-							 uint64_t dir, const char *name);
+const struct trace_names_entry *trace_names_find_by_name(struct trace_names *names,
+							 uint32_t export_id, uint64_t dir,
+							 const char *name);
 
 #endif

@@ -73,7 +73,7 @@ trace_profile_add(struct trace_profile *profile, const struct trace_event *event
 		  const struct path_location *location, struct path_lookup *lookup)
 {
 	trace_totals_add(&profile->procedures[event->proc], trace_event_totals(event));
-	profile->misses[event->note.miss]++;
+	profile->misses[event->trace.miss]++;
 	add_to_breakdown(&profile->all, event, location, lookup);
 	if (event->is_small)
 		add_to_breakdown(&profile->small, event, location, lookup);
@@ -139,10 +139,10 @@ report_misses(const struct trace_profile *profile)
 {
 	json_t *misses = must(json_object());
 
-	for (enum miss_reason miss_reason = MISS_NONE + 1; miss_reason < MISS_COUNT; miss_reason++)
-		if (profile->misses[miss_reason] > 0)
-			json_object_set_new(misses, trace_miss_name(miss_reason),
-					    json_integer((json_int_t)profile->misses[miss_reason]));
+	for (enum miss_reason reason = MISS_NONE + 1; reason < MISS_COUNT; reason++)
+		if (profile->misses[reason] > 0)
+			json_object_set_new(misses, trace_miss_name(reason),
+					    json_integer((json_int_t)profile->misses[reason]));
 	return misses;
 }
 
