@@ -42,7 +42,7 @@ open_files(void)
 {
 	DIR *dir = opendir("/proc/self/fd");
 	const struct dirent *entry;
-	json_int_t count = -1; /* for the folder's own */
+	json_int_t count = -1; /* do not count the descriptor of `dir` */
 
 	if (dir == NULL)
 		return json_null();

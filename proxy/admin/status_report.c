@@ -23,7 +23,7 @@ enum health_level {
 
 static const char *const health_names[] = { "ok", "degraded", "down" };
 
-/* JSON holds only UTF-8. */
+/* JSON holds only UTF-8, so any other string is escaped. */
 static json_t *
 utf8_string(const char *string)
 {
@@ -53,7 +53,10 @@ address_string(const union address *address)
 	return json_string(address_format(address, formatted));
 }
 
-/* One that has left the conf file still serves while no other link is up. */
+/*
+ * A link that has left the conf file does not count as drained while it serves for lack of any
+ * other.
+ */
 static bool
 is_drained(const struct monitored_link *mlink)
 {
@@ -108,7 +111,10 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 	return json;
 }
 
-/* A name that has given no link is shown as one that is down, so that it is not overlooked. */
+/*
+ * A host name that has produced no link is shown as a link that is down, so that it is not
+ * overlooked.
+ */
 static json_t *
 describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
 {
@@ -138,7 +144,7 @@ describe_ttl(int64_t span)
 	return span % SECOND == 0 ? json_integer(span / SECOND) : json_real(clock_seconds(span));
 }
 
-/* dir_ttl plays no part without a ttl. */
+/* `dir_ttl` has no effect without a `ttl`. */
 static json_t *
 describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
 {
@@ -265,7 +271,7 @@ describe_export(const struct monitor *monitor, enum health_level *worst, int64_t
 	return json;
 }
 
-/* A drain spares the last link, but the others may have left the conf file since. */
+/* A drain never takes the last link, but the other links may have left the conf file since. */
 static bool
 is_all_drained(const struct monitor *monitor)
 {

@@ -10,7 +10,7 @@
 
 #define MAX_SHOWN 32
 
-/* A shorter wait is part of any failover. */
+/* A shorter wait is a normal part of a failover. */
 #define WARN_AFTER (10 * SECOND)
 
 static const char *const wait_names[] = {
@@ -19,7 +19,7 @@ static const char *const wait_names[] = {
 	[FENCE_WAITS_FOR_PACKETS] = "packets",
 };
 
-/* Returns 0 if the cache does not know it. */
+/* Returns 0 if the metadata cache does not know the file. */
 static uint64_t
 find_fileid(const struct write_status_source *source, const nfs_fh3 *file)
 {

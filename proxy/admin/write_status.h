@@ -1,4 +1,7 @@
-/* What status says of an export's uncommitted data, and of calls that fences hold. Main thread. */
+/*
+ * The part of the status report on an export's uncommitted data, and on the calls that its fences
+ * hold. Main thread only.
+ */
 #ifndef PROXY_ADMIN_WRITE_STATUS_H
 #define PROXY_ADMIN_WRITE_STATUS_H
 
@@ -13,10 +16,10 @@ struct write_status_source {
 	const struct export *export;
 	struct unstable *unstable;
 	struct file_names *file_names;
-	const struct meta *meta; /* to find paths in; NULL if the reader may not see them */
+	const struct meta *meta; /* for finding paths; NULL if the client may not see them */
 };
 
-/* Adds to the export's object and to the list of warnings. */
+/* Adds members to the object `export`, and any warnings to the array `warnings`. */
 void write_status_add(const struct write_status_source *source, json_t *export, json_t *warnings,
 		      int64_t now);
 

@@ -21,10 +21,13 @@
 
 #define MAX_REQUEST_SIZE 65536
 
-/* Those that are kept do not count: each command sets its own limit, and none is pushed out. */
+/*
+ * This limits the connections that are not deferred. Deferred ones are never evicted, and their
+ * commands have their own limits.
+ */
 #define MAX_SHORT_CONNS 64
 
-/* For the whole of a request and its reply, so that dripping bytes buys no time. */
+/* The timeout covers the whole request and reply, so a client gains nothing by sending slowly. */
 #define REQUEST_TIMEOUT_S 5
 
 struct control_conn {
@@ -33,7 +36,7 @@ struct control_conn {
 	struct bufferevent *stream;
 	struct event *deadline;
 	uid_t uid;
-	void (*on_disconnect)(void *context); /* NULL unless it is kept */
+	void (*on_disconnect)(void *context); /* set while the reply is deferred */
 	void *context;
 };
 
@@ -113,7 +116,7 @@ control_conn_error(struct control_conn *conn, const char *errmsg)
 	control_conn_reply(conn, json_pack("{s:o}", "error", text));
 }
 
-/* It is still read from, to notice when it closes. */
+/* A deferred connection is still read, in order to notice when it closes. */
 static void
 discard_input(struct bufferevent *stream, void *conn)
 {
@@ -164,7 +167,7 @@ control_conn_credential(const struct control_conn *conn, struct credential *cred
 		     getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0;
 
 	if (known) {
-		credential_init_root(credential); /* for the host's name */
+		credential_init_root(credential); /* sets the machine name */
 		credential->uid = peer.uid;
 		credential->gid = peer.gid;
 		credential->group_count = MIN(size / sizeof(gid_t), CREDENTIAL_MAX_GROUPS);
@@ -215,7 +218,9 @@ count_short_conns(const struct control_server *server, const uid_t *uid)
 	return count;
 }
 
-/* The oldest of the user who has most, but never root's for another user's sake. */
+/*
+ * Returns the oldest connection of the user who has the most. Root never loses one to another user.
+ */
 static struct control_conn *
 choose_victim(const struct control_server *server, struct control_conn *new_conn)
 {
@@ -263,7 +268,7 @@ unix_socket(void)
 	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-/* Removes the socket that a killed daemon left, and nothing else. */
+/* Removes a socket that a killed daemon has left, but not a live socket or any other file. */
 static void
 remove_if_stale(const struct sockaddr_un *address)
 {

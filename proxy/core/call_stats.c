@@ -7,7 +7,7 @@
 #include "proxy/lib/histogram.h"
 #include "proxy/lib/memory.h"
 
-/* As whom servers take a call that has no credential. */
+/* Servers treat a call without a credential as coming from this uid. */
 #define NOBODY 65534
 
 #define ERROR_ENTRY(name)                                                                          \
@@ -15,7 +15,7 @@
 		NFS3ERR_##name, #name                                                              \
 	}
 
-/* RFC 1813 section 2.6. The last stands for all that a NAS makes up, too. */
+/* These are the errors of RFC 1813 section 2.6. The last also counts any unknown status. */
 static const struct {
 	nfsstat3 status;
 	const char *name;
@@ -74,7 +74,7 @@ error_index(nfsstat3 status)
 	return i;
 }
 
-/* The stages may answer a change or a COMMIT from calls of their own, but never from a cache. */
+/* A stage may answer a mutation or a COMMIT from calls of its own, but never from a cache. */
 static bool
 needed_nas(const struct request *request)
 {
@@ -138,7 +138,9 @@ set_count(json_t *object, const char *key, uint64_t count)
 	json_object_set_new(object, key, must(json_integer((json_int_t)count)));
 }
 
-/* Zeros are listed too, or Prometheus would not see the first error of a kind as an increase. */
+/*
+ * Zero counts are listed too, or Prometheus would not see the first error of a kind as an increase.
+ */
 void
 call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json)
 {

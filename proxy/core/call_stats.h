@@ -1,6 +1,8 @@
 /*
- * What clients have asked and how they were answered. Each worker writes a sheet of its own, which
- * shares no cache line with another's. All else is for the main thread, which adds the sheets up.
+ * Counts the clients' calls, their errors, bytes and latencies, by export and by user. Each worker
+ * writes only its own worker_stats, which shares no cache line with another's. All functions but
+ * call_stats_record() and call_stats_record_stray() are for the main thread, which adds the
+ * workers' counts up.
  */
 #ifndef PROXY_CORE_CALL_STATS_H
 #define PROXY_CORE_CALL_STATS_H
@@ -12,24 +14,27 @@
 
 struct worker_stats;
 
-/* All zeros has no sheets. */
+/* A zeroed struct has no workers. */
 struct call_stats {
 	struct worker_stats *workers[CONFIG_MAX_THREADS];
 	unsigned count;
 };
 
-/* The sheet lasts until call_stats_clear(). */
+/* The result is valid until call_stats_clear(). */
 struct worker_stats *call_stats_add_worker(struct call_stats *stats);
 void call_stats_clear(struct call_stats *stats);
 
-/* Counts a call that has its reply. `began_at` is 0 for one that was refused, and is not timed. */
+/*
+ * Counts a call that has its reply. `began_at` is 0 for a call that was refused, which is not
+ * timed.
+ */
 void call_stats_record(struct worker_stats *worker, size_t export, const struct request *request,
 		       int64_t began_at, int64_t now);
 
-/* Counts a call whose handle is of no export. */
+/* Counts a call whose handle belongs to no export. */
 void call_stats_record_stray(struct worker_stats *worker);
 
-/* These add their members to an export of the status report, and to its top level. */
+/* These add members to an export's object in the status report, and to the report itself. */
 void call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json);
 void call_stats_report(const struct call_stats *stats, json_t *json);
 

@@ -85,7 +85,10 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	describe_object(event, request);
 	describe_data(event, request);
 
-	/* What is not cached passes the stages by, or has none. */
+	/*
+	 * An uncached call bypasses the cache stages, or its export has none, so nothing has set a
+	 * reason.
+	 */
 	if (event->trace.source == SOURCE_NAS && event->trace.miss == MISS_NONE &&
 	    !proc_mutates(call->proc) && event->proc != NFS3_COMMIT && event->proc != NFS3_FSSTAT)
 		event->trace.miss = MISS_UNCACHED;

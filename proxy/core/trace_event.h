@@ -1,4 +1,7 @@
-/* What is kept of an answered call, with no pointer into it. Any thread. */
+/*
+ * The record of an answered call, for traces, profiles and the log of slow calls. It holds no
+ * pointer into the request. Any thread.
+ */
 #ifndef PROXY_CORE_TRACE_EVENT_H
 #define PROXY_CORE_TRACE_EVENT_H
 
@@ -7,37 +10,40 @@
 
 #define TRACE_MAX_NAME 255
 
-/* Objects go by the hash of their handle, their key, as in the metadata cache. 0 is none. */
+/*
+ * A name in a directory. Here and in trace_event, an object is identified by its key: the hash of
+ * its handle, as in the metadata cache. A key of 0 means none.
+ */
 struct trace_name {
-	uint64_t dir; /* 0 if there is no name, and the rest is then not set */
+	uint64_t dir; /* 0 if there is no name; `text` is then not set */
 	char text[TRACE_MAX_NAME + 1];
 };
 
 struct trace_event {
 	const struct export *export;
 	int64_t ended_at, duration;
-	uint64_t key;    /* of what the name leads to, or without a name of the handle */
-	uint64_t fileid; /* likewise; or 0 */
+	uint64_t key;    /* of the object that `name` leads to, or else of `handle` */
+	uint64_t fileid; /* of the same object, or 0 */
 	uint64_t offset; /* of a READ or WRITE */
-	uint32_t bytes;  /* likewise */
+	uint32_t bytes;  /* of a READ or WRITE */
 	uint32_t uid;
 	nfsstat3 status;
 	struct request_trace trace;
 	uint8_t proc;
-	bool is_entry; /* no call: a name of a listing, with only `key` and the time */
-	bool is_dir;   /* what `key` stands for */
+	bool is_entry; /* not a call, but a READDIRPLUS entry with only `key` and `name` */
+	bool is_dir;   /* `key` is a directory */
 	bool is_small; /* it counts as small-file traffic */
 	struct handle handle;
-	struct trace_name name, target; /* the second is RENAME's */
+	struct trace_name name, target; /* `target` is the new name of a RENAME */
 };
 
-/* Some calls, added up. */
+/* The totals of a number of calls. */
 struct trace_totals {
 	uint64_t calls, hits, bytes;
 	int64_t duration, max_duration;
 };
 
-/* The reply must still have the NAS's handles. */
+/* The reply must still have the NAS's handles, not ours. */
 void trace_event_init(struct trace_event *event, const struct export *export,
 		      struct request *request, int64_t began_at, int64_t now);
 void trace_event_init_entry(struct trace_event *event, const struct export *export, uint64_t dir,
@@ -49,7 +55,7 @@ void trace_totals_add(struct trace_totals *totals, struct trace_totals more);
 const char *trace_event_source(const struct trace_event *event);
 const char *trace_event_status(const struct trace_event *event);
 
-/* These are NULL if there is none. */
+/* These return NULL for a call that did not miss, and for one that the NAS did not answer. */
 const char *trace_miss_name(enum miss_reason reason);
 const char *trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE]);
 

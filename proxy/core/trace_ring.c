@@ -11,7 +11,7 @@
 
 #define RING_BYTES (TRACE_RING_SIZE * sizeof(struct trace_event))
 
-/* NULL unless the ring is open and fewer than `most` are in use. */
+/* Returns NULL unless the ring is enabled and fewer than `max_used` events are in use. */
 static struct trace_event *
 next_free_event(struct trace_ring *ring, uint64_t max_used)
 {
@@ -34,7 +34,10 @@ count_drop(struct trace_ring_drops *drops, struct trace_totals totals)
 		drops->max_duration = totals.max_duration;
 }
 
-/* Names are a convenience, so they leave half of the ring to calls. */
+/*
+ * Records the names in a READDIRPLUS reply. They only help to find paths, so they leave half of the
+ * ring to calls.
+ */
 static void
 record_entries(struct trace_ring *ring, const struct export *export, const struct request *request,
 	       int64_t now)
@@ -96,7 +99,7 @@ trace_ring_free(struct trace_ring *ring)
 	free(ring);
 }
 
-/* The worker may still be filling the slot at the head, so its pages stay. */
+/* The worker may still be writing the event at `head`, so its pages are kept. */
 static void
 release_memory(struct trace_ring *ring)
 {
@@ -149,7 +152,9 @@ trace_ring_take_drops(struct trace_ring *ring, unsigned proc)
 	struct trace_ring_drops *drops = &ring->dropped[proc];
 	struct trace_totals totals;
 
-	/* Against the order of count_drop(), so that no hit is told before its call. */
+	/*
+	 * The order is the reverse of count_drop()'s, so that no hit is reported before its call.
+	 */
 	totals.max_duration = atomic_exchange(&drops->max_duration, 0);
 	totals.duration = atomic_exchange(&drops->duration, 0);
 	totals.bytes = atomic_exchange(&drops->bytes, 0);

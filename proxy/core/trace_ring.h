@@ -1,6 +1,7 @@
 /*
- * Where one worker's answered calls leave it: a ring that it fills and the main thread empties. The
- * worker never waits. Of a call that finds the ring full, only the sums are kept.
+ * A single-producer, single-consumer ring of trace events. One worker fills it and the main thread
+ * drains it. The worker never waits: if the ring is full, it only adds the call to the totals in
+ * `dropped`.
  */
 #ifndef PROXY_CORE_TRACE_RING_H
 #define PROXY_CORE_TRACE_RING_H
@@ -13,8 +14,8 @@
 struct meta;
 
 struct trace_ring {
-	/* Set by the main thread. */
-	_Alignas(64) _Atomic int64_t threshold; /* a call that took less is of no interest */
+	/* The main thread sets these fields. */
+	_Alignas(64) _Atomic int64_t threshold; /* faster calls are ignored */
 	_Atomic int64_t slow_threshold;
 	atomic_bool enabled;
 	struct trace_event *events;
@@ -28,7 +29,7 @@ struct trace_ring {
 	} dropped[PROC_FILE_COUNT];
 };
 
-/* The worker's thread. The reply must still have the NAS's handles. */
+/* These two run on the worker's thread. The reply must still have the NAS's handles. */
 
 void trace_ring_record(struct trace_ring *ring, const struct export *export,
 		       struct request *request, int64_t began_at, int64_t now);
@@ -41,19 +42,22 @@ trace_ring_submit(struct trace_ring *ring, const struct export *export, struct r
 		trace_ring_record(ring, export, request, began_at, now);
 }
 
-/* The main thread, from here on. */
+/* The remaining functions run on the main thread. */
 
 struct trace_ring *trace_ring_new(const struct meta *meta);
 void trace_ring_free(struct trace_ring *ring);
 
-/* Calls that take `slow` or longer are logged. The ring has memory only while it is open. */
+/*
+ * Calls that take `slow_threshold` or longer are logged, even if the ring is not enabled. The ring
+ * uses memory only while it is enabled.
+ */
 void trace_ring_configure(struct trace_ring *ring, bool enabled, int64_t slow_threshold);
 
-/* The oldest event, which stays until trace_ring_pop(); or NULL. */
+/* Returns the oldest event, which stays valid until trace_ring_pop(), or NULL. */
 const struct trace_event *trace_ring_peek(struct trace_ring *ring);
 void trace_ring_pop(struct trace_ring *ring);
 
-/* What was dropped since the last time. */
+/* Returns and resets the totals of the dropped calls of one procedure. */
 struct trace_totals trace_ring_take_drops(struct trace_ring *ring, unsigned proc);
 
 #endif

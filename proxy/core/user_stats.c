@@ -39,7 +39,7 @@ find_in_set(struct user_stats_entry *set, uint32_t uid)
 struct user_stats_entry *
 user_stats_get(struct user_stats *stats, uint32_t uid, int64_t now)
 {
-	/* Fibonacci hashing spreads uids that come in steps, as those of containers do. */
+	/* Fibonacci hashing spreads uids that come in large steps, as those of containers do. */
 	uint32_t hash = uid * UINT32_C(2654435769);
 	struct user_stats_entry *entry =
 		find_in_set(stats->sets[(uint64_t)hash * USER_STATS_SETS >> 32], uid);
@@ -48,7 +48,7 @@ user_stats_get(struct user_stats *stats, uint32_t uid, int64_t now)
 	return entry;
 }
 
-/* Returns false for an entry that is free, or is changing hands. */
+/* Returns false if the entry is free, or was reassigned during the copy. */
 static bool
 copy_entry(struct user_totals *user, const struct user_stats_entry *entry)
 {
@@ -79,7 +79,7 @@ compare_latest_first(const void *left, const void *right)
 	return (a->seen_at < b->seen_at) - (a->seen_at > b->seen_at);
 }
 
-/* Leaves one item for each uid, and returns how many. */
+/* Merges the entries that have the same uid, and returns the new count. */
 static size_t
 merge_users(struct user_totals *users, size_t count)
 {

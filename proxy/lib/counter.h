@@ -1,4 +1,7 @@
-/* A count that one thread at a time writes and any may read, so it needs no locked instruction. */
+/*
+ * A counter that one thread at a time writes and any thread may read. With a single writer, it
+ * needs no locked instruction.
+ */
 #ifndef PROXY_LIB_COUNTER_H
 #define PROXY_LIB_COUNTER_H
 

@@ -3,7 +3,9 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* From a hit in memory to a call that has sat out a failover. */
+/*
+ * The upper bounds, in nanoseconds, range from a memory hit to a call that waited for a failover.
+ */
 static const int64_t bounds[HISTOGRAM_BOUNDS] = {
 	2500,
 	5 * MICROSECOND,
@@ -41,7 +43,9 @@ histogram_record(struct histogram *histogram, int64_t duration)
 {
 	unsigned i = 0;
 
-	/* The calls for which this loop's time matters leave it first. */
+	/*
+	 * A linear search is fine, because the fast calls, whose overhead matters, leave it first.
+	 */
 	while (i < HISTOGRAM_BOUNDS && duration > bounds[i])
 		i++;
 	counter_add(&histogram->buckets[i], 1);
@@ -64,7 +68,7 @@ histogram_reset(struct histogram *histogram)
 	histogram->seconds = 0;
 }
 
-/* The count is made from the buckets, so that the two agree whatever is being written. */
+/* The count is computed from the buckets, so that the two agree even during a concurrent write. */
 json_t *
 histogram_report(const struct histogram *histogram)
 {

@@ -1,4 +1,7 @@
-/* How long calls took. One thread at a time may write a histogram, and any may read it. */
+/*
+ * A histogram of durations, with fixed buckets. One thread at a time may write a histogram, and any
+ * thread may read it.
+ */
 #ifndef PROXY_LIB_HISTOGRAM_H
 #define PROXY_LIB_HISTOGRAM_H
 
@@ -8,17 +11,18 @@
 
 #define HISTOGRAM_BOUNDS 22
 
-/* All zeros is an empty one. */
+/* A zeroed struct is an empty histogram. */
 struct histogram {
-	_Atomic double seconds; /* nanoseconds would wrap, with thousands of calls in flight */
-	_Atomic uint64_t buckets[HISTOGRAM_BOUNDS + 1]; /* not cumulative; the last has no bound */
+	/* the sum; nanoseconds could overflow, with thousands of calls in flight */
+	_Atomic double seconds;
+	_Atomic uint64_t buckets[HISTOGRAM_BOUNDS + 1]; /* not cumulative; the last is unbounded */
 };
 
 void histogram_record(struct histogram *histogram, int64_t duration);
 void histogram_merge(struct histogram *total, const struct histogram *part);
 void histogram_reset(struct histogram *histogram);
 
-/* As nfsplus-status(1) describes it. */
+/* Returns the JSON object that nfsplus-status(1) describes. */
 json_t *histogram_report(const struct histogram *histogram);
 
 #endif

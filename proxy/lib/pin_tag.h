@@ -1,4 +1,7 @@
-/* What a pin may be called. No tag can be taken for a path or an option. Pure. */
+/*
+ * The syntax of a pin's tag, which the daemon and the command line both check. No valid tag can be
+ * mistaken for a path or an option. Any thread.
+ */
 #ifndef PROXY_LIB_PIN_TAG_H
 #define PROXY_LIB_PIN_TAG_H
 

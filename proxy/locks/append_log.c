@@ -12,7 +12,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/workqueue.h"
 
-/* It is written anew at twice its first size, plus this. */
+/* The file is compacted when it reaches twice its size after the last compaction, plus this. */
 #define REWRITE_SLACK ((size_t)1 << 20)
 
 struct append_waiter {
@@ -21,6 +21,7 @@ struct append_waiter {
 	void *argument;
 };
 
+/* The lines that go into one write, and the callbacks that wait for it. */
 struct append_batch {
 	struct append_log *log;
 	struct evbuffer *text;
@@ -35,10 +36,10 @@ struct append_log {
 	void *context;
 
 	struct workqueue *workqueue;
-	int fd; /* that thread's */
+	int fd; /* used by the workqueue's thread */
 	struct append_batch *pending;
 	bool writing, closing;
-	size_t bytes_until_rewrite; /* until it is written anew */
+	size_t bytes_until_rewrite;
 	int error;
 };
 
@@ -85,7 +86,7 @@ append_to_file(int fd, struct evbuffer *text, bool sync)
 	return !sync || fdatasync(fd) == 0;
 }
 
-/* On the logbook's thread. */
+/* Runs on the workqueue's thread. */
 static void
 write_batch(void *argument)
 {
@@ -195,7 +196,7 @@ append_log_error(const struct append_log *log)
 	return log->error;
 }
 
-/* A batch that was not begun is as if the process had been killed: nobody has relied on it. */
+/* A pending batch is discarded, as it would be by a kill. Nobody has been told that it is saved. */
 bool
 append_log_free(struct append_log *log)
 {

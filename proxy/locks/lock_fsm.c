@@ -11,15 +11,24 @@
 #include "proxy/locks/nlm_host.h"
 #include "proxy/locks/nlm_reply.h"
 
-/* Only a fatal signal ends a call, and any ends a wait. So a LOCK is told to wait after this. */
+/*
+ * A blocking LOCK gets NLM4_BLOCKED after this long. Only a fatal signal interrupts the kernel's
+ * wait for an RPC reply, but any signal interrupts its wait for a blocked lock.
+ */
 #define BLOCKED_REPLY_DELAY (200 * MILLISECOND)
 
-/* For a holding whose petitions cannot go on, as no link is up. */
+/*
+ * An owner that cannot make progress, for example because no link is up, is polled at this
+ * interval.
+ */
 #define POLL_INTERVAL (100 * MILLISECOND)
 
 #define GRANTED_MAX_TRIES 3
 
-/* A waiter in the kernel asks again within half of this. */
+/*
+ * A blocked request keeps its error for this long. The kernel repeats a blocked LOCK every 30 s,
+ * and collects the error then.
+ */
 #define WAITER_ERROR_TTL MINUTE
 
 static void
@@ -38,6 +47,10 @@ complete_request(struct lock_request *request, nlmstat4 status, const nlm4_holde
 	reply_and_free(request, status, holder);
 }
 
+/*
+ * Answers NLM4_BLOCKED and moves the request to the owner's `blocked` list, unless it is already
+ * there.
+ */
 static void
 block_request(struct lock_request *request)
 {
@@ -49,7 +62,10 @@ block_request(struct lock_request *request)
 	request->owner->dirty = true;
 }
 
-/* No callback can carry an error. So a wait goes on, and keeps it until the kernel asks again. */
+/*
+ * NLM's GRANTED callback cannot carry an error. A blocked request therefore goes on retrying, and
+ * keeps the error until the kernel repeats the LOCK.
+ */
 static void
 fail_request(struct lock_request *request, nlmstat4 status, int64_t now)
 {
@@ -77,7 +93,7 @@ find_blocking_lock(const struct lock_request_queue *queue, struct lock_range ran
 	return request;
 }
 
-/* If the lock was granted first, NLM4_DENIED has the kernel unlock it. */
+/* If the lock was granted before the CANCEL arrived, NLM4_DENIED makes the kernel unlock it. */
 static void
 handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 {
@@ -92,6 +108,9 @@ handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 	complete_request(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
 }
 
+/*
+ * Answers the kernel's repeat of the blocked LOCK `waiter`, with the waiter's error if it has one.
+ */
 static void
 handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 {
@@ -102,7 +121,10 @@ handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 		complete_request(waiter, status, NULL);
 }
 
-/* While it is not known whether the NAS has a lock manager, the caller may yet need an error. */
+/*
+ * NLM4_BLOCKED is withheld until the NAS is known to have a lock manager, because the request may
+ * still have to fail with an error.
+ */
 static bool
 blocked_reply_is_due(const struct lock_request *request, int64_t now)
 {
@@ -113,7 +135,10 @@ blocked_reply_is_due(const struct lock_request *request, int64_t now)
 	       (host == NULL || nlm_host_has_answered(host));
 }
 
-/* What does not wait for its turn in the queue. Returns whether it has changed the queue. */
+/*
+ * Serves one request that need not wait for its turn: a CANCEL, a repeat of a blocked LOCK, or a
+ * LOCK that is due for NLM4_BLOCKED. Returns false if there is none.
+ */
 static bool
 serve_out_of_order(struct lock_owner *owner, int64_t now)
 {
@@ -134,6 +159,7 @@ serve_out_of_order(struct lock_owner *owner, int64_t now)
 	return false;
 }
 
+/* Adds the range to `held`. The kernel is told by notify_grant(), once the owner has been saved. */
 static void
 grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -168,8 +194,9 @@ handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmst
 		schedule_retry(request, now);
 	} else if (request->blocked && status == NLM4_STALE_FH) {
 		/*
-		 * The file was removed meanwhile. A direct mount's waiter gets its lock too. Should
-		 * the file come back, an audit finds that the NAS does not have the lock.
+		 * The file was removed while the request was blocked. A waiter on a direct mount
+		 * gets its lock in that case too. If the file comes back, an audit finds that the
+		 * NAS does not have the lock.
 		 */
 		grant_lock(owner, request, now);
 	} else {
@@ -214,7 +241,10 @@ finish_grant(struct lock_owner *owner)
 	owner->granted = NULL;
 }
 
-/* Only a first refusal shows that nobody waits: an earlier attempt may have woken the waiter. */
+/*
+ * lockd denies a GRANTED callback if no program waits for the lock, and the range is then released.
+ * That holds only for the first try, because an earlier one may have woken the program.
+ */
 static void
 on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
 		 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder)
@@ -229,6 +259,10 @@ on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
 	finish_grant(owner);
 }
 
+/*
+ * Tells the kernel of the granted lock: by the reply if that is still open, and otherwise by a
+ * GRANTED callback to lockd.
+ */
 static void
 notify_grant(struct lock_owner *owner)
 {
@@ -240,7 +274,10 @@ notify_grant(struct lock_owner *owner)
 		finish_grant(owner);
 }
 
-/* What the old post may still have stays there, under the old svid. */
+/*
+ * Before `owner` moves to another nlm_host, hands its svid and its pending unlocks to a new orphan
+ * on the old one. Returns false if the table is full.
+ */
 static bool
 orphan_pending_unlocks(struct lock_owner *owner)
 {
@@ -261,7 +298,7 @@ orphan_pending_unlocks(struct lock_owner *owner)
 	return true;
 }
 
-/* One that has no lock is free to go where new locks do. */
+/* Moves an owner that holds no lock to the nlm_host that new locks use. */
 static void
 assign_host(struct lock_owner *owner, int64_t now)
 {
@@ -283,7 +320,10 @@ host_is_ready(const struct lock_owner *owner)
 	return owner->host != NULL && owner->host->conn.ready;
 }
 
-/* The kernel has let go already, so an UNLOCK that cannot reach the NAS now is only owed. */
+/*
+ * The request stays queued after release_range(), and is answered on the next pass. The kernel has
+ * already dropped the lock, so the reply does not depend on reaching the NAS.
+ */
 static void
 handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -293,7 +333,10 @@ handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t no
 		complete_request(request, NLM4_GRANTED, NULL);
 }
 
-/* Returns false if the NAS need not be asked now. */
+/*
+ * Returns true if the LOCK may be taken now. Otherwise the request has been failed, denied or
+ * blocked.
+ */
 static bool
 precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -332,7 +375,10 @@ test_locally(struct lock_owner *owner, struct lock_request *request)
 					 .l_len = lock_range_length(*range) });
 }
 
-/* Nothing is saved, as the kernel checks its own list of locks before it asks us. */
+/*
+ * Local locks are not logged. The kernel checks its own list of locks before it calls us, so they
+ * still exclude each other after a restart.
+ */
 static void
 serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -342,7 +388,9 @@ serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t no
 		grant_lock(owner, request, now);
 }
 
-/* Whether a lock of that range would take the place of an exclusive one on the NAS. */
+/*
+ * Returns true if a LOCK of `range` would replace an exclusive lock on the NAS with a shared one.
+ */
 static bool
 would_downgrade(const struct lock_owner *owner, struct lock_range range)
 {
@@ -350,7 +398,7 @@ would_downgrade(const struct lock_owner *owner, struct lock_range range)
 					      range_set_conflicts(&owner->to_unlock, range));
 }
 
-/* A TEST or a LOCK. Returns whether it got any further. */
+/* Returns false if the request has to wait, and true if it has made progress. */
 static bool
 handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -401,7 +449,7 @@ earliest_waiter(const struct lock_owner *owner)
 	return first;
 }
 
-/* For an idle holding. Returns whether it got any further. */
+/* Takes the next step of an idle owner. Returns false if there is nothing to do now. */
 static bool
 run_step(struct lock_owner *owner, int64_t now)
 {
@@ -451,7 +499,10 @@ arm_timer(struct lock_owner *owner, int64_t now)
 	evtimer_add(owner->timer, &timeout);
 }
 
-/* Nothing overtakes a grant, or a late call to lockd could wake the owner's next waiter. */
+/*
+ * No request is served while `granted` is set, or a late callback to lockd could wake the owner's
+ * next waiter.
+ */
 void
 lock_fsm_run(evutil_socket_t fd, short what, void *argument)
 {
@@ -472,6 +523,7 @@ lock_fsm_run(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
+/* Returns the queued request of which `init` is a retransmission, or NULL. */
 static struct lock_request *
 find_retransmitted(const struct lock_owner *owner, const struct lock_request *init)
 {

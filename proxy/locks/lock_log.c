@@ -201,6 +201,10 @@ restore_ranges(struct lock_owner *owner, json_t *held, json_t *blocked)
 			lock_request_set_blocked(lock_request_add(owner, &waiter));
 }
 
+/*
+ * Creates the owner that one line describes. Its locks are checked against the NAS, and the rest of
+ * the file is unlocked there. Returns false if the line is invalid or the table is full.
+ */
 static bool
 restore_owner(struct lock_table *table, json_t *json, bool same_boot)
 {
@@ -241,7 +245,10 @@ restore_owner(struct lock_table *table, json_t *json, bool same_boot)
 	return true;
 }
 
-/* Returns the last line of each svid that is not struck. A crash may have cut off the very last. */
+/*
+ * Returns an object with the last line of each svid that has not been removed. A final line without
+ * a newline was cut off by a crash, and is ignored.
+ */
 static json_t *
 read_lines(FILE *file, size_t *damaged)
 {
@@ -301,7 +308,10 @@ lock_log_read(struct lock_table *table, FILE *file, uint64_t boot)
 	if (file_boot != boot && table->owner_count > 0)
 		log_info("releasing the locks from before this host restarted: %u",
 			 table->owner_count);
-	/* After a loss of power, that is usual for the lines that were not synced. */
+	/*
+	 * Damage is not reported after a reboot, because a power loss is expected to corrupt lines
+	 * that were not synced.
+	 */
 	if (file_boot == boot && damaged > 0)
 		log_error("lines of " FILE_NAME
 			  " that are damaged: %zu; the NAS may keep their locks",

@@ -1,4 +1,7 @@
-/* The holdings as state_dir/locks.jsonl has them. doc/locks.md gives the format. Main thread. */
+/*
+ * Saves the lock owners in state_dir/locks.jsonl, and restores them at the start. formats.md
+ * describes the file. Main thread only.
+ */
 #ifndef PROXY_LOCKS_LOCK_LOG_H
 #define PROXY_LOCKS_LOCK_LOG_H
 
@@ -6,16 +9,25 @@
 
 #include "proxy/locks/lock_table.h"
 
-/* Loads the holdings and sets desk->logbook. Says why on failure. It waits on the disk. */
+/*
+ * Restores the owners and sets `table->log`. Blocks on the disk. Logs the cause and returns false
+ * on failure.
+ */
 bool lock_log_open(struct lock_table *table, const char *state_dir);
 
-/* The loading alone. Holdings of another boot are only to be released. Returns a fault or NULL. */
+/*
+ * Restores the owners from `file`. If it was written in a boot other than `boot`, they become
+ * orphans, whose locks are released. Returns an error message or NULL.
+ */
 const char *lock_log_read(struct lock_table *table, FILE *file, uint64_t boot);
 
-/* The holding is busy until that is done, and is then poked. It must have a post. */
+/*
+ * Appends the owner's present state. The owner is OWNER_SAVING until the line is written, and is
+ * then scheduled. It must have an nlm_host.
+ */
 void lock_log_save(struct lock_owner *owner);
 
-/* For a holding that is about to be freed. */
+/* Records that `owner` is gone. Call it before lock_owner_free(). */
 void lock_log_remove(struct lock_owner *owner);
 
 #endif

@@ -21,7 +21,10 @@ on_changed(evutil_socket_t fd, short what, void *argument)
 	mounts->changed(mounts);
 }
 
-/* The table is always readable, and each change is a new edge. */
+/*
+ * The event is edge-triggered, because the mount table is always readable and signals each change
+ * as a new edge.
+ */
 void
 lock_mounts_start(struct lock_mounts *mounts, struct event_base *base)
 {

@@ -1,4 +1,7 @@
-/* Watches the mount table for mounts of ours whose locks do not fit the conf file. Main thread. */
+/*
+ * Watches the mount table for mounts of this daemon whose lock options contradict the conf file.
+ * Main thread only.
+ */
 #ifndef PROXY_LOCKS_LOCK_MOUNTS_H
 #define PROXY_LOCKS_LOCK_MOUNTS_H
 
@@ -8,11 +11,11 @@
 #include "proxy/config/config.h"
 
 struct lock_mounts {
-	/* Set by the owner. */
-	void (*changed)(struct lock_mounts *mounts); /* before the table has been read again */
+	/* The caller sets this field. */
+	void (*changed)(struct lock_mounts *mounts); /* called before the table is reread */
 
-	json_t *warnings; /* an array of strings */
-	bool sends_locks; /* a mount of ours has the kernel call a lock manager */
+	json_t *warnings; /* an array of strings, for status */
+	bool sends_locks; /* one of our mounts calls a lock manager */
 
 	int fd;
 	struct event *event;
@@ -22,7 +25,7 @@ struct lock_mounts {
 void lock_mounts_start(struct lock_mounts *mounts, struct event_base *base);
 void lock_mounts_stop(struct lock_mounts *mounts);
 
-/* Reads the table if it has changed, and logs the warnings that are new. */
+/* Rereads the mount table if it has changed, and logs any new warnings. */
 void lock_mounts_tick(struct lock_mounts *mounts, const struct config *config);
 
 #endif

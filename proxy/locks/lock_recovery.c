@@ -14,7 +14,10 @@
 
 #define RELOCKED_TEXT "it is taken again, but another host may have had it meanwhile"
 
-/* By its path, its inode number or its handle, as far as the metadata cache knows it. */
+/*
+ * Describes the file by its path, its inode number or its handle, whichever is the best that the
+ * metadata cache knows.
+ */
 static void
 format_file_name(const struct lock_owner *owner, char *text, size_t size)
 {
@@ -52,7 +55,10 @@ report_loss(struct lock_owner *owner, struct lock_range range, const char *conse
 		  range.first, consequence);
 }
 
-/* Not every NAS names the holder truly. */
+/*
+ * Returns true if a denied TEST names `owner` as the holder of exactly the tested range. False
+ * proves nothing, because not every NAS reports the holder correctly.
+ */
 static bool
 holder_is_owner(const struct lock_owner *owner, const struct nlm_call *call,
 		const nlm4_holder *holder)
@@ -73,7 +79,10 @@ end_check(struct lock_owner *owner, const struct nlm_call *call)
 	owner->auditing = false;
 }
 
-/* What an audit finds of one lock is likely true of all. */
+/*
+ * A problem that an audit finds with one lock probably affects all locks on that nlm_host, so they
+ * are all checked.
+ */
 static void
 escalate_check(struct lock_owner *owner, enum lock_check check)
 {
@@ -82,7 +91,10 @@ escalate_check(struct lock_owner *owner, enum lock_check check)
 	owner->next_check = check;
 }
 
-/* An audit that finds a grace period which is known has nothing left to reclaim. */
+/*
+ * Starts a reclaim. An audit that meets a grace period that is already known just ends, because the
+ * locks are already being reclaimed.
+ */
 static void
 handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
@@ -115,6 +127,10 @@ on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 	}
 }
 
+/*
+ * Sends an exclusive TEST under an svid that holds no locks, so that the owner's own lock conflicts
+ * with it.
+ */
 static void
 send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done_fn *done)
 {
@@ -126,7 +142,11 @@ send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done
 	nlm_call_nas(owner, &call, &owner->caller);
 }
 
-/* Some releases of Linux's nfsd take every TEST for a shared one, and so see no shared lock. */
+/*
+ * Handles the TEST that follows the retaking of a shared lock. Some releases of Linux's nfsd treat
+ * every TEST as shared, and so overlook shared locks. If this TEST misses the lock too, the lock
+ * was never lost.
+ */
 static void
 on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 		nlmstat4 status, const nlm4_holder *holder)
@@ -140,7 +160,10 @@ on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum requ
 		report_loss(owner, range, RELOCKED_TEXT);
 }
 
-/* To a reclaim, that status says that grace is over. A TEST does not always show its start. */
+/*
+ * Handles NLM4_DENIED_GRACE_PERIOD for a LOCK. For a reclaim it means that the grace period is
+ * over. For any other LOCK it means that one has begun, which a TEST does not always show.
+ */
 static void
 handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
@@ -176,7 +199,9 @@ on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 		else if (check == LOCK_CHECK_RELOCK)
 			report_loss(owner, call->range, RELOCKED_TEXT);
 	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != LOCK_CHECK_CONFIRM) {
-		/* It stays in `held`, as the kernel still believes in it. */
+		/*
+		 * The range stays in `held`, because the kernel still believes that it is locked.
+		 */
 		owner->loss_reported = true;
 		report_loss(owner, call->range,
 			    "it cannot be taken again, and its program goes on without it");
@@ -184,9 +209,9 @@ on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 }
 
 /*
- * A LOCK alone would not tell a lock that was kept from one that was lost and is free. So a TEST by
- * another owner goes first: if that is denied and the LOCK is granted, the lock in its way was
- * ours.
+ * A LOCK alone cannot tell a lock that the NAS has kept from one that it has lost and that is still
+ * free. So a TEST under another svid goes first. If that is denied and the LOCK is then granted,
+ * the conflicting lock was ours.
  */
 static void
 check_next_range(struct lock_owner *owner)

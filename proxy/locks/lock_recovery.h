@@ -1,13 +1,18 @@
 /*
- * Brings what the NAS has of a holding into line with what the kernel believes: after an UNLOCK, a
- * call whose outcome is unknown, and a restart of either side. Main thread.
+ * Makes the NAS's locks of an owner match what the kernel believes. It sends the owner's pending
+ * unlocks, and it checks, reclaims or retakes ranges that the NAS may have lost. That is needed
+ * after an UNLOCK, after a call whose outcome is unknown, and after a restart of either side. Main
+ * thread only.
  */
 #ifndef PROXY_LOCKS_LOCK_RECOVERY_H
 #define PROXY_LOCKS_LOCK_RECOVERY_H
 
 #include "proxy/locks/lock_table.h"
 
-/* For an idle holding whose line is ready. Returns whether it has sent a call. */
+/*
+ * Sends the next such call, if one is due, and returns whether it did. The owner must be idle and
+ * its connection ready.
+ */
 bool lock_recovery_step(struct lock_owner *owner, int64_t now);
 
 #endif

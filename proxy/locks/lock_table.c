@@ -9,10 +9,16 @@
 #include "proxy/locks/nlm_reply.h"
 #include "proxy/meta/meta.h"
 
-/* For the sake of its times. */
+/*
+ * A file without owners is kept for this long, so that `held_since` and `yield_until` survive
+ * between two locks.
+ */
 #define IDLE_FILE_TTL SECOND
 
-/* Linux's nfsd tells our owners from those of this host's direct mounts by their svid alone. */
+/*
+ * Our svids start here, because Linux's nfsd tells our owners from those of this host's direct
+ * mounts by the svid alone.
+ */
 #define SVID_BASE 0x40000000U
 
 const struct export *

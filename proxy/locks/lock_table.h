@@ -1,9 +1,14 @@
 /*
- * What this host holds and waits for. For proxy/locks/ only. Main thread.
+ * The locks that this host holds or waits for. Private to proxy/locks. Main thread only.
  *
- * A *holding* is what one owner has of one file. Toward the NAS it is an owner of its own, at one
- * *post*: a pair of addresses, to which lock managers tie their owners. What the kernel asks of a
- * holding is a *petition*. doc/locks.md has the reasons.
+ *   lock_table     the root of everything below
+ *   locked_file    a file that has locks or lock requests
+ *   lock_owner     one kernel owner's locks on one file; the NAS sees it as an owner of its own
+ *   lock_request   a TEST, LOCK, CANCEL or UNLOCK from the kernel, queued at its lock_owner
+ *   nlm_host       the NAS's lock manager, as reached over one link
+ *
+ * Lock managers tie an owner to the pair of addresses that it used, so an owner stays on one
+ * nlm_host for as long as it holds a lock. locks.md explains the behaviour.
  */
 #ifndef PROXY_LOCKS_LOCK_TABLE_H
 #define PROXY_LOCKS_LOCK_TABLE_H
@@ -17,10 +22,13 @@
 #define LOCK_MAX_REQUESTS 8192
 #define LOCK_MAX_RANGES 1024
 
-/* As the kernel names one. It numbers those of 127.0.0.1 and of ::1 apart. */
+/*
+ * A lock owner as the kernel identifies it. The kernel numbers the owners of mounts of 127.0.0.1
+ * and of ::1 separately.
+ */
 struct kernel_owner {
 	uint32_t svid;
-	uint32_t digest; /* of its handle */
+	uint32_t digest; /* XXH32 of the owner handle, `oh` */
 	bool ipv6;
 };
 
@@ -30,17 +38,17 @@ struct lock_request {
 
 	unsigned proc; /* PROC_NLM_TEST to PROC_NLM_UNLOCK */
 	struct lock_range range;
-	bool blocking;
-	int32_t nsm_state; /* the kernel's count of its host's restarts */
+	bool blocking;     /* the program is willing to wait */
+	int32_t nsm_state; /* the kernel's NSM state number, which changes at each boot */
 	struct credential caller;
-	struct nlm_reply *reply; /* NULL once it has been told to wait */
+	struct nlm_reply *reply; /* NULL once NLM4_BLOCKED has been sent */
 	int64_t arrived_at;
 
-	bool blocked;              /* it is in the holding's `waits`, not in its queue */
-	int64_t retry_at, backoff; /* of a wait: when to try again, and the last interval */
-	nlmstat4 error;            /* of a wait: what its last try got, or NLM4_GRANTED for none */
+	bool blocked;              /* it is in the owner's `blocked` list and not in `queue` */
+	int64_t retry_at, backoff; /* while blocked: the next try, and the last interval */
+	nlmstat4 error;            /* while blocked: the last try's error, or NLM4_GRANTED */
 	int64_t failing_since;
-	bool range_was_free; /* of a grant: the owner had nothing in that range before */
+	bool range_was_free; /* once granted: the owner held nothing in `range` before */
 	unsigned failed_callbacks;
 };
 
@@ -53,27 +61,29 @@ lock_request_is_release(const struct lock_request *request)
 }
 
 struct locked_file {
-	struct handle handle; /* ours */
+	struct handle handle; /* as the kernel has it */
 	struct handle nas_handle;
-	uint32_t export_id; /* its id */
+	uint32_t export_id;
 	LIST_HEAD(, lock_owner) owners;
-	TAILQ_ENTRY(locked_file) idle_entry; /* while it has none */
+	TAILQ_ENTRY(locked_file) idle_entry; /* linked while `owners` is empty */
+
+	/* These times let other hosts have their turn; see record_unlock_time(). */
 	int64_t held_since, unlocked_at, yield_until;
 };
 
 enum lock_owner_activity {
 	OWNER_IDLE,
 	OWNER_SAVING,
-	OWNER_CALLING_NAS,   /* the NAS */
-	OWNER_CALLING_LOCKD, /* a waiter in the kernel */
+	OWNER_CALLING_NAS,
+	OWNER_CALLING_LOCKD,
 };
 
-/* How the first range of `unchecked` is to be made sure of next. */
+/* The next step in verifying the first range of an owner's `unchecked`. */
 enum lock_check {
-	LOCK_CHECK_TEST,
-	LOCK_CHECK_RECLAIM, /* the NAS has restarted */
-	LOCK_CHECK_CONFIRM, /* somebody holds it */
-	LOCK_CHECK_RELOCK,  /* nobody does */
+	LOCK_CHECK_TEST,    /* TEST whether anybody holds it */
+	LOCK_CHECK_RECLAIM, /* reclaim it, because the NAS has restarted */
+	LOCK_CHECK_CONFIRM, /* somebody holds it; LOCK it to see whether that is us */
+	LOCK_CHECK_RELOCK,  /* nobody holds it, so it was lost; LOCK it again */
 };
 
 struct lock_owner {
@@ -82,29 +92,30 @@ struct lock_owner {
 	struct lock_table *table;
 	struct locked_file *file;
 	struct kernel_owner kernel_owner;
-	bool orphan; /* all that is left is to release `surplus` */
+	bool orphan; /* it has no kernel owner, and exists only to send `to_unlock` */
 
-	struct nlm_host *host; /* or NULL */
-	uint32_t svid;         /* toward the NAS */
+	struct nlm_host *host; /* NULL until one is needed */
+	uint32_t svid;         /* the svid that the NAS sees */
 	int32_t nsm_state;
-	struct credential caller; /* of its last LOCK */
-	bool active;              /* it counts in its post's `anchors` */
+	struct credential caller; /* the credential for recovery calls and callbacks */
+	bool active;              /* it is counted in `host->active_owners` */
 
-	struct range_set held;      /* what the kernel has been or is being told */
-	struct range_set unchecked; /* of that, what the NAS may not have */
-	struct range_set to_unlock; /* what the NAS may have besides */
+	struct range_set held;      /* what the kernel has been or is being granted */
+	struct range_set unchecked; /* the part of `held` that the NAS may lack */
+	struct range_set to_unlock; /* what the NAS may hold outside `held` */
 	enum lock_check next_check;
-	int64_t check_at, unlock_at;
-	bool auditing;
-	bool loss_reported; /* a loss has been reported, so audits let a rival pass */
+	int64_t check_at, unlock_at; /* the earliest retries, after a grace error */
+	bool auditing;               /* `unchecked` is a routine audit, with no sign of a loss */
+	bool loss_reported;          /* a lost lock has been logged, so audits ignore conflicts */
 
 	struct lock_request_queue queue, blocked;
-	struct lock_request *in_flight; /* of those, the one that the NAS has; or NULL */
-	struct lock_request *granted;   /* in neither: the kernel has yet to be told; or NULL */
+	struct lock_request *in_flight; /* the request that is at the NAS, or NULL */
+	/* granted, but the kernel has not been told; in neither list */
+	struct lock_request *granted;
 
-	bool logged; /* the logbook has it */
-	bool synced; /* and at its present post, on the disk itself */
-	bool dirty;
+	bool logged; /* the lock log has a line for `svid` */
+	bool synced; /* that line has the present `host`, and is synced */
+	bool dirty;  /* the lock log is out of date */
 
 	enum lock_owner_activity activity;
 	struct event *timer;
@@ -113,18 +124,18 @@ struct lock_owner {
 struct nlm_host {
 	LIST_ENTRY(nlm_host) entry;
 	struct lock_table *table;
-	uint32_t export_id; /* its id */
+	uint32_t export_id;
 	struct nlm_conn conn;
 	TAILQ_HEAD(, lock_owner) owners;
-	unsigned active_owners; /* holdings that have a lock, or may be getting one */
+	unsigned active_owners; /* owners that hold a lock or have a LOCK in flight */
 
-	bool preferred;        /* new locks would go here */
-	int64_t failing_since; /* the link works and the lock manager does not; else 0 */
-	bool refusing;         /* it has never worked, and locks fail rather than wait */
-	bool link_down;        /* its link is down */
-	bool in_grace;         /* by the last check; its locks have been or are being reclaimed */
-	bool test_ignores_shared; /* its TEST has overlooked a shared lock, on this connection */
-	bool warned;
+	bool preferred;        /* new locks would use this nlm_host */
+	int64_t failing_since; /* since when NLM has failed on a working link, or 0 */
+	bool refusing;         /* NLM has never answered, so locks fail and do not wait */
+	bool link_down;
+	bool in_grace;            /* the last check found the NAS in its grace period */
+	bool test_ignores_shared; /* TEST has overlooked a shared lock on this connection */
+	bool warned;              /* the failure has been logged */
 	int64_t audited_at;
 };
 
@@ -136,77 +147,89 @@ struct lock_table {
 	struct lockd *lockd;
 	void (*run_owner)(evutil_socket_t fd, short what, void *owner);
 
-	void *files; /* a tsearch() tree */
+	void *files; /* a tsearch() tree of locked_file, by `handle` */
 	TAILQ_HEAD(, locked_file) idle_files;
 	TAILQ_HEAD(, lock_owner) owners;
 	LIST_HEAD(, nlm_host) hosts;
 	unsigned owner_count, request_count;
 	uint32_t last_svid;
-	uint64_t nlm_answered; /* the exports whose lock manager has answered, a bit for each index
-				*/
+	uint64_t nlm_answered; /* a bit for each export index whose NLM has answered */
 
 	uint64_t taken, reclaimed, lost;
 	int64_t lost_at;
 };
 
-/* The export with that id, or NULL if the conf file no longer has it. */
+/* Returns the export with that id, or NULL if the conf file no longer has it. */
 const struct export *lock_table_export(const struct lock_table *table, uint32_t export_id);
 const char *lock_table_export_name(const struct lock_table *table, uint32_t export_id);
 
-/* The file's part of the metadata cache, or NULL. */
+/* Returns the metadata cache of the file's export, or NULL. */
 struct meta_export *lock_table_file_cache(const struct lock_table *table,
 					  const struct locked_file *file);
 
 /*
- * Whether a write that this host has abandoned may still reach the file. No lock on it is given up
- * on the NAS meanwhile, or that write could undo what the next holder writes.
+ * Returns true if a write that this host has abandoned may still reach the file. No lock on the
+ * file is released or downgraded on the NAS meanwhile, or that write could overwrite the next
+ * holder's data.
  */
 bool lock_table_file_is_fenced(const struct lock_table *table, const struct locked_file *file,
 			       int64_t now);
 
-/* Forgets the files that have not been locked for a while. */
+/* Frees the files that have had no owner for a while. */
 void lock_table_tick(struct lock_table *table, int64_t now);
 void lock_table_clear(struct lock_table *table);
 
-/* `make` is what it is to be if it is new. It lasts while it has holdings. */
+/*
+ * Returns the file with `key->handle`, adding a copy of `key` if there is none. A file without
+ * owners may be freed by the next lock_table_tick().
+ */
 struct locked_file *lock_table_get_file(struct lock_table *table, const struct locked_file *key);
 
 bool lock_table_has_file(const struct lock_table *table, const struct locked_file *file);
 
-/* These may return NULL. Without an owner, the holding is ownerless. */
+/*
+ * lock_owner_find() returns NULL if there is no such owner, and lock_owner_new() if the table is
+ * full. A NULL `kernel_owner` makes an orphan.
+ */
 struct lock_owner *lock_owner_find(const struct locked_file *file,
 				   const struct kernel_owner *kernel_owner);
 struct lock_owner *lock_owner_new(struct lock_table *table, struct locked_file *file,
 				  const struct kernel_owner *kernel_owner);
 void lock_owner_free(struct lock_owner *owner);
 
-/* Under locks = local, the NAS hears only of the holdings that an earlier run left there. */
+/*
+ * Returns true if the owner's locks are not sent to the NAS. Under locks = local, that is so for
+ * all owners but those that an earlier run left there.
+ */
 bool lock_owner_is_local(const struct lock_owner *owner);
 
 void lock_owner_set_host(struct lock_owner *owner, struct nlm_host *host);
 void lock_owner_set_active(struct lock_owner *owner, bool active);
 
-/* Has the clerk look at it soon. */
+/* Makes the owner's state machine run soon, from the event loop. */
 void lock_owner_schedule(struct lock_owner *owner);
 
-/* Notes that the NAS may have anything in that range. */
+/*
+ * Records that the NAS's state of `range` is unknown. The held ranges that it touches will be
+ * checked, and the rest of it will be unlocked.
+ */
 void lock_owner_mark_uncertain(struct lock_owner *owner, struct lock_range range);
 
-/* Takes the range from `held`, to be released on the NAS. */
+/* Removes `range` from `held` and, unless the owner is local, adds it to `to_unlock`. */
 void lock_owner_unlock(struct lock_owner *owner, struct lock_range range);
 
-/* Another holding of this host that stands in the way, or NULL. */
+/* Returns another owner on this host whose locks conflict with `range`, or NULL. */
 const struct lock_owner *lock_owner_find_conflict(const struct lock_owner *owner,
 						  struct lock_range range);
 
-/* Copies the model into the holding's queue, and takes over its asker. */
+/* Appends a copy of `init` to the owner's queue. Takes ownership of `init->reply`. */
 struct lock_request *lock_request_add(struct lock_owner *owner, const struct lock_request *init);
 void lock_request_set_blocked(struct lock_request *request);
 
-/* Takes it out of the queue or the waits. */
+/* Removes the request from the owner's `queue` or `blocked` list. */
 void lock_request_detach(struct lock_request *request);
 
-/* For one that is detached, and has no asker. */
+/* The request must be detached, and its `reply` must be NULL. */
 void lock_request_free(struct lock_request *request);
 
 #endif

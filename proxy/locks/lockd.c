@@ -51,7 +51,7 @@ lockd_source_port(const struct lockd *lockd, bool ipv6)
 	return address_port(&local);
 }
 
-/* One that may be bound to another host's address; or -1. */
+/* Returns a UDP socket that may be bound to another host's address, or -1 with errno set. */
 static int
 open_transparent(int family)
 {

@@ -17,7 +17,7 @@
 #include "proxy/locks/nlm_server.h"
 #include "proxy/locks/nolock_file.h"
 
-/* For which status tells of a lost lock. */
+/* Status warns of a lost lock for this long. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
 
 #define SAVE_RETRY_INTERVAL (5 * SECOND)
@@ -34,7 +34,7 @@ struct locks {
 	struct nlm_listener listener;
 	struct nlm_register registration;
 	struct lock_mounts mounts;
-	const char *logged_error; /* or NULL */
+	const char *logged_error; /* the last error_to_report(), or NULL */
 	bool has_nolock_file;
 	bool relay_checked, cannot_relay;
 	int64_t retried_at;
@@ -106,7 +106,7 @@ has_writable_export(const struct config *config)
 	return false;
 }
 
-/* The registrar's trouble, unless nobody is likely to miss locks. */
+/* Returns the registration error, unless all exports are read-only and no mount uses locks. */
 static const char *
 error_to_report(const struct locks *locks)
 {

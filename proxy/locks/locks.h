@@ -1,7 +1,8 @@
 /*
- * A lock manager for this host's kernel. It takes each lock on the NAS, or under `locks = local`
- * keeps it to itself. It also warns of mounts whose locks do not fit the setting, and sees to locks
- * that an earlier run left. Main thread.
+ * The NLM lock manager for this host's kernel, and the only interface of proxy/locks besides
+ * rpcb_cleanup.h. It takes each lock on the NAS, or grants it itself under `locks = local`. It also
+ * recovers the locks of an earlier run, and warns of mounts whose options contradict the setting.
+ * lock_table.h describes the data structures. Main thread only.
  */
 #ifndef PROXY_LOCKS_LOCKS_H
 #define PROXY_LOCKS_LOCKS_H
@@ -14,28 +15,40 @@
 
 struct locks;
 
-/* There will be a monitor for each export before the loop runs. */
+/*
+ * `monitors` must have an entry for each export by the time that the event loop runs. `rpcbind`
+ * runs the blocking calls to rpcbind.
+ */
 struct locks *locks_new(struct event_base *base, const struct service *service,
 			struct monitor *const *monitors, struct workqueue *rpcbind);
 
-/* Waits on the disk, and says why on failure. It adds a first job to `rpcbind`. */
+/*
+ * Restores the saved locks, which blocks on the disk, and starts to register with rpcbind. Logs the
+ * cause and returns false on failure.
+ */
 bool locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup);
 
 void locks_tick(struct locks *locks, int64_t now);
 
-/* The locks stay on the NAS, for the next run. It adds a last job to `rpcbind`. */
+/*
+ * Stops serving, and queues the work that gives lockd its rpcbind entries back. The locks stay on
+ * the NAS for the next run.
+ */
 void locks_stop(struct locks *locks);
 
-/* Once those jobs have finished. Returns false, and frees nothing, if the disk is stuck. */
+/*
+ * Call this once the `rpcbind` workqueue has finished. Returns false, and frees nothing, if the
+ * disk is stuck.
+ */
 bool locks_free(struct locks *locks);
 
-/* How many owners have a lock over that link. */
+/* Returns the number of owners that hold a lock over that link. */
 unsigned locks_held_on(const struct locks *locks, const struct monitored_link *mlink);
 
-/* Why the kernel cannot reach the lock manager, and the way out; or NULL. */
+/* Returns why the kernel cannot reach our lock manager and how to fix that, or NULL. */
 const char *locks_errmsg(const struct locks *locks);
 
-/* For status. */
+/* These give the "nas_locks" object and the warnings of the status report. */
 json_t *locks_report(const struct locks *locks);
 void locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now);
 

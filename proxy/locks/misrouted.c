@@ -16,20 +16,22 @@
 
 #define CLIENT_NAME "nfsplus-no-exports"
 
-/* Short, as lock calls should wait again for a daemon that is only restarting. */
+/* Our answer expires soon, so that lock calls wait again for a daemon that is only restarting. */
 #define ANSWER_TTL_S 5
 
 #define REPLY_TIMEOUT_MS 250
 
 #define LINE_SIZE 128
 
-/* IPv4, and then IPv6. */
+/* These are the upcalls for the IPv4 and the IPv6 loopback address. */
 static const char *const requests[] = { "nfsd 127.0.0.1",
 					"nfsd 0000:0000:0000:0000:0000:0000:0000:0001" };
 
 #define REQUEST_COUNT (sizeof(requests) / sizeof(requests[0]))
 
-/* Returns a bit for each of `requests`. A read gives one line, and takes it from no other reader.
+/*
+ * Returns a bit for each of `requests` that is pending. Each read() returns one upcall, and leaves
+ * it there for other readers.
  */
 static unsigned
 read_pending(void)
@@ -85,12 +87,15 @@ misrouted_answer_upcalls(void)
 
 enum ip_map_state {
 	IP_MAP_ABSENT,
-	IP_MAP_NO_NAME, /* mountd has refused, or has yet to answer */
+	IP_MAP_NO_NAME, /* mountd has refused, or has not answered yet */
 	IP_MAP_OUR_NAME,
 	IP_MAP_OTHER_NAME,
 };
 
-/* A line is the request and the name, after "# " if the entry is not in force. */
+/*
+ * Looks `request` up in the kernel's cache. Each line has a request and a client name, after "# "
+ * if the entry is not valid.
+ */
 static enum ip_map_state
 read_ip_map(const char *request)
 {
@@ -114,7 +119,10 @@ read_ip_map(const char *request)
 	return state;
 }
 
-/* Sends lockd a TEST with no arguments. It asks mountd first, so its reply follows mountd's. */
+/*
+ * Sends lockd a TEST without arguments. lockd asks mountd before it replies, so the cache has
+ * mountd's answer once the reply arrives.
+ */
 static void
 cause_upcall(bool ipv6, uint16_t port)
 {
@@ -133,7 +141,7 @@ cause_upcall(bool ipv6, uint16_t port)
 	close(fd);
 }
 
-/* exportfs empties the cache, so mountd decides anew after each change of the exports. */
+/* exportfs empties the cache, so mountd decides again after each change of the exports. */
 void
 misrouted_replace_refusals(const struct lockd_ports *lockd)
 {
@@ -145,7 +153,9 @@ misrouted_replace_refusals(const struct lockd_ports *lockd)
 		if (read_ip_map(requests[i]) == IP_MAP_ABSENT)
 			cause_upcall(i == 1, lockd->udp[i]);
 		state = read_ip_map(requests[i]);
-		/* The second read is for an answer that came between the first and read_pending().
+		/*
+		 * The second read_ip_map() catches an answer from mountd that arrived between the
+		 * first one and read_pending().
 		 */
 		if (state == IP_MAP_OUR_NAME ||
 		    (state == IP_MAP_NO_NAME && (read_pending() >> i & 1) == 0 &&

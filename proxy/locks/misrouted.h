@@ -1,25 +1,31 @@
 /*
- * Makes a lock fail, instead of hang, when the kernel has sent it to its own lockd.
+ * Makes a lock fail, and not hang, when the kernel has sent it to its own lockd.
  *
- * Before lockd looks at a call, it asks mountd who the caller is (an upcall on auth.unix.ip). With
- * no mountd it waits for ever. If mountd does not know the caller, the kernel retries for minutes
- * and then gives EACCES, which programs take for a lock that is held. Given a client name that has
- * no exports, lockd refuses the lock at once, with ENOLCK. Any one thread that may block.
+ * Before lockd looks at a call, it asks mountd who the caller is, by an upcall on auth.unix.ip.
+ * With no mountd it waits for ever. If mountd does not know the caller, the kernel retries for
+ * minutes and then returns EACCES, which programs mistake for a conflicting lock. If the answer is
+ * a client name that has no exports, lockd refuses the lock at once, with ENOLCK.
+ *
+ * These functions block, so they must not run on an event loop. One thread at a time.
  */
 #ifndef PROXY_LOCKS_MISROUTED_H
 #define PROXY_LOCKS_MISROUTED_H
 
 #include "proxy/locks/nlm_rpcb.h"
 
-/* Whether an upcall about loopback has no answer yet. A mountd that runs still gets it. */
+/* Returns true if an upcall about loopback is unanswered. A running mountd still receives it. */
 bool misrouted_upcall_pending(void);
 
-/* Answers those upcalls, for the next few seconds. Returns whether there was one. */
+/*
+ * Answers the pending upcalls about loopback with a client name that has no exports, valid for a
+ * few seconds. Returns true if there were any.
+ */
 bool misrouted_answer_upcalls(void);
 
 /*
- * For an NFS server, every second: has mountd asked about loopback before any lock comes, and puts
- * that name in place of a refusal. A name that mountd gives stays, so nobody gains or loses access.
+ * On a host that is an NFS server, call this every second. It makes lockd ask mountd about loopback
+ * before any lock arrives, and replaces a refusal with our client name. A name from mountd is left
+ * alone, so nobody gains or loses access.
  */
 void misrouted_replace_refusals(const struct lockd_ports *lockd);
 

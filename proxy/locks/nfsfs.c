@@ -8,7 +8,7 @@
 #define IPV4_LOOPBACK "7f000001"
 #define IPV6_LOOPBACK "00000000000000000000000000000001"
 
-/* A line begins with the version, the address and the port, as in "v3 7f000001  126". */
+/* A line begins with the version, and the address and port in hex, as in "v3 7f000001  126". */
 static bool
 is_loopback_mount(const char *line, uint16_t port)
 {

@@ -1,6 +1,7 @@
 /*
- * The kernel's list of mounted NFS file systems. Unlike the mount table, it covers every mount
- * namespace of this network namespace, but it has no options. Any thread.
+ * Reads /proc/net/nfsfs/volumes, the kernel's list of mounted NFS file systems. Unlike the mount
+ * table, it covers every mount namespace in this network namespace, but it has no mount options.
+ * Any thread.
  */
 #ifndef PROXY_LOCKS_NFSFS_H
 #define PROXY_LOCKS_NFSFS_H
@@ -13,7 +14,10 @@ enum nfsfs_state {
 	NFSFS_MOUNTED,
 };
 
-/* Whether anything is mounted from this port of loopback. A mount is listed once lockd runs. */
+/*
+ * Reports whether anything is mounted from `port` on loopback. The kernel lists a mount only after
+ * it has started lockd.
+ */
 enum nfsfs_state nfsfs_port_state(uint16_t port);
 
 #endif

@@ -7,7 +7,10 @@
 #include "proxy/lib/memory.h"
 #include "proxy/locks/lockd.h"
 
-/* Below those of our holdings, and far above those that Linux counts up from 0. */
+/*
+ * A probe TEST uses this svid. It is below those of our owners, and far above those that Linux
+ * counts up from 0.
+ */
 #define PROBE_SVID 0x3fffffffU
 
 static nlmstat4
@@ -34,7 +37,7 @@ on_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply
 			   &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder);
 		reply_clear(reply);
 	} else if (task->bad_reply) {
-		/* To ask again would only get the same. */
+		/* A retry would get the same undecodable reply, so the call fails. */
 		if (call->proc == PROC_NLM_LOCK)
 			lock_owner_mark_uncertain(owner, call->range);
 		call->done(owner, call, OUTCOME_REPLIED, NLM4_FAILED, NULL);

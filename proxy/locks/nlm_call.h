@@ -1,4 +1,7 @@
-/* A holding's one call in flight: to the NAS's lock manager, or to this host's. Main thread. */
+/*
+ * Sends an NLM call for a lock_owner, to the NAS's lock manager or to this host's lockd. An owner
+ * has at most one call in flight, and is not idle until it completes. Main thread only.
+ */
 #ifndef PROXY_LOCKS_NLM_CALL_H
 #define PROXY_LOCKS_NLM_CALL_H
 
@@ -7,20 +10,20 @@
 struct nlm_call;
 
 /*
- * The status is NLM4_FAILED for an RPC error, and is valid only if there was a reply. `holder` is
- * who stands in a TEST's way. The holding is poked afterwards.
+ * Receives the result of a call. `status` is meaningful only for OUTCOME_REPLIED, and is
+ * NLM4_FAILED after an RPC error. `holder` is the conflicting lock of a denied TEST. The owner is
+ * scheduled afterwards.
  */
 typedef void nlm_call_done_fn(struct lock_owner *owner, const struct nlm_call *call,
 			      enum request_outcome outcome, nlmstat4 status,
 			      const nlm4_holder *holder);
 
 struct nlm_call {
-	/* Set by the caller. */
+	/* The caller sets these fields in `init`. */
 	unsigned proc;
 	struct lock_range range;
 	bool reclaim;
-	enum lock_mode
-		tested_mode; /* of a stranger's TEST: the holding's own lock that it is to see */
+	enum lock_mode tested_mode; /* for a probe TEST: the mode of the owner's own lock */
 	nlm_call_done_fn *done;
 
 	struct lock_owner *owner;
@@ -29,11 +32,16 @@ struct nlm_call {
 	char caller_name[CREDENTIAL_MAX_MACHINE + 1], owner_handle[sizeof("4294967295@nfsplus")];
 };
 
-/* The holding's line must be ready. No LOCK blocks there. */
+/*
+ * Sends the call to the owner's nlm_host, whose connection must be ready. A LOCK is always sent as
+ * non-blocking.
+ */
 void nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init,
 		  const struct credential *caller);
 
-/* Returns false if lockd cannot be reached at all. */
+/*
+ * Sends a callback to lockd. Returns false, and does not call `done`, if lockd cannot be reached.
+ */
 bool nlm_call_lockd(struct lock_owner *owner, const struct nlm_call *init);
 
 #endif

@@ -11,7 +11,10 @@
 
 #define CONNECT_TIMEOUT (10 * SECOND)
 
-/* A host's first lock can wait for the NAS's statd, and that for DNS. */
+/*
+ * The timeout is long because a host's first lock can wait for the NAS's statd, which can wait for
+ * DNS.
+ */
 #define CALL_TIMEOUT (30 * SECOND)
 
 static void

@@ -1,6 +1,6 @@
 /*
- * The connection to the NAS's lock manager over one link, which is found through rpcbind and made
- * again whenever it breaks. It is never under TLS. Main thread.
+ * The connection to the NAS's lock manager over one link. It asks rpcbind for the port, and
+ * reconnects after a failure. It never uses TLS. Main thread only.
  */
 #ifndef PROXY_LOCKS_NLM_CONN_H
 #define PROXY_LOCKS_NLM_CONN_H
@@ -8,13 +8,13 @@
 #include "proxy/link/nas_conn.h"
 
 struct nlm_conn {
-	/* Set by the owner; the rest starts as zeros. */
+	/* The caller sets these fields, and zeroes the rest. */
 	struct event_base *base;
 	struct endpoints endpoints;
-	void (*changed)(struct nlm_conn *conn); /* `ready` has */
+	void (*changed)(struct nlm_conn *conn); /* called when `ready` changes */
 
 	bool ready;
-	struct errmsg error; /* why it last was not */
+	struct errmsg error; /* the cause of the last failure */
 
 	struct nas_conn *rpc_conn;
 	struct call call;
@@ -23,13 +23,16 @@ struct nlm_conn {
 	_Atomic int64_t last_reply_at;
 };
 
-/* Connects if it is time to, and gives up on a lock manager that is silent. `port` may be auto. */
+/*
+ * Connects when a retry is due, and closes a connection whose lock manager is silent. `port` may be
+ * CONFIG_AUTO.
+ */
 void nlm_conn_tick(struct nlm_conn *conn, unsigned port, int64_t now);
 
-/* Gives the calls in flight back. */
+/* Closes the connection, which completes its calls in flight. */
 void nlm_conn_close(struct nlm_conn *conn, const char *reason);
 
-/* Only while it is ready. */
+/* The connection must be ready. */
 void nlm_conn_send(struct nlm_conn *conn, struct rpc_task *task);
 
 #endif

@@ -6,11 +6,15 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* For which a lock manager may fail on a link that works, before that is reported. A first
- * attempt to connect is always waited out. */
+/*
+ * A lock manager may fail for this long on a working link before that is reported. The first
+ * attempt to connect always gets its full timeout.
+ */
 #define FAILURE_REPORT_DELAY (4 * SECOND)
 
-/* One lock is checked so often, as a NAS can forget locks and keep its connections. */
+/*
+ * One lock is verified at this interval, because a NAS can lose its locks and keep its connections.
+ */
 #define AUDIT_INTERVAL (2 * SECOND)
 
 static size_t
@@ -48,7 +52,7 @@ nlm_host_check_locks(struct nlm_host *host)
 	}
 }
 
-/* A connection that broke may mean a NAS that restarted. */
+/* All locks are checked, because a broken connection may mean that the NAS has restarted. */
 static void
 on_conn_changed(struct nlm_conn *conn)
 {
@@ -98,7 +102,7 @@ nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mli
 		address_equal(&theirs->local, &ours->local));
 }
 
-/* NULL if its link has left the conf file. */
+/* Returns NULL if the link or `export` has left the conf file. */
 static const struct monitored_link *
 find_link(const struct nlm_host *host, const struct export *export)
 {
@@ -124,7 +128,10 @@ find_active_host(const struct lock_table *table, uint32_t export_id)
 	return host;
 }
 
-/* The first in the conf file, so that all hosts tend to meet on one node. */
+/*
+ * Returns the first link to `node` that is up, in the order of the conf file, so that all hosts
+ * tend to lock on the same node. A link that is not enabled, or is held down, is the last resort.
+ */
 static const struct monitored_link *
 first_link_up(const struct monitor *monitor, uint32_t node)
 {
@@ -180,6 +187,7 @@ nlm_host_connect(struct nlm_host *host, int64_t now)
 	nlm_conn_tick(&host->conn, export != NULL ? export->config->lock_port : CONFIG_AUTO, now);
 }
 
+/* Verifies the first range of one owner. The owners take turns. */
 static void
 audit_next_owner(struct nlm_host *host, int64_t now)
 {
@@ -197,6 +205,10 @@ audit_next_owner(struct nlm_host *host, int64_t now)
 	lock_owner_schedule(owner);
 }
 
+/*
+ * Logs a lock manager that has been failing for FAILURE_REPORT_DELAY, and decides whether its locks
+ * fail or wait.
+ */
 static void
 report_failure(struct nlm_host *host, int64_t now)
 {

@@ -1,34 +1,49 @@
-/* Over which link an export's locks are taken, and the upkeep of those connections. Main thread. */
+/*
+ * Chooses the link over which an export's locks are taken, and keeps an nlm_host connected for each
+ * link in use. Main thread only.
+ */
 #ifndef PROXY_LOCKS_NLM_HOST_H
 #define PROXY_LOCKS_NLM_HOST_H
 
 #include "proxy/locks/lock_table.h"
 
-/* Makes it if need be. It lasts until a tick finds it unused. */
+/*
+ * Finds or creates the nlm_host for these endpoints. nlm_host_tick_all() frees it once it is
+ * unused.
+ */
 struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export_id,
 			      const struct endpoints *endpoints);
 
-/* Where a new holding belongs, or NULL while there is no such link. */
+/*
+ * Returns the nlm_host for new locks on the export, or NULL if no suitable link is up. While any
+ * lock is held, only links to the same node are suitable.
+ */
 struct nlm_host *nlm_host_select(struct lock_table *table, uint32_t export_id);
 
-/* Whether it is the one that nlm_host_select() gives. */
+/* Returns true if nlm_host_select() would return `host`. */
 bool nlm_host_is_selected(const struct nlm_host *host);
 
-/* Unless it is connected or connecting. */
+/* Starts to connect if a retry is due, and times out a silent connection. */
 void nlm_host_connect(struct nlm_host *host, int64_t now);
 
 bool nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mlink);
 
-/* Whether the export's lock manager has answered in this run. */
+/* Returns true if the export's lock manager has answered in this run, over any link. */
 bool nlm_host_has_answered(const struct nlm_host *host);
 
-/* Has every lock there made sure of. */
+/* Marks every lock on `host` as unchecked, so that it is verified against the NAS. */
 void nlm_host_check_locks(struct nlm_host *host);
 
-/* With `eager`, it connects before a lock is asked for, so that trouble shows early. */
+/*
+ * Connects, audits and frees the nlm_hosts. With `eager`, each export is connected before any lock
+ * is requested, so that problems show early.
+ */
 void nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now);
 
-/* First the one, then lock_table_clear(), then the other. */
+/*
+ * To shut down, call nlm_host_close_all(), lock_table_clear() and nlm_host_free_all(), in that
+ * order.
+ */
 void nlm_host_close_all(struct lock_table *table);
 void nlm_host_free_all(struct lock_table *table);
 

@@ -8,12 +8,15 @@
 #include "proxy/lib/acceptor.h"
 #include "proxy/lib/memory.h"
 
-/* Of each kind. The oldest makes room, so that strangers cannot lock the kernel out. */
+/*
+ * Trusted and untrusted peers each have this limit, so that untrusted ones cannot lock the kernel
+ * out. The oldest is closed to make room.
+ */
 #define MAX_PEERS 32
 
 #define MAX_CALL_SIZE 8192
 
-/* A peer that reads no replies is not read either. */
+/* We stop reading from a peer that has this many bytes of replies unread. */
 #define MAX_OUTPUT_BYTES 65536
 
 void

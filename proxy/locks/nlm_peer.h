@@ -1,6 +1,6 @@
 /*
- * The connections to our lock manager's port: the kernel's, and those of any NAS that calls back
- * for another mount of this host. Main thread.
+ * Accepts and reads the connections to our lock manager's port. They come from the kernel, and from
+ * any NAS that calls back for another mount of this host. Main thread only.
  */
 #ifndef PROXY_LOCKS_NLM_PEER_H
 #define PROXY_LOCKS_NLM_PEER_H
@@ -23,7 +23,10 @@ struct nlm_peer {
 };
 
 struct nlm_listener {
-	/* Set by the owner. `serve` returns false for what is no call. */
+	/*
+	 * The caller sets these fields. `dispatch` returns false for a record that is not an RPC
+	 * call, which closes the connection.
+	 */
 	struct event_base *base;
 	const struct service *service;
 	bool (*dispatch)(void *context, struct nlm_peer *peer, struct buffer *record);
@@ -34,11 +37,11 @@ struct nlm_listener {
 	TAILQ_HEAD(, nlm_peer) peers; /* oldest first */
 };
 
-/* The sockets stay the caller's, and must be open until nlm_listener_stop(). */
+/* The caller keeps ownership of the sockets, which must stay open until nlm_listener_stop(). */
 void nlm_listener_start(struct nlm_listener *listener, const struct listen_sockets *ports);
 void nlm_listener_stop(struct nlm_listener *listener);
 
-/* One that has closed lasts until its last hold is released, and drops its replies. */
+/* A closed peer lives until its last reference is dropped, and discards replies. */
 void nlm_peer_get(struct nlm_peer *peer);
 void nlm_peer_put(struct nlm_peer *peer);
 

@@ -11,10 +11,16 @@
 
 #define CHECK_INTERVAL SECOND
 
-/* For which a lock may wait at lockd. In that time mountd answers, or a passing trouble ends. */
+/*
+ * A lock may wait at lockd for this long before we make it fail. That is enough for mountd to
+ * answer, or for a transient error to end.
+ */
 #define UPCALL_TIMEOUT (2500 * MILLISECOND)
 
-/* For when lock_port is taken. IANA has assigned none, and NFS clients use those from 665 up. */
+/*
+ * These ports are tried if lock_port is in use. IANA has not assigned them, and NFS clients use
+ * ports from 665 up.
+ */
 #define FIRST_SPARE_PORT 334
 #define LAST_SPARE_PORT 343
 
@@ -31,7 +37,9 @@ work_errmsg(const struct nlm_register_work *work)
 	return nlm_rpcb_errmsg(work->status);
 }
 
-/* The kernel asks rpcbind for the port, so any will do that a user cannot take over. */
+/*
+ * The kernel asks rpcbind for the port, so any port will do that an unprivileged user cannot bind.
+ */
 static bool
 open_port(struct nlm_register *reg)
 {
@@ -54,7 +62,10 @@ open_port(struct nlm_register *reg)
 	return true;
 }
 
-/* Without a mount of ours, the call is that of another daemon's mount, and is left to wait. */
+/*
+ * Returns true if a lock of one of our mounts seems to be stuck at lockd. If we have no mount, the
+ * call belongs to another daemon's mount and is left to wait.
+ */
 static bool
 has_lock_at_lockd(const struct nlm_register_work *work)
 {
@@ -67,10 +78,10 @@ try_register(struct nlm_register *reg)
 	struct nlm_register_work *work = &reg->work;
 	enum nlm_rpcb_status status;
 
-	/* The mount table does not show the mounts of other mount namespaces. */
+	/* `needed` comes from the mount table, which lacks the mounts of other mount namespaces. */
 	if (!work->needed && !has_lock_at_lockd(work))
 		return NLM_RPCB_NOT_NEEDED;
-	/* Until the port is open, this only reads. */
+	/* Until our port is open, this only reads rpcbind's table. */
 	status = nlm_rpcb_register(work->ours, &work->rpcb);
 	if (!work->may_register && status != NLM_RPCB_NFS_SERVER)
 		return NLM_RPCB_DISABLED;
@@ -107,7 +118,7 @@ fail_waiting_locks(struct nlm_register_work *work, int64_t now)
 		log_ratelimited("locks fail with ENOLCK: %s", errmsg);
 }
 
-/* On the thread of the jobs. */
+/* Runs on the workqueue's thread. */
 static void
 check_registration(void *argument)
 {
@@ -116,7 +127,10 @@ check_registration(void *argument)
 	int64_t began_at = clock_now();
 	enum nlm_rpcb_status status = try_register(reg);
 
-	/* A look that lacked a descriptor says nothing about rpcbind, and locks go on working. */
+	/*
+	 * A check that ran out of file descriptors says nothing about rpcbind, and locks go on
+	 * working.
+	 */
 	if (work->status == NLM_RPCB_REGISTERED && fd_shortage_since(began_at))
 		return;
 	work->status = status;

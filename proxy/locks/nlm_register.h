@@ -1,7 +1,8 @@
 /*
- * Opens our lock manager's port and keeps it listed in rpcbind, which may start or restart at any
- * time. lockd takes the entry whenever it starts, which is at the first mount that has locks. While
- * the entry cannot be had, the registrar sees to it that locks fail. Main thread.
+ * Opens our lock manager's port and keeps it registered with rpcbind. The registration is checked
+ * every second, because rpcbind may start or restart at any time, and because lockd overwrites the
+ * entry when it starts, at the first mount that uses locks. While we cannot register, this module
+ * makes locks fail and not hang. Main thread only; the blocking calls run on a workqueue.
  */
 #ifndef PROXY_LOCKS_NLM_REGISTER_H
 #define PROXY_LOCKS_NLM_REGISTER_H
@@ -11,29 +12,34 @@
 #include "proxy/locks/nlm_peer.h"
 #include "proxy/locks/rpcb_cleanup.h"
 
-/* Only the job may use this while the registrar is busy. */
+/*
+ * The state of the periodic check. While nlm_register.busy is set, only the workqueue's thread may
+ * use it.
+ */
 struct nlm_register_work {
 	unsigned lock_port;
 	bool may_register;
-	bool needed; /* there is a use for a lock manager; it never goes back to false */
+	bool needed; /* a lock manager is needed; never reset */
 	uint16_t own_lockd_ports[2];
 
-	struct daemon_ports ours; /* its `nlm` is 0 until `ports` are open */
+	struct daemon_ports ours; /* `nlm` is 0 until `ports` are open */
 	struct listen_sockets ports;
 	struct nlm_rpcb_state rpcb;
 	enum nlm_rpcb_status status;
-	int reset_error;       /* see misrouted_reset_conns() */
-	int64_t pending_since; /* of an upcall that we may have to answer; else 0 */
+	int reset_error;       /* the result of misrouted_reset_conns() */
+	int64_t pending_since; /* since when an upcall has been unanswered, or 0 */
 };
 
 struct nlm_register {
-	/* Set by the owner, which must keep the registrar until the jobs have finished. */
+	/*
+	 * The caller sets these fields, and must keep the struct until the workqueue has finished.
+	 */
 	struct workqueue *workqueue;
-	struct lockd *lockd;           /* whose ports it keeps up to date */
-	struct nlm_listener *listener; /* which get the sockets that it opens */
+	struct lockd *lockd;           /* is told lockd's ports */
+	struct nlm_listener *listener; /* is given the listening sockets */
 
-	bool serving;      /* rpcbind leads the kernel to us */
-	const char *error; /* why locks cannot work, and the way out; or NULL */
+	bool serving;      /* rpcbind directs the kernel to us */
+	const char *error; /* why locks cannot work and the fix, or NULL */
 
 	const struct rpcb_cleanup *cleanup;
 	struct nlm_register_work work;
@@ -41,16 +47,19 @@ struct nlm_register {
 	int64_t next_check_at;
 };
 
-/* Under locks = local it takes the entry only once a mount sends lock calls. */
+/* Starts the checks. Under locks = local, we register only once a mount sends lock calls. */
 void nlm_register_start(struct nlm_register *reg, const struct config *config,
 			const struct rpcb_cleanup *cleanup);
 
 void nlm_register_tick(struct nlm_register *reg, int64_t now);
 
-/* After a change of the mount table. `wanted` says that a mount of ours sends lock calls. */
+/*
+ * Checks at once, after a change of the mount table. `needed` says that one of our mounts sends
+ * lock calls.
+ */
 void nlm_register_check_now(struct nlm_register *reg, bool needed);
 
-/* Adds a last job, which gives the entries back. */
+/* Queues a last work item, which gives lockd its entries back and closes the port. */
 void nlm_register_stop(struct nlm_register *reg);
 
 #endif

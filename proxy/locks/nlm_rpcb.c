@@ -11,12 +11,13 @@
 
 #define LOCKD_OWN_VERSION 3
 
+/* The relevant parts of rpcbind's table. */
 struct rpcb_dump {
 	uint16_t nfs_port;
 	bool nfs_server;
-	uint16_t other_daemon; /* the port of an NFS server on loopback alone, or 0 */
+	uint16_t other_daemon; /* the port of a loopback-only NFS server, or 0 */
 	struct lockd_ports lockd, version_4;
-	struct lockd_ports root_version_4; /* those of `version_4` that root has set */
+	struct lockd_ports root_version_4; /* the part of `version_4` that root has set */
 };
 
 static void
@@ -39,7 +40,9 @@ record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *entry)
 		dump->nfs_server = true;
 }
 
-/* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
+/*
+ * Only root's entries can be a conflict. Otherwise any user could turn the host's locks off, or
+ * receive them.
  */
 static void
 record_entry(void *context, const struct portmap_entry *entry)
@@ -58,7 +61,7 @@ record_entry(void *context, const struct portmap_entry *entry)
 		record_port(&dump->lockd, entry);
 }
 
-/* A port of 0 only removes the entry. */
+/* A `port` of 0 only removes the entry. */
 static bool
 replace_entry(bool ipv6, uint16_t port)
 {
@@ -80,7 +83,9 @@ restore_entries(const struct rpcb_dump *dump, uint16_t our_port)
 			replace_entry(ipv6, dump->lockd.tcp[ipv6]);
 }
 
-/* A program that was killed leaves its entries behind. */
+/*
+ * Checks that an entry is not left over from a program that was killed. Returns true if in doubt.
+ */
 static bool
 is_listening(bool ipv6, uint16_t port)
 {
@@ -97,7 +102,7 @@ is_listening(bool ipv6, uint16_t port)
 	return !refused;
 }
 
-/* Returns NLM_RPCB_REGISTERED if nobody has a better claim to the entries. */
+/* Returns NLM_RPCB_REGISTERED if no other program has a better claim to the entries. */
 static enum nlm_rpcb_status
 find_conflict(const struct rpcb_dump *dump, struct daemon_ports ours)
 {
@@ -116,8 +121,9 @@ find_conflict(const struct rpcb_dump *dump, struct daemon_ports ours)
 }
 
 /*
- * lockd clears its entries as it starts, and its mount fails if we set one before it does. So an
- * entry that has gone is left alone for one look, and after that for as long as nothing is mounted.
+ * lockd clears its entries as it starts, and the mount that started it fails if we set one before
+ * lockd does. So a missing entry is left alone for one check, and after that for as long as nothing
+ * is mounted.
  */
 static bool
 register_entry(const struct rpcb_dump *dump, bool ipv6, struct daemon_ports ours,
@@ -145,7 +151,10 @@ nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state)
 		state->lockd_may_start[0] = state->lockd_may_start[1] = true;
 		return NLM_RPCB_NO_RPCBIND;
 	}
-	/* An rpcbind that has restarted may have forgotten a lockd that still runs. */
+	/*
+	 * Keep lockd's old ports if it has none, because a restarted rpcbind may have forgotten a
+	 * lockd that still runs.
+	 */
 	if (dump.lockd.tcp[0] != 0)
 		state->lockd = dump.lockd;
 	if ((status = find_conflict(&dump, ours)) != NLM_RPCB_REGISTERED) {

@@ -1,7 +1,9 @@
 /*
- * Our place in rpcbind as the host's NLM version 4 over TCP, where the kernel looks for a mount's
- * lock manager. lockd keeps its other entries, so its ports can always be read from version 3.
- * These calls wait for rpcbind, so no event loop may make them.
+ * Replaces lockd's rpcbind entries for NLM version 4 over TCP with ours, which is where the kernel
+ * looks for a mount's lock manager. lockd keeps its other entries, so its ports can always be read
+ * from those for version 3.
+ *
+ * These functions wait for rpcbind, so they must not run on an event loop.
  */
 #ifndef PROXY_LOCKS_NLM_RPCB_H
 #define PROXY_LOCKS_NLM_RPCB_H
@@ -9,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each for IPv4 and IPv6; 0 for none. */
+/* Index 0 is IPv4 and index 1 is IPv6. A port is 0 if there is none. */
 struct lockd_ports {
 	uint16_t tcp[2], udp[2];
 };
@@ -24,26 +26,32 @@ enum nlm_rpcb_status {
 	NLM_RPCB_NOT_NEEDED, /* locks = local, and no mount sends lock calls */
 	NLM_RPCB_DISABLED,   /* rpcbind = no */
 	NLM_RPCB_NO_RPCBIND,
-	NLM_RPCB_NO_PORT, /* they could be had, but we do not listen */
+	NLM_RPCB_NO_PORT, /* the entries are available, but we do not listen */
 	NLM_RPCB_REFUSED,
-	NLM_RPCB_NFS_SERVER,         /* the host is one, and its clients need the entries */
-	NLM_RPCB_OTHER_DAEMON,       /* they belong to the nfsplusd that rpcbind lists for NFS */
-	NLM_RPCB_OTHER_LOCK_MANAGER, /* another program has taken them */
+	NLM_RPCB_NFS_SERVER,         /* this host is an NFS server, which needs them */
+	NLM_RPCB_OTHER_DAEMON,       /* they belong to another nfsplusd */
+	NLM_RPCB_OTHER_LOCK_MANAGER, /* another program has registered */
 };
 
-/* What is carried from one look to the next. It starts as zeros. */
+/* The state that nlm_rpcb_register() keeps between calls. Zero it first. */
 struct nlm_rpcb_state {
 	struct lockd_ports lockd;
-	bool lockd_may_start[2]; /* so an entry that is missing is not taken at once */
+	bool lockd_may_start[2]; /* a missing entry must not be set at once */
 };
 
-/* May be repeated. Beside an NFS server it gives them back. */
+/*
+ * Registers our port, and may be called repeatedly. If another program has a better claim, such as
+ * an NFS server on this host, it restores lockd's entries instead.
+ */
 enum nlm_rpcb_status nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state);
 
-/* Makes them lockd's again, or removes them if it is not running. */
+/* Points our entries at lockd again, or removes them if lockd is not running. */
 void nlm_rpcb_restore(struct daemon_ports ours);
 
-/* Why locks cannot work, and the way out; NULL for NLM_RPCB_REGISTERED and NLM_RPCB_NOT_NEEDED. */
+/*
+ * Returns why locks cannot work and how to fix that, or NULL for NLM_RPCB_REGISTERED and
+ * NLM_RPCB_NOT_NEEDED.
+ */
 const char *nlm_rpcb_errmsg(enum nlm_rpcb_status status);
 
 #endif

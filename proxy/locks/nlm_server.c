@@ -16,7 +16,7 @@ send_rpc_status(struct nlm_peer *peer, uint32_t xid, struct rpc_status status)
 	nlm_peer_send(peer, head, rpc_reply_format(head, xid, status));
 }
 
-/* Anybody may call back, as anybody may call lockd. */
+/* Lock calls need a trusted peer. Callbacks do not, because anybody may send those to lockd too. */
 static struct rpc_status
 check_header(const struct rpc_header *header, const struct nlm_peer *peer)
 {
@@ -34,7 +34,10 @@ check_header(const struct rpc_header *header, const struct nlm_peer *peer)
 	return (struct rpc_status){ .result = RPC_RESULT_SUCCESS };
 }
 
-/* Sets what depends on the procedure, and returns the lock. */
+/*
+ * Sets `exclusive` and the fields of `request` that depend on the procedure, and returns the lock
+ * argument.
+ */
 static const nlm4_lock *
 read_arguments(const struct call *call, struct lock_request *request, bool *exclusive)
 {
@@ -58,7 +61,10 @@ read_arguments(const struct call *call, struct lock_request *request, bool *excl
 	}
 }
 
-/* A lock on an export that has left the conf file can still be let go of. */
+/*
+ * Fills in `file` from our handle `fh`, and returns false if that is stale. An UNLOCK or CANCEL is
+ * accepted for a known file even if its export has left the conf file.
+ */
 static bool
 resolve_file(const struct lock_table *table, const nlm_fh4 *fh, bool is_release,
 	     struct locked_file *file)
@@ -99,7 +105,10 @@ submit_request(struct lock_table *table, struct nlm_peer *peer, uint32_t xid,
 					     peer->remote.any.sa_family == AF_INET6 };
 	struct locked_file file = { 0 };
 
-	/* We cannot know whether lockd would take it. Its waiter asks again within 30 s. */
+	/*
+	 * A synchronous GRANTED is for another mount, and we cannot know whether lockd would accept
+	 * it. Its waiter retries within 30 s.
+	 */
 	if (request.proc == PROC_NLM_GRANTED)
 		nlm_reply_send(request.reply, NLM4_DENIED, NULL);
 	else if (!lock_range_init(&request.range, lock->l_offset, lock->l_len,

@@ -9,7 +9,7 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 
-/* DROP_IN_TEMPLATE has the same path. */
+/* The drop-in for mount.nfs names the same path. */
 #define PATH_FORMAT "%s.mount"
 
 void

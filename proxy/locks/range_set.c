@@ -100,7 +100,7 @@ range_set_conflicts(const struct range_set *set, struct lock_range range)
 	return false;
 }
 
-/* Neighbours of one mode have been merged, so a single range must do it. */
+/* Adjacent ranges of one mode are merged, so a single range must cover `range`. */
 bool
 range_set_covers(const struct range_set *set, struct lock_range range)
 {

@@ -10,7 +10,10 @@
 
 #include "proxy/lib/log.h"
 
-/* A service manager or a terminal signals both processes, and this one must outlast the other. */
+/*
+ * The child ignores signals that a service manager or a terminal sends to both processes, because
+ * it must outlive the daemon.
+ */
 static _Noreturn void
 cleanup_main(int fd)
 {

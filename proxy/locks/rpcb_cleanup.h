@@ -1,4 +1,7 @@
-/* A small process that gives lockd its entries back if the daemon dies. Main thread. */
+/*
+ * A child process, nfsplus-guard, that restores lockd's rpcbind entries if the daemon dies. It
+ * notices that by the end of a pipe. Main thread only, except as noted.
+ */
 #ifndef PROXY_LOCKS_RPCB_CLEANUP_H
 #define PROXY_LOCKS_RPCB_CLEANUP_H
 
@@ -7,18 +10,22 @@
 #include "proxy/locks/nlm_rpcb.h"
 
 struct rpcb_cleanup {
-	pid_t pid; /* 0 for none */
+	pid_t pid; /* 0 if there is no child */
 	int fd;
 };
 
-/* Before any thread is started or any socket opened. A failure is logged. */
+/*
+ * Forks the child, and logs a failure. Call it before any thread is started or any socket opened.
+ */
 void rpcb_cleanup_start(struct rpcb_cleanup *cleanup);
 
-/* Until then it does nothing, as the entries may be those of a daemon that is running. Any thread.
+/*
+ * Tells the child our ports. Until then it restores nothing, because the entries may belong to
+ * another daemon that is running. Any thread.
  */
 void rpcb_cleanup_arm(const struct rpcb_cleanup *cleanup, struct daemon_ports ours);
 
-/* Once the daemon has given them back itself. */
+/* Kills the child. Call it once the daemon has restored the entries itself. */
 void rpcb_cleanup_stop(struct rpcb_cleanup *cleanup);
 
 #endif

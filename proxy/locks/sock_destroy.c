@@ -9,7 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In one go. The kernel makes one, and any others are found the next time. */
+/*
+ * One scan resets at most this many connections. The kernel makes only one, and the next scan finds
+ * any others.
+ */
 #define MAX_RESETS 8
 
 struct diag_request {
@@ -38,7 +41,10 @@ match_socket(struct diag_scan *scan, const struct inet_diag_msg *socket)
 		scan->found[scan->count++] = socket->id;
 }
 
-/* Returns 0 or an errno. */
+/*
+ * Sends one sock_diag request, and collects the matching sockets in its reply. Returns 0 or an
+ * errno.
+ */
 static int
 diag_call(int fd, struct diag_scan *scan, uint16_t type, uint16_t flags)
 {

@@ -8,14 +8,17 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-#define MAX_CONNS 16               /* past it, the oldest makes room */
-#define CONN_TIMEOUT (10 * SECOND) /* for which Prometheus waits, by default */
+#define MAX_CONNS 16               /* the oldest is closed for a new one */
+#define CONN_TIMEOUT (10 * SECOND) /* Prometheus's default scrape timeout */
 #define MAX_RECEIVED 65536
 #define REAP_INTERVAL (250 * MILLISECOND)
 
-/* evhttp does not tell when it drops a connection, so we hold each too, and look. */
+/*
+ * evhttp does not report that it has closed a connection, so we hold a reference to each
+ * bufferevent and poll it.
+ */
 struct http_conn {
-	struct bufferevent *stream; /* NULL for a free place */
+	struct bufferevent *stream; /* NULL for a free entry */
 	struct evbuffer_cb_entry *input_callback;
 	int64_t deadline;
 	size_t received;
@@ -26,7 +29,7 @@ struct http_limits {
 	struct http_conn conns[MAX_CONNS];
 };
 
-/* bufferevent_free() takes the callbacks away. */
+/* When evhttp closes a connection, bufferevent_free() clears its callbacks. */
 static bool
 conn_is_open(const struct http_conn *conn)
 {
@@ -46,7 +49,10 @@ close_conn(struct http_conn *conn)
 	*conn = (struct http_conn){ 0 };
 }
 
-/* Returns a free place if there is one, and otherwise the guest who is next to leave. */
+/*
+ * Closes expired connections. Returns a free entry if there is one, and otherwise the one that
+ * expires first.
+ */
 static struct http_conn *
 reap_conns(struct http_limits *limits)
 {
@@ -83,7 +89,10 @@ on_reap_timer(evutil_socket_t fd, short what, void *argument)
 			schedule_reap(limits);
 }
 
-/* evhttp goes on reading while it replies, and takes a chunk's header of any length. */
+/*
+ * This limit is needed because evhttp keeps reading while it replies, and accepts a chunk header of
+ * any length.
+ */
 static void
 on_received(struct evbuffer *input, const struct evbuffer_cb_info *change, void *argument)
 {

@@ -1,6 +1,7 @@
 /*
- * Bounds the number of an evhttp's connections, how long each lasts and how much it may send.
- * evhttp itself has only a timeout, which every byte renews. Its event loop's thread.
+ * Limits the number of an evhttp's connections, their lifetime, and the bytes that each may send.
+ * evhttp itself has only an idle timeout, which every byte restarts. Only the thread of the
+ * evhttp's event loop may call this.
  */
 #ifndef PROXY_METRICS_HTTP_LIMITS_H
 #define PROXY_METRICS_HTTP_LIMITS_H
@@ -10,7 +11,7 @@
 
 struct http_limits;
 
-/* Free them before the evhttp. */
+/* Free the result before `http`. */
 struct http_limits *http_limits_new(struct event_base *base, struct evhttp *http);
 void http_limits_free(struct http_limits *limits);
 

@@ -7,7 +7,10 @@
 #define HISTOGRAM(name, scope, path, text) name, METRIC_HISTOGRAM, scope, path, .help = (text)
 #define STATES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* The conf file or the engine bounds each. Users are left out, as nothing bounds them over time. */
+/*
+ * The conf file or Redis bounds the size of each scope. Users have no scope, because their number
+ * grows without bound.
+ */
 static const struct metric_scope exports = { NULL, "exports", { { "export", "name" } } };
 static const struct metric_scope links = { &exports,
 					   "links",

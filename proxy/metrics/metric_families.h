@@ -1,16 +1,26 @@
 /*
- * Every metric, declared once, by where the status report has its value. A scenario holds
- * doc/monitoring.md, the alert rules and the dashboard to this table. Any thread.
+ * The table of all Prometheus metrics. A metric has no storage of its own: its row gives the path
+ * of its value in the JSON status report. Any thread.
+ *
+ * To add a counter:
+ * 1. Add a field where the event happens, and count it there. Workers use counter_add() on a field
+ *    of their own, as in struct blocks_counters.
+ * 2. Return it from that module's stats function, such as blocks_stats().
+ * 3. Add it to the JSON in admin/status_report.c, or in the module's own report function, such as
+ *    locks_report(). nfsplus-status --json now shows it.
+ * 4. Add a COUNTER row with that path to metric_families.c. /metrics now shows it.
+ * 5. Describe it in monitoring.md and nfsplus-status(1). test_metrics.py checks monitoring.md, the
+ *    alert rules and the dashboard against this table.
  */
 #ifndef PROXY_METRICS_METRIC_FAMILIES_H
 #define PROXY_METRICS_METRIC_FAMILIES_H
 
 #define METRIC_SCOPE_MAX_LABELS 2
 
-/* The objects of the report for each of which a family has samples. NULL is the report itself. */
+/* A list in the status report, such as the exports. A family has samples for each object in it. */
 struct metric_scope {
-	const struct metric_scope *parent; /* or NULL; it has none of its own */
-	const char *path; /* of a list, from an object of the parent; members are joined by dots */
+	const struct metric_scope *parent; /* NULL, or a scope that has no parent itself */
+	const char *path; /* of the list, from an object of `parent`, with dots between members */
 	struct {
 		const char *name, *member;
 	} labels[METRIC_SCOPE_MAX_LABELS];
@@ -22,25 +32,28 @@ enum metric_type {
 	METRIC_HISTOGRAM,
 };
 
-/* A value that is null or absent gives no sample. */
+/*
+ * One metric. A `scope` of NULL stands for the report itself. A value that is null or absent gives
+ * no sample.
+ */
 struct metric_family {
 	const char *name;
 	enum metric_type type;
 	const struct metric_scope *scope;
-	const char *path; /* of the value, from an object of the scope */
+	const char *path; /* of the value, from an object of `scope` */
 	const char *help;
 
 	/*
-	 * With a label, an object gives a sample for each member, and a string gives one of 1. That
-	 * is joined by one of 0 for each of the other words, so that no series comes and goes.
+	 * With a `label`, a JSON object gives one sample for each member. A string gives a sample
+	 * of 1, and a sample of 0 for each other entry of `states`, so that no series disappears.
 	 */
 	const char *label;
 	const char *const *states;
 
-	double unit; /* of the value, in those of the metric; 0 if they are the same */
+	double unit; /* the factor from the value to the metric's unit; 0 means 1 */
 };
 
-/* Up to one with no name. */
+/* The table ends with a row whose `name` is NULL. */
 extern const struct metric_family metric_families[];
 
 #endif

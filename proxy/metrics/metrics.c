@@ -21,12 +21,15 @@ struct metrics {
 	struct http_limits *limits;
 	struct metrics_pages *pages;
 
-	union address address;              /* all zeros while off */
+	union address address;              /* zeroed while off */
 	struct evhttp_bound_socket *socket; /* NULL while off */
 	struct event *tick;
 };
 
-/* Without file descriptors it would spin. evhttp owns the argument, so the tick ends the rest. */
+/*
+ * Pauses the listener, which would spin without free file descriptors. evhttp owns the callback's
+ * argument, so a periodic on_tick() resumes it.
+ */
 static void
 on_accept_error(struct evconnlistener *listener, void *http)
 {
@@ -46,7 +49,10 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	evconnlistener_enable(evhttp_bound_socket_get_listener(metrics->socket));
 }
 
-/* Returns a socket, or a negated errno. [::] takes IPv4 too, whatever the host's default. */
+/*
+ * Returns a listening socket, or a negated errno. [::] accepts IPv4 too, whatever the host's
+ * default.
+ */
 static int
 open_socket(const union address *address)
 {
@@ -96,7 +102,10 @@ listen_at(struct metrics *metrics, const union address *address)
 	return 0;
 }
 
-/* Between one address and all addresses on the same port, our own listener is in the way. */
+/*
+ * A move between one address and all addresses on the same port conflicts with our own listener,
+ * which must then be closed first.
+ */
 static int
 move_to(struct metrics *metrics, const union address *address)
 {

@@ -1,4 +1,7 @@
-/* The HTTP listener that `metrics` in [proxy] asks for. Main thread. */
+/*
+ * The HTTP listener that `metrics` in [proxy] turns on. It serves /metrics, /livez and /readyz.
+ * Main thread only.
+ */
 #ifndef PROXY_METRICS_METRICS_H
 #define PROXY_METRICS_METRICS_H
 
@@ -9,13 +12,14 @@
 
 struct metrics;
 
-/* It listens nowhere yet. The source is asked only from the event loop. */
+/* Nothing listens until metrics_update(). `source` is called only from the event loop. */
 struct metrics *metrics_new(struct event_base *base, struct metrics_source source);
 void metrics_free(struct metrics *metrics);
 
 /*
- * Opens, moves or closes the listener. Returns NULL, or else a line that says why not, for the
- * caller to free; the listener then stays where it was. So it can be the last check of a reload.
+ * Opens, moves or closes the listener to match `config`. Returns NULL, or an error message that the
+ * caller frees. After an error the listener is unchanged, so this can be the last check of a
+ * reload.
  */
 char *metrics_update(struct metrics *metrics, const struct config *config);
 

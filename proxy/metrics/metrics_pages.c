@@ -13,8 +13,8 @@
 #define PLAIN_TYPE "text/plain; charset=utf-8"
 
 /*
- * This thread also probes the links. However often it is asked, it spends only a tenth of its time
- * on reports, as long as that leaves none older than a second.
+ * The main thread also probes the links, so it must not be kept busy with reports. The pages are
+ * cached for IDLE_FACTOR times as long as they took to make, but for at most MAX_AGE.
  */
 #define IDLE_FACTOR 9
 #define MAX_AGE SECOND
@@ -73,7 +73,7 @@ refresh_pages(struct metrics_pages *pages)
 	pages->stale_at = now + MIN(IDLE_FACTOR * (now - began_at), MAX_AGE);
 }
 
-/* A connection serves one request, so that its time can be bounded. */
+/* Each connection serves one request, so that its lifetime can be limited. */
 static void
 send_page(struct evhttp_request *request, int code, const char *type, const char *text)
 {

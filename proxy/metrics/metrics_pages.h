@@ -1,4 +1,4 @@
-/* What /metrics, /livez and /readyz answer. Main thread. */
+/* The handlers of /metrics, /livez and /readyz. Main thread only. */
 #ifndef PROXY_METRICS_METRICS_PAGES_H
 #define PROXY_METRICS_METRICS_PAGES_H
 
@@ -7,14 +7,14 @@
 #include <stdbool.h>
 
 struct metrics_source {
-	json_t *(*report)(void *context); /* a new status report */
-	bool (*alive)(void *context);     /* whether all workers are */
+	json_t *(*report)(void *context); /* returns a new status report */
+	bool (*alive)(void *context);     /* returns true if no worker is stuck */
 	void *context;
 };
 
 struct metrics_pages;
 
-/* Answers all requests of the evhttp. */
+/* Installs the handlers for all requests to `http`. */
 struct metrics_pages *metrics_pages_new(struct evhttp *http, struct metrics_source source);
 void metrics_pages_free(struct metrics_pages *pages);
 

@@ -5,7 +5,7 @@
 
 #include "proxy/metrics/metric_families.h"
 
-/* Those of an export and a link, the family's own, and "le". */
+/* A sample has at most the labels of two scopes, the family's own label, and "le". */
 #define MAX_LABELS (2 * METRIC_SCOPE_MAX_LABELS + 2)
 
 struct sample_writer {
@@ -31,7 +31,10 @@ json_at_path(json_t *json, const char *path)
 	return json;
 }
 
-/* The pen is passed by value, so a label lasts as long as the caller needs it. */
+/*
+ * Returns a copy of `writer` with one more label. Writers are passed by value, so labels never need
+ * to be removed.
+ */
 static struct sample_writer
 with_label(struct sample_writer writer, const char *name, const char *value)
 {
@@ -68,7 +71,7 @@ write_series(struct sample_writer writer, const char *suffix)
 	fputs(writer.label_count > 0 ? "} " : " ", writer.out);
 }
 
-/* A list stands for its length. */
+/* The sample of a JSON array is its length. */
 static void
 write_sample(struct sample_writer writer, const char *suffix, const json_t *value)
 {

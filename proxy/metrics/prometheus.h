@@ -1,4 +1,7 @@
-/* Puts a status report into Prometheus's text format, version 0.0.4. Any thread. */
+/*
+ * Writes a status report in Prometheus's text format, version 0.0.4, as directed by
+ * metric_families. Any thread.
+ */
 #ifndef PROXY_METRICS_PROMETHEUS_H
 #define PROXY_METRICS_PROMETHEUS_H
 

@@ -5,7 +5,7 @@
 #include "nfs/path.h"
 #include "proxy/lib/memory.h"
 
-/* So that users cannot make a prolog fail. */
+/* These reserves keep users from making a job scheduler's prolog, which runs as root, fail. */
 #define DATASETS_RESERVED_FOR_ROOT 16
 #define PINS_RESERVED_FOR_ROOT 256
 
@@ -146,7 +146,10 @@ add_pin(struct catalog *catalog, unsigned slot, const struct pin_terms *terms)
 	catalog->pins[i] = (struct dataset_pin){ slot, *terms };
 }
 
-/* `known` are those of the `count` datasets that have a slot. */
+/*
+ * Returns why `count` datasets may not be pinned, or NULL. `known` is the mask of those among them
+ * that already have a slot.
+ */
 static const char *
 check_pin_limits(const struct catalog *catalog, uint64_t known, size_t count,
 		 const struct pin_terms *terms)
@@ -177,7 +180,7 @@ check_pin_limits(const struct catalog *catalog, uint64_t known, size_t count,
 	return NULL;
 }
 
-/* A free slot if there is one, else the oldest. */
+/* Returns a free slot, or else the slot outside `taken` that was warmed longest ago. */
 static unsigned
 pick_slot(const struct catalog *catalog, uint64_t taken)
 {

@@ -1,6 +1,7 @@
 /*
- * The datasets that have been warmed, and their pins. A dataset's slot is the bit with which the
- * block cache marks its files, so a set of datasets is a mask. Times are Unix seconds. Pure.
+ * The catalog of the datasets that have been warmed, and of their pins. A dataset's slot is also
+ * the bit with which the block cache marks its files, so a set of datasets is a 64-bit mask. Times
+ * are Unix seconds. The catalog does no I/O, and one thread at a time may use it.
  */
 #ifndef PROXY_TASKS_CATALOG_H
 #define PROXY_TASKS_CATALOG_H
@@ -8,33 +9,33 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/lib/pin_tag.h"
 
-#define CATALOG_MAX_USERS 64 /* of a dataset; past it, the earliest no longer sees it */
+#define CATALOG_MAX_USERS 64 /* per dataset; the earliest user is dropped for a new one */
 #define CATALOG_MAX_PINS 1024
 #define CATALOG_MAX_PINS_PER_USER 16
 
 #define DATASET_BIT(slot) (UINT64_C(1) << (slot))
 
 struct dataset_name {
-	uint32_t export_id; /* its id */
-	char *path;         /* normal, from the export's root */
-	uint64_t selection; /* a digest of the paths below that it consists of; 0 for all */
+	uint32_t export_id;
+	char *path;         /* normalized, and relative to the export's root */
+	uint64_t selection; /* a hash of the listed paths below `path`, or 0 for all */
 };
 
 struct dataset {
-	struct dataset_name name; /* with no path in a free slot */
+	struct dataset_name name; /* `path` is NULL in a free slot */
 	struct cache_usage size;
 	int64_t warmed_at;
-	uint32_t users[CATALOG_MAX_USERS]; /* by or for whom it was warmed */
+	uint32_t users[CATALOG_MAX_USERS]; /* the users for whom it was warmed */
 	size_t user_count;
 };
 
-/* Who warms a dataset, and on what terms. */
+/* Who warms a dataset, and whether and for how long it is pinned. */
 struct pin_terms {
-	uint32_t owner; /* the peer */
-	uint32_t user;  /* for whom it acts */
+	uint32_t owner; /* the uid that sent the command */
+	uint32_t user;  /* the uid on whose behalf it was sent */
 	bool pinned;
 	char tag[PIN_TAG_SIZE]; /* may be empty */
-	int64_t expires_at;     /* or 0 */
+	int64_t expires_at;     /* 0 for never */
 };
 
 struct dataset_pin {
@@ -42,24 +43,24 @@ struct dataset_pin {
 	struct pin_terms terms;
 };
 
-/* All zeros is an empty one. */
+/* A zeroed struct is an empty catalog. */
 struct catalog {
 	struct dataset datasets[BLOCKS_MAX_DATASETS];
 	struct dataset_pin pins[CATALOG_MAX_PINS];
 	size_t pin_count;
 };
 
-/* A dataset that is to be warmed. */
+/* A dataset that is about to be warmed. catalog_register() sets `slot` and `is_new`. */
 struct dataset_spec {
 	struct dataset_name name;
 	struct cache_usage size;
-	unsigned slot; /* set by catalog_register() */
-	bool is_new;   /* likewise; files may still bear the slot's mark for an earlier dataset */
+	unsigned slot;
+	bool is_new; /* files may still have the slot's mark from an earlier dataset */
 };
 
 void catalog_clear(struct catalog *catalog);
 
-/* Each returns a set of datasets. */
+/* Each of these returns a mask of datasets. */
 uint64_t catalog_find(const struct catalog *catalog, const struct dataset_name *name);
 uint64_t catalog_below(const struct catalog *catalog, uint32_t export_id, const char *path);
 uint64_t catalog_above(const struct catalog *catalog, uint32_t export_id, const char *path);
@@ -68,26 +69,30 @@ uint64_t catalog_pinned_by_others(const struct catalog *catalog, uint32_t owner)
 uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
 
 /*
- * Takes in all the candidates, whose names differ, or returns why not and changes nothing. For want
- * of slots it forgets the oldest datasets that are neither pinned nor `busy`.
+ * Adds or updates all of `specs`, whose names must differ. If slots run out, it replaces the oldest
+ * datasets that are neither pinned nor in `busy`. Returns NULL, or an error message with nothing
+ * changed.
  */
 const char *catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
 			     const struct pin_terms *terms, uint64_t busy, int64_t now);
 
-/* Which pins are meant. */
+/* Selects pins. */
 struct pin_filter {
 	uint64_t datasets;
-	const char *tag; /* or NULL for any */
-	uint32_t user;   /* who made them or for whom they were made; root stands for anyone */
+	const char *tag; /* NULL for any */
+	uint32_t user;   /* matches pin_terms.user; 0 for any */
 };
 
 bool catalog_pin_matches(const struct dataset_pin *pin, const struct pin_filter *filter);
 
-/* Releases those that `owner` may release. Both return how many pins went. */
+/*
+ * These return the number of pins that they removed. catalog_unpin() removes only the pins of
+ * `owner`, unless that is root.
+ */
 size_t catalog_unpin(struct catalog *catalog, const struct pin_filter *filter, uint32_t owner);
 size_t catalog_expire(struct catalog *catalog, int64_t now);
 
-/* Forgets those of the datasets that are not pinned. */
+/* Removes those of `datasets` that are not pinned. */
 void catalog_forget(struct catalog *catalog, uint64_t datasets);
 
 #endif

@@ -1,13 +1,19 @@
-/* The catalog as state_dir/datasets.json has it. doc/datasets.md gives the format. Pure. */
+/*
+ * Converts the catalog to and from the text of state_dir/datasets.json, which formats.md describes.
+ * Any thread.
+ */
 #ifndef PROXY_TASKS_CATALOG_FILE_H
 #define PROXY_TASKS_CATALOG_FILE_H
 
 #include "proxy/tasks/catalog.h"
 
-/* The caller frees the text. */
+/* Returns the file's text, which the caller frees. */
 char *catalog_file_encode(const struct catalog *catalog);
 
-/* Fills an empty catalog. Returns what is wrong with the file, leaving it empty, or NULL. */
+/*
+ * Fills an empty catalog from `file`. Returns NULL, or an error message with the catalog left
+ * empty.
+ */
 const char *catalog_file_parse(struct catalog *catalog, FILE *file);
 
 #endif

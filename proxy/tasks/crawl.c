@@ -7,12 +7,18 @@
 #include "proxy/tasks/crawl_item.h"
 
 #define MAX_CALLS 64
-#define MAX_READDIRS 8 /* of those calls */
+#define MAX_READDIRS 8 /* out of MAX_CALLS */
 
-/* READs for the cluster's tier are not paced by the block cache, nor charged to `buffers`. */
+/*
+ * READs for the shared tier have a lower limit, because the block cache does not throttle them and
+ * they are not charged to `buffers`.
+ */
 #define MAX_TIER_CALLS 16
 
-/* For a directory or a file to age, or a NAS that said JUKEBOX. */
+/*
+ * A retry waits this long, for a recently changed file or directory to become cacheable, or after
+ * NFS3ERR_JUKEBOX.
+ */
 #define RETRY_DELAY (2 * SECOND + 100 * MILLISECOND)
 
 struct crawl_item *
@@ -128,7 +134,10 @@ send_call(struct crawl_item *item)
 	request_submit(request, crawl->front->exports[item->target->export].stages, on_reply, item);
 }
 
-/* Only a page makes more items. Those that rest will give their memory back. */
+/*
+ * Only a listing creates items, so this is what bounds their memory. Delayed items will free
+ * theirs, so a crawl near the limit waits for them.
+ */
 static bool
 may_list(const struct crawl *crawl, const struct crawl_item *item)
 {
@@ -138,7 +147,10 @@ may_list(const struct crawl *crawl, const struct crawl_item *item)
 	       (crawl->bytes < CRAWL_HARD_LIMIT / 2 || TAILQ_EMPTY(&crawl->delayed));
 }
 
-/* Passes over a file that the readers have fetched meanwhile. Returns false to wait for them. */
+/*
+ * Takes prefetch credit for a file and sends its ACCESS, or skips a file that the readers have
+ * fetched meanwhile. Returns false if the crawl must wait for the readers, or stop.
+ */
 static bool
 charge_prefetch(struct crawl *crawl, struct crawl_item *item, int64_t now)
 {
@@ -149,7 +161,7 @@ charge_prefetch(struct crawl *crawl, struct crawl_item *item, int64_t now)
 
 	if (action == PREFETCH_SKIP) {
 		TAILQ_REMOVE(&crawl->ready, item, entry);
-		assert(TAILQ_FIRST(&crawl->ready) != item); /* for the analyzer */
+		assert(TAILQ_FIRST(&crawl->ready) != item); /* for the static analyzer */
 		item_free(item);
 		wake_soon(crawl);
 		return true;
@@ -174,7 +186,10 @@ crawl_advance(struct crawl *crawl, int64_t now)
 		TAILQ_REMOVE(&crawl->delayed, item, entry);
 		item_push(item, item->proc);
 	}
-	/* A hit completes at once, so turns are counted too, or clients would have to wait. */
+	/*
+	 * A cache hit completes at once and frees its place in `calls`. So `sent` is limited too,
+	 * or this loop would keep the worker from its clients.
+	 */
 	for (unsigned sent = 0; sent < MAX_CALLS && crawl->calls < max_calls;) {
 		bool is_readdir;
 
@@ -198,7 +213,7 @@ crawl_add_tree(struct crawl *crawl, struct task_target *target)
 	struct crawl_item *item = item_new(crawl, target, "");
 
 	item->handle = target->handle;
-	/* Where data counts, the size is needed too. */
+	/* Leaving the type unknown causes a GETATTR, for the passes that need a file's size. */
 	if (target->type != NF3REG || crawl->pass == CRAWL_COUNT || crawl->pass == CRAWL_METADATA)
 		item->attributes.type = target->type;
 	visit_item(item);

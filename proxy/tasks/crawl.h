@@ -1,6 +1,7 @@
 /*
- * Goes through a task's trees with many calls in flight. It goes depth first, so that its memory
- * does not grow with a tree's width. Worker's thread.
+ * Walks a task's directory trees with many calls in flight, to count, measure or load what is in
+ * them. The walk is depth first, so its memory does not grow with the width of a tree. Only the
+ * thread of the worker that runs the task may call this.
  */
 #ifndef PROXY_TASKS_CRAWL_H
 #define PROXY_TASKS_CRAWL_H
@@ -9,13 +10,14 @@
 #include "proxy/tasks/task.h"
 
 enum crawl_pass {
-	CRAWL_COUNT,    /* only lists, which is cheap, and gives the total */
-	CRAWL_MEASURE,  /* likewise, and sums up the data and how much of it is cached */
-	CRAWL_METADATA, /* asks all that opening each file would */
-	CRAWL_DATA,     /* likewise, and reads each into the cache, until there is no room */
-	CRAWL_PREFETCH, /* reads the files of one directory, as far as the task's guess allows */
+	CRAWL_COUNT,    /* only lists, which is cheap, to get the total */
+	CRAWL_MEASURE,  /* also adds up the data, and how much of it is cached */
+	CRAWL_METADATA, /* sends the calls that opening each file would */
+	CRAWL_DATA,     /* also reads each file into the cache, until that is full */
+	CRAWL_PREFETCH, /* reads one directory's files while the prefetch has credit */
 };
 
+/* Returns true for the passes that a warm-up reports as its progress. */
 static inline bool
 crawl_loads(enum crawl_pass pass)
 {
@@ -24,20 +26,20 @@ crawl_loads(enum crawl_pass pass)
 
 struct crawl;
 
-/* The timer `wake` is set off whenever crawl_advance() may have something to do. */
+/* The crawl fires the timer `wake` whenever crawl_advance() may have something to do. */
 struct crawl *crawl_new(struct front *front, struct task *task, enum crawl_pass pass,
 			struct event *wake);
 
-/* For one with no call in flight. */
+/* No call may be in flight. */
 void crawl_free(struct crawl *crawl);
 
-/* Adds a target that was found, and all below it. */
+/* Adds a target that has been found, and everything below it. */
 void crawl_add_tree(struct crawl *crawl, struct task_target *target);
 
-/* Adds a directory on the way to a target, without what it holds. */
+/* Adds a directory on the path to `target`, without its contents. */
 void crawl_add_ancestor(struct crawl *crawl, struct task_target *target, const struct handle *dir);
 
-/* Starts a few calls. It must also be called now and then, for what waits a while. */
+/* Sends a limited number of calls. It must also be called periodically, for delayed retries. */
 void crawl_advance(struct crawl *crawl, int64_t now);
 
 bool crawl_in_flight(const struct crawl *crawl);

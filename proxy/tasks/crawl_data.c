@@ -50,6 +50,7 @@ start_load(struct crawl_item *item)
 		item_push(item, NFS3_READ);
 }
 
+/* Takes the item out of `ready`, so that no more of its READs are sent. */
 static void
 stop_sending(struct crawl_item *item)
 {
@@ -85,7 +86,7 @@ tier_is_unreachable(const struct crawl_item *item)
 	       item->load.error == TIER_UNREACHABLE;
 }
 
-/* It starts over, as what has been loaded may be of an earlier version. */
+/* Loads the file again from its start, because the data so far may be of an older version. */
 static void
 retry_load(struct crawl_item *item)
 {

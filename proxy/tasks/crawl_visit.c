@@ -7,7 +7,7 @@
 #define READDIR_SIZE (64 * 1024)
 #define MAX_RELISTS 2
 
-/* What Linux asks when it opens one. */
+/* Linux asks for these bits when it opens a directory. */
 #define DIRECTORY_ACCESS                                                                           \
 	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
 
@@ -22,7 +22,10 @@ cached_listing_state(const struct crawl_item *item)
 	return cache != NULL ? metacache_listing_state(cache, &dir, meta_now()) : LISTING_UNCACHED;
 }
 
-/* A measure spends an ACCESS only on a file whose mode speaks against it. Root may be squashed. */
+/*
+ * To save calls, a measure sends ACCESS only for a file that fails this check of its mode. Root
+ * counts as "other", because it may be squashed.
+ */
 static bool
 looks_readable(const fattr3 *file, const struct credential *caller)
 {
@@ -37,7 +40,10 @@ looks_readable(const fattr3 *file, const struct credential *caller)
 	return (file->mode & (member ? S_IRGRP : S_IROTH)) != 0;
 }
 
-/* Files go in the listing's order, which is that of a reader who does not shuffle. */
+/*
+ * Files are prefetched in the order of the listing, which is the order of a reader that does not
+ * shuffle.
+ */
 static void
 visit_for_prefetch(struct crawl_item *item)
 {
@@ -107,6 +113,7 @@ add_child(const struct crawl_item *dir, struct listing_entry *entry)
 	}
 }
 
+/* A directory that changed too recently for its listing to be cached is listed again later. */
 static void
 end_listing(struct crawl_item *item)
 {
@@ -135,7 +142,10 @@ handle_readdir_reply(struct crawl_item *item, const struct listing *listing)
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 
-	/* The next page waits beneath this one's entries, unless there is room to read ahead. */
+	/*
+	 * Push the item before its entries, so that the next READDIR waits for them. It is moved to
+	 * the top below if there is memory to spare.
+	 */
 	item_push(item, item->proc);
 	listing_open(&cursor, listing, item->proc == NFS3_READDIRPLUS);
 	while (listing_next(&cursor, &entry)) {
@@ -157,7 +167,7 @@ handle_readdir_reply(struct crawl_item *item, const struct listing *listing)
 		item_push(item, item->proc);
 }
 
-/* The one place that decides what else an object of each type needs. */
+/* Chooses the next call for each type of object, once its permissions are known. */
 static void
 handle_access_reply(struct crawl_item *item, uint32_t granted)
 {
@@ -167,7 +177,9 @@ handle_access_reply(struct crawl_item *item, uint32_t granted)
 	}
 	switch (item->attributes.type) {
 	case NF3DIR:
-		/* The NAS may list what ACCESS denies, but the kernel would not ask it to. */
+		/*
+		 * The NAS might list a directory that ACCESS denies, but the kernel would not ask.
+		 */
 		if ((granted & ACCESS3_READ) == 0)
 			item_fail(item, "permission denied");
 		else
@@ -231,9 +243,9 @@ handle_failure(struct crawl_item *item, nfsstat3 status)
 	else if (status == NFS3ERR_NOTSUPP && item->proc == NFS3_READDIRPLUS)
 		item_push(item, NFS3_READDIR);
 	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
-		item_free(item); /* removed meanwhile */
+		item_free(item); /* it has been removed meanwhile */
 	else if (item->proc == PROC_GETACL)
-		item_push(item, NFS3_ACCESS); /* a job can do without */
+		item_push(item, NFS3_ACCESS); /* a job can run without a cached ACL */
 	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM)
 		item_fail(item, "permission denied");
 	else

@@ -1,6 +1,6 @@
 /*
- * Keeps the block cache in step with the catalog, and has the commands that list or release what is
- * in it:
+ * Keeps the block cache's protected datasets in step with the catalog, and implements the commands
+ * that list datasets and release pins. Main thread only.
  *
  *   {"command": "datasets"}
  *   {"command": "unpin", "tag": "job-1"}, or with "paths"
@@ -55,7 +55,7 @@ dataset_pins_expire(struct tasks *tasks)
 	state_file_save(tasks->catalog_file);
 }
 
-/* Of the datasets whose exports have left the conf file. Returns their slots. */
+/* Unpins the datasets whose exports have left the conf file, and returns their mask. */
 static uint64_t
 release_orphans(struct tasks *tasks)
 {

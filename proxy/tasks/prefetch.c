@@ -9,7 +9,7 @@
 
 #define MAX_PREFETCHES 4
 
-/* Nothing tells it that the readers have caught up. */
+/* A prefetch polls for new credit, because nothing signals that the readers have caught up. */
 #define POLL_INTERVAL (10 * MILLISECOND)
 
 struct prefetch {
@@ -46,7 +46,7 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 		end_prefetch(prefetch);
 }
 
-/* The stage is in the middle of a reply, so the first call is left to the timer. */
+/* The blocks stage calls this in the middle of a reply, so the first call is left to the timer. */
 static bool
 start_prefetch(void *context, const struct export *export, const struct handle *dir,
 	       const struct credential *caller, struct prefetch_dir *prefetch_dir)

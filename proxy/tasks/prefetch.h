@@ -1,6 +1,7 @@
 /*
- * Fetches the files of a directory that the block cache guesses will be read, as the user who is
- * reading it. Worker's thread.
+ * Prefetches the files of a directory when the block cache detects that the whole directory is
+ * being read. The calls carry the reader's credential. Each worker has its own prefetch_list, which
+ * only its thread may use.
  */
 #ifndef PROXY_TASKS_PREFETCH_H
 #define PROXY_TASKS_PREFETCH_H
@@ -14,10 +15,10 @@ struct prefetch_list {
 	unsigned count;
 };
 
-/* Returns what the worker's stages are to be given. */
+/* Returns the prefetcher to give to the worker's stages. */
 struct prefetcher prefetch_list_init(struct prefetch_list *list, struct front *front);
 
-/* Ends those that are left, after front_clear() and while the event base still exists. */
+/* Ends the remaining prefetches. Call it after front_clear(), while the event base still exists. */
 void prefetch_list_clear(struct prefetch_list *list);
 
 #endif

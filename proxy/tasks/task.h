@@ -1,6 +1,7 @@
 /*
- * A command that takes a while: what was asked, and what has come of it. The main thread makes it
- * and lends it to a worker. Until it is handed back, the main thread touches only its atomics.
+ * A task is the part of a long-running command that a worker carries out: its paths, its progress
+ * and its result. The main thread creates it and passes it to a worker. Until `done` is called, the
+ * main thread may use only the atomic fields.
  */
 #ifndef PROXY_TASKS_TASK_H
 #define PROXY_TASKS_TASK_H
@@ -15,7 +16,7 @@
 enum task_kind {
 	TASK_REFRESH,
 	TASK_DROP,
-	TASK_WARM, /* the metadata alone */
+	TASK_WARM, /* loads only metadata */
 	TASK_MEASURE,
 	TASK_LOAD,
 };
@@ -24,39 +25,39 @@ enum task_target_state {
 	TARGET_PENDING,
 	TARGET_FOUND,
 	TARGET_GONE,
-	TARGET_UNCACHED, /* by the conf file */
+	TARGET_UNCACHED, /* the conf file turns its caching off */
 	TARGET_FAILED,
 };
 
-/* One PATH of the command. */
+/* One PATH argument of a command. */
 struct task_target {
 	struct task *task;
-	size_t export;     /* its index */
-	char *path;        /* normal, from the export's root */
-	size_t mount_size; /* the bytes of `path` that name what is mounted */
-	bool remounted;    /* the handle that was known for that has turned out stale */
+	size_t export;     /* an index into service.exports */
+	char *path;        /* normalized, and relative to the export's root */
+	size_t mount_size; /* the length of the part of `path` that is mounted */
+	bool remounted;    /* the mount's saved handle was stale, and has been dropped */
 	bool no_ttl;
-	uint64_t datasets; /* that its data is loaded for */
+	uint64_t datasets; /* the mask with which its data is marked */
 
 	enum task_target_state state;
-	const char *error;    /* of TARGET_FAILED */
+	const char *error;    /* for TARGET_FAILED */
 	struct handle handle; /* the NAS's, for TARGET_FOUND */
 	ftype3 type;
 
 	struct cache_usage size; /* of its regular files, as measured */
-	uint64_t cached;         /* bytes of those */
+	uint64_t cached;         /* the bytes of `size` that are cached */
 
-	bool dropped;              /* its metadata is, and its data is to follow */
-	struct path_digest digest; /* then, unless it is a file */
+	bool dropped;              /* its metadata has been dropped, and its data is next */
+	struct path_digest digest; /* locates a dropped directory in the block cache */
 };
 
-/* The room that the measured files need, by account. */
+/* The space that the measured files need, for each account of the block cache. */
 struct space_demand {
 	struct cache_usage unpinned[BLOCKS_MAX_ACCOUNTS];
 	struct cache_usage missing[BLOCKS_MAX_ACCOUNTS];
 };
 
-/* The sum stays within what JSON can hold, whatever sizes sparse files claim. */
+/* The sum saturates at the largest JSON integer, because sparse files can have any size. */
 static inline void
 usage_add(struct cache_usage *sum, struct cache_usage more)
 {
@@ -64,31 +65,31 @@ usage_add(struct cache_usage *sum, struct cache_usage more)
 	sum->bytes = more.bytes < INT64_MAX - sum->bytes ? sum->bytes + more.bytes : INT64_MAX;
 }
 
-/* Files of every type count, and so do directories. */
+/* `found` and `done` count files of every type, directories included. */
 struct task_progress {
 	_Atomic uint64_t found, done;
-	_Atomic uint64_t bytes; /* of data, loaded or found cached */
-	atomic_bool counted;    /* `found` is the total */
+	_Atomic uint64_t bytes; /* of data that was loaded or already cached */
+	atomic_bool counted;    /* `found` is final */
 };
 
 /* What a warm-up has left out. */
 struct task_skipped {
 	uint64_t unreadable;
-	uint64_t uncached; /* directories, by a rule */
-	uint64_t unkept;   /* directories whose listings the cache did not take */
-	uint64_t changing; /* files whose data it did not take */
-	bool too_large;    /* for the metadata cache */
-	bool no_room;      /* in the block cache */
+	uint64_t uncached; /* directories whose rule turns caching off */
+	uint64_t unkept;   /* directories whose listings the cache did not keep */
+	uint64_t changing; /* files that changed too often to be cached */
+	bool too_large;    /* the metadata cache filled up */
+	bool no_room;      /* the block cache filled up */
 
-	/* The first that was unreadable. */
+	/* These describe the first unreadable file. */
 	const struct task_target *target;
-	char path[PATH_MAX]; /* from there */
+	char path[PATH_MAX]; /* relative to `target` */
 	const char *error;
 };
 
 struct task {
 	enum task_kind kind;
-	enum share_mode share_mode; /* of a load */
+	enum share_mode share_mode; /* for TASK_LOAD */
 	struct credential caller;
 	struct task_target *targets;
 	size_t target_count;
@@ -96,12 +97,12 @@ struct task {
 	atomic_bool cancelled;
 	struct task_progress progress;
 	struct task_skipped skipped;
-	struct space_demand *demand;       /* of a measure */
-	struct prefetch_dir *prefetch_dir; /* of a prefetch, which never leaves its worker */
+	struct space_demand *demand;       /* for TASK_MEASURE */
+	struct prefetch_dir *prefetch_dir; /* for a prefetch, which stays on its worker */
 
-	/* Hands it back, on the worker's thread. */
+	/* The worker calls this when the task is over, and does not touch it again. */
 	void (*done)(struct task *task);
-	struct task_run *run; /* the worker's */
+	struct task_run *run; /* private to the worker */
 };
 
 #endif

@@ -1,11 +1,12 @@
 /*
- * The command that loads data into the cluster's tier. The client has measured it first:
+ * The "share" command, which loads data into the cluster's shared tier. The client has measured the
+ * data first. Main thread only.
  *
  *   {"command": "share", "paths": [...], "pass": "first", "total_bytes": 1000}
  *
- * The first pass leaves to other hosts what they have claimed, so that all fetch at once. The
- * "last" waits for those, and fetches what they have left. A "check" only counts, and "fit" only
- * says whether the others would be refused.
+ * The "first" pass skips data that other hosts have claimed, so that all hosts fetch in parallel.
+ * The "last" pass waits for those hosts, and fetches what they have left. "check" only counts what
+ * is in the tier, and "fit" only reports whether the data would be refused as too large.
  */
 #include "proxy/cluster/cluster.h"
 #include "proxy/tasks/task_command.h"

@@ -1,6 +1,7 @@
 /*
- * What the commands share. A ticket is one request on its way through its command's steps. tasks.c
- * admits it and takes the steps; the files named below have most of the commands. Main thread.
+ * The commands of the control socket that take a while. Each is a list of steps in a command_ops,
+ * and a task_command is one request on its way through those steps. Private to proxy/tasks. Main
+ * thread only, except for the work that a step passes to another thread.
  */
 #ifndef PROXY_TASKS_TASK_COMMAND_H
 #define PROXY_TASKS_TASK_COMMAND_H
@@ -14,23 +15,29 @@ struct task_command;
 
 enum step_result {
 	STEP_DONE,
-	STEP_AGAIN, /* in a moment, unless the visitor has left */
-	STEP_ASYNC, /* to another thread; the next step follows when it is back */
-	STEP_END,   /* skip the rest */
+	STEP_AGAIN, /* retry this step shortly, unless the client has gone */
+	STEP_ASYNC, /* another thread has the command; the next step runs when it is done */
+	STEP_END,   /* skip the remaining steps */
 };
 
 typedef enum step_result command_step_fn(struct task_command *cmd);
 
 struct command_ops {
 	const char *name;
-	bool needs_nas; /* about its "paths"; only then does `kind` count */
+	bool needs_nas; /* it runs a task of `kind` on its "paths" */
 	enum task_kind kind;
 
-	/* Unless NULL, takes in what is its own of the request. Returns why not, or NULL. */
+	/*
+	 * Parses the command's own members of the request. Returns an error message or NULL. This
+	 * is optional.
+	 */
 	const char *(*parse)(struct task_command *cmd, const json_t *request);
 	command_step_fn *steps[COMMAND_MAX_STEPS + 1];
 
-	/* Unless NULL, is called however a ticket ends that read() has accepted. */
+	/*
+	 * Is called when a command that `parse` has accepted ends, for whatever reason. This is
+	 * optional.
+	 */
 	void (*cleanup)(struct task_command *cmd);
 };
 
@@ -38,25 +45,25 @@ struct task_command {
 	struct task task;
 	LIST_ENTRY(task_command) entry;
 	struct tasks *tasks;
-	struct control_conn *conn; /* NULL once it has left */
-	uint32_t peer_uid;         /* the peer, whoever it acts for */
+	struct control_conn *conn; /* NULL once the client has gone */
+	uint32_t peer_uid;         /* who sent it; task.caller is the user it acts for */
 	struct event *progress_timer, *retry_timer;
 
 	const struct command_ops *ops;
-	command_step_fn *const *step; /* the next */
-	const char *error;            /* or NULL */
-	json_t *result;               /* to which the task's own is added */
+	command_step_fn *const *step; /* the next one to run */
+	const char *error;            /* if set, it is sent in place of `result` */
+	json_t *result;               /* the task's own result is merged into this */
 
-	/* What steps leave for later ones. */
+	/* Steps pass these to later steps. */
 	struct dataset_usage *usage;
-	uint64_t barrier, save_id; /* or 0 */
+	uint64_t barrier, save_id; /* 0 for none */
 	struct warmup *warmup;
-	uint64_t renewed;                /* the datasets that it warms again */
-	bool last_load;                  /* of a warm-up's loads */
-	struct pin_terms terms;          /* to be enrolled; of an unpin, the tag */
-	uint64_t spared, spared_bytes;   /* by a drop */
-	uint64_t total_bytes;            /* that are to fit in the cluster's tier */
-	struct cluster_refresh *refresh; /* of a refresh on all hosts */
+	uint64_t renewed;                /* the datasets that a warm-up loads again */
+	bool last_load;                  /* this is a warm-up's last "load" */
+	struct pin_terms terms;          /* of an "enrol"; an "unpin" uses only the tag */
+	uint64_t spared, spared_bytes;   /* what a "drop" keeps for others' pins */
+	uint64_t total_bytes;            /* what a "share" needs of the shared tier */
+	struct cluster_refresh *refresh; /* of a "refresh-cluster" */
 };
 
 struct tasks {
@@ -73,7 +80,8 @@ struct tasks {
 	struct state_file *catalog_file;
 	LIST_HEAD(, warmup) warmups;
 	const struct task_command
-		*registering; /* one at a time, so that each sees the room that is left */
+		/* Only one "enrol" runs at a time, so that each sees the space that is left. */
+		*registering;
 	struct event *tick;
 };
 
@@ -85,41 +93,44 @@ task_command_export(const struct task_command *cmd, const struct task_target *ta
 
 /* tasks.c */
 
-/* Runs work(ticket) on the sweeper's thread. */
+/* Runs work(cmd) on the sweep thread, and returns STEP_ASYNC. */
 enum step_result task_command_sweep(struct task_command *cmd, void (*work)(void *cmd));
 
-/* Adds to the result, taking the value over. */
+/* Adds a member to the result. Takes ownership of `value`. */
 void task_command_set_result(struct task_command *cmd, const char *key, json_t *value);
 
-command_step_fn step_run_task;          /* has a worker run the task */
-command_step_fn step_wait_disks_loaded; /* the disks' indexes */
-command_step_fn step_collect_usage;     /* fills ticket->census */
-command_step_fn step_wait_barrier;      /* until what the cache holds outlasts a kill */
-command_step_fn step_wait_saved;        /* ticket->save */
+command_step_fn step_run_task;          /* runs the task on a worker */
+command_step_fn step_wait_disks_loaded; /* waits for the disks' indexes to be read */
+command_step_fn step_collect_usage;     /* fills in `usage` */
+command_step_fn step_wait_barrier;      /* waits until the cache would survive a kill */
+command_step_fn step_wait_saved;        /* waits for `save_id` */
 
-/* warming.c */
+/* task_warm.c */
 
 extern const struct command_ops measure_command, enrol_command, load_command;
 
-/* The datasets that are being loaded. */
+/* Returns the mask of the datasets that are being loaded. */
 uint64_t dataset_pins_loading(const struct tasks *tasks);
 
-/* Ends those whose clients have not been heard from; with INT64_MAX, all that are idle. */
+/*
+ * Ends the warm-ups whose clients have been silent for too long. With INT64_MAX, it ends all that
+ * are idle.
+ */
 void task_warm_expire(struct tasks *tasks, int64_t now);
 
-/* refreshing.c */
+/* task_refresh.c */
 
 extern const struct command_ops refresh_cluster_command;
 
-/* sharing.c */
+/* task_cluster.c */
 
 extern const struct command_ops share_command;
 
-/* drop.c */
+/* task_drop.c */
 
 extern const struct command_ops drop_command;
 
-/* pins.c */
+/* dataset_pins.c */
 
 extern const struct command_ops unpin_command, datasets_command;
 
@@ -127,10 +138,10 @@ void dataset_pins_open(struct tasks *tasks, struct workqueue *disk);
 void dataset_pins_release_retired(struct tasks *tasks);
 void dataset_pins_expire(struct tasks *tasks);
 
-/* Tells the block cache of a change in what is pinned or loading. */
+/* Tells the block cache which datasets are pinned or loading. Call it after each change. */
 void dataset_pins_apply(struct tasks *tasks);
 
-/* A dataset's path as it is mounted, escaped. */
+/* Returns the dataset's path as it is mounted, as an escaped JSON string. */
 json_t *dataset_pins_path(const struct tasks *tasks, const struct dataset_name *name);
 
 #endif

@@ -1,5 +1,6 @@
 /*
- * The command that forgets the metadata and data below some paths, and the caller's pins there:
+ * The "drop" command, which removes the cached metadata and data below some paths, and the sender's
+ * pins there. Main thread only.
  *
  *   {"command": "drop", "paths": [...]}
  */
@@ -19,12 +20,17 @@ free_metadata(struct task_command *cmd)
 	return task_command_sweep(cmd, sweep_metadata);
 }
 
+/* A path that no longer exists may have been a directory. */
 static bool
 is_tree(const struct task_target *target)
 {
 	return target->state == TARGET_GONE || target->type == NF3DIR;
 }
 
+/*
+ * Releases the sender's pins below the targets. Unless the sender is root, datasets that others
+ * have pinned are spared.
+ */
 static enum step_result
 unpin_dropped(struct task_command *cmd)
 {

@@ -41,7 +41,10 @@ apply_rules(struct task_target *target, const struct config *config, const char 
 		target->state = TARGET_UNCACHED;
 }
 
-/* The mount decides the export, as its calls go there even if another export's name is nearer. */
+/*
+ * The mount selects the export, because its calls go there even if another export's name is a
+ * longer prefix of the path.
+ */
 static const char *
 parse_target(struct task_target *target, const json_t *json, const struct config *config)
 {
@@ -99,7 +102,8 @@ task_json_clear(struct task *task)
 json_t *
 task_json_progress(const struct task *task)
 {
-	bool counted = task->progress.counted; /* first, so that it holds for the figures */
+	/* read first, so that `found` is final if it is set */
+	bool counted = task->progress.counted;
 
 	return must(json_pack("{s:{s:I, s:I, s:I, s:b}}", "progress", "found",
 			      (json_int_t)task->progress.found, "done",
@@ -138,7 +142,7 @@ list_notes(const struct task *task)
 	return notes;
 }
 
-/* The name came from a listing that was made with the caller's own credential. */
+/* The name may be shown, because it came from a listing with the caller's own credential. */
 static json_t *
 first_unreadable(const struct task *task)
 {

@@ -1,6 +1,7 @@
 /*
- * A task as the control socket has it: the request, lines of progress, and the result. Paths are
- * escaped both ways, as JSON holds only UTF-8. Main thread.
+ * Converts a task from and to the JSON of the control socket: the request, the progress lines and
+ * the result. Paths are escaped in both directions, because JSON holds only UTF-8. Main thread
+ * only.
  *
  *   {"command": "warm", "paths": [{"mount": "/data", "below": "a/b"}],
  *    "user": {"uid": 1, "gid": 1, "groups": [1]}}
@@ -18,8 +19,8 @@
 #define TASK_MAX_PATHS 1024
 
 /*
- * Fills in a task whose kind is set and whose caller is the peer. Returns why the request is
- * refused, or NULL. Either way task_json_clear() must follow.
+ * Fills in a task whose `kind` is set and whose `caller` is the sender. Returns an error message or
+ * NULL. Call task_json_clear() in either case.
  */
 const char *task_json_parse(struct task *task, const json_t *request, const struct config *config,
 			    bool needs_paths);
@@ -27,7 +28,7 @@ void task_json_clear(struct task *task);
 
 json_t *task_json_progress(const struct task *task);
 
-/* The value of "result". */
+/* Returns the value of "result". */
 json_t *task_json_result(const struct task *task);
 
 #endif

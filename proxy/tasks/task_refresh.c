@@ -1,5 +1,6 @@
 /*
- * The command that refreshes on this host, and then tells the cluster's others:
+ * The "refresh-cluster" command, which refreshes on this host and then tells the cluster's other
+ * hosts to. Main thread only.
  *
  *   {"command": "refresh-cluster", "paths": [...]}
  */
@@ -57,7 +58,7 @@ wait_until_published(struct task_command *cmd)
 	return cluster_refresh_poll(cmd->refresh, &cmd->error) ? STEP_DONE : STEP_AGAIN;
 }
 
-/* It has a name of its own, which a daemon that knows no cluster refuses. */
+/* This is not a flag of "refresh", so that a daemon without the feature refuses it. */
 const struct command_ops refresh_cluster_command = {
 	.name = "refresh-cluster",
 	.needs_nas = true,

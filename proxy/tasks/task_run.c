@@ -12,17 +12,20 @@
 #define MAX_WALKS 8
 #define POLL_INTERVAL (100 * MILLISECOND)
 
-/* Calls are started from the timers alone, so a reply never recurses, and a stop starts nothing. */
+/*
+ * A task in progress. Only its timers start calls, so a reply never recurses, and nothing starts
+ * while the worker stops.
+ */
 struct task_run {
 	LIST_ENTRY(task_run) entry;
 	struct front *front;
 	struct task *task;
 	struct event *wake, *tick;
-	int64_t started_at; /* by the cache's clock */
+	int64_t started_at; /* in meta_now() time */
 
 	size_t next_target;
 	unsigned walks;
-	struct crawl *count, *load; /* of a warm-up, which may leave either empty */
+	struct crawl *count, *load; /* the two passes of a warm-up; either may be empty */
 };
 
 static void
@@ -46,7 +49,10 @@ is_crawl(const struct task *task)
 	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
 }
 
-/* Only the metadata cache knows where a directory lies, so this comes before it forgets. */
+/*
+ * This must come before metacache_drop(), because only the metadata cache knows where a directory
+ * is in the tree.
+ */
 static void
 mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
 {
@@ -118,7 +124,7 @@ on_ancestor(void *context, const struct handle *dir)
 	crawl_add_ancestor(target->task->run->load, target, dir);
 }
 
-/* A folder that is not cached may hold one that is, which a refresh or a drop must reach. */
+/* An uncached directory may contain a cached one, which a refresh or a drop must reach. */
 static bool
 needs_walk(const struct task_run *run, const struct task_target *target)
 {
@@ -134,7 +140,7 @@ mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
 	return buffer;
 }
 
-/* Returns false if no path on the way to the target's mount has been mounted. */
+/* Returns false if neither the target's mount path nor any of its ancestors has been mounted. */
 static bool
 find_mounted(const struct task_target *target, struct mounted_path *mounted)
 {
@@ -146,7 +152,10 @@ find_mounted(const struct task_target *target, struct mounted_path *mounted)
 
 static void find_target(struct task_run *run, struct task_target *target);
 
-/* A nested export's identity can change too, and then mountd is asked for its new handle. */
+/*
+ * If the mount's handle is stale, a nested export's identity may have changed. mountd is then asked
+ * for the new handle, once.
+ */
 static void
 on_walked_from_mount(void *context, const struct path_walk_result *result)
 {
@@ -164,7 +173,10 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 	find_target(run, target);
 }
 
-/* The files of a mount are those below the handle that mountd gave for it. */
+/*
+ * The walk starts at the handle that mountd gave for the mount, because a LOOKUP may lead to other
+ * files.
+ */
 static void
 walk_to(struct task_target *target)
 {
@@ -199,7 +211,10 @@ is_wanted(void *context)
 	return !target->task->cancelled;
 }
 
-/* A path that was given as localhost:/PATH may lie in a nested export that is not mounted. */
+/*
+ * A path that was given as localhost:/PATH may be in a nested export that is not mounted, so mountd
+ * is asked first.
+ */
 static void
 find_target(struct task_run *run, struct task_target *target)
 {
@@ -233,7 +248,7 @@ start_walks(struct task_run *run)
 	}
 }
 
-/* Returns true once there is nothing more to do. */
+/* Returns true once the task is complete. */
 static bool
 advance_run(struct task_run *run)
 {

@@ -1,6 +1,7 @@
 /*
- * Carries tasks out on a worker: finds their paths, and then refreshes, drops or crawls them. Its
- * calls pass the export's stages like any other. Worker's thread.
+ * Runs tasks on a worker. It looks up each target's path, and then refreshes, drops or crawls it.
+ * Its calls pass through the export's stages like a client's. Only the worker's thread may call
+ * this.
  */
 #ifndef PROXY_TASKS_TASK_RUN_H
 #define PROXY_TASKS_TASK_RUN_H
@@ -8,13 +9,13 @@
 #include "proxy/front/front.h"
 #include "proxy/tasks/task.h"
 
-/* All zeros is an empty one. */
+/* A zeroed struct is an empty list. */
 LIST_HEAD(task_run_list, task_run);
 
-/* A task that is cancelled ends once the calls that it has in flight are answered. */
+/* Calls `task->done` at the end. A cancelled task ends once its calls in flight are answered. */
 void task_run_start(struct task_run_list *runs, struct front *front, struct task *task);
 
-/* Ends those that are left, after front_clear() and while the event base still exists. */
+/* Ends the remaining tasks. Call it after front_clear(), while the event base still exists. */
 void task_run_end_all(struct task_run_list *runs);
 
 #endif

@@ -1,11 +1,13 @@
 /*
- * The commands of a warm-up of data. The client drives it, as a list of paths takes many requests:
+ * The commands that make up a warm-up of data. The client drives it, because a long list of paths
+ * takes many requests. Main thread only.
  *
  *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
  *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
  *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
  *
- * The first measure's result gives the number for the others. Without "warmup" it only measures.
+ * The result of the first "measure" has the "warmup" id for all later requests. "enrol" checks that
+ * the data fits, and registers it in the catalog. A "measure" without "warmup" only measures.
  */
 #include <inttypes.h>
 #include <stdlib.h>
@@ -24,7 +26,7 @@
 #define RESERVED_FOR_ROOT 16
 #define MAX_WARMUPS_PER_USER 4
 
-/* A client has its next request ready, so one that is silent for this long is gone. */
+/* A client sends its next request at once, so one that is silent for this long has gone. */
 #define IDLE_TIMEOUT (30 * SECOND)
 
 #define MAX_PIN_SECONDS (INT64_C(1) << 40)
@@ -100,6 +102,10 @@ detach_warmup(struct task_command *cmd)
 		finish_warmup(cmd, "was refused");
 }
 
+/*
+ * Gives `cmd` exclusive use of the warm-up that the request names, which must be `registered` or
+ * not as stated. Returns an error message or NULL.
+ */
 static const char *
 attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
 {
@@ -238,7 +244,10 @@ unmark_outdated(void *argument)
 	blocks_unmark_outdated(cmd->tasks->service->blocks, cmd->renewed, cmd->warmup->started_at);
 }
 
-/* Files that have left a dataset since it was last warmed no longer take its room. */
+/*
+ * Unmarks the files that have left a dataset since it was last warmed, so that they do not count
+ * against its space.
+ */
 static enum step_result
 release_outdated(struct task_command *cmd)
 {
@@ -252,7 +261,7 @@ release_outdated(struct task_command *cmd)
 	return cmd->renewed != 0 ? task_command_sweep(cmd, unmark_outdated) : STEP_DONE;
 }
 
-/* Pinned datasets that are still loading have been promised their room. */
+/* The space that other warm-ups of pinned datasets still need counts as taken. */
 static enum step_result
 check_capacity(struct task_command *cmd)
 {
@@ -303,7 +312,10 @@ register_datasets(struct task_command *cmd)
 	return STEP_DONE;
 }
 
-/* Marks come off when a slot is taken, not when it is freed, so a crash between leaves none. */
+/*
+ * Old marks are removed when a slot is reused and not when it is freed, so that a crash in between
+ * cannot leave any behind.
+ */
 static void
 sweep_for_space(void *argument)
 {
@@ -351,7 +363,7 @@ parse_load(struct task_command *cmd, const json_t *request)
 		if (dataset != NULL)
 			target->datasets = DATASET_BIT(dataset->slot);
 		else
-			target->state = TARGET_GONE; /* as it was when measured */
+			target->state = TARGET_GONE; /* it did not exist when it was measured */
 	}
 	return error;
 }

@@ -10,7 +10,10 @@
 #include "proxy/tasks/task_command.h"
 #include "proxy/tasks/task_json.h"
 
-/* These count apart for the commands that ask the NAS, so that its failure holds up no other. */
+/*
+ * Commands with and without `needs_nas` are counted separately, so that a NAS that is down does not
+ * block the latter.
+ */
 #define MAX_TASKS 16
 #define RESERVED_FOR_ROOT 4
 #define MAX_TASKS_PER_USER 4
@@ -229,7 +232,7 @@ check_task_limits(const struct tasks *tasks, uint32_t peer_uid, bool needs_nas)
 	return NULL;
 }
 
-/* Returns why not, or NULL. */
+/* Checks the limits and parses the request. Returns an error message or NULL. */
 static const char *
 admit_command(struct task_command *cmd, const json_t *request)
 {
@@ -342,10 +345,10 @@ void
 tasks_free(struct tasks *tasks)
 {
 	mailbox_free(tasks->done_mailbox);
-	/* A sweep can be long, but waits for nothing. */
+	/* A sweep can take long, but it never blocks, so it is safe to wait. */
 	while (!workqueue_free(tasks->sweep_queue))
 		continue;
-	/* Those that are left were about to try a step again. */
+	/* The remaining commands were waiting to retry a step. */
 	for (struct task_command *cmd = LIST_FIRST(&tasks->commands), *next; cmd != NULL;
 	     cmd = next) {
 		next = LIST_NEXT(cmd, entry);

@@ -1,6 +1,7 @@
 /*
- * The tasks that visitors of the control socket have asked for: who may start one, their progress
- * and their results. A visitor that leaves cancels its task. Main thread.
+ * The long-running commands of the control socket: warm, refresh, drop, unpin, datasets and their
+ * relatives. This is the daemon's interface to them. It limits how many may run, and cancels a
+ * command when its client disconnects. Main thread only.
  */
 #ifndef PROXY_TASKS_TASKS_H
 #define PROXY_TASKS_TASKS_H
@@ -12,30 +13,35 @@
 
 struct tasks;
 
-/* Has some worker call task_run_start(). */
+/* Makes some worker call task_run_start() for `task`. */
 typedef void task_assign_fn(void *context, struct task *task);
 
-/* Reads the datasets from state_dir and has the pinned ones protected. `disk` must outlast it. */
+/*
+ * Loads the datasets from state_dir and protects the pinned ones. `state_queue` writes the catalog,
+ * and must outlive the result.
+ */
 struct tasks *tasks_new(struct event_base *base, struct service *service,
 			struct workqueue *state_queue, task_assign_fn *assign, void *context);
 
-/* After tasks_stop(), once the workers are freed and while the cache is still open. */
+/* Call this after tasks_stop(), once the workers are freed and while the caches are still open. */
 void tasks_free(struct tasks *tasks);
 
-/* Returns false for a command that is no task. Otherwise the visitor gets its reply in time. */
+/*
+ * Returns false if `name` is none of these commands. Otherwise `conn` gets a reply, now or later.
+ */
 bool tasks_serve(struct tasks *tasks, struct control_conn *conn, const char *name,
 		 const json_t *request);
 
-/* After a reload: releases the pins in exports that have left. */
+/* Releases the pins in exports that a reload has removed. */
 void tasks_reload(struct tasks *tasks);
 
-/* Whether a task has a path in the export of this index. */
+/* Returns true if a running command has a path in the export with this index. */
 bool tasks_use_export(const struct tasks *tasks, size_t export);
 
 /* Runs work(argument) on the thread that sweeps the caches. */
 void tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument);
 
-/* Cancels all, tells their visitors why, and takes no more. */
+/* Cancels all commands, tells their clients why, and refuses new ones. */
 void tasks_stop(struct tasks *tasks);
 
 #endif

@@ -53,7 +53,7 @@ warmup_add(struct warmup *warmup, uint32_t export_id, const char *path, struct c
 		dataset->size = size;
 		return true;
 	}
-	/* A sum, so that a shuffled list is the same dataset. */
+	/* The hashes are summed, so that a shuffled list is the same dataset. */
 	dataset->name.selection += XXH3_64bits(path, strlen(path));
 	shorten_to_common_dir(dataset->name.path, path);
 	usage_add(&dataset->size, size);
@@ -68,8 +68,9 @@ usage_sub(struct cache_usage a, struct cache_usage b)
 }
 
 /*
- * The demand dates from the measuring, and a pinned dataset may have been filling since. The census
- * knows how far, though not in which accounts, so what is lacking in all bounds each of them.
+ * `demand` is from the time of measuring, and a pinned dataset may have been loading since. `usage`
+ * says how much of it is cached now, but not in which accounts. So each account's demand is capped
+ * at the total that is still missing.
  */
 uint64_t
 warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,

@@ -1,6 +1,7 @@
 /*
- * A warm-up of data, over the several requests that it takes: some to measure it, one to enrol it,
- * and some to load it. This is its arithmetic; warming.c has the commands. Pure.
+ * The state of a warm-up of data, which lasts over several requests: some that measure it, one that
+ * registers it, and some that load it. task_warm.c has those commands. These functions do no I/O,
+ * and one thread at a time may use a warm-up.
  */
 #ifndef PROXY_TASKS_WARMUP_H
 #define PROXY_TASKS_WARMUP_H
@@ -15,31 +16,32 @@
 struct warmup {
 	LIST_ENTRY(warmup) entry;
 	uint32_t id, peer_uid, user;
-	bool busy; /* with a request */
+	bool busy; /* a command is using it */
 	int64_t started_at, idle_since;
 
-	bool selective; /* its paths make one dataset in each export, and not one each */
+	bool selective; /* its paths form one dataset for each export, and not one each */
 	struct dataset_spec datasets[WARMUP_MAX_DATASETS];
 	size_t dataset_count;
 	struct space_demand demand;
 
-	uint64_t dataset_mask; /* once it is enrolled */
-	uint64_t spilled;      /* blocks_spill_count() at that time */
+	uint64_t dataset_mask; /* 0 until it is registered */
+	uint64_t spilled;      /* blocks_spill_count() when it was registered */
 	uint64_t loaded_bytes, unreadable, changing;
 };
 
 void warmup_free(struct warmup *warmup);
 
-/* Adds a path that was measured. Returns false if that makes too many datasets. */
+/* Adds a measured path. Returns false if that would exceed WARMUP_MAX_DATASETS. */
 bool warmup_add(struct warmup *warmup, uint32_t export_id, const char *path,
 		struct cache_usage size);
 
-/* The dataset that a path belongs to, or NULL. */
+/* Returns the dataset that `path` belongs to, or NULL. */
 struct dataset_spec *warmup_find(struct warmup *warmup, uint32_t export_id, const char *path);
 
 /*
- * Adds to `wanted`, by account, the room that it needs beside what the census found pinned. The
- * datasets in `counted` are left out. Returns those of its own that the catalog knows.
+ * Adds to `needed`, for each account, the space that the warm-up needs beyond the pinned data in
+ * `usage`. Datasets in `counted` are skipped. Returns the mask of the warm-up's datasets that are
+ * already in the catalog.
  */
 uint64_t warmup_space_needed(const struct warmup *warmup, const struct catalog *catalog,
 			     const struct dataset_usage *usage, uint64_t counted,

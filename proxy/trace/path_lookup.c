@@ -6,7 +6,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/trace/trace_names.h"
 
-/* Both spare the locks of the metadata cache, which the workers need. */
+/* Both of these limit our use of the metadata cache's locks, which the workers need. */
 #define PATH_CACHE_SIZE 256
 #define SEARCHES_PER_ROUND 64
 
@@ -148,8 +148,8 @@ path_lookup_find(struct path_lookup *lookup, const struct trace_event *event, bo
 }
 
 /*
- * Goes up by the names seen, to the root or a directory that the cache knows. If those names lead
- * in a circle, it ends once `below` is full.
+ * Follows the learned names upward, to the root or to a directory that the metadata cache knows. If
+ * the names form a cycle, the loop ends when `below` is full.
  */
 static bool
 build_path(const struct path_lookup *lookup, const struct export *export, uint64_t key,

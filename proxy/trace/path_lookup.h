@@ -1,6 +1,6 @@
 /*
- * Finds the path that a call was about, from the metadata cache and from the names in earlier
- * events. It never asks the NAS. One thread at a time.
+ * Finds the path of a traced call, from the metadata cache and from the names in earlier events. It
+ * never asks the NAS. One thread at a time may use a path_lookup.
  */
 #ifndef PROXY_TRACE_PATH_LOOKUP_H
 #define PROXY_TRACE_PATH_LOOKUP_H
@@ -13,45 +13,54 @@
 
 #define PATH_LOOKUP_TEXT_SIZE ESCAPE_SIZE(PATH_MAX + 1 + TRACE_MAX_NAME)
 
-/* With only `meta` and `searches` set, it goes by the metadata cache alone. */
+/*
+ * For a single lookup in the metadata cache alone, set only `meta` and `searches_left`, and skip
+ * path_lookup_init().
+ */
 struct path_lookup {
 	const struct meta *meta;
-	unsigned searches_left; /* of a folder's cached names, that it may still make */
+	unsigned searches_left; /* searches of a cached directory for a file's name */
 	struct trace_names *names;
 	struct path_cache_entry *cache;
 	uint64_t generation;
 	char path[PATH_MAX];
 };
 
-/* A directory, or something in one. */
+/* A directory, or an entry in one. */
 struct path_location {
 	const struct export *export;
-	uint64_t dir;                  /* its key; 0 if unknown */
-	bool is_dir;                   /* it is that directory itself */
-	uint64_t fileid;               /* or 0 */
-	char name[TRACE_MAX_NAME + 1]; /* or empty */
+	uint64_t dir;                  /* the directory's key, or 0 if unknown */
+	bool is_dir;                   /* the location is `dir` itself */
+	uint64_t fileid;               /* 0 if unknown */
+	char name[TRACE_MAX_NAME + 1]; /* empty if unknown */
 };
 
-/* Has it learn from events, until it is cleared. */
+/*
+ * After path_lookup_init(), path_lookup_learn() remembers the names in events, until
+ * path_lookup_clear().
+ */
 void path_lookup_init(struct path_lookup *lookup, const struct meta *meta);
 void path_lookup_clear(struct path_lookup *lookup);
 void path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event);
 
-/* Looks up directories afresh from now on, and renews the searches. */
+/* Invalidates the cached directory paths, and resets `searches_left`. */
 void path_lookup_next_round(struct path_lookup *lookup);
 
-/* Unless `named`, no effort is spent on a file's name. */
+/* Finds what `event` was about. Without `want_name`, it does not search for a file's name. */
 void path_lookup_find(struct path_lookup *lookup, const struct trace_event *event, bool want_name,
 		      struct path_location *location);
 void path_location_from_name(struct path_location *location, const struct export *export,
 			     const struct trace_name *name);
 
-/* The directory's path as it is mounted, until the locator's next use; or NULL. */
+/*
+ * Returns the directory's path as it is mounted, or NULL if unknown. It is valid until the next use
+ * of `lookup`.
+ */
 const char *path_lookup_dir(struct path_lookup *lookup, const struct path_location *location);
 
 /*
- * Writes the path, escaped, and returns whether all of it is known. Unknown folders are "...", and
- * an unknown name is "#" and the file id.
+ * Writes the escaped path, and returns true if all of it is known. Unknown directories are shown as
+ * "...", and an unknown name as "#" and the file id.
  */
 bool path_lookup_format(struct path_lookup *lookup, const struct path_location *location,
 			char *text, size_t size);

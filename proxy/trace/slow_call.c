@@ -8,7 +8,7 @@
 
 #define SLOW_LOG_INTERVAL (5 * SECOND)
 
-/* What is left of a line of the log. */
+/* This is the space that a log line has left for the path. */
 #define PATH_TEXT_SIZE 1536
 
 static _Atomic int64_t slow_call_logged_at;

@@ -1,7 +1,8 @@
 /*
- * Sums by user or directory, in bounded memory. A newcomer to a full table takes the place of a
- * quiet row and inherits its claim to stay but not its sums (Space-Saving; Metwally, Agrawal and
- * El Abbadi, 2005). So the busy stay, and no figure is too high. One thread at a time.
+ * Totals by key, for the busiest keys, in bounded memory. In a full table, a new key replaces the
+ * lightest row of its set, and inherits that row's weight but not its totals (Space-Saving;
+ * Metwally, Agrawal and El Abbadi, 2005). So busy keys stay, and no total is too high. One thread
+ * at a time may use a table.
  */
 #ifndef PROXY_TRACE_TOPK_H
 #define PROXY_TRACE_TOPK_H
@@ -14,20 +15,23 @@ struct topk_row {
 	uint64_t key;
 	uint64_t weight; /* 0 for a free row */
 	struct trace_totals totals;
-	char *label;      /* the caller's to set, from malloc(); NULL at first */
-	bool label_final; /* likewise; false at first */
+	char *label;      /* set by the caller, from malloc(); NULL in a new row */
+	bool label_final; /* set by the caller; false in a new row */
 };
 
-/* All zeros is empty. */
+/* A zeroed struct is an empty table. */
 struct topk {
 	struct topk_row rows[TOPK_ROWS];
-	bool overflowed; /* some figures may be too low */
+	bool overflowed; /* rows were replaced, so some totals may be too low */
 };
 
 void topk_clear(struct topk *topk);
 struct topk_row *topk_add(struct topk *topk, uint64_t key, struct trace_totals totals);
 
-/* Puts the rows with the most calls first, and returns how many are in use. None may follow. */
+/*
+ * Sorts the rows by calls, most first, and returns how many are in use. topk_add() may not be
+ * called afterwards.
+ */
 size_t topk_sort(struct topk *topk);
 
 #endif

@@ -9,7 +9,7 @@
 #include "proxy/trace/trace_profile.h"
 
 #define CALLS_PER_LINE 32
-#define MAX_BACKLOG (1 << 20) /* bytes that a reader may be behind by, and one line */
+#define MAX_BACKLOG (1 << 20) /* unread bytes at which calls are dropped */
 #define KEEPALIVE_INTERVAL SECOND
 
 static void

@@ -1,6 +1,7 @@
 /*
- * One visitor's trace or profile. It gets lines of "progress": the first has its "id", and others
- * may have "calls" and the number "dropped" so far. The last line has the "result". Main thread.
+ * One running trace or profile, and its output to the control connection. The first "progress" line
+ * has its "id". Later ones may have "calls", and the number "dropped" so far. The last line has the
+ * "result". Main thread only.
  */
 #ifndef PROXY_TRACE_TRACE_CONSUMER_H
 #define PROXY_TRACE_TRACE_CONSUMER_H
@@ -9,23 +10,23 @@
 #include "proxy/trace/trace_filter.h"
 
 struct trace_consumer {
-	struct control_conn *conn; /* NULL once it has left or has its result */
+	struct control_conn *conn; /* NULL after a disconnect or the result */
 	json_int_t id;
 	struct trace_filter filter;
 	int64_t began_at, ends_at, last_sent_at;
-	int64_t unix_offset;           /* what makes our clock's time Unix time */
+	int64_t unix_offset;           /* added to clock_now() to get Unix time */
 	struct trace_profile *profile; /* NULL for a trace */
-	json_t *calls;                 /* not sent yet; or NULL */
+	json_t *calls;                 /* not sent yet, or NULL */
 	uint64_t dropped, dropped_sent, unplaced;
 };
 
-/* Keeps the visitor. */
+/* Defers the reply on `conn`, and sends the first line. */
 struct trace_consumer *trace_consumer_new(struct control_conn *conn, json_int_t id,
 					  const struct trace_filter *filter, bool profile,
 					  int64_t now, int64_t ends_at);
 void trace_consumer_free(struct trace_consumer *consumer);
 
-/* Whether it has use for the names of files, and not only their directories. */
+/* Returns true if the consumer needs the names of files, and not only their directories. */
 bool trace_consumer_wants_names(const struct trace_consumer *consumer);
 
 void trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
@@ -33,10 +34,10 @@ void trace_consumer_add_event(struct trace_consumer *consumer, const struct trac
 void trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc,
 			      struct trace_totals totals);
 
-/* Sends what it has gathered, or now and then a sign of life. */
+/* Sends the pending calls or a new drop count, or else a keepalive if one is due. */
 void trace_consumer_flush(struct trace_consumer *consumer, int64_t now);
 
-/* Sends the result. `stopped` says that the daemon's stop has cut it short. */
+/* Sends the result. `stopped` says that the daemon is stopping, and has cut the consumer short. */
 void trace_consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now);
 
 #endif

@@ -5,7 +5,7 @@
 #include "nfs/path.h"
 #include "proxy/control/control_args.h"
 
-/* The mount decides the export, as for the other commands. */
+/* The mount selects the export, as it does for the other commands. */
 static const char *
 parse_path(struct trace_filter *filter, const json_t *json, const struct config *config,
 	   const struct export *exports)
@@ -63,6 +63,7 @@ match_location(const struct trace_filter *filter, const struct path_location *lo
 	return strcmp(rest, location->name) == 0 ? MATCH_YES : MATCH_NO;
 }
 
+/* A RENAME matches if either of its names does. */
 enum trace_match
 trace_filter_match(const struct trace_filter *filter, const struct trace_event *event,
 		   const struct path_location *location, struct path_lookup *lookup)

@@ -1,4 +1,6 @@
-/* Which calls a trace or profile is about. One thread at a time. */
+/*
+ * Selects the calls of a trace or profile, by user and path. One thread at a time may use a filter.
+ */
 #ifndef PROXY_TRACE_TRACE_FILTER_H
 #define PROXY_TRACE_TRACE_FILTER_H
 
@@ -9,17 +11,17 @@
 struct trace_filter {
 	bool by_user;
 	uint32_t uid;
-	const struct export *export; /* NULL for all */
-	char path[PATH_MAX];         /* normal, as it is mounted; empty for all of the export */
+	const struct export *export; /* NULL for all exports */
+	char path[PATH_MAX];         /* normalized, as mounted; empty for the whole export */
 };
 
 enum trace_match {
 	MATCH_NO,
-	MATCH_UNKNOWN, /* too little is known of the path */
+	MATCH_UNKNOWN, /* too little is known of the call's path */
 	MATCH_YES,
 };
 
-/* Reads a request's "uid" and "path". Returns what is wrong with them, or NULL. */
+/* Parses a request's "uid" and "path". Returns an error message or NULL. */
 const char *trace_filter_parse(struct trace_filter *filter, const json_t *request,
 			       const struct config *config, const struct export *exports);
 

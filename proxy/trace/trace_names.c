@@ -11,7 +11,7 @@
 
 struct trace_names {
 	struct trace_names_entry rows[TRACE_NAMES_MAX];
-	uint32_t by_name[TRACE_NAMES_MAX]; /* rows, which may have changed since */
+	uint32_t by_name[TRACE_NAMES_MAX]; /* indexes into `rows`; may be stale */
 	uint32_t clock;
 };
 
@@ -41,7 +41,7 @@ has_name(const struct trace_names_entry *row, uint64_t dir, const char *name)
 	return row->name != NULL && row->dir == dir && strcmp(row->name, name) == 0;
 }
 
-/* The object's row, or else the one that it would take. */
+/* Returns the object's row, or else the row that it would replace. */
 static struct trace_names_entry *
 find_or_oldest(struct trace_names *names, uint32_t export_id, uint64_t key)
 {

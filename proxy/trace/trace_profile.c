@@ -36,7 +36,10 @@ trace_profile_free(struct trace_profile *profile)
 	free(profile);
 }
 
-/* A directory's path may become known only after its first calls. */
+/*
+ * A directory's path may become known only after its first calls, so the label is provisional until
+ * then.
+ */
 static void
 set_label(struct topk_row *row, const struct path_location *location, struct path_lookup *lookup)
 {
@@ -85,7 +88,9 @@ trace_profile_add_dropped(struct trace_profile *profile, unsigned proc, struct t
 	trace_totals_add(&profile->procedures[proc], totals);
 }
 
-/* Takes over the value, which says what the sums are of. */
+/*
+ * Returns a row with the totals and, unless `key` is NULL, that member. Takes ownership of `value`.
+ */
 static json_t *
 report_totals(const char *key, json_t *value, struct trace_totals totals)
 {

@@ -1,4 +1,7 @@
-/* The calls of a period, summed by procedure, user and directory. One thread at a time. */
+/*
+ * Adds up the calls of a profile by procedure, user and directory. One thread at a time may use a
+ * profile.
+ */
 #ifndef PROXY_TRACE_TRACE_PROFILE_H
 #define PROXY_TRACE_TRACE_PROFILE_H
 
@@ -14,11 +17,11 @@ void trace_profile_free(struct trace_profile *profile);
 void trace_profile_add(struct trace_profile *profile, const struct trace_event *event,
 		       const struct path_location *location, struct path_lookup *lookup);
 
-/* For calls of which only the procedure is known. */
+/* Adds calls that a full ring dropped, of which only the procedure is known. */
 void trace_profile_add_dropped(struct trace_profile *profile, unsigned proc,
 			       struct trace_totals totals);
 
-/* Nothing may be added after. doc/tracing.md has the fields. */
+/* Returns the result, whose fields tracing.md describes. Nothing may be added afterwards. */
 json_t *trace_profile_report(struct trace_profile *profile);
 
 #endif

@@ -13,23 +13,23 @@
 
 #define POLL_INTERVAL (20 * MILLISECOND)
 #define BUSY_POLL_INTERVAL MILLISECOND
-#define BUSY_EVENTS (TRACE_RING_SIZE / 32) /* in one round */
+#define BUSY_EVENTS (TRACE_RING_SIZE / 32) /* a round with more than this is busy */
 
-/* This thread also probes the links, so a round is short. */
+/* A round is kept short, because the main thread also probes the links. */
 #define MAX_ROUND_TIME (5 * MILLISECOND)
-#define EVENTS_PER_CLOCK_CHECK 64 /* at the clock */
+#define EVENTS_PER_CLOCK_CHECK 64
 
 struct tracer {
 	const struct service *service;
 	struct event *timer;
 	int64_t slow_threshold;
-	int64_t round_at; /* when the last began */
+	int64_t round_at; /* when the last round began */
 	struct trace_ring *rings[CONFIG_MAX_THREADS];
 	unsigned ring_count;
 	struct trace_consumer *consumers[MAX_CONSUMERS];
 	unsigned consumer_count;
 	json_int_t last_id;
-	struct path_lookup lookup; /* while there are listeners */
+	struct path_lookup lookup; /* initialized while there are consumers */
 	bool stopped;
 };
 
@@ -49,7 +49,10 @@ schedule(struct tracer *tracer, int64_t delay)
 	evtimer_add(tracer->timer, &timeout);
 }
 
-/* Frees the listeners that are done, and with the last all that tracing takes. */
+/*
+ * Frees the consumers that are done. After the last one, it releases the memory of the rings and of
+ * `lookup`.
+ */
 static void
 free_finished_consumers(struct tracer *tracer)
 {
@@ -69,8 +72,9 @@ free_finished_consumers(struct tracer *tracer)
 }
 
 /*
- * A READ on one worker needs the name from the LOOKUP before it on another. An event is in its ring
- * before its reply is sent, so that LOOKUP is there if the READ ended before this round began.
+ * Returns the ring with the oldest event that ended by `until`, or NULL. Order matters, because a
+ * READ on one worker needs the name from an earlier LOOKUP on another. An event enters its ring
+ * before its reply is sent, so that LOOKUP is visible if the READ ended before this round began.
  */
 static struct trace_ring *
 earliest_ring(struct tracer *tracer, int64_t until)
@@ -189,7 +193,7 @@ tracer_update(struct tracer *tracer, const struct config *config)
 	configure_rings(tracer);
 }
 
-/* Returns why not, or NULL. */
+/* Returns an error message or NULL. */
 static const char *
 start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *request,
 	       bool profile)
@@ -213,7 +217,8 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	if (tracer->consumer_count == 0)
 		path_lookup_init(&tracer->lookup, tracer->service->meta);
 	else
-		deliver_drops(tracer, tracer->round_at); /* which are not the newcomer's */
+		/* earlier drops are not the new consumer's */
+		deliver_drops(tracer, tracer->round_at);
 	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(
 		conn, ++tracer->last_id, &filter, profile, now,
 		limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND) : INT64_MAX);
@@ -222,7 +227,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	return NULL;
 }
 
-/* The result follows once the calls up to now have been seen. */
+/* The result is sent once the calls up to now have been delivered. */
 static void
 end_consumer(struct tracer *tracer, const json_t *request)
 {

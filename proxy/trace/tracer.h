@@ -1,6 +1,6 @@
 /*
- * The commands trace, profile and trace-end. While any is listening, it empties the workers' taps
- * and hands their events on in order of time. Main thread.
+ * The "trace", "profile" and "trace-end" commands. While any trace or profile runs, the tracer
+ * drains the workers' rings and delivers their events in order of time. Main thread only.
  */
 #ifndef PROXY_TRACE_TRACER_H
 #define PROXY_TRACE_TRACER_H
@@ -10,23 +10,23 @@
 
 struct tracer;
 
-/* The service must have its metadata cache. */
+/* `service->meta` must already be set. */
 struct tracer *tracer_new(struct event_base *base, const struct service *service);
 
-/* After tracer_stop(), once the workers are freed. */
+/* Call this after tracer_stop(), once the workers are freed. */
 void tracer_free(struct tracer *tracer);
 
-/* For a new worker. It stays the tracer's. */
+/* Returns a ring for a new worker. The tracer keeps ownership of it. */
 struct trace_ring *tracer_add_ring(struct tracer *tracer);
 
-/* Applies slow_call. */
+/* Applies the `slow_call` setting. */
 void tracer_update(struct tracer *tracer, const struct config *config);
 
-/* Returns false for a command that is none of these. */
+/* Returns false if `command` is none of the tracer's. */
 bool tracer_serve(struct tracer *tracer, struct control_conn *conn, const char *command,
 		  const json_t *request);
 
-/* Gives all listeners their results, and takes no more. */
+/* Sends all consumers their results, and refuses new ones. */
 void tracer_stop(struct tracer *tracer);
 
 #endif

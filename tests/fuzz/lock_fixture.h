@@ -1,4 +1,6 @@
-/* What the targets for locks share: a desk for one export, of id 1, that has no link. */
+/*
+ * A lock table for the fuzz targets of proxy/locks. It has one export, with the id 1 and no links.
+ */
 #ifndef TESTS_FUZZ_LOCK_FIXTURE_H
 #define TESTS_FUZZ_LOCK_FIXTURE_H
 

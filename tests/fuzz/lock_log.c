@@ -1,11 +1,14 @@
-/* A locks.jsonl, read in boot 1. The event loop never turns, so nothing is sent or saved. */
+/*
+ * Fuzzes the reader of locks.jsonl, with a boot id of 1. The event loop never runs, so nothing is
+ * sent or saved.
+ */
 #include "proxy/locks/lock_log.h"
 #include "proxy/lib/log.h"
 #include "tests/fuzz/lock_fixture.h"
 
 void __wrap_log_at(enum log_level level, const char *format, ...);
 
-/* Nearly every input would log its damaged lines. */
+/* The log is silenced, because nearly every input has damaged lines. */
 void
 __wrap_log_at(enum log_level level, const char *format, ...)
 {

@@ -1,4 +1,7 @@
-/* A stream to our lock manager's port. The first byte of the input says whether it is trusted. */
+/*
+ * Fuzzes the byte stream to our lock manager's port. The first byte of the input decides whether
+ * the peer is trusted.
+ */
 #include "proxy/locks/nlm_server.h"
 
 #include "tests/fuzz/lock_fixture.h"
@@ -8,8 +11,8 @@
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct nlm_peer peer = { .refcount =
-					 1 }; /* without a stream, so replies are only encoded */
+	/* The peer has no stream, so replies are encoded and discarded. */
+	struct nlm_peer peer = { .refcount = 1 };
 	struct iovec input;
 	struct lock_table table;
 	bool served = true;

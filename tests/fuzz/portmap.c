@@ -1,4 +1,7 @@
-/* The results of rpcbind's DUMP, up to the entries that we would change. Nothing is sent. */
+/*
+ * Fuzzes the result of rpcbind's DUMP, as far as the choice of the entries to change. Nothing is
+ * sent.
+ */
 #include "proxy/front/portmap.h"
 
 #include <assert.h>

@@ -1,4 +1,7 @@
-/* Any request on the control socket is refused, or gives paths that stay inside an export. */
+/*
+ * Fuzzes task requests on the control socket. Each must be refused, or give paths that stay inside
+ * an export.
+ */
 #include <assert.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* Sets of ranges against a model that has a mode for each byte, at both ends of a file. */
+/* Compares range sets with a model that stores a mode for each byte, at both ends of a file. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #define STEPS 100
 
 struct range_model {
-	uint64_t base; /* the offset of its first byte */
+	uint64_t base; /* the file offset of modes[0] */
 	enum lock_mode modes[BYTES];
 	unsigned seed;
 };
@@ -42,7 +42,7 @@ apply_random_change(struct range_set *set, struct range_model *model)
 		model->modes[at - model->base] = removes ? RANGE_UNLOCKED : range.mode;
 }
 
-/* Each run of bytes with one mode must be one range, and in order. */
+/* Each run of bytes with one mode must be exactly one range, in order. */
 static void
 assert_matches_model(const struct range_set *set, const struct range_model *model)
 {

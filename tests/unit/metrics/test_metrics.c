@@ -1,4 +1,4 @@
-/* Moving the listener, as a reload does, and reports that no scenario can bring about. */
+/* Tests moves of the listener, as a reload makes them, and reports that no scenario can produce. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ make_address(const char *host, uint16_t port)
 	return address;
 }
 
-/* Until it listens, this keeps the port from other tests but not from the listener. */
+/* Binds without listening, which keeps the port from other tests but not from our listener. */
 static int
 reserve_port(union address address)
 {

@@ -1,4 +1,4 @@
-/* The catalog of datasets: slots, pins, its file, and the room that a warm-up asks for. */
+/* Tests the catalog's slots, pins and file, and the space that a warm-up asks for. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -26,7 +26,7 @@ clear(void **state)
 	return 0;
 }
 
-/* Returns the slot of the dataset with that number, or -1 if it is refused. */
+/* Registers "sets/NUMBER", and returns its slot, or -1 if it is refused. */
 static int
 register_dataset(int number, struct pin_terms terms, uint64_t busy)
 {

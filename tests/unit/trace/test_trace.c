@@ -1,3 +1,4 @@
+/* Tests the trace ring, and the bounded tables that profiles and path lookups use. */
 #include "tests/unit/nfs/check.h"
 
 #include <pthread.h>
@@ -12,7 +13,7 @@
 
 #define RACED_CALLS 200000
 
-/* A hit of 10 bytes that takes 3 ns, with its number as its offset. */
+/* Submits a cache hit of 10 bytes that takes 3 ns, with `number` as its offset. */
 static void
 submit_read(struct trace_ring *ring, uint64_t number)
 {
