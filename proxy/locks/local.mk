@@ -5,8 +5,6 @@ liblocks_a_SOURCES = \
 	proxy/locks/lock_log.c proxy/locks/lock_log.h \
 	proxy/locks/lock_mounts.c proxy/locks/lock_mounts.h \
 	proxy/locks/lock_recovery.c proxy/locks/lock_recovery.h \
-	proxy/locks/lock_retry.c proxy/locks/lock_retry.h \
-	proxy/locks/lock_revalidate.c proxy/locks/lock_revalidate.h \
 	proxy/locks/lock_table.c proxy/locks/lock_table.h \
 	proxy/locks/lockd.c proxy/locks/lockd.h \
 	proxy/locks/locks.c proxy/locks/locks.h \

@@ -3,13 +3,13 @@
 #include <sys/param.h>
 
 #include "proxy/lib/log.h"
+#include "proxy/lib/random.h"
 #include "proxy/locks/lock_log.h"
 #include "proxy/locks/lock_recovery.h"
-#include "proxy/locks/lock_retry.h"
-#include "proxy/locks/lock_revalidate.h"
 #include "proxy/locks/nlm_call.h"
 #include "proxy/locks/nlm_host.h"
 #include "proxy/locks/nlm_reply.h"
+#include "proxy/meta/meta.h"
 
 /*
  * A blocking LOCK gets NLM4_BLOCKED after this long. Only a fatal signal interrupts the kernel's
@@ -30,6 +30,57 @@
  * and collects the error then.
  */
 #define WAITER_ERROR_TTL MINUTE
+
+/* A blocked request polls the NAS, and takes no place in its queue; locks.md says why. */
+#define MIN_BACKOFF (4 * MILLISECOND)
+#define MAX_BACKOFF (200 * MILLISECOND)
+
+#define MAX_HOLD_TIME (4 * SECOND)
+#define YIELD_TIME (MAX_BACKOFF + 50 * MILLISECOND)
+
+/* Sets `retry_at` after a denial, with exponential backoff and jitter. */
+static void
+schedule_retry(struct lock_request *waiter, int64_t now)
+{
+	waiter->backoff = MIN(MAX(2 * waiter->backoff, MIN_BACKOFF), MAX_BACKOFF);
+	waiter->retry_at =
+		now + waiter->backoff - (int64_t)(random_u64() % (uint64_t)(waiter->backoff / 2));
+}
+
+static bool
+file_is_locked(const struct locked_file *file)
+{
+	const struct lock_owner *owner;
+
+	LIST_FOREACH(owner, &file->owners, file_entry)
+		if (owner->held.count > 0)
+			return true;
+	return false;
+}
+
+/* Call this before a range is added to `held`. A gap shorter than YIELD_TIME does not count as a
+ * turn for other hosts, so it does not restart `held_since`. */
+static void
+record_grant_time(struct locked_file *file, int64_t now)
+{
+	if (!file_is_locked(file) && now - file->unlocked_at >= YIELD_TIME)
+		file->held_since = now;
+}
+
+/* Call this after a range has been removed from `held`. For fairness, a host that has had a file
+ * for MAX_HOLD_TIME takes no blocking lock on it until the waiters of all other hosts have polled.
+ */
+static void
+record_unlock_time(struct locked_file *file, int64_t now)
+{
+	if (file_is_locked(file))
+		return;
+	file->unlocked_at = now;
+	if (file->held_since != 0 && now - file->held_since >= MAX_HOLD_TIME) {
+		file->yield_until = now + YIELD_TIME;
+		file->held_since = file->yield_until;
+	}
+}
 
 static void
 reply_and_free(struct lock_request *request, nlmstat4 status, const nlm4_holder *holder)
@@ -159,6 +210,17 @@ serve_out_of_order(struct lock_owner *owner, int64_t now)
 	return false;
 }
 
+/* Another host may have changed the file while it had the lock. */
+static void
+invalidate_attributes(const struct lock_owner *owner)
+{
+	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
+	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
+
+	if (cache != NULL)
+		metacache_invalidate(cache, &handle, meta_now());
+}
+
 /* Adds the range to `held`. The kernel is told by notify_grant(), once the owner has been saved. */
 static void
 grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
@@ -174,9 +236,7 @@ grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 	owner->dirty = true;
 	if (!lock_owner_is_local(owner)) {
 		owner->table->taken++;
-		lock_revalidate(owner->table->service,
-				lock_table_export(owner->table, owner->file->export_id),
-				&owner->file->nas_handle);
+		invalidate_attributes(owner);
 	}
 	if (!request->range_was_free)
 		lock_table_wake_waiters(owner->file);

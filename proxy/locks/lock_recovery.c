@@ -5,7 +5,6 @@
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
-#include "proxy/locks/lock_retry.h"
 #include "proxy/locks/nlm_call.h"
 #include "proxy/locks/nlm_host.h"
 #include "proxy/meta/meta.h"

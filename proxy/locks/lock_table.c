@@ -101,6 +101,20 @@ lock_table_tick(struct lock_table *table, int64_t now)
 }
 
 void
+lock_table_wake_waiters(struct locked_file *file)
+{
+	struct lock_owner *owner;
+	struct lock_request *waiter;
+
+	LIST_FOREACH(owner, &file->owners, file_entry) {
+		TAILQ_FOREACH(waiter, &owner->blocked, entry) {
+			waiter->retry_at = waiter->backoff = 0;
+			lock_owner_schedule(owner);
+		}
+	}
+}
+
+void
 lock_table_clear(struct lock_table *table)
 {
 	for (struct lock_owner *owner = TAILQ_FIRST(&table->owners), *next; owner != NULL;

@@ -175,6 +175,9 @@ struct meta_export *lock_table_file_cache(const struct lock_table *table,
 bool lock_table_file_is_fenced(const struct lock_table *table, const struct locked_file *file,
 			       int64_t now);
 
+/* Makes all blocked requests for `file` retry at once. */
+void lock_table_wake_waiters(struct locked_file *file);
+
 /* Frees the files that have had no owner for a while. */
 void lock_table_tick(struct lock_table *table, int64_t now);
 void lock_table_clear(struct lock_table *table);
