@@ -15,7 +15,6 @@ liblocks_a_SOURCES = \
 	proxy/locks/nlm_host.c proxy/locks/nlm_host.h \
 	proxy/locks/nlm_peer.c proxy/locks/nlm_peer.h \
 	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \
-	proxy/locks/nlm_reply.c proxy/locks/nlm_reply.h \
 	proxy/locks/nlm_rpcb.c proxy/locks/nlm_rpcb.h \
 	proxy/locks/nlm_server.c proxy/locks/nlm_server.h \
 	proxy/locks/nolock_file.c proxy/locks/nolock_file.h \

@@ -8,7 +8,7 @@
 #include "proxy/locks/lock_recovery.h"
 #include "proxy/locks/nlm_call.h"
 #include "proxy/locks/nlm_host.h"
-#include "proxy/locks/nlm_reply.h"
+#include "proxy/locks/nlm_peer.h"
 #include "proxy/meta/meta.h"
 
 /*

@@ -6,7 +6,7 @@
 
 #include "proxy/fence/fences.h"
 #include "proxy/lib/memory.h"
-#include "proxy/locks/nlm_reply.h"
+#include "proxy/locks/nlm_peer.h"
 #include "proxy/meta/meta.h"
 
 /*

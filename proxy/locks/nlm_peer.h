@@ -1,6 +1,7 @@
 /*
- * Accepts and reads the connections to our lock manager's port. They come from the kernel, and from
- * any NAS that calls back for another mount of this host. Main thread only.
+ * The connections to our lock manager's port, and the replies that are pending on them. Connections
+ * come from the kernel, and from any NAS that calls back for another mount of this host. Main
+ * thread only.
  */
 #ifndef PROXY_LOCKS_NLM_PEER_H
 #define PROXY_LOCKS_NLM_PEER_H
@@ -8,9 +9,12 @@
 #include <event2/bufferevent.h>
 #include <sys/queue.h>
 
+#include "nfs/proc.h"
 #include "nfs/record.h"
 #include "proxy/front/front.h"
 #include "proxy/front/listen_sockets.h"
+
+struct nlm_reply;
 
 struct nlm_peer {
 	TAILQ_ENTRY(nlm_peer) entry;
@@ -19,7 +23,7 @@ struct nlm_peer {
 	struct record_reader reader;
 	union address remote, local;
 	bool trusted;
-	unsigned refcount;
+	unsigned refcount; /* one while open, and one for each nlm_reply */
 };
 
 struct nlm_listener {
@@ -41,10 +45,20 @@ struct nlm_listener {
 void nlm_listener_start(struct nlm_listener *listener, const struct listen_sockets *ports);
 void nlm_listener_stop(struct nlm_listener *listener);
 
-/* A closed peer lives until its last reference is dropped, and discards replies. */
-void nlm_peer_get(struct nlm_peer *peer);
-void nlm_peer_put(struct nlm_peer *peer);
-
+/* Sends an encoded RPC reply, or discards it if the peer is closed. */
 void nlm_peer_send(struct nlm_peer *peer, const void *reply, size_t size);
+
+/* Keeps what is needed to answer a call later: a reference to `peer`, the XID and the cookie. */
+struct nlm_reply *nlm_reply_new(struct nlm_peer *peer, uint32_t xid, const struct proc *proc,
+				const nlm_cookie *cookie);
+
+/* Frees `reply` without sending it. Accepts NULL. */
+void nlm_reply_free(struct nlm_reply *reply);
+
+/* Sends and frees `reply`. `holder` is needed only for a denied TEST. */
+void nlm_reply_send(struct nlm_reply *reply, nlmstat4 status, const nlm4_holder *holder);
+
+/* Returns true if both belong to the same call, by XID and cookie. */
+bool nlm_reply_is_retransmit(const struct nlm_reply *reply, const struct nlm_reply *earlier);
 
 #endif

@@ -6,7 +6,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/locks/lock_fsm.h"
 #include "proxy/locks/lockd.h"
-#include "proxy/locks/nlm_reply.h"
+#include "proxy/locks/nlm_peer.h"
 
 static void
 send_rpc_status(struct nlm_peer *peer, uint32_t xid, struct rpc_status status)
