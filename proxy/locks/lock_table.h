@@ -15,7 +15,7 @@
 
 #include "proxy/export/monitor.h"
 #include "proxy/front/front.h"
-#include "proxy/locks/nlm_conn.h"
+#include "proxy/link/nas_conn.h"
 #include "proxy/locks/range_set.h"
 
 #define LOCK_MAX_OWNERS 32768
@@ -119,6 +119,19 @@ struct lock_owner {
 
 	enum lock_owner_activity activity;
 	struct event *timer;
+};
+
+/* An nlm_host's connection, which never uses TLS. nlm_host.c opens it and keeps it open. */
+struct nlm_conn {
+	struct endpoints endpoints;
+	struct nas_conn *rpc_conn; /* to rpcbind or the lock manager, or NULL */
+	bool ready;                /* the lock manager has answered on `rpc_conn` */
+	struct errmsg error;       /* the cause of the last failure */
+
+	struct call call; /* the GETPORT or NULL call that sets it up */
+	struct rpc_task task;
+	int64_t connect_started_at, retry_at, backoff;
+	_Atomic int64_t last_reply_at;
 };
 
 struct nlm_host {

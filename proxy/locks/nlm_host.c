@@ -1,10 +1,24 @@
 #include "proxy/locks/nlm_host.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "proxy/config/config.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+
+#define MIN_BACKOFF (100 * MILLISECOND)
+#define MAX_BACKOFF SECOND
+
+#define CONNECT_TIMEOUT (10 * SECOND)
+
+/*
+ * The timeout is long because a host's first lock can wait for the NAS's statd, which can wait for
+ * DNS.
+ */
+#define CALL_TIMEOUT (30 * SECOND)
 
 /*
  * A lock manager may fail for this long on a working link before that is reported. The first
@@ -70,6 +84,121 @@ on_conn_changed(struct nlm_conn *conn)
 	nlm_host_check_locks(host);
 }
 
+static void
+mark_failed(struct nlm_conn *conn, const char *reason)
+{
+	bool was_ready = conn->ready;
+
+	errmsg_set(&conn->error, "%s", reason);
+	conn->rpc_conn = NULL;
+	conn->ready = false;
+	conn->retry_at = clock_now() + conn->backoff;
+	conn->backoff = MIN(MAX(2 * conn->backoff, MIN_BACKOFF), MAX_BACKOFF);
+	if (was_ready)
+		on_conn_changed(conn);
+}
+
+/* Closes the connection, which completes its calls in flight. */
+static void
+close_conn(struct nlm_conn *conn, const char *reason)
+{
+	struct nas_conn *rpc_conn = conn->rpc_conn;
+
+	if (rpc_conn == NULL)
+		return;
+	mark_failed(conn, reason);
+	nas_conn_close(rpc_conn);
+}
+
+static void
+on_broken(void *conn, struct nas_conn *rpc_conn, const char *reason)
+{
+	(void)rpc_conn;
+	mark_failed(conn, reason);
+}
+
+static void connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port);
+
+static void
+handle_getport_reply(struct nlm_conn *conn, uint32_t port)
+{
+	if (port == 0 || port > UINT16_MAX) {
+		close_conn(conn, "the NAS's rpcbind lists no NLM version 4 over TCP");
+		return;
+	}
+	nas_conn_close(conn->rpc_conn);
+	connect_and_call(conn, PROC_NLM_NULL, (uint16_t)port);
+}
+
+static void
+on_setup_reply(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
+{
+	struct nlm_conn *conn = CONTAINER_OF(task, struct nlm_conn, task);
+	struct errmsg reason;
+
+	if (outcome != OUTCOME_REPLIED)
+		return;
+	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
+		close_conn(conn,
+			   errmsg_set(&reason, "the NAS does not take %s: %s",
+				      conn->call.proc->name, rpc_result_text(reply->rpc.result)));
+	} else if (conn->call.proc->id == PROC_GETPORT) {
+		handle_getport_reply(conn, reply->results.port);
+	} else {
+		conn->ready = true;
+		conn->backoff = 0;
+		on_conn_changed(conn);
+	}
+	reply_clear(reply);
+}
+
+static void
+connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port)
+{
+	struct nas_conn_owner owner = { on_broken, conn, &conn->last_reply_at };
+	const struct nlm_host *host = CONTAINER_OF(conn, struct nlm_host, conn);
+	struct endpoints endpoints = conn->endpoints;
+	struct errmsg errmsg;
+
+	address_set_port(&endpoints.server, port);
+	conn->rpc_conn = nas_conn_open(host->table->base, &endpoints, owner, &errmsg);
+	if (conn->rpc_conn == NULL) {
+		mark_failed(conn, errmsg.text);
+		return;
+	}
+	conn->connect_started_at = clock_now();
+	conn->call.proc = &procs[proc];
+	conn->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
+	credential_init_root(&conn->call.caller);
+	conn->task = (struct rpc_task){ .call = &conn->call,
+					.xid = rpc_task_new_xid(),
+					.done = on_setup_reply };
+	nas_conn_send(conn->rpc_conn, &conn->task);
+}
+
+/* Connects when a retry is due, and closes a connection whose lock manager is silent. If `port` is
+ * CONFIG_AUTO, rpcbind is asked for it. */
+static void
+tick_conn(struct nlm_conn *conn, unsigned port, int64_t now)
+{
+	if (conn->ready) {
+		int64_t since = nas_conn_waiting_since(conn->rpc_conn);
+
+		if (since != 0 && now - since >= CALL_TIMEOUT)
+			close_conn(conn, "no reply from the lock manager");
+	} else if (conn->rpc_conn != NULL) {
+		if (now - conn->connect_started_at >= CONNECT_TIMEOUT)
+			close_conn(conn, conn->call.proc->id == PROC_GETPORT
+						 ? "no reply from rpcbind"
+						 : "no reply from the lock manager");
+	} else if (now >= conn->retry_at) {
+		if (port == CONFIG_AUTO)
+			connect_and_call(conn, PROC_GETPORT, PMAP_PORT);
+		else
+			connect_and_call(conn, PROC_NLM_NULL, (uint16_t)port);
+	}
+}
+
 struct nlm_host *
 nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoints *endpoints)
 {
@@ -83,9 +212,7 @@ nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoint
 	host = NEW(struct nlm_host);
 	host->table = table;
 	host->export_id = export_id;
-	host->conn.base = table->base;
 	host->conn.endpoints = *endpoints;
-	host->conn.changed = on_conn_changed;
 	TAILQ_INIT(&host->owners);
 	LIST_INSERT_HEAD(&table->hosts, host, entry);
 	return host;
@@ -184,7 +311,7 @@ nlm_host_connect(struct nlm_host *host, int64_t now)
 {
 	const struct export *export = lock_table_export(host->table, host->export_id);
 
-	nlm_conn_tick(&host->conn, export != NULL ? export->config->lock_port : CONFIG_AUTO, now);
+	tick_conn(&host->conn, export != NULL ? export->config->lock_port : CONFIG_AUTO, now);
 }
 
 /* Verifies the first range of one owner. The owners take turns. */
@@ -238,7 +365,7 @@ tick_host(struct nlm_host *host, int64_t now)
 			  mlink->health.state != LINK_SUSPECT &&
 			  !health_is_held_down(&mlink->health);
 	if (host->link_down) {
-		nlm_conn_close(&host->conn, "the link is down");
+		close_conn(&host->conn, "the link is down");
 		host->failing_since = 0;
 		host->refusing = host->warned = false;
 		return;
@@ -253,7 +380,7 @@ tick_host(struct nlm_host *host, int64_t now)
 static void
 free_host(struct nlm_host *host)
 {
-	nlm_conn_close(&host->conn, "");
+	close_conn(&host->conn, "");
 	LIST_REMOVE(host, entry);
 	free(host);
 }
@@ -285,7 +412,7 @@ nlm_host_close_all(struct lock_table *table)
 	struct nlm_host *host;
 
 	LIST_FOREACH(host, &table->hosts, entry)
-		nlm_conn_close(&host->conn, "");
+		close_conn(&host->conn, "");
 }
 
 void
