@@ -1,6 +1,5 @@
 noinst_LIBRARIES += liblocks.a
 liblocks_a_SOURCES = \
-	proxy/locks/append_log.c proxy/locks/append_log.h \
 	proxy/locks/lock_fsm.c proxy/locks/lock_fsm.h \
 	proxy/locks/lock_log.c proxy/locks/lock_log.h \
 	proxy/locks/lock_mounts.c proxy/locks/lock_mounts.h \

@@ -1,20 +1,53 @@
 #include "proxy/locks/lock_log.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
 
 #include "proxy/lib/escape.h"
+#include "proxy/lib/fs.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
-#include "proxy/locks/append_log.h"
+#include "proxy/lib/workqueue.h"
 #include "proxy/locks/nlm_host.h"
 
 #define FILE_NAME "locks.jsonl"
 #define FORMAT 1
+
+/* The file is compacted when it reaches twice its size after the last compaction, plus this. */
+#define REWRITE_SLACK ((size_t)1 << 20)
+
+/* After a failed write, the file is rewritten at this interval until that works. */
+#define SAVE_RETRY_INTERVAL (5 * SECOND)
+
+/* The lines that go into one write, and the owners that wait for it. */
+struct lock_log_batch {
+	struct lock_log *log;
+	struct evbuffer *text;
+	bool sync, rewrite;
+	STAILQ_HEAD(, lock_owner) waiters;
+	int error;
+};
+
+struct lock_log {
+	const struct lock_table *table;
+	const char *state_dir;
+	struct workqueue *workqueue;
+	int fd; /* used by the workqueue's thread */
+
+	struct lock_log_batch *pending; /* collects lines while another batch is being written */
+	bool writing, closing;
+	size_t bytes_until_rewrite;
+	int error; /* the errno of the last write, or 0 */
+	int64_t retried_at;
+};
 
 static void
 encode_range(json_t *list, struct lock_range range)
@@ -82,9 +115,8 @@ encode_owner(const struct lock_owner *owner)
 }
 
 static void
-encode_table(void *context, struct evbuffer *out)
+encode_table(const struct lock_table *table, struct evbuffer *out)
 {
-	const struct lock_table *table = context;
 	const struct lock_owner *owner;
 
 	evbuffer_add_printf(out, "{\"format\":%d,\"boot\":\"%016" PRIx64 "\"}\n", FORMAT,
@@ -99,13 +131,124 @@ encode_table(void *context, struct evbuffer *out)
 	}
 }
 
-static void
-on_saved(void *argument)
+static bool
+rewrite_file(struct lock_log *log, struct evbuffer *text)
 {
-	struct lock_owner *owner = argument;
+	int dir_fd = open(log->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), error;
 
-	owner->activity = OWNER_IDLE;
-	lock_owner_schedule(owner);
+	if (log->fd >= 0)
+		close(log->fd);
+	log->fd = -1;
+	if (dir_fd < 0)
+		return false;
+	if (fs_replace_file(dir_fd, FILE_NAME, must(evbuffer_pullup(text, -1)),
+			    evbuffer_get_length(text)))
+		log->fd = openat(dir_fd, FILE_NAME, O_WRONLY | O_APPEND | O_CLOEXEC);
+	error = errno;
+	close(dir_fd);
+	errno = error;
+	return log->fd >= 0;
+}
+
+static bool
+append_to_file(int fd, struct evbuffer *text, bool sync)
+{
+	while (evbuffer_get_length(text) > 0)
+		if (evbuffer_write(text, fd) < 0)
+			return false;
+	return !sync || fdatasync(fd) == 0;
+}
+
+/* Runs on the workqueue's thread. */
+static void
+write_batch(void *argument)
+{
+	struct lock_log_batch *batch = argument;
+	struct lock_log *log = batch->log;
+
+	if (batch->rewrite ? !rewrite_file(log, batch->text)
+			   : !append_to_file(log->fd, batch->text, batch->sync))
+		batch->error = errno;
+}
+
+static void
+complete_batch(struct lock_log_batch *batch)
+{
+	struct lock_owner *owner;
+
+	STAILQ_FOREACH(owner, &batch->waiters, log_entry)
+	{
+		owner->activity = OWNER_IDLE;
+		lock_owner_schedule(owner);
+	}
+	evbuffer_free(batch->text);
+	free(batch);
+}
+
+static void start_write(struct lock_log *log);
+
+static void
+on_written(void *argument)
+{
+	struct lock_log_batch *batch = argument;
+	struct lock_log *log = batch->log;
+
+	log->error = batch->error;
+	if (batch->error != 0) {
+		log_ratelimited("cannot save %s/%s: %s; locks will not outlast a restart",
+				ESCAPED(log->state_dir), FILE_NAME, ERROR_TEXT(batch->error));
+		log->bytes_until_rewrite = 0;
+	}
+	complete_batch(batch);
+	log->writing = false;
+	start_write(log);
+}
+
+static void
+start_write(struct lock_log *log)
+{
+	struct lock_log_batch *batch = log->pending;
+	size_t size;
+
+	if (batch == NULL || log->writing || log->closing)
+		return;
+	size = evbuffer_get_length(batch->text);
+	batch->rewrite = size >= log->bytes_until_rewrite;
+	if (batch->rewrite) {
+		evbuffer_drain(batch->text, size);
+		encode_table(log->table, batch->text);
+		log->bytes_until_rewrite = evbuffer_get_length(batch->text) + REWRITE_SLACK;
+	} else {
+		log->bytes_until_rewrite -= size;
+	}
+	log->pending = NULL;
+	log->writing = true;
+	workqueue_add(log->workqueue, write_batch, on_written, batch);
+}
+
+static struct lock_log_batch *
+pending_batch(struct lock_log *log)
+{
+	if (log->pending == NULL) {
+		log->pending = NEW(struct lock_log_batch);
+		log->pending->log = log;
+		log->pending->text = must(evbuffer_new());
+		STAILQ_INIT(&log->pending->waiters);
+	}
+	return log->pending;
+}
+
+/* `waiter`, unless NULL, becomes idle once the line is written, or the write has failed. */
+static void
+append_line(struct lock_log *log, const char *line, bool sync, struct lock_owner *waiter)
+{
+	struct lock_log_batch *batch = pending_batch(log);
+
+	evbuffer_add_printf(batch->text, "%s\n", line);
+	batch->sync |= sync;
+	if (waiter != NULL)
+		STAILQ_INSERT_TAIL(&batch->waiters, waiter, log_entry);
+	start_write(log);
 }
 
 void
@@ -117,7 +260,7 @@ lock_log_save(struct lock_owner *owner)
 	owner->logged = owner->synced = true;
 	owner->dirty = false;
 	owner->activity = OWNER_SAVING;
-	append_log_add(owner->table->log, line, sync, on_saved, owner);
+	append_line(owner->table->log, line, sync, owner);
 	free(line);
 }
 
@@ -130,7 +273,7 @@ lock_log_remove(struct lock_owner *owner)
 		return;
 	owner->logged = false;
 	snprintf(line, sizeof(line), "{\"svid\":%" PRIu32 "}", owner->svid);
-	append_log_add(owner->table->log, line, false, NULL, NULL);
+	append_line(owner->table->log, line, false, NULL);
 }
 
 static bool
@@ -326,7 +469,11 @@ lock_log_open(struct lock_table *table, const char *state_dir)
 	char path[PATH_MAX];
 	FILE *file;
 
-	table->log = append_log_new(table->base, state_dir, FILE_NAME, encode_table, table);
+	table->log = NEW(struct lock_log);
+	*table->log = (struct lock_log){ .table = table,
+					 .state_dir = state_dir,
+					 .workqueue = workqueue_new(table->base, "locks"),
+					 .fd = -1 };
 	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
 	if ((file = fopen(path, "re")) != NULL) {
 		error = lock_log_read(table, file, shm_file_boot_id());
@@ -338,4 +485,36 @@ lock_log_open(struct lock_table *table, const char *state_dir)
 		log_error("cannot use %s: %s; if you remove it, clear this host's locks on the NAS",
 			  ESCAPED(path), error);
 	return error == NULL;
+}
+
+void
+lock_log_tick(struct lock_log *log, int64_t now)
+{
+	if (log->error == 0 || now - log->retried_at < SAVE_RETRY_INTERVAL)
+		return;
+	log->retried_at = now;
+	log->bytes_until_rewrite = 0;
+	pending_batch(log);
+	start_write(log);
+}
+
+int
+lock_log_error(const struct lock_log *log)
+{
+	return log->error;
+}
+
+/* A pending batch is discarded, as it would be by a kill. Nobody has been told that it is saved. */
+bool
+lock_log_close(struct lock_log *log)
+{
+	log->closing = true;
+	if (!workqueue_free(log->workqueue))
+		return false;
+	if (log->pending != NULL)
+		complete_batch(log->pending);
+	if (log->fd >= 0)
+		close(log->fd);
+	free(log);
+	return true;
 }

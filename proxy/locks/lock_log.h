@@ -1,6 +1,8 @@
 /*
  * Saves the lock owners in state_dir/locks.jsonl, and restores them at the start. formats.md
- * describes the file. Main thread only.
+ * describes the file. Each change appends a line, and the file is compacted when it has grown
+ * enough. A thread of its own does the writing, and lines that are added during one write share the
+ * next. Main thread only.
  */
 #ifndef PROXY_LOCKS_LOCK_LOG_H
 #define PROXY_LOCKS_LOCK_LOG_H
@@ -29,5 +31,14 @@ void lock_log_save(struct lock_owner *owner);
 
 /* Records that `owner` is gone. Call it before lock_owner_free(). */
 void lock_log_remove(struct lock_owner *owner);
+
+/* Retries after a failed write. */
+void lock_log_tick(struct lock_log *log, int64_t now);
+
+/* Returns the errno of the last write, or 0. */
+int lock_log_error(const struct lock_log *log);
+
+/* Waits for the write in progress. Returns false, and frees nothing, if the disk is stuck. */
+bool lock_log_close(struct lock_log *log);
 
 #endif

@@ -89,6 +89,7 @@ enum lock_check {
 struct lock_owner {
 	TAILQ_ENTRY(lock_owner) entry, host_entry;
 	LIST_ENTRY(lock_owner) file_entry;
+	STAILQ_ENTRY(lock_owner) log_entry; /* linked while OWNER_SAVING */
 	struct lock_table *table;
 	struct locked_file *file;
 	struct kernel_owner kernel_owner;
@@ -156,7 +157,7 @@ struct lock_table {
 	struct event_base *base;
 	const struct service *service;
 	struct monitor *const *monitors;
-	struct append_log *log;
+	struct lock_log *log;
 	struct lockd *lockd;
 	void (*run_owner)(evutil_socket_t fd, short what, void *owner);
 

@@ -7,7 +7,6 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
-#include "proxy/locks/append_log.h"
 #include "proxy/locks/lock_fsm.h"
 #include "proxy/locks/lock_log.h"
 #include "proxy/locks/lock_mounts.h"
@@ -19,8 +18,6 @@
 
 /* Status warns of a lost lock for this long. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
-
-#define SAVE_RETRY_INTERVAL (5 * SECOND)
 
 #define CANNOT_RELAY                                                                               \
 	"other NFS mounts of this host may take 30 s to get a lock that they wait for; give "      \
@@ -37,7 +34,6 @@ struct locks {
 	const char *logged_error; /* the last error_to_report(), or NULL */
 	bool has_nolock_file;
 	bool relay_checked, cannot_relay;
-	int64_t retried_at;
 };
 
 static void
@@ -145,10 +141,7 @@ locks_tick(struct locks *locks, int64_t now)
 	lockd_tick(&locks->lockd, now);
 	nlm_host_tick_all(table, locks->registration.serving && config->locks == LOCKS_NAS, now);
 	lock_table_tick(table, now);
-	if (append_log_error(table->log) != 0 && now - locks->retried_at >= SAVE_RETRY_INTERVAL) {
-		locks->retried_at = now;
-		append_log_rewrite(table->log);
-	}
+	lock_log_tick(table->log, now);
 }
 
 void
@@ -166,7 +159,7 @@ locks_stop(struct locks *locks)
 bool
 locks_free(struct locks *locks)
 {
-	if (locks->table.log != NULL && !append_log_free(locks->table.log))
+	if (locks->table.log != NULL && !lock_log_close(locks->table.log))
 		return false;
 	lock_table_clear(&locks->table);
 	nlm_host_free_all(&locks->table);
@@ -257,7 +250,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 {
 	const struct lock_table *table = &locks->table;
 	const struct nlm_host *host;
-	int error = append_log_error(table->log);
+	int error = lock_log_error(table->log);
 	const char *errmsg = error_to_report(locks);
 	size_t held;
 
