@@ -8,14 +8,11 @@ liblocks_a_SOURCES = \
 	proxy/locks/lockd.c proxy/locks/lockd.h \
 	proxy/locks/locks.c proxy/locks/locks.h \
 	proxy/locks/misrouted.c proxy/locks/misrouted.h \
-	proxy/locks/nfsfs.c proxy/locks/nfsfs.h \
 	proxy/locks/nlm_call.c proxy/locks/nlm_call.h \
 	proxy/locks/nlm_host.c proxy/locks/nlm_host.h \
 	proxy/locks/nlm_peer.c proxy/locks/nlm_peer.h \
 	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \
 	proxy/locks/nlm_rpcb.c proxy/locks/nlm_rpcb.h \
 	proxy/locks/nlm_server.c proxy/locks/nlm_server.h \
-	proxy/locks/nolock_file.c proxy/locks/nolock_file.h \
 	proxy/locks/range_set.c proxy/locks/range_set.h \
-	proxy/locks/rpcb_cleanup.c proxy/locks/rpcb_cleanup.h \
-	proxy/locks/sock_destroy.c proxy/locks/sock_destroy.h
+	proxy/locks/rpcb_cleanup.c proxy/locks/rpcb_cleanup.h

@@ -1,6 +1,12 @@
 #include "proxy/locks/lock_mounts.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "proxy/config/mount_entry.h"
@@ -10,6 +16,12 @@
 
 #define MOUNT_TABLE "/proc/self/mounts"
 #define MAX_WARNINGS 16
+
+#define IPV4_LOOPBACK "7f000001"
+#define IPV6_LOOPBACK "00000000000000000000000000000001"
+
+/* The drop-in for mount.nfs names the same path. */
+#define NOLOCK_PATH_FORMAT "%s.mount"
 
 static void
 on_changed(evutil_socket_t fd, short what, void *argument)
@@ -92,4 +104,58 @@ lock_mounts_tick(struct lock_mounts *mounts, const struct config *config)
 	endmntent(table);
 	json_decref(mounts->warnings);
 	mounts->warnings = warnings;
+}
+
+/* A line begins with the version, and the address and port in hex, as in "v3 7f000001  126". */
+static bool
+is_loopback_mount(const char *line, uint16_t port)
+{
+	char address[sizeof(IPV6_LOOPBACK)], port_text[sizeof("ffff")];
+
+	return sscanf(line, "v3 %32s %4s", address, port_text) == 2 &&
+	       (strcmp(address, IPV4_LOOPBACK) == 0 || strcmp(address, IPV6_LOOPBACK) == 0) &&
+	       strtoul(port_text, NULL, 16) == port;
+}
+
+enum port_mount_state
+lock_mounts_port_state(uint16_t port)
+{
+	FILE *file = fopen("/proc/net/nfsfs/volumes", "re");
+	bool found = false;
+	char line[256];
+
+	if (file == NULL)
+		return PORT_MOUNTS_UNKNOWN;
+	while (!found && fgets(line, sizeof(line), file) != NULL)
+		found = is_loopback_mount(line, port);
+	fclose(file);
+	return found ? PORT_MOUNTED : PORT_NOT_MOUNTED;
+}
+
+void
+lock_mounts_write_nolock(const char *control)
+{
+	static const char text[] = "# Written by nfsplusd, which runs with locks = local.\n"
+				   "Lock=False\n";
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), NOLOCK_PATH_FORMAT, control);
+	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+	if (fd < 0 || write(fd, text, strlen(text)) < 0)
+		log_warning("cannot write %s: %s; mount with -o nolock", ESCAPED(path),
+			    ERROR_TEXT(errno));
+	if (fd >= 0)
+		close(fd);
+}
+
+void
+lock_mounts_remove_nolock(const char *control)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), NOLOCK_PATH_FORMAT, control);
+	if (unlink(path) != 0 && errno != ENOENT)
+		log_warning("cannot remove %s: %s; remove it, as it gives new mounts nolock",
+			    ESCAPED(path), ERROR_TEXT(errno));
 }

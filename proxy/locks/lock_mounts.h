@@ -1,6 +1,7 @@
 /*
- * Watches the mount table for mounts of this daemon whose lock options contradict the conf file.
- * Main thread only.
+ * This host's mounts of the daemon, as far as locks concern them: whether there are any, whether
+ * their lock options contradict the conf file, and whether new ones get nolock. Main thread only,
+ * except as noted.
  */
 #ifndef PROXY_LOCKS_LOCK_MOUNTS_H
 #define PROXY_LOCKS_LOCK_MOUNTS_H
@@ -10,6 +11,7 @@
 
 #include "proxy/config/config.h"
 
+/* Watches the mount table. */
 struct lock_mounts {
 	/* The caller sets this field. */
 	void (*changed)(struct lock_mounts *mounts); /* called before the table is reread */
@@ -27,5 +29,27 @@ void lock_mounts_stop(struct lock_mounts *mounts);
 
 /* Rereads the mount table if it has changed, and logs any new warnings. */
 void lock_mounts_tick(struct lock_mounts *mounts, const struct config *config);
+
+enum port_mount_state {
+	PORT_MOUNTS_UNKNOWN, /* the kernel has not loaded its NFS client */
+	PORT_NOT_MOUNTED,
+	PORT_MOUNTED,
+};
+
+/*
+ * Reports whether anything is mounted from `port` on loopback. It reads /proc/net/nfsfs/volumes,
+ * which has no mount options but, unlike the mount table, covers every mount namespace in this
+ * network namespace. A mount is listed only after the kernel has started lockd. Any thread.
+ */
+enum port_mount_state lock_mounts_port_state(uint16_t port);
+
+/*
+ * These write and remove the file that the drop-in for mount.nfs includes. Under `locks = local` it
+ * gives new mounts nolock, so that they need no rpcbind, statd or lock manager. Like the journal,
+ * it lies beside the control socket, where a write does not wait for a disk. `control` is that
+ * socket's path, which this daemon must own. A failure is logged.
+ */
+void lock_mounts_write_nolock(const char *control);
+void lock_mounts_remove_nolock(const char *control);
 
 #endif

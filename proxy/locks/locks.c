@@ -14,7 +14,6 @@
 #include "proxy/locks/nlm_host.h"
 #include "proxy/locks/nlm_register.h"
 #include "proxy/locks/nlm_server.h"
-#include "proxy/locks/nolock_file.h"
 
 /* Status warns of a lost lock for this long. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
@@ -84,9 +83,9 @@ locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 		return false;
 	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
 	if (locks->has_nolock_file)
-		nolock_file_write(config->control);
+		lock_mounts_write_nolock(config->control);
 	else
-		nolock_file_remove(config->control);
+		lock_mounts_remove_nolock(config->control);
 	lock_mounts_tick(&locks->mounts, config);
 	locks->registration.needed = locks->mounts.sends_locks;
 	nlm_register_start(&locks->registration, config, cleanup);
@@ -148,7 +147,7 @@ void
 locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
-		nolock_file_remove(locks->table.service->config->control);
+		lock_mounts_remove_nolock(locks->table.service->config->control);
 	if (locks->listener.listening)
 		nlm_listener_stop(&locks->listener);
 	nlm_register_stop(&locks->registration);

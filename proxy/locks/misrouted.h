@@ -1,10 +1,14 @@
 /*
- * Makes a lock fail, and not hang, when the kernel has sent it to its own lockd.
+ * Deals with lock calls that the kernel has sent to its own lockd, because rpcbind did not list our
+ * lock manager. Such calls hang. Before lockd looks at a call, it asks mountd who the caller is, by
+ * an upcall on auth.unix.ip, and with no mountd it waits for ever. If mountd does not know the
+ * caller, the kernel retries for minutes and then returns EACCES, which programs mistake for a
+ * conflicting lock.
  *
- * Before lockd looks at a call, it asks mountd who the caller is, by an upcall on auth.unix.ip.
- * With no mountd it waits for ever. If mountd does not know the caller, the kernel retries for
- * minutes and then returns EACCES, which programs mistake for a conflicting lock. If the answer is
- * a client name that has no exports, lockd refuses the lock at once, with ENOLCK.
+ * - While we cannot register, we answer the upcall with a client name that has no exports. lockd
+ *   then refuses the lock at once, with ENOLCK.
+ * - Once we have registered, we reset the kernel's connection to lockd. The kernel asks rpcbind
+ *   again only when that breaks.
  *
  * These functions block, so they must not run on an event loop. One thread at a time.
  */
@@ -28,5 +32,11 @@ bool misrouted_answer_upcalls(void);
  * alone, so nobody gains or loses access.
  */
 void misrouted_replace_refusals(const struct lockd_ports *lockd);
+
+/*
+ * Resets the loopback connections from a reserved port to `lockd_port`, except the one from
+ * `except_port`. Needs CAP_NET_ADMIN. Returns 0, or the errno of a reset that failed.
+ */
+int misrouted_reset_conns(bool ipv6, uint16_t lockd_port, uint16_t except_port);
 
 #endif

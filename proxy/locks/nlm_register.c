@@ -5,9 +5,8 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
+#include "proxy/locks/lock_mounts.h"
 #include "proxy/locks/misrouted.h"
-#include "proxy/locks/nfsfs.h"
-#include "proxy/locks/sock_destroy.h"
 
 #define CHECK_INTERVAL SECOND
 
@@ -69,7 +68,7 @@ open_port(struct nlm_register *reg)
 static bool
 has_lock_at_lockd(const struct nlm_register_work *work)
 {
-	return misrouted_upcall_pending() && nfsfs_port_state(work->ours.nfs) == NFSFS_MOUNTED;
+	return misrouted_upcall_pending() && lock_mounts_port_state(work->ours.nfs) == PORT_MOUNTED;
 }
 
 static enum nlm_rpcb_status

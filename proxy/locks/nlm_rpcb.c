@@ -7,7 +7,7 @@
 #include "nfs/wire.h"
 #include "proxy/front/portmap.h"
 #include "proxy/lib/address.h"
-#include "proxy/locks/nfsfs.h"
+#include "proxy/locks/lock_mounts.h"
 
 #define LOCKD_OWN_VERSION 3
 
@@ -132,7 +132,7 @@ register_entry(const struct rpcb_dump *dump, bool ipv6, struct daemon_ports ours
 	uint16_t listed = dump->version_4.tcp[ipv6];
 
 	if (listed == 0 && *lockd_may_start) {
-		*lockd_may_start = nfsfs_port_state(ours.nfs) == NFSFS_NOT_MOUNTED;
+		*lockd_may_start = lock_mounts_port_state(ours.nfs) == PORT_NOT_MOUNTED;
 		return true;
 	}
 	if (listed != ours.nlm && !replace_entry(ipv6, ours.nlm))
