@@ -6,9 +6,10 @@
 #define PROXY_CORE_TRACE_EVENT_H
 
 #include "proxy/core/request.h"
-#include "proxy/export/export.h"
 
 #define TRACE_MAX_NAME 255
+
+struct export;
 
 /*
  * A name in a directory. Here and in trace_event, an object is identified by its key: the hash of
@@ -51,12 +52,5 @@ void trace_event_init_entry(struct trace_event *event, const struct export *expo
 
 struct trace_totals trace_event_totals(const struct trace_event *event);
 void trace_totals_add(struct trace_totals *totals, struct trace_totals more);
-
-const char *trace_event_source(const struct trace_event *event);
-const char *trace_event_status(const struct trace_event *event);
-
-/* These return NULL for a call that did not miss, and for one that the NAS did not answer. */
-const char *trace_miss_name(enum miss_reason reason);
-const char *trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE]);
 
 #endif

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "proxy/lib/memory.h"
-#include "proxy/trace/slow_call.h"
 
 #define RING_BYTES (TRACE_RING_SIZE * sizeof(struct trace_event))
 
@@ -68,7 +67,7 @@ trace_ring_record(struct trace_ring *ring, const struct export *export, struct r
 	trace_event_init(event, export, request, began_at, now);
 	has_entries = event->proc == NFS3_READDIRPLUS && event->status == NFS3_OK;
 	if (event->duration >= ring->slow_threshold)
-		log_slow_call(ring->meta, event);
+		ring->on_slow_call(ring->context, event);
 	if (next != NULL) {
 		ring->head++;
 		if (has_entries)
@@ -79,7 +78,7 @@ trace_ring_record(struct trace_ring *ring, const struct export *export, struct r
 }
 
 struct trace_ring *
-trace_ring_new(const struct meta *meta)
+trace_ring_new(trace_slow_call_fn *on_slow_call, const void *context)
 {
 	struct trace_ring *ring = must(aligned_alloc(_Alignof(struct trace_ring), sizeof(*ring)));
 	void *events =
@@ -87,7 +86,8 @@ trace_ring_new(const struct meta *meta)
 
 	memset(ring, 0, sizeof(*ring));
 	ring->events = must(events != MAP_FAILED ? events : NULL);
-	ring->meta = meta;
+	ring->on_slow_call = on_slow_call;
+	ring->context = context;
 	trace_ring_configure(ring, false, TRACE_NO_THRESHOLD);
 	return ring;
 }

@@ -11,7 +11,8 @@
 #define TRACE_RING_SIZE 8192
 #define TRACE_NO_THRESHOLD INT64_MAX
 
-struct meta;
+/* Is called on the worker's thread for each call that took `slow_threshold` or longer. */
+typedef void trace_slow_call_fn(const void *context, const struct trace_event *event);
 
 struct trace_ring {
 	/* The main thread sets these fields. */
@@ -19,7 +20,8 @@ struct trace_ring {
 	_Atomic int64_t slow_threshold;
 	atomic_bool enabled;
 	struct trace_event *events;
-	const struct meta *meta;
+	trace_slow_call_fn *on_slow_call;
+	const void *context;
 
 	_Alignas(64) _Atomic uint64_t head;
 	_Alignas(64) _Atomic uint64_t tail;
@@ -44,12 +46,12 @@ trace_ring_submit(struct trace_ring *ring, const struct export *export, struct r
 
 /* The remaining functions run on the main thread. */
 
-struct trace_ring *trace_ring_new(const struct meta *meta);
+struct trace_ring *trace_ring_new(trace_slow_call_fn *on_slow_call, const void *context);
 void trace_ring_free(struct trace_ring *ring);
 
 /*
- * Calls that take `slow_threshold` or longer are logged, even if the ring is not enabled. The ring
- * uses memory only while it is enabled.
+ * Calls that take `slow_threshold` or longer are reported, even if the ring is not enabled. The
+ * ring uses memory only while it is enabled.
  */
 void trace_ring_configure(struct trace_ring *ring, bool enabled, int64_t slow_threshold);
 

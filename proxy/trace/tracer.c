@@ -1,12 +1,16 @@
 #include "proxy/trace/tracer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "proxy/core/trace_ring.h"
 #include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/trace/path_lookup.h"
 #include "proxy/trace/trace_consumer.h"
+#include "proxy/trace/trace_text.h"
 
 #define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9
@@ -18,6 +22,14 @@
 /* A round is kept short, because the main thread also probes the links. */
 #define MAX_ROUND_TIME (5 * MILLISECOND)
 #define EVENTS_PER_CLOCK_CHECK 64
+
+#define SLOW_LOG_INTERVAL (5 * SECOND)
+
+/* This is the space that a log line has left for the path. */
+#define SLOW_PATH_SIZE 1536
+
+static _Atomic int64_t slow_call_logged_at;
+static _Atomic uint64_t slow_calls_suppressed;
 
 struct tracer {
 	const struct service *service;
@@ -32,6 +44,41 @@ struct tracer {
 	struct path_lookup lookup; /* initialized while there are consumers */
 	bool stopped;
 };
+
+static bool
+slow_log_is_due(int64_t now)
+{
+	int64_t last = slow_call_logged_at;
+
+	return (last == 0 || now - last >= SLOW_LOG_INTERVAL) &&
+	       atomic_compare_exchange_strong(&slow_call_logged_at, &last, now);
+}
+
+/* Logs the call, or only counts it if another was logged recently. Runs on a worker's thread. */
+static void
+log_slow_call(const void *meta, const struct trace_event *event)
+{
+	struct path_lookup lookup = { .meta = meta, .searches_left = 1 };
+	char path[SLOW_PATH_SIZE], address[ADDRESS_TEXT_SIZE], more[64] = "";
+	const char *server;
+	struct path_location location;
+	uint64_t others;
+
+	if (!slow_log_is_due(event->ended_at)) {
+		slow_calls_suppressed++;
+		return;
+	}
+	if ((others = atomic_exchange(&slow_calls_suppressed, 0)) > 0)
+		snprintf(more, sizeof(more), " (and %" PRIu64 " more since the last such line)",
+			 others);
+	path_lookup_find(&lookup, event, true, &location);
+	path_lookup_format(&lookup, &location, path, sizeof(path));
+	server = trace_text_server(event, address);
+	log_warning("slow call%s: %s by uid %" PRIu32 " took %.3f s, answered by %s%s%s: %s", more,
+		    procs[event->proc].name, event->uid, clock_seconds(event->duration),
+		    trace_text_source(event), server != NULL ? " " : "",
+		    server != NULL ? server : "", path);
+}
 
 static void
 configure_rings(struct tracer *tracer)
@@ -178,7 +225,7 @@ tracer_free(struct tracer *tracer)
 struct trace_ring *
 tracer_add_ring(struct tracer *tracer)
 {
-	struct trace_ring *ring = trace_ring_new(tracer->service->meta);
+	struct trace_ring *ring = trace_ring_new(log_slow_call, tracer->service->meta);
 
 	assert(tracer->ring_count < CONFIG_MAX_THREADS);
 	tracer->rings[tracer->ring_count++] = ring;

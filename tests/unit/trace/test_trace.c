@@ -29,7 +29,7 @@ submit_read(struct trace_ring *ring, uint64_t number)
 static void
 a_full_ring_keeps_totals_of_dropped_calls(void **state)
 {
-	struct trace_ring *ring = trace_ring_new(NULL);
+	struct trace_ring *ring = trace_ring_new(NULL, NULL);
 	struct trace_totals dropped;
 
 	(void)state;
@@ -61,7 +61,7 @@ submit_many(void *ring)
 static void
 each_call_of_another_thread_is_seen_in_order_or_counted(void **state)
 {
-	struct trace_ring *ring = trace_ring_new(NULL);
+	struct trace_ring *ring = trace_ring_new(NULL, NULL);
 	uint64_t calls = 0, last = 0;
 	const struct trace_event *event;
 	pthread_t worker;
