@@ -4,6 +4,8 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "nfs/path.h"
+#include "proxy/control/control_args.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/trace/trace_profile.h"
@@ -12,6 +14,91 @@
 #define CALLS_PER_LINE 32
 #define MAX_BACKLOG (1 << 20) /* unread bytes at which calls are dropped */
 #define KEEPALIVE_INTERVAL SECOND
+
+enum trace_match {
+	MATCH_NO,
+	MATCH_UNKNOWN, /* too little is known of the call's path */
+	MATCH_YES,
+};
+
+/* The mount selects the export, as it does for the other commands. */
+static const char *
+parse_path(struct trace_filter *filter, const json_t *json, const struct config *config,
+	   const struct export *exports)
+{
+	const struct config_export *export;
+	char mount[PATH_MAX];
+
+	if (!json_is_string(json_object_get(json, "mount")) ||
+	    !json_is_string(json_object_get(json, "below")))
+		return "\"path\" needs \"mount\" and \"below\"";
+	if (!control_args_parse_path(json, mount, filter->path))
+		return "the path is too long, or leads above its mount";
+	if ((export = config_find_export(config, mount)) == NULL)
+		return "the conf file has no export with that path";
+	filter->export = &exports[export - config->exports];
+	if (strcmp(filter->path, export->name) == 0)
+		filter->path[0] = '\0';
+	return NULL;
+}
+
+const char *
+trace_consumer_parse_filter(struct trace_filter *filter, const json_t *request,
+			    const struct config *config, const struct export *exports)
+{
+	const json_t *uid = json_object_get(request, "uid");
+	const json_t *path = json_object_get(request, "path");
+
+	*filter = (struct trace_filter){ .by_user = uid != NULL };
+	if (uid != NULL && !control_args_parse_id(uid, &filter->uid))
+		return "\"uid\" must be a number from 0 to 4294967295";
+	return path != NULL ? parse_path(filter, path, config, exports) : NULL;
+}
+
+static bool
+filter_is_set(const struct trace_filter *filter)
+{
+	return filter->by_user || filter->export != NULL;
+}
+
+static enum trace_match
+match_location(const struct trace_filter *filter, const struct path_location *location,
+	       struct path_lookup *lookup)
+{
+	const char *dir = path_lookup_dir(lookup, location), *rest;
+
+	if (dir == NULL)
+		return MATCH_UNKNOWN;
+	if (path_below(dir, filter->path) != NULL)
+		return MATCH_YES;
+	rest = path_below(filter->path, dir);
+	if (location->is_dir || rest == NULL || strchr(rest, '/') != NULL)
+		return MATCH_NO;
+	if (location->name[0] == '\0')
+		return MATCH_UNKNOWN;
+	return strcmp(rest, location->name) == 0 ? MATCH_YES : MATCH_NO;
+}
+
+/* A RENAME matches if either of its names does. */
+static enum trace_match
+match_event(const struct trace_filter *filter, const struct trace_event *event,
+	    const struct path_location *location, struct path_lookup *lookup)
+{
+	enum trace_match from, to;
+	struct path_location target;
+
+	if ((filter->by_user && event->uid != filter->uid) ||
+	    (filter->export != NULL && event->export != filter->export))
+		return MATCH_NO;
+	if (filter->path[0] == '\0')
+		return MATCH_YES;
+	from = match_location(filter, location, lookup);
+	if (event->target.dir == 0)
+		return from;
+	path_location_from_name(&target, event->export, &event->target);
+	to = match_location(filter, &target, lookup);
+	return MAX(from, to);
+}
 
 static void
 on_disconnect(void *consumer)
@@ -116,7 +203,7 @@ trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_eve
 
 	if (event->ended_at < consumer->began_at || event->ended_at > consumer->ends_at)
 		return;
-	match = trace_filter_match(&consumer->filter, event, location, lookup);
+	match = match_event(&consumer->filter, event, location, lookup);
 	if (match != MATCH_YES) {
 		consumer->unplaced += match == MATCH_UNKNOWN;
 	} else if (consumer->profile != NULL) {
@@ -137,7 +224,7 @@ void
 trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc, struct trace_totals totals)
 {
 	consumer->dropped += totals.calls;
-	if (consumer->profile != NULL && !trace_filter_is_set(&consumer->filter))
+	if (consumer->profile != NULL && !filter_is_set(&consumer->filter))
 		trace_profile_add_dropped(consumer->profile, proc, totals);
 }
 
@@ -162,8 +249,7 @@ trace_consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now
 
 	trace_consumer_flush(consumer, now);
 	json_object_set_new(result, "seconds", json_real(clock_seconds(span)));
-	json_object_set_new(result, "filtered",
-			    json_boolean(trace_filter_is_set(&consumer->filter)));
+	json_object_set_new(result, "filtered", json_boolean(filter_is_set(&consumer->filter)));
 	json_object_set_new(result, "dropped", json_integer((json_int_t)consumer->dropped));
 	json_object_set_new(result, "unplaced", json_integer((json_int_t)consumer->unplaced));
 	json_object_set_new(result, "stopped", json_boolean(stopped));

@@ -7,7 +7,15 @@
 #define PROXY_TRACE_TRACE_CONSUMER_H
 
 #include "proxy/control/control_server.h"
-#include "proxy/trace/trace_filter.h"
+#include "proxy/trace/path_lookup.h"
+
+/* Selects calls by user and path. */
+struct trace_filter {
+	bool by_user;
+	uint32_t uid;
+	const struct export *export; /* NULL for all exports */
+	char path[PATH_MAX];         /* normalized, as mounted; empty for the whole export */
+};
 
 struct trace_consumer {
 	struct control_conn *conn; /* NULL after a disconnect or the result */
@@ -17,8 +25,13 @@ struct trace_consumer {
 	int64_t unix_offset;           /* added to clock_now() to get Unix time */
 	struct trace_profile *profile; /* NULL for a trace */
 	json_t *calls;                 /* not sent yet, or NULL */
-	uint64_t dropped, dropped_sent, unplaced;
+	uint64_t dropped, dropped_sent;
+	uint64_t unplaced; /* calls whose paths were too little known for the filter */
 };
+
+/* Parses a request's "uid" and "path". Returns an error message or NULL. */
+const char *trace_consumer_parse_filter(struct trace_filter *filter, const json_t *request,
+					const struct config *config, const struct export *exports);
 
 /* Defers the reply on `conn`, and sends the first line. */
 struct trace_consumer *trace_consumer_new(struct control_conn *conn, json_int_t id,

@@ -249,8 +249,8 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
 	struct trace_filter filter;
-	const char *error = trace_filter_parse(&filter, request, tracer->service->config,
-					       tracer->service->exports);
+	const char *error = trace_consumer_parse_filter(&filter, request, tracer->service->config,
+							tracer->service->exports);
 
 	free_finished_consumers(tracer);
 	if (error != NULL)
