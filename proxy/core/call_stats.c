@@ -1,9 +1,10 @@
 #include "proxy/core/call_stats.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "proxy/core/user_stats.h"
 #include "proxy/lib/histogram.h"
 #include "proxy/lib/memory.h"
 
@@ -34,6 +35,30 @@ static const struct {
 
 #define ERROR_COUNT (sizeof(errors) / sizeof(errors[0]))
 
+#define USER_STATS_REPORTED 256
+
+/* The table has four times as many entries as are reported, so a set rarely overflows. */
+#define USER_STATS_SETS 128
+#define USER_STATS_WAYS 8
+
+struct user_stats_entry {
+	_Atomic uint32_t seq; /* a seqlock: odd while the entry is being reassigned */
+	_Atomic uint32_t uid;
+	_Atomic int64_t seen_at; /* 0 for a free entry */
+	_Atomic uint64_t calls, nas_calls, bytes_read, bytes_written;
+};
+
+/* A set-associative table of one worker's recent users. */
+struct user_stats {
+	struct user_stats_entry sets[USER_STATS_SETS][USER_STATS_WAYS];
+};
+
+struct user_totals {
+	uint32_t uid;
+	int64_t seen_at;
+	uint64_t calls, nas_calls, bytes_read, bytes_written;
+};
+
 struct export_counts {
 	_Atomic uint64_t bytes_read, bytes_written;
 	struct histogram cache, nas;
@@ -45,6 +70,133 @@ struct worker_stats {
 	struct user_stats users;
 	_Atomic uint64_t stray_calls;
 };
+
+static void
+reassign_entry(struct user_stats_entry *entry, uint32_t uid)
+{
+	entry->seq++;
+	entry->uid = uid;
+	entry->calls = entry->nas_calls = entry->bytes_read = entry->bytes_written = 0;
+	entry->seq++;
+}
+
+static struct user_stats_entry *
+find_in_set(struct user_stats_entry *set, uint32_t uid)
+{
+	struct user_stats_entry *oldest = set;
+
+	for (struct user_stats_entry *entry = set; entry < set + USER_STATS_WAYS; entry++) {
+		if (entry->uid == uid && entry->seen_at != 0)
+			return entry;
+		if (entry->seen_at < oldest->seen_at)
+			oldest = entry;
+	}
+	reassign_entry(oldest, uid);
+	return oldest;
+}
+
+/* Returns the entry for `uid`. A new user replaces the least recently seen one of its set. */
+static struct user_stats_entry *
+get_user(struct user_stats *stats, uint32_t uid, int64_t now)
+{
+	/* Fibonacci hashing spreads uids that come in large steps, as those of containers do. */
+	uint32_t hash = uid * UINT32_C(2654435769);
+	struct user_stats_entry *entry =
+		find_in_set(stats->sets[(uint64_t)hash * USER_STATS_SETS >> 32], uid);
+
+	atomic_store_explicit(&entry->seen_at, now, memory_order_relaxed);
+	return entry;
+}
+
+/* Returns false if the entry is free, or was reassigned during the copy. */
+static bool
+copy_entry(struct user_totals *user, const struct user_stats_entry *entry)
+{
+	uint32_t seq = entry->seq;
+
+	user->uid = entry->uid;
+	user->seen_at = entry->seen_at;
+	user->calls = entry->calls;
+	user->nas_calls = entry->nas_calls;
+	user->bytes_read = entry->bytes_read;
+	user->bytes_written = entry->bytes_written;
+	return user->seen_at != 0 && seq % 2 == 0 && entry->seq == seq;
+}
+
+static int
+compare_uid(const void *left, const void *right)
+{
+	const struct user_totals *a = left, *b = right;
+
+	return (a->uid > b->uid) - (a->uid < b->uid);
+}
+
+static int
+compare_latest_first(const void *left, const void *right)
+{
+	const struct user_totals *a = left, *b = right;
+
+	return (a->seen_at < b->seen_at) - (a->seen_at > b->seen_at);
+}
+
+/* Merges the entries that have the same uid, and returns the new count. */
+static size_t
+merge_users(struct user_totals *users, size_t count)
+{
+	size_t merged = 0;
+
+	qsort(users, count, sizeof(*users), compare_uid);
+	for (size_t i = 0; i < count; i++) {
+		struct user_totals *sum;
+
+		if (merged == 0 || users[merged - 1].uid != users[i].uid) {
+			users[merged++] = users[i];
+			continue;
+		}
+		sum = &users[merged - 1];
+		sum->seen_at = MAX(sum->seen_at, users[i].seen_at);
+		sum->calls += users[i].calls;
+		sum->nas_calls += users[i].nas_calls;
+		sum->bytes_read += users[i].bytes_read;
+		sum->bytes_written += users[i].bytes_written;
+	}
+	return merged;
+}
+
+static json_t *
+describe_user(const struct user_totals *user)
+{
+	return must(json_pack("{s:I, s:I, s:I, s:I, s:I}", "uid", (json_int_t)user->uid, "calls",
+			      (json_int_t)user->calls, "bytes_read", (json_int_t)user->bytes_read,
+			      "bytes_written", (json_int_t)user->bytes_written, "nas_calls",
+			      (json_int_t)user->nas_calls));
+}
+
+/* Returns the most recently seen users, summed over the workers and sorted by uid. */
+static json_t *
+report_users(const struct call_stats *stats)
+{
+	struct user_totals *users = must(
+		malloc(sizeof(*users) * USER_STATS_SETS * USER_STATS_WAYS * MAX(stats->count, 1)));
+	json_t *list = must(json_array());
+	size_t found = 0;
+
+	for (unsigned i = 0; i < stats->count; i++)
+		for (unsigned set = 0; set < USER_STATS_SETS; set++)
+			for (unsigned way = 0; way < USER_STATS_WAYS; way++)
+				found += copy_entry(&users[found],
+						    &stats->workers[i]->users.sets[set][way]);
+	found = merge_users(users, found);
+	if (found > USER_STATS_REPORTED) {
+		qsort(users, found, sizeof(*users), compare_latest_first);
+		found = USER_STATS_REPORTED;
+		qsort(users, found, sizeof(*users), compare_uid);
+	}
+	for (size_t i = 0; i < found; i++)
+		json_array_append_new(list, describe_user(&users[i]));
+	free(users);
+	return list;
+}
 
 struct worker_stats *
 call_stats_add_worker(struct call_stats *stats)
@@ -90,7 +242,7 @@ call_stats_record(struct worker_stats *worker, size_t export, const struct reque
 	const union proc_results *results = &request->reply.results;
 	struct export_counts *counts = &worker->exports[export];
 	struct user_stats_entry *user =
-		user_stats_get(&worker->users, caller->anonymous ? NOBODY : caller->uid, now);
+		get_user(&worker->users, caller->anonymous ? NOBODY : caller->uid, now);
 	nfsstat3 status = reply_reported_status(&request->reply, request->call.proc);
 	unsigned proc = request->call.proc->id;
 
@@ -165,13 +317,10 @@ call_stats_report_export(const struct call_stats *stats, size_t export, json_t *
 void
 call_stats_report(const struct call_stats *stats, json_t *json)
 {
-	const struct user_stats *users[CONFIG_MAX_THREADS] = { 0 };
 	uint64_t strays = 0;
 
-	for (unsigned i = 0; i < stats->count; i++) {
-		users[i] = &stats->workers[i]->users;
+	for (unsigned i = 0; i < stats->count; i++)
 		strays += stats->workers[i]->stray_calls;
-	}
 	set_count(json, "stray_calls", strays);
-	json_object_set_new(json, "users", user_stats_report(users, stats->count));
+	json_object_set_new(json, "users", report_users(stats));
 }

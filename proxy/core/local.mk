@@ -11,5 +11,4 @@ libcore_a_SOURCES = \
 	proxy/core/retransmit.h \
 	proxy/core/trace_event.c proxy/core/trace_event.h \
 	proxy/core/trace_ring.c proxy/core/trace_ring.h \
-	proxy/core/user_stats.c proxy/core/user_stats.h \
 	proxy/core/waitq.c proxy/core/waitq.h

@@ -1,30 +1,149 @@
 #include "proxy/metrics/metrics.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
+#include <event2/http.h>
 #include <event2/listener.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "proxy/config/listen_address.h"
 #include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/metrics/http_limits.h"
+#include "proxy/metrics/prometheus.h"
 
 #define MAX_HEADERS 8192
 #define BACKLOG 64
+
+#define PLAIN_TYPE "text/plain; charset=utf-8"
+
+/*
+ * The main thread also probes the links, so it must not be kept busy with reports. The pages are
+ * cached for IDLE_FACTOR times as long as they took to make, but for at most MAX_AGE.
+ */
+#define IDLE_FACTOR 9
+#define MAX_AGE SECOND
 
 struct metrics {
 	struct event_base *base;
 	struct evhttp *http;
 	struct http_limits *limits;
-	struct metrics_pages *pages;
+
+	struct metrics_source source;
+	char *metrics_text;
+	char *unready_text; /* a line for each export that is down */
+	int64_t stale_at;   /* when those two must be made again */
 
 	union address address;              /* zeroed while off */
 	struct evhttp_bound_socket *socket; /* NULL while off */
 	struct event *tick;
 };
+
+static void
+write_unready(json_t *report, FILE *out)
+{
+	const json_t *exports = json_object_get(report, "exports");
+
+	for (size_t i = 0; i < json_array_size(exports); i++) {
+		const char *name, *health;
+
+		if (json_unpack(json_array_get(exports, i), "{s:s, s:s}", "name", &name, "health",
+				&health) == 0 &&
+		    strcmp(health, "down") == 0)
+			fprintf(out, "%s has no link that is up; nfsplus-status says why\n",
+				ESCAPED(name));
+	}
+}
+
+static void
+render_page(char **text, void (*write)(json_t *report, FILE *out), json_t *report)
+{
+	size_t size;
+	FILE *out;
+
+	free(*text);
+	out = must(open_memstream(text, &size));
+	write(report, out);
+	fclose(out);
+	must(*text);
+}
+
+static void
+refresh_pages(struct metrics *metrics)
+{
+	int64_t began_at = clock_now(), now;
+	json_t *report;
+
+	if (began_at < metrics->stale_at)
+		return;
+	report = metrics->source.report(metrics->source.context);
+	json_object_set_new(report, "workers_alive",
+			    json_boolean(metrics->source.alive(metrics->source.context)));
+	render_page(&metrics->metrics_text, prometheus_write, report);
+	render_page(&metrics->unready_text, write_unready, report);
+	json_decref(report);
+	now = clock_now();
+	metrics->stale_at = now + MIN(IDLE_FACTOR * (now - began_at), MAX_AGE);
+}
+
+/* Each connection serves one request, so that its lifetime can be limited. */
+static void
+send_page(struct evhttp_request *request, int code, const char *type, const char *text)
+{
+	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+
+	evhttp_add_header(headers, "Content-Type", type);
+	evhttp_add_header(headers, "Connection", "close");
+	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+		evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
+	evhttp_send_reply(request, code, NULL, NULL);
+}
+
+static void
+on_metrics(struct evhttp_request *request, void *argument)
+{
+	struct metrics *metrics = argument;
+
+	refresh_pages(metrics);
+	send_page(request, HTTP_OK, PROMETHEUS_CONTENT_TYPE, metrics->metrics_text);
+}
+
+static void
+on_livez(struct evhttp_request *request, void *argument)
+{
+	const struct metrics *metrics = argument;
+
+	if (metrics->source.alive(metrics->source.context))
+		send_page(request, HTTP_OK, PLAIN_TYPE, "ok\n");
+	else
+		send_page(request, HTTP_SERVUNAVAIL, PLAIN_TYPE,
+			  "a worker thread is stuck; restart nfsplusd\n");
+}
+
+static void
+on_readyz(struct evhttp_request *request, void *argument)
+{
+	struct metrics *metrics = argument;
+
+	refresh_pages(metrics);
+	if (metrics->unready_text[0] == '\0')
+		send_page(request, HTTP_OK, PLAIN_TYPE, "ok\n");
+	else
+		send_page(request, HTTP_SERVUNAVAIL, PLAIN_TYPE, metrics->unready_text);
+}
+
+static void
+on_other(struct evhttp_request *request, void *argument)
+{
+	(void)argument;
+	send_page(request, HTTP_NOTFOUND, PLAIN_TYPE,
+		  "no such page; there are /metrics, /livez and /readyz\n");
+}
 
 /*
  * Pauses the listener, which would spin without free file descriptors. evhttp owns the callback's
@@ -168,7 +287,12 @@ metrics_new(struct event_base *base, struct metrics_source source)
 	evhttp_set_max_headers_size(metrics->http, MAX_HEADERS);
 	evhttp_set_max_body_size(metrics->http, 0);
 	metrics->limits = http_limits_new(base, metrics->http);
-	metrics->pages = metrics_pages_new(metrics->http, source);
+	metrics->source = source;
+	evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+	evhttp_set_cb(metrics->http, "/metrics", on_metrics, metrics);
+	evhttp_set_cb(metrics->http, "/livez", on_livez, metrics);
+	evhttp_set_cb(metrics->http, "/readyz", on_readyz, metrics);
+	evhttp_set_gencb(metrics->http, on_other, NULL);
 	metrics->tick = must(event_new(base, -1, EV_PERSIST, on_tick, metrics));
 	return metrics;
 }
@@ -179,6 +303,7 @@ metrics_free(struct metrics *metrics)
 	event_free(metrics->tick);
 	http_limits_free(metrics->limits);
 	evhttp_free(metrics->http);
-	metrics_pages_free(metrics->pages);
+	free(metrics->metrics_text);
+	free(metrics->unready_text);
 	free(metrics);
 }

@@ -6,11 +6,17 @@
 #define PROXY_METRICS_METRICS_H
 
 #include <event2/event.h>
+#include <jansson.h>
 
 #include "proxy/config/config.h"
-#include "proxy/metrics/metrics_pages.h"
 
 struct metrics;
+
+struct metrics_source {
+	json_t *(*report)(void *context); /* returns a new status report */
+	bool (*alive)(void *context);     /* returns true if no worker is stuck */
+	void *context;
+};
 
 /* Nothing listens until metrics_update(). `source` is called only from the event loop. */
 struct metrics *metrics_new(struct event_base *base, struct metrics_source source);
