@@ -1,10 +1,15 @@
+#include "proxy/tasks/crawl.h"
+
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
 #include "proxy/blocks/prefetch_detect.h"
+#include "proxy/cluster/tier.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
-#include "proxy/tasks/crawl_item.h"
+#include "proxy/meta/meta.h"
 
 #define MAX_CALLS 64
 #define MAX_READDIRS 8 /* out of MAX_CALLS */
@@ -21,7 +26,77 @@
  */
 #define RETRY_DELAY (2 * SECOND + 100 * MILLISECOND)
 
-struct crawl_item *
+#define MAX_RETRIES 3
+
+#define READDIR_SIZE (64 * 1024)
+#define MAX_RELISTS 2
+
+/* Linux asks for these bits when it opens a directory. */
+#define DIRECTORY_ACCESS                                                                           \
+	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
+
+/*
+ * These limit the bytes of a crawl's items. Above the soft limit, only one READDIR is in flight.
+ * Above the hard limit, new entries fail as too deep.
+ */
+#define CRAWL_SOFT_LIMIT ((size_t)4 << 20)
+#define CRAWL_HARD_LIMIT ((size_t)24 << 20)
+
+#define TYPE_UNKNOWN ((ftype3)0)
+
+/* The state of loading one file's data, with several READs in flight. */
+struct crawl_load {
+	uint64_t offset; /* of the next READ */
+	uint64_t loaded;
+	unsigned reads; /* in flight */
+	nfsstat3 error; /* of the first READ that failed */
+	unsigned retries;
+	bool charged; /* prefetch credit has been taken for the file */
+};
+
+/* A file or directory that the crawl has not finished with. */
+struct crawl_item {
+	TAILQ_ENTRY(crawl_item) entry; /* in `ready` or `delayed`, while it has a call to send */
+	struct crawl *crawl;
+	struct task_target *target;
+	unsigned proc;        /* the next call */
+	struct handle handle; /* for a LOOKUP, the directory's handle */
+	fattr3 attributes;    /* a target that is not a regular file has only `type` */
+	bool is_ancestor;
+	int64_t retry_at; /* while it is in `delayed` */
+
+	uint64_t cookie;
+	cookieverf3 verifier;
+	unsigned relists; /* repeats of the listing, which only fill the cache and add no items */
+
+	struct crawl_load load;
+
+	char path[]; /* relative to the target, with a slash before each name */
+};
+
+TAILQ_HEAD(crawl_queue, crawl_item);
+
+struct crawl {
+	struct front *front;
+	struct task *task;
+	enum crawl_pass pass;
+	struct event *wake;
+
+	struct crawl_queue ready;   /* items with a call to send; mostly used as a stack */
+	struct crawl_queue delayed; /* items that wait for a retry, sorted by `retry_at` */
+	size_t bytes;
+	unsigned calls, readdirs;
+	bool halted; /* no more calls are sent */
+};
+
+/* Returns true for the passes that a warm-up reports as its progress. */
+static bool
+crawl_loads(enum crawl_pass pass)
+{
+	return pass == CRAWL_METADATA || pass == CRAWL_DATA;
+}
+
+static struct crawl_item *
 item_new(struct crawl *crawl, struct task_target *target, const char *path)
 {
 	size_t size = strlen(path) + 1;
@@ -34,35 +109,39 @@ item_new(struct crawl *crawl, struct task_target *target, const char *path)
 	return item;
 }
 
-void
+static void
 item_free(struct crawl_item *item)
 {
 	item->crawl->bytes -= sizeof(*item) + strlen(item->path) + 1;
 	free(item);
 }
 
-void
+/* Makes `proc` the next call of the item, and the item the next to be sent. */
+static void
 item_push(struct crawl_item *item, unsigned proc)
 {
 	item->proc = proc;
 	TAILQ_INSERT_HEAD(&item->crawl->ready, item, entry);
 }
 
-void
+/* Like item_push(), but behind all other ready items. */
+static void
 item_append(struct crawl_item *item, unsigned proc)
 {
 	item->proc = proc;
 	TAILQ_INSERT_TAIL(&item->crawl->ready, item, entry);
 }
 
-void
+/* Sends the item's call again after RETRY_DELAY. */
+static void
 item_delay(struct crawl_item *item)
 {
 	item->retry_at = clock_now() + RETRY_DELAY;
 	TAILQ_INSERT_TAIL(&item->crawl->delayed, item, entry);
 }
 
-void
+/* Counts the item as done, and frees it. */
+static void
 item_finish(struct crawl_item *item)
 {
 	struct task_progress *progress = &item->crawl->task->progress;
@@ -74,7 +153,8 @@ item_finish(struct crawl_item *item)
 	item_free(item);
 }
 
-void
+/* Counts the item as unreadable, and frees it. */
+static void
 item_fail(struct crawl_item *item, const char *error)
 {
 	struct task_skipped *skipped = &item->crawl->task->skipped;
@@ -85,6 +165,416 @@ item_fail(struct crawl_item *item, const char *error)
 		snprintf(skipped->path, sizeof(skipped->path), "%s", item->path);
 	}
 	item_free(item);
+}
+
+static void
+handle_failure(struct crawl_item *item, nfsstat3 status)
+{
+	if (status == NFS3ERR_JUKEBOX)
+		item_delay(item);
+	else if (status == NFS3ERR_NOTSUPP && item->proc == NFS3_READDIRPLUS)
+		item_push(item, NFS3_READDIR);
+	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
+		item_free(item); /* it has been removed meanwhile */
+	else if (item->proc == PROC_GETACL)
+		item_push(item, NFS3_ACCESS); /* a job can run without a cached ACL */
+	else if (status == NFS3ERR_ACCES || status == NFS3ERR_PERM)
+		item_fail(item, "permission denied");
+	else
+		item_fail(item, nfsstat3_to_str(status));
+}
+
+static struct cached_file_info
+cached_part(const struct crawl_item *item)
+{
+	const struct service *service = item->crawl->front->service;
+	nfs_fh3 file = handle_view(&item->handle);
+	struct cached_file_info cached = blocks_file_info(
+		service->blocks, &service->exports[item->target->export], &file, &item->attributes);
+
+	cached.bytes = MIN(cached.bytes, item->attributes.size);
+	return cached;
+}
+
+static uint64_t
+uncached_bytes(const struct crawl_item *item)
+{
+	return item->attributes.size - cached_part(item).bytes;
+}
+
+/* Adds a regular file to the task's totals, and finishes the item. */
+static void
+measure_file(struct crawl_item *item)
+{
+	struct task *task = item->crawl->task;
+	struct cached_file_info cached = cached_part(item);
+	uint64_t size = item->attributes.size, pinned = cached.pinned ? cached.bytes : 0;
+
+	usage_add(&item->target->size, (struct cache_usage){ 1, size });
+	item->target->cached += cached.bytes;
+	if (size > pinned)
+		usage_add(&task->demand->unpinned[cached.account],
+			  (struct cache_usage){ pinned == 0, size - pinned });
+	if (size > cached.bytes)
+		usage_add(&task->demand->missing[cached.account],
+			  (struct cache_usage){ cached.bytes == 0, size - cached.bytes });
+	item_finish(item);
+}
+
+/* The item stays in `ready` until its last READ has been prepared, or one has failed. */
+static void
+start_load(struct crawl_item *item)
+{
+	if (item->attributes.size == 0)
+		item_finish(item);
+	else
+		item_push(item, NFS3_READ);
+}
+
+/* Takes the item out of `ready`, so that no more of its READs are sent. */
+static void
+stop_sending(struct crawl_item *item)
+{
+	if (item->load.offset < item->attributes.size)
+		TAILQ_REMOVE(&item->crawl->ready, item, entry);
+	item->load.offset = item->attributes.size;
+}
+
+static void
+prepare_read(struct crawl_item *item, struct request *request)
+{
+	struct crawl_load *load = &item->load;
+	uint64_t left = item->attributes.size - load->offset;
+
+	request->purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
+	request->share_mode = item->crawl->task->share_mode;
+	request->cancelled = &item->crawl->task->cancelled;
+	request->dataset_mask = item->target->datasets;
+	request->call.args.read = (READ3args){ .file = handle_view(&item->handle),
+					       .offset = load->offset,
+					       .count = (count3)MIN(left, BLOCK_SIZE) };
+	load->reads++;
+	if (left > BLOCK_SIZE)
+		load->offset += BLOCK_SIZE;
+	else
+		stop_sending(item);
+}
+
+static bool
+tier_is_unreachable(const struct crawl_item *item)
+{
+	return item->crawl->task->share_mode != SHARE_MODE_NONE &&
+	       item->load.error == TIER_UNREACHABLE;
+}
+
+/* Loads the file again from its start, because the data so far may be of an older version. */
+static void
+retry_load(struct crawl_item *item)
+{
+	struct task *task = item->crawl->task;
+
+	task->progress.bytes -= item->load.loaded;
+	if (item->load.retries == MAX_RETRIES && tier_is_unreachable(item)) {
+		item->crawl->halted = true;
+		item_fail(item, "the cluster's engine does not take it; see nfsplus-status");
+		return;
+	}
+	if (item->load.retries == MAX_RETRIES) {
+		task->skipped.changing++;
+		item_free(item);
+		return;
+	}
+	item->load = (struct crawl_load){ .retries = item->load.retries + 1,
+					  .charged = item->load.charged };
+	item->proc = NFS3_GETATTR;
+	item_delay(item);
+}
+
+static void
+handle_read_reply(struct crawl_item *item, const struct request *request)
+{
+	struct crawl *crawl = item->crawl;
+	struct crawl_load *load = &item->load;
+
+	if (request->outcome != OUTCOME_REPLIED) {
+		crawl->halted = true;
+	} else if (!request_succeeded(request)) {
+		if (load->error == NFS3_OK)
+			load->error = reply_status(&request->reply);
+	} else if (request->cached) {
+		load->loaded += request->call.args.read.count;
+		crawl->task->progress.bytes += request->call.args.read.count;
+	} else if (request->share_mode != SHARE_MODE_CHECK) {
+		crawl->halted = crawl->task->skipped.no_room = true;
+	}
+	if (crawl->halted || load->error != NFS3_OK)
+		stop_sending(item);
+	if (--load->reads > 0 || load->offset < item->attributes.size)
+		return;
+	if (crawl->halted)
+		item_free(item);
+	else if (load->error == NFS3_OK)
+		item_finish(item);
+	else if (load->error == NFS3ERR_JUKEBOX || tier_is_unreachable(item))
+		retry_load(item);
+	else
+		handle_failure(item, load->error);
+}
+
+static enum listing_state
+cached_listing_state(const struct crawl_item *item)
+{
+	const struct service *service = item->crawl->front->service;
+	struct meta_export *cache =
+		meta_find_export(service->meta, &service->exports[item->target->export]);
+	nfs_fh3 dir = handle_view(&item->handle);
+
+	return cache != NULL ? metacache_listing_state(cache, &dir, meta_now()) : LISTING_UNCACHED;
+}
+
+/*
+ * To save calls, a measure sends ACCESS only for a file that fails this check of its mode. Root
+ * counts as "other", because it may be squashed.
+ */
+static bool
+looks_readable(const fattr3 *file, const struct credential *caller)
+{
+	bool member = caller->gid == file->gid;
+
+	if (caller->uid == 0)
+		return (file->mode & S_IROTH) != 0;
+	if (caller->uid == file->uid)
+		return (file->mode & S_IRUSR) != 0;
+	for (uint32_t i = 0; i < caller->group_count; i++)
+		member |= caller->groups[i] == file->gid;
+	return (file->mode & (member ? S_IRGRP : S_IROTH)) != 0;
+}
+
+/*
+ * Files are prefetched in the order of the listing, which is the order of a reader that does not
+ * shuffle.
+ */
+static void
+visit_for_prefetch(struct crawl_item *item)
+{
+	if (item->attributes.type == NF3REG)
+		item_append(item, NFS3_ACCESS);
+	else if (item->path[0] == '\0')
+		item_push(item, NFS3_READDIRPLUS);
+	else
+		item_free(item);
+}
+
+/* Chooses the first call for an item whose handle is known. */
+static void
+visit_item(struct crawl_item *item)
+{
+	struct crawl *crawl = item->crawl;
+	ftype3 type = item->attributes.type;
+	bool measured = crawl->pass == CRAWL_MEASURE && type == NF3REG;
+
+	if (type == TYPE_UNKNOWN) {
+		item_push(item, NFS3_GETATTR);
+	} else if (crawl->pass == CRAWL_PREFETCH) {
+		visit_for_prefetch(item);
+	} else if (type == NF3DIR && cached_listing_state(item) == LISTING_UNCACHED) {
+		crawl->task->skipped.uncached += crawl->pass != CRAWL_COUNT;
+		item_free(item);
+	} else if (crawl_loads(crawl->pass) && type != NF3LNK) {
+		item_push(item, PROC_GETACL); /* for `ls -l`; ACCESS comes next */
+	} else if (crawl_loads(crawl->pass) ||
+		   (measured && !looks_readable(&item->attributes, &crawl->task->caller))) {
+		item_push(item, NFS3_ACCESS);
+	} else if (measured) {
+		measure_file(item);
+	} else if (type == NF3DIR) {
+		item_push(item, NFS3_READDIRPLUS);
+	} else {
+		item_finish(item);
+	}
+}
+
+static bool
+is_child(const struct listing_entry *entry)
+{
+	return entry->name_size > 0 && !listing_entry_is(entry, ".") &&
+	       !listing_entry_is(entry, "..") &&
+	       memchr(entry->name, '/', entry->name_size) == NULL &&
+	       memchr(entry->name, '\0', entry->name_size) == NULL;
+}
+
+static void
+add_child(const struct crawl_item *dir, struct listing_entry *entry)
+{
+	const fattr3 *attributes = reply_optional_attributes(&entry->attributes);
+	char path[PATH_MAX];
+	int size = snprintf(path, sizeof(path), "%s/%.*s", dir->path, (int)entry->name_size,
+			    entry->name);
+	struct crawl_item *item = item_new(dir->crawl, dir->target, path);
+
+	if (size >= (int)sizeof(path) || item->crawl->bytes > CRAWL_HARD_LIMIT) {
+		item_fail(item, "it lies too deep; name a folder nearer to it");
+	} else if (entry->handle.handle_follows && attributes != NULL) {
+		handle_set(&item->handle, &entry->handle.post_op_fh3_u.handle);
+		item->attributes = *attributes;
+		visit_item(item);
+	} else {
+		item->handle = dir->handle;
+		item_push(item, NFS3_LOOKUP);
+	}
+}
+
+/* A directory that changed too recently for its listing to be cached is listed again later. */
+static void
+end_listing(struct crawl_item *item)
+{
+	struct crawl *crawl = item->crawl;
+	enum listing_state state =
+		crawl_loads(crawl->pass) ? cached_listing_state(item) : LISTING_COMPLETE;
+
+	if (state == LISTING_TOO_YOUNG && item->relists < MAX_RELISTS) {
+		item->relists++;
+		item->cookie = 0;
+		memset(item->verifier, 0, sizeof(item->verifier));
+		item_delay(item);
+		return;
+	}
+	crawl->task->skipped.unkept += state != LISTING_COMPLETE && state != LISTING_NO_TTL;
+	item_finish(item);
+}
+
+static void
+handle_readdir_reply(struct crawl_item *item, const struct listing *listing)
+{
+	struct crawl *crawl = item->crawl;
+	bool in_order = crawl->pass == CRAWL_PREFETCH;
+	bool below_soft_limit = crawl->bytes < CRAWL_SOFT_LIMIT;
+	uint64_t sent_cookie = item->cookie;
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+
+	/*
+	 * Push the item before its entries, so that the next READDIR waits for them. It is moved to
+	 * the top below if there is memory to spare.
+	 */
+	item_push(item, item->proc);
+	listing_open(&cursor, listing, item->proc == NFS3_READDIRPLUS);
+	while (listing_next(&cursor, &entry)) {
+		item->cookie = entry.cookie;
+		if (item->relists == 0 && is_child(&entry))
+			add_child(item, &entry);
+	}
+	memcpy(item->verifier, listing->verifier, sizeof(item->verifier));
+	if (!cursor.eof && item->cookie != sent_cookie && !below_soft_limit && !in_order)
+		return;
+	TAILQ_REMOVE(&crawl->ready, item, entry);
+	if (cursor.eof)
+		end_listing(item);
+	else if (item->cookie == sent_cookie)
+		item_fail(item, "the NAS's listing does not advance");
+	else if (in_order)
+		item_append(item, item->proc);
+	else
+		item_push(item, item->proc);
+}
+
+/* Chooses the next call for each type of object, once its permissions are known. */
+static void
+handle_access_reply(struct crawl_item *item, uint32_t granted)
+{
+	if (item->is_ancestor) {
+		item_finish(item);
+		return;
+	}
+	switch (item->attributes.type) {
+	case NF3DIR:
+		/*
+		 * The NAS might list a directory that ACCESS denies, but the kernel would not ask.
+		 */
+		if ((granted & ACCESS3_READ) == 0)
+			item_fail(item, "permission denied");
+		else
+			item_push(item, NFS3_READDIRPLUS);
+		break;
+	case NF3LNK:
+		item_push(item, NFS3_READLINK);
+		break;
+	case NF3REG:
+		if ((granted & ACCESS3_READ) == 0)
+			item_fail(item, "permission denied");
+		else if (item->crawl->pass == CRAWL_MEASURE)
+			measure_file(item);
+		else if (item->crawl->pass == CRAWL_METADATA)
+			item_finish(item);
+		else
+			start_load(item);
+		break;
+	default:
+		item_finish(item);
+	}
+}
+
+static void
+handle_success(struct crawl_item *item, struct request *request)
+{
+	struct reply *reply = &request->reply;
+
+	switch (item->proc) {
+	case NFS3_LOOKUP:
+		handle_set(&item->handle, reply_parts(reply, request->call.proc).child);
+		visit_item(item);
+		break;
+	case NFS3_GETATTR:
+		item->attributes = *reply_attributes(reply, request->call.proc);
+		if (item->attributes.type == TYPE_UNKNOWN)
+			item_fail(item, "the NAS gives it no type");
+		else
+			visit_item(item);
+		break;
+	case PROC_GETACL:
+		item_push(item, NFS3_ACCESS);
+		break;
+	case NFS3_ACCESS:
+		handle_access_reply(item, reply->results.access.ACCESS3res_u.resok.access);
+		break;
+	case NFS3_READDIR:
+	case NFS3_READDIRPLUS:
+		handle_readdir_reply(item, &reply->results.listing);
+		break;
+	default:
+		item_finish(item);
+	}
+}
+
+static void
+prepare_args(struct crawl_item *item, union proc_args *args)
+{
+	args->handle = handle_view(&item->handle);
+	switch (item->proc) {
+	case NFS3_LOOKUP:
+		args->name.name = strrchr(item->path, '/') + 1;
+		break;
+	case NFS3_ACCESS:
+		args->access.access =
+			item->attributes.type == NF3DIR ? DIRECTORY_ACCESS : FILE_ACCESS;
+		break;
+	case PROC_GETACL:
+		args->getacl.mask =
+			ACL_MASK_ACCESS | (item->attributes.type == NF3DIR ? ACL_MASK_DEFAULT : 0);
+		break;
+	case NFS3_READDIR:
+		args->readdir.cookie = item->cookie;
+		memcpy(args->readdir.cookieverf, item->verifier, sizeof(item->verifier));
+		args->readdir.count = READDIR_SIZE;
+		break;
+	case NFS3_READDIRPLUS:
+		args->readdirplus.cookie = item->cookie;
+		memcpy(args->readdirplus.cookieverf, item->verifier, sizeof(item->verifier));
+		args->readdirplus.dircount = args->readdirplus.maxcount = READDIR_SIZE;
+		break;
+	default:
+		break;
+	}
 }
 
 static void

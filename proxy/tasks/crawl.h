@@ -17,13 +17,6 @@ enum crawl_pass {
 	CRAWL_PREFETCH, /* reads one directory's files while the prefetch has credit */
 };
 
-/* Returns true for the passes that a warm-up reports as its progress. */
-static inline bool
-crawl_loads(enum crawl_pass pass)
-{
-	return pass == CRAWL_METADATA || pass == CRAWL_DATA;
-}
-
 struct crawl;
 
 /* The crawl fires the timer `wake` whenever crawl_advance() may have something to do. */

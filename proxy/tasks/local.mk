@@ -2,11 +2,7 @@ noinst_LIBRARIES += libtasks.a
 libtasks_a_SOURCES = \
 	proxy/tasks/catalog.c proxy/tasks/catalog.h \
 	proxy/tasks/catalog_file.c proxy/tasks/catalog_file.h \
-	proxy/tasks/catalog_store.c proxy/tasks/catalog_store.h \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
-	proxy/tasks/crawl_data.c \
-	proxy/tasks/crawl_item.h \
-	proxy/tasks/crawl_visit.c \
 	proxy/tasks/dataset_pins.c \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
 	proxy/tasks/task.h \

@@ -6,7 +6,7 @@
 #ifndef PROXY_TASKS_TASK_COMMAND_H
 #define PROXY_TASKS_TASK_COMMAND_H
 
-#include "proxy/tasks/catalog_store.h"
+#include "proxy/tasks/catalog_file.h"
 #include "proxy/tasks/tasks.h"
 
 #define COMMAND_MAX_STEPS 8
