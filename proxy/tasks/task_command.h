@@ -6,7 +6,7 @@
 #ifndef PROXY_TASKS_TASK_COMMAND_H
 #define PROXY_TASKS_TASK_COMMAND_H
 
-#include "proxy/tasks/catalog_file.h"
+#include "proxy/tasks/dataset_pins.h"
 #include "proxy/tasks/tasks.h"
 
 #define COMMAND_MAX_STEPS 8
@@ -27,17 +27,11 @@ struct command_ops {
 	bool needs_nas; /* it runs a task of `kind` on its "paths" */
 	enum task_kind kind;
 
-	/*
-	 * Parses the command's own members of the request. Returns an error message or NULL. This
-	 * is optional.
-	 */
+	/* If set, this parses the command's own members. It returns an error message or NULL. */
 	const char *(*parse)(struct task_command *cmd, const json_t *request);
 	command_step_fn *steps[COMMAND_MAX_STEPS + 1];
 
-	/*
-	 * Is called when a command that `parse` has accepted ends, for whatever reason. This is
-	 * optional.
-	 */
+	/* If set, this is called when a command that `parse` has accepted ends, for any reason. */
 	void (*cleanup)(struct task_command *cmd);
 };
 
@@ -66,6 +60,7 @@ struct task_command {
 	struct cluster_refresh *refresh; /* of a "refresh-cluster" */
 };
 
+/* The state that all commands share. */
 struct tasks {
 	struct event_base *base;
 	struct service *service;
@@ -76,12 +71,9 @@ struct tasks {
 	LIST_HEAD(, task_command) commands;
 	bool stopped;
 
-	struct catalog catalog;
-	struct state_file *catalog_file;
-	LIST_HEAD(, warmup) warmups;
-	const struct task_command
-		/* Only one "enrol" runs at a time, so that each sees the space that is left. */
-		*registering;
+	struct dataset_pins pins;
+	/* Only one "enrol" runs at a time, so that each sees the space that is left. */
+	const struct task_command *registering;
 	struct event *tick;
 };
 
@@ -91,7 +83,15 @@ task_command_export(const struct task_command *cmd, const struct task_target *ta
 	return &cmd->tasks->service->exports[target->export];
 }
 
-/* tasks.c */
+/* Runs a command, or refuses it with an error reply if a limit is reached or `request` is bad. */
+void task_command_start(struct tasks *tasks, const struct command_ops *ops,
+			struct control_conn *conn, const json_t *request);
+
+/* Tells the client that the daemon is stopping, and cancels the command's task. */
+void task_command_abort(struct task_command *cmd);
+
+/* Sends the result, if the client is still there, and frees `cmd`. No other thread may have it. */
+void task_command_finish(struct task_command *cmd);
 
 /* Runs work(cmd) on the sweep thread, and returns STEP_ASYNC. */
 enum step_result task_command_sweep(struct task_command *cmd, void (*work)(void *cmd));
@@ -99,49 +99,11 @@ enum step_result task_command_sweep(struct task_command *cmd, void (*work)(void 
 /* Adds a member to the result. Takes ownership of `value`. */
 void task_command_set_result(struct task_command *cmd, const char *key, json_t *value);
 
+/* These steps are common to several commands. */
 command_step_fn step_run_task;          /* runs the task on a worker */
 command_step_fn step_wait_disks_loaded; /* waits for the disks' indexes to be read */
 command_step_fn step_collect_usage;     /* fills in `usage` */
 command_step_fn step_wait_barrier;      /* waits until the cache would survive a kill */
 command_step_fn step_wait_saved;        /* waits for `save_id` */
-
-/* task_warm.c */
-
-extern const struct command_ops measure_command, enrol_command, load_command;
-
-/* Returns the mask of the datasets that are being loaded. */
-uint64_t dataset_pins_loading(const struct tasks *tasks);
-
-/*
- * Ends the warm-ups whose clients have been silent for too long. With INT64_MAX, it ends all that
- * are idle.
- */
-void task_warm_expire(struct tasks *tasks, int64_t now);
-
-/* task_refresh.c */
-
-extern const struct command_ops refresh_cluster_command;
-
-/* task_cluster.c */
-
-extern const struct command_ops share_command;
-
-/* task_drop.c */
-
-extern const struct command_ops drop_command;
-
-/* dataset_pins.c */
-
-extern const struct command_ops unpin_command, datasets_command;
-
-void dataset_pins_open(struct tasks *tasks, struct workqueue *disk);
-void dataset_pins_release_retired(struct tasks *tasks);
-void dataset_pins_expire(struct tasks *tasks);
-
-/* Tells the block cache which datasets are pinned or loading. Call it after each change. */
-void dataset_pins_apply(struct tasks *tasks);
-
-/* Returns the dataset's path as it is mounted, as an escaped JSON string. */
-json_t *dataset_pins_path(const struct tasks *tasks, const struct dataset_name *name);
 
 #endif

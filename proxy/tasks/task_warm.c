@@ -1,14 +1,5 @@
-/*
- * The commands that make up a warm-up of data. The client drives it, because a long list of paths
- * takes many requests. Main thread only.
- *
- *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
- *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
- *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
- *
- * The result of the first "measure" has the "warmup" id for all later requests. "enrol" checks that
- * the data fits, and registers it in the catalog. A "measure" without "warmup" only measures.
- */
+#include "proxy/tasks/task_warm.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
@@ -19,8 +10,6 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/random.h"
-#include "proxy/tasks/task_command.h"
-#include "proxy/tasks/warmup.h"
 
 #define MAX_WARMUPS 32
 #define RESERVED_FOR_ROOT 16
@@ -31,21 +20,10 @@
 
 #define MAX_PIN_SECONDS (INT64_C(1) << 40)
 
-uint64_t
-dataset_pins_loading(const struct tasks *tasks)
-{
-	const struct warmup *warmup;
-	uint64_t mask = 0;
-
-	LIST_FOREACH(warmup, &tasks->warmups, entry)
-		mask |= warmup->dataset_mask;
-	return mask;
-}
-
 static void
 log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *outcome)
 {
-	json_t *path = dataset_pins_path(tasks, &warmup->datasets[0].name);
+	json_t *path = dataset_pins_path(&tasks->pins, &warmup->datasets[0].name);
 	struct cache_usage size = { 0 };
 
 	for (size_t i = 0; i < warmup->dataset_count; i++)
@@ -66,13 +44,13 @@ end_warmup(struct tasks *tasks, struct warmup *warmup, const char *outcome)
 		log_outcome(tasks, warmup, outcome);
 	LIST_REMOVE(warmup, entry);
 	warmup_free(warmup);
-	dataset_pins_apply(tasks);
+	dataset_pins_apply(&tasks->pins);
 }
 
 void
 task_warm_expire(struct tasks *tasks, int64_t now)
 {
-	for (struct warmup *warmup = LIST_FIRST(&tasks->warmups), *next; warmup != NULL;
+	for (struct warmup *warmup = LIST_FIRST(&tasks->pins.warmups), *next; warmup != NULL;
 	     warmup = next) {
 		next = LIST_NEXT(warmup, entry);
 		if (!warmup->busy && now - warmup->idle_since >= IDLE_TIMEOUT)
@@ -112,7 +90,7 @@ attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
 	json_int_t id = json_integer_value(json_object_get(request, "warmup"));
 	struct warmup *warmup;
 
-	LIST_FOREACH(warmup, &cmd->tasks->warmups, entry) {
+	LIST_FOREACH(warmup, &cmd->tasks->pins.warmups, entry) {
 		if (warmup->id == id && warmup->peer_uid == cmd->peer_uid && !warmup->busy &&
 		    warmup->user == cmd->task.caller.uid &&
 		    (warmup->dataset_mask != 0) == registered) {
@@ -131,7 +109,7 @@ begin_warmup(struct task_command *cmd, bool selective)
 	struct warmup *warmup;
 	unsigned all = 0, own = 0;
 
-	LIST_FOREACH(warmup, &cmd->tasks->warmups, entry) {
+	LIST_FOREACH(warmup, &cmd->tasks->pins.warmups, entry) {
 		all++;
 		own += warmup->peer_uid == cmd->peer_uid;
 	}
@@ -146,7 +124,7 @@ begin_warmup(struct task_command *cmd, bool selective)
 	warmup->busy = true;
 	warmup->started_at = clock_now();
 	warmup->selective = selective;
-	LIST_INSERT_HEAD(&cmd->tasks->warmups, warmup, entry);
+	LIST_INSERT_HEAD(&cmd->tasks->pins.warmups, warmup, entry);
 	return NULL;
 }
 
@@ -251,11 +229,11 @@ unmark_outdated(void *argument)
 static enum step_result
 release_outdated(struct task_command *cmd)
 {
-	const struct catalog *catalog = &cmd->tasks->catalog;
+	const struct catalog *catalog = &cmd->tasks->pins.catalog;
 
 	for (size_t i = 0; i < cmd->warmup->dataset_count; i++)
 		cmd->renewed |= catalog_find(catalog, &cmd->warmup->datasets[i].name);
-	cmd->renewed &= ~dataset_pins_loading(cmd->tasks);
+	cmd->renewed &= ~dataset_pins_loading(&cmd->tasks->pins);
 	if (cmd->peer_uid != 0)
 		cmd->renewed &= ~catalog_pinned_by_others(catalog, cmd->peer_uid);
 	return cmd->renewed != 0 ? task_command_sweep(cmd, unmark_outdated) : STEP_DONE;
@@ -266,14 +244,14 @@ static enum step_result
 check_capacity(struct task_command *cmd)
 {
 	const struct tasks *tasks = cmd->tasks;
-	const struct catalog *catalog = &tasks->catalog;
+	const struct catalog *catalog = &tasks->pins.catalog;
 	struct cache_usage own[BLOCKS_MAX_ACCOUNTS] = { 0 };
 	uint64_t counted = warmup_space_needed(cmd->warmup, catalog, cmd->usage, 0, own) |
 			   ~catalog_pinned(catalog);
 	const struct warmup *other;
 	struct capacity_error too_large;
 
-	LIST_FOREACH(other, &tasks->warmups, entry)
+	LIST_FOREACH(other, &tasks->pins.warmups, entry)
 		if (other->dataset_mask != 0)
 			counted |= warmup_space_needed(other, catalog, cmd->usage, counted,
 						       cmd->usage->pinned);
@@ -299,15 +277,14 @@ register_datasets(struct task_command *cmd)
 
 	if (cmd->task.cancelled)
 		return STEP_END;
-	cmd->error = catalog_register(&tasks->catalog, warmup->datasets, warmup->dataset_count,
-				      &cmd->terms, dataset_pins_loading(tasks), time(NULL));
+	cmd->error = catalog_register(&tasks->pins.catalog, warmup->datasets, warmup->dataset_count,
+				      &cmd->terms, dataset_pins_loading(&tasks->pins), time(NULL));
 	if (cmd->error != NULL)
 		return STEP_END;
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
 	warmup->spilled = blocks_spill_count(tasks->service->blocks);
-	dataset_pins_apply(tasks);
-	cmd->save_id = state_file_save(tasks->catalog_file);
+	cmd->save_id = dataset_pins_save(&tasks->pins);
 	task_command_set_result(cmd, "enrolled", json_true());
 	return STEP_DONE;
 }
