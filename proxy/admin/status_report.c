@@ -306,10 +306,9 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 		if (service->exports[i].bare_refused)
 			json_array_append_new(
 				warnings,
-				json_sprintf(
-					"%s: some files have handles that leave no room to name "
-					"the export; see the log",
-					ESCAPED(config->exports[i].name)));
+				json_sprintf("%s: some file handles of the NAS are over 62 bytes, "
+					     "which leaves no room to name the export; see the log",
+					     ESCAPED(config->exports[i].name)));
 	for (size_t i = 0; i < config->export_count; i++)
 		if (is_all_drained(monitors[i]))
 			json_array_append_new(warnings,

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/random.h"
 #include "proxy/locks/lock_log.h"
@@ -126,8 +127,9 @@ fail_request(struct lock_request *request, nlmstat4 status, int64_t now)
 		complete_request(request, status, NULL);
 		return;
 	}
-	log_ratelimited("a program waits for a lock that fails with %s; it is told within 30 s",
-			nlmstat4_to_str((int)status));
+	log_ratelimited(
+		"%s: a program waits for a lock that fails with %s; it gets the error within 30 s",
+		ESCAPED(lock_owner_export_name(request->owner)), nlmstat4_to_str((int)status));
 	request->error = status;
 	schedule_retry(request, now);
 }
@@ -401,7 +403,9 @@ static bool
 precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
 	if (owner->held.count >= LOCK_MAX_RANGES) {
-		log_ratelimited("refusing a lock: its owner has %d on that file", LOCK_MAX_RANGES);
+		log_ratelimited("%s: a lock fails with ENOLCK, because its owner already has %d "
+				"locked ranges on that file",
+				ESCAPED(lock_owner_export_name(owner)), LOCK_MAX_RANGES);
 		fail_request(request, NLM4_DENIED_NOLOCKS, now);
 	} else if (lock_owner_find_conflict(owner, request->range) != NULL) {
 		handle_denied_lock(owner, request, NLM4_DENIED, now);
@@ -611,7 +615,9 @@ lock_fsm_submit(struct lock_table *table, struct locked_file *file,
 		nlm_reply_send(init->reply, NLM4_GRANTED, NULL);
 	} else if ((!is_release && table->request_count >= LOCK_MAX_REQUESTS) ||
 		   (owner == NULL && (owner = lock_owner_new(table, file, kernel_owner)) == NULL)) {
-		log_ratelimited("refusing a lock; held or wanted: %u, calls that wait: %u",
+		log_ratelimited("%s: a lock fails with ENOLCK, because the lock table is full (%u "
+				"owners, %u waiting calls)",
+				ESCAPED(lock_table_export_name(table, file->export_id)),
 				table->owner_count, table->request_count);
 		nlm_reply_send(init->reply, NLM4_DENIED_NOLOCKS, NULL);
 	} else {

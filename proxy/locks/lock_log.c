@@ -456,8 +456,7 @@ lock_log_read(struct lock_table *table, FILE *file, uint64_t boot)
 	 * that were not synced.
 	 */
 	if (file_boot == boot && damaged > 0)
-		log_error("lines of " FILE_NAME
-			  " that are damaged: %zu; the NAS may keep their locks",
+		log_error("damaged lines in " FILE_NAME ": %zu; the NAS may keep their locks",
 			  damaged);
 	return ferror(file) ? "it cannot be read" : NULL;
 }

@@ -20,7 +20,7 @@
 static void
 format_file_name(const struct lock_owner *owner, char *text, size_t size)
 {
-	const char *export = lock_table_export_name(owner->table, owner->file->export_id);
+	const char *export = lock_owner_export_name(owner);
 	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
 	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
 	char dir[PATH_MAX], name[NAME_MAX + 1];
@@ -230,6 +230,8 @@ static void
 on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 		nlmstat4 status, const nlm4_holder *holder)
 {
+	char server[ADDRESS_TEXT_SIZE];
+
 	(void)holder;
 	if (outcome != OUTCOME_REPLIED)
 		return;
@@ -238,8 +240,10 @@ on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum requ
 		return;
 	}
 	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
-		log_ratelimited("the NAS answers %s to the release of a lock, and may keep it",
-				nlmstat4_to_str((int)status));
+		log_ratelimited("%s: NLM UNLOCK failed with %s at %s, which may keep the lock",
+				ESCAPED(lock_owner_export_name(owner)),
+				nlmstat4_to_str((int)status),
+				address_format(&owner->host->conn.endpoints.server, server));
 	range_set_remove(&owner->to_unlock, call->range);
 	lock_table_wake_waiters(owner->file);
 }

@@ -211,6 +211,12 @@ lock_owner_free(struct lock_owner *owner)
 	free(owner);
 }
 
+const char *
+lock_owner_export_name(const struct lock_owner *owner)
+{
+	return lock_table_export_name(owner->table, owner->file->export_id);
+}
+
 bool
 lock_owner_is_local(const struct lock_owner *owner)
 {

@@ -220,6 +220,7 @@ void lock_owner_free(struct lock_owner *owner);
  */
 bool lock_owner_is_local(const struct lock_owner *owner);
 
+const char *lock_owner_export_name(const struct lock_owner *owner);
 void lock_owner_set_host(struct lock_owner *owner, struct nlm_host *host);
 void lock_owner_set_active(struct lock_owner *owner, bool active);
 

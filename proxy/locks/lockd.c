@@ -92,10 +92,9 @@ lockd_relay(const struct lockd *lockd, const struct buffer *record, union addres
 	fd = open_transparent(to.any.sa_family);
 	if (fd < 0 || bind(fd, &from.any, address_size(&from)) != 0 ||
 	    sendto(fd, record->data, record->size, 0, &to.any, address_size(&to)) < 0)
-		log_ratelimited(
-			"cannot hand another mount's lock on to lockd: %s; its waiter will find "
-			"it within 30 s",
-			ERROR_TEXT(errno));
+		log_ratelimited("cannot forward another mount's NLM GRANTED callback to lockd: %s; "
+				"its waiter will get the lock within 30 s",
+				ERROR_TEXT(errno));
 	if (fd >= 0)
 		close(fd);
 }

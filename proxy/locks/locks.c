@@ -240,7 +240,7 @@ add_host_warning(const struct nlm_host *host, json_t *warnings)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks that were taken over the link to %s can be changed "
-				     "or released only over it; mend that link",
+				     "or released only over it; fix that link",
 				     ESCAPED(name), server));
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/locks/lockd.h"
@@ -16,9 +17,16 @@
 static nlmstat4
 reply_nlm_status(const struct nlm_call *call, const struct reply *reply)
 {
+	char server[ADDRESS_TEXT_SIZE];
+
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		log_ratelimited("a lock manager does not take %s: %s", call->rpc.proc->name,
-				rpc_result_text(reply->rpc.result));
+		log_ratelimited(
+			"%s: the lock manager at %s rejects the call %s: %s",
+			ESCAPED(lock_owner_export_name(call->owner)),
+			call->proc == PROC_NLM_GRANTED
+				? "localhost"
+				: address_format(&call->owner->host->conn.endpoints.server, server),
+			call->rpc.proc->name, rpc_result_text(reply->rpc.result));
 		return NLM4_FAILED;
 	}
 	return call->proc == PROC_NLM_TEST ? reply->results.nlm_test.reply.status

@@ -75,7 +75,8 @@ on_conn_changed(struct nlm_conn *conn)
 
 	if (conn->ready) {
 		if (host->warned)
-			log_info("the lock manager at %s answers",
+			log_info("%s: the lock manager at %s answers",
+				 ESCAPED(lock_table_export_name(host->table, host->export_id)),
 				 address_format(&conn->endpoints.server, server));
 		host->table->nlm_answered |= export_bit(host);
 		host->failing_since = 0;
@@ -140,7 +141,7 @@ on_setup_reply(struct rpc_task *task, enum request_outcome outcome, struct reply
 		return;
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
 		close_conn(conn,
-			   errmsg_set(&reason, "the NAS does not take %s: %s",
+			   errmsg_set(&reason, "the NAS rejects the call %s: %s",
 				      conn->call.proc->name, rpc_result_text(reply->rpc.result)));
 	} else if (conn->call.proc->id == PROC_GETPORT) {
 		handle_getport_reply(conn, reply->results.port);

@@ -190,9 +190,8 @@ rename_damaged(const char *path, const char *error)
 		log_warning("cannot use %s: %s; it is now %s, and datasets must be pinned again",
 			    ESCAPED(path), error, ESCAPED(new_path));
 	else
-		log_warning(
-			"cannot use %s: %s, nor set it aside: %s; datasets must be pinned again",
-			ESCAPED(path), error, ERROR_TEXT(errno));
+		log_warning("cannot use %s: %s, nor rename it: %s; datasets must be pinned again",
+			    ESCAPED(path), error, ERROR_TEXT(errno));
 	free(new_path);
 }
 

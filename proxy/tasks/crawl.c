@@ -276,7 +276,7 @@ retry_load(struct crawl_item *item)
 	task->progress.bytes -= item->load.loaded;
 	if (item->load.retries == MAX_RETRIES && tier_is_unreachable(item)) {
 		item->crawl->halted = true;
-		item_fail(item, "the cluster's engine does not take it; see nfsplus-status");
+		item_fail(item, "Redis does not accept its data; see nfsplus-status");
 		return;
 	}
 	if (item->load.retries == MAX_RETRIES) {
@@ -413,7 +413,7 @@ add_child(const struct crawl_item *dir, struct listing_entry *entry)
 	struct crawl_item *item = item_new(dir->crawl, dir->target, path);
 
 	if (size >= (int)sizeof(path) || item->crawl->bytes > CRAWL_HARD_LIMIT) {
-		item_fail(item, "it lies too deep; name a folder nearer to it");
+		item_fail(item, "its path is too deep; give a directory nearer to it");
 	} else if (entry->handle.handle_follows && attributes != NULL) {
 		handle_set(&item->handle, &entry->handle.post_op_fh3_u.handle);
 		item->attributes = *attributes;

@@ -61,7 +61,7 @@ dataset_pins_expire(struct dataset_pins *pins)
 
 	if (count == 0)
 		return;
-	log_info("pins that have expired: %zu", count);
+	log_info("expired pins released: %zu", count);
 	dataset_pins_save(pins);
 }
 
@@ -98,9 +98,8 @@ dataset_pins_open(struct dataset_pins *pins, const struct service *service,
 void
 dataset_pins_release_retired(struct dataset_pins *pins)
 {
-	if (unpin_retired(pins) == 0)
-		return;
-	dataset_pins_save(pins);
+	if (unpin_retired(pins) != 0)
+		dataset_pins_save(pins);
 }
 
 void

@@ -205,7 +205,7 @@ admit_command(struct task_command *cmd, const json_t *request)
 	const char *error;
 
 	if (!control_conn_credential(cmd->conn, &cmd->task.caller))
-		return "the kernel does not say who is asking";
+		return "cannot read the client's credentials (SO_PEERCRED)";
 	cmd->peer_uid = cmd->task.caller.uid;
 	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, ops->needs_nas)) != NULL)
 		return error;

@@ -192,7 +192,7 @@ parse_enrol(struct task_command *cmd, const json_t *request)
 	if (tag != NULL && !pin_tag_is_valid(tag))
 		return "a tag is " PIN_TAG_RULE;
 	if (seconds < 0 || seconds > MAX_PIN_SECONDS)
-		return "the time of the pin is out of range";
+		return "the pin's duration is out of range";
 	terms->owner = cmd->peer_uid;
 	terms->user = cmd->task.caller.uid;
 	terms->pinned = pin != NULL;
