@@ -8,8 +8,8 @@
 #include "proxy/control/control_args.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/trace/trace_describe.h"
 #include "proxy/trace/trace_profile.h"
-#include "proxy/trace/trace_text.h"
 
 #define CALLS_PER_LINE 32
 #define MAX_BACKLOG (1 << 20) /* unread bytes at which calls are dropped */
@@ -164,10 +164,10 @@ describe_call(const struct trace_consumer *consumer, const struct trace_event *e
 				      "uid", (json_int_t)event->uid,
 				      "path", path,
 				      "path_known", known,
-				      "status", trace_text_status(event),
-				      "source", trace_text_source(event),
-				      "server", trace_text_server(event, address),
-				      "miss", trace_text_miss(event->trace.miss),
+				      "status", trace_describe_status(event),
+				      "source", trace_describe_source(event),
+				      "server", trace_describe_server(event, address),
+				      "miss", trace_describe_miss(event->trace.miss),
 				      "took_s", clock_seconds(event->duration)));
 	/* clang-format on */
 

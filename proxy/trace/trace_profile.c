@@ -6,7 +6,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/trace/topk.h"
-#include "proxy/trace/trace_text.h"
+#include "proxy/trace/trace_describe.h"
 
 #define REPORTED_ROWS 100
 
@@ -147,7 +147,7 @@ report_misses(const struct trace_profile *profile)
 
 	for (enum miss_reason reason = MISS_NONE + 1; reason < MISS_COUNT; reason++)
 		if (profile->misses[reason] > 0)
-			json_object_set_new(misses, trace_text_miss(reason),
+			json_object_set_new(misses, trace_describe_miss(reason),
 					    json_integer((json_int_t)profile->misses[reason]));
 	return misses;
 }

@@ -10,7 +10,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/trace/path_lookup.h"
 #include "proxy/trace/trace_consumer.h"
-#include "proxy/trace/trace_text.h"
+#include "proxy/trace/trace_describe.h"
 
 #define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9
@@ -73,10 +73,10 @@ log_slow_call(const void *meta, const struct trace_event *event)
 			 others);
 	path_lookup_find(&lookup, event, true, &location);
 	path_lookup_format(&lookup, &location, path, sizeof(path));
-	server = trace_text_server(event, address);
+	server = trace_describe_server(event, address);
 	log_warning("slow call%s: %s by uid %" PRIu32 " took %.3f s, answered by %s%s%s: %s", more,
 		    procs[event->proc].name, event->uid, clock_seconds(event->duration),
-		    trace_text_source(event), server != NULL ? " " : "",
+		    trace_describe_source(event), server != NULL ? " " : "",
 		    server != NULL ? server : "", path);
 }
 

@@ -1,9 +1,9 @@
-#include "proxy/trace/trace_text.h"
+#include "proxy/trace/trace_describe.h"
 
 #include <string.h>
 
 const char *
-trace_text_source(const struct trace_event *event)
+trace_describe_source(const struct trace_event *event)
 {
 	static const char *const names[] = {
 		[SOURCE_PROXY] = "proxy",     [SOURCE_METADATA] = "metadata",
@@ -16,7 +16,7 @@ trace_text_source(const struct trace_event *event)
 }
 
 const char *
-trace_text_status(const struct trace_event *event)
+trace_describe_status(const struct trace_event *event)
 {
 	const char *name = nfsstat3_to_str(event->status), *word = strchr(name, '_');
 
@@ -24,7 +24,7 @@ trace_text_status(const struct trace_event *event)
 }
 
 const char *
-trace_text_miss(enum miss_reason reason)
+trace_describe_miss(enum miss_reason reason)
 {
 	static const char *const names[MISS_COUNT] = {
 		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
@@ -38,7 +38,7 @@ trace_text_miss(enum miss_reason reason)
 }
 
 const char *
-trace_text_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE])
+trace_describe_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE])
 {
 	union address address;
 
