@@ -31,6 +31,7 @@ find_fileid(const struct write_status_source *source, const nfs_fh3 *file)
 	return view.known ? view.attributes.fileid : 0;
 }
 
+/* Returns the path of the file that a fence covers, using a made-up trace event for the lookup. */
 static json_t *
 describe_path(const struct write_status_source *source, const struct fence_report *report)
 {

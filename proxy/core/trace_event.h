@@ -50,6 +50,7 @@ void trace_event_init(struct trace_event *event, const struct export *export,
 void trace_event_init_entry(struct trace_event *event, const struct export *export, uint64_t dir,
 			    const struct listing_entry *entry, int64_t now);
 
+/* Returns the totals of this one call. */
 struct trace_totals trace_event_totals(const struct trace_event *event);
 void trace_totals_add(struct trace_totals *totals, struct trace_totals more);
 

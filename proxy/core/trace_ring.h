@@ -23,8 +23,8 @@ struct trace_ring {
 	trace_slow_call_fn *on_slow_call;
 	const void *context;
 
-	_Alignas(64) _Atomic uint64_t head;
-	_Alignas(64) _Atomic uint64_t tail;
+	_Alignas(64) _Atomic uint64_t head; /* advanced by the worker */
+	_Alignas(64) _Atomic uint64_t tail; /* advanced by the main thread */
 	struct trace_ring_drops {
 		_Atomic uint64_t calls, hits, bytes;
 		_Atomic int64_t duration, max_duration;

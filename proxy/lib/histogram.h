@@ -13,7 +13,7 @@
 
 /* A zeroed struct is an empty histogram. */
 struct histogram {
-	/* the sum; nanoseconds could overflow, with thousands of calls in flight */
+	/* The sum is in seconds, as nanoseconds could overflow with many calls in flight. */
 	_Atomic double seconds;
 	_Atomic uint64_t buckets[HISTOGRAM_BOUNDS + 1]; /* not cumulative; the last is unbounded */
 };

@@ -266,6 +266,10 @@ handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmst
 	}
 }
 
+/*
+ * `in_flight` is NULL if the request was cancelled meanwhile. A request that got no reply stays
+ * queued, and is sent again.
+ */
 static void
 on_nas_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 	     nlmstat4 status, const nlm4_holder *holder)

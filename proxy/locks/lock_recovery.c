@@ -104,6 +104,7 @@ handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 	owner->host->in_grace = true;
 }
 
+/* Chooses the next step of a check from the reply to its probe TEST. */
 static void
 on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 	      nlmstat4 status, const nlm4_holder *holder)
@@ -172,6 +173,7 @@ handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 		handle_test_in_grace(owner, call);
 }
 
+/* Handles the LOCK that confirms, reclaims or retakes a range, and reports a lost lock. */
 static void
 on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 	      nlmstat4 status, const nlm4_holder *holder)

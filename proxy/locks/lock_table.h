@@ -111,7 +111,7 @@ struct lock_owner {
 
 	struct lock_request_queue queue, blocked;
 	struct lock_request *in_flight; /* the request that is at the NAS, or NULL */
-	/* granted, but the kernel has not been told; in neither list */
+	/* This request is granted, but the kernel has not been told. It is in neither list. */
 	struct lock_request *granted;
 
 	bool logged; /* the lock log has a line for `svid` */
@@ -159,7 +159,7 @@ struct lock_table {
 	struct monitor *const *monitors;
 	struct lock_log *log;
 	struct lockd *lockd;
-	void (*run_owner)(evutil_socket_t fd, short what, void *owner);
+	void (*run_owner)(evutil_socket_t fd, short what, void *owner); /* lock_fsm_run() */
 
 	void *files; /* a tsearch() tree of locked_file, by `handle` */
 	TAILQ_HEAD(, locked_file) idle_files;
@@ -169,7 +169,7 @@ struct lock_table {
 	uint32_t last_svid;
 	uint64_t nlm_answered; /* a bit for each export index whose NLM has answered */
 
-	uint64_t taken, reclaimed, lost;
+	uint64_t taken, reclaimed, lost; /* counts of locks, for status */
 	int64_t lost_at;
 };
 

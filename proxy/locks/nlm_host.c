@@ -153,6 +153,7 @@ on_setup_reply(struct rpc_task *task, enum request_outcome outcome, struct reply
 	reply_clear(reply);
 }
 
+/* Connects to `port`, and sends GETPORT to rpcbind or NULL to the lock manager. */
 static void
 connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port)
 {

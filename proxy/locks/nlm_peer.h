@@ -22,7 +22,7 @@ struct nlm_peer {
 	struct bufferevent *stream; /* NULL once closed */
 	struct record_reader reader;
 	union address remote, local;
-	bool trusted;
+	bool trusted;      /* it may send lock calls */
 	unsigned refcount; /* one while open, and one for each nlm_reply */
 };
 

@@ -104,6 +104,7 @@ reset_lockd_conns(struct nlm_register_work *work)
 	}
 }
 
+/* While locks cannot be served, makes those that are stuck at lockd fail with ENOLCK. */
 static void
 fail_waiting_locks(struct nlm_register_work *work, int64_t now)
 {

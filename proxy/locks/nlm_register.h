@@ -18,9 +18,9 @@
  */
 struct nlm_register_work {
 	unsigned lock_port;
-	bool may_register;
-	bool needed; /* a lock manager is needed; never reset */
-	uint16_t own_lockd_ports[2];
+	bool may_register;           /* false under rpcbind = no */
+	bool needed;                 /* a lock manager is needed; never reset */
+	uint16_t own_lockd_ports[2]; /* of our connections to lockd, which are not reset */
 
 	struct daemon_ports ours; /* `nlm` is 0 until `ports` are open */
 	struct listen_sockets ports;

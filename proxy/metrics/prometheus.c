@@ -148,6 +148,7 @@ write_object(struct sample_writer writer, json_t *object)
 
 typedef void write_object_fn(struct sample_writer writer, json_t *object);
 
+/* Calls `write` for each object in the scope's list, with that object's labels added. */
 static void
 write_each(struct sample_writer writer, const struct metric_scope *scope, json_t *parent,
 	   write_object_fn *write)

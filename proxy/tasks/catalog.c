@@ -134,6 +134,7 @@ is_renewed_by(const struct dataset_pin *pin, const struct pin_terms *terms)
 	       strcmp(pin->terms.tag, terms->tag) == 0;
 }
 
+/* A pin with the same owner, user and tag is replaced, which renews it. */
 static void
 add_pin(struct catalog *catalog, unsigned slot, const struct pin_terms *terms)
 {

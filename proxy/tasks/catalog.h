@@ -15,6 +15,7 @@
 
 #define DATASET_BIT(slot) (UINT64_C(1) << (slot))
 
+/* The identity of a dataset. */
 struct dataset_name {
 	uint32_t export_id;
 	char *path;         /* normalized, and relative to the export's root */
@@ -62,10 +63,14 @@ void catalog_clear(struct catalog *catalog);
 
 /* Each of these returns a mask of datasets. */
 uint64_t catalog_find(const struct catalog *catalog, const struct dataset_name *name);
+
+/* These find the datasets at or below `path`, and those at or above it. */
 uint64_t catalog_below(const struct catalog *catalog, uint32_t export_id, const char *path);
 uint64_t catalog_above(const struct catalog *catalog, uint32_t export_id, const char *path);
 uint64_t catalog_pinned(const struct catalog *catalog);
 uint64_t catalog_pinned_by_others(const struct catalog *catalog, uint32_t owner);
+
+/* A user sees the datasets that were warmed or pinned for them. Root sees all. */
 uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
 
 /*

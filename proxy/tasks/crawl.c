@@ -26,10 +26,10 @@
  */
 #define RETRY_DELAY (2 * SECOND + 100 * MILLISECOND)
 
-#define MAX_RETRIES 3
+#define MAX_RETRIES 3 /* of loading one file */
 
 #define READDIR_SIZE (64 * 1024)
-#define MAX_RELISTS 2
+#define MAX_RELISTS 2 /* of one directory */
 
 /* Linux asks for these bits when it opens a directory. */
 #define DIRECTORY_ACCESS                                                                           \
@@ -62,8 +62,8 @@ struct crawl_item {
 	unsigned proc;        /* the next call */
 	struct handle handle; /* for a LOOKUP, the directory's handle */
 	fattr3 attributes;    /* a target that is not a regular file has only `type` */
-	bool is_ancestor;
-	int64_t retry_at; /* while it is in `delayed` */
+	bool is_ancestor;     /* it is only on the path to the target */
+	int64_t retry_at;     /* while it is in `delayed` */
 
 	uint64_t cookie;
 	cookieverf3 verifier;
@@ -84,9 +84,9 @@ struct crawl {
 
 	struct crawl_queue ready;   /* items with a call to send; mostly used as a stack */
 	struct crawl_queue delayed; /* items that wait for a retry, sorted by `retry_at` */
-	size_t bytes;
-	unsigned calls, readdirs;
-	bool halted; /* no more calls are sent */
+	size_t bytes;               /* of all items, so 0 when the crawl is done */
+	unsigned calls, readdirs;   /* in flight */
+	bool halted;                /* no more calls are sent */
 };
 
 /* Returns true for the passes that a warm-up reports as its progress. */

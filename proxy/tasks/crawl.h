@@ -36,6 +36,8 @@ void crawl_add_ancestor(struct crawl *crawl, struct task_target *target, const s
 void crawl_advance(struct crawl *crawl, int64_t now);
 
 bool crawl_in_flight(const struct crawl *crawl);
+
+/* Returns true once all items are done, or the crawl has halted and has no call in flight. */
 bool crawl_finished(const struct crawl *crawl);
 
 #endif

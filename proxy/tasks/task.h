@@ -36,7 +36,7 @@ struct task_target {
 	char *path;        /* normalized, and relative to the export's root */
 	size_t mount_size; /* the length of the part of `path` that is mounted */
 	bool remounted;    /* the mount's saved handle was stale, and has been dropped */
-	bool no_ttl;
+	bool no_ttl;       /* nothing at or below `path` has a ttl */
 	uint64_t datasets; /* the mask with which its data is marked */
 
 	enum task_target_state state;

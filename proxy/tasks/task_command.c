@@ -75,6 +75,7 @@ task_command_finish(struct task_command *cmd)
 	free(cmd);
 }
 
+/* Runs steps until one has to wait, and finishes the command after the last. */
 static void
 run_steps(struct task_command *cmd)
 {

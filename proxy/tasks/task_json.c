@@ -26,6 +26,7 @@ parse_user(const json_t *user, struct credential *caller)
 	       control_args_parse_id(json_object_get(user, "gid"), &caller->gid);
 }
 
+/* Sets what the conf file's rules say about the target: whether it is cached, and has a ttl. */
 static void
 apply_rules(struct task_target *target, const struct config *config, const char *path)
 {
@@ -102,7 +103,7 @@ task_json_clear(struct task *task)
 json_t *
 task_json_progress(const struct task *task)
 {
-	/* read first, so that `found` is final if it is set */
+	/* `counted` is read first, so that `found` is final if it is set. */
 	bool counted = task->progress.counted;
 
 	return must(json_pack("{s:{s:I, s:I, s:I, s:b}}", "progress", "found",

@@ -89,6 +89,7 @@ process_target(struct task_run *run, struct task_target *target)
 	}
 }
 
+/* Handles the end of a target's lookup. `result` is NULL if the export has no link. */
 static void
 on_walked(void *context, const struct path_walk_result *result)
 {

@@ -65,6 +65,7 @@ finish_warmup(struct task_command *cmd, const char *outcome)
 	cmd->warmup = NULL;
 }
 
+/* Lets the warm-up wait for its next request, or ends it if this one was cancelled or refused. */
 static void
 detach_warmup(struct task_command *cmd)
 {
@@ -345,6 +346,7 @@ parse_load(struct task_command *cmd, const json_t *request)
 	return error;
 }
 
+/* The steps after this one run only when the warm-up is over. */
 static enum step_result
 record_load(struct task_command *cmd)
 {

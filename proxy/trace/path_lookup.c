@@ -47,6 +47,10 @@ is_dot(const char *name)
 	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
+/*
+ * `generation` advances when a cached path may have changed: after a RENAME, and when an unknown
+ * directory gets a name.
+ */
 void
 path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event)
 {

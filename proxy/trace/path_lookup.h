@@ -21,8 +21,8 @@ struct path_lookup {
 	const struct meta *meta;
 	unsigned searches_left; /* searches of a cached directory for a file's name */
 	struct trace_names *names;
-	struct path_cache_entry *cache;
-	uint64_t generation;
+	struct path_cache_entry *cache; /* direct-mapped, by directory key */
+	uint64_t generation;            /* older entries of `cache` are invalid */
 	char path[PATH_MAX];
 };
 

@@ -26,6 +26,8 @@ struct topk {
 };
 
 void topk_clear(struct topk *topk);
+
+/* Adds `totals` to the row of `key`, and returns that row. */
 struct topk_row *topk_add(struct topk *topk, uint64_t key, struct trace_totals totals);
 
 /*

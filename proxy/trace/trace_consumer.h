@@ -42,6 +42,7 @@ void trace_consumer_free(struct trace_consumer *consumer);
 /* Returns true if the consumer needs the names of files, and not only their directories. */
 bool trace_consumer_wants_names(const struct trace_consumer *consumer);
 
+/* Adds the event if it is within the consumer's time and passes its filter. */
 void trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
 			      const struct path_location *location, struct path_lookup *lookup);
 void trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc,

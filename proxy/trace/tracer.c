@@ -169,6 +169,7 @@ deliver_drops(struct tracer *tracer, int64_t since)
 	}
 }
 
+/* Runs one round: delivers the events up to now, and finishes the consumers whose time is over. */
 static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -264,7 +265,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	if (tracer->consumer_count == 0)
 		path_lookup_init(&tracer->lookup, tracer->service->meta);
 	else
-		/* earlier drops are not the new consumer's */
+		/* Earlier drops must not count for the new consumer. */
 		deliver_drops(tracer, tracer->round_at);
 	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(
 		conn, ++tracer->last_id, &filter, profile, now,
