@@ -1,4 +1,5 @@
 C_TESTS += \
 	tests/unit/core/test_identity \
 	tests/unit/core/test_identity_review \
-	tests/unit/core/test_mem_budget
+	tests/unit/core/test_mem_budget \
+	tests/unit/core/test_trace_ring

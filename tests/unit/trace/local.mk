@@ -1,2 +1,3 @@
 C_TESTS += \
-	tests/unit/trace/test_trace
+	tests/unit/trace/test_trace_names \
+	tests/unit/trace/test_trace_profile
