@@ -61,16 +61,18 @@ struct dataset_spec {
 
 void catalog_clear(struct catalog *catalog);
 
-/* Each of these returns a mask of datasets. */
+/* Returns the dataset's bit, or 0 if it is not in the catalog. */
 uint64_t catalog_find(const struct catalog *catalog, const struct dataset_name *name);
 
-/* These find the datasets at or below `path`, and those at or above it. */
+/* These return the mask of the datasets at or below `path`, and those at or above it. */
 uint64_t catalog_below(const struct catalog *catalog, uint32_t export_id, const char *path);
 uint64_t catalog_above(const struct catalog *catalog, uint32_t export_id, const char *path);
+
+/* These return the mask of the pinned datasets: all, or those with a pin of another owner. */
 uint64_t catalog_pinned(const struct catalog *catalog);
 uint64_t catalog_pinned_by_others(const struct catalog *catalog, uint32_t owner);
 
-/* A user sees the datasets that were warmed or pinned for them. Root sees all. */
+/* Returns the mask of the datasets that were warmed or pinned for `uid`, or all for root. */
 uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
 
 /*

@@ -262,10 +262,10 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 		return "nfsplusd is stopping";
 	if (tracer->consumer_count == MAX_CONSUMERS)
 		return "8 traces and profiles are running already; end one of them";
+	/* Earlier drops are delivered now, so that they do not count for the new consumer. */
 	if (tracer->consumer_count == 0)
 		path_lookup_init(&tracer->lookup, tracer->service->meta);
 	else
-		/* Earlier drops must not count for the new consumer. */
 		deliver_drops(tracer, tracer->round_at);
 	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(
 		conn, ++tracer->last_id, &filter, profile, now,
