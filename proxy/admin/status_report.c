@@ -1,12 +1,18 @@
 #include "proxy/admin/status_report.h"
 
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
 
-#include "proxy/admin/process_status.h"
 #include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
@@ -23,7 +29,7 @@ enum health_level {
 
 static const char *const health_names[] = { "ok", "degraded", "down" };
 
-/* JSON holds only UTF-8. */
+/* JSON holds only UTF-8, so any other string is escaped. */
 static json_t *
 utf8_string(const char *string)
 {
@@ -53,7 +59,10 @@ address_string(const union address *address)
 	return json_string(address_format(address, formatted));
 }
 
-/* One that has left the conf file still serves while no other link is up. */
+/*
+ * A link that has left the conf file does not count as drained while it serves for lack of any
+ * other.
+ */
 static bool
 is_drained(const struct monitored_link *mlink)
 {
@@ -108,7 +117,10 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 	return json;
 }
 
-/* A name that has given no link is shown as one that is down, so that it is not overlooked. */
+/*
+ * A host name that has produced no link is shown as a link that is down, so that it is not
+ * overlooked.
+ */
 static json_t *
 describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
 {
@@ -138,7 +150,7 @@ describe_ttl(int64_t span)
 	return span % SECOND == 0 ? json_integer(span / SECOND) : json_real(clock_seconds(span));
 }
 
-/* dir_ttl plays no part without a ttl. */
+/* `dir_ttl` has no effect without a `ttl`. */
 static json_t *
 describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
 {
@@ -265,7 +277,7 @@ describe_export(const struct monitor *monitor, enum health_level *worst, int64_t
 	return json;
 }
 
-/* A drain spares the last link, but the others may have left the conf file since. */
+/* A drain never takes the last link, but the other links may have left the conf file since. */
 static bool
 is_all_drained(const struct monitor *monitor)
 {
@@ -294,10 +306,9 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 		if (service->exports[i].bare_refused)
 			json_array_append_new(
 				warnings,
-				json_sprintf(
-					"%s: some files have handles that leave no room to name "
-					"the export; see the log",
-					ESCAPED(config->exports[i].name)));
+				json_sprintf("%s: some file handles of the NAS are over 62 bytes, "
+					     "which leaves no room to name the export; see the log",
+					     ESCAPED(config->exports[i].name)));
 	for (size_t i = 0; i < config->export_count; i++)
 		if (is_all_drained(monitors[i]))
 			json_array_append_new(warnings,
@@ -316,6 +327,66 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 			utf8_string("the index of the cache disks fills its memory, so they "
 				    "take no more files; raise block_memory in [cache]"));
 	return warnings;
+}
+
+static json_t *
+cpu_seconds(void)
+{
+	struct timespec used;
+
+	if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) != 0)
+		return json_null();
+	return json_real(clock_seconds(used.tv_sec * SECOND + used.tv_nsec));
+}
+
+static json_t *
+resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	const char *second = NULL;
+	char line[128];
+
+	if (file == NULL)
+		return json_null();
+	if (fgets(line, sizeof(line), file) != NULL)
+		second = strchr(line, ' ');
+	fclose(file);
+	return second != NULL ? json_integer(strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE))
+			      : json_null();
+}
+
+static json_t *
+open_files(void)
+{
+	DIR *dir = opendir("/proc/self/fd");
+	const struct dirent *entry;
+	json_int_t count = -1; /* do not count the descriptor of `dir` */
+
+	if (dir == NULL)
+		return json_null();
+	while ((entry = readdir(dir)) != NULL)
+		count += entry->d_name[0] != '.';
+	closedir(dir);
+	return json_integer(count);
+}
+
+static json_t *
+max_open_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+		return json_null();
+	return json_integer((json_int_t)limit.rlim_cur);
+}
+
+/* Values that come from /proc are null if that is unavailable. */
+static json_t *
+describe_process(void)
+{
+	return must(json_pack("{s:o, s:o, s:o, s:o}", "cpu_s", cpu_seconds(), "rss_bytes",
+			      resident_bytes(), "open_files", open_files(), "max_open_files",
+			      max_open_files()));
 }
 
 json_t *
@@ -360,7 +431,7 @@ status_report(const struct service *service, struct monitor *const *monitors,
 		set_member(json, "cluster",
 			   cluster_report(service->cluster, json_object_get(json, "warnings")));
 	invalidation_report(service->cluster, json);
-	set_member(json, "process", process_report());
+	set_member(json, "process", describe_process());
 	call_stats_report(&service->stats, json);
 	return json;
 }

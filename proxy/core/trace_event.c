@@ -77,7 +77,7 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	event->duration = now - began_at;
 	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
 	event->status = reply_reported_status(&request->reply, call->proc);
-	event->note = request->trace;
+	event->trace = request->trace;
 	event->proc = (uint8_t)call->proc->id;
 	handle_set(&event->handle, &call->args.handle);
 	set_name_from_args(&event->name, call_name(call, 0));
@@ -85,10 +85,13 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	describe_object(event, request);
 	describe_data(event, request);
 
-	/* What is not cached passes the stages by, or has none. */
-	if (event->note.source == SOURCE_NAS && event->note.miss == MISS_NONE &&
+	/*
+	 * An uncached call bypasses the cache stages, or its export has none, so nothing has set a
+	 * reason.
+	 */
+	if (event->trace.source == SOURCE_NAS && event->trace.miss == MISS_NONE &&
 	    !proc_mutates(call->proc) && event->proc != NFS3_COMMIT && event->proc != NFS3_FSSTAT)
-		event->note.miss = MISS_UNCACHED;
+		event->trace.miss = MISS_UNCACHED;
 }
 
 void
@@ -107,7 +110,7 @@ trace_event_init_entry(struct trace_event *event, const struct export *export, u
 struct trace_totals
 trace_event_totals(const struct trace_event *event)
 {
-	enum reply_source source = event->note.source;
+	enum reply_source source = event->trace.source;
 	bool hit = source == SOURCE_METADATA || source == SOURCE_MEMORY || source == SOURCE_DISK ||
 		   source == SOURCE_CLUSTER;
 
@@ -122,50 +125,4 @@ trace_totals_add(struct trace_totals *totals, struct trace_totals more)
 	totals->bytes += more.bytes;
 	totals->duration += more.duration;
 	totals->max_duration = MAX(totals->max_duration, more.max_duration);
-}
-
-const char *
-trace_event_source(const struct trace_event *event)
-{
-	static const char *const names[] = {
-		[SOURCE_PROXY] = "proxy",     [SOURCE_METADATA] = "metadata",
-		[SOURCE_MEMORY] = "memory",   [SOURCE_DISK] = "disk",
-		[SOURCE_CLUSTER] = "cluster", [SOURCE_READ_AHEAD] = "read-ahead",
-		[SOURCE_NAS] = "nas",
-	};
-
-	return names[event->note.source];
-}
-
-const char *
-trace_event_status(const struct trace_event *event)
-{
-	const char *name = nfsstat3_to_str(event->status), *word = strchr(name, '_');
-
-	return word != NULL ? word + 1 : name;
-}
-
-const char *
-trace_miss_name(enum miss_reason miss_reason)
-{
-	static const char *const names[MISS_COUNT] = {
-		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
-		[MISS_EXPIRED] = "expired",         [MISS_UNKNOWN] = "unknown",
-		[MISS_NO_ACCESS] = "no-access-yet", [MISS_CHANGING] = "changing",
-		[MISS_TOO_YOUNG] = "too-young",     [MISS_OTHER_VERSION] = "other-version",
-		[MISS_ABSENT] = "not-in-cache",     [MISS_DISK_FAULT] = "disk-fault",
-	};
-
-	return names[miss_reason];
-}
-
-const char *
-trace_event_server(const struct trace_event *event, char text[ADDRESS_TEXT_SIZE])
-{
-	union address address;
-
-	if (event->note.source != SOURCE_NAS)
-		return NULL;
-	link_server(event->export->links.links[event->note.link], &address);
-	return address_format(&address, text);
 }

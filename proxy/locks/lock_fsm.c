@@ -2,25 +2,86 @@
 
 #include <sys/param.h>
 
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/random.h"
 #include "proxy/locks/lock_log.h"
 #include "proxy/locks/lock_recovery.h"
-#include "proxy/locks/lock_retry.h"
-#include "proxy/locks/lock_revalidate.h"
 #include "proxy/locks/nlm_call.h"
 #include "proxy/locks/nlm_host.h"
-#include "proxy/locks/nlm_reply.h"
+#include "proxy/locks/nlm_peer.h"
+#include "proxy/meta/meta.h"
 
-/* Only a fatal signal ends a call, and any ends a wait. So a LOCK is told to wait after this. */
+/*
+ * A blocking LOCK gets NLM4_BLOCKED after this long. Only a fatal signal interrupts the kernel's
+ * wait for an RPC reply, but any signal interrupts its wait for a blocked lock.
+ */
 #define BLOCKED_REPLY_DELAY (200 * MILLISECOND)
 
-/* For a holding whose petitions cannot go on, as no link is up. */
+/*
+ * An owner that cannot make progress, for example because no link is up, is polled at this
+ * interval.
+ */
 #define POLL_INTERVAL (100 * MILLISECOND)
 
 #define GRANTED_MAX_TRIES 3
 
-/* A waiter in the kernel asks again within half of this. */
+/*
+ * A blocked request keeps its error for this long. The kernel repeats a blocked LOCK every 30 s,
+ * and collects the error then.
+ */
 #define WAITER_ERROR_TTL MINUTE
+
+/* A blocked request polls the NAS, and takes no place in its queue; locks.md says why. */
+#define MIN_BACKOFF (4 * MILLISECOND)
+#define MAX_BACKOFF (200 * MILLISECOND)
+
+#define MAX_HOLD_TIME (4 * SECOND)
+#define YIELD_TIME (MAX_BACKOFF + 50 * MILLISECOND)
+
+/* Sets `retry_at` after a denial, with exponential backoff and jitter. */
+static void
+schedule_retry(struct lock_request *waiter, int64_t now)
+{
+	waiter->backoff = MIN(MAX(2 * waiter->backoff, MIN_BACKOFF), MAX_BACKOFF);
+	waiter->retry_at =
+		now + waiter->backoff - (int64_t)(random_u64() % (uint64_t)(waiter->backoff / 2));
+}
+
+static bool
+file_is_locked(const struct locked_file *file)
+{
+	const struct lock_owner *owner;
+
+	LIST_FOREACH(owner, &file->owners, file_entry)
+		if (owner->held.count > 0)
+			return true;
+	return false;
+}
+
+/* Call this before a range is added to `held`. A gap shorter than YIELD_TIME does not count as a
+ * turn for other hosts, so it does not restart `held_since`. */
+static void
+record_grant_time(struct locked_file *file, int64_t now)
+{
+	if (!file_is_locked(file) && now - file->unlocked_at >= YIELD_TIME)
+		file->held_since = now;
+}
+
+/* Call this after a range has been removed from `held`. For fairness, a host that has had a file
+ * for MAX_HOLD_TIME takes no blocking lock on it until the waiters of all other hosts have polled.
+ */
+static void
+record_unlock_time(struct locked_file *file, int64_t now)
+{
+	if (file_is_locked(file))
+		return;
+	file->unlocked_at = now;
+	if (file->held_since != 0 && now - file->held_since >= MAX_HOLD_TIME) {
+		file->yield_until = now + YIELD_TIME;
+		file->held_since = file->yield_until;
+	}
+}
 
 static void
 reply_and_free(struct lock_request *request, nlmstat4 status, const nlm4_holder *holder)
@@ -38,6 +99,10 @@ complete_request(struct lock_request *request, nlmstat4 status, const nlm4_holde
 	reply_and_free(request, status, holder);
 }
 
+/*
+ * Answers NLM4_BLOCKED and moves the request to the owner's `blocked` list, unless it is already
+ * there.
+ */
 static void
 block_request(struct lock_request *request)
 {
@@ -49,7 +114,10 @@ block_request(struct lock_request *request)
 	request->owner->dirty = true;
 }
 
-/* No callback can carry an error. So a wait goes on, and keeps it until the kernel asks again. */
+/*
+ * NLM's GRANTED callback cannot carry an error. A blocked request therefore goes on retrying, and
+ * keeps the error until the kernel repeats the LOCK.
+ */
 static void
 fail_request(struct lock_request *request, nlmstat4 status, int64_t now)
 {
@@ -59,8 +127,9 @@ fail_request(struct lock_request *request, nlmstat4 status, int64_t now)
 		complete_request(request, status, NULL);
 		return;
 	}
-	log_ratelimited("a program waits for a lock that fails with %s; it is told within 30 s",
-			nlmstat4_to_str((int)status));
+	log_ratelimited(
+		"%s: a program waits for a lock that fails with %s; it gets the error within 30 s",
+		ESCAPED(lock_owner_export_name(request->owner)), nlmstat4_to_str((int)status));
 	request->error = status;
 	schedule_retry(request, now);
 }
@@ -77,7 +146,7 @@ find_blocking_lock(const struct lock_request_queue *queue, struct lock_range ran
 	return request;
 }
 
-/* If the lock was granted first, NLM4_DENIED has the kernel unlock it. */
+/* If the lock was granted before the CANCEL arrived, NLM4_DENIED makes the kernel unlock it. */
 static void
 handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 {
@@ -92,6 +161,9 @@ handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 	complete_request(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
 }
 
+/*
+ * Answers the kernel's repeat of the blocked LOCK `waiter`, with the waiter's error if it has one.
+ */
 static void
 handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 {
@@ -102,7 +174,10 @@ handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 		complete_request(waiter, status, NULL);
 }
 
-/* While it is not known whether the NAS has a lock manager, the caller may yet need an error. */
+/*
+ * NLM4_BLOCKED is withheld until the NAS is known to have a lock manager, because the request may
+ * still have to fail with an error.
+ */
 static bool
 blocked_reply_is_due(const struct lock_request *request, int64_t now)
 {
@@ -113,7 +188,10 @@ blocked_reply_is_due(const struct lock_request *request, int64_t now)
 	       (host == NULL || nlm_host_has_answered(host));
 }
 
-/* What does not wait for its turn in the queue. Returns whether it has changed the queue. */
+/*
+ * Serves one request that need not wait for its turn: a CANCEL, a repeat of a blocked LOCK, or a
+ * LOCK that is due for NLM4_BLOCKED. Returns false if there is none.
+ */
 static bool
 serve_out_of_order(struct lock_owner *owner, int64_t now)
 {
@@ -134,6 +212,18 @@ serve_out_of_order(struct lock_owner *owner, int64_t now)
 	return false;
 }
 
+/* Another host may have changed the file while it had the lock. */
+static void
+invalidate_attributes(const struct lock_owner *owner)
+{
+	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
+	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
+
+	if (cache != NULL)
+		metacache_invalidate(cache, &handle, meta_now());
+}
+
+/* Adds the range to `held`. The kernel is told by notify_grant(), once the owner has been saved. */
 static void
 grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -148,9 +238,7 @@ grant_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 	owner->dirty = true;
 	if (!lock_owner_is_local(owner)) {
 		owner->table->taken++;
-		lock_revalidate(owner->table->service,
-				lock_table_export(owner->table, owner->file->export_id),
-				&owner->file->nas_handle);
+		invalidate_attributes(owner);
 	}
 	if (!request->range_was_free)
 		lock_table_wake_waiters(owner->file);
@@ -168,8 +256,9 @@ handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmst
 		schedule_retry(request, now);
 	} else if (request->blocked && status == NLM4_STALE_FH) {
 		/*
-		 * The file was removed meanwhile. A direct mount's waiter gets its lock too. Should
-		 * the file come back, an audit finds that the NAS does not have the lock.
+		 * The file was removed while the request was blocked. A waiter on a direct mount
+		 * gets its lock in that case too. If the file comes back, an audit finds that the
+		 * NAS does not have the lock.
 		 */
 		grant_lock(owner, request, now);
 	} else {
@@ -177,6 +266,10 @@ handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmst
 	}
 }
 
+/*
+ * `in_flight` is NULL if the request was cancelled meanwhile. A request that got no reply stays
+ * queued, and is sent again.
+ */
 static void
 on_nas_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 	     nlmstat4 status, const nlm4_holder *holder)
@@ -214,7 +307,10 @@ finish_grant(struct lock_owner *owner)
 	owner->granted = NULL;
 }
 
-/* Only a first refusal shows that nobody waits: an earlier attempt may have woken the waiter. */
+/*
+ * lockd denies a GRANTED callback if no program waits for the lock, and the range is then released.
+ * That holds only for the first try, because an earlier one may have woken the program.
+ */
 static void
 on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
 		 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder)
@@ -229,6 +325,10 @@ on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
 	finish_grant(owner);
 }
 
+/*
+ * Tells the kernel of the granted lock: by the reply if that is still open, and otherwise by a
+ * GRANTED callback to lockd.
+ */
 static void
 notify_grant(struct lock_owner *owner)
 {
@@ -240,7 +340,10 @@ notify_grant(struct lock_owner *owner)
 		finish_grant(owner);
 }
 
-/* What the old post may still have stays there, under the old svid. */
+/*
+ * Before `owner` moves to another nlm_host, hands its svid and its pending unlocks to a new orphan
+ * on the old one. Returns false if the table is full.
+ */
 static bool
 orphan_pending_unlocks(struct lock_owner *owner)
 {
@@ -261,7 +364,7 @@ orphan_pending_unlocks(struct lock_owner *owner)
 	return true;
 }
 
-/* One that has no lock is free to go where new locks do. */
+/* Moves an owner that holds no lock to the nlm_host that new locks use. */
 static void
 assign_host(struct lock_owner *owner, int64_t now)
 {
@@ -283,7 +386,10 @@ host_is_ready(const struct lock_owner *owner)
 	return owner->host != NULL && owner->host->conn.ready;
 }
 
-/* The kernel has let go already, so an UNLOCK that cannot reach the NAS now is only owed. */
+/*
+ * The request stays queued after release_range(), and is answered on the next pass. The kernel has
+ * already dropped the lock, so the reply does not depend on reaching the NAS.
+ */
 static void
 handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -293,12 +399,17 @@ handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t no
 		complete_request(request, NLM4_GRANTED, NULL);
 }
 
-/* Returns false if the NAS need not be asked now. */
+/*
+ * Returns true if the LOCK may be taken now. Otherwise the request has been failed, denied or
+ * blocked.
+ */
 static bool
 precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
 	if (owner->held.count >= LOCK_MAX_RANGES) {
-		log_ratelimited("refusing a lock: its owner has %d on that file", LOCK_MAX_RANGES);
+		log_ratelimited("%s: a lock fails with ENOLCK, because its owner already has %d "
+				"locked ranges on that file",
+				ESCAPED(lock_owner_export_name(owner)), LOCK_MAX_RANGES);
 		fail_request(request, NLM4_DENIED_NOLOCKS, now);
 	} else if (lock_owner_find_conflict(owner, request->range) != NULL) {
 		handle_denied_lock(owner, request, NLM4_DENIED, now);
@@ -332,7 +443,10 @@ test_locally(struct lock_owner *owner, struct lock_request *request)
 					 .l_len = lock_range_length(*range) });
 }
 
-/* Nothing is saved, as the kernel checks its own list of locks before it asks us. */
+/*
+ * Local locks are not logged. The kernel checks its own list of locks before it calls us, so they
+ * still exclude each other after a restart.
+ */
 static void
 serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -342,7 +456,9 @@ serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t no
 		grant_lock(owner, request, now);
 }
 
-/* Whether a lock of that range would take the place of an exclusive one on the NAS. */
+/*
+ * Returns true if a LOCK of `range` would replace an exclusive lock on the NAS with a shared one.
+ */
 static bool
 would_downgrade(const struct lock_owner *owner, struct lock_range range)
 {
@@ -350,7 +466,7 @@ would_downgrade(const struct lock_owner *owner, struct lock_range range)
 					      range_set_conflicts(&owner->to_unlock, range));
 }
 
-/* A TEST or a LOCK. Returns whether it got any further. */
+/* Returns false if the request has to wait, and true if it has made progress. */
 static bool
 handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -401,7 +517,7 @@ earliest_waiter(const struct lock_owner *owner)
 	return first;
 }
 
-/* For an idle holding. Returns whether it got any further. */
+/* Takes the next step of an idle owner. Returns false if there is nothing to do now. */
 static bool
 run_step(struct lock_owner *owner, int64_t now)
 {
@@ -451,7 +567,10 @@ arm_timer(struct lock_owner *owner, int64_t now)
 	evtimer_add(owner->timer, &timeout);
 }
 
-/* Nothing overtakes a grant, or a late call to lockd could wake the owner's next waiter. */
+/*
+ * No request is served while `granted` is set, or a late callback to lockd could wake the owner's
+ * next waiter.
+ */
 void
 lock_fsm_run(evutil_socket_t fd, short what, void *argument)
 {
@@ -472,6 +591,7 @@ lock_fsm_run(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
+/* Returns the queued request of which `init` is a retransmission, or NULL. */
 static struct lock_request *
 find_retransmitted(const struct lock_owner *owner, const struct lock_request *init)
 {
@@ -499,7 +619,9 @@ lock_fsm_submit(struct lock_table *table, struct locked_file *file,
 		nlm_reply_send(init->reply, NLM4_GRANTED, NULL);
 	} else if ((!is_release && table->request_count >= LOCK_MAX_REQUESTS) ||
 		   (owner == NULL && (owner = lock_owner_new(table, file, kernel_owner)) == NULL)) {
-		log_ratelimited("refusing a lock; held or wanted: %u, calls that wait: %u",
+		log_ratelimited("%s: a lock fails with ENOLCK, because the lock table is full (%u "
+				"owners, %u waiting calls)",
+				ESCAPED(lock_table_export_name(table, file->export_id)),
 				table->owner_count, table->request_count);
 		nlm_reply_send(init->reply, NLM4_DENIED_NOLOCKS, NULL);
 	} else {

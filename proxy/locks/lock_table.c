@@ -6,28 +6,34 @@
 
 #include "proxy/fence/fences.h"
 #include "proxy/lib/memory.h"
-#include "proxy/locks/nlm_reply.h"
+#include "proxy/locks/nlm_peer.h"
 #include "proxy/meta/meta.h"
 
-/* For the sake of its times. */
+/*
+ * A file without owners is kept for this long, so that `held_since` and `yield_until` survive
+ * between two locks.
+ */
 #define IDLE_FILE_TTL SECOND
 
-/* Linux's nfsd tells our owners from those of this host's direct mounts by their svid alone. */
+/*
+ * Our svids start here, because Linux's nfsd tells our owners from those of this host's direct
+ * mounts by the svid alone.
+ */
 #define SVID_BASE 0x40000000U
 
 const struct export *
-lock_table_export(const struct lock_table *table, uint32_t id)
+lock_table_export(const struct lock_table *table, uint32_t export_id)
 {
 	for (size_t i = 0; i < table->service->config->export_count; i++)
-		if (table->service->exports[i].id == id)
+		if (table->service->exports[i].id == export_id)
 			return &table->service->exports[i];
 	return NULL;
 }
 
 const char *
-lock_table_export_name(const struct lock_table *table, uint32_t id)
+lock_table_export_name(const struct lock_table *table, uint32_t export_id)
 {
-	const struct export *export = lock_table_export(table, id);
+	const struct export *export = lock_table_export(table, export_id);
 
 	return export != NULL ? export->config->name : "a former export";
 }
@@ -91,6 +97,20 @@ lock_table_tick(struct lock_table *table, int64_t now)
 		TAILQ_REMOVE(&table->idle_files, file, idle_entry);
 		tdelete(file, &table->files, compare_files);
 		free(file);
+	}
+}
+
+void
+lock_table_wake_waiters(struct locked_file *file)
+{
+	struct lock_owner *owner;
+	struct lock_request *waiter;
+
+	LIST_FOREACH(owner, &file->owners, file_entry) {
+		TAILQ_FOREACH(waiter, &owner->blocked, entry) {
+			waiter->retry_at = waiter->backoff = 0;
+			lock_owner_schedule(owner);
+		}
 	}
 }
 
@@ -189,6 +209,12 @@ lock_owner_free(struct lock_owner *owner)
 	range_set_clear(&owner->to_unlock);
 	event_free(owner->timer);
 	free(owner);
+}
+
+const char *
+lock_owner_export_name(const struct lock_owner *owner)
+{
+	return lock_table_export_name(owner->table, owner->file->export_id);
 }
 
 bool

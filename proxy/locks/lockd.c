@@ -24,16 +24,16 @@ lockd_send(struct lockd *lockd, bool ipv6, struct rpc_task *task)
 {
 	struct lockd_conn *conn = &lockd->conns[ipv6];
 	struct endpoints endpoints = { 0 };
-	struct errmsg failure;
+	struct errmsg errmsg;
 
 	if (conn->rpc_conn == NULL && lockd->ports.tcp[ipv6] != 0) {
 		endpoints.server = address_loopback(ipv6, lockd->ports.tcp[ipv6]);
 		conn->rpc_conn = nas_conn_open(
 			lockd->base, &endpoints,
-			(struct nas_conn_owner){ on_broken, conn, &conn->last_reply_at }, &failure);
+			(struct nas_conn_owner){ on_broken, conn, &conn->last_reply_at }, &errmsg);
 		if (conn->rpc_conn == NULL)
 			log_ratelimited("cannot wake a program that waits for a lock: %s",
-					failure.text);
+					errmsg.text);
 	}
 	if (conn->rpc_conn != NULL)
 		nas_conn_send(conn->rpc_conn, task);
@@ -51,7 +51,7 @@ lockd_source_port(const struct lockd *lockd, bool ipv6)
 	return address_port(&local);
 }
 
-/* One that may be bound to another host's address; or -1. */
+/* Returns a UDP socket that may be bound to another host's address, or -1 with errno set. */
 static int
 open_transparent(int family)
 {
@@ -92,10 +92,9 @@ lockd_relay(const struct lockd *lockd, const struct buffer *record, union addres
 	fd = open_transparent(to.any.sa_family);
 	if (fd < 0 || bind(fd, &from.any, address_size(&from)) != 0 ||
 	    sendto(fd, record->data, record->size, 0, &to.any, address_size(&to)) < 0)
-		log_ratelimited(
-			"cannot hand another mount's lock on to lockd: %s; its waiter will find "
-			"it within 30 s",
-			ERROR_TEXT(errno));
+		log_ratelimited("cannot forward another mount's NLM GRANTED callback to lockd: %s; "
+				"its waiter will get the lock within 30 s",
+				ERROR_TEXT(errno));
 	if (fd >= 0)
 		close(fd);
 }

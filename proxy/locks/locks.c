@@ -7,7 +7,6 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
-#include "proxy/locks/append_log.h"
 #include "proxy/locks/lock_fsm.h"
 #include "proxy/locks/lock_log.h"
 #include "proxy/locks/lock_mounts.h"
@@ -15,12 +14,9 @@
 #include "proxy/locks/nlm_host.h"
 #include "proxy/locks/nlm_register.h"
 #include "proxy/locks/nlm_server.h"
-#include "proxy/locks/nolock_file.h"
 
-/* For which status tells of a lost lock. */
+/* Status warns of a lost lock for this long. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
-
-#define SAVE_RETRY_INTERVAL (5 * SECOND)
 
 #define CANNOT_RELAY                                                                               \
 	"other NFS mounts of this host may take 30 s to get a lock that they wait for; give "      \
@@ -34,10 +30,9 @@ struct locks {
 	struct nlm_listener listener;
 	struct nlm_register registration;
 	struct lock_mounts mounts;
-	const char *logged_error; /* or NULL */
+	const char *logged_error; /* the last error_to_report(), or NULL */
 	bool has_nolock_file;
 	bool relay_checked, cannot_relay;
-	int64_t retried_at;
 };
 
 static void
@@ -88,9 +83,9 @@ locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 		return false;
 	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
 	if (locks->has_nolock_file)
-		nolock_file_write(config->control);
+		lock_mounts_write_nolock(config->control);
 	else
-		nolock_file_remove(config->control);
+		lock_mounts_remove_nolock(config->control);
 	lock_mounts_tick(&locks->mounts, config);
 	locks->registration.needed = locks->mounts.sends_locks;
 	nlm_register_start(&locks->registration, config, cleanup);
@@ -106,7 +101,7 @@ has_writable_export(const struct config *config)
 	return false;
 }
 
-/* The registrar's trouble, unless nobody is likely to miss locks. */
+/* Returns the registration error, unless all exports are read-only and no mount uses locks. */
 static const char *
 error_to_report(const struct locks *locks)
 {
@@ -145,17 +140,14 @@ locks_tick(struct locks *locks, int64_t now)
 	lockd_tick(&locks->lockd, now);
 	nlm_host_tick_all(table, locks->registration.serving && config->locks == LOCKS_NAS, now);
 	lock_table_tick(table, now);
-	if (append_log_error(table->log) != 0 && now - locks->retried_at >= SAVE_RETRY_INTERVAL) {
-		locks->retried_at = now;
-		append_log_rewrite(table->log);
-	}
+	lock_log_tick(table->log, now);
 }
 
 void
 locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
-		nolock_file_remove(locks->table.service->config->control);
+		lock_mounts_remove_nolock(locks->table.service->config->control);
 	if (locks->listener.listening)
 		nlm_listener_stop(&locks->listener);
 	nlm_register_stop(&locks->registration);
@@ -166,7 +158,7 @@ locks_stop(struct locks *locks)
 bool
 locks_free(struct locks *locks)
 {
-	if (locks->table.log != NULL && !append_log_free(locks->table.log))
+	if (locks->table.log != NULL && !lock_log_close(locks->table.log))
 		return false;
 	lock_table_clear(&locks->table);
 	nlm_host_free_all(&locks->table);
@@ -248,7 +240,7 @@ add_host_warning(const struct nlm_host *host, json_t *warnings)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks that were taken over the link to %s can be changed "
-				     "or released only over it; mend that link",
+				     "or released only over it; fix that link",
 				     ESCAPED(name), server));
 }
 
@@ -257,7 +249,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 {
 	const struct lock_table *table = &locks->table;
 	const struct nlm_host *host;
-	int error = append_log_error(table->log);
+	int error = lock_log_error(table->log);
 	const char *errmsg = error_to_report(locks);
 	size_t held;
 

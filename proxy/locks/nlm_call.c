@@ -3,19 +3,30 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/locks/lockd.h"
 
-/* Below those of our holdings, and far above those that Linux counts up from 0. */
+/*
+ * A probe TEST uses this svid. It is below those of our owners, and far above those that Linux
+ * counts up from 0.
+ */
 #define PROBE_SVID 0x3fffffffU
 
 static nlmstat4
 reply_nlm_status(const struct nlm_call *call, const struct reply *reply)
 {
+	char server[ADDRESS_TEXT_SIZE];
+
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		log_ratelimited("a lock manager does not take %s: %s", call->rpc.proc->name,
-				rpc_result_text(reply->rpc.result));
+		log_ratelimited(
+			"%s: the lock manager at %s rejects the call %s: %s",
+			ESCAPED(lock_owner_export_name(call->owner)),
+			call->proc == PROC_NLM_GRANTED
+				? "localhost"
+				: address_format(&call->owner->host->conn.endpoints.server, server),
+			call->rpc.proc->name, rpc_result_text(reply->rpc.result));
 		return NLM4_FAILED;
 	}
 	return call->proc == PROC_NLM_TEST ? reply->results.nlm_test.reply.status
@@ -34,7 +45,7 @@ on_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply
 			   &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder);
 		reply_clear(reply);
 	} else if (task->bad_reply) {
-		/* To ask again would only get the same. */
+		/* A retry would get the same undecodable reply, so the call fails. */
 		if (call->proc == PROC_NLM_LOCK)
 			lock_owner_mark_uncertain(owner, call->range);
 		call->done(owner, call, OUTCOME_REPLIED, NLM4_FAILED, NULL);
@@ -89,7 +100,7 @@ nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init, const struct
 			 init->tested_mode != RANGE_UNLOCKED ? PROBE_SVID : owner->svid);
 
 	owner->activity = OWNER_CALLING_NAS;
-	nlm_conn_send(&owner->host->conn, &call->task);
+	nas_conn_send(owner->host->conn.rpc_conn, &call->task);
 }
 
 bool

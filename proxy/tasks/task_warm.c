@@ -1,12 +1,5 @@
-/*
- * The commands of a warm-up of data. The client drives it, as a list of paths takes many requests:
- *
- *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
- *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
- *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
- *
- * The first measure's result gives the number for the others. Without "warmup" it only measures.
- */
+#include "proxy/tasks/task_warm.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
@@ -17,37 +10,24 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/random.h"
-#include "proxy/tasks/task_command.h"
-#include "proxy/tasks/warmup.h"
 
 #define MAX_WARMUPS 32
 #define RESERVED_FOR_ROOT 16
 #define MAX_WARMUPS_PER_USER 4
 
-/* A client has its next request ready, so one that is silent for this long is gone. */
+/* A client sends its next request at once, so one that is silent for this long has gone. */
 #define IDLE_TIMEOUT (30 * SECOND)
 
 #define MAX_PIN_SECONDS (INT64_C(1) << 40)
 
-uint64_t
-dataset_pins_loading(const struct tasks *tasks)
-{
-	const struct warmup *warmup;
-	uint64_t slots = 0;
-
-	LIST_FOREACH(warmup, &tasks->warmups, entry)
-		slots |= warmup->dataset_mask;
-	return slots;
-}
-
 static void
 log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *outcome)
 {
-	json_t *path = dataset_pins_path(tasks, &warmup->datasets[0].name);
+	json_t *path = dataset_pins_path(&tasks->pins, &warmup->datasets[0].name);
 	struct cache_usage size = { 0 };
 
 	for (size_t i = 0; i < warmup->dataset_count; i++)
-		amount_add(&size, warmup->datasets[i].size);
+		usage_add(&size, warmup->datasets[i].size);
 	log_info("warm-up of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
 		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
 		 json_string_value(path), warmup->dataset_count > 1 ? " and more" : "",
@@ -64,16 +44,17 @@ end_warmup(struct tasks *tasks, struct warmup *warmup, const char *outcome)
 		log_outcome(tasks, warmup, outcome);
 	LIST_REMOVE(warmup, entry);
 	warmup_free(warmup);
-	dataset_pins_apply(tasks);
+	dataset_pins_apply(&tasks->pins);
 }
 
 void
 task_warm_expire(struct tasks *tasks, int64_t now)
 {
-	for (struct warmup *at = LIST_FIRST(&tasks->warmups), *next; at != NULL; at = next) {
-		next = LIST_NEXT(at, entry);
-		if (!at->busy && now - at->idle_since >= IDLE_TIMEOUT)
-			end_warmup(tasks, at, "was interrupted");
+	for (struct warmup *warmup = LIST_FIRST(&tasks->pins.warmups), *next; warmup != NULL;
+	     warmup = next) {
+		next = LIST_NEXT(warmup, entry);
+		if (!warmup->busy && now - warmup->idle_since >= IDLE_TIMEOUT)
+			end_warmup(tasks, warmup, "was interrupted");
 	}
 }
 
@@ -84,6 +65,7 @@ finish_warmup(struct task_command *cmd, const char *outcome)
 	cmd->warmup = NULL;
 }
 
+/* Lets the warm-up wait for its next request, or ends it if this one was cancelled or refused. */
 static void
 detach_warmup(struct task_command *cmd)
 {
@@ -99,13 +81,17 @@ detach_warmup(struct task_command *cmd)
 		finish_warmup(cmd, "was refused");
 }
 
+/*
+ * Gives `cmd` exclusive use of the warm-up that the request names, which must be `registered` or
+ * not as stated. Returns an error message or NULL.
+ */
 static const char *
 attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
 {
 	json_int_t id = json_integer_value(json_object_get(request, "warmup"));
 	struct warmup *warmup;
 
-	LIST_FOREACH(warmup, &cmd->tasks->warmups, entry) {
+	LIST_FOREACH(warmup, &cmd->tasks->pins.warmups, entry) {
 		if (warmup->id == id && warmup->peer_uid == cmd->peer_uid && !warmup->busy &&
 		    warmup->user == cmd->task.caller.uid &&
 		    (warmup->dataset_mask != 0) == registered) {
@@ -124,7 +110,7 @@ begin_warmup(struct task_command *cmd, bool selective)
 	struct warmup *warmup;
 	unsigned all = 0, own = 0;
 
-	LIST_FOREACH(warmup, &cmd->tasks->warmups, entry) {
+	LIST_FOREACH(warmup, &cmd->tasks->pins.warmups, entry) {
 		all++;
 		own += warmup->peer_uid == cmd->peer_uid;
 	}
@@ -139,7 +125,7 @@ begin_warmup(struct task_command *cmd, bool selective)
 	warmup->busy = true;
 	warmup->started_at = clock_now();
 	warmup->selective = selective;
-	LIST_INSERT_HEAD(&cmd->tasks->warmups, warmup, entry);
+	LIST_INSERT_HEAD(&cmd->tasks->pins.warmups, warmup, entry);
 	return NULL;
 }
 
@@ -168,8 +154,8 @@ record_sizes(struct task_command *cmd)
 
 		if (target->state != TARGET_FOUND)
 			continue;
-		amount_add(&size, target->size);
-		amount_add(&cached, (struct cache_usage){ .bytes = target->cached });
+		usage_add(&size, target->size);
+		usage_add(&cached, (struct cache_usage){ .bytes = target->cached });
 		if (warmup != NULL && !warmup_add(warmup, task_command_export(cmd, target)->id,
 						  target->path, target->size))
 			cmd->error = "the paths lie in more than 8 exports; warm them apart";
@@ -180,8 +166,8 @@ record_sizes(struct task_command *cmd)
 	if (warmup == NULL)
 		return STEP_DONE;
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
-		amount_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
-		amount_add(&warmup->demand.missing[i], task->demand->missing[i]);
+		usage_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
+		usage_add(&warmup->demand.missing[i], task->demand->missing[i]);
 	}
 	task_command_set_result(cmd, "warmup", json_integer(warmup->id));
 	return STEP_DONE;
@@ -207,7 +193,7 @@ parse_enrol(struct task_command *cmd, const json_t *request)
 	if (tag != NULL && !pin_tag_is_valid(tag))
 		return "a tag is " PIN_TAG_RULE;
 	if (seconds < 0 || seconds > MAX_PIN_SECONDS)
-		return "the time of the pin is out of range";
+		return "the pin's duration is out of range";
 	terms->owner = cmd->peer_uid;
 	terms->user = cmd->task.caller.uid;
 	terms->pinned = pin != NULL;
@@ -237,33 +223,36 @@ unmark_outdated(void *argument)
 	blocks_unmark_outdated(cmd->tasks->service->blocks, cmd->renewed, cmd->warmup->started_at);
 }
 
-/* Files that have left a dataset since it was last warmed no longer take its room. */
+/*
+ * Unmarks the files that have left a dataset since it was last warmed, so that they do not count
+ * against its space.
+ */
 static enum step_result
 release_outdated(struct task_command *cmd)
 {
-	const struct catalog *catalog = &cmd->tasks->catalog;
+	const struct catalog *catalog = &cmd->tasks->pins.catalog;
 
 	for (size_t i = 0; i < cmd->warmup->dataset_count; i++)
 		cmd->renewed |= catalog_find(catalog, &cmd->warmup->datasets[i].name);
-	cmd->renewed &= ~dataset_pins_loading(cmd->tasks);
+	cmd->renewed &= ~dataset_pins_loading(&cmd->tasks->pins);
 	if (cmd->peer_uid != 0)
 		cmd->renewed &= ~catalog_pinned_by_others(catalog, cmd->peer_uid);
 	return cmd->renewed != 0 ? task_command_sweep(cmd, unmark_outdated) : STEP_DONE;
 }
 
-/* Pinned datasets that are still loading have been promised their room. */
+/* The space that other warm-ups of pinned datasets still need counts as taken. */
 static enum step_result
 check_capacity(struct task_command *cmd)
 {
 	const struct tasks *tasks = cmd->tasks;
-	const struct catalog *catalog = &tasks->catalog;
+	const struct catalog *catalog = &tasks->pins.catalog;
 	struct cache_usage own[BLOCKS_MAX_ACCOUNTS] = { 0 };
 	uint64_t counted = warmup_space_needed(cmd->warmup, catalog, cmd->usage, 0, own) |
 			   ~catalog_pinned(catalog);
 	const struct warmup *other;
 	struct capacity_error too_large;
 
-	LIST_FOREACH(other, &tasks->warmups, entry)
+	LIST_FOREACH(other, &tasks->pins.warmups, entry)
 		if (other->dataset_mask != 0)
 			counted |= warmup_space_needed(other, catalog, cmd->usage, counted,
 						       cmd->usage->pinned);
@@ -289,20 +278,22 @@ register_datasets(struct task_command *cmd)
 
 	if (cmd->task.cancelled)
 		return STEP_END;
-	cmd->error = catalog_register(&tasks->catalog, warmup->datasets, warmup->dataset_count,
-				      &cmd->terms, dataset_pins_loading(tasks), time(NULL));
+	cmd->error = catalog_register(&tasks->pins.catalog, warmup->datasets, warmup->dataset_count,
+				      &cmd->terms, dataset_pins_loading(&tasks->pins), time(NULL));
 	if (cmd->error != NULL)
 		return STEP_END;
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
 	warmup->spilled = blocks_spill_count(tasks->service->blocks);
-	dataset_pins_apply(tasks);
-	cmd->save_id = state_file_save(tasks->saver);
+	cmd->save_id = dataset_pins_save(&tasks->pins);
 	task_command_set_result(cmd, "enrolled", json_true());
 	return STEP_DONE;
 }
 
-/* Marks come off when a slot is taken, not when it is freed, so a crash between leaves none. */
+/*
+ * Old marks are removed when a slot is reused and not when it is freed, so that a crash in between
+ * cannot leave any behind.
+ */
 static void
 sweep_for_space(void *argument)
 {
@@ -350,11 +341,12 @@ parse_load(struct task_command *cmd, const json_t *request)
 		if (dataset != NULL)
 			target->datasets = DATASET_BIT(dataset->slot);
 		else
-			target->state = TARGET_GONE; /* as it was when measured */
+			target->state = TARGET_GONE; /* it did not exist when it was measured */
 	}
 	return error;
 }
 
+/* The steps after this one run only when the warm-up is over. */
 static enum step_result
 record_load(struct task_command *cmd)
 {

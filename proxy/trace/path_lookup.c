@@ -6,7 +6,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/trace/trace_names.h"
 
-/* Both spare the locks of the metadata cache, which the workers need. */
+/* Both of these limit our use of the metadata cache's locks, which the workers need. */
 #define PATH_CACHE_SIZE 256
 #define SEARCHES_PER_ROUND 64
 
@@ -47,6 +47,10 @@ is_dot(const char *name)
 	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
+/*
+ * `generation` advances when a cached path may have changed: after a RENAME, and when an unknown
+ * directory gets a name.
+ */
 void
 path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event)
 {
@@ -148,8 +152,8 @@ path_lookup_find(struct path_lookup *lookup, const struct trace_event *event, bo
 }
 
 /*
- * Goes up by the names seen, to the root or a directory that the cache knows. If those names lead
- * in a circle, it ends once `below` is full.
+ * Follows the learned names upward, to the root or to a directory that the metadata cache knows. If
+ * the names form a cycle, the loop ends when `below` is full.
  */
 static bool
 build_path(const struct path_lookup *lookup, const struct export *export, uint64_t key,
@@ -207,7 +211,7 @@ path_lookup_format(struct path_lookup *lookup, const struct path_location *locat
 		   size_t size)
 {
 	const char *dir = path_lookup_dir(lookup, location);
-	const char *export_name = dir != NULL ? dir : location->export->config->name;
+	const char *prefix = dir != NULL ? dir : location->export->config->name;
 	const char *gap = dir != NULL ? "" : "/...";
 	char path[PATH_MAX + sizeof("/.../") + TRACE_MAX_NAME];
 
@@ -215,14 +219,14 @@ path_lookup_format(struct path_lookup *lookup, const struct path_location *locat
 		escape_string(text, size, dir);
 		return true;
 	}
-	if (strcmp(export_name, "/") == 0)
-		export_name = "";
+	if (strcmp(prefix, "/") == 0)
+		prefix = "";
 	if (location->name[0] != '\0')
-		snprintf(path, sizeof(path), "%s%s/%s", export_name, gap, location->name);
+		snprintf(path, sizeof(path), "%s%s/%s", prefix, gap, location->name);
 	else if (location->fileid != 0)
-		snprintf(path, sizeof(path), "%s%s/#%" PRIu64, export_name, gap, location->fileid);
+		snprintf(path, sizeof(path), "%s%s/#%" PRIu64, prefix, gap, location->fileid);
 	else
-		snprintf(path, sizeof(path), "%s%s/#?", export_name, gap);
+		snprintf(path, sizeof(path), "%s%s/#?", prefix, gap);
 	escape_string(text, size, path);
 	return dir != NULL && location->name[0] != '\0';
 }
