@@ -4,6 +4,7 @@
  *
  * To add a key, add a field to its struct in config.h and a row to its table in settings.c. If only
  * a restart can change the key, list it in restart_settings in reload_plan.c too.
+ * Then run `make update-docs`, which adds it to doc/settings.md and the man page.
  */
 #ifndef PROXY_CONFIG_SETTINGS_H
 #define PROXY_CONFIG_SETTINGS_H

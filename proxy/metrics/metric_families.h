@@ -9,8 +9,8 @@
  * 3. Add it to the JSON in admin/status_report.c, or in the module's own report function, such as
  *    locks_report(). nfsplus-status --json now shows it.
  * 4. Add a COUNTER row with that path to metric_families.c. /metrics now shows it.
- * 5. Describe it in monitoring.md and nfsplus-status(1). test_metrics.py checks monitoring.md, the
- *    alert rules and the dashboard against this table.
+ * 5. Run `make update-docs`, which adds it to doc/metrics.md, and describe its JSON field in
+ *    doc/nfsplus-status.1.
  */
 #ifndef PROXY_METRICS_METRIC_FAMILIES_H
 #define PROXY_METRICS_METRIC_FAMILIES_H

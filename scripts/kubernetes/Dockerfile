@@ -24,7 +24,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
         libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq socat && \
     rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/bin /usr/local/bin
-# A file that is mounted alone is never updated, so the conf file comes in a folder.
+# A file that is mounted alone is never updated, so the conf file comes in a directory.
 # The chart's relay stands in for rpcbind's socket.
 RUN ln -s nfsplus/conf/nfsplus.conf /etc/nfsplus.conf && \
     ln -s relay/rpcbind.sock /run/rpcbind.sock && nfsplusd --version && nfsplus --version

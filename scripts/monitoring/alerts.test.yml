@@ -272,14 +272,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, state: up}
             exp_annotations:
-              summary: n1 cannot use all of the cluster's engine
+              summary: n1 cannot use every Redis node
               description: More reads go to the NAS, and changes show late. nfsplus-status gives the reason.
       - eval_time: 20m
         alertname: NfsplusEngineFull
         exp_alerts:
           - exp_labels: {severity: warning, server: "v1:6379"}
             exp_annotations:
-              summary: The cluster's engine is full at v1:6379
+              summary: Redis is full at v1:6379
               description: Raise its maxmemory, or add nodes.
 
   - interval: 1m
@@ -295,9 +295,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, cluster_name: data}
             exp_annotations:
-              summary: n1 is cut off from the news of data
+              summary: n1 is cut off from the invalidations of data
               description: Changes show by their ttl alone. nfsplus-status gives the reason.
           - exp_labels: {severity: warning, instance: n2, cluster_name: data}
             exp_annotations:
-              summary: n2 is cut off from the news of data
+              summary: n2 is cut off from the invalidations of data
               description: Changes show by their ttl alone. nfsplus-status gives the reason.

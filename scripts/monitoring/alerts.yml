@@ -105,7 +105,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot use all of the cluster's engine"
+          summary: "{{ $labels.instance }} cannot use every Redis node"
           description: More reads go to the NAS, and changes show late. nfsplus-status gives the reason.
 
       - alert: NfsplusEngineFull
@@ -113,7 +113,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The cluster's engine is full at {{ $labels.server }}"
+          summary: "Redis is full at {{ $labels.server }}"
           description: Raise its maxmemory, or add nodes.
 
       - alert: NfsplusChangesShowLate
@@ -123,7 +123,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is cut off from the news of {{ $labels.cluster_name }}"
+          summary: "{{ $labels.instance }} is cut off from the invalidations of {{ $labels.cluster_name }}"
           description: Changes show by their ttl alone. nfsplus-status gives the reason.
 
       - alert: NfsplusFilesRunningOut

@@ -1,3 +1,2 @@
 C_TESTS += \
-	tests/unit/config/test_config \
-	tests/unit/config/test_manual
+	tests/unit/config/test_config
