@@ -25,7 +25,7 @@ spec:
   minReadySeconds: {{ int $v.update.minReadySeconds }}
   updateStrategy:
     type: RollingUpdate
-    # Only one daemon can have a node's port and folders.
+    # Only one daemon can have a node's port and directories.
     rollingUpdate: {maxSurge: 0, maxUnavailable: {{ toJson $v.update.maxUnavailable }}}
   template:
     metadata:

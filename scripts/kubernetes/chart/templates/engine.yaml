@@ -69,7 +69,7 @@ spec:
           volumeMounts:
             - {name: password, mountPath: /secret, readOnly: true}
       volumes:
-        # Never the key, which keeps files from whoever reaches the engine.
+        # Never the key, which keeps files from whoever reaches Redis.
         - name: password
           secret:
             secretName: {{ quote .Values.secrets.cluster }}

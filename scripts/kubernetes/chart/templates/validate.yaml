@@ -29,7 +29,7 @@
 {{- end }}
 {{- range $v.cache.dirs }}
 {{- if regexMatch "^(/|/var|/var/lib|/run|/(bin|dev|etc|lib|lib64|proc|sbin|sys|usr|run/nfsplus|run/relay|var/lib/nfsplus)(/.*)?)$" (clean .) }}
-{{- $errors = append $errors (printf "cache.dirs: %q would hide a folder that the container needs" .) }}
+{{- $errors = append $errors (printf "cache.dirs: %q would hide a directory that the container needs" .) }}
 {{- end }}
 {{- end }}
 
@@ -55,7 +55,7 @@
 {{- end }}
 {{- end }}
 {{- if and $hasCluster (not $shared) }}
-{{- $errors = append $errors "no export has a cluster_name, so nothing would use the engine" }}
+{{- $errors = append $errors "no export has a cluster_name, so nothing would use Redis" }}
 {{- end }}
 {{- if $v.engine.enabled }}
 {{- if not $v.engine.maxmemory }}
@@ -63,7 +63,7 @@
 {{- end }}
 {{- range $key, $_ := $v.cluster }}
 {{- if regexMatch "^(servers|user|password_file|tls.*)$" $key }}
-{{- $errors = append $errors (printf "cluster.%s is for an engine of your own, and does not go with engine.enabled" $key) }}
+{{- $errors = append $errors (printf "cluster.%s is for a Redis of your own, and does not go with engine.enabled" $key) }}
 {{- end }}
 {{- end }}
 {{- else if and $v.cluster (not $v.cluster.servers) }}
