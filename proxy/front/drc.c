@@ -1,16 +1,35 @@
 #include "proxy/front/drc.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <xxhash.h>
 
 #include "nfs/wire.h"
 #include "proxy/core/retransmit.h"
+#include "proxy/front/client_conn.h"
+#include "proxy/front/rpc_peer.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
 #define SHARDS 16
 #define BUCKETS 1024 /* of a shard */
+
+/* Past it a copy is dropped, and the client sends it once more. */
+#define MAX_WAITERS 32768
+
+#define SWEEP_INTERVAL (10 * SECOND)
+
+/* An idle worker ticks once a second. After a longer gap, the process has been stopped. */
+#define MAX_TICK_GAP (2 * SECOND)
+
+/* A call advances the clock by at least this, so XIDs cannot wrap while it stands still. */
+#define MIN_CALL_TIME INT64_C(250)
+
+_Static_assert(RETRANSMIT_TIME_UNDELIVERED / MIN_CALL_TIME < UINT32_MAX,
+	       "an entry must expire before its XID comes round again");
 
 /*
  * Each kind of reply has a history of its own. A stream of writes must not push out calls that
@@ -62,6 +81,16 @@ struct drc_shard {
 
 struct drc {
 	struct drc_shard shards[SHARDS];
+
+	_Atomic int64_t swept_at;
+	_Atomic int64_t time_not_reading; /* since swept_at, summed over the workers */
+	_Atomic uint64_t calls;           /* likewise */
+};
+
+struct drc_waiter {
+	TAILQ_ENTRY(drc_waiter) entry;
+	struct rpc_peer peer;
+	uint64_t fingerprint;
 };
 
 struct drc *
@@ -264,4 +293,89 @@ drc_advance_clock(struct drc *drc, int64_t elapsed)
 		pthread_mutex_unlock(&shard->lock);
 	}
 	return clock;
+}
+
+static bool
+is_cached(void *drc, uint64_t fingerprint)
+{
+	return drc_contains(drc, fingerprint);
+}
+
+void
+drc_expire(struct drc *drc, struct journal *journal, struct worker_interval interval)
+{
+	int64_t swept_at = drc->swept_at, now = interval.end, by_time, by_calls;
+
+	if (interval.paused || now - interval.start > MAX_TICK_GAP)
+		drc->time_not_reading += now - interval.start;
+	drc->calls += interval.calls;
+	if ((swept_at != 0 && now - swept_at < SWEEP_INTERVAL) ||
+	    !atomic_compare_exchange_strong(&drc->swept_at, &swept_at, now) || swept_at == 0)
+		return;
+	by_time = now - swept_at - atomic_exchange(&drc->time_not_reading, 0);
+	by_calls = (int64_t)atomic_exchange(&drc->calls, 0) * MIN_CALL_TIME;
+	journal_expire(journal, drc_advance_clock(drc, MAX(by_time, by_calls)), is_cached, drc);
+}
+
+static enum drc_status
+lookup_and_reply(struct front *front, const struct rpc_peer *peer, uint64_t fingerprint,
+		 bool insert)
+{
+	struct buffer *reply = NULL;
+	enum drc_status status =
+		drc_lookup(front->service->drc, fingerprint, client_conn_serial(peer->conn), insert,
+			   &reply, clock_now());
+
+	if (status == DRC_REPLIED) {
+		rpc_peer_send_reply(
+			peer, &(struct encoded_reply){ .head = { reply->data, reply->size } });
+		buffer_release(reply);
+	}
+	return status;
+}
+
+bool
+drc_handle_retransmission(struct front *front, const struct rpc_peer *peer, uint64_t fingerprint,
+			  bool insert)
+{
+	enum drc_status status = lookup_and_reply(front, peer, fingerprint, insert);
+
+	if (status == DRC_IN_PROGRESS && front->drc_waiter_count < MAX_WAITERS) {
+		struct drc_waiter *waiter = NEW(struct drc_waiter);
+
+		waiter->peer = *peer;
+		waiter->fingerprint = fingerprint;
+		rpc_peer_hold(peer);
+		TAILQ_INSERT_TAIL(&front->drc_waiters, waiter, entry);
+		front->drc_waiter_count++;
+		front_wake(front);
+	}
+	return status != DRC_NEW;
+}
+
+static bool
+poll_waiter(struct front *front, const struct drc_waiter *waiter)
+{
+	enum drc_status status;
+
+	if (client_conn_is_closed(waiter->peer.conn))
+		return false;
+	status = lookup_and_reply(front, &waiter->peer, waiter->fingerprint, false);
+	return status == DRC_IN_PROGRESS || status == DRC_IN_PROGRESS_SAME_CONN;
+}
+
+void
+drc_poll_waiters(struct front *front)
+{
+	struct drc_waiter *waiter, *next;
+
+	for (waiter = TAILQ_FIRST(&front->drc_waiters); waiter != NULL; waiter = next) {
+		next = TAILQ_NEXT(waiter, entry);
+		if (poll_waiter(front, waiter))
+			continue;
+		TAILQ_REMOVE(&front->drc_waiters, waiter, entry);
+		front->drc_waiter_count--;
+		rpc_peer_release(&waiter->peer);
+		free(waiter);
+	}
 }

@@ -11,8 +11,11 @@
 
 #include "nfs/buffer.h"
 #include "nfs/rpc.h"
+#include "proxy/writes/journal.h"
 
 struct drc;
+struct front;
+struct rpc_peer;
 
 enum drc_status {
 	DRC_NEW,
@@ -55,5 +58,24 @@ void drc_mark_undelivered(struct drc *drc, uint64_t conn_serial, int64_t since);
 
 /* Advances the cache's clock, which starts at 0, and forgets what expires. Returns the new time. */
 int64_t drc_advance_clock(struct drc *drc, int64_t elapsed);
+
+/* What a worker did between two of its ticks. */
+struct worker_interval {
+	int64_t start, end;
+	bool paused; /* it is not reading some connection */
+	uint64_t calls;
+};
+
+void drc_expire(struct drc *drc, struct journal *journal, struct worker_interval interval);
+
+/*
+ * Returns true for a copy, which needs nothing more: it is answered now or once the first is.
+ * For `enter`, see drc_lookup().
+ */
+bool drc_handle_retransmission(struct front *front, const struct rpc_peer *peer,
+			       uint64_t fingerprint, bool insert);
+
+/* The first may be on another worker, so the copies look for its reply on the tick. */
+void drc_poll_waiters(struct front *front);
 
 #endif

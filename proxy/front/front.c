@@ -4,7 +4,7 @@
 
 #include "proxy/front/client_conn.h"
 #include "proxy/front/delayed_reply.h"
-#include "proxy/front/drc_waiter.h"
+#include "proxy/front/drc.h"
 #include "proxy/front/mount_resolve.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/clock.h"
@@ -27,11 +27,11 @@ advance_drc_expiry(struct front *front, int64_t now)
 {
 	struct service *service = front->service;
 
-	drc_expiry_tick(&service->drc_expiry, service->drc, service->journal,
-			(struct worker_interval){ .start = front->ticked_at,
-						  .end = now,
-						  .paused = !TAILQ_EMPTY(&front->paused_conns),
-						  .calls = front->calls_read });
+	drc_expire(service->drc, service->journal,
+		   (struct worker_interval){ .start = front->ticked_at,
+					     .end = now,
+					     .paused = !TAILQ_EMPTY(&front->paused_conns),
+					     .calls = front->calls_read });
 	front->calls_read = 0;
 }
 

@@ -11,7 +11,6 @@
 #include "proxy/export/export.h"
 #include "proxy/front/admit_queue.h"
 #include "proxy/front/drc.h"
-#include "proxy/front/drc_expiry.h"
 #include "proxy/front/mount_list.h"
 #include "proxy/writes/journal.h"
 
@@ -22,7 +21,6 @@ struct service {
 	struct mem_budget budget;
 	struct drc *drc;
 	struct journal *journal;
-	struct drc_expiry drc_expiry;
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */

@@ -5,8 +5,6 @@ libfront_a_SOURCES = \
 	proxy/front/delayed_reply.c proxy/front/delayed_reply.h \
 	proxy/front/dispatch.c proxy/front/dispatch.h \
 	proxy/front/drc.c proxy/front/drc.h \
-	proxy/front/drc_expiry.c proxy/front/drc_expiry.h \
-	proxy/front/drc_waiter.c proxy/front/drc_waiter.h \
 	proxy/front/front.c proxy/front/front.h \
 	proxy/front/listen_sockets.c proxy/front/listen_sockets.h \
 	proxy/front/mount_list.c proxy/front/mount_list.h \

@@ -6,7 +6,7 @@
 #include "proxy/core/trace_ring.h"
 #include "proxy/front/client_conn.h"
 #include "proxy/front/delayed_reply.h"
-#include "proxy/front/drc_waiter.h"
+#include "proxy/front/drc.h"
 #include "proxy/front/translate.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"

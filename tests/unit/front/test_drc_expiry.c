@@ -1,6 +1,6 @@
 #include "tests/unit/nfs/check.h"
 
-#include "proxy/front/drc_expiry.h"
+#include "proxy/front/drc.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
@@ -11,13 +11,11 @@ static int64_t now;
 static void *memory;
 static struct journal *journal;
 static struct drc *drc;
-static struct drc_expiry expiry;
 
 static void
 tick(int64_t gap, bool paused, uint64_t calls)
 {
-	drc_expiry_tick(&expiry, drc, journal,
-			(struct worker_interval){ now, now + gap, paused, calls });
+	drc_expire(drc, journal, (struct worker_interval){ now, now + gap, paused, calls });
 	now += gap;
 }
 
@@ -33,7 +31,6 @@ start_daemon(void)
 {
 	journal = journal_open(memory, BOOT, now);
 	drc = drc_new();
-	expiry = (struct drc_expiry){ 0 };
 	run_for(1, false);
 }
 
