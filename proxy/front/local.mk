@@ -18,7 +18,6 @@ libfront_a_SOURCES = \
 	proxy/front/rpcbind.c proxy/front/rpcbind.h \
 	proxy/front/rpcbind_registration.c proxy/front/rpcbind_registration.h \
 	proxy/front/sendq.c proxy/front/sendq.h \
-	proxy/front/splice_pipe.c proxy/front/splice_pipe.h \
 	proxy/front/subdir_probe.c proxy/front/subdir_probe.h \
 	proxy/front/translate.c proxy/front/translate.h \
 	proxy/front/udp.c proxy/front/udp.h

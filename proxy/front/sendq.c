@@ -1,13 +1,16 @@
 #include "proxy/front/sendq.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "nfs/record.h"
 #include "nfs/wire.h"
+#include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
 
 #define MAX_IOVECS 384
@@ -46,6 +49,60 @@ sendq_init(struct sendq *sendq)
 {
 	*sendq = (struct sendq){ 0 };
 	STAILQ_INIT(&sendq->bufs);
+}
+
+bool
+sendq_open_pipe(struct sendq *sendq)
+{
+	struct splice_pipe *pipe = &sendq->pipe;
+
+	if (!pipe->open && !pipe->unavailable) {
+		pipe->open = pipe2(pipe->fds, O_NONBLOCK | O_CLOEXEC) == 0;
+		pipe->unavailable = !pipe->open && !fd_shortage_check_errno(errno);
+		/* A smaller one only takes more turns. */
+		if (pipe->open)
+			fcntl(pipe->fds[1], F_SETPIPE_SZ, WIRE_MAX_DATA);
+	}
+	return pipe->open && !pipe->unavailable;
+}
+
+static void
+close_pipe(struct splice_pipe *pipe)
+{
+	if (pipe->open) {
+		close(pipe->fds[0]);
+		close(pipe->fds[1]);
+	}
+	*pipe = (struct splice_pipe){ 0 };
+}
+
+/*
+ * Like send(). The pages are all of a run that is still unsent. With `more`, other bytes follow at
+ * once. SIGPIPE must be ignored.
+ */
+static ssize_t
+splice_pages(struct splice_pipe *pipe, int fd, struct iovec pages, bool more)
+{
+	ssize_t moved;
+
+	if (pipe->queued == 0) {
+		moved = vmsplice(pipe->fds[1], &pages, 1, SPLICE_F_NONBLOCK);
+		pipe->unavailable = moved <= 0;
+		if (pipe->unavailable)
+			return 0;
+		pipe->queued = (size_t)moved;
+	}
+	moved = splice(pipe->fds[0], NULL, fd, NULL, pipe->queued,
+		       SPLICE_F_NONBLOCK |
+			       (more || pipe->queued < pages.iov_len ? SPLICE_F_MORE : 0));
+	if (moved > 0) {
+		pipe->queued -= (size_t)moved;
+	} else if (moved < 0 && (errno == EINVAL || errno == ENOSYS || errno == EPERM)) {
+		close_pipe(pipe);
+		pipe->unavailable = true;
+		return 0;
+	}
+	return moved;
 }
 
 static size_t
@@ -154,7 +211,7 @@ fill_batch(struct sendq *sendq, struct send_batch *batch)
 		add_iovec(batch, buf->head, buf->head_size);
 		if (size == 0)
 			continue;
-		if (buf->zerocopy.iov_len > 0 && splice_pipe_open(&sendq->pipe)) {
+		if (buf->zerocopy.iov_len > 0 && sendq_open_pipe(sendq)) {
 			done = (size_t)((char *)buf->zerocopy.iov_base - tail);
 			add_iovec(batch, tail, done);
 			batch->zerocopy =
@@ -196,7 +253,7 @@ sendq_flush(struct sendq *sendq, int fd, bool *progress, int64_t now)
 			sent = sendmsg(fd, &message,
 				       MSG_NOSIGNAL | (batch.zerocopy.iov_len > 0 ? MSG_MORE : 0));
 		else
-			sent = splice_pipe_send(&sendq->pipe, fd, batch.zerocopy, batch.more);
+			sent = splice_pages(&sendq->pipe, fd, batch.zerocopy, batch.more);
 		if (sent < 0)
 			return errno == EAGAIN || errno == EINTR ? SENDQ_BLOCKED : SENDQ_BROKEN;
 		*progress = true;
@@ -213,5 +270,5 @@ sendq_clear(struct sendq *sendq, int64_t now)
 	while (sendq->count > 0)
 		free_first_buf(sendq, now);
 	sendq->written = 0;
-	splice_pipe_close(&sendq->pipe);
+	close_pipe(&sendq->pipe);
 }

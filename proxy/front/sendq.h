@@ -7,7 +7,6 @@
 
 #include "nfs/buffer.h"
 #include "proxy/core/mem_budget.h"
-#include "proxy/front/splice_pipe.h"
 
 /* An encoded reply, as reply_encode() gives it. */
 struct encoded_reply {
@@ -15,6 +14,13 @@ struct encoded_reply {
 	struct iovec tail;
 	struct buffer *record; /* where the tail lies */
 	struct mem_charge charge;
+};
+
+/* All zeros is one that has no pipe yet. */
+struct splice_pipe {
+	int fds[2];
+	bool open, unavailable;
+	size_t queued; /* in the pipe */
 };
 
 struct sendq {
@@ -41,5 +47,8 @@ void sendq_add(struct sendq *sendq, const struct encoded_reply *encoded);
 enum sendq_state sendq_flush(struct sendq *sendq, int fd, bool *progress, int64_t now);
 
 void sendq_clear(struct sendq *sendq, int64_t now);
+
+/* Returns false if the kernel will not have it, and the pages are then to be copied. */
+bool sendq_open_pipe(struct sendq *sendq);
 
 #endif

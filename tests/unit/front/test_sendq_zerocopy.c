@@ -191,7 +191,7 @@ a_reply_may_be_larger_than_the_pipe(void **state)
 {
 	(void)state;
 	start(LARGE_SOCKET);
-	assert_true(splice_pipe_open(&sendq.pipe));
+	assert_true(sendq_open_pipe(&sendq));
 	assert_true(fcntl(sendq.pipe.fds[1], F_SETPIPE_SZ, SMALL_SOCKET) > 0);
 	add_reply(3, 1 << 20, true);
 	deliver_all();
