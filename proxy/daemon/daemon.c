@@ -13,7 +13,8 @@
 #include "proxy/daemon/memlimit.h"
 #include "proxy/daemon/reload.h"
 #include "proxy/daemon/root_change.h"
-#include "proxy/front/rpcbind_registration.h"
+#include "proxy/front/mount_server.h"
+#include "proxy/front/rpcbind.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -189,7 +190,7 @@ init_daemon(struct daemon *daemon)
 	mem_budget_init(&service->budget, daemon->memory.buffers);
 	service->drc = drc_new();
 	service->limits = limits_new(config, &service->budget);
-	mount_list_init(&service->mount_list);
+	service->mount_server = mount_server_new();
 	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind_queue);
 }
 
@@ -384,7 +385,7 @@ free_daemon(struct daemon *daemon)
 		drain_free(daemon->drains);
 	if (daemon->registry != NULL)
 		registry_close(daemon->registry);
-	mount_list_remove(&service->mount_list, NULL);
+	mount_server_free(service->mount_server);
 	drc_free(service->drc);
 	call_stats_clear(&service->stats);
 	limits_free(service->limits);

@@ -7,7 +7,7 @@
 #include "proxy/daemon/systemd.h"
 #include "proxy/daemon/worker_pool.h"
 #include "proxy/export/monitor.h"
-#include "proxy/front/rpcbind_registration.h"
+#include "proxy/front/rpcbind.h"
 #include "proxy/locks/locks.h"
 
 #define SIGNAL_COUNT 3

@@ -4,7 +4,7 @@
 
 #include "proxy/cluster/cluster.h"
 #include "proxy/front/client_conn.h"
-#include "proxy/front/udp.h"
+#include "proxy/front/dispatch.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"

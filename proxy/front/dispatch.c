@@ -1,11 +1,56 @@
 #include "proxy/front/dispatch.h"
 
+#include "proxy/front/client_conn.h"
 #include "proxy/front/mount_server.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 #define SERVED_VERSION 3
 #define MOUNT_PROCEDURES 6
+
+void
+rpc_peer_hold(const struct rpc_peer *peer)
+{
+	if (peer->conn != NULL)
+		client_conn_hold(peer->conn);
+}
+
+void
+rpc_peer_release(const struct rpc_peer *peer)
+{
+	if (peer->conn != NULL)
+		client_conn_release(peer->conn);
+}
+
+void
+rpc_peer_send_reply(const struct rpc_peer *peer, const struct encoded_reply *encoded)
+{
+	struct iovec iov[] = { encoded->head, encoded->tail };
+	union address to = peer->address;
+
+	if (peer->conn != NULL) {
+		client_conn_send_reply(peer->conn, encoded);
+		return;
+	}
+	/* A datagram that is lost is asked for again. */
+	sendmsg(peer->udp_fd,
+		&(struct msghdr){ .msg_name = &to,
+				  .msg_namelen = address_size(&to),
+				  .msg_iov = iov,
+				  .msg_iovlen = 2 },
+		0);
+}
+
+void
+rpc_peer_send_status(const struct rpc_peer *peer, struct rpc_status status)
+{
+	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
+	struct encoded_reply encoded = { .head = { head,
+						   rpc_reply_format(head, peer->xid, status) } };
+
+	rpc_peer_send_reply(peer, &encoded);
+}
 
 bool
 dispatch_is_trusted(const struct config *config, const union address *address)
@@ -83,4 +128,32 @@ dispatch_call(struct front *front, struct rpc_peer *peer, struct buffer *record)
 	else
 		mount_server_dispatch(&incoming);
 	return DISPATCH_DONE;
+}
+
+static void
+on_udp_readable(evutil_socket_t fd, short what, void *argument)
+{
+	struct front *front = argument;
+	struct rpc_peer peer = { .udp_fd = fd };
+	struct buffer *record = must(buffer_new(WIRE_MAX_HEADERS));
+	socklen_t from_size = sizeof(peer.address);
+	ssize_t size = recvfrom(fd, record->data, record->size, 0, &peer.address.any, &from_size);
+
+	(void)what;
+	if (size > 0 && !front->draining) {
+		record->size = (uint32_t)size;
+		peer.trusted = dispatch_is_trusted(front->service->config, &peer.address);
+		dispatch_call(front, &peer, record);
+	}
+	buffer_release(record);
+}
+
+struct event *
+dispatch_udp_socket(struct front *front, int fd)
+{
+	struct event *event =
+		must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_udp_readable, front));
+
+	event_add(event, NULL);
+	return event;
 }

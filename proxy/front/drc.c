@@ -10,7 +10,7 @@
 #include "nfs/wire.h"
 #include "proxy/core/retransmit.h"
 #include "proxy/front/client_conn.h"
-#include "proxy/front/rpc_peer.h"
+#include "proxy/front/dispatch.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "proxy/front/client_conn.h"
-#include "proxy/front/delayed_reply.h"
 #include "proxy/front/drc.h"
 #include "proxy/front/mount_resolve.h"
 #include "proxy/front/nfs_server.h"
@@ -100,7 +99,7 @@ front_clear(struct front *front)
 {
 	client_conns_close_all(front);
 	drc_poll_waiters(front); /* drops those of closed clients */
-	delayed_reply_flush_all(front);
+	nfs_server_flush_delayed(front);
 	mount_resolve_cancel_all(front);
 	path_walk_cancel_all(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++) {
@@ -125,6 +124,6 @@ void
 front_drain(struct front *front)
 {
 	front->draining = true;
-	delayed_reply_flush_all(front);
+	nfs_server_flush_delayed(front);
 	front_wake(front);
 }

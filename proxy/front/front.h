@@ -11,7 +11,6 @@
 #include "proxy/export/export.h"
 #include "proxy/front/admit_queue.h"
 #include "proxy/front/drc.h"
-#include "proxy/front/mount_list.h"
 #include "proxy/writes/journal.h"
 
 /* What the fronts of all workers share. */
@@ -26,7 +25,7 @@ struct service {
 	struct cluster *cluster; /* or NULL */
 	struct tracer *tracer;
 	struct limits *limits;
-	struct mount_list mount_list;
+	struct mount_server *mount_server;
 	struct call_stats stats;
 };
 

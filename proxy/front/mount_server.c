@@ -1,5 +1,6 @@
 #include "proxy/front/mount_server.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,11 +11,19 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* Past it, the path that was mounted longest ago is no longer listed. */
+#define MOUNT_LIST_MAX 64
+
 /* Room for 64 paths, each with a host's name. */
 #define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
 _Static_assert(CONFIG_MAX_EXPORTS <= MOUNT_LIST_MAX, "the exports fit in a list");
 
 static char client_name[] = "localhost";
+
+struct mount_server {
+	pthread_mutex_t lock;
+	char *paths[MOUNT_LIST_MAX]; /* the latest first, with gaps */
+};
 
 /* A MNT call on its way. */
 struct mnt_call {
@@ -22,6 +31,58 @@ struct mnt_call {
 	struct rpc_peer peer;
 	char path[CONFIG_MAX_PATH + 2];
 };
+
+struct mount_server *
+mount_server_new(void)
+{
+	struct mount_server *server = NEW(struct mount_server);
+
+	pthread_mutex_init(&server->lock, NULL);
+	return server;
+}
+
+static void
+remove_mount_locked(struct mount_server *server, const char *path)
+{
+	for (size_t i = 0; i < MOUNT_LIST_MAX; i++) {
+		if (server->paths[i] != NULL &&
+		    (path == NULL || strcmp(server->paths[i], path) == 0)) {
+			free(server->paths[i]);
+			server->paths[i] = NULL;
+		}
+	}
+}
+
+void
+mount_server_free(struct mount_server *server)
+{
+	remove_mount_locked(server, NULL);
+	pthread_mutex_destroy(&server->lock);
+	free(server);
+}
+
+static void
+add_mount(struct mount_server *server, const char *path)
+{
+	size_t gap = 0;
+
+	pthread_mutex_lock(&server->lock);
+	remove_mount_locked(server, path);
+	while (gap < MOUNT_LIST_MAX - 1 && server->paths[gap] != NULL)
+		gap++;
+	free(server->paths[gap]);
+	memmove(server->paths + 1, server->paths, gap * sizeof(server->paths[0]));
+	server->paths[0] = strdup(path);
+	pthread_mutex_unlock(&server->lock);
+}
+
+static void
+remove_mount(struct mount_server *server, const char *path)
+{
+	pthread_mutex_lock(&server->lock);
+	remove_mount_locked(server, path);
+	pthread_mutex_unlock(&server->lock);
+}
 
 static void
 send_mnt_reply(const struct rpc_peer *peer, mountstat3 status, const struct handle *root)
@@ -46,7 +107,7 @@ on_resolved(void *context, const struct path_walk_result *result)
 
 	if (result != NULL) {
 		if (result->status == MNT3_OK)
-			mount_list_add(&mnt->front->service->mount_list, mnt->path);
+			add_mount(mnt->front->service->mount_server, mnt->path);
 		else
 			log_ratelimited("cannot mount %s: %s", ESCAPED(mnt->path), result->errmsg);
 		send_mnt_reply(&mnt->peer, result->status, &result->handle);
@@ -133,7 +194,7 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 		handle_mnt(incoming, call.args.mnt);
 	} else {
 		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
-			mount_list_remove(&incoming->front->service->mount_list, path);
+			remove_mount(incoming->front->service->mount_server, path);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
@@ -146,21 +207,34 @@ encode_more(ZDR *zdr, bool_t more)
 }
 
 static void
-encode_mount_entry(void *zdr, char *path)
+encode_mounts(ZDR *zdr, struct mount_server *server)
 {
-	encode_more(zdr, TRUE);
-	zdr_name(zdr, &(char *){ client_name });
-	zdr_dirpath(zdr, &path);
+	pthread_mutex_lock(&server->lock);
+	for (size_t i = 0; i < MOUNT_LIST_MAX; i++) {
+		char *path = server->paths[i];
+
+		if (path == NULL)
+			continue;
+		encode_more(zdr, TRUE);
+		zdr_name(zdr, &(char *){ client_name });
+		zdr_dirpath(zdr, &path);
+	}
+	pthread_mutex_unlock(&server->lock);
 }
 
 static void
-encode_export_entry(ZDR *zdr, char *name)
+encode_exports(ZDR *zdr, const struct config *config)
 {
-	struct groupnode *clients = &(struct groupnode){ client_name, NULL };
+	for (size_t i = 0; i < config->export_count; i++) {
+		struct groupnode *clients = &(struct groupnode){ client_name, NULL };
+		char *name = config->exports[i].name;
 
-	encode_more(zdr, TRUE);
-	zdr_dirpath(zdr, &name);
-	zdr_groups(zdr, &clients);
+		if (config->exports[i].retired)
+			continue;
+		encode_more(zdr, TRUE);
+		zdr_dirpath(zdr, &name);
+		zdr_groups(zdr, &clients);
+	}
 }
 
 static void
@@ -174,11 +248,9 @@ handle_dump_or_export(const struct incoming_call *incoming)
 
 	zdrmem_create(&zdr, list->data, list->size, ZDR_ENCODE);
 	if (incoming->header.procedure == MOUNT3_DUMP)
-		mount_list_visit(&service->mount_list, encode_mount_entry, &zdr);
+		encode_mounts(&zdr, service->mount_server);
 	else
-		for (size_t i = 0; i < service->config->export_count; i++)
-			if (!service->config->exports[i].retired)
-				encode_export_entry(&zdr, service->config->exports[i].name);
+		encode_exports(&zdr, service->config);
 	encode_more(&zdr, FALSE);
 
 	encoded.record = must(buffer_resize(list, zdr_getpos(&zdr)));
@@ -198,7 +270,7 @@ mount_server_dispatch(const struct incoming_call *incoming)
 		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		mount_list_remove(&incoming->front->service->mount_list, NULL);
+		remove_mount(incoming->front->service->mount_server, NULL);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 		break;
 	default:

@@ -4,6 +4,9 @@
 
 #include "proxy/front/dispatch.h"
 
+struct mount_server *mount_server_new(void);
+void mount_server_free(struct mount_server *server);
+
 void mount_server_dispatch(const struct incoming_call *incoming);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "proxy/core/trace_ring.h"
 #include "proxy/front/client_conn.h"
-#include "proxy/front/delayed_reply.h"
 #include "proxy/front/drc.h"
 #include "proxy/front/translate.h"
 #include "proxy/lib/clock.h"
@@ -20,6 +19,9 @@
 /* The least time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
+/* Each takes about 300 bytes, and one of the 65,536 slots that Linux has for a connection. */
+#define MAX_DELAYED_REPLIES 16384
+
 struct client_call {
 	struct request request;
 	struct front *front;
@@ -29,6 +31,68 @@ struct client_call {
 	int64_t admitted_at; /* 0 for one that was not */
 	struct waiting_call waiting;
 };
+
+struct delayed_reply {
+	TAILQ_ENTRY(delayed_reply) entry;
+	struct front *front;
+	struct rpc_peer peer;
+	struct event *timer;
+	size_t size;
+	char reply[];
+};
+
+static void
+send_delayed_reply(struct delayed_reply *delayed)
+{
+	TAILQ_REMOVE(&delayed->front->delayed_replies, delayed, entry);
+	delayed->front->delayed_reply_count--;
+	rpc_peer_send_reply(&delayed->peer,
+			    &(struct encoded_reply){ .head = { delayed->reply, delayed->size } });
+	rpc_peer_release(&delayed->peer);
+	event_free(delayed->timer);
+	free(delayed);
+}
+
+static void
+on_delay_end(evutil_socket_t fd, short what, void *delayed)
+{
+	(void)fd, (void)what;
+	send_delayed_reply(delayed);
+}
+
+/* Keeps a copy of the reply. Returns false if there is no room, and it must go now. */
+static bool
+delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
+	    int64_t delay)
+{
+	struct timeval timeout = clock_timeval(delay);
+	struct delayed_reply *delayed;
+
+	if (front->draining || front->delayed_reply_count == MAX_DELAYED_REPLIES)
+		return false;
+	delayed = must(malloc(sizeof(*delayed) + reply->iov_len));
+	delayed->front = front;
+	delayed->peer = *peer;
+	delayed->timer = must(evtimer_new(front->base, on_delay_end, delayed));
+	delayed->size = reply->iov_len;
+	memcpy(delayed->reply, reply->iov_base, reply->iov_len);
+	rpc_peer_hold(peer);
+	TAILQ_INSERT_TAIL(&front->delayed_replies, delayed, entry);
+	front->delayed_reply_count++;
+	evtimer_add(delayed->timer, &timeout);
+	return true;
+}
+
+void
+nfs_server_flush_delayed(struct front *front)
+{
+	struct delayed_reply *delayed, *next;
+
+	for (delayed = TAILQ_FIRST(&front->delayed_replies); delayed != NULL; delayed = next) {
+		next = TAILQ_NEXT(delayed, entry);
+		send_delayed_reply(delayed);
+	}
+}
 
 static void
 complete_drc_entry(const struct client_call *call, const struct drc_reply *reply, int64_t now)
@@ -70,7 +134,7 @@ send_reply(struct client_call *call, int64_t now)
 	count_call(call, now);
 	/* A copy that comes meanwhile gets the same JUKEBOX, so neither is carried out. */
 	if (request->jukebox_delay > 0 &&
-	    delayed_reply_add(call->front, &call->peer, &encoded.head, request->jukebox_delay))
+	    delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
 		mem_budget_cancel(call->charge);
 	else
 		rpc_peer_send_reply(&call->peer, &encoded);

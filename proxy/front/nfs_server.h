@@ -12,4 +12,7 @@ void nfs_server_resume_waiting(struct front *front);
 /* Drops those calls without a reply. */
 void nfs_server_cancel_waiting(struct front *front);
 
+/* Sends them all now. */
+void nfs_server_flush_delayed(struct front *front);
+
 #endif

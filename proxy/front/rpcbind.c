@@ -4,8 +4,12 @@
 
 #include "nfs/wire.h"
 #include "proxy/front/portmap.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
 
 #define SERVED_VERSION 3
+#define REGISTER_INTERVAL (10 * SECOND)
 
 static const struct rpcbind_service {
 	uint32_t program;
@@ -55,17 +59,18 @@ list_entries(unsigned port)
 static bool
 set_entry(const struct rpcbind_service *service, unsigned port, bool present)
 {
-	struct portmap_entry portmap_entry = { .program = service->program,
-					       .version = SERVED_VERSION,
-					       .netid = service->netid,
-					       .host = service->host,
-					       .port = (uint16_t)port };
+	struct portmap_entry entry = { .program = service->program,
+				       .version = SERVED_VERSION,
+				       .netid = service->netid,
+				       .host = service->host,
+				       .port = (uint16_t)port };
 
-	return present ? portmap_set(&portmap_entry) : portmap_unset(&portmap_entry);
+	return present ? portmap_set(&entry) : portmap_unset(&entry);
 }
 
-enum rpcbind_status
-rpcbind_register(unsigned port, bool ipv6)
+/* May be repeated. Entries that a killed daemon left for this port count as ours. */
+static enum rpcbind_status
+add_entries(unsigned port, bool ipv6)
 {
 	struct rpcbind_listing listing = list_entries(port);
 
@@ -83,16 +88,6 @@ rpcbind_register(unsigned port, bool ipv6)
 	return RPCBIND_REGISTERED;
 }
 
-void
-rpcbind_unregister(unsigned port)
-{
-	struct rpcbind_listing listing = list_entries(port);
-
-	for (size_t i = 0; i < SERVICE_COUNT; i++)
-		if (listing.listed[i])
-			set_entry(&services[i], port, false);
-}
-
 const char *
 rpcbind_status_text(enum rpcbind_status status)
 {
@@ -105,4 +100,61 @@ rpcbind_status_text(enum rpcbind_status status)
 	};
 
 	return texts[status];
+}
+
+static void
+register_work(void *argument)
+{
+	struct rpcbind_registration *registration = argument;
+	int64_t started_at = clock_now();
+	enum rpcbind_status status = add_entries(registration->port, registration->ipv6);
+
+	/* An attempt that lacked a descriptor says nothing about rpcbind. */
+	if (!registration->attempted || !fd_shortage_since(started_at))
+		registration->attempt_status = status;
+}
+
+static void
+work_done(void *argument)
+{
+	struct rpcbind_registration *registration = argument;
+	bool first = !registration->attempted;
+
+	if (registration->stopped)
+		return;
+	if (first || registration->attempt_status != registration->status)
+		log_info("%s", rpcbind_status_text(registration->attempt_status));
+	registration->status = registration->attempt_status;
+	registration->attempted = true;
+	registration->busy = false;
+	registration->next_attempt_at = clock_now() + REGISTER_INTERVAL;
+	if (first)
+		registration->first_attempt_done(registration);
+}
+
+void
+rpcbind_tick(struct rpcbind_registration *registration, int64_t now)
+{
+	if (registration->busy || registration->stopped || now < registration->next_attempt_at)
+		return;
+	registration->busy = true;
+	workqueue_add(registration->workqueue, register_work, work_done, registration);
+}
+
+static void
+unregister_work(void *argument)
+{
+	const struct rpcbind_registration *registration = argument;
+	struct rpcbind_listing listing = list_entries(registration->port);
+
+	for (size_t i = 0; i < SERVICE_COUNT; i++)
+		if (listing.listed[i])
+			set_entry(&services[i], registration->port, false);
+}
+
+void
+rpcbind_stop(struct rpcbind_registration *registration)
+{
+	registration->stopped = true;
+	workqueue_add(registration->workqueue, unregister_work, work_done, registration);
 }

@@ -3,6 +3,9 @@
 #define PROXY_FRONT_RPCBIND_H
 
 #include <stdbool.h>
+#include <stdint.h>
+
+#include "proxy/lib/workqueue.h"
 
 enum rpcbind_status {
 	RPCBIND_REGISTERED,
@@ -11,11 +14,24 @@ enum rpcbind_status {
 	RPCBIND_REFUSED,
 };
 
-/* May be repeated. Entries that a killed daemon left for this port count as ours. */
-enum rpcbind_status rpcbind_register(unsigned port, bool ipv6);
+struct rpcbind_registration {
+	/* Set by the owner, which must keep the advertiser until the jobs have finished. */
+	unsigned port;
+	bool ipv6;
+	struct workqueue *workqueue;
+	void (*first_attempt_done)(struct rpcbind_registration *registration);
 
-/* Leaves another server's entries alone. */
-void rpcbind_unregister(unsigned port);
+	enum rpcbind_status status; /* the last outcome */
+
+	enum rpcbind_status attempt_status;
+	bool busy, attempted, stopped;
+	int64_t next_attempt_at;
+};
+
+void rpcbind_tick(struct rpcbind_registration *registration, int64_t now);
+
+/* Adds a last job, which removes our entries. */
+void rpcbind_stop(struct rpcbind_registration *registration);
 
 const char *rpcbind_status_text(enum rpcbind_status status);
 
