@@ -12,7 +12,6 @@
 #include "proxy/daemon/drain.h"
 #include "proxy/daemon/memlimit.h"
 #include "proxy/daemon/reload.h"
-#include "proxy/daemon/root_change.h"
 #include "proxy/front/mount_server.h"
 #include "proxy/front/rpcbind.h"
 #include "proxy/invalidation/invalidation.h"
@@ -21,6 +20,7 @@
 #include "proxy/lib/shm_file.h"
 #include "proxy/meta/meta.h"
 #include "proxy/metrics/metrics.h"
+#include "proxy/state/mounted_paths.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
 
@@ -95,6 +95,46 @@ trim_after_burst(struct daemon *daemon)
 	}
 }
 
+/* Tells the metadata cache where the export's mounted directories lie. */
+static void
+set_mount_points(struct daemon *daemon, const struct export *export)
+{
+	mounted_paths_set_mount_points(export->mounts,
+				       meta_find_export(daemon->service.meta, export), meta_now());
+}
+
+static void
+change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_export *meta_export)
+{
+	worker_pool_pause(daemon->workers);
+	monitor_change_identity(monitor);
+	if (meta_export != NULL) {
+		nfs_fh3 root = handle_view(&monitor->export->root.handle);
+
+		metacache_replace_root(meta_export, &root, meta_now());
+	}
+	set_mount_points(daemon, monitor->export);
+	worker_pool_resume(daemon->workers);
+}
+
+static void
+apply_identity_changes(struct daemon *daemon)
+{
+	/* The saved metadata is loaded and written under one root. */
+	if (daemon->stopping || !meta_loaded(daemon->service.meta))
+		return;
+	for (size_t i = 0; i < daemon->service.config->export_count; i++) {
+		struct monitor *monitor = daemon->monitors[i];
+		struct meta_export *meta_export =
+			meta_find_export(daemon->service.meta, monitor->export);
+
+		if (monitor->identity_status == IDENTITY_CHANGED)
+			change_identity(daemon, monitor, meta_export);
+		if (monitor_take_withdrawal(monitor) && meta_export != NULL)
+			metacache_refresh_all(meta_export, meta_now());
+	}
+}
+
 static void
 clean_blocks(void *blocks)
 {
@@ -107,7 +147,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	struct daemon *daemon = argument;
 
 	(void)fd, (void)what;
-	root_change_tick(daemon);
+	apply_identity_changes(daemon);
 	registry_tick(daemon->registry);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		rpcbind_tick(&daemon->registration, clock_now());
@@ -256,8 +296,7 @@ open_journal(struct daemon *daemon)
 	uint64_t boot = shm_file_boot_id();
 
 	daemon->journal_memory = map_run_file(daemon, "journal", journal_size());
-	daemon->journal = journal_open(daemon->journal_memory, boot, clock_now());
-	daemon->service.journal = daemon->journal;
+	daemon->service.journal = journal_open(daemon->journal_memory, boot, clock_now());
 	daemon->write_state_memory = map_run_file(daemon, "writes", write_state_size());
 	daemon->write_state = write_state_open(daemon->write_state_memory, boot);
 	daemon->history_memory = map_run_file(daemon, "history", history_size(HISTORY_SETS));
@@ -271,7 +310,7 @@ close_journal(struct daemon *daemon)
 
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
 		no_fences &= pipeline_has_no_fences(&daemon->pipelines[i]);
-	journal_close(daemon->journal, no_fences);
+	journal_close(daemon->service.journal, no_fences);
 	shm_file_unmap(daemon->journal_memory, journal_size());
 }
 
@@ -284,7 +323,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 	daemon->pipelines[index] =
 		(struct pipeline){ .export = export,
 				   .workers = daemon->worker_count,
-				   .journal = daemon->journal,
+				   .journal = service->journal,
 				   .history = daemon->history,
 				   .budget = &service->budget,
 				   .meta = service->meta,
@@ -294,7 +333,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 				   .other_fences = index > 0 ? service->exports[0].fences : NULL };
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
-	root_change_place_mounts(daemon, export);
+	set_mount_points(daemon, export);
 	invalidation_add_export(service->cluster, export);
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry,
 					      daemon->dns_queue, drain_server_set(daemon->drains));

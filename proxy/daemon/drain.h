@@ -5,7 +5,7 @@
 #ifndef PROXY_DAEMON_DRAIN_H
 #define PROXY_DAEMON_DRAIN_H
 
-#include "proxy/daemon/parts.h"
+#include "proxy/daemon/daemon.h"
 
 #define UNKNOWN_SERVER_MESSAGE                                                                     \
 	"no export has that server; give an address that nfsplus-status shows, or a host name of " \

@@ -6,11 +6,7 @@ libdaemon_a_SOURCES = \
 	proxy/daemon/keyring.c proxy/daemon/keyring.h \
 	proxy/daemon/memlimit.c proxy/daemon/memlimit.h \
 	proxy/daemon/own_mounts.c proxy/daemon/own_mounts.h \
-	proxy/daemon/parts.h \
 	proxy/daemon/pipeline.c proxy/daemon/pipeline.h \
 	proxy/daemon/reload.c proxy/daemon/reload.h \
-	proxy/daemon/retune.c proxy/daemon/retune.h \
-	proxy/daemon/root_change.c proxy/daemon/root_change.h \
 	proxy/daemon/systemd.c proxy/daemon/systemd.h \
-	proxy/daemon/worker.c proxy/daemon/worker.h \
 	proxy/daemon/worker_pool.c proxy/daemon/worker_pool.h

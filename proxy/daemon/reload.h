@@ -5,7 +5,7 @@
 #ifndef PROXY_DAEMON_RELOAD_H
 #define PROXY_DAEMON_RELOAD_H
 
-#include "proxy/daemon/parts.h"
+#include "proxy/daemon/daemon.h"
 
 struct reloader *reload_new(struct daemon *daemon);
 

@@ -4,15 +4,49 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proxy/cluster/cluster.h"
+#include "proxy/front/client_conn.h"
 #include "proxy/front/dispatch.h"
 #include "proxy/lib/acceptor.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/thread.h"
+#include "proxy/tasks/prefetch.h"
+#include "proxy/tasks/task_run.h"
+#include "proxy/trace/tracer.h"
 
 #define MAX_AUTO_WORKERS 8
 
 /* The kernel makes 16 at most. Each costs memory outside `buffers`. */
 #define MAX_TRUSTED_CONNS 256
+
+/* An idle worker ticks once a second. */
+#define STALL_TIMEOUT (10 * SECOND)
+
+struct worker {
+	pthread_t thread;
+	struct mailbox *mailbox;
+	struct front front;
+	struct event *udp_events[LISTEN_FAMILIES];
+	struct task_run_list runs;
+	struct prefetch_list prefetches;
+	struct prefetcher prefetcher;
+	struct timeval drain_timeout;
+	atomic_bool stopped;
+};
+
+struct conn_handoff {
+	struct worker *worker;
+	int fd;
+	bool trusted, replace_idle;
+};
+
+struct task_handoff {
+	struct worker *worker;
+	struct task *task;
+};
 
 struct worker_pause {
 	pthread_mutex_t lock;
@@ -30,6 +64,101 @@ struct worker_pool {
 	unsigned next_for_task;        /* tasks so far */
 	unsigned next_for_replacement; /* the turn of next_to_replace() */
 };
+
+static void *
+worker_main(void *argument)
+{
+	struct worker *worker = argument;
+
+	event_base_dispatch(worker->front.base);
+	worker->stopped = true;
+	return NULL;
+}
+
+static void
+worker_add_export(struct worker *worker, struct pipeline *pipeline, size_t export)
+{
+	worker->front.exports[export].stages =
+		pipeline_build(pipeline, worker->front.base, worker->prefetcher);
+}
+
+static struct worker *
+worker_start(struct service *service, struct pipeline *pipelines,
+	     const struct listen_sockets *sockets)
+{
+	struct worker *worker = NEW(struct worker);
+	struct event_base *base = must(event_base_new());
+	struct front *front = &worker->front;
+
+	worker->prefetcher = prefetch_list_init(&worker->prefetches, front);
+	worker->mailbox = mailbox_new(base);
+	front_init(front, service, base);
+	for (size_t i = 0; i < service->config->export_count; i++)
+		worker_add_export(worker, &pipelines[i], i);
+	for (int i = 0; sockets != NULL && i < LISTEN_FAMILIES; i++)
+		if (sockets->udp[i] >= 0)
+			worker->udp_events[i] = dispatch_udp_socket(front, sockets->udp[i]);
+	front->trace_ring = tracer_add_ring(service->tracer);
+	worker->thread = thread_start("worker", worker_main, worker);
+	return worker;
+}
+
+static void
+receive_conn(void *argument)
+{
+	struct conn_handoff *handoff = argument;
+
+	if (handoff->replace_idle)
+		client_conns_close_most_idle(&handoff->worker->front);
+	client_conn_open(&handoff->worker->front, handoff->fd, handoff->trusted);
+	free(handoff);
+}
+
+static void
+post_conn(struct worker *worker, int fd, bool trusted, bool replace_idle)
+{
+	struct conn_handoff *handoff = NEW(struct conn_handoff);
+
+	*handoff = (struct conn_handoff){ worker, fd, trusted, replace_idle };
+	worker->front.trusted_conns += trusted;
+	mailbox_post(worker->mailbox, receive_conn, handoff);
+}
+
+static void
+start_task(void *argument)
+{
+	struct task_handoff *handoff = argument;
+
+	task_run_start(&handoff->worker->runs, &handoff->worker->front, handoff->task);
+	free(handoff);
+}
+
+static void
+start_drain(void *argument)
+{
+	struct worker *worker = argument;
+
+	front_drain(&worker->front);
+	event_base_loopexit(worker->front.base, &worker->drain_timeout);
+}
+
+static void
+worker_free(struct worker *worker)
+{
+	struct event_base *base = worker->front.base;
+
+	pthread_join(worker->thread, NULL);
+	mailbox_free(worker->mailbox);
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (worker->udp_events[i] != NULL)
+			event_free(worker->udp_events[i]);
+	cluster_stop_client(worker->front.service->cluster, base);
+	front_clear(&worker->front);
+	task_run_end_all(&worker->runs);
+	prefetch_list_clear(&worker->prefetches);
+	event_base_free(base);
+	free(worker);
+}
 
 unsigned
 worker_pool_size(const struct config *config)
@@ -49,7 +178,7 @@ count_trusted_conns(const struct worker_pool *pool)
 	unsigned total = 0;
 
 	for (unsigned i = 0; i < pool->size; i++)
-		total += worker_trusted_conns(pool->workers[i]);
+		total += pool->workers[i]->front.trusted_conns;
 	return total;
 }
 
@@ -59,7 +188,7 @@ least_busy(const struct worker_pool *pool)
 	struct worker *best = pool->workers[0];
 
 	for (unsigned i = 1; i < pool->size; i++)
-		if (worker_trusted_conns(pool->workers[i]) < worker_trusted_conns(best))
+		if (pool->workers[i]->front.trusted_conns < best->front.trusted_conns)
 			best = pool->workers[i];
 	return best;
 }
@@ -72,7 +201,7 @@ next_to_replace(struct worker_pool *pool)
 
 	for (unsigned i = 0; i < pool->size; i++) {
 		worker = pool->workers[pool->next_for_replacement++ % pool->size];
-		if (worker_trusted_conns(worker) >= MAX_TRUSTED_CONNS / pool->size)
+		if (worker->front.trusted_conns >= MAX_TRUSTED_CONNS / pool->size)
 			break;
 	}
 	return worker;
@@ -84,13 +213,13 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 	struct worker_pool *pool = context;
 
 	if (!dispatch_is_trusted(pool->service->config, (const union address *)from)) {
-		worker_add_conn(pool->workers[0], fd, false);
+		post_conn(pool->workers[0], fd, false, false);
 	} else if (count_trusted_conns(pool) < MAX_TRUSTED_CONNS) {
-		worker_add_conn(least_busy(pool), fd, true);
+		post_conn(least_busy(pool), fd, true, false);
 	} else {
 		log_ratelimited("closing an idle connection for a new one: there are %d already",
 				MAX_TRUSTED_CONNS);
-		worker_replace_conn(next_to_replace(pool), fd);
+		post_conn(next_to_replace(pool), fd, true, true);
 	}
 }
 
@@ -116,16 +245,23 @@ worker_pool_start(struct event_base *base, struct service *service, struct pipel
 bool
 worker_pool_is_alive(const struct worker_pool *pool)
 {
-	for (unsigned i = 0; i < pool->size; i++)
-		if (!worker_is_alive(pool->workers[i]))
+	for (unsigned i = 0; i < pool->size; i++) {
+		const struct worker *worker = pool->workers[i];
+
+		if (!worker->stopped && clock_now() - worker->front.ticked_at >= STALL_TIMEOUT)
 			return false;
+	}
 	return true;
 }
 
 void
 worker_pool_assign_task(struct worker_pool *pool, struct task *task)
 {
-	worker_assign_task(pool->workers[pool->next_for_task++ % pool->size], task);
+	struct worker *worker = pool->workers[pool->next_for_task++ % pool->size];
+	struct task_handoff *handoff = NEW(struct task_handoff);
+
+	*handoff = (struct task_handoff){ worker, task };
+	mailbox_post(worker->mailbox, start_task, handoff);
 }
 
 /* On a worker's thread. */
@@ -153,7 +289,7 @@ set_pause(struct worker_pool *pool, bool requested)
 	pause->requested = requested;
 	pthread_cond_broadcast(&pause->changed);
 	for (unsigned i = 0; requested && i < pool->size; i++)
-		worker_call(pool->workers[i], wait_while_paused, pause);
+		mailbox_post(pool->workers[i]->mailbox, wait_while_paused, pause);
 	while (pause->paused_count != (requested ? pool->size : 0))
 		pthread_cond_wait(&pause->changed, &pause->lock);
 	pthread_mutex_unlock(&pause->lock);
@@ -184,15 +320,19 @@ worker_pool_drain(struct worker_pool *pool, int64_t timeout)
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (pool->acceptors[i] != NULL)
 			acceptor_free(pool->acceptors[i]);
-	for (unsigned i = 0; i < pool->size; i++)
-		worker_drain(pool->workers[i], timeout);
+	for (unsigned i = 0; i < pool->size; i++) {
+		struct worker *worker = pool->workers[i];
+
+		worker->drain_timeout = clock_timeval(timeout);
+		mailbox_post(worker->mailbox, start_drain, worker);
+	}
 }
 
 bool
 worker_pool_has_stopped(const struct worker_pool *pool)
 {
 	for (unsigned i = 0; i < pool->size; i++)
-		if (!worker_has_stopped(pool->workers[i]))
+		if (!pool->workers[i]->stopped)
 			return false;
 	return true;
 }

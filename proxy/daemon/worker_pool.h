@@ -2,7 +2,10 @@
 #ifndef PROXY_DAEMON_WORKER_POOL_H
 #define PROXY_DAEMON_WORKER_POOL_H
 
-#include "proxy/daemon/worker.h"
+#include "proxy/daemon/pipeline.h"
+#include "proxy/front/front.h"
+#include "proxy/front/listen_sockets.h"
+#include "proxy/tasks/task.h"
 
 struct worker_pool;
 
