@@ -4,7 +4,7 @@
 
 #include "proxy/front/client_conn.h"
 #include "proxy/front/drc.h"
-#include "proxy/front/mount_resolve.h"
+#include "proxy/front/mount_task.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
@@ -48,7 +48,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 		stages_tick(front->exports[i].stages, now);
 	nfs_server_resume_waiting(front);
 	path_walk_tick(front, now);
-	mount_resolve_tick(front, now);
+	mount_task_tick(front, now);
 	drc_poll_waiters(front);
 	busy = client_conns_tick(front, now) || front->pending_calls > 0 ||
 	       front->drc_waiter_count > 0;
@@ -58,7 +58,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 		event_base_loopbreak(front->base);
 	schedule_tick(front,
 		      !busy && front->background_calls == 0 && TAILQ_EMPTY(&front->paused_conns) &&
-			      TAILQ_EMPTY(&front->waiting_walks) && front->resolution_count == 0);
+			      TAILQ_EMPTY(&front->waiting_walks) && front->mount_task_count == 0);
 }
 
 static void
@@ -86,7 +86,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	TAILQ_INIT(&front->conns);
 	TAILQ_INIT(&front->paused_conns);
 	TAILQ_INIT(&front->waiting_walks);
-	TAILQ_INIT(&front->resolutions);
+	TAILQ_INIT(&front->mount_tasks);
 	TAILQ_INIT(&front->drc_waiters);
 	TAILQ_INIT(&front->delayed_replies);
 	front->resume_event = must(evtimer_new(base, on_resume, front));
@@ -100,7 +100,7 @@ front_clear(struct front *front)
 	client_conns_close_all(front);
 	drc_poll_waiters(front); /* drops those of closed clients */
 	nfs_server_flush_delayed(front);
-	mount_resolve_cancel_all(front);
+	mount_task_cancel_all(front);
 	path_walk_cancel_all(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++) {
 		stages_destroy(front->exports[i].stages);

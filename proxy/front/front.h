@@ -59,8 +59,8 @@ struct front {
 	TAILQ_HEAD(, path_walk)
 	waiting_walks; /* held until their export has a root, or after a JUKEBOX */
 	unsigned walk_count;
-	TAILQ_HEAD(, mount_resolution) resolutions; /* oldest first */
-	unsigned resolution_count;
+	TAILQ_HEAD(, mount_task) mount_tasks; /* oldest first */
+	unsigned mount_task_count;
 	TAILQ_HEAD(, drc_waiter) drc_waiters; /* copies of mutations that have no reply yet */
 	unsigned drc_waiter_count;
 	TAILQ_HEAD(, delayed_reply) delayed_replies; /* JUKEBOX replies that are held back */

@@ -1,6 +1,17 @@
 /*
- * Finds the handle that a path of an export mounts, by asking the NAS's mountd, and notes it in the
- * export's mounted paths. doc/architecture.md has the rules. Worker's thread.
+ * Finds the handle that a path in an export mounts, and adds it to the export's mounted paths. The
+ * NAS's mountd decides; mounting.md has the rules as a user sees them. The steps are:
+ *
+ * 1. Send MNT for the export's root. An unexpected answer may mean that the export's identity has
+ *    changed, so the monitor checks the links and the resolution starts again.
+ * 2. Send MNT for the whole path.
+ * 3. If mountd accepts it, walk the path with LOOKUPs to learn where the handle lies. If they lead
+ *    elsewhere, walk again from the base, which is the NAS's export that contains the path.
+ * 4. If mountd refuses it, let subdir_probe.c find out whether this mountd mounts subdirectories at
+ *    all. If it does not, a walk from the base takes its place.
+ * 5. Check that the handle is the same directory on every node.
+ *
+ * Only the worker's thread may call this.
  */
 #ifndef PROXY_FRONT_MOUNT_RESOLVE_H
 #define PROXY_FRONT_MOUNT_RESOLVE_H
@@ -8,28 +19,19 @@
 #include "proxy/front/path_walk.h"
 
 struct mount_resolve_options {
-	/*
-	 * For a command, not a mount: only resolves the NAS's nested export in which the path lies,
-	 * if there is one and it has not been mounted. The result has no handle, and is MNT3_OK too
-	 * if mountd cannot be reached.
-	 */
+	/* Commands set this to run nested_export_task_new() in place of the steps above. */
 	bool nested_only;
 
-	/* Is asked while the call waits. If it says no, the call is dropped. */
+	/* This is polled while the resolution waits, and drops it by returning false. */
 	bool (*is_wanted)(void *context);
 };
 
 /*
- * The path is relative to the export's root, and normal but for "..". The result has the handle as
- * the client gets it, and no type.
+ * `path` is relative to the export's root, and normalized except that it may contain "..". The
+ * result has the handle in the form that the client gets, and no type.
  */
 void mount_resolve_start(struct front *front, struct front_export *front_export, const char *path,
 			 const struct credential *caller, struct mount_resolve_options options,
 			 path_walk_callback *done, void *context);
-
-void mount_resolve_tick(struct front *front, int64_t now);
-
-/* Drops all but those that wait for a walk or for the stages, which end when those do. */
-void mount_resolve_cancel_all(struct front *front);
 
 #endif

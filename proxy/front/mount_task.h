@@ -1,0 +1,124 @@
+/*
+ * Runs a series of calls to the NAS's mountd, and of NFS calls between them, on behalf of one MNT
+ * call or one command. This module chooses the link, bounds the number of tasks and connections,
+ * and handles timeouts and retries. mount_resolve.c and nested_export.c decide which calls to send.
+ *
+ * A task is a chain of steps. Each step either sends one call and names the step that handles the
+ * reply, or retries or finishes the task. The step must not use the task after that, because the
+ * task may have been freed. Paths are relative to the export's root.
+ *
+ * Only the worker's thread may call these functions.
+ */
+#ifndef PROXY_FRONT_MOUNT_TASK_H
+#define PROXY_FRONT_MOUNT_TASK_H
+
+#include "proxy/front/path_walk.h"
+
+#define MOUNT_PATH_SIZE (CONFIG_MAX_PATH + 1)
+
+struct mount_task;
+typedef void mount_step(struct mount_task *task);
+
+struct mount_task_ops {
+	/* Begins an attempt. It is called at the start and after each retry. */
+	mount_step *start;
+
+	/* Is called instead of the next step when mountd has not answered a MNT call. */
+	void (*mountd_failed)(struct mount_task *task, const char *errmsg);
+
+	/*
+	 * Unless NULL, is called on each tick once the task is older than link_timeout. Returns
+	 * true if it has finished or retried the task.
+	 */
+	bool (*overdue)(struct mount_task *task);
+};
+
+enum mount_wait {
+	MOUNT_WAIT_RETRY,
+	MOUNT_WAIT_MNT,
+	MOUNT_WAIT_EXPORT,
+	MOUNT_WAIT_STAGES, /* for an NFS call, a path walk or a node check */
+};
+
+/* A task is freed with free(), so it must be the first member of its owner's struct. */
+struct mount_task {
+	/* The owner sets these before mount_task_start(). */
+	const struct mount_task_ops *ops;
+	bool (*is_wanted)(void *context);
+	path_walk_callback *done;
+	void *context;
+
+	TAILQ_ENTRY(mount_task) entry;
+	struct front *front;
+	struct front_export *front_export;
+	struct export *export;
+	char requested_path[MOUNT_PATH_SIZE];
+
+	enum mount_wait wait;
+	mount_step *next;
+	int64_t started_at, retry_at, backoff;
+	int64_t recheck_since; /* only links that were checked since this time may be used */
+	unsigned failures;     /* calls that mountd did not answer; selects the next link */
+	struct link *link;
+	struct mountd *mountd; /* or NULL */
+
+	/* These hold the latest reply of each kind. */
+	mountstat3 mnt_status;
+	struct handle mnt_handle;
+	struct reply export_list; /* empty if mountd gave no list */
+	struct request request;   /* also holds the caller's credential */
+};
+
+/* Takes ownership of `task`. The result is NULL if the task is dropped, which may happen at once.
+ */
+void mount_task_start(struct mount_task *task, struct front *front,
+		      struct front_export *front_export, const char *path,
+		      const struct credential *caller);
+
+/* Both call task->done and free the task. */
+void mount_task_finish(struct mount_task *task, const struct path_walk_result *result);
+void mount_task_fail(struct mount_task *task, mountstat3 status, const char *errmsg);
+
+/* Closes the connection to mountd, and calls ops->start again on the next tick. */
+void mount_task_retry(struct mount_task *task);
+
+/* Does the same after a delay that doubles each time. */
+void mount_task_back_off(struct mount_task *task);
+
+/*
+ * Connects to mountd on one of the best links, and returns false if no link is usable. With
+ * `wait_if_only_link`, a mountd to which there is no alternative gets the longest timeout at once.
+ */
+bool mount_task_connect(struct mount_task *task, bool wait_if_only_link);
+
+/* Sends MNT for `subpath` below `path`. Either may be empty. */
+void mount_task_send_mnt(struct mount_task *task, const char *path, const char *subpath,
+			 mount_step *next);
+
+/* Sends EXPORT. `next` runs even if that fails, and the result is also cached in front_export. */
+void mount_task_send_export(struct mount_task *task, mount_step *next);
+
+/* Sends GETATTR or READDIRPLUS, bypassing the caches. `handle` must last until `next` runs. */
+void mount_task_send_nfs(struct mount_task *task, unsigned proc, const struct handle *handle,
+			 mount_step *next);
+
+/* Writes the NAS's path for `subpath` below `path`. Returns false if it is too long for MNT. */
+bool mount_task_nas_path(const struct mount_task *task, const char *path, const char *subpath,
+			 char nas_path[MOUNT_PATH_SIZE]);
+
+/*
+ * Finds the base of `path`, which is the innermost export in the NAS's `export_list` that contains
+ * it. Returns a pointer into `buffer`, or NULL if there is no base at or below our export's root.
+ */
+const char *mount_task_find_base(const struct mount_task *task, const struct reply *export_list,
+				 const char *path, char buffer[WIRE_MAX_STRING + 1]);
+
+/* Adds a path to the export's mounted paths, and tells the metadata cache where its handle lies. */
+void mount_task_record(struct mount_task *task, const struct mounted_path *mounted);
+
+void mount_task_tick(struct front *front, int64_t now);
+
+/* Drops all tasks except those in MOUNT_WAIT_STAGES, which end when the stages are destroyed. */
+void mount_task_cancel_all(struct front *front);
+
+#endif
