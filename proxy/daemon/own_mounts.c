@@ -1,7 +1,6 @@
 #include "proxy/daemon/own_mounts.h"
 
 #include <limits.h>
-#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <syslog.h>
@@ -11,6 +10,7 @@
 #include "proxy/config/mount_entry.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/mount_table.h"
 
 struct own_mount_search {
 	const struct config *config;
@@ -21,16 +21,16 @@ struct own_mount_search {
 static bool
 is_on_own_mount(const char *path, const struct config *config)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct mount_table table;
 	const struct mntent *mount;
 	bool below = false;
 
-	if (mounts == NULL)
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH))
 		return false;
-	while (!below && (mount = getmntent(mounts)) != NULL)
+	while (!below && (mount = mount_table_next(&table)) != NULL)
 		below = mount_entry_is_ours(mount, config) &&
 			path_below(path, mount->mnt_dir) != NULL;
-	endmntent(mounts);
+	mount_table_close(&table);
 	return below;
 }
 

@@ -12,6 +12,7 @@
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
 #include "proxy/limits/limits.h"
 #include "proxy/metrics/metrics.h"
 #include "proxy/tasks/tasks.h"
@@ -114,12 +115,15 @@ static void
 check_mounts(const struct config *old, const struct config *new, const struct reload_plan *plan,
 	     FILE *errors)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct mount_table table;
 	const struct mntent *mount;
 
-	if (mounts == NULL && fd_shortage_check_errno(errno))
-		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
-	while (mounts != NULL && (mount = getmntent(mounts)) != NULL) {
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH)) {
+		if (fd_shortage_check_errno(errno))
+			fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
+		return;
+	}
+	while ((mount = mount_table_next(&table)) != NULL) {
 		const char *path = mount_entry_source_if_ours(mount, old);
 		const struct config_export *export =
 			path != NULL ? config_find_export(old, path) : NULL;
@@ -130,8 +134,7 @@ check_mounts(const struct config *old, const struct config *new, const struct re
 				"on %s; unmount it first\n",
 				ESCAPED(export->name), ESCAPED(mount->mnt_dir));
 	}
-	if (mounts != NULL)
-		endmntent(mounts);
+	mount_table_close(&table);
 }
 
 /* Returns what stands in the way, for the caller to free, or NULL. */

@@ -12,6 +12,7 @@ liblib_a_SOURCES = \
 	proxy/lib/log.c proxy/lib/log.h \
 	proxy/lib/mailbox.c proxy/lib/mailbox.h \
 	proxy/lib/memory.c proxy/lib/memory.h \
+	proxy/lib/mount_table.c proxy/lib/mount_table.h \
 	proxy/lib/pin_tag.h \
 	proxy/lib/plural.h \
 	proxy/lib/quantity.c proxy/lib/quantity.h \
