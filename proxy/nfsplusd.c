@@ -1,4 +1,7 @@
-/* nfsplusd: the command line, and the process's own settings. */
+/*
+ * This is nfsplusd's entry point. It parses the command line, loads the conf file, sets the process
+ * up, and calls daemon_run().
+ */
 
 #include <getopt.h>
 #include <signal.h>
@@ -78,7 +81,7 @@ parse_options(int argc, char **argv)
 	return options;
 }
 
-/* Each worker has a few connections to each link. */
+/* Each worker has a few connections to each link, which can exceed the usual soft limit. */
 static void
 raise_file_limit(void)
 {

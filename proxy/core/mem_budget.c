@@ -4,9 +4,14 @@
 
 #include "proxy/lib/clock.h"
 
-/* Each intake may hold a megabyte that is not charged yet. */
+/*
+ * Each large call that is being read may hold a megabyte that is not charged yet. One is allowed,
+ * plus one for each BYTES_PER_LARGE_RECV of the limit, up to MAX_LARGE_RECVS.
+ */
 #define MAX_LARGE_RECVS 20
 #define BYTES_PER_LARGE_RECV (8 << 20)
+
+/* A share that has released nothing for this long has its calls refused instead of delayed. */
 #define STALL_TIMEOUT SECOND
 
 static int
@@ -59,7 +64,7 @@ mem_budget_admit(struct mem_charge charge, int64_t now)
 {
 	struct mem_share *share = charge.share;
 
-	/* A share with nothing to wait for gets one call, or it might never get any. */
+	/* An empty share always admits one call. Otherwise other shares could starve it. */
 	if (share->used == 0)
 		share->progress_at = now;
 	else if (!charge_fits(charge))

@@ -1,8 +1,15 @@
 /*
- * Shares out `buffers`. An export may take three times what is still free, so one that is stuck on
- * a dead NAS leaves a quarter to the rest. Each worker's share of an export may take twice what is
- * free, which leaves room for the other workers. A budget is for any thread, a share for its
- * worker's.
+ * Accounts for the memory of the `buffers` setting. There are three kinds of charge:
+ *
+ * - A call is charged from when it has been read until its reply has been written. An export's
+ *   calls may take three times what is still free, so an export that is stuck on a dead NAS leaves
+ *   a quarter to the others. Its calls on one worker may take twice what is free, which leaves room
+ *   for the other workers.
+ * - Retained data, which is our copy of uncommitted writes, may take half of the limit.
+ * - Background data, for which no call waits yet, may take what the other two leave of the first
+ *   half.
+ *
+ * Any thread may use a struct mem_budget. A struct mem_share belongs to one worker's thread.
  */
 #ifndef PROXY_CORE_MEM_BUDGET_H
 #define PROXY_CORE_MEM_BUDGET_H
@@ -18,21 +25,25 @@ struct mem_budget {
 	_Atomic uint64_t limit, used;
 	_Atomic uint64_t used_by_export[CONFIG_MAX_EXPORTS];
 
-	/* The parts of those that are copies of uncommitted data. */
+	/* These are the parts of `used` and `used_by_export` that are retained data. */
 	_Atomic uint64_t retained, retained_by_export[CONFIG_MAX_EXPORTS];
 
-	/* A call is charged once it has been read. Large ones are read only so many at a time. */
+	/*
+	 * A call is charged only after it has been read, so only this many more large calls may be
+	 * read at the same time.
+	 */
 	_Atomic int large_recvs_left;
 };
 
+/* This is one worker's part of one export's charges. */
 struct mem_share {
 	struct mem_budget *budget;
 	size_t export;
 	uint64_t used;
-	int64_t progress_at; /* when it last gave bytes back, or began to hold any */
+	int64_t progress_at; /* when `used` last fell, or rose from 0 */
 };
 
-/* What a call holds until its reply has been written. All zeros is nothing. */
+/* This is what one call holds until its reply has been written. A zeroed charge holds nothing. */
 struct mem_charge {
 	struct mem_share *share;
 	size_t bytes;
@@ -40,38 +51,43 @@ struct mem_charge {
 
 enum mem_admission {
 	ADMIT_NOW,
-	ADMIT_LATER,   /* the backlog is moving: stop reading, and ask again */
-	ADMIT_REFUSED, /* it is stuck, and waiting would hold up other exports' calls */
+	ADMIT_LATER,   /* the backlog is moving, so stop reading and ask again */
+	ADMIT_REFUSED, /* the backlog is stalled, and waiting would block other exports' calls */
 };
 
 void mem_budget_init(struct mem_budget *budget, uint64_t limit);
 void mem_budget_resize(struct mem_budget *budget, uint64_t limit);
 
-/* Takes the charge if the answer is ADMIT_NOW. */
+/* Charges the budget if the result is ADMIT_NOW. */
 enum mem_admission mem_budget_admit(struct mem_charge charge, int64_t now);
 
-/* The answer for a call that cannot have room now. */
+/* Returns what mem_budget_admit() answers for a call that does not fit. */
 enum mem_admission mem_budget_admission_when_full(const struct mem_share *share, int64_t now);
 
-/* Takes it whether it fits or not. */
+/* Charges the budget even if that exceeds the limit. */
 void mem_budget_charge(struct mem_charge charge);
 
+/* Releases a charge, and counts that as progress of its share's backlog. */
 void mem_budget_uncharge(struct mem_charge charge, int64_t now);
 
-/* A refund that is no sign of progress. */
+/* Releases a charge without counting it as progress, for a call that was not served. */
 void mem_budget_cancel(struct mem_charge charge);
 
+/*
+ * Returns false if too many large calls are being read. Otherwise the caller must end the receive.
+ */
 bool mem_budget_begin_large_recv(struct mem_budget *budget);
 void mem_budget_end_large_recv(struct mem_budget *budget);
 
-/* For data that no call waits for yet. It may have what calls leave of the first half. */
+/* These are for background data, such as read-ahead. Charging fails if the data does not fit. */
 bool mem_budget_can_charge_background(const struct mem_budget *budget, size_t bytes);
 bool mem_budget_charge_background(struct mem_budget *budget, size_t bytes);
 void mem_budget_uncharge_background(struct mem_budget *budget, size_t bytes);
 
 /*
- * For copies of uncommitted data. While they are at their limit, no unstable WRITE is to be sent.
- * Those that are under way may still be retained, as each then gives up a larger charge of its own.
+ * These are for retained data. No unstable WRITE may be sent while mem_budget_can_retain() is
+ * false. WRITEs that are in flight may still be retained, because each then releases a larger
+ * charge of its own.
  */
 uint64_t mem_budget_retention_limit(const struct mem_budget *budget);
 bool mem_budget_can_retain(const struct mem_budget *budget);

@@ -1,6 +1,11 @@
 /*
- * A request, and the one shape of the stages that it passes. A request stays on its worker's
- * thread, has one owner at a time, and completes once.
+ * Defines a request, which is one NFS call with its reply, and the interface of the stages that it
+ * passes through on its way to the NAS. daemon/pipeline.c stacks the stages.
+ *
+ * A stage answers a request, holds it, or submits it to the next stage. If it submits it with a
+ * callback, it sees the request again on the way up, and must then complete it or submit it again.
+ * A request has one owner at a time, and each submission completes exactly once. A request never
+ * leaves its worker's thread.
  */
 #ifndef PROXY_CORE_REQUEST_H
 #define PROXY_CORE_REQUEST_H
@@ -13,6 +18,7 @@
 #include "nfs/handle.h"
 #include "nfs/reply.h"
 
+/* At most this many callbacks can be waiting for one request. */
 #define REQUEST_MAX_DEPTH 12
 
 /* Nodes are numbered from 1. */
@@ -20,41 +26,41 @@
 
 enum request_outcome {
 	OUTCOME_REPLIED,
-	OUTCOME_NOT_SENT, /* the NAS cannot have acted on it */
-	OUTCOME_UNKNOWN,  /* it may have, or may yet */
-	OUTCOME_STOPPED,  /* the daemon is exiting: pass this up and start nothing */
+	OUTCOME_NOT_SENT, /* the NAS cannot have executed the call */
+	OUTCOME_UNKNOWN,  /* the NAS may have executed the call, or may do so later */
+	OUTCOME_STOPPED,  /* the daemon is exiting; complete the request and start nothing */
 };
 
 enum request_purpose {
 	PURPOSE_CLIENT,
-	PURPOSE_READ_AHEAD, /* a client is about to ask for it */
+	PURPOSE_READ_AHEAD, /* a client is about to ask for the data */
 	PURPOSE_PREFETCH,
 	PURPOSE_WARM,
 };
 
-/* What a warm-up's READ is to do for the cluster's tier, in place of the host's own. */
+/* With one of these, a warm-up's READ fills the cluster's tier instead of this host's cache. */
 enum share_mode {
 	SHARE_MODE_NONE,
-	SHARE_MODE_FIRST_PASS, /* store what no other host is about to */
-	SHARE_MODE_LAST_PASS,  /* see that all is stored */
-	SHARE_MODE_CHECK,
+	SHARE_MODE_FIRST_PASS, /* store the data that no other host is about to store */
+	SHARE_MODE_LAST_PASS,  /* store all data that is still missing */
+	SHARE_MODE_CHECK,      /* store nothing; only see whether the data is there */
 };
 
 enum reply_source {
-	SOURCE_PROXY, /* it needed no answer from elsewhere, as a refusal does */
+	SOURCE_PROXY, /* answered without any cache or the NAS, as a refusal is */
 	SOURCE_METADATA,
 	SOURCE_MEMORY,
 	SOURCE_DISK,
 	SOURCE_CLUSTER,
-	SOURCE_READ_AHEAD, /* the data was fetched for this reader, by another call */
+	SOURCE_READ_AHEAD, /* another call fetched the data for this reader */
 	SOURCE_NAS,
 };
 
-/* Where a request was answered, and why not sooner. Only a trace reads it. */
+/* This records where a request was answered, and why the caches above that did not answer it. */
 struct request_trace {
-	uint8_t source; /* enum source */
-	uint8_t miss;   /* enum miss */
-	uint16_t link;  /* of SOURCE_NAS; for slices, that of the last */
+	uint8_t source; /* enum reply_source */
+	uint8_t miss;   /* enum miss_reason */
+	uint16_t link;  /* for SOURCE_NAS; that of the last slice, if there were several */
 };
 
 struct request;
@@ -62,38 +68,60 @@ struct mutation_copies;
 typedef void request_callback(struct request *request, void *context);
 
 struct request {
-	TAILQ_ENTRY(request) entry; /* for its owner */
+	TAILQ_ENTRY(request) entry; /* for the stage that holds the request */
 
-	struct call call; /* in the NAS's handles */
-	uint32_t xid;     /* toward the NAS, the same for every attempt; 0 until the first */
-	uint32_t only_node;
-	uint32_t preferred_node; /* unless NODE_ANY, it gets the call for as long as it is well */
-	bool handle_is_dir;      /* its handle is known to be a directory's */
+	struct call call; /* its handles are the NAS's own */
+
+	/*
+	 * The XID toward the NAS is 0 until the first attempt, and the same for all attempts. Reset
+	 * it to 0 before reusing the request for another call.
+	 */
+	uint32_t xid;
+
+	/* These are for the router. A node is ignored if it is NODE_ANY. */
+	uint32_t only_node;      /* no other node may get the call */
+	uint32_t preferred_node; /* gets the call for as long as it is healthy */
+	bool handle_is_dir;      /* the call's handle is known to be a directory's */
+
+	/* These are for the caches. */
 	enum request_purpose purpose;
 	enum share_mode share_mode;
-	uint64_t dataset_mask;        /* that a warm-up's READ loads for, a bit each */
-	const atomic_bool *cancelled; /* or NULL; once set, a load that waits may end as stopped */
-	bool bypass_cache;            /* the NAS must be asked; the caches only learn from it */
-	struct handle
-		*name_handles; /* or NULL; gets what REMOVE's, RMDIR's and RENAME's names led to */
-	uint64_t fingerprint;  /* of a client's mutation, the same when it is sent again; else 0 */
-	uint64_t mutation_id;  /* or 0; for a slice, the fingerprint of its WRITE
-				*/
-	bool in_doubt; /* JUKEBOX must not go up: an attempt may have run, or it is our own */
-	struct mutation_copies *copies; /* of a mutation, from the replay stage down */
-	unsigned garbled_replies;       /* replies that made no sense */
-	uint32_t refusable_bytes; /* bytes of `buffers` that a JUKEBOX would free; 0 if it may get
-				     none */
-	int64_t jukebox_delay;    /* for which the front is to hold such a JUKEBOX back */
-	bool contended;           /* its front has lately served more than one user */
+	uint64_t dataset_mask;        /* one bit for each dataset that a warm-up's READ loads */
+	const atomic_bool *cancelled; /* or NULL; once set, a waiting preload may stop */
+	bool bypass_cache;            /* the NAS must answer; the caches only learn from it */
 
+	/*
+	 * Unless NULL, this points to two handles. The replay stage fills in what the names of a
+	 * REMOVE, RMDIR or RENAME referred to before the call.
+	 */
+	struct handle *name_handles;
+
+	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
+	uint64_t mutation_id; /* or 0; for a slice, the fingerprint of its WRITE */
+
+	/*
+	 * If set, JUKEBOX must not be passed up, because an earlier attempt may have been executed
+	 * or the call is the daemon's own.
+	 */
+	bool in_doubt;
+
+	struct mutation_copies *copies; /* of a mutation; set from the replay stage down */
+	unsigned garbled_replies;       /* replies to this call that could not be decoded */
+
+	/* These are for the limits stage, which may refuse the call with JUKEBOX. */
+	uint32_t refusable_bytes; /* the charge that a refusal would release; 0 forbids one */
+	int64_t jukebox_delay;    /* how long the front is to delay the refusal */
+	bool contended;           /* the worker has recently served more than one user */
+
+	/* These are the result. */
 	enum request_outcome outcome;
 	struct reply reply;
-	uint32_t reply_node;     /* that replied */
-	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched its answer */
-	bool cached;             /* a page of a listing, or the data of a load, is in the cache */
+	uint32_t reply_node;     /* the node that replied, or NODE_ANY */
+	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched the answer */
+	bool cached;             /* the listed page or the preloaded data is now in the cache */
 	struct request_trace trace;
 
+	/* This is the stack of callbacks that request_complete() pops. */
 	unsigned depth;
 	struct {
 		request_callback *callback;
@@ -103,48 +131,62 @@ struct request {
 
 TAILQ_HEAD(request_queue, request);
 
-/* Each worker has a chain of stages for each export. */
+/* Each worker has its own chain of stages for each export. */
 struct stage {
-	/* Answers the request, holds it or passes it down. It may complete before this returns. */
+	/*
+	 * Answers the request, holds it or passes it down. The request may complete before this
+	 * returns.
+	 */
 	void (*submit)(struct stage *stage, struct request *request);
 
-	/* Unless NULL, looks after what it holds: every 10 ms under load, else once a second. */
+	/* Unless NULL, this is called every 10 ms under load, and otherwise once a second. */
 	void (*tick)(struct stage *stage, int64_t now);
 
-	/* Completes what it holds as OUTCOME_STOPPED, and frees itself. The lowest goes first. */
+	/* Completes the requests that the stage holds with OUTCOME_STOPPED, and frees the stage. */
 	void (*destroy)(struct stage *stage);
 
 	struct stage *next;
 };
 
-/* A request of a stage's own. What its arguments point to must outlive it. */
+/* Allocates a request for a stage's own call. What its arguments point to must outlive it. */
 struct request *request_new(unsigned proc, const struct credential *caller);
 void request_free(struct request *request);
 
-/* For a request that is part of something larger. */
+/* Releases the call and the reply of a request that is embedded in another struct. */
 void request_clear(struct request *request);
 
-/* Gives the request to a stage. The callback, unless NULL, gets it back with the outcome. */
+/*
+ * Gives the request to `stage`. Unless `callback` is NULL, it is called when the request completes.
+ */
 void request_submit(struct request *request, struct stage *stage, request_callback *callback,
 		    void *context);
 
-/* Gives the request back to the nearest stage above that asked to see it. */
+/* Returns the request to the nearest stage above that submitted it with a callback. */
 void request_complete(struct request *request, enum request_outcome outcome);
 
-/* Completes it with a reply that holds only this status. */
+/* Completes the request with a reply that holds only `status`. */
 void request_complete_with_status(struct request *request, nfsstat3 status);
 
-/* Lets a limit refuse a stage's own call, if it could refuse the `cause` that waits for it. */
+/*
+ * Lets the limits stage refuse a stage's own `request` if it could refuse `parent`, which waits for
+ * it.
+ */
 void request_inherit_limits(struct request *request, const struct request *parent);
 
-/* Asks the NAS what the caller may do with the file of `cause`, which renews its attributes too. */
+/*
+ * Sends ACCESS for the file and the caller of `parent`, which also revalidates the file's
+ * attributes. `done` must free the new request.
+ */
 void request_send_access(const struct request *parent, struct stage *next, request_callback *done,
 			 void *context);
 
-/* If that call got JUKEBOX, this gives its cause the same reply, but does not complete it. */
+/*
+ * If `request` could be refused and got JUKEBOX, gives `parent` the same reply and returns true.
+ * The caller must then complete `parent`.
+ */
 bool request_propagate_jukebox(const struct request *request, struct request *parent);
 
-/* Whether the NAS replied NFS3_OK. */
+/* Returns true if the request got a reply with NFS3_OK. */
 bool request_succeeded(const struct request *request);
 
 static inline void
@@ -155,6 +197,11 @@ request_trace_link(struct request *request, unsigned link)
 }
 
 void stages_tick(struct stage *first, int64_t now);
+
+/*
+ * Destroys the lowest stage first, so that the stages above still exist when it completes their
+ * requests.
+ */
 void stages_destroy(struct stage *first);
 
 #endif

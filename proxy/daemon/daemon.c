@@ -24,8 +24,13 @@
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
 
+/*
+ * The main thread polls its parts this often, and faster during a stop so that it exits promptly.
+ */
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
+
+/* Calls that take longer are abandoned. The client retransmits them to the next run. */
 #define DRAIN_TIMEOUT (5 * SECOND)
 
 static const int signal_numbers[SIGNAL_COUNT] = { SIGTERM, SIGINT, SIGHUP };
@@ -38,7 +43,7 @@ schedule_tick(struct daemon *daemon, int64_t delay)
 	evtimer_add(daemon->tick_timer, &timeout);
 }
 
-/* The links are watched to the end, as the calls in flight may yet need another. */
+/* The monitors keep running, because the calls in flight may still need another link. */
 static void
 begin_draining(struct daemon *daemon)
 {
@@ -52,7 +57,10 @@ begin_draining(struct daemon *daemon)
 		rpcbind_stop(&daemon->registration);
 }
 
-/* Clients are served while the cache is saved. A second call does not wait for that. */
+/*
+ * Clients are served while the metadata cache is saved. A second signal starts the drain without
+ * waiting for that.
+ */
 static void
 begin_stopping(struct daemon *daemon)
 {
@@ -81,7 +89,10 @@ on_signal(evutil_socket_t number, short what, void *daemon)
 	begin_stopping(daemon);
 }
 
-/* The allocator keeps what a burst took, in pieces. */
+/*
+ * malloc keeps the fragments that a burst of calls has freed, so they are returned once `buffers`
+ * is empty.
+ */
 static void
 trim_after_burst(struct daemon *daemon)
 {
@@ -117,10 +128,11 @@ change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_expo
 	worker_pool_resume(daemon->workers);
 }
 
+/* Applies what the monitors have found: an export's new identity, or its withdrawal. */
 static void
 apply_identity_changes(struct daemon *daemon)
 {
-	/* The saved metadata is loaded and written under one root. */
+	/* The root must not change while the metadata cache is being loaded or saved. */
 	if (daemon->stopping || !meta_loaded(daemon->service.meta))
 		return;
 	for (size_t i = 0; i < daemon->service.config->export_count; i++) {
@@ -258,7 +270,10 @@ open_metrics(struct daemon *daemon)
 	return false;
 }
 
-/* Takes what only one daemon can have. */
+/*
+ * Takes the ports, directories and sockets that only one daemon can have. Logs the cause of a
+ * failure.
+ */
 static bool
 open_exclusive_resources(struct daemon *daemon)
 {
@@ -280,7 +295,9 @@ open_exclusive_resources(struct daemon *daemon)
 	return daemon->service.blocks != NULL;
 }
 
-/* The file lies beside the control socket, in /run, where writing it waits on no disk. */
+/*
+ * The file lies beside the control socket, in /run, so that writing to it never waits for a disk.
+ */
 static void *
 map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 {
@@ -391,12 +408,13 @@ stop_threads(struct daemon *daemon)
 	    cluster_close(daemon->service.cluster) &&
 	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;
-	/* That thread still uses what would be freed. */
+	/* The stuck thread still uses memory that would be freed, so exit without cleaning up. */
 	log_warning("exiting while a disk, a DNS look-up or rpcbind is slow");
 	log_stop();
 	_exit(daemon->exit_status);
 }
 
+/* This also runs after a failed start, when only some of the parts exist. */
 static void
 free_daemon(struct daemon *daemon)
 {

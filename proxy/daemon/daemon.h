@@ -1,4 +1,10 @@
-/* Puts the parts together, runs the main thread's event loop, and takes them apart again. */
+/*
+ * Creates the daemon's parts, runs the main thread's event loop, and destroys the parts again. Only
+ * the main thread may use struct daemon, and only files in this directory do.
+ *
+ * A stop has two phases. While `stopping`, clients are still served and the metadata cache is
+ * saved. While `draining`, no new calls are read, and the workers finish the calls in flight.
+ */
 #ifndef PROXY_DAEMON_DAEMON_H
 #define PROXY_DAEMON_DAEMON_H
 
@@ -17,7 +23,7 @@
 struct daemon {
 	struct config *config;
 	const struct rpcb_cleanup *rpcb_cleanup;
-	struct memory_limits memory; /* of the latest config that was read without errors */
+	struct memory_limits memory; /* from the latest config that loaded without errors */
 	struct service service;
 	struct event_base *base;
 	struct event *tick_timer, *signals[SIGNAL_COUNT];
@@ -47,11 +53,17 @@ struct daemon {
 	int exit_status;
 };
 
-/* Serves until SIGTERM or SIGINT. Takes the first two over, and returns the exit status. */
+/*
+ * Serves until SIGTERM or SIGINT, and returns the exit status. Takes ownership of `config` and
+ * `keyring`.
+ */
 int daemon_run(struct config *config, struct keyring *keyring,
 	       const struct rpcb_cleanup *rpcb_cleanup);
 
-/* Sets up an export of the config, but for its gates. The registry and the caches know of it. */
+/*
+ * Sets up the export at `index` of the config, except for the workers' stages. The registry and the
+ * caches must know the export already.
+ */
 void daemon_start_export(struct daemon *daemon, size_t index);
 
 #endif

@@ -54,7 +54,7 @@ daemon_commands_status(void *context)
 	return report_status(context, false);
 }
 
-/* The folders in use are named to root alone. */
+/* Only root is told the names of the directories that are in use. */
 static json_t *
 report_views(const struct daemon *daemon, const struct control_conn *conn)
 {
@@ -69,7 +69,7 @@ report_views(const struct daemon *daemon, const struct control_conn *conn)
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
 }
 
-/* Adds the addresses of the server's links. Returns whether it has any. */
+/* Adds the addresses of the links to `server` to `addresses`. Returns true if there are any. */
 static bool
 find_addresses(const struct daemon *daemon, const struct config_server *server,
 	       struct server_set *addresses)
@@ -94,7 +94,10 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 	return found;
 }
 
-/* An address that has left the conf file may still have fences. */
+/*
+ * Ends the fences of a server. An address that has left the conf file is accepted too, since it may
+ * still have fences.
+ */
 static void
 declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
@@ -133,6 +136,7 @@ recheck_nodes(struct daemon *daemon, struct control_conn *conn)
 	control_conn_reply(conn, must(json_pack("{s:{}}", "result")));
 }
 
+/* Serves the commands that only root may give. Returns false for any other command. */
 static bool
 dispatch_root_command(struct daemon *daemon, struct control_conn *conn, const char *command,
 		      const json_t *request)

@@ -1,16 +1,17 @@
-/* Gives each command of the control socket to the part that serves it. Main thread. */
+/*
+ * Passes each command from the control socket to the module that serves it. The `context` of both
+ * functions is the struct daemon. Only the main thread may call them.
+ */
 #ifndef PROXY_DAEMON_DAEMON_COMMANDS_H
 #define PROXY_DAEMON_DAEMON_COMMANDS_H
 
 #include "proxy/control/control_server.h"
 
-/* The context of both is the struct daemon. */
-
-/* A control_handler. */
+/* This is the control server's handler. It returns false for an unknown command. */
 bool daemon_commands_dispatch(void *context, struct control_conn *conn, const char *command,
 			      const json_t *request);
 
-/* The reply to "status". */
+/* Returns the status report as an unprivileged user sees it, for the metrics listener. */
 json_t *daemon_commands_status(void *context);
 
 #endif

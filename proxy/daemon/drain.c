@@ -13,7 +13,7 @@
 /* An export that has left the conf file keeps its links until it has had no call for this long. */
 #define RETIRED_IDLE_TIMEOUT (2 * SECOND)
 
-/* A drain or a resume that has not been answered. */
+/* This is a `drain` or `resume` command that has not been answered yet. */
 struct drain_command {
 	LIST_ENTRY(drain_command) entry;
 	struct control_conn *conn;
@@ -27,10 +27,10 @@ struct drain_state {
 	struct server_set servers;
 	struct state_file *saver;
 	LIST_HEAD(, drain_command) commands;
-	bool needs_pruning; /* some may have left the conf file */
+	bool needs_pruning; /* some of `servers` may have left the conf file */
 };
 
-/* What still depends on some links. */
+/* This counts what still depends on a set of links. `files` are those with uncommitted data. */
 struct link_usage {
 	size_t calls, files, locks;
 };
@@ -67,7 +67,10 @@ link_matches(const struct monitored_link *monitored_link, const struct config_se
 				      &monitored_link->entry->endpoints.server);
 }
 
-/* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
+/*
+ * Uncommitted data depends on a link only if no other link leads to its node. In that case this
+ * also starts to commit the data.
+ */
 static void
 add_link_usage(const struct daemon *daemon, size_t export, unsigned index, struct link_usage *usage)
 {
@@ -115,7 +118,10 @@ free_command(void *argument)
 	free(command);
 }
 
-/* A worker may be about to note a reply's uncommitted data, so this is confirmed in a pause. */
+/*
+ * A worker may be about to record uncommitted data from a reply, so an idle server is confirmed
+ * while the workers are paused.
+ */
 static bool
 is_drained(struct daemon *daemon, const struct drain_command *command)
 {
@@ -155,6 +161,10 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 	free_command(command);
 }
 
+/*
+ * Returns true if a link that has left the conf file must stay: its retired export is still in use,
+ * or no other link of its export is up.
+ */
 static bool
 is_needed(const struct daemon *daemon, size_t export, const struct monitored_link *monitored_link,
 	  int64_t now)
@@ -227,7 +237,7 @@ is_in_use(const struct daemon *daemon, const struct config_server *server)
 	return false;
 }
 
-/* The export that would be left with no link up, or NULL. */
+/* Returns the name of an export that would have no link up without `server`, or NULL. */
 static const char *
 find_dependent_export(const struct daemon *daemon, const struct config_server *server)
 {
@@ -251,7 +261,7 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 	return NULL;
 }
 
-/* Takes the server over. */
+/* Takes ownership of server.host. */
 static void
 start_command(struct drain_state *drains, struct control_conn *conn, struct config_server server,
 	      bool is_resume)
@@ -296,7 +306,9 @@ drain_server(struct drain_state *drains, struct control_conn *conn, const char *
 	}
 }
 
-/* Whether a link of it would stay drained, under another name. */
+/*
+ * Returns true if a link to `server` would stay drained, because it was drained under another name.
+ */
 static bool
 is_drained_under_other_name(const struct drain_state *drains, const struct config_server *server)
 {
@@ -361,7 +373,7 @@ drain_carry_over(struct drain_state *drains, const struct config *next)
 	drains->needs_pruning = true;
 }
 
-/* Until then, any address may turn out to be one of theirs. */
+/* Until all host names are resolved, any drained address may turn out to belong to one of them. */
 static bool
 are_hosts_resolved(const struct daemon *daemon)
 {

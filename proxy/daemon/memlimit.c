@@ -15,13 +15,19 @@
 #include "proxy/lib/log.h"
 
 #ifndef PR_SET_IO_FLUSHER
-#define PR_SET_IO_FLUSHER 57 /* Linux 5.6 */
+#define PR_SET_IO_FLUSHER 57 /* since Linux 5.6 */
 #endif
 
-/* Sockets take memory too, and so does the kernel as it writes. */
+/*
+ * `buffers` may take a quarter of the memory, because sockets and the kernel's writeback need
+ * memory too.
+ */
 #define BUFFERS_DIVISOR 4
 
-/* With less beside the dirty pages, even the kernel's buffers for our sockets may not be had. */
+/*
+ * With less memory than this beside the dirty pages, the kernel may fail to allocate our socket
+ * buffers.
+ */
 #define MIN_CLEAN (64 << 20)
 
 static bool
@@ -38,10 +44,13 @@ disable_oom_kill(void)
 void
 memlimit_protect_process(void)
 {
-	/* Without it, our allocations may wait for the writeback that only we can do. */
+	/*
+	 * Without PR_SET_IO_FLUSHER, our allocations may wait for writeback that only we can
+	 * perform.
+	 */
 	bool flusher = prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) == 0;
 	bool oom_exempt = disable_oom_kill();
-	/* The code that has run stays in memory. What is allocated later is not locked. */
+	/* This keeps the code that has run in memory. Later allocations are not locked. */
 	bool locked = mlockall(MCL_CURRENT | MCL_ONFAULT) == 0;
 
 	if (!flusher || !oom_exempt || !locked)
@@ -52,7 +61,7 @@ memlimit_protect_process(void)
 			    locked ? "" : " mlockall (needs CAP_IPC_LOCK)");
 }
 
-/* Whether a file could not be opened for lack of descriptors, during memlimit_compute(). */
+/* This is set if a file could not be opened for lack of descriptors during memlimit_compute(). */
 static bool hit_fd_shortage;
 
 static FILE *
@@ -64,7 +73,7 @@ open_file(const char *path)
 	return file;
 }
 
-/* UINT64_MAX for a file without a number above 0, such as one that says "max". */
+/* Returns UINT64_MAX unless the file has a number above 0. A cgroup without a limit says "max". */
 static uint64_t
 read_number(const char *path)
 {
@@ -88,7 +97,7 @@ read_limit(const char *root, const char *group, const char *name)
 	return read_number(path);
 }
 
-/* The lowest limit of a group and those above it. */
+/* Returns the lowest limit of `group` and its ancestors. This truncates `group`. */
 static uint64_t
 lowest_limit(const char *root, char *group, const char *name)
 {
@@ -102,7 +111,7 @@ lowest_limit(const char *root, char *group, const char *name)
 	return limit;
 }
 
-/* A line of /proc/self/cgroup is ID:CONTROLLERS:GROUP, with no controllers in version 2. */
+/* A line of /proc/self/cgroup is ID:CONTROLLERS:GROUP, and CONTROLLERS is empty for cgroup v2. */
 static uint64_t
 cgroup_line_limit(char *line)
 {
@@ -126,7 +135,7 @@ ram_size(void)
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-/* The RAM, or the limit of our cgroup if that is lower. */
+/* Returns the size of the RAM, or our cgroup's limit if that is lower. */
 static uint64_t
 usable_memory(void)
 {
@@ -145,7 +154,10 @@ usable_memory(void)
 	return memory;
 }
 
-/* The RAM that dirty pages may not fill. Only we can free those, so we must fit beside them. */
+/*
+ * Returns the RAM that dirty pages may not fill. Only we can clean those pages, so we must fit
+ * beside them.
+ */
 static uint64_t
 non_dirtyable_memory(void)
 {

@@ -1,13 +1,17 @@
 /*
- * The kernel frees dirty NFS pages by sending them to us, so we must keep running when memory is
- * short. Main thread.
+ * Keeps the daemon working under memory pressure. The kernel frees dirty NFS pages by sending them
+ * to us, so the host can deadlock if we wait for memory or are killed. Only the main thread may
+ * call these functions.
  */
 #ifndef PROXY_DAEMON_MEMLIMIT_H
 #define PROXY_DAEMON_MEMLIMIT_H
 
 #include "proxy/config/config.h"
 
-/* Takes what protection the kernel will give, and logs the rest. Before any thread starts. */
+/*
+ * Asks the kernel for each protection, and logs those that it refuses. Call it before any thread
+ * starts.
+ */
 void memlimit_protect_process(void);
 
 struct memory_limits {
@@ -15,9 +19,9 @@ struct memory_limits {
 };
 
 /*
- * Finds what the settings come to on this host. With a warning, it lowers `buffers` if they would
- * have us killed for lack of memory, and each cache to half the memory. Returns false if it lacked
- * a file descriptor to look at the host, and the limits may then be too high.
+ * Converts the memory settings to bytes for this host. With a warning, it lowers `buffers` to what
+ * is safe from the OOM killer, and each cache to half of the memory. Returns false if it lacked a
+ * file descriptor to inspect the host, in which case the limits may be too high.
  */
 bool memlimit_compute(const struct config *config, struct memory_limits *limits);
 

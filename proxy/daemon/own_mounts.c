@@ -17,7 +17,7 @@ struct own_mount_search {
 	bool found;
 };
 
-/* Goes by the text of a normal path. */
+/* Compares only the text of `path`, which must be normalized. */
 static bool
 is_on_own_mount(const char *path, const struct config *config)
 {
@@ -44,7 +44,10 @@ readlink_unless_own(void *context, const char *path, const char *rest, char targ
 	return search->found ? -1 : readlink(path, target, PATH_MAX);
 }
 
-/* A way that only passes through our mount counts too. */
+/*
+ * Returns true if resolving `start` enters one of our mounts, even if a symbolic link then leaves
+ * it.
+ */
 static bool
 crosses_own_mount(const char *start, const struct config *config)
 {
@@ -75,7 +78,7 @@ check_log(const struct config *config)
 	if (readlink("/proc/self/fd/2", path, sizeof(path) - 1) < 0 || path[0] != '/' ||
 	    !is_on_own_mount(path, config))
 		return true;
-	/* Writing this to the log would hang. */
+	/* Writing this to standard error would hang, so it goes to syslog. */
 	syslog(LOG_DAEMON | LOG_ERR,
 	       "the log, %s, is on a mount of nfsplusd itself, which would then wait for itself; "
 	       "send standard error to a local file system",

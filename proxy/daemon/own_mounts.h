@@ -1,13 +1,17 @@
 /*
- * Finds files that lie on a mount of this very daemon, where using them would have it wait for
- * itself. It never touches such a mount, which hangs while the daemon is away. Main thread.
+ * Checks that none of the daemon's own files lies on a mount that it serves, where it would
+ * deadlock waiting for itself. The check never touches such a mount, which hangs while the daemon
+ * is not running. Only the main thread may call this.
  */
 #ifndef PROXY_DAEMON_OWN_MOUNTS_H
 #define PROXY_DAEMON_OWN_MOUNTS_H
 
 #include "proxy/config/config.h"
 
-/* Checks state_dir, dirs, the control socket, certificates and the log. Says why on failure. */
+/*
+ * Checks state_dir, dirs, the control socket, the certificates and the log. Logs the cause and
+ * returns false on failure.
+ */
 bool own_mounts_check(const struct config *config);
 
 #endif

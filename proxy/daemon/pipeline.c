@@ -30,8 +30,9 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 		pipeline->meta != NULL ? meta_find_export(pipeline->meta, export) : NULL);
 	pipeline->coherence = coherence_new(export, pipeline->view, pipeline->history);
 	/*
-	 * With no record of what the last run had sent, there is no node to ask. An export that has
-	 * no identity yet has never been sent anything.
+	 * Without a record of what the previous run had sent, we cannot know which node to ask, so
+	 * all mutations are held for a while. An export that has no identity yet has never been
+	 * sent a call.
 	 */
 	if (export->identified && !shm_table_was_used(state->mutations) &&
 	    !journal_was_clean(pipeline->journal))
@@ -64,7 +65,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	struct linkset *links = &pipeline->export->links;
 	struct stage *router, *stage;
 
-	/* From the NAS upward. */
+	/* The chain is built from the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view,
 			    conn_pool_new(base, links, config, pipeline->workers));
 	stage = recheck_stage_new(pipeline->coherence, router_link_selector(router), router);

@@ -1,4 +1,7 @@
-/* Which stages an export's calls pass, and what those share among workers. Main thread. */
+/*
+ * Defines the stages that an export's calls pass through. A struct pipeline holds the state that
+ * one export's stages share among all workers. Only the main thread may call these functions.
+ */
 #ifndef PROXY_DAEMON_PIPELINE_H
 #define PROXY_DAEMON_PIPELINE_H
 
@@ -18,17 +21,17 @@
 #include "proxy/writes/unstable.h"
 
 struct pipeline {
-	/* Set before pipeline_init(). */
+	/* The caller sets these before pipeline_init(). */
 	struct export *export;
 	unsigned workers;
 	struct journal *journal;
 	struct history *history;
 	struct mem_budget *budget;
-	struct meta *meta; /* both NULL, for no caches */
+	struct meta *meta; /* `meta` and `blocks` are both NULL to omit the caches */
 	struct blocks *blocks;
 	struct limits *limits;       /* or NULL */
 	struct cluster *cluster;     /* or NULL */
-	struct fences *other_fences; /* those of any export that is set up already; or NULL */
+	struct fences *other_fences; /* those of any export that is already set up, or NULL */
 
 	struct unstable *unstable;
 	struct fence_checker *fence_checker;
@@ -39,15 +42,15 @@ struct pipeline {
 	struct slice_concurrency concurrency[2];
 };
 
-/* `base` is the main thread's. */
+/* `base` is the main thread's event loop. */
 void pipeline_init(struct pipeline *pipeline, const struct config *config,
 		   const struct write_state *state, struct event_base *base);
 void pipeline_clear(struct pipeline *pipeline);
 
-/* Whether no mutation that was abandoned can still be carried out. */
+/* Returns true if the NAS can no longer execute any mutation that was abandoned. */
 bool pipeline_has_no_fences(const struct pipeline *pipeline);
 
-/* Makes one worker's chain of stages, and returns the first. */
+/* Builds one worker's chain of stages on its event loop `base`, and returns the top stage. */
 struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base,
 			     struct prefetcher prefetcher);
 

@@ -18,6 +18,7 @@
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
 
+/* This is a control connection that waits for the result of a reload. */
 struct reload_waiter {
 	LIST_ENTRY(reload_waiter) entry;
 	struct control_conn *conn;
@@ -29,11 +30,14 @@ struct reloader {
 	struct daemon *daemon;
 	struct workqueue *workqueue;
 
-	/* Who asks during a reading may have changed the file since, and waits for the next. */
+	/*
+	 * A caller that asks while the file is being read may have changed it since, so it waits
+	 * for the next reload.
+	 */
 	struct reload_waiter_list current_waiters, next_waiters;
 	bool reading, requested;
 
-	/* The thread's, while it reads. */
+	/* These belong to the workqueue's thread while `reading` is set. */
 	char *file;
 	struct config *config;
 	struct keyring keyring;
@@ -70,7 +74,7 @@ free_waiter(void *argument)
 	free(waiter);
 }
 
-/* Takes the reply over. */
+/* Takes ownership of `reply`. */
 static void
 reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
 {
@@ -84,7 +88,7 @@ reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
 	json_decref(reply);
 }
 
-/* The causes are lines of text that is safe to print. */
+/* `errors` must be lines of text that is safe to print. */
 static json_t *
 report_failure(char *errors)
 {
@@ -110,7 +114,10 @@ keeps_its_name(const struct config *old, const struct config *new, const struct 
 	return false;
 }
 
-/* Programs would get ESTALE, or commands not find the export that the mount names. */
+/*
+ * A mounted export must keep its name and path. Otherwise programs would get ESTALE, or commands
+ * would not find the export that the mount names.
+ */
 static void
 check_mounts(const struct config *old, const struct config *new, const struct reload_plan *plan,
 	     FILE *errors)
@@ -137,7 +144,7 @@ check_mounts(const struct config *old, const struct config *new, const struct re
 	mount_table_close(&table);
 }
 
-/* Returns what stands in the way, for the caller to free, or NULL. */
+/* Fills in `plan`. Returns the reasons to refuse the reload, which the caller frees, or NULL. */
 static char *
 check_new_config(struct daemon *daemon, const struct config *new, struct reload_plan *plan)
 {
@@ -161,7 +168,7 @@ check_new_config(struct daemon *daemon, const struct config *new, struct reload_
 	return size > 0 ? text : NULL;
 }
 
-/* So that status shows it until the restart. */
+/* The warnings are stored in the config, so that status shows them until the restart. */
 static void
 add_restart_warnings(struct config *config, const struct reload_plan *plan)
 {
@@ -191,7 +198,7 @@ update_exports(struct daemon *daemon, size_t old_count)
 	}
 }
 
-/* On a thread of its own, as it takes as long as the caches are large. */
+/* This runs on a separate thread, because its time grows with the size of the caches. */
 static void
 shrink_caches(void *argument)
 {
@@ -201,7 +208,10 @@ shrink_caches(void *argument)
 	blocks_apply_rules(service->blocks);
 }
 
-/* Takes the config and its keyring over, and frees the old ones. It cannot fail. */
+/*
+ * Takes ownership of `config` and of the contents of `keyring`, and frees the old config. This
+ * cannot fail.
+ */
 static void
 apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
 	     struct reload_plan *plan)
@@ -284,7 +294,9 @@ load_done(void *argument)
 	reloader->reading = false;
 	if (reloader->config != NULL && !daemon->stopping) {
 		reloader->errors = check_new_config(daemon, reloader->config, &plan);
-		/* The one change that can fail goes first. */
+		/*
+		 * Moving the metrics listener is the only change that can fail, so it comes first.
+		 */
 		if (reloader->errors == NULL)
 			reloader->errors = metrics_update(daemon->metrics, reloader->config);
 	}
@@ -304,7 +316,7 @@ load_done(void *argument)
 	reload_tick(reloader);
 }
 
-/* The saved metadata is loaded under the rules that it began with. */
+/* A reload waits for the saved metadata, which must be loaded under one set of rules. */
 void
 reload_tick(struct reloader *reloader)
 {

@@ -1,6 +1,7 @@
 /*
- * Reads the conf file and its certificates again, checks them, and puts them in force while the
- * workers pause. A file that is refused changes nothing. Main thread.
+ * Reloads the conf file and its certificates. A separate thread reads them. The main thread then
+ * checks the new config, and applies it while the workers are paused. A file that is refused
+ * changes nothing. Only the main thread may call these functions.
  */
 #ifndef PROXY_DAEMON_RELOAD_H
 #define PROXY_DAEMON_RELOAD_H
@@ -9,12 +10,16 @@
 
 struct reloader *reload_new(struct daemon *daemon);
 
-/* Once the control socket is closed. Returns false, and frees nothing, if its thread is stuck. */
+/*
+ * Call this after the control socket is closed. If the reading thread is stuck, it returns false
+ * and frees nothing.
+ */
 bool reload_free(struct reloader *reloader);
 
-/* The outcome goes to the log, and to the visitor unless that is NULL. */
+/* Requests a reload. The result is logged, and is also sent to `conn` unless that is NULL. */
 void reload_request(struct reloader *reloader, struct control_conn *conn);
 
+/* Starts a requested reload that had to wait. */
 void reload_tick(struct reloader *reloader);
 
 #endif

@@ -14,7 +14,10 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/fd_shortage.h"
 
-/* So that a short stall, just before a feeding is due, does not end the daemon. */
+/*
+ * Several pings are sent in each timeout, so that a short stall just before one does not get the
+ * daemon killed.
+ */
 #define PINGS_PER_TIMEOUT 4
 
 void
@@ -33,7 +36,7 @@ systemd_close(struct systemd_notifier *notifier)
 }
 
 #ifdef HAVE_SYSTEMD
-/* In the socket's name, a leading @ stands for the NUL of the abstract namespace. */
+/* A leading @ in NOTIFY_SOCKET stands for the NUL byte of the abstract namespace. */
 static void
 notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
 {
@@ -51,7 +54,10 @@ notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
 }
 #endif
 
-/* sd_notify() opens a socket each time, so without descriptors the watchdog would kill us. */
+/*
+ * sd_notify() opens a socket on each call. Without the spare, a shortage of descriptors would make
+ * the watchdog kill us.
+ */
 static void
 notify(const struct systemd_notifier *notifier, const char *state)
 {
@@ -63,7 +69,7 @@ notify(const struct systemd_notifier *notifier, const char *state)
 #endif
 }
 
-/* 0 if there is no watchdog. */
+/* Returns 0 if there is no watchdog. */
 static int64_t
 watchdog_timeout(void)
 {

@@ -17,12 +17,16 @@
 #include "proxy/tasks/task_run.h"
 #include "proxy/trace/tracer.h"
 
+/* `threads = auto` gives one worker for each CPU, up to this many. */
 #define MAX_AUTO_WORKERS 8
 
-/* The kernel makes 16 at most. Each costs memory outside `buffers`. */
+/*
+ * The kernel opens at most 16 connections to one server. Each connection takes memory outside
+ * `buffers`.
+ */
 #define MAX_TRUSTED_CONNS 256
 
-/* An idle worker ticks once a second. */
+/* An idle worker ticks once a second, so one that has not ticked for this long is stuck. */
 #define STALL_TIMEOUT (10 * SECOND)
 
 struct worker {
@@ -37,6 +41,10 @@ struct worker {
 	atomic_bool stopped;
 };
 
+/*
+ * This carries a new connection to a worker. With replace_idle, the worker first closes its most
+ * idle one.
+ */
 struct conn_handoff {
 	struct worker *worker;
 	int fd;
@@ -61,8 +69,8 @@ struct worker_pool {
 	struct acceptor *acceptors[LISTEN_FAMILIES];
 	struct worker *workers[CONFIG_MAX_THREADS];
 	unsigned size;
-	unsigned next_for_task;        /* tasks so far */
-	unsigned next_for_replacement; /* the turn of next_to_replace() */
+	unsigned next_for_task;        /* round-robin position of worker_pool_assign_task() */
+	unsigned next_for_replacement; /* round-robin position of next_to_replace() */
 };
 
 static void *
@@ -82,6 +90,7 @@ worker_add_export(struct worker *worker, struct pipeline *pipeline, size_t expor
 		pipeline_build(pipeline, worker->front.base, worker->prefetcher);
 }
 
+/* Unless `sockets` is NULL, this worker also serves their UDP sockets. */
 static struct worker *
 worker_start(struct service *service, struct pipeline *pipelines,
 	     const struct listen_sockets *sockets)
@@ -193,7 +202,10 @@ least_busy(const struct worker_pool *pool)
 	return best;
 }
 
-/* Workers take turns, but one that has few connections would have to close a busy one. */
+/*
+ * Returns the worker that must close a connection for a new one. Workers take turns, but one with
+ * few connections is skipped, because it might have to close a busy one.
+ */
 static struct worker *
 next_to_replace(struct worker_pool *pool)
 {
@@ -207,6 +219,10 @@ next_to_replace(struct worker_pool *pool)
 	return worker;
 }
 
+/*
+ * Untrusted connections all go to the first worker, so that its limit on them holds for the whole
+ * daemon.
+ */
 static void
 on_connection(void *context, int fd, const struct sockaddr *from)
 {
@@ -264,7 +280,7 @@ worker_pool_assign_task(struct worker_pool *pool, struct task *task)
 	mailbox_post(worker->mailbox, start_task, handoff);
 }
 
-/* On a worker's thread. */
+/* This runs on each worker's thread. */
 static void
 wait_while_paused(void *argument)
 {

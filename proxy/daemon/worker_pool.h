@@ -1,4 +1,8 @@
-/* The workers, and the accepting of connections for them. Main thread. */
+/*
+ * Runs the worker threads, and accepts client connections for them. A worker is an event loop with
+ * its share of the connections, and with its own stages and NAS connections for every export. Only
+ * the main thread may call these functions.
+ */
 #ifndef PROXY_DAEMON_WORKER_POOL_H
 #define PROXY_DAEMON_WORKER_POOL_H
 
@@ -9,34 +13,43 @@
 
 struct worker_pool;
 
-/* The number of workers that the settings ask for. */
+/* Returns the number of workers that `config` asks for. */
 unsigned worker_pool_size(const struct config *config);
 
+/* `pipelines` has one entry for each export. */
 struct worker_pool *worker_pool_start(struct event_base *base, struct service *service,
 				      struct pipeline *pipelines,
 				      const struct listen_sockets *sockets);
 
-/* False while some worker has been stuck for 10 s. A NAS that is away makes none stuck. */
+/*
+ * Returns false while some worker's event loop has been stuck for 10 s. An unreachable NAS does not
+ * block a worker.
+ */
 bool worker_pool_is_alive(const struct worker_pool *pool);
 
-/* The workers take turns. */
+/*
+ * Gives `task` to the next worker in turn. It is handed back by worker_pool_free() at the latest.
+ */
 void worker_pool_assign_task(struct worker_pool *pool, struct task *task);
 
 /*
- * Returns once each worker rests between two events, so that the main thread may change all that
- * they use. Not for a crew that is draining.
+ * Returns once every worker is waiting between two events. Until worker_pool_resume(), the main
+ * thread may change anything that the workers use. Do not pause a pool that is draining.
  */
 void worker_pool_pause(struct worker_pool *pool);
 void worker_pool_resume(struct worker_pool *pool);
 
-/* For a new export, during a pause. */
+/* Builds each worker's stages for a new export. The pool must be paused. */
 void worker_pool_add_export(struct worker_pool *pool, struct pipeline *pipeline, size_t export);
 
-/* Accepts no more, and has the workers finish what is in flight, for `limit` at most. */
+/*
+ * Stops accepting connections. The workers finish the calls in flight, for at most `timeout`, and
+ * then stop.
+ */
 void worker_pool_drain(struct worker_pool *pool, int64_t timeout);
 bool worker_pool_has_stopped(const struct worker_pool *pool);
 
-/* For a crew that is draining. */
+/* Waits for the workers to stop. worker_pool_drain() must have been called. */
 void worker_pool_free(struct worker_pool *pool);
 
 #endif

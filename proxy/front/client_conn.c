@@ -11,22 +11,37 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/*
+ * One read() can fetch many small calls. The rest of a large call is read directly into its record.
+ */
 #define INPUT_SIZE 32768
 
-/* A larger call needs a trusted client and one of the budget's intakes. */
+/* A larger call is read only from a trusted client, and needs mem_budget_begin_large_recv(). */
 #define SMALL_RECORD 20480
 
-/* Refusals are not charged to the budget, so a client that reads none must be stopped apart. */
+/*
+ * Error replies are not charged to the budget, so a client that never reads them is paused at this
+ * count.
+ */
 #define MAX_UNSENT_REPLIES 1024
 
-/* This much is written without delay: it is still in the CPU's cache, and the client gets work. */
+/*
+ * Replies are written at the end of the event loop's pass, or as soon as this much is queued. The
+ * data is then still in the CPU's cache, and the client can start on it.
+ */
 #define BATCH_BYTES 131072
 #define BATCH_REPLIES 32
 
-/* For a client that reads no replies, or stops within a large call. The kernel would reconnect. */
+/*
+ * A client that reads no replies, or stops in the middle of a large call, is disconnected after
+ * this long. The kernel's client would reconnect.
+ */
 #define STALL_TIMEOUT (30 * SECOND)
 
-/* Any user can connect. The oldest of those make room, so that they cannot lock mount.nfs out. */
+/*
+ * Any user can open untrusted connections. Beyond this many the oldest is closed, so that they
+ * cannot lock mount.nfs out.
+ */
 #define MAX_UNTRUSTED 32
 
 struct client_conn {
@@ -38,10 +53,10 @@ struct client_conn {
 	unsigned refcount;
 	struct event *readable, *writable;
 	int64_t last_read_at, last_write_at;
-	int64_t sendq_empty_at; /* when the outbox was last written out in full */
+	int64_t sendq_empty_at; /* when sendq was last written out completely */
 
 	struct record_reader reader;
-	struct buffer *pending_call; /* read, and not admitted yet */
+	struct buffer *pending_call; /* read completely, but not admitted yet */
 	struct sendq sendq;
 	struct iovec unparsed;
 	char input[INPUT_SIZE];
@@ -87,7 +102,7 @@ end_large_recv(struct client_conn *conn)
 	conn->receiving_large = false;
 }
 
-/* The caller must have a hold of its own if it goes on to use the client. */
+/* This may free `conn`, unless the caller holds a reference of its own. */
 static void
 close_conn(struct client_conn *conn)
 {
@@ -207,7 +222,10 @@ dispatch_pending_call(struct client_conn *conn)
 		log_ratelimited("closing a client that does not speak RPC");
 		return CONN_BAD_INPUT;
 	}
-	/* Others may be waiting for the intake or the room. */
+	/*
+	 * Pause after a large call, because other connections may be waiting for their turn or for
+	 * memory.
+	 */
 	if (was_large && !TAILQ_EMPTY(&conn->front->paused_conns)) {
 		schedule_resume(conn->front);
 		return CONN_MUST_PAUSE;
@@ -215,7 +233,7 @@ dispatch_pending_call(struct client_conn *conn)
 	return CONN_CONTINUE;
 }
 
-/* Works through what has been read, for a client that is not in the paused queue. */
+/* Parses and dispatches the input that has been read. `conn` must not be in paused_conns. */
 static void
 process_input(struct client_conn *conn, bool read_event_active)
 {
@@ -226,7 +244,7 @@ process_input(struct client_conn *conn, bool read_event_active)
 		progress =
 			conn->pending_call != NULL ? dispatch_pending_call(conn) : read_call(conn);
 	if (client_conn_is_closed(conn)) {
-		/* An answer could not be written. */
+		/* Writing a reply has failed, and that closed the connection. */
 	} else if (progress == CONN_BAD_INPUT) {
 		close_conn(conn);
 	} else if (progress == CONN_MUST_PAUSE) {
@@ -334,10 +352,11 @@ client_conns_tick(struct front *front, int64_t now)
 			writing |= conn->sendq.count > 0;
 		}
 	}
-	schedule_resume(front); /* other workers may have made some */
+	schedule_resume(front); /* other workers may have released memory */
 	return writing;
 }
 
+/* Each call in progress holds a reference, beside the one that an open connection has. */
 static bool
 is_more_idle(const struct client_conn *conn, const struct client_conn *other)
 {

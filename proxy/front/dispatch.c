@@ -33,7 +33,7 @@ rpc_peer_send_reply(const struct rpc_peer *peer, const struct encoded_reply *enc
 		client_conn_send_reply(peer->conn, encoded);
 		return;
 	}
-	/* A datagram that is lost is asked for again. */
+	/* Errors are ignored, because the client retransmits if a datagram is lost. */
 	sendmsg(peer->udp_fd,
 		&(struct msghdr){ .msg_name = &to,
 				  .msg_namelen = address_size(&to),
@@ -59,7 +59,7 @@ dispatch_is_trusted(const struct config *config, const union address *address)
 	       (address_port(address) < IPPORT_RESERVED || config->unprivileged_clients);
 }
 
-/* mount.nfs and showmount make these calls from any port. They act for nobody. */
+/* mount.nfs and showmount send these calls from any port, and they need no credential. */
 static bool
 needs_no_trust(const struct rpc_header *header)
 {
@@ -69,8 +69,8 @@ needs_no_trust(const struct rpc_header *header)
 }
 
 /*
- * Linux sends NFSACL's NULL as it mounts, which names no export, so that always succeeds. It gives
- * up ACLs on one mount when a later call finds that the NAS has no such program.
+ * Linux sends NFSACL's NULL call when it mounts. That call names no export, so it always succeeds.
+ * If a later call finds that the NAS has no NFSACL program, Linux disables ACLs on that mount.
  */
 static bool
 is_nfs_or_acl(const struct rpc_header *header)

@@ -14,26 +14,32 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/* Each shard has its own lock, so that workers seldom contend. */
 #define SHARDS 16
-#define BUCKETS 1024 /* of a shard */
+#define BUCKETS 1024 /* in each shard */
 
-/* Past it a copy is dropped, and the client sends it once more. */
+/* Beyond this many on one worker, a retransmission is dropped, and the client sends it again. */
 #define MAX_WAITERS 32768
 
+/* A sweep locks every shard and the journal, and lifetimes of minutes need no finer steps. */
 #define SWEEP_INTERVAL (10 * SECOND)
 
-/* An idle worker ticks once a second. After a longer gap, the process has been stopped. */
+/* An idle worker ticks once a second, so a longer gap means that the process was stopped. */
 #define MAX_TICK_GAP (2 * SECOND)
 
-/* A call advances the clock by at least this, so XIDs cannot wrap while it stands still. */
+/*
+ * Each call advances the clock by at least this many nanoseconds, so that XIDs cannot wrap while
+ * the clock stands still.
+ */
 #define MIN_CALL_TIME INT64_C(250)
 
 _Static_assert(RETRANSMIT_TIME_UNDELIVERED / MIN_CALL_TIME < UINT32_MAX,
 	       "an entry must expire before its XID comes round again");
 
 /*
- * Each kind of reply has a history of its own. A stream of writes must not push out calls that
- * cannot be repeated, and neither may push out a reply that the client is sure to ask for.
+ * Each kind of reply has its own LRU list. A stream of WRITEs must not evict the replies to
+ * non-idempotent calls, and neither may evict an undelivered reply, which the client is sure to ask
+ * for.
  */
 enum drc_lru_kind {
 	LRU_WRITES,
@@ -43,7 +49,7 @@ enum drc_lru_kind {
 };
 
 static const struct {
-	size_t capacity; /* in a shard */
+	size_t capacity; /* in each shard */
 	int64_t lifetime;
 } lru_limits[LRU_COUNT] = {
 	[LRU_WRITES] = { 512, RETRANSMIT_TIME },
@@ -54,14 +60,14 @@ static const struct {
 struct drc_entry {
 	LIST_ENTRY(drc_entry) bucket_entry;
 	uint64_t fingerprint;
-	uint64_t conn_serial; /* on which it came last */
+	uint64_t conn_serial; /* the connection on which the call last arrived */
 	struct buffer *reply;
 
-	/* These are set once it has a reply. */
+	/* These are set once `reply` is. */
 	TAILQ_ENTRY(drc_entry) lru_entry;
 	enum drc_lru_kind lru;
 	bool is_write;
-	int64_t answered_at; /* the last time, by clock_now() */
+	int64_t answered_at; /* when the reply was last sent, by clock_now() */
 	int64_t expires_at;  /* by the cache's own clock */
 };
 
@@ -87,6 +93,7 @@ struct drc {
 	_Atomic uint64_t calls;           /* likewise */
 };
 
+/* This is a retransmission that waits for the reply to its original. */
 struct drc_waiter {
 	TAILQ_ENTRY(drc_waiter) entry;
 	struct rpc_peer peer;
@@ -121,7 +128,7 @@ lru_remove(struct drc_lru *lru, struct drc_entry *entry)
 	lru->count--;
 }
 
-/* Forgets the replies that have expired, and the oldest of those beyond `capacity`. */
+/* Frees the entries that have expired, and the oldest ones beyond `capacity`. */
 static void
 lru_trim(struct drc_lru *lru, size_t capacity, int64_t clock)
 {
@@ -135,7 +142,7 @@ lru_trim(struct drc_lru *lru, size_t capacity, int64_t clock)
 	}
 }
 
-/* Starts the lifetime of a reply that is in no history. */
+/* Starts the lifetime of an entry that is in no LRU list. */
 static void
 lru_add(struct drc_shard *shard, struct drc_entry *entry, bool undelivered)
 {
@@ -353,6 +360,7 @@ drc_handle_retransmission(struct front *front, const struct rpc_peer *peer, uint
 	return status != DRC_NEW;
 }
 
+/* Returns true if the waiter must go on waiting. */
 static bool
 poll_waiter(struct front *front, const struct drc_waiter *waiter)
 {

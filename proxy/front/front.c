@@ -9,6 +9,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/* Stages poll for timeouts and for changes of the links, so a busy worker ticks often. */
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK SECOND
 
@@ -52,7 +53,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	drc_poll_waiters(front);
 	busy = client_conns_tick(front, now) || front->pending_calls > 0 ||
 	       front->drc_waiter_count > 0;
-	/* The stages commit what is retained before the daemon stops. */
+	/* The stages must commit the retained data before the daemon stops. */
 	busy |= front->draining && front->service->budget.retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
@@ -98,7 +99,7 @@ void
 front_clear(struct front *front)
 {
 	client_conns_close_all(front);
-	drc_poll_waiters(front); /* drops those of closed clients */
+	drc_poll_waiters(front); /* drops the waiters, as their connections are closed */
 	nfs_server_flush_delayed(front);
 	mount_task_cancel_all(front);
 	path_walk_cancel_all(front);

@@ -1,4 +1,11 @@
-/* The side that faces the kernel: what one worker has of it. Only that worker's thread. */
+/*
+ * The front is the NFS and MOUNT server that the kernel's client talks to. Each worker has one
+ * struct front, with its connections and its chain of stages for each export. Only that worker's
+ * thread may use it, except for the atomic fields.
+ *
+ * A call goes from client_conn.c through dispatch.c to nfs_server.c, which submits it to the
+ * stages.
+ */
 #ifndef PROXY_FRONT_FRONT_H
 #define PROXY_FRONT_FRONT_H
 
@@ -13,10 +20,13 @@
 #include "proxy/front/drc.h"
 #include "proxy/writes/journal.h"
 
-/* What the fronts of all workers share. */
+/*
+ * The fronts of all workers share this. The main thread changes its pointers only while the workers
+ * are paused.
+ */
 struct service {
 	const struct config *config;
-	struct export *exports; /* with room for the most that a config can have */
+	struct export *exports; /* CONFIG_MAX_EXPORTS of them, indexed as in `config` */
 	struct mem_budget budget;
 	struct drc *drc;
 	struct journal *journal;
@@ -29,16 +39,16 @@ struct service {
 	struct call_stats stats;
 };
 
-/* A worker's way into one export. */
+/* This is one worker's state for one export. */
 struct front_export {
 	struct export *export;
 	struct stage *stages;
 	struct mem_share share;
 	struct admit_queue admit_queue;
 
-	/* For resolve.c. */
+	/* These are for mount_task.c and nested_export.c. */
 	unsigned mountd_conns;
-	struct reply export_list; /* the NAS's last; it may be empty */
+	struct reply export_list; /* the NAS's latest reply to EXPORT; may be empty */
 	int64_t export_list_at;
 };
 
@@ -52,40 +62,40 @@ struct front {
 	struct trace_ring *trace_ring;
 
 	struct client_conn_list conns;        /* oldest first */
-	struct client_conn_list paused_conns; /* waiting for room, in turn */
+	struct client_conn_list paused_conns; /* waiting for memory, in turn */
 	struct event *resume_event;
-	_Atomic unsigned trusted_conns; /* counted up by the listener, from the main thread */
+	_Atomic unsigned trusted_conns; /* the main thread increments it when it accepts one */
 
-	TAILQ_HEAD(, path_walk)
-	waiting_walks; /* held until their export has a root, or after a JUKEBOX */
+	TAILQ_HEAD(, path_walk) waiting_walks; /* for the root handle, or after JUKEBOX */
 	unsigned walk_count;
 	TAILQ_HEAD(, mount_task) mount_tasks; /* oldest first */
 	unsigned mount_task_count;
-	TAILQ_HEAD(, drc_waiter) drc_waiters; /* copies of mutations that have no reply yet */
+	TAILQ_HEAD(, drc_waiter) drc_waiters; /* retransmissions that wait for a reply */
 	unsigned drc_waiter_count;
-	TAILQ_HEAD(, delayed_reply) delayed_replies; /* JUKEBOX replies that are held back */
+	TAILQ_HEAD(, delayed_reply) delayed_replies; /* JUKEBOX replies to throttled users */
 	unsigned delayed_reply_count;
-	unsigned pending_calls;         /* not answered yet */
-	unsigned background_calls;      /* likewise, of the daemon's own, for which no stop waits */
-	struct client_call *spare_call; /* or NULL; a hit is over before the next call begins */
-	struct contention contention;   /* noted only while there are limits */
+
+	unsigned pending_calls;    /* submitted and not completed; a drain waits for these */
+	unsigned background_calls; /* the daemon's own calls, for which a drain does not wait */
+	struct client_call *spare_call; /* or NULL; reused, so that a cache hit allocates no call */
+	struct contention contention;   /* among users; updated only if there is a [limit] */
 	struct rpc_header_cache last_header;
 	bool draining;
 
 	struct event *tick_timer;
 	uint64_t calls_read; /* since the last tick */
 	bool idle;
-	_Atomic int64_t ticked_at; /* for the main thread, to see that the loop turns */
+	_Atomic int64_t ticked_at; /* tells the main thread that the event loop is running */
 };
 
-/* The gates' stages are the caller's to set and the front's to destroy. */
+/* The caller then sets exports[i].stages for each export. front_clear() destroys them. */
 void front_init(struct front *front, struct service *service, struct event_base *base);
 void front_clear(struct front *front);
 
-/* Has the stages tick often for as long as there is work. */
+/* Switches to the fast tick, which lasts for as long as there is work. */
 void front_wake(struct front *front);
 
-/* Reads no more calls, and ends the event loop once all are answered. */
+/* Stops reading calls, and ends the event loop once all calls have been answered. */
 void front_drain(struct front *front);
 
 #endif

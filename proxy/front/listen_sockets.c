@@ -16,7 +16,7 @@ bind_and_listen(int fd, int type, const union address *address)
 	if (address->any.sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
 	if (type == SOCK_STREAM) {
-		/* On UDP this would let a second daemon share the port. */
+		/* On UDP, SO_REUSEADDR would let a second daemon share the port. */
 		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
 		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	}
@@ -40,7 +40,7 @@ log_open_error(const char *host, unsigned port, int type, int error)
 			  ERROR_TEXT(error));
 }
 
-/* Returns 0 or an errno. A host without IPv6 is no failure. */
+/* Returns 0 or an errno. On a host without IPv6, an IPv6 address gives 0 and sets `*fd` to -1. */
 static int
 open_socket(int *fd, const char *host, unsigned port, int type)
 {

@@ -11,10 +11,10 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Past it, the path that was mounted longest ago is no longer listed. */
+/* Beyond this many paths, the one that was mounted longest ago is no longer listed. */
 #define MOUNT_LIST_MAX 64
 
-/* Room for 64 paths, each with a host's name. */
+/* A reply to DUMP or EXPORT has room for MOUNT_LIST_MAX paths, each with a host name. */
 #define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
 _Static_assert(CONFIG_MAX_EXPORTS <= MOUNT_LIST_MAX, "the exports fit in a list");
 
@@ -22,10 +22,10 @@ static char client_name[] = "localhost";
 
 struct mount_server {
 	pthread_mutex_t lock;
-	char *paths[MOUNT_LIST_MAX]; /* the latest first, with gaps */
+	char *paths[MOUNT_LIST_MAX]; /* newest first; unused entries are NULL */
 };
 
-/* A MNT call on its way. */
+/* This is a MNT call that is being resolved. */
 struct mnt_call {
 	struct front *front;
 	struct rpc_peer peer;
@@ -41,6 +41,7 @@ mount_server_new(void)
 	return server;
 }
 
+/* A `path` of NULL removes all. */
 static void
 remove_mount_locked(struct mount_server *server, const char *path)
 {
@@ -116,7 +117,7 @@ on_resolved(void *context, const struct path_walk_result *result)
 	free(mnt);
 }
 
-/* Makes the path normal, with a leading slash. */
+/* Writes `requested` to `path` in normalized form, with a leading slash. */
 static mountstat3
 normalize_mount_path(char path[CONFIG_MAX_PATH + 2], const char *requested)
 {
@@ -125,7 +126,10 @@ normalize_mount_path(char path[CONFIG_MAX_PATH + 2], const char *requested)
 	return path_normalize(path + 1) ? MNT3_OK : MNT3ERR_ACCES;
 }
 
-/* Keeps each ".." below the export's name, as the name before it may be a symbolic link. */
+/*
+ * Returns the part of `requested` below the export's name. Each ".." in that part is kept, because
+ * the component before it may be a symbolic link.
+ */
 static const char *
 path_in_export(const struct mnt_call *mnt, const char *requested,
 	       const struct config_export *export, char buffer[CONFIG_MAX_PATH + 1])
@@ -136,7 +140,10 @@ path_in_export(const struct mnt_call *mnt, const char *requested,
 	snprintf(buffer, CONFIG_MAX_PATH + 1, "%s", requested);
 	rest = path_normalize_partial(buffer, 0) ? path_below(buffer, export->name) : NULL;
 	if (rest != NULL) {
-		/* What climbs above the export's root would be another path on the NAS. */
+		/*
+		 * A path that climbs above the export's root would name another directory on the
+		 * NAS.
+		 */
 		snprintf(normal, sizeof(normal), "%s", rest);
 		if (path_normalize(normal))
 			return rest;
@@ -200,6 +207,7 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 	call_clear(&call);
 }
 
+/* XDR encodes a list as a boolean before each entry, and FALSE at the end. */
 static void
 encode_more(ZDR *zdr, bool_t more)
 {

@@ -94,7 +94,7 @@ on_mountd_reply(void *context, struct reply *reply, const char *errmsg)
 	if (task->wait == MOUNT_WAIT_EXPORT) {
 		/*
 		 * A failed EXPORT counts as an empty list, because the list may just be too long to
-		 * receive. That is safe: an empty list never allows more than the real one.
+		 * receive. Without a list, mountd's refusals stand.
 		 */
 		if (reply != NULL)
 			reply_move(&task->export_list, reply);

@@ -10,28 +10,39 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* What the stages and libnfs allocate for any call, and the head of its reply. */
+/* This covers what the stages and libnfs allocate for any call, and the head of its reply. */
 #define CALL_OVERHEAD 8192
 
-/* Long, as a user who comes back after it waits behind all that the front has left unread. */
+/*
+ * The worker counts as contended for this long after a second user's call. It is long, because a
+ * user who returns after it must wait behind all the input that the front has left unread.
+ */
 #define CONTENTION_WINDOW (10 * SECOND)
 
-/* The least time before we retry a call that a limit has refused. */
+/* This is the minimum time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
-/* Each takes about 300 bytes, and one of the 65,536 slots that Linux has for a connection. */
+/*
+ * Each delayed reply takes about 300 bytes, and one of the 65,536 RPC slots that Linux has for a
+ * connection.
+ */
 #define MAX_DELAYED_REPLIES 16384
 
+/* This is an NFS call from a client, from its decoding until its reply is queued. */
 struct client_call {
 	struct request request;
 	struct front *front;
 	struct rpc_peer peer;
 	struct front_export *front_export;
 	struct mem_charge charge;
-	int64_t admitted_at; /* 0 for one that was not */
+	int64_t admitted_at; /* 0 if the call was not admitted */
 	struct waiting_call waiting;
 };
 
+/*
+ * This is a JUKEBOX reply that is held back, so that a throttled user retries no faster than the
+ * calls can be served. Its call has been freed.
+ */
 struct delayed_reply {
 	TAILQ_ENTRY(delayed_reply) entry;
 	struct front *front;
@@ -60,7 +71,10 @@ on_delay_end(evutil_socket_t fd, short what, void *delayed)
 	send_delayed_reply(delayed);
 }
 
-/* Keeps a copy of the reply. Returns false if there is no room, and it must go now. */
+/*
+ * Keeps a copy of `reply`, and sends it after `delay`. Returns false if the caller must send it
+ * now.
+ */
 static bool
 delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
 	    int64_t delay)
@@ -132,7 +146,10 @@ send_reply(struct client_call *call, int64_t now)
 				     .undelivered = client_conn_is_closed(call->peer.conn) },
 		now);
 	count_call(call, now);
-	/* A copy that comes meanwhile gets the same JUKEBOX, so neither is carried out. */
+	/*
+	 * A retransmission during the delay gets the same JUKEBOX from the DRC, so neither call is
+	 * executed.
+	 */
 	if (request->jukebox_delay > 0 &&
 	    delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
 		mem_budget_cancel(call->charge);
@@ -150,7 +167,7 @@ free_call(struct client_call *call)
 		free(call);
 }
 
-/* From here until end_call(), the call counts as unanswered and holds its connection. */
+/* From here until end_call(), the call counts in pending_calls and holds its connection. */
 static void
 begin_call(struct client_call *call)
 {
@@ -167,7 +184,10 @@ end_call(struct client_call *call)
 	free_call(call);
 }
 
-/* Fills in call->waiting. A call that cannot wait is dropped, and its client will retransmit it. */
+/*
+ * Fills in call->waiting, and returns true if the admit queue accepts it. Otherwise the call must
+ * be dropped, and the client will retransmit it.
+ */
 static bool
 prepare_to_wait(struct client_call *call, int64_t retry_at)
 {
@@ -180,7 +200,7 @@ prepare_to_wait(struct client_call *call, int64_t retry_at)
 	return admit_queue_accepts(&call->front_export->admit_queue, &call->waiting);
 }
 
-/* Does for a GETACL that a limit has refused what Linux does for other calls. */
+/* Retries a GETACL that a limit has refused. Linux does that itself for other calls. */
 static void
 retry_later(struct client_call *call, int64_t now)
 {
@@ -216,7 +236,11 @@ root_may_have_changed(const struct export *export, struct request *request)
 	return root != NULL && !identity_has_attributes(&export->root, root);
 }
 
-/* An export can change or go while its connections last, and the probes would not show it. */
+/*
+ * An export can be replaced or removed while its connections stay up, and the NULL probes would not
+ * notice. So a suspicious reply makes the monitor check the root on the link that gave it, or on
+ * all links if a cache answered.
+ */
 static void
 check_root_after_reply(struct client_call *call)
 {
@@ -271,7 +295,7 @@ reply_with_error(struct client_call *call, nfsstat3 status)
 	return DISPATCH_DONE;
 }
 
-/* Finds the export of the call's first handle, and makes that handle the NAS's. */
+/* Finds the export of the call's first handle, and unwraps that handle into the NAS's. */
 static struct front_export *
 find_export(struct front *front, struct call *call)
 {
@@ -283,8 +307,8 @@ find_export(struct front *front, struct call *call)
 }
 
 /*
- * A WRITE's data counts twice, for the copy that libnfs keeps, and so do entries and a SETACL's
- * lists, for ours.
+ * Returns the bytes to charge for a call. A WRITE's data counts twice, because libnfs copies it. So
+ * do a listing's entries and a SETACL's lists, because we copy them.
  */
 static size_t
 memory_cost(const struct call *call)
@@ -299,7 +323,10 @@ memory_cost(const struct call *call)
 	       (proc_is_readdir(call->proc) ? 2 * payload : payload);
 }
 
-/* Whether the last run may have carried it out. Such calls are few, so the budget lets them in. */
+/*
+ * Returns true if the previous run may have executed the call, so it must not get JUKEBOX. Such
+ * calls are few, and are admitted beyond the budget.
+ */
 static bool
 is_in_journal(const struct front *front, uint64_t fingerprint)
 {
@@ -308,7 +335,10 @@ is_in_journal(const struct front *front, uint64_t fingerprint)
 	return fingerprint != 0 && journal_lookup(front->service->journal, fingerprint, &record);
 }
 
-/* A SETACL is not refused, as it would lose its place in the order of changes while we held it. */
+/*
+ * Fills in what the limits stage needs. A SETACL must not be refused, because it would lose its
+ * place in the order of mutations while it waited for our retry.
+ */
 static void
 apply_limits(struct client_call *call, int64_t now)
 {
@@ -321,7 +351,7 @@ apply_limits(struct client_call *call, int64_t now)
 		call->request.refusable_bytes = (uint32_t)call->charge.bytes;
 }
 
-/* For a call that has been retained, and whose charge has been taken. */
+/* begin_call() must have been called, and `charge` must have been charged. */
 static void
 submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 {
@@ -340,7 +370,10 @@ charge_for(struct client_call *call)
 	return (struct mem_charge){ &call->front_export->share, memory_cost(&call->request.call) };
 }
 
-/* A copy is never refused: the client would send it under a new XID, and it would happen twice. */
+/*
+ * Submits, queues or refuses a call. A retransmitted mutation is never refused with JUKEBOX: the
+ * client would resend it under a new XID, and it would be executed twice.
+ */
 static enum dispatch_result
 admit_call(struct client_call *call, const struct incoming_call *incoming)
 {
@@ -396,7 +429,10 @@ first_waiting(struct front_export *front_export, int64_t now)
 	return first != NULL ? CONTAINER_OF(first, struct client_call, waiting) : NULL;
 }
 
-/* A SETACL goes on though its connection has closed, as a copy on another may be waiting for it. */
+/*
+ * A SETACL is submitted even if its connection has closed, because a retransmission on another
+ * connection may be waiting for its reply.
+ */
 static void
 resume_waiting(struct front_export *front_export, int64_t now)
 {

@@ -1,4 +1,8 @@
-/* Takes an NFS call from a client to its export's stages, and the reply back. Worker's thread. */
+/*
+ * Serves the NFS and NFSACL programs. It decodes a call, finds its export, admits it to `buffers`,
+ * checks the duplicate request cache, and submits it to the export's stages. It then translates,
+ * encodes and sends the reply. Only the worker's thread may call these functions.
+ */
 #ifndef PROXY_FRONT_NFS_SERVER_H
 #define PROXY_FRONT_NFS_SERVER_H
 
@@ -6,13 +10,13 @@
 
 enum dispatch_result nfs_server_dispatch(const struct incoming_call *incoming);
 
-/* Admits the calls in the exports' wait queues, as far as `buffers` has room for them. */
+/* Submits the calls in the exports' admit queues, as far as `buffers` has room for them. */
 void nfs_server_resume_waiting(struct front *front);
 
-/* Drops those calls without a reply. */
+/* Drops the calls in the admit queues without a reply. */
 void nfs_server_cancel_waiting(struct front *front);
 
-/* Sends them all now. */
+/* Sends all delayed JUKEBOX replies now. */
 void nfs_server_flush_delayed(struct front *front);
 
 #endif

@@ -47,7 +47,7 @@ compare_reply(struct node_check *check, struct request *getattr)
 		check->result = NODES_DIFFER;
 }
 
-/* A node that has gone down meanwhile, or is busy, says nothing. */
+/* A node that has gone down meanwhile, or that answers JUKEBOX, is left out of the comparison. */
 static void
 on_getattr_reply(struct request *getattr, void *context)
 {

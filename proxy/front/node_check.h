@@ -1,7 +1,7 @@
 /*
- * Asks every node that is up whether a handle from one node's mountd leads to the same directory
- * there. It does not on a node that lacks a nested export, or has exported its path before its disk
- * was mounted, and calls go to all nodes. Its worker's thread.
+ * Checks that a handle from one node's mountd is the same directory on every node that is up, since
+ * calls go to all nodes. It is not if a node lacks a nested export, or exported the path before its
+ * disk was mounted. Only the worker's thread may call this.
  */
 #ifndef PROXY_FRONT_NODE_CHECK_H
 #define PROXY_FRONT_NODE_CHECK_H
@@ -16,7 +16,10 @@ enum node_check_result {
 
 typedef void node_check_callback(void *context, enum node_check_result result);
 
-/* The handle must last until the callback, which may come at once. The caches see the replies. */
+/*
+ * Sends a GETATTR to each node, through the stages. `handle` must stay valid until `done` is
+ * called, which may happen before this returns.
+ */
 void node_check_start(struct front *front, struct front_export *front_export,
 		      const struct handle *handle, const struct credential *caller,
 		      node_check_callback *done, void *context);

@@ -9,29 +9,30 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* Beyond this many walks on a worker, path_walk_start() drops those that cannot make progress. */
 #define MAX_WALKS 256
 
-/* For the export's first link, or for an end of JUKEBOX. */
+/* A walk waits this long for the export's first link, or for the NAS to stop answering JUKEBOX. */
 #define WALK_TIMEOUT (10 * MINUTE)
 
 struct path_walk {
-	TAILQ_ENTRY(path_walk) entry; /* while it waits */
+	TAILQ_ENTRY(path_walk) entry; /* in waiting_walks, while the walk waits */
 	struct front *front;
 	struct front_export *front_export;
 	struct path_walk_options options;
-	struct mounted_path mounted; /* a copy of the options' */
+	struct mounted_path mounted; /* a copy of *options.mounted */
 	path_walk_callback *done;
 	void *context;
 	int64_t started_at;
 	struct request request;
-	bool submitting; /* within request_submit(), and without a reply */
+	bool submitting; /* inside request_submit(), with no reply yet */
 
 	char path[2 * WIRE_MAX_STRING];
-	size_t walked;         /* the bytes of `path` that lead to `at`, with their slash */
-	struct handle current; /* the NAS's */
-	ftype3 type;           /* of `at` */
+	size_t walked;         /* bytes of `path` that lead to `current`, with the slash */
+	struct handle current; /* the NAS's handle */
+	ftype3 type;           /* of `current` */
 	struct handle child;
-	char name[2 * WIRE_MAX_STRING]; /* the next in `path` */
+	char name[2 * WIRE_MAX_STRING]; /* the next component of `path`, whose handle is `child` */
 	unsigned links_followed;
 };
 
@@ -67,7 +68,9 @@ retry_on_tick(struct path_walk *walk)
 	front_wake(walk->front);
 }
 
-/* Ends the walk unless the NAS said NFS3_OK. */
+/*
+ * Returns true if the reply is NFS3_OK. Otherwise this ends the walk, or retries it after JUKEBOX.
+ */
 static bool
 check_status(struct path_walk *walk)
 {
@@ -89,7 +92,7 @@ check_status(struct path_walk *walk)
 	case NFS3ERR_ACCES:
 	case NFS3ERR_NOTDIR:
 	case NFS3ERR_NAMETOOLONG:
-		/* MOUNT has the same numbers for these. */
+		/* MOUNT uses the same numbers for these errors. */
 		fail(walk, (mountstat3)status, nfsstat3_to_str(status));
 		break;
 	default:
@@ -122,7 +125,9 @@ succeed(struct path_walk *walk)
 						 .path = walk->path });
 }
 
-/* Puts the target in the link's place in the path. Returns false if that leaves the export. */
+/*
+ * Replaces the symbolic link in walk->path with `target`. Returns false if that leaves the export.
+ */
 static bool
 expand_symlink(struct path_walk *walk, char *target)
 {
@@ -146,7 +151,10 @@ expand_symlink(struct path_walk *walk, char *target)
 	return true;
 }
 
-/* These return true if they have prepared another call, and false if the walk is over or held. */
+/*
+ * This function, restart() and the handle_*() functions return true if they have prepared another
+ * call. They return false if the walk has ended or is waiting.
+ */
 
 static bool
 lookup_next(struct path_walk *walk)
@@ -166,7 +174,9 @@ lookup_next(struct path_walk *walk)
 	return true;
 }
 
-/* Returns false if the path does not begin with the mounted one. Else it goes on as after a LOOKUP.
+/*
+ * If the path begins with options.mounted, continues as if a LOOKUP had returned that handle.
+ * Otherwise returns false.
  */
 static bool
 start_at_mounted(struct path_walk *walk)
@@ -247,7 +257,7 @@ handle_getattr(struct path_walk *walk)
 	return false;
 }
 
-/* LOOKUP need not give attributes, and mounts are rare, so they are always asked for. */
+/* A LOOKUP reply need not have attributes. Walks are rare, so a GETATTR always follows. */
 static bool
 handle_lookup(struct path_walk *walk)
 {
@@ -272,7 +282,10 @@ handle_reply(struct path_walk *walk)
 
 static void on_reply(struct request *request, void *context);
 
-/* The cache replies at once. Taken in the callback, each such reply would deepen the stack. */
+/*
+ * The caches reply from within request_submit(). Such replies are handled in this loop, because
+ * handling them in on_reply() would deepen the stack with each component.
+ */
 static void
 send_calls(struct path_walk *walk)
 {
@@ -307,7 +320,7 @@ path_walk_start(struct front *front, struct front_export *front_export, const ch
 {
 	struct path_walk *walk;
 
-	/* Those that wait make room, so that a dead export holds up no other. */
+	/* Waiting walks give way, so that a dead export cannot block walks in the others. */
 	if (front->walk_count >= MAX_WALKS) {
 		walk = TAILQ_FIRST(&front->waiting_walks);
 		if (walk != NULL) {

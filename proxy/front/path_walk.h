@@ -1,4 +1,8 @@
-/* Finds the handle of a path in an export by LOOKUP, following symbolic links. Worker's thread. */
+/*
+ * Finds the handle of a path in an export with LOOKUP calls, following symbolic links. The calls go
+ * through the export's stages with the caller's credential. Only the worker's thread may call these
+ * functions.
+ */
 #ifndef PROXY_FRONT_PATH_WALK_H
 #define PROXY_FRONT_PATH_WALK_H
 
@@ -7,33 +11,42 @@
 
 struct path_walk_result {
 	mountstat3 status;
-	const char *errmsg;   /* of a failure */
-	bool leaves_export;   /* that is a symbolic link or ".." that leaves the export */
-	bool stale;           /* the handle from which it began is */
-	struct handle handle; /* the NAS's */
+	const char *errmsg;   /* the cause of a failure */
+	bool leaves_export;   /* a symbolic link or ".." leads out of the export */
+	bool stale;           /* the handle at which the walk began is stale */
+	struct handle handle; /* the NAS's handle */
 	ftype3 type;
-	const char *path; /* or NULL; with the targets of the symbolic links that were followed */
+	const char *path; /* or NULL; the path with the followed symbolic links expanded */
 };
 
 struct path_walk_options {
 	bool bypass_cache; /* as in struct request */
 
-	/* Unless NULL, paths at and below this one are walked from its handle, not from the root.
+	/*
+	 * Unless NULL, paths at or below this mounted path are walked from its handle instead of
+	 * from the root.
 	 */
 	const struct mounted_path *mounted;
 
-	/* Unless NULL, is told of each directory in which a name is looked up. */
+	/* Unless NULL, this is called for each directory in which a name has been found. */
 	void (*visit_dir)(void *context, const struct handle *directory);
 };
 
-/* The result is NULL if the walk was dropped; a client that still cares asks again. */
+/*
+ * `result` is NULL if the walk was dropped. A client that still needs the result retransmits its
+ * call.
+ */
 typedef void path_walk_callback(void *context, const struct path_walk_result *result);
 
-/* The path is normal but for "..", and relative to the export's root. */
+/*
+ * `path` is relative to the export's root, and normalized except that it may contain "..". `done`
+ * may be called before this returns.
+ */
 void path_walk_start(struct front *front, struct front_export *front_export, const char *path,
 		     const struct credential *caller, struct path_walk_options options,
 		     path_walk_callback *done, void *context);
 
+/* Restarts the walks that are waiting, and drops those that have waited too long. */
 void path_walk_tick(struct front *front, int64_t now);
 void path_walk_cancel_all(struct front *front);
 

@@ -10,7 +10,9 @@
 
 #include "proxy/lib/fd_shortage.h"
 
-/* A universal address is the host and the two bytes of the port (RFC 5665 section 5.2.3). */
+/*
+ * A universal address is the host followed by the two bytes of the port (RFC 5665, section 5.2.3).
+ */
 #define UADDR_SIZE (INET6_ADDRSTRLEN + sizeof(".255.255"))
 
 static unsigned long
@@ -46,8 +48,8 @@ encode_void(XDR *xdr, ...)
 }
 
 /*
- * rpcb_getmaps() would do, but it leaks an address each time and waits for a minute. The socket is
- * ours, as libtirpc would spend a reserved port on it.
+ * This avoids rpcb_getmaps(), which leaks an address on each call and has a timeout of a minute. We
+ * open the socket ourselves, because libtirpc would use up a reserved port for it.
  */
 bool
 portmap_for_each(void (*visit)(void *context, const struct portmap_entry *mapping), void *context)

@@ -1,4 +1,7 @@
-/* The table of this host's rpcbind. These calls wait for it, so no event loop may make them. */
+/*
+ * Reads and changes the table of this host's rpcbind. These functions block, so they must not be
+ * called from an event loop.
+ */
 #ifndef PROXY_FRONT_PORTMAP_H
 #define PROXY_FRONT_PORTMAP_H
 
@@ -10,14 +13,14 @@ struct portmap_entry {
 	const char *netid; /* such as "tcp" or "udp6" */
 	const char *host;
 	uint16_t port;
-	bool owned_by_root; /* from portmap_for_each(); any user may add an entry */
+	bool owned_by_root; /* set by portmap_for_each(); any user can add an entry */
 };
 
 /* Returns false if rpcbind is not running. */
 bool portmap_for_each(void (*visit)(void *context, const struct portmap_entry *mapping),
 		      void *context);
 
-/* Fails if it has that program, version and netid already. */
+/* Fails if rpcbind already has an entry with that program, version and netid. */
 bool portmap_set(const struct portmap_entry *mapping);
 bool portmap_unset(const struct portmap_entry *mapping);
 

@@ -9,6 +9,8 @@
 #include "proxy/lib/log.h"
 
 #define SERVED_VERSION 3
+
+/* rpcbind does not tell us when it restarts, so its table is checked this often. */
 #define REGISTER_INTERVAL (10 * SECOND)
 
 static const struct rpcbind_service {
@@ -68,7 +70,10 @@ set_entry(const struct rpcbind_service *service, unsigned port, bool present)
 	return present ? portmap_set(&entry) : portmap_unset(&entry);
 }
 
-/* May be repeated. Entries that a killed daemon left for this port count as ours. */
+/*
+ * Adds the entries that are missing. Entries that a killed daemon left for this port count as ours.
+ * Those for IPv6 are optional.
+ */
 static enum rpcbind_status
 add_entries(unsigned port, bool ipv6)
 {
@@ -109,7 +114,10 @@ register_work(void *argument)
 	int64_t started_at = clock_now();
 	enum rpcbind_status status = add_entries(registration->port, registration->ipv6);
 
-	/* An attempt that lacked a descriptor says nothing about rpcbind. */
+	/*
+	 * An attempt that ran out of file descriptors says nothing about rpcbind, so the previous
+	 * status is kept.
+	 */
 	if (!registration->attempted || !fd_shortage_since(started_at))
 		registration->attempt_status = status;
 }

@@ -13,35 +13,39 @@
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
 
+/* One sendmsg() takes at most this many. Each send_buf needs up to four. */
 #define MAX_IOVECS 384
 
-/* Replies without data share a parcel, as the kernel takes its time over each piece. */
+/*
+ * Replies without data share a send_buf of this size, because each iovec costs time in the kernel.
+ */
 #define SHARED_BUF_SIZE 900
 
-/* Less is copied faster than it is lent. */
+/* Smaller data is copied faster than it is spliced. */
 #define MIN_ZEROCOPY 49152
 
 #define CPU_PREFETCH_BYTES 4096
 #define CACHE_LINE 64
 
-/* The heads of some replies, and the data of the last. */
+/* This holds the heads of one or more replies, and refers to the data of the last one. */
 struct send_buf {
 	STAILQ_ENTRY(send_buf) entry;
 	struct iovec tail;
-	struct iovec zerocopy; /* the part of the tail that need not be copied */
+	struct iovec zerocopy; /* the part of `tail` that can be spliced */
 	struct buffer *record;
 	struct mem_charge charge;
 	unsigned reply_count;
-	size_t head_size, head_capacity; /* with the record marks */
+	size_t head_size, head_capacity; /* including the record marks */
 	char head[];
 };
 
+/* This is what one system call sends: `iov` if it has any entries, and otherwise `zerocopy`. */
 struct send_batch {
 	struct iovec iov[MAX_IOVECS];
 	size_t count, bytes;
 	size_t skip;
-	struct iovec zerocopy; /* that follows the pieces */
-	bool more;             /* follows that */
+	struct iovec zerocopy; /* the pages that follow `iov` */
+	bool more;             /* more bytes of the same reply follow `zerocopy` */
 };
 
 void
@@ -59,7 +63,7 @@ sendq_open_pipe(struct sendq *sendq)
 	if (!pipe->open && !pipe->unavailable) {
 		pipe->open = pipe2(pipe->fds, O_NONBLOCK | O_CLOEXEC) == 0;
 		pipe->unavailable = !pipe->open && !fd_shortage_check_errno(errno);
-		/* A smaller one only takes more turns. */
+		/* A failure here is harmless, as a smaller pipe only needs more system calls. */
 		if (pipe->open)
 			fcntl(pipe->fds[1], F_SETPIPE_SZ, WIRE_MAX_DATA);
 	}
@@ -77,8 +81,9 @@ close_pipe(struct splice_pipe *pipe)
 }
 
 /*
- * Like send(). The pages are all of a run that is still unsent. With `more`, other bytes follow at
- * once. SIGPIPE must be ignored.
+ * Works like send(). `pages` is the whole unsent part of a zerocopy range, including what is in the
+ * pipe already. `more` says that other bytes follow at once. Returns 0 if splicing has turned out
+ * to be unavailable.
  */
 static ssize_t
 splice_pages(struct splice_pipe *pipe, int fd, struct iovec pages, bool more)
@@ -127,7 +132,10 @@ get_buf(struct sendq *sendq, const struct encoded_reply *encoded, size_t head_si
 	return buf;
 }
 
-/* A small hit lies anywhere in memory. It can be on its way while the next calls are served. */
+/*
+ * The data of a small cache hit is unlikely to be in the CPU's cache. It can be loaded while the
+ * next calls are served.
+ */
 static void
 cpu_prefetch(struct iovec data)
 {
@@ -175,7 +183,7 @@ free_first_buf(struct sendq *sendq, int64_t now)
 	free(buf);
 }
 
-/* Returns what of these bytes has not been sent. */
+/* Returns the part of `data` that has not been sent yet. */
 static struct iovec
 skip_sent(struct send_batch *batch, void *data, size_t size)
 {
@@ -193,7 +201,7 @@ add_iovec(struct send_batch *batch, void *data, size_t size)
 	batch->count += batch->iov[batch->count].iov_len > 0;
 }
 
-/* Takes what can be sent with one call, up to the first loan. */
+/* Collects what one system call can send, stopping at the first range that is to be spliced. */
 static void
 fill_batch(struct sendq *sendq, struct send_batch *batch)
 {

@@ -1,4 +1,14 @@
-/* The replies that one connection has yet to write. Data is sent from where it lies. One thread. */
+/*
+ * Queues the replies that one connection has yet to write. A reply's head is copied, and its data
+ * is sent from the buffer that holds it.
+ *
+ * Large data is not even copied into the socket: its pages are passed through a pipe with
+ * vmsplice() and splice(). The kernel keeps such pages for an unknown time, so they must come from
+ * buffer_pages_for_splice(). If splicing fails, the data is copied instead. SIGPIPE must be
+ * ignored.
+ *
+ * Only one thread may use a queue.
+ */
 #ifndef PROXY_FRONT_SENDQ_H
 #define PROXY_FRONT_SENDQ_H
 
@@ -8,27 +18,27 @@
 #include "nfs/buffer.h"
 #include "proxy/core/mem_budget.h"
 
-/* An encoded reply, as reply_encode() gives it. */
+/* This is a reply in the form that reply_encode() produces. */
 struct encoded_reply {
 	struct iovec head;
 	struct iovec tail;
-	struct buffer *record; /* where the tail lies */
+	struct buffer *record; /* the buffer that contains `tail` */
 	struct mem_charge charge;
 };
 
-/* All zeros is one that has no pipe yet. */
+/* The pipe is opened on first use. A zeroed struct has none yet. */
 struct splice_pipe {
 	int fds[2];
 	bool open, unavailable;
-	size_t queued; /* in the pipe */
+	size_t queued; /* bytes in the pipe that have not reached the socket */
 };
 
 struct sendq {
 	STAILQ_HEAD(, send_buf) bufs;
-	struct send_buf *open_buf; /* the last, if another reply may join it */
-	unsigned count;            /* of replies */
+	struct send_buf *open_buf; /* the last of `bufs`, if another reply may be added to it */
+	unsigned count;            /* replies in the queue */
 	size_t bytes;
-	size_t written; /* of the first parcel */
+	size_t written; /* bytes of the first of `bufs` that have been sent */
 	struct splice_pipe pipe;
 };
 
@@ -40,15 +50,16 @@ enum sendq_state {
 
 void sendq_init(struct sendq *sendq);
 
-/* Copies the head, holds the record, and takes over the charge. */
+/* Copies the head, takes a reference to the record, and takes over the charge. */
 void sendq_add(struct sendq *sendq, const struct encoded_reply *encoded);
 
-/* Sets *progress if any byte was written. */
+/* Writes as much as the socket takes, and sets `*progress` if anything was written. */
 enum sendq_state sendq_flush(struct sendq *sendq, int fd, bool *progress, int64_t now);
 
+/* Discards the replies, releases their charges, and closes the pipe. */
 void sendq_clear(struct sendq *sendq, int64_t now);
 
-/* Returns false if the kernel will not have it, and the pages are then to be copied. */
+/* Opens the pipe if need be. Returns false if splicing is unavailable, so data must be copied. */
 bool sendq_open_pipe(struct sendq *sendq);
 
 #endif

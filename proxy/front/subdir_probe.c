@@ -6,7 +6,7 @@
 #include "nfs/path.h"
 #include "nfs/reply.h"
 
-/* The questions, in order. The other directories follow. */
+/* The paths are tried in this order. STEP_OTHERS and the following steps try `others`. */
 enum {
 	STEP_NONEXISTENT,
 	STEP_DOT,
@@ -64,9 +64,10 @@ subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listi
 }
 
 /*
- * A mountd that only compares paths with its export list refuses all others alike, whether they
- * exist or not. If it tidies them first, it grants both "." and "name/..". One that grants only the
- * first looks names up, as NFS-Ganesha does.
+ * Returns true if `status` shows that mountd looks names up. A mountd that only compares paths with
+ * its export list refuses all other paths alike, whether they exist or not. If it normalizes them
+ * first, it accepts both "." and "name/..". A mountd that accepts only "." looks names up, as
+ * NFS-Ganesha does.
  */
 static bool
 shows_lookups(struct subdir_probe *probe, unsigned step, mountstat3 status)

@@ -1,6 +1,7 @@
 /*
- * Tells a mountd that mounts no subdirectories at all from one that has refused a certain path, by
- * the answers that it gives for other paths in the same export. In doubt, the refusal stands. Pure.
+ * Tells a mountd that mounts no subdirectories at all from one that has refused a particular path.
+ * The probe names other paths in the same export to send MNT for, and compares the answers. In case
+ * of doubt, the refusal stands. The probe does no I/O itself.
  */
 #ifndef PROXY_FRONT_SUBDIR_PROBE_H
 #define PROXY_FRONT_SUBDIR_PROBE_H
@@ -13,12 +14,12 @@
 #define SUBDIR_PROBE_MAX_OTHERS 6
 
 enum subdir_probe_result {
-	SUBDIR_PROBE_SEND, /* send a MNT for `question`, and pass its status on */
+	SUBDIR_PROBE_SEND, /* send MNT for `path`, and pass its status to subdir_probe_next() */
 	SUBDIR_PROBE_SUPPORTED,
 	SUBDIR_PROBE_UNSUPPORTED,
 };
 
-/* Its paths are relative to the NAS's export. */
+/* All paths are relative to the NAS's export. */
 struct subdir_probe {
 	const char *path;
 
@@ -30,17 +31,20 @@ struct subdir_probe {
 	unsigned other_count;
 };
 
-/* Whether a mountd that takes no subdirectories might answer so. */
+/* Returns true if a mountd that mounts no subdirectories might answer with `refusal`. */
 bool subdir_probe_is_needed(mountstat3 refusal);
 
-/* `path` is the one that was refused. */
+/* `path` is the path that mountd has refused. */
 void subdir_probe_init(struct subdir_probe *probe, const char *path, mountstat3 refusal);
 
-/* Takes the directories to ask about from a READDIRPLUS of the export at `top`, but for exports. */
+/*
+ * Picks other directories to try from a READDIRPLUS of `export_path`, skipping those that are in
+ * `exports`.
+ */
 void subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listing,
 			      const char *export_path, const struct export_list *exports);
 
-/* Takes the status for the last question, which the first call ignores. */
+/* `status` is mountd's answer for the previous probe->path. The first call ignores it. */
 enum subdir_probe_result subdir_probe_next(struct subdir_probe *probe, mountstat3 status);
 
 #endif

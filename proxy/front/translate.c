@@ -5,7 +5,7 @@
 
 #include "proxy/lib/memory.h"
 
-/* Each listing in flight is charged twice this, and a larger one saves little. */
+/* Each listing in flight is charged twice its size, and a larger one saves little time. */
 #define MAX_LISTING 131072U
 
 static bool
@@ -15,7 +15,7 @@ is_root_handle(const struct export *export, const nfs_fh3 *handle)
 				      former_roots_contain(&export->former, handle));
 }
 
-/* A NAS may have several handles for one directory, so its attributes are asked too. */
+/* A NAS may have several handles for one directory, so the attributes are compared too. */
 static bool
 is_root(const struct export *export, const nfs_fh3 *handle, const fattr3 *attributes)
 {
@@ -28,13 +28,13 @@ confine_name(const struct export *export, const struct proc *proc, diropargs3 *w
 {
 	static char self[] = ".";
 
-	/* Some servers would walk such a path. */
+	/* Some servers would treat a name with a slash as a path, and follow it. */
 	if (strchr(where->name, '/') != NULL)
 		return NFS3ERR_ACCES;
 	if (strcmp(where->name, "..") != 0)
 		return NFS3_OK;
 	if (proc_creates(proc))
-		return NFS3ERR_EXIST; /* and not the handle of what exists */
+		return NFS3ERR_EXIST; /* the NAS might return the parent's handle */
 	if (!export->identified)
 		return NFS3ERR_JUKEBOX;
 	if (is_root_handle(export, &where->dir))
@@ -74,8 +74,8 @@ translate_handle(struct export *export, const nfs_fh3 *nas, struct handle *ours)
 }
 
 /*
- * All exports come from one address, and Linux takes equal fsids there for one file system. The
- * result is part of what clients hold across upgrades.
+ * All exports come from one address, and Linux takes exports with the same address and fsid for one
+ * file system. Clients keep the result across upgrades, so the formula must never change.
  */
 static void
 translate_fsid(const struct export *export, fattr3 *attributes)
@@ -97,7 +97,10 @@ translate_entry(void *context, struct listing_entry *entry)
 	nfs_fh3 *handle = &entry->handle.post_op_fh3_u.handle;
 
 	translate_fsid(export, reply_optional_attributes(&entry->attributes));
-	/* Both are optional. A client that wants them sends a LOOKUP, which is confined. */
+	/*
+	 * The handle and the attributes are optional. A client that needs those of ".." sends a
+	 * LOOKUP, which is confined to the export.
+	 */
 	if (listing_entry_is(entry, "..")) {
 		entry->handle.handle_follows = entry->attributes.attributes_follow = FALSE;
 	} else if (entry->handle.handle_follows) {
@@ -108,7 +111,10 @@ translate_entry(void *context, struct listing_entry *entry)
 	}
 }
 
-/* Our handles are longer than the NAS's, so its last entries may have to wait for the next call. */
+/*
+ * Our handles are longer than the NAS's, so the last entries may no longer fit and are left for the
+ * next call.
+ */
 static void
 translate_listing(struct export *export, const struct call *call, struct reply *reply)
 {
@@ -122,6 +128,10 @@ translate_listing(struct export *export, const struct call *call, struct reply *
 							     translate_entry, &entry_context)));
 }
 
+/*
+ * Makes ".." of the root the root itself, in case confine_name() did not recognize the root's
+ * handle.
+ */
 static void
 confine_lookup(const struct export *export, const struct call *call, struct reply_parts parts)
 {
@@ -144,7 +154,7 @@ translate_child(struct export *export, const struct call *call, struct reply *re
 		*child = handle_view(scratch);
 	else if (call->proc->id == NFS3_LOOKUP)
 		reply_set_status(reply, status);
-	else /* the object has been made, and the client will look it up */
+	else /* the object exists now, and the client will look it up */
 		reply->results.create.CREATE3res_u.resok.obj.handle_follows = FALSE;
 }
 

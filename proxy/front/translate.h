@@ -1,6 +1,7 @@
 /*
- * Between the client's view of an export and the NAS's: handles, the fsid, the fence at the root,
- * `read_only`, and our own size limits. Any thread.
+ * Translates calls and replies between the client's view of an export and the NAS's. It wraps and
+ * unwraps handles, changes the fsid, keeps ".." inside the export, enforces `read_only`, and
+ * applies our size limits. Any thread may call these functions.
  */
 #ifndef PROXY_FRONT_TRANSLATE_H
 #define PROXY_FRONT_TRANSLATE_H
@@ -8,16 +9,20 @@
 #include "nfs/reply.h"
 #include "proxy/export/export.h"
 
-/* For a call whose first handle is already the NAS's. Any status but NFS3_OK is its answer. */
+/*
+ * The call's first handle must be unwrapped already. Returns NFS3_OK, or the error with which to
+ * answer the call.
+ */
 nfsstat3 translate_call(const struct export *export, struct call *call);
 
-/* The reply may point into *scratch until it has been encoded. */
+/* The reply may point into `*scratch` until it has been encoded. */
 void translate_reply(struct export *export, const struct call *call, struct reply *reply,
 		     struct handle *scratch);
 
 /*
- * Returns NFS3ERR_JUKEBOX while the export's right to untagged handles is being saved, and
- * NFS3ERR_SERVERFAULT if it cannot have it.
+ * Wraps a handle of the NAS. A handle that is too long for a tag can be used by only one export.
+ * This returns NFS3ERR_JUKEBOX while that right is being saved for `export`, and
+ * NFS3ERR_SERVERFAULT if another export has it.
  */
 nfsstat3 translate_handle(struct export *export, const nfs_fh3 *nas, struct handle *ours);
 

@@ -12,9 +12,13 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* The socket stays readable after a failed accept(), so it is ignored for this long. */
 #define ACCEPT_BACKOFF (100 * MILLISECOND)
 
-/* libevent's listener accepts until none is left, so a flood would keep all else from running. */
+/*
+ * libevent's evconnlistener accepts until no connection is left, so a flood of them would starve
+ * the other events. We stop after this many.
+ */
 #define MAX_ACCEPTS_PER_EVENT 16
 
 struct acceptor {
@@ -22,10 +26,13 @@ struct acceptor {
 	acceptor_callback *callback;
 	void *context;
 	bool keeps_spare;
-	int spare_fd; /* or -1 */
+	int spare_fd; /* -1 while none is reserved */
 };
 
-/* It is a file of its own, so closing it helps against the host's limit too. */
+/*
+ * The spare is an open file of its own and not a dup(), so closing it helps against ENFILE as well
+ * as EMFILE.
+ */
 static void
 open_spare(struct acceptor *acceptor)
 {

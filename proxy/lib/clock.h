@@ -1,4 +1,7 @@
-/* Time, in nanoseconds. Any thread. The simulation links a clock of its own. */
+/*
+ * Times and durations are int64_t nanoseconds. Any thread may call these functions. The simulation
+ * links its own clock_now().
+ */
 #ifndef PROXY_LIB_CLOCK_H
 #define PROXY_LIB_CLOCK_H
 
@@ -10,7 +13,7 @@
 #define SECOND (1000 * MILLISECOND)
 #define MINUTE (60 * SECOND)
 
-/* Monotonic and above 0, so that 0 can mean never. */
+/* Returns monotonic time. It is always above 0, so that 0 can mean "never". */
 int64_t clock_now(void);
 
 static inline struct timeval

@@ -5,10 +5,13 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 
-/* Longer than the longest pause between two attempts to connect. */
+/*
+ * This exceeds the longest pause between two attempts to connect, so a lasting shortage never seems
+ * to end.
+ */
 #define RECENT_WINDOW (3 * SECOND)
 
-static _Atomic int64_t last_shortage_at; /* or 0 */
+static _Atomic int64_t last_shortage_at; /* 0 if there has been none */
 
 bool
 fd_shortage_check_errno(int error)

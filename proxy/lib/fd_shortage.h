@@ -1,4 +1,8 @@
-/* Whether file descriptors have run out lately, in this process or on this host. Any thread. */
+/*
+ * Records when file descriptors last ran out, in this process or on the whole host. Callers use
+ * that to tell a local shortage from a peer's failure, and to release descriptors that they can do
+ * without. Any thread may call these functions.
+ */
 #ifndef PROXY_LIB_FD_SHORTAGE_H
 #define PROXY_LIB_FD_SHORTAGE_H
 
@@ -8,13 +12,19 @@
 #define FD_SHORTAGE_MESSAGE                                                                        \
 	"nfsplusd has run out of file descriptors; raise LimitNOFILE or fs.file-max"
 
-/* Takes the errno of a failed call. Returns true, and notes the time, if that was its cause. */
+/*
+ * Returns true if `error` is EMFILE or ENFILE. It then records the time and logs a warning. errno
+ * is preserved.
+ */
 bool fd_shortage_check_errno(int error);
 
-/* The time is one of clock_now(). */
+/* Returns true if descriptors have run out at or after `time`, which comes from clock_now(). */
 bool fd_shortage_since(int64_t time);
 
-/* Whether they ran out within the last few seconds, so that none should be taken without need. */
+/*
+ * Returns true if descriptors ran out in the last few seconds, so none should be opened without
+ * need.
+ */
 bool fd_shortage_is_recent(void);
 
 #endif

@@ -10,6 +10,7 @@
 #include "proxy/lib/plural.h"
 #include "proxy/lib/thread.h"
 
+/* Longer lines are truncated. */
 #define LINE_SIZE 2048
 #define BACKLOG_SIZE 131072
 
@@ -26,6 +27,7 @@ static struct {
 	     .wake = PTHREAD_COND_INITIALIZER,
 	     .level = LOG_LEVEL_INFO };
 
+/* The backlog is copied out, so that the lock is not held while fwrite() blocks. */
 static void *
 writer_main(void *unused)
 {

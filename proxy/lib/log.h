@@ -1,6 +1,7 @@
 /*
- * The log, on standard error. Between log_start() and log_stop() a thread of its own does the
- * writing, and lines that it cannot keep up with are counted and dropped. Any thread.
+ * Writes the log to standard error. Between log_start() and log_stop() a separate thread does the
+ * writing, so that no event loop blocks on a slow reader. Lines that do not fit in its backlog are
+ * dropped and counted. At other times, lines are written directly. Any thread may log.
  */
 #ifndef PROXY_LIB_LOG_H
 #define PROXY_LIB_LOG_H
@@ -13,7 +14,7 @@
 void log_start(enum log_level level);
 void log_set_level(enum log_level level);
 
-/* Waits a moment at most for what is still unwritten. */
+/* Waits up to a second for the backlog to be written. */
 void log_stop(void);
 
 void log_at(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -23,9 +24,13 @@ void log_at(enum log_level level, const char *format, ...) __attribute__((format
 #define log_info(...) log_at(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_at(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
+/* Returns true, and updates `*last`, if the caller may log again. */
 bool log_ratelimit_allows(_Atomic int64_t *last);
 
-/* For what a peer can cause at will: one line in ten seconds from each place. */
+/*
+ * Logs a warning at most once in ten seconds from each call site. Use it for events that a peer can
+ * cause at will.
+ */
 #define log_ratelimited(...)                                                                       \
 	do {                                                                                       \
 		static _Atomic int64_t last;                                                       \
@@ -33,7 +38,7 @@ bool log_ratelimit_allows(_Atomic int64_t *last);
 			log_warning(__VA_ARGS__);                                                  \
 	} while (0)
 
-/* strerror() for any thread. The text lasts until the end of the enclosing block. */
+/* This is a thread-safe strerror(). The text is valid until the end of the enclosing block. */
 #define ERROR_TEXT(error) strerror_r((error), (char[64]){ 0 }, 64)
 
 #endif

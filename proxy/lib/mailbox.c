@@ -17,17 +17,17 @@ struct mailbox_message {
 	void *argument;
 };
 
-/* What wakes one event loop. All mailboxes of that loop share it. */
+/* This wakes one event loop. All mailboxes of that loop share it. */
 struct mailbox_wakeup {
 	LIST_ENTRY(mailbox_wakeup) entry;
-	unsigned refcount; /* under wakeups_lock */
+	unsigned refcount; /* protected by wakeups_lock */
 	struct event_base *base;
 	struct event *readable;
 	int fd;
 
-	pthread_mutex_t lock; /* over the rest, and over the letters of its mailboxes */
+	pthread_mutex_t lock; /* protects the fields below, and each mailbox's messages */
 	pthread_cond_t posted;
-	TAILQ_HEAD(, mailbox) ready; /* those that have letters */
+	TAILQ_HEAD(, mailbox) ready; /* the mailboxes that have messages */
 	size_t ready_count;
 };
 
@@ -40,7 +40,10 @@ struct mailbox {
 static pthread_mutex_t wakeups_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mailbox_wakeup) wakeups;
 
-/* Takes the wakeup's lock over from the caller. The mailbox may be freed by one of its letters. */
+/*
+ * The caller holds wakeup->lock, which is released before the messages run. A message may free its
+ * mailbox.
+ */
 static void
 deliver_and_unlock(struct mailbox *mailbox)
 {
@@ -77,7 +80,10 @@ wakeup_release(struct mailbox_wakeup *wakeup)
 	free(wakeup);
 }
 
-/* Serves as many mailboxes as are ready now. Later posts make the descriptor readable again. */
+/*
+ * Serves only as many mailboxes as are ready now, so that other events get their turn. A later post
+ * makes the eventfd readable again.
+ */
 static void
 on_readable(evutil_socket_t fd, short what, void *argument)
 {
@@ -95,6 +101,7 @@ on_readable(evutil_socket_t fd, short what, void *argument)
 	pthread_mutex_unlock(&wakeup->lock);
 }
 
+/* The caller holds wakeups_lock. */
 static struct mailbox_wakeup *
 wakeup_new(struct event_base *base)
 {

@@ -21,11 +21,16 @@ must(void *allocated)
 void
 memory_tune(void)
 {
-	/* By default each such buffer is mapped and faulted in anew, at ten times the cost. */
+	/*
+	 * By default, each large buffer is mapped and faulted in anew, which costs ten times as
+	 * much.
+	 */
 	mallopt(M_MMAP_THRESHOLD, 16 << 20);
 	mallopt(M_TRIM_THRESHOLD, 32 << 20);
-	/* Fast bins put off merging small chunks, and one later call then pays for a million of
-	 * them. */
+	/*
+	 * Fast bins defer the merging of small chunks, so that one later call stalls while it
+	 * merges a million of them.
+	 */
 	mallopt(M_MXFAST, 0);
 }
 
@@ -35,7 +40,7 @@ memory_trim(void)
 	malloc_trim(0);
 }
 
-/* 0 if it is not known. */
+/* Returns 0 if the size cannot be read. */
 static uint64_t
 resident_bytes(void)
 {

@@ -1,4 +1,4 @@
-/* The ending of a counted noun, as in printf("%u file%s", count, plural(count)). Pure. */
+/* Gives the plural ending of a noun, as in printf("%u file%s", count, plural(count)). */
 #ifndef PROXY_LIB_PLURAL_H
 #define PROXY_LIB_PLURAL_H
 

@@ -1,4 +1,7 @@
-/* Numbers that differ between runs and hosts. Any thread. */
+/*
+ * Provides random numbers from the kernel, which differ between runs and hosts. Any thread may call
+ * this.
+ */
 #ifndef PROXY_LIB_RANDOM_H
 #define PROXY_LIB_RANDOM_H
 

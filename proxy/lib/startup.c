@@ -7,7 +7,7 @@
 
 #include "proxy/lib/log.h"
 
-/* It writes past the log, whose thread may be the one that is lacking. */
+/* This bypasses the log, because the log's thread may be the one that failed to start. */
 void
 startup_fail(const char *action, int error)
 {

@@ -1,17 +1,23 @@
-/* Starting and ending threads. Any thread. */
+/*
+ * Starts and joins threads. New threads block all signals, which leaves those to the main thread.
+ * Any thread may call these functions.
+ */
 #ifndef PROXY_LIB_THREAD_H
 #define PROXY_LIB_THREAD_H
 
 #include <pthread.h>
 #include <stdbool.h>
 
-/* The thread takes no signals. Returns 0 or an errno. */
+/* Returns 0 or an errno. */
 int thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-/* Exits the program on failure, so it is only for start-up. */
+/* Exits the program on failure, so call it only at startup. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 
-/* Gives a thread that may be stuck in a system call one second to end. */
+/*
+ * Waits up to a second for a thread that may be stuck in a system call. If it has not ended by
+ * then, this detaches it and returns false.
+ */
 bool thread_join_timeout(pthread_t thread);
 
 #endif

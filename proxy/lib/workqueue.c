@@ -7,6 +7,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 
+/* A thread that is stuck in a system call must not keep the daemon from exiting. */
 #define STOP_TIMEOUT SECOND
 
 struct workqueue {
@@ -14,7 +15,7 @@ struct workqueue {
 	struct event_base *base;
 	struct mailbox *submitted;
 	struct mailbox *finished;
-	size_t pending; /* jobs whose done() has not run */
+	size_t pending; /* items whose done() has not run yet */
 };
 
 struct work_item {

@@ -1,4 +1,7 @@
-/* A thread for work that may block, such as a disk write or a DNS look-up. Main thread. */
+/*
+ * A workqueue is one thread for work that may block, such as a disk write or a DNS lookup. Only the
+ * main thread may call these functions.
+ */
 #ifndef PROXY_LIB_WORKQUEUE_H
 #define PROXY_LIB_WORKQUEUE_H
 
@@ -7,16 +10,19 @@
 
 struct workqueue;
 
-/* Exits the program if it gets no thread or file descriptor, so it is only for start-up. */
+/*
+ * `base` is the main thread's event loop, and `name` names the thread. This exits the program if it
+ * gets no thread or file descriptor, so call it only at startup.
+ */
 struct workqueue *workqueue_new(struct event_base *base, const char *name);
 
 /*
- * Finishes the jobs, and any that their done() adds. If that takes more than a second, it returns
- * false and frees nothing, and may be called again.
+ * Waits for all work, including any that done() callbacks add, and frees the queue. If that takes
+ * more than a second, it returns false and frees nothing. It may then be called again.
  */
 bool workqueue_free(struct workqueue *queue);
 
-/* Runs work() on the thread, after all earlier jobs, and then done() on the loop. */
+/* Runs work() on the queue's thread after all earlier work, and then done() on the event loop. */
 void workqueue_add(struct workqueue *queue, void (*work)(void *), void (*done)(void *),
 		   void *argument);
 

@@ -1,6 +1,6 @@
 /*
- * A lowest stage that stands for a NAS, and answers at once. A handle begins with its file's
- * number. One thread to a stage.
+ * This bottom stage stands in for a NAS, and answers every call at once. A handle begins with its
+ * file's number. Each stage belongs to one thread.
  */
 #ifndef TESTS_BENCH_THREADS_FAKE_NAS_STAGE_H
 #define TESTS_BENCH_THREADS_FAKE_NAS_STAGE_H

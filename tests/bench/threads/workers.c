@@ -1,7 +1,8 @@
 /*
- * workers, which shows how hits scale over threads when no socket is involved. Each thread has the
- * daemon's own cache stages, over caches that all share. It decodes a call, has it served, and
- * encodes the reply. A hit's data is passed by reference, as it is until the daemon writes it out.
+ * Measures how cache hits scale over threads when no socket is involved. Each thread has the
+ * daemon's own cache stages, over caches that all threads share. It decodes a call, submits it, and
+ * encodes the reply. A hit's data is passed by reference, as it is in the daemon until it is
+ * written to the socket.
  */
 #include <err.h>
 #include <stdio.h>
@@ -18,12 +19,12 @@
 
 #define MEMORY (UINT64_C(512) << 20)
 #define READ_SIZE 4096
-#define CALLS 16384 /* different ones, of each thread */
+#define CALLS 16384 /* distinct calls for each thread */
 #define CALL_WORDS 32
 #define CALLS_PER_CLOCK_CHECK 64
 #define MAX_THREADS 64
 
-/* The block cache takes a file once it has seen it unchanged for 2 s. */
+/* The block cache accepts a file only after it has been unchanged for 2 s. */
 #define SETTLE_MICROSECONDS 2100000
 
 struct encoded_call {
@@ -49,7 +50,7 @@ put_word(struct encoded_call *call, uint32_t word)
 static void
 encode_call(struct encoded_call *call, unsigned procedure, uint32_t file, uint32_t offset)
 {
-	/* The credential is root's, with no machine name; the verifier is empty. */
+	/* The credential is root's, with no machine name, and the verifier is empty. */
 	const uint32_t header[] = { 1, 0, 2, NFS_PROGRAM, 3, procedure, 1, 20,
 				    0, 0, 0, 0,           0, 0,         0, NAS_HANDLE_SIZE };
 
@@ -124,7 +125,7 @@ worker_main(void *argument)
 	return NULL;
 }
 
-/* Returns the hits a second of all threads together. They all go over the same files. */
+/* Returns the hits per second of `count` threads together, which all use the same files. */
 static double
 measure(struct bench_worker **workers, unsigned count, unsigned procedure, int64_t duration)
 {
@@ -157,7 +158,7 @@ static void
 compare(const char *name, struct bench_worker **workers, unsigned count, unsigned procedure,
 	int64_t duration)
 {
-	/* One thread goes before and after, so that drift cancels out. */
+	/* A single thread is measured both before and after, so that drift cancels out. */
 	double before = measure(workers, 1, procedure, duration / 2);
 	double all = measure(workers, count, procedure, duration);
 	double one = (before + measure(workers, 1, procedure, duration / 2)) / 2;

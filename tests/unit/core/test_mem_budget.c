@@ -1,3 +1,4 @@
+/* Tests how `buffers` is divided among exports and workers. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/core/mem_budget.h"
@@ -12,13 +13,13 @@ shares_leave_room_for_each_other(void **state)
 		enum mem_admission admission;
 	} rows[] = {
 		{ 0, 599, SECOND, ADMIT_NOW },
-		{ 0, 1, SECOND, ADMIT_NOW }, /* two thirds */
+		{ 0, 1, SECOND, ADMIT_NOW }, /* two thirds of the limit */
 		{ 0, 1, 2 * SECOND - 1, ADMIT_LATER },
 		{ 0, 1, 2 * SECOND, ADMIT_REFUSED },
 		{ 1, 100, 2 * SECOND, ADMIT_NOW },
 		{ 1, 101, 2 * SECOND, ADMIT_LATER },
 		{ 1, 100, 2 * SECOND, ADMIT_NOW },
-		{ 2, 500, 2 * SECOND, ADMIT_NOW }, /* a first call, even past the limit */
+		{ 2, 500, 2 * SECOND, ADMIT_NOW }, /* a first call, even beyond the limit */
 		{ 2, 1, 2 * SECOND, ADMIT_LATER },
 	};
 	struct mem_budget budget;

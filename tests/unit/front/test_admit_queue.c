@@ -1,3 +1,4 @@
+/* Tests the order and the bounds of the queue in which ACL calls wait. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/front/admit_queue.h"

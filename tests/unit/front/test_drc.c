@@ -1,3 +1,4 @@
+/* Tests lookups, eviction and lifetimes in the duplicate request cache. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/front/drc.h"
@@ -111,7 +112,7 @@ an_undelivered_reply_outlasts_others(void **state)
 	execute_calls(drc, 4, 50000, false);
 	assert_int_equal(lookup(drc, 1, 2, true), DRC_REPLIED);
 	drc_advance_clock(drc, 15 * MINUTE - 1);
-	assert_false(drc_contains(drc, 1)); /* it has been delivered since */
+	assert_false(drc_contains(drc, 1)); /* its reply has been delivered since */
 	assert_int_equal(lookup(drc, 2, 2, true), DRC_REPLIED);
 	drc_advance_clock(drc, 1);
 	assert_false(drc_contains(drc, 3));

@@ -1,3 +1,7 @@
+/*
+ * Tests that drc_expire() ages the duplicate request cache and the journal together, also across
+ * restarts.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/front/drc.h"
@@ -41,7 +45,9 @@ stop_daemon(void)
 	drc_free(drc);
 }
 
-/* Takes the call as the front and the replay stage do. Returns whether it goes to the NAS. */
+/*
+ * Handles the call as the front and the replay stage would. Returns true if it would go to the NAS.
+ */
 static bool
 is_executed(void)
 {

@@ -1,3 +1,7 @@
+/*
+ * Tests the send queue with partial writes and a closed peer. test_sendq_zerocopy.c covers
+ * splicing.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include <sys/socket.h>
@@ -22,7 +26,10 @@ start(void)
 			 0);
 }
 
-/* Writes what the peer should get into zeroed space, and returns its size. */
+/*
+ * Queues a reply. Writes what the peer should receive to `expected`, which must be zeroed, and
+ * returns its size.
+ */
 static size_t
 add_reply(uint32_t size, char *expected)
 {

@@ -1,3 +1,6 @@
+/*
+ * Tests the send queue's splicing over TCP, and its fallback to copying when a system call fails.
+ */
 #include "tests/unit/lib/tcp_pair.h"
 
 #include <errno.h>
@@ -21,14 +24,14 @@ static int pair[2];
 static char expected[MAX_BYTES], got[MAX_BYTES];
 static size_t total, received, spliced;
 
-/* How many more calls of each kind succeed; negative for all. */
+/* This is how many more calls of each kind succeed. A negative number means all. */
 static struct syscall_quota {
 	int pipes, vmsplices, splices;
 } allowed;
 
 static void *watched;
 
-/* The linker sends the outbox's calls here. */
+/* The linker's --wrap option sends the send queue's calls to these functions. */
 void real_free(void *memory) __asm__("__real_free");
 void reusing_free(void *memory) __asm__("__wrap_free");
 int raw_munlock(const void *memory, size_t size) __asm__("__wrap_munlock");
@@ -38,7 +41,7 @@ ssize_t limited_vmsplice(int fd, const struct iovec *pages, size_t count,
 ssize_t limited_splice(int from, void *from_offset, int to, void *to_offset, size_t size,
 		       unsigned flags) __asm__("__wrap_splice");
 
-/* Does what the memory's next owner would, whatever the allocator. */
+/* Overwrites freed memory, as its next owner would, whichever allocator is in use. */
 void
 reusing_free(void *memory)
 {
@@ -49,7 +52,7 @@ reusing_free(void *memory)
 	real_free(memory);
 }
 
-/* The sanitizers' mlock() and munlock() do nothing. */
+/* The sanitizers replace mlock() and munlock() with functions that do nothing. */
 int
 raw_munlock(const void *memory, size_t size)
 {
@@ -109,7 +112,10 @@ stop(void)
 	close(pair[1]);
 }
 
-/* Leaves the outbox with the only hold of a buffer, of which it is to send all but `skip` bytes. */
+/*
+ * Queues a reply whose data begins `skip` bytes into a new buffer. The queue then has the only
+ * reference to that buffer.
+ */
 static struct buffer *
 add_reply(uint32_t skip, uint32_t size, bool lasting)
 {
@@ -240,7 +246,10 @@ a_refusal_at_any_point_falls_back_to_copying(void **state)
 		allowed = rows[i];
 		add_mixed_replies();
 		deliver_all();
-		/* A lack of descriptors passes, so the next loan tries again. */
+		/*
+		 * A shortage of descriptors is temporary, so the next large reply tries the pipe
+		 * again.
+		 */
 		assert_int_equal(sendq.pipe.unavailable, rows[i].pipes != 0);
 		assert_int_equal(spliced > 0, rows[i].pipes == 0 || rows[i].vmsplices > 0 ||
 						      rows[i].splices > 0);

@@ -1,3 +1,4 @@
+/* Tests the translation of handles, fsids, names and listings between a client and the NAS. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/front/translate.h"
@@ -27,7 +28,7 @@ export_of(const struct config_export *config, uint32_t id)
 	return &export;
 }
 
-/* Clients hold these across upgrades: the table must never change. */
+/* Clients keep these values across upgrades, so the table must never change. */
 static void
 fsids_are_golden(void **state)
 {
@@ -111,7 +112,7 @@ another_handle_of_the_root_leads_no_higher(void **state)
 static void
 longer_handles_push_entries_to_the_next_page(void **state)
 {
-	/* Each entry grows from 44 bytes to 48, and 24 go with them. */
+	/* Each entry grows from 44 bytes to 48, and the rest of the reply takes 24. */
 	static const struct words two = WORDS(1, 0, 3, 1, 0x61000000, 0, 1, 0, 1, 4, 7, 1, 0, 4, 1,
 					      0x62000000, 0, 2, 0, 1, 4, 8, 0, 1);
 	static const uint32_t rows[][2] = {

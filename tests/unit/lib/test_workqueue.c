@@ -1,3 +1,4 @@
+/* Tests how workqueue_free() waits for unfinished work. */
 #include "tests/unit/nfs/check.h"
 
 #include <semaphore.h>
@@ -49,7 +50,7 @@ assert_finishes(struct work_chain *chain)
 	event_base_free(chain->base);
 }
 
-/* As the drained servers are saved, when they have changed again during a write. */
+/* This happens when the drained servers change again while they are being saved. */
 static void
 work_added_during_shutdown_is_finished(void **state)
 {
@@ -60,7 +61,7 @@ work_added_during_shutdown_is_finished(void **state)
 	assert_finishes(&chain);
 }
 
-/* As a long sweep of the caches is. */
+/* This happens when a sweep of the caches takes long. */
 static void
 slow_work_can_be_waited_for_again(void **state)
 {
