@@ -80,15 +80,14 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 		const struct monitor *monitor = daemon->monitors[i];
 
 		for (unsigned index = 0; index < monitor->table.count; index++) {
-			const struct link_entry *link_entry = &monitor->table.entries[index];
+			const struct link_entry *entry = &monitor->table.entries[index];
 
-			if (!config_servers_contain(server, 1, link_entry->server,
-						    &link_entry->endpoints.server))
+			if (!config_servers_contain(server, 1, entry->server,
+						    &entry->endpoints.server))
 				continue;
 			found = true;
-			server_set_add(
-				addresses,
-				&(struct config_server){ .address = link_entry->endpoints.server });
+			server_set_add(addresses, &(struct config_server){
+							  .address = entry->endpoints.server });
 		}
 	}
 	return found;

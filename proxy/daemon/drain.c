@@ -61,10 +61,10 @@ drain_server_set(const struct drain_state *drains)
 }
 
 static bool
-link_matches(const struct monitored_link *monitored_link, const struct config_server *server)
+link_matches(const struct monitored_link *mlink, const struct config_server *server)
 {
-	return config_servers_contain(server, 1, monitored_link->entry->server,
-				      &monitored_link->entry->endpoints.server);
+	return config_servers_contain(server, 1, mlink->entry->server,
+				      &mlink->entry->endpoints.server);
 }
 
 /*
@@ -75,19 +75,17 @@ static void
 add_link_usage(const struct daemon *daemon, size_t export, unsigned index, struct link_usage *usage)
 {
 	const struct monitor *monitor = daemon->monitors[export];
-	const struct monitored_link *monitored_link = monitor->mlinks[index];
+	const struct monitored_link *mlink = monitor->mlinks[index];
 
-	usage->calls += monitored_link->link->in_flight;
-	usage->locks += locks_held_on(daemon->locks, monitored_link);
+	usage->calls += mlink->link->in_flight;
+	usage->locks += locks_held_on(daemon->locks, mlink);
 	for (unsigned i = 0; i < monitor->table.count; i++) {
 		const struct monitored_link *other = monitor->mlinks[i];
 
-		if (other->entry->node == monitored_link->entry->node &&
-		    other->link->use == LINK_USE_NORMAL)
+		if (other->entry->node == mlink->entry->node && other->link->use == LINK_USE_NORMAL)
 			return;
 	}
-	usage->files += unstable_flush_node(daemon->pipelines[export].unstable,
-					    monitored_link->entry->node);
+	usage->files += unstable_flush_node(daemon->pipelines[export].unstable, mlink->entry->node);
 }
 
 static struct link_usage
@@ -166,7 +164,7 @@ poll_command(struct drain_state *drains, struct drain_command *command)
  * or no other link of its export is up.
  */
 static bool
-is_needed(const struct daemon *daemon, size_t export, const struct monitored_link *monitored_link,
+is_needed(const struct daemon *daemon, size_t export, const struct monitored_link *mlink,
 	  int64_t now)
 {
 	const struct monitor *monitor = daemon->monitors[export];
@@ -175,18 +173,16 @@ is_needed(const struct daemon *daemon, size_t export, const struct monitored_lin
 		return now - monitor->busy_at < RETIRED_IDLE_TIMEOUT ||
 		       daemon->service.budget.used_by_export[export] > 0 ||
 		       tasks_use_export(daemon->tasks, export);
-	return monitor->export->links.up_since == 0 &&
-	       monitored_link->max_use > LINK_USE_COMMIT_ONLY;
+	return monitor->export->links.up_since == 0 && mlink->max_use > LINK_USE_COMMIT_ONLY;
 }
 
 static bool
 can_remove_link(const struct daemon *daemon, size_t export, unsigned index, int64_t now)
 {
-	const struct monitored_link *monitored_link = daemon->monitors[export]->mlinks[index];
+	const struct monitored_link *mlink = daemon->monitors[export]->mlinks[index];
 	struct link_usage usage = { 0 };
 
-	if (monitored_link->admin_state != LINK_ADMIN_LEAVING ||
-	    is_needed(daemon, export, monitored_link, now))
+	if (mlink->admin_state != LINK_ADMIN_LEAVING || is_needed(daemon, export, mlink, now))
 		return false;
 	add_link_usage(daemon, export, index, &usage);
 	return is_unused(usage);
@@ -246,14 +242,13 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 		bool uses_server = false, has_other_link = false;
 
 		for (unsigned index = 0; index < monitor->table.count; index++) {
-			const struct monitored_link *monitored_link = monitor->mlinks[index];
+			const struct monitored_link *mlink = monitor->mlinks[index];
 
-			if (monitored_link->entry->server == NULL ||
-			    monitored_link->max_use == LINK_USE_COMMIT_ONLY)
+			if (mlink->entry->server == NULL || mlink->max_use == LINK_USE_COMMIT_ONLY)
 				continue;
-			uses_server |= link_matches(monitored_link, server);
-			has_other_link |= !link_matches(monitored_link, server) &&
-					  monitored_link->health.state == LINK_UP;
+			uses_server |= link_matches(mlink, server);
+			has_other_link |=
+				!link_matches(mlink, server) && mlink->health.state == LINK_UP;
 		}
 		if (uses_server && !has_other_link && !daemon->config->exports[i].retired)
 			return daemon->config->exports[i].name;
@@ -347,13 +342,11 @@ drain_addresses_of(struct drain_state *drains, struct config_server host)
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++) {
-			const struct monitored_link *monitored_link =
-				daemon->monitors[i]->mlinks[index];
-			struct config_server address = {
-				.address = monitored_link->entry->endpoints.server
-			};
+			const struct monitored_link *mlink = daemon->monitors[i]->mlinks[index];
+			struct config_server address = { .address =
+								 mlink->entry->endpoints.server };
 
-			if (link_matches(monitored_link, &host))
+			if (link_matches(mlink, &host))
 				server_set_add(&drains->servers, &address);
 		}
 	}

@@ -136,8 +136,8 @@ on_udp_readable(evutil_socket_t fd, short what, void *argument)
 	struct front *front = argument;
 	struct rpc_peer peer = { .udp_fd = fd };
 	struct buffer *record = must(buffer_new(WIRE_MAX_HEADERS));
-	socklen_t from_size = sizeof(peer.address);
-	ssize_t size = recvfrom(fd, record->data, record->size, 0, &peer.address.any, &from_size);
+	socklen_t address_len = sizeof(peer.address);
+	ssize_t size = recvfrom(fd, record->data, record->size, 0, &peer.address.any, &address_len);
 
 	(void)what;
 	if (size > 0 && !front->draining) {

@@ -67,8 +67,8 @@ struct drc_entry {
 	TAILQ_ENTRY(drc_entry) lru_entry;
 	enum drc_lru_kind lru;
 	bool is_write;
-	int64_t answered_at; /* when the reply was last sent, by clock_now() */
-	int64_t expires_at;  /* by the cache's own clock */
+	int64_t replied_at; /* when the reply was last sent, by clock_now() */
+	int64_t expires_at; /* by the cache's own clock */
 };
 
 struct drc_lru {
@@ -217,7 +217,7 @@ drc_lookup(struct drc *drc, uint64_t fingerprint, uint64_t conn_serial, bool ins
 	if (entry != NULL && entry->reply != NULL) {
 		status = DRC_REPLIED;
 		*reply = buffer_hold(entry->reply);
-		entry->answered_at = now;
+		entry->replied_at = now;
 		lru_remove(&shard->lrus[entry->lru], entry);
 		lru_add(shard, entry, false);
 	} else if (entry != NULL) {
@@ -256,7 +256,7 @@ drc_complete(struct drc *drc, uint64_t fingerprint, const struct drc_reply *repl
 	} else {
 		entry->reply = must(buffer_copy(reply->bytes.iov_base, reply->bytes.iov_len));
 		entry->is_write = reply->is_write;
-		entry->answered_at = now;
+		entry->replied_at = now;
 		lru_add(shard, entry, reply->undelivered);
 	}
 	pthread_mutex_unlock(&shard->lock);
@@ -269,7 +269,7 @@ mark_undelivered(struct drc_shard *shard, struct drc_lru *lru, uint64_t conn_ser
 
 	for (entry = TAILQ_FIRST(&lru->entries); entry != NULL; entry = next) {
 		next = TAILQ_NEXT(entry, lru_entry);
-		if (entry->conn_serial == conn_serial && entry->answered_at >= since) {
+		if (entry->conn_serial == conn_serial && entry->replied_at >= since) {
 			lru_remove(lru, entry);
 			lru_add(shard, entry, true);
 		}

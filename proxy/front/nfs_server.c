@@ -340,7 +340,7 @@ is_in_journal(const struct front *front, uint64_t fingerprint)
  * place in the order of mutations while it waited for our retry.
  */
 static void
-apply_limits(struct client_call *call, int64_t now)
+prepare_for_limits(struct client_call *call, int64_t now)
 {
 	struct contention *contention = &call->front->contention;
 	const struct proc *proc = call->request.call.proc;
@@ -358,7 +358,7 @@ submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 	call->charge = charge;
 	if (call->front->service->config->limit_count > 0 &&
 	    !is_in_journal(call->front, call->request.fingerprint))
-		apply_limits(call, now);
+		prepare_for_limits(call, now);
 	if (call->admitted_at == 0)
 		call->admitted_at = now;
 	request_submit(&call->request, call->front_export->stages, on_complete, call);

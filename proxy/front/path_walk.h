@@ -29,7 +29,7 @@ struct path_walk_options {
 	const struct mounted_path *mounted;
 
 	/* Unless NULL, this is called for each directory in which a name has been found. */
-	void (*visit_dir)(void *context, const struct handle *directory);
+	void (*visit_dir)(void *context, const struct handle *dir);
 };
 
 /*

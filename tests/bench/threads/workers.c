@@ -211,9 +211,10 @@ main(int argc, char **argv)
 	unsigned count;
 
 	if (argc != 4) {
-		fputs("Usage: workers FOLDER THREADS MILLISECONDS\n"
+		fputs("Usage: workers DIRECTORY THREADS MILLISECONDS\n"
 		      "Serves cached GETATTRs and 4 KiB READs on one thread and on THREADS, for\n"
-		      "MILLISECONDS each, and prints their rates as JSON. FOLDER must be empty.\n",
+		      "MILLISECONDS each, and prints their rates as JSON. DIRECTORY must be "
+		      "empty.\n",
 		      stderr);
 		return EXIT_USAGE;
 	}

@@ -35,7 +35,7 @@ static void *watched;
 void real_free(void *memory) __asm__("__real_free");
 void reusing_free(void *memory) __asm__("__wrap_free");
 int raw_munlock(const void *memory, size_t size) __asm__("__wrap_munlock");
-int limited_pipe2(int ends[2], int flags) __asm__("__wrap_pipe2");
+int limited_pipe2(int fds[2], int flags) __asm__("__wrap_pipe2");
 ssize_t limited_vmsplice(int fd, const struct iovec *pages, size_t count,
 			 unsigned flags) __asm__("__wrap_vmsplice");
 ssize_t limited_splice(int from, void *from_offset, int to, void *to_offset, size_t size,
@@ -67,9 +67,9 @@ should_fail(int *quota, int error)
 }
 
 int
-limited_pipe2(int ends[2], int flags)
+limited_pipe2(int fds[2], int flags)
 {
-	return should_fail(&allowed.pipes, EMFILE) ? -1 : (int)syscall(SYS_pipe2, ends, flags);
+	return should_fail(&allowed.pipes, EMFILE) ? -1 : (int)syscall(SYS_pipe2, fds, flags);
 }
 
 ssize_t
@@ -117,7 +117,7 @@ stop(void)
  * reference to that buffer.
  */
 static struct buffer *
-add_reply(uint32_t skip, uint32_t size, bool lasting)
+add_reply(uint32_t skip, uint32_t size, bool immutable)
 {
 	struct buffer *record = buffer_new(skip + size);
 	uint32_t padded = (size + 3) / 4 * 4, head[] = { htonl(0x80000004 + padded), size };
@@ -126,7 +126,7 @@ add_reply(uint32_t skip, uint32_t size, bool lasting)
 
 	for (size_t i = 0; i < size; i++)
 		data[i] = (char)((total + i) % 251 + 1);
-	record->immutable = lasting;
+	record->immutable = immutable;
 	memcpy(mempcpy(expected + total, head, sizeof(head)), data, size);
 	total += sizeof(head) + padded;
 	assert_int_equal(mem_budget_admit(encoded.charge, 1), ADMIT_NOW);
@@ -157,12 +157,12 @@ static void
 deliver_all(void)
 {
 	while (received < total) {
-		struct pollfd ends[] = { { pair[1], POLLIN, 0 }, { pair[0], POLLOUT, 0 } };
+		struct pollfd fds[] = { { pair[1], POLLIN, 0 }, { pair[0], POLLOUT, 0 } };
 		enum sendq_state status = flush();
 
 		assert_int_not_equal(status, SENDQ_BROKEN);
-		assert_true(poll(ends, status == SENDQ_BLOCKED ? 2 : 1, TIMEOUT_MS) > 0);
-		if (ends[0].revents != 0)
+		assert_true(poll(fds, status == SENDQ_BLOCKED ? 2 : 1, TIMEOUT_MS) > 0);
+		if (fds[0].revents != 0)
 			assert_true(receive() > 0);
 	}
 	assert_int_equal(sendq.count, 0);
