@@ -409,7 +409,7 @@ stop_threads(struct daemon *daemon)
 	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* The stuck thread still uses memory that would be freed, so exit without cleaning up. */
-	log_warning("exiting while a disk, a DNS look-up or rpcbind is slow");
+	log_warning("exiting while a thread is still blocked on a disk, a DNS lookup or rpcbind");
 	log_stop();
 	_exit(daemon->exit_status);
 }

@@ -128,7 +128,7 @@ recheck_nodes(struct daemon *daemon, struct control_conn *conn)
 {
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		if (coherence_is_broken(daemon->pipelines[i].coherence))
-			log_info("%s: its nodes count as coherent again",
+			log_info("%s: its nodes are assumed to be coherent again",
 				 ESCAPED(daemon->config->exports[i].name));
 		coherence_reset(daemon->pipelines[i].coherence);
 	}

@@ -147,7 +147,8 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 	if (drains->daemon->draining) {
 		control_conn_error(command->conn, "nfsplusd is stopping");
 	} else if (!command->is_resume && !server_set_has(&drains->servers, &command->server)) {
-		control_conn_error(command->conn, "it has been resumed, or has left the conf file");
+		control_conn_error(command->conn,
+				   "the server has been resumed, or has left the conf file");
 	} else if (state_file_save_done(drains->saver, command->save_id, &error) &&
 		   (command->is_resume || is_drained(drains->daemon, command))) {
 		control_conn_reply(command->conn,
@@ -292,7 +293,7 @@ drain_server(struct drain_state *drains, struct control_conn *conn, const char *
 	} else if (dependent != NULL) {
 		refuse(conn, &server,
 		       json_sprintf("%s has no other link up, so its calls would wait; resume or "
-				    "mend one first",
+				    "fix one first",
 				    ESCAPED(dependent)));
 	} else {
 		log_info("draining %s", ESCAPED(name));

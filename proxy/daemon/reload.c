@@ -155,8 +155,8 @@ check_new_config(struct daemon *daemon, const struct config *new, struct reload_
 
 	if (!reload_plan_make(plan, old, new))
 		fprintf(errors,
-			"one run of nfsplusd has room for %d exports, past and present; restart "
-			"it\n",
+			"one run of nfsplusd has room for %d exports, including removed ones; "
+			"restart it\n",
 			CONFIG_MAX_EXPORTS);
 	else if (!memlimit_compute(new, &daemon->memory))
 		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);

@@ -233,8 +233,9 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 	} else if (count_trusted_conns(pool) < MAX_TRUSTED_CONNS) {
 		post_conn(least_busy(pool), fd, true, false);
 	} else {
-		log_ratelimited("closing an idle connection for a new one: there are %d already",
-				MAX_TRUSTED_CONNS);
+		log_ratelimited(
+			"closing an idle connection: the limit of %d client connections is reached",
+			MAX_TRUSTED_CONNS);
 		post_conn(next_to_replace(pool), fd, true, true);
 	}
 }

@@ -187,7 +187,8 @@ read_call(struct client_conn *conn)
 		return CONN_CONTINUE;
 	case RECORD_TOO_LARGE:
 		if (!conn->trusted || conn->reader.wanted > WIRE_MAX_RECORD) {
-			log_ratelimited("closing a client that sends a call of %zu bytes",
+			log_ratelimited("closing a client connection: its RPC record of %zu bytes "
+					"is too large",
 					conn->reader.wanted);
 			return CONN_BAD_INPUT;
 		}
@@ -219,7 +220,8 @@ dispatch_pending_call(struct client_conn *conn)
 	buffer_release(record);
 	end_large_recv(conn);
 	if (result == DISPATCH_NOT_RPC) {
-		log_ratelimited("closing a client that does not speak RPC");
+		log_ratelimited(
+			"closing a client connection: it sent a record that is not an RPC call");
 		return CONN_BAD_INPUT;
 	}
 	/*
@@ -345,7 +347,7 @@ client_conns_tick(struct front *front, int64_t now)
 	for (conn = TAILQ_FIRST(&front->conns); conn != NULL; conn = next) {
 		next = TAILQ_NEXT(conn, entry);
 		if (is_stalled(conn, now)) {
-			log_ratelimited("closing a client that has stalled for %g s",
+			log_ratelimited("closing a client connection: it has stalled for %g s",
 					clock_seconds(STALL_TIMEOUT));
 			close_conn(conn);
 		} else {

@@ -101,7 +101,7 @@ rpcbind_status_text(enum rpcbind_status status)
 		[RPCBIND_NOT_RUNNING] = "not registered with rpcbind, which is not running",
 		[RPCBIND_OTHER_SERVER] =
 			"not registered with rpcbind, which lists another NFS server",
-		[RPCBIND_REFUSED] = "not registered with rpcbind, which refuses",
+		[RPCBIND_REFUSED] = "not registered with rpcbind, which refused the registration",
 	};
 
 	return texts[status];
