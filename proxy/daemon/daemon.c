@@ -12,19 +12,25 @@
 #include "proxy/daemon/drain.h"
 #include "proxy/daemon/memlimit.h"
 #include "proxy/daemon/reload.h"
-#include "proxy/daemon/root_change.h"
-#include "proxy/front/rpcbind_registration.h"
+#include "proxy/front/mount_server.h"
+#include "proxy/front/rpcbind.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
 #include "proxy/meta/meta.h"
 #include "proxy/metrics/metrics.h"
+#include "proxy/state/mounted_paths.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
 
+/*
+ * The main thread polls its parts this often, and faster during a stop so that it exits promptly.
+ */
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
+
+/* Calls that take longer are abandoned. The client retransmits them to the next run. */
 #define DRAIN_TIMEOUT (5 * SECOND)
 
 static const int signal_numbers[SIGNAL_COUNT] = { SIGTERM, SIGINT, SIGHUP };
@@ -37,7 +43,7 @@ schedule_tick(struct daemon *daemon, int64_t delay)
 	evtimer_add(daemon->tick_timer, &timeout);
 }
 
-/* The links are watched to the end, as the calls in flight may yet need another. */
+/* The monitors keep running, because the calls in flight may still need another link. */
 static void
 begin_draining(struct daemon *daemon)
 {
@@ -51,7 +57,10 @@ begin_draining(struct daemon *daemon)
 		rpcbind_stop(&daemon->registration);
 }
 
-/* Clients are served while the cache is saved. A second call does not wait for that. */
+/*
+ * Clients are served while the metadata cache is saved. A second signal starts the drain without
+ * waiting for that.
+ */
 static void
 begin_stopping(struct daemon *daemon)
 {
@@ -80,7 +89,10 @@ on_signal(evutil_socket_t number, short what, void *daemon)
 	begin_stopping(daemon);
 }
 
-/* The allocator keeps what a burst took, in pieces. */
+/*
+ * malloc keeps the fragments that a burst of calls has freed, so they are returned once `buffers`
+ * is empty.
+ */
 static void
 trim_after_burst(struct daemon *daemon)
 {
@@ -91,6 +103,47 @@ trim_after_burst(struct daemon *daemon)
 	} else if (used == 0 && daemon->peak_buffers >= CONFIG_MIN_BUFFERS) {
 		daemon->peak_buffers = 0;
 		memory_trim();
+	}
+}
+
+/* Tells the metadata cache where the export's mounted directories lie. */
+static void
+set_mount_points(struct daemon *daemon, const struct export *export)
+{
+	mounted_paths_set_mount_points(export->mounts,
+				       meta_find_export(daemon->service.meta, export), meta_now());
+}
+
+static void
+change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_export *meta_export)
+{
+	worker_pool_pause(daemon->workers);
+	monitor_change_identity(monitor);
+	if (meta_export != NULL) {
+		nfs_fh3 root = handle_view(&monitor->export->root.handle);
+
+		metacache_replace_root(meta_export, &root, meta_now());
+	}
+	set_mount_points(daemon, monitor->export);
+	worker_pool_resume(daemon->workers);
+}
+
+/* Applies what the monitors have found: an export's new identity, or its withdrawal. */
+static void
+apply_identity_changes(struct daemon *daemon)
+{
+	/* The root must not change while the metadata cache is being loaded or saved. */
+	if (daemon->stopping || !meta_loaded(daemon->service.meta))
+		return;
+	for (size_t i = 0; i < daemon->service.config->export_count; i++) {
+		struct monitor *monitor = daemon->monitors[i];
+		struct meta_export *meta_export =
+			meta_find_export(daemon->service.meta, monitor->export);
+
+		if (monitor->identity_status == IDENTITY_CHANGED)
+			change_identity(daemon, monitor, meta_export);
+		if (monitor_take_withdrawal(monitor) && meta_export != NULL)
+			metacache_refresh_all(meta_export, meta_now());
 	}
 }
 
@@ -106,7 +159,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	struct daemon *daemon = argument;
 
 	(void)fd, (void)what;
-	root_change_tick(daemon);
+	apply_identity_changes(daemon);
 	registry_tick(daemon->registry);
 	if (daemon->service.config->rpcbind != RPCBIND_NO)
 		rpcbind_tick(&daemon->registration, clock_now());
@@ -189,7 +242,7 @@ init_daemon(struct daemon *daemon)
 	mem_budget_init(&service->budget, daemon->memory.buffers);
 	service->drc = drc_new();
 	service->limits = limits_new(config, &service->budget);
-	mount_list_init(&service->mount_list);
+	service->mount_server = mount_server_new();
 	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind_queue);
 }
 
@@ -217,7 +270,10 @@ open_metrics(struct daemon *daemon)
 	return false;
 }
 
-/* Takes what only one daemon can have. */
+/*
+ * Takes the ports, directories and sockets that only one daemon can have. Logs the cause of a
+ * failure.
+ */
 static bool
 open_exclusive_resources(struct daemon *daemon)
 {
@@ -239,7 +295,9 @@ open_exclusive_resources(struct daemon *daemon)
 	return daemon->service.blocks != NULL;
 }
 
-/* The file lies beside the control socket, in /run, where writing it waits on no disk. */
+/*
+ * The file lies beside the control socket, in /run, so that writing to it never waits for a disk.
+ */
 static void *
 map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 {
@@ -255,8 +313,7 @@ open_journal(struct daemon *daemon)
 	uint64_t boot = shm_file_boot_id();
 
 	daemon->journal_memory = map_run_file(daemon, "journal", journal_size());
-	daemon->journal = journal_open(daemon->journal_memory, boot, clock_now());
-	daemon->service.journal = daemon->journal;
+	daemon->service.journal = journal_open(daemon->journal_memory, boot, clock_now());
 	daemon->write_state_memory = map_run_file(daemon, "writes", write_state_size());
 	daemon->write_state = write_state_open(daemon->write_state_memory, boot);
 	daemon->history_memory = map_run_file(daemon, "history", history_size(HISTORY_SETS));
@@ -270,7 +327,7 @@ close_journal(struct daemon *daemon)
 
 	for (size_t i = 0; i < daemon->service.config->export_count; i++)
 		no_fences &= pipeline_has_no_fences(&daemon->pipelines[i]);
-	journal_close(daemon->journal, no_fences);
+	journal_close(daemon->service.journal, no_fences);
 	shm_file_unmap(daemon->journal_memory, journal_size());
 }
 
@@ -283,7 +340,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 	daemon->pipelines[index] =
 		(struct pipeline){ .export = export,
 				   .workers = daemon->worker_count,
-				   .journal = daemon->journal,
+				   .journal = service->journal,
 				   .history = daemon->history,
 				   .budget = &service->budget,
 				   .meta = service->meta,
@@ -293,7 +350,7 @@ daemon_start_export(struct daemon *daemon, size_t index)
 				   .other_fences = index > 0 ? service->exports[0].fences : NULL };
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
-	root_change_place_mounts(daemon, export);
+	set_mount_points(daemon, export);
 	invalidation_add_export(service->cluster, export);
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry,
 					      daemon->dns_queue, drain_server_set(daemon->drains));
@@ -351,12 +408,13 @@ stop_threads(struct daemon *daemon)
 	    cluster_close(daemon->service.cluster) &&
 	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;
-	/* That thread still uses what would be freed. */
-	log_warning("exiting while a disk, a DNS look-up or rpcbind is slow");
+	/* The stuck thread still uses memory that would be freed, so exit without cleaning up. */
+	log_warning("exiting while a thread is still blocked on a disk, a DNS lookup or rpcbind");
 	log_stop();
 	_exit(daemon->exit_status);
 }
 
+/* This also runs after a failed start, when only some of the parts exist. */
 static void
 free_daemon(struct daemon *daemon)
 {
@@ -384,7 +442,7 @@ free_daemon(struct daemon *daemon)
 		drain_free(daemon->drains);
 	if (daemon->registry != NULL)
 		registry_close(daemon->registry);
-	mount_list_remove(&service->mount_list, NULL);
+	mount_server_free(service->mount_server);
 	drc_free(service->drc);
 	call_stats_clear(&service->stats);
 	limits_free(service->limits);

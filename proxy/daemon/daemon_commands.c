@@ -54,7 +54,7 @@ daemon_commands_status(void *context)
 	return report_status(context, false);
 }
 
-/* The folders in use are named to root alone. */
+/* Only root is told the names of the directories that are in use. */
 static json_t *
 report_views(const struct daemon *daemon, const struct control_conn *conn)
 {
@@ -69,7 +69,7 @@ report_views(const struct daemon *daemon, const struct control_conn *conn)
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
 }
 
-/* Adds the addresses of the server's links. Returns whether it has any. */
+/* Adds the addresses of the links to `server` to `addresses`. Returns true if there are any. */
 static bool
 find_addresses(const struct daemon *daemon, const struct config_server *server,
 	       struct server_set *addresses)
@@ -80,21 +80,23 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 		const struct monitor *monitor = daemon->monitors[i];
 
 		for (unsigned index = 0; index < monitor->table.count; index++) {
-			const struct link_entry *link_entry = &monitor->table.entries[index];
+			const struct link_entry *entry = &monitor->table.entries[index];
 
-			if (!config_servers_contain(server, 1, link_entry->server,
-						    &link_entry->endpoints.server))
+			if (!config_servers_contain(server, 1, entry->server,
+						    &entry->endpoints.server))
 				continue;
 			found = true;
-			server_set_add(
-				addresses,
-				&(struct config_server){ .address = link_entry->endpoints.server });
+			server_set_add(addresses, &(struct config_server){
+							  .address = entry->endpoints.server });
 		}
 	}
 	return found;
 }
 
-/* An address that has left the conf file may still have fences. */
+/*
+ * Ends the fences of a server. An address that has left the conf file is accepted too, since it may
+ * still have fences.
+ */
 static void
 declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
@@ -126,13 +128,14 @@ recheck_nodes(struct daemon *daemon, struct control_conn *conn)
 {
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		if (coherence_is_broken(daemon->pipelines[i].coherence))
-			log_info("%s: its nodes count as coherent again",
+			log_info("%s: its nodes are assumed to be coherent again",
 				 ESCAPED(daemon->config->exports[i].name));
 		coherence_reset(daemon->pipelines[i].coherence);
 	}
 	control_conn_reply(conn, must(json_pack("{s:{}}", "result")));
 }
 
+/* Serves the commands that only root may give. Returns false for any other command. */
 static bool
 dispatch_root_command(struct daemon *daemon, struct control_conn *conn, const char *command,
 		      const json_t *request)

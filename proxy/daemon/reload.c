@@ -4,14 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/cluster/cluster.h"
 #include "proxy/config/mount_entry.h"
-#include "proxy/daemon/retune.h"
+#include "proxy/config/reload_plan.h"
+#include "proxy/daemon/drain.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
+#include "proxy/limits/limits.h"
 #include "proxy/metrics/metrics.h"
+#include "proxy/tasks/tasks.h"
+#include "proxy/trace/tracer.h"
 
+/* This is a control connection that waits for the result of a reload. */
 struct reload_waiter {
 	LIST_ENTRY(reload_waiter) entry;
 	struct control_conn *conn;
@@ -23,11 +30,14 @@ struct reloader {
 	struct daemon *daemon;
 	struct workqueue *workqueue;
 
-	/* Who asks during a reading may have changed the file since, and waits for the next. */
+	/*
+	 * A caller that asks while the file is being read may have changed it since, so it waits
+	 * for the next reload.
+	 */
 	struct reload_waiter_list current_waiters, next_waiters;
 	bool reading, requested;
 
-	/* The thread's, while it reads. */
+	/* These belong to the workqueue's thread while `reading` is set. */
 	char *file;
 	struct config *config;
 	struct keyring keyring;
@@ -64,7 +74,7 @@ free_waiter(void *argument)
 	free(waiter);
 }
 
-/* Takes the reply over. */
+/* Takes ownership of `reply`. */
 static void
 reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
 {
@@ -78,7 +88,7 @@ reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
 	json_decref(reply);
 }
 
-/* The causes are lines of text that is safe to print. */
+/* `errors` must be lines of text that is safe to print. */
 static json_t *
 report_failure(char *errors)
 {
@@ -104,17 +114,23 @@ keeps_its_name(const struct config *old, const struct config *new, const struct 
 	return false;
 }
 
-/* Programs would get ESTALE, or commands not find the export that the mount names. */
+/*
+ * A mounted export must keep its name and path. Otherwise programs would get ESTALE, or commands
+ * would not find the export that the mount names.
+ */
 static void
 check_mounts(const struct config *old, const struct config *new, const struct reload_plan *plan,
 	     FILE *errors)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct mount_table table;
 	const struct mntent *mount;
 
-	if (mounts == NULL && fd_shortage_check_errno(errno))
-		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
-	while (mounts != NULL && (mount = getmntent(mounts)) != NULL) {
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH)) {
+		if (fd_shortage_check_errno(errno))
+			fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
+		return;
+	}
+	while ((mount = mount_table_next(&table)) != NULL) {
 		const char *path = mount_entry_source_if_ours(mount, old);
 		const struct config_export *export =
 			path != NULL ? config_find_export(old, path) : NULL;
@@ -125,11 +141,10 @@ check_mounts(const struct config *old, const struct config *new, const struct re
 				"on %s; unmount it first\n",
 				ESCAPED(export->name), ESCAPED(mount->mnt_dir));
 	}
-	if (mounts != NULL)
-		endmntent(mounts);
+	mount_table_close(&table);
 }
 
-/* Returns what stands in the way, for the caller to free, or NULL. */
+/* Fills in `plan`. Returns the reasons to refuse the reload, which the caller frees, or NULL. */
 static char *
 check_new_config(struct daemon *daemon, const struct config *new, struct reload_plan *plan)
 {
@@ -140,8 +155,8 @@ check_new_config(struct daemon *daemon, const struct config *new, struct reload_
 
 	if (!reload_plan_make(plan, old, new))
 		fprintf(errors,
-			"one run of nfsplusd has room for %d exports, past and present; restart "
-			"it\n",
+			"one run of nfsplusd has room for %d exports, including removed ones; "
+			"restart it\n",
 			CONFIG_MAX_EXPORTS);
 	else if (!memlimit_compute(new, &daemon->memory))
 		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
@@ -151,6 +166,92 @@ check_new_config(struct daemon *daemon, const struct config *new, struct reload_
 	if (size == 0)
 		free(text);
 	return size > 0 ? text : NULL;
+}
+
+/* The warnings are stored in the config, so that status shows them until the restart. */
+static void
+add_restart_warnings(struct config *config, const struct reload_plan *plan)
+{
+	config->warnings = must(reallocarray(config->warnings,
+					     config->warning_count + plan->needs_restart_count + 1,
+					     sizeof(char *)));
+	for (size_t i = 0; i < plan->needs_restart_count; i++)
+		if (asprintf(&config->warnings[config->warning_count++],
+			     "%s has changed, and takes effect only when nfsplusd is restarted",
+			     plan->needs_restart[i]) < 0)
+			must(NULL);
+}
+
+static void
+update_exports(struct daemon *daemon, size_t old_count)
+{
+	struct service *service = &daemon->service;
+	const struct config *config = daemon->config;
+
+	for (size_t i = 0; i < old_count; i++) {
+		routing_view_update(daemon->pipelines[i].view, config, &service->exports[i]);
+		monitor_update(daemon->monitors[i]);
+	}
+	for (size_t i = old_count; i < config->export_count; i++) {
+		daemon_start_export(daemon, i);
+		worker_pool_add_export(daemon->workers, &daemon->pipelines[i], i);
+	}
+}
+
+/* This runs on a separate thread, because its time grows with the size of the caches. */
+static void
+shrink_caches(void *argument)
+{
+	const struct service *service = argument;
+
+	metacache_shrink(meta_cache(service->meta));
+	blocks_apply_rules(service->blocks);
+}
+
+/*
+ * Takes ownership of `config` and of the contents of `keyring`, and frees the old config. This
+ * cannot fail.
+ */
+static void
+apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
+	     struct reload_plan *plan)
+{
+	struct service *service = &daemon->service;
+	struct config *old = daemon->config;
+	size_t old_count = old->export_count;
+	bool cached[CONFIG_MAX_EXPORTS];
+
+	for (size_t i = 0; i < old_count; i++)
+		cached[i] = meta_find_export(service->meta, &service->exports[i]) != NULL;
+	drain_carry_over(daemon->drains, config);
+
+	worker_pool_pause(daemon->workers);
+	for (size_t i = 0; i < config->export_count; i++)
+		keyring_move_context(keyring, i, &service->exports[plan->indexes[i]].links.tls);
+	if (!reload_plan_apply(plan, old, config, cached))
+		must(NULL);
+	add_restart_warnings(config, plan);
+	service->config = daemon->config = config;
+	for (size_t i = 0; i < config->export_count; i++)
+		service->exports[i].config = &config->exports[i];
+	for (size_t i = old_count; i < config->export_count; i++)
+		service->exports[i].clock = must(nas_clock_new());
+	log_set_level(config->log_level);
+	mem_budget_resize(&service->budget, daemon->memory.buffers);
+	registry_update(daemon->registry, service->exports, config->export_count);
+	meta_update(service->meta, config, daemon->memory.metadata);
+	blocks_update(service->blocks, config, daemon->memory.blocks);
+	cluster_update(service->cluster, config->cluster,
+		       plan->keeps_cluster_keys ? NULL : &keyring->cluster);
+	limits_update(service->limits, config);
+	tracer_update(service->tracer, config);
+	update_exports(daemon, old_count);
+	worker_pool_resume(daemon->workers);
+
+	drain_tick(daemon->drains, clock_now());
+	tasks_reload(daemon->tasks);
+	tasks_sweep(daemon->tasks, shrink_caches, service);
+	config_free(old);
 }
 
 static json_t *
@@ -193,7 +294,9 @@ load_done(void *argument)
 	reloader->reading = false;
 	if (reloader->config != NULL && !daemon->stopping) {
 		reloader->errors = check_new_config(daemon, reloader->config, &plan);
-		/* The one change that can fail goes first. */
+		/*
+		 * Moving the metrics listener is the only change that can fail, so it comes first.
+		 */
 		if (reloader->errors == NULL)
 			reloader->errors = metrics_update(daemon->metrics, reloader->config);
 	}
@@ -213,7 +316,7 @@ load_done(void *argument)
 	reload_tick(reloader);
 }
 
-/* The saved metadata is loaded under the rules that it began with. */
+/* A reload waits for the saved metadata, which must be loaded under one set of rules. */
 void
 reload_tick(struct reloader *reloader)
 {

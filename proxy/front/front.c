@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "proxy/front/client_conn.h"
-#include "proxy/front/delayed_reply.h"
-#include "proxy/front/drc_waiter.h"
-#include "proxy/front/mount_resolve.h"
+#include "proxy/front/drc.h"
+#include "proxy/front/mount_task.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/* Stages poll for timeouts and for changes of the links, so a busy worker ticks often. */
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK SECOND
 
@@ -27,11 +27,11 @@ advance_drc_expiry(struct front *front, int64_t now)
 {
 	struct service *service = front->service;
 
-	drc_expiry_tick(&service->drc_expiry, service->drc, service->journal,
-			(struct worker_interval){ .start = front->ticked_at,
-						  .end = now,
-						  .paused = !TAILQ_EMPTY(&front->paused_conns),
-						  .calls = front->calls_read });
+	drc_expire(service->drc, service->journal,
+		   (struct worker_interval){ .start = front->ticked_at,
+					     .end = now,
+					     .paused = !TAILQ_EMPTY(&front->paused_conns),
+					     .calls = front->calls_read });
 	front->calls_read = 0;
 }
 
@@ -49,17 +49,17 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 		stages_tick(front->exports[i].stages, now);
 	nfs_server_resume_waiting(front);
 	path_walk_tick(front, now);
-	mount_resolve_tick(front, now);
+	mount_task_tick(front, now);
 	drc_poll_waiters(front);
 	busy = client_conns_tick(front, now) || front->pending_calls > 0 ||
 	       front->drc_waiter_count > 0;
-	/* The stages commit what is retained before the daemon stops. */
+	/* The stages must commit the retained data before the daemon stops. */
 	busy |= front->draining && front->service->budget.retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
 	schedule_tick(front,
 		      !busy && front->background_calls == 0 && TAILQ_EMPTY(&front->paused_conns) &&
-			      TAILQ_EMPTY(&front->waiting_walks) && front->resolution_count == 0);
+			      TAILQ_EMPTY(&front->waiting_walks) && front->mount_task_count == 0);
 }
 
 static void
@@ -87,7 +87,7 @@ front_init(struct front *front, struct service *service, struct event_base *base
 	TAILQ_INIT(&front->conns);
 	TAILQ_INIT(&front->paused_conns);
 	TAILQ_INIT(&front->waiting_walks);
-	TAILQ_INIT(&front->resolutions);
+	TAILQ_INIT(&front->mount_tasks);
 	TAILQ_INIT(&front->drc_waiters);
 	TAILQ_INIT(&front->delayed_replies);
 	front->resume_event = must(evtimer_new(base, on_resume, front));
@@ -99,9 +99,9 @@ void
 front_clear(struct front *front)
 {
 	client_conns_close_all(front);
-	drc_poll_waiters(front); /* drops those of closed clients */
-	delayed_reply_flush_all(front);
-	mount_resolve_cancel_all(front);
+	drc_poll_waiters(front); /* drops the waiters, as their connections are closed */
+	nfs_server_flush_delayed(front);
+	mount_task_cancel_all(front);
 	path_walk_cancel_all(front);
 	for (size_t i = 0; i < front->service->config->export_count; i++) {
 		stages_destroy(front->exports[i].stages);
@@ -125,6 +125,6 @@ void
 front_drain(struct front *front)
 {
 	front->draining = true;
-	delayed_reply_flush_all(front);
+	nfs_server_flush_delayed(front);
 	front_wake(front);
 }

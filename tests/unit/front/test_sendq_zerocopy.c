@@ -1,3 +1,6 @@
+/*
+ * Tests the send queue's splicing over TCP, and its fallback to copying when a system call fails.
+ */
 #include "tests/unit/lib/tcp_pair.h"
 
 #include <errno.h>
@@ -21,24 +24,24 @@ static int pair[2];
 static char expected[MAX_BYTES], got[MAX_BYTES];
 static size_t total, received, spliced;
 
-/* How many more calls of each kind succeed; negative for all. */
+/* This is how many more calls of each kind succeed. A negative number means all. */
 static struct syscall_quota {
 	int pipes, vmsplices, splices;
 } allowed;
 
 static void *watched;
 
-/* The linker sends the outbox's calls here. */
+/* The linker's --wrap option sends the send queue's calls to these functions. */
 void real_free(void *memory) __asm__("__real_free");
 void reusing_free(void *memory) __asm__("__wrap_free");
 int raw_munlock(const void *memory, size_t size) __asm__("__wrap_munlock");
-int limited_pipe2(int ends[2], int flags) __asm__("__wrap_pipe2");
+int limited_pipe2(int fds[2], int flags) __asm__("__wrap_pipe2");
 ssize_t limited_vmsplice(int fd, const struct iovec *pages, size_t count,
 			 unsigned flags) __asm__("__wrap_vmsplice");
 ssize_t limited_splice(int from, void *from_offset, int to, void *to_offset, size_t size,
 		       unsigned flags) __asm__("__wrap_splice");
 
-/* Does what the memory's next owner would, whatever the allocator. */
+/* Overwrites freed memory, as its next owner would, whichever allocator is in use. */
 void
 reusing_free(void *memory)
 {
@@ -49,7 +52,7 @@ reusing_free(void *memory)
 	real_free(memory);
 }
 
-/* The sanitizers' mlock() and munlock() do nothing. */
+/* The sanitizers replace mlock() and munlock() with functions that do nothing. */
 int
 raw_munlock(const void *memory, size_t size)
 {
@@ -64,9 +67,9 @@ should_fail(int *quota, int error)
 }
 
 int
-limited_pipe2(int ends[2], int flags)
+limited_pipe2(int fds[2], int flags)
 {
-	return should_fail(&allowed.pipes, EMFILE) ? -1 : (int)syscall(SYS_pipe2, ends, flags);
+	return should_fail(&allowed.pipes, EMFILE) ? -1 : (int)syscall(SYS_pipe2, fds, flags);
 }
 
 ssize_t
@@ -109,9 +112,12 @@ stop(void)
 	close(pair[1]);
 }
 
-/* Leaves the outbox with the only hold of a buffer, of which it is to send all but `skip` bytes. */
+/*
+ * Queues a reply whose data begins `skip` bytes into a new buffer. The queue then has the only
+ * reference to that buffer.
+ */
 static struct buffer *
-add_reply(uint32_t skip, uint32_t size, bool lasting)
+add_reply(uint32_t skip, uint32_t size, bool immutable)
 {
 	struct buffer *record = buffer_new(skip + size);
 	uint32_t padded = (size + 3) / 4 * 4, head[] = { htonl(0x80000004 + padded), size };
@@ -120,7 +126,7 @@ add_reply(uint32_t skip, uint32_t size, bool lasting)
 
 	for (size_t i = 0; i < size; i++)
 		data[i] = (char)((total + i) % 251 + 1);
-	record->immutable = lasting;
+	record->immutable = immutable;
 	memcpy(mempcpy(expected + total, head, sizeof(head)), data, size);
 	total += sizeof(head) + padded;
 	assert_int_equal(mem_budget_admit(encoded.charge, 1), ADMIT_NOW);
@@ -151,12 +157,12 @@ static void
 deliver_all(void)
 {
 	while (received < total) {
-		struct pollfd ends[] = { { pair[1], POLLIN, 0 }, { pair[0], POLLOUT, 0 } };
+		struct pollfd fds[] = { { pair[1], POLLIN, 0 }, { pair[0], POLLOUT, 0 } };
 		enum sendq_state status = flush();
 
 		assert_int_not_equal(status, SENDQ_BROKEN);
-		assert_true(poll(ends, status == SENDQ_BLOCKED ? 2 : 1, TIMEOUT_MS) > 0);
-		if (ends[0].revents != 0)
+		assert_true(poll(fds, status == SENDQ_BLOCKED ? 2 : 1, TIMEOUT_MS) > 0);
+		if (fds[0].revents != 0)
 			assert_true(receive() > 0);
 	}
 	assert_int_equal(sendq.count, 0);
@@ -191,7 +197,7 @@ a_reply_may_be_larger_than_the_pipe(void **state)
 {
 	(void)state;
 	start(LARGE_SOCKET);
-	assert_true(splice_pipe_open(&sendq.pipe));
+	assert_true(sendq_open_pipe(&sendq));
 	assert_true(fcntl(sendq.pipe.fds[1], F_SETPIPE_SZ, SMALL_SOCKET) > 0);
 	add_reply(3, 1 << 20, true);
 	deliver_all();
@@ -240,7 +246,10 @@ a_refusal_at_any_point_falls_back_to_copying(void **state)
 		allowed = rows[i];
 		add_mixed_replies();
 		deliver_all();
-		/* A lack of descriptors passes, so the next loan tries again. */
+		/*
+		 * A shortage of descriptors is temporary, so the next large reply tries the pipe
+		 * again.
+		 */
 		assert_int_equal(sendq.pipe.unavailable, rows[i].pipes != 0);
 		assert_int_equal(spliced > 0, rows[i].pipes == 0 || rows[i].vmsplices > 0 ||
 						      rows[i].splices > 0);
