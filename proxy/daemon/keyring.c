@@ -10,7 +10,7 @@ bool
 keyring_load(struct keyring *keyring, const struct config *config, char **errors)
 {
 	struct config_errors config_errors = { .file = config->file };
-	struct errmsg failure;
+	struct errmsg errmsg;
 
 	*keyring = (struct keyring){ 0 };
 	for (size_t i = 0; i < config->export_count; i++) {
@@ -18,13 +18,13 @@ keyring_load(struct keyring *keyring, const struct config *config, char **errors
 		struct tls_files files = { export->tls_ca, export->tls_cert, export->tls_key };
 
 		if (export->tls &&
-		    (keyring->contexts[i] = tls_context_load(&files, &failure)) == NULL)
+		    (keyring->contexts[i] = tls_context_load(&files, &errmsg)) == NULL)
 			config_errors_add(&config_errors, 0, "[export %s]: %s",
-					  ESCAPED(export->name), failure.text);
+					  ESCAPED(export->name), errmsg.text);
 	}
 	if (config->cluster != NULL &&
-	    !cluster_keys_load(&keyring->cluster, config->cluster, &failure))
-		config_errors_add(&config_errors, 0, "[cluster]: %s", failure.text);
+	    !cluster_keys_load(&keyring->cluster, config->cluster, &errmsg))
+		config_errors_add(&config_errors, 0, "[cluster]: %s", errmsg.text);
 	if (config_errors.count == 0)
 		return true;
 	keyring_clear(keyring);

@@ -398,7 +398,7 @@ elect_first_identity(struct monitor *monitor, int64_t now)
 		const struct monitored_link *mlink = monitor->mlinks[i];
 
 		found[i] = awaits_admission(mlink) ? &mlink->prober.identity : NULL;
-		pending += is_active(mlink) && !mlink->reported;
+		pending += is_active(mlink) && !mlink->has_result;
 	}
 	if (now - monitor->started_at < monitor->export->config->link_timeout)
 		pending += hostnames_pending_count(&monitor->hostnames);
@@ -412,7 +412,7 @@ elect_first_identity(struct monitor *monitor, int64_t now)
 }
 
 static void
-handle_root_result(struct monitored_link *mlink, enum probe_result probe_result, int64_t now)
+handle_root_result(struct monitored_link *mlink, enum probe_result result, int64_t now)
 {
 	struct monitor *monitor = mlink->monitor;
 	const struct prober *prober = &mlink->prober;
@@ -421,7 +421,7 @@ handle_root_result(struct monitored_link *mlink, enum probe_result probe_result,
 
 	mlink->identity = prober->identity;
 	mlink->root_status =
-		probe_result == PROBE_EXPORT_FOUND ? compare_identity(mlink) : ROOT_NO_EXPORT;
+		result == PROBE_EXPORT_FOUND ? compare_identity(mlink) : ROOT_NO_EXPORT;
 	mlink->refusal = prober->refusal;
 	mlink->checked_at = prober->check_began_at;
 	mlink->found_at = now;
@@ -436,16 +436,16 @@ handle_root_result(struct monitored_link *mlink, enum probe_result probe_result,
 }
 
 static void
-on_probe_result(struct prober *prober, enum probe_result probe_result, const char *reason)
+on_probe_result(struct prober *prober, enum probe_result result, const char *reason)
 {
 	struct monitored_link *mlink = CONTAINER_OF(prober, struct monitored_link, prober);
 	int64_t now = clock_now();
 
-	mlink->reported = true;
-	switch (probe_result) {
+	mlink->has_result = true;
+	switch (result) {
 	case PROBE_EXPORT_FOUND:
 	case PROBE_NO_EXPORT:
-		handle_root_result(mlink, probe_result, now);
+		handle_root_result(mlink, result, now);
 		return;
 	case PROBE_LOST:
 		health_lost(&mlink->health, reason, now);
@@ -483,12 +483,12 @@ static double
 best_peer_loss(const struct monitored_link *mlink)
 {
 	const struct monitor *monitor = mlink->monitor;
-	double least = 1;
+	double lowest = 1;
 
 	for (unsigned i = 0; i < monitor->table.count; i++)
 		if (monitor->mlinks[i] != mlink && monitor->mlinks[i]->health.state == LINK_UP)
-			least = MIN(least, monitor->mlinks[i]->loss.ratio);
-	return least;
+			lowest = MIN(lowest, monitor->mlinks[i]->loss.ratio);
+	return lowest;
 }
 
 static void
@@ -573,14 +573,16 @@ update_health(struct monitored_link *mlink, struct link_counts *counts, int64_t 
 static int64_t
 probe_interval(struct monitored_link *mlink, int64_t now)
 {
-	int64_t usual = MIN(mlink->health.timeout / 4, MAX_PROBE_INTERVAL), quiet;
+	int64_t idle_interval = MIN(mlink->health.timeout / 4, MAX_PROBE_INTERVAL), silence;
 
 	if (mlink->link->in_flight == 0)
 		mlink->idle_at = now;
 	if (mlink->prober.last_sent_at < mlink->monitor->unresponsive_at)
 		return 0;
-	quiet = now - MAX(mlink->idle_at, mlink->link->last_rx_at);
-	return quiet < MIN_PROBE_INTERVAL ? usual : MIN(MAX(quiet / 4, MIN_PROBE_INTERVAL), usual);
+	silence = now - MAX(mlink->idle_at, mlink->link->last_rx_at);
+	return silence < MIN_PROBE_INTERVAL
+		       ? idle_interval
+		       : MIN(MAX(silence / 4, MIN_PROBE_INTERVAL), idle_interval);
 }
 
 static void

@@ -33,7 +33,7 @@ struct monitored_link {
 	struct health health;
 	struct packet_loss loss;
 	int64_t idle_at; /* when it was last seen without calls */
-	bool reported;   /* the prober has had a finding */
+	bool has_result; /* the prober has had a finding */
 
 	/* The prober's last finding. It outlasts the rest of a link that is rejected. */
 	enum root_status root_status;

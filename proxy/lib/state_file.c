@@ -14,14 +14,14 @@
 struct state_file {
 	const char *state_dir, *name;
 	struct workqueue *workqueue;
-	char *(*print)(const void *context);
+	char *(*encode)(const void *context);
 	const void *context; /* NULL once closed */
 	uint64_t requested, started, completed;
 	unsigned writes; /* under way */
 	int error;
 };
 
-struct state_file_write {
+struct state_file_job {
 	struct state_file *file;
 	uint64_t sequence;
 	char *text;
@@ -32,14 +32,14 @@ static void start_write(struct state_file *file);
 
 struct state_file *
 state_file_new(const char *state_dir, const char *name, struct workqueue *workqueue,
-	       char *(*print)(const void *context), const void *context)
+	       char *(*encode)(const void *context), const void *context)
 {
 	struct state_file *file = NEW(struct state_file);
 
 	*file = (struct state_file){ .state_dir = state_dir,
 				     .name = name,
 				     .workqueue = workqueue,
-				     .print = print,
+				     .encode = encode,
 				     .context = context };
 	return file;
 }
@@ -48,12 +48,11 @@ state_file_new(const char *state_dir, const char *name, struct workqueue *workqu
 static void
 write_file(void *argument)
 {
-	struct state_file_write *write = argument;
-	int dir_fd = open(write->file->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct state_file_job *job = argument;
+	int dir_fd = open(job->file->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (dir_fd < 0 ||
-	    !fs_replace_file(dir_fd, write->file->name, write->text, strlen(write->text)))
-		write->error = errno;
+	if (dir_fd < 0 || !fs_replace_file(dir_fd, job->file->name, job->text, strlen(job->text)))
+		job->error = errno;
 	if (dir_fd >= 0)
 		close(dir_fd);
 }
@@ -61,17 +60,17 @@ write_file(void *argument)
 static void
 on_written(void *argument)
 {
-	struct state_file_write *write = argument;
-	struct state_file *file = write->file;
+	struct state_file_job *job = argument;
+	struct state_file *file = job->file;
 
-	if (write->error != 0)
+	if (job->error != 0)
 		log_ratelimited("cannot save %s/%s: %s; the change will not outlast a restart",
-				ESCAPED(file->state_dir), file->name, ERROR_TEXT(write->error));
-	file->error = write->error;
-	file->completed = write->sequence;
+				ESCAPED(file->state_dir), file->name, ERROR_TEXT(job->error));
+	file->error = job->error;
+	file->completed = job->sequence;
 	file->writes--;
-	free(write->text);
-	free(write);
+	free(job->text);
+	free(job);
 	if (file->started < file->requested)
 		start_write(file);
 	else if (file->context == NULL && file->writes == 0)
@@ -81,12 +80,12 @@ on_written(void *argument)
 static void
 start_write(struct state_file *file)
 {
-	struct state_file_write *write = NEW(struct state_file_write);
+	struct state_file_job *job = NEW(struct state_file_job);
 
-	*write = (struct state_file_write){ file, file->requested, file->print(file->context), 0 };
+	*job = (struct state_file_job){ file, file->requested, file->encode(file->context), 0 };
 	file->started = file->requested;
 	file->writes++;
-	workqueue_add(file->workqueue, write_file, on_written, write);
+	workqueue_add(file->workqueue, write_file, on_written, job);
 }
 
 uint64_t

@@ -10,7 +10,7 @@ struct state_file;
 
 /* `print` gives the file's present text, for the saver to free. The strings must last. */
 struct state_file *state_file_new(const char *state_dir, const char *name,
-				  struct workqueue *workqueue, char *(*print)(const void *context),
+				  struct workqueue *workqueue, char *(*encode)(const void *context),
 				  const void *context);
 
 /* What is still being saved is finished with the jobs of `disk`. */

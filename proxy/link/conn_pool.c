@@ -165,7 +165,7 @@ least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
 }
 
 static bool
-open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *failure)
+open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *errmsg)
 {
 	struct nas_conn_owner owner = { on_conn_error, pconn, &plink->link->last_rx_at };
 	struct endpoints endpoints = link_endpoints(plink->link);
@@ -175,14 +175,14 @@ open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *failu
 	pconn->plink = plink;
 	pconn->segments = pconn->losses = 0;
 	pconn->tls_generation = plink->link->tls_generation;
-	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, failure);
+	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, errmsg);
 	if (pconn->conn != NULL && tls.context != NULL)
 		nas_conn_enable_tls(pconn->conn, &tls);
 	return pconn->conn != NULL;
 }
 
 static struct nas_conn *
-choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *failure)
+choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *errmsg)
 {
 	struct conn_pool *pool = plink->pool;
 	bool bulk = (io_class == IO_CLASS_READ || io_class == IO_CLASS_WRITE) &&
@@ -198,7 +198,7 @@ choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *fail
 			return plink->conns[i].conn;
 	for (struct pool_conn *pconn = plink->conns + first; pconn < plink->conns + end; pconn++)
 		if (pconn->conn == NULL)
-			return open_conn(plink, pconn, failure)
+			return open_conn(plink, pconn, errmsg)
 				       ? pconn->conn
 				       : least_loaded(plink, 0, pool->conns_per_link);
 	return best;
@@ -208,13 +208,13 @@ struct nas_conn *
 conn_pool_get(struct conn_pool *pool, unsigned link, enum io_class io_class)
 {
 	struct pool_link *plink = get_pool_link(pool, link);
-	struct errmsg failure;
-	struct nas_conn *conn = choose_conn(plink, io_class, &failure);
+	struct errmsg errmsg;
+	struct nas_conn *conn = choose_conn(plink, io_class, &errmsg);
 
 	/* A lack of descriptors is not the link's fault, and its other connections still work. */
 	if (conn == NULL)
 		back_off(plink, fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,
-			 failure.text);
+			 errmsg.text);
 	return conn;
 }
 
@@ -230,12 +230,12 @@ conn_pool_abandon_mutations(struct conn_pool *pool, unsigned link)
 }
 
 static void
-on_ping_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_ping_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct pool_conn *pconn = CONTAINER_OF(task, struct pool_conn, ping);
 
 	pconn->pinged_at = 0;
-	if (request_outcome == OUTCOME_REPLIED)
+	if (outcome == OUTCOME_REPLIED)
 		pconn->ping_answered_at = clock_now();
 	if (reply != NULL)
 		reply_clear(reply);
@@ -373,14 +373,14 @@ check_conn(struct pool_conn *pconn, int64_t now)
 static void
 release_descriptors(struct pool_link *plink)
 {
-	bool keeps_one = false;
+	bool kept_one = false;
 
 	for (unsigned i = 0; i < plink->pool->conns_per_link; i++) {
 		const struct nas_conn *conn = plink->conns[i].conn;
 
-		if (conn != NULL && keeps_one && nas_conn_task_count(conn) == 0)
+		if (conn != NULL && kept_one && nas_conn_task_count(conn) == 0)
 			retire_conn(&plink->conns[i]);
-		keeps_one |= conn != NULL;
+		kept_one |= conn != NULL;
 	}
 }
 

@@ -45,21 +45,21 @@ bind_reserved(int fd, union address local, int *port, int lowest)
 }
 
 static void
-describe_bind_error(int error, struct errmsg *failure)
+describe_bind_error(int error, struct errmsg *errmsg)
 {
 	if (error == EADDRINUSE)
-		errmsg_set(failure, "no reserved source port is free (%d to %d)", MIN_RESERVED_PORT,
+		errmsg_set(errmsg, "no reserved source port is free (%d to %d)", MIN_RESERVED_PORT,
 			   MAX_RESERVED_PORT);
 	else if (error == EACCES)
-		errmsg_set(failure, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
+		errmsg_set(errmsg, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
 	else if (error == EADDRNOTAVAIL)
-		errmsg_set(failure, "the local address is not one of this host's");
+		errmsg_set(errmsg, "the local address is not one of this host's");
 	else
-		errmsg_set(failure, "cannot bind a source port: %s", ERROR_TEXT(error));
+		errmsg_set(errmsg, "cannot bind a source port: %s", ERROR_TEXT(error));
 }
 
 int
-connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
+connect_reserved_port(const struct endpoints *endpoints, struct errmsg *errmsg)
 {
 	const union address *server = &endpoints->server;
 	union address local = endpoints->local;
@@ -73,12 +73,12 @@ connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
 
 		if (fd < 0) {
 			fd_shortage_check_errno(errno);
-			errmsg_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
+			errmsg_set(errmsg, "cannot open a socket: %s", ERROR_TEXT(errno));
 			return -1;
 		}
 		if (!bind_reserved(fd, local, &port,
 				   preferred_port != 0 ? preferred_port : MIN_RESERVED_PORT)) {
-			describe_bind_error(errno, failure);
+			describe_bind_error(errno, errmsg);
 			close(fd);
 			return -1;
 		}
@@ -88,7 +88,7 @@ connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
 		close(fd);
 		/* This one means that the port already has a connection to that server. */
 		if (error != EADDRNOTAVAIL) {
-			errmsg_set(failure, "cannot connect to port %u: %s", address_port(server),
+			errmsg_set(errmsg, "cannot connect to port %u: %s", address_port(server),
 				   ERROR_TEXT(error));
 			return -1;
 		}

@@ -14,6 +14,6 @@ struct endpoints {
  * Returns a non-blocking socket that is connecting, or -1 with the reason. If `local` has a port,
  * the socket gets another only if this host already has a connection from that one to the server.
  */
-int connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure);
+int connect_reserved_port(const struct endpoints *endpoints, struct errmsg *errmsg);
 
 #endif

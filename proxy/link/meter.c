@@ -44,12 +44,12 @@ meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t 
 	 * busy. Small calls overlap, and by that measure whichever link had the most of them would
 	 * look fastest and draw the rest. Each of those counts with its own time.
 	 */
-	int64_t took = now - (cost.io_class == IO_CLASS_SMALL ? begun_at : meter->busy_since);
+	int64_t elapsed = now - (cost.io_class == IO_CLASS_SMALL ? begun_at : meter->busy_since);
 	double decay =
 		(double)RATE_WINDOW / (double)(RATE_WINDOW + MAX(now - meter->measured_at, 0));
 
 	meter->bytes = meter->bytes * decay + cost.bytes;
-	meter->seconds = meter->seconds * decay + clock_seconds(MAX(took, MICROSECOND));
+	meter->seconds = meter->seconds * decay + clock_seconds(MAX(elapsed, MICROSECOND));
 	meter->measured_at = now;
 	meter_cancel(meter, cost, now);
 }

@@ -45,8 +45,7 @@ set_timer(struct mountd *mountd, int64_t delay)
 	evtimer_add(mountd->timer, &timeout);
 }
 
-static void on_task_done(struct rpc_task *task, enum request_outcome request_outcome,
-			 struct reply *reply);
+static void on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply);
 
 /* Without a channel, the timer reports the failure. */
 static void
@@ -92,14 +91,14 @@ connect_and_send(struct mountd *mountd, uint16_t port, bool to_rpcbind)
 static void
 fail_call(struct mountd *mountd)
 {
-	struct errmsg failure = mountd->errmsg;
+	struct errmsg errmsg = mountd->errmsg;
 	uint16_t known_port = mountd->link->mount_port;
 
 	disconnect(mountd);
 	if (mountd->at_rpcbind && known_port != 0)
 		connect_and_send(mountd, known_port, false);
 	else
-		mountd->done(mountd->context, NULL, failure.text);
+		mountd->done(mountd->context, NULL, errmsg.text);
 }
 
 static void
@@ -117,11 +116,11 @@ handle_getport_reply(struct mountd *mountd, const struct reply *reply)
 }
 
 static void
-on_task_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct mountd *mountd = CONTAINER_OF(task, struct mountd, task);
 
-	if (request_outcome != OUTCOME_REPLIED) {
+	if (outcome != OUTCOME_REPLIED) {
 		if (mountd->sent_at != 0) {
 			disconnect(mountd);
 			set_timer(mountd, 0);

@@ -15,7 +15,7 @@ struct mountd;
  * `reply` is NULL if mountd has given no answer, and then `failure` says why. Else the callee may
  * move it. The callee may make the next call or close the connection.
  */
-typedef void mountd_callback(void *context, struct reply *reply, const char *failure);
+typedef void mountd_callback(void *context, struct reply *reply, const char *reason);
 
 struct mountd_options {
 	int64_t port;          /* the export's mount_port */

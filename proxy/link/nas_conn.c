@@ -62,13 +62,13 @@ struct nas_conn {
 };
 
 static void
-complete_all(struct rpc_task_queue *queue, enum request_outcome request_outcome)
+complete_all(struct rpc_task_queue *queue, enum request_outcome outcome)
 {
 	struct rpc_task *task;
 
 	while ((task = TAILQ_FIRST(queue)) != NULL) {
 		TAILQ_REMOVE(queue, task, entry);
-		task->done(task, request_outcome, NULL);
+		task->done(task, outcome, NULL);
 	}
 }
 
@@ -574,9 +574,9 @@ on_readable(evutil_socket_t fd, short what, void *argument)
 
 struct nas_conn *
 nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
-	      struct nas_conn_owner owner, struct errmsg *failure)
+	      struct nas_conn_owner owner, struct errmsg *errmsg)
 {
-	int fd = connect_reserved_port(endpoints, failure);
+	int fd = connect_reserved_port(endpoints, errmsg);
 	struct nas_conn *conn;
 
 	if (fd < 0)

@@ -33,7 +33,7 @@ struct tcp_stats {
 
 /* Returns NULL with the reason if it fails at once. Calls may be sent while it connects. */
 struct nas_conn *nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
-			       struct nas_conn_owner owner, struct errmsg *failure);
+			       struct nas_conn_owner owner, struct errmsg *errmsg);
 
 /* Puts it under TLS. Call this before anything else is done with it. */
 void nas_conn_enable_tls(struct nas_conn *conn, const struct tls_peer *peer);

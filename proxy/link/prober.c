@@ -39,7 +39,7 @@ prober_disconnect(struct prober *prober, int64_t now)
 	close_conn(prober);
 	prober->step = PROBER_IDLE;
 	prober->rtt = 0;
-	prober->next_try = now + prober->backoff;
+	prober->retry_at = now + prober->backoff;
 	prober->backoff = MIN(MAX(2 * prober->backoff, MIN_BACKOFF), MAX_BACKOFF);
 }
 
@@ -50,27 +50,27 @@ prober_reset_backoff(struct prober *prober)
 }
 
 static void
-fail_check(struct prober *prober, enum probe_result probe_result, const char *reason)
+fail_check(struct prober *prober, enum probe_result result, const char *reason)
 {
 	prober_disconnect(prober, clock_now());
-	prober->on_result(prober, probe_result, reason);
+	prober->on_result(prober, result, reason);
 }
 
 /* A mount that exists needs only NFS, so a link does not wait for mountd or rpcbind. */
 static void
-fail_step(struct prober *prober, enum probe_result probe_result, const char *reason)
+fail_step(struct prober *prober, enum probe_result result, const char *reason)
 {
 	union address *server = &prober->endpoints.server;
 	bool knows_port = address_port(server) != 0;
 
-	if (prober->step < PROBER_GETATTR && prober->expected != NULL &&
-	    probe_result != PROBE_REFUSED && (knows_port || probe_result == PROBE_UNANSWERED)) {
+	if (prober->step < PROBER_GETATTR && prober->expected != NULL && result != PROBE_REFUSED &&
+	    (knows_port || result == PROBE_UNANSWERED)) {
 		if (!knows_port)
 			address_set_port(server, DEFAULT_NFS_PORT);
 		prober->identity.handle = prober->expected->handle;
 		begin_step(prober, PROBER_GETATTR);
 	} else {
-		fail_check(prober, probe_result, reason);
+		fail_check(prober, result, reason);
 	}
 }
 
@@ -90,10 +90,9 @@ handle_mount_refusal(struct prober *prober, const char *reason)
 static void
 handle_conn_error(struct prober *prober)
 {
-	enum probe_result probe_result = prober->step == PROBER_PROBING ? PROBE_LOST : PROBE_FAILED;
+	enum probe_result result = prober->step == PROBER_PROBING ? PROBE_LOST : PROBE_FAILED;
 
-	fail_step(prober, prober->tls_refused ? PROBE_REFUSED : probe_result,
-		  prober->conn_errmsg.text);
+	fail_step(prober, prober->tls_refused ? PROBE_REFUSED : result, prober->conn_errmsg.text);
 }
 
 static void
@@ -159,12 +158,12 @@ handle_mount_reply(struct prober *prober, const struct reply *reply)
 }
 
 static void
-begin_probing(struct prober *prober, enum probe_result probe_result)
+begin_probing(struct prober *prober, enum probe_result result)
 {
 	prober->local = nas_conn_endpoints(prober->conn)->local;
 	address_set_port(&prober->local, 0);
 	prober->step = PROBER_PROBING;
-	prober->on_result(prober, probe_result, prober->refusal.text);
+	prober->on_result(prober, result, prober->refusal.text);
 }
 
 static void
@@ -228,17 +227,17 @@ handle_rpc_error(struct prober *prober, enum rpc_result result)
 }
 
 static void
-handle_reply(struct prober *prober, struct reply *reply, int64_t took)
+handle_reply(struct prober *prober, struct reply *reply, int64_t elapsed)
 {
 	if (prober->step == PROBER_GETATTR)
-		prober->rtt = prober->min_rtt = took;
+		prober->rtt = prober->min_rtt = elapsed;
 	if (prober->step == PROBER_PROBING && prober->call.proc->id == NFS3_GETATTR) {
 		handle_root_probe_reply(prober, reply);
 	} else if (reply->rpc.result != RPC_RESULT_SUCCESS) {
 		handle_rpc_error(prober, reply->rpc.result);
 	} else if (prober->step == PROBER_PROBING) {
-		prober->rtt += (took - prober->rtt) / 4;
-		prober->min_rtt = MIN(took, prober->min_rtt + prober->min_rtt / 256);
+		prober->rtt += (elapsed - prober->rtt) / 4;
+		prober->min_rtt = MIN(elapsed, prober->min_rtt + prober->min_rtt / 256);
 	} else if (prober->step == PROBER_GETATTR) {
 		handle_getattr_reply(prober, reply);
 	} else if (prober->step == PROBER_MOUNT) {
@@ -249,21 +248,21 @@ handle_reply(struct prober *prober, struct reply *reply, int64_t took)
 }
 
 static void
-on_task_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct prober *prober = CONTAINER_OF(task, struct prober, task);
-	int64_t took;
+	int64_t elapsed;
 
-	if (request_outcome != OUTCOME_REPLIED) {
+	if (outcome != OUTCOME_REPLIED) {
 		if (prober->sent_at != 0)
 			handle_conn_error(prober);
 		return;
 	}
 	prober->answered_at = clock_now();
-	took = prober->answered_at - prober->sent_at;
+	elapsed = prober->answered_at - prober->sent_at;
 	prober->last_sent_at = prober->sent_at;
 	prober->sent_at = 0;
-	handle_reply(prober, reply, MAX(took, 1));
+	handle_reply(prober, reply, MAX(elapsed, 1));
 	reply_clear(reply);
 }
 
@@ -307,7 +306,7 @@ begin_step(struct prober *prober, enum prober_step step)
 	const struct config_export *config = prober->config;
 	struct nas_conn_owner owner = { on_conn_error, prober, &prober->last_rx_at };
 	struct endpoints endpoints;
-	struct errmsg failure;
+	struct errmsg errmsg;
 	unsigned proc;
 
 	if (step == PROBER_GETPORT_NFS && config->port != CONFIG_AUTO) {
@@ -322,9 +321,9 @@ begin_step(struct prober *prober, enum prober_step step)
 	prober->step = step;
 	endpoints = prober->endpoints;
 	proc = prepare_call(prober, &endpoints.server);
-	prober->conn = nas_conn_open(prober->base, &endpoints, owner, &failure);
+	prober->conn = nas_conn_open(prober->base, &endpoints, owner, &errmsg);
 	if (prober->conn == NULL) {
-		fail_check(prober, PROBE_FAILED, failure.text);
+		fail_check(prober, PROBE_FAILED, errmsg.text);
 		return;
 	}
 	if (step == PROBER_GETATTR && prober->tls.context != NULL)
@@ -347,7 +346,7 @@ prober_recheck_export(struct prober *prober)
 	if (prober->step == PROBER_PROBING)
 		begin_check(prober);
 	else
-		prober->next_try = 0;
+		prober->retry_at = 0;
 }
 
 bool
@@ -366,7 +365,7 @@ prober_restart_tls(struct prober *prober)
 	if (prober->step >= PROBER_GETATTR)
 		begin_step(prober, PROBER_GETATTR);
 	else
-		prober->next_try = 0;
+		prober->retry_at = 0;
 }
 
 static void
@@ -398,7 +397,7 @@ void
 prober_tick(struct prober *prober, int64_t now)
 {
 	if (prober->step == PROBER_IDLE) {
-		if (now >= prober->next_try)
+		if (now >= prober->retry_at)
 			begin_check(prober);
 	} else if (prober->step != PROBER_PROBING) {
 		check_deadline(prober, now);

@@ -35,8 +35,7 @@ struct prober {
 	struct endpoints endpoints;      /* the prober sets the server's port to that of NFS */
 	struct tls_peer tls;             /* for NFS alone */
 	const struct identity *expected; /* or NULL; lets a link come back without mountd */
-	void (*on_result)(struct prober *prober, enum probe_result probe_result,
-			  const char *reason);
+	void (*on_result)(struct prober *prober, enum probe_result result, const char *reason);
 
 	/* For the owner to read. */
 	struct identity identity;
@@ -57,7 +56,7 @@ struct prober {
 	int64_t sent_at; /* 0 while no call is out */
 	int64_t answered_at;
 	int64_t last_sent_at; /* of the call that was answered then */
-	int64_t next_try, backoff, reply_timeout;
+	int64_t retry_at, backoff, reply_timeout;
 	_Atomic int64_t last_rx_at;
 };
 

@@ -16,8 +16,7 @@ struct rpc_task {
 	uint32_t xid;
 
 	/* Called once, and never from within a send. The callee takes over *reply, if not NULL. */
-	void (*done)(struct rpc_task *task, enum request_outcome request_outcome,
-		     struct reply *reply);
+	void (*done)(struct rpc_task *task, enum request_outcome outcome, struct reply *reply);
 
 	/*
 	 * Set for a mutation. Called at most once, when the call has been sent and its owner is to

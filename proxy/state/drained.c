@@ -15,7 +15,7 @@
 #define FORMAT 1
 
 static char *
-format_servers(const void *context)
+encode_servers(const void *context)
 {
 	const struct server_set *set = context;
 	json_t *servers = must(json_array()), *json;
@@ -68,5 +68,5 @@ drained_open(const char *state_dir, struct workqueue *workqueue, struct server_s
 	}
 	if (error != NULL)
 		log_warning("cannot use %s: %s; no server is drained", ESCAPED(path), error);
-	return state_file_new(state_dir, FILE_NAME, workqueue, format_servers, set);
+	return state_file_new(state_dir, FILE_NAME, workqueue, encode_servers, set);
 }

@@ -173,10 +173,10 @@ export_record_name(const struct export_record *record)
 }
 
 static enum server_trust
-parse_trust(const json_t *word)
+parse_trust(const json_t *value)
 {
 	for (enum server_trust trust = TRUST_PRESUMED; trust <= TRUST_DIFFERED; trust++)
-		if (string_equals(word, trust_names[trust]))
+		if (string_equals(value, trust_names[trust]))
 			return trust;
 	return TRUST_NONE;
 }
@@ -240,10 +240,10 @@ bool
 export_record_has_unlisted_presumed(const struct export_record *record)
 {
 	const char *server;
-	json_t *word;
+	json_t *value;
 
-	json_object_foreach(record->trust, server, word)
-		if (parse_trust(word) == TRUST_PRESUMED && !lists_server(record, server))
+	json_object_foreach(record->trust, server, value)
+		if (parse_trust(value) == TRUST_PRESUMED && !lists_server(record, server))
 			return true;
 	return false;
 }

@@ -22,58 +22,58 @@ tls_context_take_error(void)
 
 /* OpenSSL would wait for ever on a pipe, and says little of a file that is missing. */
 static bool
-check_readable(const char *setting, const char *path, struct errmsg *failure)
+check_readable(const char *setting, const char *path, struct errmsg *errmsg)
 {
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
 	bool regular;
 
 	if (fd < 0) {
-		errmsg_set(failure, "%s: cannot read %s: %s", setting, ESCAPED(path),
+		errmsg_set(errmsg, "%s: cannot read %s: %s", setting, ESCAPED(path),
 			   ERROR_TEXT(errno));
 		return false;
 	}
 	regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 	close(fd);
 	if (!regular)
-		errmsg_set(failure, "%s: %s is not a regular file; give one in PEM format", setting,
+		errmsg_set(errmsg, "%s: %s is not a regular file; give one in PEM format", setting,
 			   ESCAPED(path));
 	return regular;
 }
 
 static bool
-report_bad_pem(const char *setting, const char *path, const char *expected, struct errmsg *failure)
+report_bad_pem(const char *setting, const char *path, const char *expected, struct errmsg *errmsg)
 {
-	errmsg_set(failure, "%s: %s holds no usable %s in PEM format (%s)", setting, ESCAPED(path),
+	errmsg_set(errmsg, "%s: %s holds no usable %s in PEM format (%s)", setting, ESCAPED(path),
 		   expected, tls_context_take_error());
 	return false;
 }
 
 /* The host's folder of CAs is left out, as OpenSSL would search it in the middle of a handshake. */
 static bool
-load_ca_file(SSL_CTX *context, const char *path, struct errmsg *failure)
+load_ca_file(SSL_CTX *context, const char *path, struct errmsg *errmsg)
 {
 	const char *setting = path != NULL ? "tls_ca" : "tls_ca = system";
 
 	if (path == NULL)
 		path = X509_get_default_cert_file();
-	if (!check_readable(setting, path, failure))
+	if (!check_readable(setting, path, errmsg))
 		return false;
 	return SSL_CTX_load_verify_file(context, path) == 1 ||
-	       report_bad_pem(setting, path, "certificate", failure);
+	       report_bad_pem(setting, path, "certificate", errmsg);
 }
 
 /* OpenSSL would ask the terminal. */
 static int
-deny_passphrase(char *out, int size, int writing, void *asked)
+deny_passphrase(char *out, int size, int writing, void *encrypted)
 {
 	(void)out, (void)size, (void)writing;
-	*(bool *)asked = true;
+	*(bool *)encrypted = true;
 	return -1;
 }
 
 static EVP_PKEY *
-read_key(const struct tls_files *files, struct errmsg *failure)
+read_key(const struct tls_files *files, struct errmsg *errmsg)
 {
 	const char *setting = files->key != NULL ? "tls_key" : "tls_cert";
 	const char *path = files->key != NULL ? files->key : files->cert;
@@ -81,7 +81,7 @@ read_key(const struct tls_files *files, struct errmsg *failure)
 	EVP_PKEY *key;
 	BIO *file;
 
-	if (!check_readable(setting, path, failure))
+	if (!check_readable(setting, path, errmsg))
 		return NULL;
 	file = BIO_new_file(path, "re");
 	key = file != NULL ? PEM_read_bio_PrivateKey(file, NULL, deny_passphrase, &encrypted)
@@ -90,34 +90,33 @@ read_key(const struct tls_files *files, struct errmsg *failure)
 	if (key != NULL)
 		return key;
 	if (encrypted)
-		errmsg_set(failure,
+		errmsg_set(errmsg,
 			   "%s: the key in %s has a passphrase; take it off with \"openssl pkey\"",
 			   setting, ESCAPED(path));
 	else if (files->key == NULL)
-		errmsg_set(failure, "tls_cert: %s holds no private key; set tls_key",
-			   ESCAPED(path));
+		errmsg_set(errmsg, "tls_cert: %s holds no private key; set tls_key", ESCAPED(path));
 	else
-		report_bad_pem(setting, path, "private key", failure);
+		report_bad_pem(setting, path, "private key", errmsg);
 	return NULL;
 }
 
 static bool
-load_client_cert(SSL_CTX *context, const struct tls_files *files, struct errmsg *failure)
+load_client_cert(SSL_CTX *context, const struct tls_files *files, struct errmsg *errmsg)
 {
 	EVP_PKEY *key;
 	bool matches;
 
-	if (!check_readable("tls_cert", files->cert, failure))
+	if (!check_readable("tls_cert", files->cert, errmsg))
 		return false;
 	if (SSL_CTX_use_certificate_chain_file(context, files->cert) != 1)
-		return report_bad_pem("tls_cert", files->cert, "certificate", failure);
-	if ((key = read_key(files, failure)) == NULL)
+		return report_bad_pem("tls_cert", files->cert, "certificate", errmsg);
+	if ((key = read_key(files, errmsg)) == NULL)
 		return false;
 	matches = X509_check_private_key(SSL_CTX_get0_certificate(context), key) == 1 &&
 		  SSL_CTX_use_PrivateKey(context, key) == 1;
 	EVP_PKEY_free(key);
 	if (!matches)
-		errmsg_set(failure,
+		errmsg_set(errmsg,
 			   "tls_key: the key in %s is not that of the first certificate in %s",
 			   ESCAPED(files->key != NULL ? files->key : files->cert),
 			   ESCAPED(files->cert));
@@ -125,19 +124,19 @@ load_client_cert(SSL_CTX *context, const struct tls_files *files, struct errmsg 
 }
 
 SSL_CTX *
-tls_context_load(const struct tls_files *files, struct errmsg *failure)
+tls_context_load(const struct tls_files *files, struct errmsg *errmsg)
 {
 	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
 	if (context == NULL) {
-		errmsg_set(failure, "cannot set OpenSSL up: %s", tls_context_take_error());
+		errmsg_set(errmsg, "cannot set OpenSSL up: %s", tls_context_take_error());
 		return NULL;
 	}
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 	/* Whatever tls_ca lists is trusted, though it be no root. */
 	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
-	if (!load_ca_file(context, files->ca, failure) ||
-	    (files->cert != NULL && !load_client_cert(context, files, failure))) {
+	if (!load_ca_file(context, files->ca, errmsg) ||
+	    (files->cert != NULL && !load_client_cert(context, files, errmsg))) {
 		SSL_CTX_free(context);
 		context = NULL;
 	}

@@ -20,7 +20,7 @@ struct tls_files {
  * Returns NULL with the reason, or a context for SSL_CTX_free() that verifies the server's chain.
  * The name to expect and the least version are for each connection to set.
  */
-SSL_CTX *tls_context_load(const struct tls_files *files, struct errmsg *failure);
+SSL_CTX *tls_context_load(const struct tls_files *files, struct errmsg *errmsg);
 
 /* Empties this thread's queue of OpenSSL errors, and returns the words for the first. */
 const char *tls_context_take_error(void);

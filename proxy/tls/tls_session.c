@@ -158,12 +158,12 @@ describe_refusal(const struct tls_session *session, struct errmsg *errmsg)
 
 /* For a call of OpenSSL's that has returned `returned`, and begun with no error on record. */
 static enum tls_result
-map_ssl_result(struct tls_session *session, int returned)
+map_ssl_result(struct tls_session *session, int rc)
 {
 	int error = errno;
 	struct errmsg errmsg;
 
-	switch (SSL_get_error(session->ssl, returned)) {
+	switch (SSL_get_error(session->ssl, rc)) {
 	case SSL_ERROR_NONE:
 		return TLS_DONE;
 	case SSL_ERROR_WANT_READ:
@@ -255,16 +255,16 @@ recv_starttls_reply(struct tls_session *session)
 static enum tls_result
 check_alpn(struct tls_session *session)
 {
-	const unsigned char *agreed;
+	const unsigned char *selected;
 	unsigned size;
 
-	SSL_get0_alpn_selected(session->ssl, &agreed, &size);
+	SSL_get0_alpn_selected(session->ssl, &selected, &size);
 	if (size == 0 && !session->alpn_optional)
 		return fail_session(
 			session, TLS_REFUSED,
 			"TLS: the NAS does not agree to ALPN \"sunrpc\"; if it has no ALPN, as "
 			"Linux's nfsd, set tls_alpn = optional");
-	if (size != 0 && (size != alpn[0] || memcmp(agreed, alpn + 1, size) != 0))
+	if (size != 0 && (size != alpn[0] || memcmp(selected, alpn + 1, size) != 0))
 		return fail_session(session, TLS_REFUSED,
 				    "TLS: the NAS names another protocol by ALPN");
 	return TLS_DONE;
@@ -327,14 +327,14 @@ tls_session_has_pending(const struct tls_session *session)
 static enum tls_result
 handle_send_error(struct tls_session *session, int error)
 {
-	enum tls_phase tls_phase = session->phase;
+	enum tls_phase phase = session->phase;
 	size_t size;
 	char byte;
 
-	if (tls_phase == PHASE_UNCONFIRMED &&
+	if (phase == PHASE_UNCONFIRMED &&
 	    tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
 		return TLS_REFUSED;
-	session->phase = tls_phase;
+	session->phase = phase;
 	return fail_lost(session, error);
 }
 

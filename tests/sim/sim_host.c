@@ -90,7 +90,7 @@ stop_daemon(bool orderly)
 	write_state_close(&host.write_state);
 	history_close(host.history);
 	if (host.budget.used != 0)
-		sim_fail("retained data is not given back");
+		sim_fail("retained data is not released");
 	if (!orderly) {
 		free(host.write_state_memory);
 		host.write_state_memory = at_crash;

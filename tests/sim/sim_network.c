@@ -163,11 +163,11 @@ choose_port(unsigned wire, uint16_t wanted)
 
 struct nas_conn *
 nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
-	      struct nas_conn_owner owner, struct errmsg *failure)
+	      struct nas_conn_owner owner, struct errmsg *errmsg)
 {
 	struct nas_conn *conn = NEW(struct nas_conn);
 
-	(void)base, (void)failure;
+	(void)base, (void)errmsg;
 	conn->owner = owner;
 	conn->wire = ntohl(endpoints->server.v4.sin_addr.s_addr) - INADDR_LOOPBACK;
 	conn->endpoints = (struct endpoints){ sim_network_address(0), endpoints->server };
@@ -653,7 +653,7 @@ execute_orphans(void)
 		if (!expired && (rpc->work_left > 0 || is_delayed(rpc->wire, rpc)))
 			continue;
 		if (!expired) {
-			sim_trace("  an abandoned call lands:");
+			sim_trace("  an abandoned call is executed:");
 			execute(rpc);
 		}
 		TAILQ_REMOVE(&orphans, rpc, entry);

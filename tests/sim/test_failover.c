@@ -212,7 +212,7 @@ one_link_cut(void)
 	work_for(5 * SECOND);
 	for (unsigned wire = 0; wire < links; wire++)
 		if (traffic.answered[wire] == 0)
-			sim_fail("wire %u carries nothing in the 5 s after the mend", wire);
+			sim_fail("wire %u carries nothing in the 5 s after the cut ends", wire);
 	settle_and_verify();
 	if (sim_files_stats.longest_read > 300 * MILLISECOND)
 		sim_fail("a READ takes %.2f s", clock_seconds(sim_files_stats.longest_read));

@@ -15,10 +15,10 @@ static void
 only_addresses_that_had_the_export_can_change_its_identity(void **state)
 {
 	static const struct {
-		struct identity_vote witnesses[2];
-		bool patient;
-		enum identity_status review;
-		const struct identity *successor;
+		struct identity_vote votes[2];
+		bool wait_for_silent;
+		enum identity_status status;
+		const struct identity *new_identity;
 	} rows[] = {
 		{ { SHOWS(CONFIRMED, x), SAME(true) }, true, IDENTITY_UNCHANGED, NULL },
 		{ { SHOWS(CONFIRMED, x), SAME(false) }, false, IDENTITY_PENDING, NULL },
@@ -46,10 +46,10 @@ only_addresses_that_had_the_export_can_change_its_identity(void **state)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		const struct identity *new_identity = NULL;
 		enum identity_status status =
-			identity_decide(rows[i].witnesses, 2, rows[i].patient, &new_identity);
+			identity_decide(rows[i].votes, 2, rows[i].wait_for_silent, &new_identity);
 
-		if (status != rows[i].review ||
-		    (status == IDENTITY_CHANGED && new_identity != rows[i].successor))
+		if (status != rows[i].status ||
+		    (status == IDENTITY_CHANGED && new_identity != rows[i].new_identity))
 			fail_msg("row %zu gives %d", i, status);
 	}
 }

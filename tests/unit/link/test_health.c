@@ -41,11 +41,11 @@ the_state_after_silence_depends_on_tcp_and_the_other_links(void **state)
 {
 	static const struct {
 		const char *why;
-		int64_t silence_ms, witnessed_ms;
+		int64_t silence_ms, peers_steady_ms;
 		bool unacknowledged;
 		enum link_state state;
 		enum link_use use;
-		unsigned epoch;
+		unsigned reset_generation;
 	} rows[] = {
 		{ "a delayed ACK", 49, 5000, true, LINK_UP, LINK_USE_NORMAL, 0 },
 		{ "no ACK", 50, 0, true, LINK_SUSPECT, LINK_USE_LAST_RESORT, 0 },
@@ -55,18 +55,19 @@ the_state_after_silence_depends_on_tcp_and_the_other_links(void **state)
 		{ "cut", 2000, 0, true, LINK_DOWN, LINK_USE_NONE, 1 },
 		{ "a hung node", 2000, 5000, false, LINK_DOWN, LINK_USE_NONE, 1 },
 		{ "a slow NAS", 2000, 0, false, LINK_DOWN, LINK_USE_LAST_RESORT, 0 },
-		{ "a lucky witness", 2000, 500, false, LINK_DOWN, LINK_USE_LAST_RESORT, 0 },
+		{ "briefly steady peers", 2000, 500, false, LINK_DOWN, LINK_USE_LAST_RESORT, 0 },
 	};
 
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		bring_up(state);
 		advance(TIMEOUT, (struct health_inputs){ 0 });
-		advance(rows[i].witnessed_ms * MILLISECOND, healthy_peers);
-		advance(TICK, (struct health_inputs){ .silence = rows[i].silence_ms * MILLISECOND,
-						      .unacknowledged = rows[i].unacknowledged,
-						      .others_steady = rows[i].witnessed_ms > 0 });
+		advance(rows[i].peers_steady_ms * MILLISECOND, healthy_peers);
+		advance(TICK,
+			(struct health_inputs){ .silence = rows[i].silence_ms * MILLISECOND,
+						.unacknowledged = rows[i].unacknowledged,
+						.others_steady = rows[i].peers_steady_ms > 0 });
 		if (health.state != rows[i].state || health.use != rows[i].use ||
-		    health.reset_generation != rows[i].epoch)
+		    health.reset_generation != rows[i].reset_generation)
 			fail_msg("%s", rows[i].why);
 	}
 }
@@ -74,14 +75,14 @@ the_state_after_silence_depends_on_tcp_and_the_other_links(void **state)
 static void
 hold_down_begins_at_the_third_flap_and_doubles(void **state)
 {
-	static const int64_t holds[] = { 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 256 };
+	static const int64_t hold_downs[] = { 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 256 };
 
 	(void)state;
-	for (size_t i = 0; i < COUNT(holds); i++) {
+	for (size_t i = 0; i < COUNT(hold_downs); i++) {
 		advance(TICK, healthy_peers);
 		fail_and_recover();
-		if (holds[i] > 0) {
-			advance(holds[i] * SECOND - TICK, healthy_peers);
+		if (hold_downs[i] > 0) {
+			advance(hold_downs[i] * SECOND - TICK, healthy_peers);
 			assert_int_equal(health.use, LINK_USE_LAST_RESORT);
 			advance(TICK, healthy_peers);
 		}
@@ -111,8 +112,8 @@ slow_start_follows_hold_down(void **state)
 	health_faulty(&health, "lossy", now);
 	assert_string_equal(health.reason.text, "held out for 2 s: lossy");
 	advance(2 * SECOND, healthy_peers);
-	for (uint32_t allowance = 1; allowance <= 128; allowance *= 2) {
-		assert_int_equal(health.max_in_flight, allowance);
+	for (uint32_t limit = 1; limit <= 128; limit *= 2) {
+		assert_int_equal(health.max_in_flight, limit);
 		advance(400 * MILLISECOND, healthy_peers);
 	}
 	assert_int_equal(health.max_in_flight, IN_FLIGHT_UNLIMITED);

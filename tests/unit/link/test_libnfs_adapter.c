@@ -162,7 +162,7 @@ the_longest_names_go_with_the_longest_credential(void **state)
 {
 	static char text[WIRE_MAX_STRING + 1], handle[NFS3_FHSIZE];
 	const nfs_fh3 file = { { sizeof(handle), handle } };
-	const diropargs3 where = { file, text }, brief = { file, "x" };
+	const diropargs3 where = { file, text }, short_name = { file, "x" };
 	const sattr3 all = { .mode.set_it = 1,
 			     .uid.set_it = 1,
 			     .gid.set_it = 1,
@@ -177,13 +177,13 @@ the_longest_names_go_with_the_longest_credential(void **state)
 		{ NFS3_CREATE, { .create = { where, { UNCHECKED, { .obj_attributes = all } } } } },
 		{ NFS3_CREATE, { .create = { where, { .mode = EXCLUSIVE } } } },
 		{ NFS3_MKDIR, { .mkdir = { where, all } } },
-		{ NFS3_SYMLINK, { .symlink = { brief, { all, text } } } },
+		{ NFS3_SYMLINK, { .symlink = { short_name, { all, text } } } },
 		{ NFS3_SYMLINK, { .symlink = { where, { all, text } } } },
 		{ NFS3_MKNOD,
 		  { .mknod = { where, { NF3CHR, { .chr_device.dev_attributes = all } } } } },
 		{ NFS3_REMOVE, { .remove = { where } } },
 		{ NFS3_RMDIR, { .rmdir = { where } } },
-		{ NFS3_RENAME, { .rename = { brief, where } } },
+		{ NFS3_RENAME, { .rename = { short_name, where } } },
 		{ NFS3_RENAME, { .rename = { where, where } } },
 		{ NFS3_LINK, { .link = { file, where } } },
 		{ PROC_MNT, { .mnt = text } },

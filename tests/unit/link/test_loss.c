@@ -14,7 +14,7 @@ only_lasting_loss_on_one_link_is_a_fault(void **state)
 		{ "5%", 1000, { 50, 50 }, 0, true },
 		{ "1%", 1000, { 10, 10 }, 0, false },
 		{ "one burst", 1000, { 0, 500 }, 0, false },
-		{ "mended", 1000, { 500, 0 }, 0, false },
+		{ "recovered", 1000, { 500, 0 }, 0, false },
 		{ "congestion", 1000, { 50, 50 }, 0.02, false },
 		{ "far worse than the others", 1000, { 90, 90 }, 0.02, true },
 		{ "too few packets", 199, { 50, 50 }, 0, false },

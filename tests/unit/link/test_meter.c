@@ -9,7 +9,7 @@ calls_fall_into_io_classes(void **state)
 	static const struct {
 		unsigned proc;
 		union proc_args args;
-		struct call_cost load;
+		struct call_cost cost;
 	} rows[] = {
 		{ NFS3_GETATTR, { .read.count = 0 }, { IO_CLASS_SMALL, 512 } },
 		{ NFS3_READ, { .read.count = 16384 }, { IO_CLASS_SMALL, 16896 } },
@@ -24,8 +24,8 @@ calls_fall_into_io_classes(void **state)
 		struct call_cost cost = meter_call_cost(
 			&(struct call){ .proc = &procs[rows[i].proc], .args = rows[i].args });
 
-		assert_int_equal(cost.io_class, rows[i].load.io_class);
-		assert_int_equal(cost.bytes, rows[i].load.bytes);
+		assert_int_equal(cost.io_class, rows[i].cost.io_class);
+		assert_int_equal(cost.bytes, rows[i].cost.bytes);
 	}
 }
 
@@ -33,14 +33,14 @@ static void
 bulk_counts_busy_time_and_small_calls_their_own(void **state)
 {
 	static const struct {
-		enum io_class lane;
+		enum io_class io_class;
 		int64_t first_end;
 	} rows[] = { { IO_CLASS_READ, 500 * MILLISECOND }, { IO_CLASS_SMALL, SECOND } };
 	static const unsigned rates[] = { [IO_CLASS_READ] = 2000, [IO_CLASS_SMALL] = 1000 };
 
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		struct call_cost cost = { rows[i].lane, 1000 };
+		struct call_cost cost = { rows[i].io_class, 1000 };
 		struct meter meter = { 0 };
 
 		meter_begin(&meter, cost, MINUTE);

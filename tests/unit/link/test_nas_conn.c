@@ -35,12 +35,12 @@ static SSL *server;
 
 /* The linker sends the channel's call here, so that no reserved port is needed. */
 int connect_to_pair(const struct endpoints *endpoints,
-		    struct errmsg *failure) __asm__("__wrap_connect_reserved_port");
+		    struct errmsg *errmsg) __asm__("__wrap_connect_reserved_port");
 
 int
-connect_to_pair(const struct endpoints *endpoints, struct errmsg *failure)
+connect_to_pair(const struct endpoints *endpoints, struct errmsg *errmsg)
 {
-	(void)endpoints, (void)failure;
+	(void)endpoints, (void)errmsg;
 	return pair[0];
 }
 
@@ -53,12 +53,12 @@ on_conn_error(void *context, struct nas_conn *failed, const char *reason)
 }
 
 static void
-on_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct test_call *call = &calls[task->xid - 1];
 
 	call->completions++;
-	call->outcome = request_outcome;
+	call->outcome = outcome;
 	call->has_reply = reply != NULL;
 	completed++;
 	if (reply != NULL)
@@ -80,7 +80,7 @@ run_loop_once(void)
 static void
 start(int buffer_size)
 {
-	static _Atomic int64_t heard_at;
+	static _Atomic int64_t last_rx_at;
 	struct endpoints endpoints = { .server.any.sa_family = AF_INET };
 
 	memset(calls, 0, sizeof(calls));
@@ -88,7 +88,7 @@ start(int buffer_size)
 	tcp_pair(pair, buffer_size);
 	base = event_base_new();
 	conn = nas_conn_open(base, &endpoints,
-			     (struct nas_conn_owner){ on_conn_error, NULL, &heard_at }, NULL);
+			     (struct nas_conn_owner){ on_conn_error, NULL, &last_rx_at }, NULL);
 	if (peer.context != NULL) {
 		nas_conn_enable_tls(conn, &peer);
 		server = tls_server_accept(server_context, pair[1], run_loop_once);

@@ -10,8 +10,8 @@
 #include "proxy/tls/tls_peer.h"
 
 static inline int
-agree_to_alpn(SSL *ssl, const unsigned char **out, unsigned char *size, const unsigned char *offer,
-	      unsigned offer_size, void *argument)
+select_alpn(SSL *ssl, const unsigned char **out, unsigned char *size, const unsigned char *offer,
+	    unsigned offer_size, void *argument)
 {
 	(void)ssl, (void)argument;
 	*out = offer + 1;
@@ -38,7 +38,7 @@ tls_server_context(struct tls_peer *peer)
 	assert_true(X509_sign(certificate, key, EVP_sha256()) > 0);
 	assert_int_equal(SSL_CTX_use_cert_and_key(context, certificate, key, NULL, 1), 1);
 	X509_STORE_add_cert(SSL_CTX_get_cert_store(peer->context), certificate);
-	SSL_CTX_set_alpn_select_cb(context, agree_to_alpn, NULL);
+	SSL_CTX_set_alpn_select_cb(context, select_alpn, NULL);
 	SSL_CTX_set_num_tickets(context, 0);
 	X509_free(certificate);
 	EVP_PKEY_free(key);
