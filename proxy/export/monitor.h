@@ -7,7 +7,6 @@
 
 #include "proxy/export/registry.h"
 #include "proxy/link/hostnames.h"
-#include "proxy/link/loss.h"
 #include "proxy/link/prober.h"
 #include "proxy/state/server_set.h"
 

@@ -5,6 +5,8 @@
 /* As long as Linux's client waits to send a call again. */
 #define MIN_RETRANS_TIMEOUT MINUTE
 
+#define MAX_TCP_RETRANSMITS 3
+
 int64_t
 conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_at, int64_t now)
 {
@@ -21,4 +23,31 @@ conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int
 	if (sent_at < timeout->doubled_at)
 		return;
 	*timeout = (struct retrans_timeout){ now, current, MIN(2 * current, MAX_RETRANS_TIMEOUT) };
+}
+
+enum conn_status
+conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
+		  int64_t call_timeout)
+{
+	bool cannot_send = inputs->retransmits >= MAX_TCP_RETRANSMITS;
+	bool cannot_receive = inputs->answered_elsewhere && inputs->ping_age >= link_timeout / 2;
+
+	if (!inputs->connected)
+		return inputs->rx_idle >= link_timeout ? CONN_CONNECT_TIMEOUT : CONN_OK;
+	/* A NAS that has been frozen still has the call, and would carry out both copies. */
+	if (MIN(inputs->call_age, inputs->link_responsive_for) >= call_timeout ||
+	    inputs->call_age >= MAX_RETRANS_TIMEOUT)
+		return CONN_CALL_TIMEOUT;
+	if (!inputs->link_is_healthy)
+		return cannot_send && inputs->rx_idle >= 2 * link_timeout ? CONN_DEAD : CONN_OK;
+	/*
+	 * Replies that cannot get through leave no trace on our side, and look like a slow NAS. But
+	 * a NAS that has answered the same call elsewhere is not slow, and would answer a NULL.
+	 */
+	if (inputs->rx_idle >= link_timeout && (cannot_send || cannot_receive))
+		return CONN_BLOCKED;
+	if (inputs->answered_elsewhere && inputs->ping_age == 0 &&
+	    inputs->rx_idle >= link_timeout / 2)
+		return CONN_NEEDS_PING;
+	return CONN_OK;
 }

@@ -8,7 +8,6 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/link/conn_health.h"
-#include "proxy/link/stall.h"
 
 #define AUTO_CONNS_PER_LINK 3
 

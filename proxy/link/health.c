@@ -23,6 +23,12 @@
 #define SLOW_START_INTERVAL (400 * MILLISECOND)
 #define SLOW_START_STEPS 8
 
+#define LOSS_MIN_SEGMENTS 200
+
+/* Congestion control causes losses of its own, but far fewer. */
+#define LOSS_THRESHOLD 0.02
+#define LOSS_PEER_FACTOR 4
+
 static void
 set_state(struct health *health, enum link_state state, enum link_use use, const char *reason,
 	  int64_t now)
@@ -243,6 +249,25 @@ bool
 health_is_steady(const struct health *health, int64_t now)
 {
 	return health->state == LINK_UP && now - health->steady_since >= health->timeout / 2;
+}
+
+void
+health_sample_loss(struct packet_loss *loss, uint64_t segments, uint64_t losses)
+{
+	if (segments - loss->segments < LOSS_MIN_SEGMENTS)
+		return;
+	*loss = (struct packet_loss){ .segments = segments,
+				      .losses = losses,
+				      .ratio = (double)(losses - loss->losses) /
+					       (double)(segments - loss->segments),
+				      .previous_ratio = loss->ratio };
+}
+
+bool
+health_is_lossy(const struct packet_loss *loss, double best_peer_ratio)
+{
+	return MIN(loss->ratio, loss->previous_ratio) >=
+	       MAX(LOSS_THRESHOLD, LOSS_PEER_FACTOR * best_peer_ratio);
 }
 
 const char *

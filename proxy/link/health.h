@@ -107,4 +107,15 @@ health_is_checking_conns(const struct health *health)
 
 const char *health_state_name(enum link_state state);
 
+struct packet_loss {
+	uint64_t segments, losses;    /* at the start of the current sample */
+	double ratio, previous_ratio; /* lost in the two samples before it */
+};
+
+/* Takes the counts so far, once a second. A sample ends when it has enough packets to judge by. */
+void health_sample_loss(struct packet_loss *loss, uint64_t segments, uint64_t losses);
+
+/* `least` is the lowest share among the other links: what all lose is congestion, and no fault. */
+bool health_is_lossy(const struct packet_loss *loss, double best_peer_ratio);
+
 #endif

@@ -8,10 +8,8 @@ liblink_a_SOURCES = \
 	proxy/link/libnfs_adapter.c proxy/link/libnfs_adapter.h \
 	proxy/link/link.c proxy/link/link.h \
 	proxy/link/link_table.c proxy/link/link_table.h \
-	proxy/link/loss.c proxy/link/loss.h \
 	proxy/link/meter.c proxy/link/meter.h \
 	proxy/link/mountd.c proxy/link/mountd.h \
 	proxy/link/nas_conn.c proxy/link/nas_conn.h \
 	proxy/link/prober.c proxy/link/prober.h \
-	proxy/link/rpc_task.c proxy/link/rpc_task.h \
-	proxy/link/stall.c proxy/link/stall.h
+	proxy/link/rpc_task.c proxy/link/rpc_task.h

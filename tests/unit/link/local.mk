@@ -3,10 +3,8 @@ C_TESTS += \
 	tests/unit/link/test_health \
 	tests/unit/link/test_libnfs_adapter \
 	tests/unit/link/test_link_table \
-	tests/unit/link/test_loss \
 	tests/unit/link/test_meter \
-	tests/unit/link/test_nas_conn \
-	tests/unit/link/test_stall
+	tests/unit/link/test_nas_conn
 EXTRA_DIST += \
 	tests/unit/link/tls_server.h
 
