@@ -1,5 +1,15 @@
 #include "proxy/core/identity.h"
 
+#include <assert.h>
+
+#define BIT(value) (1U << (value))
+#define ANY (~0U)
+
+struct vote_list {
+	const struct identity_vote *votes;
+	size_t count;
+};
+
 bool
 former_roots_contain(const struct former_roots *former, const nfs_fh3 *handle)
 {
@@ -63,4 +73,85 @@ identity_elect(const struct identity *const *found, size_t count, size_t pending
 		}
 	}
 	return pending == 0 || 2 * leader_votes > total_votes + pending ? leader : NULL;
+}
+
+static size_t
+count_votes(struct vote_list list, unsigned trust_mask, unsigned status_mask)
+{
+	size_t found = 0;
+
+	for (size_t i = 0; i < list.count; i++)
+		found += (trust_mask & BIT(list.votes[i].trust)) != 0 &&
+			 (status_mask & BIT(list.votes[i].root_status)) != 0;
+	return found;
+}
+
+static const struct identity *
+elect_among(struct vote_list list, unsigned trust_mask)
+{
+	const struct identity *found[IDENTITY_MAX_VOTES];
+
+	for (size_t i = 0; i < list.count; i++) {
+		const struct identity_vote *vote = &list.votes[i];
+		bool eligible =
+			vote->root_status == ROOT_DIFFERENT && (trust_mask & BIT(vote->trust)) != 0;
+
+		found[i] = eligible ? vote->identity : NULL;
+	}
+	return identity_elect(found, list.count, 0);
+}
+
+/* One of these addresses has shown the identity, and we cannot tell which. So all must agree. */
+static enum identity_status
+decide_presumed(struct vote_list list, const struct identity **new_identity)
+{
+	unsigned presumed = BIT(TRUST_PRESUMED);
+
+	if (count_votes(list, presumed, ~BIT(ROOT_NO_EXPORT)) == 0)
+		return IDENTITY_WITHDRAWN;
+	if (count_votes(list, presumed, ~BIT(ROOT_DIFFERENT)) > 0)
+		return IDENTITY_UNPROVEN;
+	*new_identity = elect_among(list, presumed);
+	for (size_t i = 0; i < list.count; i++)
+		if (list.votes[i].trust == TRUST_PRESUMED &&
+		    identity_difference(list.votes[i].identity, *new_identity) != NULL)
+			return IDENTITY_UNPROVEN;
+	return IDENTITY_CHANGED;
+}
+
+/* An address that has disagreed with a working one is not believed just because that one is down.
+ */
+static enum identity_status
+decide_confirmed(struct vote_list list, const struct identity **new_identity)
+{
+	unsigned voters = BIT(TRUST_CONFIRMED) | BIT(TRUST_WITHDREW);
+	unsigned refusers = BIT(TRUST_CONFIRMED);
+
+	if (count_votes(list, BIT(TRUST_CONFIRMED), BIT(ROOT_UNKNOWN)) == 0)
+		refusers = ~BIT(TRUST_NONE);
+	if (count_votes(list, voters, ANY) == 0)
+		voters = BIT(TRUST_DIFFERED);
+	*new_identity = elect_among(list, voters);
+	if (*new_identity != NULL)
+		return IDENTITY_CHANGED;
+	return count_votes(list, refusers, BIT(ROOT_NO_EXPORT)) > 0 ? IDENTITY_WITHDRAWN
+								    : IDENTITY_UNPROVEN;
+}
+
+enum identity_status
+identity_decide(const struct identity_vote *votes, size_t count, bool wait_for_silent,
+		const struct identity **new_identity)
+{
+	struct vote_list list = { votes, count };
+
+	assert(count <= IDENTITY_MAX_VOTES);
+	for (size_t i = 0; i < count; i++)
+		if (votes[i].root_status == ROOT_SAME && votes[i].recent)
+			return IDENTITY_UNCHANGED;
+	if (count_votes(list, ANY, BIT(ROOT_SAME)) > 0 ||
+	    (wait_for_silent && count_votes(list, ANY, BIT(ROOT_UNKNOWN)) > 0))
+		return IDENTITY_PENDING;
+	if (count_votes(list, BIT(TRUST_PRESUMED), ANY) > 0)
+		return decide_presumed(list, new_identity);
+	return decide_confirmed(list, new_identity);
 }

@@ -4,7 +4,6 @@ libcore_a_SOURCES = \
 	proxy/core/contention.c proxy/core/contention.h \
 	proxy/core/footprint.c proxy/core/footprint.h \
 	proxy/core/identity.c proxy/core/identity.h \
-	proxy/core/identity_review.c proxy/core/identity_review.h \
 	proxy/core/inflight.c proxy/core/inflight.h \
 	proxy/core/mem_budget.c proxy/core/mem_budget.h \
 	proxy/core/request.c proxy/core/request.h \

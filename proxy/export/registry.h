@@ -6,7 +6,7 @@
 #ifndef PROXY_EXPORT_REGISTRY_H
 #define PROXY_EXPORT_REGISTRY_H
 
-#include "proxy/core/identity_review.h"
+#include "proxy/core/identity.h"
 #include "proxy/export/export.h"
 #include "proxy/lib/workqueue.h"
 #include "proxy/link/link_table.h"

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "proxy/config/config.h"
-#include "proxy/core/identity_review.h"
+#include "proxy/core/identity.h"
 
 struct export_record {
 	struct handle_tag tag;

@@ -1,4 +1,3 @@
 C_TESTS += \
 	tests/unit/core/test_identity \
-	tests/unit/core/test_identity_review \
 	tests/unit/core/test_mem_budget
