@@ -12,7 +12,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-#include "proxy/tls/tls_sender.h"
+#include "proxy/tls/tls_session.h"
 
 #define SCRATCH_SIZE 65536
 
@@ -43,7 +43,6 @@ struct nas_conn {
 	/* Calls leave by the adapter, or under TLS by the sender. */
 	struct libnfs_adapter *adapter;
 	struct tls_session *tls;
-	struct tls_sender sender;
 	enum tls_result flush_result; /* the sender's last */
 	struct event *resume_read;
 	bool tls_refused;
@@ -113,7 +112,6 @@ shut_down(struct nas_conn *conn)
 	event_free(conn->writable);
 	if (conn->tls != NULL) {
 		event_free(conn->resume_read);
-		tls_sender_clear(&conn->sender);
 		tls_session_free(conn->tls);
 	}
 	if (conn->adapter != NULL)
@@ -240,7 +238,7 @@ static bool
 queue_call(struct nas_conn *conn, struct rpc_task *task)
 {
 	if (conn->tls != NULL)
-		return tls_sender_queue(&conn->sender, task->call, task->xid);
+		return tls_session_queue_call(conn->tls, task->call, task->xid);
 	return libnfs_adapter_queue(conn->adapter, task->call, task->xid, &task->libnfs_call);
 }
 
@@ -250,7 +248,7 @@ flush_output(struct nas_conn *conn)
 {
 	if (conn->tls == NULL)
 		return libnfs_adapter_flush(conn->adapter);
-	conn->flush_result = tls_sender_flush(&conn->sender, conn->tls);
+	conn->flush_result = tls_session_flush(conn->tls);
 	return !is_tls_failure(conn->flush_result);
 }
 

@@ -4,5 +4,4 @@ libtls_a_SOURCES = \
 	proxy/tls/starttls.c proxy/tls/starttls.h \
 	proxy/tls/tls_context.c proxy/tls/tls_context.h \
 	proxy/tls/tls_peer.c proxy/tls/tls_peer.h \
-	proxy/tls/tls_sender.c proxy/tls/tls_sender.h \
 	proxy/tls/tls_session.c proxy/tls/tls_session.h

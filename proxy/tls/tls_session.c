@@ -16,6 +16,14 @@
 /* Records are gathered, as a send and a packet for each would cost more than the copy. */
 #define SEND_BUFFER_SIZE 131072
 
+/* A smaller WRITE is copied, so that it shares one TLS record with its header. */
+#define LARGE_WRITE 15360U
+
+/* The room must be there beforehand, as libnfs may write past the end of a buffer. */
+#define MAX_ENCODED (RECORD_MARK_SIZE + WIRE_MAX_HEADERS + ACL_LISTS_MAX)
+
+static_assert(ACL_LISTS_MAX >= LARGE_WRITE + 2 * WIRE_MAX_STRING, "SETACL is the longest call");
+
 /* In the form of RFC 7301: its length, then the name. */
 static const unsigned char alpn[] = { 6, 's', 'u', 'n', 'r', 'p', 'c' };
 
@@ -37,8 +45,14 @@ struct tls_session {
 	uint32_t xid;
 	size_t starttls_sent; /* bytes of STARTTLS */
 	struct record_reader starttls_reader;
-	bool writing;
 	struct errmsg errmsg;
+
+	/* These fields hold the plaintext of the calls that are queued for tls_session_flush(). */
+	struct buffer *encoded;
+	size_t encoded_size;
+	struct iovec write_data; /* the data of a large WRITE, which is encrypted in place */
+	unsigned parts_written;  /* of three: `encoded`, `write_data` and its padding */
+	bool writing;            /* a flush has begun and is not done */
 };
 
 /* No session is ever resumed, so there is no 0-RTT data, which section 6 of the RFC forbids. */
@@ -100,6 +114,7 @@ tls_session_free(struct tls_session *session)
 	ERR_clear_error();
 	SSL_free(session->ssl);
 	BIO_free(session->send_buffer);
+	buffer_release(session->encoded);
 	record_reader_clear(&session->starttls_reader);
 	free(session);
 }
@@ -348,14 +363,12 @@ flush_send_buffer(struct tls_session *session)
 	return error == EAGAIN ? TLS_WANTS_WRITE : handle_send_error(session, error);
 }
 
-enum tls_result
-tls_session_write(struct tls_session *session, struct iovec bytes)
+static enum tls_result
+write_plaintext(struct tls_session *session, struct iovec bytes)
 {
 	enum tls_result result;
 	size_t size;
 
-	assert(is_open(session));
-	session->writing = true;
 	do {
 		clear_errors();
 		result = map_ssl_result(
@@ -364,15 +377,61 @@ tls_session_write(struct tls_session *session, struct iovec bytes)
 	return result;
 }
 
+static char *
+reserve_space(struct tls_session *session)
+{
+	size_t wanted = session->encoded_size + MAX_ENCODED;
+
+	if (session->encoded == NULL || session->encoded->size < wanted)
+		session->encoded =
+			must(buffer_resize(session->encoded, wanted + session->encoded_size));
+	return session->encoded->data + session->encoded_size;
+}
+
+bool
+tls_session_queue_call(struct tls_session *session, const struct call *call, uint32_t xid)
+{
+	const WRITE3args *write = &call->args.write;
+	bool large = call->proc->id == NFS3_WRITE && write->data.data_len >= LARGE_WRITE;
+	size_t size = call_encode(call, xid, large,
+				  (struct iovec){ reserve_space(session), MAX_ENCODED });
+
+	assert(session->write_data.iov_len == 0);
+	if (size == 0)
+		return false;
+	session->encoded_size += size;
+	if (large)
+		session->write_data = (struct iovec){ write->data.data_val, write->data.data_len };
+	return true;
+}
+
 enum tls_result
 tls_session_flush(struct tls_session *session)
 {
+	static char zeros[sizeof(uint32_t)];
+	size_t data_size = session->write_data.iov_len;
+	const struct iovec parts[] = {
+		{ session->encoded->data, session->encoded_size },
+		session->write_data,
+		{ zeros, WIRE_PADDED(data_size) - data_size },
+	};
 	enum tls_result result;
 
 	assert(is_open(session));
-	result = flush_send_buffer(session);
-	session->writing = result != TLS_DONE;
-	return result;
+	session->writing = true;
+	for (; session->parts_written < sizeof(parts) / sizeof(parts[0]);
+	     session->parts_written++) {
+		struct iovec part = parts[session->parts_written];
+
+		if (part.iov_len > 0 && (result = write_plaintext(session, part)) != TLS_DONE)
+			return result;
+	}
+	if ((result = flush_send_buffer(session)) != TLS_DONE)
+		return result;
+	session->writing = false;
+	session->encoded_size = session->parts_written = 0;
+	session->write_data = (struct iovec){ 0 };
+	return TLS_DONE;
 }
 
 const char *

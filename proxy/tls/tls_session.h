@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
+#include "nfs/call.h"
 #include "proxy/tls/tls_peer.h"
 
 struct tls_session;
@@ -35,8 +36,12 @@ enum tls_result tls_session_read(struct tls_session *session, struct iovec space
 /* Whether it has taken bytes from the socket that are yet to be read. */
 bool tls_session_has_pending(const struct tls_session *session);
 
-/* Encrypts the bytes. Some or all of them may wait for the flush. */
-enum tls_result tls_session_write(struct tls_session *session, struct iovec bytes);
+/*
+ * Encodes a call for the next tls_session_flush(). Calls may be queued before a flush begins and
+ * again once it is done, but not in between. A WRITE must be the last call before a flush, and its
+ * data must stay valid until that flush is done. Returns false if the call cannot be encoded.
+ */
+bool tls_session_queue_call(struct tls_session *session, const struct call *call, uint32_t xid);
 
 /* Done once all is with the kernel. Until then, the NAS cannot decrypt the last byte. */
 enum tls_result tls_session_flush(struct tls_session *session);
