@@ -1,0 +1,305 @@
+#include "proxy/export/monitor_internal.h"
+
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
+
+/* Whether its prober has found an export that has not been judged yet. */
+static bool
+awaits_admission(const struct monitored_link *mlink)
+{
+	return monitor_link_is_active(mlink) && mlink->prober.step == PROBER_PROBING &&
+	       !mlink->health.verified;
+}
+
+static void
+reject_link(struct monitored_link *mlink, const char *reason, int64_t now)
+{
+	health_rejected(&mlink->health, reason, now);
+	prober_disconnect(&mlink->prober, now);
+	monitor_link_publish(mlink);
+}
+
+static enum server_trust
+get_trust(const struct monitored_link *mlink)
+{
+	return registry_trust(mlink->monitor->registry, mlink->monitor->export, mlink->entry);
+}
+
+static void
+set_trust(const struct monitored_link *mlink, enum server_trust trust)
+{
+	if (mlink->monitor->registry != NULL)
+		registry_set_trust(mlink->monitor->registry, mlink->monitor->export, mlink->entry,
+				   trust);
+}
+
+/* Lets a link whose prober is probing carry calls. */
+static void
+admit_link(struct monitored_link *mlink, int64_t now)
+{
+	struct errmsg errmsg;
+
+	if (mlink->root_status == ROOT_SAME)
+		set_trust(mlink, TRUST_CONFIRMED);
+	mlink->link->mount_port = mlink->prober.mount_port;
+	mlink->link->mount_refused = monitor_link_mount_refused(mlink);
+	/* A link that was well has only been checked anew. */
+	if (!mlink->health.verified) {
+		link_set_endpoints(mlink->link, &mlink->prober.endpoints);
+		link_take_error(mlink->link, &errmsg);
+		health_verified(&mlink->health, now);
+	}
+	monitor_link_publish(mlink);
+	mlink->link->checked_at = mlink->checked_at;
+}
+
+static void
+reject_different_root(struct monitored_link *mlink, int64_t now)
+{
+	const struct monitor *monitor = mlink->monitor;
+	const char *difference = identity_difference(&monitor->export->root, &mlink->identity);
+	struct errmsg errmsg;
+
+	if (mlink->root_status == ROOT_NO_EXPORT)
+		errmsg = mlink->refusal;
+	else if (get_trust(mlink) == TRUST_DIFFERED)
+		errmsg_set(
+			&errmsg,
+			"its %s has changed while another server's had not, so it may be another "
+			"NAS; it is used again once the other servers show the same change, or "
+			"are taken out of servers",
+			difference);
+	else
+		registry_describe_difference(monitor->registry, monitor->export, difference,
+					     &errmsg);
+	reject_link(mlink, errmsg.text, now);
+}
+
+static enum root_status
+compare_identity(const struct monitored_link *mlink)
+{
+	const struct export *export = mlink->monitor->export;
+
+	return export->identified && identity_difference(&export->root, &mlink->identity) == NULL
+		       ? ROOT_SAME
+		       : ROOT_DIFFERENT;
+}
+
+/* Whether it has found the export's identity and not failed since. */
+static bool
+shows_identity(const struct monitored_link *mlink)
+{
+	return monitor_link_is_active(mlink) && mlink->root_status == ROOT_SAME &&
+	       (mlink->health.verified || awaits_admission(mlink));
+}
+
+/* An address that no link reaches is a witness too, as it may be the one that has the export. */
+static size_t
+collect_votes(const struct monitor *monitor, struct identity_vote *votes)
+{
+	bool presumed = false;
+	size_t count = 0;
+
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		const struct monitored_link *mlink = monitor->mlinks[i];
+		bool answers = monitor_link_root_differs(mlink) || shows_identity(mlink);
+
+		if (!monitor_link_is_active(mlink) || (mlink->entry->leaving && !answers))
+			continue;
+		votes[count] = (struct identity_vote){ get_trust(mlink),
+						       answers ? mlink->root_status : ROOT_UNKNOWN,
+						       &mlink->identity,
+						       mlink->checked_at >= monitor->differed_at };
+		presumed |= votes[count++].trust == TRUST_PRESUMED;
+	}
+	if (!hostnames_all_have_links(&monitor->hostnames) ||
+	    registry_has_unlisted_presumed(monitor->registry, monitor->export))
+		votes[count++] = (struct identity_vote){ .trust = presumed ? TRUST_PRESUMED
+									   : TRUST_CONFIRMED };
+	return count;
+}
+
+/*
+ * An address may have gone to another NAS while the others were down, and brought its identity. If
+ * one of them comes back with the old identity before anything has been mounted, that was so.
+ */
+static const struct identity *
+find_returning_identity(const struct monitor *monitor)
+{
+	for (unsigned i = 0; i < monitor->table.count && !monitor->export->mounted; i++) {
+		const struct monitored_link *mlink = monitor->mlinks[i];
+
+		if (monitor_link_is_active(mlink) && mlink->root_status == ROOT_DIFFERENT &&
+		    get_trust(mlink) == TRUST_NONE &&
+		    registry_had_identity(monitor->registry, monitor->export, mlink->entry,
+					  &mlink->identity))
+			return &mlink->identity;
+	}
+	return NULL;
+}
+
+static enum identity_status
+decide_identity(struct monitor *monitor, int64_t now)
+{
+	const struct identity *new_identity = find_returning_identity(monitor);
+	bool wait_for_silent = now - monitor->differed_at < monitor->export->config->link_timeout;
+	struct identity_vote votes[IDENTITY_MAX_VOTES];
+	enum identity_status status = IDENTITY_CHANGED;
+
+	if (new_identity == NULL)
+		status = identity_decide(votes, collect_votes(monitor, votes), wait_for_silent,
+					 &new_identity);
+	if (status == IDENTITY_CHANGED)
+		monitor->new_identity = *new_identity;
+	return status;
+}
+
+/* The NAS may refuse only one of this host's addresses, which says nothing against its own. */
+static void
+downgrade_trust(const struct monitored_link *mlink)
+{
+	const struct monitor *monitor = mlink->monitor;
+	enum server_trust trust = get_trust(mlink);
+
+	for (unsigned i = 0; i < monitor->table.count; i++)
+		if (shows_identity(monitor->mlinks[i]) &&
+		    address_equal(&monitor->mlinks[i]->entry->endpoints.server,
+				  &mlink->entry->endpoints.server))
+			return;
+	if (trust != TRUST_NONE && trust != TRUST_DIFFERED)
+		set_trust(mlink,
+			  mlink->root_status == ROOT_DIFFERENT ? TRUST_DIFFERED : TRUST_WITHDREW);
+}
+
+/* For a link that differs. */
+static void
+apply_identity_status(struct monitored_link *mlink, int64_t now)
+{
+	enum identity_status status = mlink->monitor->identity_status;
+	bool is_trusted = get_trust(mlink) != TRUST_NONE;
+
+	if (status == IDENTITY_UNCHANGED)
+		downgrade_trust(mlink);
+	if (status == IDENTITY_WITHDRAWN && is_trusted && mlink->root_status == ROOT_NO_EXPORT) {
+		if (mlink->prober.step == PROBER_PROBING)
+			admit_link(mlink, now);
+	} else if (status == IDENTITY_CHANGED || (status == IDENTITY_PENDING && is_trusted)) {
+		health_lost(&mlink->health, "its export has changed; comparing it with the others",
+			    now);
+		monitor_link_publish(mlink);
+	} else if (mlink->prober.step == PROBER_PROBING || mlink->health.verified) {
+		reject_different_root(mlink, now);
+	}
+}
+
+/* Admits or rejects the links whose probers have found something. */
+void
+monitor_identity_check(struct monitor *monitor, int64_t now)
+{
+	enum identity_status previous = monitor->identity_status;
+	bool any_differs = false;
+
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		struct monitored_link *mlink = monitor->mlinks[i];
+
+		if (!monitor_link_is_active(mlink))
+			continue;
+		if (mlink->root_status == ROOT_SAME || mlink->root_status == ROOT_DIFFERENT)
+			mlink->root_status = compare_identity(mlink);
+		if (mlink->root_status == ROOT_SAME && awaits_admission(mlink))
+			admit_link(mlink, now);
+		any_differs |= monitor_link_root_differs(mlink);
+	}
+	monitor->identity_status = any_differs ? decide_identity(monitor, now) : IDENTITY_UNCHANGED;
+	if (monitor->identity_status == IDENTITY_WITHDRAWN && previous != IDENTITY_WITHDRAWN) {
+		monitor->withdrawal_pending = true;
+		monitor->export->root_refused = true;
+	}
+	for (unsigned i = 0; i < monitor->table.count; i++)
+		if (monitor_link_is_active(monitor->mlinks[i]) &&
+		    monitor_link_root_differs(monitor->mlinks[i]))
+			apply_identity_status(monitor->mlinks[i], now);
+}
+
+void
+monitor_change_identity(struct monitor *monitor)
+{
+	struct export *export = monitor->export;
+	int64_t now = clock_now();
+
+	log_warning("%s: the export's %s has changed on the NAS; mount it anew if its handles are "
+		    "stale",
+		    ESCAPED(export->config->name),
+		    identity_difference(&export->root, &monitor->new_identity));
+	registry_change_identity(monitor->registry, export, &monitor->new_identity);
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		struct monitored_link *mlink = monitor->mlinks[i];
+
+		if (!monitor_link_is_active(mlink))
+			continue;
+		if (mlink->root_status == ROOT_DIFFERENT && compare_identity(mlink) == ROOT_SAME)
+			set_trust(mlink, TRUST_CONFIRMED);
+		if (mlink->prober.step == PROBER_IDLE)
+			prober_recheck_export(&mlink->prober);
+	}
+	monitor_identity_check(monitor, now);
+}
+
+bool
+monitor_take_withdrawal(struct monitor *monitor)
+{
+	bool withdrawal = monitor->withdrawal_pending;
+
+	monitor->withdrawal_pending = false;
+	return withdrawal;
+}
+
+/* With nothing saved, a stray address that happens to answer first must not set the identity. */
+void
+monitor_identity_elect(struct monitor *monitor, int64_t now)
+{
+	const struct identity *found[CONFIG_MAX_LINKS], *winner;
+	unsigned count = monitor->table.count;
+	size_t pending = 0;
+	struct errmsg refusal;
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct monitored_link *mlink = monitor->mlinks[i];
+
+		found[i] = awaits_admission(mlink) ? &mlink->prober.identity : NULL;
+		pending += monitor_link_is_active(mlink) && !mlink->has_result;
+	}
+	if (now - monitor->started_at < monitor->export->config->link_timeout)
+		pending += hostnames_pending_count(&monitor->hostnames);
+	winner = identity_elect(found, count, pending);
+	if (winner == NULL ||
+	    registry_identify(monitor->registry, monitor->export, winner, &refusal))
+		return;
+	for (unsigned i = 0; i < count; i++)
+		if (found[i] != NULL)
+			reject_link(monitor->mlinks[i], refusal.text, now);
+}
+
+void
+monitor_identity_handle_result(struct monitored_link *mlink, enum probe_result result, int64_t now)
+{
+	struct monitor *monitor = mlink->monitor;
+	const struct prober *prober = &mlink->prober;
+	enum root_status previous = mlink->root_status;
+	bool same_identity = identity_difference(&mlink->identity, &prober->identity) == NULL;
+
+	mlink->identity = prober->identity;
+	mlink->root_status =
+		result == PROBE_EXPORT_FOUND ? compare_identity(mlink) : ROOT_NO_EXPORT;
+	mlink->refusal = prober->refusal;
+	mlink->checked_at = prober->check_began_at;
+	mlink->found_at = now;
+	if (!monitor->export->identified)
+		return;
+	if (mlink->root_status == ROOT_SAME)
+		admit_link(mlink, now);
+	else if (get_trust(mlink) != TRUST_NONE &&
+		 (mlink->root_status != previous || (previous == ROOT_DIFFERENT && !same_identity)))
+		monitor->differed_at = now;
+	monitor_identity_check(monitor, now);
+}
