@@ -14,6 +14,7 @@
 #include "proxy/lib/fs.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 #include "proxy/state/mounted_paths.h"
 #include "proxy/state/tombstones.h"
@@ -61,39 +62,44 @@ init_slot(struct registry_slot *slot, const struct export_record *record)
 	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", record->tag.id);
 }
 
-static const char *
-load_file(struct registry *registry, const char *name, json_error_t *error)
-{
-	int fd = openat(registry->dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	const char *problem;
-	struct export_record record;
-	struct registry_slot *slot;
-	struct stat file = { 0 };
-	json_t *json;
+/* The context of parse_record(). */
+struct registry_file {
+	struct registry *registry;
+	const char *name;
+};
 
-	if (fd < 0)
-		return strerror_r(errno, error->text, sizeof(error->text));
-	json = json_loadfd(fd, 0, error);
-	fstat(fd, &file);
-	close(fd);
-	if (json == NULL)
-		return "it is not JSON";
-	problem = export_record_parse(&record, json);
-	json_decref(json);
+/* Puts the record of one file into the slot that the record names. */
+static const char *
+parse_record(void *context, json_t *json)
+{
+	const struct registry_file *file = context;
+	struct export_record record;
+	const char *problem = export_record_parse(&record, json);
+	struct registry_slot *slot;
+	struct stat status;
+
 	if (problem != NULL)
 		return problem;
-	slot = &registry->slots[record.tag.slot];
-	slot->saved_at = file.st_mtime;
+	slot = &file->registry->slots[record.tag.slot];
 	if (slot->record.names != NULL) {
 		export_record_clear(&record);
 		return "another file has the same slot";
 	}
+	if (fstatat(file->registry->dir_fd, file->name, &status, 0) == 0)
+		slot->saved_at = status.st_mtime;
 	export_record_presume_servers(&record);
 	init_slot(slot, &record);
 	if (record.mounts != NULL && !mounted_paths_parse(slot->mounts, record.mounts))
 		return "its mounts are damaged";
-	return strcmp(slot->file_name, name) == 0 ? NULL : "its name is not its id";
+	return strcmp(slot->file_name, file->name) == 0 ? NULL : "its name is not its id";
 }
+
+static const struct state_file_type record_file_type = {
+	.format = EXPORT_RECORD_FORMAT,
+	.parse = parse_record,
+	.policy = STATE_FILE_REQUIRED,
+	.consequence = "restore it, or remove it and mount that export anew",
+};
 
 static int
 is_record_file(const struct dirent *file)
@@ -115,15 +121,11 @@ load_records(struct registry *registry)
 		return false;
 	}
 	for (int i = 0; i < count; i++) {
-		json_error_t error;
-		const char *problem = load_file(registry, files[i]->d_name, &error);
+		struct registry_file file = { registry, files[i]->d_name };
 
-		if (problem != NULL) {
-			log_error("cannot use %s/%s: %s; restore it, or remove it and mount that "
-				  "export anew",
-				  ESCAPED(registry->path), ESCAPED(files[i]->d_name), problem);
+		if (state_file_load(registry->path, file.name, &record_file_type, &file) !=
+		    STATE_FILE_LOADED)
 			loaded = false;
-		}
 		free(files[i]);
 	}
 	free(files);
@@ -252,8 +254,8 @@ write_slot(void *argument)
 	struct registry_slot *slot = argument;
 
 	slot->error = 0;
-	if (!move_evicted_file(slot) || !fs_replace_file(slot->registry->dir_fd, slot->file_name,
-							 slot->text, strlen(slot->text)))
+	if (!move_evicted_file(slot) ||
+	    !state_file_write_at(slot->registry->dir_fd, slot->file_name, slot->text))
 		slot->error = errno;
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "proxy/lib/escape.h"
@@ -28,6 +29,119 @@ struct state_file_job {
 	int error;
 };
 
+const char *
+state_file_check_format(const json_t *json, int format)
+{
+	const json_t *number = json_object_get(json, "format");
+
+	if (json == NULL)
+		return "it is not JSON";
+	if (!json_is_integer(number))
+		return "it has no format number";
+	return json_integer_value(number) == format ? NULL
+						    : "its format is that of a later release";
+}
+
+/* Closes `fd`. Returns NULL, or what is wrong with the file. */
+static const char *
+parse_file(int fd, const struct state_file_type *type, void *context)
+{
+	/* json_loadfd() would make one read() call for each byte. */
+	FILE *stream = must(fdopen(fd, "r"));
+	json_t *json = json_loadf(stream, type->json_flags, NULL);
+	const char *problem = state_file_check_format(json, type->format);
+
+	fclose(stream);
+	if (problem == NULL)
+		problem = type->parse(context, json);
+	json_decref(json);
+	return problem;
+}
+
+static void
+set_aside(const char *path, const char *problem, const char *consequence)
+{
+	char *new_path;
+
+	if (asprintf(&new_path, "%s.damaged-%lld", path, (long long)time(NULL)) < 0)
+		must(NULL);
+	if (rename(path, new_path) == 0)
+		log_warning("cannot use %s: %s; it is now %s, and %s", ESCAPED(path), problem,
+			    ESCAPED(new_path), consequence);
+	else
+		log_warning("cannot use %s: %s, nor set it aside: %s; %s", ESCAPED(path), problem,
+			    ERROR_TEXT(errno), consequence);
+	free(new_path);
+}
+
+static enum state_file_result
+load_path(const char *path, const struct state_file_type *type, void *context)
+{
+	/* O_NONBLOCK keeps a FIFO with this name from hanging the start. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), error = errno;
+	const char *problem = fd >= 0 ? parse_file(fd, type, context) : ERROR_TEXT(error);
+
+	if (problem == NULL)
+		return STATE_FILE_LOADED;
+	if (fd < 0 && error == ENOENT && type->policy != STATE_FILE_REQUIRED)
+		return STATE_FILE_MISSING;
+	if (type->policy == STATE_FILE_SET_ASIDE)
+		set_aside(path, problem, type->consequence);
+	else
+		log_at(type->policy == STATE_FILE_REQUIRED ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING,
+		       "cannot use %s: %s; %s", ESCAPED(path), problem, type->consequence);
+	return STATE_FILE_UNUSABLE;
+}
+
+enum state_file_result
+state_file_load(const char *dir, const char *name, const struct state_file_type *type,
+		void *context)
+{
+	enum state_file_result result;
+	char *path;
+
+	if (asprintf(&path, "%s/%s", dir, name) < 0)
+		must(NULL);
+	result = load_path(path, type, context);
+	free(path);
+	return result;
+}
+
+char *
+state_file_encode(int format, json_t *members, int indent)
+{
+	json_t *json = must(json_pack("{s:i}", "format", format));
+	char *text;
+
+	if (json_object_update(json, members) != 0)
+		must(NULL);
+	text = must(json_dumps(json, JSON_INDENT(indent)));
+	json_decref(json);
+	json_decref(members);
+	return text;
+}
+
+bool
+state_file_write_at(int dir_fd, const char *name, const char *text)
+{
+	return fs_replace_file(dir_fd, name, text, strlen(text));
+}
+
+bool
+state_file_write(const char *dir, const char *name, const char *text)
+{
+	int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), error;
+	bool written;
+
+	if (dir_fd < 0)
+		return false;
+	written = state_file_write_at(dir_fd, name, text);
+	error = errno;
+	close(dir_fd);
+	errno = error;
+	return written;
+}
+
 static void start_write(struct state_file *file);
 
 struct state_file *
@@ -49,12 +163,9 @@ static void
 write_file(void *argument)
 {
 	struct state_file_job *job = argument;
-	int dir_fd = open(job->file->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (dir_fd < 0 || !fs_replace_file(dir_fd, job->file->name, job->text, strlen(job->text)))
+	if (!state_file_write(job->file->state_dir, job->file->name, job->text))
 		job->error = errno;
-	if (dir_fd >= 0)
-		close(dir_fd);
 }
 
 static void

@@ -7,8 +7,7 @@
 
 #include "proxy/config/host_list.h"
 #include "proxy/lib/memory.h"
-
-#define FORMAT 1
+#include "proxy/lib/state_file.h"
 
 /* A host name can have ever new addresses. Past this, the oldest is forgotten. */
 #define MAX_TRUST_ENTRIES 1024
@@ -62,16 +61,12 @@ parse_former_roots(struct former_roots *former, json_t *json)
 const char *
 export_record_parse(struct export_record *record, json_t *json)
 {
-	json_int_t format, id, slot, bare_size;
+	json_int_t id, slot, bare_size;
 	json_t *root = NULL, *servers, *former = json_object_get(json, "former_roots");
 	json_t *trust = json_object_get(json, "standings");
 	const char *name, *path;
 
 	*record = (struct export_record){ 0 };
-	if (json_unpack(json, "{s:I}", "format", &format) != 0)
-		return "it has no format number";
-	if (format != FORMAT)
-		return "its format is that of a later release";
 	if (json_unpack(json, "{s:s, s:s, s:o, s:I, s:I, s:I, s?o}", "name", &name, "path", &path,
 			"servers", &servers, "id", &id, "slot", &slot, "bare_size", &bare_size,
 			"root", &root) != 0)
@@ -127,10 +122,8 @@ format_root(const struct identity *root)
 char *
 export_record_format(const struct export_record *record)
 {
-	json_t *json = must(json_pack("{s:i, s:I, s:i, s:i}", "format", FORMAT, "id",
-				      (json_int_t)record->tag.id, "slot", record->tag.slot,
-				      "bare_size", record->tag.bare_size));
-	char *text;
+	json_t *json = must(json_pack("{s:I, s:i, s:i}", "id", (json_int_t)record->tag.id, "slot",
+				      record->tag.slot, "bare_size", record->tag.bare_size));
 
 	json_object_update(json, record->names);
 	if (record->identified)
@@ -141,9 +134,7 @@ export_record_format(const struct export_record *record)
 		json_object_set(json, "standings", record->trust);
 	if (json_array_size(record->mounts) > 0)
 		json_object_set(json, "mounts", record->mounts);
-	text = must(json_dumps(json, JSON_INDENT(2)));
-	json_decref(json);
-	return text;
+	return state_file_encode(EXPORT_RECORD_FORMAT, json, 2);
 }
 
 void

@@ -7,6 +7,8 @@
 #include "proxy/config/config.h"
 #include "proxy/core/identity.h"
 
+#define EXPORT_RECORD_FORMAT 1
+
 struct export_record {
 	struct handle_tag tag;
 	bool identified;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -19,7 +20,8 @@ save_again(const char *text, size_t size)
 	struct export_record record;
 	char *saved = NULL;
 
-	if (json != NULL && export_record_parse(&record, json) == NULL) {
+	if (state_file_check_format(json, EXPORT_RECORD_FORMAT) == NULL &&
+	    export_record_parse(&record, json) == NULL) {
 		assert(export_record_name(&record) != NULL &&
 		       record.root.handle.size <= NFS3_FHSIZE);
 		saved = export_record_format(&record);

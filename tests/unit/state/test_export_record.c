@@ -1,5 +1,6 @@
 #include "tests/unit/nfs/check.h"
 
+#include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 
 /* Later releases must go on reading this. */
@@ -82,7 +83,9 @@ each_kind_of_damage_has_its_message(void **state)
 
 		json_object_set_new(json, rows[i][0],
 				    json_loads(rows[i][1], JSON_DECODE_ANY, NULL));
-		problem = export_record_parse(&record, json);
+		problem = state_file_check_format(json, EXPORT_RECORD_FORMAT);
+		if (problem == NULL)
+			problem = export_record_parse(&record, json);
 		assert_string_equal(problem != NULL ? problem : "accepted", rows[i][2]);
 		json_decref(json);
 	}
