@@ -194,6 +194,7 @@ monitor_update(struct monitor *monitor)
 	const struct config_export *config = monitor->export->config;
 	unsigned known = monitor->table.count;
 
+	monitor->export->links.export_name = config->name;
 	monitor->export->links.timeout = config->link_timeout;
 	link_table_update(&monitor->table, config);
 	for (unsigned i = 0; i < monitor->table.count; i++) {
@@ -206,10 +207,9 @@ monitor_update(struct monitor *monitor)
 
 		if (server->host == NULL &&
 		    !link_table_add_address(&monitor->table, server, &server->address, clock_now()))
-			log_ratelimited(
-				"%s: with those that have lately left, it has more than %d links; "
-				"reload again in a minute",
-				ESCAPED(config->name), CONFIG_MAX_LINKS);
+			log_ratelimited("%s: the export has more than %d links, counting those "
+					"that were removed recently; reload again in a minute",
+					ESCAPED(config->name), CONFIG_MAX_LINKS);
 	}
 	for (unsigned i = 0; i < known; i++)
 		monitor_link_reload_tls(monitor->mlinks[i], clock_now());

@@ -184,7 +184,8 @@ apply_identity_status(struct monitored_link *mlink, int64_t now)
 		if (mlink->prober.step == PROBER_PROBING)
 			admit_link(mlink, now);
 	} else if (status == IDENTITY_CHANGED || (status == IDENTITY_PENDING && is_trusted)) {
-		health_lost(&mlink->health, "its export has changed; comparing it with the others",
+		health_lost(&mlink->health,
+			    "the export's identity differs here; comparing with the other links",
 			    now);
 		monitor_link_publish(mlink);
 	} else if (mlink->prober.step == PROBER_PROBING || mlink->health.verified) {
@@ -227,7 +228,7 @@ monitor_change_identity(struct monitor *monitor)
 	struct export *export = monitor->export;
 	int64_t now = clock_now();
 
-	log_warning("%s: the export's %s has changed on the NAS; mount it anew if its handles are "
+	log_warning("%s: the export's %s has changed on the NAS; mount it again if its handles are "
 		    "stale",
 		    ESCAPED(export->config->name),
 		    identity_difference(&export->root, &monitor->new_identity));

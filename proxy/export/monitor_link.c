@@ -305,7 +305,7 @@ monitor_link_reload_tls(struct monitored_link *mlink, int64_t now)
 	if (!monitor_link_is_active(mlink))
 		return;
 	if (was_on != is_on) {
-		health_failed(&mlink->health, "connecting anew, as tls has changed", now);
+		health_failed(&mlink->health, "reconnecting, as the tls setting has changed", now);
 		prober_disconnect(&mlink->prober, now);
 	}
 	prober_restart_tls(&mlink->prober);

@@ -98,7 +98,7 @@ static const struct state_file_type record_file_type = {
 	.format = EXPORT_RECORD_FORMAT,
 	.parse = parse_record,
 	.policy = STATE_FILE_REQUIRED,
-	.consequence = "restore it, or remove it and mount that export anew",
+	.consequence = "restore it, or remove it and mount that export again",
 };
 
 static int
@@ -454,11 +454,11 @@ claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *
 		if (slot->record.tag.bare_size == 0 ||
 		    (slot == claimant && slot->record.tag.bare_size == size))
 			continue;
-		errmsg_set(
-			refusal,
-			"its %u-byte handles leave no room to tell them from those of %s (%s/%s)",
-			size, ESCAPED(export_record_name(&slot->record)), ESCAPED(registry->path),
-			slot->file_name);
+		errmsg_set(refusal,
+			   "its %u-byte file handles are too long to carry an export id, and such "
+			   "handles are already in use by %s (%s/%s)",
+			   size, ESCAPED(export_record_name(&slot->record)),
+			   ESCAPED(registry->path), slot->file_name);
 		return false;
 	}
 	claimant->record.tag.bare_size = size;

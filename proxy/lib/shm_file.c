@@ -36,8 +36,8 @@ shm_file_map(const char *path, size_t size)
 	void *memory = fd >= 0 ? map_file(fd, size) : MAP_FAILED;
 
 	if (memory == MAP_FAILED) {
-		log_warning("cannot use %s: %s; the next run will not know what this one had under "
-			    "way, and a restart under a writer is then not safe",
+		log_warning("cannot use %s: %s; in-flight writes will not be recorded for the next "
+			    "run, so restarting during writes is not safe",
 			    ESCAPED(path), ERROR_TEXT(errno));
 		memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 			      0);

@@ -175,8 +175,9 @@ on_written(void *argument)
 	struct state_file *file = job->file;
 
 	if (job->error != 0)
-		log_ratelimited("cannot save %s/%s: %s; the change will not outlast a restart",
-				ESCAPED(file->state_dir), file->name, ERROR_TEXT(job->error));
+		log_ratelimited(
+			"cannot save %s/%s: %s; the change will be lost at the next restart",
+			ESCAPED(file->state_dir), file->name, ERROR_TEXT(job->error));
 	file->error = job->error;
 	file->completed = job->sequence;
 	file->writes--;

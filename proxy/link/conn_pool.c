@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -251,10 +252,15 @@ send_ping(struct pool_conn *pconn, int64_t now)
 }
 
 static void
-handle_call_timeout(struct conn_pool *pool, int64_t sent_at, int64_t now)
+handle_call_timeout(const struct pool_conn *pconn, int64_t now)
 {
-	log_ratelimited("the NAS has left a call unanswered for %.0f s; sending it again",
-			clock_seconds(now - sent_at));
+	struct conn_pool *pool = pconn->plink->pool;
+	int64_t sent_at = nas_conn_waiting_since(pconn->conn);
+	char server[ADDRESS_TEXT_SIZE];
+
+	address_format(&nas_conn_endpoints(pconn->conn)->server, server);
+	log_ratelimited("%s: %s has left a call unanswered for %.0f s; retransmitting it",
+			ESCAPED(pool->links->export_name), server, clock_seconds(now - sent_at));
 	conn_health_double_timeout(&pool->retrans_timeout, sent_at, now);
 }
 
@@ -272,7 +278,7 @@ keep_for_retry(struct pool_conn *pconn, int64_t now)
 	if (pconn->plink->link->unresponsive_since != 0 || !nas_conn_has_mutation(conn))
 		return false;
 	if (now - pconn->ping_answered_at < pool->links->timeout + SECOND) {
-		handle_call_timeout(pool, nas_conn_waiting_since(conn), now);
+		handle_call_timeout(pconn, now);
 		nas_conn_abandon_sent(conn);
 	} else if (pconn->pinged_at == 0) {
 		send_ping(pconn, now);
@@ -292,7 +298,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 		send_ping(pconn, now);
 		return;
 	case CONN_CONNECT_TIMEOUT:
-		back_off(plink, LINK_ERROR_LOST, "a new connection gets no answer");
+		back_off(plink, LINK_ERROR_LOST, "a new connection timed out");
 		break;
 	case CONN_BLOCKED:
 		back_off(plink, LINK_ERROR_FAULTY, "probes pass, but data does not; check its MTU");
@@ -300,7 +306,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 	case CONN_CALL_TIMEOUT:
 		if (keep_for_retry(pconn, now))
 			return;
-		handle_call_timeout(plink->pool, nas_conn_waiting_since(pconn->conn), now);
+		handle_call_timeout(pconn, now);
 		back_off(plink, LINK_ERROR_NONE, "");
 		break;
 	case CONN_DEAD:

@@ -182,7 +182,7 @@ suspect_reason(const struct health *health, const struct health_inputs *inputs)
 	if (inputs->unacknowledged && inputs->silence >= ACK_DELAY + inputs->tcp_rtt)
 		return "TCP gets no acknowledgement";
 	if (inputs->others_steady && inputs->silence >= health->timeout / 4)
-		return "no reply, while other links have them";
+		return "probe timed out while other links answer";
 	return NULL;
 }
 

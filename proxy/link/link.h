@@ -73,6 +73,7 @@ struct linkset {
 	_Atomic int64_t up_since;    /* since when some link has been up; 0 while none is */
 	_Atomic int64_t check_after; /* links that were checked earlier are checked again */
 	SSL_CTX *tls;                /* or NULL; it changes only while the workers pause */
+	const char *export_name;     /* for the log; it changes only while the workers pause */
 	struct link *links[CONFIG_MAX_LINKS];
 };
 

@@ -214,7 +214,7 @@ handle_rpc_error(struct prober *prober, enum rpc_result result)
 {
 	struct errmsg errmsg;
 
-	errmsg_set(&errmsg, "the NAS does not take %s: %s", prober->call.proc->name,
+	errmsg_set(&errmsg, "the NAS rejects %s with an RPC error: %s", prober->call.proc->name,
 		   rpc_result_text(result));
 	if (result != RPC_RESULT_AUTH_ERROR)
 		fail_step(prober, PROBE_FAILED, errmsg.text);

@@ -129,7 +129,7 @@ tls_context_load(const struct tls_files *files, struct errmsg *errmsg)
 	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 
 	if (context == NULL) {
-		errmsg_set(errmsg, "cannot set OpenSSL up: %s", tls_context_take_error());
+		errmsg_set(errmsg, "cannot initialize OpenSSL: %s", tls_context_take_error());
 		return NULL;
 	}
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);

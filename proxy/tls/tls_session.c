@@ -132,8 +132,8 @@ static enum tls_result
 fail_lost(struct tls_session *session, int error)
 {
 	static const char *const when[] = {
-		[PHASE_SEND_STARTTLS] = " on asking for TLS",
-		[PHASE_RECV_STARTTLS] = " on asking for TLS",
+		[PHASE_SEND_STARTTLS] = " during STARTTLS",
+		[PHASE_RECV_STARTTLS] = " during STARTTLS",
 		[PHASE_HANDSHAKE] = " in the TLS handshake",
 		[PHASE_UNCONFIRMED] = " right after the TLS handshake",
 		[PHASE_ESTABLISHED] = "",
