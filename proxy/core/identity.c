@@ -75,6 +75,7 @@ identity_elect(const struct identity *const *found, size_t count, size_t pending
 	return pending == 0 || 2 * leader_votes > total_votes + pending ? leader : NULL;
 }
 
+/* Counts the votes whose trust and root status are both in the given masks of BIT() values. */
 static size_t
 count_votes(struct vote_list list, unsigned trust_mask, unsigned status_mask)
 {
@@ -101,7 +102,9 @@ elect_among(struct vote_list list, unsigned trust_mask)
 	return identity_elect(found, list.count, 0);
 }
 
-/* One of these addresses has shown the identity, and we cannot tell which. So all must agree. */
+/*
+ * At least one presumed server has shown the identity, but we cannot tell which, so all must agree.
+ */
 static enum identity_status
 decide_presumed(struct vote_list list, const struct identity **new_identity)
 {
@@ -119,7 +122,10 @@ decide_presumed(struct vote_list list, const struct identity **new_identity)
 	return IDENTITY_CHANGED;
 }
 
-/* An address that has disagreed with a working one is not believed just because that one is down.
+/*
+ * A server that once disagreed with a working server is not believed just because that server is
+ * now down. TRUST_DIFFERED servers vote only if no better ones are left. TRUST_WITHDREW and
+ * TRUST_DIFFERED servers can withdraw the export only if no confirmed server is silent.
  */
 static enum identity_status
 decide_confirmed(struct vote_list list, const struct identity **new_identity)

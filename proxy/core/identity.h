@@ -1,4 +1,11 @@
-/* What shows that two addresses lead to the same export. Pure. */
+/*
+ * An export's identity is the handle, fsid and file id of its root. Two addresses lead to the same
+ * export if they report the same identity.
+ *
+ * This module compares identities and holds the votes: identity_elect() chooses the first identity,
+ * and identity_decide() interprets a later difference. mounting.md gives the rules. These functions
+ * do no I/O and keep no state, so any thread may call them.
+ */
 #ifndef PROXY_CORE_IDENTITY_H
 #define PROXY_CORE_IDENTITY_H
 
@@ -7,14 +14,16 @@
 #include "nfs/handle.h"
 #include "proxy/config/config.h"
 
-/* Of the export's root. */
 struct identity {
 	struct handle handle;
 	uint64_t fsid;
 	uint64_t fileid;
 };
 
-/* The root handles of an export's earlier identities, which may still work. The latest is first. */
+/*
+ * An export remembers the root handles of its earlier identities, newest first. Clients may still
+ * use them, and ".." must stop there too.
+ */
 #define FORMER_ROOTS_MAX 8
 struct former_roots {
 	size_t count;
@@ -23,37 +32,41 @@ struct former_roots {
 
 bool former_roots_contain(const struct former_roots *former, const nfs_fh3 *handle);
 
-/* The oldest makes room. */
+/* Adds a handle unless it is already listed. If the list is full, the oldest handle is dropped. */
 void former_roots_add(struct former_roots *former, const struct handle *handle);
 
-/* Whether the attributes are those of this root. They may be NULL. */
+/* Returns whether `attributes`, which may be NULL, have the fsid and file id of `root`. */
 bool identity_has_attributes(const struct identity *root, const fattr3 *attributes);
 
-/* Names the first thing in which they differ, or returns NULL. */
+/* Returns the name of the first field that differs, for messages, or NULL if they are equal. */
 const char *identity_difference(const struct identity *a, const struct identity *b);
 
 /*
- * The identity that most links have found, the earliest among equals, or NULL if it is too soon to
- * tell. `found` has NULL for a link without one; `pending` of those may yet find one.
+ * Returns the identity that most links have found; the earliest wins a tie. `found` has NULL for
+ * each link without a result. While `pending` links may still report, only an absolute majority
+ * wins, and otherwise the result is NULL.
  */
 const struct identity *identity_elect(const struct identity *const *found, size_t count,
 				      size_t pending);
 
-/* The links, and one more that stands for all addresses without a link. */
+/* Each link has a vote, and one more stands for all servers that have no link. */
 #define IDENTITY_MAX_VOTES (CONFIG_MAX_LINKS + 1)
 
-/* What a server address has shown of the present identity. It is saved in state_dir. */
+/*
+ * What a server address has shown of the current identity, which decides whether its vote counts.
+ * This is saved as "standings" in the export's state file.
+ */
 enum server_trust {
 	TRUST_NONE,
-	TRUST_PRESUMED,  /* listed in a state file that does not say who showed the identity */
-	TRUST_CONFIRMED, /* it has shown it */
-	TRUST_WITHDREW,  /* and later had no export, while another address still showed it */
-	TRUST_DIFFERED,  /* and later showed another, while another address still showed it */
+	TRUST_PRESUMED,  /* listed in a 0.1.0 state file, which lacks this information */
+	TRUST_CONFIRMED, /* it has shown the identity */
+	TRUST_WITHDREW,  /* it later had no export, while another server still did */
+	TRUST_DIFFERED,  /* it later showed another identity, while another server did not */
 };
 
-/* What a link showed when it was last checked. */
+/* The result of a link's last export check. */
 enum root_status {
-	ROOT_UNKNOWN, /* no answer */
+	ROOT_UNKNOWN, /* the link has not answered */
 	ROOT_SAME,
 	ROOT_DIFFERENT,
 	ROOT_NO_EXPORT,
@@ -62,21 +75,27 @@ enum root_status {
 struct identity_vote {
 	enum server_trust trust;
 	enum root_status root_status;
-	const struct identity *identity; /* of ROOT_DIFFERENT */
-	bool recent; /* it has been checked since the latest difference showed */
-};
-
-enum identity_status {
-	IDENTITY_PENDING,
-	IDENTITY_UNCHANGED, /* some link still shows the identity */
-	IDENTITY_CHANGED,
-	IDENTITY_WITHDRAWN,
-	IDENTITY_UNPROVEN, /* no link shows it, and those that answer cannot speak for the export */
+	const struct identity *identity; /* valid for ROOT_DIFFERENT */
+	bool recent;                     /* checked since the latest difference appeared */
 };
 
 /*
- * Waits for links without an answer only while `patient`. For IDENTITY_CHANGED, *successor is the
- * new identity.
+ * IDENTITY_PENDING means that some links have yet to be checked again. For IDENTITY_CHANGED and
+ * IDENTITY_WITHDRAWN, no link shows the identity, and trusted servers show another one or no
+ * export.
+ */
+enum identity_status {
+	IDENTITY_PENDING,
+	IDENTITY_UNCHANGED, /* a link still shows the identity */
+	IDENTITY_CHANGED,
+	IDENTITY_WITHDRAWN,
+	IDENTITY_UNPROVEN, /* no link shows it, but those that answer are not trusted */
+};
+
+/*
+ * Decides what it means that some links do not show the export's identity. Links that have not
+ * answered delay the decision only if `wait_for_silent` is set. For IDENTITY_CHANGED, *new_identity
+ * points to the winner.
  */
 enum identity_status identity_decide(const struct identity_vote *votes, size_t count,
 				     bool wait_for_silent, const struct identity **new_identity);

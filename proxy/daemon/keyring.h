@@ -1,4 +1,8 @@
-/* The TLS contexts of a conf file's exports, and its [cluster]'s keys. One thread at a time. */
+/*
+ * The TLS contexts of all exports in a conf file, and the keys of its [cluster]. They are loaded
+ * together before a config is applied, so that one bad file changes nothing. Only one thread at a
+ * time may use a keyring.
+ */
 #ifndef PROXY_DAEMON_KEYRING_H
 #define PROXY_DAEMON_KEYRING_H
 
@@ -8,17 +12,18 @@
 #include "proxy/tls/cluster_keys.h"
 
 struct keyring {
-	SSL_CTX *contexts[CONFIG_MAX_EXPORTS]; /* in the file's order; NULL without `tls` */
+	/* by export, in the conf file's order; NULL if `tls` is off */
+	SSL_CTX *contexts[CONFIG_MAX_EXPORTS];
 	struct cluster_keys cluster;
 };
 
 /*
- * Reads the files, and so may wait on a disk. On failure it holds nothing, and *errors is set as by
+ * Reads the files, blocking on the disk. On failure the keyring is empty, and *errors is set as by
  * config_load().
  */
 bool keyring_load(struct keyring *keyring, const struct config *config, char **errors);
 
-/* Frees the context in *place, if any, and moves one of the keyring's there. */
+/* Moves the context at `index` to *dest, and frees the context that was there. */
 void keyring_move_context(struct keyring *keyring, size_t index, SSL_CTX **dest);
 
 void keyring_clear(struct keyring *keyring);

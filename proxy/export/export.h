@@ -1,4 +1,8 @@
-/* What all threads share of an export. */
+/*
+ * The state of one export that all threads share. The registry sets its handle tag and identity,
+ * and the monitor manages its links. The fields that are not atomic change only at start-up or
+ * while the workers pause, except as noted for `identified`.
+ */
 #ifndef PROXY_EXPORT_EXPORT_H
 #define PROXY_EXPORT_EXPORT_H
 
@@ -12,27 +16,33 @@ struct export
 {
 	const struct config_export *config;
 
-	/* See struct handle_tag. A worker that meets a handle too long to tag asks for its size. */
+	/*
+	 * These fields make up struct handle_tag. A worker that meets a NAS handle too long to tag
+	 * stores its size in `bare_wanted`. The registry then sets either `bare_size` or
+	 * `bare_refused`.
+	 */
 	uint32_t id;
 	uint8_t slot;
-	bool slot_inherited; /* an earlier export's handles may have it, so ours must not */
+	bool slot_inherited; /* a removed export had `slot`, so our handles must not use it */
 	_Atomic uint8_t bare_size, bare_wanted;
 	atomic_bool bare_refused;
 
-	/* `root` is set before `identified`. Later, both of these change only while workers pause.
+	/*
+	 * `root` and `former` are valid once `identified` is true, and are written before it is
+	 * set. After that they change only while the workers pause.
 	 */
 	atomic_bool identified;
 	struct identity root;
 	struct former_roots former;
 
-	struct mounted_paths *mounts; /* the registry's */
-	atomic_bool mounted;          /* a MNT has been granted since `root` last changed */
-	atomic_bool root_refused;     /* by the NAS, and no MNT has got it since */
+	struct mounted_paths *mounts; /* owned by the registry */
+	atomic_bool mounted;          /* a MNT has succeeded since `root` last changed */
+	atomic_bool root_refused;     /* the NAS refused the root, and no MNT has got it since */
 
-	atomic_bool rejected; /* all its links are */
+	atomic_bool rejected; /* all of its links are rejected */
 	struct linkset links;
 	struct nas_clock *clock;
-	struct fences *fences; /* NULL until its pipeline is set up */
+	struct fences *fences; /* NULL until the export's pipeline is set up */
 };
 
 static inline struct handle_tag

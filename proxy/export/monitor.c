@@ -6,6 +6,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* The monitor ticks faster while calls are flowing, so that it notices silence sooner. */
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK (50 * MILLISECOND)
 
@@ -38,6 +39,7 @@ on_probe_result(struct prober *prober, enum probe_result result, const char *rea
 	monitor_link_publish(mlink);
 }
 
+/* Counts the usable links, and updates export->rejected, `up_since` and `busy_at`. */
 static struct link_counts
 count_links(struct monitor *monitor, int64_t now)
 {
@@ -117,6 +119,10 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	evtimer_add(monitor->timer, &delay);
 }
 
+/*
+ * Stops monitoring the link at `index` if its entry was freed, and otherwise starts a new link
+ * there.
+ */
 static void
 on_table_change(struct link_table *table, unsigned index)
 {
@@ -160,7 +166,7 @@ on_table_change(struct link_table *table, unsigned index)
 	monitor_link_publish(mlink);
 }
 
-/* Of each link's node and server, which a reload may have changed. */
+/* Publishes each link's node and server, which a reload or a DNS answer may have changed. */
 static void
 publish_link_table(struct monitor *monitor)
 {
@@ -178,7 +184,9 @@ monitor_update_admin_states(struct monitor *monitor)
 {
 	for (unsigned i = 0; i < monitor->table.count; i++)
 		monitor_link_publish(monitor->mlinks[i]);
-	/* So that nobody goes by an up_since that counts links which have left. */
+	/*
+	 * Update `up_since` now, so that it does not count links that were just drained or removed.
+	 */
 	count_links(monitor, clock_now());
 }
 

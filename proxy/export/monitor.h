@@ -1,6 +1,9 @@
 /*
- * Watches the links of one export: runs their probers, has health.h judge what they find, and
- * publishes the verdicts to the workers and the log. Main thread.
+ * Manages the links of one export. The monitor runs a prober on each link, feeds the results to
+ * health.h, and lets a link carry calls only if it leads to the export's identity. It publishes
+ * each link's state to the workers through struct link, and logs every change.
+ *
+ * Only the main thread may use it. monitor_internal.h says how the code is divided.
  */
 #ifndef PROXY_EXPORT_MONITOR_H
 #define PROXY_EXPORT_MONITOR_H
@@ -10,35 +13,37 @@
 #include "proxy/link/prober.h"
 #include "proxy/state/server_set.h"
 
-/* A counter, and how fast it grew in the last second. */
+/* A counter and its rate over the last second. */
 struct rate_counter {
 	uint64_t count;
 	double per_second;
 };
 
+/* Whether the operator wants a link to be used, regardless of its health. */
 enum link_admin_state {
 	LINK_ADMIN_ENABLED,
-	LINK_ADMIN_LEAVING, /* it has left the conf file, and serves only while no other link can */
+	LINK_ADMIN_LEAVING, /* removed from the conf file; used only if no other link works */
 	LINK_ADMIN_DRAINED,
 };
 
+/* The monitor's own state for one link. `link` is the part that the workers see. */
 struct monitored_link {
 	struct monitor *monitor;
 	enum link_admin_state admin_state;
-	enum link_use max_use; /* that its duty allows */
+	enum link_use max_use; /* the most that `admin_state` allows */
 	const struct link_entry *entry;
 	struct link *link;
 	struct prober prober;
 	struct health health;
 	struct packet_loss loss;
-	int64_t idle_at; /* when it was last seen without calls */
-	bool has_result; /* the prober has had a finding */
+	int64_t idle_at; /* when it was last seen with no call in flight */
+	bool has_result; /* the prober has reported at least once */
 
-	/* The prober's last finding. It outlasts the rest of a link that is rejected. */
+	/* This is the result of the last export check. It is kept while a rejected link is idle. */
 	enum root_status root_status;
-	struct identity identity; /* of ROOT_SAME and ROOT_DIFFERENT */
-	struct errmsg refusal;    /* as in struct prober */
-	int64_t checked_at;       /* when the check that found it began */
+	struct identity identity; /* valid for ROOT_SAME and ROOT_DIFFERENT */
+	struct errmsg refusal;    /* a copy of prober.refusal */
+	int64_t checked_at;       /* when that check began */
 	int64_t found_at, root_probed_at;
 
 	enum link_state logged_state;
@@ -46,49 +51,62 @@ struct monitored_link {
 	struct rate_counter calls, bytes_read, bytes_written;
 };
 
-/* Others may read it, for status. */
+/* Other code on the main thread may read this, as the status report does. */
 struct monitor {
 	struct event_base *base;
 	struct export *export;
-	struct registry *registry; /* NULL in the simulation, where no identity changes */
+	struct registry *registry; /* NULL in the simulation, where identities never change */
 	struct link_table table;
-	struct monitored_link *mlinks[CONFIG_MAX_LINKS]; /* by place in the roster */
+	struct monitored_link *mlinks[CONFIG_MAX_LINKS]; /* indexed like `table` */
 	struct hostnames hostnames;
 	const struct server_set *drained; /* or NULL */
 	struct event *timer;
 	int64_t started_at, sampled_at, busy_at;
-	int64_t unresponsive_at; /* when a link last became unresponsive */
+	int64_t unresponsive_at; /* when any link last became unresponsive */
 
-	int64_t differed_at; /* when a link with a standing last began to show something else */
+	int64_t differed_at; /* when a trusted server last began to show another root, or none */
 	enum identity_status identity_status;
-	struct identity new_identity; /* of IDENTITY_CHANGED */
+	struct identity new_identity; /* valid for IDENTITY_CHANGED */
 	bool withdrawal_pending;      /* see monitor_take_withdrawal() */
 };
 
+/* Creates the export's links and starts probing them. `dns` runs the host name lookups. */
 struct monitor *monitor_new(struct event_base *base, struct export *export,
 			    struct registry *registry, struct workqueue *dns,
 			    const struct server_set *drained);
 
-/* Goes over to the new config and TLS context, while the workers pause and the old config lasts. */
+/*
+ * Applies the export's new config and TLS context. The workers must be paused, and the old config
+ * must still be valid.
+ */
 void monitor_update(struct monitor *monitor);
 
-/* After a change to the drained servers. */
+/* Republishes all links after the set of drained servers has changed. */
 void monitor_update_admin_states(struct monitor *monitor);
 
-/* For IDENTITY_CHANGED, while the workers pause: makes the successor the export's identity. */
+/*
+ * Makes `new_identity` the export's identity. Call it when `identity_status` is IDENTITY_CHANGED,
+ * with the workers paused.
+ */
 void monitor_change_identity(struct monitor *monitor);
 
-/* Whether the export has been found withdrawn since the last call. */
+/* Returns whether the NAS has withdrawn the export since the last call. */
 bool monitor_take_withdrawal(struct monitor *monitor);
 
-/* As status and the log show them. A link that carries calls though MNT is refused is rejected. */
+/*
+ * These two return the state and the reason that status and the log show. A link on which MNT is
+ * refused shows as rejected, even while it carries calls. The reason may be stored in `buffer`.
+ */
 enum link_state monitor_link_state(const struct monitored_link *mlink);
 const char *monitor_link_reason(const struct monitored_link *mlink, struct errmsg *buffer);
 
-/* Returns the time until the next is due. Public for the simulation, which runs no event loop. */
+/*
+ * Runs one tick and returns the delay until the next. The monitor's own timer calls this. It is
+ * public for the simulation, which has no event loop.
+ */
 int64_t monitor_tick(struct monitor *monitor, int64_t now);
 
-/* The jobs must have finished. */
+/* The `dns` workqueue must have finished its jobs. */
 void monitor_free(struct monitor *monitor);
 
 #endif

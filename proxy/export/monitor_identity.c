@@ -1,9 +1,15 @@
+/*
+ * Makes sure that all links lead to the same export. A link is admitted if its root matches the
+ * export's identity. If a root differs, the links vote with identity_decide(), and the result says
+ * whether to reject that link, change the identity, or treat the export as withdrawn. mounting.md
+ * gives the rules. This runs on the main thread.
+ */
 #include "proxy/export/monitor_internal.h"
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 
-/* Whether its prober has found an export that has not been judged yet. */
+/* Returns whether the prober has finished an export check, but the link is not admitted yet. */
 static bool
 awaits_admission(const struct monitored_link *mlink)
 {
@@ -33,7 +39,7 @@ set_trust(const struct monitored_link *mlink, enum server_trust trust)
 				   trust);
 }
 
-/* Lets a link whose prober is probing carry calls. */
+/* Lets the link carry calls. Its prober must be in PROBER_PROBING. */
 static void
 admit_link(struct monitored_link *mlink, int64_t now)
 {
@@ -43,7 +49,7 @@ admit_link(struct monitored_link *mlink, int64_t now)
 		set_trust(mlink, TRUST_CONFIRMED);
 	mlink->link->mount_port = mlink->prober.mount_port;
 	mlink->link->mount_refused = monitor_link_mount_refused(mlink);
-	/* A link that was well has only been checked anew. */
+	/* A link that is still verified has only been rechecked, so its health does not change. */
 	if (!mlink->health.verified) {
 		link_set_endpoints(mlink->link, &mlink->prober.endpoints);
 		link_take_error(mlink->link, &errmsg);
@@ -85,7 +91,7 @@ compare_identity(const struct monitored_link *mlink)
 		       : ROOT_DIFFERENT;
 }
 
-/* Whether it has found the export's identity and not failed since. */
+/* Returns whether the link has reported the export's identity and has not failed since. */
 static bool
 shows_identity(const struct monitored_link *mlink)
 {
@@ -93,7 +99,10 @@ shows_identity(const struct monitored_link *mlink)
 	       (mlink->health.verified || awaits_admission(mlink));
 }
 
-/* An address that no link reaches is a witness too, as it may be the one that has the export. */
+/*
+ * Fills `votes` and returns their number. Servers that have no link, such as a name that does not
+ * resolve, get one silent vote between them, because one of them may still have the export.
+ */
 static size_t
 collect_votes(const struct monitor *monitor, struct identity_vote *votes)
 {
@@ -120,8 +129,9 @@ collect_votes(const struct monitor *monitor, struct identity_vote *votes)
 }
 
 /*
- * An address may have gone to another NAS while the others were down, and brought its identity. If
- * one of them comes back with the old identity before anything has been mounted, that was so.
+ * Detects a mistaken change of identity. An address may have moved to another NAS while the other
+ * servers were down, and so changed the identity. If one of those servers returns with the previous
+ * identity before anything has been mounted, this returns that identity.
  */
 static const struct identity *
 find_returning_identity(const struct monitor *monitor)
@@ -154,7 +164,11 @@ decide_identity(struct monitor *monitor, int64_t now)
 	return status;
 }
 
-/* The NAS may refuse only one of this host's addresses, which says nothing against its own. */
+/*
+ * Records that the link's server disagrees with a server that still has the export. This is skipped
+ * if another link to the same address agrees, as the NAS may refuse just one of our local
+ * addresses.
+ */
 static void
 downgrade_trust(const struct monitored_link *mlink)
 {
@@ -171,7 +185,7 @@ downgrade_trust(const struct monitored_link *mlink)
 			  mlink->root_status == ROOT_DIFFERENT ? TRUST_DIFFERED : TRUST_WITHDREW);
 }
 
-/* For a link that differs. */
+/* Applies monitor->identity_status to a link whose root differs. */
 static void
 apply_identity_status(struct monitored_link *mlink, int64_t now)
 {
@@ -193,7 +207,6 @@ apply_identity_status(struct monitored_link *mlink, int64_t now)
 	}
 }
 
-/* Admits or rejects the links whose probers have found something. */
 void
 monitor_identity_check(struct monitor *monitor, int64_t now)
 {
@@ -255,7 +268,7 @@ monitor_take_withdrawal(struct monitor *monitor)
 	return withdrawal;
 }
 
-/* With nothing saved, a stray address that happens to answer first must not set the identity. */
+/* This is a vote, so that a wrong address cannot set the identity just by answering first. */
 void
 monitor_identity_elect(struct monitor *monitor, int64_t now)
 {

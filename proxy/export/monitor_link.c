@@ -1,3 +1,7 @@
+/*
+ * The monitor's work on a single link: scheduling its probes, updating its health, and publishing
+ * the result to the workers and the log. This runs on the main thread.
+ */
 #include "proxy/export/monitor_internal.h"
 
 #include <string.h>
@@ -6,10 +10,13 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 
+/* probe_interval() stays between these limits. */
 #define MIN_PROBE_INTERVAL (15 * MILLISECOND)
 #define MAX_PROBE_INTERVAL (500 * MILLISECOND)
 
-/* Between checks of a link on which the export is refused, and between probes of its root. */
+/*
+ * This is the time between export checks on a link that is refused, and between probes of the root.
+ */
 #define CHECK_INTERVAL (2 * SECOND)
 
 enum link_state
@@ -71,7 +78,7 @@ update_admin_state(struct monitored_link *mlink)
 
 	if (mlink->entry->server != NULL && mlink->entry->leaving) {
 		mlink->admin_state = LINK_ADMIN_LEAVING;
-		/* One that was drained does not come back by leaving the conf file. */
+		/* A drained link must not return to service by being removed from the conf file. */
 		mlink->max_use =
 			MIN(mlink->max_use, drained ? LINK_USE_COMMIT_ONLY : LINK_USE_LAST_RESORT);
 	} else {
@@ -104,7 +111,10 @@ monitor_link_publish(struct monitored_link *mlink)
 		mlink->link->use = LINK_USE_LAST_RESORT;
 	mlink->link->reset_generation = mlink->health.reset_generation;
 	publish_responsiveness(mlink);
-	/* Or a mount that follows the news would be refused until the next census. */
+	/*
+	 * Clear this now. Otherwise a mount right after the log message could be refused, because
+	 * count_links() does not run until the next tick.
+	 */
 	if (monitor_link_is_active(mlink) && mlink->health.state != LINK_REJECTED)
 		mlink->monitor->export->rejected = false;
 	log_state_change(mlink);
@@ -124,7 +134,7 @@ handle_link_error(struct monitored_link *mlink, int64_t now)
 		health_failed(&mlink->health, errmsg.text, now);
 }
 
-/* What the best of the other links loses, or 1 if none is up. */
+/* Returns the lowest loss ratio among the other links that are up, or 1 if there is none. */
 static double
 best_peer_loss(const struct monitored_link *mlink)
 {
@@ -150,13 +160,14 @@ check_packet_loss(struct monitored_link *mlink, int64_t now)
 	health_faulty(&mlink->health, errmsg.text, now);
 }
 
+/* Returns the smoothed round trip, or the age of the probe in flight if that is greater. */
 static int64_t
 probe_time(const struct prober *prober, int64_t now)
 {
 	return MAX(prober->rtt, prober->sent_at != 0 ? now - prober->sent_at : 0);
 }
 
-/* Only a link on full duty can stand in for another. */
+/* A drained or leaving link cannot replace another link, so it does not count. */
 void
 monitor_link_count(struct link_counts *counts, const struct monitored_link *mlink, int sign,
 		   int64_t now)
@@ -190,7 +201,10 @@ update_health(struct monitored_link *mlink, struct link_counts *counts, int64_t 
 	bool was_verified = health->verified;
 	struct health_inputs inputs = { .data_rx_at = mlink->link->last_rx_at };
 
-	/* Kept current, so that two links are not both held out for the sake of each other. */
+	/*
+	 * Take this link out of `counts`, and put it back afterwards with its new state. Otherwise
+	 * two links could both be held down in one tick, each relying on the other.
+	 */
 	monitor_link_count(counts, mlink, -1, now);
 	inputs.others_up = counts->up > 0;
 	inputs.others_steady = counts->steady > 0;
@@ -214,8 +228,9 @@ update_health(struct monitored_link *mlink, struct link_counts *counts, int64_t 
 }
 
 /*
- * Calls that have just stopped getting replies call for a probe at once; a long wait does not. So
- * does another link that has gone silent, whose mutations move only if this one still answers.
+ * Returns how long to wait between probes. When calls in flight stop getting replies, probe at
+ * once, and then less often as the silence goes on. Also probe at once when another link has become
+ * unresponsive, because its mutations move here only after this link has answered a newer probe.
  */
 static int64_t
 probe_interval(struct monitored_link *mlink, int64_t now)
@@ -232,6 +247,11 @@ probe_interval(struct monitored_link *mlink, int64_t now)
 		       : MIN(MAX(silence / 4, MIN_PROBE_INTERVAL), idle_interval);
 }
 
+/*
+ * Repeats the export check if a mount has asked for that, if another link's root has changed, or if
+ * this link is still refused. If a worker only suspects a change, one GETATTR of the root is
+ * enough.
+ */
 static void
 check_if_due(struct monitored_link *mlink, int64_t now)
 {
@@ -266,7 +286,7 @@ monitor_link_tick(struct monitored_link *mlink, struct link_counts *counts, int6
 	prober_probe(&mlink->prober, probe_interval(mlink, now), now);
 }
 
-/* A link that has left the conf file keeps the name that it had. */
+/* A link that has been removed from the conf file keeps its previous expected name. */
 void
 monitor_link_set_tls_peer(struct monitored_link *mlink)
 {
@@ -289,8 +309,8 @@ monitor_link_set_tls_peer(struct monitored_link *mlink)
 }
 
 /*
- * RFC 9289 section 5.2.1: under new certificates the NAS is judged anew, and a refusal ends all its
- * connections. None outlasts a change of `tls` itself.
+ * With new certificates the NAS is verified again, and a refusal resets all of the link's
+ * connections (RFC 9289 section 5.2.1). Turning `tls` on or off always resets them.
  */
 void
 monitor_link_reload_tls(struct monitored_link *mlink, int64_t now)

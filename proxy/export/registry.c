@@ -19,33 +19,39 @@
 #include "proxy/state/mounted_paths.h"
 #include "proxy/state/tombstones.h"
 
+/* A failed save is retried after this long. */
 #define RETRY_DELAY (5 * SECOND)
 #define FILE_NAME_SIZE sizeof("12345678.json")
 
+/* One export, past or present. Its index in `slots` is the slot number in its handle tag. */
 struct registry_slot {
 	struct registry *registry;
-	struct export_record record; /* in use if it has names */
-	struct export *export;       /* NULL if it has left the conf file */
+	struct export_record record; /* the slot is free if record.names is NULL */
+	struct export *export;       /* NULL if the export is not in the conf file */
 	struct mounted_paths *mounts;
 	struct export_record
-		previous; /* the root and standings before the last change in this run */
+		/*
+		 * `previous` has the root and the trust from before the last change of identity in
+		 * this run.
+		 */
+		previous;
 
-	/* While `text` is set, the disk thread has it and `error`. */
+	/* `text` is set while a write is in progress. The workqueue then owns it and `error`. */
 	char *text;
 	int error;
 	char file_name[FILE_NAME_SIZE];
-	char evicted_name[FILE_NAME_SIZE];        /* of the file to move away first; or empty */
-	char tombstone_name[TOMBSTONE_NAME_SIZE]; /* for that file; if empty, it is removed */
-	time_t saved_at;                          /* as of the start */
+	char evicted_name[FILE_NAME_SIZE];        /* the previous owner's file, or empty */
+	char tombstone_name[TOMBSTONE_NAME_SIZE]; /* its new name, or empty to delete it */
+	time_t saved_at;                          /* the file's mtime at start-up */
 	int64_t retry_at;
-	bool dirty; /* its file differs from `entry` */
+	bool dirty; /* `record` has changed since it was saved */
 };
 
 struct registry {
 	char *path;
 	int dir_fd;
 	struct workqueue *workqueue;
-	size_t bound_count; /* exports */
+	size_t bound_count; /* how many exports have been given their tag */
 	struct tombstones tombstones;
 	struct registry_slot slots[HANDLE_SLOTS];
 };
@@ -62,7 +68,7 @@ init_slot(struct registry_slot *slot, const struct export_record *record)
 	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", record->tag.id);
 }
 
-/* The context of parse_record(). */
+/* This is the context of parse_record(). */
 struct registry_file {
 	struct registry *registry;
 	const char *name;
@@ -141,6 +147,7 @@ slot_of(struct registry *registry, const struct export *export)
 	return NULL;
 }
 
+/* Gives an export that has no slot yet the first unbound slot whose record matches. */
 static void
 bind_matching_slot(struct registry *registry, struct export *export,
 		   bool (*matches)(const struct export_record *, const struct config_export *))
@@ -166,8 +173,9 @@ id_is_taken(struct registry *registry, uint32_t id)
 }
 
 /*
- * Lower is sooner. An export that was never identified has given out no handle, and leaves its slot
- * as good as new. The claim to untagged handles is kept for good.
+ * The slot with the lowest rank is evicted first. An export that was never identified has issued no
+ * handles, so its slot is reusable without a tombstone. The owner of untagged handles is never
+ * evicted.
  */
 static int64_t
 eviction_rank(const struct registry_slot *slot)
@@ -212,7 +220,10 @@ find_free_slot(struct registry *registry, uint32_t id)
 	return evict_slot(registry);
 }
 
-/* The id comes from the names, so that most handles outlive even the loss of state_dir. */
+/*
+ * Gives a new export an id and a slot. The id is a hash of its name and path, so that most handles
+ * stay valid even if state_dir is lost.
+ */
 static void
 register_export(struct registry *registry, struct export *export)
 {
@@ -231,7 +242,10 @@ register_export(struct registry *registry, struct export *export)
 	slot->export = export;
 }
 
-/* Before its successor is written, as two files with one slot would stop the next start. */
+/*
+ * This must happen before the new file is written: two files with one slot would fail the next
+ * start.
+ */
 static bool
 move_evicted_file(struct registry_slot *slot)
 {
@@ -259,6 +273,7 @@ write_slot(void *argument)
 		slot->error = errno;
 }
 
+/* Lets the workers see the identity and `bare_size`. Call it only once the record is on disk. */
 static void
 publish_to_export(const struct registry_slot *slot)
 {
@@ -341,6 +356,7 @@ bind_export(struct registry *registry, struct export *export)
 	json_decref(old_names);
 }
 
+/* Exact matches are bound first, so that a renamed export cannot take the slot of another one. */
 static void
 bind_exports(struct registry *registry, struct export *exports, size_t count)
 {
@@ -364,7 +380,10 @@ bind_exports(struct registry *registry, struct export *exports, size_t count)
 	registry->bound_count = count;
 }
 
-/* An entry that is as it was is not written, so that a full disk does not stop a restart. */
+/*
+ * Writes synchronously, at start-up. Unchanged records are skipped, so that the daemon can restart
+ * on a full disk.
+ */
 static bool
 write_dirty_slots(struct registry *registry)
 {
@@ -380,7 +399,10 @@ write_dirty_slots(struct registry *registry)
 	return true;
 }
 
-/* No handle of a new export is given out before its identity is saved, and the rest with that. */
+/*
+ * Nothing is written here. A new export issues no handles until its identity is saved, and that
+ * save includes its tag.
+ */
 void
 registry_update(struct registry *registry, struct export *exports, size_t count)
 {
@@ -438,6 +460,10 @@ registry_close(struct registry *registry)
 	free(registry);
 }
 
+/*
+ * Makes `claimant` the one export whose handles carry no tag, or says in `refusal` why it cannot
+ * be.
+ */
 static bool
 claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *refusal)
 {
@@ -483,8 +509,8 @@ registry_identify(struct registry *registry, struct export *export, const struct
 }
 
 /*
- * Handles name the export and not its root, so the change need not wait for the disk. If it is
- * never saved, the next run finds it again.
+ * Our handles contain the export's tag and not its identity, so the change need not wait for the
+ * disk. If it is never saved, the next run detects it again.
  */
 void
 registry_change_identity(struct registry *registry, struct export *export,
@@ -495,7 +521,7 @@ registry_change_identity(struct registry *registry, struct export *export,
 	bool is_revert = slot->previous.identified &&
 			 identity_difference(&slot->previous.root, root) == NULL;
 
-	/* A change that undoes another is not undone in turn, or two servers would take turns. */
+	/* A revert cannot itself be reverted, or two servers would alternate forever. */
 	export_record_clear(&slot->previous);
 	slot->previous = (struct export_record){ .identified = !is_revert,
 						 .root = record->root,

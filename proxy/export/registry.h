@@ -1,7 +1,11 @@
 /*
- * The exports that this host has served, in state_dir/exports: the tag in each one's handles,
- * its identity, which addresses have shown that, and its mounted paths. An export that leaves the
- * conf file keeps its entry, so that its handles never come to mean another's files. Main thread.
+ * Keeps one file in state_dir/exports for each export that this host has served. The file has the
+ * tag in the export's handles, its identity, the trust in each server, and its mounted paths. An
+ * export that is removed from the conf file keeps its file, so that its old handles can never refer
+ * to another export's files. formats.md gives the format.
+ *
+ * Only the main thread may call these functions. Files are written on `workqueue`, except at
+ * start-up.
  */
 #ifndef PROXY_EXPORT_REGISTRY_H
 #define PROXY_EXPORT_REGISTRY_H
@@ -14,36 +18,40 @@
 struct registry;
 
 /*
- * Locks the folder, and gives each export its tag and its saved identity. Waits on the disk. Logs
- * the cause and returns NULL on failure.
+ * Locks the directory, and gives each export its tag and saved identity. Blocks on the disk. On
+ * failure, logs the cause and returns NULL.
  */
 struct registry *registry_open(const char *state_dir, struct export *exports, size_t count,
 			       struct workqueue *workqueue);
 
-/* The same exports under a new config, and any new ones. */
+/* Applies a reload. `exports` is the same array as before, with any new exports at its end. */
 void registry_update(struct registry *registry, struct export *exports, size_t count);
 
-/* The jobs must have finished. */
+/* The workqueue must have finished its jobs. */
 void registry_close(struct registry *registry);
 
 /*
- * Saves the export's identity, and then makes it known. May be repeated until it is. Returns false
- * with the reason if the export cannot be served.
+ * Starts saving the export's first identity. export->identified becomes true once that is on disk,
+ * and until then the call may be repeated. Returns false with `refusal` set if the export's handles
+ * are too long to be served.
  */
 bool registry_identify(struct registry *registry, struct export *export,
 		       const struct identity *root, struct errmsg *refusal);
 
-/* While the workers pause. No address has a standing with the new identity yet. */
+/*
+ * Replaces the export's identity, and clears the trust in all servers. The workers must be paused.
+ */
 void registry_change_identity(struct registry *registry, struct export *export,
 			      const struct identity *root);
 
 /*
- * Whether this is the identity from before the last change in this run, and the member's address
- * was confirmed for it.
+ * Returns whether `root` was the export's identity before its last change in this run, and the
+ * link's server was TRUST_CONFIRMED for it.
  */
 bool registry_had_identity(const struct registry *registry, const struct export *export,
 			   const struct link_entry *link, const struct identity *root);
 
+/* Returns the trust in the link's server address, or failing that, in its host name. */
 enum server_trust registry_trust(const struct registry *registry, const struct export *export,
 				 const struct link_entry *link);
 void registry_set_trust(struct registry *registry, const struct export *export,
@@ -52,10 +60,12 @@ void registry_set_trust(struct registry *registry, const struct export *export,
 /* See export_record_has_unlisted_presumed(). */
 bool registry_has_unlisted_presumed(const struct registry *registry, const struct export *export);
 
-/* Saves what has changed, and grants or refuses what workers ask for in export->bare_wanted. */
+/* Saves changed records, and accepts or refuses the workers' requests in export->bare_wanted. */
 void registry_tick(struct registry *registry);
 
-/* Says how a link's root differs from the saved one, and how to move to another NAS. */
+/*
+ * Builds the reason for rejecting a link whose root differs, with the steps to move to another NAS.
+ */
 const char *registry_describe_difference(const struct registry *registry,
 					 const struct export *export, const char *difference,
 					 struct errmsg *errmsg);

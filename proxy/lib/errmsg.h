@@ -1,4 +1,7 @@
-/* Why a link or connection is in trouble, in the words that status and the log show. */
+/*
+ * A fixed-size buffer for an error message that is passed to a caller, or kept for status and the
+ * log. It needs no freeing and can be copied by assignment. It has no lock.
+ */
 #ifndef PROXY_LIB_ERRMSG_H
 #define PROXY_LIB_ERRMSG_H
 
@@ -6,7 +9,7 @@ struct errmsg {
 	char text[512];
 };
 
-/* Returns reason->text. */
+/* Formats the message, truncating it if necessary, and returns errmsg->text. */
 const char *errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

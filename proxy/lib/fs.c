@@ -15,7 +15,7 @@ make_one_dir(const char *path, mode_t mode)
 {
 	if (mkdir(path, mode) != 0)
 		return errno == EEXIST;
-	return chmod(path, mode) == 0; /* whatever the umask */
+	return chmod(path, mode) == 0; /* override the umask */
 }
 
 bool

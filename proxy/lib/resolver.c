@@ -4,7 +4,7 @@
 #include "proxy/lib/log.h"
 
 #define REFRESH_INTERVAL MINUTE
-#define RETRY_INTERVAL (2 * SECOND) /* until it has had an address */
+#define RETRY_INTERVAL (2 * SECOND) /* until the first success */
 
 static void
 resolve_host(void *argument)

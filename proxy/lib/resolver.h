@@ -1,4 +1,7 @@
-/* Looks up a host name again and again, off the event loop. Main thread. */
+/*
+ * Resolves one host name periodically. getaddrinfo() blocks, so it runs on a workqueue. Only the
+ * main thread may use a resolver.
+ */
 #ifndef PROXY_LIB_RESOLVER_H
 #define PROXY_LIB_RESOLVER_H
 
@@ -9,12 +12,15 @@
 #include "proxy/lib/workqueue.h"
 
 struct resolver {
-	/* Set by the owner, which must keep the resolver until the jobs have finished. */
+	/*
+	 * The owner sets these fields and zeroes the rest. resolved() is called after each
+	 * successful lookup. The resolver must not be freed while `busy` is set.
+	 */
 	const char *host;
 	struct workqueue *workqueue;
 	void (*resolved)(struct resolver *resolver, const struct addrinfo *addresses);
 
-	struct errmsg errmsg; /* of the last look-up; empty if it worked */
+	struct errmsg errmsg; /* why the last lookup failed, or empty */
 
 	bool busy, has_resolved;
 	int64_t due_at;
@@ -22,6 +28,7 @@ struct resolver {
 	int error;
 };
 
+/* Starts a lookup if one is due. */
 void resolver_tick(struct resolver *resolver, int64_t now);
 
 #endif

@@ -12,7 +12,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Space is taken now, as a store into a hole on a full file system would be fatal. */
+/* Allocate the blocks now, because a store into a hole on a full file system raises SIGBUS. */
 static void *
 map_file(int fd, size_t size)
 {

@@ -7,7 +7,10 @@
 
 #include "proxy/lib/memory.h"
 
-/* The records follow `published`, which has a byte for each. */
+/*
+ * This is the start of the shared memory. `published` has one byte per record, and the records
+ * follow.
+ */
 struct shm_table_header {
 	uint64_t magic, boot;
 	_Atomic uint8_t published[];
@@ -19,7 +22,7 @@ struct shm_table {
 	char *records;
 	bool was_used;
 
-	pthread_mutex_t lock; /* over `free_indexes` */
+	pthread_mutex_t lock; /* protects `free_indexes` */
 	_Atomic uint32_t free_count;
 	uint32_t free_indexes[]; /* a stack, so that few pages are ever touched */
 };

@@ -18,7 +18,7 @@ struct state_file {
 	char *(*encode)(const void *context);
 	const void *context; /* NULL once closed */
 	uint64_t requested, started, completed;
-	unsigned writes; /* under way */
+	unsigned writes; /* how many writes are on the workqueue */
 	int error;
 };
 
@@ -158,7 +158,7 @@ state_file_new(const char *state_dir, const char *name, struct workqueue *workqu
 	return file;
 }
 
-/* On the disk's thread. */
+/* This runs on the workqueue's thread. */
 static void
 write_file(void *argument)
 {

@@ -2,9 +2,10 @@
 
 #include <sys/param.h>
 
-/* As long as Linux's client waits to send a call again. */
+/* This matches the default timeo of Linux's NFS client over TCP. */
 #define MIN_RETRANS_TIMEOUT MINUTE
 
+/* Fewer consecutive TCP timeouts than this can come from ordinary packet loss. */
 #define MAX_TCP_RETRANSMITS 3
 
 int64_t
@@ -34,15 +35,19 @@ conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
 
 	if (!inputs->connected)
 		return inputs->rx_idle >= link_timeout ? CONN_CONNECT_TIMEOUT : CONN_OK;
-	/* A NAS that has been frozen still has the call, and would carry out both copies. */
+	/*
+	 * Only time in which the link answered counts toward `call_timeout`. A NAS that was frozen
+	 * still has the call, and would execute both copies.
+	 */
 	if (MIN(inputs->call_age, inputs->link_responsive_for) >= call_timeout ||
 	    inputs->call_age >= MAX_RETRANS_TIMEOUT)
 		return CONN_CALL_TIMEOUT;
 	if (!inputs->link_is_healthy)
 		return cannot_send && inputs->rx_idle >= 2 * link_timeout ? CONN_DEAD : CONN_OK;
 	/*
-	 * Replies that cannot get through leave no trace on our side, and look like a slow NAS. But
-	 * a NAS that has answered the same call elsewhere is not slow, and would answer a NULL.
+	 * Replies that are lost on the way leave no trace at this end, and so look like a slow NAS.
+	 * But if another link has answered the same call, the NAS is not slow and should answer a
+	 * NULL call on this connection.
 	 */
 	if (inputs->rx_idle >= link_timeout && (cannot_send || cannot_receive))
 		return CONN_BLOCKED;

@@ -1,8 +1,13 @@
 /*
- * How long a call may go unanswered before the NAS is taken to have dropped it. The time doubles
- * after each such call, in case that one only needs more, and is back at its first value once twice
- * the new time has passed. Calls that were out when it doubled keep the time they had, so that
- * those dropped together are sent again together. Pure.
+ * Detects a stalled connection. Probes use a connection of their own, so a link can look healthy
+ * while one of a worker's connections makes no progress. conn_pool.c collects the inputs and acts
+ * on the result. These functions do no I/O and read no clock, so any thread may call them.
+ *
+ * This module also keeps the retransmit timeout, after which the NAS is assumed to have dropped a
+ * call. The timeout doubles each time it expires, in case the call was only slow. It returns to its
+ * minimum once twice the new value has passed with no further expiry. Calls that were in flight
+ * when it doubled keep the old value, so calls that were dropped together are retransmitted
+ * together.
  */
 #ifndef PROXY_LINK_CONN_HEALTH_H
 #define PROXY_LINK_CONN_HEALTH_H
@@ -11,40 +16,47 @@
 
 #include "proxy/lib/clock.h"
 
+/* No call waits longer than this on one connection, even if its link answers nothing. */
 #define MAX_RETRANS_TIMEOUT (16 * MINUTE)
 
-/* Starts as zeros. */
+/* The retransmit timeout of one worker for one export. All zeros is the initial state. */
 struct retrans_timeout {
 	int64_t doubled_at;
-	int64_t before, after; /* for calls sent before and after that */
+	int64_t before, after; /* the timeouts for calls sent before and after `doubled_at` */
 };
 
+/* Returns the retransmit timeout for a call that was sent at `sent_at`. */
 int64_t conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
-/* The call that was sent at `sent_at` has had its time. */
+/*
+ * Records that a call sent at `sent_at` has timed out. Calls from before `doubled_at` have no
+ * effect.
+ */
 void conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
+/* What the pool knows about a connection that holds calls. Durations are in nanoseconds. */
 struct conn_health_inputs {
 	bool link_is_healthy;
 	bool connected;
-	int64_t rx_idle;         /* since it last received anything */
-	unsigned retransmits;    /* timeouts in a row of TCP's, for the same bytes */
-	bool answered_elsewhere; /* it holds a call that another link has answered */
-	int64_t ping_age;        /* for how long a NULL call on it has been unanswered; else 0 */
-	int64_t call_age;        /* by its oldest call */
-	int64_t link_responsive_for; /* for how long the link has answered without a break */
+	int64_t rx_idle;             /* time since any bytes arrived */
+	unsigned retransmits;        /* consecutive TCP retransmission timeouts */
+	bool answered_elsewhere;     /* another link has answered a hedge of one of its calls */
+	int64_t ping_age;            /* how long a NULL call on it has been unanswered, or 0 */
+	int64_t call_age;            /* how long its oldest call has waited */
+	int64_t link_responsive_for; /* how long the link has answered without a gap */
 };
 
+/* For every status after CONN_NEEDS_PING, the pool gives the connection up. */
 enum conn_status {
 	CONN_OK,
-	CONN_NEEDS_PING,      /* send a NULL call on it */
-	CONN_CONNECT_TIMEOUT, /* for these, reset it */
-	CONN_BLOCKED,         /* small packets pass on the link, and this connection's do not */
-	CONN_DEAD,            /* as the link is, or was */
+	CONN_NEEDS_PING,      /* send a NULL call on this connection */
+	CONN_CONNECT_TIMEOUT, /* the TCP or TLS handshake has timed out */
+	CONN_BLOCKED,         /* probes pass but data does not, as with a wrong MTU */
+	CONN_DEAD,            /* TCP cannot deliver, and the link is unhealthy too */
 	CONN_CALL_TIMEOUT,    /* the NAS seems to have dropped a call */
 };
 
-/* `patience` is how long a call may take on a connection that works. */
+/* `call_timeout` is conn_health_timeout() of the connection's oldest call. */
 enum conn_status conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
 				   int64_t call_timeout);
 

@@ -10,41 +10,46 @@
 #include "proxy/lib/memory.h"
 #include "proxy/link/conn_health.h"
 
+/* With `connections = auto`, a link has one connection for small calls and up to two for data. */
 #define AUTO_CONNS_PER_LINK 3
 
-/* With `connections = auto`, another is opened once each holds this many bulk calls. */
+/* With `connections = auto`, a bulk connection is added once all others hold this many calls. */
 #define AUTO_GROW_THRESHOLD 8
 
+/* After a failure the worker avoids the link for a time that doubles between these limits. */
 #define MIN_BACKOFF (20 * MILLISECOND)
 #define MAX_BACKOFF (2 * SECOND)
 
-/* Shorter than the six minutes after which Linux's nfsd would close it under a new call. */
+/* Linux's nfsd closes a connection after six idle minutes, and that could race with a new call. */
 #define IDLE_TIMEOUT (4 * MINUTE)
 
+/* This limits how often check_conn() reads TCP_INFO for each connection. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
-/* Several probes' worth, so that a lost packet is no silence. */
+/*
+ * A link counts as silent after this long. It spans several probes, so one lost packet is harmless.
+ */
 #define SILENCE_THRESHOLD (2 * SECOND)
 
-/* The place of one connection. */
+/* The state for one connection, which is reused when the connection is reopened. */
 struct pool_conn {
 	struct pool_link *plink;
-	struct nas_conn *conn; /* or NULL */
+	struct nas_conn *conn; /* NULL while closed */
 	struct rpc_task ping;
 	int64_t ping_answered_at;
-	int64_t pinged_at;         /* 0 while no ping is out */
-	uint32_t segments, losses; /* that the link has been told of */
+	int64_t pinged_at;         /* 0 while no ping is in flight */
+	uint32_t segments, losses; /* the TCP counts already added to struct link */
 	int64_t counted_at;
-	unsigned tls_generation; /* the link's, when it was opened */
+	unsigned tls_generation; /* the link's value when `conn` was opened */
 };
 
-/* The connections to one link. Where there are several, the first is kept for small calls. */
+/* This worker's connections to one link. */
 struct pool_link {
 	struct conn_pool *pool;
 	struct link *link;
 	unsigned reset_generation;
 	int64_t ready_at, backoff;
-	int64_t silent_at; /* when it last held calls on a link that answered nothing */
+	int64_t silent_at; /* when it last held calls while the link was silent */
 	struct pool_conn conns[];
 };
 
@@ -86,6 +91,7 @@ retire_conn(struct pool_conn *pconn)
 		nas_conn_retire(conn);
 }
 
+/* Starts or doubles the link's backoff. LINK_ERROR_NONE reports nothing to the monitor. */
 static void
 back_off(struct pool_link *plink, enum link_error error, const char *reason)
 {
@@ -127,7 +133,10 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	struct pool_conn *pconn = context;
 
 	pconn->conn = NULL;
-	/* A NAS may close an idle connection at will. A refusal is for the prober to confirm. */
+	/*
+	 * A NAS may close an idle connection at any time, so that is no error. A TLS refusal is
+	 * reported as a lost connection, and the prober then confirms it.
+	 */
 	if (nas_conn_task_count(conn) > 0)
 		back_off(pconn->plink, LINK_ERROR_LOST, reason);
 }
@@ -148,7 +157,7 @@ get_pool_link(struct conn_pool *pool, unsigned link)
 	return plink;
 }
 
-/* The open connection in [first, end) that holds the fewest calls, or NULL. */
+/* Returns the open connection in [first, end) that holds the fewest calls, or NULL. */
 static struct nas_conn *
 least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
 {
@@ -171,7 +180,7 @@ open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *errms
 	struct endpoints endpoints = link_endpoints(plink->link);
 	struct tls_peer tls = link_tls(plink->link);
 
-	/* The ping is left alone, as the last connection may not have given it back yet. */
+	/* Do not reset `ping`: the previous connection may not have completed that task yet. */
 	pconn->plink = plink;
 	pconn->segments = pconn->losses = 0;
 	pconn->tls_generation = plink->link->tls_generation;
@@ -192,7 +201,10 @@ choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *errm
 
 	if (best != NULL && nas_conn_task_count(best) < pool->grow_threshold)
 		return best;
-	/* The others then fall idle, and release_descriptors() closes them. */
+	/*
+	 * While file descriptors are short, use the first open connection for everything. The
+	 * others then become idle, and release_descriptors() closes them.
+	 */
 	for (unsigned i = 0; i < pool->conns_per_link && fd_shortage_is_recent(); i++)
 		if (plink->conns[i].conn != NULL)
 			return plink->conns[i].conn;
@@ -211,7 +223,7 @@ conn_pool_get(struct conn_pool *pool, unsigned link, enum io_class io_class)
 	struct errmsg errmsg;
 	struct nas_conn *conn = choose_conn(plink, io_class, &errmsg);
 
-	/* A lack of descriptors is not the link's fault, and its other connections still work. */
+	/* A shortage of file descriptors is not the link's fault, so do not take the link down. */
 	if (conn == NULL)
 		back_off(plink, fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,
 			 errmsg.text);
@@ -265,9 +277,10 @@ handle_call_timeout(const struct pool_conn *pconn, int64_t now)
 }
 
 /*
- * The NAS may only be slow with the mutation. If the connection works, the retry follows on it with
- * the same XID, as on a direct mount, so that the NAS's duplicate request cache can tell. Returns
- * false if the connection is to go.
+ * Handles a timeout on a connection that holds a mutation, with which the NAS may only be slow. If
+ * the connection answers a ping, the retry goes on the same connection with the same XID, as on a
+ * direct mount, so that the NAS's duplicate request cache recognizes it. Returns false if the
+ * caller should retire the connection instead.
  */
 static bool
 keep_for_retry(struct pool_conn *pconn, int64_t now)
@@ -316,6 +329,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 	retire_conn(pconn);
 }
 
+/* Adds the connection's new segments and losses to the link's totals, for health_sample_loss(). */
 static void
 count_packets(struct pool_conn *pconn, const struct tcp_stats *tcp, int64_t now)
 {
@@ -351,7 +365,10 @@ check_conn(struct pool_conn *pconn, int64_t now)
 		return;
 	if (now - MAX(plink->link->probed_at, plink->link->last_rx_at) >= SILENCE_THRESHOLD)
 		plink->silent_at = now;
-	/* Its own calls may be waiting for disks that have much to catch up on. */
+	/*
+	 * Show the monitor that this connection works. Its own calls may not do so in time, because
+	 * the NAS's disks can have a long backlog after a freeze.
+	 */
 	if (plink->link->checking_conns && pconn->pinged_at == 0)
 		send_ping(pconn, now);
 	inputs = (struct conn_health_inputs){
@@ -364,7 +381,7 @@ check_conn(struct pool_conn *pconn, int64_t now)
 		.call_age = oldest != 0 ? now - oldest : 0,
 		.link_responsive_for = now - plink->silent_at,
 	};
-	/* An unanswered ping or handshake proves nothing while the NAS is slow with probes too. */
+	/* An unanswered ping or TLS handshake proves nothing while probes are slow too. */
 	if (!plink->link->prompt) {
 		inputs.connected = nas_conn_connected(conn);
 		inputs.answered_elsewhere = false;
@@ -374,7 +391,10 @@ check_conn(struct pool_conn *pconn, int64_t now)
 			   now);
 }
 
-/* Closes idle connections but one, so that other links and workers can have their first. */
+/*
+ * Closes the link's idle connections, except the first open one, so that other links and workers
+ * can get a file descriptor.
+ */
 static void
 release_descriptors(struct pool_link *plink)
 {

@@ -8,14 +8,17 @@
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 
-/* The range of Linux's own client, which stays clear of the ports of IPMI and CUPS. */
+/* This is the range of Linux's NFS client, which avoids the ports of IPMI and CUPS. */
 #define MIN_RESERVED_PORT 665
 #define MAX_RESERVED_PORT 1023
 
 static int
 open_socket(int family)
 {
-	/* With no lingering, bytes still queued die with the socket, even after kill -9. */
+	/*
+	 * With a linger time of 0, close() resets the connection and discards unsent bytes, even
+	 * after kill -9. An old mutation therefore cannot leave this host later.
+	 */
 	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
 	static const int on = 1;
 	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -24,12 +27,12 @@ open_socket(int family)
 		return -1;
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	/* Reserved ports are few: connections to different addresses share one. */
+	/* Reserved ports are scarce, so connections to different servers share them. */
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
 	return fd;
 }
 
-/* Binds the highest free port from *port down to `lowest`. Returns false with errno set. */
+/* Binds the highest free port from *port down to `lowest`. On failure, errno is set. */
 static bool
 bind_reserved(int fd, union address local, int *port, int lowest)
 {
@@ -86,7 +89,10 @@ connect_reserved_port(const struct endpoints *endpoints, struct errmsg *errmsg)
 			return fd;
 		error = errno;
 		close(fd);
-		/* This one means that the port already has a connection to that server. */
+		/*
+		 * EADDRNOTAVAIL means that this port is already connected to the server, so try
+		 * another.
+		 */
 		if (error != EADDRNOTAVAIL) {
 			errmsg_set(errmsg, "cannot connect to port %u: %s", address_port(server),
 				   ERROR_TEXT(error));

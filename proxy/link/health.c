@@ -4,28 +4,35 @@
 
 #include "proxy/lib/clock.h"
 
-/* Linux delays an acknowledgement for 40 ms while it hopes to send it along with the reply. */
+/* Linux delays an ACK by up to 40 ms in order to send it together with the reply. */
 #define ACK_DELAY (50 * MILLISECOND)
 
-/* The workers' time to see that a link is under review, and to call on its connections. */
+/* The workers need this long to notice link->checking_conns and ping their connections. */
 #define MIN_CONN_CHECK_TIME (250 * MILLISECOND)
 
-/* A shorter silence is one lost packet, and no failure. */
+/* A shorter silence is probably one lost packet, and does not count as a flap. */
 #define MIN_FLAP_DURATION (400 * MILLISECOND)
 
-/* Each failure is a strike, and so much time up takes one away. */
+/*
+ * Hold-down begins at FLAP_THRESHOLD flaps, and lasts MIN_HOLD_DOWN, doubled for each further flap.
+ * MAX_FLAP_COUNT thus limits it to 256 s. Each FLAP_DECAY_INTERVAL of uptime removes one flap.
+ */
 #define FLAP_THRESHOLD 3
 #define MAX_FLAP_COUNT 10
 #define FLAP_DECAY_INTERVAL (30 * SECOND)
-#define MIN_HOLD_DOWN (2 * SECOND) /* doubles with each further strike */
+#define MIN_HOLD_DOWN (2 * SECOND)
 
-/* After a hold a link gets one call at a time, and twice as many after each step. */
+/* After a hold-down, `max_in_flight` starts at 1 and doubles at each of these steps. */
 #define SLOW_START_INTERVAL (400 * MILLISECOND)
 #define SLOW_START_STEPS 8
 
+/* In a smaller sample, a few losses would already reach LOSS_THRESHOLD. */
 #define LOSS_MIN_SEGMENTS 200
 
-/* Congestion control causes losses of its own, but far fewer. */
+/*
+ * Congestion control causes some loss on a good link, but far less than LOSS_THRESHOLD. A lossy
+ * link must also lose LOSS_PEER_FACTOR times as much as the best other link.
+ */
 #define LOSS_THRESHOLD 0.02
 #define LOSS_PEER_FACTOR 4
 
@@ -49,6 +56,7 @@ clear_verified(struct health *health)
 	health->verified = false;
 }
 
+/* Takes the link out of use, and makes the workers reset their connections to it. */
 static void
 take_down(struct health *health, enum link_state state, const char *reason, int64_t now)
 {
@@ -70,7 +78,10 @@ hold_down(struct health *health, const char *cause, int64_t now)
 	health->hold_down_until = now + duration;
 }
 
-/* The link works again. A failure that the other links shared was the NAS's, and does not count. */
+/*
+ * Brings a link that works again up, or holds it down if it is flapping. A failure while no other
+ * link was steady is blamed on the NAS, and is not a flap.
+ */
 static void
 recover(struct health *health, int64_t now)
 {
@@ -133,7 +144,7 @@ health_unanswered(struct health *health, const char *reason, int64_t now)
 		take_down(health, LINK_DOWN, reason, now);
 		return;
 	}
-	/* The NAS may be slow on all links. Sending its calls again would only add to its load. */
+	/* The NAS may be slow on all links. Resending the calls would only add to its load. */
 	clear_verified(health);
 	if (health->conns_kept_since == 0)
 		health->conns_kept_since = now;
@@ -150,8 +161,8 @@ health_faulty(struct health *health, const char *reason, int64_t now)
 }
 
 /*
- * Whether other links have been prompt for a whole timeout: to be steady takes the first half of
- * it. An overloaded NAS answers by fits and starts, so a shorter run may be luck.
+ * Returns whether other links have answered promptly for a whole link_timeout: half of it to become
+ * steady, and half since. An overloaded NAS answers in bursts, so a shorter run could be chance.
  */
 static bool
 is_only_slow_link(const struct health *health, int64_t now)
@@ -159,6 +170,10 @@ is_only_slow_link(const struct health *health, int64_t now)
 	return now - health->no_steady_peer_at >= health->timeout / 2;
 }
 
+/*
+ * Decides about the connections that health_unanswered() kept. They are reset if other links turn
+ * out to be fine, or if none receives data soon after probes succeed again.
+ */
 static void
 check_kept_conns(struct health *health, const struct health_inputs *inputs, int64_t now)
 {
@@ -175,7 +190,7 @@ check_kept_conns(struct health *health, const struct health_inputs *inputs, int6
 	}
 }
 
-/* Returns why the link is suspect, or NULL. */
+/* Returns why the link is suspect, or NULL if it is not. */
 static const char *
 suspect_reason(const struct health *health, const struct health_inputs *inputs)
 {
@@ -192,7 +207,7 @@ check_silence(struct health *health, const struct health_inputs *inputs, int64_t
 	const char *cause = suspect_reason(health, inputs);
 	struct errmsg errmsg;
 
-	/* A busy link to a slow NAS is never silent, yet shows nothing of how soon replies come. */
+	/* A busy link to a slow NAS is never silent, so `probe_time` must be short too. */
 	if (inputs->silence >= health->timeout / 4 || inputs->probe_time >= health->timeout / 2)
 		health->steady_since = now;
 	if (inputs->silence >= health->timeout) {
@@ -213,7 +228,7 @@ check_silence(struct health *health, const struct health_inputs *inputs, int64_t
 static void
 update_flap_damping(struct health *health, int64_t now)
 {
-	/* The last link is never given up. */
+	/* End a hold-down early if no other link is up. */
 	if (health->hold_down_until != 0 &&
 	    (now >= health->hold_down_until || !health->others_up)) {
 		set_state(health, LINK_UP, LINK_USE_NORMAL, "", now);

@@ -1,5 +1,21 @@
 /*
- * The verdict on a link, from what its probes and TCP show. doc/failover.md gives the rules. Pure.
+ * The state machine of one link. The monitor feeds it probe results, TCP statistics and the
+ * workers' errors, and publishes `state` and `use`. It does no I/O and reads no clock. The daemon
+ * calls it only on the main thread. failover.md describes the states as users see them.
+ *
+ * Silence. A link becomes suspect when TCP does not acknowledge a probe, or when a probe is a
+ * quarter of link_timeout late while another link is steady. It goes down after link_timeout.
+ *
+ * A slow NAS. If TCP still acknowledges and no other link is steady, the whole NAS is probably
+ * slow, and resending its calls would only add load. The link then shows as down but keeps its
+ * connections. When probes succeed again, the workers ping those connections, and all are reset
+ * unless one of them receives data in time.
+ *
+ * Flap damping. Each failure that the other links did not share adds one to `flap_count`, which
+ * decays while the link is up. From FLAP_THRESHOLD on, a link that recovers is held down ("held
+ * out" in status) for a time that doubles with each flap, and then goes through slow start. Heavy
+ * packet loss or a blocked connection causes a hold-down at once. The last working link is never
+ * held down.
  */
 #ifndef PROXY_LINK_HEALTH_H
 #define PROXY_LINK_HEALTH_H
@@ -9,6 +25,7 @@
 
 #include "proxy/lib/errmsg.h"
 
+/* The state that status and the log show. */
 enum link_state {
 	LINK_DOWN,
 	LINK_UP,
@@ -16,24 +33,26 @@ enum link_state {
 	LINK_REJECTED,
 };
 
+/* Which calls a link may carry. The order matters: a greater value allows more. */
 enum link_use {
 	LINK_USE_NONE,
-	LINK_USE_PAUSED,      /* not until it has been checked again, which will be soon */
-	LINK_USE_COMMIT_ONLY, /* it is drained, and takes only the COMMITs that its node is owed */
-	LINK_USE_LAST_RESORT, /* for calls that no link in good health can take */
+	LINK_USE_PAUSED,      /* no new calls until the export is verified again, which is soon */
+	LINK_USE_COMMIT_ONLY, /* drained: only COMMITs for the node's uncommitted data */
+	LINK_USE_LAST_RESORT, /* only calls that no healthy link can take */
 	LINK_USE_NORMAL,
 };
 
 #define IN_FLIGHT_UNLIMITED UINT32_MAX
 
+/* What the monitor has observed at one tick. Times are in nanoseconds. */
 struct health_inputs {
-	int64_t silence;     /* for how long a probe has been out with nothing heard; else 0 */
-	bool unacknowledged; /* not even TCP has confirmed that probe */
-	int64_t tcp_rtt;     /* how long TCP may take to */
-	int64_t probe_time;  /* how long the NAS takes to answer one, of late */
+	int64_t silence;     /* how long a probe has been in flight with nothing received, or 0 */
+	bool unacknowledged; /* TCP has not acknowledged that probe */
+	int64_t tcp_rtt;     /* how long an acknowledgement may take */
+	int64_t probe_time;  /* the recent response time of probes */
 	int64_t data_rx_at;
 	bool others_up;
-	bool others_steady; /* another link has had prompt answers for a while */
+	bool others_steady; /* another link passes health_is_steady() */
 };
 
 struct health {
@@ -41,56 +60,64 @@ struct health {
 	struct errmsg reason;
 	int64_t since;
 	enum link_use use;
-	uint32_t max_in_flight;    /* the most calls in flight, while it is eased back in */
-	unsigned reset_generation; /* counts the times that its connections were abandoned */
-	bool verified;             /* it leads to the export; when this turns false, connect anew */
+	uint32_t max_in_flight;    /* the limit during slow start, or IN_FLIGHT_UNLIMITED */
+	unsigned reset_generation; /* incremented to make the workers reset their connections */
+	bool verified; /* the link leads to the export; once false, the prober must reconnect */
 
 	int64_t timeout;
-	bool others_up, others_steady; /* at the last tick */
+	bool others_up, others_steady; /* as of the last tick */
 	int64_t steady_since;
-	int64_t no_steady_peer_at; /* when last no other link was steady */
-	int64_t conns_kept_since;  /* down, with its connections kept: all links are as slow */
+	int64_t no_steady_peer_at; /* the last tick at which no other link was steady */
+	int64_t conns_kept_since;  /* when it went down but kept its connections, or 0 */
 	int64_t conn_check_deadline;
 
-	bool has_failed; /* since it was last up */
+	bool has_failed; /* it has failed since it was last up */
 	unsigned flap_count;
 	int64_t flap_decay_since;
 	int64_t hold_down_until, slow_start_since;
 };
 
-/* Keeps only the epoch. */
+/* Starts the link as down. Only `reset_generation` keeps its value. */
 void health_init(struct health *health, int64_t link_timeout, int64_t now);
 
-/* It was found to lead to the export. */
+/* Reports that the prober has found the export on this link. */
 void health_verified(struct health *health, int64_t now);
 
-/* A connection broke. */
+/* Reports a broken connection. The link is suspect and paused until it is verified again. */
 void health_lost(struct health *health, const char *reason, int64_t now);
 
-/* No connection could be made, or the export is not served on it. */
+/* Reports that no connection can be made, or that NFS is not served. Resets all connections. */
 void health_failed(struct health *health, const char *reason, int64_t now);
 
-/* A connection was made, and nothing came back. */
+/* Reports that TCP works but the NAS does not reply. Existing connections are kept. */
 void health_unanswered(struct health *health, const char *reason, int64_t now);
 
-/* Probes pass, but it serves calls badly. */
+/* Reports that probes pass but calls suffer. Holds the link down if another link is up. */
 void health_faulty(struct health *health, const char *reason, int64_t now);
 
+/* Reports that the link leads to another export, or that the NAS or TLS refuses it. */
 void health_rejected(struct health *health, const char *reason, int64_t now);
 
+/* Applies the timeouts, flap damping and slow start. */
 void health_tick(struct health *health, const struct health_inputs *inputs, int64_t now);
 
-/* Whether it can stand witness that the NAS answers promptly. */
+/*
+ * Returns whether the link has been up with timely replies for half of link_timeout. A steady link
+ * is evidence that the NAS as a whole is not slow.
+ */
 bool health_is_steady(const struct health *health, int64_t now);
 
-/* It works, and is down only for its past. */
+/* Returns whether the link works now, and is down only because of flap damping. */
 static inline bool
 health_is_held_down(const struct health *health)
 {
 	return health->hold_down_until != 0 && health->verified;
 }
 
-/* It gives no answers, as far as is known. A link whose connection has just broken may well. */
+/*
+ * Returns whether the link is believed not to answer. A paused link does not count, because one
+ * broken connection says little about the next.
+ */
 static inline bool
 health_is_unresponsive(const struct health *health)
 {
@@ -98,7 +125,7 @@ health_is_unresponsive(const struct health *health)
 	       !health_is_held_down(health);
 }
 
-/* It answers again, and the connections that it kept are reset unless one of them does too. */
+/* Returns whether probes succeed again while the kept connections have yet to receive data. */
 static inline bool
 health_is_checking_conns(const struct health *health)
 {
@@ -107,15 +134,19 @@ health_is_checking_conns(const struct health *health)
 
 const char *health_state_name(enum link_state state);
 
+/* Estimates a link's packet loss from the TCP counters of all its connections. */
 struct packet_loss {
-	uint64_t segments, losses;    /* at the start of the current sample */
-	double ratio, previous_ratio; /* lost in the two samples before it */
+	uint64_t segments, losses;    /* the totals at the start of the current sample */
+	double ratio, previous_ratio; /* the loss in the last two complete samples */
 };
 
-/* Takes the counts so far, once a second. A sample ends when it has enough packets to judge by. */
+/* Takes the running totals, once a second. A sample ends only when it has enough segments. */
 void health_sample_loss(struct packet_loss *loss, uint64_t segments, uint64_t losses);
 
-/* `least` is the lowest share among the other links: what all lose is congestion, and no fault. */
+/*
+ * Returns whether the last two samples both show heavy loss. `best_peer_ratio` is the lowest ratio
+ * among the other links: loss that all links share is congestion, and not a fault of this one.
+ */
 bool health_is_lossy(const struct packet_loss *loss, double best_peer_ratio);
 
 #endif

@@ -33,7 +33,10 @@ on_resolved(struct resolver *resolver, const struct addrinfo *found)
 	name->hostnames->resolved(name->hostnames);
 }
 
-/* A name that stays is looked up again, as it may have other local addresses to pair with. */
+/*
+ * A name that is already listed is resolved again at once, because the reload may have added local
+ * addresses to pair it with.
+ */
 static void
 add_hostname(struct hostnames *hostnames, const struct config_server *server)
 {

@@ -1,4 +1,7 @@
-/* Keeps an export's roster up to date with the addresses of its host names. Main thread. */
+/*
+ * Resolves the host names in an export's `servers` periodically, and keeps its link table up to
+ * date with their addresses. Only the main thread may call these functions.
+ */
 #ifndef PROXY_LINK_HOSTNAMES_H
 #define PROXY_LINK_HOSTNAMES_H
 
@@ -11,30 +14,31 @@ struct hostname {
 	LIST_ENTRY(hostname) entry;
 	struct resolver resolver;
 	struct hostnames *hostnames;
-	const struct config_server *server; /* NULL once it has left the conf file */
-	bool has_links; /* its own, or those of a server with the same address */
+	const struct config_server *server; /* NULL once removed from the conf file */
+	bool has_links; /* the link table has one of its addresses, under any server */
 };
 
 struct hostnames {
-	/* Set by the owner. */
+	/* The owner sets these fields. */
 	struct link_table *table;
 	struct workqueue *dns;
-	void (*resolved)(struct hostnames *hostnames); /* the roster may have changed */
+	void (*resolved)(struct hostnames *hostnames); /* called when `table` may have changed */
 
-	LIST_HEAD(, hostname) list; /* for the owner to read */
+	LIST_HEAD(, hostname) list; /* the owner may read this */
 };
 
-/* Goes over to the names of the roster's config. */
+/* Adopts the host names in table->config, at the start and after a reload. */
 void hostnames_update(struct hostnames *hostnames);
 
+/* Starts the lookups that are due, and frees removed names whose lookups have finished. */
 void hostnames_tick(struct hostnames *hostnames, int64_t now);
 
-/* How many still wait for the end of their first look-up. */
+/* Returns how many names have not finished their first lookup. */
 size_t hostnames_pending_count(const struct hostnames *hostnames);
 
 bool hostnames_all_have_links(const struct hostnames *hostnames);
 
-/* The jobs must have finished. */
+/* Frees all names. The `dns` workqueue must have finished its jobs. */
 void hostnames_clear(struct hostnames *hostnames);
 
 #endif

@@ -11,27 +11,29 @@
 #include "nfs/record.h"
 #include "proxy/lib/memory.h"
 
-/* The buffer in which libnfs encodes a call, apart from a WRITE's data. */
+/* libnfs encodes a call, except a WRITE's data, into a buffer of this size. */
 #define LIBNFS_BUFFER_SIZE 4096U
 
-/* Ample for all of a call but its strings: header, credential, two handles and attributes. */
+/*
+ * This is an upper bound on a call without its strings: header, credential, handles and attributes.
+ */
 #define MAX_FIXED_CALL_SIZE 1024U
 
-/* The channel queues MNT behind other calls. */
+/* nas_conn.c batches MNT with other calls, so MNT must never need queue_long_call(). */
 static_assert(MNTPATHLEN + MAX_FIXED_CALL_SIZE <= LIBNFS_BUFFER_SIZE, "MNT must be a short call");
 
 struct libnfs_adapter {
 	struct rpc_context *rpc;
-	struct AUTH *auth; /* the context's, which stands for `caller` */
+	struct AUTH *auth; /* owned by `rpc`; encodes `caller` */
 	struct credential caller;
-	bool failed; /* libnfs has then freed all its calls */
+	bool failed; /* a write has failed, and libnfs has freed all its calls */
 
 	struct buffer *long_call;
 	size_t long_call_sent;
 };
 
 #ifdef HAVE_RPC_CANCEL_PDU
-/* Exported, though no installed header declares it. */
+/* libnfs 6 exports this function, but no installed header declares it. */
 void rpc_set_timeout(struct rpc_context *rpc, int timeout);
 #endif
 
@@ -42,11 +44,11 @@ libnfs_adapter_new(int fd)
 
 	adapter->rpc = must(rpc_init_context());
 #ifdef HAVE_RPC_CANCEL_PDU
-	/* Version 6 would free a call after a minute, and leave its ticket dangling. */
+	/* libnfs 6 would free an unanswered call after a minute, and leave `pdu` dangling. */
 	rpc_set_timeout(adapter->rpc, 0);
 	/*
-	 * In 6.0.2, rpc_cancel_pdu() looks in the bucket of the last reply that libnfs read, not in
-	 * the call's own. With one bucket, they are the same.
+	 * In 6.0.2, rpc_cancel_pdu() searches the hash bucket of the last reply that libnfs read,
+	 * instead of the call's own bucket. With a single bucket, the two are the same.
 	 */
 	if (rpc_set_hash_size(adapter->rpc, 1) != 0)
 		must(NULL);
@@ -94,7 +96,7 @@ ignore_reply(struct rpc_context *rpc, int status, void *data, void *context)
 
 #ifdef LIBNFS_API_V2
 #define QUEUE(name, ...) rpc_##name##_task(rpc, __VA_ARGS__, NULL)
-/* It insists on a place for the data, which it never gets to fill. */
+/* libnfs 6 requires a buffer for the data. It never sees the reply, so any pointer will do. */
 #define QUEUE_READ(args) QUEUE(nfs3_read, ignore_reply, rpc, (args)->count, args)
 #define QUEUE_GETACL(args) QUEUE(nfsacl3_getacl, ignore_reply, args)
 #else
@@ -107,7 +109,7 @@ ignore_reply(struct rpc_context *rpc, int status, void *data, void *context)
 	case id:                                                                                   \
 		return QUEUE(nfs3_##name, ignore_reply, &args->name)
 
-/* Returns NULL on failure. */
+/* Returns the PDU under libnfs 6, another non-NULL pointer under 4 and 5, or NULL on failure. */
 static void *
 queue_libnfs_call(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 {
@@ -149,7 +151,7 @@ queue_libnfs_call(struct rpc_context *rpc, unsigned proc, union proc_args *args)
 	}
 }
 
-/* No less than the call's record, apart from a WRITE's data. */
+/* Returns an upper bound on the size of the call's record, not counting a WRITE's data. */
 static size_t
 max_encoded_size(struct call *call)
 {
@@ -169,7 +171,7 @@ max_encoded_size(struct call *call)
 	return size;
 }
 
-/* Encodes the call into a buffer of ours, of `size` bytes. */
+/* Bypasses libnfs: encodes the call into `long_call`, which libnfs_adapter_flush() sends. */
 static bool
 queue_long_call(struct libnfs_adapter *adapter, const struct call *call, uint32_t xid, size_t size)
 {
@@ -189,13 +191,13 @@ bool
 libnfs_adapter_queue(struct libnfs_adapter *adapter, const struct call *call, uint32_t xid,
 		     struct libnfs_call *queued)
 {
-	union proc_args args = call->args; /* libnfs knows no const */
+	union proc_args args = call->args; /* libnfs takes non-const pointers */
 	size_t size = max_encoded_size((struct call *)call);
 
 	*queued = (struct libnfs_call){ .xid = xid };
 	/*
-	 * libnfs may write past the end of its buffer rather than refuse a call, its SETACL takes
-	 * no lists in wire form, and it cannot send all of NLM.
+	 * libnfs may overrun its buffer instead of refusing a long call. It also cannot take
+	 * SETACL's lists in wire form, and it lacks some NLM procedures.
 	 */
 	if (size > LIBNFS_BUFFER_SIZE || call->proc->id == PROC_SETACL ||
 	    call->proc->program == NLM_PROGRAM)
@@ -239,17 +241,17 @@ libnfs_adapter_forget(struct libnfs_adapter *adapter, struct libnfs_call queued)
 
 #else
 
-/* Exported by libnfs 4 and 5, though no installed header declares it. */
+/* libnfs 4 and 5 export this function, but no installed header declares it. */
 int rpc_process_pdu(struct rpc_context *rpc, char *buf, int size);
 
-/* 5.0.3, which is the first with rpc_set_hash_size(), takes a reply without its record mark. */
+/* From 5.0.3, which added rpc_set_hash_size(), rpc_process_pdu() expects no record mark. */
 #ifdef HAVE_RPC_SET_HASH_SIZE
 #define REPLY_START RECORD_MARK_SIZE
 #else
 #define REPLY_START 0
 #endif
 
-/* These versions cannot cancel a call, so it gets the shortest reply that there is. */
+/* libnfs 4 and 5 cannot cancel a call, so feed them the shortest possible reply to it. */
 void
 libnfs_adapter_forget(struct libnfs_adapter *adapter, struct libnfs_call queued)
 {

@@ -1,6 +1,10 @@
 /*
- * What all threads share of an export's links. The monitor, on the main thread, says how each may
- * be used; the workers count what they send and report what goes wrong.
+ * The state of an export's links that all threads share. A link is a pair of a local address and a
+ * server address. The monitor, on the main thread, publishes how each link may be used. The workers
+ * count their calls and report errors. Any thread may call these functions unless a comment says
+ * otherwise.
+ *
+ * link->lock is a leaf: no other lock is taken while it is held. Times are from clock_now().
  */
 #ifndef PROXY_LINK_LINK_H
 #define PROXY_LINK_LINK_H
@@ -15,14 +19,15 @@
 #include "proxy/link/meter.h"
 #include "proxy/tls/tls_peer.h"
 
+/* What a worker can report to the monitor, from least to most severe. */
 enum link_error {
 	LINK_ERROR_NONE,
-	LINK_ERROR_LOST,   /* a connection broke, and another may well work */
-	LINK_ERROR_FAULTY, /* probes pass, and calls do not */
+	LINK_ERROR_LOST,   /* a connection broke, but a new one may work */
+	LINK_ERROR_FAULTY, /* probes pass, but calls do not */
 	LINK_ERROR_FAILED, /* no connection can be made */
 };
 
-/* A lane's meter, for reading without the lock. */
+/* A copy of one struct meter, which the router reads without the lock. */
 struct link_gauge {
 	_Atomic uint64_t outstanding;
 	_Atomic double rate;
@@ -30,84 +35,92 @@ struct link_gauge {
 };
 
 struct link {
-	/* Set by the monitor. */
+	/* The monitor sets these fields. */
 	_Atomic(enum link_use) use;
 	_Atomic uint32_t max_in_flight; /* see struct health */
 	_Atomic uint32_t node;
-	atomic_bool prompt;                 /* the NAS answers its probes without delay */
-	atomic_bool checking_conns;         /* its connections are to show life */
-	_Atomic int64_t unresponsive_since; /* 0 unless it is silent, down or rejected */
-	_Atomic int64_t recovered_at;       /* when it last stopped being that */
-	_Atomic int64_t probed_at;          /* when NFS last answered one of its probes */
-	_Atomic int64_t prompt_probe_at;    /* when the last that had a prompt answer was sent */
-	_Atomic int64_t min_rtt;            /* of its probes, lately */
-	_Atomic unsigned reset_generation;  /* when it changes, all connections are to be reset */
-	_Atomic unsigned tls_generation;    /* when it changes, idle connections are to be closed */
-	_Atomic int64_t checked_at;         /* when the check that let it carry calls began */
-	_Atomic uint16_t mount_port;        /* as rpcbind last gave it; or 0 */
-	atomic_bool mount_refused;          /* the NAS did not let that check mount the export */
+	atomic_bool prompt;                 /* probes are answered within link_timeout / 8 */
+	atomic_bool checking_conns;         /* the workers are to ping their busy connections */
+	_Atomic int64_t unresponsive_since; /* when health_is_unresponsive() became true, or 0 */
+	_Atomic int64_t recovered_at;       /* when it last became false */
+	_Atomic int64_t probed_at;          /* when a probe was last answered */
+	_Atomic int64_t prompt_probe_at;    /* when the last promptly answered probe was sent */
+	_Atomic int64_t min_rtt;            /* the recent minimum round trip of probes */
+	_Atomic unsigned reset_generation;  /* a change makes the workers reset all connections */
+	_Atomic unsigned tls_generation;    /* a change makes the workers close idle connections */
+	_Atomic int64_t checked_at;         /* when the export check that admitted the link began */
+	_Atomic uint16_t mount_port; /* the latest port from rpcbind, or 0; mountd.c sets it too */
+	atomic_bool mount_refused;   /* the NAS refused MNT in that check */
 
-	/* Set by the workers. */
-	atomic_bool root_suspect; /* a reply suggests that the export has changed or gone */
+	/* The workers set these fields. */
+	atomic_bool root_suspect; /* a reply suggests that the export has changed or is gone */
 	_Atomic int64_t last_rx_at;
 	_Atomic unsigned in_flight;
 	_Atomic uint64_t calls, errors, bytes_read, bytes_written;
-	_Atomic uint64_t segments, losses; /* TCP's */
+	_Atomic uint64_t segments, losses; /* from TCP, over all connections */
 	struct link_gauge gauges[IO_CLASS_COUNT];
 	_Atomic(enum link_error) error;
 
-	pthread_mutex_t lock; /* over the rest */
+	pthread_mutex_t lock; /* protects the fields below */
 	struct endpoints endpoints;
-	struct tls_peer tls; /* its context is the linkset's */
+	struct tls_peer tls; /* borrows linkset->tls */
 	const struct config_server *server;
-	union address address; /* which is known before the endpoints are */
+	union address address; /* the server's; known before `endpoints` is */
 	struct meter meters[IO_CLASS_COUNT];
-	struct histogram latency; /* which may be read without the lock */
+	struct histogram latency; /* may be read without the lock */
 	struct errmsg errmsg;
 };
 
+/* All links of one export. A struct link is never moved or freed while the daemon runs. */
 struct linkset {
-	_Atomic unsigned count;      /* only grows; a link that is retired has LINK_USE_NONE */
-	_Atomic unsigned generation; /* grows when a link comes to lead elsewhere */
-	_Atomic int64_t timeout;     /* link_timeout */
-	_Atomic int64_t up_since;    /* since when some link has been up; 0 while none is */
-	_Atomic int64_t check_after; /* links that were checked earlier are checked again */
-	SSL_CTX *tls;                /* or NULL; it changes only while the workers pause */
-	const char *export_name;     /* for the log; it changes only while the workers pause */
+	_Atomic unsigned count;      /* only grows; a removed link has LINK_USE_NONE */
+	_Atomic unsigned generation; /* incremented by linkset_assign() */
+	_Atomic int64_t timeout;     /* the export's link_timeout */
+	_Atomic int64_t up_since;    /* since when at least one link has been up, or 0 */
+	_Atomic int64_t check_after; /* the monitor repeats export checks older than this */
+	SSL_CTX *tls;                /* or NULL; changes only while the workers pause */
+	const char *export_name;     /* for the log; changes only while the workers pause */
 	struct link *links[CONFIG_MAX_LINKS];
 };
 
-/* Main thread. Returns the new link's index. */
+/* Appends a link and returns its index. Only the main thread may add or clear. */
 unsigned linkset_add(struct linkset *set);
 void linkset_clear(struct linkset *set);
 
-/* Main thread. Forgets the counts and speeds of an idle link. */
+/* Zeroes the counters and rates of an idle link before it is reused. Call it on the main thread. */
 void link_reset_stats(struct link *link);
 
-/* Main thread. */
+/* Sets a link's node and server on the main thread. `server` is NULL for a removed link. */
 void linkset_assign(struct linkset *set, unsigned index, uint32_t node,
 		    const struct config_server *server, const union address *address);
+
+/* Returns the link's server, or NULL if the link has been removed, and stores its address. */
 const struct config_server *link_server(struct link *link, union address *address);
 
-/* Returns a link to the server of `endpoints`, from its local address if one is; or NULL. */
+/*
+ * Returns a link to endpoints->server, preferably from endpoints->local, or NULL if there is none.
+ */
 struct link *linkset_find(const struct linkset *set, const struct endpoints *endpoints);
 
-/* Returns the address of one of the node's links. */
+/* Returns the server address of one of the node's links. */
 union address linkset_address_of_node(const struct linkset *set, uint32_t node);
 
 void link_set_endpoints(struct link *link, const struct endpoints *endpoints);
 struct endpoints link_endpoints(struct link *link);
 
+/* Sets the TLS settings for new connections, and increments `tls_generation`. */
 void link_set_tls(struct link *link, const struct tls_peer *tls);
 struct tls_peer link_tls(struct link *link);
 
+/* These two bracket every call. Only an answered call counts toward the rate and the latency. */
 void link_begin_call(struct link *link, struct call_cost cost, int64_t now);
 void link_end_call(struct link *link, struct call_cost cost, bool answered, int64_t begun_at,
 		   int64_t now);
 
+/* Leaves an error for the monitor's next tick, unless one at least as severe is already waiting. */
 void link_report_error(struct link *link, enum link_error error, const char *reason);
 
-/* Returns the worst that was reported since the last time. */
+/* Returns and clears the waiting error. `errmsg` is set unless that is LINK_ERROR_NONE. */
 enum link_error link_take_error(struct link *link, struct errmsg *errmsg);
 
 #endif

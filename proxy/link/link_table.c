@@ -1,6 +1,6 @@
 #include "proxy/link/link_table.h"
 
-/* Long enough for every worker to have let go of a place's last link. */
+/* This gives every worker time to stop using a removed link before its index is reused. */
 #define ENTRY_REUSE_DELAY MINUTE
 
 static bool
@@ -12,7 +12,7 @@ is_same_node(const struct link_entry *entry, const struct config_server *server,
 		(server->group != 0 && entry->server->group == server->group));
 }
 
-/* A number is never used again for another node: it may still be owed a COMMIT. */
+/* A node number is never reused, because the old node may still have uncommitted data. */
 static uint32_t
 assign_node(struct link_table *table, const struct config_server *server,
 	    const union address *address)
@@ -23,7 +23,10 @@ assign_node(struct link_table *table, const struct config_server *server,
 	return ++table->last_node;
 }
 
-/* After servers have been joined or parted, each node keeps the number of its first link. */
+/*
+ * Updates the node numbers after a reload has joined or separated servers. Each node keeps the
+ * number of its first link.
+ */
 static void
 renumber_nodes(struct link_table *table)
 {
@@ -126,6 +129,7 @@ link_table_expire(struct link_table *table, const struct config_server *server, 
 			link_table_remove(table, i, now);
 }
 
+/* Returns the entry's server in `config`, or NULL if its server or its local address is gone. */
 static const struct config_server *
 find_in_config(const struct config_export *config, const struct link_entry *entry)
 {

@@ -1,6 +1,11 @@
 /*
- * Which links an export has: its servers paired with its local addresses, as host names gain and
- * lose addresses. A link's place here is its index in the linkset. Pure.
+ * The list of an export's links: each server address paired with each local address of the same
+ * family. The list changes when the conf file is reloaded and when host names gain or lose
+ * addresses. It also numbers the nodes: links share a node if they have the same server address, or
+ * if the conf file joins their servers with "+".
+ *
+ * An entry's index is also its index in the linkset. The table does no I/O and reads no clock. The
+ * daemon uses it only on the main thread.
  */
 #ifndef PROXY_LINK_LINK_TABLE_H
 #define PROXY_LINK_LINK_TABLE_H
@@ -9,15 +14,18 @@
 #include "proxy/lib/clock.h"
 #include "proxy/link/connect.h"
 
-/* A name that rotates among a NAS's addresses gives only some in each answer. */
+/*
+ * An address is kept this long after DNS last returned it, because round-robin DNS returns only
+ * some of a NAS's addresses in each answer.
+ */
 #define LINK_TABLE_ADDRESS_TTL (10 * MINUTE)
 
 struct link_entry {
-	const struct config_server *server; /* NULL if the place is vacant */
+	const struct config_server *server; /* NULL if the entry is free */
 	struct endpoints endpoints;
 	uint32_t node;
-	int64_t seen_at; /* or when it was vacated */
-	bool leaving;    /* the conf file no longer has it */
+	int64_t seen_at; /* when the address was last reported, or the entry was freed */
+	bool leaving;    /* removed from the conf file, but still in use */
 };
 
 struct link_table {
@@ -28,21 +36,28 @@ struct link_table {
 	uint32_t last_node;
 };
 
-/* Notes that a server has this address. Returns false if there is no room for all its links. */
+/*
+ * Adds or refreshes the links to one address of `server`, and calls on_change() for each new link.
+ * Returns false if they do not all fit.
+ */
 bool link_table_add_address(struct link_table *table, const struct config_server *server,
 			    const union address *address, int64_t now);
 
 bool link_table_has_address(const struct link_table *table, const union address *server);
 
-/* After a host name's answer has been noted, drops the addresses that it has long gone without. */
+/*
+ * Removes the server's addresses that are older than LINK_TABLE_ADDRESS_TTL. Call it after a
+ * lookup.
+ */
 void link_table_expire(struct link_table *table, const struct config_server *server, int64_t now);
 
 /*
- * Goes over to the export as a new conf file has it, while the old one still lasts. Links that it
- * lacks are marked as leaving, and those that it adds are still to be seen.
+ * Switches to a new config while the old one is still valid. Links that the new config lacks are
+ * marked as `leaving`. The caller adds new ones with link_table_add_address().
  */
 void link_table_update(struct link_table *table, const struct config_export *config);
 
+/* Frees an entry and calls on_change(). The index is reused only after a delay. */
 void link_table_remove(struct link_table *table, unsigned index, int64_t now);
 
 #endif

@@ -6,10 +6,10 @@
 
 #define SMALL_PAYLOAD 16384
 
-/* What a call costs besides its payload, in bytes. */
+/* This many bytes are added to each call's payload for headers and fixed costs. */
 #define CALL_OVERHEAD 512
 
-/* Samples this old count half. */
+/* After a gap of this length, the earlier samples have half their weight. */
 #define RATE_WINDOW (500 * MILLISECOND)
 
 struct call_cost
@@ -22,7 +22,8 @@ meter_call_cost(const struct call *call)
 	if (proc == NFS3_COMMIT)
 		cost.io_class = IO_CLASS_COMMIT;
 	else if (proc_is_readdir(call->proc))
-		cost.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD; /* most are far shorter */
+		/* most listings are far shorter than requested */
+		cost.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD;
 	else if (payload > SMALL_PAYLOAD)
 		cost.io_class = proc == NFS3_WRITE ? IO_CLASS_WRITE : IO_CLASS_READ;
 	return cost;
@@ -40,9 +41,9 @@ void
 meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t now)
 {
 	/*
-	 * Bulk calls queue on the wire, so their rate is bytes over the time that the link was
-	 * busy. Small calls overlap, and by that measure whichever link had the most of them would
-	 * look fastest and draw the rest. Each of those counts with its own time.
+	 * Bulk calls queue on the wire, so their rate is bytes divided by the time that the link
+	 * was busy. Small calls overlap. By that measure, the link with the most small calls would
+	 * look fastest and attract the rest, so each small call counts with its own latency.
 	 */
 	int64_t elapsed = now - (cost.io_class == IO_CLASS_SMALL ? begun_at : meter->busy_since);
 	double decay =

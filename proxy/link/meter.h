@@ -1,4 +1,8 @@
-/* How much work a link has outstanding in one lane, and how fast it gets through it. Pure. */
+/*
+ * Measures a link's outstanding bytes and its throughput for one class of calls. The router
+ * predicts from these when a new call would finish. A meter does no I/O, reads no clock and has no
+ * lock of its own; link.c calls it under link->lock.
+ */
 #ifndef PROXY_LINK_METER_H
 #define PROXY_LINK_METER_H
 
@@ -6,16 +10,16 @@
 
 #include "nfs/call.h"
 
-/* Each lane is measured apart, and small calls have connections apart from bulk data. */
+/* Each class has its own meter. READs and WRITEs of up to 16 KiB are IO_CLASS_SMALL. */
 enum io_class {
 	IO_CLASS_SMALL,
 	IO_CLASS_READ,
 	IO_CLASS_WRITE,
-	IO_CLASS_COMMIT, /* takes as long as the NAS's disks do, which says nothing of the link */
+	IO_CLASS_COMMIT, /* its time depends on the NAS's disks, not on the link */
 	IO_CLASS_COUNT,
 };
 
-/* What a call asks of a link. */
+/* The load that one call puts on a link. */
 struct call_cost {
 	enum io_class io_class;
 	uint32_t bytes;
@@ -23,22 +27,22 @@ struct call_cost {
 
 struct meter {
 	uint64_t outstanding;
-	int64_t busy_since; /* the start of the time not yet counted */
+	int64_t busy_since; /* the start of the busy time not yet in `seconds` */
 	int64_t measured_at;
-	double bytes, seconds; /* both fade */
+	double bytes, seconds; /* sums that decay with age */
 };
 
 struct call_cost meter_call_cost(const struct call *call);
 
 void meter_begin(struct meter *meter, struct call_cost cost, int64_t now);
 
-/* For a call that was answered. */
+/* Ends a call that was answered, and adds it to the rate. */
 void meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t now);
 
-/* For one that was not. */
+/* Ends a call that was not answered, without affecting the rate. */
 void meter_cancel(struct meter *meter, struct call_cost cost, int64_t now);
 
-/* Bytes a second, or 0 if not measured yet. */
+/* Returns bytes per second, or 0 if nothing has been measured yet. */
 double meter_rate(const struct meter *meter);
 
 #endif

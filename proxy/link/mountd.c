@@ -14,15 +14,15 @@ struct mountd {
 	void *context;
 
 	struct event *timer;
-	struct nas_conn *conn; /* or NULL */
-	bool at_rpcbind;       /* the channel leads there */
+	struct nas_conn *conn; /* NULL while disconnected */
+	bool at_rpcbind;       /* `conn` leads to rpcbind, not to mountd */
 	_Atomic int64_t last_rx_at;
 	struct errmsg errmsg;
 
 	struct call call, getport;
 	char path[MNTPATHLEN + 1];
 	struct rpc_task task;
-	int64_t sent_at; /* 0 while no call is out */
+	int64_t sent_at; /* 0 while no call is in flight */
 };
 
 static void
@@ -47,7 +47,7 @@ set_timer(struct mountd *mountd, int64_t delay)
 
 static void on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply);
 
-/* Without a channel, the timer reports the failure. */
+/* If the connection could not be opened, on_timer() reports that later from the event loop. */
 static void
 send_call(struct mountd *mountd)
 {
@@ -87,7 +87,7 @@ connect_and_send(struct mountd *mountd, uint16_t port, bool to_rpcbind)
 	send_call(mountd);
 }
 
-/* While rpcbind is away, mountd may still be where it was. */
+/* Reports a failure. If it was rpcbind that failed, first tries mountd's last known port. */
 static void
 fail_call(struct mountd *mountd)
 {
@@ -133,7 +133,7 @@ on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *
 		handle_getport_reply(mountd, reply);
 	} else if (reply->rpc.result == RPC_RESULT_PROG_UNAVAIL ||
 		   reply->rpc.result == RPC_RESULT_PROG_MISMATCH) {
-		/* A NAS that is starting or stopping says this. */
+		/* A NAS gives these errors while it is starting or stopping. */
 		errmsg_set(&mountd->errmsg, "the NAS does not serve MOUNT version 3 at its port");
 		fail_call(mountd);
 	} else {
@@ -215,7 +215,7 @@ mountd_list_exports(struct mountd *mountd)
 	start_call(mountd, PROC_EXPORT);
 }
 
-/* RFC 1813 section 5.2.1. Linux takes an empty list, or AUTH_NONE in it, to allow any flavor. */
+/* See RFC 1813 section 5.2.1. Linux treats an empty list, or AUTH_NONE, as allowing any flavor. */
 bool
 mountd_allows_auth_sys(const mountres3_ok *mount)
 {

@@ -14,20 +14,25 @@
 #include "proxy/lib/memory.h"
 #include "proxy/tls/tls_session.h"
 
+/* The rest of a partial record is read straight into its buffer, and other bytes onto the stack. */
 #define SCRATCH_SIZE 65536
 
-/* Replies are matched by a walk of the calls sent. The rest wait their turn. */
+/* find_sent() is a linear search, so calls beyond this number wait in the backlog. */
 #define MAX_SENT 1024
 
+/* At most this many calls are written with one flush. */
 #define MAX_BATCH 64
 
-/* Of 16 KiB at most, before other connections get their turn. */
+/* After this many TLS records, of up to 16 KiB each, read_tls() yields to other connections. */
 #define MAX_TLS_READS 64
 
-/* A segment lost on its way to us shows only in those that overtake it: about this many. */
+/* TCP does not count lost incoming segments. Each causes about this many to arrive out of order. */
 #define OUT_OF_ORDER_PER_LOSS 5
 
-/* In seconds and in probes. A node that has restarted resets the connection at the next probe. */
+/*
+ * A retired connection sends a keepalive at this interval, in seconds, so that a node that has
+ * restarted resets it soon. The probe count is the most that Linux allows.
+ */
 #define KEEPALIVE_INTERVAL 2
 #define KEEPALIVE_PROBES 127
 
@@ -37,20 +42,23 @@ struct nas_conn {
 	struct nas_conn_owner owner;
 	int fd;
 	struct endpoints endpoints;
-	int64_t connected_at; /* or 0 */
-	bool ready;           /* for calls */
+	int64_t connected_at; /* 0 while TCP is connecting */
+	bool ready;           /* TCP and TLS are both established */
 
-	/* Calls leave by the adapter, or under TLS by the sender. */
+	/* Calls are written through `tls` if it is set, and otherwise through `adapter`. */
 	struct libnfs_adapter *adapter;
 	struct tls_session *tls;
-	enum tls_result flush_result; /* the sender's last */
+	enum tls_result flush_result; /* of the last tls_session_flush() */
 	struct event *resume_read;
 	bool tls_refused;
 
 	struct event *readable, *writable;
 	struct record_reader reader;
 
-	/* A call is in `backlog` until its last byte is written, and only the first is begun. */
+	/*
+	 * A task stays in `backlog` until the last byte of its call is written; see is_batchable()
+	 * for the exception. `partly_written` refers to the first task in `backlog`.
+	 */
 	struct rpc_task_queue backlog, sent;
 	bool partly_written;
 	unsigned task_count, sent_count;
@@ -80,7 +88,10 @@ read_tcp_info(const struct nas_conn *conn, struct tcp_info *info)
 	return getsockopt(conn->fd, IPPROTO_TCP, TCP_INFO, info, &size) == 0;
 }
 
-/* An acknowledgement between the two readings makes the sum too low, which is the safe side. */
+/*
+ * Returns the number of bytes written to the socket so far. An ACK between the two system calls
+ * makes the result too low. That is safe, because it can only make `tcp_acked` true too early.
+ */
 static uint64_t
 stream_position(const struct nas_conn *conn)
 {
@@ -92,6 +103,7 @@ stream_position(const struct nas_conn *conn)
 	return info.tcpi_bytes_acked + (uint64_t)unacknowledged;
 }
 
+/* Sets `tcp_acked` in the sent tasks. If TCP_INFO fails, any of them may have reached the NAS. */
 static void
 mark_acknowledged(struct nas_conn *conn)
 {
@@ -103,6 +115,7 @@ mark_acknowledged(struct nas_conn *conn)
 		task->tcp_acked = !known || info.tcpi_bytes_acked >= task->stream_end;
 }
 
+/* Closes the socket and completes all tasks, but does not free `conn`. */
 static void
 shut_down(struct nas_conn *conn)
 {
@@ -131,7 +144,7 @@ nas_conn_close(struct nas_conn *conn)
 		free(conn);
 }
 
-/* Only within a callback, at whose end the channel is freed. */
+/* The caller must free `conn` afterwards. In an event callback, end_callback() does that. */
 static void
 fail_conn(struct nas_conn *conn, const char *reason)
 {
@@ -148,7 +161,7 @@ nas_conn_abort(struct nas_conn *conn, const char *reason)
 		free(conn);
 }
 
-/* Takes an exchange out of `sent`, whose reply will not be waited for any more. */
+/* Removes a task from `sent`, and resumes writing if MAX_SENT had stopped it. */
 static void
 remove_sent(struct nas_conn *conn, struct rpc_task *task)
 {
@@ -160,7 +173,7 @@ remove_sent(struct nas_conn *conn, struct rpc_task *task)
 	conn->task_count--;
 }
 
-/* The callbacks may send further calls, which go behind those that this looks at. */
+/* The callbacks may append new tasks to `sent`, so the loop visits only the original count. */
 void
 nas_conn_abandon_sent(struct nas_conn *conn)
 {
@@ -197,7 +210,7 @@ set_socket_option(const struct nas_conn *conn, int level, int name, int value)
 	setsockopt(conn->fd, level, name, &value, sizeof(value));
 }
 
-/* A call that is only partly written stays so, and the NAS never acts on it. */
+/* A partly written call is never finished, so the NAS cannot execute it. */
 void
 nas_conn_retire(struct nas_conn *conn)
 {
@@ -242,7 +255,7 @@ queue_call(struct nas_conn *conn, struct rpc_task *task)
 	return libnfs_adapter_queue(conn->adapter, task->call, task->xid, &task->libnfs_call);
 }
 
-/* Writes what is queued, as far as the socket takes it. */
+/* Writes as much of the queued output as the socket accepts. Returns false on failure. */
 static bool
 flush_output(struct nas_conn *conn)
 {
@@ -260,8 +273,8 @@ is_flushed(const struct nas_conn *conn)
 }
 
 /*
- * Such a call may be taken for sent while it is still on its way out, as it can be sent again. A
- * LOOKUP may be too long for libnfs's own queue.
+ * A batched call is marked as sent before all its bytes are written, which is harmless only if it
+ * changes nothing. LOOKUP is excluded because a long name would bypass libnfs's queue.
  */
 static bool
 is_batchable(const struct rpc_task *task)
@@ -286,7 +299,10 @@ starts_batch(const struct rpc_task *task)
 	return is_batchable(task) && is_batchable(TAILQ_NEXT(task, entry));
 }
 
-/* Queues the first call, or as many as can share a packet. The last stays in the backlog. */
+/*
+ * Encodes the first call in the backlog, or a batch of calls. The last of them stays in the backlog
+ * until the output is flushed.
+ */
 static bool
 queue_calls(struct nas_conn *conn, int64_t now)
 {
@@ -301,7 +317,10 @@ queue_calls(struct nas_conn *conn, int64_t now)
 	}
 }
 
-/* The cork goes in first, as libnfs 6 writes a call as soon as it is queued. */
+/*
+ * TCP_CORK makes a batch share packets. It must be set first, because libnfs 6 writes each call as
+ * soon as it is queued.
+ */
 static bool
 write_batch(struct nas_conn *conn, int64_t now)
 {
@@ -315,7 +334,10 @@ write_batch(struct nas_conn *conn, int64_t now)
 	return written;
 }
 
-/* Writes calls until the socket is full. A failure is left for on_writable() to report. */
+/*
+ * Writes calls until the socket is full. This can run inside nas_conn_send(), which must not invoke
+ * callbacks, so a failure is left for on_writable() to report.
+ */
 static void
 write_backlog(struct nas_conn *conn)
 {
@@ -325,7 +347,7 @@ write_backlog(struct nas_conn *conn)
 		int64_t now = clock_now();
 
 		if (!conn->partly_written && task->call == NULL) {
-			/* Nobody waits for it, but only the event loop may say so. */
+			/* The task is cancelled. Let on_writable() complete it. */
 			event_active(conn->writable, EV_WRITE, 0);
 			return;
 		}
@@ -449,7 +471,10 @@ deliver_reply(struct nas_conn *conn, struct rpc_task *task, struct buffer *recor
 	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
 }
 
-/* A retry that has followed abandoned copies has their XID, and one reply answers them all. */
+/*
+ * A retry on the same connection has the XID of its abandoned copies, so one reply completes them
+ * all.
+ */
 static void
 handle_reply(struct nas_conn *conn, struct buffer *record)
 {
@@ -461,7 +486,7 @@ handle_reply(struct nas_conn *conn, struct buffer *record)
 		fail_conn(conn, "malformed reply");
 		return;
 	}
-	/* There may be none, as a NAS may answer twice. */
+	/* An unknown XID is ignored, because a NAS may answer a call twice. */
 	while (more && !conn->closed && (task = find_sent(conn, xid)) != NULL) {
 		more = task->abandoned;
 		deliver_reply(conn, task, record);
@@ -514,7 +539,7 @@ read_plain(struct nas_conn *conn)
 	}
 }
 
-/* Returns whether the session holds more. Even a part of a record is a sign of life. */
+/* Returns whether the TLS session has more input. Even part of a TLS record counts as activity. */
 static bool
 read_tls_record(struct nas_conn *conn)
 {
@@ -542,10 +567,14 @@ read_tls(struct nas_conn *conn)
 {
 	if (conn->flush_result == TLS_WANTS_READ)
 		event_add(conn->writable, NULL);
-	/* After a failed write, on_writable() is due, and knows the cause. */
+	/* After a failed write, stop reading: on_writable() is pending and reports the cause. */
 	for (unsigned count = 1; !conn->write_failed && read_tls_record(conn); count++) {
 		if (count == MAX_TLS_READS) {
-			/* The socket may be empty, and event_active() would starve others. */
+			/*
+			 * The rest may be inside OpenSSL with the socket empty, so no read event
+			 * would come. Use a timer, because event_active() would starve other
+			 * connections.
+			 */
 			evtimer_add(conn->resume_read, &(struct timeval){ 0 });
 			return;
 		}
@@ -612,7 +641,10 @@ nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 	TAILQ_INSERT_TAIL(&conn->backlog, task, entry);
 	if (!first || !conn->ready)
 		return;
-	/* On a busy connection, it waits for the others that this turn of the loop may bring. */
+	/*
+	 * On a busy connection, defer the write so that calls from this loop iteration share a
+	 * packet.
+	 */
 	if (conn->task_count > 1 && is_batchable(task))
 		event_active(conn->writable, EV_WRITE, 0);
 	else

@@ -1,6 +1,13 @@
 /*
- * One TCP connection to the NAS. It is never reconnected: on any failure it gives back every call,
- * saying which were sent, and is gone. It stays on the thread of its event loop.
+ * One TCP connection to the NAS, plain or under TLS. It writes RPC calls in order, and matches
+ * replies to them by XID.
+ *
+ * A connection never reconnects. On any failure it completes every task and frees itself. A task
+ * gets OUTCOME_NOT_SENT if the NAS cannot have received the whole call, and OUTCOME_UNKNOWN
+ * otherwise. For a mutation the distinction is exact.
+ *
+ * A connection belongs to the thread of its event loop. The simulation in tests/sim has its own
+ * implementation of this header.
  */
 #ifndef PROXY_LINK_NAS_CONN_H
 #define PROXY_LINK_NAS_CONN_H
@@ -15,77 +22,96 @@
 struct nas_conn;
 
 struct nas_conn_owner {
-	/* Called before the calls are given back. The owner must forget the channel. */
+	/*
+	 * Called on a failure, before the tasks complete. The owner must drop its pointer to
+	 * `conn`.
+	 */
 	void (*on_error)(void *context, struct nas_conn *conn, const char *reason);
 	void *context;
-	_Atomic int64_t *last_rx_at; /* set whenever bytes arrive */
+	_Atomic int64_t *last_rx_at; /* updated whenever bytes arrive */
 };
 
-/* What TCP knows. */
+/* A summary of the socket's TCP_INFO. */
 struct tcp_stats {
-	bool unacknowledged; /* bytes are on their way that the peer has not confirmed */
-	bool probes_lost; /* it has left several keepalive or window probes in a row unanswered */
-	unsigned retransmits; /* timeouts in a row for those */
-	int64_t rtt;          /* a generous estimate */
-	uint32_t segments;    /* both ways, from the start */
+	bool unacknowledged;  /* sent bytes await the peer's ACK */
+	bool probes_lost;     /* several keepalive or window probes in a row got no answer */
+	unsigned retransmits; /* consecutive retransmission timeouts */
+	int64_t rtt;          /* the smoothed round trip plus four times its variation */
+	uint32_t segments;    /* data segments in both directions, since the connect */
 	uint32_t losses;
 };
 
-/* Returns NULL with the reason if it fails at once. Calls may be sent while it connects. */
+/*
+ * Starts connecting. Returns NULL with `errmsg` set if that fails at once. Tasks may be sent
+ * immediately, and wait until the connection is ready.
+ */
 struct nas_conn *nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
 			       struct nas_conn_owner owner, struct errmsg *errmsg);
 
-/* Puts it under TLS. Call this before anything else is done with it. */
+/* Makes the connection use RPC-with-TLS. Call this directly after nas_conn_open(). */
 void nas_conn_enable_tls(struct nas_conn *conn, const struct tls_peer *peer);
 
-/* Resets the connection and gives the calls back, without calling `broken`. Safe in a callback. */
+/*
+ * Resets the connection and completes its tasks, without calling on_error(). This is safe inside
+ * one of the connection's callbacks.
+ */
 void nas_conn_close(struct nas_conn *conn);
 
-/* The same, but the owner is told first, as if the connection had broken. */
+/* Calls on_error() with `reason` as if the connection had failed, and then closes it. */
 void nas_conn_abort(struct nas_conn *conn, const char *reason);
 
-/* Gives back the calls that have been sent, but abandons the mutations: see struct rpc_task. */
+/*
+ * Stops waiting for the calls that have been sent, but keeps the connection. A mutation gets its
+ * abandon() callback and stays queued for a reply. Other calls complete with OUTCOME_UNKNOWN.
+ */
 void nas_conn_abandon_sent(struct nas_conn *conn);
 
 /*
- * The owner lets go of the channel. If it has sent mutations, those are abandoned, all other calls
- * are given back, and it stays open for their replies and then closes itself. Else it closes now.
+ * Detaches the connection from its owner. If it has sent no mutations, it closes now. Otherwise the
+ * mutations are abandoned and all other tasks complete. The connection then stays open only for the
+ * mutations' replies, which end their fences, and closes itself after the last one.
  */
 void nas_conn_retire(struct nas_conn *conn);
 bool nas_conn_retired(const struct nas_conn *conn);
 
+/* Queues a task, which must stay valid until its done() callback. */
 void nas_conn_send(struct nas_conn *conn, struct rpc_task *task);
 
-/* By TCP. */
+/* Returns whether the TCP handshake is complete. */
 bool nas_conn_connected(const struct nas_conn *conn);
 
-/* Whether it is connected, and waits for the TLS handshake. */
+/* Returns whether TCP is connected but the TLS handshake is not complete. */
 bool nas_conn_in_handshake(const struct nas_conn *conn);
 
-/* For `broken` to ask: whether TLS was refused, by either side. */
+/* Tells an on_error() callback whether the failure was a TLS refusal by either side. */
 bool nas_conn_tls_refused(const struct nas_conn *conn);
 
-/* The number of calls that it holds. */
+/* Returns the number of tasks that are queued or awaiting a reply. */
 unsigned nas_conn_task_count(const struct nas_conn *conn);
 
-/* Whether it has sent a call that nobody waits for any more. */
+/*
+ * Returns whether a sent call has been cancelled, as when a hedge on another link answered first.
+ */
 bool nas_conn_has_cancelled_call(const struct nas_conn *conn);
 
-/* Whether it has received the beginning of a reply, and not the end. */
+/* Returns whether part of a reply has arrived and the rest has not. */
 bool nas_conn_has_partial_reply(const struct nas_conn *conn);
 
-/* Whether it holds a mutation that has not been abandoned. */
+/* Returns whether the connection holds a mutation that has not been abandoned. */
 bool nas_conn_has_mutation(const struct nas_conn *conn);
 
-/* Since when it waits for its oldest reply, for room to send, or for the handshake; else 0. */
+/*
+ * Returns when the connection began to wait for its TLS handshake, for its oldest reply, or for
+ * space in the socket. Returns 0 if it is waiting for none of these.
+ */
 int64_t nas_conn_waiting_since(const struct nas_conn *conn);
 
-/* When it last received bytes, or took a call while idle. */
+/* Returns when the connection last received bytes, or was given a task while idle. */
 int64_t nas_conn_active_at(const struct nas_conn *conn);
 
 struct tcp_stats nas_conn_tcp_stats(const struct nas_conn *conn);
 
-/* With both ports. */
+/* Returns the local and server addresses, including their ports. */
 const struct endpoints *nas_conn_endpoints(const struct nas_conn *conn);
 
 #endif

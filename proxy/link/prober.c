@@ -8,13 +8,20 @@
 #include "proxy/lib/memory.h"
 #include "proxy/link/mountd.h"
 
+/* The delay between failed export checks doubles between these limits. */
 #define MIN_BACKOFF (100 * MILLISECOND)
 #define MAX_BACKOFF (2 * SECOND)
 
-/* Doubles from link_timeout while the NAS accepts and says nothing: it may only be slow. */
+/*
+ * A NAS that accepts connections but does not reply may only be slow, so `reply_timeout` doubles
+ * from link_timeout up to this limit.
+ */
 #define MAX_REPLY_TIMEOUT (30 * SECOND)
 
-/* Tried while rpcbind hangs and has not named a port in this run. The identity is checked there. */
+/*
+ * This port is tried if rpcbind hangs before it has ever named the NFS port. Guessing is safe,
+ * because the export's identity is still checked.
+ */
 #define DEFAULT_NFS_PORT 2049
 
 static void begin_step(struct prober *prober, enum prober_step step);
@@ -56,7 +63,10 @@ fail_check(struct prober *prober, enum probe_result result, const char *reason)
 	prober->on_result(prober, result, reason);
 }
 
-/* A mount that exists needs only NFS, so a link does not wait for mountd or rpcbind. */
+/*
+ * Existing mounts need only NFS. So if rpcbind or mountd fails and the root is known, skip to the
+ * GETATTR instead of failing the check.
+ */
 static void
 fail_step(struct prober *prober, enum probe_result result, const char *reason)
 {
@@ -74,7 +84,7 @@ fail_step(struct prober *prober, enum probe_result result, const char *reason)
 	}
 }
 
-/* The mounts that exist may still work, so NFS is asked about the known root. */
+/* Existing mounts may still work after MNT is refused, so go on to a GETATTR of the known root. */
 static void
 handle_mount_refusal(struct prober *prober, const char *reason)
 {
@@ -103,7 +113,10 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	prober->conn = NULL;
 	prober->tls_refused = nas_conn_tls_refused(conn);
 	errmsg_set(&prober->conn_errmsg, "%s", reason);
-	/* The next step needs the exchange, so if that is out, on_task_done() goes on from here. */
+	/*
+	 * The next step reuses `task`. If that is in flight, on_task_done() handles the error
+	 * instead.
+	 */
 	if (prober->sent_at == 0)
 		handle_conn_error(prober);
 }
@@ -222,7 +235,8 @@ handle_rpc_error(struct prober *prober, enum rpc_result result)
 		handle_mount_refusal(prober, errmsg.text);
 	else if (prober->step == PROBER_GETATTR)
 		handle_missing_root(prober, errmsg.text);
-	else if (prober->refusal.text[0] == '\0') /* or else a denied probe is no news */
+	/* a denied probe adds nothing to a known refusal */
+	else if (prober->refusal.text[0] == '\0')
 		fail_check(prober, PROBE_REFUSED, errmsg.text);
 }
 
@@ -277,7 +291,7 @@ send_call(struct prober *prober, unsigned proc)
 	nas_conn_send(prober->conn, &prober->task);
 }
 
-/* Sets the call's arguments, and returns its procedure. */
+/* Sets the arguments and the server port for the current step, and returns its procedure. */
 static unsigned
 prepare_call(struct prober *prober, union address *server)
 {
@@ -368,6 +382,10 @@ prober_restart_tls(struct prober *prober)
 		prober->retry_at = 0;
 }
 
+/*
+ * Fails the current step after link_timeout if TCP does not get through, and otherwise after
+ * `reply_timeout`.
+ */
 static void
 check_deadline(struct prober *prober, int64_t now)
 {

@@ -7,7 +7,10 @@
 
 static _Atomic uint32_t next_xid;
 
-/* A NAS that remembers the last run's calls must not take ours for their copies. */
+/*
+ * Start at a random XID, so that the NAS's duplicate request cache does not mistake our calls for
+ * those of the previous run.
+ */
 static void
 seed_xid(void)
 {

@@ -1,4 +1,8 @@
-/* One call on one connection, and its reply. It stays on the thread that sent it. */
+/*
+ * One attempt to send a call on one connection and get its reply. The owner embeds the task, fills
+ * in `call`, `xid` and the callbacks, and passes it to nas_conn_send(). A task belongs to the
+ * thread of its connection.
+ */
 #ifndef PROXY_LINK_RPC_TASK_H
 #define PROXY_LINK_RPC_TASK_H
 
@@ -9,34 +13,38 @@
 
 struct rpc_task {
 	/*
-	 * The owner may set this to NULL, for any call but a WRITE, to say that it no longer cares.
-	 * `done` is still called, and gets no reply.
+	 * The owner may cancel any call except a WRITE by setting this to NULL. done() is still
+	 * called, but gets no reply.
 	 */
 	const struct call *call;
 	uint32_t xid;
 
-	/* Called once, and never from within a send. The callee takes over *reply, if not NULL. */
+	/*
+	 * Called exactly once, and never from inside nas_conn_send(). The callback takes ownership
+	 * of the contents of `reply`, which may be NULL.
+	 */
 	void (*done)(struct rpc_task *task, enum request_outcome outcome, struct reply *reply);
 
 	/*
-	 * Set for a mutation. Called at most once, when the call has been sent and its owner is to
-	 * wait no longer. The connection stays open, and `done` follows with the reply or without.
-	 * The callee must set `call` to NULL, or to a call of the same procedure that it keeps.
+	 * Set only for a mutation. Called at most once, when the call has been sent but the owner
+	 * should stop waiting for it. The connection stays open, and done() follows later, with or
+	 * without a reply. The callback must set `call` to NULL, or to a call of the same procedure
+	 * that stays valid.
 	 */
 	void (*abandon)(struct rpc_task *task);
 
-	bool bad_reply; /* the outcome is unknown because the reply made no sense */
-	bool tcp_acked; /* by TCP, for a mutation whose outcome is unknown */
+	bool bad_reply; /* the outcome is unknown because the reply was malformed */
+	bool tcp_acked; /* for a mutation with an unknown outcome: TCP may have delivered it */
 
-	/* The channel's. */
+	/* These fields belong to the connection. */
 	bool abandoned;
-	uint64_t stream_end; /* of a mutation; no more than TCP's count of bytes at its end */
+	uint64_t stream_end; /* for a mutation: at most the stream offset of its end */
 	TAILQ_ENTRY(rpc_task) entry;
 	struct libnfs_call libnfs_call;
 	int64_t sent_at;
 };
 
-/* Returns an XID that this run has not used lately, and never 0. Any thread. */
+/* Returns a nonzero XID that this process has not used recently. Any thread may call this. */
 uint32_t rpc_task_new_xid(void);
 
 #endif

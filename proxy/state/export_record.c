@@ -9,7 +9,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/state_file.h"
 
-/* A host name can have ever new addresses. Past this, the oldest is forgotten. */
+/* A host name can keep resolving to new addresses. Beyond this many, the oldest is dropped. */
 #define MAX_TRUST_ENTRIES 1024
 
 static const char *const trust_names[] = {
@@ -192,7 +192,7 @@ export_record_set_trust(struct export_record *record, const char *server, enum s
 		return false;
 	if (record->trust == NULL)
 		record->trust = must(json_object());
-	/* Either all are presumed, or none is. */
+	/* Either all servers are presumed or none is, so checking the first is enough. */
 	if (trust != TRUST_PRESUMED && json_object_size(record->trust) > 0 &&
 	    export_record_trust(record, oldest_server(record)) == TRUST_PRESUMED)
 		json_object_clear(record->trust);

@@ -1,4 +1,8 @@
-/* What is saved of one export, and its form as JSON. doc/architecture.md gives the format. Pure. */
+/*
+ * The saved state of one export, and its JSON form. formats.md gives the format, and the registry
+ * reads and writes the files. These functions do no I/O. The daemon calls them only on the main
+ * thread.
+ */
 #ifndef PROXY_STATE_EXPORT_RECORD_H
 #define PROXY_STATE_EXPORT_RECORD_H
 
@@ -13,18 +17,21 @@ struct export_record {
 	struct handle_tag tag;
 	bool identified;
 	struct identity root;
-	json_t *names; /* an object of name, path and servers, as the conf file last had them */
+	json_t *names; /* an object with the name, path and servers from the conf file */
 
 	struct former_roots former;
-	json_t *trust;  /* an object from a server's address or name to a word; or NULL */
-	json_t *mounts; /* as mounted_paths_format() gives them; or NULL */
+	json_t *trust;  /* maps server addresses or names to trust names; or NULL */
+	json_t *mounts; /* an array from mounted_paths_format(), or NULL */
 };
 
-/* Returns NULL, or what is wrong. On success the caller must clear the entry. */
+/*
+ * Parses JSON that has passed state_file_check_format(). Returns NULL on success, and the caller
+ * must then clear the record. Otherwise returns what is wrong.
+ */
 const char *export_record_parse(struct export_record *record, json_t *json);
 void export_record_clear(struct export_record *record);
 
-/* The caller frees the text. */
+/* Returns the text of the record's file, which the caller frees. */
 char *export_record_format(const struct export_record *record);
 
 void export_record_set_names(struct export_record *record, const struct config_export *config);
@@ -32,20 +39,27 @@ const char *export_record_name(const struct export_record *record);
 
 enum server_trust export_record_trust(const struct export_record *record, const char *server);
 
-/* Returns whether that is a change. Once an address is confirmed, no server is presumed. */
+/*
+ * Returns whether the trust changed. Setting any value but TRUST_PRESUMED removes all presumed
+ * servers.
+ */
 bool export_record_set_trust(struct export_record *record, const char *server,
 			     enum server_trust trust);
 
-/* For a file that has an identity and no standings, presumes all the servers that it lists. */
+/*
+ * If the record has an identity but no `trust`, as in release 0.1.0, presumes all of its servers.
+ */
 void export_record_presume_servers(struct export_record *record);
 
-/* Whether some server is presumed that is not in the conf file any more. */
+/* Returns whether a presumed server has been removed from the conf file. */
 bool export_record_has_unlisted_presumed(const struct export_record *record);
 
-/* The same name and path. */
+/* Returns whether `config` has the record's name and path. */
 bool export_record_matches(const struct export_record *record, const struct config_export *config);
 
-/* The same path on one of the same servers: an export that was renamed. */
+/*
+ * Returns whether `config` has the record's path and one of its servers, as a renamed export does.
+ */
 bool export_record_matches_renamed(const struct export_record *record,
 				   const struct config_export *config);
 

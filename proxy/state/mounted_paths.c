@@ -11,7 +11,7 @@
 
 struct mounted_paths {
 	pthread_mutex_t lock;
-	struct mounted_path *entries[MOUNTED_PATHS_MAX]; /* the oldest first */
+	struct mounted_path *entries[MOUNTED_PATHS_MAX]; /* oldest first */
 	_Atomic size_t count;
 	atomic_bool changed;
 };
@@ -34,7 +34,7 @@ mounted_paths_free(struct mounted_paths *table)
 	free(table);
 }
 
-/* Returns the count if there is none. */
+/* Returns the index of `path`, or table->count if it is not in the table. */
 static size_t
 index_of(const struct mounted_paths *table, const char *path)
 {

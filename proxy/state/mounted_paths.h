@@ -1,6 +1,10 @@
 /*
  * The paths below an export's root that the NAS's mountd has let this host mount, with their
- * handles. The registry saves them. Any thread.
+ * handles. They let a mount succeed without mountd, and tell the metadata cache where a nested
+ * export belongs. The registry saves them.
+ *
+ * Any thread may call these functions. mounted_paths_set_mount_points() takes the metadata cache's
+ * locks while it holds the table's lock.
  */
 #ifndef PROXY_STATE_MOUNTED_PATHS_H
 #define PROXY_STATE_MOUNTED_PATHS_H
@@ -10,42 +14,53 @@
 #include "metacache/metacache.h"
 #include "proxy/config/config.h"
 
-/* Past it, the oldest makes room, and those that LOOKUP can find go first. */
+/* A full table drops its oldest entry that has `by_lookup`, or else its oldest entry. */
 #define MOUNTED_PATHS_MAX 256
 
 struct mounted_paths;
 
-/* Paths are normal, and relative to the export's root. */
+/* Both paths are normalized, and relative to the export's root. */
 struct mounted_path {
 	char path[CONFIG_MAX_PATH + 1];
-	char real_path[CONFIG_MAX_PATH + 1]; /* without symbolic links, as far as they were seen */
-	struct handle handle;                /* the NAS's */
-	bool by_lookup;                      /* LOOKUPs from the root lead to the same handle */
+	char real_path[CONFIG_MAX_PATH + 1]; /* with the known symbolic links resolved */
+	struct handle handle;                /* the NAS's handle, without our tag */
+	bool by_lookup;                      /* LOOKUPs from the root give the same handle */
 };
 
 struct mounted_paths *mounted_paths_new(void);
 void mounted_paths_free(struct mounted_paths *table);
 
+/* Adds a copy of `mounted`, replacing any entry with the same path. */
 void mounted_paths_put(struct mounted_paths *table, const struct mounted_path *mounted);
 void mounted_paths_remove(struct mounted_paths *table, const char *path);
 
-/* After a change of the export's identity. A nested export may well have kept its own. */
+/*
+ * Removes the entries that have `by_lookup`, after the export's identity has changed. The others
+ * stay, because a nested export may have kept its own identity.
+ */
 void mounted_paths_remove_by_lookup(struct mounted_paths *table);
 
-/* Finds the longest mounted path that is `path` or leads to it. */
+/*
+ * Copies the entry for `path`, or for its nearest mounted ancestor. Returns false if there is none.
+ */
 bool mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted_path *found);
 
-/* These two are for the handles that no LOOKUP will put in their place. `volume` may be NULL. */
+/*
+ * Tells the metadata cache the paths of the handles that no LOOKUP returns. Does nothing if the
+ * export has no cache.
+ */
 void mounted_paths_set_mount_points(struct mounted_paths *table, struct meta_export *meta_export,
 				    int64_t now);
+
+/* Finds the path digest of a mounted handle that no LOOKUP returns. Returns false for any other. */
 bool mounted_paths_digest(struct mounted_paths *table, const nfs_fh3 *handle,
 			  struct path_digest *digest);
 
-/* Whether it has changed since mounted_paths_format(). */
+/* Returns whether the table has changed since it was last formatted or parsed. */
 bool mounted_paths_changed(const struct mounted_paths *table);
 json_t *mounted_paths_format(struct mounted_paths *table);
 
-/* Adds the entries of such an array. Returns false if it is damaged. */
+/* Adds the entries of an array from mounted_paths_format(). Returns false if it is damaged. */
 bool mounted_paths_parse(struct mounted_paths *table, json_t *json);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * What is left in state_dir/exports of an export whose entry has made room for another: an id and a
- * slot that clients may still have in handles, and that must never lead to another export. Both are
- * in the file's name. Main thread.
+ * When the registry evicts the record of a removed export, it leaves a tombstone: a file named
+ * ID-SLOT.gone in state_dir/exports. Clients may still hold handles with that id or slot, so
+ * neither may appear in another export's handles. Only the main thread may use this.
  */
 #ifndef PROXY_STATE_TOMBSTONES_H
 #define PROXY_STATE_TOMBSTONES_H
@@ -17,11 +17,11 @@ struct tombstones {
 	bool slots[HANDLE_SLOTS];
 };
 
-/* Returns false with errno set. */
+/* Reads the tombstones in a directory. On failure, returns false with errno set. */
 bool tombstones_load(struct tombstones *tombstones, int dir_fd);
 void tombstones_clear(struct tombstones *tombstones);
 
-/* Gives the name that the caller is to give the entry's file. */
+/* Adds a tombstone to the set. The caller must rename the evicted record's file to `name`. */
 void tombstones_add(struct tombstones *tombstones, struct handle_tag tag,
 		    char name[TOMBSTONE_NAME_SIZE]);
 

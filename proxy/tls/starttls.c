@@ -14,7 +14,7 @@
 void
 starttls_encode_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid)
 {
-	/* Both the credential and the verifier are empty. */
+	/* The AUTH_TLS credential and the AUTH_NONE verifier both have empty bodies. */
 	const uint32_t words[STARTTLS_CALL_WORDS - 1] = {
 		xid,       CALL, RPC_MSG_VERSION, NFS_PROGRAM, NFS_V3, NFS3_NULL, FLAVOR_TLS, 0,
 		AUTH_NONE, 0
@@ -25,7 +25,7 @@ starttls_encode_call(uint32_t call[STARTTLS_CALL_WORDS], uint32_t xid)
 		call[i] = htonl(words[i - 1]);
 }
 
-/* With the token, the accept_stat that follows does not matter. */
+/* If the verifier has the STARTTLS token, the accept_stat after it does not matter. */
 enum starttls_result
 starttls_parse_reply(struct buffer *reply, uint32_t xid)
 {

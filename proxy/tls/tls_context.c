@@ -20,7 +20,7 @@ tls_context_take_error(void)
 	return text != NULL ? text : "unknown error";
 }
 
-/* OpenSSL would wait for ever on a pipe, and says little of a file that is missing. */
+/* Check first, because OpenSSL would block on a FIFO, and reports a missing file unclearly. */
 static bool
 check_readable(const char *setting, const char *path, struct errmsg *errmsg)
 {
@@ -49,7 +49,7 @@ report_bad_pem(const char *setting, const char *path, const char *expected, stru
 	return false;
 }
 
-/* The host's folder of CAs is left out, as OpenSSL would search it in the middle of a handshake. */
+/* The system's CA directory is not used, because OpenSSL would read it during handshakes. */
 static bool
 load_ca_file(SSL_CTX *context, const char *path, struct errmsg *errmsg)
 {
@@ -63,7 +63,7 @@ load_ca_file(SSL_CTX *context, const char *path, struct errmsg *errmsg)
 	       report_bad_pem(setting, path, "certificate", errmsg);
 }
 
-/* OpenSSL would ask the terminal. */
+/* Without this callback, OpenSSL would prompt for a passphrase on the terminal. */
 static int
 deny_passphrase(char *out, int size, int writing, void *encrypted)
 {
@@ -133,7 +133,7 @@ tls_context_load(const struct tls_files *files, struct errmsg *errmsg)
 		return NULL;
 	}
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	/* Whatever tls_ca lists is trusted, though it be no root. */
+	/* Trust every certificate in tls_ca, even one that is not a root. */
 	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
 	if (!load_ca_file(context, files->ca, errmsg) ||
 	    (files->cert != NULL && !load_client_cert(context, files, errmsg))) {

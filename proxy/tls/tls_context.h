@@ -1,6 +1,7 @@
 /*
- * Reads certificates and a key into an OpenSSL context for clients. It knows nothing of RPC. Any
- * thread that may wait on a disk; the context's connections never do.
+ * Loads certificates and a private key into an OpenSSL client context, for connections to the NAS
+ * or to Redis. Loading blocks on the disk, so no running event loop may do it. Connections that use
+ * the context never read a file.
  */
 #ifndef PROXY_TLS_TLS_CONTEXT_H
 #define PROXY_TLS_TLS_CONTEXT_H
@@ -9,20 +10,20 @@
 
 #include "proxy/lib/errmsg.h"
 
-/* All in PEM. Messages call them by their keys in the conf file. */
+/* These are paths of PEM files. Error messages call them tls_ca, tls_cert and tls_key. */
 struct tls_files {
-	const char *ca;   /* or NULL for the host's own bundle */
-	const char *cert; /* or NULL to show none */
-	const char *key;  /* or NULL if it is in `cert` */
+	const char *ca;   /* or NULL for the system's CA bundle */
+	const char *cert; /* or NULL for no client certificate */
+	const char *key;  /* or NULL if the key is in `cert` */
 };
 
 /*
- * Returns NULL with the reason, or a context for SSL_CTX_free() that verifies the server's chain.
- * The name to expect and the least version are for each connection to set.
+ * Returns a context that verifies the server's chain, or NULL with `errmsg` set. Free it with
+ * SSL_CTX_free(). Each connection must set the expected name and the minimum TLS version itself.
  */
 SSL_CTX *tls_context_load(const struct tls_files *files, struct errmsg *errmsg);
 
-/* Empties this thread's queue of OpenSSL errors, and returns the words for the first. */
+/* Clears this thread's OpenSSL error queue, and returns the text of its first error. */
 const char *tls_context_take_error(void);
 
 #endif

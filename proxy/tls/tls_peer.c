@@ -12,7 +12,7 @@
 
 #define RPC_TLS_SERVER "1.3.6.1.5.5.7.3.34" /* id-kp-rpcTLSServer */
 
-/* OpenSSL knows only the purpose of web servers, which is accepted too. */
+/* OpenSSL accepts only the serverAuth key usage. RFC 9289 adds id-kp-rpcTLSServer. */
 static bool
 is_for_rpc_servers(X509 *certificate, bool leaf)
 {
@@ -29,7 +29,7 @@ is_for_rpc_servers(X509 *certificate, bool leaf)
 	return found && (!leaf || (X509_get_key_usage(certificate) & KU_DIGITAL_SIGNATURE) != 0);
 }
 
-/* Returns false for a kind of name that plays no part. */
+/* Formats a subjectAltName. Returns false if it is neither a DNS name nor an IP address. */
 static bool
 format_name(const GENERAL_NAME *name, char text[ESCAPED_SIZE])
 {
@@ -104,6 +104,7 @@ describe_verify_error(X509_STORE_CTX *store, SSL *ssl, struct errmsg *refusal)
 		   X509_verify_cert_error_string(error), advice);
 }
 
+/* Overrides OpenSSL's purpose check for RPC servers, and records why any other check failed. */
 static int
 verify_callback(int passed, X509_STORE_CTX *store)
 {
@@ -121,7 +122,7 @@ verify_callback(int passed, X509_STORE_CTX *store)
 	return 0;
 }
 
-/* Certificates know neither the dot at the end of a full name, nor the zone of an address. */
+/* Certificates contain neither the trailing dot of a name nor the zone of an IPv6 address. */
 void
 tls_peer_set_name(SSL *ssl, const char *name)
 {

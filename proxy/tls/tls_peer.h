@@ -1,4 +1,7 @@
-/* What the NAS's certificate must show (RFC 9289 section 5.2.1). One thread to a connection. */
+/*
+ * Verifies the NAS's certificate as RFC 9289 section 5.2.1 requires, and explains a failure in
+ * terms of the conf file. Call these functions on the thread that owns the SSL object.
+ */
 #ifndef PROXY_TLS_TLS_PEER_H
 #define PROXY_TLS_TLS_PEER_H
 
@@ -9,18 +12,19 @@
 
 #define TLS_NAME_SIZE 256
 
+/* The TLS settings for the connections of one link. */
 struct tls_peer {
-	SSL_CTX *context;         /* NULL for no TLS; a session takes its own reference */
-	char name[TLS_NAME_SIZE]; /* a host name or an address */
-	bool alpn_optional;       /* it may confirm no protocol at all */
+	SSL_CTX *context;         /* NULL if TLS is off; each session takes its own reference */
+	char name[TLS_NAME_SIZE]; /* the expected host name or address */
+	bool alpn_optional;       /* accept a server that selects no ALPN protocol */
 };
 
-/* Sets the host name or address that any server's certificate must be for. */
+/* Sets the host name or address that the server's certificate must match. Redis uses this too. */
 void tls_peer_set_name(SSL *ssl, const char *name);
 
 /*
- * Has the handshake fail unless the certificate is trusted and is for that name, and then say why
- * in *refusal, which must last as long as the connection.
+ * Makes the handshake fail unless the certificate is trusted and matches `name` without wildcards.
+ * The reason for a failure goes into `refusal`, which must stay valid as long as `ssl`.
  */
 void tls_peer_set_verify(SSL *ssl, const char *name, struct errmsg *refusal);
 

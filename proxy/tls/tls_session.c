@@ -13,25 +13,29 @@
 #include "proxy/tls/starttls.h"
 #include "proxy/tls/tls_context.h"
 
-/* Records are gathered, as a send and a packet for each would cost more than the copy. */
+/*
+ * TLS records are collected in a buffer, because one send() for each would cost more than the copy.
+ */
 #define SEND_BUFFER_SIZE 131072
 
-/* A smaller WRITE is copied, so that it shares one TLS record with its header. */
+/* The data of a smaller WRITE is copied, so that it shares a TLS record with its header. */
 #define LARGE_WRITE 15360U
 
-/* The room must be there beforehand, as libnfs may write past the end of a buffer. */
+/*
+ * Reserve room for the longest call before encoding, because libnfs's codecs may overrun a buffer.
+ */
 #define MAX_ENCODED (RECORD_MARK_SIZE + WIRE_MAX_HEADERS + ACL_LISTS_MAX)
 
 static_assert(ACL_LISTS_MAX >= LARGE_WRITE + 2 * WIRE_MAX_STRING, "SETACL is the longest call");
 
-/* In the form of RFC 7301: its length, then the name. */
+/* This is the wire format of RFC 7301: a length byte and then the protocol name. */
 static const unsigned char alpn[] = { 6, 's', 'u', 'n', 'r', 'p', 'c' };
 
 enum tls_phase {
 	PHASE_SEND_STARTTLS,
 	PHASE_RECV_STARTTLS,
 	PHASE_HANDSHAKE,
-	PHASE_UNCONFIRMED, /* the NAS has yet to show that it accepts us */
+	PHASE_UNCONFIRMED, /* the NAS may still reject our certificate */
 	PHASE_ESTABLISHED,
 	PHASE_FAILED,
 };
@@ -43,19 +47,19 @@ struct tls_session {
 	enum tls_phase phase;
 	bool alpn_optional;
 	uint32_t xid;
-	size_t starttls_sent; /* bytes of STARTTLS */
+	size_t starttls_sent; /* how many bytes of the STARTTLS call are written */
 	struct record_reader starttls_reader;
 	struct errmsg errmsg;
 
 	/* These fields hold the plaintext of the calls that are queued for tls_session_flush(). */
 	struct buffer *encoded;
 	size_t encoded_size;
-	struct iovec write_data; /* the data of a large WRITE, which is encrypted in place */
+	struct iovec write_data; /* the data of a large WRITE, which is not copied to `encoded` */
 	unsigned parts_written;  /* of three: `encoded`, `write_data` and its padding */
 	bool writing;            /* a flush has begun and is not done */
 };
 
-/* No session is ever resumed, so there is no 0-RTT data, which section 6 of the RFC forbids. */
+/* Sessions are never resumed, so there is no 0-RTT data, which RFC 9289 section 6 forbids. */
 struct tls_session *
 tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
 {
@@ -71,7 +75,7 @@ tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid)
 	    SSL_set_alpn_protos(ssl, alpn, sizeof(alpn)) != 0)
 		must(NULL);
 	SSL_set0_wbio(ssl, write_end);
-	/* An RPC record that was cut short shows by itself. */
+	/* A missing close_notify is harmless, because RPC record marks reveal a truncated reply. */
 	SSL_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
 	SSL_set_read_ahead(ssl, 1);
 	tls_peer_set_verify(ssl, peer->name, &session->errmsg);
@@ -84,7 +88,7 @@ is_open(const struct tls_session *session)
 	return session->phase == PHASE_UNCONFIRMED || session->phase == PHASE_ESTABLISHED;
 }
 
-/* Returns 0 once the outbox is empty, or else an errno. */
+/* Writes `send_buffer` to the socket. Returns 0 once it is empty, and otherwise an errno. */
 static int
 send_buffered(struct tls_session *session)
 {
@@ -103,7 +107,9 @@ send_buffered(struct tls_session *session)
 	return 0;
 }
 
-/* In the middle of a write, the alert would push out the rest of a call that counts as unsent. */
+/*
+ * During a flush, sending close_notify would also send the rest of a call that counts as not sent.
+ */
 void
 tls_session_free(struct tls_session *session)
 {
@@ -127,7 +133,7 @@ fail_session(struct tls_session *session, enum tls_result result, const char *re
 	return result;
 }
 
-/* `error` is an errno, or 0 at the end of the stream. */
+/* Fails the session with TLS_LOST. `error` is an errno, or 0 if the NAS closed the connection. */
 static enum tls_result
 fail_lost(struct tls_session *session, int error)
 {
@@ -171,7 +177,7 @@ describe_refusal(const struct tls_session *session, struct errmsg *errmsg)
 	return errmsg_set(errmsg, "TLS: the handshake has failed: %s", cause);
 }
 
-/* For a call of OpenSSL's that has returned `returned`, and begun with no error on record. */
+/* Translates the return value of an SSL function. Call clear_errors() before that function. */
 static enum tls_result
 map_ssl_result(struct tls_session *session, int rc)
 {
@@ -240,7 +246,7 @@ handle_starttls_result(struct tls_session *session, enum starttls_result result)
 	}
 }
 
-/* Section 5.1.1: anything after the reply is spurious, and ends the connection. */
+/* Any bytes after the reply are spurious, and end the connection (RFC 9289 section 5.1.1). */
 static enum tls_result
 recv_starttls_reply(struct tls_session *session)
 {
@@ -266,7 +272,7 @@ recv_starttls_reply(struct tls_session *session)
 	return handle_starttls_result(session, result);
 }
 
-/* Section 5: a server that does not name the protocol may be speaking any other. */
+/* A server that does not select "sunrpc" could be any other service (RFC 9289 section 5). */
 static enum tls_result
 check_alpn(struct tls_session *session)
 {
@@ -293,7 +299,7 @@ do_handshake(struct tls_session *session)
 
 	clear_errors();
 	result = map_ssl_result(session, SSL_connect(session->ssl));
-	error = send_buffered(session); /* after a refusal, our alert */
+	error = send_buffered(session); /* after a refusal, this sends our alert */
 	if (error != 0 && session->phase != PHASE_FAILED)
 		return error == EAGAIN ? TLS_WANTS_WRITE : fail_lost(session, error);
 	return result == TLS_DONE ? check_alpn(session) : result;
@@ -338,7 +344,10 @@ tls_session_has_pending(const struct tls_session *session)
 	return SSL_has_pending(session->ssl) == 1;
 }
 
-/* A NAS that refuses us hangs up, and our write may fail before we have read its alert. */
+/*
+ * A NAS that rejects our certificate closes the connection, and our write can fail before we have
+ * read its alert. Look for the alert first, so that the error names the real cause.
+ */
 static enum tls_result
 handle_send_error(struct tls_session *session, int error)
 {

@@ -1,6 +1,8 @@
 /*
- * RPC-with-TLS (RFC 9289) on one non-blocking socket: STARTTLS, the handshake, and then the bytes.
- * One thread to a session.
+ * RPC-with-TLS (RFC 9289) on one non-blocking socket: the STARTTLS exchange, the handshake, and
+ * then encrypted calls and replies. libnfs can write only to a socket, so the session encodes calls
+ * itself and takes the place of the libnfs adapter. A session belongs to the thread of its
+ * connection.
  */
 #ifndef PROXY_TLS_TLS_SESSION_H
 #define PROXY_TLS_TLS_SESSION_H
@@ -13,27 +15,34 @@
 
 struct tls_session;
 
+/*
+ * After TLS_WANTS_READ or TLS_WANTS_WRITE, repeat the call with the same arguments once the socket
+ * is ready. After TLS_LOST or TLS_REFUSED, read tls_session_errmsg() and free the session.
+ */
 enum tls_result {
 	TLS_DONE,
-	TLS_WANTS_READ, /* for these two, call again with the same arguments once the socket can */
+	TLS_WANTS_READ,
 	TLS_WANTS_WRITE,
-	TLS_LOST,    /* the connection broke; after these two, it can only be freed */
-	TLS_REFUSED, /* one side will not have the other, and another try would fare no better */
+	TLS_LOST,    /* the connection broke */
+	TLS_REFUSED, /* one side rejects the other, so a retry would fail too */
 };
 
-/* The socket stays the caller's, and may still be connecting. `xid` is for STARTTLS. */
+/* The caller keeps ownership of `fd`, which may still be connecting. `xid` is for STARTTLS. */
 struct tls_session *tls_session_new(const struct tls_peer *peer, int fd, uint32_t xid);
 
-/* Sends the closure alert, unless the session has failed or awaits a flush. */
+/* Sends close_notify first, unless the session has failed or a flush is unfinished. */
 void tls_session_free(struct tls_session *session);
 
-/* Until this is done, nothing may be read or written. */
+/* Continues STARTTLS and the handshake. Nothing may be read or flushed until this is TLS_DONE. */
 enum tls_result tls_session_handshake(struct tls_session *session);
 
-/* A refusal of our own certificate comes only here, as TLS 1.3 does not wait for the verdict. */
+/*
+ * Reads plaintext into `space`. A rejection of our client certificate shows here and not in the
+ * handshake, because a TLS 1.3 client does not wait for the server to accept it.
+ */
 enum tls_result tls_session_read(struct tls_session *session, struct iovec space, size_t *size);
 
-/* Whether it has taken bytes from the socket that are yet to be read. */
+/* Returns whether OpenSSL has buffered input, for which the socket gives no read event. */
 bool tls_session_has_pending(const struct tls_session *session);
 
 /*
@@ -43,10 +52,15 @@ bool tls_session_has_pending(const struct tls_session *session);
  */
 bool tls_session_queue_call(struct tls_session *session, const struct call *call, uint32_t xid);
 
-/* Done once all is with the kernel. Until then, the NAS cannot decrypt the last byte. */
+/*
+ * Encrypts and sends the queued calls. TLS_DONE means that the kernel has every byte. Until then
+ * the NAS cannot decrypt the end of the last call, so that call counts as not sent.
+ */
 enum tls_result tls_session_flush(struct tls_session *session);
 
-/* Why it was lost or refused. The doctor knows a refusal by the "TLS:" at its start. */
+/*
+ * Returns why the session failed. A refusal starts with "TLS:", which `nfsplus doctor` relies on.
+ */
 const char *tls_session_errmsg(const struct tls_session *session);
 
 #endif
