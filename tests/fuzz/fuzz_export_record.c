@@ -1,4 +1,4 @@
-/* Any state file is either refused, or saved again as one that loads the same. */
+/* Checks that any export record is either rejected, or unchanged by a second parse and format. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Returns NULL if the text is refused. */
+/* Parses the text and formats it again. Returns NULL if the text is rejected. */
 static char *
 save_again(const char *text, size_t size)
 {

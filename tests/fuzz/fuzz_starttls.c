@@ -1,4 +1,4 @@
-/* The NAS's reply to STARTTLS, for XID 1. Only one with the token is a yes. */
+/* Parses the input as the reply to STARTTLS with XID 1. Only a reply with the token is accepted. */
 #include <assert.h>
 #include <string.h>
 
@@ -9,7 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	/* The XID, REPLY, MSG_ACCEPTED, and a verifier of AUTH_NONE. */
+	/*
+	 * These bytes are the XID, REPLY, MSG_ACCEPTED, and an AUTH_NONE verifier with the token.
+	 */
 	static const char accepted_reply[] = "\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0\0\0\0\0\10STARTTLS";
 	bool accepts = size >= sizeof(accepted_reply) &&
 		       memcmp(data, accepted_reply, sizeof(accepted_reply) - 1) == 0;

@@ -1,6 +1,7 @@
 /*
- * Time, chance and the log of a simulation. They take the place of the daemon's own at link time,
- * so that a seed decides all that happens. One thread.
+ * The clock, random numbers and log of the simulation. They replace the daemon's own at link time,
+ * so that the seed alone determines a run. A run with one seed is called a schedule. The whole
+ * simulation runs on one thread.
  */
 #ifndef TESTS_SIM_SIM_H
 #define TESTS_SIM_SIM_H
@@ -9,13 +10,13 @@
 
 #include "proxy/lib/clock.h"
 
-/* A packet takes one step, and the daemon's stages get a tick in each. */
+/* A packet takes one step to travel, and the daemon's stages get one tick per step. */
 #define STEP (10 * MILLISECOND)
 
-/* The default. */
+/* This is the default of the link_timeout setting. */
 #define LINK_TIMEOUT (2 * SECOND)
 
-/* The longest that a node which is at work takes to get through its queue. */
+/* A node that is not stalled works through its queue in at most this time. */
 #define QUEUE_TIME (2500 * MILLISECOND)
 
 #define MAX_LINKS 4
@@ -26,14 +27,17 @@ void sim_step(void);
 
 unsigned random_below(unsigned limit);
 bool one_in(unsigned odds);
+
+/* Returns a value from `min` to `max`, inclusive. */
 int64_t random_span(int64_t min, int64_t max);
 
+/* Prints a line with the simulated time, if this schedule is being traced. */
 void sim_trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Notes a broken promise. The schedule runs on, so that all is freed. */
+/* Marks the schedule as failed. It still runs to its end, so that all memory is freed. */
 void sim_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The first of this schedule, or NULL. */
+/* Returns the message of this schedule's first failure, or NULL. */
 const char *sim_failure(void);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * The RPC side of a client on a hard mount. It sends a call again after JUKEBOX and after a restart
- * of the daemon, and checks that each time is answered once.
+ * Simulates the RPC layer of a client on a hard mount. It resends a call after JUKEBOX and after a
+ * restart of the daemon, and checks that each attempt completes exactly once.
  */
 #ifndef TESTS_SIM_SIM_CLIENT_H
 #define TESTS_SIM_SIM_CLIENT_H
@@ -9,7 +9,7 @@
 #include "tests/sim/sim.h"
 
 struct sim_call {
-	/* Set by the owner. */
+	/* The owner sets these two fields. */
 	struct call call;
 	void (*done)(struct sim_call *sim_call, struct reply *reply);
 
@@ -17,7 +17,7 @@ struct sim_call {
 		SIM_CALL_IDLE,
 		SIM_CALL_DUE,
 		SIM_CALL_SENT,
-		SIM_CALL_ANSWERED, /* but a crash can still lose the reply */
+		SIM_CALL_ANSWERED, /* a crash of the daemon can still lose the reply */
 	} phase;
 	int64_t begun_at, due_at;
 	unsigned run;
@@ -29,10 +29,10 @@ struct sim_call {
 void sim_client_submit(struct sim_call *sim_call);
 void sim_client_step(void);
 
-/* The call that has waited longest, or NULL. */
+/* Returns the call that has waited longest, or NULL if none is pending. */
 const struct sim_call *sim_client_oldest(void);
 
-/* The daemon must have stopped. */
+/* Discards the pending calls. The daemon must have stopped. */
 void sim_client_end(void);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum fault_impact {
 	IMPACT_NONE,
-	IMPACT_LINK, /* the link may go down, and its node with it */
+	IMPACT_LINK, /* the daemon may give up on the link, and so on its node */
 	IMPACT_NODE,
 	IMPACT_DAEMON,
 };
@@ -62,7 +62,7 @@ flap_wire(unsigned wire, enum wire_condition condition, int64_t until)
 	faults.flaps_until[wire] = until;
 }
 
-/* Gives the addresses of the wire's node to `heir`, which refuses them for a time. */
+/* Moves all addresses of the wire's node to `new_node`, and applies `condition` to their wires. */
 static void
 move_addresses(unsigned wire, unsigned new_node, enum wire_condition condition, int64_t until)
 {
@@ -165,9 +165,9 @@ sim_faults_step(void)
 	if (faults.links_may_fail && !faults.node_lost)
 		faults.node_lost = sim_host_has_unusable_link();
 	/*
-	 * A removal is retried without waiting for a node that does not answer, and one of its
-	 * copies may then hit a name that another host has made anew. doc/failover.md states that
-	 * limit.
+	 * The daemon retries a removal without waiting for an unresponsive node, so a late copy can
+	 * remove a name that another host has recreated. failover.md documents this limit, so pause
+	 * the other host while it applies.
 	 */
 	faults.replay_may_be_ambiguous |= faults.over_at != 0 && sim_host_has_unresponsive_link();
 	nas.other_host_paused = faults.replay_may_be_ambiguous && sim_host_has_fences();

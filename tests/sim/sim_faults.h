@@ -1,4 +1,4 @@
-/* What can go wrong in a schedule. */
+/* Injects faults into the simulated network, NAS and daemon. */
 #ifndef TESTS_SIM_SIM_FAULTS_H
 #define TESTS_SIM_SIM_FAULTS_H
 
@@ -27,11 +27,16 @@ enum sim_fault {
 };
 
 void sim_faults_begin(unsigned links);
+
+/* Starts a fault that lasts for `duration`. Faults that need a wire get a random one. */
 void sim_faults_inject(enum sim_fault fault, int64_t duration);
 void sim_faults_step(void);
 bool sim_faults_are_over(void);
 
-/* Whether the daemon has lost its copies of uncommitted data, and a node may have done so too. */
+/*
+ * Returns whether the write verifier may change, which needs both a restart of the daemon and the
+ * possible loss of a node.
+ */
 bool sim_faults_allow_new_verifier(void);
 
 #endif

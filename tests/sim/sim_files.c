@@ -7,11 +7,11 @@
 #include "tests/sim/sim_client.h"
 #include "tests/sim/sim_nas.h"
 
-#define COMMITS 2 /* of one file at a time */
+#define COMMITS 2 /* in flight for each file */
 
 struct sim_page {
 	struct sim_call write;
-	const struct sim_call *commit; /* that is under way for it */
+	const struct sim_call *commit; /* the COMMIT in flight that covers this page, or NULL */
 	bool uncommitted;
 	uint32_t version, committed;
 	uint64_t verifier;
@@ -25,7 +25,7 @@ struct sim_file {
 
 struct sim_reader {
 	struct sim_call read;
-	uint32_t min_version; /* the version that was committed when it began */
+	uint32_t min_version; /* the committed version when the READ began */
 };
 
 struct sim_files_stats sim_files_stats;
@@ -166,7 +166,7 @@ is_free(const struct sim_page *page)
 	return page->write.phase == SIM_CALL_IDLE && page->commit == NULL;
 }
 
-/* The emptied blocks get a version too, which travels as the mtime. */
+/* The emptied blocks get a new version too, which is sent to the NAS as the mtime. */
 static void
 truncate_file(struct sim_file *file)
 {

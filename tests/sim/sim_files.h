@@ -1,6 +1,7 @@
 /*
- * A program that reads, writes, commits and truncates. Like Linux, it writes a block again when the
- * COMMIT's verifier is not the WRITE's. What it is told is stable must be so on the NAS.
+ * Simulates a program that reads, writes, commits and truncates files. Like Linux, it rewrites a
+ * block if the COMMIT's verifier differs from the WRITE's. It checks that all data reported as
+ * stable is stable on the NAS.
  */
 #ifndef TESTS_SIM_SIM_FILES_H
 #define TESTS_SIM_SIM_FILES_H
@@ -19,10 +20,10 @@ extern struct sim_files_stats sim_files_stats;
 void sim_files_begin(void);
 void sim_files_end(void);
 
-/* Unless `busy`, it only commits what it has written. */
+/* Starts a random operation if `busy`, and otherwise only commits what has been written. */
 void sim_files_step(bool busy);
 
-/* Checks that the NAS holds all that was written. */
+/* Checks that the NAS has the last version of every block on disk. */
 void sim_files_verify(void);
 
 #endif

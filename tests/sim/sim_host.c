@@ -10,10 +10,10 @@
 #include "tests/sim/sim_network.h"
 
 #define BOOT 1
-#define SMALL_HISTORY 2 /* sets, so that it has to make room */
+#define SMALL_HISTORY 2 /* sets; few enough to force evictions */
 #define CHECKER_TICK (250 * MILLISECOND)
 
-/* So small that writes wait for room. */
+/* With `buffers` this small, writes have to wait for memory. */
 #define SMALL_BUFFERS (6 * BLOCK_BYTES)
 
 static int64_t write_fence = CONFIG_FOREVER;
@@ -23,7 +23,7 @@ static struct sim_host {
 	struct config_export config;
 	void *journal_memory, *write_state_memory, *history_memory;
 	uint64_t buffers;
-	struct event_base *base; /* never run */
+	struct event_base *base; /* never run; sim_host_step() calls the ticks */
 	unsigned run;
 
 	struct export export;
@@ -68,8 +68,8 @@ start_daemon(void)
 }
 
 /*
- * Stages that stop write nothing to the journal, so it is as a crash would leave it. They do change
- * the write state, so a crash goes on from a copy.
+ * Destroying the stages does not touch the journal, so that looks as it would after a crash. It
+ * does change the write state, so a crash continues from a copy made beforehand.
  */
 static void
 stop_daemon(bool orderly)

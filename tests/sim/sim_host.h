@@ -1,4 +1,4 @@
-/* The daemon below its front: the real monitor, and the real stages for each worker. */
+/* Runs the daemon without its front: the real monitor, and the real stages for each worker. */
 #ifndef TESTS_SIM_SIM_HOST_H
 #define TESTS_SIM_SIM_HOST_H
 
@@ -6,23 +6,27 @@
 #include "tests/sim/sim.h"
 
 /*
- * Makes up an export with so many links, and starts the daemon. Only with `may_idle_links` can
- * it have affinity, under which a node that owns none of the few files carries nothing.
+ * Configures an export with `links` links and random settings, and starts the daemon. Affinity
+ * routing is chosen only if `may_idle_links` is set, because it leaves a node idle if that node
+ * owns none of the few files.
  */
 void sim_host_begin(unsigned links, bool may_idle_links);
 void sim_host_step(void);
 void sim_host_end(void);
 
-/* Either way the journal and the write state stay, and nothing else. */
+/*
+ * Restarts or crashes the daemon. Only its shared memory survives, which has the journal, the write
+ * state and the history.
+ */
 void sim_host_restart(bool orderly);
 
-/* As a reload does. */
+/* Changes link_timeout as a reload would. */
 void sim_host_set_link_timeout(int64_t timeout);
 
-/* For all schedules from now on. It starts as auto. */
+/* Sets write_fence for all later schedules. The initial value is auto. */
 void sim_host_set_write_fence(int64_t bound);
 
-/* Counts the starts. */
+/* Returns how many times the daemon has started in this schedule. */
 unsigned sim_host_run(void);
 
 struct stage *sim_host_worker(unsigned worker);

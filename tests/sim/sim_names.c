@@ -16,7 +16,7 @@ struct name_program {
 	nfsstat3 expected;
 	uint32_t linked;
 	uint32_t serial;
-	bool changes_name; /* its call changes the name if it succeeds */
+	bool changes_name; /* the call in flight is expected to change the name */
 };
 
 static struct name_program programs[PROGRAMS];
@@ -76,7 +76,9 @@ start_operation(struct name_program *program, unsigned proc, unsigned name, unsi
 	uint32_t object = object_under(name), other_object = object_under(other);
 	set_mode3 serial = { TRUE, { ++last_serial } };
 
-	/* A RENAME between two names of one file does nothing, which the NAS does not model. */
+	/*
+	 * Skip a LINK with no source, and a RENAME within one file, which the NAS does not model.
+	 */
 	if ((proc == NFS3_LINK && other_object == 0) ||
 	    (proc == NFS3_RENAME && object == other_object))
 		return;

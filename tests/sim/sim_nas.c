@@ -83,7 +83,7 @@ store_block(unsigned node, uint32_t file, uint32_t index, uint32_t version, bool
 	if (version < block->newest)
 		sim_fail("version %u of block %u.%u overwrites version %u", version, file, index,
 			 block->newest);
-	/* To be coherent, a node flushes a block before another may write it. */
+	/* To stay coherent, a node flushes a block before another node may write it. */
 	if (block->holder != node)
 		block->stable = block->visible;
 	block->holder = node;
@@ -110,7 +110,7 @@ commit_blocks(unsigned node, struct sim_nas_block *blocks, COMMIT3resok *result)
 	memcpy(result->verf, &nas.verifiers[node], sizeof(result->verf));
 }
 
-/* Returns a copy that lasts as long as the reply. */
+/* Returns a copy of `value` that the reply owns. */
 static char *
 copy_to_reply(struct reply *reply, uint32_t value)
 {
@@ -163,7 +163,7 @@ create_name(struct sim_nas_name *name, const struct sim_nas_op *op, struct reply
 	return NFS3_OK;
 }
 
-/* `target` is NULL for a removal. */
+/* Renames `name` to `target`, or removes it if `target` is NULL. */
 static nfsstat3
 remove_name(struct sim_nas_name *name, struct sim_nas_name *target)
 {
@@ -189,7 +189,9 @@ remove_name(struct sim_nas_name *name, struct sim_nas_name *target)
 	return NFS3_OK;
 }
 
-/* The reply to a creation has no attributes here, so the daemon always corrects the atime. */
+/*
+ * Replies to creations have no attributes here, so the daemon always sends a SETATTR for the atime.
+ */
 static void
 reset_atime(uint32_t object)
 {

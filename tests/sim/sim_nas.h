@@ -1,6 +1,6 @@
 /*
- * A NAS of coherent nodes, with one directory and no duplicate request cache. A block holds a
- * version number and then zeros, and a name is one byte: FIRST_NAME plus its index.
+ * Simulates a NAS with coherent nodes, one directory and no duplicate request cache. A block
+ * contains a version number followed by zeros. A name is one byte: FIRST_NAME plus its index.
  */
 #ifndef TESTS_SIM_SIM_NAS_H
 #define TESTS_SIM_SIM_NAS_H
@@ -14,25 +14,29 @@
 #define NAMES 6
 #define FIRST_NAME 'a'
 
-/* A handle is an object's number. The FILES come first, and have no names. */
+/* A handle is an object number. The first FILES objects are the data files, which have no names. */
 #define ROOT_OBJECT FILES
 
 struct sim_nas_block {
 	uint32_t visible, stable;
-	uint32_t newest; /* that was ever written */
-	unsigned holder; /* the node that has `visible`, if that is not stable */
+	uint32_t newest; /* the highest version ever written */
+	unsigned holder; /* the node that caches `visible` until it is stable */
 };
 
 struct sim_nas_name {
-	uint32_t object; /* or 0 */
+	uint32_t object; /* 0 if the name does not exist */
 	nfstime3 atime;
-	ftype3 type;      /* 0 for the other host's, which are not empty */
-	bool contested;   /* another host makes it anew as soon as it is removed */
-	unsigned changes; /* by the calls that had it as their first name */
+	ftype3 type;      /* 0 for the other host's files, which are not empty */
+	bool contested;   /* another host recreates the name as soon as it is removed */
+	unsigned changes; /* how many calls with this as their first name took effect */
 	uint32_t
-		answered; /* the serial of the last creation of it that the client has a reply to */
-	bool renamed_away; /* is how it last became free */
-	bool extra;        /* a late creation has made its object, which the daemon is to remove */
+		/*
+		 * This is the serial of the last creation of the name that the client has a reply
+		 * to.
+		 */
+		answered;
+	bool renamed_away; /* the name was last freed by a RENAME */
+	bool extra;        /* a late creation made the object, and the daemon must remove it */
 };
 
 struct sim_nas {
@@ -40,16 +44,16 @@ struct sim_nas {
 	struct sim_nas_block blocks[FILES][BLOCKS];
 	struct sim_nas_name names[NAMES];
 	uint32_t last_object;
-	bool other_host_paused; /* the other host leaves the contested names alone */
+	bool other_host_paused; /* the other host does not recreate contested names */
 };
 
-/* What the NAS keeps of a call, which it may carry out when the call itself is long gone. */
+/* The NAS's own copy of a call, which it may execute long after the daemon has freed the call. */
 struct sim_nas_op {
 	const struct proc *proc;
 	uint32_t object, block, version;
 	bool stable;
 	bool unchecked;
-	uint32_t serial; /* of a creation, which travels as its mode */
+	uint32_t serial; /* identifies a creation; sent as its mode */
 	unsigned name, target;
 	nfstime3 atime;
 };
@@ -57,6 +61,8 @@ struct sim_nas_op {
 extern struct sim_nas nas;
 
 void sim_nas_begin(void);
+
+/* Changes the node's write verifier, and loses its uncommitted data. */
 void sim_nas_restart(unsigned node);
 
 nfs_fh3 sim_nas_handle(const uint32_t *object);

@@ -13,6 +13,7 @@
 #define MAX_DELAY (30 * SECOND)
 #define HIGHEST_PORT 1023
 
+/* One call on its way to a node and back. */
 struct sim_rpc {
 	TAILQ_ENTRY(sim_rpc) entry;
 	struct rpc_task *task;
@@ -24,15 +25,15 @@ struct sim_rpc {
 		RPC_REPLY_DROPPED,
 	} phase;
 	int64_t since;
-	bool delays_reply; /* a slow node does the work at once, and is late with the reply */
-	int64_t delay;     /* at a node that is slow */
+	bool delays_reply; /* a slow node executes the call at once, and delays only the reply */
+	int64_t delay;     /* applies only while the node is slow */
 	bool acknowledged;
 	unsigned node;
 
-	/* Once its connection is closed. */
+	/* These fields are used once the connection is closed, and the call is an orphan. */
 	unsigned wire;
 	uint16_t port;
-	int64_t work_left; /* that the node has to do before it gets to this */
+	int64_t work_left; /* the work that is ahead of it in the node's queue */
 	int64_t arrives_at, expires_at;
 
 	struct sim_nas_op op;
@@ -49,7 +50,7 @@ struct nas_conn {
 	struct sim_rpc_queue rpcs;
 	unsigned task_count;
 	int64_t active_at;
-	int64_t unacknowledged_since; /* or 0 */
+	int64_t unacknowledged_since; /* 0 if TCP has acknowledged everything */
 	bool connected, broken, closed, retired;
 };
 
@@ -150,7 +151,7 @@ is_port_taken(unsigned wire, uint16_t port)
 	return false;
 }
 
-/* Other programs have ports too, so one is seldom used again unless it is asked for. */
+/* Chooses at random, because on a real host a port is seldom reused unless it is requested. */
 static uint16_t
 choose_port(unsigned wire, uint16_t wanted)
 {
@@ -186,9 +187,9 @@ queue_orphan(struct sim_rpc *rpc)
 }
 
 /*
- * A mutation outlives its connection in the node's queue, for however long the node stalls, or on
- * a paused wire. One that TCP has not acknowledged is gone after two minutes: for it to wait at a
- * node any longer takes both a faulty wire and a stall.
+ * A mutation can outlive its connection: in the node's queue for as long as the node stalls, or on
+ * a paused wire. If TCP never acknowledged it, it expires after two minutes. Surviving longer would
+ * take both a faulty wire and a stalled node, which is a documented limit.
  */
 static void
 orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
@@ -462,7 +463,7 @@ is_delayed(unsigned wire, const struct sim_rpc *rpc)
 	return slow && clock_now() < rpc->since + rpc->delay;
 }
 
-/* Disks that are slow keep their order, so a COMMIT or a listing waits for older calls. */
+/* Slow disks keep their order, so a COMMIT or a listing waits for the orphans ahead of it. */
 static bool
 is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
 {
@@ -480,7 +481,7 @@ is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
 static bool
 is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
 {
-	/* Even a prompt node finishes calls out of order. */
+	/* The random term makes even a fast node finish calls out of order. */
 	return conn_has(conn, WIRE_SILENT) || (!rpc->delays_reply && is_delayed(conn->wire, rpc)) ||
 	       is_behind_orphan(conn, rpc) || (clock_now() < rpc->since + 2 * STEP && one_in(4));
 }
@@ -553,8 +554,8 @@ find_xid(const struct nas_conn *conn, uint32_t xid)
 }
 
 /*
- * A reply answers a retry on the same connection too. The other copy is not carried out after it,
- * which on a real NAS is the work of the duplicate request cache.
+ * A reply also answers a retry with the same XID on the same connection. The other copy is then not
+ * executed, as a real NAS's duplicate request cache would ensure.
  */
 static void
 transmit_replies(struct nas_conn *conn)
@@ -572,7 +573,7 @@ transmit_replies(struct nas_conn *conn)
 	}
 }
 
-/* The node drops an older connection from the same port, and will take no packet of that. */
+/* A new connection from the same port makes the node discard the old connection's late packets. */
 static void
 finish_connecting(struct nas_conn *conn)
 {
@@ -593,7 +594,7 @@ step_conn(struct nas_conn *conn)
 {
 	bool can_receive = !is_cut(conn) && !conn_has(conn, WIRE_ONE_WAY);
 
-	/* Nor does a reset pass a wire that is cut. */
+	/* The daemon sees a reset only if the wire lets packets through. */
 	if (conn->broken || conn_has(conn, WIRE_REFUSING)) {
 		conn->broken = true;
 		if (can_receive) {
@@ -630,7 +631,7 @@ deliver_late_packets(void)
 	}
 }
 
-/* A node that is at work behind one wire is so behind its other one too. */
+/* A node with two joined wires is stalled only if it is silent on both. */
 static bool
 is_stalled(unsigned wire)
 {

@@ -1,6 +1,7 @@
 /*
- * Runs the router and link health through seeded schedules of faults. NFSPLUS_SIM_SEED runs one
- * schedule with a trace, and NFSPLUS_SIM_SCHEDULES sets how many there are.
+ * Runs the router, the write stages and link health through seeded schedules of faults.
+ * NFSPLUS_SIM_SEED runs one schedule with a trace, and NFSPLUS_SIM_SCHEDULES sets the number of
+ * schedules.
  */
 #include "tests/unit/nfs/check.h"
 
@@ -23,8 +24,7 @@
 #define SCHEDULES 3000
 #endif
 
-/* Enough for the longest hold, and for the fence of an abandoned call that the NAS has forgotten.
- */
+/* This covers the longest hold-down, plus the fence of an abandoned call that the NAS dropped. */
 #define RECOVERY_LIMIT (10 * MINUTE + MAX_RETRANS_TIMEOUT)
 
 #define LARGEST_CALL (BLOCK_BYTES + 512)
@@ -66,7 +66,10 @@ begin_schedule(unsigned link_count, bool may_idle_links)
 	work_for(random_span(200 * MILLISECOND, SECOND));
 }
 
-/* A step that leaves no call under way has found nothing to commit either. */
+/*
+ * Runs until everything has recovered, and then checks the NAS's contents. Two idle steps in a row
+ * show that nothing is left to commit.
+ */
 static void
 settle_and_verify(void)
 {
@@ -108,8 +111,8 @@ any_faults(void)
 }
 
 /*
- * A NAS whose delays range from none to more than link_timeout is left to any_faults(): by chance
- * it can look just like one with a hung node.
+ * A slow NAS must cause no failover. Delays that range from zero to beyond link_timeout are left to
+ * any_faults(), because by chance they can look exactly like a hung node.
  */
 static void
 slow_nas(void)
@@ -129,7 +132,7 @@ slow_nas(void)
 	settle_and_verify();
 	if (traffic.abandoned > 0)
 		sim_fail("%u calls are abandoned", traffic.abandoned);
-	/* Until its probes too are late, one link looks prompt, and reads may leave the others. */
+	/* One link can look fast until its probes are late too, so allow a few extra hedges. */
 	if (traffic.hedged_bytes > traffic.bytes / 20 + (WORKERS + READERS) * LARGEST_CALL)
 		sim_fail("hedges add %" PRIu64 " bytes to %" PRIu64, traffic.hedged_bytes,
 			 traffic.bytes);
@@ -138,7 +141,7 @@ slow_nas(void)
 }
 
 /*
- * It has dropped nothing, and would still carry out each call that was abandoned. When it thaws, it
+ * A frozen NAS has dropped nothing, and would still execute any abandoned call. When it resumes, it
  * may answer probes long before its disks have caught up.
  */
 static void
@@ -169,7 +172,7 @@ slow_or_frozen_nas(void)
 		slow_nas();
 }
 
-/* A node or a wire holds calls for minutes, and the daemon may restart meanwhile. */
+/* A node or a wire holds calls for up to minutes, and the daemon may restart meanwhile. */
 static void
 long_stall(void)
 {
@@ -185,7 +188,7 @@ long_stall(void)
 	settle_and_verify();
 }
 
-/* Seeds seldom line up a late copy, a slow LOOKUP and a name that is made anew. This does. */
+/* Combines a late copy, a slow LOOKUP and a recreated name, which any_faults() seldom does. */
 static void
 slow_lookups(void)
 {
@@ -218,7 +221,7 @@ one_link_cut(void)
 		sim_fail("a READ takes %.2f s", clock_seconds(sim_files_stats.longest_read));
 }
 
-/* Short cuts make the links suspect, and in the end have them held out. */
+/* Brief cuts make the links suspect, and eventually cause hold-downs. */
 static void
 dropped_calls_on_flapping_links(void)
 {
@@ -230,7 +233,9 @@ dropped_calls_on_flapping_links(void)
 			sim_faults_inject(FAULT_CUT, 600 * MILLISECOND);
 		run_step(false);
 	}
-	/* A copy that was abandoned for a cut has been retried, but its fence waits for a reply. */
+	/*
+	 * A call may rightly still wait for the fence of a copy that a cut caused to be abandoned.
+	 */
 	if (sim_client_oldest() != NULL && !sim_host_has_fenced_call())
 		sim_fail("%s waits for well over a minute", sim_client_oldest()->call.proc->name);
 	settle_and_verify();
@@ -244,7 +249,7 @@ env_number(const char *name, uint64_t fallback)
 	return text != NULL ? strtoull(text, NULL, 10) : fallback;
 }
 
-/* A seed's last digit says which scenarios it belongs to. Returns how many schedules fail. */
+/* Runs the seeds whose last decimal digit is in the given range. Returns how many of them fail. */
 static unsigned
 count_failures(void (*scenario)(void), unsigned first_digit, unsigned last_digit, bool print)
 {
@@ -290,7 +295,7 @@ no_stall_undoes_an_acknowledged_call(void **state)
 	run_schedules(long_stall, 6, 6);
 }
 
-/* This shows that the schedules above can fail. */
+/* This shows that the long_stall() schedules can detect a missing fence. */
 static void
 stalls_do_harm_without_fences(void **state)
 {
@@ -347,7 +352,7 @@ main(void)
 		cmocka_unit_test(a_dropped_call_waits_no_longer_on_a_flapping_link),
 	};
 
-	/* The first XID takes a random number, which must not be one of a schedule's. */
+	/* Seed the XID counter now, so that it does not consume a schedule's random number. */
 	rpc_task_new_xid();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,3 +1,4 @@
+/* Tests the comparison of export identities, and the votes on them. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/core/identity.h"

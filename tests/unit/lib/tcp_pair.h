@@ -1,4 +1,4 @@
-/* Two ends of a TCP connection on loopback. */
+/* Creates both ends of a loopback TCP connection, for tests that need real TCP behavior. */
 #ifndef TESTS_UNIT_LIB_TCP_PAIR_H
 #define TESTS_UNIT_LIB_TCP_PAIR_H
 
@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Neither blocks. The way from the first to the second holds about `room` bytes. */
+/* Both sockets are non-blocking. About `capacity` bytes fit in transit from pair[0] to pair[1]. */
 static inline void
 tcp_pair(int pair[2], int capacity)
 {

@@ -1,10 +1,11 @@
+/* Tests the retransmit timeout and the detection of stalled connections. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/link/conn_health.h"
 
 #define START (5 * SECOND)
 
-/* Lets a call that was sent at `sent_at` run out of time, and returns how long that took. */
+/* Lets a call sent at `sent_at` time out, and returns how long that took. */
 static int64_t
 time_out_call(struct retrans_timeout *timeout, int64_t sent_at)
 {
@@ -41,7 +42,7 @@ calls_that_are_dropped_together_each_wait_one_minute(void **state)
 	assert_int_equal(time_out_call(&timeout, START + 2 * MINUTE), 2 * MINUTE);
 }
 
-/* Or two slow calls would cut each other short for ever. */
+/* Otherwise two slow calls could keep shortening each other's timeout. */
 static void
 an_older_call_takes_no_time_from_one_that_was_sent_again(void **state)
 {

@@ -1,3 +1,4 @@
+/* Tests a link's state machine on a simulated clock: silence, flap damping and packet loss. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
@@ -160,7 +161,7 @@ connections_survive_a_freeze_only_if_one_receives_data(void **state)
 	}
 }
 
-/* The workers look at their connections every 100 ms. */
+/* The workers check their connections only every 100 ms, whatever link_timeout is. */
 static void
 a_short_timeout_leaves_time_to_check_connections(void **state)
 {
@@ -177,7 +178,7 @@ only_lasting_loss_on_one_link_is_a_fault(void **state)
 {
 	static const struct {
 		const char *why;
-		uint64_t segments, losses[2]; /* of each second */
+		uint64_t segments, losses[2]; /* in each of two samples */
 		double others;
 		bool fault;
 	} rows[] = {

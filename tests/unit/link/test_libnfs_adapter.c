@@ -1,3 +1,4 @@
+/* Sends calls through libnfs to a socket pair, and checks what arrives and what libnfs keeps. */
 #include "tests/unit/nfs/check.h"
 
 #include <malloc.h>
@@ -9,7 +10,7 @@
 #include "nfs/rpc.h"
 #include "proxy/link/libnfs_adapter.h"
 
-/* The sanitizers' allocator, which mallinfo2() does not see. */
+/* The sanitizers use their own allocator, which mallinfo2() does not see. */
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 static struct libnfs_adapter *adapter;
@@ -40,7 +41,7 @@ stop(void)
 	close(peer);
 }
 
-/* The caller clears what arrived, and retires the ticket. */
+/* Returns the call as it arrived. The caller clears that, and makes the adapter forget `queued`. */
 static struct call
 send_call(const struct call *call, uint32_t xid, struct libnfs_call *queued)
 {
@@ -63,7 +64,7 @@ send_call(const struct call *call, uint32_t xid, struct libnfs_call *queued)
 	assert_int_equal(header.xid, xid);
 	assert_int_equal(header.program, call->proc->program);
 	assert_int_equal(header.procedure, call->proc->number);
-	/* libnfs 6 sends NULL with AUTH_NONE, whoever asks. */
+	/* libnfs 6 always sends NULL calls with AUTH_NONE. */
 	if (call->proc->id != NFS3_NULL || !arrived.caller.anonymous)
 		assert_true(credential_equal(&arrived.caller, &call->caller));
 	assert_true(call_decode(&arrived, call->proc, record, header.size));
@@ -71,7 +72,7 @@ send_call(const struct call *call, uint32_t xid, struct libnfs_call *queued)
 	return arrived;
 }
 
-/* The caller clears what arrived. */
+/* Returns the call as it arrived, which the caller clears. */
 static struct call
 send_and_forget(const struct call *call, uint32_t xid)
 {
@@ -131,7 +132,7 @@ symlinks_of_every_length_arrive_whole(void **state)
 	stop();
 }
 
-/* Sends the call with `text`, to which its strings point, at every length up to `longest`. */
+/* Sends the call, whose strings point to `text`, with each length of `text` up to `longest`. */
 static void
 send_every_length(struct call *call, char *text, uint32_t longest)
 {
@@ -259,14 +260,16 @@ calls_may_be_forgotten_in_any_order(void **state)
 
 		call_clear(&arrived);
 	}
-	/* An odd step visits each once. */
+	/* An odd stride visits each of the 256 calls exactly once. */
 	for (size_t i = 0; i < COUNT(queued_calls); i++)
 		libnfs_adapter_forget(adapter, queued_calls[i * 101 % COUNT(queued_calls)]);
 	assert_in_range(heap_usage(), 0, baseline + 65536);
 	stop();
 }
 
-/* libnfs has then freed all its calls, and replies that came before are still to be taken. */
+/*
+ * After a failed write libnfs has freed all its calls, but earlier replies may still be processed.
+ */
 static void
 calls_may_be_forgotten_after_a_failed_write(void **state)
 {
@@ -274,7 +277,7 @@ calls_may_be_forgotten_after_a_failed_write(void **state)
 	struct libnfs_call queued_calls[256], unsent;
 
 	(void)state;
-	mallopt(M_MMAP_THRESHOLD, 4096); /* so that to touch a freed call is to crash */
+	mallopt(M_MMAP_THRESHOLD, 4096); /* so that a use after free crashes */
 	start();
 	for (uint32_t i = 0; i < COUNT(queued_calls); i++) {
 		struct call arrived = send_call(&call, i, &queued_calls[i]);

@@ -1,3 +1,4 @@
+/* Tests how the link table pairs addresses, numbers nodes and reuses entries. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/link/link_table.h"

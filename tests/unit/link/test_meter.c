@@ -1,3 +1,4 @@
+/* Tests the classification of calls and the measurement of a link's rate. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"

@@ -1,3 +1,4 @@
+/* Runs a connection against a scripted server on loopback, in plaintext and then under TLS. */
 #include "tests/unit/link/tls_server.h"
 
 #include <signal.h>
@@ -7,12 +8,12 @@
 #include "nfs/rpc.h"
 #include "proxy/link/nas_conn.h"
 
-#define CALLS 1500 /* more than may await replies */
+#define CALLS 1500 /* more than MAX_SENT in nas_conn.c */
 #define SMALL_SOCKET 4096
 #define LARGE_SOCKET (1 << 20)
 #define TIMEOUT_S 60
 
-/* Its XID is its index plus one, and so is its caller's uid. */
+/* A call's XID and its caller's uid are both its index in `calls` plus one. */
 struct test_call {
 	struct rpc_task task;
 	struct call call;
@@ -28,12 +29,12 @@ static struct nas_conn *conn;
 static struct record_reader reader;
 static int pair[2];
 
-/* All cases run again under TLS. */
+/* These are set only in the second run, under TLS. */
 static struct tls_peer peer;
 static SSL_CTX *server_context;
 static SSL *server;
 
-/* The linker sends the channel's call here, so that no reserved port is needed. */
+/* The linker substitutes this for connect_reserved_port(), so that the test needs no privileges. */
 int connect_to_pair(const struct endpoints *endpoints,
 		    struct errmsg *errmsg) __asm__("__wrap_connect_reserved_port");
 
@@ -133,7 +134,7 @@ send_call(unsigned proc)
 	nas_conn_send(conn, &call->task);
 }
 
-/* Runs of small calls that are longer than a batch, between calls that must go alone. */
+/* Sends runs of small calls that exceed a batch, separated by calls that cannot be batched. */
 static void
 send_a_mixture(void)
 {
@@ -159,7 +160,7 @@ handle_call(struct buffer *record)
 	buffer_release(record);
 }
 
-/* Returns false at the end of the stream. */
+/* Reads the calls that have reached the server. Returns false at the end of the stream. */
 static bool
 receive_calls(void)
 {
@@ -200,7 +201,7 @@ serve_all(void)
 	assert_int_equal(nas_conn_task_count(conn), 0);
 }
 
-/* Not counting repeats: TCP sends the last one again if it goes unacknowledged for a few ms. */
+/* Excludes retransmissions, because TCP resends the last segment after a few ms without an ACK. */
 static uint32_t
 segments_sent(void)
 {
@@ -256,7 +257,10 @@ batches_stop_at_the_limit_and_resume(void **state)
 	stop();
 }
 
-/* By then some are written, some are with libnfs, and most have not been begun. */
+/*
+ * At the time of cancelling, some calls are written, some are queued in libnfs, and most are
+ * neither.
+ */
 static void
 cancelled_calls_end_without_a_reply(void **state)
 {
@@ -305,7 +309,7 @@ a_write_has_an_unknown_outcome_exactly_if_it_was_sent(void **state)
 	stop();
 }
 
-/* The socket has room again by then, and a closure alert must not push out the rest. */
+/* The socket has room again at the close, but close_notify must not send the rest of a WRITE. */
 static void
 closing_completes_no_write(void **state)
 {
@@ -356,7 +360,7 @@ a_retired_conn_sends_no_more_and_awaits_the_replies_to_its_writes(void **state)
 	stop();
 }
 
-/* The peer's window takes the first WRITEs, and the rest stay in our socket. */
+/* The first WRITEs fit in the peer's window, and the rest stay in our socket. */
 static void
 tcp_says_which_writes_may_have_arrived(void **state)
 {
@@ -377,7 +381,7 @@ tcp_says_which_writes_may_have_arrived(void **state)
 	stop();
 }
 
-/* Or a NAS that stops reading one connection would keep it waiting for ever. */
+/* Otherwise a connection that the NAS has stopped reading would never time out. */
 static void
 a_write_that_cannot_leave_counts_as_waiting(void **state)
 {
@@ -387,7 +391,7 @@ a_write_that_cannot_leave_counts_as_waiting(void **state)
 		send_call(NFS3_GETATTR);
 	serve_all();
 	assert_int_equal(nas_conn_waiting_since(conn), 0);
-	send_call(NFS3_WRITE); /* the eleventh is larger than the socket's room */
+	send_call(NFS3_WRITE); /* the eleventh call is larger than the socket buffer */
 	run_loop_once();
 	assert_int_not_equal(nas_conn_waiting_since(conn), 0);
 	nas_conn_close(conn);

@@ -1,4 +1,4 @@
-/* The NAS's end of RPC-with-TLS, on a socket that does not block. */
+/* The server side of RPC-with-TLS on a non-blocking socket, for tests. */
 #ifndef TESTS_UNIT_LINK_TLS_SERVER_H
 #define TESTS_UNIT_LINK_TLS_SERVER_H
 
@@ -19,7 +19,7 @@ select_alpn(SSL *ssl, const unsigned char **out, unsigned char *size, const unsi
 	return SSL_TLSEXT_ERR_OK;
 }
 
-/* Returns the server's context, and gives the peer one that trusts it. */
+/* Returns a server context with a self-signed certificate, and sets up `peer` to trust it. */
 static inline SSL_CTX *
 tls_server_context(struct tls_peer *peer)
 {
@@ -45,7 +45,7 @@ tls_server_context(struct tls_peer *peer)
 	return context;
 }
 
-/* Answers STARTTLS and shakes hands. `turn` lets the client go on. */
+/* Answers STARTTLS and completes the handshake. Calls `run_client` whenever it has to wait. */
 static inline SSL *
 tls_server_accept(SSL_CTX *context, int fd, void (*run_client)(void))
 {
@@ -66,7 +66,7 @@ tls_server_accept(SSL_CTX *context, int fd, void (*run_client)(void))
 	return ssl;
 }
 
-/* As read(). A stream that breaks off in a record just ends. */
+/* Behaves like read(). A stream that ends inside a TLS record counts as end of file. */
 static inline ssize_t
 tls_server_read(SSL *ssl, void *bytes, int capacity)
 {

@@ -1,9 +1,10 @@
+/* Tests the JSON form of an export's saved state. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 
-/* Later releases must go on reading this. */
+/* Later releases must still be able to read this text. */
 static const char golden[] = "{\n"
 			     "  \"format\": 1,\n"
 			     "  \"id\": 305419896,\n"

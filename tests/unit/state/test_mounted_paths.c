@@ -1,10 +1,11 @@
+/* Tests the table of mounted paths and its JSON form. */
 #include "tests/unit/nfs/check.h"
 
 #include <stdio.h>
 
 #include "proxy/state/mounted_paths.h"
 
-/* Later releases must go on reading this. */
+/* Later releases must still be able to read this text. */
 static const char golden[] = "[{\"path\": \"a/\\\\xff\", \"real_path\": \"b\", "
 			     "\"handle\": \"6869\", \"by_lookup\": false}]";
 
