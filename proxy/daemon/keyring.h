@@ -12,7 +12,7 @@
 #include "proxy/tls/cluster_keys.h"
 
 struct keyring {
-	/* by export, in the conf file's order; NULL if `tls` is off */
+	/* These are in the conf file's order of exports. An export without `tls` has NULL. */
 	SSL_CTX *contexts[CONFIG_MAX_EXPORTS];
 	struct cluster_keys cluster;
 };

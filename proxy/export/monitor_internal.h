@@ -29,6 +29,7 @@ monitor_link_mount_refused(const struct monitored_link *mlink)
 	return mlink->refusal.text[0] != '\0';
 }
 
+/* Returns whether the last export check found another identity, or no export. */
 static inline bool
 monitor_link_root_differs(const struct monitored_link *mlink)
 {

@@ -29,12 +29,9 @@ struct registry_slot {
 	struct export_record record; /* the slot is free if record.names is NULL */
 	struct export *export;       /* NULL if the export is not in the conf file */
 	struct mounted_paths *mounts;
-	struct export_record
-		/*
-		 * `previous` has the root and the trust from before the last change of identity in
-		 * this run.
-		 */
-		previous;
+
+	/* This has only the root and trust from before the last change of identity in this run. */
+	struct export_record previous;
 
 	/* `text` is set while a write is in progress. The workqueue then owns it and `error`. */
 	char *text;

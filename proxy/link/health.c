@@ -79,7 +79,7 @@ hold_down(struct health *health, const char *cause, int64_t now)
 }
 
 /*
- * Brings a link that works again up, or holds it down if it is flapping. A failure while no other
+ * Marks a link that works again as up, or holds it down if it is flapping. A failure while no other
  * link was steady is blamed on the NAS, and is not a flap.
  */
 static void

@@ -22,7 +22,7 @@ meter_call_cost(const struct call *call)
 	if (proc == NFS3_COMMIT)
 		cost.io_class = IO_CLASS_COMMIT;
 	else if (proc_is_readdir(call->proc))
-		/* most listings are far shorter than requested */
+		/* Most listings are far shorter than the size requested. */
 		cost.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD;
 	else if (payload > SMALL_PAYLOAD)
 		cost.io_class = proc == NFS3_WRITE ? IO_CLASS_WRITE : IO_CLASS_READ;

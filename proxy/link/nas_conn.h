@@ -4,7 +4,7 @@
  *
  * A connection never reconnects. On any failure it completes every task and frees itself. A task
  * gets OUTCOME_NOT_SENT if the NAS cannot have received the whole call, and OUTCOME_UNKNOWN
- * otherwise. For a mutation the distinction is exact.
+ * otherwise. A mutation is unknown only if its last byte was written.
  *
  * A connection belongs to the thread of its event loop. The simulation in tests/sim has its own
  * implementation of this header.

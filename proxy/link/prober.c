@@ -235,8 +235,7 @@ handle_rpc_error(struct prober *prober, enum rpc_result result)
 		handle_mount_refusal(prober, errmsg.text);
 	else if (prober->step == PROBER_GETATTR)
 		handle_missing_root(prober, errmsg.text);
-	/* a denied probe adds nothing to a known refusal */
-	else if (prober->refusal.text[0] == '\0')
+	else if (prober->refusal.text[0] == '\0') /* skip if already known */
 		fail_check(prober, PROBE_REFUSED, errmsg.text);
 }
 

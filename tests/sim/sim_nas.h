@@ -26,15 +26,10 @@ struct sim_nas_block {
 struct sim_nas_name {
 	uint32_t object; /* 0 if the name does not exist */
 	nfstime3 atime;
-	ftype3 type;      /* 0 for the other host's files, which are not empty */
-	bool contested;   /* another host recreates the name as soon as it is removed */
-	unsigned changes; /* how many calls with this as their first name took effect */
-	uint32_t
-		/*
-		 * This is the serial of the last creation of the name that the client has a reply
-		 * to.
-		 */
-		answered;
+	ftype3 type;       /* 0 for the other host's files, which are not empty */
+	bool contested;    /* another host recreates the name as soon as it is removed */
+	unsigned changes;  /* how many calls with this as their first name took effect */
+	uint32_t answered; /* the serial of its last creation that the client saw complete */
 	bool renamed_away; /* the name was last freed by a RENAME */
 	bool extra;        /* a late creation made the object, and the daemon must remove it */
 };
