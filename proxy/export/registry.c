@@ -353,9 +353,14 @@ bind_export(struct registry *registry, struct export *export)
 	json_decref(old_names);
 }
 
-/* Exact matches are bound first, so that a renamed export cannot take the slot of another one. */
-static void
-bind_exports(struct registry *registry, struct export *exports, size_t count)
+/*
+ * Exact matches are bound first, so that a renamed export cannot take the slot of another one.
+ *
+ * Nothing is written here. A new export issues no handles until its identity is saved, and that
+ * save includes its tag.
+ */
+void
+registry_update(struct registry *registry, struct export *exports, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		bind_matching_slot(registry, &exports[i], export_record_matches);
@@ -396,16 +401,6 @@ write_dirty_slots(struct registry *registry)
 	return true;
 }
 
-/*
- * Nothing is written here. A new export issues no handles until its identity is saved, and that
- * save includes its tag.
- */
-void
-registry_update(struct registry *registry, struct export *exports, size_t count)
-{
-	bind_exports(registry, exports, count);
-}
-
 static bool
 open_dir(struct registry *registry, const char *state_dir)
 {
@@ -433,7 +428,7 @@ registry_open(const char *state_dir, struct export *exports, size_t count,
 	FOR_EACH_SLOT(slot, registry)
 		slot->registry = registry;
 	if (open_dir(registry, state_dir) && load_records(registry)) {
-		bind_exports(registry, exports, count);
+		registry_update(registry, exports, count);
 		if (write_dirty_slots(registry))
 			return registry;
 	}
