@@ -115,6 +115,7 @@ decide_presumed(struct vote_list list, const struct identity **new_identity)
 	if (count_votes(list, presumed, ~BIT(ROOT_DIFFERENT)) > 0)
 		return IDENTITY_UNPROVEN;
 	*new_identity = elect_among(list, presumed);
+	assert(*new_identity != NULL); /* every presumed server has voted for one */
 	for (size_t i = 0; i < list.count; i++)
 		if (list.votes[i].trust == TRUST_PRESUMED &&
 		    identity_difference(list.votes[i].identity, *new_identity) != NULL)
