@@ -8,14 +8,17 @@
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 
-/* The range of Linux's own client, which stays clear of the ports of IPMI and CUPS. */
+/* This is the range of Linux's NFS client, which avoids the ports of IPMI and CUPS. */
 #define MIN_RESERVED_PORT 665
 #define MAX_RESERVED_PORT 1023
 
 static int
 open_socket(int family)
 {
-	/* With no lingering, bytes still queued die with the socket, even after kill -9. */
+	/*
+	 * With a linger time of 0, close() resets the connection and discards unsent bytes, even
+	 * after kill -9. An old mutation therefore cannot leave this host later.
+	 */
 	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
 	static const int on = 1;
 	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -24,12 +27,12 @@ open_socket(int family)
 		return -1;
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	/* Reserved ports are few: connections to different addresses share one. */
+	/* Reserved ports are scarce, so connections to different servers share them. */
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
 	return fd;
 }
 
-/* Binds the highest free port from *port down to `lowest`. Returns false with errno set. */
+/* Binds the highest free port from *port down to `lowest`. On failure, errno is set. */
 static bool
 bind_reserved(int fd, union address local, int *port, int lowest)
 {
@@ -45,21 +48,21 @@ bind_reserved(int fd, union address local, int *port, int lowest)
 }
 
 static void
-describe_bind_error(int error, struct errmsg *failure)
+describe_bind_error(int error, struct errmsg *errmsg)
 {
 	if (error == EADDRINUSE)
-		errmsg_set(failure, "no reserved source port is free (%d to %d)", MIN_RESERVED_PORT,
+		errmsg_set(errmsg, "no reserved source port is free (%d to %d)", MIN_RESERVED_PORT,
 			   MAX_RESERVED_PORT);
 	else if (error == EACCES)
-		errmsg_set(failure, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
+		errmsg_set(errmsg, "a reserved source port needs root or CAP_NET_BIND_SERVICE");
 	else if (error == EADDRNOTAVAIL)
-		errmsg_set(failure, "the local address is not one of this host's");
+		errmsg_set(errmsg, "the local address is not one of this host's");
 	else
-		errmsg_set(failure, "cannot bind a source port: %s", ERROR_TEXT(error));
+		errmsg_set(errmsg, "cannot bind a source port: %s", ERROR_TEXT(error));
 }
 
 int
-connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
+connect_reserved_port(const struct endpoints *endpoints, struct errmsg *errmsg)
 {
 	const union address *server = &endpoints->server;
 	union address local = endpoints->local;
@@ -73,12 +76,12 @@ connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
 
 		if (fd < 0) {
 			fd_shortage_check_errno(errno);
-			errmsg_set(failure, "cannot open a socket: %s", ERROR_TEXT(errno));
+			errmsg_set(errmsg, "cannot open a socket: %s", ERROR_TEXT(errno));
 			return -1;
 		}
 		if (!bind_reserved(fd, local, &port,
 				   preferred_port != 0 ? preferred_port : MIN_RESERVED_PORT)) {
-			describe_bind_error(errno, failure);
+			describe_bind_error(errno, errmsg);
 			close(fd);
 			return -1;
 		}
@@ -86,9 +89,12 @@ connect_reserved_port(const struct endpoints *endpoints, struct errmsg *failure)
 			return fd;
 		error = errno;
 		close(fd);
-		/* This one means that the port already has a connection to that server. */
+		/*
+		 * EADDRNOTAVAIL means that this port is already connected to the server, so try
+		 * another.
+		 */
 		if (error != EADDRNOTAVAIL) {
-			errmsg_set(failure, "cannot connect to port %u: %s", address_port(server),
+			errmsg_set(errmsg, "cannot connect to port %u: %s", address_port(server),
 				   ERROR_TEXT(error));
 			return -1;
 		}

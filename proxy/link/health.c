@@ -4,24 +4,37 @@
 
 #include "proxy/lib/clock.h"
 
-/* Linux delays an acknowledgement for 40 ms while it hopes to send it along with the reply. */
+/* Linux delays an ACK by up to 40 ms in order to send it together with the reply. */
 #define ACK_DELAY (50 * MILLISECOND)
 
-/* The workers' time to see that a link is under review, and to call on its connections. */
+/* The workers need this long to notice link->checking_conns and ping their connections. */
 #define MIN_CONN_CHECK_TIME (250 * MILLISECOND)
 
-/* A shorter silence is one lost packet, and no failure. */
+/* A shorter silence is probably one lost packet, and does not count as a flap. */
 #define MIN_FLAP_DURATION (400 * MILLISECOND)
 
-/* Each failure is a strike, and so much time up takes one away. */
+/*
+ * Hold-down begins at FLAP_THRESHOLD flaps, and lasts MIN_HOLD_DOWN, doubled for each further flap.
+ * MAX_FLAP_COUNT thus limits it to 256 s. Each FLAP_DECAY_INTERVAL of uptime removes one flap.
+ */
 #define FLAP_THRESHOLD 3
 #define MAX_FLAP_COUNT 10
 #define FLAP_DECAY_INTERVAL (30 * SECOND)
-#define MIN_HOLD_DOWN (2 * SECOND) /* doubles with each further strike */
+#define MIN_HOLD_DOWN (2 * SECOND)
 
-/* After a hold a link gets one call at a time, and twice as many after each step. */
+/* After a hold-down, `max_in_flight` starts at 1 and doubles at each of these steps. */
 #define SLOW_START_INTERVAL (400 * MILLISECOND)
 #define SLOW_START_STEPS 8
+
+/* In a smaller sample, a few losses would already reach LOSS_THRESHOLD. */
+#define LOSS_MIN_SEGMENTS 200
+
+/*
+ * Congestion control causes some loss on a good link, but far less than LOSS_THRESHOLD. A lossy
+ * link must also lose LOSS_PEER_FACTOR times as much as the best other link.
+ */
+#define LOSS_THRESHOLD 0.02
+#define LOSS_PEER_FACTOR 4
 
 static void
 set_state(struct health *health, enum link_state state, enum link_use use, const char *reason,
@@ -43,6 +56,7 @@ clear_verified(struct health *health)
 	health->verified = false;
 }
 
+/* Takes the link out of use, and makes the workers reset their connections to it. */
 static void
 take_down(struct health *health, enum link_state state, const char *reason, int64_t now)
 {
@@ -64,7 +78,10 @@ hold_down(struct health *health, const char *cause, int64_t now)
 	health->hold_down_until = now + duration;
 }
 
-/* The link works again. A failure that the other links shared was the NAS's, and does not count. */
+/*
+ * Marks a link that works again as up, or holds it down if it is flapping. A failure while no other
+ * link was steady is blamed on the NAS, and is not a flap.
+ */
 static void
 recover(struct health *health, int64_t now)
 {
@@ -127,7 +144,7 @@ health_unanswered(struct health *health, const char *reason, int64_t now)
 		take_down(health, LINK_DOWN, reason, now);
 		return;
 	}
-	/* The NAS may be slow on all links. Sending its calls again would only add to its load. */
+	/* The NAS may be slow on all links. Resending the calls would only add to its load. */
 	clear_verified(health);
 	if (health->conns_kept_since == 0)
 		health->conns_kept_since = now;
@@ -144,8 +161,8 @@ health_faulty(struct health *health, const char *reason, int64_t now)
 }
 
 /*
- * Whether other links have been prompt for a whole timeout: to be steady takes the first half of
- * it. An overloaded NAS answers by fits and starts, so a shorter run may be luck.
+ * Returns whether other links have answered promptly for a whole link_timeout: half of it to become
+ * steady, and half since. An overloaded NAS answers in bursts, so a shorter run could be chance.
  */
 static bool
 is_only_slow_link(const struct health *health, int64_t now)
@@ -153,6 +170,10 @@ is_only_slow_link(const struct health *health, int64_t now)
 	return now - health->no_steady_peer_at >= health->timeout / 2;
 }
 
+/*
+ * Decides about the connections that health_unanswered() kept. They are reset if other links turn
+ * out to be fine, or if none receives data soon after probes succeed again.
+ */
 static void
 check_kept_conns(struct health *health, const struct health_inputs *inputs, int64_t now)
 {
@@ -169,14 +190,14 @@ check_kept_conns(struct health *health, const struct health_inputs *inputs, int6
 	}
 }
 
-/* Returns why the link is suspect, or NULL. */
+/* Returns why the link is suspect, or NULL if it is not. */
 static const char *
 suspect_reason(const struct health *health, const struct health_inputs *inputs)
 {
 	if (inputs->unacknowledged && inputs->silence >= ACK_DELAY + inputs->tcp_rtt)
 		return "TCP gets no acknowledgement";
 	if (inputs->others_steady && inputs->silence >= health->timeout / 4)
-		return "no reply, while other links have them";
+		return "probe timed out while other links answer";
 	return NULL;
 }
 
@@ -186,7 +207,7 @@ check_silence(struct health *health, const struct health_inputs *inputs, int64_t
 	const char *cause = suspect_reason(health, inputs);
 	struct errmsg errmsg;
 
-	/* A busy link to a slow NAS is never silent, yet shows nothing of how soon replies come. */
+	/* A busy link to a slow NAS is never silent, so `probe_time` must be short too. */
 	if (inputs->silence >= health->timeout / 4 || inputs->probe_time >= health->timeout / 2)
 		health->steady_since = now;
 	if (inputs->silence >= health->timeout) {
@@ -207,7 +228,7 @@ check_silence(struct health *health, const struct health_inputs *inputs, int64_t
 static void
 update_flap_damping(struct health *health, int64_t now)
 {
-	/* The last link is never given up. */
+	/* End a hold-down early if no other link is up. */
 	if (health->hold_down_until != 0 &&
 	    (now >= health->hold_down_until || !health->others_up)) {
 		set_state(health, LINK_UP, LINK_USE_NORMAL, "", now);
@@ -243,6 +264,25 @@ bool
 health_is_steady(const struct health *health, int64_t now)
 {
 	return health->state == LINK_UP && now - health->steady_since >= health->timeout / 2;
+}
+
+void
+health_sample_loss(struct packet_loss *loss, uint64_t segments, uint64_t losses)
+{
+	if (segments - loss->segments < LOSS_MIN_SEGMENTS)
+		return;
+	*loss = (struct packet_loss){ .segments = segments,
+				      .losses = losses,
+				      .ratio = (double)(losses - loss->losses) /
+					       (double)(segments - loss->segments),
+				      .previous_ratio = loss->ratio };
+}
+
+bool
+health_is_lossy(const struct packet_loss *loss, double best_peer_ratio)
+{
+	return MIN(loss->ratio, loss->previous_ratio) >=
+	       MAX(LOSS_THRESHOLD, LOSS_PEER_FACTOR * best_peer_ratio);
 }
 
 const char *

@@ -1,13 +1,14 @@
-/* Any state file is either refused, or saved again as one that loads the same. */
+/* Checks that any export record is either rejected, or unchanged by a second parse and format. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Returns NULL if the text is refused. */
+/* Parses the text and formats it again. Returns NULL if the text is rejected. */
 static char *
 save_again(const char *text, size_t size)
 {
@@ -19,7 +20,8 @@ save_again(const char *text, size_t size)
 	struct export_record record;
 	char *saved = NULL;
 
-	if (json != NULL && export_record_parse(&record, json) == NULL) {
+	if (state_file_check_format(json, EXPORT_RECORD_FORMAT) == NULL &&
+	    export_record_parse(&record, json) == NULL) {
 		assert(export_record_name(&record) != NULL &&
 		       record.root.handle.size <= NFS3_FHSIZE);
 		saved = export_record_format(&record);
