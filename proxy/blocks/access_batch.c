@@ -108,17 +108,17 @@ static void
 submit(struct stage *base, struct request *read)
 {
 	struct access_batch_stage *batcher = CONTAINER_OF(base, struct access_batch_stage, stage);
-	struct access_batch_list *access_batch_list = bucket_of(batcher, &read->call);
+	struct access_batch_list *bucket = bucket_of(batcher, &read->call);
 	struct access_batch *batch;
 
-	LIST_FOREACH(batch, access_batch_list, in_bucket)
+	LIST_FOREACH(batch, bucket, in_bucket)
 		if (!batch->sent && batch_matches(batch, &read->call))
 			break;
 	if (batch == NULL) {
 		batch = NEW(struct access_batch);
 		batch->batcher = batcher;
 		TAILQ_INIT(&batch->reads);
-		LIST_INSERT_HEAD(access_batch_list, batch, in_bucket);
+		LIST_INSERT_HEAD(bucket, batch, in_bucket);
 		TAILQ_INSERT_TAIL(&batcher->unsent, batch, in_queue);
 		event_active(batcher->send_event, EV_TIMEOUT, 0);
 	}

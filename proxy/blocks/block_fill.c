@@ -29,7 +29,7 @@ arm_tick_timer(struct blocks_stage *stage)
 {
 	struct timeval delay = clock_timeval(TICK_INTERVAL);
 
-	if (stage->fills > 0 && !evtimer_pending(stage->tick_timer, NULL))
+	if (stage->fill_count > 0 && !evtimer_pending(stage->tick_timer, NULL))
 		evtimer_add(stage->tick_timer, &delay);
 }
 
@@ -44,11 +44,11 @@ block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 static enum evict_mode
-evict_mode_for(enum request_purpose request_purpose)
+evict_mode_for(enum request_purpose purpose)
 {
-	if (request_purpose == PURPOSE_WARM)
+	if (purpose == PURPOSE_WARM)
 		return EVICT_UNPROTECTED;
-	return request_purpose == PURPOSE_PREFETCH ? EVICT_NOTHING : EVICT_IDLE;
+	return purpose == PURPOSE_PREFETCH ? EVICT_NOTHING : EVICT_IDLE;
 }
 
 static void
@@ -57,11 +57,11 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 	struct blocks_stage *stage = fill->stage;
 
 	inflight_end(stage->shared->inflight, fill->reservation.fill_id);
-	stage->fills--;
+	stage->fill_count--;
 	if (fill->reservation.location.disk == NULL) {
-		stage->nas_traffic->filling -= fill->reservation.range.size;
-		fill_throttle_count(stage, fill->reservation.fill_id,
-				    -(int64_t)fill->reservation.range.size);
+		stage->nas_traffic->fill_bytes -= fill->reservation.range.size;
+		count_throttled_bytes(stage, fill->reservation.fill_id,
+				      -(int64_t)fill->reservation.range.size);
 	}
 	if (fill->done != NULL)
 		fill->done(fill->context, result);
@@ -71,24 +71,24 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 }
 
 static void
-fail_fill(struct block_fill *fill, enum request_outcome request_outcome, nfsstat3 status)
+fail_fill(struct block_fill *fill, enum request_outcome outcome, nfsstat3 status)
 {
 	admit_cancel(fill->stage->shared->index, &fill->reservation);
-	finish_fill(fill, (struct block_fill_result){ request_outcome, status, false });
+	finish_fill(fill, (struct block_fill_result){ outcome, status, false });
 }
 
 static void
 store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 {
-	enum request_purpose request_purpose = fill->request.purpose;
+	enum request_purpose purpose = fill->request.purpose;
 	struct fill_data fill_data = { .buffer = buffer,
 				       .data = data,
 				       .size = fill->reservation.range.size,
-				       .unread = request_purpose == PURPOSE_READ_AHEAD };
+				       .unread = purpose == PURPOSE_READ_AHEAD };
 	bool kept = admit_data(fill->stage->shared, &fill->reservation, fill_data,
-			       evict_mode_for(request_purpose));
+			       evict_mode_for(purpose));
 
-	if (kept && request_purpose == PURPOSE_PREFETCH)
+	if (kept && purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
 	finish_fill(fill, (struct block_fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
 }
@@ -117,7 +117,7 @@ on_read_reply(struct request *request, void *context)
 
 	if (!request_succeeded(request)) {
 		fail_fill(fill, request->outcome, reply_status(&request->reply));
-	} else if (!blocks_stage_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
+	} else if (!block_fill_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
 		   !view.settled || range.version != fill->reservation.range.version) {
 		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
 	} else if (range.size == fill->reservation.range.size) {
@@ -149,7 +149,7 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 static bool
 export_has_room(const struct blocks_stage *stage)
 {
-	return stage->nas_traffic->filling < stage->shared->index->budget->limit / 8 * 3;
+	return stage->nas_traffic->fill_bytes < stage->shared->index->budget->limit / 8 * 3;
 }
 
 enum reserve_status
@@ -159,9 +159,9 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	enum reserve_status status;
 	struct block_fill *fill;
 
-	if (!export_has_room(stage) || !fill_throttle_has_room(stage, cause))
+	if (!export_has_room(stage) || !block_fill_user_has_room(stage, cause))
 		return RESERVE_NO_ROOM;
-	spec.fill_id = blocks_stage_begin_fill(stage, fill_throttle_id(stage, cause));
+	spec.fill_id = block_fill_register(stage, block_fill_throttle_id(stage, cause));
 	status = admit_reserve(stage->shared->index, &spec, msec32_now(), reservation);
 	if (status != RESERVE_OK) {
 		inflight_end(stage->shared->inflight, spec.fill_id);
@@ -174,18 +174,19 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill->context = context;
 	fill->request.purpose =
 		cause->purpose == PURPOSE_CLIENT ? PURPOSE_READ_AHEAD : cause->purpose;
-	stage->fills++;
+	stage->fill_count++;
 	arm_tick_timer(stage);
 	if (reservation->location.disk != NULL) {
-		if (!disk_io_read(stage->disk_io, &reservation->location, reservation->range.offset,
-				  reservation->range.size, on_disk_read, fill))
+		if (!disk_read_start(stage->disk_reads, &reservation->location,
+				     reservation->range.offset, reservation->range.size,
+				     on_disk_read, fill))
 			fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_IO);
 		return RESERVE_OK;
 	}
 	if (cause->purpose == PURPOSE_CLIENT)
 		stage->nas_traffic->client_read_at = clock_now();
-	stage->nas_traffic->filling += reservation->range.size;
-	fill_throttle_count(stage, reservation->fill_id, reservation->range.size);
+	stage->nas_traffic->fill_bytes += reservation->range.size;
+	count_throttled_bytes(stage, reservation->fill_id, reservation->range.size);
 	handle_set(&fill->file, &cause->call.args.handle);
 	fill->request.call.proc = &procs[NFS3_READ];
 	fill->request.call.caller = cause->call.caller;

@@ -30,7 +30,7 @@ struct cache_range {
 
 /* Where in its export a file lies, and what follows from that. */
 struct file_label {
-	struct path_digest lineage;
+	struct path_digest digest;
 	uint16_t account, group;
 };
 

@@ -34,7 +34,7 @@ struct blocks {
 static struct blocks *volatile leaked_at_exit;
 
 struct blocks *
-blocks_open(const struct config *config, struct export *exports, struct mem_budget *mem_budget,
+blocks_open(const struct config *config, struct export *exports, struct mem_budget *budget,
 	    uint64_t memory)
 {
 	struct blocks *blocks = must(aligned_alloc(_Alignof(struct blocks), sizeof(*blocks)));
@@ -42,7 +42,7 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	const char *locked_dir;
 
 	*blocks = (struct blocks){ .exports = exports, .target_limit = memory };
-	shared->index = index_new(memory, mem_budget);
+	shared->index = index_new(memory, budget);
 	shared->labels = label_table_new(config, exports, shared->index);
 	shared->readahead = readahead_new();
 	shared->prefetch_detector = prefetch_detect_new();
@@ -164,12 +164,12 @@ blocks_add_stage(struct blocks *blocks, const struct export *export, struct even
 {
 	struct blocks_stage init = { .shared = &blocks->shared,
 				     .export = export,
-				     .meta_cache = meta_find_export(blocks->meta, export),
+				     .meta_export = meta_find_export(blocks->meta, export),
 				     .nas_traffic = &blocks->nas_traffic[export - blocks->exports],
 				     .limits = limits,
 				     .prefetcher = prefetcher };
 
-	if (init.meta_cache == NULL)
+	if (init.meta_export == NULL)
 		return next;
 	init.counters =
 		must(aligned_alloc(_Alignof(struct blocks_counters), sizeof(*init.counters)));
@@ -276,15 +276,15 @@ blocks_spill_count(struct blocks *blocks)
 }
 
 struct path_digest
-blocks_locate(struct blocks *blocks, const struct export *export, const nfs_fh3 *directory,
+blocks_locate(struct blocks *blocks, const struct export *export, const nfs_fh3 *dir,
 	      const char *path)
 {
 	struct meta_export *meta_export = meta_find_export(blocks->meta, export);
-	struct path_digest path_digest = meta_export != NULL && directory != NULL
-						 ? metacache_dir_digest(meta_export, directory)
-						 : PATH_DIGEST_UNKNOWN;
+	struct path_digest digest = meta_export != NULL && dir != NULL
+					    ? metacache_dir_digest(meta_export, dir)
+					    : PATH_DIGEST_UNKNOWN;
 
-	return path_digest_is_known(path_digest) ? path_digest : path_digest_of_path(path);
+	return path_digest_is_known(digest) ? digest : path_digest_of_path(path);
 }
 
 void

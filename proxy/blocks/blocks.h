@@ -31,7 +31,7 @@ struct prefetch_dir;
 
 /* Is told, on the stage's thread, of a directory to prefetch. Returns false to pass it by. */
 struct prefetcher {
-	bool (*start)(void *context, const struct export *export, const struct handle *directory,
+	bool (*start)(void *context, const struct export *export, const struct handle *dir,
 		      const struct credential *caller, struct prefetch_dir *prefetch_dir);
 	void *context;
 };
@@ -81,7 +81,7 @@ struct capacity_error {
  * cause and returns NULL if another daemon has one of the folders. `memory` is in bytes.
  */
 struct blocks *blocks_open(const struct config *config, struct export *exports,
-			   struct mem_budget *mem_budget, uint64_t memory);
+			   struct mem_budget *budget, uint64_t memory);
 
 /* Main thread, before any other use. */
 void blocks_attach(struct blocks *blocks, struct meta *meta);
@@ -138,7 +138,7 @@ uint64_t blocks_spill_count(struct blocks *blocks);
 
 /* A directory's place by its handle if that is known, else by its path from the export's root. */
 struct path_digest blocks_locate(struct blocks *blocks, const struct export *export,
-				 const nfs_fh3 *directory, const char *path);
+				 const nfs_fh3 *dir, const char *path);
 
 /* Forgets a file's data, unless it is in one of the `spared` datasets. */
 void blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,

@@ -13,21 +13,21 @@
 
 struct blocks_mutation {
 	struct blocks_stage *stage;
-	struct handle named[2];
+	struct handle name_handles[2];
 };
 
 uint64_t
-blocks_stage_begin_fill(struct blocks_stage *stage, uint32_t throttle_id)
+block_fill_register(struct blocks_stage *stage, uint32_t throttle_id)
 {
-	uint64_t fill_id = fill_throttle_encode(++stage->shared->fill_serial, throttle_id);
+	uint64_t fill_id = make_fill_id(++stage->shared->fill_serial, throttle_id);
 
 	inflight_try_begin(stage->shared->inflight, fill_id);
 	return fill_id;
 }
 
 bool
-blocks_stage_wait_for_fill(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
-			   request_callback *resume, void *context)
+block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+		request_callback *resume, void *context)
 {
 	if (waitq_wait_or_begin(stage->waitq, fill_id, request, resume, context))
 		return true;
@@ -36,8 +36,8 @@ blocks_stage_wait_for_fill(struct blocks_stage *stage, uint64_t fill_id, struct 
 }
 
 struct cache_range
-blocks_stage_range(const struct blocks_stage *stage, const struct request *request,
-		   const struct file_view *view)
+block_fill_read_range(const struct blocks_stage *stage, const struct request *request,
+		      const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	uint64_t size = MIN(view->attributes.size, INT64_MAX);
@@ -50,8 +50,8 @@ blocks_stage_range(const struct blocks_stage *stage, const struct request *reque
 }
 
 bool
-blocks_stage_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
-			 struct file_view *view, struct cache_range *range)
+block_fill_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
+		       struct file_view *view, struct cache_range *range)
 {
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
 	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
@@ -59,11 +59,11 @@ blocks_stage_check_reply(const struct blocks_stage *stage, struct request *reque
 	view->known = false;
 	if (!request_succeeded(request))
 		return false;
-	metacache_view(stage->meta_cache, &request->call.args.handle, NULL, sent_at, view);
+	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
 	if (attributes == NULL || !view->cacheable || !view->known ||
 	    !version_equal(&view->attributes, attributes))
 		return false;
-	*range = blocks_stage_range(stage, request, view);
+	*range = block_fill_read_range(stage, request, view);
 	/* If the data and the size disagree, the file was changing. */
 	if (ok->count == 0 || ok->count > range->size ||
 	    (ok->eof && range->offset + ok->count != attributes->size))
@@ -93,7 +93,7 @@ on_mutation_reply(struct request *request, void *context)
 	struct blocks_mutation *mutation = context;
 	unsigned proc = request->call.proc->id;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
-	nfs_fh3 removed = handle_view(&mutation->named[proc == NFS3_RENAME]);
+	nfs_fh3 removed = handle_view(&mutation->name_handles[proc == NFS3_RENAME]);
 
 	if (changes_object(proc))
 		invalidate_file(mutation->stage, &request->call.args.handle);
@@ -128,7 +128,7 @@ submit(struct stage *base, struct request *request)
 		struct blocks_mutation *mutation = NEW(struct blocks_mutation);
 
 		mutation->stage = stage;
-		request->name_handles = mutation->named;
+		request->name_handles = mutation->name_handles;
 		request_submit(request, base->next, on_mutation_reply, mutation);
 	} else {
 		request_submit(request, base->next, NULL, NULL);
@@ -140,7 +140,7 @@ tick(struct stage *base, int64_t now)
 {
 	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
-	disk_io_tick(stage->disk_io, now);
+	disk_read_tracker_tick(stage->disk_reads, now);
 	preload_advance(stage);
 }
 
@@ -150,7 +150,7 @@ destroy(struct stage *base)
 	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
 	stage->stopping = true;
-	disk_io_free(stage->disk_io);
+	disk_read_tracker_free(stage->disk_reads);
 	waitq_free(stage->waitq);
 	stage->access_batcher->destroy(stage->access_batcher);
 	preload_advance(stage);
@@ -167,7 +167,7 @@ blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struc
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->waitq = waitq_new(base, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
-	stage->disk_io = disk_io_new(base);
+	stage->disk_reads = disk_read_tracker_new(base);
 	stage->tick_timer = must(evtimer_new(base, block_fill_on_timer, stage));
 	TAILQ_INIT(&stage->prefetches);
 	TAILQ_INIT(&stage->warmups);

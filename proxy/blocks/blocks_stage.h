@@ -20,7 +20,7 @@ struct blocks_counters {
 /* An export's traffic to the NAS, over all workers. */
 struct blocks_nas_traffic {
 	_Alignas(64) _Atomic int64_t client_read_at; /* of the last READ that a client waits for */
-	_Atomic uint64_t filling;                    /* bytes of ours in flight */
+	_Atomic uint64_t fill_bytes;                 /* bytes of ours in flight */
 };
 
 /* Users under a ceiling share these, which costs them only some read-ahead. */
@@ -36,7 +36,7 @@ struct blocks_shared {
 	struct inflight_table *inflight;
 	_Atomic uint64_t fill_serial;
 	_Atomic uint64_t admitted_bytes; /* bytes, ever */
-	_Atomic uint64_t throttled,
+	_Atomic uint64_t throttled_bytes,
 		throttled_by_user[THROTTLE_BUCKETS]; /* bytes of such users' fills */
 	uint64_t memory_limits;                      /* the sum of the daemon's */
 };
@@ -47,7 +47,7 @@ struct blocks_stage {
 	struct stage stage;
 	struct blocks_shared *shared;
 	const struct export *export;
-	struct meta_export *meta_cache;
+	struct meta_export *meta_export;
 	struct blocks_nas_traffic *nas_traffic;
 	struct blocks_counters *counters;
 	const struct limits *limits; /* or NULL */
@@ -55,14 +55,14 @@ struct blocks_stage {
 
 	struct waitq *waitq;
 	struct stage *access_batcher;
-	struct disk_io *disk_io;
+	struct disk_read_tracker *disk_reads;
 	bool stopping;
 
-	unsigned fills;
+	unsigned fill_count;
 	struct event *tick_timer; /* ticks the stages while no client has them ticking */
 
 	struct preload_queue prefetches, warmups; /* that wait for bandwidth or room */
-	int64_t loaded_at;
+	int64_t preloaded_at;
 };
 
 /* The caller has set the fields from `parts` to `prefetcher`. */
@@ -70,22 +70,23 @@ struct stage *blocks_stage_new(const struct blocks_stage *init, struct event_bas
 			       struct stage *next);
 
 /* Leads a new flight, which inflight_end() must end. Its ticket holds the brake; see brake.h. */
-uint64_t blocks_stage_begin_fill(struct blocks_stage *stage, uint32_t throttle_id);
+uint64_t block_fill_register(struct blocks_stage *stage, uint32_t throttle_id);
 
 /* Returns false if that flight has landed. Otherwise `resume` is called, as by
  * waitq_wait_or_begin(). */
-bool blocks_stage_wait_for_fill(struct blocks_stage *stage, uint64_t fill_id,
-				struct request *request, request_callback *resume, void *context);
+bool block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+		     request_callback *resume, void *context);
 
 /* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
-struct cache_range blocks_stage_range(const struct blocks_stage *stage,
-				      const struct request *request, const struct file_view *view);
+struct cache_range block_fill_read_range(const struct blocks_stage *stage,
+					 const struct request *request,
+					 const struct file_view *view);
 
 /*
  * Returns whether the data in a READ's reply is of the version that the file now has, and then
  * gives its range. The view says whether it had settled.
  */
-bool blocks_stage_check_reply(const struct blocks_stage *stage, struct request *request,
-			      int64_t sent_at, struct file_view *view, struct cache_range *range);
+bool block_fill_check_reply(const struct blocks_stage *stage, struct request *request,
+			    int64_t sent_at, struct file_view *view, struct cache_range *range);
 
 #endif

@@ -55,12 +55,12 @@ static void serve(struct cached_read *read);
 
 /* A disk's fault shows at the next try as data that is absent, and is the better reason. */
 static void
-note_miss(struct cached_read *read, enum miss_reason miss_reason)
+note_miss(struct cached_read *read, enum miss_reason reason)
 {
 	struct request_trace *note = &read->request->trace;
 
 	if (note->miss != MISS_DISK_FAULT)
-		note->miss = (uint8_t)miss_reason;
+		note->miss = (uint8_t)reason;
 }
 
 /* Why what may be cached of a file cannot be served without asking. */
@@ -90,7 +90,7 @@ consider_prefetch(struct cached_read *read)
 	struct blocks_stage *stage = read->stage;
 	const struct prefetcher *prefetcher = &stage->prefetcher;
 	const struct file_view *view = &read->view;
-	struct handle directory;
+	struct handle dir;
 	struct prefetch_dir *prefetch_dir;
 
 	if (prefetcher->start == NULL || view->dir_key == 0 ||
@@ -101,8 +101,8 @@ consider_prefetch(struct cached_read *read)
 						 view->attributes.size, read->missed, clock_now());
 	if (prefetch_dir != NULL &&
 	    (!admit_has_free_space(stage->shared, &read->label, read->range.size) ||
-	     !metacache_find_dir(stage->meta_cache, view->dir_key, &directory) ||
-	     !prefetcher->start(prefetcher->context, stage->export, &directory,
+	     !metacache_find_dir(stage->meta_export, view->dir_key, &dir) ||
+	     !prefetcher->start(prefetcher->context, stage->export, &dir,
 				&read->request->call.caller, prefetch_dir)))
 		prefetch_detect_end(prefetch_dir);
 }
@@ -121,20 +121,20 @@ take_note(struct cached_read *read, msec32_t now)
 }
 
 static void
-end(struct cached_read *read, enum request_outcome request_outcome)
+end(struct cached_read *read, enum request_outcome outcome)
 {
 	struct blocks_counters *counters = read->stage->counters;
 	struct request *request = read->request;
 
 	land(read);
 	request->fetched_indirectly |= read->missed || read->asked;
-	if (request_outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK) {
+	if (outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK) {
 		counter_add(read->missed ? &counters->misses : &counters->hits, 1);
 		counter_add(read->missed ? &counters->miss_bytes : &counters->hit_bytes,
 			    request->reply.results.read.READ3res_u.resok.count);
 	}
 	free(read);
-	request_complete(request, request_outcome);
+	request_complete(request, outcome);
 }
 
 /* Takes over a hold of the buffer. */
@@ -170,7 +170,7 @@ stake_lots(struct cached_read *read, int64_t sent_at)
 
 	land(read);
 	spec.fill_id = read->flight =
-		blocks_stage_begin_fill(stage, fill_throttle_id(stage, read->request));
+		block_fill_register(stage, block_fill_throttle_id(stage, read->request));
 	for (uint64_t offset = read->range.offset; offset < range_end(read->range);
 	     offset = range_end(spec.range)) {
 		spec.range = range_in_block(read->range, offset, range_end(read->range));
@@ -219,7 +219,7 @@ on_reply(struct request *request, void *context)
 	struct cached_read *read = context;
 	struct blocks_stage *stage = read->stage;
 
-	if (blocks_stage_check_reply(stage, request, read->sent_at, &read->view, &read->range)) {
+	if (block_fill_check_reply(stage, request, read->sent_at, &read->view, &read->range)) {
 		read->label = label_from_view(stage->shared->labels, stage->export, &read->view);
 		if (read->view.settled && !read->view.mutating)
 			keep_reply(read);
@@ -264,9 +264,10 @@ follow(struct cached_read *read, uint64_t what)
 {
 	struct blocks_stage *stage = read->stage;
 	uint64_t file = label_file_key(stage->export, &read->request->call.args.handle);
-	uint64_t flight = XXH3_64bits_withSeed(&what, sizeof(what),
-					       file + fill_throttle_id(stage, read->request)) |
-			  SHARED_FLIGHT;
+	uint64_t flight =
+		XXH3_64bits_withSeed(&what, sizeof(what),
+				     file + block_fill_throttle_id(stage, read->request)) |
+		SHARED_FLIGHT;
 
 	if (read->followed)
 		return false;
@@ -314,21 +315,21 @@ promote(struct cached_read *read)
 				       .size = spec.range.size };
 	struct fill_reservation reservation;
 
-	spec.fill_id = blocks_stage_begin_fill(read->stage, 0);
+	spec.fill_id = block_fill_register(read->stage, 0);
 	if (admit_reserve(shared->index, &spec, msec32_now(), &reservation) == RESERVE_OK)
 		admit_data(shared, &reservation, fill_data, EVICT_IDLE);
 	inflight_end(shared->inflight, spec.fill_id);
 }
 
 static void
-on_gathered(struct read_gather *read_gather)
+on_gathered(struct read_gather *gather)
 {
-	struct cached_read *read = CONTAINER_OF(read_gather, struct cached_read, gather);
+	struct cached_read *read = CONTAINER_OF(gather, struct cached_read, gather);
 
-	if (read_gather->buffer != NULL) {
+	if (gather->buffer != NULL) {
 		if (read->whole.disk != NULL)
 			promote(read);
-		answer(read, read_gather->buffer, read_gather->data);
+		answer(read, gather->buffer, gather->data);
 	} else if (read->stage->stopping) {
 		end(read, OUTCOME_STOPPED);
 	} else {
@@ -352,7 +353,7 @@ take_hit(struct cached_read *read, struct read_plan *plan)
 	for (unsigned i = 0; plan->needs_record && i < plan->count; i++)
 		admit_to_disk(stage->shared, plan->pieces[i].location.range, &read->label,
 			      EVICT_IDLE);
-	read_gather_start(&read->gather, stage->disk_io, plan, read->range, on_gathered);
+	read_gather_start(&read->gather, stage->disk_reads, plan, read->range, on_gathered);
 }
 
 /* Returns whether what it has begun to fetch may cover the READ itself. */
@@ -361,17 +362,17 @@ read_ahead(struct cached_read *read, const struct read_plan *plan, msec32_t now)
 {
 	struct blocks_stage *stage = read->stage;
 	const struct file_view *view = &read->view;
-	const struct mem_budget *mem_budget = stage->shared->index->budget;
+	const struct mem_budget *budget = stage->shared->index->budget;
 	bool missed = plan->status == PLAN_FOUND ? plan->on_disk : plan->status != PLAN_LOADING;
 	struct readahead_range ahead;
 
 	/* What is in memory for good needs no stream, and most hits are that. */
-	if (read->streamed || (plan->status == PLAN_FOUND && !missed && !plan->read_ahead))
+	if (read->streamed || (plan->status == PLAN_FOUND && !missed && !plan->unread))
 		return false;
 	read->streamed = true;
 	ahead = readahead_note_read(stage->shared->readahead, read->range,
 				    read->view.attributes.size, missed,
-				    MIN(READAHEAD_MAX_WINDOW, mem_budget->limit / 8), now);
+				    MIN(READAHEAD_MAX_WINDOW, budget->limit / 8), now);
 	read->from_start = ahead.from_start;
 	/* Data of a version that has not settled could be out of date by the time it is asked for.
 	 */
@@ -415,7 +416,7 @@ serve_known(struct cached_read *read)
 						      : MISS_ABSENT);
 		send_down(read, read->view.settled);
 	} else if (!plan.loading_from_disk &&
-		   fill_throttle_delays(stage, plan.fill_id, read->request)) {
+		   block_fill_is_throttled(stage, plan.fill_id, read->request)) {
 		send_down(read, false);
 	} else {
 		read->from_disk |= plan.loading_from_disk;
@@ -426,8 +427,7 @@ serve_known(struct cached_read *read)
 		/* A fill that was sent before this READ came says nothing of the version by now. */
 		if (!allowed && !started_fill && !read->asked)
 			check_version(read);
-		else if (!blocks_stage_wait_for_fill(stage, plan.fill_id, read->request, on_woken,
-						     read))
+		else if (!block_fill_wait(stage, plan.fill_id, read->request, on_woken, read))
 			serve(read);
 	}
 }
@@ -454,7 +454,7 @@ serve(struct cached_read *read)
 	int64_t now = clock_now();
 
 	read->now = msec32_from_ns(now);
-	metacache_view(stage->meta_cache, &request->call.args.handle, &request->call.caller,
+	metacache_view(stage->meta_export, &request->call.args.handle, &request->call.caller,
 		       meta_time(now), view);
 	if (!view->cacheable) {
 		free(read);
@@ -467,7 +467,7 @@ serve(struct cached_read *read)
 		serve_unknown(read);
 	} else {
 		read->label = label_from_view(stage->shared->labels, stage->export, view);
-		read->range = blocks_stage_range(stage, request, view);
+		read->range = block_fill_read_range(stage, request, view);
 		if (read->range.size > 0) {
 			serve_known(read);
 		} else if (file_view_allows_read(view, read->arrived_at) && view->settled) {

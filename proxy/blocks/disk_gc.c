@@ -101,7 +101,7 @@ find_most_dead(struct disk *disk)
 	struct segment *segment, *best = NULL;
 
 	TAILQ_FOREACH(segment, &disk->segments, entry)
-		if (segment != disk_writer_segment(disk) &&
+		if (segment != disk_segments_current(disk) &&
 		    is_worth_collecting(segment, dead_bytes(segment),
 					(struct space_request){ .evict = EVICT_NOTHING }) &&
 		    (best == NULL || dead_bytes(segment) > dead_bytes(best)))
@@ -137,7 +137,7 @@ find_victim(struct disk *disk, struct space_request space, char *entries)
 			    ? best != NULL && examined >= SEGMENTS_PER_SEARCH
 			    : best != NULL || examined >= SEGMENTS_PER_SEARCH)
 			break;
-		if ((segment = rotate_segments(disk)) == disk_writer_segment(disk))
+		if ((segment = rotate_segments(disk)) == disk_segments_current(disk))
 			continue;
 		score = score_segment(disk, segment, space, entries);
 		if (is_worth_collecting(segment, score.freed, space) && score.staleness > stalest) {
@@ -159,8 +159,8 @@ move_record(struct disk *disk, const struct segment *segment, struct segment_ent
 
 	disk_heartbeat(disk);
 	if (error == 0 && index_disk_refresh_entry(disk->all->index, &entry, segment))
-		ok = disk_writer_append(disk, entry, data, (struct record_source){ segment, 0 },
-					NULL);
+		ok = disk_segments_append(disk, entry, data, (struct record_source){ segment, 0 },
+					  NULL);
 	buffer_release(buffer);
 	return ok;
 }
@@ -191,7 +191,7 @@ collect_segment(struct disk *disk, struct segment *segment, struct space_request
 		else
 			ok = move_record(disk, segment, entry, &location);
 	}
-	return disk_writer_flush(disk) && ok && disk_segments_remove(disk, segment);
+	return disk_segments_flush(disk) && ok && disk_segments_remove(disk, segment);
 }
 
 static void
@@ -212,7 +212,7 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, 
 		int64_t now = clock_now();
 		struct segment *victim;
 
-		if (disk_has_room(disk, disk_writer_max_growth(size)) &&
+		if (disk_has_room(disk, disk_segments_max_growth(size)) &&
 		    block_evict_for_index(disk->all->index, msec32_now()))
 			return true;
 		if (tries_left == 0 ||
@@ -221,8 +221,8 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, 
 			return false;
 		if ((victim = find_victim(disk, space, entries)) == NULL) {
 			/* Or the open segment would stay out of every search. */
-			disk_writer_flush(disk);
-			disk_writer_close_segment(disk);
+			disk_segments_flush(disk);
+			disk_segments_close_current(disk);
 			pause_searches(disk, now);
 			return false;
 		}
@@ -265,7 +265,7 @@ prepare_to_shrink(struct disk *disk)
 {
 	if (exceeded_setting(disk) == NULL || disk->all->stopping)
 		return false;
-	disk_writer_close_segment(disk);
+	disk_segments_close_current(disk);
 	return true;
 }
 

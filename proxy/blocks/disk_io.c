@@ -11,27 +11,27 @@
 struct disk_io_request {
 	struct disk_read read; /* first, as the disk frees one that is abandoned */
 	TAILQ_ENTRY(disk_io_request) entry;
-	struct disk_io *io;
+	struct disk_read_tracker *io;
 	int64_t started_at;
-	disk_io_callback *done;
+	disk_read_callback *done;
 	void *context;
 };
 
 TAILQ_HEAD(disk_io_queue, disk_io_request);
 
-struct disk_io {
+struct disk_read_tracker {
 	struct mailbox *mailbox;
 	struct disk_io_queue requests; /* the oldest first */
 };
 
-struct disk_io *
-disk_io_new(struct event_base *base)
+struct disk_read_tracker *
+disk_read_tracker_new(struct event_base *base)
 {
-	struct disk_io *io = NEW(struct disk_io);
+	struct disk_read_tracker *tracker = NEW(struct disk_read_tracker);
 
-	io->mailbox = mailbox_new(base);
-	TAILQ_INIT(&io->requests);
-	return io;
+	tracker->mailbox = mailbox_new(base);
+	TAILQ_INIT(&tracker->requests);
+	return tracker;
 }
 
 static void
@@ -49,8 +49,8 @@ on_read_done(void *argument)
 }
 
 bool
-disk_io_read(struct disk_io *io, const struct disk_location *location, uint64_t offset,
-	     uint32_t size, disk_io_callback *done, void *context)
+disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
+		uint64_t offset, uint32_t size, disk_read_callback *done, void *context)
 {
 	struct disk_io_request *request = must(malloc(sizeof(*request)));
 	uint32_t from = (uint32_t)(offset - location->range.offset);
@@ -60,9 +60,9 @@ disk_io_read(struct disk_io *io, const struct disk_location *location, uint64_t 
 			  .from = from,
 			  .size = size,
 			  .buffer = must(buffer_new(disk_read_buffer_size(from, size))),
-			  .mailbox = io->mailbox,
+			  .mailbox = tracker->mailbox,
 			  .done = on_read_done },
-		.io = io,
+		.io = tracker,
 		.started_at = clock_now(),
 		.done = done,
 		.context = context
@@ -72,18 +72,18 @@ disk_io_read(struct disk_io *io, const struct disk_location *location, uint64_t 
 		free(request);
 		return false;
 	}
-	TAILQ_INSERT_TAIL(&io->requests, request, entry);
+	TAILQ_INSERT_TAIL(&tracker->requests, request, entry);
 	return true;
 }
 
 static void
-abandon_request(struct disk_io *io, struct disk_io_request *request, bool stalled)
+abandon_request(struct disk_read_tracker *tracker, struct disk_io_request *request, bool stalled)
 {
 	const struct disk_flags *flags = request->read.location.disk;
-	disk_io_callback *done = request->done;
+	disk_read_callback *done = request->done;
 	void *context = request->context;
 
-	TAILQ_REMOVE(&io->requests, request, entry);
+	TAILQ_REMOVE(&tracker->requests, request, entry);
 	request->io = NULL;
 	if (!disk_read_abandon(&request->read))
 		return;
@@ -93,21 +93,21 @@ abandon_request(struct disk_io *io, struct disk_io_request *request, bool stalle
 }
 
 void
-disk_io_tick(struct disk_io *io, int64_t now)
+disk_read_tracker_tick(struct disk_read_tracker *tracker, int64_t now)
 {
 	struct disk_io_request *request;
 
-	while ((request = TAILQ_FIRST(&io->requests)) != NULL &&
+	while ((request = TAILQ_FIRST(&tracker->requests)) != NULL &&
 	       (now - request->started_at >= READ_TIMEOUT ||
 		!request->read.location.disk->readable))
-		abandon_request(io, request, true);
+		abandon_request(tracker, request, true);
 }
 
 void
-disk_io_free(struct disk_io *io)
+disk_read_tracker_free(struct disk_read_tracker *tracker)
 {
-	while (!TAILQ_EMPTY(&io->requests))
-		abandon_request(io, TAILQ_FIRST(&io->requests), false);
-	mailbox_free(io->mailbox);
-	free(io);
+	while (!TAILQ_EMPTY(&tracker->requests))
+		abandon_request(tracker, TAILQ_FIRST(&tracker->requests), false);
+	mailbox_free(tracker->mailbox);
+	free(tracker);
 }

@@ -7,21 +7,21 @@
 #include "nfs/buffer.h"
 #include "proxy/blocks/segment.h"
 
-struct disk_io;
+struct disk_read_tracker;
 
 /* `data` lies in the buffer, of which the callee may take a hold. Both are NULL after a failure. */
-typedef void disk_io_callback(void *context, uint64_t offset, uint32_t size, struct buffer *buffer,
-			      char *data);
+typedef void disk_read_callback(void *context, uint64_t offset, uint32_t size,
+				struct buffer *buffer, char *data);
 
-struct disk_io *disk_io_new(struct event_base *base);
+struct disk_read_tracker *disk_read_tracker_new(struct event_base *base);
 
 /* Those that are still out fail. */
-void disk_io_free(struct disk_io *io);
+void disk_read_tracker_free(struct disk_read_tracker *tracker);
 
 /* Reads a part of a record, by its offset in the file. Returns false if the disk is too busy. */
-bool disk_io_read(struct disk_io *io, const struct disk_location *location, uint64_t offset,
-		  uint32_t size, disk_io_callback *done, void *context);
+bool disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
+		     uint64_t offset, uint32_t size, disk_read_callback *done, void *context);
 
-void disk_io_tick(struct disk_io *io, int64_t now);
+void disk_read_tracker_tick(struct disk_read_tracker *tracker, int64_t now);
 
 #endif

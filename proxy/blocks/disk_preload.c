@@ -58,7 +58,7 @@ find_warmed_segment(struct disk *disk)
 }
 
 bool
-disk_preload_segment(struct disk *disk, char *entries)
+preload_segment(struct disk *disk, char *entries)
 {
 	struct segment *segment;
 	ssize_t count, done = 0;

@@ -5,6 +5,6 @@
 #include "proxy/blocks/disk.h"
 
 /* Does one segment. `entries` is room for an index file. Returns whether it could go on at once. */
-bool disk_preload_segment(struct disk *disk, char *entries);
+bool preload_segment(struct disk *disk, char *entries);
 
 #endif

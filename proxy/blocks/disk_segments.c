@@ -16,7 +16,7 @@
 #include "proxy/lib/memory.h"
 
 struct segment *
-disk_segments_add(struct disk *disk, uint32_t number)
+add_segment(struct disk *disk, uint32_t number)
 {
 	struct segment *segment = NEW(struct segment);
 
@@ -28,7 +28,7 @@ disk_segments_add(struct disk *disk, uint32_t number)
 }
 
 void
-disk_segments_resize(struct disk *disk, struct segment *segment, uint64_t disk_usage)
+set_disk_usage(struct disk *disk, struct segment *segment, uint64_t disk_usage)
 {
 	uint64_t growth = disk_usage - segment->disk_usage;
 
@@ -41,7 +41,7 @@ disk_segments_resize(struct disk *disk, struct segment *segment, uint64_t disk_u
 static void
 free_segment(struct disk *disk, struct segment *segment)
 {
-	disk_segments_resize(disk, segment, 0);
+	set_disk_usage(disk, segment, 0);
 	TAILQ_REMOVE(&disk->segments, segment, entry);
 	disk->segment_count--;
 	free(segment);
@@ -72,7 +72,7 @@ disk_segments_remove(struct disk *disk, struct segment *segment)
 void
 disk_segments_unload(struct disk *disk)
 {
-	disk_writer_close_segment(disk);
+	disk_segments_close_current(disk);
 	if (disk->segment_count > 0)
 		sweep_drop_records(disk->all->index, &disk->flags, NULL);
 	for (struct segment *segment = TAILQ_FIRST(&disk->segments), *next; segment != NULL;
@@ -95,7 +95,7 @@ load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32
 	if (entry.datasets != 0)
 		segment->has_warmed = disk->preloading = true;
 	if (entry.position + segment_record_size(entry.range.size) <= segment->size &&
-	    label_from_path(all->labels, entry.export, entry.lineage, &label) &&
+	    label_from_path(all->labels, entry.export, entry.digest, &label) &&
 	    block_evict_for_index(all->index, now))
 		index_disk_load_record(all->index, &entry, segment, &label, now);
 	else
@@ -115,10 +115,10 @@ load_segment(struct disk *disk, uint32_t number, char *entries)
 				  AT_SYMLINK_NOFOLLOW) != 0 &&
 			  errno != ENOENT))
 		return disk_fail(disk, "read its index", errno);
-	segment = disk_segments_add(disk, number);
+	segment = add_segment(disk, number);
 	segment->size = (uint32_t)MIN(data.st_size, 2 * SEGMENT_MAX_SIZE);
 	segment->entries = (uint32_t)count;
-	disk_segments_resize(
+	set_disk_usage(
 		disk, segment,
 		segment_disk_usage((uint64_t)data.st_size, (size_t)count * SEGMENT_ENTRY_SIZE));
 	while (count-- > 0)
@@ -189,9 +189,9 @@ disk_segments_sync(struct disk *disk, char *entries)
 		if (!atomic_exchange(&segment->dirty, false) && segment->live > 0)
 			continue;
 		disk_heartbeat(disk);
-		if (segment->live == 0 && segment == disk_writer_segment(disk))
-			disk_writer_close_segment(disk);
-		if (segment->live == 0 && segment != disk_writer_segment(disk))
+		if (segment->live == 0 && segment == disk_segments_current(disk))
+			disk_segments_close_current(disk);
+		if (segment->live == 0 && segment != disk_segments_current(disk))
 			synced = disk_segments_remove(disk, segment);
 		else
 			synced = rewrite_index(disk, segment, entries);

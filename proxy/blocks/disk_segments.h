@@ -11,8 +11,8 @@ bool disk_segments_load(struct disk *disk, char *entries);
 /* Forgets all segments, and leaves their files. */
 void disk_segments_unload(struct disk *disk);
 
-struct segment *disk_segments_add(struct disk *disk, uint32_t number);
-void disk_segments_resize(struct disk *disk, struct segment *segment, uint64_t disk_usage);
+struct segment *add_segment(struct disk *disk, uint32_t number);
+void set_disk_usage(struct disk *disk, struct segment *segment, uint64_t disk_usage);
 
 /* With whatever is still live in it. */
 bool disk_segments_remove(struct disk *disk, struct segment *segment);

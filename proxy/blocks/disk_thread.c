@@ -38,7 +38,7 @@ wait_for_work(struct disk *disk)
 static void
 preload_or_wait(struct disk *disk, char *entries)
 {
-	if (!disk_preload_segment(disk, entries))
+	if (!preload_segment(disk, entries))
 		wait_for_work(disk);
 }
 
@@ -104,7 +104,7 @@ write_extent(struct disk *disk, struct disk_write *write, char *entries)
 		   NULL) {
 		disk_end_write(disk, write, true); /* its file has changed */
 	} else {
-		disk_writer_append(disk, entry, data, source, write);
+		disk_segments_append(disk, entry, data, source, write);
 		buffer_release(buffer);
 	}
 }
@@ -118,7 +118,7 @@ write_queued(struct disk *disk, char *entries)
 
 	while (count-- > 0 && (write = disk_dequeue_write(disk)) != NULL)
 		write_extent(disk, write, entries);
-	disk_writer_flush(disk);
+	disk_segments_flush(disk);
 }
 
 void *
@@ -150,7 +150,7 @@ disk_thread_main(void *argument)
 			maintained_at = clock_now();
 		disk->barrier_passed = barrier;
 	}
-	disk_writer_close_segment(disk);
+	disk_segments_close_current(disk);
 	disk_writer_free(disk->writer);
 	free(entries);
 	disk->thread_done = true;

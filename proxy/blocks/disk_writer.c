@@ -49,19 +49,19 @@ disk_writer_free(struct disk_writer *writer)
 }
 
 uint64_t
-disk_writer_max_growth(uint32_t data_size)
+disk_segments_max_growth(uint32_t data_size)
 {
 	return segment_disk_usage(segment_record_size(data_size), SEGMENT_ENTRY_SIZE);
 }
 
 const struct segment *
-disk_writer_segment(const struct disk *disk)
+disk_segments_current(const struct disk *disk)
 {
 	return disk->writer->segment;
 }
 
 void
-disk_writer_close_segment(struct disk *disk)
+disk_segments_close_current(struct disk *disk)
 {
 	struct disk_writer *writer = disk->writer;
 
@@ -85,7 +85,7 @@ open_segment(struct disk *disk)
 
 	if ((writer->data_fd = disk_files_open_data(disk, disk->next_number, flags)) >= 0 &&
 	    (writer->index_fd = disk_files_open_index(disk, disk->next_number, flags)) >= 0) {
-		writer->segment = disk_segments_add(disk, disk->next_number++);
+		writer->segment = add_segment(disk, disk->next_number++);
 		return true;
 	}
 	error = errno;
@@ -122,7 +122,7 @@ write_staged(struct disk *disk)
 }
 
 bool
-disk_writer_flush(struct disk *disk)
+disk_segments_flush(struct disk *disk)
 {
 	struct disk_writer *writer = disk->writer;
 	size_t whole = page_floor(writer->filled);
@@ -147,7 +147,7 @@ disk_writer_flush(struct disk *disk)
 	memmove(writer->staging, writer->staging + whole, writer->filled);
 	if (error == 0)
 		return true;
-	disk_writer_close_segment(disk);
+	disk_segments_close_current(disk);
 	return disk_fail(disk, "write to it", error);
 }
 
@@ -162,16 +162,16 @@ prepare_append(struct disk *disk, uint32_t size)
 		 segment->size + size + segment->entries * SEGMENT_ENTRY_SIZE > disk->segment_size);
 
 	if ((segment_full || writer->count == MAX_STAGED || writer->filled + size > STAGING_SIZE) &&
-	    !disk_writer_flush(disk))
+	    !disk_segments_flush(disk))
 		return false;
 	if (segment_full)
-		disk_writer_close_segment(disk);
+		disk_segments_close_current(disk);
 	return writer->segment != NULL || open_segment(disk);
 }
 
 bool
-disk_writer_append(struct disk *disk, struct segment_entry entry, const char *data,
-		   struct record_source from, struct disk_write *write)
+disk_segments_append(struct disk *disk, struct segment_entry entry, const char *data,
+		     struct record_source from, struct disk_write *write)
 {
 	struct disk_writer *writer = disk->writer;
 	uint32_t size = segment_record_size(entry.range.size);
@@ -190,8 +190,7 @@ disk_writer_append(struct disk *disk, struct segment_entry entry, const char *da
 	writer->staged[writer->count++] = (struct staged_record){ entry, from, write };
 	segment->size += size;
 	segment->entries++;
-	disk_segments_resize(
-		disk, segment,
-		segment_disk_usage(segment->size, segment->entries * SEGMENT_ENTRY_SIZE));
+	set_disk_usage(disk, segment,
+		       segment_disk_usage(segment->size, segment->entries * SEGMENT_ENTRY_SIZE));
 	return true;
 }

@@ -9,20 +9,20 @@ struct disk_writer *disk_writer_new(void);
 void disk_writer_free(struct disk_writer *writer);
 
 /* The most by which a record makes the disk's segments grow. */
-uint64_t disk_writer_max_growth(uint32_t data_size);
+uint64_t disk_segments_max_growth(uint32_t data_size);
 
 /*
  * Copies the data, and takes the order over, if there is one. The record counts once it has been
  * flushed. A false return, here too, has set the disk's state.
  */
-bool disk_writer_append(struct disk *disk, struct segment_entry entry, const char *data,
-			struct record_source from, struct disk_write *write);
-bool disk_writer_flush(struct disk *disk);
+bool disk_segments_append(struct disk *disk, struct segment_entry entry, const char *data,
+			  struct record_source from, struct disk_write *write);
+bool disk_segments_flush(struct disk *disk);
 
 /* Or NULL. */
-const struct segment *disk_writer_segment(const struct disk *disk);
+const struct segment *disk_segments_current(const struct disk *disk);
 
 /* After a flush. */
-void disk_writer_close_segment(struct disk *disk);
+void disk_segments_close_current(struct disk *disk);
 
 #endif

@@ -138,7 +138,7 @@ has_free_space(const struct disk *disk, uint32_t size)
 	const struct block_index *index = disk->all->index;
 
 	return disk->state == DISK_UP &&
-	       disk_has_room(disk, disk->queued + disk_writer_max_growth(size)) &&
+	       disk_has_room(disk, disk->queued + disk_segments_max_growth(size)) &&
 	       !block_evict_index_is_full(index, msec32_now());
 }
 

@@ -23,9 +23,9 @@ _Static_assert(sizeof(struct cached_block) + 16 + HASHTABLE_ITEM_COST <= BLOCK_C
 _Static_assert(sizeof(struct mem_copy) + 40 <= INDEX_COPY_COST, "a copy costs more");
 
 static uint64_t
-hash_file(const struct hashtable_item *link)
+hash_file(const struct hashtable_item *item)
 {
-	return ((const struct cached_file *)link)->key;
+	return ((const struct cached_file *)item)->key;
 }
 
 static uint64_t
@@ -35,28 +35,28 @@ block_key(uint64_t file, uint64_t offset)
 }
 
 static uint64_t
-hash_block(const struct hashtable_item *link)
+hash_block(const struct hashtable_item *item)
 {
-	const struct cached_block *block = (const struct cached_block *)link;
+	const struct cached_block *block = (const struct cached_block *)item;
 
 	return block_key(block->file->key, block->offset);
 }
 
 static void
-insert_link(struct hashtable *hashtable, struct hashtable_item *link, hashtable_hash_fn *hasher)
+insert_item(struct hashtable *table, struct hashtable_item *item, hashtable_hash_fn *hasher)
 {
-	must(hashtable_insert(hashtable, link, hasher(link), hasher) ? link : NULL);
+	must(hashtable_insert(table, item, hasher(item), hasher) ? item : NULL);
 }
 
 struct block_index *
-index_new(uint64_t memory_limit, struct mem_budget *mem_budget)
+index_new(uint64_t memory_limit, struct mem_budget *budget)
 {
 	struct block_index *index =
 		must(aligned_alloc(_Alignof(struct block_index), sizeof(*index)));
 
 	memset(index, 0, sizeof(*index));
 	index->memory_limit = memory_limit;
-	index->budget = mem_budget;
+	index->budget = budget;
 	index->groups = must(calloc(REUSE_GROUPS, sizeof(struct reuse_group)));
 	for (size_t i = 0; i < INDEX_SHARDS; i++) {
 		pthread_mutex_init(&index->shards[i].lock, NULL);
@@ -110,13 +110,13 @@ index_lock_file(struct block_index *index, uint64_t file)
 	struct locked_shard locked = { .index = index,
 				       .shard = &index->shards[(file >> 56) % INDEX_SHARDS],
 				       .key = file };
-	struct hashtable_item *link;
+	struct hashtable_item *item;
 
 	index_lock_shard(locked.shard);
-	link = hashtable_chain(&locked.shard->files, file);
-	while (link != NULL && hash_file(link) != file)
-		link = link->next;
-	locked.file = (struct cached_file *)link;
+	item = hashtable_chain(&locked.shard->files, file);
+	while (item != NULL && hash_file(item) != file)
+		item = item->next;
+	locked.file = (struct cached_file *)item;
 	return locked;
 }
 
@@ -138,7 +138,7 @@ set_deferred(struct locked_shard *locked, bool deferred)
 static void
 unhash_file(struct locked_shard *locked)
 {
-	hashtable_remove(&locked->shard->files, &locked->file->link, locked->key);
+	hashtable_remove(&locked->shard->files, &locked->file->hash_item, locked->key);
 	locked->index->files--;
 }
 
@@ -177,10 +177,10 @@ void
 index_visit_bucket(struct locked_shard locked, size_t bucket,
 		   void (*visit)(struct locked_shard *locked, void *context), void *context)
 {
-	for (struct hashtable_item *link = locked.shard->files.buckets[bucket], *next; link != NULL;
-	     link = next) {
-		next = link->next;
-		select_file(&locked, (struct cached_file *)link);
+	for (struct hashtable_item *item = locked.shard->files.buckets[bucket], *next; item != NULL;
+	     item = next) {
+		next = item->next;
+		select_file(&locked, (struct cached_file *)item);
 		visit(&locked, context);
 		remove_if_empty(&locked);
 	}
@@ -205,7 +205,7 @@ add_to_large(struct large_file *large, const struct extent *extent, uint64_t byt
 {
 	add_by_tier(large->cached, extent, bytes);
 	if (extent->segment != NULL && !has_kept_copy(extent))
-		large_file_add_disk_only(large, extent->segment->disk, bytes);
+		add_disk_only_bytes(large, extent->segment->disk, bytes);
 }
 
 /* Adds to the sums that the file's label makes it part of, or with a sign of -1 subtracts. */
@@ -307,8 +307,8 @@ index_set_label(struct locked_shard *locked, const struct file_label *label)
 {
 	struct file_label *current = &locked->file->label;
 
-	if (!path_digest_is_known(label->lineage) ||
-	    (path_digest_equal(current->lineage, label->lineage) &&
+	if (!path_digest_is_known(label->digest) ||
+	    (path_digest_equal(current->digest, label->digest) &&
 	     current->account == label->account))
 		return;
 	account_file(locked, -1);
@@ -339,7 +339,7 @@ index_set_version(struct locked_shard *locked, uint64_t version, const struct fi
 		locked->file = NEW(struct cached_file);
 		locked->file->key = locked->key;
 		locked->file->label = known;
-		insert_link(&locked->shard->files, &locked->file->link, hash_file);
+		insert_item(&locked->shard->files, &locked->file->hash_item, hash_file);
 		locked->index->files++;
 		locked->index->bytes += FILE_COST;
 	}
@@ -350,11 +350,11 @@ index_set_version(struct locked_shard *locked, uint64_t version, const struct fi
 static struct cached_block *
 find_block(const struct locked_shard *locked, uint64_t offset)
 {
-	struct hashtable_item *link =
+	struct hashtable_item *item =
 		hashtable_chain(&locked->shard->blocks, block_key(locked->key, offset));
 
-	for (; link != NULL; link = link->next) {
-		struct cached_block *block = (struct cached_block *)link;
+	for (; item != NULL; item = item->next) {
+		struct cached_block *block = (struct cached_block *)item;
 
 		if (block->file == locked->file &&
 		    block->offset / BLOCK_SIZE == offset / BLOCK_SIZE)
@@ -396,11 +396,11 @@ bool
 index_seek_copy(struct locked_shard *locked, uint64_t offset, const struct mem_copy *copy,
 		struct extent_cursor *cursor)
 {
-	struct hashtable_item *link =
+	struct hashtable_item *item =
 		hashtable_chain(&locked->shard->blocks, block_key(locked->key, offset));
 
-	for (; link != NULL; link = link->next) {
-		struct cached_block *block = (struct cached_block *)link;
+	for (; item != NULL; item = item->next) {
+		struct cached_block *block = (struct cached_block *)item;
 		uint32_t at = count_before(block, offset % BLOCK_SIZE);
 
 		if (at < block->count && block->extents[at].copy == copy) {
@@ -441,13 +441,14 @@ resize_block(struct locked_shard *locked, struct cached_block *old, uint64_t off
 	struct cached_block *block = NULL;
 
 	if (old != NULL)
-		hashtable_remove(&locked->shard->blocks, &old->link, hash_block(&old->link));
+		hashtable_remove(&locked->shard->blocks, &old->hash_item,
+				 hash_block(&old->hash_item));
 	if (count > 0) {
 		block = must(malloc(sizeof(*block) + count * sizeof(struct extent)));
 		block->file = locked->file;
 		block->offset = offset - offset % BLOCK_SIZE;
 		block->count = count;
-		insert_link(&locked->shard->blocks, &block->link, hash_block);
+		insert_item(&locked->shard->blocks, &block->hash_item, hash_block);
 		locked->index->bytes += BLOCK_COST + count * sizeof(struct extent);
 		if (old != NULL) {
 			memcpy(block->extents, old->extents,
@@ -624,11 +625,11 @@ void
 index_filter_bucket(struct locked_shard locked, size_t bucket, extent_filter *should_remove,
 		    void *context)
 {
-	for (struct hashtable_item *link = locked.shard->blocks.buckets[bucket], *next;
-	     link != NULL; link = next) {
-		next = link->next;
-		select_file(&locked, ((struct cached_block *)link)->file);
-		filter_block(&locked, (struct cached_block *)link, should_remove, context);
+	for (struct hashtable_item *item = locked.shard->blocks.buckets[bucket], *next;
+	     item != NULL; item = next) {
+		next = item->next;
+		select_file(&locked, ((struct cached_block *)item)->file);
+		filter_block(&locked, (struct cached_block *)item, should_remove, context);
 		remove_if_empty(&locked);
 	}
 }

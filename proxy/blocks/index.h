@@ -63,7 +63,7 @@ struct extent {
 };
 
 struct cached_block {
-	struct hashtable_item link;
+	struct hashtable_item hash_item;
 	LIST_ENTRY(cached_block) siblings;
 	struct cached_file *file;
 	uint64_t offset;
@@ -72,7 +72,7 @@ struct cached_block {
 };
 
 struct cached_file {
-	struct hashtable_item link;
+	struct hashtable_item hash_item;
 	uint64_t key, version;
 	uint64_t datasets;
 	LIST_HEAD(, cached_block) blocks;
@@ -144,7 +144,7 @@ struct extent_cursor {
 	struct extent *extent;
 };
 
-struct block_index *index_new(uint64_t memory_limit, struct mem_budget *mem_budget);
+struct block_index *index_new(uint64_t memory_limit, struct mem_budget *budget);
 void index_free(struct block_index *index);
 
 /* Unlike a plain lock of the mutex, it is sure to get in at the next index_yield(). */

@@ -22,7 +22,7 @@ static void
 copy_label_to_entry(const struct locked_shard *locked, struct segment_entry *entry)
 {
 	entry->export = locked->index->accounts[locked->file->label.account].export;
-	entry->lineage = locked->file->label.lineage;
+	entry->digest = locked->file->label.digest;
 	entry->datasets = locked->file->datasets;
 }
 
@@ -93,7 +93,7 @@ set_record(struct locked_shard *locked, struct extent *extent, const struct segm
 	extent->position = entry->position;
 	segment->live += segment_record_size(extent->size) + SEGMENT_ENTRY_SIZE;
 	if (entry->datasets != locked->file->datasets ||
-	    !path_digest_equal(entry->lineage, locked->file->label.lineage))
+	    !path_digest_equal(entry->digest, locked->file->label.digest))
 		segment_mark_dirty(segment);
 }
 

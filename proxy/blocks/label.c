@@ -191,14 +191,14 @@ label_file_version(const fattr3 *attributes)
 }
 
 static struct file_label
-make_label(const struct label_table *labels, uint16_t account, struct path_digest path_digest)
+make_label(const struct label_table *labels, uint16_t account, struct path_digest digest)
 {
 	struct path_digest tree =
-		path_digest_truncate(path_digest, labels->subtrees[account].group_depth);
+		path_digest_truncate(digest, labels->subtrees[account].group_depth);
 
-	return (struct file_label){ path_digest, account,
-				    XXH3_64bits_withSeed(&tree, sizeof(tree), account) %
-					    REUSE_GROUPS };
+	return (struct file_label){
+		digest, account, XXH3_64bits_withSeed(&tree, sizeof(tree), account) % REUSE_GROUPS
+	};
 }
 
 struct file_label
@@ -211,7 +211,7 @@ label_from_view(const struct label_table *labels, const struct export *export,
 }
 
 static bool
-find_label(const struct label_table *labels, uint32_t export_id, struct path_digest path_digest,
+find_label(const struct label_table *labels, uint32_t export_id, struct path_digest digest,
 	   struct file_label *label)
 {
 	size_t export = 0;
@@ -224,23 +224,23 @@ find_label(const struct label_table *labels, uint32_t export_id, struct path_dig
 	for (size_t i = labels->first[export] + 1; i < labels->first[export + 1]; i++) {
 		struct path_digest top = labels->subtrees[labels->accounts[i]].top;
 
-		if (path_digest_is_within(path_digest, top) &&
+		if (path_digest_is_within(digest, top) &&
 		    path_digest_depth(top) >= path_digest_depth(labels->subtrees[best].top))
 			best = labels->accounts[i];
 	}
-	*label = make_label(labels, best, path_digest);
-	return labels->subtrees[best].cache || !path_digest_is_known(path_digest) ||
-	       path_digest_depth(path_digest) == PATH_DIGEST_DEPTH;
+	*label = make_label(labels, best, digest);
+	return labels->subtrees[best].cache || !path_digest_is_known(digest) ||
+	       path_digest_depth(digest) == PATH_DIGEST_DEPTH;
 }
 
 bool
-label_from_path(struct label_table *labels, uint32_t export_id, struct path_digest path_digest,
+label_from_path(struct label_table *labels, uint32_t export_id, struct path_digest digest,
 		struct file_label *label)
 {
 	bool cached;
 
 	pthread_mutex_lock(&labels->lock);
-	cached = find_label(labels, export_id, path_digest, label);
+	cached = find_label(labels, export_id, digest, label);
 	pthread_mutex_unlock(&labels->lock);
 	return cached;
 }

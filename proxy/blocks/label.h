@@ -23,7 +23,7 @@ struct file_label label_from_view(const struct label_table *labels, const struct
 				  const struct file_view *view);
 
 /* For a file that is known only from a disk. Returns false if it is no longer to be cached. */
-bool label_from_path(struct label_table *labels, uint32_t export_id, struct path_digest path_digest,
+bool label_from_path(struct label_table *labels, uint32_t export_id, struct path_digest digest,
 		     struct file_label *label);
 
 bool label_allows_prefetch(const struct label_table *labels, const struct file_label *label);

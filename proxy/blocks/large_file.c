@@ -5,7 +5,7 @@
 #include "proxy/lib/memory.h"
 
 struct large_file_disk {
-	const struct disk_flags *shelf;
+	const struct disk_flags *disk;
 	uint64_t bytes;
 };
 
@@ -26,11 +26,11 @@ large_file_free(struct large_file *large)
 }
 
 void
-large_file_add_disk_only(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
+add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
 {
 	uint32_t at = 0;
 
-	while (at < large->disk_count && large->disk_only[at].shelf != flags)
+	while (at < large->disk_count && large->disk_only[at].disk != flags)
 		at++;
 	if (at == large->disk_count) {
 		large->disk_only = must(reallocarray(large->disk_only, ++large->disk_count,
@@ -46,7 +46,7 @@ large_file_readable_bytes(const struct large_file *large)
 	uint64_t bytes = large->cached[TIER_ANY];
 
 	for (uint32_t i = 0; i < large->disk_count; i++)
-		if (!large->disk_only[i].shelf->readable)
+		if (!large->disk_only[i].disk->readable)
 			bytes -= large->disk_only[i].bytes;
 	return bytes;
 }

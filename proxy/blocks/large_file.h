@@ -39,8 +39,7 @@ struct large_file *large_file_new(struct cached_file *file);
 void large_file_free(struct large_file *large);
 
 /* `bytes` wraps around to subtract. */
-void large_file_add_disk_only(struct large_file *large, const struct disk_flags *flags,
-			      uint64_t bytes);
+void add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, uint64_t bytes);
 
 /* Those that are kept, less what is only on a disk that cannot be read. */
 uint64_t large_file_readable_bytes(const struct large_file *large);

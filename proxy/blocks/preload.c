@@ -20,7 +20,7 @@ struct preload {
 	TAILQ_ENTRY(preload) entry;
 	struct blocks_stage *stage;
 	struct request *request;
-	uint64_t version, next; /* the offset up to which that version is cached */
+	uint64_t version, next_offset; /* the offset up to which that version is cached */
 	bool revalidated;
 };
 
@@ -86,13 +86,13 @@ queue_of(const struct preload *load)
 }
 
 static bool
-may_fetch(const struct blocks_stage *stage, enum request_purpose request_purpose)
+may_fetch(const struct blocks_stage *stage, enum request_purpose purpose)
 {
 	int64_t now = clock_now();
 
 	return !disks_congested(stage->shared->disks) &&
-	       (now - stage->loaded_at >= MAX_FETCH_INTERVAL ||
-		preload_has_bandwidth(&stage->export->links, request_purpose,
+	       (now - stage->preloaded_at >= MAX_FETCH_INTERVAL ||
+		preload_has_bandwidth(&stage->export->links, purpose,
 				      now - stage->nas_traffic->client_read_at <
 					      CLIENT_ACTIVE_WINDOW));
 }
@@ -114,8 +114,8 @@ start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation
 		return false;
 	*status = block_fill_start(stage, load->request, spec, reservation, on_filled, load);
 	if (*status == RESERVE_OK) {
-		stage->loaded_at = clock_now();
-		load->next = range_end(reservation->range);
+		stage->preloaded_at = clock_now();
+		load->next_offset = range_end(reservation->range);
 	}
 	return *status != RESERVE_NO_ROOM;
 }
@@ -128,9 +128,9 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 	struct request *request = load->request;
 	bool warm = request->purpose == PURPOSE_WARM;
 
-	while (load->next < range_end(range)) {
+	while (load->next_offset < range_end(range)) {
 		struct fill_spec spec = {
-			.range = range_in_block(range, load->next, range_end(range)),
+			.range = range_in_block(range, load->next_offset, range_end(range)),
 			.label = *label,
 			.reason = FILL_PRELOAD,
 			.datasets = request->dataset_mask,
@@ -148,15 +148,15 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 		if (status == RESERVE_NO_ROOM &&
 		    !(first_in_queue && start_fetch(load, spec, &reservation, &status)))
 			return false;
-		if (status == RESERVE_OK || (status == RESERVE_LOADING &&
-					     blocks_stage_wait_for_fill(stage, reservation.fill_id,
-									request, on_woken, load)))
+		if (status == RESERVE_OK ||
+		    (status == RESERVE_LOADING &&
+		     block_fill_wait(stage, reservation.fill_id, request, on_woken, load)))
 			return true;
 		if (status == RESERVE_NOT_ON_DISK)
 			admit_to_disk(stage->shared, reservation.range, label, EVICT_UNPROTECTED);
 		if (status != RESERVE_LOADING)
-			load->next = range_end(status == RESERVE_NOT_ON_DISK ? reservation.range
-									     : spec.range);
+			load->next_offset = range_end(
+				status == RESERVE_NOT_ON_DISK ? reservation.range : spec.range);
 	}
 	finish_with_status(load, NFS3_OK, true);
 	return true;
@@ -172,13 +172,13 @@ try_preload(struct preload *load, bool first_in_queue)
 	struct file_label label;
 	struct cache_range range;
 
-	metacache_view(stage->meta_cache, &request->call.args.handle, NULL, meta_now(), &view);
+	metacache_view(stage->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
 	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->revalidated) {
 		load->revalidated = true;
 		request_send_access(request, stage->stage.next, on_revalidated, load);
 		return true;
 	}
-	range = blocks_stage_range(stage, request, &view);
+	range = block_fill_read_range(stage, request, &view);
 	if (!view.cacheable || !view.settled ||
 	    (load->version != 0 && load->version != range.version)) {
 		finish_with_status(load, NFS3ERR_JUKEBOX, false);
@@ -205,7 +205,7 @@ preload_start(struct blocks_stage *stage, struct request *request)
 
 	load->stage = stage;
 	load->request = request;
-	load->next = request->call.args.read.offset;
+	load->next_offset = request->call.args.read.offset;
 	run_or_queue(load);
 }
 
@@ -221,7 +221,7 @@ advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 		if (stage->stopping || is_cancelled(load)) {
 			finish_preload(load,
 				       (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
-		} else if (!fill_throttle_has_room(stage, load->request)) {
+		} else if (!block_fill_user_has_room(stage, load->request)) {
 			TAILQ_INSERT_TAIL(&throttled, load, entry);
 		} else if (!may_fetch(stage, load->request->purpose) || !try_preload(load, true)) {
 			TAILQ_INSERT_HEAD(queue, load, entry);

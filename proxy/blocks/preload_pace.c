@@ -22,7 +22,7 @@ link_queue_has_room(const struct link *link, int64_t queue)
 }
 
 bool
-preload_has_bandwidth(const struct linkset *links, enum request_purpose request_purpose,
+preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
 		      bool clients_active)
 {
 	unsigned usable = 0, idle = 0, with_room = 0;
@@ -37,7 +37,7 @@ preload_has_bandwidth(const struct linkset *links, enum request_purpose request_
 		with_room += link_queue_has_room(link, clients_active ? MAX_QUEUE_WITH_CLIENTS
 								      : MAX_QUEUE_IDLE);
 	}
-	if (!clients_active || request_purpose == PURPOSE_PREFETCH)
+	if (!clients_active || purpose == PURPOSE_PREFETCH)
 		return with_room > 0;
 	/* A warm-up leaves half of the links to the readers, and so does not get the only one. */
 	return idle > (usable + 1) / 2;

@@ -6,7 +6,7 @@
 #include "proxy/link/link.h"
 
 /* `live` is whether clients have lately been reading from the NAS. */
-bool preload_has_bandwidth(const struct linkset *links, enum request_purpose request_purpose,
+bool preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
 			   bool clients_active);
 
 #endif

@@ -33,7 +33,7 @@ on_piece(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, c
 }
 
 void
-read_gather_start(struct read_gather *gather, struct disk_io *io, struct read_plan *plan,
+read_gather_start(struct read_gather *gather, struct disk_read_tracker *io, struct read_plan *plan,
 		  struct cache_range range, void (*done)(struct read_gather *gather))
 {
 	*gather = (struct read_gather){ .offset = range.offset,
@@ -45,8 +45,8 @@ read_gather_start(struct read_gather *gather, struct disk_io *io, struct read_pl
 	}
 	for (const struct read_piece *piece = plan->pieces; piece < plan->pieces + plan->count;
 	     piece++)
-		if (piece->buffer != NULL || !disk_io_read(io, &piece->location, piece->offset,
-							   piece->size, on_piece, gather))
+		if (piece->buffer != NULL || !disk_read_start(io, &piece->location, piece->offset,
+							      piece->size, on_piece, gather))
 			on_piece(gather, piece->offset, piece->size, piece->buffer, piece->data);
 	read_plan_clear(plan);
 	release(gather);

@@ -17,7 +17,8 @@ struct read_gather {
 };
 
 /* Clears the plan. `done` may be called before this returns. A single piece is not copied. */
-void read_gather_start(struct read_gather *gather, struct disk_io *io, struct read_plan *plan,
-		       struct cache_range range, void (*done)(struct read_gather *gather));
+void read_gather_start(struct read_gather *gather, struct disk_read_tracker *io,
+		       struct read_plan *plan, struct cache_range range,
+		       void (*done)(struct read_gather *gather));
 
 #endif

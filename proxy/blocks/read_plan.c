@@ -69,7 +69,7 @@ take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read
 		return;
 	/* A resident whose reader stopped short of its end is by now cached like any other. */
 	expired = copy->resident && msec32_since(copy->since, now) > UNREAD_TTL;
-	plan->read_ahead |= !expired;
+	plan->unread |= !expired;
 	plan->from_nas |= !expired && copy->from_nas;
 	if (expired || piece->offset + piece->size == copy->offset + extent->size) {
 		index_begin_update(locked, extent);
@@ -86,7 +86,7 @@ read_plan_make(struct block_index *index, struct cache_range range, const struct
 	struct extent_cursor cursors[PLAN_MAX_PIECES];
 
 	plan->count = 0;
-	plan->on_disk = plan->read_ahead = plan->from_nas = plan->needs_record = false;
+	plan->on_disk = plan->unread = plan->from_nas = plan->needs_record = false;
 	plan->status = find_pieces(&locked, range, cursors, plan);
 	if (plan->status != PLAN_FOUND || label == NULL)
 		plan->count = 0;

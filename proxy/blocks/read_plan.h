@@ -30,7 +30,7 @@ struct read_plan {
 
 	/* Of PLAN_FOUND. */
 	bool on_disk;      /* some piece is only there */
-	bool read_ahead;   /* some piece is used for the first time */
+	bool unread;       /* some piece is used for the first time */
 	bool from_nas;     /* and came from the NAS for that */
 	bool needs_record; /* some resident has no record yet; its range is in its location */
 	unsigned count;

@@ -102,7 +102,7 @@ segment_entry_encode(char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 	at = put_be(at, entry->position, 4);
 	at = put_be(at, entry->export, 4);
 	for (size_t i = 0; i < PATH_DIGEST_DEPTH; i++)
-		at = put_be(at, entry->lineage.names[i], 2);
+		at = put_be(at, entry->digest.names[i], 2);
 	at = put_be(at, entry->datasets, 8);
 	put_be(at, entry_checksum(bytes, number), ENTRY_SUM_SIZE);
 }
@@ -121,7 +121,7 @@ segment_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 	entry->position = (uint32_t)get_be(&at, 4);
 	entry->export = (uint32_t)get_be(&at, 4);
 	for (size_t i = 0; i < PATH_DIGEST_DEPTH; i++)
-		entry->lineage.names[i] = (uint16_t)get_be(&at, 2);
+		entry->digest.names[i] = (uint16_t)get_be(&at, 2);
 	entry->datasets = get_be(&at, 8);
 	return get_be(&at, ENTRY_SUM_SIZE) == entry_checksum(bytes, number) && range->size > 0 &&
 	       range->offset <= INT64_MAX &&

@@ -54,7 +54,7 @@ struct segment_entry {
 	struct cache_range range;
 	uint32_t position;
 	uint32_t export; /* its id */
-	struct path_digest lineage;
+	struct path_digest digest;
 	uint64_t datasets;
 };
 

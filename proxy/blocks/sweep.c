@@ -15,14 +15,14 @@ run_pass(struct block_index *index, struct sweep_pass pass)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
-		const struct hashtable *hashtable =
+		const struct hashtable *table =
 			pass.visit_file != NULL ? &shard->files : &shard->blocks;
 		struct locked_shard locked = { .index = index,
 					       .shard = shard,
 					       .in_background = true };
 
 		pthread_mutex_lock(&shard->lock);
-		for (size_t bucket = 0; bucket < hashtable->bucket_count; bucket++) {
+		for (size_t bucket = 0; bucket < table->bucket_count; bucket++) {
 			if (pass.visit_file != NULL)
 				index_visit_bucket(locked, bucket, pass.visit_file, pass.context);
 			else
@@ -53,10 +53,10 @@ drop_if_in_tree(struct locked_shard *locked, void *context)
 {
 	struct sweep_drop_args *args = context;
 	const struct cached_file *file = locked->file;
-	bool path_known = path_digest_is_known(file->label.lineage);
+	bool path_known = path_digest_is_known(file->label.digest);
 
 	if (locked->index->accounts[file->label.account].export != args->export ||
-	    (path_known && !path_digest_is_within(file->label.lineage, args->top)))
+	    (path_known && !path_digest_is_within(file->label.digest, args->top)))
 		return;
 	if ((file->datasets & args->spared) != 0)
 		args->spared_bytes += path_known ? index_cached_bytes(locked) : 0;
@@ -177,7 +177,7 @@ apply_rules(struct locked_shard *locked, void *labels)
 	struct cached_file *file = locked->file;
 	struct file_label label;
 
-	if (!label_from_path(labels, accounts[file->label.account].export, file->label.lineage,
+	if (!label_from_path(labels, accounts[file->label.account].export, file->label.digest,
 			     &label)) {
 		index_drop_file(locked);
 		return;

@@ -140,8 +140,8 @@ read_range(struct segment_input input, struct cache_range range)
 {
 	struct read_plan plan;
 
-	read_plan_make(disks.index, range, &(struct file_label){ .lineage = PATH_DIGEST_UNKNOWN },
-		       0, &plan);
+	read_plan_make(disks.index, range, &(struct file_label){ .digest = PATH_DIGEST_UNKNOWN }, 0,
+		       &plan);
 	for (unsigned i = 0; i < plan.count; i++)
 		check_piece(input, &plan.pieces[i]);
 	read_plan_clear(&plan);

@@ -22,7 +22,7 @@
 
 /* format-1/ was saved after write_items(). It is never to be saved again. */
 static const struct fixture_extent {
-	const char *handle, *directory; /* NULL if its place is not known */
+	const char *handle, *dir; /* NULL if its place is not known */
 	uint64_t offset;
 	uint32_t size;
 	uint64_t datasets;
@@ -152,9 +152,8 @@ fill_spec_for(const struct fixture_extent *item)
 			      .size = UINT64_C(6) << 30,
 			      .mtime = { 1700000000, 1 },
 			      .ctime = { 1700000002, 3 } };
-	struct file_view view = { .digest = item->directory != NULL
-						    ? path_digest_of_path(item->directory)
-						    : PATH_DIGEST_UNKNOWN };
+	struct file_view view = { .digest = item->dir != NULL ? path_digest_of_path(item->dir)
+							      : PATH_DIGEST_UNKNOWN };
 
 	return (struct fill_spec){ .range = { label_file_key(&export, &handle),
 					      label_file_version(&attributes), item->offset,
@@ -200,7 +199,7 @@ read_part(const struct fixture_extent *item, uint32_t from, uint32_t size)
 	int error;
 
 	/* An unknown place leaves the file's own label alone. */
-	read_plan_make(shared.index, part, &(struct file_label){ .lineage = PATH_DIGEST_UNKNOWN },
+	read_plan_make(shared.index, part, &(struct file_label){ .digest = PATH_DIGEST_UNKNOWN },
 		       msec32_now(), &plan);
 	if (plan.status != PLAN_FOUND)
 		return ENOENT;
@@ -228,7 +227,7 @@ assert_all_items_cached(void)
 		assert_int_equal(read_part(item, item->size - 1, 1), 0);
 		locked = index_lock_file(shared.index, spec.range.file);
 		assert_int_equal(locked.file->datasets, item->datasets);
-		assert_true(path_digest_equal(locked.file->label.lineage, spec.label.lineage));
+		assert_true(path_digest_equal(locked.file->label.digest, spec.label.digest));
 		index_unlock_file(&locked);
 	}
 	assert_int_equal(disks_stats(shared.disks, 0).errors, 0);

@@ -252,7 +252,7 @@ move_file(void)
 
 	label->group = (uint16_t)pick(GROUPS);
 	label->account = label->group % 2;
-	label->lineage = (struct path_digest){ { (uint16_t)(1 + label->group) } };
+	label->digest = (struct path_digest){ { (uint16_t)(1 + label->group) } };
 }
 
 static struct model_record *
@@ -340,7 +340,7 @@ load_old_record(void)
 {
 	const struct model_file *file = any_file();
 	struct cache_range range = any_range(file);
-	struct segment_entry entry = { .lineage = file->label.lineage };
+	struct segment_entry entry = { .digest = file->label.digest };
 	const struct model_record *record;
 
 	if (model.placed_count < model.record_count)

@@ -55,7 +55,7 @@ fill_disks(void)
 		index_disk_load_record(
 			cache,
 			&(struct segment_entry){ .range = block_range(1, block, BLOCK_SIZE),
-						 .lineage = first_label.lineage },
+						 .digest = first_label.digest },
 			&segments[block / BLOCKS_PER_SEGMENT], &first_label, 0);
 	assert_int_equal(cache->cached[TIER_DISK], FILE_BYTES);
 }

@@ -10,7 +10,7 @@ static const struct segment_entry sample_entry = {
 	.range = { 0x8102030405060708, 0x9112131415161718, 0x2122232425262728, 0x13233 },
 	.position = 0x01424344,
 	.export = 0xd1525354,
-	.lineage = { { 1, 2, 3, 4, 5, 6, 7, 0xfffe } },
+	.digest = { { 1, 2, 3, 4, 5, 6, 7, 0xfffe } },
 	.datasets = 0xe162636465666768,
 };
 
@@ -115,7 +115,7 @@ every_flipped_bit_of_an_entry_is_caught(void **state)
 	assert_true(entry.range.offset == sample_entry.range.offset &&
 		    entry.range.size == sample_entry.range.size);
 	assert_true(entry.position == sample_entry.position && entry.export == sample_entry.export);
-	assert_true(path_digest_equal(entry.lineage, sample_entry.lineage) &&
+	assert_true(path_digest_equal(entry.digest, sample_entry.digest) &&
 		    entry.datasets == sample_entry.datasets);
 }
 
