@@ -1,15 +1,275 @@
 #include "proxy/blocks/admit.h"
 
+#include <sys/param.h>
+
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disks.h"
 #include "proxy/blocks/index_disk.h"
+#include "proxy/blocks/read_plan.h"
 #include "proxy/lib/memory.h"
+
+/* What a reply or a read from a disk has in its buffer besides the data, at most. */
+#define BUFFER_SLACK (4 * SEGMENT_PAGE + SEGMENT_CHUNK)
 
 /* A reply's own header is not worth a copy of the data. */
 #define HEADER_ALLOWANCE 256
 
 #define TRIM_CHECK_INTERVAL (8 << 20)
 #define PROGRAM_MEMORY (24 << 20)
+
+static bool
+must_refetch(const struct extent *extent, const struct fill_spec *spec)
+{
+	if (extent->copy == NULL)
+		return !extent_is_on_disk(extent) &&
+		       (spec->reason == FILL_PRELOAD || extent->segment->disk->offline);
+	return spec->reason == FILL_PRELOAD && !extent_is_loading(extent) &&
+	       !extent_is_kept(extent);
+}
+
+/* What an extent that is in the way means for the wish. RESERVE_CACHED is to look past it. */
+static enum reserve_status
+check_cached_extent(struct extent_cursor cursor, const struct fill_spec *spec, msec32_t now,
+		    struct fill_reservation *reservation)
+{
+	struct extent *extent = cursor.extent;
+
+	reservation->range = cursor_range(cursor);
+	if (spec->reason == FILL_READAHEAD && extent->copy == NULL && extent_is_on_disk(extent)) {
+		reservation->location = cursor_location(cursor);
+		return RESERVE_OK;
+	}
+	if (spec->reason != FILL_PRELOAD)
+		return RESERVE_CACHED;
+	extent->used_at = now;
+	if (extent->segment != NULL)
+		return RESERVE_CACHED;
+	if (extent_is_loading(extent)) {
+		reservation->fill_id = extent->copy->fill_id;
+		return RESERVE_LOADING;
+	}
+	return spec->needs_disk && !extent->copy->writing ? RESERVE_NOT_ON_DISK : RESERVE_CACHED;
+}
+
+/* A hole goes on over small extents, which the one fetch then replaces. */
+static uint64_t
+end_of_hole(const struct locked_shard *locked, uint64_t offset, const struct fill_spec *spec)
+{
+	uint64_t end = range_end(spec->range), run_start = end, last_end = offset;
+	struct extent_cursor cursor;
+
+	while (last_end < end && index_seek(locked, last_end, &cursor)) {
+		struct cache_range next = cursor_range(cursor);
+
+		if (next.offset >= end)
+			break;
+		if (next.offset > last_end || run_start == end)
+			run_start = next.offset;
+		if (must_refetch(cursor.extent, spec))
+			run_start = end;
+		else if (extent_is_loading(cursor.extent) || range_end(next) > end ||
+			 next.size >= spec->range.size / 4)
+			return run_start;
+		last_end = range_end(next);
+	}
+	return end;
+}
+
+static enum reserve_status
+find_hole(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+	  struct fill_reservation *reservation)
+{
+	uint64_t offset = spec->range.offset, end = range_end(spec->range);
+	struct extent_cursor cursor;
+
+	while (offset < end && index_seek(locked, offset, &cursor) &&
+	       cursor_range(cursor).offset <= offset && !must_refetch(cursor.extent, spec)) {
+		enum reserve_status status = check_cached_extent(cursor, spec, now, reservation);
+
+		if (status != RESERVE_CACHED)
+			return status;
+		offset = range_end(reservation->range);
+	}
+	if (offset >= end)
+		return RESERVE_CACHED;
+	reservation->range = range_in_block(spec->range, offset, end_of_hole(locked, offset, spec));
+	return RESERVE_OK;
+}
+
+/* Whether the range is in so many pieces that a READ over two such blocks would miss. */
+static bool
+is_fragmented(const struct locked_shard *locked, const struct fill_spec *spec)
+{
+	uint64_t offset = spec->range.offset, end = range_end(spec->range);
+	struct extent_cursor cursor;
+	unsigned pieces = 0;
+
+	for (; offset < end && index_seek(locked, offset, &cursor) &&
+	       cursor_range(cursor).offset < end;
+	     pieces++) {
+		if (extent_is_loading(cursor.extent))
+			return false;
+		offset = range_end(cursor_range(cursor));
+	}
+	return spec->reason == FILL_CLIENT && pieces > PLAN_MAX_PIECES / 2;
+}
+
+static void
+remove_extents(struct locked_shard *locked, struct cache_range range)
+{
+	struct extent_cursor cursor;
+
+	while (index_seek(locked, range.offset, &cursor) &&
+	       cursor_range(cursor).offset < range_end(range))
+		index_remove_extent(locked, cursor);
+}
+
+static bool
+add_placeholder(struct locked_shard *locked, const struct fill_reservation *reservation,
+		msec32_t now)
+{
+	struct extent_cursor cursor;
+
+	if (reservation->location.disk == NULL)
+		remove_extents(locked, reservation->range);
+	if (!index_find_extent(locked, reservation->range, &cursor) &&
+	    !index_insert_extent(locked, reservation->range, now, &cursor))
+		return false;
+	index_add_copy(locked, cursor, (struct mem_copy){ .fill_id = reservation->fill_id }, now);
+	return true;
+}
+
+static enum reserve_status
+reserve_record(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+	       struct fill_reservation *reservation)
+{
+	struct extent_cursor cursor;
+
+	if (!index_find_extent(locked, spec->range, &cursor) || cursor.extent->copy != NULL ||
+	    !extent_has_record(cursor.extent, spec->record))
+		return RESERVE_CACHED;
+	reservation->range = spec->range;
+	reservation->location = *spec->record;
+	return add_placeholder(locked, reservation, now) ? RESERVE_OK : RESERVE_NO_ROOM;
+}
+
+static enum reserve_status
+reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+	       struct fill_reservation *reservation)
+{
+	enum reserve_status status;
+	uint32_t room;
+
+	*reservation = (struct fill_reservation){ .label = spec->label, .fill_id = spec->fill_id };
+	if (spec->reason == FILL_PROMOTE)
+		return reserve_record(locked, spec, now, reservation);
+	if (spec->sent_at != 0 && spec->sent_at <= locked->shard->invalidated_at)
+		return RESERVE_NO_ROOM;
+	index_set_version(locked, spec->range.version, &spec->label);
+	index_set_datasets(locked, locked->file->datasets | spec->datasets);
+	if (spec->fill_id != 0 && is_fragmented(locked, spec))
+		remove_extents(locked, spec->range);
+	if ((status = find_hole(locked, spec, now, reservation)) != RESERVE_OK)
+		return status;
+	room = spec->reason != FILL_CLIENT
+		       ? reservation->range.size + INDEX_COPY_COST + BUFFER_SLACK
+		       : 0;
+	if (spec->fill_id == 0 || !mem_budget_charge_background(locked->index->budget, room))
+		return RESERVE_NO_ROOM;
+	reservation->borrowed = room;
+	if (add_placeholder(locked, reservation, now))
+		return RESERVE_OK;
+	mem_budget_uncharge_background(locked->index->budget, room);
+	return RESERVE_NO_ROOM;
+}
+
+enum reserve_status
+admit_reserve(struct block_index *index, const struct fill_spec *spec, msec32_t now,
+	      struct fill_reservation *reservation)
+{
+	struct locked_shard locked;
+	enum reserve_status status;
+
+	if ((spec->reason == FILL_READAHEAD || spec->reason == FILL_PRELOAD) && spec->fill_id != 0)
+		block_evict_transient(index, spec->range.size + INDEX_COPY_COST + BUFFER_SLACK);
+	locked = index_lock_file(index, spec->range.file);
+	status = reserve_locked(&locked, spec, now, reservation);
+	index_unlock_file(&locked);
+	return status;
+}
+
+static bool
+find_placeholder(const struct locked_shard *locked, const struct fill_reservation *reservation,
+		 struct extent_cursor *cursor)
+{
+	return index_find_extent(locked, reservation->range, cursor) &&
+	       extent_is_loading(cursor->extent) &&
+	       cursor->extent->copy->fill_id == reservation->fill_id;
+}
+
+/* Has a guest's loan be what it costs. Returns false if there is no room for it. */
+static bool
+charge_transient(struct block_index *index, struct fill_reservation *reservation, uint32_t cost)
+{
+	if (cost > reservation->borrowed &&
+	    !mem_budget_charge_background(index->budget, cost - reservation->borrowed))
+		return false;
+	reservation->borrowed -= MIN(cost, reservation->borrowed);
+	return true;
+}
+
+static bool
+attach_data(struct block_index *index, struct fill_reservation *reservation, struct extent *extent,
+	    const struct fill_data *fill_data)
+{
+	struct mem_copy *copy = extent->copy;
+
+	if (!fill_data->resident &&
+	    ((!fill_data->writing && !fill_data->unread && !copy->has_waiters) ||
+	     !charge_transient(index, reservation, fill_data_cost(fill_data))))
+		return false;
+	extent->size = fill_data->size;
+	copy->buffer = buffer_hold(fill_data->buffer);
+	copy->data = fill_data->data;
+	copy->cost = fill_data_cost(fill_data);
+	copy->resident = fill_data->resident;
+	copy->writing = fill_data->writing;
+	copy->unread = fill_data->unread;
+	copy->from_nas = reservation->location.disk == NULL;
+	return true;
+}
+
+bool
+admit_insert(struct block_index *index, struct fill_reservation *reservation,
+	     const struct fill_data *fill_data, msec32_t now)
+{
+	struct locked_shard locked = index_lock_file(index, reservation->range.file);
+	struct extent_cursor cursor;
+	bool filled = false;
+
+	if (find_placeholder(&locked, reservation, &cursor)) {
+		index_begin_update(&locked, cursor.extent);
+		filled = fill_data != NULL &&
+			 attach_data(index, reservation, cursor.extent, fill_data);
+		if (filled)
+			cursor.extent->used_at = now;
+		else
+			index_drop_copy(&locked, cursor.extent);
+		index_end_update(&locked, cursor, now);
+	}
+	index_unlock_file(&locked);
+	if (!filled && fill_data != NULL && fill_data->resident)
+		index->resident -= fill_data_cost(fill_data);
+	mem_budget_uncharge_background(index->budget, reservation->borrowed);
+	reservation->borrowed = 0;
+	return filled;
+}
+
+void
+admit_cancel(struct block_index *index, struct fill_reservation *reservation)
+{
+	admit_insert(index, reservation, NULL, 0);
+}
 
 bool
 admit_uses_disk(const struct blocks_shared *shared, const struct file_label *label)

@@ -2,12 +2,16 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proxy/blocks/admit.h"
-#include "proxy/blocks/disk_io.h"
-#include "proxy/blocks/fill_throttle.h"
+#include "proxy/blocks/disk_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/limits/limits.h"
+
+#define SERIAL_BITS 40
+#define THROTTLE_IDS ((1U << (63 - SERIAL_BITS)) - 1)
 
 #define TICK_INTERVAL (10 * MILLISECOND)
 
@@ -23,6 +27,126 @@ struct block_fill {
 	struct buffer *joined; /* once a reply has been short */
 	uint32_t received;
 };
+
+static uint64_t
+user_rate_limit(const struct blocks_stage *stage, const struct request *request)
+{
+	return limits_max_rate(stage->limits, &request->call.caller, BLOCK_SIZE);
+}
+
+static uint32_t
+throttle_id_of_uid(const struct request *request)
+{
+	return request->call.caller.uid % THROTTLE_IDS + 1;
+}
+
+static uint32_t
+throttle_id_of_fill(uint64_t fill_id)
+{
+	return (uint32_t)(fill_id >> SERIAL_BITS);
+}
+
+uint32_t
+block_fill_throttle_id(const struct blocks_stage *stage, const struct request *request)
+{
+	return user_rate_limit(stage, request) != CONFIG_UNLIMITED ? throttle_id_of_uid(request)
+								   : 0;
+}
+
+static uint64_t
+make_fill_id(uint64_t serial, uint32_t throttle_id)
+{
+	return (uint64_t)throttle_id << SERIAL_BITS |
+	       (serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1);
+}
+
+bool
+block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
+			const struct request *request)
+{
+	return throttle_id_of_fill(fill_id) != 0 &&
+	       throttle_id_of_fill(fill_id) != block_fill_throttle_id(stage, request);
+}
+
+/* A quarter of a second keeps a ceiling busy. More would only delay the user's other reads. */
+bool
+block_fill_user_has_room(const struct blocks_stage *stage, const struct request *request)
+{
+	const struct blocks_shared *shared = stage->shared;
+	uint64_t per_second = user_rate_limit(stage, request),
+		 buffers = shared->index->budget->limit;
+
+	return per_second == CONFIG_UNLIMITED ||
+	       (shared->throttled_bytes < buffers / 16 * 3 &&
+		shared->throttled_by_user[throttle_id_of_uid(request) % THROTTLE_BUCKETS] <
+			MIN(per_second / 4, buffers / 8));
+}
+
+static void
+count_throttled_bytes(const struct blocks_stage *stage, uint64_t fill_id, int64_t size)
+{
+	if (throttle_id_of_fill(fill_id) == 0)
+		return;
+	stage->shared->throttled_bytes += (uint64_t)size;
+	stage->shared->throttled_by_user[throttle_id_of_fill(fill_id) % THROTTLE_BUCKETS] +=
+		(uint64_t)size;
+}
+
+uint64_t
+block_fill_register(struct blocks_stage *stage, uint32_t throttle_id)
+{
+	uint64_t fill_id = make_fill_id(++stage->shared->fill_serial, throttle_id);
+
+	inflight_try_begin(stage->shared->inflight, fill_id);
+	return fill_id;
+}
+
+bool
+block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+		request_callback *resume, void *context)
+{
+	if (waitq_wait_or_begin(stage->waitq, fill_id, request, resume, context))
+		return true;
+	inflight_end(stage->shared->inflight, fill_id);
+	return false;
+}
+
+struct cache_range
+block_fill_read_range(const struct blocks_stage *stage, const struct request *request,
+		      const struct file_view *view)
+{
+	const READ3args *args = &request->call.args.read;
+	uint64_t size = MIN(view->attributes.size, INT64_MAX);
+
+	return (struct cache_range){ label_file_key(stage->export, &args->file),
+				     label_file_version(&view->attributes), args->offset,
+				     args->offset < size
+					     ? (uint32_t)MIN(args->count, size - args->offset)
+					     : 0 };
+}
+
+bool
+block_fill_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
+		       struct file_view *view, struct cache_range *range)
+{
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
+
+	view->known = false;
+	if (!request_succeeded(request))
+		return false;
+	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
+	if (attributes == NULL || !view->cacheable || !view->known ||
+	    !version_equal(&view->attributes, attributes))
+		return false;
+	*range = block_fill_read_range(stage, request, view);
+	/* If the data and the size disagree, the file was changing. */
+	if (ok->count == 0 || ok->count > range->size ||
+	    (ok->eof && range->offset + ok->count != attributes->size))
+		return false;
+	range->size = ok->count;
+	return true;
+}
 
 static void
 arm_tick_timer(struct blocks_stage *stage)

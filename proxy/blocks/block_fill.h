@@ -2,8 +2,8 @@
 #ifndef PROXY_BLOCKS_BLOCK_FILL_H
 #define PROXY_BLOCKS_BLOCK_FILL_H
 
+#include "proxy/blocks/admit.h"
 #include "proxy/blocks/blocks_stage.h"
-#include "proxy/blocks/reserve.h"
 
 /* The status is NFS3ERR_JUKEBOX if the file has changed. */
 struct block_fill_result {
@@ -13,6 +13,36 @@ struct block_fill_result {
 };
 
 typedef void block_fill_callback(void *context, struct block_fill_result result);
+
+/* A number for the caller if a user's or a group's ceiling applies to it, and else 0. */
+uint32_t block_fill_throttle_id(const struct blocks_stage *stage, const struct request *request);
+
+/* Whether that ticket's fetch may be held up by a ceiling on some other user. */
+bool block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
+			     const struct request *request);
+
+/* Whether the caller may start another fill. */
+bool block_fill_user_has_room(const struct blocks_stage *stage, const struct request *request);
+
+/* Leads a new flight, which inflight_end() must end. Its ticket holds the brake; see brake.h. */
+uint64_t block_fill_register(struct blocks_stage *stage, uint32_t throttle_id);
+
+/* Returns false if that flight has landed. Otherwise `resume` is called, as by
+ * waitq_wait_or_begin(). */
+bool block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+		     request_callback *resume, void *context);
+
+/* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
+struct cache_range block_fill_read_range(const struct blocks_stage *stage,
+					 const struct request *request,
+					 const struct file_view *view);
+
+/*
+ * Returns whether the data in a READ's reply is of the version that the file now has, and then
+ * gives its range. The view says whether it had settled.
+ */
+bool block_fill_check_reply(const struct blocks_stage *stage, struct request *request,
+			    int64_t sent_at, struct file_view *view, struct cache_range *range);
 
 /*
  * Stakes a lot out, and if that is RESERVE_OK, fetches it with the credential of the READ that

@@ -1,13 +1,11 @@
 #include "proxy/blocks/blocks_stage.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "proxy/blocks/access_batch.h"
 #include "proxy/blocks/block_fill.h"
 #include "proxy/blocks/cached_read.h"
-#include "proxy/blocks/disk_io.h"
-#include "proxy/blocks/fill_throttle.h"
+#include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/preload.h"
 #include "proxy/lib/memory.h"
 
@@ -15,62 +13,6 @@ struct blocks_mutation {
 	struct blocks_stage *stage;
 	struct handle name_handles[2];
 };
-
-uint64_t
-block_fill_register(struct blocks_stage *stage, uint32_t throttle_id)
-{
-	uint64_t fill_id = make_fill_id(++stage->shared->fill_serial, throttle_id);
-
-	inflight_try_begin(stage->shared->inflight, fill_id);
-	return fill_id;
-}
-
-bool
-block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
-		request_callback *resume, void *context)
-{
-	if (waitq_wait_or_begin(stage->waitq, fill_id, request, resume, context))
-		return true;
-	inflight_end(stage->shared->inflight, fill_id);
-	return false;
-}
-
-struct cache_range
-block_fill_read_range(const struct blocks_stage *stage, const struct request *request,
-		      const struct file_view *view)
-{
-	const READ3args *args = &request->call.args.read;
-	uint64_t size = MIN(view->attributes.size, INT64_MAX);
-
-	return (struct cache_range){ label_file_key(stage->export, &args->file),
-				     label_file_version(&view->attributes), args->offset,
-				     args->offset < size
-					     ? (uint32_t)MIN(args->count, size - args->offset)
-					     : 0 };
-}
-
-bool
-block_fill_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
-		       struct file_view *view, struct cache_range *range)
-{
-	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
-	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
-
-	view->known = false;
-	if (!request_succeeded(request))
-		return false;
-	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
-	if (attributes == NULL || !view->cacheable || !view->known ||
-	    !version_equal(&view->attributes, attributes))
-		return false;
-	*range = block_fill_read_range(stage, request, view);
-	/* If the data and the size disagree, the file was changing. */
-	if (ok->count == 0 || ok->count > range->size ||
-	    (ok->eof && range->offset + ok->count != attributes->size))
-		return false;
-	range->size = ok->count;
-	return true;
-}
 
 static void
 invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)

@@ -69,24 +69,4 @@ struct blocks_stage {
 struct stage *blocks_stage_new(const struct blocks_stage *init, struct event_base *base,
 			       struct stage *next);
 
-/* Leads a new flight, which inflight_end() must end. Its ticket holds the brake; see brake.h. */
-uint64_t block_fill_register(struct blocks_stage *stage, uint32_t throttle_id);
-
-/* Returns false if that flight has landed. Otherwise `resume` is called, as by
- * waitq_wait_or_begin(). */
-bool block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
-		     request_callback *resume, void *context);
-
-/* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
-struct cache_range block_fill_read_range(const struct blocks_stage *stage,
-					 const struct request *request,
-					 const struct file_view *view);
-
-/*
- * Returns whether the data in a READ's reply is of the version that the file now has, and then
- * gives its range. The view says whether it had settled.
- */
-bool block_fill_check_reply(const struct blocks_stage *stage, struct request *request,
-			    int64_t sent_at, struct file_view *view, struct cache_range *range);
-
 #endif

@@ -7,9 +7,9 @@
 
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/block_fill.h"
-#include "proxy/blocks/fill_throttle.h"
+#include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/prefetch_detect.h"
-#include "proxy/blocks/read_gather.h"
+#include "proxy/blocks/read_plan.h"
 #include "proxy/blocks/readahead.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
@@ -18,6 +18,17 @@
 
 /* No ticket has it. */
 #define SHARED_FLIGHT (UINT64_C(1) << 63)
+
+/* All zeros is one that has not begun. */
+struct read_gather {
+	struct buffer *buffer; /* held; NULL if a piece could not be read */
+	char *data;
+
+	uint64_t offset;
+	unsigned pending;
+	bool failed;
+	void (*done)(struct read_gather *gather);
+};
 
 struct cached_read {
 	struct blocks_stage *stage;
@@ -50,6 +61,54 @@ struct cached_read {
 		};
 	};
 };
+
+static void
+release(struct read_gather *gather)
+{
+	if (--gather->pending > 0)
+		return;
+	if (gather->failed) {
+		buffer_release(gather->buffer);
+		gather->buffer = NULL;
+	}
+	gather->done(gather);
+}
+
+static void
+on_piece(void *context, uint64_t offset, uint32_t size, struct buffer *buffer, char *data)
+{
+	struct read_gather *gather = context;
+
+	if (buffer == NULL) {
+		gather->failed = true;
+	} else if (gather->buffer == NULL) {
+		gather->buffer = buffer_hold(buffer);
+		gather->data = data;
+	} else {
+		memcpy(gather->data + (offset - gather->offset), data, size);
+	}
+	release(gather);
+}
+
+static void
+read_gather_start(struct read_gather *gather, struct disk_read_tracker *io, struct read_plan *plan,
+		  struct cache_range range, void (*done)(struct read_gather *gather))
+{
+	*gather = (struct read_gather){ .offset = range.offset,
+					.pending = plan->count + 1,
+					.done = done };
+	if (plan->count > 1) {
+		gather->buffer = must(buffer_new(range.size));
+		gather->data = gather->buffer->data;
+	}
+	for (const struct read_piece *piece = plan->pieces; piece < plan->pieces + plan->count;
+	     piece++)
+		if (piece->buffer != NULL || !disk_read_start(io, &piece->location, piece->offset,
+							      piece->size, on_piece, gather))
+			on_piece(gather, piece->offset, piece->size, piece->buffer, piece->data);
+	read_plan_clear(plan);
+	release(gather);
+}
 
 static void serve(struct cached_read *read);
 

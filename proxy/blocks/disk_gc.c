@@ -7,7 +7,6 @@
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
-#include "proxy/blocks/disk_writer.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"

@@ -1,5 +1,6 @@
 #include "proxy/blocks/disk_segments.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,12 +11,32 @@
 
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disk_files.h"
-#include "proxy/blocks/disk_writer.h"
 #include "proxy/blocks/index_disk.h"
 #include "proxy/blocks/sweep.h"
+#include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
 
-struct segment *
+#define STAGING_SIZE (BLOCK_SIZE + BLOCK_SIZE / 4)
+#define MAX_STAGED 256
+
+struct staged_record {
+	struct segment_entry entry;
+	struct record_source source;
+	struct disk_write *write;
+};
+
+struct disk_writer {
+	struct segment *segment; /* or NULL */
+	int data_fd, index_fd;
+
+	/* It begins with the segment's last page, which is written again so that no gap is left. */
+	char *staging;
+	size_t filled;
+	struct staged_record staged[MAX_STAGED];
+	size_t count;
+};
+
+static struct segment *
 add_segment(struct disk *disk, uint32_t number)
 {
 	struct segment *segment = NEW(struct segment);
@@ -27,7 +48,7 @@ add_segment(struct disk *disk, uint32_t number)
 	return segment;
 }
 
-void
+static void
 set_disk_usage(struct disk *disk, struct segment *segment, uint64_t disk_usage)
 {
 	uint64_t growth = disk_usage - segment->disk_usage;
@@ -200,5 +221,168 @@ disk_segments_sync(struct disk *disk, char *entries)
 			return false;
 		}
 	}
+	return true;
+}
+
+struct disk_writer *
+disk_writer_new(void)
+{
+	struct disk_writer *writer = NEW(struct disk_writer);
+
+	writer->staging = must(aligned_alloc(SEGMENT_PAGE, STAGING_SIZE));
+	return writer;
+}
+
+void
+disk_writer_free(struct disk_writer *writer)
+{
+	free(writer->staging);
+	free(writer);
+}
+
+uint64_t
+disk_segments_max_growth(uint32_t data_size)
+{
+	return segment_disk_usage(segment_record_size(data_size), SEGMENT_ENTRY_SIZE);
+}
+
+const struct segment *
+disk_segments_current(const struct disk *disk)
+{
+	return disk->writer->segment;
+}
+
+void
+disk_segments_close_current(struct disk *disk)
+{
+	struct disk_writer *writer = disk->writer;
+
+	assert(writer->count == 0);
+	if (writer->segment == NULL)
+		return;
+	close(writer->data_fd);
+	close(writer->index_fd);
+	if (writer->segment->live == 0)
+		segment_mark_dirty(writer->segment);
+	writer->segment = NULL;
+	writer->filled = 0;
+}
+
+static bool
+open_segment(struct disk *disk)
+{
+	struct disk_writer *writer = disk->writer;
+	int flags = O_WRONLY | O_CREAT | O_TRUNC, error;
+	char name[SEGMENT_NAME_SIZE];
+
+	if ((writer->data_fd = disk_files_open_data(disk, disk->next_number, flags)) >= 0 &&
+	    (writer->index_fd = disk_files_open_index(disk, disk->next_number, flags)) >= 0) {
+		writer->segment = add_segment(disk, disk->next_number++);
+		return true;
+	}
+	error = errno;
+	if (writer->data_fd >= 0)
+		close(writer->data_fd);
+	unlinkat(disk->dir_fd, segment_name(name, disk->next_number, "data"), 0);
+	/* A name that cannot be used is not tried again. */
+	disk->next_number += !fd_shortage_check_errno(error);
+	return disk_fail(disk, "make a file", error);
+}
+
+/* The data goes first, so that after a kill no entry points to nothing. */
+static int
+write_staged(struct disk *disk)
+{
+	struct disk_writer *writer = disk->writer;
+	const struct segment *segment = writer->segment;
+	char entries[MAX_STAGED * SEGMENT_ENTRY_SIZE];
+	size_t size = page_ceiling(writer->filled);
+	int error;
+
+	assert(segment != NULL);
+	memset(writer->staging + writer->filled, 0, size - writer->filled);
+	error = disk_files_write_data(disk, writer->data_fd, writer->staging, size,
+				      segment->size - writer->filled);
+	if (error != 0)
+		return error;
+	disk->written_bytes += size;
+	for (size_t i = 0; i < writer->count; i++)
+		segment_entry_encode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
+				     &writer->staged[i].entry);
+	return disk_files_write(writer->index_fd, entries, writer->count * SEGMENT_ENTRY_SIZE,
+				(segment->entries - writer->count) * SEGMENT_ENTRY_SIZE);
+}
+
+bool
+disk_segments_flush(struct disk *disk)
+{
+	struct disk_writer *writer = disk->writer;
+	size_t whole = page_floor(writer->filled);
+	msec32_t now;
+	int error;
+
+	if (writer->count == 0)
+		return true;
+	disk_heartbeat(disk);
+	error = write_staged(disk);
+	now = msec32_now();
+	for (const struct staged_record *staged = writer->staged;
+	     staged < writer->staged + writer->count; staged++) {
+		if (error == 0)
+			index_disk_end_write(disk->all->index, &staged->entry, writer->segment,
+					     staged->source, now);
+		if (staged->write != NULL)
+			disk_end_write(disk, staged->write, error == 0);
+	}
+	writer->count = 0;
+	writer->filled -= whole;
+	memmove(writer->staging, writer->staging + whole, writer->filled);
+	if (error == 0)
+		return true;
+	disk_segments_close_current(disk);
+	return disk_fail(disk, "write to it", error);
+}
+
+static bool
+prepare_append(struct disk *disk, uint32_t size)
+{
+	struct disk_writer *writer = disk->writer;
+	const struct segment *segment = writer->segment;
+	bool segment_full =
+		segment != NULL &&
+		(segment->entries == SEGMENT_MAX_ENTRIES ||
+		 segment->size + size + segment->entries * SEGMENT_ENTRY_SIZE > disk->segment_size);
+
+	if ((segment_full || writer->count == MAX_STAGED || writer->filled + size > STAGING_SIZE) &&
+	    !disk_segments_flush(disk))
+		return false;
+	if (segment_full)
+		disk_segments_close_current(disk);
+	return writer->segment != NULL || open_segment(disk);
+}
+
+bool
+disk_segments_append(struct disk *disk, struct segment_entry entry, const char *data,
+		     struct record_source from, struct disk_write *write)
+{
+	struct disk_writer *writer = disk->writer;
+	uint32_t size = segment_record_size(entry.range.size);
+	struct segment *segment;
+
+	if (!prepare_append(disk, size)) {
+		if (write != NULL)
+			disk_end_write(disk, write, false);
+		return false;
+	}
+	segment = writer->segment;
+	assert(segment != NULL);
+	entry.position = segment->size;
+	segment_record_encode(writer->staging + writer->filled, entry.range, data);
+	writer->filled += size;
+	writer->staged[writer->count++] = (struct staged_record){ entry, from, write };
+	segment->size += size;
+	segment->entries++;
+	set_disk_usage(disk, segment,
+		       segment_disk_usage(segment->size, segment->entries * SEGMENT_ENTRY_SIZE));
 	return true;
 }

@@ -8,8 +8,8 @@
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disk.h"
 #include "proxy/blocks/disk_read.h"
+#include "proxy/blocks/disk_segments.h"
 #include "proxy/blocks/disk_thread.h"
-#include "proxy/blocks/disk_writer.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 

@@ -15,12 +15,59 @@
 
 #define YIELD_PAUSE (50 * MICROSECOND)
 
+struct large_file_disk {
+	const struct disk_flags *disk;
+	uint64_t bytes;
+};
+
 /* The allocator adds a word, and rounds up to two. */
 _Static_assert(roundup(sizeof(struct cached_file) + 8, 16) + HASHTABLE_ITEM_COST <= FILE_COST,
 	       "a file costs more");
 _Static_assert(sizeof(struct cached_block) + 16 + HASHTABLE_ITEM_COST <= BLOCK_COST,
 	       "a block costs more");
 _Static_assert(sizeof(struct mem_copy) + 40 <= INDEX_COPY_COST, "a copy costs more");
+
+static struct large_file *
+large_file_new(struct cached_file *file)
+{
+	struct large_file *large = NEW(struct large_file);
+
+	large->file = file;
+	return large;
+}
+
+static void
+large_file_free(struct large_file *large)
+{
+	free(large->disk_only);
+	free(large);
+}
+
+static void
+add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
+{
+	uint32_t at = 0;
+
+	while (at < large->disk_count && large->disk_only[at].disk != flags)
+		at++;
+	if (at == large->disk_count) {
+		large->disk_only = must(reallocarray(large->disk_only, ++large->disk_count,
+						     sizeof(struct large_file_disk)));
+		large->disk_only[at] = (struct large_file_disk){ flags, 0 };
+	}
+	large->disk_only[at].bytes += bytes;
+}
+
+static uint64_t
+large_file_readable_bytes(const struct large_file *large)
+{
+	uint64_t bytes = large->cached[TIER_ANY];
+
+	for (uint32_t i = 0; i < large->disk_count; i++)
+		if (!large->disk_only[i].disk->readable)
+			bytes -= large->disk_only[i].bytes;
+	return bytes;
+}
 
 static uint64_t
 hash_file(const struct hashtable_item *item)

@@ -13,7 +13,8 @@
 
 #include "metacache/hashtable.h"
 #include "nfs/buffer.h"
-#include "proxy/blocks/large_file.h"
+#include "proxy/blocks/reuse.h"
+#include "proxy/blocks/segment.h"
 #include "proxy/core/mem_budget.h"
 
 #define INDEX_SHARDS 256
@@ -79,6 +80,30 @@ struct cached_file {
 	struct large_file *large; /* or NULL */
 	struct file_label label;
 	msec32_t measured_at; /* when it was last found to be part of a tree, at this version */
+};
+
+#define LARGE_FILE_SIZE (32 * BLOCK_SIZE)
+
+/* What the index counts for one, with its sums for a few disks. */
+#define LARGE_FILE_COST 192
+
+/* Walks over the file's blocks that are done a step at a time. */
+enum large_file_walk {
+	WALK_EVICT, /* looks for data to give up for a quota */
+	WALK_DIRTY, /* has the index files rewritten, after a change of label or marks */
+	FILE_WALKS,
+};
+
+struct large_file {
+	struct cached_file *file;
+	TAILQ_ENTRY(large_file) entry; /* while it is `deferred` */
+	bool deferred;                 /* it has work left for index_finish_deferred() */
+	bool discarded;                /* it has left the table and all sums, and is being freed */
+	struct cached_block *next_block[FILE_WALKS];
+
+	uint64_t cached[REUSE_TIERS];
+	struct large_file_disk *disk_only; /* of the extents that have no copy that is kept */
+	uint32_t disk_count;
 };
 
 struct index_shard {

@@ -12,25 +12,17 @@ libblocks_a_SOURCES = \
 	proxy/blocks/disk.c proxy/blocks/disk.h \
 	proxy/blocks/disk_files.c proxy/blocks/disk_files.h \
 	proxy/blocks/disk_gc.c proxy/blocks/disk_gc.h \
-	proxy/blocks/disk_io.c proxy/blocks/disk_io.h \
-	proxy/blocks/disk_preload.c proxy/blocks/disk_preload.h \
 	proxy/blocks/disk_read.c proxy/blocks/disk_read.h \
 	proxy/blocks/disk_segments.c proxy/blocks/disk_segments.h \
 	proxy/blocks/disk_thread.c proxy/blocks/disk_thread.h \
-	proxy/blocks/disk_writer.c proxy/blocks/disk_writer.h \
 	proxy/blocks/disks.c proxy/blocks/disks.h \
-	proxy/blocks/fill_throttle.c proxy/blocks/fill_throttle.h \
 	proxy/blocks/index.c proxy/blocks/index.h \
 	proxy/blocks/index_disk.c proxy/blocks/index_disk.h \
 	proxy/blocks/label.c proxy/blocks/label.h \
-	proxy/blocks/large_file.c proxy/blocks/large_file.h \
 	proxy/blocks/prefetch_detect.c proxy/blocks/prefetch_detect.h \
 	proxy/blocks/preload.c proxy/blocks/preload.h \
-	proxy/blocks/preload_pace.c proxy/blocks/preload_pace.h \
-	proxy/blocks/read_gather.c proxy/blocks/read_gather.h \
 	proxy/blocks/read_plan.c proxy/blocks/read_plan.h \
 	proxy/blocks/readahead.c proxy/blocks/readahead.h \
-	proxy/blocks/reserve.c proxy/blocks/reserve.h \
 	proxy/blocks/reuse.c proxy/blocks/reuse.h \
 	proxy/blocks/segment.c proxy/blocks/segment.h \
 	proxy/blocks/sweep.c proxy/blocks/sweep.h

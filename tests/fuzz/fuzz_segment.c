@@ -15,7 +15,6 @@
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
-#include "proxy/blocks/disk_writer.h"
 #include "proxy/blocks/read_plan.h"
 #include "proxy/lib/memory.h"
 

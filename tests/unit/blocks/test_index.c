@@ -8,10 +8,10 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "proxy/blocks/admit.h"
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/index_disk.h"
 #include "proxy/blocks/read_plan.h"
-#include "proxy/blocks/reserve.h"
 #include "proxy/blocks/sweep.h"
 #include "proxy/lib/memory.h"
 #include "tests/unit/blocks/test_data.h"

@@ -1,10 +1,10 @@
 /* What is done to a cached file under its shard's lock is bounded, however large the file. */
 #include "tests/unit/nfs/check.h"
 
+#include "proxy/blocks/admit.h"
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/index_disk.h"
 #include "proxy/blocks/read_plan.h"
-#include "proxy/blocks/reserve.h"
 #include "proxy/blocks/sweep.h"
 #include "proxy/lib/memory.h"
 

@@ -1,6 +1,6 @@
 #include "tests/unit/nfs/check.h"
 
-#include "proxy/blocks/preload_pace.h"
+#include "proxy/blocks/preload.h"
 #include "proxy/lib/clock.h"
 
 #define DOWN (-1)
