@@ -372,9 +372,7 @@ admit_to_disk(struct blocks_shared *shared, struct cache_range range,
 	      const struct file_label *label, enum evict_mode evict)
 {
 	struct space_request space = { evict, label->account, label->group };
-	struct disk *disk = shared->index->accounts[label->account].tier != TIER_MEMORY
-				    ? disks_choose(shared->disks, space, range.size)
-				    : NULL;
+	struct disk *disk = disks_choose(shared->disks, space, range.size);
 
 	if (disk != NULL && index_disk_begin_write(shared->index, range))
 		disks_queue_write(disk, range, space, false);

@@ -1,16 +1,61 @@
 /*
- * A client's READ. It is answered from the cache, waits for data that is on its way, or goes to the
- * NAS as it is, which is also the way out of every fault. Its worker's thread.
+ * Serves a client's READ from the block cache, or fetches it and caches the reply. Call it on the
+ * stage's worker thread only.
  *
- * serve() starts over after every wait. It asks the metadata cache for the file's version and the
- * caller's right to read, and plan.h where the bytes lie. A hit is put together by gather.h. A miss
- * stakes out its lots (lot.h) and is sent down, and admit.h decides what stays of its reply.
+ * A hit needs two things. The metadata cache must have attributes of the file that are valid for
+ * this READ, and an earlier yes from the NAS for this caller. The index must have all the bytes, of
+ * the version that those attributes describe. look_up() checks both and chooses one of the states
+ * below, and enter_state() carries it out.
+ *
+ * These states end with a reply:
+ * - READ_HIT: One extent in memory has all the bytes, or the READ begins at or past the end of the
+ *   file. The reply points into the cached buffer. If this is the first state, the READ completes
+ *   inside cached_read_start(), and nothing is allocated.
+ * - READ_GATHER: The bytes are cached, but in several extents or on a disk, or they have just been
+ *   read ahead. If a disk read fails, the READ is looked up again.
+ * - READ_FETCH: The READ goes to the next stage. Its range is reserved first, so that other READs
+ *   of the range wait for this one.
+ * - READ_FORWARD: The READ goes to the next stage without a reservation. This is also the way out
+ *   of every fault. As in READ_FETCH, the reply is cached if its version has settled.
+ * - READ_BYPASS: The file is under `cache = no`. The READ is passed on, and is not counted.
+ *
+ * These states wait, and then call look_up() again:
+ * - READ_REVALIDATE: The data may be cached, but the attributes or the caller's permission are not
+ *   valid. One ACCESS renews both, and costs less than the data. A READ does this at most once.
+ * - READ_WAIT_FILL: Another fill is loading the bytes, from the NAS or from a disk.
+ * - READ_WAIT_ATTRS: Nothing is known of the file, so there is no version to reserve a range of.
+ *   The READ waits if an equal READ is in flight, and otherwise goes on to READ_FORWARD as the one
+ *   that others wait for. A READ does this at most once.
+ *
+ * These are all the reasons for a miss, with the names that `nfsplus trace` shows for them:
+ * - MISS_UNCACHED (cache-off): See READ_BYPASS. The metadata stage records this reason.
+ * - MISS_CHANGING (changing): This host has a mutation of the file in flight.
+ * - MISS_UNKNOWN (unknown): The metadata cache has no attributes of the file.
+ * - MISS_NO_TTL (ttl-0): `ttl` is 0, and the attributes were requested before the READ arrived.
+ * - MISS_EXPIRED (expired): The attributes are older than `ttl`, or have been invalidated.
+ * - MISS_NO_ACCESS (no-access-yet): The NAS has not yet let this caller read this version.
+ * - MISS_TOO_YOUNG (too-young): The version has not settled: the file changed so recently that
+ *   another change could get the same timestamps.
+ * - MISS_OTHER_VERSION (other-version): The cached data is of another version of the file.
+ * - MISS_ABSENT (not-in-cache): Some bytes were never read, were evicted, are on a disk that is
+ *   down, are still on their way from the NAS, or lie in more than PLAN_MAX_PIECES extents. A READ
+ *   that has been retried more than MAX_RETRIES times gets this reason too.
+ * - MISS_DISK_FAULT (disk-fault): A read from a cache disk failed, timed out, found the disk's
+ *   queue full or had a wrong checksum.
+ *
+ * Two kinds of miss record no reason here. One is the first use of data that was read ahead from
+ * the NAS, whose source is `read-ahead`. The other is a READ whose bytes are being fetched for
+ * another user who is under a rate limit; it does not wait for them, and goes to READ_FORWARD.
+ *
+ * A READ that is served from the cache after READ_REVALIDATE counts as a hit, and its trace keeps
+ * the reason for the ACCESS.
  */
 #ifndef PROXY_BLOCKS_CACHED_READ_H
 #define PROXY_BLOCKS_CACHED_READ_H
 
 #include "proxy/blocks/blocks_stage.h"
 
+/* Takes over `request`, and may complete it before returning. */
 void cached_read_start(struct blocks_stage *stage, struct request *request);
 
 #endif
