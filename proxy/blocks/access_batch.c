@@ -34,12 +34,13 @@ bucket_of(struct access_batch_stage *batcher, const struct call *call)
 }
 
 static bool
-batch_matches(const struct access_batch *batch, const struct call *call)
+batch_matches(const struct access_batch *batch, const struct request *read)
 {
-	const struct call *own = &TAILQ_FIRST(&batch->reads)->call;
+	const struct request *first = TAILQ_FIRST(&batch->reads);
 
-	return handle_equal(&own->args.handle, &call->args.handle) &&
-	       credential_hash(&own->caller) == credential_hash(&call->caller);
+	return handle_equal(&first->call.args.handle, &read->call.args.handle) &&
+	       credential_hash(&first->call.caller) == credential_hash(&read->call.caller) &&
+	       first->purpose == read->purpose;
 }
 
 /* `access` is NULL if the daemon is stopping. */
@@ -55,8 +56,10 @@ complete_batch(struct access_batch *batch, const struct request *access)
 			request_complete(read, OUTCOME_STOPPED);
 		else if (request_propagate_jukebox(access, read))
 			request_complete(read, OUTCOME_REPLIED);
-		else
+		else if (read->purpose == PURPOSE_CLIENT)
 			request_complete_with_status(read, NFS3_OK);
+		else
+			request_complete_with_status(read, reply_status(&access->reply));
 	}
 	free(batch);
 }
@@ -73,13 +76,13 @@ on_access_reply(struct request *access, void *context)
 }
 
 static unsigned
-count_in_flight(struct access_batch_stage *batcher, const struct call *call)
+count_in_flight(struct access_batch_stage *batcher, const struct request *read)
 {
 	const struct access_batch *batch;
 	unsigned count = 0;
 
-	LIST_FOREACH(batch, bucket_of(batcher, call), in_bucket)
-		count += batch->sent && batch_matches(batch, call);
+	LIST_FOREACH(batch, bucket_of(batcher, &read->call), in_bucket)
+		count += batch->sent && batch_matches(batch, read);
 	return count;
 }
 
@@ -96,7 +99,7 @@ send_batches(evutil_socket_t fd, short what, void *argument)
 		const struct request *first = TAILQ_FIRST(&batch->reads);
 
 		TAILQ_REMOVE(&queue, batch, in_queue);
-		batch->sent = count_in_flight(batcher, &first->call) < MAX_IN_FLIGHT;
+		batch->sent = count_in_flight(batcher, first) < MAX_IN_FLIGHT;
 		if (batch->sent)
 			request_send_access(first, batcher->stage.next, on_access_reply, batch);
 		else
@@ -112,7 +115,7 @@ submit(struct stage *base, struct request *read)
 	struct access_batch *batch;
 
 	LIST_FOREACH(batch, bucket, in_bucket)
-		if (!batch->sent && batch_matches(batch, &read->call))
+		if (!batch->sent && batch_matches(batch, read))
 			break;
 	if (batch == NULL) {
 		batch = NEW(struct access_batch);

@@ -97,15 +97,14 @@ on_filled(void *context, struct block_fill_result result)
 }
 
 static void
-on_revalidated(struct request *access, void *context)
+on_revalidated(struct request *request, void *load)
 {
-	struct block_fill_result result = { access->outcome, reply_status(&access->reply), false };
-
-	request_free(access);
-	if (result.outcome == OUTCOME_REPLIED && result.status == NFS3_OK)
-		run_or_queue(context);
+	if (request_succeeded(request))
+		run_or_queue(load);
 	else
-		finish_preload(context, result);
+		finish_preload(load,
+			       (struct block_fill_result){ request->outcome,
+							   reply_status(&request->reply), false });
 }
 
 static void
@@ -214,7 +213,7 @@ try_preload(struct preload *load, bool first_in_queue)
 	metacache_view(stage->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
 	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->revalidated) {
 		load->revalidated = true;
-		request_send_access(request, stage->stage.next, on_revalidated, load);
+		request_submit(request, stage->access_batcher, on_revalidated, load);
 		return true;
 	}
 	range = block_fill_read_range(stage, request, &view);
