@@ -16,51 +16,47 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 
+/* A read that takes longer than this is abandoned, and its disk counts as stalled. */
 #define READ_TIMEOUT SECOND
 
-/* It is from malloc(), and may be the start of something larger. */
+/* With more reads than this queued on a disk, the NAS is the quicker way. */
+#define MAX_QUEUED 1024
+
+/* After a reader thread could not be started, the next attempt waits this long. */
+#define THREAD_RETRY SECOND
+
+/* The checksums of a whole block lie within two pages, wherever they begin. */
+#define SUMS_BUFFER_SIZE (2 * SEGMENT_PAGE)
+
+enum disk_read_state {
+	DISK_READ_QUEUED,
+	DISK_READ_RUNNING,
+	DISK_READ_POSTED,    /* to the worker's mailbox; on_read_done() will free it */
+	DISK_READ_ABANDONED, /* while it was running; the reader thread will free it */
+};
+
 struct disk_read {
 	struct disk_location location;
 	uint32_t from, size;   /* within the record's data */
-	struct buffer *buffer; /* of disk_read_buffer_size() */
-
-	/* It is posted with the read, whose data is NULL if that has failed. */
+	struct buffer *buffer; /* of disk_read_buffer_size() bytes */
+	char *data;            /* the result, within `buffer`; NULL after a failure */
 	struct mailbox *mailbox;
-	void (*done)(void *read);
-	char *data;
 
-	/* The disk's. */
-	TAILQ_ENTRY(disk_read) entry;
-	enum {
-		READ_QUEUED,
-		READ_RUNNING,
-		READ_POSTED,
-		READ_ABANDONED
-	} state;
-};
+	/* The disk's lock protects these. */
+	TAILQ_ENTRY(disk_read) disk_entry;
+	enum disk_read_state state;
 
-/* Past it, the NAS is the quicker way. */
-#define MAX_QUEUED 1024
-
-#define THREAD_RETRY SECOND
-
-/* The checksums of a block, at any place on two pages. */
-#define SUMS_BUFFER_SIZE (2 * SEGMENT_PAGE)
-
-struct disk_io_request {
-	struct disk_read read; /* first, as the disk frees one that is abandoned */
-	TAILQ_ENTRY(disk_io_request) entry;
-	struct disk_read_tracker *io;
+	/* Only the worker uses these. */
+	TAILQ_ENTRY(disk_read) tracker_entry;
+	struct disk_read_tracker *tracker; /* NULL once the read has left the tracker's list */
 	int64_t started_at;
 	disk_read_callback *done;
 	void *context;
 };
 
-TAILQ_HEAD(disk_io_queue, disk_io_request);
-
 struct disk_read_tracker {
 	struct mailbox *mailbox;
-	struct disk_io_queue requests; /* the oldest first */
+	TAILQ_HEAD(, disk_read) reads; /* the oldest first */
 };
 
 static uint32_t
@@ -163,6 +159,18 @@ free_read(struct disk_read *read)
 	free(read);
 }
 
+static void
+on_read_done(void *argument)
+{
+	struct disk_read *read = argument;
+
+	if (read->tracker != NULL)
+		TAILQ_REMOVE(&read->tracker->reads, read, tracker_entry);
+	read->done(read->context, read->location.range.offset + read->from, read->size,
+		   read->data != NULL ? read->buffer : NULL, read->data);
+	free_read(read);
+}
+
 static void *
 reader_thread(void *argument)
 {
@@ -178,19 +186,19 @@ reader_thread(void *argument)
 			disk->idle_readers--;
 			continue;
 		}
-		TAILQ_REMOVE(&disk->reads, read, entry);
+		TAILQ_REMOVE(&disk->reads, read, disk_entry);
 		disk->read_count--;
-		read->state = READ_RUNNING;
+		read->state = DISK_READ_RUNNING;
 		pthread_mutex_unlock(&disk->lock);
 		if (disk->flags.readable)
 			disk_read_sync(&read->location, read->from, read->size, read->buffer,
 				       &read->data);
 		pthread_mutex_lock(&disk->lock);
-		if (read->state == READ_ABANDONED) {
+		if (read->state == DISK_READ_ABANDONED) {
 			free_read(read);
 		} else {
-			read->state = READ_POSTED;
-			mailbox_post(read->mailbox, read->done, read);
+			read->state = DISK_READ_POSTED;
+			mailbox_post(read->mailbox, on_read_done, read);
 		}
 	}
 	pthread_mutex_unlock(&disk->lock);
@@ -217,13 +225,11 @@ add_reader(struct disk *disk)
 }
 
 static bool
-disk_read_submit(struct disk_read *read)
+enqueue_read(struct disk_read *read)
 {
 	struct disk *disk = disk_from_flags(read->location.disk);
 	bool queued;
 
-	read->data = NULL;
-	read->state = READ_QUEUED;
 	atomic_store_explicit(&disk->read_at, clock_now(), memory_order_relaxed);
 	pthread_mutex_lock(&disk->lock);
 	if (disk->read_count >= disk->idle_readers)
@@ -231,39 +237,12 @@ disk_read_submit(struct disk_read *read)
 	/* Fewer threads get a shorter queue, or the wait in it would pass for a stall. */
 	queued = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
 	if (queued) {
-		TAILQ_INSERT_TAIL(&disk->reads, read, entry);
+		TAILQ_INSERT_TAIL(&disk->reads, read, disk_entry);
 		disk->read_count++;
 	}
 	pthread_mutex_unlock(&disk->lock);
 	pthread_cond_signal(&disk->read_cond);
 	return queued;
-}
-
-static bool
-disk_read_abandon(struct disk_read *read)
-{
-	struct disk *disk = disk_from_flags(read->location.disk);
-	bool posted;
-
-	pthread_mutex_lock(&disk->lock);
-	posted = read->state == READ_POSTED;
-	if (read->state == READ_QUEUED) {
-		TAILQ_REMOVE(&disk->reads, read, entry);
-		disk->read_count--;
-		free_read(read);
-	} else if (!posted) {
-		read->state = READ_ABANDONED;
-	}
-	pthread_mutex_unlock(&disk->lock);
-	return !posted;
-}
-
-static void
-disk_read_report_stall(const struct disk_flags *flags, int64_t waited)
-{
-	if (flags->readable)
-		disk_set_state(disk_from_flags(flags), DISK_STALLED,
-			       "a read has taken more than %g s", clock_seconds(waited));
 }
 
 bool
@@ -284,84 +263,85 @@ disk_read_tracker_new(struct event_base *base)
 	struct disk_read_tracker *tracker = NEW(struct disk_read_tracker);
 
 	tracker->mailbox = mailbox_new(base);
-	TAILQ_INIT(&tracker->requests);
+	TAILQ_INIT(&tracker->reads);
 	return tracker;
-}
-
-static void
-on_read_done(void *argument)
-{
-	struct disk_io_request *request = argument;
-	struct disk_read *read = &request->read;
-
-	if (request->io != NULL)
-		TAILQ_REMOVE(&request->io->requests, request, entry);
-	request->done(request->context, read->location.range.offset + read->from, read->size,
-		      read->data != NULL ? read->buffer : NULL, read->data);
-	buffer_release(read->buffer);
-	free(request);
 }
 
 bool
 disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
 		uint64_t offset, uint32_t size, disk_read_callback *done, void *context)
 {
-	struct disk_io_request *request = must(malloc(sizeof(*request)));
+	struct disk_read *read = must(malloc(sizeof(*read)));
 	uint32_t from = (uint32_t)(offset - location->range.offset);
 
-	*request = (struct disk_io_request){
-		.read = { .location = *location,
-			  .from = from,
-			  .size = size,
-			  .buffer = must(buffer_new(disk_read_buffer_size(from, size))),
-			  .mailbox = tracker->mailbox,
-			  .done = on_read_done },
-		.io = tracker,
-		.started_at = clock_now(),
-		.done = done,
-		.context = context
-	};
-	if (!disk_read_submit(&request->read)) {
-		buffer_release(request->read.buffer);
-		free(request);
+	*read = (struct disk_read){ .location = *location,
+				    .from = from,
+				    .size = size,
+				    .buffer = must(buffer_new(disk_read_buffer_size(from, size))),
+				    .mailbox = tracker->mailbox,
+				    .state = DISK_READ_QUEUED,
+				    .tracker = tracker,
+				    .started_at = clock_now(),
+				    .done = done,
+				    .context = context };
+	if (!enqueue_read(read)) {
+		free_read(read);
 		return false;
 	}
-	TAILQ_INSERT_TAIL(&tracker->requests, request, entry);
+	TAILQ_INSERT_TAIL(&tracker->reads, read, tracker_entry);
 	return true;
 }
 
+/*
+ * Fails the tracker's oldest read, unless its result is already in the mailbox. With `stalled`,
+ * that also takes the disk out of use.
+ */
 static void
-abandon_request(struct disk_read_tracker *tracker, struct disk_io_request *request, bool stalled)
+abandon_oldest(struct disk_read_tracker *tracker, bool stalled)
 {
-	const struct disk_flags *flags = request->read.location.disk;
-	disk_read_callback *done = request->done;
-	void *context = request->context;
+	struct disk_read *read = TAILQ_FIRST(&tracker->reads);
+	struct disk *disk = disk_from_flags(read->location.disk);
+	disk_read_callback *done = read->done;
+	void *context = read->context;
+	enum disk_read_state state;
 
-	TAILQ_REMOVE(&tracker->requests, request, entry);
-	request->io = NULL;
-	if (!disk_read_abandon(&request->read))
+	TAILQ_REMOVE(&tracker->reads, read, tracker_entry);
+	read->tracker = NULL;
+
+	pthread_mutex_lock(&disk->lock);
+	state = read->state;
+	if (state == DISK_READ_QUEUED) {
+		TAILQ_REMOVE(&disk->reads, read, disk_entry);
+		disk->read_count--;
+		free_read(read);
+	} else if (state == DISK_READ_RUNNING) {
+		read->state = DISK_READ_ABANDONED;
+	}
+	pthread_mutex_unlock(&disk->lock);
+
+	if (state == DISK_READ_POSTED)
 		return;
-	if (stalled)
-		disk_read_report_stall(flags, READ_TIMEOUT);
+	if (stalled && disk->flags.readable)
+		disk_set_state(disk, DISK_STALLED, "a read has taken more than %g s",
+			       clock_seconds(READ_TIMEOUT));
 	done(context, 0, 0, NULL, NULL);
 }
 
 void
 disk_read_tracker_tick(struct disk_read_tracker *tracker, int64_t now)
 {
-	struct disk_io_request *request;
+	const struct disk_read *read;
 
-	while ((request = TAILQ_FIRST(&tracker->requests)) != NULL &&
-	       (now - request->started_at >= READ_TIMEOUT ||
-		!request->read.location.disk->readable))
-		abandon_request(tracker, request, true);
+	while ((read = TAILQ_FIRST(&tracker->reads)) != NULL &&
+	       (now - read->started_at >= READ_TIMEOUT || !read->location.disk->readable))
+		abandon_oldest(tracker, true);
 }
 
 void
 disk_read_tracker_free(struct disk_read_tracker *tracker)
 {
-	while (!TAILQ_EMPTY(&tracker->requests))
-		abandon_request(tracker, TAILQ_FIRST(&tracker->requests), false);
+	while (!TAILQ_EMPTY(&tracker->reads))
+		abandon_oldest(tracker, false);
 	mailbox_free(tracker->mailbox);
 	free(tracker);
 }
