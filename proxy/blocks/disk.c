@@ -24,6 +24,7 @@ disk_new(struct disks *all, const char *path)
 
 	disk->all = all;
 	disk->path = path;
+	disk->index_buffer = must(malloc(SEGMENT_MAX_INDEX_SIZE));
 	disk->dir_fd = disk->last_gc_group = -1;
 	disk->flags.readable = true;
 	all->index->disks_down++;
@@ -54,6 +55,7 @@ disk_free(struct disk *disk)
 	pthread_cond_destroy(&disk->work_cond);
 	pthread_cond_destroy(&disk->read_cond);
 	pthread_mutex_destroy(&disk->lock);
+	free(disk->index_buffer);
 	free(disk);
 }
 

@@ -85,12 +85,20 @@ struct disk {
 	bool loaded, preloading;
 	int64_t shrunk_at;
 	struct disk_writer *writer;
+	char *index_buffer; /* the index file that disk_files_read_index() read last */
 };
 
 static inline struct disk *
 disk_from_flags(const struct disk_flags *flags)
 {
 	return (struct disk *)flags;
+}
+
+/* Returns the encoded entry number `i` of the index file that was read last. */
+static inline char *
+disk_entry_bytes(const struct disk *disk, ssize_t i)
+{
+	return disk->index_buffer + i * SEGMENT_ENTRY_SIZE;
 }
 
 static inline void

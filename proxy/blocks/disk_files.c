@@ -92,14 +92,14 @@ disk_files_write_data(const struct disk *disk, int fd, const char *from, size_t 
 }
 
 ssize_t
-disk_files_read_index(const struct disk *disk, uint32_t number, char *to, bool drop_cache)
+disk_files_read_index(const struct disk *disk, uint32_t number, bool drop_cache)
 {
 	int fd = disk_files_open_index(disk, number, O_RDONLY), error;
 	ssize_t size;
 
 	if (fd < 0)
 		return errno == ENOENT ? 0 : -1;
-	size = pread(fd, to, SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE, 0);
+	size = pread(fd, disk->index_buffer, SEGMENT_MAX_INDEX_SIZE, 0);
 	error = errno;
 	if (drop_cache)
 		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);

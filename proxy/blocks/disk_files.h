@@ -31,6 +31,6 @@ int disk_files_write_data(const struct disk *disk, int fd, const char *from, siz
 int disk_files_write(int fd, const char *from, size_t size, uint64_t offset);
 
 /* Returns the number of entries, of which `to` has room for the most. A missing file has none. */
-ssize_t disk_files_read_index(const struct disk *disk, uint32_t number, char *to, bool drop_cache);
+ssize_t disk_files_read_index(const struct disk *disk, uint32_t number, bool drop_cache);
 
 #endif

@@ -62,10 +62,9 @@ is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_
 }
 
 static struct disk_gc_score
-score_segment(struct disk *disk, const struct segment *segment, struct space_request space,
-	      char *entries)
+score_segment(struct disk *disk, const struct segment *segment, struct space_request space)
 {
-	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	ssize_t count = disk_files_read_index(disk, segment->number, false);
 	struct disk_gc_score score = { capacity_of(segment), 0 };
 	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
 	msec32_t now = msec32_now();
@@ -79,8 +78,7 @@ score_segment(struct disk *disk, const struct segment *segment, struct space_req
 		uint32_t idle = 0;
 		enum record_gc_status status;
 
-		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
-					  &entry))
+		if (!segment_entry_decode(disk_entry_bytes(disk, i), segment->number, &entry))
 			continue;
 		status = index_disk_record_status(disk->all->index, &entry, segment, space, false,
 						  now, &idle);
@@ -120,7 +118,7 @@ rotate_segments(struct disk *disk)
 
 /* A forced claim can take nearly anything, so it compares a few, and looks on until it has one. */
 static struct segment *
-find_victim(struct disk *disk, struct space_request space, char *entries)
+find_victim(struct disk *disk, struct space_request space)
 {
 	struct segment *best = find_most_dead(disk);
 	double stalest = -1;
@@ -138,7 +136,7 @@ find_victim(struct disk *disk, struct space_request space, char *entries)
 			break;
 		if ((segment = rotate_segments(disk)) == disk_segments_current(disk))
 			continue;
-		score = score_segment(disk, segment, space, entries);
+		score = score_segment(disk, segment, space);
 		if (is_worth_collecting(segment, score.freed, space) && score.staleness > stalest) {
 			best = segment;
 			stalest = score.staleness;
@@ -166,10 +164,9 @@ move_record(struct disk *disk, const struct segment *segment, struct segment_ent
 
 /* What is well on its way to being idle is not worth a move. */
 static bool
-collect_segment(struct disk *disk, struct segment *segment, struct space_request space,
-		char *entries)
+collect_segment(struct disk *disk, struct segment *segment, struct space_request space)
 {
-	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	ssize_t count = disk_files_read_index(disk, segment->number, false);
 	msec32_t now = msec32_now();
 	bool ok = true;
 
@@ -180,8 +177,7 @@ collect_segment(struct disk *disk, struct segment *segment, struct space_request
 		struct disk_location location;
 		uint32_t idle;
 
-		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
-					  &entry))
+		if (!segment_entry_decode(disk_entry_bytes(disk, i), segment->number, &entry))
 			continue;
 		location = segment_location(segment, entry.position, entry.range);
 		if (index_disk_record_status(disk->all->index, &entry, segment, space, true, now,
@@ -204,7 +200,7 @@ pause_searches(struct disk *disk, int64_t search_began_at)
 }
 
 bool
-disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, char *entries)
+disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 {
 	/* Each turn frees something, but another disk may take the room. */
 	for (size_t tries_left = disk->segment_count;; tries_left--) {
@@ -218,14 +214,14 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, 
 		    (space.evict != EVICT_UNPROTECTED && now < disk->gc_paused_until &&
 		     space.group != disk->last_gc_group))
 			return false;
-		if ((victim = find_victim(disk, space, entries)) == NULL) {
+		if ((victim = find_victim(disk, space)) == NULL) {
 			/* Or the open segment would stay out of every search. */
 			disk_segments_flush(disk);
 			disk_segments_close_current(disk);
 			pause_searches(disk, now);
 			return false;
 		}
-		if (!collect_segment(disk, victim, space, entries))
+		if (!collect_segment(disk, victim, space))
 			return false;
 		disk->last_gc_group = space.group;
 	}
@@ -248,12 +244,12 @@ exceeded_setting(const struct disk *disk)
 
 /* One that can go whole, which needs no write. */
 static struct segment *
-find_unprotected(struct disk *disk, char *entries)
+find_unprotected(struct disk *disk)
 {
 	for (size_t examined = 0; examined < disk->segment_count; examined++) {
 		struct segment *segment = rotate_segments(disk);
 
-		if (score_segment(disk, segment, FORCED, entries).freed == capacity_of(segment))
+		if (score_segment(disk, segment, FORCED).freed == capacity_of(segment))
 			return segment;
 	}
 	return NULL;
@@ -284,7 +280,7 @@ drop_pinned(struct disk *disk)
 }
 
 void
-disk_gc_shrink(struct disk *disk, char *entries)
+disk_gc_shrink(struct disk *disk)
 {
 	int64_t began_at = clock_now();
 	struct segment *victim;
@@ -293,10 +289,10 @@ disk_gc_shrink(struct disk *disk, char *entries)
 	    clock_now() - disk->shrunk_at < SHRINK_INTERVAL)
 		return;
 	while (disk->state == DISK_UP && prepare_to_shrink(disk) &&
-	       (victim = find_victim(disk, FORCED, entries)) != NULL &&
-	       collect_segment(disk, victim, FORCED, entries))
+	       (victim = find_victim(disk, FORCED)) != NULL &&
+	       collect_segment(disk, victim, FORCED))
 		continue;
-	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
+	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk)) != NULL &&
 	       disk_segments_remove(disk, victim))
 		continue;
 	/* Without descriptors, the searches above could not see what is not pinned. */

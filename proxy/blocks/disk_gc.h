@@ -4,12 +4,10 @@
 
 #include "proxy/blocks/disk.h"
 
-/* `entries` is room for an index file. */
-
 /* Returns whether there is now room for a record of that much data. */
-bool disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, char *entries);
+bool disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size);
 
 /* Gives up what is over disk_size or into min_free, pinned data last and with a warning. */
-void disk_gc_shrink(struct disk *disk, char *entries);
+void disk_gc_shrink(struct disk *disk);
 
 #endif

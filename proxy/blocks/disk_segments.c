@@ -124,9 +124,9 @@ load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32
 }
 
 static bool
-load_segment(struct disk *disk, uint32_t number, char *entries)
+load_segment(struct disk *disk, uint32_t number)
 {
-	ssize_t count = disk_files_read_index(disk, number, entries, true);
+	ssize_t count = disk_files_read_index(disk, number, true);
 	char name[SEGMENT_NAME_SIZE];
 	struct stat data = { 0 };
 	struct segment *segment;
@@ -143,7 +143,7 @@ load_segment(struct disk *disk, uint32_t number, char *entries)
 		disk, segment,
 		segment_disk_usage((uint64_t)data.st_size, (size_t)count * SEGMENT_ENTRY_SIZE));
 	while (count-- > 0)
-		load_entry(disk, segment, entries + count * SEGMENT_ENTRY_SIZE, now);
+		load_entry(disk, segment, disk_entry_bytes(disk, count), now);
 	if (segment->live == 0)
 		segment_mark_dirty(segment);
 	/* The oldest are searched first. */
@@ -153,7 +153,7 @@ load_segment(struct disk *disk, uint32_t number, char *entries)
 }
 
 bool
-disk_segments_load(struct disk *disk, char *entries)
+disk_segments_load(struct disk *disk)
 {
 	uint32_t *numbers;
 	size_t count, done = 0;
@@ -162,7 +162,7 @@ disk_segments_load(struct disk *disk, char *entries)
 		return false;
 	if (count > 0)
 		disk->next_number = MAX(disk->next_number, numbers[0] + 1);
-	while (done < count && !disk->all->stopping && load_segment(disk, numbers[done], entries)) {
+	while (done < count && !disk->all->stopping && load_segment(disk, numbers[done])) {
 		disk_heartbeat(disk);
 		done++;
 	}
@@ -173,15 +173,15 @@ disk_segments_load(struct disk *disk, char *entries)
 
 /* In place, as it needs no room then, and each entry has its own checksum. */
 static bool
-rewrite_index(struct disk *disk, const struct segment *segment, char *entries)
+rewrite_index(struct disk *disk, const struct segment *segment)
 {
-	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	ssize_t count = disk_files_read_index(disk, segment->number, false);
 	int fd, error;
 
 	if (count <= 0)
 		return count == 0 || disk_fail(disk, "read its index", errno);
 	for (ssize_t i = 0; i < count; i++) {
-		char *bytes = entries + i * SEGMENT_ENTRY_SIZE;
+		char *bytes = disk_entry_bytes(disk, i);
 		struct segment_entry entry;
 
 		if (segment_entry_decode(bytes, segment->number, &entry) &&
@@ -192,13 +192,13 @@ rewrite_index(struct disk *disk, const struct segment *segment, char *entries)
 	}
 	if ((fd = disk_files_open_index(disk, segment->number, O_WRONLY)) < 0)
 		return errno == ENOENT || disk_fail(disk, "write its index", errno);
-	error = disk_files_write(fd, entries, (size_t)count * SEGMENT_ENTRY_SIZE, 0);
+	error = disk_files_write(fd, disk->index_buffer, (size_t)count * SEGMENT_ENTRY_SIZE, 0);
 	close(fd);
 	return error == 0 || disk_fail(disk, "write its index", error);
 }
 
 bool
-disk_segments_sync(struct disk *disk, char *entries)
+disk_segments_sync(struct disk *disk)
 {
 	if (!atomic_exchange(&disk->flags.dirty, false))
 		return true;
@@ -215,7 +215,7 @@ disk_segments_sync(struct disk *disk, char *entries)
 		if (segment->live == 0 && segment != disk_segments_current(disk))
 			synced = disk_segments_remove(disk, segment);
 		else
-			synced = rewrite_index(disk, segment, entries);
+			synced = rewrite_index(disk, segment);
 		if (!synced) {
 			segment_mark_dirty(segment);
 			return false;

@@ -7,7 +7,7 @@
 
 /* `entries` is room for an index file. A false return has set the disk's state. */
 
-bool disk_segments_load(struct disk *disk, char *entries);
+bool disk_segments_load(struct disk *disk);
 
 /* Forgets all segments, and leaves their files. */
 void disk_segments_unload(struct disk *disk);
@@ -16,7 +16,7 @@ void disk_segments_unload(struct disk *disk);
 bool disk_segments_remove(struct disk *disk, struct segment *segment);
 
 /* Erases dead entries and brings the others up to date. A segment with none left goes. */
-bool disk_segments_sync(struct disk *disk, char *entries);
+bool disk_segments_sync(struct disk *disk);
 
 struct disk_writer *disk_writer_new(void);
 void disk_writer_free(struct disk_writer *writer);

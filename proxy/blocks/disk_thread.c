@@ -1,6 +1,5 @@
 #include "proxy/blocks/disk_thread.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 #include "proxy/blocks/block_evict.h"
@@ -71,7 +70,7 @@ find_warmed_segment(struct disk *disk)
 }
 
 static bool
-preload_segment(struct disk *disk, char *entries)
+preload_segment(struct disk *disk)
 {
 	struct segment *segment;
 	ssize_t count, done = 0;
@@ -80,12 +79,11 @@ preload_segment(struct disk *disk, char *entries)
 		return false;
 	segment = find_warmed_segment(disk);
 	disk->preloading = segment != NULL;
-	count = segment != NULL ? disk_files_read_index(disk, segment->number, entries, false) : 0;
+	count = segment != NULL ? disk_files_read_index(disk, segment->number, false) : 0;
 	for (; done < count && disk->preloading && disk_is_idle(disk); done++) {
 		struct segment_entry entry;
 
-		if (segment_entry_decode(entries + done * SEGMENT_ENTRY_SIZE, segment->number,
-					 &entry) &&
+		if (segment_entry_decode(disk_entry_bytes(disk, done), segment->number, &entry) &&
 		    entry.datasets != 0)
 			disk->preloading = preload_record(disk, segment, &entry);
 	}
@@ -112,14 +110,14 @@ wait_for_work(struct disk *disk)
 }
 
 static void
-preload_or_wait(struct disk *disk, char *entries)
+preload_or_wait(struct disk *disk)
 {
-	if (!preload_segment(disk, entries))
+	if (!preload_segment(disk))
 		wait_for_work(disk);
 }
 
 static void
-bring_up(struct disk *disk, char *entries)
+bring_up(struct disk *disk)
 {
 	int64_t started_at;
 	bool is_new, opened = disk_files_open_dir(disk, &is_new);
@@ -129,7 +127,7 @@ bring_up(struct disk *disk, char *entries)
 		return;
 	if (is_new || !disk->loaded) {
 		disk_segments_unload(disk);
-		if (!disk_segments_load(disk, entries))
+		if (!disk_segments_load(disk))
 			return;
 	}
 	if (!disk_files_measure(disk))
@@ -151,7 +149,7 @@ bring_up(struct disk *disk, char *entries)
 
 /* Looks at a disk that is up too, as its folder may have been removed or mounted over. */
 static void
-check_disk(struct disk *disk, char *entries)
+check_disk(struct disk *disk)
 {
 	int64_t now = clock_now();
 	bool due;
@@ -160,21 +158,20 @@ check_disk(struct disk *disk, char *entries)
 	due = disk->state <= DISK_UP || now >= disk->retry_at;
 	pthread_mutex_unlock(&disk->lock);
 	if (due)
-		bring_up(disk, entries);
+		bring_up(disk);
 	if (disk->flags.offline && disk->state == DISK_FAILED)
 		disk_segments_unload(disk);
 }
 
 static void
-write_extent(struct disk *disk, struct disk_write *write, char *entries)
+write_extent(struct disk *disk, struct disk_write *write)
 {
 	struct segment_entry entry = { .range = write->range };
 	struct record_source source;
 	struct buffer *buffer;
 	const char *data;
 
-	if (disk->state != DISK_UP ||
-	    !disk_gc_make_room(disk, write->space, write->range.size, entries)) {
+	if (disk->state != DISK_UP || !disk_gc_make_room(disk, write->space, write->range.size)) {
 		disk_end_write(disk, write, false);
 	} else if ((buffer = index_disk_get_data(disk->all->index, &entry, &data, &source)) ==
 		   NULL) {
@@ -187,13 +184,13 @@ write_extent(struct disk *disk, struct disk_write *write, char *entries)
 
 /* Those that are there now, so that the round ends under any load. */
 static void
-write_queued(struct disk *disk, char *entries)
+write_queued(struct disk *disk)
 {
 	size_t count = disk->write_count;
 	struct disk_write *write;
 
 	while (count-- > 0 && (write = disk_dequeue_write(disk)) != NULL)
-		write_extent(disk, write, entries);
+		write_extent(disk, write);
 	disk_segments_flush(disk);
 }
 
@@ -201,11 +198,10 @@ void *
 disk_thread_main(void *argument)
 {
 	struct disk *disk = argument;
-	char *entries = must(malloc(SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE));
 	int64_t maintained_at = 0;
 
 	disk->writer = disk_writer_new();
-	for (bool last = false; !last; preload_or_wait(disk, entries)) {
+	for (bool last = false; !last; preload_or_wait(disk)) {
 		uint64_t barrier = disk->all->barrier;
 		bool maintenance_due;
 
@@ -214,21 +210,20 @@ disk_thread_main(void *argument)
 				  clock_now() - maintained_at >= MAINTENANCE_INTERVAL;
 		disk_heartbeat(disk);
 		if (maintenance_due && !last)
-			check_disk(disk, entries);
+			check_disk(disk);
 		/* Until all are loaded, it is not known how much of disk_size is taken. */
 		if (!last && !disks_loaded(disk->all))
 			continue;
-		write_queued(disk, entries);
+		write_queued(disk);
 		if (maintenance_due && (disk->state <= DISK_UP || disk->state == DISK_FULL) &&
-		    disk_segments_sync(disk, entries))
-			disk_gc_shrink(disk, entries);
+		    disk_segments_sync(disk))
+			disk_gc_shrink(disk);
 		if (maintenance_due)
 			maintained_at = clock_now();
 		disk->barrier_passed = barrier;
 	}
 	disk_segments_close_current(disk);
 	disk_writer_free(disk->writer);
-	free(entries);
 	disk->thread_done = true;
 	return NULL;
 }

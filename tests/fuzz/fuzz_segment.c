@@ -149,9 +149,7 @@ read_range(struct segment_input input, struct cache_range range)
 static void
 load_and_read(struct segment_input input)
 {
-	static char entries[SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE];
-
-	if (!disk_segments_load(disk, entries))
+	if (!disk_segments_load(disk))
 		abort();
 	assert(disks.index->bytes <= MEMORY);
 	for (size_t i = 0; i < input.count; i++) {
@@ -165,7 +163,7 @@ load_and_read(struct segment_input input)
 		read_range(input, last);
 		read_range(input, entry.range);
 	}
-	if (!disk_segments_sync(disk, entries))
+	if (!disk_segments_sync(disk))
 		abort();
 	disk_segments_unload(disk);
 	assert(disks.index->bytes == 0 && disks.index->cached[TIER_ANY] == 0 && disks.used == 0);
