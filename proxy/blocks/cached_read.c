@@ -226,11 +226,11 @@ look_up_data(struct cached_read *read, struct read_plan *plan)
 
 	if (plan->loading_from_disk) {
 		note_source(read, SOURCE_DISK);
-	} else if (block_fill_is_throttled(read->stage, plan->fill_id, read->request)) {
-		return READ_FORWARD;
 	} else {
-		note_source(read, SOURCE_READ_AHEAD);
 		note_miss(read, other_version ? MISS_OTHER_VERSION : MISS_ABSENT);
+		if (block_fill_is_throttled(read->stage, plan->fill_id, read->request))
+			return READ_FORWARD;
+		note_source(read, SOURCE_READ_AHEAD);
 	}
 	read->retries++;
 	/* The reply to a fill that was sent before this READ arrived cannot revalidate it. */

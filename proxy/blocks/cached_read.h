@@ -22,13 +22,15 @@
  * These states wait, and then call look_up() again:
  * - READ_REVALIDATE: The data may be cached, but the attributes or the caller's permission are not
  *   valid. One ACCESS renews both, and costs less than the data. A READ does this at most once.
- * - READ_WAIT_FILL: Another fill is loading the bytes, from the NAS or from a disk.
+ * - READ_WAIT_FILL: Another fill is loading the bytes, from the NAS or from a disk. If another
+ *   user's rate limit may delay that fill, the READ goes to READ_FORWARD instead.
  * - READ_WAIT_ATTRS: Nothing is known of the file, so there is no version to reserve a range of.
  *   The READ waits if an equal READ is in flight, and otherwise goes on to READ_FORWARD as the one
  *   that others wait for. A READ does this at most once.
  *
  * These are all the reasons for a miss, with the names that `nfsplus trace` shows for them:
- * - MISS_UNCACHED (cache-off): See READ_BYPASS. The metadata stage records this reason.
+ * - MISS_UNCACHED (cache-off): See READ_BYPASS. The trace shows this for any READ that went to the
+ *   NAS with no other reason.
  * - MISS_CHANGING (changing): This host has a mutation of the file in flight.
  * - MISS_UNKNOWN (unknown): The metadata cache has no attributes of the file.
  * - MISS_NO_TTL (ttl-0): `ttl` is 0, and the attributes were requested before the READ arrived.
@@ -43,9 +45,8 @@
  * - MISS_DISK_FAULT (disk-fault): A read from a cache disk failed, timed out, found the disk's
  *   queue full or had a wrong checksum.
  *
- * Two kinds of miss record no reason here. One is the first use of data that was read ahead from
- * the NAS, whose source is `read-ahead`. The other is a READ whose bytes are being fetched for
- * another user who is under a rate limit; it does not wait for them, and goes to READ_FORWARD.
+ * The first use of data that was read ahead from the NAS counts as a miss too. It has no reason,
+ * and its source is `read-ahead`.
  *
  * A READ that is served from the cache after READ_REVALIDATE counts as a hit, and its trace keeps
  * the reason for the ACCESS.
